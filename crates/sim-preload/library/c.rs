@@ -1,0 +1,148 @@
+//! The little of the C library that is needed, for x86-64 Linux.
+
+use core::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
+
+pub const ENOENT: c_int = 2;
+pub const EINTR: c_int = 4;
+pub const EIO: c_int = 5;
+pub const ENOMEM: c_int = 12;
+pub const ENODEV: c_int = 19;
+pub const EINVAL: c_int = 22;
+pub const ETIMEDOUT: c_int = 110;
+
+pub const CLOEXEC: c_int = 0o2_000_000;
+const F_DUPFD_CLOEXEC: c_int = 1030;
+const SYS_FSTAT: c_long = 5;
+const SYS_FUTEX: c_long = 202;
+const FUTEX_WAIT_BITSET: c_int = 9;
+const FUTEX_WAKE_BITSET: c_int = 10;
+
+#[repr(C)]
+pub struct Timespec {
+    seconds: i64,
+    nanoseconds: i64,
+}
+
+#[link(name = "c")]
+#[link(name = "dl")]
+unsafe extern "C" {
+    pub static environ: *const *const c_char;
+    pub safe fn abort() -> !;
+    safe fn __errno_location() -> *mut c_int;
+    pub safe fn close(fd: c_int) -> c_int;
+    pub safe fn ftruncate(fd: c_int, size: u64) -> c_int;
+    fn clock_gettime(clock: c_int, time: &mut Timespec) -> c_int;
+    fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
+    fn write(fd: c_int, bytes: *const u8, size: usize) -> isize;
+    pub fn getenv(name: *const c_char) -> *const c_char;
+    pub fn madvise(address: *mut c_void, size: usize, advice: c_int) -> c_int;
+    pub fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
+    pub fn mmap(at: *mut c_void, size: usize, protection: c_int, flags: c_int, fd: c_int, offset: u64) -> *mut c_void;
+    pub fn openat(directory: c_int, path: *const c_char, flags: c_int, ...) -> c_int;
+    pub fn recv(fd: c_int, bytes: *mut c_void, size: usize, flags: c_int) -> isize;
+    pub fn send(fd: c_int, bytes: *const c_void, size: usize, flags: c_int) -> isize;
+    pub fn sendmsg(fd: c_int, message: *const c_void, flags: c_int) -> isize;
+    pub fn socketpair(domain: c_int, kind: c_int, protocol: c_int, fds: &mut [c_int; 2]) -> c_int;
+    pub fn syscall(number: c_long, ...) -> c_long;
+    pub safe fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), owner: usize) -> c_int;
+}
+
+pub fn errno() -> c_int {
+    // SAFETY: the C library returns this thread's own variable.
+    unsafe { *__errno_location() }
+}
+
+/// Sets `errno` and gives the usual -1.
+pub fn fail(error: c_int) -> c_int {
+    // SAFETY: as in `errno`.
+    unsafe { *__errno_location() = error };
+    -1
+}
+
+pub fn complain(message: &[u8]) {
+    // SAFETY: the pointer and length are those of a slice.
+    unsafe { write(2, message.as_ptr(), message.len()) };
+}
+
+/// A copy of a descriptor that is none of the standard three and does not survive `exec`.
+pub fn duplicate(fd: c_int) -> c_int {
+    // SAFETY: this command takes an integer.
+    unsafe { fcntl(fd, F_DUPFD_CLOEXEC, 3) }
+}
+
+/// The device and inode numbers of an open file.
+pub fn file_identity(fd: c_int) -> Option<[u64; 2]> {
+    let mut status = [0u64; 18];
+    // SAFETY: `status` has the size of the kernel's `struct stat`.
+    (unsafe { syscall(SYS_FSTAT, fd, status.as_mut_ptr()) } == 0).then_some([status[0], status[1]])
+}
+
+pub fn deadline_after(milliseconds: u32) -> Timespec {
+    let mut now = Timespec { seconds: 0, nanoseconds: 0 };
+    // SAFETY: clock 1 is the monotonic clock, and `now` is a `struct timespec`.
+    unsafe { clock_gettime(1, &mut now) };
+    let nanoseconds = now.nanoseconds + i64::from(milliseconds) * 1_000_000;
+    Timespec { seconds: now.seconds + nanoseconds / 1_000_000_000, nanoseconds: nanoseconds % 1_000_000_000 }
+}
+
+/// Sleeps while `word` holds `expected`. False once the deadline has passed.
+pub fn futex_wait(word: &AtomicU32, expected: u32, bits: u32, deadline: Option<&Timespec>) -> bool {
+    let deadline = deadline.map_or(core::ptr::null(), core::ptr::from_ref);
+    // SAFETY: both pointers come from references, and a null deadline means none.
+    let result = unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAIT_BITSET, expected, deadline, 0usize, bits) };
+    result == 0 || errno() != ETIMEDOUT
+}
+
+pub fn futex_wake(word: &AtomicU32, bits: u32) {
+    // SAFETY: the pointer comes from a reference, and waking uses no other.
+    unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAKE_BITSET, c_int::MAX, 0usize, 0usize, bits) };
+}
+
+/// The definition of a function that ours hides, looked up on first use.
+pub struct Hidden {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+}
+
+impl Hidden {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self { name, address: AtomicPtr::new(core::ptr::null_mut()) }
+    }
+
+    /// # Safety
+    /// `F` must be a function pointer of the hidden function's type.
+    pub unsafe fn get<F: Copy>(&self) -> F {
+        let mut address = self.address.load(Relaxed);
+        if address.is_null() {
+            address = self.find();
+        }
+        // SAFETY: the caller names the type, and `find` never gives null.
+        unsafe { core::mem::transmute_copy(&address) }
+    }
+
+    #[cold]
+    fn find(&self) -> *mut c_void {
+        const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
+        const LAZY_IF_LOADED: c_int = 5;
+        // SAFETY: the names are C strings, and each handle is a pseudo-handle or one that `dlopen` gave.
+        let address = unsafe {
+            let mut address = dlsym(RTLD_NEXT, self.name.as_ptr());
+            // Python loads the runtime with `RTLD_LOCAL`, where `RTLD_NEXT` does not look.
+            for runtime in [c"libhsa-runtime64.so.1", c"libhsa-runtime64.so"] {
+                if address.is_null() {
+                    let library = dlopen(runtime.as_ptr(), LAZY_IF_LOADED);
+                    if !library.is_null() {
+                        address = dlsym(library, self.name.as_ptr());
+                    }
+                }
+            }
+            address
+        };
+        assert!(!address.is_null());
+        self.address.store(address, Relaxed);
+        address
+    }
+}

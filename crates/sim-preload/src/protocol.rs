@@ -1,0 +1,99 @@
+//! What the library in the program and the device process share: two messages and one block of memory.
+//!
+//! Both sides compile this file, so it uses only `core`.
+
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
+/// The environment variable that holds the path of the executable to start as the device.
+pub const DEVICE_PROGRAM_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_DEVICE";
+/// The argument that makes that executable act as the device. Its standard input is the socket to the program.
+pub const DEVICE_ARGUMENT: &core::ffi::CStr = c"--simulated-device";
+
+/// The size of the sparse file behind all shared memory. [`Control`] lies at its start.
+pub const MEMORY_FILE_SIZE: u64 = 1 << 42;
+pub const EVENT_COUNT: usize = 4096;
+pub const MAX_IOCTL_BYTES: usize = 256;
+pub const MAX_PATH_BYTES: usize = 4096;
+
+pub const EVENT_KIND_SIGNAL: u32 = 0;
+pub const EVENT_KIND_MEMORY_FAULT: u32 = 8;
+
+/// An ioctl on its way to the device, and the answer on its way back.
+#[repr(C)]
+pub struct IoctlMessage {
+    pub request: u32,
+    /// In the answer: zero, or an `errno` value.
+    pub error: i32,
+    /// Where the argument lies in the program, for those that are longer than `request` says.
+    pub argument_address: u64,
+    /// In the answer: a range of the program to replace with shared memory, unless its size is zero.
+    pub share: SharedRange,
+    pub argument: [u8; MAX_IOCTL_BYTES],
+}
+
+impl IoctlMessage {
+    pub const EMPTY: Self = Self {
+        request: 0,
+        error: 0,
+        argument_address: 0,
+        share: SharedRange { address: 0, size: 0, file_offset: 0 },
+        argument: [0; MAX_IOCTL_BYTES],
+    };
+}
+
+#[repr(C)]
+pub struct SharedRange {
+    pub address: u64,
+    pub size: u64,
+    pub file_offset: u64,
+}
+
+/// The state that both sides reach without a message. All zeros is its initial value.
+#[repr(C)]
+pub struct Control {
+    /// A futex: 1 while the device sleeps between looks at the doorbells.
+    pub device_asleep: AtomicU32,
+    /// A futex that changes whenever an event is set. Waiters use the bits of [`wake_bit`].
+    pub event_changes: AtomicU32,
+    /// Counts the settings of all events.
+    pub event_clock: AtomicU64,
+    pub fault: MemoryFault,
+    pub events: [Event; EVENT_COUNT],
+}
+
+/// What a waiter on a memory fault event is told.
+#[repr(C)]
+pub struct MemoryFault {
+    pub address: AtomicU64,
+    pub gpu_id: AtomicU32,
+    pub read_only: AtomicU32,
+}
+
+#[repr(C)]
+pub struct Event {
+    pub in_use: AtomicU32,
+    pub kind: AtomicU32,
+    pub auto_reset: AtomicU32,
+    pub signalled: AtomicU32,
+    /// The event clock when it was last set, or zero.
+    pub set_at: AtomicU64,
+}
+
+pub fn wake_bit(event_id: u32) -> u32 {
+    1 << (event_id % 32)
+}
+
+impl Control {
+    pub fn event(&self, id: u32) -> Option<&Event> {
+        self.events.get(id as usize).filter(|event| event.in_use.load(SeqCst) != 0)
+    }
+
+    /// Sets an event, if it exists. The caller then wakes the waiters on `event_changes`.
+    pub fn mark_event(&self, id: u32) -> bool {
+        let Some(event) = self.event(id) else { return false };
+        event.signalled.store(1, SeqCst);
+        event.set_at.store(self.event_clock.fetch_add(1, SeqCst) + 1, SeqCst);
+        self.event_changes.fetch_add(1, SeqCst);
+        true
+    }
+}
