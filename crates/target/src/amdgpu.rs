@@ -1,0 +1,110 @@
+//! The registers of AMD GPUs. Ids are the DWARF numbers for wave64, in either wave size.
+
+use crate::{FlagField, RegisterGroup, RegisterId, RegisterInfo, RegisterKind};
+
+pub const PC: RegisterId = RegisterId(16);
+pub const EXEC: RegisterId = RegisterId(17);
+pub const VCC: RegisterId = RegisterId(768);
+
+// These have no DWARF number.
+pub const M0: RegisterId = RegisterId(0x1000);
+pub const STATUS: RegisterId = RegisterId(0x1001);
+pub const MODE: RegisterId = RegisterId(0x1002);
+pub const TRAPSTS: RegisterId = RegisterId(0x1003);
+pub const FLAT_SCRATCH: RegisterId = RegisterId(0x1004);
+pub const XNACK_MASK: RegisterId = RegisterId(0x1005);
+
+pub const fn sgpr(n: u32) -> RegisterId {
+    RegisterId(if n < 64 { 32 + n } else { 1088 + n - 64 })
+}
+
+pub const fn vgpr(n: u32) -> RegisterId {
+    RegisterId(2560 + n)
+}
+
+pub const fn agpr(n: u32) -> RegisterId {
+    RegisterId(3072 + n)
+}
+
+/// What an id names, for matching.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Register {
+    Scalar(u32),
+    Vector(u32),
+    Accumulation(u32),
+    Special(RegisterId),
+}
+
+pub fn classify(id: RegisterId) -> Register {
+    match id.0 {
+        n @ 32..96 => Register::Scalar(n - 32),
+        n @ 1088..1130 => Register::Scalar(n - 1088 + 64),
+        n @ 2560..2816 => Register::Vector(n - 2560),
+        n @ 3072..3328 => Register::Accumulation(n - 3072),
+        _ => Register::Special(id),
+    }
+}
+
+/// Folds DWARF's wave32 numbers onto ours.
+pub fn from_dwarf(number: u32) -> RegisterId {
+    match number {
+        1 => EXEC,
+        512 => VCC,
+        n @ 1536..1792 => vgpr(n - 1536),
+        n @ 2048..2304 => agpr(n - 2048),
+        n => RegisterId(n),
+    }
+}
+
+const fn field(name: &'static str, shift: u8, bits: u8) -> FlagField {
+    FlagField { name, shift, bits }
+}
+
+const STATUS_FIELDS: &[FlagField] = &[
+    field("SCC", 0, 1),
+    field("SPI_PRIO", 1, 2),
+    field("USER_PRIO", 3, 2),
+    field("PRIV", 5, 1),
+    field("TRAP_EN", 6, 1),
+    field("EXECZ", 9, 1),
+    field("VCCZ", 10, 1),
+    field("IN_TG", 11, 1),
+    field("IN_BARRIER", 12, 1),
+    field("HALT", 13, 1),
+    field("TRAP", 14, 1),
+    field("VALID", 16, 1),
+];
+
+const MODE_FIELDS: &[FlagField] = &[
+    field("FP_ROUND", 0, 4),
+    field("FP_DENORM", 4, 4),
+    field("DX10_CLAMP", 8, 1),
+    field("IEEE", 9, 1),
+    field("DEBUG_EN", 11, 1),
+    field("EXCP_EN", 12, 9),
+    field("FP16_OVFL", 23, 1),
+];
+
+const TRAPSTS_FIELDS: &[FlagField] = &[field("EXCP", 0, 9), field("SAVE_CTX", 10, 1), field("ILLEGAL_INST", 11, 1)];
+
+/// The registers of a wave that was given so many of each kind.
+pub fn registers(wave_size: u32, sgprs: u32, vgprs: u32, agprs: u32) -> Vec<RegisterInfo> {
+    use RegisterGroup::{General, Scalar, System, Vector};
+    use RegisterKind::{CodePointer, Flags, PerLane, Signed, Unsigned};
+    let mut all = Vec::new();
+    let mut add =
+        |name: &str, id, size, kind, groups| all.push(RegisterInfo { id, name: name.into(), size, kind, groups });
+    (0..vgprs).for_each(|n| add(&format!("v{n}"), vgpr(n), 4 * wave_size, PerLane, &[General, Vector]));
+    (0..agprs).for_each(|n| add(&format!("a{n}"), agpr(n), 4 * wave_size, PerLane, &[General, Vector]));
+    (0..sgprs).for_each(|n| add(&format!("s{n}"), sgpr(n), 4, Signed, &[General, Scalar]));
+    add("m0", M0, 4, Unsigned, &[General]);
+    add("pc", PC, 8, CodePointer, &[General]);
+    add("exec", EXEC, wave_size / 8, Unsigned, &[General]);
+    add("vcc", VCC, wave_size / 8, Unsigned, &[General]);
+    add("status", STATUS, 4, Flags(STATUS_FIELDS), &[System]);
+    add("mode", MODE, 4, Flags(MODE_FIELDS), &[System]);
+    add("trapsts", TRAPSTS, 4, Flags(TRAPSTS_FIELDS), &[System]);
+    add("flat_scratch", FLAT_SCRATCH, 8, Unsigned, &[System]);
+    add("xnack_mask", XNACK_MASK, wave_size / 8, Unsigned, &[System]);
+    all
+}

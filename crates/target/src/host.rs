@@ -1,0 +1,87 @@
+//! The host seam: a live process, or a core file.
+
+use crate::{Signal, Stop, Target, TargetResult, ThreadId};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+
+/// How to start a program.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub program: PathBuf,
+    /// As the user typed them: the shell expands and redirects.
+    pub arguments: String,
+    pub through_shell: bool,
+    pub environment: BTreeMap<OsString, OsString>,
+    pub directory: Option<PathBuf>,
+    pub terminal: Option<PathBuf>,
+    pub disable_randomization: bool,
+}
+
+/// Starts and attaches to processes, for the life of the debugger.
+pub trait HostBackend {
+    /// Returns the process stopped at its first instruction.
+    fn launch(&mut self, launch: &Launch) -> TargetResult<Box<dyn Host>>;
+    /// Returns the process with every thread stopped.
+    fn attach(&mut self, pid: u32) -> TargetResult<Box<dyn Host>>;
+    /// Readable when some process may have events.
+    fn notifier(&self) -> BorrowedFd<'_>;
+    /// Gathers what has happened, for each process's [`Host::take_events`]. Never blocks.
+    fn collect(&mut self);
+}
+
+/// The host side of one process. Dropping one that was launched kills it.
+pub trait Host: Target {
+    fn pid(&self) -> u32;
+    /// False for a core file.
+    fn is_live(&self) -> bool;
+    fn executable(&self) -> Option<PathBuf>;
+    fn auxiliary_vector(&self) -> Vec<(u64, u64)>;
+    fn threads(&self) -> Vec<ThreadId>;
+    fn thread_name(&self, thread: ThreadId) -> Option<String>;
+    /// The kernel's `siginfo_t` for the thread's last stop.
+    fn signal_info(&self, thread: ThreadId) -> TargetResult<Vec<u8>>;
+
+    fn take_events(&mut self) -> Vec<HostEvent>;
+
+    /// The whole register state, to be put back after a call.
+    fn save_registers(&self, thread: ThreadId) -> TargetResult<Vec<u8>>;
+    fn restore_registers(&self, thread: ThreadId, saved: &[u8]) -> TargetResult<()>;
+
+    /// A breakpoint in a debug register, which writes nothing to memory.
+    fn set_hardware_breakpoint(&mut self, address: u64, on: bool) -> TargetResult<()>;
+    /// Forgets breakpoints in memory that has been unmapped, without writing to it.
+    fn forget_breakpoint(&mut self, address: u64);
+    fn catch_syscalls(&mut self, on: bool);
+    /// Signals that go straight to the thread, without an event. A step in progress runs the handler and goes on.
+    fn pass_signals(&mut self, signals: &[Signal]);
+
+    /// Needs every thread stopped. Removes all breakpoints, and delivers the signals given.
+    fn detach(&mut self, signals: &[(ThreadId, Signal)]) -> TargetResult<()>;
+    fn kill(&mut self);
+}
+
+pub enum HostEvent {
+    Stopped(Stop),
+    /// The new thread is stopped.
+    ThreadCreated(ThreadId),
+    ThreadExited(ThreadId),
+    /// The thread and the child are both stopped. The child has the parent's breakpoints.
+    Forked {
+        thread: ThreadId,
+        child: Box<dyn Host>,
+        vfork: bool,
+    },
+    /// The child of a vfork has let go of the shared memory; the thread is stopped.
+    VforkDone(ThreadId),
+    /// Only the first thread is left, stopped, with no breakpoints.
+    Executed,
+    Exited(Exit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(Signal),
+}
