@@ -1,0 +1,252 @@
+//! Turning wait statuses into events, and setting threads going again when there is nothing to report.
+
+use crate::process::Process;
+use crate::thread::{Thread, ThreadView};
+use crate::thread_id;
+use wb_sys::ptrace::{self, Restart};
+use wb_sys::wait::Status;
+use wb_sys::{Pid, signals};
+use wb_target::{Exit, HostEvent, ResumeMode, Stop, StopReason, TargetError, TargetResult};
+
+/// EFLAGS.RF, which takes a thread past a hardware breakpoint at its pc.
+const RESUME_FLAG: u64 = 1 << 16;
+
+impl Process {
+    fn thread_mut(&mut self, tid: Pid) -> TargetResult<&mut Thread> {
+        self.threads.get_mut(&tid).ok_or(TargetError::Exited)
+    }
+
+    /// Sets a thread going in its mode. An error means that it has been killed, which waiting will report.
+    pub(crate) fn go(&mut self, tid: Pid, signal: i32, step_over: bool) -> TargetResult<()> {
+        let thread = self.threads.get_mut(&tid).ok_or(TargetError::Exited)?;
+        if thread.debug_generation != self.debug_registers.generation {
+            thread.debug_generation = self.debug_registers.generation;
+            self.debug_registers.install(tid)?;
+        }
+        if step_over {
+            let place = thread.place()?;
+            if self.debug_registers.has_breakpoint(place.pc) {
+                let general = thread.general()?;
+                thread.set_general(ptrace::Registers { eflags: general.eflags | RESUME_FLAG, ..general })?;
+            }
+            if self.memory.is_patched(place.pc) && signal != 0 {
+                thread.seen_breakpoint = Some(place);
+            } else if self.memory.is_patched(place.pc) {
+                let status = self.step_over(tid, place.pc)?;
+                self.mailbox.put_back(tid, status);
+                return Ok(());
+            }
+        }
+        let how = match () {
+            () if thread.is_stepping() => Restart::Step,
+            () if self.catch_syscalls => Restart::Syscall,
+            () => Restart::Continue,
+        };
+        if signal != 0 && !thread.takes_signal {
+            signals::send_to_thread(self.pid, tid, signal);
+            self.injected.push((tid, signal));
+            thread.restart(how, 0);
+        } else {
+            thread.restart(how, signal);
+        }
+        Ok(())
+    }
+
+    /// Goes on after a stop that is nothing to the engine, unless it has asked for one.
+    fn carry_on(&mut self, tid: Pid, step_over: bool) -> TargetResult<()> {
+        if self.thread_mut(tid)?.stop_requested {
+            self.report(tid, StopReason::Requested)
+        } else {
+            self.go(tid, 0, step_over)
+        }
+    }
+
+    fn mark_stopped(&mut self, tid: Pid) -> TargetResult<()> {
+        let thread = self.thread_mut(tid)?;
+        (thread.resumed, thread.stop_requested) = (false, false);
+        self.end_detour(tid)
+    }
+
+    fn end_detour(&mut self, tid: Pid) -> TargetResult<()> {
+        self.thread_mut(tid)?.detour.take().map_or(Ok(()), |place| self.update_patch(place.pc))
+    }
+
+    fn report(&mut self, tid: Pid, reason: StopReason) -> TargetResult<()> {
+        let pc = self.thread_mut(tid)?.place()?.pc;
+        self.mark_stopped(tid)?;
+        self.events.push(HostEvent::Stopped(Stop { thread: thread_id(tid), pc, active_lanes: 1, reason }));
+        Ok(())
+    }
+
+    pub(crate) fn handle(&mut self, tid: Pid, status: Status) -> TargetResult<()> {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.takes_signal = matches!(status, Status::Signal(_));
+        }
+        match status {
+            Status::Exited(code) => self.on_death(tid, Exit::Code(code)),
+            Status::Killed(signal) => self.on_death(tid, Exit::Signal(signal)),
+            Status::Exiting => self.on_exiting(tid)?,
+            Status::Exec => self.on_exec()?,
+            Status::Clone | Status::Fork | Status::Vfork => self.on_birth(tid, status)?,
+            Status::VforkDone => {
+                self.update_all_patches();
+                self.mark_stopped(tid)?;
+                self.events.push(HostEvent::VforkDone(thread_id(tid)));
+            }
+            // An interrupt overtakes a trap that has been raised, and would show the pc past a breakpoint.
+            Status::Paused if ptrace::has_queued_trap(tid) => self.go(tid, 0, false)?,
+            Status::Paused => self.carry_on(tid, false)?,
+            Status::Syscall if self.catch_syscalls => {
+                let number = self.thread_mut(tid)?.general()?.orig_rax;
+                self.report(tid, StopReason::Syscall { number, entering: ptrace::is_syscall_entry(tid)? })?;
+            }
+            Status::Syscall => self.carry_on(tid, false)?,
+            Status::Signal(libc::SIGTRAP) => self.on_trap(tid)?,
+            Status::Signal(signal) => self.on_signal(tid, signal)?,
+        }
+        Ok(())
+    }
+
+    fn on_death(&mut self, tid: Pid, exit: Exit) {
+        let thread = self.threads.remove(&tid);
+        if tid == self.pid {
+            self.gone = true;
+            self.events.push(HostEvent::Exited(exit));
+        } else if thread.is_some_and(|thread| !thread.exiting) {
+            self.events.push(HostEvent::ThreadExited(thread_id(tid)));
+        }
+    }
+
+    /// The first thread's death is not reported while others live, so this is the only word of it.
+    fn on_exiting(&mut self, tid: Pid) -> TargetResult<()> {
+        let others = self.threads.values().any(|other| other.tid != tid && !other.exiting);
+        let first = tid == self.pid;
+        let thread = self.thread_mut(tid)?;
+        let only_this_thread = thread.general().is_ok_and(|general| general.orig_rax == libc::SYS_exit as u64);
+        thread.exiting = true;
+        thread.restart(Restart::Continue, 0);
+        if !first || others && only_this_thread {
+            self.events.push(HostEvent::ThreadExited(thread_id(tid)));
+        }
+        Ok(())
+    }
+
+    fn on_exec(&mut self) -> TargetResult<()> {
+        self.memory = crate::memory::Memory::open(self.pid)?;
+        self.triggers.clear();
+        self.debug_registers.clear();
+        self.threads = [(self.pid, Thread::new(self.pid))].into();
+        self.finish_exec();
+        self.events.push(HostEvent::Executed);
+        Ok(())
+    }
+
+    /// Lets execve return, which runs none of the program, so that registers are settled and a step is a real one.
+    pub(crate) fn finish_exec(&mut self) {
+        self.auxiliary_vector = crate::process::read_auxiliary_vector(self.pid);
+        loop {
+            _ = ptrace::restart(self.pid, Restart::Syscall, 0);
+            match self.mailbox.wait_for(self.pid) {
+                Some(Status::Paused) => {}
+                Some(Status::Syscall) | None => return,
+                Some(status) => return self.mailbox.put_back(self.pid, status),
+            }
+        }
+    }
+
+    fn on_birth(&mut self, tid: Pid, status: Status) -> TargetResult<()> {
+        let new = ptrace::event_message(tid)? as Pid;
+        match self.mailbox.wait_for(new) {
+            Some(Status::Paused) => {}
+            // It was killed at birth.
+            Some(Status::Exiting) => {
+                _ = ptrace::restart(new, Restart::Continue, 0);
+                return self.carry_on(tid, false);
+            }
+            _ => return self.carry_on(tid, false),
+        }
+        if status == Status::Clone {
+            self.threads.insert(new, Thread::new(new));
+            self.events.push(HostEvent::ThreadCreated(thread_id(new)));
+            return self.carry_on(tid, false);
+        }
+        let vfork = status == Status::Vfork;
+        let child = Box::new(self.forked(new, vfork)?);
+        self.mark_stopped(tid)?;
+        self.events.push(HostEvent::Forked { thread: thread_id(tid), child, vfork });
+        Ok(())
+    }
+
+    fn on_trap(&mut self, tid: Pid) -> TargetResult<()> {
+        let code = ptrace::signal_info(tid)?.code();
+        let thread = self.threads.get(&tid).ok_or(TargetError::Exited)?;
+        let general = thread.general()?;
+        if code == libc::SI_KERNEL && self.memory.trap_is_ours(general.rip.wrapping_sub(1)) {
+            thread.set_general(ptrace::Registers { rip: general.rip - 1, ..general })?;
+            return self.on_breakpoint(tid);
+        }
+        // A step that enters a signal's handler has the signal's own number as its code.
+        if !matches!(code, libc::TRAP_BRKPT | libc::TRAP_TRACE | libc::TRAP_HWBKPT | libc::SIGTRAP) {
+            return self.on_signal(tid, libc::SIGTRAP);
+        }
+        let hits = self.debug_registers.take_hits(tid);
+        if !hits.is_empty() {
+            return self.report(tid, StopReason::Watchpoints { hits, lanes: 1 });
+        }
+        if code == libc::TRAP_HWBKPT && self.debug_registers.has_breakpoint(general.rip) {
+            return self.report(tid, StopReason::Breakpoint);
+        }
+        match &thread.mode {
+            _ if !thread.is_stepping() => self.carry_on(tid, false),
+            ResumeMode::StepWhile { range, .. } if range.contains(&general.rip) && !thread.stop_requested => {
+                self.go(tid, 0, false)
+            }
+            _ => self.report(tid, StopReason::Stepped),
+        }
+    }
+
+    fn on_breakpoint(&mut self, tid: Pid) -> TargetResult<()> {
+        let thread = self.thread_mut(tid)?;
+        let place = thread.place()?;
+        let seen = thread.seen_breakpoint.take_if(|seen| *seen == place).is_some();
+        if thread.detour == Some(place) {
+            self.end_detour(tid)?;
+        }
+        let view = ThreadView(&self.threads[&tid], &self.memory);
+        let admitted = !seen
+            && self.triggers.get(&place.pc).into_iter().flatten().any(|trigger| {
+                trigger.thread.is_none_or(|only| only == thread_id(tid))
+                    && trigger.condition.as_ref().is_none_or(|condition| condition.may_hold(&view))
+            });
+        if admitted {
+            return self.report(tid, StopReason::Breakpoint);
+        }
+        let thread = self.thread_mut(tid)?;
+        if seen && thread.stop_requested {
+            thread.seen_breakpoint = Some(place);
+        }
+        self.carry_on(tid, true)
+    }
+
+    fn on_signal(&mut self, tid: Pid, signal: i32) -> TargetResult<()> {
+        let injected = self.injected.iter().position(|&sent| sent == (tid, signal)).map(|at| self.injected.remove(at));
+        let passed = self.passed_signals.contains(&signal);
+        let thread = self.thread_mut(tid)?;
+        if let Some(index) = thread.postponed.iter().position(|info| info.signal() == signal) {
+            ptrace::set_signal_info(tid, &thread.postponed.remove(index))?;
+        }
+        if injected.is_none() && !passed {
+            return self.report(tid, StopReason::Signal { signal, fault: None });
+        }
+        if thread.stop_requested {
+            // Any stop cancels an interrupt.
+            ptrace::interrupt(tid)?;
+        }
+        if injected.is_none() && thread.is_stepping() {
+            let place = thread.place()?;
+            thread.detour = Some(place);
+            self.update_patch(place.pc)?;
+        }
+        self.go(tid, signal, false)
+    }
+}

@@ -1,0 +1,24 @@
+//! The host back end: live Linux processes on x86-64, through ptrace.
+
+mod backend;
+mod debug_registers;
+mod events;
+mod mailbox;
+mod memory;
+mod process;
+pub mod registers;
+mod step_over;
+mod thread;
+
+pub use backend::PtraceBackend;
+
+use wb_sys::Pid;
+use wb_target::ThreadId;
+
+fn thread_id(tid: Pid) -> ThreadId {
+    ThreadId(tid as u64)
+}
+
+fn tid_of(thread: ThreadId) -> Pid {
+    thread.0 as Pid
+}

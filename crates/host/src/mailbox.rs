@@ -1,0 +1,43 @@
+//! The one door for waiting. A status is kept here until the process that owns its thread asks for it.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use wb_sys::Pid;
+use wb_sys::wait::{self, Status};
+
+#[derive(Clone, Default)]
+pub struct Mailbox(Rc<RefCell<VecDeque<(Pid, Status)>>>);
+
+impl Mailbox {
+    pub fn collect(&self) {
+        self.0.borrow_mut().extend(std::iter::from_fn(wait::poll_any));
+    }
+
+    pub fn take(&self, wanted: impl Fn(Pid) -> bool) -> Option<(Pid, Status)> {
+        let mut statuses = self.0.borrow_mut();
+        let index = statuses.iter().position(|(tid, _)| wanted(*tid))?;
+        statuses.remove(index)
+    }
+
+    pub fn put_back(&self, tid: Pid, status: Status) {
+        self.0.borrow_mut().push_front((tid, status));
+    }
+
+    /// Blocks, so it is only for what the kernel does at once: one instruction, a birth, a death.
+    pub fn wait(&self, wanted: impl Fn(Pid) -> bool) -> Option<(Pid, Status)> {
+        self.take(&wanted).or_else(|| {
+            loop {
+                let (tid, status) = wait::wait_any()?;
+                if wanted(tid) {
+                    return Some((tid, status));
+                }
+                self.0.borrow_mut().push_back((tid, status));
+            }
+        })
+    }
+
+    pub fn wait_for(&self, tid: Pid) -> Option<Status> {
+        self.wait(|other| other == tid).map(|(_, status)| status)
+    }
+}

@@ -1,0 +1,122 @@
+//! A process's memory, with the breakpoint instructions in it kept out of sight.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+use wb_sys::Pid;
+use wb_target::{Address, TargetError, TargetResult};
+
+pub const INT3: u8 = 0xcc;
+
+#[derive(Clone, Default)]
+struct Patches {
+    /// The byte that each breakpoint replaced.
+    originals: BTreeMap<u64, u8>,
+    /// Places that once had one: a thread may have trapped there just before it was removed.
+    former: HashSet<u64>,
+}
+
+pub struct Memory {
+    file: File,
+    /// Shared between a vfork child and its parent, as the memory itself is.
+    patches: Rc<RefCell<Patches>>,
+}
+
+/// Repeats a partial transfer, so that the error names the first byte out of reach.
+fn transfer(address: u64, length: usize, mut part: impl FnMut(usize) -> io::Result<usize>) -> TargetResult<()> {
+    let mut done = 0;
+    while done < length {
+        match part(done) {
+            Ok(count) if count > 0 => done += count,
+            _ => return Err(TargetError::Memory(Address::global(address.wrapping_add(done as u64)))),
+        }
+    }
+    Ok(())
+}
+
+impl Memory {
+    pub fn open(pid: Pid) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?;
+        Ok(Self { file, patches: Rc::default() })
+    }
+
+    /// Takes over the record of the breakpoints that a fork copied or shares.
+    pub fn inherit(&mut self, parent: &Self, shared: bool) {
+        self.patches = if shared { Rc::clone(&parent.patches) } else { Rc::new((*parent.patches).clone()) };
+    }
+
+    pub fn read_raw(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()> {
+        transfer(address, buffer.len(), |done| {
+            self.file.read_at(&mut buffer[done..], address.wrapping_add(done as u64))
+        })
+    }
+
+    pub fn write_raw(&self, address: u64, bytes: &[u8]) -> TargetResult<()> {
+        transfer(address, bytes.len(), |done| self.file.write_at(&bytes[done..], address.wrapping_add(done as u64)))
+    }
+
+    /// On an error the bytes before the address that it names are good.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()> {
+        let result = self.read_raw(address, buffer);
+        let range = address..address.saturating_add(buffer.len() as u64);
+        for (&place, &original) in self.patches.borrow().originals.range(range) {
+            buffer[(place - address) as usize] = original;
+        }
+        result
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> TargetResult<()> {
+        let range = address..address.saturating_add(bytes.len() as u64);
+        let mut patches = self.patches.borrow_mut();
+        let mut patched = bytes.to_vec();
+        for (&place, original) in patches.originals.range_mut(range) {
+            *original = std::mem::replace(&mut patched[(place - address) as usize], INT3);
+        }
+        self.write_raw(address, &patched)
+    }
+
+    pub fn original(&self, address: u64) -> Option<u8> {
+        self.patches.borrow().originals.get(&address).copied()
+    }
+
+    pub fn is_patched(&self, address: u64) -> bool {
+        self.original(address).is_some()
+    }
+
+    /// Whether a trap from this address came from a breakpoint of ours, not from the program's own `int3`.
+    pub fn trap_is_ours(&self, address: u64) -> bool {
+        let mut byte = [INT3];
+        self.is_patched(address)
+            || self.patches.borrow().former.contains(&address)
+                && self.read_raw(address, &mut byte).is_ok()
+                && byte != [INT3]
+    }
+
+    pub fn patched(&self) -> Vec<u64> {
+        self.patches.borrow().originals.keys().copied().collect()
+    }
+
+    pub fn patch(&self, address: u64) -> TargetResult<()> {
+        if !self.is_patched(address) {
+            let mut original = [0];
+            self.read_raw(address, &mut original)?;
+            self.write_raw(address, &[INT3])?;
+            self.patches.borrow_mut().originals.insert(address, original[0]);
+        }
+        Ok(())
+    }
+
+    pub fn unpatch(&self, address: u64) -> TargetResult<()> {
+        self.forget(address).map_or(Ok(()), |original| self.write_raw(address, &[original]))
+    }
+
+    pub fn forget(&self, address: u64) -> Option<u8> {
+        let mut patches = self.patches.borrow_mut();
+        let original = patches.originals.remove(&address)?;
+        patches.former.insert(address);
+        Some(original)
+    }
+}

@@ -1,0 +1,137 @@
+//! One traced thread: its registers, and what it was told to do.
+
+use crate::memory::Memory;
+use crate::registers;
+use std::cell::Cell;
+use wb_sys::Pid;
+use wb_sys::ptrace::{self, Registers, Restart, SignalInfo};
+use wb_target::{Address, Arch, Machine, RegisterId, RegisterInfo, ResumeMode, TargetError, TargetResult, x86};
+
+/// A pc and a stack pointer, which together tell one visit to an instruction from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub pc: u64,
+    pub sp: u64,
+}
+
+pub struct Thread {
+    pub tid: Pid,
+    /// Between a resume and the next event, whatever stops we handle ourselves meanwhile.
+    pub resumed: bool,
+    pub exiting: bool,
+    pub stop_requested: bool,
+    pub mode: ResumeMode,
+    /// A step is suspended while a signal's handler runs, and goes on when the thread is back here.
+    pub detour: Option<Place>,
+    /// A breakpoint here was reported before a signal's handler ran, and must not be again after it.
+    pub seen_breakpoint: Option<Place>,
+    /// Signals that arrived while we stepped over a breakpoint, and that we sent again.
+    pub postponed: Vec<SignalInfo>,
+    pub debug_generation: u64,
+    /// Whether the kernel delivers a signal passed to the next restart, as it does only after a signal's stop.
+    pub takes_signal: bool,
+    general: Cell<Option<Registers>>,
+}
+
+impl Thread {
+    pub fn new(tid: Pid) -> Self {
+        Self {
+            tid,
+            resumed: false,
+            exiting: false,
+            stop_requested: false,
+            mode: ResumeMode::Continue,
+            detour: None,
+            seen_breakpoint: None,
+            postponed: Vec::new(),
+            debug_generation: 0,
+            takes_signal: false,
+            general: Cell::new(None),
+        }
+    }
+
+    pub fn is_stepping(&self) -> bool {
+        self.mode != ResumeMode::Continue && self.detour.is_none()
+    }
+
+    pub fn general(&self) -> TargetResult<Registers> {
+        if let Some(registers) = self.general.get() {
+            return Ok(registers);
+        }
+        let registers = ptrace::registers(self.tid).map_err(|_| TargetError::Exited)?;
+        self.general.set(Some(registers));
+        Ok(registers)
+    }
+
+    pub fn set_general(&self, registers: Registers) -> TargetResult<()> {
+        ptrace::set_registers(self.tid, &registers)?;
+        self.general.set(Some(registers));
+        Ok(())
+    }
+
+    pub fn place(&self) -> TargetResult<Place> {
+        self.general().map(|registers| Place { pc: registers.rip, sp: registers.rsp })
+    }
+
+    /// A failure means that the thread has been killed, which waiting will report.
+    pub fn restart(&self, how: Restart, signal: i32) {
+        self.general.set(None);
+        _ = ptrace::restart(self.tid, how, signal);
+    }
+
+    pub fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
+        match registers::general_slot(register) {
+            Some((index, size)) => Ok(ptrace::registers_to_words(self.general()?)[index].to_le_bytes()[..size].into()),
+            None => registers::read_extended(&ptrace::extended_state(self.tid)?, register)
+                .ok_or(TargetError::NoSuchRegister),
+        }
+    }
+
+    pub fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        let Some((index, _)) = registers::general_slot(register) else {
+            let mut state = ptrace::extended_state(self.tid)?;
+            registers::write_extended(&mut state, register, bytes).ok_or(TargetError::NoSuchRegister)?;
+            return Ok(ptrace::set_extended_state(self.tid, &state)?);
+        };
+        let mut words = ptrace::registers_to_words(self.general()?);
+        words[index] = wb_target::little_endian(bytes);
+        let mut general = ptrace::registers_from_words(words);
+        if register == x86::RIP {
+            // Or the kernel would restart an interrupted system call, two bytes before the new pc.
+            general.orig_rax = u64::MAX;
+        }
+        self.set_general(general)?;
+        // The kernel masks some bits.
+        self.general.set(None);
+        Ok(())
+    }
+}
+
+/// A thread as a compiled condition sees it.
+pub struct ThreadView<'a>(pub &'a Thread, pub &'a Memory);
+
+impl Machine for ThreadView<'_> {
+    fn arch(&self) -> Arch {
+        Arch::X86_64
+    }
+
+    fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+        self.1.read(address.offset, buffer)
+    }
+
+    fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
+        self.1.write(address.offset, bytes)
+    }
+
+    fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
+        self.0.read_register(register)
+    }
+
+    fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        self.0.write_register(register, bytes)
+    }
+
+    fn registers(&self) -> Vec<RegisterInfo> {
+        x86::registers()
+    }
+}

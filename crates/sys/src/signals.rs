@@ -1,0 +1,56 @@
+//! The debugger's own signals, and sending them to programs.
+
+use crate::Pid;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+/// A descriptor that becomes readable when one of some signals arrives.
+pub struct SignalPipe {
+    reader: UnixStream,
+}
+
+impl SignalPipe {
+    pub fn new(signals: &[i32]) -> io::Result<Self> {
+        let (reader, writer) = UnixStream::pair()?;
+        reader.set_nonblocking(true)?;
+        for &signal in signals {
+            signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+        }
+        Ok(Self { reader })
+    }
+
+    /// Whether any has arrived since the last call.
+    pub fn take(&self) -> bool {
+        (&self.reader).read(&mut [0; 4096]).is_ok_and(|count| count > 0)
+    }
+}
+
+impl AsFd for SignalPipe {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
+    }
+}
+
+pub fn send_to_process(pid: Pid, signal: i32) {
+    // SAFETY: no pointers are involved. The only failure that matters is a process that has gone, which waiting reports.
+    unsafe { libc::kill(pid, signal) };
+}
+
+pub fn send_to_thread(pid: Pid, tid: Pid, signal: i32) {
+    // SAFETY: as above.
+    unsafe { libc::tgkill(pid, tid, signal) };
+}
+
+/// Runs `work` with a signal held back from this thread.
+pub(crate) fn with_blocked<T>(signal: i32, work: impl FnOnce() -> T) -> T {
+    // SAFETY: an all-zero sigset_t is valid, and both sets outlive the calls that take them.
+    unsafe {
+        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigaddset(&raw mut blocked, signal);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        result
+    }
+}

@@ -1,0 +1,10 @@
+//! x86-64 instructions: their text, and what it takes to execute one away from its place.
+
+mod disassemble;
+mod displace;
+
+pub use disassemble::{Disassembled, Syntax, disassemble};
+pub use displace::{Displaced, displace};
+
+/// No instruction is longer.
+pub const MAX_LENGTH: usize = 15;
