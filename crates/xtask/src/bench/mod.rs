@@ -1,0 +1,88 @@
+//! The benchmarks. Each file adds one entry to [`BENCHMARKS`]; each figure stands beside a baseline from the same run.
+
+mod launch;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::packages;
+use crate::shell::{self, Result};
+
+type Benchmark = fn(&Bench) -> Result;
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[("launch", launch::run)];
+
+pub struct Bench {
+    /// The release build.
+    pub wavebreak: PathBuf,
+}
+
+pub fn main(names: &[String]) -> Result {
+    if let Some(unknown) = names.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
+        let known: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+        return Err(format!("no benchmark is called {unknown}; there are: {}", known.join(", ")).into());
+    }
+    packages::require(packages::TESTS)?;
+    let bench = Bench { wavebreak: shell::build_release()? };
+    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|n| n == name)) {
+        println!("{name}");
+        run(&bench)?;
+    }
+    Ok(())
+}
+
+impl Bench {
+    /// Compiles a HIP program, given by its path in the workspace.
+    pub fn program(&self, source: &str, optimisation: &str) -> Result<PathBuf> {
+        shell::compile_hip(&shell::workspace().join(source), optimisation)
+    }
+
+    /// The debugger in batch mode with these commands. Add the program.
+    pub fn debugger(&self, commands: &[&str]) -> Command {
+        let mut command = Command::new(&self.wavebreak);
+        command.args(["-q", "-nx", "-batch", "-ex", "set breakpoint pending on"]);
+        command.args(commands.iter().flat_map(|line| ["-ex", line]));
+        command
+    }
+
+    /// `wavebreak run`. Add the program.
+    pub fn without_debugger(&self) -> Command {
+        let mut command = Command::new(&self.wavebreak);
+        command.arg("run");
+        command
+    }
+}
+
+/// Runs a command, checks that it printed `expected`, and gives how long it took and all that it printed.
+pub fn timed(command: &mut Command, expected: &str) -> Result<(Duration, String)> {
+    let started = Instant::now();
+    let output = command.stdin(Stdio::null()).output()?;
+    let elapsed = started.elapsed();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if !text.contains(expected) {
+        return Err(format!("{command:?} did not print {expected:?}:\n{text}").into());
+    }
+    Ok((elapsed, text))
+}
+
+/// The median of several measurements.
+pub fn median(runs: usize, mut measure: impl FnMut() -> Result<Duration>) -> Result<Duration> {
+    let mut times = (0..runs).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(times[times.len() / 2])
+}
+
+/// The median time of three runs.
+pub fn median_time(command: &mut Command, expected: &str) -> Result<Duration> {
+    median(3, || Ok(timed(command, expected)?.0))
+}
+
+pub fn report(work: &str, time: Duration, baseline: &str, baseline_time: Duration) {
+    let (ours, theirs) = (time.as_secs_f64(), baseline_time.as_secs_f64());
+    println!("  {work:<58} {ours:>8.3} s  {:>6.2} x {baseline} ({theirs:.3} s)", ours / theirs);
+}
+
+pub fn report_figure(work: &str, figure: impl std::fmt::Display) {
+    println!("  {work:<58} {figure}");
+}

@@ -1,0 +1,53 @@
+//! The Debian packages that the chores need, and installing them.
+
+use std::process::Command;
+use std::{env, fs};
+
+use crate::shell::{Result, privileged, run};
+
+/// A Debian package, and a program that it provides.
+pub type Package = (&'static str, &'static str);
+
+const HIPCC: Package = ("hipcc", "hipcc");
+const CXX: Package = ("g++", "g++");
+
+pub const HIP: &[Package] = &[HIPCC, CXX];
+
+pub const TESTS: &[Package] =
+    &[HIPCC, CXX, ("rocminfo", "rocminfo"), ("llvm-19", "llvm-mc-19"), ("gdb", "gdb"), ("dejagnu", "runtest")];
+
+fn is_on_path(program: &str) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).chain(["/usr/sbin".into()]).any(|directory| directory.join(program).is_file())
+}
+
+fn is_installed(package: &str) -> bool {
+    let status = Command::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}", package]).output();
+    status.is_ok_and(|status| status.stdout == b"installed")
+}
+
+fn is_debian_12() -> bool {
+    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    ["ID=debian", "VERSION_ID=\"12\""].iter().all(|wanted| release.lines().any(|line| line == *wanted))
+}
+
+/// Installs what is missing on Debian 12, and names it elsewhere. A package with no program is given with "".
+pub fn require(packages: &[Package]) -> Result {
+    let missing = packages.iter().filter(|(package, program)| !is_on_path(program) && !is_installed(package));
+    let missing: Vec<&str> = missing.map(|(package, _)| *package).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let list = missing.join(" ");
+    if !is_debian_12() {
+        return Err(format!("Please install these packages first (the names are Debian's): {list}").into());
+    }
+    eprintln!("Installing with apt-get, as root: {list}");
+    run(privileged("apt-get").args(["update", "-qq"]))
+        .and_then(|()| {
+            run(privileged("env")
+                .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-y", "-qq"])
+                .args(&missing))
+        })
+        .map_err(|error| format!("{error}\nPlease run as root: apt-get install {list}").into())
+}

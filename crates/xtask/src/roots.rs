@@ -1,0 +1,75 @@
+//! Debian roots that hold other versions of ROCm, built once and kept in the user's cache.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::packages;
+use crate::shell::{Result, privileged, run, workspace};
+
+struct Root {
+    name: &'static str,
+    /// The suite that `debootstrap` installs; the packages come from the suite called `name`.
+    base: &'static str,
+    packages: &'static str,
+}
+
+const ROOTS: &[Root] = &[
+    Root { name: "trixie", base: "trixie", packages: "librocrand1-tests librocprim-tests" },
+    Root { name: "sid", base: "sid", packages: "librocm-dbgapi0 amd-dbgapi-dev" },
+    Root { name: "experimental", base: "sid", packages: "" },
+];
+
+const INSTALL: &str = r#"set -e
+if [ "$1" = experimental ]; then
+    sed -n 's/^\(deb [^ ]*\) .*/\1 experimental main/p' /etc/apt/sources.list >/etc/apt/sources.list.d/experimental.list
+fi
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends -t "$1" \
+    hipcc libamdhip64-dev rocminfo g++ $2
+touch /.complete"#;
+
+/// Runs in a mount namespace of its own, so nothing stays mounted however it ends.
+const ENTER: &str = r#"set -e
+root=$1 workspace=$2 directory=$3
+shift 3
+for shared in /proc /sys /dev /tmp "$workspace"; do
+    mkdir -p "$root$shared"
+    mount --rbind "$shared" "$root$shared"
+done
+[ -d "$root$directory" ] || directory=$workspace
+exec chroot "$root" env -C "$directory" "$@""#;
+
+pub fn main(name: &str, command: &[String]) -> Result {
+    let root = prepare(name)?;
+    if command.is_empty() {
+        println!("{}", root.display());
+        return Ok(());
+    }
+    run(enter(&root)?.args(command))
+}
+
+/// Builds the root if it is not in the cache.
+pub fn prepare(name: &str) -> Result<PathBuf> {
+    let root = ROOTS.iter().find(|root| root.name == name).ok_or("the roots are trixie, sid and experimental")?;
+    let home_cache = || Some(PathBuf::from(env::var_os("HOME")?).join(".cache"));
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home_cache).ok_or("HOME is not set")?;
+    let path = cache.join("wavebreak/roots").join(name);
+    if !path.join(".complete").exists() {
+        packages::require(&[("debootstrap", "debootstrap")])?;
+        eprintln!("Building a Debian {name} root in {}, as root. It takes minutes and a few GB.", path.display());
+        if !path.join("etc/debian_version").exists() || path.join("debootstrap").exists() {
+            std::fs::create_dir_all(&path)?;
+            run(privileged("debootstrap").args(["--variant=minbase", root.base]).arg(&path))?;
+        }
+        run(enter(&path)?.args(["sh", "-c", INSTALL, "sh", name, root.packages]))?;
+    }
+    Ok(path)
+}
+
+/// A command that runs its arguments inside the root, where the workspace and `/tmp` are those outside.
+pub fn enter(root: &Path) -> Result<Command> {
+    let mut command = privileged("unshare");
+    command.args(["--mount", "sh", "-c", ENTER, "sh"]).arg(root).arg(workspace()).arg(env::current_dir()?);
+    Ok(command)
+}
