@@ -92,6 +92,13 @@ extern "C" fn forget_in_child() {
     CONNECTION.lock.store(0, SeqCst);
 }
 
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn wavebreak_runtime_changed() {
+    // SAFETY: an empty statement, which keeps the call from being optimised away.
+    unsafe { core::arch::asm!("") };
+}
+
 /// Owns a descriptor until it is taken.
 struct Descriptor(c_int);
 
@@ -200,7 +207,7 @@ impl Device {
         if size > MAX_IOCTL_BYTES || argument.is_null() {
             return Err(c::EINVAL);
         }
-        let mut message = IoctlMessage { request, argument_address: argument as u64, ..IoctlMessage::EMPTY };
+        let mut message = IoctlMessage { request, ..IoctlMessage::EMPTY };
         // SAFETY: the caller vouches for `argument`, and `size` fits the message.
         unsafe { argument.copy_to_nonoverlapping(message.argument.as_mut_ptr(), size) };
         let length = size_of::<IoctlMessage>();
@@ -215,6 +222,9 @@ impl Device {
         if request & COPIES_OUT != 0 {
             // SAFETY: as for the copy above.
             unsafe { argument.copy_from_nonoverlapping(message.argument.as_ptr(), size) };
+        }
+        if message.announce != 0 {
+            wavebreak_runtime_changed();
         }
         if message.error != 0 { Err(message.error) } else { self.share(&message.share) }
     }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
-const LIBRARY_PREFIX: &str = "libwavebreak-sim-";
+pub const LIBRARY_PREFIX: &str = "libwavebreak-sim-";
 
 /// Whether a loaded library is this one, which a debugger keeps out of the user's sight.
 pub fn is_library(path: &Path) -> bool {

@@ -8,6 +8,8 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 pub const DEVICE_PROGRAM_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_DEVICE";
 /// The argument that makes that executable act as the device. Its standard input is the socket to the program.
 pub const DEVICE_ARGUMENT: &core::ffi::CStr = c"--simulated-device";
+/// The empty function on which a debugger plants a breakpoint to learn that the runtime has started or ended.
+pub const RUNTIME_HOOK: &str = "wavebreak_runtime_changed";
 
 /// The size of the sparse file behind all shared memory. [`Control`] lies at its start.
 pub const MEMORY_FILE_SIZE: u64 = 1 << 42;
@@ -24,8 +26,8 @@ pub struct IoctlMessage {
     pub request: u32,
     /// In the answer: zero, or an `errno` value.
     pub error: i32,
-    /// Where the argument lies in the program, for those that are longer than `request` says.
-    pub argument_address: u64,
+    /// In the answer: not zero if the runtime has started or ended, so that [`RUNTIME_HOOK`] is to be called.
+    pub announce: u64,
     /// In the answer: a range of the program to replace with shared memory, unless its size is zero.
     pub share: SharedRange,
     pub argument: [u8; MAX_IOCTL_BYTES],
@@ -35,7 +37,7 @@ impl IoctlMessage {
     pub const EMPTY: Self = Self {
         request: 0,
         error: 0,
-        argument_address: 0,
+        announce: 0,
         share: SharedRange { address: 0, size: 0, file_offset: 0 },
         argument: [0; MAX_IOCTL_BYTES],
     };

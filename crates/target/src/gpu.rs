@@ -128,6 +128,29 @@ pub enum CodeSource {
     Bytes(Vec<u8>),
 }
 
+impl CodeSource {
+    /// Reads the name that AMD's runtime gives a code object.
+    pub fn from_uri(uri: &str) -> Option<Self> {
+        let (place, fields) = uri.split_once(['#', '?']).unwrap_or((uri, ""));
+        let field = |name: &str| {
+            let text = fields.split('&').find_map(|field| field.strip_prefix(name)?.strip_prefix('='))?;
+            text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
+        };
+        if place.starts_with("memory://") {
+            return Some(Self::HostMemory { address: field("offset")?, size: field("size")? });
+        }
+        let mut pieces = place.strip_prefix("file://")?.split('%');
+        let mut path = pieces.next()?.as_bytes().to_vec();
+        for piece in pieces {
+            let (digits, rest) = piece.split_at_checked(2)?;
+            path.push(u8::from_str_radix(digits, 16).ok()?);
+            path.extend(rest.bytes());
+        }
+        let path = <OsString as std::os::unix::ffi::OsStringExt>::from_vec(path).into();
+        Some(Self::File { path, offset: field("offset").unwrap_or(0), size: field("size") })
+    }
+}
+
 /// Agent, queue, dispatch and wave ids count from 1, across all processes of one back end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Agent {
@@ -246,6 +269,14 @@ impl WavePlace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_code_objects_uri_says_where_its_bytes_are() {
+        let file = CodeSource::File { path: "/my app/é".into(), offset: 8192, size: Some(63) };
+        assert_eq!(CodeSource::from_uri("file:///my%20app/%C3%A9#offset=8192&size=63"), Some(file));
+        let memory = CodeSource::HostMemory { address: 0x7f00, size: 9 };
+        assert_eq!(CodeSource::from_uri("memory://12#offset=0x7f00&size=9"), Some(memory));
+    }
 
     #[test]
     fn a_group_at_the_edge_of_the_grid_is_clipped() {
