@@ -1,0 +1,157 @@
+//! A work-group: its waves and the local memory that they share.
+
+use std::sync::Arc;
+
+use wb_target::{Address, AddressSpace, RegisterInfo, ResumeMode, ThreadId, WavePlace, amdgpu};
+
+use crate::scratch::unswizzle;
+use crate::wave::Progress;
+use crate::{APERTURES, Dispatch, MemoryMap, Wave};
+
+pub struct WorkGroup {
+    pub(crate) dispatch: Arc<Dispatch>,
+    index: u64,
+    pub(crate) position: [u32; 3],
+    /// The first `wave_count` are in use; the rest are kept from a larger group.
+    pub(crate) waves: Vec<Wave>,
+    pub(crate) wave_count: usize,
+    pub(crate) local: Vec<u8>,
+    /// The wave whose turn it is.
+    pub(crate) turn: usize,
+}
+
+impl WorkGroup {
+    /// The group with this index, which must be below [`Dispatch::group_count`], ready to run.
+    pub fn new(dispatch: &Arc<Dispatch>, index: u64) -> WorkGroup {
+        let (waves, local) = (Vec::new(), Vec::new());
+        let mut group =
+            WorkGroup { dispatch: dispatch.clone(), index, position: [0; 3], waves, wave_count: 0, local, turn: 0 };
+        group.reset(dispatch, index);
+        group
+    }
+
+    /// Makes this another group, of any dispatch. It is much cheaper than a new one.
+    pub fn reset(&mut self, dispatch: &Arc<Dispatch>, index: u64) {
+        if !Arc::ptr_eq(&self.dispatch, dispatch) {
+            self.dispatch = dispatch.clone();
+        }
+        (self.index, self.position, self.turn) = (index, dispatch.group_position(index), 0);
+        self.local.clear();
+        self.local.resize(dispatch.allocated_local_size(), 0);
+
+        let size = dispatch.clipped_size(self.position);
+        self.wave_count = (size.iter().product::<u32>() as usize).div_ceil(dispatch.wave_size().lanes());
+        while self.waves.len() < self.wave_count {
+            self.waves.push(Wave::new(dispatch.arch()));
+        }
+        let (entry, private_limit) = (dispatch.entry(), dispatch.private_limit());
+        for (number, wave) in self.waves[..self.wave_count].iter_mut().enumerate() {
+            (wave.id, wave.arch, wave.size, wave.pc) = (ThreadId(0), dispatch.arch(), dispatch.wave_size(), entry);
+            (wave.progress, wave.mode) = (Progress::Ready, Some(ResumeMode::Continue));
+            (wave.followed, wave.step_over, wave.stepped) = (false, false, false);
+            wave.scratch.reset(private_limit);
+            dispatch.initialise(&mut wave.registers, self.position, size, number);
+        }
+    }
+
+    pub fn dispatch(&self) -> &Arc<Dispatch> {
+        &self.dispatch
+    }
+
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// Waves keep their places when they end.
+    pub fn waves(&self) -> &[Wave] {
+        &self.waves[..self.wave_count]
+    }
+
+    pub fn waves_mut(&mut self) -> &mut [Wave] {
+        &mut self.waves[..self.wave_count]
+    }
+
+    pub fn place(&self, wave: usize) -> WavePlace {
+        self.dispatch.place(self.position, wave)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.waves().iter().all(Wave::has_ended)
+    }
+
+    /// Whether running the group would get anywhere.
+    pub fn can_run(&self) -> bool {
+        self.waves().iter().any(Wave::can_run)
+            || self.barrier_is_complete() && self.waves().iter().any(|wave| wave.is_at_barrier() && !wave.is_halted())
+    }
+
+    pub(crate) fn barrier_is_complete(&self) -> bool {
+        self.waves().iter().all(|wave| wave.progress != Progress::Ready)
+    }
+
+    pub fn registers(&self) -> Vec<RegisterInfo> {
+        let (sgprs, vgprs, agprs) = self.dispatch.register_counts();
+        amdgpu::registers(self.dispatch.wave_size().lanes() as u32, sgprs, vgprs, agprs)
+    }
+
+    /// Reads any space as one lane of one wave sees it. `None` if any byte is out of reach.
+    pub fn read_memory(
+        &self,
+        memory: &MemoryMap,
+        (wave, lane): (usize, u32),
+        address: Address,
+        buffer: &mut [u8],
+    ) -> Option<()> {
+        read_as_lane(memory, &self.local, self.waves().get(wave)?, lane as usize, address, buffer)
+    }
+
+    /// After writing to code, tell every executor through [`crate::Environment::code_version`].
+    pub fn write_memory(
+        &mut self,
+        memory: &MemoryMap,
+        (wave, lane): (usize, u32),
+        address: Address,
+        bytes: &[u8],
+    ) -> Option<()> {
+        // Reading first keeps a write that would fail from taking effect in part.
+        self.read_memory(memory, (wave, lane), address, &mut vec![0; bytes.len()])?;
+        let Address { space, offset } = APERTURES.resolve(address);
+        let wave = &mut self.waves[wave];
+        match space {
+            AddressSpace::Local => {
+                self.local[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+                Some(())
+            }
+            AddressSpace::PrivateLane => wave.scratch.write(lane as usize, offset, bytes),
+            AddressSpace::PrivateWave => bytes.iter().zip(offset..).try_for_each(|(&byte, at)| {
+                let (lane, address) = unswizzle(at, wave.size.lanes());
+                wave.scratch.write(lane, address, &[byte])
+            }),
+            _ => memory.write(offset, bytes).ok(),
+        }
+    }
+}
+
+pub(crate) fn read_as_lane(
+    memory: &MemoryMap,
+    local: &[u8],
+    wave: &Wave,
+    lane: usize,
+    address: Address,
+    buffer: &mut [u8],
+) -> Option<()> {
+    let Address { space, offset } = APERTURES.resolve(address);
+    match space {
+        AddressSpace::Global => memory.read(offset, buffer).ok(),
+        AddressSpace::Local => {
+            buffer.copy_from_slice(local.get(offset as usize..)?.get(..buffer.len())?);
+            Some(())
+        }
+        AddressSpace::PrivateLane if lane < wave.size.lanes() => wave.scratch.read(lane, offset, buffer),
+        AddressSpace::PrivateWave => buffer.iter_mut().zip(0..).try_for_each(|(byte, index)| {
+            let (lane, address) = unswizzle(offset.saturating_add(index), wave.size.lanes());
+            wave.scratch.read(lane, address, std::slice::from_mut(byte))
+        }),
+        _ => None,
+    }
+}

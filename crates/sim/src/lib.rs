@@ -1,0 +1,28 @@
+//! Executes the waves of AMD GPU kernels. It knows no driver and no debugger, and starts no thread.
+//!
+//! A caller describes memory in a [`MemoryMap`] and a launch in a [`Dispatch`]. Each of its threads owns an
+//! [`Executor`], which starts [`WorkGroup`]s and runs them for a budget at a time. A work-group may move between
+//! threads whenever it is not running.
+
+// Simulated memory is shared with the program, and lanes run as SIMD chosen at run time.
+#![allow(unsafe_code)]
+#![allow(dead_code)]
+
+mod debug;
+mod dispatch;
+mod event;
+mod executor;
+mod group;
+mod memory;
+mod registers;
+mod scratch;
+mod wave;
+
+pub use debug::Observers;
+pub use dispatch::{APERTURES, Dispatch, Launch, LaunchError};
+pub use event::{Event, Fault, FaultKind, Outcome};
+pub use executor::{Environment, Executor};
+pub use group::WorkGroup;
+pub use memory::{Backing, IndirectMemory, MemoryMap, Region};
+pub use wave::Wave;
+pub use wb_amdgpu_isa::{Arch, WaveSize};

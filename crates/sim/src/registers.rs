@@ -1,0 +1,119 @@
+//! A wave's register file, laid out so that an operand is a byte offset into it.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use wb_amdgpu_isa::scalar;
+
+/// One dword for each lane. Wave32 uses the first half.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Row(pub [u32; 64]);
+
+/// Scalar slots beyond the 128 that instructions can name.
+pub mod slot {
+    /// Always zero.
+    pub const ZERO: usize = 128;
+    pub const SCC: usize = 129;
+    pub const MODE: usize = 130;
+    pub const TRAPSTS: usize = 131;
+    /// Two slots, from gfx10 on.
+    pub const FLAT_SCRATCH: usize = 132;
+    /// Where results that nobody wants go: sixteen slots.
+    pub const DISCARD: usize = 144;
+    /// Values that live for one instruction.
+    pub const TEMPORARY: usize = 160;
+    pub const COUNT: usize = 192;
+}
+
+pub mod row {
+    /// Eight rows for scalar operands that have been copied to every lane.
+    pub const BROADCAST: usize = 0;
+    /// Values that live for one instruction.
+    pub const TEMPORARY: usize = 8;
+    pub const VECTOR: usize = 40;
+    pub const ACCUMULATION: usize = VECTOR + 256;
+    pub const COUNT: usize = ACCUMULATION + 256;
+}
+
+pub const EXEC: usize = scalar::EXEC as usize;
+pub const VCC: usize = scalar::VCC as usize;
+pub const M0: usize = scalar::M0 as usize;
+
+/// In wave32 the high half of exec stays zero.
+#[repr(C)]
+pub struct Registers {
+    pub scalars: [u32; slot::COUNT],
+    pub rows: [Row; row::COUNT],
+}
+
+impl Registers {
+    #[inline(always)]
+    pub fn pair(&self, first: usize) -> u64 {
+        u64::from(self.scalars[first]) | u64::from(self.scalars[first + 1]) << 32
+    }
+
+    pub fn set_pair(&mut self, first: usize, value: u64) {
+        self.scalars[first] = value as u32;
+        self.scalars[first + 1] = (value >> 32) as u32;
+    }
+
+    #[inline(always)]
+    pub fn exec(&self) -> u64 {
+        self.pair(EXEC)
+    }
+}
+
+/// Registers in a mapping of their own. Every wave has room for all that code can name, so that no operand needs
+/// checking as it runs, while only the pages that it touches take memory.
+pub struct RegisterFile(NonNull<Registers>);
+
+// SAFETY: the mapping is owned, like the contents of a `Box`.
+unsafe impl Send for RegisterFile {}
+// SAFETY: as above.
+unsafe impl Sync for RegisterFile {}
+
+impl RegisterFile {
+    pub fn zeroed() -> RegisterFile {
+        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a fresh anonymous mapping disturbs nothing.
+        let mapping = unsafe { libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0) };
+        match NonNull::new(mapping.cast()).filter(|_| mapping != libc::MAP_FAILED) {
+            Some(registers) => RegisterFile(registers),
+            None => std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>()),
+        }
+    }
+}
+
+impl Deref for RegisterFile {
+    type Target = Registers;
+
+    fn deref(&self) -> &Registers {
+        // SAFETY: the mapping is ours, page-aligned and large enough, and any bits are valid registers.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl DerefMut for RegisterFile {
+    fn deref_mut(&mut self) -> &mut Registers {
+        // SAFETY: as in `deref`.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl Drop for RegisterFile {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing borrows it any more.
+        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<Registers>()) };
+    }
+}
+
+/// The numbers of the lanes in a mask, lowest first.
+#[inline(always)]
+pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize & 63);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}

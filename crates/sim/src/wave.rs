@@ -1,0 +1,186 @@
+//! One wave: its registers, its private memory, and whether it may run.
+
+use wb_amdgpu_isa::{Arch, Generation, WaveSize, scalar};
+use wb_target::amdgpu::{self, Register};
+use wb_target::{LaneMask, RegisterId, ResumeMode, ThreadId};
+
+use crate::registers::{self, RegisterFile, row, slot};
+use crate::scratch::Scratch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Ready,
+    AtBarrier,
+    Ended,
+}
+
+pub struct Wave {
+    /// The caller's name for this wave, which triggers and watchpoints refer to. It starts as 0.
+    pub id: ThreadId,
+    /// Whether its end is reported as [`crate::Event::Ended`].
+    pub followed: bool,
+    pub(crate) arch: Arch,
+    pub(crate) size: WaveSize,
+    pub(crate) pc: u64,
+    pub(crate) registers: RegisterFile,
+    pub(crate) scratch: Scratch,
+    pub(crate) progress: Progress,
+    /// `None` while it is halted.
+    pub(crate) mode: Option<ResumeMode>,
+    /// The instruction at the pc is to run whether or not it has a breakpoint.
+    pub(crate) step_over: bool,
+    /// A step has executed its instruction, and ends as soon as the wave is past any barrier.
+    pub(crate) stepped: bool,
+}
+
+/// Where a register that is not per lane is kept.
+enum Storage {
+    Slots { first: usize, count: usize },
+    Pc,
+    Status,
+}
+
+impl Wave {
+    pub(crate) fn new(arch: Arch) -> Wave {
+        Wave {
+            id: ThreadId(0),
+            followed: false,
+            arch,
+            size: arch.default_wave_size(),
+            pc: 0,
+            registers: RegisterFile::zeroed(),
+            scratch: Scratch::default(),
+            progress: Progress::Ended,
+            mode: None,
+            step_over: false,
+            stepped: false,
+        }
+    }
+
+    pub fn pc(&self) -> u64 {
+        self.pc
+    }
+
+    pub fn exec(&self) -> LaneMask {
+        self.registers.exec()
+    }
+
+    pub fn size(&self) -> WaveSize {
+        self.size
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.progress == Progress::Ended
+    }
+
+    /// Its pc is then after the barrier.
+    pub fn is_at_barrier(&self) -> bool {
+        self.progress == Progress::AtBarrier
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.mode.is_none()
+    }
+
+    /// How it was last resumed, unless it is halted.
+    pub fn mode(&self) -> Option<&ResumeMode> {
+        self.mode.as_ref()
+    }
+
+    /// Keeps it from running, and forgets any step in progress.
+    pub fn halt(&mut self) {
+        self.mode = None;
+    }
+
+    /// Lets it run. With `step_over`, a breakpoint at the pc is passed once.
+    pub fn resume(&mut self, mode: ResumeMode, step_over: bool) {
+        self.mode = Some(mode);
+        self.step_over |= step_over;
+        self.stepped = false;
+    }
+
+    /// Ends it where it stands.
+    pub fn kill(&mut self) {
+        self.progress = Progress::Ended;
+    }
+
+    pub(crate) fn can_run(&self) -> bool {
+        self.progress == Progress::Ready && self.mode.is_some()
+    }
+
+    fn storage(&self, id: RegisterId) -> Option<Storage> {
+        let slots = |first: usize, count: usize| Some(Storage::Slots { first, count });
+        let mask_slots = self.size.lanes() / 32;
+        let gfx9 = self.arch.generation() == Generation::Gfx9;
+        match amdgpu::classify(id) {
+            Register::Scalar(number) => slots(number as usize, 1),
+            Register::Special(amdgpu::PC) => Some(Storage::Pc),
+            Register::Special(amdgpu::STATUS) => Some(Storage::Status),
+            Register::Special(amdgpu::EXEC) => slots(registers::EXEC, mask_slots),
+            Register::Special(amdgpu::VCC) => slots(registers::VCC, mask_slots),
+            Register::Special(amdgpu::M0) => slots(registers::M0, 1),
+            Register::Special(amdgpu::MODE) => slots(slot::MODE, 1),
+            Register::Special(amdgpu::TRAPSTS) => slots(slot::TRAPSTS, 1),
+            Register::Special(amdgpu::FLAT_SCRATCH) if gfx9 => slots(scalar::FLAT_SCRATCH.into(), 2),
+            Register::Special(amdgpu::FLAT_SCRATCH) => slots(slot::FLAT_SCRATCH, 2),
+            Register::Special(amdgpu::XNACK_MASK) if gfx9 => slots(scalar::XNACK_MASK.into(), 2),
+            Register::Special(amdgpu::XNACK_MASK) => slots(slot::FLAT_SCRATCH + 2, mask_slots),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn row_of(id: RegisterId) -> Option<usize> {
+        match amdgpu::classify(id) {
+            Register::Vector(number) => Some(row::VECTOR + number as usize),
+            Register::Accumulation(number) => Some(row::ACCUMULATION + number as usize),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn status(&self) -> u32 {
+        const TRAP_ENABLED_IN_GROUP_AND_VALID: u32 = 1 << 6 | 1 << 11 | 1 << 16;
+        let vcc = self.registers.pair(registers::VCC) & self.size.all_lanes();
+        self.registers.scalars[slot::SCC]
+            | u32::from(self.exec() == 0) << 9
+            | u32::from(vcc == 0) << 10
+            | u32::from(self.is_at_barrier()) << 12
+            | TRAP_ENABLED_IN_GROUP_AND_VALID
+    }
+
+    /// The value and the size in bytes of a register that all lanes share.
+    pub(crate) fn scalar_register(&self, id: RegisterId) -> Option<(u64, usize)> {
+        Some(match self.storage(id)? {
+            Storage::Slots { first, count: 1 } => (self.registers.scalars[first].into(), 4),
+            Storage::Slots { first, .. } => (self.registers.pair(first), 8),
+            Storage::Pc => (self.pc, 8),
+            Storage::Status => (self.status().into(), 4),
+        })
+    }
+
+    /// The whole register, little-endian; `None` if there is no such register.
+    pub fn read_register(&self, id: RegisterId) -> Option<Vec<u8>> {
+        if let Some(row) = Self::row_of(id) {
+            return Some(
+                self.registers.rows[row].0[..self.size.lanes()].iter().flat_map(|d| d.to_le_bytes()).collect(),
+            );
+        }
+        self.scalar_register(id).map(|(value, size)| value.to_le_bytes()[..size].to_vec())
+    }
+
+    /// Replaces the first bytes of a register. `None` if there is no such register, or too many bytes.
+    pub fn write_register(&mut self, id: RegisterId, bytes: &[u8]) -> Option<()> {
+        let mut whole = self.read_register(id)?;
+        whole.get_mut(..bytes.len())?.copy_from_slice(bytes);
+        let dwords: Vec<u32> = whole.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword)).collect();
+        if let Some(row) = Self::row_of(id) {
+            self.registers.rows[row].0[..dwords.len()].copy_from_slice(&dwords);
+            return Some(());
+        }
+        match self.storage(id)? {
+            Storage::Slots { first, count } => self.registers.scalars[first..][..count].copy_from_slice(&dwords),
+            Storage::Pc => self.pc = wb_target::little_endian(&whole),
+            Storage::Status => self.registers.scalars[slot::SCC] = dwords[0] & 1,
+        }
+        Some(())
+    }
+}
