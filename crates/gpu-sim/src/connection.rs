@@ -1,0 +1,81 @@
+//! The socket to one process's device.
+
+use std::cell::RefCell;
+use std::io::{self, BufReader, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::rc::{Rc, Weak};
+
+use serde::de::DeserializeOwned;
+use wb_sim_device::debug::ids;
+use wb_sim_device::debug::protocol::{self, Greeting, Request};
+use wb_target::{TargetError, TargetResult};
+
+/// What the connections of one debugger have in common.
+#[derive(Default)]
+pub struct Peers {
+    /// Lives while any connection does, so ids start again from 1 once no process is attached.
+    ids: Weak<OwnedFd>,
+}
+
+pub struct Connection {
+    stream: RefCell<BufReader<UnixStream>>,
+    notifications: UnixStream,
+    ids: Rc<OwnedFd>,
+}
+
+impl Connection {
+    /// `None` if the process has no device.
+    pub fn open(pid: u32, peers: &mut Peers) -> TargetResult<Option<(Self, Greeting)>> {
+        let Ok(stream) = UnixStream::connect_addr(&protocol::socket_address(pid)?) else { return Ok(None) };
+        let owner = rustix::net::sockopt::socket_peercred(&stream).map_err(io::Error::from)?.uid;
+        if owner != rustix::process::geteuid() && owner.as_raw() != std::fs::metadata(format!("/proc/{pid}"))?.uid() {
+            return Err(TargetError::Failed("The simulated GPU of this process belongs to another user.".into()));
+        }
+        let ids = peers.ids.upgrade().map_or_else(|| ids::create_file().map(Rc::new), Ok)?;
+        peers.ids = Rc::downgrade(&ids);
+        let (notifications, theirs) = UnixStream::pair()?;
+        notifications.set_nonblocking(true)?;
+        if protocol::send_descriptors(&stream, [theirs.as_fd(), ids.as_fd()]).is_err() {
+            return Ok(None);
+        }
+        let connection = Self { stream: RefCell::new(BufReader::new(stream)), notifications, ids };
+        let greeting = connection.ask(&Request::Attach { version: protocol::VERSION })?;
+        Ok(greeting.map(|greeting| (connection, greeting)))
+    }
+
+    /// Whether this debugger is attached to another process's device too.
+    pub fn has_peers(&self) -> bool {
+        Rc::strong_count(&self.ids) > 1
+    }
+
+    /// `None` once the device has gone, as it does when its process exits.
+    pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> TargetResult<Option<T>> {
+        let stream = &mut *self.stream.borrow_mut();
+        let answer = protocol::send(&mut NoSignal(stream.get_ref()), request).and_then(|()| protocol::receive(stream));
+        answer.ok().transpose()
+    }
+
+    pub fn notifier(&self) -> BorrowedFd<'_> {
+        self.notifications.as_fd()
+    }
+
+    /// Whether there are events, or the device has gone.
+    pub fn take_notification(&self) -> bool {
+        !(&self.notifications).read(&mut [0; 64]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+}
+
+/// Writes without raising SIGPIPE, whatever the front end has made of that signal.
+struct NoSignal<'a>(&'a UnixStream);
+
+impl io::Write for NoSignal<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::net::send(self.0, bytes, rustix::net::SendFlags::NOSIGNAL)?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

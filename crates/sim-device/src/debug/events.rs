@@ -1,0 +1,152 @@
+//! What happens to waves, and when the debugger or the runtime hears of it.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use rustix::net::SendFlags;
+use wb_sim::{Event, WorkGroup};
+use wb_target::GpuEvent;
+
+use super::Halt;
+use super::inspect::stop_event;
+use crate::card::RESIDENT_WAVES;
+use crate::schedule::{Phase, Run, State, is_followed};
+use crate::{Device, say};
+
+/// Gathering ends once no wave has stopped for this long.
+const GATHERING_TIME: Duration = Duration::from_millis(40);
+/// How long other waves wait for a debugger to pause the device, or to finish a step.
+const YIELDING_TIME: Duration = Duration::from_millis(50);
+
+impl State {
+    /// Takes in what happened to a group's waves during a turn.
+    pub fn note_turn(&mut self, device: &Device, queue: u32, group: &WorkGroup, events: Vec<(usize, Event)>) {
+        for (wave, event) in events {
+            let seen = self.debugger.is_some() && self.queues[&queue].run.as_ref().is_some_and(|run| !run.internal);
+            match event {
+                Event::Ended => self.report(GpuEvent::WaveExited(group.waves()[wave].id)),
+                _ if seen => self.note_stop(device, queue, group, wave, event),
+                _ => self.pass_to_runtime(device, queue, group, wave, &event),
+            }
+        }
+        if !group.can_run() && is_followed(group) {
+            let waiting =
+                group.waves().iter().filter(|wave| wave.followed && wave.is_at_barrier() && !wave.is_halted());
+            waiting.for_each(|wave| self.report(GpuEvent::WaveBlocked(wave.id)));
+        }
+        if let Phase::Gathering { served, .. } = &mut self.phase {
+            served.insert(group.index());
+        }
+    }
+
+    fn pass_to_runtime(&mut self, device: &Device, queue: u32, group: &WorkGroup, wave: usize, event: &Event) {
+        let Some(queue) = self.queues.get_mut(&queue).filter(|queue| !queue.failed) else { return };
+        if let Event::Fault(fault) = event {
+            let lanes = group.waves()[wave].size().lanes() as u32;
+            let item = group.place(wave).work_item(lanes, fault.lanes.trailing_zeros() % lanes);
+            let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
+            let (block, thread) = (triple(item.block_index), triple(item.thread_index));
+            say(&format!("GPU fault at {:#x} in block {block}, thread {thread}: {}.", fault.pc, fault.description));
+        }
+        queue.fail_for_wave(device, event);
+    }
+
+    fn note_stop(&mut self, device: &Device, queue: u32, group: &WorkGroup, index: usize, event: Event) {
+        let wave = &group.waves()[index];
+        let groups_that_fit = RESIDENT_WAVES.div_ceil(group.dispatch().waves_per_group()) as u64;
+        match event {
+            _ if wave.followed => self.end_gathering(),
+            Event::Breakpoint if self.stops_every_wave(wave.pc()) => {
+                self.gather(queue, group.index() + groups_that_fit)
+            }
+            Event::Breakpoint | Event::Fault(_) | Event::Trap(_) => self.gather(queue, group.index()),
+            _ => self.end_gathering(),
+        }
+        if let (Event::Watchpoint { .. }, Some(run)) =
+            (&event, self.queues.get_mut(&queue).and_then(|q| q.run.as_mut()))
+        {
+            run.serial = true;
+        }
+        let (Some(debugger), Some(reason)) = (&mut self.debugger, event.stop_reason()) else { return };
+        debugger.stopped.insert(wave.id, Halt { event: Some(event), pc: wave.pc() });
+        self.report(stop_event(device, self, &self.queues[&queue], group, index, reason));
+    }
+
+    fn stops_every_wave(&self, pc: u64) -> bool {
+        self.debugger.as_ref().is_some_and(|debugger| debugger.unconditional.contains(&pc))
+    }
+
+    pub fn report(&mut self, event: GpuEvent) {
+        let Some(debugger) = &mut self.debugger else { return };
+        debugger.events.push(event);
+        if !matches!(self.phase, Phase::Gathering { .. }) {
+            self.notify();
+        }
+    }
+
+    /// The waves of a queue that the runtime has destroyed.
+    pub fn report_lost_waves(&mut self, run: &Run) {
+        for wave in run.groups.values().flat_map(|group| group.waves()).filter(|wave| !wave.has_ended()) {
+            let was_stopped = self.debugger.as_mut().and_then(|debugger| debugger.stopped.remove(&wave.id)).is_some();
+            if wave.followed || was_stopped {
+                self.report(GpuEvent::WaveExited(wave.id));
+            }
+        }
+    }
+
+    fn notify(&mut self) {
+        let Some(debugger) = self.debugger.as_mut().filter(|debugger| !debugger.events.is_empty()) else { return };
+        if !std::mem::replace(&mut debugger.notified, true) {
+            let _ = rustix::net::send(&debugger.notifications, &[0], SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
+        }
+        self.start_yielding();
+    }
+
+    pub(super) fn take_events(&mut self) -> Vec<GpuEvent> {
+        self.end_gathering();
+        let Some(debugger) = &mut self.debugger else { return Vec::new() };
+        debugger.notified = false;
+        std::mem::take(&mut debugger.events)
+    }
+
+    fn gather(&mut self, queue: u32, horizon: u64) {
+        let fresh_deadline = Instant::now() + GATHERING_TIME;
+        match &mut self.phase {
+            Phase::Gathering { deadline, .. } => *deadline = fresh_deadline,
+            Phase::Free if !self.paused => {
+                self.phase = Phase::Gathering { queue, horizon, served: BTreeSet::new(), deadline: fresh_deadline };
+            }
+            _ => {}
+        }
+    }
+
+    /// Reports the stops that were gathered, in the order of their waves.
+    pub fn end_gathering(&mut self) {
+        if matches!(self.phase, Phase::Gathering { .. }) {
+            self.phase = Phase::Free;
+            let wave_of = |event: &GpuEvent| if let GpuEvent::WaveStopped(wave, _) = event { wave.id.0 } else { 0 };
+            self.debugger.iter_mut().for_each(|debugger| debugger.events.sort_by_key(wave_of));
+            self.notify();
+        }
+    }
+
+    pub(super) fn start_yielding(&mut self) {
+        if matches!(self.phase, Phase::Free) && !self.paused {
+            self.phase = Phase::Yielding { until: Instant::now() + YIELDING_TIME };
+        }
+    }
+
+    pub fn stop_yielding(&mut self) {
+        if matches!(self.phase, Phase::Yielding { .. }) {
+            self.phase = Phase::Free;
+        }
+    }
+
+    pub fn end_expired_phase(&mut self) {
+        match self.phase {
+            Phase::Gathering { deadline, .. } if Instant::now() > deadline => self.end_gathering(),
+            Phase::Yielding { until } if Instant::now() > until => self.stop_yielding(),
+            _ => {}
+        }
+    }
+}

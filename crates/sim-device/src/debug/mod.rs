@@ -1,0 +1,170 @@
+//! Serves one debugger at a time. However it goes away, its breakpoints go too, and the waves that it held run on.
+
+mod control;
+mod events;
+pub mod ids;
+mod inspect;
+pub mod protocol;
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, BufReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use wb_sim::Event;
+use wb_target::{GpuEvent, TargetError, TargetResult, ThreadId};
+
+use crate::queue::Queue;
+use crate::schedule::{Run, number_waves};
+use crate::{Card, Device};
+use ids::{Ids, Kind};
+use protocol::{Greeting, Request};
+
+/// Why a wave waits for the debugger, and where.
+struct Halt {
+    /// `None` if the debugger asked for it.
+    event: Option<Event>,
+    pc: u64,
+}
+
+pub(crate) struct Debugger {
+    notifications: OwnedFd,
+    ids: Ids,
+    first_agent: u64,
+    events: Vec<GpuEvent>,
+    /// The debugger has been told that there are events, and has not taken them yet.
+    notified: bool,
+    stopped: HashMap<ThreadId, Halt>,
+    /// The breakpoints that stop any wave that comes by.
+    unconditional: HashSet<u64>,
+}
+
+impl Debugger {
+    pub fn number_queue(&self, queue: &mut Queue) {
+        queue.debug_id = self.ids.take(Kind::Queue, 1);
+    }
+
+    pub fn number_run(&self, run: &mut Run) {
+        // Above any id that a debugger is given, so that nothing which names a wave can mean one of these.
+        const UNSEEN_WAVES: u64 = 1 << 63;
+        (run.debug_id, run.first_wave) = match run.internal {
+            true => (0, UNSEEN_WAVES),
+            false => (self.ids.take(Kind::Dispatch, 1), self.ids.take(Kind::Wave, run.wave_count())),
+        };
+        run.groups.values_mut().for_each(|group| number_waves(group, run.first_wave));
+    }
+}
+
+pub(crate) fn listen(device: &'static Device) -> io::Result<()> {
+    let address = protocol::socket_address(device.program.as_raw_pid() as u32)?;
+    // After an exec, the former program's device may take a moment to leave.
+    let mut listener = UnixListener::bind_addr(&address);
+    for _ in 0..200 {
+        if listener.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse) {
+            std::thread::sleep(Duration::from_millis(10));
+            listener = UnixListener::bind_addr(&address);
+        }
+    }
+    let listener = listener?;
+    std::thread::Builder::new().name("gpu-listener".into()).spawn(move || {
+        for stream in listener.incoming().flatten().filter(is_trusted) {
+            let _ = std::thread::Builder::new().name("gpu-debug".into()).spawn(move || serve(device, &stream));
+        }
+    })?;
+    Ok(())
+}
+
+fn is_trusted(stream: &UnixStream) -> bool {
+    rustix::net::sockopt::socket_peercred(stream)
+        .is_ok_and(|peer| peer.uid.is_root() || peer.uid == rustix::process::geteuid())
+}
+
+fn program_has_gone() -> bool {
+    let stdin = std::io::stdin();
+    let mut socket = [PollFd::from_borrowed_fd(stdin.as_fd(), PollFlags::empty())];
+    rustix::event::poll(&mut socket, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+}
+
+fn serve(device: &Device, mut stream: &UnixStream) -> io::Result<()> {
+    let [notifications, ids] = protocol::receive_descriptors(stream)?;
+    let mut reader = BufReader::new(stream);
+    let Request::Attach { version } = protocol::receive(&mut reader)? else { return Ok(()) };
+    if program_has_gone() {
+        return Ok(());
+    }
+    let greeting = attach(device, version, notifications, ids);
+    let sent = protocol::send(&mut stream, &greeting);
+    if greeting.is_err() {
+        return sent;
+    }
+    let mut detaching = false;
+    while let Ok(request) = protocol::receive(&mut reader) {
+        detaching = matches!(request, Request::Detach);
+        if detaching || answer(device, request, stream).is_err() {
+            break;
+        }
+    }
+    device.halted().detach();
+    if detaching { protocol::send(&mut stream, &TargetResult::Ok(())) } else { Ok(()) }
+}
+
+fn attach(device: &Device, version: u32, notifications: OwnedFd, ids: OwnedFd) -> TargetResult<Greeting> {
+    let refuse = |reason: &str| Err(TargetError::Failed(format!("The simulated GPU of this process {reason}.")));
+    let mut state = device.halted();
+    if version != protocol::VERSION {
+        return refuse("was started by another version of wavebreak");
+    }
+    if state.debugger.is_some() {
+        return refuse("is busy with another debugger");
+    }
+    let ids = Ids::map(ids)?;
+    let first_agent = ids.take(Kind::Agent, device.cards.len() as u64);
+    let debugger = Debugger {
+        notifications,
+        ids,
+        first_agent,
+        events: Vec::new(),
+        notified: false,
+        stopped: HashMap::new(),
+        unconditional: HashSet::new(),
+    };
+    state.queues.values_mut().for_each(|queue| debugger.number_queue(queue));
+    state.runs_mut().for_each(|run| debugger.number_run(run));
+    state.debugger = Some(debugger);
+    Ok(Greeting { loader_state: state.loader_state, cards: device.cards.iter().map(Card::target).collect() })
+}
+
+fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Result<()> {
+    // The answer is made first, so that a debugger that is slow to read does not hold the workers.
+    let mut frame = Vec::new();
+    let out = &mut frame;
+    match request {
+        Request::TakeEvents => protocol::send(out, &TargetResult::Ok(device.lock().take_events())),
+        Request::Agents => protocol::send(out, &TargetResult::Ok(device.lock().agents(device))),
+        Request::Queues => protocol::send(out, &TargetResult::Ok(device.lock().list_queues(device))),
+        Request::Dispatches => protocol::send(out, &TargetResult::Ok(device.halted().dispatches())),
+        Request::Waves => protocol::send(out, &TargetResult::Ok(device.halted().waves(device))),
+        Request::ReadMemory { lane, address, size } => {
+            protocol::send(out, &inspect::read_memory(device, lane, address, size as usize))
+        }
+        Request::Snapshots { waves, vectors } => {
+            let state = device.halted();
+            let snapshots: Vec<_> = waves.iter().map(|&wave| state.snapshot(wave, &vectors)).collect();
+            protocol::send(out, &TargetResult::Ok(snapshots))
+        }
+        Request::ReadRegister(wave, register) => protocol::send(out, &device.halted().read_register(wave, register)),
+        Request::WriteRegister(wave, register, bytes) => {
+            protocol::send(out, &device.halted().write_register(wave, register, &bytes))
+        }
+        Request::WriteMemory { lane, address, bytes } => {
+            protocol::send(out, &inspect::write_memory(device, lane, address, &bytes))
+        }
+        change => {
+            device.halted().control(device, change);
+            protocol::send(out, &TargetResult::Ok(()))
+        }
+    }?;
+    io::Write::write_all(&mut stream, &frame)
+}

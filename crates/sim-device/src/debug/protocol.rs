@@ -1,0 +1,131 @@
+//! What a debugger and a device say to each other. Each request gets one answer.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use wb_target::{Address, Lane, RegisterId, Resume, ThreadId, Trigger, Watch, WatchId};
+
+/// Changes with the layout of any message, since a program may outlive the version that started it.
+pub const VERSION: u32 = 1;
+pub const MAX_TRANSFER: usize = 16 << 20;
+/// Private memory is sent ahead of need in lines of this many bytes.
+pub const STACK_LINE: u64 = 256;
+
+/// Each variant names the type of its answer, which is sent inside a `TargetResult`.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// [`Greeting`]. Comes first, and stays the first variant.
+    Attach {
+        version: u32,
+    },
+    /// `Vec<GpuEvent>`
+    TakeEvents,
+    /// `Vec<Agent>`
+    Agents,
+    /// `Vec<Queue>`
+    Queues,
+    /// `Vec<Dispatch>`
+    Dispatches,
+    /// `Vec<Wave>`
+    Waves,
+    /// `Vec<u8>`
+    ReadMemory {
+        lane: Option<Lane>,
+        address: Address,
+        size: u32,
+    },
+    /// `Vec<TargetResult<Snapshot>>`, with these vector registers.
+    Snapshots {
+        waves: Vec<ThreadId>,
+        vectors: Vec<RegisterId>,
+    },
+    /// `Vec<u8>`
+    ReadRegister(ThreadId, RegisterId),
+    // The others are answered with `()`.
+    WriteRegister(ThreadId, RegisterId, Vec<u8>),
+    WriteMemory {
+        lane: Option<Lane>,
+        address: Address,
+        bytes: Vec<u8>,
+    },
+    /// With no triggers, removes it.
+    SetBreakpoint(u64, Vec<Trigger>),
+    SetWatchpoint(WatchId, Option<Watch>),
+    Resume(Vec<Resume>),
+    Stop(Vec<ThreadId>),
+    Pause,
+    Unpause,
+    /// Lets the queues go that were held for a watched copy.
+    Acknowledge,
+    Detach,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    /// The address of the runtime's `r_debug`, or 0 if it has not started.
+    pub loader_state: u64,
+    /// The cards' target ids.
+    pub cards: Vec<String>,
+}
+
+/// What a debugger reads of nearly every wave that it looks at.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub wave_size: u32,
+    pub vgpr_count: u32,
+    pub agpr_count: u32,
+    pub sgprs: Vec<u32>,
+    /// The special registers, and the vector registers that were asked for.
+    pub others: Vec<(RegisterId, Vec<u8>)>,
+    /// Lines of private memory at the current frame, by lane and address.
+    pub stack: Vec<(u32, u64, Vec<u8>)>,
+}
+
+/// The name under which the device of a process listens. It is abstract, so it leaves no file behind.
+pub fn socket_address(pid: u32) -> io::Result<SocketAddr> {
+    let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |found| found.ino());
+    SocketAddr::from_abstract_name(format!("wavebreak-gpu/{namespace}/{pid}"))
+}
+
+pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    stream.write_all(&frame)
+}
+
+pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut frame = vec![0; u32::from_le_bytes(length) as usize];
+    stream.read_exact(&mut frame)?;
+    postcard::from_bytes(&frame).map_err(io::Error::other)
+}
+
+/// A debugger opens with the socket on which it wants to be notified, and the file of its [`super::ids::Ids`].
+pub fn send_descriptors(stream: &UnixStream, descriptors: [BorrowedFd; 2]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+pub(crate) fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptors: Vec<OwnedFd> = match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
+        _ => Vec::new(),
+    };
+    descriptors.try_into().map_err(|_| io::Error::other("two descriptors were expected"))
+}

@@ -1,0 +1,191 @@
+//! Decides what the workers run. All of it is behind one lock, which a worker takes only between turns.
+
+mod packets;
+mod run;
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::thread::futex;
+use wb_sim::{Observers, WorkGroup};
+
+use crate::Device;
+use crate::card::{MAX_CARDS, RESIDENT_WAVES};
+use crate::debug::Debugger;
+use crate::queue::Queue;
+use run::Work;
+pub use run::{Run, number_waves};
+pub use worker::{is_running_a_group, start_workers};
+
+/// The doorbells of a card fill two pages.
+const MAX_QUEUES: u32 = 1024;
+
+#[derive(Default)]
+pub struct Scheduler {
+    state: Mutex<State>,
+    /// How many threads are waiting for every worker to put its work down.
+    interrupts: AtomicUsize,
+    work_put_down: Condvar,
+    work_offered: Condvar,
+}
+
+/// Which groups may run. Without a debugger that is always all of them.
+#[derive(Default)]
+pub enum Phase {
+    #[default]
+    Free,
+    /// A wave has stopped. Before the debugger hears of it, each group of its dispatch below `horizon` has a turn, so
+    /// that the first stop reported is the same on every run, and the waves beside it are there to be looked at.
+    Gathering { queue: u32, horizon: u64, served: BTreeSet<u64>, deadline: Instant },
+    /// The debugger is about to pause the device, or is stepping a wave. Only followed waves' groups run meanwhile.
+    Yielding { until: Instant },
+}
+
+#[derive(Default)]
+pub struct State {
+    pub queues: BTreeMap<u32, Queue>,
+    /// The address of the runtime's `r_debug`, while it is running.
+    pub loader_state: u64,
+    pub observers: Arc<Observers>,
+    pub debugger: Option<Debugger>,
+    pub phase: Phase,
+    /// No packet is served and no group starts. The waves that were running have been halted.
+    pub paused: bool,
+    code_version: u64,
+    /// Whether the kernel with this descriptor is the runtime's own.
+    internal_kernels: HashMap<u64, bool>,
+    busy_workers: usize,
+    worker_count: usize,
+    /// The queue that was last given a turn.
+    last_served: u32,
+}
+
+/// The state, while no worker holds any group.
+pub struct Halted<'a> {
+    device: &'a Device,
+    state: MutexGuard<'a, State>,
+}
+
+impl Deref for Halted<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Halted<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+impl Drop for Halted<'_> {
+    fn drop(&mut self) {
+        self.device.scheduler.interrupts.fetch_sub(1, SeqCst);
+        if !self.state.paused || self.state.runs().any(|run| !run.ready.is_empty()) {
+            self.device.wake_poller();
+        }
+    }
+}
+
+impl Device {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.scheduler.state.lock()
+    }
+
+    pub fn halted(&self) -> Halted<'_> {
+        self.scheduler.interrupts.fetch_add(1, SeqCst);
+        let mut state = self.lock();
+        self.scheduler.work_put_down.wait_while(&mut state, |state| state.busy_workers > 0);
+        Halted { device: self, state }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.scheduler.interrupts.load(SeqCst) > 0
+    }
+
+    fn wake_poller(&self) {
+        let asleep = &self.memory.control().device_asleep;
+        if asleep.swap(0, SeqCst) != 0 {
+            let _ = futex::wake(asleep, futex::Flags::empty(), 1);
+        }
+    }
+}
+
+impl State {
+    pub fn add_queue(&mut self, mut queue: Queue) -> Option<u32> {
+        let id = (0..MAX_QUEUES).find(|id| !self.queues.contains_key(id))?;
+        self.debugger.iter().for_each(|debugger| debugger.number_queue(&mut queue));
+        self.queues.insert(id, queue);
+        Some(id)
+    }
+
+    pub fn remove_queue(&mut self, id: u32) {
+        if let Some(run) = self.queues.remove(&id).and_then(|queue| queue.run) {
+            self.report_lost_waves(&run);
+        }
+    }
+
+    pub fn enable_queue(&mut self, id: u32, enabled: bool) {
+        self.queues.entry(id).and_modify(|queue| queue.enabled = enabled);
+    }
+
+    pub fn code_changed(&mut self) {
+        self.code_version += 1;
+        self.internal_kernels.clear();
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.queues.values().filter_map(|queue| queue.run.as_ref())
+    }
+
+    pub fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
+        self.queues.values_mut().filter_map(|queue| queue.run.as_mut())
+    }
+
+    /// The next piece of work, from the queues in turn.
+    fn take_work(&mut self) -> Option<(u32, Work)> {
+        let mut resident = [0; MAX_CARDS];
+        for queue in self.queues.values() {
+            resident[queue.card] += queue.run.as_ref().map_or(0, Run::resident_waves);
+        }
+        let (last, workers) = (self.last_served, self.worker_count);
+        for later_first in [true, false] {
+            for (&id, queue) in self.queues.iter_mut().filter(|(id, _)| (**id > last) == later_first) {
+                let (active, card) = (queue.is_active(), queue.card);
+                let Some(run) = queue.run.as_mut().filter(|_| active) else { continue };
+                if run.workers > 0 && (run.serial || !run.parallel) {
+                    continue;
+                }
+                // A dispatch always gets one group, so that a full card cannot keep it from ever starting.
+                let has_room = !self.paused && (resident[card] < RESIDENT_WAVES || run.resident_waves() == 0);
+                let work = match &self.phase {
+                    Phase::Free => run.take_next(has_room, workers),
+                    Phase::Yielding { .. } => run.take_ready(is_followed),
+                    Phase::Gathering { queue, .. } if *queue != id => None,
+                    Phase::Gathering { horizon, served, .. } => run
+                        .take_ready(|group| group.index() < *horizon && !served.contains(&group.index()))
+                        .or_else(|| has_room.then(|| run.take_fresh(*horizon, workers)).flatten()),
+                };
+                if let Some(work) = work {
+                    run.workers += 1;
+                    self.busy_workers += 1;
+                    self.last_served = id;
+                    return Some((id, work));
+                }
+            }
+        }
+        None
+    }
+}
+
+/// Whether the debugger is waiting for one of the group's waves.
+pub fn is_followed(group: &WorkGroup) -> bool {
+    group.waves().iter().any(|wave| wave.followed && !wave.is_halted() && !wave.has_ended())
+}

@@ -1,0 +1,116 @@
+//! The command processor: serves the queues' packets, starting and retiring dispatches.
+
+use wb_amdgpu_isa::Generation;
+use wb_sim::{Dispatch, Launch};
+use wb_target::{AddressSpace, GpuEvent, WatchKind};
+
+use super::{Run, State};
+use crate::Device;
+use crate::bytes::Fields;
+use crate::memory::{Memory, PAGE_SIZE};
+use crate::queue::aql::{self, DispatchPacket, Progress};
+use crate::queue::sdma::{CopyEngine, Touch};
+use crate::queue::{Queue, QueueError, QueueKind};
+
+/// So that a stream of small packets cannot keep the workers and the debugger from the lock.
+const PACKETS_PER_POLL: usize = 64;
+
+impl State {
+    /// Whether any packet was served.
+    pub(super) fn serve_queues(&mut self, device: &Device) -> bool {
+        let mut queues = std::mem::take(&mut self.queues);
+        let mut served = false;
+        for queue in queues.values_mut() {
+            for _ in 0..PACKETS_PER_POLL {
+                match if queue.is_active() { self.advance(device, queue) } else { Ok(false) } {
+                    Ok(true) => served = true,
+                    Ok(false) => break,
+                    Err(error) => queue.fail(device, error),
+                }
+            }
+        }
+        self.queues = queues;
+        served
+    }
+
+    fn advance(&mut self, device: &Device, queue: &mut Queue) -> Result<bool, QueueError> {
+        if queue.run.as_ref().is_some_and(|run| !run.is_finished()) {
+            return Ok(false);
+        }
+        if !queue.watched.is_empty() {
+            self.hold_for_watches(queue);
+        } else if let Some(run) = queue.run.take() {
+            aql::retire(&device.memory, &mut queue.ring, run.packet.completion_signal, run.started)?;
+        } else if queue.kind == QueueKind::Copy {
+            return self.advance_copy(device, queue);
+        } else {
+            match aql::advance(&device.memory, &mut queue.ring)? {
+                Progress::Idle => return Ok(false),
+                Progress::Retired => {}
+                Progress::CodeChanged => self.code_changed(),
+                Progress::Dispatch(packet) => queue.run = Some(self.start(device, queue, packet)?),
+            }
+        }
+        Ok(true)
+    }
+
+    fn hold_for_watches(&mut self, queue: &mut Queue) {
+        let mut hits = std::mem::take(&mut queue.watched);
+        hits.sort();
+        hits.dedup();
+        queue.held = self.debugger.is_some();
+        self.report(GpuEvent::WatchedByCopy(hits));
+    }
+
+    fn advance_copy(&mut self, device: &Device, queue: &mut Queue) -> Result<bool, QueueError> {
+        let touched = &mut |touch: Touch| {
+            let hits = self.observers.watchpoints().iter().filter(|(_, watch)| {
+                let unwatched = if touch.written { WatchKind::Read } else { WatchKind::Write };
+                watch.address.space == AddressSpace::Global
+                    && watch.kind != unwatched
+                    && watch.address.offset < touch.address + touch.size
+                    && touch.address < watch.address.offset.saturating_add(watch.length)
+            });
+            queue.watched.extend(hits.map(|(id, _)| *id));
+        };
+        let wide_rectangles = device.cards[queue.card].arch.generation() >= Generation::Gfx12;
+        CopyEngine { memory: &device.memory, wide_rectangles, touched }.advance(&mut queue.ring)
+    }
+
+    fn start(&mut self, device: &Device, queue: &Queue, packet: DispatchPacket) -> Result<Run, QueueError> {
+        let launch = Launch {
+            id: 0,
+            kernel_object: packet.kernel_descriptor,
+            kernel_arguments: packet.arguments,
+            grid_size: packet.grid_size,
+            group_size: packet.group_size,
+            local_size: packet.local_size,
+            private_size: packet.private_size,
+            packet_address: packet.address,
+            queue_address: queue.ring.read_pointer.wrapping_sub(aql::READ_INDEX_OFFSET),
+            packet_id: packet.index,
+        };
+        let arch = device.cards[queue.card].arch;
+        let dispatch = Dispatch::new(arch, &device.memory.snapshot(), launch).map_err(QueueError::Launch)?;
+        let descriptor = packet.kernel_descriptor;
+        let internal =
+            *self.internal_kernels.entry(descriptor).or_insert_with(|| belongs_to_runtime(&device.memory, descriptor));
+        let mut run = Run::new(packet, dispatch, internal);
+        self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
+        Ok(run)
+    }
+}
+
+/// ROCr's kernels belong to no code object: their code follows a 256-byte header. HIP's are in a small code object,
+/// whose symbols' names lie between its ELF header and its descriptors.
+fn belongs_to_runtime(memory: &Memory, descriptor: u64) -> bool {
+    const PAGES_SEARCHED: u64 = 64;
+    const PREFIX: &[u8] = b"__amd_rocclr_";
+    if memory.read_array::<24>(descriptor).is_ok_and(|fields| fields.u64_at(16) == 256) {
+        return true;
+    }
+    let mut pages = (0..PAGES_SEARCHED).filter_map(|back| (descriptor / PAGE_SIZE).checked_sub(back));
+    let Some(first) = pages.find(|page| memory.read_array(page * PAGE_SIZE) == Ok(*b"\x7fELF")) else { return false };
+    let mut head = vec![0; (descriptor - first * PAGE_SIZE) as usize];
+    memory.read(first * PAGE_SIZE, &mut head).is_ok() && head.windows(PREFIX.len()).any(|text| text == PREFIX)
+}

@@ -1,0 +1,137 @@
+//! Picks the card that suits the GPU code in a program and its libraries.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use object::{Object, ObjectSection, ReadCache};
+
+use crate::bytes::Fields;
+use crate::card::{Card, simulated_names};
+
+const DEFAULT_TARGET: &str = "gfx90a";
+/// A bundle's table of entries lies well within this.
+const TABLE_LIMIT: u64 = 16 << 10;
+
+/// The files that a process has mapped as code, its executable first.
+pub struct LoadedFiles(Vec<PathBuf>);
+
+/// A file with GPU code, and the target ids that it has it for.
+struct Bundle<'a> {
+    path: &'a Path,
+    targets: Vec<String>,
+}
+
+impl Bundle<'_> {
+    fn runs_on(&self, card: &Card) -> bool {
+        self.targets.iter().any(|target| card.runs(target))
+    }
+
+    fn describe(&self) -> String {
+        format!("{:?} has GPU code only for {}", self.path, self.targets.join(", "))
+    }
+}
+
+impl LoadedFiles {
+    pub fn of(pid: i32) -> Self {
+        let mut files: Vec<PathBuf> = fs::read_link(format!("/proc/{pid}/exe")).into_iter().collect();
+        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" r-xp ")) {
+            files
+                .extend(line.find('/').map(|start| PathBuf::from(&line[start..])).filter(|path| !files.contains(path)));
+        }
+        Self(files)
+    }
+
+    /// From ROCm 7 on, HIP cannot copy pageable memory without the driver's shared virtual memory. Earlier versions
+    /// are better off without: their managed memory then becomes memory that we map, and is as fast as any.
+    pub fn need_shared_virtual_memory(&self) -> bool {
+        let hip_version = |path: &PathBuf| {
+            path.file_name()?.to_str()?.strip_prefix("libamdhip64.so.")?.split('.').next()?.parse::<u32>().ok()
+        };
+        self.0.iter().filter_map(hip_version).any(|major| major >= 7)
+    }
+
+    fn bundles(&self) -> Vec<Bundle<'_>> {
+        self.0.iter().filter_map(|path| Some(Bundle { path, targets: targets_in(path)? })).collect()
+    }
+
+    pub fn pick_card(&self) -> Result<Card, String> {
+        pick(&self.bundles())
+    }
+
+    /// Why the runtime is going to refuse the program on cards that the user chose.
+    pub fn mismatch(&self, cards: &[Card]) -> Option<String> {
+        let bundles = self.bundles();
+        let first = bundles.first()?;
+        let card = cards.iter().find(|card| !first.runs_on(card))?;
+        Some(format!("{}, but a {} was asked for", first.describe(), card.target()))
+    }
+}
+
+/// The first file must run; then as many of the others as can, and then gfx90a comes first.
+fn pick(bundles: &[Bundle]) -> Result<Card, String> {
+    let offered = bundles.iter().flat_map(|bundle| &bundle.targets).map(String::as_str);
+    [DEFAULT_TARGET]
+        .into_iter()
+        .chain(offered)
+        .filter_map(Card::for_target)
+        .filter(|card| bundles.first().is_none_or(|first| first.runs_on(card)))
+        .min_by_key(|card| bundles.iter().filter(|bundle| !bundle.runs_on(card)).count())
+        .ok_or_else(|| {
+            let found = bundles[0].describe();
+            format!("{found}, which is not simulated; compile with --offload-arch for one of {}", simulated_names())
+        })
+}
+
+fn targets_in(path: &Path) -> Option<Vec<String>> {
+    let cache = ReadCache::new(File::open(path).ok()?);
+    let (offset, _) = object::File::parse(&cache).ok()?.section_by_name(".hip_fatbin")?.file_range()?;
+    let mut file = cache.into_inner();
+    let mut header = [0; 8];
+    file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut header)).ok()?;
+    let mut table = Vec::new();
+    if header.starts_with(b"CCOB") {
+        let header_size = [20, 24, 32].get(usize::from(header.u16_at(4)).checked_sub(1)?)?;
+        file.seek(SeekFrom::Start(offset + header_size)).ok()?;
+        ruzstd::decoding::StreamingDecoder::new(file).ok()?.take(TABLE_LIMIT).read_to_end(&mut table).ok()?;
+    } else {
+        header.chain(file).take(TABLE_LIMIT).read_to_end(&mut table).ok()?;
+    }
+    targets_in_table(&table).filter(|targets| !targets.is_empty())
+}
+
+fn targets_in_table(table: &[u8]) -> Option<Vec<String>> {
+    let (count, mut rest) = table.strip_prefix(b"__CLANG_OFFLOAD_BUNDLE__")?.split_at_checked(8)?;
+    let mut targets = Vec::new();
+    for _ in 0..count.u64_at(0) {
+        let (fields, after_fields) = rest.split_at_checked(24)?;
+        let (name, after_name) = after_fields.split_at_checked(fields.u64_at(16) as usize)?;
+        let name = String::from_utf8_lossy(name);
+        targets.extend(name.find("gfx").map(|start| name[start..].escape_debug().to_string()));
+        rest = after_name;
+    }
+    Some(targets)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn picked(files: &[&[&str]]) -> Result<String, String> {
+        let bundle = |targets: &&[&str]| Bundle {
+            path: Path::new("app"),
+            targets: targets.iter().map(ToString::to_string).collect(),
+        };
+        pick(&files.iter().map(bundle).collect::<Vec<_>>()).map(|card| card.target())
+    }
+
+    #[test]
+    fn the_card_suits_the_executable_and_its_libraries() {
+        assert_eq!(picked(&[]).unwrap(), "gfx90a");
+        assert_eq!(picked(&[&["gfx906", "gfx90a:xnack-"]]).unwrap(), "gfx90a");
+        assert_eq!(picked(&[&["gfx803", "gfx90a:xnack+"]]).unwrap(), "gfx90a:xnack+");
+        assert_eq!(picked(&[&["gfx90a", "gfx908"], &["gfx906", "gfx908"]]).unwrap(), "gfx908");
+        assert!(picked(&[&["gfx803"], &["gfx90a"]]).unwrap_err().contains("only for gfx803, which is not simulated"));
+    }
+}

@@ -1,0 +1,162 @@
+//! `wavebreak doctor`: what was found, what is missing, and how to get it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use wb_sim_device::{Card, like_hardware, simulated_architectures};
+
+use crate::gpu_choice::{GpuChoice, amd_card_is_usable};
+
+const TOPOLOGY: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+
+fn line(topic: &str, text: impl std::fmt::Display) {
+    println!("  {topic:<18}{text}");
+}
+
+fn missing(topic: &str, what: &str, cure: &str) {
+    line(topic, format!("missing: {what}"));
+    line("", format!("to get it: {cure}"));
+}
+
+pub fn main(arguments: &[OsString]) -> ExitCode {
+    let options: Option<Vec<&str>> = arguments.iter().map(|word| word.to_str()?.strip_prefix("--gpu=")).collect();
+    let choice = options.ok_or("Usage: wavebreak doctor [--gpu=CHOICE]".into());
+    let choice = match choice.and_then(|options| GpuChoice::new(options.last().copied())) {
+        Ok(choice) => choice,
+        Err(reason) => {
+            eprintln!("wavebreak: {reason}");
+            return ExitCode::from(2);
+        }
+    };
+    println!("wavebreak {}\n\nHost", env!("CARGO_PKG_VERSION"));
+    host();
+    println!("\nHIP");
+    hip();
+    println!("\nAMD cards");
+    amd_cards();
+    println!("\nSimulator");
+    simulator(&choice);
+    println!("\n{}", verdict(&choice));
+    ExitCode::SUCCESS
+}
+
+fn host() {
+    let setting = |path: &str| fs::read_to_string(path).map(|text| text.trim().to_owned()).unwrap_or_default();
+    line("kernel", format!("Linux {}", setting("/proc/sys/kernel/osrelease")));
+    let ptrace = match setting("/proc/sys/kernel/yama/ptrace_scope").as_str() {
+        "" | "0" => "allowed",
+        "1" => "allowed for programs that we start; `attach` needs root, or: sysctl kernel.yama.ptrace_scope=0",
+        "2" => "allowed only for root; to allow it: sysctl kernel.yama.ptrace_scope=1",
+        _ => "forbidden until the next boot by kernel.yama.ptrace_scope, so nothing can be debugged",
+    };
+    line("ptrace", ptrace);
+}
+
+fn rocm_directory() -> PathBuf {
+    env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from)
+}
+
+fn search_path(variable: &str) -> Vec<PathBuf> {
+    env::var_os(variable).map(|list| env::split_paths(&list).collect()).unwrap_or_default()
+}
+
+fn find_program(name: &str) -> Option<PathBuf> {
+    let directories = search_path("PATH").into_iter().chain([rocm_directory().join("bin")]);
+    directories.map(|directory| directory.join(name)).find(|path| path.is_file())
+}
+
+/// The real file, whose name holds the version, of a library whose name starts with `prefix`.
+fn find_library(prefix: &str) -> Option<PathBuf> {
+    let usual = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"].map(PathBuf::from);
+    let directories = search_path("LD_LIBRARY_PATH").into_iter().chain([rocm_directory().join("lib")]).chain(usual);
+    let mut entries = directories.filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten();
+    entries.find(|entry| entry.file_name().to_string_lossy().starts_with(prefix))?.path().canonicalize().ok()
+}
+
+fn compiler_version(hipcc: &Path) -> String {
+    // With a target given, hipcc does not go looking for a card.
+    let output = Command::new(hipcc).args(["--offload-arch=gfx90a", "--version"]).output();
+    let text = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    text.lines().filter(|line| line.contains("version")).collect::<Vec<_>>().join("; ")
+}
+
+fn hip() {
+    let cure = |package: &str| format!("apt install {package} (Debian, Ubuntu), or install AMD's ROCm");
+    match find_program("hipcc") {
+        Some(path) => line("compiler", format!("{} ({})", path.display(), compiler_version(&path))),
+        None => missing("compiler", "hipcc is not on PATH", &cure("hipcc")),
+    }
+    let libraries = [
+        ("HIP runtime", "libamdhip64.so", "libamdhip64-dev"),
+        ("HSA runtime", "libhsa-runtime64.so", "libhsa-runtime64-1"),
+    ];
+    for (topic, name, package) in libraries {
+        match find_library(name) {
+            Some(path) => line(topic, path.display()),
+            None => missing(topic, name, &cure(package)),
+        }
+    }
+}
+
+/// The processors of the cards that the kernel driver lists.
+fn real_processors() -> Vec<String> {
+    let version = |node: u32| -> Option<u32> {
+        let properties = fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")).ok()?;
+        let found = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version ")?.parse().ok());
+        Some(found.unwrap_or(0))
+    };
+    let versions = (0..).map_while(version).filter(|&version| version != 0);
+    versions.map(|v| format!("gfx{}{:x}{:x}", v / 10_000, v / 100 % 100, v % 100)).collect()
+}
+
+fn sharing(card: &Card, keeps_limits: bool) -> &'static str {
+    match (card.debugs_several_processes(), keeps_limits) {
+        (true, _) => "can be debugged in several processes at once",
+        (false, true) => "can be debugged in only one process at a time",
+        (false, false) => "can be debugged in several processes at once (the real card: in only one)",
+    }
+}
+
+fn amd_cards() {
+    if !Path::new("/dev/kfd").exists() {
+        line("driver", "none: there is no /dev/kfd");
+    } else if amd_card_is_usable() {
+        line("driver", "/dev/kfd");
+    } else {
+        let cure = "sudo usermod -aG render,video $USER, then log in again";
+        missing("driver", "permission to read and write /dev/kfd", cure);
+    }
+    for (index, processor) in real_processors().iter().enumerate() {
+        let property = Card::for_target(processor).map_or("not a card that we know", |card| sharing(&card, true));
+        line(&format!("device {index}"), format!("{processor}: {property}"));
+    }
+}
+
+fn simulator(choice: &GpuChoice) {
+    match wb_sim_preload::install() {
+        Ok(path) => line("driver", path.display()),
+        Err(error) => missing("driver", &error.to_string(), "set XDG_CACHE_HOME to a directory that can be written"),
+    }
+    line("threads", std::thread::available_parallelism().map_or(1, usize::from));
+    let limits = if like_hardware() { "kept" } else { "lifted; WAVEBREAK_SIM_LIKE_HARDWARE=1 keeps them" };
+    line("hardware's limits", limits);
+    let cards = match choice {
+        GpuChoice::Sim(cards) if !cards.is_empty() => cards.clone(),
+        _ => simulated_architectures().iter().filter_map(|arch| Card::for_target(arch.name())).collect(),
+    };
+    cards.iter().for_each(|card| line(&card.target(), sharing(card, like_hardware())));
+}
+
+fn verdict(choice: &GpuChoice) -> String {
+    match choice {
+        GpuChoice::None => "GPU support is switched off: only host code can be debugged.".into(),
+        GpuChoice::Auto if amd_card_is_usable() => "HIP programs will run on the AMD card.".into(),
+        GpuChoice::Sim(cards) if !cards.is_empty() => {
+            let names: Vec<String> = cards.iter().map(Card::target).collect();
+            format!("HIP programs will run on the simulator, with {}.", names.join(" and "))
+        }
+        _ => "HIP programs will run on the simulator, with the GPU that they were compiled for.".into(),
+    }
+}

@@ -1,0 +1,67 @@
+//! `--gpu=` and `WAVEBREAK_GPU`: which back ends serve a session.
+
+use std::env;
+
+use rustix::fs::Access;
+use wb_gpu_sim::{Role, SimBackend};
+use wb_sim_device::{Card, Settings, parse_cards};
+use wb_target::GpuBackend;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GpuChoice {
+    /// A card if there is one, and the simulator otherwise.
+    Auto,
+    None,
+    /// With no cards, one that suits the program.
+    Sim(Vec<Card>),
+}
+
+impl GpuChoice {
+    /// The option's value if it was given, else the environment's.
+    pub fn new(option: Option<&str>) -> Result<Self, String> {
+        let (source, text) = match option {
+            Some(text) => ("--gpu", text.to_owned()),
+            None => ("WAVEBREAK_GPU", env::var("WAVEBREAK_GPU").unwrap_or_default()),
+        };
+        Self::parse(text.trim()).map_err(|reason| format!("{source}: {reason}."))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let (kind, list) = text.split_once(':').map_or((text, None), |(kind, list)| (kind, Some(list)));
+        let cards = || list.map_or(Ok(Vec::new()), parse_cards);
+        match (kind, list) {
+            ("" | "auto", None) => Ok(Self::Auto),
+            ("none", None) => Ok(Self::None),
+            ("sim", _) => cards().map(Self::Sim),
+            _ => Err(format!("{text:?} is not one of auto, none, sim or sim:gfx90a")),
+        }
+    }
+}
+
+pub fn amd_card_is_usable() -> bool {
+    rustix::fs::access("/dev/kfd", Access::READ_OK | Access::WRITE_OK).is_ok()
+}
+
+/// The back ends for a debugging session, given the value of `--gpu=` if there was one.
+pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String> {
+    let simulator = |role: Role| -> Box<dyn GpuBackend> { Box::new(SimBackend::new(role)) };
+    Ok(match GpuChoice::new(option)? {
+        GpuChoice::None => Vec::new(),
+        GpuChoice::Sim(cards) => vec![simulator(Role::Chosen(Settings { cards, ..Settings::default() }))],
+        GpuChoice::Auto if amd_card_is_usable() => vec![simulator(Role::AttachOnly)],
+        GpuChoice::Auto => vec![simulator(Role::Fallback)],
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_names_its_cards_or_its_mistake() {
+        let Ok(GpuChoice::Sim(cards)) = GpuChoice::parse("sim:gfx90a:xnack+, gfx908") else { panic!("refused") };
+        assert_eq!(cards.iter().map(Card::target).collect::<Vec<_>>(), ["gfx90a:xnack+", "gfx908"]);
+        assert!(GpuChoice::parse("sim:gfx803").unwrap_err().contains("\"gfx803\" is not a GPU that is simulated"));
+        assert!(GpuChoice::parse("none:gfx90a").unwrap_err().contains("is not one of"));
+    }
+}

@@ -1,0 +1,26 @@
+//! The one binary: the debugger, `run`, `doctor`, and the simulated device that programs start for themselves.
+
+mod debug;
+mod doctor;
+mod gpu_choice;
+mod run;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use wb_sim_preload::protocol::DEVICE_ARGUMENT;
+
+fn main() -> ExitCode {
+    let mut arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    // `--gpu=` may stand before a subcommand as well as after it.
+    let position = arguments.iter().take_while(|argument| argument.as_bytes().starts_with(b"--gpu=")).count();
+    let subcommand = match arguments.get(position).map(|argument| argument.as_bytes()) {
+        Some(b"run") => run::main,
+        Some(b"doctor") => doctor::main,
+        Some(argument) if argument == DEVICE_ARGUMENT.to_bytes() => return wb_sim_device::main(),
+        _ => return debug::main(arguments),
+    };
+    arguments.remove(position);
+    subcommand(&arguments)
+}

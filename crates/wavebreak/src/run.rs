@@ -1,0 +1,61 @@
+//! `wavebreak run`: a program on the simulator, with no debugger.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use wb_sim_device::Settings;
+
+use crate::gpu_choice::GpuChoice;
+
+const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] PROGRAM [ARGUMENT...]
+Runs PROGRAM on a simulated AMD GPU, with no debugger, and exits as it does.";
+
+// As a shell reports them.
+const BAD_USAGE: u8 = 2;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub fn main(mut arguments: &[OsString]) -> ExitCode {
+    let mut option = None;
+    while let Some(argument) = arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-')) {
+        arguments = &arguments[1..];
+        match (argument, argument.strip_prefix("--gpu=")) {
+            (_, Some(value)) => option = Some(value),
+            ("--", _) => break,
+            ("-h" | "--help", _) => {
+                println!("{USAGE}");
+                return ExitCode::SUCCESS;
+            }
+            _ => return fail(BAD_USAGE, &format!("unrecognized option {argument:?}.\n{USAGE}")),
+        }
+    }
+    let Some((program, arguments)) = arguments.split_first() else {
+        return fail(BAD_USAGE, &format!("which program?\n{USAGE}"));
+    };
+    let settings = match GpuChoice::new(option) {
+        Ok(GpuChoice::Auto) => Some(Settings { announce: true, ..Settings::default() }),
+        Ok(GpuChoice::Sim(cards)) => Some(Settings { cards, ..Settings::default() }),
+        Ok(_) => None,
+        Err(reason) => return fail(BAD_USAGE, &reason),
+    };
+    let mut environment: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+    if let Some(Err(error)) = settings.map(|settings| settings.apply(&mut environment)) {
+        return fail(CANNOT_EXECUTE, &format!("cannot set up the simulator: {error}."));
+    }
+    let exec = |path: &OsString| Command::new(path).arg0(program).args(arguments).envs(&environment).exec();
+    // Like the debugger, and unlike a shell, look in the current directory too.
+    let mut error = exec(program);
+    if error.kind() == ErrorKind::NotFound {
+        error = exec(&std::path::Path::new(".").join(program).into());
+    }
+    let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE };
+    fail(status, &format!("cannot run {program:?}: {error}."))
+}
+
+fn fail(status: u8, message: &str) -> ExitCode {
+    eprintln!("wavebreak: {message}");
+    ExitCode::from(status)
+}
