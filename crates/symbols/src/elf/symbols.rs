@@ -1,0 +1,239 @@
+//! ELF symbol tables. Look-ups by name scan the file in place, so nothing is built for a library
+//! until an address inside it needs a name.
+
+use std::sync::OnceLock;
+
+use object::{LittleEndian as LE, elf};
+
+use super::{Elf, Section};
+use crate::bytes::{Bytes, little_endian, string_at, text};
+use crate::names::{NamePattern, demangle};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    Function,
+    /// A GNU indirect function: the address is that of its resolver.
+    Indirect,
+    /// A stub in the procedure linkage table, named `function@plt`.
+    PltStub,
+    Data,
+    /// The address is an offset in the module's thread-local block.
+    ThreadLocal,
+}
+
+/// An ELF symbol. A `Module` gives file addresses, a `Program` run-time ones.
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    pub linkage_name: String,
+    pub address: u64,
+    pub size: u64,
+    pub kind: SymbolKind,
+    pub global: bool,
+}
+
+impl Symbol {
+    /// The demangled name, with parameters.
+    pub fn name(&self) -> String {
+        demangle(&self.linkage_name).unwrap_or_else(|| self.linkage_name.clone())
+    }
+
+    pub fn is_code(&self) -> bool {
+        matches!(self.kind, SymbolKind::Function | SymbolKind::Indirect | SymbolKind::PltStub)
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    entries: Bytes,
+    strings: Bytes,
+    /// Per section: whether it is code, or `None` if it is not loaded.
+    code_sections: Vec<Option<bool>>,
+    /// Per entry of a dynamic table: its version, whose top bit marks a superseded one.
+    versions: Bytes,
+}
+
+impl Table {
+    fn load(file: &Elf, kind: elf::SectionType) -> Option<Self> {
+        let section = file.sections.iter().find(|section| section.kind == kind)?;
+        let versions = file.section(".gnu.version").filter(|_| kind == elf::SHT_DYNSYM);
+        Some(Self {
+            entries: file.raw(section)?,
+            strings: file.raw(file.sections.get(section.link as usize)?)?,
+            code_sections: file.sections.iter().map(|s| s.allocated.then_some(s.executable)).collect(),
+            versions: versions.and_then(|section| file.raw(section)).unwrap_or_default(),
+        })
+    }
+
+    fn entries(&self) -> &[elf::Sym64<LE>] {
+        let count = self.entries.len() / size_of::<elf::Sym64<LE>>();
+        object::pod::slice_from_bytes(&self.entries, count).map_or(&[], |(entries, _)| entries)
+    }
+
+    fn kind(&self, entry: &elf::Sym64<LE>) -> Option<SymbolKind> {
+        let code = (*self.code_sections.get(usize::from(entry.st_shndx.get(LE).0))?)?;
+        match entry.st_type() {
+            _ if entry.st_name.get(LE) == 0 => None,
+            elf::STT_SECTION | elf::STT_FILE => None,
+            elf::STT_TLS => Some(SymbolKind::ThreadLocal),
+            elf::STT_GNU_IFUNC => Some(SymbolKind::Indirect),
+            elf::STT_OBJECT => Some(SymbolKind::Data),
+            _ if code => Some(SymbolKind::Function),
+            _ => Some(SymbolKind::Data),
+        }
+    }
+
+    fn name(&self, entry: &elf::Sym64<LE>) -> &[u8] {
+        string_at(&self.strings, entry.st_name.get(LE).into()).unwrap_or_default()
+    }
+
+    fn is_superseded(&self, index: usize) -> bool {
+        self.versions.get(2 * index + 1).is_some_and(|high| high & 0x80 != 0)
+    }
+
+    fn symbol(&self, entry: &elf::Sym64<LE>) -> Option<Symbol> {
+        let name = self.name(entry);
+        let unversioned = memchr::memmem::find(name, b"@@").map_or(name, |at| &name[..at]);
+        Some(Symbol {
+            kind: self.kind(entry)?,
+            linkage_name: text(unversioned),
+            address: entry.st_value.get(LE),
+            size: entry.st_size.get(LE),
+            global: entry.st_bind() != elf::STB_LOCAL,
+        })
+    }
+
+    /// The symbols whose names contain `needle`, found by one pass over the string table.
+    fn containing(&self, needle: &[u8]) -> Vec<Symbol> {
+        let strings = &*self.strings;
+        let hits: Vec<(usize, usize)> = memchr::memmem::find_iter(strings, needle)
+            .map(|hit| (memchr::memrchr(0, &strings[..hit]).map_or(0, |end| end + 1), hit))
+            .collect();
+        if hits.is_empty() {
+            return Vec::new();
+        }
+        // Names may share their tails, so one can start anywhere between a string's start and the hit.
+        let is_hit = |entry: &elf::Sym64<LE>| {
+            let name = entry.st_name.get(LE) as usize;
+            hits.get(hits.partition_point(|&(_, hit)| hit < name)).is_some_and(|&(start, _)| start <= name)
+        };
+        let mut found: Vec<_> = self.entries().iter().enumerate().filter(|(_, entry)| is_hit(entry)).collect();
+        found.sort_by_key(|&(index, _)| self.is_superseded(index));
+        found.into_iter().filter_map(|(_, entry)| self.symbol(entry)).collect()
+    }
+}
+
+pub(crate) struct Symbols {
+    table: Table,
+    stubs: OnceLock<Vec<Symbol>>,
+    /// Addresses and indices of entries, with the preferred name of an address last.
+    by_address: OnceLock<Vec<(u64, u32)>>,
+}
+
+impl Symbols {
+    pub fn new(file: &Elf, debug_file: Option<&Elf>) -> Self {
+        let table = Table::load(file, elf::SHT_SYMTAB)
+            .or_else(|| Table::load(debug_file?, elf::SHT_SYMTAB))
+            .or_else(|| Table::load(file, elf::SHT_DYNSYM));
+        Self { table: table.unwrap_or_default(), stubs: OnceLock::new(), by_address: OnceLock::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.table.entries().is_empty()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Symbol> {
+        self.table.entries().iter().filter_map(|entry| self.table.symbol(entry))
+    }
+
+    pub fn by_linkage_name(&self, name: &str) -> Option<Symbol> {
+        let found = self.table.containing(name.as_bytes()).into_iter();
+        found.filter(|symbol| symbol.linkage_name == name).min_by_key(|symbol| !symbol.global)
+    }
+
+    pub fn matching(&self, pattern: &NamePattern) -> Vec<Symbol> {
+        let mut found = self.table.containing(pattern.linkage_fragment().as_bytes());
+        found.retain(|symbol| pattern.matches_linkage_name(&symbol.linkage_name));
+        found
+    }
+
+    pub fn stubs(&self, file: &Elf) -> &[Symbol] {
+        self.stubs.get_or_init(|| plt_stubs(file).unwrap_or_default())
+    }
+
+    /// The symbol that covers `address`, which lies in `section`.
+    pub fn at(&self, file: &Elf, section: &Section, address: u64) -> Option<Symbol> {
+        if section.name.starts_with(".plt") {
+            return self.stubs(file).iter().find(|stub| address.wrapping_sub(stub.address) < stub.size).cloned();
+        }
+        let entries = self.table.entries();
+        let sorted = self.by_address.get_or_init(|| self.sort_by_address());
+        let before = &sorted[..sorted.partition_point(|&(start, _)| start <= address)];
+        // A symbol with a size says exactly what it covers; a bare label only counts when none does.
+        let mut label = None;
+        for &(start, index) in before.iter().rev().take_while(|&&(start, _)| start >= section.address) {
+            let entry = &entries[index as usize];
+            match entry.st_size.get(LE) {
+                0 => label = label.or(Some(entry)),
+                size if address - start < size => return self.table.symbol(entry),
+                _ => break,
+            }
+        }
+        self.table.symbol(label?)
+    }
+
+    fn sort_by_address(&self) -> Vec<(u64, u32)> {
+        let entries = self.table.entries();
+        let addressed = |entry: &elf::Sym64<LE>| self.table.kind(entry).is_some_and(|k| k != SymbolKind::ThreadLocal);
+        let kept = entries.iter().zip(0..).filter(|(entry, _)| addressed(entry));
+        let mut sorted: Vec<(u64, u32)> = kept.map(|(entry, index)| (entry.st_value.get(LE), index)).collect();
+        sorted.sort_unstable();
+        for aliases in sorted.chunk_by_mut(|a, b| a.0 == b.0).filter(|aliases| aliases.len() > 1) {
+            aliases.sort_by_key(|&(_, index)| {
+                let entry = &entries[index as usize];
+                let name = self.table.name(entry);
+                (entry.st_size.get(LE) > 0, entry.st_bind() != elf::STB_LOCAL, !name.starts_with(b"_"))
+            });
+        }
+        sorted
+    }
+}
+
+pub(crate) fn exported(file: &Elf, name: &str) -> Option<Symbol> {
+    Table::load(file, elf::SHT_DYNSYM)?
+        .containing(name.as_bytes())
+        .into_iter()
+        .find(|symbol| symbol.linkage_name == name)
+}
+
+/// Names each x86-64 stub after the relocation of the slot that it jumps through.
+fn plt_stubs(file: &Elf) -> Option<Vec<Symbol>> {
+    const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
+    let dynamic = Table::load(file, elf::SHT_DYNSYM)?;
+    let mut slots = std::collections::HashMap::new();
+    for section in file.sections.iter().filter(|section| section.kind == elf::SHT_RELA && section.allocated) {
+        for relocation in file.raw(section)?.chunks_exact(24) {
+            let (kind, symbol) = (little_endian(&relocation[8..12]) as u32, little_endian(&relocation[12..16]));
+            if [elf::R_X86_64_JUMP_SLOT.0, elf::R_X86_64_GLOB_DAT.0, elf::R_X86_64_IRELATIVE.0].contains(&kind) {
+                slots.insert(little_endian(relocation), (symbol as usize, little_endian(&relocation[16..])));
+            }
+        }
+    }
+    let mut stubs = Vec::new();
+    for section in file.sections.iter().filter(|section| section.name.starts_with(".plt")) {
+        let code = file.raw(section)?;
+        let size = if section.name == ".plt.got" && code.starts_with(&JUMP_THROUGH_SLOT) { 8 } else { 16 };
+        for (index, stub) in code.chunks_exact(size).enumerate() {
+            let address = section.address.wrapping_add((index * size) as u64);
+            let Some(jump) = memchr::memmem::find(&stub[..size.min(7)], &JUMP_THROUGH_SLOT) else { continue };
+            let Some(displacement) = stub.get(jump + 2..jump + 6) else { continue };
+            let slot = address.wrapping_add_signed(jump as i64 + 6 + i64::from(little_endian(displacement) as i32));
+            let linkage_name = match slots.get(&slot) {
+                Some(&(0, resolver)) => format!("*ABS*+{resolver:#x}@plt"),
+                Some(&(symbol, _)) => format!("{}@plt", text(dynamic.name(dynamic.entries().get(symbol)?))),
+                None => continue,
+            };
+            stubs.push(Symbol { linkage_name, address, size: size as u64, kind: SymbolKind::PltStub, global: false });
+        }
+    }
+    Some(stubs)
+}

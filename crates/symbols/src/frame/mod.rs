@@ -1,0 +1,445 @@
+//! The frames of a stopped thread or lane. They describe one stop: make new ones after it has run, or
+//! after its registers or stack were written.
+
+pub(crate) mod cfi;
+mod unwind;
+
+use std::rc::Rc;
+
+use gimli::constants::*;
+pub(crate) use unwind::{Registers, Site, Unwound, register_id};
+use wb_target::{Address, Arch, Machine, RegisterId, x86};
+
+use crate::dwarf::Die;
+use crate::function::{blocks_at, is_function_tag};
+use crate::location::Evaluator;
+use crate::{
+    Absence, Error, Function, LineInfo, LoadedModule, Location, Program, Result, Scope, SourcePosition, Variable,
+};
+
+/// Names a call for as long as it lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FrameId {
+    /// The canonical frame address; 0 if the frame could not be unwound.
+    pub stack: u64,
+    /// The entry of the function, or of the inlined instance.
+    pub code: u64,
+    /// The entry of the function that is not inlined.
+    pub outer_code: u64,
+    /// How many inlined calls deep this is; 0 for a real frame.
+    pub inline_depth: u32,
+    grows_upwards: bool,
+    outermost: bool,
+}
+
+impl FrameId {
+    /// The real frame that this one is inlined in, or this one.
+    #[must_use]
+    pub fn physical(self) -> Self {
+        Self { code: self.outer_code, inline_depth: 0, ..self }
+    }
+
+    /// Whether this call was made, at whatever depth, during `other`.
+    pub fn is_inner_than(&self, other: &Self) -> bool {
+        if self.physical() == other.physical() {
+            self.inline_depth > other.inline_depth
+        } else if self.outermost || other.outermost {
+            // A kernel that uses no stack has the same frame address as what it calls.
+            !self.outermost
+        } else if self.grows_upwards {
+            self.stack > other.stack
+        } else {
+            self.stack < other.stack
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameKind {
+    Normal,
+    Inlined,
+    /// The trampoline that a signal handler returns to.
+    Signal,
+}
+
+/// What a real frame shares with those inlined in it.
+struct Physical {
+    program: Program,
+    arch: Arch,
+    pc: u64,
+    after_call: bool,
+    module: Option<LoadedModule>,
+    /// Innermost first.
+    blocks: Vec<Die>,
+    functions: Vec<Function>,
+    registers: Registers,
+    unwound: Result<Unwound>,
+}
+
+#[derive(Clone)]
+pub struct Frame {
+    physical: Rc<Physical>,
+    /// The index of this frame's function in `physical.functions`.
+    depth: usize,
+    level: usize,
+}
+
+impl Physical {
+    fn new(program: &Program, machine: &dyn Machine, pc: u64, after_call: bool, registers: Registers) -> Rc<Self> {
+        let lookup_pc = pc.wrapping_sub(after_call.into());
+        let module = program.module_at(lookup_pc).cloned();
+        let blocks = module.as_ref().map(|module| blocks_at(module, lookup_pc)).unwrap_or_default();
+        let functions: Vec<Function> = match &module {
+            Some(module) if !blocks.is_empty() => {
+                let functions = blocks.iter().filter(|block| is_function_tag(block.tag()));
+                functions.map(|die| Function::described(module, die.clone())).collect()
+            }
+            _ => program.functions_at(lookup_pc),
+        };
+        let site = Site {
+            pc,
+            after_call,
+            module: module.as_ref(),
+            function: functions.last().cloned(),
+            registers: &registers,
+        };
+        let unwound = unwind::unwind(&site, machine);
+        let (program, arch) = (program.clone(), machine.arch());
+        Rc::new(Self { program, arch, pc, after_call, module, blocks, functions, registers, unwound })
+    }
+}
+
+impl Frame {
+    /// Frame 0. `hidden_inlined` innermost inlined calls are left out, as not entered yet: see
+    /// [`Program::inlined_entries_at`].
+    pub fn innermost(program: &Program, machine: &dyn Machine, hidden_inlined: usize) -> Result<Self> {
+        let pc = machine.read_register_u64(machine.arch().pc_register())?;
+        let physical = Physical::new(program, machine, pc, false, Registers::default());
+        Ok(Self { depth: hidden_inlined.min(physical.functions.len().saturating_sub(1)), physical, level: 0 })
+    }
+
+    /// The next frame out, or `None` after the outermost. It does not stop at `main`.
+    pub fn caller(&self, machine: &dyn Machine) -> Result<Option<Self>> {
+        let (physical, level) = (&self.physical, self.level + 1);
+        if self.is_inlined() {
+            return Ok(Some(Self { physical: physical.clone(), depth: self.depth + 1, level }));
+        }
+        let unwound = physical.unwound.as_ref().map_err(Error::clone)?;
+        let Some(pc) = self.return_address(machine)?.filter(|&pc| pc != 0 || unwound.is_signal_frame) else {
+            return Ok(None);
+        };
+        let registers = physical.registers.of_caller(unwound, physical.arch);
+        let caller = Physical::new(&physical.program, machine, pc, !unwound.is_signal_frame, registers);
+        let caller = Self { physical: caller, depth: 0, level };
+
+        // A handler may run on a stack of its own, anywhere.
+        let same_stack = !unwound.is_signal_frame && caller.kind() != FrameKind::Signal && caller.cfa().is_some();
+        let (ours, theirs) = (self.id().physical(), caller.id().physical());
+        if same_stack && ours == theirs {
+            return Err(Error::Unwind("previous frame identical to this frame (corrupt stack?)".to_owned()));
+        }
+        if same_stack && theirs.is_inner_than(&ours) && !self.switches_stacks() {
+            return Err(Error::Unwind("previous frame inner to this frame (corrupt stack?)".to_owned()));
+        }
+        Ok(Some(caller))
+    }
+
+    fn switches_stacks(&self) -> bool {
+        self.function().is_some_and(|function| function.linkage_name() == "__morestack")
+    }
+
+    /// Where the real frame returns to.
+    pub fn return_address(&self, machine: &dyn Machine) -> Result<Option<u64>> {
+        let unwound = self.physical.unwound.as_ref().map_err(Error::clone)?;
+        let read = unwound.return_address.as_ref().map(|location| location.read_number(machine, 8)).transpose();
+        read.map_err(|error| match error {
+            Error::Absent(_) => Error::Unwind("frame did not save the PC".to_owned()),
+            error => error,
+        })
+    }
+
+    pub fn level(&self) -> usize {
+        self.level
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.physical.program
+    }
+
+    pub fn arch(&self) -> Arch {
+        self.physical.arch
+    }
+
+    pub fn pc(&self) -> u64 {
+        self.physical.pc
+    }
+
+    /// An address inside the instruction being executed: in a caller, that is the call.
+    pub fn lookup_pc(&self) -> u64 {
+        self.pc().wrapping_sub(self.physical.after_call.into())
+    }
+
+    pub fn module(&self) -> Option<&LoadedModule> {
+        self.physical.module.as_ref()
+    }
+
+    pub fn function(&self) -> Option<&Function> {
+        self.physical.functions.get(self.depth)
+    }
+
+    /// The function that is not inlined.
+    pub fn outer_function(&self) -> Option<&Function> {
+        self.physical.functions.last()
+    }
+
+    pub fn is_inlined(&self) -> bool {
+        self.depth + 1 < self.physical.functions.len()
+    }
+
+    pub fn kind(&self) -> FrameKind {
+        match &self.physical.unwound {
+            _ if self.is_inlined() => FrameKind::Inlined,
+            Ok(unwound) if unwound.is_signal_frame => FrameKind::Signal,
+            _ => FrameKind::Normal,
+        }
+    }
+
+    /// Whether this is the program's `main`, where backtraces end.
+    pub fn is_main(&self) -> bool {
+        let is_main = |function: &Function| function.linkage_name() == "main" && function.name() == "main";
+        !self.is_inlined() && self.module() == self.program().executable() && self.function().is_some_and(is_main)
+    }
+
+    pub fn cfa(&self) -> Option<Address> {
+        self.known_cfa().ok()
+    }
+
+    pub(crate) fn known_cfa(&self) -> Result<Address> {
+        self.physical.unwound.as_ref().map(|unwound| unwound.cfa).map_err(Error::clone)
+    }
+
+    pub fn id(&self) -> FrameId {
+        let entry = |function: Option<&Function>| function.map_or(0, Function::entry);
+        let on_gpu = self.arch().is_gpu();
+        FrameId {
+            stack: self.cfa().map_or(0, |cfa| cfa.offset),
+            code: entry(self.function()),
+            outer_code: entry(self.outer_function()),
+            inline_depth: self.physical.functions.len().saturating_sub(self.depth + 1) as u32,
+            grows_upwards: matches!(self.arch(), Arch::Amdgpu(_)),
+            outermost: on_gpu && self.physical.unwound.as_ref().is_ok_and(|unwound| unwound.return_address.is_none()),
+        }
+    }
+
+    /// The inlined call that this frame is in the middle of, or about to make.
+    fn inlined_callee(&self) -> Option<&Function> {
+        self.physical.functions.get(self.depth.checked_sub(1)?)
+    }
+
+    /// The row of the line table at the pc, whatever is inlined there.
+    pub fn line_info(&self) -> Option<LineInfo> {
+        self.module()?.line_at(self.lookup_pc())
+    }
+
+    /// The line that the frame is at: for one that has inlined another, that of the call.
+    pub fn position(&self) -> Option<SourcePosition> {
+        match self.inlined_callee() {
+            Some(callee) => callee.call_site(),
+            None => self.line_info().as_ref().map(LineInfo::position),
+        }
+    }
+
+    /// Whether showing the line alone, without the pc, says where the frame is.
+    pub fn is_at_line_start(&self) -> bool {
+        self.inlined_callee().is_some() || self.line_info().is_some_and(|line| line.range.start == self.pc())
+    }
+
+    /// The names that the frame's code can see.
+    pub fn scope(&self) -> Scope {
+        let mut per_function = self.physical.blocks.split_inclusive(|block| is_function_tag(block.tag()));
+        let blocks = per_function.nth(self.depth).unwrap_or_default().to_vec();
+        Scope::at(self.program(), self.module(), blocks, self.lookup_pc())
+    }
+
+    pub fn arguments(&self) -> Vec<Variable> {
+        self.function().map(Function::parameters).unwrap_or_default()
+    }
+
+    /// The innermost block's first.
+    pub fn locals(&self) -> Vec<Variable> {
+        self.scope().variables().into_iter().filter(|variable| !variable.is_parameter()).collect()
+    }
+
+    pub(crate) fn registers(&self) -> &Registers {
+        &self.physical.registers
+    }
+
+    /// Where this frame's value of a register is now, to be read or written.
+    pub fn register(&self, register: RegisterId) -> Location {
+        self.registers().location(register)
+    }
+
+    /// The caller's registers that this frame has moved, with the return address under the pc's id.
+    pub fn saved_registers(&self) -> Vec<(RegisterId, Location)> {
+        let Ok(unwound) = &self.physical.unwound else { return Vec::new() };
+        let pc = self.arch().pc_register();
+        let others = unwound.saved.iter().filter(|(id, _)| *id != pc).cloned();
+        let mut saved: Vec<_> = others.chain(unwound.return_address.clone().map(|location| (pc, location))).collect();
+        saved.sort_by_key(|(id, _)| *id);
+        saved
+    }
+
+    /// Makes this the innermost frame, by giving the thread the registers that the frame has.
+    pub fn make_innermost(&self, machine: &dyn Machine) -> Result<()> {
+        let mut values = Vec::new();
+        for register in machine.registers() {
+            let (location, mut bytes) = (self.register(register.id), vec![0; register.size as usize]);
+            let in_place = matches!(location.place, crate::Place::Register(id) if id == register.id);
+            match (!in_place).then(|| location.read(machine, &mut bytes)) {
+                Some(Ok(())) => values.push((register.id, bytes)),
+                None | Some(Err(Error::Absent(_))) => {}
+                Some(Err(error)) => return Err(error),
+            }
+        }
+        values.iter().try_for_each(|(id, bytes)| Ok(machine.write_register(*id, bytes)?))
+    }
+
+    pub(crate) fn register_on_entry(&self, register: RegisterId) -> Location {
+        match &self.physical.unwound {
+            Ok(unwound) => self.registers().of_caller(unwound, self.arch()).location(register),
+            Err(_) => Location::absent(Absence::NotSaved),
+        }
+    }
+
+    /// Clang says that a variable is in a scratch register until after a call has overwritten it. GCC
+    /// says so only when it knows that the callee leaves the register alone.
+    pub(crate) fn may_have_clobbered(&self, register: RegisterId, variable: &Die) -> bool {
+        let preserved = matches!(register, x86::RBX | x86::RBP | x86::RSP | x86::RIP | RegisterId(12..=15));
+        self.physical.after_call && self.arch() == Arch::X86_64 && !preserved && variable.unit.is_from_clang()
+    }
+
+    /// The function's entry and the expression for its frame base here.
+    pub(crate) fn base_expression(&self) -> Result<Option<(&Die, &[u8])>> {
+        let (Some(function), Some(module)) = (self.physical.blocks.last(), self.module()) else { return Ok(None) };
+        let Some(attribute) = function.attribute(DW_AT_frame_base) else { return Ok(None) };
+        let pc = module.to_file(self.lookup_pc());
+        let found = function.unit.locations(&attribute)?.into_iter().find(|(range, _)| range.contains(&pc));
+        Ok(Some((function, found.ok_or(Error::Absent(Absence::OptimizedOut))?.1)))
+    }
+
+    /// The caller and its description of the call, if that call is known to have come straight here.
+    pub(crate) fn calling_site(&self, machine: &dyn Machine) -> Option<(Self, Die)> {
+        let real = Self { depth: self.physical.functions.len().checked_sub(1)?, ..self.clone() };
+        let caller = real.caller(machine).ok()??;
+        let site = call_sites(caller.physical.blocks.last()?).find(|site| {
+            let returns_to = site.address(DW_AT_call_return_pc).or_else(|| site.address(DW_AT_low_pc));
+            returns_to.is_some() && returns_to == caller.module().map(|module| module.to_file(caller.pc()))
+        })?;
+        let function = real.function()?;
+        let is_target = match called_function(&site) {
+            Some(called) => Function::described(caller.module()?, called).linkage_name() == function.linkage_name(),
+            None => {
+                let target =
+                    [DW_AT_call_target, DW_AT_GNU_call_site_target].iter().find_map(|&at| site.attribute(at))?;
+                let evaluator = Evaluator { entry: Some(&site), module: caller.module(), ..Evaluator::new(machine) };
+                let is_entry_value = |byte: &u8| [DW_OP_entry_value.0, DW_OP_GNU_entry_value.0].contains(byte);
+                let expression = target.block().filter(|code| !code.iter().any(is_entry_value))?;
+                evaluator.in_frame(Some(&caller)).number(expression, None).ok()? == function.entry()
+            }
+        };
+        // After a tail call to itself, the caller's arguments would be those of an earlier call.
+        let calls_itself = |site: Die| {
+            let tail = site.flag(DW_AT_call_tail_call) || site.flag(DW_AT_GNU_tail_call);
+            tail && called_function(&site)
+                .is_some_and(|called| Some(called.declaration()) == function.die().map(Die::declaration))
+        };
+        (is_target && !call_sites(function.die()?).any(calls_itself)).then_some((caller, site))
+    }
+
+    /// An attribute that may be a constant, an expression or a reference to a variable.
+    pub(crate) fn dynamic_attribute(&self, die: &Die, name: DwAt, machine: &dyn Machine) -> Result<u64> {
+        let absent = || Error::Absent(Absence::OptimizedOut);
+        let attribute = die.attribute(name).ok_or_else(absent)?;
+        let evaluator =
+            Evaluator { entry: Some(die), module: self.module(), ..Evaluator::new(machine) }.in_frame(Some(self));
+        if let Some(expression) = attribute.block() {
+            return evaluator.number(expression, None);
+        }
+        if let Some(constant) = attribute.constant() {
+            return Ok(constant);
+        }
+        let (module, holder) = (self.module().ok_or_else(absent)?, die.follow(&attribute).ok_or_else(absent)?);
+        // In an inlined or cloned function the type names the abstract variable, not this frame's.
+        let mut instances = self.physical.blocks.iter().flat_map(|block| block.children());
+        let instance = instances.find(|child| child.reference(DW_AT_abstract_origin).as_ref() == Some(&holder));
+        Variable::new(module, instance.unwrap_or(holder)).number(evaluator)
+    }
+}
+
+fn call_sites(function: &Die) -> impl Iterator<Item = Die> {
+    let nodes = function.tree().descendants(function.offset).iter();
+    nodes
+        .filter(|node| matches!(node.tag, DW_TAG_call_site | DW_TAG_GNU_call_site))
+        .map(|node| function.at(node.offset))
+}
+
+fn called_function(site: &Die) -> Option<Die> {
+    site.reference(DW_AT_call_origin).or_else(|| site.reference(DW_AT_abstract_origin))
+}
+
+impl std::fmt::Debug for Frame {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "#{} {:#x} in {:?}", self.level, self.pc(), self.function())
+    }
+}
+
+/// A thread's frames, unwound as far as they have been asked for.
+#[derive(Clone)]
+pub struct Stack {
+    frames: Vec<Frame>,
+    /// Set once the last frame is known.
+    end: Option<Result<()>>,
+    past_main: bool,
+}
+
+impl Stack {
+    /// Signal frames let a corrupt stack run in a circle, so its length has a limit.
+    pub const MAX_FRAMES: usize = 2_000_000;
+
+    /// See [`Frame::innermost`]. The stack ends at `main` unless `past_main`.
+    pub fn new(program: &Program, machine: &dyn Machine, hidden_inlined: usize, past_main: bool) -> Result<Self> {
+        Ok(Self { frames: vec![Frame::innermost(program, machine, hidden_inlined)?], end: None, past_main })
+    }
+
+    /// The frame at a level, or `None` if the stack is not that deep.
+    pub fn frame(&mut self, level: usize, machine: &dyn Machine) -> Option<&Frame> {
+        while self.frames.len() <= level && self.end.is_none() {
+            let last = self.frames.last()?;
+            match if !self.past_main && last.is_main() { Ok(None) } else { last.caller(machine) } {
+                Ok(Some(_)) if self.frames.len() >= Self::MAX_FRAMES => {
+                    self.end = Some(Err(Error::Unwind(format!("more than {} frames", Self::MAX_FRAMES))));
+                }
+                Ok(Some(caller)) => self.frames.push(caller),
+                ended => self.end = Some(ended.map(|_| ())),
+            }
+        }
+        self.frames.get(level)
+    }
+
+    /// Unwinds to the end.
+    pub fn all(&mut self, machine: &dyn Machine) -> &[Frame] {
+        self.frame(usize::MAX, machine);
+        &self.frames
+    }
+
+    /// The frame with an id, if that call is still in progress.
+    pub fn find(&mut self, id: FrameId, machine: &dyn Machine) -> Option<&Frame> {
+        let level = (0..).map_while(|level| self.frame(level, machine).map(Frame::id)).position(|found| found == id)?;
+        self.frames.get(level)
+    }
+
+    /// Why unwinding ended early, if it has.
+    pub fn error(&self) -> Option<&Error> {
+        self.end.as_ref()?.as_ref().err()
+    }
+}

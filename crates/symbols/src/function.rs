@@ -1,0 +1,426 @@
+//! Functions: by name, by address, and where their breakpoints go.
+
+use std::fmt;
+use std::ops::Range;
+
+use gimli::constants::*;
+use wb_target::Arch;
+
+use crate::dwarf::Die;
+use crate::dwarf::index::Kind;
+use crate::names::{NamePattern, canonical_name, demangle, split_name};
+use crate::{
+    CodeLocation, Language, LineInfo, LoadedModule, Program, Resolution, SourcePosition, Symbol, SymbolKind, Type,
+    TypeKind, Variable,
+};
+
+/// The code of a function, or one inlined instance of it. It may be known only by its ELF symbol.
+#[derive(Clone)]
+pub struct Function {
+    module: LoadedModule,
+    origin: Origin,
+}
+
+#[derive(Clone)]
+enum Origin {
+    Described(Die),
+    Symbol(Symbol),
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.module == other.module && self.die() == other.die() && self.entry() == other.entry()
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {:#x}", self.signature(), self.entry())
+    }
+}
+
+pub(crate) fn is_function_tag(tag: DwTag) -> bool {
+    matches!(tag, DW_TAG_subprogram | DW_TAG_inlined_subroutine)
+}
+
+/// The blocks, inlined instances and function around an address, innermost first.
+pub(crate) fn blocks_at(module: &LoadedModule, address: u64) -> Vec<Die> {
+    let file_address = module.to_file(address);
+    let function = module.unit_at(address).and_then(|unit| Some(unit.at(unit.tree().function_at(file_address)?)));
+    let mut blocks: Vec<Die> = std::iter::successors(function, |outer| inner_block(outer, file_address)).collect();
+    blocks.reverse();
+    blocks
+}
+
+fn inner_block(outer: &Die, address: u64) -> Option<Die> {
+    let is_block =
+        |tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_inlined_subroutine | DW_TAG_try_block | DW_TAG_catch_block);
+    outer.children_tagged(is_block).find_map(|block| match block.has(DW_AT_low_pc) || block.has(DW_AT_ranges) {
+        true => block.covers(address).then_some(block),
+        false => inner_block(&block, address),
+    })
+}
+
+impl Function {
+    pub(crate) fn described(module: &LoadedModule, die: Die) -> Self {
+        Self { module: module.clone(), origin: Origin::Described(die) }
+    }
+
+    /// The function at a symbol's address, with its debug information if there is any.
+    pub fn from_symbol(module: &LoadedModule, symbol: Symbol) -> Self {
+        let described = module.functions_at(symbol.address).pop();
+        let same = described.filter(|found| found.entry() == symbol.address && symbol.kind == SymbolKind::Function);
+        same.unwrap_or(Self { module: module.clone(), origin: Origin::Symbol(symbol) })
+    }
+
+    pub(crate) fn die(&self) -> Option<&Die> {
+        match &self.origin {
+            Origin::Described(die) => Some(die),
+            Origin::Symbol(_) => None,
+        }
+    }
+
+    /// The symbol, for a function that has no debug information.
+    pub fn symbol(&self) -> Option<&Symbol> {
+        match &self.origin {
+            Origin::Described(_) => None,
+            Origin::Symbol(symbol) => Some(symbol),
+        }
+    }
+
+    pub fn module(&self) -> &LoadedModule {
+        &self.module
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.die().is_some()
+    }
+
+    pub fn is_inlined(&self) -> bool {
+        self.die().is_some_and(|die| die.tag() == DW_TAG_inlined_subroutine)
+    }
+
+    /// Whether the entry is that of a resolver, which returns the address of the real code.
+    pub fn is_indirect(&self) -> bool {
+        self.symbol().is_some_and(|symbol| symbol.kind == SymbolKind::Indirect)
+    }
+
+    /// Whether this is the host function that launches the kernel of the same name.
+    pub fn is_kernel_stub(&self) -> bool {
+        self.linkage_name().contains("__device_stub__") || self.name().contains("__device_stub__")
+    }
+
+    /// Whether this is where a GPU dispatch starts.
+    pub fn is_kernel(&self) -> bool {
+        let symbol = || self.module.symbol_at(self.entry());
+        matches!(self.module.module.arch(), Arch::Amdgpu(_))
+            && !self.is_inlined()
+            && symbol().is_some_and(|symbol| self.module.symbol(&(symbol.linkage_name + ".kd")).is_some())
+    }
+
+    pub fn is_external(&self) -> bool {
+        match &self.origin {
+            Origin::Described(die) => die.inherited_flag(DW_AT_external),
+            Origin::Symbol(symbol) => symbol.global,
+        }
+    }
+
+    pub fn never_returns(&self) -> bool {
+        self.die().is_some_and(|die| die.inherited_flag(DW_AT_noreturn))
+    }
+
+    /// False when the optimiser changed how arguments and results are passed.
+    pub fn follows_calling_convention(&self) -> bool {
+        let convention = |die: &Die| die.holder(DW_AT_calling_convention)?.constant(DW_AT_calling_convention);
+        self.die().and_then(convention) != Some(DW_CC_nocall.0.into())
+    }
+
+    pub fn language(&self) -> Option<Language> {
+        self.die().map(Die::language)
+    }
+
+    pub fn linkage_name(&self) -> String {
+        match &self.origin {
+            Origin::Described(die) => die.linkage_name().or_else(|| die.name()).unwrap_or_default(),
+            Origin::Symbol(symbol) => symbol.linkage_name.clone(),
+        }
+    }
+
+    /// The qualified name without parameters, as a backtrace shows it. A name that comes from a mangled
+    /// symbol alone keeps them.
+    pub fn name(&self) -> String {
+        match &self.origin {
+            Origin::Described(die) => match die.linkage_name().and_then(|name| demangle(&name)) {
+                Some(signature) => split_name(&signature).name.to_owned(),
+                None => self.assembler_name(die).or_else(|| die.qualified_name()).unwrap_or_else(|| "??".to_owned()),
+            },
+            Origin::Symbol(symbol) => symbol.name(),
+        }
+    }
+
+    fn assembler_name(&self, die: &Die) -> Option<String> {
+        die.linkage_name().filter(|name| !name.starts_with("_Z"))
+    }
+
+    /// The qualified name with, in C++, the parameter types.
+    pub fn signature(&self) -> String {
+        match &self.origin {
+            Origin::Described(die) => signature(die),
+            Origin::Symbol(symbol) => symbol.name(),
+        }
+    }
+
+    /// Its code. Optimised functions can be in several parts.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        match &self.origin {
+            Origin::Described(die) => {
+                die.ranges().into_iter().map(|range| self.module.range_to_runtime(range)).collect()
+            }
+            Origin::Symbol(symbol) => {
+                std::iter::once(symbol.address..symbol.address.saturating_add(symbol.size)).collect()
+            }
+        }
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.ranges().iter().any(|range| range.contains(&address))
+    }
+
+    pub fn entry(&self) -> u64 {
+        let ranges = self.ranges();
+        let stated = self.die().and_then(|die| die.address(DW_AT_entry_pc)).map(|pc| self.module.to_runtime(pc));
+        let stated = stated.filter(|entry| ranges.iter().any(|range| range.contains(entry)));
+        stated.or(ranges.first().map(|range| range.start)).unwrap_or(0)
+    }
+
+    /// The first address at which the arguments can be read.
+    pub fn after_prologue(&self) -> u64 {
+        let entry = self.entry();
+        let from_lines = match &self.origin {
+            Origin::Described(die) if self.is_inlined() || die.language() == Language::Assembly => return entry,
+            Origin::Described(die) => self.prologue_end_in_lines(die, self.module.to_file(entry)),
+            Origin::Symbol(_) => None,
+        };
+        from_lines.map_or_else(|| entry.wrapping_add(self.frame_setup_length()), |end| self.module.to_runtime(end))
+    }
+
+    fn prologue_end_in_lines(&self, die: &Die, entry: u64) -> Option<u64> {
+        let range = die.ranges().into_iter().find(|range| range.contains(&entry))?;
+        let rows = || die.dwarf.lines(&die.unit).rows_in(&(entry..range.end));
+        if let Some(marked) = rows().find(|row| row.prologue_end) {
+            return Some(marked.address);
+        }
+        if die.unit.has_location_lists() && !die.unit.is_from_clang() {
+            return Some(entry);
+        }
+        rows().nth(1).map(|second| second.address)
+    }
+
+    /// The length of `push %rbp; mov %rsp,%rbp` at the entry, if it is there.
+    fn frame_setup_length(&self) -> u64 {
+        const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+        let file = &self.module.module;
+        let code = file.bytes_from(self.module.to_file(self.entry())).filter(|_| file.arch() == Arch::X86_64);
+        let code = code.unwrap_or_default();
+        let skipped = if code.starts_with(END_BRANCH) { END_BRANCH.len() } else { 0 };
+        match code[skipped..] {
+            [0x55, 0x48, 0x89, 0xe5, ..] | [0x55, 0x48, 0x8b, 0xec, ..] => skipped as u64 + 4,
+            _ => 0,
+        }
+    }
+
+    /// Where `break FUNCTION` stops.
+    pub fn breakpoint_location(&self) -> CodeLocation {
+        let address = self.after_prologue();
+        // Code that starts with an inlined call is still at the line of that call.
+        let inner = self.module.functions_at(address).into_iter().take_while(|inner| inner != self).last();
+        let call = inner.filter(|_| self.has_debug_info()).and_then(|inner| inner.call_site());
+        let position = call.or_else(|| self.module.line_at(address).as_ref().map(LineInfo::position));
+        CodeLocation { address, module: self.module.clone(), function: Some(self.clone()), position }
+    }
+
+    pub fn declared_at(&self) -> Option<SourcePosition> {
+        self.die()?.declared_at()
+    }
+
+    /// Where an inlined instance was called from.
+    pub fn call_site(&self) -> Option<SourcePosition> {
+        self.die()?.position(DW_AT_call_file, DW_AT_call_line)
+    }
+
+    /// The function's type, with `this` among the parameters of a method.
+    pub fn ty(&self) -> Option<Type> {
+        self.die().map(Type::from_die)
+    }
+
+    pub fn return_type(&self) -> Option<Type> {
+        self.die().map(Type::of_entry)
+    }
+
+    pub fn parameters(&self) -> Vec<Variable> {
+        let variables = self.die().map(|die| crate::scope::block_variables(&self.module, die)).unwrap_or_default();
+        variables.into_iter().filter(Variable::is_parameter).collect()
+    }
+
+    /// The labels that have code, with their names.
+    pub fn labels(&self) -> Vec<(String, CodeLocation)> {
+        let Some(die) = self.die() else { return Vec::new() };
+        let labels = die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_label);
+        let locate = |label: Die| {
+            let (address, position) = (self.module.to_runtime(label.address(DW_AT_low_pc)?), label.declared_at());
+            Some((
+                label.name()?,
+                CodeLocation { address, module: self.module.clone(), function: Some(self.clone()), position },
+            ))
+        };
+        labels.filter_map(|node| locate(die.at(node.offset))).collect()
+    }
+
+    pub fn label(&self, name: &str) -> Option<CodeLocation> {
+        self.labels().into_iter().find_map(|(found, location)| (found == name).then_some(location))
+    }
+
+    /// Whether the function is defined in, or was compiled as part of, a file that `suffix` may mean.
+    pub fn is_in_file(&self, suffix: &str) -> bool {
+        let unit_file = |die: &Die| crate::SourceFile::new(&die.unit.name, &die.unit.directory);
+        self.declared_at().is_some_and(|position| position.file.matches(suffix))
+            || self.die().is_some_and(|die| unit_file(die).matches(suffix))
+    }
+}
+
+pub(crate) fn signature(die: &Die) -> String {
+    match die.linkage_name() {
+        Some(name) => demangle(&name).unwrap_or(name),
+        // An external C++ function with no mangled name has C linkage.
+        None if !die.language().is_cpp() || die.name().as_deref() == Some("main") => die.name().unwrap_or_default(),
+        None => declared_signature(die),
+    }
+}
+
+/// The signature with types as the source spells them, typedefs included.
+fn declared_signature(die: &Die) -> String {
+    let ty = Type::from_die(die);
+    let TypeKind::Function(signature) = ty.kind() else { return String::new() };
+    canonical_name(&(die.qualified_name().unwrap_or_default() + &signature.written_parameters()))
+}
+
+fn is_named(die: &Die, pattern: &NamePattern) -> bool {
+    if !die.name().is_some_and(|name| pattern.matches_last(&name)) {
+        return false;
+    }
+    let demangled = die.linkage_name().and_then(|name| demangle(&name));
+    match demangled {
+        Some(signature) if pattern.matches(&signature) => true,
+        _ if pattern.has_parameters() => pattern.matches(&declared_signature(die)),
+        _ => die.qualified_name().is_some_and(|name| pattern.matches(&name)),
+    }
+}
+
+impl LoadedModule {
+    /// The inlined instances around an address, innermost first, and then the function that they are in.
+    /// Only those with debug information.
+    pub fn functions_at(&self, address: u64) -> Vec<Function> {
+        let functions = blocks_at(self, address).into_iter().filter(|block| is_function_tag(block.tag()));
+        functions.map(|die| Function::described(self, die)).collect()
+    }
+
+    /// The functions of a name that the debug information describes.
+    pub(crate) fn described_functions(&self, pattern: &NamePattern, with_inlined: bool) -> Vec<Function> {
+        let Some(dwarf) = self.module.dwarf() else { return Vec::new() };
+        let mut found = Vec::new();
+        for (unit, entry) in dwarf.lookup(pattern.hash()).iter().filter(|(_, entry)| entry.kind == Kind::Function) {
+            let Some(die) = dwarf.entry(*unit, entry.offset) else { continue };
+            let has_code = !die.ranges().is_empty() && (with_inlined || die.tag() == DW_TAG_subprogram);
+            let is_inlined_somewhere = with_inlined && die.has(DW_AT_inline);
+            if !(has_code || is_inlined_somewhere) || !is_named(&die, pattern) {
+                continue;
+            }
+            if is_inlined_somewhere {
+                let instances = die.tree().nodes.iter().filter(|node| node.tag == DW_TAG_inlined_subroutine);
+                let origin = |offset| die.unit.attribute(offset, DW_AT_abstract_origin)?.local_reference();
+                let instances = instances.filter(|node| origin(node.offset) == Some(die.offset));
+                found.extend(instances.map(|node| die.at(node.offset)).filter(|die| !die.ranges().is_empty()));
+            }
+            found.extend(has_code.then_some(die));
+        }
+        found.into_iter().map(|die| Function::described(self, die)).collect()
+    }
+
+    /// Every function that a breakpoint on the name would stop in, inlined instances included.
+    pub fn find_functions(&self, pattern: &NamePattern) -> Vec<Function> {
+        let mut found = self.described_functions(pattern, true);
+        let symbols = self.symbols_matching(pattern).into_iter().filter(Symbol::is_code);
+        found.extend(symbols.map(|symbol| Function::from_symbol(self, symbol)));
+        found.retain(|function| !function.is_kernel_stub() || pattern.text().contains("__device_stub__"));
+        found.sort_by_cached_key(|function| (function.entry(), function.is_inlined(), !function.is_indirect()));
+        found.dedup_by_key(|function| function.entry());
+        found
+    }
+}
+
+impl Program {
+    /// The inlined instances around an address, innermost first, and then the function that they are in.
+    pub fn functions_at(&self, address: u64) -> Vec<Function> {
+        let Some(module) = self.module_at(address) else { return Vec::new() };
+        let mut functions = module.functions_at(address);
+        if functions.is_empty() {
+            let symbol = module.symbol_at(address).filter(Symbol::is_code);
+            functions.extend(symbol.map(|symbol| Function { module: module.clone(), origin: Origin::Symbol(symbol) }));
+        }
+        functions
+    }
+
+    /// The innermost function at an address, which may be an inlined instance.
+    pub fn function_at(&self, address: u64) -> Option<Function> {
+        self.functions_at(address).into_iter().next()
+    }
+
+    /// The function whose code holds an address, whatever is inlined there.
+    pub fn outer_function_at(&self, address: u64) -> Option<Function> {
+        self.functions_at(address).pop()
+    }
+
+    /// How many inlined instances start at an address. A thread that stops there has not entered them yet.
+    pub fn inlined_entries_at(&self, address: u64) -> usize {
+        let starts_here =
+            |f: &&Function| f.is_inlined() && (f.entry() == address || !f.contains(address.wrapping_sub(1)));
+        self.functions_at(address).iter().take_while(starts_here).count()
+    }
+
+    /// The functions of a name, with C++'s wild matching unless `qualified`. A PLT stub stands in for a
+    /// function whose library is not loaded.
+    pub fn find_functions(&self, name: &str, qualified: bool) -> Vec<Function> {
+        let pattern = NamePattern::function(name, qualified);
+        let found: Vec<_> = self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
+        if !found.is_empty() {
+            return found;
+        }
+        let stubs = self.modules().iter().flat_map(|module| module.module.plt_stubs().iter().map(move |s| (module, s)));
+        let named = |stub: &Symbol| {
+            let function = stub.linkage_name.trim_end_matches("@plt");
+            stub.linkage_name == name
+                || function.contains(pattern.linkage_fragment()) && pattern.matches_linkage_name(function)
+        };
+        let stubs = stubs.filter(|(_, stub)| named(stub));
+        stubs.map(|(module, stub)| Function::from_symbol(module, module.relocate(stub.clone()))).collect()
+    }
+
+    /// Where a breakpoint on `FUNCTION` or `FILE:FUNCTION` goes.
+    pub fn resolve_function(&self, name: &str, qualified: bool, file_suffix: Option<&str>) -> Resolution {
+        let locate = |program: &Self| {
+            let mut functions = program.find_functions(name, qualified);
+            functions.retain(|function| file_suffix.is_none_or(|suffix| function.is_in_file(suffix)));
+            functions.iter().map(Function::breakpoint_location).collect()
+        };
+        Resolution { locations: locate(self), in_device_code: locate(&self.embedded_device_code()) }
+    }
+
+    /// The executable's `main`. This needs no index.
+    pub fn main_function(&self) -> Option<Function> {
+        let executable = self.executable()?;
+        match executable.symbol("main").filter(Symbol::is_code) {
+            Some(symbol) => Some(Function::from_symbol(executable, symbol)),
+            None => executable.described_functions(&NamePattern::exact("main"), false).into_iter().next(),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What a program's files say about it: symbols, lines, types, where variables are, and how to unwind.
+//!
+//! A [`Module`] is one file, in that file's addresses. A [`Program`] is the modules of one inferior, in
+//! run-time addresses, and answers nearly every question. A [`Stack`] unwinds a stopped thread into
+//! [`Frame`]s. All handles are owned and cheap to clone.
+
+#![allow(non_upper_case_globals)] // The DWARF constants are matched under the names that the standard gives them.
+
+mod amdgpu;
+mod bytes;
+mod dwarf;
+mod elf;
+mod error;
+mod frame;
+mod function;
+mod listing;
+mod location;
+mod module;
+pub mod names;
+mod program;
+mod scope;
+mod source;
+mod types;
+mod variable;
+
+pub use bytes::Bytes;
+pub use dwarf::{Language, MAX_ENTRY_DEPTH};
+pub use elf::bundle::{BundleEntry, parse_bundles};
+pub use elf::debug_file::{debug_file_directories, set_debug_file_directories};
+pub use elf::symbols::{Symbol, SymbolKind};
+pub use elf::{Section, Segment, SegmentKind};
+pub use error::{Absence, Error, Result};
+pub use frame::{Frame, FrameId, FrameKind, Stack};
+pub use function::Function;
+pub use listing::{Category, Declaration, UnitInfo};
+pub use location::{ImplicitPointer, Location, Piece, Place, copy_bits};
+pub use module::Module;
+pub use program::{LoadedModule, Program};
+pub use scope::{Domain, Entity, Scope};
+pub use source::{CodeLocation, LineInfo, Resolution, SourceFile, SourcePosition};
+pub use types::*;
+pub use variable::Variable;

@@ -1,0 +1,456 @@
+//! What a name means at a place in the program: C's blocks and files, C++'s namespaces.
+
+use std::sync::Arc;
+
+use gimli::constants::*;
+
+use crate::dwarf::index::Kind;
+use crate::dwarf::{Die, Dwarf, is_class_tag};
+use crate::function::{blocks_at, is_function_tag};
+use crate::location::constant_bytes;
+use crate::names::{NamePattern, canonical_name, split_name};
+use crate::{Function, Language, LoadedModule, Program, SourceFile, Symbol, Type, Variable};
+
+/// How many `using` directives and aliases one look-up follows in a row.
+const MAX_IMPORT_DEPTH: usize = 16;
+
+#[derive(Clone, Debug)]
+pub enum Entity {
+    Variable(Variable),
+    /// The overloads of a name; never empty.
+    Functions(Vec<Function>),
+    Type(Type),
+    /// An enumerator or a template's value argument: its type and bytes.
+    Constant(Type, Vec<u8>),
+    /// By its qualified name.
+    Namespace(String),
+    /// Something known only from the ELF symbol table.
+    Symbol(LoadedModule, Symbol),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Domain {
+    /// An identifier on its own. In C++ this includes the names of classes.
+    Ordinary,
+    /// A name after `struct`, `union`, `class` or `enum`.
+    Tag,
+    /// A name before `::`: types and namespaces.
+    Qualifier,
+}
+
+/// A place from which names are looked up.
+#[derive(Clone)]
+pub struct Scope {
+    program: Program,
+    module: Option<LoadedModule>,
+    unit: Option<Die>,
+    /// Innermost first, ending with the function.
+    blocks: Vec<Die>,
+    pc: Option<u64>,
+}
+
+/// The entries of a block, with those that only its abstract instance has.
+fn block_entries(block: &Die) -> Vec<Die> {
+    let mut entries = Vec::new();
+    for child in block.children() {
+        let has_no_code = || !child.has(DW_AT_low_pc) && !child.has(DW_AT_ranges) && !block.ranges().is_empty();
+        match child.tag() {
+            DW_TAG_GNU_formal_parameter_pack => entries.extend(child.children()),
+            DW_TAG_lexical_block if has_no_code() && !child.has(DW_AT_abstract_origin) => {
+                entries.extend(block_entries(&child))
+            }
+            DW_TAG_call_site | DW_TAG_GNU_call_site | DW_TAG_lexical_block | DW_TAG_inlined_subroutine => {}
+            _ => entries.push(child),
+        }
+    }
+    let Some(origin) = block.reference(DW_AT_abstract_origin).filter(|origin| origin != block) else { return entries };
+    // Parameters go in the order of the source, which the abstract instance keeps.
+    let mut merged = Vec::new();
+    for model in origin.children().flat_map(|child| match child.tag() {
+        DW_TAG_GNU_formal_parameter_pack => child.children().collect(),
+        _ => vec![child],
+    }) {
+        match entries.iter().position(|entry| entry.reference(DW_AT_abstract_origin).as_ref() == Some(&model)) {
+            Some(index) => merged.push(entries.remove(index)),
+            None => merged.push(model),
+        }
+    }
+    merged.extend(entries);
+    merged
+}
+
+pub(crate) fn block_variables(module: &LoadedModule, block: &Die) -> Vec<Variable> {
+    let is_variable =
+        |die: &Die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter) && die.name().is_some();
+    let variables = block_entries(block).into_iter().filter(is_variable).map(|die| Variable::new(module, die));
+    variables.filter(|variable| !variable.is_declaration()).collect()
+}
+
+/// Whether a block is a scope of its own, rather than only a range of code.
+pub(crate) fn declares_something(block: &Die) -> bool {
+    let declares =
+        |tag| matches!(tag, DW_TAG_variable | DW_TAG_typedef | DW_TAG_imported_module | DW_TAG_imported_declaration);
+    is_function_tag(block.tag()) || block.children_tagged(declares).next().is_some()
+}
+
+/// The indexed entries with exactly this qualified name, those of the unit `first` before the others.
+pub(crate) fn indexed<'a>(
+    dwarf: &'a Arc<Dwarf>,
+    pattern: &'a NamePattern,
+    wanted: impl Fn(Kind) -> bool,
+    first: Option<u32>,
+) -> impl Iterator<Item = (Kind, Die)> + 'a {
+    let hits = dwarf.lookup(pattern.hash());
+    let possible = hits.iter().filter(|(_, entry)| wanted(entry.kind) && !(entry.scoped && pattern.is_top_level()));
+    let mut hits: Vec<_> = possible.copied().collect();
+    hits.sort_by_key(|&(unit, _)| Some(unit) != first);
+    hits.into_iter().filter_map(move |(unit, entry)| {
+        let die = dwarf.entry(unit, entry.offset)?;
+        let name = die.name().filter(|name| pattern.matches_last(name))?;
+        let plainly_global = !entry.scoped && !die.has(DW_AT_specification) && !die.has(DW_AT_abstract_origin);
+        let qualified =
+            if plainly_global && pattern.is_top_level() { canonical_name(&name) } else { die.qualified_name()? };
+        pattern.matches(&qualified).then_some((entry.kind, die))
+    })
+}
+
+/// A `using` directive, a `using` declaration or a namespace alias.
+struct Import {
+    /// The prefix of the namespace that it stands in, or `None` in a block.
+    home: Option<String>,
+    /// The name that it introduces; `None` for a directive.
+    name: Option<String>,
+    source: Die,
+}
+
+impl Program {
+    pub fn scope_at(&self, pc: u64) -> Scope {
+        let module = self.module_at(pc);
+        let mut blocks = module.map(|module| blocks_at(module, pc)).unwrap_or_default();
+        blocks.truncate(blocks.iter().position(|block| is_function_tag(block.tag())).map_or(0, |last| last + 1));
+        Scope::at(self, module, blocks, pc)
+    }
+
+    /// The scope with no frame: the file that holds `main`.
+    pub fn default_scope(&self) -> Scope {
+        let main = self.main_function();
+        let unit = main.as_ref().and_then(|main| main.die().map(Die::root));
+        Scope { program: self.clone(), module: self.executable().cloned(), unit, blocks: Vec::new(), pc: None }
+    }
+
+    /// The scope of a source file's static names.
+    pub fn file_scope(&self, suffix: &str) -> Option<Scope> {
+        self.modules().iter().find_map(|module| {
+            let mut units = module.units_with_file(suffix);
+            units.retain(|root| root.dwarf.files(&root.unit).all().iter().any(|file| file.matches(suffix)));
+            let is_primary = |root: &Die| SourceFile::new(&root.unit.name, &root.unit.directory).matches(suffix);
+            let unit = units.into_iter().min_by_key(|root| !is_primary(root))?;
+            Some(Scope {
+                program: self.clone(),
+                module: Some(module.clone()),
+                unit: Some(unit),
+                blocks: Vec::new(),
+                pc: None,
+            })
+        })
+    }
+
+    /// The scope of a function's outermost block.
+    pub fn function_scope(&self, function: &Function) -> Scope {
+        // GCC puts a C++ constructor's variables in a block of their own.
+        let pc = function.after_prologue();
+        let mut blocks = blocks_at(function.module(), pc);
+        let end = blocks.iter().position(|block| Some(block) == function.die()).map_or(0, |last| last + 1);
+        blocks.truncate(end);
+        let inlined = blocks.iter().rev().skip(1).position(|block| is_function_tag(block.tag()));
+        blocks.drain(..inlined.map_or(0, |from_end| end - 1 - from_end));
+        Scope::at(self, Some(function.module()), blocks, pc)
+    }
+}
+
+impl Scope {
+    pub(crate) fn at(program: &Program, module: Option<&LoadedModule>, blocks: Vec<Die>, pc: u64) -> Self {
+        let unit = blocks.last().map(Die::root).or_else(|| module?.unit_at(pc));
+        Self { program: program.clone(), module: module.cloned(), unit, blocks, pc: Some(pc) }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    pub fn pc(&self) -> Option<u64> {
+        self.pc
+    }
+
+    pub fn module(&self) -> Option<&LoadedModule> {
+        self.module.as_ref()
+    }
+
+    pub fn language(&self) -> Option<Language> {
+        self.unit.as_ref().map(Die::language)
+    }
+
+    pub fn function(&self) -> Option<Function> {
+        Some(Function::described(self.module.as_ref()?, self.blocks.last()?.clone()))
+    }
+
+    /// The class that the function is a member of.
+    pub fn class(&self) -> Option<Type> {
+        self.blocks.last()?.scopes().first().filter(|die| is_class_tag(die.tag())).map(Type::from_die)
+    }
+
+    /// Whether `pc` is in the block that declares `variable`.
+    pub fn holds(&self, variable: &Variable) -> bool {
+        self.blocks.iter().any(|block| block_entries(block).contains(&variable.die))
+    }
+
+    /// The locals and parameters in scope, the innermost block's first.
+    pub fn variables(&self) -> Vec<Variable> {
+        let Some(module) = &self.module else { return Vec::new() };
+        self.blocks.iter().flat_map(|block| block_variables(module, block)).collect()
+    }
+
+    fn admits(&self, domain: Domain, kind: Kind, die: &Die) -> bool {
+        match domain {
+            Domain::Ordinary => kind != Kind::Tag || die.language().is_cpp(),
+            Domain::Tag => kind == Kind::Tag,
+            Domain::Qualifier => matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace),
+        }
+    }
+
+    /// A name declared in the function's blocks.
+    pub fn local(&self, name: &str, domain: Domain) -> Option<Entity> {
+        let module = self.module.as_ref()?;
+        let named = |die: &Die| die.name().is_some_and(|own| own == name);
+        for block in &self.blocks {
+            let mut tag = None;
+            for die in block_entries(block) {
+                let (kind, die) = match die.tag() {
+                    DW_TAG_enumeration_type if let Some(found) = die.children().find(named) => {
+                        (Kind::Enumerator, found)
+                    }
+                    _ if !named(&die) => continue,
+                    DW_TAG_variable | DW_TAG_formal_parameter if die.flag(DW_AT_declaration) => {
+                        return self.global(name, domain).or(Some(Entity::Variable(Variable::new(module, die))));
+                    }
+                    DW_TAG_variable | DW_TAG_formal_parameter => (Kind::Variable, die),
+                    DW_TAG_typedef | DW_TAG_template_type_parameter => (Kind::Typedef, die),
+                    DW_TAG_template_value_parameter => (Kind::Enumerator, die),
+                    other if is_class_tag(other) || other == DW_TAG_enumeration_type => (Kind::Tag, die),
+                    _ => continue,
+                };
+                match kind {
+                    _ if !self.admits(domain, kind, &die) => {}
+                    Kind::Tag => tag = entity(module, kind, die),
+                    _ => return entity(module, kind, die),
+                }
+            }
+            if tag.is_some() {
+                return tag;
+            }
+        }
+        None
+    }
+
+    /// A name, perhaps qualified, that is declared outside functions. It is looked for in the enclosing
+    /// classes and namespaces from the inside out, and where `using` leads.
+    pub fn global(&self, name: &str, domain: Domain) -> Option<Entity> {
+        let name = canonical_name(name);
+        let mut prefixes = vec![String::new()];
+        if !name.starts_with("::") && self.language().is_some_and(Language::is_cpp) {
+            for scope in self.blocks.last().map(Die::scopes).unwrap_or_default().iter().rev() {
+                prefixes.extend(scope.scope_name().map(|own| format!("{}{own}::", prefixes[prefixes.len() - 1])));
+            }
+        }
+        let components = split_name(name.trim_start_matches("::")).components;
+        let imports = self.imports();
+        let search = Search { scope: self, imports: &imports, domain };
+        let in_blocks = search.through_imports(None, &components, &mut Vec::new());
+        in_blocks.or_else(|| {
+            prefixes.iter().rev().find_map(|prefix| search.in_namespace(prefix, &components, &mut Vec::new()))
+        })
+    }
+
+    /// What the ELF symbol tables know of a name.
+    pub fn symbol(&self, name: &str) -> Option<Entity> {
+        let pattern = NamePattern::exact(name);
+        let found = self.search_order().into_iter().flat_map(|module| {
+            let mut symbols = module.symbols_matching(&pattern);
+            symbols.extend(module.symbol(name).filter(|_| name.ends_with("@plt")));
+            symbols.into_iter().map(move |symbol| (module.clone(), symbol))
+        });
+        let best = found.min_by_key(|(module, symbol)| !symbol.global && Some(module) != self.module.as_ref());
+        let (module, symbol) = best.or_else(|| {
+            let stub = |module: &LoadedModule| Some((module.clone(), module.symbol(&format!("{name}@plt"))?));
+            self.program.modules().iter().find_map(stub)
+        })?;
+        let function = symbol.is_code().then(|| Function::from_symbol(&module, symbol.clone()));
+        Some(
+            function
+                .filter(Function::has_debug_info)
+                .map_or(Entity::Symbol(module, symbol), |f| Entity::Functions(vec![f])),
+        )
+    }
+
+    /// The scope's own module, then those for the same processor, then the rest.
+    fn search_order(&self) -> Vec<LoadedModule> {
+        let mut modules = self.program.modules().to_vec();
+        let on_gpu = self.module.as_ref().is_some_and(|own| own.module.arch().is_gpu());
+        modules.sort_by_key(|module| (Some(module) != self.module.as_ref(), module.module.arch().is_gpu() != on_gpu));
+        modules
+    }
+
+    fn imports(&self) -> Vec<Import> {
+        let Some(root) = self.unit.as_ref().filter(|root| root.language().is_cpp()) else { return Vec::new() };
+        let is_import = |tag| matches!(tag, DW_TAG_imported_module | DW_TAG_imported_declaration);
+        let import = |home: Option<String>, die: Die| {
+            let source = die.reference(DW_AT_import)?;
+            let name = die.string(DW_AT_name).or_else(|| source.name()).filter(|_| die.tag() != DW_TAG_imported_module);
+            Some(Import { home, name, source })
+        };
+        let line = self.pc.and_then(|pc| self.module.as_ref()?.line_at(pc)).map(|info| u64::from(info.line));
+        let reached = |die: &Die| is_import(die.tag()) && die.constant(DW_AT_decl_line) <= line.or(Some(u64::MAX));
+        let in_blocks = self.blocks.iter().flat_map(block_entries).filter(reached);
+        let mut imports: Vec<Import> = in_blocks.filter_map(|die| import(None, die)).collect();
+        let mut namespaces = vec![(String::new(), root.clone())];
+        while let Some((prefix, namespace)) = namespaces.pop() {
+            for die in namespace.children_tagged(|tag| is_import(tag) || tag == DW_TAG_namespace) {
+                match die.name() {
+                    _ if is_import(die.tag()) => imports.extend(import(Some(prefix.clone()), die)),
+                    Some(name) => namespaces.push((format!("{prefix}{name}::"), die)),
+                    None => namespaces.push((prefix.clone(), die)),
+                }
+            }
+        }
+        imports
+    }
+
+    /// The entity with exactly this qualified name.
+    fn declared(&self, name: &str, domain: Domain) -> Option<Entity> {
+        let pattern = NamePattern::exact(name);
+        let modules = self.search_order();
+        // The code for a GPU can be asked about its types before it is loaded.
+        let found = self.declared_in(&modules, &pattern, domain);
+        found.or_else(|| {
+            let unloaded = self.declared_in(self.program.embedded_device_code().modules(), &pattern, domain);
+            unloaded.filter(|entity| !matches!(entity, Entity::Variable(_) | Entity::Functions(_)))
+        })
+    }
+
+    fn declared_in(&self, modules: &[LoadedModule], pattern: &NamePattern, domain: Domain) -> Option<Entity> {
+        let mut fallback: Option<(u8, Entity)> = None;
+        for module in modules {
+            let Some(dwarf) = module.module.dwarf() else { continue };
+            let own_unit =
+                self.unit.as_ref().filter(|_| Some(module) == self.module.as_ref()).map(|root| root.unit.index);
+            let mut seen_kinds = Vec::new();
+            for (kind, die) in indexed(dwarf, pattern, |_| true, own_unit) {
+                let is_type = matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace | Kind::Enumerator);
+                if !self.admits(domain, kind, &die) || kind == Kind::Function && seen_kinds.contains(&kind) {
+                    continue;
+                }
+                let in_own_unit = Some(die.unit.index) == own_unit;
+                // Lower is better: what is visible here, then other files' private names, then mere declarations.
+                let rank = match kind {
+                    Kind::VariableDeclaration => 4,
+                    Kind::Variable if !die.has(DW_AT_location) && !die.has(DW_AT_const_value) && !in_own_unit => 3,
+                    Kind::Tag if domain == Domain::Ordinary => 1,
+                    _ if is_type || in_own_unit || die.inherited_flag(DW_AT_external) => 0,
+                    _ => 2,
+                };
+                let found = match kind {
+                    Kind::Function => overloads(module, pattern, own_unit),
+                    _ => entity(module, kind, die),
+                };
+                seen_kinds.push(kind);
+                match found {
+                    Some(found) if rank == 0 => return Some(found),
+                    Some(found) if fallback.as_ref().is_none_or(|(best, _)| rank < *best) => {
+                        fallback = Some((rank, found))
+                    }
+                    _ => {}
+                }
+                // Every unit has its own copy of a class, so only the rest of this one can hide its name.
+                if kind == Kind::Tag && !in_own_unit {
+                    break;
+                }
+            }
+            if fallback.as_ref().is_some_and(|(rank, _)| *rank <= 2) {
+                break;
+            }
+        }
+        fallback.map(|(_, entity)| entity)
+    }
+}
+
+/// The functions of a name in a module. The unit's own static function hides those of other units.
+fn overloads(module: &LoadedModule, pattern: &NamePattern, own_unit: Option<u32>) -> Option<Entity> {
+    let mut functions = module.described_functions(pattern, false);
+    functions.sort_by_key(|function| (function.die().map(|die| die.unit.index) != own_unit, !function.is_external()));
+    let mut signatures = std::collections::HashSet::new();
+    functions.retain(|function| signatures.insert(function.signature()));
+    (!functions.is_empty()).then_some(Entity::Functions(functions))
+}
+
+fn entity(module: &LoadedModule, kind: Kind, die: Die) -> Option<Entity> {
+    Some(match kind {
+        Kind::Variable | Kind::VariableDeclaration => Entity::Variable(Variable::new(module, die)),
+        Kind::Function => Entity::Functions(vec![Function::described(module, die)]),
+        Kind::Typedef if die.tag() == DW_TAG_template_type_parameter => Entity::Type(Type::of_entry(&die)),
+        Kind::Tag | Kind::Typedef => Entity::Type(Type::from_die(&die)),
+        Kind::Namespace => Entity::Namespace(die.qualified_name()?),
+        Kind::Enumerator => {
+            let ty = if die.tag() == DW_TAG_enumerator { Type::from_die(&die.parent()?) } else { Type::of_entry(&die) };
+            let bytes = constant_bytes(&die, &ty)?;
+            Entity::Constant(ty, bytes)
+        }
+    })
+}
+
+struct Search<'a> {
+    scope: &'a Scope,
+    imports: &'a [Import],
+    domain: Domain,
+}
+
+impl Search<'_> {
+    /// `path` holds the namespaces being searched, since directives may lead in a circle.
+    fn in_namespace(&self, prefix: &str, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
+        let name = format!("{prefix}{}", components.join("::"));
+        if path.len() >= MAX_IMPORT_DEPTH || path.contains(&name) {
+            return None;
+        }
+        if let Some(found) = self.scope.declared(&name, self.domain) {
+            return Some(found);
+        }
+        path.push(name);
+        let found = self.imports_below(prefix, components, path);
+        path.pop();
+        found
+    }
+
+    fn imports_below(&self, prefix: &str, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
+        self.through_imports(Some(prefix), components, path).or_else(|| match components {
+            [first, rest @ ..] if !rest.is_empty() => self.imports_below(&format!("{prefix}{first}::"), rest, path),
+            _ => None,
+        })
+    }
+
+    fn through_imports(&self, home: Option<&str>, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
+        let (first, rest) = components.split_first()?;
+        self.imports.iter().filter(|import| import.home.as_deref() == home).find_map(|import| {
+            if import.name.as_ref().is_some_and(|name| name != first) {
+                return None;
+            }
+            // An alias may name another alias.
+            let sources = std::iter::successors(Some(import.source.clone()), |die| die.reference(DW_AT_import));
+            let source = sources.take(MAX_IMPORT_DEPTH).last()?;
+            let name = source.scope_prefix() + &source.scope_name().or_else(|| source.name())?;
+            match import.name {
+                None => self.in_namespace(&(name + "::"), components, path),
+                Some(_) if rest.is_empty() => self.scope.declared(&name, self.domain),
+                Some(_) => self.in_namespace(&(name + "::"), rest, path),
+            }
+        })
+    }
+}

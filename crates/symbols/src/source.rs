@@ -1,0 +1,255 @@
+//! Source files and lines, and the code that they stand for.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use crate::dwarf::Die;
+use crate::dwarf::lines::Row;
+use crate::function::blocks_at;
+use crate::{Function, LoadedModule, Program};
+
+/// Two are equal when they have the same full path.
+#[derive(Clone, Debug)]
+pub struct SourceFile(Arc<FileNames>);
+
+#[derive(Debug)]
+struct FileNames {
+    name: String,
+    directory: String,
+    path: PathBuf,
+}
+
+impl SourceFile {
+    pub fn new(name: &str, compilation_directory: &str) -> Self {
+        let path = tidy(&Path::new(compilation_directory).join(name));
+        Self(Arc::new(FileNames { name: name.to_owned(), directory: compilation_directory.to_owned(), path }))
+    }
+
+    /// The name as the compiler recorded it, which is the one to show.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn compilation_directory(&self) -> &str {
+        &self.0.directory
+    }
+
+    /// Where the file was when it was compiled.
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// Whether a user who types `suffix` may mean this file.
+    pub fn matches(&self, suffix: &str) -> bool {
+        let suffix = Path::new(suffix);
+        let same_file = || self.path().canonicalize().is_ok_and(|real| suffix.canonicalize().is_ok_and(|s| s == real));
+        self.path().file_name() == suffix.file_name()
+            && (Path::new(self.name()).ends_with(suffix)
+                || self.path().ends_with(tidy(suffix))
+                || suffix.is_absolute() && same_file())
+    }
+}
+
+impl PartialEq for SourceFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.path() == other.path()
+    }
+}
+
+impl Eq for SourceFile {}
+
+impl std::hash::Hash for SourceFile {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.path().hash(state);
+    }
+}
+
+/// Removes `.` and `..` without looking at the disk, where the file may never have been.
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => _ = tidy.pop(),
+            other => tidy.push(other),
+        }
+    }
+    tidy
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourcePosition {
+    pub file: SourceFile,
+    pub line: u32,
+}
+
+/// The row of a line table that covers an address.
+#[derive(Clone, Debug)]
+pub struct LineInfo {
+    pub file: SourceFile,
+    pub line: u32,
+    pub is_statement: bool,
+    /// From this row to the next.
+    pub range: Range<u64>,
+}
+
+impl LineInfo {
+    pub fn position(&self) -> SourcePosition {
+        SourcePosition { file: self.file.clone(), line: self.line }
+    }
+}
+
+/// A place for a breakpoint.
+#[derive(Clone, Debug)]
+pub struct CodeLocation {
+    pub address: u64,
+    pub module: LoadedModule,
+    /// The innermost function that the request meant, which may be an inlined instance.
+    pub function: Option<Function>,
+    pub position: Option<SourcePosition>,
+}
+
+/// Where a breakpoint on a line or a function belongs.
+#[derive(Clone, Debug, Default)]
+pub struct Resolution {
+    /// In the loaded modules, by address. The host stubs of kernels are left out.
+    pub locations: Vec<CodeLocation>,
+    /// In the GPU code that host modules carry, loaded or not; their addresses mean nothing. If there
+    /// are only these, the breakpoint is pending until that code loads.
+    pub in_device_code: Vec<CodeLocation>,
+}
+
+struct Candidate {
+    module: LoadedModule,
+    unit: Die,
+    row: Row,
+    position: SourcePosition,
+}
+
+impl LoadedModule {
+    pub fn line_at(&self, address: u64) -> Option<LineInfo> {
+        let Die { dwarf, unit, .. } = &self.unit_at(address)?;
+        let (row, range) = dwarf.lines(unit).row_at(self.to_file(address))?;
+        let file = dwarf.files(unit).get(row.file.into())?;
+        Some(LineInfo { file, line: row.line, is_statement: row.is_statement, range: self.range_to_runtime(range) })
+    }
+
+    pub(crate) fn units_with_file(&self, suffix: &str) -> Vec<Die> {
+        let base_name = suffix.rsplit('/').next().unwrap_or(suffix);
+        self.module.dwarf().map(|dwarf| dwarf.units_mentioning(base_name)).unwrap_or_default()
+    }
+
+    /// Adds the statements of the first line at or after `line`, unless earlier ones were found elsewhere.
+    fn nearest_rows(&self, wanted: &dyn Fn(&SourceFile) -> bool, suffix: &str, line: u32, best: &mut Vec<Candidate>) {
+        for unit in self.units_with_file(suffix) {
+            let files = unit.dwarf.files(&unit.unit).all();
+            let wanted: Vec<bool> = files.iter().map(wanted).collect();
+            let in_file = |row: &&Row| {
+                row.is_statement && row.line >= line.max(1) && wanted.get(row.file as usize) == Some(&true)
+            };
+            for &row in unit.dwarf.lines(&unit.unit).rows.iter().filter(in_file) {
+                let best_line = best.first().map_or(u32::MAX, |candidate| candidate.row.line);
+                if row.line > best_line || self.is_in_kernel_stub(&unit, row.address) {
+                    continue;
+                }
+                if row.line < best_line {
+                    best.clear();
+                }
+                let position = SourcePosition { file: files[row.file as usize].clone(), line: row.line };
+                best.push(Candidate { module: self.clone(), unit: unit.clone(), row, position });
+            }
+        }
+    }
+
+    fn is_in_kernel_stub(&self, unit: &Die, address: u64) -> bool {
+        let function = || unit.tree().function_at(address).map(|offset| Function::described(self, unit.at(offset)));
+        self.module.section(".hipFatBinSegment").is_some() && function().is_some_and(|f| f.is_kernel_stub())
+    }
+}
+
+/// Keeps the first address of each block, moved past the prologue if it is in one.
+fn breakpoint_locations(candidates: Vec<Candidate>) -> Vec<CodeLocation> {
+    let mut seen = HashSet::new();
+    let mut locations = Vec::new();
+    for Candidate { module, unit, row, position } in candidates {
+        let address = module.to_runtime(row.address);
+        let blocks = blocks_at(&module, address);
+        let block = blocks.iter().find(|block| crate::scope::declares_something(block)).unwrap_or(&unit);
+        if !seen.insert((Arc::as_ptr(&module.module), module.bias, block.key())) {
+            continue;
+        }
+        let function = module.functions_at(address).into_iter().next();
+        locations.push(match function {
+            Some(function)
+                if !function.is_inlined() && (function.entry()..function.after_prologue()).contains(&address) =>
+            {
+                function.breakpoint_location()
+            }
+            function => CodeLocation { address, module, function, position: Some(position) },
+        });
+    }
+    locations.sort_by_key(|location| location.address);
+    locations.dedup_by(|a, b| a.address == b.address && a.module == b.module);
+    locations
+}
+
+impl Program {
+    pub fn line_at(&self, address: u64) -> Option<LineInfo> {
+        self.module_at(address)?.line_at(address)
+    }
+
+    /// The source files that `suffix` may mean, in host or device code.
+    pub fn find_source_files(&self, suffix: &str) -> Vec<SourceFile> {
+        let mut found: Vec<SourceFile> = Vec::new();
+        for module in self.modules().iter().chain(self.embedded_device_code().modules()) {
+            for unit in module.units_with_file(suffix) {
+                for file in unit.dwarf.files(&unit.unit).all() {
+                    if file.matches(suffix) && !found.contains(file) {
+                        found.push(file.clone());
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// Where a breakpoint on `FILE:LINE` goes: that line, or else the next one that has code on the host
+    /// or the device. Empty if the file has no code from there on.
+    pub fn resolve_line(&self, file_suffix: &str, line: u32) -> Resolution {
+        self.resolve_rows(&|file| file.matches(file_suffix), file_suffix, line)
+    }
+
+    /// The same for one particular file.
+    pub fn resolve_position(&self, position: &SourcePosition) -> Resolution {
+        self.resolve_rows(&|file| *file == position.file, position.file.name(), position.line)
+    }
+
+    fn resolve_rows(&self, wanted: &dyn Fn(&SourceFile) -> bool, suffix: &str, line: u32) -> Resolution {
+        let (mut best, embedded) = (Vec::new(), self.embedded_device_code());
+        for module in self.modules().iter().chain(embedded.modules()) {
+            module.nearest_rows(wanted, suffix, line, &mut best);
+        }
+        let (loaded, device) = best.into_iter().partition(|candidate| self.modules().contains(&candidate.module));
+        Resolution { locations: breakpoint_locations(loaded), in_device_code: breakpoint_locations(device) }
+    }
+
+    /// The code of a line, or of the next one that has some: its first range in each function, with no
+    /// prologue skipped.
+    pub fn code_of_line(&self, position: &SourcePosition) -> Vec<(LoadedModule, LineInfo)> {
+        let mut best = Vec::new();
+        for module in self.modules() {
+            module.nearest_rows(&|file| *file == position.file, position.file.name(), position.line, &mut best);
+        }
+        let mut seen = HashSet::new();
+        best.retain(|found| {
+            seen.insert((found.module.bias, found.unit.key(), found.unit.tree().function_at(found.row.address)))
+        });
+        let describe = |Candidate { module, row, position, .. }| {
+            let range = module.line_at(module.to_runtime(row.address))?.range;
+            Some((module, LineInfo { file: position.file, line: position.line, is_statement: true, range }))
+        };
+        best.into_iter().filter_map(describe).collect()
+    }
+}

@@ -1,0 +1,329 @@
+//! C and C++ types, read from DWARF or made up by an expression.
+//!
+//! A class's members are read when first asked for, so a type that refers to itself unfolds as far as
+//! it is followed and holds no cycle.
+
+mod read;
+mod record;
+mod spelling;
+
+use std::sync::{Arc, OnceLock};
+
+pub use record::*;
+pub use spelling::Spelling;
+use wb_target::{AddressSpace, FlagField};
+
+use crate::dwarf::Die;
+use crate::{Language, SourcePosition};
+
+/// Types nested deeper than this are cut off.
+pub const MAX_TYPE_DEPTH: usize = 200;
+
+#[derive(Clone)]
+pub struct Type(Arc<TypeData>);
+
+struct TypeData {
+    kind: TypeKind,
+    /// For kinds whose size does not follow from another type's.
+    size: u64,
+    name: OnceLock<Option<String>>,
+    die: Option<Die>,
+}
+
+pub enum TypeKind {
+    Void,
+    Bool,
+    Integer {
+        signed: bool,
+    },
+    /// `char` in its three forms, and the wide characters of C++.
+    Character {
+        signed: bool,
+    },
+    Float(FloatFormat),
+    Complex(Type),
+    Enum(Enumeration),
+    Pointer {
+        target: Type,
+        space: AddressSpace,
+    },
+    Reference {
+        target: Type,
+        space: AddressSpace,
+        rvalue: bool,
+    },
+    Array {
+        element: Type,
+        length: Length,
+        vector: bool,
+    },
+    Record(Record),
+    Function(Signature),
+    /// A pointer to a data member, or to a method if `target` is a function.
+    MemberPointer {
+        class: Type,
+        target: Type,
+    },
+    Typedef(Type),
+    Qualified(Qualifiers, Type),
+    /// A register made of named bits.
+    Flags(&'static [FlagField]),
+    Namespace,
+    /// A symbol without debug information, or a type that could not be read. The name says which.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatFormat {
+    Half,
+    Brain,
+    Single,
+    Double,
+    /// The x87's 80 bits.
+    Extended,
+    Quad,
+}
+
+#[derive(Clone)]
+pub enum Length {
+    Fixed(u64),
+    Unknown,
+    /// A variable-length array's, until [`Type::resolve_lengths`] finds it in a frame.
+    Dynamic(DynamicLength),
+}
+
+#[derive(Clone)]
+pub struct DynamicLength(pub(crate) Die);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Qualifiers {
+    pub constant: bool,
+    pub volatile: bool,
+    pub restrict: bool,
+    pub atomic: bool,
+}
+
+impl Qualifiers {
+    pub const CONST: Self = Self { constant: true, volatile: false, restrict: false, atomic: false };
+
+    #[must_use]
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            constant: self.constant || other.constant,
+            volatile: self.volatile || other.volatile,
+            restrict: self.restrict || other.restrict,
+            atomic: self.atomic || other.atomic,
+        }
+    }
+}
+
+pub struct Enumeration {
+    pub enumerators: Vec<(String, i128)>,
+    pub signed: bool,
+    /// An `enum class`.
+    pub scoped: bool,
+    pub underlying: Option<Type>,
+    /// What stands before an enumerator's name when it is qualified.
+    pub prefix: String,
+}
+
+#[derive(Clone)]
+pub struct Signature {
+    pub result: Type,
+    pub parameters: Vec<Type>,
+    /// How many leading parameters the compiler added, such as `this`.
+    pub artificial: usize,
+    pub variadic: bool,
+    /// False for C functions declared without parameter types, whose arguments are promoted.
+    pub prototyped: bool,
+}
+
+impl Type {
+    pub fn new(kind: TypeKind, name: Option<&str>, size: u64) -> Self {
+        Self(Arc::new(TypeData { kind, size, name: name.map(str::to_owned).into(), die: None }))
+    }
+
+    pub fn void() -> Self {
+        Self::new(TypeKind::Void, Some("void"), 1)
+    }
+
+    pub fn integer(name: &str, size: u64, signed: bool) -> Self {
+        Self::new(TypeKind::Integer { signed }, Some(name), size)
+    }
+
+    pub fn function(signature: Signature) -> Self {
+        Self::new(TypeKind::Function(signature), None, 1)
+    }
+
+    #[must_use]
+    pub fn pointer(&self) -> Self {
+        self.pointer_in(AddressSpace::Global)
+    }
+
+    #[must_use]
+    pub fn pointer_in(&self, space: AddressSpace) -> Self {
+        Self::new(TypeKind::Pointer { target: self.clone(), space }, None, (space.address_bits() / 8).into())
+    }
+
+    #[must_use]
+    pub fn reference_in(&self, space: AddressSpace, rvalue: bool) -> Self {
+        Self::new(TypeKind::Reference { target: self.clone(), space, rvalue }, None, (space.address_bits() / 8).into())
+    }
+
+    #[must_use]
+    pub fn array(&self, length: Option<u64>) -> Self {
+        let length = length.map_or(Length::Unknown, Length::Fixed);
+        Self::new(TypeKind::Array { element: self.clone(), length, vector: false }, None, 0)
+    }
+
+    #[must_use]
+    pub fn vector(&self, length: u64) -> Self {
+        Self::new(TypeKind::Array { element: self.clone(), length: Length::Fixed(length), vector: true }, None, 0)
+    }
+
+    #[must_use]
+    pub fn member_pointer(&self, class: &Self) -> Self {
+        let size = if matches!(self.bare_kind(), TypeKind::Function(_)) { 16 } else { 8 };
+        Self::new(TypeKind::MemberPointer { class: class.clone(), target: self.clone() }, None, size)
+    }
+
+    /// A qualified array is an array of qualified elements.
+    #[must_use]
+    pub fn qualified(&self, qualifiers: Qualifiers) -> Self {
+        match self.kind() {
+            _ if qualifiers == Qualifiers::default() => self.clone(),
+            TypeKind::Qualified(already, inner) => inner.qualified(already.union(qualifiers)),
+            TypeKind::Array { element, length, vector } => {
+                let element = element.qualified(qualifiers);
+                Self::new(TypeKind::Array { element, length: length.clone(), vector: *vector }, None, self.0.size)
+            }
+            _ => Self::new(TypeKind::Qualified(qualifiers, self.clone()), None, 0),
+        }
+    }
+
+    pub fn kind(&self) -> &TypeKind {
+        &self.0.kind
+    }
+
+    /// The type behind typedefs and qualifiers, and the definition behind a declaration.
+    pub fn bare(&self) -> &Self {
+        let mut ty = self;
+        loop {
+            match ty.kind() {
+                TypeKind::Typedef(inner) | TypeKind::Qualified(_, inner) => ty = inner,
+                TypeKind::Record(record) => return record.definition(ty).unwrap_or(ty),
+                _ => return ty,
+            }
+        }
+    }
+
+    pub fn bare_kind(&self) -> &TypeKind {
+        self.bare().kind()
+    }
+
+    /// The qualifiers at the top of the type, through typedefs.
+    pub fn qualifiers(&self) -> Qualifiers {
+        match self.kind() {
+            TypeKind::Qualified(qualifiers, inner) => qualifiers.union(inner.qualifiers()),
+            TypeKind::Typedef(inner) => inner.qualifiers(),
+            _ => Qualifiers::default(),
+        }
+    }
+
+    pub fn unqualified(&self) -> &Self {
+        if let TypeKind::Qualified(_, inner) = self.kind() { inner } else { self }
+    }
+
+    /// What a pointer or reference refers to, or an array holds.
+    pub fn target(&self) -> Option<&Self> {
+        match self.bare_kind() {
+            TypeKind::Pointer { target, .. } | TypeKind::Reference { target, .. } => Some(target),
+            TypeKind::Array { element, .. } => Some(element),
+            _ => None,
+        }
+    }
+
+    pub fn array_length(&self) -> Option<u64> {
+        if let TypeKind::Array { length: Length::Fixed(length), .. } = self.bare_kind() { Some(*length) } else { None }
+    }
+
+    /// In bytes; 0 for what is incomplete.
+    pub fn size(&self) -> u64 {
+        let bare = self.bare();
+        match bare.kind() {
+            TypeKind::Array { element, length: Length::Fixed(length), .. } => {
+                element.size().saturating_mul(*length).max(bare.0.size)
+            }
+            _ => bare.0.size,
+        }
+    }
+
+    pub fn alignment(&self) -> u64 {
+        self.alignment_within(MAX_TYPE_DEPTH)
+    }
+
+    fn alignment_within(&self, depth: usize) -> u64 {
+        if let Some(stated) = self.0.die.as_ref().and_then(|die| die.constant(gimli::DW_AT_alignment)) {
+            return stated.max(1);
+        }
+        let Some(depth) = depth.checked_sub(1) else { return 1 };
+        match self.kind() {
+            TypeKind::Typedef(inner) | TypeKind::Qualified(_, inner) | TypeKind::Complex(inner) => {
+                inner.alignment_within(depth)
+            }
+            TypeKind::Array { element, vector: false, .. } => element.alignment_within(depth),
+            TypeKind::Record(_) => {
+                let fields = self.fields().iter().filter(|field| !field.is_static).map(|field| &field.ty);
+                let parts = fields.chain(self.bases().iter().map(|base| &base.ty));
+                parts.map(|part| part.alignment_within(depth)).max().unwrap_or(1)
+            }
+            TypeKind::MemberPointer { .. } => 8,
+            _ => self.size().max(1),
+        }
+    }
+
+    /// The qualified name of a base type, typedef, class or enum, without `struct` or the like.
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.get_or_init(|| self.0.die.as_ref().and_then(read::type_name)).as_deref()
+    }
+
+    pub fn language(&self) -> Option<Language> {
+        self.0.die.as_ref().map(Die::language)
+    }
+
+    pub fn declared_at(&self) -> Option<SourcePosition> {
+        self.0.die.as_ref()?.declared_at()
+    }
+
+    /// Whether the two are one type, typedefs and qualifiers aside, even when different units describe them.
+    pub fn is_same(&self, other: &Self) -> bool {
+        use TypeKind::*;
+        let (a, b) = (self.bare(), other.bare());
+        match (a.kind(), b.kind()) {
+            _ if Arc::ptr_eq(&a.0, &b.0) || a.0.die.is_some() && a.0.die == b.0.die => true,
+            (Pointer { target: x, .. }, Pointer { target: y, .. })
+            | (Reference { target: x, .. }, Reference { target: y, .. })
+            | (Complex(x), Complex(y)) => x.is_same(y),
+            (Array { element: x, .. }, Array { element: y, .. }) => {
+                x.is_same(y) && a.array_length() == b.array_length()
+            }
+            (MemberPointer { class, target }, MemberPointer { class: other_class, target: other_target }) => {
+                class.is_same(other_class) && target.is_same(other_target)
+            }
+            (Function(x), Function(y)) => {
+                x.result.is_same(&y.result)
+                    && x.parameters.len() == y.parameters.len()
+                    && x.parameters.iter().zip(&y.parameters).all(|(x, y)| x.is_same(y))
+            }
+            (x, y) => {
+                std::mem::discriminant(x) == std::mem::discriminant(y) && a.name().is_some() && a.name() == b.name()
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Type {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&Spelling::new(true).name(self))
+    }
+}

@@ -1,0 +1,238 @@
+//! Builds types from their DWARF entries.
+
+use gimli::constants::*;
+use wb_target::Machine;
+
+use super::*;
+use crate::names::canonical_name;
+use crate::{Frame, amdgpu};
+
+/// Bounds the work on entries that refer to themselves without passing through a class.
+const MAX_ENTRIES_PER_TYPE: usize = 20_000;
+
+pub(super) fn type_name(die: &Die) -> Option<String> {
+    match die.tag() {
+        DW_TAG_base_type | DW_TAG_unspecified_type => die.name().map(|name| canonical_name(&name)),
+        DW_TAG_subprogram | DW_TAG_inlined_subroutine => None,
+        // A class with no name of its own is known by that of the typedef that declared it.
+        _ => die.qualified_name().or_else(|| crate::names::demangle(&format!("_Z{}", die.linkage_name()?))),
+    }
+}
+
+struct Reader {
+    budget: usize,
+    depth: usize,
+}
+
+impl Type {
+    pub(crate) fn from_die(die: &Die) -> Self {
+        Reader { budget: MAX_ENTRIES_PER_TYPE, depth: 0 }.read(die)
+    }
+
+    /// The type that an entry has, or returns.
+    pub(crate) fn of_entry(die: &Die) -> Self {
+        Reader { budget: MAX_ENTRIES_PER_TYPE, depth: 0 }.type_of(die)
+    }
+
+    /// Fills in the lengths of variable-length arrays as they are in `frame`.
+    #[must_use]
+    pub fn resolve_lengths(&self, frame: &Frame, machine: &dyn Machine) -> Self {
+        self.resolved(frame, machine).unwrap_or_else(|| self.clone())
+    }
+
+    /// `None` when nothing in the type varies.
+    fn resolved(&self, frame: &Frame, machine: &dyn Machine) -> Option<Self> {
+        let resolved = |inner: &Self| inner.resolved(frame, machine);
+        Some(match self.kind() {
+            TypeKind::Array { element, length: Length::Dynamic(DynamicLength(range)), .. } => {
+                let bound = |name| frame.dynamic_attribute(range, name, machine).ok();
+                let length = bound(DW_AT_count).or_else(|| Some(bound(DW_AT_upper_bound)?.wrapping_add(1)));
+                resolved(element).as_ref().unwrap_or(element).array(length)
+            }
+            TypeKind::Array { element, .. } => resolved(element)?.array(self.array_length()),
+            TypeKind::Pointer { target, space } => resolved(target)?.pointer_in(*space),
+            TypeKind::Reference { target, space, rvalue } => resolved(target)?.reference_in(*space, *rvalue),
+            TypeKind::Qualified(qualifiers, inner) => resolved(inner)?.qualified(*qualifiers),
+            TypeKind::Typedef(inner) => Self::new(TypeKind::Typedef(resolved(inner)?), self.name(), 0),
+            _ => return None,
+        })
+    }
+}
+
+fn unreadable() -> Type {
+    Type::new(TypeKind::Unknown, Some("<unknown type>"), 0)
+}
+
+impl Reader {
+    fn type_of(&mut self, die: &Die) -> Type {
+        match die.holder(DW_AT_type) {
+            Some(holder) => holder.reference(DW_AT_type).map_or_else(unreadable, |target| self.read(&target)),
+            None => Type::void(),
+        }
+    }
+
+    fn read(&mut self, die: &Die) -> Type {
+        if self.budget == 0 || self.depth >= MAX_TYPE_DEPTH {
+            return unreadable();
+        }
+        self.budget -= 1;
+        self.depth += 1;
+        let ty = match die.reference(DW_AT_signature) {
+            Some(definition) => self.read(&definition),
+            None => self.read_entry(die),
+        };
+        self.depth -= 1;
+        ty
+    }
+
+    fn read_entry(&mut self, die: &Die) -> Type {
+        let mut size = die.constant(DW_AT_byte_size).unwrap_or(0);
+        let none = Qualifiers::default();
+        let kind = match die.tag() {
+            DW_TAG_base_type => base_kind(die, size),
+            DW_TAG_unspecified_type if die.name().is_some_and(|name| name.contains("nullptr")) => {
+                size = 8;
+                TypeKind::Pointer { target: Type::void(), space: AddressSpace::Global }
+            }
+            DW_TAG_unspecified_type => TypeKind::Unknown,
+            DW_TAG_pointer_type => return self.type_of(die).pointer_in(pointer_space(die)),
+            DW_TAG_reference_type => return self.type_of(die).reference_in(pointer_space(die), false),
+            DW_TAG_rvalue_reference_type => return self.type_of(die).reference_in(pointer_space(die), true),
+            DW_TAG_const_type => return self.type_of(die).qualified(Qualifiers::CONST),
+            DW_TAG_volatile_type => return self.type_of(die).qualified(Qualifiers { volatile: true, ..none }),
+            DW_TAG_restrict_type => return self.type_of(die).qualified(Qualifiers { restrict: true, ..none }),
+            DW_TAG_atomic_type => return self.type_of(die).qualified(Qualifiers { atomic: true, ..none }),
+            DW_TAG_array_type => return self.array(die, size),
+            DW_TAG_ptr_to_member_type => {
+                let class = die.reference(DW_AT_containing_type).map_or_else(unreadable, |class| self.read(&class));
+                return self.type_of(die).member_pointer(&class);
+            }
+            DW_TAG_typedef | DW_TAG_template_alias => TypeKind::Typedef(self.type_of(die)),
+            DW_TAG_enumeration_type => {
+                let enumeration = self.enumeration(die);
+                size = size.max(enumeration.underlying.as_ref().map_or(0, Type::size));
+                TypeKind::Enum(enumeration)
+            }
+            DW_TAG_structure_type => TypeKind::Record(Record::described(RecordKeyword::Struct, die)),
+            DW_TAG_class_type => TypeKind::Record(Record::described(RecordKeyword::Class, die)),
+            DW_TAG_union_type => TypeKind::Record(Record::described(RecordKeyword::Union, die)),
+            DW_TAG_subroutine_type | DW_TAG_subprogram | DW_TAG_inlined_subroutine => {
+                size = 1;
+                TypeKind::Function(self.signature(die))
+            }
+            _ => return unreadable(),
+        };
+        Type(Arc::new(TypeData { kind, size, name: OnceLock::new(), die: Some(die.clone()) }))
+    }
+
+    fn array(&mut self, die: &Die, size: u64) -> Type {
+        let ranges: Vec<Die> = die.children_tagged(|tag| tag == DW_TAG_subrange_type).take(MAX_TYPE_DEPTH).collect();
+        let mut ty = self.type_of(die);
+        if ranges.is_empty() {
+            return ty.array(None);
+        }
+        let vector = die.flag(DW_AT_GNU_vector);
+        for range in ranges.into_iter().rev() {
+            let lower = range.constant(DW_AT_lower_bound).unwrap_or(0);
+            let from_bounds = || Some(range.constant(DW_AT_upper_bound)?.wrapping_sub(lower).wrapping_add(1));
+            let length = match range.constant(DW_AT_count).or_else(from_bounds) {
+                Some(length) => Length::Fixed(length),
+                None if range.has(DW_AT_count) || range.has(DW_AT_upper_bound) => Length::Dynamic(DynamicLength(range)),
+                None => Length::Unknown,
+            };
+            // A vector of three is stored as four.
+            ty = Type::new(TypeKind::Array { element: ty, length, vector }, None, if vector { size } else { 0 });
+        }
+        ty
+    }
+
+    fn enumeration(&mut self, die: &Die) -> Enumeration {
+        let underlying = die.has(DW_AT_type).then(|| self.type_of(die));
+        let enumerator = |entry: Die| {
+            let value = entry.attribute(DW_AT_const_value)?;
+            Some((entry.name()?, if value.is_signed() { (value.number as i64).into() } else { value.number.into() }))
+        };
+        let enumerators: Vec<(String, i128)> = die.children().filter_map(enumerator).collect();
+        let signed = match underlying.as_ref().map(Type::bare_kind) {
+            Some(TypeKind::Integer { signed } | TypeKind::Character { signed }) => *signed,
+            _ => enumerators.iter().any(|&(_, value)| value < 0),
+        };
+        let prefix = die.scope_prefix() + &die.scope_name().map(|name| name + "::").unwrap_or_default();
+        Enumeration { enumerators, signed, scoped: die.flag(DW_AT_enum_class), underlying, prefix }
+    }
+
+    fn signature(&mut self, die: &Die) -> Signature {
+        // An instance may have lost parameters to the optimiser; what it is an instance of has them all.
+        let described = die.lineage().find(|entry| !entry.has(DW_AT_abstract_origin)).unwrap_or_else(|| die.clone());
+        let mut signature = Signature {
+            result: self.type_of(die),
+            parameters: Vec::new(),
+            artificial: 0,
+            variadic: false,
+            prototyped: die.language().is_cpp() || die.inherited_flag(DW_AT_prototyped),
+        };
+        for child in described.children() {
+            let parameters = match child.tag() {
+                DW_TAG_formal_parameter => vec![child],
+                DW_TAG_GNU_formal_parameter_pack => child.children().collect(),
+                tag => {
+                    signature.variadic |= tag == DW_TAG_unspecified_parameters;
+                    continue;
+                }
+            };
+            for parameter in parameters {
+                let mut ty = self.type_of(&parameter);
+                if parameter.inherited_flag(DW_AT_artificial) && signature.artificial == signature.parameters.len() {
+                    if signature.artificial == 0 {
+                        ty = ty.qualified(Qualifiers::CONST);
+                    }
+                    signature.artificial += 1;
+                }
+                signature.parameters.push(ty);
+            }
+        }
+        signature
+    }
+}
+
+fn base_kind(die: &Die, size: u64) -> TypeKind {
+    let name = die.name().unwrap_or_default();
+    let float = |size| match size {
+        2 if name.contains("bf") => Some(FloatFormat::Brain),
+        2 => Some(FloatFormat::Half),
+        4 => Some(FloatFormat::Single),
+        8 => Some(FloatFormat::Double),
+        16 if name.contains("128") => Some(FloatFormat::Quad),
+        10 | 12 | 16 => Some(FloatFormat::Extended),
+        _ => None,
+    };
+    match DwAte(die.constant(DW_AT_encoding).unwrap_or(0) as u8) {
+        DW_ATE_float => float(size).map_or(TypeKind::Unknown, TypeKind::Float),
+        DW_ATE_complex_float => float(size / 2).map_or(TypeKind::Unknown, |format| {
+            let part = match format {
+                FloatFormat::Single => "float",
+                FloatFormat::Double => "double",
+                FloatFormat::Extended => "long double",
+                _ => name.trim_start_matches("complex "),
+            };
+            TypeKind::Complex(Type::new(TypeKind::Float(format), Some(part), size / 2))
+        }),
+        _ if !(1..=16).contains(&size) => TypeKind::Unknown,
+        DW_ATE_boolean => TypeKind::Bool,
+        DW_ATE_signed if name == "wchar_t" => TypeKind::Character { signed: true },
+        DW_ATE_signed => TypeKind::Integer { signed: true },
+        DW_ATE_unsigned | DW_ATE_address => TypeKind::Integer { signed: false },
+        DW_ATE_signed_char => TypeKind::Character { signed: true },
+        DW_ATE_unsigned_char | DW_ATE_UTF => TypeKind::Character { signed: false },
+        _ => TypeKind::Unknown,
+    }
+}
+
+/// A pointer in GPU code is generic unless it says otherwise.
+fn pointer_space(die: &Die) -> AddressSpace {
+    match die.dwarf.sections.elf.machine {
+        object::elf::EM_X86_64 => AddressSpace::Global,
+        object::elf::EM_AMDGPU => amdgpu::pointer_space(die),
+        _ => AddressSpace::Generic,
+    }
+}

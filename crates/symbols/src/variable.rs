@@ -1,0 +1,234 @@
+//! Variables and parameters.
+
+use std::ops::Range;
+
+use gimli::constants::*;
+use wb_target::{Address, Arch, Machine};
+
+use crate::amdgpu::{self, SharedClaim};
+use crate::dwarf::Die;
+use crate::function::is_function_tag;
+use crate::location::operation::{Operation, decode};
+use crate::location::{Evaluator, Object, constant_bytes};
+use crate::{
+    Absence, Error, Frame, Function, LoadedModule, Location, Place, Program, Result, SourcePosition, SymbolKind, Type,
+    TypeKind,
+};
+
+#[derive(Clone, PartialEq)]
+pub struct Variable {
+    pub(crate) die: Die,
+    module: LoadedModule,
+}
+
+impl std::fmt::Debug for Variable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name())
+    }
+}
+
+impl Variable {
+    pub(crate) fn new(module: &LoadedModule, die: Die) -> Self {
+        Self { die, module: module.clone() }
+    }
+
+    pub fn module(&self) -> &LoadedModule {
+        &self.module
+    }
+
+    pub fn name(&self) -> String {
+        self.die.name().unwrap_or_default()
+    }
+
+    pub fn qualified_name(&self) -> String {
+        self.die.qualified_name().unwrap_or_default()
+    }
+
+    pub fn linkage_name(&self) -> String {
+        self.die.linkage_name().unwrap_or_else(|| self.name())
+    }
+
+    /// The declared type. See also [`Type::resolve_lengths`].
+    pub fn ty(&self) -> Type {
+        Type::of_entry(&self.die)
+    }
+
+    pub fn is_parameter(&self) -> bool {
+        self.die.tag() == DW_TAG_formal_parameter
+    }
+
+    pub fn is_artificial(&self) -> bool {
+        self.die.inherited_flag(DW_AT_artificial)
+    }
+
+    pub fn is_external(&self) -> bool {
+        self.die.inherited_flag(DW_AT_external)
+    }
+
+    /// Whether this only declares a variable that is defined elsewhere.
+    pub fn is_declaration(&self) -> bool {
+        self.die.flag(DW_AT_declaration) && !self.die.has(DW_AT_const_value) && !self.die.has(DW_AT_location)
+    }
+
+    pub fn declared_at(&self) -> Option<SourcePosition> {
+        self.die.declared_at()
+    }
+
+    /// The function or inlined instance that the variable belongs to.
+    pub fn function(&self) -> Option<Function> {
+        let mut enclosing = std::iter::successors(self.die.parent(), Die::parent);
+        enclosing.find(|die| is_function_tag(die.tag())).map(|die| Function::described(&self.module, die))
+    }
+
+    /// The bytes of a constant that has no storage.
+    pub fn constant(&self) -> Option<Vec<u8>> {
+        constant_bytes(&self.die.holder(DW_AT_const_value)?, &self.ty()).filter(|_| !self.die.has(DW_AT_location))
+    }
+
+    /// The entry with the location: a static local's is in the abstract instance of its function.
+    pub(crate) fn located(&self) -> Option<Die> {
+        self.die.holder(DW_AT_location)
+    }
+
+    /// The expressions for the variable, each with the run-time addresses where it holds.
+    pub(crate) fn with_expressions<T>(
+        &self,
+        read: impl FnOnce(&Die, Vec<(Range<u64>, &[u8])>) -> T,
+    ) -> Result<Option<T>> {
+        let Some(die) = self.located() else { return Ok(None) };
+        let Some(attribute) = die.attribute(DW_AT_location) else { return Ok(None) };
+        let mut expressions = die.unit.locations(&attribute)?;
+        if attribute.block().is_none() {
+            expressions.iter_mut().for_each(|(range, _)| *range = self.module.range_to_runtime(range.clone()));
+        }
+        Ok(Some(read(&die, expressions)))
+    }
+
+    /// Whether the variable lives in a frame, and so ends with it.
+    pub fn needs_frame(&self) -> bool {
+        let uses_frame = |operation: &Operation| {
+            use Operation::*;
+            matches!(
+                operation,
+                Register(_)
+                    | RegisterOffset(..)
+                    | TypedRegister(..)
+                    | FrameOffset(_)
+                    | CallFrameAddress
+                    | EntryValue(_)
+                    | ParameterValue(_)
+                    | ImplicitPointer(..)
+            )
+        };
+        let needs = self.with_expressions(|die, expressions| match expressions[..] {
+            [(Range { start: 0, end: u64::MAX }, expression)] => {
+                let operations = decode(expression, die.unit.header.encoding).unwrap_or_default();
+                let private = operations
+                    .windows(2)
+                    .any(|pair| matches!(pair, [(_, Operation::Constant(5)), (_, Operation::FormSpaceAddress)]));
+                private || operations.iter().any(|(_, operation)| uses_frame(operation))
+            }
+            _ => true,
+        });
+        needs.ok().flatten().unwrap_or(false)
+    }
+
+    /// Where the variable is. `frame` must be one of its function's if it [needs one](Self::needs_frame).
+    pub fn location(&self, program: &Program, frame: Option<&Frame>, machine: &dyn Machine) -> Result<Location> {
+        if let Some(location) = self.linked_location(program) {
+            return Ok(location);
+        }
+        match self.evaluate(Evaluator::new(machine).in_frame(frame), frame.map(Frame::lookup_pc)) {
+            Err(Error::Absent(why)) => Ok(Location::absent(why)),
+            located => located,
+        }
+    }
+
+    /// The linker's word counts for a variable that is only declared, and for one that a library defines
+    /// but the executable holds a copy of.
+    pub(crate) fn linked_location(&self, program: &Program) -> Option<Location> {
+        let executable = program.executable()?;
+        let modules = if self.is_declaration() {
+            program.modules()
+        } else if *executable != self.module && !self.module.module.arch().is_gpu() && self.is_external() {
+            self.module.module.exported_symbol(&self.linkage_name())?;
+            let copy =
+                executable.module.exported_symbol(&self.linkage_name()).filter(|s| s.kind == SymbolKind::Data)?;
+            return Some(Location::memory(Address::global(executable.to_runtime(copy.address))));
+        } else {
+            return None;
+        };
+        let same_side = modules.iter().filter(|other| other.module.arch() == self.module.module.arch());
+        same_side.into_iter().find_map(|module| {
+            let symbol = module.symbol(&self.linkage_name())?;
+            Some(match symbol.kind {
+                SymbolKind::ThreadLocal => Place::ThreadLocal(module.clone(), symbol.address).into(),
+                _ => Location::memory(Address::global(symbol.address)),
+            })
+        })
+    }
+
+    pub(crate) fn object(&self) -> Object {
+        let ty = self.ty();
+        Object { size: ty.size(), aggregate: matches!(ty.bare_kind(), TypeKind::Record(_) | TypeKind::Array { .. }) }
+    }
+
+    fn evaluate(&self, evaluator: Evaluator, pc: Option<u64>) -> Result<Location> {
+        if let Some(bytes) = self.constant() {
+            return Ok(Location::value(&bytes));
+        }
+        let on_amdgpu = matches!(self.module.module.arch(), Arch::Amdgpu(_));
+        let shared = |claim| amdgpu::shared_variable_location(self, &claim, evaluator.frame, evaluator.machine);
+        let located = self.with_expressions(|die, expressions| {
+            let holds =
+                |range: &Range<u64>| pc.map_or(range.start == 0 && range.end == u64::MAX, |pc| range.contains(&pc));
+            let Some((_, expression)) = expressions.into_iter().find(|(range, _)| holds(range)) else {
+                return pc.map(|_| Location::absent(Absence::OptimizedOut)).ok_or(Error::NoFrame);
+            };
+            let operations = decode(expression, die.unit.header.encoding)?;
+            if let Some(claim) = amdgpu::shared_claim(&operations).filter(|_| on_amdgpu) {
+                return Ok(shared(claim));
+            }
+            if is_discarded(die, &operations) && !matches!(self.module.module.arch(), Arch::Nvidia(_)) {
+                return Ok(Location::absent(Absence::OptimizedOut));
+            }
+            let object = on_amdgpu.then(|| self.object());
+            Evaluator { module: Some(&self.module), entry: Some(die), object, ..evaluator }.location(expression, None)
+        })?;
+        located.unwrap_or_else(|| match on_amdgpu && !self.is_parameter() {
+            true => Ok(shared(SharedClaim::NoLocation)),
+            false => Ok(Location::absent(Absence::OptimizedOut)),
+        })
+    }
+
+    /// The value of an integer variable that another entry depends on.
+    pub(crate) fn number(&self, evaluator: Evaluator) -> Result<u64> {
+        let location = self.evaluate(evaluator, evaluator.frame.map(Frame::lookup_pc))?;
+        location.read_number(evaluator.machine, self.ty().size() as usize)
+    }
+
+    /// The value that a parameter had when the function was called, where the caller records it.
+    pub fn entry_location(&self, frame: &Frame, machine: &dyn Machine) -> Option<Location> {
+        let entry = frame.function().filter(|function| !function.is_inlined())?.entry();
+        let on_entry = self.with_expressions(|die, expressions| {
+            let (_, expression) = expressions.into_iter().find(|(range, _)| range.contains(&entry))?;
+            let [(_, Operation::Register(_))] = decode(expression, die.unit.header.encoding).ok()?[..] else {
+                return None;
+            };
+            let wrapped = [&[DW_OP_entry_value.0, expression.len() as u8], expression, &[DW_OP_stack_value.0]].concat();
+            let evaluator = Evaluator { module: Some(&self.module), entry: Some(die), ..Evaluator::new(machine) };
+            evaluator.in_frame(Some(frame)).location(&wrapped, None).ok()
+        });
+        on_entry.ok()??
+    }
+}
+
+/// The linker leaves 0 or -1 as the address of a variable that it dropped.
+fn is_discarded(die: &Die, operations: &[(usize, Operation)]) -> bool {
+    let address = match operations {
+        [(_, Operation::Address(address))] => Some(*address),
+        [(_, Operation::IndexedAddress(index))] => die.unit.indexed_address(*index),
+        _ => None,
+    };
+    matches!(address, Some(0 | u64::MAX))
+}
