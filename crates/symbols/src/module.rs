@@ -30,6 +30,7 @@ pub struct Module {
     symbols: OnceLock<Symbols>,
     call_frames: OnceLock<CallFrameInfo>,
     device_modules: OnceLock<Vec<Arc<Module>>>,
+    pub(crate) device_code: amdgpu::DeviceCode,
     warnings: Warnings,
 }
 
@@ -86,6 +87,7 @@ impl Module {
             symbols: OnceLock::new(),
             call_frames: OnceLock::new(),
             device_modules: OnceLock::new(),
+            device_code: amdgpu::DeviceCode::default(),
             warnings: Warnings::default(),
         })
     }

@@ -1,8 +1,13 @@
 //! What AMD GPU code needs beyond standard DWARF.
 
+mod code;
+mod lds_layout;
+mod lds_uses;
+mod prologue;
 mod shared;
 mod unwind;
 
+pub(crate) use code::DeviceCode;
 use gimli::constants::*;
 pub(crate) use shared::{SharedClaim, shared_variable_location};
 pub(crate) use unwind::unwind_without_cfi;

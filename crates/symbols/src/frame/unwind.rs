@@ -18,6 +18,8 @@ pub(crate) struct Registers {
     moved: BTreeMap<RegisterId, Location>,
     /// While a row is being applied: the registers as they were on entry, as far as that is known.
     on_entry: BTreeMap<RegisterId, Location>,
+    /// See [`Unwound::alternatives`].
+    alternatives: BTreeMap<RegisterId, Vec<Location>>,
 }
 
 impl Registers {
@@ -29,11 +31,18 @@ impl Registers {
         self.on_entry.get(&id).cloned().unwrap_or_else(|| self.location(id))
     }
 
+    pub fn alternatives(&self, id: RegisterId) -> &[Location] {
+        self.alternatives.get(&id).map_or(&[], Vec::as_slice)
+    }
+
     pub fn of_caller(&self, unwound: &Unwound, arch: Arch) -> Self {
         let mut moved = self.moved.clone();
         moved.extend(unwound.saved.iter().cloned());
         moved.extend(unwound.return_address.clone().map(|location| (arch.pc_register(), location)));
-        Self { moved, on_entry: BTreeMap::new() }
+        let mut alternatives = self.alternatives.clone();
+        alternatives.retain(|id, _| unwound.saved.iter().all(|(saved, _)| saved != id));
+        alternatives.extend(unwound.alternatives.iter().cloned());
+        Self { moved, on_entry: BTreeMap::new(), alternatives }
     }
 }
 
@@ -63,12 +72,14 @@ pub(crate) struct Unwound {
     pub return_address: Option<Location>,
     /// The caller's registers that are not where this frame has them.
     pub saved: Vec<(RegisterId, Location)>,
+    /// Other places where lanes of a vector register may be, when it is not known which of its lanes were saved.
+    pub alternatives: Vec<(RegisterId, Vec<Location>)>,
     pub is_signal_frame: bool,
 }
 
 impl Unwound {
     pub fn outermost(cfa: Address) -> Self {
-        Self { cfa, return_address: None, saved: Vec::new(), is_signal_frame: false }
+        Self { cfa, return_address: None, saved: Vec::new(), alternatives: Vec::new(), is_signal_frame: false }
     }
 }
 
@@ -129,7 +140,7 @@ fn apply_row(row: &Row, site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     // The rules for vector registers depend on which lanes were active on entry.
     let with_exec = rules().find(|&(id, _)| arch.is_gpu() && id == gpu::EXEC).map(|(id, rule)| Registers {
         on_entry: [(id, locate(&evaluator, id, rule))].into(),
-        moved: site.registers.moved.clone(),
+        ..site.registers.clone()
     });
     let evaluator = Evaluator { registers: with_exec.as_ref().or(evaluator.registers), ..evaluator };
     let mut saved: Vec<_> = rules().map(|(id, rule)| (id, locate(&evaluator, id, rule))).collect();
@@ -145,7 +156,7 @@ fn apply_row(row: &Row, site: &Site, machine: &dyn Machine) -> Result<Unwound> {
         Some(_) => saved.iter().find(|(id, _)| *id == return_id).map(|(_, location)| location.clone()),
         None => (return_id != arch.pc_register()).then(|| site.registers.location(return_id)),
     };
-    Ok(Unwound { cfa, return_address, saved, is_signal_frame: row.is_signal_frame })
+    Ok(Unwound { cfa, return_address, saved, alternatives: Vec::new(), is_signal_frame: row.is_signal_frame })
 }
 
 /// The caller's stack pointer is the frame address, unless a rule says otherwise.
@@ -186,5 +197,11 @@ fn guess_x86_frame(site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     let below = |bytes| Location::memory(Address::global(cfa.wrapping_sub(bytes)));
     let mut saved = vec![(x86::RSP, Location::value(&cfa.to_le_bytes()))];
     saved.extend(pushed_rbp.then(|| (x86::RBP, below(16))));
-    Ok(Unwound { cfa: Address::global(cfa), return_address: Some(below(8)), saved, is_signal_frame: false })
+    Ok(Unwound {
+        cfa: Address::global(cfa),
+        return_address: Some(below(8)),
+        saved,
+        alternatives: Vec::new(),
+        is_signal_frame: false,
+    })
 }
