@@ -6,6 +6,7 @@ use wb_amdgpu_isa::{Arch, Generation, WaveSize, scalar};
 use wb_target::{Apertures, WavePlace};
 
 use crate::MemoryMap;
+use crate::global_barrier::GlobalBarriers;
 use crate::registers::{EXEC, Registers, Row, row, slot};
 use crate::scratch::SCRATCH_BASE;
 
@@ -96,6 +97,7 @@ pub struct Dispatch {
     scalars: [u32; slot::DISCARD],
     /// For each wave of a whole group, the rows of work-item ids that it starts with.
     work_item_ids: Vec<Vec<Row>>,
+    pub(crate) global_barriers: GlobalBarriers,
 }
 
 impl Dispatch {
@@ -114,8 +116,16 @@ impl Dispatch {
         }
         let narrow = arch.generation() > Generation::Gfx9 && descriptor.has_property(10);
         let wave_size = if narrow { WaveSize::Wave32 } else { WaveSize::Wave64 };
-        let mut dispatch =
-            Dispatch { arch, launch, descriptor, wave_size, groups, scalars: [0; _], work_item_ids: Vec::new() };
+        let mut dispatch = Dispatch {
+            arch,
+            launch,
+            descriptor,
+            wave_size,
+            groups,
+            scalars: [0; _],
+            work_item_ids: Vec::new(),
+            global_barriers: GlobalBarriers::default(),
+        };
         dispatch.fill_scalars(memory)?;
         let size = dispatch.launch.group_size;
         dispatch.work_item_ids = (0..dispatch.waves_per_group()).map(|wave| dispatch.id_rows(size, wave)).collect();
@@ -148,6 +158,11 @@ impl Dispatch {
     /// Work-groups are numbered from 0, with x changing fastest.
     pub fn group_count(&self) -> u64 {
         self.groups.iter().map(|&count| u64::from(count)).product()
+    }
+
+    /// How many work-groups there are along each axis.
+    pub fn groups(&self) -> [u32; 3] {
+        self.groups
     }
 
     /// A group at the edge of the grid may have fewer.
@@ -249,10 +264,19 @@ impl Dispatch {
         })
     }
 
-    fn id_rows(&self, [width, height, _]: [u32; 3], wave: usize) -> Vec<Row> {
+    /// One axis of `threadIdx`, for each lane of a wave.
+    pub(crate) fn work_item_ids(&self, group: [u32; 3], wave: usize, axis: usize) -> [u32; 64] {
+        let (size, first) = (self.clipped_size(group), (wave * self.wave_size.lanes()) as u32);
+        if size[1..] == [1, 1] {
+            return std::array::from_fn(|lane| if axis == 0 { first + lane as u32 } else { 0 });
+        }
+        self.lane_positions(size, wave).map(|id| id[axis])
+    }
+
+    fn lane_positions(&self, [width, height, _]: [u32; 3], wave: usize) -> [[u32; 3]; 64] {
         let first = (wave * self.wave_size.lanes()) as u32;
         let mut id = [first % width, first / width % height, first / width / height];
-        let ids: [[u32; 3]; 64] = std::array::from_fn(|_| {
+        std::array::from_fn(|_| {
             let current = id;
             id = match id {
                 [x, y, z] if x + 1 < width => [x + 1, y, z],
@@ -260,7 +284,11 @@ impl Dispatch {
                 [_, _, z] => [0, 0, z + 1],
             };
             current
-        });
+        })
+    }
+
+    fn id_rows(&self, size: [u32; 3], wave: usize) -> Vec<Row> {
+        let ids = self.lane_positions(size, wave);
         let axes = (bits(self.descriptor.rsrc2, 11, 2) as usize + 1).min(3);
         if self.arch.has_packed_work_item_ids() {
             return vec![Row(ids.map(|id| (0..axes).map(|axis| id[axis] << (10 * axis)).sum()))];

@@ -1,6 +1,23 @@
 //! Runs work-groups.
 
-use crate::{Event, Fault, FaultKind, MemoryMap, Observers, Outcome, WorkGroup};
+use std::collections::HashMap;
+use std::ptr::NonNull;
+
+use wb_target::ResumeMode;
+
+use crate::debug::Watching;
+use crate::exec::simd::Level;
+use crate::exec::{Block, Context, Cursor, Exit, Op, Reason};
+use crate::lower::{self, Purpose, Variant, mode};
+use crate::registers::slot;
+use crate::wave::Progress;
+use crate::{Event, MemoryMap, Observers, Outcome, Wave, WorkGroup, condition};
+
+/// How many instructions a wave runs before the next has its turn, so that one that spins holds up nobody for long.
+const TURN_LENGTH: i64 = 4096;
+const RECENT_BLOCKS: usize = 1024;
+/// Past this many blocks, all are dropped.
+const MAX_BLOCKS: usize = 1 << 15;
 
 /// What running waves see of the world.
 #[derive(Clone, Copy)]
@@ -11,19 +28,228 @@ pub struct Environment<'a> {
     pub code_version: u64,
 }
 
+type BlockKey = (u64, Variant);
+type Entry = (BlockKey, NonNull<Op>);
+
+struct CodeCache {
+    level: Level,
+    /// The versions of the code and of the breakpoints that the blocks were made from.
+    versions: (u64, u64),
+    blocks: HashMap<BlockKey, Block>,
+    /// The starts of blocks in `blocks`, by the low bits of their addresses.
+    recent: Box<[Option<Entry>; RECENT_BLOCKS]>,
+}
+
+// SAFETY: the pointers lead only into the blocks that the cache owns.
+unsafe impl Send for CodeCache {}
+
+impl CodeCache {
+    fn clear(&mut self) {
+        self.recent.fill(None);
+        self.blocks.clear();
+    }
+
+    #[inline(always)]
+    fn start_of(&mut self, key: BlockKey, environment: &Environment<'_>) -> Cursor<'_> {
+        let index = (key.0 as usize / 4) % RECENT_BLOCKS;
+        let start = match self.recent[index] {
+            Some((known, start)) if known == key => start,
+            _ => {
+                let start = self.find_or_lower(key, environment);
+                self.recent[index] = Some((key, start));
+                start
+            }
+        };
+        // SAFETY: a block's operations stay where they are until `clear`, which also forgets this pointer.
+        unsafe { Cursor::from_raw(start) }
+    }
+
+    #[cold]
+    fn find_or_lower(&mut self, key: BlockKey, environment: &Environment<'_>) -> NonNull<Op> {
+        if self.blocks.len() >= MAX_BLOCKS {
+            self.clear();
+        }
+        let lower = || lower::block(environment.memory, environment.observers, self.level, key.1, key.0);
+        self.blocks.entry(key).or_insert_with(lower).start()
+    }
+}
+
+/// Why a wave's turn ended.
+enum Pause {
+    /// Its turn is over, or it has reached a barrier or its end.
+    Yield,
+    Sleep,
+    Event(Event),
+}
+
 /// One thread's means of running work-groups. It keeps the code that it has decoded.
-#[derive(Default)]
-pub struct Executor {}
+pub struct Executor {
+    code: CodeCache,
+    watching: Watching,
+}
+
+impl Default for Executor {
+    fn default() -> Executor {
+        Executor::new(Level::best())
+    }
+}
 
 impl Executor {
-    /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those that ran.
-    pub fn run(&mut self, group: &mut WorkGroup, _environment: &Environment<'_>, _budget: &mut i64) -> Outcome {
-        let Some(index) = group.waves().iter().position(crate::Wave::can_run) else { return Outcome::Blocked };
-        let wave = &mut group.waves[index];
-        wave.halt();
-        let description = "the simulator executes no instructions yet".to_string();
-        let fault =
-            Fault { kind: FaultKind::Unimplemented, pc: wave.pc, lanes: wave.exec(), address: None, description };
-        Outcome::Event { wave: index, event: Event::Fault(Box::new(fault)) }
+    pub fn new(level: Level) -> Executor {
+        let code =
+            CodeCache { level, versions: (0, 0), blocks: HashMap::new(), recent: Box::new([None; RECENT_BLOCKS]) };
+        Executor { code, watching: Watching::default() }
     }
+
+    /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those that ran.
+    pub fn run(&mut self, group: &mut WorkGroup, environment: &Environment<'_>, budget: &mut i64) -> Outcome {
+        let versions = (environment.code_version, environment.observers.breakpoints_version);
+        if std::mem::replace(&mut self.code.versions, versions) != versions {
+            self.code.clear();
+        }
+        // How many waves in a row have slept or could not run, and whether any of them slept.
+        let (mut idle, mut slept) = (0, false);
+        loop {
+            if idle >= group.wave_count {
+                if !group.release_barrier() {
+                    return match slept {
+                        true => Outcome::Sleeping,
+                        false if group.is_finished() => Outcome::Finished,
+                        false => Outcome::Blocked,
+                    };
+                }
+                (idle, group.turn) = (0, 0);
+            }
+            let index = group.turn;
+            idle += 1;
+            if group.waves[index].can_run() {
+                if *budget <= 0 {
+                    return Outcome::Preempted;
+                }
+                match self.take_turn(group, index, environment, budget) {
+                    Pause::Yield if group.waves[index].can_run() => (idle, slept) = (0, false),
+                    Pause::Yield => {}
+                    Pause::Sleep => slept = true,
+                    Pause::Event(event) => {
+                        if !matches!(event, Event::Message(_) | Event::Ended) {
+                            group.waves[index].halt();
+                        }
+                        return Outcome::Event { wave: index, event };
+                    }
+                }
+            }
+            group.turn = if index + 1 < group.wave_count { index + 1 } else { 0 };
+        }
+    }
+
+    fn take_turn(
+        &mut self,
+        group: &mut WorkGroup,
+        index: usize,
+        environment: &Environment<'_>,
+        budget: &mut i64,
+    ) -> Pause {
+        let watched = self.watching.prepare(environment.observers, group, index);
+        let start = (*budget).min(TURN_LENGTH);
+        let mut left = start;
+        let pause = loop {
+            let wave = &mut group.waves[index];
+            let is_stepping = !matches!(wave.mode, Some(ResumeMode::Continue));
+            if is_stepping && wave.stepped && step_has_ended(wave) {
+                break Pause::Event(Event::Stepped);
+            }
+            if left <= 0 {
+                break Pause::Yield;
+            }
+            let purpose = match (std::mem::take(&mut wave.step_over), is_stepping) {
+                (true, _) => Purpose::StepOver,
+                (false, true) => Purpose::Step,
+                (false, false) => Purpose::Run,
+            };
+            wave.stepped = true;
+            let variant = Variant { mode: 0, arch: wave.arch, wave_size: wave.size, purpose, watched };
+            if let Some(pause) = self.run_blocks(group, index, variant, environment, &mut left) {
+                break pause;
+            }
+        };
+        *budget -= start - left;
+        pause
+    }
+
+    /// Runs one instruction, or for [`Purpose::Run`] as many as are left. `None` if the wave could go on.
+    #[inline(always)]
+    fn run_blocks(
+        &mut self,
+        group: &mut WorkGroup,
+        index: usize,
+        mut variant: Variant,
+        environment: &Environment<'_>,
+        left: &mut i64,
+    ) -> Option<Pause> {
+        let level = self.code.level;
+        let mut pc = group.waves[index].pc;
+        loop {
+            variant.mode = group.waves[index].registers.scalars[slot::MODE] & mode::SIGNIFICANT;
+            let mut cursor = self.code.start_of((pc, variant), environment);
+            let (Exit { at, reason }, target, event) = loop {
+                let wave = &mut group.waves[index];
+                let mut context = Context {
+                    memory: environment.memory,
+                    dispatch: &group.dispatch,
+                    local: &mut group.local,
+                    scratch: &mut wave.scratch,
+                    watching: &mut self.watching,
+                    lanes: variant.wave_size.lanes(),
+                    target: 0,
+                    event: None,
+                };
+                let exit = cursor.run(&mut wave.registers, &mut context);
+                if exit.reason != Reason::Breakpoint {
+                    break (exit, context.target, context.event);
+                }
+                wave.pc = exit.at.pc;
+                let triggers = environment.observers.breakpoints.get(&exit.at.pc).map_or(&[][..], Vec::as_slice);
+                if condition::admits(triggers, level, environment.memory, group, index) {
+                    break (exit, 0, Some(Box::new(Event::Breakpoint)));
+                }
+                cursor = exit.at.next();
+            };
+            *left -= i64::from(at.instructions);
+            pc = target;
+            if reason == Reason::Jump && *left > 0 && variant.purpose == Purpose::Run {
+                continue;
+            }
+            let wave = &mut group.waves[index];
+            wave.pc = match reason {
+                Reason::Jump => target,
+                Reason::Barrier | Reason::Sleep | Reason::EventAfter => at.next_pc(),
+                Reason::End | Reason::Retry | Reason::Breakpoint | Reason::EventBefore => at.pc,
+            };
+            return match reason {
+                Reason::Jump => None,
+                Reason::Barrier => {
+                    wave.progress = Progress::AtBarrier;
+                    Some(Pause::Yield)
+                }
+                Reason::End => {
+                    wave.progress = Progress::Ended;
+                    Some(if wave.followed { Pause::Event(Event::Ended) } else { Pause::Yield })
+                }
+                Reason::Sleep => Some(Pause::Sleep),
+                Reason::Retry => {
+                    (wave.step_over, wave.stepped) = (true, false);
+                    Some(Pause::Sleep)
+                }
+                Reason::Breakpoint | Reason::EventBefore | Reason::EventAfter => {
+                    event.map(|event| Pause::Event(*event))
+                }
+            };
+        }
+    }
+}
+
+fn step_has_ended(wave: &Wave) -> bool {
+    let Some(ResumeMode::StepWhile { range, lane }) = &wave.mode else { return true };
+    let lane_is_inactive = lane.is_some_and(|lane| wave.exec().checked_shr(lane).unwrap_or(1) & 1 == 0);
+    !range.contains(&wave.pc) && !lane_is_inactive
 }

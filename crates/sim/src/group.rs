@@ -85,7 +85,19 @@ impl WorkGroup {
             || self.barrier_is_complete() && self.waves().iter().any(|wave| wave.is_at_barrier() && !wave.is_halted())
     }
 
-    pub(crate) fn barrier_is_complete(&self) -> bool {
+    /// Lets the waves at a barrier go on, if all that are left have arrived. Returns whether any did.
+    pub(crate) fn release_barrier(&mut self) -> bool {
+        let released = self.barrier_is_complete() && !self.is_finished();
+        if released {
+            self.waves_mut()
+                .iter_mut()
+                .filter(|wave| wave.is_at_barrier())
+                .for_each(|wave| wave.progress = Progress::Ready);
+        }
+        released
+    }
+
+    fn barrier_is_complete(&self) -> bool {
         self.waves().iter().all(|wave| wave.progress != Progress::Ready)
     }
 

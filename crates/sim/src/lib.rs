@@ -6,23 +6,31 @@
 
 // Simulated memory is shared with the program, and lanes run as SIMD chosen at run time.
 #![allow(unsafe_code)]
-#![allow(dead_code)]
+// Lane loops index several arrays at once, in the form that the vectoriser knows best.
+#![allow(clippy::needless_range_loop)]
 
+mod condition;
 mod debug;
 mod dispatch;
 mod event;
+mod exec;
 mod executor;
+mod global_barrier;
 mod group;
+mod lower;
 mod memory;
 mod registers;
 mod scratch;
+mod semantics;
 mod wave;
 
 pub use debug::Observers;
 pub use dispatch::{APERTURES, Dispatch, Launch, LaunchError};
 pub use event::{Event, Fault, FaultKind, Outcome};
+pub use exec::simd::Level as SimdLevel;
 pub use executor::{Environment, Executor};
 pub use group::WorkGroup;
+pub use lower::is_implemented;
 pub use memory::{Backing, IndirectMemory, MemoryMap, Region};
 pub use wave::Wave;
 pub use wb_amdgpu_isa::{Arch, WaveSize};

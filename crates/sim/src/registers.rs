@@ -19,6 +19,8 @@ pub mod slot {
     pub const TRAPSTS: usize = 131;
     /// Two slots, from gfx10 on.
     pub const FLAT_SCRATCH: usize = 132;
+    /// Which round of a device-wide barrier the wave waits to see end, plus one.
+    pub const BARRIER_TICKET: usize = 136;
     /// Where results that nobody wants go: sixteen slots.
     pub const DISCARD: usize = 144;
     /// Values that live for one instruction.
@@ -29,8 +31,12 @@ pub mod slot {
 pub mod row {
     /// Eight rows for scalar operands that have been copied to every lane.
     pub const BROADCAST: usize = 0;
+    /// Each lane's number.
+    pub const LANE: usize = 8;
+    /// Two rows: for each lane, the mask of the lanes below it.
+    pub const LANES_BELOW: usize = 9;
     /// Values that live for one instruction.
-    pub const TEMPORARY: usize = 8;
+    pub const TEMPORARY: usize = 11;
     pub const VECTOR: usize = 40;
     pub const ACCUMULATION: usize = VECTOR + 256;
     pub const COUNT: usize = ACCUMULATION + 256;
@@ -62,6 +68,16 @@ impl Registers {
     pub fn exec(&self) -> u64 {
         self.pair(EXEC)
     }
+
+    /// The status register of a wave of so many lanes.
+    pub fn status(&self, lanes: usize) -> u32 {
+        const TRAP_ENABLED_IN_GROUP_AND_VALID: u32 = 1 << 6 | 1 << 11 | 1 << 16;
+        let vcc_is_zero = self.pair(VCC) << (64 - lanes) == 0;
+        self.scalars[slot::SCC]
+            | u32::from(self.exec() == 0) << 9
+            | u32::from(vcc_is_zero) << 10
+            | TRAP_ENABLED_IN_GROUP_AND_VALID
+    }
 }
 
 /// Registers in a mapping of their own. Every wave has room for all that code can name, so that no operand needs
@@ -74,14 +90,20 @@ unsafe impl Send for RegisterFile {}
 unsafe impl Sync for RegisterFile {}
 
 impl RegisterFile {
-    pub fn zeroed() -> RegisterFile {
+    pub fn new() -> RegisterFile {
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a fresh anonymous mapping disturbs nothing.
         let mapping = unsafe { libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0) };
-        match NonNull::new(mapping.cast()).filter(|_| mapping != libc::MAP_FAILED) {
-            Some(registers) => RegisterFile(registers),
-            None => std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>()),
+        let Some(registers) = NonNull::new(mapping.cast()).filter(|_| mapping != libc::MAP_FAILED) else {
+            std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>())
+        };
+        let mut file = RegisterFile(registers);
+        file.rows[row::LANE] = Row(std::array::from_fn(|lane| lane as u32));
+        for half in 0..2 {
+            let below = |lane: usize| (((1u64 << lane) - 1) >> (32 * half)) as u32;
+            file.rows[row::LANES_BELOW + half] = Row(std::array::from_fn(below));
         }
+        file
     }
 }
 

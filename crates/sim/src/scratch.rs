@@ -36,6 +36,11 @@ impl Scratch {
         Some(&mut self.rows)
     }
 
+    /// The row at an aligned address, if it has been touched.
+    pub fn row_at(&self, address: u64) -> Option<&Row> {
+        self.rows.get(address as usize / 4).filter(|_| address.is_multiple_of(4))
+    }
+
     #[cold]
     fn grow(&mut self, bytes: u64) -> Option<()> {
         self.holds(bytes, 0).then(|| self.rows.resize(bytes.div_ceil(4) as usize, Row([0; 64])))

@@ -48,7 +48,7 @@ impl Wave {
             arch,
             size: arch.default_wave_size(),
             pc: 0,
-            registers: RegisterFile::zeroed(),
+            registers: RegisterFile::new(),
             scratch: Scratch::default(),
             progress: Progress::Ended,
             mode: None,
@@ -138,13 +138,7 @@ impl Wave {
     }
 
     pub(crate) fn status(&self) -> u32 {
-        const TRAP_ENABLED_IN_GROUP_AND_VALID: u32 = 1 << 6 | 1 << 11 | 1 << 16;
-        let vcc = self.registers.pair(registers::VCC) & self.size.all_lanes();
-        self.registers.scalars[slot::SCC]
-            | u32::from(self.exec() == 0) << 9
-            | u32::from(vcc == 0) << 10
-            | u32::from(self.is_at_barrier()) << 12
-            | TRAP_ENABLED_IN_GROUP_AND_VALID
+        self.registers.status(self.size.lanes()) | u32::from(self.is_at_barrier()) << 12
     }
 
     /// The value and the size in bytes of a register that all lanes share.

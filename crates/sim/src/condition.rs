@@ -1,0 +1,217 @@
+//! Evaluates a breakpoint's condition for all the lanes of a wave at once.
+//!
+//! It agrees with [`Condition::evaluate`]. A value that all lanes share is computed once.
+
+use wb_target::{Address, AddressSpace, BinaryOp, Builtin, Condition, Trigger, UnaryOp};
+
+use crate::exec::simd::Level;
+use crate::group::read_as_lane;
+use crate::registers::lanes_of;
+use crate::{MemoryMap, Wave, WorkGroup};
+
+type Column = [u64; 64];
+
+/// Where a node's value is: in the column that it was given, or the same in every lane.
+#[derive(Clone, Copy)]
+enum Shape {
+    Uniform(u64),
+    Varying,
+}
+
+struct Evaluator<'a> {
+    level: Level,
+    memory: &'a MemoryMap,
+    group: &'a WorkGroup,
+    index: usize,
+    wave: &'a Wave,
+    /// Lanes in which the condition could not be evaluated.
+    failed: u64,
+}
+
+/// Whether any trigger admits the wave.
+pub fn admits(triggers: &[Trigger], level: Level, memory: &MemoryMap, group: &WorkGroup, index: usize) -> bool {
+    let wave = &group.waves[index];
+    let exec = wave.exec();
+    let may_hold = |condition: &Condition| {
+        let mut evaluator = Evaluator { level, memory, group, index, wave, failed: 0 };
+        (evaluator.test(condition, exec, &mut [0; 64]) | evaluator.failed) & exec != 0
+    };
+    let for_this_wave = triggers.iter().filter(|trigger| trigger.thread.is_none_or(|thread| thread == wave.id));
+    for_this_wave
+        .into_iter()
+        .any(|trigger| if exec == 0 { trigger.without_lanes } else { trigger.condition.as_ref().is_none_or(may_hold) })
+}
+
+/// Expands to a match in which each arm knows its operator, so that its loop compiles to SIMD.
+macro_rules! specialise {
+    ($value:expr, $type:ident [$($variant:ident)*], |$op:ident| $body:expr) => {
+        match $value {
+            $($type::$variant => {
+                let $op = $type::$variant;
+                $body
+            })*
+            $op => $body,
+        }
+    };
+}
+
+impl Evaluator<'_> {
+    /// The lanes in which the condition is not zero.
+    fn test(&mut self, condition: &Condition, lanes: u64, column: &mut Column) -> u64 {
+        match self.evaluate(condition, lanes, column) {
+            Shape::Uniform(0) => 0,
+            Shape::Uniform(_) => lanes,
+            Shape::Varying => self.level.vectorise(
+                #[inline(always)]
+                || match column.iter().fold(0, |any, value| any | value) {
+                    0 => 0,
+                    _ => (0..64).fold(0, |mask, lane| mask | u64::from(column[lane] != 0) << lane) & lanes,
+                },
+            ),
+        }
+    }
+
+    fn uniform(&mut self, value: Option<u64>, lanes: u64) -> Shape {
+        self.failed |= if value.is_none() { lanes } else { 0 };
+        Shape::Uniform(value.unwrap_or(0))
+    }
+
+    fn widen(&self, dwords: &[u32; 64], column: &mut Column) -> Shape {
+        self.level.vectorise(
+            #[inline(always)]
+            || column.iter_mut().zip(dwords).for_each(|(value, &dword)| *value = dword.into()),
+        );
+        Shape::Varying
+    }
+
+    fn evaluate(&mut self, condition: &Condition, lanes: u64, column: &mut Column) -> Shape {
+        match condition {
+            Condition::Constant(value) => Shape::Uniform(*value),
+            Condition::WaveSize => Shape::Uniform(self.wave.size.lanes() as u64),
+            Condition::Lane => self.widen(&std::array::from_fn(|lane| lane as u32), column),
+            Condition::Register(id) => {
+                let first_lanes = |row: usize| self.wave.registers.rows[row].0;
+                let value = Wave::row_of(*id).map(first_lanes).map(|row| u64::from(row[0]) | u64::from(row[1]) << 32);
+                self.uniform(value.or(self.wave.scalar_register(*id).map(|register| register.0)), lanes)
+            }
+            Condition::LaneRegister(id) => match Wave::row_of(*id) {
+                Some(row) => self.widen(&self.wave.registers.rows[row].0, column),
+                None => self.uniform(None, lanes),
+            },
+            Condition::Builtin(builtin, axis) => self.builtin(*builtin, usize::from(*axis), lanes, column),
+            Condition::Load { space, size, address } => {
+                let shape = self.evaluate(address, lanes, column);
+                self.load(*space, usize::from(*size), shape, lanes, column)
+            }
+            Condition::Unary(op, operand) => match self.evaluate(operand, lanes, column) {
+                Shape::Uniform(value) => Shape::Uniform(op.apply(value)),
+                Shape::Varying => self.unary(*op, column),
+            },
+            Condition::Binary(op, a, b) => self.binary(*op, a, b, lanes, column),
+            Condition::Select { test, then, otherwise } => {
+                let chosen = self.test(test, lanes, column);
+                if chosen == lanes || chosen == 0 {
+                    return self.evaluate(if chosen == 0 { otherwise } else { then }, lanes, column);
+                }
+                let mut other = [0; 64];
+                for (arm, lanes, column) in [(then, chosen, &mut other), (otherwise, lanes & !chosen, &mut *column)] {
+                    if let Shape::Uniform(value) = self.evaluate(arm, lanes, column) {
+                        column.fill(value);
+                    }
+                }
+                lanes_of(chosen).for_each(|lane| column[lane] = other[lane]);
+                Shape::Varying
+            }
+        }
+    }
+
+    fn unary(&self, op: UnaryOp, column: &mut Column) -> Shape {
+        self.level.vectorise(
+            #[inline(always)]
+            || match op {
+                UnaryOp::ZeroExtend(bits) => column.iter_mut().for_each(|value| *value = UnaryOp::ZeroExtend(bits).apply(*value)),
+                UnaryOp::SignExtend(bits) => column.iter_mut().for_each(|value| *value = UnaryOp::SignExtend(bits).apply(*value)),
+                _ => specialise!(op, UnaryOp[WidenSingle RoundToSingle], |op| column.iter_mut().for_each(|value| *value = op.apply(*value))),
+            },
+        );
+        Shape::Varying
+    }
+
+    fn binary(&mut self, op: BinaryOp, a: &Condition, b: &Condition, lanes: u64, column: &mut Column) -> Shape {
+        let left = self.evaluate(a, lanes, column);
+        let mut other = match *b {
+            Condition::Constant(value) => [value; 64],
+            _ => [0; 64],
+        };
+        match (left, self.evaluate(b, lanes, &mut other)) {
+            (Shape::Uniform(a), Shape::Uniform(b)) => return self.uniform(op.apply(a, b), lanes),
+            (Shape::Uniform(a), _) => column.fill(a),
+            (_, Shape::Uniform(value)) if !matches!(b, Condition::Constant(_)) => other.fill(value),
+            _ => {}
+        }
+        let undefined = self.level.vectorise(
+            #[inline(always)]
+            || {
+                specialise!(
+                    op,
+                    BinaryOp[Add Subtract Multiply And Or Xor Equal NotEqual SignedLess SignedLessOrEqual UnsignedLess UnsignedLessOrEqual FloatEqual FloatLess FloatLessOrEqual],
+                    |op| {
+                        let mut undefined = 0;
+                        for lane in 0..64 {
+                            let value = op.apply(column[lane], other[lane]);
+                            undefined |= u64::from(value.is_none()) << lane;
+                            column[lane] = value.unwrap_or(0);
+                        }
+                        undefined
+                    }
+                )
+            },
+        );
+        self.failed |= undefined & lanes;
+        Shape::Varying
+    }
+
+    fn builtin(&mut self, builtin: Builtin, axis: usize, lanes: u64, column: &mut Column) -> Shape {
+        let dispatch = &self.group.dispatch;
+        let vector = match builtin {
+            Builtin::ThreadIndex if axis < 3 => {
+                return self.widen(&dispatch.work_item_ids(self.group.position, self.index, axis), column);
+            }
+            Builtin::ThreadIndex | Builtin::BlockIndex => self.group.position,
+            Builtin::BlockSize => dispatch.launch().group_size,
+            Builtin::GridSize => dispatch.groups(),
+        };
+        self.uniform(vector.get(axis).map(|&value| value.into()), lanes)
+    }
+
+    fn load(&mut self, space: AddressSpace, size: usize, address: Shape, lanes: u64, column: &mut Column) -> Shape {
+        let read = |lane: usize, offset: u64| {
+            let (mut bytes, address) = ([0; 8], Address::new(space, offset).plus(0));
+            read_as_lane(self.memory, &self.group.local, self.wave, lane, address, bytes.get_mut(..size)?)?;
+            Some(u64::from_le_bytes(bytes))
+        };
+        if let Shape::Uniform(offset) = address {
+            let resolved = crate::APERTURES.resolve(Address::new(space, offset).plus(0));
+            if resolved.space != AddressSpace::PrivateLane {
+                return self.uniform(read(0, offset), lanes);
+            }
+            // A variable on the stack, in the usual case of whole dwords.
+            match (size, self.wave.scratch.row_at(resolved.offset), self.wave.scratch.row_at(resolved.offset + 4)) {
+                (4, Some(row), _) => return self.widen(&row.0, column),
+                (8, Some(low), Some(high)) => {
+                    *column = std::array::from_fn(|lane| u64::from(low.0[lane]) | u64::from(high.0[lane]) << 32);
+                    return Shape::Varying;
+                }
+                _ => column.fill(offset),
+            }
+        }
+        let mut failed = 0;
+        for lane in lanes_of(lanes) {
+            let value = read(lane, column[lane]);
+            failed |= u64::from(value.is_none()) << lane;
+            column[lane] = value.unwrap_or(0);
+        }
+        self.failed |= failed;
+        Shape::Varying
+    }
+}

@@ -1,0 +1,342 @@
+//! Memory instructions in full generality, one lane at a time. [`super::transfer`] has the fast paths.
+//!
+//! An address is the sum of a vector part (sources 0 and 1), a scalar part (2 and 3) and the immediate. A buffer
+//! has its offset and index in the first two, and its descriptor and scalar offset in the next two. Sources 4 and 5
+//! are the first registers of the data and of an atomic's second operand.
+
+use wb_amdgpu_isa::Generation;
+use wb_target::{Address, AddressSpace};
+
+use super::atomic::{Atomic, update_global};
+use super::control::handlers;
+use super::{Context, Cursor, Detail, Exit, Op, Place};
+use crate::registers::{Registers, lanes_of};
+use crate::scratch::SCRATCH_BASE;
+use crate::{APERTURES, Backing, Fault, FaultKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Generic,
+    Local,
+    Private,
+    Buffer { indexed: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Load { signed: bool },
+    Store,
+    Atomic(Atomic),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub space: Space,
+    pub kind: Kind,
+    /// 1, 2, or up to 16 dwords.
+    pub bytes: u8,
+}
+
+impl Access {
+    pub fn reads(self) -> bool {
+        self.kind != Kind::Store
+    }
+
+    pub fn writes(self) -> bool {
+        !matches!(self.kind, Kind::Load { .. })
+    }
+
+    fn describe(self) -> String {
+        let verb = match self.kind {
+            Kind::Load { .. } => "load from",
+            Kind::Store => "store to",
+            Kind::Atomic(_) => "atomic operation on",
+        };
+        format!("{}-byte {verb}", self.bytes)
+    }
+}
+
+#[inline(always)]
+pub fn access_of(op: &Op) -> Access {
+    let Detail::Access(access) = op.detail else { unreachable!("a memory operation is made with its access") };
+    access
+}
+
+/// Where one lane's access goes. Bytes beyond `length` are out of range: they read as zero and are not written.
+#[derive(Clone, Copy, Default)]
+struct Target {
+    address: Address,
+    length: usize,
+}
+
+/// How far the descriptor and the scalar offset of a buffer access lie into the wave's scratch, if they do.
+#[inline(always)]
+pub fn scratch_offset(registers: &Registers, op: &Op) -> Option<u32> {
+    let base = registers.pair(op.sources[2].index() & 127) & 0xffff_ffff_ffff;
+    u32::try_from(base.wrapping_sub(SCRATCH_BASE)).ok().map(|base| base.wrapping_add(registers.get(op.sources[3])))
+}
+
+fn buffer_target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize, indexed: bool) -> Target {
+    let length = usize::from(access_of(op).bytes);
+    let offset = registers.lane(op.sources[0], lane).wrapping_add(op.immediate as u32);
+    if let Some(wave_offset) = scratch_offset(registers, op) {
+        let address = offset.wrapping_add(wave_offset / context.lanes as u32);
+        return Target { address: Address::new(AddressSpace::PrivateLane, address.into()), length };
+    }
+    let [low, high, records, flags] = std::array::from_fn(|word| registers.get(op.sources[2].plus(word)));
+    let base = u64::from(low) | u64::from(high & 0xffff) << 32;
+    let (stride, offset, records) = (u64::from(high >> 16 & 0x3fff), u64::from(offset), u64::from(records));
+    let adds_lane = flags >> 23 & 1 != 0;
+    let index = u64::from(registers.lane(op.sources[1], lane)) + if adds_lane { lane as u64 } else { 0 };
+    let position = if high >> 31 != 0 {
+        let group = 8 << (flags >> 21 & 3);
+        (index / group * stride + offset / 4 * 4) * group + index % group * 4 + offset % 4
+    } else {
+        index * stride + offset
+    };
+    let gfx9 = context.dispatch.arch().generation() == Generation::Gfx9;
+    let check = match flags >> 28 & 3 {
+        _ if gfx9 && indexed && stride != 0 => 1,
+        _ if gfx9 => 3,
+        check => check,
+    };
+    let room = match check {
+        0 if index < records => stride.saturating_sub(offset),
+        1 if index < records => u64::MAX,
+        2 if records != 0 => u64::MAX,
+        3 => records.saturating_sub(offset),
+        _ => 0,
+    };
+    let room = room.min(length as u64) as usize;
+    let address = Address::global(base + u64::from(registers.get(op.sources[3])) + position);
+    Target { address, length: room - room % length.min(4) }
+}
+
+fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize) -> Target {
+    let access = access_of(op);
+    let length = usize::from(access.bytes);
+    let vector = u64::from(registers.lane(op.sources[0], lane)) | u64::from(registers.lane(op.sources[1], lane)) << 32;
+    let sum = vector.wrapping_add(registers.get_pair(op.sources[2], op.sources[3])).wrapping_add(op.immediate);
+    let narrow = sum & 0xffff_ffff;
+    match access.space {
+        Space::Global => Target { address: Address::global(sum), length },
+        Space::Generic => Target { address: APERTURES.resolve(Address::new(AddressSpace::Generic, sum)), length },
+        Space::Private => Target { address: Address::new(AddressSpace::PrivateLane, narrow), length },
+        Space::Local => {
+            let room = context.local.len().saturating_sub(narrow as usize).min(length);
+            Target { address: Address::new(AddressSpace::Local, narrow), length: room - room % length.min(4) }
+        }
+        Space::Buffer { indexed } => buffer_target(registers, op, context, lane, indexed),
+    }
+}
+
+/// Why the access may not go ahead, if there is a reason.
+fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<(FaultKind, String)> {
+    let Target { address: Address { space, offset }, length } = target;
+    let violation = FaultKind::Memory { write: access.writes() };
+    let (kind, place) = match space {
+        _ if length == 0 => return None,
+        AddressSpace::Local if offset as usize + length > context.local.len() => {
+            let size = context.dispatch.local_size();
+            (violation, format!("shared address {offset:#x}, beyond the work-group's {size} bytes"))
+        }
+        AddressSpace::PrivateLane if !context.scratch.holds(offset, length) => {
+            let size = context.scratch.limit();
+            (violation, format!("private address {offset:#x}, beyond the work-item's stack of {size} bytes"))
+        }
+        AddressSpace::Global => match context.memory.check(offset, length, access.writes()) {
+            Err(bad) if context.memory.region(bad).is_some() => (violation, format!("read-only address {offset:#x}")),
+            Err(bad) if bad != offset => (violation, format!("address {offset:#x}, which is unmapped from {bad:#x}")),
+            Err(_) => (violation, format!("unmapped address {offset:#x}")),
+            Ok(()) if matches!(access.kind, Kind::Atomic(_)) && !offset.is_multiple_of(length as u64) => {
+                (FaultKind::Misaligned, format!("misaligned address {offset:#x}"))
+            }
+            Ok(()) => return None,
+        },
+        _ => return None,
+    };
+    Some((kind, format!("{} {place}", access.describe())))
+}
+
+fn read(context: &Context<'_>, lane: usize, address: Address, buffer: &mut [u8]) -> Option<()> {
+    match address.space {
+        _ if buffer.is_empty() => {}
+        AddressSpace::Local => buffer.copy_from_slice(&context.local[address.offset as usize..][..buffer.len()]),
+        AddressSpace::PrivateLane => context.scratch.read(lane, address.offset, buffer)?,
+        _ => context.memory.read(address.offset, buffer).ok()?,
+    }
+    Some(())
+}
+
+fn write(context: &mut Context<'_>, lane: usize, address: Address, bytes: &[u8]) -> Option<()> {
+    match address.space {
+        _ if bytes.is_empty() => {}
+        AddressSpace::Local => context.local[address.offset as usize..][..bytes.len()].copy_from_slice(bytes),
+        AddressSpace::PrivateLane => context.scratch.write(lane, address.offset, bytes)?,
+        _ => context.memory.write(address.offset, bytes).ok()?,
+    }
+    Some(())
+}
+
+/// Puts one lane's data registers into `buffer`, whose length is a whole number of dwords.
+fn pack(registers: &Registers, first: Place, lane: usize, buffer: &mut [u8]) {
+    for (index, dword) in buffer.as_chunks_mut().0.iter_mut().enumerate() {
+        *dword =
+            registers.lane(if first.as_constant().is_some() { first } else { first.plus(index) }, lane).to_le_bytes();
+    }
+}
+
+fn unpack(registers: &mut Registers, op: &Op, lane: usize, bytes: &[u8]) {
+    let signed = access_of(op).kind == Kind::Load { signed: true };
+    match *bytes {
+        [byte] => registers.set_lane(op.results[0], lane, if signed { byte as i8 as u32 } else { byte.into() }),
+        [low, high] => {
+            let value = u16::from_le_bytes([low, high]);
+            registers.set_lane(op.results[0], lane, if signed { value as i16 as u32 } else { value.into() });
+        }
+        _ => {
+            for (index, &dword) in bytes.as_chunks().0.iter().enumerate() {
+                registers.set_lane(op.results[0].plus(index), lane, u32::from_le_bytes(dword));
+            }
+        }
+    }
+}
+
+fn perform(registers: &mut Registers, op: &Op, context: &mut Context<'_>, lane: usize, target: Target) -> Option<()> {
+    let access = access_of(op);
+    let bytes = usize::from(access.bytes);
+    let mut buffer = [0; 64];
+    match access.kind {
+        Kind::Load { .. } => read(context, lane, target.address, &mut buffer[..target.length])?,
+        Kind::Store => {
+            pack(registers, op.sources[4], lane, &mut buffer[..bytes.max(4)]);
+            return write(context, lane, target.address, &buffer[..target.length]);
+        }
+        Kind::Atomic(_) if target.length < bytes => {}
+        Kind::Atomic(atomic) => {
+            let [data, second] = [op.sources[4], op.sources[5]].map(|first| {
+                let mut operand = [0; 8];
+                pack(registers, first, lane, &mut operand[..bytes]);
+                u64::from_le_bytes(operand)
+            });
+            let change = |old: u64| atomic.apply(bytes, old, data, second);
+            if target.address.space == AddressSpace::Global {
+                let old = update_global(context.memory, target.address.offset, bytes, change)?;
+                buffer[..8].copy_from_slice(&old.to_le_bytes());
+            } else {
+                read(context, lane, target.address, &mut buffer[..bytes])?;
+                let new = change(wb_target::little_endian(&buffer));
+                write(context, lane, target.address, &new.to_le_bytes()[..bytes])?;
+            }
+        }
+    }
+    unpack(registers, op, lane, &buffer[..bytes]);
+    Some(())
+}
+
+/// Serves a load or store of indirect memory with a call for each run of neighbouring lanes, instead of each lane.
+fn perform_in_runs(
+    registers: &mut Registers,
+    op: &Op,
+    context: &Context<'_>,
+    targets: &[(usize, Target)],
+) -> Option<()> {
+    let access = access_of(op);
+    let bytes = usize::from(access.bytes);
+    let adjoins = |a: &(usize, Target), b: &(usize, Target)| a.1.address.plus(bytes as u64) == b.1.address;
+    let mut buffer = [0; 64 * 16 + 4];
+    for run in targets.chunk_by(adjoins) {
+        let (start, length) = (run[0].1.address.offset, run.len() * bytes);
+        if access.writes() {
+            for (&(lane, _), at) in run.iter().zip((0..).step_by(bytes)) {
+                pack(registers, op.sources[4], lane, &mut buffer[at..][..bytes.max(4)]);
+            }
+            context.memory.write(start, &buffer[..length]).ok()?;
+        } else {
+            context.memory.read(start, &mut buffer[..length]).ok()?;
+            run.iter().zip(buffer.chunks(bytes)).for_each(|(&(lane, _), data)| unpack(registers, op, lane, data));
+        }
+    }
+    Some(())
+}
+
+fn is_indirect(context: &Context<'_>, access: Access, target: Target) -> bool {
+    let region = context.memory.region(target.address.offset);
+    target.address.space == AddressSpace::Global
+        && target.length == usize::from(access.bytes)
+        && region.is_some_and(|region| matches!(region.backing, Backing::Indirect { .. }))
+}
+
+/// Checks every lane, and only then lets any of them take effect. `reported` maps lanes to those that the user is told.
+fn access_lanes(
+    registers: &mut Registers,
+    op: &Op,
+    context: &mut Context<'_>,
+    targets: &[(usize, Target)],
+    reported: impl Fn(usize) -> u64,
+) -> Result<(), Fault> {
+    let access = access_of(op);
+    let mut fault: Option<Fault> = None;
+    for &(lane, target) in targets {
+        if let Some((kind, description)) = objection(context, access, target) {
+            let address = Some(target.address);
+            fault.get_or_insert(Fault { kind, pc: op.pc, lanes: 0, address, description }).lanes |= reported(lane);
+        }
+    }
+    fault.map_or(Ok(()), Err)?;
+
+    if context.watching.is_active() {
+        for &(lane, target) in targets {
+            context.watching.observe(access, lane, reported(lane), target.address, target.length);
+        }
+    }
+    // The host can unmap indirect memory at any time, so this much can still fail.
+    let gone = |&(lane, target): &(usize, Target)| Fault {
+        kind: FaultKind::Memory { write: access.writes() },
+        pc: op.pc,
+        lanes: reported(lane),
+        address: Some(target.address),
+        description: format!("{} unmapped host address {:#x}", access.describe(), target.address.offset),
+    };
+    let is_plain = !matches!(access.kind, Kind::Atomic(_)) && access.bytes <= 16;
+    if is_plain && targets.len() > 1 && targets.iter().all(|&(_, target)| is_indirect(context, access, target)) {
+        return perform_in_runs(registers, op, context, targets).ok_or_else(|| gone(&targets[0]));
+    }
+    targets.iter().try_for_each(|entry| perform(registers, op, context, entry.0, entry.1).ok_or_else(|| gone(entry)))
+}
+
+#[inline(never)]
+fn access_active_lanes(registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+    let mut targets = [(0, Target::default()); 64];
+    let exec = registers.exec();
+    for (entry, lane) in targets.iter_mut().zip(lanes_of(exec)) {
+        *entry = (lane, target(registers, op, context, lane));
+    }
+    access_lanes(registers, op, context, &targets[..exec.count_ones() as usize], |lane| 1 << lane).map_err(Box::new)
+}
+
+#[inline(never)]
+fn access_once(registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+    let mut target = target(registers, op, context, 0);
+    target.address.offset &= !(u64::from(access_of(op).bytes.min(4)) - 1);
+    let exec = registers.exec();
+    access_lanes(registers, op, context, &[(0, target)], |_| exec).map_err(Box::new)
+}
+
+handlers! {
+    pub fn by_lanes(registers, op, context) {
+        match access_active_lanes(registers, &op, context) {
+            Ok(()) => op.proceed(registers, context),
+            Err(fault) => op.fault(context, fault),
+        }
+    }
+
+    /// A scalar access, which happens whatever exec says.
+    pub fn by_scalar_unit(registers, op, context) {
+        match access_once(registers, &op, context) {
+            Ok(()) => op.proceed(registers, context),
+            Err(fault) => op.fault(context, fault),
+        }
+    }
+}

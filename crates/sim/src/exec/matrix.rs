@@ -1,0 +1,219 @@
+//! Matrix products: MFMA and WMMA. They use every lane, whatever exec says.
+//!
+//! Each lane of A and B holds a few steps along the inner dimension, and groups of lanes hold the further steps.
+//! Both matrices order those steps alike, so only the result's layout differs between instructions.
+
+use super::simd::{Kernel, Simd};
+use super::{Context, Cursor, Detail, Exit, Op, Place};
+use crate::registers::Registers;
+use crate::semantics::float::F16;
+use crate::semantics::narrow::{from_bfloat, to_bfloat};
+
+/// The most steps along the inner dimension times the lanes in a group.
+const MAX_ELEMENTS: usize = 1024;
+
+#[derive(Clone)]
+pub enum Element {
+    F64,
+    F32,
+    /// A single whose mantissa is cut to ten bits.
+    Xf32,
+    F16,
+    Bf16,
+    /// The value of each byte.
+    Fp8(Box<[f32; 256]>),
+    Integer {
+        bits: usize,
+        signed: bool,
+    },
+}
+
+impl Element {
+    pub fn bits(&self) -> usize {
+        match self {
+            Element::F64 => 64,
+            Element::F32 | Element::Xf32 => 32,
+            Element::F16 | Element::Bf16 => 16,
+            Element::Fp8(_) => 8,
+            Element::Integer { bits, .. } => *bits,
+        }
+    }
+}
+
+/// One of the matrices, in registers.
+pub struct Matrix {
+    pub element: Element,
+    /// The lane that stands in for each lane, if they are not themselves.
+    pub lanes: Option<[u8; 64]>,
+    /// Bits to clear and then to flip in the dword that holds a sign.
+    pub clear: u32,
+    pub flip: u32,
+}
+
+pub struct Product {
+    /// A, B and C. The result is laid out like C.
+    pub matrices: [Matrix; 3],
+    /// The inner dimension.
+    pub steps: usize,
+    pub steps_per_lane: usize,
+    /// The lanes that hold one step: rows times blocks.
+    pub group_lanes: usize,
+    /// For each element that a lane holds of the result, its lowest bit in the lane's registers.
+    pub result_bits: Vec<usize>,
+    /// How many neighbouring lanes of the result share a row of A: 4 or 16.
+    pub run: usize,
+    /// For each such element and each run, the lanes within a group of its row of A and first column of B.
+    pub runs: Vec<(u8, u8)>,
+}
+
+trait Number: Copy + Default {
+    fn decode(element: &Element, low: &[u32; 64], high: &[u32; 64]) -> [Self; 64];
+    fn encode(self, element: &Element) -> u64;
+    fn multiply_add(self, a: Self, b: Self) -> Self;
+}
+
+impl Number for f32 {
+    #[inline(always)]
+    fn decode(element: &Element, low: &[u32; 64], _: &[u32; 64]) -> [f32; 64] {
+        let mut values = [0.0; 64];
+        macro_rules! each {
+            (|$bits:ident| $value:expr) => {
+                for (value, &$bits) in values.iter_mut().zip(low) {
+                    *value = $value;
+                }
+            };
+        }
+        match element {
+            Element::F16 => each!(|bits| F16::from_bits(bits as u16).0 as f32),
+            Element::Bf16 => each!(|bits| from_bfloat(bits as u16)),
+            Element::Fp8(table) => each!(|bits| table[bits as usize & 0xff]),
+            Element::Xf32 => each!(|bits| f32::from_bits(bits & !0x1fff)),
+            _ => each!(|bits| f32::from_bits(bits)),
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn encode(self, element: &Element) -> u64 {
+        match element {
+            Element::F16 => F16(self.into()).to_bits().into(),
+            Element::Bf16 => to_bfloat(self).into(),
+            _ => self.to_bits().into(),
+        }
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, a: f32, b: f32) -> f32 {
+        a.mul_add(b, self)
+    }
+}
+
+impl Number for f64 {
+    #[inline(always)]
+    fn decode(_: &Element, low: &[u32; 64], high: &[u32; 64]) -> [f64; 64] {
+        std::array::from_fn(|lane| f64::from_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32))
+    }
+
+    #[inline(always)]
+    fn encode(self, _: &Element) -> u64 {
+        self.to_bits()
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, a: f64, b: f64) -> f64 {
+        a.mul_add(b, self)
+    }
+}
+
+impl Number for i32 {
+    #[inline(always)]
+    fn decode(element: &Element, low: &[u32; 64], _: &[u32; 64]) -> [i32; 64] {
+        let unused = 32 - element.bits();
+        let keep = if let Element::Integer { signed: false, .. } = element { u32::MAX >> unused } else { u32::MAX };
+        std::array::from_fn(|lane| (low[lane] << unused) as i32 >> unused & keep as i32)
+    }
+
+    #[inline(always)]
+    fn encode(self, _: &Element) -> u64 {
+        (self as u32).into()
+    }
+
+    #[inline(always)]
+    fn multiply_add(self, a: i32, b: i32) -> i32 {
+        self.wrapping_add(a.wrapping_mul(b))
+    }
+}
+
+/// Every lane's element that starts at `bit` of its registers. A constant fills the whole matrix.
+#[inline(always)]
+fn read<T: Number>(registers: &Registers, op: &Op, product: &Product, index: usize, bit: usize) -> [T; 64] {
+    let (matrix, first) = (&product.matrices[index], op.sources[2 * index]);
+    let dword = |offset: usize| -> Place {
+        if first.is_row() { first.plus(bit / 32 + offset) } else { op.sources[2 * index + offset] }
+    };
+    let wide = size_of::<T>() == 8;
+    let mut low = registers.all_lanes(dword(0));
+    let mut high = if wide { registers.all_lanes(dword(1)) } else { [0; 64] };
+    for dword in if wide { &mut high } else { &mut low } {
+        *dword = (*dword & !matrix.clear ^ matrix.flip) >> if first.is_row() { bit % 32 } else { 0 };
+    }
+    let values = T::decode(&matrix.element, &low, &high);
+    matrix.lanes.as_ref().map_or(values, |lanes| lanes.map(|lane| values[usize::from(lane) & 63]))
+}
+
+#[inline(always)]
+fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, product: &Product) {
+    let width = product.group_lanes;
+    let mut inputs = [[T::default(); MAX_ELEMENTS + 64]; 2];
+    let held = product.steps / product.steps_per_lane * width;
+    for (index, input) in inputs.iter_mut().enumerate() {
+        for item in 0..product.steps_per_lane {
+            let bit = item * product.matrices[index].element.bits();
+            input[item * held..][..64].copy_from_slice(&read::<T>(registers, op, product, index, bit));
+        }
+    }
+
+    let element = &product.matrices[2].element;
+    let runs_per_row = product.runs.len() / product.result_bits.len();
+    for (&bit, runs) in product.result_bits.iter().zip(product.runs.chunks(runs_per_row)) {
+        let mut sums = read::<T>(registers, op, product, 2, bit);
+        for (sums, &(row, column)) in sums.as_chunks_mut::<RUN>().0.iter_mut().zip(runs) {
+            let mut run = *sums;
+            for step in 0..product.steps {
+                let a = inputs[0][(step * width + usize::from(row)) % MAX_ELEMENTS];
+                let b = &inputs[1][(step * width + usize::from(column)) % MAX_ELEMENTS..][..RUN];
+                for lane in 0..RUN {
+                    run[lane] = run[lane].multiply_add(a, b[lane]);
+                }
+            }
+            *sums = run;
+        }
+        let first = op.results[0].index() + bit / 32;
+        let mask = (u32::MAX >> (32 - element.bits().min(32))) << (bit % 32);
+        for (old, sum) in registers.rows[first].0.iter_mut().zip(sums) {
+            *old = *old & !mask | (sum.encode(element) as u32) << (bit % 32);
+        }
+        if size_of::<T>() == 8 {
+            registers.rows[first + 1].0 = sums.map(|sum| (sum.encode(element) >> 32) as u32);
+        }
+    }
+}
+
+pub struct Multiply;
+
+impl Kernel for Multiply {
+    #[inline(always)]
+    fn run<'a>(_: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+        let Detail::Matrix(product) = &op.detail else { unreachable!("a matrix operation is made with its product") };
+        match (&product.matrices[2].element, product.run) {
+            (Element::F64, _) => multiply::<f64, 4>(registers, &op, product),
+            (Element::Integer { .. }, 4) => multiply::<i32, 4>(registers, &op, product),
+            (Element::Integer { .. }, _) => multiply::<i32, 16>(registers, &op, product),
+            (_, 4) => multiply::<f32, 4>(registers, &op, product),
+            _ => multiply::<f32, 16>(registers, &op, product),
+        }
+        // This frame is large, so leave the block rather than rely on the next call being a jump.
+        context.target = op.next_pc();
+        op.exit(super::Reason::Jump)
+    }
+}

@@ -1,0 +1,296 @@
+//! Operations: the small steps that instructions are lowered to, and the handlers that carry them out.
+//!
+//! A block is an array of operations that ends with one that always exits. Each handler ends by calling the next
+//! operation's, which the optimiser turns into a jump; blocks are short enough for the stack if it does not.
+
+pub mod access;
+pub mod atomic;
+pub mod control;
+pub mod cross_lane;
+pub mod lanewise;
+pub mod matrix;
+pub mod simd;
+pub mod transfer;
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::mem::offset_of;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use crate::debug::Watching;
+use crate::registers::{Registers, Row, row, slot};
+use crate::scratch::Scratch;
+use crate::{Dispatch, Event, Fault, MemoryMap};
+
+const ROWS_AT: u32 = offset_of!(Registers, rows) as u32;
+
+/// One dword of an operand: a byte offset into [`Registers`], which is always in bounds.
+/// A constant is the zero slot with its bits added, so that reading any scalar needs no branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    at: u32,
+    constant: u32,
+}
+
+impl Place {
+    pub const ZERO: Place = Place::constant(0);
+    pub const DISCARD: Place = Place::scalar(slot::DISCARD);
+
+    pub const fn constant(constant: u32) -> Place {
+        Place { at: slot::ZERO as u32 * 4, constant }
+    }
+
+    pub const fn scalar(index: usize) -> Place {
+        assert!(index < slot::COUNT);
+        Place { at: index as u32 * 4, constant: 0 }
+    }
+
+    pub const fn row(index: usize) -> Place {
+        assert!(index < row::COUNT);
+        Place { at: ROWS_AT + (index * size_of::<Row>()) as u32, constant: 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_row(self) -> bool {
+        self.at >= ROWS_AT
+    }
+
+    pub fn as_constant(self) -> Option<u32> {
+        (self.at == Place::ZERO.at).then_some(self.constant)
+    }
+
+    /// The index of its row, or of its scalar slot.
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        if self.is_row() { (self.at - ROWS_AT) as usize / size_of::<Row>() } else { self.at as usize / 4 }
+    }
+
+    /// The register that comes `count` after this one.
+    pub fn plus(self, count: usize) -> Place {
+        if self.is_row() { Place::row(self.index() + count) } else { Place::scalar(self.index() + count) }
+    }
+}
+
+impl Registers {
+    /// The first dword of a place. A row's 64 dwords may be used through it.
+    #[inline(always)]
+    fn pointer(&mut self, place: Place) -> *mut u32 {
+        std::ptr::from_mut(self).cast::<u32>().wrapping_byte_add(place.at as usize)
+    }
+
+    /// A scalar's value, or lane 0 of a row.
+    #[inline(always)]
+    pub fn get(&self, place: Place) -> u32 {
+        // SAFETY: a place is in bounds and aligned.
+        unsafe { std::ptr::from_ref(self).cast::<u32>().byte_add(place.at as usize).read() | place.constant }
+    }
+
+    #[inline(always)]
+    pub fn get_pair(&self, low: Place, high: Place) -> u64 {
+        u64::from(self.get(low)) | u64::from(self.get(high)) << 32
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, place: Place, value: u32) {
+        // SAFETY: a place is in bounds and aligned.
+        unsafe { self.pointer(place).write(value) }
+    }
+
+    #[inline(always)]
+    fn lane_place(place: Place, lane: usize) -> Place {
+        Place { at: place.at + if place.is_row() { (lane as u32 & 63) * 4 } else { 0 }, ..place }
+    }
+
+    /// What one lane reads from a place.
+    #[inline(always)]
+    pub fn lane(&self, place: Place, lane: usize) -> u32 {
+        self.get(Self::lane_place(place, lane))
+    }
+
+    #[inline(always)]
+    pub fn set_lane(&mut self, place: Place, lane: usize, value: u32) {
+        self.set(Self::lane_place(place, lane), value);
+    }
+
+    /// What every lane reads from a place.
+    #[inline(always)]
+    pub fn all_lanes(&self, place: Place) -> [u32; 64] {
+        if place.is_row() { self.rows[place.index()].0 } else { [self.get(place); 64] }
+    }
+}
+
+/// What only some operations need.
+pub enum Detail {
+    None,
+    Function(lanewise::OneLane),
+    Access(access::Access),
+    /// For each lane, the lane to read, or 64 and more for none.
+    Permutation(Box<[u8; 64]>),
+    Matrix(Box<matrix::Product>),
+    Fault(Box<Fault>),
+}
+
+/// # Safety
+///
+/// The processor must have the features of the [`simd::Level`] that the handler was chosen for.
+pub type Handler = for<'a> unsafe fn(&mut Registers, Cursor<'a>, &mut Context<'_>) -> Exit<'a>;
+
+pub struct Op {
+    pub run: Handler,
+    /// Up to four operands, each as its low and its high dword.
+    pub sources: [Place; 8],
+    /// The low and high dwords of the result, then those of a mask or a flag.
+    pub results: [Place; 4],
+    pub immediate: u64,
+    pub detail: Detail,
+    /// The memory region that this operation used last.
+    pub region_hint: Cell<u32>,
+    /// How many instructions of the block have begun, this one included.
+    pub instructions: u16,
+    /// The size and address of the instruction.
+    pub size: u8,
+    pub pc: u64,
+}
+
+impl Op {
+    pub fn new(run: Handler) -> Op {
+        Op {
+            run,
+            sources: [Place::ZERO; 8],
+            results: [Place::DISCARD; 4],
+            immediate: 0,
+            detail: Detail::None,
+            region_hint: Cell::new(0),
+            instructions: 0,
+            size: 0,
+            pc: 0,
+        }
+    }
+
+    pub fn reading(mut self, sources: &[Place]) -> Op {
+        self.sources[..sources.len()].copy_from_slice(sources);
+        self
+    }
+
+    pub fn writing(mut self, results: &[Place]) -> Op {
+        self.results[..results.len()].copy_from_slice(results);
+        self
+    }
+
+    pub fn with_immediate(self, immediate: u64) -> Op {
+        Op { immediate, ..self }
+    }
+
+    pub fn with_detail(self, detail: Detail) -> Op {
+        Op { detail, ..self }
+    }
+
+    pub fn next_pc(&self) -> u64 {
+        self.pc.wrapping_add(self.size.into())
+    }
+}
+
+/// Operations, of which the last is a jump.
+pub struct Block(Box<[Op]>);
+
+impl Block {
+    /// Closes `ops`, which hold so many instructions, with a jump to `next_pc`.
+    pub fn new(mut ops: Vec<Op>, instructions: u16, next_pc: u64) -> Block {
+        ops.push(Op { instructions, pc: next_pc, ..Op::new(control::jump).with_immediate(next_pc) });
+        Block(ops.into())
+    }
+
+    pub fn start(&self) -> NonNull<Op> {
+        NonNull::from(&*self.0).cast()
+    }
+}
+
+/// An operation within its block.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a>(NonNull<Op>, PhantomData<&'a Op>);
+
+impl Deref for Cursor<'_> {
+    type Target = Op;
+
+    #[inline(always)]
+    fn deref(&self) -> &Op {
+        // SAFETY: it points into a block that is borrowed for its lifetime.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<'a> Cursor<'a> {
+    /// # Safety
+    ///
+    /// `start` must come from [`Block::start`], of a block that lives for `'a`.
+    #[inline(always)]
+    pub unsafe fn from_raw(start: NonNull<Op>) -> Cursor<'a> {
+        Cursor(start, PhantomData)
+    }
+
+    /// The next operation. The jump that ends a block never asks for it.
+    #[inline(always)]
+    pub fn next(self) -> Cursor<'a> {
+        // SAFETY: this is not the block's last operation.
+        Cursor(unsafe { self.0.add(1) }, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn run(self, registers: &mut Registers, context: &mut Context<'_>) -> Exit<'a> {
+        // SAFETY: handlers are chosen by a `Level`, which exists only for features that the processor has.
+        unsafe { (self.run)(registers, self, context) }
+    }
+
+    #[inline(always)]
+    pub fn proceed(self, registers: &mut Registers, context: &mut Context<'_>) -> Exit<'a> {
+        self.next().run(registers, context)
+    }
+
+    #[inline(always)]
+    pub fn exit(self, reason: Reason) -> Exit<'a> {
+        Exit { at: self, reason }
+    }
+
+    /// Leaves the block, with the pc still on this instruction.
+    #[cold]
+    pub fn fault(self, context: &mut Context<'_>, fault: Box<Fault>) -> Exit<'a> {
+        context.event = Some(Box::new(Event::Fault(fault)));
+        self.exit(Reason::EventBefore)
+    }
+}
+
+pub struct Exit<'a> {
+    pub at: Cursor<'a>,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// To [`Context::target`].
+    Jump,
+    End,
+    Barrier,
+    Sleep,
+    /// The instruction has to wait for other work-groups, and then runs again.
+    Retry,
+    /// The executor tests the triggers, and goes on with the next operation if none admits the wave.
+    Breakpoint,
+    /// [`Context::event`] happened, and the pc stays on the instruction.
+    EventBefore,
+    /// [`Context::event`] happened, and the instruction is complete.
+    EventAfter,
+}
+
+/// What a running wave can reach besides its registers.
+pub struct Context<'a> {
+    pub memory: &'a MemoryMap,
+    pub dispatch: &'a Dispatch,
+    pub local: &'a mut [u8],
+    pub scratch: &'a mut Scratch,
+    pub watching: &'a mut Watching,
+    /// Lanes in a full wave.
+    pub lanes: usize,
+    pub target: u64,
+    pub event: Option<Box<Event>>,
+}

@@ -1,0 +1,333 @@
+//! Fast paths for loads and stores whose lanes all fall in one directly mapped piece of memory.
+//!
+//! Anything else, every fault included, is left to [`super::access`] before any effect has happened.
+
+use wb_target::AddressSpace;
+
+use super::access::{self, Access, Kind, Space, access_of, scratch_offset};
+use super::lanewise::{Source, write_half};
+use super::simd::{Kernel, Lanes, Level, Simd};
+use super::{Context, Cursor, Exit, Handler, Op, Place};
+use crate::registers::{EXEC, Registers, Row, lanes_of};
+use crate::{APERTURES, Backing};
+
+/// How far a window reaches to either side of its first lane, so that offsets stay below 2^31.
+const REACH: u64 = (1 << 30) - 64;
+const ROW_BYTES: usize = size_of::<Row>();
+
+/// The handler for a vector memory operation. With `watched`, it looks out for watchpoints.
+pub fn handler(level: Level, access: Access, watched: bool) -> Handler {
+    fn by_direction<const SPACE: u8>(level: Level, access: Access) -> Handler {
+        match (access.writes(), access.bytes == 4) {
+            (false, true) => level.handler::<Transfer<SPACE, false, true>>(),
+            (false, false) => level.handler::<Transfer<SPACE, false, false>>(),
+            (true, true) => level.handler::<Transfer<SPACE, true, true>>(),
+            (true, false) => level.handler::<Transfer<SPACE, true, false>>(),
+        }
+    }
+    match access.space {
+        _ if matches!(access.kind, Kind::Atomic(_)) => access::by_lanes,
+        _ if watched => by_direction::<WATCHED>(level, access),
+        Space::Global => by_direction::<GLOBAL>(level, access),
+        Space::Local => by_direction::<LOCAL>(level, access),
+        _ => by_direction::<ANY>(level, access),
+    }
+}
+
+const GLOBAL: u8 = 0;
+const LOCAL: u8 = 1;
+const ANY: u8 = 2;
+const WATCHED: u8 = 3;
+
+/// Memory in which the access is allowed at every offset from `base` up to `limit`.
+#[derive(Clone, Copy)]
+struct Window {
+    base: *mut u8,
+    limit: u32,
+    /// The low dword of the vector address that stands for `base`.
+    origin: u32,
+}
+
+/// The bytes before and after a global address that an access of `bytes` may start at, and the address's mapping.
+#[inline(always)]
+fn reach(op: &Op, context: &Context<'_>, address: u64, bytes: u64, write: bool) -> Option<(*mut u8, u64, u64)> {
+    let regions = context.memory.regions();
+    let region = match regions.get(op.region_hint.get() as usize) {
+        Some(region) if region.contains(address) => region,
+        _ => {
+            let index = context.memory.index_of(address)?;
+            op.region_hint.set(index as u32);
+            &regions[index]
+        }
+    };
+    let Backing::Direct(base) = region.backing else { return None };
+    let before = address - region.start;
+    let after = (region.length - before).checked_sub(bytes).filter(|_| region.writable || !write)?;
+    Some((base.wrapping_add(before as usize), before, after))
+}
+
+/// One wave's load or store. With `DWORD` it is known to be of four bytes.
+struct Transfer<const SPACE: u8, const STORE: bool, const DWORD: bool>;
+
+impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Kernel for Transfer<SPACE, STORE, DWORD> {
+    #[inline(always)]
+    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+        if registers.exec() == 0 || Self::attempt(simd, registers, &op, context).is_some() {
+            op.proceed(registers, context)
+        } else {
+            access::by_lanes(registers, op, context)
+        }
+    }
+}
+
+impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STORE, DWORD> {
+    #[inline(always)]
+    fn bytes(op: &Op) -> u32 {
+        if DWORD { 4 } else { access_of(op).bytes.into() }
+    }
+
+    #[inline(always)]
+    fn attempt(simd: impl Simd, registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Option<()> {
+        let exec = [registers.scalars[EXEC], registers.scalars[EXEC + 1]];
+        let first = registers.exec().trailing_zeros() as usize;
+        let (low, high) = (registers.lane(op.sources[0], first), registers.lane(op.sources[1], first));
+        let vector = u64::from(low) | u64::from(high) << 32;
+        let mut address =
+            vector.wrapping_add(registers.get_pair(op.sources[2], op.sources[3])).wrapping_add(op.immediate);
+        let space = match (SPACE, access_of(op).space) {
+            (GLOBAL, _) => AddressSpace::Global,
+            (LOCAL, _) | (_, Space::Local) => AddressSpace::Local,
+            (_, Space::Private) => AddressSpace::PrivateLane,
+            (_, Space::Generic) if address >> 32 == APERTURES.private_base >> 32 => AddressSpace::PrivateLane,
+            (_, Space::Generic) if address >> 32 == APERTURES.local_base >> 32 => AddressSpace::Local,
+            (_, Space::Global | Space::Generic) => AddressSpace::Global,
+            (_, Space::Buffer { .. }) => {
+                let frame = scratch_offset(registers, op)? >> context.lanes.trailing_zeros();
+                address = low.wrapping_add(frame).wrapping_add(op.immediate as u32).into();
+                AddressSpace::PrivateLane
+            }
+        };
+        let file = std::ptr::from_mut(registers);
+        if SPACE != LOCAL && op.sources[1].is_row() && !all_equal(simd, Source::new(file, op.sources[1], 1), exec, high)
+        {
+            return None;
+        }
+
+        let bytes = u64::from(Self::bytes(op));
+        let (pointer, mut before, mut after) = if space == AddressSpace::Global {
+            reach(op, context, address, bytes, STORE)?
+        } else {
+            address &= 0xffff_ffff;
+            let size =
+                if space == AddressSpace::Local { context.local.len() as u64 } else { context.scratch.limit().into() };
+            (context.local.as_mut_ptr().wrapping_add(address as usize), address, size.checked_sub(address + bytes)?)
+        };
+        if SPACE == WATCHED {
+            (before, after) = context.watching.clear_span(space, address, bytes, STORE, (before, after))?;
+        }
+        // A lane's own low dword must not wrap, since its high one is taken to be the first lane's.
+        if SPACE != LOCAL {
+            (before, after) = (before.min(low.into()).min(REACH), after.min((!low).into()).min(REACH));
+        }
+        let window = Window {
+            base: pointer.wrapping_sub(before as usize),
+            limit: (before + after) as u32,
+            origin: low.wrapping_sub(before as u32),
+        };
+        let lows = Source::new(file, op.sources[0], 0);
+        if space == AddressSpace::PrivateLane {
+            if address.is_multiple_of(4) && bytes >= 4 && (!op.sources[0].is_row() || all_equal(simd, lows, exec, low))
+            {
+                return Self::whole_rows(simd, file, op, context, exec, address);
+            }
+            return Self::private_lanes(simd, file, op, context, exec, lows, window, (address - before) as u32);
+        }
+        let offsets = offsets_within(simd, lows, exec, window)?;
+        // SAFETY: every active lane's offset is within the window.
+        unsafe { Self::move_data(simd, file, op, exec, window, &offsets, 4) };
+        Some(())
+    }
+
+    /// All lanes use the same private address, as they do for every variable on the stack.
+    #[inline(always)]
+    fn whole_rows(
+        simd: impl Simd,
+        file: *mut Registers,
+        op: &Op,
+        context: &mut Context<'_>,
+        exec: [u32; 2],
+        address: u64,
+    ) -> Option<()> {
+        let rows = context.scratch.rows_up_to(address + u64::from(Self::bytes(op)))?;
+        for (dword, row) in rows[address as usize / 4..][..Self::bytes(op) as usize / 4].iter_mut().enumerate() {
+            for (half, lanes) in row.0.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+                if STORE {
+                    *lanes = simd.select(
+                        exec[half],
+                        Source::new(file, data_row(op.sources[4], dword), 2).half(half),
+                        *lanes,
+                    );
+                } else {
+                    // SAFETY: a load's results are rows of the running wave.
+                    unsafe { write_half(simd, file, data_row(op.results[0], dword), half, exec[half], *lanes) };
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// `start` is the private address of the window's origin.
+    #[inline(always)]
+    #[allow(clippy::too_many_arguments)]
+    fn private_lanes(
+        simd: impl Simd,
+        file: *mut Registers,
+        op: &Op,
+        context: &mut Context<'_>,
+        exec: [u32; 2],
+        lows: Source,
+        window: Window,
+        start: u32,
+    ) -> Option<()> {
+        let bytes = Self::bytes(op);
+        let mut offsets = offsets_within(simd, lows, exec, window)?;
+        let (mut highest, mut all_bits) = (0, 0);
+        for half in 0..2 {
+            let addresses = simd.select(exec[half], offsets[half].map(|offset| offset.wrapping_add(start)), [0; 32]);
+            for lane in 0..32 {
+                (highest, all_bits) = (highest.max(addresses[lane]), all_bits | addresses[lane]);
+                offsets[half][lane] =
+                    addresses[lane] / 4 * ROW_BYTES as u32 + (half * 32 + lane) as u32 * 4 + addresses[lane] % 4;
+            }
+        }
+        if all_bits % bytes.min(4) != 0 {
+            return None;
+        }
+        let rows = context.scratch.rows_up_to((highest + bytes).into())?;
+        let limit = size_of_val(rows) - (bytes.div_ceil(4) as usize - 1) * ROW_BYTES - 4;
+        let window = Window { base: rows.as_mut_ptr().cast(), limit: limit as u32, origin: 0 };
+        // SAFETY: the rows reach the highest lane's last byte, and no lane's dword straddles two rows.
+        unsafe { Self::move_data(simd, file, op, exec, window, &offsets, ROW_BYTES) };
+        Some(())
+    }
+
+    /// # Safety
+    ///
+    /// Each active lane's offset must be in the window, where its dwords lie `stride` bytes apart.
+    #[inline(always)]
+    unsafe fn move_data(
+        simd: impl Simd,
+        file: *mut Registers,
+        op: &Op,
+        exec: [u32; 2],
+        window: Window,
+        offsets: &[Lanes; 2],
+        stride: usize,
+    ) {
+        let bytes = Self::bytes(op) as usize;
+        if bytes < 4 {
+            let exec = u64::from(exec[0]) | u64::from(exec[1]) << 32;
+            // SAFETY: the caller vouches for the offsets, and `file` is the running wave's.
+            return unsafe { move_narrow::<STORE>(&mut *file, op, exec, window.base, offsets) };
+        }
+        for dword in 0..bytes / 4 {
+            let base = window.base.wrapping_add(dword * stride);
+            for half in 0..2 {
+                if exec[half] == 0 {
+                    continue;
+                }
+                // SAFETY: the caller vouches for the offsets, and a load's results are rows of the running wave.
+                unsafe {
+                    if STORE {
+                        let values = Source::new(file, data_row(op.sources[4], dword), 2).half(half);
+                        simd.scatter(base, offsets[half], exec[half], values);
+                    } else {
+                        let lanes = file.byte_add(data_row(op.results[0], dword).at as usize).cast::<Lanes>().add(half);
+                        lanes.write(simd.gather(base, window.limit, offsets[half], exec[half], lanes.read()));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Lowering has made sure that all of an access's data registers are rows.
+#[inline(always)]
+fn data_row(first: Place, dword: usize) -> Place {
+    Place { at: first.at + (dword * ROW_BYTES) as u32, constant: 0 }
+}
+
+#[inline(always)]
+fn all_equal(simd: impl Simd, source: Source, exec: [u32; 2], expected: u32) -> bool {
+    let mut different = 0;
+    for half in 0..2 {
+        let mut flags = [0; 32];
+        for lane in 0..32 {
+            flags[lane] = if source.lane(half, lane) != expected { u32::MAX } else { 0 };
+        }
+        different |= simd.mask_of(flags) & exec[half];
+    }
+    different == 0
+}
+
+/// Each lane's offset in the window, unless an active lane is outside it.
+#[inline(always)]
+fn offsets_within(simd: impl Simd, lows: Source, exec: [u32; 2], window: Window) -> Option<[Lanes; 2]> {
+    let (mut offsets, mut outside) = ([[0; 32]; 2], 0);
+    for half in 0..2 {
+        let mut flags = [0; 32];
+        for lane in 0..32 {
+            offsets[half][lane] = lows.lane(half, lane).wrapping_sub(window.origin);
+            flags[lane] = if offsets[half][lane] > window.limit { u32::MAX } else { 0 };
+        }
+        outside |= simd.mask_of(flags) & exec[half];
+    }
+    (outside == 0).then_some(offsets)
+}
+
+/// # Safety
+///
+/// The access must be allowed at `base` plus each active lane's offset.
+#[inline(always)]
+unsafe fn move_narrow<const STORE: bool>(
+    registers: &mut Registers,
+    op: &Op,
+    exec: u64,
+    base: *mut u8,
+    offsets: &[Lanes; 2],
+) {
+    let access = access_of(op);
+    let signed = access.kind == Kind::Load { signed: true };
+    let data = &mut registers.rows[if STORE { op.sources[4] } else { op.results[0] }.index()].0;
+    for lane in lanes_of(exec) {
+        // SAFETY: the caller vouches for this offset.
+        unsafe {
+            let pointer = base.add(offsets[lane / 32][lane % 32] as usize);
+            match (STORE, access.bytes, signed) {
+                (true, 1, _) => pointer.write(data[lane] as u8),
+                (true, ..) => pointer.cast::<u16>().write_unaligned(data[lane] as u16),
+                (false, 1, false) => data[lane] = pointer.read().into(),
+                (false, 1, true) => data[lane] = pointer.read() as i8 as u32,
+                (false, _, false) => data[lane] = pointer.cast::<u16>().read_unaligned().into(),
+                (false, _, true) => data[lane] = pointer.cast::<i16>().read_unaligned() as u32,
+            }
+        }
+    }
+}
+
+/// A scalar load of so many dwords from global memory.
+pub fn scalar_load<'a, const DWORDS: usize>(
+    registers: &mut Registers,
+    op: Cursor<'a>,
+    context: &mut Context<'_>,
+) -> Exit<'a> {
+    let base = registers.get_pair(op.sources[2], op.sources[3]);
+    let address = base.wrapping_add(registers.get(op.sources[0]).into()).wrapping_add(op.immediate) & !3;
+    let Some((pointer, ..)) = reach(&op, context, address, 4 * DWORDS as u64, false) else {
+        return access::by_scalar_unit(registers, op, context);
+    };
+    // SAFETY: the region holds all the bytes.
+    let dwords = unsafe { pointer.cast::<[u32; DWORDS]>().read_unaligned() };
+    registers.scalars[op.results[0].index()..][..DWORDS].copy_from_slice(&dwords);
+    op.proceed(registers, context)
+}

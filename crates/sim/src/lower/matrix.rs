@@ -1,0 +1,149 @@
+//! Works out the shape and layout of a matrix instruction from its name.
+
+use wb_amdgpu_isa::{Generation, Instruction};
+
+use super::builder::Builder;
+use crate::exec::lanewise::Type;
+use crate::exec::matrix::{Element, Matrix, Multiply, Product};
+use crate::exec::{Detail, Op};
+
+/// What a name such as `mfma_f32_32x32x4_2b_f16` or `mfma_f32_32x32x4bf16_1k` says.
+struct Shape<'a> {
+    result: &'a str,
+    inputs: [&'a str; 2],
+    /// The result is square.
+    size: usize,
+    steps: usize,
+}
+
+fn parse(name: &str) -> Option<Shape<'_>> {
+    let (result, rest) = name.split_once('_')?.1.split_once('_')?;
+    let (size, rest) = rest.split_once('x')?;
+    let rest = rest.split_once('x')?.1;
+    let (steps, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+    let mut types = rest.split('_').filter(|word| word.starts_with(char::is_alphabetic));
+    let first = types.next()?;
+    Some(Shape {
+        result,
+        inputs: [first, types.next().unwrap_or(first)],
+        size: size.parse().ok()?,
+        steps: steps.parse().ok()?,
+    })
+}
+
+/// The block and the row of the result that a lane holds as its element `item`.
+fn mfma_position(size: usize, is_double: bool, item: usize, lane: usize) -> (usize, usize) {
+    match (size, is_double) {
+        (4, true) => (lane / 4 % 4, lane / 16),
+        (4, false) => (lane / 4, item),
+        (_, true) => (0, item * 4 + lane / 16),
+        _ => {
+            // Rows come in fours, which are dealt to the groups of lanes in turn.
+            let row = (item / 4 * (64 / size) + lane / size) * 4 + item % 4;
+            (row / size, row % size)
+        }
+    }
+}
+
+impl Builder {
+    fn element(&self, name: &str, signed: bool) -> Option<Element> {
+        Some(match name {
+            "f64" => Element::F64,
+            "f32" => Element::F32,
+            "xf32" => Element::Xf32,
+            "f16" => Element::F16,
+            "bf16" => Element::Bf16,
+            "fp8" | "bf8" => {
+                let format = self.eight_bit_format(name);
+                Element::Fp8(Box::new(std::array::from_fn(|bits| format.decode(bits as u8))))
+            }
+            "i32" => Element::Integer { bits: 32, signed: true },
+            "i8" => Element::Integer { bits: 8, signed: true },
+            "iu8" => Element::Integer { bits: 8, signed },
+            "iu4" => Element::Integer { bits: 4, signed },
+            _ => return None,
+        })
+    }
+
+    pub fn matrix(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let (shape, modifiers) = (parse(name)?, &instruction.modifiers);
+        let (is_wmma, is_double) = (name.starts_with("wmma"), shape.result == "f64");
+        let (size, lanes) = (shape.size, self.variant.wave_size.lanes());
+        let destination = instruction.destination()?;
+        let negated = if is_double && self.variant.arch.is_gfx94x() { modifiers.blgp } else { modifiers.neg_lo };
+
+        let matrix = |index: usize, type_name: &str| {
+            let (low, high) = (u32::from(negated >> index & 1), u32::from(modifiers.neg_hi >> index & 1));
+            let element = self.element(type_name, low != 0)?;
+            let signs = if element.bits() == 16 { 0x8000_8000 } else { 0x8000_0000 };
+            let (clear, flip) = match element {
+                Element::Integer { .. } | Element::Fp8(_) => (0, 0),
+                _ if index == 2 || is_double => (high * signs, low * signs),
+                _ => (0, low << 15 | high << 31),
+            };
+            Some(Matrix { element, lanes: None, clear, flip })
+        };
+        let mut matrices = [matrix(0, shape.inputs[0])?, matrix(1, shape.inputs[1])?, matrix(2, shape.result)?];
+
+        let result_width = matrices[2].element.bits();
+        // gfx11 gives each 16-bit result a register of its own.
+        let spacing = if self.generation() == Generation::Gfx11 { 32 } else { result_width };
+        let first_bit = if spacing > result_width { usize::from(modifiers.op_sel >> 2 & 1) * 16 } else { 0 };
+        let items = usize::from(destination.dwords) * 32 / spacing;
+        let blocks = items * lanes / (size * size);
+        let group_lanes = size * blocks;
+        if modifiers.cbsz > 0 && !is_double {
+            let shared = (1 << modifiers.cbsz) - 1;
+            let block =
+                |lane: usize| ((lane % group_lanes / size) & !shared | usize::from(modifiers.abid) & shared) % blocks;
+            matrices[0].lanes =
+                Some(std::array::from_fn(|lane| (lane - lane % group_lanes + block(lane) * size + lane % size) as u8));
+        }
+        if modifiers.blgp > 0 && !is_double {
+            matrices[1].lanes = Some(std::array::from_fn(|lane| match modifiers.blgp {
+                1 | 2 => lane as u8 % 32 + 32 * (modifiers.blgp - 1),
+                3 => (lane as u8 + 16) % 64,
+                group => lane as u8 % 16 + 16 * (group - 4),
+            }));
+        }
+
+        let position = |item: usize, lane: usize| match self.generation() {
+            _ if !is_wmma => mfma_position(size, is_double, item, lane),
+            Generation::Gfx11 => (0, item * (lanes / 16) + lane / 16),
+            _ => (0, lane / 16 % 2 * 8 + lane / 32 * 4 + item),
+        };
+        let run = if size == 4 || is_double { 4 } else { 16 };
+        let runs =
+            (0..items).flat_map(|item| (0..lanes).step_by(run).map(move |lane| (item, lane))).map(|(item, lane)| {
+                let (block, row) = position(item, lane);
+                ((block * size + row) as u8, (block * size + lane % size) as u8)
+            });
+        let input_bits = usize::from(instruction.source(0)?.dwords) * 32;
+        let product = Product {
+            steps: shape.steps,
+            steps_per_lane: (input_bits / matrices[0].element.bits()).min(shape.steps),
+            matrices,
+            group_lanes,
+            result_bits: (0..items).map(|item| item * spacing + first_bit).collect(),
+            run,
+            runs: runs.collect(),
+        };
+
+        let kind = match result_width {
+            16 if shape.result == "f16" => Type::F16,
+            64 => Type::F64,
+            _ => Type::F32,
+        };
+        let mut sources = Vec::new();
+        for index in 0..3 {
+            sources.extend(self.source(instruction.source(index)?, kind)?);
+        }
+        if let (Some(single), "bf16") = (sources[4].as_constant(), shape.result) {
+            sources[4] = crate::exec::Place::constant(single >> 16);
+        }
+        let op = Op::new(self.level.handler::<Multiply>()).reading(&sources).writing(&self.target(destination)?);
+        self.push(op.with_detail(Detail::Matrix(Box::new(product))));
+        self.ends_block = true;
+        (!modifiers.clamp).then_some(())
+    }
+}

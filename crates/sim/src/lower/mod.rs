@@ -1,0 +1,143 @@
+//! Lowers instructions to operations.
+//!
+//! Modifiers become operations of their own, before and after the instruction's function, working through temporary
+//! registers. So each function is written once, and an instruction without modifiers pays nothing for them.
+
+mod builder;
+mod cross_lane;
+mod matrix;
+mod memory;
+mod packed;
+mod scalar;
+mod vector;
+
+use wb_amdgpu_isa::{Arch, ControlFlow, DecodeError, Encoding, Instruction, MAX_INSTRUCTION_SIZE, WaveSize, decode};
+use wb_target::Address;
+
+use crate::exec::simd::Level;
+use crate::exec::{Block, Detail, Op, control};
+use crate::{Fault, FaultKind, MemoryMap, Observers};
+use builder::Builder;
+
+/// Keeps the time between looks at the budget short, and the stack shallow if handlers call rather than jump.
+const MAX_BLOCK_OPS: usize = 256;
+
+/// Everything besides the code that decides what a block is lowered to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// The mode register, less the bits that change nothing.
+    pub mode: u32,
+    pub arch: Arch,
+    pub wave_size: WaveSize,
+    pub purpose: Purpose,
+    /// Bits of [`watched`].
+    pub watched: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    Run,
+    /// One instruction, with its breakpoint.
+    Step,
+    /// One instruction, without.
+    StepOver,
+}
+
+pub mod watched {
+    pub const READS: u8 = 1;
+    pub const WRITES: u8 = 2;
+}
+
+/// Fields of the mode register.
+pub mod mode {
+    pub const FLOAT: u32 = 0xff;
+    pub const DX10_CLAMP: u32 = 1 << 8;
+    pub const IEEE: u32 = 1 << 9;
+    pub const SATURATE_NARROW_FLOATS: u32 = 1 << 23;
+    pub const INDEX_REGISTERS: u32 = 1 << 27;
+    pub const SIGNIFICANT: u32 = FLOAT | DX10_CLAMP | IEEE | SATURATE_NARROW_FLOATS | INDEX_REGISTERS;
+}
+
+fn fault(kind: FaultKind, pc: u64, address: Option<u64>, description: String) -> Box<Fault> {
+    Box::new(Fault { kind, pc, lanes: 0, address: address.map(Address::global), description })
+}
+
+fn fetch(memory: &MemoryMap, variant: Variant, pc: u64) -> Result<Instruction, Box<Fault>> {
+    let mut bytes = [0; MAX_INSTRUCTION_SIZE];
+    let readable = memory.read(pc, &mut bytes).map_or_else(|end| end.wrapping_sub(pc) as usize, |()| bytes.len());
+    decode(variant.arch, variant.wave_size, &bytes[..readable]).map_err(|error| match error {
+        DecodeError::Truncated => {
+            fault(FaultKind::Memory { write: false }, pc, Some(pc), format!("jump to unmapped address {pc:#x}"))
+        }
+        DecodeError::Illegal(_) => fault(FaultKind::IllegalInstruction, pc, None, format!("{error} at {pc:#x}")),
+    })
+}
+
+/// Appends an instruction's operations. Returns whether the block may go on after it.
+fn lower(
+    ops: &mut Vec<Op>,
+    instruction: &Instruction,
+    level: Level,
+    variant: Variant,
+    pc: u64,
+) -> Result<bool, Box<Fault>> {
+    if ["v_illegal", "s_code_end"].contains(&instruction.name) {
+        return Err(fault(
+            FaultKind::IllegalInstruction,
+            pc,
+            None,
+            format!("illegal instruction {instruction} at {pc:#x}"),
+        ));
+    }
+    let mut builder = Builder::new(level, variant, pc.wrapping_add(instruction.size.into()));
+    let lowered = match instruction.encoding {
+        Encoding::Sop1 | Encoding::Sop2 | Encoding::Sopk | Encoding::Sopc | Encoding::Sopp => {
+            builder.scalar(instruction, pc)
+        }
+        Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc | Encoding::Vop3 | Encoding::Vop3p => {
+            builder.vector(instruction)
+        }
+        Encoding::Vopd => builder.dual(instruction),
+        encoding if encoding.is_graphics() => None,
+        _ => builder.memory(instruction),
+    };
+    if lowered.is_none() {
+        let description = format!("the simulator does not implement \"{instruction}\" at {pc:#x}");
+        return Err(fault(FaultKind::Unimplemented, pc, None, description));
+    }
+    ops.append(&mut builder.ops);
+    Ok(!builder.ends_block
+        && matches!(instruction.control_flow(pc), ControlFlow::Next | ControlFlow::ConditionalJump { .. }))
+}
+
+/// Whether the simulator executes an instruction.
+pub fn is_implemented(instruction: &Instruction, wave_size: WaveSize) -> bool {
+    let variant = Variant { mode: 0xf0, arch: instruction.arch, wave_size, purpose: Purpose::Run, watched: 0 };
+    let outcome = lower(&mut Vec::new(), instruction, Level::best(), variant, 0);
+    !outcome.is_err_and(|fault| fault.kind == FaultKind::Unimplemented)
+}
+
+/// The operations from `pc` up to the first jump that is always taken. What cannot run faults only when reached.
+pub fn block(memory: &MemoryMap, observers: &Observers, level: Level, variant: Variant, mut pc: u64) -> Block {
+    let (mut ops, mut instructions) = (Vec::new(), 0);
+    loop {
+        let first = ops.len();
+        if variant.purpose != Purpose::StepOver && observers.breakpoints.contains_key(&pc) {
+            ops.push(Op::new(control::breakpoint));
+        }
+        let lowered = fetch(memory, variant, pc)
+            .and_then(|instruction| Ok((instruction.size, lower(&mut ops, &instruction, level, variant, pc)?)));
+        let (size, goes_on) = lowered.unwrap_or_else(|fault| {
+            ops.push(Op::new(control::fail).with_detail(Detail::Fault(fault)));
+            (0, false)
+        });
+        instructions += 1;
+        for op in &mut ops[first..] {
+            (op.pc, op.size, op.instructions) = (pc, size, instructions);
+        }
+        pc = pc.wrapping_add(size.into());
+        if !goes_on || variant.purpose != Purpose::Run || ops.len().max(instructions.into()) >= MAX_BLOCK_OPS {
+            return Block::new(ops, instructions, pc);
+        }
+    }
+}

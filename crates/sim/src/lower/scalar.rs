@@ -1,0 +1,299 @@
+//! Scalar ALU and program control instructions.
+
+use wb_amdgpu_isa::{ControlFlow, Encoding, Generation, Instruction, Role};
+
+use super::builder::{Builder, M0, MODE, NOWHERE, Pair, SCC, constant, narrow};
+use super::mode;
+use crate::APERTURES;
+use crate::exec::lanewise::{Function, Type, scalar};
+use crate::exec::{Handler, Op, Place, control};
+use crate::registers::{EXEC, VCC, slot};
+use crate::semantics::{self, canonical, compare};
+
+/// Nanoseconds in a tick of the constant-rate clock, which runs at 100 MHz, and of the shader clock.
+pub const REAL_TIME_TICK: u64 = 10;
+pub const SHADER_TICK: u64 = 1;
+
+/// Waits, hints and tracing, which mean nothing where every instruction completes at once.
+fn has_no_effect(name: &str) -> bool {
+    const NAMES: &[&str] = &[
+        "nop",
+        "clause",
+        "delay_alu",
+        "setprio",
+        "wakeup",
+        "version",
+        "icache_inv",
+        "inst_prefetch",
+        "set_inst_prefetch_distance",
+        "incperflevel",
+        "decperflevel",
+        "ttracedata",
+        "ttracedata_imm",
+        "barrier_signal",
+    ];
+    // The debug branches are taken only when a hardware debugger asks for it.
+    NAMES.contains(&name) || name.starts_with("wait") || name.starts_with("cbranch_cdbg")
+}
+
+impl Builder {
+    pub fn scalar(&mut self, instruction: &Instruction, pc: u64) -> Option<()> {
+        let name = &*canonical(instruction.name);
+        let immediate = instruction.immediate();
+        match name {
+            _ if has_no_effect(name) => {}
+            _ if instruction.control_flow(pc) != ControlFlow::Next => self.control_flow(instruction, name, pc)?,
+            "barrier" | "barrier_wait" => self.leave(control::barrier),
+            "sleep" | "sleep_var" => self.leave(control::sleep),
+            "sendmsg" => self.send_message(immediate)?,
+            "sendmsg_rtn_b32" | "sendmsg_rtn_b64" => self.message_with_reply(instruction)?,
+            "getpc_b64" => self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?),
+            "getreg_b32" => self.get_register(immediate, self.target(instruction.destination()?)?[0])?,
+            "setreg_b32" | "setreg_imm32_b32" => {
+                let value = self.source(instruction.source(1)?, Type::U32)?[0];
+                self.set_register(immediate, value)?;
+            }
+            "round_mode" => self.set_mode(Place::constant(immediate), 0, 4),
+            "denorm_mode" => self.set_mode(Place::constant(immediate), 4, 4),
+            _ if name.starts_with("set_gpr_idx") => self.register_indexing(instruction, name)?,
+            _ if name.starts_with("movrel") => self.scalar_relative_move(instruction, name)?,
+            _ if name.contains("exec_b") => self.update_exec(instruction, name)?,
+            _ if name.starts_with("cmp") => self.scalar_comparison(instruction, name)?,
+            _ => self.scalar_function(instruction, semantics::scalar::find(name)?)?,
+        }
+        Some(())
+    }
+
+    fn leave(&mut self, handler: Handler) {
+        self.push(Op::new(handler));
+        self.ends_block = true;
+    }
+
+    fn control_flow(&mut self, instruction: &Instruction, name: &str, pc: u64) -> Option<()> {
+        let op = match instruction.control_flow(pc) {
+            ControlFlow::Jump { target } => Op::new(control::jump).with_immediate(target),
+            ControlFlow::ConditionalJump { target } => {
+                let (handler, tested): (Handler, Pair) = match name {
+                    "cbranch_scc0" => (control::jump_if_zero, narrow(SCC)),
+                    "cbranch_scc1" => (control::jump_unless_zero, narrow(SCC)),
+                    "cbranch_vccz" => (control::jump_if_zero, self.mask(VCC)),
+                    "cbranch_vccnz" => (control::jump_unless_zero, self.mask(VCC)),
+                    "cbranch_execz" => (control::jump_if_zero, self.mask(EXEC)),
+                    "cbranch_execnz" => (control::jump_unless_zero, self.mask(EXEC)),
+                    _ => return None,
+                };
+                Op::new(handler).reading(&tested).with_immediate(target)
+            }
+            ControlFlow::Call { target, .. } => {
+                self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?);
+                Op::new(control::jump).with_immediate(target)
+            }
+            ControlFlow::IndirectCall { .. } => {
+                let (callee, saved) = (
+                    self.source(instruction.source(0)?, Type::U64)?,
+                    [self.temporary_scalar(), self.temporary_scalar()],
+                );
+                self.copy_scalars(callee, saved);
+                self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?);
+                Op::new(control::jump_indirect).reading(&saved)
+            }
+            _ if name == "setpc_b64" => {
+                Op::new(control::jump_indirect).reading(&self.source(instruction.source(0)?, Type::U64)?)
+            }
+            ControlFlow::Trap { id } => Op::new(control::trap).with_immediate(id.into()),
+            ControlFlow::End => Op::new(control::end),
+            _ => return None,
+        };
+        self.push(op);
+        Some(())
+    }
+
+    /// The explicit operands, in the order that functions take them.
+    fn scalar_arguments(&mut self, instruction: &Instruction, function: &Function, signed: bool) -> Option<Vec<Pair>> {
+        let mut sources = instruction.operands.iter().filter(|operand| matches!(operand.role, Role::Source(_)));
+        let kinds = function.arguments.iter().take_while(|&&kind| kind != Type::None);
+        let mut arguments = Vec::new();
+        for &kind in kinds {
+            arguments.push(match kind {
+                Type::Flag => narrow(SCC),
+                _ => self.source(sources.next().or(instruction.destination())?, kind)?,
+            });
+        }
+        if instruction.encoding == Encoding::Sopk && signed {
+            arguments[0] = constant((instruction.immediate() as i16 as u32).into());
+        }
+        Some(arguments)
+    }
+
+    fn scalar_function(&mut self, instruction: &Instruction, function: Function) -> Option<()> {
+        let arguments = self.scalar_arguments(instruction, &function, true)?;
+        let result = instruction.destination().map_or(Some(NOWHERE), |operand| self.target(operand))?;
+        self.apply_with_flag(function, &arguments, result, [SCC, Place::DISCARD], false);
+        Some(())
+    }
+
+    fn scalar_comparison(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let comparison = compare::on_scalar_unit(name.split_once('_')?.1)?;
+        let mut arguments = self.scalar_arguments(instruction, &comparison.function, name.ends_with("i32"))?;
+        // With a constant, the register comes first.
+        if comparison.swapped != (instruction.encoding == Encoding::Sopk) {
+            arguments.swap(0, 1);
+        }
+        self.apply_with_flag(comparison.function, &arguments, NOWHERE, [SCC, Place::DISCARD], comparison.inverted);
+        Some(())
+    }
+
+    /// `saveexec` keeps the old exec in its destination, and `wrexec` the new one.
+    fn update_exec(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let function = semantics::scalar::find(&name.replace("_saveexec", "").replace("_wrexec", ""))?;
+        let mut source = self.source(instruction.source(0)?, function.arguments[0])?;
+        let destination = self.target(instruction.destination()?)?;
+        if name.contains("saveexec") {
+            if source.iter().any(|place| destination.contains(place)) {
+                let saved = [self.temporary_scalar(), self.temporary_scalar()];
+                self.copy_scalars(source, saved);
+                source = saved;
+            }
+            self.copy_scalars(self.mask(EXEC), destination);
+        }
+        self.apply_with_flag(
+            function,
+            &[source, self.mask(EXEC)],
+            self.mask_target(EXEC),
+            [SCC, Place::DISCARD],
+            false,
+        );
+        if name.contains("wrexec") {
+            self.copy_scalars(self.mask(EXEC), destination);
+        }
+        Some(())
+    }
+
+    /// `width` bits of a scalar, from bit `low`.
+    pub fn scalar_field(&mut self, value: Place, low: u32, width: u32) -> Place {
+        let extract = scalar(|value: u32, low: u32, mask: u32| value.wrapping_shr(low) & mask);
+        self.compute(extract, &[value, Place::constant(low), Place::constant(u32::MAX >> (32 - width))])
+    }
+
+    fn set_scalar_field(&mut self, target: Place, value: Place, low: u32, width: u32) {
+        let insert = scalar(|old: u32, new: u32, low: u32, mask: u32| old & !mask | new.wrapping_shl(low) & mask);
+        let mask = Place::constant((u32::MAX >> (32 - width)) << low);
+        self.compute_into(insert, &[target, value, Place::constant(low), mask], target);
+    }
+
+    fn set_mode(&mut self, value: Place, low: u32, width: u32) {
+        self.set_scalar_field(MODE, value, low, width);
+        self.ends_block = true;
+    }
+
+    /// Where a hardware register that keeps what is written to it is held.
+    fn stored_register(&self, id: u32) -> Option<Place> {
+        match (id, self.generation()) {
+            (1, _) => Some(MODE),
+            (3, _) | (18, Generation::Gfx12) => Some(Place::scalar(slot::TRAPSTS)),
+            (20 | 21, Generation::Gfx10 | Generation::Gfx11 | Generation::Gfx12) => {
+                Some(Place::scalar(slot::FLAT_SCRATCH + id as usize - 20))
+            }
+            _ => None,
+        }
+    }
+
+    fn get_register(&mut self, field: u32, result: Place) -> Option<()> {
+        let (id, low, width) = (field & 63, field >> 6 & 31, (field >> 11 & 31) + 1);
+        let mut value = self.temporary_scalar();
+        match id {
+            _ if let Some(stored) = self.stored_register(id) => value = stored,
+            2 => self.push(Op::new(control::read_status).writing(&[value])),
+            15 => value = Place::constant((APERTURES.local_base >> 32 | APERTURES.private_base >> 48) as u32),
+            29 => self.push(Op::new(control::read_clock).writing(&[value]).with_immediate(SHADER_TICK)),
+            30 => self.push(Op::new(control::read_clock).writing(&[Place::DISCARD, value]).with_immediate(SHADER_TICK)),
+            // Where the wave runs and what it has pending: the first slot of the first unit, and nothing.
+            4..=7 | 20 | 23 | 24 => value = Place::ZERO,
+            _ => return None,
+        }
+        let value = self.scalar_field(value, low, width);
+        self.copy(value, result);
+        Some(())
+    }
+
+    fn set_register(&mut self, field: u32, value: Place) -> Option<()> {
+        let (id, low, width) = (field & 63, field >> 6 & 31, (field >> 11 & 31) + 1);
+        self.set_scalar_field(self.stored_register(id)?, value, low, width);
+        self.ends_block = true;
+        Some(())
+    }
+
+    /// gfx9 keeps the index in the low byte of m0, and which operands it applies to in bits 12 to 15.
+    fn register_indexing(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        if name.ends_with("_on") || name.ends_with("_idx") {
+            let index = self.source(instruction.source(0)?, Type::U32)?[0];
+            self.set_scalar_field(M0, index, 0, 8);
+        }
+        if name.ends_with("_on") || name.ends_with("_mode") {
+            self.set_scalar_field(M0, Place::constant(instruction.immediate()), 12, 4);
+        }
+        if name.ends_with("_on") || name.ends_with("_off") {
+            self.set_mode(Place::constant(name.ends_with("_on").into()), mode::INDEX_REGISTERS.ilog2(), 1);
+        }
+        Some(())
+    }
+
+    /// How far beyond its source and its destination a `movrel` instruction reaches.
+    pub fn relative_distances(&mut self, name: &str) -> (Place, Place) {
+        match name {
+            _ if name.contains("_2_") || name.starts_with("swaprel") => {
+                (self.scalar_field(M0, 0, 10), self.scalar_field(M0, 16, 10))
+            }
+            _ if name.starts_with("movrelsd") => (M0, M0),
+            _ if name.starts_with("movrels") => (M0, Place::ZERO),
+            _ => (Place::ZERO, M0),
+        }
+    }
+
+    fn scalar_relative_move(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
+        let (from, to) = self.relative_distances(name);
+        let destination = instruction.destination()?;
+        let dwords = usize::from(destination.dwords);
+        let mut values = self.source(instruction.source(0)?, if dwords == 2 { Type::U64 } else { Type::U32 })?;
+        if from != Place::ZERO {
+            for value in &mut values[..dwords] {
+                let read = Op::new(control::read_scalar_relative).reading(&[from]).with_immediate(value.index() as u64);
+                *value = self.temporary_scalar();
+                self.push(read.writing(&[*value]));
+            }
+        }
+        for (&value, target) in values.iter().zip(self.target(destination)?).take(dwords) {
+            if to == Place::ZERO {
+                self.copy(value, target);
+            } else {
+                self.push(
+                    Op::new(control::write_scalar_relative).reading(&[to, value]).with_immediate(target.index() as u64),
+                );
+            }
+        }
+        Some(())
+    }
+
+    fn send_message(&mut self, message: u32) -> Option<()> {
+        const INTERRUPT: u32 = 1;
+        const RELEASE_VGPRS: u32 = 3;
+        match message & 0xf {
+            INTERRUPT => self.leave(control::interrupt),
+            RELEASE_VGPRS if self.generation() >= Generation::Gfx11 => {}
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn message_with_reply(&mut self, instruction: &Instruction) -> Option<()> {
+        const GET_DOORBELL: u32 = 128;
+        const GET_REAL_TIME: u32 = 131;
+        let result = self.target(instruction.destination()?)?;
+        match instruction.immediate() {
+            GET_DOORBELL => self.copy_scalars(constant(0), result),
+            GET_REAL_TIME => self.push(Op::new(control::read_clock).writing(&result).with_immediate(REAL_TIME_TICK)),
+            _ => return None,
+        }
+        Some(())
+    }
+}

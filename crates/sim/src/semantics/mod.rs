@@ -1,0 +1,42 @@
+//! What each ALU instruction computes for one lane, declared once for all architectures.
+//!
+//! Names are those of gfx9, without the `v_` or `s_`; [`canonical`] maps later names onto them.
+
+pub mod compare;
+pub mod float;
+pub mod integer;
+pub mod narrow;
+pub mod real;
+pub mod scalar;
+
+use std::borrow::Cow;
+
+use crate::exec::lanewise::Function;
+
+/// Pieces of later names, and what gfx9 calls them.
+const RENAMED: &[(&str, &str)] = &[
+    ("_nc_", "_"),
+    ("_num_", "_"),
+    ("dx9_zero", "legacy"),
+    ("pk_norm", "pknorm"),
+    ("pk_rtz", "pkrtz"),
+    ("mad_co_", "mad_"),
+    ("add_co_ci_", "addc_co_"),
+    ("sub_co_ci_", "subb_co_"),
+    ("subrev_co_ci_", "subbrev_co_"),
+    ("_not0", "n1"),
+    ("_not1", "n2"),
+    ("dot2acc", "dot2c"),
+    ("dual_", ""),
+];
+
+/// A mnemonic's name in these tables.
+pub fn canonical(mnemonic: &str) -> Cow<'_, str> {
+    let name = Cow::Borrowed(&mnemonic[2..]);
+    RENAMED.iter().fold(name, |name, (new, old)| if name.contains(new) { name.replace(new, old).into() } else { name })
+}
+
+/// A vector instruction other than a comparison.
+pub fn vector(name: &str) -> Option<Function> {
+    integer::find(name).or_else(|| real::find(name))
+}

@@ -1,0 +1,86 @@
+//! Floating-point formats narrower than a half, and bfloat16.
+
+use super::float::power_of_two;
+
+#[inline(always)]
+pub fn from_bfloat(bits: u16) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
+}
+
+pub fn to_bfloat(value: f32) -> u16 {
+    let bits = value.to_bits();
+    if value.is_nan() { (bits >> 16) as u16 | 0x40 } else { ((bits + 0x7fff + (bits >> 16 & 1)) >> 16) as u16 }
+}
+
+/// An eight-bit format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fp8 {
+    /// 3 for `fp8`, 2 for `bf8`.
+    mantissa_bits: u32,
+    /// gfx942's kind: a bias larger by one, no infinity, and the one NaN in place of minus zero.
+    unsigned_zero: bool,
+}
+
+impl Fp8 {
+    pub fn new(wide_range: bool, unsigned_zero: bool) -> Fp8 {
+        Fp8 { mantissa_bits: if wide_range { 2 } else { 3 }, unsigned_zero }
+    }
+
+    /// As a constant operand of a lane function.
+    pub fn code(self) -> u32 {
+        self.mantissa_bits << 1 | u32::from(self.unsigned_zero)
+    }
+
+    pub fn from_code(code: u32) -> Fp8 {
+        Fp8::new(code >> 1 == 2, code & 1 != 0)
+    }
+
+    /// The exponent of the smallest normal number.
+    fn lowest_exponent(self) -> i32 {
+        2 - (1 << (6 - self.mantissa_bits)) - i32::from(self.unsigned_zero)
+    }
+
+    fn largest(self) -> u8 {
+        match self {
+            Fp8 { unsigned_zero: true, .. } => 0x7f,
+            Fp8 { mantissa_bits: 3, .. } => 0x7e,
+            _ => 0x7b,
+        }
+    }
+
+    pub fn decode(self, bits: u8) -> f32 {
+        let (exponent, mantissa) =
+            (i32::from(bits & 0x7f) >> self.mantissa_bits, bits & ((1 << self.mantissa_bits) - 1));
+        let magnitude = match bits & 0x7f {
+            _ if self.unsigned_zero && bits == 0x80 => f64::NAN,
+            0x7c if self.largest() == 0x7b => f64::INFINITY,
+            magnitude if magnitude > self.largest() => f64::NAN,
+            _ => {
+                let significand = mantissa | u8::from(exponent > 0) << self.mantissa_bits;
+                let scale = exponent.max(1) - 1 + self.lowest_exponent() - self.mantissa_bits as i32;
+                f64::from(significand) * power_of_two(scale)
+            }
+        };
+        (if bits & 0x80 != 0 { -magnitude } else { magnitude }) as f32
+    }
+
+    /// Rounds to nearest; or, given random bits, up with the probability of the part that is cut off.
+    /// With `saturate`, a finite value that is too large becomes the largest one.
+    pub fn encode(self, value: f32, random: Option<u32>, saturate: bool) -> u8 {
+        let exponent = ((value.to_bits() >> 23 & 0xff) as i32 - 127).max(self.lowest_exponent());
+        let steps = f64::from(value.abs()) * power_of_two(self.mantissa_bits as i32 - exponent);
+        let steps =
+            random.map_or(steps.round_ties_even(), |bits| (steps + f64::from(bits) * power_of_two(-32)).floor());
+        let magnitude =
+            (((exponent - self.lowest_exponent()) as u32) << self.mantissa_bits).saturating_add(steps as u32);
+        let sign = if value.is_sign_negative() { 0x80 } else { 0 };
+        match magnitude {
+            0 if self.unsigned_zero && !value.is_nan() => 0,
+            _ if magnitude <= self.largest().into() && value.is_finite() => sign | magnitude as u8,
+            _ if saturate && value.is_finite() => sign | self.largest(),
+            _ if self.unsigned_zero => 0x80,
+            _ if value.is_nan() => sign | 0x7f,
+            _ => sign | (self.largest() + 1),
+        }
+    }
+}
