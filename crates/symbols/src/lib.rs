@@ -33,7 +33,7 @@ pub use error::{Absence, Error, Result};
 pub use frame::{Frame, FrameId, FrameKind, Stack};
 pub use function::Function;
 pub use listing::{Category, Declaration, UnitInfo};
-pub use location::{ImplicitPointer, Location, Piece, Place, copy_bits};
+pub use location::{Formula, ImplicitPointer, Location, Piece, Place, copy_bits};
 pub use module::Module;
 pub use program::{LoadedModule, Program};
 pub use scope::{Domain, Entity, Scope};

@@ -292,6 +292,23 @@ impl Scope {
         )
     }
 
+    /// The ELF symbol with exactly this (mangled) name, as code here would reach it.
+    pub fn linked_symbol(&self, linkage_name: &str) -> Option<Symbol> {
+        let order = self.search_order();
+        let exported =
+            order.iter().find_map(|module| Some(module.relocate(module.module.exported_symbol(linkage_name)?)));
+        exported.or_else(|| order.iter().find_map(|module| module.symbol(linkage_name)))
+    }
+
+    /// The functions that a name means, if it means any.
+    pub fn overloads(&self, name: &str) -> Vec<Function> {
+        if let Some(Entity::Functions(functions)) = self.global(name, Domain::Ordinary) {
+            functions
+        } else {
+            Vec::new()
+        }
+    }
+
     /// The scope's own module, then those for the same processor, then the rest.
     fn search_order(&self) -> Vec<LoadedModule> {
         let mut modules = self.program.modules().to_vec();

@@ -80,6 +80,13 @@ impl Variable {
         enclosing.find(|die| is_function_tag(die.tag())).map(|die| Function::described(&self.module, die))
     }
 
+    /// This variable as `frame` has it, if it is declared by a function that is inlined there.
+    #[must_use]
+    pub fn instance_in(&self, frame: Option<&Frame>) -> Self {
+        let instance = frame.filter(|_| !self.die.has(DW_AT_location)).and_then(|frame| frame.instance_of(&self.die));
+        instance.map_or_else(|| self.clone(), |die| Self::new(&self.module, die))
+    }
+
     /// The bytes of a constant that has no storage.
     pub fn constant(&self) -> Option<Vec<u8>> {
         constant_bytes(&self.die.holder(DW_AT_const_value)?, &self.ty()).filter(|_| !self.die.has(DW_AT_location))

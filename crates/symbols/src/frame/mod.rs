@@ -369,10 +369,13 @@ impl Frame {
             return Ok(constant);
         }
         let (module, holder) = (self.module().ok_or_else(absent)?, die.follow(&attribute).ok_or_else(absent)?);
-        // In an inlined or cloned function the type names the abstract variable, not this frame's.
+        Variable::new(module, holder).instance_in(Some(self)).number(evaluator)
+    }
+
+    /// In an inlined or cloned function, entries refer to the abstract variable and not to this frame's.
+    pub(crate) fn instance_of(&self, variable: &Die) -> Option<Die> {
         let mut instances = self.physical.blocks.iter().flat_map(|block| block.children());
-        let instance = instances.find(|child| child.reference(DW_AT_abstract_origin).as_ref() == Some(&holder));
-        Variable::new(module, instance.unwrap_or(holder)).number(evaluator)
+        instances.find(|child| child.reference(DW_AT_abstract_origin).as_ref() == Some(variable))
     }
 }
 

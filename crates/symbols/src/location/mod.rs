@@ -3,12 +3,14 @@
 mod evaluate;
 mod number;
 pub(crate) mod operation;
+mod symbolic;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use evaluate::{Evaluator, Object};
 use gimli::constants::*;
+pub use symbolic::Formula;
 use wb_target::{Address, Machine, RegisterId};
 
 use crate::dwarf::Die;

@@ -290,6 +290,14 @@ impl Type {
         class.children_tagged(is_type).filter_map(nested).collect()
     }
 
+    pub fn nested_enums(&self) -> Vec<Self> {
+        let enums = self
+            .class_entry()
+            .into_iter()
+            .flat_map(|class| class.children_tagged(|tag| tag == DW_TAG_enumeration_type));
+        enums.map(|die| Self::from_die(&die)).collect()
+    }
+
     /// The arguments of a class template's or function template's instance.
     pub fn template_arguments(&self) -> Vec<TemplateArgument> {
         let mut arguments = Vec::new();

@@ -1,0 +1,135 @@
+//! What an expression is evaluated in.
+
+use wb_symbols::{Frame, Language, LoadedModule, Program, Scope};
+use wb_target::{Machine, RegisterId};
+
+use crate::{Call, PrintOptions, Result, Store, Value};
+
+/// The program, thread or lane, and frame that names refer to.
+pub trait Context {
+    fn program(&self) -> &Program;
+    /// With no process, one that reads the program's files.
+    fn machine(&self) -> &dyn Machine;
+    /// The selected frame; `None` without a stopped thread.
+    fn frame(&self) -> Option<Frame>;
+    fn store(&self) -> &Store;
+    fn options(&self) -> &PrintOptions;
+
+    /// Where names are looked up. To parse a breakpoint's condition, give [`Program::scope_at`] its address.
+    fn scope(&self) -> Scope {
+        self.frame().map_or_else(|| self.program().default_scope(), |frame| frame.scope())
+    }
+
+    fn language(&self) -> Language {
+        self.options().language.or_else(|| self.scope().language()).unwrap_or_default()
+    }
+
+    /// A convenience variable whose value the debugger works out, such as `_thread`; without the `$`.
+    fn computed_variable(&self, _name: &str) -> Option<Value> {
+        None
+    }
+
+    /// A convenience function beyond those of the expression language, such as `_gdb_setting`.
+    fn convenience_function(&self, _name: &str, _arguments: &[Value]) -> Option<Result<Value>> {
+        None
+    }
+
+    /// Where this thread has the byte at `offset` of a module's thread-local block.
+    fn thread_local_address(&self, module: &LoadedModule, _offset: u64) -> Result<u64> {
+        bail!("Cannot find thread-local storage for {}: the program is not running", module.module.name())
+    }
+
+    /// Runs a function of the program to its end, and returns the [`Call::RESULT_REGISTERS`] as it left them.
+    fn call(&self, _call: &Call) -> Result<Vec<(RegisterId, Vec<u8>)>> {
+        bail!("You can't do that without a process to debug.")
+    }
+
+    fn warn(&self, _message: &str) {}
+
+    /// Whether only the type of the result is wanted, so that nothing may be written or called.
+    fn is_dry_run(&self) -> bool {
+        false
+    }
+}
+
+/// Another context with some of its parts replaced.
+pub struct Overlay<'a> {
+    pub base: &'a dyn Context,
+    pub machine: Option<&'a dyn Machine>,
+    pub options: Option<&'a PrintOptions>,
+    pub frame: Option<Frame>,
+    pub scope: Option<Scope>,
+    pub dry_run: bool,
+}
+
+impl<'a> Overlay<'a> {
+    pub fn new(base: &'a dyn Context) -> Self {
+        Self { base, machine: None, options: None, frame: None, scope: None, dry_run: base.is_dry_run() }
+    }
+
+    pub fn with_options(base: &'a dyn Context, options: &'a PrintOptions) -> Self {
+        Self { options: Some(options), ..Self::new(base) }
+    }
+
+    pub fn dry(base: &'a dyn Context) -> Self {
+        Self { dry_run: true, ..Self::new(base) }
+    }
+}
+
+impl Context for Overlay<'_> {
+    fn program(&self) -> &Program {
+        self.base.program()
+    }
+
+    fn machine(&self) -> &dyn Machine {
+        self.machine.unwrap_or_else(|| self.base.machine())
+    }
+
+    fn frame(&self) -> Option<Frame> {
+        self.frame.clone().or_else(|| self.base.frame())
+    }
+
+    fn store(&self) -> &Store {
+        self.base.store()
+    }
+
+    fn options(&self) -> &PrintOptions {
+        self.options.unwrap_or_else(|| self.base.options())
+    }
+
+    fn scope(&self) -> Scope {
+        self.scope.clone().or_else(|| self.frame.as_ref().map(Frame::scope)).unwrap_or_else(|| self.base.scope())
+    }
+
+    fn language(&self) -> Language {
+        let replaced = self.scope.is_some() || self.frame.is_some();
+        let own = self.options().language.or_else(|| replaced.then(|| self.scope().language()).flatten());
+        own.unwrap_or_else(|| self.base.language())
+    }
+
+    fn computed_variable(&self, name: &str) -> Option<Value> {
+        self.base.computed_variable(name)
+    }
+
+    fn convenience_function(&self, name: &str, arguments: &[Value]) -> Option<Result<Value>> {
+        self.base.convenience_function(name, arguments)
+    }
+
+    fn thread_local_address(&self, module: &LoadedModule, offset: u64) -> Result<u64> {
+        self.base.thread_local_address(module, offset)
+    }
+
+    fn call(&self, call: &Call) -> Result<Vec<(RegisterId, Vec<u8>)>> {
+        self.base.call(call)
+    }
+
+    fn warn(&self, message: &str) {
+        if !self.dry_run {
+            self.base.warn(message);
+        }
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+}

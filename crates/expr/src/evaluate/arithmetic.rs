@@ -1,0 +1,248 @@
+//! The built-in operators on numbers, pointers, vectors and complex numbers.
+
+use std::cmp::Ordering;
+
+use wb_symbols::{Type, TypeKind};
+
+use super::convert::{convert, decay};
+use crate::builtin::{Classify, complex_of};
+use crate::syntax::{BinaryOp, UnaryOp};
+use crate::{Builtin, Context, Result, Value};
+
+pub(crate) fn truth(holds: bool, cx: &dyn Context) -> Value {
+    Value::from_integer(if cx.language().is_cpp() { Builtin::Bool } else { Builtin::Int }.ty(), holds.into())
+}
+
+/// The type that C does arithmetic on two numbers in.
+pub(crate) fn common_type(a: &Type, b: &Type) -> Type {
+    match (a.float_format(), b.float_format()) {
+        (Some(_), Some(_)) => if b.size() > a.size() { b } else { a }.bare().clone(),
+        (Some(_), None) => a.bare().clone(),
+        (None, Some(_)) => b.bare().clone(),
+        (None, None) => {
+            let size = a.size().max(b.size()).max(4);
+            Builtin::promoted(size, [a, b].iter().all(|ty| ty.is_signed() || ty.size() < size)).ty()
+        }
+    }
+}
+
+fn holds(op: BinaryOp, order: Option<Ordering>) -> bool {
+    order.map_or(op == BinaryOp::NotEqual, |order| match op {
+        BinaryOp::Equal => order.is_eq(),
+        BinaryOp::NotEqual => order.is_ne(),
+        BinaryOp::Less => order.is_lt(),
+        BinaryOp::LessOrEqual => order.is_le(),
+        BinaryOp::Greater => order.is_gt(),
+        _ => order.is_ge(),
+    })
+}
+
+pub(crate) fn binary(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
+    let (a, b) = (a.referent(cx)?, b.referent(cx)?);
+    let (left, right) = (a.ty(), b.ty());
+    if left.is_vector() || right.is_vector() {
+        return elementwise(op, &a, &b, cx);
+    }
+    if left.is_complex() || right.is_complex() {
+        return complex(op, &a, &b, cx);
+    }
+    if left.is_number() && right.is_number() {
+        return numeric(op, &a, &b, cx);
+    }
+    let by_contents = |value: &Value| match value.ty().bare_kind() {
+        TypeKind::Array { .. } => a.address().is_none() || b.address().is_none(),
+        TypeKind::Record(_) | TypeKind::MemberPointer { .. } => true,
+        _ => false,
+    };
+    if matches!(op, BinaryOp::Equal | BinaryOp::NotEqual) && by_contents(&a) && by_contents(&b) {
+        if left.is_record() && left.size() != right.size() {
+            bail!("Invalid type combination in equality test.");
+        }
+        return Ok(truth((a.bytes(cx)? == b.bytes(cx)?) == (op == BinaryOp::Equal), cx));
+    }
+    if left.is_record() || right.is_record() {
+        bail!("Structure has no component named operator{}.", op.text());
+    }
+    with_pointer(op, &decay(&a, cx)?, &decay(&b, cx)?, cx)
+}
+
+/// The size of what a pointer steps over.
+pub(crate) fn stride(pointer: &Type, cx: &dyn Context) -> Result<u64> {
+    let target = pointer.target().cloned().unwrap_or_else(Type::void);
+    target.complete_from(cx.program());
+    match target.size() {
+        0 if target.is_incomplete() => bail!(
+            "Cannot perform pointer math on incomplete type \"{}\", try casting to a known type, or void *.",
+            target.bare().name().unwrap_or_default()
+        ),
+        size => Ok(size.max(1)),
+    }
+}
+
+fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
+    let is_word = |value: &Value| {
+        value.ty().is_pointer()
+            || value.ty().is_integral()
+            || matches!(value.ty().bare_kind(), TypeKind::MemberPointer { .. })
+    };
+    let flat = |value: &Value| convert(value, &Builtin::UnsignedLong.ty(), cx)?.to_integer(cx);
+    match op {
+        BinaryOp::Equal | BinaryOp::NotEqual if !is_word(a) || !is_word(b) => {
+            bail!("Invalid type combination in equality test.")
+        }
+        _ if op.is_comparison() && (!is_word(a) || !is_word(b)) => {
+            bail!("Invalid type combination in ordering comparison.")
+        }
+        _ if op.is_comparison() => Ok(truth(holds(op, Some(flat(a)?.cmp(&flat(b)?))), cx)),
+        BinaryOp::Add if a.ty().is_integral() && b.ty().is_pointer() => with_pointer(op, b, a, cx),
+        BinaryOp::Add | BinaryOp::Subtract if a.ty().is_pointer() && b.ty().is_integral() => {
+            let distance = (b.to_integer(cx)? as u64).wrapping_mul(stride(a.ty(), cx)?);
+            let moved =
+                a.stored_address(cx)?.plus(if op == BinaryOp::Add { distance } else { distance.wrapping_neg() });
+            Ok(Value::from_integer(a.ty().clone(), moved.offset.into()))
+        }
+        BinaryOp::Subtract if a.ty().is_pointer() && b.ty().is_pointer() => {
+            let size = stride(a.ty(), cx)?;
+            if size != stride(b.ty(), cx)? {
+                bail!(
+                    "First argument of `-' is a pointer and second argument is neither\n\
+                     an integer nor a pointer of the same type."
+                );
+            }
+            Ok(Value::from_integer(Builtin::Long.ty(), i128::from((flat(a)? - flat(b)?) as i64) / i128::from(size)))
+        }
+        _ => bail!("Argument to arithmetic operation not a number or boolean."),
+    }
+}
+
+fn numeric(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
+    let is_shift = matches!(op, BinaryOp::ShiftLeft | BinaryOp::ShiftRight) && b.ty().is_integral();
+    let ty = common_type(a.ty(), if is_shift { a.ty() } else { b.ty() });
+    let (left, right) = (convert(a, &ty, cx)?, if is_shift { b.clone() } else { convert(b, &ty, cx)? });
+    if let Some(format) = ty.float_format() {
+        let (x, y) = (left.to_float(cx)?, right.to_float(cx)?);
+        if op.is_comparison() {
+            return Ok(truth(holds(op, x.partial_cmp(&y)), cx));
+        }
+        let result = x.apply(op, y, format).ok_or_else(|| error!("Integer-only operation {}.", op.text()))?;
+        return Ok(Value::from_float(ty, result));
+    }
+    let (x, y, signed) = (left.to_integer(cx)?, right.to_integer(cx)?, ty.is_signed());
+    let result = match op {
+        BinaryOp::Add => x.wrapping_add(y),
+        BinaryOp::Subtract => x.wrapping_sub(y),
+        BinaryOp::Multiply => x.wrapping_mul(y),
+        BinaryOp::Divide | BinaryOp::Remainder if y == 0 && cx.is_dry_run() => 0,
+        BinaryOp::Divide | BinaryOp::Remainder if y == 0 => bail!("Division by zero"),
+        BinaryOp::Divide if signed => x.wrapping_div(y),
+        BinaryOp::Divide => (x as u128 / y as u128) as i128,
+        BinaryOp::Remainder if signed => x.wrapping_rem(y),
+        BinaryOp::Remainder => (x as u128 % y as u128) as i128,
+        BinaryOp::BitAnd => x & y,
+        BinaryOp::BitOr => x | y,
+        BinaryOp::BitXor => x ^ y,
+        BinaryOp::ShiftLeft | BinaryOp::ShiftRight if !(0..i128::from(ty.size()) * 8).contains(&y) => {
+            let direction = if op == BinaryOp::ShiftLeft { "left" } else { "right" };
+            cx.warn(&format!("{direction} shift count {}", if y < 0 { "is negative" } else { ">= width of type" }));
+            if op == BinaryOp::ShiftRight && x < 0 { -1 } else { 0 }
+        }
+        BinaryOp::ShiftLeft => x << y,
+        BinaryOp::ShiftRight if signed => x >> y,
+        BinaryOp::ShiftRight => (x as u128 >> y) as i128,
+        _ => return Ok(truth(holds(op, Some(if signed { x.cmp(&y) } else { (x as u128).cmp(&(y as u128)) })), cx)),
+    };
+    Ok(Value::from_integer(ty, result))
+}
+
+/// Builds an array or vector from its elements.
+fn assemble(ty: &Type, element: impl Fn(&Type, u64) -> Result<Value>, cx: &dyn Context) -> Result<Value> {
+    let (mut bytes, part) = (Vec::new(), ty.target().cloned().unwrap_or_else(Type::void));
+    for index in 0..ty.array_length().unwrap_or(0) {
+        bytes.extend(convert(&element(&part, index)?, &part, cx)?.bytes(cx)?);
+    }
+    Ok(Value::from_bytes(ty.clone(), bytes))
+}
+
+fn elementwise(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
+    let ty = if a.ty().is_vector() { a.ty() } else { b.ty() };
+    let matches = |other: &Type| {
+        !other.is_vector()
+            || other.is_same(ty)
+            || other.size() == ty.size()
+                && other
+                    .target()
+                    .zip(ty.target())
+                    .is_some_and(|(x, y)| x.size() == y.size() && x.is_signed() == y.is_signed())
+    };
+    if !matches(b.ty()) {
+        bail!("Cannot perform operation on vectors with different types");
+    }
+    if matches!(op, BinaryOp::Equal | BinaryOp::NotEqual) && b.ty().is_vector() && a.ty().is_vector() {
+        return Ok(truth((a.bytes(cx)? == b.bytes(cx)?) == (op == BinaryOp::Equal), cx));
+    }
+    let operand = |value: &Value, part: &Type, index| match value.ty().target().filter(|_| value.ty().is_vector()) {
+        Some(own) => Ok(value.element(own, index)),
+        None => convert(value, part, cx),
+    };
+    assemble(ty, |part, index| binary(op, &operand(a, part, index)?, &operand(b, part, index)?, cx), cx)
+}
+
+pub(crate) fn complex_parts(value: &Value) -> [Value; 2] {
+    match value.ty().bare_kind() {
+        TypeKind::Complex(part) => [value.element(part, 0), value.element(part, 1)],
+        _ => [value.clone(), Value::from_integer(value.ty().clone(), 0)],
+    }
+}
+
+fn make_complex(real: &Value, imaginary: &Value, cx: &dyn Context) -> Result<Value> {
+    let part = common_type(real.ty(), imaginary.ty());
+    let bytes = [convert(real, &part, cx)?.bytes(cx)?, convert(imaginary, &part, cx)?.bytes(cx)?].concat();
+    Ok(Value::from_bytes(complex_of(&part), bytes))
+}
+
+fn complex(op: BinaryOp, x: &Value, y: &Value, cx: &dyn Context) -> Result<Value> {
+    use BinaryOp::*;
+    let ([a, b], [c, d]) = (complex_parts(x), complex_parts(y));
+    let apply = |op, x: &Value, y: &Value| binary(op, x, y, cx);
+    let products = |op, [a, b, c, d]: [&Value; 4]| apply(op, &apply(Multiply, a, b)?, &apply(Multiply, c, d)?);
+    match op {
+        Add | Subtract => make_complex(&apply(op, &a, &c)?, &apply(op, &b, &d)?, cx),
+        Multiply => make_complex(&products(Subtract, [&a, &c, &b, &d])?, &products(Add, [&a, &d, &b, &c])?, cx),
+        Divide => {
+            let norm = products(Add, [&c, &c, &d, &d])?;
+            let (real, imaginary) = (products(Add, [&a, &c, &b, &d])?, products(Subtract, [&b, &c, &a, &d])?);
+            make_complex(&apply(Divide, &real, &norm)?, &apply(Divide, &imaginary, &norm)?, cx)
+        }
+        Equal | NotEqual => {
+            let equal = apply(Equal, &a, &c)?.is_true(cx)? && apply(Equal, &b, &d)?.is_true(cx)?;
+            Ok(truth(equal == (op == Equal), cx))
+        }
+        _ => bail!("Invalid binary operation on numbers."),
+    }
+}
+
+/// Minus, plus or complement.
+pub(crate) fn unary(op: UnaryOp, value: &Value, cx: &dyn Context) -> Result<Value> {
+    let value = value.referent(cx)?;
+    let ty = value.ty();
+    match (op, ty.bare_kind()) {
+        (_, TypeKind::Array { vector: true, .. }) => {
+            assemble(ty, |part, index| unary(op, &value.element(part, index), cx), cx)
+        }
+        (_, TypeKind::Complex(_)) => {
+            // The complement of a complex number is its conjugate.
+            let [real, imaginary] = complex_parts(&value);
+            let real = if op == UnaryOp::Negate { unary(op, &real, cx)? } else { real };
+            make_complex(&real, &unary(if op == UnaryOp::Plus { op } else { UnaryOp::Negate }, &imaginary, cx)?, cx)
+        }
+        (UnaryOp::Plus, _) if ty.is_number() => convert(&value, &common_type(ty, ty), cx),
+        (UnaryOp::Negate, TypeKind::Float(_)) => Ok(Value::from_float(ty.clone(), value.to_float(cx)?.negated())),
+        (UnaryOp::Negate, _) if ty.is_integral() => {
+            Ok(Value::from_integer(common_type(ty, ty), value.to_integer(cx)?.wrapping_neg()))
+        }
+        (_, _) if ty.is_integral() => Ok(Value::from_integer(common_type(ty, ty), !value.to_integer(cx)?)),
+        (UnaryOp::Plus, _) => bail!("Argument to positive operation not a number."),
+        (UnaryOp::Negate, _) => bail!("Argument to negate operation not a number."),
+        _ => bail!("Argument to complement operation not an integer, boolean."),
+    }
+}

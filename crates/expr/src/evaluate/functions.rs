@@ -1,0 +1,45 @@
+//! Convenience functions: `$_strlen` and the like.
+
+use super::arithmetic::complex_parts;
+use crate::builtin::Classify;
+use crate::{Context, Result, Value, format_plain, string_value};
+
+pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<Result<Value>> {
+    let flag = |holds: bool| Value::integer(holds.into());
+    Some(match (name, arguments) {
+        ("_isvoid", [value]) => Ok(flag(value.is_void())),
+        ("_isvoid", _) => Err(error!("You must provide one argument for $_isvoid.")),
+        ("_strlen", [text]) => crate::printf::string_bytes(text, 1, cx).map(|bytes| Value::integer(bytes.len() as i64)),
+        ("_streq", [a, b]) => a.to_text(cx).and_then(|a| Ok(flag(a == b.to_text(cx)?))),
+        ("_memeq", [a, b, length]) => same_memory(a, b, length, cx).map(flag),
+        ("_as_string", [value]) => format_plain(value, cx).map(|text| string_value(&text)),
+        ("_creal" | "_cimag", [value]) if value.ty().is_complex() => {
+            Ok(complex_parts(value)[usize::from(name == "_cimag")].clone())
+        }
+        ("_creal" | "_cimag", [_]) => Err(error!("expected a complex number")),
+        ("_caller_is" | "_any_caller_is", [function, levels @ ..]) if levels.len() < 2 => {
+            caller_is(function, levels.first(), name == "_any_caller_is", cx).map(flag)
+        }
+        ("_strlen" | "_streq" | "_memeq" | "_as_string" | "_creal" | "_cimag" | "_caller_is" | "_any_caller_is", _) => {
+            Err(error!("Wrong number of arguments for ${name}."))
+        }
+        _ => return cx.convenience_function(name, arguments),
+    })
+}
+
+fn same_memory(a: &Value, b: &Value, length: &Value, cx: &dyn Context) -> Result<bool> {
+    let bytes = crate::Builtin::Char.ty().array(Some(length.to_integer(cx)? as u64));
+    let at = |value: &Value| value.to_address(cx).map(|address| Value::at(bytes.clone(), address));
+    Ok(at(a)?.bytes(cx)? == at(b)?.bytes(cx)?)
+}
+
+fn caller_is(function: &Value, levels: Option<&Value>, any: bool, cx: &dyn Context) -> Result<bool> {
+    let levels = levels.map_or(Ok(1), |levels| levels.to_integer(cx))?;
+    let levels = usize::try_from(levels).map_err(|_| error!("nframes must be >= 0"))?;
+    let name = function.to_text(cx)?;
+    let frames = std::iter::successors(cx.frame(), |frame| {
+        frame.caller(cx.machine()).ok().flatten().filter(|_| !frame.is_main())
+    });
+    let mut considered = frames.take(levels.saturating_add(1)).skip(if any { 0 } else { levels });
+    Ok(considered.any(|frame| frame.function().is_some_and(|function| function.name() == name)))
+}

@@ -1,0 +1,35 @@
+//! Values and expressions in C, C++ and HIP: parsing, evaluating and printing them.
+//!
+//! Everything takes a [`Context`], which names the program, thread and frame to work in. An
+//! [`Expression`] has its names bound when it is parsed, and can then be evaluated any number of times.
+
+#[macro_use]
+mod error;
+
+mod builtin;
+mod call;
+mod compile;
+mod context;
+mod evaluate;
+mod expression;
+mod float;
+mod parse;
+mod print;
+mod printf;
+mod registers;
+mod store;
+mod syntax;
+mod value;
+
+pub use builtin::{Builtin, string_value};
+pub use call::{Call, call_function, return_value, set_return_value};
+pub use context::{Context, Overlay};
+pub use error::{Error, Result};
+pub use evaluate::{cast, dynamic_value, member, variable_value};
+pub use expression::{Expression, Watched, evaluate};
+pub use parse::MAX_NESTING;
+pub use print::*;
+pub use printf::{format_printf, parse_escapes};
+pub use registers::register_value;
+pub use store::Store;
+pub use value::Value;

@@ -1,0 +1,445 @@
+//! Names: qualified, templated and quoted ones, and what they refer to.
+
+use wb_symbols::names::{canonical_name, operator_name_length, split_name};
+use wb_symbols::{Domain, Entity, Function, Language, Scope, Spelling, Type, TypeKind, Variable};
+
+use super::{Parser, is_word_character};
+use crate::builtin::Classify;
+use crate::evaluate::members;
+use crate::syntax::{CastKind, MemberName, Node, Parameters, WorkItemName};
+use crate::{Builtin, Error, Result, Value};
+
+/// What the part of a name read so far means.
+enum Meaning {
+    Entity(Entity),
+    Node(Node),
+    File(Scope),
+}
+
+const WORK_ITEM_NAMES: [(&str, WorkItemName); 5] = [
+    ("threadIdx", WorkItemName::Vector(wb_target::Builtin::ThreadIndex)),
+    ("blockIdx", WorkItemName::Vector(wb_target::Builtin::BlockIndex)),
+    ("blockDim", WorkItemName::Vector(wb_target::Builtin::BlockSize)),
+    ("gridDim", WorkItemName::Vector(wb_target::Builtin::GridSize)),
+    ("warpSize", WorkItemName::WarpSize),
+];
+
+/// The length of the template argument list that `text` may start with.
+fn template_arguments_length(text: &str) -> Option<usize> {
+    let (mut angles, mut parentheses) = (0, 0);
+    for (at, c) in text.char_indices() {
+        match c {
+            '<' if parentheses == 0 => angles += 1,
+            _ if angles == 0 => return None,
+            '(' => parentheses += 1,
+            ')' if parentheses == 0 => return None,
+            ')' => parentheses -= 1,
+            '>' if parentheses == 0 && angles == 1 => return Some(at + 1),
+            '>' if parentheses == 0 => angles -= 1,
+            '|' | '=' | '?' | '$' | '"' => return None,
+            _ => {}
+        }
+    }
+    None
+}
+
+pub(crate) fn has_parameters(signature: &wb_symbols::Signature, wanted: &Parameters) -> bool {
+    let own = &signature.parameters[signature.artificial..];
+    let same =
+        |(a, b): (&Type, &Type)| a.is_same(b) && a.target().map(Type::qualifiers) == b.target().map(Type::qualifiers);
+    own.len() == wanted.types.len()
+        && own.iter().zip(&wanted.types).all(same)
+        && signature.object_qualifiers() == wanted.qualifiers
+}
+
+impl<'t> Parser<'t, '_> {
+    pub(super) fn at_name(&self) -> bool {
+        let token = self.peek();
+        let is_word = token.starts_with(|c: char| is_word_character(c) && !c.is_ascii_digit() && c != '$');
+        (is_word && token != "if")
+            || matches!(token, "::" | "'")
+            || self.rest.starts_with(wb_symbols::names::ANONYMOUS_NAMESPACE)
+    }
+
+    /// One component of a name, without template arguments.
+    fn component(&mut self) -> Result<String> {
+        let anonymous = wb_symbols::names::ANONYMOUS_NAMESPACE;
+        let length = match operator_name_length(self.rest).filter(|_| self.cpp) {
+            Some(length) => length,
+            None if self.rest.starts_with(anonymous) => anonymous.len(),
+            None if self.eat("~") => return Ok(format!("~{}", self.advance())),
+            None if let Some((name, rest)) =
+                self.rest.strip_prefix('\'').and_then(|quoted| quoted.split_once('\'')) =>
+            {
+                self.continue_at(rest);
+                return Ok(name.to_owned());
+            }
+            None if self.at_name() && self.peek().starts_with(is_word_character) => self.peek().len(),
+            None => return Err(self.syntax_error()),
+        };
+        let (name, rest) = self.rest.split_at(length);
+        self.continue_at(rest);
+        Ok(if name.starts_with("operator") { canonical_name(name) } else { name.to_owned() })
+    }
+
+    /// Looks up `name` with the template arguments that follow if that finds something, and else without.
+    fn with_template_arguments(
+        &mut self,
+        name: &mut String,
+        find: &dyn Fn(&Self, &str) -> Option<Meaning>,
+    ) -> Option<Meaning> {
+        let Some(length) = template_arguments_length(self.rest).filter(|_| self.cpp) else { return find(self, name) };
+        let plain = find(self, name);
+        if matches!(
+            plain,
+            Some(Meaning::Entity(Entity::Variable(_) | Entity::Constant(..)) | Meaning::Node(Node::Member { .. }))
+        ) {
+            return plain;
+        }
+        let (arguments, rest) = self.rest.split_at(length);
+        let written = canonical_name(&format!("{name} {arguments}"));
+        let found = find(self, &written).map(|meaning| (written.clone(), meaning)).or_else(|| {
+            let resolved = canonical_name(&format!("{name} <{}>", self.without_typedefs(&arguments[1..length - 1])?));
+            find(self, &resolved).map(|meaning| (resolved, meaning))
+        });
+        match found {
+            Some((full, meaning)) => {
+                *name = full;
+                self.continue_at(rest);
+                Some(meaning)
+            }
+            None => {
+                *name = if plain.is_some() { name.clone() } else { written };
+                plain
+            }
+        }
+    }
+
+    /// Template arguments as a compiler writes them: with typedefs replaced.
+    fn without_typedefs(&self, arguments: &str) -> Option<String> {
+        let mut parser = Parser { depth: self.depth + 8, ..Parser::new(arguments, self.cx) };
+        let (spelling, mut written) = (Spelling::new(true), Vec::new());
+        while written.is_empty() || parser.eat(",") {
+            written.push(match parser.type_name().ok()? {
+                Some(ty) => spelling.declare_with(&ty, "", true, &mut |base| spelling.base_name(base)),
+                None => {
+                    let value =
+                        crate::evaluate::evaluate(&parser.binary(8).ok()?, &crate::Overlay::dry(self.cx)).ok()?;
+                    value.to_integer(&crate::Overlay::dry(self.cx)).ok()?.to_string()
+                }
+            });
+        }
+        parser.rest.is_empty().then(|| written.join(", "))
+    }
+
+    fn this(&self) -> Option<Variable> {
+        ["this", "__closure"].iter().find_map(|name| match self.scope.local(name, Domain::Ordinary)? {
+            Entity::Variable(variable) => Some(variable),
+            _ => None,
+        })
+    }
+
+    /// A member of the object that the function works on. A lambda's captures are members of its closure.
+    fn member_of_this(&self, name: &str) -> Option<Node> {
+        let this = self.this()?;
+        let member = |object: Node, name: &str| {
+            let member = MemberName { class: None, name: name.to_owned(), parameters: None };
+            Node::Member { object: object.into(), member, arrow: true }
+        };
+        let (mut class, mut object) = (this.ty().target()?.clone(), Node::Variable(this));
+        for _ in 0..8 {
+            class.complete_from(self.cx.program());
+            let is_closure = class.bare().name().is_none_or(|name| name.contains("<lambda"));
+            let captured = Some(format!("__{name}")).filter(|_| is_closure);
+            let is_constructor = class.bare().name().is_some_and(|own| members::constructor_name(own) == name);
+            if let Some(found) =
+                [Some(name.to_owned()), captured].iter().flatten().find(|name| members::has_member(&class, name))
+            {
+                return (!is_constructor).then(|| member(object, found));
+            }
+            let outer = class.fields().iter().find(|field| field.name == "this" || field.name == "__this")?.clone();
+            (class, object) = (outer.ty.target().unwrap_or(&outer.ty).clone(), member(object, &outer.name));
+        }
+        None
+    }
+
+    fn unqualified(&self, name: &str, domain: Domain) -> Option<Meaning> {
+        if let Some(entity) = self.scope.local(name, domain) {
+            return Some(Meaning::Entity(entity));
+        }
+        let work_item = WORK_ITEM_NAMES
+            .iter()
+            .find(|(own, _)| *own == name)
+            .map(|&(_, which)| Meaning::Node(Node::WorkItem(which)));
+        if domain == Domain::Ordinary
+            && self.cpp
+            && let Some(member) = self.member_of_this(name)
+        {
+            return Some(Meaning::Node(member));
+        }
+        if work_item.is_some() && self.arch().is_gpu() {
+            return work_item;
+        }
+        let class =
+            self.scope.class().filter(|class| class.name().is_none_or(|own| members::constructor_name(own) != name));
+        if let Some(found) = class.and_then(|class| self.in_type(&class, name, domain)) {
+            return Some(found);
+        }
+        match self.scope.global(name, domain) {
+            // The HIP headers declare these as empty objects.
+            Some(Entity::Variable(stand_in))
+                if work_item.is_some() && stand_in.declared_at().is_some_and(|at| at.file.name().contains("hip")) =>
+            {
+                work_item
+            }
+            Some(entity) => Some(Meaning::Entity(entity)),
+            None if domain != Domain::Ordinary => None,
+            None if work_item.is_some() && self.cx.language() == Language::Hip => work_item,
+            None => self.predefined(name).or_else(|| self.scope.symbol(name)).map(Meaning::Entity),
+        }
+    }
+
+    fn predefined(&self, name: &str) -> Option<Entity> {
+        let builtin = match name {
+            "_Bool" => Builtin::Bool,
+            "_Float16" => Builtin::Half,
+            "_Float128" | "__float128" => Builtin::Float128,
+            _ if !self.cpp => return None,
+            "bool" => Builtin::Bool,
+            "wchar_t" => Builtin::WideChar,
+            "char16_t" => Builtin::Char16,
+            "char32_t" => Builtin::Char32,
+            _ => return None,
+        };
+        Some(Entity::Type(builtin.ty()))
+    }
+
+    fn in_type(&self, ty: &Type, name: &str, domain: Domain) -> Option<Meaning> {
+        ty.complete_from(self.cx.program());
+        if let Some(entity) = members::nested_entity(ty, name)
+            .filter(|found| domain == Domain::Ordinary || matches!(found, Entity::Type(_)))
+        {
+            return Some(Meaning::Entity(entity));
+        }
+        if domain != Domain::Ordinary || !members::has_member(ty, name) {
+            return members::base_named(ty, name).map(|base| Meaning::Entity(Entity::Type(base)));
+        }
+        let member = MemberName { class: Some(ty.clone()), name: name.to_owned(), parameters: None };
+        Some(Meaning::Node(Node::Scoped(member, self.this().map(|this| Node::Variable(this).into()))))
+    }
+
+    fn inside(&self, outer: &Meaning, name: &str, domain: Domain) -> Option<Meaning> {
+        let in_function = |function: &Function| self.cx.program().function_scope(function).local(name, domain);
+        let entity = match outer {
+            Meaning::Entity(Entity::Type(ty)) => return self.in_type(ty, name, domain),
+            Meaning::Entity(Entity::Namespace(namespace)) => {
+                let qualified = format!("{namespace}::{name}");
+                self.scope.global(&format!("::{qualified}"), domain).or_else(|| self.scope.symbol(&qualified))
+            }
+            Meaning::Entity(Entity::Functions(functions)) => functions.iter().find_map(in_function),
+            Meaning::Node(Node::Functions(_, functions)) => functions.iter().find_map(in_function),
+            Meaning::Node(Node::Scoped(member, _)) => {
+                members::method_functions(member, self.cx).iter().find_map(in_function)
+            }
+            Meaning::File(scope) => scope.global(name, domain),
+            _ => None,
+        };
+        entity.map(Meaning::Entity)
+    }
+
+    /// Whether `::` and another component follow.
+    fn continues(&self) -> bool {
+        self.rest.strip_prefix("::").is_some_and(|rest| !rest.trim_start().starts_with('*'))
+    }
+
+    fn first_component(&mut self, domain: Domain) -> Result<(String, Meaning)> {
+        let (global, quoted) = (self.eat("::"), self.peek() == "'");
+        let mut name = self.component()?;
+        let qualifies = |parser: &Self, name: &str| {
+            let arguments = template_arguments_length(parser.rest).filter(|_| name.ends_with('>'));
+            parser.rest[arguments.unwrap_or(0)..].trim_start().starts_with("::")
+        };
+        let find = |parser: &Self, name: &str| {
+            let find_in = |domain| match global {
+                true => parser.scope.global(&format!("::{name}"), domain).map(Meaning::Entity),
+                false => parser.unqualified(name, domain),
+            };
+            if !qualifies(parser, name) {
+                return find_in(domain);
+            }
+            let file = || parser.cx.program().file_scope(name).map(Meaning::File);
+            quoted
+                .then(file)
+                .flatten()
+                .or_else(|| find_in(Domain::Qualifier))
+                .or_else(|| find_in(Domain::Ordinary))
+                .or_else(file)
+        };
+        let found = self.with_template_arguments(&mut name, &find).or_else(|| {
+            // A quoted name may be anything that could stand without quotes.
+            let mut inner = Parser { depth: self.depth + 8, cpp: true, ..Parser::new(&name, self.cx) };
+            let is_compound = quoted && split_name(&name).components.len() > 1 && !name.contains('\'');
+            is_compound
+                .then(|| inner.qualified_name(domain).ok())
+                .flatten()
+                .filter(|_| inner.rest.is_empty())
+                .map(|(_, found)| found)
+        });
+        let has_symbols = self
+            .cx
+            .program()
+            .modules()
+            .iter()
+            .any(|loaded| loaded.module.has_symbols() || loaded.module.has_debug_info());
+        match found {
+            Some(meaning) => Ok((name, meaning)),
+            None if !has_symbols => {
+                Err(Error::UnknownName("No symbol table is loaded.  Use the \"file\" command.".to_owned()))
+            }
+            // It may be found in the namespaces of its arguments.
+            None if self.cpp && self.peek() == "(" && !global => {
+                Ok((name.clone(), Meaning::Node(Node::Functions(name, Vec::new()))))
+            }
+            None => Err(Error::UnknownName(format!("No symbol \"{name}\" in current context."))),
+        }
+    }
+
+    fn qualified_name(&mut self, domain: Domain) -> Result<(String, Meaning)> {
+        self.deepen()?;
+        let (mut outer_name, mut meaning) = self.first_component(domain)?;
+        loop {
+            meaning = self.select_overload(&outer_name, meaning)?;
+            if !self.continues() {
+                return Ok((outer_name, meaning));
+            }
+            self.advance();
+            let mut name = self.component()?;
+            let find = |parser: &Self, name: &str| {
+                let qualifier = parser.continues().then(|| parser.inside(&meaning, name, Domain::Qualifier)).flatten();
+                qualifier.or_else(|| parser.inside(&meaning, name, domain))
+            };
+            let Some(inner) = self.with_template_arguments(&mut name, &find) else {
+                return Err(Error::UnknownName(match &meaning {
+                    Meaning::Entity(Entity::Namespace(namespace)) => {
+                        format!("No symbol \"{name}\" in namespace \"{namespace}\".")
+                    }
+                    Meaning::Entity(Entity::Type(ty)) if ty.is_record() => format!("There is no field named {name}"),
+                    Meaning::Entity(Entity::Type(ty)) if ty.is_integral() => {
+                        format!("No constant named \"{name}\" in enum \"{outer_name}\"")
+                    }
+                    Meaning::Entity(Entity::Type(_)) => format!("`{outer_name}' is not defined as an aggregate type."),
+                    _ => format!("No symbol \"{name}\" in specified context."),
+                }));
+            };
+            (outer_name, meaning) = (format!("{outer_name}::{name}"), inner);
+        }
+    }
+
+    fn select_overload(&mut self, name: &str, meaning: Meaning) -> Result<Meaning> {
+        Ok(match meaning {
+            Meaning::Entity(Entity::Functions(mut functions)) if let Some(wanted) = self.overload_selector()? => {
+                functions.retain(|function| {
+                    function.ty().is_some_and(|ty| ty.signature().is_some_and(|own| has_parameters(own, &wanted)))
+                });
+                if functions.is_empty() {
+                    return Err(Error::UnknownName(format!("No overload of \"{name}\" takes those parameters.")));
+                }
+                Meaning::Entity(Entity::Functions(functions))
+            }
+            Meaning::Node(Node::Scoped(member, this)) => {
+                Meaning::Node(Node::Scoped(MemberName { parameters: self.overload_selector()?, ..member }, this))
+            }
+            other => other,
+        })
+    }
+
+    /// The type that the name here means. Reads nothing if it means something else.
+    pub(super) fn type_by_name(&mut self, domain: Domain) -> Option<Type> {
+        let by_name = |parser: &mut Self| {
+            let is_literal = parser.rest.as_bytes().get(2) == Some(&b'\'') && parser.rest.starts_with('\'');
+            let is_keyword =
+                matches!(parser.peek(), "sizeof" | "true" | "false" | "nullptr") || parser.peek().ends_with("_cast");
+            let names_space = parser.rest[parser.peek().len()..].starts_with('#');
+            Ok(
+                match (parser.at_name() && !is_literal && !is_keyword && !names_space)
+                    .then(|| parser.qualified_name(domain))
+                {
+                    Some(Ok((_, Meaning::Entity(Entity::Type(ty))))) => Some(ty),
+                    _ => None,
+                },
+            )
+        };
+        self.attempt(by_name).ok().flatten().inspect(|ty| ty.complete_from(self.cx.program()))
+    }
+
+    fn note(&mut self, node: &Node) {
+        match node {
+            Node::Variable(variable) => {
+                self.uses.state = true;
+                self.uses.locals.extend(variable.needs_frame().then(|| variable.clone()));
+            }
+            Node::Member { object, .. } | Node::Scoped(_, Some(object)) => self.note(object),
+            Node::Literal(_) | Node::Functions(..) | Node::Type(_) => {}
+            _ => self.uses.state = true,
+        }
+    }
+
+    pub(super) fn named(&mut self) -> Result<Node> {
+        let converted = |parser: &mut Self| Ok(parser.specifiers()?.filter(|_| parser.eat("(")));
+        if self.cpp
+            && let Some(ty) = self.attempt(converted)?
+        {
+            let operand = self.expression()?;
+            return self.expect(")").map(|()| Node::Cast(CastKind::Plain, ty, operand.into()));
+        }
+        if self.cpp
+            && self.peek() == "this"
+            && self.scope.local("this", Domain::Ordinary).is_none()
+            && self.member_of_this("this").is_none()
+        {
+            bail!("current stack frame does not contain a variable named `this'");
+        }
+        if self.attempt(|parser| Ok(parser.specifiers()?.filter(|_| !parser.continues())))?.is_some() {
+            return Err(self.syntax_error());
+        }
+        let (name, meaning) = self.nested(|parser| parser.qualified_name(Domain::Ordinary))?;
+        let node = match meaning {
+            Meaning::Node(node) => node,
+            Meaning::File(_) => return Err(self.syntax_error()),
+            Meaning::Entity(Entity::Variable(variable)) => Node::Variable(variable),
+            Meaning::Entity(Entity::Functions(functions)) => Node::Functions(name, functions),
+            Meaning::Entity(Entity::Type(ty)) => Node::Type(ty),
+            Meaning::Entity(Entity::Constant(ty, bytes)) => Node::Literal(Value::from_bytes(ty, bytes)),
+            Meaning::Entity(Entity::Namespace(name)) => Node::Type(Type::new(TypeKind::Namespace, Some(&name), 0)),
+            Meaning::Entity(Entity::Symbol(module, symbol)) => Node::Symbol(module, symbol),
+        };
+        self.note(&node);
+        Ok(node)
+    }
+
+    /// What follows `.` or `->`.
+    pub(super) fn member_name(&mut self) -> Result<MemberName> {
+        let mut path = Vec::new();
+        while path.is_empty() || self.eat("::") {
+            let mut name = self.component()?;
+            let arguments =
+                template_arguments_length(self.rest).filter(|_| self.cpp).map(|length| self.rest.split_at(length));
+            if let Some((arguments, rest)) = arguments.filter(|(_, rest)| rest.trim_start().starts_with([':', '('])) {
+                name = canonical_name(&format!("{name} {arguments}"));
+                self.continue_at(rest);
+            }
+            path.push(name);
+        }
+        let name = path.pop().unwrap_or_default();
+        let mut class = None;
+        if !path.is_empty() {
+            let qualifier = path.join("::");
+            class =
+                Parser { depth: self.depth + 8, ..Parser::new(&qualifier, self.cx) }.type_by_name(Domain::Qualifier);
+            class
+                .as_ref()
+                .ok_or_else(|| Error::UnknownName(format!("No symbol \"{qualifier}\" in current context.")))?;
+        }
+        Ok(MemberName { class, name, parameters: if self.cpp { self.overload_selector()? } else { None } })
+    }
+}

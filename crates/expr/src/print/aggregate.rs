@@ -1,0 +1,179 @@
+//! Arrays, structs and classes.
+
+use wb_symbols::{Field, RecordKeyword, Type, TypeKind};
+
+use super::text::{quote_string, text_kind};
+use super::{MAX_OUTPUT_SIZE, Printer, format_address};
+use crate::builtin::Classify;
+use crate::evaluate::members::{base_value, class_name, field_value};
+use crate::{Result, Value};
+
+impl Printer<'_> {
+    pub(super) fn array(&mut self, value: &Value, element: &Type, depth: usize) -> Result<()> {
+        let length = value.ty().array_length().unwrap_or(0);
+        if length == 0 || element.size() == 0 {
+            // An array of unknown length is shown as the address that it stands for.
+            self.out += &value
+                .address()
+                .map_or(Ok("{}".to_owned()), |address| self.pointer(&Value::pointer(element, address), element))?;
+            return Ok(());
+        }
+        let as_text = matches!(self.options.format, None | Some('s')) && !value.ty().is_vector();
+        let bytes = value.leading_bytes(self.cx)?;
+        let is_whole = bytes.len() as u64 == value.ty().size()
+            || bytes.len() / element.size() as usize >= self.options.character_limit();
+        match text_kind(element).filter(|_| as_text && is_whole) {
+            Some(kind) => self.string(bytes, kind, (bytes.len() as u64) < value.ty().size()),
+            None if self.is_too_deep(depth) => {}
+            None => self.elements(value, element, length, depth),
+        }
+        Ok(())
+    }
+
+    fn string(&mut self, mut bytes: &[u8], kind: (usize, &str), mut more: bool) {
+        let is_nul = |unit: &[u8]| unit.iter().all(|&byte| byte == 0);
+        if let Some(end) = bytes.chunks(kind.0).position(is_nul).filter(|_| self.options.null_stop) {
+            (bytes, more) = (&bytes[..end * kind.0], false);
+        } else if !more && bytes.rchunks(kind.0).next().is_some_and(is_nul) {
+            bytes = &bytes[..bytes.len() - kind.0];
+        }
+        self.out += &quote_string(bytes, kind, more, self.options);
+    }
+
+    /// Starts an element of an array or container.
+    pub(super) fn separate_element(&mut self, first: bool, depth: usize) {
+        self.out += if first {
+            ""
+        } else if self.options.array {
+            ","
+        } else {
+            ", "
+        };
+        if self.options.array {
+            self.new_line(depth + 1);
+        }
+    }
+
+    fn elements(&mut self, array: &Value, element: &Type, length: u64, depth: usize) {
+        let limit = self.options.elements.unwrap_or(usize::MAX);
+        // The limit is on the elements of all the dimensions together.
+        let is_row = element.is_array() && element.target().and_then(text_kind).is_none();
+        let mut shown = std::mem::take(&mut self.elements_shown);
+        let (before, mut index) = (shown, 0);
+        self.out += "{";
+        while index < length && shown < limit && self.out.len() < MAX_OUTPUT_SIZE {
+            self.separate_element(index == 0, depth);
+            if self.options.array_indexes {
+                self.out += &format!("[{index}] = ");
+            }
+            let value = array.element(element, index);
+            let threshold = self.options.repeats.unwrap_or(usize::MAX);
+            let same = |next: &u64| threshold < usize::MAX && array.element(element, *next).same_contents(&value);
+            let run = 1 + (index + 1..length).take_while(same).count();
+            self.elements_shown = if is_row { shown } else { 0 };
+            self.part(Ok(value), depth + 1);
+            let after = if is_row { self.elements_shown.max(shown + 1) } else { shown + 1 };
+            if run > threshold {
+                self.out += &format!(" <repeats {run} times>");
+                (index, shown) = (index + run as u64, after.max(shown + threshold));
+            } else {
+                (index, shown) = (index + 1, after);
+            }
+        }
+        self.elements_shown = shown.max(before);
+        self.out += if index < length { "..." } else { "" };
+        if self.options.array {
+            self.new_line(depth);
+        }
+        self.out += "}";
+    }
+
+    pub(super) fn record(&mut self, value: &Value, depth: usize) -> Result<()> {
+        let is_union =
+            matches!(value.ty().bare_kind(), TypeKind::Record(record) if record.keyword == RecordKeyword::Union);
+        if is_union && depth > 0 && !self.options.unions {
+            self.out += "{...}";
+        } else if !self.is_too_deep(depth) {
+            self.class(value, depth, &mut Vec::new());
+        }
+        Ok(())
+    }
+
+    /// `shared` names the virtual bases shown so far: each is shown once.
+    fn class(&mut self, value: &Value, depth: usize, shared: &mut Vec<String>) {
+        let (ty, pretty) = (value.ty(), self.options.pretty);
+        self.out += "{";
+        for base in ty.bases() {
+            let name = class_name(&base.ty);
+            if base.is_virtual && shared.iter().any(|shown| shown == name) {
+                continue;
+            }
+            shared.extend(base.is_virtual.then(|| name.to_owned()));
+            if pretty {
+                self.new_line(depth + 1);
+            }
+            self.out += &format!("<{name}> = ");
+            match base_value(value, base, self.cx).and_then(|part| part.read(self.cx).map(|()| part)) {
+                Err(_) => self.out += "<invalid address>",
+                Ok(part) if part.ty().is_incomplete() => self.out += "<incomplete type>",
+                Ok(_) if self.is_too_deep(depth + 1) => {}
+                Ok(part) => self.class(&part, depth + 1, shared),
+            }
+            self.out += ", ";
+        }
+        let fields: Vec<&Field> =
+            ty.fields().iter().filter(|field| self.options.static_members || !field.is_static).collect();
+        if fields.is_empty() {
+            self.out += "<No data fields>}";
+            return;
+        }
+        if pretty && !ty.bases().is_empty() {
+            self.new_line(depth + 1);
+            self.out += &format!("members of {}:", class_name(ty));
+        }
+        for (index, field) in fields.into_iter().enumerate() {
+            self.out += if index == 0 {
+                ""
+            } else if pretty {
+                ","
+            } else {
+                ", "
+            };
+            if pretty {
+                self.new_line(depth + 1);
+            }
+            self.field(value, field, depth + 1);
+        }
+        if pretty {
+            self.new_line(depth);
+        }
+        self.out += "}";
+    }
+
+    fn field(&mut self, object: &Value, field: &Field, depth: usize) {
+        self.out += if field.is_static { "static " } else { "" };
+        if !field.name.is_empty() {
+            self.out += &format!("{} = ", field.name);
+        }
+        self.elements_shown = 0;
+        let value = field_value(object, field, self.cx);
+        let address = value.as_ref().ok().and_then(Value::address).filter(|_| field.is_static && !field.ty.is_number());
+        match (address, &value) {
+            (Some(address), _) if self.statics.contains(&address) => {
+                self.out += "<same as static member of an already seen type>"
+            }
+            (Some(address), _) => {
+                self.statics.push(address);
+                self.part(value, depth);
+                self.statics.pop();
+            }
+            (_, Ok(table)) if field.artificial && field.name.starts_with("_vptr") && self.options.format.is_none() => {
+                match table.stored_address(self.cx) {
+                    Ok(address) => self.out += &format_address(address, self.cx),
+                    Err(_) => self.part(value, depth),
+                }
+            }
+            _ => self.part(value, depth),
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! Values and types as text.
+
+mod aggregate;
+mod options;
+mod scalar;
+pub(crate) mod text;
+mod types;
+
+pub use options::{EntryValues, FrameArguments, PrintOptions};
+pub use scalar::{format_address, format_scalar, format_symbolic};
+pub use text::format_string_at;
+use text::{string_at, text_kind};
+pub use types::{TypeFlags, describe_type, type_name};
+use wb_symbols::{Absence, Spelling, Type, TypeKind, Variable};
+use wb_target::{Address, AddressSpace};
+
+use crate::builtin::Classify;
+use crate::evaluate::arithmetic::complex_parts;
+use crate::evaluate::members;
+use crate::{Context, Error, Overlay, Result, Value, dynamic_value, variable_value};
+
+/// Values inside values are cut off here, whatever `max-depth` says.
+const MAX_DEPTH: usize = 200;
+/// One value's text ends here.
+pub const MAX_OUTPUT_SIZE: usize = 64 << 20;
+
+struct Printer<'a> {
+    cx: &'a dyn Context,
+    options: &'a PrintOptions,
+    out: String,
+    /// Shows structs and arrays as `...`.
+    summary: bool,
+    /// How many levels in the first line is, as `info locals` indents.
+    margin: usize,
+    /// How many elements the enclosing arrays of the current one have shown.
+    elements_shown: usize,
+    /// The static members being shown, since one may be of its own class.
+    statics: Vec<Address>,
+}
+
+/// A value as `print` shows it: a pointer or reference comes after its type.
+pub fn format_value(value: &Value, cx: &dyn Context) -> Result<String> {
+    let mut printer = Printer::new(cx);
+    printer.top_level(value).map(|()| printer.out)
+}
+
+/// A value as it is shown inside another, or by `info locals`.
+pub fn format_plain(value: &Value, cx: &dyn Context) -> Result<String> {
+    let mut printer = Printer::new(cx);
+    printer.value(value, 0).map(|()| printer.out)
+}
+
+/// A variable for `info locals`, or why it cannot be read. Further lines are indented by `margin` levels.
+pub fn format_variable(variable: &Variable, margin: usize, cx: &dyn Context) -> String {
+    let mut printer = Printer { margin, ..Printer::new(cx) };
+    match variable_value(variable, cx).and_then(|value| printer.value(&value, 0)) {
+        Ok(()) => printer.out,
+        Err(error) => format!("<error reading variable {} ({error})>", variable.name()),
+    }
+}
+
+/// A parameter of the selected frame as a backtrace shows it: a name and a value, and perhaps a second pair
+/// for its value on entry.
+pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, String)> {
+    let (name, settings) = (variable.name(), cx.options());
+    if matches!(settings.frame_arguments, FrameArguments::None | FrameArguments::Presence) {
+        return vec![(name, "...".to_owned())];
+    }
+    let options =
+        PrintOptions { pretty: false, array: false, raw_values: settings.raw_frame_arguments, ..settings.clone() };
+    let cx = &Overlay::with_options(cx, &options);
+    let show = |value: &Result<Value>| {
+        let mut printer = Printer { summary: settings.frame_arguments == FrameArguments::Scalars, ..Printer::new(cx) };
+        match value.clone().and_then(|value| printer.value(&value, 0)) {
+            Ok(()) => printer.out,
+            Err(error) => format!("{}<error reading variable: {error}>", printer.out),
+        }
+    };
+    let (value, mode) = (variable_value(variable, cx), settings.entry_values);
+    let on_entry =
+        cx.frame().filter(|_| mode != EntryValues::No).and_then(|frame| variable.entry_location(&frame, cx.machine()));
+    let on_entry =
+        on_entry.map(|location| Value::located(variable.ty(), location)).filter(|value| value.bytes(cx).is_ok());
+    let (now, entry_name) = (show(&value), format!("{name}@entry"));
+    let then = on_entry.clone().map(|value| show(&Ok(value)));
+    let is_gone = now == Absence::OptimizedOut.to_string();
+    let unknown = || Absence::OptimizedOut.to_string();
+    match (mode, then) {
+        (EntryValues::Only, then) => vec![(entry_name, then.unwrap_or_else(unknown))],
+        (EntryValues::Both, then) => vec![(name, now), (entry_name, then.unwrap_or_else(unknown))],
+        (EntryValues::Preferred, Some(then)) => vec![(entry_name, then)],
+        (EntryValues::IfNeeded | EntryValues::Compact, Some(then)) if is_gone => vec![(entry_name, then)],
+        (EntryValues::Compact | EntryValues::Default, Some(then)) => match value.ok().zip(on_entry) {
+            Some((value, on_entry)) if value.same_contents(&on_entry) => vec![(format!("{name}={entry_name}"), now)],
+            _ => vec![(name, now), (entry_name, then)],
+        },
+        _ => vec![(name, now)],
+    }
+}
+
+/// The parameters of the selected frame, as they stand between its parentheses.
+pub fn format_arguments(cx: &dyn Context) -> String {
+    let parameters = cx.frame().map(|frame| frame.arguments()).unwrap_or_default();
+    if cx.options().frame_arguments == FrameArguments::Presence && !parameters.is_empty() {
+        return "...".to_owned();
+    }
+    let pairs = parameters.iter().flat_map(|parameter| format_argument(parameter, cx));
+    pairs.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+impl<'a> Printer<'a> {
+    fn new(cx: &'a dyn Context) -> Self {
+        Self {
+            cx,
+            options: cx.options(),
+            out: String::new(),
+            summary: false,
+            margin: 0,
+            elements_shown: 0,
+            statics: Vec::new(),
+        }
+    }
+
+    fn type_name(&self, ty: &Type) -> String {
+        Spelling::new(self.cx.language().is_cpp()).name(ty)
+    }
+
+    /// The format letter that applies to numbers.
+    fn number_format(&self) -> Option<char> {
+        self.options.format.filter(|&letter| letter != 's')
+    }
+
+    fn top_level(&mut self, value: &Value) -> Result<()> {
+        let (ty, cx) = (value.ty(), self.cx);
+        let is_indirect = ty.is_pointer() || ty.is_reference();
+        let is_c_string = matches!(ty.unqualified().kind(), TypeKind::Pointer { target, .. }
+            if matches!(target.unqualified().name(), Some("char" | "wchar_t" | "char16_t" | "char32_t")));
+        if self.number_format().is_some() || value.absence(cx)?.is_some_and(|why| why != Absence::SyntheticPointer) {
+            return self.value(value, 0);
+        }
+        let object = if is_indirect {
+            ty.target().and_then(|target| value.follow(target, cx).ok())
+        } else {
+            Some(value.clone())
+        };
+        let whole = object.filter(|_| self.options.object).and_then(|object| dynamic_value(&object, cx));
+        let shown = match (whole, ty.bare_kind()) {
+            (Some(whole), TypeKind::Pointer { .. }) => crate::evaluate::convert::address_of(&whole, cx)?,
+            (Some(whole), TypeKind::Reference { space, rvalue, .. }) => {
+                crate::evaluate::convert::convert(&whole, &whole.ty().reference_in(*space, *rvalue), cx)?
+            }
+            (Some(whole), _) => {
+                self.out += &format!("({}) ", self.type_name(whole.ty()));
+                whole
+            }
+            (None, _) => value.clone(),
+        };
+        let points_to_method =
+            matches!(ty.bare_kind(), TypeKind::MemberPointer { target, .. } if target.signature().is_some());
+        if is_indirect && !is_c_string || points_to_method {
+            self.out += &format!("({}) ", self.type_name(shown.ty()));
+        }
+        self.value(&shown, 0)
+    }
+
+    /// Shows a part of a value. What is wrong with it does not keep the other parts from being shown.
+    fn part(&mut self, value: Result<Value>, depth: usize) {
+        if let Err(error) = value.and_then(|value| self.value(&value, depth)) {
+            self.out += &format!("<error reading variable: {error}>");
+        }
+    }
+
+    fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
+        let ty = value.ty();
+        ty.complete_from(self.cx.program());
+        let is_aggregate = ty.referent().is_record() || ty.referent().is_array();
+        if self.out.len() > MAX_OUTPUT_SIZE || self.summary && is_aggregate {
+            self.out += "...";
+            return Ok(());
+        }
+        if ty.is_incomplete() {
+            self.out += "<incomplete type>";
+            return Ok(());
+        }
+        let shown = match value.absence(self.cx)? {
+            Some(Absence::SyntheticPointer) if ty.is_reference() => self.reference(value, depth),
+            Some(why) => Err(Error::Absent(why)),
+            None => self.present(value, depth),
+        };
+        match shown {
+            Err(Error::Absent(why)) => self.out += &why.to_string(),
+            other => other?,
+        }
+        Ok(())
+    }
+
+    fn is_too_deep(&mut self, depth: usize) -> bool {
+        let too_deep = depth >= self.options.max_depth.unwrap_or(MAX_DEPTH).min(MAX_DEPTH);
+        self.out += if too_deep { "{...}" } else { "" };
+        too_deep
+    }
+
+    fn present(&mut self, value: &Value, depth: usize) -> Result<()> {
+        let (ty, cx) = (value.ty(), self.cx);
+        let text = match ty.bare_kind() {
+            TypeKind::Array { element, .. } => return self.array(value, element, depth),
+            TypeKind::Record(_) => return self.record(value, depth),
+            TypeKind::Reference { .. } => return self.reference(value, depth),
+            TypeKind::Complex(_) => {
+                let [real, imaginary] = complex_parts(value);
+                format!("{} + {}i", format_plain(&real, cx)?, format_plain(&imaginary, cx)?)
+            }
+            TypeKind::Void => "void".to_owned(),
+            TypeKind::Unknown | TypeKind::Namespace => "<unknown type>".to_owned(),
+            TypeKind::Function(_) => match (self.number_format(), value.to_address(cx)?) {
+                (Some(letter), address) => {
+                    format_scalar(&Value::at(crate::Builtin::UnsignedChar.ty(), address), letter, false, cx)?
+                }
+                (None, address) => format!("{{{}}} {}", self.type_name(ty), format_address(address, cx)),
+            },
+            _ if let Some(letter) = self.number_format() => format_scalar(value, letter, false, cx)?,
+            TypeKind::Pointer { target, .. } => self.pointer(value, target)?,
+            TypeKind::MemberPointer { class, target } => self.member_pointer(value, class, target)?,
+            _ => scalar::natural(value, cx)?,
+        };
+        self.out += &text;
+        Ok(())
+    }
+
+    fn pointer(&self, value: &Value, target: &Type) -> Result<String> {
+        let (address, cx) = (value.stored_address(self.cx)?, self.cx);
+        if target.signature().is_some() {
+            return Ok(format_address(address, cx));
+        }
+        let symbol = self.options.symbol.then(|| format_symbolic(address, cx)).flatten();
+        let is_null = address.offset == address.space.null();
+        let kind = text_kind(target)
+            .or((self.options.format == Some('s') && target.size() == 1 && target.is_integral()).then_some((1, "")));
+        let string =
+            kind.filter(|_| !is_null).map(|kind| string_at(crate::value::resolve_generic(address, cx), kind, cx).0);
+        let number = self.options.address.then(|| address.to_string());
+        Ok([number, symbol, string].into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+
+    fn member_pointer(&self, value: &Value, class: &Type, target: &Type) -> Result<String> {
+        let bits = value.raw_number(self.cx)?;
+        let (number, adjustment) = (bits as u64, (bits >> 64) as i64);
+        if target.signature().is_none() {
+            let field_at = |ty: &Type, base: u64| {
+                let field = ty
+                    .fields()
+                    .iter()
+                    .find(|field| !field.is_static && base.wrapping_add(field.bit_offset / 8) == number)?;
+                Some(format!("&{}::{}", members::class_name(ty), field.name))
+            };
+            let inherited = || class.bases().iter().find_map(|base| field_at(&base.ty, base.offset));
+            let unnamed = || if number == u64::MAX { "NULL".to_owned() } else { (number as i64).to_string() };
+            return Ok(field_at(class, 0).or_else(inherited).unwrap_or_else(unnamed));
+        }
+        let in_slot =
+            |ty: &Type| ty.methods(|_| true).into_iter().find(|method| method.virtual_slot == Some(number / 8));
+        let text = match members::subobjects(class, &|ty| in_slot(ty).is_some()).first() {
+            _ if number == 0 => return Ok("NULL".to_owned()),
+            _ if number % 2 == 0 => format_address(Address::new(AddressSpace::Global, number), self.cx),
+            Some(owner)
+                if adjustment == 0
+                    && let Some(method) = in_slot(&owner.ty) =>
+            {
+                format!(
+                    "&virtual {}::{}{}",
+                    members::class_name(&owner.ty),
+                    method.name,
+                    method.signature.written_parameters()
+                )
+            }
+            _ => format!("&virtual table offset {}", number / 8),
+        };
+        Ok(if adjustment == 0 { text } else { format!("{text}, this adjustment {adjustment}") })
+    }
+
+    fn reference(&mut self, value: &Value, depth: usize) -> Result<()> {
+        let referent = value.referent(self.cx)?;
+        if self.options.address && (self.number_format().is_none() || depth > 0) {
+            match value.stored_address(self.cx).ok().or(referent.address()) {
+                Some(address) => self.out += &format!("@{address}: "),
+                None => self.out += &format!("{}: ", Absence::SyntheticPointer),
+            }
+        }
+        self.value(&referent, depth)
+    }
+
+    fn new_line(&mut self, depth: usize) {
+        self.out += "\n";
+        self.out += &"  ".repeat(self.margin + depth);
+    }
+}

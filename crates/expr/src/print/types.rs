@@ -1,0 +1,321 @@
+//! Types in full, as `ptype` shows them.
+
+use std::fmt::Write;
+
+use wb_symbols::{Access, Enumeration, Field, Method, RecordKeyword, Spelling, Type, TypeKind};
+
+use crate::builtin::Classify;
+use crate::evaluate::members::{class_name, constructor_name};
+use crate::{Context, PrintOptions, Value, format_plain};
+
+/// Members of members are spelled out no deeper than this.
+const MAX_DEPTH: usize = 32;
+/// The width of the comment that `ptype/o` puts before each line.
+const OFFSET_COLUMN: usize = 27;
+
+/// The letters after `ptype/`.
+#[derive(Clone, Copy)]
+pub struct TypeFlags {
+    /// Leaves template arguments and typedefs as they are, rather than using the names that the class has for them.
+    pub raw: bool,
+    pub methods: bool,
+    pub typedefs: bool,
+    pub offsets: bool,
+    pub hexadecimal: bool,
+}
+
+impl TypeFlags {
+    pub fn new(options: &PrintOptions) -> Self {
+        Self {
+            raw: false,
+            methods: options.type_methods,
+            typedefs: options.type_typedefs,
+            offsets: false,
+            hexadecimal: options.type_hex,
+        }
+    }
+}
+
+/// A type's name, as `whatis` shows it.
+pub fn type_name(ty: &Type, cx: &dyn Context) -> String {
+    Spelling::new(cx.language().is_cpp()).name(ty)
+}
+
+/// A type with its typedefs unrolled and its members listed.
+pub fn describe_type(ty: &Type, flags: TypeFlags, cx: &dyn Context) -> String {
+    let describer = Describer { cx, cpp: cx.language().is_cpp(), flags };
+    let spelling = Spelling::new(describer.cpp);
+    let nested = cx.options().nested_type_limit.unwrap_or(MAX_DEPTH);
+    spelling.declare_with(ty, "", true, &mut |base| describer.definition(base, Place { level: 0, offset: 0, nested }))
+}
+
+struct Describer<'a> {
+    cx: &'a dyn Context,
+    cpp: bool,
+    flags: TypeFlags,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    level: usize,
+    /// In bits, within the outermost struct.
+    offset: u64,
+    /// How many more levels of nested types are defined in place.
+    nested: usize,
+}
+
+fn access_name(access: Access) -> &'static str {
+    match access {
+        Access::Public => "public",
+        Access::Protected => "protected",
+        Access::Private => "private",
+    }
+}
+
+/// The lines between a class's braces.
+struct Body<'a> {
+    describer: &'a Describer<'a>,
+    class: &'a Type,
+    spelling: Spelling<'a>,
+    place: Place,
+    out: String,
+    /// The label in force, if labels are needed at all.
+    access: Option<Option<Access>>,
+    /// The bit after the last field.
+    end: u64,
+}
+
+impl Describer<'_> {
+    fn definition(&self, ty: &Type, place: Place) -> String {
+        ty.complete_from(self.cx.program());
+        let (ty, name) = (ty.bare(), ty.name().map(|name| format!("{name} ")).unwrap_or_default());
+        match ty.kind() {
+            TypeKind::Record(record) if place.level < MAX_DEPTH => self.record(ty, record.keyword, place),
+            TypeKind::Enum(enumeration) => self.enumeration(ty, &name, enumeration),
+            TypeKind::Namespace => format!("namespace {}", name.trim_end()),
+            TypeKind::Function(_) => "<unknown return type> ()".to_owned(),
+            TypeKind::Flags(fields) => {
+                let field = |field: &wb_target::FlagField| match field.bits {
+                    1 => format!("    bool {} @{};\n", field.name, field.shift),
+                    bits => format!("    uint32_t {} @{}-{};\n", field.name, field.shift, field.shift + bits - 1),
+                };
+                format!("flag {name}{{\n{}}}", fields.iter().map(field).collect::<String>())
+            }
+            _ => Spelling::new(self.cpp).base_name(ty),
+        }
+    }
+
+    fn enumeration(&self, ty: &Type, name: &str, enumeration: &Enumeration) -> String {
+        let mut next = 0;
+        let enumerators = enumeration.enumerators.iter().map(|(own, value)| {
+            let explicit =
+                if std::mem::replace(&mut next, value + 1) == *value { String::new() } else { format!(" = {value}") };
+            format!("{}{own}{explicit}", enumeration.prefix)
+        });
+        let underlying =
+            enumeration.underlying.as_ref().filter(|_| ty.language().is_some_and(|language| language.is_cpp()));
+        let underlying =
+            underlying.map(|base| format!(": {} ", Spelling::new(true).name(base.bare()))).unwrap_or_default();
+        format!(
+            "enum {}{name}{underlying}{{{}}}",
+            if enumeration.scoped { "class " } else { "" },
+            enumerators.collect::<Vec<_>>().join(", ")
+        )
+    }
+
+    fn record(&self, class: &Type, keyword: RecordKeyword, place: Place) -> String {
+        let arguments = if self.flags.raw { Vec::new() } else { class.template_arguments() };
+        let typedefs = class
+            .nested_types(|_| !self.flags.raw)
+            .into_iter()
+            .filter(|nested| matches!(nested.ty.kind(), TypeKind::Typedef(_)));
+        let by_argument = arguments
+            .iter()
+            .filter(|argument| argument.value.is_none())
+            .map(|argument| (argument.name.clone(), argument.ty.clone()));
+        let local_names: Vec<(String, Type)> = by_argument
+            .chain(typedefs.map(|nested| (nested.name, nested.ty)))
+            .filter(|(name, _)| !name.is_empty())
+            .collect();
+        let rename = |ty: &Type| {
+            let same = |(_, own): &&(String, Type)| {
+                own.name() == ty.name() && own.is_same(ty) && own.qualifiers() == ty.qualifiers()
+            };
+            local_names.iter().find(same).map(|(name, _)| name.clone())
+        };
+        let spelling = Spelling { cpp: self.cpp, rename: Some(&rename) };
+
+        let mut head =
+            format!("{} {}", keyword.text(), class.name().map(|name| format!("{name} ")).unwrap_or_default());
+        let argument = |argument: &wb_symbols::TemplateArgument| {
+            let value = argument
+                .value
+                .clone()
+                .map(|bytes| format_plain(&Value::from_bytes(argument.ty.clone(), bytes), self.cx));
+            format!(
+                "{} = {}",
+                argument.name,
+                value.map_or_else(|| Spelling::new(true).name(&argument.ty), Result::unwrap_or_default)
+            )
+        };
+        let named: Vec<String> =
+            arguments.iter().filter(|own| !own.name.is_empty() && own.value.is_none()).map(argument).collect();
+        if !named.is_empty() {
+            let _ = write!(head, "[with {}] ", named.join(", "));
+        }
+        for (index, base) in class.bases().iter().enumerate() {
+            let (lead, sharing) = (if index == 0 { ":" } else { "," }, if base.is_virtual { " virtual" } else { "" });
+            head.truncate(head.len() - usize::from(index > 0));
+            let _ = write!(head, "{lead} {}{sharing} {} ", access_name(base.access), spelling.base_name(&base.ty));
+        }
+        let mut body = Body { describer: self, class, spelling, place, out: String::new(), access: None, end: 0 };
+        body.write(keyword);
+        let margin = if self.flags.offsets { OFFSET_COLUMN + if place.level == 0 { 2 } else { 0 } } else { 0 };
+        format!("{head}{{\n{}{}}}", body.out, " ".repeat(margin + 4 * place.level))
+    }
+}
+
+impl Body<'_> {
+    fn line(&mut self, comment: &str, indent: usize, text: &str) {
+        let column = if self.describer.flags.offsets { OFFSET_COLUMN } else { 0 };
+        let _ = writeln!(self.out, "{comment:column$}{}{text}", " ".repeat(4 * self.place.level + indent));
+    }
+
+    fn member(&mut self, access: Access, comment: &str, text: &str) {
+        if self.access.is_some_and(|current| current != Some(access)) {
+            self.access = Some(Some(access));
+            self.line("", 2, &format!("{}:", access_name(access)));
+        }
+        self.line(comment, 4, &format!("{text};"));
+    }
+
+    fn gap(&mut self) {
+        self.out += if self.out.is_empty() { "" } else { "\n" };
+    }
+
+    fn write(&mut self, keyword: RecordKeyword) {
+        let (class, flags) = (self.class, self.describer.flags);
+        let fields: Vec<&Field> = class.fields().iter().filter(|field| !field.artificial).collect();
+        let mut methods = class.methods(|_| true);
+        methods.retain(|method| !method.artificial);
+        let (typedefs, inner): (Vec<_>, Vec<_>) = class
+            .nested_types(|_| true)
+            .into_iter()
+            .partition(|nested| matches!(nested.ty.kind(), TypeKind::Typedef(_)));
+        let usual = if keyword == RecordKeyword::Class { Access::Private } else { Access::Public };
+        let mut accesses = fields
+            .iter()
+            .map(|field| field.access)
+            .chain(methods.iter().map(|method| method.access))
+            .chain(typedefs.iter().map(|nested| nested.access));
+        self.access = accesses.any(|access| access != usual).then_some(None);
+
+        if class.fields().is_empty() && methods.is_empty() && typedefs.is_empty() {
+            self.line("", 4, if class.is_incomplete() { "<incomplete type>" } else { "<no data fields>" });
+        }
+        self.end = if class.is_dynamic_class() || !class.bases().is_empty() { u64::MAX } else { 0 };
+        fields.into_iter().for_each(|field| self.field(field, keyword));
+        if flags.methods && !methods.is_empty() {
+            self.gap();
+            // The overloads of a name are listed together.
+            let first_of = |method: &Method| methods.iter().position(|other| other.name == method.name);
+            let mut sorted: Vec<&Method> = methods.iter().collect();
+            sorted.sort_by_key(|method| first_of(method));
+            sorted.into_iter().for_each(|method| self.method(method));
+        }
+        if let Some(nested) = self.place.nested.checked_sub(1).filter(|_| inner.iter().any(|ty| !ty.name.is_empty())) {
+            self.gap();
+            for ty in inner.iter().filter(|ty| !ty.name.is_empty()) {
+                let place = Place { level: self.place.level + 1, offset: 0, nested };
+                self.member(ty.access, "", &self.describer.definition(&ty.ty, place));
+            }
+        }
+        if flags.typedefs && !typedefs.is_empty() {
+            self.gap();
+            for typedef in &typedefs {
+                let TypeKind::Typedef(target) = typedef.ty.kind() else { continue };
+                self.member(typedef.access, "", &format!("typedef {}", self.spelling.declare(target, &typedef.name)));
+            }
+        }
+        if flags.offsets {
+            if keyword != RecordKeyword::Union {
+                self.hole(class.size() * 8, "padding");
+            }
+            self.out += "\n";
+            self.line("", 4, &format!("/* total size (bytes): {:4} */", class.size()));
+        }
+    }
+
+    fn hole(&mut self, until: u64, what: &str) {
+        let bits = until.saturating_sub(self.end);
+        for (count, unit) in [(bits % 8, "bit"), (bits / 8, "byte")].into_iter().filter(|(count, _)| *count > 0) {
+            let _ = writeln!(self.out, "/* XXX {count:2}-{:<16}*/", format!("{unit} {what}"));
+        }
+    }
+
+    fn offset_comment(&mut self, field: &Field, keyword: RecordKeyword) -> String {
+        let hexadecimal = self.describer.flags.hexadecimal;
+        let number = |value: u64| if hexadecimal { format!("{value:#06x}") } else { format!("{value:6}") };
+        let (offset, size) = (self.place.offset.wrapping_add(field.bit_offset), number(field.ty.size()));
+        if keyword == RecordKeyword::Union {
+            return format!("/*                {size} */");
+        }
+        self.hole(field.bit_offset, "hole");
+        self.end = field.bit_offset.saturating_add(field.bit_size.map_or(field.ty.size().saturating_mul(8), u64::from));
+        match field.bit_size {
+            Some(_) if hexadecimal => format!("/* {}: {:#x} |  {size} */", number(offset / 8), offset % 8),
+            Some(_) => format!("/* {}:{:2}   |  {size} */", number(offset / 8), offset % 8),
+            None => format!("/* {}      |  {size} */", number(offset / 8)),
+        }
+    }
+
+    fn field(&mut self, field: &Field, keyword: RecordKeyword) {
+        let offsets = self.describer.flags.offsets && !field.is_static;
+        let comment = if offsets { self.offset_comment(field, keyword) } else { String::new() };
+        let place =
+            Place { level: self.place.level + 1, offset: self.place.offset.wrapping_add(field.bit_offset), nested: 0 };
+        let is_inline = |base: &Type| {
+            base.is_record()
+                && (base.name().is_none() && self.place.level == 0
+                    || offsets && matches!(field.ty.unqualified().kind(), TypeKind::Record(_)))
+        };
+        let mut text = self.spelling.declare_with(&field.ty, &field.name, false, &mut |base| match base.kind() {
+            TypeKind::Enum(_) if base.name().is_none() => self.describer.definition(base, place),
+            _ if is_inline(base) => self.describer.definition(base, place),
+            _ => self.spelling.base_name(base),
+        });
+        if let Some(bits) = field.bit_size {
+            let _ = write!(text, " : {bits}");
+        }
+        self.member(field.access, &comment, &format!("{}{text}", if field.is_static { "static " } else { "" }));
+    }
+
+    fn method(&mut self, method: &Method) {
+        let signature = &method.signature;
+        let is_special = method.name.starts_with('~')
+            || wb_symbols::names::base_name(&method.name) == constructor_name(class_name(self.class));
+        let converts = method.name.starts_with("operator ")
+            && !method.name.starts_with("operator new")
+            && !method.name.starts_with("operator delete");
+        let mut parameters = self.spelling.parameters(signature, signature.artificial);
+        if method.name.starts_with('~') {
+            parameters.clear();
+        }
+        let qualifiers = signature.object_qualifiers().text(true);
+        let declarator =
+            format!("{}({parameters}){}{qualifiers}", method.name, if qualifiers.is_empty() { "" } else { " " });
+        let text = if is_special || converts {
+            declarator
+        } else {
+            format!("{} {declarator}", self.spelling.name(&signature.result))
+        };
+        let lead = if method.is_virtual {
+            "virtual "
+        } else if method.is_static() {
+            "static "
+        } else {
+            ""
+        };
+        self.member(method.access, "", &format!("{lead}{text}"));
+    }
+}
