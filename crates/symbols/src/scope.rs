@@ -76,6 +76,11 @@ fn block_entries(block: &Die) -> Vec<Die> {
         }
     }
     merged.extend(entries);
+    // With several instances of one template, nothing says whose variables are whose.
+    if let [holder] = &crate::amdgpu::holders_of_statics(block)[..] {
+        let is_static = |child: &Die| child.tag() == DW_TAG_variable && !child.has(DW_AT_abstract_origin);
+        merged.extend(holder.children().take_while(is_static));
+    }
     merged
 }
 

@@ -13,8 +13,18 @@ const CXX: Package = ("g++", "g++");
 
 pub const HIP: &[Package] = &[HIPCC, CXX];
 
-pub const TESTS: &[Package] =
-    &[HIPCC, CXX, ("rocminfo", "rocminfo"), ("llvm-19", "llvm-mc-19"), ("gdb", "gdb"), ("dejagnu", "runtest")];
+pub const TESTS: &[Package] = &[
+    HIPCC,
+    CXX,
+    ("rocminfo", "rocminfo"),
+    ("llvm-19", "llvm-mc-19"),
+    ("clang-19", "clang++-19"),
+    ("lld-19", "ld.lld-19"),
+    ("clang-22", "clang++-22"),
+    ("lld-22", "ld.lld-22"),
+    ("gdb", "gdb"),
+    ("dejagnu", "runtest"),
+];
 
 fn is_on_path(program: &str) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();

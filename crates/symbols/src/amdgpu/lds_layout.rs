@@ -6,6 +6,7 @@
 //! all agree on it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Past this many possibilities, nothing is claimed.
@@ -17,7 +18,10 @@ const SMALLEST_PROMOTED_ARRAY: u64 = 1024;
 pub enum Owner {
     /// The kernel, or a function that has no code but where it is inlined.
     Kernel,
-    Function,
+    /// A function that the kernel calls.
+    Callee,
+    /// One that it does not.
+    Elsewhere,
     File,
 }
 
@@ -33,6 +37,10 @@ pub struct Candidate {
     pub scope: u64,
     /// The offsets and sizes of its scalars, if the optimiser could have made a variable of each.
     pub scalars: Vec<(u64, u64)>,
+    /// False if the debug information shows that it no longer exists as one variable.
+    pub may_be_whole: bool,
+    /// False if the source of the kernel and of what it calls can be read, and does not name it.
+    pub may_be_named: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +56,9 @@ pub enum Site {
 pub struct Evidence {
     pub site: Site,
     pub offset: i64,
+    pub width: i64,
     pub exact: bool,
+    pub indexed: bool,
     /// Tells source lines apart.
     pub line: u64,
     /// The candidates that its source line names.
@@ -64,6 +74,8 @@ pub struct Problem<'a> {
     /// The major version of LLVM, if its rules are known.
     pub version: Option<u32>,
     pub optimised: bool,
+    /// A callee finds some variable's offset in a table, so its code says nothing about that one.
+    pub callees_look_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,12 +87,19 @@ pub enum Finding {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fate {
-    Dropped,
-    InKernelBlock,
-    Split,
-    InModuleBlock,
+enum Block {
+    Module,
+    Kernel,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Storage {
+    block: Block,
+    split: bool,
+}
+
+/// `None` for a variable that the kernel has no storage for.
+type Fate = Option<Storage>;
 
 /// How variables of one size and alignment are ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,10 +122,15 @@ struct Field {
     size: u64,
     alignment: u64,
     address: u64,
-    fate: Fate,
+    storage: Storage,
 }
 
 impl Field {
+    /// `slack` is how far below the field the access may start.
+    fn is_touched_by(&self, evidence: &Evidence, slack: i64) -> bool {
+        evidence.offset < self.range().end && self.range().start - slack < evidence.offset + evidence.width
+    }
+
     fn range(&self) -> Range<i64> {
         self.address as i64..(self.address + self.size) as i64
     }
@@ -155,21 +179,43 @@ fn pack(fields: &mut [Field]) -> u64 {
 impl Problem<'_> {
     /// One finding for each candidate.
     pub fn solve(&self) -> Vec<Finding> {
-        let mut search = Search { problem: self, fates: Vec::new(), layouts: Vec::new(), budget: MAX_LAYOUTS };
-        let layouts = if search.extend(0) { search.layouts } else { Vec::new() };
+        let constant = self.evidence.iter().filter(|evidence| !evidence.indexed);
+        let constant: BTreeSet<_> = constant
+            .flat_map(|at| (at.offset..at.offset + at.width).map(|byte| (at.site == Site::Kernel, byte)))
+            .collect();
+        let mut search = Search {
+            problem: self,
+            fates: Vec::new(),
+            layouts: Vec::new(),
+            budget: MAX_LAYOUTS,
+            splittable: constant.len() as u64,
+        };
+        search.fates.resize(self.candidates.len(), None);
+        let layouts = search.choose_module_block(0, 0).map_or_else(Vec::new, |()| search.layouts);
         let any_fills = layouts.iter().any(|layout| layout.fills_total);
         let mut kept: Vec<&Layout> = layouts.iter().filter(|layout| layout.fills_total == any_fills).collect();
-        // Folded constants and pointer variables can mislead these two tests, so each counts only if some layout passes.
-        for test in [Self::explains_code, Self::explains_source] {
-            if kept.iter().any(|layout| test(self, layout)) {
-                kept.retain(|layout| test(self, layout));
-            }
+        // Folded constants and pointer variables can mislead both tests, so the true layout may fail either.
+        let explains_both = |layout: &&Layout| self.explains_source(layout) && self.explains_code(layout);
+        if kept.iter().any(explains_both) {
+            kept.retain(explains_both);
+        } else if self.has_source() && kept.iter().any(|layout| self.explains_source(layout)) {
+            kept.retain(|layout| self.explains_source(layout));
+        } else if self.optimised && kept.iter().any(|layout| layout.fields.len() > 1) {
+            kept.retain(|_| self.candidates.iter().map(|candidate| candidate.size).sum::<u64>() == self.total_size);
         }
         if self.version.is_some() {
             kept.retain(|layout| layout.order != Order::Contrary);
         }
         let finding = |candidate: usize| {
-            let first = kept.first().map(|layout| layout.finding(candidate));
+            // An address is given only for a variable that some instruction is seen to reach.
+            let is_reached = |layout: &&Layout| {
+                let mut own = layout.fields.iter().filter(|field| field.candidate == candidate);
+                own.all(|field| {
+                    self.is_used(field)
+                        || self.candidates[candidate].owner == Owner::Callee && self.explains_code(layout)
+                })
+            };
+            let first = kept.first().filter(|layout| is_reached(layout)).map(|layout| layout.finding(candidate));
             first
                 .filter(|&first| kept.iter().all(|layout| layout.finding(candidate) == first))
                 .unwrap_or(Finding::Uncertain)
@@ -187,17 +233,6 @@ impl Problem<'_> {
         is_static && (evidence.site != Site::Elsewhere || self.is_old())
     }
 
-    fn fates(&self, candidate: &Candidate) -> Vec<Fate> {
-        let in_functions = self.evidence.iter().any(|evidence| evidence.site != Site::Kernel);
-        let options = [
-            (Fate::Dropped, true),
-            (Fate::InKernelBlock, true),
-            (Fate::Split, self.optimised && candidate.scalars.len() > 1),
-            (Fate::InModuleBlock, in_functions && (candidate.owner != Owner::Kernel || self.is_old())),
-        ];
-        options.into_iter().filter_map(|(fate, possible)| possible.then_some(fate)).collect()
-    }
-
     fn orders(&self) -> Vec<Order> {
         let by_definition = [(false, false), (false, true), (true, false), (true, true)]
             .map(|(file_scope_last, functions_reversed)| Order::ByDefinition { file_scope_last, functions_reversed });
@@ -211,7 +246,7 @@ impl Problem<'_> {
         let name = |field: &Field| {
             let candidate = &self.candidates[field.candidate];
             let index = candidate.scalars.iter().position(|&(offset, _)| offset == field.part);
-            let suffix = index.filter(|_| field.fate == Fate::Split).map(|index| format!(".{index}"));
+            let suffix = index.filter(|_| field.storage.split).map(|index| format!(".{index}"));
             candidate.linkage_name.clone() + &suffix.unwrap_or_default()
         };
         match order {
@@ -229,21 +264,18 @@ impl Problem<'_> {
         }
     }
 
-    fn fields(&self, fates: &[Fate], in_module_block: bool) -> Vec<Field> {
+    fn fields(&self, fates: &[Fate], block: Block) -> Vec<Field> {
         let mut fields = Vec::new();
-        for (index, (candidate, &fate)) in self.candidates.iter().zip(fates).enumerate() {
+        for (index, (candidate, fate)) in self.candidates.iter().zip(fates).enumerate() {
+            let Some(storage) = fate.filter(|storage| storage.block == block) else { continue };
             let whole = [(0, candidate.size)];
-            let parts: &[(u64, u64)] = match fate {
-                _ if (fate == Fate::InModuleBlock) != in_module_block => &[],
-                Fate::Dropped => &[],
-                Fate::Split => &candidate.scalars,
-                _ => &whole,
-            };
-            for &(part, size) in parts {
+            for &(part, size) in if storage.split { &candidate.scalars[..] } else { &whole } {
                 let inherited = 1 << (candidate.alignment | part).trailing_zeros();
+                // A part keeps the whole's alignment unless its own is above what its type needs.
+                let inherited = if inherited > size { inherited } else { candidate.alignment };
                 // Each is aligned for the widest access that fits it.
                 let alignment = size.min(16).next_power_of_two().max(inherited);
-                fields.push(Field { candidate: index, part, size, alignment, address: 0, fate });
+                fields.push(Field { candidate: index, part, size, alignment, address: 0, storage });
             }
         }
         fields
@@ -251,8 +283,8 @@ impl Problem<'_> {
 
     fn lay_out(&self, fates: &[Fate], order: Order) -> Option<Layout> {
         let (mut fields, mut end) = (Vec::new(), 0u64);
-        for in_module_block in [true, false] {
-            let mut block = self.fields(fates, in_module_block);
+        for which in [Block::Module, Block::Kernel] {
+            let mut block = self.fields(fates, which);
             self.sort(&mut block, order);
             let size = pack(&mut block);
             let start = end.next_multiple_of(block.iter().map(|field| field.alignment).max().unwrap_or(1));
@@ -263,34 +295,40 @@ impl Problem<'_> {
             fields.extend(block.into_iter().map(|field| Field { address: start + field.address, ..field }));
         }
         // The total is rounded up for an `extern __shared__` array that follows.
-        let fills_total =
-            [1, 2, 4, 8, 16, 32, 64, 128].iter().any(|&unit| end.next_multiple_of(unit) == self.total_size);
+        let fills_total = [1, 2, 4, 8, 16].iter().any(|&unit| end.next_multiple_of(unit) == self.total_size);
         let leaves_room = self.optimised && end + SMALLEST_PROMOTED_ARRAY <= self.total_size && self.keeps_own(fates);
         let layout = Layout { fields, order, fills_total };
         ((fills_total || leaves_room) && self.is_possible(&layout, end as i64)).then_some(layout)
     }
 
+    fn has_source(&self) -> bool {
+        self.evidence.iter().any(|evidence| !evidence.named.is_empty())
+    }
+
     fn keeps_own(&self, fates: &[Fate]) -> bool {
-        self.candidates
-            .iter()
-            .zip(fates)
-            .all(|(candidate, &fate)| candidate.owner != Owner::Kernel || fate != Fate::Dropped)
+        self.candidates.iter().zip(fates).all(|(candidate, &fate)| candidate.owner != Owner::Kernel || fate.is_some())
     }
 
     /// The tests that the true layout always passes.
     fn is_possible(&self, layout: &Layout, end: i64) -> bool {
         let mut exact = self.evidence.iter().filter(|evidence| evidence.exact && self.binds(evidence));
         let in_a_variable = |evidence: &Evidence| match layout.field_at(evidence.offset) {
-            Some(field) => evidence.site == Site::Kernel || !self.is_old() || field.fate == Fate::InModuleBlock,
+            Some(field) => evidence.site == Site::Kernel || !self.is_old() || field.storage.block == Block::Module,
             None => !layout.fills_total && evidence.offset >= end,
         };
-        let mut module_block = layout.fields.iter().filter(|field| field.fate == Fate::InModuleBlock);
-        let used_by_a_function = |field: &Field| {
-            self.evidence
-                .iter()
-                .any(|evidence| evidence.site != Site::Kernel && field.range().contains(&evidence.offset))
-        };
-        exact.all(in_a_variable) && module_block.all(used_by_a_function)
+        exact.all(in_a_variable) && self.functions_use(&layout.fields)
+    }
+
+    /// Whether some function uses each field of the first block.
+    fn functions_use(&self, fields: &[Field]) -> bool {
+        fields.iter().filter(|field| field.storage.block == Block::Module).all(|field| {
+            self.evidence.iter().any(|evidence| evidence.site != Site::Kernel && field.is_touched_by(evidence, 0))
+        })
+    }
+
+    fn is_used(&self, field: &Field) -> bool {
+        let slack = |evidence: &Evidence| if evidence.indexed { 32.min(field.size as i64 / 4) } else { 0 };
+        self.evidence.iter().any(|evidence| self.binds(evidence) && field.is_touched_by(evidence, slack(evidence)))
     }
 
     /// Whether every address starts in a variable, and every variable is used.
@@ -298,12 +336,16 @@ impl Problem<'_> {
         let binding = || self.evidence.iter().filter(|evidence| self.binds(evidence));
         let lands = |evidence: &Evidence| {
             layout.field_at(evidence.offset).is_some_and(|field| {
-                let reachable = evidence.site == Site::Kernel || !self.is_old() || field.fate == Fate::InModuleBlock;
-                reachable && (evidence.exact || field.fate != Fate::Split)
+                let reachable = evidence.site == Site::Kernel || !self.is_old() || field.storage.block == Block::Module;
+                reachable
+                    && !(evidence.indexed && field.storage.split)
+                    && (!evidence.exact || layout.field_at(evidence.offset + evidence.width - 1).is_some())
             })
         };
         let is_used = |field: &Field| {
-            field.fate == Fate::InModuleBlock || binding().any(|evidence| field.range().contains(&evidence.offset))
+            field.storage.block == Block::Module
+                || self.callees_look_up && self.candidates[field.candidate].owner != Owner::Kernel
+                || self.is_used(field)
         };
         binding().filter(|evidence| evidence.offset >= 0).all(lands) && layout.fields.iter().all(is_used)
     }
@@ -312,7 +354,10 @@ impl Problem<'_> {
     fn explains_source(&self, layout: &Layout) -> bool {
         let reaches_named = |evidence: &Evidence| {
             let dynamic = evidence.offset >= self.total_size as i64;
-            dynamic || layout.field_at(evidence.offset).is_some_and(|field| evidence.named.contains(&field.candidate))
+            // An index such as `i - 1` moves the constant part a little below its array.
+            let slack = if evidence.exact { 0 } else { 32 };
+            let reaches = |field: &&Field| field.is_touched_by(evidence, slack.min(field.size as i64 / 4));
+            dynamic || layout.fields.iter().filter(reaches).any(|field| evidence.named.contains(&field.candidate))
         };
         let mut named: Vec<&Evidence> = self
             .evidence
@@ -320,7 +365,10 @@ impl Problem<'_> {
             .filter(|evidence| !evidence.named.is_empty() && evidence.site != Site::Elsewhere)
             .collect();
         named.sort_by_key(|evidence| evidence.line);
-        named.chunk_by(|a, b| a.line == b.line).all(|line| line.iter().any(|evidence| reaches_named(evidence)))
+        let is_named =
+            |field: &Field| field.storage.block == Block::Module || self.candidates[field.candidate].may_be_named;
+        layout.fields.iter().all(is_named)
+            && named.chunk_by(|a, b| a.line == b.line).all(|line| line.iter().any(|evidence| reaches_named(evidence)))
     }
 }
 
@@ -329,31 +377,81 @@ struct Search<'a> {
     fates: Vec<Fate>,
     layouts: Vec<Layout>,
     budget: usize,
+    /// How many bytes the code reaches by constant addresses, as it does every part of a split variable.
+    splittable: u64,
 }
 
+/// Both searches give `None` once there have been too many possibilities.
 impl Search<'_> {
-    /// Tries every fate for the remaining candidates. False if there were too many.
-    fn extend(&mut self, size_so_far: u64) -> bool {
+    /// The ways in which a candidate could be stored in a block.
+    fn storages(&self, index: usize, block: Block) -> impl Iterator<Item = Storage> + use<> {
+        let (problem, candidate) = (self.problem, &self.problem.candidates[index]);
+        let split =
+            problem.candidates.iter().zip(&self.fates).filter(|(_, fate)| fate.is_some_and(|storage| storage.split));
+        let parts = split.map(|(other, _)| other).chain([candidate]).flat_map(|candidate| &candidate.scalars);
+        let is_looked_up = problem.callees_look_up && candidate.owner == Owner::Callee;
+        let fits = is_looked_up || parts.map(|(_, size)| size).sum::<u64>() <= self.splittable;
+        let ways = [(false, candidate.may_be_whole), (true, problem.optimised && candidate.scalars.len() > 1 && fits)];
+        ways.into_iter().filter(|&(_, possible)| possible).map(move |(split, _)| Storage { block, split })
+    }
+
+    /// Tries each candidate from `next` on, in and out of the first block.
+    fn choose_module_block(&mut self, next: usize, size: u64) -> Option<()> {
         let problem = self.problem;
-        let Some(budget) = self.budget.checked_sub(1) else { return false };
-        self.budget = budget;
-        let remaining = &problem.candidates[self.fates.len()..];
-        let Some(candidate) = remaining.first() else {
-            self.layouts.extend(problem.orders().into_iter().filter_map(|order| problem.lay_out(&self.fates, order)));
-            return true;
+        self.budget = self.budget.checked_sub(1)?;
+        let Some(candidate) = problem.candidates.get(next) else {
+            let is_used = |order: Order| {
+                let mut block = problem.fields(&self.fates, Block::Module);
+                problem.sort(&mut block, order);
+                pack(&mut block);
+                problem.functions_use(&block)
+            };
+            return if problem.orders().into_iter().any(is_used) {
+                self.choose_kernel_block(0, size)
+            } else {
+                Some(())
+            };
         };
-        let padding: u64 = problem.candidates.iter().map(|candidate| candidate.alignment.max(16)).sum::<u64>() + 128;
-        let most = size_so_far + remaining.iter().map(|candidate| candidate.size).sum::<u64>() + padding;
-        if most < problem.total_size && !(problem.optimised && problem.keeps_own(&self.fates)) {
-            return true;
+        self.choose_module_block(next + 1, size)?;
+        let mut in_functions = problem.evidence.iter().filter(|evidence| evidence.site != Site::Kernel);
+        // A kernel's own variable gets there through a lambda, or as an argument that the optimiser made constant.
+        let is_lent =
+            |evidence: &Evidence| problem.is_old() && (evidence.named.is_empty() || evidence.named.contains(&next));
+        let is_possible = in_functions.any(|evidence| candidate.owner != Owner::Kernel || is_lent(evidence));
+        if is_possible && size + candidate.size <= problem.total_size {
+            for storage in self.storages(next, Block::Module) {
+                self.fates[next] = Some(storage);
+                self.choose_module_block(next + 1, size + candidate.size)?;
+            }
+            self.fates[next] = None;
         }
-        problem.fates(candidate).into_iter().all(|fate| {
-            let size = size_so_far + if fate == Fate::Dropped { 0 } else { candidate.size };
-            self.fates.push(fate);
-            let finished = size > problem.total_size || self.extend(size);
-            self.fates.pop();
-            finished
-        })
+        Some(())
+    }
+
+    /// Tries each other fate for the candidates from `next` on that are not in the first block.
+    fn choose_kernel_block(&mut self, next: usize, size: u64) -> Option<()> {
+        let problem = self.problem;
+        self.budget = self.budget.checked_sub(1)?;
+        let undecided = || (next..self.fates.len()).filter(|&index| self.fates[index].is_none());
+        let Some(next) = undecided().next() else {
+            self.layouts.extend(problem.orders().into_iter().filter_map(|order| problem.lay_out(&self.fates, order)));
+            return Some(());
+        };
+        let padding: u64 = problem.candidates.iter().map(|candidate| candidate.alignment.max(16)).sum::<u64>() + 16;
+        let most = size + undecided().map(|index| problem.candidates[index].size).sum::<u64>() + padding;
+        if most < problem.total_size && !(problem.optimised && problem.keeps_own(&self.fates[..next])) {
+            return Some(());
+        }
+        self.choose_kernel_block(next + 1, size)?;
+        let candidate = &problem.candidates[next];
+        if size + candidate.size <= problem.total_size && candidate.owner != Owner::Elsewhere {
+            for storage in self.storages(next, Block::Kernel) {
+                self.fates[next] = Some(storage);
+                self.choose_kernel_block(next + 1, size + candidate.size)?;
+            }
+            self.fates[next] = None;
+        }
+        Some(())
     }
 }
 
@@ -371,6 +469,8 @@ mod tests {
             owner: Owner::Kernel,
             scope: 1,
             scalars: Vec::new(),
+            may_be_whole: true,
+            may_be_named: true,
         }
     }
 
@@ -383,11 +483,21 @@ mod tests {
         let evidence = (0..).zip(accesses).map(|(line, &(offset, named))| Evidence {
             site: Site::Kernel,
             offset,
+            width: 1,
             exact: false,
+            indexed: true,
             line,
             named: named.into(),
         });
-        Problem { candidates, evidence: &evidence.collect::<Vec<_>>(), total_size, version, optimised: false }.solve()
+        Problem {
+            candidates,
+            evidence: &evidence.collect::<Vec<_>>(),
+            total_size,
+            version,
+            optimised: false,
+            callees_look_up: false,
+        }
+        .solve()
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! address starts from; nothing here is taken as proof but an address that has no variable part at all.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use wb_amdgpu_isa::{ControlFlow, Instruction, Operand, Role, Special};
 
@@ -14,25 +15,35 @@ pub struct Access {
     pub pc: u64,
     /// The constant part of the local address.
     pub offset: i64,
+    /// In bytes. The optimiser may have merged accesses to neighbouring variables.
+    pub width: i64,
     /// There is no other part.
     pub exact: bool,
+    /// An index was seen to be added.
+    pub indexed: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Uses {
     pub accesses: Vec<Access>,
+    /// It also reaches local memory at offsets that it looks up.
+    pub looks_up: bool,
     pub callees: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Value {
     Constant(i32),
+    /// A constant on one path, or one that passed through an operation which is followed only roughly.
+    Likely(i32),
     /// A constant plus something unknown.
     Indexed(i32),
     /// The high half of a generic pointer to local memory, or the field of a hardware register that it is made from.
     Aperture,
     /// The low half of an address in the file.
     Code(u32),
+    /// Loaded from such an address, as a variable's offset is when it differs from kernel to kernel.
+    LookedUp,
 }
 
 const UNKNOWN: Value = Value::Indexed(0);
@@ -40,35 +51,40 @@ const UNKNOWN: Value = Value::Indexed(0);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Place {
     Register(Register),
-    Lane(Register, u32),
     Stack(i32),
 }
 
 #[derive(Clone, Default)]
-struct Values(HashMap<Place, Value>);
+struct Values {
+    whole: HashMap<Place, Value>,
+    /// The scalars that are kept in lanes, which move with their vector when it is spilled.
+    lanes: HashMap<Place, Rc<HashMap<u32, Value>>>,
+}
 
 fn sum(first: Value, second: Value) -> Value {
     use Value::*;
     match (first, second) {
         (Constant(a), Constant(b)) => Constant(a.wrapping_add(b)),
-        (Constant(a) | Indexed(a), Constant(b) | Indexed(b)) => Indexed(a.wrapping_add(b)),
+        (Constant(a) | Likely(a), Constant(b) | Likely(b)) => Likely(a.wrapping_add(b)),
+        (Constant(a) | Likely(a) | Indexed(a), Constant(b) | Likely(b) | Indexed(b)) => Indexed(a.wrapping_add(b)),
         (Code(address), Constant(distance)) => Code(address.wrapping_add_signed(distance)),
+        (Code(address), _) | (_, Code(address)) => Code(address),
         (Aperture, _) | (_, Aperture) => Aperture,
-        _ => UNKNOWN,
+        (LookedUp, _) | (_, LookedUp) => LookedUp,
     }
 }
 
 fn inexact(value: Value) -> Value {
-    if let Value::Constant(number) = value { Value::Indexed(number) } else { value }
+    if let Value::Constant(number) = value { Value::Likely(number) } else { value }
 }
 
 impl Values {
     fn get(&self, place: Place) -> Value {
-        self.0.get(&place).copied().unwrap_or(UNKNOWN)
+        self.whole.get(&place).copied().unwrap_or(UNKNOWN)
     }
 
     fn set(&mut self, place: Place, value: Value) {
-        _ = if value == UNKNOWN { self.0.remove(&place) } else { self.0.insert(place, value) };
+        _ = if value == UNKNOWN { self.whole.remove(&place) } else { self.whole.insert(place, value) };
     }
 
     fn read(&self, operand: &Operand, dword: u8) -> Value {
@@ -80,8 +96,8 @@ impl Values {
         }
     }
 
-    fn lane(&self, vector: Option<&Operand>, lane: Option<&Operand>) -> Option<Place> {
-        Some(Place::Lane(Register::of(vector?, 0)?, code::constant(lane?, 0)?))
+    fn lane(&self, vector: Option<&Operand>, lane: Option<&Operand>) -> Option<(Place, u32)> {
+        Some((Place::Register(Register::of(vector?, 0)?), code::constant(lane?, 0)?))
     }
 
     /// The first two dwords of the destination.
@@ -101,14 +117,20 @@ impl Values {
             _ if code::is_move(instruction) => [source(0), dword(0, 1)],
             "v_pk_mov_b32" => [0, 1].map(|index| dword(index, instruction.modifiers.op_sel >> index & 1)),
             "v_readfirstlane_b32" => low(source(0)),
-            "v_readlane_b32" => {
-                low(self.lane(instruction.source(0), instruction.source(1)).map_or(UNKNOWN, |at| self.get(at)))
+            "v_readlane_b32" => low(self
+                .lane(instruction.source(0), instruction.source(1))
+                .and_then(|(at, lane)| self.lanes.get(&at)?.get(&lane).copied())
+                .unwrap_or(UNKNOWN)),
+            name if name.contains("_load_") => {
+                let is_code =
+                    |role| instruction.operand(role).is_some_and(|at| matches!(self.read(at, 0), Value::Code(_)));
+                low(if is_code(Role::Base) || is_code(Role::Address) { Value::LookedUp } else { UNKNOWN })
             }
             "s_getpc_b64" => low(Value::Code(pc as u32 + 4)),
             "s_getreg_b32" if instruction.immediate() == SHARED_BASE_FIELD => low(Value::Aperture),
             "s_lshl_b32" if source(0) == Value::Aperture => low(Value::Aperture),
-            "s_lshr_b64" if source(1) == Value::Constant(32) => low(dword(0, 1)),
-            "v_lshrrev_b64" if source(0) == Value::Constant(32) => low(dword(1, 1)),
+            "s_lshr_b64" if inexact(source(1)) == Value::Likely(32) => low(dword(0, 1)),
+            "v_lshrrev_b64" if inexact(source(0)) == Value::Likely(32) => low(dword(1, 1)),
             // A cast to a generic pointer picks the null pointer for local address -1.
             "s_cselect_b32" => low(inexact(source(0))),
             "v_cndmask_b32" => low(inexact(source(1))),
@@ -117,22 +139,39 @@ impl Values {
                 low(inexact(sum(source(0), source(1))))
             }
             "v_add3_u32" | "v_or3_b32" => low(inexact(sum(sum(source(0), source(1)), source(2)))),
-            "v_sub_u32" | "v_sub_nc_u32" | "s_sub_i32" => low(inexact(source(0))),
+            "v_sub_u32" | "v_sub_nc_u32" | "s_sub_i32" => low(sum(source(0), UNKNOWN)),
             "s_add_nc_u64" => [0, 1].map(|half| inexact(sum(dword(0, half), dword(1, half)))),
             "v_lshl_add_u64" if source(1) == Value::Constant(0) => {
                 [0, 1].map(|half| inexact(sum(dword(0, half), dword(2, half))))
             }
             "v_lshl_add_u32" | "v_lshl_or_b32" | "v_and_or_b32" | "v_mad_u32_u24" | "v_mad_i32_i24"
-            | "v_lshl_add_u64" | "v_mad_u64_u32" | "v_mad_i64_i32" => [inexact(source(2)), inexact(dword(2, 1))],
+            | "v_lshl_add_u64" | "v_mad_u64_u32" | "v_mad_i64_i32" => [sum(source(2), UNKNOWN), inexact(dword(2, 1))],
             _ => low(UNKNOWN),
         }
     }
 
+    fn move_lanes(&mut self, instruction: &Instruction) -> Option<()> {
+        let register = |operand: &Operand| Register::of(operand, 0).map(Place::Register);
+        let (from, to) = match code::stack_access(instruction) {
+            Some(access) if access.stores => (register(access.data)?, Place::Stack(access.offset)),
+            Some(access) => (Place::Stack(access.offset), register(access.data)?),
+            None if code::is_move(instruction) => {
+                (register(instruction.source(0)?)?, register(instruction.destination()?)?)
+            }
+            None => return None,
+        };
+        self.lanes.insert(to, Rc::clone(self.lanes.get(&from)?)).map(drop)
+    }
+
     fn execute(&mut self, instruction: &Instruction, pc: u64) {
+        self.move_lanes(instruction);
         let mut changes: Vec<(Place, Value)> = Vec::new();
         for operation in [Some(instruction), instruction.dual.as_deref()].into_iter().flatten() {
             if let ("v_writelane_b32", Some(source)) = (operation.name, operation.source(0)) {
-                changes.extend(self.lane(operation.destination(), operation.source(1)).zip(Some(self.read(source, 0))));
+                let value = inexact(self.read(source, 0));
+                if let Some((at, lane)) = self.lane(operation.destination(), operation.source(1)) {
+                    Rc::make_mut(self.lanes.entry(at).or_default()).insert(lane, value);
+                }
                 continue;
             }
             changes.extend(code::written(operation).map(|register| (Place::Register(register), UNKNOWN)));
@@ -191,6 +230,11 @@ impl Values {
     }
 }
 
+fn width_of(instruction: &Instruction) -> i64 {
+    let bits = instruction.name.rsplit('_').find_map(|part| part.get(1..)?.parse::<i64>().ok());
+    bits.filter(|_| instruction.name.starts_with("ds_")).map_or(1, |bits| (bits / 8).max(1))
+}
+
 pub fn find(instructions: &[(u64, Instruction)]) -> Uses {
     let target_of = |(pc, instruction): &(u64, Instruction)| match instruction.control_flow(*pc) {
         ControlFlow::Jump { target } | ControlFlow::ConditionalJump { target } => Some(target),
@@ -201,15 +245,20 @@ pub fn find(instructions: &[(u64, Instruction)]) -> Uses {
     for (pc, instruction) in instructions {
         if targets.contains(pc) {
             // Another path may bring other values.
-            values.0.values_mut().for_each(|value| *value = inexact(*value));
+            values.whole.values_mut().for_each(|value| *value = inexact(*value));
         }
         let flow = instruction.control_flow(*pc);
         let calls =
             matches!(flow, ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. } | ControlFlow::IndirectJump);
-        uses.accesses.extend(values.addresses(instruction, calls).into_iter().filter_map(|address| match address {
-            Value::Constant(offset) => Some(Access { pc: *pc, offset: offset.into(), exact: true }),
-            Value::Indexed(offset) => Some(Access { pc: *pc, offset: offset.into(), exact: false }),
-            _ => None,
+        let addresses = values.addresses(instruction, calls);
+        let width = width_of(instruction);
+        uses.looks_up |= addresses.contains(&Value::LookedUp);
+        uses.accesses.extend(addresses.into_iter().filter_map(|address| {
+            let (Value::Constant(offset) | Value::Likely(offset) | Value::Indexed(offset)) = address else {
+                return None;
+            };
+            let (exact, indexed) = (address == Value::Constant(offset), address == Value::Indexed(offset));
+            Some(Access { pc: *pc, offset: offset.into(), width, exact, indexed })
         }));
         match (flow, instruction.source(0).map(|pair| values.read(pair, 0))) {
             (ControlFlow::Call { target, .. }, _) => uses.callees.push(target),
@@ -220,6 +269,10 @@ pub fn find(instructions: &[(u64, Instruction)]) -> Uses {
         if calls {
             (0..32).for_each(|number| values.set(Place::Register(Register::Vector(number)), UNKNOWN));
         }
+    }
+    if uses.looks_up {
+        // These may be offsets from the table that were lost on the way.
+        uses.accesses.retain(|access| !access.indexed || access.offset != 0);
     }
     uses
 }

@@ -9,7 +9,7 @@ mod unwind;
 
 pub(crate) use code::DeviceCode;
 use gimli::constants::*;
-pub(crate) use shared::{SharedClaim, shared_variable_location};
+pub(crate) use shared::{SharedClaim, holders_of_statics, shared_variable_location};
 pub(crate) use unwind::unwind_without_cfi;
 use wb_target::amdgpu::{Register, classify, sgpr};
 use wb_target::{Address, AddressSpace, Arch, Machine, RegisterId};

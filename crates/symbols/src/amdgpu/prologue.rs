@@ -171,15 +171,17 @@ impl State {
         }
     }
 
+    /// Vector registers are taken to survive: the compiler keeps values in any that it knows a callee to leave alone.
     fn call(&mut self) {
         for number in (0..STACK_POINTER).chain(scalar::VCC..scalar::EXEC) {
             let value = self.scalar(number).filter(|_| !(RETURN_ADDRESS..STACK_POINTER).contains(&number));
-            // A frame's links that the code goes on to use must have survived.
-            let is_link = |value: &Scalar| matches!(value.origin, Origin::Entry(RETURN_ADDRESS..=FRAME_POINTER));
+            // The links between frames, ours or a caller's, must have survived if any code goes on to use them.
+            let is_link = |value: &Scalar| {
+                matches!(value.origin, Origin::Entry(RETURN_ADDRESS..=FRAME_POINTER))
+                    || value.origin == Origin::Entry(number)
+            };
             self.set(number, value.filter(is_link));
         }
-        // Arguments and results. The compiler keeps values in any other register that it knows a callee to leave alone.
-        self.changed[0] |= u64::from(u32::MAX);
     }
 
     /// The new values of a scalar destination, for the instructions that frames are made with.

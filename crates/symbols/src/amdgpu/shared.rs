@@ -1,6 +1,6 @@
 //! Where a `__shared__` variable really is. This gathers the facts; [`super::lds_layout`] draws the conclusion.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -103,6 +103,20 @@ impl Sources {
         })
     }
 
+    /// The words of a function's definition, from its first line to the brace that closes it.
+    fn words_of_function(&mut self, function: &Die) -> Option<Vec<String>> {
+        let at = function.declared_at()?;
+        let (mut depth, mut found) = (0, Vec::new());
+        for line in self.lines(&at.file).get((at.line as usize).checked_sub(1)?..)? {
+            found.extend(words(line).map(str::to_owned));
+            depth += line.matches('{').count() as i64 - line.matches('}').count() as i64;
+            if depth <= 0 && line.contains('}') {
+                return Some(found);
+            }
+        }
+        None
+    }
+
     /// Whether the statement that ends on or runs through this line says `__shared__`.
     fn declares_shared(&mut self, file: &SourceFile, line: u32) -> bool {
         let mut upwards = self.lines(file).get(..line as usize).unwrap_or_default().iter().rev();
@@ -118,6 +132,34 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn enclosing_function(die: &Die) -> Option<Die> {
     std::iter::successors(die.parent(), Die::parent).find(|parent| is_function_tag(parent.tag()))
+}
+
+/// Clang does not put an inlined function's static variables under its abstract entry, but under its copy out of line
+/// or, if there is none, under an entry with no name, which only its place in the source ties to the function.
+pub(crate) fn holders_of_statics(inlined: &Die) -> Vec<Die> {
+    let is_inlined = inlined.tag() == DW_TAG_inlined_subroutine && inlined.unit.is_from_clang();
+    let Some(origin) = inlined.reference(DW_AT_abstract_origin).filter(|_| is_inlined) else { return Vec::new() };
+    let root = origin.root();
+    let functions = || root.children_tagged(|tag| tag == DW_TAG_subprogram);
+    let holders =
+        functions().filter(|entry| entry.children().next().is_some_and(|first| first.tag() == DW_TAG_variable));
+    let is_ours = |holder: &Die| {
+        if holder.name().is_some() {
+            return holder.reference(DW_AT_abstract_origin).as_ref() == Some(&origin);
+        }
+        let (Some(variable), Some(function)) =
+            (holder.children().next().and_then(|first| first.declared_at()), origin.declared_at())
+        else {
+            return false;
+        };
+        let lies_between = |other: Die| {
+            other
+                .declared_at()
+                .is_some_and(|at| at.file == function.file && (function.line + 1..=variable.line).contains(&at.line))
+        };
+        variable.file == function.file && function.line <= variable.line && !functions().any(lies_between)
+    };
+    holders.filter(is_ours).collect()
 }
 
 /// A static variable looks like a local one, except that LLVM writes it before its function's parameters.
@@ -195,9 +237,7 @@ impl Survey<'_> {
 
     fn is_shared(&mut self, die: &Die) -> bool {
         let Some(location) = die.attribute(DW_AT_location) else {
-            return !die.has(DW_AT_abstract_origin)
-                && writes_no_locations(die)
-                && may_be_unlocated_shared(die, &mut self.sources);
+            return !die.has(DW_AT_abstract_origin) && may_be_unlocated_shared(die, &mut self.sources);
         };
         let operations = location.block().and_then(|block| decode(block, die.unit.header.encoding).ok());
         operations.is_some_and(|operations| {
@@ -220,29 +260,45 @@ impl Survey<'_> {
     /// The entries that may own variables which a function's code uses: its own, and those of what it has inlined.
     fn scopes_of(function: &Die, scopes: &mut Vec<Die>) {
         if is_function_tag(function.tag()) {
-            scopes.extend(function.lineage());
+            scopes.extend(function.lineage().chain(holders_of_statics(function)));
         }
         let nested = function.children_tagged(|tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_inlined_subroutine));
         nested.for_each(|inner| Self::scopes_of(&inner, scopes));
     }
 
     fn candidates(&mut self, functions: &BTreeMap<u64, (Site, Arc<Uses>)>) -> Vec<(Die, Candidate)> {
-        let mut scopes: BTreeMap<u64, (Die, Owner)> = BTreeMap::new();
+        // A function's variables may be under its abstract entry or under its copy out of line.
+        let origin = |scope: &Die| scope.lineage().last().map_or(scope.key(), |origin| origin.key());
+        let mut owners: HashMap<u64, Owner> = HashMap::new();
+        let mut scopes: BTreeMap<u64, Die> = BTreeMap::new();
+        let mut names = Some(HashSet::new());
         for (&address, (site, uses)) in functions {
-            let Some(function) = self.entry_at(address).filter(|_| *site == Site::Kernel || !uses.accesses.is_empty())
-            else {
-                continue;
+            let matters = *site == Site::Kernel || !uses.accesses.is_empty() || uses.looks_up;
+            let Some(function) = self.entry_at(address).filter(|_| matters) else { continue };
+            let mut own_scopes = Vec::new();
+            Self::scopes_of(&function, &mut own_scopes);
+            let own = match site {
+                Site::Kernel => Owner::Kernel,
+                Site::Callee => Owner::Callee,
+                Site::Elsewhere => Owner::Elsewhere,
             };
-            let mut owners = Vec::new();
-            Self::scopes_of(&function, &mut owners);
-            for scope in owners {
-                let owner = &mut scopes.entry(scope.key()).or_insert((scope, Owner::Kernel)).1;
-                *owner = if *site == Site::Kernel { *owner } else { Owner::Function };
+            for scope in own_scopes {
+                // What the kernel has inlined counts as called if there is a copy of it out of line too.
+                let merged = owners.entry(origin(&scope)).or_insert(own);
+                *merged = if *merged == own { own } else { Owner::Callee };
+                if own != Owner::Elsewhere && !scope.has(DW_AT_abstract_origin) && scope.name().is_some() {
+                    names = names.zip(self.sources.words_of_function(&scope)).map(|(mut all, more)| {
+                        all.extend(more);
+                        all
+                    });
+                }
+                scopes.insert(scope.key(), scope);
             }
-            scopes.insert(function.root().key(), (function.root(), Owner::File));
+            scopes.insert(function.root().key(), function.root());
         }
         let mut candidates = Vec::new();
-        for (key, (scope, owner)) in scopes {
+        for (key, scope) in scopes {
+            let owner = owners.get(&origin(&scope)).copied().unwrap_or(Owner::File);
             let mut variables = Vec::new();
             self.variables_in(&scope, &mut variables);
             let mut repeats: HashMap<String, usize> = HashMap::new();
@@ -250,13 +306,17 @@ impl Survey<'_> {
                 let (ty, name) = (Type::of_entry(&die), die.name().unwrap_or_default());
                 let earlier = *repeats.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
                 let mut scalars = Vec::new();
-                let splits = scalars_of(&ty, 0, &mut scalars).is_some();
+                // A compiler that writes locations drops that of a variable which it splits.
+                let (located, unreliable) = (die.has(DW_AT_location), writes_no_locations(&die));
+                let splits = (unreliable || !located) && scalars_of(&ty, 0, &mut scalars).is_some();
+                // Device code follows the host's rule for these.
+                let is_large_array = matches!(ty.bare_kind(), TypeKind::Array { .. }) && ty.size() >= 16;
                 let candidate = Candidate {
                     linkage_name: die.linkage_name().unwrap_or_else(|| mangle(&scope, owner, &name, earlier)),
                     size: ty.size(),
                     alignment: die
                         .constant(DW_AT_alignment)
-                        .unwrap_or(1)
+                        .unwrap_or(if is_large_array { 16 } else { 1 })
                         .max(ty.alignment())
                         .min(1 << 16)
                         .next_power_of_two(),
@@ -264,6 +324,8 @@ impl Survey<'_> {
                     owner,
                     scope: key,
                     scalars: if splits { scalars } else { Vec::new() },
+                    may_be_whole: located || unreliable,
+                    may_be_named: names.as_ref().is_none_or(|names| names.contains(&name)),
                 };
                 candidates.push((die, candidate));
             }
@@ -286,9 +348,17 @@ impl Survey<'_> {
                 let next = line_numbers.len() as u64 + 1;
                 let line =
                     position.map_or(0, |at| *line_numbers.entry((at.file.path().to_owned(), at.line)).or_insert(next));
-                if seen.insert((*site as u8, access.offset, access.exact, line)) {
+                if seen.insert((*site as u8, access.offset, access.width, access.exact, line)) {
                     let named = (0..names.len()).filter(is_named).collect();
-                    evidence.push(Evidence { site: *site, offset: access.offset, exact: access.exact, line, named });
+                    evidence.push(Evidence {
+                        site: *site,
+                        offset: access.offset,
+                        width: access.width,
+                        exact: access.exact,
+                        indexed: access.indexed,
+                        line,
+                        named,
+                    });
                 }
             }
         }
@@ -302,10 +372,12 @@ impl Survey<'_> {
         let names: Vec<String> = dies.iter().map(|die| die.name().unwrap_or_default()).collect();
         let evidence = self.evidence(&functions, &names);
         let entry = self.entry_at(address);
+        let callees_look_up = functions.values().any(|(site, uses)| *site == Site::Callee && uses.looks_up);
         let problem = static_local_size(self.module, kernel).map(|total_size| Problem {
             candidates: &candidates,
             evidence: &evidence,
             total_size,
+            callees_look_up,
             version: entry.as_ref().and_then(llvm_version).filter(|version| KNOWN_VERSIONS.contains(version)),
             // Clang describes the calls of optimised functions only.
             optimised: entry.is_none_or(|entry| entry.has(DW_AT_call_all_calls) || entry.has(DW_AT_GNU_all_call_sites)),
@@ -313,7 +385,8 @@ impl Survey<'_> {
         let findings = problem.map_or_else(|| vec![Finding::Uncertain; dies.len()], |problem| problem.solve());
         KernelLayout {
             findings: dies.iter().map(Die::key).zip(findings).collect(),
-            functions_use_local_memory: evidence.iter().any(|evidence| evidence.site != Site::Kernel),
+            functions_use_local_memory: callees_look_up
+                || evidence.iter().any(|evidence| evidence.site != Site::Kernel),
         }
     }
 }

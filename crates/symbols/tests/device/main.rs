@@ -1,0 +1,5 @@
+//! Checks what is deduced from device code against what that code does when it runs.
+
+mod harness;
+mod shared;
+mod unwinding;
