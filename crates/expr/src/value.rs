@@ -135,6 +135,17 @@ impl Value {
         self.location()?.address()
     }
 
+    /// The bytes of memory that hold the value, a bit-field included.
+    pub fn extent(&self) -> Option<(Address, u64)> {
+        let Location { place: wb_symbols::Place::Memory(address), bit_offset } = self.location()? else { return None };
+        Some((*address, (bit_offset + self.bits.map_or(self.ty.size() * 8, u64::from)).div_ceil(8)))
+    }
+
+    /// The same place, to be read afresh.
+    pub fn unread(&self) -> Self {
+        Self { contents: OnceCell::new(), ..self.clone() }
+    }
+
     /// Whether it can be assigned to.
     pub fn is_assignable(&self) -> bool {
         let has_storage =

@@ -125,6 +125,7 @@ impl Process {
         let only_this_thread = thread.general().is_ok_and(|general| general.orig_rax == libc::SYS_exit as u64);
         thread.exiting = true;
         thread.restart(Restart::Continue, 0);
+        self.exiting |= !only_this_thread || !others;
         if !first || others && only_this_thread {
             self.events.push(HostEvent::ThreadExited(thread_id(tid)));
         }
@@ -133,6 +134,7 @@ impl Process {
 
     fn on_exec(&mut self) -> TargetResult<()> {
         self.memory = crate::memory::Memory::open(self.pid)?;
+        self.exiting = false;
         self.triggers.clear();
         self.debug_registers.clear();
         self.threads = [(self.pid, Thread::new(self.pid))].into();

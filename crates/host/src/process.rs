@@ -33,6 +33,7 @@ pub struct Process {
     pub(crate) events: Vec<HostEvent>,
     /// Exited, killed or detached.
     pub(crate) gone: bool,
+    pub(crate) exiting: bool,
     launched: bool,
 }
 
@@ -69,6 +70,7 @@ impl Process {
             injected: Vec::new(),
             events: Vec::new(),
             gone: false,
+            exiting: false,
             launched,
         })
     }
@@ -181,6 +183,10 @@ impl Host for Process {
 
     fn is_live(&self) -> bool {
         true
+    }
+
+    fn is_exiting(&self) -> bool {
+        self.exiting || self.gone
     }
 
     fn executable(&self) -> Option<PathBuf> {

@@ -36,6 +36,8 @@ pub trait Host: Target {
     fn pid(&self) -> u32;
     /// False for a core file.
     fn is_live(&self) -> bool;
+    /// The whole process is on its way out, so its threads' exits are no news of their own.
+    fn is_exiting(&self) -> bool;
     fn executable(&self) -> Option<PathBuf>;
     fn auxiliary_vector(&self) -> Vec<(u64, u64)>;
     fn threads(&self) -> Vec<ThreadId>;

@@ -1,12 +1,43 @@
-//! The debugger proper.
+//! The debugger proper: the one place where back ends and front ends meet.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
+use wb_cli::{Options, Request};
+use wb_commands::Debugger;
+use wb_engine::Engine;
 
-pub fn main(_arguments: Vec<OsString>) -> ExitCode {
-    if let Err(reason) = crate::gpu_choice::backends(None) {
-        eprintln!("wavebreak: {reason}");
-    }
-    eprintln!("wavebreak: only `wavebreak run` and `wavebreak doctor` are built so far.");
+/// Scripts, expressions and types all nest, within stated limits. Pages that are not used cost nothing.
+const STACK_SIZE: usize = 512 << 20;
+
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    let text = match wb_cli::parse_options(arguments) {
+        Ok(Request::Debug(options)) => {
+            let thread = std::thread::Builder::new().name("debugger".into()).stack_size(STACK_SIZE);
+            let outcome = thread.spawn(move || debug(&options).unwrap_or_else(|reason| fail(&reason)));
+            return outcome.map_or_else(|error| fail(&error.to_string()), |it| it.join().unwrap_or(ExitCode::FAILURE));
+        }
+        Ok(Request::Help) => wb_cli::USAGE.to_owned(),
+        Ok(Request::Version) => format!("{}\n", wb_commands::VERSION),
+        Ok(Request::Configuration) => wb_commands::CONFIGURATION.to_owned(),
+        Err(reason) => return fail(&format!("{reason}\nUse `wavebreak --help' for a complete list of options.")),
+    };
+    _ = std::io::stdout().write_all(text.as_bytes());
+    ExitCode::SUCCESS
+}
+
+fn fail(reason: &str) -> ExitCode {
+    eprintln!("wavebreak: {reason}");
     ExitCode::FAILURE
+}
+
+fn debug(options: &Options) -> Result<ExitCode, String> {
+    let gpus = crate::gpu_choice::backends(options.gpu.as_deref())?;
+    let engine = wb_host::PtraceBackend::new().and_then(|host| Engine::new(Box::new(host), gpus));
+    let engine = engine.map_err(|error| error.to_string())?;
+    let status = match options.interpreter.as_deref() {
+        None | Some("console") => wb_cli::run(Debugger::new(engine, wb_cli::console_for(options)), options),
+        Some(other) => return Err(format!("Interpreter `{other}' unrecognized")),
+    };
+    Ok(ExitCode::from(status as u8))
 }

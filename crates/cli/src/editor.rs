@@ -1,0 +1,182 @@
+//! The console for real terminals. The line editor blocks, so it has a thread of its own.
+
+use crate::screen::Screen;
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::{CompletionType, Config, ExternalPrinter};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use wb_commands::console::{Completions, Console, Input, Stream};
+
+const HISTORY_LINES: usize = 10_000;
+
+struct Prompt {
+    text: String,
+    is_command: bool,
+}
+
+/// The editor thread's way of reaching the event loop.
+#[derive(Clone)]
+struct Outbox {
+    inputs: Sender<Input>,
+    bell: Arc<PipeWriter>,
+}
+
+impl Outbox {
+    fn send(&self, input: Input) {
+        _ = self.inputs.send(input);
+        _ = (&*self.bell).write_all(&[0]);
+    }
+}
+
+struct Helper {
+    outbox: Outbox,
+    offers: Receiver<Completions>,
+}
+
+impl rustyline::completion::Completer for Helper {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &rustyline::Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        self.outbox.send(Input::Complete(line[..cursor].to_owned()));
+        let Completions { start, mut candidates } = self.offers.recv().unwrap_or_default();
+        if let [only] = &mut candidates[..]
+            && !only.ends_with('/')
+        {
+            only.push(' ');
+        }
+        Ok((start, candidates))
+    }
+}
+
+impl rustyline::hint::Hinter for Helper {
+    type Hint = String;
+}
+
+impl rustyline::highlight::Highlighter for Helper {}
+impl rustyline::validate::Validator for Helper {}
+impl rustyline::Helper for Helper {}
+
+pub struct EditorConsole {
+    screen: Screen,
+    prompts: Sender<Prompt>,
+    offers: Sender<Completions>,
+    inputs: Receiver<Input>,
+    bell: PipeReader,
+    printer: Box<dyn ExternalPrinter>,
+    /// While a line is being edited: the terminal's own modes, and text waiting to go above that line.
+    editing: Option<(Termios, String)>,
+}
+
+fn history_file() -> Option<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+    let directory = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("wavebreak");
+    std::fs::create_dir_all(&directory).ok()?;
+    Some(directory.join("history"))
+}
+
+fn edit_lines(mut editor: rustyline::Editor<Helper, FileHistory>, prompts: &Receiver<Prompt>, outbox: &Outbox) {
+    // History is a convenience: a home that cannot be written must not get in the way.
+    let history = history_file().inspect(|path| _ = editor.load_history(path));
+    for prompt in prompts {
+        outbox.send(match editor.readline(&prompt.text) {
+            Ok(line) => {
+                if prompt.is_command && editor.add_history_entry(&line).unwrap_or(false) {
+                    history.iter().for_each(|path| _ = editor.append_history(path));
+                }
+                Input::Line(line)
+            }
+            Err(ReadlineError::Interrupted) => Input::Interrupted,
+            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => Input::Interrupted,
+            Err(_) => Input::End,
+        });
+    }
+}
+
+impl EditorConsole {
+    pub fn new(screen: Screen) -> rustyline::Result<Self> {
+        let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_LINES)?;
+        let mut editor = rustyline::Editor::with_config(config.bracketed_paste(false).build())?;
+        let printer = Box::new(editor.create_external_printer()?);
+        let (bell, ringer) = io::pipe()?;
+        let ((prompts, asked), (offers, offered), (sender, inputs)) = (channel(), channel(), channel());
+        let outbox = Outbox { inputs: sender, bell: Arc::new(ringer) };
+        editor.set_helper(Some(Helper { outbox: outbox.clone(), offers: offered }));
+        std::thread::Builder::new().name("line editor".into()).spawn(move || edit_lines(editor, &asked, &outbox))?;
+        Ok(Self { screen, prompts, offers, inputs, bell, printer, editing: None })
+    }
+}
+
+impl Console for EditorConsole {
+    fn write(&mut self, stream: Stream, text: &str) {
+        match &mut self.editing {
+            Some((_, waiting)) => *waiting += text,
+            None => self.screen.write(stream, text),
+        }
+    }
+
+    fn flush(&mut self) {
+        if let Some((_, waiting)) = self.editing.as_mut().filter(|(_, waiting)| !waiting.is_empty()) {
+            _ = self.printer.print(self.screen.render(&std::mem::take(waiting)));
+        }
+        self.screen.flush();
+    }
+
+    fn set_colour(&mut self, on: bool) {
+        self.screen.colour = on;
+    }
+
+    fn is_interactive(&self) -> bool {
+        true
+    }
+
+    fn start_line(&mut self, prompt: &str, is_command: bool) {
+        if self.editing.is_none() {
+            self.screen.flush();
+            self.editing = tcgetattr(io::stdin()).ok().map(|modes| (modes, String::new()));
+            _ = self.prompts.send(Prompt { text: wb_commands::style::plain(prompt), is_command });
+        }
+    }
+
+    fn input(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+
+    fn take_input(&mut self) -> Option<Input> {
+        _ = self.bell.read(&mut [0]);
+        let input = self.inputs.try_recv().unwrap_or(Input::End);
+        if !matches!(input, Input::Complete(_))
+            && let Some((_, waiting)) = self.editing.take()
+        {
+            self.screen.write(Stream::Output, &waiting);
+        }
+        Some(input)
+    }
+
+    fn abandon_line(&mut self) -> bool {
+        false
+    }
+
+    fn offer(&mut self, completions: Completions) {
+        _ = self.offers.send(completions);
+    }
+}
+
+impl Drop for EditorConsole {
+    /// The editor's thread cannot be told to let go, so undo its modes for it.
+    fn drop(&mut self) {
+        self.flush();
+        if let Some((modes, _)) = &self.editing {
+            _ = tcsetattr(io::stdin(), OptionalActions::Now, modes);
+        }
+    }
+}

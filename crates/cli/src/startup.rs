@@ -1,0 +1,123 @@
+//! From the options to the last prompt.
+
+use crate::editor::EditorConsole;
+use crate::options::{Options, Step};
+use crate::plain::PlainConsole;
+use crate::screen::{Screen, is_capable_terminal};
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use wb_commands::console::Console;
+use wb_commands::{Debugger, Error, Result};
+
+pub fn console_for(options: &Options) -> Box<dyn Console> {
+    let screen = || Screen::new(options.silent);
+    let can_edit = !options.batch && std::io::stdin().is_terminal() && is_capable_terminal();
+    match can_edit.then(|| EditorConsole::new(screen())) {
+        Some(Ok(editor)) => Box::new(editor),
+        _ => Box::new(PlainConsole::new(screen())),
+    }
+}
+
+/// Reports a failure and goes on, unless it is the wish to quit. Says whether all went well.
+fn attempt(debugger: &mut Debugger, work: impl FnOnce(&mut Debugger) -> Result) -> Result<bool> {
+    match debugger.guarded(work) {
+        Ok(()) => Ok(true),
+        Err(Error::Exit(status)) => Err(Error::Exit(status)),
+        Err(error) => {
+            debugger.report_error(&error);
+            Ok(false)
+        }
+    }
+}
+
+fn run_step(debugger: &mut Debugger, step: &Step) -> Result<bool> {
+    attempt(debugger, |debugger| match step {
+        Step::Command(line) => debugger.execute_top_level(line),
+        Step::File(path) => debugger.source_file(path),
+    })
+}
+
+fn home_init_file() -> Option<PathBuf> {
+    let home = std::env::home_dir()?;
+    let config = std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+    [config.join("gdb/gdbinit"), home.join(".gdbinit")].into_iter().find(|path| path.is_file())
+}
+
+/// Does all that the options ask for before the first prompt. Says whether the last thing went well.
+pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
+    debugger.options.batch = options.batch;
+    debugger.options.prompt = "(gdb) ".into();
+    if !options.quiet && !options.batch {
+        debugger.greet();
+    }
+    let mut well = true;
+    let home_file = home_init_file().filter(|_| !options.no_init_files && !options.no_home_init_file);
+    for step in home_file.clone().map(Step::File).iter().chain(&options.early_steps) {
+        well = run_step(debugger, step)?;
+    }
+    if let Some(directory) = &options.working_directory {
+        let change =
+            || std::env::set_current_dir(directory).map_err(|error| wb_commands::file_error(directory, &error));
+        well = attempt(debugger, |_| change())?;
+    }
+    for directory in &options.directories {
+        well = attempt(debugger, |debugger| {
+            debugger.run_lines(vec![format!("directory {directory}")]).map_err(|it| it.1)
+        })?;
+    }
+    if let Some(program) = &options.program {
+        well = attempt(debugger, |debugger| debugger.load_program(program))?;
+    }
+    debugger.set_program_arguments(&options.arguments);
+    if let Some(terminal) = &options.terminal {
+        well = attempt(debugger, |debugger| debugger.execute(&format!("set inferior-tty {terminal}")))?;
+    }
+    let second = options.core_or_pid.as_ref();
+    let bare_pid = second.and_then(|word| word.to_str()).filter(|word| word.parse::<u32>().is_ok());
+    if let Some(pid) = options.pid.as_deref().or(bare_pid) {
+        well = run_step(debugger, &Step::Command(format!("attach {pid}")))?;
+    } else if let Some(core) = options.core.as_deref().or(second.map(Path::new)) {
+        well = attempt(debugger, |debugger| debugger.open_core(core))?;
+    }
+    let local_file = Path::new(".gdbinit").canonicalize().ok().filter(|_| !options.no_init_files);
+    if let Some(path) =
+        local_file.filter(|path| home_init_file().and_then(|home| home.canonicalize().ok()).as_ref() != Some(path))
+    {
+        well = attempt(debugger, |debugger| debugger.source_if_trusted(&path))?;
+    }
+    for step in &options.steps {
+        well = run_step(debugger, step)?;
+    }
+    Ok(well)
+}
+
+fn converse(debugger: &mut Debugger, options: &Options) -> Result<i32> {
+    let well = prepare(debugger, options)?;
+    if options.batch {
+        return Ok(i32::from(!well));
+    }
+    let mut pending = String::new();
+    loop {
+        let prompt = if pending.is_empty() { debugger.options.prompt.clone() } else { String::new() };
+        attempt(debugger, |debugger| {
+            let start = std::mem::take(&mut pending);
+            let Some(line) = debugger.read_line(&prompt, true)? else { return debugger.quit_at_end_of_input() };
+            match line.strip_suffix('\\') {
+                Some(part) => pending = start + part,
+                None => debugger.execute_typed(&(start + &line))?,
+            }
+            Ok(())
+        })?;
+    }
+}
+
+/// Runs until the user quits, and gives the exit status.
+pub fn run(mut debugger: Debugger, options: &Options) -> i32 {
+    let status = match converse(&mut debugger, options) {
+        Ok(status) | Err(Error::Exit(status)) => status,
+        Err(_) => 1,
+    };
+    let child_status = debugger.engine.last_exit_status().unwrap_or(-1);
+    debugger.shut_down();
+    if options.return_child_result { child_status } else { status }
+}

@@ -1,0 +1,166 @@
+//! `catch` and `tcatch`.
+
+use crate::table::{Handler, Table};
+use crate::{Debugger, Result};
+use regex_lite::Regex;
+use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, ExceptionEvent, Kind, syscall_name, syscall_number};
+use wb_engine::signals;
+
+pub fn register(table: &mut Table) {
+    table.group("catch", "Stop at an event. Each kind takes \"if CONDITION\" last.");
+    table.add("tcatch", temporary, "Like \"catch\", but deleted when it is hit.");
+    let kinds: [(&str, Handler, &'static str); 11] = [
+        ("fork", |it, text| catch(it, text, |_, rest| plain(rest, Catch::Fork)), "Stop when the program forks."),
+        (
+            "vfork",
+            |it, text| catch(it, text, |_, rest| plain(rest, Catch::Vfork)),
+            "Stop when the program calls vfork.",
+        ),
+        (
+            "exec",
+            |it, text| catch(it, text, |_, rest| plain(rest, Catch::Exec)),
+            "Stop when the program execs another.",
+        ),
+        (
+            "hiperr",
+            |it, text| catch(it, text, |_, rest| plain(rest, Catch::HipError)),
+            "Stop when a call of the HIP runtime fails.\n$_hiperr holds the error.",
+        ),
+        ("signal", |it, text| catch(it, text, signal_list), "Stop at signals.\nUsage: catch signal [SIGNAL... | all]"),
+        (
+            "syscall",
+            |it, text| catch(it, text, syscall_list),
+            "Stop as system calls start and return.\nUsage: catch syscall [NAME | NUMBER]...",
+        ),
+        (
+            "load",
+            |it, text| catch(it, text, |_, rest| library(rest, true)),
+            "Stop when a library is loaded.\nUsage: catch load [REGEXP]",
+        ),
+        (
+            "unload",
+            |it, text| catch(it, text, |_, rest| library(rest, false)),
+            "Stop when a library is unloaded.\nUsage: catch unload [REGEXP]",
+        ),
+        (
+            "throw",
+            |it, text| catch(it, text, |_, rest| exception(rest, ExceptionEvent::Throw)),
+            "Stop when a C++ exception is thrown.\nUsage: catch throw [TYPE-REGEXP]",
+        ),
+        (
+            "rethrow",
+            |it, text| catch(it, text, |_, rest| exception(rest, ExceptionEvent::Rethrow)),
+            "Stop when a C++ exception is thrown again.",
+        ),
+        (
+            "catch",
+            |it, text| catch(it, text, |_, rest| exception(rest, ExceptionEvent::Catch)),
+            "Stop when a C++ exception is caught.\nUsage: catch catch [TYPE-REGEXP]",
+        ),
+    ];
+    for (name, handler, help) in kinds {
+        table.add(&format!("catch {name}"), handler, help);
+    }
+}
+
+fn plain(rest: &str, catch: Catch) -> Result<Catch> {
+    if rest.is_empty() { Ok(catch) } else { bail!("Junk at end of arguments.") }
+}
+
+fn pattern(text: &str) -> Result<Option<Regex>> {
+    (!text.is_empty()).then(|| Regex::new(text)).transpose().map_err(|error| error!("Invalid regexp: {error}"))
+}
+
+fn library(text: &str, loaded: bool) -> Result<Catch> {
+    Ok(Catch::Library { loaded, pattern: pattern(text)? })
+}
+
+fn exception(text: &str, event: ExceptionEvent) -> Result<Catch> {
+    Ok(Catch::Exception { event, pattern: pattern(text)? })
+}
+
+fn signal_list(debugger: &mut Debugger, text: &str) -> Result<Catch> {
+    let mut listed = Vec::new();
+    for word in text.split_whitespace().filter(|_| text != "all") {
+        match word {
+            "all" => bail!("'all' cannot be caught with other signals"),
+            _ if signals::from_name(word).is_none() && word.parse::<i32>().is_err() => {
+                bail!("Unknown signal name '{word}'.")
+            }
+            _ => listed.extend(debugger.parse_signal(word)?),
+        }
+    }
+    Ok(Catch::Signals { listed, all: text == "all" })
+}
+
+fn syscall_list(_: &mut Debugger, text: &str) -> Result<Catch> {
+    let number = |word: &str| {
+        word.parse().ok().or_else(|| syscall_number(word)).ok_or_else(|| error!("Unknown syscall name '{word}'."))
+    };
+    text.split_whitespace().map(number).collect::<Result<_>>().map(Catch::Syscalls)
+}
+
+/// The words after `catch` that make this catchpoint.
+pub(super) fn command_words(catch: &Catch) -> String {
+    let regex =
+        |pattern: &Option<Regex>| pattern.as_ref().map(|pattern| pattern.as_str().to_owned()).into_iter().collect();
+    let (kind, arguments): (&str, Vec<String>) = match catch {
+        Catch::Fork => ("fork", Vec::new()),
+        Catch::Vfork => ("vfork", Vec::new()),
+        Catch::Exec => ("exec", Vec::new()),
+        Catch::HipError => ("hiperr", Vec::new()),
+        Catch::Signals { all: true, .. } => ("signal all", Vec::new()),
+        Catch::Signals { listed, .. } => ("signal", listed.iter().map(|&signal| signals::name(signal)).collect()),
+        Catch::Syscalls(listed) => ("syscall", listed.iter().map(|&number| syscall_name(number)).collect()),
+        Catch::Library { loaded, pattern } => (if *loaded { "load" } else { "unload" }, regex(pattern)),
+        Catch::Exception { event: ExceptionEvent::Throw, pattern } => ("throw", regex(pattern)),
+        Catch::Exception { event: ExceptionEvent::Rethrow, pattern } => ("rethrow", regex(pattern)),
+        Catch::Exception { event: ExceptionEvent::Catch, pattern } => ("catch", regex(pattern)),
+    };
+    [kind.to_owned()].into_iter().chain(arguments).collect::<Vec<_>>().join(" ")
+}
+
+fn announcement(catch: &Catch) -> String {
+    let words = command_words(catch);
+    match catch {
+        Catch::HipError => "HIP error".into(),
+        Catch::Signals { all: true, .. } => "any signal".into(),
+        Catch::Signals { listed, .. } if listed.is_empty() => "standard signals".into(),
+        Catch::Signals { listed, .. } if listed.len() > 1 => words.replacen("signal", "signals", 1),
+        Catch::Signals { .. } => words,
+        Catch::Syscalls(listed) if listed.is_empty() => "any syscall".into(),
+        Catch::Syscalls(listed) => {
+            let calls: String =
+                listed.iter().map(|&number| format!(" '{}' [{number}]", syscall_name(number))).collect();
+            format!("syscall{}{calls}", if listed.len() > 1 { "s" } else { "" })
+        }
+        _ => words.split(' ').next().unwrap_or_default().to_owned(),
+    }
+}
+
+fn catch(debugger: &mut Debugger, arguments: &str, parse: fn(&mut Debugger, &str) -> Result<Catch>) -> Result {
+    let padded = format!(" {arguments}");
+    let (rest, condition) =
+        padded.split_once(" if ").map_or((arguments, None), |(rest, condition)| (rest.trim(), Some(condition.trim())));
+    let catch = parse(debugger, rest)?;
+    let what = announcement(&catch);
+    let mut breakpoint = Breakpoint::new(Kind::Catch(catch));
+    breakpoint.condition = condition.map(str::to_owned);
+    let draft = debugger.engine.draft_breakpoint(debugger.scope, breakpoint, true)?;
+    let number = debugger.engine.add_breakpoint(draft.breakpoint);
+    debugger.last_breakpoints = vec![number];
+    say!(debugger, "Catchpoint {number} ({what})");
+    Ok(())
+}
+
+fn temporary(debugger: &mut Debugger, arguments: &str) -> Result {
+    let before = debugger.engine.last_breakpoint_number();
+    let (text, result) = debugger.capture(|debugger| debugger.execute(&format!("catch {arguments}")));
+    out!(debugger, "{}", text.replacen("Catchpoint", "Temporary catchpoint", 1));
+    match debugger.engine.last_breakpoint_number() {
+        number if number == before => result,
+        number => {
+            Ok(debugger.engine.edit_breakpoint(number, |breakpoint| breakpoint.disposition = Disposition::Delete)?)
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Changing breakpoints that exist.
+
+use crate::arguments::{next_word, take_flags};
+use crate::table::{Complete, Table};
+use crate::{Debugger, Result};
+use wb_engine::breakpoint::{Breakpoint, Disposition, Kind};
+use wb_engine::location::{Line, Place, Spec};
+
+pub fn register(table: &mut Table) {
+    table
+        .add("delete", delete, "Delete some breakpoints, or all.\nUsage: delete [NUMBER...]")
+        .alias(&["d", "del"])
+        .once();
+    table.add("delete breakpoints", delete, "The same as \"delete\".").once();
+    table
+        .add("clear", clear, "Delete the breakpoints at a place, by default this line.\nUsage: clear [LOCATION]")
+        .alias(&["cl"])
+        .complete(Complete::Location)
+        .once();
+    table
+        .add(
+            "disable",
+            |it, list| switch(it, list, false, None),
+            "Disable some breakpoints, or all.\nUsage: disable [NUMBER[.LOCATION]...]",
+        )
+        .alias(&["dis", "disa"]);
+    table.add("disable breakpoints", |it, list| switch(it, list, false, None), "The same as \"disable\".");
+    table
+        .add(
+            "enable",
+            |it, list| switch(it, list, true, None),
+            "Enable some breakpoints, or all.\nUsage: enable [NUMBER[.LOCATION]...]",
+        )
+        .alias(&["en"]);
+    table.add("enable breakpoints", |it, rest| it.execute(&format!("enable {rest}")), "The same as \"enable\".");
+    table.add(
+        "enable once",
+        |it, list| enable_as(it, list, Disposition::Disable(1)),
+        "Enable breakpoints for one hit.\nUsage: enable once NUMBER...",
+    );
+    table.add(
+        "enable delete",
+        |it, list| enable_as(it, list, Disposition::Delete),
+        "Enable breakpoints, to be deleted when hit.\nUsage: enable delete NUMBER...",
+    );
+    table.add("enable count", enable_count, "Enable breakpoints for some hits.\nUsage: enable count COUNT NUMBER...");
+    table
+        .add("condition", condition, "Stop at a breakpoint only if an expression is true, or with none always.\nUsage: condition [-force] NUMBER [EXPR]")
+        .complete(Complete::Expression);
+    table.add("ignore", ignore, "Pass a breakpoint some times before stopping.\nUsage: ignore NUMBER COUNT");
+    table
+        .add(
+            "commands",
+            commands,
+            "Run the lines that follow, up to \"end\", when breakpoints are hit.\n\
+             Usage: commands [NUMBER...]\nA first line of \"silent\" leaves out the usual report.",
+        )
+        .once();
+    table.add("silent", |_, _| Ok(()), "As the first of a breakpoint's commands, leave out the usual report.");
+}
+
+impl Debugger {
+    /// The breakpoints that a list names. Those that do not exist are remarked on.
+    fn breakpoint_numbers(&mut self, list: &str) -> Result<Vec<u32>> {
+        let numbers = self.parse_numbers(list)?;
+        let last = u64::from(self.engine.last_breakpoint_number());
+        let ranges =
+            numbers.0.into_iter().flat_map(|range| *range.start()..=(*range.end()).min(last.max(*range.start()) + 8));
+        let exists = |&number: &u32| self.engine.breakpoint(number).inspect_err(|error| say!(self, "{error}")).is_ok();
+        Ok(ranges.map(|number| number.try_into().unwrap_or(u32::MAX)).filter(exists).collect())
+    }
+
+    fn all_breakpoints(&self) -> Vec<u32> {
+        self.engine.breakpoints().map(|breakpoint| breakpoint.number).collect()
+    }
+
+    /// Sets the ignore count, and gives the words that say so.
+    pub fn ignore_breakpoint(&mut self, number: u32, count: u64) -> Result<String> {
+        self.engine.edit_breakpoint(number, |breakpoint| breakpoint.ignore_count = count)?;
+        Ok(match count {
+            0 => format!("Will stop next time breakpoint {number} is reached."),
+            1 => format!("Will ignore next crossing of breakpoint {number}."),
+            _ => format!("Will ignore next {count} crossings of breakpoint {number}."),
+        })
+    }
+}
+
+fn delete(debugger: &mut Debugger, list: &str) -> Result {
+    let numbers = if list.is_empty() { debugger.all_breakpoints() } else { debugger.breakpoint_numbers(list)? };
+    let asks = list.is_empty() && !numbers.is_empty() && debugger.is_typed();
+    if asks && !debugger.confirm("Delete all breakpoints, watchpoints, tracepoints, and catchpoints? ")? {
+        return Ok(());
+    }
+    // One may have deleted itself while the question waited.
+    numbers.into_iter().for_each(|number| _ = debugger.engine.delete_breakpoint(number));
+    Ok(())
+}
+
+fn clear(debugger: &mut Debugger, location: &str) -> Result {
+    let (spec, _) = debugger
+        .parse_location(location)
+        .map_err(|error| if location.is_empty() { error!("No source file specified.") } else { error })?;
+    let places = match debugger.engine.resolve_location(debugger.scope, &spec) {
+        Err(unresolved) if debugger.engine.breakpoints().all(|it| it.spec().as_ref() != Some(&spec)) => {
+            return Err(wb_engine::Error::from(unresolved).into());
+        }
+        found => found.unwrap_or_default(),
+    };
+    let by_line =
+        matches!(spec, Spec::Here | Spec::Place(Place { line: Some(Line::Number(_)), .. })) || location.is_empty();
+    let is_there = |breakpoint: &&Breakpoint| {
+        let pairs = || breakpoint.locations.iter().flat_map(|site| places.iter().map(|place| (&site.place, place)));
+        breakpoint.spec().is_some_and(|own| {
+            own == spec
+                || pairs()
+                    .any(|(a, b)| a.address == b.address || by_line && a.position.is_some() && a.position == b.position)
+        })
+    };
+    let numbers: Vec<u32> =
+        debugger.engine.breakpoints().filter(is_there).map(|breakpoint| breakpoint.number).collect();
+    if numbers.is_empty() {
+        bail!("No breakpoint at {}.", if location.is_empty() { "this line" } else { location });
+    }
+    if debugger.is_typed() || numbers.len() > 1 {
+        let listed: String = numbers.iter().map(|number| format!("{number} ")).collect();
+        say!(debugger, "Deleted breakpoint{} {listed}", if numbers.len() > 1 { "s" } else { "" });
+    }
+    Ok(numbers.into_iter().try_for_each(|number| debugger.engine.delete_breakpoint(number))?)
+}
+
+/// `N`, `N-M`, or with `what` a location's number or range.
+fn checked_range(
+    debugger: &mut Debugger,
+    text: &str,
+    context: &str,
+    what: &str,
+) -> Result<std::ops::RangeInclusive<u64>> {
+    let (first, last) = text.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((text, text));
+    let mut number = |word: &str| match debugger.parse_number(word) {
+        Ok(number @ 1..) => Ok(number),
+        _ if word.starts_with('-') => bail!("Negative {what} number '{word}'"),
+        _ if word.is_empty() => bail!("Bad {what} number at or near: '{context}'"),
+        _ => bail!("Bad {what} number '{word}'"),
+    };
+    let range = number(first)?..=number(last)?;
+    if range.is_empty() {
+        bail!("Inverted {what} range at '{text}'");
+    }
+    Ok(range)
+}
+
+fn switch(debugger: &mut Debugger, list: &str, enabled: bool, disposition: Option<Disposition>) -> Result {
+    let edit = |it: &mut Breakpoint| (it.enabled, it.disposition) = (enabled, disposition.unwrap_or(it.disposition));
+    if list.is_empty() {
+        return Ok(debugger
+            .all_breakpoints()
+            .into_iter()
+            .try_for_each(|number| debugger.engine.edit_breakpoint(number, edit))?);
+    }
+    for word in list.split_whitespace() {
+        let Some((number, locations)) = word.split_once('.') else {
+            let range = checked_range(debugger, word, word, "breakpoint")?;
+            for number in debugger.breakpoint_numbers(&format!("{}-{}", range.start(), range.end()))? {
+                debugger.engine.edit_breakpoint(number, edit)?;
+            }
+            continue;
+        };
+        if number.contains('-') && !number.starts_with('-') {
+            bail!("Bad breakpoint number '{number}'");
+        }
+        let number = *checked_range(debugger, number, word, "breakpoint")?.start() as u32;
+        let context = if locations.is_empty() { word } else { locations };
+        for index in checked_range(
+            debugger,
+            locations,
+            context,
+            if locations.is_empty() { "breakpoint" } else { "breakpoint location" },
+        )? {
+            let breakpoint =
+                debugger.engine.breakpoint(number).map_err(|_| error!("Bad breakpoint number '{number}'"))?;
+            let site = breakpoint
+                .locations
+                .get(index as usize - 1)
+                .ok_or_else(|| error!("Bad breakpoint location number '{index}'"))?;
+            if enabled && site.condition_error.is_some() {
+                bail!("Breakpoint {number}'s condition is invalid at location {index}, cannot enable.");
+            }
+            debugger
+                .engine
+                .edit_breakpoint(number, |breakpoint| breakpoint.locations[index as usize - 1].enabled = enabled)?;
+        }
+    }
+    Ok(())
+}
+
+fn enable_as(debugger: &mut Debugger, list: &str, disposition: Disposition) -> Result {
+    if list.is_empty() {
+        bail!("Argument required (one or more breakpoint numbers).");
+    }
+    switch(debugger, list, true, Some(disposition))
+}
+
+fn enable_count(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (count, list) = next_word(arguments);
+    if count.is_empty() {
+        bail!("Argument required (hit count).");
+    }
+    let count = debugger.parse_number(count)?.try_into().unwrap_or(u32::MAX);
+    enable_as(debugger, list, Disposition::Disable(count))
+}
+
+fn condition(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (flags, arguments) = take_flags(arguments, &["-force"]);
+    let (number, expression) = next_word(arguments);
+    if number.is_empty() {
+        bail!("Argument required (breakpoint number).");
+    }
+    let number = debugger.parse_number(number).map_err(|_| error!("Bad breakpoint argument: '{arguments}'"))? as u32;
+    let was_invalid: Vec<bool> =
+        debugger.engine.breakpoint(number)?.locations.iter().map(|it| it.condition_error.is_some()).collect();
+    debugger.engine.set_condition(
+        debugger.scope,
+        number,
+        Some(expression).filter(|text| !text.is_empty()),
+        !flags.is_empty(),
+    )?;
+    for (index, (site, was_invalid)) in
+        debugger.engine.breakpoint(number)?.locations.iter().zip(was_invalid).enumerate()
+    {
+        match &site.condition_error {
+            Some(error) => warning!(
+                debugger,
+                "failed to validate condition at location {number}.{}, disabling:\n  {error}",
+                index + 1
+            ),
+            None if was_invalid => {
+                say!(debugger, "Breakpoint {number}'s condition is now valid at location {}, enabling.", index + 1)
+            }
+            None => {}
+        }
+    }
+    if expression.is_empty() && debugger.is_typed() {
+        say!(debugger, "Breakpoint {number} now unconditional.");
+    }
+    Ok(())
+}
+
+fn ignore(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (number, count) = next_word(arguments);
+    if number.is_empty() {
+        bail!("Argument required (a breakpoint number).");
+    }
+    let number = debugger.parse_number(number).map_err(|_| error!("bad breakpoint number: '{arguments}'"))? as u32;
+    if count.is_empty() {
+        bail!("Second argument (specified ignore-count) is missing.");
+    }
+    let count = debugger.evaluate_integer(count)?.max(0) as u64;
+    let message = debugger.ignore_breakpoint(number, count)?;
+    if debugger.is_typed() {
+        say!(debugger, "{message}");
+    }
+    Ok(())
+}
+
+fn commands(debugger: &mut Debugger, list: &str) -> Result {
+    let latest = match debugger.last_breakpoints[..] {
+        [] if list.is_empty() => bail!("Argument required (one or more breakpoint numbers)."),
+        [first, .., last] if list.is_empty() => format!("{first}-{last}"),
+        [only] if list.is_empty() => only.to_string(),
+        _ => list.to_owned(),
+    };
+    let numbers = debugger.breakpoint_numbers(&latest)?;
+    if numbers.is_empty() && !debugger.in_script() {
+        return Ok(());
+    }
+    if debugger.is_typed() {
+        say!(debugger, "Type commands for breakpoint(s) {latest}, one per line.\nEnd with a line saying just \"end\".");
+    }
+    let lines = debugger.read_block(0)?;
+    for number in numbers {
+        if matches!(debugger.engine.breakpoint(number)?.kind, Kind::Print { .. }) && !lines.is_empty() {
+            bail!(
+                "A dprintf does not stop, so it cannot have commands; use \"break\" with \"printf\" and \"continue\"."
+            );
+        }
+        debugger.engine.edit_breakpoint(number, |breakpoint| breakpoint.commands.clone_from(&lines))?;
+    }
+    Ok(())
+}

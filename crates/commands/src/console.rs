@@ -1,0 +1,46 @@
+//! What a front end gives the commands: somewhere to write, and lines to read.
+
+use std::os::fd::BorrowedFd;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Output,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Input {
+    Line(String),
+    /// The user asks how this start of a line could go on, and waits for [`Console::offer`].
+    Complete(String),
+    Interrupted,
+    End,
+}
+
+/// Ways to finish a line: each candidate would replace what follows `start`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Completions {
+    pub start: usize,
+    pub candidates: Vec<String>,
+}
+
+/// Reading never blocks, so that the program's events are served while the user types.
+pub trait Console {
+    /// The text may hold the marks of [`crate::style`].
+    fn write(&mut self, stream: Stream, text: &str);
+    fn flush(&mut self);
+    fn set_colour(&mut self, _on: bool) {}
+    /// Sees each event before its text is written.
+    fn observe(&mut self, _engine: &wb_engine::Engine, _event: &wb_engine::Event) {}
+
+    /// Whether a person may be there to answer a question.
+    fn is_interactive(&self) -> bool;
+    /// Shows the prompt and starts on a line. Only commands, not answers, are kept in the history.
+    fn start_line(&mut self, prompt: &str, is_command: bool);
+    /// Readable when there is something for `take_input`.
+    fn input(&self) -> BorrowedFd<'_>;
+    fn take_input(&mut self) -> Option<Input>;
+    /// Drops the line that is being typed, after Ctrl-C. False if the console deals with that by itself.
+    fn abandon_line(&mut self) -> bool;
+    fn offer(&mut self, completions: Completions);
+}

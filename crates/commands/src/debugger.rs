@@ -1,0 +1,221 @@
+//! The state that commands share, and the wait for the user's next line.
+
+use crate::console::{Console, Input};
+use crate::interpreter::Scripts;
+use crate::output::Output;
+use crate::table::Table;
+use crate::{Error, Result};
+use wb_engine::{Engine, Inferior, InferiorId, Scope, Thread};
+use wb_sys::terminal::Terminal;
+
+/// The settings of the command layer. The engine has its own.
+pub struct Options {
+    pub prompt: String,
+    pub batch: bool,
+    pub confirm: bool,
+    /// Whether to ask questions, where that is not left to the kind of input.
+    pub interactive: Option<bool>,
+    pub colour: bool,
+    pub verbose: bool,
+    pub height: Option<usize>,
+    pub width: Option<usize>,
+    pub pagination: bool,
+    pub trace_commands: bool,
+    pub max_call_depth: Option<usize>,
+    pub max_completions: Option<usize>,
+    pub safe_path: String,
+    pub log_file: String,
+    pub log_overwrite: bool,
+    pub log_redirect: bool,
+    /// Whether a location that is not found makes a pending breakpoint; `None` asks.
+    pub pending_breakpoints: Option<bool>,
+    pub always_inserted: bool,
+    pub dprintf: crate::breakpoints::DprintfOptions,
+    pub thread_events: bool,
+    pub inferior_events: bool,
+    pub frames: crate::stack::FrameOptions,
+    pub intel_syntax: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            prompt: "(gdb) ".into(),
+            batch: false,
+            confirm: true,
+            interactive: None,
+            colour: true,
+            verbose: false,
+            height: None,
+            width: None,
+            pagination: false,
+            trace_commands: false,
+            max_call_depth: Some(1024),
+            max_completions: Some(200),
+            safe_path: String::new(),
+            log_file: "gdb.txt".into(),
+            log_overwrite: false,
+            log_redirect: false,
+            pending_breakpoints: None,
+            always_inserted: true,
+            dprintf: Default::default(),
+            thread_events: true,
+            inferior_events: true,
+            frames: Default::default(),
+            intel_syntax: false,
+        }
+    }
+}
+
+pub struct Debugger {
+    pub engine: Engine,
+    pub output: Output,
+    pub table: Table,
+    pub options: Options,
+    /// The selected inferior, thread, lane and frame.
+    pub scope: Scope,
+    pub(crate) scripts: Scripts,
+    pub(crate) run: crate::running::RunState,
+    pub(crate) sources: crate::sources::Sources,
+    pub(crate) data: crate::data::State,
+    /// The breakpoints that the last command made, for `commands` with no number.
+    pub(crate) last_breakpoints: Vec<u32>,
+    pub(crate) terminal: Terminal,
+}
+
+impl Debugger {
+    pub fn new(engine: Engine, console: Box<dyn Console>) -> Self {
+        Self {
+            engine,
+            output: Output::new(console),
+            table: crate::command_table(),
+            options: Options::default(),
+            scope: Scope::of_inferior(InferiorId(1)),
+            scripts: Scripts::default(),
+            run: Default::default(),
+            sources: Default::default(),
+            data: Default::default(),
+            last_breakpoints: Vec::new(),
+            terminal: Terminal::default(),
+        }
+    }
+
+    pub fn inferior(&self) -> &Inferior {
+        self.engine.inferior(self.scope.inferior).expect("the selected inferior cannot be removed")
+    }
+
+    pub fn inferior_mut(&mut self) -> &mut Inferior {
+        self.engine.inferior_mut(self.scope.inferior).expect("the selected inferior cannot be removed")
+    }
+
+    pub fn program(&self) -> &wb_symbols::Program {
+        &self.inferior().program
+    }
+
+    /// The selected thread, unless there is none or it has ended.
+    pub fn thread(&self) -> Option<&Thread> {
+        self.engine.thread(self.scope.thread?).ok()
+    }
+
+    pub fn report_error(&mut self, error: &Error) {
+        self.show_events();
+        complain!(self, "{error}");
+    }
+
+    /// For loops that can take long, so that Ctrl-C ends them.
+    pub fn check_interrupt(&self) -> Result {
+        if self.engine.take_interrupt() { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Runs `work`, and gives what it printed in place of showing it.
+    pub fn capture(&mut self, work: impl FnOnce(&mut Self) -> Result) -> (String, Result) {
+        self.output.start_capture();
+        let result = self.guarded(work);
+        (self.output.end_capture(), result)
+    }
+
+    /// Runs `work` with another selection, and goes back to this one.
+    pub fn with_scope<T>(&mut self, scope: Scope, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = std::mem::replace(&mut self.scope, scope);
+        let result = work(self);
+        if self.engine.inferior(before.inferior).is_ok() {
+            self.scope = before;
+            if before.frame > 0 && self.engine.frame(before).is_err() {
+                self.scope.frame = 0;
+            }
+        }
+        result
+    }
+
+    /// The user's next line, or `None` at the end of the input. The programs' events are served meanwhile.
+    pub fn read_line(&mut self, prompt: &str, is_command: bool) -> Result<Option<String>> {
+        self.output.console().start_line(prompt, is_command);
+        loop {
+            self.output.console().flush();
+            // A question is about things as they were, so news waits until it has been answered.
+            let wake = self.engine.turn(Some(self.output.console().input()), is_command);
+            if is_command {
+                self.show_events();
+                if let Err(error) = self.run_due_commands() {
+                    self.report_error(&error);
+                }
+            }
+            if wake.terminate {
+                return Err(Error::Exit(0));
+            }
+            if wake.interrupt && self.output.console().abandon_line() {
+                return Err(Error::Interrupted);
+            }
+            let input = if wake.input { self.output.console().take_input() } else { None };
+            match input {
+                Some(Input::Line(line)) => return Ok(Some(line)),
+                Some(Input::End) => return Ok(None),
+                Some(Input::Interrupted) => return Err(Error::Interrupted),
+                Some(Input::Complete(start)) => {
+                    let completions = self.complete(&start);
+                    self.output.console().offer(completions);
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Asks before something that cannot be undone. With nobody to ask, it goes ahead.
+    pub fn confirm(&mut self, question: &str) -> Result<bool> {
+        if self.options.batch { Ok(true) } else { self.ask(question, None) }
+    }
+
+    /// With a `default`, an empty answer will do.
+    pub fn ask(&mut self, question: &str, default: Option<bool>) -> Result<bool> {
+        let assumed = default.unwrap_or(true);
+        if !self.options.confirm {
+            return Ok(assumed);
+        }
+        let (yes, no) = match default {
+            None => ("y", "n"),
+            Some(true) => ("[y]", "n"),
+            Some(false) => ("y", "[n]"),
+        };
+        let (preamble, last_line) = question.split_at(question.rfind('\n').map_or(0, |at| at + 1));
+        let (prompt, letter) = (format!("{last_line}({yes} or {no}) "), if assumed { 'Y' } else { 'N' });
+        let someone_there =
+            self.options.interactive.unwrap_or_else(|| self.output.console().is_interactive() && !self.in_script());
+        if self.options.batch || !someone_there {
+            say!(self, "{preamble}{prompt}[answered {letter}; input not from terminal]");
+            return Ok(assumed);
+        }
+        loop {
+            out!(self, "{preamble}");
+            let Some(answer) = self.read_line(&prompt, false)? else {
+                say!(self, "EOF [answered {letter}; input not from terminal]");
+                return Ok(assumed);
+            };
+            match (answer.trim().chars().next(), default) {
+                (Some('y' | 'Y'), _) => return Ok(true),
+                (Some('n' | 'N'), _) => return Ok(false),
+                (None, Some(default)) => return Ok(default),
+                _ => say!(self, "Please answer {yes} or {no}."),
+            }
+        }
+    }
+}

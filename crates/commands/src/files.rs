@@ -1,0 +1,151 @@
+//! The program's file and its libraries.
+
+use crate::arguments::{file_name, take_flags};
+use crate::grid::Grid;
+use crate::style::Style;
+use crate::table::{Class, Complete, Table};
+use crate::{Debugger, Result};
+use std::path::{Path, PathBuf};
+
+pub fn register(table: &mut Table) {
+    table.class = Class::Files;
+    table
+        .add("file", file, "Debug this program, or with no name forget the present one.\nUsage: file [PROGRAM]")
+        .alias(&["exec-file", "symbol-file"])
+        .complete(Complete::File)
+        .once();
+    table
+        .add(
+            "info sharedlibrary",
+            info_libraries,
+            "List the loaded libraries and GPU code objects.\nUsage: info sharedlibrary [REGEXP]",
+        )
+        .alias(&["info dll"]);
+    table.add("info files", info_files, "List the sections of the program and its libraries.").alias(&["info target"]);
+    table.add("sharedlibrary", |_, _| Ok(()), "Accepted for GDB's scripts: symbols are read whenever they are needed.");
+    table.setting(
+        "stop-on-solib-events",
+        crate::settings::Field::Flag(|it| &mut it.engine.settings.stop_on_library_events),
+        "Stopping for shared library events is {}.",
+        "whether the program stops when its libraries change.",
+    );
+}
+
+/// A bare name that is not in the working directory is looked for on the PATH.
+fn find_program(path: &Path) -> PathBuf {
+    let directories =
+        std::env::var_os("PATH").filter(|_| !path.exists() && path.components().count() == 1).unwrap_or_default();
+    let found =
+        std::env::split_paths(&directories).map(|directory| directory.join(path)).find(|candidate| candidate.is_file());
+    found.unwrap_or_else(|| path.to_owned())
+}
+
+impl Debugger {
+    pub fn open_core(&mut self, path: &Path) -> Result {
+        bail!("\"{}\": core files are not supported.", path.display())
+    }
+
+    pub fn load_program(&mut self, path: &Path) -> Result {
+        let path = find_program(path);
+        self.engine.load_executable(self.scope.inferior, Some(&path))?;
+        self.sources.forget_position();
+        if !self.options.batch {
+            say!(self, "Reading symbols from {}...", Style::File.of(path.display()));
+            if !self.inferior().main_module().is_some_and(|module| module.has_debug_info()) {
+                say!(self, "(No debugging symbols found in {})", Style::File.of(path.display()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn file(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (_, name) = take_flags(arguments, &["-readnow", "-readnever"]);
+    let question = "A program is being debugged already.\nAre you sure you want to change the file? ";
+    if debugger.is_typed() && debugger.inferior().is_live() && !debugger.confirm(question)? {
+        bail!("File not changed.");
+    }
+    let current = debugger.inferior().executable.clone().filter(|_| debugger.is_typed());
+    if !name.is_empty() {
+        let path = file_name(name);
+        let question = format!("Load new symbol table from \"{}\"? ", path.display());
+        if current.is_some() && find_program(&path).exists() && !debugger.confirm(&question)? {
+            bail!("Not confirmed.");
+        }
+        return debugger.load_program(&path);
+    }
+    say!(debugger, "No executable file now.");
+    if let Some(current) = current
+        && !debugger.confirm(&format!("Discard symbol table from `{}'? ", current.display()))?
+    {
+        bail!("Not confirmed.");
+    }
+    debugger.engine.load_executable(debugger.scope.inferior, None)?;
+    debugger.sources.forget_position();
+    say!(debugger, "No symbol file now.");
+    Ok(())
+}
+
+fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
+    let regex = regex_lite::Regex::new(pattern).map_err(|error| error!("Invalid regexp: {error}"))?;
+    let mut grid = Grid::new(&[("From", 19), ("To", 19), ("Syms Read", 11), ("Shared Object Library", 0)]);
+    let mut any_bare = false;
+    for library in debugger.inferior().libraries().filter(|library| regex.is_match(&library.name)) {
+        let module = &library.loaded.module;
+        let loads = || {
+            module
+                .segments()
+                .iter()
+                .filter(|segment| segment.kind == wb_symbols::SegmentKind::Load)
+                .map(|it| it.range())
+        };
+        let (from, to) = (loads().map(|range| range.start).min(), loads().map(|range| range.end).max());
+        let [from, to] = [from, to]
+            .map(|it| Style::Address.of(format!("{:#018x}", library.loaded.to_runtime(it.unwrap_or(0)))).to_string());
+        any_bare |= !module.has_debug_info();
+        let symbols = if module.has_debug_info() { "Yes" } else { "Yes (*)" };
+        grid.row(vec![from, to, symbols.into(), Style::File.of(&library.name).to_string()]);
+    }
+    match () {
+        () if !grid.is_empty() => out!(debugger, "{}", grid.to_string().replacen(" \n", "\n", 1)),
+        () if pattern.is_empty() => say!(debugger, "No shared libraries loaded at this time."),
+        () => say!(debugger, "No shared libraries matched."),
+    }
+    if any_bare {
+        say!(debugger, "(*): Shared library is missing debugging information.");
+    }
+    Ok(())
+}
+
+fn info_files(debugger: &mut Debugger, _: &str) -> Result {
+    let Some(main) = debugger.program().executable() else { return Ok(()) };
+    let name = Style::File.of(main.module.name());
+    say!(debugger, "Symbols from \"{name}\".");
+    match debugger.inferior().host() {
+        Some(host) if host.is_live() => {
+            say!(debugger, "Native process:\n\tUsing the running image of process {}.", host.pid())
+        }
+        Some(_) => say!(debugger, "Local core dump file:"),
+        None => {}
+    }
+    say!(
+        debugger,
+        "Local exec file:\n\t`{name}', file type elf64-x86-64.\n\tEntry point: {:#x}",
+        main.to_runtime(main.module.entry())
+    );
+    for loaded in debugger.program().modules() {
+        let owner =
+            if loaded == main { String::new() } else { format!(" in {}", Style::File.of(loaded.module.name())) };
+        for section in loaded.module.sections().iter().filter(|section| section.allocated) {
+            let range = loaded.range_to_runtime(section.range());
+            say!(
+                debugger,
+                "\t{:#018x} - {:#018x} is {}{owner}",
+                range.start,
+                range.end,
+                Style::Plain.of(&section.name)
+            );
+        }
+    }
+    Ok(())
+}

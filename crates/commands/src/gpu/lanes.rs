@@ -1,0 +1,177 @@
+//! The lanes of the selected wave.
+
+use crate::arguments::{Numbers, basic_regex, next_word, split_id_list, take_flags};
+use crate::grid::{Grid, marker};
+use crate::table::{Complete, Table};
+use crate::threads::ApplyFlags;
+use crate::{Debugger, Result};
+use wb_engine::{Scope, Thread, ThreadKey};
+
+const FILTERS: [&str; 3] = ["-all", "-active", "-inactive"];
+
+pub fn register(table: &mut Table) {
+    table.add("lane", select, "Select a lane of the selected wave, or say which is selected.\nUsage: lane [NUMBER]");
+    table.add(
+        "info lanes",
+        list,
+        "List the lanes of the selected wave.\nUsage: info lanes [-all | -active | -inactive] [NUMBER...]\n\
+         A lane is A (active), I (inactive), R (running) or, with -all, U (unused: it has no work-item).",
+    );
+    table
+        .add(
+            "lane apply",
+            apply,
+            "Run a command in some lanes.\nUsage: lane apply NUMBER... | all [-all | -active | -inactive] [-q] [-c | -s] COMMAND\n\
+             -q leaves out the headings, -c goes on after an error, -s hides errors and empty results.",
+        )
+        .complete(Complete::Command);
+    table.add("laas", |it, command| apply(it, &format!("all -s {command}")), "The same as \"lane apply all -s\".");
+    table.add(
+        "lfaas",
+        |it, command| apply(it, &format!("all -s -- frame apply all -s {command}")),
+        "Run a command in every frame of every lane, hiding errors.",
+    );
+    table.add("lane name", name, "Name the selected lane, or with no name undo that.\nUsage: lane name [NAME]");
+    table.add("lane find", find, "Find lanes of the selected wave by name or target id.\nUsage: lane find REGEXP");
+}
+
+fn lane_count(thread: &Thread) -> u32 {
+    thread.wave.as_ref().map_or(1, |wave| wave.size)
+}
+
+impl Debugger {
+    fn selected_thread(&self) -> Result<&Thread> {
+        self.thread().ok_or_else(|| error!("No thread selected."))
+    }
+
+    pub fn parse_lane(&mut self, key: ThreadKey, text: &str) -> Result<u32> {
+        let lane = self.evaluate_integer(text)?;
+        let count = lane_count(self.engine.thread(key)?);
+        u32::try_from(lane)
+            .ok()
+            .filter(|&lane| lane < count)
+            .ok_or_else(|| error!("Lane {lane} does not exist on this thread."))
+    }
+
+    pub fn lane_state(&self, thread: &Thread, lane: u32) -> char {
+        match () {
+            () if lane >= thread.used_lanes() => 'U',
+            () if thread.is_running() => 'R',
+            () if self.engine.active_lanes(thread) >> lane & 1 == 1 => 'A',
+            () => 'I',
+        }
+    }
+
+    /// With no flag, the lanes that have a work-item; but a lane asked for by number is always meant.
+    fn passes_filter(&self, thread: &Thread, lane: u32, flags: &[&str], named: bool) -> bool {
+        let [all, active, inactive] = FILTERS.map(|flag| flags.contains(&flag));
+        match self.lane_state(thread, lane) {
+            _ if all => true,
+            state if active || inactive => active && state == 'A' || inactive && state == 'I',
+            state => named || state != 'U',
+        }
+    }
+}
+
+fn select(debugger: &mut Debugger, text: &str) -> Result {
+    let (thread, lane) = (debugger.selected_thread()?, debugger.scope.lane);
+    let key = thread.key;
+    if text.is_empty() {
+        say!(
+            debugger,
+            "[Current lane is {lane}, thread {} ({})]",
+            debugger.engine.thread_id_text(key),
+            thread.lane_label(lane)
+        );
+        return Ok(());
+    }
+    let lane = debugger.parse_lane(key, text)?;
+    debugger.switch_to(Scope::of_lane(key, lane))
+}
+
+fn list(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (flags, wanted) = take_flags(arguments, &FILTERS);
+    if wanted.starts_with('-') {
+        bail!("Unrecognized option at: {wanted}");
+    }
+    let numbers = debugger.parse_numbers(wanted)?;
+    let key = debugger.selected_thread()?.key;
+    let mut grid = Grid::new(&[("", 1), ("Id", 4), ("State", 5), ("Target Id", 17), ("Frame", 0)]);
+    for lane in (0..lane_count(debugger.selected_thread()?)).filter(|&lane| numbers.admits(lane.into())) {
+        let thread = debugger.selected_thread()?;
+        if !debugger.passes_filter(thread, lane, &flags, !wanted.is_empty()) {
+            continue;
+        }
+        let name = thread.lane_names.get(&lane).map(|name| format!(" \"{name}\"")).unwrap_or_default();
+        let (state, label) = (debugger.lane_state(thread, lane), thread.lane_label(lane) + &name);
+        let frame = match state {
+            _ if thread.is_running() => "(running)".into(),
+            'A' => debugger.describe_frame(Scope::of_lane(key, lane), false),
+            'I' => "(inactive)".into(),
+            _ => "(unused)".into(),
+        };
+        grid.row(vec![marker(lane == debugger.scope.lane), lane.to_string(), state.into(), label, frame]);
+    }
+    match () {
+        () if !grid.is_empty() => out!(debugger, "{grid}"),
+        () if wanted.is_empty() => say!(debugger, "No lanes."),
+        () => say!(debugger, "No lanes match '{wanted}'."),
+    }
+    Ok(())
+}
+
+fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (numbers, rest) = match (next_word(arguments), split_id_list(arguments)) {
+        (("all", rest), _) => (Numbers::default(), rest),
+        (_, ("", _)) => bail!("Please specify a lane ID list"),
+        (_, (list, rest)) => (debugger.parse_numbers(list)?, rest),
+    };
+    let (flags, command) = take_flags(rest, &["-all", "-active", "-inactive", "-q", "-c", "-s"]);
+    let apply_flags = ApplyFlags::new(&flags, "lane apply")?;
+    if command.is_empty() {
+        bail!("Please specify a command following the lane ID list");
+    }
+    let (key, count) = (debugger.selected_thread()?.key, u64::from(lane_count(debugger.selected_thread()?)));
+    let named = !numbers.0.is_empty();
+    for range in if named { numbers.0 } else { vec![0..=count - 1] } {
+        for lane in *range.start()..=(*range.end()).min(count.max(*range.start())) {
+            let thread = debugger.engine.thread(key)?;
+            if lane >= count {
+                warning!(debugger, "Lane {lane} does not exist on this thread.");
+            } else if debugger.passes_filter(thread, lane as u32, &flags, named) {
+                let heading = format!("\nLane {lane} ({}):", thread.lane_label(lane as u32));
+                debugger.apply_in(Scope::of_lane(key, lane as u32), |_| heading, apply_flags, command)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn name(debugger: &mut Debugger, name: &str) -> Result {
+    let (key, lane) = (debugger.selected_thread()?.key, debugger.scope.lane);
+    let names = &mut debugger.engine.thread_mut(key)?.lane_names;
+    _ = if name.is_empty() { names.remove(&lane) } else { names.insert(lane, name.to_owned()) };
+    Ok(())
+}
+
+fn find(debugger: &mut Debugger, pattern: &str) -> Result {
+    if pattern.is_empty() {
+        bail!("Command requires an argument.");
+    }
+    let (regex, thread) = (basic_regex(pattern)?, debugger.selected_thread()?);
+    let mut found = None;
+    for lane in 0..thread.used_lanes() {
+        let name = thread.lane_names.get(&lane).map(|name| ("name", name.clone()));
+        for (what, text) in
+            name.into_iter().chain([("target id", thread.lane_label(lane))]).filter(|(_, text)| regex.is_match(text))
+        {
+            say!(debugger, "Lane {lane} has {what} '{text}'");
+            found = Some(lane.into());
+        }
+    }
+    if found.is_none() {
+        say!(debugger, "No lanes match '{pattern}'");
+    }
+    debugger.engine.set_integer("_lane_find", found);
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! The command language: one table of commands over the engine, and the [`Debugger`] that runs them for a console.
+
+// A one-line handler is `Ok(effect)`.
+#![allow(clippy::unit_arg)]
+
+#[macro_use]
+mod error;
+#[macro_use]
+mod output;
+
+pub mod arguments;
+mod breakpoints;
+mod completion;
+pub mod console;
+mod data;
+mod debugger;
+mod disassembly;
+mod evaluate;
+mod files;
+mod gpu;
+mod grid;
+pub mod help;
+mod inferiors;
+mod interpreter;
+mod registers;
+mod running;
+mod scripting;
+mod settings;
+mod shell;
+mod sources;
+mod stack;
+pub mod style;
+mod support;
+pub mod table;
+mod threads;
+
+pub use debugger::{Debugger, Options};
+pub use error::{Error, Result, file_error};
+pub use support::{CONFIGURATION, VERSION};
+
+/// Every built-in command.
+pub fn command_table() -> table::Table {
+    let mut table = table::Table::empty();
+    let modules = [
+        support::register,
+        help::register,
+        settings::register,
+        scripting::register,
+        shell::register,
+        completion::register,
+        files::register,
+        inferiors::register,
+        running::register,
+        breakpoints::register,
+        threads::register,
+        gpu::register,
+        stack::register,
+        registers::register,
+        disassembly::register,
+        sources::register,
+        data::register,
+    ];
+    modules.into_iter().for_each(|register: fn(&mut table::Table)| register(&mut table));
+    table
+}

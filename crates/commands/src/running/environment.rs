@@ -1,0 +1,100 @@
+//! What a program is started with.
+
+use crate::settings::Field;
+use crate::style::Style;
+use crate::table::{Complete, Table};
+use crate::{Debugger, Result};
+use std::ffi::{OsStr, OsString};
+
+pub fn register(table: &mut Table) {
+    table.setting(
+        "args",
+        Field::Text(|it| &mut it.inferior_mut().setup.arguments),
+        "Argument list to give program being debugged when it is started is \"{}\".",
+        "the program's arguments, as the shell would take them.",
+    );
+    table.setting(
+        "cwd",
+        Field::Text(|it| &mut it.inferior_mut().setup.directory),
+        "Current working directory that will be used when starting the inferior is \"{}\".",
+        "the directory that the program starts in.",
+    );
+    table.setting(
+        "inferior-tty",
+        Field::Text(|it| &mut it.inferior_mut().setup.terminal),
+        "Terminal for future runs of program being debugged is \"{}\".",
+        "the terminal that the program is given.",
+    );
+    table
+        .add("tty", |it, name| it.execute(&format!("set inferior-tty {name}")), "The same as \"set inferior-tty\".")
+        .complete(Complete::File);
+    table.setting(
+        "startup-with-shell",
+        Field::Flag(|it| &mut it.engine.settings.startup_with_shell),
+        "Use of shell to start subprocesses is {}.",
+        "whether the shell expands the program's arguments.",
+    );
+    table.setting(
+        "disable-randomization",
+        Field::Flag(|it| &mut it.engine.settings.disable_randomization),
+        "Disabling randomization of debuggee's virtual address space is {}.",
+        "whether the program gets the same addresses on every run.",
+    );
+    table.add(
+        "set environment",
+        set,
+        "Give the program an environment variable.\nUsage: set environment NAME [=] VALUE",
+    );
+    table.add(
+        "unset environment",
+        unset,
+        "Take a variable, or all of them, from the program's environment.\nUsage: unset environment [NAME]",
+    );
+    table.add("show environment", show, "Show the program's environment.\nUsage: show environment [NAME]");
+}
+
+impl Debugger {
+    /// Takes words that a shell has already split, so they are quoted against the next one.
+    pub fn set_program_arguments(&mut self, words: &[OsString]) {
+        if !words.is_empty() {
+            let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+            self.inferior_mut().setup.arguments = shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default();
+        }
+    }
+}
+
+fn set(debugger: &mut Debugger, text: &str) -> Result {
+    let (name, rest) = text.split_at(text.find([' ', '\t', '=']).unwrap_or(text.len()));
+    if name.is_empty() {
+        bail!("Argument required (environment variable and value).");
+    }
+    let value = rest.trim_start().strip_prefix('=').unwrap_or(rest).trim_start();
+    if value.is_empty() {
+        say!(debugger, "Setting environment variable \"{name}\" to null value.");
+    }
+    debugger.inferior_mut().setup.environment.insert(name.into(), value.into());
+    Ok(())
+}
+
+fn unset(debugger: &mut Debugger, name: &str) -> Result {
+    if !name.is_empty() {
+        debugger.inferior_mut().setup.environment.remove(OsStr::new(name));
+    } else if !debugger.is_typed() || debugger.confirm("Delete all environment variables? ")? {
+        debugger.inferior_mut().setup.environment.clear();
+    }
+    Ok(())
+}
+
+fn show(debugger: &mut Debugger, name: &str) -> Result {
+    let environment = &debugger.inferior().setup.environment;
+    match environment.get(OsStr::new(name)) {
+        Some(value) => say!(debugger, "{name} = {}", Style::Plain.of(value.display())),
+        None if name.is_empty() => {
+            environment.iter().for_each(|(name, value)| {
+                say!(debugger, "{}", Style::Plain.of(format!("{}={}", name.display(), value.display())))
+            });
+        }
+        None => say!(debugger, "Environment variable \"{name}\" not defined."),
+    }
+    Ok(())
+}

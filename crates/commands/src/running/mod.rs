@@ -1,0 +1,84 @@
+//! Running the program, and telling the user what it did.
+
+mod environment;
+mod motion;
+mod process;
+mod report;
+mod signals;
+mod skip;
+
+use crate::table::{Class, Table};
+use crate::{Debugger, Error, Result};
+use wb_engine::{InferiorId, Motion, ThreadKey};
+
+#[derive(Default)]
+pub struct RunState {
+    /// The thread whose stop a foreground command is waiting for, in its inferior.
+    awaited: Option<(InferiorId, Option<ThreadKey>)>,
+    /// The last stop ended a step and nothing more, so a count of steps may go on.
+    step_completed: bool,
+    /// Every thread was resumed, so the first to stop ends the wait.
+    any_stop_will_do: bool,
+    /// More steps follow this one.
+    mid_count: bool,
+    /// Why the program last stopped, for `info program`, and the breakpoints that it stopped at.
+    last_reason: Vec<String>,
+    last_hits: Vec<u32>,
+    /// The lane that the user last saw, so that a stop in another is announced.
+    last_shown: Option<(ThreadKey, u32)>,
+}
+
+pub fn register(table: &mut Table) {
+    table.class = Class::Running;
+    for register in [process::register, motion::register, environment::register, signals::register, skip::register] {
+        register(table);
+    }
+}
+
+/// Takes off the `&` that sends a command to the background.
+fn split_background(arguments: &str) -> (&str, bool) {
+    arguments.strip_suffix('&').map_or((arguments, false), |rest| (rest.trim_end(), true))
+}
+
+impl Debugger {
+    pub fn move_thread(&mut self, motion: Motion, background: bool) -> Result {
+        self.show_events();
+        self.engine.resume(self.scope, motion)?;
+        self.after_resume(background)
+    }
+
+    /// Waits for the stop that ends a command, unless that is in the background.
+    fn after_resume(&mut self, background: bool) -> Result {
+        self.scripts.resumptions += 1;
+        self.run.last_shown = self.scope.thread.map(|key| (key, self.scope.lane));
+        self.run.step_completed = false;
+        self.scope.frame = 0;
+        if background {
+            self.engine.turn(None, true);
+            return Ok(());
+        }
+        self.run.awaited = Some((self.scope.inferior, self.scope.thread));
+        while self.run.awaited.is_some() {
+            self.output.console().flush();
+            match self.engine.terminal_owner(self.scope.inferior) {
+                Some(pid) => self.terminal.give_to(pid),
+                None => self.terminal.take_back(),
+            }
+            let wake = self.engine.turn(None, true);
+            if wake.interrupt {
+                self.engine.interrupt(self.scope, false);
+            }
+            self.show_events();
+            if wake.terminate {
+                return Err(Error::Exit(0));
+            }
+            if self.engine.is_non_stop() && self.run.awaited.is_some() && !self.scripts.due.is_empty() {
+                let awaited = self.run.awaited.take();
+                self.run_due_commands().unwrap_or_else(|error| self.report_error(&error));
+                self.run.awaited = awaited;
+            }
+        }
+        self.terminal.take_back();
+        Ok(())
+    }
+}

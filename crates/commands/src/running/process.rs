@@ -1,0 +1,274 @@
+//! Starting and ending processes.
+
+use super::split_background;
+use crate::settings::{Field, on_off, parse_flag};
+use crate::style::Style;
+use crate::table::{Complete, Table};
+use crate::{Debugger, Result};
+use wb_engine::{InferiorId, SchedulerLocking, Scope};
+
+pub fn register(table: &mut Table) {
+    table
+        .add(
+            "run",
+            |debugger, arguments| run(debugger, arguments, Until::End),
+            "Start the program.\nUsage: run [ARGUMENTS] [&]\n\
+             The shell expands the arguments and may redirect. With none, the last ones are used.",
+        )
+        .alias(&["r"])
+        .complete(Complete::File)
+        .once();
+    table
+        .add(
+            "start",
+            |it, arguments| run(it, arguments, Until::Main),
+            "Start the program, and stop in main.\nUsage: start [ARGUMENTS]",
+        )
+        .once();
+    table
+        .add(
+            "starti",
+            |it, arguments| run(it, arguments, Until::FirstInstruction),
+            "Start the program, stopped at its first instruction.\nUsage: starti [ARGUMENTS]",
+        )
+        .once();
+    table.add("attach", attach, "Stop a running process and debug it.\nUsage: attach PID [&]").once();
+    table.add("detach", |debugger, _| detach(debugger), "Let the process go on by itself, GPU work included.").once();
+    table.add("kill", kill, "End the process.").alias(&["k"]).once();
+    table.add("interrupt", interrupt, "Stop a program that runs in the background.\nUsage: interrupt [-a]\nIn non-stop mode it stops the selected thread, or with -a all.").once();
+    table.add("info program", info_program, "Say whether the program is running, and why it stopped.");
+    table.add("info proc", info_proc, "Show the process's command line, directory and file.");
+    table.add("info proc mappings", info_mappings, "List the process's mapped memory.");
+    table.setting(
+        "non-stop",
+        Field::Custom {
+            get: |it| on_off(it.engine.is_non_stop()).into(),
+            set: |it, text| Ok(it.engine.set_non_stop(parse_flag(text)?)?),
+        },
+        "Controlling the inferior in non-stop mode is {}.",
+        "whether the other threads and waves go on when one stops.\nChanging it stops whatever is running.",
+    );
+    const LOCKING: [SchedulerLocking; 4] =
+        [SchedulerLocking::Off, SchedulerLocking::On, SchedulerLocking::Step, SchedulerLocking::Replay];
+    table.setting(
+        "scheduler-locking",
+        Field::Choice {
+            words: &["off", "on", "step", "replay"],
+            get: |it| it.engine.settings.scheduler_locking as usize,
+            set: |it, index| Ok(it.engine.settings.scheduler_locking = LOCKING[index]),
+        },
+        "Mode for locking scheduler during execution is \"{}\".",
+        "when only the selected thread or wave runs: always (on), while stepping (step), or never.",
+    );
+    table.setting(
+        "print thread-events",
+        Field::Flag(|it| &mut it.options.thread_events),
+        "Printing of thread events is {}.",
+        "whether host threads are announced as they start and end.",
+    );
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Until {
+    FirstInstruction,
+    Main,
+    End,
+}
+
+fn run(debugger: &mut Debugger, arguments: &str, until: Until) -> Result {
+    let (arguments, background) = split_background(arguments);
+    let id = debugger.scope.inferior;
+    if until == Until::Main && debugger.program().modules().is_empty() {
+        bail!("No symbol table loaded.  Use the \"file\" command.");
+    }
+    let question = "The program being debugged has been started already.\nStart it from the beginning? ";
+    if debugger.inferior().is_live() && debugger.is_typed() && !debugger.confirm(question)? {
+        bail!("Program not restarted.");
+    }
+    if debugger.inferior().host().is_some() {
+        debugger.engine.kill(id)?;
+        debugger.show_events();
+    }
+    if until == Until::Main {
+        let inferior = if debugger.engine.has_several_inferiors() { format!(" inferior {id}") } else { String::new() };
+        debugger.set_temporary_breakpoint(&format!("-qualified main{inferior}"))?;
+    }
+    if !arguments.is_empty() {
+        arguments.clone_into(&mut debugger.inferior_mut().setup.arguments);
+    }
+    if let Some(program) = debugger.inferior().executable.as_ref().filter(|_| debugger.is_typed()) {
+        say!(
+            debugger,
+            "Starting program: {} {}",
+            Style::File.of(program.display()),
+            debugger.inferior().setup.arguments
+        );
+    }
+    debugger.output.console().flush();
+    let thread = debugger.engine.launch(id)?;
+    debugger.show_events();
+    debugger.scope = Scope::of_lane(thread, 0);
+    if until == Until::FirstInstruction {
+        say!(debugger, "\nProgram stopped.");
+        return debugger.show_stop_place(true);
+    }
+    debugger.engine.resume_process(id)?;
+    debugger.after_resume(background)
+}
+
+fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (pid, background) = split_background(arguments);
+    if pid.is_empty() {
+        bail!("Argument required (process-id to attach).");
+    }
+    let pid: u32 =
+        pid.parse().ok().filter(|&pid| pid <= i32::MAX as u32).ok_or_else(|| error!("Illegal process-id: {pid}."))?;
+    let id = debugger.scope.inferior;
+    if debugger.inferior().is_live() && !debugger.confirm("A program is being debugged already.  Kill it? ")? {
+        bail!("Not killed.");
+    }
+    if debugger.inferior().host().is_some() {
+        debugger.engine.kill(id)?;
+        debugger.show_events();
+    }
+    match &debugger.inferior().executable {
+        _ if !debugger.is_typed() => {}
+        Some(program) => say!(debugger, "Attaching to program: {}, process {pid}", Style::File.of(program.display())),
+        None => say!(debugger, "Attaching to process {pid}"),
+    }
+    let thread = debugger.engine.attach(id, pid)?;
+    debugger.show_events();
+    debugger.scope = Scope::of_lane(thread, 0);
+    if background {
+        debugger.engine.resume_process(id)?;
+        return debugger.after_resume(true);
+    }
+    debugger.show_stop_place(true)
+}
+
+impl Debugger {
+    pub fn detach(&mut self, id: InferiorId) -> Result {
+        let inferior = self.engine.inferior(id)?;
+        let pid = inferior.pid().ok_or_else(wb_engine::Error::not_running)?;
+        if self.is_typed() {
+            let program = inferior.executable.clone().unwrap_or_default();
+            say!(self, "Detaching from program: {}, process {pid}", Style::File.of(program.display()));
+        }
+        self.engine.detach(id)?;
+        self.announce_end(id, pid, "detached");
+        Ok(())
+    }
+
+    pub fn kill(&mut self, id: InferiorId) -> Result {
+        let pid = self.engine.inferior(id)?.pid().ok_or_else(wb_engine::Error::not_running)?;
+        self.engine.kill(id)?;
+        self.announce_end(id, pid, "killed");
+        Ok(())
+    }
+
+    fn announce_end(&mut self, id: InferiorId, pid: u32, how: &str) {
+        self.show_events();
+        if self.options.inferior_events {
+            say!(self, "[Inferior {id} (process {pid}) {how}]");
+        }
+    }
+}
+
+fn detach(debugger: &mut Debugger) -> Result {
+    if debugger.inferior().host().is_some_and(|host| !host.is_live()) {
+        return debugger.execute("core-file");
+    }
+    debugger.detach(debugger.scope.inferior)
+}
+
+fn kill(debugger: &mut Debugger, _: &str) -> Result {
+    if !debugger.inferior().is_live() {
+        return Err(wb_engine::Error::not_running().into());
+    }
+    if !debugger.confirm("Kill the program being debugged? ")? {
+        bail!("Not confirmed.");
+    }
+    debugger.kill(debugger.scope.inferior)
+}
+
+fn interrupt(debugger: &mut Debugger, arguments: &str) -> Result {
+    let all = arguments == "-a";
+    if all && !debugger.engine.is_non_stop() {
+        bail!("`-a' is meaningless in all-stop mode.");
+    }
+    debugger.engine.interrupt(debugger.scope, all);
+    // A script goes straight on to its next command, which expects the stop.
+    let still_running = |it: &Debugger| {
+        if all || !it.engine.is_non_stop() {
+            it.engine.is_anything_running()
+        } else {
+            it.thread().is_some_and(|it| it.is_running())
+        }
+    };
+    while !debugger.is_typed() && still_running(debugger) {
+        if debugger.engine.turn(None, true).interrupt {
+            return Err(crate::Error::Interrupted);
+        }
+        debugger.show_events();
+    }
+    Ok(())
+}
+
+fn info_program(debugger: &mut Debugger, _: &str) -> Result {
+    let Some(thread) = debugger.thread().filter(|_| debugger.inferior().is_live()) else {
+        say!(debugger, "The program being debugged is not being run.");
+        return Ok(());
+    };
+    if thread.is_running() {
+        bail!("Selected thread is running.");
+    }
+    let origin = if debugger.inferior().was_attached() { "attached" } else { "child" };
+    say!(debugger, "Last stopped for thread {} ({}).", debugger.engine.thread_id_text(thread.key), thread.label());
+    say!(debugger, "\tUsing the running image of {origin} {}.", thread.label());
+    say!(debugger, "Program stopped at {:#x}.", debugger.engine.view(debugger.scope)?.pc()?);
+    for &number in &debugger.run.last_hits {
+        match debugger.engine.breakpoint(number) {
+            Ok(_) => say!(debugger, "It stopped at breakpoint {number}."),
+            Err(_) => say!(debugger, "It stopped at a breakpoint that has since been deleted."),
+        }
+    }
+    debugger.run.last_reason.iter().for_each(|reason| say!(debugger, "{reason}"));
+    if debugger.is_typed() {
+        say!(debugger, "Type \"info stack\" or \"info registers\" for more information.");
+    }
+    Ok(())
+}
+
+fn proc_directory(debugger: &Debugger) -> Result<std::path::PathBuf> {
+    let pid = debugger.inferior().pid().filter(|_| debugger.inferior().is_live());
+    let pid = pid.ok_or_else(|| error!("No current process: you must name one."))?;
+    say!(debugger, "process {pid}");
+    Ok(format!("/proc/{pid}").into())
+}
+
+fn info_proc(debugger: &mut Debugger, _: &str) -> Result {
+    let directory = proc_directory(debugger)?;
+    let words = String::from_utf8_lossy(&std::fs::read(directory.join("cmdline"))?).replace('\0', " ");
+    say!(debugger, "cmdline = '{}'", Style::Plain.of(words.trim_end()));
+    for link in ["cwd", "exe"] {
+        say!(debugger, "{link} = '{}'", Style::File.of(std::fs::read_link(directory.join(link))?.display()));
+    }
+    Ok(())
+}
+
+fn info_mappings(debugger: &mut Debugger, _: &str) -> Result {
+    let maps = std::fs::read(proc_directory(debugger)?.join("maps"))?;
+    say!(debugger, "Mapped address spaces:\n");
+    let columns = [("Start Addr", 18), ("End Addr", 18), ("Size", 18), ("Offset", 18), ("Perms", 5), ("File", 0)];
+    let mut grid = crate::grid::Grid::new(&columns);
+    for line in String::from_utf8_lossy(&maps).lines() {
+        let [range, permissions, offset, _, _, name] = line.splitn(6, ' ').collect::<Vec<_>>()[..] else { continue };
+        let (start, end) = range.split_once('-').unwrap_or_default();
+        let [start, end, offset] = [start, end, offset].map(|it| u64::from_str_radix(it, 16).unwrap_or(0));
+        let numbers =
+            [format!("{start:#018x}"), format!("{end:#018x}"), format!("{:#x}", end - start), format!("{offset:#x}")];
+        grid.row(numbers.into_iter().chain([permissions.into(), Style::File.of(name.trim()).to_string()]).collect());
+    }
+    out!(debugger, "{grid}");
+    Ok(())
+}

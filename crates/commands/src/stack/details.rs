@@ -1,0 +1,117 @@
+//! What is in one frame.
+
+use crate::arguments::{basic_regex, next_word};
+use crate::style::Style;
+use crate::table::Table;
+use crate::{Debugger, Result};
+use wb_engine::Scope;
+use wb_target::Machine;
+
+pub fn register(table: &mut Table) {
+    table.add(
+        "info locals",
+        |it, filter| it.show_variables(false, filter, 0),
+        "Show the selected frame's locals.\nUsage: info locals [-q] [-t TYPE-REGEXP] [NAME-REGEXP]",
+    );
+    table.add(
+        "info args",
+        |it, filter| it.show_variables(true, filter, 0),
+        "Show the selected frame's arguments.\nUsage: info args [-q] [-t TYPE-REGEXP] [NAME-REGEXP]",
+    );
+    table
+        .add("info frame", info_frame, "Show a frame's addresses and saved registers.\nUsage: info frame [FRAME]")
+        .alias(&["info f"]);
+}
+
+impl Debugger {
+    pub(super) fn show_variables(&mut self, arguments: bool, mut filter: &str, indent: usize) -> Result {
+        let (mut quiet, mut types) = (false, None);
+        loop {
+            filter = match next_word(filter) {
+                ("-q", rest) => {
+                    quiet = true;
+                    rest
+                }
+                ("-t", rest) => {
+                    types = Some(basic_regex(next_word(rest).0)?);
+                    next_word(rest).1
+                }
+                ("--", rest) => rest,
+                _ => break,
+            };
+        }
+        let (names, frame) = (basic_regex(filter)?, self.selected_frame("No frame selected.")?);
+        if !frame.function().is_some_and(|function| function.has_debug_info()) {
+            return Ok(if !quiet {
+                say!(self, "No symbol table info available.")
+            });
+        }
+        let context = self.engine.evaluation(self.scope);
+        let mut variables = if arguments { frame.arguments() } else { frame.locals() };
+        variables.retain(|it| {
+            names.is_match(&it.name())
+                && types.as_ref().is_none_or(|types| types.is_match(&wb_expr::type_name(&it.ty(), &context)))
+        });
+        for variable in &variables {
+            say!(
+                self,
+                "{:indent$}{} = {}",
+                "",
+                Style::Variable.of(variable.name()),
+                wb_expr::format_variable(variable, indent / 2, &context)
+            );
+        }
+        if variables.is_empty() && !quiet {
+            let matching = if filter.is_empty() && types.is_none() { "" } else { "matching " };
+            say!(self, "No {matching}{}.", if arguments { "arguments" } else { "locals" });
+        }
+        Ok(())
+    }
+}
+
+fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
+    let scope = Scope { frame: debugger.frame_level(which)?, ..debugger.scope };
+    let frame = debugger.engine.frame(scope)?;
+    let address = |frame: &wb_symbols::Frame| frame.cfa().unwrap_or_default();
+    let view = debugger.engine.view(scope)?;
+    let registers = view.registers();
+    let name_of = |id| registers.iter().find(|register| register.id == id).map_or("?", |register| &register.name);
+    let pc_name = name_of(view.arch().pc_register());
+    let heading = if which.is_empty() { format!("Stack level {}, frame", scope.frame) } else { "Stack frame".into() };
+    say!(debugger, "{heading} at {}:", address(&frame));
+    let function = frame.function().map(|it| format!(" in {}", Style::Function.of(it.name()))).unwrap_or_default();
+    let place =
+        frame.position().map(|it| format!(" ({}:{})", Style::File.of(it.file.name()), it.line)).unwrap_or_default();
+    let saved_pc = frame.return_address(&view).ok().flatten().map_or("<not saved>".into(), |pc| format!("{pc:#x}"));
+    say!(debugger, " {pc_name} = {:#x}{function}{place}; saved {pc_name} = {saved_pc}", frame.pc());
+    let caller = debugger.engine.frame_at(scope, scope.frame + 1)?.map(|caller| match frame.is_inlined() {
+        true => format!(" inlined into frame {}", scope.frame + 1),
+        false => format!(" called by frame at {}", address(&caller)),
+    });
+    let callee = scope.frame.checked_sub(1).and_then(|level| debugger.engine.frame_at(scope, level).ok()?);
+    let neighbours: Vec<String> =
+        caller.into_iter().chain(callee.map(|callee| format!(" caller of frame at {}", address(&callee)))).collect();
+    if !neighbours.is_empty() {
+        say!(debugger, "{}", neighbours.join(","));
+    }
+    if let Some(language) = frame.function().and_then(|function| function.language()) {
+        say!(debugger, " source language {}.", language.name());
+    }
+    let saved: Vec<String> = frame
+        .saved_registers()
+        .iter()
+        .filter_map(|(id, place)| Some(format!("{} at {}", name_of(*id), place.address()?)))
+        .collect();
+    // On x86-64 the arguments and locals are reckoned from where the frame pointer would be.
+    let base = if frame.arch().is_gpu() { address(&frame) } else { address(&frame).plus(16u64.wrapping_neg()) };
+    let arguments = debugger.arguments_text(scope);
+    say!(
+        debugger,
+        " Arglist at {base}, args: {arguments}\n Locals at {base}, Previous frame's sp is {}",
+        address(&frame)
+    );
+    if !saved.is_empty() {
+        say!(debugger, " Saved registers:\n  {}", saved.join(", "));
+    }
+    Ok(())
+}

@@ -1,0 +1,254 @@
+//! Call frames: backtraces, and selecting a frame.
+
+mod describe;
+mod details;
+
+pub use describe::FrameOptions;
+
+use crate::arguments::{next_word, split_id_list, take_flags};
+use crate::settings::Field;
+use crate::table::{Class, Complete, Table};
+use crate::threads::ApplyFlags;
+use crate::{Debugger, Result};
+use wb_engine::Scope;
+use wb_symbols::Frame;
+
+pub fn register(table: &mut Table) {
+    table.class = Class::Stack;
+    table
+        .add(
+            "backtrace",
+            backtrace,
+            "List the call frames, innermost first.\n\
+             Usage: backtrace [-full] [-past-main] [-frame-arguments all | scalars | none | presence] [N | -N]\n\
+             N is how many of the innermost, -N of the outermost. -full adds the locals.",
+        )
+        .alias(&["bt", "where", "info stack", "info s"]);
+    table
+        .add(
+            "frame",
+            |debugger, which| select(debugger, which).and_then(|()| debugger.show_frame(true)),
+            "Select a frame, and show it.\nUsage: frame [[level] N | function NAME | address STACK-ADDRESS]",
+        )
+        .alias(&["f"]);
+    table.add("select-frame", select, "Like \"frame\", but show nothing.");
+    table.add(
+        "up",
+        |it, count| shift(it, count, 1).and_then(|()| it.show_frame(true)),
+        "Select the caller's frame.\nUsage: up [N]",
+    );
+    table
+        .add(
+            "down",
+            |it, count| shift(it, count, -1).and_then(|()| it.show_frame(true)),
+            "Select the callee's frame.\nUsage: down [N]",
+        )
+        .alias(&["dow", "dwn"]);
+    table.add("up-silently", |it, count| shift(it, count, 1), "Like \"up\", but show nothing.");
+    table.add("down-silently", |it, count| shift(it, count, -1), "Like \"down\", but show nothing.");
+    table
+        .add(
+            "frame apply",
+            apply,
+            "Run a command in some frames.\nUsage: frame apply all | N | -N | level N... [-q] [-c | -s] COMMAND",
+        )
+        .complete(Complete::Command);
+    table.add("faas", |it, command| apply(it, &format!("all -s {command}")), "The same as \"frame apply all -s\".");
+    table.setting(
+        "backtrace past-main",
+        Field::Flag(|it| &mut it.engine.settings.backtrace_past_main),
+        "Whether backtraces should continue past \"main\" is {}.",
+        "whether backtraces go on past main.",
+    );
+    table.setting(
+        "backtrace limit",
+        Field::Limit(|it| &mut it.engine.settings.backtrace_limit),
+        "An upper bound on the number of backtrace levels is {}.",
+        "how many frames a backtrace has at most.",
+    );
+    describe::register(table);
+    details::register(table);
+}
+
+impl Debugger {
+    /// `absent` is the message for when there is no thread.
+    pub fn selected_frame(&self, absent: &str) -> Result<Frame> {
+        self.thread().ok_or_else(|| error!("{absent}"))?;
+        Ok(self.engine.frame(self.scope)?)
+    }
+
+    /// The level that `frame`'s arguments name.
+    fn frame_level(&mut self, which: &str) -> Result<usize> {
+        self.selected_frame(if which.is_empty() { "No stack." } else { "No registers." })?;
+        let (keyword, argument) = next_word(which);
+        let is = |name: &str| name.starts_with(keyword) && (keyword == name || !argument.is_empty());
+        if which.is_empty() {
+            Ok(self.scope.frame)
+        } else if is("function") {
+            if argument.is_empty() {
+                bail!("Missing function name argument");
+            }
+            let functions = self.program().find_functions(argument, false);
+            if functions.is_empty() {
+                bail!("Function \"{argument}\" not defined.");
+            }
+            let level = self
+                .engine
+                .backtrace(self.scope)
+                .position(|frame| frame.function().is_some_and(|it| functions.contains(it)));
+            level.ok_or_else(|| error!("No frame for function \"{argument}\"."))
+        } else if is("address") {
+            if argument.is_empty() {
+                bail!("Missing address argument to view a frame");
+            }
+            let address = self.evaluate_address(argument)?;
+            let level = self.engine.backtrace(self.scope).position(|frame| frame.id().stack == address);
+            level.ok_or_else(|| error!("No frame at address {argument}."))
+        } else if keyword == "view" {
+            bail!("Frames outside the backtrace cannot be viewed.")
+        } else {
+            let text = if is("level") { argument } else { which };
+            if text.is_empty() {
+                bail!("Missing level argument");
+            }
+            let level = usize::try_from(self.evaluate_integer(text)?).ok();
+            let exists = |&level: &usize| self.engine.frame_at(self.scope, level).is_ok_and(|frame| frame.is_some());
+            level.filter(exists).ok_or_else(|| error!("No frame at level {text}."))
+        }
+    }
+
+    /// The innermost `count` levels, or for a negative count the outermost.
+    fn levels(&mut self, count: Option<i64>) -> std::ops::Range<usize> {
+        match count {
+            None => 0..usize::MAX,
+            Some(count @ 0..) => 0..count as usize,
+            Some(count) => {
+                self.engine.backtrace(self.scope).count().saturating_sub(count.unsigned_abs() as usize)..usize::MAX
+            }
+        }
+    }
+}
+
+fn select(debugger: &mut Debugger, which: &str) -> Result {
+    debugger.scope.frame = debugger.frame_level(which)?;
+    Ok(())
+}
+
+fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
+    debugger.selected_frame("No stack.")?;
+    let count = if text.is_empty() { 1 } else { debugger.evaluate_integer(text)? };
+    let wanted = (debugger.scope.frame as i64).saturating_add(count.saturating_mul(direction));
+    let level = debugger.engine.backtrace(debugger.scope).take(wanted.max(0) as usize + 1).count().saturating_sub(1);
+    if level as i64 != wanted && text.is_empty() {
+        bail!(
+            "{}",
+            if direction > 0 {
+                "Initial frame selected; you can't go up."
+            } else {
+                "Bottom (innermost) frame selected; you can't go down."
+            }
+        );
+    }
+    debugger.scope.frame = level;
+    Ok(())
+}
+
+fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
+    debugger.selected_frame("No stack.")?;
+    let before = (debugger.engine.values.options.frame_arguments, debugger.engine.settings.backtrace_past_main);
+    let result = backtrace_options(debugger, arguments).and_then(|(full, count)| show_backtrace(debugger, full, count));
+    (debugger.engine.values.options.frame_arguments, debugger.engine.settings.backtrace_past_main) = before;
+    result
+}
+
+/// Applies the options that are settings, and gives `-full` and the count.
+fn backtrace_options(debugger: &mut Debugger, mut text: &str) -> Result<(bool, Option<i64>)> {
+    let mut full = false;
+    loop {
+        let (word, rest) = next_word(text);
+        let is =
+            |name: &str| !word.is_empty() && word != "-" && (name.starts_with(word) || name[1..].starts_with(word));
+        text = match () {
+            () if is("-full") => {
+                full = true;
+                rest
+            }
+            () if is("-no-filters") || is("-hide") || word == "--" => rest,
+            () if word.starts_with('-') && is("-past-main") => {
+                let (value, after) = next_word(rest);
+                debugger.engine.settings.backtrace_past_main = value != "off";
+                if matches!(value, "on" | "off") { after } else { rest }
+            }
+            () if word.starts_with('-') && is("-frame-arguments") => {
+                debugger.execute(&format!("set print frame-arguments {}", next_word(rest).0))?;
+                next_word(rest).1
+            }
+            () => break,
+        };
+    }
+    let (text, full) = text.strip_suffix(" full").map_or((text, full), |count| (count, true));
+    Ok((full, (!text.is_empty()).then(|| debugger.evaluate_integer(text)).transpose()?))
+}
+
+fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Result {
+    let levels = debugger.levels(count);
+    for level in levels.start.. {
+        let scope = Scope { frame: level, ..debugger.scope };
+        if debugger.engine.frame_at(scope, level)?.is_none() {
+            debugger.engine.unwind_error(scope).iter().for_each(|error| say!(debugger, "Backtrace stopped: {error}"));
+            break;
+        }
+        if level == levels.end {
+            if debugger.is_typed() {
+                say!(debugger, "(More stack frames follow...)");
+            }
+            break;
+        }
+        if level % 64 == 63 {
+            debugger.check_interrupt()?;
+        }
+        let line = debugger.describe_frame(scope, true);
+        say!(debugger, "{line}");
+        if full {
+            debugger.with_scope(scope, |debugger| debugger.show_variables(false, "", 8))?;
+        }
+    }
+    Ok(())
+}
+
+fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
+    debugger.selected_frame("No stack.")?;
+    let (levels, rest): (Box<dyn Iterator<Item = usize>>, &str) = match next_word(arguments) {
+        ("", _) => bail!("Missing COUNT argument."),
+        ("all", rest) => (Box::new(0..), rest),
+        ("level", rest) => {
+            let (list, rest) = split_id_list(rest);
+            let numbers = debugger.parse_numbers(list)?;
+            for range in &numbers.0 {
+                debugger.frame_level(&range.end().to_string())?;
+            }
+            if list.is_empty() {
+                bail!("Missing LEVEL... argument");
+            }
+            (Box::new(numbers.0.into_iter().flatten().map(|level| level as usize)), rest)
+        }
+        (count, rest) => {
+            let count =
+                count.parse().ok().filter(|&count| count != 0).ok_or_else(|| error!("Invalid COUNT argument."))?;
+            (Box::new(debugger.levels(Some(count))), rest)
+        }
+    };
+    let (flags, command) = take_flags(rest, &["-q", "-c", "-s"]);
+    let flags = ApplyFlags::new(&flags, "frame apply")?;
+    if command.is_empty() {
+        bail!("Please specify a command to apply on the selected frames");
+    }
+    for level in levels {
+        let scope = Scope { frame: level, ..debugger.scope };
+        if debugger.engine.frame_at(scope, level)?.is_none() {
+            break;
+        }
+        debugger.apply_in(scope, |debugger| debugger.describe_frame(scope, true), flags, command)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! Marking parts of the output, for a console to colour or not.
+//!
+//! A mark is a character from a private plane, so styled text goes through `format!` like any other.
+
+use std::fmt::{self, Write};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    Plain,
+    Address,
+    File,
+    Function,
+    Variable,
+    /// Words of ours inside the program's data, such as `<optimized out>`.
+    Metadata,
+    Title,
+}
+
+const STYLES: [Style; 7] =
+    [Style::Plain, Style::Address, Style::File, Style::Function, Style::Variable, Style::Metadata, Style::Title];
+const FIRST_MARK: u32 = 0x10_ff00;
+
+impl Style {
+    fn mark(self) -> char {
+        char::from_u32(FIRST_MARK + self as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
+    }
+
+    pub fn of_mark(mark: char) -> Option<Self> {
+        STYLES.get(u32::from(mark).checked_sub(FIRST_MARK)? as usize).copied()
+    }
+
+    /// Shows `text` in this style. Control characters in it are spelled out, since it may come from the program.
+    pub fn of<T: fmt::Display>(self, text: T) -> Styled<T> {
+        Styled(self, text)
+    }
+}
+
+pub struct Styled<T>(Style, T);
+
+impl<T: fmt::Display> fmt::Display for Styled<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_char(self.0.mark())?;
+        for c in self.1.to_string().chars() {
+            match c {
+                '\t' => f.write_char(c)?,
+                _ if c.is_control() || Style::of_mark(c).is_some() => write!(f, "\\{:03o}", u32::from(c))?,
+                _ => f.write_char(c)?,
+            }
+        }
+        f.write_char(Style::Plain.mark())
+    }
+}
+
+/// The text without its marks.
+pub fn plain(text: &str) -> String {
+    text.chars().filter(|&c| Style::of_mark(c).is_none()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_carry_a_control_sequence() {
+        assert_eq!(plain(&Style::Function.of("a\x1b[2J\nb").to_string()), "a\\033[2J\\012b");
+    }
+}

@@ -1,0 +1,212 @@
+//! Quitting, the version, and the settings of the command line itself.
+
+use crate::arguments::expand_home;
+use crate::settings::{Field, on_off, parse_flag};
+use crate::table::{Class, Complete, Table};
+use crate::{Debugger, Error, Result};
+use std::path::Path;
+
+pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"));
+
+/// Scripts look for `--with-amd-dbgapi` to learn whether a debugger handles AMD GPUs.
+pub const CONFIGURATION: &str = "This debugger was configured as follows:\n   \
+    configure --host=x86_64-linux-gnu --target=x86_64-linux-gnu\n\
+    \t     --with-amd-dbgapi\n\t     --without-guile\n\t     --without-python\n";
+
+/// The words of a setting that is on, off, or left to the debugger.
+pub const AUTO_ON_OFF: &[&str] = &["auto", "on", "off"];
+
+pub fn auto_index(value: Option<bool>) -> usize {
+    value.map_or(0, |on| if on { 1 } else { 2 })
+}
+
+pub fn auto_value(index: usize) -> Option<bool> {
+    (index != 0).then_some(index == 1)
+}
+
+pub fn register(table: &mut Table) {
+    table.class = Class::Status;
+    table.group("info", "List things about the program being debugged.").alias(&["i", "inf"]);
+    table.group("show", "Show the debugger's settings.");
+    table.add("show version", |debugger, _| Ok(say!(debugger, "{VERSION}")), "Show the debugger's version.");
+    table.add(
+        "show configuration",
+        |debugger, _| Ok(out!(debugger, "{CONFIGURATION}")),
+        "Show what the debugger was built with.",
+    );
+    table.class = Class::Support;
+    table.group("maintenance", "Look at, or change, the debugger's inner workings.").alias(&["mt"]);
+    table.group("unset", "Undo a \"set\".");
+    table
+        .add(
+            "quit",
+            quit,
+            "Exit. A program that was started is killed, one that was attached to is let go.\nUsage: quit [STATUS]",
+        )
+        .alias(&["q", "exit"]);
+    table
+        .add(
+            "add-auto-load-safe-path",
+            add_safe_path,
+            "Trust the .gdbinit files in a directory.\nUsage: add-auto-load-safe-path DIRECTORY",
+        )
+        .complete(Complete::File);
+    table.setting(
+        "auto-load safe-path",
+        Field::Text(|it| &mut it.options.safe_path),
+        "List of directories from which it is safe to auto-load files is {}.",
+        "the directories, separated by colons, whose .gdbinit files are trusted.",
+    );
+    table.setting(
+        "prompt",
+        Field::Custom { get: |it| it.options.prompt.clone(), set: set_prompt },
+        "Gdb's prompt is \"{}\".",
+        "the prompt.",
+    );
+    table.setting(
+        "confirm",
+        Field::Flag(|it| &mut it.options.confirm),
+        "Whether to confirm potentially dangerous operations is {}.",
+        "whether to ask before something that cannot be undone.",
+    );
+    table.setting(
+        "interactive-mode",
+        Field::Choice {
+            words: AUTO_ON_OFF,
+            get: |it| auto_index(it.options.interactive),
+            set: |it, index| Ok(it.options.interactive = auto_value(index)),
+        },
+        "Debugger's interactive mode is {}.",
+        "whether someone is there to answer questions; auto means when the input is a terminal.",
+    );
+    table.setting(
+        "style enabled",
+        Field::Custom { get: |it| on_off(it.options.colour).into(), set: set_colour },
+        "CLI output styling is {}.",
+        "whether output to a terminal is coloured. NO_COLOR turns it off too.",
+    );
+    table.setting(
+        "verbose",
+        Field::Flag(|it| &mut it.options.verbose),
+        "Verbosity is {}.",
+        "whether libraries are named as they load.",
+    );
+    table.setting(
+        "height",
+        Field::Limit(|it| &mut it.options.height),
+        "Number of lines in a page is {}.",
+        "the page's height. Output is never paged.",
+    );
+    table.setting(
+        "width",
+        Field::Limit(|it| &mut it.options.width),
+        "Number of characters in a line is {}.",
+        "the line's width. Output is never wrapped.",
+    );
+    table.setting(
+        "pagination",
+        Field::Flag(|it| &mut it.options.pagination),
+        "State of pagination is {}.",
+        "pagination, for scripts that do. Output is never paged.",
+    );
+    table.setting(
+        "trace-commands",
+        Field::Flag(|it| &mut it.options.trace_commands),
+        "Tracing of commands is {}.",
+        "whether each command is shown as it runs.",
+    );
+    table.setting(
+        "max-user-call-depth",
+        Field::Limit(|it| &mut it.options.max_call_depth),
+        "The max call depth for user-defined commands is {}.",
+        "how deep user-defined commands may call one another.",
+    );
+    for name in [
+        "set debug",
+        "set history",
+        "set editing",
+        "set style",
+        "set auto-load",
+        "set auto-solib-add",
+        "set displaced-stepping",
+    ] {
+        table.add(name, |_, _| Ok(()), "Accepted for GDB's scripts. It has no effect, apart from any subcommands.");
+    }
+}
+
+fn set_prompt(debugger: &mut Debugger, text: &str) -> Result {
+    let line = &debugger.scripts.current_line;
+    let text = format!("{text}{}", &line[line.trim_end().len()..]);
+    debugger.options.prompt = text.replace("\\n", "\n").replace("\\033", "\x1b").replace("\\ ", " ");
+    Ok(())
+}
+
+fn set_colour(debugger: &mut Debugger, text: &str) -> Result {
+    debugger.options.colour = parse_flag(text)?;
+    debugger.output.console().set_colour(debugger.options.colour);
+    Ok(())
+}
+
+fn add_safe_path(debugger: &mut Debugger, directory: &str) -> Result {
+    if directory.is_empty() {
+        bail!("Directory argument required.");
+    }
+    let path = &mut debugger.options.safe_path;
+    *path = [path, directory].join(":").trim_start_matches(':').to_owned();
+    Ok(())
+}
+
+fn quit(debugger: &mut Debugger, status: &str) -> Result {
+    let status = if status.is_empty() { 0 } else { debugger.evaluate_integer(status)? as i32 };
+    let fates = debugger.engine.inferiors().filter(|inferior| inferior.is_live()).map(|inferior| {
+        let fate = if inferior.was_attached() { "detached" } else { "killed" };
+        format!("\tInferior {} [process {}] will be {fate}.\n", inferior.id, inferior.pid().unwrap_or(0))
+    });
+    let fates: String = fates.collect();
+    if !fates.is_empty()
+        && debugger.is_typed()
+        && !debugger.confirm(&format!("A debugging session is active.\n\n{fates}\nQuit anyway? "))?
+    {
+        bail!("Not confirmed.");
+    }
+    Err(Error::Exit(status))
+}
+
+impl Debugger {
+    pub fn greet(&self) {
+        say!(self, "{VERSION}: CPU threads and GPU waves, with GDB's commands. Type \"help\" for a list.");
+    }
+
+    pub fn quit_at_end_of_input(&mut self) -> Result {
+        say!(self, "quit");
+        quit(self, "")
+    }
+
+    pub fn source_if_trusted(&mut self, path: &Path) -> Result {
+        let trusts = |entry: &str| {
+            !entry.is_empty() && expand_home(entry).canonicalize().is_ok_and(|safe| path.starts_with(safe))
+        };
+        if self.options.safe_path.split(':').any(trusts) {
+            return self.source_file(path);
+        }
+        let path = path.display();
+        warning!(
+            self,
+            "File \"{path}\" was not run, as it is not trusted. To trust it, add this line to ~/.gdbinit:\n\tadd-auto-load-safe-path {path}"
+        );
+        Ok(())
+    }
+
+    /// Kills the programs that were started, and lets go of those that were attached to.
+    pub fn shut_down(mut self) {
+        self.terminal.take_back();
+        let live: Vec<_> =
+            self.engine.inferiors().filter(|it| it.is_live()).map(|it| (it.id, it.was_attached())).collect();
+        for (id, attached) in live {
+            _ = if attached { self.detach(id) } else { self.engine.kill(id).map_err(Error::from) };
+        }
+        self.output.console().flush();
+        // Freeing the symbols would only make the user wait.
+        std::mem::forget(self.engine);
+    }
+}

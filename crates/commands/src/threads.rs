@@ -1,0 +1,320 @@
+//! Host threads and waves: listing, selecting, and running a command in each.
+
+use crate::arguments::{next_word, split_id_list, take_flags};
+use crate::grid::{Grid, marker};
+use crate::style::Style;
+use crate::table::{Class, Complete, Table};
+use crate::{Debugger, Error, Result};
+use std::ops::RangeInclusive;
+use wb_engine::{InferiorId, Scope, Thread, ThreadKey};
+
+pub fn register(table: &mut Table) {
+    table.class = Class::Running;
+    table
+        .add("thread", select, "Select a thread or a wave, or say which is selected.\nUsage: thread [ID [LANE]]")
+        .alias(&["t"]);
+    table.add(
+        "info threads",
+        list,
+        "List host threads and resident waves.\nUsage: info threads [-gid] [-stopped] [-running] [ID...]\n\
+         An ID is N, N-M, INFERIOR.N or INFERIOR.*.",
+    );
+    table
+        .add(
+            "thread apply",
+            apply,
+            "Run a command in some threads.\nUsage: thread apply ID... | all [-ascending] [-q] [-c | -s] COMMAND\n\
+             -q leaves out the headings, -c goes on after an error, -s hides errors and empty results.",
+        )
+        .complete(Complete::Command);
+    table.add("taas", |it, command| shorthand(it, "all -s", command), "The same as \"thread apply all -s\".");
+    table.add(
+        "tfaas",
+        |it, command| shorthand(it, "all -s -- frame apply all -s", command),
+        "Run a command in every frame of every thread, hiding errors.",
+    );
+    table.add("thread name", name, "Name the selected thread, or with no name undo that.\nUsage: thread name [NAME]");
+    table.add("thread find", find, "Find threads and lanes by name or target id.\nUsage: thread find REGEXP");
+}
+
+/// How an `apply` command treats headings and errors.
+#[derive(Clone, Copy)]
+pub struct ApplyFlags {
+    quiet: bool,
+    go_on: bool,
+    silent: bool,
+}
+
+impl ApplyFlags {
+    pub fn new(flags: &[&str], command: &str) -> Result<Self> {
+        let [quiet, go_on, silent] = ["-q", "-c", "-s"].map(|flag| flags.contains(&flag));
+        if go_on && silent {
+            bail!("{command}: -c and -s are mutually exclusive");
+        }
+        Ok(Self { quiet, go_on, silent })
+    }
+}
+
+/// Entities of inferiors, as `2`, `1.3-5` or `2.*`.
+pub struct IdList(Vec<(InferiorId, RangeInclusive<u64>)>);
+
+impl IdList {
+    /// An empty list stands for everything.
+    pub fn admits(&self, inferior: InferiorId, number: u64) -> bool {
+        self.0.is_empty() || self.0.iter().any(|(id, range)| *id == inferior && range.contains(&number))
+    }
+}
+
+impl Debugger {
+    pub fn parse_id_list(&mut self, text: &str) -> Result<IdList> {
+        let mut parse = |word: &str| {
+            let invalid = |error: Error| {
+                if word.contains(['-', '$']) && !word.ends_with('-') {
+                    error
+                } else {
+                    error!("Invalid thread ID: {word}")
+                }
+            };
+            let (inferior, numbers) = match word.split_once('.') {
+                Some((inferior, numbers)) => {
+                    (InferiorId(self.parse_number(inferior).map_err(invalid)? as u32), numbers)
+                }
+                None => (self.scope.inferior, word),
+            };
+            let range = if numbers == "*" { 1..=u64::MAX } else { self.parse_range(numbers).map_err(invalid)? };
+            if inferior.0 == 0 || *range.start() == 0 {
+                bail!("Invalid thread ID: {word}");
+            }
+            Ok((inferior, range))
+        };
+        text.split_whitespace().map(&mut parse).collect::<Result<_>>().map(IdList)
+    }
+
+    pub fn parse_thread(&mut self, word: &str) -> Result<ThreadKey> {
+        let key = match &self.parse_id_list(word)?.0[..] {
+            [(inferior, range)] if range.start() == range.end() => {
+                ThreadKey { inferior: *inferior, number: *range.start() }
+            }
+            _ => bail!("Invalid thread ID: {word}"),
+        };
+        self.engine.inferior(key.inferior).map_err(|_| error!("No inferior number '{}'", key.inferior))?;
+        self.engine.refresh_waves()?;
+        let shown = if word.contains('.') {
+            format!("{}.{}", key.inferior, key.number)
+        } else {
+            self.engine.thread_id_text(key)
+        };
+        self.engine.thread(key).map(|_| key).map_err(|_| error!("Unknown thread {shown}."))
+    }
+
+    /// As `thread 2 (Thread 0x... (LWP 7))`, or `thread 9, lane 6 (AMDGPU Lane ...)`.
+    pub fn selection_text(&self, thread: &Thread, lane: u32) -> String {
+        let lane_text = if thread.is_wave() { format!(", lane {lane}") } else { String::new() };
+        format!("thread {}{lane_text} ({})", self.engine.thread_id_text(thread.key), thread.lane_label(lane))
+    }
+
+    /// Selects a thread and lane, and says so.
+    pub fn switch_to(&mut self, scope: Scope) -> Result {
+        let key = scope.thread.ok_or_else(|| error!("No thread selected."))?;
+        self.engine.thread_mut(key)?.lane = scope.lane;
+        self.scope = scope;
+        let thread = self.engine.thread(key)?;
+        if thread.is_running() {
+            say!(self, "[Switching to {}](running)", self.selection_text(thread, scope.lane));
+            return Ok(());
+        }
+        say!(self, "[Switching to {}]", self.selection_text(thread, scope.lane));
+        if self.engine.active_lanes(thread) >> scope.lane & 1 == 0 {
+            warning!(self, "Current lane is inactive.");
+        }
+        self.show_frame(true)
+    }
+
+    /// Runs one command of an `apply` in a scope of its own.
+    pub fn apply_in(
+        &mut self,
+        scope: Scope,
+        heading: impl FnOnce(&mut Self) -> String,
+        flags: ApplyFlags,
+        command: &str,
+    ) -> Result {
+        self.check_interrupt()?;
+        self.with_scope(scope, |debugger| {
+            let heading = if flags.quiet { String::new() } else { heading(debugger) + "\n" };
+            let (text, result) = debugger.capture(|debugger| debugger.execute(command));
+            match result {
+                Ok(()) if flags.silent && text.is_empty() => {}
+                Ok(()) => out!(debugger, "{heading}{text}"),
+                Err(Error::Message(_)) if flags.silent => {}
+                Err(Error::Message(message)) if flags.go_on => say!(debugger, "{heading}{text}{message}"),
+                Err(error) => {
+                    out!(debugger, "{heading}{text}");
+                    return Err(error);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn target_id(&self, thread: &Thread) -> String {
+        let name = self.engine.thread_name(thread).map(|name| format!(" \"{}\"", Style::Plain.of(name)));
+        thread.label() + &name.unwrap_or_default()
+    }
+}
+
+fn select(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (id, lane) = next_word(arguments);
+    if id.is_empty() {
+        let Some(key) = debugger.scope.thread else { bail!("No thread selected") };
+        match (debugger.thread(), debugger.engine.label_of_exited(key)) {
+            (Some(thread), _) => say!(
+                debugger,
+                "[Current thread is {}]",
+                &debugger.selection_text(thread, debugger.scope.lane)["thread ".len()..]
+            ),
+            (None, label) => say!(
+                debugger,
+                "[Current thread is {} ({}) (exited)]",
+                debugger.engine.thread_id_text(key),
+                label.unwrap_or("?")
+            ),
+        }
+        return Ok(());
+    }
+    let key = debugger.parse_thread(id)?;
+    let scope = if lane.is_empty() {
+        debugger.engine.scope_of(key)
+    } else {
+        Scope::of_lane(key, debugger.parse_lane(key, lane)?)
+    };
+    debugger.switch_to(scope)
+}
+
+fn list(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (flags, wanted) = take_flags(arguments, &["-gid", "-stopped", "-running"]);
+    let ids = debugger.parse_id_list(wanted)?;
+    debugger.engine.refresh_waves()?;
+    let [global, stopped, running] = ["-gid", "-stopped", "-running"].map(|flag| flags.contains(&flag));
+    let is_wanted =
+        |it: &&Thread| ids.admits(it.key.inferior, it.key.number) && (stopped == running || it.is_running() == running);
+    let keys: Vec<ThreadKey> = debugger.engine.threads().filter(is_wanted).map(|thread| thread.key).collect();
+    debugger.engine.prefetch_frames(&keys);
+    let mut columns = vec![("", 1), ("Id", 4), ("GId", 4), ("Target Id", 17), ("Frame", 0)];
+    columns.retain(|(heading, _)| global || *heading != "GId");
+    let mut grid = Grid::new(&columns);
+    for key in keys {
+        debugger.check_interrupt()?;
+        let thread = debugger.engine.thread(key)?;
+        let mut cells = vec![marker(Some(key) == debugger.scope.thread), debugger.engine.thread_id_text(key)];
+        cells.extend(global.then(|| thread.global.to_string()));
+        cells.push(debugger.target_id(thread));
+        cells.push(if thread.is_running() {
+            "(running)".into()
+        } else {
+            debugger.describe_frame(debugger.engine.scope_of(key), false)
+        });
+        grid.row(cells);
+    }
+    match (grid.is_empty(), debugger.scope.thread.filter(|_| debugger.thread().is_none())) {
+        (true, _) if arguments.is_empty() => say!(debugger, "No threads."),
+        (true, _) => say!(debugger, "No threads matched."),
+        (false, Some(key)) if arguments.is_empty() => {
+            let id = debugger.engine.thread_id_text(key);
+            say!(debugger, "{grid}\nThe current thread <Thread ID {id}> has terminated.  See `help thread'.");
+        }
+        (false, None) if arguments.is_empty() && debugger.scope.thread.is_none() => {
+            say!(debugger, "{grid}\nNo selected thread.  See `help thread'.")
+        }
+        (false, _) => out!(debugger, "{grid}"),
+    }
+    Ok(())
+}
+
+fn shorthand(debugger: &mut Debugger, start: &str, command: &str) -> Result {
+    if command.is_empty() {
+        bail!("Please specify a command to apply");
+    }
+    apply(debugger, &format!("{start} {command}"))
+}
+
+fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (list, rest) = match next_word(arguments) {
+        ("", _) => bail!("Please specify a thread ID list"),
+        ("all", rest) => (None, rest),
+        _ if split_id_list(arguments).0.is_empty() => bail!("Invalid thread ID: {arguments}"),
+        _ => (Some(debugger.parse_id_list(split_id_list(arguments).0)?), split_id_list(arguments).1),
+    };
+    let (flags, command) = take_flags(rest, &["-ascending", "-q", "-c", "-s"]);
+    let apply_flags = ApplyFlags::new(&flags, if list.is_some() { "thread apply" } else { "thread apply all" })?;
+    if command.is_empty() {
+        bail!(
+            "Please specify a command {}",
+            if list.is_some() { "following the thread ID list" } else { "at the end of 'thread apply all'" }
+        );
+    }
+    debugger.engine.refresh_waves()?;
+    let mut keys: Vec<ThreadKey> = debugger.engine.threads().map(|thread| thread.key).collect();
+    if let Some(IdList(ranges)) = &list {
+        let last =
+            |id: InferiorId| keys.iter().filter(|key| key.inferior == id).map(|key| key.number).max().unwrap_or(0);
+        let expand = |(inferior, range): &(InferiorId, RangeInclusive<u64>)| {
+            let (inferior, is_star) = (*inferior, *range.end() == u64::MAX);
+            let numbers = *range.start()..=(*range.end()).min(last(inferior).max(*range.start()) + 64);
+            let known = &keys;
+            numbers
+                .map(move |number| ThreadKey { inferior, number })
+                .filter(move |key| !is_star || known.binary_search(key).is_ok())
+        };
+        keys = ranges.iter().flat_map(expand).collect();
+    } else if !flags.contains(&"-ascending") {
+        keys.reverse();
+    }
+    debugger.engine.prefetch_frames(&keys);
+    for key in keys {
+        let id = debugger.engine.thread_id_text(key);
+        match debugger.engine.thread(key).map(|thread| format!("\nThread {id} ({}):", debugger.target_id(thread))) {
+            Ok(heading) => debugger.apply_in(debugger.engine.scope_of(key), |_| heading, apply_flags, command)?,
+            Err(_) if debugger.engine.inferior(key.inferior).is_err() => {
+                warning!(debugger, "Unknown inferior {}", key.inferior)
+            }
+            Err(_) if list.is_some() => warning!(debugger, "Unknown thread {id}"),
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}
+
+fn name(debugger: &mut Debugger, name: &str) -> Result {
+    let key = debugger.scope.thread.ok_or_else(|| error!("No thread selected"))?;
+    debugger.engine.thread_mut(key)?.given_name = Some(name.to_owned()).filter(|name| !name.is_empty());
+    Ok(())
+}
+
+fn find(debugger: &mut Debugger, pattern: &str) -> Result {
+    if pattern.is_empty() {
+        bail!("Command requires an argument.");
+    }
+    let regex = crate::arguments::basic_regex(pattern)?;
+    debugger.engine.refresh_waves()?;
+    let mut any = false;
+    for thread in debugger.engine.threads() {
+        let id = debugger.engine.thread_id_text(thread.key);
+        let name_kind = if thread.given_name.is_some() { "name" } else { "target name" };
+        let own = debugger.engine.thread_name(thread).map(|name| (id.clone(), name_kind, name)).into_iter();
+        let lanes = (0..thread.used_lanes())
+            .filter(|_| thread.is_wave())
+            .map(|lane| (format!("{id}, lane {lane}"), "target id", thread.lane_label(lane)));
+        for (who, what, text) in own
+            .chain([(id.clone(), "target id", thread.label())])
+            .chain(lanes)
+            .filter(|(.., text)| regex.is_match(text))
+        {
+            any = true;
+            say!(debugger, "Thread {who} has {what} '{}'", Style::Plain.of(text));
+        }
+    }
+    if !any {
+        say!(debugger, "No threads match '{pattern}'");
+    }
+    Ok(())
+}

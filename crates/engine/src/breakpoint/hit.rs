@@ -1,0 +1,144 @@
+//! Deciding which breakpoints a stop counts for.
+
+use super::{Disposition, Kind};
+use crate::evaluate::Test;
+use crate::{Cause, Engine, Event, Scope, ThreadKey};
+use wb_target::LaneMask;
+
+/// The breakpoints that stop a thread, gathered for one report.
+#[derive(Default)]
+pub(crate) struct Hits {
+    /// True also when all of them are silent.
+    pub stop: bool,
+    pub causes: Vec<Cause>,
+    pub commands: Vec<Vec<String>>,
+    /// The lane to select.
+    pub lane: Option<u32>,
+    /// The function that the first breakpoint was set in, which may be inlined here.
+    pub function: Option<wb_symbols::Function>,
+    /// A step's own word on how many inlined calls are yet to be entered.
+    pub unentered_calls: Option<usize>,
+}
+
+pub(crate) fn lanes_of(mask: LaneMask) -> impl Iterator<Item = u32> {
+    (0..LaneMask::BITS).filter(move |lane| mask >> lane & 1 == 1)
+}
+
+impl Engine {
+    /// Whether some breakpoint of the user's is armed at an address.
+    pub(crate) fn has_breakpoint_at(&self, thread: ThreadKey, pc: u64) -> bool {
+        self.breakpoints().any(|it| it.armed(thread.inferior).any(|(_, site)| site.place.address == pc))
+    }
+
+    pub(crate) fn gather_code_hits(&mut self, key: ThreadKey, pc: u64, active: LaneMask, hits: &mut Hits) {
+        let here = self.breakpoints().filter_map(|breakpoint| {
+            let (index, site) = breakpoint.armed(key.inferior).find(|(_, site)| site.place.address == pc)?;
+            Some((breakpoint.number, (breakpoint.locations.len() > 1).then_some(index + 1), site.clone()))
+        });
+        for (number, location, site) in here.collect::<Vec<_>>() {
+            let Ok(breakpoint) = self.breakpoint(number) else { continue };
+            if let Kind::Catch(catch) = breakpoint.kind.clone() {
+                self.on_catch_site(key, number, &catch, hits);
+                continue;
+            }
+            let candidates =
+                breakpoint.lane.filter(|_| site.place.on_gpu).map_or(active, |lane| active & 1 << (lane % 64));
+            let print =
+                if let Kind::Print { arguments, .. } = &breakpoint.kind { Some(arguments.clone()) } else { None };
+            let temporary = breakpoint.is_temporary();
+            let lanes = self.admit(key, number, candidates, site.test.as_ref());
+            match print {
+                _ if lanes == 0 => {}
+                Some(arguments) => self.run_dprintf(key, lanes, &arguments),
+                None => {
+                    self.set_integer("_hit_bpnum", Some(number.into()));
+                    self.set_integer("_hit_locno", Some(location.unwrap_or(1) as i64));
+                    hits.function = hits.function.take().or(site.place.function);
+                    self.record_hit(number, lanes, Cause::Breakpoint { number, location, temporary, lanes }, hits);
+                }
+            }
+        }
+    }
+
+    /// Applies a breakpoint's thread, condition and ignore count, and gives the lanes that it stops for.
+    pub(super) fn admit(&mut self, key: ThreadKey, number: u32, candidates: LaneMask, test: Option<&Test>) -> LaneMask {
+        let Ok(breakpoint) = self.breakpoint(number) else { return 0 };
+        if breakpoint.thread.is_some_and(|only| only != key) || !breakpoint.applies_to(key.inferior) {
+            return 0;
+        }
+        let lanes = match breakpoint.condition.clone() {
+            Some(condition) => self.lanes_where(key, number, candidates, &condition, test),
+            None => candidates,
+        };
+        let Some(breakpoint) = self.breakpoints.all.get_mut(&number).filter(|_| lanes != 0) else { return 0 };
+        breakpoint.hits += 1;
+        let ignored = breakpoint.ignore_count > 0;
+        breakpoint.ignore_count -= u64::from(ignored);
+        self.events.push_back(Event::BreakpointChanged(number));
+        if ignored { 0 } else { lanes }
+    }
+
+    fn lanes_where(
+        &mut self,
+        key: ThreadKey,
+        number: u32,
+        candidates: LaneMask,
+        text: &str,
+        test: Option<&Test>,
+    ) -> LaneMask {
+        let (mut lanes, compiled) = (0, test.and_then(|test| test.compiled.as_ref()));
+        for lane in lanes_of(candidates) {
+            let scope = Scope::of_lane(key, lane);
+            if compiled.zip(self.view(scope).ok()).is_some_and(|(condition, view)| !condition.may_hold(&view)) {
+                continue;
+            }
+            let verdict = match test {
+                Some(test) => test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from),
+                None => self.evaluate_truth(self.condition_scope(number, scope), text),
+            };
+            match verdict {
+                Ok(holds) => lanes |= LaneMask::from(holds) << lane,
+                Err(error) => {
+                    self.notice(format!("Error in testing condition for breakpoint {number}:\n{error}"));
+                    return lanes | 1 << lane;
+                }
+            }
+        }
+        lanes
+    }
+
+    /// Adds an admitted hit to the report, and lets the breakpoint delete or disable itself.
+    pub(super) fn record_hit(&mut self, number: u32, lanes: LaneMask, cause: Cause, hits: &mut Hits) {
+        let Ok(breakpoint) = self.breakpoint(number) else { return };
+        let silent = breakpoint.commands.first().is_some_and(|line| line == "silent");
+        hits.stop = true;
+        hits.lane = hits.lane.or(lanes_of(lanes).next());
+        hits.causes.extend((!silent).then_some(cause));
+        hits.commands
+            .extend(Some(breakpoint.commands[usize::from(silent)..].to_vec()).filter(|lines| !lines.is_empty()));
+        _ = match breakpoint.disposition {
+            Disposition::Keep => Ok(()),
+            Disposition::Delete => self.delete_breakpoint(number),
+            Disposition::Disable(left) => self.edit_breakpoint(number, |breakpoint| {
+                (breakpoint.disposition, breakpoint.enabled) = (Disposition::Disable(left.saturating_sub(1)), left > 1);
+            }),
+        };
+    }
+
+    fn run_dprintf(&mut self, key: ThreadKey, lanes: LaneMask, arguments: &str) {
+        let on_host = self.thread(key).is_ok_and(|thread| !thread.is_wave());
+        for lane in lanes_of(lanes) {
+            let scope = Scope::of_lane(key, lane);
+            let result = match self.settings.dprintf_call.clone().filter(|_| on_host) {
+                Some((function, channel)) => {
+                    let comma = if channel.is_empty() { "" } else { "," };
+                    self.evaluate_for_effect(scope, &format!("(void) {function} ({channel}{comma}{arguments})"))
+                }
+                None => self.format_printf(scope, arguments).map(|text| self.events.push_back(Event::Printed(text))),
+            };
+            if let Err(error) = result {
+                return self.warn(error);
+            }
+        }
+    }
+}

@@ -1,0 +1,353 @@
+//! Breakpoints, watchpoints and catchpoints as the user knows them. `sites` turns them into what back ends plant.
+
+mod catch;
+mod hit;
+mod sites;
+mod watch;
+
+pub(crate) use catch::ApiCall;
+pub use catch::{Catch, ExceptionEvent, syscall_name, syscall_number};
+pub(crate) use hit::Hits;
+pub(crate) use sites::Sites;
+pub use watch::{WatchReport, Watchpoint};
+
+use crate::evaluate::Test;
+use crate::location::{Found, Spec, Unresolved};
+use crate::{Engine, Error, Event, InferiorId, Result, Scope, ThreadKey};
+use std::collections::BTreeMap;
+use wb_symbols::CodeLocation;
+
+#[derive(Clone)]
+pub enum Kind {
+    Code {
+        spec: Spec,
+        hardware: bool,
+    },
+    /// Prints, with these arguments of `printf`, and goes on.
+    Print {
+        spec: Spec,
+        arguments: String,
+    },
+    Watch(Box<Watchpoint>),
+    Catch(Catch),
+}
+
+/// What becomes of a breakpoint when it is hit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    Keep,
+    Delete,
+    /// After this many more hits.
+    Disable(u32),
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub inferior: InferiorId,
+    pub place: Found,
+    pub enabled: bool,
+    /// Why the condition means nothing here, which disables the location.
+    pub condition_error: Option<Error>,
+    test: Option<Test>,
+}
+
+#[derive(Clone)]
+pub struct Breakpoint {
+    pub number: u32,
+    pub kind: Kind,
+    pub enabled: bool,
+    pub disposition: Disposition,
+    pub condition: Option<String>,
+    pub ignore_count: u64,
+    pub hits: u64,
+    pub thread: Option<ThreadKey>,
+    pub lane: Option<u32>,
+    pub inferior: Option<InferiorId>,
+    pub commands: Vec<String>,
+    pub locations: Vec<Site>,
+}
+
+impl Breakpoint {
+    pub fn new(kind: Kind) -> Self {
+        Self {
+            number: 0,
+            kind,
+            enabled: true,
+            disposition: Disposition::Keep,
+            condition: None,
+            ignore_count: 0,
+            hits: 0,
+            thread: None,
+            lane: None,
+            inferior: None,
+            commands: Vec::new(),
+            locations: Vec::new(),
+        }
+    }
+
+    pub fn spec(&self) -> Option<Spec> {
+        match &self.kind {
+            Kind::Code { spec, .. } | Kind::Print { spec, .. } => Some(spec.clone()),
+            Kind::Catch(_) | Kind::Watch(_) => None,
+        }
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.disposition == Disposition::Delete
+    }
+
+    fn applies_to(&self, inferior: InferiorId) -> bool {
+        self.inferior.or(self.thread.map(|thread| thread.inferior)).is_none_or(|only| only == inferior)
+    }
+
+    /// The locations that can stop a thread of this inferior, with their indices.
+    fn armed(&self, inferior: InferiorId) -> impl Iterator<Item = (usize, &Site)> {
+        let locations = self.locations.iter().enumerate();
+        locations.filter(move |(_, it)| {
+            self.enabled && it.enabled && it.condition_error.is_none() && it.inferior == inferior
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Breakpoints {
+    all: BTreeMap<u32, Breakpoint>,
+    last_number: u32,
+    last_watch_id: u32,
+}
+
+/// A breakpoint that has been looked up but not yet made.
+pub struct Draft {
+    pub breakpoint: Breakpoint,
+    /// Why it has no location, if it has none.
+    pub unresolved: Option<Unresolved>,
+}
+
+impl Draft {
+    /// Where it will be once its GPU code has loaded.
+    pub fn awaited(&self) -> Option<&CodeLocation> {
+        if let Some(Unresolved::AwaitsGpu(location)) = &self.unresolved { Some(location) } else { None }
+    }
+}
+
+fn no_such_breakpoint(number: u32) -> Error {
+    Error::new(format!("No breakpoint number {number}."))
+}
+
+impl Engine {
+    pub fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
+        self.breakpoints.all.values()
+    }
+
+    pub fn breakpoint(&self, number: u32) -> Result<&Breakpoint> {
+        self.breakpoints.all.get(&number).ok_or_else(|| no_such_breakpoint(number))
+    }
+
+    pub fn last_breakpoint_number(&self) -> u32 {
+        self.breakpoints.last_number
+    }
+
+    /// Finds a breakpoint's locations in every inferior. Unless `force`, its condition must make sense at one.
+    pub fn draft_breakpoint(&mut self, scope: Scope, mut breakpoint: Breakpoint, force: bool) -> Result<Draft> {
+        let mut unresolved = None;
+        let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
+        for id in self.inferior_ids().into_iter().filter(|&id| !is_address || id == scope.inferior) {
+            match self.locate(if id == scope.inferior { scope } else { Scope::of_inferior(id) }, &breakpoint) {
+                Ok(locations) => breakpoint.locations.extend(locations),
+                Err(Unresolved::Invalid(error)) => return Err(error),
+                Err(why) if id == scope.inferior || matches!(why, Unresolved::AwaitsGpu(_)) => unresolved = Some(why),
+                Err(_) => {}
+            }
+        }
+        let draft = Draft { unresolved: unresolved.filter(|_| breakpoint.locations.is_empty()), breakpoint };
+        if let Some(condition) = draft.breakpoint.condition.as_ref().filter(|_| !force) {
+            self.vet_condition(scope, &draft.breakpoint, condition)?;
+        }
+        Ok(draft)
+    }
+
+    /// A condition must make sense at some location, counting those in GPU code that is not loaded yet.
+    fn vet_condition(&mut self, scope: Scope, breakpoint: &Breakpoint, condition: &str) -> Result {
+        let mut verdicts: Vec<Result> = Vec::new();
+        for site in &breakpoint.locations {
+            verdicts.push(self.compile_condition(site.inferior, site.place.address, condition).map(drop));
+        }
+        match (&breakpoint.kind, breakpoint.spec()) {
+            (Kind::Watch(_), _) => verdicts.push(self.check_expression(scope, condition)),
+            (_, Some(spec)) if verdicts.iter().all(Result::is_err) => {
+                for location in self.unloaded_gpu_locations(scope.inferior, &spec) {
+                    verdicts.push(self.check_in_unloaded_code(scope.inferior, &location, condition));
+                }
+            }
+            _ => {}
+        }
+        if verdicts.iter().any(Result::is_ok) { Ok(()) } else { verdicts.pop().unwrap_or(Ok(())) }
+    }
+
+    fn locate(&mut self, scope: Scope, breakpoint: &Breakpoint) -> std::result::Result<Vec<Site>, Unresolved> {
+        let id = scope.inferior;
+        let places = match (&breakpoint.kind, breakpoint.spec()) {
+            _ if !breakpoint.applies_to(id) => Vec::new(),
+            (Kind::Catch(catch), _) => catch.locate(self.inferior(id)?),
+            (_, Some(spec)) => self.resolve_location(scope, &spec)?,
+            (_, None) => Vec::new(),
+        };
+        let sites = places.into_iter().map(|place| Site {
+            inferior: id,
+            place,
+            enabled: true,
+            condition_error: None,
+            test: None,
+        });
+        let mut sites: Vec<Site> = sites.collect();
+        sites.iter_mut().for_each(|site| self.fit_condition(site, breakpoint));
+        Ok(sites)
+    }
+
+    fn fit_condition(&mut self, site: &mut Site, breakpoint: &Breakpoint) {
+        // A catchpoint's condition is about the event, not about the code that we catch it in.
+        let condition = breakpoint.condition.as_ref().filter(|_| !matches!(breakpoint.kind, Kind::Catch(_)));
+        let result = condition.map(|text| self.compile_condition(site.inferior, site.place.address, text)).transpose();
+        (site.test, site.condition_error) = (result.clone().ok().flatten(), result.err());
+    }
+
+    pub fn add_breakpoint(&mut self, mut breakpoint: Breakpoint) -> u32 {
+        self.breakpoints.last_number += 1;
+        let number = self.breakpoints.last_number;
+        breakpoint.number = number;
+        if let Some(thread) = breakpoint.thread.and_then(|key| self.threads.get_mut(&key)) {
+            thread.noticed = true;
+        }
+        self.breakpoints.all.insert(number, breakpoint);
+        self.set_integer("bpnum", Some(number.into()));
+        self.breakpoints_changed();
+        number
+    }
+
+    /// For every change but those of the location and the condition.
+    pub fn edit_breakpoint(&mut self, number: u32, edit: impl FnOnce(&mut Breakpoint)) -> Result {
+        let breakpoint = self.breakpoints.all.get_mut(&number).ok_or_else(|| no_such_breakpoint(number))?;
+        let was_enabled = breakpoint.enabled;
+        edit(breakpoint);
+        if breakpoint.enabled != was_enabled {
+            self.rearm_watchpoint(number);
+        }
+        self.breakpoints_changed();
+        Ok(())
+    }
+
+    pub fn set_condition(&mut self, scope: Scope, number: u32, condition: Option<&str>, force: bool) -> Result {
+        let mut breakpoint = self.breakpoint(number)?.clone();
+        if let Some(condition) = condition.filter(|_| !force && !matches!(breakpoint.kind, Kind::Catch(_))) {
+            self.vet_condition(scope, &breakpoint, condition)?;
+        }
+        breakpoint.condition = condition.map(str::to_owned);
+        let mut locations = std::mem::take(&mut breakpoint.locations);
+        locations.iter_mut().for_each(|site| self.fit_condition(site, &breakpoint));
+        self.edit_breakpoint(number, |it| (it.condition, it.locations) = (breakpoint.condition, locations))
+    }
+
+    pub fn delete_breakpoint(&mut self, number: u32) -> Result {
+        let breakpoint = self.breakpoints.all.remove(&number).ok_or_else(|| no_such_breakpoint(number))?;
+        if let Kind::Watch(watchpoint) = breakpoint.kind {
+            self.disarm(&watchpoint);
+        }
+        self.breakpoints_changed();
+        Ok(())
+    }
+
+    fn breakpoints_changed(&mut self) {
+        for id in self.inferior_ids() {
+            self.apply_host_settings(id);
+            // A place that cannot be written to is refused when the program is next resumed.
+            _ = self.update_sites(id);
+        }
+    }
+
+    /// Code has come or gone, so every location is looked for again.
+    pub(crate) fn on_program_changed(&mut self, id: InferiorId) {
+        for number in self.breakpoints.all.keys().copied().collect::<Vec<_>>() {
+            self.relocate(id, number);
+        }
+        self.rearm_watchpoints(id);
+        _ = self.update_sites(id);
+    }
+
+    fn relocate(&mut self, id: InferiorId, number: u32) {
+        let Some(mut breakpoint) = self.breakpoints.all.remove(&number) else { return };
+        let (old, mut all): (Vec<Site>, Vec<Site>) =
+            std::mem::take(&mut breakpoint.locations).into_iter().partition(|it| it.inferior == id);
+        let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
+        let mut new = match self.locate(Scope::of_inferior(id), &breakpoint) {
+            // An address belongs to its own inferior, and one that came from a frame stays what it was.
+            _ if is_address && old.is_empty() && !self.is_fork_child(id) => Vec::new(),
+            Err(_) if is_address => old.clone(),
+            result => result.unwrap_or_default(),
+        };
+        let same_place = |a: &Site, b: &Site| {
+            let identity = |site: &Site| {
+                site.place.function.as_ref().map(|it| (it.signature(), it.module().to_file(site.place.address)))
+            };
+            a.place.address == b.place.address || identity(a).is_some_and(|it| Some(it) == identity(b))
+        };
+        for site in &mut new {
+            site.enabled = !old.iter().any(|old| !old.enabled && same_place(old, site));
+            let is_new = old.iter().all(|old| old.condition_error.is_none());
+            if let Some(error) = site.condition_error.as_ref().filter(|_| is_new && site.place.on_gpu) {
+                self.warn(format!(
+                    "failed to validate condition at breakpoint {number}, disabling that location:\n  {error}"
+                ));
+            }
+        }
+        if !new.iter().map(|site| site.place.address).eq(old.iter().map(|site| site.place.address)) {
+            self.events.push_back(Event::BreakpointChanged(number));
+        }
+        all.extend(new);
+        all.sort_by_key(|site| (site.inferior, site.place.address));
+        breakpoint.locations = all;
+        self.breakpoints.all.insert(number, breakpoint);
+    }
+
+    fn is_fork_child(&self, id: InferiorId) -> bool {
+        self.process(id).is_ok_and(|process| process.sites.inherited)
+    }
+
+    pub(crate) fn on_process_gone(&mut self, id: InferiorId) {
+        self.drop_watchpoints_of_process(id);
+        self.control.api_calls.retain(|call| call.thread.inferior != id);
+        self.control.abandoned_calls.retain(|call| call.thread.inferior != id);
+        // The libraries go, but the program keeps its addresses, so that what the user has noted still holds.
+        if let Ok(inferior) = self.inferior_mut(id) {
+            inferior.program = wb_symbols::Program::new(inferior.program.executable().cloned());
+        }
+        self.on_program_changed(id);
+    }
+
+    pub(crate) fn reset_hit_counts(&mut self) {
+        self.breakpoints.all.values_mut().for_each(|breakpoint| breakpoint.hits = 0);
+    }
+
+    pub(crate) fn delete_breakpoints_of_thread(&mut self, thread: ThreadKey) {
+        for number in self.breakpoints().filter(|it| it.thread == Some(thread)).map(|it| it.number).collect::<Vec<_>>()
+        {
+            let id = self.thread_id_text(thread);
+            self.notice(format!(
+                "Thread-specific breakpoint {number} deleted - thread {id} no longer in the thread list."
+            ));
+            _ = self.delete_breakpoint(number);
+            self.events.push_back(Event::BreakpointChanged(number));
+        }
+        self.drop_watchpoints_of_thread(thread);
+    }
+
+    pub(crate) fn forget_inferior_in_breakpoints(&mut self, id: InferiorId) {
+        self.breakpoints
+            .all
+            .values_mut()
+            .for_each(|breakpoint| breakpoint.locations.retain(|site| site.inferior != id));
+        for number in self.breakpoints().filter(|it| it.inferior == Some(id)).map(|it| it.number).collect::<Vec<_>>() {
+            self.notice(format!("Inferior-specific breakpoint {number} deleted - inferior {id} has been removed."));
+            _ = self.delete_breakpoint(number);
+        }
+    }
+}

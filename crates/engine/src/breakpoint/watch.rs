@@ -1,0 +1,389 @@
+//! Watchpoints. A back end reports accesses; whether the value has changed is decided here.
+
+use super::{Breakpoint, Hits, Kind};
+use crate::evaluate::{Observation, Subject};
+use crate::{Cause, Engine, Error, Event, InferiorId, Result, Scope, StopReport, Thread, ThreadKey};
+use wb_symbols::FrameId;
+use wb_target::{AddressSpace, Lane, LaneMask, Machine, Watch, WatchId, WatchKind};
+
+#[derive(Clone)]
+pub struct Watchpoint {
+    pub text: String,
+    pub kind: WatchKind,
+    /// No back end watches it: its thread is stepped, and the value looked at after each instruction.
+    pub single_steps: bool,
+    pub inferior: InferiorId,
+    subject: Subject,
+    /// The thread and lane whose locals, private or shared memory it is about.
+    owner: Option<(ThreadKey, u32)>,
+    /// The call that it ends with, and where that returns to.
+    frame: Option<(FrameId, Option<u64>)>,
+    last: Observation,
+    planted: Vec<(WatchId, Watch)>,
+    /// The debug registers have run out, and the user has been told that only the GPU watches it.
+    blind_on_host: bool,
+}
+
+pub struct WatchReport {
+    pub number: u32,
+    pub kind: WatchKind,
+    pub title: &'static str,
+    pub expression: String,
+    /// Given when the value has changed.
+    pub old: Option<String>,
+    pub new: String,
+    /// The wave may have run on after the access.
+    pub imprecise: bool,
+    /// The runtime made the access, for a copy or a fill.
+    pub by_copy: bool,
+}
+
+impl Watchpoint {
+    pub fn title(&self) -> &'static str {
+        match self.kind {
+            WatchKind::Write if self.single_steps => "Watchpoint",
+            WatchKind::Write => "Hardware watchpoint",
+            WatchKind::Read => "Hardware read watchpoint",
+            WatchKind::Access => "Hardware access (read/write) watchpoint",
+        }
+    }
+
+    fn is_about(&self, thread: &Thread) -> bool {
+        let owned_by_thread = self.owner.map(|(owner, _)| owner == thread.key);
+        self.inferior == thread.key.inferior
+            && if thread.is_wave() { owned_by_thread == Some(true) } else { owned_by_thread != Some(false) }
+    }
+}
+
+impl Engine {
+    fn watchpoints(&self) -> impl Iterator<Item = (&Breakpoint, &Watchpoint)> {
+        self.breakpoints()
+            .filter_map(|it| if let Kind::Watch(watchpoint) = &it.kind { Some((it, &**watchpoint)) } else { None })
+    }
+
+    fn watchpoint_numbers(&self, wanted: impl Fn(&Watchpoint) -> bool) -> Vec<u32> {
+        self.watchpoints()
+            .filter(|(_, watchpoint)| wanted(watchpoint))
+            .map(|(breakpoint, _)| breakpoint.number)
+            .collect()
+    }
+
+    /// Lends a watchpoint to `work`, which needs the rest of the engine too.
+    fn with_watchpoint<T>(
+        &mut self,
+        number: u32,
+        work: impl FnOnce(&mut Self, &mut Watchpoint, bool) -> T,
+    ) -> Option<T> {
+        let (enabled, mut watchpoint) =
+            self.watchpoints().find(|(it, _)| it.number == number).map(|(it, own)| (it.enabled, own.clone()))?;
+        let result = work(self, &mut watchpoint, enabled);
+        self.breakpoints.all.get_mut(&number)?.kind = Kind::Watch(Box::new(watchpoint));
+        Some(result)
+    }
+
+    /// With `by_location`, it is the memory that the expression names now that is watched.
+    pub fn draft_watchpoint(
+        &mut self,
+        scope: Scope,
+        text: &str,
+        kind: WatchKind,
+        by_location: bool,
+    ) -> Result<Watchpoint> {
+        let subject = Subject::new(self, scope, text, by_location)?;
+        let last = subject.observe(self, scope);
+        let frame = subject.needs_frame().then(|| self.frame(scope)).transpose()?;
+        let view = self.view(scope)?;
+        let frame = frame.map(|frame| (frame.id(), frame.return_address(&view).ok().flatten()));
+        let is_private = |it: &Observation| {
+            it.in_registers
+                || it.memory.iter().any(|(address, _)| resolved(&view, *address).space != AddressSpace::Global)
+        };
+        let owner = scope.thread.filter(|_| frame.is_some() || is_private(&last)).map(|key| (key, scope.lane));
+        let on_host = view.thread.is_none_or(|thread| !thread.is_wave());
+        let single_steps = last.in_registers || on_host && !self.settings.hardware_watchpoints;
+        if single_steps && kind != WatchKind::Write {
+            return Err(Error::new(match self.settings.hardware_watchpoints {
+                true => "Expression cannot be implemented with read/access watchpoint.",
+                false => "Can't set read/access watchpoint when hardware watchpoints are disabled.",
+            }));
+        }
+        let text = if by_location { format!("-location {text}") } else { text.to_owned() };
+        let (inferior, planted) = (scope.inferior, Vec::new());
+        Ok(Watchpoint {
+            text,
+            kind,
+            single_steps,
+            inferior,
+            subject,
+            owner,
+            frame,
+            last,
+            planted,
+            blind_on_host: false,
+        })
+    }
+
+    pub fn add_watchpoint(&mut self, mut breakpoint: Breakpoint) -> Result<u32> {
+        if let Kind::Watch(watchpoint) = &mut breakpoint.kind {
+            watchpoint.owner.iter().for_each(|(owner, _)| _ = self.thread_mut(*owner));
+            self.plant(watchpoint).inspect_err(|_| self.disarm(watchpoint))?;
+        }
+        Ok(self.add_breakpoint(breakpoint))
+    }
+
+    /// Has the back ends watch whatever memory the last look at the value read.
+    fn plant(&mut self, watchpoint: &mut Watchpoint) -> Result {
+        let scope =
+            watchpoint.owner.map_or(Scope::of_inferior(watchpoint.inferior), |(key, lane)| Scope::of_lane(key, lane));
+        let view = self.view(scope)?;
+        let memory = watchpoint.last.memory.iter().filter(|_| view.inferior.is_live() && !watchpoint.single_steps);
+        let count = watchpoint.last.memory.len();
+        let wanted = memory.enumerate().map(|(index, &(address, length))| {
+            let address = resolved(&view, address);
+            let owner = view
+                .thread
+                .filter(|_| address.space != AddressSpace::Global)
+                .map(|it| Lane { thread: it.id, index: scope.lane });
+            // What only leads to the value matters when it changes, not when it is read.
+            Watch { address, length, owner, kind: if index + 1 == count { watchpoint.kind } else { WatchKind::Write } }
+        });
+        let wanted: Vec<Watch> = wanted.collect();
+        if wanted.iter().eq(watchpoint.planted.iter().map(|(_, watch)| watch)) {
+            return Ok(());
+        }
+        self.disarm(watchpoint);
+        watchpoint.planted.clear();
+        let mut fits_host = true;
+        for watch in wanted {
+            self.breakpoints.last_watch_id += 1;
+            let id = WatchId(self.breakpoints.last_watch_id);
+            let process = self.process_mut(watchpoint.inferior)?;
+            fits_host &= watch.address.space != AddressSpace::Global || process.host.set_watchpoint(id, &watch).is_ok();
+            watchpoint.planted.push((id, watch.clone()));
+            if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started) {
+                gpu.device.set_watchpoint(id, &watch)?;
+            }
+        }
+        if fits_host { Ok(()) } else { self.do_without_debug_registers(watchpoint) }
+    }
+
+    fn do_without_debug_registers(&mut self, watchpoint: &mut Watchpoint) -> Result {
+        let is_host_local =
+            watchpoint.owner.is_some_and(|(key, _)| self.thread(key).is_ok_and(|thread| !thread.is_wave()));
+        if self.process(watchpoint.inferior)?.gpu.is_some() && !is_host_local {
+            if !std::mem::replace(&mut watchpoint.blind_on_host, true) {
+                let text = &watchpoint.text;
+                self.warn(format!(
+                    "The processor's four debug registers do not suffice for `{text}'. Accesses by the GPU and copies \
+                     by its runtime are still seen; those of host threads are not."
+                ));
+            }
+            return Ok(());
+        }
+        if watchpoint.kind != WatchKind::Write {
+            return Err(Error::new(
+                "The processor's four debug registers do not suffice for this read/access watchpoint.",
+            ));
+        }
+        self.disarm(watchpoint);
+        watchpoint.planted.clear();
+        watchpoint.single_steps = true;
+        Ok(())
+    }
+
+    pub(super) fn disarm(&mut self, watchpoint: &Watchpoint) {
+        let Ok(process) = self.process_mut(watchpoint.inferior) else { return };
+        for (id, _) in &watchpoint.planted {
+            _ = process.host.remove_watchpoint(*id);
+            process.gpu.iter_mut().filter(|gpu| gpu.started).for_each(|gpu| _ = gpu.device.remove_watchpoint(*id));
+        }
+    }
+
+    pub(crate) fn install_watchpoints_on_gpu(&mut self, id: InferiorId) {
+        let own = self.watchpoints().filter(|(_, watchpoint)| watchpoint.inferior == id);
+        let planted: Vec<_> = own
+            .flat_map(|(it, watchpoint)| watchpoint.planted.iter().map(|piece| (it.number, piece.clone())))
+            .collect();
+        for (number, (watch_id, watch)) in planted {
+            let gpu = self.process_mut(id).ok().and_then(|process| process.gpu.as_mut());
+            if let Some(Err(error)) = gpu.map(|gpu| gpu.device.set_watchpoint(watch_id, &watch)) {
+                self.warn(format!(
+                    "Could not insert hardware watchpoint {number} on the GPU, so only the host is watched: {error}"
+                ));
+            }
+        }
+    }
+
+    /// Looks at the value again, through its owner if that is stopped and otherwise through `witness`.
+    fn observe(&mut self, watchpoint: &Watchpoint, witness: Scope) -> Observation {
+        let owner = watchpoint.owner.map(|(key, lane)| Scope::of_lane(key, lane));
+        let is_stopped = |owner: &Scope| {
+            owner.thread.and_then(|key| self.threads.get(&key)).is_some_and(|it| it.held || !it.running)
+        };
+        match (owner.filter(is_stopped), watchpoint.frame) {
+            (Some(owner), Some((frame, _))) => match self.find_frame(owner, frame) {
+                Some(frame) => watchpoint.subject.observe(self, Scope { frame, ..owner }),
+                None => watchpoint.last.clone(),
+            },
+            (Some(owner), None) => watchpoint.subject.observe(self, owner),
+            (None, _) if owner.is_some() => watchpoint.last.again(self, witness),
+            (None, _) => watchpoint.subject.observe(self, witness),
+        }
+    }
+
+    /// Takes the present value as the old one, as after an assignment by the user, and plants or lifts the watch.
+    pub(super) fn rearm_watchpoint(&mut self, number: u32) {
+        self.with_watchpoint(number, |engine, watchpoint, enabled| {
+            if !enabled {
+                engine.disarm(watchpoint);
+                return watchpoint.planted.clear();
+            }
+            let thread = engine.threads_of(watchpoint.inferior).find(|thread| thread.held).map(|thread| thread.key);
+            watchpoint.last = engine.observe(watchpoint, Scope { thread, ..Scope::of_inferior(watchpoint.inferior) });
+            engine.plant(watchpoint).unwrap_or_else(|error| engine.warn(error));
+        });
+    }
+
+    /// The program has been loaded afresh or elsewhere, so global names are looked up again.
+    pub(super) fn rearm_watchpoints(&mut self, id: InferiorId) {
+        for number in self.watchpoint_numbers(|it| it.inferior == id && it.owner.is_none() && it.planted.is_empty()) {
+            self.with_watchpoint(number, |engine, watchpoint, _| watchpoint.subject.rebind(engine, id));
+            self.rearm_watchpoint(number);
+        }
+    }
+
+    pub(crate) fn refresh_watched_values(&mut self, id: InferiorId) {
+        self.watchpoint_numbers(|it| it.inferior == id).into_iter().for_each(|number| self.rearm_watchpoint(number));
+    }
+
+    pub(crate) fn needs_single_steps(&self, thread: &Thread) -> bool {
+        self.control.calls.is_empty()
+            && self.watchpoints().any(|(it, own)| it.enabled && own.single_steps && own.is_about(thread))
+    }
+
+    pub(crate) fn gather_stepped_watch_hits(&mut self, key: ThreadKey, hits: &mut Hits) {
+        let Some(thread) = self.threads.get(&key).filter(|thread| self.needs_single_steps(thread)) else { return };
+        for number in self.watchpoint_numbers(|watchpoint| watchpoint.single_steps && watchpoint.is_about(thread)) {
+            self.check_watchpoint(number, self.scope_of(key), true, false, hits);
+        }
+    }
+
+    pub(crate) fn gather_watch_hits(&mut self, key: ThreadKey, fired: &[WatchId], lanes: LaneMask, hits: &mut Hits) {
+        let selected = self.scope_of(key).lane;
+        let lane = if lanes == 0 || lanes >> selected & 1 == 1 { selected } else { lanes.trailing_zeros() };
+        self.check_fired(Scope::of_lane(key, lane), fired, false, hits);
+        self.gather_stepped_watch_hits(key, hits);
+    }
+
+    fn check_fired(&mut self, scope: Scope, fired: &[WatchId], by_copy: bool, hits: &mut Hits) {
+        let touched = self.watchpoints().filter(|(_, it)| it.planted.iter().any(|(id, _)| fired.contains(id)));
+        let touched =
+            touched.map(|(it, own)| (it.number, own.planted.last().is_some_and(|(id, _)| fired.contains(id))));
+        for (number, value_itself) in touched.collect::<Vec<_>>() {
+            self.check_watchpoint(number, scope, value_itself, by_copy, hits);
+        }
+    }
+
+    fn check_watchpoint(&mut self, number: u32, scope: Scope, value_touched: bool, by_copy: bool, hits: &mut Hits) {
+        let Some(key) = scope.thread else { return };
+        let on_wave = self.thread(key).is_ok_and(Thread::is_wave);
+        let is_exact =
+            self.inferior(key.inferior).ok().and_then(|it| it.gpu()).is_some_and(|gpu| gpu.capabilities().always_exact);
+        let imprecise = on_wave && !is_exact && !self.gpu_precision(key.inferior).0;
+        let report = self.with_watchpoint(number, |engine, watchpoint, enabled| {
+            let now = enabled.then(|| engine.observe(watchpoint, scope))?;
+            let changed = now.differs_from(&watchpoint.last);
+            let before = std::mem::replace(&mut watchpoint.last, now);
+            engine.plant(watchpoint).unwrap_or_else(|error| engine.warn(error));
+            // The processor cannot watch for reads alone, so there an access that changed the value was no read.
+            let counts = match watchpoint.kind {
+                WatchKind::Write => changed,
+                WatchKind::Read => value_touched && (!changed || on_wave || by_copy),
+                WatchKind::Access => value_touched,
+            };
+            counts.then(|| WatchReport {
+                number,
+                kind: watchpoint.kind,
+                title: watchpoint.title(),
+                expression: watchpoint.text.clone(),
+                old: (changed && watchpoint.kind != WatchKind::Read).then_some(before.text),
+                new: watchpoint.last.text.clone(),
+                imprecise: imprecise && !watchpoint.single_steps,
+                by_copy,
+            })
+        });
+        if let Some(report) = report.flatten().filter(|_| self.admit(key, number, 1 << scope.lane, None) != 0) {
+            self.record_hit(number, 1 << scope.lane, Cause::Watchpoint(report), hits);
+        }
+    }
+
+    /// The scope in which a watchpoint's condition means what it did when it was given.
+    pub(super) fn condition_scope(&self, number: u32, scope: Scope) -> Scope {
+        let watchpoint = self.watchpoints().find(|(it, _)| it.number == number).map(|(_, watchpoint)| watchpoint);
+        let owner = watchpoint
+            .and_then(|it| Some((it.owner?, it.frame?.0)))
+            .map(|((key, lane), frame)| (Scope::of_lane(key, lane), frame));
+        owner.and_then(|(owner, frame)| Some(Scope { frame: self.find_frame(owner, frame)?, ..owner })).unwrap_or(scope)
+    }
+
+    /// No thread made the access, so the stop is given to the first host thread.
+    pub(crate) fn on_watched_copy(&mut self, id: InferiorId, fired: &[WatchId]) {
+        let Some(key) = self.keys_of(id).first().copied() else { return };
+        let mut hits = Hits::default();
+        self.check_fired(self.scope_of(key), fired, true, &mut hits);
+        if !hits.stop {
+            return;
+        }
+        let report = StopReport { inferior: id, thread: Some(key), causes: hits.causes, commands: hits.commands };
+        if self.non_stop {
+            self.control.copy_reports.push(report);
+            self.request_stop(key);
+        } else {
+            self.report(report);
+        }
+    }
+
+    /// Where each watched call returns to.
+    pub(super) fn watch_exits(&self) -> impl Iterator<Item = (ThreadKey, u64)> {
+        self.watchpoints().filter_map(|(_, watchpoint)| Some((watchpoint.owner?.0, watchpoint.frame?.1?)))
+    }
+
+    pub(crate) fn gather_watch_exits(&mut self, key: ThreadKey, pc: u64, hits: &mut Hits) {
+        let has_ended = |watchpoint: &Watchpoint| {
+            let frame = watchpoint
+                .frame
+                .filter(|(_, exit)| *exit == Some(pc) && watchpoint.owner.is_some_and(|(owner, _)| owner == key));
+            frame.is_some_and(|(frame, _)| self.find_frame(self.scope_of(key), frame).is_none())
+        };
+        for number in self.watchpoint_numbers(has_ended) {
+            if self.breakpoint(number).is_ok_and(|breakpoint| breakpoint.enabled) {
+                hits.stop = true;
+                hits.causes.push(Cause::WatchpointLeftScope(number));
+            }
+            _ = self.delete_breakpoint(number);
+            self.events.push_back(Event::BreakpointChanged(number));
+        }
+    }
+
+    pub(super) fn drop_watchpoints_of_thread(&mut self, key: ThreadKey) {
+        for number in self.watchpoint_numbers(|watchpoint| watchpoint.owner.is_some_and(|(owner, _)| owner == key)) {
+            self.notice(format!("\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid."));
+            _ = self.delete_breakpoint(number);
+            self.events.push_back(Event::BreakpointChanged(number));
+        }
+    }
+
+    pub(super) fn drop_watchpoints_of_process(&mut self, id: InferiorId) {
+        for number in self.watchpoint_numbers(|watchpoint| watchpoint.inferior == id) {
+            self.with_watchpoint(number, |_, watchpoint, _| watchpoint.planted.clear());
+        }
+    }
+}
+
+fn resolved(view: &crate::View, address: wb_target::Address) -> wb_target::Address {
+    match view.apertures() {
+        Some(apertures) => apertures.resolve(address),
+        None if address.space == AddressSpace::Generic => wb_target::Address::global(address.offset),
+        None => address,
+    }
+}

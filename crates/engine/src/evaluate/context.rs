@@ -1,0 +1,140 @@
+//! The engine as the expression language sees it.
+
+use crate::{Engine, Event, Scope, View};
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use wb_expr::{Call, Context, PrintOptions, Store, Value};
+use wb_symbols::{Frame, LoadedModule, Program};
+use wb_target::{Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult, WorkItem};
+
+/// It holds the engine exclusively, because an expression may call a function of the program.
+pub struct Evaluation<'a> {
+    pub(super) engine: RefCell<&'a mut Engine>,
+    pub(super) scope: Scope,
+    program: Program,
+    store: Rc<Store>,
+    /// A copy, which a command may change for itself.
+    pub options: PrintOptions,
+    has_written: Cell<bool>,
+}
+
+impl Engine {
+    pub fn evaluation(&mut self, scope: Scope) -> Evaluation<'_> {
+        let program = self.inferior(scope.inferior).map(|inferior| inferior.program.clone()).unwrap_or_default();
+        let (store, options) = (Rc::clone(&self.values.store), self.values.options.clone());
+        Evaluation { engine: RefCell::new(self), scope, program, store, options, has_written: Cell::new(false) }
+    }
+}
+
+impl Evaluation<'_> {
+    fn look<T>(&self, look: impl FnOnce(View) -> TargetResult<T>) -> TargetResult<T> {
+        look(self.engine.borrow().view(self.scope).map_err(|_| TargetError::Exited)?)
+    }
+}
+
+impl Drop for Evaluation<'_> {
+    fn drop(&mut self) {
+        if self.has_written.get() && !std::thread::panicking() {
+            self.engine.get_mut().state_changed(self.scope);
+        }
+    }
+}
+
+impl Context for Evaluation<'_> {
+    fn program(&self) -> &Program {
+        &self.program
+    }
+
+    fn machine(&self) -> &dyn Machine {
+        self
+    }
+
+    fn frame(&self) -> Option<Frame> {
+        self.engine.borrow().frame(self.scope).ok()
+    }
+
+    fn store(&self) -> &Store {
+        &self.store
+    }
+
+    fn options(&self) -> &PrintOptions {
+        &self.options
+    }
+
+    fn computed_variable(&self, name: &str) -> Option<Value> {
+        self.engine.borrow().computed_variable(self.scope, name)
+    }
+
+    fn thread_local_address(&self, module: &LoadedModule, offset: u64) -> wb_expr::Result<u64> {
+        let engine = self.engine.borrow();
+        let view = engine.view(self.scope).ok();
+        let thread = view.and_then(|view| Some((view.inferior, view.thread.filter(|thread| !thread.is_wave())?)));
+        let no_thread = || wb_expr::Error::Other("Cannot find thread-local storage without a host thread.".into());
+        let (inferior, thread) = thread.ok_or_else(no_thread)?;
+        inferior
+            .thread_local_block(thread.id, module)
+            .map(|block| block + offset)
+            .map_err(|it| wb_expr::Error::Other(it.to_string()))
+    }
+
+    fn call(&self, call: &Call) -> wb_expr::Result<Vec<(RegisterId, Vec<u8>)>> {
+        self.engine
+            .borrow_mut()
+            .call_function(self.scope, call)
+            .map_err(|error| wb_expr::Error::Other(error.to_string()))
+    }
+
+    fn warn(&self, message: &str) {
+        self.engine.borrow_mut().events.push_back(Event::Warning(message.into()));
+    }
+}
+
+impl Machine for Evaluation<'_> {
+    fn arch(&self) -> Arch {
+        self.look(|view| Ok(view.arch())).unwrap_or(Arch::X86_64)
+    }
+
+    fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+        self.look(|view| view.read_memory(address, buffer))
+    }
+
+    fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
+        self.has_written.set(true);
+        self.look(|view| view.write_memory(address, bytes))
+    }
+
+    fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
+        self.look(|view| view.read_register(register))
+    }
+
+    fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        self.has_written.set(true);
+        self.look(|view| {
+            view.write_register(register, bytes).inspect(|()| view.thread.iter().for_each(|it| it.forget_frames()))
+        })
+    }
+
+    fn registers(&self) -> Vec<RegisterInfo> {
+        self.look(|view| Ok(view.registers())).unwrap_or_default()
+    }
+
+    fn lane(&self) -> u32 {
+        self.scope.lane
+    }
+
+    fn wave_size(&self) -> u32 {
+        self.look(|view| Ok(view.wave_size())).unwrap_or(1)
+    }
+
+    fn apertures(&self) -> Option<Apertures> {
+        self.look(|view| Ok(view.apertures())).ok()?
+    }
+
+    fn work_item(&self) -> Option<WorkItem> {
+        self.look(|view| Ok(view.work_item())).ok()?
+    }
+
+    fn kernel_entry(&self) -> Option<u64> {
+        self.look(|view| Ok(view.kernel_entry())).ok()?
+    }
+}

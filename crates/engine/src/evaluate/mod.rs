@@ -1,0 +1,133 @@
+//! Expressions, evaluated in a scope of the engine.
+
+mod context;
+mod variables;
+mod watched;
+
+pub use context::Evaluation;
+pub(crate) use watched::{Observation, Subject};
+
+use crate::{Engine, Error, InferiorId, Result, Scope};
+use std::rc::Rc;
+use wb_expr::{Context, Expression, Overlay, PrintOptions, Store, Value};
+use wb_symbols::{CodeLocation, Type, TypeKind};
+use wb_target::Condition;
+
+/// The value history, the convenience variables, and how values are shown.
+#[derive(Default)]
+pub struct Values {
+    pub store: Rc<Store>,
+    pub options: PrintOptions,
+}
+
+/// A condition as it is understood at one place.
+#[derive(Clone)]
+pub(crate) struct Test {
+    pub expression: Expression,
+    /// The same for a back end to run, if it can be put that way.
+    pub compiled: Option<Condition>,
+}
+
+impl From<wb_expr::Error> for Error {
+    fn from(error: wb_expr::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+impl Engine {
+    pub fn evaluate_integer(&mut self, scope: Scope, text: &str) -> Result<i64> {
+        let context = self.evaluation(scope);
+        Ok(wb_expr::evaluate(text, &context)?.to_integer(&context)? as i64)
+    }
+
+    pub fn evaluate_address(&mut self, scope: Scope, text: &str) -> Result<u64> {
+        let context = self.evaluation(scope);
+        Ok(wb_expr::evaluate(text, &context)?.to_address(&context)?.offset)
+    }
+
+    pub fn evaluate_truth(&mut self, scope: Scope, text: &str) -> Result<bool> {
+        let context = self.evaluation(scope);
+        Ok(Expression::parse(text, &context)?.holds(&context)?)
+    }
+
+    /// The integer in `$name`, or `None` if it has not been set.
+    pub(crate) fn evaluate_variable(&mut self, scope: Scope, name: &str) -> Result<Option<i64>> {
+        let context = self.evaluation(scope);
+        let value = wb_expr::evaluate(name, &context)?;
+        match () {
+            () if value.is_void() => Ok(None),
+            () if matches!(value.ty().bare_kind(), TypeKind::Integer { .. }) => {
+                Ok(Some(value.to_integer(&context)? as i64))
+            }
+            () => Err(Error::new("Convenience variables used in line specs must have integer values.")),
+        }
+    }
+
+    pub(crate) fn evaluate_for_effect(&mut self, scope: Scope, text: &str) -> Result {
+        Ok(wb_expr::evaluate(text, &self.evaluation(scope)).map(drop)?)
+    }
+
+    pub(crate) fn format_printf(&mut self, scope: Scope, arguments: &str) -> Result<String> {
+        Ok(wb_expr::format_printf(arguments, &self.evaluation(scope))?)
+    }
+
+    /// Sets a convenience variable, named without its `$`, or with `None` makes it void.
+    pub fn set_integer(&mut self, name: &str, value: Option<i64>) {
+        match value {
+            Some(value) => self.values.store.set_variable(name, Value::integer(value)),
+            None => self.values.store.remove_variable(name),
+        }
+    }
+
+    pub(crate) fn check_expression(&mut self, scope: Scope, text: &str) -> Result {
+        Ok(Expression::parse(text, &self.evaluation(scope)).map(drop)?)
+    }
+
+    pub(crate) fn compile_condition(&mut self, id: InferiorId, address: u64, text: &str) -> Result<Test> {
+        let base = self.evaluation(Scope::of_inferior(id));
+        let context = Overlay { scope: Some(base.program().scope_at(address)), ..Overlay::new(&base) };
+        let expression = Expression::parse(text, &context)?;
+        Ok(Test { compiled: expression.compile(&context), expression })
+    }
+
+    pub(crate) fn check_in_unloaded_code(&mut self, id: InferiorId, location: &CodeLocation, text: &str) -> Result {
+        let base = self.evaluation(Scope::of_inferior(id));
+        // The code's own addresses come first, and the host's names are there too, as they will be once it loads.
+        let program = wb_symbols::Program::new(
+            [location.module.clone()].into_iter().chain(base.program().modules().iter().cloned()),
+        );
+        let context = Overlay { scope: Some(program.scope_at(location.address)), ..Overlay::new(&base) };
+        Ok(Expression::parse(text, &context).map(drop)?)
+    }
+
+    /// Checks the value for `return`, before anything is changed.
+    pub fn prepare_return(&mut self, scope: Scope, text: &str) -> Result<Option<(Type, Value)>> {
+        let function = self.frame(scope)?.function().cloned();
+        let context = self.evaluation(scope);
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let value = wb_expr::evaluate(text, &context)?;
+        let ty = match function.filter(|function| function.has_debug_info()) {
+            Some(function) => function.return_type().filter(|ty| !matches!(ty.bare_kind(), TypeKind::Void)),
+            None if text.starts_with('(') => Some(value.ty().clone()),
+            None => {
+                return Err(Error::new(
+                    "Return value type not available for selected stack frame.\n\
+                     Please use an explicit cast of the value to return.",
+                ));
+            }
+        };
+        ty.map(|ty| Ok((ty.clone(), wb_expr::cast(&value, &ty, &context)?.detached(&context)?))).transpose()
+    }
+
+    pub fn pop_frame(&mut self, scope: Scope, result: Option<(Type, Value)>) -> Result {
+        self.unwind_to_caller(scope)?;
+        if let Some((ty, value)) = result
+            && !wb_expr::set_return_value(&ty, &value, &self.evaluation(Scope { frame: 0, ..scope }))?
+        {
+            self.warn("The place for the function's result is not known, so the value that you gave is ignored.");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! fork, vfork and exec.
+
+use crate::inferior::{Process, Vfork};
+use crate::thread::Pending;
+use crate::{Engine, Event, InferiorId, Result, ThreadKey};
+use wb_target::Host;
+
+impl Engine {
+    /// Deals with the child as the settings say, and gives the thread in which the forking thread's command goes on.
+    pub(crate) fn follow_fork(
+        &mut self,
+        parent: ThreadKey,
+        mut child: Box<dyn Host>,
+        vfork: bool,
+    ) -> Result<ThreadKey> {
+        let (id, pid, verb) = (parent.inferior, child.pid(), if vfork { "vfork" } else { "fork" });
+        let (follow_child, detach) = (self.settings.follow_child, self.settings.detach_on_fork);
+        if detach && !follow_child {
+            self.notice(format!("[Detaching after {verb} from child process {pid}]"));
+            child.detach(&[])?;
+            self.process_mut(id)?.vfork = vfork.then_some(Vfork::Unguarded(parent));
+            return Ok(parent);
+        }
+        if follow_child {
+            self.notice(format!("[Attaching after {} {verb} to child process {pid}]", self.thread(parent)?.label()));
+        }
+        let key = self.adopt_child(id, child, vfork.then_some(Vfork::Child { parent: id, detach_parent: detach }))?;
+        let was_free = self.control.free.contains(&id);
+        let both_run = self.non_stop || self.settings.schedule_multiple && was_free;
+        if vfork && (follow_child || !both_run) {
+            self.process_mut(id)?.vfork = Some(Vfork::HeldParent);
+        }
+        if both_run || follow_child {
+            self.free_inferior(key.inferior);
+        }
+        if !follow_child {
+            if self.process(id)?.vfork == Some(Vfork::HeldParent) {
+                self.process_mut(id)?.vfork = None;
+                return Err(crate::Error::new(
+                    "Can not resume the parent process over vfork in the foreground while holding the child stopped.  \
+                     Set \"detach-on-fork\" or \"schedule-multiple\".",
+                ));
+            }
+            return Ok(parent);
+        }
+        let activity = self.thread_mut(parent)?.activity.take();
+        self.control.busy.remove(&parent);
+        self.update_sites(id)?;
+        self.set_activity(key, activity)?;
+        self.events.push_back(Event::Followed(key));
+        if detach && !vfork {
+            self.detach_parent(
+                id,
+                &format!("[Detaching after fork from parent process {}]", self.process(id)?.host.pid()),
+            );
+        } else if !both_run {
+            self.stop_inferior_quietly(id);
+        } else {
+            self.control.to_resume.push(parent);
+        }
+        Ok(key)
+    }
+
+    fn adopt_child(&mut self, parent: InferiorId, child: Box<dyn Host>, vfork: Option<Vfork>) -> Result<ThreadKey> {
+        let id = self.clone_inferior(parent)?;
+        let (pid, thread) = (child.pid(), wb_target::ThreadId(child.pid().into()));
+        let original = self.process(parent)?;
+        let mut process = Process::new(child, original.attached);
+        (process.loader, process.sites, process.vfork) =
+            (original.loader.for_child(), original.sites.for_child(), vfork);
+        self.inferior_mut(id)?.process = Some(process);
+        self.notice(format!("[New inferior {id} (process {pid})]"));
+        self.events.push_back(Event::ProcessStarted { inferior: id, pid });
+        let key = self.add_host_thread(id, thread, false);
+        self.apply_host_settings(id);
+        self.rebuild_program(id);
+        self.probe_gpu(id, Some(thread));
+        Ok(key)
+    }
+
+    /// Stops one inferior's threads with nothing reported, while other inferiors run.
+    fn stop_inferior_quietly(&mut self, id: InferiorId) {
+        self.control.free.remove(&id);
+        let mut moving = Vec::new();
+        for key in self.keys_of(id) {
+            if let Some(thread) = self.threads.get_mut(&key) {
+                thread.running = false;
+                moving.extend((!thread.held && !thread.is_wave()).then_some(thread.id));
+            }
+        }
+        if let Ok(process) = self.process_mut(id) {
+            _ = process.host.stop(&moving);
+        }
+        self.pause_gpu(id);
+    }
+
+    fn detach_parent(&mut self, id: InferiorId, message: &str) {
+        self.notice(message);
+        self.stop_inferior_quietly(id);
+        self.await_host_threads(id);
+        let Some(pid) = self.inferior(id).ok().and_then(|inferior| inferior.pid()) else { return };
+        match self.detach_stopped(id) {
+            Ok(()) => self.notice(format!("[Inferior {id} (process {pid}) detached]")),
+            Err(error) => self.warn(error),
+        }
+    }
+
+    /// If this process is a vfork child, it has now left its parent's memory.
+    pub(crate) fn end_vfork(&mut self, id: InferiorId) {
+        let Some(Vfork::Child { parent, detach_parent }) = self.process_mut(id).ok().and_then(|it| it.vfork.take())
+        else {
+            return;
+        };
+        let exited = self.process(id).is_ok_and(|process| process.host.is_exiting());
+        let Ok(process) = self.process_mut(parent) else { return };
+        process.vfork = None;
+        if detach_parent {
+            let (pid, what) = (process.host.pid(), if exited { "exit" } else { "exec" });
+            self.detach_parent(parent, &format!("[Detaching vfork parent process {pid} after child {what}]"));
+        } else {
+            self.control.to_resume.extend(self.keys_of(parent));
+        }
+    }
+
+    pub(crate) fn on_vfork_done(&mut self, id: InferiorId) {
+        if let Ok(process) = self.process_mut(id) {
+            process.vfork = None;
+            self.control.to_resume.extend(self.keys_of(id));
+        }
+    }
+
+    /// The old program is gone at once, whether or not the user hears of it yet.
+    pub(crate) fn on_exec(&mut self, old: InferiorId) {
+        let running = self.threads_of(old).any(|thread| thread.running);
+        for key in self.control.busy.clone().into_iter().filter(|key| key.inferior == old) {
+            self.threads.entry(key).and_modify(|thread| thread.activity = None);
+            self.control.busy.remove(&key);
+        }
+        self.end_vfork(old);
+        let Ok(Process { host, attached, host_threads, .. }) =
+            self.inferior_mut(old).and_then(|it| it.process.take().ok_or_else(crate::Error::not_running))
+        else {
+            return;
+        };
+        let (pid, path) = (host.pid(), host.executable());
+        let leader = wb_target::ThreadId(pid.into());
+        let survivor = host_threads.get(&leader).copied().filter(|_| !self.settings.new_inferior_on_exec);
+        for key in self.keys_of(old).into_iter().filter(|&key| Some(key) != survivor) {
+            self.remove_thread(key, false);
+        }
+        self.on_process_gone(old);
+        self.notice(format!("process {pid} is executing new program: {}", path.clone().unwrap_or_default().display()));
+        let mut id = old;
+        if self.settings.new_inferior_on_exec {
+            self.events.push_back(Event::ProcessEnded { inferior: old, exit: None });
+            id = self.clone_inferior(old).unwrap_or(old);
+            self.notice(format!("[New inferior {id}]\n[New process {pid}]"));
+            self.events.push_back(Event::ProcessStarted { inferior: id, pid });
+            if self.control.free.remove(&old) {
+                self.control.free.insert(id);
+            }
+        }
+        self.load_executable(id, path.as_deref()).unwrap_or_else(|error| self.warn(error));
+        let mut process = Process::new(host, attached);
+        process.host_threads.extend(survivor.map(|key| (leader, key)));
+        self.inferiors.entry(id).and_modify(|inferior| inferior.process = Some(process));
+        let key = survivor.unwrap_or_else(|| self.add_host_thread(id, leader, false));
+        self.threads
+            .entry(key)
+            .and_modify(|thread| (thread.running, thread.handle, thread.seen_pc) = (running, 0, None));
+        if id != old {
+            self.events.push_back(Event::Followed(key));
+        }
+        self.file_stop(key, Pending::Exec);
+        self.map_program(key);
+    }
+}

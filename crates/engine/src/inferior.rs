@@ -1,0 +1,168 @@
+//! A program that is being debugged, whether or not it is running.
+
+use crate::breakpoint::Sites;
+use crate::gpu::GpuSide;
+use crate::loader::Loader;
+use crate::{Engine, Error, Result, ThreadKey};
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use wb_symbols::{Module, Program};
+use wb_target::{Gpu, Host, ThreadId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct InferiorId(pub u32);
+
+impl fmt::Display for InferiorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What an inferior passes on to its clones and its children.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    pub arguments: String,
+    pub environment: BTreeMap<OsString, OsString>,
+    pub directory: String,
+    pub terminal: String,
+    pub precise_memory: bool,
+    pub precise_alu_exceptions: bool,
+}
+
+pub struct Inferior {
+    pub id: InferiorId,
+    pub setup: Setup,
+    pub executable: Option<PathBuf>,
+    pub program: Program,
+    pub(crate) main: Option<Arc<Module>>,
+    pub(crate) process: Option<Process>,
+    pub(crate) last_thread: u64,
+}
+
+pub(crate) struct Process {
+    pub host: Box<dyn Host>,
+    pub host_threads: HashMap<ThreadId, ThreadKey>,
+    pub gpu: Option<GpuSide>,
+    /// The GPU back ends have refused this process, and the user has been told why.
+    pub gpu_refused: bool,
+    pub loader: Loader,
+    pub sites: Sites,
+    pub attached: bool,
+    pub vfork: Option<Vfork>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vfork {
+    /// This child still shares its parent's memory. The parent is let go, or detached, once that ends.
+    Child { parent: InferiorId, detach_parent: bool },
+    /// A parent whose child is followed: it must not run yet.
+    HeldParent,
+    /// A parent whose child was detached, and took our breakpoints with it. Only the forking thread may run.
+    Unguarded(ThreadKey),
+}
+
+impl Process {
+    pub fn new(host: Box<dyn Host>, attached: bool) -> Self {
+        Self {
+            host,
+            host_threads: HashMap::new(),
+            gpu: None,
+            gpu_refused: false,
+            loader: Loader::default(),
+            sites: Sites::default(),
+            attached,
+            vfork: None,
+        }
+    }
+}
+
+impl Inferior {
+    pub fn host(&self) -> Option<&dyn Host> {
+        Some(&*self.process.as_ref()?.host)
+    }
+
+    pub fn gpu(&self) -> Option<&dyn Gpu> {
+        Some(&*self.process.as_ref()?.gpu.as_ref()?.device)
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.host().map(Host::pid)
+    }
+
+    /// It has a process that can run, as a core file cannot.
+    pub fn is_live(&self) -> bool {
+        self.host().is_some_and(Host::is_live)
+    }
+
+    pub fn was_attached(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.attached)
+    }
+
+    pub fn main_module(&self) -> Option<&Module> {
+        self.main.as_deref()
+    }
+}
+
+impl Engine {
+    pub fn inferiors(&self) -> impl Iterator<Item = &Inferior> {
+        self.inferiors.values()
+    }
+
+    pub(crate) fn inferior_ids(&self) -> Vec<InferiorId> {
+        self.inferiors.keys().copied().collect()
+    }
+
+    pub fn inferior(&self, id: InferiorId) -> Result<&Inferior> {
+        self.inferiors.get(&id).ok_or_else(|| Error::new(format!("Inferior ID {id} not known.")))
+    }
+
+    pub fn inferior_mut(&mut self, id: InferiorId) -> Result<&mut Inferior> {
+        self.inferiors.get_mut(&id).ok_or_else(|| Error::new(format!("Inferior ID {id} not known.")))
+    }
+
+    pub(crate) fn process(&self, id: InferiorId) -> Result<&Process> {
+        self.inferior(id)?.process.as_ref().ok_or_else(Error::not_running)
+    }
+
+    pub(crate) fn process_mut(&mut self, id: InferiorId) -> Result<&mut Process> {
+        self.inferior_mut(id)?.process.as_mut().ok_or_else(Error::not_running)
+    }
+
+    /// Whether ids need their inferior's number.
+    pub fn has_several_inferiors(&self) -> bool {
+        self.inferiors.keys().any(|id| id.0 != 1)
+    }
+
+    pub fn add_inferior(&mut self) -> InferiorId {
+        self.last_inferior += 1;
+        let id = InferiorId(self.last_inferior);
+        let setup = Setup { environment: std::env::vars_os().collect(), ..Setup::default() };
+        let program = Program::default();
+        self.inferiors
+            .insert(id, Inferior { id, setup, executable: None, program, main: None, process: None, last_thread: 0 });
+        id
+    }
+
+    /// A new inferior with the same program and setup, and no process.
+    pub fn clone_inferior(&mut self, original: InferiorId) -> Result<InferiorId> {
+        let Inferior { setup, executable, main, .. } = self.inferior(original)?;
+        let copied = (setup.clone(), executable.clone(), main.clone());
+        let id = self.add_inferior();
+        let inferior = self.inferior_mut(id)?;
+        (inferior.setup, inferior.executable, inferior.main) = copied;
+        self.reset_program(id);
+        Ok(id)
+    }
+
+    pub fn remove_inferior(&mut self, id: InferiorId) -> Result {
+        if self.inferior(id)?.process.is_some() {
+            return Err(Error::new(format!("Can not remove active inferior {id}.")));
+        }
+        self.inferiors.remove(&id);
+        self.forget_inferior_in_breakpoints(id);
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! A process's beginning and end: run, attach, detach, kill and exit.
+
+use crate::inferior::Process;
+use crate::thread::Pending;
+use crate::{Cause, Engine, Error, Event, InferiorId, Result, StopReport, ThreadKey, signals};
+use std::path::PathBuf;
+use wb_target::{Exit, Host, Launch, Stop, StopReason};
+
+impl Engine {
+    /// Starts the program and leaves it stopped at its first instruction.
+    pub fn launch(&mut self, id: InferiorId) -> Result<ThreadKey> {
+        self.reload_executable_if_changed(id)?;
+        let inferior = self.inferior(id)?;
+        let no_file = || Error::new("No executable file specified.\nUse the \"file\" or \"exec-file\" command.");
+        let path = |text: &str| (!text.is_empty()).then(|| PathBuf::from(text));
+        let mut launch = Launch {
+            program: inferior.executable.clone().ok_or_else(no_file)?,
+            arguments: inferior.setup.arguments.clone(),
+            through_shell: self.settings.startup_with_shell,
+            environment: inferior.setup.environment.clone(),
+            directory: path(&inferior.setup.directory),
+            terminal: path(&inferior.setup.terminal),
+            disable_randomization: self.settings.disable_randomization,
+        };
+        for index in 0..self.gpu_backends.len() {
+            let prepared = self.gpu_backends[index].prepare_launch(&mut launch.environment);
+            prepared.unwrap_or_else(|error| self.warn(error));
+        }
+        let host = self.host_backend.launch(&launch)?;
+        if !self.inferiors().any(|inferior| inferior.process.is_some()) {
+            self.reset_hit_counts();
+        }
+        self.adopt(id, host, false)
+    }
+
+    /// Stops a running process and takes it on. Its program is read if none has been named, or a different one.
+    pub fn attach(&mut self, id: InferiorId, pid: u32) -> Result<ThreadKey> {
+        if pid == std::process::id() {
+            return Err(Error::new("I refuse to debug myself!"));
+        }
+        if let Some(other) = self.inferiors().find(|inferior| inferior.is_live() && inferior.pid() == Some(pid)) {
+            return Err(Error::new(format!("Process {pid} is already being debugged, as inferior {}.", other.id)));
+        }
+        let host = self.host_backend.attach(pid)?;
+        self.adopt_with_program(id, host)
+    }
+
+    /// Takes on a process or a core file that was not started from the inferior's program.
+    pub fn adopt_with_program(&mut self, id: InferiorId, host: Box<dyn Host>) -> Result<ThreadKey> {
+        let named = self.inferior(id)?.executable.clone();
+        if let Some(actual) = host
+            .executable()
+            .filter(|actual| named.as_ref().is_none_or(|it| host.is_live() && !self.is_same_program(it, actual)))
+        {
+            if let Some(named) = named {
+                self.warn(format!(
+                    "The process runs {}, not {}; using its own file.",
+                    actual.display(),
+                    named.display()
+                ));
+            }
+            self.notice(format!("Reading symbols from {}...", actual.display()));
+            self.load_executable(id, Some(&actual)).unwrap_or_else(|error| self.warn(error));
+        }
+        let key = self.adopt(id, host, true)?;
+        self.pause_gpu(id);
+        if self.non_stop {
+            self.hold_paused_waves(id, false);
+        }
+        Ok(key)
+    }
+
+    pub(crate) fn adopt(&mut self, id: InferiorId, host: Box<dyn Host>, attached: bool) -> Result<ThreadKey> {
+        if !self.inferiors().any(|inferior| inferior.process.is_some()) {
+            self.last_global_thread = 0;
+        }
+        let (pid, threads) = (host.pid(), host.threads());
+        let inferior = self.inferior_mut(id)?;
+        inferior.last_thread = 0;
+        inferior.process = Some(Process::new(host, attached));
+        self.events.push_back(Event::ProcessStarted { inferior: id, pid });
+        let keys: Vec<_> =
+            threads.iter().enumerate().map(|(index, &it)| self.add_host_thread(id, it, index > 0)).collect();
+        let first = *keys.first().ok_or_else(|| Error::new("The process has no threads."))?;
+        self.apply_host_settings(id);
+        self.map_program(first);
+        Ok(first)
+    }
+
+    pub(crate) fn apply_host_settings(&mut self, id: InferiorId) {
+        let unremarked = |&signal: &i32| {
+            let handling = self.signals[signal];
+            handling.pass && !handling.stop && !handling.print && !self.catches_signal(signal)
+        };
+        let passed: Vec<i32> = (1..=signals::LAST).filter(unremarked).collect();
+        let syscalls = self.catches_syscalls();
+        if let Ok(process) = self.process_mut(id) {
+            process.host.pass_signals(&passed);
+            process.host.catch_syscalls(syscalls);
+        }
+    }
+
+    pub fn kill(&mut self, id: InferiorId) -> Result {
+        self.process_mut(id)?.host.kill();
+        self.mourn(id, None);
+        Ok(())
+    }
+
+    /// Lets the process go on by itself, with nothing of ours left in it.
+    pub fn detach(&mut self, id: InferiorId) -> Result {
+        let was_running: Vec<ThreadKey> =
+            self.threads().filter(|it| it.running && it.key.inferior != id).map(|it| it.key).collect();
+        let was_free = self.control.free.clone();
+        if self.threads_of(id).any(|thread| !thread.held && !thread.is_wave()) {
+            self.halt_now();
+            was_running.into_iter().for_each(|key| self.mark_running(key));
+            self.control.free = was_free;
+            self.control.work_left = true;
+        }
+        self.detach_stopped(id)
+    }
+
+    pub(crate) fn detach_stopped(&mut self, id: InferiorId) -> Result {
+        let mut undelivered = Vec::new();
+        for key in self.keys_of(id) {
+            let Some(thread) = self.threads.get_mut(&key).filter(|thread| !thread.is_wave()) else { continue };
+            let signal = match thread.pending.take() {
+                Some(Pending::Stop(Stop { reason: StopReason::Signal { signal, .. }, .. })) => {
+                    self.signals[signal].pass.then_some(signal)
+                }
+                Some(Pending::Fork { mut child, .. } | Pending::CaughtFork { mut child, .. }) => {
+                    child.detach(&[]).ok().and(None)
+                }
+                _ => thread.signal,
+            };
+            undelivered.extend(signal.map(|signal| (thread.id, signal)));
+        }
+        let process = self.process_mut(id)?;
+        let gpu_result =
+            if process.gpu.is_some() { process.with_gpu(None, |gpu, host| gpu.detach(host)) } else { Ok(()) };
+        let result = process.host.detach(&undelivered);
+        gpu_result.unwrap_or_else(|error| self.warn(error));
+        self.mourn(id, None);
+        Ok(result?)
+    }
+
+    pub(crate) fn on_process_exit(&mut self, id: InferiorId, exit: Exit) {
+        let Some(pid) = self.inferior(id).ok().and_then(|inferior| inferior.pid()) else { return };
+        self.last_exit = Some(exit);
+        let (code, signal) = match exit {
+            Exit::Code(code) => (Some(code.into()), None),
+            Exit::Signal(signal) => (None, Some(signal.into())),
+        };
+        self.set_integer("_exitcode", code);
+        self.set_integer("_exitsignal", signal);
+        self.mourn(id, Some(exit));
+        // A stop that was about to be reported is of no use once its thread has gone.
+        self.control.halting.iter_mut().for_each(|reports| reports.retain(|report| report.inferior != id));
+        self.report(StopReport::without_thread(id, Cause::Exited { pid, exit }));
+    }
+
+    /// Forgets a process that has ended or been let go.
+    pub(crate) fn mourn(&mut self, id: InferiorId, exit: Option<Exit>) {
+        self.end_vfork(id);
+        self.control.free.remove(&id);
+        let process = self.inferiors.get_mut(&id).and_then(|inferior| inferior.process.take());
+        for key in self.keys_of(id) {
+            self.remove_thread(key, false);
+        }
+        self.exited_labels.retain(|key, _| key.inferior != id);
+        drop(process);
+        self.events.push_back(Event::ProcessEnded { inferior: id, exit });
+        self.on_process_gone(id);
+    }
+
+    /// The status of the last process that ended by itself, as a shell would give it.
+    pub fn last_exit_status(&self) -> Option<i32> {
+        self.last_exit.map(|exit| match exit {
+            Exit::Code(code) => code,
+            Exit::Signal(signal) => 128 + signal,
+        })
+    }
+}

@@ -1,0 +1,7 @@
+//! Locations in code: as the user writes them, and as addresses.
+
+mod resolve;
+mod spec;
+
+pub use resolve::{Found, Unresolved};
+pub use spec::{Line, Place, Spec, starts_with_keyword};

@@ -1,0 +1,203 @@
+//! From a location as it was written to the addresses that it means now.
+
+use super::{Line, Place, Spec};
+use crate::{Engine, Error, Inferior, Result, Scope, loader};
+use wb_symbols::{CodeLocation, Function, Program, Resolution, SourcePosition};
+
+/// An address that a location means.
+#[derive(Clone)]
+pub struct Found {
+    pub address: u64,
+    /// The innermost function that was meant, which may be an inlined instance.
+    pub function: Option<Function>,
+    pub position: Option<SourcePosition>,
+    pub on_gpu: bool,
+}
+
+impl Found {
+    pub fn at(program: &Program, address: u64) -> Self {
+        Self {
+            address,
+            function: program.function_at(address),
+            position: program.line_at(address).map(|line| line.position()),
+            on_gpu: program.module_at(address).is_some_and(|loaded| loaded.module.arch().is_gpu()),
+        }
+    }
+}
+
+impl From<CodeLocation> for Found {
+    fn from(CodeLocation { address, module, function, position }: CodeLocation) -> Self {
+        Self { address, function, position, on_gpu: module.module.arch().is_gpu() }
+    }
+}
+
+pub enum Unresolved {
+    /// It may mean something once more code is loaded.
+    NotFound(Error),
+    /// It is in GPU code that the program carries, and that is not loaded yet.
+    AwaitsGpu(Box<CodeLocation>),
+    Invalid(Error),
+}
+
+impl From<Error> for Unresolved {
+    fn from(error: Error) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+impl From<Unresolved> for Error {
+    fn from(unresolved: Unresolved) -> Self {
+        match unresolved {
+            Unresolved::NotFound(error) | Unresolved::Invalid(error) => error,
+            Unresolved::AwaitsGpu(_) => Self::new("That is in GPU code that has not been loaded yet."),
+        }
+    }
+}
+
+fn not_found<T>(message: String) -> std::result::Result<T, Unresolved> {
+    Err(Unresolved::NotFound(Error::new(message)))
+}
+
+const NO_SYMBOLS: &str = "No symbol table is loaded.  Use the \"file\" command.";
+
+fn find_label(
+    program: &Program,
+    place: &Place,
+    function: &str,
+    label: &str,
+) -> std::result::Result<Resolution, Unresolved> {
+    let functions = program.find_functions(function, place.qualified);
+    if functions.is_empty() {
+        return not_found(format!("Function \"{function}\" not defined."));
+    }
+    let in_file = |function: &&Function| place.file.as_ref().is_none_or(|file| function.is_in_file(file));
+    let locations: Vec<CodeLocation> =
+        functions.iter().filter(in_file).filter_map(|function| function.label(label)).collect();
+    if locations.is_empty() {
+        return not_found(format!("No label \"{label}\" defined in function \"{function}\"."));
+    }
+    Ok(Resolution { locations, in_device_code: Vec::new() })
+}
+
+impl Inferior {
+    fn resolve(&self, place: &Place) -> std::result::Result<Vec<Found>, Unresolved> {
+        let program = &self.program;
+        let has_debug_info = || program.modules().iter().any(|loaded| loaded.module.has_debug_info());
+        if program.modules().is_empty() {
+            return not_found(NO_SYMBOLS.into());
+        }
+        if let Some(file) = place.file.as_ref().filter(|file| program.find_source_files(file).is_empty()) {
+            // In `A:B`, A may be a function, and B a label in it.
+            if !place.explicit && place.label.is_none() && !program.find_functions(file, place.qualified).is_empty() {
+                return self.resolve(&Place {
+                    file: None,
+                    function: place.file.clone(),
+                    label: place.function.clone(),
+                    line: None,
+                    ..*place
+                });
+            }
+            return not_found(if has_debug_info() {
+                format!("No source file named {file}.")
+            } else {
+                NO_SYMBOLS.into()
+            });
+        }
+        let (resolution, absent) = match place {
+            Place { function: Some(function), label: Some(label), .. } => {
+                (find_label(program, place, function, label)?, String::new())
+            }
+            Place { function: Some(function), file, .. } => {
+                let within = file.as_ref().map(|file| format!(" in \"{file}\"")).unwrap_or_default();
+                let resolution = program.resolve_function(function, place.qualified, file.as_deref());
+                (resolution, format!("Function \"{function}\" not defined{within}."))
+            }
+            Place { file: Some(file), line: Some(Line::Number(line)), .. } => {
+                (program.resolve_line(file, *line), format!("No compiled code for line {line} in file \"{file}\"."))
+            }
+            Place { label: Some(label), .. } => {
+                return not_found(format!("No label \"{label}\" defined in current function."));
+            }
+            _ => return not_found(NO_SYMBOLS.into()),
+        };
+        let visible = resolution.locations.into_iter().filter(|location| !loader::is_ours(&location.module.module));
+        let found: Vec<Found> = visible.map(Found::from).collect();
+        match resolution.in_device_code.into_iter().next() {
+            _ if !found.is_empty() => Ok(found),
+            Some(location) => Err(Unresolved::AwaitsGpu(Box::new(location))),
+            None => not_found(absent),
+        }
+    }
+}
+
+impl Engine {
+    /// Takes a location off the front of `text`.
+    pub fn parse_location<'a>(&mut self, scope: Scope, text: &'a str) -> Result<(Spec, &'a str)> {
+        Spec::parse(text, &mut |name| match self.evaluate_variable(scope, name)? {
+            Some(line) => {
+                u32::try_from(line).map(Some).map_err(|_| Error::new(format!("{name} is not a line number.")))
+            }
+            None => Ok(None),
+        })
+    }
+
+    /// Rewrites what depends on where the user is (`12`, `+2`, a label, nothing at all), so that it keeps its meaning.
+    pub fn anchor_location(&self, scope: Scope, spec: Spec, current: Option<&SourcePosition>) -> Result<Spec> {
+        let mut place = match spec {
+            Spec::Address(_) => return Ok(spec),
+            Spec::Here => {
+                let frame = self.frame(scope).map_err(|_| Error::new("No default breakpoint address now."))?;
+                return Ok(Spec::Address(format!("{:#x}", frame.pc())));
+            }
+            Spec::Place(place) => place,
+        };
+        if let (Some(line), None) = (place.line, &place.function) {
+            let current = current.filter(|_| place.file.is_none() || matches!(line, Line::Offset(_)));
+            if let Some(current) = current {
+                place.file.get_or_insert_with(|| current.file.path().display().to_string());
+            }
+            if let (Line::Offset(offset), Some(current)) = (line, current) {
+                place.line = Some(Line::Number((i64::from(current.line) + offset).clamp(1, u32::MAX.into()) as u32));
+            }
+        }
+        let bare_word =
+            place.function.as_ref().filter(|_| place.file.is_none() && place.label.is_none() && !place.explicit);
+        let label = bare_word.or(place.label.as_ref().filter(|_| place.function.is_none())).cloned();
+        let function = label.as_ref().and_then(|_| self.frame(scope).ok()?.function().cloned());
+        if let Some((label, function)) = label.zip(function).filter(|(label, function)| function.label(label).is_some())
+        {
+            let is_function =
+                bare_word.is_some() && !self.inferior(scope.inferior)?.program.find_functions(&label, false).is_empty();
+            if !is_function {
+                (place.function, place.label) = (Some(function.name()), Some(label));
+            }
+        }
+        Ok(Spec::Place(place))
+    }
+
+    /// Where a location is in the GPU code that the program carries, loaded or not.
+    pub(crate) fn unloaded_gpu_locations(&self, id: crate::InferiorId, spec: &Spec) -> Vec<CodeLocation> {
+        let (Ok(Inferior { program, .. }), Spec::Place(place)) = (self.inferior(id), spec) else { return Vec::new() };
+        match place {
+            Place { function: Some(name), .. } => {
+                program.resolve_function(name, place.qualified, place.file.as_deref()).in_device_code
+            }
+            Place { file: Some(file), line: Some(Line::Number(line)), .. } => {
+                program.resolve_line(file, *line).in_device_code
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The addresses of an anchored location in the scope's inferior.
+    pub fn resolve_location(&mut self, scope: Scope, spec: &Spec) -> std::result::Result<Vec<Found>, Unresolved> {
+        match spec {
+            Spec::Here => Err(Error::new("No default breakpoint address now.").into()),
+            Spec::Address(expression) => {
+                let address = self.evaluate_address(scope, expression)?;
+                Ok(vec![Found::at(&self.inferior(scope.inferior)?.program, address)])
+            }
+            Spec::Place(place) => self.inferior(scope.inferior)?.resolve(place),
+        }
+    }
+}

@@ -1,0 +1,424 @@
+//! Which threads run: letting them go, and halting them all for an all-stop report.
+
+use crate::inferior::Vfork;
+use crate::plan::{Activity, Plan};
+use crate::{Cause, Engine, Error, Event, InferiorId, Result, SchedulerLocking, Scope, StopReport, ThreadKey, signals};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+use wb_target::{Resume, ResumeMode, Signal};
+
+/// How long a stepped wave is given before other waves' hits are reported after all: it may be spinning on them.
+const STEP_PRIORITY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepKind {
+    Into,
+    Over,
+    /// Like `Over`, but it does not go back to the top of a loop.
+    Forward,
+    Instruction,
+    InstructionOver,
+}
+
+/// How a thread is to move.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Motion {
+    Continue,
+    /// Continue from a pc that has just been set, where a breakpoint is hit at once.
+    Jumped,
+    Step(StepKind),
+    /// Out of the scope's frame.
+    Finish,
+    /// To one of these addresses or out of the frame. With `this_frame`, deeper calls do not count.
+    Reach {
+        addresses: Vec<u64>,
+        this_frame: bool,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Control {
+    /// Inferiors whose threads all run, so that new threads and waves do too.
+    pub free: BTreeSet<InferiorId>,
+    /// Threads that may be held for no reason.
+    pub to_resume: Vec<ThreadKey>,
+    /// Threads with a command in progress.
+    pub busy: BTreeSet<ThreadKey>,
+    /// Set while everything is being stopped; the reports are given once it has.
+    pub halting: Option<Vec<StopReport>>,
+    pub awaited: BTreeSet<ThreadKey>,
+    /// While a wave is being stepped, other waves' breakpoint hits wait, so that the user is not thrown about.
+    pub hold_hits_until: Option<Instant>,
+    /// The threads in calls that the debugger made, innermost last, and how the innermost ended.
+    pub calls: Vec<ThreadKey>,
+    pub call_outcome: Option<StopReport>,
+    /// Calls that stopped before they returned.
+    pub abandoned_calls: Vec<crate::call::SavedState>,
+    pub api_calls: Vec<crate::breakpoint::ApiCall>,
+    /// Watchpoints that a copy has fired, in non-stop mode, waiting for a thread to stop and be shown with.
+    pub copy_reports: Vec<StopReport>,
+    /// The next turn must not wait.
+    pub work_left: bool,
+}
+
+impl Engine {
+    pub fn is_non_stop(&self) -> bool {
+        self.non_stop
+    }
+
+    /// Changing the mode stops whatever is running.
+    pub fn set_non_stop(&mut self, on: bool) -> Result {
+        if on == self.non_stop {
+            return Ok(());
+        }
+        if on && self.inferiors().filter_map(|it| it.gpu()).any(|gpu| !gpu.capabilities().stops_single_waves) {
+            return Err(Error::new("This GPU stops only as a whole, so non-stop mode is not available."));
+        }
+        self.halt_now();
+        self.non_stop = on;
+        if on {
+            self.inferior_ids().into_iter().for_each(|id| self.hold_paused_waves(id, false));
+        }
+        Ok(())
+    }
+
+    /// Whether the thread is in the middle of a step or the like.
+    pub fn has_command(&self, key: ThreadKey) -> bool {
+        self.control.busy.contains(&key)
+    }
+
+    pub fn is_anything_running(&self) -> bool {
+        self.control.halting.is_some() || self.threads().any(|thread| thread.running)
+    }
+
+    /// The process that should have the terminal: one whose host threads run, and so can take a Ctrl-C.
+    pub fn terminal_owner(&self, preferred: InferiorId) -> Option<u32> {
+        let runs = |id: &InferiorId| self.threads_of(*id).any(|thread| thread.running && !thread.is_wave());
+        let owner = [preferred].into_iter().chain(self.inferiors.keys().copied()).find(runs)?;
+        self.inferior(owner).ok().filter(|inferior| !inferior.was_attached())?.pid()
+    }
+
+    pub(crate) fn new_threads_run(&self, id: InferiorId) -> bool {
+        self.control.halting.is_none() && (self.non_stop || self.control.free.contains(&id))
+    }
+
+    /// The scope's thread, if it is there to be moved.
+    pub fn stopped_thread(&self, scope: Scope) -> Result<ThreadKey> {
+        if !self.inferior(scope.inferior)?.is_live() {
+            return Err(Error::not_running());
+        }
+        let thread = scope.thread.and_then(|key| self.threads.get(&key));
+        let thread = thread.ok_or_else(|| Error::new("Cannot execute this command without a live selected thread."))?;
+        if thread.running {
+            return Err(Error::new("Cannot execute this command while the selected thread is running."));
+        }
+        Ok(thread.key)
+    }
+
+    /// Sets the scope's thread moving, and in all-stop mode the others that the scheduler settings allow.
+    pub fn resume(&mut self, scope: Scope, motion: Motion) -> Result {
+        // With its thread gone, an all-stop program can still be continued.
+        let orphaned =
+            motion == Motion::Continue && !self.non_stop && scope.thread.is_none_or(|key| self.thread(key).is_err());
+        let substitute =
+            self.threads_of(scope.inferior).next().filter(|_| orphaned).map(|thread| self.scope_of(thread.key));
+        let scope = substitute.unwrap_or(scope);
+        let key = self.stopped_thread(scope)?;
+        let locked = match self.settings.scheduler_locking {
+            SchedulerLocking::On => !orphaned,
+            SchedulerLocking::Step => matches!(motion, Motion::Step(_)),
+            SchedulerLocking::Off | SchedulerLocking::Replay => false,
+        };
+        if self.process(key.inferior)?.vfork == Some(Vfork::HeldParent) && !self.settings.schedule_multiple {
+            return Err(Error::new(
+                "Can not resume the parent process over vfork in the foreground while holding the child stopped.  \
+                 Set \"detach-on-fork\" or \"schedule-multiple\".",
+            ));
+        }
+        self.update_sites(key.inferior)?;
+        if motion == Motion::Step(StepKind::Into) && self.enter_inlined_call(scope)? {
+            return Ok(());
+        }
+        let jumped = motion == Motion::Jumped;
+        let plan = Plan::for_motion(self, scope, motion)?;
+        self.start(scope, plan, !self.non_stop && !locked)?;
+        self.threads.entry(key).and_modify(|thread| _ = thread.seen_pc.take_if(|_| jumped));
+        Ok(())
+    }
+
+    pub fn queue_signal(&mut self, key: ThreadKey, signal: Option<Signal>) -> Result {
+        let thread = self.thread_mut(key)?;
+        if let Some(signal) = signal.filter(|&signal| thread.is_wave() && thread.signal != Some(signal)) {
+            let name = signals::name(signal);
+            return Err(Error::new(format!("Resuming with signal {name} is not supported by this agent.")));
+        }
+        thread.signal = signal;
+        Ok(())
+    }
+
+    pub(crate) fn start(&mut self, scope: Scope, plan: Option<Plan>, with_others: bool) -> Result {
+        let key = self.stopped_thread(scope)?;
+        let pc = self.view(scope)?.pc()?;
+        let activity = plan.map(|plan| Activity::begin(self, scope, plan)).transpose()?;
+        let steps_wave = activity.is_some() && self.thread(key)?.is_wave();
+        self.set_activity(key, activity)?;
+        let thread = self.thread_mut(key)?;
+        thread.lane = scope.lane;
+        // Where the user has been looking is no news, unless the pc has been moved since.
+        if thread.pending.is_none() && thread.seen_pc.is_none() {
+            thread.seen_pc = Some(pc);
+        }
+        // A wave that was only paused needs to be told how to move.
+        thread.held |= thread.activity.is_some() || !with_others;
+        self.events.extend(self.control.calls.is_empty().then_some(Event::Resumed(key)));
+        self.mark_running(key);
+        if with_others {
+            let all = self.settings.schedule_multiple;
+            self.inferior_ids()
+                .into_iter()
+                .filter(|&id| all || id == key.inferior)
+                .for_each(|id| self.free_inferior(id));
+        } else if self.non_stop && self.control.calls.is_empty() {
+            self.control.free.insert(key.inferior);
+        }
+        self.control.hold_hits_until = (steps_wave && !self.non_stop).then(|| Instant::now() + STEP_PRIORITY);
+        self.control.work_left = true;
+        Ok(())
+    }
+
+    /// Lets every stopped thread of every live inferior go on, as `continue -a` does.
+    pub fn resume_all(&mut self) -> Result {
+        for id in self.inferior_ids() {
+            self.update_sites(id)?;
+        }
+        let stopped: Vec<ThreadKey> =
+            self.threads().filter(|thread| !thread.running).map(|thread| thread.key).collect();
+        self.events.extend(stopped.into_iter().map(Event::Resumed));
+        self.inferior_ids().into_iter().for_each(|id| self.free_inferior(id));
+        self.control.work_left = true;
+        Ok(())
+    }
+
+    /// Lets a process that has just been started or attached to run, whatever the scheduler settings.
+    pub fn resume_process(&mut self, id: InferiorId) -> Result {
+        self.update_sites(id)?;
+        self.events.extend(self.keys_of(id).first().copied().map(Event::Resumed));
+        let all = self.settings.schedule_multiple && !self.non_stop;
+        self.inferior_ids().into_iter().filter(|&other| all || other == id).for_each(|id| self.free_inferior(id));
+        self.control.work_left = true;
+        Ok(())
+    }
+
+    pub(crate) fn free_inferior(&mut self, id: InferiorId) {
+        if self.inferior(id).is_ok_and(|inferior| inferior.is_live()) {
+            self.control.free.insert(id);
+            self.keys_of(id).into_iter().for_each(|key| self.mark_running(key));
+        }
+    }
+
+    pub(crate) fn mark_running(&mut self, key: ThreadKey) {
+        if let Some(thread) = self.threads.get_mut(&key) {
+            thread.running = true;
+            thread.forget_frames();
+            self.control.to_resume.push(key);
+        }
+    }
+
+    pub(crate) fn set_activity(&mut self, key: ThreadKey, activity: Option<Activity>) -> Result {
+        let Some(thread) = self.threads.get_mut(&key) else { return Ok(()) };
+        let has_waypoints = |activity: &Option<Activity>| activity.as_ref().is_some_and(|it| !it.waypoints.is_empty());
+        let changes_sites = has_waypoints(&thread.activity) || has_waypoints(&activity);
+        thread.activity = activity;
+        _ = if thread.activity.is_some() { self.control.busy.insert(key) } else { self.control.busy.remove(&key) };
+        if changes_sites { self.update_sites(key.inferior) } else { Ok(()) }
+    }
+
+    /// Resumes, in one request to each back end, the threads that are meant to run and have nothing waiting.
+    pub(crate) fn let_threads_go(&mut self) -> bool {
+        if self.control.halting.is_some() || self.next_stop().is_some() {
+            return false;
+        }
+        let mut batches: BTreeMap<(InferiorId, bool), Vec<Resume>> = BTreeMap::new();
+        let mut keys = std::mem::take(&mut self.control.to_resume);
+        keys.sort_unstable();
+        for key in keys {
+            if let Some((is_wave, resume)) = self.release(key) {
+                batches.entry((key.inferior, is_wave)).or_default().push(resume);
+            }
+        }
+        let any = !batches.is_empty();
+        for ((id, is_wave), resumes) in batches {
+            let Ok(process) = self.process_mut(id) else { continue };
+            let result = match process.gpu.as_mut().filter(|_| is_wave) {
+                Some(gpu) => gpu.resume(&resumes),
+                None => process.host.resume(&resumes),
+            };
+            result.unwrap_or_else(|error| self.warn(error));
+        }
+        for id in self.control.free.clone() {
+            self.unpause_gpu(id);
+        }
+        any
+    }
+
+    fn release(&mut self, key: ThreadKey) -> Option<(bool, Resume)> {
+        let thread = self.threads.get(&key).filter(|thread| thread.running && thread.pending.is_none())?;
+        let is_wave = thread.is_wave();
+        match self.process(key.inferior).ok()?.vfork {
+            Some(Vfork::HeldParent) => return None,
+            Some(Vfork::Unguarded(forking)) if forking != key && !is_wave => return None,
+            _ => {}
+        }
+        let resume = thread.held.then(|| {
+            let pc = || self.view(self.scope_of(key)).and_then(|view| view.pc()).ok();
+            let planned = thread.activity.as_ref().map_or(ResumeMode::Continue, |activity| activity.mode.clone());
+            Resume {
+                thread: thread.id,
+                mode: if self.needs_single_steps(thread) { ResumeMode::Step } else { planned },
+                signal: thread.signal,
+                step_over: thread.seen_pc.is_some_and(|seen| {
+                    Some(seen) == thread.wave.as_ref().and_then(|wave| wave.position).map(|(pc, _)| pc).or_else(pc)
+                }),
+                followed: thread.activity.is_some() || thread.noticed,
+            }
+        });
+        let thread = self.threads.get_mut(&key)?;
+        (thread.held, thread.seen_pc, thread.signal, thread.unentered_calls) = (false, None, None, 0);
+        thread.forget_frames();
+        thread.wave.iter_mut().for_each(|wave| wave.position = None);
+        if !thread.noticed {
+            self.remove_thread(key, false);
+        }
+        Some((is_wave, resume?))
+    }
+
+    /// Gives a stop to the user: at once in non-stop mode, and otherwise when everything else has stopped too.
+    pub(crate) fn report(&mut self, mut report: StopReport) {
+        for mut copy in self.control.copy_reports.extract_if(.., |copy| copy.thread == report.thread) {
+            report.causes.retain(|cause| !matches!(cause, Cause::Interrupted));
+            report.causes.append(&mut copy.causes);
+            report.commands.append(&mut copy.commands);
+        }
+        let in_call = self
+            .control
+            .calls
+            .last()
+            .is_some_and(|&caller| report.thread.map_or(report.inferior == caller.inferior, |key| key == caller));
+        if let Some(key) = report.thread {
+            _ = self.set_activity(key, None);
+            if let Ok(thread) = self.thread_mut(key) {
+                (thread.running, thread.stop_wanted) = (false, false);
+            }
+        }
+        if in_call {
+            self.control.call_outcome = Some(report);
+        } else if self.non_stop {
+            self.events.push_back(Event::Stopped(Box::new(report)));
+        } else {
+            self.begin_halting();
+            self.control.halting.get_or_insert_default().push(report);
+        }
+    }
+
+    pub(crate) fn begin_halting(&mut self) {
+        if self.control.halting.is_some() {
+            return;
+        }
+        self.control.halting = Some(Vec::new());
+        self.control.free.clear();
+        self.control.hold_hits_until = None;
+        for id in self.inferior_ids() {
+            let moving: Vec<_> =
+                self.threads_of(id).filter(|it| !it.held && !it.is_wave()).map(|it| (it.key, it.id)).collect();
+            self.control.awaited.extend(moving.iter().map(|(key, _)| *key));
+            if let Ok(process) = self.process_mut(id) {
+                _ = process.host.stop(&moving.into_iter().map(|(_, id)| id).collect::<Vec<_>>());
+            }
+            self.pause_gpu(id);
+        }
+    }
+
+    pub(crate) fn finish_halting(&mut self) {
+        self.control.awaited.retain(|key| self.threads.contains_key(key));
+        let Some(reports) = self.control.halting.take_if(|_| self.control.awaited.is_empty()) else { return };
+        for thread in self.threads.values_mut() {
+            (thread.running, thread.stop_wanted) = (false, false);
+        }
+        for key in self.control.busy.clone() {
+            _ = self.set_activity(key, None);
+        }
+        self.control.to_resume.clear();
+        self.events.extend(reports.into_iter().map(|report| Event::Stopped(Box::new(report))));
+    }
+
+    /// Stops everything and reports nothing. Threads answer an interrupt at once, so this is the rare thing waited for.
+    pub(crate) fn halt_now(&mut self) {
+        self.begin_halting();
+        self.finish_halting();
+        while self.control.halting.is_some() {
+            self.turn_for(None, None);
+        }
+    }
+
+    /// Stops the scope's thread, or with `all` or in all-stop mode, everything.
+    pub fn interrupt(&mut self, scope: Scope, all: bool) {
+        self.control.work_left = true;
+        if !self.non_stop {
+            let selected = scope.thread.and_then(|key| self.threads.get(&key));
+            let is_host = |thread: &&crate::Thread| thread.running && !thread.is_wave();
+            let stepped_wave = selected.filter(|thread| thread.running && thread.activity.is_some());
+            let victim = stepped_wave.or(selected.filter(is_host)).or_else(|| self.threads().find(is_host));
+            if let Some(key) = victim.or_else(|| self.threads().find(|thread| thread.running)).map(|thread| thread.key)
+            {
+                self.report(StopReport::new(key, Cause::Signal { signal: signals::SIGINT, fault: None }));
+            }
+            return;
+        }
+        let wanted = |thread: &&crate::Thread| {
+            thread.running && if all { !thread.is_wave() } else { Some(thread.key) == scope.thread }
+        };
+        for key in self.threads().filter(wanted).map(|thread| thread.key).collect::<Vec<_>>() {
+            self.request_stop(key);
+        }
+        for id in self.inferior_ids().into_iter().filter(|_| all) {
+            self.control.free.remove(&id);
+            self.pause_gpu(id);
+            self.hold_paused_waves(id, true);
+        }
+    }
+
+    pub(crate) fn request_stop(&mut self, key: ThreadKey) {
+        let Ok(thread) = self.thread_mut(key) else { return };
+        thread.stop_wanted = true;
+        let (id, is_wave) = (thread.id, thread.is_wave());
+        if thread.held && thread.pending.is_none() {
+            return self.report(StopReport::new(key, Cause::Interrupted));
+        }
+        if !thread.held
+            && let Ok(process) = self.process_mut(key.inferior)
+        {
+            let result = match process.gpu.as_mut().filter(|_| is_wave) {
+                Some(gpu) => gpu.device.stop(&[id]),
+                None => process.host.stop(&[id]),
+            };
+            result.unwrap_or_else(|error| self.warn(error));
+        }
+    }
+
+    /// A thread has ended by itself.
+    pub(crate) fn on_thread_ended(&mut self, key: ThreadKey, announce: bool) {
+        let had_command = self.threads.get(&key).is_some_and(|thread| thread.activity.is_some());
+        _ = self.set_activity(key, None);
+        let Some(thread) = self.remove_thread(key, announce || had_command) else { return };
+        // When a host thread ends because its whole process does, that is the news.
+        let process_ends = !thread.is_wave() && self.process(key.inferior).is_ok_and(|it| it.host.is_exiting());
+        if process_ends || self.control.halting.is_some() {
+            return;
+        }
+        if had_command {
+            self.report(StopReport::without_thread(key.inferior, Cause::CommandAborted));
+        } else if thread.running && !self.non_stop && !self.is_anything_running() {
+            self.report(StopReport::without_thread(key.inferior, Cause::NothingLeftRunning));
+        }
+    }
+}

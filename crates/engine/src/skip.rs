@@ -1,0 +1,72 @@
+//! Functions that `step` does not enter.
+
+use regex_lite::Regex;
+use wb_symbols::Function;
+
+#[derive(Clone, Debug)]
+pub enum FilePattern {
+    Name(String),
+    Glob(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum FunctionPattern {
+    Name(String),
+    Regex(Regex),
+}
+
+#[derive(Clone, Debug)]
+pub struct Skip {
+    pub number: u64,
+    pub enabled: bool,
+    pub file: Option<FilePattern>,
+    pub function: Option<FunctionPattern>,
+}
+
+#[derive(Default)]
+pub struct Skips {
+    pub list: Vec<Skip>,
+    last_number: u64,
+}
+
+/// The toolkits' headers, where `threadIdx.x` and `__syncthreads()` are functions that nobody means to step into.
+const GPU_HEADERS: [&str; 4] = ["/hip/amd_detail/", "/include/hip/", "/__clang_hip_", "/__clang_cuda_"];
+
+fn glob_matches(glob: &str, path: &std::path::Path) -> bool {
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let pattern = if glob.starts_with('/') { glob.to_owned() } else { format!("**/{glob}") };
+    glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches_path_with(path, options))
+}
+
+impl Skips {
+    pub fn add(&mut self, file: Option<FilePattern>, function: Option<FunctionPattern>) {
+        self.last_number += 1;
+        self.list.push(Skip { number: self.last_number, enabled: true, file, function });
+    }
+
+    pub(crate) fn covers(&self, function: &Function) -> bool {
+        let on_gpu = function.module().module.arch().is_gpu();
+        if self.list.is_empty() && !on_gpu {
+            return false;
+        }
+        let file = function.module().line_at(function.entry()).filter(|_| !function.is_inlined()).map(|line| line.file);
+        let file = file.or_else(|| function.declared_at().map(|position| position.file));
+        let in_toolkit = |path: &str| GPU_HEADERS.iter().any(|header| path.contains(header));
+        if on_gpu && file.as_ref().is_some_and(|file| in_toolkit(&file.path().to_string_lossy())) {
+            return true;
+        }
+        self.list.iter().filter(|skip| skip.enabled).any(|skip| {
+            let file_matches = skip.file.as_ref().is_none_or(|pattern| {
+                file.as_ref().is_some_and(|file| match pattern {
+                    FilePattern::Name(name) => file.matches(name),
+                    FilePattern::Glob(glob) => glob_matches(glob, file.path()),
+                })
+            });
+            file_matches
+                && skip.function.as_ref().is_none_or(|pattern| match pattern {
+                    FunctionPattern::Name(name) => *name == function.name() || *name == function.signature(),
+                    FunctionPattern::Regex(regex) => regex.is_match(&function.signature()),
+                })
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! Why a thread stopped, and whether the user is to hear of it.
+
+use crate::breakpoint::{Catch, Hits};
+use crate::thread::Pending;
+use crate::{Cause, Engine, Event, Result, StopReport, Thread, ThreadKey, signals};
+use std::time::Instant;
+use wb_target::{Fault, Host, LaneMask, Signal, Stop, StopReason};
+
+/// How many stops are looked at before the loop attends to other things.
+const STOPS_PER_TURN: usize = 8192;
+
+impl Engine {
+    /// The first waiting thread whose stop may be looked at now.
+    pub(crate) fn next_stop(&self) -> Option<ThreadKey> {
+        if self.control.halting.is_some() {
+            return None;
+        }
+        if let Some(caller) = self.control.calls.last() {
+            return self.waiting.get(caller).copied().filter(|_| self.control.call_outcome.is_none());
+        }
+        let is_due = |thread: &&Thread| {
+            let held_back = self.control.hold_hits_until.is_some()
+                && thread.is_wave()
+                && matches!(&thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if self.has_breakpoint_at(thread.key, *pc));
+            thread.running && (thread.activity.is_some() || !held_back)
+        };
+        let commanded = self.control.busy.iter().filter(|key| self.waiting.contains(key));
+        commanded.chain(&self.waiting).filter_map(|key| self.threads.get(key)).find(is_due).map(|thread| thread.key)
+    }
+
+    pub(crate) fn act_on_stops(&mut self) -> bool {
+        self.control.hold_hits_until.take_if(|deadline| *deadline <= Instant::now());
+        let mut count = 0;
+        while let Some(key) = self.next_stop().filter(|_| count < STOPS_PER_TURN) {
+            count += 1;
+            self.waiting.remove(&key);
+            let Some(pending) = self.threads.get_mut(&key).and_then(|thread| thread.pending.take()) else { continue };
+            let mut hits = Hits::default();
+            if let Err(error) = self.examine(key, pending, &mut hits) {
+                hits.stop = true;
+                hits.causes.push(Cause::Failed(error.to_string()));
+            }
+            self.conclude(key, hits);
+        }
+        count > 0
+    }
+
+    fn conclude(&mut self, key: ThreadKey, mut hits: Hits) {
+        let Some(thread) = self.threads.get(&key) else { return };
+        if !hits.stop && thread.stop_wanted && thread.pending.is_none() {
+            hits.causes.push(Cause::Interrupted);
+        } else if !hits.stop {
+            return self.control.to_resume.push(key);
+        }
+        let pc = self.view(self.scope_of(key)).and_then(|view| view.pc()).ok();
+        let faulted = hits.causes.iter().any(|cause| matches!(cause, Cause::Signal { .. }));
+        let usual = || pc.filter(|_| !faulted).map_or(0, |pc| self.unentered_calls_at(key, pc, hits.function.as_ref()));
+        let unentered = hits.unentered_calls.unwrap_or_else(usual);
+        if let Ok(thread) = self.thread_mut(key) {
+            (thread.lane, thread.unentered_calls, thread.seen_pc) = (hits.lane.unwrap_or(thread.lane), unentered, pc);
+        }
+        self.report(StopReport {
+            inferior: key.inferior,
+            thread: Some(key),
+            causes: hits.causes,
+            commands: hits.commands,
+        });
+    }
+
+    /// Inlined calls that start at `pc` are shown as yet to be made, down to the function that a breakpoint meant.
+    fn unentered_calls_at(&self, key: ThreadKey, pc: u64, meant: Option<&wb_symbols::Function>) -> usize {
+        let Ok(inferior) = self.inferior(key.inferior) else { return 0 };
+        let depth = inferior.program.functions_at(pc).iter().position(|function| Some(function) == meant);
+        inferior.program.inlined_entries_at(pc).min(depth.unwrap_or(usize::MAX))
+    }
+
+    fn examine(&mut self, key: ThreadKey, pending: Pending, hits: &mut Hits) -> Result {
+        match pending {
+            Pending::Stop(stop) => return self.examine_stop(key, stop, hits),
+            Pending::Fork { child, vfork } => return self.examine_fork(key, child, vfork, hits),
+            Pending::CaughtFork { child, vfork } => _ = self.follow_fork(key, child, vfork)?,
+            Pending::VforkDone => self.on_vfork_done(key.inferior),
+            Pending::Exec => {
+                let program = self.inferior(key.inferior)?.executable.clone().unwrap_or_default();
+                self.gather_catches(
+                    key,
+                    &format!("exec'd {}", program.display()),
+                    |catch| matches!(catch, Catch::Exec),
+                    hits,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// A fork that is caught is followed when the program goes on, so the user can still choose how.
+    fn examine_fork(&mut self, key: ThreadKey, child: Box<dyn Host>, vfork: bool, hits: &mut Hits) -> Result {
+        let what = format!("{} process {}", if vfork { "vforked" } else { "forked" }, child.pid());
+        self.gather_catches(
+            key,
+            &what,
+            |catch| matches!((catch, vfork), (Catch::Fork, false) | (Catch::Vfork, true)),
+            hits,
+        );
+        if hits.stop {
+            self.file_stop(key, Pending::CaughtFork { child, vfork });
+            return Ok(());
+        }
+        self.follow_fork(key, child, vfork).map(drop)
+    }
+
+    fn examine_stop(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
+        let moved = self.view(self.scope_of(key))?.thread.is_some_and(|it| !it.is_wave())
+            && self.view(self.scope_of(key))?.pc()? != stop.pc;
+        let active = if self.settings.lane_divergence { stop.active_lanes } else { self.used_lane_mask(key) };
+        match stop.reason {
+            StopReason::Requested => {}
+            StopReason::Signal { signal, fault } => self.examine_signal(key, signal, fault, hits)?,
+            StopReason::Syscall { number, entering } => {
+                let what = format!(
+                    "{} syscall {}",
+                    if entering { "call to" } else { "returned from" },
+                    crate::breakpoint::syscall_name(number)
+                );
+                let wanted =
+                    |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&number));
+                self.gather_catches(key, &what, wanted, hits);
+            }
+            // The user has moved the thread since it stopped.
+            _ if moved => {}
+            StopReason::Breakpoint => self.examine_place(key, stop.pc, active, false, hits)?,
+            StopReason::Stepped => {
+                self.gather_stepped_watch_hits(key, hits);
+                self.examine_place(key, stop.pc, active, true, hits)?;
+            }
+            StopReason::Watchpoints { hits: fired, lanes } => {
+                self.gather_watch_hits(key, &fired, lanes, hits);
+                self.examine_place(key, stop.pc, active, true, hits)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn used_lane_mask(&self, key: ThreadKey) -> LaneMask {
+        self.thread(key).map_or(1, |thread| LaneMask::MAX >> (LaneMask::BITS - thread.used_lanes().max(1)))
+    }
+
+    fn examine_signal(&mut self, key: ThreadKey, signal: Signal, fault: Option<Fault>, hits: &mut Hits) -> Result {
+        let handling = self.signals[signal];
+        self.thread_mut(key)?.signal = handling.pass.then_some(signal);
+        self.gather_signal_catches(key, signal, hits);
+        if hits.stop {
+            return Ok(());
+        }
+        if handling.stop || signal == signals::SIGINT && !self.control.calls.is_empty() {
+            hits.lane = fault.as_ref().filter(|fault| fault.lanes != 0).map(|fault| fault.lanes.trailing_zeros());
+            hits.causes.push(Cause::Signal { signal, fault });
+            hits.stop = true;
+            return Ok(());
+        }
+        if handling.print {
+            self.events.push_back(Event::SignalPassed { thread: key, signal });
+        }
+        self.step_around_handler(key)
+    }
+
+    /// The thread is before the instruction at `pc`; with `executed`, it got there by executing at least one.
+    fn examine_place(&mut self, key: ThreadKey, pc: u64, active: LaneMask, executed: bool, hits: &mut Hits) -> Result {
+        let process = self.process(key.inferior)?;
+        let (is_linker_hook, is_gpu_hook) =
+            (process.loader.hook == Some(pc), process.gpu.as_ref().is_some_and(|gpu| gpu.hooks.contains(&pc)));
+        self.threads.entry(key).and_modify(|thread| (thread.seen_pc, thread.unentered_calls) = (Some(pc), 0));
+        if is_gpu_hook {
+            self.on_gpu_hook(key, pc);
+        }
+        if is_linker_hook {
+            let changes = self.rescan_libraries(key);
+            self.gather_library_catches(key, &changes, hits);
+            if self.settings.stop_on_library_events && !hits.stop {
+                hits.causes.push(Cause::LibraryEvent);
+                hits.stop = true;
+            }
+        }
+        if self.finish_abandoned_call(key, pc)? {
+            hits.stop = true;
+            return Ok(());
+        }
+        self.gather_watch_exits(key, pc, hits);
+        self.gather_api_result(key, pc, hits);
+        if active != 0 {
+            self.gather_code_hits(key, pc, active, hits);
+        }
+        self.advance_activity(key, executed, hits)
+    }
+}

@@ -1,0 +1,287 @@
+//! A host thread or a wave.
+
+use crate::frames::Stack;
+use crate::plan::Activity;
+use crate::{Engine, Error, Event, InferiorId, Result};
+use std::cell::RefCell;
+use wb_target::{Host, LaneMask, Signal, Stop, ThreadId, Wave, x86};
+
+/// The id that the user knows a thread by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadKey {
+    pub inferior: InferiorId,
+    pub number: u64,
+}
+
+/// Something that a thread stopped for, and that has not been acted on.
+pub(crate) enum Pending {
+    Stop(Stop),
+    Fork {
+        child: Box<dyn Host>,
+        vfork: bool,
+    },
+    /// A fork that a catchpoint has reported.
+    CaughtFork {
+        child: Box<dyn Host>,
+        vfork: bool,
+    },
+    VforkDone,
+    Exec,
+}
+
+pub struct Thread {
+    pub key: ThreadKey,
+    /// Its number among the threads of all inferiors.
+    pub global: u64,
+    pub id: ThreadId,
+    pub wave: Option<Box<Wave>>,
+    /// The lane that was last selected in it.
+    pub lane: u32,
+    pub given_name: Option<String>,
+    pub lane_names: std::collections::BTreeMap<u32, String>,
+    /// The user has let it run, whatever stops the engine is dealing with meanwhile.
+    pub(crate) running: bool,
+    /// Its back end has it stopped. A wave that is only paused with its device is not held.
+    pub(crate) held: bool,
+    /// A stop has been asked for, and is to be reported.
+    pub(crate) stop_wanted: bool,
+    /// The user has seen or chosen it. Other waves are forgotten when they go on.
+    pub(crate) noticed: bool,
+    pub(crate) pending: Option<Pending>,
+    /// Breakpoints at this pc have had their turn.
+    pub(crate) seen_pc: Option<u64>,
+    /// To be delivered when it goes on.
+    pub(crate) signal: Option<Signal>,
+    pub(crate) activity: Option<Activity>,
+    /// How many inlined calls that start at the pc count as not yet entered.
+    pub(crate) unentered_calls: usize,
+    pub(crate) stack: RefCell<Option<Stack>>,
+    /// The address of a host thread's control block, which is its `pthread_t`.
+    pub(crate) handle: u64,
+}
+
+impl Thread {
+    pub(crate) fn new(key: ThreadKey, global: u64, id: ThreadId, wave: Option<Box<Wave>>) -> Self {
+        Self {
+            key,
+            global,
+            id,
+            held: wave.is_none(),
+            noticed: wave.is_none(),
+            wave,
+            lane: 0,
+            given_name: None,
+            lane_names: Default::default(),
+            running: false,
+            stop_wanted: false,
+            pending: None,
+            seen_pc: None,
+            signal: None,
+            activity: None,
+            unentered_calls: 0,
+            stack: RefCell::new(None),
+            handle: 0,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running
+    }
+
+    pub fn is_wave(&self) -> bool {
+        self.wave.is_some()
+    }
+
+    pub fn pending_signal(&self) -> Option<Signal> {
+        self.signal
+    }
+
+    /// The lanes that have a work-item; 1 for a host thread.
+    pub fn used_lanes(&self) -> u32 {
+        self.wave.as_ref().map_or(1, |wave| wave.place.map_or(wave.size, |place| place.used_lanes(wave.size)))
+    }
+
+    pub(crate) fn forget_frames(&self) {
+        self.stack.take();
+    }
+
+    /// As `Thread 0x7ffff7a5e740 (LWP 42)`, or `AMDGPU Wave 1:1:1:3 (0,0,0)/2`.
+    pub fn label(&self) -> String {
+        match &self.wave {
+            Some(wave) => {
+                let index = wave.place.map_or("?".into(), |place| place.index_in_group.to_string());
+                format!("{} {} {}/{index}", wave_words(wave).0, wave_path(wave), group_position(wave))
+            }
+            None if self.handle == 0 => format!("process {}", self.id.0),
+            None => format!("Thread {:#x} (LWP {})", self.handle, self.id.0),
+        }
+    }
+
+    /// As `AMDGPU Lane 1:1:1:3/5 (0,0,0)[133,0,0]`. A host thread has only its own label.
+    pub fn lane_label(&self, lane: u32) -> String {
+        let Some(wave) = &self.wave else { return self.label() };
+        let item = wave.place.map(|place| place.work_item(wave.size, lane).thread_index);
+        format!("{} {}/{lane} {}[{}]", wave_words(wave).1, wave_path(wave), group_position(wave), coordinates(item))
+    }
+}
+
+fn wave_words(wave: &Wave) -> (&'static str, &'static str) {
+    match wave.arch {
+        wb_target::Arch::Nvidia(_) => ("CUDA Warp", "CUDA Lane"),
+        _ => ("AMDGPU Wave", "AMDGPU Lane"),
+    }
+}
+
+fn coordinates(position: Option<[u32; 3]>) -> String {
+    position.map_or("?,?,?".into(), |[x, y, z]| format!("{x},{y},{z}"))
+}
+
+pub(crate) fn group_position(wave: &Wave) -> String {
+    format!("({})", coordinates(wave.place.map(|place| place.group)))
+}
+
+fn wave_path(wave: &Wave) -> String {
+    let dispatch = wave.place.map_or("?".into(), |place| place.dispatch.to_string());
+    format!("{}:{}:{dispatch}:{}", wave.agent, wave.queue, wave.id.0)
+}
+
+/// A kernel's name as a thread's: bare, and no longer than the 16 characters that ROCgdb allows.
+fn wave_name(kernel: &str) -> String {
+    let mut depth = 0;
+    let unnested = kernel.replace("(anonymous namespace)", "");
+    let outside_templates = unnested.chars().take_while(|&c| c != '(').filter(|&c| {
+        depth += i32::from(c == '<') - i32::from(c == '>');
+        depth == 0 && c != '>'
+    });
+    let qualified: String = outside_templates.collect();
+    let name = qualified.rsplit([':', ' ']).next().unwrap_or_default();
+    if name.chars().count() <= 16 {
+        return name.to_owned();
+    }
+    let hash = name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(67).wrapping_add(byte.into()).wrapping_sub(113));
+    format!("{}-{:04x}", name.chars().take(11).collect::<String>(), (hash >> 16) ^ (hash & 0xffff))
+}
+
+impl Engine {
+    /// The threads known so far, in order. [`Engine::refresh_waves`] brings the waves among them up to date.
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.values()
+    }
+
+    pub fn threads_of(&self, inferior: InferiorId) -> impl Iterator<Item = &Thread> {
+        self.threads
+            .range(ThreadKey { inferior, number: 0 }..=ThreadKey { inferior, number: u64::MAX })
+            .map(|(_, it)| it)
+    }
+
+    pub(crate) fn keys_of(&self, inferior: InferiorId) -> Vec<ThreadKey> {
+        self.threads_of(inferior).map(|thread| thread.key).collect()
+    }
+
+    pub fn thread(&self, key: ThreadKey) -> Result<&Thread> {
+        self.threads.get(&key).ok_or_else(|| Error::new("The current thread has terminated."))
+    }
+
+    pub fn thread_mut(&mut self, key: ThreadKey) -> Result<&mut Thread> {
+        let thread = self.threads.get_mut(&key).ok_or_else(|| Error::new("The current thread has terminated."))?;
+        thread.noticed = true;
+        Ok(thread)
+    }
+
+    pub fn thread_name(&self, thread: &Thread) -> Option<String> {
+        let inferior = self.inferiors.get(&thread.key.inferior)?;
+        thread.given_name.clone().or_else(|| match &thread.wave {
+            Some(wave) => inferior.code_name(wave.place?.kernel_entry).map(|name| wave_name(&name)),
+            None => inferior.process.as_ref()?.host.thread_name(thread.id),
+        })
+    }
+
+    /// `3`, or `2.3` once there are several inferiors.
+    pub fn thread_id_text(&self, key: ThreadKey) -> String {
+        if self.has_several_inferiors() { format!("{}.{}", key.inferior, key.number) } else { key.number.to_string() }
+    }
+
+    /// Whether there has been more than one thread, so that stops must say whose they are.
+    pub fn has_had_several_threads(&self) -> bool {
+        self.last_global_thread > 1
+    }
+
+    /// Takes the next `count` numbers, and gives the first of them, in the inferior and globally.
+    pub(crate) fn reserve_thread_numbers(&mut self, inferior: InferiorId, count: u64) -> (u64, u64) {
+        let take = |last: &mut u64| std::mem::replace(last, last.saturating_add(count)) + 1;
+        let own = self.inferiors.get_mut(&inferior).map_or(0, |inferior| take(&mut inferior.last_thread));
+        (own, take(&mut self.last_global_thread))
+    }
+
+    pub(crate) fn add_host_thread(&mut self, inferior: InferiorId, id: ThreadId, announce: bool) -> ThreadKey {
+        let (number, global) = self.reserve_thread_numbers(inferior, 1);
+        let key = ThreadKey { inferior, number };
+        let mut thread = Thread::new(key, global, id, None);
+        if let Ok(process) = self.process_mut(inferior) {
+            process.host_threads.insert(id, key);
+            thread.handle =
+                process.host.read_register(id, x86::FS_BASE).map_or(0, |bytes| wb_target::little_endian(&bytes));
+        }
+        self.events.push_back(Event::ThreadCreated { thread: key, global, label: thread.label(), announce });
+        self.threads.insert(key, thread);
+        key
+    }
+
+    pub(crate) fn remove_thread(&mut self, key: ThreadKey, announce: bool) -> Option<Thread> {
+        let thread = self.threads.remove(&key)?;
+        self.waiting.remove(&key);
+        self.control.busy.remove(&key);
+        if let Ok(process) = self.process_mut(key.inferior) {
+            match process.gpu.as_mut().filter(|_| thread.is_wave()) {
+                Some(gpu) => gpu.waves.remove(&thread.id),
+                None => process.host_threads.remove(&thread.id),
+            };
+        }
+        if announce || !thread.is_wave() {
+            self.events.push_back(Event::ThreadExited {
+                thread: key,
+                global: thread.global,
+                label: thread.label(),
+                announce,
+            });
+        }
+        if thread.noticed {
+            self.exited_labels.insert(key, thread.label());
+            self.delete_breakpoints_of_thread(key);
+        }
+        Some(thread)
+    }
+
+    /// What a thread that the user knew was called, while its process lives.
+    pub fn label_of_exited(&self, key: ThreadKey) -> Option<&str> {
+        self.exited_labels.get(&key).map(String::as_str)
+    }
+
+    /// Says that the innermost frames of these threads are about to be shown, so that waves can be read in one go.
+    pub fn prefetch_frames(&self, keys: &[ThreadKey]) {
+        use wb_target::amdgpu::{EXEC, PC, sgpr};
+        for (inferior, gpu) in self.inferiors().filter_map(|inferior| Some((inferior.id, inferior.gpu()?))) {
+            let threads = keys.iter().filter(|key| key.inferior == inferior).filter_map(|key| self.threads.get(key));
+            let waves: Vec<ThreadId> = threads.filter(|it| it.is_wave() && !it.running).map(|it| it.id).collect();
+            gpu.prefetch(&waves, &[PC, EXEC, sgpr(30), sgpr(31), sgpr(32), sgpr(33)]);
+        }
+    }
+
+    /// The exec mask of a stopped wave; 1 for a host thread.
+    pub fn active_lanes(&self, thread: &Thread) -> LaneMask {
+        thread.wave.as_ref().map_or(1, |wave| wave.position.map_or(0, |(_, lanes)| lanes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::wave_name;
+
+    #[test]
+    fn a_wave_is_named_for_its_bare_kernel() {
+        assert_eq!(wave_name("void image::blur<float, a::b<3> >(float const*, float*)"), "blur");
+        assert_eq!(wave_name("(anonymous namespace)::scan(int*)"), "scan");
+        let long = wave_name("a_very_long_kernel_name");
+        assert!(long.starts_with("a_very_long-") && long.len() == 16);
+    }
+}

@@ -1,0 +1,180 @@
+//! Looking through one thread and lane.
+
+use crate::{Engine, Error, Inferior, InferiorId, Result, Thread, ThreadKey};
+use wb_target::{
+    Address, AddressSpace, Apertures, Arch, Lane, Machine, RegisterId, RegisterInfo, Target, TargetError, TargetResult,
+    WorkItem,
+};
+
+/// Whom a request is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scope {
+    pub inferior: InferiorId,
+    pub thread: Option<ThreadKey>,
+    pub lane: u32,
+    /// 0 is the innermost.
+    pub frame: usize,
+}
+
+impl Scope {
+    pub fn of_inferior(inferior: InferiorId) -> Self {
+        Self { inferior, thread: None, lane: 0, frame: 0 }
+    }
+
+    pub fn of_lane(thread: ThreadKey, lane: u32) -> Self {
+        Self { inferior: thread.inferior, thread: Some(thread), lane, frame: 0 }
+    }
+}
+
+/// The [`Machine`] of a scope. With no process it reads the program's file.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub inferior: &'a Inferior,
+    pub thread: Option<&'a Thread>,
+    pub lane: u32,
+    /// The registers from before a call by the debugger, for the frames outside it.
+    pub(crate) saved: Option<&'a crate::call::SavedState>,
+}
+
+impl Engine {
+    pub fn view(&self, scope: Scope) -> Result<View<'_>> {
+        let thread = scope.thread.and_then(|key| self.threads.get(&key));
+        Ok(View {
+            inferior: self.inferior(scope.inferior)?,
+            thread,
+            lane: scope.lane,
+            saved: self.saved_state_for(scope),
+        })
+    }
+
+    /// The innermost frame of a thread, in the lane that it remembers.
+    pub fn scope_of(&self, thread: ThreadKey) -> Scope {
+        Scope::of_lane(thread, self.threads.get(&thread).map_or(0, |thread| thread.lane))
+    }
+
+    pub fn write_memory(&mut self, scope: Scope, address: Address, bytes: &[u8]) -> Result {
+        self.view(scope)?.write_memory(address, bytes)?;
+        self.state_changed(scope);
+        Ok(())
+    }
+
+    /// To be called after memory or registers have been written through a [`View`].
+    pub fn state_changed(&mut self, scope: Scope) {
+        self.threads_of(scope.inferior).for_each(Thread::forget_frames);
+        self.refresh_watched_values(scope.inferior);
+        let Ok(view) = self.view(scope) else { return };
+        if let Some(key) = view.thread.filter(|thread| thread.is_wave()).map(|thread| thread.key) {
+            let position = view.pc().ok().zip(view.read_register_u64(wb_target::amdgpu::EXEC).ok());
+            if let Some(wave) = self.threads.get_mut(&key).and_then(|thread| thread.wave.as_mut()) {
+                wave.position = position.or(wave.position);
+            }
+        }
+    }
+}
+
+impl View<'_> {
+    pub fn pc(&self) -> Result<u64> {
+        self.read_register_u64(self.arch().pc_register()).map_err(Error::from)
+    }
+
+    /// At most a page of it.
+    pub fn read_c_string(&self, address: u64) -> String {
+        let mut bytes = [0; 4096];
+        // A read that runs off the mapping has still filled in the start.
+        _ = self.read_memory(Address::global(address), &mut bytes[..4095]);
+        std::ffi::CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    fn own_target(&self) -> TargetResult<(&dyn Target, &Thread)> {
+        let thread = self.thread.ok_or(TargetError::NoRegisters)?;
+        let target: Option<&dyn Target> = if thread.is_wave() {
+            self.inferior.gpu().map(|gpu| gpu as _)
+        } else {
+            self.inferior.host().map(|host| host as _)
+        };
+        Ok((target.ok_or(TargetError::NoRegisters)?, thread))
+    }
+
+    /// Tries this thread's own side first. Global memory that only the other side maps is reached through that one.
+    fn access(
+        &self,
+        address: Address,
+        mut transfer: impl FnMut(&dyn Target, Option<Lane>) -> TargetResult<()>,
+    ) -> TargetResult<()> {
+        let host = self.inferior.host().ok_or(TargetError::Memory(address))?;
+        let wave =
+            self.thread.filter(|thread| thread.is_wave()).map(|thread| Lane { thread: thread.id, index: self.lane });
+        let is_global = self.apertures().map_or(address, |it| it.resolve(address)).space == AddressSpace::Global;
+        let Some(gpu) = self.inferior.gpu() else { return transfer(host, None) };
+        let (first, second): (&dyn Target, &dyn Target) = if wave.is_some() { (gpu, host) } else { (host, gpu) };
+        transfer(first, wave)
+            .or_else(|error| if is_global { transfer(second, None).map_err(|_| error) } else { Err(error) })
+    }
+}
+
+impl Machine for View<'_> {
+    fn arch(&self) -> Arch {
+        self.thread.and_then(|thread| thread.wave.as_ref()).map_or(Arch::X86_64, |wave| wave.arch)
+    }
+
+    fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+        let result = self.access(address, |target, lane| target.read_memory(lane, address, buffer));
+        // With no process there is only the file, and a core file leaves out what the file has.
+        if result.is_err() && !self.inferior.is_live() && address.space == AddressSpace::Global {
+            let count = self.inferior.program.read(address.offset, buffer);
+            return match result {
+                _ if count == buffer.len() => Ok(()),
+                Err(_) if count > 0 => Err(TargetError::Memory(address.plus(count as u64))),
+                result => result,
+            };
+        }
+        result
+    }
+
+    fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
+        self.access(address, |target, lane| target.write_memory(lane, address, bytes))
+    }
+
+    fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
+        let (target, thread) = self.own_target()?;
+        match self.saved {
+            Some(saved) => saved.register(register).ok_or(TargetError::NoSuchRegister),
+            None => target.read_register(thread.id, register),
+        }
+    }
+
+    fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        let (target, thread) = self.own_target()?;
+        if self.saved.is_some() {
+            return Err(TargetError::Unsupported(
+                "The registers of a frame outside a call by the debugger cannot be changed.".into(),
+            ));
+        }
+        target.write_register(thread.id, register, bytes)
+    }
+
+    fn registers(&self) -> Vec<RegisterInfo> {
+        self.own_target().map_or_else(|_| wb_target::x86::registers(), |(target, thread)| target.registers(thread.id))
+    }
+
+    fn lane(&self) -> u32 {
+        self.lane
+    }
+
+    fn wave_size(&self) -> u32 {
+        self.thread.and_then(|thread| thread.wave.as_ref()).map_or(1, |wave| wave.size)
+    }
+
+    fn apertures(&self) -> Option<Apertures> {
+        Some(self.thread?.wave.as_ref()?.apertures)
+    }
+
+    fn work_item(&self) -> Option<WorkItem> {
+        let wave = self.thread?.wave.as_ref()?;
+        Some(wave.place?.work_item(wave.size, self.lane))
+    }
+
+    fn kernel_entry(&self) -> Option<u64> {
+        Some(self.thread?.wave.as_ref()?.place?.kernel_entry)
+    }
+}

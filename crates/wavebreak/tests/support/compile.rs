@@ -1,0 +1,52 @@
+//! Test programs are compiled once for each content and set of flags.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub fn source_path(name: &str) -> PathBuf {
+    super::repository().join("tests/programs").join(name)
+}
+
+/// A flag such as `CC=clang` picks another compiler.
+pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
+    let source = source_path(name);
+    let mut hasher = DefaultHasher::new();
+    (std::fs::read(&source).unwrap_or_else(|error| panic!("{name}: {error}")), &source, flags).hash(&mut hasher);
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("program-{:016x}", hasher.finish()));
+    let program = directory.join(source.file_stem().unwrap());
+    std::fs::create_dir_all(&directory).unwrap();
+    let lock = std::fs::File::create(directory.join("lock")).unwrap();
+    lock.lock().unwrap();
+    if program.exists() {
+        return program;
+    }
+    let (compiler, target): (&str, &[&str]) = match source.extension().unwrap().to_str().unwrap() {
+        "hip" if flags.iter().any(|flag| flag.starts_with("--offload-arch")) => ("hipcc", &[]),
+        "hip" => ("hipcc", &["--offload-arch=gfx90a"]),
+        "cc" => ("g++", &["-pthread"]),
+        _ => ("gcc", &["-pthread"]),
+    };
+    let compiler = flags.iter().find_map(|flag| flag.strip_prefix("CC=")).unwrap_or(compiler);
+    let unfinished = directory.join("unfinished");
+    let output = Command::new(compiler)
+        .current_dir(source.parent().unwrap())
+        .env("HIP_PLATFORM", "amd")
+        .args(["-g", "-O0"])
+        .args(target)
+        .arg(source.file_name().unwrap())
+        .args(flags.iter().filter(|flag| !flag.starts_with("CC=")))
+        .arg("-o")
+        .arg(&unfinished)
+        .output()
+        .unwrap_or_else(|error| panic!("{compiler}: {error}; `cargo xtask test` installs it"));
+    assert!(output.status.success(), "{compiler} {name}: {}", String::from_utf8_lossy(&output.stderr));
+    std::fs::rename(unfinished, &program).unwrap();
+    program
+}
+
+/// The number of the line whose comment is `// @marker`.
+pub fn marked_line(name: &str, marker: &str) -> Option<usize> {
+    let source = std::fs::read_to_string(source_path(name)).unwrap();
+    source.lines().position(|line| line.ends_with(&format!("// @{marker}"))).map(|index| index + 1)
+}
