@@ -13,6 +13,7 @@ mod context;
 mod evaluate;
 mod expression;
 mod float;
+pub mod library;
 mod parse;
 mod print;
 mod printf;

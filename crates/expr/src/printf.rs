@@ -91,6 +91,9 @@ fn parse_conversion(rest: &mut &str) -> Result<Part> {
 /// The bytes of a string value, or of the one that a pointer leads to, without the terminator.
 pub(crate) fn string_bytes(value: &Value, width: usize, cx: &dyn Context) -> Result<Vec<u8>> {
     let value = value.referent(cx)?;
+    if let Some(text) = crate::library::text_of(&value, cx) {
+        return text;
+    }
     if value.ty().is_array() && value.address().is_none() {
         return Ok(value
             .bytes(cx)?
@@ -153,7 +156,9 @@ impl Conversion {
 
     fn string(&self, value: &Value, cx: &dyn Context) -> Result<String> {
         let width = if self.length.is_empty() { 1 } else { 4 };
-        let is_null = !value.ty().referent().is_array() && value.to_address(cx)?.offset == 0;
+        let is_null = !value.ty().referent().is_array()
+            && !value.ty().referent().is_record()
+            && value.to_address(cx)?.offset == 0;
         let bytes = if is_null {
             encode(&"(null)".chars().map(Unit::Character).collect::<Vec<_>>(), width)
         } else {
@@ -190,8 +195,15 @@ pub fn format_printf(arguments: &str, cx: &dyn Context) -> Result<String> {
     if arguments.trim().is_empty() {
         bail!("Argument required (format-control string and values to print).");
     }
-    let mut rest = arguments.trim_start().strip_prefix('"').ok_or_else(|| error!("Bad format string"))?;
+    let mut rest =
+        arguments.trim_start().strip_prefix('"').ok_or_else(|| error!("Bad format string, missing '\"'."))?;
+    let written = rest;
     let format = quoted(&mut rest, '"')?.ok_or_else(|| error!("Bad format string, non-terminated '\"'"))?;
+    for escaped in written[..written.len() - rest.len()].replace("\\\\", "").split('\\').skip(1) {
+        if let Some(letter) = escaped.chars().next().filter(|c| c.is_alphabetic() && !"abefnrtvxuU".contains(*c)) {
+            bail!("Unrecognized escape character \\{letter} in format string.");
+        }
+    }
     let format = String::from_utf8_lossy(&encode(&format, 1)).into_owned();
     let (mut format, mut parts) = (format.as_str(), Vec::new());
     while let Some((text, tail)) = format.split_once('%') {

@@ -367,6 +367,11 @@ impl Value {
             TypeKind::Pointer { space, .. } => Ok(value.raw_number(cx)? != space.null().into()),
             TypeKind::Array { vector: false, .. } | TypeKind::Function(_) => Ok(true),
             TypeKind::Void => bail!("Invalid type combination in equality test."),
+            TypeKind::Record(_)
+                if let Some(negated) = crate::library::operator("!", std::slice::from_ref(&value), cx) =>
+            {
+                Ok(!negated?.is_true(cx)?)
+            }
             _ => Ok(value.bytes(cx)?.iter().any(|&byte| byte != 0)),
         }
     }

@@ -306,7 +306,8 @@ fn unary(op: UnaryOp, operand: &Node, cx: &dyn Context) -> Result<Value> {
 
 /// An operator on a class.
 fn operator(text: &str, operands: &[Value], cx: &dyn Context) -> Result<Option<Value>> {
-    call_operator(text, operands, cx)
+    crate::library::operator(text, operands, cx)
+        .map_or_else(|| call_operator(text, operands, cx), |result| result.map(Some))
 }
 
 fn binary(op: BinaryOp, left: &Node, right: &Node, cx: &dyn Context) -> Result<Value> {
@@ -513,7 +514,9 @@ fn call(callee: &Node, arguments: &[Node], result: Option<&Type>, cx: &dyn Conte
             let object = object_of(evaluate(object, cx)?, *arrow, cx)?;
             let part = members::qualified_part(&object, member, cx)?;
             if !is_field(part.ty(), member) {
-                return call_method(part.ty(), Some(&part), member, &evaluate_arguments()?, cx);
+                let arguments = evaluate_arguments()?;
+                let known = crate::library::call_method(&part, &member.name, &arguments, cx);
+                return known.unwrap_or_else(|| call_method(part.ty(), Some(&part), member, &arguments, cx));
             }
             members::named_member(&object, member, cx)?
         }

@@ -40,16 +40,16 @@ impl Printer<'_> {
         self.out += &quote_string(bytes, kind, more, self.options);
     }
 
-    /// Starts an element of an array or container.
-    pub(super) fn separate_element(&mut self, first: bool, depth: usize) {
+    /// Starts an element or a field.
+    pub(super) fn separate(&mut self, first: bool, on_own_line: bool, depth: usize) {
         self.out += if first {
             ""
-        } else if self.options.array {
+        } else if on_own_line {
             ","
         } else {
             ", "
         };
-        if self.options.array {
+        if on_own_line {
             self.new_line(depth + 1);
         }
     }
@@ -62,7 +62,7 @@ impl Printer<'_> {
         let (before, mut index) = (shown, 0);
         self.out += "{";
         while index < length && shown < limit && self.out.len() < MAX_OUTPUT_SIZE {
-            self.separate_element(index == 0, depth);
+            self.separate(index == 0, self.options.array, depth);
             if self.options.array_indexes {
                 self.out += &format!("[{index}] = ");
             }
@@ -132,16 +132,7 @@ impl Printer<'_> {
             self.out += &format!("members of {}:", class_name(ty));
         }
         for (index, field) in fields.into_iter().enumerate() {
-            self.out += if index == 0 {
-                ""
-            } else if pretty {
-                ","
-            } else {
-                ", "
-            };
-            if pretty {
-                self.new_line(depth + 1);
-            }
+            self.separate(index == 0, pretty, depth);
             self.field(value, field, depth + 1);
         }
         if pretty {

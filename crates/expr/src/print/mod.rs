@@ -1,6 +1,7 @@
 //! Values and types as text.
 
 mod aggregate;
+mod container;
 mod options;
 mod scalar;
 pub(crate) mod text;
@@ -174,6 +175,9 @@ impl<'a> Printer<'a> {
         let ty = value.ty();
         ty.complete_from(self.cx.program());
         let is_aggregate = ty.referent().is_record() || ty.referent().is_array();
+        let is_string =
+            matches!(crate::library::template_name(ty.referent()), Some("basic_string" | "basic_string_view"));
+        let is_aggregate = is_aggregate && (!is_string || self.options.raw_values);
         if self.out.len() > MAX_OUTPUT_SIZE || self.summary && is_aggregate {
             self.out += "...";
             return Ok(());
@@ -202,6 +206,9 @@ impl<'a> Printer<'a> {
 
     fn present(&mut self, value: &Value, depth: usize) -> Result<()> {
         let (ty, cx) = (value.ty(), self.cx);
+        if let Some(contents) = (!self.options.raw_values).then(|| crate::library::contents(value, cx)).flatten() {
+            return self.standard(contents, depth);
+        }
         let text = match ty.bare_kind() {
             TypeKind::Array { element, .. } => return self.array(value, element, depth),
             TypeKind::Record(_) => return self.record(value, depth),
@@ -280,7 +287,8 @@ impl<'a> Printer<'a> {
 
     fn reference(&mut self, value: &Value, depth: usize) -> Result<()> {
         let referent = value.referent(self.cx)?;
-        if self.options.address && (self.number_format().is_none() || depth > 0) {
+        let is_string = self.summary && referent.ty().is_record();
+        if self.options.address && !is_string && (self.number_format().is_none() || depth > 0) {
             match value.stored_address(self.cx).ok().or(referent.address()) {
                 Some(address) => self.out += &format!("@{address}: "),
                 None => self.out += &format!("{}: ", Absence::SyntheticPointer),

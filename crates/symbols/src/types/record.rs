@@ -133,8 +133,28 @@ impl Record {
             return None;
         }
         let own = self.own_definition.get_or_init(|| find_definition(&ty.0.die.as_ref()?.dwarf, ty.name()?));
+        if own.is_none()
+            && self.foreign_definition.get().is_none()
+            && let Some(known) = ty.name().and_then(known_layout)
+        {
+            self.foreign_definition.get_or_init(|| known);
+        }
         own.as_ref().or(self.foreign_definition.get())
     }
+}
+
+/// Clang only declares `std::string`, leaving it to the library's debug information. Its layout is part of the ABI.
+fn known_layout(name: &str) -> Option<Type> {
+    let character =
+        name.strip_prefix("std::__cxx11::basic_string<")?.split(',').next().filter(|_| name.ends_with("> >"))?;
+    let size = [("char", 1), ("wchar_t", 4)].iter().find(|(own, _)| *own == character)?.1;
+    let character = Type::new(TypeKind::Character { signed: true }, Some(character), size);
+    let fields = vec![
+        Field::new("_M_p", character.pointer(), 0),
+        Field::new("_M_string_length", Type::integer("unsigned long", 8, false), 8),
+        Field::new("_M_local_buf", character.array(Some(16 / size)), 16),
+    ];
+    Some(Type::record(RecordKeyword::Class, Some(name), 32, fields))
 }
 
 fn find_definition(dwarf: &Arc<Dwarf>, name: &str) -> Option<Type> {
