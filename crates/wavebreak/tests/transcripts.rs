@@ -135,6 +135,8 @@ impl Drop for Player {
 fn play_file(text: &str, variant: &str) -> Result<(), Failed> {
     let mut player = Player::default();
     player.names.insert("variant".into(), variant.into());
+    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    player.names.insert("scratch".into(), scratch.path().to_str().unwrap().into());
     for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.starts_with("$ variants ")) {
         let line = player.expand(line);
         if !player.play(&line) {
