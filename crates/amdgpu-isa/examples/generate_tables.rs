@@ -21,6 +21,8 @@ type Line = (Encoding, u32, String);
 const LITERAL: u128 = 0x1234_5678;
 /// A register number that suits every alignment.
 const PROBE: u32 = 32;
+/// The source that stands for 1.0, which LLVM prints as bits for a 16-bit integer.
+const INLINE_ONE: u32 = 242;
 const OPERAND_FIELDS: [Field; 12] = [
     Field::Sdst,
     Field::Vdst,
@@ -127,17 +129,21 @@ fn describe(format: &Format, plain: &str, probes: &[(Field, Option<String>)]) ->
         return line;
     }
     for (position, operand) in operands.iter().enumerate() {
-        let moved = probes.iter().find_map(|(field, text)| {
+        let changes = probes.iter().filter(|(field, _)| OPERAND_FIELDS.contains(field)).filter_map(|(field, text)| {
             let (probed_name, probed) = split(text.as_deref()?);
-            // An optional immediate may vanish, so a shorter list also counts as a change.
             let changed = probed.get(position).filter(|changed| probed_name == name && *changed != operand)?;
-            let shape = register_shape(changed);
-            let is_operand = shape.is_some() || !matches!(format.encoding, Encoding::Vop3 | Encoding::Vop3p);
-            (OPERAND_FIELDS.contains(field) && is_operand).then_some((*field, shape))
+            Some((*field, *changed))
         });
+        let changes: Vec<(Field, &str)> = changes.collect();
+        let moved = changes.iter().find_map(|&(field, changed)| {
+            // In the long formats one field overlaps modifiers, which can change the look of other operands.
+            let is_long = matches!(format.encoding, Encoding::Vop3 | Encoding::Vop3p);
+            (!is_long || changed.contains(&PROBE.to_string())).then(|| (field, register_shape(changed)))
+        });
+        let integer = if changes.iter().any(|change| change.1 == "0x3c00") { "i" } else { "" };
         let description = match moved {
             Some((field, _)) if is_lane_mask(name, format.encoding, field) => format!("{}:mask", field.name()),
-            Some((field, Some(shape))) => format!("{}:{shape}", field.name()),
+            Some((field, Some(shape))) => format!("{}:{shape}{integer}", field.name()),
             Some((field, None)) => format!("{}:imm", field.name()),
             None if operand.starts_with("vcc") => "vcc".to_string(),
             None if operand.starts_with("0x") && operand.ends_with("5678") => "literal".to_string(),
@@ -150,7 +156,7 @@ fn describe(format: &Format, plain: &str, probes: &[(Field, Option<String>)]) ->
             .iter()
             .any(|(probed, text)| *probed == field && text.as_deref().is_some_and(|text| text.contains(needle)))
     };
-    if operands.is_empty() && format.encoding == Encoding::Sopp && has(Field::Simm16, " ") {
+    if line == name && format.encoding == Encoding::Sopp && has(Field::Simm16, " ") {
         line += " simm16:imm";
     }
     if format.encoding == Encoding::Vop3 && has(Field::OpSel, "op_sel:") {
@@ -183,8 +189,9 @@ fn probe_format(arch: Arch, format: &Format) -> Vec<(u32, String)> {
     let changes: Vec<(Field, u32)> = fields
         .iter()
         .flat_map(|&field| match field {
-            Field::OpSel => [(field, 1), (field, 8)],
-            _ => [(field, 256 + PROBE), (field, PROBE)],
+            Field::OpSel => vec![(field, 1), (field, 8)],
+            Field::Src0 | Field::Src1 | Field::Src2 => vec![(field, 256 + PROBE), (field, PROBE), (field, INLINE_ONE)],
+            _ => vec![(field, PROBE)],
         })
         .collect();
     let changed: Vec<u128> = found

@@ -63,6 +63,7 @@ pub struct Operand {
     pub negate: bool,
     pub absolute: bool,
     pub sign_extend: bool,
+    pub(crate) is_short_integer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -286,12 +287,26 @@ impl Instruction {
     }
 
     pub fn is_matrix(&self) -> bool {
-        self.name.starts_with("v_mfma") || self.name.starts_with("v_smfmac")
+        is_matrix(self.name)
     }
+}
+
+/// Whether an instruction has the modifiers of the MFMA family.
+pub(crate) fn is_matrix(name: &str) -> bool {
+    name.starts_with("v_mfma") && name != "v_mfma_ld_scale_b32" || name.starts_with("v_smfmac")
 }
 
 impl Operand {
     pub(crate) fn new(role: Role, value: Value, dwords: u8) -> Operand {
-        Operand { role, value, dwords, half: None, negate: false, absolute: false, sign_extend: false }
+        Operand {
+            role,
+            value,
+            dwords,
+            half: None,
+            negate: false,
+            absolute: false,
+            sign_extend: false,
+            is_short_integer: false,
+        }
     }
 }

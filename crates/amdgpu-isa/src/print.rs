@@ -81,6 +81,10 @@ fn signed_hex(value: i32) -> String {
 impl Instruction {
     fn print_operand(&self, f: &mut Formatter<'_>, operand: &Operand) -> Result {
         if self.encoding == Encoding::Smem && operand.role == Role::ScalarOffset {
+            if self.name.contains("prefetch") {
+                write!(f, "{}, ", signed_hex(self.modifiers.offset))?;
+                return self.print_value(f, operand);
+            }
             return self.print_scalar_offset(f, operand);
         }
         let is_constant = matches!(operand.value, Value::Integer(_) | Value::Float(_) | Value::Literal(_));
@@ -104,8 +108,15 @@ impl Instruction {
             Value::Vector(register) => range(f, "v", register, operand.dwords),
             Value::Accumulation(register) => range(f, "a", register, operand.dwords),
             Value::Integer(value) => write!(f, "{value}"),
+            Value::Float(constant) if operand.is_short_integer => {
+                const HALVES: [u16; 9] = [0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118];
+                write!(f, "{:#x}", HALVES[usize::from(constant.0)])
+            }
             Value::Float(constant) if constant.value().abs() >= 0.5 => write!(f, "{:.1}", constant.value()),
-            Value::Float(_) if operand.dwords == 2 && self.encoding != Encoding::Vop3p => {
+            Value::Float(_)
+                if operand.dwords == 2 && self.encoding != Encoding::Vop3p
+                    || self.is_matrix() && self.name.contains("f64") =>
+            {
                 f.write_str("0.15915494309189532")
             }
             Value::Float(_) => f.write_str("0.15915494"),
@@ -166,10 +177,14 @@ impl Instruction {
             }
         } else if self.prints_op_sel && modifiers.op_sel != 0 {
             let op_sel = u32::from(modifiers.op_sel);
-            match self.destination() {
-                _ if self.name.starts_with("v_permlane") => list(f, "op_sel", op_sel, 1, 2)?,
-                Some(_) => list(f, "op_sel", op_sel & ((1 << sources) - 1) | op_sel >> 3 << sources, 1, sources + 1)?,
-                None => list(f, "op_sel", op_sel, 1, sources)?,
+            let reads_destination =
+                self.name == "v_fmac_f16" || self.name.starts_with("v_cvt_scalef32_pk_fp4") && sources == 2;
+            let sources = sources + u8::from(reads_destination) - u8::from(self.name == "v_cndmask_b16");
+            if self.name.starts_with("v_permlane") {
+                list(f, "op_sel", op_sel, 1, 2)?;
+            } else {
+                let count = sources + u8::from(!self.name.starts_with("v_cmpx"));
+                list(f, "op_sel", op_sel & ((1 << sources) - 1) | op_sel >> 3 << sources, 1, count)?;
             }
         }
         flag(f, modifiers.clamp, "clamp")?;
@@ -186,7 +201,7 @@ impl Instruction {
             Select::Word(index) => format!("WORD_{index}"),
             Select::Dword => "DWORD".to_string(),
         };
-        if self.encoding != Encoding::Vopc {
+        if self.encoding != Encoding::Vopc && !self.name.ends_with("p8") && !self.name.ends_with("f8") {
             let unused = ["PAD", "SEXT", "PRESERVE"][usize::from(sdwa.unused)];
             write!(f, " dst_sel:{} dst_unused:UNUSED_{unused}", name(sdwa.destination))?;
         }

@@ -19,6 +19,7 @@ pub fn immediate(instruction: &Instruction, bits: u32) -> String {
     match instruction.name {
         _ if is_branch => bits.to_string(),
         "s_waitcnt" => wait_counts(arch, bits),
+        "s_version" => version(bits),
         "s_delay_alu" => delay(bits),
         "s_waitcnt_depctr" | "s_wait_alu" => dependency_counters(arch, bits),
         "s_getreg_b32" | "s_setreg_b32" | "s_setreg_imm32_b32" => hardware_register(arch, bits),
@@ -27,7 +28,9 @@ pub fn immediate(instruction: &Instruction, bits: u32) -> String {
             format!("gpr_idx({})", parts.map(|part| part.1).collect::<Vec<_>>().join(","))
         }
         name if name.starts_with("s_sendmsg") => message(arch, bits),
-        "s_clause" | "s_inst_prefetch" | "s_set_inst_prefetch_distance" | "s_round_mode" => format!("{bits:#x}"),
+        "s_clause" | "s_inst_prefetch" | "s_set_inst_prefetch_distance" | "s_round_mode" | "s_ttracedata_imm" => {
+            format!("{bits:#x}")
+        }
         name if instruction.encoding == Encoding::Sopk || name.starts_with("s_wait_") && name.ends_with("cnt") => {
             format!("{bits:#x}")
         }
@@ -68,6 +71,16 @@ fn dependency_counters(arch: Arch, bits: u32) -> String {
     }
     let describe = |&(name, low, width): &(&'static str, u32, u32)| (name, field(bits, low, width), (1 << width) - 1);
     counters(&fields.iter().map(describe).collect::<Vec<_>>())
+}
+
+fn version(bits: u32) -> String {
+    let known =
+        [(0, "GFX7"), (4, "GFX10"), (6, "GFX11"), (9, "GFX12")].into_iter().find(|known| known.0 == bits & 0x1fff);
+    let Some((_, generation)) = known else { return format!("{bits:#x}") };
+    let flags = [(13, "W64_BIT"), (14, "W32_BIT"), (15, "MDP_BIT")].into_iter().filter(|flag| bits >> flag.0 & 1 != 0);
+    let parts: Vec<String> =
+        [generation].into_iter().chain(flags.map(|flag| flag.1)).map(|part| format!("UC_VERSION_{part}")).collect();
+    parts.join("|")
 }
 
 fn delay(bits: u32) -> String {
@@ -219,5 +232,9 @@ pub fn temporal_hint(instruction: &Instruction) -> String {
     } else {
         ("LOAD", ["", "NT", "HT", if scope == 3 { "BYPASS" } else { "LU" }, "NT_RT", "RT_NT", "NT_HT", ""])
     };
-    if names[hint].is_empty() { format!("{hint:#x}") } else { format!("TH_{kind}_{}", names[hint]) }
+    match names[hint] {
+        "" if kind == "ATOMIC" => format!("TH_ATOMIC_{hint:#x}"),
+        "" => format!("{hint:#x}"),
+        name => format!("TH_{kind}_{name}"),
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! A line of `tables/*.txt` holds a format, an opcode, the mnemonic, and then the operands in printed order:
 //!
-//! - `FIELD:v2` is two vector registers (`s` scalar, `a` accumulation), and `v1h` half of one;
+//! - `FIELD:v2` is two vector registers (`s` scalar, `a` accumulation), and `v1h` half of one; a final `i` marks a
+//!   16-bit integer;
 //! - `FIELD:mask` is a lane mask, and `FIELD:imm` the field's own bits;
 //! - `vcc` and `literal` have no field.
 //!
@@ -23,7 +24,7 @@ pub enum RegisterFile {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
-    Register { field: Field, file: RegisterFile, dwords: u8, half: bool },
+    Register { field: Field, file: RegisterFile, dwords: u8, half: bool, integer: bool },
     Mask(Field),
     Immediate(Field),
     Vcc,
@@ -93,5 +94,6 @@ fn parse_slot(word: &str) -> Option<Slot> {
         (_, ("a", width)) => (RegisterFile::Accumulation, width),
         _ => return None,
     };
-    Some(Slot::Register { field, file, dwords: width.trim_end_matches('h').parse().ok()?, half: width.ends_with('h') })
+    let dwords = width.trim_end_matches(['h', 'i']).parse().ok()?;
+    Some(Slot::Register { field, file, dwords, half: width.contains('h'), integer: width.contains('i') })
 }

@@ -4,10 +4,12 @@
 
 use wb_target::{Address, AddressSpace, BinaryOp, Builtin, Condition, Trigger, UnaryOp};
 
+use crate::Wave;
+use crate::exec::Context;
 use crate::exec::simd::Level;
 use crate::group::read_as_lane;
-use crate::registers::lanes_of;
-use crate::{MemoryMap, Wave, WorkGroup};
+use crate::registers::{Registers, lanes_of};
+use crate::wave::scalar_register;
 
 type Column = [u64; 64];
 
@@ -18,27 +20,26 @@ enum Shape {
     Varying,
 }
 
-struct Evaluator<'a> {
+struct Evaluator<'a, 'c> {
     level: Level,
-    memory: &'a MemoryMap,
-    group: &'a WorkGroup,
-    index: usize,
-    wave: &'a Wave,
+    registers: &'a Registers,
+    context: &'a Context<'c>,
+    pc: u64,
     /// Lanes in which the condition could not be evaluated.
     failed: u64,
 }
 
 /// Whether any trigger admits the wave.
-pub fn admits(triggers: &[Trigger], level: Level, memory: &MemoryMap, group: &WorkGroup, index: usize) -> bool {
-    let wave = &group.waves[index];
-    let exec = wave.exec();
+#[inline(never)]
+pub fn admits(triggers: &[Trigger], registers: &Registers, context: &Context<'_>, pc: u64) -> bool {
+    let exec = registers.active_lanes(context.lanes);
     let may_hold = |condition: &Condition| {
-        let mut evaluator = Evaluator { level, memory, group, index, wave, failed: 0 };
+        let mut evaluator = Evaluator { level: context.level, registers, context, pc, failed: 0 };
         (evaluator.test(condition, exec, &mut [0; 64]) | evaluator.failed) & exec != 0
     };
-    let for_this_wave = triggers.iter().filter(|trigger| trigger.thread.is_none_or(|thread| thread == wave.id));
-    for_this_wave
-        .into_iter()
+    triggers
+        .iter()
+        .filter(|trigger| trigger.thread.is_none_or(|thread| thread == context.wave.0))
         .any(|trigger| if exec == 0 { trigger.without_lanes } else { trigger.condition.as_ref().is_none_or(may_hold) })
 }
 
@@ -55,7 +56,7 @@ macro_rules! specialise {
     };
 }
 
-impl Evaluator<'_> {
+impl Evaluator<'_, '_> {
     /// The lanes in which the condition is not zero.
     fn test(&mut self, condition: &Condition, lanes: u64, column: &mut Column) -> u64 {
         match self.evaluate(condition, lanes, column) {
@@ -87,15 +88,24 @@ impl Evaluator<'_> {
     fn evaluate(&mut self, condition: &Condition, lanes: u64, column: &mut Column) -> Shape {
         match condition {
             Condition::Constant(value) => Shape::Uniform(*value),
-            Condition::WaveSize => Shape::Uniform(self.wave.size.lanes() as u64),
+            Condition::WaveSize => Shape::Uniform(self.context.lanes as u64),
             Condition::Lane => self.widen(&std::array::from_fn(|lane| lane as u32), column),
             Condition::Register(id) => {
-                let first_lanes = |row: usize| self.wave.registers.rows[row].0;
+                let first_lanes = |row: usize| self.registers.rows[row].0;
                 let value = Wave::row_of(*id).map(first_lanes).map(|row| u64::from(row[0]) | u64::from(row[1]) << 32);
-                self.uniform(value.or(self.wave.scalar_register(*id).map(|register| register.0)), lanes)
+                self.uniform(
+                    value.or(scalar_register(
+                        self.registers,
+                        self.pc,
+                        (self.context.dispatch.arch(), self.context.lanes),
+                        *id,
+                    )
+                    .map(|register| register.0)),
+                    lanes,
+                )
             }
             Condition::LaneRegister(id) => match Wave::row_of(*id) {
-                Some(row) => self.widen(&self.wave.registers.rows[row].0, column),
+                Some(row) => self.widen(&self.registers.rows[row].0, column),
                 None => self.uniform(None, lanes),
             },
             Condition::Builtin(builtin, axis) => self.builtin(*builtin, usize::from(*axis), lanes, column),
@@ -172,12 +182,12 @@ impl Evaluator<'_> {
     }
 
     fn builtin(&mut self, builtin: Builtin, axis: usize, lanes: u64, column: &mut Column) -> Shape {
-        let dispatch = &self.group.dispatch;
+        let dispatch = self.context.dispatch;
         let vector = match builtin {
             Builtin::ThreadIndex if axis < 3 => {
-                return self.widen(&dispatch.work_item_ids(self.group.position, self.index, axis), column);
+                return self.widen(&dispatch.work_item_ids(self.context.position, self.context.wave.1, axis), column);
             }
-            Builtin::ThreadIndex | Builtin::BlockIndex => self.group.position,
+            Builtin::ThreadIndex | Builtin::BlockIndex => self.context.position,
             Builtin::BlockSize => dispatch.launch().group_size,
             Builtin::GridSize => dispatch.groups(),
         };
@@ -185,9 +195,17 @@ impl Evaluator<'_> {
     }
 
     fn load(&mut self, space: AddressSpace, size: usize, address: Shape, lanes: u64, column: &mut Column) -> Shape {
+        let context = self.context;
         let read = |lane: usize, offset: u64| {
             let (mut bytes, address) = ([0; 8], Address::new(space, offset).plus(0));
-            read_as_lane(self.memory, &self.group.local, self.wave, lane, address, bytes.get_mut(..size)?)?;
+            read_as_lane(
+                context.memory,
+                context.local,
+                context.scratch,
+                (lane, context.lanes),
+                address,
+                bytes.get_mut(..size)?,
+            )?;
             Some(u64::from_le_bytes(bytes))
         };
         if let Shape::Uniform(offset) = address {
@@ -196,7 +214,7 @@ impl Evaluator<'_> {
                 return self.uniform(read(0, offset), lanes);
             }
             // A variable on the stack, in the usual case of whole dwords.
-            match (size, self.wave.scratch.row_at(resolved.offset), self.wave.scratch.row_at(resolved.offset + 4)) {
+            match (size, context.scratch.row_at(resolved.offset), context.scratch.row_at(resolved.offset + 4)) {
                 (4, Some(row), _) => return self.widen(&row.0, column),
                 (8, Some(low), Some(high)) => {
                     *column = std::array::from_fn(|lane| u64::from(low.0[lane]) | u64::from(high.0[lane]) << 32);

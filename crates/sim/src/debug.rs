@@ -72,6 +72,10 @@ impl Watching {
     /// Picks the watchpoints for one wave's turn, and returns the kinds of access that they are after.
     #[inline(always)]
     pub fn prepare(&mut self, observers: &Observers, group: &WorkGroup, index: usize) -> u8 {
+        if observers.watches.is_empty() && self.watches.is_empty() { 0 } else { self.choose(observers, group, index) }
+    }
+
+    fn choose(&mut self, observers: &Observers, group: &WorkGroup, index: usize) -> u8 {
         self.watches.clear();
         self.hits.clear();
         let mut kinds = 0;

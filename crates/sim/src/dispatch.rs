@@ -259,9 +259,10 @@ impl Dispatch {
     /// The size of a group, which is smaller at the edge of the grid.
     pub(crate) fn clipped_size(&self, group: [u32; 3]) -> [u32; 3] {
         let Launch { grid_size, group_size, .. } = self.launch;
-        [0, 1, 2].map(|axis| {
+        let clip = |axis: usize| {
             group_size[axis].min(grid_size[axis].saturating_sub(group[axis].saturating_mul(group_size[axis])))
-        })
+        };
+        [clip(0), clip(1), clip(2)]
     }
 
     /// One axis of `threadIdx`, for each lane of a wave.
@@ -297,18 +298,24 @@ impl Dispatch {
     }
 
     /// Sets up the registers of one wave of a group whose clipped size is `size`.
-    pub(crate) fn initialise(&self, registers: &mut Registers, group: [u32; 3], size: [u32; 3], wave: usize) {
+    pub(crate) fn initialise(
+        &self,
+        registers: &mut Registers,
+        group: [u32; 3],
+        size: [u32; 3],
+        (wave, waves): (usize, usize),
+    ) {
         let lanes = self.wave_size.lanes();
         let items = size.iter().product::<u32>() as usize;
         registers.scalars[..self.scalars.len()].copy_from_slice(&self.scalars);
         registers.set_pair(EXEC, u64::MAX >> (64 - (items - wave * lanes).min(lanes)));
 
         let rsrc2 = self.descriptor.rsrc2;
-        let info = u32::from(wave == 0) << 31 | (wave as u32) << 20 | (wave as u32) << 6 | items.div_ceil(lanes) as u32;
-        let mut next = bits(rsrc2, 1, 5) as usize;
-        for (value, bit) in [group[0], group[1], group[2], info].into_iter().zip(7..) {
-            if bits(rsrc2, bit, 1) != 0 {
-                registers.scalars[next] = value;
+        let info = u32::from(wave == 0) << 31 | (wave as u32) << 20 | (wave as u32) << 6 | waves as u32;
+        let (mut next, system) = (bits(rsrc2, 1, 5) as usize, [group[0], group[1], group[2], info]);
+        for index in 0..4 {
+            if bits(rsrc2, 7 + index as u32, 1) != 0 {
+                registers.scalars[next] = system[index];
                 next += 1;
             }
         }
@@ -321,7 +328,7 @@ impl Dispatch {
         }
 
         let mut set_ids = |ids: &[Row]| registers.rows[row::VECTOR..][..ids.len()].copy_from_slice(ids);
-        if size[..2] == self.launch.group_size[..2] || self.launch.group_size[1..] == [1, 1] {
+        if size == self.launch.group_size || self.launch.group_size[1..] == [1, 1] {
             set_ids(&self.work_item_ids[wave]);
         } else {
             set_ids(&self.id_rows(size, wave));

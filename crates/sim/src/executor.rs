@@ -11,7 +11,7 @@ use crate::exec::{Block, Context, Cursor, Exit, Op, Reason};
 use crate::lower::{self, Purpose, Variant, mode};
 use crate::registers::slot;
 use crate::wave::Progress;
-use crate::{Event, MemoryMap, Observers, Outcome, Wave, WorkGroup, condition};
+use crate::{Event, MemoryMap, Observers, Outcome, Wave, WorkGroup};
 
 /// How many instructions a wave runs before the next has its turn, so that one that spins holds up nobody for long.
 const TURN_LENGTH: i64 = 4096;
@@ -28,7 +28,8 @@ pub struct Environment<'a> {
     pub code_version: u64,
 }
 
-type BlockKey = (u64, Variant);
+/// A pc and [`Variant::bits`].
+type BlockKey = (u64, u64);
 type Entry = (BlockKey, NonNull<Op>);
 
 struct CodeCache {
@@ -50,12 +51,13 @@ impl CodeCache {
     }
 
     #[inline(always)]
-    fn start_of(&mut self, key: BlockKey, environment: &Environment<'_>) -> Cursor<'_> {
+    fn start_of(&mut self, pc: u64, variant: Variant, environment: &Environment<'_>) -> Cursor<'_> {
+        let key = (pc, variant.bits());
         let index = (key.0 as usize / 4) % RECENT_BLOCKS;
         let start = match self.recent[index] {
             Some((known, start)) if known == key => start,
             _ => {
-                let start = self.find_or_lower(key, environment);
+                let start = self.find_or_lower(pc, variant, environment);
                 self.recent[index] = Some((key, start));
                 start
             }
@@ -65,12 +67,12 @@ impl CodeCache {
     }
 
     #[cold]
-    fn find_or_lower(&mut self, key: BlockKey, environment: &Environment<'_>) -> NonNull<Op> {
+    fn find_or_lower(&mut self, pc: u64, variant: Variant, environment: &Environment<'_>) -> NonNull<Op> {
         if self.blocks.len() >= MAX_BLOCKS {
             self.clear();
         }
-        let lower = || lower::block(environment.memory, environment.observers, self.level, key.1, key.0);
-        self.blocks.entry(key).or_insert_with(lower).start()
+        let lower = || lower::block(environment.memory, environment.observers, self.level, variant, pc);
+        self.blocks.entry((pc, variant.bits())).or_insert_with(lower).start()
     }
 }
 
@@ -79,7 +81,7 @@ enum Pause {
     /// Its turn is over, or it has reached a barrier or its end.
     Yield,
     Sleep,
-    Event(Event),
+    Event(Box<Event>),
 }
 
 /// One thread's means of running work-groups. It keeps the code that it has decoded.
@@ -131,10 +133,10 @@ impl Executor {
                     Pause::Yield => {}
                     Pause::Sleep => slept = true,
                     Pause::Event(event) => {
-                        if !matches!(event, Event::Message(_) | Event::Ended) {
+                        if !matches!(*event, Event::Message(_) | Event::Ended) {
                             group.waves[index].halt();
                         }
-                        return Outcome::Event { wave: index, event };
+                        return Outcome::Event { wave: index, event: *event };
                     }
                 }
             }
@@ -142,6 +144,7 @@ impl Executor {
         }
     }
 
+    #[inline(always)]
     fn take_turn(
         &mut self,
         group: &mut WorkGroup,
@@ -156,7 +159,7 @@ impl Executor {
             let wave = &mut group.waves[index];
             let is_stepping = !matches!(wave.mode, Some(ResumeMode::Continue));
             if is_stepping && wave.stepped && step_has_ended(wave) {
-                break Pause::Event(Event::Stepped);
+                break Pause::Event(Box::new(Event::Stepped));
             }
             if left <= 0 {
                 break Pause::Yield;
@@ -186,70 +189,56 @@ impl Executor {
         environment: &Environment<'_>,
         left: &mut i64,
     ) -> Option<Pause> {
-        let level = self.code.level;
-        let mut pc = group.waves[index].pc;
-        loop {
-            variant.mode = group.waves[index].registers.scalars[slot::MODE] & mode::SIGNIFICANT;
-            let mut cursor = self.code.start_of((pc, variant), environment);
-            let (Exit { at, reason }, target, event) = loop {
-                let wave = &mut group.waves[index];
-                let mut context = Context {
-                    memory: environment.memory,
-                    dispatch: &group.dispatch,
-                    local: &mut group.local,
-                    scratch: &mut wave.scratch,
-                    watching: &mut self.watching,
-                    lanes: variant.wave_size.lanes(),
-                    target: 0,
-                    event: None,
-                };
-                let exit = cursor.run(&mut wave.registers, &mut context);
-                if exit.reason != Reason::Breakpoint {
-                    break (exit, context.target, context.event);
-                }
-                wave.pc = exit.at.pc;
-                let triggers = environment.observers.breakpoints.get(&exit.at.pc).map_or(&[][..], Vec::as_slice);
-                if condition::admits(triggers, level, environment.memory, group, index) {
-                    break (exit, 0, Some(Box::new(Event::Breakpoint)));
-                }
-                cursor = exit.at.next();
-            };
-            *left -= i64::from(at.instructions);
-            pc = target;
-            if reason == Reason::Jump && *left > 0 && variant.purpose == Purpose::Run {
-                continue;
+        let wave = &mut group.waves[index];
+        let mut context = Context {
+            memory: environment.memory,
+            dispatch: &group.dispatch,
+            local: &mut group.local,
+            scratch: &mut wave.scratch,
+            watching: &mut self.watching,
+            level: self.code.level,
+            lanes: variant.wave_size.lanes(),
+            wave: (wave.id, index),
+            position: group.position,
+            target: wave.pc,
+            event: None,
+        };
+        let registers = &mut *wave.registers;
+        let Exit { at, reason } = loop {
+            variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT;
+            let exit = self.code.start_of(context.target, variant, environment).run(registers, &mut context);
+            *left -= i64::from(exit.at.instructions);
+            if exit.reason != Reason::Jump || *left <= 0 || variant.purpose != Purpose::Run {
+                break exit;
             }
-            let wave = &mut group.waves[index];
-            wave.pc = match reason {
-                Reason::Jump => target,
-                Reason::Barrier | Reason::Sleep | Reason::EventAfter => at.next_pc(),
-                Reason::End | Reason::Retry | Reason::Breakpoint | Reason::EventBefore => at.pc,
-            };
-            return match reason {
-                Reason::Jump => None,
-                Reason::Barrier => {
-                    wave.progress = Progress::AtBarrier;
-                    Some(Pause::Yield)
-                }
-                Reason::End => {
-                    wave.progress = Progress::Ended;
-                    Some(if wave.followed { Pause::Event(Event::Ended) } else { Pause::Yield })
-                }
-                Reason::Sleep => Some(Pause::Sleep),
-                Reason::Retry => {
-                    (wave.step_over, wave.stepped) = (true, false);
-                    Some(Pause::Sleep)
-                }
-                Reason::Breakpoint | Reason::EventBefore | Reason::EventAfter => {
-                    event.map(|event| Pause::Event(*event))
-                }
-            };
-        }
+        };
+        let (pc, pause) = match reason {
+            Reason::Barrier => {
+                wave.progress = Progress::AtBarrier;
+                (at.next_pc(), Some(Pause::Yield))
+            }
+            Reason::End => {
+                wave.progress = Progress::Ended;
+                (at.pc, Some(if wave.followed { Pause::Event(Box::new(Event::Ended)) } else { Pause::Yield }))
+            }
+            Reason::Jump => (context.target, None),
+            Reason::Sleep => (at.next_pc(), Some(Pause::Sleep)),
+            Reason::Retry => {
+                (wave.step_over, wave.stepped) = (true, false);
+                (at.pc, Some(Pause::Sleep))
+            }
+            Reason::EventBefore => (at.pc, context.event.take().map(Pause::Event)),
+            Reason::EventAfter => (at.next_pc(), context.event.take().map(Pause::Event)),
+        };
+        wave.pc = pc;
+        pause
     }
 }
 
 fn step_has_ended(wave: &Wave) -> bool {
     let Some(ResumeMode::StepWhile { range, lane }) = &wave.mode else { return true };
-    let lane_is_inactive = lane.is_some_and(|lane| wave.exec().checked_shr(lane).unwrap_or(1) & 1 == 0);
+    let lane_is_inactive = lane.is_some_and(|lane| {
+        wave.registers.is_spilling(wave.size.lanes()) || wave.exec().checked_shr(lane).unwrap_or(1) & 1 == 0
+    });
     !range.contains(&wave.pc) && !lane_is_inactive
 }

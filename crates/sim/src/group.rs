@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wb_target::{Address, AddressSpace, RegisterInfo, ResumeMode, ThreadId, WavePlace, amdgpu};
 
-use crate::scratch::unswizzle;
+use crate::scratch::{Scratch, unswizzle};
 use crate::wave::Progress;
 use crate::{APERTURES, Dispatch, MemoryMap, Wave};
 
@@ -50,7 +50,7 @@ impl WorkGroup {
             (wave.progress, wave.mode) = (Progress::Ready, Some(ResumeMode::Continue));
             (wave.followed, wave.step_over, wave.stepped) = (false, false, false);
             wave.scratch.reset(private_limit);
-            dispatch.initialise(&mut wave.registers, self.position, size, number);
+            dispatch.initialise(&mut wave.registers, self.position, size, (number, self.wave_count));
         }
     }
 
@@ -114,7 +114,8 @@ impl WorkGroup {
         address: Address,
         buffer: &mut [u8],
     ) -> Option<()> {
-        read_as_lane(memory, &self.local, self.waves().get(wave)?, lane as usize, address, buffer)
+        let wave = self.waves().get(wave)?;
+        read_as_lane(memory, &self.local, &wave.scratch, (lane as usize, wave.size.lanes()), address, buffer)
     }
 
     /// After writing to code, tell every executor through [`crate::Environment::code_version`].
@@ -147,8 +148,8 @@ impl WorkGroup {
 pub(crate) fn read_as_lane(
     memory: &MemoryMap,
     local: &[u8],
-    wave: &Wave,
-    lane: usize,
+    scratch: &Scratch,
+    (lane, lanes): (usize, usize),
     address: Address,
     buffer: &mut [u8],
 ) -> Option<()> {
@@ -159,10 +160,10 @@ pub(crate) fn read_as_lane(
             buffer.copy_from_slice(local.get(offset as usize..)?.get(..buffer.len())?);
             Some(())
         }
-        AddressSpace::PrivateLane if lane < wave.size.lanes() => wave.scratch.read(lane, offset, buffer),
+        AddressSpace::PrivateLane if lane < lanes => scratch.read(lane, offset, buffer),
         AddressSpace::PrivateWave => buffer.iter_mut().zip(0..).try_for_each(|(byte, index)| {
-            let (lane, address) = unswizzle(offset.saturating_add(index), wave.size.lanes());
-            wave.scratch.read(lane, address, std::slice::from_mut(byte))
+            let (lane, address) = unswizzle(offset.saturating_add(index), lanes);
+            scratch.read(lane, address, std::slice::from_mut(byte))
         }),
         _ => None,
     }

@@ -21,6 +21,8 @@ pub mod slot {
     pub const FLAT_SCRATCH: usize = 132;
     /// Which round of a device-wide barrier the wave waits to see end, plus one.
     pub const BARRIER_TICKET: usize = 136;
+    /// Set while code has switched lanes on only to save or restore whole registers. The next two hold the old exec.
+    pub const WHOLE_WAVE: usize = 137;
     /// Where results that nobody wants go: sixteen slots.
     pub const DISCARD: usize = 144;
     /// Values that live for one instruction.
@@ -67,6 +69,16 @@ impl Registers {
     #[inline(always)]
     pub fn exec(&self) -> u64 {
         self.pair(EXEC)
+    }
+
+    /// Whether exec has been changed only to save or restore whole registers.
+    pub fn is_spilling(&self, lanes: usize) -> bool {
+        let (exec, all) = (self.exec(), u64::MAX >> (64 - lanes));
+        self.scalars[slot::WHOLE_WAVE] != 0 && (exec == all || exec == all ^ self.pair(slot::WHOLE_WAVE + 1))
+    }
+
+    pub fn active_lanes(&self, lanes: usize) -> u64 {
+        if self.is_spilling(lanes) { self.pair(slot::WHOLE_WAVE + 1) } else { self.exec() }
     }
 
     /// The status register of a wave of so many lanes.

@@ -4,7 +4,7 @@ use wb_amdgpu_isa::{Arch, Generation, WaveSize, scalar};
 use wb_target::amdgpu::{self, Register};
 use wb_target::{LaneMask, RegisterId, ResumeMode, ThreadId};
 
-use crate::registers::{self, RegisterFile, row, slot};
+use crate::registers::{self, RegisterFile, Registers, row, slot};
 use crate::scratch::Scratch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,44 @@ enum Storage {
     Status,
 }
 
+impl Storage {
+    fn of(id: RegisterId, arch: Arch, lanes: usize) -> Option<Storage> {
+        let slots = |first: usize, count: usize| Some(Storage::Slots { first, count });
+        let mask_slots = lanes / 32;
+        let gfx9 = arch.generation() == Generation::Gfx9;
+        match amdgpu::classify(id) {
+            Register::Scalar(number) => slots(number as usize, 1),
+            Register::Special(amdgpu::PC) => Some(Storage::Pc),
+            Register::Special(amdgpu::STATUS) => Some(Storage::Status),
+            Register::Special(amdgpu::EXEC) => slots(registers::EXEC, mask_slots),
+            Register::Special(amdgpu::VCC) => slots(registers::VCC, mask_slots),
+            Register::Special(amdgpu::M0) => slots(registers::M0, 1),
+            Register::Special(amdgpu::MODE) => slots(slot::MODE, 1),
+            Register::Special(amdgpu::TRAPSTS) => slots(slot::TRAPSTS, 1),
+            Register::Special(amdgpu::FLAT_SCRATCH) if gfx9 => slots(scalar::FLAT_SCRATCH.into(), 2),
+            Register::Special(amdgpu::FLAT_SCRATCH) => slots(slot::FLAT_SCRATCH, 2),
+            Register::Special(amdgpu::XNACK_MASK) if gfx9 => slots(scalar::XNACK_MASK.into(), 2),
+            Register::Special(amdgpu::XNACK_MASK) => slots(slot::FLAT_SCRATCH + 2, mask_slots),
+            _ => None,
+        }
+    }
+}
+
+/// The value and the size in bytes of a register that all lanes share.
+pub(crate) fn scalar_register(
+    registers: &Registers,
+    pc: u64,
+    (arch, lanes): (Arch, usize),
+    id: RegisterId,
+) -> Option<(u64, usize)> {
+    Some(match Storage::of(id, arch, lanes)? {
+        Storage::Slots { first, count: 1 } => (registers.scalars[first].into(), 4),
+        Storage::Slots { first, .. } => (registers.pair(first), 8),
+        Storage::Pc => (pc, 8),
+        Storage::Status => (registers.status(lanes).into(), 4),
+    })
+}
+
 impl Wave {
     pub(crate) fn new(arch: Arch) -> Wave {
         Wave {
@@ -63,6 +101,12 @@ impl Wave {
 
     pub fn exec(&self) -> LaneMask {
         self.registers.exec()
+    }
+
+    /// The lanes that are active as far as the source code goes. Compiled code switches others on for a moment
+    /// when it spills a whole register.
+    pub fn active_lanes(&self) -> LaneMask {
+        self.registers.active_lanes(self.size.lanes())
     }
 
     pub fn size(&self) -> WaveSize {
@@ -108,47 +152,12 @@ impl Wave {
         self.progress == Progress::Ready && self.mode.is_some()
     }
 
-    fn storage(&self, id: RegisterId) -> Option<Storage> {
-        let slots = |first: usize, count: usize| Some(Storage::Slots { first, count });
-        let mask_slots = self.size.lanes() / 32;
-        let gfx9 = self.arch.generation() == Generation::Gfx9;
-        match amdgpu::classify(id) {
-            Register::Scalar(number) => slots(number as usize, 1),
-            Register::Special(amdgpu::PC) => Some(Storage::Pc),
-            Register::Special(amdgpu::STATUS) => Some(Storage::Status),
-            Register::Special(amdgpu::EXEC) => slots(registers::EXEC, mask_slots),
-            Register::Special(amdgpu::VCC) => slots(registers::VCC, mask_slots),
-            Register::Special(amdgpu::M0) => slots(registers::M0, 1),
-            Register::Special(amdgpu::MODE) => slots(slot::MODE, 1),
-            Register::Special(amdgpu::TRAPSTS) => slots(slot::TRAPSTS, 1),
-            Register::Special(amdgpu::FLAT_SCRATCH) if gfx9 => slots(scalar::FLAT_SCRATCH.into(), 2),
-            Register::Special(amdgpu::FLAT_SCRATCH) => slots(slot::FLAT_SCRATCH, 2),
-            Register::Special(amdgpu::XNACK_MASK) if gfx9 => slots(scalar::XNACK_MASK.into(), 2),
-            Register::Special(amdgpu::XNACK_MASK) => slots(slot::FLAT_SCRATCH + 2, mask_slots),
-            _ => None,
-        }
-    }
-
     pub(crate) fn row_of(id: RegisterId) -> Option<usize> {
         match amdgpu::classify(id) {
             Register::Vector(number) => Some(row::VECTOR + number as usize),
             Register::Accumulation(number) => Some(row::ACCUMULATION + number as usize),
             _ => None,
         }
-    }
-
-    pub(crate) fn status(&self) -> u32 {
-        self.registers.status(self.size.lanes()) | u32::from(self.is_at_barrier()) << 12
-    }
-
-    /// The value and the size in bytes of a register that all lanes share.
-    pub(crate) fn scalar_register(&self, id: RegisterId) -> Option<(u64, usize)> {
-        Some(match self.storage(id)? {
-            Storage::Slots { first, count: 1 } => (self.registers.scalars[first].into(), 4),
-            Storage::Slots { first, .. } => (self.registers.pair(first), 8),
-            Storage::Pc => (self.pc, 8),
-            Storage::Status => (self.status().into(), 4),
-        })
     }
 
     /// The whole register, little-endian; `None` if there is no such register.
@@ -158,7 +167,9 @@ impl Wave {
                 self.registers.rows[row].0[..self.size.lanes()].iter().flat_map(|d| d.to_le_bytes()).collect(),
             );
         }
-        self.scalar_register(id).map(|(value, size)| value.to_le_bytes()[..size].to_vec())
+        let (value, size) = scalar_register(&self.registers, self.pc, (self.arch, self.size.lanes()), id)?;
+        let in_barrier = u64::from(id == amdgpu::STATUS && self.is_at_barrier()) << 12;
+        Some((value | in_barrier).to_le_bytes()[..size].to_vec())
     }
 
     /// Replaces the first bytes of a register. `None` if there is no such register, or too many bytes.
@@ -170,7 +181,7 @@ impl Wave {
             self.registers.rows[row].0[..dwords.len()].copy_from_slice(&dwords);
             return Some(());
         }
-        match self.storage(id)? {
+        match Storage::of(id, self.arch, self.size.lanes())? {
             Storage::Slots { first, count } => self.registers.scalars[first..][..count].copy_from_slice(&dwords),
             Storage::Pc => self.pc = wb_target::little_endian(&whole),
             Storage::Status => self.registers.scalars[slot::SCC] = dwords[0] & 1,

@@ -18,6 +18,7 @@ pub const TESTS: &[Package] = &[
     CXX,
     ("rocminfo", "rocminfo"),
     ("llvm-19", "llvm-mc-19"),
+    ("llvm-22", "llvm-mc-22"),
     ("clang-19", "clang++-19"),
     ("lld-19", "ld.lld-19"),
     ("clang-22", "clang++-22"),

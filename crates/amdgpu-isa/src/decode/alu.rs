@@ -3,7 +3,7 @@
 use super::Decoder;
 use crate::format::Field;
 use crate::table::{RegisterFile, Slot};
-use crate::{Arch, Dpp, DppControl, Encoding, Generation, Half, Operand, Role, Sdwa, Select, Value, scalar};
+use crate::{Arch, Dpp, DppControl, Encoding, Generation, Half, Operand, Role, Sdwa, Select, Value, WaveSize, scalar};
 
 /// Codes of the first source that announce an extension word.
 const DPP8: u32 = 0xe9;
@@ -67,7 +67,7 @@ impl Decoder {
     }
 
     fn is_matrix(&self) -> bool {
-        self.opcode.name.starts_with("v_mfma") || self.opcode.name.starts_with("v_smfmac")
+        crate::instruction::is_matrix(self.opcode.name)
     }
 
     fn packed_modifiers(&mut self, sources: &mut Sources) {
@@ -164,14 +164,27 @@ impl Decoder {
             }
             Slot::Mask(Field::Src2) => Operand::new(source, self.source(sources.codes[2])?, mask_dwords),
             Slot::Mask(field) => Operand::new(Role::MaskDestination, self.source(self.get(field))?, mask_dwords),
-            Slot::Register { field, file, dwords, half } => {
-                let mut operand = self.register_operand(field, file, dwords, sources)?;
+            Slot::Register { field, file, dwords, half, integer } => {
+                let mut operand = self.register_operand(field, file, self.width(field, dwords), sources)?;
+                operand.is_short_integer = integer;
                 if half {
                     self.choose_half(&mut operand, source_index(field));
                 }
                 operand
             }
         })
+    }
+
+    /// The tables give a WMMA operand's width in wave32. In wave64 twice the lanes share it, unless they all repeat it.
+    fn width(&self, field: Field, dwords: u8) -> u8 {
+        if self.opcode.name.ends_with("f8f6f4") && matches!(field, Field::Src0 | Field::Src1) {
+            // Here the modifiers say whether the elements have eight, six or four bits.
+            let format = if field == Field::Src0 { self.modifiers.cbsz } else { self.modifiers.blgp };
+            return [8, 8, 6, 6, 4, 8, 8, 8][usize::from(format)];
+        }
+        let is_repeated = self.arch.generation() == Generation::Gfx11 && matches!(field, Field::Src0 | Field::Src1);
+        let is_wmma = self.opcode.name.starts_with("v_wmma") || self.opcode.name.starts_with("v_swmmac");
+        if is_wmma && self.wave_size == WaveSize::Wave64 && !is_repeated { dwords.div_ceil(2) } else { dwords }
     }
 
     fn register_operand(&mut self, field: Field, file: RegisterFile, dwords: u8, sources: &Sources) -> Option<Operand> {

@@ -2,8 +2,7 @@
 
 use super::Decoder;
 use crate::format::Field;
-use crate::table::Slot;
-use crate::{Encoding, Generation, Operand, Role, Value, scalar};
+use crate::{Encoding, Generation, Operand, Role, Value, WaveSize, scalar};
 
 impl Decoder {
     fn push(&mut self, role: Role, value: Value, dwords: u8) {
@@ -26,7 +25,11 @@ impl Decoder {
 
     /// Adds the data operand in `field`, if this opcode has one.
     fn push_data(&mut self, role: Role, field: Field) {
-        let Some(dwords) = self.opcode.dwords(field) else { return };
+        let Some(mut dwords) = self.opcode.dwords(field) else { return };
+        // A transposing load spreads one tile over however many lanes there are.
+        if self.opcode.name.starts_with("global_load_tr") && self.wave_size == WaveSize::Wave64 {
+            dwords /= 2;
+        }
         let register = self.get(field) as u8;
         let accumulation = self.arch.has_unified_registers() && self.flag(Field::Acc);
         self.push(role, if accumulation { Value::Accumulation(register) } else { Value::Vector(register) }, dwords);
@@ -51,12 +54,16 @@ impl Decoder {
         if let Some(dwords) = self.opcode.dwords(Field::Sdata) {
             let value = self.source(self.get(Field::Sdata))?;
             self.push(self.data_role(), value, dwords);
-        } else if self.opcode.slots.contains(&Slot::Immediate(Field::Sdata)) || self.opcode.name.contains("probe") {
+        } else if self.opcode.name.contains("probe") {
             self.push(Role::Source(0), Value::Immediate(self.get(Field::Sdata)), 1);
         }
-        let Some(dwords) = self.opcode.dwords(Field::Sbase) else { return Some(()) };
-        let base = self.source(self.get(Field::Sbase) * 2)?;
-        self.push(Role::Base, base, dwords);
+        let is_prefetch = self.opcode.name.contains("prefetch");
+        if let Some(dwords) = self.opcode.dwords(Field::Sbase) {
+            let base = self.source(self.get(Field::Sbase) * 2)?;
+            self.push(Role::Base, base, dwords);
+        } else if !is_prefetch {
+            return Some(());
+        }
 
         let gfx9 = self.arch.generation() == Generation::Gfx9;
         let has_immediate = !gfx9 || self.flag(Field::OffsetIsImmediate);
@@ -68,6 +75,9 @@ impl Decoder {
             self.source(self.get(Field::Offset) & 0x7f)?
         };
         self.push(Role::ScalarOffset, register, 1);
+        if is_prefetch {
+            self.push(Role::Source(0), Value::Immediate(self.get(Field::Sdata)), 1);
+        }
         if has_immediate {
             self.modifiers.offset = self.signed_offset();
         }
@@ -142,8 +152,11 @@ impl Decoder {
         if let Some(data) = self.operands.first_mut() {
             data.dwords += u8::from(self.modifiers.tfe);
         }
-        self.push_address(u8::from(self.modifiers.offen) + u8::from(self.modifiers.idxen));
-        self.push(Role::Base, Value::Scalar(self.get(Field::Srsrc) as u8 * 4), 4);
+        if self.opcode.name != "buffer_store_lds_dword" {
+            self.push_address(u8::from(self.modifiers.offen) + u8::from(self.modifiers.idxen));
+        }
+        let descriptor = self.source(self.get(Field::Srsrc) * 4)?;
+        self.push(Role::Base, descriptor, 4);
         let offset = self.source(self.get(Field::Soffset)).filter(|_| !self.extended)?;
         self.push(Role::ScalarOffset, offset, 1);
         Some(())

@@ -40,6 +40,7 @@ pub enum Atomic {
 
 impl Atomic {
     /// The new value, in the low `bytes`. A comparison is with `second`.
+    #[inline]
     pub fn apply(self, bytes: usize, old: u64, data: u64, second: u64) -> u64 {
         let wide = bytes == 8;
         let signed = |value: u64| if wide { value as i64 } else { i64::from(value as i32) };
@@ -82,6 +83,30 @@ impl Atomic {
     }
 }
 
+/// Replaces 4 or 8 bytes and returns what was there; atomically if they are `shared` with other threads.
+///
+/// # Safety
+///
+/// They must be aligned and writable.
+#[inline(always)]
+pub unsafe fn update(pointer: *mut u8, bytes: usize, shared: bool, change: impl Fn(u64) -> u64) -> u64 {
+    macro_rules! update {
+        ($atomic:ty, $integer:ty) => {{
+            // SAFETY: the caller vouches for the bytes.
+            let cell = unsafe { <$atomic>::from_ptr(pointer.cast()) };
+            let change = |old: $integer| change(old.into()) as $integer;
+            if shared {
+                cell.update(Ordering::SeqCst, Ordering::SeqCst, change).into()
+            } else {
+                let old = cell.load(Ordering::Relaxed);
+                cell.store(change(old), Ordering::Relaxed);
+                old.into()
+            }
+        }};
+    }
+    if bytes == 8 { update!(AtomicU64, u64) } else { update!(AtomicU32, u32) }
+}
+
 /// Replaces 4 or 8 bytes of global memory, and returns what was there. `None` if they cannot be reached.
 pub fn update_global(memory: &MemoryMap, address: u64, bytes: usize, change: impl Fn(u64) -> u64) -> Option<u64> {
     let region = memory.region(address).filter(|region| region.writable)?;
@@ -90,16 +115,8 @@ pub fn update_global(memory: &MemoryMap, address: u64, bytes: usize, change: imp
         && let pointer = base.wrapping_add((address - region.start) as usize)
         && pointer.addr().is_multiple_of(bytes)
     {
-        let order = Ordering::SeqCst;
         // SAFETY: the bytes are aligned and lie in a writable region.
-        return unsafe {
-            if bytes == 8 {
-                AtomicU64::from_ptr(pointer.cast()).fetch_update(order, order, |old| Some(change(old))).ok()
-            } else {
-                let change = |old: u32| Some(change(old.into()) as u32);
-                AtomicU32::from_ptr(pointer.cast()).fetch_update(order, order, change).ok().map(u64::from)
-            }
-        };
+        return Some(unsafe { update(pointer, bytes, true, change) });
     }
     // This is atomic between waves, though not against the host.
     static INDIRECT: Mutex<()> = Mutex::new(());

@@ -5,8 +5,8 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use super::{Context, Cursor, Detail, Exit, Reason};
-use crate::registers::{M0, Registers, slot};
-use crate::{Event, Fault};
+use crate::registers::{EXEC, M0, Registers, slot};
+use crate::{Event, Fault, condition};
 
 /// Declares handlers without repeating their signature.
 macro_rules! handlers {
@@ -49,6 +49,17 @@ handlers! {
         if is_zero { op.proceed(registers, context) } else { jump(registers, op, context) }
     }
 
+    /// `s_and_saveexec`, which opens nearly every `if`.
+    pub fn narrow_exec(registers, op, context) {
+        let old = [registers.scalars[EXEC], registers.scalars[EXEC + 1]];
+        let new = [registers.get(op.sources[0]) & old[0], registers.get(op.sources[1]) & old[1]];
+        registers.set(op.results[0], old[0]);
+        registers.set(op.results[1], old[1]);
+        (registers.scalars[EXEC], registers.scalars[EXEC + 1]) = (new[0], new[1]);
+        registers.scalars[slot::SCC] = u32::from(new[0] | new[1] != 0);
+        op.proceed(registers, context)
+    }
+
     pub fn end(_, op, _) {
         op.exit(Reason::End)
     }
@@ -61,8 +72,13 @@ handlers! {
         op.exit(Reason::Sleep)
     }
 
-    pub fn breakpoint(_, op, _) {
-        op.exit(Reason::Breakpoint)
+    pub fn breakpoint(registers, op, context) {
+        let Detail::Triggers(triggers) = &op.detail else { unreachable!("a breakpoint is made with its triggers") };
+        if !condition::admits(triggers, registers, context, op.pc) {
+            return op.proceed(registers, context);
+        }
+        context.event = Some(Box::new(Event::Breakpoint));
+        op.exit(Reason::EventBefore)
     }
 
     pub fn trap(_, op, context) {

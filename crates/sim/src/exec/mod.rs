@@ -18,6 +18,8 @@ use std::mem::offset_of;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
+use wb_target::{ThreadId, Trigger};
+
 use crate::debug::Watching;
 use crate::registers::{Registers, Row, row, slot};
 use crate::scratch::Scratch;
@@ -121,6 +123,7 @@ impl Registers {
 }
 
 /// What only some operations need.
+#[repr(u8)]
 pub enum Detail {
     None,
     Function(lanewise::OneLane),
@@ -129,6 +132,7 @@ pub enum Detail {
     Permutation(Box<[u8; 64]>),
     Matrix(Box<matrix::Product>),
     Fault(Box<Fault>),
+    Triggers(Vec<Trigger>),
 }
 
 /// # Safety
@@ -274,8 +278,6 @@ pub enum Reason {
     Sleep,
     /// The instruction has to wait for other work-groups, and then runs again.
     Retry,
-    /// The executor tests the triggers, and goes on with the next operation if none admits the wave.
-    Breakpoint,
     /// [`Context::event`] happened, and the pc stays on the instruction.
     EventBefore,
     /// [`Context::event`] happened, and the instruction is complete.
@@ -291,6 +293,11 @@ pub struct Context<'a> {
     pub watching: &'a mut Watching,
     /// Lanes in a full wave.
     pub lanes: usize,
+    pub level: simd::Level,
+    /// The wave's id, and its index in its group.
+    pub wave: (ThreadId, usize),
+    /// The group's place in the grid.
+    pub position: [u32; 3],
     pub target: u64,
     pub event: Option<Box<Event>>,
 }

@@ -98,6 +98,9 @@ pub trait Simd: Copy {
     /// The top bit of each lane.
     fn mask_of(self, lanes: Lanes) -> u32;
 
+    /// Each lane less `origin`, and the mask of those that are then above `limit`.
+    fn rebase(self, lanes: Lanes, origin: u32, limit: u32) -> (Lanes, u32);
+
     /// Replaces each lane in the mask with the dword at `base` plus its offset.
     ///
     /// # Safety
@@ -117,6 +120,12 @@ pub trait Simd: Copy {
 struct Portable;
 
 impl Simd for Portable {
+    #[inline(always)]
+    fn rebase(self, lanes: Lanes, origin: u32, limit: u32) -> (Lanes, u32) {
+        let offsets = lanes.map(|lane| lane.wrapping_sub(origin));
+        (offsets, (0..32).fold(0, |mask, lane| mask | u32::from(offsets[lane] > limit) << lane))
+    }
+
     #[inline(always)]
     fn select(self, mask: u32, chosen: Lanes, other: Lanes) -> Lanes {
         std::array::from_fn(|lane| if mask & 1 << lane != 0 { chosen[lane] } else { other[lane] })
@@ -183,6 +192,20 @@ impl Avx2 {
 }
 
 impl Simd for Avx2 {
+    #[inline(always)]
+    fn rebase(self, lanes: Lanes, origin: u32, limit: u32) -> (Lanes, u32) {
+        let (mut offsets, mut within) = (Self::split(lanes), Self::split(lanes));
+        for part in 0..4 {
+            // SAFETY: `self` proves the features.
+            unsafe {
+                offsets[part] = _mm256_sub_epi32(offsets[part], _mm256_set1_epi32(origin as i32));
+                within[part] =
+                    _mm256_cmpeq_epi32(_mm256_min_epu32(offsets[part], _mm256_set1_epi32(limit as i32)), offsets[part]);
+            }
+        }
+        (Self::join(offsets), !self.mask_of(Self::join(within)))
+    }
+
     #[inline(always)]
     fn select(self, mask: u32, chosen: Lanes, other: Lanes) -> Lanes {
         let (chosen, mut result) = (Self::split(chosen), Self::split(other));
@@ -267,6 +290,20 @@ impl Avx512 {
 }
 
 impl Simd for Avx512 {
+    #[inline(always)]
+    fn rebase(self, lanes: Lanes, origin: u32, limit: u32) -> (Lanes, u32) {
+        let (mut offsets, mut above) = (Self::split(lanes), 0);
+        for part in 0..2 {
+            // SAFETY: `self` proves the features.
+            unsafe {
+                offsets[part] = _mm512_sub_epi32(offsets[part], _mm512_set1_epi32(origin as i32));
+                above |=
+                    u32::from(_mm512_cmpgt_epu32_mask(offsets[part], _mm512_set1_epi32(limit as i32))) << (16 * part);
+            }
+        }
+        (Self::join(offsets), above)
+    }
+
     #[inline(always)]
     fn select(self, mask: u32, chosen: Lanes, other: Lanes) -> Lanes {
         let (chosen, mut result) = (Self::split(chosen), Self::split(other));

@@ -1,10 +1,11 @@
-//! Fast paths for loads and stores whose lanes all fall in one directly mapped piece of memory.
+//! Fast paths for accesses whose lanes all fall in one directly mapped piece of memory.
 //!
 //! Anything else, every fault included, is left to [`super::access`] before any effect has happened.
 
 use wb_target::AddressSpace;
 
 use super::access::{self, Access, Kind, Space, access_of, scratch_offset};
+use super::atomic::update;
 use super::lanewise::{Source, write_half};
 use super::simd::{Kernel, Lanes, Level, Simd};
 use super::{Context, Cursor, Exit, Handler, Op, Place};
@@ -26,7 +27,8 @@ pub fn handler(level: Level, access: Access, watched: bool) -> Handler {
         }
     }
     match access.space {
-        _ if matches!(access.kind, Kind::Atomic(_)) => access::by_lanes,
+        _ if matches!(access.kind, Kind::Atomic(_)) && watched => access::by_lanes,
+        _ if matches!(access.kind, Kind::Atomic(_)) => level.handler::<Transfer<ATOMIC, true, false>>(),
         _ if watched => by_direction::<WATCHED>(level, access),
         Space::Global => by_direction::<GLOBAL>(level, access),
         Space::Local => by_direction::<LOCAL>(level, access),
@@ -38,6 +40,7 @@ const GLOBAL: u8 = 0;
 const LOCAL: u8 = 1;
 const ANY: u8 = 2;
 const WATCHED: u8 = 3;
+const ATOMIC: u8 = 4;
 
 /// Memory in which the access is allowed at every offset from `base` up to `limit`.
 #[derive(Clone, Copy)]
@@ -66,7 +69,7 @@ fn reach(op: &Op, context: &Context<'_>, address: u64, bytes: u64, write: bool) 
     Some((base.wrapping_add(before as usize), before, after))
 }
 
-/// One wave's load or store. With `DWORD` it is known to be of four bytes.
+/// One wave's access. With `DWORD` it is known to be of four bytes.
 struct Transfer<const SPACE: u8, const STORE: bool, const DWORD: bool>;
 
 impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Kernel for Transfer<SPACE, STORE, DWORD> {
@@ -135,6 +138,11 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
             origin: low.wrapping_sub(before as u32),
         };
         let lows = Source::new(file, op.sources[0], 0);
+        if SPACE == ATOMIC {
+            let offsets = offsets_within(simd, lows, exec, window).filter(|_| space != AddressSpace::PrivateLane)?;
+            // SAFETY: every active lane's offset is within the window, and `file` is the running wave's.
+            return unsafe { update_lanes(&mut *file, op, window.base, &offsets, space == AddressSpace::Global) };
+        }
         if space == AddressSpace::PrivateLane {
             if address.is_multiple_of(4) && bytes >= 4 && (!op.sources[0].is_row() || all_equal(simd, lows, exec, low))
             {
@@ -259,30 +267,50 @@ fn data_row(first: Place, dword: usize) -> Place {
 
 #[inline(always)]
 fn all_equal(simd: impl Simd, source: Source, exec: [u32; 2], expected: u32) -> bool {
-    let mut different = 0;
-    for half in 0..2 {
-        let mut flags = [0; 32];
-        for lane in 0..32 {
-            flags[lane] = if source.lane(half, lane) != expected { u32::MAX } else { 0 };
-        }
-        different |= simd.mask_of(flags) & exec[half];
-    }
-    different == 0
+    offsets_within(simd, source, exec, Window { base: std::ptr::null_mut(), limit: 0, origin: expected }).is_some()
 }
 
 /// Each lane's offset in the window, unless an active lane is outside it.
 #[inline(always)]
 fn offsets_within(simd: impl Simd, lows: Source, exec: [u32; 2], window: Window) -> Option<[Lanes; 2]> {
-    let (mut offsets, mut outside) = ([[0; 32]; 2], 0);
-    for half in 0..2 {
-        let mut flags = [0; 32];
-        for lane in 0..32 {
-            offsets[half][lane] = lows.lane(half, lane).wrapping_sub(window.origin);
-            flags[lane] = if offsets[half][lane] > window.limit { u32::MAX } else { 0 };
-        }
-        outside |= simd.mask_of(flags) & exec[half];
+    let (first, first_outside) = simd.rebase(lows.half(0), window.origin, window.limit);
+    let (second, second_outside) = simd.rebase(lows.half(1), window.origin, window.limit);
+    (first_outside & exec[0] | second_outside & exec[1] == 0).then_some([first, second])
+}
+
+/// # Safety
+///
+/// The access must be allowed at `base` plus each active lane's offset.
+#[inline(never)]
+unsafe fn update_lanes(
+    registers: &mut Registers,
+    op: &Op,
+    base: *mut u8,
+    offsets: &[Lanes; 2],
+    shared: bool,
+) -> Option<()> {
+    let Access { kind: Kind::Atomic(atomic), bytes, .. } = access_of(op) else { return None };
+    let (bytes, offsets) = (usize::from(bytes), offsets.as_flattened());
+    if lanes_of(registers.exec()).any(|lane| (base.addr() + offsets[lane] as usize) & (bytes - 1) != 0) {
+        return None;
     }
-    (outside == 0).then_some(offsets)
+    let pair = |first: Place| [first, if bytes == 8 && first.is_row() { first.plus(1) } else { Place::ZERO }];
+    let (data, second, result) = (pair(op.sources[4]), pair(op.sources[5]), op.results[0]);
+    for lane in lanes_of(registers.exec()) {
+        let value = |[low, high]: [Place; 2]| {
+            u64::from(registers.lane(low, lane)) | u64::from(registers.lane(high, lane)) << 32
+        };
+        let (data, second) = (value(data), value(second));
+        // SAFETY: the caller vouches for the offset, and it is aligned.
+        let old = unsafe {
+            update(base.add(offsets[lane] as usize), bytes, shared, |old| atomic.apply(bytes, old, data, second))
+        };
+        registers.set_lane(result, lane, old as u32);
+        if bytes == 8 {
+            registers.set_lane(result.plus(1), lane, (old >> 32) as u32);
+        }
+    }
+    Some(())
 }
 
 /// # Safety

@@ -34,6 +34,15 @@ pub struct Variant {
     pub watched: u8,
 }
 
+impl Variant {
+    /// A number that no other variant has.
+    #[inline(always)]
+    pub fn bits(self) -> u64 {
+        let rest = [self.arch as u8, self.wave_size as u8, self.purpose as u8, self.watched];
+        u64::from(self.mode) | u64::from(u32::from_le_bytes(rest)) << 32
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
     Run,
@@ -122,11 +131,25 @@ pub fn block(memory: &MemoryMap, observers: &Observers, level: Level, variant: V
     let (mut ops, mut instructions) = (Vec::new(), 0);
     loop {
         let first = ops.len();
-        if variant.purpose != Purpose::StepOver && observers.breakpoints.contains_key(&pc) {
-            ops.push(Op::new(control::breakpoint));
+        if variant.purpose != Purpose::StepOver
+            && let Some(triggers) = observers.breakpoints.get(&pc)
+        {
+            ops.push(Op::new(control::breakpoint).with_detail(Detail::Triggers(triggers.clone())));
         }
-        let lowered = fetch(memory, variant, pc)
-            .and_then(|instruction| Ok((instruction.size, lower(&mut ops, &instruction, level, variant, pc)?)));
+        let lowered = fetch(memory, variant, pc).and_then(|instruction| {
+            let next_pc = pc.wrapping_add(instruction.size.into());
+            if instruction.name == "v_add_co_u32"
+                && variant.purpose == Purpose::Run
+                && !observers.breakpoints.contains_key(&next_pc)
+                && let Ok(next) = fetch(memory, variant, next_pc)
+                && let mut builder = Builder::new(level, variant, next_pc)
+                && builder.wide_addition(&instruction, &next).is_some()
+            {
+                ops.append(&mut builder.ops);
+                return Ok((instruction.size + next.size, true));
+            }
+            Ok((instruction.size, lower(&mut ops, &instruction, level, variant, pc)?))
+        });
         let (size, goes_on) = lowered.unwrap_or_else(|fault| {
             ops.push(Op::new(control::fail).with_detail(Detail::Fault(fault)));
             (0, false)

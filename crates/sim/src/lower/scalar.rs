@@ -1,6 +1,6 @@
 //! Scalar ALU and program control instructions.
 
-use wb_amdgpu_isa::{ControlFlow, Encoding, Generation, Instruction, Role};
+use wb_amdgpu_isa::{ControlFlow, Encoding, Generation, Instruction, Role, Value};
 
 use super::builder::{Builder, M0, MODE, NOWHERE, Pair, SCC, constant, narrow};
 use super::mode;
@@ -9,6 +9,8 @@ use crate::exec::lanewise::{Function, Type, scalar};
 use crate::exec::{Handler, Op, Place, control};
 use crate::registers::{EXEC, VCC, slot};
 use crate::semantics::{self, canonical, compare};
+
+const WHOLE_WAVE: Place = Place::scalar(slot::WHOLE_WAVE);
 
 /// Nanoseconds in a tick of the constant-rate clock, which runs at 100 MHz, and of the shader clock.
 pub const REAL_TIME_TICK: u64 = 10;
@@ -129,6 +131,12 @@ impl Builder {
         let arguments = self.scalar_arguments(instruction, &function, true)?;
         let result = instruction.destination().map_or(Some(NOWHERE), |operand| self.target(operand))?;
         self.apply_with_flag(function, &arguments, result, [SCC, Place::DISCARD], false);
+        if instruction.name.starts_with("s_mov_")
+            && result[0] == Place::scalar(EXEC)
+            && arguments[0][0].as_constant().is_none()
+        {
+            self.copy(Place::ZERO, WHOLE_WAVE);
+        }
         Some(())
     }
 
@@ -148,6 +156,22 @@ impl Builder {
         let function = semantics::scalar::find(&name.replace("_saveexec", "").replace("_wrexec", ""))?;
         let mut source = self.source(instruction.source(0)?, function.arguments[0])?;
         let destination = self.target(instruction.destination()?)?;
+        if name.starts_with("and_saveexec") {
+            self.push(Op::new(control::narrow_exec).reading(&source).writing(&destination));
+            return Some(());
+        }
+        if (name.starts_with("or_save") || name.starts_with("xor_save"))
+            && instruction.source(0)?.value == Value::Integer(-1)
+        {
+            let saved = [1, 2].map(|offset| Place::scalar(slot::WHOLE_WAVE + offset));
+            self.apply_with_flag(
+                scalar(|exec: u64| (exec, true)),
+                &[self.mask(EXEC)],
+                saved,
+                [WHOLE_WAVE, Place::DISCARD],
+                false,
+            );
+        }
         if name.contains("saveexec") {
             if source.iter().any(|place| destination.contains(place)) {
                 let saved = [self.temporary_scalar(), self.temporary_scalar()];

@@ -1,6 +1,6 @@
 //! Vector ALU instructions: their sources, their results, and the modifiers of both.
 
-use wb_amdgpu_isa::{Arch, Encoding, Generation, Half, Instruction, Operand, Role, Select, Value};
+use wb_amdgpu_isa::{Arch, Encoding, Generation, Half, Instruction, Modifiers, Operand, Role, Select, Value};
 
 use super::builder::{Builder, M0, NOWHERE, Pair, constant, narrow};
 use super::mode;
@@ -35,6 +35,33 @@ impl Builder {
             self.copy_scalars(saved_exec, self.mask_target(EXEC));
         }
         Some(())
+    }
+
+    /// Lowers the two halves of a 64-bit addition as one operation, if that is what these are.
+    pub fn wide_addition(&mut self, low: &Instruction, high: &Instruction) -> Option<()> {
+        let is_plain = |instruction: &Instruction| {
+            instruction.modifiers == Modifiers::default()
+                && !instruction.operands.iter().any(|operand| operand.negate || operand.absolute)
+        };
+        let carry = low.operand(Role::MaskDestination)?.value;
+        let is_chained = ["v_addc_co_u32", "v_add_co_ci_u32"].contains(&high.name)
+            && high.source(2)?.value == carry
+            && high.operand(Role::MaskDestination)?.value == carry
+            && carry != Value::Scalar(wb_amdgpu_isa::scalar::NULL);
+        if !is_chained || !is_plain(low) || !is_plain(high) || self.variant.mode & mode::INDEX_REGISTERS != 0 {
+            return None;
+        }
+        let result = [self.target(low.destination()?)?[0], self.target(high.destination()?)?[0]];
+        let carry = self.mask_destination(high)?;
+        let mut arguments = Vec::new();
+        for index in 0..2 {
+            let pair =
+                [self.source(low.source(index)?, Type::U32)?[0], self.source(high.source(index)?, Type::U32)?[0]];
+            // The second instruction must not read what the first writes.
+            arguments.push(Some(pair).filter(|pair| pair[1] != result[0] && !carry.contains(&pair[1]))?);
+        }
+        self.apply_with_flag(integer::add_with_both_carries(), &arguments, result, carry, false);
+        (self.ops.len() == 1 && !carry.contains(&Place::scalar(EXEC))).then_some(())
     }
 
     /// Both operations read their sources before either writes.

@@ -1,6 +1,7 @@
 //! Comparisons, for the vector and the scalar unit. A few tests, swapped or inverted, make all of them.
 
 use super::float::{F16, F16Bits, Real, class, pick};
+use super::integer::Split;
 use crate::exec::lanewise::{Function, plain, scalar, simd};
 
 pub struct Comparison {
@@ -90,7 +91,10 @@ pub fn vector(name: &str) -> Option<Comparison> {
         "i32" => integer_tests!(simd, test, i32, u32),
         "u32" => integer_tests!(simd, test, u32, u32),
         "i64" => integer_tests!(simd, test, i64, i64),
-        "u64" => integer_tests!(simd, test, u64, u64),
+        "u64" if matches!(test, Test::Less) => {
+            simd(|a: Split, b: Split| (a.high < b.high) | (a.high == b.high) & (a.low < b.low))
+        }
+        "u64" => simd(|a: Split, b: Split| (a.high == b.high) & (a.low == b.low)),
         "f16" => float_tests!(plain, test, F16, 0),
         "f32" => float_tests!(simd, test, f32),
         "f64" => float_tests!(simd, test, f64),

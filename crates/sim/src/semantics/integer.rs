@@ -1,7 +1,41 @@
 //! Vector instructions on integers and bits.
 
 use super::float::pick;
-use crate::exec::lanewise::{Function, plain, simd};
+use crate::exec::lanewise::{Function, Type, Value, plain, simd, values};
+
+/// A 64-bit integer kept as its two dwords, as registers hold it. Joining them costs more than most operations.
+#[derive(Clone, Copy)]
+pub struct Split {
+    pub low: u32,
+    pub high: u32,
+}
+
+values! {
+    Split: U64, |bits| Split { low: bits[0], high: bits[1] }, |value| [value.low, value.high];
+}
+
+impl Split {
+    /// By less than 32.
+    #[inline(always)]
+    fn shifted_left(self, by: u32) -> Split {
+        Split { low: self.low.wrapping_shl(by), high: self.high.wrapping_shl(by) | (self.low >> 1).wrapping_shr(!by) }
+    }
+
+    #[inline(always)]
+    fn plus(self, other: Split) -> Split {
+        let low = self.low.wrapping_add(other.low);
+        Split { low, high: self.high.wrapping_add(other.high).wrapping_add((low < self.low).into()) }
+    }
+}
+
+/// `v_add_co_u32` and the `v_addc_co_u32` that takes its carry, as one.
+pub fn add_with_both_carries() -> Function {
+    simd(|a: Split, b: Split| {
+        let low = a.low.wrapping_add(b.low);
+        let (high, carry) = add_with_carry(a.high, b.high, low < a.low);
+        (Split { low, high }, carry)
+    })
+}
 
 #[inline(always)]
 fn signed24(value: i32) -> i32 {
@@ -299,11 +333,14 @@ fn find_16(name: &str) -> Option<Function> {
 
 fn find_64(name: &str) -> Option<Function> {
     Some(match name {
-        "mov_b64" => simd(|a: u64| a),
-        "lshlrev_b64" => simd(|distance: u32, a: u64| a.wrapping_shl(distance)),
+        "mov_b64" => simd(|a: Split| a),
+        "lshlrev_b64" => simd(|distance: u32, a: Split| {
+            let (near, is_far) = (a.shifted_left(distance), distance & 32 != 0);
+            Split { low: pick(is_far, 0, near.low), high: pick(is_far, near.low, near.high) }
+        }),
         "lshrrev_b64" => simd(|distance: u32, a: u64| a.wrapping_shr(distance)),
         "ashrrev_i64" => simd(|distance: u32, a: i64| a.wrapping_shr(distance)),
-        "lshl_add_u64" => simd(|a: u64, distance: u32, c: u64| (a << (distance & 7)).wrapping_add(c)),
+        "lshl_add_u64" => simd(|a: Split, distance: u32, c: Split| a.shifted_left(distance & 7).plus(c)),
         "mad_u64_u32" => simd(|a: u32, b: u32, c: u64| {
             let sum = (u64::from(a) * u64::from(b)).wrapping_add(c);
             (sum, sum < c)
