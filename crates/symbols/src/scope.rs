@@ -179,6 +179,12 @@ impl Scope {
         Self { program: program.clone(), module: module.cloned(), unit, blocks, pc: Some(pc) }
     }
 
+    /// The same place with only its file's names and the program's.
+    #[must_use]
+    pub fn without_locals(&self) -> Self {
+        Self { blocks: Vec::new(), ..self.clone() }
+    }
+
     pub fn program(&self) -> &Program {
         &self.program
     }

@@ -1,15 +1,67 @@
 //! Looking at values, types and symbols.
 
-use crate::Debugger;
+mod display;
+mod examine;
+mod list;
+mod listings;
+mod memory;
+mod print;
+mod settings;
+mod symbols;
+mod types;
+
 use crate::table::Table;
+use crate::{Debugger, Result};
+use wb_engine::Evaluation;
 
-#[derive(Default)]
-pub struct State {}
+pub struct State {
+    examined: examine::Examined,
+    displays: Vec<display::Display>,
+    last_display_number: u32,
+    /// The letter that `print/r` goes on with.
+    last_print_format: Option<char>,
+    next_history_value: i64,
+    list_size: Option<usize>,
+    /// What `set language` was given, which may be a language that is read as C.
+    language: &'static str,
+    last_search: String,
+}
 
-pub fn register(_: &mut Table) {}
+impl Default for State {
+    fn default() -> Self {
+        Self {
+            examined: examine::Examined::default(),
+            displays: Vec::new(),
+            last_display_number: 0,
+            last_print_format: None,
+            next_history_value: 1,
+            list_size: Some(10),
+            language: "auto",
+            last_search: String::new(),
+        }
+    }
+}
+
+pub fn register(table: &mut Table) {
+    let modules = [
+        print::register,
+        examine::register,
+        display::register,
+        memory::register,
+        types::register,
+        symbols::register,
+        listings::register,
+        list::register,
+        settings::register,
+    ];
+    modules.into_iter().for_each(|register: fn(&mut Table)| register(table));
+}
 
 impl Debugger {
-    pub fn show_displays(&mut self) {
-        let State {} = self.data;
+    /// Runs `work` in the selected frame. Warnings, and what happened during a call, are shown before its result.
+    fn evaluating<T>(&mut self, work: impl FnOnce(&mut Evaluation) -> wb_expr::Result<T>) -> Result<T> {
+        let result = work(&mut self.engine.evaluation(self.scope));
+        self.show_events();
+        Ok(result?)
     }
 }

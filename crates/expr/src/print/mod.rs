@@ -6,12 +6,14 @@ mod options;
 mod scalar;
 pub(crate) mod text;
 mod types;
+mod virtual_tables;
 
 pub use options::{EntryValues, FrameArguments, PrintOptions};
 pub use scalar::{format_address, format_scalar, format_symbolic};
 pub use text::format_string_at;
 use text::{string_at, text_kind};
 pub use types::{TypeFlags, describe_type, type_name};
+pub use virtual_tables::describe_virtual_tables;
 use wb_symbols::{Absence, Spelling, Type, TypeKind, Variable};
 use wb_target::{Address, AddressSpace};
 

@@ -51,6 +51,8 @@ pub struct PrintOptions {
     pub max_symbolic_offset: Option<usize>,
     pub unions: bool,
     pub virtual_tables: bool,
+    pub demangle: bool,
+    pub demangle_code: bool,
     pub seven_bit_strings: bool,
     /// Whether the program's text is UTF-8, rather than ASCII.
     pub utf8: bool,
@@ -91,6 +93,8 @@ impl Default for PrintOptions {
             max_symbolic_offset: None,
             unions: true,
             virtual_tables: false,
+            demangle: true,
+            demangle_code: false,
             seven_bit_strings: false,
             utf8: true,
             frame_arguments: FrameArguments::Scalars,

@@ -16,6 +16,8 @@ pub fn format_symbolic(address: Address, cx: &dyn Context) -> Option<String> {
     if cx.options().max_symbolic_offset.is_some_and(|limit| offset > limit as u64) {
         return None;
     }
+    let mangled = || Some(cx.program().symbol_at(address.offset)?.linkage_name);
+    let name = if cx.options().demangle { name } else { mangled().unwrap_or(name) };
     let offset = if offset == 0 { String::new() } else { format!("{:+}", offset as i64) };
     let line = cx.options().symbol_filename.then(|| cx.program().line_at(address.offset)).flatten();
     Some(format!(

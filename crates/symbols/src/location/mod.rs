@@ -1,5 +1,6 @@
 //! Where a value's bits are, and the DWARF expressions that say so.
 
+mod describe;
 mod evaluate;
 mod number;
 pub(crate) mod operation;
