@@ -8,6 +8,7 @@ use wb_commands::console::{Completions, Console, Input, Stream};
 const CONTROL_D: u8 = 4;
 const BACKSPACE: u8 = 8;
 const CONTROL_U: u8 = 21;
+const CONTROL_V: u8 = 22;
 const DELETE: u8 = 127;
 
 pub struct PlainConsole {
@@ -70,6 +71,8 @@ impl PlainConsole {
             CONTROL_D if editing => return self.line.is_empty().then(|| self.end()),
             b'\t' if editing => return Some(Input::Complete(self.text())),
             BACKSPACE | DELETE if editing => self.erase(1),
+            // It quotes the next key, and only the keys above need that.
+            CONTROL_V if editing => {}
             CONTROL_U if editing => self.erase(self.line.len()),
             _ => {
                 self.line.push(key);

@@ -85,6 +85,7 @@ impl Debugger {
             say!(self, "{}{line}", "+".repeat(self.scripts.sources.len() + 1));
         }
         let (id, arguments) = self.table.resolve(line)?;
+        self.publish_settings(line);
         self.run_hook(id, "hook-")?;
         match self.table[id].action.clone() {
             Action::Run(handler) => handler(self, &arguments)?,

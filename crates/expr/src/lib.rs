@@ -26,7 +26,7 @@ pub use builtin::{Builtin, string_value};
 pub use call::{Call, call_function, return_value, set_return_value};
 pub use context::{Context, Overlay};
 pub use error::{Error, Result};
-pub use evaluate::{cast, dynamic_value, member, variable_value};
+pub use evaluate::{cast, dynamic_value, member, setting_value, variable_value};
 pub use expression::{Expression, Watched, evaluate};
 pub use parse::MAX_NESTING;
 pub use print::*;

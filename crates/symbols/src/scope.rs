@@ -359,9 +359,24 @@ impl Scope {
         let modules = self.search_order();
         // The code for a GPU can be asked about its types before it is loaded.
         let found = self.declared_in(&modules, &pattern, domain);
+        let found = found.map(|entity| self.device_twin(&entity, &pattern).unwrap_or(entity));
         found.or_else(|| {
             let unloaded = self.declared_in(self.program.embedded_device_code().modules(), &pattern, domain);
-            unloaded.filter(|entity| !matches!(entity, Entity::Variable(_) | Entity::Functions(_)))
+            unloaded.filter(|entity| !matches!(entity, Entity::Functions(_)))
+        })
+    }
+
+    /// A `__device__` or `__constant__` variable has a stand-in on the host, which never holds its value.
+    fn device_twin(&self, entity: &Entity, pattern: &NamePattern) -> Option<Entity> {
+        let Entity::Variable(stand_in) = entity else { return None };
+        stand_in.module().module.section(".hip_fatbin")?;
+        let loaded = self.program.modules().iter().filter(|loaded| loaded.module.arch().is_gpu()).cloned();
+        let mut on_devices = loaded.chain(self.program.embedded_device_code().modules().to_vec());
+        on_devices.find_map(|module| {
+            let Entity::Variable(twin) = self.declared_in(&[module], pattern, Domain::Ordinary)? else { return None };
+            let is_plain_constant = stand_in.ty().qualifiers().constant && stand_in.constant().is_some();
+            (twin.declared_at() == stand_in.declared_at() && twin.located().is_some() && !is_plain_constant)
+                .then_some(Entity::Variable(twin))
         })
     }
 

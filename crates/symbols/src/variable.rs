@@ -145,6 +145,10 @@ impl Variable {
         if let Some(location) = self.linked_location(program) {
             return Ok(location);
         }
+        if self.module.module.arch().is_gpu() && !program.modules().contains(&self.module) && self.constant().is_none()
+        {
+            return Ok(Location::absent(Absence::because("its GPU code has not been loaded")));
+        }
         match self.evaluate(Evaluator::new(machine).in_frame(frame), frame.map(Frame::lookup_pc)) {
             Err(Error::Absent(why)) => Ok(Location::absent(why)),
             located => located,

@@ -28,6 +28,7 @@ pub fn register(table: &mut Table) {
              Usage: display[/FORMAT] [EXPRESSION]\n\
              With a size letter, or the format i or s, it is an address to show as `x` does.",
         )
+        .alias(&["disp"])
         .complete(Complete::Expression);
     table
         .add("undisplay", undisplay, "Stop showing some expressions, or all.\nUsage: undisplay [NUMBER...]")
@@ -43,7 +44,7 @@ pub fn register(table: &mut Table) {
         |debugger, text| enable(debugger, text, false),
         "Set some expressions aside, or all.\nUsage: disable display [NUMBER...]",
     );
-    table.add("info display", list, "List the expressions that are shown at every stop.");
+    table.add("info display", list, "List the expressions that are shown at every stop.").alias(&["info disp"]);
 }
 
 fn display(debugger: &mut Debugger, text: &str) -> Result {

@@ -191,7 +191,7 @@ impl Debugger {
                 if let Err(error) = context.machine().read_memory(before, &mut unit[..width as usize]) {
                     return Ok((start, found + u64::from(length > 0), Some(error)));
                 }
-                match length > 0 && unit == [0; 8] || length >= limit {
+                match length > 0 && unit == [0; 8] || length >= limit + u64::from(found == 0) {
                     true => (found, length) = (found + 1, 0),
                     false => (start, length) = (before, length + 1),
                 }

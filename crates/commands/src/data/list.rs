@@ -57,7 +57,14 @@ impl Target {
     }
 
     fn of_function(function: &Function) -> Self {
-        let position = function.declared_at().or_else(|| function.breakpoint_location().position);
+        let opening = function.module().line_at(function.entry()).map(|line| line.position());
+        let declared = function.declared_at();
+        let is_own = |opening: &SourcePosition| {
+            declared
+                .as_ref()
+                .is_none_or(|at| at.file == opening.file && (at.line..at.line + 10).contains(&opening.line))
+        };
+        let position = opening.filter(|opening| !function.is_inlined() && is_own(opening)).or(declared.clone());
         Self { position, entry: Some(function.entry()), symbol: Some(function.signature()) }
     }
 
@@ -149,13 +156,14 @@ impl Debugger {
         };
         let length = text.lines.len() as u32;
         if first > length {
-            bail!("Line number {first} out of range; \"{}\" has {length} lines.", file.name());
+            bail!("Line number {first} out of range; {} has {length} lines.", file.name());
         }
         for line in first..=last.min(length) {
             self.check_interrupt()?;
             say!(self, "{line}\t{}", Style::Plain.of(&text.lines[line as usize - 1]));
         }
         let last = last.clamp(first, length);
+        self.engine.values.listed_file = Some(file.clone());
         (self.sources.position, self.sources.listed) = (Some(position(last)), Some((first, last)));
         Ok(())
     }

@@ -341,7 +341,9 @@ fn set_language(debugger: &mut Debugger, index: usize) -> Result {
         "rust" => Some(Language::Rust),
         _ => Some(Language::C),
     };
-    if matches!(LANGUAGES[index], "fortran" | "ada" | "d" | "go" | "pascal" | "modula-2" | "rust") {
+    if matches!(LANGUAGES[index], "fortran" | "ada" | "d" | "go" | "pascal" | "modula-2" | "rust")
+        && debugger.options.verbose
+    {
         warning!(debugger, "Expressions are still read and shown as in C.");
     }
     Ok(())
@@ -431,4 +433,19 @@ fn register_language(table: &mut Table) {
         "The directory where separate debug symbols are searched for is \"{}\".",
         "where separate debug files are looked for: directories, with colons between them.",
     );
+}
+
+impl Debugger {
+    /// Hands the settings to the evaluator, if `text` is going to ask for one.
+    pub fn publish_settings(&mut self, text: &str) {
+        if !text.contains("$_gdb_setting") {
+            return;
+        }
+        for id in self.table.descendants(crate::table::ROOT) {
+            if let crate::table::Action::Set(setting) = self.table[id].action.clone() {
+                let (name, value) = (self.table[id].name.trim_start_matches("set ").to_owned(), setting.value(self));
+                self.engine.values.settings.insert(name, value);
+            }
+        }
+    }
 }

@@ -53,6 +53,17 @@ impl Context for Evaluation<'_> {
         self.engine.borrow().frame(self.scope).ok()
     }
 
+    fn scope(&self) -> wb_symbols::Scope {
+        let listed = || self.program.file_scope(self.engine.borrow().values.listed_file.as_ref()?.name());
+        self.frame().map(|frame| frame.scope()).or_else(listed).unwrap_or_else(|| self.program.default_scope())
+    }
+
+    fn convenience_function(&self, name: &str, arguments: &[Value]) -> Option<wb_expr::Result<Value>> {
+        let settings = || self.engine.borrow().values.settings.clone();
+        matches!(name, "_gdb_setting" | "_gdb_setting_str")
+            .then(|| wb_expr::setting_value(name, arguments, &settings(), self))
+    }
+
     fn store(&self) -> &Store {
         &self.store
     }

@@ -1,5 +1,7 @@
 //! Convenience functions: `$_strlen` and the like.
 
+use std::collections::HashMap;
+
 use super::arithmetic::complex_parts;
 use crate::builtin::Classify;
 use crate::{Context, Result, Value, format_plain, string_value};
@@ -42,4 +44,28 @@ fn caller_is(function: &Value, levels: Option<&Value>, any: bool, cx: &dyn Conte
     });
     let mut considered = frames.take(levels.saturating_add(1)).skip(if any { 0 } else { levels });
     Ok(considered.any(|frame| frame.function().is_some_and(|function| function.name() == name)))
+}
+
+/// `$_gdb_setting` or `$_gdb_setting_str`, given each setting's full name and its value as text.
+pub fn setting_value(
+    function: &str,
+    arguments: &[Value],
+    settings: &HashMap<String, String>,
+    cx: &dyn Context,
+) -> Result<Value> {
+    let [name] = arguments else { bail!("You must provide one argument to {function}") };
+    let name = name
+        .to_text(cx)
+        .ok()
+        .filter(|_| name.ty().is_array())
+        .ok_or_else(|| error!("First argument of {function} must be a string."))?;
+    let text = settings
+        .get(&name)
+        .ok_or_else(|| error!("First argument of {function} must be a valid setting of the 'show' command."))?;
+    Ok(match (function, text.as_str()) {
+        ("_gdb_setting", "on") => Value::integer(1),
+        ("_gdb_setting", "off" | "unlimited") => Value::integer(0),
+        ("_gdb_setting", number) if let Ok(number) = number.parse() => Value::integer(number),
+        _ => string_value(text),
+    })
 }

@@ -9,6 +9,7 @@ mod overload;
 use arithmetic::truth;
 pub use convert::cast;
 use convert::{address_of, assign, decay};
+pub use functions::setting_value;
 pub use members::{dynamic_value, member};
 use overload::{call_method, call_operator};
 use wb_symbols::{
@@ -29,7 +30,12 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     if let Ok(Some(frame)) = &frame {
         ty = ty.resolve_lengths(frame, cx.machine());
     }
-    let location = frame.and_then(|frame| locate(variable.location(cx.program(), frame.as_ref(), cx.machine())?, cx));
+    let location = frame.and_then(|frame| match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
+        Location { place: Place::ThreadLocal(..), .. } if frame.is_none() => {
+            bail!("Cannot read `{}' without registers", variable.name())
+        }
+        location => locate(location, cx),
+    });
     match location {
         Ok(location) if location.address().is_some() || !cx.is_dry_run() => Ok(Value::located(ty, location)),
         Err(error) if !cx.is_dry_run() => Err(error),

@@ -140,6 +140,7 @@ fn best_function(
     let mut candidates = functions.to_vec();
     if !name.contains("::") && !name.contains('(') {
         candidates.extend(argument_dependent(name, arguments, cx));
+        candidates.extend(cx.scope().overloads(&format!("::{name}")));
     }
     let ranked = candidates
         .iter()

@@ -320,6 +320,9 @@ impl<'t> Parser<'t, '_> {
             };
             let Some(inner) = self.with_template_arguments(&mut name, &find) else {
                 return Err(Error::UnknownName(match &meaning {
+                    Meaning::Entity(Entity::Namespace(namespace)) if self.continues() => {
+                        format!("No type \"{name}\" within class or namespace \"{namespace}\".")
+                    }
                     Meaning::Entity(Entity::Namespace(namespace)) => {
                         format!("No symbol \"{name}\" in namespace \"{namespace}\".")
                     }

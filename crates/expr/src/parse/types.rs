@@ -120,7 +120,14 @@ impl Parser<'_, '_> {
                 let ty = crate::evaluate::type_of(&operand, self.cx)?;
                 let is_object =
                     matches!(operand, Node::Variable(_) | Node::Member { .. } | Node::Index(..)) && !ty.is_reference();
-                Ok(Some(if parenthesised && is_object { ty.reference_in(AddressSpace::Global, false) } else { ty }))
+                let is_indirect = word.ends_with("decltype")
+                    && !ty.is_reference()
+                    && matches!(operand, Node::Index(..) | Node::Unary(crate::syntax::UnaryOp::Dereference, _));
+                Ok(Some(if parenthesised && is_object || is_indirect {
+                    ty.reference_in(AddressSpace::Global, false)
+                } else {
+                    ty
+                }))
             }
             _ => Ok(self.type_by_name(Domain::Ordinary)),
         }

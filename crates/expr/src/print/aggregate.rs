@@ -94,7 +94,11 @@ impl Printer<'_> {
         if is_union && depth > 0 && !self.options.unions {
             self.out += "{...}";
         } else if !self.is_too_deep(depth) {
+            let outermost = !std::mem::replace(&mut self.in_record, true);
             self.class(value, depth, &mut Vec::new());
+            if outermost {
+                (self.in_record, self.statics) = (false, Vec::new());
+            }
         }
         Ok(())
     }
@@ -156,7 +160,6 @@ impl Printer<'_> {
             (Some(address), _) => {
                 self.statics.push(address);
                 self.part(value, depth);
-                self.statics.pop();
             }
             (_, Ok(table)) if field.artificial && field.name.starts_with("_vptr") && self.options.format.is_none() => {
                 match table.stored_address(self.cx) {

@@ -37,8 +37,9 @@ struct Printer<'a> {
     margin: usize,
     /// How many elements the enclosing arrays of the current one have shown.
     elements_shown: usize,
-    /// The static members being shown, since one may be of its own class.
+    /// The static members shown within the outermost struct, since one may be of its own class.
     statics: Vec<Address>,
+    in_record: bool,
 }
 
 /// A value as `print` shows it: a pointer or reference comes after its type.
@@ -121,6 +122,7 @@ impl<'a> Printer<'a> {
             margin: 0,
             elements_shown: 0,
             statics: Vec::new(),
+            in_record: false,
         }
     }
 

@@ -100,6 +100,9 @@ pub(crate) fn quote_string(
             break;
         }
         let folded = options.repeats.is_some_and(|threshold| run.len() > threshold);
+        let room = if folded { run.len() } else { run.len().min(options.character_limit() - shown) };
+        more |= room < run.len();
+        let run = &run[..room];
         if folded || !in_quotes {
             out += if in_quotes { "\"" } else { "" };
             out += if shown > 0 { ", " } else { "" };

@@ -91,7 +91,7 @@ impl Describer<'_> {
         let (ty, name) = (ty.bare(), ty.name().map(|name| format!("{name} ")).unwrap_or_default());
         match ty.kind() {
             TypeKind::Record(record) if place.level < MAX_DEPTH => self.record(ty, record.keyword, place),
-            TypeKind::Enum(enumeration) => self.enumeration(ty, &name, enumeration),
+            TypeKind::Enum(enumeration) => self.enumeration(ty, &name, enumeration, place),
             TypeKind::Namespace => format!("namespace {}", name.trim_end()),
             TypeKind::Function(_) => "<unknown return type> ()".to_owned(),
             TypeKind::Flags(fields) => {
@@ -105,21 +105,21 @@ impl Describer<'_> {
         }
     }
 
-    fn enumeration(&self, ty: &Type, name: &str, enumeration: &Enumeration) -> String {
-        let mut next = 0;
-        let enumerators = enumeration.enumerators.iter().map(|(own, value)| {
-            let explicit =
-                if std::mem::replace(&mut next, value + 1) == *value { String::new() } else { format!(" = {value}") };
-            format!("{}{own}{explicit}", enumeration.prefix)
-        });
+    fn enumeration(&self, ty: &Type, name: &str, enumeration: &Enumeration, place: Place) -> String {
+        let margin =
+            " ".repeat(4 * place.level + if self.flags.offsets && place.level > 0 { OFFSET_COLUMN } else { 0 });
+        let enumerators = enumeration
+            .enumerators
+            .iter()
+            .map(|(own, value)| format!("\n{margin}    {}{own} = {value}", enumeration.prefix));
         let underlying =
             enumeration.underlying.as_ref().filter(|_| ty.language().is_some_and(|language| language.is_cpp()));
         let underlying =
             underlying.map(|base| format!(": {} ", Spelling::new(true).name(base.bare()))).unwrap_or_default();
         format!(
-            "enum {}{name}{underlying}{{{}}}",
+            "enum {}{name}{underlying}{{{}\n{margin}}}",
             if enumeration.scoped { "class " } else { "" },
-            enumerators.collect::<Vec<_>>().join(", ")
+            enumerators.collect::<Vec<_>>().join(",")
         )
     }
 
@@ -304,11 +304,8 @@ impl Body<'_> {
         let qualifiers = signature.object_qualifiers().text(true);
         let declarator =
             format!("{}({parameters}){}{qualifiers}", method.name, if qualifiers.is_empty() { "" } else { " " });
-        let text = if is_special || converts {
-            declarator
-        } else {
-            format!("{} {declarator}", self.spelling.name(&signature.result))
-        };
+        let text =
+            if is_special || converts { declarator } else { self.spelling.declare(&signature.result, &declarator) };
         let lead = if method.is_virtual {
             "virtual "
         } else if method.is_static() {

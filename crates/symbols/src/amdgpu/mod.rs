@@ -77,6 +77,20 @@ pub(crate) fn frame_address(arch: Arch, wave_size: u32, register: u64) -> Addres
     Address::new(AddressSpace::PrivateLane, register / u64::from(unit))
 }
 
+/// Whether the code at a file address runs straight to a return without setting the frame pointer, which must
+/// then be the caller's already.
+pub(crate) fn returns_with_frame_pointer_as_is(module: &crate::Module, address: u64) -> bool {
+    const LONGEST_EPILOGUE: usize = 4096;
+    let Some((arch, bytes)) = code::arch_of(module).zip(module.bytes_from(address)) else { return true };
+    let ahead =
+        code::instructions(arch, arch.default_wave_size(), address, &bytes[..bytes.len().min(LONGEST_EPILOGUE)]);
+    let sets_it =
+        |instruction| code::written(instruction).any(|written| written == code::Register::Scalar(code::FRAME_POINTER));
+    let mut straight = ahead.iter().take_while(|(_, instruction)| !sets_it(instruction));
+    let end = straight.find(|(at, instruction)| instruction.control_flow(*at) != wb_amdgpu_isa::ControlFlow::Next);
+    end.is_some_and(|(at, instruction)| instruction.control_flow(*at) == wb_amdgpu_isa::ControlFlow::Return)
+}
+
 /// Call frame information may read eight bytes of `exec` even in a wave of 32 lanes.
 pub(crate) fn readable_size(location: &Location, size: u8, machine: &dyn Machine) -> u8 {
     let is_exec = matches!(location.place, Place::Register(wb_target::amdgpu::EXEC)) && machine.arch().is_gpu();

@@ -13,6 +13,7 @@ use wb_target::{Address, Arch, Machine, RegisterId, x86};
 use crate::dwarf::Die;
 use crate::function::{blocks_at, is_function_tag};
 use crate::location::Evaluator;
+use crate::location::operation::Operation;
 use crate::{
     Absence, Error, Function, LineInfo, LoadedModule, Location, Program, Result, Scope, SourcePosition, Variable,
 };
@@ -316,6 +317,34 @@ impl Frame {
     pub(crate) fn may_have_clobbered(&self, register: RegisterId, variable: &Die) -> bool {
         let preserved = matches!(register, x86::RBX | x86::RBP | x86::RSP | x86::RIP | RegisterId(12..=15));
         self.physical.after_call && self.arch() == Arch::X86_64 && !preserved && variable.unit.is_from_clang()
+    }
+
+    /// Compilers name the frame pointer as a function's base even in its prologue and epilogue, where it holds the
+    /// caller's. There this gives the value that it has in the body.
+    pub(crate) fn own_frame_pointer(&self, register: RegisterId, machine: &dyn Machine) -> Option<Location> {
+        let (pointer, size) = if self.arch().is_gpu() { (wb_target::amdgpu::sgpr(33), 4) } else { (x86::RBP, 8) };
+        (register == pointer && !self.physical.after_call).then_some(())?;
+        let (function, base) = self.base_expression().ok()??;
+        let base = crate::location::operation::decode(base, function.unit.header.encoding).ok()?;
+        let [(_, Operation::Register(number))] = base[..] else { return None };
+        let (cfa, current) = (self.cfa()?.offset, self.register(pointer).read_number(machine, size).ok()?);
+        let (own, is_callers) = match self.arch() {
+            Arch::Amdgpu(_) if crate::amdgpu::stack_counts_lane_bytes(self.arch()) => {
+                let own = cfa / u64::from(machine.wave_size().max(1));
+                (own, current < own)
+            }
+            Arch::Amdgpu(_) => (cfa, current < cfa),
+            _ => (cfa.wrapping_sub(16), current != cfa.wrapping_sub(16)),
+        };
+        (is_callers && register_id(self.arch(), number) == pointer).then_some(())?;
+        let nodes = function.tree().descendants(function.offset).iter().filter(|node| node.tag == DW_TAG_variable);
+        let realigned = nodes.map(|node| function.at(node.offset)).any(|variable| {
+            variable.constant(DW_AT_alignment).unwrap_or(0).max(crate::Type::of_entry(&variable).alignment()) > 16
+        });
+        Some(match realigned && self.arch().is_gpu() {
+            true => Location::absent(Absence::because("its frame is not set up at this instruction")),
+            false => Location::value(&own.to_le_bytes()),
+        })
     }
 
     /// The function's entry and the expression for its frame base here.

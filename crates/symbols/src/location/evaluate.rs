@@ -249,6 +249,14 @@ impl Run<'_> {
         {
             return Ok(Location::absent(Absence::OptimizedOut));
         }
+        if let Some(base) = self
+            .context
+            .frame
+            .filter(|_| self.context.entry.is_some())
+            .and_then(|frame| frame.own_frame_pointer(id, self.context.machine))
+        {
+            return Ok(base);
+        }
         let location = match location.place {
             Place::Absent(Absence::NotSaved) if self.context.entry.is_some() => Location::absent(Absence::OptimizedOut),
             _ => location,

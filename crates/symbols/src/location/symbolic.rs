@@ -2,11 +2,11 @@
 //! evaluate themselves. It covers the common shapes; the interpreter covers the rest.
 
 use gimli::constants::*;
-use wb_target::{AddressSpace, Arch, BinaryOp, Condition, RegisterId, UnaryOp};
+use wb_target::{AddressSpace, Arch, BinaryOp, Condition, RegisterId, UnaryOp, x86};
 
 use super::operation::{Operation, decode};
 use crate::dwarf::Die;
-use crate::frame::cfi::CfaRule;
+use crate::frame::cfi::{CfaRule, Row};
 use crate::frame::register_id;
 use crate::{LoadedModule, Place, Program, Variable, amdgpu};
 
@@ -47,6 +47,7 @@ impl Variable {
             let Place::Memory(address) = location.place else { return None };
             return Some(Formula::Memory(address.space, Condition::Constant(address.offset)));
         }
+        program.modules().contains(self.module()).then_some(())?;
         if let Some(bytes) = self.constant() {
             return Some(Formula::Bits(Condition::Constant(wb_target::little_endian(&bytes)), 64));
         }
@@ -104,8 +105,32 @@ impl Translator<'_> {
         })
     }
 
+    /// Whether this is the frame pointer, in a prologue or epilogue.
+    fn holds_callers_frame(&self, id: RegisterId) -> bool {
+        let (file, pc) = (&self.module.module, self.module.to_file(self.pc));
+        if self.arch() == Arch::X86_64 {
+            let by_stack = |row: &Row| matches!(row.cfa, CfaRule::Register { register: 7, .. });
+            let is_base = self.frame_register() == Some(x86::RBP);
+            return id == x86::RBP
+                && is_base
+                && file.call_frames().row_at(pc).ok().flatten().is_none_or(|row| by_stack(&row));
+        }
+        let in_prologue =
+            || self.module.functions_at(self.pc).pop().is_some_and(|function| self.pc < function.after_prologue());
+        id == wb_target::amdgpu::sgpr(33) && (in_prologue() || amdgpu::returns_with_frame_pointer_as_is(file, pc))
+    }
+
+    fn frame_register(&self) -> Option<RegisterId> {
+        let function = crate::function::blocks_at(self.module, self.pc).pop()?;
+        match decode(function.attribute(DW_AT_frame_base)?.block()?, function.unit.header.encoding).ok()?[..] {
+            [(_, Operation::Register(number))] => Some(register_id(self.arch(), number)),
+            _ => None,
+        }
+    }
+
     fn contents(&self, id: RegisterId, in_lane: bool) -> Option<Condition> {
         match self.arch() {
+            _ if self.holds_callers_frame(id) => None,
             Arch::X86_64 => (id.0 <= 32).then_some(Condition::Register(id)),
             _ if amdgpu::is_vector_register(id) => (in_lane || self.implicit).then_some(Condition::LaneRegister(id)),
             _ => Some(Condition::Register(id)),

@@ -143,6 +143,13 @@ impl<'a> Writer<'a> {
     }
 
     fn token_or_group(&mut self, depth: usize) {
+        // GCC writes an address as `(& name)`.
+        if let Some((name, rest)) =
+            self.rest.trim_start().strip_prefix("(& ").and_then(|address| address.split_once(')'))
+        {
+            self.rest = rest;
+            return self.push(&format!("&{name}"));
+        }
         let opens = matches!(self.peek(), "(" | "<") && depth < MAX_DEPTH;
         self.copy_token();
         if opens {

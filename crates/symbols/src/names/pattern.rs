@@ -80,7 +80,7 @@ impl NamePattern {
 
     /// A quick test of an entity's own name, before its scopes are worked out.
     pub(crate) fn matches_last(&self, name: &str) -> bool {
-        name == self.last() || self.component_matches(self.last(), &canonical_name(name))
+        name == self.last() || component_matches(self.last(), &canonical_name(name), self.any_template_arguments)
     }
 
     /// Whether the canonical, fully qualified `name` matches.
@@ -94,7 +94,8 @@ impl NamePattern {
         }
         let mut found = split.components.iter().rev();
         for (index, wanted) in self.components.iter().rev().enumerate() {
-            let matches = |component: &str| self.component_matches(wanted, component);
+            let any_arguments = self.any_template_arguments && (index == 0 || !self.anchored);
+            let matches = |component: &str| component_matches(wanted, component, any_arguments);
             let next = found.find(|component| index == 0 || !is_transparent(component) || matches(component));
             if !next.is_some_and(|component| matches(component)) {
                 return false;
@@ -102,12 +103,11 @@ impl NamePattern {
         }
         !self.anchored || found.all(|component| is_transparent(component))
     }
+}
 
-    fn component_matches(&self, wanted: &str, found: &str) -> bool {
-        let found = comparable(found);
-        let untagged = without_abi_tags(&found);
-        wanted == found || wanted == untagged || (self.any_template_arguments && wanted == base_name(&found))
-    }
+fn component_matches(wanted: &str, found: &str, any_arguments: bool) -> bool {
+    let found = comparable(found);
+    wanted == found || wanted == without_abi_tags(&found) || any_arguments && wanted == base_name(&found)
 }
 
 /// Scopes that need not be typed.
