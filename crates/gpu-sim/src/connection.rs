@@ -25,14 +25,20 @@ pub struct Connection {
     ids: Rc<OwnedFd>,
 }
 
+/// Anyone can take a socket's name, so see who has.
+pub fn check_owner(stream: &UnixStream, pid: u32) -> TargetResult<()> {
+    let owner = rustix::net::sockopt::socket_peercred(stream).map_err(io::Error::from)?.uid;
+    if owner != rustix::process::geteuid() && owner.as_raw() != std::fs::metadata(format!("/proc/{pid}"))?.uid() {
+        return Err(TargetError::Failed("The simulated GPU of this process belongs to another user.".into()));
+    }
+    Ok(())
+}
+
 impl Connection {
     /// `None` if the process has no device.
     pub fn open(pid: u32, peers: &mut Peers) -> TargetResult<Option<(Self, Greeting)>> {
         let Ok(stream) = UnixStream::connect_addr(&protocol::socket_address(pid)?) else { return Ok(None) };
-        let owner = rustix::net::sockopt::socket_peercred(&stream).map_err(io::Error::from)?.uid;
-        if owner != rustix::process::geteuid() && owner.as_raw() != std::fs::metadata(format!("/proc/{pid}"))?.uid() {
-            return Err(TargetError::Failed("The simulated GPU of this process belongs to another user.".into()));
-        }
+        check_owner(&stream, pid)?;
         let ids = peers.ids.upgrade().map_or_else(|| ids::create_file().map(Rc::new), Ok)?;
         peers.ids = Rc::downgrade(&ids);
         let (notifications, theirs) = UnixStream::pair()?;
@@ -68,7 +74,7 @@ impl Connection {
 }
 
 /// Writes without raising SIGPIPE, whatever the front end has made of that signal.
-struct NoSignal<'a>(&'a UnixStream);
+pub struct NoSignal<'a>(pub &'a UnixStream);
 
 impl io::Write for NoSignal<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

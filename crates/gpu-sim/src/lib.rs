@@ -2,6 +2,7 @@
 
 mod cache;
 mod connection;
+pub mod driver;
 mod gpu;
 mod loader;
 
@@ -24,6 +25,8 @@ pub enum Role {
     Fallback,
     /// There is a card: only programs from `wavebreak run` are served, on attaching.
     AttachOnly,
+    /// Programs run on it, but AMD's library debugs them, through [`driver`].
+    UnderLibrary(Settings),
 }
 
 pub struct SimBackend {
@@ -40,7 +43,7 @@ impl SimBackend {
 impl GpuBackend for SimBackend {
     fn prepare_launch(&mut self, environment: &mut BTreeMap<OsString, OsString>) -> TargetResult<()> {
         match &self.role {
-            Role::Chosen(settings) => settings.apply(environment)?,
+            Role::Chosen(settings) | Role::UnderLibrary(settings) => settings.apply(environment)?,
             Role::Fallback => Settings::default().apply(environment)?,
             Role::AttachOnly => {}
         }
@@ -48,7 +51,7 @@ impl GpuBackend for SimBackend {
     }
 
     fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>> {
-        if !host.has_library("libhsa-runtime64") {
+        if matches!(self.role, Role::UnderLibrary(_)) || !host.has_library("libhsa-runtime64") {
             return Ok(None);
         }
         let Some(hook) = host.symbol(LIBRARY_PREFIX, RUNTIME_HOOK) else { return Ok(None) };

@@ -143,6 +143,19 @@ impl Wave {
         self.stepped = false;
     }
 
+    /// The part of its scratch that has been touched, with 64 lanes interleaved.
+    pub fn scratch_bytes(&self) -> Vec<u8> {
+        let rows = (0..).map_while(|row| self.scratch.row_at(4 * row));
+        rows.flat_map(|row| row.0).flat_map(u32::to_le_bytes).collect()
+    }
+
+    /// Replaces the start of what [`Wave::scratch_bytes`] gives, as far as the wave's limit.
+    pub fn set_scratch_bytes(&mut self, bytes: &[u8]) {
+        let rows = self.scratch.rows_up_to((bytes.len() as u64 / 64).min(self.scratch.limit().into()));
+        let dwords = rows.into_iter().flatten().flat_map(|row| &mut row.0);
+        dwords.zip(bytes.as_chunks().0).for_each(|(dword, bytes)| *dword = u32::from_le_bytes(*bytes));
+    }
+
     /// Ends it where it stands.
     pub fn kill(&mut self) {
         self.progress = Progress::Ended;

@@ -108,3 +108,22 @@ pub fn registers(wave_size: u32, sgprs: u32, vgprs: u32, agprs: u32) -> Vec<Regi
     add("xnack_mask", XNACK_MASK, wave_size / 8, Unsigned, &[System]);
     all
 }
+
+/// Whether the kernel with this descriptor is one of the runtime's own. ROCr's belong to no code object: their code
+/// follows a 256-byte header. HIP's are in a small one, whose symbols lie between its ELF header and its descriptors.
+pub fn is_runtime_kernel(descriptor: u64, read: impl Fn(u64, &mut [u8]) -> bool) -> bool {
+    const PAGE: u64 = 4096;
+    const PAGES_SEARCHED: u64 = 64;
+    const PREFIX: &[u8] = b"__amd_rocclr_";
+    let holds = |address: u64, expected: &[u8]| {
+        let mut bytes = vec![0; expected.len()];
+        read(address, &mut bytes) && bytes == expected
+    };
+    let mut pages =
+        (0..PAGES_SEARCHED).filter_map(|back| (descriptor / PAGE).checked_sub(back)).map(|page| page * PAGE);
+    holds(descriptor.wrapping_add(16), &256u64.to_le_bytes())
+        || pages.find(|&page| holds(page, b"\x7fELF")).is_some_and(|header| {
+            let mut head = vec![0; (descriptor - header) as usize];
+            read(header, &mut head) && head.windows(PREFIX.len()).any(|text| text == PREFIX)
+        })
+}

@@ -120,13 +120,13 @@ fn sharing(card: &Card, keeps_limits: bool) -> &'static str {
 }
 
 fn amd_cards() {
-    if !Path::new("/dev/kfd").exists() {
-        line("driver", "none: there is no /dev/kfd");
-    } else if amd_card_is_usable() {
-        line("driver", "/dev/kfd");
-    } else {
-        let cure = "sudo usermod -aG render,video $USER, then log in again";
-        missing("driver", "permission to read and write /dev/kfd", cure);
+    match wb_gpu_amd::check_driver() {
+        Ok(version) => line("driver", format!("/dev/kfd, interface {version}")),
+        Err(reason) => line("driver", format!("not usable: {reason}")),
+    }
+    match wb_gpu_amd::describe_library() {
+        Ok(description) => line("debugger library", description.replace("\nLoaded", ", loaded")),
+        Err(reason) => line("debugger library", format!("missing, and needed only for a card: {reason}")),
     }
     for (index, processor) in real_processors().iter().enumerate() {
         let property = Card::for_target(processor).map_or("not a card that we know", |card| sharing(&card, true));
@@ -153,7 +153,8 @@ fn verdict(choice: &GpuChoice) -> String {
     match choice {
         GpuChoice::None => "GPU support is switched off: only host code can be debugged.".into(),
         GpuChoice::Auto if amd_card_is_usable() => "HIP programs will run on the AMD card.".into(),
-        GpuChoice::Sim(cards) if !cards.is_empty() => {
+        GpuChoice::Amd => "HIP programs will run on an AMD card, or not at all.".into(),
+        GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards) if !cards.is_empty() => {
             let names: Vec<String> = cards.iter().map(Card::target).collect();
             format!("HIP programs will run on the simulator, with {}.", names.join(" and "))
         }

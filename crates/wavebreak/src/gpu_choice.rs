@@ -3,7 +3,8 @@
 use std::env;
 
 use rustix::fs::Access;
-use wb_gpu_sim::{Role, SimBackend};
+use wb_gpu_amd::{AmdBackend, Driver};
+use wb_gpu_sim::{Role, SimBackend, driver};
 use wb_sim_device::{Card, Settings, parse_cards};
 use wb_target::GpuBackend;
 
@@ -14,6 +15,9 @@ pub enum GpuChoice {
     None,
     /// With no cards, one that suits the program.
     Sim(Vec<Card>),
+    Amd,
+    /// AMD's debugger library, over the simulated driver.
+    AmdOnSim(Vec<Card>),
 }
 
 impl GpuChoice {
@@ -33,7 +37,12 @@ impl GpuChoice {
             ("" | "auto", None) => Ok(Self::Auto),
             ("none", None) => Ok(Self::None),
             ("sim", _) => cards().map(Self::Sim),
-            _ => Err(format!("{text:?} is not one of auto, none, sim or sim:gfx90a")),
+            ("amd", None) => Ok(Self::Amd),
+            ("amd-on-sim", _) => match parse_cards(list.unwrap_or("gfx90a"))? {
+                cards if cards.iter().all(|card| card.processor == "gfx90a") => Ok(Self::AmdOnSim(cards)),
+                _ => Err("AMD's library runs only on a simulated gfx90a".into()),
+            },
+            _ => Err(format!("{text:?} is not one of auto, none, sim, sim:ARCH, amd or amd-on-sim")),
         }
     }
 }
@@ -48,7 +57,13 @@ pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String
     Ok(match GpuChoice::new(option)? {
         GpuChoice::None => Vec::new(),
         GpuChoice::Sim(cards) => vec![simulator(Role::Chosen(Settings { cards, ..Settings::default() }))],
-        GpuChoice::Auto if amd_card_is_usable() => vec![simulator(Role::AttachOnly)],
+        GpuChoice::Amd => vec![Box::new(AmdBackend::new(None))],
+        GpuChoice::AmdOnSim(cards) => {
+            driver::expect_cards(cards.clone());
+            let library = AmdBackend::new(Some(Driver { open: driver::open, ioctl: driver::ioctl }));
+            vec![simulator(Role::UnderLibrary(Settings { cards, ..Settings::default() })), Box::new(library)]
+        }
+        GpuChoice::Auto if amd_card_is_usable() => vec![simulator(Role::AttachOnly), Box::new(AmdBackend::new(None))],
         GpuChoice::Auto => vec![simulator(Role::Fallback)],
     })
 }

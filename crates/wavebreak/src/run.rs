@@ -37,7 +37,7 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     };
     let settings = match GpuChoice::new(option) {
         Ok(GpuChoice::Auto) => Some(Settings { announce: true, ..Settings::default() }),
-        Ok(GpuChoice::Sim(cards)) => Some(Settings { cards, ..Settings::default() }),
+        Ok(GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards)) => Some(Settings { cards, ..Settings::default() }),
         Ok(_) => None,
         Err(reason) => return fail(BAD_USAGE, &reason),
     };

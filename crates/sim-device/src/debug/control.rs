@@ -95,7 +95,7 @@ impl State {
     }
 
     /// After waves were resumed: the others wait a little if the debugger is following one, and not otherwise.
-    fn let_go(&mut self) {
+    pub(super) fn let_go(&mut self) {
         self.runs_mut().for_each(Run::refresh);
         let ready = |run: &Run| run.ready.iter().any(|index| is_followed(&run.groups[index]));
         if self.runs().any(ready) { self.start_yielding() } else { self.stop_yielding() }
@@ -136,7 +136,8 @@ impl State {
         self.let_go();
     }
 
-    pub(super) fn detach(&mut self) {
+    pub(super) fn detach(&mut self, device: &Device) {
+        self.end_session(device);
         self.debugger = None;
         self.observers = Arc::default();
         self.pause();

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use rustix::net::SendFlags;
 use wb_sim::{Event, WorkGroup};
 use wb_target::GpuEvent;
 
-use super::Halt;
 use super::inspect::stop_event;
+use super::{BREAKPOINT_TRAP, Halt};
 use crate::card::RESIDENT_WAVES;
 use crate::schedule::{Phase, Run, State, is_followed};
 use crate::{Device, say};
@@ -59,6 +58,7 @@ impl State {
             Event::Breakpoint if self.stops_every_wave(wave.pc()) => {
                 self.gather(queue, group.index() + groups_that_fit)
             }
+            Event::Trap(BREAKPOINT_TRAP) => self.gather(queue, group.index() + groups_that_fit),
             Event::Breakpoint | Event::Fault(_) | Event::Trap(_) => self.gather(queue, group.index()),
             _ => self.end_gathering(),
         }
@@ -96,9 +96,7 @@ impl State {
 
     fn notify(&mut self) {
         let Some(debugger) = self.debugger.as_mut().filter(|debugger| !debugger.events.is_empty()) else { return };
-        if !std::mem::replace(&mut debugger.notified, true) {
-            let _ = rustix::net::send(&debugger.notifications, &[0], SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
-        }
+        debugger.ring();
         self.start_yielding();
     }
 

@@ -30,7 +30,7 @@ fn describe_wave(device: &Device, state: &State, queue: &Queue, group: &WorkGrou
         size: wave.size().lanes() as u32,
         apertures: APERTURES,
         place: Some(WavePlace { dispatch, ..group.place(index) }),
-        position: wave.is_halted().then(|| (wave.pc(), wave.exec())),
+        position: wave.is_halted().then(|| (wave.pc(), wave.active_lanes())),
     }
 }
 
@@ -43,7 +43,7 @@ pub fn stop_event(
     reason: StopReason,
 ) -> GpuEvent {
     let wave = &group.waves()[index];
-    let stop = Stop { thread: wave.id, pc: wave.pc(), active_lanes: wave.exec(), reason };
+    let stop = Stop { thread: wave.id, pc: wave.pc(), active_lanes: wave.active_lanes(), reason };
     GpuEvent::WaveStopped(Box::new(describe_wave(device, state, queue, group, index)), stop)
 }
 

@@ -4,6 +4,7 @@ mod control;
 mod events;
 pub mod ids;
 mod inspect;
+pub mod kernel;
 pub mod protocol;
 
 use std::collections::{HashMap, HashSet};
@@ -22,8 +23,11 @@ use crate::{Card, Device};
 use ids::{Ids, Kind};
 use protocol::{Greeting, Request};
 
+/// The trap that AMD's library plants as a breakpoint.
+pub(crate) const BREAKPOINT_TRAP: u8 = 7;
+
 /// Why a wave waits for the debugger, and where.
-struct Halt {
+pub(crate) struct Halt {
     /// `None` if the debugger asked for it.
     event: Option<Event>,
     pc: u64,
@@ -39,9 +43,17 @@ pub(crate) struct Debugger {
     stopped: HashMap<ThreadId, Halt>,
     /// The breakpoints that stop any wave that comes by.
     unconditional: HashSet<u64>,
+    /// Present when the debugger is AMD's library.
+    session: Option<kernel::Session>,
 }
 
 impl Debugger {
+    fn ring(&mut self) {
+        if !std::mem::replace(&mut self.notified, true) {
+            let _ = rustix::io::write(&self.notifications, b"!");
+        }
+    }
+
     pub fn number_queue(&self, queue: &mut Queue) {
         queue.debug_id = self.ids.take(Kind::Queue, 1);
     }
@@ -73,6 +85,13 @@ pub(crate) fn listen(device: &'static Device) -> io::Result<()> {
             let _ = std::thread::Builder::new().name("gpu-debug".into()).spawn(move || serve(device, &stream));
         }
     })?;
+    let waiting = UnixStream::connect_addr(&protocol::waiting_address(device.program.as_raw_pid() as u32)?);
+    if let Some(stream) = waiting.ok().filter(is_trusted) {
+        let server = std::thread::Builder::new().name("gpu-debug".into()).spawn(move || serve(device, &stream))?;
+        while !server.is_finished() && device.lock().session().is_none() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
     Ok(())
 }
 
@@ -106,7 +125,7 @@ fn serve(device: &Device, mut stream: &UnixStream) -> io::Result<()> {
             break;
         }
     }
-    device.halted().detach();
+    device.halted().detach(device);
     if detaching { protocol::send(&mut stream, &TargetResult::Ok(())) } else { Ok(()) }
 }
 
@@ -129,6 +148,7 @@ fn attach(device: &Device, version: u32, notifications: OwnedFd, ids: OwnedFd) -
         notified: false,
         stopped: HashMap::new(),
         unconditional: HashSet::new(),
+        session: None,
     };
     state.queues.values_mut().for_each(|queue| debugger.number_queue(queue));
     state.runs_mut().for_each(|run| debugger.number_run(run));
@@ -144,6 +164,7 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
         Request::TakeEvents => protocol::send(out, &TargetResult::Ok(device.lock().take_events())),
         Request::Agents => protocol::send(out, &TargetResult::Ok(device.lock().agents(device))),
         Request::Queues => protocol::send(out, &TargetResult::Ok(device.lock().list_queues(device))),
+        Request::Driver(call) => protocol::send(out, &TargetResult::Ok(device.halted().driver_call(device, call))),
         Request::Dispatches => protocol::send(out, &TargetResult::Ok(device.halted().dispatches())),
         Request::Waves => protocol::send(out, &TargetResult::Ok(device.halted().waves(device))),
         Request::ReadMemory { lane, address, size } => {

@@ -49,6 +49,8 @@ pub enum Request {
     },
     /// `Vec<u8>`
     ReadRegister(ThreadId, RegisterId),
+    /// [`DriverAnswer`]
+    Driver(DriverCall),
     // The others are answered with `()`.
     WriteRegister(ThreadId, RegisterId, Vec<u8>),
     WriteMemory {
@@ -76,6 +78,23 @@ pub struct Greeting {
     pub cards: Vec<String>,
 }
 
+/// One operation of Linux's debugger interface, which AMD's library has asked of the driver.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DriverCall {
+    pub operation: u32,
+    pub arguments: [u8; 24],
+    /// What the arguments point to, if the operation reads that.
+    pub buffer: Vec<u8>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DriverAnswer {
+    /// A count, or a negated `errno`.
+    pub result: i32,
+    pub arguments: [u8; 24],
+    pub buffer: Vec<u8>,
+}
+
 /// What a debugger reads of nearly every wave that it looks at.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -93,6 +112,11 @@ pub struct Snapshot {
 pub fn socket_address(pid: u32) -> io::Result<SocketAddr> {
     let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |found| found.ino());
     SocketAddr::from_abstract_name(format!("wavebreak-gpu/{namespace}/{pid}"))
+}
+
+/// Where a debugger waits for a device that has not started yet. The device calls there before it serves the program.
+pub fn waiting_address(pid: u32) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name([socket_address(pid)?.as_abstract_name().unwrap_or_default(), b"/debugger"].concat())
 }
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -15,6 +15,7 @@ use wb_sim_preload::protocol::{IoctlMessage, SharedRange};
 
 use crate::bytes::Fields;
 use crate::card::Card;
+use crate::debug::kernel::{self, Context};
 use crate::memory::DOORBELL_OFFSET;
 use crate::queue::{Queue, QueueKind, Ring};
 use crate::{Device, signal};
@@ -130,8 +131,11 @@ impl Driver<'_> {
                     _ => return Err(Errno::INVAL),
                 }
             }
+            SET_SCRATCH_BACKING => {
+                let card = self.card(argument.u32_at(8))?.index as usize;
+                device.lock().scratch_apertures.insert(card, argument.u64_at(0) << 16);
+            }
             SET_MEMORY_POLICY
-            | SET_SCRATCH_BACKING
             | GET_TILE_CONFIG
             | SET_TRAP_HANDLER
             | ACQUIRE_VM
@@ -145,6 +149,7 @@ impl Driver<'_> {
 
     fn runtime_changed(&self, loader_state: u64, enabled: bool) -> u64 {
         self.device.lock().loader_state = if enabled { loader_state } else { 0 };
+        kernel::announce_runtime(self.device);
         1
     }
 
@@ -177,7 +182,8 @@ impl Driver<'_> {
             read_pointer: argument.u64_at(16),
             position: 0,
         };
-        let queue = Queue::new(kind, self.card(argument.u32_at(36))?.index as usize, ring, argument.u64_at(72));
+        let context = Context::new(argument.u64_at(72), argument.u32_at(80).into(), argument.u32_at(84).into());
+        let queue = Queue::new(kind, self.card(argument.u32_at(36))?.index as usize, ring, context);
         let id = self.device.lock().add_queue(queue).ok_or(Errno::NOMEM)?;
         argument.set_u32(52, id);
         argument.set_u64(24, DOORBELL_OFFSET + 8 * u64::from(id));

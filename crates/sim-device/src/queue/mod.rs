@@ -6,6 +6,7 @@ pub mod sdma;
 use wb_sim::{APERTURES, Event, FaultKind, LaunchError};
 use wb_target::WatchId;
 
+use crate::debug::kernel::Context;
 use crate::memory::{Memory, Unmapped};
 use crate::schedule::Run;
 use crate::{Device, say, signal};
@@ -30,8 +31,12 @@ pub struct Queue {
     pub kind: QueueKind,
     pub card: usize,
     pub ring: Ring,
-    /// The area whose header says how the runtime wants to hear of errors.
-    pub context_save: u64,
+    /// Where its waves are saved. That area's header also says how the runtime wants to hear of errors.
+    pub context: Context,
+    /// What AMD's debugger library has yet to hear of, as the driver's exception bits.
+    pub exceptions: u64,
+    /// That library has asked for its waves.
+    pub suspended: bool,
     /// The number by which a debugger knows it.
     pub debug_id: u64,
     pub enabled: bool,
@@ -69,13 +74,26 @@ pub mod exception {
 }
 
 impl Queue {
-    pub fn new(kind: QueueKind, card: usize, ring: Ring, context_save: u64) -> Self {
+    pub fn new(kind: QueueKind, card: usize, ring: Ring, context: Context) -> Self {
         let (enabled, failed, held) = (true, false, false);
-        Self { kind, card, ring, context_save, debug_id: 0, enabled, failed, watched: Vec::new(), held, run: None }
+        Self {
+            kind,
+            card,
+            ring,
+            context,
+            exceptions: Self::EXCEPTIONS_WHEN_NEW,
+            suspended: false,
+            debug_id: 0,
+            enabled,
+            failed,
+            watched: Vec::new(),
+            held,
+            run: None,
+        }
     }
 
     pub fn is_active(&self) -> bool {
-        self.enabled && !self.failed && !self.held
+        self.enabled && !self.failed && !self.held && !self.suspended
     }
 
     pub fn fail(&mut self, device: &Device, error: QueueError) {
@@ -124,8 +142,8 @@ impl Queue {
     fn tell_runtime(&self, memory: &Memory, mask: u64) -> Result<(), Unmapped> {
         const ERROR_POINTER: u64 = 24;
         const ERROR_EVENT: u64 = 32;
-        memory.store_u64(memory.load_u64(self.context_save + ERROR_POINTER)?, mask)?;
-        signal::set_event(memory, memory.load_u32(self.context_save + ERROR_EVENT)?);
+        memory.store_u64(memory.load_u64(self.context.address + ERROR_POINTER)?, mask)?;
+        signal::set_event(memory, memory.load_u32(self.context.address + ERROR_EVENT)?);
         Ok(())
     }
 }

@@ -51,6 +51,8 @@ pub struct State {
     pub queues: BTreeMap<u32, Queue>,
     /// The address of the runtime's `r_debug`, while it is running.
     pub loader_state: u64,
+    /// The addresses that the runtime has set aside for each card's scratch.
+    pub scratch_apertures: HashMap<usize, u64>,
     pub observers: Arc<Observers>,
     pub debugger: Option<Debugger>,
     pub phase: Phase,
@@ -156,6 +158,8 @@ impl State {
             resident[queue.card] += queue.run.as_ref().map_or(0, Run::resident_waves);
         }
         let (last, workers) = (self.last_served, self.worker_count);
+        let saves_waves = self.session().is_some();
+        let launches = !self.paused && !self.session().is_some_and(|session| session.holds_launches);
         for later_first in [true, false] {
             for (&id, queue) in self.queues.iter_mut().filter(|(id, _)| (**id > last) == later_first) {
                 let (active, card) = (queue.is_active(), queue.card);
@@ -164,7 +168,9 @@ impl State {
                     continue;
                 }
                 // A dispatch always gets one group, so that a full card cannot keep it from ever starting.
-                let has_room = !self.paused && (resident[card] < RESIDENT_WAVES || run.resident_waves() == 0);
+                let fits = !saves_waves
+                    || run.resident_waves() + run.dispatch.waves_per_group() <= queue.context.capacity(run);
+                let has_room = launches && (resident[card] < RESIDENT_WAVES && fits || run.resident_waves() == 0);
                 let work = match &self.phase {
                     Phase::Free => run.take_next(has_room, workers),
                     Phase::Yielding { .. } => run.take_ready(is_followed),

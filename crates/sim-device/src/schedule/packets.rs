@@ -2,12 +2,11 @@
 
 use wb_amdgpu_isa::Generation;
 use wb_sim::{Dispatch, Launch};
+use wb_target::amdgpu::is_runtime_kernel;
 use wb_target::{AddressSpace, GpuEvent, WatchKind};
 
 use super::{Run, State};
 use crate::Device;
-use crate::bytes::Fields;
-use crate::memory::{Memory, PAGE_SIZE};
 use crate::queue::aql::{self, DispatchPacket, Progress};
 use crate::queue::sdma::{CopyEngine, Touch};
 use crate::queue::{Queue, QueueError, QueueKind};
@@ -93,24 +92,11 @@ impl State {
         let arch = device.cards[queue.card].arch;
         let dispatch = Dispatch::new(arch, &device.memory.snapshot(), launch).map_err(QueueError::Launch)?;
         let descriptor = packet.kernel_descriptor;
-        let internal =
-            *self.internal_kernels.entry(descriptor).or_insert_with(|| belongs_to_runtime(&device.memory, descriptor));
+        let internal = *self.internal_kernels.entry(descriptor).or_insert_with(|| {
+            is_runtime_kernel(descriptor, |address, buffer| device.memory.read(address, buffer).is_ok())
+        });
         let mut run = Run::new(packet, dispatch, internal);
         self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
         Ok(run)
     }
-}
-
-/// ROCr's kernels belong to no code object: their code follows a 256-byte header. HIP's are in a small code object,
-/// whose symbols' names lie between its ELF header and its descriptors.
-fn belongs_to_runtime(memory: &Memory, descriptor: u64) -> bool {
-    const PAGES_SEARCHED: u64 = 64;
-    const PREFIX: &[u8] = b"__amd_rocclr_";
-    if memory.read_array::<24>(descriptor).is_ok_and(|fields| fields.u64_at(16) == 256) {
-        return true;
-    }
-    let mut pages = (0..PAGES_SEARCHED).filter_map(|back| (descriptor / PAGE_SIZE).checked_sub(back));
-    let Some(first) = pages.find(|page| memory.read_array(page * PAGE_SIZE) == Ok(*b"\x7fELF")) else { return false };
-    let mut head = vec![0; (descriptor - first * PAGE_SIZE) as usize];
-    memory.read(first * PAGE_SIZE, &mut head).is_ok() && head.windows(PREFIX.len()).any(|text| text == PREFIX)
 }

@@ -14,6 +14,7 @@ use wb_sim::{Dispatch, Environment, Event, Executor, Fault, FaultKind, MemoryMap
 use wb_target::{ResumeMode, WatchId};
 
 use super::{Phase, State, Work, is_followed, number_waves};
+use crate::debug::BREAKPOINT_TRAP;
 use crate::{Device, signal};
 
 /// Wave instructions in a turn, when few groups take turns, and when very many do.
@@ -208,7 +209,9 @@ impl Worker {
                 }
                 Event::Trap(3) if !turn.debugged => group.waves_mut()[wave].resume(ResumeMode::Continue, false),
                 // The group's other waves go on, most often to the same breakpoint.
-                Event::Breakpoint if !turn.internal && steps.is_empty() => turn.events.push((wave, event)),
+                Event::Breakpoint | Event::Trap(BREAKPOINT_TRAP) if !turn.internal && steps.is_empty() => {
+                    turn.events.push((wave, event))
+                }
                 Event::Breakpoint if turn.internal => group.waves_mut()[wave].resume(ResumeMode::Continue, true),
                 _ => {
                     turn.events.push((wave, event));

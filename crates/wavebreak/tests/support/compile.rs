@@ -12,6 +12,8 @@ pub fn source_path(name: &str) -> PathBuf {
 pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     let source = source_path(name);
     let mut hasher = DefaultHasher::new();
+    // The same tests also run in roots with other compilers and runtimes.
+    std::fs::read("/etc/debian_version").ok().hash(&mut hasher);
     (std::fs::read(&source).unwrap_or_else(|error| panic!("{name}: {error}")), &source, flags).hash(&mut hasher);
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("program-{:016x}", hasher.finish()));
     let program = directory.join(source.file_stem().unwrap());

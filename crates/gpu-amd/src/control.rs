@@ -1,0 +1,261 @@
+//! Each wave's way through breakpoints, steps and stops. The library single-steps and reports; the rest is done here.
+
+use std::collections::{BTreeMap, HashMap};
+
+use wb_target::{
+    Fault, GpuEvent, Resume, ResumeMode, Signal, Stop, StopReason, TargetResult, ThreadId, Trigger, WatchId, Wave,
+    amdgpu,
+};
+
+use crate::api::{self, Handle, status, stop_reason};
+use crate::inspect::{LaneView, Process};
+
+/// The library's stop reasons that are signals, most important first, each with the exception that passes it on.
+const SIGNALS: [(u32, Signal, u32); 7] = [
+    (stop_reason::ADDRESS_ERROR, libc::SIGBUS, 1 << 5),
+    (stop_reason::MEMORY_VIOLATION, libc::SIGSEGV, 1 << 4),
+    (stop_reason::ILLEGAL_INSTRUCTION, libc::SIGILL, 1 << 3),
+    (stop_reason::ARITHMETIC, libc::SIGFPE, 1 << 2),
+    (stop_reason::HARDWARE_ERROR, libc::SIGABRT, 1),
+    (stop_reason::ASSERT_TRAP, libc::SIGABRT, 1),
+    (stop_reason::DEBUG_TRAP | stop_reason::TRAP, libc::SIGTRAP, 1 << 1),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Standing {
+    #[default]
+    Running,
+    /// It has reported a stop.
+    Stopped,
+    /// It was stopped with the whole device, and reported nothing.
+    Paused,
+}
+
+/// A wave that is not simply running.
+#[derive(Default)]
+struct Tracked {
+    standing: Standing,
+    step: Option<ResumeMode>,
+    followed: bool,
+    /// The pc of a breakpoint that it is to pass.
+    passes: Option<u64>,
+    displaced_step: Option<Handle>,
+    stop_wanted: bool,
+}
+
+#[derive(Default)]
+pub struct Control {
+    pub triggers: HashMap<u64, Vec<Trigger>>,
+    /// The library's watchpoint for each of the engine's. Several may share one.
+    pub watches: BTreeMap<WatchId, Handle>,
+    pub precise_memory: bool,
+    /// While set, a wave that would go on by itself is paused instead.
+    pub pausing: bool,
+    pub events: Vec<GpuEvent>,
+    waves: HashMap<Handle, Tracked>,
+    /// The runtime's own waves that wait until the engine has seen what they wrote.
+    held_copies: Vec<Handle>,
+}
+
+impl Control {
+    pub fn is_standing(&self, wave: Handle) -> bool {
+        self.waves.get(&wave).is_some_and(|tracked| tracked.standing != Standing::Running)
+    }
+
+    pub fn any_resumed(&self) -> bool {
+        self.waves.values().any(|tracked| tracked.standing == Standing::Running)
+    }
+
+    /// Whether a wave's end is awaited that the library will not report, since it is not single-stepping.
+    pub fn awaits_an_end(&self) -> bool {
+        self.waves
+            .values()
+            .any(|tracked| tracked.followed && tracked.standing == Standing::Running && tracked.step.is_none())
+    }
+
+    /// Forgets the waves that are not among `living`, which is sorted.
+    pub fn reap(&mut self, living: &[Handle]) {
+        let ended: Vec<Handle> =
+            self.waves.keys().copied().filter(|wave| living.binary_search(wave).is_err()).collect();
+        ended.into_iter().for_each(|wave| self.ended(wave));
+    }
+
+    fn ended(&mut self, wave: Handle) {
+        if self.waves.remove(&wave).is_some_and(|tracked| tracked.followed || tracked.stop_wanted) {
+            self.events.push(GpuEvent::WaveExited(ThreadId(wave)));
+        }
+    }
+
+    pub fn resume(&mut self, process: &Process, resume: &Resume) -> TargetResult<()> {
+        let wave = resume.thread.0;
+        let tracked = self.waves.entry(wave).or_default();
+        tracked.followed = resume.followed;
+        if tracked.standing == Standing::Running {
+            return Ok(());
+        }
+        tracked.step = Some(resume.mode.clone()).filter(|mode| *mode != ResumeMode::Continue);
+        if resume.step_over {
+            tracked.passes = Some(process.position(wave)?.0);
+        }
+        let signal = SIGNALS.iter().find(|(_, signal, _)| Some(*signal) == resume.signal);
+        self.proceed(process, wave, signal.map_or(0, |&(.., exception)| exception))
+    }
+
+    fn proceed(&mut self, process: &Process, wave: Handle, exceptions: u32) -> TargetResult<()> {
+        let tracked = self.waves.entry(wave).or_default();
+        if tracked.stop_wanted {
+            return self.report(process, wave, StopReason::Requested);
+        }
+        if self.pausing {
+            (tracked.standing, tracked.step) = (Standing::Paused, None);
+            return Ok(());
+        }
+        let pc = tracked.passes.map(|_| process.position(wave)).transpose()?.map(|(pc, _)| pc);
+        match pc.filter(|_| tracked.passes == pc && exceptions == 0).and_then(|pc| process.replaced.get(&pc)) {
+            Some(original) => tracked.displaced_step = Some(process.session.start_displaced_step(wave, original)?),
+            None => tracked.passes = None,
+        }
+        tracked.standing = Standing::Running;
+        Ok(process.session.resume_wave(wave, tracked.step.is_some() || tracked.displaced_step.is_some(), exceptions)?)
+    }
+
+    /// Asks a wave to stop and say so.
+    pub fn stop(&mut self, process: &Process, wave: Handle) -> TargetResult<()> {
+        let tracked = self.waves.entry(wave).or_default();
+        match tracked.standing {
+            Standing::Stopped => {}
+            Standing::Paused => self.report(process, wave, StopReason::Requested)?,
+            Standing::Running => {
+                tracked.stop_wanted = true;
+                self.interrupt(process, wave);
+            }
+        }
+        Ok(())
+    }
+
+    /// Any other failure means that the wave has stopped already, and its event is on the way.
+    pub fn interrupt(&mut self, process: &Process, wave: Handle) {
+        if process.session.stop_wave(wave).is_err_and(|error| error.status == status::INVALID_WAVE) {
+            self.ended(wave);
+        }
+    }
+
+    pub fn unpause(&mut self, process: &Process) -> TargetResult<()> {
+        let paused = self.waves.iter_mut().filter(|(_, tracked)| tracked.standing == Standing::Paused);
+        let mut waves = Vec::new();
+        for (&wave, tracked) in paused {
+            tracked.followed = false;
+            waves.push(wave);
+        }
+        waves.into_iter().try_for_each(|wave| self.proceed(process, wave, 0))
+    }
+
+    pub fn release_copies(&mut self, process: &Process, paused: bool) -> TargetResult<()> {
+        self.pausing = paused;
+        let released =
+            std::mem::take(&mut self.held_copies).into_iter().try_for_each(|wave| self.proceed(process, wave, 0));
+        self.pausing = false;
+        released
+    }
+
+    pub fn holds_copies(&self) -> bool {
+        !self.held_copies.is_empty()
+    }
+
+    fn report(&mut self, process: &Process, wave: Handle, reason: StopReason) -> TargetResult<()> {
+        let tracked = self.waves.entry(wave).or_default();
+        (tracked.standing, tracked.step, tracked.stop_wanted) = (Standing::Stopped, None, false);
+        let (pc, active_lanes) = process.position(wave)?;
+        let description = Wave { position: Some((pc, active_lanes)), ..process.facts(wave)?.description.clone() };
+        self.events.push(GpuEvent::WaveStopped(
+            Box::new(description),
+            Stop { thread: ThreadId(wave), pc, active_lanes, reason },
+        ));
+        Ok(())
+    }
+
+    /// The library says that a wave has stopped, or that its single step is over one way or another.
+    pub fn wave_event(&mut self, process: &Process, wave: Handle) -> TargetResult<()> {
+        match process.session.info(wave, api::WAVE_STATE) {
+            Ok(api::WAVE_STATE_STOP) if !self.is_standing(wave) => self.stopped(process, wave),
+            Ok(_) => Ok(()),
+            Err(_) => {
+                self.ended(wave);
+                Ok(())
+            }
+        }
+    }
+
+    fn stopped(&mut self, process: &Process, wave: Handle) -> TargetResult<()> {
+        let (session, facts) = (&process.session, process.facts(wave)?);
+        let reasons = session.info(wave, api::WAVE_STOP_REASON)?;
+        let tracked = self.waves.entry(wave).or_default();
+        if let Some(step) = tracked.displaced_step.take() {
+            session.complete_displaced_step(wave, step)?;
+            tracked.passes = tracked.passes.filter(|_| reasons == 0);
+        }
+        let step = tracked.step.clone();
+        let (mut pc, lanes) = process.position(wave)?;
+
+        if let Some(&(_, signal, exception)) = SIGNALS.iter().find(|(causes, ..)| reasons & causes != 0) {
+            if facts.internal {
+                return self.proceed(process, wave, exception);
+            }
+            let is_about_memory = matches!(signal, libc::SIGSEGV | libc::SIGBUS);
+            let fault = Fault { lanes: 0, address: None, description: String::new(), exact: self.precise_memory };
+            return self.report(process, wave, StopReason::Signal { signal, fault: is_about_memory.then_some(fault) });
+        }
+        if reasons & stop_reason::BREAKPOINT != 0 {
+            pc -= session.info(facts.architecture, api::BREAKPOINT_PC_ADJUST)?;
+            let mut instruction = session.breakpoint_instruction(facts.architecture)?;
+            let trap = instruction.clone();
+            if process.read_memory(None, wb_target::Address::global(pc), &mut instruction).is_ok()
+                && instruction == trap
+            {
+                // The program has that trap in its own code.
+                return self.report(process, wave, StopReason::Signal { signal: libc::SIGTRAP, fault: None });
+            }
+            process.write_register(wave, amdgpu::PC, &pc.to_le_bytes())?;
+            if !facts.internal && self.admits(process, &facts.description, pc, lanes) {
+                return self.report(process, wave, StopReason::Breakpoint);
+            }
+            self.waves.entry(wave).or_default().passes = Some(pc);
+        } else if reasons & stop_reason::WATCHPOINT != 0 {
+            let triggered = session.triggered_watchpoints(wave)?;
+            let hits = self
+                .watches
+                .iter()
+                .filter(|(_, watchpoint)| triggered.contains(watchpoint))
+                .map(|(&id, _)| id)
+                .collect();
+            if !facts.internal {
+                return self.report(process, wave, StopReason::Watchpoints { hits, lanes: 0 });
+            }
+            self.waves.entry(wave).or_default().standing = Standing::Stopped;
+            self.held_copies.push(wave);
+            self.events.push(GpuEvent::WatchedByCopy(hits));
+            return Ok(());
+        } else if let Some(step) = step.filter(|_| reasons & stop_reason::SINGLE_STEP != 0) {
+            let goes_on = matches!(step, ResumeMode::StepWhile { range, lane } if range.contains(&pc) || lane.is_some_and(|lane| lanes >> lane & 1 == 0));
+            if !goes_on {
+                return self.report(process, wave, StopReason::Stepped);
+            }
+        }
+        self.proceed(process, wave, 0)
+    }
+
+    fn admits(&self, process: &Process, wave: &Wave, pc: u64, lanes: u64) -> bool {
+        let mut triggers = self
+            .triggers
+            .get(&pc)
+            .into_iter()
+            .flatten()
+            .filter(|trigger| trigger.thread.is_none_or(|only| only == wave.id));
+        triggers.any(|trigger| {
+            let holds = |lane: u32| {
+                trigger.condition.as_ref().is_none_or(|test| test.may_hold(&LaneView { process, wave, lane }))
+            };
+            lanes == 0 && trigger.without_lanes || (0..wave.size).filter(|lane| lanes >> lane & 1 != 0).any(holds)
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! The GPU back end for AMD cards. It drives `librocm-dbgapi`, which is loaded only when a program loads the runtime.
+
+// It calls a C library, and is called back by it.
+#![allow(unsafe_code)]
+
+mod api;
+mod client;
+mod control;
+mod gpu;
+mod inspect;
+mod library;
+mod redirect;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::rc::{Rc, Weak};
+
+use library::{Library, Session};
+pub use redirect::Driver;
+use wb_target::{Gpu, GpuBackend, HostAccess, TargetError, TargetResult};
+
+pub struct AmdBackend {
+    driver: Option<Driver>,
+    library: Option<Rc<Library>>,
+    /// Ends with the last process, so that the library's ids start again from 1.
+    session: Weak<Session>,
+}
+
+impl AmdBackend {
+    /// With a `driver`, the library calls that in place of the kernel's.
+    pub fn new(driver: Option<Driver>) -> Self {
+        Self { driver, library: None, session: Weak::new() }
+    }
+
+    fn session(&mut self) -> Result<Rc<Session>, String> {
+        if let Some(session) = self.session.upgrade() {
+            return Ok(session);
+        }
+        if self.driver.is_none() {
+            check_driver()?;
+        }
+        let library = self.library.clone().map_or_else(|| Library::load(self.driver.as_ref()).map(Rc::new), Ok)?;
+        self.library = Some(Rc::clone(&library));
+        let session = Rc::new(Session::begin(library).map_err(|error| error.to_string())?);
+        self.session = Rc::downgrade(&session);
+        Ok(session)
+    }
+}
+
+impl GpuBackend for AmdBackend {
+    fn prepare_launch(&mut self, _: &mut BTreeMap<OsString, OsString>) -> TargetResult<()> {
+        Ok(())
+    }
+
+    fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>> {
+        let is_simulated = self.driver.is_none() && host.has_library("libwavebreak-sim");
+        if !host.has_library("libhsa-runtime64") || is_simulated {
+            return Ok(None);
+        }
+        let refuse = |reason: String| TargetError::Failed(format!("The GPU cannot be debugged: {reason}."));
+        let session = self.session().map_err(refuse)?;
+        Ok(Some(Box::new(gpu::AmdGpu::attach(session, host.pid()).map_err(refuse)?)))
+    }
+}
+
+/// The library's path and version, or why it cannot be used and the cure.
+pub fn describe_library() -> Result<String, String> {
+    Library::load(None).map(|library| library.describe())
+}
+
+/// The version of the kernel driver's interface, or why it cannot be used for debugging and the cure.
+pub fn check_driver() -> Result<String, String> {
+    const GET_VERSION: libc::c_ulong = 0x8008_4b01;
+    let driver =
+        std::fs::File::options().read(true).write(true).open("/dev/kfd").map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => "there is no /dev/kfd, so no AMD card; --gpu=sim simulates one".to_owned(),
+            _ => format!("/dev/kfd: {error}; run `sudo usermod -aG render,video $USER`, then log in again"),
+        })?;
+    let mut version = [0u32; 2];
+    // SAFETY: this request writes two 32-bit numbers.
+    unsafe { libc::ioctl(std::os::fd::AsRawFd::as_raw_fd(&driver), GET_VERSION, version.as_mut_ptr()) };
+    match version {
+        [1, minor] if minor >= 13 => Ok(format!("1.{minor}")),
+        [major, minor] => Err(format!(
+            "the kernel driver's interface is version {major}.{minor}, and debugging needs 1.13 or a later 1.x; \
+             use Linux 6.5 or later, or AMD's amdgpu-dkms"
+        )),
+    }
+}

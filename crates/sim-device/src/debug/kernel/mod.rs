@@ -1,0 +1,329 @@
+//! Linux's debugger interface for AMD GPUs, on which AMD's own debugger library can run. Offsets are those of the
+//! operations' structures in `kfd_ioctl.h`. None of this is active unless that library enables it.
+
+mod context;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use context::Context;
+use rustix::io::Errno;
+use wb_sim::{APERTURES, Event, FaultKind};
+use wb_target::{Address, AddressSpace, GpuEvent, Lane, Watch, WatchId, WatchKind};
+
+use super::protocol::{DriverAnswer, DriverCall};
+use crate::bytes::Fields;
+use crate::card::WAVES_PER_COMPUTE_UNIT;
+use crate::memory::Unmapped;
+use crate::queue::{Queue, QueueKind, exception};
+use crate::schedule::State;
+use crate::{Card, Device, say};
+
+pub mod operation {
+    pub const ENABLE: u32 = 0;
+    pub const DISABLE: u32 = 1;
+    pub const SEND_RUNTIME_EVENT: u32 = 2;
+    pub const SET_EXCEPTIONS: u32 = 3;
+    pub const SET_LAUNCH_OVERRIDE: u32 = 4;
+    pub const SET_LAUNCH_MODE: u32 = 5;
+    pub const SUSPEND_QUEUES: u32 = 6;
+    pub const RESUME_QUEUES: u32 = 7;
+    pub const SET_WATCH: u32 = 8;
+    pub const CLEAR_WATCH: u32 = 9;
+    pub const SET_FLAGS: u32 = 10;
+    pub const QUERY_EVENT: u32 = 11;
+    pub const QUERY_EXCEPTION: u32 = 12;
+    pub const QUEUE_SNAPSHOT: u32 = 13;
+    pub const DEVICE_SNAPSHOT: u32 = 14;
+}
+
+const WAVE_MEMORY_VIOLATION: u64 = 1 << 4;
+const WAVE_EXCEPTIONS: u64 = 0x3f;
+const QUEUE_NEW: u64 = 1 << 30;
+const DEVICE_MEMORY_VIOLATION: u64 = 1 << 32;
+const PROCESS_RUNTIME: u64 = 1 << 47;
+
+const QUEUE_ERROR: u32 = 1 << 30;
+const QUEUE_INVALID: u32 = 1 << 31;
+const WATCH_REGISTERS: usize = 4;
+pub const DEVICE_ENTRY_SIZE: usize = 120;
+const QUEUE_ENTRY_SIZE: usize = 64;
+pub const RUNTIME_INFO_SIZE: usize = 16;
+
+/// What the driver keeps for a process while debugging is enabled.
+#[derive(Default)]
+pub(crate) struct Session {
+    enabled_exceptions: u64,
+    /// The runtime has started or ended, and the debugger has not asked about it yet.
+    runtime_changed: bool,
+    /// The runtime's thread waits in the driver until the debugger has answered.
+    runtime_waits: bool,
+    /// The card with a page fault to report.
+    faulted_card: Option<usize>,
+    last_fault: Option<Event>,
+    /// Each card's registers, which all hold the same ranges.
+    watches: [[bool; WATCH_REGISTERS]; crate::card::MAX_CARDS],
+    pub holds_launches: bool,
+}
+
+/// One card's entry in the device snapshot.
+pub fn device_entry(card: &Card) -> Vec<u8> {
+    const DEBUGGING_WITH_FOUR_WATCHES_AND_PRECISE_MEMORY: u32 = 0x7_8000 | 2 << 8 | 0x80;
+    const WATCH_MASK_BITS_7_TO_30_AND_DISPATCH_DATA: u32 = 0x400 | 30 << 4 | 7;
+    let (local, private) = (APERTURES.local_base, APERTURES.private_base);
+    let ranges = [0, local, local + APERTURES.size - 1, private, private + APERTURES.size - 1, 0x1_0000, (1 << 47) - 1];
+    // Only this processor's layout of saved waves is written here.
+    let debugging = if card.processor == "gfx90a" { DEBUGGING_WITH_FOUR_WATCHES_AND_PRECISE_MEMORY } else { 0 };
+    let identity = [card.gpu_id(), card.pci_location(), 0x1002, 0, 0, 0, 0, 0, card.target_version()];
+    let counts = [card.simd_count(), WAVES_PER_COMPUTE_UNIT / card.simds_per_compute_unit(), 8, 1, 1];
+    let words = identity
+        .into_iter()
+        .chain(counts)
+        .chain([card.capability() | debugging, WATCH_MASK_BITS_7_TO_30_AND_DISPATCH_DATA]);
+    ranges.into_iter().flat_map(u64::to_le_bytes).chain(words.flat_map(u32::to_le_bytes)).collect()
+}
+
+/// As Linux does, keeps the runtime's thread in the driver until an attached debugger has taken the news.
+pub(crate) fn announce_runtime(device: &Device) {
+    let mut state = device.lock();
+    let Some(session) = state.session() else { return };
+    (session.runtime_changed, session.runtime_waits) = (true, true);
+    state.debugger.iter_mut().for_each(super::Debugger::ring);
+    while state.session().is_some_and(|session| session.runtime_waits) && !super::program_has_gone() {
+        parking_lot::MutexGuard::unlocked(&mut state, || std::thread::sleep(Duration::from_millis(1)));
+    }
+}
+
+impl State {
+    pub(crate) fn session(&mut self) -> Option<&mut Session> {
+        self.debugger.as_mut()?.session.as_mut()
+    }
+
+    fn runtime_info(&self) -> Vec<u8> {
+        [self.loader_state, u64::from(self.loader_state != 0) | 1 << 32].map(u64::to_le_bytes).concat()
+    }
+
+    /// Turns the stops so far into the exceptions that their trap handlers would have raised.
+    fn raise_exceptions(&mut self) {
+        for event in self.take_events() {
+            let Some(debugger) = &mut self.debugger else { return };
+            let (GpuEvent::WaveStopped(wave, _), Some(session)) = (event, &mut debugger.session) else { continue };
+            let Some(queue) = self.queues.values_mut().find(|queue| queue.debug_id == wave.queue) else { continue };
+            queue.exceptions |= match debugger.stopped.get(&wave.id).and_then(|halt| halt.event.as_ref()) {
+                Some(event @ Event::Fault(fault)) => match fault.kind {
+                    FaultKind::Memory { .. } => {
+                        (session.faulted_card, session.last_fault) = (Some(queue.card), Some(event.clone()));
+                        WAVE_MEMORY_VIOLATION
+                    }
+                    FaultKind::Misaligned => exception::WAVE_ADDRESS_ERROR,
+                    _ => exception::WAVE_ILLEGAL_INSTRUCTION,
+                },
+                _ => exception::WAVE_TRAP,
+            };
+        }
+        // The copy engine has no watch registers.
+        self.queues.values_mut().for_each(|queue| queue.held = false);
+    }
+
+    pub(super) fn driver_call(&mut self, device: &Device, call: DriverCall) -> DriverAnswer {
+        let DriverCall { operation, mut arguments, mut buffer } = call;
+        if operation == operation::ENABLE {
+            self.debugger.iter_mut().for_each(|debugger| debugger.session = Some(Session::default()));
+            self.queues.values_mut().for_each(|queue| queue.exceptions = QUEUE_NEW);
+        }
+        self.raise_exceptions();
+        let result = self.operate(device, operation, &mut arguments, &mut buffer);
+        DriverAnswer { result: result.unwrap_or_else(|error| -error.raw_os_error()), arguments, buffer }
+    }
+
+    fn operate(
+        &mut self,
+        device: &Device,
+        number: u32,
+        arguments: &mut [u8],
+        buffer: &mut Vec<u8>,
+    ) -> Result<i32, Errno> {
+        use operation::*;
+        let (mask, info) = (arguments.u64_at(0), self.runtime_info());
+        let card = |offset: usize| {
+            device.cards.iter().position(|card| card.gpu_id() == arguments.u32_at(offset)).ok_or(Errno::NODEV)
+        };
+        let session = self.session().ok_or(Errno::INVAL)?;
+        match number {
+            ENABLE => (session.enabled_exceptions, *buffer) = (mask, info),
+            SET_EXCEPTIONS => session.enabled_exceptions = mask,
+            SEND_RUNTIME_EVENT if mask & PROCESS_RUNTIME != 0 => session.runtime_waits = false,
+            SEND_RUNTIME_EVENT => {
+                let fault = session.last_fault.clone().filter(|_| mask & DEVICE_MEMORY_VIOLATION != 0);
+                match (self.queues.get_mut(&arguments.u32_at(12)), fault) {
+                    (Some(queue), Some(fault)) => queue.fail_for_wave(device, &fault),
+                    (Some(queue), None) => queue.raise(device, mask & WAVE_EXCEPTIONS),
+                    (None, _) => {}
+                }
+            }
+            // Waves always trap on watched accesses here, and on nothing else that can be asked for.
+            SET_LAUNCH_OVERRIDE => arguments.set_u64(4, 0x180 << 32),
+            SET_LAUNCH_MODE => session.holds_launches = arguments.u32_at(0) == 1,
+            // Every access is precise in any case.
+            SET_FLAGS => {}
+            SUSPEND_QUEUES | RESUME_QUEUES => {
+                return Ok(self.switch_queues(device, number == SUSPEND_QUEUES, mask, buffer));
+            }
+            SET_WATCH => {
+                let registers = &mut session.watches[card(16)?];
+                let id = registers.iter().position(|used| !used).ok_or(Errno::NOMEM)?;
+                registers[id] = true;
+                self.set_hardware_watch(
+                    WatchId(id as u32),
+                    arguments.u64_at(0),
+                    arguments.u32_at(12),
+                    arguments.u32_at(8),
+                );
+                arguments.set_u32(20, id as u32);
+            }
+            CLEAR_WATCH => {
+                *session.watches[card(0)?].get_mut(arguments.u32_at(4) as usize).ok_or(Errno::INVAL)? = false;
+                Arc::make_mut(&mut self.observers).remove_watchpoint(WatchId(arguments.u32_at(4)));
+            }
+            QUERY_EVENT => self.query_event(device, arguments)?,
+            QUERY_EXCEPTION if 1 << (arguments.u32_at(16).wrapping_sub(1) % 64) == PROCESS_RUNTIME => {
+                session.runtime_changed &= arguments.u32_at(20) == 0;
+                *buffer = info;
+            }
+            QUEUE_SNAPSHOT => *buffer = self.queue_snapshot(device, arguments),
+            _ => return Err(Errno::INVAL),
+        }
+        Ok(0)
+    }
+
+    fn query_event(&mut self, device: &Device, arguments: &mut [u8]) -> Result<(), Errno> {
+        let cleared = arguments.u64_at(0);
+        let session = self.debugger.as_mut().and_then(|debugger| debugger.session.as_mut()).ok_or(Errno::INVAL)?;
+        let enabled = session.enabled_exceptions;
+        let (exceptions, card, id) =
+            if let Some((&id, queue)) = self.queues.iter_mut().find(|(_, queue)| queue.exceptions & enabled != 0) {
+                let raised = queue.exceptions;
+                queue.exceptions &= !cleared;
+                (raised, Some(queue.card), id)
+            } else if let Some(card) = session.faulted_card.take() {
+                (DEVICE_MEMORY_VIOLATION, Some(card), 0)
+            } else if session.runtime_changed {
+                (PROCESS_RUNTIME, None, 0)
+            } else {
+                return Err(Errno::AGAIN);
+            };
+        arguments.set_u64(0, exceptions);
+        arguments.set_u32(8, card.map_or(0, |card| device.cards[card].gpu_id()));
+        arguments.set_u32(12, id);
+        Ok(())
+    }
+
+    fn queue_snapshot(&mut self, device: &Device, arguments: &mut [u8]) -> Vec<u8> {
+        let mut entries = Vec::new();
+        for (&id, queue) in self.queues.iter_mut().take(arguments.u32_at(16) as usize) {
+            let Queue { ring, context, .. } = &*queue;
+            let kind = if queue.kind == QueueKind::Compute { 2 } else { 1 };
+            let addresses = [queue.exceptions, ring.address, ring.write_pointer, ring.read_pointer, context.address];
+            let numbers = [id, device.cards[queue.card].gpu_id(), ring.size as u32, kind, context.size as u32, 0];
+            entries.extend(
+                addresses.into_iter().flat_map(u64::to_le_bytes).chain(numbers.into_iter().flat_map(u32::to_le_bytes)),
+            );
+            queue.exceptions &= !arguments.u64_at(0);
+        }
+        arguments.set_u32(16, self.queues.len() as u32);
+        arguments.set_u32(20, QUEUE_ENTRY_SIZE as u32);
+        entries
+    }
+
+    /// Suspends or resumes the queues whose ids are in `ids`, marks those that failed, and counts the others.
+    fn switch_queues(&mut self, device: &Device, suspend: bool, cleared: u64, ids: &mut [u8]) -> i32 {
+        let mut switched = 0;
+        for offset in (0..ids.len() / 4).map(|index| 4 * index) {
+            let id = ids.u32_at(offset);
+            let flag = match self.queues.get(&id) {
+                Some(queue) if queue.exceptions & QUEUE_NEW == 0 => {
+                    let done = if suspend { self.suspend(device, id, cleared) } else { self.resume_queue(device, id) };
+                    done.map_or(QUEUE_ERROR, |()| 0)
+                }
+                _ => QUEUE_INVALID,
+            };
+            ids.set_u32(offset, id | flag);
+            switched += i32::from(flag == 0);
+        }
+        if !suspend {
+            // Breakpoints and displaced instructions are written straight into memory.
+            self.code_changed();
+            self.let_go();
+        }
+        switched
+    }
+
+    fn suspend(&mut self, device: &Device, id: u32, cleared: u64) -> Option<()> {
+        // The aperture has four, and the runtime sets some of the first aside for itself.
+        const SLICES: std::ops::Range<u64> = 1..4;
+        let card = self.queues.get(&id)?.card;
+        let in_use =
+            |start: u64| self.queues.values().any(|other| other.run.is_some() && other.context.scratch == Some(start));
+        let slices = self
+            .scratch_apertures
+            .get(&card)
+            .into_iter()
+            .flat_map(|base| SLICES.map(move |slice| base + slice * context::SCRATCH_SLICE));
+        let free_slice = slices.into_iter().find(|&start| !in_use(start));
+        for queue in self.queues.values_mut().filter(|queue| queue.run.is_none()) {
+            queue.context.forget_waves();
+        }
+        let queue = self.queues.get_mut(&id)?;
+        queue.exceptions &= !cleared;
+        if std::mem::replace(&mut queue.suspended, true) || queue.kind != QueueKind::Compute {
+            return Some(());
+        }
+        let run = queue.run.as_ref().filter(|run| !run.internal && !run.groups.is_empty());
+        queue.context.scratch = queue.context.scratch.or(free_slice.filter(|_| run.is_some()));
+        let saved = queue.context.save(&device.memory, &queue.ring, run, &self.debugger.as_ref()?.stopped);
+        saved.map_err(|Unmapped(at)| say(&format!("the waves of a queue cannot be saved at {at:#x}."))).ok()
+    }
+
+    fn resume_queue(&mut self, device: &Device, id: u32) -> Option<()> {
+        let queue = self.queues.get_mut(&id)?;
+        match queue.run.as_mut().filter(|run| !run.internal) {
+            Some(run) if std::mem::take(&mut queue.suspended) => {
+                queue.context.restore(&device.memory, run, &mut self.debugger.as_mut()?.stopped).ok()
+            }
+            _ => {
+                queue.suspended = false;
+                Some(())
+            }
+        }
+    }
+
+    /// The simulator keeps scratch to itself, so a range of the saved copy stands for that wave's own.
+    fn set_hardware_watch(&mut self, id: WatchId, address: u64, mask: u32, mode: u32) {
+        let kind = match mode {
+            0 => WatchKind::Read,
+            3 => WatchKind::Access,
+            _ => WatchKind::Write,
+        };
+        let in_scratch =
+            self.queues.values().find_map(|queue| queue.context.scratch_owner(queue.run.as_ref()?, address));
+        let (address, owner) = in_scratch.map_or((Address::global(address), None), |(thread, offset)| {
+            (Address::new(AddressSpace::PrivateWave, offset), Some(Lane { thread, index: 0 }))
+        });
+        Arc::make_mut(&mut self.observers)
+            .set_watchpoint(id, &Watch { address, length: u64::from(!mask) + 1, kind, owner });
+    }
+
+    /// When the library goes, whatever it left suspended runs on.
+    pub(super) fn end_session(&mut self, device: &Device) {
+        for id in self.queues.keys().copied().collect::<Vec<_>>() {
+            self.resume_queue(device, id);
+            self.queues.entry(id).and_modify(|queue| queue.context.forget_waves());
+        }
+        self.code_changed();
+    }
+}
+
+impl Queue {
+    /// A debugger learns of a queue by this flag.
+    pub(crate) const EXCEPTIONS_WHEN_NEW: u64 = QUEUE_NEW;
+}
