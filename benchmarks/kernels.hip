@@ -44,7 +44,7 @@ __global__ void arithmetic(float *out) {
 __global__ void stencil(const float *in, float *out, int n) {
     int i = blockIdx.x * BLOCK + threadIdx.x;
     float value = smooth(in, i, n);
-    out[i] = value; // The breakpoint's line.
+    out[i] = value; // @store
 }
 
 __global__ void gather(const float *in, const int *from, float *out) {
@@ -131,12 +131,13 @@ template <class Launch, class Item> int measure(int count, Launch launch, Item i
 int main(int argc, char **argv) {
     const char *name = argc > 1 ? argv[1] : "";
     n = SIDE * SIDE * (argc > 2 ? atoi(argv[2]) : 1);
+    hipSetDeviceFlags(hipDeviceScheduleBlockingSync);
     size_t bytes = n * sizeof(float);
     in = (float *)malloc(bytes), out = (float *)malloc(bytes), from = (int *)malloc(bytes);
     for (int i = 0; i < n; i++) in[i] = scramble(i) % 16, from[i] = scramble(~i) % n;
     hipMalloc(&device_in, bytes), hipMalloc(&device_out, bytes), hipMalloc(&device_from, bytes);
-    hipMemcpy(device_in, in, bytes, hipMemcpyHostToDevice);
     hipMemcpy(device_from, from, bytes, hipMemcpyHostToDevice);
+    hipMemcpy(device_in, in, bytes, hipMemcpyHostToDevice); // @allocated
 
     const int blocks = n / BLOCK, count = n;
     const float *values = in;

@@ -1,6 +1,7 @@
 //! Breakpoints and watchpoints.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use wb_target::{Address, AddressSpace, Lane, LaneMask, ThreadId, Trigger, Watch, WatchId, WatchKind};
@@ -8,7 +9,7 @@ use wb_target::{Address, AddressSpace, Lane, LaneMask, ThreadId, Trigger, Watch,
 use crate::exec::access::Access;
 use crate::lower::watched;
 use crate::scratch::unswizzle;
-use crate::{Event, WorkGroup};
+use crate::{Checker, Event, WorkGroup};
 
 /// Everything that observes execution. To change it while waves run, clone it and give the executors the new one.
 #[derive(Clone, Default)]
@@ -17,6 +18,7 @@ pub struct Observers {
     /// Differs between any two different sets of breakpoints, so that executors know when to decode again.
     pub(crate) breakpoints_version: u64,
     pub(crate) watches: Vec<(WatchId, Watch)>,
+    pub(crate) checker: Option<Arc<Checker>>,
 }
 
 impl Observers {
@@ -45,6 +47,11 @@ impl Observers {
 
     pub fn remove_watchpoint(&mut self, id: WatchId) {
         self.watches.retain(|watch| watch.0 != id);
+    }
+
+    /// Turns the checks on or off.
+    pub fn set_checker(&mut self, checker: Option<Arc<Checker>>) {
+        self.checker = checker;
     }
 
     pub fn watchpoints(&self) -> &[(WatchId, Watch)] {

@@ -2,6 +2,8 @@
 
 use wb_target::{Address, LaneMask, Signal, StopReason, WatchId};
 
+use crate::Finding;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// Every wave has ended.
@@ -29,6 +31,8 @@ pub enum Event {
     },
     /// The instruction at the pc has had no effect.
     Fault(Box<Fault>),
+    /// A check has found a bug. The instruction at the pc has had its effect, and resuming goes on after it.
+    Finding(Box<Finding>),
     /// `s_trap`. After a debug trap (3) the pc has moved on; after any other it is still on the instruction.
     Trap(u8),
     /// `s_sendmsg` has raised an interrupt, with this in m0.
@@ -83,6 +87,11 @@ impl Event {
                 let Fault { lanes, address, description, .. } = (**fault).clone();
                 let details = wb_target::Fault { lanes, address, description, exact: true };
                 StopReason::Signal { signal: fault.signal(), fault: Some(details) }
+            }
+            Event::Finding(finding) => {
+                let Finding { lanes, address, description, .. } = (**finding).clone();
+                let details = wb_target::Fault { lanes, address, description, exact: true };
+                StopReason::Signal { signal: libc::SIGTRAP, fault: Some(details) }
             }
             Event::Trap(2) => StopReason::Signal { signal: libc::SIGABRT, fault: None },
             Event::Trap(_) => StopReason::Signal { signal: libc::SIGTRAP, fault: None },

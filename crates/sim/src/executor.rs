@@ -5,10 +5,11 @@ use std::ptr::NonNull;
 
 use wb_target::ResumeMode;
 
+use crate::check::{self, Checking, Knowledge};
 use crate::debug::Watching;
 use crate::exec::simd::Level;
 use crate::exec::{Block, Context, Cursor, Exit, Op, Reason};
-use crate::lower::{self, Purpose, Variant, mode};
+use crate::lower::{self, Purpose, Variant, mode, watched};
 use crate::registers::slot;
 use crate::wave::Progress;
 use crate::{Event, MemoryMap, Observers, Outcome, Wave, WorkGroup};
@@ -109,18 +110,35 @@ impl Executor {
         if std::mem::replace(&mut self.code.versions, versions) != versions {
             self.code.clear();
         }
+        let mut knowledge = environment.observers.checker.as_ref().map(|checker| checker.lock());
+        match &mut knowledge {
+            Some(knowledge) => {
+                knowledge.abandon_instruction();
+                check::begin(group, knowledge);
+            }
+            None => group.checks.invalidate(),
+        }
+        group.has_run = true;
         // How many waves in a row have slept or could not run, and whether any of them slept.
         let (mut idle, mut slept) = (0, false);
         loop {
             if idle >= group.wave_count {
-                if !group.release_barrier() {
+                if !group.barrier_can_open() {
                     return match slept {
                         true => Outcome::Sleeping,
                         false if group.is_finished() => Outcome::Finished,
                         false => Outcome::Blocked,
                     };
                 }
+                let finding = knowledge.as_mut().and_then(|knowledge| check::pass_barrier(group, knowledge));
+                group.open_barrier();
                 (idle, group.turn) = (0, 0);
+                if let Some((index, finding)) = finding {
+                    let wave = &mut group.waves[index];
+                    wave.show_completed(finding.pc, wave.pc);
+                    wave.halt();
+                    return Outcome::Event { wave: index, event: Event::Finding(finding) };
+                }
             }
             let index = group.turn;
             idle += 1;
@@ -128,7 +146,7 @@ impl Executor {
                 if *budget <= 0 {
                     return Outcome::Preempted;
                 }
-                match self.take_turn(group, index, environment, budget) {
+                match self.take_turn(group, index, environment, knowledge.as_deref_mut(), budget) {
                     Pause::Yield if group.waves[index].can_run() => (idle, slept) = (0, false),
                     Pause::Yield => {}
                     Pause::Sleep => slept = true,
@@ -150,9 +168,11 @@ impl Executor {
         group: &mut WorkGroup,
         index: usize,
         environment: &Environment<'_>,
+        mut knowledge: Option<&mut Knowledge>,
         budget: &mut i64,
     ) -> Pause {
-        let watched = self.watching.prepare(environment.observers, group, index);
+        let watched = self.watching.prepare(environment.observers, group, index)
+            | if knowledge.is_some() { watched::CHECKS } else { 0 };
         let start = (*budget).min(TURN_LENGTH);
         let mut left = start;
         let pause = loop {
@@ -171,7 +191,9 @@ impl Executor {
             };
             wave.stepped = true;
             let variant = Variant { mode: 0, arch: wave.arch, wave_size: wave.size, purpose, watched };
-            if let Some(pause) = self.run_blocks(group, index, variant, environment, &mut left) {
+            if let Some(pause) =
+                self.run_blocks(group, index, variant, environment, knowledge.as_deref_mut(), &mut left)
+            {
                 break pause;
             }
         };
@@ -187,6 +209,7 @@ impl Executor {
         index: usize,
         mut variant: Variant,
         environment: &Environment<'_>,
+        knowledge: Option<&mut Knowledge>,
         left: &mut i64,
     ) -> Option<Pause> {
         let wave = &mut group.waves[index];
@@ -202,10 +225,16 @@ impl Executor {
             position: group.position,
             target: wave.pc,
             event: None,
+            checking: knowledge.map(|knowledge| Checking {
+                knowledge,
+                group: &mut group.checks,
+                wave: &mut wave.checks,
+                group_index: group.index,
+            }),
         };
         let registers = &mut *wave.registers;
         let Exit { at, reason } = loop {
-            variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT;
+            variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT | registers.scalars[slot::HOLDS_UNDEFINED];
             let exit = self.code.start_of(context.target, variant, environment).run(registers, &mut context);
             *left -= i64::from(exit.at.instructions);
             if exit.reason != Reason::Jump || *left <= 0 || variant.purpose != Purpose::Run {
@@ -226,6 +255,10 @@ impl Executor {
             Reason::Retry => {
                 (wave.step_over, wave.stepped) = (true, false);
                 (at.pc, Some(Pause::Sleep))
+            }
+            Reason::Finding => {
+                wave.completed = Some((at.pc, at.next_pc()));
+                (at.pc, context.event.take().map(Pause::Event))
             }
             Reason::EventBefore => (at.pc, context.event.take().map(Pause::Event)),
             Reason::EventAfter => (at.next_pc(), context.event.take().map(Pause::Event)),

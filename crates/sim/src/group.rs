@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use wb_target::{Address, AddressSpace, RegisterInfo, ResumeMode, ThreadId, WavePlace, amdgpu};
 
+use crate::check::GroupChecks;
 use crate::scratch::{Scratch, unswizzle};
 use crate::wave::Progress;
 use crate::{APERTURES, Dispatch, MemoryMap, Wave};
 
 pub struct WorkGroup {
     pub(crate) dispatch: Arc<Dispatch>,
-    index: u64,
+    pub(crate) index: u64,
     pub(crate) position: [u32; 3],
     /// The first `wave_count` are in use; the rest are kept from a larger group.
     pub(crate) waves: Vec<Wave>,
@@ -18,14 +19,25 @@ pub struct WorkGroup {
     pub(crate) local: Vec<u8>,
     /// The wave whose turn it is.
     pub(crate) turn: usize,
+    pub(crate) has_run: bool,
+    pub(crate) checks: GroupChecks,
 }
 
 impl WorkGroup {
     /// The group with this index, which must be below [`Dispatch::group_count`], ready to run.
     pub fn new(dispatch: &Arc<Dispatch>, index: u64) -> WorkGroup {
         let (waves, local) = (Vec::new(), Vec::new());
-        let mut group =
-            WorkGroup { dispatch: dispatch.clone(), index, position: [0; 3], waves, wave_count: 0, local, turn: 0 };
+        let mut group = WorkGroup {
+            dispatch: dispatch.clone(),
+            index,
+            position: [0; 3],
+            waves,
+            wave_count: 0,
+            local,
+            turn: 0,
+            has_run: false,
+            checks: GroupChecks::default(),
+        };
         group.reset(dispatch, index);
         group
     }
@@ -36,6 +48,8 @@ impl WorkGroup {
             self.dispatch = dispatch.clone();
         }
         (self.index, self.position, self.turn) = (index, dispatch.group_position(index), 0);
+        self.has_run = false;
+        self.checks.invalidate();
         self.local.clear();
         self.local.resize(dispatch.allocated_local_size(), 0);
 
@@ -48,7 +62,7 @@ impl WorkGroup {
         for (number, wave) in self.waves[..self.wave_count].iter_mut().enumerate() {
             (wave.id, wave.arch, wave.size, wave.pc) = (ThreadId(0), dispatch.arch(), dispatch.wave_size(), entry);
             (wave.progress, wave.mode) = (Progress::Ready, Some(ResumeMode::Continue));
-            (wave.followed, wave.step_over, wave.stepped) = (false, false, false);
+            (wave.followed, wave.step_over, wave.stepped, wave.completed) = (false, false, false, None);
             wave.scratch.reset(private_limit);
             dispatch.initialise(&mut wave.registers, self.position, size, (number, self.wave_count));
         }
@@ -85,16 +99,16 @@ impl WorkGroup {
             || self.barrier_is_complete() && self.waves().iter().any(|wave| wave.is_at_barrier() && !wave.is_halted())
     }
 
-    /// Lets the waves at a barrier go on, if all that are left have arrived. Returns whether any did.
-    pub(crate) fn release_barrier(&mut self) -> bool {
-        let released = self.barrier_is_complete() && !self.is_finished();
-        if released {
-            self.waves_mut()
-                .iter_mut()
-                .filter(|wave| wave.is_at_barrier())
-                .for_each(|wave| wave.progress = Progress::Ready);
-        }
-        released
+    /// Whether there are waves at a barrier, and all that are left have arrived.
+    pub(crate) fn barrier_can_open(&self) -> bool {
+        self.barrier_is_complete() && !self.is_finished()
+    }
+
+    pub(crate) fn open_barrier(&mut self) {
+        self.waves_mut()
+            .iter_mut()
+            .filter(|wave| wave.is_at_barrier())
+            .for_each(|wave| wave.progress = Progress::Ready);
     }
 
     fn barrier_is_complete(&self) -> bool {

@@ -9,6 +9,7 @@
 // Lane loops index several arrays at once, in the form that the vectoriser knows best.
 #![allow(clippy::needless_range_loop)]
 
+mod check;
 mod condition;
 mod debug;
 mod dispatch;
@@ -24,6 +25,7 @@ mod scratch;
 mod semantics;
 mod wave;
 
+pub use check::{Allocation, Checker, EarlierAccess, Finding, FindingKind};
 pub use debug::Observers;
 pub use dispatch::{APERTURES, Dispatch, Launch, LaunchError};
 pub use event::{Event, Fault, FaultKind, Outcome};

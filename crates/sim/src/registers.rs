@@ -23,6 +23,8 @@ pub mod slot {
     pub const BARRIER_TICKET: usize = 136;
     /// Set while code has switched lanes on only to save or restore whole registers. The next two hold the old exec.
     pub const WHOLE_WAVE: usize = 137;
+    /// Set to `mode::HOLDS_UNDEFINED` once the checks have seen the wave load something that was never written.
+    pub const HOLDS_UNDEFINED: usize = 140;
     /// Where results that nobody wants go: sixteen slots.
     pub const DISCARD: usize = 144;
     /// Values that live for one instruction.
@@ -102,14 +104,19 @@ unsafe impl Send for RegisterFile {}
 unsafe impl Sync for RegisterFile {}
 
 impl RegisterFile {
-    pub fn new() -> RegisterFile {
+    pub fn zeroed() -> RegisterFile {
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a fresh anonymous mapping disturbs nothing.
         let mapping = unsafe { libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0) };
         let Some(registers) = NonNull::new(mapping.cast()).filter(|_| mapping != libc::MAP_FAILED) else {
             std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>())
         };
-        let mut file = RegisterFile(registers);
+        RegisterFile(registers)
+    }
+
+    /// Zero, but for the rows that describe the lanes.
+    pub fn new() -> RegisterFile {
+        let mut file = RegisterFile::zeroed();
         file.rows[row::LANE] = Row(std::array::from_fn(|lane| lane as u32));
         for half in 0..2 {
             let below = |lane: usize| (((1u64 << lane) - 1) >> (32 * half)) as u32;

@@ -4,6 +4,7 @@ use wb_amdgpu_isa::{Arch, Generation, WaveSize, scalar};
 use wb_target::amdgpu::{self, Register};
 use wb_target::{LaneMask, RegisterId, ResumeMode, ThreadId};
 
+use crate::check::WaveChecks;
 use crate::registers::{self, RegisterFile, Registers, row, slot};
 use crate::scratch::Scratch;
 
@@ -31,6 +32,9 @@ pub struct Wave {
     pub(crate) step_over: bool,
     /// A step has executed its instruction, and ends as soon as the wave is past any barrier.
     pub(crate) stepped: bool,
+    /// An instruction that has run although the pc still shows it, and the address after it.
+    pub(crate) completed: Option<(u64, u64)>,
+    pub(crate) checks: WaveChecks,
 }
 
 /// Where a register that is not per lane is kept.
@@ -92,6 +96,8 @@ impl Wave {
             mode: None,
             step_over: false,
             stepped: false,
+            completed: None,
+            checks: WaveChecks::default(),
         }
     }
 
@@ -141,6 +147,14 @@ impl Wave {
         self.mode = Some(mode);
         self.step_over |= step_over;
         self.stepped = false;
+        if let Some((_, next)) = self.completed.take().filter(|&(shown, _)| shown == self.pc) {
+            (self.pc, self.step_over, self.stepped) = (next, false, true);
+        }
+    }
+
+    /// Shows the pc on an instruction that has run, until the wave is resumed.
+    pub(crate) fn show_completed(&mut self, pc: u64, next: u64) {
+        (self.pc, self.completed) = (pc, Some((pc, next)));
     }
 
     /// The part of its scratch that has been touched, with 64 lanes interleaved.

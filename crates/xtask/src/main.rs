@@ -1,6 +1,7 @@
 //! The project's chores. Run `cargo xtask` for the list.
 
 mod bench;
+mod libraries;
 mod packages;
 mod roots;
 mod shell;
@@ -15,6 +16,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [--gpu=CHOICE] [ARGUMENTS]
                           run the tests; ARGUMENTS go to `cargo test`
   bench [NAME...]         run the benchmarks, or those named
+  libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--wavebreak=PATH] [NAME...]
+                          run AMD's tests of rocRAND and rocPRIM on the simulator
   root NAME [COMMAND...]  run COMMAND under another ROCm: trixie, sid or experimental";
 
 fn main() -> ExitCode {
@@ -23,6 +26,7 @@ fn main() -> ExitCode {
         Some(("demo", [])) => demo(),
         Some(("test", rest)) => test(rest),
         Some(("bench", names)) => bench::main(names),
+        Some(("libraries", rest)) => libraries::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),
         _ => Err(USAGE.into()),
     };

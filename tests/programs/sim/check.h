@@ -105,8 +105,10 @@ template <class Function> void expect_same(const char *what, int count, Function
 // The same for one expression of `i` and of the variables that `setup` declares.
 #define SAME(count, setup, ...) expect_same(#__VA_ARGS__, count, [] BOTH(int i) { setup; return __VA_ARGS__; })
 
+// The size that this code was compiled for, which the card's properties do not say.
 inline int wave_size() {
-    hipDeviceProp_t properties;
-    HIP(hipGetDeviceProperties(&properties, 0));
-    return properties.warpSize;
+    Array<int> size(1);
+    tabulate<<<1, 1>>>([] __device__(int) { return (int)warpSize; }, size.device, 1);
+    size.download();
+    return size[0];
 }

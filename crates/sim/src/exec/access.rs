@@ -36,6 +36,10 @@ pub struct Access {
     pub kind: Kind,
     /// 1, 2, or up to 16 dwords.
     pub bytes: u8,
+    /// It happens once for the wave, whatever exec says.
+    pub is_scalar: bool,
+    /// It bypasses the caches, as atomic and volatile loads and stores do.
+    pub is_coherent: bool,
 }
 
 impl Access {
@@ -47,7 +51,7 @@ impl Access {
         !matches!(self.kind, Kind::Load { .. })
     }
 
-    fn describe(self) -> String {
+    pub fn describe(self) -> String {
         let verb = match self.kind {
             Kind::Load { .. } => "load from",
             Kind::Store => "store to",
@@ -65,9 +69,9 @@ pub fn access_of(op: &Op) -> Access {
 
 /// Where one lane's access goes. Bytes beyond `length` are out of range: they read as zero and are not written.
 #[derive(Clone, Copy, Default)]
-struct Target {
-    address: Address,
-    length: usize,
+pub struct Target {
+    pub address: Address,
+    pub length: usize,
 }
 
 /// How far the descriptor and the scalar offset of a buffer access lie into the wave's scratch, if they do.
@@ -113,7 +117,8 @@ fn buffer_target(registers: &Registers, op: &Op, context: &Context<'_>, lane: us
     Target { address, length: room - room % length.min(4) }
 }
 
-fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize) -> Target {
+#[inline(always)]
+pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize) -> Target {
     let access = access_of(op);
     let length = usize::from(access.bytes);
     let vector = u64::from(registers.lane(op.sources[0], lane)) | u64::from(registers.lane(op.sources[1], lane)) << 32;
@@ -159,7 +164,7 @@ fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<(F
     Some((kind, format!("{} {place}", access.describe())))
 }
 
-fn read(context: &Context<'_>, lane: usize, address: Address, buffer: &mut [u8]) -> Option<()> {
+pub fn read(context: &Context<'_>, lane: usize, address: Address, buffer: &mut [u8]) -> Option<()> {
     match address.space {
         _ if buffer.is_empty() => {}
         AddressSpace::Local => buffer.copy_from_slice(&context.local[address.offset as usize..][..buffer.len()]),

@@ -146,6 +146,8 @@ pub struct Function {
     pub result: Type,
     pub has_flag: bool,
     pub is_vector: bool,
+    /// It does arithmetic or compares, rather than only moving bits about.
+    pub computes: bool,
     pub one_lane: OneLane,
     pub handler: fn(Level) -> Handler,
 }
@@ -156,6 +158,7 @@ fn describe<S, F: LaneFn<S>>(handler: fn(Level) -> Handler) -> Function {
         result: F::Output::VALUE,
         has_flag: F::Output::HAS_FLAG,
         is_vector: true,
+        computes: false,
         one_lane: F::call,
         handler,
     }
@@ -177,6 +180,10 @@ pub fn scalar<S, F: LaneFn<S>>(_: F) -> Function {
 }
 
 impl Function {
+    pub fn computing(self) -> Function {
+        Function { computes: true, ..self }
+    }
+
     /// The same computation on the scalar unit.
     pub fn on_scalar_unit(self) -> Function {
         Function { handler: |_| scalar_by_pointer, is_vector: false, ..self }

@@ -20,6 +20,7 @@ use std::ptr::NonNull;
 
 use wb_target::{ThreadId, Trigger};
 
+use crate::check::Checking;
 use crate::debug::Watching;
 use crate::registers::{Registers, Row, row, slot};
 use crate::scratch::Scratch;
@@ -127,6 +128,8 @@ impl Registers {
 pub enum Detail {
     None,
     Function(lanewise::OneLane),
+    /// A function whose operands the checks look at.
+    Followed(Box<lanewise::Function>),
     Access(access::Access),
     /// For each lane, the lane to read, or 64 and more for none.
     Permutation(Box<[u8; 64]>),
@@ -282,6 +285,8 @@ pub enum Reason {
     EventBefore,
     /// [`Context::event`] happened, and the instruction is complete.
     EventAfter,
+    /// The same, but the pc is to show the instruction.
+    Finding,
 }
 
 /// What a running wave can reach besides its registers.
@@ -300,4 +305,5 @@ pub struct Context<'a> {
     pub position: [u32; 3],
     pub target: u64,
     pub event: Option<Box<Event>>,
+    pub(crate) checking: Option<Checking<'a>>,
 }

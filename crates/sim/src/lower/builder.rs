@@ -2,15 +2,15 @@
 
 use wb_amdgpu_isa::{Generation, Operand, Special, Value, WaveSize, scalar};
 
-use super::Variant;
-use crate::APERTURES;
+use super::{Variant, mode, watched};
 use crate::exec::control::{self, USUAL_FLOAT_CONTROL};
 use crate::exec::lanewise::{self, Function, Type};
 use crate::exec::simd::Level;
-use crate::exec::{Detail, Op, Place};
+use crate::exec::{Detail, Handler, Op, Place};
 use crate::registers::{self, row, slot};
 use crate::semantics::float::F16;
 use crate::semantics::integer::step;
+use crate::{APERTURES, check};
 
 /// The low and the high dword of a value or a mask.
 pub type Pair = [Place; 2];
@@ -36,13 +36,24 @@ pub struct Builder {
     pub next_pc: u64,
     /// Set by an instruction after which the same variant may no longer apply.
     pub ends_block: bool,
+    /// Whether a check is among the operations.
+    may_find: bool,
     rows_used: usize,
     scalars_used: usize,
 }
 
 impl Builder {
     pub fn new(level: Level, variant: Variant, next_pc: u64) -> Builder {
-        Builder { ops: Vec::new(), level, variant, next_pc, ends_block: false, rows_used: 0, scalars_used: 0 }
+        Builder {
+            ops: Vec::new(),
+            level,
+            variant,
+            next_pc,
+            ends_block: false,
+            may_find: false,
+            rows_used: 0,
+            scalars_used: 0,
+        }
     }
 
     pub fn generation(&self) -> Generation {
@@ -53,7 +64,41 @@ impl Builder {
         self.variant.wave_size == WaveSize::Wave32
     }
 
+    pub fn is_checked(&self) -> bool {
+        self.variant.watched & watched::CHECKS != 0
+    }
+
+    pub fn follows_undefined(&self) -> bool {
+        self.is_checked() && self.variant.mode & mode::HOLDS_UNDEFINED != 0
+    }
+
+    /// Adds an operation for the checks, with the operands of the one that it will precede.
+    pub fn push_check(&mut self, handler: Handler, before: &Op, detail: Detail) {
+        let check = Op::new(handler).reading(&before.sources).writing(&before.results);
+        self.ops.push(
+            check.with_immediate(if matches!(detail, Detail::None) { 0 } else { before.immediate }).with_detail(detail),
+        );
+        self.may_find = true;
+    }
+
+    pub fn finish_checks(&mut self, goes_on: bool) {
+        if self.may_find && goes_on {
+            self.ops
+                .push(Op::new(check::stop_if_found).with_immediate((self.variant.mode & mode::HOLDS_UNDEFINED).into()));
+        }
+    }
+
     pub fn push(&mut self, op: Op) {
+        match op.detail {
+            Detail::Access(access) if self.is_checked() => {
+                self.push_check(check::check_access, &op, Detail::Access(access))
+            }
+            Detail::Function(_) => {}
+            _ if self.follows_undefined() && op.results != [Place::DISCARD; 4] => {
+                self.push_check(check::forget_results, &op, Detail::None)
+            }
+            _ => {}
+        }
         self.ops.push(op);
     }
 
@@ -172,6 +217,9 @@ impl Builder {
             .writing([result, if function.has_flag { flag } else { NOWHERE }].as_flattened())
             .with_immediate(masks | if inverted { u32::MAX.into() } else { 0 })
             .with_detail(Detail::Function(function.one_lane));
+        if self.follows_undefined() {
+            self.push_check(check::follow_function, &op, Detail::Followed(Box::new(function)));
+        }
         let set_control = |value: u32| Op::new(control::set_float_control).with_immediate(value.into());
         match self.float_control(&function) {
             USUAL_FLOAT_CONTROL => self.push(op),

@@ -142,6 +142,11 @@ impl Builder {
             sources[4] = crate::exec::Place::constant(single >> 16);
         }
         let op = Op::new(self.level.handler::<Multiply>()).reading(&sources).writing(&self.target(destination)?);
+        if self.follows_undefined() {
+            self.ops.push(
+                Op::new(crate::check::forget_results).writing(&op.results).with_immediate(destination.dwords.into()),
+            );
+        }
         self.push(op.with_detail(Detail::Matrix(Box::new(product))));
         self.ends_block = true;
         (!modifiers.clamp).then_some(())

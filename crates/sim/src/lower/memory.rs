@@ -5,6 +5,7 @@ use wb_amdgpu_isa::{Encoding, Instruction, Role, Value};
 use super::builder::{Builder, LANE, M0, Pair, constant, narrow};
 use super::scalar::{REAL_TIME_TICK, SHADER_TICK};
 use super::watched;
+use crate::check;
 use crate::exec::access::{self, Access, Kind, Space};
 use crate::exec::atomic::Atomic;
 use crate::exec::lanewise::{Type, scalar};
@@ -76,6 +77,7 @@ struct Location {
     scalar: Pair,
     offset: i64,
     is_scalar_access: bool,
+    is_coherent: bool,
 }
 
 /// The first registers of what an access writes to memory, and of what it returns.
@@ -101,7 +103,7 @@ impl Builder {
             return None;
         }
         if words.has_prefix(&["inv", "wb", "discard"]) {
-            self.push(Op::new(control::memory_fence));
+            self.push(Op::new(if self.is_checked() { check::note_fence } else { control::memory_fence }));
         } else if words.has(&["memtime", "memrealtime"]) {
             let tick = if words.has(&["memtime"]) { SHADER_TICK } else { REAL_TIME_TICK };
             self.push(
@@ -171,11 +173,18 @@ impl Builder {
             scalar = narrow(self.scalar_field(M0, 0, 16));
         }
         let is_scalar_access = instruction.encoding == Encoding::Smem || words.has(&["append", "consume"]);
-        Some(Location { space, vector, scalar, offset: modifiers.offset.into(), is_scalar_access })
+        let is_coherent = modifiers.scope != 0 || modifiers.scc || modifiers.glc && !modifiers.slc;
+        Some(Location { space, vector, scalar, offset: modifiers.offset.into(), is_scalar_access, is_coherent })
     }
 
     fn access(&mut self, location: Location, kind: Kind, bytes: u8, data: Data) {
-        let access = Access { space: location.space, kind, bytes };
+        let access = Access {
+            space: location.space,
+            kind,
+            bytes,
+            is_scalar: location.is_scalar_access,
+            is_coherent: location.is_coherent,
+        };
         let is_plain_load = location.space == Space::Global && !access.writes() && !self.is_watched(access);
         let handler: Handler = match bytes {
             _ if !location.is_scalar_access => transfer::handler(self.level, access, self.is_watched(access)),

@@ -55,6 +55,7 @@ pub enum Purpose {
 pub mod watched {
     pub const READS: u8 = 1;
     pub const WRITES: u8 = 2;
+    pub const CHECKS: u8 = 4;
 }
 
 /// Fields of the mode register.
@@ -64,6 +65,8 @@ pub mod mode {
     pub const IEEE: u32 = 1 << 9;
     pub const SATURATE_NARROW_FLOATS: u32 = 1 << 23;
     pub const INDEX_REGISTERS: u32 = 1 << 27;
+    /// Not the hardware's: the checks have to follow unwritten bits through the wave's registers.
+    pub const HOLDS_UNDEFINED: u32 = 1 << 31;
     pub const SIGNIFICANT: u32 = FLOAT | DX10_CLAMP | IEEE | SATURATE_NARROW_FLOATS | INDEX_REGISTERS;
 }
 
@@ -114,6 +117,7 @@ fn lower(
         let description = format!("the simulator does not implement \"{instruction}\" at {pc:#x}");
         return Err(fault(FaultKind::Unimplemented, pc, None, description));
     }
+    builder.finish_checks(instruction.control_flow(pc) == ControlFlow::Next);
     ops.append(&mut builder.ops);
     Ok(!builder.ends_block
         && matches!(instruction.control_flow(pc), ControlFlow::Next | ControlFlow::ConditionalJump { .. }))
@@ -140,6 +144,7 @@ pub fn block(memory: &MemoryMap, observers: &Observers, level: Level, variant: V
             let next_pc = pc.wrapping_add(instruction.size.into());
             if instruction.name == "v_add_co_u32"
                 && variant.purpose == Purpose::Run
+                && variant.mode & mode::HOLDS_UNDEFINED == 0
                 && !observers.breakpoints.contains_key(&next_pc)
                 && let Ok(next) = fetch(memory, variant, next_pc)
                 && let mut builder = Builder::new(level, variant, next_pc)

@@ -109,7 +109,7 @@ impl Builder {
         let function = real::find(if operation.name.starts_with("fma") { "fma_f32" } else { "mad_f32" })?;
         let target = self.target(instruction.destination()?)?[0];
         let result = if operation.name.ends_with("f32") { target } else { self.temporary_row() };
-        self.compute_into(function, &arguments, result);
+        self.compute_into(function.computing(), &arguments, result);
         self.scale_and_clamp(instruction, Type::F32, narrow(result));
         if result != target {
             let half = self.compute(real::find("cvt_f16_f32")?, &[result]);
@@ -169,6 +169,6 @@ impl Builder {
             _ => real::find(name)?,
         };
         arguments.push(narrow(Place::constant(options)));
-        self.write_result(operation, function, &arguments)
+        self.write_result(operation, function.computing(), &arguments)
     }
 }

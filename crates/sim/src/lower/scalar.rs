@@ -61,7 +61,7 @@ impl Builder {
             _ if name.starts_with("movrel") => self.scalar_relative_move(instruction, name)?,
             _ if name.contains("exec_b") => self.update_exec(instruction, name)?,
             _ if name.starts_with("cmp") => self.scalar_comparison(instruction, name)?,
-            _ => self.scalar_function(instruction, semantics::scalar::find(name)?)?,
+            _ => self.scalar_function(instruction, semantics::classify(name, semantics::scalar::find(name)?))?,
         }
         Some(())
     }
@@ -147,7 +147,13 @@ impl Builder {
         if comparison.swapped != (instruction.encoding == Encoding::Sopk) {
             arguments.swap(0, 1);
         }
-        self.apply_with_flag(comparison.function, &arguments, NOWHERE, [SCC, Place::DISCARD], comparison.inverted);
+        self.apply_with_flag(
+            comparison.function.computing(),
+            &arguments,
+            NOWHERE,
+            [SCC, Place::DISCARD],
+            comparison.inverted,
+        );
         Some(())
     }
 

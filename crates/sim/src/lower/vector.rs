@@ -110,7 +110,7 @@ impl Builder {
     pub fn function(name: &str, clamp: bool) -> Option<Function> {
         let function = semantics::vector(name)?;
         let ignores_clamp = function.result.is_float() || name.starts_with("cvt") || name.starts_with("frexp");
-        if clamp && !ignores_clamp { integer::saturating(name) } else { Some(function) }
+        if clamp && !ignores_clamp { integer::saturating(name).map(Function::computing) } else { Some(function) }
     }
 
     /// How far `s_set_gpr_idx_on` moves an operand, if it may.
@@ -183,7 +183,7 @@ impl Builder {
         }
         let named = self.mask_destination(operation.instruction)?;
         let target = if prefix == "cmpx" { self.mask_target(EXEC) } else { named };
-        self.apply_with_flag(comparison.function, &arguments, NOWHERE, target, comparison.inverted);
+        self.apply_with_flag(comparison.function.computing(), &arguments, NOWHERE, target, comparison.inverted);
         if target != named && named != NOWHERE {
             self.copy_scalars(self.mask(EXEC), named);
         }

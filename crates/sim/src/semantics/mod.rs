@@ -38,5 +38,34 @@ pub fn canonical(mnemonic: &str) -> Cow<'_, str> {
 
 /// A vector instruction other than a comparison.
 pub fn vector(name: &str) -> Option<Function> {
-    integer::find(name).or_else(|| real::find(name))
+    integer::find(name).or_else(|| real::find(name)).map(|function| classify(name, function))
+}
+
+/// Marks a function as one that computes, unless compilers use it to copy, select and repack values.
+pub fn classify(name: &str, function: Function) -> Function {
+    const MOVING: &[&str] = &[
+        "mov",
+        "cmov",
+        "accvgpr",
+        "cndmask",
+        "cselect",
+        "not",
+        "and",
+        "or",
+        "xor",
+        "bitop3",
+        "lshl_b",
+        "lshlrev",
+        "lshl_or",
+        "lshr",
+        "ashr",
+        "align",
+        "bf",
+        "perm",
+        "pack",
+        "sext",
+        "cvt_u32_u16",
+        "cvt_i32_i16",
+    ];
+    if MOVING.iter().any(|prefix| name.starts_with(prefix)) { function } else { function.computing() }
 }

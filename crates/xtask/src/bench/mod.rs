@@ -1,5 +1,6 @@
 //! The benchmarks. Each file adds one entry to [`BENCHMARKS`]; each figure stands beside a baseline from the same run.
 
+mod kernels;
 mod launch;
 
 use std::path::PathBuf;
@@ -11,7 +12,8 @@ use crate::shell::{self, Result};
 
 type Benchmark = fn(&Bench) -> Result;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("launch", launch::run)];
+const BENCHMARKS: &[(&str, Benchmark)] =
+    &[("launch", launch::run), ("kernels", kernels::speed), ("observers", kernels::observers)];
 
 pub struct Bench {
     /// The release build.

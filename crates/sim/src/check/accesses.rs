@@ -1,0 +1,347 @@
+//! Checks one memory operation, just before it takes effect.
+
+use wb_target::{Address, AddressSpace};
+
+use super::allocations::poison;
+use super::races::{Cell, Observer, PAGE_BYTES, Stamp, flag};
+use super::undefined::Shadow;
+use super::{Checking, EarlierAccess, Finding, FindingKind};
+use crate::exec::access::{self, Access, Kind, Space, access_of};
+use crate::exec::control::handlers;
+use crate::exec::{Context, Cursor, Exit, Op, Place};
+use crate::lower::mode;
+use crate::registers::{Registers, lanes_of, slot};
+
+pub fn name_of(address: Address) -> String {
+    let space = if address.space == AddressSpace::Local { "shared " } else { "" };
+    format!("{space}address {:#x}", address.offset)
+}
+
+/// One lane's access, as a bit for each of its up to 64 bytes.
+type ByteMask = u64;
+
+/// Each byte of a dword as all ones or all zeros, by the low four bits of `bytes`.
+fn spread(bytes: ByteMask) -> u32 {
+    u32::from_le_bytes([0, 1, 2, 3].map(|byte| if bytes >> byte & 1 != 0 { 0xff } else { 0 }))
+}
+
+struct Inspection<'a, 'c> {
+    registers: &'a mut Registers,
+    op: &'a Op,
+    context: &'a Context<'c>,
+    access: Access,
+    observer: Observer,
+    /// Whether a value that it reads may be another wave's signal.
+    acquires: bool,
+}
+
+/// What checking one dword's cell turned up.
+#[derive(Default)]
+struct Verdict {
+    rival: Option<(Stamp, bool)>,
+    unwritten: ByteMask,
+}
+
+impl Inspection<'_, '_> {
+    fn reported_lanes(&self, lane: usize) -> u64 {
+        if self.access.is_scalar { self.registers.exec() } else { 1 << lane }
+    }
+
+    fn finding(&self, kind: FindingKind, lane: usize, address: Address, detail: &str) -> Finding {
+        let description = format!("{} {}{detail}", self.access.describe(), name_of(address));
+        let lanes = self.reported_lanes(lane);
+        Finding { kind, pc: self.op.pc, lanes, address: Some(address), description, allocation: None, earlier: None }
+    }
+
+    fn earlier(&self, stamp: Stamp, writes: bool) -> EarlierAccess {
+        let dispatch = self.context.dispatch;
+        let block = dispatch.group_position((stamp.wave >> 5).into());
+        let item =
+            dispatch.place(block, stamp.wave as usize & 31).work_item(self.context.lanes as u32, stamp.lane.into());
+        EarlierAccess {
+            pc: dispatch.entry().wrapping_add_signed(stamp.pc.into()),
+            block,
+            thread: item.thread_index,
+            writes,
+        }
+    }
+
+    fn data_byte(&self, lane: usize, byte: usize) -> u8 {
+        self.registers.lane(self.op.sources[4].plus(byte / 4), lane).to_le_bytes()[byte % 4]
+    }
+
+    /// Whether a store leaves memory as it is.
+    #[cold]
+    fn changes_nothing(&self, lane: usize, address: Address) -> bool {
+        let old = &mut [0; 64][..self.access.bytes.into()];
+        access::read(self.context, lane, address, old).is_some()
+            && (0..old.len()).all(|byte| old[byte] == self.data_byte(lane, byte))
+    }
+
+    /// Whether a lane stores something else than an earlier lane of the same instruction did at the same address.
+    #[cold]
+    fn contradicts(&self, lane: usize, other: usize, address: Address) -> bool {
+        access::target(self.registers, self.op, self.context, other).address == address
+            && (0..self.access.bytes.into()).any(|byte| self.data_byte(lane, byte) != self.data_byte(other, byte))
+    }
+
+    /// `bytes` are those of the cell that are touched, and `stored` those of them that get a written value.
+    #[inline(always)]
+    fn touch(&mut self, cell: &mut Cell, lane: usize, address: Address, bytes: u8, stored: u8) -> Verdict {
+        let stamp = &mut self.observer.stamp;
+        (stamp.lane, stamp.flags) = (lane as u8, stamp.flags & !flag::BYTES | bytes);
+        let (mut stamp, previous) = (*stamp, cell.write);
+        let mut verdict = Verdict { rival: None, unwritten: (bytes & !cell.written).into() };
+        if !self.access.writes() {
+            verdict.rival = cell.read(&self.observer).map(|write| (write, true));
+        } else {
+            verdict.rival = cell.rival_of_write(&self.observer);
+            if self.access.kind == Kind::Store {
+                if verdict.rival.is_some() && verdict.unwritten == 0 && self.changes_nothing(lane, address) {
+                    stamp.flags |= if verdict.rival.take().is_some_and(|rival| rival.1) { flag::HARMLESS } else { 0 };
+                }
+                if previous.moment == stamp.moment
+                    && stamp.flags & flag::HARMLESS == 0
+                    && self.contradicts(lane, previous.lane.into(), address)
+                {
+                    verdict.rival = Some((previous, true));
+                }
+            }
+            (cell.write, cell.written) = (stamp, cell.written & !bytes | stored);
+        }
+        if self.acquires && previous.wave != stamp.wave {
+            self.observer.clock.acquire(&previous);
+        }
+        verdict
+    }
+
+    /// Checks an access that lies within `cells`, which begin at the dword of address `base`.
+    #[inline(always)]
+    fn touch_all(
+        &mut self,
+        cells: &mut [Cell],
+        base: u64,
+        lane: usize,
+        address: Address,
+        undefined: ByteMask,
+    ) -> Verdict {
+        let (first, skew) = ((address.offset - base) as usize / 4, address.offset as usize % 4);
+        if self.access.bytes == 4 && skew == 0 {
+            return self.touch(&mut cells[first], lane, address, flag::BYTES, !undefined as u8 & flag::BYTES);
+        }
+        let all = u128::from(u64::MAX >> (64 - self.access.bytes)) << skew;
+        let (stored, mut result) = (all & !(u128::from(undefined) << skew), Verdict::default());
+        let count = (skew + usize::from(self.access.bytes)).div_ceil(4);
+        for (index, cell) in cells[first..].iter_mut().take(count).enumerate() {
+            let part = |mask: u128| (mask >> (4 * index)) as u8 & flag::BYTES;
+            let verdict = self.touch(cell, lane, address, part(all), part(stored));
+            result.rival = result.rival.or(verdict.rival);
+            result.unwritten |= (u128::from(verdict.unwritten) << (4 * index) >> skew) as u64;
+        }
+        result
+    }
+
+    #[cold]
+    fn report_race(&self, checking: &mut Checking<'_>, lane: usize, address: Address, (stamp, writes): (Stamp, bool)) {
+        let earlier = self.earlier(stamp, writes);
+        let block =
+            (address.space == AddressSpace::Global).then(|| checking.knowledge.allocations.around(address.offset).0);
+        let allocation = block.flatten().map(|block| block.allocation.id);
+        checking.knowledge.report(FindingKind::Race, (self.op.pc, earlier.pc), || {
+            let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
+            let kind = if stamp.flags & flag::ATOMIC != 0 {
+                "an atomic operation"
+            } else if writes {
+                "a store"
+            } else {
+                "a load"
+            };
+            let detail =
+                format!(" races with {kind} by block {}, thread {}", triple(earlier.block), triple(earlier.thread));
+            Finding { allocation, earlier: Some(earlier), ..self.finding(FindingKind::Race, lane, address, &detail) }
+        });
+    }
+
+    #[cold]
+    fn report_stray(&self, checking: &mut Checking<'_>, lane: usize, address: Address) {
+        let allocations = &checking.knowledge.allocations;
+        let (kind, allocation, place) = match allocations.around(address.offset).0 {
+            Some(block) if address.space == AddressSpace::Global => {
+                let (kind, id, place) = allocations.explain(block, address.offset, self.access.bytes.into());
+                (kind, Some(id), place)
+            }
+            _ => (
+                FindingKind::OutOfBounds,
+                None,
+                format!("beyond the work-group's {} bytes", self.context.dispatch.local_size()),
+            ),
+        };
+        let finding = || Finding { allocation, ..self.finding(kind, lane, address, &format!(", {place}")) };
+        checking.knowledge.report(kind, (self.op.pc, self.op.pc), finding);
+    }
+
+    /// Which of the bytes that a lane stores were themselves never written.
+    fn undefined_data(&self, shadow: &Shadow, lane: usize) -> ByteMask {
+        let is_undefined =
+            |byte: &usize| shadow.get(self.op.sources[4].plus(byte / 4), lane).to_le_bytes()[byte % 4] == 0xff;
+        (0..self.access.bytes.into()).filter(is_undefined).map(|byte| 1 << byte).sum()
+    }
+
+    /// Marks the registers that a lane loads into.
+    fn mark_result(&self, shadow: &mut Shadow, lane: usize, unwritten: ByteMask) {
+        for dword in 0..usize::from(self.access.bytes).div_ceil(4) {
+            shadow.registers.set_lane(self.op.results[0].plus(dword), lane, spread(unwritten >> (4 * dword)));
+        }
+    }
+
+    /// Private memory only keeps the marks of what is stored there. Returns those that a load brings back.
+    fn mirror_private(&self, shadow: &mut Shadow, lane: usize, address: u64, undefined: ByteMask) -> ByteMask {
+        let marks = &mut [0; 64][..self.access.bytes.into()];
+        if self.access.writes() {
+            marks.iter_mut().zip(0..).for_each(|(mark, byte)| *mark = (undefined >> byte & 1) as u8);
+            shadow.scratch.write(lane, address, marks);
+            return 0;
+        }
+        shadow.scratch.read(lane, address, marks);
+        marks.iter().zip(0..).map(|(&mark, byte)| u64::from(mark) << byte).sum()
+    }
+
+    /// The first look at a dword of a poisoned block settles whether something other than a wave has written it. So
+    /// does every later look while it seems unwritten.
+    fn settle(&self, cell: &mut Cell, address: u64, is_poisoned: bool) {
+        let mut bytes = [0; 4];
+        let readable = is_poisoned && self.context.memory.read(address, &mut bytes).is_ok();
+        if !cell.is_known {
+            (cell.written, cell.is_known) = (0, true);
+        }
+        if !readable || (u32::from_le_bytes(bytes) ^ poison(address)) & !spread(cell.written.into()) != 0 {
+            cell.written = flag::BYTES;
+        }
+    }
+
+    fn inspect(&mut self, checking: &mut Checking<'_>) {
+        let (op, context, bytes) = (self.op, self.context, u64::from(self.access.bytes));
+        let local_size = u64::from(context.dispatch.local_size());
+        // What is known of the stretch of global memory that the last lane was in.
+        let (mut stretch, mut usable, mut is_poisoned) = (0..0, 0..0, false);
+        let mut page: (u64, *mut [Cell]) = (u64::MAX, &mut []);
+        for lane in lanes_of(if self.access.is_scalar { 1 } else { self.registers.exec() }) {
+            let target = access::target(self.registers, op, context, lane);
+            let (address, mut undefined) = (target.address, 0);
+            if let Some(shadow) = &checking.wave.shadow {
+                undefined = if self.access.kind == Kind::Store { self.undefined_data(shadow, lane) } else { 0 };
+                if op.sources[..4].iter().any(|&place| shadow.get(place, lane) != 0) {
+                    checking.report_undefined(op.pc, lane, self.reported_lanes(lane), "in an address");
+                }
+            }
+            if address.space == AddressSpace::Global && !stretch.contains(&address.offset) {
+                let (block, range) = checking.knowledge.allocations.around(address.offset);
+                (usable, is_poisoned) = block.map_or((0..u64::MAX, false), |block| (block.usable(), block.is_poisoned));
+                stretch = range;
+            }
+            let end = address.offset.saturating_add(bytes);
+            let verdict = match address.space {
+                AddressSpace::Local if end <= local_size => {
+                    self.touch_all(&mut checking.group.local, 0, lane, address, undefined)
+                }
+                // A buffer's own bounds have made this access harmless.
+                AddressSpace::Global if target.length < bytes as usize => Verdict::default(),
+                AddressSpace::Global if address.offset >= usable.start && end <= usable.end => {
+                    let base = address.offset - address.offset % PAGE_BYTES;
+                    if page.0 != base {
+                        page = (base, checking.knowledge.cells.page(base));
+                    }
+                    // SAFETY: pages are boxed, and none is dropped or otherwise borrowed during an instruction.
+                    let cells = unsafe { &mut *page.1 };
+                    for dword in (address.offset & !3..end.min(base.saturating_add(PAGE_BYTES))).step_by(4) {
+                        let cell = &mut cells[(dword - base) as usize / 4];
+                        if cell.written != flag::BYTES && (self.access.reads() || bytes < 4) {
+                            self.settle(cell, dword, is_poisoned);
+                        }
+                        cell.is_known = true;
+                    }
+                    self.touch_all(cells, base, lane, address, undefined)
+                }
+                AddressSpace::PrivateLane => {
+                    let shadow = checking.wave.shadow.as_mut();
+                    let unwritten =
+                        shadow.map_or(0, |shadow| self.mirror_private(shadow, lane, address.offset, undefined));
+                    Verdict { rival: None, unwritten }
+                }
+                _ => {
+                    self.report_stray(checking, lane, address);
+                    Verdict::default()
+                }
+            };
+            if let Some(rival) = verdict.rival {
+                self.report_race(checking, lane, address, rival);
+            }
+            if self.access.reads() && (verdict.unwritten != 0 || checking.wave.shadow.is_some()) {
+                self.follow_load(checking, lane, address, verdict.unwritten);
+            }
+        }
+    }
+
+    #[cold]
+    fn follow_load(&mut self, checking: &mut Checking<'_>, lane: usize, address: Address, mut unwritten: ByteMask) {
+        self.registers.scalars[slot::HOLDS_UNDEFINED] = mode::HOLDS_UNDEFINED;
+        let shadow = checking.wave.shadow.get_or_insert_with(|| Box::new(Shadow::new(self.context.scratch.limit())));
+        if unwritten != 0 && address.space != AddressSpace::PrivateLane {
+            shadow.origins[lane] = Some((address, self.earlier(self.observer.stamp, false)));
+        }
+        let computes = matches!(self.access.kind, Kind::Atomic(atomic) if atomic != crate::exec::atomic::Atomic::Swap);
+        let is_used = computes && std::mem::take(&mut unwritten) != 0;
+        self.mark_result(shadow, lane, unwritten);
+        if is_used {
+            checking.report_undefined(self.op.pc, lane, self.reported_lanes(lane), "in an atomic operation");
+        }
+    }
+}
+
+#[inline(never)]
+fn inspect(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
+    let Some(mut checking) = context.checking.take() else { return };
+    let access = access_of(op);
+    let is_stack = match access.space {
+        Space::Private => true,
+        Space::Buffer { .. } => access::scratch_offset(registers, op).is_some(),
+        _ => false,
+    };
+    if !is_stack || checking.wave.shadow.is_some() {
+        checking.knowledge.time += 1;
+        let (is_atomic, clock) = (matches!(access.kind, Kind::Atomic(_)), checking.wave.clock);
+        let marks = [
+            (is_atomic, flag::ATOMIC),
+            (clock.has_fenced, flag::FENCED),
+            (access.is_coherent && !is_atomic, flag::HARMLESS),
+        ];
+        let stamp = Stamp {
+            moment: checking.knowledge.time << 16 | context.dispatch.launch().id & 0xffff,
+            wave: (checking.group_index as u32) << 5 | context.wave.1 as u32,
+            pc: op.pc.wrapping_sub(context.dispatch.entry()) as i32,
+            lane: 0,
+            flags: marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1).sum(),
+        };
+        let acquires = if is_atomic { op.results[0] != Place::DISCARD } else { access.is_coherent && access.reads() };
+        let observer = Observer { stamp, clock, barrier_time: checking.group.barrier_time };
+        let mut inspection = Inspection { registers, op, context, access, observer, acquires };
+        inspection.inspect(&mut checking);
+        checking.wave.clock = inspection.observer.clock;
+    }
+    context.checking = Some(checking);
+}
+
+handlers! {
+    /// Comes before a memory operation, with the same operands.
+    pub(crate) fn check_access(registers, op, context) {
+        inspect(registers, &op, context);
+        op.proceed(registers, context)
+    }
+
+    pub(crate) fn note_fence(registers, op, context) {
+        if let Some(checking) = &mut context.checking {
+            checking.wave.clock.fence();
+        }
+        op.proceed(registers, context)
+    }
+}

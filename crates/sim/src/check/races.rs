@@ -1,0 +1,161 @@
+//! Who last touched each dword, and whether that is ordered before a new access.
+//!
+//! A wave's own accesses are ordered, since its lanes run in lock-step, and so are those of a group across a barrier,
+//! and those of different dispatches. A wave that reads what another wrote, with an atomic or a load that bypasses the
+//! caches, is taken to come after everything that any wave did before that write. This errs towards silence.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+pub const PAGE_BYTES: u64 = 4096;
+pub type Page = [Cell; PAGE_BYTES as usize / 4];
+
+/// Bits of [`Stamp::flags`]. The low four say which bytes of the dword were touched.
+pub mod flag {
+    pub const BYTES: u8 = 0xf;
+    pub const ATOMIC: u8 = 1 << 4;
+    /// The wave had executed a fence.
+    pub const FENCED: u8 = 1 << 5;
+    /// It conflicts with nothing: a store of the value that another had already stored, or one marked as atomic.
+    pub const HARMLESS: u8 = 1 << 6;
+}
+
+/// One access. With no bytes, there has been none.
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+pub struct Stamp {
+    /// The time, and below it 16 bits of the dispatch's id.
+    pub moment: u64,
+    /// The group's index, and below it five bits for the wave's.
+    pub wave: u32,
+    /// From the kernel's entry.
+    pub pc: i32,
+    pub lane: u8,
+    pub flags: u8,
+}
+
+impl Stamp {
+    pub fn time(&self) -> u64 {
+        self.moment >> 16
+    }
+}
+
+/// How far a wave has caught up with what others did.
+#[derive(Clone, Copy, Default)]
+pub struct Clock {
+    /// It knows that everything up to this time has happened.
+    seen: u64,
+    /// With a fence on either side, other groups' stores up to this time have also reached it.
+    visible: u64,
+    pub has_fenced: bool,
+}
+
+impl Clock {
+    pub fn joined(self, other: Clock) -> Clock {
+        Clock {
+            seen: self.seen.max(other.seen),
+            visible: self.visible.max(other.visible),
+            has_fenced: self.has_fenced | other.has_fenced,
+        }
+    }
+
+    pub fn fence(&mut self) {
+        (self.visible, self.has_fenced) = (self.seen, true);
+    }
+
+    /// The wave has read, in a way that synchronises, what `write` stored.
+    pub fn acquire(&mut self, write: &Stamp) {
+        self.seen = self.seen.max(write.time());
+        if write.flags & flag::FENCED != 0 {
+            self.visible = self.visible.max(write.time());
+        }
+    }
+}
+
+/// An access that is being made, and what is ordered before it.
+pub struct Observer {
+    pub stamp: Stamp,
+    pub clock: Clock,
+    pub barrier_time: u64,
+}
+
+impl Observer {
+    #[inline(always)]
+    fn conflicts(&self, earlier: &Stamp, is_write: bool) -> bool {
+        let both = earlier.flags & self.stamp.flags;
+        if both & flag::BYTES == 0
+            || earlier.wave == self.stamp.wave
+            || earlier.moment as u16 != self.stamp.moment as u16
+        {
+            return false;
+        }
+        let horizon = match earlier.wave >> 5 == self.stamp.wave >> 5 {
+            true => self.clock.seen.max(self.barrier_time),
+            false if is_write && earlier.flags & flag::ATOMIC == 0 && self.stamp.flags & flag::ATOMIC == 0 => {
+                self.clock.visible
+            }
+            false => self.clock.seen,
+        };
+        earlier.time() > horizon && both & flag::ATOMIC == 0 && (earlier.flags | self.stamp.flags) & flag::HARMLESS == 0
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Cell {
+    pub write: Stamp,
+    /// The latest read, and the latest by another wave.
+    reads: [Stamp; 2],
+    /// Which bytes hold something that was written, once `is_known`.
+    pub written: u8,
+    pub is_known: bool,
+}
+
+impl Cell {
+    pub fn new(is_written: bool) -> Cell {
+        Cell { written: if is_written { flag::BYTES } else { 0 }, is_known: true, ..Cell::default() }
+    }
+
+    /// Notes a read, and returns the write that it races with.
+    #[inline(always)]
+    pub fn read(&mut self, observer: &Observer) -> Option<Stamp> {
+        if self.reads[0].wave != observer.stamp.wave {
+            self.reads[1] = self.reads[0];
+        }
+        self.reads[0] = observer.stamp;
+        observer.conflicts(&self.write, true).then_some(self.write)
+    }
+
+    /// The access that a write would race with, and whether that was a write too.
+    #[inline(always)]
+    pub fn rival_of_write(&self, observer: &Observer) -> Option<(Stamp, bool)> {
+        if observer.conflicts(&self.write, true) {
+            return Some((self.write, true));
+        }
+        self.reads.iter().find(|read| observer.conflicts(read, false)).map(|&read| (read, false))
+    }
+}
+
+/// Cells for the pages of global memory that waves have touched.
+#[derive(Default)]
+pub struct GlobalCells {
+    pages: HashMap<u64, Box<Page>>,
+}
+
+impl GlobalCells {
+    pub fn page(&mut self, address: u64) -> &mut Page {
+        let empty = || vec![Cell::default(); PAGE_BYTES as usize / 4].try_into().unwrap_or_else(|_| unreachable!());
+        self.pages.entry(address / PAGE_BYTES).or_insert_with(empty)
+    }
+
+    pub fn forget(&mut self, range: Range<u64>) {
+        for number in range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES) {
+            let base = number * PAGE_BYTES;
+            let part = range.start.max(base) - base..range.end.min(base + PAGE_BYTES) - base;
+            if part == (0..PAGE_BYTES) {
+                self.pages.remove(&number);
+            } else if let Some(page) = self.pages.get_mut(&number) {
+                page[part.start as usize / 4..part.end.div_ceil(4) as usize].fill(Cell::default());
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The simulator's speed, and what observing it costs. The program times itself, so start-up is left out.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Bench, report, report_figure, timed};
+use crate::shell::{Result, workspace};
+
+const SOURCE: &str = "benchmarks/kernels.hip";
+const KERNELS: [&str; 5] = ["arithmetic", "stencil", "gather", "reduction", "product"];
+const HOST_LOOP: &str = "a host loop";
+
+/// The time of one launch and of the host's loop.
+fn measure(mut command: Command, program: &Path, arguments: &[&str]) -> Result<(Duration, Duration)> {
+    let (_, output) = timed(command.arg(program).args(arguments), "device ")?;
+    let line = output.lines().find_map(|line| line.strip_prefix("device ")?.split_once(" host "));
+    let (device, host) = line.ok_or(format!("no times in {output}"))?;
+    Ok((Duration::from_secs_f64(device.parse()?), Duration::from_secs_f64(host.trim().parse()?)))
+}
+
+fn geometric_mean(ratios: &[f64]) -> f64 {
+    ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64)
+}
+
+pub fn speed(bench: &Bench) -> Result {
+    let program = bench.program(SOURCE, "-O2")?;
+    let on_cores = |cores: &str| {
+        let mut command = Command::new("taskset");
+        command.args(["--cpu-list", cores]).arg(&bench.wavebreak).arg("run");
+        command
+    };
+    let (mut against_host, mut scaling) = (Vec::new(), Vec::new());
+    for kernel in KERNELS {
+        let (device, host) = measure(on_cores("0,1"), &program, &[kernel])?;
+        report(&format!("{kernel}, a million work-items on 2 cores"), device, HOST_LOOP, host);
+        against_host.push(device.div_duration_f64(host));
+        scaling.push(measure(on_cores("0"), &program, &[kernel])?.0.div_duration_f64(device));
+    }
+    report_figure("geometric mean against the host", format!("{:>8.2} x", geometric_mean(&against_host)));
+    report_figure("speed on 2 cores against 1, geometric mean", format!("{:>8.2} x", geometric_mean(&scaling)));
+
+    let (device, host) = measure(on_cores("0,1"), &program, &["matrix"])?;
+    report("1024-cubed product of halves, with matrix instructions", device, HOST_LOOP, host);
+    let usual = measure(on_cores("0,1"), &program, &["stencil"])?.0;
+    let large = measure(on_cores("0,1"), &program, &["stencil", "10"])?.0;
+    report("stencil, ten times the work-items", large, "the usual size", usual);
+    Ok(())
+}
+
+pub fn observers(bench: &Bench) -> Result {
+    let program = bench.program(SOURCE, "-O2")?;
+    let source = std::fs::read_to_string(workspace().join(SOURCE))?;
+    let line =
+        |marker: &str| source.lines().position(|line| line.ends_with(marker)).map(|index| index + 1).ok_or("no marker");
+    let condition = format!("break kernels.hip:{} if i == 3000000", line("// @store")?);
+    let allocated = format!("tbreak kernels.hip:{}", line("// @allocated")?);
+    let cases: [(&str, &[&str]); 2] = [
+        ("a condition that holds in one work-item of 4 million", &[&condition, "ignore 1 1000000", "run"]),
+        ("a watchpoint that does not fire", &[&allocated, "run", "watch -l device_from[0]", "continue"]),
+    ];
+    let plain = measure(bench.without_debugger(), &program, &["stencil", "4"])?.0;
+    for (work, commands) in cases {
+        let mut debugger = bench.debugger(commands);
+        debugger.arg("--args");
+        report(work, measure(debugger, &program, &["stencil", "4"])?.0, "the run with no debugger", plain);
+    }
+    Ok(())
+}
