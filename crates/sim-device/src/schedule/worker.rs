@@ -31,7 +31,8 @@ const SHARING_THRESHOLD: i64 = 50_000;
 const SPIN_TIME: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(4);
 /// After this many turns in a row that only waited, the host thread that they wait for may want the core.
-const SLEEPS_BEFORE_RESTING: usize = 2_000;
+const SLEEPS_BEFORE_RESTING: usize = 200;
+const SLEEPS_BETWEEN_RESTS: usize = 1_000;
 
 thread_local! {
     static RUNNING_A_GROUP: Cell<bool> = const { Cell::new(false) };
@@ -165,9 +166,7 @@ impl Worker {
             let outcome = self.run_group(&mut group, turn);
             any_finished |= outcome == Outcome::Finished;
             if outcome != Outcome::Finished || !turn.events.is_empty() {
-                if outcome == Outcome::Sleeping {
-                    std::thread::yield_now();
-                }
+                
                 return Ending { group: Some(group), outcome, any_finished, unstarted };
             }
             turn.budget -= START_COST;
@@ -288,7 +287,7 @@ impl Turn {
             messaged: false,
         };
         let waits = run.sleeps.saturating_sub(SLEEPS_BEFORE_RESTING + 4 * run.ready.len());
-        (turn, waits > 0 && waits.is_multiple_of(run.ready.len() + 1))
+        (turn, waits % SLEEPS_BETWEEN_RESTS == 1)
     }
 
     /// Whether memory was mapped since the turn began, as it is when a kernel calls `malloc`.

@@ -96,6 +96,8 @@ enum Block {
 struct Storage {
     block: Block,
     split: bool,
+    /// Each part keeps the whole's alignment unless its own is above what its type needs, as in older versions.
+    overaligned: bool,
 }
 
 /// `None` for a variable that the kernel has no storage for.
@@ -271,8 +273,7 @@ impl Problem<'_> {
             let whole = [(0, candidate.size)];
             for &(part, size) in if storage.split { &candidate.scalars[..] } else { &whole } {
                 let inherited = 1 << (candidate.alignment | part).trailing_zeros();
-                // A part keeps the whole's alignment unless its own is above what its type needs.
-                let inherited = if inherited > size { inherited } else { candidate.alignment };
+                let inherited = if inherited > size || !storage.overaligned { inherited } else { candidate.alignment };
                 // Each is aligned for the widest access that fits it.
                 let alignment = size.min(16).next_power_of_two().max(inherited);
                 fields.push(Field { candidate: index, part, size, alignment, address: 0, storage });
@@ -391,8 +392,14 @@ impl Search<'_> {
         let parts = split.map(|(other, _)| other).chain([candidate]).flat_map(|candidate| &candidate.scalars);
         let is_looked_up = problem.callees_look_up && candidate.owner == Owner::Callee;
         let fits = is_looked_up || parts.map(|(_, size)| size).sum::<u64>() <= self.splittable;
-        let ways = [(false, candidate.may_be_whole), (true, problem.optimised && candidate.scalars.len() > 1 && fits)];
-        ways.into_iter().filter(|&(_, possible)| possible).map(move |(split, _)| Storage { block, split })
+        let may_split = problem.optimised && candidate.scalars.len() > 1 && fits;
+        let version = problem.version.unwrap_or(20);
+        let ways = [
+            (false, false, candidate.may_be_whole),
+            (true, true, may_split && version < 22),
+            (true, false, may_split && version > 19),
+        ];
+        ways.into_iter().filter(|way| way.2).map(move |(split, overaligned, _)| Storage { block, split, overaligned })
     }
 
     /// Tries each candidate from `next` on, in and out of the first block.
