@@ -118,6 +118,10 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         Node::Symbol(module, symbol) => symbol_value(module, symbol, cx),
         Node::Scoped(member, this) => scoped(member, this.as_deref(), cx),
         Node::WorkItem(name) => Ok(work_item(*name, cx)),
+        Node::ExternShared(ty) => Ok(match cx.program().extern_shared_address(cx.machine()) {
+            Some(address) => Value::at(ty.clone(), address),
+            None => Value::absent(ty.clone(), Absence::because("__shared__ memory exists only in a running kernel")),
+        }),
         Node::History(number) => cx.store().history(*number),
         Node::Register(name) => crate::registers::named_register_value(name, cx),
         Node::Convenience(name) => Ok(cx.computed_variable(name).unwrap_or_else(|| {

@@ -195,7 +195,10 @@ impl<'t> Parser<'t, '_> {
             Some(entity) => Some(Meaning::Entity(entity)),
             None if domain != Domain::Ordinary => None,
             None if work_item.is_some() && self.cx.language() == Language::Hip => work_item,
-            None => self.predefined(name).or_else(|| self.scope.symbol(name)).map(Meaning::Entity),
+            None => {
+                let known = self.predefined(name).map(Meaning::Entity).or_else(|| self.extern_shared(name));
+                known.or_else(|| self.scope.symbol(name).map(Meaning::Entity))
+            }
         }
     }
 
@@ -212,6 +215,12 @@ impl<'t> Parser<'t, '_> {
             _ => return None,
         };
         Some(Entity::Type(builtin.ty()))
+    }
+
+    fn extern_shared(&self, name: &str) -> Option<Meaning> {
+        let spelling = self.scope.extern_shared_type(name).filter(|spelling| spelling.split(' ').all(|word| word != name))?;
+        let element = Parser { cpp: true, ..Parser::new(&spelling, self.cx) }.required_type().ok()?;
+        Some(Meaning::Node(Node::ExternShared(element.array(None))))
     }
 
     fn in_type(&self, ty: &Type, name: &str, domain: Domain) -> Option<Meaning> {

@@ -1,6 +1,7 @@
 //! What AMD GPU code needs beyond standard DWARF.
 
 mod code;
+mod extern_shared;
 mod lds_layout;
 mod lds_uses;
 mod prologue;

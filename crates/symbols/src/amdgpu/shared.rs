@@ -106,15 +106,8 @@ impl Sources {
     /// The words of a function's definition, from its first line to the brace that closes it.
     fn words_of_function(&mut self, function: &Die) -> Option<Vec<String>> {
         let at = function.declared_at()?;
-        let (mut depth, mut found) = (0, Vec::new());
-        for line in self.lines(&at.file).get((at.line as usize).checked_sub(1)?..)? {
-            found.extend(words(line).map(str::to_owned));
-            depth += line.matches('{').count() as i64 - line.matches('}').count() as i64;
-            if depth <= 0 && line.contains('}') {
-                return Some(found);
-            }
-        }
-        None
+        let text = function_text(self.lines(&at.file).get((at.line as usize).checked_sub(1)?..)?)?;
+        Some(text.iter().flat_map(|line| words(line)).map(str::to_owned).collect())
     }
 
     /// Whether the statement that ends on or runs through this line says `__shared__`.
@@ -124,6 +117,16 @@ impl Sources {
         let earlier = upwards.take_while(|text| !text.contains([';', '{', '}']));
         own.into_iter().chain(earlier).any(|text| text.contains("__shared__"))
     }
+}
+
+/// The lines of the function that these lines start with, up to the brace that closes it.
+pub(super) fn function_text<T: AsRef<str>>(lines: &[T]) -> Option<&[T]> {
+    let mut depth = 0;
+    let last = lines.iter().map(T::as_ref).position(|line| {
+        depth += line.matches('{').count() as i64 - line.matches('}').count() as i64;
+        depth <= 0 && line.contains('}')
+    })?;
+    Some(&lines[..=last])
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
