@@ -1,0 +1,29 @@
+// Loads for the simulated device and its debugger. Times that should leave out start-up are printed from inside.
+#include <hip/hip_runtime.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+
+__global__ void nothing() {}
+
+__global__ void crowd(int *out) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i] = i;
+}
+
+int main(int, char **arguments) {
+  std::string load = arguments[1];
+  int *out;
+  if (hipMalloc(&out, 4096 * 64 * sizeof(int)) != hipSuccess) return 1;
+  nothing<<<1, 1>>>();
+  (void)hipDeviceSynchronize();
+  auto start = std::chrono::steady_clock::now();
+  if (load == "launches") for (int i = 0; i < 10000; i++) nothing<<<1, 1>>>();
+  if (load == "round-trips") for (int i = 0; i < 10000; i++) nothing<<<1, 1>>>(), (void)hipDeviceSynchronize();
+  if (load == "crowd") crowd<<<1024, 256>>>(out);
+  if (load == "idle") std::puts("idle"), std::fflush(stdout), sleep(60);
+  (void)hipDeviceSynchronize();
+  std::printf("seconds %f\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+}

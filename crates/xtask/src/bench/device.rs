@@ -1,0 +1,70 @@
+//! The simulated device's own costs: launches, idling, and thousands of stopped waves.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use super::{Bench, median, report, report_figure, timed};
+use crate::shell::Result;
+
+const SOURCE: &str = "crates/xtask/programs/device.hip";
+const CLOCK: &str = "shell date +'clock %s.%N'";
+
+fn numbers_after(label: &str, output: &str) -> Vec<f64> {
+    output.lines().filter_map(|line| line.strip_prefix(label)?.trim().parse().ok()).collect()
+}
+
+/// The time that the program measured itself.
+fn inner_time(command: &mut Command) -> Result<Duration> {
+    median(3, || {
+        let seconds = numbers_after("seconds", &timed(command, "seconds")?.1);
+        Ok(Duration::from_secs_f64(*seconds.first().ok_or("the program printed no time")?))
+    })
+}
+
+pub fn run(bench: &Bench) -> Result {
+    let program = bench.program(SOURCE, "-O2")?;
+    for (load, work) in [("launches", "10,000 empty launches"), ("round-trips", "the same, waiting for each")] {
+        let plain = inner_time(bench.without_debugger().arg(&program).arg(load))?;
+        let debugged = inner_time(bench.debugger(&["break crowd", "run"]).arg("--args").arg(&program).arg(load))?;
+        report(&format!("{work}, under the debugger"), debugged, "no debugger", plain);
+    }
+    report_figure("an idle program and its device", format!("{:>8.2} % of a core", 100.0 * idle_share(bench, &program)?));
+
+    let commands = ["break crowd", "run", CLOCK, "info threads", CLOCK, "delete", "continue", CLOCK];
+    let program = bench.program(SOURCE, "-O0")?;
+    let (_, output) = timed(bench.debugger(&commands).arg("--args").arg(&program).arg("crowd"), "(1023,0,0)/3")?;
+    let [stopped, listed, ended] = numbers_after("clock", &output)[..] else { return Err("the clock was not read".into()) };
+    report_figure("4,096 waves at a breakpoint: info threads", format!("{:>8.3} s", listed - stopped));
+    report_figure("4,096 waves at a breakpoint: delete, continue to the end", format!("{:>8.3} s", ended - listed));
+    Ok(())
+}
+
+/// The processor time of a process's threads so far.
+fn busy_time(pid: &Path) -> Duration {
+    let threads = fs::read_dir(pid.join("task")).into_iter().flatten().flatten();
+    let nanoseconds = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok();
+    threads.filter_map(nanoseconds).map(Duration::from_nanos).sum()
+}
+
+fn idle_share(bench: &Bench, program: &Path) -> Result<f64> {
+    const MARK: &str = "WAVEBREAK_BENCH_IDLE";
+    let mut command = bench.without_debugger();
+    command.arg(program).arg("idle").env(MARK, std::process::id().to_string());
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    BufReader::new(child.stdout.take().ok_or("no output")?).read_line(&mut String::new())?;
+    // The device inherits the mark.
+    let mark = format!("{MARK}={}\0", std::process::id());
+    let is_marked = |pid: &Path| fs::read(pid.join("environ")).is_ok_and(|all| String::from_utf8_lossy(&all).contains(&mark));
+    let processes: Vec<_> = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(|pid| is_marked(pid)).collect();
+    let total = || processes.iter().map(|pid| busy_time(pid)).sum::<Duration>();
+    std::thread::sleep(Duration::from_millis(200));
+    let (before, started) = (total(), Instant::now());
+    std::thread::sleep(Duration::from_secs(3));
+    let share = total().saturating_sub(before).div_duration_f64(started.elapsed());
+    child.kill()?;
+    child.wait()?;
+    Ok(share)
+}
