@@ -46,7 +46,6 @@ fn home_init_file() -> Option<PathBuf> {
 /// Does all that the options ask for before the first prompt. Says whether the last thing went well.
 pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     debugger.options.batch = options.batch;
-    debugger.options.prompt = "(gdb) ".into();
     if !options.quiet && !options.batch {
         debugger.greet();
     }

@@ -30,8 +30,6 @@ pub trait Console {
     fn write(&mut self, stream: Stream, text: &str);
     fn flush(&mut self);
     fn set_colour(&mut self, _on: bool) {}
-    /// Sees each event before its text is written.
-    fn observe(&mut self, _engine: &wb_engine::Engine, _event: &wb_engine::Event) {}
 
     /// Whether a person may be there to answer a question.
     fn is_interactive(&self) -> bool;

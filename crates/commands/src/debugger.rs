@@ -67,7 +67,11 @@ impl Default for Options {
     }
 }
 
+/// A front end's way to learn of events. It is given each one, and the function that shows it as text.
+pub type Observer = std::rc::Rc<dyn Fn(&mut Debugger, &wb_engine::Event, fn(&mut Debugger, &wb_engine::Event))>;
+
 pub struct Debugger {
+    pub observer: Option<Observer>,
     pub engine: Engine,
     pub output: Output,
     pub table: Table,
@@ -75,8 +79,8 @@ pub struct Debugger {
     /// The selected inferior, thread, lane and frame.
     pub scope: Scope,
     pub(crate) scripts: Scripts,
-    pub(crate) run: crate::running::RunState,
-    pub(crate) sources: crate::sources::Sources,
+    pub run: crate::running::RunState,
+    pub sources: crate::sources::Sources,
     pub(crate) data: crate::data::State,
     /// The breakpoints that the last command made, for `commands` with no number.
     pub(crate) last_breakpoints: Vec<u32>,
@@ -86,6 +90,7 @@ pub struct Debugger {
 impl Debugger {
     pub fn new(engine: Engine, console: Box<dyn Console>) -> Self {
         Self {
+            observer: None,
             engine,
             output: Output::new(console),
             table: crate::command_table(),

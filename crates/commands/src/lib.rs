@@ -9,18 +9,19 @@ mod error;
 mod output;
 
 pub mod arguments;
-mod breakpoints;
+pub mod breakpoints;
 mod completion;
 pub mod console;
 mod data;
 mod debugger;
-mod disassembly;
+pub mod disassembly;
 mod evaluate;
 mod files;
-mod gpu;
+pub mod gpu;
 mod grid;
 pub mod help;
 mod inferiors;
+pub mod inspect;
 mod interpreter;
 mod registers;
 mod running;
@@ -34,7 +35,8 @@ mod support;
 pub mod table;
 mod threads;
 
-pub use debugger::{Debugger, Options};
+pub use debugger::{Debugger, Observer, Options};
+pub use running::lane_ranges;
 pub use error::{Error, Result, file_error};
 pub use support::{CONFIGURATION, VERSION};
 

@@ -96,6 +96,15 @@ impl Setting {
     }
 }
 
+impl Debugger {
+    /// If a line is the `set` of a setting, that setting's name and present value.
+    pub fn setting_named_by(&mut self, line: &str) -> Option<(String, String)> {
+        let command = self.table[self.table.resolve(line).ok()?.0].clone();
+        let Action::Set(setting) = command.action else { return None };
+        Some((command.name.trim_start_matches("set ").to_owned(), setting.value(self)))
+    }
+}
+
 impl Table {
     /// `help` goes on from "Set " and from "Show ".
     pub fn setting(&mut self, name: &str, field: Field, shown: &'static str, help: &str) {

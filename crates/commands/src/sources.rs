@@ -70,6 +70,10 @@ impl Sources {
         (self.position, self.listed) = (None, None);
     }
 
+    pub fn search_path(&self) -> String {
+        self.directories.iter().map(|directory| format!("{}:", directory.display())).collect::<String>() + "$cdir:$cwd"
+    }
+
     /// Where a source file is now, or where it was if it cannot be found.
     pub fn find(&self, file: &SourceFile) -> PathBuf {
         let substituted =
@@ -117,9 +121,7 @@ impl Debugger {
 }
 
 fn show_directories(debugger: &Debugger) -> Result {
-    let listed: String =
-        debugger.sources.directories.iter().map(|directory| format!("{}:", directory.display())).collect();
-    say!(debugger, "Source directories searched: {listed}$cdir:$cwd");
+    say!(debugger, "Source directories searched: {}", debugger.sources.search_path());
     Ok(())
 }
 

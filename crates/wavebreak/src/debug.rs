@@ -37,6 +37,9 @@ fn debug(options: &Options) -> Result<ExitCode, String> {
     let engine = engine.map_err(|error| error.to_string())?;
     let status = match options.interpreter.as_deref() {
         None | Some("console") => wb_cli::run(Debugger::new(engine, wb_cli::console_for(options)), options),
+        Some("mi" | "mi4") => wb_mi::run(engine, options, 4),
+        Some("mi3") => wb_mi::run(engine, options, 3),
+        Some("mi2") => wb_mi::run(engine, options, 2),
         Some(other) => return Err(format!("Interpreter `{other}' unrecognized")),
     };
     Ok(ExitCode::from(status as u8))

@@ -101,7 +101,7 @@ fn syscall_list(_: &mut Debugger, text: &str) -> Result<Catch> {
 }
 
 /// The words after `catch` that make this catchpoint.
-pub(super) fn command_words(catch: &Catch) -> String {
+pub fn command_words(catch: &Catch) -> String {
     let regex =
         |pattern: &Option<Regex>| pattern.as_ref().map(|pattern| pattern.as_str().to_owned()).into_iter().collect();
     let (kind, arguments): (&str, Vec<String>) = match catch {

@@ -6,8 +6,9 @@ mod list;
 mod manage;
 mod watch;
 
+pub use catch::command_words;
 pub use create::DprintfOptions;
-pub use list::{location_text, type_name};
+pub use list::{location_text, type_name, what};
 
 use crate::table::{Class, Table};
 

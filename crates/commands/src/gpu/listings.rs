@@ -42,7 +42,7 @@ fn address(value: u64) -> String {
 }
 
 impl Debugger {
-    fn gpu_items<T>(&self, fetch: fn(&dyn Gpu) -> TargetResult<Vec<T>>) -> Result<Vec<(&Inferior, T)>> {
+    pub fn gpu_items<T>(&self, fetch: fn(&dyn Gpu) -> TargetResult<Vec<T>>) -> Result<Vec<(&Inferior, T)>> {
         let mut all = Vec::new();
         for (inferior, gpu) in self.engine.inferiors().filter_map(|inferior| Some((inferior, inferior.gpu()?))) {
             all.extend(fetch(gpu)?.into_iter().map(|item| (inferior, item)));

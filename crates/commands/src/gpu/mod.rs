@@ -1,7 +1,7 @@
 //! The commands that exist for GPUs.
 
 mod lanes;
-mod listings;
+pub mod listings;
 
 use crate::grid::Grid;
 use crate::settings::{Field, on_off, parse_flag};

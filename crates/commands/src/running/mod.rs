@@ -7,6 +7,8 @@ mod report;
 mod signals;
 mod skip;
 
+pub use report::lane_ranges;
+
 use crate::table::{Class, Table};
 use crate::{Debugger, Error, Result};
 use wb_engine::{InferiorId, Motion, ThreadKey};
@@ -16,14 +18,16 @@ pub struct RunState {
     /// The thread whose stop a foreground command is waiting for, in its inferior.
     awaited: Option<(InferiorId, Option<ThreadKey>)>,
     /// The last stop ended a step and nothing more, so a count of steps may go on.
-    step_completed: bool,
+    pub step_completed: bool,
     /// Every thread was resumed, so the first to stop ends the wait.
     any_stop_will_do: bool,
     /// More steps follow this one.
-    mid_count: bool,
+    pub mid_count: bool,
     /// Why the program last stopped, for `info program`, and the breakpoints that it stopped at.
     last_reason: Vec<String>,
     last_hits: Vec<u32>,
+    /// The history number and the text of the value that the last `finish` returned.
+    pub returned: Option<(usize, String)>,
     /// The lane that the user last saw, so that a stop in another is announced.
     last_shown: Option<(ThreadKey, u32)>,
 }

@@ -34,24 +34,26 @@ fn signal_text(signal: Signal) -> String {
 impl Debugger {
     pub fn show_events(&mut self) {
         while let Some(event) = self.engine.next_event() {
-            self.show_event(event);
+            match self.observer.clone() {
+                Some(observer) => observer(self, &event, Self::show_event),
+                None => self.show_event(&event),
+            }
         }
         for warning in self.program().take_warnings() {
             warning!(self, "{warning}");
         }
     }
 
-    pub fn show_event(&mut self, event: Event) {
-        self.output.console().observe(&self.engine, &event);
+    fn show_event(&mut self, event: &Event) {
         match event {
-            Event::Stopped(report) => self.on_stop(&report),
+            Event::Stopped(report) => self.on_stop(report),
             Event::ThreadCreated { label, announce: true, .. } if self.options.thread_events => {
                 say!(self, "[New {label}]")
             }
             Event::ThreadExited { label, announce: true, .. } if self.options.thread_events => {
                 say!(self, "[{label} exited]")
             }
-            Event::ProcessEnded { inferior, exit } => {
+            &Event::ProcessEnded { inferior, exit } => {
                 if self.scope.inferior == inferior {
                     self.scope = Scope::of_inferior(inferior);
                 }
@@ -59,11 +61,11 @@ impl Debugger {
                     self.run.awaited = None;
                 }
             }
-            Event::Followed(key) if self.run.awaited.is_some() || !self.engine.is_non_stop() => {
+            &Event::Followed(key) if self.run.awaited.is_some() || !self.engine.is_non_stop() => {
                 self.scope = Scope::of_lane(key, 0);
                 self.run.awaited = self.run.awaited.map(|_| (key.inferior, Some(key)));
             }
-            Event::SignalPassed { thread, signal } => {
+            &Event::SignalPassed { thread, signal } => {
                 say!(self, "\n{} received signal {}.", self.subject(thread), signal_text(signal))
             }
             Event::LibraryChanged { name, loaded: true, .. } if self.options.verbose => {
@@ -153,7 +155,7 @@ impl Debugger {
 
     fn show_stop(&mut self, report: &StopReport, scope: Scope, is_final: bool) -> Result {
         let Some(key) = scope.thread else { return Ok(()) };
-        (self.run.last_hits, self.run.last_reason) = (Vec::new(), Vec::new());
+        (self.run.last_hits, self.run.last_reason, self.run.returned) = (Vec::new(), Vec::new(), None);
         for cause in &report.causes {
             self.announce_signal(key, cause);
         }

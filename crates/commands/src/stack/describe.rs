@@ -131,13 +131,14 @@ impl Debugger {
             say!(self, "Value returned has type: {}. Cannot determine contents", wb_expr::type_name(&ty, &context));
             return Ok(());
         };
-        let name = Style::Variable.of(format!("${}", context.store().record(&value, &context)?));
+        let number = context.store().record(&value, &context)?;
         let text = if self.options.frames.hide_returned_value {
             "<not displayed>".into()
         } else {
             wb_expr::format_value(&value, &context)?
         };
-        say!(self, "Value returned is {name} = {text}");
+        say!(self, "Value returned is {} = {text}", Style::Variable.of(format!("${number}")));
+        self.run.returned = Some((number, text));
         Ok(())
     }
 }

@@ -1,0 +1,202 @@
+//! `-break-*`, `-dprintf-insert` and `-catch-*`.
+
+use crate::console::Wire;
+use crate::record::{Field, address, list, named, quoted};
+use crate::{Handler, Reply, Request, Session, Tuple, threads};
+use std::collections::BTreeMap;
+use wb_commands::breakpoints::{location_text, type_name, what};
+use wb_commands::{Debugger, Result};
+use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, Kind, Site};
+use wb_target::WatchKind;
+
+pub const COMMANDS: &[(&str, Handler)] = &[
+    ("break-insert", |it, request| insert(it, request, false)),
+    ("dprintf-insert", |it, request| insert(it, request, true)),
+    ("break-watch", watch),
+    ("break-list", |it, _| table(it, None)),
+    ("break-info", |it, request| table(it, request.arguments.first().and_then(|number| number.parse().ok()))),
+    ("break-delete", |it, request| change(it, &format!("delete {}", request.raw))),
+    ("break-enable", |it, request| change(it, &format!("enable {}", request.raw))),
+    ("break-disable", |it, request| change(it, &format!("disable {}", request.raw))),
+    ("break-after", |it, request| change(it, &format!("ignore {}", request.raw))),
+    ("break-condition", condition),
+    ("break-commands", commands),
+    ("catch-load", |it, request| catch(it, request, "load")),
+    ("catch-unload", |it, request| catch(it, request, "unload")),
+    ("catch-throw", |it, request| catch(it, request, "throw")),
+    ("catch-rethrow", |it, request| catch(it, request, "rethrow")),
+    ("catch-catch", |it, request| catch(it, request, "catch")),
+    ("catch-hiperr", |it, request| catch(it, request, "hiperr")),
+];
+
+fn yes_no(flag: bool) -> &'static str {
+    if flag { "y" } else { "n" }
+}
+
+fn place(debugger: &Debugger, site: &Site) -> Tuple {
+    let (function, position) = (site.place.function.as_ref(), site.place.position.as_ref());
+    let symbol = debugger.engine.inferior(site.inferior).ok().filter(|_| position.is_none());
+    let symbol = symbol.map(|it| wb_commands::disassembly::symbolic(&it.program, site.place.address).trim().to_owned());
+    tuple! { "addr" => address(site.place.address), "func" => function.filter(|_| position.is_some()).map(|it| it.signature()), "at" => symbol }
+        .and(crate::stack::source_fields(debugger, position))
+        .with("thread-groups", list([format!("i{}", site.inferior)]))
+}
+
+/// A breakpoint as `bkpt={...}`. Version 2 puts its locations after that, and later ones inside.
+fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
+    let disposition = match breakpoint.disposition {
+        Disposition::Keep => "keep",
+        Disposition::Delete => "del",
+        Disposition::Disable(_) => "dis",
+    };
+    let (what, number) = (what(breakpoint), breakpoint.number);
+    let sites = if what.is_some() { &[] } else { &breakpoint.locations[..] };
+    let lists_sites = sites.len() > 1 || sites.iter().any(|site| !site.enabled || site.condition_error.is_some());
+    let (original, script) = match &breakpoint.kind {
+        Kind::Watch(watchpoint) => (Some(watchpoint.text.clone()), breakpoint.commands.clone()),
+        Kind::Catch(Catch::HipError) => (Some("-function __hipOnError".into()), breakpoint.commands.clone()),
+        Kind::Catch(_) => (None, breakpoint.commands.clone()),
+        Kind::Print { arguments, .. } => (Some(location_text(breakpoint)), vec![format!("printf {arguments}")]),
+        Kind::Code { .. } => (Some(location_text(breakpoint)), breakpoint.commands.clone()),
+    };
+    let location = match (&breakpoint.kind, sites) {
+        (Kind::Catch(catch), _) => tuple! { "what" => what, "catch-type" => wb_commands::breakpoints::command_words(catch).split(' ').next() },
+        (Kind::Watch(watchpoint), _) => tuple! { "what" => what, "thread-groups" => list([format!("i{}", watchpoint.inferior)]) },
+        (_, []) => tuple! { "addr" => "<PENDING>", "pending" => location_text(breakpoint) },
+        (_, [site]) if !lists_sites => place(debugger, site),
+        _ => tuple! { "addr" => "<MULTIPLE>" },
+    };
+    let mut fields = tuple! { "number" => number, "type" => type_name(breakpoint), "disp" => disposition, "enabled" => yes_no(breakpoint.enabled) }
+        .and(location)
+        .and(tuple! {
+            "cond" => breakpoint.condition.as_ref(),
+            "thread" => breakpoint.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|thread| thread.global),
+            "inferior" => breakpoint.inferior.map(|id| id.0),
+            "times" => breakpoint.hits,
+            "ignore" => Some(breakpoint.ignore_count).filter(|&count| count > 0),
+            "script" => (!script.is_empty()).then(|| list(script)),
+            "original-location" => original,
+        });
+    let locations = sites.iter().enumerate().filter(|_| lists_sites).map(|(index, site)| {
+        let enabled = if site.condition_error.is_some() { "N" } else { yes_no(site.enabled) };
+        tuple! { "number" => format!("{number}.{}", index + 1), "enabled" => enabled }.and(place(debugger, site))
+    });
+    if wire.version == 2 {
+        return locations.fold(tuple! { "bkpt" => fields }, |all, location| all.with("", location));
+    }
+    if lists_sites {
+        fields = fields.with("locations", list(locations));
+    }
+    tuple! { "bkpt" => fields }
+}
+
+pub fn all(wire: &Wire, debugger: &Debugger) -> BTreeMap<u32, Tuple> {
+    debugger.engine.breakpoints().map(|breakpoint| (breakpoint.number, record(wire, debugger, breakpoint))).collect()
+}
+
+/// The client knows what it asked for, so there are no notifications.
+fn change(session: &mut Session, line: &str) -> Reply {
+    let reply = session.quietly(line);
+    session.wire.breakpoints.replace(all(&session.wire, &session.debugger));
+    reply
+}
+
+/// Runs a command that makes one breakpoint, and gives its number.
+fn create(session: &mut Session, line: &str) -> Result<u32> {
+    let before = session.debugger.engine.last_breakpoint_number();
+    change(session, line)?;
+    let number = session.debugger.engine.last_breakpoint_number();
+    if number == before { bail!("No breakpoint was made.") } else { Ok(number) }
+}
+
+fn edited(session: &mut Session, number: u32, edit: impl FnOnce(&mut Breakpoint)) -> Reply {
+    session.debugger.engine.edit_breakpoint(number, edit)?;
+    change(session, "")?;
+    Ok(session.wire.breakpoints.borrow().get(&number).cloned().unwrap_or_default())
+}
+
+fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
+    let explicit = ["--source", "--function", "--label", "--line"];
+    let options = request.options(&["-t", "-h", "-f", "-d", "--qualified", "--force-condition"], &[&explicit[..], &["-c", "-i", "-p", "-g"]].concat())?;
+    let parts = explicit.iter().filter_map(|option| Some(format!("{} '{}' ", &option[1..], options.value(option)?)));
+    let (mut location, mut rest) = (parts.collect::<String>(), options.rest);
+    if location.is_empty() {
+        let [first, after @ ..] = rest else { bail!("-{}: Missing <location>", request.name) };
+        (location, rest) = (first.clone(), after);
+    }
+    let mut line = match (prints, options.has("-h")) {
+        (true, _) => "dprintf",
+        (_, true) => "hbreak",
+        _ => "break",
+    }
+    .to_owned();
+    line += &format!(" {}{location}", if options.has("--qualified") { "-qualified " } else { "" });
+    match rest {
+        [format, values @ ..] if prints => line += &format!(",{}", [quoted(format)].iter().chain(values).cloned().collect::<Vec<_>>().join(",")),
+        [] if prints => bail!("-dprintf-insert: Missing <format>"),
+        [] => {}
+        _ => bail!("-break-insert: Garbage following <location>"),
+    }
+    let thread = options.value("-p").map(|id| threads::by_global_id(&mut session.debugger, id)).transpose()?;
+    let inferior = options.value("-g").map(|group| session.inferior_named(group)).transpose()?;
+    let ignore_count = options.value("-i").map(str::parse).transpose()?.unwrap_or(0);
+    let pending = session.debugger.options.pending_breakpoints.replace(options.has("-f"));
+    let number = create(session, &line);
+    session.debugger.options.pending_breakpoints = pending;
+    let (number, engine) = (number?, &mut session.debugger.engine);
+    if let Err(error) = engine.set_condition(session.debugger.scope, number, options.value("-c"), options.has("--force-condition")) {
+        change(session, &format!("delete {number}"))?;
+        return Err(error.into());
+    }
+    edited(session, number, |breakpoint| {
+        (breakpoint.enabled, breakpoint.ignore_count) = (!options.has("-d"), ignore_count);
+        (breakpoint.thread, breakpoint.inferior) = (thread, inferior);
+        if options.has("-t") {
+            breakpoint.disposition = Disposition::Delete;
+        }
+    })
+}
+
+fn watch(session: &mut Session, request: &Request) -> Reply {
+    let options = request.options(&["-r", "-a"], &[])?;
+    let [expression] = options.rest else { bail!("-break-watch: Missing <expression>") };
+    let (command, name) = match (options.has("-r"), options.has("-a")) {
+        (true, _) => (WatchKind::Read, "hw-rwpt"),
+        (_, true) => (WatchKind::Access, "hw-awpt"),
+        _ => (WatchKind::Write, "wpt"),
+    };
+    let number = create(session, &format!("{}watch {expression}", ["", "r", "a"][command as usize]))?;
+    Ok(Tuple::default().with(name, tuple! { "number" => number, "exp" => expression }))
+}
+
+fn catch(session: &mut Session, request: &Request, kind: &str) -> Reply {
+    let options = request.options(&["-t", "-d"], &["-r", "-c"])?;
+    let pattern = options.value("-r").or(options.rest.first().map(String::as_str)).unwrap_or_default();
+    let condition = options.value("-c").map(|condition| format!(" if {condition}")).unwrap_or_default();
+    let number = create(session, &format!("{}catch {kind} {pattern}{condition}", if options.has("-t") { "t" } else { "" }))?;
+    edited(session, number, |breakpoint| breakpoint.enabled = !options.has("-d"))
+}
+
+fn condition(session: &mut Session, request: &Request) -> Reply {
+    let options = request.options(&["--force"], &[])?;
+    if options.rest.is_empty() {
+        bail!("-break-condition: Missing the <number> argument");
+    }
+    change(session, &format!("condition {} {}", if options.has("--force") { "-force" } else { "" }, options.rest.join(" ")))
+}
+
+fn commands(session: &mut Session, request: &Request) -> Reply {
+    let [number, lines @ ..] = &request.arguments[..] else { return request.usage("NUMBER [COMMAND...]") };
+    edited(session, number.parse()?, |breakpoint| breakpoint.commands = lines.to_vec()).map(|_| Tuple::default())
+}
+
+fn table(session: &mut Session, only: Option<u32>) -> Reply {
+    let rows = all(&session.wire, &session.debugger).into_iter().filter(|(number, _)| only.is_none_or(|only| only == *number));
+    let rows: Vec<Field> = rows.filter_map(|(_, row)| row.0.into_iter().next()).map(|(_, fields)| fields).collect();
+    let columns = [(7, "number", "Num"), (14, "type", "Type"), (4, "disp", "Disp"), (3, "enabled", "Enb"), (18, "addr", "Address"), (40, "what", "What")];
+    let header = columns.map(|(width, name, heading)| {
+        tuple! { "width" => width, "alignment" => if name == "what" { 2 } else { -1 }, "col_name" => name, "colhdr" => heading }
+    });
+    let table = tuple! { "nr_rows" => rows.len(), "nr_cols" => columns.len(), "hdr" => list(header), "body" => named("bkpt", rows) };
+    Ok(tuple! { "BreakpointTable" => table })
+}

@@ -1,0 +1,41 @@
+//! GDB/MI, versions 2 to 4, with ROCgdb's additions for waves and lanes.
+
+#[macro_use]
+mod record;
+
+mod breakpoints;
+mod console;
+mod data;
+mod events;
+mod execution;
+mod gpu;
+mod request;
+mod session;
+mod stack;
+mod support;
+mod threads;
+mod variables;
+
+pub use session::run;
+
+use record::Tuple;
+use request::Request;
+use session::Session;
+
+type Reply = wb_commands::Result<Tuple>;
+type Handler = fn(&mut Session, &Request) -> Reply;
+
+const COMMANDS: [&[(&str, Handler)]; 8] = [
+    breakpoints::COMMANDS,
+    data::COMMANDS,
+    execution::COMMANDS,
+    gpu::COMMANDS,
+    stack::COMMANDS,
+    support::COMMANDS,
+    threads::COMMANDS,
+    variables::COMMANDS,
+];
+
+fn handler(name: &str) -> Option<Handler> {
+    COMMANDS.into_iter().flatten().find(|(known, _)| *known == name).map(|(_, handler)| *handler)
+}

@@ -1,0 +1,147 @@
+//! `-stack-*`, and the `frame` tuple.
+
+use crate::record::{Field, address, list, named};
+use crate::{Handler, Reply, Request, Session, Tuple};
+use wb_commands::{Debugger, Result, inspect};
+use wb_engine::Scope;
+use wb_symbols::{FrameKind, SourcePosition, Variable};
+
+pub const COMMANDS: &[(&str, Handler)] = &[
+    ("stack-list-frames", frames),
+    ("stack-info-depth", depth),
+    ("stack-info-frame", info_frame),
+    ("stack-select-frame", select),
+    ("stack-list-arguments", arguments),
+    ("stack-list-locals", |it, request| variables(it, request, false)),
+    ("stack-list-variables", |it, request| variables(it, request, true)),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Values {
+    None,
+    All,
+    /// Types, and the values of scalars.
+    Simple,
+}
+
+pub fn parse_values(word: &str) -> Result<Values> {
+    match word {
+        "0" | "--no-values" => Ok(Values::None),
+        "1" | "--all-values" => Ok(Values::All),
+        "2" | "--simple-values" => Ok(Values::Simple),
+        _ => bail!("Unknown value for PRINT_VALUES: must be: 0 or \"--no-values\", 1 or \"--all-values\", 2 or \"--simple-values\""),
+    }
+}
+
+pub fn source_fields(debugger: &Debugger, position: Option<&SourcePosition>) -> Tuple {
+    let fields = |it: &SourcePosition| tuple! { "file" => it.file.name(), "fullname" => debugger.sources.find(&it.file).display().to_string(), "line" => it.line };
+    position.map(fields).unwrap_or_default()
+}
+
+pub fn frame(debugger: &mut Debugger, scope: Scope, with_level: bool, with_arguments: bool) -> Option<Tuple> {
+    let frame = debugger.engine.frame(scope).ok()?;
+    let head = tuple! { "level" => with_level.then_some(scope.frame), "addr" => address(frame.pc()) };
+    let special = match frame.kind() {
+        FrameKind::Signal => Some("<signal handler called>"),
+        _ => debugger.engine.is_call_frame(scope, &frame).then_some("<function called from gdb>"),
+    };
+    if special.is_some() {
+        return Some(head.with("func", special));
+    }
+    let arguments = with_arguments.then(|| {
+        let context = debugger.engine.evaluation(scope);
+        let pairs = frame.arguments().into_iter().flat_map(|argument| wb_expr::format_argument(&argument, &context));
+        list(pairs.map(|(name, value)| tuple! { "name" => name, "value" => value }))
+    });
+    let library = frame.module().filter(|module| frame.position().is_none() && Some(*module) != frame.program().executable());
+    let fields = head.and(tuple! { "func" => frame.function().map_or("??".into(), |function| function.name()), "args" => arguments });
+    let fields = fields.and(source_fields(debugger, frame.position().as_ref()));
+    Some(fields.and(tuple! { "from" => library.map(|it| it.module.name()), "arch" => frame.arch().to_string() }))
+}
+
+/// The scopes of all the frames, or of those from LOW to HIGH.
+fn levels(session: &Session, request: &Request, bounds: &[String], usage: &str) -> Result<Vec<Scope>> {
+    let debugger = &session.debugger;
+    let (low, high) = match bounds {
+        [] => (0, usize::MAX),
+        [low, high] => (low.parse()?, high.parse().unwrap_or(usize::MAX)),
+        _ => return request.usage(usage),
+    };
+    debugger.selected_frame("No registers.")?;
+    let count = debugger.engine.backtrace(debugger.scope).take(high.saturating_add(1)).count();
+    if low >= count {
+        bail!("-{}: Not enough frames in stack.", request.name);
+    }
+    Ok((low..count).map(|frame| Scope { frame, ..debugger.scope }).collect())
+}
+
+fn frames(session: &mut Session, request: &Request) -> Reply {
+    let options = request.options(&["--no-frame-filters"], &[])?;
+    let scopes = levels(session, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
+    Ok(tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(&mut session.debugger, scope, true, false))) })
+}
+
+fn depth(session: &mut Session, request: &Request) -> Reply {
+    let limit = match &request.arguments[..] {
+        [] => usize::MAX,
+        [limit] => limit.parse().unwrap_or(usize::MAX),
+        _ => return request.usage("[MAX_DEPTH]"),
+    };
+    session.debugger.selected_frame("No registers.")?;
+    Ok(tuple! { "depth" => session.debugger.engine.backtrace(session.debugger.scope).take(limit).count() })
+}
+
+fn info_frame(session: &mut Session, request: &Request) -> Reply {
+    if !request.arguments.is_empty() {
+        bail!("-stack-info-frame: No arguments allowed");
+    }
+    session.debugger.selected_frame("No registers.")?;
+    let scope = session.debugger.scope;
+    Ok(tuple! { "frame" => frame(&mut session.debugger, scope, true, false) })
+}
+
+fn select(session: &mut Session, request: &Request) -> Reply {
+    let [level] = &request.arguments[..] else { return request.usage("FRAME_SPEC") };
+    session.quietly(&format!("select-frame {level}"))
+}
+
+/// `marked` says which are arguments, in a list that mixes them with locals.
+fn variable_list(debugger: &mut Debugger, scope: Scope, variables: &[Variable], values: Values, marked: bool) -> Field {
+    if values == Values::None && !marked {
+        return named("name", variables.iter().map(Variable::name));
+    }
+    let context = debugger.engine.evaluation(scope);
+    list(variables.iter().map(|variable| {
+        let shown = values == Values::All || values == Values::Simple && !inspect::is_aggregate(&variable.ty());
+        tuple! {
+            "name" => variable.name(),
+            "arg" => (marked && variable.is_parameter()).then_some("1"),
+            "type" => (values == Values::Simple).then(|| wb_expr::type_name(&variable.ty(), &context)),
+            "value" => shown.then(|| wb_expr::format_variable(variable, 0, &context)),
+        }
+    }))
+}
+
+fn print_values<'a>(request: &'a Request, usage: &str) -> Result<(Values, &'a [String])> {
+    let skipped = request.arguments.iter().take_while(|it| matches!(it.as_str(), "--no-frame-filters" | "--skip-unavailable")).count();
+    let [values, rest @ ..] = &request.arguments[skipped..] else { return request.usage(usage) };
+    Ok((parse_values(values)?, rest))
+}
+
+fn arguments(session: &mut Session, request: &Request) -> Reply {
+    const USAGE: &str = "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES [FRAME_LOW FRAME_HIGH]";
+    let (values, bounds) = print_values(request, USAGE)?;
+    let frames = levels(session, request, bounds, USAGE)?.into_iter().map(|scope| {
+        let arguments = session.debugger.engine.frame(scope).map(|frame| frame.arguments()).unwrap_or_default();
+        tuple! { "level" => scope.frame, "args" => variable_list(&mut session.debugger, scope, &arguments, values, false) }
+    });
+    Ok(tuple! { "stack-args" => named("frame", frames) })
+}
+
+fn variables(session: &mut Session, request: &Request, with_arguments: bool) -> Reply {
+    let (values, _) = print_values(request, "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES")?;
+    let (frame, scope) = (session.debugger.selected_frame("No frame selected.")?, session.debugger.scope);
+    let all = [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
+    let name = if with_arguments { "variables" } else { "locals" };
+    Ok(Tuple::default().with(name, variable_list(&mut session.debugger, scope, &all, values, with_arguments)))
+}

@@ -1,0 +1,108 @@
+//! Threads and thread groups. MI knows a thread by its global number.
+
+use crate::record::list;
+use crate::{Handler, Reply, Request, Session, Tuple, stack};
+use wb_commands::{Debugger, Result};
+use wb_engine::{Scope, ThreadKey};
+
+pub const COMMANDS: &[(&str, Handler)] = &[
+    ("thread-info", info),
+    ("thread-list-ids", list_ids),
+    ("thread-select", select),
+    ("list-thread-groups", groups),
+    ("add-inferior", add_inferior),
+    ("remove-inferior", remove_inferior),
+];
+
+pub fn by_global_id(debugger: &mut Debugger, text: &str) -> Result<ThreadKey> {
+    let find = |debugger: &Debugger| debugger.engine.threads().find(|thread| text.parse() == Ok(thread.global)).map(|thread| thread.key);
+    if find(debugger).is_none() {
+        debugger.engine.refresh_waves()?;
+    }
+    match find(debugger) {
+        Some(key) => Ok(key),
+        None => bail!("Invalid thread id: {text}"),
+    }
+}
+
+/// The selected lane, on a wave, and the selected frame.
+pub fn selection(debugger: &mut Debugger) -> Tuple {
+    let scope = debugger.scope;
+    let lane = debugger.thread().filter(|thread| thread.is_wave()).map(|_| scope.lane);
+    tuple! { "lane-id" => lane, "frame" => stack::frame(debugger, scope, true, true) }
+}
+
+fn describe(debugger: &mut Debugger, wanted: impl Fn(&wb_engine::Thread) -> bool) -> Result<crate::record::Field> {
+    debugger.engine.refresh_waves()?;
+    let keys: Vec<ThreadKey> = debugger.engine.threads().filter(|thread| wanted(thread)).map(|thread| thread.key).collect();
+    debugger.engine.prefetch_frames(&keys);
+    Ok(list(keys.into_iter().map(|key| {
+        let thread = debugger.engine.thread(key).ok()?;
+        let head = tuple! { "id" => thread.global, "target-id" => thread.label(), "name" => debugger.engine.thread_name(thread) };
+        let (running, scope) = (thread.is_running(), debugger.engine.scope_of(key));
+        let frame = if running { None } else { stack::frame(debugger, scope, true, true) };
+        Some(head.and(tuple! { "frame" => frame, "state" => if running { "running" } else { "stopped" } }))
+    })))
+}
+
+fn info(session: &mut Session, request: &Request) -> Reply {
+    let only = request.arguments.first();
+    let threads = describe(&mut session.debugger, |thread| only.is_none_or(|id| id.parse() == Ok(thread.global)))?;
+    let current = session.debugger.thread().filter(|_| only.is_none()).map(|thread| thread.global);
+    Ok(tuple! { "threads" => threads, "current-thread-id" => current })
+}
+
+fn list_ids(session: &mut Session, _: &Request) -> Reply {
+    session.debugger.engine.refresh_waves()?;
+    let ids = session.debugger.engine.threads().fold(Tuple::default(), |ids, thread| ids.with("thread-id", thread.global));
+    let (current, count) = (session.debugger.thread().map(|thread| thread.global), ids.0.len());
+    Ok(tuple! { "thread-ids" => ids, "current-thread-id" => current, "number-of-threads" => count })
+}
+
+fn select(session: &mut Session, request: &Request) -> Reply {
+    let (options, debugger) = (request.options(&[], &["-l"])?, &mut session.debugger);
+    let [id] = options.rest else { bail!("-thread-select: USAGE: threadnum.") };
+    let Ok(key) = by_global_id(debugger, id) else { bail!("Thread ID {id} not known.") };
+    let lane = options.value("-l").map(|lane| debugger.parse_lane(key, lane)).transpose()?;
+    debugger.scope = lane.map_or(debugger.engine.scope_of(key), |lane| Scope::of_lane(key, lane));
+    debugger.engine.thread_mut(key)?.lane = debugger.scope.lane;
+    Ok(tuple! { "new-thread-id" => id }.and(selection(debugger)))
+}
+
+fn groups(session: &mut Session, request: &Request) -> Reply {
+    let options = request.options(&["--available"], &["--recurse"])?;
+    if options.has("--available") {
+        bail!("Listing the system's processes is not supported.");
+    }
+    if let [group] = options.rest {
+        let id = session.inferior_named(group)?;
+        return Ok(tuple! { "threads" => describe(&mut session.debugger, |thread| thread.key.inferior == id)? });
+    }
+    let mut groups = Vec::new();
+    for id in session.debugger.engine.inferiors().map(|inferior| inferior.id).collect::<Vec<_>>() {
+        let inferior = session.debugger.engine.inferior(id)?;
+        let executable = inferior.executable.as_ref().map(|path| path.display().to_string());
+        let group = tuple! { "id" => format!("i{id}"), "type" => "process", "pid" => inferior.pid(), "executable" => executable };
+        let threads = (options.value("--recurse") == Some("1")).then(|| describe(&mut session.debugger, |it| it.key.inferior == id));
+        groups.push(group.with("threads", threads.transpose()?));
+    }
+    Ok(tuple! { "groups" => list(groups) })
+}
+
+fn add_inferior(session: &mut Session, _: &Request) -> Reply {
+    let group = format!("i{}", session.debugger.engine.add_inferior());
+    session.wire.send(&tuple! { "id" => &group }.record("=thread-group-added"));
+    Ok(tuple! { "inferior" => group })
+}
+
+fn remove_inferior(session: &mut Session, request: &Request) -> Reply {
+    let [group] = &request.arguments[..] else { return request.usage("THREAD-GROUP") };
+    let id = session.inferior_named(group)?;
+    let Some(other) = session.debugger.engine.inferiors().map(|it| it.id).find(|&other| other != id) else { bail!("Cannot remove last inferior") };
+    session.debugger.engine.remove_inferior(id)?;
+    if session.debugger.scope.inferior == id {
+        session.debugger.scope = Scope::of_inferior(other);
+    }
+    session.wire.send(&tuple! { "id" => group }.record("=thread-group-removed"));
+    Ok(Tuple::default())
+}
