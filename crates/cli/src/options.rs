@@ -32,7 +32,7 @@ Surroundings:
     -d, --directory DIR  also look for sources there
     --cd DIR             work in this directory
     -t, --tty DEVICE     give the program this terminal
-    -i, --interpreter NAME    the interface to speak: console, mi, mi2, mi3 or mi4
+    -i, --interpreter NAME    the interface to speak: console, dap, mi, mi2, mi3 or mi4
 
     --version, --configuration, --help
 ";

@@ -41,10 +41,6 @@ fn find_program(path: &Path) -> PathBuf {
 }
 
 impl Debugger {
-    pub fn open_core(&mut self, path: &Path) -> Result {
-        bail!("\"{}\": core files are not supported.", path.display())
-    }
-
     pub fn load_program(&mut self, path: &Path) -> Result {
         let path = find_program(path);
         self.engine.load_executable(self.scope.inferior, Some(&path))?;

@@ -40,20 +40,33 @@ pub fn child_count(ty: &Type, context: &dyn Context) -> u64 {
 }
 
 /// Of an array, only the elements in `range` are given.
-pub fn children(label: &str, expression: &str, ty: &Type, range: std::ops::Range<u64>, context: &dyn Context) -> Vec<Child> {
+pub fn children(
+    label: &str,
+    expression: &str,
+    ty: &Type,
+    range: std::ops::Range<u64>,
+    context: &dyn Context,
+) -> Vec<Child> {
     let child = |label: String, expression: String| Child { label, expression, access: None, anonymous: None };
     if let Some(length) = array_length(ty) {
-        return (range.start..range.end.min(length)).map(|index| child(index.to_string(), format!("({expression})[{index}]"))).collect();
+        return (range.start..range.end.min(length))
+            .map(|index| child(index.to_string(), format!("({expression})[{index}]")))
+            .collect();
     }
     let pointee = if let TypeKind::Pointer { target, .. } = without_reference(ty).kind() { Some(target) } else { None };
     let Some(record) = record_of(ty) else {
-        let leads_somewhere = pointee.is_some_and(|target| !matches!(target.bare_kind(), TypeKind::Void | TypeKind::Function(_)));
+        let leads_somewhere =
+            pointee.is_some_and(|target| !matches!(target.bare_kind(), TypeKind::Void | TypeKind::Function(_)));
         return leads_somewhere.then(|| child(format!("*{label}"), format!("*({expression})"))).into_iter().collect();
     };
     record.complete_from(context.program());
     let bases = record.bases().iter().map(|base| {
         let name = wb_expr::type_name(&base.ty, context);
-        let cast = if pointee.is_some() { format!("(*(class {name}*) {expression})") } else { format!("((class {name}) {expression})") };
+        let cast = if pointee.is_some() {
+            format!("(*(class {name}*) {expression})")
+        } else {
+            format!("((class {name}) {expression})")
+        };
         child(name, cast)
     });
     let members = record.fields().iter().filter(|field| !field.is_static && !field.artificial).map(|field| {
@@ -64,7 +77,12 @@ pub fn children(label: &str, expression: &str, ty: &Type, range: std::ops::Range
         }
         let keyword = if wb_expr::type_name(&field.ty, context).starts_with("union") { "union" } else { "struct" };
         let object = if pointee.is_some() { format!("*({expression})") } else { expression.to_owned() };
-        Child { label: format!("<anonymous {keyword}>"), expression: object, access: Some(field.access), anonymous: Some(field.ty.clone()) }
+        Child {
+            label: format!("<anonymous {keyword}>"),
+            expression: object,
+            access: Some(field.access),
+            anonymous: Some(field.ty.clone()),
+        }
     });
     bases.chain(members).collect()
 }

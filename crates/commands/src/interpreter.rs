@@ -41,6 +41,11 @@ impl Debugger {
         self.scripts.sources.is_empty() && !self.options.batch
     }
 
+    /// How many commands have set the program running.
+    pub fn resumptions(&self) -> u64 {
+        self.scripts.resumptions
+    }
+
     pub fn in_script(&self) -> bool {
         !self.scripts.sources.is_empty()
     }

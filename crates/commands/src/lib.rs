@@ -12,6 +12,7 @@ pub mod arguments;
 pub mod breakpoints;
 mod completion;
 pub mod console;
+mod cores;
 mod data;
 mod debugger;
 pub mod disassembly;
@@ -36,8 +37,8 @@ pub mod table;
 mod threads;
 
 pub use debugger::{Debugger, Observer, Options};
-pub use running::lane_ranges;
 pub use error::{Error, Result, file_error};
+pub use running::lane_ranges;
 pub use support::{CONFIGURATION, VERSION};
 
 /// Every built-in command.
@@ -51,6 +52,7 @@ pub fn command_table() -> table::Table {
         shell::register,
         completion::register,
         files::register,
+        cores::register,
         inferiors::register,
         running::register,
         breakpoints::register,

@@ -27,6 +27,21 @@ pub(crate) struct GpuSide {
 }
 
 impl GpuSide {
+    pub fn new(device: Box<dyn Gpu>, hooks: BTreeSet<u64>) -> Self {
+        let (waves, numbers) = (HashMap::new(), HashMap::new());
+        Self {
+            device,
+            waves,
+            hooks,
+            started: false,
+            paused: false,
+            quiet: false,
+            numbers,
+            precise_memory: false,
+            precise_alu_exceptions: false,
+        }
+    }
+
     pub fn resume(&mut self, waves: &[Resume]) -> TargetResult<()> {
         self.quiet = false;
         self.device.resume(waves)
@@ -131,17 +146,7 @@ impl Engine {
         match self.gpu_backends.iter_mut().find_map(|backend| backend.probe(&mut access).transpose()) {
             None => {}
             Some(Ok(device)) => {
-                process.gpu = Some(GpuSide {
-                    device,
-                    waves: HashMap::new(),
-                    hooks,
-                    started: false,
-                    paused: false,
-                    quiet: false,
-                    numbers: HashMap::new(),
-                    precise_memory: false,
-                    precise_alu_exceptions: false,
-                });
+                process.gpu = Some(GpuSide::new(device, hooks));
                 self.take_gpu_events(id);
                 self.refresh_sites(id);
             }
@@ -287,7 +292,7 @@ impl Engine {
         let key = ThreadKey { inferior: id, number };
         self.gpu_mut(id).and_then(|gpu| gpu.waves.insert(wave.id, key));
         let mut thread = Thread::new(key, global, wave.id, Some(Box::new(wave)));
-        thread.running = self.non_stop || self.new_threads_run(id);
+        thread.running = (self.non_stop || self.new_threads_run(id)) && self.inferior(id).is_ok_and(|it| it.is_live());
         self.threads.insert(key, thread);
         key
     }

@@ -45,8 +45,21 @@ impl Engine {
         self.adopt_with_program(id, host)
     }
 
+    /// Takes on a core file, and gives its first thread.
+    pub fn adopt_core(
+        &mut self,
+        id: InferiorId,
+        host: Box<dyn Host>,
+        gpu: Option<Box<dyn wb_target::Gpu>>,
+    ) -> Result<ThreadKey> {
+        let first = self.adopt_with_program(id, host)?;
+        self.process_mut(id)?.gpu = gpu.map(|device| crate::gpu::GpuSide::new(device, Default::default()));
+        self.take_gpu_events(id);
+        self.refresh_waves().map(|()| first)
+    }
+
     /// Takes on a process or a core file that was not started from the inferior's program.
-    pub fn adopt_with_program(&mut self, id: InferiorId, host: Box<dyn Host>) -> Result<ThreadKey> {
+    fn adopt_with_program(&mut self, id: InferiorId, host: Box<dyn Host>) -> Result<ThreadKey> {
         let named = self.inferior(id)?.executable.clone();
         if let Some(actual) = host
             .executable()

@@ -293,7 +293,10 @@ impl Engine {
                 libraries.push(Library { link_map, ..known.clone() });
             } else if name.contains('/') && !loader.unreadable.contains(&name) {
                 // A relative name is from the program's directory, not ours.
-                let directory = std::fs::read_link(format!("/proc/{}/cwd", host.pid())).unwrap_or_default();
+                let directory = std::fs::read_link(format!("/proc/{}/cwd", host.pid()))
+                    .ok()
+                    .filter(|_| host.is_live())
+                    .unwrap_or_default();
                 match self.modules.open(&directory.join(path)) {
                     Ok(module) => libraries.push(Library { name, loaded: LoadedModule::new(module, bias), link_map }),
                     Err(error) => {

@@ -32,6 +32,17 @@ pub struct Skips {
 /// The toolkits' headers, where `threadIdx.x` and `__syncthreads()` are functions that nobody means to step into.
 const GPU_HEADERS: [&str; 4] = ["/hip/amd_detail/", "/include/hip/", "/__clang_hip_", "/__clang_cuda_"];
 
+fn file_of(function: &Function) -> Option<wb_symbols::SourceFile> {
+    let file = function.module().line_at(function.entry()).filter(|_| !function.is_inlined()).map(|line| line.file);
+    file.or_else(|| function.declared_at().map(|position| position.file))
+}
+
+pub fn is_in_toolkit(function: &Function) -> bool {
+    let is_header =
+        |file: wb_symbols::SourceFile| GPU_HEADERS.iter().any(|header| file.path().to_string_lossy().contains(header));
+    function.module().module.arch().is_gpu() && file_of(function).is_some_and(is_header)
+}
+
 fn glob_matches(glob: &str, path: &std::path::Path) -> bool {
     let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
     let pattern = if glob.starts_with('/') { glob.to_owned() } else { format!("**/{glob}") };
@@ -45,16 +56,10 @@ impl Skips {
     }
 
     pub(crate) fn covers(&self, function: &Function) -> bool {
-        let on_gpu = function.module().module.arch().is_gpu();
-        if self.list.is_empty() && !on_gpu {
-            return false;
+        if self.list.is_empty() || is_in_toolkit(function) {
+            return is_in_toolkit(function);
         }
-        let file = function.module().line_at(function.entry()).filter(|_| !function.is_inlined()).map(|line| line.file);
-        let file = file.or_else(|| function.declared_at().map(|position| position.file));
-        let in_toolkit = |path: &str| GPU_HEADERS.iter().any(|header| path.contains(header));
-        if on_gpu && file.as_ref().is_some_and(|file| in_toolkit(&file.path().to_string_lossy())) {
-            return true;
-        }
+        let file = file_of(function);
         self.list.iter().filter(|skip| skip.enabled).any(|skip| {
             let file_matches = skip.file.as_ref().is_none_or(|pattern| {
                 file.as_ref().is_some_and(|file| match pattern {

@@ -153,7 +153,10 @@ impl Engine {
             return Ok(());
         }
         if handling.stop || signal == signals::SIGINT && !self.control.calls.is_empty() {
-            hits.lane = fault.as_ref().filter(|fault| fault.lanes != 0).map(|fault| fault.lanes.trailing_zeros());
+            // Where the culprit is not known, it is at least one of the active lanes.
+            let lanes = fault.as_ref().map(|fault| fault.lanes).filter(|&lanes| lanes != 0);
+            let lanes = lanes.unwrap_or(self.active_lanes(self.thread(key)?));
+            hits.lane = (lanes != 0).then(|| lanes.trailing_zeros());
             hits.causes.push(Cause::Signal { signal, fault });
             hits.stop = true;
             return Ok(());

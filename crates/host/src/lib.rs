@@ -6,7 +6,6 @@ mod events;
 mod mailbox;
 mod memory;
 mod process;
-pub mod registers;
 mod step_over;
 mod thread;
 

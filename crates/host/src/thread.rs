@@ -1,11 +1,11 @@
 //! One traced thread: its registers, and what it was told to do.
 
 use crate::memory::Memory;
-use crate::registers;
 use std::cell::Cell;
 use wb_sys::Pid;
 use wb_sys::ptrace::{self, Registers, Restart, SignalInfo};
 use wb_target::{Address, Arch, Machine, RegisterId, RegisterInfo, ResumeMode, TargetError, TargetResult, x86};
+use wb_x86::registers;
 
 /// A pc and a stack pointer, which together tell one visit to an instruction from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

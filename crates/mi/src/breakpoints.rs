@@ -60,8 +60,12 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
         Kind::Code { .. } => (Some(location_text(breakpoint)), breakpoint.commands.clone()),
     };
     let location = match (&breakpoint.kind, sites) {
-        (Kind::Catch(catch), _) => tuple! { "what" => what, "catch-type" => wb_commands::breakpoints::command_words(catch).split(' ').next() },
-        (Kind::Watch(watchpoint), _) => tuple! { "what" => what, "thread-groups" => list([format!("i{}", watchpoint.inferior)]) },
+        (Kind::Catch(catch), _) => {
+            tuple! { "what" => what, "catch-type" => wb_commands::breakpoints::command_words(catch).split(' ').next() }
+        }
+        (Kind::Watch(watchpoint), _) => {
+            tuple! { "what" => what, "thread-groups" => list([format!("i{}", watchpoint.inferior)]) }
+        }
         (_, []) => tuple! { "addr" => "<PENDING>", "pending" => location_text(breakpoint) },
         (_, [site]) if !lists_sites => place(debugger, site),
         _ => tuple! { "addr" => "<MULTIPLE>" },
@@ -117,7 +121,10 @@ fn edited(session: &mut Session, number: u32, edit: impl FnOnce(&mut Breakpoint)
 
 fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
     let explicit = ["--source", "--function", "--label", "--line"];
-    let options = request.options(&["-t", "-h", "-f", "-d", "--qualified", "--force-condition"], &[&explicit[..], &["-c", "-i", "-p", "-g"]].concat())?;
+    let options = request.options(
+        &["-t", "-h", "-f", "-d", "--qualified", "--force-condition"],
+        &[&explicit[..], &["-c", "-i", "-p", "-g"]].concat(),
+    )?;
     let parts = explicit.iter().filter_map(|option| Some(format!("{} '{}' ", &option[1..], options.value(option)?)));
     let (mut location, mut rest) = (parts.collect::<String>(), options.rest);
     if location.is_empty() {
@@ -132,7 +139,9 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
     .to_owned();
     line += &format!(" {}{location}", if options.has("--qualified") { "-qualified " } else { "" });
     match rest {
-        [format, values @ ..] if prints => line += &format!(",{}", [quoted(format)].iter().chain(values).cloned().collect::<Vec<_>>().join(",")),
+        [format, values @ ..] if prints => {
+            line += &format!(",{}", [quoted(format)].iter().chain(values).cloned().collect::<Vec<_>>().join(","))
+        }
         [] if prints => bail!("-dprintf-insert: Missing <format>"),
         [] => {}
         _ => bail!("-break-insert: Garbage following <location>"),
@@ -144,7 +153,9 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
     let number = create(session, &line);
     session.debugger.options.pending_breakpoints = pending;
     let (number, engine) = (number?, &mut session.debugger.engine);
-    if let Err(error) = engine.set_condition(session.debugger.scope, number, options.value("-c"), options.has("--force-condition")) {
+    if let Err(error) =
+        engine.set_condition(session.debugger.scope, number, options.value("-c"), options.has("--force-condition"))
+    {
         change(session, &format!("delete {number}"))?;
         return Err(error.into());
     }
@@ -173,7 +184,8 @@ fn catch(session: &mut Session, request: &Request, kind: &str) -> Reply {
     let options = request.options(&["-t", "-d"], &["-r", "-c"])?;
     let pattern = options.value("-r").or(options.rest.first().map(String::as_str)).unwrap_or_default();
     let condition = options.value("-c").map(|condition| format!(" if {condition}")).unwrap_or_default();
-    let number = create(session, &format!("{}catch {kind} {pattern}{condition}", if options.has("-t") { "t" } else { "" }))?;
+    let number =
+        create(session, &format!("{}catch {kind} {pattern}{condition}", if options.has("-t") { "t" } else { "" }))?;
     edited(session, number, |breakpoint| breakpoint.enabled = !options.has("-d"))
 }
 
@@ -182,7 +194,10 @@ fn condition(session: &mut Session, request: &Request) -> Reply {
     if options.rest.is_empty() {
         bail!("-break-condition: Missing the <number> argument");
     }
-    change(session, &format!("condition {} {}", if options.has("--force") { "-force" } else { "" }, options.rest.join(" ")))
+    change(
+        session,
+        &format!("condition {} {}", if options.has("--force") { "-force" } else { "" }, options.rest.join(" ")),
+    )
 }
 
 fn commands(session: &mut Session, request: &Request) -> Reply {
@@ -191,9 +206,17 @@ fn commands(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn table(session: &mut Session, only: Option<u32>) -> Reply {
-    let rows = all(&session.wire, &session.debugger).into_iter().filter(|(number, _)| only.is_none_or(|only| only == *number));
+    let rows =
+        all(&session.wire, &session.debugger).into_iter().filter(|(number, _)| only.is_none_or(|only| only == *number));
     let rows: Vec<Field> = rows.filter_map(|(_, row)| row.0.into_iter().next()).map(|(_, fields)| fields).collect();
-    let columns = [(7, "number", "Num"), (14, "type", "Type"), (4, "disp", "Disp"), (3, "enabled", "Enb"), (18, "addr", "Address"), (40, "what", "What")];
+    let columns = [
+        (7, "number", "Num"),
+        (14, "type", "Type"),
+        (4, "disp", "Disp"),
+        (3, "enabled", "Enb"),
+        (18, "addr", "Address"),
+        (40, "what", "What"),
+    ];
     let header = columns.map(|(width, name, heading)| {
         tuple! { "width" => width, "alignment" => if name == "what" { 2 } else { -1 }, "col_name" => name, "colhdr" => heading }
     });

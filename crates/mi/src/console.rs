@@ -68,7 +68,9 @@ impl Console for MiConsole {
         loop {
             let mut byte = [0];
             match rustix::io::read(self.input(), &mut byte) {
-                Ok(1) if byte == *b"\n" => return Some(Input::Line(String::from_utf8_lossy(&std::mem::take(&mut self.line)).into())),
+                Ok(1) if byte == *b"\n" => {
+                    return Some(Input::Line(String::from_utf8_lossy(&std::mem::take(&mut self.line)).into()));
+                }
                 Ok(1) => self.line.push(byte[0]),
                 Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => return None,
                 _ => return Some(Input::End),

@@ -47,13 +47,17 @@ fn register_names(session: &mut Session, request: &Request) -> Reply {
 
 fn register_values(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--skip-unavailable"], &[])?;
-    let [format, numbers @ ..] = options.rest else { return request.usage("[--skip-unavailable] <format> [<regnum1>...<regnumN>]") };
+    let [format, numbers @ ..] = options.rest else {
+        return request.usage("[--skip-unavailable] <format> [<regnum1>...<regnumN>]");
+    };
     session.debugger.selected_frame("No registers.")?;
     let registers = chosen_registers(&session.debugger, numbers)?;
     let mut context = session.debugger.engine.evaluation(session.debugger.scope);
-    context.options.format = format.chars().next().filter(|&letter| letter != 'N').map(|letter| if letter == 'r' { 'z' } else { letter });
+    context.options.format =
+        format.chars().next().filter(|&letter| letter != 'N').map(|letter| if letter == 'r' { 'z' } else { letter });
     let rows = registers.iter().map(|(number, register)| {
-        let text = wb_expr::register_value(register, &context).and_then(|value| wb_expr::format_plain(&value, &context));
+        let text =
+            wb_expr::register_value(register, &context).and_then(|value| wb_expr::format_plain(&value, &context));
         tuple! { "number" => *number, "value" => text.unwrap_or_else(|error| format!("<error: {error}>")) }
     });
     Ok(tuple! { "register-values" => list(rows) })
@@ -61,7 +65,9 @@ fn register_values(session: &mut Session, request: &Request) -> Reply {
 
 fn changed_registers(session: &mut Session, _: &Request) -> Reply {
     let context = session.debugger.engine.evaluation(session.debugger.scope);
-    let read = |register: &RegisterInfo| Some(wb_expr::register_value(register, &context).ok()?.bytes(&context).ok()?.to_vec());
+    let read = |register: &RegisterInfo| {
+        Some(wb_expr::register_value(register, &context).ok()?.bytes(&context).ok()?.to_vec())
+    };
     let before = std::mem::replace(&mut session.registers, context.registers().iter().map(read).collect());
     let changed = (0..session.registers.len()).filter(|&number| before.get(number) != session.registers.get(number));
     Ok(tuple! { "changed-registers" => list(changed) })
@@ -95,7 +101,9 @@ fn read(context: &dyn Context, start: Address, count: u64) -> Result<Vec<u8>> {
     let mut bytes = vec![0; count as usize];
     match context.machine().read_memory(start, &mut bytes) {
         Ok(()) => Ok(bytes),
-        Err(TargetError::Memory(end)) if end.offset > start.offset && end.offset - start.offset < count => read(context, start, end.offset - start.offset),
+        Err(TargetError::Memory(end)) if end.offset > start.offset && end.offset - start.offset < count => {
+            read(context, start, end.offset - start.offset)
+        }
         Err(_) => bail!("Unable to read memory."),
     }
 }
@@ -111,7 +119,9 @@ fn read_bytes(session: &mut Session, request: &Request) -> Reply {
     let start = start_of(&context, expression, options.value("-o"))?;
     let bytes = read(&context, start, count.parse()?)?;
     let end = address_text(start.plus(bytes.len() as u64));
-    Ok(tuple! { "memory" => list([tuple! { "begin" => address_text(start), "offset" => address(0), "end" => end, "contents" => hex(&bytes, "") }]) })
+    Ok(
+        tuple! { "memory" => list([tuple! { "begin" => address_text(start), "offset" => address(0), "end" => end, "contents" => hex(&bytes, "") }]) },
+    )
 }
 
 fn read_words(session: &mut Session, request: &Request) -> Reply {
@@ -129,7 +139,9 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
     let bytes = read(&context, start, total)?;
     context.options.format = format.chars().next().map(|letter| if letter == 'x' { 'z' } else { letter });
     let word = |at: u64| {
-        let value = bytes.get(at as usize..(at + size) as usize).map(|bytes| Value::from_bytes(Type::integer("word", size, true), bytes.to_vec()));
+        let value = bytes
+            .get(at as usize..(at + size) as usize)
+            .map(|bytes| Value::from_bytes(Type::integer("word", size, true), bytes.to_vec()));
         value.and_then(|value| wb_expr::format_plain(&value, &context).ok()).unwrap_or("N/A".into())
     };
     let table = (0..rows).map(|row| row * row_size).map(|at| {
@@ -142,7 +154,8 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
         tuple! { "addr" => address_text(start.plus(at)), "data" => list((0..columns).map(|column| word(at + column * size))), "ascii" => ascii }
     });
     let [next_row, previous_row, next_page, previous_page] =
-        [row_size, row_size.wrapping_neg(), total, total.wrapping_neg()].map(|distance| address_text(start.plus(distance)));
+        [row_size, row_size.wrapping_neg(), total, total.wrapping_neg()]
+            .map(|distance| address_text(start.plus(distance)));
     Ok(tuple! {
         "addr" => address_text(start), "nr-bytes" => bytes.len(), "total-bytes" => total, "next-row" => next_row, "prev-row" => previous_row,
         "next-page" => next_page, "prev-page" => previous_page, "memory" => list(table),
@@ -151,23 +164,42 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
 
 fn write_bytes(session: &mut Session, request: &Request) -> Reply {
     let [expression, contents, count @ ..] = &request.arguments[..] else { return request.usage("ADDR DATA [COUNT].") };
-    let pairs = contents.as_bytes().chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok().filter(|it| it.len() == 2)?, 16).ok());
-    let Some(pattern) = pairs.collect::<Option<Vec<u8>>>() else { bail!("Hex-encoded '{contents}' must represent an integral number of bytes.") };
-    let count = count.first().map(|count| count.parse::<u64>()).transpose()?.unwrap_or(pattern.len() as u64).min(MAX_BYTES);
+    let pairs = contents
+        .as_bytes()
+        .chunks(2)
+        .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok().filter(|it| it.len() == 2)?, 16).ok());
+    let Some(pattern) = pairs.collect::<Option<Vec<u8>>>() else {
+        bail!("Hex-encoded '{contents}' must represent an integral number of bytes.")
+    };
+    let count =
+        count.first().map(|count| count.parse::<u64>()).transpose()?.unwrap_or(pattern.len() as u64).min(MAX_BYTES);
     let context = session.debugger.engine.evaluation(session.debugger.scope);
-    context.write_memory(start_of(&context, expression, None)?, &pattern.into_iter().cycle().take(count as usize).collect::<Vec<_>>())?;
+    context.write_memory(
+        start_of(&context, expression, None)?,
+        &pattern.into_iter().cycle().take(count as usize).collect::<Vec<_>>(),
+    )?;
     Ok(Tuple::default())
 }
 
 fn code_range(debugger: &mut Debugger, options: &crate::request::Options) -> Result<Option<std::ops::Range<u64>>> {
-    let inside = match (options.value("-s").zip(options.value("-e")), options.value("-a"), options.value("-f").zip(options.value("-l"))) {
-        (Some((start, end)), None, None) => return Ok(Some(debugger.evaluate_address(start)?..debugger.evaluate_address(end)?)),
+    let inside = match (
+        options.value("-s").zip(options.value("-e")),
+        options.value("-a"),
+        options.value("-f").zip(options.value("-l")),
+    ) {
+        (Some((start, end)), None, None) => {
+            return Ok(Some(debugger.evaluate_address(start)?..debugger.evaluate_address(end)?));
+        }
         (None, Some(address), None) => debugger.evaluate_address(address)?,
-        (None, None, Some((file, _))) if debugger.program().find_source_files(file).is_empty() => bail!("-data-disassemble: Invalid filename."),
-        (None, None, Some((file, line))) => match debugger.program().resolve_line(file, line.parse()?).locations.first() {
-            Some(location) => location.address,
-            None => bail!("-data-disassemble: Invalid line number"),
-        },
+        (None, None, Some((file, _))) if debugger.program().find_source_files(file).is_empty() => {
+            bail!("-data-disassemble: Invalid filename.")
+        }
+        (None, None, Some((file, line))) => {
+            match debugger.program().resolve_line(file, line.parse()?).locations.first() {
+                Some(location) => location.address,
+                None => bail!("-data-disassemble: Invalid line number"),
+            }
+        }
         _ => return Ok(None),
     };
     let function = debugger.program().outer_function_at(inside);
@@ -194,7 +226,8 @@ fn disassemble(session: &mut Session, request: &Request) -> Reply {
         if range.is_empty() {
             break;
         }
-        let (instruction, symbol) = (debugger.instruction_at(range.start)?, debugger.program().describe_address(range.start));
+        let (instruction, symbol) =
+            (debugger.instruction_at(range.start)?, debugger.program().describe_address(range.start));
         let position = debugger.program().line_at(range.start).filter(|_| with_source).map(|line| line.position());
         let (name, offset) = symbol.unzip();
         let bytes = with_bytes.then(|| hex(&instruction.bytes, " "));

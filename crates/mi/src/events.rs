@@ -16,7 +16,11 @@ pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
     let now = breakpoints::all(wire, debugger);
     let before = wire.breakpoints.replace(now.clone());
     for (number, record) in now.iter().filter(|(number, record)| before.get(number) != Some(record)) {
-        wire.send(&record.record(if before.contains_key(number) { "=breakpoint-modified" } else { "=breakpoint-created" }));
+        wire.send(&record.record(if before.contains_key(number) {
+            "=breakpoint-modified"
+        } else {
+            "=breakpoint-created"
+        }));
     }
     for number in before.keys().filter(|number| !now.contains_key(number)) {
         wire.send(&tuple! { "id" => *number }.record("=breakpoint-deleted"));
@@ -24,8 +28,10 @@ pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
 }
 
 pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str) -> Tuple {
-    let found = debugger.engine.inferior(inferior).ok().and_then(|it| it.libraries().find(|library| library.name == name));
-    let text = found.and_then(|library| Some(library.loaded.range_to_runtime(library.loaded.module.section(".text")?.range())));
+    let found =
+        debugger.engine.inferior(inferior).ok().and_then(|it| it.libraries().find(|library| library.name == name));
+    let text = found
+        .and_then(|library| Some(library.loaded.range_to_runtime(library.loaded.module.section(".text")?.range())));
     let ranges = text.map(|text| list([tuple! { "from" => address(text.start), "to" => address(text.end) }]));
     let loaded = found.map(|_| "0");
     tuple! { "id" => name, "target-name" => name, "host-name" => name, "symbols-loaded" => loaded, "thread-group" => group(inferior), "ranges" => ranges }
@@ -41,13 +47,24 @@ pub fn observe(wire: &Wire, debugger: &mut Debugger, event: &Event, show: fn(&mu
                 wire.send(&format!("{token}^running\n"));
             }
             let alone = debugger.engine.is_non_stop() || debugger.engine.threads().any(|thread| !thread.is_running());
-            let id = debugger.engine.thread(key).ok().filter(|_| alone).map_or("all".into(), |thread| thread.global.to_string());
+            let id = debugger
+                .engine
+                .thread(key)
+                .ok()
+                .filter(|_| alone)
+                .map_or("all".into(), |thread| thread.global.to_string());
             wire.send(&tuple! { "thread-id" => id }.record("*running"));
             return token.iter().for_each(|_| wire.prompt());
         }
-        Event::ThreadCreated { thread, global, .. } => ("=thread-created", tuple! { "id" => *global, "group-id" => group(thread.inferior) }),
-        Event::ThreadExited { thread, global, .. } => ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) }),
-        Event::ProcessStarted { inferior, pid } => ("=thread-group-started", tuple! { "id" => group(*inferior), "pid" => *pid }),
+        Event::ThreadCreated { thread, global, .. } => {
+            ("=thread-created", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
+        }
+        Event::ThreadExited { thread, global, .. } => {
+            ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
+        }
+        Event::ProcessStarted { inferior, pid } => {
+            ("=thread-group-started", tuple! { "id" => group(*inferior), "pid" => *pid })
+        }
         Event::ProcessEnded { inferior, exit } => {
             let code = if let Some(Exit::Code(code)) = exit { Some(octal(*code)) } else { None };
             ("=thread-group-exited", tuple! { "id" => group(*inferior), "exit-code" => code })
@@ -56,7 +73,9 @@ pub fn observe(wire: &Wire, debugger: &mut Debugger, event: &Event, show: fn(&mu
             (if *loaded { "=library-loaded" } else { "=library-unloaded" }, library(debugger, *inferior, name))
         }
         // One that has deleted itself is announced after the stop that it caused.
-        Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => return announce_breakpoints(wire, debugger),
+        Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => {
+            return announce_breakpoints(wire, debugger);
+        }
         _ => return show(debugger, event),
     };
     wire.send(&results.record(head));
@@ -81,7 +100,8 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
     let disposition = |temporary: bool| if temporary { "del" } else { "keep" };
     match cause {
         Cause::Breakpoint { number, location, temporary, lanes } => {
-            let lanes: Vec<String> = (0..64).filter(|lane| lanes >> lane & 1 == 1).map(|lane| lane.to_string()).collect();
+            let lanes: Vec<String> =
+                (0..64).filter(|lane| lanes >> lane & 1 == 1).map(|lane| lane.to_string()).collect();
             let lanes = is_wave.then(|| lanes.join(" "));
             because("breakpoint-hit").and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number, "locno" => *location, "hit-lanes" => lanes })
         }
@@ -91,8 +111,11 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
                 WatchKind::Read => ("read-watchpoint-trigger", "hw-rwpt"),
                 WatchKind::Access => ("access-watchpoint-trigger", "hw-awpt"),
             };
-            let value = tuple! { "old" => report.old.as_ref() }.with(if report.kind == WatchKind::Read { "value" } else { "new" }, &report.new);
-            because(why).with(name, tuple! { "number" => report.number, "exp" => &report.expression }).with("value", value)
+            let value = tuple! { "old" => report.old.as_ref() }
+                .with(if report.kind == WatchKind::Read { "value" } else { "new" }, &report.new);
+            because(why)
+                .with(name, tuple! { "number" => report.number, "exp" => &report.expression })
+                .with("value", value)
         }
         Cause::WatchpointLeftScope(number) => because("watchpoint-scope").with("wpnum", *number),
         Cause::Catchpoint { number, temporary, what, .. } => {
@@ -108,7 +131,9 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
             because(why).and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number })
         }
         Cause::Signal { signal, .. } => because("signal-received").and(signal_fields(*signal)),
-        Cause::Interrupted => because("signal-received").and(tuple! { "signal-name" => "0", "signal-meaning" => "Signal 0" }),
+        Cause::Interrupted => {
+            because("signal-received").and(tuple! { "signal-name" => "0", "signal-meaning" => "Signal 0" })
+        }
         Cause::LibraryEvent => because("solib-event"),
         Cause::Stepped { .. } => because("end-stepping-range"),
         Cause::Finished(_) => because("function-finished"),
@@ -129,15 +154,23 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport, show: impl
     if debugger.run.mid_count && debugger.run.step_completed {
         return;
     }
-    let thread = report.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|it| (it.key, it.global, it.is_wave()));
+    let thread =
+        report.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|it| (it.key, it.global, it.is_wave()));
     let is_wave = thread.is_some_and(|(.., is_wave)| is_wave);
     let mut results = report.causes.iter().map(|cause| reason(cause, is_wave)).fold(Tuple::default(), Tuple::and);
     if let Some((key, global, _)) = thread {
         let scope = debugger.engine.scope_of(key);
-        let returned = debugger.run.returned.clone().map(|(number, text)| tuple! { "gdb-result-var" => format!("${number}"), "return-value" => text });
-        let stopped = if debugger.engine.is_non_stop() { list([global]) } else { crate::record::Field::Text("all".into()) };
+        let returned = debugger
+            .run
+            .returned
+            .clone()
+            .map(|(number, text)| tuple! { "gdb-result-var" => format!("${number}"), "return-value" => text });
+        let stopped =
+            if debugger.engine.is_non_stop() { list([global]) } else { crate::record::Field::Text("all".into()) };
         results = results.with("frame", stack::frame(debugger, scope, false, true)).and(returned.unwrap_or_default());
-        results = results.and(tuple! { "thread-id" => global, "lane-id" => is_wave.then_some(scope.lane), "stopped-threads" => stopped });
+        results = results.and(
+            tuple! { "thread-id" => global, "lane-id" => is_wave.then_some(scope.lane), "stopped-threads" => stopped },
+        );
     }
     wire.send(&results.record("*stopped"));
     announce_breakpoints(wire, debugger);

@@ -3,7 +3,9 @@
 use crate::{Handler, Reply, Request, Session, Tuple};
 
 pub const COMMANDS: &[(&str, Handler)] = &[
-    ("exec-run", |it, request| resume(it, if request.options(&["--start"], &[])?.has("--start") { "start" } else { "run" }, "")),
+    ("exec-run", |it, request| {
+        resume(it, if request.options(&["--start"], &[])?.has("--start") { "start" } else { "run" }, "")
+    }),
     ("exec-continue", |it, request| {
         let all = (request.all || request.group.is_some()) && it.debugger.engine.is_non_stop();
         forward(it, request, if all { "continue -a" } else { "continue" })
@@ -61,10 +63,12 @@ fn detach(session: &mut Session, request: &Request) -> Reply {
     let id = match request.arguments.first() {
         None => session.debugger.scope.inferior,
         Some(group) if group.starts_with('i') => session.inferior_named(group)?,
-        Some(pid) => match session.debugger.engine.inferiors().find(|it| it.pid().is_some_and(|own| own.to_string() == *pid)) {
-            Some(inferior) => inferior.id,
-            None => bail!("Thread group is empty"),
-        },
+        Some(pid) => {
+            match session.debugger.engine.inferiors().find(|it| it.pid().is_some_and(|own| own.to_string() == *pid)) {
+                Some(inferior) => inferior.id,
+                None => bail!("Thread group is empty"),
+            }
+        }
     };
     session.quietly(&format!("detach inferiors {id}"))
 }

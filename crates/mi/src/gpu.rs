@@ -6,7 +6,8 @@ use wb_commands::gpu::listings::{agent_label, dispatch_label, fence_text, queue_
 use wb_engine::Scope;
 use wb_target::Wave;
 
-pub const COMMANDS: &[(&str, Handler)] = &[("agent-info", agents), ("queue-info", queues), ("dispatch-info", dispatches), ("lane-info", lanes)];
+pub const COMMANDS: &[(&str, Handler)] =
+    &[("agent-info", agents), ("queue-info", queues), ("dispatch-info", dispatches), ("lane-info", lanes)];
 
 fn current(session: &Session, of_wave: fn(&Wave) -> Option<u64>) -> Option<String> {
     let thread = session.debugger.thread()?;
@@ -51,28 +52,33 @@ fn queues(session: &mut Session, request: &Request) -> Reply {
 fn dispatches(session: &mut Session, request: &Request) -> Reply {
     let ids = session.debugger.parse_id_list(&request.arguments.join(" "))?;
     let all = session.debugger.gpu_items(|gpu| gpu.dispatches())?;
-    let rows = all.iter().filter(|(inferior, dispatch)| ids.admits(inferior.id, dispatch.id)).map(|(inferior, dispatch)| {
-        tuple! {
-            "id" => format!("{}.{}", inferior.id, dispatch.id),
-            "target-id" => dispatch_label(dispatch),
-            "grid" => sizes_text(dispatch, dispatch.grid_size),
-            "cluster" => "-",
-            "workgroup" => sizes_text(dispatch, dispatch.group_size),
-            "fence" => fence_text(dispatch),
-            "address-spaces" => format!("Shared({}), Private({})", dispatch.local_size, dispatch.private_size),
-            "kernel-desc" => address(dispatch.kernel_descriptor),
-            "kernel-args" => address(dispatch.kernel_arguments),
-            "completion" => address(dispatch.completion_signal),
-            "kernel-function" => address(dispatch.kernel_entry),
-        }
-    });
-    Ok(tuple! { "dispatches" => list(rows), "current-dispatch-id" => current(session, |wave| Some(wave.place?.dispatch)) })
+    let rows =
+        all.iter().filter(|(inferior, dispatch)| ids.admits(inferior.id, dispatch.id)).map(|(inferior, dispatch)| {
+            tuple! {
+                "id" => format!("{}.{}", inferior.id, dispatch.id),
+                "target-id" => dispatch_label(dispatch),
+                "grid" => sizes_text(dispatch, dispatch.grid_size),
+                "cluster" => "-",
+                "workgroup" => sizes_text(dispatch, dispatch.group_size),
+                "fence" => fence_text(dispatch),
+                "address-spaces" => format!("Shared({}), Private({})", dispatch.local_size, dispatch.private_size),
+                "kernel-desc" => address(dispatch.kernel_descriptor),
+                "kernel-args" => address(dispatch.kernel_arguments),
+                "completion" => address(dispatch.completion_signal),
+                "kernel-function" => address(dispatch.kernel_entry),
+            }
+        });
+    Ok(
+        tuple! { "dispatches" => list(rows), "current-dispatch-id" => current(session, |wave| Some(wave.place?.dispatch)) },
+    )
 }
 
 fn lanes(session: &mut Session, request: &Request) -> Reply {
     let debugger = &mut session.debugger;
     let numbers = debugger.parse_numbers(&request.arguments.join(" "))?;
-    let Some((key, count)) = debugger.thread().map(|thread| (thread.key, thread.used_lanes())) else { bail!("No thread selected.") };
+    let Some((key, count)) = debugger.thread().map(|thread| (thread.key, thread.used_lanes())) else {
+        bail!("No thread selected.")
+    };
     let mut rows: Vec<Tuple> = Vec::new();
     for lane in (0..count).filter(|&lane| numbers.admits(lane.into())) {
         let thread = debugger.engine.thread(key)?;

@@ -112,7 +112,9 @@ impl fmt::Display for Field {
         let join = |items: &mut dyn Iterator<Item = String>| items.collect::<Vec<_>>().join(",");
         match self {
             Self::Text(text) => f.write_str(&quoted(text)),
-            Self::Tuple(tuple) => write!(f, "{{{}}}", join(&mut tuple.0.iter().map(|(name, value)| format!("{name}={value}")))),
+            Self::Tuple(tuple) => {
+                write!(f, "{{{}}}", join(&mut tuple.0.iter().map(|(name, value)| format!("{name}={value}"))))
+            }
             Self::List(items) => write!(f, "[{}]", join(&mut items.iter().map(Field::to_string))),
             Self::Named(name, items) => write!(f, "[{}]", join(&mut items.iter().map(|item| format!("{name}={item}")))),
         }

@@ -39,7 +39,13 @@ fn take_argument(text: &str) -> Result<(String, &str)> {
         return Ok((word.to_owned(), rest));
     };
     let mut escaped = false;
-    let end = inside.find(|c| !std::mem::replace(&mut escaped, false) && (c == '"' || { escaped = c == '\\'; false }));
+    let end = inside.find(|c| {
+        !std::mem::replace(&mut escaped, false)
+            && (c == '"' || {
+                escaped = c == '\\';
+                false
+            })
+    });
     let Some(end) = end else { bail!("Problem parsing arguments: {text}") };
     Ok((wb_expr::parse_escapes(&inside[..end])?, inside[end + 1..].trim_start()))
 }
@@ -91,7 +97,9 @@ impl Request {
                     found.push((option.as_str(), value.as_str()));
                     after
                 }
-                [option] if with_value.contains(&option.as_str()) => bail!("-{}: Option {option} requires an argument", self.name),
+                [option] if with_value.contains(&option.as_str()) => {
+                    bail!("-{}: Option {option} requires an argument", self.name)
+                }
                 [other, ..] if other.starts_with('-') && !other[1..].starts_with(|c: char| c.is_ascii_digit()) => {
                     bail!("-{}: Unknown option ``{}''", self.name, &other[1..])
                 }

@@ -24,7 +24,8 @@ pub fn run(engine: Engine, options: &wb_cli::Options, version: u8) -> i32 {
     let observed = Rc::clone(&wire);
     debugger.observer = Some(Rc::new(move |debugger, event, show| events::observe(&observed, debugger, event, show)));
     wire.send("=thread-group-added,id=\"i1\"\n");
-    let mut session = Session { debugger, wire, variables: Default::default(), asynchronous: Rc::default(), registers: Vec::new() };
+    let mut session =
+        Session { debugger, wire, variables: Default::default(), asynchronous: Rc::default(), registers: Vec::new() };
     let status = match wb_cli::prepare(&mut session.debugger, options).and_then(|_| session.converse(options.batch)) {
         Err(Error::Exit(status)) => status,
         _ => 0,
@@ -57,7 +58,8 @@ impl Session {
         self.wire.unanswered.replace(Some(token.to_owned()));
         self.wire.from_console.set(!command.starts_with('-'));
         let attempt = std::panic::AssertUnwindSafe(|| self.execute(command.trim_start()));
-        let reply = std::panic::catch_unwind(attempt).unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));
+        let reply = std::panic::catch_unwind(attempt)
+            .unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));
         self.wire.muted.set(false);
         self.debugger.show_events();
         let unanswered = self.wire.unanswered.take().is_some();
@@ -72,7 +74,8 @@ impl Session {
             }
             Err(error) => {
                 let code = error.to_string().starts_with("Undefined MI command").then_some("undefined-command");
-                self.wire.send(&tuple! { "msg" => error.to_string(), "code" => code }.record(&format!("{token}^error")));
+                self.wire
+                    .send(&tuple! { "msg" => error.to_string(), "code" => code }.record(&format!("{token}^error")));
             }
         }
         self.wire.prompt();
@@ -103,19 +106,32 @@ impl Session {
 
     fn scope_of(&mut self, request: &Request) -> Result<Scope> {
         let mut scope = self.debugger.scope;
-        if let Some(id) = request.group.as_deref().map(|group| self.inferior_named(group)).transpose()?.filter(|&id| id != scope.inferior) {
+        if let Some(id) = request
+            .group
+            .as_deref()
+            .map(|group| self.inferior_named(group))
+            .transpose()?
+            .filter(|&id| id != scope.inferior)
+        {
             let engine = &self.debugger.engine;
             scope = engine.threads_of(id).next().map_or(Scope::of_inferior(id), |thread| engine.scope_of(thread.key));
         }
         if let Some(thread) = &request.thread {
             let key = threads::by_global_id(&mut self.debugger, thread)?;
-            scope = if Some(key) == scope.thread { Scope { frame: 0, ..scope } } else { self.debugger.engine.scope_of(key) };
+            scope = if Some(key) == scope.thread {
+                Scope { frame: 0, ..scope }
+            } else {
+                self.debugger.engine.scope_of(key)
+            };
         }
         if let Some((lane, key)) = request.lane.as_deref().zip(scope.thread) {
             scope.lane = self.debugger.parse_lane(key, lane)?;
         }
         if let Some(frame) = &request.frame {
-            let level = frame.parse().ok().filter(|&level| self.debugger.engine.frame_at(scope, level).is_ok_and(|it| it.is_some()));
+            let level = frame
+                .parse()
+                .ok()
+                .filter(|&level| self.debugger.engine.frame_at(scope, level).is_ok_and(|it| it.is_some()));
             let Some(level) = level else { bail!("Invalid frame id: {frame}") };
             scope.frame = level;
         }
@@ -136,7 +152,8 @@ impl Session {
         if let Some(result) = crate::support::mi_setting(self, line) {
             return result;
         }
-        let (before, inferiors) = (self.debugger.scope, self.debugger.engine.inferiors().map(|it| it.id).collect::<Vec<_>>());
+        let (before, inferiors) =
+            (self.debugger.scope, self.debugger.engine.inferiors().map(|it| it.id).collect::<Vec<_>>());
         let result = if line.trim().is_empty() { Ok(()) } else { self.debugger.execute_typed(line) };
         for inferior in self.debugger.engine.inferiors().filter(|inferior| !inferiors.contains(&inferior.id)) {
             self.wire.send(&tuple! { "id" => format!("i{}", inferior.id) }.record("=thread-group-added"));
@@ -145,7 +162,10 @@ impl Session {
         if let Some((name, value)) = self.debugger.setting_named_by(line).filter(|_| result.is_ok()) {
             self.wire.send(&tuple! { "param" => name, "value" => value }.record("=cmd-param-changed"));
         }
-        if self.debugger.scope != before && self.wire.unanswered.borrow().is_some() && let Some(thread) = self.debugger.thread() {
+        if self.debugger.scope != before
+            && self.wire.unanswered.borrow().is_some()
+            && let Some(thread) = self.debugger.thread()
+        {
             let id = tuple! { "id" => thread.global };
             self.wire.send(&id.and(threads::selection(&mut self.debugger)).record("=thread-selected"));
         }

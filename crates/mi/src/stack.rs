@@ -29,7 +29,9 @@ pub fn parse_values(word: &str) -> Result<Values> {
         "0" | "--no-values" => Ok(Values::None),
         "1" | "--all-values" => Ok(Values::All),
         "2" | "--simple-values" => Ok(Values::Simple),
-        _ => bail!("Unknown value for PRINT_VALUES: must be: 0 or \"--no-values\", 1 or \"--all-values\", 2 or \"--simple-values\""),
+        _ => bail!(
+            "Unknown value for PRINT_VALUES: must be: 0 or \"--no-values\", 1 or \"--all-values\", 2 or \"--simple-values\""
+        ),
     }
 }
 
@@ -53,8 +55,11 @@ pub fn frame(debugger: &mut Debugger, scope: Scope, with_level: bool, with_argum
         let pairs = frame.arguments().into_iter().flat_map(|argument| wb_expr::format_argument(&argument, &context));
         list(pairs.map(|(name, value)| tuple! { "name" => name, "value" => value }))
     });
-    let library = frame.module().filter(|module| frame.position().is_none() && Some(*module) != frame.program().executable());
-    let fields = head.and(tuple! { "func" => frame.function().map_or("??".into(), |function| function.name()), "args" => arguments });
+    let library =
+        frame.module().filter(|module| frame.position().is_none() && Some(*module) != frame.program().executable());
+    let fields = head.and(
+        tuple! { "func" => frame.function().map_or("??".into(), |function| function.name()), "args" => arguments },
+    );
     let fields = fields.and(source_fields(debugger, frame.position().as_ref()));
     Some(fields.and(tuple! { "from" => library.map(|it| it.module.name()), "arch" => frame.arch().to_string() }))
 }
@@ -78,7 +83,9 @@ fn levels(session: &Session, request: &Request, bounds: &[String], usage: &str) 
 fn frames(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--no-frame-filters"], &[])?;
     let scopes = levels(session, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
-    Ok(tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(&mut session.debugger, scope, true, false))) })
+    Ok(
+        tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(&mut session.debugger, scope, true, false))) },
+    )
 }
 
 fn depth(session: &mut Session, request: &Request) -> Reply {
@@ -123,7 +130,11 @@ fn variable_list(debugger: &mut Debugger, scope: Scope, variables: &[Variable], 
 }
 
 fn print_values<'a>(request: &'a Request, usage: &str) -> Result<(Values, &'a [String])> {
-    let skipped = request.arguments.iter().take_while(|it| matches!(it.as_str(), "--no-frame-filters" | "--skip-unavailable")).count();
+    let skipped = request
+        .arguments
+        .iter()
+        .take_while(|it| matches!(it.as_str(), "--no-frame-filters" | "--skip-unavailable"))
+        .count();
     let [values, rest @ ..] = &request.arguments[skipped..] else { return request.usage(usage) };
     Ok((parse_values(values)?, rest))
 }

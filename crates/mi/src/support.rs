@@ -30,7 +30,11 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("environment-directory", source_path),
     ("environment-path", program_path),
     ("inferior-tty-set", |it, request| it.quietly(&format!("set inferior-tty {}", request.arguments.join(" ")))),
-    ("inferior-tty-show", |it, _| Ok(tuple! { "inferior_tty_terminal" => Some(&it.debugger.inferior().setup.terminal).filter(|it| !it.is_empty()) })),
+    ("inferior-tty-show", |it, _| {
+        Ok(
+            tuple! { "inferior_tty_terminal" => Some(&it.debugger.inferior().setup.terminal).filter(|it| !it.is_empty()) },
+        )
+    }),
 ];
 
 const FEATURES: [&str; 10] = [
@@ -76,12 +80,16 @@ fn show(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn interpreter_exec(session: &mut Session, request: &Request) -> Reply {
-    let [interpreter, first, more @ ..] = &request.arguments[..] else { return request.usage("-interpreter-exec interp command") };
+    let [interpreter, first, more @ ..] = &request.arguments[..] else {
+        return request.usage("-interpreter-exec interp command");
+    };
     if interpreter != "console" {
         bail!("-interpreter-exec: could not find interpreter \"{interpreter}\"");
     }
     for line in [first].into_iter().chain(more) {
-        session.console_command(line).inspect_err(|error| session.wire.send(&format!("&{}\n", quoted(&format!("{error}\n")))))?;
+        session
+            .console_command(line)
+            .inspect_err(|error| session.wire.send(&format!("&{}\n", quoted(&format!("{error}\n")))))?;
     }
     Ok(Tuple::default())
 }
@@ -94,8 +102,12 @@ fn command_exists(_: &mut Session, request: &Request) -> Reply {
 fn complete(session: &mut Session, request: &Request) -> Reply {
     let [line] = &request.arguments[..] else { return request.usage("-complete COMMAND") };
     let completions = session.debugger.complete(line);
-    let matches: Vec<String> = completions.candidates.iter().map(|candidate| format!("{}{candidate}", &line[..completions.start])).collect();
-    let common = matches.first().zip(matches.last()).map(|(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect::<String>());
+    let matches: Vec<String> =
+        completions.candidates.iter().map(|candidate| format!("{}{candidate}", &line[..completions.start])).collect();
+    let common = matches
+        .first()
+        .zip(matches.last())
+        .map(|(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect::<String>());
     let reached = Some(matches.len()) == session.debugger.options.max_completions;
     Ok(tuple! { "completion" => common, "matches" => list(matches), "max_completions_reached" => u32::from(reached) })
 }
@@ -119,7 +131,9 @@ fn all_sources(session: &mut Session, _: &Request) -> Reply {
 fn libraries(session: &mut Session, request: &Request) -> Reply {
     let (debugger, pattern) = (&session.debugger, wb_commands::arguments::basic_regex(&request.arguments.join(" "))?);
     let matching = debugger.inferior().libraries().filter(|library| pattern.is_match(&library.name));
-    Ok(tuple! { "shared-libraries" => list(matching.map(|it| crate::events::library(debugger, debugger.scope.inferior, &it.name))) })
+    Ok(
+        tuple! { "shared-libraries" => list(matching.map(|it| crate::events::library(debugger, debugger.scope.inferior, &it.name))) },
+    )
 }
 
 fn source_path(session: &mut Session, request: &Request) -> Reply {
@@ -137,7 +151,8 @@ fn program_path(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["-r"], &[])?;
     let path = session.debugger.inferior_mut().setup.environment.entry("PATH".into()).or_default();
     let before = if options.has("-r") { std::env::var_os("PATH").unwrap_or_default() } else { path.clone() };
-    let kept = std::env::split_paths(&before).filter(|old| options.rest.iter().all(|new| old.as_os_str() != new.as_str()));
+    let kept =
+        std::env::split_paths(&before).filter(|old| options.rest.iter().all(|new| old.as_os_str() != new.as_str()));
     *path = std::env::join_paths(options.rest.iter().map(Into::into).chain(kept))?;
     Ok(tuple! { "path" => path.display().to_string() })
 }

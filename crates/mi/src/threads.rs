@@ -15,7 +15,9 @@ pub const COMMANDS: &[(&str, Handler)] = &[
 ];
 
 pub fn by_global_id(debugger: &mut Debugger, text: &str) -> Result<ThreadKey> {
-    let find = |debugger: &Debugger| debugger.engine.threads().find(|thread| text.parse() == Ok(thread.global)).map(|thread| thread.key);
+    let find = |debugger: &Debugger| {
+        debugger.engine.threads().find(|thread| text.parse() == Ok(thread.global)).map(|thread| thread.key)
+    };
     if find(debugger).is_none() {
         debugger.engine.refresh_waves()?;
     }
@@ -34,7 +36,8 @@ pub fn selection(debugger: &mut Debugger) -> Tuple {
 
 fn describe(debugger: &mut Debugger, wanted: impl Fn(&wb_engine::Thread) -> bool) -> Result<crate::record::Field> {
     debugger.engine.refresh_waves()?;
-    let keys: Vec<ThreadKey> = debugger.engine.threads().filter(|thread| wanted(thread)).map(|thread| thread.key).collect();
+    let keys: Vec<ThreadKey> =
+        debugger.engine.threads().filter(|thread| wanted(thread)).map(|thread| thread.key).collect();
     debugger.engine.prefetch_frames(&keys);
     Ok(list(keys.into_iter().map(|key| {
         let thread = debugger.engine.thread(key).ok()?;
@@ -54,7 +57,8 @@ fn info(session: &mut Session, request: &Request) -> Reply {
 
 fn list_ids(session: &mut Session, _: &Request) -> Reply {
     session.debugger.engine.refresh_waves()?;
-    let ids = session.debugger.engine.threads().fold(Tuple::default(), |ids, thread| ids.with("thread-id", thread.global));
+    let ids =
+        session.debugger.engine.threads().fold(Tuple::default(), |ids, thread| ids.with("thread-id", thread.global));
     let (current, count) = (session.debugger.thread().map(|thread| thread.global), ids.0.len());
     Ok(tuple! { "thread-ids" => ids, "current-thread-id" => current, "number-of-threads" => count })
 }
@@ -83,7 +87,8 @@ fn groups(session: &mut Session, request: &Request) -> Reply {
         let inferior = session.debugger.engine.inferior(id)?;
         let executable = inferior.executable.as_ref().map(|path| path.display().to_string());
         let group = tuple! { "id" => format!("i{id}"), "type" => "process", "pid" => inferior.pid(), "executable" => executable };
-        let threads = (options.value("--recurse") == Some("1")).then(|| describe(&mut session.debugger, |it| it.key.inferior == id));
+        let threads = (options.value("--recurse") == Some("1"))
+            .then(|| describe(&mut session.debugger, |it| it.key.inferior == id));
         groups.push(group.with("threads", threads.transpose()?));
     }
     Ok(tuple! { "groups" => list(groups) })
@@ -98,7 +103,9 @@ fn add_inferior(session: &mut Session, _: &Request) -> Reply {
 fn remove_inferior(session: &mut Session, request: &Request) -> Reply {
     let [group] = &request.arguments[..] else { return request.usage("THREAD-GROUP") };
     let id = session.inferior_named(group)?;
-    let Some(other) = session.debugger.engine.inferiors().map(|it| it.id).find(|&other| other != id) else { bail!("Cannot remove last inferior") };
+    let Some(other) = session.debugger.engine.inferiors().map(|it| it.id).find(|&other| other != id) else {
+        bail!("Cannot remove last inferior")
+    };
     session.debugger.engine.remove_inferior(id)?;
     if session.debugger.scope.inferior == id {
         session.debugger.scope = Scope::of_inferior(other);

@@ -20,7 +20,9 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("var-set-format", set_format),
     ("var-set-frozen", set_frozen),
     ("var-show-format", |it, request| Ok(tuple! { "format" => FORMATS[it.variables.named(request)?.format].0 })),
-    ("var-show-attributes", |it, request| Ok(tuple! { "attr" => if it.variables.named(request)?.editable { "editable" } else { "noneditable" } })),
+    ("var-show-attributes", |it, request| {
+        Ok(tuple! { "attr" => if it.variables.named(request)?.editable { "editable" } else { "noneditable" } })
+    }),
     ("var-info-num-children", |it, request| Ok(tuple! { "numchild" => it.variables.named(request)?.child_count })),
     ("var-info-type", |it, request| Ok(tuple! { "type" => &it.variables.named(request)?.type_name })),
     ("var-info-expression", |it, request| {
@@ -29,12 +31,20 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     }),
     ("var-info-path-expression", |it, request| {
         let object = it.variables.named(request)?;
-        Ok(tuple! { "path_expr" => if object.section.is_some() || object.node.anonymous.is_some() { "" } else { &object.node.expression } })
+        Ok(
+            tuple! { "path_expr" => if object.section.is_some() || object.node.anonymous.is_some() { "" } else { &object.node.expression } },
+        )
     }),
 ];
 
-const FORMATS: [(&str, Option<char>); 6] =
-    [("natural", None), ("binary", Some('t')), ("decimal", Some('d')), ("hexadecimal", Some('x')), ("octal", Some('o')), ("zero-hexadecimal", Some('z'))];
+const FORMATS: [(&str, Option<char>); 6] = [
+    ("natural", None),
+    ("binary", Some('t')),
+    ("decimal", Some('d')),
+    ("hexadecimal", Some('x')),
+    ("octal", Some('o')),
+    ("zero-hexadecimal", Some('z')),
+];
 
 /// Where an object and all its children are evaluated.
 #[derive(Clone)]
@@ -87,14 +97,22 @@ impl Variables {
 
     /// Gives how many objects went.
     fn delete_children(&mut self, name: &str) -> usize {
-        let children = self.objects.get_mut(name).map(|object| std::mem::take(&mut object.children)).unwrap_or_default();
-        children.iter().map(|child| self.delete_children(child) + usize::from(self.objects.remove(child).is_some())).sum()
+        let children =
+            self.objects.get_mut(name).map(|object| std::mem::take(&mut object.children)).unwrap_or_default();
+        children
+            .iter()
+            .map(|child| self.delete_children(child) + usize::from(self.objects.remove(child).is_some()))
+            .sum()
     }
 }
 
 impl Home {
     fn within<T>(&self, debugger: &mut Debugger, work: impl FnOnce(&dyn Context) -> T) -> Option<T> {
-        let mut scope = if self.frame.is_some() || self.scope.inferior != debugger.scope.inferior { self.scope } else { debugger.scope };
+        let mut scope = if self.frame.is_some() || self.scope.inferior != debugger.scope.inferior {
+            self.scope
+        } else {
+            debugger.scope
+        };
         if let Some((id, root)) = &self.frame {
             scope.frame = debugger.engine.find_frame(scope, *id)?;
             debugger.engine.frame(scope).ok().filter(|frame| root.is_visible_in(&frame.scope()))?;
@@ -117,7 +135,20 @@ fn section_name(access: Access) -> &'static str {
 impl Object {
     fn new(home: Home, node: Child, section: Option<Access>, ty: Option<Type>) -> Self {
         let (type_name, children) = (String::new(), Vec::new());
-        Self { home, node, section, ty, type_name, value: None, format: 0, editable: false, frozen: false, assigned: false, child_count: 0, children }
+        Self {
+            home,
+            node,
+            section,
+            ty,
+            type_name,
+            value: None,
+            format: 0,
+            editable: false,
+            frozen: false,
+            assigned: false,
+            child_count: 0,
+            children,
+        }
     }
 
     fn child_nodes(&self, range: std::ops::Range<u64>, context: &dyn Context) -> Vec<(Child, Option<Access>)> {
@@ -130,10 +161,13 @@ impl Object {
             Some(_) => Child { expression: format!("({})", child.expression), ..child.clone() },
             None => child.clone(),
         };
-        let mut nodes: Vec<_> = all.iter().filter(|child| child.access == self.section).map(|child| (wrapped(child), None)).collect();
+        let mut nodes: Vec<_> =
+            all.iter().filter(|child| child.access == self.section).map(|child| (wrapped(child), None)).collect();
         let used = |access: &Access| self.section.is_none() && all.iter().any(|child| child.access == Some(*access));
         let sections = [Access::Public, Access::Private, Access::Protected].into_iter().filter(used);
-        nodes.extend(sections.map(|access| (Child { label: section_name(access).into(), ..self.node.clone() }, Some(access))));
+        nodes.extend(
+            sections.map(|access| (Child { label: section_name(access).into(), ..self.node.clone() }, Some(access))),
+        );
         nodes
     }
 
@@ -144,7 +178,9 @@ impl Object {
             _ if self.section.is_some() => String::new(),
             (_, Some(length)) => format!("[{length}]"),
             (Some(ty), _) if inspect::is_aggregate(ty) => "{...}".into(),
-            _ => wb_expr::evaluate(&self.node.expression, &context).and_then(|value| wb_expr::format_plain(&value, &context)).unwrap_or_default(),
+            _ => wb_expr::evaluate(&self.node.expression, &context)
+                .and_then(|value| wb_expr::format_plain(&value, &context))
+                .unwrap_or_default(),
         }
     }
 
@@ -154,7 +190,9 @@ impl Object {
                 let parsed = Expression::parse(&self.node.expression, context).ok()?;
                 let ty = self.node.anonymous.clone().or_else(|| parsed.ty(context).ok())?;
                 let is_place = parsed.evaluate(&Overlay::dry(context)).is_ok_and(|value| value.is_assignable());
-                self.editable = is_place && !inspect::is_aggregate(&ty) && !matches!(ty.bare_kind(), wb_symbols::TypeKind::Function(_));
+                self.editable = is_place
+                    && !inspect::is_aggregate(&ty)
+                    && !matches!(ty.bare_kind(), wb_symbols::TypeKind::Function(_));
                 (self.type_name, self.ty) = (wb_expr::type_name(&ty, context), Some(ty));
             }
             let length = self.ty.as_ref().and_then(inspect::array_length);
@@ -170,7 +208,12 @@ impl Object {
     }
 
     fn describe(&self, debugger: &Debugger, values: Values) -> Tuple {
-        let thread = self.home.scope.thread.filter(|_| self.home.frame.is_some()).and_then(|key| debugger.engine.thread(key).ok());
+        let thread = self
+            .home
+            .scope
+            .thread
+            .filter(|_| self.home.frame.is_some())
+            .and_then(|key| debugger.engine.thread(key).ok());
         tuple! {
             "numchild" => self.child_count,
             "value" => self.shown_value(values),
@@ -196,7 +239,10 @@ fn create(session: &mut Session, request: &Request) -> Reply {
     let mut scope = debugger.scope;
     if !matches!(frame.as_str(), "*" | "@") {
         let wanted = debugger.evaluate_address(frame)?;
-        let found = debugger.engine.backtrace(scope).position(|frame| [frame.id().stack, frame.id().stack.wrapping_sub(16)].contains(&wanted));
+        let found = debugger
+            .engine
+            .backtrace(scope)
+            .position(|frame| [frame.id().stack, frame.id().stack.wrapping_sub(16)].contains(&wanted));
         let Some(level) = found else { bail!("Failed to find the specified frame") };
         scope.frame = level;
     }
@@ -207,10 +253,23 @@ fn create(session: &mut Session, request: &Request) -> Reply {
         bail!("-var-create: unable to create variable object");
     }
     let is_fixed = frame != "@";
-    let call = context.frame().filter(|_| is_fixed && (root.needs_frame() || text.starts_with('$'))).map(|frame| (frame.id(), root));
-    let home = Home { scope, frame: call, names: is_fixed.then(|| context.scope()), is_cpp: context.language() != Language::C };
+    let call = context
+        .frame()
+        .filter(|_| is_fixed && (root.needs_frame() || text.starts_with('$')))
+        .map(|frame| (frame.id(), root));
+    let home = Home {
+        scope,
+        frame: call,
+        names: is_fixed.then(|| context.scope()),
+        is_cpp: context.language() != Language::C,
+    };
     drop(context);
-    let mut object = Object::new(home, Child { label: text.clone(), expression: text.clone(), access: None, anonymous: None }, None, None);
+    let mut object = Object::new(
+        home,
+        Child { label: text.clone(), expression: text.clone(), access: None, anonymous: None },
+        None,
+        None,
+    );
     object.refresh(debugger);
     let reply = tuple! { "name" => &name }.and(object.describe(debugger, Values::All)).with("has_more", 0);
     variables.objects.insert(name.clone(), object);
@@ -236,19 +295,26 @@ fn list_children(session: &mut Session, request: &Request) -> Reply {
         [name] => (Values::None, name, 0..u64::MAX),
         [values, name] => (parse_values(values)?, name, 0..u64::MAX),
         [name, from, to] => (Values::None, name, from.parse().unwrap_or(0)..to.parse().unwrap_or(u64::MAX)),
-        [values, name, from, to] => (parse_values(values)?, name, from.parse().unwrap_or(0)..to.parse().unwrap_or(u64::MAX)),
+        [values, name, from, to] => {
+            (parse_values(values)?, name, from.parse().unwrap_or(0)..to.parse().unwrap_or(u64::MAX))
+        }
         _ => return request.usage("[PRINT_VALUES] NAME [FROM TO]"),
     };
     let Session { debugger, variables, .. } = session;
     let parent = variables.get(name)?.clone();
-    let mut nodes: Vec<_> = parent.child_nodes(range.clone(), &debugger.engine.evaluation(debugger.scope)).into_iter().enumerate().collect();
+    let mut nodes: Vec<_> = parent
+        .child_nodes(range.clone(), &debugger.engine.evaluation(debugger.scope))
+        .into_iter()
+        .enumerate()
+        .collect();
     if parent.ty.as_ref().and_then(inspect::array_length).is_none() {
         nodes.retain(|(index, _)| range.contains(&(*index as u64)));
     }
     let mut rows = Vec::new();
     for (index, (node, section)) in nodes {
         let is_anonymous = node.anonymous.is_some() && section.is_none();
-        let child_name = if is_anonymous { format!("{name}.{index}_anonymous") } else { format!("{name}.{}", node.label) };
+        let child_name =
+            if is_anonymous { format!("{name}.{index}_anonymous") } else { format!("{name}.{}", node.label) };
         if !variables.objects.contains_key(&child_name) {
             let mut child = Object::new(parent.home.clone(), node, section, section.and(parent.ty.clone()));
             child.refresh(debugger);
@@ -259,11 +325,15 @@ fn list_children(session: &mut Session, request: &Request) -> Reply {
         rows.push(tuple! { "name" => &child_name, "exp" => &child.node.label }.and(child.describe(debugger, values)));
     }
     let has_more = u32::from(range.end < parent.child_count);
-    Ok(tuple! { "numchild" => rows.len(), "children" => (!rows.is_empty()).then(|| named("child", rows)), "has_more" => has_more })
+    Ok(
+        tuple! { "numchild" => rows.len(), "children" => (!rows.is_empty()).then(|| named("child", rows)), "has_more" => has_more },
+    )
 }
 
 fn update_tree(session: &mut Session, name: &str, asked_by_name: bool, values: Values, changes: &mut Vec<Tuple>) {
-    let Some(object) = session.variables.objects.get_mut(name).filter(|object| asked_by_name || !object.frozen) else { return };
+    let Some(object) = session.variables.objects.get_mut(name).filter(|object| asked_by_name || !object.frozen) else {
+        return;
+    };
     let owner = object.home.scope.thread.filter(|_| object.home.frame.is_some());
     if owner.is_some_and(|key| session.debugger.engine.thread(key).is_ok_and(|thread| thread.is_running())) {
         return;
@@ -316,7 +386,9 @@ fn assign(session: &mut Session, request: &Request) -> Reply {
         bail!("-var-assign: Variable object is not editable");
     }
     let assignment = format!("({}) = ({text})", object.node.expression);
-    let Some(result) = object.home.within(&mut session.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop)) else {
+    let Some(result) =
+        object.home.within(&mut session.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop))
+    else {
         bail!("-var-assign: Could not assign expression to variable object");
     };
     result?;
@@ -329,7 +401,9 @@ fn assign(session: &mut Session, request: &Request) -> Reply {
 fn parse_format(word: &str) -> Result<usize> {
     match FORMATS.iter().position(|(name, _)| !word.is_empty() && name.starts_with(word)) {
         Some(format) => Ok(format),
-        None => bail!("Must specify the format as: \"natural\", \"binary\", \"decimal\", \"hexadecimal\", \"octal\" or \"zero-hexadecimal\""),
+        None => bail!(
+            "Must specify the format as: \"natural\", \"binary\", \"decimal\", \"hexadecimal\", \"octal\" or \"zero-hexadecimal\""
+        ),
     }
 }
 

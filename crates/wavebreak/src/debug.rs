@@ -40,6 +40,7 @@ fn debug(options: &Options) -> Result<ExitCode, String> {
         Some("mi" | "mi4") => wb_mi::run(engine, options, 4),
         Some("mi3") => wb_mi::run(engine, options, 3),
         Some("mi2") => wb_mi::run(engine, options, 2),
+        Some("dap") => wb_dap::run(engine),
         Some(other) => return Err(format!("Interpreter `{other}' unrecognized")),
     };
     Ok(ExitCode::from(status as u8))

@@ -2,6 +2,7 @@
 
 mod disassemble;
 mod displace;
+pub mod registers;
 
 pub use disassemble::{Disassembled, Syntax, disassemble};
 pub use displace::{Displaced, displace};

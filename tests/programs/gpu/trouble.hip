@@ -16,7 +16,9 @@ __global__ void insist(int limit) {
 
 __global__ void spin(volatile int *flag) {
     if (threadIdx.x == 0) flag[1] = 1;
-    while (flag[0] == 0) {}  // @spin
+    while (flag[0] == 0) {
+        flag[3] = flag[3] + 1;  // @spin
+    }
     flag[2] = 7;
 }
 

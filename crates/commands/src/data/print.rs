@@ -15,6 +15,7 @@ pub fn register(table: &mut Table) {
             |debugger, text| print(debugger, text, true),
             "Show the value of an expression, and add it to the history.\n\
              Usage: print [OPTION... --] [/FORMAT] [EXPRESSION]\n\
+             \"print -lanes EXPRESSION\" shows it in every lane of the wave, and -workgroup in the whole group.\n\
              FORMAT is x (hexadecimal), z (the same with zeros), d, u, o, t (binary), a (address), c (character),\n\
              f (floating point), s (string) or r (a container's own fields).\n\
              An OPTION, such as -pretty or -elements 10, stands for the `set print` setting of that name.\n\
@@ -94,6 +95,9 @@ fn show_value(debugger: &Debugger, text: &str) {
 }
 
 fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
+    if debugger.print_across(text)? {
+        return Ok(());
+    }
     let mut options = debugger.engine.values.options.clone();
     let (format, raw, text) = debugger.print_format(options.apply_flags(text)?, "print")?;
     (options.format, options.raw_values) = (format, options.raw_values || raw);

@@ -33,7 +33,7 @@ pub fn dispatch_label(dispatch: &Dispatch) -> String {
     format!("AMDGPU Dispatch {}:{}:{} (PKID {})", dispatch.agent, dispatch.queue, dispatch.id, dispatch.packet_id)
 }
 
-fn kernel_name(inferior: &Inferior, dispatch: &Dispatch) -> String {
+pub(super) fn kernel_name(inferior: &Inferior, dispatch: &Dispatch) -> String {
     inferior.code_name(dispatch.kernel_entry).unwrap_or_else(|| format!("{:#x}", dispatch.kernel_entry))
 }
 

@@ -1,7 +1,11 @@
 //! The commands that exist for GPUs.
 
+mod across;
+mod crowds;
 mod lanes;
 pub mod listings;
+
+pub use across::LaneValue;
 
 use crate::grid::Grid;
 use crate::settings::{Field, on_off, parse_flag};
@@ -12,6 +16,8 @@ use wb_target::{AddressSpace, Machine};
 pub fn register(table: &mut Table) {
     table.class = Class::Gpu;
     lanes::register(table);
+    across::register(table);
+    crowds::register(table);
     listings::register(table);
     table.setting(
         "amdgpu precise-memory",
@@ -42,6 +48,11 @@ pub fn register(table: &mut Table) {
         "Show whether arithmetic exceptions are reported precisely.",
     );
     table.add("show amdgpu version", show_version, "Show which library or simulator drives the GPU.");
+    table.add(
+        "show endian",
+        |it, _| Ok(say!(it, "The target endianness is set automatically (currently little endian).")),
+        "Show the byte order.",
+    );
     table.add("show architecture", show_architecture, "Show the selected thread's architecture.");
     table.add("maintenance print address-spaces", address_spaces, "List the GPU's address spaces, for SPACE#ADDRESS.");
     table.add(

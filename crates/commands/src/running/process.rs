@@ -61,6 +61,23 @@ pub fn register(table: &mut Table) {
         "when only the selected thread or wave runs: always (on), while stepping (step), or never.",
     );
     table.setting(
+        "unwind-on-signal",
+        Field::Flag(|it| &mut it.engine.settings.unwind_on_signal),
+        "Unwinding of stack if a signal is received while in a call dummy is {}.",
+        "whether a thread is put back as it was when a function that an expression calls gets a signal.",
+    );
+    table.add(
+        "set unwindonsignal",
+        |it, flag| it.execute(&format!("set unwind-on-signal {flag}")),
+        "The older name of \"set unwind-on-signal\".",
+    );
+    table.setting(
+        "may-call-functions",
+        Field::Flag(|it| &mut it.engine.settings.may_call_functions),
+        "Permission to call functions in the program is {}.",
+        "whether expressions may call the program's functions.",
+    );
+    table.setting(
         "print thread-events",
         Field::Flag(|it| &mut it.options.thread_events),
         "Printing of thread events is {}.",
@@ -124,13 +141,7 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
     let pid: u32 =
         pid.parse().ok().filter(|&pid| pid <= i32::MAX as u32).ok_or_else(|| error!("Illegal process-id: {pid}."))?;
     let id = debugger.scope.inferior;
-    if debugger.inferior().is_live() && !debugger.confirm("A program is being debugged already.  Kill it? ")? {
-        bail!("Not killed.");
-    }
-    if debugger.inferior().host().is_some() {
-        debugger.engine.kill(id)?;
-        debugger.show_events();
-    }
+    debugger.give_up_process()?;
     match &debugger.inferior().executable {
         _ if !debugger.is_typed() => {}
         Some(program) => say!(debugger, "Attaching to program: {}, process {pid}", Style::File.of(program.display())),
@@ -147,6 +158,18 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 impl Debugger {
+    /// Makes room in the selected inferior for another process or a core file.
+    pub fn give_up_process(&mut self) -> Result {
+        if self.inferior().is_live() && !self.confirm("A program is being debugged already.  Kill it? ")? {
+            bail!("Program not killed.");
+        }
+        if self.inferior().host().is_some() {
+            self.engine.kill(self.scope.inferior)?;
+            self.show_events();
+        }
+        Ok(())
+    }
+
     pub fn detach(&mut self, id: InferiorId) -> Result {
         let inferior = self.engine.inferior(id)?;
         let pid = inferior.pid().ok_or_else(wb_engine::Error::not_running)?;

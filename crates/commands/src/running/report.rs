@@ -207,9 +207,6 @@ impl Debugger {
     fn announce_signal(&mut self, key: ThreadKey, cause: &Cause) {
         match cause {
             Cause::Signal { signal, fault } => {
-                if fault.as_ref().is_some_and(|fault| !fault.exact) {
-                    self.warn_imprecise(*signal);
-                }
                 say!(self, "\n{} received signal {}.", self.subject(key), signal_text(*signal));
                 match fault.as_ref().filter(|fault| !fault.description.is_empty()) {
                     Some(Fault { lanes: 0, description, .. }) => say!(self, "{description}."),
@@ -220,6 +217,9 @@ impl Debugger {
                         say!(self, "Lane {}: {description}{also}.", lanes.trailing_zeros());
                     }
                     None => {}
+                }
+                if fault.as_ref().is_some_and(|fault| !fault.exact) {
+                    self.warn_imprecise(*signal);
                 }
                 self.run.last_reason.push(format!("It stopped at signal {}.", signal_text(*signal)));
             }

@@ -21,7 +21,8 @@ pub fn register(table: &mut Table) {
             backtrace,
             "List the call frames, innermost first.\n\
              Usage: backtrace [-full] [-past-main] [-frame-arguments all | scalars | none | presence] [N | -N]\n\
-             N is how many of the innermost, -N of the outermost. -full adds the locals.",
+             N is how many of the innermost, -N of the outermost. -full adds the locals.\n\
+             \"backtrace -merged\" shows one tree for all the stopped waves.",
         )
         .alias(&["bt", "where", "info stack", "info s"]);
     table
@@ -154,6 +155,9 @@ fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
 }
 
 fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
+    if arguments == "-merged" {
+        return debugger.show_merged_backtrace();
+    }
     debugger.selected_frame("No stack.")?;
     let before = (debugger.engine.values.options.frame_arguments, debugger.engine.settings.backtrace_past_main);
     let result = backtrace_options(debugger, arguments).and_then(|(full, count)| show_backtrace(debugger, full, count));

@@ -1,0 +1,164 @@
+//! A core file's GPU side. Global memory is in the host's segments.
+
+use crate::host::not_live;
+use crate::snapshot::{SavedWave, Snapshot, Span};
+use std::os::fd::BorrowedFd;
+use wb_target::amdgpu::Register;
+use wb_target::*;
+
+pub struct SavedGpu {
+    snapshot: Snapshot,
+    events: Vec<GpuEvent>,
+}
+
+impl SavedGpu {
+    pub fn new(mut snapshot: Snapshot) -> Self {
+        snapshot.waves.retain(|saved| matches!(saved.wave.size, 32 | 64));
+        snapshot.waves.sort_by_key(|saved| saved.wave.id);
+        Self { snapshot, events: vec![GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged] }
+    }
+
+    fn wave(&self, id: ThreadId) -> TargetResult<&SavedWave> {
+        let waves = &self.snapshot.waves;
+        waves
+            .binary_search_by_key(&id, |saved| saved.wave.id)
+            .map(|index| &waves[index])
+            .map_err(|_| TargetError::Exited)
+    }
+
+    fn byte(&self, (span, size): (Span, u64), offset: u64) -> Option<u8> {
+        (offset < size).then_some(self.snapshot.get(span)?.get(offset as usize).copied().unwrap_or(0))
+    }
+}
+
+impl Target for SavedGpu {
+    fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+        let lane = lane.ok_or(TargetError::Memory(address))?;
+        let saved = self.wave(lane.thread)?;
+        for (index, byte) in buffer.iter_mut().enumerate() {
+            let at = address.plus(index as u64);
+            let Address { space, offset } = saved.wave.apertures.resolve(at);
+            let found = match space {
+                AddressSpace::Local => self.byte(saved.local, offset),
+                AddressSpace::PrivateWave => self.byte(saved.private, offset),
+                // Scratch holds one word of every lane, then the next word of every lane.
+                AddressSpace::PrivateLane => self.byte(
+                    saved.private,
+                    (offset / 4 * u64::from(saved.wave.size) + u64::from(lane.index)) * 4 + offset % 4,
+                ),
+                _ => None,
+            };
+            *byte = found.ok_or(TargetError::Memory(at))?;
+        }
+        Ok(())
+    }
+
+    fn write_memory(&self, _: Option<Lane>, _: Address, _: &[u8]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn registers(&self, thread: ThreadId) -> Vec<RegisterInfo> {
+        let Ok(saved) = self.wave(thread) else { return Vec::new() };
+        let count = |wanted: fn(Register) -> bool| {
+            saved.registers.iter().filter(|(id, _)| wanted(amdgpu::classify(RegisterId(*id)))).count() as u32
+        };
+        let (scalar, vector) =
+            (count(|it| matches!(it, Register::Scalar(_))), count(|it| matches!(it, Register::Vector(_))));
+        amdgpu::registers(saved.wave.size, scalar, vector, count(|it| matches!(it, Register::Accumulation(_))))
+    }
+
+    fn read_register(&self, thread: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>> {
+        let saved = self.wave(thread)?.registers.iter().find(|(id, _)| *id == register.0);
+        saved.and_then(|(_, span)| self.snapshot.get(*span)).map(<[u8]>::to_vec).ok_or(TargetError::NoSuchRegister)
+    }
+
+    fn write_register(&self, _: ThreadId, _: RegisterId, _: &[u8]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn set_breakpoint(&mut self, _: u64, _: &[Trigger]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn remove_breakpoint(&mut self, _: u64) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn set_watchpoint(&mut self, _: WatchId, _: &Watch) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn remove_watchpoint(&mut self, _: WatchId) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn resume(&mut self, _: &[Resume]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn stop(&mut self, _: &[ThreadId]) -> TargetResult<()> {
+        Ok(())
+    }
+}
+
+impl Gpu for SavedGpu {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { stops_single_waves: true, version: "A core file".into(), ..Capabilities::default() }
+    }
+
+    fn notifier(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn take_events(&mut self, _: &mut dyn HostAccess) -> TargetResult<Vec<GpuEvent>> {
+        Ok(std::mem::take(&mut self.events))
+    }
+
+    fn host_breakpoint_hit(&mut self, _: u64, _: &mut dyn HostAccess) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn pause(&mut self) -> TargetResult<()> {
+        Ok(())
+    }
+
+    fn unpause(&mut self) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn code_objects(&self, _: &dyn HostAccess) -> TargetResult<Vec<CodeObject>> {
+        let objects = self.snapshot.code.iter().map(|code| {
+            let source = CodeSource::Bytes(self.snapshot.get(code.image).unwrap_or_default().into());
+            CodeObject { uri: code.uri.clone(), load_bias: code.load_bias, source }
+        });
+        Ok(objects.collect())
+    }
+
+    fn agents(&self) -> TargetResult<Vec<Agent>> {
+        Ok(self.snapshot.agents.clone())
+    }
+
+    fn queues(&self) -> TargetResult<Vec<Queue>> {
+        Ok(self.snapshot.queues.clone())
+    }
+
+    fn dispatches(&self) -> TargetResult<Vec<Dispatch>> {
+        Ok(self.snapshot.dispatches.clone())
+    }
+
+    fn waves(&self) -> TargetResult<Vec<Wave>> {
+        Ok(self.snapshot.waves.iter().map(|saved| saved.wave.clone()).collect())
+    }
+
+    fn set_precise_memory(&mut self, _: bool) -> TargetResult<()> {
+        Ok(())
+    }
+
+    fn set_precise_alu_exceptions(&mut self, _: bool) -> TargetResult<()> {
+        Ok(())
+    }
+
+    fn detach(&mut self, _: &mut dyn HostAccess) -> TargetResult<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,323 @@
+//! A core file's host side.
+
+use crate::gpu::SavedGpu;
+use crate::layout::*;
+use crate::snapshot::Snapshot;
+use object::Endianness;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use wb_target::*;
+
+const AT_ENTRY: u64 = 9;
+
+/// An opened core file.
+pub struct Core {
+    pub host: Box<dyn Host>,
+    pub gpu: Option<Box<dyn Gpu>>,
+    pub command_line: String,
+    pub signal: Option<Signal>,
+    /// The wave and lane that had been selected.
+    pub wave: Option<(ThreadId, u32)>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct SavedThread {
+    id: u64,
+    general: Vec<u8>,
+    extended: Vec<u8>,
+    signal_info: Option<Vec<u8>>,
+}
+
+/// Addresses, and where their bytes are: in the core, in a file that was mapped, or nowhere as they are zero.
+struct Region {
+    range: std::ops::Range<u64>,
+    offset: u64,
+    source: Source,
+}
+
+enum Source {
+    Core,
+    File(PathBuf),
+    Zeros,
+}
+
+struct SavedHost {
+    file: File,
+    pid: u32,
+    name: String,
+    threads: Vec<SavedThread>,
+    auxiliary_vector: Vec<(u64, u64)>,
+    /// Searched in order.
+    regions: Vec<Region>,
+}
+
+pub(crate) fn not_live<T>() -> TargetResult<T> {
+    Err(TargetError::Unsupported("A core file cannot be changed or run.".into()))
+}
+
+fn text(bytes: Option<&[u8]>) -> String {
+    String::from_utf8_lossy(bytes.unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default())
+        .trim_end()
+        .to_owned()
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.chunks_exact(8).map(little_endian)
+}
+
+fn mapped_files(note: &[u8]) -> Option<Vec<Region>> {
+    let (count, page) = words(note).next().zip(words(note).nth(1))?;
+    let (table, names) = note[16..].split_at_checked(usize::try_from(count).ok()?.checked_mul(24)?)?;
+    let regions = table.chunks_exact(24).zip(names.split(|&byte| byte == 0)).map(|(entry, name)| {
+        let [start, end, pages] = [0, 8, 16].map(|at| little_endian(&entry[at..]));
+        Region { range: start..end, offset: pages.wrapping_mul(page), source: Source::File(text(Some(name)).into()) }
+    });
+    Some(regions.collect())
+}
+
+pub fn open(path: &Path) -> TargetResult<Core> {
+    let failed =
+        |error: std::io::Error| TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)));
+    let not_core =
+        || TargetError::Failed(format!("\"{}\" is not a core dump: file format not recognized", path.display()));
+    let file = File::open(path).map_err(failed)?;
+    let size = file.metadata().map_err(failed)?.len();
+    let read = |offset: u64, length: u64| {
+        let mut bytes = vec![0; length.min(size.saturating_sub(offset)) as usize];
+        file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(failed)
+    };
+    let (start, endian) = (read(0, 4 << 20)?, Endianness::Little);
+    let header = FileHeader64::<Endianness>::parse(&*start).map_err(|_| not_core())?;
+    if header.e_type(endian) != elf::ET_CORE || header.e_machine(endian) != elf::EM_X86_64 {
+        return Err(not_core());
+    }
+    let segments = header.program_headers(endian, &*start).map_err(|_| not_core())?;
+    let mut host = SavedHost {
+        file: file.try_clone()?,
+        pid: 0,
+        name: String::new(),
+        threads: Vec::new(),
+        auxiliary_vector: Vec::new(),
+        regions: Vec::new(),
+    };
+    let (mut command_line, mut signal, mut snapshot, mut warnings, mut zeros) =
+        (String::new(), None, None, Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    for segment in segments {
+        let (offset, saved, address) = (segment.p_offset(endian), segment.p_filesz(endian), segment.p_vaddr(endian));
+        if offset.saturating_add(saved) > size && saved > 0 && warnings.is_empty() {
+            warnings.push(format!("{} is truncated: some of the program's memory is missing.", path.display()));
+        }
+        if segment.p_type(endian) == elf::PT_LOAD {
+            let end = |length: u64| address.saturating_add(length);
+            host.regions.push(Region { range: address..end(saved), offset, source: Source::Core });
+            zeros.push(Region { range: end(saved)..end(segment.p_memsz(endian)), offset: 0, source: Source::Zeros });
+        } else if segment.p_type(endian) == elf::PT_NOTE {
+            let bytes = read(offset, saved)?;
+            for note in NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes)
+                .map_err(|_| not_core())?
+                .map_while(Result::ok)
+            {
+                let (contents, kind) = (note.desc(), note.n_type(endian).0);
+                let number = |at: usize| contents.get(at..at + 4).map_or(0, little_endian);
+                match (kind, host.threads.last_mut()) {
+                    (GPU_NOTE_VERSION, _) if note.name() == GPU_NOTE_OWNER.as_bytes() => {
+                        snapshot = Snapshot::decode(contents);
+                        warnings.extend(
+                            snapshot.is_none().then(|| {
+                                "The GPU's state in the core file is damaged; only the host's is shown.".into()
+                            }),
+                        );
+                    }
+                    _ if note.name() == GPU_NOTE_OWNER.as_bytes() => warnings
+                        .push("The GPU's state was written by a newer wavebreak; only the host's is shown.".into()),
+                    _ if !matches!(note.name(), b"CORE" | b"LINUX") => {}
+                    (NT_PRSTATUS, previous) if let Some(general) = contents.get(PRSTATUS_REGISTERS) => {
+                        signal = signal.or(Some(i32::from(contents[PRSTATUS_SIGNAL]))
+                            .filter(|&signal| signal != 0 && previous.is_none()));
+                        host.threads.push(SavedThread {
+                            id: number(PRSTATUS_TID),
+                            general: general.into(),
+                            ..SavedThread::default()
+                        });
+                    }
+                    (NT_FPREGSET | NT_X86_XSTATE, Some(thread)) if contents.len() > thread.extended.len() => {
+                        thread.extended = contents.into()
+                    }
+                    (NT_SIGINFO, Some(thread)) => thread.signal_info = Some(contents.into()),
+                    (NT_PRPSINFO, _) => {
+                        (host.pid, host.name) = (number(PRPSINFO_PID) as u32, text(contents.get(PRPSINFO_NAME)));
+                        command_line = text(contents.get(PRPSINFO_ARGUMENTS));
+                    }
+                    (NT_AUXV, _) => {
+                        host.auxiliary_vector =
+                            words(contents).step_by(2).zip(words(contents).skip(1).step_by(2)).collect()
+                    }
+                    (NT_FILE, _) => files = mapped_files(contents).unwrap_or_default(),
+                    _ => {}
+                }
+            }
+        }
+    }
+    if host.threads.is_empty() {
+        return Err(TargetError::Failed(format!(
+            "\"{}\" has no threads' registers; it may be truncated.",
+            path.display()
+        )));
+    }
+    host.regions.extend(files.into_iter().chain(zeros));
+    let selected = snapshot.as_ref().and_then(|snapshot| snapshot.selected);
+    let (wave, signal) = selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));
+    let gpu = snapshot.map(|snapshot| Box::new(SavedGpu::new(snapshot)) as Box<dyn Gpu>);
+    Ok(Core { host: Box::new(host), gpu, command_line, signal, wave, warnings })
+}
+
+impl SavedHost {
+    fn thread(&self, id: ThreadId) -> TargetResult<&SavedThread> {
+        self.threads.iter().find(|thread| thread.id == id.0).ok_or(TargetError::Exited)
+    }
+
+    /// Reads some of the start of `buffer`, within one page, and says how much.
+    fn read_some(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        let region = self.regions.iter().find(|region| region.range.contains(&address))?;
+        let length = (buffer.len() as u64).min(region.range.end - address).min(PAGE - address % PAGE) as usize;
+        let (buffer, offset) = (&mut buffer[..length], region.offset.checked_add(address - region.range.start)?);
+        let count = match &region.source {
+            Source::Core => self.file.read_at(buffer, offset).ok()?,
+            Source::File(path) if path.is_file() => File::open(path).ok()?.read_at(buffer, offset).ok()?,
+            Source::File(_) => return None,
+            Source::Zeros => {
+                buffer.fill(0);
+                length
+            }
+        };
+        (count > 0).then_some(count)
+    }
+}
+
+impl Target for SavedHost {
+    fn read_memory(&self, _: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+        let mut done = 0;
+        while done < buffer.len() {
+            let at = address.plus(done as u64);
+            let is_global = matches!(at.space, AddressSpace::Global | AddressSpace::Generic);
+            done +=
+                self.read_some(at.offset, &mut buffer[done..]).filter(|_| is_global).ok_or(TargetError::Memory(at))?;
+        }
+        Ok(())
+    }
+
+    fn write_memory(&self, _: Option<Lane>, _: Address, _: &[u8]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn registers(&self, _: ThreadId) -> Vec<RegisterInfo> {
+        x86::registers()
+    }
+
+    fn read_register(&self, thread: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>> {
+        let thread = self.thread(thread)?;
+        match wb_x86::registers::general_slot(register) {
+            Some((index, size)) => Ok(thread.general[8 * index..][..size].into()),
+            None => wb_x86::registers::read_extended(&thread.extended, register).ok_or(TargetError::NoSuchRegister),
+        }
+    }
+
+    fn write_register(&self, _: ThreadId, _: RegisterId, _: &[u8]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn set_breakpoint(&mut self, _: u64, _: &[Trigger]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn remove_breakpoint(&mut self, _: u64) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn set_watchpoint(&mut self, _: WatchId, _: &Watch) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn remove_watchpoint(&mut self, _: WatchId) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn resume(&mut self, _: &[Resume]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn stop(&mut self, _: &[ThreadId]) -> TargetResult<()> {
+        Ok(())
+    }
+}
+
+impl Host for SavedHost {
+    fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    fn is_exiting(&self) -> bool {
+        false
+    }
+
+    fn executable(&self) -> Option<PathBuf> {
+        let (_, entry) = self.auxiliary_vector.iter().find(|(key, _)| *key == AT_ENTRY)?;
+        let holders = self.regions.iter().filter(|region| region.range.contains(entry));
+        holders
+            .filter_map(|region| if let Source::File(path) = &region.source { Some(path.clone()) } else { None })
+            .next()
+    }
+
+    fn auxiliary_vector(&self) -> Vec<(u64, u64)> {
+        self.auxiliary_vector.clone()
+    }
+
+    fn threads(&self) -> Vec<ThreadId> {
+        self.threads.iter().map(|thread| ThreadId(thread.id)).collect()
+    }
+
+    fn thread_name(&self, thread: ThreadId) -> Option<String> {
+        (thread.0 == u64::from(self.pid)).then(|| self.name.clone())
+    }
+
+    fn signal_info(&self, thread: ThreadId) -> TargetResult<Vec<u8>> {
+        self.thread(thread)?.signal_info.clone().ok_or_else(|| TargetError::Failed("Unable to read siginfo".into()))
+    }
+
+    fn take_events(&mut self) -> Vec<HostEvent> {
+        Vec::new()
+    }
+
+    fn save_registers(&self, _: ThreadId) -> TargetResult<Vec<u8>> {
+        not_live()
+    }
+
+    fn restore_registers(&self, _: ThreadId, _: &[u8]) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn set_hardware_breakpoint(&mut self, _: u64, _: bool) -> TargetResult<()> {
+        not_live()
+    }
+
+    fn forget_breakpoint(&mut self, _: u64) {}
+
+    fn catch_syscalls(&mut self, _: bool) {}
+
+    fn pass_signals(&mut self, _: &[Signal]) {}
+
+    fn detach(&mut self, _: &[(ThreadId, Signal)]) -> TargetResult<()> {
+        Ok(())
+    }
+
+    fn kill(&mut self) {}
+}

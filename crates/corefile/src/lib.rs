@@ -1,0 +1,10 @@
+//! ELF core files: the kernel's own, and ours, which add the GPU's state in a note. docs/core-files.md has the format.
+
+mod gpu;
+mod host;
+mod layout;
+mod snapshot;
+mod write;
+
+pub use host::{Core, open};
+pub use write::{Selection, write};

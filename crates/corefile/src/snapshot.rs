@@ -1,0 +1,103 @@
+//! The GPU's state as the note holds it: a length, that much JSON, then the bytes that the JSON refers to.
+
+use serde::{Deserialize, Serialize};
+use wb_target::{
+    Address, AddressSpace, Agent, Dispatch, Gpu, Lane, Queue, Signal, TargetResult, ThreadId, Wave, amdgpu,
+};
+
+/// Some of the bytes after the JSON.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Span {
+    pub start: usize,
+    pub length: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedWave {
+    pub wave: Wave,
+    pub registers: Vec<(u32, Span)>,
+    /// Its scratch, without the zeros at the end, and the size with them.
+    pub private: (Span, u64),
+    /// Its work-group's local memory, likewise. Waves of one group refer to the same bytes.
+    pub local: (Span, u64),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedCode {
+    pub uri: String,
+    pub load_bias: u64,
+    pub image: Span,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub agents: Vec<Agent>,
+    pub queues: Vec<Queue>,
+    pub dispatches: Vec<Dispatch>,
+    pub code: Vec<SavedCode>,
+    pub waves: Vec<SavedWave>,
+    /// The wave and lane that were selected, and the signal that the wave had stopped with.
+    pub selected: Option<(ThreadId, u32, Option<Signal>)>,
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+}
+
+impl Snapshot {
+    pub fn keep(&mut self, bytes: &[u8]) -> Span {
+        let span = Span { start: self.bytes.len(), length: bytes.len() };
+        self.bytes.extend(bytes);
+        span
+    }
+
+    pub fn get(&self, span: Span) -> Option<&[u8]> {
+        self.bytes.get(span.start..)?.get(..span.length)
+    }
+
+    fn keep_space(&mut self, gpu: &dyn Gpu, wave: ThreadId, space: AddressSpace, size: u64) -> (Span, u64) {
+        let mut bytes = vec![0; size as usize];
+        // What cannot be read is left out, and is then unreadable in the core too.
+        if gpu.read_memory(Some(Lane { thread: wave, index: 0 }), Address::new(space, 0), &mut bytes).is_err() {
+            return (Span::default(), 0);
+        }
+        let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        (self.keep(&bytes[..used]), size)
+    }
+
+    pub fn take(gpu: &dyn Gpu) -> TargetResult<Self> {
+        let mut snapshot =
+            Self { agents: gpu.agents()?, queues: gpu.queues()?, dispatches: gpu.dispatches()?, ..Self::default() };
+        let mut groups = std::collections::HashMap::new();
+        for mut wave in gpu.waves()? {
+            let read = |id| gpu.read_register(wave.id, id);
+            let position =
+                [amdgpu::PC, amdgpu::EXEC].map(|id| read(id).map(|bytes| wb_target::little_endian(&bytes)).ok());
+            let registers = gpu
+                .registers(wave.id)
+                .into_iter()
+                .map(|it| Ok((it.id.0, snapshot.keep(&read(it.id)?))))
+                .collect::<TargetResult<_>>()?;
+            let dispatch =
+                snapshot.dispatches.iter().find(|it| wave.place.is_some_and(|place| place.dispatch == it.id));
+            let (private_size, local_size) =
+                dispatch.map_or((0, 0), |it| (u64::from(it.private_size), u64::from(it.local_size)));
+            let private =
+                snapshot.keep_space(gpu, wave.id, AddressSpace::PrivateWave, private_size * u64::from(wave.size));
+            let group = groups.entry(wave.place.map(|place| (place.dispatch, place.group)));
+            let local = *group.or_insert_with(|| snapshot.keep_space(gpu, wave.id, AddressSpace::Local, local_size));
+            wave.position = wave.position.or(position[0].zip(position[1]));
+            snapshot.waves.push(SavedWave { wave, registers, private, local });
+        }
+        Ok(snapshot)
+    }
+
+    pub fn encode(&self) -> serde_json::Result<Vec<u8>> {
+        let json = serde_json::to_vec(self)?;
+        Ok([&(json.len() as u64).to_le_bytes()[..], &json, &self.bytes].concat())
+    }
+
+    pub fn decode(note: &[u8]) -> Option<Self> {
+        let (length, rest) = note.split_first_chunk()?;
+        let (json, bytes) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+        Some(Self { bytes: bytes.to_vec(), ..serde_json::from_slice(json).ok()? })
+    }
+}

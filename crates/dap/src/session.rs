@@ -1,0 +1,97 @@
+//! The conversation: each request gets one response, and then come the events that it caused.
+
+use crate::variables::Node;
+use crate::{Json, Reply, events, wire};
+use serde_json::json;
+use std::collections::HashMap;
+use std::rc::Rc;
+use wb_commands::{Debugger, Error, Result};
+use wb_engine::{Engine, Scope};
+
+pub struct Session {
+    pub debugger: Debugger,
+    /// Frames and variables are known to the client by their index plus one, until the program next moves.
+    pub frames: Vec<Scope>,
+    pub nodes: Vec<(Scope, Node)>,
+    /// The breakpoints that each kind of request last set, by what the client asked for.
+    pub breakpoints: HashMap<String, Vec<(Json, u32)>>,
+    /// What starts or shows the program, once the client has set its breakpoints.
+    pub start: Option<crate::execution::Start>,
+    pub configured: bool,
+    /// Events to send after the response.
+    pub afterwards: Vec<(&'static str, Json)>,
+}
+
+/// Talks the protocol on the standard streams until the client disconnects.
+pub fn run(engine: Engine) -> i32 {
+    let mut debugger = Debugger::new(engine, Box::<wire::DapConsole>::default());
+    debugger.observer = Some(Rc::new(events::observe));
+    (debugger.options.confirm, debugger.options.thread_events, debugger.options.pending_breakpoints) =
+        (false, false, Some(true));
+    let (frames, nodes, breakpoints, afterwards) = Default::default();
+    let mut session = Session { debugger, frames, nodes, breakpoints, start: None, configured: false, afterwards };
+    while let Ok(Some(message)) = session.debugger.read_line("", true) {
+        if !session.answer(&message) {
+            break;
+        }
+    }
+    session.debugger.shut_down();
+    0
+}
+
+impl Session {
+    /// Says whether the conversation goes on.
+    fn answer(&mut self, message: &str) -> bool {
+        let request: serde_json::Result<Json> = serde_json::from_str(message);
+        let (sequence, command) =
+            request.as_ref().map_or((None, None), |it| (it["seq"].as_u64(), it["command"].as_str()));
+        let handler = crate::REQUESTS.into_iter().flatten().find(|(name, _)| Some(*name) == command);
+        let attempt = std::panic::AssertUnwindSafe(|| match (&request, handler) {
+            (Ok(request), Some((_, handler))) => handler(self, &request["arguments"]),
+            (Ok(_), None) => bail!("The request \"{}\" is not supported.", command.unwrap_or_default()),
+            (Err(error), _) => bail!("The message is not valid JSON: {error}"),
+        });
+        let reply: Reply = std::panic::catch_unwind(attempt)
+            .unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));
+        let goes_on = !matches!(reply, Err(Error::Exit(_)));
+        let mut response = json!({ "type": "response", "request_seq": sequence.unwrap_or(0), "command": command.unwrap_or_default(), "success": true });
+        match reply {
+            Ok(body) => response["body"] = body,
+            Err(Error::Exit(_)) => {}
+            Err(error) => {
+                (response["success"], response["message"], response["body"]) =
+                    (false.into(), error.to_string().into(), json!({}))
+            }
+        }
+        wire::send(response);
+        self.afterwards.drain(..).for_each(|(name, body)| wire::event(name, body));
+        goes_on
+    }
+
+    /// Runs a command-line command, and gives what it printed.
+    pub fn command(&mut self, line: &str) -> Result<String> {
+        let (text, result) =
+            self.debugger.capture(|debugger| debugger.run_lines(vec![line.to_owned()]).map_err(|(_, error)| error));
+        result.map(|()| wb_commands::style::plain(&text))
+    }
+
+    pub fn forget_handles(&mut self) {
+        self.frames.clear();
+        self.nodes.clear();
+    }
+
+    pub fn thread_scope(&mut self, arguments: &Json) -> Result<Scope> {
+        let id = crate::number(arguments, "threadId")?;
+        let Some(thread) = self.debugger.engine.threads().find(|thread| thread.global == id) else {
+            bail!("There is no thread {id}.")
+        };
+        Ok(self.debugger.engine.scope_of(thread.key))
+    }
+
+    /// The frame that a request names, in the lane that its wave now has selected; or else the selected one.
+    pub fn frame_scope(&self, arguments: &Json) -> Result<Scope> {
+        let Some(id) = arguments["frameId"].as_u64() else { return Ok(self.debugger.scope) };
+        let Some(&scope) = self.frames.get((id as usize).wrapping_sub(1)) else { bail!("There is no frame {id}.") };
+        Ok(scope.thread.map_or(scope, |key| Scope { frame: scope.frame, ..self.debugger.engine.scope_of(key) }))
+    }
+}

@@ -1,0 +1,216 @@
+//! Scopes, variables and expressions. On a wave, every value can be opened to show it in all lanes.
+
+use crate::{Handler, Json, Reply, Session, events, number, text};
+use serde_json::json;
+use wb_commands::{Result, inspect};
+use wb_engine::Scope;
+use wb_expr::Context;
+use wb_symbols::Type;
+use wb_target::{Machine, RegisterGroup};
+
+pub const REQUESTS: &[(&str, Handler)] = &[
+    ("scopes", scopes),
+    ("variables", variables),
+    ("evaluate", evaluate),
+    ("setVariable", |session, arguments| {
+        let (scope, expression) = session.child_expression(arguments)?;
+        assign(session, scope, &expression, arguments)
+    }),
+    ("setExpression", |session, arguments| {
+        assign(session, session.frame_scope(arguments)?, text(arguments, "expression")?, arguments)
+    }),
+];
+
+const ALL_LANES: &str = "[all lanes]";
+const LANE: &str = "$_lane";
+/// The most children that one response holds. Clients ask for the rest by index.
+const PAGE: u64 = 10_000;
+
+#[derive(Clone)]
+pub enum Node {
+    Locals,
+    Registers,
+    WorkItem,
+    Value { expression: String, ty: Type },
+    Lanes(String),
+}
+
+/// A row to show: its name, its expression, and the scope to evaluate that in.
+struct Row {
+    name: String,
+    expression: String,
+    scope: Scope,
+    anonymous: Option<Type>,
+    /// The text to show, where it is not simply the expression's value.
+    text: Option<String>,
+}
+
+impl Session {
+    fn reference(&mut self, scope: Scope, node: Node) -> usize {
+        self.nodes.push((scope, node));
+        self.nodes.len()
+    }
+
+    fn node(&self, arguments: &Json) -> Result<(Scope, Node)> {
+        let id = number(arguments, "variablesReference")?;
+        let Some(node) = self.nodes.get((id as usize).wrapping_sub(1)) else {
+            bail!("There is no variable {id}; the program has moved since.")
+        };
+        Ok(node.clone())
+    }
+
+    fn rows(&mut self, scope: Scope, node: &Node, range: std::ops::Range<u64>) -> Result<Vec<Row>> {
+        let row = |name: String, expression: String| Row { name, expression, scope, anonymous: None, text: None };
+        let named = |name: String| row(name.clone(), name);
+        if let Node::Lanes(expression) = node {
+            let Some(key) = scope.thread else { return Ok(Vec::new()) };
+            let values = self.debugger.values_in_lanes(key, scope.frame, expression, None)?.into_iter().zip(0..);
+            let in_lane = |(value, lane): (wb_commands::gpu::LaneValue, u32)| Row {
+                scope: Scope { lane, ..scope },
+                text: Some(value.text),
+                ..row(format!("lane {lane}"), expression.clone())
+            };
+            return Ok(values.map(in_lane).collect());
+        }
+        let context = self.debugger.engine.evaluation(scope);
+        Ok(match node {
+            Node::Locals => {
+                let mut seen = std::collections::HashSet::new();
+                let mut visible: Vec<_> =
+                    context.scope().variables().into_iter().filter(|variable| seen.insert(variable.name())).collect();
+                visible.sort_by_key(|variable| !variable.is_parameter());
+                visible.into_iter().map(|variable| named(variable.name())).collect()
+            }
+            Node::Registers => context
+                .registers()
+                .into_iter()
+                .filter(|it| it.groups.contains(&RegisterGroup::General))
+                .map(|it| named(format!("${}", it.name)))
+                .collect(),
+            Node::WorkItem => {
+                [LANE, "threadIdx", "blockIdx", "blockDim", "gridDim"].map(|name| named(name.into())).into()
+            }
+            Node::Value { expression, ty } => {
+                let children = inspect::children("", expression, ty, range, &context).into_iter();
+                children.map(|child| Row { anonymous: child.anonymous, ..row(child.label, child.expression) }).collect()
+            }
+            Node::Lanes(_) => Vec::new(),
+        })
+    }
+
+    /// The scope and the expression of the child that a request names.
+    pub fn child_expression(&mut self, arguments: &Json) -> Result<(Scope, String)> {
+        let ((scope, node), name) = (self.node(arguments)?, text(arguments, "name")?);
+        let index = name.parse::<u64>().unwrap_or(0);
+        let found = self.rows(scope, &node, index..index.saturating_add(1))?.into_iter().find(|row| row.name == name);
+        let Some(row) = found else { bail!("There is no variable \"{name}\" there.") };
+        Ok((row.scope, row.expression))
+    }
+
+    fn describe(&mut self, row: Row, arguments: &Json) -> Result<Json> {
+        let mut context = self.debugger.engine.evaluation(row.scope);
+        context.options.format = (arguments["format"]["hex"] == true).then_some('x');
+        let value = wb_expr::evaluate(&row.expression, &context)?;
+        let ty = row.anonymous.clone().unwrap_or_else(|| value.ty().clone());
+        let text = match row.text.clone().or(row.anonymous.as_ref().map(|_| "{...}".into())) {
+            Some(text) => text,
+            None => wb_expr::format_plain(&value, &context).unwrap_or_else(|error| format!("<error: {error}>")),
+        };
+        let is_pointer = matches!(ty.bare_kind(), wb_symbols::TypeKind::Pointer { .. });
+        let memory = if is_pointer { value.to_address(&context).ok() } else { value.address() };
+        let opens = inspect::child_count(&ty, &context) > 0 || context.arch().is_gpu() && row.text.is_none();
+        let (type_name, length) = (wb_expr::type_name(&ty, &context), inspect::array_length(&ty));
+        drop(context);
+        let reference =
+            if opens { self.reference(row.scope, Node::Value { expression: row.expression.clone(), ty }) } else { 0 };
+        Ok(
+            json!({ "value": text, "type": type_name, "variablesReference": reference, "indexedVariables": length, "memoryReference": memory.map(|it| it.to_string()) }),
+        )
+    }
+}
+
+fn scopes(session: &mut Session, arguments: &Json) -> Reply {
+    let scope = session.frame_scope(arguments)?;
+    let on_gpu = session.debugger.engine.view(scope)?.arch().is_gpu();
+    let all = [
+        ("Locals", Some("locals"), Node::Locals),
+        ("Work-item", None, Node::WorkItem),
+        ("Registers", Some("registers"), Node::Registers),
+    ];
+    let rows = all.into_iter().filter(|(_, hint, _)| on_gpu || hint.is_some()).map(|(name, hint, node)| {
+        json!({ "name": name, "presentationHint": hint, "expensive": false, "variablesReference": session.reference(scope, node) })
+    });
+    Ok(json!({ "scopes": rows.collect::<Vec<_>>() }))
+}
+
+fn variables(session: &mut Session, arguments: &Json) -> Reply {
+    let (scope, node) = session.node(arguments)?;
+    let (start, count) = (
+        arguments["start"].as_u64().unwrap_or(0),
+        arguments["count"].as_u64().filter(|&count| count > 0).unwrap_or(PAGE),
+    );
+    let is_array = matches!(&node, Node::Value { ty, .. } if inspect::array_length(ty).is_some());
+    let mut rows = session.rows(scope, &node, start..start.saturating_add(count.min(PAGE)))?;
+    rows.retain(|_| arguments["filter"] != if is_array { "named" } else { "indexed" });
+    let mut described = Vec::new();
+    for row in rows.into_iter().skip(if is_array { 0 } else { start as usize }).take(count as usize) {
+        let (name, expression) = (row.name.clone(), row.expression.clone());
+        let mut fields = session
+            .describe(row, arguments)
+            .unwrap_or_else(|error| json!({ "value": format!("<error: {error}>"), "variablesReference": 0 }));
+        (fields["name"], fields["evaluateName"]) = (name.into(), expression.into());
+        described.push(fields);
+    }
+    if let Node::Value { expression, .. } = node
+        && start == 0
+        && arguments["filter"] != "indexed"
+        && session.debugger.engine.view(scope)?.arch().is_gpu()
+    {
+        described.push(json!({ "name": ALL_LANES, "value": "", "variablesReference": session.reference(scope, Node::Lanes(expression)) }));
+    }
+    Ok(json!({ "variables": described }))
+}
+
+fn value_of(session: &mut Session, scope: Scope, expression: &str, arguments: &Json) -> Reply {
+    session.describe(
+        Row { name: String::new(), expression: expression.into(), scope, anonymous: None, text: None },
+        arguments,
+    )
+}
+
+fn assign(session: &mut Session, mut scope: Scope, expression: &str, arguments: &Json) -> Reply {
+    let value = text(arguments, "value")?;
+    if let Some(key) = scope.thread.filter(|_| expression == LANE) {
+        scope.lane = session.debugger.parse_lane(key, value)?;
+        session.debugger.engine.thread_mut(key)?.lane = scope.lane;
+        session.debugger.scope = scope;
+        session.afterwards.push(("invalidated", json!({ "areas": ["all"] })));
+    } else {
+        wb_expr::evaluate(&format!("({expression}) = ({value})"), &session.debugger.engine.evaluation(scope))?;
+    }
+    value_of(session, scope, expression, arguments)
+}
+
+fn evaluate(session: &mut Session, arguments: &Json) -> Reply {
+    let (scope, expression) = (session.frame_scope(arguments)?, text(arguments, "expression")?);
+    if arguments["context"] == "repl" {
+        session.debugger.scope = scope;
+        let resumptions = session.debugger.resumptions();
+        let result = session.command(expression)?;
+        if session.debugger.resumptions() != resumptions {
+            session.forget_handles();
+        } else if (session.debugger.scope.thread, session.debugger.scope.lane) != (scope.thread, scope.lane) {
+            session.afterwards.push(("stopped", events::stopped(&session.debugger, "goto")));
+        }
+        return Ok(json!({ "result": result.trim_end(), "variablesReference": 0 }));
+    }
+    // Pointing at something must not change it.
+    if arguments["context"] == "hover"
+        && wb_expr::Expression::parse(expression, &session.debugger.engine.evaluation(scope))?.is_assignment()
+    {
+        bail!("An assignment is not evaluated for a hover.");
+    }
+    let mut fields = value_of(session, scope, expression, arguments)?;
+    fields["result"] = fields["value"].take();
+    Ok(fields)
+}
