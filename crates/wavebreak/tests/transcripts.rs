@@ -94,7 +94,10 @@ impl Player {
     }
 
     fn play(&mut self, line: &str) -> bool {
-        if let Some(directive) = line.strip_prefix("$ ") {
+        let on_card = std::env::var("WAVEBREAK_GPU").is_ok_and(|choice| choice.starts_with("amd"));
+        if let Some((only @ ("sim" | "card"), rest)) = line.split_once(": ") {
+            return (only == "card") != on_card || self.play(rest);
+        } else if let Some(directive) = line.strip_prefix("$ ") {
             self.shell_line(directive);
         } else if let Some(command) = line.strip_prefix(PROMPT.trim_end()) {
             if !self.await_prompt() {

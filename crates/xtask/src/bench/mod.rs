@@ -1,5 +1,6 @@
 //! The benchmarks. Each file adds one entry to [`BENCHMARKS`]; each figure stands beside a baseline from the same run.
 
+mod device;
 mod kernels;
 mod launch;
 
@@ -13,7 +14,7 @@ use crate::shell::{self, Result};
 type Benchmark = fn(&Bench) -> Result;
 
 const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("launch", launch::run), ("kernels", kernels::speed), ("observers", kernels::observers)];
+    &[("launch", launch::run), ("device", device::run), ("kernels", kernels::speed), ("observers", kernels::observers)];
 
 pub struct Bench {
     /// The release build.
