@@ -1,5 +1,6 @@
 //! The project's chores. Run `cargo xtask` for the list.
 
+mod amd;
 mod bench;
 mod libraries;
 mod packages;
@@ -14,7 +15,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   demo                    build wavebreak, then debug examples/blur.hip
   test [--gpu=CHOICE] [ARGUMENTS]
-                          run the tests; ARGUMENTS go to `cargo test`
+                          run the tests; ARGUMENTS go to `cargo test`. With amd or amd-on-sim,
+                          play the GPU transcripts through AMD's debugger library
   bench [NAME...]         run the benchmarks, or those named
   libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--wavebreak=PATH] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
@@ -35,15 +37,13 @@ fn main() -> ExitCode {
 
 fn test(arguments: &[String]) -> Result {
     packages::require(packages::TESTS)?;
-    let mut command = cargo();
-    command.args(["test", "--no-fail-fast"]);
-    for argument in arguments {
-        match argument.strip_prefix("--gpu=") {
-            Some(choice) => command.env("WAVEBREAK_GPU", choice),
-            None => command.arg(argument),
-        };
+    let (choices, rest): (Vec<&String>, Vec<&String>) = arguments.iter().partition(|word| word.starts_with("--gpu="));
+    match choices.last().and_then(|choice| choice.strip_prefix("--gpu=")) {
+        Some(choice) if choice.starts_with("amd") => amd::conformance(choice, &rest),
+        choice => {
+            run(cargo().args(["test", "--no-fail-fast"]).args(rest).envs(choice.map(|gpu| ("WAVEBREAK_GPU", gpu))))
+        }
     }
-    run(&mut command)
 }
 
 fn demo() -> Result {

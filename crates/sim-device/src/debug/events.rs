@@ -12,8 +12,8 @@ use crate::card::RESIDENT_WAVES;
 use crate::schedule::{Phase, Run, State, is_followed};
 use crate::{Device, say};
 
-/// Gathering ends once no wave has stopped for this long.
-const GATHERING_TIME: Duration = Duration::from_millis(40);
+/// Gathering ends once this many wave instructions have run with no stop. A time would depend on the machine's load.
+const GATHERING_INSTRUCTIONS: i64 = 2_000_000;
 /// How long other waves wait for a debugger to pause the device, or to finish a step.
 const YIELDING_TIME: Duration = Duration::from_millis(50);
 
@@ -108,11 +108,10 @@ impl State {
     }
 
     fn gather(&mut self, queue: u32, horizon: u64) {
-        let fresh_deadline = Instant::now() + GATHERING_TIME;
         match &mut self.phase {
-            Phase::Gathering { deadline, .. } => *deadline = fresh_deadline,
+            Phase::Gathering { instructions_left, .. } => *instructions_left = GATHERING_INSTRUCTIONS,
             Phase::Free if !self.paused => {
-                self.phase = Phase::Gathering { queue, horizon, served: BTreeSet::new(), deadline: fresh_deadline };
+                self.phase = Phase::Gathering { queue, horizon, served: BTreeSet::new(), instructions_left: GATHERING_INSTRUCTIONS };
             }
             _ => {}
         }
@@ -142,7 +141,7 @@ impl State {
 
     pub fn end_expired_phase(&mut self) {
         match self.phase {
-            Phase::Gathering { deadline, .. } if Instant::now() > deadline => self.end_gathering(),
+            Phase::Gathering { instructions_left: ..=0, .. } => self.end_gathering(),
             Phase::Yielding { until } if Instant::now() > until => self.stop_yielding(),
             _ => {}
         }

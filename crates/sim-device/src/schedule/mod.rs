@@ -41,7 +41,7 @@ pub enum Phase {
     Free,
     /// A wave has stopped. Before the debugger hears of it, each group of its dispatch below `horizon` has a turn, so
     /// that the first stop reported is the same on every run, and the waves beside it are there to be looked at.
-    Gathering { queue: u32, horizon: u64, served: BTreeSet<u64>, deadline: Instant },
+    Gathering { queue: u32, horizon: u64, served: BTreeSet<u64>, instructions_left: i64 },
     /// The debugger is about to pause the device, or is stepping a wave. Only followed waves' groups run meanwhile.
     Yielding { until: Instant },
 }

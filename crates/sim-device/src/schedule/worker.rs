@@ -241,6 +241,9 @@ impl Worker {
         queue.watched.extend(turn.watched);
         run.workers -= 1;
         run.instructions += allowed - turn.budget;
+        if let Phase::Gathering { instructions_left, .. } = &mut state.phase {
+            *instructions_left -= allowed - turn.budget;
+        }
         run.parallel = run.instructions >= SHARING_THRESHOLD;
         if ending.any_finished {
             run.note_finished(ending.group.is_none() && ending.unstarted.is_empty() && turn.budget > allowed / 2);

@@ -31,12 +31,17 @@ pub fn run(bench: &Bench) -> Result {
         let debugged = inner_time(bench.debugger(&["break crowd", "run"]).arg("--args").arg(&program).arg(load))?;
         report(&format!("{work}, under the debugger"), debugged, "no debugger", plain);
     }
-    report_figure("an idle program and its device", format!("{:>8.2} % of a core", 100.0 * idle_share(bench, &program)?));
+    report_figure(
+        "an idle program and its device",
+        format!("{:>8.2} % of a core", 100.0 * idle_share(bench, &program)?),
+    );
 
     let commands = ["break crowd", "run", CLOCK, "info threads", CLOCK, "delete", "continue", CLOCK];
     let program = bench.program(SOURCE, "-O0")?;
     let (_, output) = timed(bench.debugger(&commands).arg("--args").arg(&program).arg("crowd"), "(1023,0,0)/3")?;
-    let [stopped, listed, ended] = numbers_after("clock", &output)[..] else { return Err("the clock was not read".into()) };
+    let [stopped, listed, ended] = numbers_after("clock", &output)[..] else {
+        return Err("the clock was not read".into());
+    };
     report_figure("4,096 waves at a breakpoint: info threads", format!("{:>8.3} s", listed - stopped));
     report_figure("4,096 waves at a breakpoint: delete, continue to the end", format!("{:>8.3} s", ended - listed));
     Ok(())
@@ -45,7 +50,9 @@ pub fn run(bench: &Bench) -> Result {
 /// The processor time of a process's threads so far.
 fn busy_time(pid: &Path) -> Duration {
     let threads = fs::read_dir(pid.join("task")).into_iter().flatten().flatten();
-    let nanoseconds = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok();
+    let nanoseconds = |thread: fs::DirEntry| {
+        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()
+    };
     threads.filter_map(nanoseconds).map(Duration::from_nanos).sum()
 }
 
@@ -57,8 +64,10 @@ fn idle_share(bench: &Bench, program: &Path) -> Result<f64> {
     BufReader::new(child.stdout.take().ok_or("no output")?).read_line(&mut String::new())?;
     // The device inherits the mark.
     let mark = format!("{MARK}={}\0", std::process::id());
-    let is_marked = |pid: &Path| fs::read(pid.join("environ")).is_ok_and(|all| String::from_utf8_lossy(&all).contains(&mark));
-    let processes: Vec<_> = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(|pid| is_marked(pid)).collect();
+    let is_marked =
+        |pid: &Path| fs::read(pid.join("environ")).is_ok_and(|all| String::from_utf8_lossy(&all).contains(&mark));
+    let processes: Vec<_> =
+        fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(|pid| is_marked(pid)).collect();
     let total = || processes.iter().map(|pid| busy_time(pid)).sum::<Duration>();
     std::thread::sleep(Duration::from_millis(200));
     let (before, started) = (total(), Instant::now());
