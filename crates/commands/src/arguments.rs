@@ -106,6 +106,9 @@ pub fn basic_regex(pattern: &str) -> Result<regex_lite::Regex> {
             (_, Some(operator @ ('(' | ')' | '|' | '{' | '}'))) => translated.push(operator),
             (_, Some(escaped)) => translated.extend(['\\', escaped]),
             ('(' | ')' | '|' | '{' | '}', None) => translated.extend(['\\', c]),
+            ('^', None) if !translated.is_empty() && !translated.ends_with(['[', '(', '|']) => {
+                translated.push_str("\\^")
+            }
             _ => translated.push(c),
         }
     }

@@ -85,7 +85,7 @@ impl Sources {
         let mut candidates: Vec<PathBuf> = self.directories.iter().flat_map(|directory| within(directory)).collect();
         candidates.insert(if name.is_absolute() { 0 } else { candidates.len() }, recorded.clone());
         candidates.extend(std::env::current_dir().iter().flat_map(|directory| within(directory)));
-        candidates.into_iter().find(|candidate| candidate.is_file()).unwrap_or(recorded)
+        candidates.into_iter().find(|candidate| candidate.is_file()).or_else(|| file.download()).unwrap_or(recorded)
     }
 
     pub fn text(&self, file: &SourceFile) -> std::io::Result<Rc<SourceText>> {

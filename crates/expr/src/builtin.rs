@@ -81,6 +81,10 @@ pub fn string_value(text: &str) -> Value {
     Value::from_bytes(Builtin::Char.ty().array(Some(text.len() as u64 + 1)), [text.as_bytes(), &[0]].concat())
 }
 
+pub(crate) fn decimal_type(size: u64) -> Type {
+    Type::new(TypeKind::Decimal, Some(&format!("_Decimal{}", size * 8)), size)
+}
+
 pub(crate) fn complex_of(part: &Type) -> Type {
     let name = format!("_Complex {}", part.name().unwrap_or_default());
     Type::new(TypeKind::Complex(part.clone()), Some(&name), 2 * part.size())

@@ -84,6 +84,12 @@ impl Expression {
         crate::evaluate::type_of(&self.root, cx)
     }
 
+    /// What stands for the type of a lone variable that has no debug information.
+    pub fn undescribed_type(&self, cx: &dyn Context) -> Option<Type> {
+        let Node::Symbol(module, symbol) = &*self.root else { return None };
+        Some(crate::evaluate::symbol_value(module, symbol, &Overlay::dry(cx)).ok()?.ty().clone())
+    }
+
     /// Whether the outermost operator changes something.
     pub fn is_assignment(&self) -> bool {
         matches!(*self.root, Node::Assign(..) | Node::Increment { .. } | Node::Comma(..))

@@ -10,6 +10,7 @@ mod builtin;
 mod call;
 mod compile;
 mod context;
+mod decimal;
 mod evaluate;
 mod expression;
 mod float;

@@ -181,6 +181,11 @@ impl Conversion {
                 address => self.pad("", &format!("{address:#x}"), false),
             },
             'd' | 'i' | 'u' | 'o' | 'x' | 'X' => self.integer(value.to_integer(cx)?),
+            _ if self.length.contains(['H', 'D'])
+                && let Some(decimal) = value.to_decimal(cx)? =>
+            {
+                self.pad("", &decimal.to_string(), false)
+            }
             letter => {
                 let number = value.referent(cx)?.to_float(cx)?;
                 let body = number.format_magnitude(letter.to_ascii_lowercase(), self.precision, self.has('#'));

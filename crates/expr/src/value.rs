@@ -8,6 +8,7 @@ use wb_symbols::{Absence, Location, Place, Type, TypeKind, copy_bits};
 use wb_target::{Address, AddressSpace};
 
 use crate::builtin::Classify;
+use crate::decimal::Decimal;
 use crate::float::Float;
 use crate::{Builtin, Context, Error, Result};
 
@@ -304,7 +305,7 @@ impl Value {
     pub fn to_integer(&self, cx: &dyn Context) -> Result<i128> {
         use TypeKind::*;
         match self.ty.bare_kind() {
-            Float(_) => Ok(self.to_float(cx)?.to_integer()),
+            Float(_) | Decimal => Ok(self.to_float(cx)?.to_integer()),
             Reference { .. } => self.referent(cx)?.to_integer(cx),
             Array { .. } | Function(_) if let Some(address) = self.address() => Ok(address.offset.into()),
             Bool | Integer { .. } | Character { .. } | Enum(_) | Flags(_) | Pointer { .. } | MemberPointer { .. } => {
@@ -317,8 +318,22 @@ impl Value {
     pub(crate) fn to_float(&self, cx: &dyn Context) -> Result<Float> {
         match self.ty.float_format() {
             Some(format) => Ok(Float::from_bits(self.raw_number(cx)?, format)),
+            None if let Some(decimal) = self.to_decimal(cx)? => {
+                decimal.to_float().ok_or_else(|| error!("Invalid cast."))
+            }
             None => Ok(Float::from_integer(self.to_integer(cx)?, self.ty.is_signed())),
         }
+    }
+
+    /// `None` for a value of any other type.
+    pub(crate) fn to_decimal(&self, cx: &dyn Context) -> Result<Option<Decimal>> {
+        let is_decimal = matches!(self.ty.bare_kind(), TypeKind::Decimal);
+        is_decimal.then(|| Ok(Decimal::from_bits(self.raw_number(cx)?, self.ty.size()))).transpose()
+    }
+
+    pub(crate) fn from_decimal(ty: Type, value: Decimal) -> Self {
+        let bits = value.to_bits(ty.size());
+        Self::from_integer(ty, bits as i128)
     }
 
     /// The address that a pointer or reference holds, as it is written in it.
@@ -363,7 +378,7 @@ impl Value {
     pub fn is_true(&self, cx: &dyn Context) -> Result<bool> {
         let value = self.referent(cx)?;
         match value.ty.bare_kind() {
-            TypeKind::Float(_) => Ok(!value.to_float(cx)?.is_zero()),
+            TypeKind::Float(_) | TypeKind::Decimal => Ok(!value.to_float(cx)?.is_zero()),
             TypeKind::Pointer { space, .. } => Ok(value.raw_number(cx)? != space.null().into()),
             TypeKind::Array { vector: false, .. } | TypeKind::Function(_) => Ok(true),
             TypeKind::Void => bail!("Invalid type combination in equality test."),

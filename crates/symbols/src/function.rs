@@ -280,6 +280,12 @@ impl Function {
         self.labels().into_iter().find_map(|(found, location)| (found == name).then_some(location))
     }
 
+    /// Whether the function has the parameters that a pattern spells out.
+    pub(crate) fn takes(&self, pattern: &NamePattern) -> bool {
+        pattern.matches_parameters(&self.signature())
+            || self.die().is_some_and(|die| pattern.matches_parameters(&declared_signature(die)))
+    }
+
     /// Whether the function is defined in, or was compiled as part of, a file that `suffix` may mean.
     pub fn is_in_file(&self, suffix: &str) -> bool {
         let unit_file = |die: &Die| crate::SourceFile::new(&die.unit.name, &die.unit.directory);
@@ -328,7 +334,7 @@ impl LoadedModule {
     pub(crate) fn described_functions(&self, pattern: &NamePattern, with_inlined: bool) -> Vec<Function> {
         let Some(dwarf) = self.module.dwarf() else { return Vec::new() };
         let mut found = Vec::new();
-        for (unit, entry) in dwarf.lookup(pattern.hash()).iter().filter(|(_, entry)| entry.kind == Kind::Function) {
+        for (unit, entry) in dwarf.lookup(pattern).iter().filter(|(_, entry)| entry.kind == Kind::Function) {
             let Some(die) = dwarf.entry(*unit, entry.offset) else { continue };
             let has_code = !die.ranges().is_empty() && (with_inlined || die.tag() == DW_TAG_subprogram);
             let is_inlined_somewhere = with_inlined && die.has(DW_AT_inline);
@@ -395,6 +401,12 @@ impl Program {
         if !found.is_empty() {
             return found;
         }
+        if let Some(spelled_out) =
+            self.without_typedefs(name).filter(|spelled_out| *spelled_out != canonical_name(name))
+        {
+            let pattern = NamePattern::function(&spelled_out, qualified);
+            return self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
+        }
         let stubs = self.modules().iter().flat_map(|module| module.module.plt_stubs().iter().map(move |s| (module, s)));
         let named = |stub: &Symbol| {
             let function = stub.linkage_name.trim_end_matches("@plt");
@@ -403,6 +415,50 @@ impl Program {
         };
         let stubs = stubs.filter(|(_, stub)| named(stub));
         stubs.map(|(module, stub)| Function::from_symbol(module, module.relocate(stub.clone()))).collect()
+    }
+
+    /// A function's name with the typedefs among its scopes and parameters replaced, as its symbol has it.
+    fn without_typedefs(&self, name: &str) -> Option<String> {
+        let canonical = canonical_name(name);
+        canonical.contains([':', '(']).then_some(())?;
+        let (scope, spelling) = (self.default_scope(), crate::Spelling::new(true));
+        let is_name = |c: char| c.is_alphanumeric() || c == '_';
+        let (mut spelled_out, mut rest) = (String::new(), canonical.as_str());
+        while let Some(start) = rest.find(is_name) {
+            let (word, tail) =
+                rest[start..].split_at(rest[start..].find(|c| !is_name(c)).unwrap_or(rest.len() - start));
+            spelled_out += &rest[..start];
+            let own_start = spelled_out.rfind(|c| !is_name(c) && c != ':').map_or(0, |at| at + 1);
+            let is_type = tail.starts_with("::") || spelled_out.contains(['(', '<']);
+            match is_type
+                .then(|| scope.global(&format!("{}{word}", &spelled_out[own_start..]), crate::Domain::Qualifier))
+                .flatten()
+            {
+                Some(crate::Entity::Type(ty))
+                    if matches!(ty.kind(), TypeKind::Typedef(_)) && !spelled_out[own_start..].starts_with("::") =>
+                {
+                    spelled_out.truncate(own_start);
+                    spelled_out += &spelling.declare_with(&ty, "", true, &mut |base| spelling.base_name(base));
+                }
+                _ => spelled_out += word,
+            }
+            rest = tail;
+        }
+        Some(canonical_name(&(spelled_out + rest)))
+    }
+
+    /// The variables of a name, one for each file that has its own.
+    pub fn find_variables(&self, name: &str) -> Vec<Variable> {
+        let pattern = NamePattern::exact(name);
+        let in_module = |loaded: &LoadedModule| -> Vec<Variable> {
+            let found = loaded
+                .module
+                .dwarf()
+                .into_iter()
+                .flat_map(|dwarf| crate::scope::indexed(dwarf, &pattern, |kind| kind == Kind::Variable, None));
+            found.map(|(_, die)| Variable::new(loaded, die)).collect()
+        };
+        self.modules().iter().flat_map(in_module).collect()
     }
 
     /// Where a breakpoint on `FUNCTION` or `FILE:FUNCTION` goes.

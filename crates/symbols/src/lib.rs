@@ -27,6 +27,7 @@ pub use bytes::Bytes;
 pub use dwarf::{Language, MAX_ENTRY_DEPTH};
 pub use elf::bundle::{BundleEntry, parse_bundles};
 pub use elf::debug_file::{debug_file_directories, set_debug_file_directories};
+pub use elf::debuginfod::Debuginfod;
 pub use elf::symbols::{Symbol, SymbolKind};
 pub use elf::{Section, Segment, SegmentKind};
 pub use error::{Absence, Error, Result};

@@ -1,5 +1,6 @@
 //! What a name means at a place in the program: C's blocks and files, C++'s namespaces.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use gimli::constants::*;
@@ -105,7 +106,7 @@ pub(crate) fn indexed<'a>(
     wanted: impl Fn(Kind) -> bool,
     first: Option<u32>,
 ) -> impl Iterator<Item = (Kind, Die)> + 'a {
-    let hits = dwarf.lookup(pattern.hash());
+    let hits = dwarf.lookup(pattern);
     let possible = hits.iter().filter(|(_, entry)| wanted(entry.kind) && !(entry.scoped && pattern.is_top_level()));
     let mut hits: Vec<_> = possible.copied().collect();
     hits.sort_by_key(|&(unit, _)| Some(unit) != first);
@@ -205,6 +206,12 @@ impl Scope {
         Some(Function::described(self.module.as_ref()?, self.blocks.last()?.clone()))
     }
 
+    /// The classes around the function, innermost first.
+    pub fn classes(&self) -> Vec<Type> {
+        let scopes = self.blocks.last().map(Die::scopes).unwrap_or_default();
+        scopes.iter().filter(|die| is_class_tag(die.tag())).map(Type::from_die).collect()
+    }
+
     /// The class that the function is a member of.
     pub fn class(&self) -> Option<Type> {
         self.blocks.last()?.scopes().first().filter(|die| is_class_tag(die.tag())).map(Type::from_die)
@@ -259,6 +266,18 @@ impl Scope {
             if tag.is_some() {
                 return tag;
             }
+            // What a block imports hides the variables of the blocks around it.
+            if block
+                .children_tagged(|tag| tag == DW_TAG_imported_declaration)
+                .any(|die| die.reference(DW_AT_import).is_some_and(|source| named(&source)))
+                || block.children_tagged(|tag| tag == DW_TAG_imported_module).next().is_some()
+            {
+                let imports = self.imports(std::slice::from_ref(block));
+                let search = Search { scope: self, imports: &imports, domain, overloads: None };
+                if let found @ Some(Entity::Variable(_)) = search.through_imports(None, &[name], &mut Vec::new()) {
+                    return found;
+                }
+            }
         }
         None
     }
@@ -266,6 +285,23 @@ impl Scope {
     /// A name, perhaps qualified, that is declared outside functions. It is looked for in the enclosing
     /// classes and namespaces from the inside out, and where `using` leads.
     pub fn global(&self, name: &str, domain: Domain) -> Option<Entity> {
+        let pattern = NamePattern::function(name, false);
+        if !pattern.has_parameters() {
+            return self.search(name, domain, None);
+        }
+        let mut functions = self.overloads(split_name(name).name);
+        functions.retain(|function| function.takes(&pattern));
+        (!functions.is_empty()).then_some(Entity::Functions(functions))
+    }
+
+    /// Every function that a name could mean, the nearest first.
+    pub fn overloads(&self, name: &str) -> Vec<Function> {
+        let found = RefCell::default();
+        self.search(name, Domain::Ordinary, Some(&found));
+        found.into_inner()
+    }
+
+    fn search(&self, name: &str, domain: Domain, overloads: Option<&RefCell<Vec<Function>>>) -> Option<Entity> {
         let name = canonical_name(name);
         let mut prefixes = vec![String::new()];
         if !name.starts_with("::") && self.language().is_some_and(Language::is_cpp) {
@@ -274,8 +310,8 @@ impl Scope {
             }
         }
         let components = split_name(name.trim_start_matches("::")).components;
-        let imports = self.imports();
-        let search = Search { scope: self, imports: &imports, domain };
+        let imports = self.imports(&self.blocks);
+        let search = Search { scope: self, imports: &imports, domain, overloads };
         let in_blocks = search.through_imports(None, &components, &mut Vec::new());
         in_blocks.or_else(|| {
             prefixes.iter().rev().find_map(|prefix| search.in_namespace(prefix, &components, &mut Vec::new()))
@@ -311,15 +347,6 @@ impl Scope {
         exported.or_else(|| order.iter().find_map(|module| module.symbol(linkage_name)))
     }
 
-    /// The functions that a name means, if it means any.
-    pub fn overloads(&self, name: &str) -> Vec<Function> {
-        if let Some(Entity::Functions(functions)) = self.global(name, Domain::Ordinary) {
-            functions
-        } else {
-            Vec::new()
-        }
-    }
-
     /// The scope's own module, then those for the same processor, then the rest.
     fn search_order(&self) -> Vec<LoadedModule> {
         let mut modules = self.program.modules().to_vec();
@@ -328,7 +355,7 @@ impl Scope {
         modules
     }
 
-    fn imports(&self) -> Vec<Import> {
+    fn imports(&self, blocks: &[Die]) -> Vec<Import> {
         let Some(root) = self.unit.as_ref().filter(|root| root.language().is_cpp()) else { return Vec::new() };
         let is_import = |tag| matches!(tag, DW_TAG_imported_module | DW_TAG_imported_declaration);
         let import = |home: Option<String>, die: Die| {
@@ -337,8 +364,10 @@ impl Scope {
             Some(Import { home, name, source })
         };
         let line = self.pc.and_then(|pc| self.module.as_ref()?.line_at(pc)).map(|info| u64::from(info.line));
+        // GCC before 13 gives a directive the line where its block ends.
+        let line = line.filter(|_| root.unit.is_from_clang());
         let reached = |die: &Die| is_import(die.tag()) && die.constant(DW_AT_decl_line) <= line.or(Some(u64::MAX));
-        let in_blocks = self.blocks.iter().flat_map(block_entries).filter(reached);
+        let in_blocks = blocks.iter().flat_map(block_entries).filter(reached);
         let mut imports: Vec<Import> = in_blocks.filter_map(|die| import(None, die)).collect();
         let mut namespaces = vec![(String::new(), root.clone())];
         while let Some((prefix, namespace)) = namespaces.pop() {
@@ -387,7 +416,11 @@ impl Scope {
             let own_unit =
                 self.unit.as_ref().filter(|_| Some(module) == self.module.as_ref()).map(|root| root.unit.index);
             let mut seen_kinds = Vec::new();
-            for (kind, die) in indexed(dwarf, pattern, |_| true, own_unit) {
+            // A class's name is hidden by anything else of that name, and every unit has a copy of the class.
+            let classes = indexed(dwarf, pattern, |kind| kind == Kind::Tag, own_unit).take(1);
+            for (kind, die) in
+                indexed(dwarf, pattern, |kind| kind != Kind::Tag && domain != Domain::Tag, own_unit).chain(classes)
+            {
                 let is_type = matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace | Kind::Enumerator);
                 if !self.admits(domain, kind, &die) || kind == Kind::Function && seen_kinds.contains(&kind) {
                     continue;
@@ -412,10 +445,6 @@ impl Scope {
                         fallback = Some((rank, found))
                     }
                     _ => {}
-                }
-                // Every unit has its own copy of a class, so only the rest of this one can hide its name.
-                if kind == Kind::Tag && !in_own_unit {
-                    break;
                 }
             }
             if fallback.as_ref().is_some_and(|(rank, _)| *rank <= 2) {
@@ -454,16 +483,28 @@ struct Search<'a> {
     scope: &'a Scope,
     imports: &'a [Import],
     domain: Domain,
+    /// Where functions are gathered, if the search is to go on past them.
+    overloads: Option<&'a RefCell<Vec<Function>>>,
 }
 
 impl Search<'_> {
+    fn declared(&self, name: &str) -> Option<Entity> {
+        match (self.scope.declared(name, self.domain)?, self.overloads) {
+            (Entity::Functions(functions), Some(overloads)) => {
+                overloads.borrow_mut().extend(functions);
+                None
+            }
+            (found, _) => Some(found),
+        }
+    }
+
     /// `path` holds the namespaces being searched, since directives may lead in a circle.
     fn in_namespace(&self, prefix: &str, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
         let name = format!("{prefix}{}", components.join("::"));
         if path.len() >= MAX_IMPORT_DEPTH || path.contains(&name) {
             return None;
         }
-        if let Some(found) = self.scope.declared(&name, self.domain) {
+        if let Some(found) = self.declared(&name) {
             return Some(found);
         }
         path.push(name);
@@ -491,7 +532,7 @@ impl Search<'_> {
             let name = source.scope_prefix() + &source.scope_name().or_else(|| source.name())?;
             match import.name {
                 None => self.in_namespace(&(name + "::"), components, path),
-                Some(_) if rest.is_empty() => self.scope.declared(&name, self.domain),
+                Some(_) if rest.is_empty() => self.declared(&name),
                 Some(_) => self.in_namespace(&(name + "::"), rest, path),
             }
         })

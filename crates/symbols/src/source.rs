@@ -19,12 +19,28 @@ struct FileNames {
     name: String,
     directory: String,
     path: PathBuf,
+    /// That of the module that names the file.
+    build_id: Vec<u8>,
 }
 
 impl SourceFile {
     pub fn new(name: &str, compilation_directory: &str) -> Self {
-        let path = tidy(&Path::new(compilation_directory).join(name));
-        Self(Arc::new(FileNames { name: name.to_owned(), directory: compilation_directory.to_owned(), path }))
+        Self::in_module(name, compilation_directory, &[])
+    }
+
+    pub(crate) fn in_module(name: &str, directory: &str, build_id: &[u8]) -> Self {
+        let path = tidy(&Path::new(directory).join(name));
+        Self(Arc::new(FileNames {
+            name: name.to_owned(),
+            directory: directory.to_owned(),
+            path,
+            build_id: build_id.to_vec(),
+        }))
+    }
+
+    /// A copy from a debuginfod server, if their use is enabled and one has it.
+    pub fn download(&self) -> Option<PathBuf> {
+        crate::Debuginfod::current().source(&self.0.build_id, &std::path::absolute(self.path()).ok()?)
     }
 
     /// The name as the compiler recorded it, which is the one to show.

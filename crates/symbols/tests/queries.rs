@@ -1,24 +1,12 @@
 //! Asks the same questions of one program, built in each of the ways that debug information is stored.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+mod support;
 
+use support::{SOURCE, build};
 use wb_symbols::{Domain, Entity, Module, Program};
-
-const SOURCE: &str = include_str!("programs/shapes.cc");
 
 fn line_of(marker: &str) -> u32 {
     SOURCE.lines().position(|line| line.contains(marker)).unwrap() as u32 + 1
-}
-
-/// Runs a shell script in a directory of its own, which must leave a file named `program` there.
-fn build(name: &str, script: &str) -> PathBuf {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("symbols").join(name);
-    std::fs::create_dir_all(&directory).unwrap();
-    std::fs::write(directory.join("shapes.cc"), SOURCE).unwrap();
-    let output = Command::new("sh").args(["-ec", script]).current_dir(&directory).output().unwrap();
-    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-    directory.join("program")
 }
 
 fn check(name: &str, script: &str) {
@@ -76,6 +64,7 @@ builds! {
     split_5: "g++ -g -gsplit-dwarf -c shapes.cc; g++ shapes.o -o program",
     split_4: "g++ -gdwarf-4 -gsplit-dwarf -c shapes.cc; g++ shapes.o -o program",
     split_package: "g++ -gdwarf-4 -gsplit-dwarf -c shapes.cc; g++ shapes.o -o program; dwp -e program; rm shapes.dwo",
+    shared_by_dwz: "g++ -g shapes.cc -o program; cp program twin; dwz -m common.debug program twin",
     debug_link: "g++ -g shapes.cc -o program; objcopy --only-keep-debug program program.debug
                  objcopy --strip-all --add-gnu-debuglink=program.debug program",
 }

@@ -4,6 +4,7 @@ use crate::style::{Style, plain};
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use wb_expr::{Builtin, Context, Value, evaluate, format_scalar, format_string_at, format_symbolic};
+use wb_symbols::{Signature, Type};
 use wb_target::Address;
 
 /// How far back the start of a string or an instruction is looked for.
@@ -137,15 +138,18 @@ impl Debugger {
     /// Returns the address after the line.
     fn examine_line(&mut self, mut address: Address, items: u64, letter: char, width: u64) -> Result<Address> {
         let ty = match (letter, width) {
-            ('f', 2) => Builtin::Half,
-            ('f', 4) => Builtin::Float,
-            ('f', 8) => Builtin::Double,
-            (_, 1) => Builtin::SignedChar,
-            (_, 2) => Builtin::Short,
-            (_, 4) => Builtin::Int,
-            _ => Builtin::Long,
-        }
-        .ty();
+            ('f', 2) => Builtin::Half.ty(),
+            ('f', 4) => Builtin::Float.ty(),
+            ('f', 8) => Builtin::Double.ty(),
+            ('i', _) => Type::function(Signature {
+                result: Type::void(),
+                parameters: Vec::new(),
+                artificial: 0,
+                variadic: false,
+                prototyped: false,
+            }),
+            _ => Type::integer(&format!("int{}_t", 8 * width), width, true),
+        };
         let store = self.engine.values.store.clone();
         store.set_variable("_", Value::pointer(&ty, address));
         if letter == 'i' {

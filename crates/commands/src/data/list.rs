@@ -6,7 +6,7 @@ use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use wb_engine::location::{Line, Place, Spec};
-use wb_symbols::{Domain, Entity, Function, SourceFile, SourcePosition};
+use wb_symbols::{Function, SourceFile, SourcePosition};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Files;
@@ -34,6 +34,10 @@ pub fn register(table: &mut Table) {
             "Show the nearest earlier line that matches.\nUsage: reverse-search PATTERN",
         )
         .alias(&["rev"]);
+    table
+        .add("edit", edit, "Open a location, or the current line, in $EDITOR.\nUsage: edit [LOCATION]")
+        .complete(Complete::Location)
+        .once();
     table.setting(
         "listsize",
         Field::Limit(|it| &mut it.data.list_size),
@@ -110,14 +114,15 @@ impl Debugger {
                     functions.extend(program.embedded_device_code().find_functions(name, *qualified));
                 }
                 functions.retain(|function| file.as_ref().is_none_or(|file| function.is_in_file(file)));
-                let scope =
-                    file.as_ref().and_then(|file| program.file_scope(file)).unwrap_or_else(|| program.default_scope());
-                match functions.is_empty().then(|| scope.global(name, Domain::Ordinary)).flatten() {
-                    Some(Entity::Variable(variable)) => {
-                        vec![Target { symbol: Some(variable.qualified_name()), ..Target::at(variable.declared_at()) }]
-                    }
-                    _ => functions.iter().map(Target::of_function).collect(),
-                }
+                let mut variables = if functions.is_empty() { program.find_variables(name) } else { Vec::new() };
+                variables.retain(|variable| {
+                    file.as_ref().is_none_or(|file| variable.declared_at().is_some_and(|at| at.file.matches(file)))
+                });
+                let variables = variables.iter().map(|variable| Target {
+                    symbol: Some(variable.qualified_name()),
+                    ..Target::at(variable.declared_at())
+                });
+                functions.iter().map(Target::of_function).chain(variables).collect()
             }
             _ => Vec::new(),
         };
@@ -200,7 +205,10 @@ impl Debugger {
         if let [only] = targets {
             return only.position.clone().map(Some).ok_or_else(|| error!("No line number known for {text}."));
         }
-        say!(self, "Specified {which} line '{text}' is ambiguous:");
+        match which {
+            "" => say!(self, "Specified line is ambiguous:"),
+            _ => say!(self, "Specified {which} line '{text}' is ambiguous:"),
+        }
         targets.iter().for_each(|target| say!(self, "{}", target.describe()));
         Ok(None)
     }
@@ -269,6 +277,14 @@ fn list(debugger: &mut Debugger, text: &str) -> Result {
         debugger.show_around(position)?;
     }
     Ok(())
+}
+
+fn edit(debugger: &mut Debugger, text: &str) -> Result {
+    let targets = debugger.source_targets(if text.is_empty() { "+0" } else { text }, None)?;
+    let Some(SourcePosition { file, line }) = debugger.range_end(&targets, "", text)? else { return Ok(()) };
+    let path = debugger.sources.find(&file);
+    let quoted = shlex::try_quote(&path.to_string_lossy())?.into_owned();
+    debugger.execute(&format!("shell ${{EDITOR:-vi}} +{line} {quoted}"))
 }
 
 fn search(debugger: &mut Debugger, text: &str, forwards: bool) -> Result {

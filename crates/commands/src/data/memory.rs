@@ -65,10 +65,17 @@ impl Debugger {
 
 fn find(debugger: &mut Debugger, mut text: &str) -> Result {
     let mut options = Format::default();
-    while text.starts_with('/') {
-        let format;
-        (format, text) = Format::parse(text)?;
-        options = Format { count: format.count.or(options.count), size: format.size.or(options.size), ..options };
+    while let Some((flags, rest)) = text.strip_prefix('/').map(next_word) {
+        let digits: String = flags.chars().filter(char::is_ascii_digit).collect();
+        if flags.contains(|c: char| !c.is_ascii_digit() && !"bhwg/".contains(c)) {
+            bail!("Invalid size granularity.");
+        }
+        options = Format {
+            count: digits.parse().ok().or(options.count),
+            size: flags.chars().rfind(char::is_ascii_lowercase).or(options.size),
+            ..options
+        };
+        text = rest;
     }
     if text.is_empty() {
         bail!("Missing search parameters.");
@@ -161,6 +168,9 @@ fn save_memory(debugger: &mut Debugger, text: &str, append: bool) -> Result {
 
 fn save_value(debugger: &mut Debugger, text: &str, append: bool) -> Result {
     let (name, expression) = next_word(text);
+    if name.is_empty() {
+        bail!("Missing filename.");
+    }
     if expression.is_empty() {
         bail!("No value to {}.", if append { "append" } else { "dump" });
     }

@@ -73,6 +73,14 @@ pub fn register(table: &mut Table) {
 }
 
 impl Debugger {
+    /// With no expression, a command takes the last value.
+    pub(super) fn require_history(&self, expression: &str) -> Result {
+        if expression.is_empty() && self.engine.values.store.history_length() == 0 {
+            bail!("The history is empty.");
+        }
+        Ok(())
+    }
+
     /// Takes `/FORMAT` off an expression, and returns its letter and whether it is raw.
     fn print_format<'a>(&mut self, text: &'a str, command: &str) -> Result<(Option<char>, bool, &'a str)> {
         let (format, rest) = Format::parse(text)?;
@@ -100,6 +108,7 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
     }
     let mut options = debugger.engine.values.options.clone();
     let (format, raw, text) = debugger.print_format(options.apply_flags(text)?, "print")?;
+    debugger.require_history(text)?;
     (options.format, options.raw_values) = (format, options.raw_values || raw);
     let shown = debugger.evaluating(|context| {
         context.options = options;
@@ -135,7 +144,8 @@ fn printf(debugger: &mut Debugger, text: &str) -> Result {
 
 fn eval(debugger: &mut Debugger, text: &str) -> Result {
     let command = debugger.evaluating(|context| format_printf(text, context))?;
-    debugger.execute(&command)
+    // The spaces around a command are dropped, but the line end that `echo` is given is meant.
+    debugger.execute(&if command.starts_with("echo ") { command.replace('\n', "\\n") } else { command })
 }
 
 fn echo(debugger: &mut Debugger, text: &str) -> Result {

@@ -4,7 +4,7 @@ use crate::settings::Field;
 use crate::table::{Class, Table};
 use crate::{Debugger, Result};
 use wb_expr::{EntryValues, FrameArguments, PrintOptions};
-use wb_symbols::Language;
+use wb_symbols::{Debuginfod, Language};
 
 /// Expressions in the languages after `hip` are read as C.
 const LANGUAGES: &[&str] = &[
@@ -294,6 +294,20 @@ fn set_max_value_size(debugger: &mut Debugger, text: &str) -> Result {
     Ok(())
 }
 
+fn show_max_value_size(debugger: &mut Debugger, _: &str) -> Result {
+    let size = options(debugger).max_value_size.map_or("unlimited".into(), |size| format!("{size} bytes"));
+    say!(debugger, "Maximum value size is {size}.");
+    Ok(())
+}
+
+fn show_nested_limit(debugger: &mut Debugger, _: &str) -> Result {
+    match options(debugger).nested_type_limit {
+        Some(0) => say!(debugger, "Will not print nested types defined in a class"),
+        limit => say!(debugger, "Will print {} nested types defined in a class", limit_text(limit)),
+    }
+    Ok(())
+}
+
 fn radix_text(radix: u32) -> String {
     format!("decimal {radix}, hex {radix:x}, octal {radix:o}")
 }
@@ -307,10 +321,10 @@ fn set_radix(debugger: &mut Debugger, text: &str, which: &str) -> Result {
         debugger.evaluating(|context| wb_expr::evaluate(text, context)?.to_integer(context))?
     };
     if output && !matches!(radix, 8 | 10 | 16) {
-        bail!("Unsupported output radix ``decimal {radix}''; output radix unchanged.");
+        bail!("Unsupported output radix \"decimal {radix}\"; output radix unchanged.");
     }
     if !(2..=36).contains(&radix) {
-        bail!("Nonsense input radix ``decimal {radix}''; input radix unchanged.");
+        bail!("Nonsense input radix \"decimal {radix}\"; input radix unchanged.");
     }
     let (radix, options) = (radix as u32, options(debugger));
     (options.input_radix, options.output_radix) =
@@ -400,6 +414,22 @@ fn register_language(table: &mut Table) {
         "Overload resolution in evaluating C++ functions is {}.",
         "whether a call picks among overloads by its arguments.",
     );
+    table.setting(
+        "check type",
+        flag!(strict_types),
+        "Strict type checking is {}.",
+        "whether a C++ call refuses an integer where a pointer is due.",
+    );
+    table.add(
+        "show print type nested-type-limit",
+        show_nested_limit,
+        "Show how many levels of nested types ptype defines in place.",
+    );
+    table.add(
+        "show max-value-size",
+        show_max_value_size,
+        "Show the size of the largest value that is read from the program.",
+    );
     let charset = Field::Choice {
         words: &["ASCII", "UTF-8", "auto"],
         get: |it| options(it).utf8.into(),
@@ -416,6 +446,34 @@ fn register_language(table: &mut Table) {
     );
     table.add_alias("set charset", table.exactly("set target-charset").unwrap_or(crate::table::ROOT), "");
     table.class = Class::Files;
+    table.setting(
+        "debuginfod enabled",
+        Field::Choice {
+            words: &["off", "on", "ask"],
+            get: |_| Debuginfod::current().enabled.into(),
+            set: |it, index| {
+                let settings = Debuginfod::current();
+                let question = format!("Download debug information from {}? ", settings.urls);
+                Debuginfod { enabled: index == 1 || index == 2 && it.ask(&question, Some(false))?, ..settings }
+                    .install();
+                Ok(())
+            },
+        },
+        "Debuginfod functionality is currently set to \"{}\".",
+        "whether missing debug information and sources are downloaded. Set it before the program is loaded.",
+    );
+    table.setting(
+        "debuginfod urls",
+        Field::Custom {
+            get: |_| Debuginfod::current().urls,
+            set: |_, urls| {
+                Debuginfod { urls: urls.to_owned(), ..Debuginfod::current() }.install();
+                Ok(())
+            },
+        },
+        "Debuginfod URLs are currently set to:\n{}",
+        "the servers to download from. They start as those in DEBUGINFOD_URLS.",
+    );
     table.setting(
         "debug-file-directory",
         Field::Custom {

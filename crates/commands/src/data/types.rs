@@ -74,10 +74,12 @@ fn real_type(expression: &Expression, ty: &Type, context: &dyn Context) -> Optio
 fn show_type(debugger: &mut Debugger, text: &str, in_full: bool) -> Result {
     let mut flags = TypeFlags::new(&debugger.engine.values.options);
     let text = parse_flags(text, &mut flags)?;
+    debugger.require_history(text)?;
     let shown = debugger.evaluating(|context| {
         let expression = Expression::parse(if text.is_empty() { "$" } else { text }, context)?;
         let ty = match expression.named_type().map(|named| (named.qualifiers(), named.unqualified().kind())) {
             Some((qualifiers, TypeKind::Typedef(meaning))) if !in_full => meaning.qualified(qualifiers),
+            _ if !in_full && let Some(placeholder) = expression.undescribed_type(context) => placeholder,
             _ => expression.ty(context)?,
         };
         let real = real_type(&expression, &ty, context)

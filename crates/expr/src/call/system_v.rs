@@ -40,8 +40,8 @@ fn classify(ty: &Type) -> Option<Vec<Class>> {
             let class = match part.bare_kind() {
                 TypeKind::Float(FloatFormat::Extended) if parts.len() > 1 => return None,
                 TypeKind::Float(FloatFormat::Extended) => Class::Extended,
-                TypeKind::Float(_) | TypeKind::Array { .. } if index == 0 => Class::Vector,
-                TypeKind::Float(_) | TypeKind::Array { .. } => Class::VectorTop,
+                TypeKind::Float(_) | TypeKind::Decimal | TypeKind::Array { .. } if index == 0 => Class::Vector,
+                TypeKind::Float(_) | TypeKind::Decimal | TypeKind::Array { .. } => Class::VectorTop,
                 _ => Class::Integer,
             };
             let merged = classes.get_mut(word as usize)?;

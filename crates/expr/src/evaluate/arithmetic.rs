@@ -13,6 +13,13 @@ pub(crate) fn truth(holds: bool, cx: &dyn Context) -> Value {
     Value::from_integer(if cx.language().is_cpp() { Builtin::Bool } else { Builtin::Int }.ty(), holds.into())
 }
 
+/// In C++ an enum whose values all fit becomes an `int`, even when it is stored as unsigned.
+fn promotes_to_int(ty: &Type) -> bool {
+    let TypeKind::Enum(enumeration) = ty.bare_kind() else { return false };
+    let fits = enumeration.enumerators.iter().all(|&(_, value)| i32::try_from(value).is_ok());
+    fits && ty.size() <= 4 && ty.bare().language().is_some_and(|language| language.is_cpp())
+}
+
 /// The type that C does arithmetic on two numbers in.
 pub(crate) fn common_type(a: &Type, b: &Type) -> Type {
     match (a.float_format(), b.float_format()) {
@@ -21,7 +28,8 @@ pub(crate) fn common_type(a: &Type, b: &Type) -> Type {
         (None, Some(_)) => b.bare().clone(),
         (None, None) => {
             let size = a.size().max(b.size()).max(4);
-            Builtin::promoted(size, [a, b].iter().all(|ty| ty.is_signed() || ty.size() < size)).ty()
+            Builtin::promoted(size, [a, b].iter().all(|ty| ty.is_signed() || ty.size() < size || promotes_to_int(ty)))
+                .ty()
         }
     }
 }
@@ -48,6 +56,12 @@ pub(crate) fn binary(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Re
     }
     if left.is_number() && right.is_number() {
         return numeric(op, &a, &b, cx);
+    }
+    if [left, right].iter().any(|ty| matches!(ty.bare_kind(), TypeKind::Decimal)) {
+        if !op.is_comparison() {
+            bail!("Arithmetic on decimal floating-point numbers is not supported; cast them to double.");
+        }
+        return Ok(truth(holds(op, a.to_float(cx)?.partial_cmp(&b.to_float(cx)?)), cx));
     }
     let by_contents = |value: &Value| match value.ty().bare_kind() {
         TypeKind::Array { .. } => a.address().is_none() || b.address().is_none(),
@@ -234,6 +248,9 @@ pub(crate) fn unary(op: UnaryOp, value: &Value, cx: &dyn Context) -> Result<Valu
             let [real, imaginary] = complex_parts(&value);
             let real = if op == UnaryOp::Negate { unary(op, &real, cx)? } else { real };
             make_complex(&real, &unary(if op == UnaryOp::Plus { op } else { UnaryOp::Negate }, &imaginary, cx)?, cx)
+        }
+        (UnaryOp::Negate, _) if let Some(decimal) = value.to_decimal(cx)? => {
+            Ok(Value::from_decimal(ty.clone(), decimal.negated()))
         }
         (UnaryOp::Plus, _) if ty.is_number() => convert(&value, &common_type(ty, ty), cx),
         (UnaryOp::Negate, TypeKind::Float(_)) => Ok(Value::from_float(ty.clone(), value.to_float(cx)?.negated())),

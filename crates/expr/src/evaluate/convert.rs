@@ -110,7 +110,7 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
         value = decay(&value, cx)?;
     }
     let (from, same_size) = (value.ty().clone(), ty.size() == value.ty().size());
-    let is_scalar = from.is_number() || from.is_pointer() || matches!(from.bare_kind(), MemberPointer { .. });
+    let is_scalar = from.is_number() || from.is_pointer() || matches!(from.bare_kind(), MemberPointer { .. } | Decimal);
     Ok(match (ty.bare_kind(), from.bare_kind()) {
         (Void, _) => Value::from_bytes(ty.clone(), Vec::new()),
         (Record(_), Record(_)) if let Some(related) = related_class(&value, ty, cx)? => related,
@@ -121,6 +121,13 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
             Value::from_bytes(ty.clone(), [real?.bytes(cx)?, imaginary?.bytes(cx)?].concat())
         }
         (_, Complex(part)) if ty.is_number() => return convert(&value.element(part, 0), ty, cx),
+        (Decimal, _) if let Some(decimal) = value.to_decimal(cx)? => Value::from_decimal(ty.clone(), decimal),
+        (Decimal, _) if is_scalar => {
+            let number = value.to_float(cx)?;
+            let decimal = crate::decimal::Decimal::parse(&number.format_magnitude('g', Some(34), false))
+                .ok_or_else(|| error!("Invalid cast."))?;
+            Value::from_decimal(ty.clone(), if number.is_negative() { decimal.negated() } else { decimal })
+        }
         (Float(_), _) if is_scalar => Value::from_float(ty.clone(), value.to_float(cx)?),
         (Pointer { target, space }, Pointer { .. }) => {
             Value::from_integer(ty.clone(), address_in_space(adjusted_address(&value, target, cx)?, *space, cx)?.into())

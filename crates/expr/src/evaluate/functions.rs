@@ -6,6 +6,9 @@ use super::arithmetic::complex_parts;
 use crate::builtin::Classify;
 use crate::{Context, Result, Value, format_plain, string_value};
 
+pub(super) const NAMES: [&str; 9] =
+    ["_isvoid", "_strlen", "_streq", "_memeq", "_as_string", "_creal", "_cimag", "_caller_is", "_any_caller_is"];
+
 pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<Result<Value>> {
     let flag = |holds: bool| Value::integer(holds.into());
     Some(match (name, arguments) {
@@ -22,9 +25,7 @@ pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<
         ("_caller_is" | "_any_caller_is", [function, levels @ ..]) if levels.len() < 2 => {
             caller_is(function, levels.first(), name == "_any_caller_is", cx).map(flag)
         }
-        ("_strlen" | "_streq" | "_memeq" | "_as_string" | "_creal" | "_cimag" | "_caller_is" | "_any_caller_is", _) => {
-            Err(error!("Wrong number of arguments for ${name}."))
-        }
+        _ if NAMES.contains(&name) => Err(error!("Wrong number of arguments for ${name}.")),
         _ => return cx.convenience_function(name, arguments),
     })
 }

@@ -155,7 +155,12 @@ pub(crate) fn nested_entity(outer: &Type, name: &str) -> Option<Entity> {
     };
     let own = |class: &Type| {
         let nested = class.nested_types(|own| own == name).pop().map(|nested| Entity::Type(nested.ty));
-        let argument = || class.template_arguments().into_iter().find(|argument| argument.name == name);
+        let argument = || {
+            class
+                .template_arguments()
+                .into_iter()
+                .find(|argument| argument.name == name && argument.value.as_ref().is_none_or(|bytes| !bytes.is_empty()))
+        };
         nested.or_else(|| class.nested_enums().iter().find_map(|ty| enumerator(ty, false))).or_else(|| {
             argument().map(|found| {
                 found.value.map_or(Entity::Type(found.ty.clone()), |bytes| Entity::Constant(found.ty, bytes))

@@ -112,7 +112,7 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
             .first()
             .map(overload::function_value)
             .ok_or_else(|| error!("No symbol \"{name}\" in current context.")),
-        Node::Symbol(_, symbol) if !symbol.is_code() && !cx.is_dry_run() => {
+        Node::Symbol(_, symbol) if !symbol.is_code() => {
             bail!("'{}' has unknown type; cast it to its declared type", symbol.name())
         }
         Node::Symbol(module, symbol) => symbol_value(module, symbol, cx),
@@ -124,6 +124,10 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         }),
         Node::History(number) => cx.store().history(*number),
         Node::Register(name) => crate::registers::named_register_value(name, cx),
+        Node::Convenience(name) if functions::NAMES.contains(&name.as_str()) => Ok(Value::from_bytes(
+            Type::new(TypeKind::Unknown, Some(&format!("<internal function {name}>")), 0),
+            Vec::new(),
+        )),
         Node::Convenience(name) => Ok(cx.computed_variable(name).unwrap_or_else(|| {
             let mut value = cx.store().variable(name).unwrap_or_else(Value::void);
             if value.ty().signature().is_none() {
@@ -146,12 +150,7 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
             }
             Ok(Value::pointer(&Type::void(), Address::new(*space, operand.to_integer(cx)? as u64).plus(0)))
         }
-        Node::SizeOf(operand) => match (&**operand, type_of(operand, cx)?) {
-            (Node::Symbol(_, symbol), _) if !symbol.is_code() => {
-                bail!("'{}' has unknown type; cast it to its declared type", symbol.name())
-            }
-            (_, ty) => Ok(size(ty.referent().size())),
-        },
+        Node::SizeOf(operand) => Ok(size(type_of(operand, cx)?.referent().size())),
         Node::AlignOf(operand) => Ok(size(type_of(operand, cx)?.referent().alignment())),
         Node::TypeId(operand) => type_id(operand, cx),
         _ => bail!("Attempt to use a type name as an expression"),
@@ -271,6 +270,7 @@ pub(crate) fn dereference(value: &Value, cx: &dyn Context) -> Result<Value> {
         TypeKind::Pointer { target, .. } => value.follow(target, cx),
         TypeKind::Array { element, .. } => Ok(value.element(element, 0)),
         TypeKind::Function(_) => Ok(value.clone()),
+        TypeKind::MemberPointer { .. } => bail!("Attempt to dereference pointer to member without an object"),
         TypeKind::Integer { .. } => value.follow(&Builtin::Int.ty(), cx),
         _ => bail!("Attempt to take contents of a non-pointer value."),
     }

@@ -1,7 +1,7 @@
 //! Calls as C++ resolves them: overloads, methods, operators and the namespaces of arguments.
 
 use wb_symbols::names::split_name;
-use wb_symbols::{Domain, Entity, Function, Method, Signature, Type, TypeKind};
+use wb_symbols::{Function, Method, Signature, Type, TypeKind};
 use wb_target::Address;
 
 use super::convert::address_of;
@@ -46,11 +46,13 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
             rank(target, value, cx)
         };
         return match (*rvalue, is_temporary) {
-            (true, false) if kind == EXACT => (NONSTANDARD, 0),
-            (false, true) => (kind, order.saturating_add(if target.qualifiers().constant { 1 } else { 4 })),
+            (true, false) if kind == EXACT => (IMPOSSIBLE, 0),
+            (false, true) if !target.qualifiers().constant => (IMPOSSIBLE, 0),
+            (false, true) => (kind, order.saturating_add(1)),
             _ => (kind, order),
         };
     }
+    let lenient = if cx.options().strict_types { IMPOSSIBLE } else { NONSTANDARD };
     let is_null = || value.location().is_none() && value.is_true(cx) == Ok(false);
     match (parameter.bare_kind(), argument.bare_kind()) {
         (Pointer { .. }, Pointer { .. }) if is_null() && argument.target().is_some_and(Type::is_void) => {
@@ -61,8 +63,8 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
         }
         (Pointer { target, .. }, Function(_)) => rank_pointee(target, argument),
         _ if parameter.is_same(argument) => (EXACT, 0),
-        (Pointer { .. }, Integer { .. }) => (if is_null() { CONVERSION } else { NONSTANDARD }, 0),
-        (Integer { .. }, Pointer { .. }) => (NONSTANDARD, 0),
+        (Pointer { .. }, Integer { .. }) => (if is_null() { CONVERSION } else { lenient }, 0),
+        (Integer { .. }, Pointer { .. }) => (lenient, 0),
         (Record(_), Record(_)) => {
             base_path(argument, parameter).map_or((IMPOSSIBLE, 0), |base| (CONVERSION, base.path.len()))
         }
@@ -70,7 +72,7 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
         (Bool, Pointer { .. } | Array { .. } | MemberPointer { .. }) => (TO_BOOL, 0),
         (Bool, _) if argument.is_number() => (TO_BOOL, 0),
         (Enum(_), Enum(_)) => (IMPOSSIBLE, 0),
-        (Enum(_), _) if argument.is_integral() => (NONSTANDARD, 0),
+        (Enum(own), _) if argument.is_integral() => (if own.scoped { lenient } else { NONSTANDARD }, 0),
         (Integer { signed: true }, _)
             if parameter.size() == 4
                 && argument.is_integral()
@@ -140,7 +142,7 @@ fn best_function(
     let mut candidates = functions.to_vec();
     if !name.contains("::") && !name.contains('(') {
         candidates.extend(argument_dependent(name, arguments, cx));
-        candidates.extend(cx.scope().overloads(&format!("::{name}")));
+        candidates.extend(cx.scope().overloads(name));
     }
     let ranked = candidates
         .iter()
@@ -149,7 +151,7 @@ fn best_function(
 }
 
 fn warn_if_nonstandard(ranks: &[Rank], what: &str, cx: &dyn Context) {
-    if ranks.first().is_some_and(|worst| worst.0 >= NONSTANDARD) {
+    if ranks.first().is_some_and(|worst| worst.0 >= NONSTANDARD) && cx.options().strict_types {
         cx.warn(&format!("Using non-standard conversion to match {what} to supplied arguments"));
     }
 }
@@ -205,9 +207,7 @@ impl Bound {
             _ => members::method_address(&self.class, &self.method, cx)
                 .ok_or_else(|| error!("Cannot evaluate function -- may be inlined"))?,
         };
-        // Only the variants of a constructor that build a part of an object take more hidden parameters.
-        let mut signature = self.method.signature.clone();
-        signature.parameters.drain(signature.artificial.min(1)..signature.artificial);
+        let signature = self.method.signature.clone();
         call_function(
             &Value::at(Type::function(signature), Address::global(address)),
             &self.arguments(arguments),
@@ -242,9 +242,7 @@ fn best_method(
         }));
     }
     let ranked = candidates.into_iter().map(|bound| {
-        let mut signature = bound.method.signature.clone();
-        signature.parameters.drain(signature.artificial.min(1)..signature.artificial);
-        let ranks = ranks(&signature, &bound.arguments(arguments), cx);
+        let ranks = ranks(&bound.method.signature, &bound.arguments(arguments), cx);
         (bound, ranks)
     });
     Ok(best(ranked))
@@ -280,11 +278,8 @@ pub(crate) fn call_operator(operator: &str, operands: &[Value], cx: &dyn Context
     let (name, object) = (format!("operator{operator}"), operands[0].referent(cx)?);
     let member = MemberName { class: None, name: name.clone(), parameters: None };
     let method = best_method(object.ty(), Some(&object), &member, &operands[1..], cx)?;
-    let visible = match cx.scope().global(&name, Domain::Ordinary) {
-        Some(Entity::Functions(functions)) if !matches!(operator, "=" | "[]" | "()" | "->") => functions,
-        _ => Vec::new(),
-    };
-    match (method, best_function(&name, &visible, operands, cx).1) {
+    let function = (!matches!(operator, "=" | "[]" | "()" | "->")).then(|| best_function(&name, &[], operands, cx).1);
+    match (method, function.flatten()) {
         (Some((bound, ranks)), function) if function.as_ref().is_none_or(|(_, other)| ranks <= *other) => {
             // The copy that the compiler would write is done without it.
             (!bound.method.artificial).then(|| bound.call(&operands[1..], true, cx)).transpose()

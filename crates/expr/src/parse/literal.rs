@@ -3,7 +3,8 @@
 use wb_symbols::{FloatFormat, Type};
 
 use super::Parser;
-use crate::builtin::{Classify, complex_of};
+use crate::builtin::{Classify, complex_of, decimal_type};
+use crate::decimal::Decimal;
 use crate::float::Float;
 use crate::{Builtin, Result, Value};
 
@@ -143,6 +144,11 @@ impl<'t> Parser<'t, '_> {
 }
 
 fn float(text: &str) -> Option<Value> {
+    if let Some((digits, size)) =
+        [("df", 4), ("dd", 8), ("dl", 16)].iter().find_map(|&(suffix, size)| Some((text.strip_suffix(suffix)?, size)))
+    {
+        return Some(Value::from_decimal(decimal_type(size), Decimal::parse(digits)?));
+    }
     let needs_exponent = text.starts_with("0x") && !text.contains('p');
     let (digits, kind) = match text.as_bytes().last()? {
         b'f' if !needs_exponent => (&text[..text.len() - 1], Builtin::Float),

@@ -151,7 +151,7 @@ impl<'t> Parser<'t, '_> {
             class.complete_from(self.cx.program());
             let is_closure = class.bare().name().is_none_or(|name| name.contains("<lambda"));
             let captured = Some(format!("__{name}")).filter(|_| is_closure);
-            let is_constructor = class.bare().name().is_some_and(|own| members::constructor_name(own) == name);
+            let is_constructor = members::base_named(&class, name).is_some();
             if let Some(found) =
                 [Some(name.to_owned()), captured].iter().flatten().find(|name| members::has_member(&class, name))
             {
@@ -180,9 +180,12 @@ impl<'t> Parser<'t, '_> {
         if work_item.is_some() && self.arch().is_gpu() {
             return work_item;
         }
-        let class =
-            self.scope.class().filter(|class| class.name().is_none_or(|own| members::constructor_name(own) != name));
-        if let Some(found) = class.and_then(|class| self.in_type(&class, name, domain)) {
+        let classes = self
+            .scope
+            .classes()
+            .into_iter()
+            .filter(|class| members::base_named(class, name).is_none() || !members::has_member(class, name));
+        if let Some(found) = classes.into_iter().find_map(|class| self.in_type(&class, name, domain)) {
             return Some(found);
         }
         match self.scope.global(name, domain) {
@@ -191,6 +194,13 @@ impl<'t> Parser<'t, '_> {
                 if work_item.is_some() && stand_in.declared_at().is_some_and(|at| at.file.name().contains("hip")) =>
             {
                 work_item
+            }
+            // What a library keeps to itself yields to the program's own symbol, even one with no debug information.
+            Some(entity)
+                if self.is_private_to_a_library(&entity)
+                    && let Some(own) = self.own_symbol(name).filter(|_| domain == Domain::Ordinary) =>
+            {
+                Some(Meaning::Entity(own))
             }
             Some(entity) => Some(Meaning::Entity(entity)),
             None if domain != Domain::Ordinary => None,
@@ -202,8 +212,29 @@ impl<'t> Parser<'t, '_> {
         }
     }
 
+    fn is_private_to_a_library(&self, entity: &Entity) -> bool {
+        match entity {
+            Entity::Variable(variable) => !variable.is_external() && Some(variable.module()) != self.scope.module(),
+            Entity::Functions(functions) => functions
+                .iter()
+                .all(|function| !function.is_external() && Some(function.module()) != self.scope.module()),
+            _ => self.scope.language().is_none(),
+        }
+    }
+
+    fn own_symbol(&self, name: &str) -> Option<Entity> {
+        let module =
+            self.scope.module().filter(|own| !own.module.has_debug_info()).or(self.cx.program().executable())?;
+        let symbol =
+            module.symbol(name).filter(|symbol| !symbol.is_code() || module.functions_at(symbol.address).is_empty())?;
+        (symbol.global || !module.module.has_debug_info()).then(|| Entity::Symbol(module.clone(), symbol))
+    }
+
     fn predefined(&self, name: &str) -> Option<Entity> {
         let builtin = match name {
+            "_Decimal32" | "_Decimal64" | "_Decimal128" => {
+                return Some(Entity::Type(crate::builtin::decimal_type(name[8..].parse::<u64>().ok()? / 8)));
+            }
             "_Bool" => Builtin::Bool,
             "_Float16" => Builtin::Half,
             "_Float128" | "__float128" => Builtin::Float128,

@@ -137,7 +137,9 @@ impl Printer<'_> {
         }
         for (index, field) in fields.into_iter().enumerate() {
             self.separate(index == 0, pretty, depth);
+            self.anonymous_levels += usize::from(field.name.is_empty());
             self.field(value, field, depth + 1);
+            self.anonymous_levels -= usize::from(field.name.is_empty());
         }
         if pretty {
             self.new_line(depth);

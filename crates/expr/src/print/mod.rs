@@ -40,6 +40,8 @@ struct Printer<'a> {
     /// The static members shown within the outermost struct, since one may be of its own class.
     statics: Vec<Address>,
     in_record: bool,
+    /// How many of the enclosing levels are anonymous members, which `max-depth` does not count.
+    anonymous_levels: usize,
 }
 
 /// A value as `print` shows it: a pointer or reference comes after its type.
@@ -123,6 +125,7 @@ impl<'a> Printer<'a> {
             elements_shown: 0,
             statics: Vec::new(),
             in_record: false,
+            anonymous_levels: 0,
         }
     }
 
@@ -163,7 +166,7 @@ impl<'a> Printer<'a> {
         let points_to_method =
             matches!(ty.bare_kind(), TypeKind::MemberPointer { target, .. } if target.signature().is_some());
         if is_indirect && !is_c_string || points_to_method {
-            self.out += &format!("({}) ", self.type_name(shown.ty()));
+            self.out += &format!("({}) ", self.type_name(if points_to_method { ty.bare() } else { shown.ty() }));
         }
         self.value(&shown, 0)
     }
@@ -203,7 +206,8 @@ impl<'a> Printer<'a> {
     }
 
     fn is_too_deep(&mut self, depth: usize) -> bool {
-        let too_deep = depth >= self.options.max_depth.unwrap_or(MAX_DEPTH).min(MAX_DEPTH);
+        let too_deep =
+            depth >= MAX_DEPTH || self.options.max_depth.is_some_and(|limit| depth - self.anonymous_levels >= limit);
         self.out += if too_deep { "{...}" } else { "" };
         too_deep
     }
@@ -222,7 +226,9 @@ impl<'a> Printer<'a> {
                 format!("{} + {}i", format_plain(&real, cx)?, format_plain(&imaginary, cx)?)
             }
             TypeKind::Void => "void".to_owned(),
-            TypeKind::Unknown | TypeKind::Namespace => "<unknown type>".to_owned(),
+            TypeKind::Unknown | TypeKind::Namespace => {
+                ty.name().filter(|name| name.starts_with('<')).unwrap_or("<unknown type>").to_owned()
+            }
             TypeKind::Function(_) => match (self.number_format(), value.to_address(cx)?) {
                 (Some(letter), address) => {
                     format_scalar(&Value::at(crate::Builtin::UnsignedChar.ty(), address), letter, false, cx)?

@@ -67,6 +67,8 @@ pub struct PrintOptions {
     pub output_radix: u32,
     pub max_value_size: Option<usize>,
     pub overload_resolution: bool,
+    /// Whether a C++ call refuses an integer for a pointer.
+    pub strict_types: bool,
     /// `None` follows the code.
     pub language: Option<Language>,
 }
@@ -96,7 +98,7 @@ impl Default for PrintOptions {
             demangle: true,
             demangle_code: false,
             seven_bit_strings: false,
-            utf8: true,
+            utf8: !std::env::var("LC_ALL").is_ok_and(|locale| locale == "C" || locale == "POSIX"),
             frame_arguments: FrameArguments::Scalars,
             raw_frame_arguments: false,
             entry_values: EntryValues::Default,
@@ -108,6 +110,7 @@ impl Default for PrintOptions {
             output_radix: 10,
             max_value_size: Some(65536),
             overload_resolution: true,
+            strict_types: true,
             language: None,
         }
     }

@@ -1,6 +1,6 @@
 //! Numbers, enumerators, flags and addresses.
 
-use wb_symbols::{Enumeration, Language, TypeKind};
+use wb_symbols::{Enumeration, FloatFormat, Language, TypeKind};
 use wb_target::{Address, AddressSpace, FlagField};
 
 use super::text::{quote_character, text_kind};
@@ -49,6 +49,12 @@ fn binary(bits: u128, width: usize, cx: &dyn Context) -> String {
     (0..padded.len()).step_by(4).map(|at| &padded[at..at + 4]).collect::<Vec<_>>().join(separator)
 }
 
+fn float_of_size(size: usize) -> Option<FloatFormat> {
+    [(2, FloatFormat::Half), (4, FloatFormat::Single), (8, FloatFormat::Double)]
+        .into_iter()
+        .find_map(|(own, format)| (own == size).then_some(format))
+}
+
 /// A scalar in the format of a letter. With `padded`, as `x` shows memory: with all its digits.
 pub fn format_scalar(value: &Value, letter: char, padded: bool, cx: &dyn Context) -> Result<String> {
     let ty = value.ty();
@@ -71,7 +77,7 @@ pub fn format_scalar(value: &Value, letter: char, padded: bool, cx: &dyn Context
                 cx,
             ));
         }
-        'f' | 's' => match ty.float_format() {
+        'f' | 's' => match ty.float_format().or(float_of_size(size).filter(|_| letter == 'f')) {
             Some(format) => format_float(bits, format),
             None => extend(bits, 8 * size as u64, ty.is_signed()).to_string(),
         },
@@ -119,6 +125,7 @@ pub(super) fn natural(value: &Value, cx: &dyn Context) -> Result<String> {
     };
     Ok(match ty.bare_kind() {
         TypeKind::Float(format) => format_float(value.raw_number(cx)?, *format),
+        _ if let Some(decimal) = value.to_decimal(cx)? => decimal.to_string(),
         TypeKind::Enum(enumeration) => enumerator(enumeration, value.to_integer(cx)?),
         TypeKind::Flags(fields) => flags(fields, value.raw_number(cx)?),
         TypeKind::Bool if options.output_radix == 10 && value.raw_number(cx)? < 2 => value.is_true(cx)?.to_string(),

@@ -64,6 +64,29 @@ struct Place {
     nested: usize,
 }
 
+/// The name that a class has for a type: one of its template parameters or typedefs, or a template of those.
+fn local_name(ty: &Type, names: &[(String, Type)], depth: usize) -> Option<String> {
+    let same_target = |own: &Type| own.target().map(Type::qualifiers) == ty.target().map(Type::qualifiers);
+    let same = |(_, own): &&(String, Type)| own.is_same(ty) && own.qualifiers() == ty.qualifiers() && same_target(own);
+    let by_own_name = names.iter().find(|(_, own)| own.name().is_some() && own.name() == ty.name());
+    if let Some((name, _)) = by_own_name.or_else(|| names.iter().find(same)) {
+        return Some(name.clone());
+    }
+    let arguments = ty.template_arguments();
+    let is_template =
+        matches!(ty.kind(), TypeKind::Record(_)) && depth < 4 && !names.is_empty() && !arguments.is_empty();
+    let name = ty.name().filter(|name| {
+        is_template && arguments.iter().all(|argument| argument.value.is_none()) && !name.contains(">::")
+    })?;
+    let rename = |ty: &Type| local_name(ty, names, depth + 1);
+    let spelled = arguments.iter().map(|argument| Spelling { cpp: true, rename: Some(&rename) }.name(&argument.ty));
+    Some(wb_symbols::names::canonical_name(&format!(
+        "{}<{}>",
+        &name[..name.find('<')?],
+        spelled.collect::<Vec<_>>().join(", ")
+    )))
+}
+
 fn access_name(access: Access) -> &'static str {
     match access {
         Access::Public => "public",
@@ -77,6 +100,7 @@ struct Body<'a> {
     describer: &'a Describer<'a>,
     class: &'a Type,
     spelling: Spelling<'a>,
+    in_typedefs: Spelling<'a>,
     place: Place,
     out: String,
     /// The label in force, if labels are needed at all.
@@ -137,12 +161,11 @@ impl Describer<'_> {
             .chain(typedefs.map(|nested| (nested.name, nested.ty)))
             .filter(|(name, _)| !name.is_empty())
             .collect();
-        let rename = |ty: &Type| {
-            let same = |(_, own): &&(String, Type)| {
-                own.name() == ty.name() && own.is_same(ty) && own.qualifiers() == ty.qualifiers()
-            };
-            local_names.iter().find(same).map(|(name, _)| name.clone())
-        };
+        let rename = |ty: &Type| local_name(ty, &local_names, 0);
+        let parameter_count =
+            local_names.iter().take_while(|(name, _)| arguments.iter().any(|argument| argument.name == *name)).count();
+        let rename_parameters = |ty: &Type| local_name(ty, &local_names[..parameter_count], 0);
+        let in_typedefs = Spelling { cpp: self.cpp, rename: Some(&rename_parameters) };
         let spelling = Spelling { cpp: self.cpp, rename: Some(&rename) };
 
         let mut head =
@@ -168,7 +191,8 @@ impl Describer<'_> {
             head.truncate(head.len() - usize::from(index > 0));
             let _ = write!(head, "{lead} {}{sharing} {} ", access_name(base.access), spelling.base_name(&base.ty));
         }
-        let mut body = Body { describer: self, class, spelling, place, out: String::new(), access: None, end: 0 };
+        let mut body =
+            Body { describer: self, class, spelling, in_typedefs, place, out: String::new(), access: None, end: 0 };
         body.write(keyword);
         let margin = if self.flags.offsets { OFFSET_COLUMN + if place.level == 0 { 2 } else { 0 } } else { 0 };
         format!("{head}{{\n{}{}}}", body.out, " ".repeat(margin + 4 * place.level))
@@ -234,7 +258,11 @@ impl Body<'_> {
             self.gap();
             for typedef in &typedefs {
                 let TypeKind::Typedef(target) = typedef.ty.kind() else { continue };
-                self.member(typedef.access, "", &format!("typedef {}", self.spelling.declare(target, &typedef.name)));
+                self.member(
+                    typedef.access,
+                    "",
+                    &format!("typedef {}", self.in_typedefs.declare(target, &typedef.name)),
+                );
             }
         }
         if flags.offsets {
@@ -249,7 +277,7 @@ impl Body<'_> {
     fn hole(&mut self, until: u64, what: &str) {
         let bits = until.saturating_sub(self.end);
         for (count, unit) in [(bits % 8, "bit"), (bits / 8, "byte")].into_iter().filter(|(count, _)| *count > 0) {
-            let _ = writeln!(self.out, "/* XXX {count:2}-{:<16}*/", format!("{unit} {what}"));
+            let _ = writeln!(self.out, "/* XXX {count:2}-{:<15}*/", format!("{unit} {what}"));
         }
     }
 
@@ -297,15 +325,15 @@ impl Body<'_> {
         let converts = method.name.starts_with("operator ")
             && !method.name.starts_with("operator new")
             && !method.name.starts_with("operator delete");
-        let mut parameters = self.spelling.parameters(signature, signature.artificial);
-        if method.name.starts_with('~') {
-            parameters.clear();
-        }
+        let parameters = self.spelling.parameters(signature, signature.artificial);
         let qualifiers = signature.object_qualifiers().text(true);
         let declarator =
             format!("{}({parameters}){}{qualifiers}", method.name, if qualifiers.is_empty() { "" } else { " " });
-        let text =
-            if is_special || converts { declarator } else { self.spelling.declare(&signature.result, &declarator) };
+        let text = if is_special || converts {
+            declarator
+        } else {
+            format!("{} {declarator}", self.spelling.name(&signature.result))
+        };
         let lead = if method.is_virtual {
             "virtual "
         } else if method.is_static() {

@@ -43,7 +43,8 @@ impl Files {
     pub fn read(unit: &Unit) -> Result<Self> {
         let Some(program) = program(unit)? else { return Ok(Self::default()) };
         let header = program.header();
-        let primary = SourceFile::new(&unit.name, &unit.directory);
+        let build_id = unit.linked.elf.build_id().unwrap_or_default();
+        let primary = SourceFile::in_module(&unit.name, &unit.directory, build_id);
         let mut files = if header.version() < 5 { vec![primary.clone()] } else { Vec::new() };
         for entry in header.file_names() {
             let mut name = text(string(unit, entry.path_name()));
@@ -53,7 +54,7 @@ impl Files {
             }
             // The first directory is where the compiler ran, which a relative name already implies.
             let in_home = entry.directory_index() == 0 && !directory.starts_with('/') && header.version() >= 5;
-            let file = SourceFile::new(&name, if in_home { "" } else { &unit.directory });
+            let file = SourceFile::in_module(&name, if in_home { "" } else { &unit.directory }, build_id);
             files.push(if file == primary { primary.clone() } else { file });
         }
         Ok(Self(files))

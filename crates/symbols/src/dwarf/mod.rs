@@ -28,7 +28,7 @@ pub(crate) use unit::Unit;
 use unit::{Header, slice};
 
 use crate::elf::Elf;
-use crate::names::name_hash;
+use crate::names::{NamePattern, is_identifier_byte, name_hash};
 use crate::{Error, Result};
 
 struct Slot {
@@ -244,8 +244,27 @@ impl Dwarf {
         indexer.entries.into()
     }
 
-    /// The entries whose names have this hash, in the order of their units.
-    pub fn lookup(self: &Arc<Self>, hash: u32) -> Arc<[Hit]> {
+    /// Whether a name is known to be absent without unpacking and indexing a distribution's debug file. Compilers
+    /// keep all but the shortest names in the string section, which is small.
+    fn lacks(&self, word: &str) -> bool {
+        const SHORTEST_SHARED_NAME: usize = 4;
+        let is_worth_it =
+            self.index.get().is_none() && self.sections.elf.section(".debug_info").is_some_and(|info| info.compressed);
+        let has_other_strings = self.supplement.is_some() || self.sections.elf.section(".debug_addr").is_some();
+        let strings = || self.sections.get(Id::Str);
+        let ends_a_name = |at: usize| strings().get(at + word.len()).is_none_or(|&next| !is_identifier_byte(next));
+        is_worth_it
+            && !has_other_strings
+            && word.len() >= SHORTEST_SHARED_NAME
+            && !memchr::memmem::find_iter(strings(), word).any(ends_a_name)
+    }
+
+    /// The entries whose names may be the pattern's, in the order of their units.
+    pub fn lookup(self: &Arc<Self>, pattern: &NamePattern) -> Arc<[Hit]> {
+        if self.lacks(pattern.word()) {
+            return Arc::default();
+        }
+        let hash = name_hash(pattern.word().as_bytes());
         cached(&self.lookups, hash, || {
             let in_unit = |(entries, unit): (&[Entry], u32)| -> Vec<Hit> {
                 entries.iter().filter(|entry| entry.hash == hash).map(|entry| (unit, *entry)).collect()

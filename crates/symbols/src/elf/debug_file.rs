@@ -42,6 +42,10 @@ fn by_build_id(id: &[u8]) -> Option<DebugFile> {
     debug_file_directories().iter().find_map(|directory| with_build_id(directory.join(&relative), id))
 }
 
+fn downloaded(id: &[u8], warn: &dyn Fn(String)) -> Option<DebugFile> {
+    with_build_id(super::debuginfod::Debuginfod::current().debug_file(id, warn)?, id)
+}
+
 fn by_debug_link(elf: &Elf, path: &Path, warn: &dyn Fn(String)) -> Option<DebugFile> {
     let link = elf.contents(".gnu_debuglink").ok()?;
     let mut link = Cursor::new(&link);
@@ -71,9 +75,12 @@ fn by_debug_link(elf: &Elf, path: &Path, warn: &dyn Fn(String)) -> Option<DebugF
     })
 }
 
-/// The separate debug file of `elf`, by build id or debug link.
+/// The separate debug file of `elf`, by build id, debug link or debuginfod.
 pub(crate) fn find(elf: &Elf, path: Option<&Path>, warn: &dyn Fn(String)) -> Option<DebugFile> {
-    elf.build_id().and_then(by_build_id).or_else(|| by_debug_link(elf, path?, warn))
+    elf.build_id()
+        .and_then(by_build_id)
+        .or_else(|| by_debug_link(elf, path?, warn))
+        .or_else(|| downloaded(path.and(elf.build_id())?, warn))
 }
 
 /// The file that `dwz` moved shared entries to.
@@ -87,5 +94,5 @@ pub(crate) fn find_supplement(elf: &Elf, path: Option<&Path>) -> Option<DebugFil
     }
     let mut link = Cursor::new(&link);
     let named = home.join(OsStr::from_bytes(link.string().ok()?));
-    with_build_id(named, link.rest()).or_else(|| by_build_id(link.rest()))
+    with_build_id(named, link.rest()).or_else(|| by_build_id(link.rest())).or_else(|| downloaded(link.rest(), &drop))
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod bundle;
 pub(crate) mod debug_file;
+pub(crate) mod debuginfod;
 pub(crate) mod symbols;
 
 use std::io::Read;
@@ -32,7 +33,7 @@ pub struct Section {
     pub has_contents: bool,
     pub(crate) kind: elf::SectionType,
     pub(crate) link: u32,
-    compressed: bool,
+    pub(crate) compressed: bool,
 }
 
 impl Section {

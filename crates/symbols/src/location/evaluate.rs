@@ -222,7 +222,8 @@ impl Run<'_> {
     /// Pops the location of `bits` bits. Past its own 32, a lane would read its neighbour's.
     fn pop_sized(&mut self, bits: u64) -> Result<Location> {
         let location = self.pop_location()?;
-        let too_wide = self.implicit && bits > 32 && matches!(location.place, Place::Register(_));
+        let is_gpu_variable = self.context.entry.is_some() && self.context.arch().is_gpu();
+        let too_wide = is_gpu_variable && bits > 32 && matches!(location.place, Place::Register(_));
         Ok(if too_wide { Location::composite(vec![Piece { location, bits: 32 }]) } else { location })
     }
 

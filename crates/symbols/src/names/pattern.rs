@@ -1,6 +1,6 @@
 //! Matching the name that a user typed against the names in a program.
 
-use super::{ANONYMOUS_NAMESPACE, base_name, canonical_name, demangle, is_identifier_byte, name_hash, split_name};
+use super::{ANONYMOUS_NAMESPACE, base_name, canonical_name, demangle, is_identifier_byte, split_name};
 
 /// A name as typed. It may leave out ABI tags, anonymous and versioning namespaces and the parameter
 /// list; when wild, also leading scopes and template arguments.
@@ -47,8 +47,10 @@ impl NamePattern {
         self.components.last().map_or("", String::as_str)
     }
 
-    pub(crate) fn hash(&self) -> u32 {
-        name_hash(self.last().as_bytes())
+    /// The identifier that the last component starts with.
+    pub(crate) fn word(&self) -> &str {
+        let last = self.last();
+        &last[..last.bytes().take_while(|&byte| is_identifier_byte(byte) || byte == b'~').count()]
     }
 
     /// Whether only an entity outside all namespaces and classes can match.
@@ -62,10 +64,12 @@ impl NamePattern {
             let word = base_name(component).trim_start_matches('~');
             !word.starts_with("operator") && word.bytes().all(|byte| is_identifier_byte(byte) || byte == b'.')
         };
+        if self.text.contains(" for ") || self.text.contains(" thunk to ") {
+            return "_ZT";
+        }
         match self.components.iter().rev().find(|component| identifier(component) && *component != "std") {
             Some(component) => base_name(component).trim_start_matches('~'),
             None if self.text.contains('@') => &self.text,
-            None if let Some((_, class)) = self.last().split_once(" for ") => base_name(class),
             None => "_Z",
         }
     }
@@ -83,15 +87,20 @@ impl NamePattern {
         name == self.last() || component_matches(self.last(), &canonical_name(name), self.any_template_arguments)
     }
 
+    pub(crate) fn matches_parameters(&self, name: &str) -> bool {
+        let Some(wanted) = &self.parameters else { return true };
+        let split = split_name(name);
+        let same_qualifiers =
+            self.qualifiers.is_empty() && !self.anchored || self.qualifiers == comparable(split.qualifiers);
+        split.parameters.map(comparable_parameters).as_ref() == Some(wanted) && same_qualifiers
+    }
+
     /// Whether the canonical, fully qualified `name` matches.
     pub fn matches(&self, name: &str) -> bool {
-        let split = split_name(name);
-        if let Some(wanted) = &self.parameters {
-            let same_qualifiers = self.qualifiers.is_empty() || self.qualifiers == comparable(split.qualifiers);
-            if split.parameters.map(comparable_parameters).as_ref() != Some(wanted) || !same_qualifiers {
-                return false;
-            }
+        if !self.matches_parameters(name) {
+            return false;
         }
+        let split = split_name(name);
         let mut found = split.components.iter().rev();
         for (index, wanted) in self.components.iter().rev().enumerate() {
             let any_arguments = self.any_template_arguments && (index == 0 || !self.anchored);

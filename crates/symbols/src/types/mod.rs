@@ -41,6 +41,8 @@ pub enum TypeKind {
         signed: bool,
     },
     Float(FloatFormat),
+    /// `_Decimal32` and its larger kin.
+    Decimal,
     Complex(Type),
     Enum(Enumeration),
     Pointer {
@@ -131,7 +133,7 @@ pub struct Enumeration {
 pub struct Signature {
     pub result: Type,
     pub parameters: Vec<Type>,
-    /// How many leading parameters the compiler added, such as `this`.
+    /// One if the first parameter is `this`, and otherwise zero.
     pub artificial: usize,
     pub variadic: bool,
     /// False for C functions declared without parameter types, whose arguments are promoted.

@@ -132,6 +132,9 @@ impl Reader {
             return ty.array(None);
         }
         let vector = die.flag(DW_AT_GNU_vector);
+        if let (TypeKind::Character { signed }, true) = (ty.bare_kind(), vector) {
+            ty = Type::new(TypeKind::Integer { signed: *signed }, ty.name(), ty.size());
+        }
         for range in ranges.into_iter().rev() {
             let lower = range.constant(DW_AT_lower_bound).unwrap_or(0);
             let from_bounds = || Some(range.constant(DW_AT_upper_bound)?.wrapping_sub(lower).wrapping_add(1));
@@ -183,10 +186,11 @@ impl Reader {
             for parameter in parameters {
                 let mut ty = self.type_of(&parameter);
                 if parameter.inherited_flag(DW_AT_artificial) && signature.artificial == signature.parameters.len() {
-                    if signature.artificial == 0 {
-                        ty = ty.qualified(Qualifiers::CONST);
+                    // GCC declares a constructor with hidden parameters that the variants which exist do not take.
+                    if signature.artificial > 0 {
+                        continue;
                     }
-                    signature.artificial += 1;
+                    (ty, signature.artificial) = (ty.qualified(Qualifiers::CONST), 1);
                 }
                 signature.parameters.push(ty);
             }
@@ -218,6 +222,7 @@ fn base_kind(die: &Die, size: u64) -> TypeKind {
             TypeKind::Complex(Type::new(TypeKind::Float(format), Some(part), size / 2))
         }),
         _ if !(1..=16).contains(&size) => TypeKind::Unknown,
+        DW_ATE_decimal_float if matches!(size, 4 | 8 | 16) => TypeKind::Decimal,
         DW_ATE_boolean => TypeKind::Bool,
         DW_ATE_signed if name == "wchar_t" => TypeKind::Character { signed: true },
         DW_ATE_signed => TypeKind::Integer { signed: true },
