@@ -56,9 +56,14 @@ impl Expression {
         if text.trim().is_empty() {
             bail!("Argument required (expression to compute).");
         }
-        let mut parser = Parser::new(text, cx);
+        let macros = crate::visible_macros(cx);
+        let expansion = (!macros.is_empty()).then(|| crate::expand_macros(text, &macros)).transpose()?;
+        let expanded = expansion.as_ref().map_or(text, |expansion| &expansion.text);
+        let mut parser = Parser::new(expanded, cx);
         let root = Rc::new(parser.whole(commas)?);
-        let rest = parser.rest();
+        let end = expanded.len() - parser.rest().len();
+        let rest = &text
+            [expansion.as_ref().map_or(Some(end), |expansion| expansion.typed_offset(end)).unwrap_or(text.len())..];
         Ok((Self { text: text[..text.len() - rest.len()].trim().into(), root, uses: Rc::new(parser.uses) }, rest))
     }
 

@@ -9,6 +9,8 @@ pub struct Store {
     history: RefCell<Vec<Value>>,
     /// In the order that they were first set.
     variables: RefCell<Vec<(String, Value)>>,
+    /// Those that the user has defined.
+    pub macros: RefCell<wb_symbols::Macros>,
 }
 
 impl Store {

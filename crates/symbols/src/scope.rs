@@ -198,6 +198,15 @@ impl Scope {
         self.module.as_ref()
     }
 
+    /// The preprocessor macros in force here.
+    pub fn macros(&self) -> crate::Macros {
+        let Some(root) = self.unit.as_ref().filter(|root| root.has(DW_AT_macros) || root.has(DW_AT_GNU_macros)) else {
+            return crate::Macros::new();
+        };
+        let position = self.pc.and_then(|pc| self.module.as_ref()?.line_at(pc)).map(|line| line.position());
+        crate::macros::macros_at(root, position.as_ref())
+    }
+
     pub fn language(&self) -> Option<Language> {
         self.unit.as_ref().map(Die::language)
     }

@@ -51,7 +51,5 @@ int main(int count, char **) {
   zoo::Animal *animal = &duck;
   Permission both = Permission(Read | Write);
   Pair pair = {1.5, 7};
-  int varying[count + 2];
-  for (int &element : varying) element = 6;
-  return *animal + both + pair.count + mine == 0; // @ready
+  return *animal + both + pair.count + mine == count; // @ready
 }

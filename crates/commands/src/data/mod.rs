@@ -4,6 +4,7 @@ mod display;
 mod examine;
 mod list;
 mod listings;
+mod macros;
 mod memory;
 mod print;
 mod settings;
@@ -48,6 +49,7 @@ pub fn register(table: &mut Table) {
         examine::register,
         display::register,
         memory::register,
+        macros::register,
         types::register,
         symbols::register,
         listings::register,

@@ -27,7 +27,14 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
     let labels = if name.ends_with("map") { Labels::Keys } else { Labels::Indices };
     match name {
         "basic_string" => {
-            array_at(&find(value, "_M_p", cx)?, number(value, "_M_string_length", cx)?, cx).map(Contents::Text)
+            // Clang may leave out the type of the member that holds the pointer, which is the first.
+            let first = || Some(value.part(find(value, "_M_local_buf", cx)?.ty().target()?.pointer(), 0, None));
+            array_at(&find(value, "_M_p", cx).or_else(first)?, number(value, "_M_string_length", cx)?, cx)
+                .map(Contents::Text)
+        }
+        "pair" if !value.ty().bases().is_empty() => {
+            let fields = value.ty().fields().to_vec();
+            Some(Contents::Alias(value.with_type(Type::record(RecordKeyword::Struct, None, value.ty().size(), fields))))
         }
         "basic_string_view" => {
             array_at(&find(value, "_M_str", cx)?, number(value, "_M_len", cx)?, cx).map(Contents::Text)

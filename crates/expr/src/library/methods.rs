@@ -143,10 +143,11 @@ pub(crate) fn call_method(
                 }),
             )
         }
-        ("data" | "c_str", []) => {
-            let start = ["_M_p", "_M_str", "_M_start", "_M_ptr", "_M_elems"]
-                .iter()
-                .find_map(|field| find(object, field, cx))?;
+        ("data" | "c_str", []) if let Some(Contents::Text(characters)) = contents(object, cx) => {
+            Some(decay(&characters, cx))
+        }
+        ("data", []) => {
+            let start = ["_M_start", "_M_ptr", "_M_elems"].iter().find_map(|field| find(object, field, cx))?;
             (!start.ty().is_record()).then(|| decay(&start, cx))
         }
         ("get", []) => owned_pointer(name, object, cx).map(Ok),

@@ -97,7 +97,9 @@ pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, St
         (EntryValues::Preferred, Some(then)) => vec![(entry_name, then)],
         (EntryValues::IfNeeded | EntryValues::Compact, Some(then)) if is_gone => vec![(entry_name, then)],
         (EntryValues::Compact | EntryValues::Default, Some(then)) => match value.ok().zip(on_entry) {
-            Some((value, on_entry)) if value.same_contents(&on_entry) => vec![(format!("{name}={entry_name}"), now)],
+            Some((value, on_entry)) if value.bytes(cx).is_ok() && value.same_contents(&on_entry) => {
+                vec![(format!("{name}={entry_name}"), now)]
+            }
             _ => vec![(name, now), (entry_name, then)],
         },
         _ => vec![(name, now)],

@@ -55,7 +55,7 @@ impl Files {
             // The first directory is where the compiler ran, which a relative name already implies.
             let in_home = entry.directory_index() == 0 && !directory.starts_with('/') && header.version() >= 5;
             let file = SourceFile::in_module(&name, if in_home { "" } else { &unit.directory }, build_id);
-            files.push(if file == primary { primary.clone() } else { file });
+            files.push(if file == primary && file.path().is_absolute() { primary.clone() } else { file });
         }
         Ok(Self(files))
     }

@@ -20,9 +20,10 @@ pub(crate) enum Id {
     RngLists,
     Loc,
     LocLists,
+    Macro,
 }
 
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 14] = [
     "info",
     "types",
     "abbrev",
@@ -36,6 +37,7 @@ const NAMES: [&str; 13] = [
     "rnglists",
     "loc",
     "loclists",
+    "macro",
 ];
 
 /// What went wrong while reading a module, kept until someone shows it.

@@ -366,7 +366,17 @@ impl Frame {
         })?;
         let function = real.function()?;
         let is_target = match called_function(&site) {
-            Some(called) => Function::described(caller.module()?, called).linkage_name() == function.linkage_name(),
+            Some(called) => {
+                let name = Function::described(caller.module()?, called).linkage_name();
+                let is_alias = || {
+                    function
+                        .module()
+                        .module
+                        .exported_symbol(&name)
+                        .is_some_and(|alias| function.module().to_runtime(alias.address) == function.entry())
+                };
+                name == function.linkage_name() || is_alias()
+            }
             None => {
                 let target =
                     [DW_AT_call_target, DW_AT_GNU_call_site_target].iter().find_map(|&at| site.attribute(at))?;

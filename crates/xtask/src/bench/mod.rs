@@ -3,6 +3,7 @@
 mod device;
 mod kernels;
 mod launch;
+mod startup;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -13,8 +14,13 @@ use crate::shell::{self, Result};
 
 type Benchmark = fn(&Bench) -> Result;
 
-const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("launch", launch::run), ("device", device::run), ("kernels", kernels::speed), ("observers", kernels::observers)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("launch", launch::run),
+    ("startup", startup::run),
+    ("device", device::run),
+    ("kernels", kernels::speed),
+    ("observers", kernels::observers),
+];
 
 pub struct Bench {
     /// The release build.
