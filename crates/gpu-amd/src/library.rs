@@ -1,5 +1,6 @@
 //! Finds and loads the library, and wraps its calls so that the rest of the crate is safe code.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ pub struct Library {
     set_alu_precision: Option<unsafe extern "C" fn(Handle, u32) -> Status>,
     version: [u32; 3],
     path: PathBuf,
+    driver: Option<Driver>,
+    calls: Cell<u64>,
     /// Never unloaded: it registers destructors.
     _loaded: std::mem::ManuallyDrop<libloading::Library>,
 }
@@ -62,12 +65,23 @@ impl Library {
                 loaded.get("amd_dbgapi_set_alu_exceptions_precision").ok().map(|found| *found),
             )
         };
-        Ok(Self { functions, set_alu_precision, version, path, _loaded: std::mem::ManuallyDrop::new(loaded) })
+        Ok(Self {
+            functions,
+            set_alu_precision,
+            version,
+            path,
+            driver: driver.copied(),
+            calls: Cell::new(0),
+            _loaded: std::mem::ManuallyDrop::new(loaded),
+        })
     }
 
     pub fn describe(&self) -> String {
         let [major, minor, patch] = self.version;
-        format!("ROCdbgapi {major}.{minor}.{patch}\nLoaded from {}", self.path.display())
+        let costs = self.driver.map(|driver| {
+            format!("\nOn the simulated driver: {} calls, {} suspensions", self.calls.get(), (driver.suspensions)())
+        });
+        format!("ROCdbgapi {major}.{minor}.{patch}\nLoaded from {}{}", self.path.display(), costs.unwrap_or_default())
     }
 }
 
@@ -140,6 +154,7 @@ impl Session {
     }
 
     fn check(&self, status: Status) -> Result<()> {
+        self.0.calls.update(|calls| calls + 1);
         if status == status::SUCCESS {
             return Ok(());
         }

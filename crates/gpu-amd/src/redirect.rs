@@ -8,9 +8,12 @@ use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use rustix::mm::MprotectFlags;
 
 /// Stand-ins for the C library's functions.
+#[derive(Clone, Copy)]
 pub struct Driver {
     pub open: unsafe extern "C" fn(*const c_char, c_int, c_uint) -> c_int,
     pub ioctl: unsafe extern "C" fn(c_int, c_ulong, *mut u8) -> c_int,
+    /// How often it has been asked to suspend queues.
+    pub suspensions: fn() -> u64,
 }
 
 /// The path and the load address of the library that holds an address.

@@ -9,6 +9,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::de::DeserializeOwned;
@@ -41,11 +42,16 @@ struct Debuggee {
 
 /// C gives these functions nowhere else to keep anything.
 static DEBUGGEES: Mutex<BTreeMap<u32, Debuggee>> = Mutex::new(BTreeMap::new());
+static SUSPENSIONS: AtomicU64 = AtomicU64::new(0);
 static CARDS: OnceLock<Vec<Card>> = OnceLock::new();
 
 /// Names the cards that programs are going to start, about which the library asks before they have.
 pub fn expect_cards(cards: Vec<Card>) {
     let _ = CARDS.set(cards);
+}
+
+pub fn suspensions() -> u64 {
+    SUSPENSIONS.load(Ordering::Relaxed)
 }
 
 fn debuggees() -> MutexGuard<'static, BTreeMap<u32, Debuggee>> {
@@ -184,6 +190,7 @@ unsafe fn debug_trap(trap: &mut DebugTrap) -> c_int {
     // SAFETY: the caller vouches for the range.
     let memory =
         if address == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) } };
+    SUSPENSIONS.fetch_add((trap.operation == operation::SUSPEND_QUEUES).into(), Ordering::Relaxed);
     let done = |buffer: Vec<u8>| DriverAnswer { result: 0, arguments, buffer };
     let answer = match trap.operation {
         operation::ENABLE => {

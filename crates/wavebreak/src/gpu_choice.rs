@@ -60,7 +60,11 @@ pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String
         GpuChoice::Amd => vec![Box::new(AmdBackend::new(None))],
         GpuChoice::AmdOnSim(cards) => {
             driver::expect_cards(cards.clone());
-            let library = AmdBackend::new(Some(Driver { open: driver::open, ioctl: driver::ioctl }));
+            let library = AmdBackend::new(Some(Driver {
+                open: driver::open,
+                ioctl: driver::ioctl,
+                suspensions: driver::suspensions,
+            }));
             vec![simulator(Role::UnderLibrary(Settings { cards, ..Settings::default() })), Box::new(library)]
         }
         GpuChoice::Auto if amd_card_is_usable() => vec![simulator(Role::AttachOnly), Box::new(AmdBackend::new(None))],

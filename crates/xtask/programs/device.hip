@@ -13,7 +13,7 @@ __global__ void crowd(int *out) {
   out[i] = i;
 }
 
-int main(int, char **arguments) {
+int main(int count, char **arguments) {
   std::string load = arguments[1];
   int *out;
   if (hipMalloc(&out, 4096 * 64 * sizeof(int)) != hipSuccess) return 1;
@@ -22,7 +22,7 @@ int main(int, char **arguments) {
   auto start = std::chrono::steady_clock::now();
   if (load == "launches") for (int i = 0; i < 10000; i++) nothing<<<1, 1>>>();
   if (load == "round-trips") for (int i = 0; i < 10000; i++) nothing<<<1, 1>>>(), (void)hipDeviceSynchronize();
-  if (load == "crowd") crowd<<<1024, 256>>>(out);
+  if (load == "crowd") crowd<<<count > 2 ? std::stoi(arguments[2]) / 4 : 1024, 256>>>(out);
   if (load == "idle") std::puts("idle"), std::fflush(stdout), sleep(60);
   (void)hipDeviceSynchronize();
   std::printf("seconds %f\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

@@ -249,7 +249,8 @@ impl<'t> Parser<'t, '_> {
     }
 
     fn extern_shared(&self, name: &str) -> Option<Meaning> {
-        let spelling = self.scope.extern_shared_type(name).filter(|spelling| spelling.split(' ').all(|word| word != name))?;
+        let spelling =
+            self.scope.extern_shared_type(name).filter(|spelling| spelling.split(' ').all(|word| word != name))?;
         let element = Parser { cpp: true, ..Parser::new(&spelling, self.cx) }.required_type().ok()?;
         Some(Meaning::Node(Node::ExternShared(element.array(None))))
     }

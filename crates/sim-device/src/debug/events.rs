@@ -111,7 +111,12 @@ impl State {
         match &mut self.phase {
             Phase::Gathering { instructions_left, .. } => *instructions_left = GATHERING_INSTRUCTIONS,
             Phase::Free if !self.paused => {
-                self.phase = Phase::Gathering { queue, horizon, served: BTreeSet::new(), instructions_left: GATHERING_INSTRUCTIONS };
+                self.phase = Phase::Gathering {
+                    queue,
+                    horizon,
+                    served: BTreeSet::new(),
+                    instructions_left: GATHERING_INSTRUCTIONS,
+                };
             }
             _ => {}
         }

@@ -24,7 +24,7 @@ use ids::{Ids, Kind};
 use protocol::{Greeting, Request};
 
 /// The trap that AMD's library plants as a breakpoint.
-pub(crate) const BREAKPOINT_TRAP: u8 = 7;
+pub(crate) const BREAKPOINT_TRAP: u8 = 1;
 
 /// Why a wave waits for the debugger, and where.
 pub(crate) struct Halt {

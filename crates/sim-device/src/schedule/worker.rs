@@ -166,7 +166,6 @@ impl Worker {
             let outcome = self.run_group(&mut group, turn);
             any_finished |= outcome == Outcome::Finished;
             if outcome != Outcome::Finished || !turn.events.is_empty() {
-                
                 return Ending { group: Some(group), outcome, any_finished, unstarted };
             }
             turn.budget -= START_COST;

@@ -26,7 +26,8 @@ impl Scope {
         let own = function_text(from_start)?.iter();
         let mut types: Vec<String> = own.filter_map(|line| declared_type(line, name)).collect();
         if types.is_empty() {
-            let at_file_scope = above.iter().filter(|line| !line.starts_with(char::is_whitespace) && !line.contains('{'));
+            let at_file_scope =
+                above.iter().filter(|line| !line.starts_with(char::is_whitespace) && !line.contains('{'));
             types.extend(at_file_scope.filter_map(|line| declared_type(line, name)));
         }
         types.dedup();

@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::{Bench, median, report, report_figure, timed};
-use crate::shell::Result;
+use crate::roots;
+use crate::shell::{self, Result};
 
 const SOURCE: &str = "crates/xtask/programs/device.hip";
 const CLOCK: &str = "shell date +'clock %s.%N'";
@@ -44,6 +45,23 @@ pub fn run(bench: &Bench) -> Result {
     };
     report_figure("4,096 waves at a breakpoint: info threads", format!("{:>8.3} s", listed - stopped));
     report_figure("4,096 waves at a breakpoint: delete, continue to the end", format!("{:>8.3} s", ended - listed));
+    Ok(())
+}
+
+/// What a breakpoint costs on a card is the suspension of its queues, so that must not grow with the waves.
+pub fn through_library(bench: &Bench) -> Result {
+    let (root, program) = (roots::prepare("sid")?, shell::workspace().join("target/device-sid"));
+    let flags = ["hipcc", "-g", "-O0", "--offload-arch=gfx90a", "-o"];
+    shell::run(roots::enter(&root)?.args(flags).arg(&program).arg(shell::workspace().join(SOURCE)))?;
+    for waves in [64, 256, 1024] {
+        let debugger = bench.debugger(&["break crowd", "run", "info threads", "show amdgpu version"]);
+        let mut command = roots::enter(&root)?;
+        command.arg(debugger.get_program()).args(debugger.get_args()).args(["--gpu=amd-on-sim", "--args"]);
+        let (_, output) =
+            timed(command.arg(&program).args(["crowd", &waves.to_string()]), &format!("({},0,0)/3", waves / 4 - 1))?;
+        let costs = output.lines().find_map(|line| line.strip_prefix("On the simulated driver: "));
+        report_figure(&format!("run to a breakpoint that {waves} waves hit, and list them"), costs.ok_or("no counts")?);
+    }
     Ok(())
 }
 

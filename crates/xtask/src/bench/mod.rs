@@ -18,6 +18,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("launch", launch::run),
     ("startup", startup::run),
     ("device", device::run),
+    ("amd", device::through_library),
     ("kernels", kernels::speed),
     ("observers", kernels::observers),
 ];

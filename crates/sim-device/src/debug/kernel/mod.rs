@@ -16,7 +16,7 @@ use crate::bytes::Fields;
 use crate::card::WAVES_PER_COMPUTE_UNIT;
 use crate::memory::Unmapped;
 use crate::queue::{Queue, QueueKind, exception};
-use crate::schedule::State;
+use crate::schedule::{Phase, State};
 use crate::{Card, Device, say};
 
 pub mod operation {
@@ -131,7 +131,10 @@ impl State {
             self.debugger.iter_mut().for_each(|debugger| debugger.session = Some(Session::default()));
             self.queues.values_mut().for_each(|queue| queue.exceptions = QUEUE_NEW);
         }
-        self.raise_exceptions();
+        // Stops that are still being gathered are not news yet, unless the waves are about to be saved.
+        if operation == operation::SUSPEND_QUEUES || !matches!(self.phase, Phase::Gathering { .. }) {
+            self.raise_exceptions();
+        }
         let result = self.operate(device, operation, &mut arguments, &mut buffer);
         DriverAnswer { result: result.unwrap_or_else(|error| -error.raw_os_error()), arguments, buffer }
     }
