@@ -42,14 +42,11 @@ const IGNORED: &[Build] = &[
     sid("gfx942", "-O0"),
     sid("gfx942", "-O2"),
     sid("gfx950", "-O2"),
-    sid("gfx1030", "-O2 -mwavefrontsize64 -DWAVE64"),
     sid("gfx1100", "-O0"),
     sid("gfx1100", "-O2"),
-    sid("gfx1100", "-O2 -mwavefrontsize64 -DWAVE64"),
     sid("gfx1151", "-O2"),
     sid("gfx1201", "-O0"),
     sid("gfx1201", "-O2"),
-    sid("gfx1201", "-O2 -mwavefrontsize64 -DWAVE64"),
 ];
 
 fn sources() -> PathBuf {
@@ -82,7 +79,7 @@ fn combined_source() -> String {
 
 impl Build {
     fn name(self) -> String {
-        let words = [self.root.unwrap_or(""), self.processor, self.flags.trim_end_matches(" -DWAVE64")];
+        let words = [self.root.unwrap_or(""), self.processor, self.flags];
         words.join(" ").split_whitespace().map(|word| word.trim_start_matches('-')).collect::<Vec<_>>().join("-")
     }
 

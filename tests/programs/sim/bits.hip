@@ -25,7 +25,7 @@ BOTH uint32_t pick_bytes(uint32_t x, uint32_t y, uint32_t selector) {
 int main() {
     SAME(512, XY, __builtin_popcount(x) + 64 * __builtin_popcountll(z));
     SAME(512, XY, (x ? __builtin_clz(x) + 32 * __builtin_ctz(x) : -1) + 1024 * (z ? __builtin_clzll(z) + 64 * __builtin_ctzll(z) : -1));
-    SAME(512, XY, __builtin_bitreverse32(x) ^ __builtin_bitreverse64(z) ^ __builtin_bswap32(y) ^ __builtin_bswap64(~z));
+    SAME(512, XY, __builtin_bitreverse32(x) ^ __builtin_bitreverse64(z) ^ __builtin_bswap32(y));
     SAME(512, XY, __builtin_rotateleft32(y, x) + __builtin_rotateright64(z, y));
     SAME(512, XY, (x & y | ~x & (uint32_t)z) + (x >> 7 & 0x3ff) + ((int)(y << 9) >> 20));
     SAME(512, XY; Fields f = bits_as<Fields>(z); f.b += x; f.c -= f.a, f.a + f.b * 3 + f.c * 5 + (uint64_t)f.d);

@@ -44,13 +44,13 @@ __global__ void __launch_bounds__(64) multiply(int *wrong) {
     Double4 doubles = __builtin_amdgcn_mfma_f64_16x16x4f64(a_at(low, group), b_at(group, low), Double4(1), 0, 0, 0);
     for (int i = 0; i < 4; i++) errors += doubles[i] != product(4 * i + group, low, 4);
 #endif
-#if defined(__gfx1100__) && __has_builtin(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32) && !defined(WAVE64)
+#if defined(__gfx1100__) && __has_builtin(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32)
     Half16 a, b;
     for (int k = 0; k < 16; k++) a[k] = a_at(low, k), b[k] = b_at(k, low);
     Float8 sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, Float8(1));
     for (int i = 0; i < 8; i++) errors += sums[i] != product(2 * i + group % 2, low, 16);
 #endif
-#if defined(__gfx1201__) && !defined(WAVE64)
+#if defined(__gfx1201__)
     Half8 a, b;
     for (int k = 0; k < 8; k++) a[k] = a_at(low, group % 2 * 8 + k), b[k] = b_at(group % 2 * 8 + k, low);
     Float8 sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, Float8(1));
