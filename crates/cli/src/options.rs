@@ -10,6 +10,7 @@ Usage:
     wavebreak [OPTIONS] [PROGRAM [CORE | PID]]
     wavebreak [OPTIONS] --args PROGRAM [ARGUMENTS...]
     wavebreak run PROGRAM [ARGUMENTS...]      run on the simulated GPU, with no debugger
+    wavebreak check PROGRAM [ARGUMENTS...]    the same, and report races, stray accesses and the like
     wavebreak doctor                          say what is installed and what is missing
 
 What to debug:

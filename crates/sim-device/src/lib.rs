@@ -8,6 +8,7 @@
 
 mod bytes;
 mod card;
+mod checks;
 pub mod debug;
 mod driver;
 mod memory;
@@ -27,6 +28,7 @@ use rustix::net::SendFlags;
 use rustix::process::Pid;
 
 pub use card::{Card, simulated_architectures};
+use checks::Checks;
 use memory::Memory;
 use schedule::Scheduler;
 use selection::LoadedFiles;
@@ -38,6 +40,7 @@ struct Device {
     cards: Vec<Card>,
     memory: Memory,
     scheduler: Scheduler,
+    checks: Option<Checks>,
 }
 
 /// Writes one line to the program's standard error, which may be closed.
@@ -96,7 +99,14 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     }
     let topology = driver::topology::write(&cards, files.need_shared_virtual_memory()).map_err(failed)?;
     let memory = Memory::new(memory_file, program_memory.into()).map_err(failed)?;
-    let device = &*Box::leak(Box::new(Device { program, cards, memory, scheduler: Scheduler::default() }));
+    let device = &*Box::leak(Box::new(Device {
+        program,
+        cards,
+        memory,
+        scheduler: Scheduler::default(),
+        checks: Checks::from_environment(),
+    }));
+    device.lock().reset_observers(device);
 
     // With a thread of ours gone, the program would wait for ever.
     let report = std::panic::take_hook();

@@ -7,6 +7,7 @@
 #![no_std]
 #![deny(clippy::undocumented_unsafe_blocks)]
 
+mod blocks;
 mod c;
 mod device;
 mod events;

@@ -99,3 +99,31 @@ impl Control {
         true
     }
 }
+
+/// When this variable is set, the simulator's checks are on.
+pub const CHECK_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_CHECK";
+/// The family of our own ioctls about blocks, and their numbers.
+pub const BLOCK_IOCTL: u8 = b'W';
+pub const BLOCK_ALLOCATED: u8 = 1;
+pub const BLOCK_FREED: u8 = 2;
+pub const BLOCK_CALLERS: usize = 6;
+
+/// The answer to [`BLOCK_FREED`] has a size if the block was already free. Otherwise its address is that of a block
+/// to release now, or zero.
+#[repr(C)]
+pub struct BlockMessage {
+    pub address: u64,
+    pub size: u64,
+    /// Return addresses, innermost first, then zeros.
+    pub callers: [u64; BLOCK_CALLERS],
+}
+
+pub const fn block_request(number: u8) -> u32 {
+    const IN_AND_OUT: u32 = 3 << 30;
+    IN_AND_OUT | (size_of::<BlockMessage>() as u32) << 16 | (BLOCK_IOCTL as u32) << 8 | number as u32
+}
+
+/// What is really allocated for a checked block: whole pages, with at least one to spare.
+pub const fn reserved_size(size: u64) -> u64 {
+    size.saturating_add(2 * 4096 - 1) & !4095
+}

@@ -1,6 +1,6 @@
 //! A kernel launch, and the state in which its waves begin.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use wb_amdgpu_isa::{Arch, Generation, WaveSize, scalar};
 use wb_target::{Apertures, WavePlace};
@@ -98,6 +98,8 @@ pub struct Dispatch {
     /// For each wave of a whole group, the rows of work-item ids that it starts with.
     work_item_ids: Vec<Vec<Row>>,
     pub(crate) global_barriers: GlobalBarriers,
+    /// For the checks: a number that no other recent dispatch has, and when this one began.
+    pub(crate) checked: OnceLock<(u16, u64)>,
 }
 
 impl Dispatch {
@@ -125,6 +127,7 @@ impl Dispatch {
             scalars: [0; _],
             work_item_ids: Vec::new(),
             global_barriers: GlobalBarriers::default(),
+            checked: OnceLock::new(),
         };
         dispatch.fill_scalars(memory)?;
         let size = dispatch.launch.group_size;

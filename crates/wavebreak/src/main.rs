@@ -1,5 +1,6 @@
-//! The one binary: the debugger, `run`, `doctor`, and the simulated device that programs start for themselves.
+//! The one binary: the debugger, `run`, `check`, `doctor`, and the simulated device that programs start for themselves.
 
+mod check;
 mod debug;
 mod doctor;
 mod gpu_choice;
@@ -17,6 +18,7 @@ fn main() -> ExitCode {
     let position = arguments.iter().take_while(|argument| argument.as_bytes().starts_with(b"--gpu=")).count();
     let subcommand = match arguments.get(position).map(|argument| argument.as_bytes()) {
         Some(b"run") => run::main,
+        Some(b"check") => check::main,
         Some(b"doctor") => doctor::main,
         Some(argument) if argument == DEVICE_ARGUMENT.to_bytes() => return wb_sim_device::main(),
         _ => return debug::main(arguments),

@@ -1,6 +1,7 @@
 //! The commands that exist for GPUs.
 
 mod across;
+pub mod check;
 mod crowds;
 mod lanes;
 pub mod listings;
@@ -15,6 +16,7 @@ use wb_target::{AddressSpace, Machine};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Gpu;
+    check::register(table);
     lanes::register(table);
     across::register(table);
     crowds::register(table);

@@ -214,6 +214,8 @@ impl Debugger {
                         let others = lanes & (lanes - 1);
                         let also =
                             if others == 0 { String::new() } else { format!(" (also {})", lanes_phrase(others)) };
+                        let description =
+                            crate::check::Explanation::new(description, &self.inferior().program).to_string();
                         say!(self, "Lane {}: {description}{also}.", lanes.trailing_zeros());
                     }
                     None => {}

@@ -139,7 +139,7 @@ impl State {
     pub(super) fn detach(&mut self, device: &Device) {
         self.end_session(device);
         self.debugger = None;
-        self.observers = Arc::default();
+        self.reset_observers(device);
         self.pause();
         self.queues.values_mut().for_each(|queue| queue.held = false);
         self.runs_mut().for_each(|run| run.serial = false);

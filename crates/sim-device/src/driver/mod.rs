@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use wb_sim::APERTURES;
-use wb_sim_preload::protocol::{IoctlMessage, SharedRange};
+use wb_sim_preload::protocol::{BLOCK_IOCTL, IoctlMessage, SharedRange};
 
 use crate::bytes::Fields;
 use crate::card::Card;
@@ -72,6 +72,10 @@ pub fn serve(device: &Device, socket: BorrowedFd) {
     {
         let result = match message.request.to_le_bytes() {
             [number, b'K', ..] => driver.ioctl(number, &mut message),
+            [number, BLOCK_IOCTL, ..] => match &device.checks {
+                Some(checks) => checks.serve(&device.memory.snapshot(), number, &mut message.argument),
+                None => Err(Errno::NOTTY),
+            },
             [number, ..] => render::ioctl(device, number, &mut message.argument),
         };
         message.error = result.err().map_or(0, Errno::raw_os_error);

@@ -138,6 +138,13 @@ impl State {
         self.queues.entry(id).and_modify(|queue| queue.enabled = enabled);
     }
 
+    /// Leaves only the checks, if they are on.
+    pub fn reset_observers(&mut self, device: &Device) {
+        let mut observers = Observers::default();
+        observers.set_checker(device.checks.as_ref().map(|checks| Arc::clone(&checks.checker)));
+        self.observers = Arc::new(observers);
+    }
+
     pub fn code_changed(&mut self) {
         self.code_version += 1;
         self.internal_kernels.clear();

@@ -205,6 +205,16 @@ impl Worker {
                     turn.watched.dedup();
                     group.waves_mut()[wave].resume(ResumeMode::Continue, false);
                 }
+                Event::Finding(_) if turn.internal => group.waves_mut()[wave].resume(ResumeMode::Continue, false),
+                Event::Finding(mut finding) => {
+                    self.device.checks.iter().for_each(|checks| checks.complete(&mut finding));
+                    if turn.debugged {
+                        turn.events.push((wave, Event::Finding(finding)));
+                        return Outcome::Preempted;
+                    }
+                    crate::say(&format!("GPU fault at {:#x}: {}.", finding.pc, finding.description));
+                    group.waves_mut()[wave].resume(ResumeMode::Continue, false);
+                }
                 Event::Trap(3) if !turn.debugged => group.waves_mut()[wave].resume(ResumeMode::Continue, false),
                 // The group's other waves go on, most often to the same breakpoint.
                 Event::Breakpoint | Event::Trap(BREAKPOINT_TRAP) if !turn.internal && steps.is_empty() => {

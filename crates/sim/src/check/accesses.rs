@@ -316,14 +316,14 @@ fn inspect(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
             (access.is_coherent && !is_atomic, flag::HARMLESS),
         ];
         let stamp = Stamp {
-            moment: checking.knowledge.time << 16 | context.dispatch.launch().id & 0xffff,
+            moment: checking.knowledge.time << 16 | u64::from(checking.group.dispatch),
             wave: (checking.group_index as u32) << 5 | context.wave.1 as u32,
             pc: op.pc.wrapping_sub(context.dispatch.entry()) as i32,
             lane: 0,
             flags: marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1).sum(),
         };
         let acquires = if is_atomic { op.results[0] != Place::DISCARD } else { access.is_coherent && access.reads() };
-        let observer = Observer { stamp, clock, barrier_time: checking.group.barrier_time };
+        let observer = Observer { stamp, clock, barrier_time: checking.group.barrier_time, writes: access.writes() };
         let mut inspection = Inspection { registers, op, context, access, observer, acquires };
         inspection.inspect(&mut checking);
         checking.wave.clock = inspection.observer.clock;

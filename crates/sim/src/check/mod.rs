@@ -76,6 +76,7 @@ pub(crate) struct Knowledge {
     cells: GlobalCells,
     /// Counts memory instructions.
     time: u64,
+    dispatches: u16,
     /// Each kind of finding is reported once for an instruction, and a race once for a pair of them.
     reported: HashSet<(FindingKind, u64, u64)>,
     /// The finding of the instruction that is running.
@@ -127,6 +128,7 @@ impl Knowledge {
 pub(crate) struct GroupChecks {
     /// Whether the fields describe the group that is running.
     is_current: bool,
+    dispatch: u16,
     local: Vec<Cell>,
     /// When its waves last left a barrier.
     barrier_time: u64,
@@ -155,15 +157,19 @@ impl GroupChecks {
 }
 
 /// Readies a group to run with checks. If it has already run without, all that it holds counts as written.
-pub(crate) fn begin(group: &mut WorkGroup, knowledge: &Knowledge) {
+pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
     if std::mem::replace(&mut group.checks.is_current, true) {
         return;
     }
-    group.checks.barrier_time = knowledge.time;
+    let (serial, started) = *group.dispatch.checked.get_or_init(|| {
+        knowledge.dispatches = knowledge.dispatches.wrapping_add(1);
+        (knowledge.dispatches, knowledge.time)
+    });
+    (group.checks.dispatch, group.checks.barrier_time) = (serial, knowledge.time);
     group.checks.local.clear();
     group.checks.local.resize(group.local.len() / 4, Cell::new(group.has_run));
     for wave in group.waves_mut() {
-        wave.checks = WaveChecks::default();
+        wave.checks = WaveChecks { clock: Clock::starting_at(started), shadow: None };
         wave.registers.scalars[slot::HOLDS_UNDEFINED] = 0;
     }
 }

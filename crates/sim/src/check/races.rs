@@ -24,7 +24,7 @@ pub mod flag {
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 pub struct Stamp {
-    /// The time, and below it 16 bits of the dispatch's id.
+    /// The time, and below it the dispatch's number.
     pub moment: u64,
     /// The group's index, and below it five bits for the wave's.
     pub wave: u32,
@@ -51,6 +51,10 @@ pub struct Clock {
 }
 
 impl Clock {
+    pub fn starting_at(time: u64) -> Clock {
+        Clock { seen: time, visible: time, has_fenced: false }
+    }
+
     pub fn joined(self, other: Clock) -> Clock {
         Clock {
             seen: self.seen.max(other.seen),
@@ -77,6 +81,7 @@ pub struct Observer {
     pub stamp: Stamp,
     pub clock: Clock,
     pub barrier_time: u64,
+    pub writes: bool,
 }
 
 impl Observer {
@@ -87,6 +92,12 @@ impl Observer {
             || earlier.wave == self.stamp.wave
             || earlier.moment as u16 != self.stamp.moment as u16
         {
+            return false;
+        }
+        // An atomic store is a plain one to the hardware. After a fence, take it for the release that it usually is.
+        let releases =
+            |store: &Stamp, atomic: &Stamp| store.flags & flag::FENCED != 0 && atomic.flags & flag::ATOMIC != 0;
+        if is_write && self.writes && (releases(earlier, &self.stamp) || releases(&self.stamp, earlier)) {
             return false;
         }
         let horizon = match earlier.wave >> 5 == self.stamp.wave >> 5 {

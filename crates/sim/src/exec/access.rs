@@ -81,6 +81,15 @@ pub fn scratch_offset(registers: &Registers, op: &Op) -> Option<u32> {
     u32::try_from(base.wrapping_sub(SCRATCH_BASE)).ok().map(|base| base.wrapping_add(registers.get(op.sources[3])))
 }
 
+/// The address, with the scalar offset, and the size of a buffer that is only a range of bytes.
+#[inline(always)]
+pub fn raw_buffer(registers: &Registers, op: &Op, context: &Context<'_>) -> Option<(u64, u64)> {
+    let first = op.sources[2].index() & 127;
+    let (base, [size, flags]) = (registers.pair(first), [registers.scalars[first + 2], registers.scalars[first + 3]]);
+    let checks_bytes = flags >> 28 & 3 == 3 || context.dispatch.arch().generation() == Generation::Gfx9;
+    (base >> 48 == 0 && checks_bytes).then(|| (base + u64::from(registers.get(op.sources[3])), size.into()))
+}
+
 fn buffer_target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize, indexed: bool) -> Target {
     let length = usize::from(access_of(op).bytes);
     let offset = registers.lane(op.sources[0], lane).wrapping_add(op.immediate as u32);
@@ -126,7 +135,14 @@ pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize
     let narrow = sum & 0xffff_ffff;
     match access.space {
         Space::Global => Target { address: Address::global(sum), length },
-        Space::Generic => Target { address: APERTURES.resolve(Address::new(AddressSpace::Generic, sum)), length },
+        Space::Generic => {
+            let address = APERTURES.resolve(Address::new(AddressSpace::Generic, sum));
+            // The checks report this, and the program goes on as it would have with an LDS instruction.
+            let is_dropped = address.space == AddressSpace::Local
+                && context.checking.is_some()
+                && address.offset as usize + length > context.local.len();
+            Target { address, length: if is_dropped { 0 } else { length } }
+        }
         Space::Private => Target { address: Address::new(AddressSpace::PrivateLane, narrow), length },
         Space::Local => {
             let room = context.local.len().saturating_sub(narrow as usize).min(length);
@@ -312,7 +328,7 @@ fn access_lanes(
 }
 
 #[inline(never)]
-fn access_active_lanes(registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+pub fn access_active_lanes(registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
     let mut targets = [(0, Target::default()); 64];
     let exec = registers.exec();
     for (entry, lane) in targets.iter_mut().zip(lanes_of(exec)) {

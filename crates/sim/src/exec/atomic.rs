@@ -107,6 +107,23 @@ pub unsafe fn update(pointer: *mut u8, bytes: usize, shared: bool, change: impl 
     if bytes == 8 { update!(AtomicU64, u64) } else { update!(AtomicU32, u32) }
 }
 
+/// The commonest atomic, which counters and histograms use.
+///
+/// # Safety
+///
+/// As for [`update`].
+#[inline(always)]
+pub unsafe fn add(pointer: *mut u8, amount: u32, shared: bool) -> u32 {
+    // SAFETY: the caller vouches for the bytes.
+    unsafe {
+        if shared {
+            AtomicU32::from_ptr(pointer.cast()).fetch_add(amount, Ordering::SeqCst)
+        } else {
+            update(pointer, 4, false, |old| old + u64::from(amount)) as u32
+        }
+    }
+}
+
 /// Replaces 4 or 8 bytes of global memory, and returns what was there. `None` if they cannot be reached.
 pub fn update_global(memory: &MemoryMap, address: u64, bytes: usize, change: impl Fn(u64) -> u64) -> Option<u64> {
     let region = memory.region(address).filter(|region| region.writable)?;

@@ -1,4 +1,4 @@
-//! Matrix products: MFMA and WMMA. They use every lane, whatever exec says.
+//! Matrix products: MFMA and WMMA, dense and sparse. They use every lane, whatever exec says.
 //!
 //! Each lane of A and B holds a few steps along the inner dimension, and groups of lanes hold the further steps.
 //! Both matrices order those steps alike, so only the result's layout differs between instructions.
@@ -56,10 +56,14 @@ pub struct Product {
     /// The inner dimension.
     pub steps: usize,
     pub steps_per_lane: usize,
+    /// An integer result stops at its limits.
+    pub saturates: bool,
     /// The lanes that hold one step: rows times blocks.
     pub group_lanes: usize,
     /// For each element that a lane holds of the result, its lowest bit in the lane's registers.
     pub result_bits: Vec<usize>,
+    /// For a sparse A, which keeps two of every four steps: the first bit of the positions, in the fourth source.
+    pub sparse_positions: Option<usize>,
     /// How many neighbouring lanes of the result share a row of A: 4 or 16.
     pub run: usize,
     /// For each such element and each run, the lanes within a group of its row of A and first column of B.
@@ -70,9 +74,14 @@ trait Number: Copy + Default {
     fn decode(element: &Element, low: &[u32; 64], high: &[u32; 64]) -> [Self; 64];
     fn encode(self, element: &Element) -> u64;
     fn multiply_add(self, a: Self, b: Self) -> Self;
+    fn saturating_add(self, other: Self) -> Self;
 }
 
 impl Number for f32 {
+    fn saturating_add(self, other: f32) -> f32 {
+        self + other
+    }
+
     #[inline(always)]
     fn decode(element: &Element, low: &[u32; 64], _: &[u32; 64]) -> [f32; 64] {
         let mut values = [0.0; 64];
@@ -109,6 +118,10 @@ impl Number for f32 {
 }
 
 impl Number for f64 {
+    fn saturating_add(self, other: f64) -> f64 {
+        self + other
+    }
+
     #[inline(always)]
     fn decode(_: &Element, low: &[u32; 64], high: &[u32; 64]) -> [f64; 64] {
         std::array::from_fn(|lane| f64::from_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32))
@@ -126,6 +139,10 @@ impl Number for f64 {
 }
 
 impl Number for i32 {
+    fn saturating_add(self, other: i32) -> i32 {
+        i32::saturating_add(self, other)
+    }
+
     #[inline(always)]
     fn decode(element: &Element, low: &[u32; 64], _: &[u32; 64]) -> [i32; 64] {
         let unused = 32 - element.bits();
@@ -161,6 +178,25 @@ fn read<T: Number>(registers: &Registers, op: &Op, product: &Product, index: usi
     matrix.lanes.as_ref().map_or(values, |lanes| lanes.map(|lane| values[usize::from(lane) & 63]))
 }
 
+/// One step of a sparse A: whichever of the two stored for its four has this position, or zero.
+#[inline(never)]
+fn read_sparse<T: Number>(
+    registers: &Registers,
+    op: &Op,
+    product: &Product,
+    item: usize,
+    first_position: usize,
+) -> [T; 64] {
+    let (positions, mut values) = (registers.all_lanes(op.sources[6]), [T::default(); 64]);
+    for stored in [item / 4 * 2, item / 4 * 2 + 1] {
+        let candidates = read::<T>(registers, op, product, 0, stored * product.matrices[0].element.bits());
+        for lane in (0..64).filter(|&lane| positions[lane] as usize >> (first_position + 2 * stored) & 3 == item % 4) {
+            values[lane] = candidates[lane];
+        }
+    }
+    values
+}
+
 #[inline(always)]
 fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, product: &Product) {
     let width = product.group_lanes;
@@ -168,15 +204,19 @@ fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, pro
     let held = product.steps / product.steps_per_lane * width;
     for (index, input) in inputs.iter_mut().enumerate() {
         for item in 0..product.steps_per_lane {
-            let bit = item * product.matrices[index].element.bits();
-            input[item * held..][..64].copy_from_slice(&read::<T>(registers, op, product, index, bit));
+            let values = match product.sparse_positions {
+                Some(first) if index == 0 => read_sparse(registers, op, product, item, first),
+                _ => read::<T>(registers, op, product, index, item * product.matrices[index].element.bits()),
+            };
+            input[item * held..][..64].copy_from_slice(&values);
         }
     }
 
     let element = &product.matrices[2].element;
     let runs_per_row = product.runs.len() / product.result_bits.len();
     for (&bit, runs) in product.result_bits.iter().zip(product.runs.chunks(runs_per_row)) {
-        let mut sums = read::<T>(registers, op, product, 2, bit);
+        let start = read::<T>(registers, op, product, 2, bit);
+        let mut sums = if product.saturates { [T::default(); 64] } else { start };
         for (sums, &(row, column)) in sums.as_chunks_mut::<RUN>().0.iter_mut().zip(runs) {
             let mut run = *sums;
             for step in 0..product.steps {
@@ -187,6 +227,9 @@ fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, pro
                 }
             }
             *sums = run;
+        }
+        if product.saturates {
+            sums = std::array::from_fn(|lane| sums[lane].saturating_add(start[lane]));
         }
         let first = op.results[0].index() + bit / 32;
         let mask = (u32::MAX >> (32 - element.bits().min(32))) << (bit % 32);

@@ -7,6 +7,7 @@ pub mod access;
 pub mod atomic;
 pub mod control;
 pub mod cross_lane;
+pub mod formatted;
 pub mod lanewise;
 pub mod matrix;
 pub mod simd;

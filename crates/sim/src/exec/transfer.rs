@@ -5,7 +5,7 @@
 use wb_target::AddressSpace;
 
 use super::access::{self, Access, Kind, Space, access_of, scratch_offset};
-use super::atomic::update;
+use super::atomic::{Atomic, add, update};
 use super::lanewise::{Source, write_half};
 use super::simd::{Kernel, Lanes, Level, Simd};
 use super::{Context, Cursor, Exit, Handler, Op, Place};
@@ -97,6 +97,8 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         let vector = u64::from(low) | u64::from(high) << 32;
         let mut address =
             vector.wrapping_add(registers.get_pair(op.sources[2], op.sources[3])).wrapping_add(op.immediate);
+        // How much further a buffer's own bounds let a lane reach.
+        let mut room = REACH;
         let space = match (SPACE, access_of(op).space) {
             (GLOBAL, _) => AddressSpace::Global,
             (LOCAL, _) | (_, Space::Local) => AddressSpace::Local,
@@ -104,11 +106,19 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
             (_, Space::Generic) if address >> 32 == APERTURES.private_base >> 32 => AddressSpace::PrivateLane,
             (_, Space::Generic) if address >> 32 == APERTURES.local_base >> 32 => AddressSpace::Local,
             (_, Space::Global | Space::Generic) => AddressSpace::Global,
-            (_, Space::Buffer { .. }) => {
-                let frame = scratch_offset(registers, op)? >> context.lanes.trailing_zeros();
-                address = low.wrapping_add(frame).wrapping_add(op.immediate as u32).into();
-                AddressSpace::PrivateLane
-            }
+            (_, Space::Buffer { indexed }) => match scratch_offset(registers, op) {
+                Some(wave_offset) => {
+                    let frame = wave_offset >> context.lanes.trailing_zeros();
+                    address = low.wrapping_add(frame).wrapping_add(op.immediate as u32).into();
+                    AddressSpace::PrivateLane
+                }
+                None => {
+                    let (base, size) = access::raw_buffer(registers, op, context).filter(|_| !indexed)?;
+                    let offset = u64::from(low) + op.immediate;
+                    (address, room) = (base + offset, size.checked_sub(offset + u64::from(Self::bytes(op)))?);
+                    AddressSpace::Global
+                }
+            },
         };
         let file = std::ptr::from_mut(registers);
         if SPACE != LOCAL && op.sources[1].is_row() && !all_equal(simd, Source::new(file, op.sources[1], 1), exec, high)
@@ -130,7 +140,7 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         }
         // A lane's own low dword must not wrap, since its high one is taken to be the first lane's.
         if SPACE != LOCAL {
-            (before, after) = (before.min(low.into()).min(REACH), after.min((!low).into()).min(REACH));
+            (before, after) = (before.min(low.into()).min(REACH), after.min((!low).into()).min(room.min(REACH)));
         }
         let window = Window {
             base: pointer.wrapping_sub(before as usize),
@@ -296,6 +306,17 @@ unsafe fn update_lanes(
     }
     let pair = |first: Place| [first, if bytes == 8 && first.is_row() { first.plus(1) } else { Place::ZERO }];
     let (data, second, result) = (pair(op.sources[4]), pair(op.sources[5]), op.results[0]);
+    if atomic == Atomic::Add && bytes == 4 && data[0].is_row() {
+        let mut values = registers.all_lanes(data[0]);
+        for lane in lanes_of(registers.exec()) {
+            // SAFETY: the caller vouches for the offset, and it is aligned.
+            values[lane] = unsafe { add(base.add(offsets[lane] as usize), values[lane], shared) };
+        }
+        if result.is_row() {
+            lanes_of(registers.exec()).for_each(|lane| registers.set_lane(result, lane, values[lane]));
+        }
+        return Some(());
+    }
     for lane in lanes_of(registers.exec()) {
         let value = |[low, high]: [Place; 2]| {
             u64::from(registers.lane(low, lane)) | u64::from(registers.lane(high, lane)) << 32

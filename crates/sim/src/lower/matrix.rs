@@ -67,7 +67,12 @@ impl Builder {
 
     pub fn matrix(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
         let (shape, modifiers) = (parse(name)?, &instruction.modifiers);
-        let (is_wmma, is_double) = (name.starts_with("wmma"), shape.result == "f64");
+        let (is_wmma, is_double) = (name.contains("wmma"), shape.result == "f64");
+        let is_sparse = name.starts_with('s');
+        // The wider sparse products of gfx950 lay B out differently.
+        if is_sparse && !is_wmma && instruction.source(0)?.dwords > 2 {
+            return None;
+        }
         let (size, lanes) = (shape.size, self.variant.wave_size.lanes());
         let destination = instruction.destination()?;
         let negated = if is_double && self.variant.arch.is_gfx94x() { modifiers.blgp } else { modifiers.neg_lo };
@@ -92,14 +97,14 @@ impl Builder {
         let items = usize::from(destination.dwords) * 32 / spacing;
         let blocks = items * lanes / (size * size);
         let group_lanes = size * blocks;
-        if modifiers.cbsz > 0 && !is_double {
+        if modifiers.cbsz > 0 && !is_double && !is_sparse {
             let shared = (1 << modifiers.cbsz) - 1;
             let block =
                 |lane: usize| ((lane % group_lanes / size) & !shared | usize::from(modifiers.abid) & shared) % blocks;
             matrices[0].lanes =
                 Some(std::array::from_fn(|lane| (lane - lane % group_lanes + block(lane) * size + lane % size) as u8));
         }
-        if modifiers.blgp > 0 && !is_double {
+        if modifiers.blgp > 0 && !is_double && !is_sparse {
             matrices[1].lanes = Some(std::array::from_fn(|lane| match modifiers.blgp {
                 1 | 2 => lane as u8 % 32 + 32 * (modifiers.blgp - 1),
                 3 => (lane as u8 + 16) % 64,
@@ -119,9 +124,20 @@ impl Builder {
                 ((block * size + row) as u8, (block * size + lane % size) as u8)
             });
         let input_bits = usize::from(instruction.source(0)?.dwords) * 32;
+        let steps_per_lane = ((input_bits / matrices[0].element.bits()) << u8::from(is_sparse)).min(shape.steps);
+        // A register holds several sets of positions, a bit for each step.
+        let set = if is_wmma {
+            modifiers.op_sel
+        } else if modifiers.cbsz & 3 == 0 {
+            modifiers.abid
+        } else {
+            0
+        };
         let product = Product {
+            sparse_positions: is_sparse.then_some(usize::from(set) * steps_per_lane % 32),
+            saturates: modifiers.clamp,
             steps: shape.steps,
-            steps_per_lane: (input_bits / matrices[0].element.bits()).min(shape.steps),
+            steps_per_lane,
             matrices,
             group_lanes,
             result_bits: (0..items).map(|item| item * spacing + first_bit).collect(),
@@ -135,8 +151,12 @@ impl Builder {
             _ => Type::F32,
         };
         let mut sources = Vec::new();
-        for index in 0..3 {
-            sources.extend(self.source(instruction.source(index)?, kind)?);
+        let mut operands = vec![instruction.source(0)?, instruction.source(1)?, instruction.source(2)?];
+        if is_sparse {
+            operands.insert(2, destination);
+        }
+        for operand in operands {
+            sources.extend(self.source(operand, kind)?);
         }
         if let (Some(single), "bf16") = (sources[4].as_constant(), shape.result) {
             sources[4] = crate::exec::Place::constant(single >> 16);
@@ -149,6 +169,6 @@ impl Builder {
         }
         self.push(op.with_detail(Detail::Matrix(Box::new(product))));
         self.ends_block = true;
-        (!modifiers.clamp).then_some(())
+        Some(())
     }
 }

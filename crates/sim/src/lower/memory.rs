@@ -8,8 +8,8 @@ use super::watched;
 use crate::check;
 use crate::exec::access::{self, Access, Kind, Space};
 use crate::exec::atomic::Atomic;
-use crate::exec::lanewise::{Type, scalar};
-use crate::exec::{Detail, Handler, Op, Place, control, transfer};
+use crate::exec::lanewise::{Type, plain, scalar};
+use crate::exec::{Detail, Handler, Op, Place, control, formatted, transfer};
 use crate::registers::EXEC;
 use crate::semantics::integer::step;
 
@@ -99,7 +99,10 @@ impl Builder {
         if words.has(&["nop", "prefetch", "probe"]) || instruction.name == "ds_gws_init" {
             return Some(());
         }
-        if words.has(&["format", "tr", "block", "src2", "gs", "bvh", "ordered", "sema"]) || instruction.modifiers.tfe {
+        if words.has(&["format"]) && (words.has(&["d16", "tbuffer"]) || instruction.modifiers.lds) {
+            return None;
+        }
+        if words.has(&["tr", "block", "gs", "bvh", "ordered", "sema"]) || instruction.modifiers.tfe {
             return None;
         }
         if words.has_prefix(&["inv", "wb", "discard"]) {
@@ -200,9 +203,13 @@ impl Builder {
             // The fast paths rely on this.
             assert!(if access.writes() { data.first } else { data.result }.plus(usize::from(bytes - 1) / 4).is_row());
         }
+        self.push(Self::memory_op(handler, location, access, data));
+    }
+
+    fn memory_op(handler: Handler, location: Location, access: Access, data: Data) -> Op {
         let sources = [location.vector, location.scalar, [data.first, data.second]];
         let op = Op::new(handler).reading(sources.as_flattened()).writing(&[data.result]);
-        self.push(op.with_immediate(location.offset as u64).with_detail(Detail::Access(access)));
+        op.with_immediate(location.offset as u64).with_detail(Detail::Access(access))
     }
 
     fn data_access(&mut self, instruction: &Instruction, words: &Words<'_>) -> Option<()> {
@@ -234,10 +241,25 @@ impl Builder {
         if instruction.modifiers.lds || words.has(&["lds"]) {
             return (kind == load).then(|| self.load_to_local(location, load, words));
         }
+        if words.has(&["format"]) {
+            let access =
+                Access { space: location.space, kind, bytes: dwords * 4, is_scalar: false, is_coherent: false };
+            // The checks do not see it, since only the descriptor says how large it is.
+            self.ops.push(Self::memory_op(formatted::transfer, location, access, data));
+            return Some(());
+        }
         if instruction.has_two_addresses() {
             let bytes = if words.has(&["b64"]) { 8 } else { 4 };
             let stride = bytes * if instruction.name.contains("st64") || words.has(&["stride64"]) { 64 } else { 1 };
             self.two_accesses(location, kind, bytes as u8, stride, data);
+            return Some(());
+        }
+        if words.has(&["src2"]) {
+            self.with_local_operand(
+                location,
+                kind,
+                if words.has_prefix(&["b64", "u64", "i64", "f64"]) { 8 } else { 4 },
+            );
             return Some(());
         }
         if let Kind::Atomic(atomic) = kind {
@@ -291,6 +313,22 @@ impl Builder {
         self.access(Location { offset: offsets[0] * stride, ..location }, kind, bytes, data);
         let second = Data { first: data.second, result: data.result.plus(dwords), ..data };
         self.access(Location { offset: offsets[1] * stride, ..location }, kind, bytes, second);
+    }
+
+    /// The operand is itself in local memory, a signed number of dwords away. That number is the offset, or if the
+    /// offset's top bit is set, the top of the address register.
+    fn with_local_operand(&mut self, location: Location, kind: Kind, bytes: u8) {
+        let own = plain(|address: u32, offset: u32| if offset & 0x8000 != 0 { address & 0x1_ffff } else { address });
+        let other = plain(|own: u32, address: i32, offset: i32| {
+            own.wrapping_add_signed((if offset & 0x8000 != 0 { address } else { offset << 17 } >> 17) * 4)
+        });
+        let given = [location.vector[0], Place::constant(location.offset as u32)];
+        let own = self.compute(own, &given);
+        let other = self.compute(other, &[own, given[0], given[1]]);
+        let at = |address: Place| Location { vector: narrow(address), offset: 0, ..location };
+        let operand = self.temporary_rows(2)[0];
+        self.access(at(other), Kind::Load { signed: false }, bytes, Data { result: operand, ..Data::NONE });
+        self.access(at(own), kind, bytes, Data { first: operand, ..Data::NONE });
     }
 
     /// `ds_append` and `ds_consume`.

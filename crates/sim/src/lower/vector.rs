@@ -90,7 +90,7 @@ impl Builder {
         match name {
             "nop" | "clrexcp" | "pipeflush" => Some(()),
             _ if starts(&["cmp"]) => self.comparison(operation),
-            _ if starts(&["mfma", "wmma"]) => self.matrix(instruction, name),
+            _ if starts(&["mfma", "wmma", "smfmac", "swmmac"]) => self.matrix(instruction, name),
             _ if starts(&["read", "writelane", "permlane", "swap", "movrel"]) => self.cross_lane(instruction, name),
             _ if starts(&["pk_", "dot", "fma_mix", "mad_mix"]) => self.packed(operation),
             _ if starts(&["s_"]) => self.scalar_transcendental(operation),

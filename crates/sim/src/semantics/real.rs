@@ -246,6 +246,14 @@ fn conversion(name: &str) -> Option<Function> {
         }
         "pk_f16_f32" => plain(|a: f32, b: f32| pack(F16(a.into()).to_bits(), F16(b.into()).to_bits())),
         "pk_bf16_f32" => plain(|a: f32, b: f32| pack(to_bfloat(a), to_bfloat(b))),
+        "sr_f16_f32" => plain(|a: f32, random: u32| {
+            let nudged = if a.is_finite() { f32::from_bits(a.to_bits() + (random & 0x1fff)) } else { a };
+            F16Bits(if nudged.abs() >= 65536.0 {
+                F16(nudged.into()).to_bits()
+            } else {
+                F16(nudged.into()).to_bits_towards_zero()
+            })
+        }),
         "sr_bf16_f32" => {
             plain(
                 |a: f32, random: u32| {

@@ -21,9 +21,10 @@ pub const DATA: u64 = 0x7_0000_0000;
 pub const DATA_SIZE: usize = 4096;
 
 /// The machine code of each line.
-pub fn assemble(arch: Arch, source: &str) -> Vec<Vec<u8>> {
+pub fn assemble_for(arch: Arch, wave_size: WaveSize, source: &str) -> Vec<Vec<u8>> {
     let mut child = Command::new("llvm-mc-22")
         .args(["--triple=amdgcn-amd-amdhsa", "--show-encoding", &format!("--mcpu={arch}")])
+        .arg(format!("--mattr=+wavefrontsize{}", wave_size.lanes()))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
@@ -54,7 +55,7 @@ impl Rig {
     /// scratch descriptor in s[0:3] and [`DATA`] in s[4:5].
     pub fn new(arch: Arch, items: u32, source: &str) -> Rig {
         let mut rig = Rig::empty(arch, arch.default_wave_size(), items);
-        rig.load(&assemble(arch, source));
+        rig.load(&assemble_for(arch, arch.default_wave_size(), source));
         rig
     }
 
