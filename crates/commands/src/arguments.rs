@@ -65,14 +65,18 @@ impl Debugger {
     /// Digits, or a convenience variable or history value that holds an integer.
     pub fn parse_number(&mut self, word: &str) -> Result<u64> {
         if word.starts_with('$') {
-            let number =
-                self.evaluate_integer(word).map_err(|_| error!("Convenience variable must have integer value."))?;
+            let context = self.engine.evaluation(self.scope);
+            let value = wb_expr::evaluate(word, &context)?;
+            if !matches!(value.ty().bare_kind(), wb_symbols::TypeKind::Integer { .. }) {
+                bail!("Convenience variable must have integer value.");
+            }
+            let number = value.to_integer(&context)?;
             return u64::try_from(number).map_err(|_| error!("negative value"));
         }
         if word.strip_prefix('-').is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit() || c == '$')) {
             bail!("negative value");
         }
-        word.parse().map_err(|_| error!("Args must be numbers or '$' variables."))
+        word.parse().map_err(|_| error!("Arguments must be numbers or '$' variables."))
     }
 
     pub fn parse_range(&mut self, word: &str) -> Result<RangeInclusive<u64>> {
@@ -92,7 +96,7 @@ impl Debugger {
 /// Splits a leading list of ids from the command that follows it.
 pub fn split_id_list(text: &str) -> (&str, &str) {
     let mut rest = text.trim_start();
-    while rest.strip_prefix('-').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit() || c == '$') {
+    while rest.strip_prefix('-').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit() || c == '$' || c == '*') {
         rest = next_word(rest).1;
     }
     (text[..text.len() - rest.len()].trim(), rest)

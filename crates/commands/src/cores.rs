@@ -46,6 +46,7 @@ impl Debugger {
         core.warnings.iter().for_each(|warning| warning!(self, "{warning}"));
         let id = self.scope.inferior;
         let first = self.engine.adopt_core(id, core.host, core.gpu)?;
+        self.inferior_mut().core_file = Some(std::path::absolute(path)?);
         self.show_events();
         let selected = core.wave.and_then(|(wave, lane)| {
             Some((self.engine.threads_of(id).find(|it| it.is_wave() && it.id == wave)?, lane))

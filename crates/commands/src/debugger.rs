@@ -35,6 +35,9 @@ pub struct Options {
     pub inferior_events: bool,
     pub frames: crate::stack::FrameOptions,
     pub intel_syntax: bool,
+    /// Whether stops show the next line's instructions; `None` means only where there is no source.
+    pub disassemble_next_line: Option<bool>,
+    pub mismatch: crate::running::Mismatch,
 }
 
 impl Default for Options {
@@ -63,6 +66,8 @@ impl Default for Options {
             inferior_events: true,
             frames: Default::default(),
             intel_syntax: false,
+            disassemble_next_line: Some(false),
+            mismatch: Default::default(),
         }
     }
 }
@@ -85,6 +90,8 @@ pub struct Debugger {
     /// The breakpoints that the last command made, for `commands` with no number.
     pub(crate) last_breakpoints: Vec<u32>,
     pub(crate) terminal: Terminal,
+    /// The inferiors that will be selected again when an `apply` ends.
+    pub(crate) saved_inferiors: Vec<InferiorId>,
 }
 
 impl Debugger {
@@ -102,6 +109,7 @@ impl Debugger {
             data: Default::default(),
             last_breakpoints: Vec::new(),
             terminal: Terminal::default(),
+            saved_inferiors: Vec::new(),
         }
     }
 
@@ -142,13 +150,15 @@ impl Debugger {
     /// Runs `work` with another selection, and goes back to this one.
     pub fn with_scope<T>(&mut self, scope: Scope, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let before = std::mem::replace(&mut self.scope, scope);
+        self.saved_inferiors.push(before.inferior);
         let result = work(self);
-        if self.engine.inferior(before.inferior).is_ok() {
-            self.scope = before;
-            if before.frame > 0 && self.engine.frame(before).is_err() {
-                self.scope.frame = 0;
-            }
-        }
+        self.saved_inferiors.pop();
+        self.scope = match self.engine.inferior(before.inferior).map(|inferior| inferior.host()) {
+            Ok(Some(_)) if before.frame > 0 && self.engine.frame(before).is_err() => Scope { frame: 0, ..before },
+            Ok(Some(_)) => before,
+            Ok(None) => Scope::of_inferior(before.inferior),
+            Err(_) => self.scope,
+        };
         result
     }
 

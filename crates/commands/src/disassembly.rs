@@ -2,6 +2,7 @@
 
 use crate::settings::Field;
 use crate::style::Style;
+use crate::support::{AUTO_ON_OFF, auto_index, auto_value};
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use std::ops::Range;
@@ -28,6 +29,16 @@ pub fn register(table: &mut Table) {
              /s (or /m) puts in the source lines, /r (or /b) the bytes.",
         )
         .complete(Complete::Location);
+    table.setting(
+        "disassemble-next-line",
+        Field::Choice {
+            words: AUTO_ON_OFF,
+            get: |it| auto_index(it.options.disassemble_next_line),
+            set: |it, index| Ok(it.options.disassemble_next_line = auto_value(index)),
+        },
+        "Debugger's willingness to use disassemble-next-line is {}.",
+        "whether a stop shows the instructions of its line; auto means only where there is no source.",
+    );
     table.setting(
         "disassembly-flavor",
         Field::Choice {
@@ -112,6 +123,15 @@ impl Debugger {
             format!("{}{shown}{}:\t{text}", self.pc_marker(address), symbolic(self.program(), address)),
             bytes.len() as u64,
         ))
+    }
+
+    pub fn show_next_instructions(&self) -> Result {
+        let frame = self.engine.frame(self.scope)?;
+        match (self.options.disassemble_next_line, frame.line_info()) {
+            (Some(true), Some(line)) => self.show_instructions(line.range, None, "r"),
+            (Some(true) | None, None) => self.show_instructions(frame.pc()..frame.pc() + 1, None, "r"),
+            _ => Ok(()),
+        }
     }
 
     fn show_instructions(&self, range: Range<u64>, function: Option<&Function>, modifiers: &str) -> Result {

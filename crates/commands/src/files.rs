@@ -11,7 +11,7 @@ pub fn register(table: &mut Table) {
     table.class = Class::Files;
     table
         .add("file", file, "Debug this program, or with no name forget the present one.\nUsage: file [PROGRAM]")
-        .alias(&["exec-file", "symbol-file"])
+        .alias(&["symbol-file"])
         .complete(Complete::File)
         .once();
     table
@@ -21,8 +21,25 @@ pub fn register(table: &mut Table) {
             "List the loaded libraries and GPU code objects.\nUsage: info sharedlibrary [REGEXP]",
         )
         .alias(&["info dll"]);
+    table
+        .add(
+            "exec-file",
+            exec_file,
+            "Like \"file\", with no questions: a program's code and symbols always go together.",
+        )
+        .complete(Complete::File)
+        .once();
+    table.add(
+        "nosharedlibrary",
+        |it, _| Ok(it.engine.discard_library_symbols(it.scope.inferior, true)),
+        "Stop using the symbols of host libraries, until the libraries next change.",
+    );
     table.add("info files", info_files, "List the sections of the program and its libraries.").alias(&["info target"]);
-    table.add("sharedlibrary", |_, _| Ok(()), "Accepted for GDB's scripts: symbols are read whenever they are needed.");
+    table.add(
+        "sharedlibrary",
+        |it, _| Ok(it.engine.discard_library_symbols(it.scope.inferior, false)),
+        "Use the symbols of every library again.",
+    );
     table.setting(
         "stop-on-solib-events",
         crate::settings::Field::Flag(|it| &mut it.engine.settings.stop_on_library_events),
@@ -79,6 +96,15 @@ fn file(debugger: &mut Debugger, arguments: &str) -> Result {
     debugger.engine.load_executable(debugger.scope.inferior, None)?;
     debugger.sources.forget_position();
     say!(debugger, "No symbol file now.");
+    Ok(())
+}
+
+fn exec_file(debugger: &mut Debugger, name: &str) -> Result {
+    let path = (!name.is_empty()).then(|| find_program(&file_name(name)));
+    debugger.engine.load_executable(debugger.scope.inferior, path.as_deref())?;
+    if path.is_none() {
+        say!(debugger, "No executable file now.");
+    }
     Ok(())
 }
 

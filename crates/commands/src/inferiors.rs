@@ -115,13 +115,25 @@ fn list(debugger: &mut Debugger, wanted: &str) -> Result {
     for inferior in debugger.engine.inferiors().filter(|inferior| numbers.admits(inferior.id.0.into())) {
         let connection = inferior.host().map_or("", |host| if host.is_live() { "1 (native)" } else { "1 (core)" });
         let program = Style::File.of(inferior.executable.clone().unwrap_or_default().display().to_string());
+        let relation = match (
+            inferior.vfork_parent(),
+            debugger.engine.inferiors().find(|other| other.vfork_parent() == Some(inferior.id)),
+        ) {
+            (Some(parent), _) => format!("\n\tis vfork child of inferior {parent}"),
+            (None, Some(child)) => format!("\n\tis vfork parent of inferior {}", child.id),
+            (None, None) => inferior
+                .core_file
+                .as_ref()
+                .map(|path| format!("\n\tcore file {}", Style::File.of(path.display())))
+                .unwrap_or_default(),
+        };
         let selected = marker(inferior.id == debugger.scope.inferior);
         grid.row(vec![
             selected,
             inferior.id.to_string(),
             description(inferior),
             connection.into(),
-            format!("{program} "),
+            format!("{program} {relation}"),
         ]);
     }
     if grid.is_empty() {
@@ -179,7 +191,7 @@ fn clone(debugger: &mut Debugger, arguments: &str) -> Result {
 
 fn remove(debugger: &mut Debugger, list: &str) -> Result {
     for id in debugger.inferior_numbers(list)? {
-        if id == debugger.scope.inferior {
+        if id == debugger.scope.inferior || debugger.saved_inferiors.contains(&id) {
             warning!(debugger, "Can not remove current inferior {id}.");
         } else if let Err(error) = debugger.engine.remove_inferior(id) {
             warning!(debugger, "{error}");

@@ -195,7 +195,7 @@ impl Debugger {
         result
     }
 
-    fn substitute_arguments(&self, line: &str) -> Result<String> {
+    pub fn substitute_arguments(&self, line: &str) -> Result<String> {
         let Some(arguments) = self.scripts.arguments.last() else { return Ok(line.to_owned()) };
         let (mut result, mut rest) = (String::new(), line);
         while let Some((before, after)) = rest.split_once("$arg") {

@@ -66,7 +66,12 @@ impl Debugger {
         if self.in_script() {
             return Ok(self.next_script_line());
         }
-        self.read_line(&format!("{:depth$}>", ""), false)
+        let Some(mut line) = self.read_line(&format!("{:depth$}>", ""), false)? else { return Ok(None) };
+        while line.ends_with('\\') {
+            line.pop();
+            line += &self.read_line("", false)?.unwrap_or_default();
+        }
+        Ok(Some(line))
     }
 
     /// Reads commands up to the `end` that matches, from the script or the console.
@@ -75,6 +80,7 @@ impl Debugger {
         while let Some(line) = self.next_block_line(indent + depth)? {
             let line = line.trim();
             match line {
+                "if" | "while" | "define" => bail!("\"{line}\" command requires an argument."),
                 "end" if depth == 0 => break,
                 "end" => depth -= 1,
                 _ if line.is_empty() || line.starts_with('#') => continue,
@@ -113,7 +119,7 @@ impl Debugger {
 
 fn run_if(debugger: &mut Debugger, condition: &str) -> Result {
     if condition.is_empty() {
-        bail!("if command requires an argument.");
+        bail!("\"if\" command requires an argument.");
     }
     let lines = debugger.read_block(1)?;
     let split = debugger.nest(&lines).iter().position(|line| *line == (0, "else"));
@@ -124,7 +130,7 @@ fn run_if(debugger: &mut Debugger, condition: &str) -> Result {
 
 fn run_while(debugger: &mut Debugger, condition: &str) -> Result {
     if condition.is_empty() {
-        bail!("while command requires an argument.");
+        bail!("\"while\" command requires an argument.");
     }
     let lines = debugger.read_block(1)?;
     while debugger.evaluate_truth(condition)? {

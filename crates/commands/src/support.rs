@@ -121,15 +121,22 @@ pub fn register(table: &mut Table) {
         "The max call depth for user-defined commands is {}.",
         "how deep user-defined commands may call one another.",
     );
-    for name in [
-        "set debug",
-        "set history",
+    table.add(
         "set editing",
-        "set style",
-        "set auto-load",
-        "set auto-solib-add",
-        "set displaced-stepping",
-    ] {
+        |_, _| Ok(()),
+        "Accepted for GDB's scripts: lines can be edited whenever the input is a terminal.",
+    );
+    table.add(
+        "show editing",
+        |it, _| {
+            let state = on_off(it.output.console().is_interactive());
+            Ok(say!(it, "Editing of command lines as they are typed is {state}."))
+        },
+        "Show whether lines can be edited and completed as they are typed.",
+    );
+    for name in
+        ["set debug", "set history", "set style", "set auto-load", "set auto-solib-add", "set displaced-stepping"]
+    {
         table.add(name, |_, _| Ok(()), "Accepted for GDB's scripts. It has no effect, apart from any subcommands.");
     }
 }

@@ -27,6 +27,8 @@ pub enum Complete {
     Nothing,
     Expression,
     Location,
+    /// A breakpoint's number, then an expression.
+    Condition,
     File,
     Command,
     Words(&'static [&'static str]),

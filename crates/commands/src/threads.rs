@@ -67,27 +67,39 @@ impl IdList {
 
 impl Debugger {
     pub fn parse_id_list(&mut self, text: &str) -> Result<IdList> {
-        let mut parse = |word: &str| {
-            let invalid = |error: Error| {
-                if word.contains(['-', '$']) && !word.ends_with('-') {
-                    error
-                } else {
-                    error!("Invalid thread ID: {word}")
-                }
+        self.parse_ids_before(text, "")
+    }
+
+    /// An error quotes the text from the bad id on, which includes the `command` that follows the list.
+    fn parse_ids_before(&mut self, mut text: &str, command: &str) -> Result<IdList> {
+        let mut ranges = Vec::new();
+        while let (word, rest) = next_word(text)
+            && !word.is_empty()
+        {
+            let invalid = || error!("Invalid thread ID: {}", format!("{} {command}", text.trim()).trim_end());
+            let number = |debugger: &mut Self, part: &str| match debugger.parse_number(part) {
+                Ok(number) => Ok(number),
+                Err(error) if error.to_string() == "negative value" && !word.starts_with('-') => Err(error),
+                Err(error) if part.starts_with('$') => Err(error!("{error}\n{}", invalid())),
+                Err(_) => Err(invalid()),
             };
             let (inferior, numbers) = match word.split_once('.') {
-                Some((inferior, numbers)) => {
-                    (InferiorId(self.parse_number(inferior).map_err(invalid)? as u32), numbers)
-                }
+                Some((inferior, numbers)) => (InferiorId(number(self, inferior)? as u32), numbers),
                 None => (self.scope.inferior, word),
             };
-            let range = if numbers == "*" { 1..=u64::MAX } else { self.parse_range(numbers).map_err(invalid)? };
-            if inferior.0 == 0 || *range.start() == 0 {
-                bail!("Invalid thread ID: {word}");
+            let range = match numbers.split_once('-').filter(|(first, _)| !first.is_empty()) {
+                _ if numbers == "*" => 1..=u64::MAX,
+                Some((first, last)) => number(self, first)?..=self.parse_number(last).unwrap_or(0),
+                None => number(self, numbers).map(|only| only..=only)?,
+            };
+            match () {
+                () if inferior.0 == 0 || *range.start() == 0 => return Err(invalid()),
+                () if range.is_empty() => bail!("inverted range"),
+                () => ranges.push((inferior, range)),
             }
-            Ok((inferior, range))
-        };
-        text.split_whitespace().map(&mut parse).collect::<Result<_>>().map(IdList)
+            text = rest;
+        }
+        Ok(IdList(ranges))
     }
 
     pub fn parse_thread(&mut self, word: &str) -> Result<ThreadKey> {
@@ -232,7 +244,10 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
 
 fn shorthand(debugger: &mut Debugger, start: &str, command: &str) -> Result {
     if command.is_empty() {
-        bail!("Please specify a command to apply");
+        bail!(
+            "Please specify a command to apply on {}all threads",
+            if start.contains("frame") { "all frames of " } else { "" }
+        );
     }
     apply(debugger, &format!("{start} {command}"))
 }
@@ -242,7 +257,10 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         ("", _) => bail!("Please specify a thread ID list"),
         ("all", rest) => (None, rest),
         _ if split_id_list(arguments).0.is_empty() => bail!("Invalid thread ID: {arguments}"),
-        _ => (Some(debugger.parse_id_list(split_id_list(arguments).0)?), split_id_list(arguments).1),
+        _ => (
+            Some(debugger.parse_ids_before(split_id_list(arguments).0, split_id_list(arguments).1)?),
+            split_id_list(arguments).1,
+        ),
     };
     let (flags, command) = take_flags(rest, &["-ascending", "-q", "-c", "-s"]);
     let apply_flags = ApplyFlags::new(&flags, if list.is_some() { "thread apply" } else { "thread apply all" })?;
@@ -274,9 +292,7 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         let id = debugger.engine.thread_id_text(key);
         match debugger.engine.thread(key).map(|thread| format!("\nThread {id} ({}):", debugger.target_id(thread))) {
             Ok(heading) => debugger.apply_in(debugger.engine.scope_of(key), |_| heading, apply_flags, command)?,
-            Err(_) if debugger.engine.inferior(key.inferior).is_err() => {
-                warning!(debugger, "Unknown inferior {}", key.inferior)
-            }
+
             Err(_) if list.is_some() => warning!(debugger, "Unknown thread {id}"),
             Err(_) => {}
         }

@@ -22,6 +22,10 @@ impl Engine {
         self.events.pop_front()
     }
 
+    pub fn peek_event(&self) -> Option<&Event> {
+        self.events.front()
+    }
+
     pub fn take_interrupt(&self) -> bool {
         self.interrupts.take()
     }
@@ -68,7 +72,13 @@ impl Engine {
             for id in self.inferior_ids() {
                 progressed |= self.take_host_events(id);
             }
+            let told = self.events.len();
             progressed |= self.act_on_stops();
+            // What the user is told of a stop must come before what the program prints after it.
+            if self.events.len() > told {
+                self.control.work_left = true;
+                return self.finish_halting();
+            }
             progressed |= self.let_threads_go();
             self.finish_halting();
             if !progressed {

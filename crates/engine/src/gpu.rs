@@ -248,6 +248,30 @@ impl Engine {
         }
     }
 
+    /// A wave that runs alone still needs the runtime's threads, which serve its `printf` and `malloc`.
+    pub(crate) fn release_service_threads(&mut self, id: InferiorId) {
+        const RUNTIME: [&str; 2] = ["libamdhip64", "libhsa-runtime"];
+        const SYSTEM: [&str; 6] = ["libhsakmt", "libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
+        let is_in = |frame: &wb_symbols::Frame, names: &[&str]| {
+            frame.module().is_some_and(|it| names.iter().any(|name| it.module.name().contains(name)))
+        };
+        for key in
+            self.threads_of(id).filter(|it| !it.is_wave() && it.pending.is_none()).map(|it| it.key).collect::<Vec<_>>()
+        {
+            let serves = self.threads[&key].serves_gpu || {
+                let frames: Vec<_> = self.frames_from(self.scope_of(key)).take(64).collect();
+                frames.iter().any(|it| is_in(it, &RUNTIME))
+                    && frames.iter().all(|it| is_in(it, &RUNTIME) || is_in(it, &SYSTEM))
+            };
+            // A thread that has yet to reach the runtime's code is looked at again next time.
+            if serves {
+                self.threads.entry(key).and_modify(|thread| thread.serves_gpu = true);
+                self.control.serving.insert(key);
+                self.mark_running(key);
+            }
+        }
+    }
+
     /// Passes the precision settings to a device that is in use, and warns of one that it cannot honour.
     pub fn apply_gpu_settings(&mut self, id: InferiorId) {
         let Ok(inferior) = self.inferior(id) else { return };

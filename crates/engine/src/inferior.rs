@@ -37,6 +37,8 @@ pub struct Inferior {
     pub setup: Setup,
     pub executable: Option<PathBuf>,
     pub program: Program,
+    /// The file that stands in for its process.
+    pub core_file: Option<PathBuf>,
     pub(crate) main: Option<Arc<Module>>,
     pub(crate) process: Option<Process>,
     pub(crate) last_thread: u64,
@@ -101,6 +103,20 @@ impl Inferior {
         self.process.as_ref().is_some_and(|process| process.attached)
     }
 
+    /// The inferior whose memory this one still shares, after a vfork.
+    pub fn vfork_parent(&self) -> Option<InferiorId> {
+        if let Some(Vfork::Child { parent, .. }) = self.process.as_ref()?.vfork { Some(parent) } else { None }
+    }
+
+    /// The file that was named and the one that the process runs, if they are different programs.
+    pub fn mismatched_program(&self) -> Option<(PathBuf, PathBuf)> {
+        let (named, actual) = (self.executable.clone()?, self.host()?.executable()?);
+        let same_build = |ours: &[u8]| Module::open(&actual).is_ok_and(|module| module.build_id() == Some(ours));
+        let is_same =
+            self.main.as_ref()?.build_id().map_or(named.canonicalize().is_ok_and(|it| it == actual), same_build);
+        (!is_same).then_some((named, actual))
+    }
+
     pub fn main_module(&self) -> Option<&Module> {
         self.main.as_deref()
     }
@@ -141,8 +157,19 @@ impl Engine {
         let id = InferiorId(self.last_inferior);
         let setup = Setup { environment: std::env::vars_os().collect(), ..Setup::default() };
         let program = Program::default();
-        self.inferiors
-            .insert(id, Inferior { id, setup, executable: None, program, main: None, process: None, last_thread: 0 });
+        self.inferiors.insert(
+            id,
+            Inferior {
+                id,
+                setup,
+                executable: None,
+                core_file: None,
+                program,
+                main: None,
+                process: None,
+                last_thread: 0,
+            },
+        );
         id
     }
 

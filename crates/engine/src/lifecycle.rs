@@ -33,13 +33,17 @@ impl Engine {
         self.adopt(id, host, false)
     }
 
-    /// Stops a running process and takes it on. Its program is read if none has been named, or a different one.
+    /// Stops a running process and takes it on. Its program is read if none has been named.
     pub fn attach(&mut self, id: InferiorId, pid: u32) -> Result<ThreadKey> {
         if pid == std::process::id() {
             return Err(Error::new("I refuse to debug myself!"));
         }
         if let Some(other) = self.inferiors().find(|inferior| inferior.is_live() && inferior.pid() == Some(pid)) {
-            return Err(Error::new(format!("Process {pid} is already being debugged, as inferior {}.", other.id)));
+            return Err(Error::new(format!(
+                "warning: process {pid} is already traced by process {}, as inferior {}.\nptrace: Operation not permitted.",
+                std::process::id(),
+                other.id
+            )));
         }
         let host = self.host_backend.attach(pid)?;
         self.adopt_with_program(id, host)
@@ -60,18 +64,7 @@ impl Engine {
 
     /// Takes on a process or a core file that was not started from the inferior's program.
     fn adopt_with_program(&mut self, id: InferiorId, host: Box<dyn Host>) -> Result<ThreadKey> {
-        let named = self.inferior(id)?.executable.clone();
-        if let Some(actual) = host
-            .executable()
-            .filter(|actual| named.as_ref().is_none_or(|it| host.is_live() && !self.is_same_program(it, actual)))
-        {
-            if let Some(named) = named {
-                self.warn(format!(
-                    "The process runs {}, not {}; using its own file.",
-                    actual.display(),
-                    named.display()
-                ));
-            }
+        if let Some(actual) = host.executable().filter(|_| self.inferior(id).is_ok_and(|it| it.executable.is_none())) {
             self.notice(format!("Reading symbols from {}...", actual.display()));
             self.load_executable(id, Some(&actual)).unwrap_or_else(|error| self.warn(error));
         }
@@ -176,6 +169,7 @@ impl Engine {
     pub(crate) fn mourn(&mut self, id: InferiorId, exit: Option<Exit>) {
         self.end_vfork(id);
         self.control.free.remove(&id);
+        self.inferiors.entry(id).and_modify(|inferior| inferior.core_file = None);
         let process = self.inferiors.get_mut(&id).and_then(|inferior| inferior.process.take());
         for key in self.keys_of(id) {
             self.remove_thread(key, false);

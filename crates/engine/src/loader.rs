@@ -205,12 +205,6 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn is_same_program(&self, named: &Path, actual: &Path) -> bool {
-        let build_id = |path| Module::open(path).ok()?.build_id().map(<[u8]>::to_vec);
-        named.canonicalize().is_ok_and(|named| named == actual)
-            || build_id(named).is_some_and(|id| Some(id) == build_id(actual))
-    }
-
     /// Goes back to the program's file alone, at its own addresses.
     pub(crate) fn reset_program(&mut self, id: InferiorId) {
         let Ok(inferior) = self.inferior_mut(id) else { return };
@@ -348,6 +342,16 @@ impl Engine {
             self.events.extend(events);
             self.rebuild_program(id);
         }
+    }
+
+    /// Leaves the host libraries' symbols out, until the libraries next change or `discard` is false.
+    pub fn discard_library_symbols(&mut self, id: InferiorId, discard: bool) {
+        self.rebuild_program(id);
+        let Some(inferior) = self.inferiors.get_mut(&id).filter(|_| discard) else { return };
+        let main = inferior.program.executable().cloned();
+        inferior.program.retain(|loaded| Some(loaded) == main.as_ref() || loaded.module.arch().is_gpu());
+        self.threads_of(id).for_each(crate::Thread::forget_frames);
+        self.on_program_changed(id);
     }
 
     pub(crate) fn rebuild_program(&mut self, id: InferiorId) {

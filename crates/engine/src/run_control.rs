@@ -42,6 +42,8 @@ pub(crate) struct Control {
     pub free: BTreeSet<InferiorId>,
     /// Threads that may be held for no reason.
     pub to_resume: Vec<ThreadKey>,
+    /// The runtime's threads that run only for the sake of a wave that runs alone.
+    pub serving: BTreeSet<ThreadKey>,
     /// Threads with a command in progress.
     pub busy: BTreeSet<ThreadKey>,
     /// Set while everything is being stopped; the reports are given once it has.
@@ -87,13 +89,17 @@ impl Engine {
         self.control.busy.contains(&key)
     }
 
+    fn runs_for_user(&self, thread: &crate::Thread) -> bool {
+        thread.running && !self.control.serving.contains(&thread.key)
+    }
+
     pub fn is_anything_running(&self) -> bool {
-        self.control.halting.is_some() || self.threads().any(|thread| thread.running)
+        self.control.halting.is_some() || self.threads().any(|thread| self.runs_for_user(thread))
     }
 
     /// The process that should have the terminal: one whose host threads run, and so can take a Ctrl-C.
     pub fn terminal_owner(&self, preferred: InferiorId) -> Option<u32> {
-        let runs = |id: &InferiorId| self.threads_of(*id).any(|thread| thread.running && !thread.is_wave());
+        let runs = |id: &InferiorId| self.threads_of(*id).any(|thread| self.runs_for_user(thread) && !thread.is_wave());
         let owner = [preferred].into_iter().chain(self.inferiors.keys().copied()).find(runs)?;
         self.inferior(owner).ok().filter(|inferior| !inferior.was_attached())?.pid()
     }
@@ -135,6 +141,7 @@ impl Engine {
                  Set \"detach-on-fork\" or \"schedule-multiple\".",
             ));
         }
+        self.finish_abandoned_call(key, self.view(Scope { frame: 0, ..scope })?.pc()?)?;
         self.update_sites(key.inferior)?;
         if motion == Motion::Step(StepKind::Into) && self.enter_inlined_call(scope)? {
             return Ok(());
@@ -143,6 +150,9 @@ impl Engine {
         let plan = Plan::for_motion(self, scope, motion)?;
         self.start(scope, plan, !self.non_stop && !locked)?;
         self.threads.entry(key).and_modify(|thread| _ = thread.seen_pc.take_if(|_| jumped));
+        if locked && !self.non_stop && self.thread(key)?.is_wave() {
+            self.release_service_threads(key.inferior);
+        }
         Ok(())
     }
 
@@ -158,7 +168,7 @@ impl Engine {
 
     pub(crate) fn start(&mut self, scope: Scope, plan: Option<Plan>, with_others: bool) -> Result {
         let key = self.stopped_thread(scope)?;
-        let pc = self.view(scope)?.pc()?;
+        let pc = self.view(Scope { frame: 0, ..scope })?.pc()?;
         let activity = plan.map(|plan| Activity::begin(self, scope, plan)).transpose()?;
         let steps_wave = activity.is_some() && self.thread(key)?.is_wave();
         self.set_activity(key, activity)?;
@@ -326,6 +336,7 @@ impl Engine {
         }
         self.control.halting = Some(Vec::new());
         self.control.free.clear();
+        self.control.serving.clear();
         self.control.hold_hits_until = None;
         for id in self.inferior_ids() {
             let moving: Vec<_> =
@@ -365,10 +376,11 @@ impl Engine {
         self.control.work_left = true;
         if !self.non_stop {
             let selected = scope.thread.and_then(|key| self.threads.get(&key));
-            let is_host = |thread: &&crate::Thread| thread.running && !thread.is_wave();
+            let is_host = |thread: &&crate::Thread| self.runs_for_user(thread) && !thread.is_wave();
             let stepped_wave = selected.filter(|thread| thread.running && thread.activity.is_some());
             let victim = stepped_wave.or(selected.filter(is_host)).or_else(|| self.threads().find(is_host));
-            if let Some(key) = victim.or_else(|| self.threads().find(|thread| thread.running)).map(|thread| thread.key)
+            if let Some(key) =
+                victim.or_else(|| self.threads().find(|thread| self.runs_for_user(thread))).map(|thread| thread.key)
             {
                 self.report(StopReport::new(key, Cause::Signal { signal: signals::SIGINT, fault: None }));
             }

@@ -9,6 +9,22 @@ pub enum FilePattern {
     Glob(String),
 }
 
+impl FilePattern {
+    pub fn glob(text: String) -> crate::Result<Self> {
+        let refuse = |why: String| Err(crate::Error::new(format!("skip glob regexp: {why}")));
+        if let Some((class, _)) = text.split_once("[[:").and_then(|(_, rest)| rest.split_once(":]")) {
+            return refuse(format!("unsupported character class '[:{class}:]'"));
+        }
+        let bracketed: Vec<char> =
+            text.split_once('[').map_or("", |(_, rest)| rest.rsplit_once(']').map_or("", |it| it.0)).chars().collect();
+        match (bracketed.windows(3).find(|range| range[1] == '-' && range[0] > range[2]), glob::Pattern::new(&text)) {
+            (Some(range), _) => refuse(format!("invalid character range {}", String::from_iter(range))),
+            (None, Err(error)) => refuse(error.msg.into()),
+            (None, Ok(_)) => Ok(Self::Glob(text)),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum FunctionPattern {
     Name(String),

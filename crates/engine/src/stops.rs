@@ -157,6 +157,10 @@ impl Engine {
             let lanes = fault.as_ref().map(|fault| fault.lanes).filter(|&lanes| lanes != 0);
             let lanes = lanes.unwrap_or(self.active_lanes(self.thread(key)?));
             hits.lane = (lanes != 0).then(|| lanes.trailing_zeros());
+            let (memory, arithmetic) = self.gpu_precision(key.inferior);
+            let is_precise = if signal == signals::SIGFPE { arithmetic } else { memory }
+                || self.inferior(key.inferior)?.gpu().is_some_and(|gpu| gpu.capabilities().always_exact);
+            let fault = fault.map(|fault| Fault { exact: fault.exact && is_precise, ..fault });
             hits.causes.push(Cause::Signal { signal, fault });
             hits.stop = true;
             return Ok(());
@@ -184,7 +188,8 @@ impl Engine {
                 hits.stop = true;
             }
         }
-        if self.finish_abandoned_call(key, pc)? {
+        // A `finish` first shows the call's value; the thread is put back when it next moves.
+        if !self.has_command(key) && self.finish_abandoned_call(key, pc)? {
             hits.stop = true;
             return Ok(());
         }

@@ -56,6 +56,8 @@ pub struct Thread {
     /// How many inlined calls that start at the pc count as not yet entered.
     pub(crate) unentered_calls: usize,
     pub(crate) stack: RefCell<Option<Stack>>,
+    /// It is known to be one of the GPU runtime's own threads.
+    pub(crate) serves_gpu: bool,
     /// The address of a host thread's control block, which is its `pthread_t`.
     pub(crate) handle: u64,
 }
@@ -80,6 +82,7 @@ impl Thread {
             activity: None,
             unentered_calls: 0,
             stack: RefCell::new(None),
+            serves_gpu: false,
             handle: 0,
         }
     }

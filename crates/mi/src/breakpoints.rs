@@ -130,6 +130,15 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
     if location.is_empty() {
         let [first, after @ ..] = rest else { bail!("-{}: Missing <location>", request.name) };
         (location, rest) = (first.clone(), after);
+        if let Ok((_, garbage)) = session.debugger.parse_location(first)
+            && !garbage.trim().is_empty()
+        {
+            bail!("Garbage '{}' at end of location", garbage.trim());
+        }
+    } else if explicit[1..].iter().all(|option| !options.has(option)) {
+        bail!("-{}: --source option requires --function, --label, or --line", request.name);
+    } else if !prints && !rest.is_empty() {
+        bail!("-break-insert: Garbage following explicit location");
     }
     let mut line = match (prints, options.has("-h")) {
         (true, _) => "dprintf",
@@ -159,6 +168,7 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
         change(session, &format!("delete {number}"))?;
         return Err(error.into());
     }
+    session.debugger.warn_of_invalid_conditions(session.debugger.engine.breakpoint(number)?);
     edited(session, number, |breakpoint| {
         (breakpoint.enabled, breakpoint.ignore_count) = (!options.has("-d"), ignore_count);
         (breakpoint.thread, breakpoint.inferior) = (thread, inferior);

@@ -17,6 +17,10 @@ pub struct Wire {
     /// The command in progress, or the last that resumed the program, came from the command line.
     pub from_console: Cell<bool>,
     pub resumed_from_console: Cell<bool>,
+    /// `^running` has been sent, and the prompt follows the last `*running`.
+    pub prompt_due: Cell<bool>,
+    /// Console text that has not reached the end of its line. It goes out before any other record.
+    pub partial_line: RefCell<String>,
     pub version: u8,
     /// Each breakpoint as the client last heard of it.
     pub breakpoints: RefCell<std::collections::BTreeMap<u32, crate::Tuple>>,
@@ -24,7 +28,9 @@ pub struct Wire {
 
 impl Wire {
     pub fn send(&self, text: &str) {
-        let mut output = std::io::stdout().lock();
+        let before =
+            Some(self.partial_line.take()).filter(|line| !line.is_empty()).map(|line| format!("~{}\n", quoted(&line)));
+        let (mut output, text) = (std::io::stdout().lock(), before.unwrap_or_default() + text);
         // A client that has gone closes our input too.
         _ = output.write_all(text.as_bytes()).and_then(|()| output.flush());
     }
@@ -43,12 +49,19 @@ impl Console for MiConsole {
     fn write(&mut self, stream: Stream, text: &str) {
         match stream {
             Stream::Output if self.wire.muted.get() || text.is_empty() => {}
-            Stream::Output => self.wire.send(&format!("~{}\n", quoted(text))),
+            Stream::Output => {
+                self.wire.partial_line.borrow_mut().push_str(text);
+                if text.ends_with('\n') {
+                    self.flush();
+                }
+            }
             Stream::Error => self.wire.send(&format!("&{}\n", quoted(text))),
         }
     }
 
-    fn flush(&mut self) {}
+    fn flush(&mut self) {
+        self.wire.send("");
+    }
 
     fn is_interactive(&self) -> bool {
         false

@@ -219,6 +219,9 @@ fn disassemble(session: &mut Session, request: &Request) -> Reply {
     if !matches!(mode, "0" | "1" | "2" | "3" | "4" | "5") {
         bail!("-data-disassemble: Mode argument must be in the range 0-5.");
     }
+    if mode != "0" && (options.has("--source") || options.has("--opcodes")) {
+        bail!("-data-disassemble: --opcodes and --source can only be used with mode 0");
+    }
     let with_source = options.has("--source") || matches!(mode, "1" | "3" | "4" | "5");
     let with_bytes = options.value("--opcodes").is_some_and(|how| how != "none") || matches!(mode, "2" | "3" | "5");
     let mut lines: Vec<(Option<wb_symbols::SourcePosition>, Vec<Tuple>)> = Vec::new();

@@ -41,8 +41,8 @@ pub fn observe(wire: &Wire, debugger: &mut Debugger, event: &Event, show: fn(&mu
     let (head, results) = match event {
         Event::Stopped(report) => return on_stop(wire, debugger, report, |debugger| show(debugger, event)),
         &Event::Resumed(key) => {
-            let token = wire.unanswered.take();
-            if let Some(token) = &token {
+            if let Some(token) = wire.unanswered.take() {
+                wire.prompt_due.set(true);
                 wire.resumed_from_console.set(wire.from_console.get());
                 wire.send(&format!("{token}^running\n"));
             }
@@ -54,7 +54,10 @@ pub fn observe(wire: &Wire, debugger: &mut Debugger, event: &Event, show: fn(&mu
                 .filter(|_| alone)
                 .map_or("all".into(), |thread| thread.global.to_string());
             wire.send(&tuple! { "thread-id" => id }.record("*running"));
-            return token.iter().for_each(|_| wire.prompt());
+            if !matches!(debugger.engine.peek_event(), Some(Event::Resumed(_))) && wire.prompt_due.take() {
+                wire.prompt();
+            }
+            return;
         }
         Event::ThreadCreated { thread, global, .. } => {
             ("=thread-created", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
@@ -78,8 +81,8 @@ pub fn observe(wire: &Wire, debugger: &mut Debugger, event: &Event, show: fn(&mu
         }
         _ => return show(debugger, event),
     };
-    wire.send(&results.record(head));
     show(debugger, event);
+    wire.send(&results.record(head));
     if let Event::ThreadCreated { thread, global, announce: true, .. } = event
         && debugger.engine.thread(*thread).is_ok_and(|thread| thread.is_running())
     {
@@ -157,7 +160,14 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport, show: impl
     let thread =
         report.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|it| (it.key, it.global, it.is_wave()));
     let is_wave = thread.is_some_and(|(.., is_wave)| is_wave);
-    let mut results = report.causes.iter().map(|cause| reason(cause, is_wave)).fold(Tuple::default(), Tuple::and);
+    // Of several breakpoints at one place, the first stands for all.
+    let first_hit = report.causes.iter().position(|cause| matches!(cause, Cause::Breakpoint { .. }));
+    let causes = report
+        .causes
+        .iter()
+        .enumerate()
+        .filter(|&(at, cause)| Some(at) == first_hit || !matches!(cause, Cause::Breakpoint { .. }));
+    let mut results = causes.map(|(_, cause)| reason(cause, is_wave)).fold(Tuple::default(), Tuple::and);
     if let Some((key, global, _)) = thread {
         let scope = debugger.engine.scope_of(key);
         let returned = debugger

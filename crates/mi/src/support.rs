@@ -10,7 +10,7 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("gdb-exit", |_, _| Err(Error::Exit(0))),
     ("gdb-set", set),
     ("gdb-show", show),
-    ("gdb-version", |it, _| it.console_command("show version")),
+    ("gdb-version", version),
     ("interpreter-exec", interpreter_exec),
     ("list-features", |_, _| Ok(tuple! { "features" => list(FEATURES) })),
     ("list-target-features", |it, _| Ok(tuple! { "features" => list(it.asynchronous.get().then_some("async")) })),
@@ -62,6 +62,12 @@ pub fn mi_setting(session: &mut Session, line: &str) -> Option<Reply> {
         _ => return None,
     }
     Some(Ok(Tuple::default()))
+}
+
+/// Clients read the level of the interface from this line, in which the parentheses are the vendor's.
+fn version(session: &mut Session, _: &Request) -> Reply {
+    session.debugger.output.write(Stream::Output, &format!("GNU gdb ({}, compatible) 18.1\n", wb_commands::VERSION));
+    Ok(Tuple::default())
 }
 
 fn set(session: &mut Session, request: &Request) -> Reply {

@@ -179,7 +179,7 @@ impl Object {
             (_, Some(length)) => format!("[{length}]"),
             (Some(ty), _) if inspect::is_aggregate(ty) => "{...}".into(),
             _ => wb_expr::evaluate(&self.node.expression, &context)
-                .and_then(|value| wb_expr::format_plain(&value, &context))
+                .and_then(|value| wb_expr::format_plain(&value.referent(&context)?, &context))
                 .unwrap_or_default(),
         }
     }

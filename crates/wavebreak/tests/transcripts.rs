@@ -153,6 +153,7 @@ fn play_file(text: &str, variant: &str) -> Result<(), Failed> {
 }
 
 fn main() {
+    let repeats: u32 = std::env::var("REPEAT").map_or(1, |count| count.parse().unwrap());
     let mut trials = Vec::new();
     for entry in std::fs::read_dir(support::repository().join("tests/transcripts")).unwrap() {
         let path = entry.unwrap().path();
@@ -160,7 +161,8 @@ fn main() {
         let variants = text.lines().find_map(|line| line.strip_prefix("$ variants ")).unwrap_or("");
         for variant in variants.split(" | ").map(str::to_owned) {
             let (name, text) = (format!("{} {variant}", path.file_stem().unwrap().display()), text.clone());
-            trials.push(Trial::test(name.trim_end(), move || play_file(&text, &variant)));
+            trials
+                .push(Trial::test(name.trim_end(), move || (0..repeats).try_for_each(|_| play_file(&text, &variant))));
         }
     }
     trials.sort_by(|a, b| a.name().cmp(b.name()));

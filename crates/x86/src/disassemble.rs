@@ -39,7 +39,7 @@ pub fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> Disassembled {
     options.set_branch_leading_zeros(false);
     options.set_show_branch_size(false);
     options.set_rip_relative_addresses(true);
-    options.set_always_show_scale(true);
+    options.set_always_show_scale(instruction.memory_index() != Register::None);
     options.set_show_zero_displacements(true);
     options.set_first_operand_char_index(7);
     if syntax == Syntax::Intel {
@@ -82,6 +82,8 @@ mod tests {
         assert_eq!(text(&[0xff, 0x50, 0x08], Syntax::Att), "call   *0x8(%rax)");
         assert_eq!(text(&[0xe8, 0x0b, 0, 0, 0], Syntax::Att), "call   0x1010");
         assert_eq!(text(&[0x8b, 0x45, 0xfc], Syntax::Intel), "mov    eax,DWORD PTR [rbp-0x4]");
+        assert_eq!(text(&[0x8b, 0x05, 0x10, 0, 0, 0], Syntax::Att), "mov    0x10(%rip),%eax");
+        assert_eq!(text(&[0x8b, 0x04, 0x08], Syntax::Att), "mov    (%rax,%rcx,1),%eax");
         assert_eq!(text(&[0x06], Syntax::Att), "(bad)");
     }
 }

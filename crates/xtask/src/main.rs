@@ -3,6 +3,7 @@
 mod amd;
 mod bench;
 mod libraries;
+mod package;
 mod packages;
 mod roots;
 mod shell;
@@ -20,6 +21,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   bench [NAME...]         run the benchmarks, or those named
   libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--wavebreak=PATH] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
+  deb, vsix               build the Debian package, or the VS Code extension
   root NAME [COMMAND...]  run COMMAND under another ROCm: trixie, sid or experimental";
 
 fn main() -> ExitCode {
@@ -27,6 +29,8 @@ fn main() -> ExitCode {
     let result = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", [])) => demo(),
         Some(("test", rest)) => test(rest),
+        Some(("deb", [])) => package::deb(),
+        Some(("vsix", [])) => package::vsix(),
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),

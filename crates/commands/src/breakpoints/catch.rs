@@ -156,7 +156,9 @@ fn catch(debugger: &mut Debugger, arguments: &str, parse: fn(&mut Debugger, &str
 fn temporary(debugger: &mut Debugger, arguments: &str) -> Result {
     let before = debugger.engine.last_breakpoint_number();
     let (text, result) = debugger.capture(|debugger| debugger.execute(&format!("catch {arguments}")));
-    out!(debugger, "{}", text.replacen("Catchpoint", "Temporary catchpoint", 1));
+    // GDB says "Temporary" only of the kinds that it catches with a breakpoint.
+    let says_so = ["(throw)", "(rethrow)", "(catch)", "(HIP error)"].iter().any(|kind| text.contains(kind));
+    out!(debugger, "{}", text.replacen("Catchpoint", "Temporary catchpoint", says_so.into()));
     match debugger.engine.last_breakpoint_number() {
         number if number == before => result,
         number => {

@@ -67,6 +67,12 @@ pub fn register(table: &mut Table) {
         "whether a location that is not found makes a pending breakpoint; auto asks.",
     );
     table.setting(
+        "multiple-symbols",
+        Field::Choice { words: &["all"], get: |_| 0, set: |_, _| Ok(()) },
+        "How the debugger handles ambiguities in expressions is \"{}\".",
+        "what a name with several meanings stands for. It is always all of them.",
+    );
+    table.setting(
         "breakpoint always-inserted",
         Field::Flag(|it| &mut it.options.always_inserted),
         "Always inserted breakpoint mode is {}.",
@@ -172,7 +178,7 @@ impl Debugger {
                     breakpoint.inferior =
                         Some(self.engine.inferior(id).map_err(|_| error!("No inferior number '{id}'"))?.id);
                 }
-                _ if is("task") => bail!("Cannot inspect Ada tasks: Ada is not supported."),
+                _ if is("task") => bail!("Unknown task {value}."),
                 _ => bail!("Junk at end of arguments."),
             }
             text = after;
@@ -231,12 +237,16 @@ impl Debugger {
         }
     }
 
-    fn announce_breakpoint(&self, breakpoint: &Breakpoint) {
+    pub fn warn_of_invalid_conditions(&self, breakpoint: &Breakpoint) {
         for (index, site) in breakpoint.locations.iter().enumerate() {
             if let Some(error) = &site.condition_error {
                 warning!(self, "failed to validate condition at location {}, disabling:\n  {error}", index + 1);
             }
         }
+    }
+
+    fn announce_breakpoint(&self, breakpoint: &Breakpoint) {
+        self.warn_of_invalid_conditions(breakpoint);
         let kind = match (&breakpoint.kind, breakpoint.is_temporary()) {
             (Kind::Print { .. }, _) => "Dprintf",
             (Kind::Code { hardware: true, .. }, _) => "Hardware assisted breakpoint",
@@ -266,11 +276,11 @@ fn trailing_qualifiers(text: &str) -> usize {
     loop {
         let Some((before, last)) = head.rsplit_once(' ') else { return head.len() };
         let (earlier, keyword) = before.trim_end().rsplit_once(' ').unwrap_or(("", ""));
-        let takes_value = ["thread", "inferior", "task", "-lane", "lane"].contains(&keyword)
-            || keyword.starts_with('t') && "thread".starts_with(keyword);
+        let takes_value = ["inferior", "-lane", "lane"].contains(&keyword)
+            || keyword.starts_with('t') && ["thread", "task"].iter().any(|it| it.starts_with(keyword));
         let ends_operand = earlier.trim_end().ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
         head = match () {
-            () if last == "-force-condition" => before.trim_end(),
+            () if last.starts_with("-force") && "-force-condition".starts_with(last) => before.trim_end(),
             () if takes_value && ends_operand && last.starts_with(|c: char| c.is_alphanumeric() || c == '$') => {
                 earlier.trim_end()
             }
@@ -285,12 +295,14 @@ fn create(debugger: &mut Debugger, arguments: &str, temporary: bool, hardware: b
         ("-lane", rest) => (format!("lane {}", next_word(rest).0), next_word(rest).1),
         _ => (String::new(), arguments),
     };
-    let (spec, rest) = debugger.parse_location(arguments)?;
+    let (mut spec, rest) = debugger.parse_location(arguments)?;
+    let abbreviated =
+        if let Spec::Address(text) = &mut spec { text.split_off(trailing_qualifiers(text)) } else { String::new() };
     let mut breakpoint = Breakpoint::new(Kind::Code { spec, hardware });
     if temporary {
         breakpoint.disposition = Disposition::Delete;
     }
-    let force = debugger.parse_qualifiers(&format!("{lane} {rest}"), &mut breakpoint)?;
+    let force = debugger.parse_qualifiers(&format!("{lane} {abbreviated} {rest}"), &mut breakpoint)?;
     debugger.place_breakpoint(breakpoint, force).map(drop)
 }
 

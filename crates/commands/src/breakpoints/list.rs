@@ -58,6 +58,7 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
         _ => return None,
     };
     let words = command_words(catch);
+    let last_event = breakpoint.last_event.as_ref().and_then(|event| Some(event.split_once(' ')?.1));
     let (kind, arguments) = words.split_once(' ').unwrap_or((&words, ""));
     Some(match (catch, arguments) {
         (Catch::HipError, _) => "catch hiperr".into(),
@@ -72,6 +73,8 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
         (Catch::Library { .. }, _) => format!("{kind} of library matching {arguments}"),
         (Catch::Exception { .. }, "") => format!("exception {kind}"),
         (Catch::Exception { .. }, _) => format!("exception {kind}\n\tmatching: {arguments}"),
+        (Catch::Exec, _) if let Some(program) = last_event => format!("exec, program \"{program}\" "),
+        (Catch::Fork | Catch::Vfork, _) if let Some(process) = last_event => format!("{kind}, {process} "),
         _ => kind.into(),
     })
 }
@@ -189,12 +192,13 @@ fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
 
 fn script_for(debugger: &Debugger, breakpoint: &Breakpoint) -> String {
     let temporary = if breakpoint.is_temporary() { "t" } else { "" };
-    let mut script = match &breakpoint.kind {
+    let command = match &breakpoint.kind {
         Kind::Code { spec, hardware } => format!("{temporary}{}break {spec}", if *hardware { "h" } else { "" }),
         Kind::Print { spec, arguments } => format!("dprintf {spec},{arguments}"),
         Kind::Catch(catch) => format!("{temporary}catch {}", command_words(catch)),
         Kind::Watch(watchpoint) => format!("{}watch {}", ["", "r", "a"][watchpoint.kind as usize], watchpoint.text),
     };
+    let mut script = format!("with breakpoint pending on -- {command}");
     breakpoint.thread.iter().for_each(|&key| _ = write!(script, " thread {}", debugger.engine.thread_id_text(key)));
     breakpoint.lane.iter().for_each(|lane| _ = write!(script, " lane {lane}"));
     breakpoint.inferior.iter().for_each(|id| _ = write!(script, " inferior {id}"));

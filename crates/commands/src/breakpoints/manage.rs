@@ -45,8 +45,7 @@ pub fn register(table: &mut Table) {
     );
     table.add("enable count", enable_count, "Enable breakpoints for some hits.\nUsage: enable count COUNT NUMBER...");
     table
-        .add("condition", condition, "Stop at a breakpoint only if an expression is true, or with none always.\nUsage: condition [-force] NUMBER [EXPR]")
-        .complete(Complete::Expression);
+        .add("condition", condition, "Stop at a breakpoint only if an expression is true, or with none always.\nUsage: condition [-force] NUMBER [EXPR]").complete(Complete::Condition);
     table.add("ignore", ignore, "Pass a breakpoint some times before stopping.\nUsage: ignore NUMBER COUNT");
     table
         .add(
@@ -138,6 +137,7 @@ fn checked_range(
     let (first, last) = text.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((text, text));
     let mut number = |word: &str| match debugger.parse_number(word) {
         Ok(number @ 1..) => Ok(number),
+        Err(error) if word.starts_with('$') => Err(error),
         _ if word.starts_with('-') => bail!("Negative {what} number '{word}'"),
         _ if word.is_empty() => bail!("Bad {what} number at or near: '{context}'"),
         _ => bail!("Bad {what} number '{word}'"),
@@ -165,8 +165,8 @@ fn switch(debugger: &mut Debugger, list: &str, enabled: bool, disposition: Optio
             }
             continue;
         };
-        if number.contains('-') && !number.starts_with('-') {
-            bail!("Bad breakpoint number '{number}'");
+        if number.contains('-') && !number.starts_with('-') || number.starts_with(char::is_alphabetic) {
+            bail!("Bad breakpoint number '{}'", if number.contains('-') { number } else { word });
         }
         let number = *checked_range(debugger, number, word, "breakpoint")?.start() as u32;
         let context = if locations.is_empty() { word } else { locations };

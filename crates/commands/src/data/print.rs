@@ -144,6 +144,7 @@ fn printf(debugger: &mut Debugger, text: &str) -> Result {
 
 fn eval(debugger: &mut Debugger, text: &str) -> Result {
     let command = debugger.evaluating(|context| format_printf(text, context))?;
+    let command = debugger.substitute_arguments(&command)?;
     // The spaces around a command are dropped, but the line end that `echo` is given is meant.
     debugger.execute(&if command.starts_with("echo ") { command.replace('\n', "\\n") } else { command })
 }

@@ -49,6 +49,17 @@ pub fn register(table: &mut Table) {
         |it, _| show_precision(it, false),
         "Show whether arithmetic exceptions are reported precisely.",
     );
+    table.add(
+        "set amdgpu lds-exception",
+        |_, text| {
+            if parse_flag(text)? {
+                bail!("No supported GPU raises exceptions for shared memory that is out of range.")
+            } else {
+                Ok(())
+            }
+        },
+        "Only \"off\" is supported: the GPUs that have this exception are not.",
+    );
     table.add("show amdgpu version", show_version, "Show which library or simulator drives the GPU.");
     table.add(
         "show endian",

@@ -7,6 +7,7 @@ mod report;
 mod signals;
 mod skip;
 
+pub use process::Mismatch;
 pub use report::lane_ranges;
 
 use crate::table::{Class, Table};

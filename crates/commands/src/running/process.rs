@@ -72,6 +72,16 @@ pub fn register(table: &mut Table) {
         "The older name of \"set unwind-on-signal\".",
     );
     table.setting(
+        "exec-file-mismatch",
+        Field::Choice {
+            words: MISMATCH_WORDS,
+            get: |it| it.options.mismatch as usize,
+            set: |it, index| Ok(it.options.mismatch = [Mismatch::Ask, Mismatch::Warn, Mismatch::Off][index]),
+        },
+        "exec-file-mismatch handling is currently \"{}\".",
+        "what happens when a process that is attached to runs another file than the one named.",
+    );
+    table.setting(
         "may-call-functions",
         Field::Flag(|it| &mut it.engine.settings.may_call_functions),
         "Permission to call functions in the program is {}.",
@@ -83,6 +93,35 @@ pub fn register(table: &mut Table) {
         "Printing of thread events is {}.",
         "whether host threads are announced as they start and end.",
     );
+}
+
+/// What to do when a process that is attached to runs another file than the one that was named.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mismatch {
+    #[default]
+    Ask,
+    Warn,
+    Off,
+}
+
+const MISMATCH_WORDS: &[&str] = &["ask", "warn", "off"];
+
+fn check_program(debugger: &mut Debugger) -> Result {
+    let how = debugger.options.mismatch;
+    let Some((named, actual)) = debugger.inferior().mismatched_program().filter(|_| how != Mismatch::Off) else {
+        return Ok(());
+    };
+    let (named, handling) = (named.display(), MISMATCH_WORDS[how as usize]);
+    warning!(
+        debugger,
+        "Build ID mismatch between current exec-file {named}\nand automatically determined exec-file {}\n\
+         exec-file-mismatch handling is currently \"{handling}\"",
+        actual.display()
+    );
+    if how == Mismatch::Ask && debugger.confirm(&format!("Load new symbol table from \"{}\"? ", actual.display()))? {
+        debugger.load_program(&actual)?;
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,6 +189,7 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
     let thread = debugger.engine.attach(id, pid)?;
     debugger.show_events();
     debugger.scope = Scope::of_lane(thread, 0);
+    check_program(debugger)?;
     if background {
         debugger.engine.resume_process(id)?;
         return debugger.after_resume(true);

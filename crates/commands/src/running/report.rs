@@ -200,6 +200,7 @@ impl Debugger {
         } else {
             self.show_frame_line()?
         }
+        self.show_next_instructions()?;
         self.show_displays();
         Ok(())
     }

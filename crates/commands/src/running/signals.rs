@@ -77,8 +77,10 @@ fn handle(debugger: &mut Debugger, arguments: &str) -> Result {
                 chosen.extend(first.min(last)..=first.max(last));
             }
             None => {
-                _ = chosen
-                    .insert(signals::from_name(word).ok_or_else(|| error!("Unrecognized flag word: \"{word}\"."))?)
+                _ = chosen.insert(
+                    signals::from_name(word)
+                        .ok_or_else(|| error!("Unrecognized or ambiguous flag word: \"{word}\"."))?,
+                )
             }
         }
     }

@@ -37,6 +37,16 @@ pub fn register(table: &mut Table) {
         "Disable skips.\nUsage: skip disable [NUMBER...]",
     );
     table.add("skip delete", |it, list| change(it, list, None), "Delete skips.\nUsage: skip delete [NUMBER...]");
+    for verb in ["enable", "disable", "delete"] {
+        table.add_alias(
+            &format!("{verb} skip"),
+            table.exactly(&format!("skip {verb}")).unwrap_or(crate::table::ROOT),
+            "",
+        );
+    }
+    table
+        .add("save skip", save, "Write the skips as a script for \"source\".\nUsage: save skip FILE")
+        .complete(Complete::File);
     table.add("info skip", list, "List the skips.\nUsage: info skip [NUMBER...]");
 }
 
@@ -51,14 +61,18 @@ fn skip(debugger: &mut Debugger, arguments: &str) -> Result {
             ["-fi", "-file", "-gfi", "-gfile", "-fu", "-function", "-rfu", "-rfunction"].contains(&option.as_str());
         let value = match words.next() {
             _ if option.starts_with('-') && !known => bail!("Invalid skip option: {option}"),
-            _ if !known => bail!("Invalid argument: {option}"),
-            value => value.ok_or_else(|| error!("Missing value for {option} option."))?,
+            _ if !known => bail!("Junk after arguments: {option}"),
+            value => {
+                let full =
+                    ["-file", "-gfile", "-function", "-rfunction"].into_iter().find(|full| full.starts_with(&option));
+                value.ok_or_else(|| error!("{} requires an argument", full.unwrap_or_default()))?
+            }
         };
         match &option[..3] {
             "-fi" | "-gf" if file.is_some() => bail!("Cannot specify both -file and -gfile."),
             "-fu" | "-rf" if function.is_some() => bail!("Cannot specify both -function and -rfunction."),
             "-fi" => file = Some(FilePattern::Name(value)),
-            "-gf" => file = Some(FilePattern::Glob(value)),
+            "-gf" => file = Some(FilePattern::glob(value)?),
             "-fu" => function = Some(FunctionPattern::Name(value)),
             _ => function = Some(FunctionPattern::Regex(regex_lite::Regex::new(&value)?)),
         }
@@ -104,6 +118,23 @@ fn skip_file(debugger: &mut Debugger, name: &str) -> Result {
     say!(debugger, "File {name} will be skipped when stepping.");
     debugger.engine.skips.add(Some(FilePattern::Name(name)), None);
     Ok(())
+}
+
+fn save(debugger: &mut Debugger, name: &str) -> Result {
+    if name.is_empty() {
+        bail!("Argument required (file name in which to save skips).");
+    }
+    let option = |plain: &str, patterned: &str, (is_pattern, text): (bool, &str)| {
+        format!(" {} {}", if is_pattern { patterned } else { plain }, shlex::try_quote(text).unwrap_or_default())
+    };
+    let lines = debugger.engine.skips.list.iter().filter(|skip| skip.enabled).map(|skip| {
+        let file = skip.file.as_ref().map(|file| option("-file", "-gfile", file_text(file)));
+        let function =
+            skip.function.as_ref().map(|function| option("-function", "-rfunction", function_text(function)));
+        format!("skip{}{}\n", file.unwrap_or_default(), function.unwrap_or_default())
+    });
+    let path = crate::arguments::file_name(name);
+    std::fs::write(&path, lines.collect::<String>()).map_err(|error| crate::file_error(&path, &error))
 }
 
 /// Enables, disables, or with `None` deletes.

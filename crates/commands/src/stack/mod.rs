@@ -44,7 +44,7 @@ pub fn register(table: &mut Table) {
             |it, count| shift(it, count, -1).and_then(|()| it.show_frame(true)),
             "Select the callee's frame.\nUsage: down [N]",
         )
-        .alias(&["dow", "dwn"]);
+        .alias(&["do", "dow", "dwn"]);
     table.add("up-silently", |it, count| shift(it, count, 1), "Like \"up\", but show nothing.");
     table.add("down-silently", |it, count| shift(it, count, -1), "Like \"down\", but show nothing.");
     table

@@ -119,6 +119,7 @@ impl Engine {
 
     fn hit_catchpoint(&mut self, key: ThreadKey, number: u32, what: &str, detail: Option<String>, hits: &mut Hits) {
         let temporary = self.breakpoint(number).is_ok_and(|breakpoint| breakpoint.is_temporary());
+        self.breakpoints.all.entry(number).and_modify(|breakpoint| breakpoint.last_event = Some(what.into()));
         let lane = 1 << self.scope_of(key).lane;
         if self.admit(key, number, lane, None) != 0 {
             self.record_hit(number, lane, Cause::Catchpoint { number, temporary, what: what.into(), detail }, hits);

@@ -94,7 +94,7 @@ impl Engine {
             }
             let verdict = match test {
                 Some(test) => test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from),
-                None => self.evaluate_truth(self.condition_scope(number, scope), text),
+                None => self.test_unplaced_condition(number, scope, text),
             };
             match verdict {
                 Ok(holds) => lanes |= LaneMask::from(holds) << lane,

@@ -65,6 +65,10 @@ pub struct Breakpoint {
     pub inferior: Option<InferiorId>,
     pub commands: Vec<String>,
     pub locations: Vec<Site>,
+    /// What a catchpoint last caught.
+    pub last_event: Option<String>,
+    /// A watchpoint's condition, with its names as they were where it was given.
+    bound_condition: Option<wb_expr::Expression>,
 }
 
 impl Breakpoint {
@@ -82,6 +86,8 @@ impl Breakpoint {
             inferior: None,
             commands: Vec::new(),
             locations: Vec::new(),
+            last_event: None,
+            bound_condition: None,
         }
     }
 
@@ -150,6 +156,7 @@ impl Engine {
     /// Finds a breakpoint's locations in every inferior. Unless `force`, its condition must make sense at one.
     pub fn draft_breakpoint(&mut self, scope: Scope, mut breakpoint: Breakpoint, force: bool) -> Result<Draft> {
         let mut unresolved = None;
+        self.bind_condition(scope, &mut breakpoint);
         let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
         for id in self.inferior_ids().into_iter().filter(|&id| !is_address || id == scope.inferior) {
             match self.locate(if id == scope.inferior { scope } else { Scope::of_inferior(id) }, &breakpoint) {
@@ -204,6 +211,12 @@ impl Engine {
         Ok(sites)
     }
 
+    fn bind_condition(&mut self, scope: Scope, breakpoint: &mut Breakpoint) {
+        let text = breakpoint.condition.as_ref().filter(|_| matches!(breakpoint.kind, Kind::Watch(_)));
+        let parsed = text.and_then(|text| wb_expr::Expression::parse(text, &self.evaluation(scope)).ok());
+        breakpoint.bound_condition = parsed.filter(|expression| expression.needs_frame());
+    }
+
     fn fit_condition(&mut self, site: &mut Site, breakpoint: &Breakpoint) {
         // A catchpoint's condition is about the event, not about the code that we catch it in.
         let condition = breakpoint.condition.as_ref().filter(|_| !matches!(breakpoint.kind, Kind::Catch(_)));
@@ -244,7 +257,8 @@ impl Engine {
         breakpoint.condition = condition.map(str::to_owned);
         let mut locations = std::mem::take(&mut breakpoint.locations);
         locations.iter_mut().for_each(|site| self.fit_condition(site, &breakpoint));
-        self.edit_breakpoint(number, |it| (it.condition, it.locations) = (breakpoint.condition, locations))
+        self.bind_condition(scope, &mut breakpoint);
+        self.edit_breakpoint(number, |it| *it = Breakpoint { locations, ..breakpoint })
     }
 
     pub fn delete_breakpoint(&mut self, number: u32) -> Result {

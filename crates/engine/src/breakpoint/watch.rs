@@ -317,13 +317,17 @@ impl Engine {
         }
     }
 
-    /// The scope in which a watchpoint's condition means what it did when it was given.
-    pub(super) fn condition_scope(&self, number: u32, scope: Scope) -> Scope {
-        let watchpoint = self.watchpoints().find(|(it, _)| it.number == number).map(|(_, watchpoint)| watchpoint);
-        let owner = watchpoint
-            .and_then(|it| Some((it.owner?, it.frame?.0)))
-            .map(|((key, lane), frame)| (Scope::of_lane(key, lane), frame));
-        owner.and_then(|(owner, frame)| Some(Scope { frame: self.find_frame(owner, frame)?, ..owner })).unwrap_or(scope)
+    /// For a condition with no place of its own. Its locals are those of the innermost call of their function.
+    pub(super) fn test_unplaced_condition(&mut self, number: u32, scope: Scope, text: &str) -> Result<bool> {
+        let Some(bound) = self.breakpoint(number)?.bound_condition.clone() else {
+            return self.evaluate_truth(scope, text);
+        };
+        let function = bound.function();
+        let Some(frame) = self.frames_from(scope).position(|frame| frame.function() == function.as_ref()) else {
+            self.warn("watchpoint condition cannot be tested in the current scope");
+            return Ok(true);
+        };
+        Ok(bound.holds(&self.evaluation(Scope { frame, ..scope }))?)
     }
 
     /// No thread made the access, so the stop is given to the first host thread.

@@ -1,6 +1,7 @@
 //! Expressions, evaluated in a scope of the engine.
 
 mod context;
+mod signal_info;
 mod variables;
 mod watched;
 

@@ -27,10 +27,14 @@ impl Engine {
     ];
 
     pub(super) fn computed_variable(&self, scope: Scope, name: &str) -> Option<Value> {
+        let thread = scope.thread.and_then(|key| self.threads.get(&key));
+        if name == "_siginfo" {
+            let info = self.inferior(scope.inferior).ok()?.host()?.signal_info(thread.filter(|it| !it.is_wave())?.id);
+            return info.ok().map(super::signal_info::value);
+        }
         if !Self::COMPUTED_VARIABLES.contains(&name) {
             return None;
         }
-        let thread = scope.thread.and_then(|key| self.threads.get(&key));
         let wave = thread.and_then(|thread| thread.wave.as_deref());
         let place = wave.and_then(|wave| wave.place);
         let number = |value: Option<u64>| Value::integer(value.unwrap_or(0) as i64);

@@ -30,6 +30,11 @@ impl Subject {
             return Err(Error::new(format!("Cannot watch constant value `{text}'.")));
         }
         if !by_location {
+            // Memory that cannot be read yet may become readable, but a member that does not exist never will.
+            expression
+                .ty(&context)
+                .map(drop)
+                .or_else(|error| if matches!(error, wb_expr::Error::Target(_)) { Ok(()) } else { Err(error) })?;
             return Ok(Self::Expression(expression));
         }
         let value = expression.evaluate(&context)?.referent(&context)?;

@@ -113,7 +113,8 @@ impl Inferior {
                 (resolution, format!("Function \"{function}\" not defined{within}."))
             }
             Place { file: Some(file), line: Some(Line::Number(line)), .. } => {
-                (program.resolve_line(file, *line), format!("No compiled code for line {line} in file \"{file}\"."))
+                let within = if place.in_current_file { "the current file".into() } else { format!("file \"{file}\"") };
+                (program.resolve_line(file, *line), format!("No compiled code for line {line} in {within}."))
             }
             Place { label: Some(label), .. } => {
                 return not_found(format!("No label \"{label}\" defined in current function."));
@@ -154,6 +155,7 @@ impl Engine {
         if let (Some(line), None) = (place.line, &place.function) {
             let current = current.filter(|_| place.file.is_none() || matches!(line, Line::Offset(_)));
             if let Some(current) = current {
+                place.in_current_file = place.file.is_none();
                 place.file.get_or_insert_with(|| current.file.path().display().to_string());
             }
             if let (Line::Offset(offset), Some(current)) = (line, current) {

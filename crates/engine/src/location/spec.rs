@@ -21,6 +21,8 @@ pub struct Place {
     /// Written with options, so that each part is known for what it is. Otherwise a `file` may turn out to be a
     /// function, and a `function` a label.
     pub explicit: bool,
+    /// No file was named: `file` is the one that the user was looking at.
+    pub in_current_file: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -192,10 +194,8 @@ impl Place {
             None => {}
         }
         let last = parts.last().cloned().unwrap_or_default();
-        if let Some((number, junk)) =
-            last.split_once(char::is_whitespace).filter(|(first, _)| parse_line(first).is_some())
-        {
-            let junk = junk.split_whitespace().next().unwrap_or(number);
+        if let Some((_, junk)) = last.split_once(char::is_whitespace).filter(|(first, _)| parse_line(first).is_some()) {
+            let junk = junk.trim();
             return malformed(format!("{}, \"{junk}\"", if parse_line(junk).is_some() { "number" } else { "string" }));
         }
         self.line = if last.starts_with('$') { variable(&last)?.map(Line::Number) } else { parse_line(&last) };

@@ -76,7 +76,7 @@ struct Position<'a> {
 
 impl<'a> Position<'a> {
     fn of(engine: &'a Engine, scope: Scope) -> Result<Self> {
-        let view = engine.view(scope)?;
+        let view = engine.view(Scope { frame: 0, ..scope })?;
         let wave = view.thread.filter(|thread| thread.is_wave() && engine.settings.lane_divergence);
         Ok(Self {
             engine,

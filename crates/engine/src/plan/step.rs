@@ -71,12 +71,8 @@ impl Step {
             // A jump to the start of another function is a tail call, which returns to our own caller.
             let entered =
                 |caller: &Frame| caller.id() == self.frame || is_entry && line.is_none() && self.line.is_some();
-            match caller {
-                Some(caller) if entered(&caller) => return Ok(self.entered(position, &frame, &caller)),
-                Some(handler) if handler.kind() == FrameKind::Signal && is_entry && self.kind != StepKind::Into => {
-                    return Ok(Next::RunTo(vec![Waypoint::back_in(&handler)]));
-                }
-                _ => {}
+            if let Some(caller) = caller.filter(entered) {
+                return Ok(self.entered(position, &frame, &caller));
             }
         }
         match line {

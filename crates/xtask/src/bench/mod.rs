@@ -1,6 +1,8 @@
 //! The benchmarks. Each file adds one entry to [`BENCHMARKS`]; each figure stands beside a baseline from the same run.
 
+mod crowd;
 mod device;
+mod host;
 mod kernels;
 mod launch;
 mod startup;
@@ -16,9 +18,11 @@ type Benchmark = fn(&Bench) -> Result;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("launch", launch::run),
-    ("startup", startup::run),
+    ("crowd", crowd::run),
     ("device", device::run),
     ("amd", device::through_library),
+    ("host", host::run_all),
+    ("startup", startup::run),
     ("kernels", kernels::speed),
     ("observers", kernels::observers),
 ];

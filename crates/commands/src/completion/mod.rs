@@ -1,5 +1,7 @@
 //! Finishing what the user has started to type.
 
+mod locations;
+
 use crate::arguments::expand_home;
 use crate::console::Completions;
 use crate::settings::Field;
@@ -121,16 +123,18 @@ impl Debugger {
                 return self.complete_command(ROOT, line, from + after_ids.map(str::len).sum::<usize>());
             }
             Complete::Location if !line[from..].contains(" if ") && !line[from..].starts_with('*') => {
-                let start = word_start + usize::from(line[word_start..].starts_with(['\'', '"']));
-                let has_file = line[start..].split_once(':').filter(|(_, rest)| !rest.starts_with(':'));
-                let start = start + has_file.map_or(0, |(file, _)| file.len() + 1);
-                let (prefix, program) = (&line[start..], self.program());
-                let mut names = program.complete(prefix, &[Category::Functions], limit);
-                names.extend(program.embedded_device_code().complete(prefix, &[Category::Functions], limit));
-                names.extend(has_file.is_none().then(|| program.complete_source_file(prefix)).into_iter().flatten());
-                (start, names)
+                let (replaced, names) = self.complete_location(&line[from..], limit);
+                (line.len() - replaced, names)
             }
-            Complete::Location | Complete::Expression => {
+            Complete::Condition
+                if !line[from..].trim_start_matches("-force ").contains(' ')
+                    && !line[word_start..].starts_with('$') =>
+            {
+                let numbers = self.engine.breakpoints().map(|breakpoint| breakpoint.number.to_string());
+                let words = numbers.chain((word_start == from).then(|| "-force".into()));
+                (word_start, words.filter(|word| word.starts_with(&line[word_start..])).collect())
+            }
+            Complete::Location | Complete::Expression | Complete::Condition => {
                 let start = tail(line, |c| c.is_alphanumeric() || "_$:".contains(c)).max(from);
                 let before = line[from..start].strip_suffix('.').or_else(|| line[from..start].strip_suffix("->"));
                 let object =

@@ -1,0 +1,30 @@
+//! Commands with 4,096 waves stopped at one breakpoint.
+
+use super::{Bench, median_time, report, timed};
+use crate::shell::Result;
+use std::time::Duration;
+
+const STAMP: &str = "shell date +stamp=%s%N";
+
+pub fn run(bench: &Bench) -> Result {
+    let program = bench.program("tests/programs/gpu/waves.hip", "-O0")?;
+    let plain = median_time(bench.without_debugger().arg(&program).arg("4096"), "552 steps")?;
+    // In non-stop mode every wave gets to the breakpoint, and reports it, before the script goes on.
+    let script = crate::shell::target_directory().join("crowd.gdb");
+    std::fs::write(
+        &script,
+        "while $_inferior_thread_count < 4096 + $host\n  interrupt -a\n  thread apply 1 continue &\n  shell sleep 0.1\nend\n",
+    )?;
+    let wait = format!("source {}", script.display());
+    let to_crowd = ["set non-stop on", "break waves.hip:22", "run 4096", "set $host = 3", &wait, "interrupt -a"];
+    let measured = [STAMP, "info threads", STAMP, "delete", "continue -a", STAMP];
+    let (_, output) =
+        timed(bench.debugger(&[&to_crowd[..], &measured].concat()).arg(&program), "(4095,0,0)/0 \"walk\"")?;
+    let stamps = output.lines().filter_map(|line| line.strip_prefix("stamp=")?.parse().ok()).map(Duration::from_nanos);
+    let [start, listed, ended] = stamps.collect::<Vec<_>>()[..] else {
+        return Err(format!("no time stamps in:\n{output}").into());
+    };
+    report("info threads with 4,096 waves stopped", listed - start, "the whole run with no debugger", plain);
+    report("delete and continue from there to the exit", ended - listed, "the whole run with no debugger", plain);
+    Ok(())
+}

@@ -1,0 +1,1 @@
+exec wavebreak --interpreter=dap
