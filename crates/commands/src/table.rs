@@ -29,6 +29,8 @@ pub enum Complete {
     Location,
     /// A breakpoint's number, then an expression.
     Condition,
+    Breakpoints,
+    Skips,
     File,
     Command,
     Words(&'static [&'static str]),

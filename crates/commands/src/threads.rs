@@ -79,7 +79,9 @@ impl Debugger {
             let invalid = || error!("Invalid thread ID: {}", format!("{} {command}", text.trim()).trim_end());
             let number = |debugger: &mut Self, part: &str| match debugger.parse_number(part) {
                 Ok(number) => Ok(number),
-                Err(error) if error.to_string() == "negative value" && !word.starts_with('-') => Err(error),
+                Err(error) if error.to_string() == "negative value" && !word.starts_with('-') => {
+                    Err(if part.starts_with('$') { error!("{error}: {word}") } else { error })
+                }
                 Err(error) if part.starts_with('$') => Err(error!("{error}\n{}", invalid())),
                 Err(_) => Err(invalid()),
             };
@@ -204,6 +206,9 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
 
 fn list(debugger: &mut Debugger, arguments: &str) -> Result {
     let (flags, wanted) = take_flags(arguments, &["-gid", "-stopped", "-running"]);
+    if wanted.starts_with('-') {
+        bail!("Unrecognized option at: {wanted}");
+    }
     let ids = debugger.parse_id_list(wanted)?;
     debugger.engine.refresh_waves()?;
     let [global, stopped, running] = ["-gid", "-stopped", "-running"].map(|flag| flags.contains(&flag));
@@ -288,6 +293,9 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         keys.reverse();
     }
     debugger.engine.prefetch_frames(&keys);
+    let starred = list.iter().flat_map(|IdList(ranges)| ranges).filter(|(_, range)| *range.end() == u64::MAX);
+    let unknown: Vec<InferiorId> =
+        starred.map(|(id, _)| *id).filter(|&id| debugger.engine.inferior(id).is_err()).collect();
     for key in keys {
         let id = debugger.engine.thread_id_text(key);
         match debugger.engine.thread(key).map(|thread| format!("\nThread {id} ({}):", debugger.target_id(thread))) {
@@ -297,6 +305,7 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
             Err(_) => {}
         }
     }
+    unknown.iter().for_each(|id| warning!(debugger, "Unknown inferior {id}"));
     Ok(())
 }
 

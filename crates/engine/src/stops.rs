@@ -198,6 +198,9 @@ impl Engine {
         if active != 0 {
             self.gather_code_hits(key, pc, active, hits);
         }
-        self.advance_activity(key, executed, hits)
+        self.advance_activity(key, executed, hits)?;
+        // Whatever its command, a thread must not run on from where an abandoned call returns to.
+        hits.stop = hits.stop || self.finish_abandoned_call(key, pc)?;
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ use crate::table::{Complete, Table};
 use crate::{Debugger, Result, file_error};
 use std::fmt::Write;
 use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, Kind, Site};
+use wb_engine::location::{Place, Spec};
 use wb_target::WatchKind;
 
 pub fn register(table: &mut Table) {
@@ -149,6 +150,11 @@ impl Debugger {
         let rest = match (what(breakpoint), sites) {
             (Some(what), _) => format!("{:18} {what}", ""),
             (None, []) => format!("{:18} {}", "<PENDING>", location_text(breakpoint)),
+            (None, [site])
+                if !lists_sites && matches!(breakpoint.spec(), Some(Spec::Place(Place { label: Some(_), .. }))) =>
+            {
+                format!("{} {}", Style::Address.of(format!("{:#018x}", site.place.address)), location_text(breakpoint))
+            }
             (None, [site]) if !lists_sites => self.site_cells(site),
             (None, _) => format!("{:18} ", "<MULTIPLE>"),
         };

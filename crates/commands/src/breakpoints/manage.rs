@@ -55,6 +55,10 @@ pub fn register(table: &mut Table) {
              Usage: commands [NUMBER...]\nA first line of \"silent\" leaves out the usual report.",
         )
         .once();
+    for name in ["delete", "disable", "enable", "enable once", "enable delete", "ignore", "commands"] {
+        let command = table.declare(name);
+        table[command].complete = Complete::Breakpoints;
+    }
     table.add("silent", |_, _| Ok(()), "As the first of a breakpoint's commands, leave out the usual report.");
 }
 

@@ -115,6 +115,13 @@ impl Debugger {
             Complete::Words(words) => {
                 (from, words.iter().filter(|word| word.starts_with(&line[from..])).map(|&word| word.into()).collect())
             }
+            Complete::Breakpoints | Complete::Skips => {
+                let numbers: Vec<String> = match kind {
+                    Complete::Skips => self.engine.skips.list.iter().map(|skip| skip.number.to_string()).collect(),
+                    _ => self.engine.breakpoints().map(|breakpoint| breakpoint.number.to_string()).collect(),
+                };
+                (word_start, numbers.into_iter().filter(|number| number.starts_with(&line[word_start..])).collect())
+            }
             Complete::File => (word_start, files(&line[word_start..])),
             Complete::Command => {
                 let after_ids = line[from..].split_inclusive(' ').take_while(|word| {

@@ -38,16 +38,14 @@ pub fn register(table: &mut Table) {
     );
     table.add("skip delete", |it, list| change(it, list, None), "Delete skips.\nUsage: skip delete [NUMBER...]");
     for verb in ["enable", "disable", "delete"] {
-        table.add_alias(
-            &format!("{verb} skip"),
-            table.exactly(&format!("skip {verb}")).unwrap_or(crate::table::ROOT),
-            "",
-        );
+        let command = table.declare(&format!("skip {verb}"));
+        table[command].complete = Complete::Skips;
+        table.add_alias(&format!("{verb} skip"), command, "");
     }
     table
         .add("save skip", save, "Write the skips as a script for \"source\".\nUsage: save skip FILE")
         .complete(Complete::File);
-    table.add("info skip", list, "List the skips.\nUsage: info skip [NUMBER...]");
+    table.add("info skip", list, "List the skips.\nUsage: info skip [NUMBER...]").complete(Complete::Skips);
 }
 
 fn skip(debugger: &mut Debugger, arguments: &str) -> Result {

@@ -71,6 +71,9 @@ fn find_label(
         return not_found(format!("Function \"{function}\" not defined."));
     }
     let in_file = |function: &&Function| place.file.as_ref().is_none_or(|file| function.is_in_file(file));
+    if let Some(file) = place.file.as_ref().filter(|_| !functions.iter().any(|function| in_file(&function))) {
+        return not_found(format!("Function \"{function}\" not defined in \"{file}\"."));
+    }
     let locations: Vec<CodeLocation> =
         functions.iter().filter(in_file).filter_map(|function| function.label(label)).collect();
     if locations.is_empty() {

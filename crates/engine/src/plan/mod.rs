@@ -103,7 +103,10 @@ impl<'a> Position<'a> {
 
     fn has_reached(&self, waypoint: &Waypoint) -> bool {
         let is_deeper = |target: &FrameId| self.real_frame().is_ok_and(|frame| frame.id().is_inner_than(target));
-        waypoint.address == self.pc && !waypoint.frame.as_ref().is_some_and(is_deeper)
+        // What a call by the debugger returns to is no real frame, and has no id to compare.
+        let is_call_return =
+            self.engine.process(self.scope.inferior).is_ok_and(|process| process.loader.entry == self.pc);
+        waypoint.address == self.pc && (is_call_return || !waypoint.frame.as_ref().is_some_and(is_deeper))
     }
 }
 
