@@ -142,6 +142,7 @@ impl Engine {
             ));
         }
         self.finish_abandoned_call(key, self.view(Scope { frame: 0, ..scope })?.pc()?)?;
+        self.check_watchpoints_fit_gpu(key.inferior)?;
         self.update_sites(key.inferior)?;
         if motion == Motion::Step(StepKind::Into) && self.enter_inlined_call(scope)? {
             return Ok(());

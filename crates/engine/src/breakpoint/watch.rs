@@ -55,6 +55,10 @@ impl Watchpoint {
     }
 }
 
+fn can_watch(device: &dyn wb_target::Gpu, kind: WatchKind) -> bool {
+    kind == WatchKind::Write || device.capabilities().read_watchpoints
+}
+
 impl Engine {
     fn watchpoints(&self) -> impl Iterator<Item = (&Breakpoint, &Watchpoint)> {
         self.breakpoints()
@@ -160,7 +164,7 @@ impl Engine {
             let process = self.process_mut(watchpoint.inferior)?;
             fits_host &= watch.address.space != AddressSpace::Global || process.host.set_watchpoint(id, &watch).is_ok();
             watchpoint.planted.push((id, watch.clone()));
-            if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started) {
+            if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started && can_watch(&*gpu.device, watch.kind)) {
                 gpu.device.set_watchpoint(id, &watch)?;
             }
         }
@@ -199,6 +203,18 @@ impl Engine {
         }
     }
 
+    /// As in ROCgdb, a kind of watchpoint that the GPU lacks can be set, but the program does not run with it.
+    pub(crate) fn check_watchpoints_fit_gpu(&self, id: InferiorId) -> Result {
+        let Some(gpu) = self.process(id)?.gpu.as_ref().filter(|gpu| gpu.started) else { return Ok(()) };
+        let mut armed = self.watchpoints().filter(|(it, watchpoint)| it.enabled && watchpoint.inferior == id);
+        match armed.find(|(_, watchpoint)| !can_watch(&*gpu.device, watchpoint.kind)) {
+            Some((Breakpoint { number, .. }, _)) => Err(Error::new(format!(
+                "Could not insert hardware watchpoint {number}.\nThis GPU can watch only for writes.\nCommand aborted."
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn install_watchpoints_on_gpu(&mut self, id: InferiorId) {
         let own = self.watchpoints().filter(|(_, watchpoint)| watchpoint.inferior == id);
         let planted: Vec<_> = own
@@ -206,6 +222,7 @@ impl Engine {
             .collect();
         for (number, (watch_id, watch)) in planted {
             let gpu = self.process_mut(id).ok().and_then(|process| process.gpu.as_mut());
+            let gpu = gpu.filter(|gpu| can_watch(&*gpu.device, watch.kind));
             if let Some(Err(error)) = gpu.map(|gpu| gpu.device.set_watchpoint(watch_id, &watch)) {
                 self.warn(format!(
                     "Could not insert hardware watchpoint {number} on the GPU, so only the host is watched: {error}"
