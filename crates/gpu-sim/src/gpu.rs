@@ -82,6 +82,11 @@ impl SimGpu {
                 .push(GpuEvent::Notice(format!("[No usable GPU found: simulating {}]", greeting.cards.join(", "))));
         }
         let loader = Loader::at(host, greeting.loader_state)?;
+        for address in [self.hook, loader.breakpoint] {
+            let mut original = [0];
+            host.read(address, &mut original)?;
+            connection.ask::<()>(&Request::RestoreOnLoss(address, original[0]))?;
+        }
         host.add_breakpoint(loader.breakpoint)?;
         self.runtime = Some(Runtime { connection, loader, cards });
         self.events.extend([GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged]);

@@ -10,6 +10,7 @@ pub mod protocol;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufReader};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
@@ -118,12 +119,18 @@ fn serve(device: &Device, mut stream: &UnixStream) -> io::Result<()> {
     if greeting.is_err() {
         return sent;
     }
-    let mut detaching = false;
+    let (mut detaching, mut replaced) = (false, Vec::new());
     while let Ok(request) = protocol::receive(&mut reader) {
         detaching = matches!(request, Request::Detach);
+        if let Request::RestoreOnLoss(address, byte) = request {
+            replaced.push((address, byte));
+        }
         if detaching || answer(device, request, stream).is_err() {
             break;
         }
+    }
+    for (address, byte) in replaced.into_iter().filter(|_| !detaching) {
+        let _ = device.memory.program().write_at(&[byte], address);
     }
     device.halted().detach(device);
     if detaching { protocol::send(&mut stream, &TargetResult::Ok(())) } else { Ok(()) }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use wb_target::{Address, Lane, RegisterId, Resume, ThreadId, Trigger, Watch, WatchId};
 
 /// Changes with the layout of any message, since a program may outlive the version that started it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const MAX_TRANSFER: usize = 16 << 20;
 /// Private memory is sent ahead of need in lines of this many bytes.
 pub const STACK_LINE: u64 = 256;
@@ -65,6 +65,8 @@ pub enum Request {
     Stop(Vec<ThreadId>),
     Pause,
     Unpause,
+    /// The byte of the program that a hidden breakpoint replaces, to be put back if the debugger is killed.
+    RestoreOnLoss(u64, u8),
     /// Lets the queues go that were held for a watched copy.
     Acknowledge,
     Detach,

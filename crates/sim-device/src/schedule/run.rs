@@ -106,11 +106,6 @@ impl Run {
     /// Brings the turns up to date after waves were halted or resumed.
     pub fn refresh(&mut self) {
         self.ready = self.groups.iter().filter(|(_, group)| group.can_run()).map(|(&index, _)| index).collect();
-        self.note_progress();
-    }
-
-    pub fn note_progress(&mut self) {
-        (self.last_progress, self.turns, self.sleeps) = (Instant::now(), 0, 0);
     }
 
     /// The first resident group in turn that `wanted` accepts.
@@ -154,7 +149,7 @@ impl Run {
     pub fn note_finished(&mut self, quickly: bool) {
         self.batch = if quickly { LARGEST_BATCH.min(2 * self.batch) } else { self.batch.div_ceil(2) };
         self.width = 1;
-        self.note_progress();
+        (self.last_progress, self.turns, self.sleeps) = (Instant::now(), 0, 0);
     }
 
     pub fn park(&mut self, group: Box<WorkGroup>, slept: bool) {

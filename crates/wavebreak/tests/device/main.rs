@@ -113,6 +113,21 @@ fn the_device_ends_when_its_program_is_killed_in_mid_kernel() {
 }
 
 #[test]
+fn a_program_outlives_a_debugger_that_is_killed_while_attached() {
+    let mut command = wavebreak(&["run", "--gpu=sim"]);
+    let mut program =
+        command.arg(&*PROGRAM).arg("on-cue").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(program.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "launched");
+    let mut debugger = wavebreak(&["-q", "-nx", "-batch", "-ex", &format!("attach {}", program.id())]);
+    let session = debugger.args(["-ex", "info agents", "-ex", "shell kill -9 $PPID"]).output().unwrap();
+    assert!(text(&session.stdout).contains("gfx90a") && session.status.signal() == Some(9), "{session:?}");
+    drop(program.stdin.take());
+    assert_eq!(lines.next().unwrap(), "ok");
+    assert!(program.wait().unwrap().success());
+}
+
+#[test]
 fn a_program_without_a_gpu_runs_in_place_and_in_silence() {
     let mut command = wavebreak(&["run", "sh", "-c", "echo $$ $LD_PRELOAD; exit 7"]);
     let shell = command.env("LD_PRELOAD", "libm.so.6").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

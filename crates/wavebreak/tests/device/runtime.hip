@@ -154,6 +154,15 @@ int main(int, char **arguments) {
     std::puts("launched");
     std::fflush(stdout);
   }
+  if (part == "on-cue") {
+    HIP(hipHostMalloc(&data, 4));
+    *data = 0;
+    await<<<1, 1>>>(data);
+    std::puts("launched");
+    std::fflush(stdout);
+    std::getchar();
+    *data = 1;
+  }
   HIP(hipDeviceSynchronize());
   std::puts("ok");
 }
