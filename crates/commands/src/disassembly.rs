@@ -61,6 +61,19 @@ pub fn symbolic(program: &Program, address: u64) -> String {
 }
 
 impl Debugger {
+    /// Among instructions a name is the linker's, unless `print asm-demangle` is on.
+    fn code_label(&self, address: u64) -> String {
+        let mangled = self
+            .program()
+            .symbol_at(address)
+            .filter(|it| !self.engine.values.options.demangle_code && it.linkage_name.starts_with("_Z"));
+        match mangled.map(|symbol| (Style::Function.of(symbol.linkage_name), address - symbol.address)) {
+            Some((name, 0)) => format!(" <{name}>"),
+            Some((name, offset)) => format!(" <{name}+{offset}>"),
+            None => symbolic(self.program(), address),
+        }
+    }
+
     /// In the architecture of the code that holds the address, or else of the selected thread.
     pub fn instruction_at(&self, address: u64) -> Result<Instruction> {
         let view = self.engine.view(self.scope)?;
@@ -78,8 +91,8 @@ impl Debugger {
             Arch::X86_64 => {
                 let syntax = if self.options.intel_syntax { wb_x86::Syntax::Intel } else { wb_x86::Syntax::Att };
                 let decoded = wb_x86::disassemble(bytes, address, syntax);
-                let target = decoded.branch_target.map(|target| symbolic(program, target));
-                let data = decoded.data_address.map(|data| format!("        # {data:#x}{}", symbolic(program, data)));
+                let target = decoded.branch_target.map(|target| self.code_label(target));
+                let data = decoded.data_address.map(|data| format!("        # {data:#x}{}", self.code_label(data)));
                 (decoded.length, decoded.text + &target.or(data).unwrap_or_default())
             }
             Arch::Amdgpu(gfx) => {
@@ -96,7 +109,7 @@ impl Debugger {
                             ControlFlow::Jump { target }
                             | ControlFlow::ConditionalJump { target }
                             | ControlFlow::Call { target, .. } => {
-                                format!("  # {target:#x}{}", symbolic(program, target))
+                                format!("  # {target:#x}{}", self.code_label(target))
                             }
                             _ => String::new(),
                         };
@@ -119,10 +132,7 @@ impl Debugger {
     pub fn instruction_line(&self, address: u64) -> Result<(String, u64)> {
         let Instruction { bytes, text } = self.instruction_at(address)?;
         let shown = Style::Address.of(format!("{address:#x}"));
-        Ok((
-            format!("{}{shown}{}:\t{text}", self.pc_marker(address), symbolic(self.program(), address)),
-            bytes.len() as u64,
-        ))
+        Ok((format!("{}{shown}{}:\t{text}", self.pc_marker(address), self.code_label(address)), bytes.len() as u64))
     }
 
     pub fn show_next_instructions(&self) -> Result {
@@ -149,7 +159,7 @@ impl Debugger {
             }
             let Instruction { bytes, text } = self.instruction_at(address)?;
             let label = function.map_or_else(
-                || symbolic(self.program(), address),
+                || self.code_label(address),
                 |it| format!(" <{:+}>", address.wrapping_sub(it.entry()) as i64),
             );
             let hex: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();

@@ -44,6 +44,11 @@ pub fn register(table: &mut Table) {
         .complete(Complete::File)
         .once();
     table.add("alias", alias, "Give a command another name.\nUsage: alias [-a] [--] NAME = COMMAND [ARGUMENTS]").once();
+    table.add(
+        "interpreter-exec",
+        interpreter_exec,
+        "Run commands that are given as strings.\nUsage: interpreter-exec console \"COMMAND\"...",
+    );
     table.add("dont-repeat", dont_repeat, "Keep an empty line from repeating the current command.");
     table.define("stop", Action::Run(|_, _| Ok(())), "Do nothing. It exists so that hook-stop can be defined.".into());
     for language in ["python", "guile"] {
@@ -271,6 +276,16 @@ fn alias(debugger: &mut Debugger, arguments: &str) -> Result {
     }
     debugger.table.add_alias(&name, id, &preset);
     Ok(())
+}
+
+fn interpreter_exec(debugger: &mut Debugger, arguments: &str) -> Result {
+    match &crate::arguments::quoted_words(arguments)?[..] {
+        [interpreter, lines @ ..] if interpreter == "console" && !lines.is_empty() => {
+            lines.iter().try_for_each(|line| debugger.execute(line))
+        }
+        [interpreter, _, ..] => bail!("Could not find interpreter \"{interpreter}\"."),
+        _ => bail!("Usage: interpreter-exec INTERPRETER COMMAND..."),
+    }
 }
 
 fn dont_repeat(debugger: &mut Debugger, _: &str) -> Result {

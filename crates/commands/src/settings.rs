@@ -88,6 +88,9 @@ impl Setting {
             Field::Custom { set, .. } => set(debugger, text)?,
         }
         debugger.engine.settings_changed();
+        if debugger.scope.frame > 0 && debugger.engine.frame(debugger.scope).is_err() {
+            debugger.scope.frame = 0;
+        }
         Ok(())
     }
 

@@ -292,8 +292,13 @@ impl Engine {
 
     /// Whether the device now reports memory accesses, and arithmetic exceptions, precisely.
     pub fn gpu_precision(&self, id: InferiorId) -> (bool, bool) {
-        let gpu = self.process(id).ok().and_then(|process| process.gpu.as_ref());
-        gpu.map_or((false, false), |gpu| (gpu.precise_memory, gpu.precise_alu_exceptions))
+        let Some(inferior) = self.inferior(id).ok().filter(|inferior| inferior.is_live()) else {
+            return (false, false);
+        };
+        // Until its runtime starts, a process has no device that could refuse.
+        let wanted = (inferior.setup.precise_memory, inferior.setup.precise_alu_exceptions);
+        let gpu = inferior.process.as_ref().and_then(|process| process.gpu.as_ref()).filter(|gpu| gpu.started);
+        gpu.map_or(wanted, |gpu| (gpu.precise_memory, gpu.precise_alu_exceptions))
     }
 
     /// Makes a wave a thread, or brings its thread up to date.

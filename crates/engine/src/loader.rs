@@ -306,6 +306,12 @@ impl Engine {
         let (came, went) = (missing(&libraries, &loader.libraries), missing(&loader.libraries, &libraries));
         loader.libraries = libraries;
         went.iter().for_each(|library| process.sites.forget_unmapped(&mut *process.host, &library.loaded));
+        let sites =
+            || self.breakpoints().flat_map(|breakpoint| &breakpoint.locations).filter(|site| site.inferior == id);
+        let emptied = went.iter().filter(|library| sites().any(|site| library.loaded.contains(site.place.address)));
+        warnings.extend(
+            emptied.map(|it| format!("Temporarily disabling breakpoints for unloaded shared library \"{}\"", it.name)),
+        );
         warnings.into_iter().for_each(|warning| self.warn(warning));
         let changes = came.into_iter().map(|it| (it, true)).chain(went.into_iter().map(|it| (it, false)));
         Some(changes.filter(|(it, _)| !is_ours(&it.loaded.module)).map(|(it, loaded)| (it.name, loaded)).collect())

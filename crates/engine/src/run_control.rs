@@ -201,6 +201,9 @@ impl Engine {
     pub fn resume_all(&mut self) -> Result {
         for id in self.inferior_ids() {
             self.update_sites(id)?;
+            if self.process(id).is_ok() {
+                self.check_watchpoints_fit_gpu(id)?;
+            }
         }
         let stopped: Vec<ThreadKey> =
             self.threads().filter(|thread| !thread.running).map(|thread| thread.key).collect();

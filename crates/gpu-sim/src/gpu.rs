@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use wb_sim_device::debug::protocol::{MAX_TRANSFER, Request, Snapshot};
 use wb_sim_device::{APERTURES, Card, like_hardware};
 use wb_target::{
-    Address, AddressSpace, Agent, Capabilities, CodeObject, Dispatch, Gpu, GpuEvent, HostAccess, Lane, Queue,
-    RegisterId, RegisterInfo, Resume, Target, TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind,
-    Wave, amdgpu,
+    Address, AddressSpace, Agent, Arch, Capabilities, CodeObject, Dispatch, Gpu, GpuEvent, HostAccess, Lane, Queue,
+    RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId,
+    WatchKind, Wave, amdgpu,
 };
 
 use crate::cache::Cache;
@@ -140,6 +140,28 @@ impl SimGpu {
         result
     }
 
+    /// A card learns of a bad access only once the instruction has been issued, so at best it stops at the next one.
+    fn delay_fault_like_hardware(&self, event: &mut GpuEvent) {
+        const SIGSEGV: i32 = 11;
+        let GpuEvent::WaveStopped(wave, stop) = event else { return };
+        let (true, Arch::Amdgpu(gfx), StopReason::Signal { signal: SIGSEGV, .. }) =
+            (self.like_hardware, wave.arch, &stop.reason)
+        else {
+            return;
+        };
+        let mut code = [0; wb_amdgpu_isa::MAX_INSTRUCTION_SIZE];
+        let arch = wb_amdgpu_isa::Arch::from_name(&format!("gfx{gfx:x}"));
+        let arch = arch.filter(|_| self.read_memory(None, Address::global(stop.pc), &mut code).is_ok());
+        let Some(Ok(instruction)) = arch.map(|arch| wb_amdgpu_isa::decode(arch, arch.default_wave_size(), &code))
+        else {
+            return;
+        };
+        let next = stop.pc + u64::from(instruction.size);
+        if self.write_register(wave.id, amdgpu::PC, &next.to_le_bytes()).is_ok() {
+            stop.pc = next;
+        }
+    }
+
     fn check_hardware_limits(&self, id: WatchId, watch: &Watch) -> TargetResult<()> {
         let registers = |watch: &Watch| (watch.address.offset % 8 + watch.length).div_ceil(8);
         let others = self.watches.iter().filter(|(other, _)| **other != id).map(|(_, watch)| registers(watch));
@@ -251,7 +273,10 @@ impl Gpu for SimGpu {
     fn take_events(&mut self, host: &mut dyn HostAccess) -> TargetResult<Vec<GpuEvent>> {
         if self.runtime.as_ref().is_some_and(|runtime| runtime.connection.take_notification()) {
             match self.ask::<Vec<GpuEvent>>(&Request::TakeEvents)? {
-                Some(events) => self.events.extend(events),
+                Some(mut events) => {
+                    events.iter_mut().for_each(|event| self.delay_fault_like_hardware(event));
+                    self.events.extend(events);
+                }
                 None => self.disconnect(host),
             }
         }

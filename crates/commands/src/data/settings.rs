@@ -164,7 +164,7 @@ fn register_layout(table: &mut Table) {
             "asm-demangle",
             flag!(demangle_code),
             "Demangling of C++/ObjC names in disassembly listings is {}.",
-            "a setting that has no effect here: instructions always show demangled names.",
+            "whether the names among instructions are demangled.",
         ),
         (
             "type methods",

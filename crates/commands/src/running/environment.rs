@@ -40,6 +40,10 @@ pub fn register(table: &mut Table) {
         "Disabling randomization of debuggee's virtual address space is {}.",
         "whether the program gets the same addresses on every run.",
     );
+    table
+        .add("path", add_to_path, "Put directories at the front of the program's PATH.\nUsage: path DIRECTORY...")
+        .complete(Complete::File);
+    table.add("show paths", |debugger, _| show_path(debugger), "Show the program's PATH.");
     table.add(
         "set environment",
         set,
@@ -73,6 +77,21 @@ fn set(debugger: &mut Debugger, text: &str) -> Result {
         say!(debugger, "Setting environment variable \"{name}\" to null value.");
     }
     debugger.inferior_mut().setup.environment.insert(name.into(), value.into());
+    Ok(())
+}
+
+fn add_to_path(debugger: &mut Debugger, text: &str) -> Result {
+    let added: Vec<_> =
+        text.split([' ', ':']).filter(|name| !name.is_empty()).map(crate::arguments::expand_home).collect();
+    let path = debugger.inferior_mut().setup.environment.entry("PATH".into()).or_default();
+    let kept: Vec<_> = std::env::split_paths(path).filter(|old| !added.contains(old)).collect();
+    *path = std::env::join_paths(added.iter().chain(&kept))?;
+    if debugger.is_typed() { show_path(debugger) } else { Ok(()) }
+}
+
+fn show_path(debugger: &Debugger) -> Result {
+    let path = debugger.inferior().setup.environment.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+    say!(debugger, "Executable and object file path: {}", Style::Plain.of(path.display()));
     Ok(())
 }
 

@@ -286,7 +286,8 @@ fn info_program(debugger: &mut Debugger, _: &str) -> Result {
         bail!("Selected thread is running.");
     }
     let origin = if debugger.inferior().was_attached() { "attached" } else { "child" };
-    say!(debugger, "Last stopped for thread {} ({}).", debugger.engine.thread_id_text(thread.key), thread.label());
+    let which = if debugger.engine.is_non_stop() { "Selected" } else { "Last stopped for" };
+    say!(debugger, "{which} thread {} ({}).", debugger.engine.thread_id_text(thread.key), thread.label());
     say!(debugger, "\tUsing the running image of {origin} {}.", thread.label());
     say!(debugger, "Program stopped at {:#x}.", debugger.engine.view(debugger.scope)?.pc()?);
     for &number in &debugger.run.last_hits {

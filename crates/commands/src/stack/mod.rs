@@ -243,7 +243,7 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         }
     };
     let (flags, command) = take_flags(rest, &["-q", "-c", "-s"]);
-    let flags = ApplyFlags::new(&flags, "frame apply")?;
+    let flags = ApplyFlags::new(&flags, if arguments.starts_with("all") { "frame apply all" } else { "frame apply" })?;
     if command.is_empty() {
         bail!("Please specify a command to apply on the selected frames");
     }

@@ -24,7 +24,7 @@ impl Step {
         let shown = position.engine.frame(crate::Scope { frame: 0, ..position.scope })?;
         let (frame, function) = (position.real_frame()?.id(), shown.function().cloned());
         let outer = position.program.outer_function_at(position.pc);
-        let range = match (position.program.line_at(position.pc), outer) {
+        let range = match (row_at(position), outer) {
             (Some(line), Some(outer)) if kind == StepKind::Forward => {
                 outer.entry().min(line.range.start)..line.range.end
             }
@@ -64,7 +64,7 @@ impl Step {
         if frame.id() == self.frame && self.range.contains(&position.pc) {
             return Ok(position.step_while(self.range.clone()));
         }
-        let line = position.program.line_at(position.pc);
+        let line = row_at(position);
         if frame.id() != self.frame {
             let caller = frames.next();
             let is_entry = frame.function().is_none_or(|function| function.entry() == position.pc);
@@ -139,6 +139,18 @@ impl Step {
         self.range = line.range;
         position.step_while(self.range.clone())
     }
+}
+
+/// The row at the pc, cut off where an inlined call ends: two calls of a one-line function in a row share one.
+fn row_at(position: &Position) -> Option<LineInfo> {
+    let mut line = position.program.line_at(position.pc)?;
+    let inlined = position.program.function_at(position.pc).filter(Function::is_inlined);
+    if let Some(own) =
+        inlined.and_then(|function| function.ranges().into_iter().find(|range| range.contains(&position.pc)))
+    {
+        line.range.end = line.range.end.min(own.end);
+    }
+    Some(line)
 }
 
 /// The function that the thread has entered, or that the stub it has entered leads to.
