@@ -8,6 +8,7 @@ use crate::style::{Style, plain};
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
@@ -85,12 +86,25 @@ fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result
         command.stdin(Stdio::piped());
     }
     debugger.output.console().flush();
-    let mut child = command.spawn().map_err(|error| file_error(shell.as_ref(), &error))?;
-    if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
-        // A command such as `head` may stop reading early.
-        _ = stdin.write_all(input.as_bytes());
-    }
-    let status = child.wait()?;
+    // A program in the background must be served meanwhile. The shell is another thread's child, so that the engine's
+    // waiting does not reap it.
+    let (ended, running) = std::io::pipe()?;
+    let status = std::thread::scope(|scope| {
+        let waiter = scope.spawn(move || {
+            let (_running, mut child) = (running, command.spawn()?);
+            if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
+                // A command such as `head` may stop reading early.
+                _ = stdin.write_all(input.as_bytes());
+            }
+            child.wait()
+        });
+        while let wake = debugger.engine.turn(Some(ended.as_fd()), false)
+            && !wake.input
+            && !wake.terminate
+        {}
+        waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    let status = status.map_err(|error| file_error(shell.as_ref(), &error))?;
     debugger.engine.take_interrupt();
     debugger.engine.set_integer("_shell_exitcode", status.code().map(i64::from));
     debugger.engine.set_integer("_shell_exitsignal", status.signal().map(i64::from));

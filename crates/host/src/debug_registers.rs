@@ -73,6 +73,10 @@ impl DebugRegisters {
         self.change(|all| _ = if on { all.breakpoints.insert(address) } else { all.breakpoints.remove(&address) })
     }
 
+    pub fn is_watching(&self) -> bool {
+        !self.watches.is_empty()
+    }
+
     pub fn has_breakpoint(&self, address: u64) -> bool {
         self.breakpoints.contains(&address)
     }

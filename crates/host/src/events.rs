@@ -223,9 +223,13 @@ impl Process {
         if admitted {
             return self.report(tid, StopReason::Breakpoint);
         }
+        self.expects_more = true;
         let thread = self.thread_mut(tid)?;
         if seen && thread.stop_requested {
             thread.seen_breakpoint = Some(place);
+        }
+        if !thread.stop_requested && !thread.is_stepping() && self.emulate(tid)? {
+            return self.go(tid, 0, false);
         }
         self.carry_on(tid, true)
     }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 use wb_sys::Pid;
 use wb_sys::wait::{self, Status};
 
@@ -18,6 +19,19 @@ impl Mailbox {
         let mut statuses = self.0.borrow_mut();
         let index = statuses.iter().position(|(tid, _)| wanted(*tid))?;
         statuses.remove(index)
+    }
+
+    /// Looks for a moment, which is quicker than sleeping and being woken when a status is about to come.
+    pub fn take_soon(&self, wanted: impl Fn(Pid) -> bool) -> Option<(Pid, Status)> {
+        let deadline = Instant::now() + Duration::from_micros(100);
+        while Instant::now() < deadline {
+            std::thread::yield_now();
+            if let Some(status) = wait::poll_any() {
+                self.0.borrow_mut().push_back(status);
+                return self.take(wanted);
+            }
+        }
+        None
     }
 
     pub fn put_back(&self, tid: Pid, status: Status) {

@@ -34,6 +34,8 @@ pub struct Process {
     /// Exited, killed or detached.
     pub(crate) gone: bool,
     pub(crate) exiting: bool,
+    /// A thread has just passed a breakpoint without stopping, and is likely to be back at once.
+    pub(crate) expects_more: bool,
     launched: bool,
 }
 
@@ -71,6 +73,7 @@ impl Process {
             events: Vec::new(),
             gone: false,
             exiting: false,
+            expects_more: false,
             launched,
         })
     }
@@ -214,7 +217,11 @@ impl Host for Process {
 
     fn take_events(&mut self) -> Vec<HostEvent> {
         for _ in 0..STATUSES_PER_TURN {
-            let Some((tid, status)) = self.mailbox.take(|tid| self.threads.contains_key(&tid)) else {
+            let hurry = std::mem::take(&mut self.expects_more) && self.events.is_empty();
+            let ours = |tid| self.threads.contains_key(&tid);
+            let Some((tid, status)) =
+                self.mailbox.take(ours).or_else(|| hurry.then(|| self.mailbox.take_soon(ours))?)
+            else {
                 return std::mem::take(&mut self.events);
             };
             // It fails only for a thread that has been killed meanwhile, and its death is the next status.

@@ -19,6 +19,18 @@ fn encoded_register(registers: &mut Registers, number: usize) -> &mut u64 {
 }
 
 impl Process {
+    /// Gives the thread the effect of the instruction at its pc, if that is simple. Says whether it was.
+    pub(crate) fn emulate(&self, tid: Pid) -> TargetResult<bool> {
+        let (mut general, mut bytes) = (self.threads[&tid].general()?, [0; wb_x86::MAX_LENGTH]);
+        _ = self.memory.read(general.rip, &mut bytes);
+        let registers = std::array::from_fn(|number| *encoded_register(&mut general, number));
+        let load = |address, size| ptrace::load(tid, address, size).filter(|_| !self.debug_registers.is_watching());
+        let Some(effect) = wb_x86::emulate(&bytes, general.rip, &registers, load) else { return Ok(false) };
+        effect.assignment.into_iter().for_each(|(number, value)| *encoded_register(&mut general, number) = value);
+        general.rip += effect.length as u64;
+        self.threads[&tid].set_general(general).map(|()| true)
+    }
+
     /// Returns the status that ended the step: usually its trap, or the entry to a system call.
     pub(crate) fn step_over(&mut self, tid: Pid, pc: u64) -> TargetResult<Status> {
         let mut bytes = [0; wb_x86::MAX_LENGTH];

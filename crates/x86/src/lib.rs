@@ -2,10 +2,12 @@
 
 mod disassemble;
 mod displace;
+mod emulate;
 pub mod registers;
 
 pub use disassemble::{Disassembled, Syntax, disassemble};
 pub use displace::{Displaced, displace};
+pub use emulate::{Effect, emulate};
 
 /// No instruction is longer.
 pub const MAX_LENGTH: usize = 15;

@@ -26,6 +26,8 @@ pub const TESTS: &[Package] = &[
     ("curl", "curl"),
     ("dwz", "dwz"),
     ("gdb", "gdb"),
+    ("mypy", "mypy"),
+    ("pyflakes3", "pyflakes3"),
     ("dejagnu", "runtest"),
 ];
 
