@@ -187,9 +187,11 @@ unsafe fn debug_trap(trap: &mut DebugTrap) -> c_int {
         operation::QUEUE_SNAPSHOT | operation::DEVICE_SNAPSHOT => (field(8, 8), field(16, 4) * field(20, 4)),
         _ => (0, 0),
     };
-    // SAFETY: the caller vouches for the range.
-    let memory =
-        if address == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) } };
+    let memory = match address {
+        0 => &mut [],
+        // SAFETY: the caller vouches for the range.
+        _ => unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) },
+    };
     SUSPENSIONS.fetch_add((trap.operation == operation::SUSPEND_QUEUES).into(), Ordering::Relaxed);
     let done = |buffer: Vec<u8>| DriverAnswer { result: 0, arguments, buffer };
     let answer = match trap.operation {

@@ -29,7 +29,7 @@ const SHARING_THRESHOLD: i64 = 50_000;
 
 /// Ringing a doorbell is a plain store, so the queues are polled: at first without a pause, then less and less often.
 const SPIN_TIME: Duration = Duration::from_micros(100);
-const LONGEST_SLEEP: Duration = Duration::from_millis(4);
+const LONGEST_SLEEP: Duration = Duration::from_millis(8);
 /// After this many turns in a row that only waited, the host thread that they wait for may want the core.
 const SLEEPS_BEFORE_RESTING: usize = 200;
 const SLEEPS_BETWEEN_RESTS: usize = 1_000;

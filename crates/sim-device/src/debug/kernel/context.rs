@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::FileExt;
 
+use wb_amdgpu_isa::{Arch, MAX_INSTRUCTION_SIZE, WaveSize, decode};
 use wb_sim::{Event, FaultKind, MemoryMap, Wave, WorkGroup};
 use wb_target::amdgpu::{self, agpr, sgpr, vgpr};
 use wb_target::{Address, AddressSpace, RegisterId, ResumeMode, ThreadId, little_endian};
@@ -135,7 +136,7 @@ fn register(wave: &Wave, id: RegisterId) -> u64 {
 }
 
 /// What the runtime's trap handler leaves behind when a wave enters it.
-fn enter_trap_handler(saved: &mut [u8], event: &Event) {
+fn enter_trap_handler(memory: &Memory, saved: &mut [u8], event: &Event) {
     let (mut pc, mut trap_id, mut causes) = (saved.u64_at(trailer::PC), 0, 0);
     match event {
         Event::Trap(id) => {
@@ -147,6 +148,10 @@ fn enter_trap_handler(saved: &mut [u8], event: &Event) {
             causes = hits.iter().fold(0, |all, hit| all | TRAPSTS_WATCH[hit.0 as usize % 4])
         }
         Event::Fault(fault) => {
+            // A card traps after the access, where the simulator stops before it.
+            let code = memory.read_array::<MAX_INSTRUCTION_SIZE>(pc).ok().filter(|_| fault.address.is_some());
+            let access = code.and_then(|code| decode(Arch::Gfx90a, WaveSize::Wave64, &code).ok());
+            pc += access.map_or(0, |instruction| u64::from(instruction.size));
             causes = match fault.kind {
                 FaultKind::Memory { .. } => TRAPSTS_MEMORY_VIOLATION | TRAPSTS_PAGE_FAULT,
                 FaultKind::Misaligned => TRAPSTS_MEMORY_VIOLATION,
@@ -176,7 +181,7 @@ impl SavedWave {
         Self { trailer: saved, address: 0, held: false, scratch_slot: None, scratch_length: 0 }
     }
 
-    fn serialise(&mut self, shape: &Shape, wave: &Wave, halt: Option<&Halt>) -> Vec<u8> {
+    fn serialise(&mut self, memory: &Memory, shape: &Shape, wave: &Wave, halt: Option<&Halt>) -> Vec<u8> {
         let saved = &mut self.trailer[..];
         let kept_mode = saved.u32_at(trailer::MODE) & (MODE_SINGLE_STEP | MODE_TRAP_ON_WATCH);
         saved.set_u32(trailer::M0, register(wave, amdgpu::M0) as u32);
@@ -184,7 +189,9 @@ impl SavedWave {
         saved.set_u64(trailer::EXEC, wave.exec());
         saved.set_u32(trailer::STATUS, register(wave, amdgpu::STATUS) as u32);
         saved.set_u32(trailer::MODE, register(wave, amdgpu::MODE) as u32 | kept_mode);
-        halt.and_then(|halt| halt.event.as_ref()).into_iter().for_each(|event| enter_trap_handler(saved, event));
+        halt.and_then(|halt| halt.event.as_ref())
+            .into_iter()
+            .for_each(|event| enter_trap_handler(memory, saved, event));
 
         let mut record = vec![0; shape.record()];
         for (id, offset) in shape.registers() {
@@ -327,7 +334,7 @@ impl Context {
         for (index, wave) in waves.rev() {
             let Some(saved) = self.waves.get_mut(&wave.id) else { continue };
             if !saved.held {
-                writes.insert(*end, saved.serialise(shape, wave, stopped.get(&wave.id)));
+                writes.insert(*end, saved.serialise(memory, shape, wave, stopped.get(&wave.id)));
                 if let Some((base, slot)) = self.scratch.zip(saved.scratch_slot) {
                     let mut scratch = wave.scratch_bytes();
                     scratch.truncate(shape.scratch as usize);
