@@ -228,6 +228,8 @@ __global__ void locks_and_flags(int *state, int *partial) {
     }
     __syncthreads();
     if (is_last && T < (int)gridDim.x) atomicAdd(&state[3], partial[T]);
+    int *largest = &state[4];
+    for (int seen = *largest, old; seen < I && (old = atomicCAS(largest, seen, I)) != seen;) seen = old;
     if (T == 64) printf("%s", "");
 }
 
@@ -284,7 +286,7 @@ template <bool BUG> int run() {
     return_before_barrier<BUG><<<1, N>>>(fresh(N), 128);
     uneven_loop<BUG><<<1, N>>>(zeros(N), 300);
 
-    locks_and_flags<<<8, N>>>(zeros(4), fresh(8));
+    locks_and_flags<<<8, N>>>(zeros(5), fresh(8));
     return hipDeviceSynchronize() == hipSuccess && puts("finished") >= 0 ? 0 : 2;
 }
 

@@ -62,7 +62,16 @@ impl<'a> Explanation<'a> {
         let place = |clause: &'a str| {
             let (what, addresses) = clause.split_once(" at ")?;
             let addresses = addresses.split(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-            let addresses: Vec<u64> = addresses.collect::<Option<_>>()?;
+            let mut addresses: Vec<u64> = addresses.collect::<Option<_>>()?;
+            // A stack runs from our own library through the program to the C library's start-up code.
+            let is_foreign = |&address: &u64| {
+                program.module_at(address).is_none_or(|loaded| {
+                    loaded.module.name().contains("/libc.so") || loaded.module.name().contains("/libwavebreak-")
+                })
+            };
+            if !addresses.iter().all(is_foreign) {
+                addresses.retain(|address| !is_foreign(address));
+            }
             let lines = |&address: &u64| {
                 let callers = program.functions_at(address).into_iter().filter_map(|function| function.call_site());
                 program

@@ -7,6 +7,7 @@ use super::races::{Cell, Observer, PAGE_BYTES, Stamp, flag};
 use super::undefined::Shadow;
 use super::{Checking, EarlierAccess, Finding, FindingKind};
 use crate::exec::access::{self, Access, Kind, Space, access_of};
+use crate::exec::atomic::Atomic;
 use crate::exec::control::handlers;
 use crate::exec::{Context, Cursor, Exit, Op, Place};
 use crate::lower::mode;
@@ -289,7 +290,7 @@ impl Inspection<'_, '_> {
         if unwritten != 0 && address.space != AddressSpace::PrivateLane {
             shadow.origins[lane] = Some((address, self.earlier(self.observer.stamp, false)));
         }
-        let computes = matches!(self.access.kind, Kind::Atomic(atomic) if atomic != crate::exec::atomic::Atomic::Swap);
+        let computes = matches!(self.access.kind, Kind::Atomic(atomic) if atomic != Atomic::Swap);
         let is_used = computes && std::mem::take(&mut unwritten) != 0;
         self.mark_result(shadow, lane, unwritten);
         if is_used {
@@ -312,6 +313,7 @@ fn inspect(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
         let (is_atomic, clock) = (matches!(access.kind, Kind::Atomic(_)), checking.wave.clock);
         let marks = [
             (is_atomic, flag::ATOMIC),
+            (access.kind == Kind::Atomic(Atomic::CompareSwap), flag::COMPARES),
             (clock.has_fenced, flag::FENCED),
             (access.is_coherent && !is_atomic, flag::HARMLESS),
         ];

@@ -18,6 +18,7 @@ pub mod flag {
     pub const FENCED: u8 = 1 << 5;
     /// It conflicts with nothing: a store of the value that another had already stored, or one marked as atomic.
     pub const HARMLESS: u8 = 1 << 6;
+    pub const COMPARES: u8 = 1 << 7;
 }
 
 /// One access. With no bytes, there has been none.
@@ -92,6 +93,10 @@ impl Observer {
             || earlier.wave == self.stamp.wave
             || earlier.moment as u16 != self.stamp.moment as u16
         {
+            return false;
+        }
+        // A loop around a compare-and-swap starts with a plain load, and copes with whatever that gave.
+        if !(is_write && self.writes) && (earlier.flags | self.stamp.flags) & flag::COMPARES != 0 {
             return false;
         }
         // An atomic store is a plain one to the hardware. After a fence, take it for the release that it usually is.

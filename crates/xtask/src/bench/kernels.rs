@@ -53,7 +53,7 @@ pub fn observers(bench: &Bench) -> Result {
     let source = std::fs::read_to_string(workspace().join(SOURCE))?;
     let line =
         |marker: &str| source.lines().position(|line| line.ends_with(marker)).map(|index| index + 1).ok_or("no marker");
-    let condition = format!("break kernels.hip:{} if i == 3000000", line("// @store")?);
+    let condition = format!("break kernels.hip:{} if blockIdx.x * 256 + threadIdx.x == 3000000", line("// @store")?);
     let allocated = format!("tbreak kernels.hip:{}", line("// @allocated")?);
     let cases: [(&str, &[&str]); 2] = [
         ("a condition that holds in one work-item of 4 million", &[&condition, "ignore 1 1000000", "run"]),
@@ -65,5 +65,8 @@ pub fn observers(bench: &Bench) -> Result {
         debugger.arg("--args");
         report(work, measure(debugger, &program, &["stencil", "4"])?.0, "the run with no debugger", plain);
     }
+    let mut check = Command::new(&bench.wavebreak);
+    check.arg("check");
+    report("all the checks", measure(check, &program, &["stencil", "4"])?.0, "the run with no debugger", plain);
     Ok(())
 }
