@@ -10,9 +10,11 @@ __global__ void in_mode(int mode, const volatile float *in, volatile float *sing
     singles[0] = in[0] + in[1];
     singles[1] = -in[0] - in[1] * 3;
     singles[2] = in[2] * in[3];
-    // The compiler would reset the rounding of doubles before an addition of its own.
+    // The compiler would reset the rounding of doubles before arithmetic of its own.
     double sum;
-    asm volatile("v_add_f64 %0, %1, %2" : "=v"(sum) : "v"((double)in[0]), "v"((double)in[2]));
+    asm volatile("s_setreg_b32 hwreg(HW_REG_MODE, 0, 8), %3\n s_nop 2\n v_add_f64 %0, %1, %2"
+                 : "=v"(sum)
+                 : "v"((double)in[0]), "v"((double)in[2]), "s"(__builtin_amdgcn_readfirstlane(mode)));
     doubles[0] = sum;
     __builtin_amdgcn_s_setreg(MODE_FIELD(0, 8), 0xf0);
 }
