@@ -297,8 +297,7 @@ impl Function {
 pub(crate) fn signature(die: &Die) -> String {
     match die.linkage_name() {
         Some(name) => demangle(&name).unwrap_or(name),
-        // An external C++ function with no mangled name has C linkage.
-        None if !die.language().is_cpp() || die.name().as_deref() == Some("main") => die.name().unwrap_or_default(),
+        None if !die.language().is_cpp() => die.name().unwrap_or_default(),
         None => declared_signature(die),
     }
 }

@@ -181,7 +181,11 @@ impl Variable {
 
     pub(crate) fn object(&self) -> Object {
         let ty = self.ty();
-        Object { size: ty.size(), aggregate: matches!(ty.bare_kind(), TypeKind::Record(_) | TypeKind::Array { .. }) }
+        Object {
+            truth: matches!(ty.bare_kind(), TypeKind::Bool),
+            size: ty.size(),
+            aggregate: matches!(ty.bare_kind(), TypeKind::Record(_) | TypeKind::Array { .. }),
+        }
     }
 
     fn evaluate(&self, evaluator: Evaluator, pc: Option<u64>) -> Result<Location> {

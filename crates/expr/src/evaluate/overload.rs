@@ -64,7 +64,9 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
         (Pointer { target, .. }, Function(_)) => rank_pointee(target, argument),
         _ if parameter.is_same(argument) => (EXACT, 0),
         (Pointer { .. }, Integer { .. }) => (if is_null() { CONVERSION } else { lenient }, 0),
-        (Integer { .. }, Pointer { .. }) => (lenient, 0),
+        (Integer { .. }, Pointer { .. }) => {
+            (if parameter.size() >= argument.size() { NONSTANDARD } else { lenient }, 0)
+        }
         (Record(_), Record(_)) => {
             base_path(argument, parameter).map_or((IMPOSSIBLE, 0), |base| (CONVERSION, base.path.len()))
         }
@@ -139,15 +141,17 @@ fn best_function(
     arguments: &[Value],
     cx: &dyn Context,
 ) -> (usize, Option<(Function, Vec<Rank>)>) {
+    let ranked =
+        |function: &Function| (function.clone(), function.ty().and_then(|ty| ranks(ty.signature()?, arguments, cx)));
     let mut candidates = functions.to_vec();
     if !name.contains("::") && !name.contains('(') {
         candidates.extend(argument_dependent(name, arguments, cx));
-        candidates.extend(cx.scope().overloads(name));
+        // What the nearest scope hides is tried only when nothing there will do.
+        if functions.is_empty() || best(candidates.iter().map(ranked)).is_none() {
+            candidates.extend(cx.scope().overloads(name));
+        }
     }
-    let ranked = candidates
-        .iter()
-        .map(|function| (function.clone(), function.ty().and_then(|ty| ranks(ty.signature()?, arguments, cx))));
-    (candidates.len(), best(ranked))
+    (candidates.len(), best(candidates.iter().map(ranked)))
 }
 
 fn warn_if_nonstandard(ranks: &[Rank], what: &str, cx: &dyn Context) {

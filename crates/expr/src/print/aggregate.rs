@@ -94,10 +94,10 @@ impl Printer<'_> {
         if is_union && depth > 0 && !self.options.unions {
             self.out += "{...}";
         } else if !self.is_too_deep(depth) {
-            let outermost = !std::mem::replace(&mut self.in_record, true);
+            let (seen, is_static) = (self.statics.len(), std::mem::take(&mut self.in_static));
             self.class(value, depth, &mut Vec::new());
-            if outermost {
-                (self.in_record, self.statics) = (false, Vec::new());
+            if !is_static {
+                self.statics.truncate(seen);
             }
         }
         Ok(())
@@ -161,7 +161,9 @@ impl Printer<'_> {
             }
             (Some(address), _) => {
                 self.statics.push(address);
+                self.in_static = true;
                 self.part(value, depth);
+                self.in_static = false;
             }
             (_, Ok(table)) if field.artificial && field.name.starts_with("_vptr") && self.options.format.is_none() => {
                 match table.stored_address(self.cx) {

@@ -37,9 +37,10 @@ struct Printer<'a> {
     margin: usize,
     /// How many elements the enclosing arrays of the current one have shown.
     elements_shown: usize,
-    /// The static members shown within the outermost struct, since one may be of its own class.
+    /// The static members shown within the enclosing structs, since one may be of its own class.
     statics: Vec<Address>,
-    in_record: bool,
+    /// Whether the next struct is a static member, whose own static members then stay seen.
+    in_static: bool,
     /// How many of the enclosing levels are anonymous members, which `max-depth` does not count.
     anonymous_levels: usize,
 }
@@ -126,7 +127,7 @@ impl<'a> Printer<'a> {
             margin: 0,
             elements_shown: 0,
             statics: Vec::new(),
-            in_record: false,
+            in_static: false,
             anonymous_levels: 0,
         }
     }
@@ -167,7 +168,10 @@ impl<'a> Printer<'a> {
         };
         let points_to_method =
             matches!(ty.bare_kind(), TypeKind::MemberPointer { target, .. } if target.signature().is_some());
-        if is_indirect && !is_c_string || points_to_method {
+        // The type says what a method's address is, where `&virtual` and `NULL` need nothing more.
+        let holds_address =
+            points_to_method && value.raw_number(cx).is_ok_and(|bits| bits as u64 != 0 && bits % 2 == 0);
+        if is_indirect && !is_c_string || holds_address {
             self.out += &format!("({}) ", self.type_name(if points_to_method { ty.bare() } else { shown.ty() }));
         }
         self.value(&shown, 0)

@@ -12,7 +12,7 @@ pub(crate) use code::DeviceCode;
 use gimli::constants::*;
 pub(crate) use shared::{SharedClaim, holders_of_statics, shared_variable_location};
 pub(crate) use unwind::unwind_without_cfi;
-use wb_target::amdgpu::{Register, classify, sgpr};
+use wb_target::amdgpu::{self as gpu, Register, classify, sgpr};
 use wb_target::{Address, AddressSpace, Arch, Machine, RegisterId};
 
 use crate::dwarf::Die;
@@ -132,6 +132,32 @@ pub(crate) fn rewrite_upstream(operations: &mut [(usize, Operation)], object: Op
     Ok(())
 }
 
+/// A truth value is kept as a mask with a bit for each lane, but described as if the first lane's were the value.
+pub(crate) fn rewrite_lane_mask(operations: &mut [(usize, Operation)], object: Option<Object>) {
+    use Operation::*;
+    let is_scalar = |number| {
+        matches!(
+            classify(wb_target::amdgpu::from_dwarf(number)),
+            gpu::Register::Scalar(_) | gpu::Register::Special(gpu::VCC)
+        )
+    };
+    let (bit, length) = match *operations {
+        [(_, Register(low)), (_, Piece { bits: 32, .. }), (_, Register(high)), (_, Piece { bits: 32, .. }), ..]
+            if is_scalar(low) =>
+        {
+            (LaneBit(low, Some(high)), 4 + usize::from(matches!(operations.get(4), Some((_, PieceEnd)))))
+        }
+        [(_, Register(only)), ..] if is_scalar(only) => (LaneBit(only, None), 1),
+        _ => return,
+    };
+    let is_one_bit =
+        matches!(operations[length..], [(_, Load { size: 1, .. }), (_, Constant(1)), (_, Binary(DW_OP_and)), ..]);
+    if is_one_bit || object.is_some_and(|object| object.truth) {
+        operations[..length].iter_mut().for_each(|(_, operation)| *operation = Nop);
+        operations[0].1 = bit;
+    }
+}
+
 /// What a location expression claims about a `__shared__` variable, if it is about one.
 pub(crate) fn shared_claim(operations: &[(usize, Operation)]) -> Option<SharedClaim> {
     let is_address = matches!(operations.first(), Some((_, Operation::Address(_) | Operation::IndexedAddress(_))));
@@ -152,4 +178,34 @@ pub(crate) fn shared_claim(operations: &[(usize, Operation)]) -> Option<SharedCl
         }
     }
     (!offsets.is_empty()).then_some(SharedClaim::Offsets(offsets))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Operation::{self, *};
+    use super::{Object, Result, rewrite_lane_mask, rewrite_upstream};
+
+    fn rewritten(operations: &[Operation<'static>], size: u64, truth: bool) -> Result<Vec<Operation<'static>>> {
+        let mut numbered: Vec<_> = operations.iter().copied().enumerate().collect();
+        let object = Some(Object { size, aggregate: size > 8, truth });
+        rewrite_upstream(&mut numbered, object)?;
+        rewrite_lane_mask(&mut numbered, object);
+        Ok(numbered.into_iter().map(|(_, operation)| operation).filter(|operation| *operation != Nop).collect())
+    }
+
+    #[test]
+    fn a_truth_value_in_scalar_registers_is_a_mask() {
+        let word = Piece { bits: 32, offset: 0 };
+        let pair = [Register(38), word, Register(39), word];
+        assert_eq!(rewritten(&pair, 1, true), Ok(vec![LaneBit(38, Some(39))]));
+        assert_eq!(rewritten(&pair, 8, false), Ok(pair.to_vec()));
+    }
+
+    #[test]
+    fn the_address_space_remark_is_no_load() {
+        let in_v1 = [RegisterOffset(2561, 0), Constant(1), Swap, LoadFromSpace { size: 8 }];
+        assert_eq!(rewritten(&in_v1, 4, false), Ok(vec![Register(2561)]));
+        assert_eq!(rewritten(&in_v1, 80, false), Ok(vec![RegisterOffset(2561, 0)]));
+        assert!(rewritten(&in_v1, 8, false).is_err());
+    }
 }

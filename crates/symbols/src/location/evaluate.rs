@@ -21,6 +21,8 @@ const MAX_REPEATED_PIECES: u64 = 1024;
 pub(crate) struct Object {
     pub size: u64,
     pub aggregate: bool,
+    /// Whether it is a `bool`.
+    pub truth: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -88,6 +90,9 @@ impl<'a> Evaluator<'a> {
             && !operations.iter().any(|(_, operation)| operation.is_heterogeneous());
         if implicit {
             amdgpu::rewrite_upstream(&mut operations, self.object)?;
+        }
+        if matches!(self.arch(), Arch::Amdgpu(_)) && self.entry.is_some() {
+            amdgpu::rewrite_lane_mask(&mut operations, self.object);
         }
         let mut run = Run { context: *self, stack: initial.into_iter().map(Item::Location).collect(), implicit };
         run.execute(&operations)?;
@@ -278,6 +283,23 @@ impl Run<'_> {
         })
     }
 
+    fn lane_bit(&self, low: u32, high: Option<u32>) -> Result<Location> {
+        let machine = self.context.machine;
+        let is_vcc = self.context.register_id(low) == wb_target::amdgpu::VCC;
+        let word = |number, size| self.load(&self.register(number)?, size, GENERIC).map(|word| word.bits);
+        let mask = word(low, if is_vcc { (machine.wave_size() / 8) as u8 } else { 4 })?
+            | high.map_or(Ok(0), |high| word(high, 4))? << 32;
+        let (first, own) = (mask as u8 & 1, (mask >> (machine.lane() % 64)) as u8 & 1);
+        // One register holds a plain number, unless that is all that a mask takes. Then it may be either.
+        Ok(match (high.is_some() || is_vcc, machine.wave_size()) {
+            (true, _) => Location::value(&[own]),
+            (false, 32) if first != own => {
+                Location::absent(Absence::because("its register may hold a number or a mask of lanes"))
+            }
+            (false, _) => Location::value(&[first]),
+        })
+    }
+
     fn frame_base(&self) -> Result<Number> {
         let frame = self.context.frame()?;
         let Some((function, expression)) = frame.base_expression()? else {
@@ -399,6 +421,7 @@ impl Run<'_> {
             Operation::EntryRegister(number) => context.frame()?.register_on_entry(context.register_id(number)),
             Operation::CallFrameAddress => Location::memory(context.frame()?.known_cfa()?),
             Operation::StackValue => self.stack_value()?,
+            Operation::LaneBit(low, high) => self.lane_bit(low, high)?,
             Operation::ImplicitValue(bytes) => Location::value(bytes),
             Operation::ImplicitPointer(entry, offset) => {
                 Place::ImplicitPointer(ImplicitPointer { target: context.variable_at(entry)?, offset }).into()

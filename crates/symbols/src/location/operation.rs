@@ -68,6 +68,8 @@ pub(crate) enum Operation<'a> {
         bits: u64,
         count: u64,
     },
+    /// No opcode: the lane's bit of a mask in these registers, as a byte.
+    LaneBit(u32, Option<u32>),
     SelectPieces {
         bits: u64,
         count: u64,

@@ -62,6 +62,9 @@ impl Variable {
             if implicit {
                 amdgpu::rewrite_upstream(&mut operations, Some(self.object())).ok()?;
             }
+            if arch.is_gpu() {
+                amdgpu::rewrite_lane_mask(&mut operations, Some(self.object()));
+            }
             let translator = Translator { module: self.module(), entry, pc, implicit };
             let mut operations: Vec<Operation> = operations.into_iter().map(|(_, operation)| operation).collect();
             operations.retain(|operation| !matches!(operation, Operation::Nop | Operation::PieceEnd));
