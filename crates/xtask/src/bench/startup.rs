@@ -9,7 +9,7 @@ use super::{Bench, median, report, report_figure, timed};
 use crate::packages;
 use crate::shell::{self, Result, run as run_command};
 
-const UNITS: usize = 120;
+const UNITS: usize = 180;
 const PRINT_PEAK: &str = "shell grep VmHWM /proc/$PPID/status";
 
 /// Much of the standard library, instantiated as a large C++ project's files each do.
