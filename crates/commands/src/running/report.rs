@@ -272,9 +272,9 @@ impl Debugger {
             Cause::Watchpoint(WatchReport { number, kind, title, expression, old, new, by_copy, .. }) => {
                 _ = write!(heading, "\n{hit_by}{title} {number}: {expression}\n\n");
                 _ = match (old, kind) {
-                    (Some(old), _) => write!(heading, "Old value = {old}\nNew value = {new}\n"),
-                    (None, WatchKind::Write) => write!(heading, "New value = {new}\n"),
-                    (None, _) => write!(heading, "Value = {new}\n"),
+                    (Some(old), _) => writeln!(heading, "Old value = {old}\nNew value = {new}"),
+                    (None, WatchKind::Write) => writeln!(heading, "New value = {new}"),
+                    (None, _) => writeln!(heading, "Value = {new}"),
                 };
                 heading.write_str(if *by_copy {
                     "The access was a copy or fill made by the GPU runtime.\n"

@@ -115,7 +115,7 @@ impl Spec {
     pub fn parse<'a>(text: &'a str, variable: &mut dyn FnMut(&str) -> Result<Option<u32>>) -> Result<(Self, &'a str)> {
         let mut text = text.trim_start();
         let mut place = Place::default();
-        while starts_with_option(text) && !(starts_with_keyword(text) && !text.starts_with("-f ")) {
+        while starts_with_option(text) && (text.starts_with("-f ") || !starts_with_keyword(text)) {
             text = place.take_option(text)?;
         }
         if place.explicit {
