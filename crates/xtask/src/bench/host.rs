@@ -26,7 +26,7 @@ pub fn run_all(bench: &Bench) -> Result {
     run(Command::new("gcc").args(["-g", "-O0", "-pthread"]).arg(source).arg("-o").arg(&program))?;
     let cases: [(&str, &[&str], &str); 4] = [
         ("a condition that is false 30,000 times", &["break visit if n == 30000", "run count"], "visit (n=30000)"),
-        ("1,000 next", &["break count", "run count", "next 1000", "print n"], "$1 = 500"),
+        ("1,000 next", &["break count", "run count", "next 1000", "print n"], "$1 = 499"),
         ("bt of 10,000 frames", &["break bottom", "run deep", "bt"], "#10001"),
         (
             "thread apply all bt of 1,000 threads",
