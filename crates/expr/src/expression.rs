@@ -42,12 +42,7 @@ impl Expression {
         }
     }
 
-    /// Parses as much as is an expression and returns the rest, such as `if ...` or `thread 2`.
-    pub fn parse_prefix<'t>(text: &'t str, cx: &dyn Context) -> Result<(Self, &'t str)> {
-        Self::parse_until(text, true, cx)
-    }
-
-    /// The same, but a comma also ends the expression.
+    /// Parses as much as is an expression, up to a comma at most, and returns the rest.
     pub fn parse_argument<'t>(text: &'t str, cx: &dyn Context) -> Result<(Self, &'t str)> {
         Self::parse_until(text, false, cx)
     }

@@ -125,10 +125,6 @@ impl Function {
         }
     }
 
-    pub fn never_returns(&self) -> bool {
-        self.die().is_some_and(|die| die.inherited_flag(DW_AT_noreturn))
-    }
-
     /// False when the optimiser changed how arguments and results are passed.
     pub fn follows_calling_convention(&self) -> bool {
         let convention = |die: &Die| die.holder(DW_AT_calling_convention)?.constant(DW_AT_calling_convention);

@@ -234,18 +234,9 @@ impl Program {
     /// Where a breakpoint on `FILE:LINE` goes: that line, or else the next one that has code on the host
     /// or the device. Empty if the file has no code from there on.
     pub fn resolve_line(&self, file_suffix: &str, line: u32) -> Resolution {
-        self.resolve_rows(&|file| file.matches(file_suffix), file_suffix, line)
-    }
-
-    /// The same for one particular file.
-    pub fn resolve_position(&self, position: &SourcePosition) -> Resolution {
-        self.resolve_rows(&|file| *file == position.file, position.file.name(), position.line)
-    }
-
-    fn resolve_rows(&self, wanted: &dyn Fn(&SourceFile) -> bool, suffix: &str, line: u32) -> Resolution {
         let (mut best, embedded) = (Vec::new(), self.embedded_device_code());
         for module in self.modules().iter().chain(embedded.modules()) {
-            module.nearest_rows(wanted, suffix, line, &mut best);
+            module.nearest_rows(&|file| file.matches(file_suffix), file_suffix, line, &mut best);
         }
         let (loaded, device) = best.into_iter().partition(|candidate| self.modules().contains(&candidate.module));
         Resolution { locations: breakpoint_locations(loaded), in_device_code: breakpoint_locations(device) }

@@ -57,10 +57,6 @@ impl Variable {
         self.die.tag() == DW_TAG_formal_parameter
     }
 
-    pub fn is_artificial(&self) -> bool {
-        self.die.inherited_flag(DW_AT_artificial)
-    }
-
     pub fn is_external(&self) -> bool {
         self.die.inherited_flag(DW_AT_external)
     }
