@@ -4,7 +4,7 @@ use crate::console::Wire;
 use crate::record::{Field, address, list, named, quoted};
 use crate::{Handler, Reply, Request, Session, Tuple, threads};
 use std::collections::BTreeMap;
-use wb_commands::breakpoints::{location_text, type_name, what};
+use wb_commands::breakpoints::{disposition_name, location_text, shown_sites, type_name, what};
 use wb_commands::{Debugger, Result};
 use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, Kind, Site};
 use wb_target::WatchKind;
@@ -44,14 +44,9 @@ fn place(debugger: &Debugger, site: &Site) -> Tuple {
 
 /// A breakpoint as `bkpt={...}`. Version 2 puts its locations after that, and later ones inside.
 fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
-    let disposition = match breakpoint.disposition {
-        Disposition::Keep => "keep",
-        Disposition::Delete => "del",
-        Disposition::Disable(_) => "dis",
-    };
+    let disposition = disposition_name(breakpoint);
     let (what, number) = (what(breakpoint), breakpoint.number);
-    let sites = if what.is_some() { &[] } else { &breakpoint.locations[..] };
-    let lists_sites = sites.len() > 1 || sites.iter().any(|site| !site.enabled || site.condition_error.is_some());
+    let (sites, lists_sites) = shown_sites(breakpoint);
     let (original, script) = match &breakpoint.kind {
         Kind::Watch(watchpoint) => (Some(watchpoint.text.clone()), breakpoint.commands.clone()),
         Kind::Catch(Catch::HipError) => (Some("-function __hipOnError".into()), breakpoint.commands.clone()),

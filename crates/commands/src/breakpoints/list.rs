@@ -32,6 +32,20 @@ pub fn register(table: &mut Table) {
         .complete(Complete::File);
 }
 
+pub fn disposition_name(breakpoint: &Breakpoint) -> &'static str {
+    match breakpoint.disposition {
+        Disposition::Keep => "keep",
+        Disposition::Delete => "del",
+        Disposition::Disable(_) => "dis",
+    }
+}
+
+/// The locations that a listing shows, and whether each needs a row of its own.
+pub fn shown_sites(breakpoint: &Breakpoint) -> (&[Site], bool) {
+    let sites = if what(breakpoint).is_some() { &[] } else { &breakpoint.locations[..] };
+    (sites, sites.len() > 1 || sites.iter().any(|site| !site.enabled || site.condition_error.is_some()))
+}
+
 pub fn type_name(breakpoint: &Breakpoint) -> &'static str {
     match &breakpoint.kind {
         Kind::Code { hardware: false, .. } => "breakpoint",
@@ -140,13 +154,8 @@ impl Debugger {
     }
 
     fn show_breakpoint(&self, breakpoint: &Breakpoint, type_width: usize) {
-        let disposition = match breakpoint.disposition {
-            Disposition::Keep => "keep",
-            Disposition::Delete => "del",
-            Disposition::Disable(_) => "dis",
-        };
-        let sites = if what(breakpoint).is_some() { &[] } else { &breakpoint.locations[..] };
-        let lists_sites = sites.len() > 1 || sites.iter().any(|site| !site.enabled || site.condition_error.is_some());
+        let disposition = disposition_name(breakpoint);
+        let (sites, lists_sites) = shown_sites(breakpoint);
         let rest = match (what(breakpoint), sites) {
             (Some(what), _) => format!("{:18} {what}", ""),
             (None, []) => format!("{:18} {}", "<PENDING>", location_text(breakpoint)),

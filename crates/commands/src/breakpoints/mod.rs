@@ -8,7 +8,7 @@ mod watch;
 
 pub use catch::command_words;
 pub use create::DprintfOptions;
-pub use list::{location_text, type_name, what};
+pub use list::{disposition_name, location_text, shown_sites, type_name, what};
 
 use crate::table::{Class, Table};
 
