@@ -110,8 +110,8 @@ impl Engine {
     }
 
     fn examine_stop(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
-        let moved = self.view(self.scope_of(key))?.thread.is_some_and(|it| !it.is_wave())
-            && self.view(self.scope_of(key))?.pc()? != stop.pc;
+        let view = self.view(self.scope_of(key))?;
+        let moved = view.thread.is_some_and(|it| !it.is_wave()) && view.pc()? != stop.pc;
         let active = if self.settings.lane_divergence { stop.active_lanes } else { self.used_lane_mask(key) };
         match stop.reason {
             StopReason::Requested => {}
