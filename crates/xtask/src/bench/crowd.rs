@@ -1,10 +1,7 @@
 //! Commands with 4,096 waves stopped at one breakpoint.
 
-use super::{Bench, median_time, report, timed};
+use super::{Bench, STAMP, median_time, report, stages, timed};
 use crate::shell::Result;
-use std::time::Duration;
-
-const STAMP: &str = "shell date +stamp=%s%N";
 
 pub fn run(bench: &Bench) -> Result {
     let program = bench.program("tests/programs/gpu/waves.hip", "-O0")?;
@@ -20,11 +17,8 @@ pub fn run(bench: &Bench) -> Result {
     let measured = [STAMP, "info threads", STAMP, "delete", "continue -a", STAMP];
     let (_, output) =
         timed(bench.debugger(&[&to_crowd[..], &measured].concat()).arg(&program), "(4095,0,0)/0 \"walk\"")?;
-    let stamps = output.lines().filter_map(|line| line.strip_prefix("stamp=")?.parse().ok()).map(Duration::from_nanos);
-    let [start, listed, ended] = stamps.collect::<Vec<_>>()[..] else {
-        return Err(format!("no time stamps in:\n{output}").into());
-    };
-    report("info threads with 4,096 waves stopped", listed - start, "the whole run with no debugger", plain);
-    report("delete and continue from there to the exit", ended - listed, "the whole run with no debugger", plain);
+    let (listing, ending) = stages(&output)?;
+    report("info threads with 4,096 waves stopped", listing, "the whole run with no debugger", plain);
+    report("delete and continue from there to the exit", ending, "the whole run with no debugger", plain);
     Ok(())
 }

@@ -6,22 +6,18 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Bench, median, report, report_figure, timed};
+use super::{Bench, STAMP, median, report, report_figure, stages, timed};
 use crate::roots;
 use crate::shell::{self, Result};
 
 const SOURCE: &str = "crates/xtask/programs/device.hip";
-const CLOCK: &str = "shell date +'clock %s.%N'";
-
-fn numbers_after(label: &str, output: &str) -> Vec<f64> {
-    output.lines().filter_map(|line| line.strip_prefix(label)?.trim().parse().ok()).collect()
-}
 
 /// The time that the program measured itself.
 fn inner_time(command: &mut Command) -> Result<Duration> {
     median(3, || {
-        let seconds = numbers_after("seconds", &timed(command, "seconds")?.1);
-        Ok(Duration::from_secs_f64(*seconds.first().ok_or("the program printed no time")?))
+        let (_, output) = timed(command, "seconds")?;
+        let seconds = output.lines().find_map(|line| line.strip_prefix("seconds")?.trim().parse().ok());
+        Ok(Duration::from_secs_f64(seconds.ok_or("the program printed no time")?))
     })
 }
 
@@ -37,14 +33,15 @@ pub fn run(bench: &Bench) -> Result {
         format!("{:>8.2} % of a core", 100.0 * idle_share(bench, &program)?),
     );
 
-    let commands = ["break crowd", "run", CLOCK, "info threads", CLOCK, "delete", "continue", CLOCK];
+    let commands = ["break crowd", "run", STAMP, "info threads", STAMP, "delete", "continue", STAMP];
     let program = bench.program(SOURCE, "-O0")?;
     let (_, output) = timed(bench.debugger(&commands).arg("--args").arg(&program).arg("crowd"), "(1023,0,0)/3")?;
-    let [stopped, listed, ended] = numbers_after("clock", &output)[..] else {
-        return Err("the clock was not read".into());
-    };
-    report_figure("4,096 waves at a breakpoint: info threads", format!("{:>8.3} s", listed - stopped));
-    report_figure("4,096 waves at a breakpoint: delete, continue to the end", format!("{:>8.3} s", ended - listed));
+    let (listing, ending) = stages(&output)?;
+    report_figure("4,096 waves at a breakpoint: info threads", format!("{:>8.3} s", listing.as_secs_f64()));
+    report_figure(
+        "4,096 waves at a breakpoint: delete, continue to the end",
+        format!("{:>8.3} s", ending.as_secs_f64()),
+    );
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! From starting the debugger to the first stop in a kernel.
 
-use super::{Bench, median_time, report, report_figure, timed};
+use super::{Bench, median_time, peak_megabytes, report, report_figure};
 use crate::shell::Result;
 
 /// Prints the peak resident size of the debugger, which is this shell's parent, and of each simulated device.
@@ -14,9 +14,7 @@ pub fn run(bench: &Bench) -> Result {
     let stopped = median_time(bench.debugger(&to_stop).arg(&program), "hit Breakpoint 1")?;
     report("launch to the first kernel stop, and quit", stopped, "the whole run with no debugger", plain);
 
-    let (_, output) = timed(bench.debugger(&[to_stop[0], to_stop[1], PRINT_PEAKS]).arg(&program), "VmHWM")?;
-    let peaks = output.lines().filter_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    let kilobytes: u64 = peaks.map(str::parse::<u64>).sum::<std::result::Result<_, _>>()?;
-    report_figure("peak memory of the debugger and the device there", format!("{:>8} MB", kilobytes / 1024));
+    let peak = peak_megabytes(bench.debugger(&[to_stop[0], to_stop[1], PRINT_PEAKS]).arg(&program))?;
+    report_figure("peak memory of the debugger and the device there", format!("{peak:>8} MB"));
     Ok(())
 }

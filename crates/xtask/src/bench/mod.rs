@@ -80,6 +80,29 @@ pub fn timed(command: &mut Command, expected: &str) -> Result<(Duration, String)
     Ok((elapsed, text))
 }
 
+/// A debugger command that prints the time, for [`stages`].
+pub const STAMP: &str = "shell date +stamp=%s%N";
+
+/// The two spans between the three [`STAMP`]s in a run's output.
+pub fn stages(output: &str) -> Result<(Duration, Duration)> {
+    let stamps = output.lines().filter_map(|line| line.strip_prefix("stamp=")?.parse().ok()).map(Duration::from_nanos);
+    let [start, middle, end] = stamps.collect::<Vec<_>>()[..] else {
+        return Err(format!("no time stamps in:\n{output}").into());
+    };
+    Ok((middle - start, end - middle))
+}
+
+/// Runs a command that prints the `VmHWM` lines of some processes, and adds them up.
+pub fn peak_megabytes(command: &mut Command) -> Result<u64> {
+    let (_, output) = timed(command, "VmHWM")?;
+    let peaks = output.lines().filter_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    let kilobytes = peaks.map(str::parse::<u64>).collect::<std::result::Result<Vec<_>, _>>()?;
+    if kilobytes.is_empty() {
+        return Err(format!("no peak size in:\n{output}").into());
+    }
+    Ok(kilobytes.iter().sum::<u64>() / 1024)
+}
+
 /// The median of several measurements.
 pub fn median(runs: usize, mut measure: impl FnMut() -> Result<Duration>) -> Result<Duration> {
     let mut times = (0..runs).map(|_| measure()).collect::<Result<Vec<_>>>()?;

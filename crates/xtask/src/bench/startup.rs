@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Bench, median, report, report_figure, timed};
+use super::{Bench, median, peak_megabytes, report, report_figure, timed};
 use crate::packages;
 use crate::shell::{self, Result, run as run_command};
 
@@ -49,12 +49,6 @@ fn large_program() -> Result<PathBuf> {
     tool("gcc", &[&["-g", "main.c"], &objects[..], &["-lstdc++", "-lm", "-o", "large"]].concat())?;
     objects.iter().try_for_each(|object| fs::remove_file(directory.join(object)))?;
     Ok(program)
-}
-
-fn peak_megabytes(command: &mut Command) -> Result<u64> {
-    let (_, output) = timed(command, "VmHWM")?;
-    let kilobytes = output.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    Ok(kilobytes.unwrap_or_default().parse::<u64>()? / 1024)
 }
 
 fn compare(bench: &Bench, title: &str, program: &Path, function: &str, arguments: &str) -> Result {
