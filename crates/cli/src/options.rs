@@ -18,6 +18,7 @@ What to debug:
     -p, --pid PID        attach to a running process
     -c, --core FILE      open a core file
     --gpu CHOICE         the GPU to use, such as sim:gfx90a or none (also WAVEBREAK_GPU)
+    --seed N             shuffle the order of the simulator's waves, the same way for the same N
 
 Commands, run in the order given:
     -ex COMMAND          run a command
@@ -99,6 +100,7 @@ const OPTIONS: &[(&[&str], bool)] = &[
     (&["pid", "p"], true),
     (&["quiet", "q", "silent"], false),
     (&["return-child-result"], false),
+    (&["seed"], true),
     (&["tty", "t"], true),
     (&["version", "v"], false),
 ];
@@ -158,6 +160,7 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
             "pid" => options.pid = Some(text),
             "quiet" => options.quiet = true,
             "return-child-result" => options.return_child_result = true,
+            "seed" => options.early_steps.push(Step::Command(format!("set gpu seed {text}"))),
             "tty" => options.terminal = Some(text),
             "version" => return Ok(Request::Version),
             // What is left asks GDB for something that is always so here.

@@ -49,7 +49,7 @@ pub fn register(table: &mut Table) {
 }
 
 /// A bare name that is not in the working directory is looked for on the PATH.
-fn find_program(path: &Path) -> PathBuf {
+pub fn find_program(path: &Path) -> PathBuf {
     let directories =
         std::env::var_os("PATH").filter(|_| !path.exists() && path.components().count() == 1).unwrap_or_default();
     let found =

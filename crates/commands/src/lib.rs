@@ -38,6 +38,7 @@ mod threads;
 
 pub use debugger::{Debugger, Observer, Options};
 pub use error::{Error, Result, file_error};
+pub use files::find_program;
 pub use gpu::check;
 pub use running::lane_ranges;
 pub use support::{CONFIGURATION, VERSION};

@@ -75,6 +75,9 @@ impl Engine {
         let thread = self.thread(key)?;
         match () {
             () if thread.is_wave() => return Err(Error::new("This target does not support function calls.")),
+            () if self.is_replaying(key.inferior) => {
+                return Err(Error::new("Host functions cannot be called in the past. Use \"record goto end\" first."));
+            }
             () if !thread.held => {
                 return Err(Error::new("Cannot call functions while the selected thread is running."));
             }

@@ -108,6 +108,8 @@ pub enum Cause {
         pid: u32,
         exit: Exit,
     },
+    /// A recording goes no further in this direction.
+    NoHistory,
     /// The thread that was being stepped has ended.
     CommandAborted,
     /// The only threads that were let run have ended.

@@ -22,6 +22,8 @@ pub(crate) struct GpuSide {
     /// The first thread numbers of each dispatch, in the inferior and globally. A dispatch takes a number for each of
     /// its waves when it is first seen, so that a wave's number does not depend on which others have been.
     numbers: HashMap<u64, (u64, u64)>,
+    pub is_recording: bool,
+    pub present: Option<crate::reverse::Present>,
     pub precise_memory: bool,
     pub precise_alu_exceptions: bool,
 }
@@ -37,14 +39,21 @@ impl GpuSide {
             paused: false,
             quiet: false,
             numbers,
+            is_recording: false,
+            present: None,
             precise_memory: false,
             precise_alu_exceptions: false,
         }
     }
 
-    pub fn resume(&mut self, waves: &[Resume]) -> TargetResult<()> {
+    /// With `all`, a paused device goes on too.
+    pub fn resume(&mut self, waves: &[Resume], all: bool) -> TargetResult<()> {
         self.quiet = false;
-        self.device.resume(waves)
+        if all && std::mem::take(&mut self.paused) {
+            self.device.resume_and_unpause(waves)
+        } else {
+            self.device.resume(waves)
+        }
     }
 }
 
@@ -131,7 +140,7 @@ impl Process {
 }
 
 impl Engine {
-    fn gpu_mut(&mut self, id: InferiorId) -> Option<&mut GpuSide> {
+    pub(crate) fn gpu_mut(&mut self, id: InferiorId) -> Option<&mut GpuSide> {
         self.process_mut(id).ok()?.gpu.as_mut()
     }
 
@@ -302,7 +311,7 @@ impl Engine {
     }
 
     /// Makes a wave a thread, or brings its thread up to date.
-    fn note_wave(&mut self, id: InferiorId, wave: Wave) -> ThreadKey {
+    pub(crate) fn note_wave(&mut self, id: InferiorId, wave: Wave) -> ThreadKey {
         let known = self.gpu_mut(id).and_then(|gpu| gpu.waves.get(&wave.id).copied());
         if let Some(thread) = known.and_then(|key| self.threads.get_mut(&key)) {
             thread.wave = Some(Box::new(wave));
@@ -331,7 +340,7 @@ impl Engine {
         self.inferior_ids().into_iter().try_for_each(|id| self.refresh_waves_of(id))
     }
 
-    fn refresh_waves_of(&mut self, id: InferiorId) -> Result {
+    pub(crate) fn refresh_waves_of(&mut self, id: InferiorId) -> Result {
         let Some(gpu) = self.gpu_mut(id).filter(|gpu| gpu.started) else { return Ok(()) };
         let waves = gpu.device.waves().map_err(Error::from)?;
         let resident: HashSet<ThreadId> = waves.iter().map(|wave| wave.id).collect();

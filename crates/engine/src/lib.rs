@@ -5,6 +5,7 @@
 
 pub mod breakpoint;
 mod call;
+mod device_call;
 mod evaluate;
 mod event;
 mod event_loop;
@@ -16,6 +17,7 @@ mod lifecycle;
 mod loader;
 pub mod location;
 mod plan;
+mod reverse;
 mod run_control;
 pub mod signals;
 pub mod skip;
@@ -95,6 +97,8 @@ pub struct Settings {
     pub stop_on_library_events: bool,
     pub unwind_on_signal: bool,
     pub may_call_functions: bool,
+    /// The mebibytes that a dispatch's history may take.
+    pub record_limit: Option<usize>,
     /// The function of the program that `dprintf` calls, and its first argument; with none the debugger prints.
     pub dprintf_call: Option<(String, String)>,
 }
@@ -117,6 +121,7 @@ impl Default for Settings {
             stop_on_library_events: false,
             unwind_on_signal: false,
             may_call_functions: true,
+            record_limit: Some(1024),
             dprintf_call: None,
         }
     }
@@ -179,6 +184,9 @@ impl Engine {
         self.threads.values().for_each(Thread::forget_frames);
         for id in self.inferior_ids() {
             self.apply_host_settings(id);
+            if self.is_recording(id) {
+                _ = self.set_recording(id, true);
+            }
             self.refresh_sites(id);
         }
     }

@@ -59,6 +59,7 @@ pub(crate) struct Control {
     pub api_calls: Vec<crate::breakpoint::ApiCall>,
     /// Watchpoints that a copy has fired, in non-stop mode, waiting for a thread to stop and be shown with.
     pub copy_reports: Vec<StopReport>,
+    pub travel: Option<crate::reverse::Travel>,
     /// The next turn must not wait.
     pub work_left: bool,
 }
@@ -75,6 +76,9 @@ impl Engine {
         }
         if on && self.inferiors().filter_map(|it| it.gpu()).any(|gpu| !gpu.capabilities().stops_single_waves) {
             return Err(Error::new("This GPU stops only as a whole, so non-stop mode is not available."));
+        }
+        if self.inferiors().any(|inferior| self.is_recording(inferior.id)) {
+            return Err(Error::new("Recording needs all-stop mode: use \"record stop\" first."));
         }
         self.halt_now();
         self.non_stop = on;
@@ -146,6 +150,9 @@ impl Engine {
         self.update_sites(key.inferior)?;
         if motion == Motion::Step(StepKind::Into) && self.enter_inlined_call(scope)? {
             return Ok(());
+        }
+        if self.is_replaying(key.inferior) {
+            return self.replay(scope, motion);
         }
         let jumped = motion == Motion::Jumped;
         let plan = Plan::for_motion(self, scope, motion)?;
@@ -225,6 +232,7 @@ impl Engine {
 
     pub(crate) fn free_inferior(&mut self, id: InferiorId) {
         if self.inferior(id).is_ok_and(|inferior| inferior.is_live()) {
+            self.leave_past(id);
             self.control.free.insert(id);
             self.keys_of(id).into_iter().for_each(|key| self.mark_running(key));
         }
@@ -252,6 +260,10 @@ impl Engine {
         if self.control.halting.is_some() || self.next_stop().is_some() {
             return false;
         }
+        if self.control.travel.is_some() {
+            self.travel_on();
+            return false;
+        }
         let mut batches: BTreeMap<(InferiorId, bool), Vec<Resume>> = BTreeMap::new();
         let mut keys = std::mem::take(&mut self.control.to_resume);
         keys.sort_unstable();
@@ -262,9 +274,10 @@ impl Engine {
         }
         let any = !batches.is_empty();
         for ((id, is_wave), resumes) in batches {
+            let is_free = self.control.free.contains(&id);
             let Ok(process) = self.process_mut(id) else { continue };
             let result = match process.gpu.as_mut().filter(|_| is_wave) {
-                Some(gpu) => gpu.resume(&resumes),
+                Some(gpu) => gpu.resume(&resumes, is_free),
                 None => process.host.resume(&resumes),
             };
             result.unwrap_or_else(|error| self.warn(error));
@@ -308,6 +321,7 @@ impl Engine {
 
     /// Gives a stop to the user: at once in non-stop mode, and otherwise when everything else has stopped too.
     pub(crate) fn report(&mut self, mut report: StopReport) {
+        self.end_travel(report.thread);
         for mut copy in self.control.copy_reports.extract_if(.., |copy| copy.thread == report.thread) {
             report.causes.retain(|cause| !matches!(cause, Cause::Interrupted));
             report.causes.append(&mut copy.causes);

@@ -45,7 +45,7 @@ impl Engine {
         count > 0
     }
 
-    fn conclude(&mut self, key: ThreadKey, mut hits: Hits) {
+    pub(crate) fn conclude(&mut self, key: ThreadKey, mut hits: Hits) {
         let Some(thread) = self.threads.get(&key) else { return };
         if !hits.stop && thread.stop_wanted && thread.pending.is_none() {
             hits.causes.push(Cause::Interrupted);
@@ -109,7 +109,7 @@ impl Engine {
         self.follow_fork(key, child, vfork).map(drop)
     }
 
-    fn examine_stop(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
+    pub(crate) fn examine_stop(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
         let view = self.view(self.scope_of(key))?;
         let moved = view.thread.is_some_and(|it| !it.is_wave()) && view.pc()? != stop.pc;
         let active = if self.settings.lane_divergence { stop.active_lanes } else { self.used_lane_mask(key) };

@@ -1,7 +1,7 @@
 //! What an expression is evaluated in.
 
 use wb_symbols::{Frame, Language, LoadedModule, Program, Scope};
-use wb_target::{Machine, RegisterId};
+use wb_target::{DeviceCall, Machine, RegisterId};
 
 use crate::{Call, PrintOptions, Result, Store, Value};
 
@@ -41,6 +41,16 @@ pub trait Context {
 
     /// Runs a function of the program to its end, and returns the [`Call::RESULT_REGISTERS`] as it left them.
     fn call(&self, _call: &Call) -> Result<Vec<(RegisterId, Vec<u8>)>> {
+        bail!("You can't do that without a process to debug.")
+    }
+
+    /// The private address at which [`DeviceCall::memory`] will lie.
+    fn device_call_area(&self) -> Result<u64> {
+        bail!("You can't do that without a process to debug.")
+    }
+
+    /// Runs a device function in the lane, and returns its first vector registers and the call's memory.
+    fn call_device(&self, _call: &DeviceCall) -> Result<(Vec<u32>, Vec<u8>)> {
         bail!("You can't do that without a process to debug.")
     }
 
@@ -121,6 +131,14 @@ impl Context for Overlay<'_> {
 
     fn call(&self, call: &Call) -> Result<Vec<(RegisterId, Vec<u8>)>> {
         self.base.call(call)
+    }
+
+    fn device_call_area(&self) -> Result<u64> {
+        self.base.device_call_area()
+    }
+
+    fn call_device(&self, call: &DeviceCall) -> Result<(Vec<u32>, Vec<u8>)> {
+        self.base.call_device(call)
     }
 
     fn warn(&self, message: &str) {

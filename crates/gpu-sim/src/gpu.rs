@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use wb_sim_device::debug::protocol::{MAX_TRANSFER, Request, Snapshot};
 use wb_sim_device::{APERTURES, Card, like_hardware};
 use wb_target::{
-    Address, AddressSpace, Agent, Arch, Capabilities, CodeObject, Dispatch, Gpu, GpuEvent, HostAccess, Lane, Queue,
-    RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId,
-    WatchKind, Wave, amdgpu,
+    Address, AddressSpace, Agent, Arch, Arrival, CallProgress, Caller, Capabilities, CodeObject, DeviceCall, Dispatch,
+    Executed, Gpu, GpuEvent, HostAccess, Journey, Lane, Moment, Queue, Recorder, Recording, RegisterId, RegisterInfo,
+    Resume, StopReason, Target, TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Wave, amdgpu,
 };
 
 use crate::cache::Cache;
@@ -39,6 +39,8 @@ pub struct SimGpu {
     paused: bool,
     holds_a_copy: bool,
     watches: BTreeMap<WatchId, Watch>,
+    /// The limit on a history's bytes, while recording.
+    recording: Option<u64>,
     cache: RefCell<Cache>,
 }
 
@@ -54,6 +56,7 @@ impl SimGpu {
             paused: false,
             holds_a_copy: false,
             watches: BTreeMap::new(),
+            recording: None,
             cache: RefCell::default(),
         };
         // A process that we attach to may have its device already.
@@ -92,6 +95,9 @@ impl SimGpu {
         self.events.extend([GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged]);
         if self.paused {
             self.tell(&Request::Pause)?;
+        }
+        if self.recording.is_some() {
+            self.tell(&Request::Record(self.recording))?;
         }
         self.watches.iter().try_for_each(|(&id, watch)| self.tell(&Request::SetWatchpoint(id, Some(watch.clone()))))
     }
@@ -308,6 +314,11 @@ impl Gpu for SimGpu {
         self.change(&Request::Unpause)
     }
 
+    fn resume_and_unpause(&mut self, waves: &[Resume]) -> TargetResult<()> {
+        self.paused = false;
+        self.change(&Request::ResumeAndUnpause(waves.into()))
+    }
+
     fn code_objects(&self, host: &dyn HostAccess) -> TargetResult<Vec<CodeObject>> {
         self.runtime.as_ref().map_or(Ok(Vec::new()), |runtime| runtime.loader.code_objects(host))
     }
@@ -333,6 +344,14 @@ impl Gpu for SimGpu {
         let _ = self.fetch(waves, registers);
     }
 
+    fn recorder(&mut self) -> Option<&mut dyn Recorder> {
+        if self.like_hardware { None } else { Some(self) }
+    }
+
+    fn caller(&mut self) -> Option<&mut dyn Caller> {
+        if self.like_hardware { None } else { Some(self) }
+    }
+
     fn set_precise_memory(&mut self, on: bool) -> TargetResult<()> {
         let cards = self.runtime.iter().flat_map(|runtime| &runtime.cards);
         match cards.into_iter().find(|card| !card.has_precise_memory()) {
@@ -351,5 +370,41 @@ impl Gpu for SimGpu {
         self.disconnect(host);
         self.events.clear();
         host.remove_breakpoint(self.hook)
+    }
+}
+
+impl Recorder for SimGpu {
+    fn record(&mut self, limit: Option<u64>) -> TargetResult<()> {
+        self.recording = limit;
+        self.change(&Request::Record(limit))
+    }
+
+    fn recording(&self, wave: Option<ThreadId>) -> TargetResult<Option<Recording>> {
+        self.ask(&Request::Recording(wave)).map(Option::flatten)
+    }
+
+    fn trace(&self, wave: ThreadId, before: Option<Moment>) -> TargetResult<Vec<Executed>> {
+        self.list(&Request::Trace(wave, before))
+    }
+
+    fn travel(&mut self, journey: &Journey) -> TargetResult<Arrival> {
+        self.cache.take();
+        self.ask(&Request::Travel(journey.clone()))?.ok_or(TargetError::Exited)
+    }
+}
+
+impl Caller for SimGpu {
+    fn call_area(&self, wave: ThreadId) -> TargetResult<u64> {
+        self.ask(&Request::CallArea(wave))?.ok_or(TargetError::Exited)
+    }
+
+    fn begin_call(&mut self, lane: Lane, call: &DeviceCall) -> TargetResult<CallProgress> {
+        self.cache.take();
+        self.ask(&Request::BeginCall(lane, call.clone()))?.ok_or(TargetError::Exited)
+    }
+
+    fn continue_call(&mut self) -> TargetResult<CallProgress> {
+        self.cache.take();
+        self.ask(&Request::ContinueCall)?.ok_or(TargetError::Exited)
     }
 }

@@ -30,7 +30,6 @@ struct Blocks {
     quarantined_bytes: u64,
 }
 
-#[derive(Default)]
 pub struct Checks {
     pub checker: Arc<Checker>,
     blocks: Mutex<Blocks>,
@@ -38,7 +37,8 @@ pub struct Checks {
 
 impl Checks {
     pub fn from_environment() -> Option<Checks> {
-        std::env::var_os(OsStr::from_bytes(CHECK_VARIABLE.to_bytes())).map(|_| Checks::default())
+        std::env::var_os(OsStr::from_bytes(CHECK_VARIABLE.to_bytes()))
+            .map(|value| Checks { checker: Arc::new(Checker::new(value == "nan")), blocks: Mutex::default() })
     }
 
     /// Answers a `BlockMessage`.
@@ -84,7 +84,11 @@ impl Checks {
     pub fn complete(&self, finding: &mut Finding) {
         let mut text = format!("{}: {}", finding.kind.name(), finding.description);
         if let Some(earlier) = &finding.earlier {
-            let what = if finding.kind == FindingKind::Race { "the other access is" } else { "it was loaded" };
+            let what = match finding.kind {
+                FindingKind::Race => "the other access is",
+                FindingKind::NotFinite => "it was produced",
+                _ => "it was loaded",
+            };
             _ = write!(text, "; {what} at {:#x}", earlier.pc);
         }
         if let Some(block) = self.blocks.lock().by_start.get(&finding.allocation.unwrap_or(0)) {

@@ -32,7 +32,7 @@ use checks::Checks;
 use memory::Memory;
 use schedule::Scheduler;
 use selection::LoadedFiles;
-pub use settings::{Settings, like_hardware, parse_cards};
+pub use settings::{Settings, like_hardware, parse_cards, parse_seed};
 pub use wb_sim::APERTURES;
 
 struct Device {
@@ -41,6 +41,7 @@ struct Device {
     memory: Memory,
     scheduler: Scheduler,
     checks: Option<Checks>,
+    seed: Option<u64>,
 }
 
 /// Writes one line to the program's standard error, which may be closed.
@@ -87,7 +88,7 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     let program = rustix::net::sockopt::socket_peercred(socket).map_err(|error| failed(error.into()))?.pid;
     let [memory_file, program_memory] = debug::protocol::receive_descriptors(socket).map_err(failed)?;
 
-    let Settings { mut cards, announce } = Settings::from_environment()?;
+    let Settings { mut cards, announce, seed } = Settings::from_environment()?;
     let files = LoadedFiles::of(program.as_raw_pid());
     if cards.is_empty() {
         cards.push(files.pick_card()?);
@@ -105,6 +106,7 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
         memory,
         scheduler: Scheduler::default(),
         checks: Checks::from_environment(),
+        seed,
     }));
     device.lock().reset_observers(device);
 

@@ -12,17 +12,25 @@ use crate::card::{Card, MAX_CARDS, simulated_names};
 const CARDS_VARIABLE: &str = "WAVEBREAK_SIM_CARDS";
 const ANNOUNCE_VARIABLE: &str = "WAVEBREAK_SIM_ANNOUNCE";
 
+const SEED_VARIABLE: &str = "WAVEBREAK_SIM_SEED";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     /// Empty for one card that suits the program's code.
     pub cards: Vec<Card>,
     /// The device says on the program's standard error that it has started.
     pub announce: bool,
+    /// Shuffles the order in which waves run.
+    pub seed: Option<u64>,
 }
 
 /// Whether the simulator is to keep the limits that debugging has on real cards.
 pub fn like_hardware() -> bool {
     env::var_os("WAVEBREAK_SIM_LIKE_HARDWARE").is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+pub fn parse_seed(text: &str) -> Result<u64, String> {
+    text.trim().parse().map_err(|_| format!("the seed {text:?} is not a whole number from 0 to {}", u64::MAX))
 }
 
 /// Reads a list such as `gfx90a,gfx90a`.
@@ -50,6 +58,7 @@ impl Settings {
         let cards: Vec<String> = self.cards.iter().map(Card::target).collect();
         environment.insert(CARDS_VARIABLE.into(), cards.join(",").into());
         environment.insert(ANNOUNCE_VARIABLE.into(), u8::from(self.announce).to_string().into());
+        environment.extend(self.seed.map(|seed| (SEED_VARIABLE.into(), seed.to_string().into())));
         // Otherwise HIP makes small copies with stores by the host, which the device's watchpoints could not see.
         environment.entry("ROC_ENABLE_LARGE_BAR".into()).or_insert("0".into());
         Ok(())
@@ -60,6 +69,7 @@ impl Settings {
         Ok(Self {
             cards: if list.is_empty() { Vec::new() } else { parse_cards(&list)? },
             announce: env::var_os(ANNOUNCE_VARIABLE).is_some_and(|value| value == "1"),
+            seed: env::var(SEED_VARIABLE).ok().map(|text| parse_seed(&text)).transpose()?,
         })
     }
 }

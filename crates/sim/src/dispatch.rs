@@ -15,7 +15,7 @@ pub const APERTURES: Apertures = Apertures { local_base: 1 << 48, private_base: 
 
 const MAX_GROUP_SIZE: u64 = 1024;
 /// The most private memory that the hardware can give a lane of a wave64.
-const MAX_PRIVATE_SIZE: u32 = 128 << 10;
+pub(crate) const MAX_PRIVATE_SIZE: u32 = 128 << 10;
 /// Local memory is handed out in pieces of this many bytes.
 const LOCAL_GRANULE: u32 = 512;
 
@@ -226,14 +226,22 @@ impl Dispatch {
         if self.arch.has_unified_registers() { bits(self.descriptor.properties, 16, 7).min(16) } else { 0 }
     }
 
+    /// Swizzled, with the lane's number as the index.
+    pub(crate) fn scratch_descriptor(&self) -> [u32; 4] {
+        let index_stride = if self.wave_size == WaveSize::Wave64 { 3 } else { 2 };
+        [SCRATCH_BASE as u32, (SCRATCH_BASE >> 32) as u32 | 1 << 31, u32::MAX, 1 << 23 | index_stride << 21]
+    }
+
+    /// How many vector registers a wave starts with values in.
+    pub(crate) fn work_item_id_rows(&self) -> usize {
+        self.work_item_ids[0].len()
+    }
+
     fn fill_scalars(&mut self, memory: &MemoryMap) -> Result<(), LaunchError> {
         let pair = |value: u64| vec![value as u32, (value >> 32) as u32];
         let launch = &self.launch;
-        // Swizzled, with the lane's number as the index.
-        let index_stride = if self.wave_size == WaveSize::Wave64 { 3 } else { 2 };
-        let scratch = [pair(SCRATCH_BASE | 1 << 63), vec![u32::MAX, 1 << 23 | index_stride << 21]].concat();
         let optional = [
-            scratch,
+            self.scratch_descriptor().into(),
             pair(launch.packet_address),
             pair(launch.queue_address),
             pair(launch.kernel_arguments),

@@ -12,6 +12,8 @@ pub enum Outcome {
     Preempted,
     /// Every wave that can run has executed `s_sleep`, so it waits for another group or for the host.
     Sleeping,
+    /// A wave of a shuffled group has had its turn.
+    Switched,
     /// Every wave that is left is halted, or at a barrier that waits for a halted one.
     Blocked,
     /// Something happened to the wave with this index. The group can be run again at once.

@@ -9,10 +9,11 @@ use crate::check::{self, Checking, Knowledge};
 use crate::debug::Watching;
 use crate::exec::simd::Level;
 use crate::exec::{Block, Context, Cursor, Exit, Op, Reason};
+use crate::history::tape::Tape;
 use crate::lower::{self, Purpose, Variant, mode, watched};
 use crate::registers::slot;
 use crate::wave::Progress;
-use crate::{Event, MemoryMap, Observers, Outcome, Wave, WorkGroup};
+use crate::{Checker, Event, History, MemoryMap, Observers, Outcome, WorkGroup};
 
 /// How many instructions a wave runs before the next has its turn, so that one that spins holds up nobody for long.
 const TURN_LENGTH: i64 = 4096;
@@ -52,6 +53,14 @@ impl CodeCache {
     }
 
     #[inline(always)]
+    fn bring_up_to_date(&mut self, environment: &Environment<'_>) {
+        let versions = (environment.code_version, environment.observers.breakpoints_version);
+        if std::mem::replace(&mut self.versions, versions) != versions {
+            self.clear();
+        }
+    }
+
+    #[inline(always)]
     fn start_of(&mut self, pc: u64, variant: Variant, environment: &Environment<'_>) -> Cursor<'_> {
         let key = (pc, variant.bits());
         let index = (key.0 as usize / 4) % RECENT_BLOCKS;
@@ -85,6 +94,23 @@ enum Pause {
     Event(Box<Event>),
 }
 
+/// What the turns of one call of [`Executor::run`] share.
+struct Session<'a> {
+    environment: &'a Environment<'a>,
+    knowledge: Option<&'a mut Knowledge>,
+    history: Option<&'a mut History>,
+    /// Bits of [`watched`], less those for watchpoints.
+    watched: u8,
+    budget: &'a mut i64,
+}
+
+/// What a wave's operations can reach outside its group.
+struct Reach<'a> {
+    memory: &'a MemoryMap,
+    knowledge: Option<&'a mut Knowledge>,
+    tape: Option<&'a mut Tape>,
+}
+
 /// One thread's means of running work-groups. It keeps the code that it has decoded.
 pub struct Executor {
     code: CodeCache,
@@ -106,11 +132,20 @@ impl Executor {
 
     /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those that ran.
     pub fn run(&mut self, group: &mut WorkGroup, environment: &Environment<'_>, budget: &mut i64) -> Outcome {
-        let versions = (environment.code_version, environment.observers.breakpoints_version);
-        if std::mem::replace(&mut self.code.versions, versions) != versions {
-            self.code.clear();
-        }
-        let mut knowledge = environment.observers.checker.as_ref().map(|checker| checker.lock());
+        self.run_recording(group, environment, None, budget)
+    }
+
+    /// The same, adding to a history that is in the present, if one is given.
+    pub fn run_recording(
+        &mut self,
+        group: &mut WorkGroup,
+        environment: &Environment<'_>,
+        mut history: Option<&mut History>,
+        budget: &mut i64,
+    ) -> Outcome {
+        self.code.bring_up_to_date(environment);
+        let checker = environment.observers.checker.as_deref();
+        let mut knowledge = checker.map(Checker::lock);
         match &mut knowledge {
             Some(knowledge) => {
                 knowledge.abandon_instruction();
@@ -118,48 +153,87 @@ impl Executor {
             }
             None => group.checks.invalidate(),
         }
+        match &mut history {
+            Some(history) => history.enter(group),
+            None => group.link = None,
+        }
         group.has_run = true;
+        let kinds = [
+            (checker.is_some(), watched::CHECKS),
+            (checker.is_some_and(|checker| checker.finds_specials), watched::SPECIALS),
+            (history.is_some(), watched::RECORDING),
+            (group.shuffle.is_some(), watched::SHUFFLING),
+        ];
+        let watched = kinds.into_iter().map(|(is_on, kind)| u8::from(is_on) * kind).sum();
+        let mut session = Session { environment, knowledge: knowledge.as_deref_mut(), history, watched, budget };
+        if group.shuffle.is_some() {
+            self.run_shuffled(group, &mut session)
+        } else {
+            self.run_in_order(group, &mut session)
+        }
+    }
+
+    #[inline(always)]
+    fn run_in_order(&mut self, group: &mut WorkGroup, session: &mut Session<'_>) -> Outcome {
         // How many waves in a row have slept or could not run, and whether any of them slept.
         let (mut idle, mut slept) = (0, false);
         loop {
             if idle >= group.wave_count {
                 if !group.barrier_can_open() {
-                    return match slept {
-                        true => Outcome::Sleeping,
-                        false if group.is_finished() => Outcome::Finished,
-                        false => Outcome::Blocked,
-                    };
+                    return if slept { Outcome::Sleeping } else { standstill(group) };
                 }
-                let finding = knowledge.as_mut().and_then(|knowledge| check::pass_barrier(group, knowledge));
-                group.open_barrier();
                 (idle, group.turn) = (0, 0);
-                if let Some((index, finding)) = finding {
-                    let wave = &mut group.waves[index];
-                    wave.show_completed(finding.pc, wave.pc);
-                    wave.halt();
-                    return Outcome::Event { wave: index, event: Event::Finding(finding) };
+                if let Some(finding) = pass_barrier(group, session) {
+                    return finding;
                 }
             }
             let index = group.turn;
             idle += 1;
             if group.waves[index].can_run() {
-                if *budget <= 0 {
+                if *session.budget <= 0 {
                     return Outcome::Preempted;
                 }
-                match self.take_turn(group, index, environment, knowledge.as_deref_mut(), budget) {
+                match self.give_turn(group, index, session) {
                     Pause::Yield if group.waves[index].can_run() => (idle, slept) = (0, false),
                     Pause::Yield => {}
                     Pause::Sleep => slept = true,
-                    Pause::Event(event) => {
-                        if !matches!(*event, Event::Message(_) | Event::Ended) {
-                            group.waves[index].halt();
-                        }
-                        return Outcome::Event { wave: index, event: *event };
-                    }
+                    Pause::Event(event) => return stop_for(*event, group, index),
                 }
             }
             group.turn = if index + 1 < group.wave_count { index + 1 } else { 0 };
         }
+    }
+
+    #[inline(never)]
+    fn run_shuffled(&mut self, group: &mut WorkGroup, session: &mut Session<'_>) -> Outcome {
+        if group.unfinished_turn().is_none()
+            && group.barrier_can_open()
+            && let Some(finding) = pass_barrier(group, session)
+        {
+            return finding;
+        }
+        let Some(index) = group.draw_wave() else { return standstill(group) };
+        let mut outcome = Outcome::Switched;
+        while !group.has_used_its_turn(index) && outcome == Outcome::Switched {
+            if *session.budget <= 0 {
+                return Outcome::Preempted;
+            }
+            match self.give_turn(group, index, session) {
+                Pause::Yield => {}
+                Pause::Sleep => outcome = Outcome::Sleeping,
+                Pause::Event(event) => return stop_for(*event, group, index),
+            }
+        }
+        group.shuffle.iter_mut().for_each(|shuffle| shuffle.turn = None);
+        if group.is_finished() { Outcome::Finished } else { outcome }
+    }
+
+    #[inline(always)]
+    fn give_turn(&mut self, group: &mut WorkGroup, index: usize, session: &mut Session<'_>) -> Pause {
+        let Some(history) = session.history.take() else { return self.take_turn(group, index, session, None) };
+        let pause = history.record_turn(group, index, |group, tape| self.take_turn(group, index, session, Some(tape)));
+        session.history = Some(history);
+        pause
     }
 
     #[inline(always)]
@@ -167,18 +241,17 @@ impl Executor {
         &mut self,
         group: &mut WorkGroup,
         index: usize,
-        environment: &Environment<'_>,
-        mut knowledge: Option<&mut Knowledge>,
-        budget: &mut i64,
+        session: &mut Session<'_>,
+        mut tape: Option<&mut Tape>,
     ) -> Pause {
-        let watched = self.watching.prepare(environment.observers, group, index)
-            | if knowledge.is_some() { watched::CHECKS } else { 0 };
-        let start = (*budget).min(TURN_LENGTH);
+        let environment = session.environment;
+        let watched = self.watching.prepare(environment.observers, group, index) | session.watched;
+        let start = (*session.budget).min(TURN_LENGTH);
         let mut left = start;
         let pause = loop {
             let wave = &mut group.waves[index];
             let is_stepping = !matches!(wave.mode, Some(ResumeMode::Continue));
-            if is_stepping && wave.stepped && step_has_ended(wave) {
+            if is_stepping && wave.stepped && wave.mode.as_ref().is_none_or(|mode| wave.ends_step(mode)) {
                 break Pause::Event(Box::new(Event::Stepped));
             }
             if left <= 0 {
@@ -191,14 +264,45 @@ impl Executor {
             };
             wave.stepped = true;
             let variant = Variant { mode: 0, arch: wave.arch, wave_size: wave.size, purpose, watched };
-            if let Some(pause) =
-                self.run_blocks(group, index, variant, environment, knowledge.as_deref_mut(), &mut left)
-            {
+            let reach = Reach {
+                memory: environment.memory,
+                knowledge: session.knowledge.as_deref_mut(),
+                tape: tape.as_deref_mut(),
+            };
+            if let Some(pause) = self.run_blocks(group, index, variant, environment, reach, &mut left) {
                 break pause;
             }
         };
-        *budget -= start - left;
+        *session.budget -= start - left;
         pause
+    }
+
+    /// Runs one instruction of a recording again. Says whether a breakpoint before it admits the wave, and gives any
+    /// event that it raises. Conditions read from `memory`.
+    pub(crate) fn replay_instruction(
+        &mut self,
+        group: &mut WorkGroup,
+        index: usize,
+        environment: &Environment<'_>,
+        memory: &MemoryMap,
+        tape: &mut Tape,
+    ) -> (bool, Option<Box<Event>>) {
+        self.code.bring_up_to_date(environment);
+        let watched = self.watching.prepare(environment.observers, group, index) | watched::REPLAY;
+        let (arch, wave_size) = (group.waves[index].arch, group.waves[index].size);
+        let mut run = |purpose: Purpose| {
+            tape.executed = 0;
+            let variant = Variant { mode: 0, arch, wave_size, purpose, watched };
+            let reach = Reach { memory, knowledge: None, tape: Some(&mut *tape) };
+            match self.run_blocks(group, index, variant, environment, reach, &mut 1) {
+                Some(Pause::Event(event)) => Some(event),
+                _ => None,
+            }
+        };
+        match run(Purpose::Step) {
+            Some(event) if *event == Event::Breakpoint => (true, run(Purpose::StepOver)),
+            event => (false, event),
+        }
     }
 
     /// Runs one instruction, or for [`Purpose::Run`] as many as are left. `None` if the wave could go on.
@@ -209,12 +313,13 @@ impl Executor {
         index: usize,
         mut variant: Variant,
         environment: &Environment<'_>,
-        knowledge: Option<&mut Knowledge>,
+        Reach { memory, knowledge, tape }: Reach<'_>,
         left: &mut i64,
     ) -> Option<Pause> {
         let wave = &mut group.waves[index];
         let mut context = Context {
-            memory: environment.memory,
+            memory,
+            tape,
             dispatch: &group.dispatch,
             local: &mut group.local,
             scratch: &mut wave.scratch,
@@ -237,6 +342,10 @@ impl Executor {
             variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT | registers.scalars[slot::HOLDS_UNDEFINED];
             let exit = self.code.start_of(context.target, variant, environment).run(registers, &mut context);
             *left -= i64::from(exit.at.instructions);
+            if let Some(tape) = &mut context.tape {
+                let is_unfinished = matches!(exit.reason, Reason::EventBefore | Reason::Retry);
+                tape.executed += u32::from(exit.at.instructions) - u32::from(is_unfinished);
+            }
             if exit.reason != Reason::Jump || *left <= 0 || variant.purpose != Purpose::Run {
                 break exit;
             }
@@ -252,6 +361,7 @@ impl Executor {
             }
             Reason::Jump => (context.target, None),
             Reason::Sleep => (at.next_pc(), Some(Pause::Sleep)),
+            Reason::Yield => (at.next_pc(), Some(Pause::Yield)),
             Reason::Retry => {
                 (wave.step_over, wave.stepped) = (true, false);
                 (at.pc, Some(Pause::Sleep))
@@ -268,10 +378,25 @@ impl Executor {
     }
 }
 
-fn step_has_ended(wave: &Wave) -> bool {
-    let Some(ResumeMode::StepWhile { range, lane }) = &wave.mode else { return true };
-    let lane_is_inactive = lane.is_some_and(|lane| {
-        wave.registers.is_spilling(wave.size.lanes()) || wave.exec().checked_shr(lane).unwrap_or(1) & 1 == 0
-    });
-    !range.contains(&wave.pc) && !lane_is_inactive
+/// Why a group in which no wave can run stands still.
+fn standstill(group: &WorkGroup) -> Outcome {
+    if group.is_finished() { Outcome::Finished } else { Outcome::Blocked }
+}
+
+fn stop_for(event: Event, group: &mut WorkGroup, index: usize) -> Outcome {
+    if !matches!(event, Event::Message(_) | Event::Ended) {
+        group.waves[index].halt();
+    }
+    Outcome::Event { wave: index, event }
+}
+
+/// Opens the barrier that all the waves have reached, and gives what the checks have to say about it.
+#[inline(always)]
+fn pass_barrier(group: &mut WorkGroup, session: &mut Session<'_>) -> Option<Outcome> {
+    let finding = session.knowledge.as_mut().and_then(|knowledge| check::pass_barrier(group, knowledge));
+    group.open_barrier();
+    let (index, finding) = finding?;
+    let wave = &mut group.waves[index];
+    wave.show_completed(finding.pc, wave.pc);
+    Some(stop_for(Event::Finding(finding), group, index))
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use wb_target::{Address, AddressSpace, RegisterInfo, ResumeMode, ThreadId, WavePlace, amdgpu};
 
 use crate::check::GroupChecks;
+use crate::history::Link;
 use crate::scratch::{Scratch, unswizzle};
+use crate::shuffle::Shuffle;
 use crate::wave::Progress;
 use crate::{APERTURES, Dispatch, MemoryMap, Wave};
 
@@ -21,6 +23,8 @@ pub struct WorkGroup {
     pub(crate) turn: usize,
     pub(crate) has_run: bool,
     pub(crate) checks: GroupChecks,
+    pub(crate) link: Option<Link>,
+    pub(crate) shuffle: Option<Shuffle>,
 }
 
 impl WorkGroup {
@@ -37,6 +41,8 @@ impl WorkGroup {
             turn: 0,
             has_run: false,
             checks: GroupChecks::default(),
+            link: None,
+            shuffle: None,
         };
         group.reset(dispatch, index);
         group
@@ -48,7 +54,7 @@ impl WorkGroup {
             self.dispatch = dispatch.clone();
         }
         (self.index, self.position, self.turn) = (index, dispatch.group_position(index), 0);
-        self.has_run = false;
+        (self.has_run, self.link, self.shuffle) = (false, None, None);
         self.checks.invalidate();
         self.local.clear();
         self.local.resize(dispatch.allocated_local_size(), 0);
@@ -83,6 +89,11 @@ impl WorkGroup {
 
     pub fn waves_mut(&mut self) -> &mut [Wave] {
         &mut self.waves[..self.wave_count]
+    }
+
+    /// To be called when anything but running it changes the group, so that a recording copies it afresh.
+    pub fn note_change(&mut self) {
+        self.link.iter_mut().for_each(|link| link.episode = None);
     }
 
     pub fn place(&self, wave: usize) -> WavePlace {

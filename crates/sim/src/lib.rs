@@ -9,6 +9,7 @@
 // Lane loops index several arrays at once, in the form that the vectoriser knows best.
 #![allow(clippy::needless_range_loop)]
 
+mod call;
 mod check;
 mod condition;
 mod debug;
@@ -18,13 +19,17 @@ mod exec;
 mod executor;
 mod global_barrier;
 mod group;
+mod history;
 mod lower;
 mod memory;
 mod registers;
 mod scratch;
 mod semantics;
+mod shuffle;
+mod snapshot;
 mod wave;
 
+pub use call::Call;
 pub use check::{Allocation, Checker, EarlierAccess, Finding, FindingKind};
 pub use debug::Observers;
 pub use dispatch::{APERTURES, Dispatch, Launch, LaunchError};
@@ -32,7 +37,9 @@ pub use event::{Event, Fault, FaultKind, Outcome};
 pub use exec::simd::Level as SimdLevel;
 pub use executor::{Environment, Executor};
 pub use group::WorkGroup;
+pub use history::{Found, Groups, History};
 pub use lower::is_implemented;
 pub use memory::{Backing, IndirectMemory, MemoryMap, Region};
+pub use shuffle::Dice;
 pub use wave::Wave;
 pub use wb_amdgpu_isa::{Arch, WaveSize};

@@ -25,6 +25,8 @@ pub mod slot {
     pub const WHOLE_WAVE: usize = 137;
     /// Set to `mode::HOLDS_UNDEFINED` once the checks have seen the wave load something that was never written.
     pub const HOLDS_UNDEFINED: usize = 140;
+    /// How many more accesses a shuffled wave makes in this turn.
+    pub const ACCESSES_LEFT: usize = 141;
     /// Where results that nobody wants go: sixteen slots.
     pub const DISCARD: usize = 144;
     /// Values that live for one instruction.
@@ -39,9 +41,11 @@ pub mod row {
     pub const LANE: usize = 8;
     /// Two rows: for each lane, the mask of the lanes below it.
     pub const LANES_BELOW: usize = 9;
+    /// Two rows for a result that only the checks look at.
+    pub const TRIAL: usize = 11;
     /// Values that live for one instruction.
-    pub const TEMPORARY: usize = 11;
-    pub const VECTOR: usize = 40;
+    pub const TEMPORARY: usize = 13;
+    pub const VECTOR: usize = 42;
     pub const ACCUMULATION: usize = VECTOR + 256;
     pub const COUNT: usize = ACCUMULATION + 256;
 }

@@ -19,6 +19,14 @@ impl Scratch {
         self.limit = limit;
     }
 
+    pub fn set_limit(&mut self, limit: u32) {
+        self.limit = limit;
+    }
+
+    pub fn touched_rows(&self) -> usize {
+        self.rows.len()
+    }
+
     pub fn limit(&self) -> u32 {
         self.limit
     }

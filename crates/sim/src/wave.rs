@@ -115,6 +115,18 @@ impl Wave {
         self.registers.active_lanes(self.size.lanes())
     }
 
+    /// The lanes that a step may end in: none while whole registers are being spilled.
+    pub(crate) fn lanes_for_stepping(&self) -> LaneMask {
+        if self.registers.is_spilling(self.size.lanes()) { 0 } else { self.exec() }
+    }
+
+    /// Whether a step that has executed an instruction ends here.
+    pub(crate) fn ends_step(&self, mode: &ResumeMode) -> bool {
+        let ResumeMode::StepWhile { range, lane } = mode else { return true };
+        let is_active = |lane: u32| self.lanes_for_stepping().checked_shr(lane).unwrap_or(1) & 1 != 0;
+        !range.contains(&self.pc) && lane.is_none_or(is_active)
+    }
+
     pub fn size(&self) -> WaveSize {
         self.size
     }

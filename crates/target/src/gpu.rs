@@ -57,6 +57,10 @@ pub trait Gpu: Target {
     fn pause(&mut self) -> TargetResult<()>;
     /// Lets paused waves run, and new ones start. Stopped waves stay stopped.
     fn unpause(&mut self) -> TargetResult<()>;
+    /// Both, for a back end on which the resumed waves should have no head start.
+    fn resume_and_unpause(&mut self, waves: &[crate::Resume]) -> TargetResult<()> {
+        self.resume(waves).and_then(|()| self.unpause())
+    }
 
     fn code_objects(&self, host: &dyn HostAccess) -> TargetResult<Vec<CodeObject>>;
     fn agents(&self) -> TargetResult<Vec<Agent>>;
@@ -68,6 +72,13 @@ pub trait Gpu: Target {
 
     /// A hint that these registers, and the top of each stack, are about to be read.
     fn prefetch(&self, _waves: &[ThreadId], _registers: &[RegisterId]) {}
+
+    fn recorder(&mut self) -> Option<&mut dyn crate::Recorder> {
+        None
+    }
+    fn caller(&mut self) -> Option<&mut dyn crate::Caller> {
+        None
+    }
 
     fn set_precise_memory(&mut self, on: bool) -> TargetResult<()>;
     fn set_precise_alu_exceptions(&mut self, on: bool) -> TargetResult<()>;

@@ -14,8 +14,15 @@ use wb_sim_preload::protocol::DEVICE_ARGUMENT;
 
 fn main() -> ExitCode {
     let mut arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    // `--gpu=` may stand before a subcommand as well as after it.
-    let position = arguments.iter().take_while(|argument| argument.as_bytes().starts_with(b"--gpu=")).count();
+    // These may stand before a subcommand as well as after it.
+    let mut position = 0;
+    while let Some(option) = arguments.get(position).map(|argument| argument.as_bytes()) {
+        position += match option {
+            b"--seed" => 2,
+            _ if option.starts_with(b"--gpu=") || option.starts_with(b"--seed=") => 1,
+            _ => break,
+        };
+    }
     let subcommand = match arguments.get(position).map(|argument| argument.as_bytes()) {
         Some(b"run") => run::main,
         Some(b"check") => check::main,

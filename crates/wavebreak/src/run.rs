@@ -10,8 +10,9 @@ use wb_sim_device::Settings;
 
 use crate::gpu_choice::GpuChoice;
 
-const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] PROGRAM [ARGUMENT...]
-Runs PROGRAM on a simulated AMD GPU, with no debugger, and exits as it does.";
+const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] PROGRAM [ARGUMENT...]
+Runs PROGRAM on a simulated AMD GPU, with no debugger, and exits as it does.
+A seed shuffles the order of the waves, the same way for the same N.";
 
 // As a shell reports them.
 const BAD_USAGE: u8 = 2;
@@ -19,11 +20,15 @@ const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 pub fn main(mut arguments: &[OsString]) -> ExitCode {
-    let mut option = None;
+    let (mut option, mut seed) = (None, None);
     while let Some(argument) = arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-')) {
         arguments = &arguments[1..];
         match (argument, argument.strip_prefix("--gpu=")) {
             (_, Some(value)) => option = Some(value),
+            _ if let Some(value) = take_seed(argument, &mut arguments) => match value {
+                Ok(value) => seed = Some(value),
+                Err(reason) => return fail(BAD_USAGE, &reason),
+            },
             ("--", _) => break,
             ("-h" | "--help", _) => {
                 println!("{USAGE}");
@@ -36,8 +41,8 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
         return fail(BAD_USAGE, &format!("which program?\n{USAGE}"));
     };
     let settings = match GpuChoice::new(option) {
-        Ok(GpuChoice::Auto) => Some(Settings { announce: true, ..Settings::default() }),
-        Ok(GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards)) => Some(Settings { cards, ..Settings::default() }),
+        Ok(GpuChoice::Auto) => Some(Settings { announce: true, seed, ..Settings::default() }),
+        Ok(GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards)) => Some(Settings { cards, seed, ..Settings::default() }),
         Ok(_) => None,
         Err(reason) => return fail(BAD_USAGE, &reason),
     };
@@ -53,6 +58,15 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     }
     let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE };
     fail(status, &format!("cannot run {program:?}: {error}."))
+}
+
+/// The value of `--seed=N` or of `--seed N`, if `option` is one of them. `rest` follows it.
+pub fn take_seed(option: &str, rest: &mut &[OsString]) -> Option<Result<u64, String>> {
+    let text = match option.strip_prefix("--seed")? {
+        "" => rest.split_off_first().map(|next| next.to_string_lossy()).unwrap_or_default(),
+        attached => attached.strip_prefix('=')?.into(),
+    };
+    Some(wb_sim_device::parse_seed(&text).map_err(|reason| reason + "."))
 }
 
 fn fail(status: u8, message: &str) -> ExitCode {

@@ -1,39 +1,82 @@
-//! The simulator's checks: turning them on, and reading what they found.
+//! The simulator's checks: turning them and shuffling on, and reading what they found.
 
-use crate::settings::{Field, on_off, parse_flag};
+use crate::Debugger;
+use crate::settings::Field;
 use crate::table::Table;
+use std::ffi::OsStr;
 use std::fmt;
 use wb_engine::Setup;
 use wb_symbols::{Program, SourcePosition};
 
-/// The simulated device and the library in the program both read this when the program starts.
+// The simulated device and the library in the program read these when the program starts.
 const CHECK_VARIABLE: &str = "WAVEBREAK_SIM_CHECK";
+const SEED_VARIABLE: &str = "WAVEBREAK_SIM_SEED";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Checks {
+    Off,
+    On,
+    /// Also for NaNs and infinities.
+    WithNan,
+}
 
 pub fn register(table: &mut Table) {
     table.setting(
         "gpu check",
-        Field::Custom {
-            get: |it| on_off(it.inferior().setup.environment.contains_key(std::ffi::OsStr::new(CHECK_VARIABLE))).into(),
-            set: |it, text| {
-                let id = it.inferior().id;
-                set_checks(&mut it.engine.inferior_mut(id)?.setup, parse_flag(text)?);
-                if it.inferior().is_live() {
-                    say!(it, "This takes effect when the program is next run.");
-                }
-                Ok(())
+        Field::Choice {
+            words: &["off", "on", "nan"],
+            get: |it| variable(it, CHECK_VARIABLE).map_or(0, |value| 1 + usize::from(value == "nan")),
+            set: |it, index| {
+                change_setup(it, |setup| set_checks(setup, [Checks::Off, Checks::On, Checks::WithNan][index]))
             },
         },
         "Checking of GPU code is {}.",
-        "whether the simulator stops at stray accesses, races, use of unwritten memory and partial barriers.",
+        "whether the simulator stops at stray accesses, races, use of unwritten memory and partial barriers.\n\
+         With \"nan\" it also stops where a NaN or an infinity that arithmetic has made is stored.",
+    );
+    table.setting(
+        "gpu seed",
+        Field::Custom {
+            get: |it| variable(it, SEED_VARIABLE).unwrap_or("off".into()),
+            set: |it, text| {
+                let seed = text.parse::<u64>().ok();
+                if seed.is_none() && text != "off" {
+                    bail!("The seed must be a whole number from 0 to {}, or \"off\".", u64::MAX);
+                }
+                change_setup(it, |setup| set_seed(setup, seed))
+            },
+        },
+        "The seed for the order of waves is {}.",
+        "the seed by which the simulator shuffles the order of waves, or \"off\".",
     );
 }
 
-pub fn set_checks(setup: &mut Setup, on: bool) {
-    if on {
-        setup.environment.insert(CHECK_VARIABLE.into(), "1".into());
-    } else {
-        setup.environment.remove(std::ffi::OsStr::new(CHECK_VARIABLE));
+fn variable(debugger: &Debugger, name: &str) -> Option<String> {
+    debugger.inferior().setup.environment.get(OsStr::new(name)).map(|value| value.to_string_lossy().into_owned())
+}
+
+fn change_setup(debugger: &mut Debugger, change: impl FnOnce(&mut Setup)) -> crate::Result {
+    change(&mut debugger.engine.inferior_mut(debugger.scope.inferior)?.setup);
+    if debugger.inferior().is_live() {
+        say!(debugger, "This takes effect when the program is next run.");
     }
+    Ok(())
+}
+
+fn set_variable(setup: &mut Setup, name: &str, value: Option<&str>) {
+    match value {
+        Some(value) => setup.environment.insert(name.into(), value.into()),
+        None => setup.environment.remove(OsStr::new(name)),
+    };
+}
+
+pub fn set_checks(setup: &mut Setup, checks: Checks) {
+    let value = if checks == Checks::WithNan { "nan" } else { "1" };
+    set_variable(setup, CHECK_VARIABLE, (checks != Checks::Off).then_some(value));
+}
+
+pub fn set_seed(setup: &mut Setup, seed: Option<u64>) {
+    set_variable(setup, SEED_VARIABLE, seed.map(|seed| seed.to_string()).as_deref());
 }
 
 /// Whether a line belongs to the compiler or to an installed library, rather than to the user.

@@ -4,6 +4,7 @@ mod environment;
 mod motion;
 mod process;
 mod report;
+mod reverse;
 mod signals;
 mod skip;
 
@@ -22,6 +23,8 @@ pub struct RunState {
     pub step_completed: bool,
     /// Every thread was resumed, so the first to stop ends the wait.
     any_stop_will_do: bool,
+    /// Commands that move a thread go back through the recording.
+    pub is_reversed: bool,
     /// More steps follow this one.
     pub mid_count: bool,
     /// Why the program last stopped, for `info program`, and the breakpoints that it stopped at.
@@ -35,7 +38,14 @@ pub struct RunState {
 
 pub fn register(table: &mut Table) {
     table.class = Class::Running;
-    for register in [process::register, motion::register, environment::register, signals::register, skip::register] {
+    for register in [
+        process::register,
+        motion::register,
+        reverse::register,
+        environment::register,
+        signals::register,
+        skip::register,
+    ] {
         register(table);
     }
 }
@@ -48,7 +58,11 @@ fn split_background(arguments: &str) -> (&str, bool) {
 impl Debugger {
     pub fn move_thread(&mut self, motion: Motion, background: bool) -> Result {
         self.show_events();
-        self.engine.resume(self.scope, motion)?;
+        if self.run.is_reversed {
+            self.engine.resume_backward(self.scope, motion)?;
+        } else {
+            self.engine.resume(self.scope, motion)?;
+        }
         self.after_resume(background)
     }
 

@@ -71,7 +71,7 @@ pub fn register(table: &mut Table) {
     );
 }
 
-fn resume(debugger: &mut Debugger, arguments: &str) -> Result {
+pub(super) fn resume(debugger: &mut Debugger, arguments: &str) -> Result {
     let (arguments, background) = split_background(arguments);
     let (count, all) = arguments.strip_prefix("-a").map_or((arguments, false), |rest| (rest.trim(), true));
     if all && !debugger.engine.is_non_stop() {
@@ -112,7 +112,7 @@ fn resume(debugger: &mut Debugger, arguments: &str) -> Result {
     result
 }
 
-fn step(debugger: &mut Debugger, arguments: &str, kind: StepKind) -> Result {
+pub(super) fn step(debugger: &mut Debugger, arguments: &str, kind: StepKind) -> Result {
     let (count, background) = split_background(arguments);
     debugger.engine.stopped_thread(debugger.scope)?;
     let count = if count.is_empty() { 1 } else { debugger.evaluate_integer(count)? };
@@ -135,7 +135,7 @@ fn step(debugger: &mut Debugger, arguments: &str, kind: StepKind) -> Result {
     Ok(())
 }
 
-fn finish(debugger: &mut Debugger, arguments: &str) -> Result {
+pub(super) fn finish(debugger: &mut Debugger, arguments: &str) -> Result {
     let (arguments, background) = split_background(arguments);
     debugger.engine.stopped_thread(debugger.scope)?;
     if !arguments.is_empty() {
@@ -146,7 +146,8 @@ fn finish(debugger: &mut Debugger, arguments: &str) -> Result {
     }
     if debugger.is_typed() {
         let frame = debugger.describe_frame(debugger.scope, true);
-        say!(debugger, "Run till exit from {frame}");
+        let verb = if debugger.run.is_reversed { "back to call of" } else { "till exit from" };
+        say!(debugger, "Run {verb} {frame}");
     }
     debugger.move_thread(Motion::Finish, background)
 }
@@ -208,6 +209,9 @@ fn jump(debugger: &mut Debugger, arguments: &str) -> Result {
         if !debugger.confirm(&format!("Line {line} is not in `{}'.  Jump anyway? ", function.signature()))? {
             bail!("Not confirmed.");
         }
+    }
+    if debugger.run.is_reversed {
+        bail!("This command cannot be run in reverse.");
     }
     if debugger.is_typed() {
         say!(debugger, "Continuing at {:#x}.", place.address);

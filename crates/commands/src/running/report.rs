@@ -55,7 +55,7 @@ impl Debugger {
             }
             &Event::ProcessEnded { inferior, exit } => {
                 if self.scope.inferior == inferior {
-                    self.scope = Scope::of_inferior(inferior);
+                    (self.scope, self.run.is_reversed) = (Scope::of_inferior(inferior), false);
                 }
                 if exit.is_none() && !self.engine.is_anything_running() {
                     self.run.awaited = None;
@@ -137,6 +137,7 @@ impl Debugger {
                     );
                 }
                 Cause::CommandAborted => say!(self, "Command aborted, thread exited."),
+                Cause::NoHistory => say!(self, "\nNo more reverse-execution history."),
                 Cause::NothingLeftRunning => say!(self, "No unwaited-for children left."),
                 _ => {}
             }
@@ -227,6 +228,7 @@ impl Debugger {
                 self.run.last_reason.push(format!("It stopped at signal {}.", signal_text(*signal)));
             }
             Cause::Interrupted => say!(self, "\n{} stopped.", self.subject(key)),
+            Cause::NoHistory => say!(self, "\nNo more reverse-execution history."),
             Cause::Failed(reason) => complain!(self, "{reason}"),
             Cause::Stepped { .. } => self.run.last_reason.push("It stopped after being stepped.".into()),
             Cause::Breakpoint { number, .. } | Cause::Watchpoint(WatchReport { number, .. }) => {

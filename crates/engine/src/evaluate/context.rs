@@ -95,6 +95,16 @@ impl Context for Evaluation<'_> {
             .map_err(|error| wb_expr::Error::Other(error.to_string()))
     }
 
+    fn device_call_area(&self) -> wb_expr::Result<u64> {
+        self.engine.borrow_mut().device_call_area(self.scope).map_err(|it| wb_expr::Error::Other(it.to_string()))
+    }
+
+    fn call_device(&self, call: &wb_target::DeviceCall) -> wb_expr::Result<(Vec<u32>, Vec<u8>)> {
+        self.has_written.set(true);
+        let outcome = self.engine.borrow_mut().call_device_function(self.scope, call);
+        outcome.map_err(|error| wb_expr::Error::Other(error.to_string()))
+    }
+
     fn warn(&self, message: &str) {
         self.engine.borrow_mut().events.push_back(Event::Warning(message.into()));
     }

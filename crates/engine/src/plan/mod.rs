@@ -1,10 +1,12 @@
 //! One state machine for each command that moves a thread. After every stop it says "done" or how to go on.
 
+mod back;
 mod escape;
 mod step;
 
 use crate::breakpoint::Hits;
 use crate::{Cause, Engine, Error, Motion, Result, Scope, StepKind, ThreadKey};
+pub(crate) use back::Destination;
 use step::Step;
 use wb_symbols::{Frame, FrameId, FrameKind, Function, Program};
 use wb_target::ResumeMode;

@@ -7,11 +7,11 @@ use super::{leaves, padding};
 use crate::builtin::Classify;
 
 /// Clang returns an aggregate through memory when it counts more registers than this for it.
-const MAX_AGGREGATE_REGISTERS: u64 = 16;
+pub(super) const MAX_AGGREGATE_REGISTERS: u64 = 16;
 const MAX_REGISTERS: usize = 32;
 
 /// Clang's estimate, which counts a union's members one after another and an array by its size.
-fn estimated_registers(ty: &Type, depth: usize) -> u64 {
+pub(super) fn estimated_registers(ty: &Type, depth: usize) -> u64 {
     match ty.bare_kind() {
         TypeKind::Record(_) if depth < 32 => ty
             .fields()
@@ -39,6 +39,12 @@ fn is_packed(ty: &Type) -> bool {
     !ty.is_vector() || ty.target().is_some_and(|element| element.size() >= 2)
 }
 
+/// Whether the caller passes the private address that the result goes to.
+pub(super) fn is_returned_in_memory(ty: &Type) -> bool {
+    ty.is_record()
+        && (ty.is_passed_by_reference() || ty.size() > 8 && estimated_registers(ty, 0) > MAX_AGGREGATE_REGISTERS)
+}
+
 pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
     let (mut pieces, mut next) = (Vec::new(), 0);
     let mut take = |bits: u64, pieces: &mut Vec<Piece>| {
@@ -48,7 +54,7 @@ pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
             next += 1;
         }
     };
-    if ty.is_record() && ty.is_passed_by_reference() || ty.size() > 4 * MAX_REGISTERS as u64 || !is_packed(ty) {
+    if is_returned_in_memory(ty) || ty.size() > 4 * MAX_REGISTERS as u64 || !is_packed(ty) {
         return None;
     }
     let parts = leaves(ty, 4 * MAX_REGISTERS)?;
@@ -57,9 +63,6 @@ pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
     let dense = (0..ty.size() * 8)
         .step_by(32)
         .all(|bit| parts.iter().any(|(_, offset, bits)| (*offset..offset + bits).contains(&bit)));
-    if ty.size() > 8 && ty.is_record() && estimated_registers(ty, 0) > MAX_AGGREGATE_REGISTERS {
-        return None;
-    }
     if ty.size() <= 8 && !ty.is_complex() || all_words && dense {
         take(ty.size() * 8, &mut pieces);
         return Some(Location::composite(pieces));

@@ -1,6 +1,7 @@
 //! Calling the program's functions, and finding what a function has returned.
 
 mod amdgpu;
+mod device;
 mod system_v;
 
 use wb_symbols::{Location, Type, TypeKind};
@@ -105,11 +106,6 @@ pub fn call_function(function: &Value, arguments: &[Value], result: Option<&Type
     if cx.is_dry_run() {
         return Ok(Value::at(result.clone(), Address::global(0)));
     }
-    if cx.machine().arch() != Arch::X86_64
-        || cx.program().module_at(address).is_some_and(|loaded| loaded.module.arch().is_gpu())
-    {
-        bail!("This target does not support function calls.");
-    }
     if cx.frame().is_none() {
         bail!("You can't do that without a process to debug.");
     }
@@ -118,6 +114,9 @@ pub fn call_function(function: &Value, arguments: &[Value], result: Option<&Type
     }
     if arguments.len() > signature.parameters.len() && signature.prototyped && !signature.variadic {
         bail!("Too many arguments in function call.");
+    }
+    if cx.machine().arch().is_gpu() || cx.program().module_at(address).is_some_and(|it| it.module.arch().is_gpu()) {
+        return device::call(address, arguments, &signature.parameters, result, cx);
     }
     let prepared = arguments
         .iter()

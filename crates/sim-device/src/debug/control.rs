@@ -23,6 +23,7 @@ impl State {
                 self.runs_mut().for_each(|run| run.serial = false);
             }
             Request::Resume(waves) => {
+                self.return_to_present(device);
                 waves.into_iter().for_each(|resume| self.resume(device, resume));
                 self.let_go();
             }
@@ -32,7 +33,14 @@ impl State {
                 self.runs_mut().for_each(Run::refresh);
             }
             Request::Pause => self.pause(),
-            Request::Unpause => self.unpause(),
+            Request::Unpause => {
+                self.return_to_present(device);
+                self.unpause();
+            }
+            Request::ResumeAndUnpause(waves) => {
+                self.control(device, Request::Resume(waves));
+                self.unpause();
+            }
             Request::Acknowledge => self.queues.values_mut().for_each(|queue| queue.held = false),
             _ => {}
         }
@@ -96,6 +104,7 @@ impl State {
 
     /// After waves were resumed: the others wait a little if the debugger is following one, and not otherwise.
     pub(super) fn let_go(&mut self) {
+        self.debugger.iter_mut().for_each(|debugger| debugger.awaited_since = None);
         self.runs_mut().for_each(Run::refresh);
         let ready = |run: &Run| run.ready.iter().any(|index| is_followed(&run.groups[index]));
         if self.runs().any(ready) { self.start_yielding() } else { self.stop_yielding() }
@@ -137,6 +146,7 @@ impl State {
     }
 
     pub(super) fn detach(&mut self, device: &Device) {
+        self.record(device, None);
         self.end_session(device);
         self.debugger = None;
         self.reset_observers(device);

@@ -54,7 +54,8 @@ impl State {
         let wave = &group.waves()[index];
         let groups_that_fit = RESIDENT_WAVES.div_ceil(group.dispatch().waves_per_group()) as u64;
         match event {
-            _ if wave.followed => self.end_gathering(),
+            // Letting other waves run on would change the order that the seed gives.
+            _ if wave.followed || device.seed.is_some() => self.end_gathering(),
             Event::Breakpoint if self.stops_every_wave(wave.pc()) => {
                 self.gather(queue, group.index() + groups_that_fit)
             }
@@ -68,6 +69,7 @@ impl State {
             run.serial = true;
         }
         let (Some(debugger), Some(reason)) = (&mut self.debugger, event.stop_reason()) else { return };
+        debugger.awaited_since = Some(Instant::now());
         debugger.stopped.insert(wave.id, Halt { event: Some(event), pc: wave.pc() });
         self.report(stop_event(device, self, &self.queues[&queue], group, index, reason));
     }

@@ -19,7 +19,7 @@ use crate::schedule::State;
 const SPECIAL_REGISTERS: [RegisterId; 2] = [amdgpu::PC, amdgpu::EXEC];
 const FRAME_POINTER: RegisterId = amdgpu::sgpr(33);
 
-fn describe_wave(device: &Device, state: &State, queue: &Queue, group: &WorkGroup, index: usize) -> Wave {
+pub fn describe_wave(device: &Device, state: &State, queue: &Queue, group: &WorkGroup, index: usize) -> Wave {
     let wave = &group.waves()[index];
     let dispatch = queue.run.as_ref().map_or(0, |run| run.debug_id);
     Wave {
@@ -171,7 +171,10 @@ impl State {
 
     pub(super) fn write_register(&mut self, id: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
         self.read_register(id, register)?;
-        self.wave_mut(id).and_then(|wave| wave.write_register(register, bytes)).ok_or(TargetError::NoSuchRegister)
+        self.require_present()?;
+        let (group, index) = self.group_mut(id).ok_or(TargetError::Exited)?;
+        group.note_change();
+        group.waves_mut()[index].write_register(register, bytes).ok_or(TargetError::NoSuchRegister)
     }
 }
 
@@ -231,8 +234,12 @@ pub fn read_memory(device: &Device, lane: Option<Lane>, address: Address, size: 
 
 pub fn write_memory(device: &Device, lane: Option<Lane>, address: Address, bytes: &[u8]) -> TargetResult<()> {
     let mut state = device.halted();
+    state.require_present()?;
     if APERTURES.resolve(address).space == AddressSpace::Global {
         state.code_changed();
+        for history in state.runs_mut().filter_map(|run| run.history.as_mut()) {
+            history.note_write(&device.memory.snapshot(), address.offset, bytes.len());
+        }
         let on_device = |at, done: usize| device.memory.write(at, &bytes[done..]);
         let in_program = |at, done: usize| device.memory.program().write_at(&bytes[done..], at).unwrap_or(0);
         return transfer_global(address, bytes.len(), on_device, in_program);
@@ -240,6 +247,7 @@ pub fn write_memory(device: &Device, lane: Option<Lane>, address: Address, bytes
     let lane = lane.ok_or(TargetError::Memory(address))?;
     state.standing(lane.thread)?;
     let (group, index) = state.group_mut(lane.thread).ok_or(TargetError::Exited)?;
+    group.note_change();
     group
         .write_memory(&MemoryMap::default(), (index, lane.index), address, bytes)
         .ok_or_else(|| first_unreachable(group, (index, lane.index), address, bytes.len()))

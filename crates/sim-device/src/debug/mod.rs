@@ -1,7 +1,9 @@
 //! Serves one debugger at a time. However it goes away, its breakpoints go too, and the waves that it held run on.
 
+mod calls;
 mod control;
 mod events;
+mod history;
 pub mod ids;
 mod inspect;
 pub mod kernel;
@@ -12,7 +14,7 @@ use std::io::{self, BufReader};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use wb_sim::Event;
@@ -44,6 +46,10 @@ pub(crate) struct Debugger {
     stopped: HashMap<ThreadId, Halt>,
     /// The breakpoints that stop any wave that comes by.
     unconditional: HashSet<u64>,
+    /// When it was told of a stop, if it has let no wave go since.
+    awaited_since: Option<Instant>,
+    recorder: history::Recorder,
+    call: Option<calls::Calling>,
     /// Present when the debugger is AMD's library.
     session: Option<kernel::Session>,
 }
@@ -53,6 +59,11 @@ impl Debugger {
         if !std::mem::replace(&mut self.notified, true) {
             let _ = rustix::io::write(&self.notifications, b"!");
         }
+    }
+
+    /// Whether it is about to act on a stop. In non-stop mode it may never do so.
+    pub fn is_awaited(&self) -> bool {
+        self.awaited_since.is_some_and(|since| since.elapsed() < Duration::from_secs(5))
     }
 
     pub fn number_queue(&self, queue: &mut Queue) {
@@ -155,6 +166,9 @@ fn attach(device: &Device, version: u32, notifications: OwnedFd, ids: OwnedFd) -
         notified: false,
         stopped: HashMap::new(),
         unconditional: HashSet::new(),
+        awaited_since: None,
+        recorder: history::Recorder::default(),
+        call: None,
         session: None,
     };
     state.queues.values_mut().for_each(|queue| debugger.number_queue(queue));
@@ -189,6 +203,16 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
         Request::WriteMemory { lane, address, bytes } => {
             protocol::send(out, &inspect::write_memory(device, lane, address, &bytes))
         }
+        Request::Record(limit) => {
+            device.halted().record(device, limit);
+            protocol::send(out, &TargetResult::Ok(()))
+        }
+        Request::Recording(wave) => protocol::send(out, &TargetResult::Ok(device.halted().recording(wave))),
+        Request::Trace(wave, before) => protocol::send(out, &device.halted().trace(device, wave, before)),
+        Request::Travel(journey) => protocol::send(out, &device.halted().travel(device, &journey)),
+        Request::CallArea(wave) => protocol::send(out, &device.halted().call_area(wave)),
+        Request::BeginCall(lane, call) => protocol::send(out, &device.halted().begin_call(device, lane, &call)),
+        Request::ContinueCall => protocol::send(out, &device.halted().continue_call(device)),
         change => {
             device.halted().control(device, change);
             protocol::send(out, &TargetResult::Ok(()))

@@ -11,10 +11,10 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wb_target::{Address, Lane, RegisterId, Resume, ThreadId, Trigger, Watch, WatchId};
+use wb_target::{Address, DeviceCall, Journey, Lane, Moment, RegisterId, Resume, ThreadId, Trigger, Watch, WatchId};
 
 /// Changes with the layout of any message, since a program may outlive the version that started it.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 pub const MAX_TRANSFER: usize = 16 << 20;
 /// Private memory is sent ahead of need in lines of this many bytes.
 pub const STACK_LINE: u64 = 256;
@@ -51,7 +51,19 @@ pub enum Request {
     ReadRegister(ThreadId, RegisterId),
     /// [`DriverAnswer`]
     Driver(DriverCall),
+    /// `Option<Recording>`
+    Recording(Option<ThreadId>),
+    /// `Vec<Executed>`
+    Trace(ThreadId, Option<Moment>),
+    /// `Arrival`
+    Travel(Journey),
+    /// `u64`
+    CallArea(ThreadId),
+    /// `CallProgress`, as is the next.
+    BeginCall(Lane, DeviceCall),
+    ContinueCall,
     // The others are answered with `()`.
+    Record(Option<u64>),
     WriteRegister(ThreadId, RegisterId, Vec<u8>),
     WriteMemory {
         lane: Option<Lane>,
@@ -65,6 +77,7 @@ pub enum Request {
     Stop(Vec<ThreadId>),
     Pause,
     Unpause,
+    ResumeAndUnpause(Vec<Resume>),
     /// The byte of the program that a hidden breakpoint replaces, to be put back if the debugger is killed.
     RestoreOnLoss(u64, u8),
     /// Lets the queues go that were held for a watched copy.

@@ -2,6 +2,7 @@
 
 mod packets;
 mod run;
+mod shuffle;
 mod worker;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -58,7 +59,9 @@ pub struct State {
     pub phase: Phase,
     /// No packet is served and no group starts. The waves that were running have been halted.
     pub paused: bool,
-    code_version: u64,
+    pub code_version: u64,
+    /// How many dispatches of the program's own have started.
+    launches: u64,
     /// Whether the kernel with this descriptor is the runtime's own.
     internal_kernels: HashMap<u64, bool>,
     busy_workers: usize,
@@ -129,6 +132,7 @@ impl State {
     }
 
     pub fn remove_queue(&mut self, id: u32) {
+        self.forget_history_of_queue(id);
         if let Some(run) = self.queues.remove(&id).and_then(|queue| queue.run) {
             self.report_lost_waves(&run);
         }
@@ -160,6 +164,9 @@ impl State {
 
     /// The next piece of work, from the queues in turn.
     fn take_work(&mut self) -> Option<(u32, Work)> {
+        if self.is_in_the_past() {
+            return None;
+        }
         let mut resident = [0; MAX_CARDS];
         for queue in self.queues.values() {
             resident[queue.card] += queue.run.as_ref().map_or(0, Run::resident_waves);
@@ -167,11 +174,12 @@ impl State {
         let (last, workers) = (self.last_served, self.worker_count);
         let saves_waves = self.session().is_some();
         let launches = !self.paused && !self.session().is_some_and(|session| session.holds_launches);
+        let awaits_debugger = self.debugger.as_ref().is_some_and(Debugger::is_awaited);
         for later_first in [true, false] {
             for (&id, queue) in self.queues.iter_mut().filter(|(id, _)| (**id > last) == later_first) {
                 let (active, card) = (queue.is_active(), queue.card);
                 let Some(run) = queue.run.as_mut().filter(|_| active) else { continue };
-                if run.workers > 0 && (run.serial || !run.parallel) {
+                if run.workers > 0 && !run.is_shared() {
                     continue;
                 }
                 // A dispatch always gets one group, so that a full card cannot keep it from ever starting.
@@ -179,6 +187,7 @@ impl State {
                     || run.resident_waves() + run.dispatch.waves_per_group() <= queue.context.capacity(run);
                 let has_room = launches && (resident[card] < RESIDENT_WAVES && fits || run.resident_waves() == 0);
                 let work = match &self.phase {
+                    _ if run.shuffle.is_some() => run.take_shuffled(has_room, awaits_debugger),
                     Phase::Free => run.take_next(has_room, workers),
                     Phase::Yielding { .. } => run.take_ready(is_followed),
                     Phase::Gathering { queue, .. } if *queue != id => None,

@@ -5,6 +5,7 @@ use wb_sim::{Dispatch, Launch};
 use wb_target::amdgpu::is_runtime_kernel;
 use wb_target::{AddressSpace, GpuEvent, WatchKind};
 
+use super::shuffle::Shuffle;
 use super::{Run, State};
 use crate::Device;
 use crate::queue::aql::{self, DispatchPacket, Progress};
@@ -40,6 +41,7 @@ impl State {
             self.hold_for_watches(queue);
         } else if let Some(run) = queue.run.take() {
             aql::retire(&device.memory, &mut queue.ring, run.packet.completion_signal, run.started)?;
+            self.keep_history(queue.debug_id, run);
         } else if queue.kind == QueueKind::Copy {
             return self.advance_copy(device, queue);
         } else {
@@ -97,6 +99,12 @@ impl State {
         });
         let mut run = Run::new(packet, dispatch, internal);
         self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
+        if !internal {
+            self.launches += 1;
+            run.launch_number = self.launches;
+            run.shuffle = device.seed.map(|seed| Shuffle::new(seed, self.launches));
+            self.begin_history(&mut run);
+        }
         Ok(run)
     }
 }

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wb_sim::{Dispatch, WorkGroup};
+use wb_sim::{Dispatch, Groups, History, WorkGroup};
 use wb_target::ThreadId;
 
+use super::shuffle::Shuffle;
 use crate::queue::aql::DispatchPacket;
 
 /// When no group has finished for this long, those that run may be waiting for those that have not started.
@@ -34,11 +35,11 @@ pub struct Run {
     /// The id of wave 0 of group 0. The others follow in order.
     pub first_wave: u64,
     /// Resident groups that no worker holds.
-    pub groups: BTreeMap<u64, Box<WorkGroup>>,
+    pub groups: Groups,
     /// Those of them that can run, in turn.
     pub ready: VecDeque<u64>,
     /// The ends of the ranges of groups that have not started, by their starts.
-    unstarted: BTreeMap<u64, u64>,
+    pub(super) unstarted: BTreeMap<u64, u64>,
     /// How many workers hold some of its work.
     pub workers: usize,
     /// Wave instructions so far.
@@ -47,6 +48,12 @@ pub struct Run {
     pub parallel: bool,
     /// A watchpoint has fired, so each further change should be seen alone.
     pub serial: bool,
+    /// Counts the program's own dispatches, from 1.
+    pub launch_number: u64,
+    pub is_recorded: bool,
+    /// A worker takes it for the length of its turn.
+    pub history: Option<Box<History>>,
+    pub(super) shuffle: Option<Shuffle>,
     batch: u64,
     /// How many groups should take turns.
     width: usize,
@@ -72,6 +79,10 @@ impl Run {
             instructions: 0,
             parallel: false,
             serial: false,
+            launch_number: 0,
+            is_recorded: false,
+            history: None,
+            shuffle: None,
             batch: 1,
             width: 1,
             last_progress: Instant::now(),
@@ -86,6 +97,11 @@ impl Run {
 
     pub fn is_finished(&self) -> bool {
         self.workers == 0 && self.groups.is_empty() && self.unstarted.is_empty()
+    }
+
+    /// Whether several workers may run it at once.
+    pub fn is_shared(&self) -> bool {
+        self.parallel && !self.serial && !self.is_recorded && self.shuffle.is_none()
     }
 
     pub fn has_work(&self) -> bool {
@@ -149,11 +165,13 @@ impl Run {
     pub fn note_finished(&mut self, quickly: bool) {
         self.batch = if quickly { LARGEST_BATCH.min(2 * self.batch) } else { self.batch.div_ceil(2) };
         self.width = 1;
+        self.shuffle.iter_mut().for_each(|shuffle| shuffle.turns = 0);
         (self.last_progress, self.turns, self.sleeps) = (Instant::now(), 0, 0);
     }
 
     pub fn park(&mut self, group: Box<WorkGroup>, slept: bool) {
         self.turns += 1;
+        self.shuffle.iter_mut().for_each(|shuffle| shuffle.note_turn(&group));
         self.sleeps = if slept { self.sleeps + 1 } else { 0 };
         if group.can_run() {
             self.ready.push_back(group.index());

@@ -10,9 +10,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use rustix::thread::futex;
-use wb_sim::{Dispatch, Environment, Event, Executor, Fault, FaultKind, MemoryMap, Observers, Outcome, WorkGroup};
+use wb_sim::{
+    Dispatch, Environment, Event, Executor, Fault, FaultKind, History, MemoryMap, Observers, Outcome, WorkGroup,
+};
 use wb_target::{ResumeMode, WatchId};
 
+use super::shuffle::Shuffle;
 use super::{Phase, State, Work, is_followed, number_waves};
 use crate::debug::BREAKPOINT_TRAP;
 use crate::{Device, signal};
@@ -63,6 +66,8 @@ struct Turn {
     observers: Arc<Observers>,
     code_version: u64,
     budget: i64,
+    history: Option<Box<History>>,
+    shuffle: Option<Shuffle>,
     /// What happened to the waves of the last group, by their places in it.
     events: Vec<(usize, Event)>,
     /// The watchpoints that the runtime's own kernel touched.
@@ -128,7 +133,7 @@ impl Worker {
         if self.polls {
             device.memory.control().device_asleep.store(0, SeqCst);
         }
-        if state.runs().any(|run| run.has_work() && (run.workers == 0 || run.parallel && !run.serial)) {
+        if state.runs().any(|run| run.has_work() && (run.workers == 0 || run.is_shared())) {
             device.scheduler.work_offered.notify_one();
             device.wake_poller();
         }
@@ -158,6 +163,7 @@ impl Worker {
                 });
                 let mut group = reused.unwrap_or_else(|| Box::new(WorkGroup::new(&turn.dispatch, groups.start)));
                 number_waves(&mut group, turn.first_wave);
+                turn.shuffle.iter().for_each(|shuffle| shuffle.apply(&mut group));
                 (group, groups.start + 1..groups.end)
             }
         };
@@ -217,7 +223,9 @@ impl Worker {
                 }
                 Event::Trap(3) if !turn.debugged => group.waves_mut()[wave].resume(ResumeMode::Continue, false),
                 // The group's other waves go on, most often to the same breakpoint.
-                Event::Breakpoint | Event::Trap(BREAKPOINT_TRAP) if !turn.internal && steps.is_empty() => {
+                Event::Breakpoint | Event::Trap(BREAKPOINT_TRAP)
+                    if !turn.internal && steps.is_empty() && turn.shuffle.is_none() =>
+                {
                     turn.events.push((wave, event))
                 }
                 Event::Breakpoint if turn.internal => group.waves_mut()[wave].resume(ResumeMode::Continue, true),
@@ -235,7 +243,9 @@ impl Worker {
         let allowed = turn.budget.clamp(1, STRIDE);
         let mut left = allowed;
         RUNNING_A_GROUP.set(true);
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.executor.run(group, &environment, &mut left)));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            self.executor.run_recording(group, &environment, turn.history.as_deref_mut(), &mut left)
+        }));
         RUNNING_A_GROUP.set(false);
         turn.budget -= allowed - left;
         outcome.unwrap_or_else(|_| {
@@ -249,6 +259,7 @@ impl Worker {
         let Some(run) = &mut queue.run else { return };
         queue.watched.extend(turn.watched);
         run.workers -= 1;
+        run.history = turn.history;
         run.instructions += allowed - turn.budget;
         if let Phase::Gathering { instructions_left, .. } = &mut state.phase {
             *instructions_left -= allowed - turn.budget;
@@ -278,8 +289,9 @@ impl Worker {
 
 impl Turn {
     /// Also says whether the worker should rest first.
-    fn new(device: &Device, state: &State, queue: u32) -> (Self, bool) {
-        let run = state.queues[&queue].run.as_ref().expect("work was just taken from it");
+    fn new(device: &Device, state: &mut State, queue: u32) -> (Self, bool) {
+        let run =
+            state.queues.get_mut(&queue).and_then(|queue| queue.run.as_mut()).expect("work was just taken from it");
         let crowded = (LONG_TURN / (run.ready.len() as i64 + 1)).max(SHORT_TURN);
         let turn = Self {
             dispatch: Arc::clone(&run.dispatch),
@@ -294,6 +306,8 @@ impl Turn {
                 Phase::Free => crowded,
                 _ => LONG_TURN,
             },
+            history: run.history.take(),
+            shuffle: run.shuffle,
             events: Vec::new(),
             watched: Vec::new(),
             messaged: false,

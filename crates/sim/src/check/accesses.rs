@@ -330,6 +330,9 @@ fn inspect(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
         inspection.inspect(&mut checking);
         checking.wave.clock = inspection.observer.clock;
     }
+    if checking.wave.specials.is_some() && access.writes() && !is_stack {
+        super::finite::check_stored(registers, op, access, &mut checking);
+    }
     context.checking = Some(checking);
 }
 

@@ -2,6 +2,7 @@
 
 mod accesses;
 mod allocations;
+mod finite;
 mod races;
 mod undefined;
 
@@ -17,6 +18,8 @@ use crate::{Event, MemoryMap, WorkGroup};
 pub(crate) use accesses::{check_access, note_fence};
 pub use allocations::Allocation;
 use allocations::Allocations;
+use finite::Specials;
+pub(crate) use finite::note_specials;
 use races::{Cell, Clock, GlobalCells};
 use undefined::Shadow;
 pub(crate) use undefined::{follow_function, forget_results};
@@ -28,6 +31,7 @@ pub enum FindingKind {
     Race,
     Uninitialised,
     PartialBarrier,
+    NotFinite,
 }
 
 impl FindingKind {
@@ -38,11 +42,12 @@ impl FindingKind {
             FindingKind::Race => "race",
             FindingKind::Uninitialised => "uninitialised",
             FindingKind::PartialBarrier => "partial-barrier",
+            FindingKind::NotFinite => "not-finite",
         }
     }
 }
 
-/// The first access of a race, or the load that brought unwritten memory into a register.
+/// The first access of a race, the load that brought unwritten memory into a register, or the making of a NaN.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EarlierAccess {
     pub pc: u64,
@@ -68,7 +73,11 @@ pub struct Finding {
 /// What the checks know of global memory and have reported. While it is in use, executors take turns, so that every
 /// access has its place in one order.
 #[derive(Default)]
-pub struct Checker(Mutex<Knowledge>);
+pub struct Checker {
+    knowledge: Mutex<Knowledge>,
+    /// Whether NaNs and infinities are looked for too.
+    pub(crate) finds_specials: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Knowledge {
@@ -84,8 +93,12 @@ pub(crate) struct Knowledge {
 }
 
 impl Checker {
+    pub fn new(finds_specials: bool) -> Checker {
+        Checker { knowledge: Mutex::default(), finds_specials }
+    }
+
     pub(crate) fn lock(&self) -> MutexGuard<'_, Knowledge> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.knowledge.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Notes a block. A `fresh` one is filled with a pattern, by which its bytes are known to be unwritten until
@@ -139,6 +152,8 @@ pub(crate) struct WaveChecks {
     clock: Clock,
     /// Made when the wave first loads something unwritten.
     shadow: Option<Box<Shadow>>,
+    /// Made when the wave first makes a NaN or an infinity.
+    specials: Option<Box<Specials>>,
 }
 
 /// The checks' state as one running wave sees it.
@@ -169,7 +184,7 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
     group.checks.local.clear();
     group.checks.local.resize(group.local.len() / 4, Cell::new(group.has_run));
     for wave in group.waves_mut() {
-        wave.checks = WaveChecks { clock: Clock::starting_at(started), shadow: None };
+        wave.checks = WaveChecks { clock: Clock::starting_at(started), shadow: None, specials: None };
         wave.registers.scalars[slot::HOLDS_UNDEFINED] = 0;
     }
 }

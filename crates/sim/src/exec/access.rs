@@ -139,7 +139,7 @@ pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize
             let address = APERTURES.resolve(Address::new(AddressSpace::Generic, sum));
             // The checks report this, and the program goes on as it would have with an LDS instruction.
             let is_dropped = address.space == AddressSpace::Local
-                && context.checking.is_some()
+                && (context.checking.is_some() || context.tape.as_ref().is_some_and(|tape| tape.is_replaying()))
                 && address.offset as usize + length > context.local.len();
             Target { address, length: if is_dropped { 0 } else { length } }
         }

@@ -148,6 +148,8 @@ pub struct Function {
     pub is_vector: bool,
     /// It does arithmetic or compares, rather than only moving bits about.
     pub computes: bool,
+    /// For the check of NaNs and infinities: the first argument that may explain one. `None` if they are no news.
+    pub makes_specials_from: Option<u8>,
     pub one_lane: OneLane,
     pub handler: fn(Level) -> Handler,
 }
@@ -159,6 +161,7 @@ fn describe<S, F: LaneFn<S>>(handler: fn(Level) -> Handler) -> Function {
         has_flag: F::Output::HAS_FLAG,
         is_vector: true,
         computes: false,
+        makes_specials_from: Some(0),
         one_lane: F::call,
         handler,
     }

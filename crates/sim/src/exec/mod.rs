@@ -7,6 +7,7 @@ pub mod access;
 pub mod atomic;
 pub mod control;
 pub mod cross_lane;
+pub mod footprint;
 pub mod formatted;
 pub mod lanewise;
 pub mod matrix;
@@ -23,6 +24,7 @@ use wb_target::{ThreadId, Trigger};
 
 use crate::check::Checking;
 use crate::debug::Watching;
+use crate::history::tape::Tape;
 use crate::registers::{Registers, Row, row, slot};
 use crate::scratch::Scratch;
 use crate::{Dispatch, Event, Fault, MemoryMap};
@@ -280,6 +282,8 @@ pub enum Reason {
     End,
     Barrier,
     Sleep,
+    /// A shuffled wave's turn is over.
+    Yield,
     /// The instruction has to wait for other work-groups, and then runs again.
     Retry,
     /// [`Context::event`] happened, and the pc stays on the instruction.
@@ -307,4 +311,5 @@ pub struct Context<'a> {
     pub target: u64,
     pub event: Option<Box<Event>>,
     pub(crate) checking: Option<Checking<'a>>,
+    pub(crate) tape: Option<&'a mut Tape>,
 }

@@ -2,11 +2,11 @@
 
 use wb_amdgpu_isa::{Generation, Operand, Special, Value, WaveSize, scalar};
 
-use super::{Variant, mode, watched};
+use super::Variant;
 use crate::exec::control::{self, USUAL_FLOAT_CONTROL};
 use crate::exec::lanewise::{self, Function, Type};
 use crate::exec::simd::Level;
-use crate::exec::{Detail, Handler, Op, Place};
+use crate::exec::{Detail, Op, Place};
 use crate::registers::{self, row, slot};
 use crate::semantics::float::F16;
 use crate::semantics::integer::step;
@@ -37,7 +37,9 @@ pub struct Builder {
     /// Set by an instruction after which the same variant may no longer apply.
     pub ends_block: bool,
     /// Whether a check is among the operations.
-    may_find: bool,
+    pub may_find: bool,
+    /// Whether a shuffled wave's turn may end after them.
+    pub may_yield: bool,
     rows_used: usize,
     scalars_used: usize,
 }
@@ -51,6 +53,7 @@ impl Builder {
             next_pc,
             ends_block: false,
             may_find: false,
+            may_yield: false,
             rows_used: 0,
             scalars_used: 0,
         }
@@ -62,44 +65,6 @@ impl Builder {
 
     pub fn is_wave32(&self) -> bool {
         self.variant.wave_size == WaveSize::Wave32
-    }
-
-    pub fn is_checked(&self) -> bool {
-        self.variant.watched & watched::CHECKS != 0
-    }
-
-    pub fn follows_undefined(&self) -> bool {
-        self.is_checked() && self.variant.mode & mode::HOLDS_UNDEFINED != 0
-    }
-
-    /// Adds an operation for the checks, with the operands of the one that it will precede.
-    pub fn push_check(&mut self, handler: Handler, before: &Op, detail: Detail) {
-        let check = Op::new(handler).reading(&before.sources).writing(&before.results);
-        self.ops.push(
-            check.with_immediate(if matches!(detail, Detail::None) { 0 } else { before.immediate }).with_detail(detail),
-        );
-        self.may_find = true;
-    }
-
-    pub fn finish_checks(&mut self, goes_on: bool) {
-        if self.may_find && goes_on {
-            self.ops
-                .push(Op::new(check::stop_if_found).with_immediate((self.variant.mode & mode::HOLDS_UNDEFINED).into()));
-        }
-    }
-
-    pub fn push(&mut self, op: Op) {
-        match op.detail {
-            Detail::Access(access) if self.is_checked() => {
-                self.push_check(check::check_access, &op, Detail::Access(access))
-            }
-            Detail::Function(_) => {}
-            _ if self.follows_undefined() && op.results != [Place::DISCARD; 4] => {
-                self.push_check(check::forget_results, &op, Detail::None)
-            }
-            _ => {}
-        }
-        self.ops.push(op);
     }
 
     /// Temporaries are handed out in order, so several in a row are neighbours.
@@ -220,6 +185,7 @@ impl Builder {
         if self.follows_undefined() {
             self.push_check(check::follow_function, &op, Detail::Followed(Box::new(function)));
         }
+        self.try_for_specials(function, &op);
         let set_control = |value: u32| Op::new(control::set_float_control).with_immediate(value.into());
         match self.float_control(&function) {
             USUAL_FLOAT_CONTROL => self.push(op),

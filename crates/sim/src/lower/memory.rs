@@ -106,14 +106,18 @@ impl Builder {
             return None;
         }
         if words.has_prefix(&["inv", "wb", "discard"]) {
-            self.push(Op::new(if self.is_checked() { check::note_fence } else { control::memory_fence }));
+            self.push(Op::new(if self.is_observed_for(watched::CHECKS) {
+                check::note_fence
+            } else {
+                control::memory_fence
+            }));
         } else if words.has(&["memtime", "memrealtime"]) {
             let tick = if words.has(&["memtime"]) { SHADER_TICK } else { REAL_TIME_TICK };
-            self.push(
-                Op::new(control::read_clock).writing(&self.target(instruction.destination()?)?).with_immediate(tick),
-            );
+            self.read_clock(&self.target(instruction.destination()?)?, tick);
         } else if words.has(&["swizzle", "permute", "bpermute"]) {
             self.permute_through_local(instruction)?;
+        } else if instruction.name == "ds_gws_barrier" && self.is_observed_for(watched::REPLAY) {
+            // Only the attempt that got past it was recorded.
         } else if instruction.name == "ds_gws_barrier" {
             let others = self.source(instruction.operands.first()?, Type::U32)?;
             self.push(
@@ -245,7 +249,7 @@ impl Builder {
             let access =
                 Access { space: location.space, kind, bytes: dwords * 4, is_scalar: false, is_coherent: false };
             // The checks do not see it, since only the descriptor says how large it is.
-            self.ops.push(Self::memory_op(formatted::transfer, location, access, data));
+            self.push_access(Self::memory_op(formatted::transfer, location, access, data), access);
             return Some(());
         }
         if instruction.has_two_addresses() {

@@ -7,6 +7,7 @@ mod builder;
 mod cross_lane;
 mod matrix;
 mod memory;
+mod observing;
 mod packed;
 mod scalar;
 mod vector;
@@ -56,6 +57,11 @@ pub mod watched {
     pub const READS: u8 = 1;
     pub const WRITES: u8 = 2;
     pub const CHECKS: u8 = 4;
+    /// NaNs and infinities, among the checks.
+    pub const SPECIALS: u8 = 8;
+    pub const RECORDING: u8 = 16;
+    pub const REPLAY: u8 = 32;
+    pub const SHUFFLING: u8 = 64;
 }
 
 /// Fields of the mode register.
@@ -117,7 +123,7 @@ fn lower(
         let description = format!("the simulator does not implement \"{instruction}\" at {pc:#x}");
         return Err(fault(FaultKind::Unimplemented, pc, None, description));
     }
-    builder.finish_checks(instruction.control_flow(pc) == ControlFlow::Next);
+    builder.finish_instruction(instruction.control_flow(pc) == ControlFlow::Next);
     ops.append(&mut builder.ops);
     Ok(!builder.ends_block
         && matches!(instruction.control_flow(pc), ControlFlow::Next | ControlFlow::ConditionalJump { .. }))
@@ -151,6 +157,7 @@ pub fn block(memory: &MemoryMap, observers: &Observers, level: Level, variant: V
                 && builder.wide_addition(&instruction, &next).is_some()
             {
                 ops.append(&mut builder.ops);
+                instructions += 1;
                 return Ok((instruction.size + next.size, true));
             }
             Ok((instruction.size, lower(&mut ops, &instruction, level, variant, pc)?))

@@ -235,8 +235,8 @@ impl Builder {
             _ if let Some(stored) = self.stored_register(id) => value = stored,
             2 => self.push(Op::new(control::read_status).writing(&[value])),
             15 => value = Place::constant((APERTURES.local_base >> 32 | APERTURES.private_base >> 48) as u32),
-            29 => self.push(Op::new(control::read_clock).writing(&[value]).with_immediate(SHADER_TICK)),
-            30 => self.push(Op::new(control::read_clock).writing(&[Place::DISCARD, value]).with_immediate(SHADER_TICK)),
+            29 => self.read_clock(&[value], SHADER_TICK),
+            30 => self.read_clock(&[Place::DISCARD, value], SHADER_TICK),
             // Where the wave runs and what it has pending: the first slot of the first unit, and nothing.
             4..=7 | 20 | 23 | 24 => value = Place::ZERO,
             _ => return None,
@@ -321,7 +321,7 @@ impl Builder {
         let result = self.target(instruction.destination()?)?;
         match instruction.immediate() {
             GET_DOORBELL => self.copy_scalars(constant(0), result),
-            GET_REAL_TIME => self.push(Op::new(control::read_clock).writing(&result).with_immediate(REAL_TIME_TICK)),
+            GET_REAL_TIME => self.read_clock(&result, REAL_TIME_TICK),
             _ => return None,
         }
         Some(())

@@ -67,5 +67,8 @@ pub fn classify(name: &str, function: Function) -> Function {
         "cvt_u32_u16",
         "cvt_i32_i16",
     ];
+    // Division passes through NaNs on its way to right results, and its last step looks at the operands again.
+    let makes_specials_from = (!name.starts_with("div_scale")).then_some(name.starts_with("div_fixup").into());
+    let function = Function { makes_specials_from, ..function };
     if MOVING.iter().any(|prefix| name.starts_with(prefix)) { function } else { function.computing() }
 }

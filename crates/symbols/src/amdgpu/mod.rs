@@ -1,5 +1,6 @@
 //! What AMD GPU code needs beyond standard DWARF.
 
+mod calling;
 mod code;
 mod extern_shared;
 mod lds_layout;

@@ -394,7 +394,7 @@ impl Survey<'_> {
     }
 }
 
-fn llvm_version(die: &Die) -> Option<u32> {
+pub(super) fn llvm_version(die: &Die) -> Option<u32> {
     let producer = die.root().string(DW_AT_producer)?;
     producer.split_once("clang version ")?.1.split('.').next()?.parse().ok()
 }

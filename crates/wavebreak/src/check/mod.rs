@@ -6,17 +6,20 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use report::{Format, Report};
-use wb_commands::check::set_checks;
+use wb_commands::check::{Checks, set_checks, set_seed};
+use wb_commands::find_program;
 use wb_engine::{Cause, Engine, Event, InferiorId, StopReport};
 use wb_target::Exit;
 
-const USAGE: &str =
-    "Usage: wavebreak check [--gpu=sim:ARCH] [--format=text|json|sarif] [--output=FILE] PROGRAM [ARGUMENT...]
+const USAGE: &str = "\
+Usage: wavebreak check [--gpu=sim:ARCH] [--nan] [--seed N] [--format=text|json|sarif] [--output=FILE]
+                       PROGRAM [ARGUMENT...]
 Runs PROGRAM on a simulated AMD GPU, and reports stray accesses, races, use of unwritten memory and partial barriers.
+--nan adds NaNs and infinities that arithmetic makes. A seed shuffles the order of the waves.
 Text goes to standard error, and the other formats to standard output, unless FILE is given.
 The exit status is 1 if anything was found, and otherwise the program's.";
 
@@ -27,6 +30,8 @@ const SIGTRAP: i32 = 5;
 
 struct Options<'a> {
     gpu: &'a str,
+    checks: Checks,
+    seed: Option<u64>,
     format: Format,
     output: Option<&'a str>,
     program: &'a OsString,
@@ -36,6 +41,7 @@ struct Options<'a> {
 /// `None` asks for the usage.
 fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
     let (mut gpu, mut format, mut output) = ("sim", Format::Text, None);
+    let (mut checks, mut seed) = (Checks::On, None);
     while let Some(argument) = arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-')) {
         arguments = &arguments[1..];
         match argument.split_once('=').unwrap_or((argument, "")) {
@@ -45,13 +51,15 @@ fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
             ("--format", "json") => format = Format::Json,
             ("--format", "sarif") => format = Format::Sarif,
             ("--output", path) if !path.is_empty() => output = Some(path),
+            ("--nan", "") => checks = Checks::WithNan,
+            _ if let Some(value) = crate::run::take_seed(argument, &mut arguments) => seed = Some(value?),
             ("--", "") => break,
             ("-h" | "--help", "") => return Ok(None),
             _ => return Err(format!("unrecognized option {argument:?}.\n{USAGE}")),
         }
     }
     let (program, arguments) = arguments.split_first().ok_or(format!("which program?\n{USAGE}"))?;
-    Ok(Some(Options { gpu, format, output, program, arguments }))
+    Ok(Some(Options { gpu, checks, seed, format, output, program, arguments }))
 }
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
@@ -65,19 +73,16 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     }))
 }
 
-fn find_program(name: &Path) -> PathBuf {
-    let directories = std::env::var_os("PATH").filter(|_| !name.exists()).unwrap_or_default();
-    let mut candidates = std::env::split_paths(&directories).map(|directory| directory.join(name));
-    candidates.find(|candidate| candidate.is_file()).unwrap_or_else(|| name.into())
-}
-
 fn start(options: &Options<'_>) -> Result<(Engine, InferiorId), Box<dyn Error>> {
     let gpus = crate::gpu_choice::backends(Some(options.gpu))?;
     let mut engine = Engine::new(Box::new(wb_host::PtraceBackend::new()?), gpus)?;
     let id = engine.inferiors().next().ok_or("there is no inferior")?.id;
     engine.load_executable(id, Some(&find_program(Path::new(options.program))))?;
     let setup = &mut engine.inferior_mut(id)?.setup;
-    set_checks(setup, true);
+    set_checks(setup, options.checks);
+    if options.seed.is_some() {
+        set_seed(setup, options.seed);
+    }
     let quoted = shlex::bytes::try_join(options.arguments.iter().map(|argument| argument.as_bytes()))?;
     setup.arguments = String::from_utf8(quoted).map_err(|_| "an argument is not UTF-8.")?;
     engine.launch(id)?;

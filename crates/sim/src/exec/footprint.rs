@@ -1,0 +1,88 @@
+//! The addresses of all the lanes of an access at once, for what observes it.
+
+use std::ops::Range;
+
+use wb_target::{Address, AddressSpace};
+
+use super::access::{Space, access_of};
+use super::{Context, Op};
+use crate::APERTURES;
+use crate::registers::Registers;
+
+/// An access whose active lanes lie in one space, and within 2 GiB of each other.
+pub struct Footprint {
+    pub space: AddressSpace,
+    /// The lowest address.
+    pub base: u64,
+    pub highest_offset: u32,
+    pub bytes: u32,
+    /// The active lanes are neighbours, and each one's bytes follow those of the one before.
+    pub is_dense: bool,
+}
+
+impl Footprint {
+    /// `None` for anything unusual, and for buffers and scalar accesses.
+    #[inline(always)]
+    pub fn of(registers: &Registers, op: &Op, context: &Context<'_>) -> Option<Footprint> {
+        context.level.vectorise(
+            #[inline(always)]
+            || Self::measure(registers, op),
+        )
+    }
+
+    #[inline(always)]
+    fn measure(registers: &Registers, op: &Op) -> Option<Footprint> {
+        let (access, lanes) = (access_of(op), registers.exec());
+        if access.is_scalar || lanes == 0 || matches!(access.space, Space::Buffer { .. }) {
+            return None;
+        }
+        let (first, bytes) = (lanes.trailing_zeros() as usize & 63, u32::from(access.bytes));
+        let (lows, highs) = (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
+        let active = lane_masks(lanes);
+        let (mut lowest, mut highest, mut other_high, mut astray) = (u32::MAX, 0, 0, 0);
+        for lane in 0..64 {
+            (lowest, highest) = (lowest.min(lows[lane] | !active[lane]), highest.max(lows[lane] & active[lane]));
+            other_high |= (highs[lane] ^ highs[first]) & active[lane];
+            let expected = lows[first].wrapping_add((lane as u32).wrapping_sub(first as u32).wrapping_mul(bytes));
+            astray |= (lows[lane] ^ expected) & active[lane];
+        }
+        let vector = u64::from(lowest) | u64::from(highs[first]) << 32;
+        let sum = vector.wrapping_add(registers.get_pair(op.sources[2], op.sources[3])).wrapping_add(op.immediate);
+        let Address { space, offset: base } = match access.space {
+            Space::Local => Address::new(AddressSpace::Local, sum & 0xffff_ffff),
+            Space::Private => Address::new(AddressSpace::PrivateLane, sum & 0xffff_ffff),
+            Space::Generic => APERTURES.resolve(Address::new(AddressSpace::Generic, sum)),
+            _ => Address::global(sum),
+        };
+        let highest_offset = highest - lowest;
+        let is_usual = other_high == 0 && highest_offset < 1 << 31 && base < 1 << 47;
+        is_usual.then_some(Footprint {
+            space,
+            base,
+            highest_offset,
+            bytes,
+            is_dense: astray == 0 && highest_offset == (lanes.count_ones() - 1) * bytes,
+        })
+    }
+
+    /// From the lowest byte to the highest.
+    pub fn span(&self) -> Range<u64> {
+        self.base..self.base + u64::from(self.highest_offset + self.bytes)
+    }
+
+    pub fn dense_span(&self) -> Option<Range<u64>> {
+        self.is_dense.then(|| self.span())
+    }
+}
+
+/// All ones for each lane in the mask.
+#[inline(always)]
+pub fn lane_masks(lanes: u64) -> [u32; 64] {
+    let mut masks = [0; 64];
+    for (half, masks) in masks.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+        for lane in 0..32 {
+            masks[lane] = if (lanes >> (32 * half)) as u32 & 1 << lane != 0 { u32::MAX } else { 0 };
+        }
+    }
+    masks
+}

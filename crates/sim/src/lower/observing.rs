@@ -1,0 +1,96 @@
+//! The operations that checks, recording and shuffling put around an instruction's own.
+
+use super::builder::{Builder, NOWHERE};
+use super::{mode, watched};
+use crate::exec::access::{Access, Space};
+use crate::exec::lanewise::Function;
+use crate::exec::{Detail, Handler, Op, Place, control};
+use crate::history::tape;
+use crate::registers::row;
+use crate::{check, shuffle};
+
+/// An operation with the operands of another.
+fn beside(handler: Handler, op: &Op, detail: Detail) -> Op {
+    let immediate = if matches!(detail, Detail::None) { 0 } else { op.immediate };
+    Op::new(handler).reading(&op.sources).writing(&op.results).with_immediate(immediate).with_detail(detail)
+}
+
+impl Builder {
+    pub fn is_observed_for(&self, kinds: u8) -> bool {
+        self.variant.watched & kinds != 0
+    }
+
+    pub fn follows_undefined(&self) -> bool {
+        self.is_observed_for(watched::CHECKS) && self.variant.mode & mode::HOLDS_UNDEFINED != 0
+    }
+
+    /// Adds an operation for the checks, with the operands of the one that it will precede.
+    pub fn push_check(&mut self, handler: Handler, before: &Op, detail: Detail) {
+        self.ops.push(beside(handler, before, detail));
+        self.may_find = true;
+    }
+
+    pub fn push(&mut self, op: Op) {
+        match op.detail {
+            Detail::Access(access) => {
+                if self.is_observed_for(watched::CHECKS) {
+                    self.push_check(check::check_access, &op, Detail::Access(access));
+                }
+                return self.push_access(op, access);
+            }
+            Detail::Function(_) => {}
+            _ if self.follows_undefined() && op.results != [Place::DISCARD; 4] => {
+                self.push_check(check::forget_results, &op, Detail::None)
+            }
+            _ => {}
+        }
+        self.ops.push(op);
+    }
+
+    /// Adds a memory operation that the checks have been shown, or are not to see.
+    pub fn push_access(&mut self, op: Op, access: Access) {
+        if self.is_observed_for(watched::RECORDING | watched::REPLAY) && tape::is_logged(access) {
+            let [before, after] =
+                [tape::before_access, tape::after_access].map(|handler| beside(handler, &op, Detail::Access(access)));
+            // A scalar access would happen whatever exec says.
+            let own = Some(op).filter(|_| !(access.is_scalar && self.is_observed_for(watched::REPLAY)));
+            self.ops.extend([Some(before), own, Some(after)].into_iter().flatten());
+        } else {
+            self.ops.push(op);
+        }
+        if self.is_observed_for(watched::SHUFFLING) && access.space != Space::Private && !access.is_scalar {
+            self.ops.push(Op::new(shuffle::count_access));
+            self.may_yield = true;
+        }
+    }
+
+    /// `tick` is in nanoseconds.
+    pub fn read_clock(&mut self, results: &[Place], tick: u64) {
+        self.push(Op::new(control::read_clock).writing(results).with_immediate(tick));
+        if self.is_observed_for(watched::RECORDING | watched::REPLAY) {
+            self.ops.push(Op::new(tape::after_clock).writing(results));
+        }
+    }
+
+    /// Runs a float function once more beforehand, so that its result can be seen beside the arguments it may replace.
+    pub fn try_for_specials(&mut self, function: Function, op: &Op) {
+        let Some(first_argument) = function.makes_specials_from else { return };
+        if self.is_observed_for(watched::SPECIALS) && function.is_vector && function.result.is_float() {
+            let results = [Place::row(row::TRIAL), Place::row(row::TRIAL + 1)];
+            let trial =
+                beside(op.run, op, Detail::Function(function.one_lane)).writing([results, NOWHERE].as_flattened());
+            let note = beside(check::note_specials, &trial, Detail::Followed(Box::new(function)));
+            self.ops.extend([trial, note.with_immediate(first_argument.into())]);
+        }
+    }
+
+    pub fn finish_instruction(&mut self, goes_on: bool) {
+        if self.may_find && goes_on {
+            let lowered_for = self.variant.mode & mode::HOLDS_UNDEFINED;
+            self.ops.push(Op::new(check::stop_if_found).with_immediate(lowered_for.into()));
+        }
+        if self.may_yield {
+            self.ops.push(Op::new(shuffle::yield_if_due));
+        }
+    }
+}
