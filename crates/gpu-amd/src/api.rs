@@ -9,10 +9,13 @@ pub mod status {
     use super::Status;
     pub const SUCCESS: Status = 0;
     pub const NOT_AVAILABLE: Status = -4;
+    pub const NOT_SUPPORTED: Status = -5;
     pub const RESTRICTION: Status = -10;
+    pub const ILLEGAL_INSTRUCTION: Status = -13;
     pub const PROCESS_EXITED: Status = -17;
     pub const INVALID_WAVE: Status = -21;
     pub const WAVE_NOT_STOPPED: Status = -22;
+    pub const NO_DISPLACED_STEPPING_BUFFER: Status = -27;
     pub const NO_WATCHPOINT_AVAILABLE: Status = -31;
     pub const MEMORY_ACCESS: Status = -37;
     pub const REGISTER_NOT_AVAILABLE: Status = -44;
@@ -77,7 +80,7 @@ queries! {
     }
     process_get_info {
         PROCESS_NOTIFIER: c_int = 1,
-        PROCESS_HAS_PRECISE_MEMORY: u32 = 4,
+
     }
     code_object_get_info {
         CODE_OBJECT_URI: Allocated<c_char> = 2,

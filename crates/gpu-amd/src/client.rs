@@ -24,9 +24,11 @@ pub fn take_messages() -> Vec<String> {
     MESSAGES.take()
 }
 
-/// `amd_dbgapi_callbacks_t`, which is a row of function pointers.
-pub fn callbacks(with_memory_callback: bool) -> Vec<*const c_void> {
-    let describe = if with_memory_callback { describe_process as *const c_void } else { give_pid as _ };
+/// `amd_dbgapi_callbacks_t`, which is a row of function pointers, as a minor version of the library has it.
+pub fn callbacks(version: u32) -> Vec<*const c_void> {
+    // Each change to the row came in a version of its own.
+    let (with_memory_callback, asks_questions) = (version >= 72, version >= 74);
+    let describe = if asks_questions { describe_process as *const c_void } else { give_pid as _ };
     let mut callbacks =
         vec![libc::malloc as _, libc::free as _, describe, insert_breakpoint as _, remove_breakpoint as _];
     callbacks.extend(with_memory_callback.then_some(transfer_memory as *const c_void));
@@ -90,4 +92,21 @@ unsafe extern "C" fn log(_level: u32, message: *const c_char) {
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
     let message = format!("amd-dbgapi: {}", message.trim_start_matches("warning: ").lines().next().unwrap_or_default());
     let _ = MESSAGES.try_with(|messages| messages.borrow_mut().push(message));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_version_gets_its_own_row_of_callbacks() {
+        let shape = |version| {
+            let row = callbacks(version);
+            (row.len(), row[2] == describe_process as *const c_void)
+        };
+        assert_eq!(
+            [70, 71, 72, 73, 74, 75, 80].map(shape),
+            [(6, false), (6, false), (7, false), (7, false), (7, true), (7, true), (7, true)]
+        );
+    }
 }

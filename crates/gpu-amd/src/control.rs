@@ -55,6 +55,8 @@ pub struct Control {
     waves: HashMap<Handle, Tracked>,
     /// The runtime's own waves that wait until the engine has seen what they wrote.
     held_copies: Vec<Handle>,
+    /// Waves that are to pass a breakpoint when the library has a buffer free for the displaced instruction.
+    awaiting_buffer: Vec<Handle>,
 }
 
 impl Control {
@@ -86,6 +88,24 @@ impl Control {
         }
     }
 
+    /// Keeps one wave's failure from the others of its batch. The wave is reported, as stopped or as gone.
+    pub fn contain(&mut self, process: &Process, wave: Handle, result: TargetResult<()>) {
+        let Err(error) = result else { return };
+        if self.report(process, wave, StopReason::Signal { signal: libc::SIGTRAP, fault: None }).is_ok() {
+            self.events.push(GpuEvent::Warning(format!("A wave cannot go on: {error}")));
+        } else {
+            self.ended(wave);
+        }
+    }
+
+    /// Tries again for the waves that found no buffer.
+    pub fn retry_displaced_steps(&mut self, process: &Process) {
+        for wave in std::mem::take(&mut self.awaiting_buffer) {
+            let result = self.proceed(process, wave, 0);
+            self.contain(process, wave, result);
+        }
+    }
+
     pub fn resume(&mut self, process: &Process, resume: &Resume) -> TargetResult<()> {
         let wave = resume.thread.0;
         let tracked = self.waves.entry(wave).or_default();
@@ -112,10 +132,21 @@ impl Control {
         }
         let pc = tracked.passes.map(|_| process.position(wave)).transpose()?.map(|(pc, _)| pc);
         match pc.filter(|_| tracked.passes == pc && exceptions == 0).and_then(|pc| process.replaced.get(&pc)) {
-            Some(original) => tracked.displaced_step = Some(process.session.start_displaced_step(wave, original)?),
+            Some(original) => match process.session.start_displaced_step(wave, original) {
+                Err(error) if error.status == status::NO_DISPLACED_STEPPING_BUFFER => {
+                    tracked.standing = Standing::Running;
+                    self.awaiting_buffer.push(wave);
+                    return Ok(());
+                }
+                Err(error) if error.status == status::ILLEGAL_INSTRUCTION => {
+                    return self.report(process, wave, StopReason::Signal { signal: libc::SIGILL, fault: None });
+                }
+                started => tracked.displaced_step = Some(started?),
+            },
             None => tracked.passes = None,
         }
         tracked.standing = Standing::Running;
+        process.forget_registers(wave);
         Ok(process.session.resume_wave(wave, tracked.step.is_some() || tracked.displaced_step.is_some(), exceptions)?)
     }
 
@@ -140,14 +171,17 @@ impl Control {
         }
     }
 
-    pub fn unpause(&mut self, process: &Process) -> TargetResult<()> {
+    pub fn unpause(&mut self, process: &Process) {
         let paused = self.waves.iter_mut().filter(|(_, tracked)| tracked.standing == Standing::Paused);
         let mut waves = Vec::new();
         for (&wave, tracked) in paused {
             tracked.followed = false;
             waves.push(wave);
         }
-        waves.into_iter().try_for_each(|wave| self.proceed(process, wave, 0))
+        for wave in waves {
+            let result = self.proceed(process, wave, 0);
+            self.contain(process, wave, result);
+        }
     }
 
     pub fn release_copies(&mut self, process: &Process, paused: bool) -> TargetResult<()> {

@@ -112,7 +112,8 @@ impl AmdGpu {
                     let wave = session.info(handle, api::EVENT_WAVE)?;
                     // A wave cannot be resumed while its event is open.
                     session.event_processed(handle)?;
-                    self.control.wave_event(&self.process, wave)?;
+                    let result = self.control.wave_event(&self.process, wave);
+                    self.control.contain(&self.process, wave, result);
                     continue;
                 }
                 event::CODE_OBJECTS_UPDATED => self.control.events.push(GpuEvent::CodeObjectsChanged),
@@ -125,6 +126,7 @@ impl AmdGpu {
             }
             self.unacknowledged.push(handle);
         }
+        self.control.retry_displaced_steps(&self.process);
         Ok(())
     }
 
@@ -136,13 +138,19 @@ impl AmdGpu {
             event::RUNTIME_UNLOADED if was_loaded => vec![GpuEvent::CodeObjectsChanged, GpuEvent::RuntimeEnded],
             event::RUNTIME_UNLOADED => Vec::new(),
             _ => {
-                vec![GpuEvent::Warning("amd-dbgapi: unable to enable GPU debugging due to a restriction error".into())]
+                const CURE: &str = "Only host code can be debugged in this process. If the GPU is busy, end the other \
+                    debugging session; otherwise install the librocm-dbgapi of the same ROCm release as the runtime.";
+                let refusal = "amd-dbgapi: unable to enable GPU debugging due to a restriction error";
+                [refusal, CURE].map(|text| GpuEvent::Warning(text.into())).into()
             }
         });
         if self.runtime_loaded {
             let undebuggable = self.process.agents().unwrap_or_default().into_iter().filter(|agent| !agent.debuggable);
             let warn = |agent: Agent| {
-                format!("{} ({}) cannot be debugged with this driver and firmware.", agent.name, agent.arch)
+                format!(
+                    "{} ({}) cannot be debugged with this driver and firmware; update them and ROCm, or use --gpu=sim.",
+                    agent.name, agent.arch
+                )
             };
             self.control.events.extend(undebuggable.map(warn).map(GpuEvent::Warning));
         }
@@ -264,6 +272,9 @@ impl Target for AmdGpu {
                 Err(error) if error.status == status::NO_WATCHPOINT_AVAILABLE => {
                     return refuse("The GPU has no watch register left.");
                 }
+                Err(error) if error.status == status::NOT_SUPPORTED => {
+                    return refuse("This GPU has no watch registers.");
+                }
                 set => set?,
             };
             if !gpu.covers(watchpoint, range) {
@@ -284,7 +295,13 @@ impl Target for AmdGpu {
     }
 
     fn resume(&mut self, threads: &[Resume]) -> TargetResult<()> {
-        self.batch(|gpu| threads.iter().try_for_each(|resume| gpu.control.resume(&gpu.process, resume)))
+        self.batch(|gpu| {
+            for resume in threads {
+                let result = gpu.control.resume(&gpu.process, resume);
+                gpu.control.contain(&gpu.process, resume.thread.0, result);
+            }
+            Ok(())
+        })
     }
 
     fn stop(&mut self, threads: &[ThreadId]) -> TargetResult<()> {
@@ -344,7 +361,8 @@ impl Gpu for AmdGpu {
         self.paused = false;
         self.batch(|gpu| {
             gpu.process.session.allow_new_waves(gpu.process.handle, true)?;
-            gpu.control.unpause(&gpu.process)
+            gpu.control.unpause(&gpu.process);
+            Ok(())
         })
     }
 
@@ -379,11 +397,12 @@ impl Gpu for AmdGpu {
     }
 
     fn set_precise_memory(&mut self, on: bool) -> TargetResult<()> {
-        let session = &self.process.session;
-        if on && session.info(self.process.handle, api::PROCESS_HAS_PRECISE_MEMORY)? == 0 {
-            return Err(TargetError::Unsupported("This GPU cannot report memory accesses precisely.".into()));
-        }
-        session.set_precise_memory(self.process.handle, on)?;
+        self.process.session.set_precise_memory(self.process.handle, on).map_err(|error| match error.status {
+            status::NOT_SUPPORTED => {
+                TargetError::Unsupported("This GPU cannot report memory accesses precisely.".into())
+            }
+            _ => error.into(),
+        })?;
         self.control.precise_memory = on;
         Ok(())
     }
@@ -391,6 +410,9 @@ impl Gpu for AmdGpu {
     fn set_precise_alu_exceptions(&mut self, on: bool) -> TargetResult<()> {
         match self.process.session.set_precise_alu_exceptions(self.process.handle, on) {
             None if on => Err(TargetError::Unsupported("This needs the debugger library of ROCm 6.3 or later.".into())),
+            Some(Err(error)) if error.status == status::NOT_SUPPORTED => {
+                Err(TargetError::Unsupported("This GPU cannot report ALU exceptions precisely.".into()))
+            }
             set => Ok(set.unwrap_or(Ok(()))?),
         }
     }

@@ -40,6 +40,8 @@ pub struct Process {
     apertures: RefCell<HashMap<Handle, Apertures>>,
     /// All waves of a dispatch have the same registers. One with no known dispatch has an entry of its own.
     registers: RefCell<HashMap<Result<Handle, Handle>, Rc<RegisterSet>>>,
+    /// The registers that have been read of each stopped wave.
+    contents: RefCell<HashMap<Handle, HashMap<RegisterId, Vec<u8>>>>,
 }
 
 fn register_named(name: &str) -> Option<RegisterId> {
@@ -68,12 +70,24 @@ impl Process {
         // SAFETY: the box is kept until `drop` has detached.
         let handle = unsafe { session.attach(&client) }.map_err(|error| match error.status {
             status::RESTRICTION => {
-                "another debugger has it, or the kernel driver is not one that AMD's library knows".into()
+                "another debugger has the program's GPU, or the driver is newer than AMD's library; \
+                 quit that debugger, or update the library"
+                    .into()
             }
             _ => error.to_string(),
         })?;
-        let (waves, dispatches, apertures, registers) = Default::default();
-        Ok(Self { session, handle, client, replaced: BTreeMap::new(), waves, dispatches, apertures, registers })
+        let (waves, dispatches, apertures, registers, contents) = Default::default();
+        Ok(Self {
+            session,
+            handle,
+            client,
+            replaced: BTreeMap::new(),
+            waves,
+            dispatches,
+            apertures,
+            registers,
+            contents,
+        })
     }
 
     fn arch(&self, architecture: Handle) -> Result<Arch> {
@@ -81,31 +95,45 @@ impl Process {
         Ok(Arch::Amdgpu(name.rsplit("gfx").next().and_then(|digits| u16::from_str_radix(digits, 16).ok()).unwrap_or(0)))
     }
 
+    /// From the header of the code object that is loaded at `start`.
+    fn architecture_of_code(&self, start: u64) -> Option<Handle> {
+        const ELF_FLAGS: u64 = 0x30;
+        let mut machine = [0];
+        self.client.memory.read_exact_at(&mut machine, start + ELF_FLAGS).ok()?;
+        self.session.architecture(machine[0].into()).ok()
+    }
+
     /// The breakpoint instruction for the code object that holds `address`. Its encoding differs between generations.
     pub fn breakpoint_instruction(&self, address: u64) -> TargetResult<Vec<u8>> {
-        const ELF_FLAGS: u64 = 0x30;
         let biases = self.session.list(self.handle, |functions| functions.process_code_object_list)?.into_iter();
         let start = biases
             .filter_map(|object| self.session.info(object, api::CODE_OBJECT_BIAS).ok())
             .filter(|&bias| bias <= address)
             .max();
-        let mut machine = [0];
-        let from_header =
-            start.and_then(|start| self.client.memory.read_exact_at(&mut machine, start + ELF_FLAGS).ok());
         // Code for a generic processor names no architecture of the library's, and then the card's is the one.
-        let architecture = from_header.and_then(|()| self.session.architecture(machine[0].into()).ok()).or_else(|| {
+        let architecture = start.and_then(|start| self.architecture_of_code(start)).or_else(|| {
             let agents = self.session.list(self.handle, |functions| functions.process_agent_list).ok()?;
             agents.into_iter().find_map(|agent| self.session.info(agent, api::AGENT_ARCHITECTURE).ok())
         });
         Ok(self.session.breakpoint_instruction(architecture.ok_or(TargetError::Memory(Address::global(address)))?)?)
     }
 
+    /// Code for a card that cannot be debugged is left out: a breakpoint in it would end the program.
     pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
+        let debuggable: Vec<Arch> = self.agents()?.iter().filter(|it| it.debuggable).map(|it| it.arch).collect();
+        let can_stop = |start: u64| match self.architecture_of_code(start).and_then(|known| self.arch(known).ok()) {
+            Some(arch) if arch != Arch::Amdgpu(0) => debuggable.contains(&arch),
+            _ => !debuggable.is_empty(),
+        };
         let mut objects = Vec::new();
         for handle in self.session.list(self.handle, |functions| functions.process_code_object_list)? {
             let (uri, load_bias) =
                 (self.session.text(handle, api::CODE_OBJECT_URI)?, self.session.info(handle, api::CODE_OBJECT_BIAS)?);
-            objects.extend(CodeSource::from_uri(&uri).map(|source| CodeObject { uri, load_bias, source }));
+            objects.extend(CodeSource::from_uri(&uri).filter(|_| can_stop(load_bias)).map(|source| CodeObject {
+                uri,
+                load_bias,
+                source,
+            }));
         }
         Ok(objects)
     }
@@ -199,6 +227,7 @@ impl Process {
         let handles = self.sorted(|functions| functions.process_wave_list)?;
         let mut waves = self.waves.borrow_mut();
         waves.retain(|wave, _| handles.binary_search(wave).is_ok());
+        self.contents.borrow_mut().retain(|wave, _| handles.binary_search(wave).is_ok());
         if waves.is_empty() {
             self.dispatches.take();
             self.registers.take();
@@ -284,10 +313,19 @@ impl Process {
         Ok(all)
     }
 
+    /// To be called before a wave runs, and when the library changes its registers.
+    pub fn forget_registers(&self, wave: Handle) {
+        self.contents.borrow_mut().remove(&wave);
+    }
+
     pub fn read_register(&self, wave: Handle, register: RegisterId) -> TargetResult<Vec<u8>> {
+        if let Some(known) = self.contents.borrow().get(&wave).and_then(|known| known.get(&register)) {
+            return Ok(known.clone());
+        }
         let &(handle, size) = self.register_set(wave)?.get(&register).ok_or(TargetError::NoSuchRegister)?;
         let mut bytes = vec![0; size];
         self.session.read_register(wave, handle, &mut bytes)?;
+        self.contents.borrow_mut().entry(wave).or_default().insert(register, bytes.clone());
         Ok(bytes)
     }
 
@@ -295,6 +333,8 @@ impl Process {
         let &(handle, size) = self.register_set(wave)?.get(&register).ok_or(TargetError::NoSuchRegister)?;
         let is_vector = matches!(amdgpu::classify(register), Register::Vector(_) | Register::Accumulation(_));
         let bytes = if is_vector { bytes } else { &bytes[..size.min(bytes.len())] };
+        // Some registers show parts of others.
+        self.forget_registers(wave);
         Ok(self.session.write_register(wave, handle, bytes)?)
     }
 

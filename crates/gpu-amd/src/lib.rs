@@ -71,19 +71,42 @@ pub fn describe_library() -> Result<String, String> {
 /// The version of the kernel driver's interface, or why it cannot be used for debugging and the cure.
 pub fn check_driver() -> Result<String, String> {
     const GET_VERSION: libc::c_ulong = 0x8008_4b01;
-    let driver =
-        std::fs::File::options().read(true).write(true).open("/dev/kfd").map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => "there is no /dev/kfd, so no AMD card; --gpu=sim simulates one".to_owned(),
-            _ => format!("/dev/kfd: {error}; run `sudo usermod -aG render,video $USER`, then log in again"),
-        })?;
+    let driver = std::fs::File::options().read(true).write(true).open("/dev/kfd").map_err(explain_open_failure)?;
     let mut version = [0u32; 2];
     // SAFETY: this request writes two 32-bit numbers.
     unsafe { libc::ioctl(std::os::fd::AsRawFd::as_raw_fd(&driver), GET_VERSION, version.as_mut_ptr()) };
+    judge_driver(version)
+}
+
+fn explain_open_failure(error: std::io::Error) -> String {
+    match error.kind() {
+        std::io::ErrorKind::NotFound => "there is no /dev/kfd, so no AMD card; --gpu=sim simulates one".to_owned(),
+        std::io::ErrorKind::PermissionDenied => {
+            "you may not open /dev/kfd; run `sudo usermod -aG render,video $USER`, then log in again".to_owned()
+        }
+        _ => format!("/dev/kfd: {error}; `sudo dmesg | grep amdgpu` may say what is wrong with the driver"),
+    }
+}
+
+fn judge_driver(version: [u32; 2]) -> Result<String, String> {
     match version {
         [1, minor] if minor >= 13 => Ok(format!("1.{minor}")),
         [major, minor] => Err(format!(
             "the kernel driver's interface is version {major}.{minor}, and debugging needs 1.13 or a later 1.x; \
              use Linux 6.5 or later, or AMD's amdgpu-dkms"
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unusable_driver_is_explained_with_its_cure() {
+        assert!(explain_open_failure(std::io::ErrorKind::PermissionDenied.into()).contains("usermod -aG render"));
+        assert!(judge_driver([1, 11]).unwrap_err().contains("version 1.11, and debugging needs 1.13"));
+        assert!(judge_driver([2, 0]).is_err());
+        assert_eq!(judge_driver([1, 13]), Ok("1.13".into()));
     }
 }

@@ -12,10 +12,9 @@ use crate::api::{self, Allocated, Functions, Handle, HandleList, List, Query, St
 use crate::client::{self, Client};
 use crate::redirect::{self, Driver};
 
-/// Minor versions of 0.x: ROCm 5.7 has the first, and ROCm 7 the last ones.
+/// Minor versions of 0.x: ROCm 5.7 has the first, and ROCm 7 the last ones. In 0.81 a function takes other arguments.
 const KNOWN_VERSIONS: std::ops::RangeInclusive<u32> = 70..=80;
-/// From here on the client reads and writes the process's memory for the library.
-const FIRST_WITH_MEMORY_CALLBACK: u32 = 76;
+
 const FILE_NAME: &str = "librocm-dbgapi.so.0";
 
 pub struct Library {
@@ -34,7 +33,8 @@ impl Library {
         let rocm = std::env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
         // SAFETY: its initialisers are those of an ordinary C++ library.
         let open = |path: PathBuf| unsafe { libloading::Library::new(&path) };
-        let loaded = open(FILE_NAME.into()).or_else(|_| open(rocm.join("lib").join(FILE_NAME))).map_err(|_| {
+        // The one that belongs to the user's ROCm comes first, since a library accepts only runtimes of about its age.
+        let loaded = open(rocm.join("lib").join(FILE_NAME)).or_else(|_| open(FILE_NAME.into())).map_err(|_| {
             format!("{FILE_NAME} cannot be loaded; install librocm-dbgapi0 (Debian, Ubuntu) or rocm-dbgapi, or set ROCM_PATH")
         })?;
         let broken = |error: libloading::Error| format!("{FILE_NAME} is not as expected: {error}");
@@ -142,7 +142,7 @@ impl Session {
     pub fn begin(library: Rc<Library>) -> Result<Self> {
         const WARNINGS: u32 = 2;
         let session = std::mem::ManuallyDrop::new(Self(library));
-        let callbacks = client::callbacks(session.0.version[1] >= FIRST_WITH_MEMORY_CALLBACK);
+        let callbacks = client::callbacks(session.0.version[1]);
         // SAFETY: it takes a number.
         unsafe { (session.0.functions.set_log_level)(WARNINGS) };
         call!(session, initialize(callbacks.as_ptr()))?;

@@ -128,6 +128,19 @@ fn await_device(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> io::Result<
     Ok(listener)
 }
 
+/// A card with one set of debug registers serves one process. Another's runtime is reported as enabled but busy.
+fn mark_if_busy(debuggees: &BTreeMap<u32, Debuggee>, pid: u32, cards: &[Card], runtime: &mut [u8]) {
+    const ENABLED: u8 = 1;
+    const BUSY: u8 = 2;
+    let has_rival = debuggees.iter().any(|(&other, debuggee)| other != pid && debuggee.stream.is_some());
+    if let Some(state @ &mut ENABLED) = runtime.get_mut(8)
+        && has_rival
+        && !cards.iter().all(Card::debugs_several_processes)
+    {
+        *state = BUSY;
+    }
+}
+
 /// Gives the runtime's state.
 fn attach(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> Result<Vec<u8>, c_int> {
     let mut debuggees = debuggees();
@@ -135,7 +148,10 @@ fn attach(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> Result<Vec<u8>, c
     let (debuggee, runtime) =
         match running.or(Err(libc::ESRCH)).and_then(|stream| Ok((enable(&stream, pid, &notifier, arguments)?, stream)))
         {
-            Ok(((cards, runtime), stream)) => (Debuggee { stream: Some(stream), waiting: None, cards }, runtime),
+            Ok(((cards, mut runtime), stream)) => {
+                mark_if_busy(&debuggees, pid, &cards, &mut runtime);
+                (Debuggee { stream: Some(stream), waiting: None, cards }, runtime)
+            }
             Err(libc::ESRCH) => {
                 let waiting = Some(await_device(pid, notifier, arguments).or(Err(libc::EALREADY))?);
                 (
@@ -165,11 +181,16 @@ fn operate(pid: u32, mut call: DriverCall, room: usize) -> Result<DriverAnswer, 
             let counts = [debuggee.cards.len(), DEVICE_ENTRY_SIZE].map(|count| (count as u32).to_le_bytes());
             call.arguments[16..].copy_from_slice(&counts.concat());
         }
+        (operation::QUERY_EXCEPTION, Some(stream)) => {
+            let mut answer: DriverAnswer = ask(stream, &Request::Driver(call))?;
+            mark_if_busy(&debuggees, pid, &debuggee.cards, &mut answer.buffer);
+            return Ok(answer);
+        }
         (_, Some(stream)) => return ask(stream, &Request::Driver(call)),
         (operation::QUERY_EVENT, None) => return Err(libc::EAGAIN),
         (operation::QUEUE_SNAPSHOT, None) => call.arguments[16..20].fill(0),
         (operation::SET_EXCEPTIONS, None) => {}
-        (_, None) => return Err(libc::EACCES),
+        (_, None) => return Err(libc::EPERM),
     }
     Ok(DriverAnswer { result: 0, arguments: call.arguments, buffer: call.buffer })
 }

@@ -81,8 +81,10 @@ impl SimGpu {
             return Ok(());
         }
         if self.announce {
-            self.events
-                .push(GpuEvent::Notice(format!("[No usable GPU found: simulating {}]", greeting.cards.join(", "))));
+            let is_barred = std::path::Path::new("/dev/kfd").exists();
+            let why = if is_barred { "; you may not open /dev/kfd, see `wavebreak doctor`" } else { "" };
+            let cards = greeting.cards.join(", ");
+            self.events.push(GpuEvent::Notice(format!("[No usable GPU found: simulating {cards}{why}]")));
         }
         let loader = Loader::at(host, greeting.loader_state)?;
         for address in [self.hook, loader.breakpoint] {

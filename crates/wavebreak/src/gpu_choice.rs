@@ -38,10 +38,7 @@ impl GpuChoice {
             ("none", None) => Ok(Self::None),
             ("sim", _) => cards().map(Self::Sim),
             ("amd", None) => Ok(Self::Amd),
-            ("amd-on-sim", _) => match parse_cards(list.unwrap_or("gfx90a"))? {
-                cards if cards.iter().all(|card| card.processor == "gfx90a") => Ok(Self::AmdOnSim(cards)),
-                _ => Err("AMD's library runs only on a simulated gfx90a".into()),
-            },
+            ("amd-on-sim", _) => parse_cards(list.unwrap_or("gfx90a")).map(Self::AmdOnSim),
             _ => Err(format!("{text:?} is not one of auto, none, sim, sim:ARCH, amd or amd-on-sim")),
         }
     }

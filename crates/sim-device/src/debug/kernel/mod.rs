@@ -64,6 +64,7 @@ pub(crate) struct Session {
     /// Each card's registers, which all hold the same ranges.
     watches: [[bool; WATCH_REGISTERS]; crate::card::MAX_CARDS],
     pub holds_launches: bool,
+    flags: u32,
 }
 
 /// One card's entry in the device snapshot.
@@ -154,7 +155,13 @@ impl State {
         let session = self.session().ok_or(Errno::INVAL)?;
         match number {
             ENABLE => (session.enabled_exceptions, *buffer) = (mask, info),
-            SET_EXCEPTIONS => session.enabled_exceptions = mask,
+            SET_EXCEPTIONS => {
+                session.enabled_exceptions = mask;
+                // What was raised before it was asked for is news now.
+                if self.queues.values().any(|queue| queue.exceptions & mask != 0) {
+                    self.debugger.iter_mut().for_each(super::Debugger::ring);
+                }
+            }
             SEND_RUNTIME_EVENT if mask & PROCESS_RUNTIME != 0 => session.runtime_waits = false,
             SEND_RUNTIME_EVENT => {
                 let fault = session.last_fault.clone().filter(|_| mask & DEVICE_MEMORY_VIOLATION != 0);
@@ -166,9 +173,14 @@ impl State {
             }
             // Waves always trap on watched accesses here, and on nothing else that can be asked for.
             SET_LAUNCH_OVERRIDE => arguments.set_u64(4, 0x180 << 32),
-            SET_LAUNCH_MODE => session.holds_launches = arguments.u32_at(0) == 1,
+            SET_LAUNCH_MODE if matches!(arguments.u32_at(0), 0 | 1 | 3) => {
+                session.holds_launches = arguments.u32_at(0) == 1
+            }
             // Every access is precise in any case.
-            SET_FLAGS => {}
+            SET_FLAGS => {
+                let before = std::mem::replace(&mut session.flags, arguments.u32_at(0));
+                arguments.set_u32(0, before);
+            }
             SUSPEND_QUEUES | RESUME_QUEUES => {
                 return Ok(self.switch_queues(device, number == SUSPEND_QUEUES, mask, buffer));
             }
@@ -185,12 +197,16 @@ impl State {
                 arguments.set_u32(20, id as u32);
             }
             CLEAR_WATCH => {
-                *session.watches[card(0)?].get_mut(arguments.u32_at(4) as usize).ok_or(Errno::INVAL)? = false;
+                let register = session.watches[card(0)?].get_mut(arguments.u32_at(4) as usize);
+                *register.filter(|used| **used).ok_or(Errno::INVAL)? = false;
                 Arc::make_mut(&mut self.observers).remove_watchpoint(WatchId(arguments.u32_at(4)));
             }
             QUERY_EVENT => self.query_event(device, arguments)?,
             QUERY_EXCEPTION if 1 << (arguments.u32_at(16).wrapping_sub(1) % 64) == PROCESS_RUNTIME => {
-                session.runtime_changed &= arguments.u32_at(20) == 0;
+                if !session.runtime_changed {
+                    return Err(Errno::NODATA);
+                }
+                session.runtime_changed = arguments.u32_at(20) == 0;
                 *buffer = info;
             }
             QUEUE_SNAPSHOT => *buffer = self.queue_snapshot(device, arguments),
@@ -208,9 +224,11 @@ impl State {
                 let raised = queue.exceptions;
                 queue.exceptions &= !cleared;
                 (raised, Some(queue.card), id)
-            } else if let Some(card) = session.faulted_card.take() {
+            } else if let Some(card) = session.faulted_card.filter(|_| enabled & DEVICE_MEMORY_VIOLATION != 0) {
+                session.faulted_card.take_if(|_| cleared & DEVICE_MEMORY_VIOLATION != 0);
                 (DEVICE_MEMORY_VIOLATION, Some(card), 0)
-            } else if session.runtime_changed {
+            } else if session.runtime_changed && enabled & PROCESS_RUNTIME != 0 {
+                session.runtime_changed = cleared & PROCESS_RUNTIME == 0;
                 (PROCESS_RUNTIME, None, 0)
             } else {
                 return Err(Errno::AGAIN);
