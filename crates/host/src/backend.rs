@@ -68,14 +68,22 @@ impl PtraceBackend {
 /// The command to run, and how many execs it takes to reach the program.
 fn command_line(launch: &Launch) -> (Vec<OsString>, u32) {
     let plain = |c: char| c.is_alphanumeric() || " -_./,:+=@%".contains(c);
-    if !launch.through_shell || launch.arguments.chars().all(plain) {
+    if !launch.through_shell || launch.wrapper.is_empty() && launch.arguments.chars().all(plain) {
         let words = launch.arguments.split_whitespace().map(OsString::from);
         return ([launch.program.clone().into()].into_iter().chain(words).collect(), 1);
     }
     let pieces: Vec<&[u8]> = launch.program.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
-    let script = [b"exec '", &*pieces.join(&b"'\\''"[..]), b"' ", launch.arguments.as_bytes()].concat();
+    let script = [
+        &b"exec "[..],
+        launch.wrapper.as_bytes(),
+        b" '",
+        &*pieces.join(&b"'\\''"[..]),
+        b"' ",
+        launch.arguments.as_bytes(),
+    ]
+    .concat();
     let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
-    (vec![shell, "-c".into(), OsString::from_vec(script)], 2)
+    (vec![shell, "-c".into(), OsString::from_vec(script)], 2 + u32::from(!launch.wrapper.is_empty()))
 }
 
 fn open(path: Option<&Path>, flags: OFlags) -> TargetResult<Option<OwnedFd>> {

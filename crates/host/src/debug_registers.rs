@@ -77,6 +77,10 @@ impl DebugRegisters {
         !self.watches.is_empty()
     }
 
+    pub fn is_in_use(&self) -> bool {
+        self.is_watching() || !self.breakpoints.is_empty()
+    }
+
     pub fn has_breakpoint(&self, address: u64) -> bool {
         self.breakpoints.contains(&address)
     }

@@ -1,5 +1,6 @@
 //! Turning wait statuses into events, and setting threads going again when there is nothing to report.
 
+use crate::memory::INT3;
 use crate::process::Process;
 use crate::thread::{Thread, ThreadView};
 use crate::thread_id;
@@ -23,13 +24,22 @@ impl Process {
             thread.debug_generation = self.debug_registers.generation;
             self.debug_registers.install(tid)?;
         }
+        if thread.mode != ResumeMode::Continue {
+            self.memory.withdraw_jumps(0..u64::MAX);
+        }
         if step_over {
             let place = thread.place()?;
             if self.debug_registers.has_breakpoint(place.pc) {
                 let general = thread.general()?;
                 thread.set_general(ptrace::Registers { eflags: general.eflags | RESUME_FLAG, ..general })?;
             }
-            if self.memory.is_patched(place.pc) && signal != 0 {
+            if self.memory.original(place.pc) == Some(INT3) && signal == 0 {
+                // The program's own trap is the breakpoint that has been seen.
+                thread.set_general(ptrace::Registers { rip: place.pc + 1, ..thread.general()? })?;
+                if thread.is_stepping() {
+                    return self.report(tid, StopReason::Stepped);
+                }
+            } else if self.memory.is_patched(place.pc) && signal != 0 {
                 thread.seen_breakpoint = Some(place);
             } else if self.memory.is_patched(place.pc) {
                 let status = self.step_over(tid, place.pc)?;
@@ -82,6 +92,21 @@ impl Process {
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.takes_signal = matches!(status, Status::Signal(_));
         }
+        // An interrupt overtakes a trap that has been raised, and would show the pc past a breakpoint.
+        if status == Status::Paused && ptrace::has_queued_trap(tid) {
+            return self.go(tid, 0, false);
+        }
+        if matches!(status, Status::Signal(_) | Status::Paused)
+            && let Some(site) = self.leave_trampoline(tid)?
+            && status != Status::Paused
+            && ptrace::signal_info(tid)?.is_synchronous()
+        {
+            // The condition may hold, or it or the covered instruction has faulted: this is left to the usual way.
+            if status != Status::Signal(libc::SIGTRAP) {
+                self.memory.withdraw_jumps(site..site + 1);
+            }
+            return self.on_breakpoint(tid, true);
+        }
         match status {
             Status::Exited(code) => self.on_death(tid, Exit::Code(code)),
             Status::Killed(signal) => self.on_death(tid, Exit::Signal(signal)),
@@ -93,8 +118,7 @@ impl Process {
                 self.mark_stopped(tid)?;
                 self.events.push(HostEvent::VforkDone(thread_id(tid)));
             }
-            // An interrupt overtakes a trap that has been raised, and would show the pc past a breakpoint.
-            Status::Paused if ptrace::has_queued_trap(tid) => self.go(tid, 0, false)?,
+
             Status::Paused => self.carry_on(tid, false)?,
             Status::Syscall if self.catch_syscalls => {
                 let number = self.thread_mut(tid)?.general()?.orig_rax;
@@ -136,6 +160,7 @@ impl Process {
         self.memory = crate::memory::Memory::open(self.pid)?;
         self.exiting = false;
         self.triggers.clear();
+        self.in_process = Default::default();
         self.debug_registers.clear();
         self.threads = [(self.pid, Thread::new(self.pid))].into();
         self.finish_exec();
@@ -185,7 +210,7 @@ impl Process {
         let general = thread.general()?;
         if code == libc::SI_KERNEL && self.memory.trap_is_ours(general.rip.wrapping_sub(1)) {
             thread.set_general(ptrace::Registers { rip: general.rip - 1, ..general })?;
-            return self.on_breakpoint(tid);
+            return self.on_breakpoint(tid, false);
         }
         // A step that enters a signal's handler has the signal's own number as its code.
         if !matches!(code, libc::TRAP_BRKPT | libc::TRAP_TRACE | libc::TRAP_HWBKPT | libc::SIGTRAP) {
@@ -207,7 +232,7 @@ impl Process {
         }
     }
 
-    fn on_breakpoint(&mut self, tid: Pid) -> TargetResult<()> {
+    fn on_breakpoint(&mut self, tid: Pid, from_trampoline: bool) -> TargetResult<()> {
         let thread = self.thread_mut(tid)?;
         let place = thread.place()?;
         let seen = thread.seen_breakpoint.take_if(|seen| *seen == place).is_some();
@@ -224,6 +249,10 @@ impl Process {
             return self.report(tid, StopReason::Breakpoint);
         }
         self.expects_more = true;
+        self.note_stop_in_vain(tid, place.pc);
+        if !seen && !from_trampoline && self.memory.is_jump(place.pc) {
+            return self.carry_on(tid, false);
+        }
         let thread = self.thread_mut(tid)?;
         if seen && thread.stop_requested {
             thread.seen_breakpoint = Some(place);

@@ -3,6 +3,7 @@
 mod backend;
 mod debug_registers;
 mod events;
+mod in_process;
 mod mailbox;
 mod memory;
 mod process;

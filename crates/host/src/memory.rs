@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use wb_sys::Pid;
@@ -17,6 +18,8 @@ struct Patches {
     originals: BTreeMap<u64, u8>,
     /// Places that once had one: a thread may have trapped there just before it was removed.
     former: HashSet<u64>,
+    /// The breakpoints that are jumps for now: the bytes replaced, and how many the jump takes up.
+    jumps: BTreeMap<u64, (Vec<u8>, usize)>,
 }
 
 pub struct Memory {
@@ -46,6 +49,7 @@ impl Memory {
     /// Takes over the record of the breakpoints that a fork copied or shares.
     pub fn inherit(&mut self, parent: &Self, shared: bool) {
         self.patches = if shared { Rc::clone(&parent.patches) } else { Rc::new((*parent.patches).clone()) };
+        self.withdraw_jumps(0..u64::MAX);
     }
 
     pub fn read_raw(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()> {
@@ -62,7 +66,10 @@ impl Memory {
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()> {
         let result = self.read_raw(address, buffer);
         let range = address..address.saturating_add(buffer.len() as u64);
-        for (&place, &original) in self.patches.borrow().originals.range(range) {
+        let patches = self.patches.borrow();
+        let under_jumps = patches.jumps.iter().flat_map(|(&site, (replaced, _))| (site..).zip(replaced));
+        let under_traps = patches.originals.range(range.clone()).map(|(&place, original)| (place, original));
+        for (place, &original) in under_jumps.filter(|(place, _)| range.contains(place)).chain(under_traps) {
             buffer[(place - address) as usize] = original;
         }
         result
@@ -70,12 +77,38 @@ impl Memory {
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> TargetResult<()> {
         let range = address..address.saturating_add(bytes.len() as u64);
+        self.withdraw_jumps(range.clone());
         let mut patches = self.patches.borrow_mut();
         let mut patched = bytes.to_vec();
         for (&place, original) in patches.originals.range_mut(range) {
             *original = std::mem::replace(&mut patched[(place - address) as usize], INT3);
         }
         self.write_raw(address, &patched)
+    }
+
+    /// Turns a breakpoint's trap into a jump, of which the bytes past the `covered` instruction must be there already.
+    pub fn plant_jump(&self, site: u64, jump: &[u8], covered: usize) -> Option<()> {
+        self.withdraw_jumps(site..site + jump.len() as u64);
+        let (mut present, own) = (vec![0; jump.len()], covered.min(jump.len()));
+        self.read_raw(site, &mut present).ok()?;
+        let is_alone = self.patches.borrow().originals.range(site + 1..site + covered as u64).next().is_none();
+        (present[0] == INT3 && present[own..] == jump[own..] && is_alone).then_some(())?;
+        self.patches.borrow_mut().jumps.insert(site, (present[..own].to_vec(), jump.len().max(covered)));
+        // The trap guards the rest while that is half written.
+        self.write_raw(site + 1, &jump[1..own]).and_then(|()| self.write_raw(site, &jump[..1])).ok()
+    }
+
+    pub fn is_jump(&self, site: u64) -> bool {
+        self.patches.borrow().jumps.contains_key(&site)
+    }
+
+    /// Turns the jumps that depend on some bytes back into traps.
+    pub fn withdraw_jumps(&self, range: Range<u64>) {
+        let jumps = &mut self.patches.borrow_mut().jumps;
+        for (site, (replaced, _)) in jumps.extract_if(..range.end, |site, (_, span)| site + *span as u64 > range.start)
+        {
+            _ = self.write_raw(site, &[INT3]).and_then(|()| self.write_raw(site + 1, &replaced[1..]));
+        }
     }
 
     pub fn original(&self, address: u64) -> Option<u8> {
@@ -101,6 +134,7 @@ impl Memory {
 
     pub fn patch(&self, address: u64) -> TargetResult<()> {
         if !self.is_patched(address) {
+            self.withdraw_jumps(address..address + 1);
             let mut original = [0];
             self.read_raw(address, &mut original)?;
             self.write_raw(address, &[INT3])?;
@@ -110,11 +144,13 @@ impl Memory {
     }
 
     pub fn unpatch(&self, address: u64) -> TargetResult<()> {
+        self.withdraw_jumps(address..address + 1);
         self.forget(address).map_or(Ok(()), |original| self.write_raw(address, &[original]))
     }
 
     pub fn forget(&self, address: u64) -> Option<u8> {
         let mut patches = self.patches.borrow_mut();
+        patches.jumps.remove(&address);
         let original = patches.originals.remove(&address)?;
         patches.former.insert(address);
         Some(original)

@@ -1,6 +1,7 @@
 //! A traced process, as the engine sees it.
 
 use crate::debug_registers::DebugRegisters;
+use crate::in_process::InProcess;
 use crate::mailbox::Mailbox;
 use crate::memory::Memory;
 use crate::thread::Thread;
@@ -36,7 +37,8 @@ pub struct Process {
     pub(crate) exiting: bool,
     /// A thread has just passed a breakpoint without stopping, and is likely to be back at once.
     pub(crate) expects_more: bool,
-    launched: bool,
+    pub(crate) in_process: InProcess,
+    pub(crate) launched: bool,
 }
 
 pub(crate) fn read_auxiliary_vector(pid: Pid) -> Vec<(u64, u64)> {
@@ -74,6 +76,7 @@ impl Process {
             gone: false,
             exiting: false,
             expects_more: false,
+            in_process: InProcess::default(),
             launched,
         })
     }
@@ -109,6 +112,7 @@ impl Process {
 
     /// A thread's debug registers and its way of restarting can only change while it is stopped.
     fn refresh_running_threads(&self) {
+        self.memory.withdraw_jumps(0..u64::MAX);
         self.threads.values().filter(|thread| thread.resumed).for_each(|thread| _ = ptrace::interrupt(thread.tid));
     }
 }
@@ -136,11 +140,14 @@ impl Target for Process {
 
     fn set_breakpoint(&mut self, address: u64, triggers: &[Trigger]) -> TargetResult<()> {
         self.memory.patch(address)?;
+        self.memory.withdraw_jumps(address..address + 1);
+        self.in_process.conditions_changed(address);
         self.triggers.insert(address, triggers.to_vec());
         Ok(())
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> TargetResult<()> {
+        self.in_process.conditions_changed(address);
         self.triggers.remove(&address);
         self.update_patch(address)
     }
@@ -155,6 +162,9 @@ impl Target for Process {
     }
 
     fn resume(&mut self, threads: &[Resume]) -> TargetResult<()> {
+        if self.threads.values().all(|thread| !thread.resumed) {
+            self.in_process.drop_retired();
+        }
         // Breakpoints are cheapest to step over while the other threads are still stopped.
         let (first, rest): (Vec<&Resume>, Vec<&Resume>) = threads.iter().partition(|resume| resume.step_over);
         for resume in first.into_iter().chain(rest) {
@@ -250,6 +260,7 @@ impl Host for Process {
     }
 
     fn forget_breakpoint(&mut self, address: u64) {
+        self.in_process.conditions_changed(address);
         self.triggers.remove(&address);
         self.memory.forget(address);
     }

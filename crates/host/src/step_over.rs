@@ -8,7 +8,7 @@ use crate::process::Process;
 use wb_sys::ptrace::{self, Registers, Restart};
 use wb_sys::wait::Status;
 use wb_sys::{Pid, signals};
-use wb_target::{Host, TargetResult};
+use wb_target::TargetResult;
 use wb_x86::Displaced;
 
 /// General registers by their number in an instruction's encoding.
@@ -38,14 +38,19 @@ impl Process {
         _ = self.memory.read(pc, &mut bytes);
         let instruction = wb_x86::displace(&bytes);
         let alone = self.threads.values().all(|other| other.tid == tid || !other.resumed);
-        let entry = || self.auxiliary_vector().into_iter().find(|(key, _)| *key == libc::AT_ENTRY);
-        if !alone && let Some((instruction, (_, scratch))) = instruction.as_ref().zip(entry()) {
+
+        if !alone && let Some((instruction, scratch)) = instruction.as_ref().zip(self.entry_point()) {
             return self.step_copy(tid, pc, scratch, instruction);
         }
+        self.memory.withdraw_jumps(pc..pc + 1);
         self.memory.write_raw(pc, &bytes[..1])?;
         let status = self.step_once(tid, pc, instruction.as_ref());
         _ = self.memory.write_raw(pc, &[INT3]);
         Ok(status)
+    }
+
+    pub(crate) fn entry_point(&self) -> Option<u64> {
+        self.auxiliary_vector.iter().find(|(key, _)| *key == libc::AT_ENTRY).map(|&(_, address)| address)
     }
 
     fn step_copy(&mut self, tid: Pid, pc: u64, scratch: u64, instruction: &Displaced) -> TargetResult<Status> {
@@ -77,7 +82,7 @@ impl Process {
         Ok(status)
     }
 
-    fn step_once(&mut self, tid: Pid, pc: u64, instruction: Option<&Displaced>) -> Status {
+    pub(crate) fn step_once(&mut self, tid: Pid, pc: u64, instruction: Option<&Displaced>) -> Status {
         let how = if instruction.is_some_and(|it| it.is_syscall) { Restart::Syscall } else { Restart::Step };
         let repeats = instruction.is_some_and(|it| it.repeats);
         let Some(thread) = self.threads.get_mut(&tid) else { return Status::Exiting };
@@ -89,9 +94,11 @@ impl Process {
                 Status::Paused => {}
                 Status::Syscall if ptrace::is_syscall_entry(tid).is_ok_and(|entry| !entry) => {}
                 Status::Signal(signal) => match ptrace::signal_info(tid) {
-                    Ok(info) if !is_synchronous(&info) => thread.postponed.push(info),
+                    Ok(info) if !info.is_synchronous() => thread.postponed.push(info),
                     // The trap of a step that only completed the system call that the thread was stopped in.
-                    Ok(info) if info.code() == libc::TRAP_BRKPT && thread.place().is_ok_and(|at| at.pc == pc) => {}
+                    Ok(info)
+                        if (signal, info.code()) == (libc::SIGTRAP, libc::TRAP_BRKPT)
+                            && thread.place().is_ok_and(|at| at.pc == pc) => {}
                     _ if signal == libc::SIGTRAP && repeats && thread.place().is_ok_and(|at| at.pc == pc) => {}
                     _ => break Status::Signal(signal),
                 },
@@ -103,10 +110,4 @@ impl Process {
         }
         status
     }
-}
-
-/// Whether the thread's own instruction raised the signal.
-fn is_synchronous(info: &ptrace::SignalInfo) -> bool {
-    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-    info.code() > 0 && matches!(info.signal(), SIGTRAP | SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGSYS)
 }

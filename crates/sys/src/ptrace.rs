@@ -129,6 +129,12 @@ pub fn set_debug_register(tid: Pid, index: usize, value: u64) -> io::Result<()> 
 pub struct SignalInfo(pub [u8; SIGINFO_SIZE]);
 
 impl SignalInfo {
+    /// Whether the thread's own instruction raised the signal.
+    pub fn is_synchronous(&self) -> bool {
+        use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+        self.code() > 0 && matches!(self.signal(), SIGTRAP | SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGSYS)
+    }
+
     fn word(&self, index: usize) -> i32 {
         i32::from_ne_bytes(self.0.as_chunks().0[index])
     }
@@ -155,7 +161,7 @@ pub fn set_signal_info(tid: Pid, info: &SignalInfo) -> io::Result<()> {
     unsafe { request(libc::PTRACE_SETSIGINFO, tid, 0, info.0.as_ptr() as usize) }.map(drop)
 }
 
-/// Whether a trap has been raised for this thread that it has not yet stopped for.
+/// Whether a trap or a fault has been raised for this thread that it has not yet stopped for.
 pub fn has_queued_trap(tid: Pid) -> bool {
     let mut queued = [[0u8; SIGINFO_SIZE]; 8];
     let arguments = libc::ptrace_peeksiginfo_args { off: 0, flags: 0, nr: queued.len() as i32 };
@@ -163,7 +169,7 @@ pub fn has_queued_trap(tid: Pid) -> bool {
     let count =
         unsafe { request(libc::PTRACE_PEEKSIGINFO, tid, &raw const arguments as usize, queued.as_mut_ptr() as usize) };
     let mut queued = queued.into_iter().take(count.unwrap_or(0) as usize).map(SignalInfo);
-    queued.any(|info| info.signal() == libc::SIGTRAP && info.code() > 0)
+    queued.any(|info| info.is_synchronous())
 }
 
 /// Reads up to eight bytes as the thread itself would: unlike /proc/PID/mem, this heeds the pages' protection.

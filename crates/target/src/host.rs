@@ -13,6 +13,8 @@ pub struct Launch {
     /// As the user typed them: the shell expands and redirects.
     pub arguments: String,
     pub through_shell: bool,
+    /// A command, such as `env A=1`, that the shell runs and that execs the program.
+    pub wrapper: String,
     pub environment: BTreeMap<OsString, OsString>,
     pub directory: Option<PathBuf>,
     pub terminal: Option<PathBuf>,

@@ -4,6 +4,7 @@ mod disassemble;
 mod displace;
 mod emulate;
 pub mod registers;
+pub mod trampoline;
 
 pub use disassemble::{Disassembled, Syntax, disassemble};
 pub use displace::{Displaced, displace};
