@@ -23,6 +23,8 @@ pub const TESTS: &[Package] = &[
     ("lld-19", "ld.lld-19"),
     ("clang-22", "clang++-22"),
     ("lld-22", "ld.lld-22"),
+    ("libc++-19-dev", ""),
+    ("libc++abi-19-dev", ""),
     ("curl", "curl"),
     ("dwz", "dwz"),
     ("gdb", "gdb"),

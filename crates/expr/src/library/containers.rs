@@ -1,4 +1,4 @@
-//! Strings, sequences, sets and maps.
+//! The strings, sequences, sets and maps of libstdc++, and the ways of walking them that libc++ shares.
 
 use wb_symbols::{Field, RecordKeyword, Type};
 use wb_target::Address;
@@ -12,13 +12,18 @@ use crate::{Builtin, Context, Result, Value};
 const MAX_LINKS: usize = 1 << 24;
 const MAX_TREE_HEIGHT: usize = 200;
 
-// The offsets in the nodes of a red-black tree.
-const PARENT: u64 = 8;
-const LEFT: u64 = 16;
-const RIGHT: u64 = 24;
-const TREE_NODE_SIZE: u64 = 32;
+/// The offsets in the nodes of a red-black tree.
+#[derive(Clone, Copy)]
+pub(super) struct Tree {
+    pub parent: u64,
+    pub left: u64,
+    pub right: u64,
+    pub header: u64,
+}
 
-fn counted(name: &str, count: u64) -> String {
+const TREE: Tree = Tree { parent: 8, left: 16, right: 24, header: 32 };
+
+pub(super) fn counted(name: &str, count: u64) -> String {
     format!("std::{name} with {count} element{}", if count == 1 { "" } else { "s" })
 }
 
@@ -55,8 +60,11 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
         }
         "span" | "initializer_list" => {
             let fixed = || Some(wb_target::little_endian(value.ty().template_arguments().get(1)?.value.as_ref()?));
-            let length = number(value, "_M_extent_value", cx).or_else(|| number(value, "_M_len", cx)).or_else(fixed)?;
-            let start = find(value, "_M_ptr", cx).or_else(|| find(value, "_M_array", cx))?;
+            let length = number(value, "_M_extent_value", cx)
+                .or_else(|| number(value, "_M_len", cx))
+                .or_else(|| number(value, "__size_", cx))
+                .or_else(fixed)?;
+            let start = super::find_any(value, &["_M_ptr", "_M_array", "__begin_"], cx)?;
             container(
                 format!("std::{name} of length {length}"),
                 Labels::None,
@@ -80,19 +88,13 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
                 summary,
                 labels,
                 number(&head, "_M_size", cx),
-                linked(first, end, header, type_argument(value.ty(), 0, cx)?, cx),
+                linked(first, end, (0, header), type_argument(value.ty(), 0, cx)?, cx),
             )
         }
         "map" | "multimap" | "set" | "multiset" => {
             let (count, element) = (number(value, "_M_node_count", cx)?, element_type(value.ty(), labels, cx)?);
             let first = number(&find(value, "_M_header", cx)?, "_M_left", cx)?;
-            let nodes = std::iter::successors(Some(Ok(first)), move |node: &Result<u64>| {
-                Some(next_in_tree(*node.as_ref().ok()?, cx))
-            });
-            let items = nodes
-                .take((count as usize).min(MAX_LINKS))
-                .map(move |node| Ok(in_node(node?, TREE_NODE_SIZE, &element, cx)));
-            container(counted(name, count), labels, Some(count), Box::new(items))
+            container(counted(name, count), labels, Some(count), tree(TREE, first, count, element, cx))
         }
         "unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset" => {
             let (count, first) = (number(value, "_M_element_count", cx)?, number(value, "_M_nxt", cx)?);
@@ -100,7 +102,7 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
                 counted(name, count),
                 labels,
                 Some(count),
-                linked(first, 0, 8, element_type(value.ty(), labels, cx)?, cx),
+                linked(first, 0, (0, 8), element_type(value.ty(), labels, cx)?, cx),
             )
         }
         "stack" | "queue" | "priority_queue" => match super::contents(&find(value, "c", cx)?, cx)? {
@@ -119,7 +121,7 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
         | "_Rb_tree_const_iterator"
         | "_Node_iterator"
         | "_Node_const_iterator" => {
-            let header = [("_List", 16), ("_Rb", TREE_NODE_SIZE), ("_Node", 8)]
+            let header = [("_List", 16), ("_Rb", TREE.header), ("_Node", 8)]
                 .iter()
                 .find(|(start, _)| name.starts_with(start))?
                 .1;
@@ -137,21 +139,28 @@ pub(super) fn distance(vector: &Value, to: &str, cx: &dyn Context) -> Option<i64
     bytes.checked_div(stride(find(vector, "_M_start", cx)?.ty(), cx).ok()? as i64)
 }
 
-fn link(node: u64, offset: u64, cx: &dyn Context) -> Result<u64> {
+pub(super) fn link(node: u64, offset: u64, cx: &dyn Context) -> Result<u64> {
     Ok(cx.machine().read_u64(resolve_generic(Address::global(node), cx).plus(offset))?)
 }
 
 /// The element that follows a node's links. Compilers often leave the node's own type out.
-fn in_node(node: u64, header: u64, element: &Type, cx: &dyn Context) -> Value {
+pub(super) fn in_node(node: u64, header: u64, element: &Type, cx: &dyn Context) -> Value {
     Value::at(
         element.clone(),
         resolve_generic(Address::global(node), cx).plus(header.next_multiple_of(element.alignment())),
     )
 }
 
-fn linked<'a>(first: u64, end: u64, header: u64, element: Type, cx: &'a dyn Context) -> Items<'a> {
+/// Each node has its link at `next`, and its element after `header`.
+pub(super) fn linked<'a>(
+    first: u64,
+    end: u64,
+    (next, header): (u64, u64),
+    element: Type,
+    cx: &'a dyn Context,
+) -> Items<'a> {
     let nodes =
-        std::iter::successors(Some(Ok(first)), move |node: &Result<u64>| Some(link(*node.as_ref().ok()?, 0, cx)));
+        std::iter::successors(Some(Ok(first)), move |node: &Result<u64>| Some(link(*node.as_ref().ok()?, next, cx)));
     Box::new(
         nodes
             .take_while(move |node| *node != Ok(end))
@@ -160,13 +169,22 @@ fn linked<'a>(first: u64, end: u64, header: u64, element: Type, cx: &'a dyn Cont
     )
 }
 
-fn next_in_tree(mut node: u64, cx: &dyn Context) -> Result<u64> {
-    let right = link(node, RIGHT, cx)?;
+pub(super) fn tree<'a>(shape: Tree, first: u64, count: u64, element: Type, cx: &'a dyn Context) -> Items<'a> {
+    let nodes = std::iter::successors(Some(Ok(first)), move |node: &Result<u64>| {
+        Some(next_in_tree(shape, *node.as_ref().ok()?, cx))
+    });
+    Box::new(
+        nodes.take((count as usize).min(MAX_LINKS)).map(move |node| Ok(in_node(node?, shape.header, &element, cx))),
+    )
+}
+
+fn next_in_tree(shape: Tree, mut node: u64, cx: &dyn Context) -> Result<u64> {
+    let right = link(node, shape.right, cx)?;
     node = if right == 0 { node } else { right };
     for _ in 0..MAX_TREE_HEIGHT {
-        let next = link(node, if right == 0 { PARENT } else { LEFT }, cx)?;
+        let next = link(node, if right == 0 { shape.parent } else { shape.left }, cx)?;
         match right {
-            0 if link(next, RIGHT, cx)? != node => return Ok(next),
+            0 if link(next, shape.right, cx)? != node => return Ok(next),
             1.. if next == 0 => return Ok(node),
             _ => node = next,
         }
@@ -174,7 +192,7 @@ fn next_in_tree(mut node: u64, cx: &dyn Context) -> Result<u64> {
     bail!("The tree's links are corrupt.")
 }
 
-fn element_type(container: &Type, labels: Labels, cx: &dyn Context) -> Option<Type> {
+pub(super) fn element_type(container: &Type, labels: Labels, cx: &dyn Context) -> Option<Type> {
     let key = type_argument(container, 0, cx)?;
     if labels != Labels::Keys {
         return Some(key);
@@ -194,12 +212,15 @@ fn bit_vector<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
     let (start, finish) = (number(&find(value, "_M_start", cx)?, "_M_p", cx)?, find(value, "_M_finish", cx)?);
     let bits_to = |end: u64| end.wrapping_sub(start).wrapping_mul(8);
     let length = bits_to(number(&finish, "_M_p", cx)?).wrapping_add(number(&finish, "_M_offset", cx)?);
-    let summary =
-        format!("std::vector<bool> of length {length}, capacity {}", bits_to(number(value, "_M_end_of_storage", cx)?));
+    Some(bits(start, length, bits_to(number(value, "_M_end_of_storage", cx)?)))
+}
+
+pub(super) fn bits<'a>(start: u64, length: u64, capacity: u64) -> Contents<'a> {
+    let summary = format!("std::vector<bool> of length {length}, capacity {capacity}");
     let storage = Value::at(Builtin::Bool.ty(), Address::global(start));
     let items =
         Box::new(Indexed { range: 0..length, get: move |index| Ok(storage.part(Builtin::Bool.ty(), index, Some(1))) });
-    Some(Contents::Container { summary, labels: Labels::None, length: Some(length), items })
+    Contents::Container { summary, labels: Labels::None, length: Some(length), items }
 }
 
 fn deque<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
@@ -210,13 +231,25 @@ fn deque<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
         let within = number(&iterator, "_M_cur", cx)?.wrapping_sub(number(&iterator, "_M_first", cx)?) / element.size();
         Some((number(&iterator, "_M_node", cx)?, within))
     };
-    let ((blocks, skipped), (last_block, used)) = (place("_M_start")?, place("_M_finish")?);
-    let length = (last_block.wrapping_sub(blocks) / 8).wrapping_mul(per_block).wrapping_add(used).wrapping_sub(skipped);
+    let ((table, skipped), (last_block, used)) = (place("_M_start")?, place("_M_finish")?);
+    let end = (last_block.wrapping_sub(table) / 8).wrapping_mul(per_block).wrapping_add(used);
+    Some(blocks(table, per_block, skipped..end, element, cx))
+}
+
+/// A deque: the `used` elements of the blocks that `table` points to.
+pub(super) fn blocks<'a>(
+    table: u64,
+    per_block: u64,
+    used: std::ops::Range<u64>,
+    element: Type,
+    cx: &'a dyn Context,
+) -> Contents<'a> {
+    let length = used.end.wrapping_sub(used.start);
     let get = move |index: u64| {
-        let at = index.wrapping_add(skipped);
-        let block = link(blocks, (at / per_block).wrapping_mul(8), cx)?;
+        let at = index.wrapping_add(used.start);
+        let block = link(table, (at / per_block).wrapping_mul(8), cx)?;
         Ok(Value::at(element.clone(), Address::global(block).plus(at % per_block * element.size())))
     };
     let items = Box::new(Indexed { range: 0..length, get });
-    Some(Contents::Container { summary: counted("deque", length), labels: Labels::None, length: Some(length), items })
+    Contents::Container { summary: counted("deque", length), labels: Labels::None, length: Some(length), items }
 }

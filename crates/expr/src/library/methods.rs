@@ -1,7 +1,7 @@
 //! The methods and operators of standard types that only look.
 
-use super::wrappers::{optional_value, owned_pointer, reference_counts};
-use super::{Contents, Items, Labels, contents, elements, find, template_name};
+use super::wrappers::{optional_value, owned_pointer, reference_counts, variant_index};
+use super::{Contents, Items, Labels, contents, elements, find_any, template_name};
 use crate::builtin::Classify;
 use crate::evaluate::arithmetic::{binary, truth};
 use crate::evaluate::convert::{address_of, decay};
@@ -73,7 +73,7 @@ fn pointee(name: &str, object: &Value, cx: &dyn Context) -> Option<Result<Value>
     match name {
         "optional" => optional_value(object, cx).map(|held| held.ok_or_else(|| error!("The optional holds no value."))),
         "unique_ptr" | "shared_ptr" => owned_pointer(name, object, cx).map(|pointer| dereference(&pointer, cx)),
-        _ if name.ends_with("iterator")
+        _ if name.contains("_iter")
             && let Some(Contents::Alias(element)) = contents(object, cx) =>
         {
             Some(Ok(element))
@@ -127,8 +127,9 @@ pub(crate) fn call_method(
     match (method, arguments) {
         ("size" | "length", []) => length().map(size).map(Ok),
         ("empty", []) => length().map(|length| Ok(truth(length == 0, cx))),
-        ("capacity", []) => {
-            super::containers::distance(object, "_M_end_of_storage", cx).map(|count| Ok(size(count as u64)))
+        ("capacity", []) if name == "vector" => {
+            let count = super::containers::distance(object, "_M_end_of_storage", cx);
+            count.or_else(|| Some(super::libcxx::vector_sizes(object, cx)?.1)).map(|count| Ok(size(count as u64)))
         }
         ("front" | "back" | "top", []) if length()? == 0 => Some(Err(error!("The container is empty."))),
         ("front", []) => at(0),
@@ -147,7 +148,7 @@ pub(crate) fn call_method(
             Some(decay(&characters, cx))
         }
         ("data", []) => {
-            let start = ["_M_start", "_M_ptr", "_M_elems"].iter().find_map(|field| find(object, field, cx))?;
+            let start = find_any(object, &["_M_start", "_M_ptr", "_M_elems", "__begin_", "__data_", "__elems_"], cx)?;
             (!start.ty().is_record()).then(|| decay(&start, cx))
         }
         ("get", []) => owned_pointer(name, object, cx).map(Ok),
@@ -155,7 +156,9 @@ pub(crate) fn call_method(
             .map(|counts| Ok(Value::from_integer(Builtin::Long.ty(), counts.unwrap_or_default().0.into()))),
         ("has_value", []) => optional_value(object, cx).map(|held| Ok(truth(held.is_some(), cx))),
         ("value", []) if name == "optional" => pointee(name, object, cx),
-        ("index", []) if name == "variant" => super::number(object, "_M_index", cx).map(size).map(Ok),
+        ("index", []) if name == "variant" => {
+            variant_index(object, cx).map(|index| Ok(size(index.to_integer(cx)? as u64)))
+        }
         ("load", []) if name == "atomic" => at(0),
         _ => operator(method.strip_prefix("operator")?, &[std::slice::from_ref(object), arguments].concat(), cx),
     }

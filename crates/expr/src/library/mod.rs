@@ -1,7 +1,8 @@
-//! The C++ standard library's types, understood from their layout in libstdc++. Nothing is called, so this
-//! works when the compiler inlined every method, and in core files and GPU code.
+//! The C++ standard library's types, understood from their layout in libstdc++ and libc++. Nothing is called,
+//! so this works when the compiler inlined every method, and in core files and GPU code.
 
 mod containers;
+mod libcxx;
 mod methods;
 mod wrappers;
 
@@ -48,9 +49,10 @@ pub(crate) fn template_name(ty: &Type) -> Option<&str> {
         .name()
         .filter(|name| ty.is_record() && (name.starts_with("std::") || name.starts_with("__gnu_cxx::")))?;
     match split_name(name).components[..] {
-        [_, last] | [_, "__cxx11" | "__detail" | "__cxx1998", last] | [_, "filesystem", "__cxx11", last] => {
-            Some(base_name(last))
-        }
+        [_, last]
+        | [_, "__cxx11" | "__detail" | "__cxx1998" | "__1", last]
+        | [_, "__1", "__fs", "filesystem", last]
+        | [_, "filesystem", "__cxx11", last] => Some(base_name(last)),
         _ => None,
     }
 }
@@ -58,7 +60,8 @@ pub(crate) fn template_name(ty: &Type) -> Option<&str> {
 /// `None` for other types, and for layouts that are not the known ones.
 pub fn contents<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
     let name = template_name(value.ty())?;
-    containers::contents(name, value, cx).or_else(|| wrappers::contents(name, value, cx))
+    let library = if libcxx::is_from_libcxx(value.ty()) { libcxx::contents } else { containers::contents };
+    library(name, value, cx).or_else(|| wrappers::contents(name, value, cx))
 }
 
 /// The nearest member of a name, through bases and members that are structs themselves.
@@ -75,6 +78,11 @@ fn find(value: &Value, name: &str, cx: &dyn Context) -> Option<Value> {
         pending.extend(next.ty().bases().iter().filter_map(|base| base_value(&next, base, cx).ok()));
     }
     None
+}
+
+/// The same, by the names that the libraries have for it.
+fn find_any(value: &Value, names: &[&str], cx: &dyn Context) -> Option<Value> {
+    names.iter().find_map(|name| find(value, name, cx))
 }
 
 fn number(value: &Value, name: &str, cx: &dyn Context) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use wb_symbols::{Spelling, Type};
 
-use super::{Contents, Labels, find, number, type_argument};
+use super::{Contents, Labels, find, find_any, type_argument};
 use crate::evaluate::members::{class_name, subobjects};
 use crate::{Context, Value};
 
@@ -31,19 +31,23 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             None => holding(format!("{} [no contained value]", title()?), Labels::None, Vec::new()),
         },
         "variant" => {
-            let (index, mut storage) = (number(value, "_M_index", cx)?, find(value, "_M_u", cx)?);
-            let title = class_name(value.ty());
-            if find(value, "_M_index", cx)?.bytes(cx).ok()?.iter().all(|&byte| byte == 0xff) {
+            let (index, mut storage) = (variant_index(value, cx)?, find_any(value, &["_M_u", "__data"], cx)?);
+            let member =
+                |outer: &Value, names: [&str; 2]| names.iter().find_map(|name| crate::member(outer, name, cx).ok());
+            let title = class_name(value.ty()).replace("std::__1::", "std::");
+            if index.bytes(cx).ok()?.iter().all(|&byte| byte == 0xff) {
                 return holding(format!("{title} [no contained value]"), Labels::None, Vec::new());
             }
+            let index = index.to_integer(cx).ok()?;
             for _ in 0..index {
-                storage = crate::member(&storage, "_M_rest", cx).ok()?;
+                storage = member(&storage, ["_M_rest", "__tail"])?;
             }
-            let slot = crate::member(&storage, "_M_first", cx).ok()?;
+            let slot = member(&storage, ["_M_first", "__head"])?;
+            let held = crate::member(&slot, "__value", cx).ok();
             holding(
                 format!("{title} [index {index}]"),
                 Labels::None,
-                vec![slot.part(type_argument(slot.ty(), 0, cx)?, 0, None)],
+                vec![held.or_else(|| Some(slot.part(type_argument(slot.ty(), 0, cx)?, 0, None)))?],
             )
         }
         "tuple" => match tuple_elements(value, cx)? {
@@ -51,20 +55,28 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             elements => holding("std::tuple containing".to_owned(), Labels::Indices, elements),
         },
         "atomic" => {
-            let held = ["_M_i", "_M_p", "_M_fp"].iter().find_map(|name| find(value, name, cx))?;
+            let held = find_any(value, &["_M_i", "_M_p", "_M_fp", "__a_value"], cx)?;
             holding(class_name(value.ty()).to_owned(), Labels::None, vec![held])
         }
         "reference_wrapper" => {
-            let pointer = find(value, "_M_data", cx)?;
+            let pointer = find_any(value, &["_M_data", "__f_"], cx)?;
             pointer.follow(pointer.ty().target()?, cx).ok().map(Contents::Alias)
         }
         _ => None,
     }
 }
 
+pub(super) fn variant_index(value: &Value, cx: &dyn Context) -> Option<Value> {
+    find_any(value, &["_M_index", "__index"], cx)
+}
+
 pub(super) fn owned_pointer(name: &str, value: &Value, cx: &dyn Context) -> Option<Value> {
     match name {
-        "shared_ptr" | "weak_ptr" => find(value, "_M_ptr", cx),
+        "shared_ptr" | "weak_ptr" => find_any(value, &["_M_ptr", "__ptr_"], cx),
+        // Before libc++ 20 it is the first of a pair.
+        "unique_ptr" if let Some(pointer) = crate::member(value, "__ptr_", cx).ok() => {
+            if pointer.ty().target().is_some() { Some(pointer) } else { find(&pointer, "__value_", cx) }
+        }
         "unique_ptr" => {
             let holder = find(value, "_M_t", cx)?;
             tuple_elements(&find(&holder, "_M_t", cx).unwrap_or(holder), cx)?.into_iter().next()
@@ -75,27 +87,39 @@ pub(super) fn owned_pointer(name: &str, value: &Value, cx: &dyn Context) -> Opti
 
 /// The strong and weak counts, unless the pointer is empty. They follow the control block's virtual table.
 pub(super) fn reference_counts(value: &Value, cx: &dyn Context) -> Option<Option<(i32, i32)>> {
-    let block = find(value, "_M_pi", cx)?.to_address(cx).ok()?;
+    let block = find_any(value, &["_M_pi", "__cntrl_"], cx)?.to_address(cx).ok()?;
     if block.offset == 0 {
         return Some(None);
     }
     let counts = cx.machine().read_u64(block.plus(8)).ok()?;
+    if super::libcxx::is_from_libcxx(value.ty()) {
+        // There each is a word, and one less than the count.
+        let weak = cx.machine().read_u64(block.plus(16)).ok()?;
+        return Some(Some(((counts as i32).wrapping_add(1), (weak as i32).wrapping_add(1))));
+    }
     Some(Some((counts as i32, (counts >> 32) as i32)))
 }
 
 pub(super) fn optional_value(value: &Value, cx: &dyn Context) -> Option<Option<Value>> {
-    Some((number(value, "_M_engaged", cx)? != 0).then_some(find(value, "_M_value", cx)?))
+    let engaged = find_any(value, &["_M_engaged", "__engaged_"], cx)?.is_true(cx).ok()?;
+    Some(engaged.then_some(find_any(value, &["_M_value", "__val_"], cx)?))
 }
 
 fn tuple_elements(tuple: &Value, cx: &dyn Context) -> Option<Vec<Value>> {
+    let tuple = &crate::member(tuple, "__base_", cx).unwrap_or_else(|_| tuple.clone());
     let position = |ty: &Type| -> Option<u32> {
-        let arguments = class_name(ty).strip_prefix("std::_Head_base<")?;
+        let arguments = ["std::_Head_base<", "std::__1::__tuple_leaf<"]
+            .iter()
+            .find_map(|head| class_name(ty).strip_prefix(head))?;
         arguments[..arguments.find(|c: char| !c.is_ascii_digit())?].parse().ok()
     };
     let mut heads = subobjects(tuple.ty(), &|ty| position(ty).is_some());
     heads.sort_by_key(|head| position(&head.ty));
     let element = |head: Value| {
-        crate::member(&head, "_M_head_impl", cx).ok().or_else(|| Some(head.with_type(type_argument(head.ty(), 1, cx)?)))
+        ["_M_head_impl", "__value_"]
+            .iter()
+            .find_map(|name| crate::member(&head, name, cx).ok())
+            .or_else(|| Some(head.with_type(type_argument(head.ty(), 1, cx)?)))
     };
     heads.iter().map(|head| element(head.within(tuple, cx).ok()?)).collect()
 }
