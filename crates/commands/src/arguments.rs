@@ -110,6 +110,9 @@ pub fn basic_regex(pattern: &str) -> Result<regex_lite::Regex> {
             (_, Some(operator @ ('(' | ')' | '|' | '{' | '}'))) => translated.push(operator),
             (_, Some(escaped)) => translated.extend(['\\', escaped]),
             ('(' | ')' | '|' | '{' | '}', None) => translated.extend(['\\', c]),
+            ('+', None) if translated.ends_with("operator") || translated.ends_with("operator\\+") => {
+                translated.push_str("\\+")
+            }
             ('^', None) if !translated.is_empty() && !translated.ends_with(['[', '(', '|']) => {
                 translated.push_str("\\^")
             }

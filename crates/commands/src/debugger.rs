@@ -27,6 +27,11 @@ pub struct Options {
     pub log_file: String,
     pub log_overwrite: bool,
     pub log_redirect: bool,
+    pub log_debug_redirect: bool,
+    pub exec_done_display: bool,
+    pub ambiguity: crate::breakpoints::Ambiguity,
+    /// The values of the settings that have no effect.
+    pub idle: std::collections::HashMap<&'static str, String>,
     /// Whether a location that is not found makes a pending breakpoint; `None` asks.
     pub pending_breakpoints: Option<bool>,
     pub always_inserted: bool,
@@ -59,6 +64,10 @@ impl Default for Options {
             log_file: "gdb.txt".into(),
             log_overwrite: false,
             log_redirect: false,
+            log_debug_redirect: false,
+            exec_done_display: false,
+            ambiguity: Default::default(),
+            idle: Default::default(),
             pending_breakpoints: None,
             always_inserted: true,
             dprintf: Default::default(),

@@ -2,6 +2,7 @@
 
 use crate::arguments::{file_name, take_flags};
 use crate::grid::Grid;
+use crate::settings::Field;
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
@@ -34,6 +35,53 @@ pub fn register(table: &mut Table) {
         |it, _| Ok(it.engine.discard_library_symbols(it.scope.inferior, true)),
         "Stop using the symbols of host libraries, until the libraries next change.",
     );
+    table
+        .add(
+            "add-symbol-file",
+            add_symbol_file,
+            "Use a file's symbols for code that the dynamic linker does not know of.\n\
+             Usage: add-symbol-file FILE [TEXT-ADDRESS | -o OFFSET | -s SECTION ADDRESS]\n\
+             The file moves as a whole, so that the section, by default .text, lies at the address.",
+        )
+        .complete(Complete::File)
+        .once();
+    table
+        .add(
+            "remove-symbol-file",
+            remove_symbol_file,
+            "Undo \"add-symbol-file\".\nUsage: remove-symbol-file FILE | -a ADDRESS",
+        )
+        .complete(Complete::File)
+        .once();
+    table.add(
+        "info probes",
+        info_probes,
+        "List SystemTap's probes.\nUsage: info probes [stap] [PROVIDER [NAME [FILE]]]\nEach is a pattern.",
+    );
+    table.setting(
+        "sysroot",
+        Field::Custom {
+            get: |it| it.engine.settings.sysroot.clone(),
+            set: |it, path| {
+                it.engine.settings.sysroot = file_name(path.trim_start_matches("target:")).display().to_string();
+                Ok(it.engine.reopen_libraries())
+            },
+        },
+        "The current system root is \"{}\".",
+        "the directory that stands for / in the paths of libraries, as for a core file from another machine.",
+    );
+    table.setting(
+        "solib-search-path",
+        Field::Custom {
+            get: |it| it.engine.settings.library_path.clone(),
+            set: |it, path| {
+                it.engine.settings.library_path = path.into();
+                Ok(it.engine.reopen_libraries())
+            },
+        },
+        "The search path for loading non-absolute shared library symbol files is {}.",
+        "the directories, with colons between them, to look in for a library that is not at its path.",
+    );
     table.add("info files", info_files, "List the sections of the program and its libraries.").alias(&["info target"]);
     table.add(
         "sharedlibrary",
@@ -42,7 +90,7 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "stop-on-solib-events",
-        crate::settings::Field::Flag(|it| &mut it.engine.settings.stop_on_library_events),
+        Field::Flag(|it| &mut it.engine.settings.stop_on_library_events),
         "Stopping for shared library events is {}.",
         "whether the program stops when its libraries change.",
     );
@@ -64,6 +112,7 @@ impl Debugger {
         self.sources.forget_position();
         if !self.options.batch {
             say!(self, "Reading symbols from {}...", Style::File.of(path.display()));
+            self.show_events();
             if !self.inferior().main_module().is_some_and(|module| module.has_debug_info()) {
                 say!(self, "(No debugging symbols found in {})", Style::File.of(path.display()));
             }
@@ -97,6 +146,67 @@ fn file(debugger: &mut Debugger, arguments: &str) -> Result {
     debugger.sources.forget_position();
     say!(debugger, "No symbol file now.");
     Ok(())
+}
+
+fn add_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
+    let words = crate::arguments::quoted_words(arguments)?;
+    let words: Vec<&str> =
+        words.iter().map(String::as_str).filter(|word| !matches!(*word, "-readnow" | "-readnever")).collect();
+    let (name, section, number) = match words[..] {
+        [] => bail!("add-symbol-file takes a file name"),
+        [name] => (name, None, "0"),
+        [name, "-o", offset] | ["-o", offset, name] => (name, None, offset),
+        [name, "-s", section, address, ..] => (name, Some(section), address),
+        [name, address] | [name, address, "-s", ..] => (name, Some(".text"), address),
+        _ => bail!("Unrecognized argument \"{}\"", words[1]),
+    };
+    let (path, number) = (crate::arguments::expand_home(name), debugger.evaluate_address(number)?);
+    let module = wb_symbols::Module::open(&path)?;
+    let start = section.map(|section| {
+        module.section(section).map(|it| it.address).ok_or_else(|| error!("{name} has no section {section}."))
+    });
+    let bias = number.wrapping_sub(start.transpose()?.unwrap_or(0));
+    let place = section.map(|section| format!(" at\n\t{section}_addr = {number:#x}")).unwrap_or_default();
+    say!(debugger, "add symbol table from file \"{}\"{place}", path.display());
+    if debugger.is_typed() && !debugger.confirm("")? {
+        bail!("Not confirmed.");
+    }
+    say!(debugger, "Reading symbols from {}...", Style::File.of(path.display()));
+    Ok(debugger
+        .engine
+        .edit_added_symbols(debugger.scope.inferior, |added| added.push(wb_symbols::LoadedModule::new(module, bias)))?)
+}
+
+fn remove_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
+    let address = arguments.strip_prefix("-a ").map(|address| debugger.evaluate_address(address)).transpose()?;
+    let (path, mut found) = (file_name(arguments), false);
+    debugger.engine.edit_added_symbols(debugger.scope.inferior, |added| {
+        let is_meant =
+            |it: &mut wb_symbols::LoadedModule| address.map_or(it.module.path() == Some(&path), |at| it.contains(at));
+        found = added.extract_if(.., is_meant).count() > 0;
+    })?;
+    if found { Ok(()) } else { bail!("No symbol file found") }
+}
+
+fn info_probes(debugger: &mut Debugger, arguments: &str) -> Result {
+    let words = arguments.split_whitespace().skip_while(|word| matches!(*word, "stap" | "all"));
+    let patterns = words.map(crate::arguments::basic_regex).collect::<Result<Vec<_>>>()?;
+    let mut grid =
+        Grid::new(&[("Type", 4), ("Provider", 8), ("Name", 4), ("Where", 18), ("Semaphore", 9), ("Object", 0)]);
+    for loaded in debugger.program().modules() {
+        let (mut probes, file) = (loaded.module.probes(), loaded.module.name());
+        probes.retain(|it| {
+            patterns.iter().zip([&*it.provider, &it.name, file]).all(|(pattern, text)| pattern.is_match(text))
+        });
+        probes.sort();
+        for probe in probes {
+            let [place, semaphore] = [Some(probe.address), probe.semaphore]
+                .map(|it| it.map(|at| format!("{:#018x}", loaded.to_runtime(at))).unwrap_or_default());
+            let [provider, name] = [probe.provider, probe.name].map(|text| Style::Plain.of(text).to_string());
+            grid.row(vec!["stap".into(), provider, name, place, semaphore, Style::File.of(file).to_string()]);
+        }
+    }
+    Ok(if grid.is_empty() { say!(debugger, "No probes matched.") } else { out!(debugger, "{grid}") })
 }
 
 fn exec_file(debugger: &mut Debugger, name: &str) -> Result {

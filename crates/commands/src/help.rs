@@ -30,6 +30,7 @@ fn list(debugger: &Debugger, commands: impl IntoIterator<Item = CommandId>) {
     for id in commands {
         let command = &debugger.table[id];
         say!(debugger, "{} -- {}", Style::Title.of(names(command)), command.summary());
+        command.presets.iter().for_each(|definition| say!(debugger, "  {definition}"));
     }
 }
 
@@ -56,6 +57,8 @@ fn help(debugger: &mut Debugger, topic: &str) -> Result {
             "\n\"help CLASS\" lists a class, \"help COMMAND\" describes a command, \"apropos WORD\" searches."
         );
         say!(debugger, "Any unambiguous abbreviation of a command will do.");
+    } else if topic == "aliases" {
+        list(debugger, all.into_iter().filter(|&id| !debugger.table[id].presets.is_empty()));
     } else if topic == "all" {
         list(debugger, all);
     } else if let Some((class, _, summary)) = CLASSES.iter().find(|(_, name, _)| *name == topic) {
@@ -67,6 +70,7 @@ fn help(debugger: &mut Debugger, topic: &str) -> Result {
         if !command.aliases.is_empty() {
             say!(debugger, "{}", Style::Title.of(names(command)));
         }
+        command.presets.iter().for_each(|definition| say!(debugger, "  {definition}"));
         say!(debugger, "{}", command.help);
         if command.is_prefix {
             say!(debugger, "");

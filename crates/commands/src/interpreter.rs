@@ -95,6 +95,10 @@ impl Debugger {
         match self.table[id].action.clone() {
             Action::Run(handler) => handler(self, &arguments)?,
             Action::Group if self.table[id].name.starts_with("show") => self.show_settings(id),
+            Action::Group if self.table[id].class == crate::table::Class::UserDefined => {
+                say!(self, "\"{}\" must be followed by the name of a subcommand.", self.table[id].name);
+                help::list_subcommands(self, id);
+            }
             Action::Group => help::list_subcommands(self, id),
             Action::Set(setting) => setting.set(self, &arguments)?,
             Action::Show(setting) => {

@@ -21,6 +21,7 @@ mod files;
 pub mod gpu;
 mod grid;
 pub mod help;
+mod idle_settings;
 mod inferiors;
 pub mod inspect;
 mod interpreter;
@@ -65,6 +66,7 @@ pub fn command_table() -> table::Table {
         disassembly::register,
         sources::register,
         data::register,
+        idle_settings::register,
     ];
     modules.into_iter().for_each(|register: fn(&mut table::Table)| register(&mut table));
     table

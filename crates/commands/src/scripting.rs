@@ -40,7 +40,12 @@ pub fn register(table: &mut Table) {
     table.add("loop_continue", |_, _| Err(Error::LoopContinue), "Start the next round of the innermost \"while\".");
     table.add("end", |_, _| bail!("This command cannot be used at the top level."), "End a list of commands.");
     table
-        .add("source", source, "Run the commands in a file.\nUsage: source [-v] FILE\n-v shows each line as it runs.")
+        .add(
+            "source",
+            source,
+            "Run the commands in a file.\nUsage: source [-v] [-s] FILE\n\
+             -v shows each line as it runs. A bare name, or with -s any, is also looked for in the source directories.",
+        )
         .complete(Complete::File)
         .once();
     table.add("alias", alias, "Give a command another name.\nUsage: alias [-a] [--] NAME = COMMAND [ARGUMENTS]").once();
@@ -184,7 +189,7 @@ fn define(debugger: &mut Debugger, text: &str) -> Result {
             _ if existing.is_prefix => bail!("Cannot redefine built-in prefix command \"{name}\"."),
             _ => Some(format!("Really redefine built-in command \"{name}\"? ")),
         };
-        if let Some(question) = question
+        if let Some(question) = question.filter(|_| debugger.is_typed() || existing.class != Class::UserDefined)
             && !debugger.confirm(&question)?
         {
             bail!("Command \"{name}\" not redefined.");
@@ -254,9 +259,18 @@ fn source(debugger: &mut Debugger, arguments: &str) -> Result {
     if name.is_empty() {
         bail!("source command requires file name of file to source.");
     }
+    let mut path = file_name(name);
+    if !path.exists() && (flags.contains(&"-s") || !name.contains('/')) {
+        path = debugger.sources.find_script(&path).unwrap_or(path);
+    }
+    if let Err(error) = path.metadata().map(drop).map_err(|error| crate::file_error(&path, &error))
+        && debugger.in_script()
+    {
+        return Ok(warning!(debugger, "{error}"));
+    }
     let traced = debugger.options.trace_commands;
     debugger.options.trace_commands |= flags.contains(&"-v");
-    let result = debugger.source_file(&file_name(name));
+    let result = debugger.source_file(&path);
     if flags.contains(&"-v") {
         debugger.options.trace_commands = traced;
     }
@@ -268,9 +282,34 @@ fn alias(debugger: &mut Debugger, arguments: &str) -> Result {
     let parts =
         arguments.split_once('=').filter(|(name, command)| !name.trim().is_empty() && !command.trim().is_empty());
     let Some((name, command)) = parts else { bail!("Usage: alias [-a] [--] ALIAS = COMMAND [DEFAULT-ARGS...]") };
+    let (id, preset) = debugger.table.resolve(command)?;
+    let (words, target): (Vec<&str>, _) = (name.split_whitespace().collect(), &debugger.table[id].name);
+    if let [prefix @ .., _] = &words[..]
+        && !prefix.is_empty()
+    {
+        // The command may take its last words as arguments, as `frame apply` does `all`.
+        let own = debugger
+            .table
+            .resolve(&prefix.join(" "))
+            .ok()
+            .filter(|(_, rest)| rest.is_empty())
+            .map(|(parent, _)| parent);
+        if own.is_none()
+            || own != debugger.table.exactly(target.rsplit_once(' ').unwrap_or_default().0) && own != Some(id)
+        {
+            let same_length = words.len() == target.split(' ').count();
+            bail!(
+                "{}",
+                if same_length {
+                    "ALIAS and COMMAND prefixes do not match."
+                } else {
+                    "Mismatched command length between ALIAS and COMMAND."
+                }
+            );
+        }
+        own.into_iter().for_each(|parent| debugger.table[parent].is_prefix = true);
+    }
     let name = new_name(debugger, name).map_err(|_| error!("Invalid command name: {}", next_word(name).0))?;
-    let (id, preset) =
-        debugger.table.resolve(command).map_err(|_| error!("Invalid command to alias to: {}", command.trim()))?;
     if debugger.table.exactly(&name).is_some() {
         bail!("Alias already exists: {name}");
     }

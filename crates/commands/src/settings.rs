@@ -11,6 +11,11 @@ pub enum Field {
     /// A count, or `unlimited`, which 0 also means.
     Limit(fn(&mut Debugger) -> &mut Option<usize>),
     Text(fn(&mut Debugger) -> &mut String),
+    /// Text that is kept under its name, and that nothing reads.
+    Idle {
+        name: &'static str,
+        first: &'static str,
+    },
     /// One of some words, by its index.
     Choice {
         words: &'static [&'static str],
@@ -68,6 +73,7 @@ impl Setting {
             Field::Flag(field) => on_off(*field(debugger)).into(),
             Field::Limit(field) => field(debugger).map_or("unlimited".into(), |limit| limit.to_string()),
             Field::Text(field) => field(debugger).clone(),
+            Field::Idle { name, first } => debugger.options.idle.get(name).map_or(first, String::as_str).into(),
             Field::Choice { words, get, .. } => words[get(debugger)].into(),
             Field::Custom { get, .. } => get(debugger),
         }
@@ -84,6 +90,9 @@ impl Setting {
                 *field(debugger) = (limit != 0).then_some(limit as usize);
             }
             Field::Text(field) => *field(debugger) = text.into(),
+            Field::Idle { name, .. } => {
+                _ = debugger.options.idle.insert(name, if text.is_empty() { "on" } else { text }.into())
+            }
             Field::Choice { words, set, .. } => set(debugger, parse_choice(words, text)?)?,
             Field::Custom { set, .. } => set(debugger, text)?,
         }
@@ -116,6 +125,7 @@ impl Table {
             Field::Limit(_) => Complete::Words(&["unlimited"]),
             Field::Choice { words, .. } => Complete::Words(words),
             Field::Text(_) | Field::Custom { .. } => Complete::File,
+            Field::Idle { .. } => Complete::Nothing,
         };
         let setting = Rc::new(Setting { shown, field });
         self.define(&format!("set {name}"), Action::Set(Rc::clone(&setting)), format!("Set {help}").into())

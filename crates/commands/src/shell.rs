@@ -52,21 +52,36 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "logging file",
-        Field::Text(|it| &mut it.options.log_file),
+        Field::Custom {
+            get: |it| it.options.log_file.clone(),
+            set: |it, name| Ok(next_log(it).log_file = name.into()),
+        },
         "The current logfile is \"{}\".",
         "the log file.",
     );
     table.setting(
         "logging overwrite",
-        Field::Flag(|it| &mut it.options.log_overwrite),
+        Field::Custom {
+            get: |it| on_off(it.options.log_overwrite).into(),
+            set: |it, text| Ok(next_log(it).log_overwrite = parse_flag(text)?),
+        },
         "Overwriting the log file is {}.",
         "whether logging empties the file first.",
     );
     table.setting(
         "logging redirect",
-        Field::Flag(|it| &mut it.options.log_redirect),
+        Field::Custom {
+            get: |it| on_off(it.options.log_redirect).into(),
+            set: |it, text| Ok(next_log(it).log_redirect = parse_flag(text)?),
+        },
         "Sending output to the log file alone is {}.",
         "whether logged output is kept off the terminal.",
+    );
+    table.setting(
+        "logging debugredirect",
+        Field::Flag(|it| &mut it.options.log_debug_redirect),
+        "Sending debug output to the log file alone is {}.",
+        "the same for the debugger's own debug output, of which there is none.",
     );
     table.class = Class::Files;
     table
@@ -130,6 +145,18 @@ fn pipe(debugger: &mut Debugger, arguments: &str) -> Result {
     run_shell(debugger, shell_command, Some(&plain(&text)))
 }
 
+/// The options, for a change that the log which is open will not follow.
+fn next_log(debugger: &mut Debugger) -> &mut crate::Options {
+    if debugger.output.log.is_some() {
+        let name = &debugger.options.log_file;
+        warning!(
+            debugger,
+            "Currently logging to {name}.  Turn the logging off and on to make the new setting effective."
+        );
+    }
+    &mut debugger.options
+}
+
 fn set_logging(debugger: &mut Debugger, text: &str) -> Result {
     let name = debugger.options.log_file.clone();
     if !parse_flag(text)? {
@@ -144,7 +171,9 @@ fn set_logging(debugger: &mut Debugger, text: &str) -> Result {
         let file = std::fs::File::options().create(true).write(true).append(!overwrite).truncate(overwrite).open(&path);
         let file = file.map_err(|error| file_error(&path, &error))?;
         if debugger.is_typed() {
-            say!(debugger, "{} output to {name}.", if redirect { "Redirecting" } else { "Copying" });
+            for (kind, alone) in [("", redirect), ("debug ", debugger.options.log_debug_redirect)] {
+                say!(debugger, "{} {kind}output to {name}.", if alone { "Redirecting" } else { "Copying" });
+            }
         }
         debugger.output.log = Some(Log { file, redirect });
     }

@@ -27,6 +27,8 @@ pub struct Sources {
     pub position: Option<SourcePosition>,
     /// The first and last lines of the last listing, until a frame is shown.
     pub listed: Option<(u32, u32)>,
+    /// The file that was last said to be missing, which is not said again at each step in it.
+    missing: RefCell<Option<SourceFile>>,
 }
 
 pub fn register(table: &mut Table) {
@@ -70,6 +72,10 @@ impl Sources {
         (self.position, self.listed) = (None, None);
     }
 
+    pub fn forget_texts(&self) {
+        self.texts.take();
+    }
+
     pub fn search_path(&self) -> String {
         self.directories.iter().map(|directory| format!("{}:", directory.display())).collect::<String>() + "$cdir:$cwd"
     }
@@ -80,12 +86,24 @@ impl Sources {
             self.substitutions.iter().find_map(|(from, to)| Some(to.join(file.path().strip_prefix(from).ok()?)));
         let recorded = substituted.unwrap_or_else(|| file.path().to_owned());
         let name = Path::new(file.name());
-        let tails = [name.strip_prefix("/").unwrap_or(name), name.file_name().map_or(name, Path::new)];
+        let tails = [
+            name.strip_prefix("/").unwrap_or(name),
+            recorded.strip_prefix("/").unwrap_or(&recorded),
+            name.file_name().map_or(name, Path::new),
+        ];
         let within = |directory: &Path| tails.map(|tail| directory.join(tail));
         let mut candidates: Vec<PathBuf> = self.directories.iter().flat_map(|directory| within(directory)).collect();
         candidates.insert(if name.is_absolute() { 0 } else { candidates.len() }, recorded.clone());
         candidates.extend(std::env::current_dir().iter().flat_map(|directory| within(directory)));
-        candidates.into_iter().find(|candidate| candidate.is_file()).or_else(|| file.download()).unwrap_or(recorded)
+        candidates
+            .into_iter()
+            .find(|candidate| candidate.is_file())
+            .or_else(|| file.download())
+            .unwrap_or_else(|| recorded.clone())
+    }
+
+    pub fn find_script(&self, name: &Path) -> Option<PathBuf> {
+        self.directories.iter().map(|directory| directory.join(name)).find(|candidate| candidate.is_file())
     }
 
     pub fn text(&self, file: &SourceFile) -> std::io::Result<Rc<SourceText>> {
@@ -110,6 +128,9 @@ impl Debugger {
                 Some(line) => format!("{number}\t{}", Style::Plain.of(line)),
                 None => format!("Line number {number} out of range; \"{name}\" has {} lines.", text.lines.len()),
             },
+            Err(_) if self.sources.missing.replace(Some(position.file.clone())).as_ref() == Some(&position.file) => {
+                format!("{number}\tin {name}")
+            }
             Err(error) => format!("warning: {number}\t{name}: {}", wb_sys::describe(&error)),
         }
     }
@@ -155,7 +176,13 @@ fn set_directories(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn substitute(debugger: &mut Debugger, text: &str) -> Result {
-    let [from, to] = &quoted_words(text)?[..] else { bail!("Incorrect usage: it takes two paths, FROM and TO.") };
+    let words = quoted_words(text)?;
+    let [from, to] = &words[..] else {
+        bail!("Incorrect usage, too {} arguments in command", if words.len() > 2 { "many" } else { "few" })
+    };
+    if from.is_empty() {
+        bail!("First argument must be at least one character long");
+    }
     debugger.sources.substitutions.retain(|(old, _)| old != Path::new(from));
     debugger
         .sources
@@ -167,6 +194,7 @@ fn substitute(debugger: &mut Debugger, text: &str) -> Result {
 
 fn unsubstitute(debugger: &mut Debugger, text: &str) -> Result {
     match quoted_words(text)?.first() {
+        Some(_) if quoted_words(text)?.len() > 1 => bail!("Incorrect usage, too many arguments in command"),
         Some(from) if debugger.sources.substitutions.iter().all(|(old, _)| old != Path::new(from)) => {
             bail!("No substitution rule defined for `{from}'")
         }
@@ -180,12 +208,18 @@ fn unsubstitute(debugger: &mut Debugger, text: &str) -> Result {
     Ok(())
 }
 
-fn show_substitutions(debugger: &mut Debugger, _: &str) -> Result {
-    say!(debugger, "List of all source path substitution rules:");
+fn show_substitutions(debugger: &mut Debugger, text: &str) -> Result {
+    let words = quoted_words(text)?;
+    match &words[..] {
+        [] => say!(debugger, "List of all source path substitution rules:"),
+        [path] => say!(debugger, "Source path substitution rule matching `{path}':"),
+        _ => bail!("Too many arguments in command"),
+    }
     debugger
         .sources
         .substitutions
         .iter()
+        .filter(|(from, _)| words.iter().all(|path| Path::new(path).starts_with(from)))
         .for_each(|(from, to)| say!(debugger, "  `{}' -> `{}'.", from.display(), to.display()));
     Ok(())
 }

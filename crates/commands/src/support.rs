@@ -36,6 +36,9 @@ pub fn register(table: &mut Table) {
     );
     table.class = Class::Support;
     table.group("maintenance", "Look at, or change, the debugger's inner workings.").alias(&["mt"]);
+    for cache in ["maintenance flush register-cache", "maintenance flush source-cache"] {
+        table.add(cache, forget_caches, "Work out frames, and read sources, afresh.");
+    }
     table.group("unset", "Undo a \"set\".");
     table
         .add(
@@ -112,7 +115,7 @@ pub fn register(table: &mut Table) {
     table.setting(
         "trace-commands",
         Field::Flag(|it| &mut it.options.trace_commands),
-        "Tracing of commands is {}.",
+        "State of GDB CLI command tracing is {}.",
         "whether each command is shown as it runs.",
     );
     table.setting(
@@ -141,10 +144,16 @@ pub fn register(table: &mut Table) {
     }
 }
 
+fn forget_caches(debugger: &mut Debugger, _: &str) -> Result {
+    debugger.engine.settings_changed();
+    debugger.sources.forget_texts();
+    Ok(say!(debugger, "Register cache flushed.\nSource cache flushed."))
+}
+
 fn set_prompt(debugger: &mut Debugger, text: &str) -> Result {
     let line = &debugger.scripts.current_line;
     let text = format!("{text}{}", &line[line.trim_end().len()..]);
-    debugger.options.prompt = text.replace("\\n", "\n").replace("\\033", "\x1b").replace("\\ ", " ");
+    debugger.options.prompt = wb_expr::parse_escapes(&text)?;
     Ok(())
 }
 

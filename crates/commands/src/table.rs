@@ -31,6 +31,7 @@ pub enum Complete {
     Condition,
     Breakpoints,
     Skips,
+    Syscalls,
     File,
     Command,
     Words(&'static [&'static str]),
@@ -58,6 +59,8 @@ pub struct Command {
     /// Whether an empty line runs it again.
     pub repeats: bool,
     pub aliases: Vec<String>,
+    /// How those of its aliases that carry arguments were defined.
+    pub presets: Vec<String>,
     /// It has, or may be given, subcommands.
     pub is_prefix: bool,
     words: BTreeMap<String, Entry>,
@@ -148,6 +151,7 @@ impl Table {
             complete: Complete::Nothing,
             repeats: true,
             aliases: Vec::new(),
+            presets: Vec::new(),
             is_prefix: false,
             words: BTreeMap::new(),
         });
@@ -190,6 +194,10 @@ impl Table {
         let (parent, word) = self.parent_of(alias);
         self[parent].words.insert(word.to_owned(), Entry { command, is_alias: true, arguments: arguments.to_owned() });
         self[command].aliases.push(alias.to_owned());
+        if !arguments.is_empty() {
+            let definition = format!("alias {alias} = {} {arguments}", self[command].name);
+            self[command].presets.push(definition);
+        }
     }
 
     /// By whole words, aliases included.

@@ -11,6 +11,8 @@ use wb_target::{Address, Machine, RegisterId, Signal, x86};
 /// waiting for another thread, and they all run.
 const ALONE_FOR: Duration = Duration::from_secs(1);
 
+const TERMINATE: &str = "_ZSt9terminatev";
+
 /// A thread as it was before a call.
 pub(crate) struct SavedState {
     pub thread: ThreadKey,
@@ -88,8 +90,24 @@ impl Engine {
         }
         let (scope, saved) = (self.scope_of(key), self.save_state(key)?);
         let return_address = self.process(key.inferior)?.loader.entry;
-        let outcome = enter(&self.view(scope)?, call, return_address).and_then(|()| self.run_call(key, return_address));
+        let libraries = self.process(key.inferior)?.loader.named("").filter(|_| self.settings.unwind_on_terminate);
+        let terminate =
+            libraries.filter_map(|it| Some(it.loaded.to_runtime(it.loaded.module.exported_symbol(TERMINATE)?.address)));
+        let ends: Vec<u64> = [return_address].into_iter().chain(terminate).collect();
+        let outcome = enter(&self.view(scope)?, call, return_address).and_then(|()| self.run_call(key, &ends));
+        let pc = self.view(scope).and_then(|view| view.pc());
         match outcome {
+            Ok(_) if pc.is_ok_and(|pc| ends[1..].contains(&pc)) => {
+                self.restore_state(&saved).and(Err(Error::new(format!(
+                    "The program being debugged entered a std::terminate call, most likely\n\
+                 caused by an unhandled C++ exception.  GDB blocked this call in order\n\
+                 to prevent the program from being terminated, and has restored the\n\
+                 context to its original state before the call.\n\
+                 To change this behavior use \"set unwind-on-terminating-exception off\".\n\
+                 Evaluation of the expression containing the function ({})\nwill be abandoned.",
+                    call.name
+                ))))
+            }
             Ok(report) if report.causes.iter().any(|cause| matches!(cause, Cause::CallReturned)) => {
                 let view = self.view(scope)?;
                 let result = Call::RESULT_REGISTERS.into_iter().map(|id| Ok((id, view.read_register(id)?))).collect();
@@ -100,7 +118,7 @@ impl Engine {
         }
     }
 
-    fn run_call(&mut self, key: ThreadKey, return_address: u64) -> Result<StopReport> {
+    fn run_call(&mut self, key: ThreadKey, ends: &[u64]) -> Result<StopReport> {
         let thread = self.thread_mut(key)?;
         thread.forget_frames();
         let suspended = Suspended {
@@ -110,10 +128,12 @@ impl Engine {
         };
         let (was_waiting, holding) = (self.waiting.remove(&key), self.control.hold_hits_until);
         self.control.calls.push(key);
-        let started = self.start(self.scope_of(key), Some(Plan::call_returning_to(return_address)), false);
+        let started = self.start(self.scope_of(key), Some(Plan::call_ending_at(ends)), false);
         // A breakpoint on the function's first instruction is to be hit.
         self.threads.entry(key).and_modify(|thread| thread.seen_pc = None);
-        let outcome = started.map(|()| self.await_call(key));
+        let limit =
+            if suspended.running { self.settings.indirect_call_timeout } else { self.settings.direct_call_timeout };
+        let outcome = started.map(|()| self.await_call(key, limit.map(|seconds| Duration::from_secs(seconds as u64))));
         self.control.calls.pop();
         self.control.hold_hits_until = holding;
         _ = self.set_activity(key, suspended.activity);
@@ -124,27 +144,34 @@ impl Engine {
         outcome
     }
 
-    fn await_call(&mut self, key: ThreadKey) -> StopReport {
-        let mut deadline =
-            (!self.non_stop && !self.control.free.contains(&key.inferior)).then(|| Instant::now() + ALONE_FOR);
-        let mut freed = false;
+    fn await_call(&mut self, key: ThreadKey, limit: Option<Duration>) -> StopReport {
+        let is_alone = !self.non_stop && !self.control.free.contains(&key.inferior);
+        let (mut deadline, mut end) =
+            (is_alone.then(|| Instant::now() + ALONE_FOR), limit.map(|limit| Instant::now() + limit));
+        let (mut freed, was_shared) = (false, std::mem::take(&mut self.control.call_is_shared));
         let report = loop {
-            let wake = self.turn_for(None, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())));
+            let wake = self.turn_for(
+                None,
+                deadline.into_iter().chain(end).min().map(|next| next.saturating_duration_since(Instant::now())),
+            );
             if let Some(report) = self.control.call_outcome.take() {
                 break report;
             }
-            if wake.interrupt || wake.terminate {
+            if wake.interrupt || wake.terminate || end.take_if(|end| *end <= Instant::now()).is_some() {
                 self.request_stop(key);
+                self.control.work_left = true;
             }
             if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
                 self.free_inferior(key.inferior);
-                (freed, self.control.work_left) = (true, true);
+                (freed, self.control.work_left, self.control.call_is_shared) = (true, true, true);
             }
         };
+        self.control.call_is_shared = was_shared;
         if freed {
             self.halt_now();
         }
-        report
+        let timed_out = limit.is_some() && end.is_none() && matches!(report.causes[..], [Cause::Interrupted]);
+        if timed_out { StopReport { causes: vec![Cause::Interrupted, Cause::TimedOut], ..report } } else { report }
     }
 
     /// Says why a call did not return. The thread stays in it, unless the user has asked for it to be put back.
@@ -154,16 +181,36 @@ impl Engine {
             .causes
             .iter()
             .find_map(|cause| if let Cause::Signal { signal, .. } = cause { Some(*signal) } else { None });
-        if let Some(signal) = signal.filter(|_| self.settings.unwind_on_signal && self.restore_state(&saved).is_ok()) {
-            let (name, description) = (signals::name(signal), signals::description(signal));
+        let elsewhere = report.thread.is_some_and(|key| key != saved.thread);
+        let timed_out = report.causes.iter().any(|cause| matches!(cause, Cause::TimedOut));
+        let unwinding = match signal {
+            _ if timed_out && self.settings.unwind_on_timeout => Some(("timed out".to_owned(), "timeout")),
+            Some(signal) if self.settings.unwind_on_signal && !elsewhere => {
+                Some((format!("received signal {}, {}", signals::name(signal), signals::description(signal)), "signal"))
+            }
+            _ => None,
+        };
+        if let Some((what, setting)) = unwinding.filter(|_| self.restore_state(&saved).is_ok()) {
             return Error::new(format!(
-                "The program being debugged received signal {name}, {description}\nwhile in a function called from GDB.  \
+                "The program being debugged {what}\nwhile in a function called from GDB.  \
                  GDB has restored the context\nto what it was before the call.  To change this behavior use\n\
-                 \"set unwind-on-signal off\".  {abandoned}"
+                 \"set unwind-on-{setting} off\".  Evaluation of the expression containing\n\
+                 the function ({name}) will be abandoned."
             ));
         }
-        let stays = "When the function is done executing, GDB will silently stop it.";
+        let stays = "When the function is done executing, GDB will silently stop.";
         let message = match (report.thread, signal) {
+            _ if elsewhere => {
+                let what = if signal.is_some() { "received a signal" } else { "stopped" };
+                format!(
+                    "The program {what} in another thread while\nmaking a function call from GDB.\n{abandoned}\n{stays}"
+                )
+            }
+            _ if timed_out => format!(
+                "The program being debugged timed out while in a function called from GDB.\n\
+                 GDB remains in the frame where the timeout occurred.\n\
+                 To change this behavior use \"set unwind-on-timeout on\".\n{abandoned}\n{stays}"
+            ),
             (None, _) => format!("The program being debugged exited while in a function called from GDB.\n{abandoned}"),
             (_, Some(_)) => format!(
                 "The program being debugged was signaled while in a function called from GDB.\n\
@@ -181,6 +228,8 @@ impl Engine {
         // A condition that made the call reports the stop itself.
         if report.thread.is_none_or(|key| self.thread(key).is_ok_and(|thread| !thread.running)) {
             self.events.push_back(Event::Stopped(Box::new(report)));
+        } else {
+            self.control.broken_condition = Some(report.causes);
         }
         Error::new(message)
     }
@@ -196,18 +245,30 @@ impl Engine {
         self.restore_state(&saved).map(|()| true)
     }
 
+    /// Puts a thread back as it was, if `finish` has brought it to the end of a call that the debugger made.
+    pub fn leave_finished_call(&mut self, key: ThreadKey) -> Result {
+        self.finish_abandoned_call(key, self.view(self.scope_of(key))?.pc()?).map(drop)
+    }
+
     /// Makes the caller of the scope's frame the innermost frame.
     pub(crate) fn unwind_to_caller(&mut self, scope: Scope) -> Result {
         let key = self.stopped_thread(scope)?;
         let outer = Scope { frame: scope.frame + 1, ..scope };
-        let caller =
-            self.frames_from(outer).next().ok_or_else(|| Error::new("Cannot return from the outermost frame."))?;
-        if self.saved_state_for(outer).is_some() {
-            return Err(Error::new(
-                "Cannot return across a function that the debugger called; return from that one first.",
-            ));
+        let caller = self
+            .frames_from(outer)
+            .find(|frame| !frame.is_gone())
+            .ok_or_else(|| Error::new("Cannot return from the outermost frame."))?;
+        // The calls that the debugger made in between are given up.
+        let outermost = self
+            .saved_state_for(outer)
+            .and_then(|saved| self.control.abandoned_calls.iter().position(|it| std::ptr::eq(it, saved)));
+        if let Some(index) = outermost {
+            let given_up: Vec<SavedState> =
+                self.control.abandoned_calls.extract_if(index.., |it| it.thread == key).collect();
+            self.restore_state(&given_up[0])?;
+            self.refresh_sites(key.inferior);
         }
-        caller.make_innermost(&self.view(scope)?)?;
+        caller.make_innermost(&self.view(Scope { frame: 0, ..scope })?)?;
         self.thread_mut(key)?.unentered_calls = 0;
         self.finish_abandoned_call(key, caller.pc())?;
         self.state_changed(scope);

@@ -94,6 +94,8 @@ pub enum Cause {
     /// On request, or at the start of the program, or by an attach.
     Interrupted,
     LibraryEvent,
+    /// A function that the debugger called has taken too long.
+    TimedOut,
     /// `same_frame` is false when the step ended in another function, or another call of it.
     Stepped {
         same_frame: bool,
@@ -114,6 +116,8 @@ pub enum Cause {
     CommandAborted,
     /// The only threads that were let run have ended.
     NothingLeftRunning,
+    /// A condition called a function that did not return; the other causes say where it is now.
+    ConditionAbandoned(String),
     /// The command in progress cannot go on.
     Failed(String),
 }

@@ -99,7 +99,7 @@ impl Engine {
         self.stop_inferior_quietly(id);
         self.await_host_threads(id);
         let Some(pid) = self.inferior(id).ok().and_then(|inferior| inferior.pid()) else { return };
-        match self.detach_stopped(id) {
+        match self.detach_stopped(id).inspect(|()| self.drop_locations_of(id)) {
             Ok(()) => self.notice(format!("[Inferior {id} (process {pid}) detached]")),
             Err(error) => self.warn(error),
         }

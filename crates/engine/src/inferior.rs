@@ -40,6 +40,8 @@ pub struct Inferior {
     /// The file that stands in for its process.
     pub core_file: Option<PathBuf>,
     pub(crate) main: Option<Arc<Module>>,
+    /// Symbols for code that the dynamic linker does not know of.
+    pub(crate) added_symbols: Vec<wb_symbols::LoadedModule>,
     pub(crate) process: Option<Process>,
     pub(crate) last_thread: u64,
 }
@@ -166,6 +168,7 @@ impl Engine {
                 core_file: None,
                 program,
                 main: None,
+                added_symbols: Vec::new(),
                 process: None,
                 last_thread: 0,
             },

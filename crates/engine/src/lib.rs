@@ -12,6 +12,7 @@ mod event_loop;
 mod forks;
 mod frames;
 mod gpu;
+mod indirect;
 mod inferior;
 mod lifecycle;
 mod loader;
@@ -99,6 +100,18 @@ pub struct Settings {
     pub may_call_functions: bool,
     /// The mebibytes that a dispatch's history may take.
     pub record_limit: Option<usize>,
+    pub unwind_on_terminate: bool,
+    pub unwind_on_timeout: bool,
+    /// In seconds, for a call that the user asks for, and for one that a breakpoint makes.
+    pub direct_call_timeout: Option<usize>,
+    pub indirect_call_timeout: Option<usize>,
+    /// Whether the host back end is given conditions to test by itself, in the program if it can.
+    pub conditions_in_target: bool,
+    /// A command that starts the program.
+    pub exec_wrapper: String,
+    /// Where libraries are looked for before their own paths, and the directories to try after those.
+    pub sysroot: String,
+    pub library_path: String,
     /// The function of the program that `dprintf` calls, and its first argument; with none the debugger prints.
     pub dprintf_call: Option<(String, String)>,
 }
@@ -122,6 +135,14 @@ impl Default for Settings {
             unwind_on_signal: false,
             may_call_functions: true,
             record_limit: Some(1024),
+            unwind_on_terminate: true,
+            unwind_on_timeout: false,
+            direct_call_timeout: None,
+            indirect_call_timeout: Some(30),
+            conditions_in_target: true,
+            exec_wrapper: String::new(),
+            sysroot: String::new(),
+            library_path: String::new(),
             dprintf_call: None,
         }
     }

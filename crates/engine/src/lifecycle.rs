@@ -12,11 +12,15 @@ impl Engine {
         self.reload_executable_if_changed(id)?;
         let inferior = self.inferior(id)?;
         let no_file = || Error::new("No executable file specified.\nUse the \"file\" or \"exec-file\" command.");
-        let path = |text: &str| (!text.is_empty()).then(|| PathBuf::from(text));
+        let path = |text: &str| {
+            let in_home = std::path::Path::new(text).strip_prefix("~").ok().zip(std::env::home_dir());
+            (!text.is_empty()).then(|| in_home.map_or_else(|| PathBuf::from(text), |(rest, home)| home.join(rest)))
+        };
         let mut launch = Launch {
             program: inferior.executable.clone().ok_or_else(no_file)?,
             arguments: inferior.setup.arguments.clone(),
             through_shell: self.settings.startup_with_shell,
+            wrapper: self.settings.exec_wrapper.clone(),
             environment: inferior.setup.environment.clone(),
             directory: path(&inferior.setup.directory),
             terminal: path(&inferior.setup.terminal),

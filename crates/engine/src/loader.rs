@@ -57,6 +57,8 @@ pub(crate) struct Loader {
     /// Listed libraries that could not be read, and have been warned of.
     unreadable: Vec<String>,
     pub entry: u64,
+    /// What the resolvers of indirect functions have been seen to answer.
+    pub chosen: HashMap<u64, u64>,
 }
 
 impl Loader {
@@ -74,6 +76,16 @@ impl Loader {
 pub(crate) struct ModuleCache(HashMap<PathBuf, Arc<Module>>);
 
 impl ModuleCache {
+    /// A library that a process knows by `path`, which may have been on another machine.
+    fn open_library(&mut self, path: &Path, settings: &crate::Settings) -> Result<Arc<Module>> {
+        let rooted = (!settings.sysroot.is_empty())
+            .then(|| Path::new(&settings.sysroot).join(path.strip_prefix("/").unwrap_or(path)));
+        let directories = settings.library_path.split(':').filter(|directory| !directory.is_empty());
+        let searched = directories.map(|directory| Path::new(directory).join(path.file_name().unwrap_or_default()));
+        let first = rooted.unwrap_or_else(|| path.to_owned());
+        self.open(&[first.clone()].into_iter().chain(searched).find(|candidate| candidate.exists()).unwrap_or(first))
+    }
+
     fn open(&mut self, path: &Path) -> Result<Arc<Module>> {
         if let Some(module) = self.0.get(path).filter(|module| !module.is_stale()) {
             return Ok(Arc::clone(module));
@@ -208,7 +220,8 @@ impl Engine {
     /// Goes back to the program's file alone, at its own addresses.
     pub(crate) fn reset_program(&mut self, id: InferiorId) {
         let Ok(inferior) = self.inferior_mut(id) else { return };
-        inferior.program = Program::new(inferior.main.clone().map(|module| LoadedModule::new(module, 0)));
+        let main = inferior.main.clone().map(|module| LoadedModule::new(module, 0));
+        inferior.program = Program::new(main.into_iter().chain(inferior.added_symbols.clone()));
         self.on_program_changed(id);
     }
 
@@ -221,8 +234,9 @@ impl Engine {
         let library =
             |name: String, module, bias| Library { name, loaded: LoadedModule::new(module, bias), link_map: 0 };
         let interpreter = main.as_ref().and_then(|main| main.interpreter()).zip(auxiliary.get(&AT_BASE));
-        let interpreter = interpreter
-            .and_then(|(path, &base)| Some(library(path.display().to_string(), self.modules.open(&path).ok()?, base)));
+        let interpreter = interpreter.and_then(|(path, &base)| {
+            Some(library(path.display().to_string(), self.modules.open_library(&path, &self.settings).ok()?, base))
+        });
         let main = main.clone().map(|main| {
             let bias = if main.is_position_independent() { entry.wrapping_sub(main.entry()) } else { 0 };
             library(main.name().to_owned(), main, bias)
@@ -237,6 +251,7 @@ impl Engine {
             main,
             entry,
             unreadable: Vec::new(),
+            chosen: HashMap::new(),
         };
         if self.rescan_libraries(thread).is_empty() {
             self.rebuild_program(id);
@@ -291,7 +306,7 @@ impl Engine {
                     .ok()
                     .filter(|_| host.is_live())
                     .unwrap_or_default();
-                match self.modules.open(&directory.join(path)) {
+                match self.modules.open_library(&directory.join(path), &self.settings) {
                     Ok(module) => libraries.push(Library { name, loaded: LoadedModule::new(module, bias), link_map }),
                     Err(error) => {
                         warnings.push(format!("Could not load shared library symbols: {error}"));
@@ -350,6 +365,26 @@ impl Engine {
         }
     }
 
+    /// Looks for the libraries' files again, after the settings that say where have changed.
+    pub fn reopen_libraries(&mut self) {
+        for id in self.inferior_ids() {
+            if let Some(&thread) = self.keys_of(id).first() {
+                self.map_program(thread);
+            }
+        }
+    }
+
+    /// Changes which files give symbols beside the program's own.
+    pub fn edit_added_symbols(&mut self, id: InferiorId, edit: impl FnOnce(&mut Vec<LoadedModule>)) -> Result {
+        edit(&mut self.inferior_mut(id)?.added_symbols);
+        if self.process(id).is_ok() {
+            self.rebuild_program(id)
+        } else {
+            self.reset_program(id)
+        }
+        Ok(())
+    }
+
     /// Leaves the host libraries' symbols out, until the libraries next change or `discard` is false.
     pub fn discard_library_symbols(&mut self, id: InferiorId, discard: bool) {
         self.rebuild_program(id);
@@ -361,12 +396,14 @@ impl Engine {
     }
 
     pub(crate) fn rebuild_program(&mut self, id: InferiorId) {
-        let Some(Inferior { program, process: Some(process), .. }) = self.inferiors.get_mut(&id) else { return };
+        let Some(Inferior { program, added_symbols, process: Some(process), .. }) = self.inferiors.get_mut(&id) else {
+            return;
+        };
         let Loader { main, libraries, code_objects, vdso, .. } = &process.loader;
         // Our own library is there to be unwound through. It comes last, so that its `open` is not taken for libc's.
         let (ours, theirs): (Vec<_>, Vec<_>) = libraries.iter().partition(|library| is_ours(&library.loaded.module));
         let listed = main.iter().chain(theirs).chain(code_objects).chain(ours).map(|library| library.loaded.clone());
-        *program = Program::new(listed.chain(vdso.clone()));
+        *program = Program::new(listed.chain(added_symbols.clone()).chain(vdso.clone()));
         self.threads_of(id).for_each(crate::Thread::forget_frames);
         self.on_program_changed(id);
     }

@@ -30,8 +30,9 @@ pub enum Motion {
     /// Out of the scope's frame.
     Finish,
     /// To one of these addresses or out of the frame. With `this_frame`, deeper calls do not count.
+    /// Each comes with how many of the inlined calls that start there are to show as not yet entered.
     Reach {
-        addresses: Vec<u64>,
+        addresses: Vec<(u64, usize)>,
         this_frame: bool,
     },
 }
@@ -54,6 +55,11 @@ pub(crate) struct Control {
     /// The threads in calls that the debugger made, innermost last, and how the innermost ended.
     pub calls: Vec<ThreadKey>,
     pub call_outcome: Option<StopReport>,
+    /// The innermost call has taken so long that the other threads run, and their stops are looked at.
+    pub call_is_shared: bool,
+    /// Why a call that a condition made has stopped, which is reported in place of the breakpoint.
+    pub broken_condition: Option<Vec<Cause>>,
+    pub resolving: Vec<crate::indirect::Resolving>,
     /// Calls that stopped before they returned.
     pub abandoned_calls: Vec<crate::call::SavedState>,
     pub api_calls: Vec<crate::breakpoint::ApiCall>,
@@ -338,7 +344,7 @@ impl Engine {
                 (thread.running, thread.stop_wanted) = (false, false);
             }
         }
-        if in_call {
+        if in_call || self.control.call_is_shared && !self.non_stop && report.thread.is_some() {
             self.control.call_outcome = Some(report);
         } else if self.non_stop {
             self.events.push_back(Event::Stopped(Box::new(report)));

@@ -62,6 +62,8 @@ pub fn description(signal: Signal) -> String {
 }
 
 pub fn from_name(wanted: &str) -> Option<Signal> {
+    let synonyms = [("SIGPOLL", "SIGIO"), ("SIGIOT", "SIGABRT"), ("SIGCLD", "SIGCHLD")];
+    let wanted = synonyms.iter().find(|(other, _)| *other == wanted).map_or(wanted, |(_, own)| own);
     (1..=LAST).find(|&signal| name(signal) == wanted)
 }
 

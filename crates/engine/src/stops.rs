@@ -16,7 +16,10 @@ impl Engine {
             return None;
         }
         if let Some(caller) = self.control.calls.last() {
-            return self.waiting.get(caller).copied().filter(|_| self.control.call_outcome.is_none());
+            let running =
+                |key: &&ThreadKey| self.control.call_is_shared && self.threads.get(key).is_some_and(|it| it.running);
+            let next = self.waiting.get(caller).or_else(|| self.waiting.iter().find(running));
+            return next.copied().filter(|_| self.control.call_outcome.is_none());
         }
         let is_due = |thread: &&Thread| {
             let held_back = self.control.hold_hits_until.is_some()
@@ -46,6 +49,9 @@ impl Engine {
     }
 
     pub(crate) fn conclude(&mut self, key: ThreadKey, mut hits: Hits) {
+        if let Some(causes) = self.control.broken_condition.take() {
+            hits = Hits { stop: true, causes, ..Hits::default() };
+        }
         let Some(thread) = self.threads.get(&key) else { return };
         if !hits.stop && thread.stop_wanted && thread.pending.is_none() {
             hits.causes.push(Cause::Interrupted);
@@ -82,6 +88,10 @@ impl Engine {
             Pending::VforkDone => self.on_vfork_done(key.inferior),
             Pending::Exec => {
                 let program = self.inferior(key.inferior)?.executable.clone().unwrap_or_default();
+                let execve = crate::breakpoint::syscall_number("execve").unwrap_or_default();
+                let returned =
+                    |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&execve));
+                self.gather_catches(key, "returned from syscall execve", returned, hits);
                 self.gather_catches(
                     key,
                     &format!("exec'd {}", program.display()),
@@ -193,6 +203,7 @@ impl Engine {
             hits.stop = true;
             return Ok(());
         }
+        self.take_resolver_result(key, pc);
         self.gather_watch_exits(key, pc, hits);
         self.gather_api_result(key, pc, hits);
         if active != 0 {

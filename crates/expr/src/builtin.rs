@@ -81,6 +81,13 @@ pub fn string_value(text: &str) -> Value {
     Value::from_bytes(Builtin::Char.ty().array(Some(text.len() as u64 + 1)), [text.as_bytes(), &[0]].concat())
 }
 
+/// An address of code, as `$pc` has it.
+pub fn code_pointer(address: u64) -> Value {
+    let signature =
+        Signature { result: Type::void(), parameters: Vec::new(), artificial: 0, variadic: false, prototyped: false };
+    Value::pointer(&Type::function(signature), wb_target::Address::global(address))
+}
+
 pub(crate) fn decimal_type(size: u64) -> Type {
     Type::new(TypeKind::Decimal, Some(&format!("_Decimal{}", size * 8)), size)
 }

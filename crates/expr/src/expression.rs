@@ -55,7 +55,12 @@ impl Expression {
         let expansion = (!macros.is_empty()).then(|| crate::expand_macros(text, &macros)).transpose()?;
         let expanded = expansion.as_ref().map_or(text, |expansion| &expansion.text);
         let mut parser = Parser::new(expanded, cx);
-        let root = Rc::new(parser.whole(commas)?);
+        let root = Rc::new(parser.whole(commas).map_err(|error| match error {
+            Error::Syntax(rest) if rest.is_empty() => {
+                error!("A syntax error in expression, near the end of `{}'.", text.trim())
+            }
+            other => other,
+        })?);
         let end = expanded.len() - parser.rest().len();
         let rest = &text
             [expansion.as_ref().map_or(Some(end), |expansion| expansion.typed_offset(end)).unwrap_or(text.len())..];

@@ -24,7 +24,7 @@ mod store;
 mod syntax;
 mod value;
 
-pub use builtin::{Builtin, string_value};
+pub use builtin::{Builtin, code_pointer, string_value};
 pub use call::{Call, call_function, return_value, set_return_value};
 pub use context::{Context, Overlay};
 pub use error::{Error, Result};

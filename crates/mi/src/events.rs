@@ -146,7 +146,7 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
         Cause::Exited { exit: Exit::Signal(signal), .. } => because("exited-signalled").and(signal_fields(*signal)),
         Cause::CommandAborted | Cause::NothingLeftRunning => because("no-resumed"),
         Cause::NoHistory => because("no-history"),
-        Cause::CallReturned | Cause::Failed(_) => Tuple::default(),
+        Cause::CallReturned | Cause::Failed(_) | Cause::TimedOut | Cause::ConditionAbandoned(_) => Tuple::default(),
     }
 }
 

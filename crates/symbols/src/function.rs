@@ -439,7 +439,10 @@ impl Program {
             }
             rest = tail;
         }
-        Some(canonical_name(&(spelled_out + rest)))
+        // A parameter's own `const` is no part of a signature.
+        let whole = canonical_name(&(spelled_out + rest));
+        let (name, parameters) = whole.split_at(split_name(&whole).name.len());
+        Some(name.to_owned() + &parameters.replace(" const,", ",").replace(" const)", ")"))
     }
 
     /// The variables of a name, one for each file that has its own.

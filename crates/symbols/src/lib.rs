@@ -43,3 +43,5 @@ pub use scope::{Domain, Entity, Scope};
 pub use source::{CodeLocation, LineInfo, Resolution, SourceFile, SourcePosition};
 pub use types::*;
 pub use variable::Variable;
+
+pub use elf::probes::Probe;

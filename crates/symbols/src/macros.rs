@@ -63,16 +63,34 @@ struct Replay<'a> {
     files: Vec<(SourceFile, u32)>,
     macros: Macros,
     finished: bool,
+    /// Every definition so far of the name that is being followed.
+    history: (&'a str, Vec<Macro>),
 }
 
 /// The macros in force at a position in a unit, or at its end.
 pub(crate) fn macros_at(root: &Die, until: Option<&SourcePosition>) -> Macros {
-    let mut replay = Replay { root, until, files: Vec::new(), macros: Macros::new(), finished: false };
+    replay(root, until, "").macros
+}
+
+/// Each definition that a unit gives a name.
+pub(crate) fn definitions(root: &Die, name: &str) -> Vec<Macro> {
+    replay(root, None, name).history.1
+}
+
+fn replay<'a>(root: &'a Die, until: Option<&'a SourcePosition>, followed: &'a str) -> Replay<'a> {
+    let mut replay = Replay {
+        root,
+        until,
+        files: Vec::new(),
+        macros: Macros::new(),
+        finished: false,
+        history: (followed, Vec::new()),
+    };
     if let Some(table) = root.attribute(DW_AT_macros).or_else(|| root.attribute(DW_AT_GNU_macros)) {
         // What was read before a fault in the table still holds.
         let _ = replay.table(table.number, 0);
     }
-    replay.macros
+    replay
 }
 
 impl Replay<'_> {
@@ -132,7 +150,9 @@ impl Replay<'_> {
         };
         match kind {
             DW_MACRO_define | DW_MACRO_define_strp | DW_MACRO_define_strx => {
-                self.macros.insert(found.name.clone(), Macro { origin: self.origin(line), ..found })
+                let defined = Macro { origin: self.origin(line), ..found };
+                self.history.1.extend((defined.name == self.history.0).then(|| defined.clone()));
+                self.macros.insert(defined.name.clone(), defined)
             }
             _ => self.macros.remove(&found.name),
         };

@@ -131,7 +131,14 @@ impl Program {
         let function = symbol.as_ref().is_none_or(Symbol::is_code).then(|| self.outer_function_at(address)).flatten();
         match function.filter(|function| symbol.as_ref().is_none_or(|symbol| symbol.address == function.entry())) {
             Some(function) => Some((function.signature(), address.wrapping_sub(function.entry()))),
-            None => symbol.map(|symbol| (symbol.name(), address - symbol.address)),
+            None => symbol.map(|symbol| {
+                // GCC numbers the symbols of functions' static variables.
+                let name = symbol.name();
+                let is_described = || self.module_at(address).is_some_and(|loaded| loaded.module.has_debug_info());
+                let numbered = name.split_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
+                let plain = numbered.filter(|_| !symbol.is_code() && is_described()).map(|(plain, _)| plain.to_owned());
+                (plain.unwrap_or(name), address - symbol.address)
+            }),
         }
     }
 

@@ -48,6 +48,8 @@ pub struct Scope {
     /// Innermost first, ending with the function.
     blocks: Vec<Die>,
     pc: Option<u64>,
+    /// The line that macros are seen from, where there is no pc.
+    listed: Option<crate::SourcePosition>,
 }
 
 /// The entries of a block, with those that only its abstract instance has.
@@ -141,7 +143,14 @@ impl Program {
     pub fn default_scope(&self) -> Scope {
         let main = self.main_function();
         let unit = main.as_ref().and_then(|main| main.die().map(Die::root));
-        Scope { program: self.clone(), module: self.executable().cloned(), unit, blocks: Vec::new(), pc: None }
+        Scope {
+            program: self.clone(),
+            module: self.executable().cloned(),
+            unit,
+            blocks: Vec::new(),
+            pc: None,
+            listed: None,
+        }
     }
 
     /// The scope of a source file's static names.
@@ -157,6 +166,7 @@ impl Program {
                 unit: Some(unit),
                 blocks: Vec::new(),
                 pc: None,
+                listed: None,
             })
         })
     }
@@ -177,7 +187,7 @@ impl Program {
 impl Scope {
     pub(crate) fn at(program: &Program, module: Option<&LoadedModule>, blocks: Vec<Die>, pc: u64) -> Self {
         let unit = blocks.last().map(Die::root).or_else(|| module?.unit_at(pc));
-        Self { program: program.clone(), module: module.cloned(), unit, blocks, pc: Some(pc) }
+        Self { program: program.clone(), module: module.cloned(), unit, blocks, pc: Some(pc), listed: None }
     }
 
     /// The same place with only its file's names and the program's.
@@ -204,7 +214,26 @@ impl Scope {
             return crate::Macros::new();
         };
         let position = self.pc.and_then(|pc| self.module.as_ref()?.line_at(pc)).map(|line| line.position());
-        crate::macros::macros_at(root, position.as_ref())
+        let position = position.or_else(|| self.listed.clone());
+        let mut macros = crate::macros::macros_at(root, position.as_ref());
+        if let Some(at) = &position {
+            for (name, body) in [("__LINE__", at.line.to_string()), ("__FILE__", format!("{:?}", at.file.name()))] {
+                let (name, origin) = (name.to_owned(), vec![at.clone()]);
+                macros.insert(name.clone(), crate::Macro { name, parameters: None, body, origin });
+            }
+        }
+        macros
+    }
+
+    /// Every definition of a macro in this unit, in force here or not.
+    pub fn macro_definitions(&self, name: &str) -> Vec<crate::Macro> {
+        self.unit.iter().flat_map(|root| crate::macros::definitions(root, name)).collect()
+    }
+
+    /// The same scope, with the macros of a line.
+    #[must_use]
+    pub fn at_line(self, position: crate::SourcePosition) -> Self {
+        Self { listed: Some(position), ..self }
     }
 
     pub fn language(&self) -> Option<Language> {

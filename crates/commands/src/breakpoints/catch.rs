@@ -1,6 +1,6 @@
 //! `catch` and `tcatch`.
 
-use crate::table::{Handler, Table};
+use crate::table::{Complete, Handler, Table};
 use crate::{Debugger, Result};
 use regex_lite::Regex;
 use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, ExceptionEvent, Kind, syscall_name, syscall_number};
@@ -30,7 +30,8 @@ pub fn register(table: &mut Table) {
         (
             "syscall",
             |it, text| catch(it, text, syscall_list),
-            "Stop as system calls start and return.\nUsage: catch syscall [NAME | NUMBER]...",
+            "Stop as system calls start and return.\nUsage: catch syscall [NAME | NUMBER | group:GROUP]...\n\
+             The groups are process, signal, memory, ipc, network, file and descriptor.",
         ),
         (
             "load",
@@ -59,7 +60,11 @@ pub fn register(table: &mut Table) {
         ),
     ];
     for (name, handler, help) in kinds {
-        table.add(&format!("catch {name}"), handler, help);
+        table.add(&format!("catch {name}"), handler, help).complete(if name == "syscall" {
+            Complete::Syscalls
+        } else {
+            Complete::Nothing
+        });
     }
 }
 
@@ -94,10 +99,23 @@ fn signal_list(debugger: &mut Debugger, text: &str) -> Result<Catch> {
 }
 
 fn syscall_list(_: &mut Debugger, text: &str) -> Result<Catch> {
-    let number = |word: &str| {
-        word.parse().ok().or_else(|| syscall_number(word)).ok_or_else(|| error!("Unknown syscall name '{word}'."))
-    };
-    text.split_whitespace().map(number).collect::<Result<_>>().map(Catch::Syscalls)
+    let mut numbers = Vec::new();
+    for word in text.split_whitespace() {
+        match (word.strip_prefix("g:").or(word.strip_prefix("group:")), word.parse::<i64>()) {
+            (Some(group), _) => {
+                let members =
+                    super::syscall_groups::members(group).ok_or_else(|| error!("Unknown syscall group '{group}'."))?;
+                numbers.extend(members.filter_map(syscall_number));
+            }
+            (None, Ok(number)) => {
+                numbers.push(u64::try_from(number).map_err(|_| error!("Unknown syscall number '{number}'."))?)
+            }
+            (None, Err(_)) => {
+                numbers.push(syscall_number(word).ok_or_else(|| error!("Unknown syscall name '{word}'."))?)
+            }
+        }
+    }
+    Ok(Catch::Syscalls(numbers))
 }
 
 /// The words after `catch` that make this catchpoint.

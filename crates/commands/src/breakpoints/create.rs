@@ -1,6 +1,6 @@
 //! `break` and its relatives.
 
-use super::location_text;
+use super::{Ambiguity, location_text};
 use crate::arguments::next_word;
 use crate::settings::Field;
 use crate::style::Style;
@@ -68,9 +68,24 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "multiple-symbols",
-        Field::Choice { words: &["all"], get: |_| 0, set: |_, _| Ok(()) },
+        Field::Choice {
+            words: &["all", "ask", "cancel"],
+            get: |it| it.options.ambiguity as usize,
+            set: |it, index| Ok(it.options.ambiguity = [Ambiguity::All, Ambiguity::Ask, Ambiguity::Cancel][index]),
+        },
         "How the debugger handles ambiguities in expressions is \"{}\".",
-        "what a name with several meanings stands for. It is always all of them.",
+        "what a breakpoint on a name with several meanings does: take all, ask which, or cancel.",
+    );
+    table.setting(
+        "breakpoint condition-evaluation",
+        Field::Choice {
+            words: &["host", "target", "auto"],
+            get: |it| it.engine.settings.conditions_in_target.into(),
+            set: |it, index| Ok(it.engine.settings.conditions_in_target = index > 0),
+        },
+        "Breakpoint condition evaluation mode is {}.",
+        "where the conditions of host breakpoints are tested.\n\
+         \"target\", or \"auto\", moves a busy one into the program. \"host\" keeps all in the debugger, and is slower.",
     );
     table.setting(
         "breakpoint always-inserted",
@@ -178,6 +193,7 @@ impl Debugger {
                     breakpoint.inferior =
                         Some(self.engine.inferior(id).map_err(|_| error!("No inferior number '{id}'"))?.id);
                 }
+                _ if is("task") && value.parse::<u64>().is_err() => bail!("Junk '{value}' after task keyword."),
                 _ if is("task") => bail!("Unknown task {value}."),
                 _ => bail!("Junk at end of arguments."),
             }
@@ -199,11 +215,33 @@ impl Debugger {
                 return Ok(None);
             }
         }
+        let Some(chosen) = self.choose_meanings(&draft.breakpoint)? else { return self.add_drafted(draft).map(Some) };
+        let mut made = Vec::new();
+        for meaning in chosen {
+            let mut breakpoint = draft.breakpoint.clone();
+            breakpoint.locations.clear();
+            if let Kind::Code { spec, .. } | Kind::Print { spec, .. } = &mut breakpoint.kind {
+                *spec = meaning;
+            }
+            let draft = self.engine.draft_breakpoint(self.scope, breakpoint, force)?;
+            made.push(self.add_drafted(draft)?);
+        }
+        if made.len() > 1 {
+            warning!(
+                self,
+                "Multiple breakpoints were set.\nUse the \"delete\" command to delete unwanted breakpoints."
+            );
+        }
+        self.last_breakpoints = made;
+        Ok(self.last_breakpoints.last().copied())
+    }
+
+    fn add_drafted(&mut self, draft: Draft) -> Result<u32> {
         self.note_others_at_same_place(&draft);
         let number = self.engine.add_breakpoint(draft.breakpoint);
         self.last_breakpoints = vec![number];
         self.announce_breakpoint(self.engine.breakpoint(number)?);
-        Ok(Some(number))
+        Ok(number)
     }
 
     fn note_others_at_same_place(&self, Draft { breakpoint, .. }: &Draft) {
@@ -257,6 +295,9 @@ impl Debugger {
         let Some(first) = breakpoint.locations.first() else { return say!(self, "{kind} {number} ({text}) pending.") };
         let address = Style::Address.of(format!("{:#x}", first.place.address));
         match (breakpoint.locations.len(), &first.place.position) {
+            (1, None) if first.place.function.as_ref().is_some_and(|it| it.is_indirect()) => {
+                say!(self, "{kind} {number} at gnu-indirect-function resolver at {address}")
+            }
             (1, Some(position)) => say!(
                 self,
                 "{kind} {number} at {address}: file {}, line {}.",
@@ -326,14 +367,15 @@ fn regex_break(debugger: &mut Debugger, arguments: &str) -> Result {
     };
     let regex = crate::arguments::basic_regex(pattern)?;
     let declared = debugger.program().declarations(wb_symbols::Category::Functions, &|name| regex.is_match(name));
-    let placed = declared.into_iter().filter_map(|it| Some((it.position?.file, it.name)));
+    let placed = declared.iter().filter_map(|it| Some((&it.position.as_ref()?.file, it)));
     let in_file = placed.filter(|(source, _)| file.is_none_or(|file| source.matches(file)));
-    let functions: std::collections::BTreeSet<_> =
-        in_file.map(|(source, name)| (source.name().to_owned(), name)).collect();
+    let functions: std::collections::BTreeMap<_, _> =
+        in_file.map(|(source, it)| ((source.name(), &it.name), it)).collect();
     let mut made = Vec::new();
-    for (source, name) in functions {
+    for ((source, name), declaration) in functions {
         debugger.check_interrupt()?;
         create(debugger, &format!("-qualified -source '{source}' -function '{name}'"), false, false)?;
+        say!(debugger, "{}", crate::data::declaration_text(declaration, wb_symbols::Category::Functions));
         made.append(&mut debugger.last_breakpoints);
     }
     match made[..] {

@@ -77,9 +77,9 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
     let (kind, arguments) = words.split_once(' ').unwrap_or((&words, ""));
     Some(match (catch, arguments) {
         (Catch::HipError, _) => "catch hiperr".into(),
-        (Catch::Signals { .. }, "") => "<standard signals>".into(),
-        (Catch::Signals { .. }, "all") => "<any signal>".into(),
-        (Catch::Signals { .. }, _) => arguments.into(),
+        (Catch::Signals { .. }, "") => "signal <standard signals>".into(),
+        (Catch::Signals { .. }, "all") => "signal <any signal>".into(),
+        (Catch::Signals { .. }, _) => format!("signal {arguments}"),
         (Catch::Syscalls(_), "") => "syscall \"<any syscall>\" ".into(),
         (Catch::Syscalls(list), _) => {
             format!("syscall{} \"{}\" ", if list.len() > 1 { "s" } else { "" }, arguments.replace(' ', ", "))
@@ -199,6 +199,9 @@ fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
     };
     say!(debugger, "Num     {:type_width$} Disp Enb Address            What", "Type");
     shown.iter().for_each(|breakpoint| debugger.show_breakpoint(breakpoint, type_width));
+    if let Some(site) = shown.iter().flat_map(|breakpoint| shown_sites(breakpoint).0).next_back() {
+        debugger.engine.values.store.set_variable("_", wb_expr::code_pointer(site.place.address));
+    }
     if shown.iter().flat_map(|breakpoint| &breakpoint.locations).any(|site| site.condition_error.is_some()) {
         say!(debugger, "(*): Breakpoint condition is invalid at this location.");
     }
@@ -214,7 +217,7 @@ fn script_for(debugger: &Debugger, breakpoint: &Breakpoint) -> String {
         Kind::Watch(watchpoint) => format!("{}watch {}", ["", "r", "a"][watchpoint.kind as usize], watchpoint.text),
     };
     let mut script = format!("with breakpoint pending on -- {command}");
-    breakpoint.thread.iter().for_each(|&key| _ = write!(script, " thread {}", debugger.engine.thread_id_text(key)));
+    breakpoint.thread.iter().for_each(|key| _ = write!(script, " thread {}.{}", key.inferior, key.number));
     breakpoint.lane.iter().for_each(|lane| _ = write!(script, " lane {lane}"));
     breakpoint.inferior.iter().for_each(|id| _ = write!(script, " inferior {id}"));
     script.push('\n');

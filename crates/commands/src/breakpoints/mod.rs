@@ -4,7 +4,11 @@ mod catch;
 mod create;
 mod list;
 mod manage;
+mod menu;
+mod syscall_groups;
 mod watch;
+pub use menu::Ambiguity;
+pub use syscall_groups::words as syscall_words;
 
 pub use catch::command_words;
 pub use create::DprintfOptions;

@@ -54,7 +54,8 @@ fn member_names(ty: &Type) -> Vec<String> {
         .fields()
         .iter()
         .flat_map(|field| if field.name.is_empty() { member_names(&field.ty) } else { vec![field.name.clone()] });
-    let methods = ty.methods(|_| true).into_iter().map(|method| method.name);
+    let is_constructor = |method: &str| ty.name().is_some_and(|class| class.rsplit("::").next() == Some(method));
+    let methods = ty.methods(|name| !is_constructor(name)).into_iter().map(|method| method.name);
     own.chain(methods).chain(ty.bases().iter().flat_map(|base| member_names(&base.ty))).collect()
 }
 
@@ -121,6 +122,25 @@ impl Debugger {
                     _ => self.engine.breakpoints().map(|breakpoint| breakpoint.number.to_string()).collect(),
                 };
                 (word_start, numbers.into_iter().filter(|number| number.starts_with(&line[word_start..])).collect())
+            }
+            Complete::Syscalls => {
+                let words = crate::breakpoints::syscall_words().into_iter();
+                (word_start, words.filter(|word| word.starts_with(&line[word_start..])).collect())
+            }
+            Complete::Expression
+                if line[from..].starts_with('-') && line[word_start..].starts_with('-') && !line.contains(" -- ") =>
+            {
+                let flags =
+                    wb_expr::PrintOptions::FLAGS.into_iter().filter(|flag| flag.starts_with(&line[word_start..]));
+                (word_start, flags.map(String::from).collect())
+            }
+            Complete::Expression
+                if let keyword @ ("struct" | "union" | "enum" | "class") = line[from..word_start].trim() =>
+            {
+                let context = self.engine.evaluation(self.scope);
+                let mut names = context.program().complete(&line[word_start..], &[Category::Types], limit);
+                names.retain(|name| wb_expr::Expression::parse(&format!("{keyword} {name}"), &context).is_ok());
+                (word_start, names)
             }
             Complete::File => (word_start, files(&line[word_start..])),
             Complete::Command => {

@@ -168,7 +168,7 @@ impl Debugger {
             say!(self, "{line}\t{}", Style::Plain.of(&text.lines[line as usize - 1]));
         }
         let last = last.clamp(first, length);
-        self.engine.values.listed_file = Some(file.clone());
+        self.engine.values.listed = Some(position(last.min(first.saturating_add(self.list_size() / 2))));
         (self.sources.position, self.sources.listed) = (Some(position(last)), Some((first, last)));
         Ok(())
     }
@@ -247,13 +247,14 @@ fn list(debugger: &mut Debugger, text: &str) -> Result {
         _ => {}
     }
     let (spec, rest) = debugger.engine.parse_location(debugger.scope, text)?;
+    if !rest.is_empty() && !rest.starts_with(',') {
+        bail!("Junk at end of line specification.");
+    }
     let targets = debugger.targets_of(&spec, None)?;
     if let Some(last) = rest.strip_prefix(',') {
         return debugger.list_range(Some((targets, text[..text.len() - rest.len()].trim())), last.trim());
     }
-    if !rest.is_empty() {
-        bail!("Junk at end of line specification.");
-    }
+
     let placed: Vec<&Target> = targets.iter().filter(|target| target.position.is_some()).collect();
     if placed.is_empty() {
         bail!("No line number known for {text}.");

@@ -26,6 +26,7 @@ pub fn register(table: &mut Table) {
         |debugger, text| declarations(debugger, text, Category::Types),
         "List the types whose names match.\nUsage: info types [-q] [PATTERN]",
     );
+    table.add("info main", main_name, "Name the function in which the program starts.");
     table.add("info source", source, "Describe the current source file.");
     table.add(
         "info sources",
@@ -75,7 +76,7 @@ impl<'a> Query<'a> {
     }
 }
 
-fn declaration_text(declaration: &Declaration, category: Category) -> String {
+pub fn declaration_text(declaration: &Declaration, category: Category) -> String {
     let (spelling, Declaration { name, ty, .. }) = (Spelling::new(declaration.language.is_cpp()), declaration);
     let linkage = if declaration.is_external { "" } else { "static " };
     match (category, ty.kind()) {
@@ -94,7 +95,7 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
     let (names, types) = (basic_regex(query.pattern)?, basic_regex(&query.type_pattern)?);
     let wanted = |name: &str| names.is_match(name);
     let program = debugger.program();
-    let mut by_file: BTreeMap<String, BTreeSet<(String, String)>> = BTreeMap::new();
+    let mut by_file: BTreeMap<String, BTreeSet<(bool, String, String)>> = BTreeMap::new();
     for declaration in program.declarations(category, &wanted) {
         if query.type_pattern.is_empty()
             || types.is_match(&Spelling::new(declaration.language.is_cpp()).name(&declaration.ty))
@@ -104,7 +105,11 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
                 .as_ref()
                 .map_or_else(Default::default, |at| (at.file.name().to_owned(), format!("{}:", at.line)));
             let text = format!("{line}\t{}", declaration_text(&declaration, category));
-            by_file.entry(file).or_default().insert((declaration.name, text));
+            by_file.entry(file).or_default().insert((
+                category == Category::Variables && !declaration.is_external,
+                declaration.name,
+                text,
+            ));
         }
     }
     if !query.quiet {
@@ -114,7 +119,7 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
     for (file, lines) in by_file.into_iter().chain(unplaced) {
         debugger.check_interrupt()?;
         say!(debugger, "{}", if file.is_empty() { String::new() } else { format!("\nFile {}:", Style::File.of(file)) });
-        lines.iter().for_each(|(_, text)| say!(debugger, "{}", Style::Plain.of(text)));
+        lines.iter().for_each(|(.., text)| say!(debugger, "{}", Style::Plain.of(text)));
     }
     if category != Category::Types && !query.described_only && query.type_pattern.is_empty() {
         for (index, symbol) in program.undescribed_symbols(category, &wanted).iter().enumerate() {
@@ -128,6 +133,14 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
         }
     }
     Ok(())
+}
+
+fn main_name(debugger: &mut Debugger, _: &str) -> Result {
+    Ok(say!(
+        debugger,
+        "{}",
+        debugger.program().main_function().ok_or_else(|| error!("There is no function \"main\"."))?.name()
+    ))
 }
 
 fn source(debugger: &mut Debugger, _: &str) -> Result {

@@ -3,7 +3,7 @@
 use crate::style::Style;
 use crate::table::{Class, Table};
 use crate::{Debugger, Result};
-use wb_expr::{expand_macros, visible_macros};
+use wb_expr::{Context, expand_macros, visible_macros};
 use wb_symbols::Macro;
 
 pub fn register(table: &mut Table) {
@@ -17,7 +17,12 @@ pub fn register(table: &mut Table) {
     );
     table.add("macro undef", undefine, "Remove a macro that `macro define` made.\nUsage: macro undef NAME");
     table.add("macro list", list, "List the macros that `macro define` made.");
-    table.add("info macro", describe, "Show a macro's definition, and where it comes from.\nUsage: info macro NAME");
+    table.add(
+        "info macro",
+        describe,
+        "Show a macro's definition, or with -all each in this unit.\nUsage: info macro [-all] [--] NAME",
+    );
+    table.add("info macros", list_visible, "List the macros in force at a place.\nUsage: info macros [LOCATION]");
 }
 
 fn expand(debugger: &mut Debugger, text: &str) -> Result {
@@ -37,6 +42,9 @@ fn define(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn undefine(debugger: &mut Debugger, name: &str) -> Result {
+    if name.is_empty() {
+        bail!("usage: macro undef NAME");
+    }
     debugger.engine.values.store.macros.borrow_mut().remove(name);
     Ok(())
 }
@@ -49,7 +57,34 @@ fn list(debugger: &mut Debugger, _: &str) -> Result {
     Ok(())
 }
 
-fn describe(debugger: &mut Debugger, name: &str) -> Result {
+fn list_visible(debugger: &mut Debugger, location: &str) -> Result {
+    let mut scope = debugger.evaluating(|context| Ok(context.scope()))?;
+    if !location.is_empty() {
+        let (spec, _) = debugger.parse_location(location)?;
+        let found = debugger.engine.resolve_location(debugger.scope, &spec).map_err(wb_engine::Error::from)?;
+        scope = found.first().map_or(scope, |found| debugger.program().scope_at(found.address));
+    }
+    let macros: std::collections::BTreeMap<String, Macro> = scope.macros().into_iter().collect();
+    if macros.is_empty() {
+        say!(debugger, "There is no macro information for that code; build it with -g3.");
+    }
+    Ok(macros.values().for_each(|found| show_definition(debugger, found)))
+}
+
+fn describe(debugger: &mut Debugger, text: &str) -> Result {
+    let (flags, name) = crate::arguments::take_flags(text, &["-all"]);
+    if name.starts_with('-') && !text.contains("-- ") {
+        bail!("Unrecognized option '{name}' to info macro command.  Try \"help info macro\" for details.");
+    }
+    if name.is_empty() {
+        bail!(
+            "The `info macro' command must be followed by the name\nof a preprocessor macro.  Try \"help info macro\" for details."
+        );
+    }
+    if !flags.is_empty() {
+        let all = debugger.evaluating(|context| Ok(context.scope().macro_definitions(name)))?;
+        return Ok(all.iter().for_each(|found| show_definition(debugger, found)));
+    }
     let Some(found) = debugger.evaluating(|context| Ok(visible_macros(context).remove(name)))? else {
         let place = debugger
             .current_position()
@@ -61,13 +96,16 @@ fn describe(debugger: &mut Debugger, name: &str) -> Result {
         );
         return Ok(());
     };
+    Ok(show_definition(debugger, &found))
+}
+
+fn show_definition(debugger: &Debugger, found: &Macro) {
     for (index, position) in found.origin.iter().enumerate() {
         let lead = if index == 0 { "Defined" } else { "  included" };
         say!(debugger, "{lead} at {}:{}", Style::File.of(position.file.path().display()), position.line);
     }
     match found.origin.first() {
         Some(position) if position.line == 0 => say!(debugger, "-D{}={}", found.name, Style::Plain.of(&found.body)),
-        _ => say!(debugger, "#define {}", Style::Plain.of(&found)),
+        _ => say!(debugger, "#define {}", Style::Plain.of(found)),
     }
-    Ok(())
 }

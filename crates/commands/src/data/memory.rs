@@ -1,6 +1,7 @@
 //! Searching memory, and copying it to and from files.
 
 use super::examine::Format;
+use super::hex_files::{self, Encoding};
 use crate::arguments::{expand_home, next_word};
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result, file_error};
@@ -27,18 +28,30 @@ pub fn register(table: &mut Table) {
     let memory = "Write a range of memory to a file.\nUsage: dump|append [binary] memory FILE START END";
     let value = "Write the bytes of a value to a file.\nUsage: dump|append [binary] value FILE EXPRESSION";
     table
-        .add("dump memory", |debugger, text| save_memory(debugger, text, false), memory)
+        .add("dump memory", |debugger, text| save_memory(debugger, text, false, Encoding::Binary), memory)
         .alias(&["dump binary memory"]);
-    table.add("dump value", |debugger, text| save_value(debugger, text, false), value).alias(&["dump binary value"]);
     table
-        .add("append memory", |debugger, text| save_memory(debugger, text, true), memory)
+        .add("dump value", |debugger, text| save_value(debugger, text, false, Encoding::Binary), value)
+        .alias(&["dump binary value"]);
+    table
+        .add("append memory", |debugger, text| save_memory(debugger, text, true, Encoding::Binary), memory)
         .alias(&["append binary memory"]);
-    table.add("append value", |debugger, text| save_value(debugger, text, true), value).alias(&["append binary value"]);
+    table
+        .add("append value", |debugger, text| save_value(debugger, text, true, Encoding::Binary), value)
+        .alias(&["append binary value"]);
+    table.group("dump ihex", "Write memory or a value to a file, in Intel's hex format.");
+    table.add("dump ihex memory", |it, text| save_memory(it, text, false, Encoding::Intel), "Like \"dump memory\".");
+    table.add("dump ihex value", |it, text| save_value(it, text, false, Encoding::Intel), "Like \"dump value\".");
+    table.group("dump srec", "Write memory or a value to a file, as S-records.");
+    table.add("dump srec memory", |it, text| save_memory(it, text, false, Encoding::Motorola), "Like \"dump memory\".");
+    table.add("dump srec value", |it, text| save_value(it, text, false, Encoding::Motorola), "Like \"dump value\".");
     table
         .add(
             "restore",
             restore,
-            "Copy a file's bytes, or some of them, into memory.\nUsage: restore FILE binary [ADDRESS [START [END]]]",
+            "Copy a file's bytes, or some of them, into memory.\nUsage: restore FILE [binary] [OFFSET [START [END]]]\n\
+             A file of hex records has addresses of its own, and those of a binary one count from 0.\n\
+             START and END are such addresses, and OFFSET is added to them.",
         )
         .complete(Complete::File);
 }
@@ -148,7 +161,7 @@ fn save(name: &str, bytes: &[u8], append: bool) -> Result {
     file.and_then(|mut file| file.write_all(bytes)).map_err(|error| file_error(&path, &error))
 }
 
-fn save_memory(debugger: &mut Debugger, text: &str, append: bool) -> Result {
+fn save_memory(debugger: &mut Debugger, text: &str, append: bool, encoding: Encoding) -> Result {
     let (name, range) = next_word(text);
     let (start, end) = next_word(range);
     if let Some((_, missing)) =
@@ -163,10 +176,10 @@ fn save_memory(debugger: &mut Debugger, text: &str, append: bool) -> Result {
     for offset in (0..length).step_by(CHUNK as usize) {
         bytes.extend(debugger.read_bytes(start.plus(offset), (length - offset).min(CHUNK))?);
     }
-    save(name, &bytes, append)
+    save(name, &hex_files::encode(encoding, start.offset, bytes)?, append)
 }
 
-fn save_value(debugger: &mut Debugger, text: &str, append: bool) -> Result {
+fn save_value(debugger: &mut Debugger, text: &str, append: bool, encoding: Encoding) -> Result {
     let (name, expression) = next_word(text);
     if name.is_empty() {
         bail!("Missing filename.");
@@ -174,21 +187,33 @@ fn save_value(debugger: &mut Debugger, text: &str, append: bool) -> Result {
     if expression.is_empty() {
         bail!("No value to {}.", if append { "append" } else { "dump" });
     }
-    save(name, &debugger.evaluating(|context| Ok(evaluate(expression, context)?.bytes(context)?.to_vec()))?, append)
+    let value = debugger.evaluating(|context| evaluate(expression, context))?;
+    let bytes = debugger.evaluating(|context| Ok(value.bytes(context)?.to_vec()))?;
+    save(name, &hex_files::encode(encoding, value.address().unwrap_or_default().offset, bytes)?, append)
 }
 
 fn restore(debugger: &mut Debugger, text: &str) -> Result {
-    let [name, "binary", numbers @ ..] = &text.split_whitespace().collect::<Vec<_>>()[..] else {
-        bail!("Only raw files can be restored: restore FILE binary [ADDRESS [START [END]]]")
-    };
+    let (name, rest) = next_word(text);
+    let (is_binary, numbers) = rest.strip_prefix("binary").map_or((false, rest), |numbers| (true, numbers));
     let path = expand_home(name);
-    let bytes = std::fs::read(&path).map_err(|error| file_error(&path, &error))?;
-    let numbers = numbers.iter().map(|number| debugger.address_of(number)).collect::<Result<Vec<_>>>()?;
-    let position = |index: usize| numbers.get(index).map(|number| (number.offset as usize).min(bytes.len()));
-    let (start, end) = (position(1).unwrap_or(0), position(2).unwrap_or(bytes.len()));
-    let part =
-        bytes.get(start..end).filter(|part| !part.is_empty()).ok_or_else(|| error!("Start must be less than end."))?;
-    let address = numbers.first().copied().unwrap_or_default().plus(start as u64);
-    say!(debugger, "Restoring binary file {name} into memory ({address} to {})", address.plus(part.len() as u64));
-    debugger.evaluating(|context| Ok(context.machine().write_memory(address, part)?))
+    let bytes = std::fs::read(&path).map_err(|error| error!("Failed to open {}", file_error(&path, &error)))?;
+    let runs = if is_binary { Some(vec![(0, bytes)]) } else { hex_files::decode(&String::from_utf8_lossy(&bytes)) };
+    let runs =
+        runs.ok_or_else(|| error!("{name} is not a sound file of hex records; for raw bytes, add \"binary\"."))?;
+    let numbers = numbers.split_whitespace().map(|number| debugger.address_of(number)).collect::<Result<Vec<_>>>()?;
+    let (start, end) = (numbers.get(1).map_or(0, |it| it.offset), numbers.get(2).map_or(u64::MAX, |it| it.offset));
+    if start >= end {
+        bail!("Start must be less than end.");
+    }
+    for (from, bytes) in runs {
+        let [first, last] = [start, end].map(|bound| bound.saturating_sub(from).min(bytes.len() as u64));
+        let (address, part) =
+            (numbers.first().copied().unwrap_or_default().plus(from + first), &bytes[first as usize..last as usize]);
+        if !part.is_empty() {
+            let what = if is_binary { "binary file" } else { "a section of" };
+            say!(debugger, "Restoring {what} {name} into memory ({address} to {})", address.plus(part.len() as u64));
+            debugger.evaluating(|context| Ok(context.machine().write_memory(address, part)?))?;
+        }
+    }
+    Ok(())
 }

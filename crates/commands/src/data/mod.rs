@@ -2,6 +2,7 @@
 
 mod display;
 mod examine;
+mod hex_files;
 mod list;
 mod listings;
 mod macros;
@@ -10,6 +11,8 @@ mod print;
 mod settings;
 mod symbols;
 mod types;
+
+pub use listings::declaration_text;
 
 use crate::table::Table;
 use crate::{Debugger, Result};

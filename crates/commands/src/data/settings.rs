@@ -152,7 +152,7 @@ fn register_layout(table: &mut Table) {
             "vtbl",
             flag!(virtual_tables),
             "Printing of C++ virtual function tables is {}.",
-            "a setting that has no effect here: use `info vtbl`.",
+            "whether an object's pointer to its virtual table is shown with the table's entries.",
         ),
         (
             "demangle",

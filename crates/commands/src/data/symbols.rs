@@ -4,8 +4,8 @@ use crate::disassembly::symbolic;
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
-use wb_expr::{Context, Value};
-use wb_symbols::{Domain, Entity, LineInfo, SourcePosition, SymbolKind, Type};
+use wb_expr::Context;
+use wb_symbols::{Domain, Entity, LineInfo, SourcePosition, SymbolKind};
 use wb_target::Address;
 
 pub fn register(table: &mut Table) {
@@ -43,7 +43,7 @@ impl Debugger {
             false => say!(self, "{name} is at address {start} but contains no code."),
         }
         self.data.examined.next = Some(Address::global(info.range.start));
-        self.engine.values.store.set_variable("_", Value::pointer(&Type::void(), Address::global(info.range.start)));
+        self.engine.values.store.set_variable("_", wb_expr::code_pointer(info.range.start));
     }
 }
 

@@ -79,7 +79,12 @@ fn show_type(debugger: &mut Debugger, text: &str, in_full: bool) -> Result {
         let expression = Expression::parse(if text.is_empty() { "$" } else { text }, context)?;
         let ty = match expression.named_type().map(|named| (named.qualifiers(), named.unqualified().kind())) {
             Some((qualifiers, TypeKind::Typedef(meaning))) if !in_full => meaning.qualified(qualifiers),
-            _ if !in_full && let Some(placeholder) = expression.undescribed_type(context) => placeholder,
+            _ if let Some(placeholder) = expression
+                .undescribed_type(context)
+                .filter(|ty| !in_full || matches!(ty.kind(), TypeKind::Unknown)) =>
+            {
+                placeholder
+            }
             _ => expression.ty(context)?,
         };
         let real = real_type(&expression, &ty, context)

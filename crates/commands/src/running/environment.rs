@@ -29,6 +29,17 @@ pub fn register(table: &mut Table) {
         .add("tty", |it, name| it.execute(&format!("set inferior-tty {name}")), "The same as \"set inferior-tty\".")
         .complete(Complete::File);
     table.setting(
+        "exec-wrapper",
+        Field::Text(|it| &mut it.engine.settings.exec_wrapper),
+        "The wrapper for running programs is \"{}\".",
+        "a command, such as \"env A=1\" or \"taskset 1\", that is given the program and execs it.",
+    );
+    table.add(
+        "unset exec-wrapper",
+        |it, _| Ok(it.engine.settings.exec_wrapper.clear()),
+        "Start programs directly again.",
+    );
+    table.setting(
         "startup-with-shell",
         Field::Flag(|it| &mut it.engine.settings.startup_with_shell),
         "Use of shell to start subprocesses is {}.",
@@ -70,7 +81,7 @@ impl Debugger {
 fn set(debugger: &mut Debugger, text: &str) -> Result {
     let (name, rest) = text.split_at(text.find([' ', '\t', '=']).unwrap_or(text.len()));
     if name.is_empty() {
-        bail!("Argument required (environment variable and value).");
+        bail!("Argument required (environment variable {}).", if text.is_empty() { "and value" } else { "to set" });
     }
     let value = rest.trim_start().strip_prefix('=').unwrap_or(rest).trim_start();
     if value.is_empty() {

@@ -2,6 +2,7 @@
 
 mod environment;
 mod motion;
+mod proc;
 mod process;
 mod report;
 mod reverse;
@@ -39,6 +40,7 @@ pub struct RunState {
 pub fn register(table: &mut Table) {
     table.class = Class::Running;
     for register in [
+        proc::register,
         process::register,
         motion::register,
         reverse::register,

@@ -172,7 +172,13 @@ impl Debugger {
 fn reach(debugger: &mut Debugger, arguments: &str, this_frame: bool) -> Result {
     let (location, background) = split_background(arguments);
     debugger.engine.stopped_thread(debugger.scope)?;
-    let addresses = debugger.places_for_thread(location)?.into_iter().map(|place| place.address).collect();
+    let places = debugger.places_for_thread(location)?;
+    let unentered = |place: &Found| {
+        let depth =
+            debugger.program().functions_at(place.address).iter().position(|it| Some(it) == place.function.as_ref());
+        debugger.program().inlined_entries_at(place.address).min(depth.unwrap_or(usize::MAX))
+    };
+    let addresses = places.iter().map(|place| (place.address, unentered(place))).collect();
     debugger.move_thread(Motion::Reach { addresses, this_frame }, background)
 }
 

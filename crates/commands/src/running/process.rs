@@ -37,8 +37,7 @@ pub fn register(table: &mut Table) {
     table.add("kill", kill, "End the process.").alias(&["k"]).once();
     table.add("interrupt", interrupt, "Stop a program that runs in the background.\nUsage: interrupt [-a]\nIn non-stop mode it stops the selected thread, or with -a all.").once();
     table.add("info program", info_program, "Say whether the program is running, and why it stopped.");
-    table.add("info proc", info_proc, "Show the process's command line, directory and file.");
-    table.add("info proc mappings", info_mappings, "List the process's mapped memory.");
+
     table.setting(
         "non-stop",
         Field::Custom {
@@ -70,6 +69,41 @@ pub fn register(table: &mut Table) {
         "set unwindonsignal",
         |it, flag| it.execute(&format!("set unwind-on-signal {flag}")),
         "The older name of \"set unwind-on-signal\".",
+    );
+    table.add(
+        "show unwindonsignal",
+        |it, _| it.execute("show unwind-on-signal"),
+        "The older name of \"show unwind-on-signal\".",
+    );
+    table.setting(
+        "unwind-on-terminating-exception",
+        Field::Flag(|it| &mut it.engine.settings.unwind_on_terminate),
+        "Unwind stack if a C++ exception is unhandled while in a call dummy is {}.",
+        "whether a thread is put back as it was when a function that an expression calls throws out of it.",
+    );
+    table.setting(
+        "unwind-on-timeout",
+        Field::Flag(|it| &mut it.engine.settings.unwind_on_timeout),
+        "Unwinding of stack if a timeout occurs while in a call dummy is {}.",
+        "whether a thread is put back as it was when a function that an expression calls takes too long.",
+    );
+    table.setting(
+        "direct-call-timeout",
+        Field::Limit(|it| &mut it.engine.settings.direct_call_timeout),
+        "Timeout for direct inferior function calls is \"{}\".",
+        "how many seconds a function may take that a command calls.",
+    );
+    table.setting(
+        "indirect-call-timeout",
+        Field::Limit(|it| &mut it.engine.settings.indirect_call_timeout),
+        "Timeout for indirect inferior function calls is \"{}\".",
+        "how many seconds a function may take that a breakpoint's condition calls.",
+    );
+    table.setting(
+        "exec-done-display",
+        Field::Flag(|it| &mut it.options.exec_done_display),
+        "Notification of completion for asynchronous execution commands is {}.",
+        "whether the end of a command in the background is announced.",
     );
     table.setting(
         "exec-file-mismatch",
@@ -166,6 +200,7 @@ fn run(debugger: &mut Debugger, arguments: &str, until: Until) -> Result {
     debugger.scope = Scope::of_lane(thread, 0);
     if until == Until::FirstInstruction {
         say!(debugger, "\nProgram stopped.");
+        debugger.run_stop_hook();
         return debugger.show_stop_place(true);
     }
     debugger.engine.resume_process(id)?;
@@ -278,7 +313,12 @@ fn interrupt(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 fn info_program(debugger: &mut Debugger, _: &str) -> Result {
-    let Some(thread) = debugger.thread().filter(|_| debugger.inferior().is_live()) else {
+    let last = debugger
+        .run
+        .last_shown
+        .filter(|_| !debugger.engine.is_non_stop())
+        .and_then(|(key, _)| debugger.engine.thread(key).ok());
+    let Some(thread) = last.or(debugger.thread()).filter(|_| debugger.inferior().is_live()) else {
         say!(debugger, "The program being debugged is not being run.");
         return Ok(());
     };
@@ -289,7 +329,7 @@ fn info_program(debugger: &mut Debugger, _: &str) -> Result {
     let which = if debugger.engine.is_non_stop() { "Selected" } else { "Last stopped for" };
     say!(debugger, "{which} thread {} ({}).", debugger.engine.thread_id_text(thread.key), thread.label());
     say!(debugger, "\tUsing the running image of {origin} {}.", thread.label());
-    say!(debugger, "Program stopped at {:#x}.", debugger.engine.view(debugger.scope)?.pc()?);
+    say!(debugger, "Program stopped at {:#x}.", debugger.engine.view(debugger.engine.scope_of(thread.key))?.pc()?);
     for &number in &debugger.run.last_hits {
         match debugger.engine.breakpoint(number) {
             Ok(_) => say!(debugger, "It stopped at breakpoint {number}."),
@@ -300,39 +340,5 @@ fn info_program(debugger: &mut Debugger, _: &str) -> Result {
     if debugger.is_typed() {
         say!(debugger, "Type \"info stack\" or \"info registers\" for more information.");
     }
-    Ok(())
-}
-
-fn proc_directory(debugger: &Debugger) -> Result<std::path::PathBuf> {
-    let pid = debugger.inferior().pid().filter(|_| debugger.inferior().is_live());
-    let pid = pid.ok_or_else(|| error!("No current process: you must name one."))?;
-    say!(debugger, "process {pid}");
-    Ok(format!("/proc/{pid}").into())
-}
-
-fn info_proc(debugger: &mut Debugger, _: &str) -> Result {
-    let directory = proc_directory(debugger)?;
-    let words = String::from_utf8_lossy(&std::fs::read(directory.join("cmdline"))?).replace('\0', " ");
-    say!(debugger, "cmdline = '{}'", Style::Plain.of(words.trim_end()));
-    for link in ["cwd", "exe"] {
-        say!(debugger, "{link} = '{}'", Style::File.of(std::fs::read_link(directory.join(link))?.display()));
-    }
-    Ok(())
-}
-
-fn info_mappings(debugger: &mut Debugger, _: &str) -> Result {
-    let maps = std::fs::read(proc_directory(debugger)?.join("maps"))?;
-    say!(debugger, "Mapped address spaces:\n");
-    let columns = [("Start Addr", 18), ("End Addr", 18), ("Size", 18), ("Offset", 18), ("Perms", 5), ("File", 0)];
-    let mut grid = crate::grid::Grid::new(&columns);
-    for line in String::from_utf8_lossy(&maps).lines() {
-        let [range, permissions, offset, _, _, name] = line.splitn(6, ' ').collect::<Vec<_>>()[..] else { continue };
-        let (start, end) = range.split_once('-').unwrap_or_default();
-        let [start, end, offset] = [start, end, offset].map(|it| u64::from_str_radix(it, 16).unwrap_or(0));
-        let numbers =
-            [format!("{start:#018x}"), format!("{end:#018x}"), format!("{:#x}", end - start), format!("{offset:#x}")];
-        grid.row(numbers.into_iter().chain([permissions.into(), Style::File.of(name.trim()).to_string()]).collect());
-    }
-    out!(debugger, "{grid}");
     Ok(())
 }

@@ -118,6 +118,9 @@ impl Debugger {
             None => Ok(self.show_ending(report)),
         };
         result.unwrap_or_else(|error| complain!(self, "{error}"));
+        if self.options.exec_done_display && !in_foreground {
+            say!(self, "completed.");
+        }
         let scope = thread.filter(|_| !takes_focus).map(|key| self.engine.scope_of(key));
         self.scripts.due.extend(report.commands.iter().map(|commands| (scope, commands.clone())));
     }
@@ -148,7 +151,7 @@ impl Debugger {
         self.run_stop_hook();
     }
 
-    fn run_stop_hook(&mut self) {
+    pub(super) fn run_stop_hook(&mut self) {
         if let Some(Err(error)) = self.table.exactly("stop").map(|stop| self.run_hook(stop, "hook-")) {
             complain!(self, "Error while running hook_stop:\n{error}");
         }
@@ -182,7 +185,11 @@ impl Debugger {
         self.show_stop_place(!same_frame)?;
         for cause in &report.causes {
             match cause {
-                Cause::Finished(Some(function)) => self.show_returned_value(function)?,
+                Cause::Finished(function) => {
+                    function.iter().try_for_each(|function| self.show_returned_value(function))?;
+                    self.engine.leave_finished_call(key)?;
+                }
+                Cause::ConditionAbandoned(message) => complain!(self, "{message}"),
                 Cause::Watchpoint(WatchReport { imprecise: true, .. }) => say!(
                     self,
                     "Warning: precise memory signal reporting is not enabled, watchpoint stop\n\

@@ -3,7 +3,7 @@
 use super::split_background;
 use crate::table::Table;
 use crate::{Debugger, Result};
-use wb_engine::{Motion, signals};
+use wb_engine::{Motion, SchedulerLocking, signals};
 use wb_target::Signal;
 
 pub fn register(table: &mut Table) {
@@ -124,6 +124,29 @@ fn send(debugger: &mut Debugger, arguments: &str) -> Result {
     let (name, background) = split_background(arguments);
     let thread = debugger.engine.stopped_thread(debugger.scope)?;
     let signal = debugger.parse_signal(name)?;
+    let resumes_others =
+        !debugger.engine.is_non_stop() && debugger.engine.settings.scheduler_locking != SchedulerLocking::On;
+    let others = debugger.engine.threads_of(thread.inferior).filter(|other| resumes_others && other.key != thread);
+    let notes: String = others
+        .filter_map(|other| Some((debugger.engine.thread_id_text(other.key), other.pending_signal()?)))
+        .map(|(id, it)| {
+            format!(
+                "  Thread {id} previously stopped with signal {}, {}.\n",
+                signals::name(it),
+                signals::description(it)
+            )
+        })
+        .collect();
+    if !notes.is_empty() {
+        let id = debugger.engine.thread_id_text(thread);
+        let question = format!(
+            "Note:\n{notes}Continuing thread {id} (the current thread) with specified signal will\n\
+             still deliver the signals noted above to their respective threads.\nContinue anyway? "
+        );
+        if !debugger.confirm(&question)? {
+            bail!("Not confirmed.");
+        }
+    }
     debugger.engine.queue_signal(thread, signal)?;
     match signal {
         _ if !debugger.is_typed() => {}

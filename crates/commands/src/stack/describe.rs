@@ -16,8 +16,21 @@ enum FileNames {
     Absolute,
 }
 
+/// What is said of a frame.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Detail {
+    #[default]
+    Auto,
+    SourceLine,
+    Location,
+    SourceAndLocation,
+    LocationAndAddress,
+    ShortLocation,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct FrameOptions {
+    detail: Detail,
     file_names: FileNames,
     hide_returned_value: bool,
 }
@@ -33,6 +46,27 @@ pub fn register(table: &mut Table) {
         },
         "Filenames are displayed as \"{}\".",
         "how a frame's source file is named.",
+    );
+    const DETAILS: [Detail; 6] = {
+        use Detail::*;
+        [Auto, SourceLine, Location, SourceAndLocation, LocationAndAddress, ShortLocation]
+    };
+    table.setting(
+        "print frame-info",
+        Field::Choice {
+            words: &[
+                "auto",
+                "source-line",
+                "location",
+                "source-and-location",
+                "location-and-address",
+                "short-location",
+            ],
+            get: |it| it.options.frames.detail as usize,
+            set: |it, index| Ok(it.options.frames.detail = DETAILS[index]),
+        },
+        "Printing of frame information is \"{}\".",
+        "what is said of a frame: its function, address, file, and line of source.",
     );
     table.setting(
         "print finish",
@@ -62,7 +96,11 @@ impl Debugger {
     fn shows_address(&self, frame: &Frame) -> bool {
         let is_mid_call =
             frame.lookup_pc() != frame.pc() && frame.position() == frame.line_info().map(|line| line.position());
-        self.engine.values.options.address && (is_mid_call || !frame.is_at_line_start())
+        let is_wanted = match self.options.frames.detail {
+            Detail::ShortLocation => false,
+            detail => detail == Detail::LocationAndAddress || is_mid_call || !frame.is_at_line_start(),
+        };
+        self.engine.values.options.address && is_wanted
     }
 
     /// As `#1  0x401136 in f (n=1) at a.c:3`, with or without the level.
@@ -83,9 +121,13 @@ impl Debugger {
         } else {
             String::new()
         };
-        let name = frame.function().map_or("??".into(), Function::name);
+        let name = frame.function().map_or(
+            "??".into(),
+            if self.engine.values.options.demangle { Function::name } else { Function::linkage_name },
+        );
         let is_library = |module: &&wb_symbols::LoadedModule| Some(*module) != frame.program().executable();
         let place = match (frame.position(), frame.module().filter(is_library)) {
+            _ if self.options.frames.detail == Detail::ShortLocation => String::new(),
             (Some(position), _) => format!(" at {}:{}", Style::File.of(self.file_text(&position.file)), position.line),
             (None, Some(library)) => format!(" from {}", Style::File.of(library.module.name())),
             (None, None) => String::new(),
@@ -93,12 +135,23 @@ impl Debugger {
         format!("{level}{address}{} ({}){place}", Style::Function.of(name), self.arguments_text(scope))
     }
 
+    /// A frame, and its source line if `with_source`, unless `print frame-info` says otherwise.
+    pub(super) fn list_frame(&mut self, scope: Scope, with_level: bool, with_source: bool) -> Result {
+        let detail = self.options.frames.detail;
+        let with_source =
+            matches!(detail, Detail::SourceLine | Detail::SourceAndLocation) || with_source && detail == Detail::Auto;
+        let position = if with_source { self.engine.frame(scope)?.position() } else { None };
+        if detail != Detail::SourceLine || position.is_none() {
+            let line = self.describe_frame(scope, with_level);
+            say!(self, "{line}");
+        }
+        Ok(position.iter().for_each(|position| say!(self, "{}", self.source_line(position))))
+    }
+
     /// The selected frame and its source line.
     pub fn show_frame(&mut self, with_level: bool) -> Result {
-        let line = self.describe_frame(self.scope, with_level);
-        say!(self, "{line}");
+        self.list_frame(self.scope, with_level, true)?;
         if let Some(position) = self.engine.frame(self.scope)?.position() {
-            say!(self, "{}", self.source_line(&position));
             self.sources.forget_position();
             self.sources.position = Some(position);
         }
@@ -108,7 +161,8 @@ impl Debugger {
     /// Only the source line, for a stop in the frame that the user already sees.
     pub fn show_frame_line(&mut self) -> Result {
         let frame = self.engine.frame(self.scope)?;
-        let Some(position) = frame.position() else { return self.show_frame(false) };
+        let is_enough = matches!(self.options.frames.detail, Detail::Auto | Detail::SourceLine);
+        let Some(position) = frame.position().filter(|_| is_enough) else { return self.show_frame(false) };
         let address = if self.shows_address(&frame) {
             format!("{}\t", Style::Address.of(format!("{:#018x}", frame.pc())))
         } else {

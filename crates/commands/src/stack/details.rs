@@ -52,13 +52,22 @@ impl Debugger {
             names.is_match(&it.name())
                 && types.as_ref().is_none_or(|types| types.is_match(&wb_expr::type_name(&it.ty(), &context)))
         });
-        for variable in &variables {
+        for (index, variable) in variables.iter().enumerate() {
+            // Variables of one name are told apart by where they are declared. The innermost comes first.
+            let has_namesake =
+                |others: &[wb_symbols::Variable]| others.iter().any(|other| other.name() == variable.name());
+            let (is_shadowed, shadows) = (has_namesake(&variables[..index]), has_namesake(&variables[index + 1..]));
+            let note = variable.declared_at().filter(|_| is_shadowed || shadows).map(|at| {
+                let file = at.file.name().rsplit('/').next().unwrap_or_default().to_owned();
+                format!("\t<{}:{}{}>", Style::File.of(file), at.line, if is_shadowed { ", shadowed" } else { "" })
+            });
             say!(
                 self,
-                "{:indent$}{} = {}",
+                "{:indent$}{} = {}{}",
                 "",
                 Style::Variable.of(variable.name()),
-                wb_expr::format_variable(variable, indent / 2, &context)
+                wb_expr::format_variable(variable, indent / 2, &context),
+                note.unwrap_or_default()
             );
         }
         if variables.is_empty() && !quiet {
@@ -86,6 +95,7 @@ fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
     say!(debugger, " {pc_name} = {:#x}{function}{place}; saved {pc_name} = {saved_pc}", frame.pc());
     let caller = debugger.engine.frame_at(scope, scope.frame + 1)?.map(|caller| match frame.is_inlined() {
         true => format!(" inlined into frame {}", scope.frame + 1),
+        false if frame.is_gone() => " tail call frame".into(),
         false => format!(" called by frame at {}", address(&caller)),
     });
     let callee = scope.frame.checked_sub(1).and_then(|level| debugger.engine.frame_at(scope, level).ok()?);

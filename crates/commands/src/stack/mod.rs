@@ -20,7 +20,9 @@ pub fn register(table: &mut Table) {
             "backtrace",
             backtrace,
             "List the call frames, innermost first.\n\
-             Usage: backtrace [-full] [-past-main] [-frame-arguments all | scalars | none | presence] [N | -N]\n\
+             Usage: backtrace [-full] [OPTION...] [N | -N]\n\
+             An OPTION is -past-main, -frame-arguments, -raw-frame-arguments, -frame-info or -entry-values, with the\n\
+             value that the setting of that name would take.\n\
              N is how many of the innermost, -N of the outermost. -full adds the locals.\n\
              \"backtrace -merged\" shows one tree for all the stopped waves.",
         )
@@ -54,7 +56,14 @@ pub fn register(table: &mut Table) {
             "Run a command in some frames.\nUsage: frame apply all | N | -N | level N... [-q] [-c | -s] COMMAND",
         )
         .complete(Complete::Command);
-    table.add("faas", |it, command| apply(it, &format!("all -s {command}")), "The same as \"frame apply all -s\".");
+    table.add(
+        "faas",
+        |it, command| match command {
+            "" => bail!("Please specify a command to apply on all frames"),
+            _ => apply(it, &format!("all -s {command}")),
+        },
+        "The same as \"frame apply all -s\".",
+    );
     table.setting(
         "backtrace past-main",
         Field::Flag(|it| &mut it.engine.settings.backtrace_past_main),
@@ -144,9 +153,9 @@ fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
         bail!(
             "{}",
             if direction > 0 {
-                "Initial frame selected; you can't go up."
+                "Initial frame selected; you cannot go up."
             } else {
-                "Bottom (innermost) frame selected; you can't go down."
+                "Bottom (innermost) frame selected; you cannot go down."
             }
         );
     }
@@ -159,14 +168,35 @@ fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
         return debugger.show_merged_backtrace();
     }
     debugger.selected_frame("No stack.")?;
-    let before = (debugger.engine.values.options.frame_arguments, debugger.engine.settings.backtrace_past_main);
-    let result = backtrace_options(debugger, arguments).and_then(|(full, count)| show_backtrace(debugger, full, count));
-    (debugger.engine.values.options.frame_arguments, debugger.engine.settings.backtrace_past_main) = before;
-    result
+    let (full, count, prefix) = backtrace_options(arguments);
+    if !prefix.is_empty() {
+        return debugger.execute(&format!("{prefix}backtrace {} {count}", if full { "-full" } else { "" }));
+    }
+    let count = (!count.is_empty()).then(|| debugger.evaluate_integer(count)).transpose()?;
+    show_backtrace(debugger, full, count)
 }
 
-/// Applies the options that are settings, and gives `-full` and the count.
-fn backtrace_options(debugger: &mut Debugger, mut text: &str) -> Result<(bool, Option<i64>)> {
+/// Takes off an option that stands for a setting, and gives the start of the `with` command for it.
+fn take_setting(text: &str) -> Option<(String, &str)> {
+    const SETTINGS: [(&str, &str, bool); 6] = [
+        ("-past-main", "backtrace", false),
+        ("-past-entry", "backtrace", false),
+        ("-frame-arguments", "print", true),
+        ("-frame-info", "print", true),
+        ("-entry-values", "print", true),
+        ("-raw-frame-arguments", "print", false),
+    ];
+    let (word, rest) = next_word(text);
+    let (name, group, needs_value) = SETTINGS.iter().find(|(name, ..)| word.len() > 1 && name.starts_with(word))?;
+    let (value, rest) = Some(next_word(rest))
+        .filter(|(value, _)| *needs_value || matches!(*value, "on" | "off"))
+        .unwrap_or(("on", rest));
+    Some((format!("with {group} {} {value} -- ", &name[1..]), rest))
+}
+
+/// Whether `-full` is given, the count, and the `with` commands that the other options come to.
+fn backtrace_options(mut text: &str) -> (bool, &str, String) {
+    let mut prefix = String::new();
     let mut full = false;
     loop {
         let (word, rest) = next_word(text);
@@ -178,20 +208,15 @@ fn backtrace_options(debugger: &mut Debugger, mut text: &str) -> Result<(bool, O
                 rest
             }
             () if is("-no-filters") || is("-hide") || word == "--" => rest,
-            () if word.starts_with('-') && is("-past-main") => {
-                let (value, after) = next_word(rest);
-                debugger.engine.settings.backtrace_past_main = value != "off";
-                if matches!(value, "on" | "off") { after } else { rest }
-            }
-            () if word.starts_with('-') && is("-frame-arguments") => {
-                debugger.execute(&format!("set print frame-arguments {}", next_word(rest).0))?;
-                next_word(rest).1
+            () if let Some((setting, rest)) = take_setting(text) => {
+                prefix += &setting;
+                rest
             }
             () => break,
         };
     }
     let (text, full) = text.strip_suffix(" full").map_or((text, full), |count| (count, true));
-    Ok((full, (!text.is_empty()).then(|| debugger.evaluate_integer(text)).transpose()?))
+    (full, text, prefix)
 }
 
 fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Result {
@@ -211,8 +236,7 @@ fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Re
         if level % 64 == 63 {
             debugger.check_interrupt()?;
         }
-        let line = debugger.describe_frame(scope, true);
-        say!(debugger, "{line}");
+        debugger.list_frame(scope, true, false)?;
         if full {
             debugger.with_scope(scope, |debugger| debugger.show_variables(false, "", 8))?;
         }
@@ -242,6 +266,10 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
             (Box::new(debugger.levels(Some(count))), rest)
         }
     };
+    if let Some((setting, after)) = take_setting(rest) {
+        return debugger
+            .execute(&format!("{setting}frame apply {}{after}", &arguments[..arguments.len() - rest.len()]));
+    }
     let (flags, command) = take_flags(rest, &["-q", "-c", "-s"]);
     let flags = ApplyFlags::new(&flags, if arguments.starts_with("all") { "frame apply all" } else { "frame apply" })?;
     if command.is_empty() {

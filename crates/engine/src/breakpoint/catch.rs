@@ -205,6 +205,25 @@ impl Engine {
             .map(|name| name.replace("typeinfo for ", ""))
     }
 
+    /// The exception that a thread is about to throw or catch, as an expression.
+    pub(crate) fn exception_expression(&self, key: ThreadKey) -> Option<String> {
+        /// The size of the unwinder's header, which the object follows.
+        const HEADER: u64 = 32;
+        let view = self.view(self.scope_of(key)).ok()?;
+        let symbol =
+            view.inferior.program.symbol_at(view.pc().ok()?).filter(|symbol| Ok(symbol.address) == view.pc())?;
+        let (event, offset) = match symbol.linkage_name.as_str() {
+            "__cxa_throw" => (ExceptionEvent::Throw, 0),
+            "__cxa_begin_catch" => (ExceptionEvent::Catch, HEADER),
+            _ => return None,
+        };
+        Some(format!(
+            "*({} *) {:#x}",
+            self.exception_type(key, event)?,
+            view.read_register_u64(x86::RDI).ok()? + offset
+        ))
+    }
+
     pub(super) fn api_returns(&self) -> impl Iterator<Item = (ThreadKey, u64)> {
         self.control.api_calls.iter().map(|call| (call.thread, call.return_address))
     }

@@ -36,6 +36,10 @@ impl Engine {
             Some((breakpoint.number, (breakpoint.locations.len() > 1).then_some(index + 1), site.clone()))
         });
         for (number, location, site) in here.collect::<Vec<_>>() {
+            if site.place.function.as_ref().is_some_and(wb_symbols::Function::is_indirect) {
+                self.await_resolver(key, pc);
+                continue;
+            }
             let Ok(breakpoint) = self.breakpoint(number) else { continue };
             if let Kind::Catch(catch) = breakpoint.kind.clone() {
                 self.on_catch_site(key, number, &catch, hits);
@@ -92,6 +96,8 @@ impl Engine {
             if compiled.zip(self.view(scope).ok()).is_some_and(|(condition, view)| !condition.may_hold(&view)) {
                 continue;
             }
+            let (pc, abandoned) =
+                (self.view(scope).and_then(|view| view.pc()).ok(), self.control.abandoned_calls.len());
             let verdict = match test {
                 Some(test) => test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from),
                 None => self.test_unplaced_condition(number, scope, text),
@@ -99,7 +105,20 @@ impl Engine {
             match verdict {
                 Ok(holds) => lanes |= LaneMask::from(holds) << lane,
                 Err(error) => {
-                    self.notice(format!("Error in testing condition for breakpoint {number}:\n{error}"));
+                    let sites = self.breakpoint(number).map_or(&[][..], |it| &it.locations);
+                    let index =
+                        sites.iter().position(|site| Some(site.place.address) == pc).filter(|_| sites.len() > 1);
+                    let location = index.map(|index| format!(".{}", index + 1)).unwrap_or_default();
+                    let message = format!("Error in testing condition for breakpoint {number}{location}:\n{error}");
+                    match self
+                        .control
+                        .broken_condition
+                        .as_mut()
+                        .filter(|_| self.control.abandoned_calls.len() > abandoned)
+                    {
+                        Some(causes) => causes.push(Cause::ConditionAbandoned(message)),
+                        None => self.notice(message),
+                    }
                     return lanes | 1 << lane;
                 }
             }

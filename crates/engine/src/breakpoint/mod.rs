@@ -329,10 +329,13 @@ impl Engine {
     pub(crate) fn on_process_gone(&mut self, id: InferiorId) {
         self.drop_watchpoints_of_process(id);
         self.control.api_calls.retain(|call| call.thread.inferior != id);
+        self.control.resolving.retain(|call| call.thread.inferior != id);
         self.control.abandoned_calls.retain(|call| call.thread.inferior != id);
         // The libraries go, but the program keeps its addresses, so that what the user has noted still holds.
         if let Ok(inferior) = self.inferior_mut(id) {
-            inferior.program = wb_symbols::Program::new(inferior.program.executable().cloned());
+            inferior.program = wb_symbols::Program::new(
+                inferior.program.executable().into_iter().chain(&inferior.added_symbols).cloned(),
+            );
         }
         self.on_program_changed(id);
     }
@@ -354,11 +357,16 @@ impl Engine {
         self.drop_watchpoints_of_thread(thread);
     }
 
-    pub(crate) fn forget_inferior_in_breakpoints(&mut self, id: InferiorId) {
+    /// They are found again if the inferior is run.
+    pub(crate) fn drop_locations_of(&mut self, id: InferiorId) {
         self.breakpoints
             .all
             .values_mut()
             .for_each(|breakpoint| breakpoint.locations.retain(|site| site.inferior != id));
+    }
+
+    pub(crate) fn forget_inferior_in_breakpoints(&mut self, id: InferiorId) {
+        self.drop_locations_of(id);
         for number in self.breakpoints().filter(|it| it.inferior == Some(id)).map(|it| it.number).collect::<Vec<_>>() {
             self.notice(format!("Inferior-specific breakpoint {number} deleted - inferior {id} has been removed."));
             _ = self.delete_breakpoint(number);

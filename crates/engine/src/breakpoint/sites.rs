@@ -95,6 +95,7 @@ impl Engine {
                 }
                 let (condition, without_lanes) =
                     (lane_condition(site, breakpoint.lane), !self.settings.lane_divergence);
+                let condition = condition.filter(|_| site.place.on_gpu || self.settings.conditions_in_target);
                 let trigger = Trigger { thread: thread.map(|thread| thread.id), condition, without_lanes };
                 wanted.add(site.place.on_gpu, site.place.address, trigger);
             }
@@ -103,6 +104,7 @@ impl Engine {
         let waypoints = busy
             .flat_map(|thread| thread.activity.iter().flat_map(|it| &it.waypoints).map(|it| (thread.key, it.address)));
         let calls = self.control.abandoned_calls.iter().map(|call| (call.thread, process.loader.entry));
+        let calls = calls.chain(self.control.resolving.iter().map(|it| (it.thread, it.return_address)));
         let own: Vec<(ThreadKey, u64)> =
             waypoints.chain(calls).chain(self.watch_exits()).chain(self.api_returns()).collect();
         for (thread, address) in own

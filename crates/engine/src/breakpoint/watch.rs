@@ -104,7 +104,8 @@ impl Engine {
         };
         let owner = scope.thread.filter(|_| frame.is_some() || is_private(&last)).map(|key| (key, scope.lane));
         let on_host = view.thread.is_none_or(|thread| !thread.is_wave());
-        let single_steps = last.in_registers || on_host && !self.settings.hardware_watchpoints;
+        let is_ours = last.memory.is_empty() && text.starts_with('$');
+        let single_steps = last.in_registers || is_ours || on_host && !self.settings.hardware_watchpoints;
         if single_steps && kind != WatchKind::Write {
             return Err(Error::new(match self.settings.hardware_watchpoints {
                 true => "Expression cannot be implemented with read/access watchpoint.",
@@ -264,8 +265,15 @@ impl Engine {
     /// The program has been loaded afresh or elsewhere, so global names are looked up again.
     pub(super) fn rearm_watchpoints(&mut self, id: InferiorId) {
         for number in self.watchpoint_numbers(|it| it.inferior == id && it.owner.is_none() && it.planted.is_empty()) {
-            self.with_watchpoint(number, |engine, watchpoint, _| watchpoint.subject.rebind(engine, id));
+            let is_there = self.with_watchpoint(number, |engine, watchpoint, _| watchpoint.subject.rebind(engine, id));
             self.rearm_watchpoint(number);
+            // A variable of a library that has not been loaded again must not be watched where it once was.
+            self.with_watchpoint(number, |engine, watchpoint, _| {
+                if is_there == Some(false) && !watchpoint.last.is_readable() {
+                    engine.disarm(watchpoint);
+                    watchpoint.planted.clear();
+                }
+            });
         }
     }
 

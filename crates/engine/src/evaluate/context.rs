@@ -54,7 +54,10 @@ impl Context for Evaluation<'_> {
     }
 
     fn scope(&self) -> wb_symbols::Scope {
-        let listed = || self.program.file_scope(self.engine.borrow().values.listed_file.as_ref()?.name());
+        let listed = || {
+            let position = self.engine.borrow().values.listed.clone()?;
+            Some(self.program.file_scope(position.file.name())?.at_line(position))
+        };
         self.frame().map(|frame| frame.scope()).or_else(listed).unwrap_or_else(|| self.program.default_scope())
     }
 
@@ -73,6 +76,11 @@ impl Context for Evaluation<'_> {
     }
 
     fn computed_variable(&self, name: &str) -> Option<Value> {
+        if name == "_exception" {
+            let expression = self.engine.borrow().exception_expression(self.scope.thread?)?;
+            let options = PrintOptions { language: Some(wb_symbols::Language::Cpp), ..self.options.clone() };
+            return wb_expr::evaluate(&expression, &wb_expr::Overlay::with_options(self, &options)).ok();
+        }
         self.engine.borrow().computed_variable(self.scope, name)
     }
 

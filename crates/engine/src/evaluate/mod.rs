@@ -19,8 +19,8 @@ use wb_target::Condition;
 pub struct Values {
     pub store: Rc<Store>,
     pub options: PrintOptions,
-    /// With no frame, names are looked up from the file that was listed last.
-    pub listed_file: Option<wb_symbols::SourceFile>,
+    /// With no frame, names are looked up from the line that was listed last.
+    pub listed: Option<wb_symbols::SourcePosition>,
     /// The front end's settings as text, for `$_gdb_setting`.
     pub settings: std::collections::HashMap<String, String>,
 }

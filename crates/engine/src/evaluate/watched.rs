@@ -48,13 +48,11 @@ impl Subject {
         matches!(self, Self::Expression(expression) if expression.needs_frame())
     }
 
-    /// Looks the names up again, where they are to be found.
-    pub fn rebind(&mut self, engine: &mut Engine, id: InferiorId) {
-        if let Self::Expression(expression) = self
-            && let Ok(fresh) = Expression::parse(expression.text(), &engine.evaluation(Scope::of_inferior(id)))
-        {
-            *expression = fresh;
-        }
+    /// Looks the names up again, and says whether they are all to be found.
+    pub fn rebind(&mut self, engine: &mut Engine, id: InferiorId) -> bool {
+        let Self::Expression(expression) = self else { return true };
+        let fresh = Expression::parse(expression.text(), &engine.evaluation(Scope::of_inferior(id)));
+        fresh.map(|fresh| *expression = fresh).is_ok()
     }
 
     pub fn observe(&self, engine: &mut Engine, scope: Scope) -> Observation {
@@ -101,6 +99,10 @@ impl Observation {
             Some(value) => Self::of(value.unread(), self.memory.clone(), &engine.evaluation(scope)),
             None => self.clone(),
         }
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.value.is_some()
     }
 
     pub fn differs_from(&self, other: &Self) -> bool {

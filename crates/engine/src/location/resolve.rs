@@ -125,7 +125,7 @@ impl Inferior {
             _ => return not_found(NO_SYMBOLS.into()),
         };
         let visible = resolution.locations.into_iter().filter(|location| !loader::is_ours(&location.module.module));
-        let found: Vec<Found> = visible.map(Found::from).collect();
+        let found: Vec<Found> = visible.map(|location| self.past_resolver(location.into())).collect();
         match resolution.in_device_code.into_iter().next() {
             _ if !found.is_empty() => Ok(found),
             Some(location) => Err(Unresolved::AwaitsGpu(Box::new(location))),

@@ -17,16 +17,18 @@ pub(crate) struct Waypoint {
     pub address: u64,
     /// A deeper call of the same function does not count.
     frame: Option<FrameId>,
+    /// How many inlined calls are to show as not yet entered there, if not all that start there.
+    unentered: Option<usize>,
 }
 
 impl Waypoint {
     fn anywhere(address: u64) -> Self {
-        Self { address, frame: None }
+        Self { address, frame: None, unentered: None }
     }
 
     /// Where a frame goes on once the calls that it has made return.
     fn back_in(frame: &Frame) -> Self {
-        Self { address: frame.pc(), frame: Some(frame.id()) }
+        Self { frame: Some(frame.id()), ..Self::anywhere(frame.pc()) }
     }
 }
 
@@ -92,7 +94,7 @@ impl<'a> Position<'a> {
 
     /// The real frames, without the inlined ones, innermost first.
     fn real_frames(&self) -> impl Iterator<Item = Frame> {
-        self.engine.frames_from(Scope { frame: 0, ..self.scope }).filter(|frame| frame.kind() != FrameKind::Inlined)
+        self.engine.frames_from(Scope { frame: 0, ..self.scope }).filter(Frame::is_real)
     }
 
     fn real_frame(&self) -> Result<Frame> {
@@ -124,9 +126,14 @@ impl Plan {
             Motion::Step(kind) => Self::Step(Box::new(Step::new(&position, kind)?)),
             Motion::Finish => {
                 let frame = engine.frame(scope)?;
-                let mut outer = engine.frames_from(scope).filter(|frame| frame.kind() != FrameKind::Inlined);
+                // A frame that a tail call has ended returns when the one that took its place does.
+                let mut outer = frame
+                    .is_gone()
+                    .then(|| frame.clone())
+                    .into_iter()
+                    .chain(engine.frames_from(scope).filter(Frame::is_real));
                 match (frame.kind(), frame.function().cloned(), outer.next(), outer.next()) {
-                    (FrameKind::Inlined, Some(function), Some(real), _) => {
+                    (FrameKind::Inlined, Some(function), Some(real), _) if !frame.is_gone() => {
                         Self::LeaveInlined { function, frame: real.id() }
                     }
                     (_, function, _, Some(caller)) => Self::Reach {
@@ -137,17 +144,21 @@ impl Plan {
                 }
             }
             Motion::Reach { addresses, this_frame } => {
-                let mut outer = engine.frames_from(scope).filter(|frame| frame.kind() != FrameKind::Inlined);
+                let mut outer = engine.frames_from(scope).filter(Frame::is_real);
                 let frame = outer.next().filter(|_| this_frame).map(|frame| frame.id());
-                let targets = addresses.into_iter().map(|address| Waypoint { address, frame });
+                let targets =
+                    addresses.into_iter().map(|(address, calls)| Waypoint { address, frame, unentered: Some(calls) });
                 let waypoints = targets.chain(outer.next().as_ref().map(Waypoint::back_in)).collect();
                 Self::Reach { waypoints, then: Some(Cause::Arrived) }
             }
         }))
     }
 
-    pub fn call_returning_to(address: u64) -> Self {
-        Self::Reach { waypoints: vec![Waypoint::anywhere(address)], then: Some(Cause::CallReturned) }
+    pub fn call_ending_at(addresses: &[u64]) -> Self {
+        Self::Reach {
+            waypoints: addresses.iter().copied().map(Waypoint::anywhere).collect(),
+            then: Some(Cause::CallReturned),
+        }
     }
 
     fn first(&mut self, position: &Position) -> Result<Next> {
@@ -174,7 +185,10 @@ impl Plan {
             }
             _ if !position.lane_is_active => Ok(position.step_while(0..0)),
             Self::Step(step) => step.next(position),
-            Self::Reach { then, .. } => Ok(Next::Done(then.take().unwrap_or(Cause::Arrived), None)),
+            Self::Reach { waypoints, then } => {
+                let unentered = waypoints.iter().find(|it| it.address == position.pc).and_then(|it| it.unentered);
+                Ok(Next::Done(then.take().unwrap_or(Cause::Arrived), unentered))
+            }
             Self::LeaveInlined { function, frame } => {
                 let depth = position.real_frames().enumerate().find(|(_, real)| real.id() == *frame);
                 Ok(match (depth, function.ranges().into_iter().find(|range| range.contains(&position.pc))) {
@@ -225,7 +239,11 @@ impl Activity {
         if let Some(landing) = escape::landing(position) {
             // It only matters if the frame that we wait to be back in is the one it lands in, or is unwound.
             let frame = self.waypoints.iter().filter_map(|waypoint| waypoint.frame).next_back();
-            self.waypoints.extend(frame.zip(landing).map(|(frame, address)| Waypoint { address, frame: Some(frame) }));
+            self.waypoints.extend(
+                frame
+                    .zip(landing)
+                    .map(|(frame, address)| Waypoint { frame: Some(frame), ..Waypoint::anywhere(address) }),
+            );
             return Ok(None);
         }
         let next = self.plan.next(position)?;

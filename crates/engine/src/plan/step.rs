@@ -30,6 +30,7 @@ impl Step {
             }
             (Some(line), _) => line.range,
             (None, _) if position.engine.settings.step_without_lines || shown.kind() == FrameKind::Signal => 0..0,
+            (None, Some(outer)) if kind == StepKind::Forward => outer.entry()..position.pc + 1,
             (None, Some(outer)) => {
                 outer.ranges().into_iter().find(|range| range.contains(&position.pc)).unwrap_or(0..0)
             }
@@ -86,7 +87,10 @@ impl Step {
     /// The thread is at the start of a function that the line called.
     fn entered(&mut self, position: &Position, frame: &Frame, caller: &Frame) -> Next {
         let mut waypoints = vec![Waypoint::back_in(caller)];
-        if self.kind != StepKind::Into {
+        // What a skipped inlined function calls is skipped with it.
+        let callers = position.program.functions_at(caller.lookup_pc());
+        let mut inlined = callers.iter().take_while(|function| Some(*function) != self.function.as_ref());
+        if self.kind != StepKind::Into || inlined.any(|it| it.is_inlined() && position.engine.skips.covers(it)) {
             return Next::RunTo(waypoints);
         }
         let has_lines = |function: &Function| position.program.line_at(function.entry()).is_some();
@@ -160,6 +164,13 @@ fn callee(position: &Position) -> Option<Function> {
         return program.outer_function_at(position.pc);
     };
     let name = stub.linkage_name.trim_end_matches("@plt");
-    let definition = program.symbol(name).filter(|symbol| symbol.kind == SymbolKind::Function)?;
-    program.outer_function_at(definition.address)
+    let definition = program.symbol(name)?;
+    match definition.kind {
+        SymbolKind::Function => program.outer_function_at(definition.address),
+        SymbolKind::Indirect => {
+            let resolver = Function::from_symbol(program.module_at(definition.address)?, definition);
+            position.engine.inferior(position.scope.inferior).ok()?.chosen_by(&resolver)
+        }
+        _ => None,
+    }
 }

@@ -6,8 +6,21 @@ use super::arithmetic::complex_parts;
 use crate::builtin::Classify;
 use crate::{Context, Result, Value, format_plain, string_value};
 
-pub(super) const NAMES: [&str; 9] =
-    ["_isvoid", "_strlen", "_streq", "_memeq", "_as_string", "_creal", "_cimag", "_caller_is", "_any_caller_is"];
+pub(super) const NAMES: [&str; 13] = [
+    "_regex",
+    "_caller_matches",
+    "_any_caller_matches",
+    "_shell",
+    "_isvoid",
+    "_strlen",
+    "_streq",
+    "_memeq",
+    "_as_string",
+    "_creal",
+    "_cimag",
+    "_caller_is",
+    "_any_caller_is",
+];
 
 pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<Result<Value>> {
     let flag = |holds: bool| Value::integer(holds.into());
@@ -22,9 +35,18 @@ pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<
             Ok(complex_parts(value)[usize::from(name == "_cimag")].clone())
         }
         ("_creal" | "_cimag", [_]) => Err(error!("expected a complex number")),
-        ("_caller_is" | "_any_caller_is", [function, levels @ ..]) if levels.len() < 2 => {
-            caller_is(function, levels.first(), name == "_any_caller_is", cx).map(flag)
-        }
+        ("_regex", [text, pattern]) => matcher(pattern, cx).and_then(|matches| Ok(flag(matches(&text.to_text(cx)?)))),
+        ("_caller_is" | "_any_caller_is", [function, levels @ ..]) if levels.len() < 2 => function
+            .to_text(cx)
+            .and_then(|wanted| caller_is(&|own| own == wanted, levels.first(), name.contains("any"), cx))
+            .map(flag),
+        ("_caller_matches" | "_any_caller_matches", [pattern, levels @ ..]) if levels.len() < 2 => matcher(pattern, cx)
+            .and_then(|matches| caller_is(&matches, levels.first(), name.contains("any"), cx))
+            .map(flag),
+        ("_shell", [_]) if cx.is_dry_run() => Ok(Value::integer(0)),
+        ("_shell", [command]) if command.ty().is_array() => command.to_text(cx).and_then(|command| shell(&command)),
+        ("_shell", [_]) => Err(error!("Argument must be a string.")),
+        ("_shell", _) => Err(error!("You must provide one argument for $_shell.")),
         _ if NAMES.contains(&name) => Err(error!("Wrong number of arguments for ${name}.")),
         _ => return cx.convenience_function(name, arguments),
     })
@@ -36,15 +58,30 @@ fn same_memory(a: &Value, b: &Value, length: &Value, cx: &dyn Context) -> Result
     Ok(at(a)?.bytes(cx)? == at(b)?.bytes(cx)?)
 }
 
-fn caller_is(function: &Value, levels: Option<&Value>, any: bool, cx: &dyn Context) -> Result<bool> {
+/// The pattern has to match from the start of a text.
+fn matcher(pattern: &Value, cx: &dyn Context) -> Result<impl Fn(&str) -> bool + use<>> {
+    let regex = regex_lite::Regex::new(&format!("^(?:{})", pattern.to_text(cx)?));
+    regex.map(|regex| move |text: &str| regex.is_match(text)).map_err(|error| error!("Invalid regexp: {error}"))
+}
+
+/// The command's exit status, as a shell would give it.
+fn shell(command: &str) -> Result<Value> {
+    use std::os::unix::process::ExitStatusExt;
+    let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
+    let status = std::process::Command::new(&shell).args(["-c", command]).status();
+    let status = status.map_err(|error| error!("{}: {error}", shell.display()))?;
+    Ok(Value::integer(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1).into()))
+}
+
+fn caller_is(wanted: &dyn Fn(&str) -> bool, levels: Option<&Value>, any: bool, cx: &dyn Context) -> Result<bool> {
     let levels = levels.map_or(Ok(1), |levels| levels.to_integer(cx))?;
     let levels = usize::try_from(levels).map_err(|_| error!("nframes must be >= 0"))?;
-    let name = function.to_text(cx)?;
+
     let frames = std::iter::successors(cx.frame(), |frame| {
         frame.caller(cx.machine()).ok().flatten().filter(|_| !frame.is_main())
     });
     let mut considered = frames.take(levels.saturating_add(1)).skip(if any { 0 } else { levels });
-    Ok(considered.any(|frame| frame.function().is_some_and(|function| function.name() == name)))
+    Ok(considered.any(|frame| frame.function().is_some_and(|function| wanted(&function.name()))))
 }
 
 /// `$_gdb_setting` or `$_gdb_setting_str`, given each setting's full name and its value as text.

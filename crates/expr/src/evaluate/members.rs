@@ -205,7 +205,7 @@ pub(crate) fn declarer(class: &Type, name: &str) -> Result<Option<Subobject>> {
             format!("\n  '{ty} {}::{name}' ({})", class_name(&found.ty), path.join(" -> "))
         };
         let candidates: String = found.iter().map(candidate).collect();
-        bail!("Request for member '{name}' is ambiguous in type '{}'.\nCandidates are:{candidates}", class_name(class));
+        bail!("Request for member '{name}' is ambiguous in type '{}'. Candidates are:{candidates}", class_name(class));
     }
     found.truncate(1);
     Ok(found.pop())

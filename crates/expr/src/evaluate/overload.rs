@@ -286,7 +286,7 @@ pub(crate) fn call_operator(operator: &str, operands: &[Value], cx: &dyn Context
     match (method, function.flatten()) {
         (Some((bound, ranks)), function) if function.as_ref().is_none_or(|(_, other)| ranks <= *other) => {
             // The copy that the compiler would write is done without it.
-            (!bound.method.artificial).then(|| bound.call(&operands[1..], true, cx)).transpose()
+            (!bound.method.artificial || operator != "=").then(|| bound.call(&operands[1..], true, cx)).transpose()
         }
         (_, Some((function, _))) => call_function(&function_value(&function), operands, None, cx).map(Some),
         _ => Ok(None),

@@ -53,7 +53,7 @@ pub(crate) struct Parser<'t, 'c> {
 }
 
 fn is_word_character(c: char) -> bool {
-    c.is_alphanumeric() || c == '_' || c == '$'
+    c.is_alphanumeric() || c == '_' || c == '$' || !c.is_ascii() && !c.is_whitespace()
 }
 
 impl<'t, 'c> Parser<'t, 'c> {

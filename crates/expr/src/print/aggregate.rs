@@ -56,10 +56,7 @@ impl Printer<'_> {
 
     fn elements(&mut self, array: &Value, element: &Type, length: u64, depth: usize) {
         let limit = self.options.elements.unwrap_or(usize::MAX);
-        // The limit is on the elements of all the dimensions together.
-        let is_row = element.is_array() && element.target().and_then(text_kind).is_none();
-        let mut shown = std::mem::take(&mut self.elements_shown);
-        let (before, mut index) = (shown, 0);
+        let (mut shown, mut index) = (0, 0);
         self.out += "{";
         while index < length && shown < limit && self.out.len() < MAX_OUTPUT_SIZE {
             self.separate(index == 0, self.options.array, depth);
@@ -70,17 +67,17 @@ impl Printer<'_> {
             let threshold = self.options.repeats.unwrap_or(usize::MAX);
             let same = |next: &u64| threshold < usize::MAX && array.element(element, *next).same_contents(&value);
             let run = 1 + (index + 1..length).take_while(same).count();
-            self.elements_shown = if is_row { shown } else { 0 };
+
             self.part(Ok(value), depth + 1);
-            let after = if is_row { self.elements_shown.max(shown + 1) } else { shown + 1 };
+
             if run > threshold {
                 self.out += &format!(" <repeats {run} times>");
-                (index, shown) = (index + run as u64, after.max(shown + threshold));
+                (index, shown) = (index + run as u64, shown + threshold);
             } else {
-                (index, shown) = (index + 1, after);
+                (index, shown) = (index + 1, shown + 1);
             }
         }
-        self.elements_shown = shown.max(before);
+
         self.out += if index < length { "..." } else { "" };
         if self.options.array {
             self.new_line(depth);
@@ -147,12 +144,24 @@ impl Printer<'_> {
         self.out += "}";
     }
 
+    /// Under `set print vtbl`, the entries of the table that a class's methods have.
+    fn virtual_functions(&mut self, class: &Type, table: wb_target::Address) {
+        let methods = class.methods(|_| self.options.virtual_tables);
+        let slots = methods.iter().filter_map(|method| Some(method.virtual_slot? + 1)).max().unwrap_or(0);
+        let entries = (0..slots.min(1 << 16)).map_while(|slot| self.cx.machine().read_u64(table.plus(8 * slot)).ok());
+        let entries: Vec<String> =
+            entries.map(|code| format_address(wb_target::Address::global(code), self.cx)).collect();
+        if !entries.is_empty() {
+            self.out += &format!(" {{{}}}", entries.join(", "));
+        }
+    }
+
     fn field(&mut self, object: &Value, field: &Field, depth: usize) {
         self.out += if field.is_static { "static " } else { "" };
         if !field.name.is_empty() {
             self.out += &format!("{} = ", field.name);
         }
-        self.elements_shown = 0;
+
         let value = field_value(object, field, self.cx);
         let address = value.as_ref().ok().and_then(Value::address).filter(|_| field.is_static && !field.ty.is_number());
         match (address, &value) {
@@ -167,7 +176,10 @@ impl Printer<'_> {
             }
             (_, Ok(table)) if field.artificial && field.name.starts_with("_vptr") && self.options.format.is_none() => {
                 match table.stored_address(self.cx) {
-                    Ok(address) => self.out += &format_address(address, self.cx),
+                    Ok(address) => {
+                        self.out += &format_address(address, self.cx);
+                        self.virtual_functions(object.ty(), address);
+                    }
                     Err(_) => self.part(value, depth),
                 }
             }

@@ -58,7 +58,6 @@ impl Printer<'_> {
     }
 
     fn item(&mut self, labels: Labels, index: usize, item: Result<Value>, depth: usize) {
-        self.elements_shown = 0;
         match (labels, &item) {
             (Labels::Keys, Ok(pair)) => {
                 self.out += "[";

@@ -35,8 +35,7 @@ struct Printer<'a> {
     summary: bool,
     /// How many levels in the first line is, as `info locals` indents.
     margin: usize,
-    /// How many elements the enclosing arrays of the current one have shown.
-    elements_shown: usize,
+
     /// The static members shown within the enclosing structs, since one may be of its own class.
     statics: Vec<Address>,
     /// Whether the next struct is a static member, whose own static members then stay seen.
@@ -125,7 +124,7 @@ impl<'a> Printer<'a> {
             out: String::new(),
             summary: false,
             margin: 0,
-            elements_shown: 0,
+
             statics: Vec::new(),
             in_static: false,
             anonymous_levels: 0,
@@ -146,7 +145,9 @@ impl<'a> Printer<'a> {
         let is_indirect = ty.is_pointer() || ty.is_reference();
         let is_c_string = matches!(ty.unqualified().kind(), TypeKind::Pointer { target, .. }
             if matches!(target.unqualified().name(), Some("char" | "wchar_t" | "char16_t" | "char32_t")));
-        if self.number_format().is_some() || value.absence(cx)?.is_some_and(|why| why != Absence::SyntheticPointer) {
+        if self.number_format().is_some() && !ty.is_reference()
+            || value.absence(cx)?.is_some_and(|why| why != Absence::SyntheticPointer)
+        {
             return self.value(value, 0);
         }
         let object = if is_indirect {
@@ -304,7 +305,7 @@ impl<'a> Printer<'a> {
     fn reference(&mut self, value: &Value, depth: usize) -> Result<()> {
         let referent = value.referent(self.cx)?;
         let is_string = self.summary && referent.ty().is_record();
-        if self.options.address && !is_string && (self.number_format().is_none() || depth > 0) {
+        if self.options.address && !is_string {
             match value.stored_address(self.cx).ok().or(referent.address()) {
                 Some(address) => self.out += &format!("@{address}: "),
                 None => self.out += &format!("{}: ", Absence::SyntheticPointer),

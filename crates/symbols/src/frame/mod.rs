@@ -2,6 +2,7 @@
 //! after its registers or stack were written.
 
 pub(crate) mod cfi;
+mod tail_calls;
 mod unwind;
 
 use std::rc::Rc;
@@ -59,6 +60,8 @@ impl FrameId {
 pub enum FrameKind {
     Normal,
     Inlined,
+    /// Its function ended by jumping to another. Nothing of it is left on the stack.
+    TailCall,
     /// The trampoline that a signal handler returns to.
     Signal,
 }
@@ -75,6 +78,8 @@ struct Physical {
     functions: Vec<Function>,
     registers: Registers,
     unwound: Result<Unwound>,
+    /// For the frame of a tail call: the tail calls before it, and the real caller.
+    tail_call: Option<(Vec<u64>, Rc<Physical>)>,
 }
 
 #[derive(Clone)]
@@ -86,7 +91,7 @@ pub struct Frame {
 }
 
 impl Physical {
-    fn new(program: &Program, machine: &dyn Machine, pc: u64, after_call: bool, registers: Registers) -> Rc<Self> {
+    fn new(program: &Program, machine: &dyn Machine, pc: u64, after_call: bool, registers: Registers) -> Self {
         let lookup_pc = pc.wrapping_sub(after_call.into());
         let module = program.module_at(lookup_pc).cloned();
         let blocks = module.as_ref().map(|module| blocks_at(module, lookup_pc)).unwrap_or_default();
@@ -106,7 +111,25 @@ impl Physical {
         };
         let unwound = unwind::unwind(&site, machine);
         let (program, arch) = (program.clone(), machine.arch());
-        Rc::new(Self { program, arch, pc, after_call, module, blocks, functions, registers, unwound })
+        Self { program, arch, pc, after_call, module, blocks, functions, registers, unwound, tail_call: None }
+    }
+
+    /// The frame of the last of `jumps`, or with none left `caller`. `callee` is the frame that they led to.
+    fn of_tail_call(mut jumps: Vec<u64>, caller: Rc<Self>, callee: &Unwound, machine: &dyn Machine) -> Rc<Self> {
+        let Some(pc) = jumps.pop() else { return caller };
+        let number = |value: u64| Location::value(&value.to_le_bytes());
+        let with_stack = |pointer: u64, pc: u64| Unwound {
+            return_address: Some(number(pc)),
+            saved: vec![(x86::RSP, number(pointer))],
+            ..Unwound::outermost(callee.cfa)
+        };
+        let registers = caller.registers.of_caller(&with_stack(callee.cfa.offset.wrapping_sub(8), pc), caller.arch);
+        let frame = Self::new(&caller.program, machine, pc, true, registers);
+        Rc::new(Self {
+            unwound: Ok(with_stack(callee.cfa.offset, caller.pc)),
+            tail_call: Some((jumps, caller)),
+            ..frame
+        })
     }
 }
 
@@ -115,7 +138,7 @@ impl Frame {
     /// [`Program::inlined_entries_at`].
     pub fn innermost(program: &Program, machine: &dyn Machine, hidden_inlined: usize) -> Result<Self> {
         let pc = machine.read_register_u64(machine.arch().pc_register())?;
-        let physical = Physical::new(program, machine, pc, false, Registers::default());
+        let physical = Rc::new(Physical::new(program, machine, pc, false, Registers::default()));
         Ok(Self { depth: hidden_inlined.min(physical.functions.len().saturating_sub(1)), physical, level: 0 })
     }
 
@@ -126,12 +149,19 @@ impl Frame {
             return Ok(Some(Self { physical: physical.clone(), depth: self.depth + 1, level }));
         }
         let unwound = physical.unwound.as_ref().map_err(Error::clone)?;
+        if let Some((jumps, caller)) = physical.tail_call.clone() {
+            return Ok(Some(Self {
+                physical: Physical::of_tail_call(jumps, caller, unwound, machine),
+                depth: 0,
+                level,
+            }));
+        }
         let Some(pc) = self.return_address(machine)?.filter(|&pc| pc != 0 || unwound.is_signal_frame) else {
             return Ok(None);
         };
         let registers = physical.registers.of_caller(unwound, physical.arch);
         let caller = Physical::new(&physical.program, machine, pc, !unwound.is_signal_frame, registers);
-        let caller = Self { physical: caller, depth: 0, level };
+        let caller = Self { physical: Rc::new(caller), depth: 0, level };
 
         // A handler may run on a stack of its own, anywhere.
         let same_stack = !unwound.is_signal_frame && caller.kind() != FrameKind::Signal && caller.cfa().is_some();
@@ -142,7 +172,19 @@ impl Frame {
         if same_stack && theirs.is_inner_than(&ours) && !self.switches_stacks() {
             return Err(Error::Unwind("previous frame inner to this frame (corrupt stack?)".to_owned()));
         }
-        Ok(Some(caller))
+        let callee = self.function().filter(|_| same_stack);
+        let jumps = callee.map(|callee| tail_calls::between(&caller, callee, machine)).unwrap_or_default();
+        Ok(Some(Self { physical: Physical::of_tail_call(jumps, caller.physical, unwound, machine), ..caller }))
+    }
+
+    /// Whether it has a place on the stack, as an inlined call and a tail call have not.
+    pub fn is_real(&self) -> bool {
+        !self.is_inlined() && !self.is_gone()
+    }
+
+    /// Whether it is, or is inlined in, a function that has ended with a tail call.
+    pub fn is_gone(&self) -> bool {
+        self.physical.tail_call.is_some()
     }
 
     fn switches_stacks(&self) -> bool {
@@ -200,6 +242,7 @@ impl Frame {
     pub fn kind(&self) -> FrameKind {
         match &self.physical.unwound {
             _ if self.is_inlined() => FrameKind::Inlined,
+            _ if self.is_gone() => FrameKind::TailCall,
             Ok(unwound) if unwound.is_signal_frame => FrameKind::Signal,
             _ => FrameKind::Normal,
         }
@@ -351,6 +394,9 @@ impl Frame {
     pub(crate) fn base_expression(&self) -> Result<Option<(&Die, &[u8])>> {
         let (Some(function), Some(module)) = (self.physical.blocks.last(), self.module()) else { return Ok(None) };
         let Some(attribute) = function.attribute(DW_AT_frame_base) else { return Ok(None) };
+        if self.is_gone() {
+            return Err(Error::Absent(Absence::OptimizedOut));
+        }
         let pc = module.to_file(self.lookup_pc());
         let found = function.unit.locations(&attribute)?.into_iter().find(|(range, _)| range.contains(&pc));
         Ok(Some((function, found.ok_or(Error::Absent(Absence::OptimizedOut))?.1)))
@@ -360,39 +406,40 @@ impl Frame {
     pub(crate) fn calling_site(&self, machine: &dyn Machine) -> Option<(Self, Die)> {
         let real = Self { depth: self.physical.functions.len().checked_sub(1)?, ..self.clone() };
         let caller = real.caller(machine).ok()??;
-        let site = call_sites(caller.physical.blocks.last()?).find(|site| {
-            let returns_to = site.address(DW_AT_call_return_pc).or_else(|| site.address(DW_AT_low_pc));
-            returns_to.is_some() && returns_to == caller.module().map(|module| module.to_file(caller.pc()))
-        })?;
-        let function = real.function()?;
-        let is_target = match called_function(&site) {
-            Some(called) => {
-                let name = Function::described(caller.module()?, called).linkage_name();
-                let is_alias = || {
-                    function
-                        .module()
-                        .module
-                        .exported_symbol(&name)
-                        .is_some_and(|alias| function.module().to_runtime(alias.address) == function.entry())
-                };
-                name == function.linkage_name() || is_alias()
-            }
-            None => {
-                let target =
-                    [DW_AT_call_target, DW_AT_GNU_call_site_target].iter().find_map(|&at| site.attribute(at))?;
-                let evaluator = Evaluator { entry: Some(&site), module: caller.module(), ..Evaluator::new(machine) };
-                let is_entry_value = |byte: &u8| [DW_OP_entry_value.0, DW_OP_GNU_entry_value.0].contains(byte);
-                let expression = target.block().filter(|code| !code.iter().any(is_entry_value))?;
-                evaluator.in_frame(Some(&caller)).number(expression, None).ok()? == function.entry()
-            }
-        };
+        let (site, function) = (caller.site_in_progress()?, real.function()?);
+        let is_target = caller.calls(&site, function, machine);
         // After a tail call to itself, the caller's arguments would be those of an earlier call.
         let calls_itself = |site: Die| {
-            let tail = site.flag(DW_AT_call_tail_call) || site.flag(DW_AT_GNU_tail_call);
-            tail && called_function(&site)
-                .is_some_and(|called| Some(called.declaration()) == function.die().map(Die::declaration))
+            is_tail_call(&site)
+                && called_function(&site)
+                    .is_some_and(|called| Some(called.declaration()) == function.die().map(Die::declaration))
         };
         (is_target && !call_sites(function.die()?).any(calls_itself)).then_some((caller, site))
+    }
+
+    /// The description of the call that this frame is in the middle of.
+    fn site_in_progress(&self) -> Option<Die> {
+        let module = self.module()?;
+        call_sites(self.physical.blocks.last()?).find(|site| tail_calls::address_after(site, module) == Some(self.pc()))
+    }
+
+    /// Whether a call that this frame is making is known to be of `function`.
+    fn calls(&self, site: &Die, function: &Function, machine: &dyn Machine) -> bool {
+        let Some((called, module)) = called_function(site).zip(self.module()) else {
+            return self.call_target(site, machine) == Some(function.entry());
+        };
+        let (name, own) = (Function::described(module, called).linkage_name(), function.module());
+        name == function.linkage_name()
+            || own.module.exported_symbol(&name).is_some_and(|alias| own.to_runtime(alias.address) == function.entry())
+    }
+
+    /// Where a call through a pointer went, if the pointer can still be found.
+    fn call_target(&self, site: &Die, machine: &dyn Machine) -> Option<u64> {
+        let target = [DW_AT_call_target, DW_AT_GNU_call_site_target].iter().find_map(|&at| site.attribute(at))?;
+        let evaluator = Evaluator { entry: Some(site), module: self.module(), ..Evaluator::new(machine) };
+        let is_entry_value = |byte: &u8| [DW_OP_entry_value.0, DW_OP_GNU_entry_value.0].contains(byte);
+        let expression = target.block().filter(|code| !code.iter().any(is_entry_value))?;
+        evaluator.in_frame(Some(self)).number(expression, None).ok()
     }
 
     /// An attribute that may be a constant, an expression or a reference to a variable.
@@ -423,6 +470,10 @@ fn call_sites(function: &Die) -> impl Iterator<Item = Die> {
     nodes
         .filter(|node| matches!(node.tag, DW_TAG_call_site | DW_TAG_GNU_call_site))
         .map(|node| function.at(node.offset))
+}
+
+fn is_tail_call(site: &Die) -> bool {
+    site.flag(DW_AT_call_tail_call) || site.flag(DW_AT_GNU_tail_call)
 }
 
 fn called_function(site: &Die) -> Option<Die> {
