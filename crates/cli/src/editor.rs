@@ -1,5 +1,6 @@
 //! The console for real terminals. The line editor blocks, so it has a thread of its own.
 
+use crate::keys::{self, SharedMode};
 use crate::screen::Screen;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use rustyline::error::ReadlineError;
@@ -10,9 +11,13 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use wb_commands::console::{Completions, Console, Input, Stream};
+use wb_commands::console::{Completions, Console, Input, ScreenMode, Stream};
 
 const HISTORY_LINES: usize = 10_000;
+/// About how many bytes of output are kept, to fill the command window of the full-screen interface.
+const RECENT_SIZE: usize = 16 << 10;
+
+pub type Editor = rustyline::Editor<Helper, FileHistory>;
 
 struct Prompt {
     text: String,
@@ -21,19 +26,19 @@ struct Prompt {
 
 /// The editor thread's way of reaching the event loop.
 #[derive(Clone)]
-struct Outbox {
+pub struct Outbox {
     inputs: Sender<Input>,
     bell: Arc<PipeWriter>,
 }
 
 impl Outbox {
-    fn send(&self, input: Input) {
+    pub fn send(&self, input: Input) {
         _ = self.inputs.send(input);
         _ = (&*self.bell).write_all(&[0]);
     }
 }
 
-struct Helper {
+pub struct Helper {
     outbox: Outbox,
     offers: Receiver<Completions>,
 }
@@ -75,6 +80,10 @@ pub struct EditorConsole {
     printer: Box<dyn ExternalPrinter>,
     /// While a line is being edited: the terminal's own modes, and text waiting to go above that line.
     editing: Option<(Termios, String)>,
+    mode: SharedMode,
+    /// The last prompt, and the text that came before it.
+    prompt: String,
+    recent: String,
 }
 
 fn history_file() -> Option<PathBuf> {
@@ -84,7 +93,7 @@ fn history_file() -> Option<PathBuf> {
     Some(directory.join("history"))
 }
 
-fn edit_lines(mut editor: rustyline::Editor<Helper, FileHistory>, prompts: &Receiver<Prompt>, outbox: &Outbox) {
+fn edit_lines(mut editor: Editor, prompts: &Receiver<Prompt>, outbox: &Outbox) {
     // History is a convenience: a home that cannot be written must not get in the way.
     let history = history_file().inspect(|path| _ = editor.load_history(path));
     for prompt in prompts {
@@ -111,13 +120,25 @@ impl EditorConsole {
         let ((prompts, asked), (offers, offered), (sender, inputs)) = (channel(), channel(), channel());
         let outbox = Outbox { inputs: sender, bell: Arc::new(ringer) };
         editor.set_helper(Some(Helper { outbox: outbox.clone(), offers: offered }));
+        let mode = SharedMode::default();
+        keys::bind(&mut editor, &outbox, &mode);
+        keys::watch_terminal(outbox.clone(), mode.clone())?;
         std::thread::Builder::new().name("line editor".into()).spawn(move || edit_lines(editor, &asked, &outbox))?;
-        Ok(Self { screen, prompts, offers, inputs, bell, printer, editing: None })
+        let (prompt, recent) = Default::default();
+        Ok(Self { screen, prompts, offers, inputs, bell, printer, editing: None, mode, prompt, recent })
+    }
+
+    fn remember(&mut self, text: &str) {
+        self.recent += text;
+        if self.recent.len() > 2 * RECENT_SIZE {
+            self.recent.drain(..self.recent.ceil_char_boundary(self.recent.len() - RECENT_SIZE));
+        }
     }
 }
 
 impl Console for EditorConsole {
     fn write(&mut self, stream: Stream, text: &str) {
+        self.remember(text);
         match &mut self.editing {
             Some((_, waiting)) => *waiting += text,
             None => self.screen.write(stream, text),
@@ -135,6 +156,22 @@ impl Console for EditorConsole {
         self.screen.colour = on;
     }
 
+    fn has_colour(&self) -> bool {
+        self.screen.has_colour()
+    }
+
+    fn set_screen_mode(&mut self, mode: ScreenMode) {
+        self.mode.set(mode);
+    }
+
+    fn repeat_recent(&mut self, lines: usize) {
+        let start = self.recent.rmatch_indices('\n').nth(lines).map_or(0, |(end, _)| end + 1);
+        match self.editing {
+            Some(_) => _ = self.printer.print(self.screen.render(&self.recent[start..])),
+            None => self.screen.write(Stream::Output, &self.recent[start..]),
+        }
+    }
+
     fn is_interactive(&self) -> bool {
         true
     }
@@ -143,7 +180,9 @@ impl Console for EditorConsole {
         if self.editing.is_none() {
             self.screen.flush();
             self.editing = tcgetattr(io::stdin()).ok().map(|modes| (modes, String::new()));
-            _ = self.prompts.send(Prompt { text: wb_commands::style::plain(prompt), is_command });
+            self.prompt = wb_commands::style::plain(prompt);
+            crate::progress::make_way(false);
+            _ = self.prompts.send(Prompt { text: self.prompt.clone(), is_command });
         }
     }
 
@@ -154,9 +193,13 @@ impl Console for EditorConsole {
     fn take_input(&mut self) -> Option<Input> {
         _ = self.bell.read(&mut [0]);
         let input = self.inputs.try_recv().unwrap_or(Input::End);
-        if !matches!(input, Input::Complete(_))
+        if let Input::Line(line) = &input {
+            self.remember(&format!("{}{}\n", self.prompt, wb_commands::style::Style::Plain.of(line)));
+        }
+        if !matches!(input, Input::Complete(_) | Input::Key(_))
             && let Some((_, waiting)) = self.editing.take()
         {
+            crate::progress::make_way(true);
             self.screen.write(Stream::Output, &waiting);
         }
         Some(input)

@@ -31,6 +31,7 @@ Commands, run in the order given:
 
 Surroundings:
     -q, --quiet          no greeting
+    -tui                 start in the full-screen interface
     -d, --directory DIR  also look for sources there
     --cd DIR             work in this directory
     -t, --tty DEVICE     give the program this terminal
@@ -61,6 +62,7 @@ pub struct Options {
     pub working_directory: Option<PathBuf>,
     pub terminal: Option<String>,
     pub quiet: bool,
+    pub full_screen: bool,
     pub batch: bool,
     pub silent: bool,
     pub no_init_files: bool,
@@ -102,6 +104,7 @@ const OPTIONS: &[(&[&str], bool)] = &[
     (&["return-child-result"], false),
     (&["seed"], true),
     (&["tty", "t"], true),
+    (&["tui"], false),
     (&["version", "v"], false),
 ];
 
@@ -162,6 +165,7 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
             "return-child-result" => options.return_child_result = true,
             "seed" => options.early_steps.push(Step::Command(format!("set gpu seed {text}"))),
             "tty" => options.terminal = Some(text),
+            "tui" => options.full_screen = true,
             "version" => return Ok(Request::Version),
             // What is left asks GDB for something that is always so here.
             _ => {}

@@ -16,22 +16,14 @@ pub fn is_capable_terminal() -> bool {
     io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|name| !matches!(&*name, "" | "dumb" | "emacs"))
 }
 
-fn escape_sequence(style: Style) -> &'static str {
-    match style {
-        Style::Plain => "\x1b[m",
-        Style::Address => "\x1b[34m",
-        Style::File => "\x1b[32m",
-        Style::Function => "\x1b[33m",
-        Style::Variable => "\x1b[36m",
-        Style::Metadata => "\x1b[2m",
-        Style::Title => "\x1b[1m",
-    }
-}
-
 impl Screen {
     pub fn new(silent: bool) -> Self {
         let can_colour = is_capable_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         Self { output: BufWriter::new(io::stdout()), can_colour, colour: true, silent }
+    }
+
+    pub fn has_colour(&self) -> bool {
+        self.colour && self.can_colour
     }
 
     pub fn render(&self, text: &str) -> String {
@@ -39,8 +31,8 @@ impl Screen {
         for c in text.chars() {
             match Style::of_mark(c) {
                 None => rendered.push(c),
-                Some(style) if self.colour && self.can_colour && std::mem::replace(&mut current, style) != style => {
-                    rendered += escape_sequence(style);
+                Some(style) if self.has_colour() && std::mem::replace(&mut current, style) != style => {
+                    rendered += &format!("\x1b[{}m", style.rendition());
                 }
                 Some(_) => {}
             }
@@ -51,6 +43,9 @@ impl Screen {
     /// A closed stream is not an error of the command that writes to it.
     pub fn write(&mut self, stream: Stream, text: &str) {
         let text = self.render(text);
+        if !text.is_empty() {
+            crate::progress::make_way(text.ends_with('\n'));
+        }
         match stream {
             Stream::Output if self.silent => {}
             Stream::Output => _ = self.output.write_all(text.as_bytes()),

@@ -9,10 +9,17 @@ use std::path::{Path, PathBuf};
 use wb_commands::console::Console;
 use wb_commands::{Debugger, Error, Result};
 
+/// Whether there is a person at a terminal that can move its cursor.
+pub fn can_edit(options: &Options) -> bool {
+    !options.batch && std::io::stdin().is_terminal() && is_capable_terminal()
+}
+
 pub fn console_for(options: &Options) -> Box<dyn Console> {
     let screen = || Screen::new(options.silent);
-    let can_edit = !options.batch && std::io::stdin().is_terminal() && is_capable_terminal();
-    match can_edit.then(|| EditorConsole::new(screen())) {
+    if !options.silent {
+        crate::progress::start();
+    }
+    match can_edit(options).then(|| EditorConsole::new(screen())) {
         Some(Ok(editor)) => Box::new(editor),
         _ => Box::new(PlainConsole::new(screen())),
     }
@@ -94,6 +101,9 @@ fn converse(debugger: &mut Debugger, options: &Options) -> Result<i32> {
     let well = prepare(debugger, options)?;
     if options.batch {
         return Ok(i32::from(!well));
+    }
+    if options.full_screen {
+        attempt(debugger, Debugger::enable_screen)?;
     }
     let mut pending = String::new();
     loop {

@@ -13,9 +13,35 @@ pub enum Input {
     Line(String),
     /// The user asks how this start of a line could go on, and waits for [`Console::offer`].
     Complete(String),
+    Key(Key),
     Interrupted,
     End,
 }
+
+/// A key of the full-screen interface, pressed while a line is being typed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Toggle,
+    FirstLayout,
+    NextLayout,
+    NextWindow,
+    Redraw,
+    Lines(i64),
+    Pages(i64),
+    Lanes(i32),
+}
+
+/// Which keys belong to the full-screen interface. Each mode takes those of the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ScreenMode {
+    #[default]
+    Off,
+    On,
+    ArrowsScroll,
+}
+
+/// Lets the whole terminal scroll again, and goes back from its alternate screen.
+pub const LEAVE_FULL_SCREEN: &str = "\x1b[r\x1b[?1049l";
 
 /// Ways to finish a line: each candidate would replace what follows `start`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,6 +56,12 @@ pub trait Console {
     fn write(&mut self, stream: Stream, text: &str);
     fn flush(&mut self);
     fn set_colour(&mut self, _on: bool) {}
+    fn has_colour(&self) -> bool {
+        false
+    }
+    fn set_screen_mode(&mut self, _mode: ScreenMode) {}
+    /// Shows the last few lines again, and the one that is being typed, after the terminal has been wiped.
+    fn repeat_recent(&mut self, _lines: usize) {}
 
     /// Whether a person may be there to answer a question.
     fn is_interactive(&self) -> bool;

@@ -40,6 +40,26 @@ fn core_file(debugger: &mut Debugger, name: &str) -> Result {
 }
 
 impl Debugger {
+    /// The core will name the selected thread as the one that got `signal`.
+    pub fn write_core(&self, path: &Path, signal: Option<wb_target::Signal>) -> Result {
+        let inferior = self.inferior();
+        let (Some(host), Some(thread)) = (inferior.host().filter(|host| host.is_live()), self.thread()) else {
+            bail!("You can't do that without a process to debug.");
+        };
+        if self.engine.threads_of(inferior.id).any(|thread| thread.is_running()) {
+            bail!("Some threads are running; stop them all first, with \"interrupt -a\".");
+        }
+        let code = inferior.libraries().filter(|library| library.loaded.module.arch().is_gpu());
+        let code: Vec<(&str, u64, &[u8])> =
+            code.map(|it| (it.name.as_str(), it.loaded.bias, &it.loaded.module.image()[..])).collect();
+        let selection =
+            wb_corefile::Selection { thread: thread.id, is_wave: thread.is_wave(), lane: self.scope.lane, signal };
+        let (name, start) = (path.display().to_string(), std::time::Instant::now());
+        let _task =
+            wb_symbols::progress::Task::begin(move || format!("Writing {name}: {} s", start.elapsed().as_secs()));
+        Ok(wb_corefile::write(path, host, inferior.gpu().filter(|_| !code.is_empty()), &code, &selection)?)
+    }
+
     pub fn open_core(&mut self, path: &Path) -> Result {
         let core = wb_corefile::open(path)?;
         self.give_up_process()?;
@@ -80,24 +100,9 @@ impl Debugger {
 }
 
 fn generate(debugger: &mut Debugger, name: &str) -> Result {
-    let inferior = debugger.inferior();
-    let (Some(host), Some(thread)) = (inferior.host().filter(|host| host.is_live()), debugger.thread()) else {
-        bail!("You can't do that without a process to debug.");
-    };
-    if debugger.engine.threads_of(inferior.id).any(|thread| thread.is_running()) {
-        bail!("Some threads are running; stop them all first, with \"interrupt -a\".");
-    }
-    let path = if name.is_empty() { format!("core.{}", host.pid()).into() } else { file_name(name) };
-    let code = inferior.libraries().filter(|library| library.loaded.module.arch().is_gpu());
-    let code: Vec<(&str, u64, &[u8])> =
-        code.map(|it| (it.name.as_str(), it.loaded.bias, &it.loaded.module.image()[..])).collect();
-    let selection = wb_corefile::Selection {
-        thread: thread.id,
-        is_wave: thread.is_wave(),
-        lane: debugger.scope.lane,
-        signal: thread.pending_signal(),
-    };
-    wb_corefile::write(&path, host, inferior.gpu().filter(|_| !code.is_empty()), &code, &selection)?;
+    let default = || format!("core.{}", debugger.inferior().pid().unwrap_or(0)).into();
+    let path = if name.is_empty() { default() } else { file_name(name) };
+    debugger.write_core(&path, debugger.thread().and_then(|thread| thread.pending_signal()))?;
     say!(debugger, "Saved corefile {}", Style::File.of(path.display()));
     Ok(())
 }

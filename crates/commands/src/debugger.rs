@@ -95,6 +95,7 @@ pub struct Debugger {
     pub(crate) scripts: Scripts,
     pub run: crate::running::RunState,
     pub sources: crate::sources::Sources,
+    pub screen: crate::screen::Screen,
     pub(crate) data: crate::data::State,
     /// The breakpoints that the last command made, for `commands` with no number.
     pub(crate) last_breakpoints: Vec<u32>,
@@ -115,6 +116,7 @@ impl Debugger {
             scripts: Scripts::default(),
             run: Default::default(),
             sources: Default::default(),
+            screen: Default::default(),
             data: Default::default(),
             last_breakpoints: Vec::new(),
             terminal: Terminal::default(),
@@ -173,15 +175,20 @@ impl Debugger {
 
     /// The user's next line, or `None` at the end of the input. The programs' events are served meanwhile.
     pub fn read_line(&mut self, prompt: &str, is_command: bool) -> Result<Option<String>> {
+        self.paint();
         self.output.console().start_line(prompt, is_command);
         loop {
             self.output.console().flush();
             // A question is about things as they were, so news waits until it has been answered.
             let wake = self.engine.turn(Some(self.output.console().input()), is_command);
             if is_command {
+                let has_news = self.engine.peek_event().is_some();
                 self.show_events();
                 if let Err(error) = self.run_due_commands() {
                     self.report_error(&error);
+                }
+                if has_news {
+                    self.paint();
                 }
             }
             if wake.terminate {
@@ -198,6 +205,10 @@ impl Debugger {
                 Some(Input::Complete(start)) => {
                     let completions = self.complete(&start);
                     self.output.console().offer(completions);
+                }
+                Some(Input::Key(key)) => {
+                    self.press(key);
+                    self.paint();
                 }
                 None => {}
             }

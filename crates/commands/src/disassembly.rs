@@ -12,6 +12,8 @@ use wb_target::{Address, Arch, Machine, TargetError};
 
 /// Longer than any instruction of either architecture.
 const LONGEST: usize = 32;
+/// How many bytes are decoded to find the instruction before another.
+const FARTHEST_BACK: u64 = 1 << 16;
 
 pub struct Instruction {
     pub bytes: Vec<u8>,
@@ -121,6 +123,30 @@ impl Debugger {
             arch @ Arch::Nvidia(_) => bail!("Cannot disassemble code for {arch}."),
         };
         Ok(Instruction { bytes: bytes[..length].to_vec(), text })
+    }
+
+    /// The addresses of up to `count` instructions before one. They can only be told apart going forwards, so this
+    /// starts from a function's entry or a line's start, and may give fewer.
+    pub fn preceding_instructions(&self, address: u64, count: usize) -> Vec<u64> {
+        let (program, mut found) = (self.program(), Vec::new());
+        while found.len() < count {
+            let end = found.first().copied().unwrap_or(address);
+            // Padding between functions belongs to neither.
+            let start = (1..=LONGEST as u64).filter_map(|back| end.checked_sub(back)).find_map(|inside| {
+                program
+                    .line_at(inside)
+                    .map(|line| line.range.start)
+                    .or_else(|| Some(program.symbol_at(inside)?.address))
+            });
+            let next = |at: &u64| Some(at + self.instruction_at(*at).ok()?.bytes.len() as u64);
+            let start = start.filter(|&start| start < end && end - start <= FARTHEST_BACK);
+            let earlier: Vec<u64> = std::iter::successors(start, next).take_while(|&at| at < end).collect();
+            if earlier.is_empty() {
+                break;
+            }
+            found.splice(..0, earlier);
+        }
+        found.split_off(found.len().saturating_sub(count))
     }
 
     /// `=> ` at the selected frame's pc, and otherwise blanks.

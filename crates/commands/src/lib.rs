@@ -25,8 +25,10 @@ mod idle_settings;
 mod inferiors;
 pub mod inspect;
 mod interpreter;
+pub mod numbers;
 mod registers;
 mod running;
+pub mod screen;
 mod scripting;
 mod settings;
 mod shell;
@@ -53,6 +55,7 @@ pub fn command_table() -> table::Table {
         settings::register,
         scripting::register,
         shell::register,
+        screen::register,
         completion::register,
         files::register,
         cores::register,

@@ -14,19 +14,41 @@ pub enum Style {
     /// Words of ours inside the program's data, such as `<optimized out>`.
     Metadata,
     Title,
+    /// From 0, the coldest, to 7.
+    Heat(u8),
 }
 
 const STYLES: [Style; 7] =
     [Style::Plain, Style::Address, Style::File, Style::Function, Style::Variable, Style::Metadata, Style::Title];
+const HEAT: [&str; 8] = ["38;5;27", "38;5;33", "38;5;44", "38;5;42", "38;5;148", "38;5;220", "38;5;208", "38;5;196"];
 const FIRST_MARK: u32 = 0x10_ff00;
 
 impl Style {
+    fn all() -> impl Iterator<Item = Self> {
+        STYLES.into_iter().chain((0..HEAT.len() as u8).map(Self::Heat))
+    }
+
     fn mark(self) -> char {
-        char::from_u32(FIRST_MARK + self as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
+        let index = Self::all().position(|style| style == self).unwrap_or(0);
+        char::from_u32(FIRST_MARK + index as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
     }
 
     pub fn of_mark(mark: char) -> Option<Self> {
-        STYLES.get(u32::from(mark).checked_sub(FIRST_MARK)? as usize).copied()
+        u32::from(mark).checked_sub(FIRST_MARK).and_then(|index| Self::all().nth(index as usize))
+    }
+
+    /// The parameters of the sequence that makes a terminal show it.
+    pub fn rendition(self) -> &'static str {
+        match self {
+            Self::Plain => "",
+            Self::Address => "34",
+            Self::File => "32",
+            Self::Function => "33",
+            Self::Variable => "36",
+            Self::Metadata => "2",
+            Self::Title => "1",
+            Self::Heat(level) => HEAT[usize::from(level)],
+        }
     }
 
     /// Shows `text` in this style. Control characters in it are spelled out, since it may come from the program.

@@ -35,7 +35,8 @@ impl Engine {
         self.turn_for(input, (wants_events && !self.events.is_empty()).then_some(Duration::ZERO))
     }
 
-    pub(crate) fn turn_for(&mut self, input: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> Wake {
+    /// Like [`Engine::turn`], but it waits no longer than `patience`.
+    pub fn turn_for(&mut self, input: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> Wake {
         let until_deadline =
             self.control.hold_hits_until.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let now = std::mem::take(&mut self.control.work_left).then_some(Duration::ZERO);

@@ -37,7 +37,7 @@ pub use view::{Scope, View};
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use wb_sys::signals::SignalPipe;
-use wb_target::{GpuBackend, HostBackend};
+use wb_target::{Dispatch, GpuBackend, HostBackend, Machine, Polling, WavePlace};
 
 /// A refusal or a failure, in the words the user will see.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -148,11 +148,16 @@ impl Default for Settings {
     }
 }
 
+/// Its last argument says whether an address holds code.
+pub type Rehearse = fn(&dyn Machine, &Dispatch, WavePlace, &dyn Fn(u64) -> bool) -> Option<Polling>;
+
 pub struct Engine {
     pub settings: Settings,
     pub signals: signals::SignalTable,
     pub skips: skip::Skips,
     pub values: evaluate::Values,
+    /// Finds what a stopped wave waits for. Only the binary knows of the simulator that can.
+    pub rehearse: Rehearse,
     non_stop: bool,
     inferiors: BTreeMap<InferiorId, Inferior>,
     threads: BTreeMap<ThreadKey, Thread>,
@@ -179,6 +184,7 @@ impl Engine {
             signals: signals::SignalTable::default(),
             skips: skip::Skips::default(),
             values: evaluate::Values::default(),
+            rehearse: |_, _, _, _| None,
             non_stop: false,
             inferiors: BTreeMap::new(),
             threads: BTreeMap::new(),

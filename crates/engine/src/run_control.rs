@@ -63,6 +63,7 @@ pub(crate) struct Control {
     /// Calls that stopped before they returned.
     pub abandoned_calls: Vec<crate::call::SavedState>,
     pub api_calls: Vec<crate::breakpoint::ApiCall>,
+    pub launches: crate::breakpoint::Launches,
     /// Watchpoints that a copy has fired, in non-stop mode, waiting for a thread to stop and be shown with.
     pub copy_reports: Vec<StopReport>,
     pub travel: Option<crate::reverse::Travel>,

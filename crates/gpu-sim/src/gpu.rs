@@ -341,6 +341,10 @@ impl Gpu for SimGpu {
         self.list(&Request::Waves)
     }
 
+    fn unstarted_groups(&self, dispatch: u64) -> Option<Vec<std::ops::Range<u64>>> {
+        self.list(&Request::UnstartedGroups(dispatch)).ok()
+    }
+
     fn prefetch(&self, waves: &[ThreadId], registers: &[RegisterId]) {
         // A wave that cannot be read says so when it is.
         let _ = self.fetch(waves, registers);

@@ -6,6 +6,7 @@
 // The program's memory is shared with us, and messages from the preload library are plain C structures.
 #![allow(unsafe_code)]
 
+mod attention;
 mod bytes;
 mod card;
 mod checks;
@@ -27,6 +28,7 @@ use std::process::ExitCode;
 use rustix::net::SendFlags;
 use rustix::process::Pid;
 
+pub use attention::REPORT_ARGUMENT;
 pub use card::{Card, simulated_architectures};
 use checks::Checks;
 use memory::Memory;
@@ -42,6 +44,7 @@ struct Device {
     scheduler: Scheduler,
     checks: Option<Checks>,
     seed: Option<u64>,
+    casualties: std::sync::mpsc::Sender<attention::Casualty>,
 }
 
 /// Writes one line to the program's standard error, which may be closed.
@@ -100,6 +103,7 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     }
     let topology = driver::topology::write(&cards, files.need_shared_virtual_memory()).map_err(failed)?;
     let memory = Memory::new(memory_file, program_memory.into()).map_err(failed)?;
+    let (casualties, to_attend) = std::sync::mpsc::channel();
     let device = &*Box::leak(Box::new(Device {
         program,
         cards,
@@ -107,6 +111,7 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
         scheduler: Scheduler::default(),
         checks: Checks::from_environment(),
         seed,
+        casualties,
     }));
     device.lock().reset_observers(device);
 
@@ -121,5 +126,6 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
         }
     }));
     schedule::start_workers(device).and_then(|()| debug::listen(device)).map_err(failed)?;
+    attention::start(device, to_attend).map_err(failed)?;
     Ok((device, topology))
 }

@@ -19,6 +19,7 @@ mod macros;
 mod module;
 pub mod names;
 mod program;
+pub mod progress;
 mod scope;
 mod source;
 mod types;

@@ -70,6 +70,11 @@ pub trait Gpu: Target {
     /// All resident waves in dispatch order, less those of the runtime's own kernels.
     fn waves(&self) -> TargetResult<Vec<Wave>>;
 
+    /// The numbers of a dispatch's work-groups that are yet to start, in order, if the device can tell.
+    fn unstarted_groups(&self, _dispatch: u64) -> Option<Vec<std::ops::Range<u64>>> {
+        None
+    }
+
     /// A hint that these registers, and the top of each stack, are about to be read.
     fn prefetch(&self, _waves: &[ThreadId], _registers: &[RegisterId]) {}
 
@@ -224,6 +229,17 @@ pub struct Wave {
     pub place: Option<WavePlace>,
     /// The pc and exec mask, unless it is running.
     pub position: Option<(u64, LaneMask)>,
+}
+
+/// A wave's loop that changes no memory which others can see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Polling {
+    /// The global and local memory that it reads, with the sizes.
+    pub reads: Vec<(crate::Address, usize)>,
+    /// Each time round is the same, so only a change of that memory can end it.
+    pub repeats_exactly: bool,
+    /// The wave is in the loop already, not just on its way there.
+    pub has_begun: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,11 +12,7 @@ const STACK_SIZE: usize = 512 << 20;
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let text = match wb_cli::parse_options(arguments) {
-        Ok(Request::Debug(options)) => {
-            let thread = std::thread::Builder::new().name("debugger".into()).stack_size(STACK_SIZE);
-            let outcome = thread.spawn(move || debug(&options).unwrap_or_else(|reason| fail(&reason)));
-            return outcome.map_or_else(|error| fail(&error.to_string()), |it| it.join().unwrap_or(ExitCode::FAILURE));
-        }
+        Ok(Request::Debug(options)) => return on_large_stack(move || debug(&options)),
         Ok(Request::Help) => wb_cli::USAGE.to_owned(),
         Ok(Request::Version) => format!("{}\n", wb_commands::VERSION),
         Ok(Request::Configuration) => wb_commands::CONFIGURATION.to_owned(),
@@ -31,12 +27,28 @@ fn fail(reason: &str) -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn debug(options: &Options) -> Result<ExitCode, String> {
-    let gpus = crate::gpu_choice::backends(options.gpu.as_deref())?;
+pub fn on_large_stack(work: impl FnOnce() -> Result<ExitCode, String> + Send + 'static) -> ExitCode {
+    let thread = std::thread::Builder::new().name("debugger".into()).stack_size(STACK_SIZE);
+    let outcome = thread.spawn(move || work().unwrap_or_else(|reason| fail(&reason)));
+    outcome.map_or_else(|error| fail(&error.to_string()), |it| it.join().unwrap_or(ExitCode::FAILURE))
+}
+
+pub fn engine(gpu: Option<&str>) -> Result<Engine, String> {
+    let gpus = crate::gpu_choice::backends(gpu)?;
     let engine = wb_host::PtraceBackend::new().and_then(|host| Engine::new(Box::new(host), gpus));
-    let engine = engine.map_err(|error| error.to_string())?;
+    let mut engine = engine.map_err(|error| error.to_string())?;
+    engine.rehearse = wb_rehearsal::rehearse;
+    Ok(engine)
+}
+
+fn debug(options: &Options) -> Result<ExitCode, String> {
+    let engine = engine(options.gpu.as_deref())?;
     let status = match options.interpreter.as_deref() {
-        None | Some("console") => wb_cli::run(Debugger::new(engine, wb_cli::console_for(options)), options),
+        None | Some("console" | "tui") => {
+            let mut debugger = Debugger::new(engine, wb_cli::console_for(options));
+            debugger.screen.painter = wb_cli::can_edit(options).then(|| Box::<wb_tui::FullScreen>::default() as _);
+            wb_cli::run(debugger, options)
+        }
         Some("mi" | "mi4") => wb_mi::run(engine, options, 4),
         Some("mi3") => wb_mi::run(engine, options, 3),
         Some("mi2") => wb_mi::run(engine, options, 2),

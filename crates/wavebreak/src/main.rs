@@ -3,6 +3,7 @@
 mod check;
 mod debug;
 mod doctor;
+mod fault_report;
 mod gpu_choice;
 mod run;
 
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Some(b"run") => run::main,
         Some(b"check") => check::main,
         Some(b"doctor") => doctor::main,
+        Some(argument) if argument == wb_sim_device::REPORT_ARGUMENT.as_bytes() => fault_report::main,
         Some(argument) if argument == DEVICE_ARGUMENT.to_bytes() => return wb_sim_device::main(),
         _ => return debug::main(arguments),
     };

@@ -10,9 +10,10 @@ use wb_sim_device::Settings;
 
 use crate::gpu_choice::GpuChoice;
 
-const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] PROGRAM [ARGUMENT...]
+const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--core=FILE] PROGRAM [ARGUMENT...]
 Runs PROGRAM on a simulated AMD GPU, with no debugger, and exits as it does.
-A seed shuffles the order of the waves, the same way for the same N.";
+A seed shuffles the order of the waves, the same way for the same N.
+If a kernel faults, its source line and backtrace are shown, and with --core a core file is left.";
 
 // As a shell reports them.
 const BAD_USAGE: u8 = 2;
@@ -20,7 +21,7 @@ const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 pub fn main(mut arguments: &[OsString]) -> ExitCode {
-    let (mut option, mut seed) = (None, None);
+    let (mut option, mut seed, mut core) = (None, None, None);
     while let Some(argument) = arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-')) {
         arguments = &arguments[1..];
         match (argument, argument.strip_prefix("--gpu=")) {
@@ -29,6 +30,7 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
                 Ok(value) => seed = Some(value),
                 Err(reason) => return fail(BAD_USAGE, &reason),
             },
+            _ if let Some(Ok(path)) = argument.strip_prefix("--core=").map(std::path::absolute) => core = Some(path),
             ("--", _) => break,
             ("-h" | "--help", _) => {
                 println!("{USAGE}");
@@ -47,6 +49,7 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
         Err(reason) => return fail(BAD_USAGE, &reason),
     };
     let mut environment: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+    environment.extend(core.map(|path| (crate::fault_report::CORE_VARIABLE.into(), path.into())));
     if let Some(Err(error)) = settings.map(|settings| settings.apply(&mut environment)) {
         return fail(CANNOT_EXECUTE, &format!("cannot set up the simulator: {error}."));
     }

@@ -9,7 +9,13 @@ use wb_engine::signals;
 pub fn register(table: &mut Table) {
     table.group("catch", "Stop at an event. Each kind takes \"if CONDITION\" last.");
     table.add("tcatch", temporary, "Like \"catch\", but deleted when it is hit.");
-    let kinds: [(&str, Handler, &'static str); 11] = [
+    let kinds: [(&str, Handler, &'static str); 12] = [
+        (
+            "launch",
+            |it, text| catch(it, text, |_, rest| Ok(Catch::Launch(Some(rest.into()).filter(|_| !rest.is_empty())))),
+            "Stop in the first work-item of a kernel, and show the host's stack that launched it.\n\
+             Usage: catch launch [KERNEL]\nWith \"ignore\", it stops at a later launch.",
+        ),
         ("fork", |it, text| catch(it, text, |_, rest| plain(rest, Catch::Fork)), "Stop when the program forks."),
         (
             "vfork",
@@ -127,6 +133,7 @@ pub fn command_words(catch: &Catch) -> String {
         Catch::Vfork => ("vfork", Vec::new()),
         Catch::Exec => ("exec", Vec::new()),
         Catch::HipError => ("hiperr", Vec::new()),
+        Catch::Launch(kernel) => ("launch", kernel.iter().cloned().collect()),
         Catch::Signals { all: true, .. } => ("signal all", Vec::new()),
         Catch::Signals { listed, .. } => ("signal", listed.iter().map(|&signal| signals::name(signal)).collect()),
         Catch::Syscalls(listed) => ("syscall", listed.iter().map(|&number| syscall_name(number)).collect()),
@@ -142,6 +149,7 @@ fn announcement(catch: &Catch) -> String {
     let words = command_words(catch);
     match catch {
         Catch::HipError => "HIP error".into(),
+        Catch::Launch(kernel) => format!("launch of {}", kernel.as_deref().unwrap_or("any kernel")),
         Catch::Signals { all: true, .. } => "any signal".into(),
         Catch::Signals { listed, .. } if listed.is_empty() => "standard signals".into(),
         Catch::Signals { listed, .. } if listed.len() > 1 => words.replacen("signal", "signals", 1),

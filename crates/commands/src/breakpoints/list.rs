@@ -76,6 +76,7 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
     let last_event = breakpoint.last_event.as_ref().and_then(|event| Some(event.split_once(' ')?.1));
     let (kind, arguments) = words.split_once(' ').unwrap_or((&words, ""));
     Some(match (catch, arguments) {
+        (Catch::Launch(kernel), _) => format!("launch of {}", kernel.as_deref().unwrap_or("any kernel")),
         (Catch::HipError, _) => "catch hiperr".into(),
         (Catch::Signals { .. }, "") => "signal <standard signals>".into(),
         (Catch::Signals { .. }, "all") => "signal <any signal>".into(),

@@ -74,6 +74,16 @@ impl Debugger {
         }
     }
 
+    /// Those that are values, mean something here and change nothing, with their format letters.
+    pub fn displayed_expressions(&mut self) -> Vec<(String, Option<char>)> {
+        let mut displays = self.data.displays.clone();
+        displays.retain(|display| {
+            let is_value = display.enabled && display.format.size.is_none();
+            is_value && self.bind_display(display).is_some_and(|parsed| parsed.is_ok_and(|it| !it.is_assignment()))
+        });
+        displays.into_iter().map(|display| (display.text, display.format.letter)).collect()
+    }
+
     /// The expression as it reads here, or `None` where its variables are out of scope.
     fn bind_display(&mut self, display: &Display) -> Option<wb_expr::Result<Expression>> {
         let context = self.engine.evaluation(self.scope);

@@ -7,7 +7,7 @@ use wb_expr::{Builtin, Context, Value, evaluate, format_scalar, format_string_at
 use wb_symbols::{Signature, Type};
 use wb_target::Address;
 
-/// How far back the start of a string or an instruction is looked for.
+/// How far back the start of a string is looked for.
 const MAX_BACKWARD_SEARCH: u64 = 1 << 20;
 
 pub fn register(table: &mut Table) {
@@ -206,25 +206,12 @@ impl Debugger {
         Ok((start, found))
     }
 
-    /// Instructions can only be decoded forwards, so this starts from the beginnings of lines or functions.
     fn instructions_before(&mut self, end: Address, count: u64) -> Result<(Address, u64)> {
-        let (mut start, mut found) = (end.offset, 0);
-        while found < count {
-            let inside = start.wrapping_sub(1);
-            let line = self.program().line_at(inside).map(|line| line.range.start);
-            let known = line.or_else(|| Some(self.program().symbol_at(inside)?.address));
-            let Some(mut at) = known.filter(|&known| known < start && start - known < MAX_BACKWARD_SEARCH) else {
-                say!(self, "No line number information available for address {inside:#x}");
-                break;
-            };
-            let mut starts = Vec::new();
-            while at < start {
-                starts.push(at);
-                at += self.instruction_at(at)?.bytes.len().max(1) as u64;
-            }
-            let taken = (starts.len() as u64).min(count - found);
-            (start, found) = (starts[starts.len() - taken as usize], found + taken);
+        let found = self.preceding_instructions(end.offset, count as usize);
+        let start = found.first().copied().unwrap_or(end.offset);
+        if (found.len() as u64) < count {
+            say!(self, "No line number information available for address {:#x}", start.wrapping_sub(1));
         }
-        Ok((Address::global(start), found))
+        Ok((Address::global(start), found.len() as u64))
     }
 }

@@ -16,6 +16,7 @@ pub fn register(table: &mut Table) {
             "Show the value of an expression, and add it to the history.\n\
              Usage: print [OPTION... --] [/FORMAT] [EXPRESSION]\n\
              \"print -lanes EXPRESSION\" shows it in every lane of the wave, and -workgroup in the whole group.\n\
+             \"print -summary ARRAY\" gives an array's extremes and counts its NaNs, and -heatmap also draws it.\n\
              FORMAT is x (hexadecimal), z (the same with zeros), d, u, o, t (binary), a (address), c (character),\n\
              f (floating point), s (string) or r (a container's own fields).\n\
              An OPTION, such as -pretty or -elements 10, stands for the `set print` setting of that name.\n\

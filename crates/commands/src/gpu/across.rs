@@ -1,53 +1,88 @@
-//! One expression in many lanes, and a work-item by its coordinates.
+//! One expression in many lanes.
 
 use crate::arguments::next_word;
-use crate::table::Table;
+use crate::numbers::Number;
+use crate::style::plain;
 use crate::{Debugger, Result};
 use wb_engine::{Scope, ThreadKey};
-use wb_expr::Context;
-use wb_symbols::TypeKind;
+use wb_target::WavePlace;
 
-/// Fewer equal steps than this are shown one by one.
-const SHORTEST_PROGRESSION: usize = 4;
+/// Fewer equal steps than this are shown one by one, and so are fewer unrelated values.
+const SHORTEST_RUN: usize = 4;
+const LONGEST_PERIOD: usize = 8;
+/// Unrelated values share a line while it is no wider than this.
+const LINE_WIDTH: usize = 100;
 
-pub fn register(table: &mut Table) {
-    table.add(
-        "focus",
-        focus,
-        "Select a work-item by its coordinates, running until it has started if need be.\n\
-         Usage: focus [block X[,Y[,Z]]] [thread X[,Y[,Z]]]\nWhat is left out stays as it is.",
-    );
-    table.add(
-        "cuda",
-        focus,
-        "The same as \"focus\", in cuda-gdb's spelling.\nUsage: cuda [block X[,Y[,Z]]] [thread X[,Y[,Z]]]",
-    );
-}
-
-/// A lane's value as text, and as a number if it is an integer.
-#[derive(Clone, Debug, PartialEq)]
+/// A lane's value as text, and as a number if it is one.
+#[derive(Clone, Debug)]
 pub struct LaneValue {
     pub text: String,
-    integer: Option<i128>,
+    pub number: Option<Number>,
 }
 
-/// One line for each run of equal values, or of integers that go up or down evenly.
+impl LaneValue {
+    fn absent(why: &str) -> Self {
+        Self { text: format!("<{why}>"), number: None }
+    }
+}
+
+/// The difference between the first two, if it is exact.
+fn step(values: &[LaneValue]) -> Option<Number> {
+    match (values.first()?.number?, values.get(1)?.number?) {
+        (Number::Integer(first), Number::Integer(second)) => Some(Number::Integer(second - first)),
+        (Number::Real(first), Number::Real(second)) => {
+            Some(second - first).filter(|step| step.is_finite() && first + step == second).map(Number::Real)
+        }
+        _ => None,
+    }
+}
+
+fn listed(values: &[LaneValue]) -> String {
+    values.iter().map(|value| value.text.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// How many values from the first follow one rule, and that rule: equal, rising or falling evenly, or repeating.
+fn pattern(values: &[LaneValue]) -> Option<(usize, String)> {
+    let repeating = |period: usize| {
+        period + values.iter().zip(values.iter().skip(period)).take_while(|(a, b)| a.text == b.text).count()
+    };
+    let equal = Some(repeating(1)).filter(|&count| count > 1).map(|count| (count, values[0].text.clone()));
+    let even = 1 + values.windows(2).take_while(|pair| step(pair).is_some() && step(pair) == step(values)).count();
+    let progression = step(values).filter(|_| equal.is_none() && even >= SHORTEST_RUN).map(|step| {
+        let step = match step {
+            Number::Integer(step) => step.to_string(),
+            Number::Real(step) => step.to_string(),
+        };
+        (even, format!("{} ... {} (step {step})", listed(&values[..2]), values[even - 1].text))
+    });
+    let periodic = (2..=LONGEST_PERIOD).find_map(|period| {
+        let times = Some(repeating(period) / period).filter(|&times| times >= SHORTEST_RUN)?;
+        (repeating(1) < period).then(|| (times * period, format!("{} ({times} times)", listed(&values[..period]))))
+    });
+    periodic.or(equal).or(progression)
+}
+
+/// One line for each pattern or outlier. Many unrelated values are listed several to a line.
 fn compact(values: &[LaneValue]) -> Vec<String> {
     let (mut lines, mut start) = (Vec::new(), 0);
-    while let Some(first) = values.get(start) {
+    while start < values.len() {
         let rest = &values[start..];
-        let equal = rest.iter().take_while(|value| *value == first).count();
-        let step = |pair: &[LaneValue]| pair.get(1)?.integer?.checked_sub(pair[0].integer?);
-        let even = 1 + rest.windows(2).take_while(|pair| step(pair).is_some() && step(pair) == step(rest)).count();
-        let (count, text) = match step(rest).filter(|_| equal == 1 && even >= SHORTEST_PROGRESSION) {
-            Some(step) => (even, format!("{}, {} ... {} (step {step})", first.text, rest[1].text, rest[even - 1].text)),
-            None => (equal, first.text.clone()),
-        };
-        lines.push(if count == 1 {
-            format!("[{start}] = {text}")
-        } else {
-            format!("[{start}-{}] = {text}", start + count - 1)
+        let long_pattern = |at: usize| pattern(&rest[at..]).filter(|(count, _)| *count >= SHORTEST_RUN);
+        let (count, text) = long_pattern(0).unwrap_or_else(|| {
+            let unrelated = (0..rest.len().min(16)).take_while(|&at| long_pattern(at).is_none()).count();
+            let fits = |&count: &usize| listed(&rest[..count]).len() <= LINE_WIDTH;
+            match [16, 8, 4].into_iter().map(|most| most.min(unrelated)).find(fits) {
+                Some(count @ SHORTEST_RUN..) => (count, listed(&rest[..count])),
+                _ => pattern(rest).unwrap_or_else(|| (1, rest[0].text.clone())),
+            }
         });
+        let is_same = |block: &&[LaneValue]| block.iter().zip(rest).all(|(a, b)| a.text == b.text);
+        let (count, text) = match rest.chunks_exact(count).take_while(is_same).count() {
+            times @ 2.. if count > 1 => (times * count, format!("{text} ({times} times)")),
+            _ => (count, text),
+        };
+        let last = if count == 1 { String::new() } else { format!("-{}", start + count - 1) };
+        lines.push(format!("[{start}{last}] = {text}"));
         start += count;
     }
     lines
@@ -71,155 +106,113 @@ impl Debugger {
             context.options.format = format;
             // What an inactive lane holds for the code that the others are in means nothing.
             if active >> lane & 1 == 0 && parsed.needs_frame() {
-                return LaneValue { text: "<inactive>".into(), integer: None };
+                return LaneValue::absent("inactive");
             }
             let seen = parsed.evaluate(&context).and_then(|value| {
-                let is_integer =
-                    matches!(value.ty().bare_kind(), TypeKind::Integer { .. }) && context.options().format.is_none();
-                Ok(LaneValue {
-                    text: wb_expr::format_plain(&value, &context)?,
-                    integer: value.to_integer(&context).ok().filter(|_| is_integer),
-                })
+                let text = plain(&wb_expr::format_plain(&value, &context)?);
+                // A string or a symbol after an address says more than the address does.
+                let number = Number::of(&value, &context).filter(|_| !text.contains(['"', '<']));
+                Ok(LaneValue { text, number })
             });
-            seen.unwrap_or_else(|error| LaneValue { text: format!("<error: {error}>"), integer: None })
+            seen.unwrap_or_else(|error| LaneValue::absent(&format!("error: {error}")))
         });
         Ok(values.collect())
     }
 
-    /// `print -lanes` and `print -workgroup`. Says whether the arguments were for one of those.
+    /// The same for every work-item of a wave's group, in their order.
+    fn values_in_group(
+        &mut self,
+        own: WavePlace,
+        size: u32,
+        text: &str,
+        format: Option<char>,
+    ) -> Result<Vec<LaneValue>> {
+        let (selected, function) = (self.scope, self.engine.frame(self.scope)?.function().cloned());
+        self.engine.refresh_waves()?;
+        let mut values = Vec::new();
+        let places = (0..).map(|index_in_group| WavePlace { index_in_group, ..own });
+        for place in places.take_while(|place| place.used_lanes(size) > 0) {
+            let is_there = |it: &&wb_engine::Thread| it.wave.as_ref().is_some_and(|wave| wave.place == Some(place));
+            let mate = self.engine.threads_of(selected.inferior).find(is_there).map(|it| (it.key, it.is_running()));
+            let seen = match mate {
+                None => Err("ended"),
+                Some((_, true)) => Err("running"),
+                Some((key, _)) if place == own => Ok(self.values_in_lanes(key, selected.frame, text, format)?),
+                Some((key, _)) => {
+                    let mut frames = self.engine.backtrace(Scope::of_lane(key, 0));
+                    let frame = frames.position(|frame| frame.function() == function.as_ref());
+                    drop(frames);
+                    let evaluate = |frame| self.values_in_lanes(key, frame, text, format).or(Err("not in scope"));
+                    frame.ok_or("elsewhere").and_then(evaluate)
+                }
+            };
+            values.extend(seen.unwrap_or_else(|why| vec![LaneValue::absent(why); place.used_lanes(size) as usize]));
+        }
+        Ok(values)
+    }
+
+    /// The forms of `print` that show many values at once. Says whether the arguments were for one of those.
     pub fn print_across(&mut self, arguments: &str) -> Result<bool> {
         let (flag, text) = next_word(arguments);
-        if !matches!(flag, "-lanes" | "-workgroup") || text.is_empty() {
+        // With nothing after it, or an operator, it is a variable that is being negated.
+        let is_operand = |text: &str| text.is_empty() || ["+ ", "- ", "* ", "/ "].iter().any(|it| text.starts_with(it));
+        if !matches!(flag, "-lanes" | "-workgroup" | "-summary" | "-heatmap") || is_operand(text) {
             return Ok(false);
         }
         let text = text.strip_prefix("-- ").unwrap_or(text);
-        let (format, expression) =
-            text.strip_prefix('/').map(next_word).map_or((None, text), |(letter, rest)| (letter.chars().next(), rest));
-        let wave = self.thread().and_then(|thread| Some((thread.key, thread.wave.as_ref()?.place)));
-        let (key, place) = wave.ok_or_else(|| error!("The selected thread is not a GPU wave."))?;
-        let mut values = self.values_in_lanes(key, self.scope.frame, expression, format)?;
-        if flag == "-workgroup" {
-            let place = place.ok_or_else(|| error!("This wave's work-group is not known."))?;
-            let (own, function) = (std::mem::take(&mut values), self.engine.frame(self.scope)?.function().cloned());
-            let size = self.engine.thread(key)?.wave.as_ref().map_or(1, |wave| wave.size);
-            self.engine.refresh_waves()?;
-            for mate in (0..)
-                .map(|index_in_group| wb_target::WavePlace { index_in_group, ..place })
-                .take_while(|mate| mate.used_lanes(size) > 0)
-            {
-                let other = self
-                    .engine
-                    .threads_of(key.inferior)
-                    .find(|it| it.wave.as_ref().is_some_and(|wave| wave.place == Some(mate)))
-                    .map(|it| it.key);
-                let frame = other.and_then(|other| {
-                    self.engine.backtrace(Scope::of_lane(other, 0)).position(|it| it.function() == function.as_ref())
-                });
-                let absent = |why: String| {
-                    vec![LaneValue { text: format!("<{why}>"), integer: None }; mate.used_lanes(size) as usize]
-                };
-                values.extend(match (other, frame) {
-                    (Some(other), _) if other == key => own.clone(),
-                    (Some(other), Some(frame)) => self
-                        .values_in_lanes(other, frame, expression, format)
-                        .unwrap_or_else(|_| absent("not in scope".into())),
-                    (Some(_), None) => absent("elsewhere".into()),
-                    (None, _) => absent("ended".into()),
-                });
-            }
+        match flag {
+            "-summary" => self.show_summary(text)?,
+            "-heatmap" => self.show_heat_map(text)?,
+            _ => self.show_in_lanes(text, flag == "-workgroup")?,
         }
-        compact(&values).iter().for_each(|line| say!(self, "{line}"));
         Ok(true)
     }
 
-    fn find_work_item(&mut self, dispatch: Option<u64>, block: [u32; 3], item: [u32; 3]) -> Result<Option<Scope>> {
-        self.engine.refresh_waves()?;
-        Ok(self.engine.threads_of(self.scope.inferior).find_map(|thread| {
-            let (size, place) = thread.wave.as_ref().and_then(|wave| Some((wave.size, wave.place?)))?;
-            let lanes = 0..if place.group == block && dispatch.is_none_or(|id| id == place.dispatch) {
-                thread.used_lanes()
-            } else {
-                0
-            };
-            lanes
-                .into_iter()
-                .find(|&lane| place.work_item(size, lane).thread_index == item)
-                .map(|lane| Scope::of_lane(thread.key, lane))
-        }))
+    fn show_in_lanes(&mut self, text: &str, whole_group: bool) -> Result {
+        let (format, expression) =
+            text.strip_prefix('/').map(next_word).map_or((None, text), |(letter, rest)| (letter.chars().next(), rest));
+        let wave = self.thread().and_then(|thread| Some((thread.key, thread.wave.as_deref()?.clone())));
+        let (key, wave) = wave.ok_or_else(|| error!("The selected thread is not a GPU wave."))?;
+        self.engine.frame(self.scope)?;
+        let values = match (whole_group, wave.place) {
+            (false, _) => self.values_in_lanes(key, self.scope.frame, expression, format)?,
+            (true, Some(place)) => self.values_in_group(place, wave.size, expression, format)?,
+            (true, None) => bail!("This wave's work-group is not known."),
+        };
+        Ok(compact(&values).iter().for_each(|line| say!(self, "{line}")))
     }
-}
-
-fn coordinates(text: &str) -> Result<[u32; 3]> {
-    let numbers = text
-        .trim_matches(['(', ')', '[', ']'])
-        .split(',')
-        .map(|number| number.parse().ok())
-        .collect::<Option<Vec<u32>>>();
-    let numbers = numbers
-        .filter(|numbers| numbers.len() <= 3)
-        .ok_or_else(|| error!("Invalid coordinates \"{text}\": give X, X,Y or X,Y,Z."))?;
-    Ok(std::array::from_fn(|axis| numbers.get(axis).copied().unwrap_or(0)))
-}
-
-fn focus(debugger: &mut Debugger, arguments: &str) -> Result {
-    debugger.engine.refresh_waves()?;
-    let placed = |thread: &wb_engine::Thread| thread.wave.as_ref().and_then(|wave| Some((wave.size, wave.place?)));
-    let selected = debugger.thread().and_then(placed);
-    let (size, place) = selected
-        .or_else(|| debugger.engine.threads_of(debugger.scope.inferior).find_map(placed))
-        .ok_or_else(|| error!("No kernel is running."))?;
-    let current = place.work_item(size, if selected.is_some() { debugger.scope.lane } else { 0 });
-    let (mut block, mut item) = (current.block_index, current.thread_index);
-    for pair in arguments.replace(", ", ",").split_whitespace().collect::<Vec<_>>().chunks(2) {
-        match pair {
-            ["block", position] => block = coordinates(position)?,
-            ["thread", position] => item = coordinates(position)?,
-            _ => bail!("Usage: focus [block X,Y,Z] [thread X,Y,Z]"),
-        }
-    }
-    if (0..3).any(|axis| block[axis] >= current.grid_size[axis] || item[axis] >= current.block_size[axis]) {
-        bail!(
-            "The launch has {:?} blocks of {:?} threads, so there is no such work-item.",
-            current.grid_size,
-            current.block_size
-        );
-    }
-    if let Some(scope) = debugger.find_work_item(Some(place.dispatch), block, item)? {
-        return debugger.switch_to(scope);
-    }
-    // Groups start in order, so one before a resident group has been and gone.
-    let wanted = wb_target::WavePlace { group: block, index_in_group: 0, ..place }.rank(size).0;
-    let resident = debugger
-        .engine
-        .threads_of(debugger.scope.inferior)
-        .filter_map(placed)
-        .filter(|(_, it)| it.dispatch == place.dispatch);
-    if resident.map(|(_, it)| it.rank(size).0).max().is_some_and(|last| last >= wanted) {
-        bail!("That work-item has ended.");
-    }
-    let axes = |name: &str, position: [u32; 3]| {
-        ["x", "y", "z"].iter().zip(position).map(|(axis, at)| format!("{name}.{axis} == {at}")).collect::<Vec<_>>()
-    };
-    let start = debugger
-        .program()
-        .outer_function_at(place.kernel_entry)
-        .map_or(place.kernel_entry, |kernel| kernel.after_prologue());
-    say!(debugger, "That work-item has not started; running until it has.");
-    debugger.set_temporary_breakpoint(&format!(
-        "*{start:#x} if {}",
-        [axes("blockIdx", block), axes("threadIdx", item)].concat().join(" && ")
-    ))?;
-    debugger.move_thread(wb_engine::Motion::Continue, false)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn integers(numbers: impl IntoIterator<Item = i128>) -> Vec<String> {
+        let value = |number: i128| LaneValue { text: number.to_string(), number: Some(Number::Integer(number)) };
+        compact(&numbers.into_iter().map(value).collect::<Vec<_>>())
+    }
+
     #[test]
     fn runs_progressions_and_outliers_each_take_a_line() {
-        let values = [7, 7, 7, 10, 13, 16, 19, 99, 1, 2]
-            .map(|number| LaneValue { text: number.to_string(), integer: Some(number) });
-        assert_eq!(compact(&values), ["[0-2] = 7", "[3-6] = 10, 13 ... 19 (step 3)", "[7] = 99", "[8] = 1", "[9] = 2"]);
+        let lines = integers([7, 7, 7, 10, 13, 16, 19, 99, 1, 2]);
+        assert_eq!(lines, ["[0-2] = 7", "[3-6] = 10, 13 ... 19 (step 3)", "[7] = 99", "[8] = 1", "[9] = 2"]);
+    }
+
+    #[test]
+    fn repeats_are_counted_and_unrelated_values_share_lines() {
+        assert_eq!(integers((0..64).map(|lane| lane % 4)), ["[0-63] = 0, 1, 2, 3 (16 times)"]);
+        assert_eq!(integers((0..6).map(|lane| lane * lane)), ["[0-5] = 0, 1, 4, 9, 16, 25"]);
+        assert_eq!(integers((0..64).map(|lane| lane % 16)), ["[0-63] = 0, 1 ... 15 (step 1) (4 times)"]);
+        assert_eq!(integers([5; 64]), ["[0-63] = 5"]);
+    }
+
+    #[test]
+    fn reals_make_a_progression_only_if_it_is_exact() {
+        let reals = |step: f32| {
+            let value = |real: f32| LaneValue { text: real.to_string(), number: Some(Number::Real(real.into())) };
+            compact(&(0..8).map(|lane| value(lane as f32 * step)).collect::<Vec<_>>())
+        };
+        assert_eq!(reals(0.5), ["[0-7] = 0, 0.5 ... 3.5 (step 0.5)"]);
+        assert!(reals(0.1).iter().all(|line| !line.contains("step")));
     }
 }

@@ -1,4 +1,4 @@
-//! Many waves at a glance: where they are, how they got there, and what they wait for.
+//! Many waves at a glance: where they are, and how they got there.
 
 use crate::grid::Grid;
 use crate::style::Style;
@@ -7,28 +7,19 @@ use crate::{Debugger, Result};
 use std::collections::BTreeMap;
 use wb_engine::{Scope, Thread, ThreadKey};
 use wb_symbols::Frame;
-use wb_target::{Machine, amdgpu};
 
 /// How many runs of ids are spelled out.
 const MAX_RUNS: usize = 6;
-/// The bit of a wave's status register that says it waits at a barrier.
-const IN_BARRIER: u64 = 1 << 12;
 
 pub fn register(table: &mut Table) {
     table.add("info waves", info_waves, "Count the resident waves, grouped by where they are.");
-    table.add(
-        "explain",
-        explain,
-        "Say who waits for whom: which waves stand at a barrier and which have not come,\n\
-         where the others are, and which host calls are waiting for which kernels.",
-    );
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn place_of(frame: &Frame) -> String {
+pub(super) fn place_of(frame: &Frame) -> String {
     let name = Style::Function.of(frame.function().map_or("??".into(), |function| function.name()));
     match frame.position() {
         Some(position) => format!("{name} at {}:{}", Style::File.of(position.file.name()), position.line),
@@ -55,7 +46,7 @@ impl Debugger {
         texts.chain((runs.len() > MAX_RUNS).then(|| "...".into())).collect::<Vec<_>>().join(" ")
     }
 
-    fn stopped_waves(&mut self) -> Result<Vec<ThreadKey>> {
+    pub(super) fn stopped_waves(&mut self) -> Result<Vec<ThreadKey>> {
         self.engine.refresh_waves()?;
         let keys: Vec<ThreadKey> =
             self.engine.threads().filter(|it| it.is_wave() && !it.is_running()).map(|it| it.key).collect();
@@ -74,7 +65,7 @@ impl Debugger {
     }
 
     /// The biggest crowd first.
-    fn by_place(&self, keys: impl IntoIterator<Item = ThreadKey>) -> Vec<(String, Vec<ThreadKey>)> {
+    pub(super) fn by_place(&self, keys: impl IntoIterator<Item = ThreadKey>) -> Vec<(String, Vec<ThreadKey>)> {
         let mut places: BTreeMap<String, Vec<ThreadKey>> = BTreeMap::new();
         keys.into_iter().for_each(|key| places.entry(self.own_place(key)).or_default().push(key));
         let mut places: Vec<_> = places.into_iter().collect();
@@ -115,27 +106,8 @@ impl Debugger {
         }
     }
 
-    fn is_at_barrier(&self, key: ThreadKey) -> bool {
-        let status =
-            self.engine.view(Scope::of_lane(key, 0)).ok().and_then(|view| view.read_register_u64(amdgpu::STATUS).ok());
-        status.is_some_and(|status| status & IN_BARRIER != 0)
-    }
-
-    fn crowd(&self, keys: &[ThreadKey]) -> String {
+    pub(super) fn crowd(&self, keys: &[ThreadKey]) -> String {
         format!("{} [{}]", counted(keys.len(), "wave"), self.id_runs(keys))
-    }
-
-    /// The call of the GPU runtime that a host thread is in, and where the program made it.
-    fn runtime_call(&self, thread: &Thread) -> Option<(String, String)> {
-        let frames: Vec<Frame> = self.engine.backtrace(Scope::of_lane(thread.key, 0)).collect();
-        let is_runtime = |frame: &Frame| {
-            frame
-                .module()
-                .is_some_and(|it| ["libamdhip64", "libcuda"].iter().any(|name| it.module.name().contains(name)))
-        };
-        let outermost = frames.iter().rposition(is_runtime)?;
-        let name = frames[outermost].function()?.name();
-        (name.starts_with("hip") || name.starts_with("cu")).then_some((name, place_of(frames.get(outermost + 1)?)))
     }
 }
 
@@ -157,59 +129,6 @@ fn info_waves(debugger: &mut Debugger, _: &str) -> Result {
     }
     if !grid.is_empty() {
         out!(debugger, "{grid}");
-    }
-    Ok(())
-}
-
-fn explain(debugger: &mut Debugger, _: &str) -> Result {
-    if debugger.engine.is_anything_running() {
-        bail!("The program is running; stop it first, with Ctrl-C or \"interrupt -a\".");
-    }
-    let waves = debugger.stopped_waves()?;
-    let group_of = |key: ThreadKey| {
-        debugger.engine.thread(key).ok()?.wave.as_ref()?.place.map(|place| (key.inferior, place.dispatch, place.group))
-    };
-    let (waiting, others): (Vec<ThreadKey>, Vec<ThreadKey>) =
-        waves.iter().partition(|&&key| debugger.is_at_barrier(key));
-    let mut awaited = std::collections::BTreeSet::new();
-    for (place, keys) in debugger.by_place(waiting) {
-        let groups: std::collections::BTreeSet<_> = keys.iter().map(|&key| group_of(key)).collect();
-        say!(
-            debugger,
-            "At the barrier in {place}: {} of {}.",
-            debugger.crowd(&keys),
-            counted(groups.len(), "work-group")
-        );
-        for (place, late) in debugger.by_place(others.iter().copied().filter(|&key| groups.contains(&group_of(key)))) {
-            say!(debugger, "  Not there yet: {}, in {place}.", debugger.crowd(&late));
-            awaited.extend(late);
-        }
-    }
-    for (place, keys) in debugger.by_place(others.iter().copied().filter(|key| !awaited.contains(key))) {
-        say!(debugger, "In {place}: {}.", debugger.crowd(&keys));
-    }
-    for thread in debugger.engine.threads().filter(|thread| !thread.is_wave()) {
-        let Some((call, place)) = debugger.runtime_call(thread) else { continue };
-        let inferior = debugger.engine.inferior(thread.key.inferior)?;
-        let dispatches = inferior.gpu().map(|gpu| gpu.dispatches()).transpose()?.unwrap_or_default();
-        let kernels: Vec<String> = dispatches
-            .iter()
-            .map(|it| format!("{} (dispatch {})", super::listings::kernel_name(inferior, it), it.id))
-            .collect();
-        let work = if kernels.is_empty() {
-            "No kernel is running".into()
-        } else {
-            format!("Unfinished: {}", Style::Function.of(kernels.join(", ")))
-        };
-        say!(
-            debugger,
-            "Thread {} is in {}, called from {place}. {work}.",
-            debugger.engine.thread_id_text(thread.key),
-            Style::Function.of(call)
-        );
-    }
-    if waves.is_empty() {
-        say!(debugger, "No waves are resident.");
     }
     Ok(())
 }

@@ -1,12 +1,16 @@
 //! The commands that exist for GPUs.
 
 mod across;
+mod arrays;
 pub mod check;
 mod crowds;
+mod groups;
+mod hangs;
 mod lanes;
 pub mod listings;
 
 pub use across::LaneValue;
+pub use groups::{GroupMap, GroupState};
 
 use crate::grid::Grid;
 use crate::settings::{Field, on_off, parse_flag};
@@ -18,7 +22,9 @@ pub fn register(table: &mut Table) {
     table.class = Class::Gpu;
     check::register(table);
     lanes::register(table);
-    across::register(table);
+    groups::register(table);
+    arrays::register(table);
+    hangs::register(table);
     crowds::register(table);
     listings::register(table);
     table.setting(

@@ -16,6 +16,9 @@ use crate::table::{Class, Table};
 use crate::{Debugger, Error, Result};
 use wb_engine::{InferiorId, Motion, ThreadKey};
 
+/// The full-screen interface would flicker if it showed every step as running.
+const SHORTEST_SHOWN_RUN: std::time::Duration = std::time::Duration::from_millis(250);
+
 #[derive(Default)]
 pub struct RunState {
     /// The thread whose stop a foreground command is waiting for, in its inferior.
@@ -79,13 +82,21 @@ impl Debugger {
             return Ok(());
         }
         self.run.awaited = Some((self.scope.inferior, self.scope.thread));
+        let mut paint_at = self.screen.enabled.then(|| std::time::Instant::now() + SHORTEST_SHOWN_RUN);
         while self.run.awaited.is_some() {
+            if paint_at.take_if(|at| *at <= std::time::Instant::now()).is_some() {
+                self.paint();
+                paint_at = Some(std::time::Instant::now() + 4 * SHORTEST_SHOWN_RUN);
+            }
             self.output.console().flush();
             match self.engine.terminal_owner(self.scope.inferior) {
                 Some(pid) => self.terminal.give_to(pid),
                 None => self.terminal.take_back(),
             }
-            let wake = self.engine.turn(None, true);
+            let wake = match paint_at.filter(|_| self.engine.peek_event().is_none()) {
+                Some(_) => self.engine.turn_for(None, Some(SHORTEST_SHOWN_RUN)),
+                None => self.engine.turn(None, true),
+            };
             if wake.interrupt {
                 self.engine.interrupt(self.scope, false);
             }

@@ -275,7 +275,9 @@ impl Debugger {
             Cause::Catchpoint { number, temporary, what, detail } if !is_named => {
                 let kind = if *temporary { "Temporary catchpoint" } else { "Catchpoint" };
                 let what = if what.is_empty() { String::new() } else { format!(" ({})", Style::Plain.of(what)) };
-                let rest = detail.as_ref().map_or(", ".into(), |detail| format!("\n{detail}\n"));
+                let rest = detail.as_ref().map_or(", ".into(), |detail| {
+                    detail.lines().map(|line| format!("\n{}", Style::Plain.of(line))).collect::<String>() + "\n"
+                });
                 write!(heading, "\n{hit_by}{kind} {number}{what}{rest}")
             }
             Cause::Watchpoint(WatchReport { number, kind, title, expression, old, new, by_copy, .. }) => {

@@ -29,6 +29,8 @@ pub enum Catch {
     },
     /// A call of the HIP runtime fails.
     HipError,
+    /// A kernel of this name, or any, starts.
+    Launch(Option<String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +76,7 @@ impl Catch {
     pub(super) fn locate(&self, inferior: &Inferior) -> Vec<Found> {
         let Some(process) = &inferior.process else { return Vec::new() };
         let addresses: Vec<u64> = match self {
+            Self::Launch(kernel) => return super::launch::locate(inferior, kernel.as_deref()),
             Self::Exception { event, .. } => {
                 let name = match event {
                     ExceptionEvent::Throw => "__cxa_throw",
@@ -103,7 +106,7 @@ impl Catch {
 }
 
 impl Engine {
-    fn catchpoints(&self) -> impl Iterator<Item = (u32, &Catch)> {
+    pub(super) fn catchpoints(&self) -> impl Iterator<Item = (u32, &Catch)> {
         self.breakpoints().filter_map(|it| {
             if let (Kind::Catch(catch), true) = (&it.kind, it.enabled) { Some((it.number, catch)) } else { None }
         })
@@ -117,7 +120,14 @@ impl Engine {
         self.catchpoints().any(|(_, catch)| matches!(catch, Catch::Syscalls(_)))
     }
 
-    fn hit_catchpoint(&mut self, key: ThreadKey, number: u32, what: &str, detail: Option<String>, hits: &mut Hits) {
+    pub(super) fn hit_catchpoint(
+        &mut self,
+        key: ThreadKey,
+        number: u32,
+        what: &str,
+        detail: Option<String>,
+        hits: &mut Hits,
+    ) {
         let temporary = self.breakpoint(number).is_ok_and(|breakpoint| breakpoint.is_temporary());
         self.breakpoints.all.entry(number).and_modify(|breakpoint| breakpoint.last_event = Some(what.into()));
         let lane = 1 << self.scope_of(key).lane;
@@ -167,6 +177,7 @@ impl Engine {
 
     pub(super) fn on_catch_site(&mut self, key: ThreadKey, number: u32, catch: &Catch, hits: &mut Hits) {
         match catch {
+            Catch::Launch(_) => self.on_launch_site(key, number, hits),
             Catch::Exception { event, pattern } => {
                 let name = pattern.as_ref().and_then(|_| self.exception_type(key, *event));
                 if pattern.as_ref().zip(name).is_none_or(|(pattern, name)| pattern.is_match(&name)) {

@@ -2,12 +2,14 @@
 
 mod catch;
 mod hit;
+mod launch;
 mod sites;
 mod watch;
 
 pub(crate) use catch::ApiCall;
 pub use catch::{Catch, ExceptionEvent, syscall_name, syscall_number};
 pub(crate) use hit::Hits;
+pub(crate) use launch::Launches;
 pub(crate) use sites::Sites;
 pub use watch::{WatchReport, Watchpoint};
 
@@ -219,7 +221,11 @@ impl Engine {
 
     fn fit_condition(&mut self, site: &mut Site, breakpoint: &Breakpoint) {
         // A catchpoint's condition is about the event, not about the code that we catch it in.
-        let condition = breakpoint.condition.as_ref().filter(|_| !matches!(breakpoint.kind, Kind::Catch(_)));
+        let condition = match breakpoint.kind {
+            Kind::Catch(Catch::Launch(_)) if site.place.on_gpu => Some(launch::FIRST_WORK_ITEM),
+            Kind::Catch(_) => None,
+            _ => breakpoint.condition.as_deref(),
+        };
         let result = condition.map(|text| self.compile_condition(site.inferior, site.place.address, text)).transpose();
         (site.test, site.condition_error) = (result.clone().ok().flatten(), result.err());
     }
@@ -328,6 +334,7 @@ impl Engine {
 
     pub(crate) fn on_process_gone(&mut self, id: InferiorId) {
         self.drop_watchpoints_of_process(id);
+        self.control.launches.forget(id);
         self.control.api_calls.retain(|call| call.thread.inferior != id);
         self.control.resolving.retain(|call| call.thread.inferior != id);
         self.control.abandoned_calls.retain(|call| call.thread.inferior != id);

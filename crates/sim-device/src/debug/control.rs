@@ -123,7 +123,7 @@ impl State {
         }
     }
 
-    fn pause(&mut self) {
+    pub(crate) fn pause(&mut self) {
         self.end_gathering();
         (self.paused, self.phase) = (true, Phase::Free);
         for run in self.runs_mut() {
@@ -132,7 +132,7 @@ impl State {
         }
     }
 
-    fn unpause(&mut self) {
+    pub(crate) fn unpause(&mut self) {
         self.paused = false;
         let is_stopped =
             |id: ThreadId| self.debugger.as_ref().is_some_and(|debugger| debugger.stopped.contains_key(&id));

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use wb_sim::{Event, WorkGroup};
-use wb_target::GpuEvent;
+use wb_target::{GpuEvent, StopReason};
 
 use super::inspect::stop_event;
 use super::{BREAKPOINT_TRAP, Halt};
+use crate::attention::{Casualty, Inquest};
 use crate::card::RESIDENT_WAVES;
 use crate::schedule::{Phase, Run, State, is_followed};
 use crate::{Device, say};
@@ -40,12 +41,26 @@ impl State {
 
     fn pass_to_runtime(&mut self, device: &Device, queue: u32, group: &WorkGroup, wave: usize, event: &Event) {
         let Some(queue) = self.queues.get_mut(&queue).filter(|queue| !queue.failed) else { return };
-        if let Event::Fault(fault) = event {
+        let (signal, culprits, what) = match (event, event.stop_reason()) {
+            (Event::Fault(fault), Some(StopReason::Signal { signal, .. })) => {
+                (signal, fault.lanes, &*fault.description)
+            }
+            (_, Some(StopReason::Signal { signal, .. })) => (signal, group.waves()[wave].exec(), "the kernel trapped"),
+            _ => return queue.fail_for_wave(device, event),
+        };
+        if self.inquest == Inquest::NotNeeded {
             let lanes = group.waves()[wave].size().lanes() as u32;
-            let item = group.place(wave).work_item(lanes, fault.lanes.trailing_zeros() % lanes);
+            let item = group.place(wave).work_item(lanes, culprits.trailing_zeros() % lanes);
             let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
-            let (block, thread) = (triple(item.block_index), triple(item.thread_index));
-            say(&format!("GPU fault at {:#x} in block {block}, thread {thread}: {}.", fault.pc, fault.description));
+            let (block, thread, pc) = (item.block_index, item.thread_index, group.waves()[wave].pc());
+            say(&format!("GPU fault at {pc:#x} in block {}, thread {}: {what}.", triple(block), triple(thread)));
+            let can_be_seen = self.debugger.is_none() && queue.run.as_ref().is_some_and(|run| !run.internal);
+            if can_be_seen && device.casualties.send(Casualty { signal, block, thread }).is_ok() {
+                self.inquest = Inquest::Open;
+            }
+        }
+        if self.inquest == Inquest::Open {
+            return;
         }
         queue.fail_for_wave(device, event);
     }

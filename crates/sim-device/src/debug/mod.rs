@@ -187,6 +187,11 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
         Request::Queues => protocol::send(out, &TargetResult::Ok(device.lock().list_queues(device))),
         Request::Driver(call) => protocol::send(out, &TargetResult::Ok(device.halted().driver_call(device, call))),
         Request::Dispatches => protocol::send(out, &TargetResult::Ok(device.halted().dispatches())),
+        Request::UnstartedGroups(dispatch) => {
+            let state = device.halted();
+            let groups = state.runs().filter(|run| run.debug_id == dispatch).flat_map(Run::unstarted_groups);
+            protocol::send(out, &TargetResult::Ok(groups.collect::<Vec<_>>()))
+        }
         Request::Waves => protocol::send(out, &TargetResult::Ok(device.halted().waves(device))),
         Request::ReadMemory { lane, address, size } => {
             protocol::send(out, &inspect::read_memory(device, lane, address, size as usize))

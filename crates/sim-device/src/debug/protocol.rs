@@ -83,6 +83,8 @@ pub enum Request {
     /// Lets the queues go that were held for a watched copy.
     Acknowledge,
     Detach,
+    /// `Vec<Range<u64>>`: the groups of this dispatch that are yet to start.
+    UnstartedGroups(u64),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -62,6 +62,7 @@ pub struct State {
     pub code_version: u64,
     /// How many dispatches of the program's own have started.
     launches: u64,
+    pub inquest: crate::attention::Inquest,
     /// Whether the kernel with this descriptor is the runtime's own.
     internal_kernels: HashMap<u64, bool>,
     busy_workers: usize,

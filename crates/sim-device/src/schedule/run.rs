@@ -104,6 +104,10 @@ impl Run {
         self.parallel && !self.serial && !self.is_recorded && self.shuffle.is_none()
     }
 
+    pub fn unstarted_groups(&self) -> impl Iterator<Item = Range<u64>> {
+        self.unstarted.iter().map(|(&start, &end)| start..end)
+    }
+
     pub fn has_work(&self) -> bool {
         !self.ready.is_empty() || !self.unstarted.is_empty()
     }

@@ -232,7 +232,13 @@ impl Dwarf {
             return index;
         }
         self.prepare(&[Id::Info, Id::Abbrev, Id::Str]);
-        let built = (0..self.unit_count()).into_par_iter().map(|index| self.index_unit(index)).collect();
+        let (count, done) = (self.unit_count(), Arc::new(std::sync::atomic::AtomicU32::new(0)));
+        let (seen, order) = (Arc::clone(&done), std::sync::atomic::Ordering::Relaxed);
+        let _task = crate::progress::Task::begin(move || {
+            format!("Indexing debug information: {} of {count} units", seen.load(order))
+        });
+        let indexed = (0..count).into_par_iter().map(|index| self.index_unit(index));
+        let built = indexed.inspect(|_| _ = done.fetch_add(1, order)).collect();
         self.index.get_or_init(|| built)
     }
 

@@ -58,6 +58,12 @@ impl Debuginfod {
         let unfinished = directory.join(format!("unfinished-{}", std::process::id()));
         for server in self.urls.split_whitespace().take_while(|_| !cached.is_file()) {
             let url = format!("{}/buildid/{}/{request}", server.trim_end_matches('/'), hex(build_id));
+            let (what, growing) =
+                (if request == "debuginfo" { "debug information" } else { "source" }, unfinished.clone());
+            let from = format!("Downloading {what} from {server}");
+            let _task = crate::progress::Task::begin(move || {
+                format!("{from}: {:.1} MB", growing.metadata().map_or(0.0, |file| file.len() as f64 / 1e6))
+            });
             let mut curl = Command::new("curl");
             curl.args(["--fail", "--silent", "--show-error", "--location", "--globoff", "--create-dirs"]);
             curl.args(["--connect-timeout", "10", "--speed-time", "30", "--url", &url, "--output"]).arg(&unfinished);

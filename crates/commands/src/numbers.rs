@@ -1,0 +1,163 @@
+//! Values as plain numbers, for the views that compare many of them.
+
+use wb_expr::{Context, Value};
+use wb_symbols::{FloatFormat, Type, TypeKind};
+
+/// How a number is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Numeric {
+    Bool,
+    Integer { size: usize, signed: bool },
+    Half,
+    Brain,
+    Single,
+    Double,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Number {
+    Integer(i128),
+    Real(f64),
+}
+
+impl Number {
+    pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
+        let value = value.referent(context).ok()?;
+        match Numeric::of(value.ty())? {
+            // A bit-field's bytes are not its value.
+            Numeric::Bool | Numeric::Integer { .. } => value.to_integer(context).ok().map(Self::Integer),
+            _ if value.absence(context).ok()?.is_some() => None,
+            numeric => Some(numeric.decode(value.bytes(context).ok()?)),
+        }
+    }
+
+    pub fn real(self) -> f64 {
+        match self {
+            Self::Integer(integer) => integer as f64,
+            Self::Real(real) => real,
+        }
+    }
+}
+
+fn half(bits: u16) -> f64 {
+    let (exponent, fraction) = (i32::from(bits >> 10 & 0x1f), f64::from(bits & 0x3ff));
+    let magnitude = match exponent {
+        0 => fraction * 2f64.powi(-24),
+        31 if fraction == 0.0 => f64::INFINITY,
+        31 => f64::NAN,
+        _ => (1024.0 + fraction) * 2f64.powi(exponent - 25),
+    };
+    if bits >> 15 == 1 { -magnitude } else { magnitude }
+}
+
+impl Numeric {
+    pub fn of(ty: &Type) -> Option<Self> {
+        let size = ty.size() as usize;
+        Some(match ty.bare_kind() {
+            TypeKind::Bool if size == 1 => Self::Bool,
+            &(TypeKind::Integer { signed } | TypeKind::Character { signed }) if matches!(size, 1 | 2 | 4 | 8) => {
+                Self::Integer { size, signed }
+            }
+            TypeKind::Pointer { .. } => Self::Integer { size, signed: false },
+            TypeKind::Float(FloatFormat::Half) => Self::Half,
+            TypeKind::Float(FloatFormat::Brain) => Self::Brain,
+            TypeKind::Float(FloatFormat::Single) => Self::Single,
+            TypeKind::Float(FloatFormat::Double) => Self::Double,
+            // The toolkits wrap their small floats in classes.
+            TypeKind::Record(_) if size == 2 => match ty.bare().name()? {
+                "__half" | "c10::Half" => Self::Half,
+                "hip_bfloat16" | "__hip_bfloat16" | "__nv_bfloat16" | "c10::BFloat16" => Self::Brain,
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::Integer { size, .. } => size,
+            Self::Half | Self::Brain => 2,
+            Self::Single => 4,
+            Self::Double => 8,
+        }
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> Number {
+        let (bits, unused) = (wb_target::little_endian(bytes), 64 - 8 * self.size());
+        match self {
+            Self::Integer { signed: true, .. } => Number::Integer(((bits << unused) as i64 >> unused).into()),
+            Self::Bool | Self::Integer { .. } => Number::Integer(bits.into()),
+            Self::Half => Number::Real(half(bits as u16)),
+            Self::Brain => Number::Real(f32::from_bits((bits as u32) << 16).into()),
+            Self::Single => Number::Real(f32::from_bits(bits as u32).into()),
+            Self::Double => Number::Real(f64::from_bits(bits)),
+        }
+    }
+
+    /// With no more digits than tell it from its neighbours.
+    pub fn text(self, number: Number) -> String {
+        match number {
+            Number::Integer(integer) => integer.to_string(),
+            Number::Real(real) if self == Self::Double => format!("{real:?}").trim_end_matches(".0").into(),
+            Number::Real(real) => format!("{:?}", real as f32).trim_end_matches(".0").into(),
+        }
+    }
+}
+
+/// The least and the greatest of some finite numbers, and where others lie between them.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub least: f64,
+    pub greatest: f64,
+}
+
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+impl Scale {
+    pub const LEVELS: u8 = BARS.len() as u8;
+
+    pub fn of(numbers: impl IntoIterator<Item = f64>) -> Self {
+        let empty = Self { least: f64::INFINITY, greatest: f64::NEG_INFINITY };
+        let widen = |it: Self, number: f64| Self { least: it.least.min(number), greatest: it.greatest.max(number) };
+        numbers.into_iter().filter(|number| number.is_finite()).fold(empty, widen)
+    }
+
+    /// A bar for a finite number and its level, or else `N` or `I`.
+    pub fn mark(self, number: f64) -> (char, Option<u8>) {
+        if !number.is_finite() {
+            return (if number.is_nan() { 'N' } else { 'I' }, None);
+        }
+        // Halving first keeps the widest range finite.
+        let share = (number / 2.0 - self.least / 2.0) / (self.greatest / 2.0 - self.least / 2.0);
+        let level = ((share * f64::from(Self::LEVELS)) as u8).min(Self::LEVELS - 1);
+        (Self::bar(level), Some(level))
+    }
+
+    pub fn bar(level: u8) -> char {
+        BARS[usize::from(level)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_floats_and_signed_integers_are_decoded() {
+        let real = |numeric: Numeric, bits: u16| numeric.decode(&bits.to_le_bytes()).real();
+        assert_eq!(
+            [0x3c00, 0xc100, 1, 0x7c00].map(|it| real(Numeric::Half, it)),
+            [1.0, -2.5, 2f64.powi(-24), 1.0 / 0.0]
+        );
+        assert!(real(Numeric::Half, 0x7e00).is_nan());
+        assert_eq!(real(Numeric::Brain, 0x4049), 3.140625);
+        assert_eq!(real(Numeric::Integer { size: 2, signed: true }, 0xfffe), -2.0);
+    }
+
+    #[test]
+    fn a_scale_ignores_what_is_not_finite() {
+        let scale = Scale::of([0.0, f64::NAN, 8.0, f64::INFINITY]);
+        assert_eq!([0.0, 4.0, 8.0, f64::NAN, -1.0 / 0.0].map(|it| scale.mark(it).0), ['▁', '▅', '█', 'N', 'I']);
+    }
+}

@@ -1,0 +1,84 @@
+//! What the device tells a person unasked: where a kernel faulted, and how far a long one has come.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use crate::{Device, say};
+
+/// Starts wavebreak as the reporter of a fault. After it come the program's id, the signal, and `focus`'s arguments.
+pub const REPORT_ARGUMENT: &str = "--report-gpu-fault";
+
+const TICK: Duration = Duration::from_secs(1);
+const FIRST_NEWS: u64 = 4;
+const LONGEST_SILENCE: u64 = 64;
+
+/// A work-item that has faulted with no debugger there.
+pub struct Casualty {
+    pub signal: i32,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+}
+
+/// The runtime ends the program when it hears of a fault, so it hears only once a debugger has had a look.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Inquest {
+    #[default]
+    NotNeeded,
+    Open,
+    Closed,
+}
+
+pub fn start(device: &'static Device, casualties: Receiver<Casualty>) -> std::io::Result<()> {
+    let shows_progress = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb");
+    let mut seconds = HashMap::new();
+    let attend = move || {
+        loop {
+            match casualties.recv_timeout(if shows_progress { TICK } else { Duration::MAX }) {
+                Ok(casualty) => hold_inquest(device, &casualty),
+                Err(RecvTimeoutError::Timeout) => seconds = tell_progress(device, &seconds),
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    };
+    std::thread::Builder::new().name("gpu-attention".into()).spawn(attend).map(drop)
+}
+
+fn hold_inquest(device: &Device, Casualty { signal, block, thread }: &Casualty) {
+    device.halted().pause();
+    let triple = |[x, y, z]: &[u32; 3]| format!("{x},{y},{z}");
+    let mut reporter = Command::new("/proc/self/exe");
+    reporter.arg(REPORT_ARGUMENT).args([device.program.as_raw_pid(), *signal].map(|number| number.to_string()));
+    reporter.arg(format!("block {} thread {}", triple(block), triple(thread)));
+    if let Err(error) = reporter.env_remove("LD_PRELOAD").stdin(Stdio::null()).status() {
+        say(&format!("cannot look for the fault's source line: {error}."));
+    }
+    // The wave faults again, since the instruction has had no effect.
+    let mut state = device.halted();
+    state.inquest = Inquest::Closed;
+    state.unpause();
+}
+
+/// Takes and gives how long each dispatch has run, by its queue and packet. Time in a debugger does not count.
+fn tell_progress(device: &Device, before: &HashMap<(u32, u64), u64>) -> HashMap<(u32, u64), u64> {
+    let (state, mut now, mut news) = (device.lock(), HashMap::new(), Vec::new());
+    for (&queue, run) in state.queues.iter().filter_map(|(id, queue)| Some((id, queue.run.as_ref()?))) {
+        let (key, is_running) = ((queue, run.packet.index), !state.paused && !run.internal && run.workers > 0);
+        let seconds = before.get(&key).map_or(0, |seconds| seconds + u64::from(is_running));
+        if is_running && seconds >= FIRST_NEWS && (seconds.is_power_of_two() || seconds.is_multiple_of(LONGEST_SILENCE))
+        {
+            let count = run.dispatch.group_count();
+            let waiting: u64 = run.unstarted_groups().map(|groups| groups.end - groups.start).sum();
+            news.push(format!(
+                "a kernel has run for {seconds} s; {} of its {count} work-groups have started.",
+                count - waiting
+            ));
+        }
+        now.insert(key, seconds);
+    }
+    drop(state);
+    news.iter().for_each(|line| say(line));
+    now
+}
