@@ -59,6 +59,18 @@ pub trait Console {
     fn has_colour(&self) -> bool {
         false
     }
+    /// MI's records, which need no wrapping where MI is spoken already.
+    fn write_records(&mut self, records: &str) {
+        self.write(Stream::Output, records);
+    }
+    /// Whether it logs what it sends, in place of the text that it is given.
+    fn keeps_own_log(&self) -> bool {
+        false
+    }
+    /// Where it does not, each question has its default answer, unseen.
+    fn asks_questions(&self) -> bool {
+        true
+    }
     fn set_screen_mode(&mut self, _mode: ScreenMode) {}
     /// Shows the last few lines again, and the one that is being typed, after the terminal has been wiped.
     fn repeat_recent(&mut self, _lines: usize) {}

@@ -81,11 +81,8 @@ impl Default for Options {
     }
 }
 
-/// A front end's way to learn of events. It is given each one, and the function that shows it as text.
-pub type Observer = std::rc::Rc<dyn Fn(&mut Debugger, &wb_engine::Event, fn(&mut Debugger, &wb_engine::Event))>;
-
 pub struct Debugger {
-    pub observer: Option<Observer>,
+    pub interfaces: crate::interfaces::Interfaces,
     pub engine: Engine,
     pub output: Output,
     pub table: Table,
@@ -107,7 +104,7 @@ pub struct Debugger {
 impl Debugger {
     pub fn new(engine: Engine, console: Box<dyn Console>) -> Self {
         Self {
-            observer: None,
+            interfaces: Default::default(),
             engine,
             output: Output::new(console),
             table: crate::command_table(),
@@ -180,7 +177,7 @@ impl Debugger {
         loop {
             self.output.console().flush();
             // A question is about things as they were, so news waits until it has been answered.
-            let wake = self.engine.turn(Some(self.output.console().input()), is_command);
+            let wake = self.wait(true, is_command, None)?;
             if is_command {
                 let has_news = self.engine.peek_event().is_some();
                 self.show_events();
@@ -223,7 +220,7 @@ impl Debugger {
     /// With a `default`, an empty answer will do.
     pub fn ask(&mut self, question: &str, default: Option<bool>) -> Result<bool> {
         let assumed = default.unwrap_or(true);
-        if !self.options.confirm {
+        if !self.options.confirm || !self.output.console().asks_questions() {
             return Ok(assumed);
         }
         let (yes, no) = match default {

@@ -1,7 +1,9 @@
 //! A value as a tree, for editors. Each node is an expression, so it can be evaluated again after the program has moved.
 
-use wb_expr::Context;
+use wb_expr::library::{Contents, Labels, contents};
+use wb_expr::{Context, Value};
 use wb_symbols::{Access, Type, TypeKind};
+use wb_target::AddressSpace;
 
 #[derive(Clone)]
 pub struct Child {
@@ -76,13 +78,74 @@ pub fn children(
             return Child { access: Some(field.access), ..member };
         }
         let keyword = if wb_expr::type_name(&field.ty, context).starts_with("union") { "union" } else { "struct" };
-        let object = if pointee.is_some() { format!("*({expression})") } else { expression.to_owned() };
         Child {
             label: format!("<anonymous {keyword}>"),
-            expression: object,
+            // A dot reaches through a pointer too.
+            expression: expression.to_owned(),
             access: Some(field.access),
             anonymous: Some(field.ty.clone()),
         }
     });
     bases.chain(members).collect()
+}
+
+/// Items that are counted, in a container that does not record its length.
+const MOST_COUNTED: usize = 100_000;
+
+/// What a container or a string of the standard library holds, in place of its members.
+pub struct Holding {
+    /// A string's text, or a container's kind and size.
+    pub summary: String,
+    /// `None` for a string.
+    pub labels: Option<Labels>,
+    pub length: u64,
+    /// It has `operator[]`, which makes a better expression for an item.
+    is_indexed: bool,
+}
+
+impl Holding {
+    pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
+        let value = value.referent(context).ok().filter(|_| !context.options().raw_values)?;
+        let name = value.ty().bare().name()?;
+        let is_indexed = ["std::vector<", "std::array<", "std::deque<"].iter().any(|start| name.starts_with(start));
+        match contents(&value, context)? {
+            Contents::Container { summary, labels, length, items } => {
+                let length = length.unwrap_or_else(|| items.take(MOST_COUNTED).map_while(Result::ok).count() as u64);
+                Some(Self { summary, labels: Some(labels), length, is_indexed })
+            }
+            _ => {
+                let summary = wb_expr::format_plain(&value, context).ok()?;
+                Some(Self { summary, labels: None, length: 0, is_indexed })
+            }
+        }
+    }
+
+    /// A map's item is a pair, of `first` and `second`.
+    pub fn item(&self, container: &str, index: u64) -> Child {
+        let expression =
+            if self.is_indexed { format!("({container})[{index}]") } else { format!("$_item({container}, {index})") };
+        let label = if let Some(Labels::Named(name)) = self.labels { name.into() } else { format!("[{index}]") };
+        Child { label, expression, access: None, anonymous: None }
+    }
+}
+
+/// A pointer or reference to a base class, as one to the whole object: its expression and its type.
+pub fn most_derived(expression: &str, value: &Value, context: &dyn Context) -> Option<(String, Type)> {
+    let (object, is_pointer) = match value.ty().bare_kind() {
+        TypeKind::Pointer { target, .. } => (Value::at(target.clone(), value.to_address(context).ok()?), true),
+        TypeKind::Reference { .. } => (value.referent(context).ok()?, false),
+        _ => return None,
+    };
+    let whole = wb_expr::dynamic_value(&object, context)?;
+    let ty = if is_pointer { whole.ty().pointer() } else { whole.ty().reference_in(AddressSpace::Global, false) };
+    let ty = ty.qualified(value.ty().qualifiers());
+    // The distance is given outright, since a cast cannot undo a virtual base.
+    let back = object.address()?.offset.wrapping_sub(whole.address()?.offset) as i64;
+    let (name, start) = (wb_expr::type_name(&whole.ty().pointer(), context), if is_pointer { "" } else { "&" });
+    let pointer = match back {
+        0 => format!("({name}) (void *) {start}({expression})"),
+        _ => format!("({name}) ((char *) {start}({expression}) - {back})"),
+    };
+    let is_other = !whole.ty().bare().is_same(object.ty().bare());
+    is_other.then(|| (if is_pointer { pointer } else { format!("*{pointer}") }, ty))
 }

@@ -63,8 +63,10 @@ impl Debugger {
     /// Runs a line and what follows from it. A bug of ours fails the command and keeps the program.
     pub fn execute_top_level(&mut self, line: &str) -> Result {
         self.guarded(|debugger| {
+            let before = (debugger.scope, debugger.resumptions());
             let result = debugger.execute(line);
             debugger.show_events();
+            debugger.announce_changes(before);
             if result.is_err() {
                 debugger.scripts.due.clear();
             }
@@ -100,7 +102,10 @@ impl Debugger {
                 help::list_subcommands(self, id);
             }
             Action::Group => help::list_subcommands(self, id),
-            Action::Set(setting) => setting.set(self, &arguments)?,
+            Action::Set(setting) => {
+                let name = self.table[id].name.replacen("set ", "", 1);
+                self.changing_setting(&name, |it| setting.value(it), |it| setting.set(it, &arguments))?
+            }
             Action::Show(setting) => {
                 let text = setting.show(self);
                 say!(self, "{text}");
@@ -181,7 +186,7 @@ impl Debugger {
         if std::mem::replace(&mut self.scripts.in_breakpoint_commands, true) {
             return Ok(());
         }
-        let mut result = Ok(());
+        let (mut result, was_for_all) = (Ok(()), self.output.is_for_all.replace(true));
         while result.is_ok() && !self.scripts.due.is_empty() {
             let (scope, commands) = self.scripts.due.remove(0);
             let arguments = std::mem::take(&mut self.scripts.arguments);
@@ -196,6 +201,7 @@ impl Debugger {
         }
         self.scripts.due.clear();
         self.scripts.in_breakpoint_commands = false;
+        self.output.is_for_all.set(was_for_all);
         result
     }
 

@@ -24,6 +24,7 @@ pub mod help;
 mod idle_settings;
 mod inferiors;
 pub mod inspect;
+pub mod interfaces;
 mod interpreter;
 pub mod numbers;
 mod registers;
@@ -39,12 +40,14 @@ mod support;
 pub mod table;
 mod threads;
 
-pub use debugger::{Debugger, Observer, Options};
+pub use data::declaration_text;
+pub use debugger::{Debugger, Options};
 pub use error::{Error, Result, file_error};
 pub use files::find_program;
 pub use gpu::check;
+pub use output::Log;
 pub use running::lane_ranges;
-pub use support::{CONFIGURATION, VERSION};
+pub use support::{CONFIGURATION, GDB_LEVEL, VERSION};
 
 /// Every built-in command.
 pub fn command_table() -> table::Table {
@@ -56,6 +59,7 @@ pub fn command_table() -> table::Table {
         scripting::register,
         shell::register,
         screen::register,
+        interfaces::register,
         completion::register,
         files::register,
         cores::register,

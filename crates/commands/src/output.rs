@@ -2,9 +2,10 @@
 
 use crate::console::{Console, Stream};
 use crate::style::plain;
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::fs::File;
 use std::io::Write;
+use std::rc::Rc;
 
 pub struct Log {
     pub file: File,
@@ -16,12 +17,28 @@ pub struct Log {
 pub struct Output {
     console: RefCell<Box<dyn Console>>,
     captures: RefCell<Vec<String>>,
-    pub log: Option<Log>,
+    pub log: Option<Rc<Log>>,
+    /// The consoles of the interfaces that are not being served.
+    pub(crate) others: RefCell<Vec<Box<dyn Console>>>,
+    /// What is written is news of the program, which they get too.
+    pub(crate) is_for_all: Cell<bool>,
 }
 
 impl Output {
     pub fn new(console: Box<dyn Console>) -> Self {
-        Self { console: RefCell::new(console), captures: RefCell::default(), log: None }
+        let (captures, others, is_for_all) = Default::default();
+        Self { console: RefCell::new(console), captures, log: None, others, is_for_all }
+    }
+
+    pub(crate) fn swap_console(&mut self, other: usize) {
+        std::mem::swap(self.console.get_mut(), &mut self.others.get_mut()[other]);
+    }
+
+    pub fn write_records(&self, records: &str) {
+        match self.captures.borrow_mut().last_mut() {
+            Some(capture) => capture.push_str(records),
+            None => self.console().write_records(records),
+        }
     }
 
     pub fn console(&self) -> RefMut<'_, Box<dyn Console>> {
@@ -29,10 +46,13 @@ impl Output {
     }
 
     pub fn write(&self, stream: Stream, text: &str) {
+        if self.is_for_all.get() {
+            self.others.borrow_mut().iter_mut().for_each(|console| console.write(stream, text));
+        }
         if let (Stream::Output, Some(capture)) = (stream, self.captures.borrow_mut().last_mut()) {
             return capture.push_str(text);
         }
-        if let Some(log) = &self.log {
+        if let Some(log) = self.log.as_ref().filter(|_| !self.console().keeps_own_log()) {
             let logged = (&log.file).write_all(plain(text).as_bytes());
             if log.redirect && logged.is_ok() {
                 return;

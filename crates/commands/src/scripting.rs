@@ -322,7 +322,10 @@ fn interpreter_exec(debugger: &mut Debugger, arguments: &str) -> Result {
         [interpreter, lines @ ..] if interpreter == "console" && !lines.is_empty() => {
             lines.iter().try_for_each(|line| debugger.execute(line))
         }
-        [interpreter, _, ..] => bail!("Could not find interpreter \"{interpreter}\"."),
+        [interpreter, lines @ ..] if !lines.is_empty() => {
+            let machine = debugger.machine_interface(interpreter)?;
+            lines.iter().try_for_each(|line| machine.execute(debugger, interpreter, line))
+        }
         _ => bail!("Usage: interpreter-exec INTERPRETER COMMAND..."),
     }
 }

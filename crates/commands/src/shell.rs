@@ -175,7 +175,7 @@ fn set_logging(debugger: &mut Debugger, text: &str) -> Result {
                 say!(debugger, "{} {kind}output to {name}.", if alone { "Redirecting" } else { "Copying" });
             }
         }
-        debugger.output.log = Some(Log { file, redirect });
+        debugger.output.log = Some(Log { file, redirect }.into());
     }
     Ok(())
 }

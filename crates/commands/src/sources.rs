@@ -163,16 +163,22 @@ fn add_directories(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn directory(debugger: &mut Debugger, text: &str) -> Result {
-    if text.is_empty() && (!debugger.is_typed() || debugger.confirm("Reinitialize source path to empty? ")?) {
-        debugger.sources.directories.clear();
-    }
-    add_directories(debugger, text)?;
+    let clears =
+        text.is_empty() && (!debugger.is_typed() || debugger.confirm("Reinitialize source path to empty? ")?);
+    change_directories(debugger, clears, text)?;
     if debugger.is_typed() { show_directories(debugger) } else { Ok(()) }
 }
 
 fn set_directories(debugger: &mut Debugger, text: &str) -> Result {
-    debugger.sources.directories.clear();
-    add_directories(debugger, text)
+    change_directories(debugger, true, text)
+}
+
+fn change_directories(debugger: &mut Debugger, clears: bool, added: &str) -> Result {
+    let change = |it: &mut Debugger| {
+        it.sources.directories.retain(|_| !clears);
+        add_directories(it, added)
+    };
+    debugger.changing_setting("directories", |it| it.sources.search_path(), change)
 }
 
 fn substitute(debugger: &mut Debugger, text: &str) -> Result {

@@ -8,6 +8,9 @@ use std::path::Path;
 
 pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"));
 
+/// The version of GDB whose commands and MI these are. Editors choose what to send by it.
+pub const GDB_LEVEL: &str = "18.1";
+
 /// Scripts look for `--with-amd-dbgapi` to learn whether a debugger handles AMD GPUs.
 pub const CONFIGURATION: &str = "This debugger was configured as follows:\n   \
     configure --host=x86_64-linux-gnu --target=x86_64-linux-gnu\n\

@@ -31,8 +31,8 @@ pub const REQUESTS: &[(&str, Handler)] = &[
 ];
 
 /// The word after `catch`, and the editor's label for it.
-pub const EXCEPTION_FILTERS: [(&str, &str); 3] =
-    [("hiperr", "HIP errors"), ("throw", "C++ throw"), ("catch", "C++ catch")];
+pub const EXCEPTION_FILTERS: [(&str, &str); 4] =
+    [("launch", "Kernel launches"), ("hiperr", "HIP errors"), ("throw", "C++ throw"), ("catch", "C++ catch")];
 
 pub fn describe(debugger: &Debugger, number: u32) -> Json {
     let Ok(breakpoint) = debugger.engine.breakpoint(number) else { return json!({ "verified": false }) };
@@ -76,10 +76,15 @@ fn qualified(kind: Kind, wanted: &Json) -> Result<Breakpoint> {
     let mut breakpoint = Breakpoint::new(kind);
     breakpoint.condition = wanted["condition"].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
     if let Some(hit) = wanted["hitCondition"].as_str().filter(|text| !text.trim().is_empty()) {
-        let Ok(first) = hit.trim().parse::<u64>() else {
-            bail!("The hit count must be a number: the first hit to stop at.")
+        let (relation, count) = hit.split_at(hit.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
+        let (relation @ ("" | ">=" | ">" | "=" | "=="), Ok(count)) = (relation.trim(), count.trim().parse::<u64>())
+        else {
+            bail!("The hit count must be N, >= N, > N or == N.")
         };
-        breakpoint.ignore_count = first.saturating_sub(1);
+        breakpoint.ignore_count = count.saturating_sub((relation != ">").into());
+        if relation.starts_with('=') {
+            breakpoint.disposition = wb_engine::breakpoint::Disposition::Disable(1);
+        }
     }
     Ok(breakpoint)
 }

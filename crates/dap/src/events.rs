@@ -4,6 +4,7 @@ use crate::wire::event;
 use crate::{Json, breakpoints};
 use serde_json::json;
 use wb_commands::Debugger;
+use wb_commands::check::Explanation;
 use wb_engine::{Cause, Event, StopReport, signals};
 use wb_target::Exit;
 
@@ -11,18 +12,40 @@ pub fn stopped(debugger: &Debugger, reason: &str) -> Json {
     json!({ "reason": reason, "threadId": debugger.thread().map(|thread| thread.global), "allThreadsStopped": !debugger.engine.is_non_stop() })
 }
 
-pub fn observe(debugger: &mut Debugger, happened: &Event, show: fn(&mut Debugger, &Event)) {
+pub struct Events {
+    pub relay: wb_cli::Relay,
+    pub exception: std::rc::Rc<std::cell::RefCell<Json>>,
+}
+
+impl wb_commands::interfaces::Observer for Events {
+    fn before(&self, debugger: &mut Debugger, happened: &Event) {
+        if matches!(happened, Event::Stopped(_)) {
+            self.relay.drain();
+            debugger.output.start_capture();
+        }
+    }
+
+    fn after(&self, debugger: &mut Debugger, happened: &Event) {
+        if let Event::Stopped(report) = happened {
+            self.exception.replace(report.causes.iter().find_map(|cause| exception(debugger, cause)).into());
+        }
+        observe(debugger, happened);
+    }
+}
+
+fn observe(debugger: &mut Debugger, happened: &Event) {
     match happened {
         Event::Stopped(report) => {
             // The editor shows the place itself. The text matters where it has more to say.
-            let (text, _) = debugger.capture(|debugger| {
-                show(debugger, happened);
-                Ok(())
-            });
+            let text = debugger.output.end_capture();
             if report.causes.iter().any(|cause| !matches!(cause, Cause::Stepped { .. })) {
-                event("output", json!({ "category": "console", "output": wb_commands::style::plain(&text) }));
+                crate::wire::output("console", &wb_commands::style::plain(&text));
             }
-            return on_stop(debugger, report);
+            // A silent breakpoint whose commands resume the program is no stop to the user.
+            let goes_on = report.commands.iter().any(|lines| lines.last().is_some_and(|it| it.starts_with("cont")));
+            if !goes_on || !report.causes.is_empty() {
+                on_stop(debugger, report);
+            }
         }
         Event::ThreadCreated { global, .. } => event("thread", json!({ "reason": "started", "threadId": global })),
         Event::ThreadExited { global, .. } => event("thread", json!({ "reason": "exited", "threadId": global })),
@@ -39,7 +62,20 @@ pub fn observe(debugger: &mut Debugger, happened: &Event, show: fn(&mut Debugger
         }
         _ => {}
     }
-    show(debugger, happened);
+}
+
+/// The answer to `exceptionInfo`.
+fn exception(debugger: &Debugger, cause: &Cause) -> Option<Json> {
+    let (id, description) = match cause {
+        Cause::Signal { signal, fault } => {
+            let fault = fault.as_ref().filter(|fault| !fault.description.is_empty());
+            let detail = fault.map(|it| format!(": {}", Explanation::new(&it.description, debugger.program())));
+            (signals::name(*signal), signals::description(*signal) + &detail.unwrap_or_default())
+        }
+        Cause::Catchpoint { what, detail, .. } => (what.clone(), detail.clone().unwrap_or_else(|| what.clone())),
+        _ => return None,
+    };
+    Some(json!({ "exceptionId": id, "description": description, "breakMode": "always" }))
 }
 
 fn on_stop(debugger: &mut Debugger, report: &StopReport) {
@@ -67,14 +103,8 @@ fn on_stop(debugger: &mut Debugger, report: &StopReport) {
                 "data breakpoint"
             }
             Cause::Signal { signal: signals::SIGINT, .. } | Cause::Interrupted => "pause",
-            Cause::Signal { signal, fault } => {
-                let detail =
-                    fault.as_ref().filter(|it| !it.description.is_empty()).map(|it| format!(": {}", it.description));
-                description = Some(signals::description(*signal) + &detail.unwrap_or_default());
-                "exception"
-            }
-            Cause::Catchpoint { what, detail, .. } => {
-                description = Some(detail.clone().unwrap_or_else(|| what.clone()));
+            _ if let Some(mut exception) = exception(debugger, cause) => {
+                description = Some(exception["description"].take());
                 "exception"
             }
             _ => reason,
@@ -86,6 +116,7 @@ fn on_stop(debugger: &mut Debugger, report: &StopReport) {
         debugger.scope = debugger.engine.scope_of(key);
     }
     let mut body = stopped(debugger, reason);
-    (body["description"], body["hitBreakpointIds"]) = (description.into(), hits.into());
+    (body["text"], body["description"]) = (description.clone().into(), description.into());
+    body["hitBreakpointIds"] = hits.into();
     event("stopped", body);
 }

@@ -4,6 +4,7 @@ use crate::{Handler, Json, Reply, Session, number, text};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
+use wb_commands::style::{Style, plain};
 use wb_commands::{Debugger, Result};
 use wb_engine::Scope;
 use wb_symbols::SourcePosition;
@@ -31,9 +32,13 @@ fn threads(session: &mut Session, _: &Json) -> Reply {
     let listed = engine.threads().filter(|thread| {
         !thread.is_wave() || Some(thread.key) == selected || room.checked_sub(1).map(|left| room = left).is_some()
     });
-    let rows = listed.map(|thread| {
+    let listed: Vec<_> = listed.collect();
+    let unlisted = engine.threads().count() - listed.len();
+    let last_wave = listed.iter().rfind(|thread| thread.is_wave()).map(|thread| thread.key).filter(|_| unlisted > 0);
+    let rows = listed.into_iter().map(|thread| {
         let name = format!("{} {}", engine.thread_name(thread).unwrap_or_default(), thread.lane_label(thread.lane));
-        json!({ "id": thread.global, "name": name.trim() })
+        let more = if Some(thread.key) == last_wave { format!(" (and {unlisted} more waves)") } else { String::new() };
+        json!({ "id": thread.global, "name": plain(&Style::Plain.of(name.trim()).to_string()) + &more })
     });
     Ok(json!({ "threads": rows.collect::<Vec<_>>() }))
 }
@@ -55,8 +60,8 @@ fn stack_trace(session: &mut Session, arguments: &Json) -> Reply {
             "id": session.frames.len(),
             "name": frame.function().map_or("??".into(), |function| function.name()),
             "source": position.as_ref().map(|position| source(&session.debugger, position)),
-            "line": position.map_or(0, |position| position.line),
-            "column": 0,
+            "line": position.as_ref().map_or(0, |position| position.line),
+            "column": u32::from(position.is_some()),
             "instructionPointerReference": format!("{:#x}", frame.pc()),
         })
     });
@@ -120,10 +125,8 @@ fn disassemble(session: &mut Session, arguments: &Json) -> Reply {
     let following = |address: &u64| {
         Some(address.wrapping_add(debugger.instruction_at(*address).map_or(1, |it| it.bytes.len() as u64)))
     };
-    // Instructions can only be told apart going forwards, so earlier ones are found from the function's start.
-    let entry = debugger.program().outer_function_at(start).map_or(start, |function| function.entry().min(start));
-    let earlier: Vec<u64> =
-        std::iter::successors(Some(entry), following).take_while(|&address| offset < 0 && address < start).collect();
+    let earlier = debugger.preceding_instructions(start, offset.min(0).unsigned_abs() as usize);
+    let entry = earlier.first().copied().unwrap_or(start);
     let padding =
         (1..=(-offset - earlier.len() as i64).max(0) as u64).rev().map(|back| (entry.wrapping_sub(back), false));
     let known = earlier
@@ -138,7 +141,7 @@ fn disassemble(session: &mut Session, arguments: &Json) -> Reply {
         let position = debugger.program().line_at(address).filter(|line| line.line > 0).map(|line| line.position());
         json!({
             "address": format!("{address:#x}"),
-            "instruction": wb_commands::style::plain(&instruction.text),
+            "instruction": plain(&instruction.text),
             "instructionBytes": instruction.bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "),
             "location": position.as_ref().map(|position| source(debugger, position)),
             "line": position.map(|position| position.line),

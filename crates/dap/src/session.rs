@@ -18,25 +18,32 @@ pub struct Session {
     /// What starts or shows the program, once the client has set its breakpoints.
     pub start: Option<crate::execution::Start>,
     pub configured: bool,
+    /// What the last stop for a fault, a signal or a catchpoint was about.
+    pub exception: Rc<std::cell::RefCell<Json>>,
     /// Events to send after the response.
     pub afterwards: Vec<(&'static str, Json)>,
 }
 
 /// Talks the protocol on the standard streams until the client disconnects.
-pub fn run(engine: Engine) -> i32 {
-    let mut debugger = Debugger::new(engine, Box::<wire::DapConsole>::default());
-    debugger.observer = Some(Rc::new(events::observe));
+pub fn run(engine: Engine) -> std::io::Result<i32> {
+    let (input, output) = wb_cli::protocol_streams()?;
+    wire::open(output);
+    let relay = wb_cli::Relay::start(|text| wire::output("stdout", text))?;
+    let mut debugger = Debugger::new(engine, Box::new(wire::DapConsole::new(input)));
+    let exception = Rc::default();
+    debugger.interfaces.observers.push(Rc::new(events::Events { relay, exception: Rc::clone(&exception) }));
     (debugger.options.confirm, debugger.options.thread_events, debugger.options.pending_breakpoints) =
         (false, false, Some(true));
     let (frames, nodes, breakpoints, afterwards) = Default::default();
-    let mut session = Session { debugger, frames, nodes, breakpoints, start: None, configured: false, afterwards };
+    let mut session =
+        Session { debugger, frames, nodes, breakpoints, start: None, configured: false, exception, afterwards };
     while let Ok(Some(message)) = session.debugger.read_line("", true) {
         if !session.answer(&message) {
             break;
         }
     }
     session.debugger.shut_down();
-    0
+    Ok(0)
 }
 
 impl Session {
@@ -54,7 +61,8 @@ impl Session {
         let reply: Reply = std::panic::catch_unwind(attempt)
             .unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));
         let goes_on = !matches!(reply, Err(Error::Exit(_)));
-        let mut response = json!({ "type": "response", "request_seq": sequence.unwrap_or(0), "command": command.unwrap_or_default(), "success": true });
+        // The schema wants a number even where the request had none, and no client counts this far.
+        let mut response = json!({ "type": "response", "request_seq": sequence.unwrap_or(i32::MAX as u64), "command": command.unwrap_or_default(), "success": true });
         match reply {
             Ok(body) => response["body"] = body,
             Err(Error::Exit(_)) => {}

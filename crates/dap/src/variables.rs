@@ -2,7 +2,8 @@
 
 use crate::{Handler, Json, Reply, Session, events, number, text};
 use serde_json::json;
-use wb_commands::{Result, inspect};
+use wb_commands::Result;
+use wb_commands::inspect::{self, Child};
 use wb_engine::Scope;
 use wb_expr::Context;
 use wb_symbols::Type;
@@ -32,6 +33,7 @@ pub enum Node {
     Registers,
     WorkItem,
     Value { expression: String, ty: Type },
+    Items { expression: String, holding: std::rc::Rc<inspect::Holding> },
     Lanes(String),
 }
 
@@ -94,6 +96,19 @@ impl Session {
                 let children = inspect::children("", expression, ty, range, &context).into_iter();
                 children.map(|child| Row { anonymous: child.anonymous, ..row(child.label, child.expression) }).collect()
             }
+            Node::Items { expression, holding } => {
+                let item = |index: u64| {
+                    let Child { label, expression, .. } = holding.item(expression, index);
+                    if holding.labels != Some(wb_expr::library::Labels::Keys) {
+                        return row(label, expression);
+                    }
+                    // The index keeps the name unique, and lets the item be found again by it.
+                    let key = wb_expr::evaluate(&format!("{expression}.first"), &context);
+                    let key = key.and_then(|key| wb_expr::format_plain(&key, &context)).unwrap_or_else(|_| "?".into());
+                    row(format!("{label} {key}"), format!("{expression}.second"))
+                };
+                (range.start..range.end.min(holding.length)).map(item).collect()
+            }
             Node::Lanes(_) => Vec::new(),
         })
     }
@@ -101,7 +116,7 @@ impl Session {
     /// The scope and the expression of the child that a request names.
     pub fn child_expression(&mut self, arguments: &Json) -> Result<(Scope, String)> {
         let ((scope, node), name) = (self.node(arguments)?, text(arguments, "name")?);
-        let index = name.parse::<u64>().unwrap_or(0);
+        let index = name.trim_start_matches('[').split(']').next().and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
         let found = self.rows(scope, &node, index..index.saturating_add(1))?.into_iter().find(|row| row.name == name);
         let Some(row) = found else { bail!("There is no variable \"{name}\" there.") };
         Ok((row.scope, row.expression))
@@ -118,13 +133,23 @@ impl Session {
         };
         let is_pointer = matches!(ty.bare_kind(), wb_symbols::TypeKind::Pointer { .. });
         let memory = if is_pointer { value.to_address(&context).ok() } else { value.address() };
-        let opens = inspect::child_count(&ty, &context) > 0 || context.arch().is_gpu() && row.text.is_none();
-        let (type_name, length) = (wb_expr::type_name(&ty, &context), inspect::array_length(&ty));
+        let holding = inspect::Holding::of(&value, &context).filter(|_| row.anonymous.is_none());
+        let length = holding.as_ref().map(|holding| holding.length).or(inspect::array_length(&ty));
+        let has_lanes = context.arch().is_gpu() && row.text.is_none();
+        let opens = length.unwrap_or_else(|| inspect::child_count(&ty, &context)) > 0 || has_lanes;
+        // An editor has no use for a base class where the whole object is known.
+        let derived = inspect::most_derived(&row.expression, &value, &context).filter(|_| row.anonymous.is_none());
+        let (expression, ty) = derived.unwrap_or((row.expression, ty));
+        let (type_name, named) = (wb_expr::type_name(&ty, &context), length.filter(|_| has_lanes).map(|_| 1));
         drop(context);
-        let reference =
-            if opens { self.reference(row.scope, Node::Value { expression: row.expression.clone(), ty }) } else { 0 };
+        let node = match holding {
+            Some(holding) => Node::Items { expression, holding: holding.into() },
+            None => Node::Value { expression, ty },
+        };
+        let reference = if opens { self.reference(row.scope, node) } else { 0 };
+        let length = length.map(|length| length.min(i32::MAX as u64));
         Ok(
-            json!({ "value": text, "type": type_name, "variablesReference": reference, "indexedVariables": length, "memoryReference": memory.map(|it| it.to_string()) }),
+            json!({ "value": text, "type": type_name, "variablesReference": reference, "indexedVariables": length, "namedVariables": named, "memoryReference": memory.map(|it| it.to_string()) }),
         )
     }
 }
@@ -149,7 +174,8 @@ fn variables(session: &mut Session, arguments: &Json) -> Reply {
         arguments["start"].as_u64().unwrap_or(0),
         arguments["count"].as_u64().filter(|&count| count > 0).unwrap_or(PAGE),
     );
-    let is_array = matches!(&node, Node::Value { ty, .. } if inspect::array_length(ty).is_some());
+    let is_array = matches!(&node, Node::Value { ty, .. } if inspect::array_length(ty).is_some())
+        || matches!(node, Node::Items { .. });
     let mut rows = session.rows(scope, &node, start..start.saturating_add(count.min(PAGE)))?;
     rows.retain(|_| arguments["filter"] != if is_array { "named" } else { "indexed" });
     let mut described = Vec::new();
@@ -161,7 +187,7 @@ fn variables(session: &mut Session, arguments: &Json) -> Reply {
         (fields["name"], fields["evaluateName"]) = (name.into(), expression.into());
         described.push(fields);
     }
-    if let Node::Value { expression, .. } = node
+    if let Node::Value { expression, .. } | Node::Items { expression, .. } = node
         && start == 0
         && arguments["filter"] != "indexed"
         && session.debugger.engine.view(scope)?.arch().is_gpu()
@@ -193,12 +219,21 @@ fn assign(session: &mut Session, mut scope: Scope, expression: &str, arguments: 
 
 fn evaluate(session: &mut Session, arguments: &Json) -> Reply {
     let (scope, expression) = (session.frame_scope(arguments)?, text(arguments, "expression")?);
-    if arguments["context"] == "repl" {
+    // In the console, what starts with no command's name is an expression.
+    if let Some((id, _)) = session.debugger.table.resolve(expression).ok().filter(|_| arguments["context"] == "repl") {
+        let name = session.debugger.table[id].name.trim_start_matches("reverse-");
+        // These must not wait for the stop, or the editor could not pause the program.
+        let resumes = ["continue", "next", "step", "nexti", "stepi", "finish", "until", "advance", "run", "start"];
+        let line =
+            format!("{expression}{}", if resumes.contains(&name) && !expression.ends_with('&') { " &" } else { "" });
         session.debugger.scope = scope;
         let resumptions = session.debugger.resumptions();
-        let result = session.command(expression)?;
+        let result = session.command(&line)?;
         if session.debugger.resumptions() != resumptions {
             session.forget_handles();
+            let thread = session.debugger.thread().filter(|thread| thread.is_running());
+            let body = thread.map(|thread| json!({ "threadId": thread.global, "allThreadsContinued": true }));
+            session.afterwards.extend(body.map(|body| ("continued", body)));
         } else if (session.debugger.scope.thread, session.debugger.scope.lane) != (scope.thread, scope.lane) {
             session.afterwards.push(("stopped", events::stopped(&session.debugger, "goto")));
         }

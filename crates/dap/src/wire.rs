@@ -1,17 +1,18 @@
-//! The protocol's framing, the console as output events, and the program's terminal.
+//! The protocol's framing, and the console as output events.
 
 use crate::Json;
-use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use serde_json::json;
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, PoisonError};
 use wb_commands::console::{Completions, Console, Input, Stream};
+use wb_commands::style::Style;
 
 const MAX_MESSAGE: usize = 64 << 20;
 
-static SEQUENCE: AtomicU64 = AtomicU64::new(1);
+/// The stream to the client, and how many messages it has had. The program's output is sent from another thread.
+static OUTPUT: Mutex<Option<(File, u64)>> = Mutex::new(None);
 
 /// The schema has no nulls: what is absent is left out.
 fn without_nulls(value: &mut Json) {
@@ -25,52 +26,45 @@ fn without_nulls(value: &mut Json) {
     }
 }
 
+pub fn open(output: File) {
+    *OUTPUT.lock().unwrap_or_else(PoisonError::into_inner) = Some((output, 0));
+}
+
 pub fn send(mut message: Json) {
-    let mut output = io::stdout().lock();
-    message["seq"] = SEQUENCE.fetch_add(1, Ordering::Relaxed).into();
+    let Some((output, count)) = &mut *OUTPUT.lock().unwrap_or_else(PoisonError::into_inner) else { return };
+    *count += 1;
+    message["seq"] = (*count).into();
     without_nulls(&mut message);
     let body = message.to_string();
     // A client that has gone closes our input too.
-    _ = write!(output, "Content-Length: {}\r\n\r\n{body}", body.len()).and_then(|()| output.flush());
+    _ = output.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes());
 }
 
 pub fn event(name: &str, body: Json) {
     send(json!({ "type": "event", "event": name, "body": body }));
 }
 
-fn output(category: &str, text: &str) {
-    event("output", json!({ "category": category, "output": text }));
-}
-
-/// Makes a terminal for the program, whose output becomes events, and gives its name.
-pub fn open_program_terminal() -> io::Result<String> {
-    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-    unlockpt(&master)?;
-    let name = ptsname(&master, Vec::new())?;
-    // Held open so that reading does not end between runs.
-    let side = rustix::fs::open(
-        &name,
-        rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC,
-        rustix::fs::Mode::empty(),
-    )?;
-    let mut modes = rustix::termios::tcgetattr(&side)?;
-    modes.output_modes -= rustix::termios::OutputModes::OPOST;
-    rustix::termios::tcsetattr(&side, rustix::termios::OptionalActions::Now, &modes)?;
-    std::thread::Builder::new().name("program output".into()).spawn(move || {
-        let (_side, mut master, mut buffer) = (side, File::from(master), [0; 16384]);
-        while let Ok(count @ 1..) = master.read(&mut buffer) {
-            output("stdout", &String::from_utf8_lossy(&buffer[..count]));
-        }
-    })?;
-    Ok(name.to_string_lossy().into_owned())
+/// Editors act on the terminal's control sequences, so those are spelled out.
+pub fn output(category: &str, text: &str) {
+    let spelled = |line: &str| wb_commands::style::plain(&Style::Plain.of(line.trim_end_matches('\r')).to_string());
+    let lines: Vec<String> = text.split('\n').map(spelled).collect();
+    if !text.is_empty() {
+        event("output", json!({ "category": category, "output": lines.join("\n") }));
+    }
 }
 
 /// Each message comes to the session as one line of input.
-#[derive(Default)]
 pub struct DapConsole {
+    input: File,
     received: Vec<u8>,
     /// The length of the body being read, once its header has been.
     length: Option<usize>,
+}
+
+impl DapConsole {
+    pub fn new(input: File) -> Self {
+        Self { input, received: Vec::new(), length: None }
+    }
 }
 
 impl Console for DapConsole {
@@ -87,7 +81,7 @@ impl Console for DapConsole {
     fn start_line(&mut self, _: &str, _: bool) {}
 
     fn input(&self) -> BorrowedFd<'_> {
-        rustix::stdio::stdin()
+        self.input.as_fd()
     }
 
     /// Reads no further than the message's end, so that the next one still shows as input that is waiting.

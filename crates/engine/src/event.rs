@@ -44,6 +44,12 @@ pub enum Event {
     },
     /// Its locations or its hit count have changed, or it has deleted itself.
     BreakpointChanged(u32),
+    /// An expression has been assigned to.
+    MemoryWritten {
+        scope: crate::Scope,
+        address: wb_target::Address,
+        length: usize,
+    },
     /// The text of a `dprintf`.
     Printed(String),
     Notice(String),

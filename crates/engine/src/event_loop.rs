@@ -26,6 +26,11 @@ impl Engine {
         self.events.front()
     }
 
+    /// Whether a stop is among the events still to be taken, or is about to be.
+    pub fn is_stop_due(&self) -> bool {
+        self.control.halting.is_some() || self.events.iter().any(|event| matches!(event, Event::Stopped(_)))
+    }
+
     pub fn take_interrupt(&self) -> bool {
         self.interrupts.take()
     }
@@ -35,8 +40,12 @@ impl Engine {
         self.turn_for(input, (wants_events && !self.events.is_empty()).then_some(Duration::ZERO))
     }
 
-    /// Like [`Engine::turn`], but it waits no longer than `patience`.
-    pub fn turn_for(&mut self, input: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> Wake {
+    pub(crate) fn turn_for(&mut self, input: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> Wake {
+        self.turn_among(input.as_slice(), patience)
+    }
+
+    /// Like [`Engine::turn`], but it waits on any number of inputs, and no longer than `patience`.
+    pub fn turn_among(&mut self, inputs: &[BorrowedFd<'_>], patience: Option<Duration>) -> Wake {
         let until_deadline =
             self.control.hold_hits_until.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let now = std::mem::take(&mut self.control.work_left).then_some(Duration::ZERO);
@@ -44,7 +53,8 @@ impl Engine {
             [patience, until_deadline, now].into_iter().flatten().min().and_then(|it| Timespec::try_from(it).ok());
         let own = [self.interrupts.as_fd(), self.terminations.as_fd(), self.host_backend.notifier()];
         let gpus: Vec<_> = self.inferiors().filter_map(|it| Some((it.id, it.gpu()?.notifier()?))).collect();
-        let descriptors = own.into_iter().chain(gpus.iter().map(|(_, notifier)| *notifier)).chain(input);
+        let descriptors =
+            own.into_iter().chain(gpus.iter().map(|(_, notifier)| *notifier)).chain(inputs.iter().copied());
         let mut watched: Vec<PollFd> = descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
         // A signal that interrupts the wait has also written to its pipe.
         _ = rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()));
@@ -52,7 +62,7 @@ impl Engine {
         let ready_gpus: Vec<InferiorId> =
             gpus.iter().zip(&ready[3..]).filter(|(_, ready)| **ready).map(|((id, _), _)| *id).collect();
         let wake = Wake {
-            input: input.is_some() && ready[ready.len() - 1],
+            input: ready[ready.len() - inputs.len()..].contains(&true),
             interrupt: ready[0] && self.interrupts.take(),
             terminate: ready[1],
         };

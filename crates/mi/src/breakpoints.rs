@@ -1,7 +1,7 @@
 //! `-break-*`, `-dprintf-insert` and `-catch-*`.
 
 use crate::console::Wire;
-use crate::record::{Field, address, list, named, quoted};
+use crate::record::{Field, address, list, quoted};
 use crate::{Handler, Reply, Request, Session, Tuple, threads};
 use std::collections::BTreeMap;
 use wb_commands::breakpoints::{disposition_name, location_text, shown_sites, type_name, what};
@@ -21,6 +21,8 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("break-after", |it, request| change(it, &format!("ignore {}", request.raw))),
     ("break-condition", condition),
     ("break-commands", commands),
+    ("fix-multi-location-breakpoint-output", |it, _| mend(it, |wire| &wire.nests_locations)),
+    ("fix-breakpoint-script-output", |it, _| mend(it, |wire| &wire.lists_scripts)),
     ("catch-load", |it, request| catch(it, request, "load")),
     ("catch-unload", |it, request| catch(it, request, "unload")),
     ("catch-throw", |it, request| catch(it, request, "throw")),
@@ -56,7 +58,14 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
     };
     let location = match (&breakpoint.kind, sites) {
         (Kind::Catch(catch), _) => {
-            tuple! { "what" => what, "catch-type" => wb_commands::breakpoints::command_words(catch).split(' ').next() }
+            let words = wb_commands::breakpoints::command_words(catch);
+            let (kind, pattern) = words.split_once(' ').map_or((&*words, None), |(kind, rest)| (kind, Some(rest)));
+            let fields = tuple! { "what" => what.as_ref().and_then(|it| it.lines().next()), "catch-type" => kind };
+            match catch {
+                Catch::Exception { .. } => fields.with("regexp", pattern),
+                Catch::HipError => fields,
+                _ => fields.with("thread-groups", list([format!("i{}", debugger.scope.inferior)])),
+            }
         }
         (Kind::Watch(watchpoint), _) => {
             tuple! { "what" => what, "thread-groups" => list([format!("i{}", watchpoint.inferior)]) }
@@ -65,22 +74,30 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
         (_, [site]) if !lists_sites => place(debugger, site),
         _ => tuple! { "addr" => "<MULTIPLE>" },
     };
+    let thread = breakpoint.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|thread| thread.global);
+    let restriction =
+        tuple! { "thread" => thread, "lane" => breakpoint.lane, "inferior" => breakpoint.inferior.map(|id| id.0) };
+    let script = (!script.is_empty()).then(|| match wire.lists_scripts.get() {
+        true => list(script),
+        false => Field::Tuple(script.iter().fold(Tuple::default(), |lines, line| lines.with("", line))),
+    });
     let mut fields = tuple! { "number" => number, "type" => type_name(breakpoint), "disp" => disposition, "enabled" => yes_no(breakpoint.enabled) }
         .and(location)
+        .with("cond", breakpoint.condition.as_ref())
+        .and(restriction.clone())
         .and(tuple! {
-            "cond" => breakpoint.condition.as_ref(),
-            "thread" => breakpoint.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|thread| thread.global),
-            "inferior" => breakpoint.inferior.map(|id| id.0),
             "times" => breakpoint.hits,
             "ignore" => Some(breakpoint.ignore_count).filter(|&count| count > 0),
-            "script" => (!script.is_empty()).then(|| list(script)),
+            "script" => script,
             "original-location" => original,
         });
     let locations = sites.iter().enumerate().filter(|_| lists_sites).map(|(index, site)| {
         let enabled = if site.condition_error.is_some() { "N" } else { yes_no(site.enabled) };
-        tuple! { "number" => format!("{number}.{}", index + 1), "enabled" => enabled }.and(place(debugger, site))
+        tuple! { "number" => format!("{number}.{}", index + 1), "enabled" => enabled }
+            .and(place(debugger, site))
+            .and(restriction.clone())
     });
-    if wire.version == 2 {
+    if !wire.nests_locations.get() {
         return locations.fold(tuple! { "bkpt" => fields }, |all, location| all.with("", location));
     }
     if lists_sites {
@@ -96,8 +113,13 @@ pub fn all(wire: &Wire, debugger: &Debugger) -> BTreeMap<u32, Tuple> {
 /// The client knows what it asked for, so there are no notifications.
 fn change(session: &mut Session, line: &str) -> Reply {
     let reply = session.quietly(line);
-    session.wire.breakpoints.replace(all(&session.wire, &session.debugger));
+    session.wire.breakpoints.replace(all(&session.wire, session.debugger));
     reply
+}
+
+fn mend(session: &mut Session, form: fn(&Wire) -> &std::cell::Cell<bool>) -> Reply {
+    form(&session.wire).set(true);
+    change(session, "")
 }
 
 /// Runs a command that makes one breakpoint, and gives its number.
@@ -125,52 +147,41 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
     if location.is_empty() {
         let [first, after @ ..] = rest else { bail!("-{}: Missing <location>", request.name) };
         (location, rest) = (first.clone(), after);
-        if let Ok((_, garbage)) = session.debugger.parse_location(first)
-            && !garbage.trim().is_empty()
-        {
-            bail!("Garbage '{}' at end of location", garbage.trim());
-        }
     } else if explicit[1..].iter().all(|option| !options.has(option)) {
         bail!("-{}: --source option requires --function, --label, or --line", request.name);
     } else if !prints && !rest.is_empty() {
         bail!("-break-insert: Garbage following explicit location");
     }
-    let mut line = match (prints, options.has("-h")) {
-        (true, _) => "dprintf",
-        (_, true) => "hbreak",
-        _ => "break",
+    let location = format!("{}{location}", if options.has("--qualified") { "-qualified " } else { "" });
+    let (spec, garbage) = session.debugger.parse_location(&location)?;
+    if !garbage.trim().is_empty() {
+        bail!("Garbage '{}' at end of location", garbage.trim());
     }
-    .to_owned();
-    line += &format!(" {}{location}", if options.has("--qualified") { "-qualified " } else { "" });
-    match rest {
-        [format, values @ ..] if prints => {
-            line += &format!(",{}", [quoted(format)].iter().chain(values).cloned().collect::<Vec<_>>().join(","))
-        }
+    let mut breakpoint = Breakpoint::new(match rest {
+        [format, values @ ..] if prints => Kind::Print {
+            spec,
+            arguments: [quoted(format)].iter().chain(values).cloned().collect::<Vec<_>>().join(","),
+        },
         [] if prints => bail!("-dprintf-insert: Missing <format>"),
-        [] => {}
+        [] => Kind::Code { spec, hardware: options.has("-h") },
         _ => bail!("-break-insert: Garbage following <location>"),
+    });
+    if let Some(id) = options.value("-p") {
+        let Ok(key) = threads::by_global_id(session.debugger, id) else { bail!("Unknown thread {id}.") };
+        breakpoint.thread = Some(key);
     }
-    let thread = options.value("-p").map(|id| threads::by_global_id(&mut session.debugger, id)).transpose()?;
-    let inferior = options.value("-g").map(|group| session.inferior_named(group)).transpose()?;
-    let ignore_count = options.value("-i").map(str::parse).transpose()?.unwrap_or(0);
+    breakpoint.inferior = options.value("-g").map(|group| session.inferior_named(group)).transpose()?;
+    breakpoint.ignore_count = options.value("-i").map(str::parse).transpose()?.unwrap_or(0);
+    (breakpoint.condition, breakpoint.enabled) = (options.value("-c").map(str::to_owned), !options.has("-d"));
+    if options.has("-t") {
+        breakpoint.disposition = Disposition::Delete;
+    }
     let pending = session.debugger.options.pending_breakpoints.replace(options.has("-f"));
-    let number = create(session, &line);
+    let force = options.has("--force-condition");
+    let (_, placed) = session.debugger.capture(|debugger| debugger.place_breakpoint(breakpoint, force).map(drop));
     session.debugger.options.pending_breakpoints = pending;
-    let (number, engine) = (number?, &mut session.debugger.engine);
-    if let Err(error) =
-        engine.set_condition(session.debugger.scope, number, options.value("-c"), options.has("--force-condition"))
-    {
-        change(session, &format!("delete {number}"))?;
-        return Err(error.into());
-    }
-    session.debugger.warn_of_invalid_conditions(session.debugger.engine.breakpoint(number)?);
-    edited(session, number, |breakpoint| {
-        (breakpoint.enabled, breakpoint.ignore_count) = (!options.has("-d"), ignore_count);
-        (breakpoint.thread, breakpoint.inferior) = (thread, inferior);
-        if options.has("-t") {
-            breakpoint.disposition = Disposition::Delete;
-        }
-    })
+    placed?;
+    edited(session, session.debugger.engine.last_breakpoint_number(), |_| {})
 }
 
 fn watch(session: &mut Session, request: &Request) -> Reply {
@@ -199,10 +210,12 @@ fn condition(session: &mut Session, request: &Request) -> Reply {
     if options.rest.is_empty() {
         bail!("-break-condition: Missing the <number> argument");
     }
-    change(
-        session,
-        &format!("condition {} {}", if options.has("--force") { "-force" } else { "" }, options.rest.join(" ")),
-    )
+    let force = if options.has("--force") { "-force" } else { "" };
+    let line = format!("condition {force} {}", options.rest.join(" "));
+    // What it has to say of each location is for the user to see.
+    let result = session.debugger.run_lines(vec![line]);
+    change(session, "")?;
+    result.map(|()| Tuple::default()).map_err(|(_, error)| error)
 }
 
 fn commands(session: &mut Session, request: &Request) -> Reply {
@@ -212,8 +225,8 @@ fn commands(session: &mut Session, request: &Request) -> Reply {
 
 fn table(session: &mut Session, only: Option<u32>) -> Reply {
     let rows =
-        all(&session.wire, &session.debugger).into_iter().filter(|(number, _)| only.is_none_or(|only| only == *number));
-    let rows: Vec<Field> = rows.filter_map(|(_, row)| row.0.into_iter().next()).map(|(_, fields)| fields).collect();
+        all(&session.wire, session.debugger).into_iter().filter(|(number, _)| only.is_none_or(|only| only == *number));
+    let rows: Vec<Tuple> = rows.map(|(_, row)| row).collect();
     let columns = [
         (7, "number", "Num"),
         (14, "type", "Type"),
@@ -225,6 +238,6 @@ fn table(session: &mut Session, only: Option<u32>) -> Reply {
     let header = columns.map(|(width, name, heading)| {
         tuple! { "width" => width, "alignment" => if name == "what" { 2 } else { -1 }, "col_name" => name, "colhdr" => heading }
     });
-    let table = tuple! { "nr_rows" => rows.len(), "nr_cols" => columns.len(), "hdr" => list(header), "body" => named("bkpt", rows) };
+    let table = tuple! { "nr_rows" => rows.len(), "nr_cols" => columns.len(), "hdr" => list(header), "body" => Field::Results(rows.iter().cloned().fold(Tuple::default(), Tuple::and)) };
     Ok(tuple! { "BreakpointTable" => table })
 }

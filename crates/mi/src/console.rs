@@ -2,46 +2,88 @@
 
 use crate::record::quoted;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::Write;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
+use wb_commands::Log;
 use wb_commands::console::{Completions, Console, Input, Stream};
+use wb_engine::{InferiorId, Scope};
 
-/// What the console, the commands and the event observer share.
+/// What the console, the commands and the event observer of one client share.
 #[derive(Default)]
 pub struct Wire {
+    /// Without one, the records gather in `gathered`.
+    pub output: Option<File>,
+    pub gathered: RefCell<String>,
+    pub relay: Option<wb_cli::Relay>,
+    pub log: RefCell<Option<Rc<Log>>>,
     /// The token of the command in progress, until its result has been sent.
     pub unanswered: RefCell<Option<String>>,
     /// Console text is dropped, as a record says the same.
     pub muted: Cell<bool>,
-    /// The command in progress, or the last that resumed the program, came from the command line.
-    pub from_console: Cell<bool>,
-    pub resumed_from_console: Cell<bool>,
+    /// An MI command of this client is in progress, so it need not be told what that changes.
+    pub in_mi_command: Cell<bool>,
+    pub resumed_by_mi_command: Cell<bool>,
     /// `^running` has been sent, and the prompt follows the last `*running`.
     pub prompt_due: Cell<bool>,
     /// Console text that has not reached the end of its line. It goes out before any other record.
     pub partial_line: RefCell<String>,
-    pub version: u8,
-    /// Each breakpoint as the client last heard of it.
-    pub breakpoints: RefCell<std::collections::BTreeMap<u32, crate::Tuple>>,
+    /// Versions 3 and 4 each mended the form of a breakpoint, which a client of an earlier one can also ask for.
+    pub nests_locations: Cell<bool>,
+    pub lists_scripts: Cell<bool>,
+    /// As the client last heard of them: each breakpoint, each inferior with its last exit code, and the selection.
+    pub breakpoints: RefCell<BTreeMap<u32, crate::Tuple>>,
+    pub inferiors: RefCell<BTreeMap<InferiorId, Option<i32>>>,
+    pub selection: Cell<Option<Scope>>,
+}
+
+/// The program's output is sent from another thread, and must not land inside a record.
+pub fn write_whole(mut output: &File, records: &str) {
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
+    // A client that has gone closes our input too.
+    _ = output.write_all(records.as_bytes());
 }
 
 impl Wire {
+    pub fn pass_on_program_output(&self) {
+        self.relay.iter().for_each(wb_cli::Relay::drain);
+    }
+
+    /// `name` is `mi`, or that with a version.
+    pub fn new(name: &str, output: Option<File>) -> Self {
+        let version = name.trim_start_matches("mi").parse().unwrap_or(4);
+        Self { output, nests_locations: (version >= 3).into(), lists_scripts: (version >= 4).into(), ..Self::default() }
+    }
+
     pub fn send(&self, text: &str) {
-        let before =
-            Some(self.partial_line.take()).filter(|line| !line.is_empty()).map(|line| format!("~{}\n", quoted(&line)));
-        let (mut output, text) = (std::io::stdout().lock(), before.unwrap_or_default() + text);
-        // A client that has gone closes our input too.
-        _ = output.write_all(text.as_bytes()).and_then(|()| output.flush());
+        let before = self.partial_line.take();
+        let mut all: String = before.split_inclusive('\n').map(|line| format!("~{}\n", quoted(line))).collect();
+        all += text;
+        let logged = self.log.borrow().clone().filter(|log| (&log.file).write_all(all.as_bytes()).is_ok());
+        match self.output.as_ref() {
+            _ if logged.is_some_and(|log| log.redirect) => {}
+            Some(output) => write_whole(output, &all),
+            None => self.gathered.borrow_mut().push_str(&all),
+        }
+    }
+
+    pub fn complain(&self, text: &str) {
+        self.send(&format!("&{}\n", quoted(text)));
     }
 
     pub fn prompt(&self) {
-        self.send("(gdb) \n");
+        if self.output.is_some() {
+            self.send("(gdb) \n");
+        }
     }
 }
 
 pub struct MiConsole {
     pub wire: Rc<Wire>,
+    pub input: File,
     pub line: Vec<u8>,
 }
 
@@ -55,8 +97,16 @@ impl Console for MiConsole {
                     self.flush();
                 }
             }
-            Stream::Error => self.wire.send(&format!("&{}\n", quoted(text))),
+            Stream::Error => self.wire.complain(text),
         }
+    }
+
+    fn write_records(&mut self, records: &str) {
+        self.wire.send(records);
+    }
+
+    fn keeps_own_log(&self) -> bool {
+        true
     }
 
     fn flush(&mut self) {
@@ -67,6 +117,10 @@ impl Console for MiConsole {
         false
     }
 
+    fn asks_questions(&self) -> bool {
+        false
+    }
+
     fn start_line(&mut self, prompt: &str, is_command: bool) {
         if !is_command {
             self.write(Stream::Output, prompt);
@@ -74,21 +128,22 @@ impl Console for MiConsole {
     }
 
     fn input(&self) -> BorrowedFd<'_> {
-        rustix::stdio::stdin()
+        self.input.as_fd()
     }
 
     fn take_input(&mut self) -> Option<Input> {
         loop {
             let mut byte = [0];
-            match rustix::io::read(self.input(), &mut byte) {
+            match rustix::io::read(&self.input, &mut byte) {
                 Ok(1) if byte == *b"\n" => {
-                    return Some(Input::Line(String::from_utf8_lossy(&std::mem::take(&mut self.line)).into()));
+                    let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
+                    return Some(Input::Line(line.trim_end_matches('\r').into()));
                 }
                 Ok(1) => self.line.push(byte[0]),
                 Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => return None,
                 _ => return Some(Input::End),
             }
-            if rustix::io::ioctl_fionread(self.input()).unwrap_or(0) == 0 {
+            if rustix::io::ioctl_fionread(&self.input).unwrap_or(0) == 0 {
                 return None;
             }
         }

@@ -16,6 +16,7 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("data-read-memory-bytes", read_bytes),
     ("data-read-memory", read_words),
     ("data-write-memory-bytes", write_bytes),
+    ("data-write-memory", write_word),
     ("data-disassemble", disassemble),
 ];
 
@@ -41,24 +42,26 @@ fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usiz
 }
 
 fn register_names(session: &mut Session, request: &Request) -> Reply {
-    let registers = chosen_registers(&session.debugger, &request.arguments)?;
+    let registers = chosen_registers(session.debugger, &request.arguments)?;
     Ok(tuple! { "register-names" => list(registers.into_iter().map(|(_, register)| register.name)) })
 }
 
 fn register_values(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--skip-unavailable"], &[])?;
     let [format, numbers @ ..] = options.rest else {
-        return request.usage("[--skip-unavailable] <format> [<regnum1>...<regnumN>]");
+        return request.usage("-data-list-register-values [--skip-unavailable] <format> [<regnum1>...<regnumN>]");
     };
     session.debugger.selected_frame("No registers.")?;
-    let registers = chosen_registers(&session.debugger, numbers)?;
+    let registers = chosen_registers(session.debugger, numbers)?;
     let mut context = session.debugger.engine.evaluation(session.debugger.scope);
     context.options.format =
         format.chars().next().filter(|&letter| letter != 'N').map(|letter| if letter == 'r' { 'z' } else { letter });
-    let rows = registers.iter().map(|(number, register)| {
+    let rows = registers.iter().filter_map(|(number, register)| {
         let text =
             wb_expr::register_value(register, &context).and_then(|value| wb_expr::format_plain(&value, &context));
-        tuple! { "number" => *number, "value" => text.unwrap_or_else(|error| format!("<error: {error}>")) }
+        let text = text.unwrap_or_else(|error| format!("<error: {error}>"));
+        let is_wanted = !options.has("--skip-unavailable") || !text.starts_with('<');
+        is_wanted.then(|| tuple! { "number" => *number, "value" => text })
     });
     Ok(tuple! { "register-values" => list(rows) })
 }
@@ -68,7 +71,7 @@ fn changed_registers(session: &mut Session, _: &Request) -> Reply {
     let read = |register: &RegisterInfo| {
         Some(wb_expr::register_value(register, &context).ok()?.bytes(&context).ok()?.to_vec())
     };
-    let before = std::mem::replace(&mut session.registers, context.registers().iter().map(read).collect());
+    let before = std::mem::replace(session.registers, context.registers().iter().map(read).collect());
     let changed = (0..session.registers.len()).filter(|&number| before.get(number) != session.registers.get(number));
     Ok(tuple! { "changed-registers" => list(changed) })
 }
@@ -76,14 +79,14 @@ fn changed_registers(session: &mut Session, _: &Request) -> Reply {
 fn write_registers(session: &mut Session, request: &Request) -> Reply {
     for pair in request.arguments.get(1..).unwrap_or_default().chunks(2) {
         let [_, value] = pair else { bail!("-data-write-register-values: Regs and vals are not in pairs.") };
-        for (_, register) in chosen_registers(&session.debugger, &pair[..1])? {
+        for (_, register) in chosen_registers(session.debugger, &pair[..1])? {
             session.quietly(&format!("set var ${} = {value}", register.name))?;
         }
     }
     Ok(Tuple::default())
 }
 
-fn address_text(place: Address) -> String {
+pub fn address_text(place: Address) -> String {
     let space = if place.space == AddressSpace::Global { String::new() } else { format!("{}#", place.space.name()) };
     space + &address(place.offset)
 }
@@ -163,7 +166,7 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn write_bytes(session: &mut Session, request: &Request) -> Reply {
-    let [expression, contents, count @ ..] = &request.arguments[..] else { return request.usage("ADDR DATA [COUNT].") };
+    let [expression, contents, count @ ..] = &request.arguments[..] else { bail!("Usage: ADDR DATA [COUNT].") };
     let pairs = contents
         .as_bytes()
         .chunks(2)
@@ -178,6 +181,19 @@ fn write_bytes(session: &mut Session, request: &Request) -> Reply {
         start_of(&context, expression, None)?,
         &pattern.into_iter().cycle().take(count as usize).collect::<Vec<_>>(),
     )?;
+    Ok(Tuple::default())
+}
+
+fn write_word(session: &mut Session, request: &Request) -> Reply {
+    let options = request.options(&[], &["-o"])?;
+    let [expression, _, size, value] = options.rest else {
+        return request.usage("[-o COLUMN_OFFSET] ADDR FORMAT WORD-SIZE VALUE.");
+    };
+    let (size, column): (usize, i64) = (size.parse()?, options.value("-o").map_or(Ok(0), str::parse)?);
+    let context = session.debugger.engine.evaluation(session.debugger.scope);
+    let bytes = wb_expr::evaluate(value, &context)?.to_integer(&context)?.to_le_bytes();
+    let Some(word) = bytes.get(..size) else { bail!("-data-write-memory: a word has at most 16 bytes.") };
+    context.write_memory(start_of(&context, expression, None)?.plus(column.wrapping_mul(size as i64) as u64), word)?;
     Ok(Tuple::default())
 }
 
@@ -211,7 +227,7 @@ fn code_range(debugger: &mut Debugger, options: &crate::request::Options) -> Res
 
 fn disassemble(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--source"], &["-s", "-e", "-a", "-f", "-l", "-n", "--opcodes"])?;
-    let debugger = &mut session.debugger;
+    let debugger = &mut *session.debugger;
     let Some(mut range) = code_range(debugger, &options)? else {
         return request.usage("( -f filename -l linenum [-n howmany] | -s startaddr -e endaddr | -a addr ) [ --opcodes mode ] [ --source ] [ [--] mode ].");
     };
@@ -225,6 +241,11 @@ fn disassemble(session: &mut Session, request: &Request) -> Reply {
     let with_source = options.has("--source") || matches!(mode, "1" | "3" | "4" | "5");
     let with_bytes = options.value("--opcodes").is_some_and(|how| how != "none") || matches!(mode, "2" | "3" | "5");
     let mut lines: Vec<(Option<wb_symbols::SourcePosition>, Vec<Tuple>)> = Vec::new();
+    // These two modes go by the source, and so give whole lines.
+    if matches!(mode, "1" | "3") && !range.is_empty() {
+        range.end = debugger.program().line_at(range.end - 1).map_or(range.end, |line| line.range.end);
+        lines.extend(debugger.program().line_at(range.start).map(|line| (Some(line.position()), Vec::new())));
+    }
     for _ in 0..options.value("-n").and_then(|count| count.parse().ok()).unwrap_or(usize::MAX) {
         if range.is_empty() {
             break;

@@ -4,8 +4,9 @@ use crate::console::Wire;
 use crate::record::{address, list};
 use crate::{Tuple, breakpoints, stack};
 use wb_commands::Debugger;
-use wb_engine::{Cause, Event, InferiorId, StopReport, signals};
-use wb_target::{Exit, WatchKind};
+use wb_commands::interfaces::Observer;
+use wb_engine::{Cause, Event, InferiorId, Scope, StopReport, ThreadKey, signals};
+use wb_target::{Address, AddressSpace, Exit, WatchKind};
 
 fn group(id: InferiorId) -> String {
     format!("i{id}")
@@ -27,70 +28,143 @@ pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
     }
 }
 
-pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str) -> Tuple {
+pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str, has_symbols: bool) -> Tuple {
     let found =
         debugger.engine.inferior(inferior).ok().and_then(|it| it.libraries().find(|library| library.name == name));
     let text = found
         .and_then(|library| Some(library.loaded.range_to_runtime(library.loaded.module.section(".text")?.range())));
     let ranges = text.map(|text| list([tuple! { "from" => address(text.start), "to" => address(text.end) }]));
-    let loaded = found.map(|_| "0");
+    let loaded = found.map(|_| u32::from(has_symbols));
     tuple! { "id" => name, "target-name" => name, "host-name" => name, "symbols-loaded" => loaded, "thread-group" => group(inferior), "ranges" => ranges }
 }
 
-pub fn observe(wire: &Wire, debugger: &mut Debugger, event: &Event, show: fn(&mut Debugger, &Event)) {
-    let (head, results) = match event {
-        Event::Stopped(report) => return on_stop(wire, debugger, report, |debugger| show(debugger, event)),
-        &Event::Resumed(key) => {
-            if let Some(token) = wire.unanswered.take() {
-                wire.prompt_due.set(true);
-                wire.resumed_from_console.set(wire.from_console.get());
-                wire.send(&format!("{token}^running\n"));
-            }
-            let alone = debugger.engine.is_non_stop() || debugger.engine.threads().any(|thread| !thread.is_running());
-            let id = debugger
-                .engine
-                .thread(key)
-                .ok()
-                .filter(|_| alone)
-                .map_or("all".into(), |thread| thread.global.to_string());
-            wire.send(&tuple! { "thread-id" => id }.record("*running"));
-            if !matches!(debugger.engine.peek_event(), Some(Event::Resumed(_))) && wire.prompt_due.take() {
-                wire.prompt();
-            }
-            return;
-        }
-        Event::ThreadCreated { thread, global, .. } => {
-            ("=thread-created", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
-        }
-        Event::ThreadExited { thread, global, .. } => {
-            ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
-        }
-        Event::ProcessStarted { inferior, pid } => {
-            ("=thread-group-started", tuple! { "id" => group(*inferior), "pid" => *pid })
-        }
-        Event::ProcessEnded { inferior, exit } => {
-            let code = if let Some(Exit::Code(code)) = exit { Some(octal(*code)) } else { None };
-            ("=thread-group-exited", tuple! { "id" => group(*inferior), "exit-code" => code })
-        }
-        Event::LibraryChanged { inferior, name, loaded } => {
-            (if *loaded { "=library-loaded" } else { "=library-unloaded" }, library(debugger, *inferior, name))
-        }
-        // One that has deleted itself is announced after the stop that it caused.
-        Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => {
-            return announce_breakpoints(wire, debugger);
-        }
-        _ => return show(debugger, event),
-    };
-    show(debugger, event);
-    wire.send(&results.record(head));
-    if let Event::ThreadCreated { thread, global, announce: true, .. } = event
-        && debugger.engine.thread(*thread).is_ok_and(|thread| thread.is_running())
-    {
-        wire.send(&tuple! { "thread-id" => *global }.record("*running"));
+pub fn announce_inferiors(wire: &Wire, debugger: &Debugger) {
+    let mut known = wire.inferiors.borrow_mut();
+    for (id, _) in known.extract_if(.., |id, _| debugger.engine.inferior(*id).is_err()) {
+        wire.send(&tuple! { "id" => group(id) }.record("=thread-group-removed"));
+    }
+    for inferior in debugger.engine.inferiors() {
+        known.entry(inferior.id).or_insert_with(|| {
+            wire.send(&tuple! { "id" => group(inferior.id) }.record("=thread-group-added"));
+            None
+        });
     }
 }
 
-fn octal(code: i32) -> String {
+pub fn note_selection(wire: &Wire, debugger: &Debugger) {
+    wire.selection.set(Some(debugger.scope));
+}
+
+/// Takes it that the client knows how things stand.
+pub fn note_state(wire: &Wire, debugger: &Debugger) {
+    wire.inferiors.replace(debugger.engine.inferiors().map(|inferior| (inferior.id, None)).collect());
+    wire.breakpoints.replace(breakpoints::all(wire, debugger));
+    note_selection(wire, debugger);
+}
+
+fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
+    wire.resumed_by_mi_command.set(wire.in_mi_command.get());
+    note_selection(wire, debugger);
+    if let Some(token) = wire.unanswered.take() {
+        wire.prompt_due.set(true);
+        wire.send(&format!("{token}^running\n"));
+    }
+    let engine = &debugger.engine;
+    let alone = engine.is_non_stop() || engine.threads().any(|thread| !thread.is_running());
+    let id = engine.thread(key).ok().filter(|_| alone).map_or("all".into(), |thread| thread.global.to_string());
+    wire.send(&tuple! { "thread-id" => id }.record("*running"));
+    if !matches!(engine.peek_event(), Some(Event::Resumed(_))) && wire.prompt_due.take() {
+        wire.prompt();
+    }
+}
+
+fn memory_change(debugger: &Debugger, scope: Scope, place: Address, length: usize) -> Tuple {
+    let thread = scope.thread.and_then(|key| debugger.engine.thread(key).ok());
+    let wave = thread.and_then(|thread| thread.wave.as_ref());
+    let (place, id) = (wave.map_or(place, |wave| wave.apertures.resolve(place)), thread.map(|thread| thread.global));
+    let owner = match place.space {
+        AddressSpace::PrivateLane => tuple! { "thread-id" => id, "lane-id" => scope.lane },
+        AddressSpace::PrivateWave => tuple! { "thread-id" => id },
+        _ => tuple! { "thread-group" => group(scope.inferior) },
+    };
+    let section = debugger.program().section_at(place.offset).filter(|_| place.space == AddressSpace::Global);
+    let kind = section.filter(|(_, section)| section.name.starts_with(".text")).map(|_| "code");
+    owner.and(tuple! { "addr" => crate::data::address_text(place), "len" => format!("{length:#x}"), "type" => kind })
+}
+
+impl Observer for Wire {
+    fn before(&self, debugger: &mut Debugger, event: &Event) {
+        if matches!(event, Event::Stopped(_) | Event::ThreadExited { .. } | Event::ProcessEnded { .. }) {
+            self.pass_on_program_output();
+        }
+        // A fork makes an inferior with no command.
+        announce_inferiors(self, debugger);
+        if let Event::Stopped(report) = event {
+            let was_asked_for = |it: &Cause| matches!(it, Cause::Stepped { .. } | Cause::Finished(_) | Cause::Arrived);
+            self.muted.set(self.resumed_by_mi_command.get() && report.causes.iter().all(was_asked_for));
+        }
+    }
+
+    fn after(&self, debugger: &mut Debugger, event: &Event) {
+        let (head, results) = match event {
+            Event::Stopped(report) => return on_stop(self, debugger, report),
+            &Event::Resumed(key) => return on_resume(self, debugger, key),
+            Event::ThreadCreated { thread, global, .. } => {
+                ("=thread-created", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
+            }
+            Event::ThreadExited { thread, global, .. } => {
+                ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
+            }
+            Event::ProcessStarted { inferior, pid } => {
+                self.inferiors.borrow_mut().insert(*inferior, None);
+                ("=thread-group-started", tuple! { "id" => group(*inferior), "pid" => *pid })
+            }
+            Event::ProcessEnded { inferior, exit } => {
+                let code = if let Some(Exit::Code(code)) = exit { Some(*code) } else { None };
+                self.inferiors.borrow_mut().entry(*inferior).and_modify(|last| *last = code);
+                ("=thread-group-exited", tuple! { "id" => group(*inferior), "exit-code" => code.map(octal) })
+            }
+            Event::LibraryChanged { inferior, name, loaded } => {
+                let head = if *loaded { "=library-loaded" } else { "=library-unloaded" };
+                (head, library(debugger, *inferior, name, false))
+            }
+            &Event::MemoryWritten { scope, address, length } if !self.in_mi_command.get() => {
+                ("=memory-changed", memory_change(debugger, scope, address, length))
+            }
+            // One that has deleted itself is announced after the stop that it caused.
+            Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => {
+                return announce_breakpoints(self, debugger);
+            }
+            Event::BreakpointChanged(_) if debugger.engine.is_anything_running() && !debugger.engine.is_stop_due() => {
+                return announce_breakpoints(self, debugger);
+            }
+            _ => return,
+        };
+        self.send(&results.record(head));
+        if let Event::ThreadCreated { thread, global, announce: true, .. } = event
+            && debugger.engine.thread(*thread).is_ok_and(|thread| thread.is_running())
+        {
+            self.send(&tuple! { "thread-id" => *global }.record("*running"));
+        }
+    }
+
+    fn setting_changed(&self, name: &str, value: &str) {
+        if !self.in_mi_command.get() {
+            self.send(&tuple! { "param" => name, "value" => value }.record("=cmd-param-changed"));
+        }
+    }
+
+    fn command_ended(&self, debugger: &mut Debugger) {
+        announce_inferiors(self, debugger);
+        announce_breakpoints(self, debugger);
+        let has_moved = self.selection.replace(Some(debugger.scope)) != Some(debugger.scope);
+        if let Some(id) = debugger.thread().map(|thread| thread.global).filter(|_| has_moved) {
+            self.send(&tuple! { "id" => id }.and(crate::threads::selection(debugger)).record("=thread-selected"));
+        }
+    }
+}
+
+pub fn octal(code: i32) -> String {
     if code == 0 { "0".into() } else { format!("0{code:o}") }
 }
 
@@ -122,16 +196,24 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
         }
         Cause::WatchpointLeftScope(number) => because("watchpoint-scope").with("wpnum", *number),
         Cause::Catchpoint { number, temporary, what, .. } => {
-            let why = match what.split(' ').next().unwrap_or_default() {
-                "forked" => "fork",
-                "vforked" => "vfork",
-                "exec'd" => "exec",
-                "call" => "syscall-entry",
-                "returned" => "syscall-return",
-                "" => "solib-event",
-                _ => "breakpoint-hit",
+            let (first, last) = (what.split(' ').next().unwrap_or_default(), what.rsplit(' ').next());
+            let call = || {
+                let number = last.and_then(wb_engine::breakpoint::syscall_number);
+                tuple! { "syscall-number" => number, "syscall-name" => last }
             };
-            because(why).and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number })
+            let (why, details) = match first {
+                "forked" => ("fork", tuple! { "newpid" => last }),
+                "vforked" => ("vfork", tuple! { "newpid" => last }),
+                "exec'd" => ("exec", tuple! { "new-exec" => what.split_once(' ').map(|(_, path)| path) }),
+                "call" => ("syscall-entry", call()),
+                "returned" => ("syscall-return", call()),
+                "" => ("solib-event", Tuple::default()),
+                "exception" => {
+                    return tuple! { "bkptno" => *number, "reason" => "breakpoint-hit", "disp" => disposition(*temporary) };
+                }
+                _ => ("breakpoint-hit", Tuple::default()),
+            };
+            because(why).and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number }).and(details)
         }
         Cause::Signal { signal, .. } => because("signal-received").and(signal_fields(*signal)),
         Cause::Interrupted => {
@@ -150,11 +232,9 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
     }
 }
 
-fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport, show: impl FnOnce(&mut Debugger)) {
-    let was_asked_for = |cause: &Cause| matches!(cause, Cause::Stepped { .. } | Cause::Finished(_) | Cause::Arrived);
-    let was_muted = wire.muted.replace(!wire.resumed_from_console.get() && report.causes.iter().all(was_asked_for));
-    show(debugger);
-    wire.muted.set(was_muted);
+fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport) {
+    wire.muted.set(false);
+    note_selection(wire, debugger);
     if debugger.run.mid_count && debugger.run.step_completed {
         return;
     }
@@ -169,8 +249,17 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport, show: impl
         .enumerate()
         .filter(|&(at, cause)| Some(at) == first_hit || !matches!(cause, Cause::Breakpoint { .. }));
     let mut results = causes.map(|(_, cause)| reason(cause, is_wave)).fold(Tuple::default(), Tuple::and);
-    if let Some((key, global, _)) = thread {
+    // With no cause and no silent breakpoint, an abandoned call has returned, and things are as they were before it.
+    let is_at_breakpoint = |key: ThreadKey| {
+        let pc = debugger.engine.frame(Scope::of_lane(key, 0)).map(|frame| frame.pc());
+        debugger.engine.breakpoints().flat_map(|it| &it.locations).any(|site| pc == Ok(site.place.address))
+    };
+    let is_news = |(key, ..): &(ThreadKey, u64, bool)| {
+        !report.causes.is_empty() || !report.commands.is_empty() || is_at_breakpoint(*key)
+    };
+    if let Some((key, global, _)) = thread.filter(is_news) {
         let scope = debugger.engine.scope_of(key);
+        let is_in_linker = matches!(report.causes[..], [Cause::LibraryEvent]);
         let returned = debugger
             .run
             .returned
@@ -178,7 +267,8 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport, show: impl
             .map(|(number, text)| tuple! { "gdb-result-var" => format!("${number}"), "return-value" => text });
         let stopped =
             if debugger.engine.is_non_stop() { list([global]) } else { crate::record::Field::Text("all".into()) };
-        results = results.with("frame", stack::frame(debugger, scope, false, true)).and(returned.unwrap_or_default());
+        let frame = stack::frame(debugger, scope, false, true).filter(|_| !is_in_linker);
+        results = results.with("frame", frame).and(returned.unwrap_or_default());
         results = results.and(
             tuple! { "thread-id" => global, "lane-id" => is_wave.then_some(scope.lane), "stopped-threads" => stopped },
         );

@@ -74,7 +74,7 @@ fn dispatches(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn lanes(session: &mut Session, request: &Request) -> Reply {
-    let debugger = &mut session.debugger;
+    let debugger = &mut *session.debugger;
     let numbers = debugger.parse_numbers(&request.arguments.join(" "))?;
     let Some((key, count)) = debugger.thread().map(|thread| (thread.key, thread.used_lanes())) else {
         bail!("No thread selected.")

@@ -4,19 +4,23 @@
 mod record;
 
 mod breakpoints;
+mod client;
 mod console;
 mod data;
 mod events;
 mod execution;
 mod gpu;
+mod object;
+mod processes;
 mod request;
 mod session;
 mod stack;
 mod support;
+mod symbols;
 mod threads;
 mod variables;
 
-pub use session::run;
+pub use client::{offer, run};
 
 use record::Tuple;
 use request::Request;
@@ -25,13 +29,14 @@ use session::Session;
 type Reply = wb_commands::Result<Tuple>;
 type Handler = fn(&mut Session, &Request) -> Reply;
 
-const COMMANDS: [&[(&str, Handler)]; 8] = [
+const COMMANDS: [&[(&str, Handler)]; 9] = [
     breakpoints::COMMANDS,
     data::COMMANDS,
     execution::COMMANDS,
     gpu::COMMANDS,
     stack::COMMANDS,
     support::COMMANDS,
+    symbols::COMMANDS,
     threads::COMMANDS,
     variables::COMMANDS,
 ];

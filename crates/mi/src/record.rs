@@ -9,6 +9,8 @@ pub enum Field {
     List(Vec<Field>),
     /// A list whose items all carry this name.
     Named(&'static str, Vec<Field>),
+    /// A list of items that each have their own name, or none.
+    Results(Tuple),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -82,13 +84,14 @@ impl Tuple {
         self
     }
 
-    /// A whole line, such as `^done,a="1"`. A field with no name stands bare, as version 2 has it in one place.
+    /// A field with no name stands bare, as the early versions have it in a breakpoint.
+    fn items(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(name, value)| if name.is_empty() { value.to_string() } else { format!("{name}={value}") })
+    }
+
+    /// A whole line, such as `^done,a="1"`.
     pub fn record(&self, head: &str) -> String {
-        let mut line = head.to_owned();
-        for (name, value) in &self.0 {
-            _ = if name.is_empty() { write!(line, ",{value}") } else { write!(line, ",{name}={value}") };
-        }
-        line + "\n"
+        self.items().fold(head.to_owned(), |line, item| line + "," + &item) + "\n"
     }
 }
 
@@ -112,9 +115,8 @@ impl fmt::Display for Field {
         let join = |items: &mut dyn Iterator<Item = String>| items.collect::<Vec<_>>().join(",");
         match self {
             Self::Text(text) => f.write_str(&quoted(text)),
-            Self::Tuple(tuple) => {
-                write!(f, "{{{}}}", join(&mut tuple.0.iter().map(|(name, value)| format!("{name}={value}"))))
-            }
+            Self::Tuple(tuple) => write!(f, "{{{}}}", join(&mut tuple.items())),
+            Self::Results(tuple) => write!(f, "[{}]", join(&mut tuple.items())),
             Self::List(items) => write!(f, "[{}]", join(&mut items.iter().map(Field::to_string))),
             Self::Named(name, items) => write!(f, "[{}]", join(&mut items.iter().map(|item| format!("{name}={item}")))),
         }

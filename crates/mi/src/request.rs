@@ -13,6 +13,7 @@ pub struct Request {
     pub lane: Option<String>,
     pub frame: Option<String>,
     pub group: Option<String>,
+    pub language: Option<String>,
     pub all: bool,
 }
 
@@ -61,7 +62,7 @@ impl Request {
                 "--lane" => &mut request.lane,
                 "--frame" => &mut request.frame,
                 "--thread-group" => &mut request.group,
-                "--language" => &mut None,
+                "--language" => &mut request.language,
                 "--all" => {
                     (request.all, rest) = (true, after);
                     continue;

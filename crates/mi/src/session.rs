@@ -1,72 +1,49 @@
 //! The conversation: a line in, a result and a prompt out.
 
-use crate::console::{MiConsole, Wire};
-use crate::record::quoted;
+use crate::console::Wire;
 use crate::{Reply, Request, Tuple, events, threads};
 use std::rc::Rc;
 use wb_commands::{Debugger, Error, Result};
-use wb_engine::{Engine, InferiorId, Scope};
+use wb_engine::{InferiorId, Scope};
 
-pub struct Session {
-    pub debugger: Debugger,
+/// One client's use of the debugger, for the length of a command.
+pub struct Session<'a> {
+    pub debugger: &'a mut Debugger,
     pub wire: Rc<Wire>,
-    pub variables: crate::variables::Variables,
-    /// Commands that resume the program return at once.
-    pub asynchronous: Rc<std::cell::Cell<bool>>,
+    pub variables: &'a mut crate::variables::Variables,
     /// The registers as `-data-list-changed-registers` last saw them.
-    pub registers: Vec<Option<Vec<u8>>>,
+    pub registers: &'a mut Vec<Option<Vec<u8>>>,
 }
 
-/// Talks MI on the standard streams until told to exit, and gives the exit status.
-pub fn run(engine: Engine, options: &wb_cli::Options, version: u8) -> i32 {
-    let wire = Rc::new(Wire { version, ..Wire::default() });
-    let mut debugger = Debugger::new(engine, Box::new(MiConsole { wire: Rc::clone(&wire), line: Vec::new() }));
-    let observed = Rc::clone(&wire);
-    debugger.observer = Some(Rc::new(move |debugger, event, show| events::observe(&observed, debugger, event, show)));
-    wire.send("=thread-group-added,id=\"i1\"\n");
-    let mut session =
-        Session { debugger, wire, variables: Default::default(), asynchronous: Rc::default(), registers: Vec::new() };
-    let status = match wb_cli::prepare(&mut session.debugger, options).and_then(|_| session.converse(options.batch)) {
-        Err(Error::Exit(status)) => status,
-        _ => 0,
-    };
-    session.debugger.shut_down();
-    status
-}
-
-impl Session {
-    fn converse(&mut self, batch: bool) -> Result {
-        self.debugger.options.interactive = Some(false);
-        events::announce_breakpoints(&self.wire, &self.debugger);
-        self.wire.prompt();
-        if batch {
-            return Ok(());
-        }
-        loop {
-            match self.debugger.read_line("", true) {
-                Ok(Some(line)) => self.answer(line.trim_end_matches('\r'))?,
-                Ok(None) => return Ok(()),
-                Err(Error::Interrupted) => self.debugger.engine.interrupt(self.debugger.scope, true),
-                Err(error) => return Err(error),
-            }
-        }
-    }
-
-    fn answer(&mut self, line: &str) -> Result {
+impl Session<'_> {
+    /// Fails only to say that the debugger is to exit.
+    pub fn answer(&mut self, line: &str) -> Result {
         let line = line.trim_start();
         let (token, command) = line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(line.len()));
+        let (command, before) = (command.trim_start(), (self.debugger.scope, self.debugger.resumptions()));
         self.wire.unanswered.replace(Some(token.to_owned()));
-        self.wire.from_console.set(!command.starts_with('-'));
-        let attempt = std::panic::AssertUnwindSafe(|| self.execute(command.trim_start()));
+        self.wire.in_mi_command.set(command.starts_with('-'));
+        let attempt = std::panic::AssertUnwindSafe(|| self.execute(command));
         let reply = std::panic::catch_unwind(attempt)
             .unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));
         self.wire.muted.set(false);
         self.debugger.show_events();
+        self.wire.pass_on_program_output();
+        if self.wire.in_mi_command.take() {
+            self.wire.selection.set(Some(self.debugger.scope));
+            self.debugger.announce_changes(before);
+        }
+        self.wire.log.replace(self.debugger.output.log.clone());
         let unanswered = self.wire.unanswered.take().is_some();
         match reply {
-            Ok(results) if unanswered => self.wire.send(&results.record(&format!("{token}^done"))),
+            Ok(results) if unanswered => {
+                let class = if command.starts_with("-target-select") { "connected" } else { "done" };
+                self.wire.send(&results.record(&format!("{token}^{class}")));
+            }
             // It resumed the program, and was answered then.
-            Ok(_) if self.debugger.engine.is_anything_running() || self.asynchronous.get() => return Ok(()),
+            Ok(_) if self.debugger.engine.is_anything_running() || self.debugger.interfaces.asynchronous => {
+                return Ok(());
+            }
             Ok(_) => {}
             Err(Error::Exit(status)) => {
                 self.wire.send(&format!("{token}^exit\n"));
@@ -84,16 +61,18 @@ impl Session {
 
     fn execute(&mut self, command: &str) -> Reply {
         if !command.starts_with('-') {
-            self.wire.send(&format!("&{}\n", quoted(&format!("{command}\n"))));
-            return self.console_command(command).inspect_err(|error| {
-                if !matches!(error, Error::Exit(_)) {
-                    self.wire.send(&format!("&{}\n", quoted(&format!("{error}\n"))));
-                }
-            });
+            self.wire.complain(&format!("{command}\n"));
+            return self.console_command(command);
         }
         let request = Request::parse(command)?;
         let Some(handler) = crate::handler(&request.name) else { bail!("Undefined MI command: {}", request.name) };
         let (before, scope) = (self.debugger.scope, self.scope_of(&request)?);
+        let language = self.debugger.setting_named_by("set language").map(|(_, name)| name).unwrap_or_default();
+        if let Some(name) = &request.language
+            && (matches!(name.as_str(), "auto" | "local" | "unknown") || self.set_language(name).is_err())
+        {
+            bail!("Invalid --language argument: {name}");
+        }
         self.debugger.scope = scope;
         let reply = handler(self, &request);
         // `--thread` and the like hold for one command, unless it has itself moved the selection.
@@ -101,6 +80,17 @@ impl Session {
         if self.debugger.scope == scope && !selects && self.wire.unanswered.borrow().is_some() {
             self.debugger.scope = before;
         }
+        if request.language.is_some() {
+            self.set_language(&language)?;
+        }
+        reply
+    }
+
+    /// It is for one command, so nobody is told.
+    fn set_language(&mut self, name: &str) -> Reply {
+        let observers = std::mem::take(&mut self.debugger.interfaces.observers);
+        let reply = self.quietly(&format!("set language {name}"));
+        self.debugger.interfaces.observers = observers;
         reply
     }
 
@@ -117,7 +107,7 @@ impl Session {
             scope = engine.threads_of(id).next().map_or(Scope::of_inferior(id), |thread| engine.scope_of(thread.key));
         }
         if let Some(thread) = &request.thread {
-            let key = threads::by_global_id(&mut self.debugger, thread)?;
+            let key = threads::by_global_id(self.debugger, thread)?;
             scope = if Some(key) == scope.thread {
                 Scope { frame: 0, ..scope }
             } else {
@@ -146,28 +136,15 @@ impl Session {
         }
     }
 
-    /// Runs a line as if it were typed, and tells the client what that has changed.
+    /// Runs a line as if it were typed. The observers tell the client what that has changed.
     pub fn console_command(&mut self, line: &str) -> Reply {
-        self.wire.from_console.set(true);
-        if let Some(result) = crate::support::mi_setting(self, line) {
-            return result;
-        }
-        let (before, inferiors) =
-            (self.debugger.scope, self.debugger.engine.inferiors().map(|it| it.id).collect::<Vec<_>>());
+        let was_in_mi_command = self.wire.in_mi_command.take();
+        // With `--thread`, the selection is not what the client last heard, and that is no news to it.
+        events::note_selection(&self.wire, self.debugger);
         let result = if line.trim().is_empty() { Ok(()) } else { self.debugger.execute_typed(line) };
-        for inferior in self.debugger.engine.inferiors().filter(|inferior| !inferiors.contains(&inferior.id)) {
-            self.wire.send(&tuple! { "id" => format!("i{}", inferior.id) }.record("=thread-group-added"));
-        }
-        events::announce_breakpoints(&self.wire, &self.debugger);
-        if let Some((name, value)) = self.debugger.setting_named_by(line).filter(|_| result.is_ok()) {
-            self.wire.send(&tuple! { "param" => name, "value" => value }.record("=cmd-param-changed"));
-        }
-        if self.debugger.scope != before
-            && self.wire.unanswered.borrow().is_some()
-            && let Some(thread) = self.debugger.thread()
-        {
-            let id = tuple! { "id" => thread.global };
-            self.wire.send(&id.and(threads::selection(&mut self.debugger)).record("=thread-selected"));
+        self.wire.in_mi_command.set(was_in_mi_command);
+        if let Err(error @ Error::Message(_)) = &result {
+            self.wire.complain(&format!("{error}\n"));
         }
         result.map(|()| Tuple::default())
     }

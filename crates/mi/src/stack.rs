@@ -84,7 +84,7 @@ fn frames(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--no-frame-filters"], &[])?;
     let scopes = levels(session, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
     Ok(
-        tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(&mut session.debugger, scope, true, false))) },
+        tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(session.debugger, scope, true, false))) },
     )
 }
 
@@ -104,7 +104,7 @@ fn info_frame(session: &mut Session, request: &Request) -> Reply {
     }
     session.debugger.selected_frame("No registers.")?;
     let scope = session.debugger.scope;
-    Ok(tuple! { "frame" => frame(&mut session.debugger, scope, true, false) })
+    Ok(tuple! { "frame" => frame(session.debugger, scope, true, false) })
 }
 
 fn select(session: &mut Session, request: &Request) -> Reply {
@@ -118,13 +118,23 @@ fn variable_list(debugger: &mut Debugger, scope: Scope, variables: &[Variable], 
         return named("name", variables.iter().map(Variable::name));
     }
     let context = debugger.engine.evaluation(scope);
-    list(variables.iter().map(|variable| {
-        let shown = values == Values::All || values == Values::Simple && !inspect::is_aggregate(&variable.ty());
+    list(variables.iter().enumerate().map(|(index, variable)| {
+        let (name, ty) = (variable.name(), variable.ty());
+        let shown = values == Values::All || values == Values::Simple && !inspect::is_aggregate(&ty);
+        let value = shown.then(|| wb_expr::format_variable(variable, 0, &context));
+        // Variables of one name are told apart by where they are declared. The innermost comes first.
+        let is_namesake = |other: &Variable| other.name() == name;
+        let is_shadowed = variables[..index].iter().any(is_namesake);
+        let place = variable.declared_at().filter(|_| is_shadowed || variables[index + 1..].iter().any(is_namesake));
         tuple! {
-            "name" => variable.name(),
+            "name" => &name,
             "arg" => (marked && variable.is_parameter()).then_some("1"),
-            "type" => (values == Values::Simple).then(|| wb_expr::type_name(&variable.ty(), &context)),
-            "value" => shown.then(|| wb_expr::format_variable(variable, 0, &context)),
+            "type" => (values == Values::Simple).then(|| wb_expr::type_name(&ty, &context)),
+            "value" => value,
+            "filename" => place.as_ref().map(|place| place.file.name()),
+            "fullname" => place.as_ref().map(|place| place.file.path().display().to_string()),
+            "line" => place.as_ref().map(|place| place.line),
+            "shadowed" => is_shadowed.then_some(true),
         }
     }))
 }
@@ -144,7 +154,7 @@ fn arguments(session: &mut Session, request: &Request) -> Reply {
     let (values, bounds) = print_values(request, USAGE)?;
     let frames = levels(session, request, bounds, USAGE)?.into_iter().map(|scope| {
         let arguments = session.debugger.engine.frame(scope).map(|frame| frame.arguments()).unwrap_or_default();
-        tuple! { "level" => scope.frame, "args" => variable_list(&mut session.debugger, scope, &arguments, values, false) }
+        tuple! { "level" => scope.frame, "args" => variable_list(session.debugger, scope, &arguments, values, false) }
     });
     Ok(tuple! { "stack-args" => named("frame", frames) })
 }
@@ -154,5 +164,5 @@ fn variables(session: &mut Session, request: &Request, with_arguments: bool) -> 
     let (frame, scope) = (session.debugger.selected_frame("No frame selected.")?, session.debugger.scope);
     let all = [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
     let name = if with_arguments { "variables" } else { "locals" };
-    Ok(Tuple::default().with(name, variable_list(&mut session.debugger, scope, &all, values, with_arguments)))
+    Ok(Tuple::default().with(name, variable_list(session.debugger, scope, &all, values, with_arguments)))
 }

@@ -31,7 +31,8 @@ pub fn by_global_id(debugger: &mut Debugger, text: &str) -> Result<ThreadKey> {
 pub fn selection(debugger: &mut Debugger) -> Tuple {
     let scope = debugger.scope;
     let lane = debugger.thread().filter(|thread| thread.is_wave()).map(|_| scope.lane);
-    tuple! { "lane-id" => lane, "frame" => stack::frame(debugger, scope, true, true) }
+    let is_stopped = debugger.thread().is_some_and(|thread| !thread.is_running());
+    tuple! { "lane-id" => lane, "frame" => stack::frame(debugger, scope, true, true).filter(|_| is_stopped) }
 }
 
 fn describe(debugger: &mut Debugger, wanted: impl Fn(&wb_engine::Thread) -> bool) -> Result<crate::record::Field> {
@@ -50,7 +51,7 @@ fn describe(debugger: &mut Debugger, wanted: impl Fn(&wb_engine::Thread) -> bool
 
 fn info(session: &mut Session, request: &Request) -> Reply {
     let only = request.arguments.first();
-    let threads = describe(&mut session.debugger, |thread| only.is_none_or(|id| id.parse() == Ok(thread.global)))?;
+    let threads = describe(session.debugger, |thread| only.is_none_or(|id| id.parse() == Ok(thread.global)))?;
     let current = session.debugger.thread().filter(|_| only.is_none()).map(|thread| thread.global);
     Ok(tuple! { "threads" => threads, "current-thread-id" => current })
 }
@@ -64,11 +65,12 @@ fn list_ids(session: &mut Session, _: &Request) -> Reply {
 }
 
 fn select(session: &mut Session, request: &Request) -> Reply {
-    let (options, debugger) = (request.options(&[], &["-l"])?, &mut session.debugger);
+    let (options, debugger) = (request.options(&[], &["-l"])?, &mut *session.debugger);
     let [id] = options.rest else { bail!("-thread-select: USAGE: threadnum.") };
     let Ok(key) = by_global_id(debugger, id) else { bail!("Thread ID {id} not known.") };
     let lane = options.value("-l").map(|lane| debugger.parse_lane(key, lane)).transpose()?;
-    debugger.scope = lane.map_or(debugger.engine.scope_of(key), |lane| Scope::of_lane(key, lane));
+    let kept = if debugger.scope.thread == Some(key) { debugger.scope } else { debugger.engine.scope_of(key) };
+    debugger.scope = lane.map_or(kept, |lane| Scope::of_lane(key, lane));
     debugger.engine.thread_mut(key)?.lane = debugger.scope.lane;
     Ok(tuple! { "new-thread-id" => id }.and(selection(debugger)))
 }
@@ -76,28 +78,33 @@ fn select(session: &mut Session, request: &Request) -> Reply {
 fn groups(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--available"], &["--recurse"])?;
     if options.has("--available") {
-        bail!("Listing the system's processes is not supported.");
+        return crate::processes::available(options.rest);
     }
     if let [group] = options.rest {
         let id = session.inferior_named(group)?;
-        return Ok(tuple! { "threads" => describe(&mut session.debugger, |thread| thread.key.inferior == id)? });
+        return Ok(tuple! { "threads" => describe(session.debugger, |thread| thread.key.inferior == id)? });
     }
     let mut groups = Vec::new();
-    for id in session.debugger.engine.inferiors().map(|inferior| inferior.id).collect::<Vec<_>>() {
+    let mut ids = options.rest.iter().map(|group| session.inferior_named(group)).collect::<Result<Vec<_>>>()?;
+    ids.extend(session.debugger.engine.inferiors().map(|inferior| inferior.id).filter(|_| options.rest.is_empty()));
+    for id in ids {
+        let code = session.wire.inferiors.borrow().get(&id).copied().flatten().map(crate::events::octal);
         let inferior = session.debugger.engine.inferior(id)?;
         let executable = inferior.executable.as_ref().map(|path| path.display().to_string());
-        let group = tuple! { "id" => format!("i{id}"), "type" => "process", "pid" => inferior.pid(), "executable" => executable };
-        let threads = (options.value("--recurse") == Some("1"))
-            .then(|| describe(&mut session.debugger, |it| it.key.inferior == id));
+        let group = tuple! { "id" => format!("i{id}"), "type" => "process", "pid" => inferior.pid(), "exit-code" => code, "executable" => executable };
+        let threads =
+            (options.value("--recurse") == Some("1")).then(|| describe(session.debugger, |it| it.key.inferior == id));
         groups.push(group.with("threads", threads.transpose()?));
     }
     Ok(tuple! { "groups" => list(groups) })
 }
 
-fn add_inferior(session: &mut Session, _: &Request) -> Reply {
-    let group = format!("i{}", session.debugger.engine.add_inferior());
-    session.wire.send(&tuple! { "id" => &group }.record("=thread-group-added"));
-    Ok(tuple! { "inferior" => group })
+fn add_inferior(session: &mut Session, request: &Request) -> Reply {
+    request.options(&["--no-connection"], &[])?;
+    let (text, result) = session.debugger.capture(|debugger| debugger.execute("add-inferior"));
+    crate::events::announce_inferiors(&session.wire, session.debugger);
+    session.debugger.output.write(wb_commands::console::Stream::Output, &text);
+    result.map(|()| tuple! { "inferior" => session.debugger.engine.inferiors().last().map(|it| format!("i{}", it.id)) })
 }
 
 fn remove_inferior(session: &mut Session, request: &Request) -> Reply {
@@ -110,6 +117,5 @@ fn remove_inferior(session: &mut Session, request: &Request) -> Reply {
     if session.debugger.scope.inferior == id {
         session.debugger.scope = Scope::of_inferior(other);
     }
-    session.wire.send(&tuple! { "id" => group }.record("=thread-group-removed"));
     Ok(Tuple::default())
 }

@@ -1,14 +1,18 @@
-//! `-var-*`: variable objects, which keep an expression with the thread, lane and frame that it was made in.
+//! `-var-*`: the tree of variable objects, by name.
 
+use crate::object::{FORMATS, Home, Object};
 use crate::record::{list, named};
 use crate::stack::{Values, parse_values};
 use crate::{Handler, Reply, Request, Session, Tuple};
 use std::collections::HashMap;
-use wb_commands::inspect::{self, Child};
-use wb_commands::{Debugger, Result};
-use wb_engine::Scope;
-use wb_expr::{Context, Expression, Overlay, PrintOptions};
-use wb_symbols::{Access, FrameId, Language, Type};
+use std::ops::Range;
+use wb_commands::Result;
+use wb_commands::inspect::Child;
+use wb_expr::{Context, Expression};
+use wb_symbols::Language;
+
+/// The most children that one command makes. A container that has not been initialised may claim any length.
+const MOST_CHILDREN: u64 = 100_000;
 
 pub const COMMANDS: &[(&str, Handler)] = &[
     ("var-create", create),
@@ -19,11 +23,13 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("var-evaluate-expression", evaluate),
     ("var-set-format", set_format),
     ("var-set-frozen", set_frozen),
+    ("var-set-update-range", set_update_range),
+    ("var-set-visualizer", set_visualizer),
     ("var-show-format", |it, request| Ok(tuple! { "format" => FORMATS[it.variables.named(request)?.format].0 })),
     ("var-show-attributes", |it, request| {
         Ok(tuple! { "attr" => if it.variables.named(request)?.editable { "editable" } else { "noneditable" } })
     }),
-    ("var-info-num-children", |it, request| Ok(tuple! { "numchild" => it.variables.named(request)?.child_count })),
+    ("var-info-num-children", |it, request| Ok(tuple! { "numchild" => it.variables.named(request)?.known_children() })),
     ("var-info-type", |it, request| Ok(tuple! { "type" => &it.variables.named(request)?.type_name })),
     ("var-info-expression", |it, request| {
         let object = it.variables.named(request)?;
@@ -37,49 +43,13 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     }),
 ];
 
-const FORMATS: [(&str, Option<char>); 6] = [
-    ("natural", None),
-    ("binary", Some('t')),
-    ("decimal", Some('d')),
-    ("hexadecimal", Some('x')),
-    ("octal", Some('o')),
-    ("zero-hexadecimal", Some('z')),
-];
-
-/// Where an object and all its children are evaluated.
-#[derive(Clone)]
-struct Home {
-    scope: Scope,
-    /// The call that it lives in, and its expression, to tell whether its block is still open.
-    frame: Option<(FrameId, Expression)>,
-    /// The names that it could see when it was made. A floating object follows the selection instead.
-    names: Option<wb_symbols::Scope>,
-    is_cpp: bool,
-}
-
-#[derive(Clone)]
-struct Object {
-    home: Home,
-    node: Child,
-    /// In C++, a class's members hang under one child for each of `public`, `private` and `protected`.
-    section: Option<Access>,
-    ty: Option<Type>,
-    type_name: String,
-    /// None while it is out of scope.
-    value: Option<String>,
-    format: usize,
-    editable: bool,
-    frozen: bool,
-    assigned: bool,
-    child_count: u64,
-    children: Vec<String>,
-}
-
 #[derive(Default)]
 pub struct Variables {
     objects: HashMap<String, Object>,
     roots: Vec<String>,
     made: usize,
+    /// Objects made from now on show what a standard container holds, in place of its members.
+    pub shows_contents: bool,
 }
 
 impl Variables {
@@ -106,123 +76,13 @@ impl Variables {
     }
 }
 
-impl Home {
-    fn within<T>(&self, debugger: &mut Debugger, work: impl FnOnce(&dyn Context) -> T) -> Option<T> {
-        let mut scope = if self.frame.is_some() || self.scope.inferior != debugger.scope.inferior {
-            self.scope
-        } else {
-            debugger.scope
-        };
-        if let Some((id, root)) = &self.frame {
-            scope.frame = debugger.engine.find_frame(scope, *id)?;
-            debugger.engine.frame(scope).ok().filter(|frame| root.is_visible_in(&frame.scope()))?;
-        }
-        let base = debugger.engine.evaluation(scope);
-        // A library's addresses change from run to run, so the names of an earlier one are no use.
-        let names = self.names.clone().filter(|names| self.frame.is_some() || names.program().is_same(base.program()));
-        Some(work(&Overlay { scope: names, ..Overlay::new(&base) }))
-    }
-}
-
-fn section_name(access: Access) -> &'static str {
-    match access {
-        Access::Public => "public",
-        Access::Private => "private",
-        Access::Protected => "protected",
-    }
-}
-
-impl Object {
-    fn new(home: Home, node: Child, section: Option<Access>, ty: Option<Type>) -> Self {
-        let (type_name, children) = (String::new(), Vec::new());
-        Self {
-            home,
-            node,
-            section,
-            ty,
-            type_name,
-            value: None,
-            format: 0,
-            editable: false,
-            frozen: false,
-            assigned: false,
-            child_count: 0,
-            children,
-        }
-    }
-
-    fn child_nodes(&self, range: std::ops::Range<u64>, context: &dyn Context) -> Vec<(Child, Option<Access>)> {
-        let Some(ty) = &self.ty else { return Vec::new() };
-        let all = inspect::children(&self.node.label, &self.node.expression, ty, range, context);
-        if !self.home.is_cpp || inspect::record_of(ty).is_none() {
-            return all.into_iter().map(|child| (child, None)).collect();
-        }
-        let wrapped = |child: &Child| match child.access.filter(|_| child.anonymous.is_none()) {
-            Some(_) => Child { expression: format!("({})", child.expression), ..child.clone() },
-            None => child.clone(),
-        };
-        let mut nodes: Vec<_> =
-            all.iter().filter(|child| child.access == self.section).map(|child| (wrapped(child), None)).collect();
-        let used = |access: &Access| self.section.is_none() && all.iter().any(|child| child.access == Some(*access));
-        let sections = [Access::Public, Access::Private, Access::Protected].into_iter().filter(used);
-        nodes.extend(
-            sections.map(|access| (Child { label: section_name(access).into(), ..self.node.clone() }, Some(access))),
-        );
-        nodes
-    }
-
-    fn text(&self, format: usize, context: &dyn Context) -> String {
-        let options = PrintOptions { format: FORMATS[format].1, ..context.options().clone() };
-        let context = Overlay::with_options(context, &options);
-        match (&self.ty, self.ty.as_ref().and_then(inspect::array_length)) {
-            _ if self.section.is_some() => String::new(),
-            (_, Some(length)) => format!("[{length}]"),
-            (Some(ty), _) if inspect::is_aggregate(ty) => "{...}".into(),
-            _ => wb_expr::evaluate(&self.node.expression, &context)
-                .and_then(|value| wb_expr::format_plain(&value.referent(&context)?, &context))
-                .unwrap_or_default(),
-        }
-    }
-
-    fn refresh(&mut self, debugger: &mut Debugger) {
-        let seen = self.home.clone().within(debugger, |context| {
-            if self.section.is_none() {
-                let parsed = Expression::parse(&self.node.expression, context).ok()?;
-                let ty = self.node.anonymous.clone().or_else(|| parsed.ty(context).ok())?;
-                let is_place = parsed.evaluate(&Overlay::dry(context)).is_ok_and(|value| value.is_assignable());
-                self.editable = is_place
-                    && !inspect::is_aggregate(&ty)
-                    && !matches!(ty.bare_kind(), wb_symbols::TypeKind::Function(_));
-                (self.type_name, self.ty) = (wb_expr::type_name(&ty, context), Some(ty));
-            }
-            let length = self.ty.as_ref().and_then(inspect::array_length);
-            self.child_count = length.unwrap_or_else(|| self.child_nodes(0..0, context).len() as u64);
-            Some(self.text(self.format, context))
-        });
-        self.value = seen.flatten();
-    }
-
-    fn shown_value(&self, values: Values) -> Option<String> {
-        let is_simple = self.section.is_some() || !self.ty.as_ref().is_some_and(inspect::is_aggregate);
-        (values == Values::All || values == Values::Simple && is_simple).then(|| self.value.clone().unwrap_or_default())
-    }
-
-    fn describe(&self, debugger: &Debugger, values: Values) -> Tuple {
-        let thread = self
-            .home
-            .scope
-            .thread
-            .filter(|_| self.home.frame.is_some())
-            .and_then(|key| debugger.engine.thread(key).ok());
-        tuple! {
-            "numchild" => self.child_count,
-            "value" => self.shown_value(values),
-            "type" => self.section.is_none().then_some(&self.type_name),
-            "thread-id" => thread.map(|thread| thread.global),
-            "lane-id" => thread.filter(|thread| thread.is_wave()).map(|_| self.home.scope.lane),
-            "frozen" => self.frozen.then_some("1"),
-        }
-    }
+/// Whether an expression names a register, which belongs to a frame as a local variable does.
+fn names_register(text: &str, context: &dyn Context) -> bool {
+    let mut names =
+        text.split('$').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
+    let registers = context.machine().registers();
+    names
+        .any(|name| matches!(name, "pc" | "sp" | "fp" | "ps") || registers.iter().any(|register| register.name == name))
 }
 
 fn create(session: &mut Session, request: &Request) -> Reply {
@@ -232,9 +92,6 @@ fn create(session: &mut Session, request: &Request) -> Reply {
     let name = if name == "-" { format!("var{}", variables.made) } else { name.clone() };
     if !name.starts_with(char::is_alphabetic) {
         bail!("-var-create: name of object must begin with a letter");
-    }
-    if variables.objects.contains_key(&name) {
-        bail!("Duplicate variable object name");
     }
     let mut scope = debugger.scope;
     if !matches!(frame.as_str(), "*" | "@") {
@@ -249,13 +106,16 @@ fn create(session: &mut Session, request: &Request) -> Reply {
     let context = debugger.engine.evaluation(scope);
     let Ok(root) = Expression::parse(text, &context) else { bail!("-var-create: unable to create variable object") };
     if root.named_type().is_some() {
-        session.wire.send("&\"Attempt to use a type name as an expression.\\n\"\n");
+        session.wire.complain("Attempt to use a type name as an expression.\n");
         bail!("-var-create: unable to create variable object");
+    }
+    if variables.objects.contains_key(&name) {
+        bail!("Duplicate variable object name");
     }
     let is_fixed = frame != "@";
     let call = context
         .frame()
-        .filter(|_| is_fixed && (root.needs_frame() || text.starts_with('$')))
+        .filter(|_| is_fixed && (root.needs_frame() || names_register(text, &context)))
         .map(|frame| (frame.id(), root));
     let home = Home {
         scope,
@@ -264,14 +124,11 @@ fn create(session: &mut Session, request: &Request) -> Reply {
         is_cpp: context.language() != Language::C,
     };
     drop(context);
-    let mut object = Object::new(
-        home,
-        Child { label: text.clone(), expression: text.clone(), access: None, anonymous: None },
-        None,
-        None,
-    );
+    let node = Child { label: text.clone(), expression: text.clone(), access: None, anonymous: None };
+    let mut object = Object::new(home, node, variables.shows_contents);
     object.refresh(debugger);
-    let reply = tuple! { "name" => &name }.and(object.describe(debugger, Values::All)).with("has_more", 0);
+    let reply =
+        tuple! { "name" => &name }.and(object.describe(debugger, Values::All)).with("has_more", object.has_more());
     variables.objects.insert(name.clone(), object);
     variables.roots.push(name);
     Ok(reply)
@@ -290,73 +147,131 @@ fn delete(session: &mut Session, request: &Request) -> Reply {
     Ok(tuple! { "ndeleted" => count })
 }
 
+/// A negative bound means all.
+fn parse_range(from: &str, to: &str) -> Range<u64> {
+    from.parse().ok().zip(to.parse().ok()).map_or(0..u64::MAX, |(from, to)| from..to)
+}
+
+/// Makes those children in `range` that do not exist yet. Gives the names of them all, and whether each is new.
+fn make_children(session: &mut Session, name: &str, range: Range<u64>) -> Result<Vec<(String, bool)>> {
+    let Session { debugger, variables, .. } = session;
+    let range = range.start..range.end.min(range.start.saturating_add(MOST_CHILDREN));
+    let children = variables.get(name)?.new_children(range, &debugger.engine.evaluation(debugger.scope));
+    let mut names = Vec::new();
+    for (index, mut child) in children {
+        debugger.check_interrupt()?;
+        let is_anonymous = child.node.anonymous.is_some() && child.section.is_none();
+        let own =
+            if is_anonymous { format!("{name}.{index}_anonymous") } else { format!("{name}.{}", child.node.label) };
+        let is_new = !variables.objects.contains_key(&own);
+        if is_new {
+            child.refresh(debugger);
+            variables.objects.insert(own.clone(), child);
+            variables.get(name)?.children.push(own.clone());
+        }
+        names.push((own, is_new));
+    }
+    Ok(names)
+}
+
+fn child_row(session: &Session, name: &str, values: Values) -> Option<Tuple> {
+    let child = session.variables.objects.get(name)?;
+    Some(tuple! { "name" => name, "exp" => &child.node.label }.and(child.describe(session.debugger, values)))
+}
+
 fn list_children(session: &mut Session, request: &Request) -> Reply {
     let (values, name, range) = match &request.arguments[..] {
         [name] => (Values::None, name, 0..u64::MAX),
         [values, name] => (parse_values(values)?, name, 0..u64::MAX),
-        [name, from, to] => (Values::None, name, from.parse().unwrap_or(0)..to.parse().unwrap_or(u64::MAX)),
-        [values, name, from, to] => {
-            (parse_values(values)?, name, from.parse().unwrap_or(0)..to.parse().unwrap_or(u64::MAX))
-        }
+        [name, from, to] => (Values::None, name, parse_range(from, to)),
+        [values, name, from, to] => (parse_values(values)?, name, parse_range(from, to)),
         _ => return request.usage("[PRINT_VALUES] NAME [FROM TO]"),
     };
-    let Session { debugger, variables, .. } = session;
-    let parent = variables.get(name)?.clone();
-    let mut nodes: Vec<_> = parent
-        .child_nodes(range.clone(), &debugger.engine.evaluation(debugger.scope))
-        .into_iter()
-        .enumerate()
-        .collect();
-    if parent.ty.as_ref().and_then(inspect::array_length).is_none() {
-        nodes.retain(|(index, _)| range.contains(&(*index as u64)));
-    }
-    let mut rows = Vec::new();
-    for (index, (node, section)) in nodes {
-        let is_anonymous = node.anonymous.is_some() && section.is_none();
-        let child_name =
-            if is_anonymous { format!("{name}.{index}_anonymous") } else { format!("{name}.{}", node.label) };
-        if !variables.objects.contains_key(&child_name) {
-            let mut child = Object::new(parent.home.clone(), node, section, section.and(parent.ty.clone()));
-            child.refresh(debugger);
-            variables.objects.insert(child_name.clone(), child);
-            variables.get(name)?.children.push(child_name.clone());
-        }
-        let child = variables.get(&child_name)?;
-        rows.push(tuple! { "name" => &child_name, "exp" => &child.node.label }.and(child.describe(debugger, values)));
-    }
-    let has_more = u32::from(range.end < parent.child_count);
-    Ok(
-        tuple! { "numchild" => rows.len(), "children" => (!rows.is_empty()).then(|| named("child", rows)), "has_more" => has_more },
-    )
+    let names = make_children(session, name, range.clone())?;
+    let rows: Vec<Tuple> = names.iter().filter_map(|(child, _)| child_row(session, child, values)).collect();
+    let parent = session.variables.get(name)?;
+    parent.range = Some(0..range.end.max(parent.range.as_ref().map_or(0, |range| range.end)));
+    let mut hint = parent.dynamic_fields();
+    hint.0.retain(|(field, _)| *field == "displayhint");
+    let has_more = u32::from(range.start.saturating_add(rows.len() as u64) < parent.child_count);
+    let count = tuple! { "numchild" => rows.len() };
+    Ok(count
+        .and(hint)
+        .and(tuple! { "children" => (!rows.is_empty()).then(|| named("child", rows)), "has_more" => has_more }))
 }
 
-fn update_tree(session: &mut Session, name: &str, asked_by_name: bool, values: Values, changes: &mut Vec<Tuple>) {
-    let Some(object) = session.variables.objects.get_mut(name).filter(|object| asked_by_name || !object.frozen) else {
-        return;
+/// Brings the listed children of a container into line with its length. Gives the new ones, if their number changed.
+fn follow_length(session: &mut Session, name: &str) -> Result<Option<Vec<String>>> {
+    let object = session.variables.get(name)?;
+    let Some(range) = object.range.clone().filter(|_| object.holding.is_some()) else { return Ok(None) };
+    let before = object.children.clone();
+    let wanted = make_children(session, name, range)?;
+    let kept: std::collections::HashSet<&String> = wanted.iter().map(|(child, _)| child).collect();
+    for child in before.iter().filter(|child| !kept.contains(child)) {
+        session.variables.delete_children(child);
+        session.variables.objects.remove(child);
+    }
+    session.variables.get(name)?.children.retain(|child| kept.contains(child));
+    let new: Vec<String> = wanted.iter().filter(|(_, is_new)| *is_new).map(|(child, _)| child.clone()).collect();
+    Ok((wanted.len() != before.len() || !new.is_empty()).then_some(new))
+}
+
+fn update_tree(session: &mut Session, name: &str, by_name: bool, values: Values, changes: &mut Vec<Tuple>) -> Result {
+    let Some(object) = session.variables.objects.get_mut(name).filter(|object| by_name || !object.frozen) else {
+        return Ok(());
     };
     let owner = object.home.scope.thread.filter(|_| object.home.frame.is_some());
     if owner.is_some_and(|key| session.debugger.engine.thread(key).is_ok_and(|thread| thread.is_running())) {
-        return;
+        return Ok(());
     }
-    let (value, type_name) = (object.value.clone(), object.type_name.clone());
-    object.refresh(&mut session.debugger);
+    let (value, type_name, had_more) = (object.value.clone(), object.type_name.clone(), object.has_more());
+    object.refresh(session.debugger);
+    if object.is_invalid {
+        changes.push(tuple! { "name" => name, "in_scope" => "invalid", "has_more" => 0 });
+        return Ok(());
+    }
     let (in_scope, type_changed) = (object.value.is_some(), object.type_name != type_name);
-    if std::mem::take(&mut object.assigned) || type_changed || object.value != value {
-        changes.push(tuple! {
+    let has_changed = std::mem::take(&mut object.assigned) || object.value != value || object.has_more() != had_more;
+    if type_changed {
+        object.range = None;
+        session.variables.delete_children(name);
+    }
+    let new_children = if in_scope { follow_length(session, name)? } else { None };
+    let object = &session.variables.objects[name];
+    if has_changed || type_changed || new_children.is_some() {
+        let fields = tuple! {
             "name" => name,
             "value" => object.shown_value(values).filter(|_| in_scope),
             "in_scope" => in_scope,
             "type_changed" => type_changed,
             "new_type" => type_changed.then_some(&object.type_name),
-            "new_num_children" => type_changed.then_some(object.child_count),
-            "has_more" => 0,
-        });
+            "new_num_children" => (type_changed || new_children.is_some()).then_some(object.known_children()),
+        };
+        let rows = new_children.filter(|names| !names.is_empty());
+        let rows = rows.map(|names| list(names.iter().map(|child| child_row(session, child, values))));
+        changes
+            .push(fields.and(object.dynamic_fields()).with("has_more", object.has_more()).with("new_children", rows));
     }
-    if type_changed {
-        session.variables.delete_children(name);
-    } else if in_scope {
-        object.children.clone().iter().for_each(|child| update_tree(session, child, false, values, changes));
-    }
+    let children = if in_scope { object.children.clone() } else { Vec::new() };
+    children.iter().try_for_each(|child| update_tree(session, child, false, values, changes))
+}
+
+fn set_update_range(session: &mut Session, request: &Request) -> Reply {
+    let [name, from, to] = &request.arguments[..] else { return request.usage("VAROBJ FROM TO") };
+    session.variables.get(name)?.range = Some(parse_range(from, to));
+    Ok(Tuple::default())
+}
+
+fn set_visualizer(session: &mut Session, request: &Request) -> Reply {
+    let [name, visualizer] = &request.arguments[..] else { return request.usage("NAME VISUALIZER_FUNCTION.") };
+    session.variables.get(name)?.shows_contents = match visualizer.as_str() {
+        "None" => false,
+        "gdb.default_visualizer" => true,
+        _ => bail!("-var-set-visualizer: there is no Python, so the choice is None or gdb.default_visualizer."),
+    };
+    session.variables.delete_children(name);
+    session.variables.get(name)?.refresh(session.debugger);
+    Ok(Tuple::default())
 }
 
 fn update(session: &mut Session, request: &Request) -> Reply {
@@ -369,12 +284,12 @@ fn update(session: &mut Session, request: &Request) -> Reply {
     if name == "*" || name == "@" {
         for root in session.variables.roots.clone().iter().rev() {
             if name == "*" || session.variables.get(root)?.home.names.is_none() {
-                update_tree(session, root, false, values, &mut changes);
+                update_tree(session, root, false, values, &mut changes)?;
             }
         }
     } else {
         session.variables.get(name)?;
-        update_tree(session, name, true, values, &mut changes);
+        update_tree(session, name, true, values, &mut changes)?;
     }
     Ok(tuple! { "changelist" => list(changes) })
 }
@@ -387,13 +302,13 @@ fn assign(session: &mut Session, request: &Request) -> Reply {
     }
     let assignment = format!("({}) = ({text})", object.node.expression);
     let Some(result) =
-        object.home.within(&mut session.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop))
+        object.home.within(session.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop))
     else {
         bail!("-var-assign: Could not assign expression to variable object");
     };
     result?;
     let before = object.value.clone();
-    object.refresh(&mut session.debugger);
+    object.refresh(session.debugger);
     object.assigned |= object.value != before;
     Ok(tuple! { "value" => object.value.as_ref() })
 }
@@ -412,7 +327,7 @@ fn evaluate(session: &mut Session, request: &Request) -> Reply {
     let [name] = options.rest else { return request.usage("[-f FORMAT] NAME") };
     let object = session.variables.get(name)?;
     let value = match options.value("-f").map(parse_format).transpose()? {
-        Some(format) => object.home.within(&mut session.debugger, |context| object.text(format, context)),
+        Some(format) => object.home.within(session.debugger, |context| object.text(format, context)),
         None => object.value.clone(),
     };
     Ok(tuple! { "value" => value.unwrap_or_default() })
@@ -422,7 +337,7 @@ fn set_format(session: &mut Session, request: &Request) -> Reply {
     let [name, format] = &request.arguments[..] else { return request.usage("NAME FORMAT.") };
     let object = session.variables.get(name)?;
     object.format = parse_format(format)?;
-    object.refresh(&mut session.debugger);
+    object.refresh(session.debugger);
     Ok(tuple! { "format" => FORMATS[object.format].0, "value" => object.value.clone().unwrap_or_default() })
 }
 

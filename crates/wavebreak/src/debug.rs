@@ -14,7 +14,9 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let text = match wb_cli::parse_options(arguments) {
         Ok(Request::Debug(options)) => return on_large_stack(move || debug(&options)),
         Ok(Request::Help) => wb_cli::USAGE.to_owned(),
-        Ok(Request::Version) => format!("{}\n", wb_commands::VERSION),
+        Ok(Request::Version) => {
+            format!("{}\nIts commands and MI follow gdb {}\n", wb_commands::VERSION, wb_commands::GDB_LEVEL)
+        }
         Ok(Request::Configuration) => wb_commands::CONFIGURATION.to_owned(),
         Err(reason) => return fail(&format!("{reason}\nUse `wavebreak --help' for a complete list of options.")),
     };
@@ -47,12 +49,13 @@ fn debug(options: &Options) -> Result<ExitCode, String> {
         None | Some("console" | "tui") => {
             let mut debugger = Debugger::new(engine, wb_cli::console_for(options));
             debugger.screen.painter = wb_cli::can_edit(options).then(|| Box::<wb_tui::FullScreen>::default() as _);
+            wb_mi::offer(&mut debugger);
             wb_cli::run(debugger, options)
         }
-        Some("mi" | "mi4") => wb_mi::run(engine, options, 4),
-        Some("mi3") => wb_mi::run(engine, options, 3),
-        Some("mi2") => wb_mi::run(engine, options, 2),
-        Some("dap") => wb_dap::run(engine),
+        Some(name @ ("mi" | "mi2" | "mi3" | "mi4")) => {
+            wb_mi::run(engine, options, name).map_err(|error| error.to_string())?
+        }
+        Some("dap") => wb_dap::run(engine).map_err(|error| error.to_string())?,
         Some(other) => return Err(format!("Interpreter `{other}' unrecognized")),
     };
     Ok(ExitCode::from(status as u8))

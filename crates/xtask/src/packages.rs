@@ -31,6 +31,9 @@ pub const TESTS: &[Package] = &[
     ("mypy", "mypy"),
     ("pyflakes3", "pyflakes3"),
     ("dejagnu", "runtest"),
+    ("npm", "npm"),
+    ("python3-pip", "pip3"),
+    ("tmux", "tmux"),
 ];
 
 fn is_on_path(program: &str) -> bool {

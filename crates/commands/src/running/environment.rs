@@ -69,6 +69,14 @@ pub fn register(table: &mut Table) {
 }
 
 impl Debugger {
+    /// Puts directories first in the program's `PATH`, and gives all of that.
+    pub fn prepend_to_path(&mut self, added: &[std::path::PathBuf]) -> Result<OsString> {
+        let path = self.inferior_mut().setup.environment.entry("PATH".into()).or_default();
+        let kept: Vec<_> = std::env::split_paths(path).filter(|old| !added.contains(old)).collect();
+        *path = std::env::join_paths(added.iter().chain(&kept))?;
+        Ok(path.clone())
+    }
+
     /// Takes words that a shell has already split, so they are quoted against the next one.
     pub fn set_program_arguments(&mut self, words: &[OsString]) {
         if !words.is_empty() {
@@ -92,11 +100,8 @@ fn set(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn add_to_path(debugger: &mut Debugger, text: &str) -> Result {
-    let added: Vec<_> =
-        text.split([' ', ':']).filter(|name| !name.is_empty()).map(crate::arguments::expand_home).collect();
-    let path = debugger.inferior_mut().setup.environment.entry("PATH".into()).or_default();
-    let kept: Vec<_> = std::env::split_paths(path).filter(|old| !added.contains(old)).collect();
-    *path = std::env::join_paths(added.iter().chain(&kept))?;
+    let added = text.split([' ', ':']).filter(|name| !name.is_empty()).map(crate::arguments::expand_home);
+    debugger.prepend_to_path(&added.collect::<Vec<_>>())?;
     if debugger.is_typed() { show_path(debugger) } else { Ok(()) }
 }
 

@@ -89,14 +89,12 @@ impl Debugger {
                 paint_at = Some(std::time::Instant::now() + 4 * SHORTEST_SHOWN_RUN);
             }
             self.output.console().flush();
-            match self.engine.terminal_owner(self.scope.inferior) {
+            // The first interface goes on reading its terminal while a guest waits for the program.
+            match self.engine.terminal_owner(self.scope.inferior).filter(|_| !self.interfaces.is_serving_guest) {
                 Some(pid) => self.terminal.give_to(pid),
                 None => self.terminal.take_back(),
             }
-            let wake = match paint_at.filter(|_| self.engine.peek_event().is_none()) {
-                Some(_) => self.engine.turn_for(None, Some(SHORTEST_SHOWN_RUN)),
-                None => self.engine.turn(None, true),
-            };
+            let wake = self.wait(false, true, paint_at.map(|_| SHORTEST_SHOWN_RUN))?;
             if wake.interrupt {
                 self.engine.interrupt(self.scope, false);
             }

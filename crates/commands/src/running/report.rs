@@ -34,10 +34,12 @@ fn signal_text(signal: Signal) -> String {
 impl Debugger {
     pub fn show_events(&mut self) {
         while let Some(event) = self.engine.next_event() {
-            match self.observer.clone() {
-                Some(observer) => observer(self, &event, Self::show_event),
-                None => self.show_event(&event),
-            }
+            let observers = self.interfaces.observers.clone();
+            observers.iter().for_each(|observer| observer.before(self, &event));
+            let was_for_all = self.output.is_for_all.replace(true);
+            self.show_event(&event);
+            self.output.is_for_all.set(was_for_all);
+            observers.iter().for_each(|observer| observer.after(self, &event));
         }
         for warning in self.program().take_warnings() {
             warning!(self, "{warning}");

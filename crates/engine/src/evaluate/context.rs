@@ -129,7 +129,10 @@ impl Machine for Evaluation<'_> {
 
     fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
         self.has_written.set(true);
-        self.look(|view| view.write_memory(address, bytes))
+        self.look(|view| view.write_memory(address, bytes))?;
+        let written = Event::MemoryWritten { scope: self.scope, address, length: bytes.len() };
+        self.engine.borrow_mut().events.push_back(written);
+        Ok(())
     }
 
     fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {

@@ -6,11 +6,12 @@ use super::arithmetic::complex_parts;
 use crate::builtin::Classify;
 use crate::{Context, Result, Value, format_plain, string_value};
 
-pub(super) const NAMES: [&str; 13] = [
+pub(super) const NAMES: [&str; 14] = [
     "_regex",
     "_caller_matches",
     "_any_caller_matches",
     "_shell",
+    "_item",
     "_isvoid",
     "_strlen",
     "_streq",
@@ -28,6 +29,7 @@ pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<
         ("_isvoid", [value]) => Ok(flag(value.is_void())),
         ("_isvoid", _) => Err(error!("You must provide one argument for $_isvoid.")),
         ("_strlen", [text]) => crate::printf::string_bytes(text, 1, cx).map(|bytes| Value::integer(bytes.len() as i64)),
+        ("_item", [container, index]) => item(container, index, cx),
         ("_streq", [a, b]) => a.to_text(cx).and_then(|a| Ok(flag(a == b.to_text(cx)?))),
         ("_memeq", [a, b, length]) => same_memory(a, b, length, cx).map(flag),
         ("_as_string", [value]) => format_plain(value, cx).map(|text| string_value(&text)),
@@ -50,6 +52,17 @@ pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<
         _ if NAMES.contains(&name) => Err(error!("Wrong number of arguments for ${name}.")),
         _ => return cx.convenience_function(name, arguments),
     })
+}
+
+/// An item of any standard container, by its place in it.
+fn item(container: &Value, index: &Value, cx: &dyn Context) -> Result<Value> {
+    let Some(crate::library::Contents::Container { mut items, .. }) =
+        crate::library::contents(&container.referent(cx)?, cx)
+    else {
+        bail!("That is not a container of the standard library.")
+    };
+    let index = usize::try_from(index.to_integer(cx)?).ok();
+    index.and_then(|index| items.nth(index)).unwrap_or_else(|| Err(error!("The container has no such item.")))
 }
 
 fn same_memory(a: &Value, b: &Value, length: &Value, cx: &dyn Context) -> Result<bool> {

@@ -1,0 +1,169 @@
+//! Several interfaces to one debugger, as when an editor speaks MI on a second terminal beside the user's own.
+
+use crate::arguments::{file_name, next_word};
+use crate::console::{Console, Input, Stream};
+use crate::settings::Field;
+use crate::table::{Class, Complete, Table};
+use crate::{Debugger, Error, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::fs::File;
+use std::rc::Rc;
+use std::time::Duration;
+use wb_engine::{Event, Scope, Wake};
+
+/// A front end's way to learn what happens, at whichever interface that was asked for.
+pub trait Observer {
+    /// Between these two the event is shown as text, on every console.
+    fn before(&self, _debugger: &mut Debugger, _event: &Event) {}
+    fn after(&self, debugger: &mut Debugger, event: &Event);
+    fn setting_changed(&self, _name: &str, _value: &str) {}
+    /// Breakpoints, inferiors and the selection change with no event, so this is the time to look at them.
+    fn command_ended(&self, _debugger: &mut Debugger) {}
+}
+
+/// The MI front end, as the commands reach it. `name` is `mi`, `mi3` or the like.
+pub trait MachineInterface {
+    fn open(&self, debugger: &mut Debugger, name: &str, terminal: File) -> Result<Guest>;
+    fn execute(&self, debugger: &mut Debugger, name: &str, line: &str) -> Result;
+}
+
+pub type Answer = Box<dyn FnMut(&mut Debugger, &str) -> Result>;
+
+/// An interface that `new-ui` has added.
+pub struct Guest {
+    pub console: Box<dyn Console>,
+    pub observer: Rc<dyn Observer>,
+    pub answer: Answer,
+}
+
+#[derive(Default)]
+pub struct Interfaces {
+    pub observers: Vec<Rc<dyn Observer>>,
+    pub machine: Option<Rc<dyn MachineInterface>>,
+    /// MI's commands that resume the program return at once.
+    pub asynchronous: bool,
+    /// In the order of the output's other consoles. They are taken from here while one of them is being served.
+    guests: Vec<(Rc<dyn Observer>, Answer)>,
+    pub(crate) is_serving_guest: bool,
+}
+
+pub fn register(table: &mut Table) {
+    table.class = Class::Support;
+    table
+        .add("new-ui", new_ui, "Also speak MI, on another terminal.\nUsage: new-ui mi | mi2 | mi3 | mi4 TERMINAL")
+        .complete(Complete::File)
+        .once();
+    table.setting(
+        "mi-async",
+        Field::Flag(|it| &mut it.interfaces.asynchronous),
+        "Whether MI is in asynchronous mode is {}.",
+        "whether MI's commands that resume the program return at once.",
+    );
+    for verb in ["set", "show"] {
+        let setting = table.declare(&format!("{verb} mi-async"));
+        table.add_alias(&format!("{verb} target-async"), setting, "");
+    }
+}
+
+fn new_ui(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (name, path) = next_word(arguments);
+    if path.is_empty() {
+        bail!("Usage: new-ui INTERPRETER TTY");
+    }
+    if debugger.interfaces.is_serving_guest {
+        bail!("Only the first interface can add another.");
+    }
+    let (machine, path) = (debugger.machine_interface(name)?, file_name(path));
+    let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+    let terminal = rustix::fs::open(&path, flags, rustix::fs::Mode::empty());
+    let terminal = terminal.map_err(|error| crate::file_error(&path, &error.into()))?;
+    if !rustix::termios::isatty(&terminal) {
+        bail!("{} is not a terminal.", path.display());
+    }
+    let Guest { console, observer, answer } = machine.open(debugger, name, terminal.into())?;
+    debugger.output.others.get_mut().push(console);
+    debugger.interfaces.observers.push(Rc::clone(&observer));
+    debugger.interfaces.guests.push((observer, answer));
+    Ok(say!(debugger, "New UI allocated"))
+}
+
+fn has_input(console: &dyn Console) -> bool {
+    poll(&mut [PollFd::from_borrowed_fd(console.input(), PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+}
+
+impl Debugger {
+    pub(crate) fn machine_interface(&self, name: &str) -> Result<Rc<dyn MachineInterface>> {
+        let machine = self.interfaces.machine.clone().filter(|_| matches!(name, "mi" | "mi2" | "mi3" | "mi4"));
+        machine.ok_or_else(|| error!("Could not find interpreter \"{name}\"."))
+    }
+
+    /// One turn of the engine, in which the guests are served too. Says whether this console has input, if `reads`.
+    pub(crate) fn wait(&mut self, reads: bool, wants_events: bool, patience: Option<Duration>) -> Result<Wake> {
+        let patience = if wants_events && self.engine.peek_event().is_some() { Some(Duration::ZERO) } else { patience };
+        let guests = if wants_events { self.interfaces.guests.len() } else { 0 };
+        let mut wake = {
+            let (own, mut others) = (self.output.console(), self.output.others.borrow_mut());
+            others.iter_mut().for_each(|console| console.flush());
+            let inputs = others[..guests].iter().chain(reads.then_some(&*own)).map(|console| console.input());
+            self.engine.turn_among(&inputs.collect::<Vec<_>>(), patience)
+        };
+        if wake.input && guests > 0 {
+            self.show_events();
+            (0..guests).rev().try_for_each(|index| self.serve_guest(index))?;
+            wake.input = reads && has_input(&**self.output.console());
+        }
+        Ok(wake)
+    }
+
+    fn serve_guest(&mut self, index: usize) -> Result {
+        let console = &mut self.output.others.get_mut()[index];
+        match has_input(&**console).then(|| console.take_input()).flatten() {
+            Some(Input::Line(line)) => {
+                let mut guests = std::mem::take(&mut self.interfaces.guests);
+                self.output.swap_console(index);
+                self.interfaces.is_serving_guest = true;
+                let result = (guests[index].1)(self, &line);
+                (self.interfaces.guests, self.interfaces.is_serving_guest) = (guests, false);
+                self.output.swap_console(index);
+                self.paint();
+                result.or_else(|error| if matches!(error, Error::Exit(_)) { Err(error) } else { Ok(()) })
+            }
+            Some(Input::End) => {
+                let (gone, _) = self.interfaces.guests.remove(index);
+                self.output.others.get_mut().remove(index);
+                Ok(self.interfaces.observers.retain(|observer| !Rc::ptr_eq(observer, &gone)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Tells every interface what a command has changed. `before` is the selection and the count of resumptions then.
+    pub fn announce_changes(&mut self, before: (Scope, u64)) {
+        let (scope, was_chosen) = (self.scope, self.scope != before.0 && self.resumptions() == before.1);
+        if was_chosen && !self.output.others.get_mut().is_empty() {
+            let (text, _) = self.capture(|debugger| match () {
+                () if scope.inferior != before.0.inferior => debugger.execute(&format!("inferior {}", scope.inferior)),
+                () if (scope.thread, scope.lane) != (before.0.thread, before.0.lane) => debugger.switch_to(scope),
+                () => debugger.show_frame(true),
+            });
+            self.scope = scope;
+            self.output.others.get_mut().iter_mut().for_each(|console| console.write(Stream::Output, &text));
+        }
+        self.interfaces.observers.clone().iter().for_each(|observer| observer.command_ended(self));
+    }
+
+    /// Runs `change`, and tells the observers if it has made a difference to what `value` gives.
+    pub(crate) fn changing_setting(
+        &mut self,
+        name: &str,
+        value: impl Fn(&mut Self) -> String,
+        change: impl FnOnce(&mut Self) -> Result,
+    ) -> Result {
+        let before = (!self.interfaces.observers.is_empty()).then(|| value(self));
+        change(self)?;
+        if let Some(now) = before.and_then(|before| Some(value(self)).filter(|now| *now != before)) {
+            self.interfaces.observers.iter().for_each(|observer| observer.setting_changed(name, &now));
+        }
+        Ok(())
+    }
+}

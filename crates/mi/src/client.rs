@@ -1,0 +1,98 @@
+//! The three ways to speak MI: on the standard streams, on a terminal given to `new-ui`, and by `interpreter-exec`.
+
+use crate::console::{MiConsole, Wire, write_whole};
+use crate::record::quoted;
+use crate::variables::Variables;
+use crate::{Session, events};
+use std::cell::RefCell;
+use std::fs::File;
+use std::rc::Rc;
+use wb_commands::interfaces::{Guest, MachineInterface};
+use wb_commands::{Debugger, Error, Result};
+use wb_engine::Engine;
+
+/// What lasts from one command to the next.
+#[derive(Default)]
+struct Client {
+    variables: Variables,
+    registers: Vec<Option<Vec<u8>>>,
+}
+
+impl Client {
+    fn answer(&mut self, debugger: &mut Debugger, wire: &Rc<Wire>, line: &str) -> Result {
+        let Self { variables, registers } = self;
+        Session { debugger, wire: Rc::clone(wire), variables, registers }.answer(line)
+    }
+}
+
+/// Holds the client that `interpreter-exec` stands in for.
+#[derive(Default)]
+struct Offer(RefCell<Client>);
+
+/// Lets the commands `new-ui` and `interpreter-exec` use MI.
+pub fn offer(debugger: &mut Debugger) {
+    debugger.interfaces.machine = Some(Rc::new(Offer::default()));
+}
+
+impl MachineInterface for Offer {
+    fn open(&self, debugger: &mut Debugger, name: &str, terminal: File) -> Result<Guest> {
+        let (wire, mut client) = (Rc::new(Wire::new(name, Some(terminal.try_clone()?))), Client::default());
+        events::announce_inferiors(&wire, debugger);
+        events::note_state(&wire, debugger);
+        wire.prompt();
+        let console = Box::new(MiConsole { wire: Rc::clone(&wire), input: terminal, line: Vec::new() });
+        let observer = Rc::clone(&wire);
+        Ok(Guest { console, observer, answer: Box::new(move |debugger, line| client.answer(debugger, &wire, line)) })
+    }
+
+    fn execute(&self, debugger: &mut Debugger, name: &str, line: &str) -> Result {
+        let Ok(mut client) = self.0.try_borrow_mut() else { bail!("interpreter-exec mi cannot be nested.") };
+        let wire = Rc::new(Wire::new(name, None));
+        events::note_state(&wire, debugger);
+        // It alone is to be told, and only of this command.
+        let others = std::mem::replace(&mut debugger.interfaces.observers, vec![wire.clone()]);
+        let result = client.answer(debugger, &wire, line);
+        debugger.interfaces.observers = others;
+        debugger.output.write_records(&wire.gathered.take());
+        result
+    }
+}
+
+/// Talks MI on the standard streams until told to exit, and gives the exit status.
+pub fn run(engine: Engine, options: &wb_cli::Options, name: &str) -> std::io::Result<i32> {
+    let (input, output) = wb_cli::protocol_streams()?;
+    let for_program = output.try_clone()?;
+    let relay = wb_cli::Relay::start(move |text| {
+        let records: String = text.split_inclusive('\n').map(|line| format!("@{}\n", quoted(line))).collect();
+        write_whole(&for_program, &records);
+    })?;
+    let wire = Rc::new(Wire { relay: Some(relay), ..Wire::new(name, Some(output)) });
+    let console = MiConsole { wire: Rc::clone(&wire), input, line: Vec::new() };
+    let mut debugger = Debugger::new(engine, Box::new(console));
+    debugger.interfaces.observers.push(wire.clone());
+    offer(&mut debugger);
+    events::announce_inferiors(&wire, &debugger);
+    let status = match converse(&mut debugger, &wire, options) {
+        Err(Error::Exit(status)) => status,
+        _ => 0,
+    };
+    debugger.shut_down();
+    Ok(status)
+}
+
+fn converse(debugger: &mut Debugger, wire: &Rc<Wire>, options: &wb_cli::Options) -> Result {
+    wb_cli::prepare(debugger, options)?;
+    wire.prompt();
+    let mut client = Client::default();
+    if options.batch {
+        return Ok(());
+    }
+    loop {
+        match debugger.read_line("", true) {
+            Ok(Some(line)) => client.answer(debugger, wire, &line)?,
+            Ok(None) => return Ok(()),
+            Err(Error::Interrupted) => debugger.engine.interrupt(debugger.scope, true),
+            Err(error) => return Err(error),
+        }
+    }
+}

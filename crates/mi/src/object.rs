@@ -1,0 +1,242 @@
+//! A variable object: an expression, kept with the thread, lane and frame that it was made in.
+
+use crate::Tuple;
+use crate::stack::Values;
+use std::ops::Range;
+use std::rc::Rc;
+use wb_commands::Debugger;
+use wb_commands::inspect::{self, Child, Holding};
+use wb_engine::Scope;
+use wb_expr::library::Labels;
+use wb_expr::{Context, Expression, Overlay, PrintOptions};
+use wb_symbols::{Access, FrameId, Program, Type, TypeKind};
+
+pub const FORMATS: [(&str, Option<char>); 6] = [
+    ("natural", None),
+    ("binary", Some('t')),
+    ("decimal", Some('d')),
+    ("hexadecimal", Some('x')),
+    ("octal", Some('o')),
+    ("zero-hexadecimal", Some('z')),
+];
+
+/// Where an object and all its children are evaluated.
+#[derive(Clone)]
+pub struct Home {
+    pub scope: Scope,
+    /// The call that it lives in, and its expression, to tell whether its block is still open.
+    pub frame: Option<(FrameId, Expression)>,
+    /// The names that it could see when it was made. A floating object follows the selection instead.
+    pub names: Option<wb_symbols::Scope>,
+    pub is_cpp: bool,
+}
+
+#[derive(Clone)]
+pub struct Object {
+    pub home: Home,
+    pub node: Child,
+    /// In C++, a class's members hang under one child for each of `public`, `private` and `protected`.
+    pub section: Option<Access>,
+    /// The expression that its children build on: the node's, or that cast to the object's true class.
+    whole: String,
+    ty: Option<Type>,
+    pub type_name: String,
+    /// None while it is out of scope.
+    pub value: Option<String>,
+    /// A standard container shows its items, if the client has asked for that.
+    pub shows_contents: bool,
+    pub holding: Option<Rc<Holding>>,
+    /// Its names have gone with their program or library, for good.
+    pub is_invalid: bool,
+    pub format: usize,
+    pub editable: bool,
+    pub frozen: bool,
+    pub assigned: bool,
+    pub child_count: u64,
+    pub children: Vec<String>,
+    /// The children that the client has asked to hear of.
+    pub range: Option<Range<u64>>,
+}
+
+impl Home {
+    pub fn within<T>(&self, debugger: &mut Debugger, work: impl FnOnce(&dyn Context) -> T) -> Option<T> {
+        let is_bound = self.frame.is_some() || self.scope.inferior != debugger.scope.inferior;
+        let mut scope = if is_bound { self.scope } else { debugger.scope };
+        if let Some((id, root)) = &self.frame {
+            scope.frame = debugger.engine.find_frame(scope, *id)?;
+            debugger.engine.frame(scope).ok().filter(|frame| root.is_visible_in(&frame.scope()))?;
+        }
+        let base = debugger.engine.evaluation(scope);
+        // A library's addresses change from run to run, so the names of an earlier one are no use.
+        let names = self.names.clone().filter(|names| self.frame.is_some() || names.program().is_same(base.program()));
+        Some(work(&Overlay { scope: names, ..Overlay::new(&base) }))
+    }
+
+    /// Whether the function that it lives in is no longer part of the program.
+    fn has_lost_its_code(&self, program: &Program) -> bool {
+        let Some(function) = self.frame.as_ref().and_then(|(_, root)| root.function()) else { return false };
+        program.modules().iter().all(|loaded| loaded.module.name() != function.module().module.name())
+    }
+}
+
+fn section_name(access: Access) -> &'static str {
+    match access {
+        Access::Public => "public",
+        Access::Private => "private",
+        Access::Protected => "protected",
+    }
+}
+
+impl Object {
+    pub fn new(home: Home, node: Child, shows_contents: bool) -> Self {
+        Self {
+            home,
+            whole: node.expression.clone(),
+            node,
+            section: None,
+            ty: None,
+            type_name: String::new(),
+            value: None,
+            shows_contents,
+            holding: None,
+            is_invalid: false,
+            format: 0,
+            editable: false,
+            frozen: false,
+            assigned: false,
+            child_count: 0,
+            children: Vec::new(),
+            range: None,
+        }
+    }
+
+    /// Those of its children that are in `range`, each with its place among them all.
+    pub fn new_children(&self, range: Range<u64>, context: &dyn Context) -> Vec<(u64, Self)> {
+        let child = |node: Child| Self::new(self.home.clone(), node, self.shows_contents);
+        let indices = range.start..range.end.min(self.child_count);
+        if let Some(holding) = &self.holding {
+            // A map's keys and values take turns.
+            let item = |index: u64| match (holding.labels, holding.item(&self.whole, index / 2)) {
+                (Some(Labels::Keys), pair) => Child {
+                    label: format!("[{index}]"),
+                    expression: format!("{}.{}", pair.expression, ["first", "second"][index as usize % 2]),
+                    ..pair
+                },
+                _ => holding.item(&self.whole, index),
+            };
+            return indices.map(|index| (index, child(item(index)))).collect();
+        }
+        let Some(ty) = &self.ty else { return Vec::new() };
+        let all = inspect::children(&self.node.label, &self.whole, ty, range.clone(), context);
+        if inspect::array_length(ty).is_some() {
+            return indices.zip(all.into_iter().map(child)).collect();
+        }
+        if !self.home.is_cpp || inspect::record_of(ty).is_none() {
+            return (0..).zip(all.into_iter().map(child)).filter(|(index, _)| range.contains(index)).collect();
+        }
+        let wrapped = |node: &Child| match node.access.filter(|_| node.anonymous.is_none()) {
+            Some(_) => Child { expression: format!("({})", node.expression), ..node.clone() },
+            None => node.clone(),
+        };
+        let members = all.iter().filter(|node| node.access == self.section).map(|node| child(wrapped(node)));
+        let used = |access: &Access| self.section.is_none() && all.iter().any(|node| node.access == Some(*access));
+        let sections = [Access::Public, Access::Private, Access::Protected].into_iter().filter(used).map(|access| {
+            let node =
+                Child { label: section_name(access).into(), expression: self.whole.clone(), ..self.node.clone() };
+            Self { section: Some(access), ty: self.ty.clone(), ..child(node) }
+        });
+        (0..).zip(members.chain(sections)).filter(|(index, _)| range.contains(index)).collect()
+    }
+
+    pub fn text(&self, format: usize, context: &dyn Context) -> String {
+        let options = PrintOptions { format: FORMATS[format].1, object: false, ..context.options().clone() };
+        let context = Overlay::with_options(context, &options);
+        match (&self.ty, self.ty.as_ref().and_then(inspect::array_length)) {
+            _ if self.section.is_some() => String::new(),
+            _ if let Some(holding) = &self.holding => holding.summary.clone(),
+            (_, Some(length)) => format!("[{length}]"),
+            (Some(ty), _) if inspect::is_aggregate(ty) => "{...}".into(),
+            _ => wb_expr::evaluate(&self.node.expression, &context)
+                .and_then(|value| wb_expr::format_plain(&value.referent(&context)?, &context))
+                .unwrap_or_default(),
+        }
+    }
+
+    fn find_type(&mut self, context: &dyn Context) -> Option<()> {
+        let parsed = Expression::parse(&self.node.expression, context).ok();
+        self.is_invalid = parsed.is_none() && self.home.frame.is_none() && self.home.names.is_some();
+        let parsed = parsed?;
+        let ty = self.node.anonymous.clone().or_else(|| parsed.ty(context).ok())?;
+        let value = parsed.evaluate(&Overlay::dry(context)).ok().filter(|_| self.node.anonymous.is_none());
+        let is_place = value.as_ref().is_some_and(|value| value.is_assignable());
+        self.editable = is_place && !inspect::is_aggregate(&ty) && !matches!(ty.bare_kind(), TypeKind::Function(_));
+        let holding = value.as_ref().filter(|_| self.shows_contents).and_then(|value| Holding::of(value, context));
+        let derived = value.filter(|_| context.options().object);
+        let derived = derived.and_then(|value| inspect::most_derived(&self.node.expression, &value, context));
+        let (whole, ty) = derived.unwrap_or((self.node.expression.clone(), ty));
+        (self.whole, self.holding) = (whole, holding.map(Rc::new));
+        (self.type_name, self.ty) = (wb_expr::type_name(&ty, context), Some(ty));
+        Some(())
+    }
+
+    pub fn refresh(&mut self, debugger: &mut Debugger) {
+        let inferior = debugger.engine.inferior(self.home.scope.inferior);
+        self.is_invalid |= inferior.map_or(true, |it| self.home.has_lost_its_code(&it.program));
+        let home = Some(self.home.clone()).filter(|_| !self.is_invalid);
+        let look = |context: &dyn Context| {
+            if self.section.is_none() {
+                self.find_type(context)?;
+            }
+            self.child_count = match (&self.holding, self.ty.as_ref().and_then(inspect::array_length)) {
+                (Some(holding), _) => holding.length << u8::from(holding.labels == Some(Labels::Keys)),
+                (None, Some(length)) => length,
+                (None, None) => self.new_children(0..u64::MAX, context).len() as u64,
+            };
+            Some(self.text(self.format, context))
+        };
+        self.value = home.and_then(|home| home.within(debugger, look)).flatten();
+        if self.is_invalid {
+            self.type_name.clear();
+        }
+    }
+
+    pub fn shown_value(&self, values: Values) -> Option<String> {
+        let is_simple =
+            self.section.is_some() || self.holding.is_some() || !self.ty.as_ref().is_some_and(inspect::is_aggregate);
+        (values == Values::All || values == Values::Simple && is_simple).then(|| self.value.clone().unwrap_or_default())
+    }
+
+    /// The fields that only a container or a string has.
+    pub fn dynamic_fields(&self) -> Tuple {
+        let hint = self.holding.as_ref().and_then(|holding| match holding.labels {
+            None => Some("string"),
+            Some(Labels::Keys) => Some("map"),
+            Some(Labels::None) => Some("array"),
+            Some(_) => None,
+        });
+        tuple! { "displayhint" => hint, "dynamic" => self.holding.as_ref().map(|_| "1") }
+    }
+
+    /// A container's children count once the client has listed them.
+    pub fn known_children(&self) -> u64 {
+        if self.holding.is_some() { self.children.len() as u64 } else { self.child_count }
+    }
+
+    pub fn has_more(&self) -> u32 {
+        u32::from(self.holding.is_some() && self.range.as_ref().map_or(0, |range| range.end) < self.child_count)
+    }
+
+    pub fn describe(&self, debugger: &Debugger, values: Values) -> Tuple {
+        let owner = self.home.scope.thread.filter(|_| self.home.frame.is_some());
+        let thread = owner.and_then(|key| debugger.engine.thread(key).ok());
+        let fields = tuple! {
+            "numchild" => self.known_children(),
+            "value" => self.shown_value(values),
+            "type" => self.section.is_none().then_some(&self.type_name),
+            "thread-id" => thread.map(|thread| thread.global),
+            "lane-id" => thread.filter(|thread| thread.is_wave()).map(|_| self.home.scope.lane),
+            "frozen" => self.frozen.then_some("1"),
+        };
+        fields.and(self.dynamic_fields())
+    }
+}
