@@ -26,6 +26,7 @@ test("cdt-gdb-adapter stops in a kernel, steps, and changes a lane's variable", 
     await client.until("terminated", "continue", { threadId });
     assert.match(client.printed("stdout"), /result\[326\] = 1250/);
   } finally {
-    await client.stop();
+    // It does not answer a disconnect after a failed launch, and takes its debugger with it either way.
+    client.stopAdapter();
   }
 });

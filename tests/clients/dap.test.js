@@ -150,7 +150,7 @@ session("attaching, pausing and letting go", async (client) => {
     const wave = (await client.ask("threads")).threads.find((thread) => thread.name.startsWith("spin"));
     const frame = (await client.ask("stackTrace", { threadId: wave.id })).stackFrames.at(-1);
     assert.equal(frame.name, "spin");
-    assert.match(await client.value(frame, "explain", "repl"), /Spinning on|over and over/);
+    assert.match(await client.value(frame, "explain", "repl"), /is in hipDeviceSynchronize/);
     await client.value(frame, "detach", "repl");
     assert.equal(child.exitCode, null);
   } finally {

@@ -13,6 +13,11 @@ pub fn register(table: &mut Table) {
         .add("core-file", core_file, "Look at a core file, or with no name close it.\nUsage: core-file [FILE]")
         .complete(Complete::File)
         .once();
+    table.add(
+        "target native",
+        |it, _| Ok(say!(it, "Done.  Use the \"run\" command to start a process.")),
+        "Debug processes of this machine, which is always so. Editors send it.",
+    );
     table.add("target core", core_file, "The same as \"core-file\".").complete(Complete::File).once();
     table
         .add(

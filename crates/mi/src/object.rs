@@ -211,8 +211,8 @@ impl Object {
         let hint = self.holding.as_ref().and_then(|holding| match holding.labels {
             None => Some("string"),
             Some(Labels::Keys) => Some("map"),
-            Some(Labels::None) => Some("array"),
-            Some(_) => None,
+            Some(Labels::None | Labels::Indices) => Some("array"),
+            Some(Labels::Named(_)) => None,
         });
         tuple! { "displayhint" => hint, "dynamic" => self.holding.as_ref().map(|_| "1") }
     }

@@ -2,6 +2,7 @@
 
 mod amd;
 mod bench;
+mod install_test;
 mod libraries;
 mod package;
 mod packages;
@@ -22,6 +23,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--wavebreak=PATH] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
   deb, vsix               build the Debian package, or the VS Code extension
+  install-test            install with cargo and from the package, and try both as an ordinary user
   root NAME [COMMAND...]  run COMMAND under another ROCm: trixie, sid or experimental";
 
 fn main() -> ExitCode {
@@ -29,7 +31,8 @@ fn main() -> ExitCode {
     let result = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", [])) => demo(),
         Some(("test", rest)) => test(rest),
-        Some(("deb", [])) => package::deb(),
+        Some(("deb", [])) => shell::build_release().and_then(|binary| package::deb(&binary)).map(drop),
+        Some(("install-test", [])) => install_test::main(),
         Some(("vsix", [])) => package::vsix(),
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),

@@ -2,46 +2,65 @@
 
 use crate::shell::{self, Result, run};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Each is a file of the workspace and its place in the package.
-fn lay_out(root: &Path, files: &[(&str, &str)]) -> Result {
+fn empty_directory(name: &str) -> Result<PathBuf> {
+    let root = shell::target_directory().join(name);
     if root.exists() {
-        fs::remove_dir_all(root)?;
+        fs::remove_dir_all(&root)?;
     }
-    for (from, to) in files {
-        let to = root.join(to);
-        fs::create_dir_all(to.parent().unwrap_or(root))?;
-        let text = fs::read_to_string(shell::workspace().join(from))?;
-        fs::write(to, text.replace("@VERSION@", VERSION))?;
-    }
-    Ok(())
+    Ok(root)
 }
 
-pub fn deb() -> Result {
-    let (binary, root) = (shell::build_release()?, shell::target_directory().join("deb"));
+/// Each is a file of the workspace and its place in the package. Their modes do not depend on the builder's umask.
+fn lay_out(root: &Path, files: &[(&str, &str)]) -> Result {
+    let install = |(from, to): &(&str, &str)| {
+        run(Command::new("install").args(["-D", "--mode=644"]).arg(shell::workspace().join(from)).arg(root.join(to)))
+    };
+    files.iter().try_for_each(install)
+}
+
+fn fill_in(path: &Path, name: &str, value: &str) -> Result {
+    Ok(fs::write(path, fs::read_to_string(path)?.replace(name, value))?)
+}
+
+pub fn deb(binary: &Path) -> Result<PathBuf> {
+    let root = empty_directory("deb")?;
     lay_out(
         &root,
         &[
             ("packaging/control", "DEBIAN/control"),
             ("packaging/wavebreak.1", "usr/share/man/man1/wavebreak.1"),
             ("packaging/wavebreak.bash", "usr/share/bash-completion/completions/wavebreak"),
+            ("packaging/wavebreak.fish", "usr/share/fish/vendor_completions.d/wavebreak.fish"),
             ("packaging/wavebreak.zsh", "usr/share/zsh/vendor-completions/_wavebreak"),
             ("LICENSE-MIT", "usr/share/doc/wavebreak/copyright"),
-            ("docs/commands.md", "usr/share/doc/wavebreak/commands.md"),
+            ("README.md", "usr/share/doc/wavebreak/README.md"),
         ],
     )?;
-    run(Command::new("install").args(["-D", "-s"]).arg(binary).arg(root.join("usr/bin/wavebreak")))?;
+    for directory in ["docs", "examples"] {
+        for entry in fs::read_dir(shell::workspace().join(directory))? {
+            let name = format!("{directory}/{}", entry?.file_name().display());
+            lay_out(&root, &[(&name, &format!("usr/share/doc/wavebreak/{name}"))])?;
+        }
+    }
+    // The binary needs a C library as new as the one that it was linked with.
+    let library = Command::new("getconf").arg("GNU_LIBC_VERSION").output()?.stdout;
+    fill_in(&root.join("DEBIAN/control"), "@GLIBC@", str::from_utf8(&library)?.trim_start_matches("glibc ").trim())?;
+    fill_in(&root.join("DEBIAN/control"), "@VERSION@", VERSION)?;
+    run(Command::new("gzip").arg("-9n").arg(root.join("usr/share/man/man1/wavebreak.1")))?;
+    run(Command::new("install").args(["-D", "--strip"]).arg(binary).arg(root.join("usr/bin/wavebreak")))?;
     let package = shell::target_directory().join(format!("wavebreak_{VERSION}_amd64.deb"));
-    run(Command::new("dpkg-deb").args(["--root-owner-group", "--build"]).arg(root).arg(package))
+    run(Command::new("dpkg-deb").args(["--root-owner-group", "--build"]).arg(root).arg(&package))?;
+    Ok(package)
 }
 
 pub fn vsix() -> Result {
     crate::packages::require(&[("zip", "zip")])?;
-    let (root, package) = (shell::target_directory().join("vsix"), format!("../wavebreak-{VERSION}.vsix"));
+    let (root, package) = (empty_directory("vsix")?, format!("../wavebreak-{VERSION}.vsix"));
     lay_out(
         &root,
         &[
@@ -52,7 +71,10 @@ pub fn vsix() -> Result {
             ("LICENSE-MIT", "extension/LICENSE.txt"),
         ],
     )?;
-    run(Command::new("zip").current_dir(&root).args(["--quiet", "--recurse-paths", "--filesync", &package, "."]))?;
+    fill_in(&root.join("extension/package.json"), "@VERSION@", VERSION)?;
+    fill_in(&root.join("extension.vsixmanifest"), "@VERSION@", VERSION)?;
+    let options = ["--quiet", "--recurse-paths", "--no-dir-entries", "--filesync", &package, "."];
+    run(Command::new("zip").current_dir(&root).args(options))?;
     println!("{}", root.join(package).canonicalize()?.display());
     Ok(())
 }

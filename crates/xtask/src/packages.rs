@@ -34,6 +34,9 @@ pub const TESTS: &[Package] = &[
     ("npm", "npm"),
     ("python3-pip", "pip3"),
     ("tmux", "tmux"),
+    ("groff-base", "groff"),
+    ("shellcheck", "shellcheck"),
+    ("zsh", "zsh"),
 ];
 
 fn is_on_path(program: &str) -> bool {
