@@ -10,7 +10,7 @@ _wavebreak() {
         --format:*) words="text json sarif" files="" ;;
         -p:* | --pid:*) words=$(cd /proc && echo [0-9]*) files="" ;;
         *:-*:run) words="--core --gpu --help --seed" files="" ;;
-        *:-*:check) words="--format --gpu --help --output --seed" files="" ;;
+        *:-*:check) words="--format --gpu --help --nan --output --seed" files="" ;;
         *:-*:*)
             words="--args -batch -batch-silent --cd --configuration --core --directory -ex --gpu --help -iex
                    --interpreter -ix -nh -nx --pid --quiet -return-child-result --seed --tty -tui --version -x"

@@ -6,6 +6,7 @@ complete -c wavebreak -l help -d 'List the options'
 complete -c wavebreak -l core -r -d 'A core file'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l format -x -a 'text json sarif'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l output -r
+complete -c wavebreak -n '__fish_seen_subcommand_from check' -l nan -d 'Report the first NaN'
 complete -c wavebreak -n $debugs -l args -d 'The program and its arguments'
 complete -c wavebreak -n $debugs -s p -l pid -x -a '(__fish_complete_pids)' -d 'Attach to a process'
 complete -c wavebreak -n $debugs -s i -l interpreter -x -a 'console dap mi mi2 mi3 mi4' -d 'The interface to speak'

@@ -7,7 +7,7 @@ local -a common=(
 case $words[2] in
     run | check)
         local -a own=('--core=-[leave a core file if a kernel faults]:file:_files')
-        [[ $words[2] == check ]] && own=('--format=-[of the report]:format:(text json sarif)' '--output=-[for the report]:file:_files')
+        [[ $words[2] == check ]] && own=('--nan[report the first NaN]' '--format=-[of the report]:format:(text json sarif)' '--output=-[for the report]:file:_files')
         shift words
         ((CURRENT--))
         _arguments -S $common $own '*::program:_normal'

@@ -199,16 +199,24 @@ impl Debugger {
                 Some(Input::Line(line)) => return Ok(Some(line)),
                 Some(Input::End) => return Ok(None),
                 Some(Input::Interrupted) => return Err(Error::Interrupted),
-                Some(Input::Complete(start)) => {
-                    let completions = self.complete(&start);
-                    self.output.console().offer(completions);
-                }
-                Some(Input::Key(key)) => {
-                    self.press(key);
-                    self.paint();
-                }
+                Some(other) => self.act_on(other),
                 None => {}
             }
+        }
+    }
+
+    /// For input that leaves the line unfinished.
+    pub(crate) fn act_on(&mut self, input: Input) {
+        match input {
+            Input::Complete(start) => {
+                let completions = self.complete(&start);
+                self.output.console().offer(completions);
+            }
+            Input::Key(key) => {
+                self.press(key);
+                self.paint();
+            }
+            Input::Line(_) | Input::Interrupted | Input::End => {}
         }
     }
 

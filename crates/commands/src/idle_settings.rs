@@ -4,7 +4,7 @@ use crate::settings::Field;
 use crate::table::{Class, Table};
 
 /// Each name, its first value, and why it changes nothing.
-const IDLE: [(&str, &str, &str); 14] = [
+const IDLE: [(&str, &str, &str); 15] = [
     ("backtrace past-entry", "off", "backtraces end where the unwinding rules do"),
     ("breakpoint auto-hw", "on", "any code can take a software breakpoint"),
     ("code-cache", "on", "memory is always read afresh"),
@@ -17,6 +17,7 @@ const IDLE: [(&str, &str, &str); 14] = [
     ("opaque-type-resolution", "on", "opaque types are always looked up"),
     ("print symbol-loading", "full", "\"set verbose\" names libraries as they load"),
     ("range-stepping", "on", "a line is always stepped as a range"),
+    ("remotecache", "off", "there are no remote targets"),
     ("remotetimeout", "2", "there are no remote targets"),
     ("startup-quietly", "off", "-q leaves out the greeting"),
 ];

@@ -169,7 +169,12 @@ fn add(debugger: &mut Debugger, arguments: &str) -> Result {
     let (copies, program, None) = creation_options(debugger, arguments)? else { bail!("Invalid argument") };
     for _ in 0..copies {
         let id = debugger.engine.add_inferior();
-        say!(debugger, "[New inferior {id}]\nAdded inferior {id}");
+        let is_connected = debugger.inferior().is_live() && !arguments.contains("-no-connection");
+        say!(
+            debugger,
+            "[New inferior {id}]\nAdded inferior {id}{}",
+            if is_connected { " on connection 1 (native)" } else { "" }
+        );
         if let Some(program) = &program {
             debugger.with_scope(Scope::of_inferior(id), |debugger| debugger.load_program(&expand_home(program)))?;
         }

@@ -18,7 +18,7 @@ pub trait Observer {
     fn after(&self, debugger: &mut Debugger, event: &Event);
     fn setting_changed(&self, _name: &str, _value: &str) {}
     /// Breakpoints, inferiors and the selection change with no event, so this is the time to look at them.
-    fn command_ended(&self, _debugger: &mut Debugger) {}
+    fn command_ended(&self, _debugger: &mut Debugger, _chose_thread: bool) {}
 }
 
 /// The MI front end, as the commands reach it. `name` is `mi`, `mi3` or the like.
@@ -44,7 +44,9 @@ pub struct Interfaces {
     pub asynchronous: bool,
     /// In the order of the output's other consoles. They are taken from here while one of them is being served.
     guests: Vec<(Rc<dyn Observer>, Answer)>,
-    pub(crate) is_serving_guest: bool,
+    /// The guest whose command is running. The first interface's console has taken its place among the others.
+    pub(crate) serving: Option<usize>,
+    is_nested: bool,
 }
 
 pub fn register(table: &mut Table) {
@@ -59,6 +61,7 @@ pub fn register(table: &mut Table) {
         "Whether MI is in asynchronous mode is {}.",
         "whether MI's commands that resume the program return at once.",
     );
+    table.add("maintenance set target-non-stop", |_, _| Ok(()), "Accepted for GDB's scripts: it is always so.");
     for verb in ["set", "show"] {
         let setting = table.declare(&format!("{verb} mi-async"));
         table.add_alias(&format!("{verb} target-async"), setting, "");
@@ -70,7 +73,7 @@ fn new_ui(debugger: &mut Debugger, arguments: &str) -> Result {
     if path.is_empty() {
         bail!("Usage: new-ui INTERPRETER TTY");
     }
-    if debugger.interfaces.is_serving_guest {
+    if debugger.interfaces.serving.is_some() {
         bail!("Only the first interface can add another.");
     }
     let (machine, path) = (debugger.machine_interface(name)?, file_name(path));
@@ -87,6 +90,11 @@ fn new_ui(debugger: &mut Debugger, arguments: &str) -> Result {
     Ok(say!(debugger, "New UI allocated"))
 }
 
+/// Any other failure is the business of the interface that met it.
+fn only_exit(result: Result) -> Result {
+    result.or_else(|error| if matches!(error, Error::Exit(_)) { Err(error) } else { Ok(()) })
+}
+
 fn has_input(console: &dyn Console) -> bool {
     poll(&mut [PollFd::from_borrowed_fd(console.input(), PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
 }
@@ -100,19 +108,46 @@ impl Debugger {
     /// One turn of the engine, in which the guests are served too. Says whether this console has input, if `reads`.
     pub(crate) fn wait(&mut self, reads: bool, wants_events: bool, patience: Option<Duration>) -> Result<Wake> {
         let patience = if wants_events && self.engine.peek_event().is_some() { Some(Duration::ZERO) } else { patience };
-        let guests = if wants_events { self.interfaces.guests.len() } else { 0 };
+        let waiting = self.interfaces.serving.map_or(0..self.interfaces.guests.len(), |first| first..first + 1);
+        // Only one other interface is served at a time, and none in the middle of a question or a list of commands.
+        let waiting = if wants_events && !self.interfaces.is_nested { waiting } else { 0..0 };
         let mut wake = {
             let (own, mut others) = (self.output.console(), self.output.others.borrow_mut());
             others.iter_mut().for_each(|console| console.flush());
-            let inputs = others[..guests].iter().chain(reads.then_some(&*own)).map(|console| console.input());
+            let inputs = others[waiting.clone()].iter().chain(reads.then_some(&*own)).map(|console| console.input());
             self.engine.turn_among(&inputs.collect::<Vec<_>>(), patience)
         };
-        if wake.input && guests > 0 {
+        if wake.input && !waiting.is_empty() {
             self.show_events();
-            (0..guests).rev().try_for_each(|index| self.serve_guest(index))?;
+            match self.interfaces.serving {
+                Some(first) => wake.interrupt |= self.serve_first(first)?,
+                None => waiting.rev().try_for_each(|index| self.serve_guest(index))?,
+            }
             wake.input = reads && has_input(&**self.output.console());
         }
         Ok(wake)
+    }
+
+    /// The user's own console stays of use while a guest waits for the program. Says whether Ctrl-C was typed there.
+    fn serve_first(&mut self, index: usize) -> Result<bool> {
+        self.output.swap_console(index);
+        self.interfaces.is_nested = true;
+        let input = self.output.console().take_input();
+        let result = match &input {
+            Some(Input::Line(line)) => self.execute_typed(line),
+            Some(Input::End) => Err(Error::Exit(0)),
+            Some(other) => Ok(self.act_on(other.clone())),
+            None => Ok(()),
+        };
+        if let Err(error @ Error::Message(_)) = &result {
+            self.report_error(error);
+        }
+        if matches!(input, Some(Input::Line(_) | Input::Interrupted)) {
+            self.output.console().start_line(&self.options.prompt, true);
+        }
+        self.interfaces.is_nested = false;
+        self.output.swap_console(index);
+        only_exit(result).map(|()| input == Some(Input::Interrupted))
     }
 
     fn serve_guest(&mut self, index: usize) -> Result {
@@ -121,12 +156,12 @@ impl Debugger {
             Some(Input::Line(line)) => {
                 let mut guests = std::mem::take(&mut self.interfaces.guests);
                 self.output.swap_console(index);
-                self.interfaces.is_serving_guest = true;
+                self.interfaces.serving = Some(index);
                 let result = (guests[index].1)(self, &line);
-                (self.interfaces.guests, self.interfaces.is_serving_guest) = (guests, false);
+                (self.interfaces.guests, self.interfaces.serving) = (guests, None);
                 self.output.swap_console(index);
                 self.paint();
-                result.or_else(|error| if matches!(error, Error::Exit(_)) { Err(error) } else { Ok(()) })
+                only_exit(result)
             }
             Some(Input::End) => {
                 let (gone, _) = self.interfaces.guests.remove(index);
@@ -137,19 +172,27 @@ impl Debugger {
         }
     }
 
-    /// Tells every interface what a command has changed. `before` is the selection and the count of resumptions then.
-    pub fn announce_changes(&mut self, before: (Scope, u64)) {
-        let (scope, was_chosen) = (self.scope, self.scope != before.0 && self.resumptions() == before.1);
-        if was_chosen && !self.output.others.get_mut().is_empty() {
+    /// Tells every interface what `line` has changed. `before` is the selection and the count of resumptions then.
+    pub fn announce_changes(&mut self, line: &str, before: (Scope, u64)) {
+        if self.interfaces.observers.is_empty() {
+            return;
+        }
+        // Choosing the selected thread again is how a user makes an editor show it.
+        let command = self.table.resolve(line).ok().filter(|(_, arguments)| !arguments.is_empty());
+        let name = command.map_or("", |(id, _)| &self.table[id].name);
+        let (chose_inferior, chose_thread) = (name == "inferior", matches!(name, "inferior" | "thread" | "lane"));
+        let (scope, old) = (self.scope, before.0);
+        if (chose_thread || scope != old) && self.resumptions() == before.1 && !self.output.others.get_mut().is_empty()
+        {
             let (text, _) = self.capture(|debugger| match () {
-                () if scope.inferior != before.0.inferior => debugger.execute(&format!("inferior {}", scope.inferior)),
-                () if (scope.thread, scope.lane) != (before.0.thread, before.0.lane) => debugger.switch_to(scope),
+                () if chose_inferior => debugger.execute(&format!("inferior {}", scope.inferior)),
+                () if chose_thread || (scope.thread, scope.lane) != (old.thread, old.lane) => debugger.switch_to(scope),
                 () => debugger.show_frame(true),
             });
             self.scope = scope;
             self.output.others.get_mut().iter_mut().for_each(|console| console.write(Stream::Output, &text));
         }
-        self.interfaces.observers.clone().iter().for_each(|observer| observer.command_ended(self));
+        self.interfaces.observers.clone().iter().for_each(|observer| observer.command_ended(self, chose_thread));
     }
 
     /// Runs `change`, and tells the observers if it has made a difference to what `value` gives.

@@ -66,7 +66,7 @@ impl Debugger {
             let before = (debugger.scope, debugger.resumptions());
             let result = debugger.execute(line);
             debugger.show_events();
-            debugger.announce_changes(before);
+            debugger.announce_changes(if result.is_ok() { line } else { "" }, before);
             if result.is_err() {
                 debugger.scripts.due.clear();
             }

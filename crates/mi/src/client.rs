@@ -1,7 +1,6 @@
 //! The three ways to speak MI: on the standard streams, on a terminal given to `new-ui`, and by `interpreter-exec`.
 
-use crate::console::{MiConsole, Wire, write_whole};
-use crate::record::quoted;
+use crate::console::{MiConsole, Wire, send_program_output};
 use crate::variables::Variables;
 use crate::{Session, events};
 use std::cell::RefCell;
@@ -62,10 +61,7 @@ impl MachineInterface for Offer {
 pub fn run(engine: Engine, options: &wb_cli::Options, name: &str) -> std::io::Result<i32> {
     let (input, output) = wb_cli::protocol_streams()?;
     let for_program = output.try_clone()?;
-    let relay = wb_cli::Relay::start(move |text| {
-        let records: String = text.split_inclusive('\n').map(|line| format!("@{}\n", quoted(line))).collect();
-        write_whole(&for_program, &records);
-    })?;
+    let relay = wb_cli::Relay::start(move |text| send_program_output(&for_program, text))?;
     let wire = Rc::new(Wire { relay: Some(relay), ..Wire::new(name, Some(output)) });
     let console = MiConsole { wire: Rc::clone(&wire), input, line: Vec::new() };
     let mut debugger = Debugger::new(engine, Box::new(console));

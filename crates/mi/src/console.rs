@@ -4,9 +4,10 @@ use crate::record::quoted;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
+use std::sync::{Mutex, PoisonError};
 use wb_commands::Log;
 use wb_commands::console::{Completions, Console, Input, Stream};
 use wb_engine::{InferiorId, Scope};
@@ -39,12 +40,29 @@ pub struct Wire {
     pub selection: Cell<Option<Scope>>,
 }
 
-/// The program's output is sent from another thread, and must not land inside a record.
-pub fn write_whole(mut output: &File, records: &str) {
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = TURN.lock();
-    // A client that has gone closes our input too.
-    _ = output.write_all(records.as_bytes());
+/// Whether the program has left a bare line unfinished. Its output is sent from another thread, so this is a lock too.
+static IN_BARE_LINE: Mutex<bool> = Mutex::new(false);
+
+/// A client that has gone closes our input too, so a failure is no news.
+fn send_records(mut output: &File, records: &str, in_bare_line: &mut bool) {
+    let start = if std::mem::take(in_bare_line) { "\n" } else { "" };
+    _ = output.write_all([start, records].concat().as_bytes());
+}
+
+/// As `@` records. A terminal gets a line as it is, as from GDB, if it cannot be taken for anything else.
+pub fn send_program_output(mut output: &File, text: &str) {
+    let (mut in_bare_line, is_terminal) =
+        (IN_BARE_LINE.lock().unwrap_or_else(PoisonError::into_inner), output.is_terminal());
+    for line in text.split_inclusive('\n') {
+        let is_harmless = (*in_bare_line || line.starts_with(char::is_alphabetic))
+            && !line.contains(|c: char| c.is_control() && c != '\n' && c != '\t');
+        if is_terminal && is_harmless {
+            *in_bare_line = !line.ends_with('\n');
+            _ = output.write_all(line.as_bytes());
+        } else {
+            send_records(output, &format!("@{}\n", quoted(line)), &mut in_bare_line);
+        }
+    }
 }
 
 impl Wire {
@@ -65,7 +83,11 @@ impl Wire {
         let logged = self.log.borrow().clone().filter(|log| (&log.file).write_all(all.as_bytes()).is_ok());
         match self.output.as_ref() {
             _ if logged.is_some_and(|log| log.redirect) => {}
-            Some(output) => write_whole(output, &all),
+            _ if all.is_empty() => {}
+            Some(output) if self.relay.is_none() => send_records(output, &all, &mut false),
+            Some(output) => {
+                send_records(output, &all, &mut IN_BARE_LINE.lock().unwrap_or_else(PoisonError::into_inner))
+            }
             None => self.gathered.borrow_mut().push_str(&all),
         }
     }

@@ -1,7 +1,7 @@
 //! The engine's events as asynchronous records.
 
 use crate::console::Wire;
-use crate::record::{address, list};
+use crate::record::{address, list, named};
 use crate::{Tuple, breakpoints, stack};
 use wb_commands::Debugger;
 use wb_commands::interfaces::Observer;
@@ -141,6 +141,10 @@ impl Observer for Wire {
             _ => return,
         };
         self.send(&results.record(head));
+        // Their hit counts start again.
+        if matches!(event, Event::ProcessStarted { .. }) {
+            announce_breakpoints(self, debugger);
+        }
         if let Event::ThreadCreated { thread, global, announce: true, .. } = event
             && debugger.engine.thread(*thread).is_ok_and(|thread| thread.is_running())
         {
@@ -154,11 +158,11 @@ impl Observer for Wire {
         }
     }
 
-    fn command_ended(&self, debugger: &mut Debugger) {
+    fn command_ended(&self, debugger: &mut Debugger, chose_thread: bool) {
         announce_inferiors(self, debugger);
         announce_breakpoints(self, debugger);
         let has_moved = self.selection.replace(Some(debugger.scope)) != Some(debugger.scope);
-        if let Some(id) = debugger.thread().map(|thread| thread.global).filter(|_| has_moved) {
+        if let Some(id) = debugger.thread().map(|thread| thread.global).filter(|_| has_moved || chose_thread) {
             self.send(&tuple! { "id" => id }.and(crate::threads::selection(debugger)).record("=thread-selected"));
         }
     }
@@ -170,6 +174,13 @@ pub fn octal(code: i32) -> String {
 
 fn signal_fields(signal: i32) -> Tuple {
     tuple! { "signal-name" => signals::name(signal), "signal-meaning" => signals::description(signal) }
+}
+
+/// From `Inferior loaded NAME`, with a line for each further name.
+fn libraries_changed(detail: &str) -> Tuple {
+    let (verb, names) = detail.trim().trim_start_matches("Inferior ").split_once(' ').unwrap_or_default();
+    Tuple::default()
+        .with(if verb == "loaded" { "added" } else { "removed" }, named("library", names.lines().map(str::trim)))
 }
 
 fn reason(cause: &Cause, is_wave: bool) -> Tuple {
@@ -195,7 +206,7 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
                 .with("value", value)
         }
         Cause::WatchpointLeftScope(number) => because("watchpoint-scope").with("wpnum", *number),
-        Cause::Catchpoint { number, temporary, what, .. } => {
+        Cause::Catchpoint { number, temporary, what, detail } => {
             let (first, last) = (what.split(' ').next().unwrap_or_default(), what.rsplit(' ').next());
             let call = || {
                 let number = last.and_then(wb_engine::breakpoint::syscall_number);
@@ -207,7 +218,7 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
                 "exec'd" => ("exec", tuple! { "new-exec" => what.split_once(' ').map(|(_, path)| path) }),
                 "call" => ("syscall-entry", call()),
                 "returned" => ("syscall-return", call()),
-                "" => ("solib-event", Tuple::default()),
+                "" => ("solib-event", libraries_changed(detail.as_deref().unwrap_or_default())),
                 "exception" => {
                     return tuple! { "bkptno" => *number, "reason" => "breakpoint-hit", "disp" => disposition(*temporary) };
                 }

@@ -31,7 +31,7 @@ impl Session<'_> {
         self.wire.pass_on_program_output();
         if self.wire.in_mi_command.take() {
             self.wire.selection.set(Some(self.debugger.scope));
-            self.debugger.announce_changes(before);
+            self.debugger.announce_changes("", before);
         }
         self.wire.log.replace(self.debugger.output.log.clone());
         let unanswered = self.wire.unanswered.take().is_some();

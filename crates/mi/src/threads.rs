@@ -100,11 +100,15 @@ fn groups(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn add_inferior(session: &mut Session, request: &Request) -> Reply {
-    request.options(&["--no-connection"], &[])?;
-    let (text, result) = session.debugger.capture(|debugger| debugger.execute("add-inferior"));
+    let is_connected =
+        !request.options(&["--no-connection"], &[])?.has("--no-connection") && session.debugger.inferior().is_live();
+    let line = if is_connected { "add-inferior" } else { "add-inferior -no-connection" };
+    let (text, result) = session.debugger.capture(|debugger| debugger.execute(line));
     crate::events::announce_inferiors(&session.wire, session.debugger);
     session.debugger.output.write(wb_commands::console::Stream::Output, &text);
-    result.map(|()| tuple! { "inferior" => session.debugger.engine.inferiors().last().map(|it| format!("i{}", it.id)) })
+    let group = session.debugger.engine.inferiors().last().map(|inferior| format!("i{}", inferior.id));
+    let connection = is_connected.then(|| tuple! { "number" => 1, "name" => "native" });
+    result.map(|()| tuple! { "inferior" => group, "connection" => connection })
 }
 
 fn remove_inferior(session: &mut Session, request: &Request) -> Reply {

@@ -9,7 +9,8 @@ fn packaged(name: &str) -> PathBuf {
 
 /// What a command prints, which must have nothing to complain of.
 fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; `cargo xtask test` installs it"));
+    let output =
+        command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; `cargo xtask test` installs it"));
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && stderr.is_empty(), "{command:?}\n{stdout}{stderr}");
     stdout
@@ -23,10 +24,13 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 fn every_option_is_in_the_manual_page_and_the_completions() {
     let help = |arguments: &[&str]| output_of(Command::new(env!("CARGO_BIN_EXE_wavebreak")).args(arguments));
     let usage = [help(&["--help"]), help(&["run", "--help"]), help(&["check", "--help"])].concat();
-    let options: Vec<&str> = words(&usage).filter_map(|word| word.strip_prefix('-')).filter(|it| it.len() > 1).collect();
+    let options: Vec<&str> =
+        words(&usage).filter_map(|word| word.strip_prefix('-')).filter(|it| it.len() > 1).collect();
     assert!(options.contains(&"-gpu") && options.contains(&"tui"));
-    let page = output_of(Command::new("groff").args(["-man", "-ww", "-Tascii", "-P-cbou"]).arg(packaged("wavebreak.1")));
-    let scripts = ["bash", "fish", "zsh"].map(|it| std::fs::read_to_string(packaged(&format!("wavebreak.{it}"))).unwrap());
+    let page =
+        output_of(Command::new("groff").args(["-man", "-ww", "-Tascii", "-P-cbou"]).arg(packaged("wavebreak.1")));
+    let scripts =
+        ["bash", "fish", "zsh"].map(|it| std::fs::read_to_string(packaged(&format!("wavebreak.{it}"))).unwrap());
     for (text, name) in [&page].into_iter().chain(&scripts).zip(["the manual page", "bash", "fish", "zsh"]) {
         let is_there = |option: &&&str| words(text).any(|word| word.trim_matches('-') == option.trim_matches('-'));
         assert_eq!(options.iter().find(|option| !is_there(option)), None, "in {name}");

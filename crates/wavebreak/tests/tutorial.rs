@@ -43,8 +43,9 @@ fn the_tutorial_works_as_written() {
             assert!(unread.contains(question), "no `{question}` in:\n{unread}");
             unread = type_line(debugger.as_mut().unwrap(), answer);
         } else {
-            let end = support::player::find_line(&unread, line).unwrap_or_else(|| panic!("no `{line}` in:\n{unread}"));
-            unread.drain(..end);
+            let pieces: Vec<String> = line.split("...").map(regex_lite::escape).collect();
+            let found = regex_lite::Regex::new(&format!("(?m)^{}$", pieces.join(".*"))).unwrap().find(&unread);
+            unread.drain(..found.unwrap_or_else(|| panic!("no `{line}` in:\n{unread}")).end());
             checked += 1;
         }
     }

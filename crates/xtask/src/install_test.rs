@@ -23,7 +23,8 @@ pub fn main() -> Result {
 /// A repository of the working tree as it stands, committed or not.
 fn snapshot(repository: &Path) -> Result {
     run(Command::new("git").args(["init", "--quiet", "--bare"]).arg(repository))?;
-    let identity = ["-c", "user.name=install-test", "-c", "user.email=install-test@invalid", "-c", "commit.gpgSign=false"];
+    let identity =
+        ["-c", "user.name=install-test", "-c", "user.email=install-test@invalid", "-c", "commit.gpgSign=false"];
     for action in [&["add", "--all"][..], &["commit", "--quiet", "--no-verify", "--message=Snapshot"]] {
         let mut git = Command::new("git");
         git.current_dir(shell::workspace()).env("GIT_DIR", repository).env("GIT_WORK_TREE", shell::workspace());
@@ -69,7 +70,8 @@ fn debug_the_example(installed: &Path, examples: &Path, home: &Path) -> Result {
     let output = user.output()?;
     let text = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).concat();
     // The stop, a lane's value, the effect of changing one, and the plain run.
-    let expected = ["hit Breakpoint 1, with lane 63", "{x = 63, y = 0, z = 0}", "pixel 64 is", "pixel 63 is", "exit 1 as user"];
+    let expected =
+        ["hit Breakpoint 1, with lane 63", "{x = 63, y = 0, z = 0}", "pixel 64 is", "pixel 63 is", "exit 1 as user"];
     match expected.iter().find(|line| !text.contains(**line)) {
         Some(missing) => Err(format!("{text}\n{}/wavebreak did not say \"{missing}\"", installed.display()).into()),
         None if text.contains("as user 0") => Err("the example ran as root".into()),

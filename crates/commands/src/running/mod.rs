@@ -90,7 +90,7 @@ impl Debugger {
             }
             self.output.console().flush();
             // The first interface goes on reading its terminal while a guest waits for the program.
-            match self.engine.terminal_owner(self.scope.inferior).filter(|_| !self.interfaces.is_serving_guest) {
+            match self.engine.terminal_owner(self.scope.inferior).filter(|_| self.interfaces.serving.is_none()) {
                 Some(pid) => self.terminal.give_to(pid),
                 None => self.terminal.take_back(),
             }
