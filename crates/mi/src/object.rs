@@ -166,8 +166,10 @@ impl Object {
         let parsed = Expression::parse(&self.node.expression, context).ok();
         self.is_invalid = parsed.is_none() && self.home.frame.is_none() && self.home.names.is_some();
         let parsed = parsed?;
-        let ty = self.node.anonymous.clone().or_else(|| parsed.ty(context).ok())?;
         let value = parsed.evaluate(&Overlay::dry(context)).ok().filter(|_| self.node.anonymous.is_none());
+        // An item's type is found by way of its container's contents, which asking for the type alone does not read.
+        let of_value = || Some(value.as_ref()?.ty().clone());
+        let ty = self.node.anonymous.clone().or_else(|| parsed.ty(context).ok()).or_else(of_value)?;
         let is_place = value.as_ref().is_some_and(|value| value.is_assignable());
         self.editable = is_place && !inspect::is_aggregate(&ty) && !matches!(ty.bare_kind(), TypeKind::Function(_));
         let holding = value.as_ref().filter(|_| self.shows_contents).and_then(|value| Holding::of(value, context));

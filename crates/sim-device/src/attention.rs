@@ -52,7 +52,7 @@ fn hold_inquest(device: &Device, Casualty { signal, block, thread }: &Casualty) 
     let mut reporter = Command::new("/proc/self/exe");
     reporter.arg(REPORT_ARGUMENT).args([device.program.as_raw_pid(), *signal].map(|number| number.to_string()));
     reporter.arg(format!("block {} thread {}", triple(block), triple(thread)));
-    if let Err(error) = reporter.env_remove("LD_PRELOAD").stdin(Stdio::null()).status() {
+    if let Err(error) = reporter.stdin(Stdio::null()).status() {
         say(&format!("cannot look for the fault's source line: {error}."));
     }
     // The wave faults again, since the instruction has had no effect.

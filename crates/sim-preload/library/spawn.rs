@@ -45,7 +45,10 @@ fn device_environment() -> [*const c_char; 32] {
         let mut entry = c::environ;
         while !entry.is_null() && !(*entry).is_null() && count + 1 < kept.len() {
             let text = CStr::from_ptr(*entry).to_bytes();
-            if [&b"WAVEBREAK_"[..], b"HOME=", b"XDG_CACHE_HOME="].iter().any(|prefix| text.starts_with(prefix)) {
+            if [&b"WAVEBREAK_"[..], b"HOME=", b"TERM=", b"XDG_CACHE_HOME="]
+                .iter()
+                .any(|prefix| text.starts_with(prefix))
+            {
                 kept[count] = *entry;
                 count += 1;
             }

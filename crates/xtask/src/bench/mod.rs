@@ -5,6 +5,7 @@ mod device;
 mod host;
 mod kernels;
 mod launch;
+mod screen;
 mod startup;
 
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ type Benchmark = fn(&Bench) -> Result;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("launch", launch::run),
     ("crowd", crowd::run),
+    ("screen", screen::run),
     ("device", device::run),
     ("amd", device::through_library),
     ("host", host::run_all),
