@@ -8,7 +8,7 @@ use wb_commands::Debugger;
 use wb_commands::inspect::{self, Child, Holding};
 use wb_engine::Scope;
 use wb_expr::library::Labels;
-use wb_expr::{Context, Expression, Overlay, PrintOptions};
+use wb_expr::{Context, Expression, Overlay, PrintOptions, Value};
 use wb_symbols::{Access, FrameId, Program, Type, TypeKind};
 
 pub const FORMATS: [(&str, Option<char>); 6] = [
@@ -149,36 +149,41 @@ impl Object {
     }
 
     pub fn text(&self, format: usize, context: &dyn Context) -> String {
+        self.text_of(wb_expr::evaluate(&self.node.expression, context).ok().as_ref(), format, context)
+    }
+
+    fn text_of(&self, value: Option<&Value>, format: usize, context: &dyn Context) -> String {
         let options = PrintOptions { format: FORMATS[format].1, object: false, ..context.options().clone() };
         let context = Overlay::with_options(context, &options);
+        let plain = |value: &Value| wb_expr::format_plain(&value.referent(&context)?, &context);
         match (&self.ty, self.ty.as_ref().and_then(inspect::array_length)) {
             _ if self.section.is_some() => String::new(),
             _ if let Some(holding) = &self.holding => holding.summary.clone(),
             (_, Some(length)) => format!("[{length}]"),
             (Some(ty), _) if inspect::is_aggregate(ty) => "{...}".into(),
-            _ => wb_expr::evaluate(&self.node.expression, &context)
-                .and_then(|value| wb_expr::format_plain(&value.referent(&context)?, &context))
-                .unwrap_or_default(),
+            _ => value.and_then(|value| plain(value).ok()).unwrap_or_default(),
         }
     }
 
-    fn find_type(&mut self, context: &dyn Context) -> Option<()> {
+    /// Evaluates it once, since that may have effects. `None` if it means nothing here, and `Some(None)` if it has a
+    /// type but no value.
+    fn evaluate(&mut self, context: &dyn Context) -> Option<Option<Value>> {
         let parsed = Expression::parse(&self.node.expression, context).ok();
         self.is_invalid = parsed.is_none() && self.home.frame.is_none() && self.home.names.is_some();
         let parsed = parsed?;
-        let value = parsed.evaluate(&Overlay::dry(context)).ok().filter(|_| self.node.anonymous.is_none());
+        let value = self.node.anonymous.is_none().then(|| parsed.evaluate(context).ok()).flatten();
         // An item's type is found by way of its container's contents, which asking for the type alone does not read.
         let of_value = || Some(value.as_ref()?.ty().clone());
         let ty = self.node.anonymous.clone().or_else(|| parsed.ty(context).ok()).or_else(of_value)?;
-        let is_place = value.as_ref().is_some_and(|value| value.is_assignable());
+        let is_place = value.as_ref().is_some_and(Value::is_assignable);
         self.editable = is_place && !inspect::is_aggregate(&ty) && !matches!(ty.bare_kind(), TypeKind::Function(_));
         let holding = value.as_ref().filter(|_| self.shows_contents).and_then(|value| Holding::of(value, context));
-        let derived = value.filter(|_| context.options().object);
-        let derived = derived.and_then(|value| inspect::most_derived(&self.node.expression, &value, context));
+        let derived = value.as_ref().filter(|_| context.options().object);
+        let derived = derived.and_then(|value| inspect::most_derived(&self.node.expression, value, context));
         let (whole, ty) = derived.unwrap_or((self.node.expression.clone(), ty));
         (self.whole, self.holding) = (whole, holding.map(Rc::new));
         (self.type_name, self.ty) = (wb_expr::type_name(&ty, context), Some(ty));
-        Some(())
+        Some(value)
     }
 
     pub fn refresh(&mut self, debugger: &mut Debugger) {
@@ -186,15 +191,13 @@ impl Object {
         self.is_invalid |= inferior.map_or(true, |it| self.home.has_lost_its_code(&it.program));
         let home = Some(self.home.clone()).filter(|_| !self.is_invalid);
         let look = |context: &dyn Context| {
-            if self.section.is_none() {
-                self.find_type(context)?;
-            }
+            let value = if self.section.is_none() { self.evaluate(context)? } else { None };
             self.child_count = match (&self.holding, self.ty.as_ref().and_then(inspect::array_length)) {
                 (Some(holding), _) => holding.length << u8::from(holding.labels == Some(Labels::Keys)),
                 (None, Some(length)) => length,
                 (None, None) => self.new_children(0..u64::MAX, context).len() as u64,
             };
-            Some(self.text(self.format, context))
+            Some(self.text_of(value.as_ref(), self.format, context))
         };
         self.value = home.and_then(|home| home.within(debugger, look)).flatten();
         if self.is_invalid {
