@@ -106,7 +106,11 @@ impl View<'_> {
             self.thread.filter(|thread| thread.is_wave()).map(|thread| Lane { thread: thread.id, index: self.lane });
         let is_global = self.apertures().map_or(address, |it| it.resolve(address)).space == AddressSpace::Global;
         let Some(gpu) = self.inferior.gpu() else { return transfer(host, None) };
-        let (first, second): (&dyn Target, &dyn Target) = if wave.is_some() { (gpu, host) } else { (host, gpu) };
+        // Only the GPU's back end knows what its breakpoints have replaced.
+        let is_gpu_code =
+            || self.inferior.program.module_at(address.offset).is_some_and(|it| it.module.arch().is_gpu());
+        let (first, second): (&dyn Target, &dyn Target) =
+            if wave.is_some() || is_gpu_code() { (gpu, host) } else { (host, gpu) };
         transfer(first, wave)
             .or_else(|error| if is_global { transfer(second, None).map_err(|_| error) } else { Err(error) })
     }

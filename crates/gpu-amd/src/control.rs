@@ -235,6 +235,9 @@ impl Control {
             if facts.internal {
                 return self.proceed(process, wave, exception);
             }
+            if reasons & stop_reason::ASSERT_TRAP != 0 {
+                rewind_to_assert_trap(process, wave, facts.architecture, pc)?;
+            }
             let is_about_memory = matches!(signal, libc::SIGSEGV | libc::SIGBUS);
             let fault = Fault { lanes: 0, address: None, description: String::new(), exact: self.precise_memory };
             return self.report(process, wave, StopReason::Signal { signal, fault: is_about_memory.then_some(fault) });
@@ -291,5 +294,22 @@ impl Control {
             };
             lanes == 0 && trigger.without_lanes || (0..wave.size).filter(|lane| lanes >> lane & 1 != 0).any(holds)
         })
+    }
+}
+
+/// The library promises a pc at the trap, but the runtime's handler leaves it past, which may be outside the function.
+fn rewind_to_assert_trap(process: &Process, wave: Handle, architecture: Handle, pc: u64) -> TargetResult<()> {
+    const ASSERT_TRAP_ID: u8 = 2;
+    let mut trap = process.session.breakpoint_instruction(architecture)?;
+    trap[0] = ASSERT_TRAP_ID;
+    let is_trap = |address: u64| {
+        let mut found = vec![0; trap.len()];
+        process.read_memory(None, wb_target::Address::global(address), &mut found).is_ok() && found == trap
+    };
+    let before = pc.wrapping_sub(trap.len() as u64);
+    if is_trap(before) && !is_trap(pc) {
+        process.write_register(wave, amdgpu::PC, &before.to_le_bytes())
+    } else {
+        Ok(())
     }
 }

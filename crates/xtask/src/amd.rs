@@ -1,6 +1,5 @@
 //! Plays the transcripts through AMD's debugger library, on a card or on the simulated driver.
 
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::roots;
@@ -10,6 +9,7 @@ use crate::shell::{Result, cargo, run, workspace};
 const SKIPPED: &[(&str, &str)] = &[
     ("gfx1030", "it needs another processor than gfx90a"),
     ("watch-global-and-shared", "a card watches neither reads, nor local memory, nor the copy engine"),
+    ("reverse-", "only the simulator records"),
     ("divergence", "it expects the order of branches that Debian 12's compiler gives"),
     ("hip-errors", "it expects the error codes of Debian 12's runtime"),
 ];
@@ -22,29 +22,43 @@ fn transcript_player() -> Result<String> {
     Ok(executables.find(|path| path.contains("/transcripts-")).ok_or("the transcript player did not build")?.into())
 }
 
-fn uses_amd_gpu(transcript: &Path) -> bool {
-    std::fs::read_to_string(transcript).is_ok_and(|text| text.contains(".hip"))
+/// Why the test of this name, a transcript's and perhaps a variant's, is not played.
+fn reason_to_skip(test: &str, choice: &str) -> Option<&'static str> {
+    let transcript = test.split(' ').next()?;
+    let text = std::fs::read_to_string(workspace().join(format!("tests/transcripts/{transcript}.txt"))).ok()?;
+    if !text.contains(".hip") {
+        return Some("it uses no AMD GPU");
+    }
+    if choice == "amd" && transcript == "busy-device" {
+        return Some("it needs a simulated gfx908");
+    }
+    SKIPPED.iter().find(|(part, _)| test.contains(part)).map(|(_, reason)| *reason)
+}
+
+/// Without this, every transcript would wait for its first stop until it timed out.
+fn require_card() -> Result {
+    let device = std::fs::OpenOptions::new().read(true).write(true).open("/dev/kfd");
+    device.map(drop).map_err(|error| format!("No AMD card to test: /dev/kfd: {error}. See `wavebreak doctor`.").into())
 }
 
 pub fn conformance(choice: &str, filters: &[&String]) -> Result {
+    let mut command = if choice == "amd" {
+        require_card()?;
+        Command::new("env")
+    } else {
+        // Debian 12 has no such library, and the library refuses its runtime.
+        roots::enter(&roots::prepare("sid")?)?
+    };
     let player = transcript_player()?;
-    // Debian 12 has no such library, and the library refuses its runtime.
-    let mut command = if choice == "amd" { Command::new("env") } else { roots::enter(&roots::prepare("sid")?)? };
-    command.args([&format!("WAVEBREAK_GPU={choice}"), &player]).args(filters);
-    if choice == "amd" {
-        println!("skipping busy-device: it needs a simulated gfx908");
-        command.args(["--test-threads=1", "--skip", "busy-device"]);
-    }
-    for (name, reason) in SKIPPED {
-        println!("skipping {name}: {reason}");
-        command.args(["--skip", name]);
-    }
-    let transcripts = std::fs::read_dir(workspace().join("tests/transcripts"))?.collect::<std::io::Result<Vec<_>>>()?;
-    for path in transcripts.iter().map(|entry| entry.path()) {
-        if let Some(name) = path.file_stem().filter(|_| !uses_amd_gpu(&path)) {
-            println!("skipping {}: it uses no AMD GPU", name.display());
-            command.arg("--skip").arg(name);
+    command.args([&format!("WAVEBREAK_GPU={choice}"), &player, "--exact"]);
+    command.args((choice == "amd").then_some("--test-threads=1"));
+    let listing = String::from_utf8(Command::new(&player).args(["--list", "--format=terse"]).output()?.stdout)?;
+    for test in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
+        if filters.is_empty() || filters.iter().any(|filter| test.contains(*filter)) {
+            let Some(reason) = reason_to_skip(test, choice) else { continue };
+            println!("skipping {test}: {reason}");
         }
+        command.args(["--skip", test]);
     }
     run(&mut command)
 }

@@ -47,6 +47,8 @@ pub struct GroupMap {
     pub resident: BTreeMap<u64, GroupState>,
     /// In order.
     pub unstarted: Vec<Range<u64>>,
+    /// The GPU does not say which have started, so those in `unstarted` may also have ended.
+    pub is_inferred: bool,
 }
 
 fn placed(thread: &Thread) -> Option<(u32, WavePlace)> {
@@ -94,7 +96,8 @@ impl Debugger {
             .collect();
         let at_barrier = self.waves_at_barriers(&waves.iter().map(|(thread, _)| thread.key).collect::<Vec<_>>());
         let (resident, unstarted) = Default::default();
-        let mut map = GroupMap { inferior, place, wave_size, waves: waves.len(), resident, unstarted };
+        let mut map =
+            GroupMap { inferior, place, wave_size, waves: waves.len(), resident, unstarted, is_inferred: false };
         for (thread, WavePlace { group, .. }) in waves {
             let state = match () {
                 () if Some(thread.key) == self.scope.thread => GroupState::Selected,
@@ -108,6 +111,7 @@ impl Debugger {
         // A card does not say, but it starts groups in order.
         let after_last = map.resident.keys().next_back().map_or(0, |last| last + 1)..map.count();
         let known = self.inferior().gpu().and_then(|gpu| gpu.unstarted_groups(place.dispatch));
+        map.is_inferred = known.is_none();
         map.unstarted = known.unwrap_or(vec![after_last]);
         Ok(Some(map))
     }
@@ -167,11 +171,17 @@ pub(super) fn focus(debugger: &mut Debugger, arguments: &str) -> Result {
     if map.state_of(number..number + 1) != GroupState::NotStarted {
         bail!("That work-item has ended.");
     }
-    run_to_work_item(debugger, map.place.kernel_entry, block, item)
+    let standing = if map.is_inferred { "has not started, or has ended" } else { "has not started" };
+    run_to_work_item(debugger, map.place.kernel_entry, (block, item), standing)
 }
 
 /// The user's breakpoints are set aside meanwhile, since every wave on the way would hit them.
-fn run_to_work_item(debugger: &mut Debugger, entry: u64, block: [u32; 3], item: [u32; 3]) -> Result {
+fn run_to_work_item(
+    debugger: &mut Debugger,
+    entry: u64,
+    (block, item): ([u32; 3], [u32; 3]),
+    standing: &str,
+) -> Result {
     let axes = |name: &str, position: [u32; 3]| {
         ["x", "y", "z"].iter().zip(position).map(|(axis, at)| format!("{name}.{axis} == {at}")).collect::<Vec<_>>()
     };
@@ -183,7 +193,7 @@ fn run_to_work_item(debugger: &mut Debugger, entry: u64, block: [u32; 3], item: 
     };
     let in_the_way: Vec<u32> = debugger.engine.breakpoints().filter(stops_waves).map(|it| it.number).collect();
     let passing = if in_the_way.is_empty() { "" } else { ", past other waves' breakpoint hits" };
-    say!(debugger, "That work-item has not started; running until it has{passing}.");
+    say!(debugger, "That work-item {standing}; running until it starts{passing}.");
     debugger.capture(|debugger| debugger.set_temporary_breakpoint(&format!("*{start:#x} if {condition}"))).1?;
     let own = debugger.engine.last_breakpoint_number();
     let enable = |debugger: &mut Debugger, enabled: bool| {

@@ -180,7 +180,8 @@ fn explain(debugger: &mut Debugger, _: &str) -> Result {
     debugger.show_waiting_waves(&waves, &dispatches)?;
     if let Some(map) = debugger.group_map()?.filter(|map| map.count_in(super::GroupState::NotStarted) > 0) {
         let waiting = counted(map.count_in(super::GroupState::NotStarted) as usize, "work-group");
-        say!(debugger, "Not started: {waiting} of the {} in dispatch {}.", map.count(), map.place.dispatch);
+        let standing = if map.is_inferred { "Not started, or ended" } else { "Not started" };
+        say!(debugger, "{standing}: {waiting} of the {} in dispatch {}.", map.count(), map.place.dispatch);
     }
     for thread in debugger.engine.threads().filter(|thread| !thread.is_wave()) {
         let Some((call, place)) = debugger.runtime_call(thread) else { continue };

@@ -87,7 +87,8 @@ pub(super) fn locate(inferior: &Inferior, name: Option<&str>) -> Vec<Found> {
             .filter_map(|symbol| program.outer_function_at(Some(symbol).filter(|it| it.is_code())?.address))
             .collect(),
     };
-    let kernels = functions.into_iter().filter(Function::is_kernel).map(|kernel| {
+    let is_programs = |kernel: &Function| kernel.is_kernel() && !kernel.name().starts_with("__amd_rocclr_");
+    let kernels = functions.into_iter().filter(is_programs).map(|kernel| {
         let location = kernel.breakpoint_location();
         Found { address: location.address, function: Some(kernel), position: location.position, on_gpu: true }
     });

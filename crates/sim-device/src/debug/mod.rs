@@ -61,6 +61,11 @@ impl Debugger {
         }
     }
 
+    /// Whether it is AMD's library, which comes through the kernel's interface.
+    pub fn is_library(&self) -> bool {
+        self.session.is_some()
+    }
+
     /// Whether it is about to act on a stop. In non-stop mode it may never do so.
     pub fn is_awaited(&self) -> bool {
         self.awaited_since.is_some_and(|since| since.elapsed() < Duration::from_secs(5))

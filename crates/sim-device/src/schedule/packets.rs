@@ -97,6 +97,8 @@ impl State {
         let internal = *self.internal_kernels.entry(descriptor).or_insert_with(|| {
             is_runtime_kernel(descriptor, |address, buffer| device.memory.read(address, buffer).is_ok())
         });
+        // A card shows AMD's library every wave, and it is for the library's client to hide the runtime's.
+        let internal = internal && self.debugger.as_ref().is_none_or(|debugger| !debugger.is_library());
         let mut run = Run::new(packet, dispatch, internal);
         self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
         if !internal {
