@@ -8,6 +8,7 @@ mod package;
 mod packages;
 mod roots;
 mod shell;
+mod suite;
 
 use std::process::{Command, ExitCode};
 
@@ -19,6 +20,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test [--gpu=CHOICE] [ARGUMENTS]
                           run the tests; ARGUMENTS go to `cargo test`. With amd or amd-on-sim,
                           play the GPU transcripts through AMD's debugger library
+  suite [--gpu=CHOICE] [--raise] LIST...
+                          run lists of GDB's own tests, and fail if the score drops
   bench [NAME...]         run the benchmarks, or those named
   libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--wavebreak=PATH] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Some(("deb", [])) => shell::build_release().and_then(|binary| package::deb(&binary)).map(drop),
         Some(("install-test", [])) => install_test::main(),
         Some(("vsix", [])) => package::vsix(),
+        Some(("suite", rest)) => suite::main(rest),
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),

@@ -16,7 +16,7 @@ struct Root {
 
 const ROOTS: &[Root] = &[
     Root { name: "trixie", base: "trixie", packages: "librocrand1-tests librocprim-tests" },
-    Root { name: "sid", base: "sid", packages: "librocm-dbgapi0 amd-dbgapi-dev" },
+    Root { name: "sid", base: "sid", packages: "librocm-dbgapi0 amd-dbgapi-dev dejagnu python3 procps" },
     Root { name: "experimental", base: "sid", packages: "" },
 ];
 
@@ -31,9 +31,10 @@ touch /.complete"#;
 
 /// Runs in a mount namespace of its own, so nothing stays mounted however it ends.
 const ENTER: &str = r#"set -e
-root=$1 workspace=$2 directory=$3
-shift 3
-for shared in /proc /sys /dev /tmp "$workspace"; do
+root=$1 workspace=$2 directory=$3 suite=$4
+shift 4
+for shared in /proc /sys /dev /tmp "$workspace" "$suite"; do
+    [ -d "$shared" ] || continue
     mkdir -p "$root$shared"
     mount --rbind "$shared" "$root$shared"
 done
@@ -49,12 +50,15 @@ pub fn main(name: &str, command: &[String]) -> Result {
     run(enter(&root)?.args(command))
 }
 
+pub fn user_cache() -> Result<PathBuf> {
+    let home_cache = || Some(PathBuf::from(env::var_os("HOME")?).join(".cache"));
+    Ok(env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home_cache).ok_or("HOME is not set")?)
+}
+
 /// Builds the root if it is not in the cache.
 pub fn prepare(name: &str) -> Result<PathBuf> {
     let root = ROOTS.iter().find(|root| root.name == name).ok_or("the roots are trixie, sid and experimental")?;
-    let home_cache = || Some(PathBuf::from(env::var_os("HOME")?).join(".cache"));
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home_cache).ok_or("HOME is not set")?;
-    let path = cache.join("wavebreak/roots").join(name);
+    let path = user_cache()?.join("wavebreak/roots").join(name);
     if !path.join(".complete").exists() {
         packages::require(&[("debootstrap", "debootstrap")])?;
         eprintln!("Building a Debian {name} root in {}, as root. It takes minutes and a few GB.", path.display());
@@ -67,9 +71,10 @@ pub fn prepare(name: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// A command that runs its arguments inside the root, where the workspace and `/tmp` are those outside.
+/// A command that runs its arguments inside the root, where the workspace, `/tmp` and GDB's tests are those outside.
 pub fn enter(root: &Path) -> Result<Command> {
     let mut command = privileged("unshare");
     command.args(["--mount", "sh", "-c", ENTER, "sh"]).arg(root).arg(workspace()).arg(env::current_dir()?);
+    command.arg(user_cache()?.join("wavebreak/gdb-source-18"));
     Ok(command)
 }

@@ -32,7 +32,7 @@ pub fn privileged(program: &str) -> Command {
 
 pub fn run(command: &mut Command) -> Result {
     let status = command.status().map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
-    if status.success() { Ok(()) } else { Err(format!("{command:?} failed: {status}").into()) }
+    if status.success() { Ok(()) } else { Err(format!("{:.200} failed: {status}", format!("{command:?}")).into()) }
 }
 
 pub fn build_release() -> Result<PathBuf> {

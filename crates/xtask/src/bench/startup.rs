@@ -55,10 +55,8 @@ fn compare(bench: &Bench, title: &str, program: &Path, function: &str, arguments
     let (stop, start) = (format!("break {function}"), format!("run {arguments}"));
     let commands = [&*stop, &*start, "bt", PRINT_PEAK];
     let mut ours = bench.debugger(&commands);
-    let mut gdb = Command::new("gdb");
-    gdb.args(["-q", "-nx", "-batch", "-iex", "set auto-load off"]).args(commands.iter().flat_map(|line| ["-ex", line]));
-    let mut lldb = Command::new("lldb-19");
-    lldb.args(["-x", "-b", "-o", &format!("b {function}"), "-o", &start, "-o", "bt"]);
+    let mut gdb = super::host::gdb(&commands);
+    let mut lldb = super::host::lldb(&[&format!("b {function}"), &start, "bt"]);
     let time = |command: &mut Command| median(5, || Ok(timed(command, "main")?.0));
     let our_time = time(ours.arg(program))?;
     report(title, our_time, "gdb", time(gdb.arg(program))?);
