@@ -34,6 +34,11 @@ pub fn register(table: &mut Table) {
         table.setting(name, Field::Idle { name, first }, shown, &format!("a value that has no effect: {why}."));
     }
     table.add(
+        "info mem",
+        |it, _| Ok(say!(it, "Using memory regions provided by the target.\nThere are no memory regions defined.")),
+        "List memory regions with attributes of their own. There are none.",
+    );
+    table.add(
         "show charset",
         |it, _| {
             ["host-charset", "target-charset", "target-wide-charset"]

@@ -39,9 +39,22 @@ pub fn register(table: &mut Table) {
     );
     table.class = Class::Support;
     table.group("maintenance", "Look at, or change, the debugger's inner workings.").alias(&["mt"]);
-    for cache in ["maintenance flush register-cache", "maintenance flush source-cache"] {
-        table.add(cache, forget_caches, "Work out frames, and read sources, afresh.");
-    }
+    table.add(
+        "maintenance flush register-cache",
+        |it, _| {
+            it.engine.settings_changed();
+            Ok(say!(it, "Register cache flushed."))
+        },
+        "Work out frames afresh.",
+    );
+    table.add(
+        "maintenance flush source-cache",
+        |it, _| {
+            it.sources.forget_texts();
+            Ok(say!(it, "Source cache flushed."))
+        },
+        "Read source files afresh.",
+    );
     table.group("unset", "Undo a \"set\".");
     table
         .add(
@@ -145,12 +158,6 @@ pub fn register(table: &mut Table) {
     {
         table.add(name, |_, _| Ok(()), "Accepted for GDB's scripts. It has no effect, apart from any subcommands.");
     }
-}
-
-fn forget_caches(debugger: &mut Debugger, _: &str) -> Result {
-    debugger.engine.settings_changed();
-    debugger.sources.forget_texts();
-    Ok(say!(debugger, "Register cache flushed.\nSource cache flushed."))
 }
 
 fn set_prompt(debugger: &mut Debugger, text: &str) -> Result {

@@ -206,7 +206,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn reload_executable_if_changed(&mut self, id: InferiorId) -> Result {
+    pub fn reload_executable_if_changed(&mut self, id: InferiorId) -> Result {
         let inferior = self.inferior(id)?;
         if let Some(path) =
             inferior.executable.clone().filter(|_| inferior.main.as_ref().is_some_and(|it| it.is_stale()))

@@ -89,7 +89,7 @@ impl Expander<'_> {
             };
             arguments.get(found.parameters.as_ref()?.iter().position(names)?)
         };
-        let body = tokens(&found.body);
+        let body = resolve_optional(tokens(&found.body), arguments.last().is_some_and(|last| !last.is_empty()))?;
         let mut output: Vec<Token> = Vec::new();
         for (index, token) in body.iter().enumerate() {
             let before = body[..index].iter().rfind(|token| !token.is_space()).map(|token| token.text.as_str());
@@ -114,6 +114,30 @@ impl Expander<'_> {
         }
         Ok(output)
     }
+}
+
+/// Replaces each `__VA_OPT__(...)` with what it holds, or with nothing.
+fn resolve_optional(body: Vec<Token>, is_kept: bool) -> Result<Vec<Token>> {
+    let (mut output, mut body) = (Vec::new(), body.into_iter());
+    while let Some(token) = body.next() {
+        if token.text != "__VA_OPT__" {
+            output.push(token);
+            continue;
+        }
+        if body.find(|next| !next.is_space()).is_none_or(|next| next.text != "(") {
+            bail!("__VA_OPT__ must be followed by an open parenthesis");
+        }
+        let mut depth = 1;
+        loop {
+            let inner = body.next().ok_or_else(|| error!("Unterminated __VA_OPT__"))?;
+            depth += i32::from(inner.text == "(") - i32::from(inner.text == ")");
+            if depth == 0 {
+                break;
+            }
+            output.extend(is_kept.then_some(inner));
+        }
+    }
+    Ok(output)
 }
 
 /// Takes a parenthesised list off the end of `pending`, which holds the tokens to come in reverse.
@@ -198,6 +222,7 @@ mod tests {
             "MAX(a, b) ((a) > (b) ? (a) : (b))",
             "CAT(a, b) a ## b",
             "STR(x) #x",
+            "OPT(a, ...) f(a __VA_OPT__(,) __VA_ARGS__)",
             "LOG(f, ...) p(f, ## __VA_ARGS__)",
         ];
         let macros =
@@ -206,6 +231,7 @@ mod tests {
         assert_eq!(expanded("SELF -N \"N\" MAX").unwrap(), "(SELF + -4) - -4 \"N\" MAX");
         assert_eq!(expanded("MAX(f(1, 2), N)").unwrap(), "((f(1, 2)) > (-4) ? (f(1, 2)) : (-4))");
         assert_eq!(expanded("CAT(ST, R)(a \"b\") LOG(x) LOG(x, 1, 2)").unwrap(), r#""a \"b\"" p(x) p(x,1, 2)"#);
+        assert_eq!(expanded("OPT(1) OPT(1, 2)").unwrap(), "f(1  ) f(1 , 2)");
         assert!(expanded("MAX(1)").is_err() && expanded(&("MAX(".repeat(40) + "1" + &", 1)".repeat(40))).is_err());
     }
 }

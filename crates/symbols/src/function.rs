@@ -396,11 +396,14 @@ impl Program {
         if !found.is_empty() {
             return found;
         }
-        if let Some(spelled_out) =
-            self.without_typedefs(name).filter(|spelled_out| *spelled_out != canonical_name(name))
-        {
-            let pattern = NamePattern::function(&spelled_out, qualified);
-            return self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
+        let spelled_out = self.without_typedefs(name).unwrap_or_else(|| name.to_owned());
+        let respelled = (spelled_out != canonical_name(name)).then(|| spelled_out.clone());
+        for other_name in respelled.into_iter().chain(self.in_base_classes(&spelled_out)) {
+            let pattern = NamePattern::function(&other_name, qualified);
+            let found: Vec<_> = self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
+            if !found.is_empty() {
+                return found;
+            }
         }
         let stubs = self.modules().iter().flat_map(|module| module.module.plt_stubs().iter().map(move |s| (module, s)));
         let named = |stub: &Symbol| {
@@ -410,6 +413,22 @@ impl Program {
         };
         let stubs = stubs.filter(|(_, stub)| named(stub));
         stubs.map(|(module, stub)| Function::from_symbol(module, module.relocate(stub.clone()))).collect()
+    }
+
+    /// `Base::method` for each class that the class in `Derived::method` inherits from, the nearest first.
+    fn in_base_classes(&self, name: &str) -> Vec<String> {
+        const MAX_BASES: usize = 256;
+        let split = split_name(name);
+        let [class @ .., method] = &split.components[..] else { return Vec::new() };
+        let class = (!class.is_empty()).then(|| self.default_scope().global(&class.join("::"), crate::Domain::Tag));
+        let Some(Some(crate::Entity::Type(class))) = class else { return Vec::new() };
+        let (mut classes, mut next) = (vec![class], 0);
+        while let Some(class) = classes.get(next).filter(|_| next < MAX_BASES).cloned() {
+            classes.extend(class.bases().iter().map(|base| base.ty.clone()));
+            next += 1;
+        }
+        let parameters = &name[split.name.len()..];
+        classes[1..].iter().filter_map(|base| Some(format!("{}::{method}{parameters}", base.bare().name()?))).collect()
     }
 
     /// A function's name with the typedefs among its scopes and parameters replaced, as its symbol has it.

@@ -278,7 +278,12 @@ impl Scope {
     pub fn local(&self, name: &str, domain: Domain) -> Option<Entity> {
         let module = self.module.as_ref()?;
         let named = |die: &Die| die.name().is_some_and(|own| own == name);
-        for block in &self.blocks {
+        // GNU C's nested functions see the blocks that they were written in.
+        let around = std::iter::successors(self.blocks.last().and_then(Die::parent), Die::parent);
+        let around = around.take_while(|die| matches!(die.tag(), DW_TAG_subprogram | DW_TAG_lexical_block));
+        let is_inlined = self.blocks.last().is_some_and(|function| function.tag() != DW_TAG_subprogram);
+        for block in self.blocks.iter().cloned().chain(around.filter(|_| !is_inlined)) {
+            let block = &block;
             let mut tag = None;
             for die in block_entries(block) {
                 let (kind, die) = match die.tag() {
@@ -304,11 +309,10 @@ impl Scope {
             if tag.is_some() {
                 return tag;
             }
-            // What a block imports hides the variables of the blocks around it.
+            // What a block's `using` declaration names hides the variables of the blocks around it.
             if block
                 .children_tagged(|tag| tag == DW_TAG_imported_declaration)
                 .any(|die| die.reference(DW_AT_import).is_some_and(|source| named(&source)))
-                || block.children_tagged(|tag| tag == DW_TAG_imported_module).next().is_some()
             {
                 let imports = self.imports(std::slice::from_ref(block));
                 let search = Search { scope: self, imports: &imports, domain, overloads: None };

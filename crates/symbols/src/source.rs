@@ -152,6 +152,19 @@ impl LoadedModule {
         Some(LineInfo { file, line: row.line, is_statement: row.is_statement, range: self.range_to_runtime(range) })
     }
 
+    /// The line table of each unit whose main source file `wanted` accepts. Ranges are empty, and line 0 ends a run.
+    pub fn line_tables(&self, wanted: impl Fn(&SourceFile) -> bool) -> Vec<(SourceFile, Vec<LineInfo>)> {
+        let table = |Die { dwarf, unit, .. }: &Die| {
+            let primary = Some(SourceFile::new(&unit.name, &unit.directory)).filter(&wanted)?;
+            let describe = |row: &Row| {
+                let (file, address) = (dwarf.files(unit).get(row.file.into())?, self.to_runtime(row.address));
+                Some(LineInfo { file, line: row.line, is_statement: row.is_statement, range: address..address })
+            };
+            Some((primary, dwarf.lines(unit).rows.iter().filter_map(describe).collect()))
+        };
+        self.units_with_file("").iter().filter_map(table).collect()
+    }
+
     pub(crate) fn units_with_file(&self, suffix: &str) -> Vec<Die> {
         let base_name = suffix.rsplit('/').next().unwrap_or(suffix);
         self.module.dwarf().map(|dwarf| dwarf.units_mentioning(base_name)).unwrap_or_default()

@@ -78,7 +78,12 @@ fn complete_name(context: &dyn Context, object: Option<&str>, prefix: &str, limi
             .into_iter()
             .filter(|_| context.machine().arch().is_gpu());
         let locals = context.scope().variables().into_iter().map(|variable| variable.name());
-        locals.chain(built_in.map(String::from)).chain(context.program().complete(prefix, &everything, limit)).collect()
+        let macros = wb_expr::visible_macros(context).into_keys();
+        locals
+            .chain(macros)
+            .chain(built_in.map(String::from))
+            .chain(context.program().complete(prefix, &everything, limit))
+            .collect()
     };
     names.retain(|name| name.starts_with(prefix));
     names

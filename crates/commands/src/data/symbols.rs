@@ -27,6 +27,11 @@ pub fn register(table: &mut Table) {
         )
         .complete(Complete::Location);
     table.class = Class::Support;
+    table.add(
+        "maintenance info line-table",
+        line_table,
+        "List the line tables of the files whose names match.\nUsage: maintenance info line-table [REGEXP]",
+    );
     table.add("demangle", demangle, "Turn a mangled C++ name into the one in the source.\nUsage: demangle NAME");
 }
 
@@ -82,6 +87,22 @@ fn line(debugger: &mut Debugger, text: &str) -> Result {
         }
         if let Some(SourcePosition { file, line }) = target.position.filter(|_| debugger.is_typed()) {
             debugger.scripts.repeat = format!("info line '{}':{}", file.path().display(), line + 1);
+        }
+    }
+    Ok(())
+}
+
+fn line_table(debugger: &mut Debugger, text: &str) -> Result {
+    let pattern = crate::arguments::basic_regex(text)?;
+    for module in debugger.program().modules() {
+        for (file, rows) in module.line_tables(|file| pattern.is_match(file.name())) {
+            say!(debugger, "objfile: {}\nsymtab: {}", module.module.name(), Style::File.of(file.name()));
+            say!(debugger, "INDEX  LINE   REL-ADDRESS        UNREL-ADDRESS      IS-STMT");
+            for (index, row) in rows.iter().filter(|row| row.file == file).enumerate() {
+                let line = if row.line == 0 { "END".to_owned() } else { row.line.to_string() };
+                let (address, flag) = (row.range.start, if row.is_statement { "Y" } else { "" });
+                say!(debugger, "{index:<6} {line:<6} {address:#018x} {:#018x} {flag}", module.to_file(address));
+            }
         }
     }
     Ok(())

@@ -179,6 +179,8 @@ fn run(debugger: &mut Debugger, arguments: &str, until: Until) -> Result {
         debugger.engine.kill(id)?;
         debugger.show_events();
     }
+    debugger.engine.reload_executable_if_changed(id)?;
+    debugger.show_events();
     if until == Until::Main {
         let inferior = if debugger.engine.has_several_inferiors() { format!(" inferior {id}") } else { String::new() };
         debugger.set_temporary_breakpoint(&format!("-qualified main{inferior}"))?;

@@ -269,7 +269,11 @@ impl Engine {
             self.rearm_watchpoint(number);
             // A variable of a library that has not been loaded again must not be watched where it once was.
             self.with_watchpoint(number, |engine, watchpoint, _| {
-                if is_there == Some(false) && !watchpoint.last.is_readable() {
+                let is_in_program =
+                    |address: u64| engine.inferior(id).is_ok_and(|it| it.program.section_at(address).is_some());
+                let is_placed =
+                    watchpoint.last.memory.first().is_some_and(|(address, _)| is_in_program(address.offset));
+                if is_there == Some(false) && !(is_placed && watchpoint.last.is_readable()) {
                     engine.disarm(watchpoint);
                     watchpoint.planted.clear();
                 }

@@ -171,7 +171,8 @@ impl Place {
 
     fn take_parts(&mut self, text: &str, variable: &mut dyn FnMut(&str) -> Result<Option<u32>>) -> Result<()> {
         let is_separator = |text: &str, at: usize| {
-            text[at..].starts_with(':') && !text[at + 1..].starts_with(':') && !text[..at].ends_with(':')
+            let is_drive = at == 1 && text[at..].starts_with(":/");
+            text[at..].starts_with(':') && !text[at + 1..].starts_with(':') && !text[..at].ends_with(':') && !is_drive
         };
         let split = |text: &str| -> Result<Vec<String>> {
             let cuts: Vec<usize> = top_level(text)?.into_iter().filter(|&at| is_separator(text, at)).collect();

@@ -273,7 +273,8 @@ pub(crate) fn method_address(class: &Type, method: &Method, cx: &dyn Context) ->
     let by_symbol = method.linkage_name.as_deref().and_then(|name| cx.scope().linked_symbol(name));
     by_symbol.map(|symbol| symbol.address).or_else(|| {
         let functions = cx.program().find_functions(&signature.unwrap_or(name), true);
-        functions.iter().filter(|function| !function.is_inlined()).map(Function::entry).max()
+        let by_name = functions.iter().filter(|function| !function.is_inlined()).map(Function::entry).max();
+        by_name.or_else(|| Some(method.definition(cx.program())?.entry()))
     })
 }
 

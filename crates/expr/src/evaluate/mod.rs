@@ -536,19 +536,23 @@ fn call(callee: &Node, arguments: &[Node], result: Option<&Type>, cx: &dyn Conte
             return call_method(class, object.transpose()?.as_ref(), member, &evaluate_arguments()?, cx);
         }
         Node::ThroughMemberPointer(object, pointer) => {
-            let (function, this) = through_member_pointer(object, pointer, cx)?;
-            return call_function(
-                &function,
-                &this.into_iter().chain(evaluate_arguments()?).collect::<Vec<_>>(),
-                None,
-                cx,
-            );
+            let (member, this) = through_member_pointer(object, pointer, cx)?;
+            let Some(this) = this else { return call_value(member, evaluate_arguments()?, result, cx) };
+            return call_function(&member, &[vec![this], evaluate_arguments()?].concat(), None, cx);
         }
         _ => evaluate(callee, cx)?,
     };
-    let operands: Vec<Value> = [function].into_iter().chain(evaluate_arguments()?).collect();
+    call_value(function, evaluate_arguments()?, result, cx)
+}
+
+/// Calls a function, a pointer to one, or an object with `operator()`.
+fn call_value(function: Value, arguments: Vec<Value>, result: Option<&Type>, cx: &dyn Context) -> Result<Value> {
+    let operands: Vec<Value> = [function].into_iter().chain(arguments).collect();
     match operands[0].ty().referent().is_record().then(|| operator("()", &operands, cx)).transpose()?.flatten() {
         Some(result) => Ok(result),
+        None if operands[0].ty().referent().is_record() && cx.language().is_cpp() => {
+            bail!("Couldn't find method {}::operator()", members::class_name(operands[0].ty().referent()))
+        }
         None => call_function(&operands[0], &operands[1..], result, cx),
     }
 }

@@ -95,9 +95,22 @@ pub struct Method {
     pub is_virtual: bool,
     pub virtual_slot: Option<u64>,
     pub artificial: bool,
+    die: Die,
 }
 
 impl Method {
+    /// Its code, if that is in the unit that declares it. The methods of lambdas have no name to be found by.
+    pub fn definition(&self, program: &crate::Program) -> Option<crate::Function> {
+        let is_home = |loaded: &&crate::LoadedModule| {
+            loaded.module.dwarf().is_some_and(|dwarf| std::sync::Arc::ptr_eq(dwarf, &self.die.dwarf))
+        };
+        let module = program.modules().iter().find(is_home)?;
+        let functions = self.die.tree().nodes.iter().filter(|node| node.tag == DW_TAG_subprogram);
+        let mut functions = functions.map(|node| self.die.at(node.offset));
+        let die = functions.find(|die| !die.ranges().is_empty() && die.lineage().any(|origin| origin == self.die))?;
+        Some(crate::Function::described(module, die))
+    }
+
     pub fn is_static(&self) -> bool {
         self.signature.artificial == 0
     }
@@ -287,6 +300,7 @@ impl Type {
             let ty = Self::from_die(&die);
             let TypeKind::Function(signature) = ty.kind() else { return None };
             Some(Method {
+                die: die.clone(),
                 name,
                 linkage_name: die.linkage_name(),
                 signature: signature.clone(),
