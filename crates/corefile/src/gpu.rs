@@ -150,6 +150,10 @@ impl Gpu for SavedGpu {
         Ok(self.snapshot.waves.iter().map(|saved| saved.wave.clone()).collect())
     }
 
+    fn unstarted_groups(&self, dispatch: u64) -> Option<Vec<std::ops::Range<u64>>> {
+        self.snapshot.unstarted_groups.get(&dispatch).cloned()
+    }
+
     fn set_precise_memory(&mut self, _: bool) -> TargetResult<()> {
         Ok(())
     }

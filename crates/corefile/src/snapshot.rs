@@ -31,6 +31,9 @@ pub struct SavedCode {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Snapshot {
+    /// By dispatch, where the device could tell. The first files of version 1 lack it.
+    #[serde(default)]
+    pub unstarted_groups: std::collections::BTreeMap<u64, Vec<std::ops::Range<u64>>>,
     pub agents: Vec<Agent>,
     pub queues: Vec<Queue>,
     pub dispatches: Vec<Dispatch>,
@@ -66,6 +69,8 @@ impl Snapshot {
     pub fn take(gpu: &dyn Gpu) -> TargetResult<Self> {
         let mut snapshot =
             Self { agents: gpu.agents()?, queues: gpu.queues()?, dispatches: gpu.dispatches()?, ..Self::default() };
+        let unstarted = snapshot.dispatches.iter().filter_map(|it| Some((it.id, gpu.unstarted_groups(it.id)?)));
+        snapshot.unstarted_groups = unstarted.collect();
         let mut groups = std::collections::HashMap::new();
         for mut wave in gpu.waves()? {
             let read = |id| gpu.read_register(wave.id, id);
