@@ -51,6 +51,11 @@ impl Mailbox {
         })
     }
 
+    /// A new thread's first status depends on no other's being taken.
+    pub fn wait_for_newborn(&self, tid: Pid) -> Option<Status> {
+        self.take(|other| other == tid).map(|(_, status)| status).or_else(|| wait::wait_for(tid))
+    }
+
     pub fn wait_for(&self, tid: Pid) -> Option<Status> {
         self.wait(|other| other == tid).map(|(_, status)| status)
     }

@@ -23,6 +23,7 @@ struct Patches {
 }
 
 pub struct Memory {
+    pid: Pid,
     file: File,
     /// Shared between a vfork child and its parent, as the memory itself is.
     patches: Rc<RefCell<Patches>>,
@@ -43,7 +44,7 @@ fn transfer(address: u64, length: usize, mut part: impl FnMut(usize) -> io::Resu
 impl Memory {
     pub fn open(pid: Pid) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?;
-        Ok(Self { file, patches: Rc::default() })
+        Ok(Self { pid, file, patches: Rc::default() })
     }
 
     /// Takes over the record of the breakpoints that a fork copied or shares.
@@ -53,6 +54,9 @@ impl Memory {
     }
 
     pub fn read_raw(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()> {
+        if wb_sys::ptrace::read(self.pid, address, buffer) {
+            return Ok(());
+        }
         transfer(address, buffer.len(), |done| {
             self.file.read_at(&mut buffer[done..], address.wrapping_add(done as u64))
         })

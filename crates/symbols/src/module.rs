@@ -1,10 +1,11 @@
 //! One executable, library or GPU code object, in the addresses of its file.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use object::elf;
 use wb_target::Arch;
@@ -28,6 +29,8 @@ pub struct Module {
     separate: OnceLock<Option<(PathBuf, Arc<Elf>)>>,
     dwarf: OnceLock<Option<Arc<Dwarf>>>,
     symbols: OnceLock<Symbols>,
+    /// The exported names that have been asked for; stepping asks for the same few again and again.
+    exports: Mutex<HashMap<String, Option<Symbol>>>,
     call_frames: OnceLock<CallFrameInfo>,
     device_modules: OnceLock<Vec<Arc<Module>>>,
     pub(crate) device_code: amdgpu::DeviceCode,
@@ -85,6 +88,7 @@ impl Module {
             separate: OnceLock::new(),
             dwarf: OnceLock::new(),
             symbols: OnceLock::new(),
+            exports: Mutex::default(),
             call_frames: OnceLock::new(),
             device_modules: OnceLock::new(),
             device_code: amdgpu::DeviceCode::default(),
@@ -279,7 +283,9 @@ impl Module {
 
     /// The symbol of this name that the dynamic linker sees.
     pub fn exported_symbol(&self, linkage_name: &str) -> Option<Symbol> {
-        crate::elf::symbols::exported(&self.elf, linkage_name)
+        crate::dwarf::cached(&self.exports, linkage_name.to_owned(), || {
+            crate::elf::symbols::exported(&self.elf, linkage_name)
+        })
     }
 
     /// The symbol that covers an address.

@@ -172,14 +172,18 @@ pub fn has_queued_trap(tid: Pid) -> bool {
     queued.any(|info| info.is_synchronous())
 }
 
-/// Reads up to eight bytes as the thread itself would: unlike /proc/PID/mem, this heeds the pages' protection.
+/// Fills `buffer` as the thread itself would: unlike /proc/PID/mem, this heeds the pages' protection. It is quicker too.
+pub fn read(tid: Pid, address: u64, buffer: &mut [u8]) -> bool {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: buffer.len() };
+    // SAFETY: the call writes only to `buffer`; the other address is the traced process's.
+    unsafe { libc::process_vm_readv(tid, &raw const local, 1, &raw const remote, 1, 0) == buffer.len() as isize }
+}
+
+/// [`read`]s up to eight bytes as a number.
 pub fn load(tid: Pid, address: u64, size: usize) -> Option<u64> {
-    let (mut bytes, size) = ([0u8; 8], size.min(8));
-    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: size };
-    let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: size };
-    // SAFETY: the call writes at most `size` bytes to `bytes`; the other address is the traced process's.
-    let count = unsafe { libc::process_vm_readv(tid, &raw const local, 1, &raw const remote, 1, 0) };
-    (count == size as isize).then(|| u64::from_le_bytes(bytes))
+    let mut bytes = [0u8; 8];
+    read(tid, address, &mut bytes[..size.min(8)]).then(|| u64::from_le_bytes(bytes))
 }
 
 /// Whether a system-call stop is the entry, not the return.

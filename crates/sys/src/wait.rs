@@ -70,3 +70,8 @@ pub fn poll_any() -> Option<(Pid, Status)> {
 pub fn wait_any() -> Option<(Pid, Status)> {
     wait(-1, 0).ok().flatten()
 }
+
+/// Blocks until this thread has a status. Unlike the others, it takes no longer when there are many threads.
+pub fn wait_for(tid: Pid) -> Option<Status> {
+    wait(tid, 0).ok().flatten().map(|(_, status)| status)
+}

@@ -1,7 +1,8 @@
 //! ELF symbol tables. Look-ups by name scan the file in place, so nothing is built for a library
 //! until an address inside it needs a name.
 
-use std::sync::OnceLock;
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock};
 
 use object::{LittleEndian as LE, elf};
 
@@ -127,6 +128,8 @@ pub(crate) struct Symbols {
     stubs: OnceLock<Vec<Symbol>>,
     /// Addresses and indices of entries, with the preferred name of an address last.
     by_address: OnceLock<Vec<(u64, u32)>>,
+    /// The names that have been asked for.
+    by_name: Mutex<HashMap<String, Option<Symbol>>>,
 }
 
 impl Symbols {
@@ -134,7 +137,8 @@ impl Symbols {
         let table = Table::load(file, elf::SHT_SYMTAB)
             .or_else(|| Table::load(debug_file?, elf::SHT_SYMTAB))
             .or_else(|| Table::load(file, elf::SHT_DYNSYM));
-        Self { table: table.unwrap_or_default(), stubs: OnceLock::new(), by_address: OnceLock::new() }
+        let (stubs, by_address, by_name) = Default::default();
+        Self { table: table.unwrap_or_default(), stubs, by_address, by_name }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -146,8 +150,10 @@ impl Symbols {
     }
 
     pub fn by_linkage_name(&self, name: &str) -> Option<Symbol> {
-        let found = self.table.containing(name.as_bytes()).into_iter();
-        found.filter(|symbol| symbol.linkage_name == name).min_by_key(|symbol| !symbol.global)
+        crate::dwarf::cached(&self.by_name, name.to_owned(), || {
+            let found = self.table.containing(name.as_bytes()).into_iter();
+            found.filter(|symbol| symbol.linkage_name == name).min_by_key(|symbol| !symbol.global)
+        })
     }
 
     pub fn matching(&self, pattern: &NamePattern) -> Vec<Symbol> {
@@ -209,7 +215,7 @@ pub(crate) fn exported(file: &Elf, name: &str) -> Option<Symbol> {
 fn plt_stubs(file: &Elf) -> Option<Vec<Symbol>> {
     const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
     let dynamic = Table::load(file, elf::SHT_DYNSYM)?;
-    let mut slots = std::collections::HashMap::new();
+    let mut slots = HashMap::new();
     for section in file.sections.iter().filter(|section| section.kind == elf::SHT_RELA && section.allocated) {
         for relocation in file.raw(section)?.chunks_exact(24) {
             let (kind, symbol) = (little_endian(&relocation[8..12]) as u32, little_endian(&relocation[12..16]));
