@@ -22,6 +22,8 @@ pub fn main(arguments: &[String]) -> Result {
         command.arg(format!("XDG_CACHE_HOME={}", roots::user_cache()?.display()));
     }
     command.args([&format!("WAVEBREAK_GPU={choice}"), "WAVEBREAK_SIM_LIKE_HARDWARE=1"]);
+    // The debug build is several times slower than a release.
+    command.arg("GDB_SUITE_TIMEOUT=30");
     command.args((choice == "amd").then_some("GDB_SUITE_JOBS=1"));
     run(command.arg(runner).arg(mode).arg(target_directory().join("debug/wavebreak")).args(lists))
 }
