@@ -90,6 +90,7 @@ impl Checks {
                 _ => "it was loaded",
             };
             _ = write!(text, "; {what} at {:#x}", earlier.pc);
+            finding.caller.iter().for_each(|caller| _ = write!(text, " {caller:#x}"));
         }
         if let Some(block) = self.blocks.lock().by_start.get(&finding.allocation.unwrap_or(0)) {
             for (what, callers) in [("allocated", Some(&block.allocated_by)), ("freed", block.freed_by.as_ref())] {

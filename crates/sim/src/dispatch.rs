@@ -98,8 +98,8 @@ pub struct Dispatch {
     /// For each wave of a whole group, the rows of work-item ids that it starts with.
     work_item_ids: Vec<Vec<Row>>,
     pub(crate) global_barriers: GlobalBarriers,
-    /// For the checks: a number that no other recent dispatch has, and when this one began.
-    pub(crate) checked: OnceLock<(u16, u64)>,
+    /// For the checks: its number, counting from 1, and when this one began.
+    pub(crate) checked: OnceLock<(u32, u64)>,
 }
 
 impl Dispatch {

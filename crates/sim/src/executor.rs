@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use wb_target::ResumeMode;
 
@@ -13,7 +14,7 @@ use crate::history::tape::Tape;
 use crate::lower::{self, Purpose, Variant, mode, watched};
 use crate::registers::slot;
 use crate::wave::Progress;
-use crate::{Checker, Event, History, MemoryMap, Observers, Outcome, WorkGroup};
+use crate::{Event, History, MemoryMap, Observers, Outcome, WorkGroup};
 
 /// How many instructions a wave runs before the next has its turn, so that one that spins holds up nobody for long.
 const TURN_LENGTH: i64 = 4096;
@@ -115,6 +116,7 @@ struct Reach<'a> {
 pub struct Executor {
     code: CodeCache,
     watching: Watching,
+    knowledge: Option<Box<Knowledge>>,
 }
 
 impl Default for Executor {
@@ -127,7 +129,7 @@ impl Executor {
     pub fn new(level: Level) -> Executor {
         let code =
             CodeCache { level, versions: (0, 0), blocks: HashMap::new(), recent: Box::new([None; RECENT_BLOCKS]) };
-        Executor { code, watching: Watching::default() }
+        Executor { code, watching: Watching::default(), knowledge: None }
     }
 
     /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those that ran.
@@ -144,15 +146,13 @@ impl Executor {
         budget: &mut i64,
     ) -> Outcome {
         self.code.bring_up_to_date(environment);
-        let checker = environment.observers.checker.as_deref();
-        let mut knowledge = checker.map(Checker::lock);
-        match &mut knowledge {
-            Some(knowledge) => {
-                knowledge.abandon_instruction();
-                check::begin(group, knowledge);
-            }
-            None => group.checks.invalidate(),
-        }
+        let checker = environment.observers.checker.as_ref();
+        let mut knowledge = checker.map(|checker| {
+            let kept = self.knowledge.take().filter(|knowledge| Arc::ptr_eq(&knowledge.checker, checker));
+            let mut knowledge = kept.unwrap_or_else(|| Box::new(Knowledge::new(checker)));
+            check::begin(group, &mut knowledge);
+            knowledge
+        });
         match &mut history {
             Some(history) => history.enter(group),
             None => group.link = None,
@@ -166,11 +166,12 @@ impl Executor {
         ];
         let watched = kinds.into_iter().map(|(is_on, kind)| u8::from(is_on) * kind).sum();
         let mut session = Session { environment, knowledge: knowledge.as_deref_mut(), history, watched, budget };
-        if group.shuffle.is_some() {
-            self.run_shuffled(group, &mut session)
-        } else {
-            self.run_in_order(group, &mut session)
-        }
+        let outcome = match group.shuffle {
+            Some(_) => self.run_shuffled(group, &mut session),
+            None => self.run_in_order(group, &mut session),
+        };
+        self.knowledge = knowledge;
+        outcome
     }
 
     #[inline(always)]
@@ -330,7 +331,9 @@ impl Executor {
             position: group.position,
             target: wave.pc,
             event: None,
-            checking: knowledge.map(|knowledge| Checking {
+            checking: knowledge.zip(environment.observers.checker.as_deref()).map(|(knowledge, checker)| Checking {
+                checker,
+                order: None,
                 knowledge,
                 group: &mut group.checks,
                 wave: &mut wave.checks,

@@ -10,10 +10,11 @@ __global__ void made(const float *in, float *out, double *wide) {
     wide[i] = (in[i] - 5.0) / (in[i] - 5.0); // @not-finite
 }
 
-__global__ void harmless(const float *in, float *out, double *wide) {
+__global__ void harmless(const float *in, const float *spoiled, float *out, double *wide) {
     int i = threadIdx.x;
     out[i] = in[i] != 0 ? 1 / in[i] : 0;
     out[64 + i] = in[i] / 3 + powf(in[i], 2.5f) + logf(in[i] + 1) + tanhf(in[i] * 10) + expf(-in[i] * 10);
+    out[128 + i] = spoiled[i] + 1;
     wide[i] = in[i] / 7.0 + fmaxf(-INFINITY, in[i]);
 }
 
@@ -25,6 +26,6 @@ int main() {
     hipMalloc(&wide, 64 * sizeof *wide);
     hipMemcpy(in, values, sizeof values, hipMemcpyHostToDevice);
     made<<<1, 64>>>(in, out, wide);
-    harmless<<<1, 64>>>(in, other, wide);
+    harmless<<<1, 64>>>(in, out, other, wide);
     return hipDeviceSynchronize() == hipSuccess && puts("finished") >= 0 ? 0 : 2;
 }

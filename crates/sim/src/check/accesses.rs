@@ -1,14 +1,18 @@
 //! Checks one memory operation, just before it takes effect.
 
+use std::sync::Arc;
+
 use wb_target::{Address, AddressSpace};
 
-use super::allocations::poison;
-use super::races::{Cell, Observer, PAGE_BYTES, Stamp, flag};
+use super::allocations::{Block, poison};
+use super::pages::PAGE_BYTES;
+use super::races::{Cell, Observer, Stamp, flag};
 use super::undefined::Shadow;
-use super::{Checking, EarlierAccess, Finding, FindingKind};
+use super::{Checking, EarlierAccess, Finding, FindingKind, lock};
 use crate::exec::access::{self, Access, Kind, Space, access_of};
 use crate::exec::atomic::Atomic;
 use crate::exec::control::handlers;
+use crate::exec::footprint::Footprint;
 use crate::exec::{Context, Cursor, Exit, Op, Place};
 use crate::lower::mode;
 use crate::registers::{Registers, lanes_of, slot};
@@ -51,7 +55,16 @@ impl Inspection<'_, '_> {
     fn finding(&self, kind: FindingKind, lane: usize, address: Address, detail: &str) -> Finding {
         let description = format!("{} {}{detail}", self.access.describe(), name_of(address));
         let lanes = self.reported_lanes(lane);
-        Finding { kind, pc: self.op.pc, lanes, address: Some(address), description, allocation: None, earlier: None }
+        Finding {
+            kind,
+            pc: self.op.pc,
+            lanes,
+            address: Some(address),
+            description,
+            allocation: None,
+            earlier: None,
+            caller: None,
+        }
     }
 
     fn earlier(&self, stamp: Stamp, writes: bool) -> EarlierAccess {
@@ -116,7 +129,7 @@ impl Inspection<'_, '_> {
         verdict
     }
 
-    /// Checks an access that lies within `cells`, which begin at the dword of address `base`.
+    /// Checks an access as far as it lies within `cells`, which begin at the dword of address `base`.
     #[inline(always)]
     fn touch_all(
         &mut self,
@@ -142,12 +155,16 @@ impl Inspection<'_, '_> {
         result
     }
 
+    fn block_at(&self, checking: &mut Checking<'_>, address: Address) -> Option<Arc<Block>> {
+        let is_global = address.space == AddressSpace::Global;
+        let index = is_global.then(|| checking.knowledge.find_block(address.offset, self.context.memory))??;
+        Some(Arc::clone(&checking.knowledge.blocks[index]))
+    }
+
     #[cold]
     fn report_race(&self, checking: &mut Checking<'_>, lane: usize, address: Address, (stamp, writes): (Stamp, bool)) {
         let earlier = self.earlier(stamp, writes);
-        let block =
-            (address.space == AddressSpace::Global).then(|| checking.knowledge.allocations.around(address.offset).0);
-        let allocation = block.flatten().map(|block| block.allocation.id);
+        let allocation = self.block_at(checking, address).map(|block| block.allocation.id);
         checking.knowledge.report(FindingKind::Race, (self.op.pc, earlier.pc), || {
             let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
             let kind = if stamp.flags & flag::ATOMIC != 0 {
@@ -165,13 +182,13 @@ impl Inspection<'_, '_> {
 
     #[cold]
     fn report_stray(&self, checking: &mut Checking<'_>, lane: usize, address: Address) {
-        let allocations = &checking.knowledge.allocations;
-        let (kind, allocation, place) = match allocations.around(address.offset).0 {
-            Some(block) if address.space == AddressSpace::Global => {
-                let (kind, id, place) = allocations.explain(block, address.offset, self.access.bytes.into());
+        let (kind, allocation, place) = match self.block_at(checking, address) {
+            Some(block) => {
+                let allocations = lock(&checking.checker.allocations);
+                let (kind, id, place) = allocations.explain(&block, address.offset, self.access.bytes.into());
                 (kind, Some(id), place)
             }
-            _ => (
+            None => (
                 FindingKind::OutOfBounds,
                 None,
                 format!("beyond the work-group's {} bytes", self.context.dispatch.local_size()),
@@ -220,12 +237,68 @@ impl Inspection<'_, '_> {
         }
     }
 
+    /// `None` if the access is outside its block.
+    #[inline(always)]
+    fn touch_global(
+        &mut self,
+        checking: &mut Checking<'_>,
+        lane: usize,
+        address: Address,
+        undefined: ByteMask,
+    ) -> Option<Verdict> {
+        // An unmapped address is about to fault.
+        let Some(index) = checking.knowledge.find_block(address.offset, self.context.memory) else {
+            return Some(Verdict::default());
+        };
+        let (block, dispatch, bytes) =
+            (&*checking.knowledge.blocks[index], checking.group.dispatch, u64::from(self.access.bytes));
+        let (usable, end) = (block.usable(), address.offset.saturating_add(bytes));
+        if address.offset < usable.start || end > usable.end {
+            return None;
+        }
+        if self.access.writes() {
+            checking.checker.begin_writing(block, dispatch);
+        }
+        let (number, base) = (address.offset / PAGE_BYTES, address.offset - address.offset % PAGE_BYTES);
+        let mut page = block.page(number, dispatch);
+        let cells = page.cells(false);
+        let touched = (address.offset - base) as usize / 4..(end - base).min(PAGE_BYTES).div_ceil(4) as usize;
+        for (cell, dword) in cells[touched.clone()].iter_mut().zip((address.offset & !3..).step_by(4)) {
+            if cell.written != flag::BYTES && (self.access.reads() || bytes < 4) {
+                self.settle(cell, dword, block.is_poisoned);
+            }
+            cell.is_known = true;
+        }
+        let verdict = self.touch_all(cells, base, lane, address, undefined);
+        if self.access.writes() && cells[touched].iter().any(|cell| cell.written != flag::BYTES) {
+            block.doubt(number, dispatch);
+        }
+        Some(verdict)
+    }
+
+    #[inline(always)]
+    fn touch_shared(
+        &mut self,
+        checking: &mut Checking<'_>,
+        lane: usize,
+        address: Address,
+        undefined: ByteMask,
+    ) -> Verdict {
+        if self.access.writes() {
+            checking.group.begin_writing();
+        }
+        let (number, end) = (address.offset / PAGE_BYTES, address.offset + u64::from(self.access.bytes));
+        let pages = &mut checking.group.local[number as usize..];
+        // Of an access that straddles two pages, the second learns only that it has been written.
+        if let (Some(beyond @ 1..), true) = (end.checked_sub((number + 1) * PAGE_BYTES), self.access.writes()) {
+            pages[1].cells(true)[..beyond.div_ceil(4) as usize].iter_mut().for_each(|cell| cell.written = flag::BYTES);
+        }
+        self.touch_all(pages[0].cells(true), number * PAGE_BYTES, lane, address, undefined)
+    }
+
     fn inspect(&mut self, checking: &mut Checking<'_>) {
         let (op, context, bytes) = (self.op, self.context, u64::from(self.access.bytes));
         let local_size = u64::from(context.dispatch.local_size());
-        // What is known of the stretch of global memory that the last lane was in.
-        let (mut stretch, mut usable, mut is_poisoned) = (0..0, 0..0, false);
-        let mut page: (u64, *mut [Cell]) = (u64::MAX, &mut []);
         for lane in lanes_of(if self.access.is_scalar { 1 } else { self.registers.exec() }) {
             let target = access::target(self.registers, op, context, lane);
             let (address, mut undefined) = (target.address, 0);
@@ -235,45 +308,25 @@ impl Inspection<'_, '_> {
                     checking.report_undefined(op.pc, lane, self.reported_lanes(lane), "in an address");
                 }
             }
-            if address.space == AddressSpace::Global && !stretch.contains(&address.offset) {
-                let (block, range) = checking.knowledge.allocations.around(address.offset);
-                (usable, is_poisoned) = block.map_or((0..u64::MAX, false), |block| (block.usable(), block.is_poisoned));
-                stretch = range;
-            }
-            let end = address.offset.saturating_add(bytes);
             let verdict = match address.space {
-                AddressSpace::Local if end <= local_size => {
-                    self.touch_all(&mut checking.group.local, 0, lane, address, undefined)
+                AddressSpace::Local if address.offset.saturating_add(bytes) <= local_size => {
+                    Some(self.touch_shared(checking, lane, address, undefined))
                 }
                 // A buffer's own bounds have made this access harmless.
-                AddressSpace::Global if target.length < bytes as usize => Verdict::default(),
-                AddressSpace::Global if address.offset >= usable.start && end <= usable.end => {
-                    let base = address.offset - address.offset % PAGE_BYTES;
-                    if page.0 != base {
-                        page = (base, checking.knowledge.cells.page(base));
-                    }
-                    // SAFETY: pages are boxed, and none is dropped or otherwise borrowed during an instruction.
-                    let cells = unsafe { &mut *page.1 };
-                    for dword in (address.offset & !3..end.min(base.saturating_add(PAGE_BYTES))).step_by(4) {
-                        let cell = &mut cells[(dword - base) as usize / 4];
-                        if cell.written != flag::BYTES && (self.access.reads() || bytes < 4) {
-                            self.settle(cell, dword, is_poisoned);
-                        }
-                        cell.is_known = true;
-                    }
-                    self.touch_all(cells, base, lane, address, undefined)
-                }
+                AddressSpace::Global if target.length < bytes as usize => Some(Verdict::default()),
+                AddressSpace::Global => self.touch_global(checking, lane, address, undefined),
                 AddressSpace::PrivateLane => {
                     let shadow = checking.wave.shadow.as_mut();
                     let unwritten =
                         shadow.map_or(0, |shadow| self.mirror_private(shadow, lane, address.offset, undefined));
-                    Verdict { rival: None, unwritten }
+                    Some(Verdict { rival: None, unwritten })
                 }
-                _ => {
-                    self.report_stray(checking, lane, address);
-                    Verdict::default()
-                }
+                _ => None,
             };
+            let verdict = verdict.unwrap_or_else(|| {
+                self.report_stray(checking, lane, address);
+                Verdict::default()
+            });
             if let Some(rival) = verdict.rival {
                 self.report_race(checking, lane, address, rival);
             }
@@ -299,39 +352,95 @@ impl Inspection<'_, '_> {
     }
 }
 
+#[inline(always)]
+fn stamp(op: &Op, context: &Context<'_>, checking: &Checking<'_>, time: u64) -> Stamp {
+    Stamp {
+        moment: time << 16 | u64::from(checking.group.dispatch as u16),
+        wave: (checking.group_index as u32) << 5 | context.wave.1 as u32,
+        pc: op.pc.wrapping_sub(context.dispatch.entry()) as i32,
+        lane: 0,
+        flags: if checking.wave.clock.has_fenced { flag::FENCED } else { 0 },
+    }
+}
+
 #[inline(never)]
-fn inspect(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
-    let Some(mut checking) = context.checking.take() else { return };
+fn inspect<'c>(registers: &mut Registers, op: &Op, context: &Context<'c>, checking: &mut Checking<'c>) {
     let access = access_of(op);
-    let is_stack = match access.space {
+    if access.space != Space::Local && checking.order.is_none() {
+        checking.order = Some(lock(&checking.checker.order.0));
+    }
+    let (is_atomic, clock) = (matches!(access.kind, Kind::Atomic(_)), checking.wave.clock);
+    let marks = [
+        (is_atomic, flag::ATOMIC),
+        (access.kind == Kind::Atomic(Atomic::CompareSwap), flag::COMPARES),
+        (access.is_coherent && !is_atomic, flag::HARMLESS),
+    ];
+    let mut stamp = stamp(op, context, checking, checking.checker.tick());
+    stamp.flags |= marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1).sum::<u8>();
+    let acquires = if is_atomic { op.results[0] != Place::DISCARD } else { access.is_coherent && access.reads() };
+    let observer = Observer { stamp, clock, barrier_time: checking.group.barrier_time, writes: access.writes() };
+    let mut inspection = Inspection { registers, op, context, access, observer, acquires };
+    inspection.inspect(checking);
+    checking.wave.clock = inspection.observer.clock;
+}
+
+/// Whether an access is known to be no fault without a look at each lane.
+#[inline(always)]
+fn is_cleared(registers: &Registers, op: &Op, context: &Context<'_>, checking: &mut Checking<'_>) -> bool {
+    const KERNEL_ARGUMENTS: u64 = 4096;
+    let access = access_of(op);
+    let footprint = match access.space {
+        _ if checking.wave.shadow.is_some() => return false,
+        Space::Global if access.is_scalar => {
+            let address = access::target(registers, op, context, 0).address.offset;
+            if address.wrapping_sub(context.dispatch.launch().kernel_arguments) < KERNEL_ARGUMENTS && !access.writes() {
+                return true;
+            }
+            Footprint::of_scalar(address, access.bytes.into())
+        }
+        _ if registers.exec() == 0 && !access.is_scalar => return true,
+        _ => Footprint::measure(registers, op),
+    };
+    let Some(footprint) = &footprint else { return false };
+    if footprint.space == AddressSpace::PrivateLane {
+        return true;
+    }
+    // After a fence, any store may be a signal.
+    let time = if checking.wave.clock.has_fenced && access.writes() {
+        checking.checker.tick()
+    } else {
+        checking.checker.now()
+    };
+    let stamp = stamp(op, context, checking, time);
+    let is_plain = !access.is_coherent && !matches!(access.kind, Kind::Atomic(_));
+    is_plain && checking.clear_quickly(footprint, access.writes(), stamp, context)
+}
+
+/// Whether it is known without looking at the lanes that an access is of private memory.
+#[inline(always)]
+pub fn is_on_stack(registers: &Registers, op: &Op) -> bool {
+    match access_of(op).space {
         Space::Private => true,
         Space::Buffer { .. } => access::scratch_offset(registers, op).is_some(),
         _ => false,
+    }
+}
+
+#[inline(never)]
+fn check(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
+    let access = access_of(op);
+    let is_stack = is_on_stack(registers, op);
+    let Some(mut checking) = context.checking.take_if(|checking| !is_stack || checking.wave.shadow.is_some()) else {
+        return;
     };
-    if !is_stack || checking.wave.shadow.is_some() {
-        checking.knowledge.time += 1;
-        let (is_atomic, clock) = (matches!(access.kind, Kind::Atomic(_)), checking.wave.clock);
-        let marks = [
-            (is_atomic, flag::ATOMIC),
-            (access.kind == Kind::Atomic(Atomic::CompareSwap), flag::COMPARES),
-            (clock.has_fenced, flag::FENCED),
-            (access.is_coherent && !is_atomic, flag::HARMLESS),
-        ];
-        let stamp = Stamp {
-            moment: checking.knowledge.time << 16 | u64::from(checking.group.dispatch),
-            wave: (checking.group_index as u32) << 5 | context.wave.1 as u32,
-            pc: op.pc.wrapping_sub(context.dispatch.entry()) as i32,
-            lane: 0,
-            flags: marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1).sum(),
-        };
-        let acquires = if is_atomic { op.results[0] != Place::DISCARD } else { access.is_coherent && access.reads() };
-        let observer = Observer { stamp, clock, barrier_time: checking.group.barrier_time, writes: access.writes() };
-        let mut inspection = Inspection { registers, op, context, access, observer, acquires };
-        inspection.inspect(&mut checking);
-        checking.wave.clock = inspection.observer.clock;
+    if !context.level.vectorise(
+        #[inline(always)]
+        || is_cleared(registers, op, context, &mut checking),
+    ) {
+        inspect(registers, op, context, &mut checking);
     }
     if checking.wave.specials.is_some() && access.writes() && !is_stack {
-        super::finite::check_stored(registers, op, access, &mut checking);
+        super::finite::check_stored(registers, op, access, context, &mut checking);
     }
     context.checking = Some(checking);
 }
@@ -339,7 +448,7 @@ fn inspect(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
 handlers! {
     /// Comes before a memory operation, with the same operands.
     pub(crate) fn check_access(registers, op, context) {
-        inspect(registers, &op, context);
+        check(registers, &op, context);
         op.proceed(registers, context)
     }
 

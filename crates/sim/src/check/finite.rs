@@ -4,10 +4,11 @@
 //! only noted where it is made, and reported if its lane goes on to store it.
 
 use super::{Checking, EarlierAccess, Finding, FindingKind};
-use crate::exec::access::{Access, Kind};
+use crate::exec::access::{Access, Kind, access_of};
 use crate::exec::control::handlers;
 use crate::exec::lanewise::{Function, Type};
 use crate::exec::{Context, Cursor, Detail, Exit, Op, Place};
+use crate::history::is_call;
 use crate::registers::{Registers, lanes_of};
 
 /// How many different values each lane remembers.
@@ -51,51 +52,108 @@ struct Made {
     /// The instruction that made the first of the values that this one comes from, and whether that was a NaN.
     pc: u64,
     began_as_nan: bool,
+    /// What the register for return addresses held then.
+    link: u64,
 }
 
-/// For each lane, what it has made, latest first.
-pub struct Specials([Vec<Made>; 64]);
+#[derive(Default)]
+struct LaneSpecials {
+    /// Latest first.
+    made: Vec<Made>,
+    /// Such a value is no news when it is stored, even if the lane has made one like it too.
+    loaded: Vec<Special>,
+}
+
+pub struct Specials([LaneSpecials; 64]);
+
+impl Specials {
+    fn new() -> Box<Specials> {
+        Box::new(Specials(std::array::from_fn(|_| LaneSpecials::default())))
+    }
+}
+
+fn remember<T>(list: &mut Vec<T>, entry: T, is_like_it: impl Fn(&T) -> bool) {
+    list.retain(|other| !is_like_it(other));
+    list.insert(0, entry);
+    list.truncate(REMEMBERED);
+}
+
+/// What a lane's data, in registers from `first` on, holds if it is taken as floats of one kind.
+fn specials_in(
+    registers: &Registers,
+    first: Place,
+    lane: usize,
+    bytes: u8,
+    kind: Type,
+) -> impl Iterator<Item = Special> {
+    let dword = move |index: usize| u64::from(registers.lane(first.plus(index), lane));
+    let part = move |index: usize| match kind {
+        Type::F16 => dword(index / 2) >> (16 * (index % 2)),
+        Type::F32 => dword(index),
+        _ => dword(2 * index) | dword(2 * index + 1) << 32,
+    };
+    let size = if kind == Type::F16 { 2 } else { 4 * kind.dwords() };
+    (0..usize::from(bytes) / size).filter_map(move |index| Special::of(kind, part(index)))
+}
+
+#[inline(never)]
+fn note_loaded(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
+    let (first, bytes) = (op.results[0], access_of(op).bytes);
+    let mask = if bytes == 2 { 0x7c00 } else { 0x7f80_0000 };
+    let has_any =
+        |dword: usize| registers.all_lanes(first.plus(dword)).iter().fold(false, |any, it| any | (it & mask == mask));
+    if !(0..usize::from(bytes).div_ceil(4)).any(has_any) {
+        return;
+    }
+    let specials = checking.wave.specials.get_or_insert_with(Specials::new);
+    for (lane, kind) in
+        lanes_of(registers.exec()).flat_map(|lane| [Type::F16, Type::F64, Type::F32].map(|kind| (lane, kind)))
+    {
+        for value in specials_in(registers, first, lane, bytes, kind) {
+            remember(&mut specials.0[lane].loaded, value, |other| *other == value);
+        }
+    }
+}
 
 #[cold]
 fn note(registers: &Registers, op: &Op, function: &Function, checking: &mut Checking<'_>) {
-    let specials =
-        checking.wave.specials.get_or_insert_with(|| Box::new(Specials(std::array::from_fn(|_| Vec::new()))));
+    let specials = checking.wave.specials.get_or_insert_with(Specials::new);
     for lane in lanes_of(registers.exec()) {
         let Some(value) = Special::in_lane(registers, function.result, &op.results, lane) else { continue };
         let argument =
             |index: usize| Special::in_lane(registers, function.arguments[index], &op.sources[2 * index..], lane);
-        let (made, mut inputs) = (&mut specials.0[lane], (op.immediate as usize..4).filter_map(argument));
+        let (made, mut inputs) = (&mut specials.0[lane].made, (op.immediate as usize..4).filter_map(argument));
         let inherited = inputs.clone().find_map(|input| made.iter().find(|made| made.value == input).copied());
         let entry = match inherited {
             Some(origin) => Made { value, ..origin },
             None if inputs.any(|input| input.is_nan() || !value.is_nan()) => continue,
-            None => Made { value, pc: op.pc, began_as_nan: value.is_nan() },
+            None => Made { value, pc: op.pc, began_as_nan: value.is_nan(), link: registers.pair(30) },
         };
-        made.retain(|other| other.value != value);
-        made.insert(0, entry);
-        made.truncate(REMEMBERED);
+        remember(made, entry, |other| other.value == value);
     }
 }
 
 /// Reports a store, or an atomic operation, of a value that was noted.
 #[cold]
-pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &mut Checking<'_>) {
+pub fn check_stored(
+    registers: &Registers,
+    op: &Op,
+    access: Access,
+    context: &Context<'_>,
+    checking: &mut Checking<'_>,
+) {
     let (Some(specials), true) = (&checking.wave.specials, op.sources[4].is_row()) else { return };
-    for lane in lanes_of(registers.exec()).filter(|&lane| !specials.0[lane].is_empty()) {
-        let dword = |index: usize| u64::from(registers.lane(op.sources[4].plus(index), lane));
-        let holds = |made: &&Made| {
-            let part = |index: usize| match made.value.kind {
-                Type::F16 => dword(index / 2) >> (16 * (index % 2)),
-                Type::F32 => dword(index),
-                _ => dword(2 * index) | dword(2 * index + 1) << 32,
-            };
-            let size = if made.value.kind == Type::F16 { 2 } else { 4 * made.value.kind.dwords() };
-            (0..usize::from(access.bytes) / size)
-                .any(|index| Special::of(made.value.kind, part(index)) == Some(made.value))
+    for lane in lanes_of(registers.exec()) {
+        let LaneSpecials { made, loaded } = &specials.0[lane];
+        let is_stored = |value: Special| {
+            specials_in(registers, op.sources[4], lane, access.bytes, value.kind).any(|it| it == value)
         };
-        let Some(made) = specials.0[lane].iter().find(holds) else { continue };
+        let Some(made) = made.iter().find(|made| !loaded.contains(&made.value) && is_stored(made.value)) else {
+            continue;
+        };
+        let caller = Some(made.link.wrapping_sub(4)).filter(|&pc| is_call(context.memory, context.dispatch.arch(), pc));
         let name = |is_nan: bool| if is_nan { "a NaN" } else { "an infinity" };
-        checking.knowledge.report(FindingKind::NotFinite, (made.pc, made.pc), || {
+        checking.knowledge.report(FindingKind::NotFinite, (made.pc, caller.unwrap_or(made.pc)), || {
             let usage = if access.kind == Kind::Store { "is stored" } else { "goes into an atomic operation" };
             let descent = if made.began_as_nan == made.value.is_nan() {
                 String::new()
@@ -109,6 +167,7 @@ pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &m
                 address: None,
                 description: format!("{}{descent} {usage}", name(made.value.is_nan())),
                 allocation: None,
+                caller,
                 earlier: Some(EarlierAccess { pc: made.pc, block: [0; 3], thread: [0; 3], writes: false }),
             }
         });
@@ -116,6 +175,16 @@ pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &m
 }
 
 handlers! {
+    /// Follows a load, with the same operands.
+    pub(crate) fn note_loaded_specials(registers, op, context) {
+        if let Some(checking) = &mut context.checking
+            && !super::accesses::is_on_stack(registers, &op)
+        {
+            note_loaded(registers, &op, checking);
+        }
+        op.proceed(registers, context)
+    }
+
     /// Follows a trial run of a function, with the same operands. The immediate is the first argument that counts.
     pub(crate) fn note_specials(registers, op, context) {
         if let (Detail::Followed(function), Some(checking)) = (&op.detail, &mut context.checking) {

@@ -3,11 +3,15 @@
 mod accesses;
 mod allocations;
 mod finite;
+mod pages;
+mod quick;
 mod races;
 mod undefined;
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use wb_target::{Address, LaneMask};
 
@@ -17,10 +21,12 @@ use crate::registers::{Registers, slot};
 use crate::{Event, MemoryMap, WorkGroup};
 pub(crate) use accesses::{check_access, note_fence};
 pub use allocations::Allocation;
-use allocations::Allocations;
+use allocations::{Allocations, Block};
 use finite::Specials;
-pub(crate) use finite::note_specials;
-use races::{Cell, Clock, GlobalCells};
+pub(crate) use finite::{note_loaded_specials, note_specials};
+use pages::{PAGE_BYTES, Page};
+use quick::Reads;
+use races::Clock;
 use undefined::Shadow;
 pub(crate) use undefined::{follow_function, forget_results};
 
@@ -68,72 +74,113 @@ pub struct Finding {
     /// The [`Allocation::id`] of the block that the address is in or near.
     pub allocation: Option<u64>,
     pub earlier: Option<EarlierAccess>,
+    /// The last call before a NaN was made, which has a source line if the maths library does not.
+    pub caller: Option<u64>,
 }
 
-/// What the checks know of global memory and have reported. While it is in use, executors take turns, so that every
-/// access has its place in one order.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps what threads write often away from what they only read.
+#[derive(Default)]
+#[repr(align(128))]
+struct Apart<T>(T);
+
+/// What the checks know of global memory and have reported.
 #[derive(Default)]
 pub struct Checker {
-    knowledge: Mutex<Knowledge>,
     /// Whether NaNs and infinities are looked for too.
     pub(crate) finds_specials: bool,
+    allocations: Mutex<Allocations>,
+    /// Changes whenever a block goes away.
+    version: AtomicU64,
+    /// Moves on with everything that can order accesses.
+    time: Apart<AtomicU64>,
+    /// Held from the inspection of a global access until it has taken effect, so that a load is judged by the very
+    /// store whose value it gets.
+    order: Apart<Mutex<()>>,
+    dispatches: AtomicU32,
+    /// One list for each executor.
+    reads: Mutex<Vec<Arc<Mutex<Reads>>>>,
+    /// Each kind of finding is reported once for an instruction, and a race once for a pair of them.
+    reported: Mutex<HashSet<(FindingKind, u64, u64)>>,
 }
 
-#[derive(Default)]
+/// What one executor keeps for the checks.
 pub(crate) struct Knowledge {
-    allocations: Allocations,
-    cells: GlobalCells,
-    /// Counts memory instructions.
-    time: u64,
-    dispatches: u16,
-    /// Each kind of finding is reported once for an instruction, and a race once for a pair of them.
-    reported: HashSet<(FindingKind, u64, u64)>,
+    pub checker: Arc<Checker>,
+    /// The blocks that it has used lately, as of this version.
+    blocks: Vec<Arc<Block>>,
+    version: u64,
+    reads: Arc<Mutex<Reads>>,
     /// The finding of the instruction that is running.
     pending: Option<Box<Finding>>,
 }
 
 impl Checker {
     pub fn new(finds_specials: bool) -> Checker {
-        Checker { knowledge: Mutex::default(), finds_specials }
+        Checker { finds_specials, ..Checker::default() }
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Knowledge> {
-        self.knowledge.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A time after that of every access so far, and before that of every later one.
+    fn tick(&self) -> u64 {
+        self.time.0.fetch_add(2, SeqCst) + 2
     }
 
-    /// Notes a block. A `fresh` one is filled with a pattern, by which its bytes are known to be unwritten until
-    /// anything at all, the host included, writes them.
+    /// A time for an access that orders nothing. Others may have the same.
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        self.time.0.load(SeqCst) + 1
+    }
+
+    /// Notes a block, whose id must not be 0. A `fresh` one is filled with a pattern, by which its bytes are known to be
+    /// unwritten until anything at all, the host included, writes them.
     pub fn allocate(&self, memory: &MemoryMap, allocation: Allocation, fresh: bool) {
-        let mut knowledge = self.lock();
-        knowledge.cells.forget(allocation.reserved.clone());
-        knowledge.allocations.add(memory, allocation, fresh);
+        lock(&self.allocations).add(memory, allocation, fresh);
+        self.version.fetch_add(1, SeqCst);
     }
 
     /// From now on any access to the block at `start` is a finding. Its memory should stay mapped and unused.
     pub fn free(&self, start: u64) {
-        self.lock().allocations.free(start);
+        lock(&self.allocations).free(start);
+        self.version.fetch_add(1, SeqCst);
     }
 
     /// The block's memory may now be used for something else.
     pub fn forget(&self, start: u64) {
-        let mut knowledge = self.lock();
-        if let Some(reserved) = knowledge.allocations.remove(start) {
-            knowledge.cells.forget(reserved);
-        }
+        lock(&self.allocations).remove(start);
+        self.version.fetch_add(1, SeqCst);
     }
 }
 
 impl Knowledge {
-    /// Keeps a finding for the end of its instruction, unless it is an old one or the instruction already has one.
-    fn report(&mut self, kind: FindingKind, pcs: (u64, u64), finding: impl FnOnce() -> Finding) {
-        if self.pending.is_none() && self.reported.insert((kind, pcs.0.min(pcs.1), pcs.0.max(pcs.1))) {
-            self.pending = Some(Box::new(finding()));
-        }
+    pub fn new(checker: &Arc<Checker>) -> Knowledge {
+        let reads = Arc::default();
+        lock(&checker.reads).push(Arc::clone(&reads));
+        Knowledge { checker: Arc::clone(checker), blocks: Vec::new(), version: 0, reads, pending: None }
     }
 
-    /// Drops the finding of an instruction that then faulted.
-    pub(crate) fn abandon_instruction(&mut self) {
-        self.pending = None;
+    /// The index in `blocks` of the one that an address is in. `None` if it is unmapped.
+    #[inline(always)]
+    fn find_block(&mut self, address: u64, memory: &MemoryMap) -> Option<usize> {
+        let known = self.blocks.iter().position(|block| block.allocation.reserved.contains(&address));
+        known.or_else(|| self.look_up_block(address, memory))
+    }
+
+    #[cold]
+    fn look_up_block(&mut self, address: u64, memory: &MemoryMap) -> Option<usize> {
+        const REMEMBERED: usize = 16;
+        self.blocks.insert(0, lock(&self.checker.allocations).at(address, memory)?);
+        self.blocks.truncate(REMEMBERED);
+        Some(0)
+    }
+
+    /// Keeps a finding for the end of its instruction, unless it is an old one or the instruction already has one.
+    fn report(&mut self, kind: FindingKind, pcs: (u64, u64), finding: impl FnOnce() -> Finding) {
+        if self.pending.is_none() && lock(&self.checker.reported).insert((kind, pcs.0.min(pcs.1), pcs.0.max(pcs.1))) {
+            self.pending = Some(Box::new(finding()));
+        }
     }
 }
 
@@ -141,10 +188,14 @@ impl Knowledge {
 pub(crate) struct GroupChecks {
     /// Whether the fields describe the group that is running.
     is_current: bool,
-    dispatch: u16,
-    local: Vec<Cell>,
-    /// When its waves last left a barrier.
+    dispatch: u32,
+    local: Vec<Page>,
+    /// When its waves last left a barrier, and how many they have passed.
     barrier_time: u64,
+    phase: u32,
+    /// Whether shared memory has been written since then, and if not, who has read it.
+    is_being_written: bool,
+    reads: Reads,
 }
 
 #[derive(Default)]
@@ -158,6 +209,8 @@ pub(crate) struct WaveChecks {
 
 /// The checks' state as one running wave sees it.
 pub(crate) struct Checking<'a> {
+    pub checker: &'a Checker,
+    pub order: Option<MutexGuard<'a, ()>>,
     pub knowledge: &'a mut Knowledge,
     pub group: &'a mut GroupChecks,
     pub wave: &'a mut WaveChecks,
@@ -169,20 +222,33 @@ impl GroupChecks {
     pub(crate) fn invalidate(&mut self) {
         self.is_current = false;
     }
+
+    fn begin_phase(&mut self, time: u64, phase: u32) {
+        (self.barrier_time, self.phase, self.is_being_written) = (time, phase, false);
+        self.reads.clear();
+        self.local.iter_mut().for_each(Page::forget_accesses);
+    }
 }
 
-/// Readies a group to run with checks. If it has already run without, all that it holds counts as written.
+/// Readies an executor and a group, which must have been checked from its start, to run.
 pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
+    // An instruction that faulted may have left a finding.
+    knowledge.pending = None;
+    let checker = &*knowledge.checker;
+    let version = checker.version.load(SeqCst);
+    if std::mem::replace(&mut knowledge.version, version) != version {
+        knowledge.blocks.clear();
+    }
     if std::mem::replace(&mut group.checks.is_current, true) {
         return;
     }
-    let (serial, started) = *group.dispatch.checked.get_or_init(|| {
-        knowledge.dispatches = knowledge.dispatches.wrapping_add(1);
-        (knowledge.dispatches, knowledge.time)
-    });
-    (group.checks.dispatch, group.checks.barrier_time) = (serial, knowledge.time);
-    group.checks.local.clear();
-    group.checks.local.resize(group.local.len() / 4, Cell::new(group.has_run));
+    let (serial, started) =
+        *group.dispatch.checked.get_or_init(|| (checker.dispatches.fetch_add(1, SeqCst) + 1, checker.tick()));
+    let (checks, size) = (&mut group.checks, group.dispatch.local_size() as usize);
+    checks.dispatch = serial;
+    checks.local.resize_with(size.div_ceil(PAGE_BYTES as usize), Page::new);
+    checks.local.iter_mut().zip((0..).step_by(PAGE_BYTES as usize)).for_each(|(page, start)| page.reset(size - start));
+    checks.begin_phase(started, 0);
     for wave in group.waves_mut() {
         wave.checks = WaveChecks { clock: Clock::starting_at(started), shadow: None, specials: None };
         wave.registers.scalars[slot::HOLDS_UNDEFINED] = 0;
@@ -191,8 +257,7 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
 
 /// Looks at a barrier that is about to open. A finding comes with the wave to show it in.
 pub(crate) fn pass_barrier(group: &mut WorkGroup, knowledge: &mut Knowledge) -> Option<(usize, Box<Finding>)> {
-    knowledge.time += 1;
-    group.checks.barrier_time = knowledge.time;
+    group.checks.begin_phase(knowledge.checker.tick(), group.checks.phase.wrapping_add(1));
     let clock = group.waves().iter().fold(Clock::default(), |clock, wave| clock.joined(wave.checks.clock));
     group.waves_mut().iter_mut().for_each(|wave| wave.checks.clock = clock);
 
@@ -212,6 +277,7 @@ pub(crate) fn pass_barrier(group: &mut WorkGroup, knowledge: &mut Knowledge) -> 
             description: format!("only {arrived} of the work-group's {all} work-items reached this barrier"),
             allocation: None,
             earlier: None,
+            caller: None,
         });
     }
     knowledge.pending.take().map(|finding| (index, finding))
@@ -221,8 +287,8 @@ handlers! {
     /// Ends every instruction that is checked. The immediate is what the block was lowered for in
     /// [`slot::HOLDS_UNDEFINED`].
     pub(crate) fn stop_if_found(registers, op, context) {
-        if context.checking.as_ref().is_some_and(|checking| checking.knowledge.pending.is_some()) {
-            take_finding(context);
+        let is_unusual = |checking: &Checking<'_>| checking.knowledge.pending.is_some() || checking.order.is_some();
+        if context.checking.as_ref().is_some_and(is_unusual) && take_finding(context) {
             op.exit(Reason::Finding)
         } else if u64::from(registers.scalars[slot::HOLDS_UNDEFINED]) != op.immediate {
             context.target = op.next_pc();
@@ -233,8 +299,11 @@ handlers! {
     }
 }
 
-#[cold]
-fn take_finding(context: &mut Context<'_>) {
-    let finding = context.checking.as_mut().and_then(|checking| checking.knowledge.pending.take());
-    context.event = finding.map(|finding| Box::new(Event::Finding(finding)));
+/// Ends the instruction, and says whether it had a finding.
+#[inline(never)]
+fn take_finding(context: &mut Context<'_>) -> bool {
+    let Some(checking) = &mut context.checking else { return false };
+    checking.order = None;
+    context.event = checking.knowledge.pending.take().map(|finding| Box::new(Event::Finding(finding)));
+    context.event.is_some()
 }

@@ -4,12 +4,6 @@
 //! and those of different dispatches. A wave that reads what another wrote, with an atomic or a load that bypasses the
 //! caches, is taken to come after everything that any wave did before that write. This errs towards silence.
 
-use std::collections::HashMap;
-use std::ops::Range;
-
-pub const PAGE_BYTES: u64 = 4096;
-pub type Page = [Cell; PAGE_BYTES as usize / 4];
-
 /// Bits of [`Stamp::flags`]. The low four say which bytes of the dword were touched.
 pub mod flag {
     pub const BYTES: u8 = 0xf;
@@ -131,13 +125,18 @@ impl Cell {
         Cell { written: if is_written { flag::BYTES } else { 0 }, is_known: true, ..Cell::default() }
     }
 
+    #[inline(always)]
+    pub fn note_read(&mut self, stamp: Stamp) {
+        if self.reads[0].wave != stamp.wave {
+            self.reads[1] = self.reads[0];
+        }
+        self.reads[0] = stamp;
+    }
+
     /// Notes a read, and returns the write that it races with.
     #[inline(always)]
     pub fn read(&mut self, observer: &Observer) -> Option<Stamp> {
-        if self.reads[0].wave != observer.stamp.wave {
-            self.reads[1] = self.reads[0];
-        }
-        self.reads[0] = observer.stamp;
+        self.note_read(observer.stamp);
         observer.conflicts(&self.write, true).then_some(self.write)
     }
 
@@ -148,30 +147,5 @@ impl Cell {
             return Some((self.write, true));
         }
         self.reads.iter().find(|read| observer.conflicts(read, false)).map(|&read| (read, false))
-    }
-}
-
-/// Cells for the pages of global memory that waves have touched.
-#[derive(Default)]
-pub struct GlobalCells {
-    pages: HashMap<u64, Box<Page>>,
-}
-
-impl GlobalCells {
-    pub fn page(&mut self, address: u64) -> &mut Page {
-        let empty = || vec![Cell::default(); PAGE_BYTES as usize / 4].try_into().unwrap_or_else(|_| unreachable!());
-        self.pages.entry(address / PAGE_BYTES).or_insert_with(empty)
-    }
-
-    pub fn forget(&mut self, range: Range<u64>) {
-        for number in range.start / PAGE_BYTES..range.end.div_ceil(PAGE_BYTES) {
-            let base = number * PAGE_BYTES;
-            let part = range.start.max(base) - base..range.end.min(base + PAGE_BYTES) - base;
-            if part == (0..PAGE_BYTES) {
-                self.pages.remove(&number);
-            } else if let Some(page) = self.pages.get_mut(&number) {
-                page[part.start as usize / 4..part.end.div_ceil(4) as usize].fill(Cell::default());
-            }
-        }
     }
 }

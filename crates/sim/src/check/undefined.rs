@@ -52,6 +52,7 @@ impl Checking<'_> {
                 address: origin.map(|origin| origin.0),
                 description: format!("a value from {source}, which nothing has written, is used {usage}"),
                 allocation: None,
+                caller: None,
                 earlier: origin.map(|origin| origin.1.clone()),
             }
         });

@@ -12,9 +12,11 @@ use crate::registers::Registers;
 /// An access whose active lanes lie in one space, and within 2 GiB of each other.
 pub struct Footprint {
     pub space: AddressSpace,
-    /// The lowest address.
+    /// The lowest address, and how far above it each lane's is. An inactive lane has 0.
     pub base: u64,
+    pub offsets: [u32; 64],
     pub highest_offset: u32,
+    pub lanes: u64,
     pub bytes: u32,
     /// The active lanes are neighbours, and each one's bytes follow those of the one before.
     pub is_dense: bool,
@@ -30,8 +32,9 @@ impl Footprint {
         )
     }
 
+    /// The same, for a caller that is vectorised already.
     #[inline(always)]
-    fn measure(registers: &Registers, op: &Op) -> Option<Footprint> {
+    pub fn measure(registers: &Registers, op: &Op) -> Option<Footprint> {
         let (access, lanes) = (access_of(op), registers.exec());
         if access.is_scalar || lanes == 0 || matches!(access.space, Space::Buffer { .. }) {
             return None;
@@ -59,13 +62,31 @@ impl Footprint {
         is_usual.then_some(Footprint {
             space,
             base,
+            offsets: std::array::from_fn(|lane| lows[lane].wrapping_sub(lowest) & active[lane]),
             highest_offset,
+            lanes,
             bytes,
             is_dense: astray == 0 && highest_offset == (lanes.count_ones() - 1) * bytes,
         })
     }
 
+    /// One access of global memory for the whole wave.
+    #[inline(always)]
+    pub fn of_scalar(base: u64, bytes: u32) -> Option<Footprint> {
+        let space = AddressSpace::Global;
+        (base < 1 << 47).then_some(Footprint {
+            space,
+            base,
+            offsets: [0; 64],
+            highest_offset: 0,
+            lanes: 1,
+            bytes,
+            is_dense: true,
+        })
+    }
+
     /// From the lowest byte to the highest.
+    #[inline(always)]
     pub fn span(&self) -> Range<u64> {
         self.base..self.base + u64::from(self.highest_offset + self.bytes)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use wb_amdgpu_isa::{ControlFlow, decode};
+use wb_amdgpu_isa::{Arch, ControlFlow, decode};
 use wb_target::{
     AddressSpace, Executed, Flow, Journey, LaneMask, Moment, ResumeMode, Route, StopReason, ThreadId, WatchId,
     WatchKind,
@@ -36,19 +36,26 @@ struct Mark {
     ends_wave: bool,
 }
 
+fn control_flow(memory: &MemoryMap, arch: Arch, pc: u64) -> Option<ControlFlow> {
+    let mut bytes = [0; 4];
+    memory.read(pc, &mut bytes).ok()?;
+    Some(decode(arch, arch.default_wave_size(), &bytes).ok()?.control_flow(pc))
+}
+
+pub fn is_call(memory: &MemoryMap, arch: Arch, pc: u64) -> bool {
+    matches!(control_flow(memory, arch, pc), Some(ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. }))
+}
+
+/// What the instruction that a wave has just executed did to its calls.
 fn flow(memory: &MemoryMap, wave: &Wave, from: u64) -> Flow {
-    let flow_at = |pc: u64| {
-        let mut bytes = [0; 4];
-        memory.read(pc, &mut bytes).ok()?;
-        Some(decode(wave.arch, wave.size, &bytes).ok()?.control_flow(pc))
+    let is_return = || {
+        matches!(control_flow(memory, wave.arch, from), Some(ControlFlow::Return | ControlFlow::IndirectJump))
+            && is_call(memory, wave.arch, wave.pc.wrapping_sub(4))
     };
-    let is_call =
-        |flow: Option<ControlFlow>| matches!(flow, Some(ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. }));
-    match if (4..=12).contains(&wave.pc.wrapping_sub(from)) { None } else { flow_at(from) } {
-        jump if is_call(jump) => Flow::Call,
-        Some(ControlFlow::Return | ControlFlow::IndirectJump) if is_call(flow_at(wave.pc.wrapping_sub(4))) => {
-            Flow::Return
-        }
+    match wave.pc.wrapping_sub(from) {
+        4..=12 => Flow::Plain,
+        _ if is_call(memory, wave.arch, from) => Flow::Call,
+        _ if is_return() => Flow::Return,
         _ => Flow::Plain,
     }
 }

@@ -36,7 +36,10 @@ impl Builder {
                 if self.is_observed_for(watched::CHECKS) {
                     self.push_check(check::check_access, &op, Detail::Access(access));
                 }
-                return self.push_access(op, access);
+                let is_of_interest = self.is_observed_for(watched::SPECIALS) && !access.writes();
+                let after = is_of_interest.then(|| beside(check::note_loaded_specials, &op, Detail::Access(access)));
+                self.push_access(op, access);
+                return self.ops.extend(after);
             }
             Detail::Function(_) => {}
             _ if self.follows_undefined() && op.results != [Place::DISCARD; 4] => {

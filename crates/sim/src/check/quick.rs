@@ -1,0 +1,234 @@
+//! Clears a plain access for all its lanes at once, where that takes no close look.
+//!
+//! Most reads are of memory that nothing is writing. Those are only listed, and the pages hear of them when the first
+//! write comes: to the block in this dispatch, or to shared memory since the last barrier.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
+
+use wb_target::AddressSpace;
+
+use super::allocations::Block;
+use super::pages::{Actor, Clearance, PAGE_BYTES, Run};
+use super::races::Stamp;
+use super::{Checker, Checking, GroupChecks, lock};
+use crate::exec::Context;
+use crate::exec::footprint::Footprint;
+use crate::registers::lanes_of;
+
+/// How many reads are listed before the oldest are forgotten, and how many of those that are scattered.
+const LISTED: usize = 1 << 15;
+const LISTED_SCATTERED: usize = 1 << 11;
+
+/// An access, less the offsets of its lanes.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    stamp: Stamp,
+    actor: Actor,
+    base: u64,
+    lanes: u64,
+    bytes: u8,
+    is_dense: bool,
+    writes: bool,
+}
+
+impl Outline {
+    /// Gives `visit` each run with the number of its page, until that returns false. Says whether it never did.
+    #[inline(always)]
+    fn all_runs(&self, offsets: &[u32; 64], mut visit: impl FnMut(u64, Run) -> bool) -> bool {
+        let (bytes, mut left) = (u32::from(self.bytes), self.lanes);
+        while left != 0 {
+            let first = left.trailing_zeros() as usize & 63;
+            let (offset, available) =
+                (if self.is_dense { 0 } else { offsets[first] }, (left >> first).trailing_ones() as usize);
+            let like = |step: u32| {
+                (1..available).take_while(|&n| offsets[(first + n) & 63] == offset + n as u32 * step).count()
+            };
+            let lanes = if self.is_dense { available } else { 1 + like(bytes) };
+            // Lanes that read the same bytes as their neighbour tell nothing new.
+            let covered = if lanes == 1 && !self.is_dense { 1 + like(0) } else { lanes };
+            left &= (u64::MAX << (first + covered - 1)) << 1;
+            let start = self.base + u64::from(offset);
+            for page in start / PAGE_BYTES..(start + lanes as u64 * u64::from(bytes)).div_ceil(PAGE_BYTES) {
+                let (stamp, offset) =
+                    (Stamp { lane: first as u8, ..self.stamp }, start.wrapping_sub(page * PAGE_BYTES) as i16);
+                if !visit(page, Run { stamp, offset, lanes: lanes as u8, bytes: self.bytes, writes: self.writes }) {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+}
+
+/// Reads that no page has heard of.
+#[derive(Default)]
+pub struct Reads {
+    dispatch: u32,
+    outlines: VecDeque<Outline>,
+    /// For those that are not dense.
+    offsets: VecDeque<[u32; 64]>,
+}
+
+impl Reads {
+    #[inline(always)]
+    fn push(&mut self, outline: &Outline, offsets: &[u32; 64]) {
+        while self.outlines.len() >= LISTED || self.offsets.len() >= LISTED_SCATTERED {
+            if self.outlines.pop_front().is_some_and(|oldest| !oldest.is_dense) {
+                self.offsets.pop_front();
+            }
+        }
+        self.outlines.push_back(*outline);
+        if !outline.is_dense {
+            self.offsets.push_back(*offsets);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.outlines.clear();
+        self.offsets.clear();
+    }
+
+    fn for_each_run(&self, wanted: impl Fn(u64) -> bool, mut visit: impl FnMut(u64, Run, Actor)) {
+        let mut scattered = self.offsets.iter();
+        for outline in &self.outlines {
+            let offsets = if outline.is_dense { None } else { scattered.next() };
+            if wanted(outline.base) {
+                outline.all_runs(offsets.unwrap_or(&[0; 64]), |page, run| {
+                    visit(page, run, outline.actor);
+                    true
+                });
+            }
+        }
+    }
+}
+
+impl GroupChecks {
+    /// To be called before shared memory is written.
+    #[inline(always)]
+    pub(super) fn begin_writing(&mut self) {
+        if !std::mem::replace(&mut self.is_being_written, true) && !self.reads.outlines.is_empty() {
+            self.hand_reads_to_pages();
+        }
+    }
+
+    #[inline(never)]
+    fn hand_reads_to_pages(&mut self) {
+        self.reads.for_each_run(|_| true, |page, run, actor| self.local[page as usize].add_read(run, actor, true));
+        self.reads.clear();
+    }
+}
+
+impl Checker {
+    /// To be called before a block is written.
+    #[inline(always)]
+    pub(super) fn begin_writing(&self, block: &Block, dispatch: u32) {
+        if block.last_writer.load(SeqCst) < dispatch && block.last_writer.fetch_max(dispatch, SeqCst) < dispatch {
+            self.hand_reads_to_pages(block, dispatch);
+        }
+    }
+
+    #[inline(never)]
+    fn hand_reads_to_pages(&self, block: &Block, dispatch: u32) {
+        for reads in lock(&self.reads).iter() {
+            let reads = lock(reads);
+            let is_wanted = |address: u64| reads.dispatch == dispatch && block.allocation.reserved.contains(&address);
+            reads.for_each_run(is_wanted, |page, run, actor| block.page(page, dispatch).add_read(run, actor, false));
+        }
+    }
+}
+
+/// Whether two lanes touch the same byte.
+#[inline(always)]
+fn overlaps_itself(footprint: &Footprint) -> bool {
+    let Footprint { offsets, lanes, bytes, .. } = footprint;
+    let rises = |lane: usize| u64::from(offsets[lane] >= offsets[lane - 1] + bytes) << lane;
+    let is_one_stretch = (lanes >> lanes.trailing_zeros()).wrapping_add(1).count_ones() <= 1;
+    if footprint.is_dense || is_one_stretch && (1..64).map(rises).sum::<u64>() & lanes == lanes & (lanes - 1) {
+        return false;
+    }
+    // Inactive lanes are put far from the others.
+    let active = crate::exec::footprint::lane_masks(*lanes);
+    let placed: [u32; 64] = std::array::from_fn(|lane| offsets[lane] | !active[lane]);
+    let near = |own: u32| placed.iter().map(|other| u32::from(other.abs_diff(own) < *bytes)).sum::<u32>();
+    lanes_of(*lanes).any(|lane| near(placed[lane]) > 1)
+}
+
+impl Checking<'_> {
+    /// Whether the access has been noted and is no fault. If not, it is to be inspected lane by lane.
+    #[inline(always)]
+    pub(super) fn clear_quickly(
+        &mut self,
+        footprint: &Footprint,
+        writes: bool,
+        stamp: Stamp,
+        context: &Context<'_>,
+    ) -> bool {
+        let Footprint { base, lanes, bytes, is_dense, .. } = *footprint;
+        let actor = Actor::new(self.group_index, self.group.phase, context.wave.1);
+        let outline = Outline { stamp, actor, base, lanes, bytes: bytes as u8, is_dense, writes };
+        match footprint.space {
+            _ if writes && overlaps_itself(footprint) => false,
+            AddressSpace::Local => self.clear_shared(&outline, footprint, context.dispatch.local_size().into()),
+            _ => self.clear_global(&outline, footprint, context),
+        }
+    }
+
+    #[inline(always)]
+    fn clear_shared(&mut self, outline: &Outline, footprint: &Footprint, size: u64) -> bool {
+        let (group, span) = (&mut *self.group, footprint.span());
+        if span.end > size {
+            return false;
+        }
+        let is_all_written = |number: u64| {
+            let page = &group.local[number as usize];
+            !page.has_cells() && page.written as u64 == (size - number * PAGE_BYTES).min(PAGE_BYTES).div_ceil(4)
+        };
+        if outline.writes {
+            group.begin_writing();
+        } else if !group.is_being_written
+            && (span.start / PAGE_BYTES..span.end.div_ceil(PAGE_BYTES)).all(is_all_written)
+        {
+            group.reads.push(outline, &footprint.offsets);
+            return true;
+        }
+        outline.all_runs(
+            &footprint.offsets,
+            #[inline(always)]
+            |page, run| group.local[page as usize].clear(run, outline.actor) == Clearance::Granted,
+        )
+    }
+
+    #[inline(always)]
+    fn clear_global(&mut self, outline: &Outline, footprint: &Footprint, context: &Context<'_>) -> bool {
+        let (span, dispatch, memory) = (footprint.span(), self.group.dispatch, context.memory);
+        let Some(index) = self.knowledge.find_block(span.start, memory) else { return false };
+        let block = &*self.knowledge.blocks[index];
+        let usable = block.usable();
+        if span.start < usable.start || span.end > usable.end.min(block.allocation.reserved.end) {
+            return false;
+        }
+        if outline.writes {
+            self.checker.begin_writing(block, dispatch);
+        } else if block.last_writer.load(SeqCst) < dispatch && block.is_all_written(footprint, dispatch, memory) {
+            let mut reads = lock(&self.knowledge.reads);
+            if std::mem::replace(&mut reads.dispatch, dispatch) != dispatch {
+                reads.clear();
+            }
+            // A first writer on another thread may have come and looked at the list meanwhile.
+            if block.last_writer.load(SeqCst) < dispatch {
+                reads.push(outline, &footprint.offsets);
+                return true;
+            }
+        }
+        outline.all_runs(
+            &footprint.offsets,
+            #[inline(always)]
+            |page, run| {
+                let clearance = block.page(page, dispatch).clear(run, outline.actor);
+                clearance == Clearance::Granted
+                    || clearance == Clearance::Unwritten && block.is_page_written(page, dispatch, memory)
+            },
+        )
+    }
+}
