@@ -38,6 +38,8 @@ const IGNORED: &[Build] = &[
     here("gfx908", "-O2"),
     here("gfx1010", "-O2"),
     here("gfx1030", "-O0"),
+    Build { processor: "gfx90a", flags: "-O2", root: Some("trixie") },
+    Build { processor: "gfx1030", flags: "-O2 -mcode-object-version=4", root: Some("trixie") },
     sid("gfx90a", "-O0"),
     sid("gfx942", "-O0"),
     sid("gfx942", "-O2"),
@@ -103,6 +105,8 @@ impl Build {
             std::fs::write(&source, combined_source())?;
             let mut hipcc = self.command("hipcc");
             hipcc.env("HIP_PLATFORM", "amd").args(["-std=c++17", "-w", &format!("--offload-arch={}", self.processor)]);
+            // From ROCm 6 on, hipRTC is a library of its own.
+            hipcc.args(self.root.filter(|&root| root != "trixie").map(|_| "-lhiprtc"));
             succeed(hipcc.args(self.flags.split(' ')).arg("-I").arg(sources()).arg(source).arg("-o").arg(&unfinished))?;
             std::fs::rename(unfinished, &executable)?;
         }

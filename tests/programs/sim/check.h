@@ -1,7 +1,9 @@
 // What the self-checking programs share. Each prints its failures and returns report().
 #pragma once
 #include <hip/hip_runtime.h>
+#include <hip/hip_cooperative_groups.h>
 #include <hip/hip_fp16.h>
+#include <hip/hiprtc.h>
 #include <assert.h>
 #include <math.h>
 #include <stdint.h>

@@ -9,6 +9,10 @@ __global__ void triple(int *data, int n) {
     }
 }
 
+__managed__ int tally;
+
+__global__ void count() { atomicAdd(&tally, 1); }
+
 void test(const char *kind, int *host, int *device, int n) {
     for (int i = 0; i <= n; i++) host[i] = i;
     triple<<<(n + 63) / 64, 64>>>(device, n);
@@ -27,6 +31,10 @@ int main() {
     HIP(hipHostRegister(registered, bytes, hipHostRegisterMapped));
     HIP(hipHostGetDevicePointer((void **)&mapped, registered, 0));
     test("registered", registered, mapped, n);
+    tally = 5;
+    count<<<2, 64>>>();
+    HIP(hipDeviceSynchronize());
+    EXPECT(tally == 133, "the managed variable is %d", tally);
     HIP(hipHostUnregister(registered));
     HIP(hipHostFree(pinned));
     HIP(hipFree(managed));
