@@ -21,6 +21,8 @@ struct Options {
     sample: usize,
     limit: Duration,
     wavebreak: Option<PathBuf>,
+    /// Under `wavebreak check`, whose reports are printed.
+    is_checked: bool,
     /// Only programs whose names contain one of these.
     names: Vec<String>,
 }
@@ -32,6 +34,7 @@ struct Tally {
     skipped: usize,
     failed: Vec<String>,
     unfinished: Vec<String>,
+    reports: Vec<String>,
 }
 
 fn parse(arguments: &[String]) -> Result<Options> {
@@ -40,6 +43,7 @@ fn parse(arguments: &[String]) -> Result<Options> {
         sample: usize::MAX,
         limit: Duration::from_secs(60),
         wavebreak: None,
+        is_checked: false,
         names: Vec::new(),
     };
     for argument in arguments {
@@ -48,6 +52,7 @@ fn parse(arguments: &[String]) -> Result<Options> {
             Some(("--sample", count)) => options.sample = count.parse::<usize>()?.max(1),
             Some(("--seconds", seconds)) => options.limit = Duration::from_secs(seconds.parse()?),
             Some(("--wavebreak", path)) => options.wavebreak = Some(path.into()),
+            _ if argument == "--check" => options.is_checked = true,
             _ if argument.starts_with('-') => return Err(format!("unknown option {argument}").into()),
             _ => options.names.push(argument.clone()),
         }
@@ -66,7 +71,8 @@ impl Runner {
     fn command(&self, program: &Path) -> Result<Command> {
         let mut command = roots::enter(&self.root)?;
         command.args(["sh", "-c", "echo $$; exec \"$@\" 2>&1", "sh"]).arg(&self.wavebreak);
-        command.args(["run", &format!("--gpu=sim:{}", self.options.gpu)]).arg(program).stdin(Stdio::null());
+        let subcommand = if self.options.is_checked { "check" } else { "run" };
+        command.args([subcommand, &format!("--gpu=sim:{}", self.options.gpu)]).arg(program).stdin(Stdio::null());
         Ok(command)
     }
 
@@ -99,7 +105,7 @@ impl Runner {
                 .try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
         });
         let pid = lines.recv()?;
-        let (mut started, mut said) = (Instant::now(), Vec::new());
+        let (mut started, mut said, mut previous) = (Instant::now(), Vec::new(), String::new());
         while left > 0 {
             let received = lines.recv_timeout(self.options.limit.saturating_sub(started.elapsed()));
             let verdict = received.as_ref().map(|line| line.get(..12).unwrap_or(""));
@@ -117,6 +123,11 @@ impl Runner {
                     continue;
                 }
                 Ok(_) => {
+                    let line = received.as_deref().unwrap_or_default();
+                    if line.starts_with("    in block (") {
+                        tally.reports.push(format!("{}\n      {previous}", waiting[0]));
+                    }
+                    previous = line.into();
                     said.extend(received.into_iter().filter(|_| said.len() < 6).collect::<Vec<_>>());
                     continue;
                 }
@@ -143,12 +154,13 @@ impl Runner {
 
 impl Tally {
     fn summary(&self) -> String {
-        let Tally { total, passed, skipped, failed, unfinished } = self;
+        let Tally { total, passed, skipped, failed, unfinished, reports } = self;
         let tried = passed + skipped + failed.len() + unfinished.len();
         format!(
-            "{tried} of {total} cases: {passed} passed, {skipped} skipped themselves, {} failed, {} too slow",
+            "{tried} of {total} cases: {passed} passed, {skipped} skipped themselves, {} failed, {} too slow{}",
             failed.len(),
-            unfinished.len()
+            unfinished.len(),
+            if reports.is_empty() { String::new() } else { format!("; {} reports", reports.len()) }
         )
     }
 }
@@ -172,6 +184,8 @@ pub fn main(arguments: &[String]) -> Result {
             println!("  {name:<42} {:>4} s  {}", started.elapsed().as_secs(), tally.summary());
             tally.failed.iter().for_each(|case| println!("    failed: {case}"));
             tally.unfinished.iter().for_each(|case| println!("    too slow: {case}"));
+            tally.reports.iter().for_each(|report| println!("    reported in {report}"));
+            all.reports.extend(tally.reports);
             (all.total, all.passed, all.skipped) =
                 (all.total + tally.total, all.passed + tally.passed, all.skipped + tally.skipped);
             all.failed.extend(tally.failed);

@@ -23,7 +23,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   suite [--gpu=CHOICE] [--raise] LIST...
                           run lists of GDB's own tests, and fail if the score drops
   bench [NAME...]         run the benchmarks, or those named
-  libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--wavebreak=PATH] [NAME...]
+  libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--check] [--wavebreak=PATH] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
   deb, vsix               build the Debian package, or the VS Code extension
   install-test            install with cargo and from the package, and try both as an ordinary user

@@ -27,6 +27,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("startup", startup::run),
     ("kernels", kernels::speed),
     ("observers", kernels::observers),
+    ("checks", kernels::checks),
+    ("reverse", kernels::reverse),
 ];
 
 pub struct Bench {
