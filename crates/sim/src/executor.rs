@@ -1,26 +1,22 @@
 //! Runs work-groups.
 
-use std::collections::HashMap;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
-use wb_target::ResumeMode;
+use wb_target::{ResumeMode, ThreadId};
 
 use crate::check::{self, Checking, Knowledge};
+use crate::code_cache::CodeCache;
 use crate::debug::Watching;
 use crate::exec::simd::Level;
-use crate::exec::{Block, Context, Cursor, Exit, Op, Reason};
+use crate::exec::{Context, Exit, Reason};
 use crate::history::tape::Tape;
-use crate::lower::{self, Purpose, Variant, mode, watched};
-use crate::registers::slot;
+use crate::lower::{Purpose, Variant, watched};
+use crate::scratch::Scratch;
 use crate::wave::Progress;
-use crate::{Event, History, MemoryMap, Observers, Outcome, WorkGroup};
+use crate::{Event, History, MemoryMap, Observers, Outcome, Wave, WorkGroup};
 
 /// How many instructions a wave runs before the next has its turn, so that one that spins holds up nobody for long.
 const TURN_LENGTH: i64 = 4096;
-const RECENT_BLOCKS: usize = 1024;
-/// Past this many blocks, all are dropped.
-const MAX_BLOCKS: usize = 1 << 15;
 
 /// What running waves see of the world.
 #[derive(Clone, Copy)]
@@ -29,62 +25,6 @@ pub struct Environment<'a> {
     pub observers: &'a Observers,
     /// Change it after code has been loaded or written to, and the executor drops what it has decoded.
     pub code_version: u64,
-}
-
-/// A pc and [`Variant::bits`].
-type BlockKey = (u64, u64);
-type Entry = (BlockKey, NonNull<Op>);
-
-struct CodeCache {
-    level: Level,
-    /// The versions of the code and of the breakpoints that the blocks were made from.
-    versions: (u64, u64),
-    blocks: HashMap<BlockKey, Block>,
-    /// The starts of blocks in `blocks`, by the low bits of their addresses.
-    recent: Box<[Option<Entry>; RECENT_BLOCKS]>,
-}
-
-// SAFETY: the pointers lead only into the blocks that the cache owns.
-unsafe impl Send for CodeCache {}
-
-impl CodeCache {
-    fn clear(&mut self) {
-        self.recent.fill(None);
-        self.blocks.clear();
-    }
-
-    #[inline(always)]
-    fn bring_up_to_date(&mut self, environment: &Environment<'_>) {
-        let versions = (environment.code_version, environment.observers.breakpoints_version);
-        if std::mem::replace(&mut self.versions, versions) != versions {
-            self.clear();
-        }
-    }
-
-    #[inline(always)]
-    fn start_of(&mut self, pc: u64, variant: Variant, environment: &Environment<'_>) -> Cursor<'_> {
-        let key = (pc, variant.bits());
-        let index = (key.0 as usize / 4) % RECENT_BLOCKS;
-        let start = match self.recent[index] {
-            Some((known, start)) if known == key => start,
-            _ => {
-                let start = self.find_or_lower(pc, variant, environment);
-                self.recent[index] = Some((key, start));
-                start
-            }
-        };
-        // SAFETY: a block's operations stay where they are until `clear`, which also forgets this pointer.
-        unsafe { Cursor::from_raw(start) }
-    }
-
-    #[cold]
-    fn find_or_lower(&mut self, pc: u64, variant: Variant, environment: &Environment<'_>) -> NonNull<Op> {
-        if self.blocks.len() >= MAX_BLOCKS {
-            self.clear();
-        }
-        let lower = || lower::block(environment.memory, environment.observers, self.level, variant, pc);
-        self.blocks.entry((pc, variant.bits())).or_insert_with(lower).start()
-    }
 }
 
 /// Why a wave's turn ended.
@@ -127,9 +67,7 @@ impl Default for Executor {
 
 impl Executor {
     pub fn new(level: Level) -> Executor {
-        let code =
-            CodeCache { level, versions: (0, 0), blocks: HashMap::new(), recent: Box::new([None; RECENT_BLOCKS]) };
-        Executor { code, watching: Watching::default(), knowledge: None }
+        Executor { code: CodeCache::new(level), watching: Watching::default(), knowledge: None }
     }
 
     /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those that ran.
@@ -176,6 +114,13 @@ impl Executor {
 
     #[inline(always)]
     fn run_in_order(&mut self, group: &mut WorkGroup, session: &mut Session<'_>) -> Outcome {
+        if session.watched == 0
+            && session.environment.observers.watches.is_empty()
+            && !self.watching.is_active()
+            && let Some(outcome) = self.run_unobserved(group, session)
+        {
+            return outcome;
+        }
         // How many waves in a row have slept or could not run, and whether any of them slept.
         let (mut idle, mut slept) = (0, false);
         loop {
@@ -203,6 +148,68 @@ impl Executor {
             }
             group.turn = if index + 1 < group.wave_count { index + 1 } else { 0 };
         }
+    }
+
+    /// Does the same as the above, for as long as each wave's turn takes it to a barrier or to its end. Such turns are
+    /// often a few instructions long, so this spares them all that only other turns need.
+    #[inline(always)]
+    fn run_unobserved(&mut self, group: &mut WorkGroup, session: &mut Session<'_>) -> Option<Outcome> {
+        let is_free = |wave: &Wave| wave.can_run() && wave.mode == Some(ResumeMode::Continue) && !wave.step_over;
+        if group.turn != 0 || !group.waves().iter().all(is_free) {
+            return None;
+        }
+        let (environment, arch, wave_size) = (session.environment, group.dispatch.arch(), group.dispatch.wave_size());
+        let variant = Variant { mode: 0, arch, wave_size, purpose: Purpose::Run, watched: 0 };
+        let mut budget = *session.budget;
+        let (index, pause) = 'rounds: loop {
+            let (mut waiting, mut no_scratch) = (0, Scratch::default());
+            let mut context = Context {
+                memory: environment.memory,
+                tape: None,
+                dispatch: &group.dispatch,
+                local: &mut group.local,
+                scratch: &mut no_scratch,
+                watching: &mut self.watching,
+                level: self.code.level,
+                lanes: wave_size.lanes(),
+                wave: (ThreadId(0), 0),
+                position: group.position,
+                target: 0,
+                event: None,
+                checking: None,
+            };
+            for (index, wave) in group.waves[..group.wave_count].iter_mut().enumerate() {
+                if wave.has_ended() {
+                    continue;
+                }
+                (context.scratch, context.wave, context.target) = (&mut wave.scratch, (wave.id, index), wave.pc);
+                let mut left = TURN_LENGTH;
+                let exit = self.code.run_blocks(&mut wave.registers, &mut context, variant, environment, &mut left);
+                budget -= TURN_LENGTH - left;
+                match exit.reason {
+                    Reason::Barrier if budget > 0 => (wave.pc, waiting) = (exit.at.next_pc(), waiting + 1),
+                    Reason::End if !wave.followed => (wave.pc, wave.progress) = (exit.at.pc, Progress::Ended),
+                    _ => {
+                        let (target, event) = (context.target, context.event.take());
+                        drop(context);
+                        break 'rounds (index, settle(&mut group.waves[index], exit, target, event));
+                    }
+                }
+            }
+            if waiting == 0 {
+                *session.budget = budget;
+                return Some(Outcome::Finished);
+            }
+        };
+        *session.budget = budget;
+        let earlier = group.waves[..index].iter_mut().filter(|wave| !wave.has_ended());
+        earlier.for_each(|wave| wave.progress = Progress::AtBarrier);
+        if let Some(Pause::Event(event)) = pause {
+            group.turn = index;
+            return Some(stop_for(*event, group, index));
+        }
+        group.turn = (index + 1) % group.wave_count;
+        None
     }
 
     #[inline(never)]
@@ -270,7 +277,7 @@ impl Executor {
                 knowledge: session.knowledge.as_deref_mut(),
                 tape: tape.as_deref_mut(),
             };
-            if let Some(pause) = self.run_blocks(group, index, variant, environment, reach, &mut left) {
+            if let Some(pause) = self.run_wave(group, index, variant, environment, reach, &mut left) {
                 break pause;
             }
         };
@@ -295,7 +302,7 @@ impl Executor {
             tape.executed = 0;
             let variant = Variant { mode: 0, arch, wave_size, purpose, watched };
             let reach = Reach { memory, knowledge: None, tape: Some(&mut *tape) };
-            match self.run_blocks(group, index, variant, environment, reach, &mut 1) {
+            match self.run_wave(group, index, variant, environment, reach, &mut 1) {
                 Some(Pause::Event(event)) => Some(event),
                 _ => None,
             }
@@ -308,11 +315,11 @@ impl Executor {
 
     /// Runs one instruction, or for [`Purpose::Run`] as many as are left. `None` if the wave could go on.
     #[inline(always)]
-    fn run_blocks(
+    fn run_wave(
         &mut self,
         group: &mut WorkGroup,
         index: usize,
-        mut variant: Variant,
+        variant: Variant,
         environment: &Environment<'_>,
         Reach { memory, knowledge, tape }: Reach<'_>,
         left: &mut i64,
@@ -340,45 +347,41 @@ impl Executor {
                 group_index: group.index,
             }),
         };
-        let registers = &mut *wave.registers;
-        let Exit { at, reason } = loop {
-            variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT | registers.scalars[slot::HOLDS_UNDEFINED];
-            let exit = self.code.start_of(context.target, variant, environment).run(registers, &mut context);
-            *left -= i64::from(exit.at.instructions);
-            if let Some(tape) = &mut context.tape {
-                let is_unfinished = matches!(exit.reason, Reason::EventBefore | Reason::Retry);
-                tape.executed += u32::from(exit.at.instructions) - u32::from(is_unfinished);
-            }
-            if exit.reason != Reason::Jump || *left <= 0 || variant.purpose != Purpose::Run {
-                break exit;
-            }
-        };
-        let (pc, pause) = match reason {
-            Reason::Barrier => {
-                wave.progress = Progress::AtBarrier;
-                (at.next_pc(), Some(Pause::Yield))
-            }
-            Reason::End => {
-                wave.progress = Progress::Ended;
-                (at.pc, Some(if wave.followed { Pause::Event(Box::new(Event::Ended)) } else { Pause::Yield }))
-            }
-            Reason::Jump => (context.target, None),
-            Reason::Sleep => (at.next_pc(), Some(Pause::Sleep)),
-            Reason::Yield => (at.next_pc(), Some(Pause::Yield)),
-            Reason::Retry => {
-                (wave.step_over, wave.stepped) = (true, false);
-                (at.pc, Some(Pause::Sleep))
-            }
-            Reason::Finding => {
-                wave.completed = Some((at.pc, at.next_pc()));
-                (at.pc, context.event.take().map(Pause::Event))
-            }
-            Reason::EventBefore => (at.pc, context.event.take().map(Pause::Event)),
-            Reason::EventAfter => (at.next_pc(), context.event.take().map(Pause::Event)),
-        };
-        wave.pc = pc;
-        pause
+        let exit = self.code.run_blocks(&mut wave.registers, &mut context, variant, environment, left);
+        let (target, event) = (context.target, context.event.take());
+        drop(context);
+        settle(wave, exit, target, event)
     }
+}
+
+/// Leaves a wave as the exit from its last block says. `None` if it could go on.
+#[inline(always)]
+fn settle(wave: &mut Wave, Exit { at, reason }: Exit<'_>, target: u64, event: Option<Box<Event>>) -> Option<Pause> {
+    let (pc, pause) = match reason {
+        Reason::Barrier => {
+            wave.progress = Progress::AtBarrier;
+            (at.next_pc(), Some(Pause::Yield))
+        }
+        Reason::End => {
+            wave.progress = Progress::Ended;
+            (at.pc, Some(if wave.followed { Pause::Event(Box::new(Event::Ended)) } else { Pause::Yield }))
+        }
+        Reason::Jump => (target, None),
+        Reason::Sleep => (at.next_pc(), Some(Pause::Sleep)),
+        Reason::Yield => (at.next_pc(), Some(Pause::Yield)),
+        Reason::Retry => {
+            (wave.step_over, wave.stepped) = (true, false);
+            (at.pc, Some(Pause::Sleep))
+        }
+        Reason::Finding => {
+            wave.completed = Some((at.pc, at.next_pc()));
+            (at.pc, event.map(Pause::Event))
+        }
+        Reason::EventBefore => (at.pc, event.map(Pause::Event)),
+        Reason::EventAfter => (at.next_pc(), event.map(Pause::Event)),
+    };
+    wave.pc = pc;
+    pause
 }
 
 /// Why a group in which no wave can run stands still.

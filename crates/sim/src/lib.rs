@@ -11,6 +11,7 @@
 
 mod call;
 mod check;
+mod code_cache;
 mod condition;
 mod debug;
 mod dispatch;

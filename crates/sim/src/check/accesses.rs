@@ -353,7 +353,7 @@ impl Inspection<'_, '_> {
 }
 
 #[inline(always)]
-fn stamp(op: &Op, context: &Context<'_>, checking: &Checking<'_>, time: u64) -> Stamp {
+pub fn stamp(op: &Op, context: &Context<'_>, checking: &Checking<'_>, time: u64) -> Stamp {
     Stamp {
         moment: time << 16 | u64::from(checking.group.dispatch as u16),
         wave: (checking.group_index as u32) << 5 | context.wave.1 as u32,
@@ -440,7 +440,7 @@ fn check(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
         inspect(registers, op, context, &mut checking);
     }
     if checking.wave.specials.is_some() && access.writes() && !is_stack {
-        super::finite::check_stored(registers, op, access, context, &mut checking);
+        super::finite::check_stored(registers, op, access, &mut checking);
     }
     context.checking = Some(checking);
 }

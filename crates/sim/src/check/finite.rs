@@ -8,8 +8,7 @@ use crate::exec::access::{Access, Kind, access_of};
 use crate::exec::control::handlers;
 use crate::exec::lanewise::{Function, Type};
 use crate::exec::{Context, Cursor, Detail, Exit, Op, Place};
-use crate::history::is_call;
-use crate::registers::{Registers, lanes_of};
+use crate::registers::{Registers, lanes_of, row};
 
 /// How many different values each lane remembers.
 const REMEMBERED: usize = 4;
@@ -52,8 +51,9 @@ struct Made {
     /// The instruction that made the first of the values that this one comes from, and whether that was a NaN.
     pc: u64,
     began_as_nan: bool,
-    /// What the register for return addresses held then.
-    link: u64,
+    /// How deep in calls the wave is that holds it, and the last call that has returned it.
+    depth: i32,
+    caller: Option<u64>,
 }
 
 #[derive(Default)]
@@ -124,10 +124,11 @@ fn note(registers: &Registers, op: &Op, function: &Function, checking: &mut Chec
             |index: usize| Special::in_lane(registers, function.arguments[index], &op.sources[2 * index..], lane);
         let (made, mut inputs) = (&mut specials.0[lane].made, (op.immediate as usize..4).filter_map(argument));
         let inherited = inputs.clone().find_map(|input| made.iter().find(|made| made.value == input).copied());
+        let depth = checking.wave.depth;
         let entry = match inherited {
             Some(origin) => Made { value, ..origin },
             None if inputs.any(|input| input.is_nan() || !value.is_nan()) => continue,
-            None => Made { value, pc: op.pc, began_as_nan: value.is_nan(), link: registers.pair(30) },
+            None => Made { value, pc: op.pc, began_as_nan: value.is_nan(), depth, caller: None },
         };
         remember(made, entry, |other| other.value == value);
     }
@@ -135,13 +136,7 @@ fn note(registers: &Registers, op: &Op, function: &Function, checking: &mut Chec
 
 /// Reports a store, or an atomic operation, of a value that was noted.
 #[cold]
-pub fn check_stored(
-    registers: &Registers,
-    op: &Op,
-    access: Access,
-    context: &Context<'_>,
-    checking: &mut Checking<'_>,
-) {
+pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &mut Checking<'_>) {
     let (Some(specials), true) = (&checking.wave.specials, op.sources[4].is_row()) else { return };
     for lane in lanes_of(registers.exec()) {
         let LaneSpecials { made, loaded } = &specials.0[lane];
@@ -151,7 +146,7 @@ pub fn check_stored(
         let Some(made) = made.iter().find(|made| !loaded.contains(&made.value) && is_stored(made.value)) else {
             continue;
         };
-        let caller = Some(made.link.wrapping_sub(4)).filter(|&pc| is_call(context.memory, context.dispatch.arch(), pc));
+        let caller = made.caller;
         let name = |is_nan: bool| if is_nan { "a NaN" } else { "an infinity" };
         checking.knowledge.report(FindingKind::NotFinite, (made.pc, caller.unwrap_or(made.pc)), || {
             let usage = if access.kind == Kind::Store { "is stored" } else { "goes into an atomic operation" };
@@ -174,7 +169,39 @@ pub fn check_stored(
     }
 }
 
+/// What a function has made and does not return has been thrown away.
+#[inline(never)]
+fn leave_function(registers: &Registers, return_address: u64, depth: i32, specials: &mut Specials) {
+    const RESULT_BYTES: u8 = 16;
+    for lane in lanes_of(registers.exec()) {
+        specials.0[lane].made.retain_mut(|made| {
+            if made.depth <= depth {
+                return true;
+            }
+            (made.depth, made.caller) = (depth, Some(return_address.wrapping_sub(4)));
+            specials_in(registers, Place::row(row::VECTOR), lane, RESULT_BYTES, made.value.kind)
+                .any(|it| it == made.value)
+        });
+    }
+}
+
 handlers! {
+    pub(crate) fn note_call(registers, op, context) {
+        context.checking.iter_mut().for_each(|checking| checking.wave.depth += 1);
+        op.proceed(registers, context)
+    }
+
+    /// Comes before a return, with the same operands.
+    pub(crate) fn note_return(registers, op, context) {
+        if let Some(Checking { wave, .. }) = &mut context.checking {
+            wave.depth -= 1;
+            if let Some(specials) = &mut wave.specials {
+                leave_function(registers, registers.get_pair(op.sources[0], op.sources[1]), wave.depth, specials);
+            }
+        }
+        op.proceed(registers, context)
+    }
+
     /// Follows a load, with the same operands.
     pub(crate) fn note_loaded_specials(registers, op, context) {
         if let Some(checking) = &mut context.checking

@@ -23,8 +23,9 @@ pub(crate) use accesses::{check_access, note_fence};
 pub use allocations::Allocation;
 use allocations::{Allocations, Block};
 use finite::Specials;
-pub(crate) use finite::{note_loaded_specials, note_specials};
+pub(crate) use finite::{note_call, note_loaded_specials, note_return, note_specials};
 use pages::{PAGE_BYTES, Page};
+pub(crate) use quick::CheckSharedLoad;
 use quick::Reads;
 use races::Clock;
 use undefined::Shadow;
@@ -74,7 +75,7 @@ pub struct Finding {
     /// The [`Allocation::id`] of the block that the address is in or near.
     pub allocation: Option<u64>,
     pub earlier: Option<EarlierAccess>,
-    /// The last call before a NaN was made, which has a source line if the maths library does not.
+    /// The last call that has returned a NaN, which has a source line if the maths library does not.
     pub caller: Option<u64>,
 }
 
@@ -193,7 +194,9 @@ pub(crate) struct GroupChecks {
     /// When its waves last left a barrier, and how many they have passed.
     barrier_time: u64,
     phase: u32,
-    /// Whether shared memory has been written since then, and if not, who has read it.
+    /// Whether all of shared memory was known to be written by then.
+    is_all_written: bool,
+    /// Whether it has been written since, and if not, who has read it.
     is_being_written: bool,
     reads: Reads,
 }
@@ -205,6 +208,8 @@ pub(crate) struct WaveChecks {
     shadow: Option<Box<Shadow>>,
     /// Made when the wave first makes a NaN or an infinity.
     specials: Option<Box<Specials>>,
+    /// How many calls it is in, if those are looked for.
+    depth: i32,
 }
 
 /// The checks' state as one running wave sees it.
@@ -223,7 +228,9 @@ impl GroupChecks {
         self.is_current = false;
     }
 
-    fn begin_phase(&mut self, time: u64, phase: u32) {
+    fn begin_phase(&mut self, time: u64, phase: u32, local_size: u32) {
+        self.is_all_written =
+            4 * self.local.iter().map(Page::dwords_tagged_as_written).sum::<usize>() >= local_size as usize;
         (self.barrier_time, self.phase, self.is_being_written) = (time, phase, false);
         self.reads.clear();
         self.local.iter_mut().for_each(Page::forget_accesses);
@@ -248,16 +255,16 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
     checks.dispatch = serial;
     checks.local.resize_with(size.div_ceil(PAGE_BYTES as usize), Page::new);
     checks.local.iter_mut().zip((0..).step_by(PAGE_BYTES as usize)).for_each(|(page, start)| page.reset(size - start));
-    checks.begin_phase(started, 0);
+    checks.begin_phase(started, 0, size as u32);
     for wave in group.waves_mut() {
-        wave.checks = WaveChecks { clock: Clock::starting_at(started), shadow: None, specials: None };
+        wave.checks = WaveChecks { clock: Clock::starting_at(started), ..WaveChecks::default() };
         wave.registers.scalars[slot::HOLDS_UNDEFINED] = 0;
     }
 }
 
 /// Looks at a barrier that is about to open. A finding comes with the wave to show it in.
 pub(crate) fn pass_barrier(group: &mut WorkGroup, knowledge: &mut Knowledge) -> Option<(usize, Box<Finding>)> {
-    group.checks.begin_phase(knowledge.checker.tick(), group.checks.phase.wrapping_add(1));
+    group.checks.begin_phase(knowledge.checker.tick(), group.checks.phase.wrapping_add(1), group.dispatch.local_size());
     let clock = group.waves().iter().fold(Clock::default(), |clock, wave| clock.joined(wave.checks.clock));
     group.waves_mut().iter_mut().for_each(|wave| wave.checks.clock = clock);
 

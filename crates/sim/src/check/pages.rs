@@ -68,7 +68,7 @@ pub struct Page {
     tags: [u32; DWORDS],
     log: Vec<Run>,
     /// How many dwords have [`tag::WRITTEN`].
-    pub written: usize,
+    written: usize,
     cells: Option<Box<[Cell; DWORDS]>>,
     /// The dispatch that the tags are for.
     dispatch: u32,
@@ -79,8 +79,14 @@ impl Page {
         Page { tags: [0; DWORDS], log: Vec::new(), written: 0, cells: None, dispatch: 0 }
     }
 
-    pub fn has_cells(&self) -> bool {
-        self.cells.is_some()
+    /// For shared memory, as is the next. It may be written without the tags knowing.
+    #[inline(always)]
+    pub fn is_tagged_as_written(&self, offset: u64) -> bool {
+        self.cells.is_none() && self.tags[offset as usize / 4 % DWORDS] & tag::WRITTEN != 0
+    }
+
+    pub fn dwords_tagged_as_written(&self) -> usize {
+        if self.cells.is_none() { self.written } else { 0 }
     }
 
     /// Whether only the cells know that something is unwritten.

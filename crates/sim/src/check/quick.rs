@@ -8,13 +8,16 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use wb_target::AddressSpace;
 
+use super::accesses::stamp;
 use super::allocations::Block;
 use super::pages::{Actor, Clearance, PAGE_BYTES, Run};
 use super::races::Stamp;
 use super::{Checker, Checking, GroupChecks, lock};
-use crate::exec::Context;
+use crate::exec::access::access_of;
 use crate::exec::footprint::Footprint;
-use crate::registers::lanes_of;
+use crate::exec::simd::{Kernel, Simd};
+use crate::exec::{Context, Cursor, Exit};
+use crate::registers::{Registers, lanes_of};
 
 /// How many reads are listed before the oldest are forgotten, and how many of those that are scattered.
 const LISTED: usize = 1 << 15;
@@ -32,21 +35,35 @@ pub struct Outline {
     writes: bool,
 }
 
+/// The lanes whose offset is above that of the lane before by an amount that passes the test.
+#[inline(always)]
+fn by_neighbour(offsets: &[u32; 64], test: impl Fn(u32) -> bool) -> u64 {
+    let (mut before, mut halves) = ([0; 64], [0u32; 2]);
+    before[1..].copy_from_slice(&offsets[..63]);
+    for half in 0..2 {
+        for lane in 0..32 {
+            let gap = offsets[32 * half + lane].wrapping_sub(before[32 * half + lane]);
+            halves[half] |= if test(gap) { 1 << lane } else { 0 };
+        }
+    }
+    u64::from(halves[0]) | u64::from(halves[1]) << 32
+}
+
 impl Outline {
     /// Gives `visit` each run with the number of its page, until that returns false. Says whether it never did.
     #[inline(always)]
     fn all_runs(&self, offsets: &[u32; 64], mut visit: impl FnMut(u64, Run) -> bool) -> bool {
         let (bytes, mut left) = (u32::from(self.bytes), self.lanes);
+        let (follows, repeats) = match self.is_dense {
+            true => (left, 0),
+            false => (by_neighbour(offsets, |gap| gap == bytes) & left, by_neighbour(offsets, |gap| gap == 0) & left),
+        };
         while left != 0 {
             let first = left.trailing_zeros() as usize & 63;
-            let (offset, available) =
-                (if self.is_dense { 0 } else { offsets[first] }, (left >> first).trailing_ones() as usize);
-            let like = |step: u32| {
-                (1..available).take_while(|&n| offsets[(first + n) & 63] == offset + n as u32 * step).count()
-            };
-            let lanes = if self.is_dense { available } else { 1 + like(bytes) };
+            let offset = if self.is_dense { 0 } else { offsets[first] };
+            let lanes = 1 + (follows >> first >> 1).trailing_ones() as usize;
             // Lanes that read the same bytes as their neighbour tell nothing new.
-            let covered = if lanes == 1 && !self.is_dense { 1 + like(0) } else { lanes };
+            let covered = lanes + (repeats >> (first + lanes - 1) >> 1).trailing_ones() as usize;
             left &= (u64::MAX << (first + covered - 1)) << 1;
             let start = self.base + u64::from(offset);
             for page in start / PAGE_BYTES..(start + lanes as u64 * u64::from(bytes)).div_ceil(PAGE_BYTES) {
@@ -142,9 +159,9 @@ impl Checker {
 #[inline(always)]
 fn overlaps_itself(footprint: &Footprint) -> bool {
     let Footprint { offsets, lanes, bytes, .. } = footprint;
-    let rises = |lane: usize| u64::from(offsets[lane] >= offsets[lane - 1] + bytes) << lane;
+    let (later, rises) = (lanes & (lanes - 1), |gap: u32| gap as i32 >= *bytes as i32);
     let is_one_stretch = (lanes >> lanes.trailing_zeros()).wrapping_add(1).count_ones() <= 1;
-    if footprint.is_dense || is_one_stretch && (1..64).map(rises).sum::<u64>() & lanes == lanes & (lanes - 1) {
+    if footprint.is_dense || is_one_stretch && by_neighbour(offsets, rises) & later == later {
         return false;
     }
     // Inactive lanes are put far from the others.
@@ -180,15 +197,14 @@ impl Checking<'_> {
         if span.end > size {
             return false;
         }
-        let is_all_written = |number: u64| {
-            let page = &group.local[number as usize];
-            !page.has_cells() && page.written as u64 == (size - number * PAGE_BYTES).min(PAGE_BYTES).div_ceil(4)
+        let is_written = |lane: usize| {
+            let start = span.start + u64::from(footprint.offsets[lane]);
+            let mut dwords = (start & !3..start + u64::from(footprint.bytes)).step_by(4);
+            dwords.all(|at| group.local[(at / PAGE_BYTES) as usize].is_tagged_as_written(at % PAGE_BYTES))
         };
         if outline.writes {
             group.begin_writing();
-        } else if !group.is_being_written
-            && (span.start / PAGE_BYTES..span.end.div_ceil(PAGE_BYTES)).all(is_all_written)
-        {
+        } else if !group.is_being_written && (group.is_all_written || lanes_of(footprint.lanes).all(is_written)) {
             group.reads.push(outline, &footprint.offsets);
             return true;
         }
@@ -230,5 +246,33 @@ impl Checking<'_> {
                     || clearance == Clearance::Unwritten && block.is_page_written(page, dispatch, memory)
             },
         )
+    }
+}
+
+/// Stands for [`super::check_access`] before a plain load from shared memory, which is what tiled kernels mostly do.
+pub(crate) struct CheckSharedLoad;
+
+impl Kernel for CheckSharedLoad {
+    #[inline(always)]
+    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+        let (bytes, lanes) = (access_of(&op).bytes, registers.exec());
+        let base = registers.get_pair(op.sources[2], op.sources[3]).wrapping_add(op.immediate);
+        let limit = u64::from(context.dispatch.local_size()).checked_sub(base.saturating_add(bytes.into()));
+        let (Some(limit), Some(checking), true) = (limit, &context.checking, op.sources[0].is_row()) else {
+            return super::check_access(registers, op, context);
+        };
+        let (group, offsets) = (&checking.group, &registers.rows[op.sources[0].index()].0);
+        let beyond =
+            |half: usize| u64::from(simd.rebase(offsets.as_chunks().0[half], 0, limit as u32).1) << (32 * half);
+        if group.is_being_written || !group.is_all_written || (beyond(0) | beyond(1)) & lanes != 0 {
+            return super::check_access(registers, op, context);
+        }
+        let stamp = stamp(&op, context, checking, checking.checker.now());
+        let actor = Actor::new(checking.group_index, group.phase, context.wave.1);
+        if let Some(checking) = &mut context.checking {
+            let outline = Outline { stamp, actor, base, lanes, bytes, is_dense: false, writes: false };
+            checking.group.reads.push(&outline, offsets);
+        }
+        op.proceed(registers, context)
     }
 }

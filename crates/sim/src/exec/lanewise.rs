@@ -113,6 +113,8 @@ pub type OneLane = fn(Arguments) -> ([u32; 2], bool);
 /// A function item, or a closure that captures nothing. `Signature` only tells the implementations apart.
 pub trait LaneFn<Signature>: Copy {
     const ARGUMENTS: [Type; 4];
+    /// Whether it works on numbers of 64 bits, as it does for halves too.
+    const IS_WIDE: bool;
     type Output: Output;
     fn call(arguments: Arguments) -> ([u32; 2], bool);
 }
@@ -121,6 +123,7 @@ macro_rules! lane_fn {
     ($($argument:ident $index:literal),*; $($unused:ident)*) => {
         impl<F: Fn($($argument),*) -> R + Copy, R: Output, $($argument: Value),*> LaneFn<($($argument,)*)> for F {
             const ARGUMENTS: [Type; 4] = [$($argument::TYPE,)* $(Type::$unused),*];
+            const IS_WIDE: bool = align_of::<(R, $($argument),*)>() == 8;
             type Output = R;
 
             #[inline(always)]
@@ -221,6 +224,14 @@ impl Source {
         unsafe { self.first.add((half & 1) * self.step).cast::<u32>().add(lane & 31).read() }
     }
 
+    /// An even lane, or the odd one after it, read as part of one word that holds both.
+    #[inline(always)]
+    fn of_pair(self, half: usize, pair: usize, is_odd: bool) -> u32 {
+        // SAFETY: as above.
+        let both = unsafe { self.first.add((half & 1) * self.step).cast::<u64>().add(pair & 15).read_unaligned() };
+        (both >> (32 * u32::from(is_odd))) as u32
+    }
+
     #[inline(always)]
     pub fn half(self, half: usize) -> Lanes {
         // SAFETY: as above.
@@ -275,20 +286,43 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
             }
             let flags_in = simd.select(mask[half], [1; 32], [0; 32]);
             let (mut low, mut high, mut flags_out) = ([0; 32], [0; 32], [0; 32]);
-            for lane in 0..32 {
-                macro_rules! argument {
-                    ($index:literal) => {
-                        if const { F::ARGUMENTS[$index].dwords() == 2 } {
-                            [sources[2 * $index].lane(half, lane), sources[2 * $index + 1].lane(half, lane)]
-                        } else if const { F::ARGUMENTS[$index].dwords() == 1 } {
-                            [sources[2 * $index].lane(half, lane), 0]
-                        } else {
-                            [flags_in[lane], 0]
-                        }
-                    };
+            let flags_in = Source { first: &raw const flags_in, step: 0 };
+            // The low and the high dword of one lane's result, and its flag.
+            macro_rules! compute {
+                ($read:ident($($at:expr),*)) => {{
+                    let (value, flag) = F::call([
+                        compute!(0, $read($($at),*)),
+                        compute!(1, $read($($at),*)),
+                        compute!(2, $read($($at),*)),
+                        compute!(3, $read($($at),*)),
+                    ]);
+                    [value[0], value[1], if flag { u32::MAX } else { 0 }]
+                }};
+                ($index:literal, $read:ident($($at:expr),*)) => {
+                    if const { F::ARGUMENTS[$index].dwords() == 2 } {
+                        [sources[2 * $index].$read($($at),*), sources[2 * $index + 1].$read($($at),*)]
+                    } else if const { F::ARGUMENTS[$index].dwords() == 1 } {
+                        [sources[2 * $index].$read($($at),*), 0]
+                    } else {
+                        [flags_in.$read($($at),*), 0]
+                    }
+                };
+            }
+            if F::IS_WIDE {
+                // Even and odd lanes become wide numbers by shifts alone. Widening them in order takes slow shuffles.
+                let mut words = [[0u64; 16]; 3];
+                for pair in 0..16 {
+                    let (even, odd) = (compute!(of_pair(half, pair, false)), compute!(of_pair(half, pair, true)));
+                    for part in 0..3 {
+                        words[part][pair] = u64::from(even[part]) | u64::from(odd[part]) << 32;
+                    }
                 }
-                let (value, flag) = F::call([argument!(0), argument!(1), argument!(2), argument!(3)]);
-                (low[lane], high[lane], flags_out[lane]) = (value[0], value[1], if flag { u32::MAX } else { 0 });
+                // SAFETY: the sizes agree, and any bits are valid.
+                [low, high, flags_out] = unsafe { std::mem::transmute::<[[u64; 16]; 3], [Lanes; 3]>(words) };
+            } else {
+                for lane in 0..32 {
+                    [low[lane], high[lane], flags_out[lane]] = compute!(lane(half, lane));
+                }
             }
             if const { F::Output::VALUE.dwords() > 0 } {
                 // SAFETY: the result is a row of the running wave.

@@ -21,7 +21,6 @@ use crate::{Dispatch, MemoryMap, WorkGroup};
 use log::Log;
 use replay::Past;
 pub use search::Found;
-pub(crate) use search::is_call;
 use tape::{Store, Tape};
 
 /// Resident work-groups, by their indices.

@@ -42,7 +42,7 @@ fn control_flow(memory: &MemoryMap, arch: Arch, pc: u64) -> Option<ControlFlow> 
     Some(decode(arch, arch.default_wave_size(), &bytes).ok()?.control_flow(pc))
 }
 
-pub fn is_call(memory: &MemoryMap, arch: Arch, pc: u64) -> bool {
+fn is_call(memory: &MemoryMap, arch: Arch, pc: u64) -> bool {
     matches!(control_flow(memory, arch, pc), Some(ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. }))
 }
 

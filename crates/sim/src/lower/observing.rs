@@ -1,5 +1,7 @@
 //! The operations that checks, recording and shuffling put around an instruction's own.
 
+use wb_amdgpu_isa::ControlFlow;
+
 use super::builder::{Builder, NOWHERE};
 use super::{mode, watched};
 use crate::exec::access::{Access, Space};
@@ -34,7 +36,13 @@ impl Builder {
         match op.detail {
             Detail::Access(access) => {
                 if self.is_observed_for(watched::CHECKS) {
-                    self.push_check(check::check_access, &op, Detail::Access(access));
+                    let is_simple =
+                        !(access.writes() || access.is_scalar || access.is_coherent || self.follows_undefined());
+                    let handler = match access.space {
+                        Space::Local if is_simple => self.level.handler::<check::CheckSharedLoad>(),
+                        _ => check::check_access,
+                    };
+                    self.push_check(handler, &op, Detail::Access(access));
                 }
                 let is_of_interest = self.is_observed_for(watched::SPECIALS) && !access.writes();
                 let after = is_of_interest.then(|| beside(check::note_loaded_specials, &op, Detail::Access(access)));
@@ -85,6 +93,16 @@ impl Builder {
             let note = beside(check::note_specials, &trial, Detail::Followed(Box::new(function)));
             self.ops.extend([trial, note.with_immediate(first_argument.into())]);
         }
+    }
+
+    pub fn follow_calls(&mut self, flow: ControlFlow, jump: &Op) {
+        let handler: Handler = match flow {
+            _ if !self.is_observed_for(watched::SPECIALS) => return,
+            ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. } => check::note_call,
+            ControlFlow::Return => check::note_return,
+            _ => return,
+        };
+        self.ops.push(beside(handler, jump, Detail::None));
     }
 
     pub fn finish_instruction(&mut self, goes_on: bool) {

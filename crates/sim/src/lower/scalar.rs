@@ -106,6 +106,7 @@ impl Builder {
             ControlFlow::End => Op::new(control::end),
             _ => return None,
         };
+        self.follow_calls(instruction.control_flow(pc), &op);
         self.push(op);
         Some(())
     }

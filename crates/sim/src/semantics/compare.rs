@@ -95,7 +95,7 @@ pub fn vector(name: &str) -> Option<Comparison> {
             simd(|a: Split, b: Split| (a.high < b.high) | (a.high == b.high) & (a.low < b.low))
         }
         "u64" => simd(|a: Split, b: Split| (a.high == b.high) & (a.low == b.low)),
-        "f16" => float_tests!(plain, test, F16, 0),
+        "f16" => float_tests!(simd, test, F16, 0),
         "f32" => float_tests!(simd, test, f32),
         "f64" => float_tests!(simd, test, f64),
         _ => return None,

@@ -213,13 +213,11 @@ fn find_32(name: &str) -> Option<Function> {
         "mul_hi_i32" => simd(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
         "mul_u32_u24" => simd(|a: u32, b: u32| unsigned24(a).wrapping_mul(unsigned24(b))),
         "mul_i32_i24" => simd(|a: i32, b: i32| signed24(a).wrapping_mul(signed24(b))),
-        "mul_hi_u32_u24" => {
-            plain(|a: u32, b: u32| ((u64::from(unsigned24(a)) * u64::from(unsigned24(b))) >> 32) as u32)
-        }
+        "mul_hi_u32_u24" => simd(|a: u32, b: u32| ((u64::from(unsigned24(a)) * u64::from(unsigned24(b))) >> 32) as u32),
         "mul_hi_i32_i24" => plain(|a: i32, b: i32| ((i64::from(signed24(a)) * i64::from(signed24(b))) >> 32) as i32),
         "mad_u32_u24" => simd(|a: u32, b: u32, c: u32| unsigned24(a).wrapping_mul(unsigned24(b)).wrapping_add(c)),
         "mad_i32_i24" => simd(|a: i32, b: i32, c: i32| signed24(a).wrapping_mul(signed24(b)).wrapping_add(c)),
-        "mad_u32_u16" => plain(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).wrapping_add(c)),
+        "mad_u32_u16" => simd(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).wrapping_add(c)),
         "mad_i32_i16" => plain(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).wrapping_add(c)),
 
         "min_i32" => simd(|a: i32, b: i32| a.min(b)),
@@ -232,10 +230,10 @@ fn find_32(name: &str) -> Option<Function> {
         "max3_u32" => simd(|a: u32, b: u32, c: u32| a.max(b).max(c)),
         "med3_i32" => simd(median::<i32>),
         "med3_u32" => simd(median::<u32>),
-        "minmax_i32" => plain(|a: i32, b: i32, c: i32| a.min(b).max(c)),
-        "maxmin_i32" => plain(|a: i32, b: i32, c: i32| a.max(b).min(c)),
-        "minmax_u32" => plain(|a: u32, b: u32, c: u32| a.min(b).max(c)),
-        "maxmin_u32" => plain(|a: u32, b: u32, c: u32| a.max(b).min(c)),
+        "minmax_i32" => simd(|a: i32, b: i32, c: i32| a.min(b).max(c)),
+        "maxmin_i32" => simd(|a: i32, b: i32, c: i32| a.max(b).min(c)),
+        "minmax_u32" => simd(|a: u32, b: u32, c: u32| a.min(b).max(c)),
+        "maxmin_u32" => simd(|a: u32, b: u32, c: u32| a.max(b).min(c)),
 
         "not_b32" => simd(|a: u32| !a),
         "and_b32" => simd(|a: u32, b: u32| a & b),
@@ -252,12 +250,12 @@ fn find_32(name: &str) -> Option<Function> {
         "lshl_or_b32" => simd(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
         "alignbit_b32" => simd(|high: u32, low: u32, by: u32| low.wrapping_shr(by) | (high << 1).wrapping_shl(!by)),
         "alignbyte_b32" => {
-            plain(|high: u32, low: u32, by: u32| ((u64::from(high) << 32 | u64::from(low)) >> (by % 4 * 8)) as u32)
+            simd(|high: u32, low: u32, by: u32| ((u64::from(high) << 32 | u64::from(low)) >> (by % 4 * 8)) as u32)
         }
         "bfe_u32" => step::extract_unsigned(),
         "bfe_i32" => step::extract_signed(),
         "bfi_b32" => simd(|mask: u32, a: u32, b: u32| mask & a | !mask & b),
-        "bfm_b32" => plain(|width: u32, low: u32| low_mask(width).wrapping_shl(low)),
+        "bfm_b32" => simd(|width: u32, low: u32| low_mask(width).wrapping_shl(low)),
         "bfrev_b32" => simd(u32::reverse_bits),
         "perm_b32" => simd(permute_bytes),
         "bcnt_u32_b32" => simd(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
@@ -293,7 +291,7 @@ fn find_16(name: &str) -> Option<Function> {
         "cndmask_b16" => simd(|a: u16, b: u16, take_second: bool| pick(take_second, b, a)),
         "add_u16" | "add_i16" => simd(u16::wrapping_add),
         "sub_u16" | "sub_i16" => simd(u16::wrapping_sub),
-        "subrev_u16" => plain(|a: u16, b: u16| b.wrapping_sub(a)),
+        "subrev_u16" => simd(|a: u16, b: u16| b.wrapping_sub(a)),
         "mul_lo_u16" => simd(u16::wrapping_mul),
         "mad_u16" | "mad_i16" | "mad_legacy_u16" | "mad_legacy_i16" => {
             simd(|a: u16, b: u16, c: u16| a.wrapping_mul(b).wrapping_add(c))
@@ -308,18 +306,18 @@ fn find_16(name: &str) -> Option<Function> {
         "max3_u16" => plain(|a: u16, b: u16, c: u16| a.max(b).max(c)),
         "med3_i16" => plain(median::<i16>),
         "med3_u16" => plain(median::<u16>),
-        "not_b16" => plain(|a: u16| !a),
+        "not_b16" => simd(|a: u16| !a),
         "and_b16" => simd(|a: u16, b: u16| a & b),
         "or_b16" => simd(|a: u16, b: u16| a | b),
-        "xor_b16" => plain(|a: u16, b: u16| a ^ b),
+        "xor_b16" => simd(|a: u16, b: u16| a ^ b),
         "bitop3_b16" => {
             plain(|a: u16, b: u16, c: u16, table: u32| truth_table(a.into(), b.into(), c.into(), table) as u16)
         }
         "lshlrev_b16" => simd(|distance: u16, a: u16| (u32::from(a) << (distance & 15)) as u16),
         "lshrrev_b16" => simd(|distance: u16, a: u16| (u32::from(a) >> (distance & 15)) as u16),
         "ashrrev_i16" => simd(|distance: u16, a: i16| (i32::from(a) >> (distance & 15)) as i16),
-        "cvt_i32_i16" => plain(|a: i16| i32::from(a)),
-        "cvt_u32_u16" => plain(|a: u16| u32::from(a)),
+        "cvt_i32_i16" => simd(|a: i16| i32::from(a)),
+        "cvt_u32_u16" => simd(|a: u16| u32::from(a)),
         "sat_pk_u8_i16" => plain(move |a: i32| two_bytes(i32::from(a as i16).clamp(0, 255), (a >> 16).clamp(0, 255))),
         "ashr_pk_i8_i32" => plain(move |a: i32, b: i32, by: u32| {
             two_bytes(a.wrapping_shr(by).clamp(-128, 127), b.wrapping_shr(by).clamp(-128, 127))

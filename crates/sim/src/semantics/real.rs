@@ -58,9 +58,9 @@ fn single(name: &str) -> Option<Function> {
         "max_f32" => simd(max::<f32>),
         "min3_f32" => simd(|a: f32, b: f32, c: f32| min(min(a, b), c)),
         "max3_f32" => simd(|a: f32, b: f32, c: f32| max(max(a, b), c)),
-        "med3_f32" => plain(median::<f32>),
-        "minmax_f32" => plain(|a: f32, b: f32, c: f32| max(min(a, b), c)),
-        "maxmin_f32" => plain(|a: f32, b: f32, c: f32| min(max(a, b), c)),
+        "med3_f32" => simd(median::<f32>),
+        "minmax_f32" => simd(|a: f32, b: f32, c: f32| max(min(a, b), c)),
+        "maxmin_f32" => simd(|a: f32, b: f32, c: f32| min(max(a, b), c)),
         "minimum_f32" => plain(minimum::<f32>),
         "maximum_f32" => plain(maximum::<f32>),
         "minimum3_f32" => plain(|a: f32, b: f32, c: f32| minimum(minimum(a, b), c)),
@@ -105,7 +105,7 @@ fn single(name: &str) -> Option<Function> {
         "cubesc_f32" => plain(|x: f32, y: f32, z: f32| cube(x, y, z)[1]),
         "cubetc_f32" => plain(|x: f32, y: f32, z: f32| cube(x, y, z)[2]),
         "cubema_f32" => plain(|x: f32, y: f32, z: f32| cube(x, y, z)[3]),
-        "dot2_f32_f16" | "dot2c_f32_f16" => plain(|a: u32, b: u32, c: f32| half_dot(a, b, c.into()) as f32),
+        "dot2_f32_f16" | "dot2c_f32_f16" => simd(|a: u32, b: u32, c: f32| half_dot(a, b, c.into()) as f32),
         "dot2_f32_bf16" | "dot2c_f32_bf16" => plain(bfloat_dot),
         _ => return None,
     })
@@ -121,10 +121,10 @@ fn double(name: &str) -> Option<Function> {
         "minimum_f64" => plain(minimum::<f64>),
         "maximum_f64" => plain(maximum::<f64>),
         "floor_f64" => simd(|a: f64| a.floor()),
-        "ceil_f64" => plain(|a: f64| a.ceil()),
+        "ceil_f64" => simd(|a: f64| a.ceil()),
         "trunc_f64" => simd(|a: f64| a.trunc()),
         "rndne_f64" => simd(|a: f64| a.round_ties_even()),
-        "fract_f64" => plain(fraction::<f64>),
+        "fract_f64" => simd(fraction::<f64>),
         "frexp_mant_f64" => simd(|a: f64| frexp(a).0),
         "frexp_exp_i32_f64" => simd(|a: f64| frexp(a).1),
         "ldexp_f64" => simd(ldexp64),
@@ -161,10 +161,10 @@ fn half(name: &str) -> Option<Function> {
         "mad_f16" | "mad_legacy_f16" | "mac_f16" | "madak_f16" | "madmk_f16" => {
             on_halves!(|a, b, c| F16::from_bits(F16(a * b).to_bits()).0 + c)
         }
-        "sub_f16" => on_halves!(|a, b| a - b),
+        "sub_f16" => simd(|a: F16, b: F16| F16(a.0 - b.0)),
         "subrev_f16" => on_halves!(|a, b| b - a),
-        "min_f16" => on_halves!(|a, b| min(a, b)),
-        "max_f16" => on_halves!(|a, b| max(a, b)),
+        "min_f16" => simd(|a: F16, b: F16| F16(min(a.0, b.0))),
+        "max_f16" => simd(|a: F16, b: F16| F16(max(a.0, b.0))),
         "min3_f16" => on_halves!(|a, b, c| min(min(a, b), c)),
         "max3_f16" => on_halves!(|a, b, c| max(max(a, b), c)),
         "med3_f16" => on_halves!(|a, b, c| median(a, b, c)),
@@ -221,11 +221,11 @@ fn conversion(name: &str) -> Option<Function> {
         "f32_f64" => simd(|a: f64| a as f32),
         "f32_f16" => simd(|a: F16| a.0 as f32),
         "f16_f32" => simd(|a: f32| F16(a.into())),
-        "f16_i16" => plain(|a: i16| F16(a.into())),
-        "f16_u16" => plain(|a: u16| F16(a.into())),
+        "f16_i16" => simd(|a: i16| F16(a.into())),
+        "f16_u16" => simd(|a: u16| F16(a.into())),
         "i16_f16" => plain(|a: F16| a.0 as i16),
         "u16_f16" => plain(|a: F16| a.0 as u16),
-        "f32_bf16" => plain(from_bfloat),
+        "f32_bf16" => simd(from_bfloat),
         "f32_ubyte0" => simd(|a: u32| (a & 0xff) as i32 as f32),
         "f32_ubyte1" => simd(|a: u32| (a >> 8 & 0xff) as i32 as f32),
         "f32_ubyte2" => simd(|a: u32| (a >> 16 & 0xff) as i32 as f32),
@@ -244,8 +244,8 @@ fn conversion(name: &str) -> Option<Function> {
         "pkrtz_f16_f32" => {
             plain(|a: f32, b: f32| pack(F16(a.into()).to_bits_towards_zero(), F16(b.into()).to_bits_towards_zero()))
         }
-        "pk_f16_f32" => plain(|a: f32, b: f32| pack(F16(a.into()).to_bits(), F16(b.into()).to_bits())),
-        "pk_bf16_f32" => plain(|a: f32, b: f32| pack(to_bfloat(a), to_bfloat(b))),
+        "pk_f16_f32" => simd(|a: f32, b: f32| pack(F16(a.into()).to_bits(), F16(b.into()).to_bits())),
+        "pk_bf16_f32" => simd(|a: f32, b: f32| pack(to_bfloat(a), to_bfloat(b))),
         "sr_f16_f32" => plain(|a: f32, random: u32| {
             let nudged = if a.is_finite() { f32::from_bits(a.to_bits() + (random & 0x1fff)) } else { a };
             F16Bits(if nudged.abs() >= 65536.0 {
