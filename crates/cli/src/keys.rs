@@ -1,8 +1,10 @@
 //! The keys of the full-screen interface. The line editor sees them first, on its own thread.
 
 use crate::editor::{Editor, Outbox};
-use rustyline::{Cmd, ConditionalEventHandler, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers, RepeatCount};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustyline::{
+    Cmd, ConditionalEventHandler, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers, RepeatCount,
+};
 use std::io::{Write, stdin, stdout};
 use std::sync::{Arc, Mutex, PoisonError};
 use wb_commands::console::{Input, Key, LEAVE_FULL_SCREEN, ScreenMode};

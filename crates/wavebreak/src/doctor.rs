@@ -100,15 +100,20 @@ fn hip() {
     }
 }
 
-/// The processors of the cards that the kernel driver lists.
-fn real_processors() -> Vec<String> {
-    let version = |node: u32| -> Option<u32> {
-        let properties = fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")).ok()?;
-        let found = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version ")?.parse().ok());
-        Some(found.unwrap_or(0))
+/// What can be done with a card, from the kernel's description of it. `None` for a CPU.
+fn describe_node(properties: &str) -> Option<String> {
+    const DEBUGGING: u32 = 0x8000;
+    const DEBUGGING_FIRMWARE: u32 = 0x2000_0000;
+    let number =
+        |name: &str| -> Option<u32> { properties.lines().find_map(|line| line.strip_prefix(name)?.parse().ok()) };
+    let version = number("gfx_target_version ").filter(|&version| version != 0)?;
+    let processor = format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
+    let property = match number("capability ").unwrap_or(0) {
+        bits if bits & DEBUGGING == 0 => "cannot be debugged with this driver; update it, or use --gpu=sim",
+        bits if bits & DEBUGGING_FIRMWARE == 0 => "cannot be debugged with this firmware; update it, or use --gpu=sim",
+        _ => Card::for_target(&processor).map_or("not a card that we know", |card| sharing(&card, true)),
     };
-    let versions = (0..).map_while(version).filter(|&version| version != 0);
-    versions.map(|v| format!("gfx{}{:x}{:x}", v / 10_000, v / 100 % 100, v % 100)).collect()
+    Some(format!("{processor}: {property}"))
 }
 
 fn sharing(card: &Card, keeps_limits: bool) -> &'static str {
@@ -128,9 +133,9 @@ fn amd_cards() {
         Ok(description) => line("debugger library", description.replace("\nLoaded", ", loaded")),
         Err(reason) => line("debugger library", format!("missing, and needed only for a card: {reason}")),
     }
-    for (index, processor) in real_processors().iter().enumerate() {
-        let property = Card::for_target(processor).map_or("not a card that we know", |card| sharing(&card, true));
-        line(&format!("device {index}"), format!("{processor}: {property}"));
+    let nodes = (0..).map_while(|node| fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")).ok());
+    for (index, description) in nodes.filter_map(|properties| describe_node(&properties)).enumerate() {
+        line(&format!("device {index}"), description);
     }
 }
 
@@ -152,12 +157,32 @@ fn simulator(choice: &GpuChoice) {
 fn verdict(choice: &GpuChoice) -> String {
     match choice {
         GpuChoice::None => "GPU support is switched off: only host code can be debugged.".into(),
-        GpuChoice::Auto if amd_card_is_usable() => "HIP programs will run on the AMD card.".into(),
+        GpuChoice::Auto if amd_card_is_usable() => {
+            match wb_gpu_amd::check_driver().and_then(|_| wb_gpu_amd::describe_library()) {
+                Ok(_) => "HIP programs will run on the AMD card.".into(),
+                Err(_) => {
+                    "HIP programs will run on the AMD card, but only their host code can be debugged: see above.".into()
+                }
+            }
+        }
         GpuChoice::Amd => "HIP programs will run on an AMD card, or not at all.".into(),
         GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards) if !cards.is_empty() => {
             let names: Vec<String> = cards.iter().map(Card::target).collect();
             format!("HIP programs will run on the simulator, with {}.", names.join(" and "))
         }
         _ => "HIP programs will run on the simulator, with the GPU that they were compiled for.".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::describe_node;
+
+    #[test]
+    fn a_card_that_cannot_be_debugged_is_named() {
+        let card = |capability: u32| describe_node(&format!("gfx_target_version 90008\ncapability {capability}\n"));
+        assert_eq!(card(0x2000_8000).unwrap(), "gfx908: can be debugged in only one process at a time");
+        assert!(card(0x8000).unwrap().contains("this firmware") && card(0).unwrap().contains("this driver"));
+        assert_eq!(describe_node("gfx_target_version 0\n"), None);
     }
 }
