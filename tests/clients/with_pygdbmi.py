@@ -2,6 +2,7 @@
 
 import os
 import time
+import tty
 import unittest
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,25 @@ class Session(unittest.TestCase):
         self.assertEqual((change["new_num_children"], change["new_children"][0]["value"]), ("2", "1"))
         self.ask("-var-assign list.[1] 41")
         self.assertEqual(self.ask("-data-evaluate-expression squares.back()")["value"], "41")
+
+    def test_a_second_interface_hears_of_the_first(self) -> None:
+        master, side = os.openpty()
+        with open(master, "r+b", buffering=0) as terminal, open(side, "rb"):
+            tty.setraw(side)
+
+            def line_starting(start: bytes) -> bytes:
+                return next(line for line in terminal if line.startswith(start))
+
+            self.ask(f"-file-exec-and-symbols {os.environ['PROGRAM_growing']}")
+            self.ask(f"new-ui mi {os.ttyname(side)}")
+            self.ask("-break-insert main")
+            self.assertIn(b'func="main()"', line_starting(b"=breakpoint-created"))
+            terminal.write(b"5-exec-run\n")
+            self.assertEqual(line_starting(b"5^"), b"5^running\n")
+            self.assertIn(b'reason="breakpoint-hit"', line_starting(b"*stopped"))
+            self.assertEqual(self.next_record("notify", "stopped")["payload"]["frame"]["func"], "main")
+        # The first goes on when the second has gone.
+        self.assertEqual(self.resume("-exec-continue")["reason"], "exited-normally")
 
     def test_the_program_cannot_pose_as_a_record(self) -> None:
         self.ask("-file-exec-and-symbols /usr/bin/printf")

@@ -5,6 +5,9 @@ use wb_target::{
     Address, AddressSpace, Agent, Dispatch, Gpu, Lane, Queue, Signal, TargetResult, ThreadId, Wave, amdgpu,
 };
 
+/// Their registers are asked for together, since a wave has hundreds and each request costs.
+const WAVES_AT_A_TIME: usize = 64;
+
 /// Some of the bytes after the JSON.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Span {
@@ -72,7 +75,12 @@ impl Snapshot {
         let unstarted = snapshot.dispatches.iter().filter_map(|it| Some((it.id, gpu.unstarted_groups(it.id)?)));
         snapshot.unstarted_groups = unstarted.collect();
         let mut groups = std::collections::HashMap::new();
-        for mut wave in gpu.waves()? {
+        let waves = gpu.waves()?;
+        for (index, mut wave) in waves.iter().cloned().enumerate() {
+            if index % WAVES_AT_A_TIME == 0 {
+                let batch: Vec<ThreadId> = waves[index..].iter().take(WAVES_AT_A_TIME).map(|wave| wave.id).collect();
+                gpu.prefetch(&batch, &gpu.registers(wave.id).iter().map(|it| it.id).collect::<Vec<_>>());
+            }
             let read = |id| gpu.read_register(wave.id, id);
             let position =
                 [amdgpu::PC, amdgpu::EXEC].map(|id| read(id).map(|bytes| wb_target::little_endian(&bytes)).ok());

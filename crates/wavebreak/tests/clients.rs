@@ -59,7 +59,7 @@ fn run_client(program: &str, arguments: &[&str]) {
 
 #[test]
 fn pygdbmi() {
-    run_client("python3", &["with_pygdbmi.py"]);
+    run_client("timeout", &["600", "python3", "with_pygdbmi.py"]);
 }
 
 #[test]

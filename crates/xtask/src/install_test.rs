@@ -25,7 +25,8 @@ fn snapshot(repository: &Path) -> Result {
     run(Command::new("git").args(["init", "--quiet", "--bare"]).arg(repository))?;
     let identity =
         ["-c", "user.name=install-test", "-c", "user.email=install-test@invalid", "-c", "commit.gpgSign=false"];
-    for action in [&["add", "--all"][..], &["commit", "--quiet", "--no-verify", "--message=Snapshot"]] {
+    for action in [&["add", "--all"][..], &["commit", "--quiet", "--allow-empty", "--no-verify", "--message=Snapshot"]]
+    {
         let mut git = Command::new("git");
         git.current_dir(shell::workspace()).env("GIT_DIR", repository).env("GIT_WORK_TREE", shell::workspace());
         run(git.args(identity).args(action))?;
@@ -34,7 +35,9 @@ fn snapshot(repository: &Path) -> Result {
 }
 
 fn install_and_try(place: &Path) -> Result {
-    let [repository, by_cargo, by_package] = ["repository", "cargo", "package"].map(|name| place.join(name));
+    // Cargo keeps a clone for each address that it has installed from, so this one stays the same.
+    let repository = shell::target_directory().join("install-test.git");
+    let [by_cargo, by_package] = ["cargo", "package"].map(|name| place.join(name));
     snapshot(&repository)?;
     // The target directory is shared only so that the dependencies need not be built again.
     run(cargo()
