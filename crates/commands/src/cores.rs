@@ -54,7 +54,12 @@ impl Debugger {
         if self.engine.threads_of(inferior.id).any(|thread| thread.is_running()) {
             bail!("Some threads are running; stop them all first, with \"interrupt -a\".");
         }
-        let code = inferior.libraries().filter(|library| library.loaded.module.arch().is_gpu());
+        let is_cuda =
+            |library: &&wb_engine::Library| matches!(library.loaded.module.arch(), wb_target::Arch::Nvidia(_));
+        if inferior.libraries().any(|library| is_cuda(&library)) {
+            warning!(self, "The state of NVIDIA GPUs cannot be saved; the core file holds only the host's.");
+        }
+        let code = inferior.libraries().filter(|library| library.loaded.module.arch().is_gpu() && !is_cuda(library));
         let code: Vec<(&str, u64, &[u8])> =
             code.map(|it| (it.name.as_str(), it.loaded.bias, &it.loaded.module.image()[..])).collect();
         let selection =

@@ -94,6 +94,7 @@ pub struct Debugger {
     pub sources: crate::sources::Sources,
     pub screen: crate::screen::Screen,
     pub(crate) data: crate::data::State,
+    pub(crate) cuda_listings: wb_sass::Listings,
     /// The breakpoints that the last command made, for `commands` with no number.
     pub(crate) last_breakpoints: Vec<u32>,
     pub(crate) terminal: Terminal,
@@ -115,6 +116,7 @@ impl Debugger {
             sources: Default::default(),
             screen: Default::default(),
             data: Default::default(),
+            cuda_listings: Default::default(),
             last_breakpoints: Vec::new(),
             terminal: Terminal::default(),
             saved_inferiors: Vec::new(),

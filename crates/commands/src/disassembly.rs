@@ -1,4 +1,4 @@
-//! Instructions as text, for x86-64 and AMD GPUs.
+//! Instructions as text, for x86-64 and GPUs.
 
 use crate::settings::Field;
 use crate::style::Style;
@@ -7,6 +7,7 @@ use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use std::ops::Range;
 use wb_amdgpu_isa::{ControlFlow, WaveSize};
+use wb_sass::Flow;
 use wb_symbols::{Function, Program, SourcePosition};
 use wb_target::{Address, Arch, Machine, TargetError};
 
@@ -120,7 +121,7 @@ impl Debugger {
                     Err(_) => (4.min(available), "<illegal instruction>".into()),
                 }
             }
-            arch @ Arch::Nvidia(_) => bail!("Cannot disassemble code for {arch}."),
+            Arch::Nvidia(sm) => (available.min(wb_sass::SIZE as usize), self.cuda_instruction(sm, address, bytes)?),
         };
         Ok(Instruction { bytes: bytes[..length].to_vec(), text })
     }
@@ -147,6 +148,23 @@ impl Debugger {
             found.splice(..0, earlier);
         }
         found.split_off(found.len().saturating_sub(count))
+    }
+
+    /// Starting nvdisasm takes half a second, so it is given the whole function.
+    fn cuda_instruction(&self, sm: u16, address: u64, bytes: &[u8]) -> Result<String> {
+        let instruction = wb_sass::Instruction::decode(sm, bytes).filter(|_| address.is_multiple_of(wb_sass::SIZE));
+        let instruction = instruction.ok_or_else(|| error!("No instruction starts at {address:#x}."))?;
+        let section = self.program().section_at(address).map(|(_, section)| section.range());
+        let range = section.unwrap_or(address..address + wb_sass::SIZE);
+        let mut code = vec![0; (range.end - range.start) as usize];
+        self.engine.view(self.scope)?.read_memory(Address::global(range.start), &mut code)?;
+        let text = self.cuda_listings.line(sm, code, address - range.start).map_err(|reason| error!("{reason}"))?;
+        Ok(match instruction.flow(address) {
+            Flow::Jump(target) | Flow::Branch(target) | Flow::Call(Some(target)) => {
+                format!("{text}  # {target:#x}{}", self.code_label(target))
+            }
+            _ => text,
+        })
     }
 
     /// `=> ` at the selected frame's pc, and otherwise blanks.

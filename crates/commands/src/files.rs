@@ -231,7 +231,11 @@ fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
                 .filter(|segment| segment.kind == wb_symbols::SegmentKind::Load)
                 .map(|it| it.range())
         };
-        let (from, to) = (loads().map(|range| range.start).min(), loads().map(|range| range.end).max());
+        // A cubin's segments have no addresses; its functions have.
+        let is_cuda = matches!(module.arch(), wb_target::Arch::Nvidia(_));
+        let functions = module.sections().iter().filter(|it| it.executable).map(|it| it.range());
+        let ranges: Vec<_> = if is_cuda { functions.collect() } else { loads().collect() };
+        let (from, to) = (ranges.iter().map(|range| range.start).min(), ranges.iter().map(|range| range.end).max());
         let [from, to] = [from, to]
             .map(|it| Style::Address.of(format!("{:#018x}", library.loaded.to_runtime(it.unwrap_or(0)))).to_string());
         any_bare |= !module.has_debug_info();

@@ -79,7 +79,7 @@ impl Engine {
     }
 
     /// Stops one inferior's threads with nothing reported, while other inferiors run.
-    fn stop_inferior_quietly(&mut self, id: InferiorId) {
+    pub(crate) fn stop_inferior_quietly(&mut self, id: InferiorId) {
         self.control.free.remove(&id);
         let mut moving = Vec::new();
         for key in self.keys_of(id) {
@@ -98,6 +98,7 @@ impl Engine {
         self.notice(message);
         self.stop_inferior_quietly(id);
         self.await_host_threads(id);
+        self.run_gpu_errands(id, true);
         let Some(pid) = self.inferior(id).ok().and_then(|inferior| inferior.pid()) else { return };
         match self.detach_stopped(id).inspect(|()| self.drop_locations_of(id)) {
             Ok(()) => self.notice(format!("[Inferior {id} (process {pid}) detached]")),

@@ -13,6 +13,8 @@ pub(crate) struct Stack {
     end: Option<Result>,
     main: Option<usize>,
     unentered_calls: usize,
+    /// The lane that it is of, where lanes do not share one.
+    lane: Option<u32>,
 }
 
 impl Engine {
@@ -24,14 +26,16 @@ impl Engine {
             return Err(Error::new("Selected thread is running."));
         }
         let mut cached = thread.stack.borrow_mut();
-        let stack = match cached.take().filter(|stack| stack.unentered_calls == thread.unentered_calls) {
-            Some(stack) => cached.insert(stack),
-            None => {
-                let first = Frame::innermost(&view.inferior.program, &view, thread.unentered_calls)?;
-                let (main, unentered_calls) = (first.is_main().then_some(0), thread.unentered_calls);
-                cached.insert(Stack { frames: vec![(first, 0)], end: None, main, unentered_calls })
-            }
-        };
+        let lane = thread.has_own_lanes().then_some(scope.lane);
+        let stack =
+            match cached.take().filter(|stack| (stack.unentered_calls, stack.lane) == (thread.unentered_calls, lane)) {
+                Some(stack) => cached.insert(stack),
+                None => {
+                    let first = Frame::innermost(&view.inferior.program, &view, thread.unentered_calls)?;
+                    let (main, unentered_calls) = (first.is_main().then_some(0), thread.unentered_calls);
+                    cached.insert(Stack { frames: vec![(first, 0)], end: None, main, unentered_calls, lane })
+                }
+            };
         while stack.frames.len() <= level && stack.end.is_none() {
             self.unwind_once(scope, view, stack);
         }

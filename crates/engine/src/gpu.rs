@@ -74,6 +74,10 @@ impl HostAccess for Access<'_> {
         self.loader.named(prefix).next().is_some()
     }
 
+    fn has_section(&self, name: &str) -> bool {
+        self.loader.named("").any(|library| library.loaded.module.section(name).is_some())
+    }
+
     fn symbol(&self, library: &str, name: &str) -> Option<u64> {
         self.loader.named(library).find_map(|library| library.symbol(name))
     }
@@ -225,6 +229,9 @@ impl Engine {
             GpuEvent::WatchedByCopy(watches) => self.on_watched_copy(id, &watches),
             GpuEvent::Notice(text) => self.notice(text),
             GpuEvent::Warning(text) => self.warn(text),
+            GpuEvent::FaultOfEndedWave { signal, pc, description } => {
+                self.on_fault_of_ended_wave(id, signal, pc, &description)
+            }
         }
     }
 
@@ -243,6 +250,18 @@ impl Engine {
         }
     }
 
+    /// With no wave to show, the stop is a host thread's.
+    fn on_fault_of_ended_wave(&mut self, id: InferiorId, signal: wb_target::Signal, pc: Option<u64>, what: &str) {
+        let (Ok(inferior), Some(thread)) = (self.inferior(id), self.threads_of(id).next()) else { return };
+        let function = pc.and_then(|pc| inferior.code_name(pc)).map(|name| format!(" in {name}"));
+        let line =
+            pc.and_then(|pc| inferior.program.line_at(pc)).map(|it| format!(" at {}:{}", it.file.name(), it.line));
+        let place: String = function.into_iter().chain(line).collect();
+        let description = format!("{what}{place}, by a wave that has since ended");
+        let fault = Some(wb_target::Fault { lanes: 0, address: None, description, exact: true });
+        self.report(crate::StopReport::new(thread.key, crate::Cause::Signal { signal, fault }));
+    }
+
     /// A followed wave waits at a barrier for waves that cannot come, so whatever holds them must be shown.
     fn on_wave_blocked(&mut self, id: InferiorId, wave: ThreadId) {
         let Some(&key) = self.gpu_mut(id).and_then(|gpu| gpu.waves.get(&wave)) else { return };
@@ -259,7 +278,7 @@ impl Engine {
 
     /// A wave that runs alone still needs the runtime's threads, which serve its `printf` and `malloc`.
     pub(crate) fn release_service_threads(&mut self, id: InferiorId) {
-        const RUNTIME: [&str; 2] = ["libamdhip64", "libhsa-runtime"];
+        const RUNTIME: [&str; 3] = ["libamdhip64", "libhsa-runtime", "libcuda"];
         const SYSTEM: [&str; 6] = ["libhsakmt", "libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
         let is_in = |frame: &wb_symbols::Frame, names: &[&str]| {
             frame.module().is_some_and(|it| names.iter().any(|name| it.module.name().contains(name)))

@@ -6,6 +6,7 @@
 pub mod breakpoint;
 mod call;
 mod device_call;
+mod errands;
 mod evaluate;
 mod event;
 mod event_loop;

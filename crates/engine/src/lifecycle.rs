@@ -73,6 +73,7 @@ impl Engine {
             self.load_executable(id, Some(&actual)).unwrap_or_else(|error| self.warn(error));
         }
         let key = self.adopt(id, host, true)?;
+        self.run_gpu_errands(id, false);
         self.pause_gpu(id);
         if self.non_stop {
             self.hold_paused_waves(id, false);
@@ -127,6 +128,8 @@ impl Engine {
             self.control.free = was_free;
             self.control.work_left = true;
         }
+        self.run_gpu_errands(id, true);
+        self.process(id).map_err(|_| Error::new("The program ended before it could be detached."))?;
         self.detach_stopped(id)
     }
 

@@ -127,6 +127,7 @@ fn read_code_object(host: &dyn Host, object: CodeObject) -> Result<Arc<Module>> 
     let failed = |error: std::io::Error| Error::new(wb_sys::describe(&error));
     let bytes = match object.source {
         CodeSource::Bytes(bytes) => bytes,
+        CodeSource::Shared(bytes) => return Ok(Module::from_bytes(&object.uri, bytes)?),
         CodeSource::HostMemory { address, size } => read_bytes(host, address, size.min(MAX_CODE_OBJECT))?,
         CodeSource::File { path, offset, size } => {
             let file = std::fs::File::open(path).map_err(failed)?;

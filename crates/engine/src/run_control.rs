@@ -67,6 +67,8 @@ pub(crate) struct Control {
     /// Watchpoints that a copy has fired, in non-stop mode, waiting for a thread to stop and be shown with.
     pub copy_reports: Vec<StopReport>,
     pub travel: Option<crate::reverse::Travel>,
+    /// This program runs only for a GPU back end's sake, so its breakpoints wait.
+    pub on_errand: Option<InferiorId>,
     /// The next turn must not wait.
     pub work_left: bool,
 }

@@ -48,14 +48,20 @@ pub struct Skips {
 /// The toolkits' headers, where `threadIdx.x` and `__syncthreads()` are functions that nobody means to step into.
 const GPU_HEADERS: [&str; 4] = ["/hip/amd_detail/", "/include/hip/", "/__clang_hip_", "/__clang_cuda_"];
 
+/// CUDA's directory has no usual name, so it is known by a header that it holds.
+fn is_cuda_header(path: &std::path::Path) -> bool {
+    path.ancestors().skip(1).take(2).any(|directory| directory.join("cuda_runtime_api.h").exists())
+}
+
 fn file_of(function: &Function) -> Option<wb_symbols::SourceFile> {
     let file = function.module().line_at(function.entry()).filter(|_| !function.is_inlined()).map(|line| line.file);
     file.or_else(|| function.declared_at().map(|position| position.file))
 }
 
 pub fn is_in_toolkit(function: &Function) -> bool {
-    let is_header =
-        |file: wb_symbols::SourceFile| GPU_HEADERS.iter().any(|header| file.path().to_string_lossy().contains(header));
+    let is_header = |file: wb_symbols::SourceFile| {
+        GPU_HEADERS.iter().any(|header| file.path().to_string_lossy().contains(header)) || is_cuda_header(file.path())
+    };
     function.module().module.arch().is_gpu() && file_of(function).is_some_and(is_header)
 }
 

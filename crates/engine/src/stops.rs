@@ -18,14 +18,25 @@ impl Engine {
         if let Some(caller) = self.control.calls.last() {
             let running =
                 |key: &&ThreadKey| self.control.call_is_shared && self.threads.get(key).is_some_and(|it| it.running);
-            let next = self.waiting.get(caller).or_else(|| self.waiting.iter().find(running));
+            // The call may be waiting for a library that another thread is loading.
+            let is_loading = |key: &&ThreadKey| {
+                let (thread, hook) =
+                    (&self.threads[key], self.process(key.inferior).ok().and_then(|it| it.loader.hook));
+                let is_hook = |pc: u64| Some(pc) == hook && !self.has_breakpoint_at(**key, pc);
+                thread.running
+                    && matches!(thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if is_hook(pc))
+            };
+            let next =
+                self.waiting.get(caller).or_else(|| self.waiting.iter().find(|it| running(it) || is_loading(it)));
             return next.copied().filter(|_| self.control.call_outcome.is_none());
         }
         let is_due = |thread: &&Thread| {
-            let held_back = self.control.hold_hits_until.is_some()
-                && thread.is_wave()
+            let held_back = (self.control.on_errand.is_some()
+                || self.control.hold_hits_until.is_some() && thread.is_wave())
                 && matches!(&thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if self.has_breakpoint_at(thread.key, *pc));
-            thread.running && (thread.activity.is_some() || !held_back)
+            self.control.on_errand.is_none_or(|id| id == thread.key.inferior)
+                && thread.running
+                && (thread.activity.is_some() || !held_back)
         };
         let commanded = self.control.busy.iter().filter(|key| self.waiting.contains(key));
         commanded.chain(&self.waiting).filter_map(|key| self.threads.get(key)).find(is_due).map(|thread| thread.key)
@@ -58,7 +69,8 @@ impl Engine {
         } else if !hits.stop {
             return self.control.to_resume.push(key);
         }
-        let pc = self.view(self.scope_of(key)).and_then(|view| view.pc()).ok();
+        let scope = crate::Scope::of_lane(key, hits.lane.unwrap_or(thread.lane));
+        let pc = self.view(scope).and_then(|view| view.pc()).ok();
         let faulted = hits.causes.iter().any(|cause| matches!(cause, Cause::Signal { .. }));
         let usual = || pc.filter(|_| !faulted).map_or(0, |pc| self.unentered_calls_at(key, pc, hits.function.as_ref()));
         let unentered = hits.unentered_calls.unwrap_or_else(usual);

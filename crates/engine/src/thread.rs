@@ -95,6 +95,11 @@ impl Thread {
         self.wave.is_some()
     }
 
+    /// Whether each lane has its own pc and registers, as in a CUDA warp.
+    pub fn has_own_lanes(&self) -> bool {
+        self.wave.as_ref().is_some_and(|wave| matches!(wave.arch, wb_target::Arch::Nvidia(_)))
+    }
+
     pub fn pending_signal(&self) -> Option<Signal> {
         self.signal
     }
@@ -145,7 +150,10 @@ pub(crate) fn group_position(wave: &Wave) -> String {
 
 fn wave_path(wave: &Wave) -> String {
     let dispatch = wave.place.map_or("?".into(), |place| place.dispatch.to_string());
-    format!("{}:{}:{dispatch}:{}", wave.agent, wave.queue, wave.id.0)
+    match wave.arch {
+        wb_target::Arch::Nvidia(_) => format!("{}:{dispatch}:{}", wave.agent, wave.id.0),
+        _ => format!("{}:{}:{dispatch}:{}", wave.agent, wave.queue, wave.id.0),
+    }
 }
 
 /// A kernel's name as a thread's: bare, and no longer than the 16 characters that ROCgdb allows.
@@ -268,6 +276,14 @@ impl Engine {
             let waves: Vec<ThreadId> = threads.filter(|it| it.is_wave() && !it.running).map(|it| it.id).collect();
             gpu.prefetch(&waves, &[PC, EXEC, sgpr(30), sgpr(31), sgpr(32), sgpr(33)]);
         }
+    }
+
+    /// Whether a lane's work-item has ended while others of its wave go on.
+    pub fn lane_has_ended(&self, thread: &Thread, lane: u32) -> bool {
+        use wb_target::Machine;
+        let view = self.view(crate::Scope::of_lane(thread.key, lane)).ok().filter(|_| thread.has_own_lanes());
+        view.and_then(|view| view.read_register_u64(wb_target::nvidia::LIVE).ok())
+            .is_some_and(|live| live >> lane & 1 == 0)
     }
 
     /// The exec mask of a stopped wave; 1 for a host thread.

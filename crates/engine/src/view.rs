@@ -63,7 +63,9 @@ impl Engine {
         self.threads_of(scope.inferior).for_each(Thread::forget_frames);
         self.refresh_watched_values(scope.inferior);
         let Ok(view) = self.view(scope) else { return };
-        if let Some(key) = view.thread.filter(|thread| thread.is_wave()).map(|thread| thread.key) {
+        if let Some(key) =
+            view.thread.filter(|thread| thread.is_wave() && !thread.has_own_lanes()).map(|thread| thread.key)
+        {
             let position = view.pc().ok().zip(view.read_register_u64(wb_target::amdgpu::EXEC).ok());
             if let Some(wave) = self.threads.get_mut(&key).and_then(|thread| thread.wave.as_mut()) {
                 wave.position = position.or(wave.position);
@@ -106,6 +108,9 @@ impl View<'_> {
             self.thread.filter(|thread| thread.is_wave()).map(|thread| Lane { thread: thread.id, index: self.lane });
         let is_global = self.apertures().map_or(address, |it| it.resolve(address)).space == AddressSpace::Global;
         let Some(gpu) = self.inferior.gpu() else { return transfer(host, None) };
+        if is_global && gpu.is_device_memory(address.offset) {
+            return transfer(gpu, wave);
+        }
         // Only the GPU's back end knows what its breakpoints have replaced.
         let is_gpu_code =
             || self.inferior.program.module_at(address.offset).is_some_and(|it| it.module.arch().is_gpu());
@@ -143,7 +148,7 @@ impl Machine for View<'_> {
         let (target, thread) = self.own_target()?;
         match self.saved {
             Some(saved) => saved.register(register).ok_or(TargetError::NoSuchRegister),
-            None => target.read_register(thread.id, register),
+            None => target.read_lane_register(Lane { thread: thread.id, index: self.lane }, register),
         }
     }
 
@@ -154,7 +159,7 @@ impl Machine for View<'_> {
                 "The registers of a frame outside a call by the debugger cannot be changed.".into(),
             ));
         }
-        target.write_register(thread.id, register, bytes)
+        target.write_lane_register(Lane { thread: thread.id, index: self.lane }, register, bytes)
     }
 
     fn registers(&self) -> Vec<RegisterInfo> {

@@ -90,6 +90,7 @@ fn standard_name(name: &str, arch: Arch) -> &str {
         ("ps", Arch::X86_64) => "eflags",
         ("sp", Arch::Amdgpu(_)) => "s32",
         ("fp", Arch::Amdgpu(_)) => "s33",
+        ("sp", Arch::Nvidia(_)) => "R1",
         _ => name,
     }
 }

@@ -107,15 +107,20 @@ impl Function {
 
     /// Whether this is the host function that launches the kernel of the same name.
     pub fn is_kernel_stub(&self) -> bool {
-        self.linkage_name().contains("__device_stub__") || self.name().contains("__device_stub__")
+        self.linkage_name().contains("__device_stub_")
+            || self.name().contains("__device_stub_")
+            || crate::nvidia::is_host_stand_in(self)
     }
 
     /// Whether this is where a GPU dispatch starts.
     pub fn is_kernel(&self) -> bool {
         let symbol = || self.module.symbol_at(self.entry());
-        matches!(self.module.module.arch(), Arch::Amdgpu(_))
-            && !self.is_inlined()
-            && symbol().is_some_and(|symbol| self.module.symbol(&(symbol.linkage_name + ".kd")).is_some())
+        match self.module.module.arch() {
+            _ if self.is_inlined() => false,
+            Arch::Amdgpu(_) => symbol().is_some_and(|it| self.module.symbol(&(it.linkage_name + ".kd")).is_some()),
+            Arch::Nvidia(_) => self.module.module.is_cuda_kernel(self.entry()),
+            Arch::X86_64 => false,
+        }
     }
 
     pub fn is_external(&self) -> bool {
@@ -203,6 +208,9 @@ impl Function {
     fn prologue_end_in_lines(&self, die: &Die, entry: u64) -> Option<u64> {
         let range = die.ranges().into_iter().find(|range| range.contains(&entry))?;
         let rows = || die.dwarf.lines(&die.unit).rows_in(&(entry..range.end));
+        if matches!(self.module.module.arch(), Arch::Nvidia(_)) {
+            return Some(crate::nvidia::after_prologue(self, rows().nth(1).map(|second| second.address)));
+        }
         if let Some(marked) = rows().find(|row| row.prologue_end) {
             return Some(marked.address);
         }

@@ -18,6 +18,7 @@ mod location;
 mod macros;
 mod module;
 pub mod names;
+mod nvidia;
 mod program;
 pub mod progress;
 mod scope;

@@ -17,7 +17,7 @@ use crate::elf::bundle::{BundleEntry, parse_bundles};
 use crate::elf::symbols::{Symbol, Symbols};
 use crate::elf::{Elf, Section, Segment, SegmentKind, debug_file, map_file};
 use crate::frame::cfi::CallFrameInfo;
-use crate::{Error, Result, amdgpu};
+use crate::{Error, Result, amdgpu, nvidia};
 
 /// Opening one reads only the headers. It holds no run-time state, so runs and inferiors can share it.
 pub struct Module {
@@ -34,6 +34,7 @@ pub struct Module {
     call_frames: OnceLock<CallFrameInfo>,
     device_modules: OnceLock<Vec<Arc<Module>>>,
     pub(crate) device_code: amdgpu::DeviceCode,
+    pub(crate) cuda_code: nvidia::CudaCode,
     warnings: Warnings,
 }
 
@@ -69,12 +70,13 @@ impl Module {
 
     fn parse(name: String, data: Bytes) -> Result<Self> {
         let refuse = |why: &str| Error::File(format!("\"{name}\": not in executable format: {why}"));
-        let elf = Elf::parse(data).map_err(refuse)?;
+        let mut elf = Elf::parse(data).map_err(refuse)?;
         let arch = match elf.machine {
             elf::EM_X86_64 => Arch::X86_64,
             elf::EM_AMDGPU => amdgpu::arch_from_flags(elf.flags),
             // The newer ABI keeps the compute capability in the second byte of the flags.
-            elf::Machine(190) => {
+            nvidia::MACHINE => {
+                nvidia::prepare(&mut elf);
                 Arch::Nvidia((if elf.data[7] == 0x41 { elf.flags >> 8 } else { elf.flags }) as u8 as u16)
             }
             other => return Err(refuse(&format!("it is for another kind of processor (ELF machine {})", other.0))),
@@ -92,6 +94,7 @@ impl Module {
             call_frames: OnceLock::new(),
             device_modules: OnceLock::new(),
             device_code: amdgpu::DeviceCode::default(),
+            cuda_code: nvidia::CudaCode::default(),
             warnings: Warnings::default(),
         })
     }
@@ -293,9 +296,25 @@ impl Module {
         self.symbol_table().at(&self.elf, self.section_at(address)?, address)
     }
 
-    /// The GPU code that this host file carries, for every architecture that it was built for.
+    /// The GPU code that this host file carries, for every architecture that it was built for. For a cubin, itself
+    /// with the functions that are not loaded yet.
     pub fn bundle_entries(&self) -> Result<Vec<BundleEntry>> {
-        parse_bundles(&self.elf.contents(".hip_fatbin")?)
+        let placed = |target, image: &Bytes| Some(BundleEntry { target, image: nvidia::with_all_code_placed(image)? });
+        if matches!(self.arch, Arch::Nvidia(_)) {
+            return Ok(placed("not loaded".into(), self.image()).into_iter().collect());
+        }
+        let cuda = nvidia::parse_fatbins(&self.elf.contents(".nv_fatbin")?)?;
+        let mut entries = parse_bundles(&self.elf.contents(".hip_fatbin")?)?;
+        entries.extend(cuda.into_iter().filter_map(|entry| placed(entry.target, &entry.image)));
+        Ok(entries)
+    }
+
+    /// Whether it has CUDA code that is worth unpacking before the driver loads it. A library's can be gigabytes.
+    pub(crate) fn has_cuda_code_for_user(&self) -> bool {
+        match self.arch {
+            Arch::Nvidia(_) => self.section(".debug_line").is_some(),
+            _ => self.section(".nv_fatbin").is_some() && (self.interpreter().is_some() || self.has_debug_info()),
+        }
     }
 
     /// The same code as modules, so that it can be looked at before the runtime loads it.

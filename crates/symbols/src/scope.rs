@@ -440,7 +440,7 @@ impl Scope {
     /// A `__device__` or `__constant__` variable has a stand-in on the host, which never holds its value.
     fn device_twin(&self, entity: &Entity, pattern: &NamePattern) -> Option<Entity> {
         let Entity::Variable(stand_in) = entity else { return None };
-        stand_in.module().module.section(".hip_fatbin")?;
+        [".hip_fatbin", ".nv_fatbin"].iter().find_map(|name| stand_in.module().module.section(name))?;
         let loaded = self.program.modules().iter().filter(|loaded| loaded.module.arch().is_gpu()).cloned();
         let mut on_devices = loaded.chain(self.program.embedded_device_code().modules().to_vec());
         on_devices.find_map(|module| {

@@ -194,7 +194,8 @@ impl LoadedModule {
 
     fn is_in_kernel_stub(&self, unit: &Die, address: u64) -> bool {
         let function = || unit.tree().function_at(address).map(|offset| Function::described(self, unit.at(offset)));
-        self.module.section(".hipFatBinSegment").is_some() && function().is_some_and(|f| f.is_kernel_stub())
+        [".hipFatBinSegment", ".nvFatBinSegment"].iter().any(|name| self.module.section(name).is_some())
+            && function().is_some_and(|f| f.is_kernel_stub())
     }
 }
 

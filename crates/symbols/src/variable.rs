@@ -10,6 +10,7 @@ use crate::dwarf::Die;
 use crate::function::is_function_tag;
 use crate::location::operation::{Operation, decode};
 use crate::location::{Evaluator, Object, constant_bytes};
+use crate::nvidia;
 use crate::{
     Absence, Error, Frame, Function, LoadedModule, Location, Place, Program, Result, SourcePosition, SymbolKind, Type,
     TypeKind,
@@ -107,8 +108,15 @@ impl Variable {
         Ok(Some(read(&die, expressions)))
     }
 
+    pub(crate) fn is_cuda(&self) -> bool {
+        matches!(self.module.module.arch(), Arch::Nvidia(_))
+    }
+
     /// Whether the variable lives in a frame, and so ends with it.
     pub fn needs_frame(&self) -> bool {
+        if self.is_cuda() {
+            return self.located().is_some() && nvidia::storage_of(self, None).needs_frame();
+        }
         let uses_frame = |operation: &Operation| {
             use Operation::*;
             matches!(
@@ -188,6 +196,15 @@ impl Variable {
         if let Some(bytes) = self.constant() {
             return Ok(Location::value(&bytes));
         }
+        if self.is_cuda() {
+            let real_pc = |frame: &Frame| frame.real_pc(evaluator.machine);
+            let pc = evaluator
+                .frame
+                .map(real_pc)
+                .transpose()
+                .or_else(|error| if self.needs_frame() { Err(error) } else { Ok(None) })?;
+            return nvidia::storage_of(self, pc).location(evaluator.frame, evaluator.machine);
+        }
         let on_amdgpu = matches!(self.module.module.arch(), Arch::Amdgpu(_));
         let shared = |claim| amdgpu::shared_variable_location(self, &claim, evaluator.frame, evaluator.machine);
         let located = self.with_expressions(|die, expressions| {
@@ -200,7 +217,7 @@ impl Variable {
             if let Some(claim) = amdgpu::shared_claim(&operations).filter(|_| on_amdgpu) {
                 return Ok(shared(claim));
             }
-            if is_discarded(die, &operations) && !matches!(self.module.module.arch(), Arch::Nvidia(_)) {
+            if is_discarded(die, &operations) {
                 return Ok(Location::absent(Absence::OptimizedOut));
             }
             let object = on_amdgpu.then(|| self.object());

@@ -83,6 +83,7 @@ impl fmt::Display for Address {
 pub struct Apertures {
     pub local_base: u64,
     pub private_base: u64,
+    /// Zero when the windows are not known.
     pub size: u64,
 }
 
@@ -104,6 +105,7 @@ impl Apertures {
         match address.space {
             AddressSpace::Global | AddressSpace::Generic => Some(address.offset),
             AddressSpace::PrivateWave | AddressSpace::Parameter => None,
+            _ if self.size == 0 => None,
             space if address.offset == space.null() => Some(0),
             AddressSpace::Local => Some(self.local_base + address.offset),
             AddressSpace::PrivateLane => Some(self.private_base + address.offset),

@@ -125,6 +125,15 @@ pub trait Target {
     fn read_register(&self, thread: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>>;
     fn write_register(&self, thread: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()>;
 
+    /// A register as one lane sees it, on a device where each lane has registers and a pc of its own.
+    fn read_lane_register(&self, lane: Lane, register: RegisterId) -> TargetResult<Vec<u8>> {
+        self.read_register(lane.thread, register)
+    }
+
+    fn write_lane_register(&self, lane: Lane, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        self.write_register(lane.thread, register, bytes)
+    }
+
     /// Plants a breakpoint or replaces its triggers, also while threads run. A thread stops if any trigger admits it.
     /// Back ends step over their own breakpoints, without letting another thread miss one.
     fn set_breakpoint(&mut self, address: u64, triggers: &[Trigger]) -> TargetResult<()>;

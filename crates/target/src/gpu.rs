@@ -22,6 +22,8 @@ pub trait HostAccess {
     fn pid(&self) -> u32;
     /// Whether a loaded library's file name starts with `prefix`.
     fn has_library(&self, prefix: &str) -> bool;
+    /// Whether the program or a loaded library has an ELF section of this name.
+    fn has_section(&self, name: &str) -> bool;
     /// The address of an ELF symbol in a loaded library whose file name starts with `library` ("" for any).
     fn symbol(&self, library: &str, name: &str) -> Option<u64>;
     fn read(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()>;
@@ -88,8 +90,31 @@ pub trait Gpu: Target {
     fn set_precise_memory(&mut self, on: bool) -> TargetResult<()>;
     fn set_precise_alu_exceptions(&mut self, on: bool) -> TargetResult<()>;
 
+    /// Whether a global address is one that only the device can read. The host may seem to read it too, as zeros.
+    fn is_device_memory(&self, _address: u64) -> bool {
+        false
+    }
+
+    /// False when [`Target::set_watchpoint`] can only refuse.
+    fn has_watchpoints(&self) -> bool {
+        true
+    }
+
+    /// What the program must do next for an attach to be complete or, with `leaving`, before [`Gpu::detach`].
+    fn next_errand(&mut self, _leaving: bool, _host: &mut dyn HostAccess) -> TargetResult<Option<Errand>> {
+        Ok(None)
+    }
+
     /// Removes every breakpoint and watchpoint, lets all waves go, and leaves the process able to use its GPU.
     fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Errand {
+    /// Call this function, which takes nothing, while the other threads run.
+    Call(u64),
+    /// Run for this long.
+    Run(std::time::Duration),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +144,12 @@ pub enum GpuEvent {
     /// A line for the user, such as the notice that the simulator has started.
     Notice(String),
     Warning(String),
+    /// A wave faulted at this pc, if that is known, and had ended when the device noticed.
+    FaultOfEndedWave {
+        signal: crate::Signal,
+        pc: Option<u64>,
+        description: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,6 +173,9 @@ pub enum CodeSource {
         size: u64,
     },
     Bytes(Vec<u8>),
+    /// Bytes that the back end keeps too.
+    #[serde(skip)]
+    Shared(std::sync::Arc<[u8]>),
 }
 
 impl CodeSource {

@@ -12,6 +12,7 @@ mod gpu;
 mod history;
 mod host;
 mod machine;
+pub mod nvidia;
 pub mod x86;
 
 pub use address::*;

@@ -36,6 +36,8 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     hip();
     println!("\nAMD cards");
     amd_cards();
+    println!("\nNVIDIA cards");
+    nvidia_cards();
     println!("\nSimulator");
     simulator(&choice);
     println!("\n{}", verdict(&choice));
@@ -139,6 +141,21 @@ fn amd_cards() {
     }
 }
 
+fn nvidia_cards() {
+    match wb_gpu_nvidia::describe_library() {
+        Ok(description) => line("driver", description),
+        Err(reason) => return line("driver", format!("not usable: {reason}")),
+    }
+    match wb_gpu_nvidia::describe_cards() {
+        Ok(cards) => cards.iter().enumerate().for_each(|(index, card)| line(&format!("device {index}"), card)),
+        Err(reason) => line("devices", format!("not usable: {reason}")),
+    }
+    match wb_gpu_nvidia::find_disassembler() {
+        Some(path) => line("disassembler", path.display()),
+        None => missing("disassembler", "nvdisasm, which only `disassemble` needs", "install the CUDA toolkit"),
+    }
+}
+
 fn simulator(choice: &GpuChoice) {
     match wb_sim_preload::install() {
         Ok(path) => line("driver", path.display()),
@@ -165,6 +182,7 @@ fn verdict(choice: &GpuChoice) -> String {
                 }
             }
         }
+        GpuChoice::Nvidia(_) => "Only CUDA kernels will be debugged; HIP programs get no simulator.".into(),
         GpuChoice::Amd => "HIP programs will run on an AMD card, or not at all.".into(),
         GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards) if !cards.is_empty() => {
             let names: Vec<String> = cards.iter().map(Card::target).collect();

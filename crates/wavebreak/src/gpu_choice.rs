@@ -4,6 +4,7 @@ use std::env;
 
 use rustix::fs::Access;
 use wb_gpu_amd::{AmdBackend, Driver};
+use wb_gpu_nvidia::{NvidiaBackend, Source};
 use wb_gpu_sim::{Role, SimBackend, driver};
 use wb_sim_device::{Card, Settings, parse_cards};
 use wb_target::GpuBackend;
@@ -18,6 +19,7 @@ pub enum GpuChoice {
     Amd,
     /// AMD's debugger library, over the simulated driver.
     AmdOnSim(Vec<Card>),
+    Nvidia(Source),
 }
 
 impl GpuChoice {
@@ -39,7 +41,12 @@ impl GpuChoice {
             ("sim", _) => cards().map(Self::Sim),
             ("amd", None) => Ok(Self::Amd),
             ("amd-on-sim", _) => parse_cards(list.unwrap_or("gfx90a")).map(Self::AmdOnSim),
-            _ => Err(format!("{text:?} is not one of auto, none, sim, sim:ARCH, amd or amd-on-sim")),
+            ("nvidia", None) => Ok(Self::Nvidia(Source::Card)),
+            ("nvidia-record", Some(file)) => Ok(Self::Nvidia(Source::Record(file.into()))),
+            ("nvidia-replay", Some(file)) => Ok(Self::Nvidia(Source::Replay(file.into()))),
+            _ => Err(format!(
+                "{text:?} is not one of auto, none, sim, sim:ARCH, amd, amd-on-sim, nvidia, nvidia-record:FILE or nvidia-replay:FILE"
+            )),
         }
     }
 }
@@ -51,6 +58,7 @@ pub fn amd_card_is_usable() -> bool {
 /// The back ends for a debugging session, given the value of `--gpu=` if there was one.
 pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String> {
     let simulator = |role: Role| -> Box<dyn GpuBackend> { Box::new(SimBackend::new(role)) };
+    let nvidia = |source: Source| -> Box<dyn GpuBackend> { Box::new(NvidiaBackend::new(source)) };
     Ok(match GpuChoice::new(option)? {
         GpuChoice::None => Vec::new(),
         GpuChoice::Sim(cards) => vec![simulator(Role::Chosen(Settings { cards, ..Settings::default() }))],
@@ -64,8 +72,11 @@ pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String
             }));
             vec![simulator(Role::UnderLibrary(Settings { cards, ..Settings::default() })), Box::new(library)]
         }
-        GpuChoice::Auto if amd_card_is_usable() => vec![simulator(Role::AttachOnly), Box::new(AmdBackend::new(None))],
-        GpuChoice::Auto => vec![simulator(Role::Fallback)],
+        GpuChoice::Auto if amd_card_is_usable() => {
+            vec![simulator(Role::AttachOnly), Box::new(AmdBackend::new(None)), nvidia(Source::Card)]
+        }
+        GpuChoice::Auto => vec![simulator(Role::Fallback), nvidia(Source::Card)],
+        GpuChoice::Nvidia(source) => vec![nvidia(source)],
     })
 }
 

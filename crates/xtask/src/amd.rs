@@ -1,9 +1,9 @@
 //! Plays the transcripts through AMD's debugger library, on a card or on the simulated driver.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use crate::roots;
-use crate::shell::{Result, cargo, run, workspace};
+use crate::shell::{Result, run, test_program, workspace};
 
 /// The transcripts that are left out, by a part of their names, and why.
 const SKIPPED: &[(&str, &str)] = &[
@@ -13,14 +13,6 @@ const SKIPPED: &[(&str, &str)] = &[
     ("divergence", "it expects the order of branches that Debian 12's compiler gives"),
     ("hip-errors", "it expects the error codes of Debian 12's runtime"),
 ];
-
-fn transcript_player() -> Result<String> {
-    let mut build = cargo();
-    build.args(["test", "--no-run", "--package", "wavebreak", "--test", "transcripts", "--message-format=json"]);
-    let messages = String::from_utf8(build.stderr(Stdio::inherit()).output()?.stdout)?;
-    let mut executables = messages.split("\"executable\":\"").skip(1).filter_map(|rest| rest.split('"').next());
-    Ok(executables.find(|path| path.contains("/transcripts-")).ok_or("the transcript player did not build")?.into())
-}
 
 /// Why the test of this name, a transcript's and perhaps a variant's, is not played.
 fn reason_to_skip(test: &str, choice: &str) -> Option<&'static str> {
@@ -49,7 +41,7 @@ pub fn conformance(choice: &str, filters: &[&String]) -> Result {
         // Debian 12 has no such library, and the library refuses its runtime.
         roots::enter(&roots::prepare("sid")?)?
     };
-    let player = transcript_player()?;
+    let player = test_program("transcripts")?;
     command.args([&format!("WAVEBREAK_GPU={choice}"), &player, "--exact"]);
     command.args((choice == "amd").then_some("--test-threads=1"));
     let listing = String::from_utf8(Command::new(&player).args(["--list", "--format=terse"]).output()?.stdout)?;

@@ -2,6 +2,7 @@
 
 mod amd;
 mod bench;
+mod cuda;
 mod install_test;
 mod libraries;
 mod package;
@@ -25,6 +26,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   bench [NAME...]         run the benchmarks, or those named
   libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--check] [--wavebreak=PATH] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
+  cuda-suite [ARGUMENTS]  pack the tests for NVIDIA cards into target/cuda-suite; with ARGUMENTS
+                          (--all, --record, --bench or a name), run them here too
   deb, vsix               build the Debian package, or the VS Code extension
   install-test            install with cargo and from the package, and try both as an ordinary user
   root NAME [COMMAND...]  run COMMAND under another ROCm: trixie, sid or experimental";
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
     let result = match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", [])) => demo(),
         Some(("test", rest)) => test(rest),
+        Some(("cuda-suite", rest)) => cuda::suite(rest),
         Some(("deb", [])) => shell::build_release().and_then(|binary| package::deb(&binary)).map(drop),
         Some(("install-test", [])) => install_test::main(),
         Some(("vsix", [])) => package::vsix(),

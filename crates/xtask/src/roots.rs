@@ -21,6 +21,7 @@ const ROOTS: &[Root] = &[
 ];
 
 const INSTALL: &str = r#"set -e
+printf '%s' "$3" >/etc/apt/apt.conf.d/99host
 if [ "$1" = experimental ]; then
     sed -n 's/^\(deb [^ ]*\) .*/\1 experimental main/p' /etc/apt/sources.list >/etc/apt/sources.list.d/experimental.list
 fi
@@ -66,7 +67,10 @@ pub fn prepare(name: &str) -> Result<PathBuf> {
             std::fs::create_dir_all(&path)?;
             run(privileged("debootstrap").args(["--variant=minbase", root.base]).arg(&path))?;
         }
-        run(enter(&path)?.args(["sh", "-c", INSTALL, "sh", name, root.packages]))?;
+        // The root's packages come through the same mirror or cache as this machine's, so its rules on dates apply.
+        let rules = Command::new("apt-config").args(["dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date"]).output();
+        let rules = String::from_utf8(rules.map(|output| output.stdout).unwrap_or_default())?;
+        run(enter(&path)?.args(["sh", "-c", INSTALL, "sh", name, root.packages, &rules]))?;
     }
     Ok(path)
 }

@@ -1,7 +1,7 @@
 //! Running other programs, and building what the chores need.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::{env, fs};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -38,6 +38,15 @@ pub fn run(command: &mut Command) -> Result {
 pub fn build_release() -> Result<PathBuf> {
     run(cargo().args(["build", "--release", "--package", "wavebreak"]))?;
     Ok(target_directory().join("release/wavebreak"))
+}
+
+/// Builds one of the binary's integration tests, and gives its path.
+pub fn test_program(name: &str) -> Result<String> {
+    let mut build = cargo();
+    build.args(["test", "--no-run", "--package", "wavebreak", "--test", name, "--message-format=json"]);
+    let messages = String::from_utf8(build.stderr(Stdio::inherit()).output()?.stdout)?;
+    let mut executables = messages.split("\"executable\":\"").skip(1).filter_map(|rest| rest.split('"').next());
+    Ok(executables.find(|path| path.contains(&format!("/deps/{name}-"))).ok_or("the test did not build")?.into())
 }
 
 /// Compiles a HIP program for gfx90a with debug information, unless that has been done since it last changed.

@@ -15,11 +15,6 @@ pub fn register(table: &mut Table) {
          Usage: focus [block X[,Y[,Z]]] [thread X[,Y[,Z]]]\n\
          What is left out stays as it is. With the name of a window, it is \"tui focus\".",
     );
-    table.add(
-        "cuda",
-        focus,
-        "The same as \"focus\", in cuda-gdb's spelling.\nUsage: cuda [block X[,Y[,Z]]] [thread X[,Y[,Z]]]",
-    );
 }
 
 /// In the order of how much each matters to someone looking for trouble.

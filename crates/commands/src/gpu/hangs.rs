@@ -41,7 +41,12 @@ impl Debugger {
         self.engine.prefetch_frames(&near);
         let status =
             |key: ThreadKey| self.engine.view(Scope::of_lane(key, 0)).ok()?.read_register_u64(amdgpu::STATUS).ok();
-        near.into_iter().filter(|&key| status(key).is_some_and(|status| status & IN_BARRIER != 0)).collect()
+        let warp_waits = |key: &ThreadKey| {
+            let view = self.engine.view(Scope::of_lane(*key, 0)).ok().filter(|it| matches!(it.arch(), Arch::Nvidia(_)));
+            view.is_some_and(|view| view.read_register_u64(wb_target::nvidia::AT_BARRIER) == Ok(1))
+        };
+        let waves = near.into_iter().filter(|&key| status(key).is_some_and(|status| status & IN_BARRIER != 0));
+        waves.chain(keys.iter().copied().filter(warp_waits)).collect()
     }
 
     /// The call of the GPU runtime that a host thread is in, and where the program made it.

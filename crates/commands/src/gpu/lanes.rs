@@ -107,6 +107,8 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
         let frame = match state {
             _ if thread.is_running() => "(running)".into(),
             'A' => debugger.describe_frame(Scope::of_lane(key, lane), false),
+            'I' if debugger.engine.lane_has_ended(thread, lane) => "(ended)".into(),
+            'I' if thread.has_own_lanes() => debugger.describe_frame(Scope::of_lane(key, lane), false),
             'I' => "(inactive)".into(),
             _ => "(unused)".into(),
         };

@@ -22,7 +22,10 @@ pub fn register(table: &mut Table) {
 }
 
 pub fn agent_label(agent: &Agent) -> String {
-    format!("AMDGPU Agent (GPUID {})", agent.gpu_id)
+    match agent.arch {
+        wb_target::Arch::Nvidia(_) => format!("CUDA Device {}", agent.gpu_id),
+        _ => format!("AMDGPU Agent (GPUID {})", agent.gpu_id),
+    }
 }
 
 pub fn queue_label(queue: &Queue) -> String {
@@ -30,6 +33,10 @@ pub fn queue_label(queue: &Queue) -> String {
 }
 
 pub fn dispatch_label(dispatch: &Dispatch) -> String {
+    // Only NVIDIA's back end knows of no queues.
+    if dispatch.queue == 0 {
+        return format!("CUDA Kernel {}:{} (grid {})", dispatch.agent, dispatch.id, dispatch.packet_id as i64);
+    }
     format!("AMDGPU Dispatch {}:{}:{} (PKID {})", dispatch.agent, dispatch.queue, dispatch.id, dispatch.packet_id)
 }
 
@@ -194,7 +201,9 @@ fn dispatches(debugger: &mut Debugger, arguments: &str) -> Result {
         let [grid_size, group_size] =
             [dispatch.grid_size, dispatch.group_size].map(|sizes| sizes_text(dispatch, sizes));
         row.extend([dispatch_label(dispatch), grid_size, "-".into(), group_size, fence_text(dispatch)]);
-        if full {
+        if full && dispatch.queue == 0 {
+            row.extend([format!("Shared({})", dispatch.local_size), "-".into(), "-".into(), "-".into()]);
+        } else if full {
             let signal =
                 if dispatch.completion_signal == 0 { "(nil)".into() } else { address(dispatch.completion_signal) };
             let spaces = format!("Shared({}), Private({})", dispatch.local_size, dispatch.private_size);

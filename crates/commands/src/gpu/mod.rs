@@ -4,6 +4,7 @@ mod across;
 mod arrays;
 pub mod check;
 mod crowds;
+mod cuda;
 mod groups;
 mod hangs;
 mod lanes;
@@ -27,6 +28,7 @@ pub fn register(table: &mut Table) {
     hangs::register(table);
     crowds::register(table);
     listings::register(table);
+    cuda::register(table);
     table.setting(
         "amdgpu precise-memory",
         Field::Custom {

@@ -184,6 +184,13 @@ impl Debugger {
         }
         out!(self, "{heading}");
         let same_frame = matches!(report.causes[..], [Cause::Stepped { same_frame: true }]) && !moved;
+        // nvcc's wrappers for `assert` and `__trap` have no lines, so a fault in one is shown at its call.
+        let faulted = report.causes.iter().any(|cause| matches!(cause, Cause::Signal { fault: Some(_), .. }));
+        let caller = || self.engine.backtrace(scope).take(2).position(|frame| frame.position().is_some());
+        if faulted && self.engine.thread(key)?.has_own_lanes() && caller() == Some(1) {
+            self.scope.frame = 1;
+            return self.show_frame(true);
+        }
         self.show_stop_place(!same_frame)?;
         for cause in &report.causes {
             match cause {

@@ -141,11 +141,16 @@ impl Engine {
                 (None, None) => format!("\n  #{level:<2} {:#x}", frame.pc()),
             }
         };
-        let callers = frames.iter().skip(1).filter(|frame| !is_stub(frame));
+        // The compiler's own frames lie between the launcher and the line that the user wrote.
+        let stub = frames.iter().rposition(|frame| is_stub(&frame));
+        let callers = frames.iter().skip(1 + stub.unwrap_or(0));
+        // CUDA's handle has no name, but the outermost of nvcc's frames has the kernel's.
+        let stand_in =
+            stub.and_then(|at| frames[at].function()).map(Function::name).filter(|name| !name.contains("_stub_"));
         let queues = view.inferior.gpu().and_then(|gpu| gpu.queues().ok()).unwrap_or_default();
         let call = LaunchCall {
             inferior: key.inferior,
-            kernel: handle.map(|symbol| bare_name(&symbol.name())),
+            kernel: handle.map(|symbol| symbol.name()).or(stand_in).map(|name| bare_name(&name)),
             is_graph: frames.first().and_then(Frame::function).is_some_and(|it| it.name().contains("Graph")),
             packets: queues.iter().filter_map(|queue| Some((queue.id, queue.indices?.1))).collect(),
             stack: format!(

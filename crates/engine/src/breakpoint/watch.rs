@@ -4,7 +4,7 @@ use super::{Breakpoint, Hits, Kind};
 use crate::evaluate::{Observation, Subject};
 use crate::{Cause, Engine, Error, Event, InferiorId, Result, Scope, StopReport, Thread, ThreadKey};
 use wb_symbols::FrameId;
-use wb_target::{AddressSpace, Lane, LaneMask, Machine, Watch, WatchId, WatchKind};
+use wb_target::{AddressSpace, Gpu, Lane, LaneMask, Machine, Watch, WatchId, WatchKind};
 
 #[derive(Clone)]
 pub struct Watchpoint {
@@ -56,7 +56,7 @@ impl Watchpoint {
 }
 
 fn can_watch(device: &dyn wb_target::Gpu, kind: WatchKind) -> bool {
-    kind == WatchKind::Write || device.capabilities().read_watchpoints
+    device.has_watchpoints() && (kind == WatchKind::Write || device.capabilities().read_watchpoints)
 }
 
 impl Engine {
@@ -143,6 +143,16 @@ impl Engine {
         let view = self.view(scope)?;
         let memory = watchpoint.last.memory.iter().filter(|_| view.inferior.is_live() && !watchpoint.single_steps);
         let count = watchpoint.last.memory.len();
+        if let Some(gpu) = view.inferior.gpu().filter(|gpu| !gpu.has_watchpoints()) {
+            let is_on_device = |&(address, _): &(wb_target::Address, u64)| {
+                resolved(&view, address).space != AddressSpace::Global || gpu.is_device_memory(address.offset)
+            };
+            if view.thread.is_some_and(Thread::is_wave) || watchpoint.last.memory.iter().any(is_on_device) {
+                return Err(Error::new(
+                    "NVIDIA's debugger API has no watchpoints on the device; use a conditional breakpoint.",
+                ));
+            }
+        }
         let wanted = memory.enumerate().map(|(index, &(address, length))| {
             let address = resolved(&view, address);
             let owner = view
@@ -175,7 +185,7 @@ impl Engine {
     fn do_without_debug_registers(&mut self, watchpoint: &mut Watchpoint) -> Result {
         let is_host_local =
             watchpoint.owner.is_some_and(|(key, _)| self.thread(key).is_ok_and(|thread| !thread.is_wave()));
-        if self.process(watchpoint.inferior)?.gpu.is_some() && !is_host_local {
+        if self.inferior(watchpoint.inferior)?.gpu().is_some_and(Gpu::has_watchpoints) && !is_host_local {
             if !std::mem::replace(&mut watchpoint.blind_on_host, true) {
                 let text = &watchpoint.text;
                 self.warn(format!(
@@ -206,7 +216,8 @@ impl Engine {
 
     /// As in ROCgdb, a kind of watchpoint that the GPU lacks can be set, but the program does not run with it.
     pub(crate) fn check_watchpoints_fit_gpu(&self, id: InferiorId) -> Result {
-        let Some(gpu) = self.process(id)?.gpu.as_ref().filter(|gpu| gpu.started) else { return Ok(()) };
+        let gpu = self.process(id)?.gpu.as_ref().filter(|gpu| gpu.started && gpu.device.has_watchpoints());
+        let Some(gpu) = gpu else { return Ok(()) };
         let mut armed = self.watchpoints().filter(|(it, watchpoint)| it.enabled && watchpoint.inferior == id);
         match armed.find(|(_, watchpoint)| !can_watch(&*gpu.device, watchpoint.kind)) {
             Some((Breakpoint { number, .. }, _)) => Err(Error::new(format!(

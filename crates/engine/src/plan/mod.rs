@@ -254,6 +254,14 @@ impl Activity {
 impl Engine {
     /// Lets the thread's command see where it now is. A breakpoint that stops it there takes the credit.
     pub(crate) fn advance_activity(&mut self, key: ThreadKey, executed: bool, hits: &mut Hits) -> Result {
+        if let Some(thread) =
+            self.threads.get(&key).filter(|it| it.activity.is_some() && self.lane_has_ended(it, it.lane))
+        {
+            hits.lane = hits.lane.or(Some(self.active_lanes(thread).trailing_zeros() % 64));
+            hits.causes.push(Cause::Failed(format!("The thread of lane {} has ended.", thread.lane)));
+            hits.stop = true;
+            return Ok(());
+        }
         let Some(mut activity) = self.threads.get_mut(&key).and_then(|thread| thread.activity.take()) else {
             return Ok(());
         };

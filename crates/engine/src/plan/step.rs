@@ -132,7 +132,11 @@ impl Step {
         if skipped && self.kind == StepKind::Into && functions[0].is_inlined() {
             return position.step_while(line.range);
         }
-        let starts_another = position.pc == line.range.start && Some(line.position()) != self.line;
+        // nvcc gives a loop's test one row with the code before the loop, so going round lands in its middle.
+        let is_cuda =
+            functions.first().is_some_and(|it| matches!(it.module().module.arch(), wb_target::Arch::Nvidia(_)));
+        let goes_round = is_cuda && ours.is_some() && position.pc < self.range.start;
+        let starts_another = (position.pc == line.range.start || goes_round) && Some(line.position()) != self.line;
         if starts_another && line.is_statement && !skipped {
             return self.done(position, frame, Some(0));
         }

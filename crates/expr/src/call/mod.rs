@@ -130,8 +130,16 @@ fn result_location(ty: &Type, cx: &dyn Context) -> Option<Location> {
     match cx.machine().arch() {
         Arch::X86_64 => system_v::result_location(ty),
         Arch::Amdgpu(_) => amdgpu::result_location(ty, cx.machine().lane()),
-        Arch::Nvidia(_) => None,
+        Arch::Nvidia(_) => cuda_result_location(ty),
     }
+}
+
+/// The value's bytes, as they would lie in memory, are in the registers from `R4` on.
+fn cuda_result_location(ty: &Type) -> Option<Location> {
+    const LARGEST_IN_REGISTERS: u64 = 48;
+    let word = |n| wb_symbols::Piece { location: Location::register(wb_target::nvidia::general(4 + n)), bits: 32 };
+    (ty.size() <= LARGEST_IN_REGISTERS && !(ty.is_record() && ty.is_passed_by_reference()))
+        .then(|| Location::composite((0..ty.size().div_ceil(4) as u32).map(word).collect()))
 }
 
 /// What a function returned, in a thread that has just come back from it. `None` if that cannot be known.

@@ -196,8 +196,13 @@ impl Dwarf {
         let mut listed = vec![false; self.units().main.end];
         ranges.iter().for_each(|&(_, index)| listed[index as usize] = true);
         let unlisted: Vec<u32> = (0..listed.len() as u32).filter(|&index| !listed[index as usize]).collect();
-        let units = unlisted.into_iter().filter_map(|index| self.parse_unit(index, true));
-        ranges.extend(units.flat_map(|unit| unit.ranges.into_iter().map(move |range| (range, unit.index))));
+        // nvcc says only of each function where its code is.
+        let by_function = self.sections.elf.machine == crate::nvidia::MACHINE;
+        for unit in unlisted.into_iter().filter_map(|index| self.parse_unit(index, !by_function)) {
+            let functions = if by_function && unit.ranges.is_empty() { &self.tree(&unit).functions[..] } else { &[] };
+            let own = unit.ranges.iter().chain(functions.iter().map(|(range, _)| range));
+            ranges.extend(own.map(|range| (range.clone(), unit.index)));
+        }
         ranges.sort_by_key(|(range, index)| (range.start, *index));
         ranges
     }

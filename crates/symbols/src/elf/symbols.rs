@@ -93,6 +93,11 @@ impl Table {
 
     fn symbol(&self, entry: &elf::Sym64<LE>) -> Option<Symbol> {
         let name = self.name(entry);
+        // ptxas calls a function that it has put inside a kernel `$kernel$function`.
+        let name = match name {
+            [b'$', rest @ ..] if entry.st_type() == elf::STT_FUNC => rest.rsplit(|&byte| byte == b'$').next()?,
+            _ => name,
+        };
         let unversioned = memchr::memmem::find(name, b"@@").map_or(name, |at| &name[..at]);
         Some(Symbol {
             kind: self.kind(entry)?,

@@ -222,6 +222,11 @@ impl Frame {
         self.pc().wrapping_sub(self.physical.after_call.into())
     }
 
+    /// In CUDA code, the address that says where the variables are.
+    pub(crate) fn real_pc(&self, machine: &dyn Machine) -> Result<u64> {
+        crate::nvidia::real_pc(self.pc(), self.physical.after_call, self.outer_function(), machine)
+    }
+
     pub fn module(&self) -> Option<&LoadedModule> {
         self.physical.module.as_ref()
     }

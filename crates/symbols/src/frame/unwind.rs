@@ -84,12 +84,16 @@ impl Unwound {
 }
 
 pub(super) fn unwind(site: &Site, machine: &dyn Machine) -> Result<Unwound> {
-    let row = site.module.map(|loaded| loaded.module.call_frames().row_at(loaded.to_file(site.lookup_pc())));
+    let pc = match machine.arch() {
+        Arch::Nvidia(_) => crate::nvidia::real_pc(site.pc, site.after_call, site.function.as_ref(), machine)?,
+        _ => site.lookup_pc(),
+    };
+    let row = site.module.map(|loaded| loaded.module.call_frames().row_at(loaded.to_file(pc)));
     match (row.transpose()?.flatten(), machine.arch()) {
+        (row, Arch::Nvidia(_)) => crate::nvidia::unwind(row.as_deref(), site, machine),
         (Some(row), _) => apply_row(&row, site, machine),
         (None, Arch::X86_64) => guess_x86_frame(site, machine),
         (None, Arch::Amdgpu(_)) => amdgpu::unwind_without_cfi(site, machine),
-        (None, Arch::Nvidia(_)) => Err(Error::Unwind("this device function has no call frame information".to_owned())),
     }
 }
 
@@ -99,11 +103,7 @@ fn canonical_frame_address(row: &Row, site: &Site, evaluator: &Evaluator) -> Res
         CfaRule::Register { register, offset, space } => {
             let location = site.registers.location(register_id(arch, register));
             let mut base = location.read_number(machine, if arch.is_gpu() { 4 } else { 8 })?;
-            let space = match arch {
-                Arch::X86_64 => AddressSpace::Global,
-                Arch::Amdgpu(_) => amdgpu::address_space(space.unwrap_or(6))?,
-                Arch::Nvidia(_) => AddressSpace::PrivateLane,
-            };
+            let space = if arch.is_gpu() { amdgpu::address_space(space.unwrap_or(6))? } else { AddressSpace::Global };
             // Upstream LLVM names the wave's memory even where the register counts the bytes of a lane.
             if space == AddressSpace::PrivateWave && amdgpu::stack_counts_lane_bytes(arch) {
                 base *= u64::from(machine.wave_size());

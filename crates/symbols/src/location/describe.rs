@@ -47,6 +47,9 @@ impl Variable {
 
     fn describe_expression(&self, die: &Die, expression: &[u8]) -> String {
         use Operation::*;
+        if let Some(words) = self.is_cuda().then(|| crate::nvidia::describe(die, expression)).flatten() {
+            return words;
+        }
         let decoded = decode(expression, die.unit.header.encoding).unwrap_or_default();
         let operations: Vec<Operation> = decoded.into_iter().map(|(_, operation)| operation).collect();
         let storage = |address| format!("static storage at address {:#x}", self.module().to_runtime(address));

@@ -51,11 +51,14 @@ impl Variable {
         if let Some(bytes) = self.constant() {
             return Some(Formula::Bits(Condition::Constant(wb_target::little_endian(&bytes)), 64));
         }
+        if self.is_cuda() {
+            return crate::nvidia::storage_of(self, Some(pc)).formula(self, pc);
+        }
         let translated = self.with_expressions(|entry, expressions| {
             let (_, expression) = expressions.into_iter().find(|(range, _)| range.contains(&pc))?;
             let mut operations = decode(expression, entry.unit.header.encoding).ok()?;
             let arch = self.module().module.arch();
-            if matches!(arch, Arch::Nvidia(_)) || arch.is_gpu() && amdgpu::shared_claim(&operations).is_some() {
+            if arch.is_gpu() && amdgpu::shared_claim(&operations).is_some() {
                 return None;
             }
             let implicit = arch.is_gpu() && !operations.iter().any(|(_, operation)| operation.is_heterogeneous());

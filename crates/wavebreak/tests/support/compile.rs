@@ -1,7 +1,7 @@
 //! Test programs are compiled once for each content and set of flags.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 pub fn source_path(name: &str) -> PathBuf {
@@ -15,7 +15,7 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     // The same tests also run in roots with other compilers and runtimes.
     std::fs::read("/etc/debian_version").ok().hash(&mut hasher);
     (std::fs::read(&source).unwrap_or_else(|error| panic!("{name}: {error}")), &source, flags).hash(&mut hasher);
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("program-{:016x}", hasher.finish()));
+    let directory = super::scratch().join(format!("program-{:016x}", hasher.finish()));
     let program = directory.join(source.file_stem().unwrap());
     std::fs::create_dir_all(&directory).unwrap();
     let lock = std::fs::File::create(directory.join("lock")).unwrap();
@@ -31,11 +31,13 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     };
     let compiler = flags.iter().find_map(|flag| flag.strip_prefix("CC=")).unwrap_or(compiler);
     let unfinished = directory.join("unfinished");
-    let output = Command::new(compiler)
+    let mut command = if compiler == "nvcc" { super::nvcc::command(flags) } else { Command::new(compiler) };
+    if compiler != "nvcc" {
+        command.args(["-g", "-O0"]).args(target);
+    }
+    let output = command
         .current_dir(source.parent().unwrap())
         .env("HIP_PLATFORM", "amd")
-        .args(["-g", "-O0"])
-        .args(target)
         .arg(source.file_name().unwrap())
         .args(flags.iter().filter(|flag| !flag.starts_with("CC=")))
         .arg("-o")
@@ -50,5 +52,8 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
 /// The number of the line whose comment is `// @marker`.
 pub fn marked_line(name: &str, marker: &str) -> Option<usize> {
     let source = std::fs::read_to_string(source_path(name)).unwrap();
-    source.lines().position(|line| line.ends_with(&format!("// @{marker}"))).map(|index| index + 1)
+    source
+        .lines()
+        .position(|line| ["//", "#"].iter().any(|comment| line.ends_with(&format!("{comment} @{marker}"))))
+        .map(|index| index + 1)
 }

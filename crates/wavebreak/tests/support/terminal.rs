@@ -17,6 +17,7 @@ pub struct Terminal {
     pub debugger: Child,
     /// Everything that has been shown, without carriage returns.
     pub shown: String,
+    pub patience: Duration,
 }
 
 impl Terminal {
@@ -27,7 +28,9 @@ impl Terminal {
         let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
         let side = || File::from(rustix::fs::open(&name, flags, rustix::fs::Mode::empty()).unwrap());
         let debugger = Command::new("setsid")
-            .args(["--ctty", env!("CARGO_BIN_EXE_wavebreak"), "-nx", "-q"])
+            .arg("--ctty")
+            .arg(super::debugger())
+            .args(["-nx", "-q"])
             .args(arguments)
             .env("TERM", "dumb")
             .env_remove("DEBUGINFOD_URLS")
@@ -37,7 +40,7 @@ impl Terminal {
             .stderr(side())
             .spawn()
             .unwrap();
-        Self { master: master.into(), debugger, shown: String::new() }
+        Self { master: master.into(), debugger, shown: String::new(), patience: PATIENCE }
     }
 
     pub fn type_keys(&mut self, keys: &str) {
@@ -46,7 +49,7 @@ impl Terminal {
 
     /// Reads until `done` accepts all that has been shown. False if the debugger ends or hangs first.
     pub fn read_until(&mut self, mut done: impl FnMut(&str) -> bool) -> bool {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + self.patience;
         while !done(&self.shown) {
             let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).unwrap();
             if poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&left)) == Ok(0) {

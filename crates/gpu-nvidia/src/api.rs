@@ -1,0 +1,297 @@
+//! The calls of the API, with their arguments and the layouts of what they give.
+
+use wb_target::{AddressSpace, TargetError, little_endian};
+
+use crate::Source;
+use crate::driver::Argument::{In, Number, Out};
+use crate::driver::{Argument, Bell, Call, Driver, Status};
+use crate::library::Library;
+use crate::recording::{Recorder, Replayer};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Failure(pub Call, pub Status);
+
+pub type Result<T = ()> = std::result::Result<T, Failure>;
+
+impl From<Failure> for TargetError {
+    fn from(Failure(call, status): Failure) -> Self {
+        Self::Failed(format!("The CUDA driver refused {call:?}: {status}."))
+    }
+}
+
+/// Where a warp is on the card. It may be elsewhere after the device has run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Seat {
+    pub device: u32,
+    pub sm: u32,
+    pub warp: u32,
+}
+
+impl Seat {
+    fn of_warp(self) -> Vec<Argument<'static>> {
+        numbers(&[self.device.into(), self.sm.into(), self.warp.into()])
+    }
+
+    fn of_lane(self, lane: u32) -> Vec<Argument<'static>> {
+        with(self.of_warp(), [Number(lane.into())])
+    }
+}
+
+pub enum Event {
+    ContextCreated { device: u32 },
+    ContextDestroyed { device: u32 },
+    ImageLoaded { device: u32, handle: u64, size: u64, is_drivers: bool },
+    ImageUnloaded { handle: u64 },
+    FunctionsLoaded { handle: u64 },
+    Suspended,
+    AttachComplete,
+    DetachComplete,
+    InternalError(Status),
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct GridInfo {
+    pub entry: u64,
+    pub blocks: [u32; 3],
+    pub block_size: [u32; 3],
+    pub is_drivers: bool,
+}
+
+pub fn u32_at(bytes: &[u8], at: usize) -> u32 {
+    u64_at(bytes, at) as u32
+}
+
+pub fn u64_at(bytes: &[u8], at: usize) -> u64 {
+    bytes.get(at..).map_or(0, little_endian)
+}
+
+pub fn triple_at(bytes: &[u8], at: usize) -> [u32; 3] {
+    [0, 4, 8].map(|axis| u32_at(bytes, at + axis))
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    std::ffi::CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn numbers(values: &[u64]) -> Vec<Argument<'static>> {
+    values.iter().copied().map(Number).collect()
+}
+
+fn with<'a>(mut first: Vec<Argument<'a>>, rest: impl IntoIterator<Item = Argument<'a>>) -> Vec<Argument<'a>> {
+    first.extend(rest);
+    first
+}
+
+/// An initialised API. Dropping it finalises it.
+pub struct Api {
+    driver: Box<dyn Driver>,
+}
+
+impl Api {
+    pub fn start(source: &Source, bell: &Bell, session: u32) -> std::result::Result<Self, String> {
+        let driver: Box<dyn Driver> = match source {
+            Source::Card => Box::new(Library::open(bell, session)?),
+            Source::Record(path) => Box::new(Recorder::new(Box::new(Library::open(bell, session)?), path)?),
+            Source::Replay(path) => Box::new(Replayer::open(path, bell)?),
+        };
+        match driver.call(Call::Initialize, &mut []) {
+            Status::SUCCESS => Ok(Self { driver }),
+            status => Err(status.to_string()),
+        }
+    }
+
+    fn call(&self, call: Call, mut arguments: Vec<Argument>) -> Result {
+        let status = self.driver.call(call, &mut arguments);
+        if status == Status::SUCCESS { Ok(()) } else { Err(Failure(call, status)) }
+    }
+
+    /// For a call whose arguments are all numbers.
+    pub fn command(&self, call: Call, values: &[u64]) -> Result {
+        self.call(call, numbers(values))
+    }
+
+    /// For a call whose last argument points to its result.
+    fn get<const SIZE: usize>(&self, call: Call, arguments: Vec<Argument<'static>>) -> Result<[u8; SIZE]> {
+        let mut bytes = [0; SIZE];
+        self.call(call, with(arguments, [Out(&mut bytes)])).map(|()| bytes)
+    }
+
+    pub fn count(&self, call: Call, values: &[u64]) -> Result<u32> {
+        self.get(call, numbers(values)).map(u32::from_le_bytes)
+    }
+
+    pub fn name(&self, call: Call, device: u32) -> Result<String> {
+        let mut bytes = [0; 256];
+        self.call(call, vec![Number(device.into()), Out(&mut bytes), Number(255)]).map(|()| text(&bytes))
+    }
+
+    pub fn batch(&self, mut work: impl FnMut()) {
+        self.driver.batch(&mut work);
+    }
+
+    pub fn pci_location(&self, device: u32) -> Result<String> {
+        let (mut bus, mut slot) = ([0; 4], [0; 4]);
+        self.call(Call::GetDevicePciBusInfo, vec![Number(device.into()), Out(&mut bus), Out(&mut slot)])?;
+        Ok(format!("{:02x}:{:02x}.0", u32::from_le_bytes(bus), u32::from_le_bytes(slot)))
+    }
+
+    /// From the queue that must be acknowledged (0), or the other (1).
+    pub fn next_event(&self, queue: u64) -> Result<Option<Event>> {
+        let event: [u8; 92] = match self.get(Call::GetNextEvent, numbers(&[queue])) {
+            Err(Failure(_, Status::NO_EVENT)) => return Ok(None),
+            event => event?,
+        };
+        let (device, handle) = (u32_at(&event, 4), u64_at(&event, 32));
+        Ok(Some(match u32_at(&event, 0) {
+            1 => Event::ImageLoaded { device, handle, size: u64_at(&event, 24), is_drivers: event[40] & 1 != 0 },
+            4 => Event::InternalError(Status(u32_at(&event, 4))),
+            7 => Event::ContextCreated { device },
+            8 => Event::ContextDestroyed { device },
+            10 => Event::AttachComplete,
+            11 => Event::DetachComplete,
+            12 => Event::ImageUnloaded { handle },
+            13 => Event::FunctionsLoaded { handle: u64_at(&event, 20) },
+            14 => Event::Suspended,
+            _ => Event::Other,
+        }))
+    }
+
+    /// With the addresses of what has been loaded so far filled in.
+    pub fn image(&self, device: u32, handle: u64, size: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size as usize];
+        let arguments = with(numbers(&[device.into(), handle, 1]), [Out(&mut bytes), Number(size)]);
+        self.call(Call::GetElfImageByHandle, arguments).map(|()| bytes)
+    }
+
+    pub fn record_sizes(&self, device: u32) -> Result<[u8; 532]> {
+        self.get(Call::GetDeviceInfoSizes, numbers(&[device.into()]))
+    }
+
+    /// Gives the length. After the first call of a stop, the answer holds only what has changed.
+    pub fn device_state(&self, device: u32, buffer: &mut [u8]) -> Result<usize> {
+        let (mut length, room) = ([0; 4], buffer.len() as u64);
+        self.call(
+            Call::GetDeviceInfo,
+            with(numbers(&[device.into(), 0]), [Out(buffer), Number(room), Out(&mut length)]),
+        )?;
+        Ok(u32::from_le_bytes(length).min(room as u32) as usize)
+    }
+
+    pub fn grid(&self, device: u32, grid: u64) -> Result<GridInfo> {
+        let info: [u8; 112] = self.get(Call::GetGridInfo, numbers(&[device.into(), grid]))?;
+        let (blocks, block_size) = (triple_at(&info, 48), triple_at(&info, 60));
+        Ok(GridInfo { entry: u64_at(&info, 40), blocks, block_size, is_drivers: u32_at(&info, 72) == 1 })
+    }
+
+    /// The constants that the driver gives every kernel.
+    pub fn driver_constants(&self, device: u32, grid: u64) -> Result<u64> {
+        let (mut address, mut size) = ([0; 8], [0; 4]);
+        let arguments = with(numbers(&[device.into(), grid, 0]), [Out(&mut address), Out(&mut size)]);
+        self.call(Call::GetConstBankAddress, arguments).map(|()| u64::from_le_bytes(address))
+    }
+
+    /// The bytes of shared memory, and the number of registers.
+    pub fn resources(&self, seat: Seat) -> Result<(u32, u32)> {
+        self.get::<8>(Call::ReadWarpResources, seat.of_warp()).map(|it| (u32_at(&it, 0), u32_at(&it, 4)))
+    }
+
+    /// The code of the exception, and its pc if that is known.
+    pub fn sm_exception(&self, device: u32, sm: u32) -> Result<(u32, Option<u64>)> {
+        let (mut code, mut pc, mut is_known) = ([0; 4], [0; 8], [0]);
+        let arguments = with(numbers(&[device.into(), sm.into()]), [Out(&mut code), Out(&mut pc), Out(&mut is_known)]);
+        self.call(Call::ReadSmException, arguments)?;
+        Ok((u32::from_le_bytes(code), (is_known != [0]).then(|| u64::from_le_bytes(pc))))
+    }
+
+    /// Innermost first.
+    pub fn return_addresses(&self, seat: Seat, lane: u32) -> Result<Vec<u64>> {
+        const ROOM: usize = wb_target::nvidia::RETURN_ADDRESSES as usize;
+        let (mut addresses, mut depth, mut in_driver) = ([0; 8 * ROOM], [0; 4], [0; 4]);
+        let results = [Out(&mut addresses), Number(ROOM as u64), Out(&mut depth), Out(&mut in_driver)];
+        self.call(Call::ReadAllVirtualReturnAddresses, with(seat.of_lane(lane), results))?;
+        Ok(addresses.chunks(8).take(u32::from_le_bytes(depth) as usize).map(little_endian).collect())
+    }
+
+    pub fn read_code(&self, device: u32, address: u64, buffer: &mut [u8]) -> Result {
+        let size = Number(buffer.len() as u64);
+        self.call(Call::ReadCodeMemory, with(numbers(&[device.into(), address]), [Out(buffer), size]))
+    }
+
+    /// Reads into an `Out`, or writes an `In`. Only global memory needs no lane.
+    pub fn transfer(
+        &self,
+        space: AddressSpace,
+        lane: Option<(Seat, u32)>,
+        address: u64,
+        data: Argument,
+    ) -> Option<Result> {
+        let ([read, write], place) = match (space, lane) {
+            (AddressSpace::Global, _) => ([Call::ReadGlobalMemory, Call::WriteGlobalMemory], Vec::new()),
+            (AddressSpace::Generic, Some((seat, lane))) => {
+                ([Call::ReadGenericMemory, Call::WriteGenericMemory], seat.of_lane(lane))
+            }
+            (AddressSpace::PrivateLane, Some((seat, lane))) => {
+                ([Call::ReadLocalMemory, Call::WriteLocalMemory], seat.of_lane(lane))
+            }
+            (AddressSpace::Local, Some((seat, _))) => {
+                ([Call::ReadSharedMemory, Call::WriteSharedMemory], seat.of_warp())
+            }
+            (AddressSpace::Parameter, Some((seat, _))) => {
+                ([Call::ReadParamMemory, Call::WriteParamMemory], seat.of_warp())
+            }
+            _ => return None,
+        };
+        let (call, size) = match &data {
+            Out(bytes) => (read, bytes.len()),
+            In(bytes) => (write, bytes.len()),
+            Number(_) => return None,
+        };
+        Some(self.call(call, with(place, [Number(address), data, Number(u32::try_from(size).ok()?.into())])))
+    }
+
+    pub fn register(&self, seat: Seat, lane: u32, number: u32) -> Result<[u8; 4]> {
+        self.get(Call::ReadRegister, with(seat.of_lane(lane), [Number(number.into())]))
+    }
+
+    pub fn set_register(&self, seat: Seat, lane: u32, number: u32, value: u32) -> Result {
+        self.call(Call::WriteRegister, with(seat.of_lane(lane), numbers(&[number.into(), value.into()])))
+    }
+
+    pub fn uniform_register(&self, seat: Seat, number: u32) -> Result<[u8; 4]> {
+        self.get(Call::ReadUniformRegisterRange, with(seat.of_warp(), numbers(&[number.into(), 1])))
+    }
+
+    pub fn set_uniform_register(&self, seat: Seat, number: u32, value: u32) -> Result {
+        self.call(Call::WriteUniformRegister, with(seat.of_warp(), numbers(&[number.into(), value.into()])))
+    }
+
+    /// Eight words: a lane's, or with no lane the uniform ones.
+    pub fn predicates(&self, seat: Seat, lane: Option<u32>) -> Result<[u8; 32]> {
+        match lane {
+            Some(lane) => self.get(Call::ReadPredicates, with(seat.of_lane(lane), [Number(8)])),
+            None => self.get(Call::ReadUniformPredicates, with(seat.of_warp(), [Number(8)])),
+        }
+    }
+
+    pub fn set_predicates(&self, seat: Seat, lane: Option<u32>, words: &[u8; 32]) -> Result {
+        match lane {
+            Some(lane) => self.call(Call::WritePredicates, with(seat.of_lane(lane), [Number(8), In(words)])),
+            None => self.call(Call::WriteUniformPredicates, with(seat.of_warp(), [Number(8), In(words)])),
+        }
+    }
+
+    /// One instruction of the active lanes. Where lanes wait for each other, that may only change which are active.
+    pub fn step(&self, seat: Seat) -> Result {
+        const ANY_LANE: u64 = u32::MAX as u64;
+        const NOT_OVER_WARP_BARRIERS: u64 = 1;
+        let arguments = with(seat.of_warp(), numbers(&[ANY_LANE, 1, NOT_OVER_WARP_BARRIERS]));
+        self.get::<8>(Call::SingleStepWarp, arguments).map(drop)
+    }
+}
+
+impl Drop for Api {
+    fn drop(&mut self) {
+        _ = self.command(Call::Finalize, &[]);
+    }
+}

@@ -1,0 +1,275 @@
+//! Looking at and changing the warps of suspended devices.
+
+use std::collections::HashMap;
+
+use wb_target::nvidia::{self, Register, WARP_SIZE, classify};
+use wb_target::{
+    Address, AddressSpace, Apertures, Arch, Dispatch, Lane, Machine, RegisterId, RegisterInfo, TargetError,
+    TargetResult, ThreadId, Wave, WorkItem, little_endian,
+};
+
+use crate::api::{Failure, Seat, u64_at};
+use crate::card::Card;
+use crate::driver::Argument::{In, Out};
+use crate::driver::{Argument, Status};
+use crate::warps::Warp;
+
+/// What has been read since a warp last moved or was written to.
+#[derive(Default)]
+pub struct Cache {
+    registers: HashMap<(Lane, RegisterId), [u8; 4]>,
+    /// By dispatch, offset and length.
+    parameters: HashMap<(u64, u64, usize), Vec<u8>>,
+}
+
+const PAGE: u64 = 4096;
+
+impl Card {
+    /// The windows' addresses are among the constants that the driver gives a kernel, at places that the API does not
+    /// tell. So they are believed only if memory can be read through them.
+    fn find_apertures(&self, seat: Seat, warp: &Warp) -> Option<Apertures> {
+        const SIZE: u64 = 1 << 24;
+        let offset = if self.devices[seat.device as usize].sm >= 100 { 0x2f0 } else { 0x18 };
+        let (constants, mut bases) = (self.api.driver_constants(seat.device, warp.grid).ok()?, [0; 16]);
+        self.api.transfer(AddressSpace::Global, None, constants + offset, Out(&mut bases))?.ok()?;
+        let (local_base, private_base) = (u64_at(&bases, 0), u64_at(&bases, 8));
+        let is_window = |base: u64| {
+            base != 0
+                && base.is_multiple_of(SIZE)
+                && matches!(self.api.transfer(AddressSpace::Global, None, base, Out(&mut [0])), Some(Err(_)))
+        };
+        (is_window(local_base) && is_window(private_base)).then_some(Apertures { local_base, private_base, size: SIZE })
+    }
+
+    fn apertures(&self, seat: Seat, warp: &Warp) -> Apertures {
+        let unknown = Apertures { local_base: 0, private_base: 0, size: 0 };
+        *self.grid_of(seat, warp).apertures.get_or_init(|| self.find_apertures(seat, warp).unwrap_or(unknown))
+    }
+
+    pub fn wave(&self, id: ThreadId) -> TargetResult<Wave> {
+        let (seat, warp) = self.warp(id)?;
+        let (agent, grid) = (&self.devices[seat.device as usize].agent, self.grid_of(seat, warp));
+        let (place, _) = grid.place(warp);
+        Ok(Wave {
+            id,
+            arch: agent.arch,
+            agent: agent.id,
+            queue: 0,
+            size: WARP_SIZE,
+            apertures: self.apertures(seat, warp),
+            // A place cannot describe more than 2^32 threads along an axis.
+            place: Some(place).filter(|place| !place.grid_size.contains(&u32::MAX)),
+            position: Some((warp.shown_pc(warp.first_active()), warp.active.into())),
+        })
+    }
+
+    pub fn dispatches(&self) -> TargetResult<Vec<Dispatch>> {
+        let mut all: Vec<Dispatch> = Vec::new();
+        for &id in self.seats.keys() {
+            let (seat, warp) = self.warp(id)?;
+            let (place, _) = self.grid_of(seat, warp).place(warp);
+            if all.last().is_some_and(|last| last.id == place.dispatch) {
+                continue;
+            }
+            all.push(Dispatch {
+                id: place.dispatch,
+                agent: u64::from(seat.device) + 1,
+                queue: 0,
+                packet_id: warp.grid,
+                dimensions: 3,
+                grid_size: place.grid_size,
+                group_size: place.group_size,
+                barrier: false,
+                acquire_scope: 0,
+                release_scope: 0,
+                local_size: self.api.resources(seat)?.0,
+                private_size: 0,
+                kernel_descriptor: 0,
+                kernel_arguments: 0,
+                completion_signal: 0,
+                kernel_entry: place.kernel_entry,
+            });
+        }
+        Ok(all)
+    }
+
+    fn transfer(&self, lane: Option<Lane>, address: Address, mut data: Argument) -> TargetResult<()> {
+        let warp = lane.map(|lane| self.warp(lane.thread)).transpose()?;
+        let address = warp.map_or(address, |(seat, warp)| self.apertures(seat, warp).resolve(address));
+        let through = lane.zip(warp).map(|(lane, (seat, warp))| match address.space {
+            AddressSpace::PrivateLane => (seat, lane.index),
+            _ => (seat, if warp.is_live(lane.index) { lane.index } else { warp.first_active() }),
+        });
+        // What is in no window that is known, such as another block's shared memory in a cluster, the driver resolves.
+        let spaces = [address.space, AddressSpace::Generic];
+        for &space in &spaces[..if address.space == AddressSpace::Global { 2 } else { 1 }] {
+            let data = match &mut data {
+                Out(bytes) => Out(bytes),
+                In(bytes) => In(bytes),
+                Argument::Number(_) => break,
+            };
+            match self.api.transfer(space, through, address.offset, data) {
+                Some(Ok(())) => return Ok(()),
+                Some(Err(failure @ Failure(_, Status::RUNNING | Status::NOT_RECORDED))) => return Err(failure.into()),
+                _ => {}
+            }
+        }
+        Err(TargetError::Memory(address))
+    }
+
+    pub fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+        let is_flat = matches!(address.space, AddressSpace::Global | AddressSpace::Generic);
+        if let Some((device, code)) = self.images.code_at(address.offset).filter(|_| is_flat) {
+            let count = code.len().min(buffer.len());
+            self.api.read_code(device, address.offset, &mut buffer[..count])?;
+            return if count < buffer.len() { Err(TargetError::Memory(address.plus(count as u64))) } else { Ok(()) };
+        }
+        if let (AddressSpace::Parameter, Some(lane)) = (address.space, lane) {
+            let (seat, warp) = self.warp(lane.thread)?;
+            let key = (self.grid_of(seat, warp).dispatch, address.offset, buffer.len());
+            if let Some(bytes) = self.cache.borrow().parameters.get(&key) {
+                buffer.copy_from_slice(bytes);
+                return Ok(());
+            }
+            self.transfer(Some(lane), address, Out(buffer))?;
+            self.cache.borrow_mut().parameters.insert(key, buffer.to_vec());
+            return Ok(());
+        }
+        if buffer.is_empty() || self.transfer(lane, address, Out(buffer)).is_ok() {
+            return Ok(());
+        }
+        // The driver refuses a range as a whole, and the caller needs what comes before the first bad byte.
+        let (mut done, mut step) = (0, PAGE);
+        while done < buffer.len() {
+            let (at, rest) = (address.plus(done as u64), &mut buffer[done..]);
+            let count = (step - at.offset % step).min(rest.len() as u64) as usize;
+            match self.transfer(lane, at, Out(&mut rest[..count])) {
+                Ok(()) => done += count,
+                Err(TargetError::Memory(_)) if step > 1 => step /= 16,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write_memory(&self, lane: Option<Lane>, address: Address, bytes: &[u8]) -> TargetResult<()> {
+        if address.space == AddressSpace::Parameter {
+            let reason = "A kernel's argument cannot be changed where it was passed: threads have read it already.";
+            return Err(TargetError::Unsupported(reason.into()));
+        }
+        self.cache.take();
+        self.transfer(lane, address, In(bytes))
+    }
+
+    pub fn registers(&self, id: ThreadId) -> Vec<RegisterInfo> {
+        let count = self.warp(id).ok().and_then(|(seat, _)| self.api.resources(seat).ok());
+        nvidia::registers(count.map_or(0, |(_, registers)| registers.min(255)))
+    }
+
+    fn live_lane(&self, lane: Lane) -> TargetResult<Seat> {
+        let (seat, warp) = self.warp(lane.thread)?;
+        match () {
+            () if !warp.is_live(lane.index) => Err(TargetError::Failed("this lane's thread has ended".into())),
+            () if warp.in_driver >> lane.index & 1 == 1 => {
+                Err(TargetError::Failed("a routine of the driver is using this lane's registers".into()))
+            }
+            () => Ok(seat),
+        }
+    }
+
+    pub fn read_register(&self, lane: Lane, id: RegisterId) -> TargetResult<Vec<u8>> {
+        if let Some(word) = self.cache.borrow().registers.get(&(lane, id)) {
+            return Ok(word.to_vec());
+        }
+        if let Some(word) = self.failed_assert.as_ref().and_then(|failed| failed.registers.get(&(lane, id))) {
+            return Ok(word.clone());
+        }
+        let (seat, warp) = self.warp(lane.thread)?;
+        let predicate =
+            |lane, number: u32| self.api.predicates(seat, lane).map(|all| all.as_chunks().0[number as usize]);
+        let word = match classify(id) {
+            Register::General(number) => self.api.register(self.live_lane(lane)?, lane.index, number)?,
+            Register::Predicate(number) => self.live_lane(lane).map(|_| predicate(Some(lane.index), number))??,
+            Register::Uniform(number) => self.api.uniform_register(seat, number)?,
+            Register::UniformPredicate(number) => predicate(None, number)?,
+            Register::ReturnAddress(depth) => {
+                let callers = self.api.return_addresses(seat, lane.index)?.into_iter();
+                let mut own = callers.filter(|&address| self.images.code_at(address).is_some());
+                return Ok(own.nth(depth as usize).unwrap_or(0).to_le_bytes().to_vec());
+            }
+            Register::Special(nvidia::EXEC) => warp.active.to_le_bytes(),
+            Register::Special(nvidia::AT_BARRIER) => u32::from(self.may_be_waiting(lane.thread, warp)).to_le_bytes(),
+            Register::Special(nvidia::LIVE) => warp.live.to_le_bytes(),
+            Register::Special(nvidia::PC) => return Ok(warp.shown_pc(lane.index).to_le_bytes().to_vec()),
+            Register::Special(nvidia::STOP_PC) => return Ok(warp.pc_of(lane.index).to_le_bytes().to_vec()),
+            Register::Special(_) => return Err(TargetError::NoSuchRegister),
+        };
+        self.cache.borrow_mut().registers.insert((lane, id), word);
+        Ok(word.to_vec())
+    }
+
+    pub fn write_register(&self, lane: Lane, id: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        let (seat, value) = (self.live_lane(lane)?, little_endian(bytes) as u32);
+        if self.failed_assert.as_ref().is_some_and(|failed| failed.id == lane.thread) {
+            return Err(TargetError::Unsupported("The warp is shown as it was before its assertion failed.".into()));
+        }
+        let set_predicate = |lane, number: u32| {
+            let mut all = self.api.predicates(seat, lane)?;
+            all[4 * number as usize] = (value != 0).into();
+            self.api.set_predicates(seat, lane, &all)
+        };
+        self.cache.take();
+        Ok(match classify(id) {
+            Register::General(number) => self.api.set_register(seat, lane.index, number, value),
+            Register::Predicate(number) => set_predicate(Some(lane.index), number),
+            Register::Uniform(number) => self.api.set_uniform_register(seat, number, value),
+            Register::UniformPredicate(number) => set_predicate(None, number),
+            Register::Special(_) | Register::ReturnAddress(_) => {
+                return Err(TargetError::Unsupported(
+                    "NVIDIA's debugger API cannot change a warp's pc or lanes.".into(),
+                ));
+            }
+        }?)
+    }
+}
+
+/// One lane, for a condition to be tested in.
+pub struct LaneView<'a>(pub &'a Card, pub Lane);
+
+impl Machine for LaneView<'_> {
+    fn arch(&self) -> Arch {
+        Arch::Nvidia(self.0.warp(self.1.thread).map_or(0, |(seat, _)| self.0.devices[seat.device as usize].sm))
+    }
+
+    fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+        self.0.read_memory(Some(self.1), address, buffer)
+    }
+
+    fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
+        self.0.write_memory(Some(self.1), address, bytes)
+    }
+
+    fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
+        self.0.read_register(self.1, register)
+    }
+
+    fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+        self.0.write_register(self.1, register, bytes)
+    }
+
+    fn registers(&self) -> Vec<RegisterInfo> {
+        self.0.registers(self.1.thread)
+    }
+
+    fn lane(&self) -> u32 {
+        self.1.index
+    }
+
+    fn wave_size(&self) -> u32 {
+        WARP_SIZE
+    }
+
+    fn work_item(&self) -> Option<WorkItem> {
+        Some(self.0.wave(self.1.thread).ok()?.place?.work_item(WARP_SIZE, self.1.index))
+    }
+}

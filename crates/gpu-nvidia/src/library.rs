@@ -1,0 +1,155 @@
+//! The driver's library, in the debugger's own process.
+
+// It calls a C library, and is called back by it.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::{Mutex, OnceLock};
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use crate::driver::{Argument, Bell, Call, Driver, Status};
+use crate::process::client_variables;
+
+/// The version that the calls and structures here are those of. Later drivers serve it too.
+pub const VERSION: [u32; 3] = [13, 0, 163];
+pub const NO_DRIVER: &str = "there is no NVIDIA driver; install version 580 or later, and check it with `nvidia-smi`";
+
+const SET_CALLBACK: usize = 147;
+const MAX_ARGUMENTS: usize = 8;
+
+/// Every argument is an integer or a pointer, and the System V ABI lets a function ignore those that it lacks.
+type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+
+/// The library's threads may call back after a session has ended, so this outlives them all.
+static BELL: Mutex<Option<Bell>> = Mutex::new(None);
+
+extern "C" fn on_event(_: *mut c_void) {
+    _ = BELL.lock().map(|bell| bell.as_ref().map(Bell::ring));
+}
+
+pub fn has_kernel_driver() -> bool {
+    std::path::Path::new("/dev/nvidiactl").exists() || load().is_ok()
+}
+
+/// It is never unloaded, because it leaves threads behind.
+fn load() -> Result<&'static libloading::Library, String> {
+    static LOADED: OnceLock<Option<libloading::Library>> = OnceLock::new();
+    // SAFETY: the library's initialisers only set up its own state.
+    let open = || unsafe { libloading::Library::new("libcuda.so.1") }.ok();
+    LOADED.get_or_init(open).as_ref().ok_or_else(|| NO_DRIVER.into())
+}
+
+fn export<T: Copy>(name: &str) -> Result<T, String> {
+    // SAFETY: each caller gives the type that the API's header declares, and the library stays loaded.
+    let symbol = unsafe { load()?.get::<T>(name) };
+    symbol.map(|symbol| *symbol).map_err(|_| format!("libcuda.so.1 lacks {name}, so it is a stub: {NO_DRIVER}"))
+}
+
+/// The table of calls, and the version of the driver's API.
+fn table() -> Result<(*const Function, String), String> {
+    let get_version: unsafe extern "C" fn(*mut u32, *mut u32, *mut u32) -> u32 = export("cudbgGetAPIVersion")?;
+    let get_table: unsafe extern "C" fn(u32, u32, u32, *mut *const Function) -> u32 = export("cudbgGetAPI")?;
+    let ([mut major, mut minor, mut revision], mut table) = ([0; 3], std::ptr::null());
+    // SAFETY: both only write through their pointers.
+    let status = unsafe {
+        get_version(&raw mut major, &raw mut minor, &raw mut revision);
+        if revision < VERSION[2] {
+            Status::INCOMPATIBLE
+        } else {
+            Status(get_table(VERSION[0], VERSION[1], VERSION[2], &raw mut table))
+        }
+    };
+    let version = format!("{major}.{minor}.{revision}");
+    match status {
+        Status::SUCCESS if !table.is_null() => Ok((table, version)),
+        _ if revision < VERSION[2] => Err(format!(
+            "the driver's debugger API is version {version}, and 13.0.163 is needed; install driver 580 or later"
+        )),
+        _ => Err(format!(
+            "the driver's debugger API is version {version}, and no longer serves 13.0.163; update wavebreak"
+        )),
+    }
+}
+
+/// The version of the driver's API, or why it cannot be used and the cure.
+pub fn describe_library() -> Result<String, String> {
+    table().map(|(_, version)| format!("CUDA debugger API {version}"))
+}
+
+/// Each card's name and architecture.
+pub fn describe_cards() -> Result<Vec<String>, String> {
+    const CAPABILITY: [i32; 2] = [75, 76];
+    let start: unsafe extern "C" fn(u32) -> u32 = export("cuInit")?;
+    let get_name: unsafe extern "C" fn(*mut u8, i32, i32) -> u32 = export("cuDeviceGetName")?;
+    let get_attribute: unsafe extern "C" fn(*mut i32, i32, i32) -> u32 = export("cuDeviceGetAttribute")?;
+    // SAFETY: it takes no pointers.
+    if let error @ 1.. = unsafe { start(0) } {
+        return Err(format!("the driver does not start (CUDA error {error}); see `nvidia-smi`"));
+    }
+    let describe = |device: i32| {
+        let (mut name, mut capability) = ([0; 256], [0; 2]);
+        // SAFETY: the buffer has the stated size, and each attribute is one `int`.
+        let found = unsafe {
+            get_name(name.as_mut_ptr(), 255, device) == 0
+                && (0..2).all(|at| get_attribute(&raw mut capability[at], CAPABILITY[at], device) == 0)
+        };
+        found.then(|| format!("{}, sm_{}{}", crate::api::text(&name), capability[0], capability[1]))
+    };
+    Ok((0..).map_while(describe).collect())
+}
+
+pub struct Library {
+    table: *const Function,
+    /// Where the library's threads run.
+    processor: usize,
+}
+
+impl Library {
+    pub fn open(bell: &Bell, session: u32) -> Result<Self, String> {
+        let (table, _) = table()?;
+        for (name, value) in client_variables(session) {
+            let variable: *mut u32 = export(name)?;
+            // SAFETY: these exports are 32-bit variables, which the library reads only once it has been initialised.
+            unsafe { variable.write(value) };
+        }
+        _ = BELL.lock().map(|mut slot| *slot = Some(bell.clone()));
+        Ok(Self { table, processor: sched_getcpu() })
+    }
+
+    fn call_slot(&self, slot: usize, [a, b, c, d, e, f, g, h]: [u64; MAX_ARGUMENTS]) -> Status {
+        // SAFETY: the slot is in the table of the version that was asked for. `Api` gives each call the arguments
+        // that it is declared with, and buffers of the sizes that it passes.
+        Status(unsafe { self.table.add(slot).read()(a, b, c, d, e, f, g, h) })
+    }
+}
+
+impl Driver for Library {
+    fn call(&self, call: Call, arguments: &mut [Argument]) -> Status {
+        let mut words = [0; MAX_ARGUMENTS];
+        for (word, argument) in words.iter_mut().zip(arguments) {
+            *word = match argument {
+                Argument::Number(number) => *number,
+                Argument::In(bytes) => bytes.as_ptr().expose_provenance() as u64,
+                Argument::Out(bytes) => bytes.as_mut_ptr().expose_provenance() as u64,
+            };
+        }
+        if call != Call::Initialize {
+            return self.call_slot(call as usize, words);
+        }
+        // The threads that it starts keep this one's processor.
+        let mut status = Status::SUCCESS;
+        self.batch(&mut || status = self.call_slot(call as usize, words));
+        words[0] = (on_event as *const ()).expose_provenance() as u64;
+        if status == Status::SUCCESS { self.call_slot(SET_CALLBACK, words) } else { status }
+    }
+
+    /// Each call is a message to a thread of the library, and is answered much sooner from the same processor.
+    fn batch(&self, work: &mut dyn FnMut()) {
+        let (before, mut only) = (sched_getaffinity(None), CpuSet::new());
+        only.set(self.processor);
+        _ = sched_setaffinity(None, &only);
+        work();
+        _ = before.map(|set| sched_setaffinity(None, &set));
+    }
+}

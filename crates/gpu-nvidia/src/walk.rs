@@ -1,0 +1,329 @@
+//! Moving one warp for a command such as `next`.
+//!
+//! Each move costs as much as any other, about 15 ms, so the warp runs as far as it safely can in each. It runs alone
+//! at first, which leaves the others where the user saw them. When that takes many moves, the whole device runs.
+
+use std::collections::BTreeSet;
+
+use wb_sass::{Flow, SIZE};
+use wb_target::{GpuEvent, ResumeMode, StopReason, TargetError, TargetResult, ThreadId};
+
+use crate::api::{Failure, Seat};
+use crate::card::Card;
+use crate::driver::{Call, Status};
+use crate::route::{Route, Start};
+use crate::warps::{Warp, lanes_of};
+
+/// After this many moves, the whole device runs if it may.
+const MOVES_ALONE: u32 = 12;
+
+pub struct Walk {
+    pub warp: ThreadId,
+    mode: ResumeMode,
+    moves: u32,
+    /// The warp may have moved since it was last looked at.
+    has_moved: bool,
+    device_has_run: bool,
+    /// It waits for other warps, and cannot move alone.
+    is_blocked: bool,
+    told_of_block: bool,
+    /// The warps of its block that are known to wait at a barrier.
+    waiting: BTreeSet<ThreadId>,
+    /// The other warps that have gone on from a breakpoint unreported.
+    passed: BTreeSet<ThreadId>,
+}
+
+impl Walk {
+    pub fn new(warp: ThreadId, mode: ResumeMode) -> Self {
+        let (waiting, passed) = (BTreeSet::new(), BTreeSet::new());
+        Self {
+            warp,
+            mode,
+            moves: 0,
+            has_moved: false,
+            device_has_run: false,
+            is_blocked: false,
+            told_of_block: false,
+            waiting,
+            passed,
+        }
+    }
+
+    fn lane(&self, warp: &Warp) -> u32 {
+        if let ResumeMode::StepWhile { lane: Some(lane), .. } = self.mode { lane } else { warp.first_active() }
+    }
+
+    fn is_goal(&self, pc: u64) -> bool {
+        match &self.mode {
+            ResumeMode::Continue => false,
+            ResumeMode::Step => true,
+            ResumeMode::StepWhile { range, .. } => !range.contains(&pc),
+        }
+    }
+
+    fn has_arrived(&self, warp: &Warp) -> bool {
+        let lane = self.lane(warp);
+        !warp.is_live(lane) || warp.active >> lane & 1 == 1 && self.is_goal(warp.pc())
+    }
+}
+
+impl Card {
+    fn is_barrier(&self, pc: u64) -> bool {
+        self.instruction_at(pc).is_some_and(|instruction| instruction.flow(pc) == Flow::Barrier)
+    }
+
+    fn follows_barrier(&self, pc: u64) -> bool {
+        let mut earlier = (1..).map(|count| pc.wrapping_sub(count * SIZE));
+        earlier
+            .find(|&at| !self.instruction_at(at).is_some_and(|it| it.passes_barrier()))
+            .is_some_and(|at| self.is_barrier(at))
+    }
+
+    /// A waiting warp's pc is a little past the barrier, as is that of one which has just got through.
+    pub fn may_be_waiting(&self, id: ThreadId, warp: &Warp) -> bool {
+        let got_through = warp.broken || self.hits.stepped_to.contains_key(&id) || self.hits.past_barrier.contains(&id);
+        !got_through && self.follows_barrier(warp.pc())
+    }
+
+    /// False in a kernel that calls nothing of its own, which saves asking each lane for its callers.
+    fn has_return_ahead(&self, pc: u64) -> bool {
+        let mut ahead = (pc..self.images.end_of_function(pc)).step_by(SIZE as usize);
+        ahead.any(|at| self.instruction_at(at).is_some_and(|instruction| instruction.flow(at) == Flow::Return))
+    }
+
+    /// Each group of lanes that are together, starting with `first`'s.
+    fn starts(&self, seat: Seat, warp: &Warp, first: u32) -> Vec<Start> {
+        let mut starts: Vec<Start> = Vec::new();
+        for lane in std::iter::once(first).chain(lanes_of(warp.live)) {
+            let pc = warp.pc_of(lane);
+            if starts.iter().all(|(known, _)| *known != pc) {
+                // Lanes at one pc may have come by different calls, so they stop at the return unless they agree.
+                let together = lanes_of(warp.live).filter(|&other| warp.pc_of(other) == pc);
+                let may_return = self.has_return_ahead(pc);
+                let mut stacks = together.take_while(|_| may_return).map(|it| self.api.return_addresses(seat, it).ok());
+                let callers = stacks.next().flatten().filter(|own| stacks.all(|other| other.as_ref() == Some(own)));
+                starts.push((pc, callers.unwrap_or_default()));
+            }
+        }
+        starts
+    }
+
+    /// The stops for the walking warp, the likeliest first.
+    fn stops(&self, walk: &Walk, alone: bool) -> TargetResult<Vec<u64>> {
+        let ((seat, warp), code) = (self.warp(walk.warp)?, |pc| self.instruction_at(pc));
+        let (lane, mut route) = (walk.lane(warp), Route::new(&code, alone));
+        let is_breakpoint = |pc| self.breakpoints.contains_key(&pc);
+        let starts = self.starts(seat, warp, lane);
+        let is_active = warp.active >> lane & 1 == 1;
+        if walk.is_goal(starts[0].0) && (walk.is_blocked || !is_active) {
+            route.stop_at(starts[0].0);
+        }
+        if (is_active || !walk.is_goal(starts[0].0)) && (alone || walk.mode != ResumeMode::Continue) {
+            route.add(&starts[0], &|pc| walk.is_goal(pc) || is_breakpoint(pc));
+        }
+        starts[1..].iter().filter(|_| alone).for_each(|start| route.add(start, &is_breakpoint));
+        Ok(route.stops)
+    }
+
+    /// Runs warps of one multiprocessor to the first of `stops` that each comes to. Says whether they could run.
+    pub fn run_warps(&mut self, seats: &[Seat], stops: &[u64]) -> TargetResult<bool> {
+        let Seat { device, sm, .. } = seats[0];
+        // Going on from the call's own stop costs one move, and from any other breakpoint two.
+        let target = stops[0];
+        self.set_fences(stops[1..].iter().copied().collect())?;
+        let mask = seats.iter().map(|seat| 1 << seat.warp).sum();
+        match self.api.command(Call::ResumeWarpsUntilPc, &[device.into(), sm.into(), mask, target]) {
+            Err(Failure(_, Status::CANNOT_RESUME_WARP)) => Ok(false),
+            result => result.map_err(TargetError::from).and_then(|()| self.refresh(device)).map(|()| true),
+        }
+    }
+
+    fn step(&mut self, id: ThreadId) -> TargetResult<()> {
+        let (seat, _) = self.warp(id)?;
+        self.api.step(seat)?;
+        self.refresh(seat.device)
+    }
+
+    fn move_alone(&mut self, walk: &mut Walk) -> TargetResult<()> {
+        let (seat, before) = self.warp(walk.warp).map(|(seat, warp)| (seat, warp.clone()))?;
+        let pc = before.pc();
+        if self.is_barrier(pc) {
+            return self.cross_barrier(walk);
+        }
+        // A warp that was interrupted here may still be waiting, and a single step would then run its whole block.
+        let may_be_waiting = self.may_be_waiting(walk.warp, &before);
+        let mut stops = self.stops(walk, true)?;
+        let would_stop_at_once = stops.contains(&pc) || self.is_planted(pc) && !before.broken;
+        let is_one_instruction = walk.is_goal(pc + SIZE) && walk.lane(&before) == before.first_active();
+        if self.images.code_at(pc).is_none() || !may_be_waiting && (would_stop_at_once || is_one_instruction) {
+            walk.has_moved = true;
+            return self.step(walk.warp);
+        }
+        // With no stop, it is on its way to the kernel's end.
+        stops.extend(stops.is_empty().then(|| self.images.end_of_function(pc) - SIZE));
+        let could_run = self.run_warps(&[seat], &stops)?;
+        match self.warp(walk.warp) {
+            Ok((_, after)) if could_run && (after.pcs, after.active) == (before.pcs, before.active) && after.broken => {
+                self.step(walk.warp)?;
+            }
+            Ok((_, after)) => walk.is_blocked = !could_run || !after.broken && after.exception.is_none(),
+            Err(_) => {}
+        }
+        walk.has_moved = !walk.is_blocked;
+        Ok(())
+    }
+
+    /// Another warp is at a breakpoint and in the way. It passes one that the walking warp has shown the user, as all
+    /// that run the same code would stop there. Any other hit is reported, and holds it.
+    fn may_pass(&mut self, walk: &mut Walk, id: ThreadId) -> TargetResult<bool> {
+        let pc = self.warp(id)?.1.pc();
+        match self.trigger_for(id) {
+            None => {}
+            Some(trigger) if self.paused || trigger.condition.is_none() && self.hits.shown.contains(&pc) => {
+                walk.passed.insert(id);
+            }
+            Some(_) => return self.report(id, StopReason::Breakpoint).map(|()| false),
+        }
+        Ok(true)
+    }
+
+    /// One move towards having the whole block past its barrier: first all come to it, then all go through.
+    fn cross_barrier(&mut self, walk: &mut Walk) -> TargetResult<()> {
+        let (seat, own) = self.warp(walk.warp).map(|(seat, warp)| (seat, warp.clone()))?;
+        let is_mate = |id: &ThreadId| {
+            self.warp(*id).is_ok_and(|(at, it)| (at.device, it.grid, it.block) == (seat.device, own.grid, own.block))
+        };
+        let near = ThreadId(walk.warp.0.saturating_sub(31))..=ThreadId(walk.warp.0.saturating_add(31));
+        let block: Vec<ThreadId> = self.seats.range(near).map(|(&id, _)| id).filter(is_mate).collect();
+        for &id in &block {
+            if self.hits.held.contains(&id) || self.hits.untested.remove(&id) && !self.may_pass(walk, id)? {
+                walk.is_blocked = true;
+                return Ok(());
+            }
+        }
+        let movable =
+            block.iter().filter(|id| !walk.waiting.contains(id)).filter_map(|&id| Some((id, self.warp(id).ok()?)));
+        let movable: Vec<(ThreadId, Seat, Warp)> = movable.map(|(id, (seat, warp))| (id, seat, warp.clone())).collect();
+        let late: Vec<_> = movable.iter().filter(|(.., warp)| !self.is_barrier(warp.pc())).collect();
+        let (moving, code) =
+            (if late.is_empty() { movable.iter().collect() } else { late.clone() }, |pc| self.instruction_at(pc));
+        let mut route = Route::new(&code, true);
+        route.stop_at(if late.is_empty() { own.pc() + SIZE } else { own.pc() });
+        for (_, seat, warp) in &moving {
+            for start in self.starts(*seat, warp, warp.first_active()) {
+                match self.is_barrier(start.0) && late.is_empty() {
+                    true => route.stop_at(start.0 + SIZE),
+                    false => route.add(&start, &|_| false),
+                }
+            }
+        }
+        let (stops, seats) = (route.stops, moving.iter().map(|(_, seat, _)| *seat).collect::<Vec<_>>());
+        let stuck = moving.iter().find(|(.., warp)| !late.is_empty() && stops.contains(&warp.pc()) && !warp.broken);
+        if let Some((id, ..)) = stuck {
+            return self.step(*id);
+        }
+        if !self.run_warps(&seats, &stops)? {
+            // Those that are just past a barrier's instruction were already waiting in it.
+            let past = moving.iter().filter(|(.., warp)| self.follows_barrier(warp.pc()));
+            let known = walk.waiting.len();
+            walk.waiting.extend(past.map(|(id, ..)| *id));
+            walk.is_blocked = walk.waiting.len() == known;
+            return Ok(());
+        }
+        let moved =
+            |(id, _, before): &&(ThreadId, Seat, Warp)| self.warp(*id).map_or(true, |(_, it)| it.pcs != before.pcs);
+        if let (false, Some((id, ..))) = (moving.iter().any(moved), late.first()) {
+            return self.step(*id);
+        }
+        let at_breakpoint =
+            |id: &ThreadId| self.warp(*id).is_ok_and(|(_, it)| it.broken && self.breakpoints.contains_key(&it.pc()));
+        let hits: Vec<ThreadId> = moving.iter().filter(|it| moved(it)).map(|it| it.0).filter(at_breakpoint).collect();
+        self.hits.untested.extend(hits.into_iter().filter(|&id| id != walk.warp));
+        if late.is_empty() {
+            walk.is_blocked = self.warp(walk.warp).is_ok_and(|(_, warp)| !warp.broken);
+            walk.has_moved = !walk.is_blocked;
+            walk.waiting.clear();
+            self.hits.past_barrier.extend(block.iter().filter(|_| walk.has_moved));
+        }
+        Ok(())
+    }
+
+    /// Lets every warp run until the walking one stops. Says whether that could be done, or soon can.
+    fn run_device(&mut self, walk: &mut Walk) -> TargetResult<bool> {
+        if self.paused || !self.hits.held.is_empty() {
+            return Ok(false);
+        }
+        while let Some(id) = self.next_hit() {
+            if !self.may_pass(walk, id)? {
+                return Ok(false);
+            }
+        }
+        if !self.hits.untested.is_empty() {
+            return Ok(true);
+        }
+        let (stops, warp) = (self.stops(walk, false)?, self.warp(walk.warp)?.1.clone());
+        if stops.contains(&warp.pc()) && !walk.is_blocked {
+            return Ok(false);
+        }
+        if walk.is_blocked || self.is_barrier(warp.pc()) {
+            self.hits.stepped_to.remove(&walk.warp);
+        }
+        self.set_fences(stops.into_iter().collect())?;
+        (walk.device_has_run, walk.is_blocked) = (true, false);
+        self.resume().map(|()| true)
+    }
+
+    /// Says whether the walk is over.
+    fn look_at_walker(&mut self, walk: &mut Walk) -> TargetResult<bool> {
+        let warp = self.warp(walk.warp)?.1.clone();
+        // After the whole device has run, the warp is where it is for a reason only if it has hit something.
+        let has_moved = match std::mem::take(&mut walk.device_has_run) {
+            true => self.hits.untested.remove(&walk.warp),
+            false => std::mem::take(&mut walk.has_moved),
+        };
+        if !has_moved && warp.is_live(walk.lane(&warp)) {
+            return Ok(false);
+        }
+        self.hits.stepped_to.insert(walk.warp, warp.pc());
+        let reason = match () {
+            () if walk.has_arrived(&warp) => StopReason::Stepped,
+            () if self.trigger_for(walk.warp).is_some() => StopReason::Breakpoint,
+            () => return Ok(false),
+        };
+        self.hits.shown.insert(warp.pc());
+        self.report(walk.warp, reason).map(|()| true)
+    }
+
+    /// Makes one move.
+    pub fn walk_on(&mut self) -> TargetResult<()> {
+        let Some(mut walk) = self.walk.take() else { return Ok(()) };
+        let mut is_over = self.look_at_walker(&mut walk)?;
+        if !is_over && !((walk.moves >= MOVES_ALONE || walk.is_blocked) && self.run_device(&mut walk)?) {
+            if walk.is_blocked {
+                let is_news = !std::mem::replace(&mut walk.told_of_block, true);
+                self.events.extend(is_news.then_some(GpuEvent::WaveBlocked(walk.warp)));
+                self.walk = Some(walk);
+                return Ok(());
+            }
+            walk.moves += 1;
+            self.move_alone(&mut walk)?;
+            let was_faulted = self.has_faulted();
+            self.note_ends_and_faults()?;
+            is_over = self.warp(walk.warp).is_err()
+                || self.has_faulted() && !was_faulted
+                || self.look_at_walker(&mut walk)?;
+        }
+        if is_over {
+            self.set_fences(BTreeSet::new())?;
+            if let count @ 1.. = walk.passed.len() {
+                let warps = if count == 1 { "warp has" } else { "warps have" };
+                self.events
+                    .insert(0, GpuEvent::Notice(format!("[{count} other {warps} had to go on past a breakpoint]")));
+            }
+        } else {
+            self.walk = Some(walk);
+        }
+        self.bell.ring();
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! As much of NVIDIA's machine code (sm_70 and later) as a debugger must understand by itself. The encoding is not
+//! published: it is taken from what `nvdisasm` makes of compiled code, and an unknown opcode gets the cautious answer.
+
+mod text;
+
+use std::ops::Range;
+
+pub use text::{Listings, disassemble, find_disassembler};
+
+/// Of every instruction, in bytes.
+pub const SIZE: u64 = 16;
+
+/// The register number that reads as zero.
+const ZERO: u32 = 255;
+
+// Opcodes, without the three bits that say what kind the operands are.
+const MOV: u32 = 0x002;
+const BAR: u32 = 0x11d;
+const CALL_ABS: u32 = 0x143;
+const CALL_REL: u32 = 0x144;
+const BRA: u32 = 0x147;
+const EXIT: u32 = 0x14d;
+const RET: u32 = 0x150;
+const BPT: u32 = 0x15c;
+/// `BRX`, `JMP`, `JMX`, `RTT`, `BRXU` and `JMXU`.
+const INDIRECT: [u32; 6] = [0x149, 0x14a, 0x14c, 0x14f, 0x158, 0x159];
+/// `LD`, `LDG`, `LDL` and `LDS`.
+const LOADS: [u32; 4] = [0x180, 0x181, 0x183, 0x184];
+/// `ST`, `STG`, `STL` and `STS`.
+const STORES: [u32; 4] = [0x185, 0x186, 0x187, 0x188];
+const WITH_IMMEDIATE: u32 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Jump(u64),
+    /// Each lane jumps or goes on.
+    Branch(u64),
+    /// To an address that may be in a register.
+    Call(Option<u64>),
+    Return,
+    /// A jump whose target is not in the instruction.
+    Indirect,
+    Exit,
+    /// `__syncthreads()` and its relatives.
+    Barrier,
+    Trap,
+}
+
+/// What a load or store reaches: the sum of a pair of registers and a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryAccess {
+    pub is_store: bool,
+    pub size: u32,
+    pub low_register: u32,
+    pub offset: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    bits: u128,
+    /// The compute capability.
+    sm: u16,
+}
+
+impl Instruction {
+    pub fn decode(sm: u16, bytes: &[u8]) -> Option<Self> {
+        Some(Self { bits: u128::from_le_bytes(*bytes.first_chunk()?), sm })
+    }
+
+    fn field(self, first: u32, count: u32) -> u32 {
+        (self.bits >> first) as u32 & ((1 << count) - 1)
+    }
+
+    fn opcode(self) -> u32 {
+        self.field(0, 9)
+    }
+
+    fn has_immediate(self) -> bool {
+        self.field(9, 3) == WITH_IMMEDIATE
+    }
+
+    /// Whether a predicate decides which lanes execute it.
+    pub fn is_guarded(self) -> bool {
+        self.field(12, 4) != 7
+    }
+
+    /// Whether some of the lanes that come to a jump, call, return or exit may go on to the next instruction.
+    pub fn may_be_skipped(self) -> bool {
+        self.is_guarded() || self.field(87, 4) != 7
+    }
+
+    /// Whether lanes that have diverged come together here: `BSYNC` and `WARPSYNC`.
+    pub fn joins_lanes(self) -> bool {
+        matches!(self.opcode(), 0x141 | 0x148)
+    }
+
+    /// Whether a warp may execute it while still waiting at a barrier: it goes on until it touches memory or jumps.
+    pub fn passes_barrier(self) -> bool {
+        matches!(self.opcode(), 0x000..=0x119 | 0x182)
+    }
+
+    /// The constant of a jump or call, in bytes.
+    fn displacement(self) -> u64 {
+        let high = ((self.bits >> 34) as i64) << 16 >> 16;
+        (if self.sm >= 90 { high << 8 | i64::from(self.field(16, 8)) } else { high } << 2) as u64
+    }
+
+    pub fn flow(self, address: u64) -> Flow {
+        let relative = address.wrapping_add(SIZE).wrapping_add(self.displacement());
+        match self.opcode() {
+            // Bits 32 and 33 make it depend on whether the warp has diverged.
+            BRA if self.may_be_skipped() || !self.has_immediate() || self.field(32, 2) != 0 => Flow::Branch(relative),
+            BRA => Flow::Jump(relative),
+            CALL_REL => Flow::Call(self.has_immediate().then_some(relative)),
+            CALL_ABS => Flow::Call(self.has_immediate().then(|| self.displacement())),
+            RET => Flow::Return,
+            EXIT => Flow::Exit,
+            BAR => Flow::Barrier,
+            BPT => Flow::Trap,
+            opcode if INDIRECT.contains(&opcode) => Flow::Indirect,
+            _ => Flow::Next,
+        }
+    }
+
+    fn access_size(self) -> u32 {
+        [1, 1, 2, 2, 4, 8, 16, 32][self.field(73, 3) as usize]
+    }
+
+    /// The registers that it is known to write, and then those that it may.
+    pub fn written(self) -> (Range<u32>, Range<u32>) {
+        let first = self.field(16, 8);
+        let (known, possible) = match self.opcode() {
+            _ if first == ZERO => (0, 0),
+            // Comparisons, stores, instructions for the uniform registers, and those that only steer.
+            0x00b | 0x00c | 0x01c | 0x02a | 0x080..=0x0ca | 0x118 | BAR | 0x141..=0x14d | RET | BPT | 0x192 => (0, 0),
+            opcode if STORES.contains(&opcode) => (0, 0),
+            opcode if LOADS.contains(&opcode) || opcode == 0x182 => (1, self.access_size().div_ceil(4)),
+            // Common 32-bit arithmetic, of which sm_100 has 64-bit forms.
+            MOV | 0x007 | 0x008 | 0x010..=0x013 | 0x016 | 0x017 | 0x019 | 0x020 | 0x021 | 0x023 | 0x024 | 0x119 => {
+                (1, if self.sm >= 100 { 2 } else { 1 })
+            }
+            0x000..=0x032 | 0x100..=0x113 => (0, 2),
+            _ => (0, ZERO),
+        };
+        (first..first + known, first..first + possible)
+    }
+
+    /// The destination and the source, if it copies a register in every lane.
+    pub fn copy(self) -> Option<(u32, u32)> {
+        (self.opcode() == MOV && self.field(9, 3) == 1 && !self.is_guarded())
+            .then(|| (self.field(16, 8), self.field(32, 8)))
+    }
+
+    /// For a generic or global load or store with a 64-bit address.
+    pub fn memory_access(self) -> Option<MemoryAccess> {
+        let (offset_at, is_store) = match self.opcode() {
+            0x180 => (32, false),
+            0x181 => (40, false),
+            0x185 if self.sm < 80 => (32, true),
+            0x185 | 0x186 => (40, true),
+            _ => return None,
+        };
+        // Where the constant is differs between a family's forms, so only one that is plainly there counts.
+        let offset = if offset_at == 40 { i64::from(self.field(40, 24)) << 40 >> 40 } else { 0 };
+        let is_plain = offset_at == 40 || self.field(40, 24) == 0 && (self.sm >= 80 || self.field(32, 8) == 0);
+        let (low_register, is_wide) = (self.field(24, 8), self.field(72, 1) == 1 && self.field(90, 1) == 1);
+        (is_plain && is_wide && low_register != ZERO).then_some(MemoryAccess {
+            is_store,
+            size: self.access_size(),
+            low_register,
+            offset,
+        })
+    }
+}

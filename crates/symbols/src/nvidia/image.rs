@@ -1,0 +1,77 @@
+//! A cubin has a section for each function, at address 0 until the driver loads that function.
+
+use std::collections::HashSet;
+
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{LittleEndian as LE, SymbolIndex, elf};
+
+use crate::bytes::{Bytes, little_endian};
+use crate::elf::Elf;
+
+const IS_KERNEL: u8 = 0x10;
+const ADDRESS_64: u32 = 2;
+/// Where code is put that has no address. No process has anything there.
+const UNLOADED_CODE: u64 = 1 << 60;
+
+/// Makes a cubin like any other file: without the code that is not loaded, and with units if it has only lines.
+pub(crate) fn prepare(file: &mut Elf) {
+    for section in file.sections.iter_mut().filter(|section| section.address == 0) {
+        (section.allocated, section.executable) = (false, false);
+    }
+    if file.section(super::register_map::SECTION).is_none() {
+        super::line_units::add_to(file);
+    }
+}
+
+pub(super) fn kernel_entries(file: &Elf) -> HashSet<u64> {
+    let read = || {
+        let data = &*file.data;
+        let symbols = elf::FileHeader64::<LE>::parse(data)?.sections(LE, data)?.symbols(LE, data, elf::SHT_SYMTAB)?;
+        let kernels = symbols.iter().filter(|symbol| symbol.st_other.0 & IS_KERNEL != 0);
+        object::Result::Ok(kernels.map(|symbol| symbol.st_value.get(LE)).collect())
+    };
+    read().unwrap_or_default()
+}
+
+/// A copy in which the functions that are not loaded have addresses too, so that their lines and variables can be
+/// looked up. `None` if there are no such functions, or the image is damaged.
+pub(crate) fn with_all_code_placed(data: &[u8]) -> Option<Bytes> {
+    let header = elf::FileHeader64::<LE>::parse(data).ok()?;
+    let sections = header.sections(LE, data).ok()?;
+    let symbols = sections.symbols(LE, data, elf::SHT_SYMTAB).ok()?;
+    let mut copy = data.to_vec();
+    let mut put = |at: u64, value: u64| {
+        copy.get_mut(usize::try_from(at).ok()?..)?.first_chunk_mut().map(|word| *word = value.to_le_bytes())
+    };
+    let offset_of = |field: *const u8| (field.addr() - data.as_ptr().addr()) as u64;
+
+    let mut bases = Vec::new();
+    for section in sections.iter() {
+        let is_unloaded = section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 != 0 && section.sh_addr(LE) == 0;
+        let base = is_unloaded.then(|| UNLOADED_CODE.wrapping_add(section.sh_offset(LE)));
+        if let Some(base) = base {
+            put(offset_of((&raw const section.sh_addr).cast()), base)?;
+        }
+        bases.push(base);
+    }
+    bases.iter().flatten().next()?;
+    let placed = |symbol: &elf::Sym64<LE>| {
+        Some((*bases.get(usize::from(symbol.st_shndx.get(LE).0))?)?.wrapping_add(symbol.st_value.get(LE)))
+    };
+    for (symbol, address) in symbols.iter().filter_map(|symbol| Some((symbol, placed(symbol)?))) {
+        put(offset_of((&raw const symbol.st_value).cast()), address)?;
+    }
+    for table in sections.iter().filter(|table| matches!(table.sh_type(LE), elf::SHT_REL | elf::SHT_RELA)) {
+        let target = sections.iter().nth(table.sh_info(LE) as usize)?.sh_offset(LE);
+        let width = if table.sh_type(LE) == elf::SHT_RELA { 24 } else { 16 };
+        for entry in table.data(LE, data).ok()?.chunks_exact(width) {
+            let (at, info) = (target.checked_add(little_endian(entry))?, little_endian(&entry[8..]));
+            let symbol = symbols.symbol(SymbolIndex((info >> 32) as usize)).ok();
+            if let Some(address) = symbol.and_then(placed).filter(|_| info as u32 == ADDRESS_64) {
+                let addend = if width == 24 { &entry[16..] } else { data.get(at as usize..)? };
+                put(at, address.wrapping_add(little_endian(addend)))?;
+            }
+        }
+    }
+    Some(Bytes::new(copy))
+}

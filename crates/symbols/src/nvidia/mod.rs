@@ -1,0 +1,79 @@
+//! What NVIDIA GPU code needs beyond standard DWARF.
+
+mod arguments;
+mod fatbin;
+mod image;
+mod line_units;
+mod register_map;
+mod storage;
+mod tracking;
+mod unwind;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub(crate) use fatbin::parse_fatbins;
+use gimli::constants::*;
+pub(crate) use image::{prepare, with_all_code_placed};
+use register_map::RegisterMap;
+pub(crate) use storage::{Storage, describe, storage_of};
+pub(crate) use unwind::{real_pc, unwind};
+use wb_sass::Instruction;
+use wb_target::Arch;
+
+use crate::{Function, Module};
+
+pub(crate) const MACHINE: object::elf::Machine = object::elf::Machine(190);
+
+/// A variable's unit and offset there, and a pc.
+type VariableAt = (u32, u32, u64);
+
+/// What is worked out once for a module.
+#[derive(Default)]
+pub(crate) struct CudaCode {
+    kernels: OnceLock<HashSet<u64>>,
+    registers: OnceLock<HashMap<String, Arc<RegisterMap>>>,
+    storage: Mutex<HashMap<VariableAt, Storage>>,
+}
+
+impl Module {
+    pub(crate) fn is_cuda_kernel(&self, entry: u64) -> bool {
+        self.cuda_code.kernels.get_or_init(|| image::kernel_entries(&self.elf)).contains(&entry)
+    }
+
+    fn register_map(&self, function: &str) -> Option<Arc<RegisterMap>> {
+        let load = || register_map::parse(&self.elf.contents(register_map::SECTION).unwrap_or_default());
+        self.cuda_code.registers.get_or_init(load).get(function).cloned()
+    }
+
+    fn cuda_instruction(&self, address: u64) -> Option<Instruction> {
+        let Arch::Nvidia(sm) = self.arch() else { return None };
+        Instruction::decode(sm, self.bytes_from(address)?)
+    }
+}
+
+/// Whether this is a host function that nvcc made in the name of a kernel, to launch it, or of a device function.
+pub(crate) fn is_host_stand_in(function: &Function) -> bool {
+    let module = &function.module().module;
+    if module.section(".nvFatBinSegment").is_none() {
+        return false;
+    }
+    let name = function.linkage_name();
+    let is_kernel_in = |device: &Arc<Module>| device.symbol(&name).is_some_and(|it| device.is_cuda_kernel(it.address));
+    // The body of a device function's stand-in only exits, with the value of this variable.
+    let only_exits = |die: &crate::dwarf::Die| {
+        let variables = die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_variable);
+        variables.take(1).any(|node| die.at(node.offset).name().as_deref() == Some("___"))
+    };
+    function.die().is_some_and(only_exits)
+        || module.has_cuda_code_for_user() && module.device_modules().iter().any(is_kernel_in)
+}
+
+/// Where a device function's arguments have all arrived in their places. Optimised code has no prologue to skip.
+pub(crate) fn after_prologue(function: &Function, second_row: Option<u64>) -> u64 {
+    let entry = function.entry();
+    let Some(map) = function.module().module.register_map(&function.linkage_name()) else { return entry };
+    let parameters = function.parameters();
+    let arrivals = parameters.iter().filter_map(|it| map.first_use(&storage::first_register(it)?));
+    second_row.unwrap_or_else(|| entry + arrivals.max().map_or(0, |offset| offset + wb_sass::SIZE))
+}

@@ -1,0 +1,82 @@
+//! Each piece of work is timed under both debuggers, one after the other, with the same commands.
+
+use crate::support::compile::{compile, marked_line, source_path};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+const STAMP: &str = "shell date +stamp=%s%N";
+
+struct Work {
+    name: &'static str,
+    program: Vec<String>,
+    /// With two [`STAMP`]s, only what lies between them is timed.
+    commands: Vec<String>,
+    /// What a run prints if it has done the work.
+    expected: &'static str,
+    runs: usize,
+}
+
+impl Work {
+    fn seconds(&self, debugger: &Path) -> f64 {
+        let mut command = Command::new(debugger);
+        command.args(["-nx", "-q", "-batch"]).args(self.commands.iter().flat_map(|line| ["-ex", line]));
+        let started = Instant::now();
+        let output = command.arg("--args").args(&self.program).stdin(Stdio::null()).output().unwrap();
+        let (whole, text) =
+            (started.elapsed(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned());
+        assert!(text.contains(self.expected), "{command:?} did not print {:?}:\n{text}", self.expected);
+        let stamps: Vec<u128> = text.lines().filter_map(|line| line.strip_prefix("stamp=")?.parse().ok()).collect();
+        if let [start, end] = stamps[..] { (end - start) as f64 / 1e9 } else { whole.as_secs_f64() }
+    }
+
+    fn median(&self, debugger: &Path) -> f64 {
+        let mut times: Vec<f64> = (0..self.runs).map(|_| self.seconds(debugger)).collect();
+        times.sort_by(f64::total_cmp);
+        times[times.len() / 2]
+    }
+}
+
+pub fn main(filter: Option<&str>) {
+    const SOURCE: &str = "cuda/bench.cu";
+    let program = |flags: &[&str], what: &str| vec![compile(SOURCE, flags).display().to_string(), what.into()];
+    let (debug, optimised) = (|what| program(&["CC=nvcc"], what), program(&["CC=nvcc", "-O2"], "launches"));
+    let at = |marker| format!("break bench.cu:{}", marked_line(SOURCE, marker).unwrap());
+    let (in_loop, condition) = (at("loop"), at("store") + " if id == 65000");
+    let torch = vec!["python3".into(), source_path("cuda/product.py").display().to_string()];
+    let work = |name, program, commands: &[&str], expected, runs| Work {
+        name,
+        program,
+        commands: commands.iter().map(|&line| line.into()).collect(),
+        expected,
+        runs,
+    };
+    // cuda-gdb takes a condition only once the kernel is loaded.
+    let one_of_many = ["break crowd", "run", "delete", &condition, STAMP, "continue", STAMP, "print id"];
+    let all = [
+        work("condition", debug("crowd"), &one_of_many, "$1 = 65000", 1),
+        work(
+            "100 next",
+            debug("loop"),
+            &[&in_loop, "run", "delete", STAMP, "next 100", STAMP, "print lap > 10"],
+            "$1 = true",
+            1,
+        ),
+        work(
+            "200 stepi",
+            debug("loop"),
+            &[&in_loop, "run", "delete", STAMP, "stepi 200", STAMP, "print/d threadIdx.x"],
+            "$1 = 0",
+            1,
+        ),
+        work("PyTorch", torch, &["run"], "corner is 1024", 1),
+        work("first stop", debug("loop"), &[&in_loop, "run", "print/d threadIdx.x"], "$1 = 0", 3),
+        work("10,000 launches", optimised, &["run"], "status 0", 3),
+    ];
+    println!("{:<18}{:>10}{:>10}{:>8}", "work", "wavebreak", "cuda-gdb", "speed");
+    for work in all.iter().filter(|work| filter.is_none_or(|filter| filter.split(',').any(|it| work.name.contains(it))))
+    {
+        let (ours, theirs) = (work.median(&crate::support::debugger()), work.median(Path::new("cuda-gdb")));
+        println!("{:<18}{ours:>8.2} s{theirs:>8.2} s{:>6.2} x", work.name, theirs / ours);
+    }
+}

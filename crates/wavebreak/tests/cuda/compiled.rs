@@ -1,0 +1,131 @@
+//! What can be checked of nvcc's output without running it.
+
+use crate::support::compile::{compile, marked_line};
+use crate::support::nvcc::toolkit;
+use libtest_mimic::Trial;
+use std::process::Command;
+use wb_sass::{Flow, Instruction};
+use wb_symbols::{Function, LoadedModule, Module, Program};
+
+const KINDS: &str = "cuda/kinds.cu";
+
+fn program(flags: &[&str]) -> Program {
+    Program::new([LoadedModule::new(Module::open(&compile(KINDS, &[flags, &["CC=nvcc"]].concat())).unwrap(), 0)])
+}
+
+/// Every instruction that nvdisasm calls a jump, call, return, exit or barrier is one for us, with the same target.
+/// Every register that it shows being written is among those that we say may be.
+fn decoder_agrees_with_nvdisasm(sm: u16, level: &str) {
+    let cubin = compile("cuda/flow.cu", &["CC=nvcc", "-cubin", &format!("-arch=sm_{sm}"), level]);
+    let image = std::fs::read(&cubin).unwrap();
+    let module = Module::open(&cubin).unwrap();
+    let sections = module.sections().iter().filter(|section| section.name.starts_with(".text."));
+    let code: Vec<u8> =
+        sections.flat_map(|it| &image[it.file_offset as usize..][..it.size as usize]).copied().collect();
+    let raw = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&raw, &code).unwrap();
+    let output =
+        Command::new(toolkit().join("bin/nvdisasm")).args(["-b", &format!("SM{sm}")]).arg(raw.path()).output().unwrap();
+    let line = regex_lite::Regex::new(r"/\*(\w+)\*/\s+(@!?U?P\w )?([A-Z0-9_]+)(\S*) ?([^;]*);").unwrap();
+    let (text, mut seen) = (String::from_utf8(output.stdout).unwrap(), 0);
+    for found in line.captures_iter(&text) {
+        let (address, operands) = (u64::from_str_radix(&found[1], 16).unwrap(), found[5].trim());
+        let instruction = Instruction::decode(sm, &code[address as usize..]).unwrap();
+        let target = || u64::from_str_radix(operands.rsplit("0x").next().unwrap(), 16).unwrap();
+        let is_plain = found.get(2).is_none() && operands.starts_with("0x") && found[4].is_empty();
+        let expected = match (&found[3], &found[4]) {
+            ("BRA", _) if is_plain => Flow::Jump(target()),
+            ("BRA", _) => Flow::Branch(target()),
+            ("CALL", _) if operands.starts_with('R') => Flow::Call(None),
+            ("CALL", _) => Flow::Call(Some(target())),
+            ("BRX" | "BRXU", _) => Flow::Indirect,
+            ("RET", _) => Flow::Return,
+            ("EXIT", _) => Flow::Exit,
+            ("BAR", _) => Flow::Barrier,
+            ("BPT", _) => Flow::Trap,
+            _ => Flow::Next,
+        };
+        assert_eq!(instruction.flow(address), expected, "{}", &found[0]);
+        let first = operands.split(',').find(|operand| !operand.trim().starts_with('P'));
+        let destination = first.and_then(|it| it.trim().strip_prefix('R')?.parse::<u32>().ok());
+        let only_reads =
+            expected != Flow::Next || ["SETP", "WARPSYNC", "R2P", "FCHK"].iter().any(|it| found[3].contains(it));
+        if let Some(register) = destination.filter(|_| !only_reads) {
+            let last = register + u32::from(found[4].contains(".64") || found[4].contains(".WIDE"));
+            assert!([register, last].iter().all(|it| instruction.written().1.contains(it)), "{}", &found[0]);
+        } else {
+            assert!(instruction.written().0.is_empty(), "{}", &found[0]);
+        }
+        seen += 1;
+    }
+    assert!(seen > 100, "{text}");
+}
+
+fn breakpoints_wait_for_device_code(flags: &[&str]) {
+    let program = program(flags);
+    for name in ["storage", "give_up"] {
+        let found = program.resolve_function(name, false, None);
+        assert!(found.locations.is_empty(), "{name} has a host location: {:?}", found.locations);
+        assert!(found.in_device_code[0].function.as_ref().unwrap().is_kernel());
+    }
+    let line = marked_line(KINDS, "sum").unwrap() as u32;
+    let found = program.resolve_line("kinds.cu", line);
+    assert!(found.locations.is_empty());
+    assert_eq!(found.in_device_code[0].position.as_ref().unwrap().line, line);
+    assert_eq!(program.resolve_function("main", false, None).locations.len(), 1);
+}
+
+fn inlined_calls_are_known(flags: &[&str]) {
+    let device = program(flags).embedded_device_code();
+    let inlined = device.find_functions("triple", false);
+    let names: Vec<String> = device.functions_at(inlined[0].entry()).iter().map(Function::name).collect();
+    assert_eq!(names, ["triple", "storage"]);
+    assert_eq!(inlined[0].call_site().unwrap().line, marked_line(KINDS, "inline").unwrap() as u32);
+}
+
+fn a_missing_driver_is_named() {
+    let mut debugger = Command::new(crate::support::debugger());
+    debugger.args(["-nx", "-batch", "-ex", "break main", "-ex", "run"]).arg(compile(KINDS, &["CC=nvcc"]));
+    let output = debugger.env_remove("WAVEBREAK_GPU").output().unwrap();
+    let has_driver = std::path::Path::new("/dev/nvidiactl").exists();
+    assert_eq!(String::from_utf8_lossy(&output.stderr).contains("there is no NVIDIA driver; install"), !has_driver);
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Breakpoint 1, main"));
+}
+
+fn an_old_driver_is_named() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::copy(
+        compile("cuda/driver_stand_in.c", &["-shared", "-fPIC", "-DOLD"]),
+        directory.path().join("libcuda.so.1"),
+    )
+    .unwrap();
+    let mut debugger = Command::new(crate::support::debugger());
+    let report = format!("break kinds.cu:{}", marked_line(KINDS, "report").unwrap());
+    debugger.args(["-nx", "-batch", "-ex", &report, "-ex", "run storage"]).arg(compile(KINDS, &["CC=nvcc"]));
+    let output = debugger.env("LD_LIBRARY_PATH", directory.path()).env_remove("WAVEBREAK_GPU").output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(errors.contains("API is version 12.4.144, and 13.0.163 is needed; install driver 580"), "{errors}");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Breakpoint 1, main"));
+}
+
+pub fn trials() -> Vec<Trial> {
+    let trial = |name: String, test: Box<dyn FnOnce() + Send>| {
+        Trial::test(name, || {
+            test();
+            Ok(())
+        })
+    };
+    let mut all = vec![
+        trial("a missing driver is named".into(), Box::new(a_missing_driver_is_named)),
+        trial("an old driver is named".into(), Box::new(an_old_driver_is_named)),
+    ];
+    for (sm, level) in [75, 86, 90, 100, 120].into_iter().flat_map(|sm| [(sm, "-O0"), (sm, "-O2")]) {
+        all.push(trial(format!("decoder sm_{sm} {level}"), Box::new(move || decoder_agrees_with_nvdisasm(sm, level))));
+    }
+    // CUDA 12 packs with LZ4, as "speed" does.
+    for flags in [&[][..], &["-O2"], &["-compress-mode=speed"]] {
+        all.push(trial(format!("pending breakpoints {flags:?}"), Box::new(|| breakpoints_wait_for_device_code(flags))));
+        all.push(trial(format!("inlined calls {flags:?}"), Box::new(|| inlined_calls_are_known(flags))));
+    }
+    all
+}

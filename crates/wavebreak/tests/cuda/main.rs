@@ -1,0 +1,120 @@
+//! The NVIDIA back end. Under `cargo test` it needs no card: it reads what nvcc makes, and plays transcripts against
+//! recordings of the driver's API. Packed by `cargo xtask cuda-suite`, it plays all of them on a card.
+
+mod bench;
+mod compiled;
+#[path = "../player/mod.rs"]
+mod player;
+#[allow(dead_code)]
+#[path = "../support/mod.rs"]
+mod support;
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use player::{Gpu, play_file, variants};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+use support::compile::{compile, source_path};
+
+#[derive(Clone)]
+struct Case {
+    name: String,
+    text: String,
+    variant: String,
+}
+
+fn gpu(choice: &str) -> Gpu {
+    // nvcc gives host files their whole paths, and a recording's sources are where it was made.
+    let sources = format!("directory {}:{}", source_path("gpu").display(), source_path("cuda").display());
+    Gpu {
+        is_cuda: true,
+        environment: vec![("WAVEBREAK_GPU".into(), choice.into())],
+        arguments: ["-iex", "set filename-display basename", "-iex", &sources].map(String::from).into(),
+        patience: support::bundle()
+            .map(|_| Duration::from_secs(if std::env::var_os("SHORT").is_some() { 8 } else { 40 })),
+    }
+}
+
+/// All of tests/cuda, and those of tests/transcripts that have a line for CUDA.
+fn cases() -> Vec<Case> {
+    let mut all = Vec::new();
+    for directory in ["cuda", "transcripts"] {
+        for entry in std::fs::read_dir(support::repository().join("tests").join(directory)).unwrap() {
+            let path = entry.unwrap().path();
+            let text =
+                std::fs::read_to_string(&path).ok().filter(|text| directory == "cuda" || text.contains("cuda: "));
+            for (text, variant) in
+                text.iter().flat_map(|text| variants(text, &gpu("")).into_iter().map(move |it| (text, it)))
+            {
+                let name = format!("{} {variant}", path.file_stem().unwrap().display()).trim_end().to_owned();
+                all.push(Case { name, text: text.clone(), variant });
+            }
+        }
+    }
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    all
+}
+
+impl Case {
+    fn is_replayed(&self) -> bool {
+        self.text.contains("$ replay ends")
+    }
+
+    fn recording(&self) -> PathBuf {
+        support::repository().join("tests/cuda/recordings").join(self.name.replace(' ', "_") + ".gz")
+    }
+
+    fn compile(&self) {
+        for line in self.text.lines().filter_map(|line| gpu("").select(line)?.strip_prefix("$ compile ")) {
+            let line = line.replace("{variant}", &self.variant) + " CC=nvcc";
+            let words: Vec<&str> = line.split_whitespace().collect();
+            compile(words[0], &words[1..]);
+        }
+    }
+
+    fn play_on_card(&self, record: bool) -> Result<(), Failed> {
+        let log = tempfile::NamedTempFile::new()?;
+        let record = record && self.is_replayed();
+        let keep = || {
+            let file = record.then(|| std::fs::File::create(self.recording()).unwrap());
+            file.map(|file| Command::new("gzip").arg("-9nc").arg(log.path()).stdout(file).status().unwrap());
+            false
+        };
+        let choice = if record { format!("nvidia-record:{}", log.path().display()) } else { "auto".into() };
+        play_file(&self.text, &self.variant, &gpu(&choice), &keep)
+    }
+
+    /// The program runs until it loads the driver's library, where a stand-in keeps it.
+    fn replay(&self) -> Result<(), Failed> {
+        let directory = tempfile::tempdir()?;
+        let log = directory.path().join("recording");
+        let unpacked =
+            Command::new("gzip").arg("-dc").arg(self.recording()).stdout(std::fs::File::create(&log)?).status()?;
+        assert!(unpacked.success());
+        std::fs::copy(compile("cuda/driver_stand_in.c", &["-shared", "-fPIC"]), directory.path().join("libcuda.so.1"))?;
+        let mut gpu = gpu(&format!("nvidia-replay:{}", log.display()));
+        gpu.environment.push(("LD_LIBRARY_PATH".into(), directory.path().display().to_string()));
+        play_file(&self.text, &self.variant, &gpu, &|| true)
+    }
+}
+
+fn main() {
+    let (own, rest): (Vec<String>, Vec<String>) =
+        std::env::args().partition(|word| word == "--record" || word == "--bench");
+    let mut arguments = Arguments::from_iter(rest);
+    let mut trials = Vec::new();
+    if own.contains(&"--bench".into()) {
+        return bench::main(arguments.filter.as_deref());
+    } else if support::bundle().is_some() {
+        // Several debuggers on one card hang.
+        arguments.test_threads = Some(1);
+        let (cases, record) = (cases(), !own.is_empty());
+        std::thread::scope(|scope| cases.iter().for_each(|case| _ = scope.spawn(|| case.compile())));
+        trials.extend(cases.into_iter().map(|case| Trial::test(case.name.clone(), move || case.play_on_card(record))));
+    } else {
+        let replayed = cases().into_iter().filter(Case::is_replayed);
+        trials.extend(replayed.map(|case| Trial::test(format!("replay {}", case.name), move || case.replay())));
+        trials.extend(compiled::trials());
+    }
+    libtest_mimic::run(&arguments, trials).exit();
+}
