@@ -68,7 +68,8 @@ pub fn prepare(name: &str) -> Result<PathBuf> {
             run(privileged("debootstrap").args(["--variant=minbase", root.base]).arg(&path))?;
         }
         // The root's packages come through the same mirror or cache as this machine's, so its rules on dates apply.
-        let rules = Command::new("apt-config").args(["dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date"]).output();
+        let rules =
+            Command::new("apt-config").args(["dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date"]).output();
         let rules = String::from_utf8(rules.map(|output| output.stdout).unwrap_or_default())?;
         run(enter(&path)?.args(["sh", "-c", INSTALL, "sh", name, root.packages, &rules]))?;
     }
