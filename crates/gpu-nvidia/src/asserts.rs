@@ -30,7 +30,7 @@ impl Card {
         let all = lanes.flat_map(|lane| (0..count.min(255)).map(move |number| (lane, general(number))));
         let registers = all.filter_map(|(lane, it)| Some(((lane, it), self.read_register(lane, it).ok()?))).collect();
         if !warp.broken {
-            self.api.step(seat)?;
+            self.step(id)?;
         }
         self.run_warps(&[seat], &[self.images.end_of_function(warp.pc()) - wb_sass::SIZE])?;
         self.seats.insert(id, seat);

@@ -278,8 +278,10 @@ impl Card {
         self.set_fences(BTreeSet::new()).map_err(TargetError::from)
     }
 
-    pub fn resume(&mut self) -> TargetResult<()> {
+    /// `fences` are where the devices are to stop besides.
+    pub fn resume(&mut self, fences: BTreeSet<u64>) -> TargetResult<()> {
         self.leave_breakpoint()?;
+        self.set_fences(fences)?;
         for device in self.devices_in_use() {
             match self.api.command(Call::ResumeDevice, &[device.into()]) {
                 Ok(()) | Err(Failure(_, Status::RUNNING)) => {}
@@ -321,7 +323,7 @@ impl Card {
         Ok(())
     }
 
-    fn plant(&self, call: Call, address: u64) -> crate::api::Result {
+    pub fn plant(&self, call: Call, address: u64) -> crate::api::Result {
         self.images.code_at(address).map_or(Ok(()), |(device, _)| self.api.command(call, &[device.into(), address]))
     }
 

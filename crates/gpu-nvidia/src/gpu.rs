@@ -338,7 +338,7 @@ impl Gpu for NvidiaGpu {
             return Err(TargetError::Failed(crate::hits::ENDED.into()));
         }
         let released = match card.phase {
-            Phase::Live if card.suspended => card.release_all().and_then(|()| card.resume()),
+            Phase::Live if card.suspended => card.release_all().and_then(|()| card.resume(Default::default())),
             _ => Ok(()),
         };
         self.end();

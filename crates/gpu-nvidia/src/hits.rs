@@ -154,7 +154,7 @@ impl Card {
                 Some(id) => self.report(id, StopReason::Breakpoint)?,
                 None if self.hits.untested.is_empty() => {
                     self.hits.shown.clear();
-                    self.resume()?;
+                    self.resume(BTreeSet::new())?;
                 }
                 None => self.bell.ring(),
             },
@@ -167,8 +167,8 @@ impl Card {
         self.hits.health = Health::Good;
         self.hits.past_barrier.clear();
         for (id, pc) in std::mem::take(&mut self.hits.stepped_to) {
-            if let Some((seat, _)) = self.warp(id).ok().filter(|(_, it)| it.pc() == pc && self.is_planted(pc)) {
-                self.api.step(seat)?;
+            if self.warp(id).is_ok_and(|(_, it)| it.pc() == pc && self.is_planted(pc)) {
+                self.step(id)?;
             }
         }
         Ok(())

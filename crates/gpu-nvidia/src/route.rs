@@ -3,15 +3,15 @@
 //! The call that runs single warps returns only when they stop, and cannot be interrupted. So every path from where
 //! the lanes are must come to a breakpoint, or to the kernel's end, without going round a loop.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use wb_sass::{Flow, Instruction, SIZE};
 
 /// Beyond this many instructions, the paths are cut off.
 const LONGEST_SEARCH: usize = 20_000;
 
-/// Where the lanes of a warp are: a pc, and the addresses that their calls return to, innermost first.
-pub type Start = (u64, Vec<u64>);
+/// Where some lanes are: a pc, and the addresses that their calls return to, innermost first.
+pub type Place = (u64, Vec<u64>);
 
 pub struct Route<'a> {
     code: &'a dyn Fn(u64) -> Option<Instruction>,
@@ -20,26 +20,6 @@ pub struct Route<'a> {
     /// In the order in which they were found, which starts with the likeliest.
     pub stops: Vec<u64>,
     searched: usize,
-}
-
-/// A pc, and a call stack as an index of [`Stacks`].
-type Place = (u64, usize);
-
-/// Call stacks, each as its return address and the stack outside. The first is empty.
-struct Stacks(Vec<(u64, usize)>);
-
-impl Stacks {
-    fn push(&mut self, outer: usize, return_address: u64) -> usize {
-        self.0.iter().position(|&known| known == (return_address, outer)).unwrap_or_else(|| {
-            self.0.push((return_address, outer));
-            self.0.len() - 1
-        })
-    }
-
-    fn holds(&self, stack: usize, return_address: u64) -> bool {
-        let frames = std::iter::successors(Some(stack), |&at| (at != 0).then(|| self.0[at].1));
-        frames.take_while(|&at| at != 0).any(|at| self.0[at].0 == return_address)
-    }
 }
 
 impl<'a> Route<'a> {
@@ -53,52 +33,79 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// The likeliest first, or `None` if a lane must stop here for that to be found out.
-    fn successors(&self, (pc, stack): Place, stacks: &mut Stacks) -> Option<Vec<Place>> {
-        let (instruction, next) = ((self.code)(pc)?, (pc + SIZE, stack));
-        let mut places = match instruction.flow(pc) {
+    /// The likeliest last, and each with whether it may close a loop. `None` if a lane must stop here to find out.
+    fn successors(&self, (pc, callers): &Place) -> Option<Vec<(Place, bool)>> {
+        let (instruction, next) = ((self.code)(*pc)?, ((pc + SIZE, callers.clone()), false));
+        let jump = |target: u64| ((target, callers.clone()), target <= *pc);
+        let taken = match instruction.flow(*pc) {
             Flow::Barrier if self.alone => return None,
             Flow::Next | Flow::Barrier => return Some(vec![next]),
-            Flow::Jump(target) => return Some(vec![(target, stack)]),
-            Flow::Branch(target) if target <= pc => return Some(vec![(target, stack), next]),
-            Flow::Branch(target) => return Some(vec![next, (target, stack)]),
+            Flow::Jump(target) => return Some(vec![jump(target)]),
+            Flow::Branch(target) if target <= *pc => return Some(vec![next, jump(target)]),
+            Flow::Branch(target) => return Some(vec![jump(target), next]),
             // The driver's routines, such as `printf`, come back by themselves.
             Flow::Call(Some(target)) if (self.code)(target).is_none() => return Some(vec![next]),
-            Flow::Call(Some(target)) if !stacks.holds(stack, next.0) => vec![(target, stacks.push(stack, next.0))],
-            Flow::Return if stack != 0 => vec![stacks.0[stack]],
-            Flow::Exit | Flow::Trap => Vec::new(),
-            Flow::Call(_) | Flow::Return | Flow::Indirect => return None,
+            Flow::Call(Some(target)) if !callers.contains(&(pc + SIZE)) => {
+                Some((target, [&[pc + SIZE], &callers[..]].concat()))
+            }
+            Flow::Return => Some((*callers.first()?, callers[1..].to_vec())),
+            Flow::Exit | Flow::Trap => None,
+            Flow::Call(_) | Flow::Indirect => return None,
         };
-        places.extend(instruction.may_be_skipped().then_some(next));
-        Some(places)
+        Some(
+            instruction.may_be_skipped().then_some(next).into_iter().chain(taken.map(|place| (place, false))).collect(),
+        )
     }
 
     /// Adds the stops for some lanes. `is_goal` says where they are wanted; it is not asked of their own pc.
-    pub fn add(&mut self, (start, callers): &Start, is_goal: &dyn Fn(u64) -> bool) {
-        let mut stacks = Stacks(vec![(0, 0)]);
-        let stack = callers.iter().rev().fold(0, |outer, &address| stacks.push(outer, address));
-        // True while a place is on the path being searched.
-        let mut seen: HashMap<Place, bool> = HashMap::new();
-        let mut path: Vec<(Place, std::vec::IntoIter<Place>)> = Vec::new();
-        let mut entering = Some((*start, stack));
-        loop {
-            if let Some(place @ (pc, _)) = entering.take() {
-                self.searched += 1;
-                let goes_on = path.is_empty() || !is_goal(pc) && self.searched < LONGEST_SEARCH;
-                let successors = goes_on.then(|| self.successors(place, &mut stacks)).flatten();
-                seen.insert(place, successors.is_some());
-                match successors {
-                    Some(successors) => path.push((place, successors.into_iter())),
-                    None => self.stop_at(pc),
+    pub fn add(&mut self, start: &Place, is_goal: &dyn Fn(u64) -> bool) {
+        let Some(mut waiting) = self.successors(start) else { return self.stop_at(start.0) };
+        let mut seen = HashSet::new();
+        while let Some((place, closes_loop)) = waiting.pop() {
+            self.searched += 1;
+            if is_goal(place.0) || closes_loop && self.alone || self.searched > LONGEST_SEARCH {
+                self.stop_at(place.0);
+            } else if seen.insert(place.clone()) {
+                match self.successors(&place) {
+                    Some(successors) => waiting.extend(successors),
+                    None => self.stop_at(place.0),
                 }
             }
-            let Some((place, successors)) = path.last_mut() else { return };
-            match successors.next().map(|next| (next, seen.get(&next))) {
-                Some((next, None)) => entering = Some(next),
-                Some((_, Some(true))) if self.alone => self.stop_at(place.0),
-                Some(_) => {}
-                None => _ = path.pop().and_then(|(place, _)| seen.insert(place, false)),
-            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOP: u128 = 0x7918;
+    const BARRIER: u128 = 0x7b1d;
+    const RETURN: u128 = 0x7950 | 7 << 87;
+
+    /// In the encoding of sm_80, by a count of instructions from the next. `guard` 7 is "always".
+    fn relative(opcode: u128, guard: u128, count: i64) -> u128 {
+        opcode | guard << 12 | u128::from((count * 4) as u64 & ((1 << 48) - 1)) << 34 | 7 << 87
+    }
+
+    fn stops(code: &[u128], alone: bool, goals: std::ops::Range<u64>) -> Vec<u64> {
+        let at = |pc: u64| Instruction::decode(80, &code.get((pc / SIZE) as usize)?.to_le_bytes());
+        let mut route = Route::new(&at, alone);
+        route.add(&(0, Vec::new()), &|pc| goals.contains(&(pc / SIZE)));
+        route.stops.iter().map(|pc| pc / SIZE).collect()
+    }
+
+    #[test]
+    fn a_warp_that_runs_alone_stops_at_loops_and_barriers() {
+        let code = [NOP, NOP, relative(0x947, 0, -2), BARRIER, NOP];
+        assert_eq!(stops(&code, true, 4..5), [1, 3]);
+        assert_eq!(stops(&code, false, 4..5), [4]);
+    }
+
+    #[test]
+    fn calls_are_followed_but_not_recursion() {
+        let (call, recurse) = (relative(0x944, 7, 1), relative(0x944, 0, -1));
+        assert_eq!(stops(&[call, NOP, NOP, RETURN], true, 1..2), [1]);
+        assert_eq!(stops(&[call, NOP, recurse, RETURN], true, 1..2), [2, 1]);
     }
 }

@@ -11,7 +11,7 @@ use wb_target::{GpuEvent, ResumeMode, StopReason, TargetError, TargetResult, Thr
 use crate::api::{Failure, Seat};
 use crate::card::Card;
 use crate::driver::{Call, Status};
-use crate::route::{Route, Start};
+use crate::route::{Place, Route};
 use crate::warps::{Warp, lanes_of};
 
 /// After this many moves, the whole device runs if it may.
@@ -92,8 +92,8 @@ impl Card {
     }
 
     /// Each group of lanes that are together, starting with `first`'s.
-    fn starts(&self, seat: Seat, warp: &Warp, first: u32) -> Vec<Start> {
-        let mut starts: Vec<Start> = Vec::new();
+    fn starts(&self, seat: Seat, warp: &Warp, first: u32) -> Vec<Place> {
+        let mut starts: Vec<Place> = Vec::new();
         for lane in std::iter::once(first).chain(lanes_of(warp.live)) {
             let pc = warp.pc_of(lane);
             if starts.iter().all(|(known, _)| *known != pc) {
@@ -138,10 +138,32 @@ impl Card {
         }
     }
 
-    fn step(&mut self, id: ThreadId) -> TargetResult<()> {
-        let (seat, _) = self.warp(id)?;
-        self.api.step(seat)?;
+    /// After a step, the driver takes lanes that are just past a breakpoint to have hit it, and moves them back to it,
+    /// even if they came by a jump. So such breakpoints are lifted meanwhile.
+    pub fn step(&mut self, id: ThreadId) -> TargetResult<()> {
+        self.set_fences(BTreeSet::new())?;
+        let (seat, warp) = self.warp(id)?;
+        let (pc, mut arrivals) = (warp.pc(), lanes_of(warp.live).map(|lane| warp.pc_of(lane)).collect::<BTreeSet<_>>());
+        let mut goes_anywhere = false;
+        match self.instruction_at(pc).map(|instruction| instruction.flow(pc)) {
+            Some(Flow::Jump(target) | Flow::Branch(target)) => _ = arrivals.insert(target),
+            Some(Flow::Return | Flow::Indirect) => goes_anywhere = true,
+            _ => {}
+        }
+        let is_in_the_way = |&at: &u64| {
+            let is_before_label = || self.instruction_at(at).is_some_and(|it| it.flow(at) != Flow::Next);
+            at != pc && (arrivals.contains(&(at + SIZE)) || goes_anywhere && is_before_label())
+        };
+        let lifted: Vec<u64> = self.breakpoints.keys().copied().filter(is_in_the_way).collect();
+        lifted.iter().try_for_each(|&at| self.plant(Call::UnsetBreakpoint, at))?;
+        let stepped = self.api.step(seat);
+        lifted.iter().try_for_each(|&at| self.plant(Call::SetBreakpoint, at)).and(stepped)?;
         self.refresh(seat.device)
+    }
+
+    /// Whether the driver may be left to step a warp off its breakpoint, with all the others in place.
+    fn goes_straight_on(&self, pc: u64) -> bool {
+        self.instruction_at(pc).is_some_and(|it| it.flow(pc) == Flow::Next && !it.joins_lanes())
     }
 
     fn move_alone(&mut self, walk: &mut Walk) -> TargetResult<()> {
@@ -153,7 +175,8 @@ impl Card {
         // A warp that was interrupted here may still be waiting, and a single step would then run its whole block.
         let may_be_waiting = self.may_be_waiting(walk.warp, &before);
         let mut stops = self.stops(walk, true)?;
-        let would_stop_at_once = stops.contains(&pc) || self.is_planted(pc) && !before.broken;
+        let would_stop_at_once =
+            stops.contains(&pc) || self.is_planted(pc) && !(before.broken && self.goes_straight_on(pc));
         let is_one_instruction = walk.is_goal(pc + SIZE) && walk.lane(&before) == before.first_active();
         if self.images.code_at(pc).is_none() || !may_be_waiting && (would_stop_at_once || is_one_instruction) {
             walk.has_moved = true;
@@ -218,7 +241,11 @@ impl Card {
             }
         }
         let (stops, seats) = (route.stops, moving.iter().map(|(_, seat, _)| *seat).collect::<Vec<_>>());
-        let stuck = moving.iter().find(|(.., warp)| !late.is_empty() && stops.contains(&warp.pc()) && !warp.broken);
+        let must_step = |warp: &Warp| {
+            stops.contains(&warp.pc()) && !warp.broken
+                || self.is_planted(warp.pc()) && !self.goes_straight_on(warp.pc())
+        };
+        let stuck = late.iter().find(|(.., warp)| must_step(warp));
         if let Some((id, ..)) = stuck {
             return self.step(*id);
         }
@@ -268,9 +295,8 @@ impl Card {
         if walk.is_blocked || self.is_barrier(warp.pc()) {
             self.hits.stepped_to.remove(&walk.warp);
         }
-        self.set_fences(stops.into_iter().collect())?;
         (walk.device_has_run, walk.is_blocked) = (true, false);
-        self.resume().map(|()| true)
+        self.resume(stops.into_iter().collect()).map(|()| true)
     }
 
     /// Says whether the walk is over.

@@ -15,7 +15,7 @@ pub(super) const FIRST_WORK_ITEM: &str =
     "blockIdx.x == 0 && blockIdx.y == 0 && blockIdx.z == 0 && threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0";
 
 /// Their first argument is the kernel's host stub or handle, or else something with no name.
-const LAUNCHERS: [&str; 18] = [
+const LAUNCHERS: [&str; 17] = [
     "hipLaunchKernel",
     "hipLaunchKernel_spt",
     "hipLaunchByPtr",
@@ -28,7 +28,6 @@ const LAUNCHERS: [&str; 18] = [
     "hipGraphLaunch",
     "cudaLaunchKernel",
     "cudaLaunchKernel_ptsz",
-    "__cudaLaunchKernel",
     "cudaLaunchKernelExC",
     "cudaLaunchCooperativeKernel",
     "cudaGraphLaunch",
