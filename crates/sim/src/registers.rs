@@ -43,9 +43,11 @@ pub mod row {
     pub const LANES_BELOW: usize = 9;
     /// Two rows for a result that only the checks look at.
     pub const TRIAL: usize = 11;
+    /// Two rows: the exponents that scale A and B in the next matrix product.
+    pub const SCALES: usize = 13;
     /// Values that live for one instruction.
-    pub const TEMPORARY: usize = 13;
-    pub const VECTOR: usize = 42;
+    pub const TEMPORARY: usize = 15;
+    pub const VECTOR: usize = 44;
     pub const ACCUMULATION: usize = VECTOR + 256;
     pub const COUNT: usize = ACCUMULATION + 256;
 }

@@ -116,3 +116,69 @@ fn a_sparse_product_takes_the_steps_that_its_positions_name() {
     let rig = run(Arch::Gfx1201, WaveSize::Wave32, source, inputs);
     assert_eq!(rig.lanes(13), each_lane(32, |lane| 5 + 8 * (lane / 16 * 8 + 2) * (lane % 16 + 2)));
 }
+
+#[test]
+fn scaled_conversions_go_to_tiny_floats_and_back() {
+    let source = "v_cvt_scalef32_pk_fp4_f32 v4, v1, v2, v3 op_sel:[0,0,0,1]
+        v_cvt_scalef32_pk_f32_fp4 v[6:7], v4, v3 op_sel:[0,1,0]
+        v_cvt_scalef32_pk_fp8_f32 v5, v1, v2, v3 op_sel:[0,0,0,1]
+        v_cvt_scalef32_f16_fp8 v8, v5, 1.0 op_sel:[0,1,1]
+        v_cvt_scalef32_2xpk16_bf6_f32 v[32:37], v[0:15], v[16:31], 1.0
+        v_cvt_scalef32_pk32_f32_bf6 v[40:71], v[32:37], 2.0";
+    let inputs = |register: u32, _| match register {
+        1..4 => [5.1f32, -100.0, 2.5][register as usize - 1].to_bits(),
+        4..9 => 0x1111_1111,
+        _ => (register as f32).to_bits(),
+    };
+    let rig = run(Arch::Gfx950, WaveSize::Wave64, source, inputs);
+    let real = |register: u32| f32::from_bits(rig.lanes(register)[3]);
+    // Only the scale's exponent counts. 2.55 rounds to 3, and -50 stops at -6.
+    assert_eq!((rig.lanes(4)[3], real(6), real(7)), (0x11f5_1111, 6.0, -12.0));
+    assert_eq!((rig.lanes(5)[3], rig.lanes(8)[3]), (0xe442_1111, 0x4100_1111));
+    // v9, v25, v10, v26, v11 and v27, with two bits of mantissa, and doubled.
+    assert_eq!([58, 59, 60, 61, 62, 63].map(real), [16.0, 48.0, 20.0, 48.0, 24.0, 56.0]);
+}
+
+#[test]
+fn a_scaled_product_pairs_the_steps_of_different_formats() {
+    // A is fp8 and B is fp4. Step 70 is in the second half of A's first lanes, and in B's third group of lanes.
+    let inputs = |register: u32, lane: u32| match (register, lane / 16) {
+        (13, 0) => 0x38 << 16,
+        (16, 2) => (lane % 4 + 2) << 24,
+        (16, _) => 0x7777_7777,
+        (20, group) => (126 + group) << 8,
+        (21, _) => 129,
+        _ => 0,
+    };
+    let source = "v_mfma_scale_f32_16x16x128_f8f6f4 v[4:7], v[8:15], v[16:19], 1.0, v20, v21 \
+            op_sel:[1,0,0] op_sel_hi:[0,0,0] blgp:4
+        v_mfma_f32_16x16x128_f8f6f4 v[24:27], v[8:15], v[16:19], 0 blgp:4";
+    let rig = run(Arch::Gfx950, WaveSize::Wave64, source, inputs);
+    let b = |lane: u32| [1f32, 1.5, 2.0, 3.0][lane as usize % 4];
+    assert_eq!(rig.lanes(5), each_lane(64, |lane| (1.0 + 2.0 * 4.0 * b(lane)).to_bits()));
+    assert_eq!(rig.lanes(27), each_lane(64, |lane| b(lane).to_bits()));
+}
+
+#[test]
+fn a_wide_sparse_product_finds_its_steps_in_both_halves_of_b() {
+    // A's last group of lanes keeps a one for step 97, which is the second byte of the second half in B's third.
+    let inputs = |register: u32, lane: u32| match (register, lane / 16) {
+        (4, 3) => 1,
+        (12, 2) => lane << 8,
+        (8..16, _) => 0x6464_6464,
+        (16, _) => 0xdddd_dddd,
+        _ => 0,
+    };
+    let rig = run(Arch::Gfx950, WaveSize::Wave64, "v_smfmac_i32_16x16x128_i8 v[20:23], v[4:7], v[8:15], v16", inputs);
+    assert_eq!(rig.lanes(22), each_lane(64, |lane| 32 + lane % 16));
+}
+
+#[test]
+fn a_transposing_load_gives_each_lane_a_column() {
+    let source = "v_lshlrev_b32 v1, 3, v0\n ds_write_b64 v1, v[2:3]\n ds_read_b64_tr_b16 v[4:5], v1";
+    // Each half holds its own index.
+    let inputs = |register: u32, lane: u32| (4 * lane + 2 * (register % 2)) * 0x1_0001 + 0x1_0000;
+    let rig = run(Arch::Gfx950, WaveSize::Wave64, source, inputs);
+    let first = |lane: u32| lane / 16 * 64 + lane % 16;
+    assert_eq!(rig.lanes(5), each_lane(64, |lane| (first(lane) + 32) | (first(lane) + 48) << 16));
+}

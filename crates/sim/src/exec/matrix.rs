@@ -1,16 +1,20 @@
 //! Matrix products: MFMA and WMMA, dense and sparse. They use every lane, whatever exec says.
 //!
 //! Each lane of A and B holds a few steps along the inner dimension, and groups of lanes hold the further steps.
-//! Both matrices order those steps alike, so only the result's layout differs between instructions.
+//! Both matrices order those steps alike, so only the result's layout differs between instructions. The exceptions are
+//! gfx950's widest products, in which a matrix of eight registers has the first half of the steps in the first four.
 
-use super::simd::{Kernel, Simd};
+use super::simd::{Kernel, Level, Simd};
 use super::{Context, Cursor, Detail, Exit, Op, Place};
-use crate::registers::Registers;
+use crate::registers::{Registers, row};
 use crate::semantics::float::F16;
-use crate::semantics::narrow::{from_bfloat, to_bfloat};
+use crate::semantics::narrow::{from_bfloat, scale_factor, to_bfloat};
 
 /// The most steps along the inner dimension times the lanes in a group.
 const MAX_ELEMENTS: usize = 1024;
+const MAX_WIDE_ELEMENTS: usize = 2048;
+/// How many steps share a scale.
+const SCALED_STEPS: usize = 32;
 
 #[derive(Clone)]
 pub enum Element {
@@ -20,8 +24,11 @@ pub enum Element {
     Xf32,
     F16,
     Bf16,
-    /// The value of each byte.
-    Fp8(Box<[f32; 256]>),
+    /// A float of up to eight bits, with the value for each byte that begins with one.
+    Narrow {
+        bits: usize,
+        values: Box<[f32; 256]>,
+    },
     Integer {
         bits: usize,
         signed: bool,
@@ -34,8 +41,7 @@ impl Element {
             Element::F64 => 64,
             Element::F32 | Element::Xf32 => 32,
             Element::F16 | Element::Bf16 => 16,
-            Element::Fp8(_) => 8,
-            Element::Integer { bits, .. } => *bits,
+            Element::Narrow { bits, .. } | Element::Integer { bits, .. } => *bits,
         }
     }
 }
@@ -48,6 +54,8 @@ pub struct Matrix {
     /// Bits to clear and then to flip in the dword that holds a sign.
     pub clear: u32,
     pub flip: u32,
+    /// It takes eight registers, in one of the widest products.
+    pub is_in_halves: bool,
 }
 
 pub struct Product {
@@ -56,6 +64,8 @@ pub struct Product {
     /// The inner dimension.
     pub steps: usize,
     pub steps_per_lane: usize,
+    /// Whether [`row::SCALES`] apply.
+    pub is_scaled: bool,
     /// An integer result stops at its limits.
     pub saturates: bool,
     /// The lanes that hold one step: rows times blocks.
@@ -75,9 +85,16 @@ trait Number: Copy + Default {
     fn encode(self, element: &Element) -> u64;
     fn multiply_add(self, a: Self, b: Self) -> Self;
     fn saturating_add(self, other: Self) -> Self;
+    fn scaled(self, _exponent: u8) -> Self {
+        self
+    }
 }
 
 impl Number for f32 {
+    fn scaled(self, exponent: u8) -> f32 {
+        self * scale_factor(exponent)
+    }
+
     fn saturating_add(self, other: f32) -> f32 {
         self + other
     }
@@ -95,7 +112,7 @@ impl Number for f32 {
         match element {
             Element::F16 => each!(|bits| F16::from_bits(bits as u16).0 as f32),
             Element::Bf16 => each!(|bits| from_bfloat(bits as u16)),
-            Element::Fp8(table) => each!(|bits| table[bits as usize & 0xff]),
+            Element::Narrow { values: table, .. } => each!(|bits| table[bits as usize & 0xff]),
             Element::Xf32 => each!(|bits| f32::from_bits(bits & !0x1fff)),
             _ => each!(|bits| f32::from_bits(bits)),
         }
@@ -174,6 +191,9 @@ fn read<T: Number>(registers: &Registers, op: &Op, product: &Product, index: usi
     for dword in if wide { &mut high } else { &mut low } {
         *dword = (*dword & !matrix.clear ^ matrix.flip) >> if first.is_row() { bit % 32 } else { 0 };
     }
+    if !wide && bit % 32 + matrix.element.bits() > 32 {
+        low.iter_mut().zip(registers.all_lanes(dword(1))).for_each(|(low, next)| *low |= next << (32 - bit % 32));
+    }
     let values = T::decode(&matrix.element, &low, &high);
     matrix.lanes.as_ref().map_or(values, |lanes| lanes.map(|lane| values[usize::from(lane) & 63]))
 }
@@ -197,10 +217,32 @@ fn read_sparse<T: Number>(
     values
 }
 
+/// Puts one element of every lane at its own step, which matters where A and B are laid out differently or scaled.
+#[inline(never)]
+fn place_in_order<T: Number>(
+    registers: &Registers,
+    product: &Product,
+    index: usize,
+    item: usize,
+    values: &[T; 64],
+    input: &mut [T],
+) {
+    let (width, halves) = (product.group_lanes, if product.matrices[index].is_in_halves { 2 } else { 1 });
+    let together = product.steps_per_lane / halves;
+    for (group, values) in values.chunks(width).enumerate() {
+        let step = item / together * (product.steps / halves) + group * together + item % together;
+        let scales = &registers.rows[row::SCALES + index].0[step / SCALED_STEPS * width..];
+        for ((to, &value), &scale) in input[step * width..].iter_mut().zip(values).zip(scales) {
+            *to = if product.is_scaled { value.scaled(scale as u8) } else { value };
+        }
+    }
+}
+
+/// `MAX` leaves room for a whole register after the last element.
 #[inline(always)]
-fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, product: &Product) {
+fn multiply<T: Number, const RUN: usize, const MAX: usize>(registers: &mut Registers, op: &Op, product: &Product) {
     let width = product.group_lanes;
-    let mut inputs = [[T::default(); MAX_ELEMENTS + 64]; 2];
+    let mut inputs = [[T::default(); MAX]; 2];
     let held = product.steps / product.steps_per_lane * width;
     for (index, input) in inputs.iter_mut().enumerate() {
         for item in 0..product.steps_per_lane {
@@ -208,7 +250,11 @@ fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, pro
                 Some(first) if index == 0 => read_sparse(registers, op, product, item, first),
                 _ => read::<T>(registers, op, product, index, item * product.matrices[index].element.bits()),
             };
-            input[item * held..][..64].copy_from_slice(&values);
+            if MAX > MAX_WIDE_ELEMENTS {
+                place_in_order(registers, product, index, item, &values, input);
+            } else {
+                input[item * held..][..64].copy_from_slice(&values);
+            }
         }
     }
 
@@ -220,8 +266,8 @@ fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, pro
         for (sums, &(row, column)) in sums.as_chunks_mut::<RUN>().0.iter_mut().zip(runs) {
             let mut run = *sums;
             for step in 0..product.steps {
-                let a = inputs[0][(step * width + usize::from(row)) % MAX_ELEMENTS];
-                let b = &inputs[1][(step * width + usize::from(column)) % MAX_ELEMENTS..][..RUN];
+                let a = inputs[0][(step * width + usize::from(row)) % (MAX - 64)];
+                let b = &inputs[1][(step * width + usize::from(column)) % (MAX - 64)..][..RUN];
                 for lane in 0..RUN {
                     run[lane] = run[lane].multiply_add(a, b[lane]);
                 }
@@ -242,18 +288,34 @@ fn multiply<T: Number, const RUN: usize>(registers: &mut Registers, op: &Op, pro
     }
 }
 
+#[inline(never)]
+fn multiply_wide(registers: &mut Registers, op: &Op, product: &Product, level: Level) {
+    const WIDE: usize = MAX_WIDE_ELEMENTS + 64;
+    level.vectorise(
+        #[inline(always)]
+        || match product.matrices[2].element {
+            Element::Integer { .. } => multiply::<i32, 16, WIDE>(registers, op, product),
+            _ => multiply::<f32, 16, WIDE>(registers, op, product),
+        },
+    )
+}
+
 pub struct Multiply;
 
 impl Kernel for Multiply {
     #[inline(always)]
     fn run<'a>(_: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
         let Detail::Matrix(product) = &op.detail else { unreachable!("a matrix operation is made with its product") };
+        const USUAL: usize = MAX_ELEMENTS + 64;
         match (&product.matrices[2].element, product.run) {
-            (Element::F64, _) => multiply::<f64, 4>(registers, &op, product),
-            (Element::Integer { .. }, 4) => multiply::<i32, 4>(registers, &op, product),
-            (Element::Integer { .. }, _) => multiply::<i32, 16>(registers, &op, product),
-            (_, 4) => multiply::<f32, 4>(registers, &op, product),
-            _ => multiply::<f32, 16>(registers, &op, product),
+            _ if product.steps * product.group_lanes > MAX_ELEMENTS || product.matrices[1].is_in_halves => {
+                multiply_wide(registers, &op, product, context.level)
+            }
+            (Element::F64, _) => multiply::<f64, 4, USUAL>(registers, &op, product),
+            (Element::Integer { .. }, 4) => multiply::<i32, 4, USUAL>(registers, &op, product),
+            (Element::Integer { .. }, _) => multiply::<i32, 16, USUAL>(registers, &op, product),
+            (_, 4) => multiply::<f32, 4, USUAL>(registers, &op, product),
+            _ => multiply::<f32, 16, USUAL>(registers, &op, product),
         }
         // This frame is large, so leave the block rather than rely on the next call being a jump.
         context.target = op.next_pc();

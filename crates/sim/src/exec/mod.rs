@@ -11,6 +11,7 @@ pub mod footprint;
 pub mod formatted;
 pub mod lanewise;
 pub mod matrix;
+pub mod repack;
 pub mod simd;
 pub mod transfer;
 
@@ -137,6 +138,8 @@ pub enum Detail {
     /// For each lane, the lane to read, or 64 and more for none.
     Permutation(Box<[u8; 64]>),
     Matrix(Box<matrix::Product>),
+    Conversion(Box<repack::Conversion>),
+    Transposition(Box<repack::Transposition>),
     Fault(Box<Fault>),
     Triggers(Vec<Trigger>),
 }

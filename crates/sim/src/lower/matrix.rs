@@ -6,6 +6,7 @@ use super::builder::Builder;
 use crate::exec::lanewise::Type;
 use crate::exec::matrix::{Element, Matrix, Multiply, Product};
 use crate::exec::{Detail, Op};
+use crate::semantics::narrow::Format;
 
 /// What a name such as `mfma_f32_32x32x4_2b_f16` or `mfma_f32_32x32x4bf16_1k` says.
 struct Shape<'a> {
@@ -47,16 +48,18 @@ fn mfma_position(size: usize, is_double: bool, item: usize, lane: usize) -> (usi
 
 impl Builder {
     fn element(&self, name: &str, signed: bool) -> Option<Element> {
+        let narrow = |format: Format| Element::Narrow {
+            bits: format.bits(),
+            values: Box::new(std::array::from_fn(|bits| format.decode(bits as u32))),
+        };
         Some(match name {
             "f64" => Element::F64,
             "f32" => Element::F32,
             "xf32" => Element::Xf32,
             "f16" => Element::F16,
             "bf16" => Element::Bf16,
-            "fp8" | "bf8" => {
-                let format = self.eight_bit_format(name);
-                Element::Fp8(Box::new(std::array::from_fn(|bits| format.decode(bits as u8))))
-            }
+            "fp8" | "bf8" => narrow(Format::Eight(self.eight_bit_format(name))),
+            "fp6" | "bf6" | "fp4" => narrow(Format::named(name)?),
             "i32" => Element::Integer { bits: 32, signed: true },
             "i8" => Element::Integer { bits: 8, signed: true },
             "iu8" => Element::Integer { bits: 8, signed },
@@ -66,12 +69,14 @@ impl Builder {
     }
 
     pub fn matrix(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
-        let (shape, modifiers) = (parse(name)?, &instruction.modifiers);
+        let (mut shape, modifiers) = (parse(name)?, &instruction.modifiers);
         let (is_wmma, is_double) = (name.contains("wmma"), shape.result == "f64");
         let is_sparse = name.starts_with('s');
-        // The wider sparse products of gfx950 lay B out differently.
-        if is_sparse && !is_wmma && instruction.source(0)?.dwords > 2 {
-            return None;
+        // Here the modifiers that otherwise move lanes name the formats.
+        let is_mixed = shape.inputs[0] == "f8f6f4";
+        if is_mixed {
+            let format = |code: u8| ["fp8", "bf8", "fp6", "bf6", "fp4"].get(usize::from(code)).copied();
+            shape.inputs = [format(modifiers.cbsz)?, format(modifiers.blgp)?];
         }
         let (size, lanes) = (shape.size, self.variant.wave_size.lanes());
         let destination = instruction.destination()?;
@@ -82,11 +87,12 @@ impl Builder {
             let element = self.element(type_name, low != 0)?;
             let signs = if element.bits() == 16 { 0x8000_8000 } else { 0x8000_0000 };
             let (clear, flip) = match element {
-                Element::Integer { .. } | Element::Fp8(_) => (0, 0),
+                Element::Integer { .. } | Element::Narrow { .. } => (0, 0),
                 _ if index == 2 || is_double => (high * signs, low * signs),
                 _ => (0, low << 15 | high << 31),
             };
-            Some(Matrix { element, lanes: None, clear, flip })
+            let is_in_halves = !is_wmma && index < 2 && instruction.source(index as u8)?.dwords == 8;
+            Some(Matrix { element, lanes: None, clear, flip, is_in_halves })
         };
         let mut matrices = [matrix(0, shape.inputs[0])?, matrix(1, shape.inputs[1])?, matrix(2, shape.result)?];
 
@@ -97,14 +103,14 @@ impl Builder {
         let items = usize::from(destination.dwords) * 32 / spacing;
         let blocks = items * lanes / (size * size);
         let group_lanes = size * blocks;
-        if modifiers.cbsz > 0 && !is_double && !is_sparse {
+        if modifiers.cbsz > 0 && !is_mixed && !is_double && !is_sparse {
             let shared = (1 << modifiers.cbsz) - 1;
             let block =
                 |lane: usize| ((lane % group_lanes / size) & !shared | usize::from(modifiers.abid) & shared) % blocks;
             matrices[0].lanes =
                 Some(std::array::from_fn(|lane| (lane - lane % group_lanes + block(lane) * size + lane % size) as u8));
         }
-        if modifiers.blgp > 0 && !is_double && !is_sparse {
+        if modifiers.blgp > 0 && !is_mixed && !is_double && !is_sparse {
             matrices[1].lanes = Some(std::array::from_fn(|lane| match modifiers.blgp {
                 1 | 2 => lane as u8 % 32 + 32 * (modifiers.blgp - 1),
                 3 => (lane as u8 + 16) % 64,
@@ -135,6 +141,7 @@ impl Builder {
         };
         let product = Product {
             sparse_positions: is_sparse.then_some(usize::from(set) * steps_per_lane % 32),
+            is_scaled: is_mixed && modifiers.abid & 1 != 0,
             saturates: modifiers.clamp,
             steps: shape.steps,
             steps_per_lane,
@@ -162,12 +169,7 @@ impl Builder {
             sources[4] = crate::exec::Place::constant(single >> 16);
         }
         let op = Op::new(self.level.handler::<Multiply>()).reading(&sources).writing(&self.target(destination)?);
-        if self.follows_undefined() {
-            self.ops.push(
-                Op::new(crate::check::forget_results).writing(&op.results).with_immediate(destination.dwords.into()),
-            );
-        }
-        self.push(op.with_detail(Detail::Matrix(Box::new(product))));
+        self.push_wide(op.with_detail(Detail::Matrix(Box::new(product))), destination.dwords);
         self.ends_block = true;
         Some(())
     }

@@ -9,6 +9,7 @@ use crate::check;
 use crate::exec::access::{self, Access, Kind, Space};
 use crate::exec::atomic::Atomic;
 use crate::exec::lanewise::{Type, plain, scalar};
+use crate::exec::repack::{Transposition, repack};
 use crate::exec::{Detail, Handler, Op, Place, control, formatted, transfer};
 use crate::registers::EXEC;
 use crate::semantics::integer::step;
@@ -102,7 +103,7 @@ impl Builder {
         if words.has(&["format"]) && (words.has(&["d16", "tbuffer"]) || instruction.modifiers.lds) {
             return None;
         }
-        if words.has(&["tr", "block", "gs", "bvh", "ordered", "sema"]) || instruction.modifiers.tfe {
+        if words.has(&["block", "gs", "bvh", "ordered", "sema"]) || instruction.modifiers.tfe {
             return None;
         }
         if words.has_prefix(&["inv", "wb", "discard"]) {
@@ -245,6 +246,9 @@ impl Builder {
         if instruction.modifiers.lds || words.has(&["lds"]) {
             return (kind == load).then(|| self.load_to_local(location, load, words));
         }
+        if words.has(&["tr"]) {
+            return self.transposing_load(location, instruction.name, dwords, data.result);
+        }
         if words.has(&["format"]) {
             let access =
                 Access { space: location.space, kind, bytes: dwords * 4, is_scalar: false, is_coherent: false };
@@ -341,6 +345,22 @@ impl Builder {
         let old = self.temporary_scalar();
         self.access(location, Kind::Atomic(atomic), 4, Data { first: count, result: old, ..Data::NONE });
         self.copy(old, result);
+        Some(())
+    }
+
+    fn transposing_load(&mut self, location: Location, name: &str, dwords: u8, result: Place) -> Option<()> {
+        let (group_lanes, element_bits) = match name {
+            "ds_read_b64_tr_b16" => (16, 16),
+            "ds_read_b64_tr_b8" => (16, 8),
+            "global_load_tr_b128" if self.is_wave32() => (8, 16),
+            "global_load_tr_b64" if self.is_wave32() => (8, 8),
+            _ => return None,
+        };
+        let loaded = [(); 4].map(|()| self.temporary_row())[0];
+        self.access(location, Kind::Load { signed: false }, 4 * dwords, Data { result: loaded, ..Data::NONE });
+        let shape = Transposition { group_lanes, element_bits, elements: usize::from(dwords) * 32 / element_bits };
+        let op = Op::new(repack).reading(&[loaded]).writing(&[result]);
+        self.push_wide(op.with_detail(Detail::Transposition(Box::new(shape))), dwords);
         Some(())
     }
 

@@ -10,6 +10,7 @@ mod memory;
 mod observing;
 mod packed;
 mod scalar;
+mod scaled;
 mod vector;
 
 use wb_amdgpu_isa::{Arch, ControlFlow, DecodeError, Encoding, Instruction, MAX_INSTRUCTION_SIZE, WaveSize, decode};

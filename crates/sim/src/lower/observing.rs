@@ -58,6 +58,14 @@ impl Builder {
         self.ops.push(op);
     }
 
+    /// Adds an operation whose result takes so many registers.
+    pub fn push_wide(&mut self, op: Op, dwords: u8) {
+        if self.follows_undefined() {
+            self.ops.push(Op::new(check::forget_results).writing(&op.results).with_immediate(dwords.into()));
+        }
+        self.push(op);
+    }
+
     /// Adds a memory operation that the checks have been shown, or are not to see.
     pub fn push_access(&mut self, op: Op, access: Access) {
         if self.is_observed_for(watched::RECORDING | watched::REPLAY) && tape::is_logged(access) {

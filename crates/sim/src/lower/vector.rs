@@ -90,6 +90,8 @@ impl Builder {
         match name {
             "nop" | "clrexcp" | "pipeflush" => Some(()),
             _ if starts(&["cmp"]) => self.comparison(operation),
+            "mfma_ld_scale_b32" => self.load_scales(instruction),
+            _ if starts(&["cvt_scalef32"]) => self.scaled_conversion(instruction, name),
             _ if starts(&["mfma", "wmma", "smfmac", "swmmac"]) => self.matrix(instruction, name),
             _ if starts(&["read", "writelane", "permlane", "swap", "movrel"]) => self.cross_lane(instruction, name),
             _ if starts(&["pk_", "dot", "fma_mix", "mad_mix"]) => self.packed(operation),

@@ -1,6 +1,6 @@
 //! Floating-point formats narrower than a half, and bfloat16.
 
-use super::float::power_of_two;
+use super::float::{F16, power_of_two};
 
 #[inline(always)]
 pub fn from_bfloat(bits: u16) -> f32 {
@@ -68,12 +68,7 @@ impl Fp8 {
     /// Rounds to nearest; or, given random bits, up with the probability of the part that is cut off.
     /// With `saturate`, a finite value that is too large becomes the largest one.
     pub fn encode(self, value: f32, random: Option<u32>, saturate: bool) -> u8 {
-        let exponent = ((value.to_bits() >> 23 & 0xff) as i32 - 127).max(self.lowest_exponent());
-        let steps = f64::from(value.abs()) * power_of_two(self.mantissa_bits as i32 - exponent);
-        let steps =
-            random.map_or(steps.round_ties_even(), |bits| (steps + f64::from(bits) * power_of_two(-32)).floor());
-        let magnitude =
-            (((exponent - self.lowest_exponent()) as u32) << self.mantissa_bits).saturating_add(steps as u32);
+        let magnitude = round_magnitude(value, self.mantissa_bits, self.lowest_exponent(), random);
         let sign = if value.is_sign_negative() { 0x80 } else { 0 };
         match magnitude {
             0 if self.unsigned_zero && !value.is_nan() => 0,
@@ -84,4 +79,88 @@ impl Fp8 {
             _ => sign | (self.largest() + 1),
         }
     }
+}
+
+/// The power of two that a block of narrow floats is scaled by.
+pub fn scale_factor(exponent: u8) -> f32 {
+    if exponent == u8::MAX { f32::NAN } else { power_of_two(i32::from(exponent) - 127) as f32 }
+}
+
+/// Any format that a scaled conversion reads or writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Single,
+    Half,
+    Bfloat,
+    Eight(Fp8),
+    /// Of four or six bits, with no infinity and no NaN.
+    Tiny {
+        exponent_bits: u32,
+        mantissa_bits: u32,
+    },
+}
+
+impl Format {
+    pub fn named(name: &str) -> Option<Format> {
+        Some(match name {
+            "f32" => Format::Single,
+            "f16" => Format::Half,
+            "bf16" => Format::Bfloat,
+            "fp8" | "bf8" => Format::Eight(Fp8::new(name == "bf8", false)),
+            "fp6" => Format::Tiny { exponent_bits: 2, mantissa_bits: 3 },
+            "bf6" => Format::Tiny { exponent_bits: 3, mantissa_bits: 2 },
+            "fp4" => Format::Tiny { exponent_bits: 2, mantissa_bits: 1 },
+            _ => return None,
+        })
+    }
+
+    pub fn bits(self) -> usize {
+        match self {
+            Format::Single => 32,
+            Format::Half | Format::Bfloat => 16,
+            Format::Eight(_) => 8,
+            Format::Tiny { exponent_bits, mantissa_bits } => (1 + exponent_bits + mantissa_bits) as usize,
+        }
+    }
+
+    /// Bits beyond the format's are ignored.
+    pub fn decode(self, bits: u32) -> f32 {
+        match self {
+            Format::Single => f32::from_bits(bits),
+            Format::Half => F16::from_bits(bits as u16).0 as f32,
+            Format::Bfloat => from_bfloat(bits as u16),
+            Format::Eight(format) => format.decode(bits as u8),
+            Format::Tiny { exponent_bits, mantissa_bits } => {
+                let exponent = bits >> mantissa_bits & ((1 << exponent_bits) - 1);
+                let significand = bits & ((1 << mantissa_bits) - 1) | u32::from(exponent > 0) << mantissa_bits;
+                let scale = exponent.max(1) as i32 + 1 - (1 << (exponent_bits - 1)) - mantissa_bits as i32;
+                let magnitude = (f64::from(significand) * power_of_two(scale)) as f32;
+                if bits >> (exponent_bits + mantissa_bits) & 1 != 0 { -magnitude } else { magnitude }
+            }
+        }
+    }
+
+    /// As [`Fp8::encode`], but the tiny formats always saturate, and give zero for a NaN.
+    pub fn encode(self, value: f32, random: Option<u32>, saturate: bool) -> u32 {
+        match self {
+            Format::Single => value.to_bits(),
+            Format::Half => F16(value.into()).to_bits().into(),
+            Format::Bfloat => to_bfloat(value).into(),
+            Format::Eight(format) => format.encode(value, random, saturate).into(),
+            Format::Tiny { .. } if value.is_nan() => 0,
+            Format::Tiny { exponent_bits, mantissa_bits } => {
+                let sign = 1 << (exponent_bits + mantissa_bits);
+                let magnitude = round_magnitude(value, mantissa_bits, 2 - (1 << (exponent_bits - 1)), random);
+                magnitude.min(sign - 1) | if value.is_sign_negative() { sign } else { 0 }
+            }
+        }
+    }
+}
+
+/// The exponent and mantissa fields for a value, in a format that has no largest number.
+fn round_magnitude(value: f32, mantissa_bits: u32, lowest_exponent: i32, random: Option<u32>) -> u32 {
+    let exponent = ((value.to_bits() >> 23 & 0xff) as i32 - 127).max(lowest_exponent);
+    let steps = f64::from(value.abs()) * power_of_two(mantissa_bits as i32 - exponent);
+    let steps = random.map_or(steps.round_ties_even(), |bits| (steps + f64::from(bits) * power_of_two(-32)).floor());
+    (((exponent - lowest_exponent) as u32) << mantissa_bits).saturating_add(steps as u32)
 }
