@@ -66,17 +66,19 @@ pub enum Clearance {
 
 pub struct Page {
     tags: [u32; DWORDS],
+    /// How many of them are in use.
+    dwords: usize,
     log: Vec<Run>,
     /// How many dwords have [`tag::WRITTEN`].
     written: usize,
-    cells: Option<Box<[Cell; DWORDS]>>,
+    cells: Option<Box<[Cell]>>,
     /// The dispatch that the tags are for.
     dispatch: u32,
 }
 
 impl Page {
     pub fn new() -> Page {
-        Page { tags: [0; DWORDS], log: Vec::new(), written: 0, cells: None, dispatch: 0 }
+        Page { tags: [0; DWORDS], dwords: DWORDS, log: Vec::new(), written: 0, cells: None, dispatch: 0 }
     }
 
     /// For shared memory, as is the next. It may be written without the tags knowing.
@@ -96,7 +98,8 @@ impl Page {
 
     /// For shared memory, of which the first so many bytes are in use, when another group gets it.
     pub fn reset(&mut self, bytes: usize) {
-        self.tags[..bytes.div_ceil(4).min(DWORDS)].fill(0);
+        self.dwords = bytes.div_ceil(4).min(DWORDS);
+        self.tags[..self.dwords].fill(0);
         self.log.clear();
         (self.written, self.cells) = (0, None);
     }
@@ -127,7 +130,12 @@ impl Page {
     #[inline(always)]
     pub fn clear(&mut self, run: Run, Actor(own): Actor) -> Clearance {
         let (start, end) = run.clipped(0, run.lanes);
-        if self.cells.is_some() || run.writes && (start | end) % 4 != 0 || self.log.len() >= LONGEST_LOG {
+        // A tag cannot say that only part of its dword has been written.
+        let splits_unwritten = |at: usize| !at.is_multiple_of(4) && self.tags[at / 4 % DWORDS] & tag::WRITTEN == 0;
+        if self.cells.is_some()
+            || run.writes && (splits_unwritten(start) || splits_unwritten(end))
+            || self.log.len() >= LONGEST_LOG
+        {
             return Clearance::Refused;
         }
         let (mut refused, mut changed, mut unwritten) = (false, 0, 0);
@@ -172,22 +180,23 @@ impl Page {
 
     /// In shared memory, the tags say all about what has been written.
     #[inline(always)]
-    pub fn cells(&mut self, is_shared: bool) -> &mut [Cell; DWORDS] {
-        let (tags, log) = (&self.tags, &mut self.log);
+    pub fn cells(&mut self, is_shared: bool) -> &mut [Cell] {
+        let (tags, log) = (&self.tags[..self.dwords], &mut self.log);
         self.cells.get_or_insert_with(|| make_cells(tags, log, is_shared))
     }
 }
 
 #[cold]
-fn make_cells(tags: &[u32; DWORDS], log: &mut Vec<Run>, is_shared: bool) -> Box<[Cell; DWORDS]> {
-    let cell = |tag: &u32| if is_shared { Cell::new(tag & tag::WRITTEN != 0) } else { Cell::default() };
-    let mut cells: Box<[Cell; DWORDS]> =
-        tags.iter().map(cell).collect::<Vec<_>>().try_into().unwrap_or_else(|_| unreachable!());
+fn make_cells(tags: &[u32], log: &mut Vec<Run>, is_shared: bool) -> Box<[Cell]> {
+    let mut cells: Box<[Cell]> = vec![Cell::default(); tags.len()].into();
+    if is_shared {
+        cells.iter_mut().zip(tags).for_each(|(cell, tag)| *cell = Cell::new(tag & tag::WRITTEN != 0));
+    }
     log.drain(..).for_each(|run| apply(&mut cells, &run));
     cells
 }
 
-fn apply(cells: &mut [Cell; DWORDS], run: &Run) {
+fn apply(cells: &mut [Cell], run: &Run) {
     for lane in 0..run.lanes {
         let (start, end) = run.clipped(lane, 1);
         for dword in start / 4..end.div_ceil(4) {
