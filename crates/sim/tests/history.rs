@@ -5,7 +5,7 @@ mod rig;
 use rig::{DATA, Random, Rig};
 use wb_sim::{Arch, Environment, Groups, History, MemoryMap, Outcome, WorkGroup};
 use wb_target::amdgpu::{EXEC, PC, sgpr, vgpr};
-use wb_target::{Address, AddressSpace, Moment, ResumeMode};
+use wb_target::{Address, AddressSpace, ResumeMode};
 
 /// Its waves race through shared and global memory, read the clock, diverge and meet at a barrier, thrice.
 const RACING: &str = "v_lshlrev_b32 v1, 2, v0
@@ -51,7 +51,7 @@ fn going_to_any_moment_gives_what_was_there() {
     let dispatch = wb_sim::Dispatch::new(Arch::Gfx90a, &rig.memory, rig.dispatch.launch().clone()).unwrap();
     let (mut group, mut history) = (Box::new(WorkGroup::new(&dispatch, 0)), History::new(&dispatch, u64::MAX, None));
     let environment = Environment { memory: &rig.memory, observers: &rig.observers, code_version: 0 };
-    let (mut random, mut seen): (Random, Vec<(Moment, Vec<Vec<u8>>)>) = (Random(5), Vec::new());
+    let (mut random, mut seen) = (Random(5), Vec::new());
     group.waves_mut().iter_mut().for_each(|wave| wave.halt());
     while !group.is_finished() {
         let wave = &mut group.waves_mut()[random.bits() as usize % 3];
