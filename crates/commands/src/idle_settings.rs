@@ -4,7 +4,15 @@ use crate::settings::Field;
 use crate::table::{Class, Table};
 
 /// Each name, its first value, and why it changes nothing.
-const IDLE: [(&str, &str, &str); 15] = [
+const IDLE: &[(&str, &str, &str)] = &[
+    ("architecture", "auto", "it is that of the selected thread"),
+    ("basenames-may-differ", "off", "a source file is known by the name that it was compiled under"),
+    ("complaints", "0", "each file gets a few warnings about broken debug information"),
+    ("data-directory", "built in", "nothing is read from one"),
+    ("endian", "auto", "all targets are little-endian"),
+    ("history filename", "wavebreak/history", "the history is kept in the user's state directory"),
+    ("history save", "on", "the history is always kept"),
+    ("history size", "10000", "that many lines are kept"),
     ("backtrace past-entry", "off", "backtraces end where the unwinding rules do"),
     ("breakpoint auto-hw", "on", "any code can take a software breakpoint"),
     ("code-cache", "on", "memory is always read afresh"),
@@ -24,7 +32,8 @@ const IDLE: [(&str, &str, &str); 15] = [
 
 pub fn register(table: &mut Table) {
     table.class = Class::Support;
-    for (name, first, why) in IDLE {
+    table.group("show history", "Show the settings of the history of commands.");
+    for &(name, first, why) in IDLE {
         let shown = match name {
             "host-charset" => "The host character set is \"{}\".",
             "target-wide-charset" => "The target wide character set is \"{}\".",

@@ -26,6 +26,8 @@ pub struct Scripts {
     /// What an empty line runs. A command may change it, as `x` and `list` do to go on from where they ended.
     pub repeat: String,
     pub previous_line: String,
+    /// The commands typed in this session.
+    pub typed: Vec<String>,
     /// The line being run, with the spaces at its end that its arguments have lost.
     pub current_line: String,
     /// Command lists of the breakpoints that were just hit, with the scope for each where that is not the selected one.
@@ -52,6 +54,7 @@ impl Debugger {
 
     /// Runs a line that the user typed. An empty one repeats the last.
     pub fn execute_typed(&mut self, line: &str) -> Result {
+        self.scripts.typed.extend((!line.trim().is_empty()).then(|| line.to_owned()));
         let line = if line.trim().is_empty() { self.scripts.repeat.clone() } else { line.to_owned() };
         let repeats = self.table.resolve(&line).is_ok_and(|(id, _)| self.table[id].repeats);
         self.scripts.repeat = if repeats { line.clone() } else { String::new() };

@@ -35,6 +35,7 @@ mod settings;
 mod shell;
 mod sources;
 mod stack;
+mod status;
 pub mod style;
 mod support;
 pub mod table;
@@ -74,6 +75,7 @@ pub fn command_table() -> table::Table {
         sources::register,
         data::register,
         idle_settings::register,
+        status::register,
     ];
     modules.into_iter().for_each(|register: fn(&mut table::Table)| register(&mut table));
     table
