@@ -4,4 +4,6 @@
 #[path = "../../crates/symbols/tests/support/exercise.rs"]
 mod exercise;
 
-libfuzzer_sys::fuzz_target!(|image: &[u8]| _ = exercise::exercise(image));
+libfuzzer_sys::fuzz_target!(|image: &[u8]| {
+    _ = exercise::exercise(image);
+});

@@ -3,4 +3,6 @@
 
 use wb_symbols::names::{NamePattern, canonical_name};
 
-libfuzzer_sys::fuzz_target!(|name: &str| _ = NamePattern::function(name, false).matches(&canonical_name(name)));
+libfuzzer_sys::fuzz_target!(|name: &str| {
+    _ = NamePattern::function(name, false).matches(&canonical_name(name));
+});

@@ -65,3 +65,16 @@ fn parse_compressed(bundle: &Bytes, entries: &mut Vec<BundleEntry>) -> Result<us
     parse_plain(&decompress(packed, method == 1, unpacked_size)?, entries)?;
     Ok(header.position)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_that_the_data_cannot_reach_is_refused() {
+        let bundle = b"CCOB\x02\0\x01\0\x1c\0\0\0\xfe\xff\xff\xffdigest..\x28\xb5\x2f\xfd";
+        assert!(
+            parse_bundles(&Bytes::new(bundle.to_vec())).is_err_and(|error| error.to_string().contains("too large"))
+        );
+    }
+}

@@ -198,8 +198,12 @@ impl Elf {
 
 pub(crate) fn decompress(packed: &[u8], zstd: bool, size: u64) -> Result<Bytes> {
     let failed = |cause: &dyn std::fmt::Display| Error::malformed(format!("cannot decompress: {cause}"));
+    // The most that zstd makes of one byte. Its decoder touches all the memory that a header claims.
+    const MAX_RATIO: u64 = 1 << 15;
     let mut unpacked = Vec::new();
-    if size > MAX_UNPACKED_SIZE || unpacked.try_reserve_exact(size as usize).is_err() {
+    if size > MAX_UNPACKED_SIZE.min(packed.len() as u64 * MAX_RATIO)
+        || unpacked.try_reserve_exact(size as usize).is_err()
+    {
         return Err(failed(&"too large"));
     }
     if zstd {
