@@ -5,11 +5,9 @@ use crate::table::{Class, Table};
 
 /// Each name, its first value, and why it changes nothing.
 const IDLE: &[(&str, &str, &str)] = &[
-    ("architecture", "auto", "it is that of the selected thread"),
     ("basenames-may-differ", "off", "a source file is known by the name that it was compiled under"),
     ("complaints", "0", "each file gets a few warnings about broken debug information"),
     ("data-directory", "built in", "nothing is read from one"),
-    ("endian", "auto", "all targets are little-endian"),
     ("history filename", "wavebreak/history", "the history is kept in the user's state directory"),
     ("history save", "on", "the history is always kept"),
     ("history size", "10000", "that many lines are kept"),

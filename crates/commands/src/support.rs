@@ -153,9 +153,16 @@ pub fn register(table: &mut Table) {
         },
         "Show whether lines can be edited and completed as they are typed.",
     );
-    for name in
-        ["set debug", "set history", "set style", "set auto-load", "set auto-solib-add", "set displaced-stepping"]
-    {
+    for name in [
+        "set architecture",
+        "set endian",
+        "set debug",
+        "set history",
+        "set style",
+        "set auto-load",
+        "set auto-solib-add",
+        "set displaced-stepping",
+    ] {
         table.add(name, |_, _| Ok(()), "Accepted for GDB's scripts. It has no effect, apart from any subcommands.");
     }
 }
