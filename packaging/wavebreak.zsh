@@ -28,7 +28,7 @@ case $words[2] in
             '-tui[start in the full-screen interface]' \
             '-nx[read no init file]' '-nh[skip the init file in your home]' {-q,--quiet}'[no greeting]' \
             '--version' '--configuration' \
-            '1:program:_alternative "commands:command:(check doctor run)" "files:file:_files"' \
+            '1:program: _alternative "commands:command:(check doctor run)" "files:file:_files"' \
             '*:file:_files'
         ;;
 esac

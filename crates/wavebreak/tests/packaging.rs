@@ -55,3 +55,14 @@ fn the_scripts_pass_their_shells_checks() {
     output_of(Command::new("shellcheck").args([packaged("wavebreak.bash"), packaged("vscode/adapter.sh")]));
     output_of(Command::new("zsh").arg("-n").arg(packaged("wavebreak.zsh")));
 }
+
+#[test]
+fn zsh_completes_a_subcommand_with_no_complaint() {
+    let script = r#"zmodload zsh/zpty; zpty shell zsh -f
+        zpty -w shell "autoload compinit; compinit -uD; _it() { source ${(q)0} }; compdef _it wavebreak"
+        zpty -w shell 'wavebreak() { echo "<$1>"; exit }'
+        zpty -w shell $'wavebreak doct\t'
+        zpty -r shell"#;
+    let shown = output_of(Command::new("zsh").env("TERM", "dumb").args(["-fc", script]).arg(packaged("wavebreak.zsh")));
+    assert!(shown.contains("<doctor>") && !shown.contains("_alternative"), "{shown}");
+}

@@ -9,6 +9,7 @@ use crate::shell::{Result, run, test_program, workspace};
 const SKIPPED: &[(&str, &str)] = &[
     ("gfx1030", "it needs another processor than gfx90a"),
     ("watch-global-and-shared", "a card watches neither reads, nor local memory, nor the copy engine"),
+    ("run-fault", "it is about `wavebreak run`, which always simulates"),
     ("reverse-", "only the simulator records"),
     ("divergence", "it expects the order of branches that Debian 12's compiler gives"),
     ("hip-errors", "it expects the error codes of Debian 12's runtime"),
