@@ -58,8 +58,14 @@ pub(crate) fn is_host_stand_in(function: &Function) -> bool {
     if module.section(".nvFatBinSegment").is_none() {
         return false;
     }
-    let name = function.linkage_name();
-    let is_kernel_in = |device: &Arc<Module>| device.symbol(&name).is_some_and(|it| device.is_cuda_kernel(it.address));
+    // The stand-in of a template is static: only its symbol has a mangled name, and that may have an `L` more.
+    let symbol = function.module().symbol_at(function.entry()).filter(|_| !function.is_inlined());
+    let name = symbol.map_or_else(|| function.linkage_name(), |it| it.linkage_name);
+    let unmarked = name.match_indices('L').map(|(at, _)| [&name[..at], &name[at + 1..]].concat());
+    let names: Vec<String> = unmarked.chain([name.clone()]).collect();
+    let is_kernel_in = |device: &Arc<Module>| {
+        names.iter().any(|name| device.symbol(name).is_some_and(|it| device.is_cuda_kernel(it.address)))
+    };
     // The body of a device function's stand-in only exits, with the value of this variable.
     let only_exits = |die: &crate::dwarf::Die| {
         let variables = die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_variable);

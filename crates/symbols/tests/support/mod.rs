@@ -1,5 +1,6 @@
 #![allow(dead_code)] // Each test file uses some of this.
 
+pub mod damage;
 pub mod exercise;
 
 use std::path::{Path, PathBuf};

@@ -30,10 +30,14 @@ impl Work {
         if let [start, end] = stamps[..] { (end - start) as f64 / 1e9 } else { whole.as_secs_f64() }
     }
 
-    fn median(&self, debugger: &Path) -> f64 {
-        let mut times: Vec<f64> = (0..self.runs).map(|_| self.seconds(debugger)).collect();
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
+    /// A run with no debugger comes first, so that neither of them pays for a cold file cache. They then take turns.
+    fn medians(&self, debuggers: [&Path; 2]) -> [f64; 2] {
+        assert!(Command::new(&self.program[0]).args(&self.program[1..]).output().unwrap().status.success());
+        let mut rounds: Vec<[f64; 2]> = (0..self.runs).map(|_| debuggers.map(|it| self.seconds(it))).collect();
+        [0, 1].map(|side| {
+            rounds.sort_by(|a, b| a[side].total_cmp(&b[side]));
+            rounds[rounds.len() / 2][side]
+        })
     }
 }
 
@@ -69,14 +73,14 @@ pub fn main(filter: Option<&str>) {
             "$1 = 0",
             1,
         ),
-        work("PyTorch", torch, &["run"], "corner is 1024", 1),
-        work("first stop", debug("loop"), &[&in_loop, "run", "print/d threadIdx.x"], "$1 = 0", 3),
-        work("10,000 launches", optimised, &["run"], "status 0", 3),
+        work("PyTorch", torch, &["run"], "corner is 1024", 3),
+        work("first stop", debug("loop"), &[&in_loop, "run", "print/d threadIdx.x"], "$1 = 0", 5),
+        work("10,000 launches", optimised, &["run"], "status 0", 5),
     ];
     println!("{:<18}{:>10}{:>10}{:>8}", "work", "wavebreak", "cuda-gdb", "speed");
     for work in all.iter().filter(|work| filter.is_none_or(|filter| filter.split(',').any(|it| work.name.contains(it))))
     {
-        let (ours, theirs) = (work.median(&crate::support::debugger()), work.median(Path::new("cuda-gdb")));
+        let [ours, theirs] = work.medians([&crate::support::debugger(), Path::new("cuda-gdb")]);
         println!("{:<18}{ours:>8.2} s{theirs:>8.2} s{:>6.2} x", work.name, theirs / ours);
     }
 }

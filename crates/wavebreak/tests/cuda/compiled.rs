@@ -75,12 +75,29 @@ fn breakpoints_wait_for_device_code(flags: &[&str]) {
     assert_eq!(program.resolve_function("main", false, None).locations.len(), 1);
 }
 
+fn every_kind_of_stand_in_is_skipped() {
+    let program = Program::new([LoadedModule::new(Module::open(&compile("cuda/names.cu", &["CC=nvcc"])).unwrap(), 0)]);
+    for name in ["hidden_template", "hidden", "named_template", "file_local", "unmangled"] {
+        let found = program.resolve_function(name, false, None);
+        assert_eq!((found.locations.len(), found.in_device_code.len()), (0, 1), "{name}");
+    }
+}
+
 fn inlined_calls_are_known(flags: &[&str]) {
     let device = program(flags).embedded_device_code();
     let inlined = device.find_functions("triple", false);
     let names: Vec<String> = device.functions_at(inlined[0].entry()).iter().map(Function::name).collect();
     assert_eq!(names, ["triple", "storage"]);
     assert_eq!(inlined[0].call_site().unwrap().line, marked_line(KINDS, "inline").unwrap() as u32);
+}
+
+fn damaged_code_causes_no_panic() {
+    let host = Module::open(&compile(KINDS, &["CC=nvcc"])).unwrap();
+    let largest = host.device_modules().iter().max_by_key(|it| it.image().len()).unwrap();
+    crate::damage::survives_damage(
+        largest.image(),
+        &[".debug_info", ".debug_line", ".debug_frame", ".nv_debug_info_reg"],
+    );
 }
 
 fn a_missing_driver_is_named() {
@@ -117,6 +134,8 @@ pub fn trials() -> Vec<Trial> {
     };
     let mut all = vec![
         trial("a missing driver is named".into(), Box::new(a_missing_driver_is_named)),
+        trial("every kind of stand-in is skipped".into(), Box::new(every_kind_of_stand_in_is_skipped)),
+        trial("damaged code causes no panic".into(), Box::new(damaged_code_causes_no_panic)),
         trial("an old driver is named".into(), Box::new(an_old_driver_is_named)),
     ];
     for (sm, level) in [75, 86, 90, 100, 120].into_iter().flat_map(|sm| [(sm, "-O0"), (sm, "-O2")]) {

@@ -3,6 +3,10 @@
 
 mod bench;
 mod compiled;
+#[path = "../../../symbols/tests/support/damage.rs"]
+mod damage;
+#[path = "../../../symbols/tests/support/exercise.rs"]
+mod exercise;
 #[path = "../player/mod.rs"]
 mod player;
 #[allow(dead_code)]
@@ -30,8 +34,7 @@ fn gpu(choice: &str) -> Gpu {
         is_cuda: true,
         environment: vec![("WAVEBREAK_GPU".into(), choice.into())],
         arguments: ["-iex", "set filename-display basename", "-iex", &sources].map(String::from).into(),
-        patience: support::bundle()
-            .map(|_| Duration::from_secs(if std::env::var_os("SHORT").is_some() { 8 } else { 40 })),
+        patience: support::bundle().map(|_| Duration::from_secs(40)),
     }
 }
 
