@@ -55,6 +55,8 @@ pub struct GridInfo {
     pub entry: u64,
     pub blocks: [u32; 3],
     pub block_size: [u32; 3],
+    /// In blocks. All 1 for a kernel without clusters.
+    pub cluster_size: [u32; 3],
     pub is_drivers: bool,
 }
 
@@ -181,7 +183,8 @@ impl Api {
     pub fn grid(&self, device: u32, grid: u64) -> Result<GridInfo> {
         let info: [u8; 112] = self.get(Call::GetGridInfo, numbers(&[device.into(), grid]))?;
         let (blocks, block_size) = (triple_at(&info, 48), triple_at(&info, 60));
-        Ok(GridInfo { entry: u64_at(&info, 40), blocks, block_size, is_drivers: u32_at(&info, 72) == 1 })
+        let cluster_size = triple_at(&info, 88).map(|size| size.max(1));
+        Ok(GridInfo { entry: u64_at(&info, 40), blocks, block_size, cluster_size, is_drivers: u32_at(&info, 72) == 1 })
     }
 
     /// The constants that the driver gives every kernel.

@@ -108,6 +108,13 @@ impl Grid {
         (place, block.wrapping_mul(self.warps_per_block()).wrapping_add(place.index_in_group.into()))
     }
 
+    /// The cluster of a warp's block, and the block's rank in it.
+    pub fn place_in_cluster(&self, warp: &Warp) -> ([u32; 3], u64) {
+        let size = self.info.cluster_size;
+        let [x, y, z] = [0, 1, 2].map(|axis| warp.block[axis] % size[axis]);
+        ([0, 1, 2].map(|axis| warp.block[axis] / size[axis]), ((z * size[1] + y) * size[0] + x).into())
+    }
+
     fn warps_per_block(&self) -> u64 {
         self.info.block_size.iter().product::<u32>().div_ceil(WARP_SIZE).into()
     }

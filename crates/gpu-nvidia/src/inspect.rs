@@ -43,7 +43,27 @@ impl Card {
 
     fn apertures(&self, seat: Seat, warp: &Warp) -> Apertures {
         let unknown = Apertures { local_base: 0, private_base: 0, size: 0 };
-        *self.grid_of(seat, warp).apertures.get_or_init(|| self.find_apertures(seat, warp).unwrap_or(unknown))
+        let grid = self.grid_of(seat, warp);
+        let first = *grid.apertures.get_or_init(|| self.find_apertures(seat, warp).unwrap_or(unknown));
+        // The windows on the shared memory of a cluster's blocks lie one after another.
+        Apertures { local_base: first.local_base + first.size * grid.place_in_cluster(warp).1, ..first }
+    }
+
+    /// If a generic address is in the shared memory of another block of a warp's cluster: where it is for that block,
+    /// and a lane of the block unless it has ended.
+    fn in_cluster(&self, seat: Seat, warp: &Warp, address: u64) -> Option<(Address, Option<Lane>)> {
+        let (grid, windows) = (self.grid_of(seat, warp), self.apertures(seat, warp));
+        let (cluster, own_rank) = grid.place_in_cluster(warp);
+        let offset = address.checked_sub(windows.local_base - own_rank * windows.size)?;
+        let blocks: u64 = grid.info.cluster_size.map(u64::from).iter().product();
+        let rank = offset.checked_div(windows.size).filter(|&rank| rank < blocks && rank != own_rank)?;
+        let owner = self.seats.keys().find_map(|&thread| {
+            let (at, other) = self.warp(thread).ok()?;
+            let is_owner =
+                (at.device, other.grid) == (seat.device, warp.grid) && grid.place_in_cluster(other) == (cluster, rank);
+            is_owner.then(|| Lane { thread, index: other.first_active() })
+        });
+        Some((Address::new(AddressSpace::Local, offset % windows.size), owner))
     }
 
     pub fn wave(&self, id: ThreadId) -> TargetResult<Wave> {
@@ -96,11 +116,15 @@ impl Card {
     fn transfer(&self, lane: Option<Lane>, address: Address, mut data: Argument) -> TargetResult<()> {
         let warp = lane.map(|lane| self.warp(lane.thread)).transpose()?;
         let address = warp.map_or(address, |(seat, warp)| self.apertures(seat, warp).resolve(address));
+        let flat = warp.filter(|_| address.space == AddressSpace::Global);
+        if let Some((there, owner)) = flat.and_then(|(seat, warp)| self.in_cluster(seat, warp, address.offset)) {
+            return self.transfer(Some(owner.ok_or(TargetError::Memory(address))?), there, data);
+        }
         let through = lane.zip(warp).map(|(lane, (seat, warp))| match address.space {
             AddressSpace::PrivateLane => (seat, lane.index),
             _ => (seat, if warp.is_live(lane.index) { lane.index } else { warp.first_active() }),
         });
-        // What is in no window that is known, such as another block's shared memory in a cluster, the driver resolves.
+        // If the windows are not known, the driver resolves what is in them.
         let spaces = [address.space, AddressSpace::Generic];
         for &space in &spaces[..if address.space == AddressSpace::Global { 2 } else { 1 }] {
             let data = match &mut data {

@@ -40,7 +40,7 @@ pub(super) fn passed_at(variable: &Variable) -> Option<Address> {
 /// assignment must go to what the code reads.
 pub(super) fn loaded_into(variable: &Variable) -> Option<String> {
     let (kernel, ordinal, _) = arguments(variable)?;
-    let ptx = variable.module().module.elf.contents(".nv_debug_ptx_txt").ok()?;
+    let ptx = variable.module().module.elf.contents(super::ptx::SECTION).ok()?;
     let operand = format!(", [{kernel}_param_{ordinal}];");
     let [end] = memchr::memmem::find_iter(&ptx, &operand).collect::<Vec<_>>()[..] else { return None };
     let start = ptx[..end].iter().rposition(u8::is_ascii_whitespace)? + 1;

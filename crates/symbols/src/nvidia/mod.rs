@@ -4,6 +4,7 @@ mod arguments;
 mod fatbin;
 mod image;
 mod line_units;
+mod ptx;
 mod register_map;
 mod storage;
 mod tracking;

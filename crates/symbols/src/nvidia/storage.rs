@@ -190,6 +190,13 @@ fn locate(variable: &Variable, die: &Die, list: Vec<(Range<u64>, &[u8])>, pc: Op
     let loaded = variable.module();
     let function = loaded.symbol_at(pc?)?;
     let map = loaded.module.register_map(&function.linkage_name)?;
+    // nvcc may drop the assignment of a comparison to a `bool`, and keep its initial value as if that were the only one.
+    if let [(_, Some(Shape::Register(name)))] = &list[..]
+        && variable.ty().name() == Some("bool")
+        && super::ptx::is_constant(&loaded.module, &function.linkage_name, name) == Some(true)
+    {
+        return Some(Storage::Absent(Absence::because("nvcc describes only its initial value")));
+    }
     let offsets = (0..function.size).step_by(SIZE as usize);
     let code = offsets.map_while(|offset| loaded.module.cuda_instruction(function.address + offset)).collect();
     let (body, pc) = (Body { code, map: &map }, pc? - function.address);
