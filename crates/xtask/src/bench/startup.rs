@@ -46,7 +46,8 @@ fn large_program() -> Result<PathBuf> {
     }
     fs::write(directory.join("main.c"), main + "  return stop_here(sum) == 0;\n}\n")?;
     let objects: Vec<&str> = objects.iter().map(String::as_str).collect();
-    tool("gcc", &[&["-g", "main.c"], &objects[..], &["-lstdc++", "-lm", "-o", "large"]].concat())?;
+    tool("gcc", &[&["-g", "main.c"], &objects[..], &["-lstdc++", "-lm", "-o", "unfinished"]].concat())?;
+    fs::rename(directory.join("unfinished"), &program)?;
     objects.iter().try_for_each(|object| fs::remove_file(directory.join(object)))?;
     Ok(program)
 }
