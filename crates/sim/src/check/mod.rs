@@ -125,7 +125,7 @@ impl Checker {
     }
 
     /// A time after that of every access so far, and before that of every later one.
-    fn tick(&self) -> u64 {
+    pub(crate) fn tick(&self) -> u64 {
         self.time.0.fetch_add(2, SeqCst) + 2
     }
 
@@ -210,6 +210,13 @@ pub(crate) struct WaveChecks {
     specials: Option<Box<Specials>>,
     /// How many calls it is in, if those are looked for.
     depth: i32,
+}
+
+impl WaveChecks {
+    /// The wave has passed a barrier of the whole grid, which opened at this time.
+    pub(crate) fn catch_up_to(&mut self, time: u64) {
+        self.clock = self.clock.joined(Clock::starting_at(time));
+    }
 }
 
 /// The checks' state as one running wave sees it.

@@ -153,11 +153,12 @@ handlers! {
     pub fn global_barrier(registers, op, context) {
         let others = registers.lane(op.sources[0], registers.exec().trailing_zeros() as usize);
         let ticket = &mut registers.scalars[slot::BARRIER_TICKET];
-        if context.dispatch.global_barriers.pass(op.immediate as usize, others, ticket) {
-            op.proceed(registers, context)
-        } else {
-            op.exit(Reason::Retry)
-        }
+        let now = || context.checking.as_ref().map_or(0, |checking| checking.checker.tick());
+        let Some(opened) = context.dispatch.global_barriers.pass(op.immediate as usize, others, ticket, now) else {
+            return op.exit(Reason::Retry);
+        };
+        context.checking.iter_mut().for_each(|checking| checking.wave.catch_up_to(opened));
+        op.proceed(registers, context)
     }
 }
 
