@@ -40,6 +40,7 @@ const IGNORED: &[Build] = &[
     here("gfx1030", "-O0"),
     Build { processor: "gfx90a", flags: "-O2", root: Some("trixie") },
     Build { processor: "gfx1030", flags: "-O2 -mcode-object-version=4", root: Some("trixie") },
+    Build { processor: "gfx90a", flags: "-O2", root: Some("experimental") },
     sid("gfx90a", "-O0"),
     sid("gfx942", "-O0"),
     sid("gfx942", "-O2"),
