@@ -2,6 +2,7 @@
 //
 // A comment of the form "@KIND" marks a line that must be reported; of lines with the same "@KIND NAME", any one.
 #include <hip/hip_runtime.h>
+#include <hip/hip_cooperative_groups.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -187,6 +188,15 @@ KERNEL field_never_set(Padded *records, int *out) {
     out[T] = copies[T ^ 1].tag * (BUG ? copies[T ^ 1].spare : copies[T ^ 1].value); // @uninitialised
 }
 
+KERNEL one_grid_sync_short(int *ring) {
+    cooperative_groups::grid_group grid = cooperative_groups::this_grid();
+    ring[I] = I;
+    grid.sync();
+    int next = ring[(I + 64) % N]; // @race ring
+    if (!BUG) grid.sync();
+    ring[I] = next; // @race ring
+}
+
 // Barriers that some do not reach.
 
 KERNEL barrier_in_branch(int *out) {
@@ -287,6 +297,12 @@ template <bool BUG> int run() {
     uneven_loop<BUG><<<1, N>>>(zeros(N), 300);
 
     locks_and_flags<<<8, N>>>(zeros(5), fresh(8));
+    if (hipDeviceSynchronize() != hipSuccess) return 2;
+
+    // Last, since at -O0 ROCm 5.2 answers no printf after it.
+    int *ring = zeros(N);
+    void *arguments[] = {&ring};
+    hipLaunchCooperativeKernel((void *)one_grid_sync_short<BUG>, 4, 64, arguments, 0, nullptr);
     return hipDeviceSynchronize() == hipSuccess && puts("finished") >= 0 ? 0 : 2;
 }
 
