@@ -39,7 +39,9 @@ fn install_and_try(place: &Path) -> Result {
     let repository = shell::target_directory().join("install-test.git");
     let [by_cargo, by_package] = ["cargo", "package"].map(|name| place.join(name));
     snapshot(&repository)?;
-    // The target directory is shared only so that the dependencies need not be built again.
+    // The target directory is shared only so that the dependencies need not be built again. Cargo would take
+    // an earlier build of our own crates for that of the snapshot.
+    run(cargo().args(["clean", "--release", "--workspace"]))?;
     run(cargo()
         .current_dir(place)
         .args(["install", "--locked", "--git", &format!("file://{}", repository.display()), "wavebreak", "--root"])
