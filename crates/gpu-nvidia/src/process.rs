@@ -44,12 +44,7 @@ pub fn has_started_cuda(pid: u32) -> bool {
 }
 
 /// Device memory is a range that the process has reserved and may not touch, which a debugger reads as zeros.
-/// This call, unlike those, heeds the protection.
-#[allow(unsafe_code)] // There is no safe wrapper of it.
+/// This read, unlike those, heeds the protection.
 pub fn is_readable(pid: u32, address: u64) -> bool {
-    let mut byte = 0u8;
-    let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: 1 };
-    // SAFETY: it writes one byte, to `byte`.
-    unsafe { libc::process_vm_readv(pid as i32, &raw const local, 1, &raw const remote, 1, 0) == 1 }
+    wb_sys::ptrace::read(pid as i32, address, &mut [0])
 }
