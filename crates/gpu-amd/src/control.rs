@@ -41,6 +41,10 @@ struct Tracked {
     passes: Option<u64>,
     displaced_step: Option<Handle>,
     stop_wanted: bool,
+    /// It has been interrupted, only to see whether it waits at a barrier.
+    is_probed: bool,
+    /// It does, and that has been reported.
+    is_blocked: bool,
 }
 
 #[derive(Default)]
@@ -73,6 +77,45 @@ impl Control {
         self.waves
             .values()
             .any(|tracked| tracked.followed && tracked.standing == Standing::Running && tracked.step.is_none())
+    }
+
+    /// Followed waves that run while another wave of their work-group stands, which may hold them up at a barrier.
+    fn possibly_blocked(&self, process: &Process) -> Vec<Handle> {
+        let followed = |tracked: &Tracked| tracked.followed && tracked.standing == Standing::Running;
+        let waves = self.waves.iter().filter(|(_, tracked)| followed(tracked) && !tracked.is_blocked);
+        waves.map(|(&wave, _)| wave).filter(|&wave| self.standing_beside(process, wave).next().is_some()).collect()
+    }
+
+    fn standing_beside(&self, process: &Process, wave: Handle) -> impl Iterator<Item = Handle> {
+        let group = |wave: Handle| process.facts(wave).ok()?.description.place.map(|it| (it.dispatch, it.group));
+        let own = group(wave);
+        let standing = self.waves.iter().filter(|(_, tracked)| tracked.standing != Standing::Running);
+        standing.map(|(&other, _)| other).filter(move |&other| other != wave && own.is_some() && group(other) == own)
+    }
+
+    pub fn follows_a_running_wave(&self) -> bool {
+        self.waves.values().any(|tracked| tracked.followed && tracked.standing == Standing::Running)
+    }
+
+    /// A card does not say that a wave waits at a barrier, and only a stopped wave's status can be read.
+    pub fn probe_for_barriers(&mut self, process: &Process) {
+        for wave in self.possibly_blocked(process) {
+            self.waves.entry(wave).or_default().is_probed = true;
+            self.interrupt(process, wave);
+        }
+    }
+
+    fn note_if_blocked(&mut self, process: &Process, wave: Handle) {
+        let waits = |wave: Handle| {
+            let status = process.read_register(wave, amdgpu::STATUS).ok();
+            status
+                .and_then(|it| it.first_chunk().copied())
+                .is_some_and(|it| amdgpu::is_in_barrier(u32::from_le_bytes(it)))
+        };
+        if waits(wave) && !self.standing_beside(process, wave).all(waits) {
+            self.waves.entry(wave).or_default().is_blocked = true;
+            self.events.push(GpuEvent::WaveBlocked(ThreadId(wave)));
+        }
     }
 
     /// Forgets the waves that are not among `living`, which is sorted.
@@ -109,7 +152,7 @@ impl Control {
     pub fn resume(&mut self, process: &Process, resume: &Resume) -> TargetResult<()> {
         let wave = resume.thread.0;
         let tracked = self.waves.entry(wave).or_default();
-        tracked.followed = resume.followed;
+        (tracked.followed, tracked.is_blocked) = (resume.followed, false);
         if tracked.standing == Standing::Running {
             return Ok(());
         }
@@ -228,7 +271,7 @@ impl Control {
             session.complete_displaced_step(wave, step)?;
             tracked.passes = tracked.passes.filter(|_| reasons == 0);
         }
-        let step = tracked.step.clone();
+        let (step, is_probed) = (tracked.step.clone(), std::mem::take(&mut tracked.is_probed));
         let (mut pc, lanes) = process.position(wave)?;
 
         if let Some(&(_, signal, exception)) = SIGNALS.iter().find(|(causes, ..)| reasons & causes != 0) {
@@ -277,6 +320,8 @@ impl Control {
             if !goes_on {
                 return self.report(process, wave, StopReason::Stepped);
             }
+        } else if is_probed {
+            self.note_if_blocked(process, wave);
         }
         self.proceed(process, wave, 0)
     }

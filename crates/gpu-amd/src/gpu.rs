@@ -22,8 +22,8 @@ use crate::control::Control;
 use crate::inspect::Process;
 use crate::library::{Place, Session};
 
-/// How often to look whether a followed wave has ended, of which a card says nothing.
-const END_POLL_NANOSECONDS: i64 = 50_000_000;
+/// How often to look whether a followed wave has ended or waits at a barrier, of which a card says nothing.
+const POLL_NANOSECONDS: i64 = 50_000_000;
 
 pub struct AmdGpu {
     process: Process,
@@ -80,7 +80,7 @@ impl AmdGpu {
         self.control.pausing = false;
         self.restore_progress()?;
         let waits =
-            Timespec { tv_sec: 0, tv_nsec: if self.control.awaits_an_end() { END_POLL_NANOSECONDS } else { 0 } };
+            Timespec { tv_sec: 0, tv_nsec: if self.control.follows_a_running_wave() { POLL_NANOSECONDS } else { 0 } };
         // Events that were taken in on the way must wake the engine too.
         let first = if self.control.events.is_empty() { waits } else { Timespec { tv_sec: 0, tv_nsec: 1 } };
         let _ = rustix::time::timerfd_settime(
@@ -323,8 +323,11 @@ impl Gpu for AmdGpu {
         let mut events = Vec::new();
         self.batch(|gpu| {
             gpu.drain()?;
-            if ticked && gpu.control.awaits_an_end() && gpu.control.events.is_empty() {
-                gpu.control.reap(&gpu.process.wave_handles()?);
+            if ticked && gpu.control.events.is_empty() {
+                if gpu.control.awaits_an_end() {
+                    gpu.control.reap(&gpu.process.wave_handles()?);
+                }
+                gpu.control.probe_for_barriers(&gpu.process);
             }
             events = std::mem::take(&mut gpu.control.events);
             Ok(())

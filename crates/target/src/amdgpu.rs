@@ -75,6 +75,11 @@ const STATUS_FIELDS: &[FlagField] = &[
     field("VALID", 16, 1),
 ];
 
+/// Whether a wave with this status waits at a barrier.
+pub fn is_in_barrier(status: u32) -> bool {
+    status & 1 << 12 != 0
+}
+
 const MODE_FIELDS: &[FlagField] = &[
     field("FP_ROUND", 0, 4),
     field("FP_DENORM", 4, 4),

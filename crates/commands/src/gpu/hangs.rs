@@ -9,8 +9,6 @@ use wb_engine::{Scope, Thread, ThreadKey};
 use wb_symbols::Frame;
 use wb_target::{Address, AddressSpace, Arch, Dispatch, Machine, Polling, amdgpu};
 
-/// The bit of a wave's status register that says it waits at a barrier.
-const IN_BARRIER: u64 = 1 << 12;
 /// How many waves at one place are examined for a spin. Each takes a millisecond or so.
 const MOST_REHEARSED: usize = 256;
 /// How many different things that waves wait for are listed for one place, and addresses for one wave.
@@ -45,7 +43,8 @@ impl Debugger {
             let view = self.engine.view(Scope::of_lane(*key, 0)).ok().filter(|it| matches!(it.arch(), Arch::Nvidia(_)));
             view.is_some_and(|view| view.read_register_u64(wb_target::nvidia::AT_BARRIER) == Ok(1))
         };
-        let waves = near.into_iter().filter(|&key| status(key).is_some_and(|status| status & IN_BARRIER != 0));
+        let waves =
+            near.into_iter().filter(|&key| status(key).is_some_and(|status| amdgpu::is_in_barrier(status as u32)));
         waves.chain(keys.iter().copied().filter(warp_waits)).collect()
     }
 
