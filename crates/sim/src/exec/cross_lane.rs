@@ -13,7 +13,7 @@ pub const FETCH_INACTIVE: u64 = 2;
 fn write_lanes(simd: impl Simd, registers: &mut Registers, place: Place, mask: u64, values: &[u32; 64]) {
     let halves = registers.rows[place.index()].0.as_chunks_mut::<32>().0;
     for (half, (old, new)) in halves.iter_mut().zip(values.as_chunks::<32>().0).enumerate() {
-        *old = simd.select((mask >> (32 * half)) as u32, *new, *old);
+        simd.update(old, (mask >> (32 * half)) as u32, *new);
     }
 }
 

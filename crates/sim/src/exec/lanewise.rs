@@ -249,7 +249,7 @@ pub unsafe fn write_half(simd: impl Simd, registers: *mut Registers, place: Plac
     // SAFETY: a row has two halves.
     unsafe {
         let lanes = registers.byte_add(place.at as usize).cast::<Lanes>().add(half & 1);
-        lanes.write(simd.select(mask, new, lanes.read()));
+        simd.update(&mut *lanes, mask, new);
     }
 }
 

@@ -7,7 +7,7 @@ use wb_target::AddressSpace;
 use super::access::{self, Access, Kind, Space, access_of, scratch_offset};
 use super::atomic::{Atomic, add, update};
 use super::lanewise::{Source, write_half};
-use super::simd::{Kernel, Lanes, Level, Simd};
+use super::simd::{Kernel, Lanes, Level, Simd, for_lanes, opaque};
 use super::{Context, Cursor, Exit, Handler, Op, Place};
 use crate::registers::{EXEC, Registers, Row, lanes_of};
 use crate::{APERTURES, Backing};
@@ -180,11 +180,7 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         for (dword, row) in rows[address as usize / 4..][..Self::bytes(op) as usize / 4].iter_mut().enumerate() {
             for (half, lanes) in row.0.as_chunks_mut::<32>().0.iter_mut().enumerate() {
                 if STORE {
-                    *lanes = simd.select(
-                        exec[half],
-                        Source::new(file, data_row(op.sources[4], dword), 2).half(half),
-                        *lanes,
-                    );
+                    simd.update(lanes, exec[half], Source::new(file, data_row(op.sources[4], dword), 2).half(half));
                 } else {
                     // SAFETY: a load's results are rows of the running wave.
                     unsafe { write_half(simd, file, data_row(op.results[0], dword), half, exec[half], *lanes) };
@@ -244,9 +240,15 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
     ) {
         let bytes = Self::bytes(op) as usize;
         if bytes < 4 {
-            let exec = u64::from(exec[0]) | u64::from(exec[1]) << 32;
             // SAFETY: the caller vouches for the offsets, and `file` is the running wave's.
             return unsafe { move_narrow::<STORE>(&mut *file, op, exec, window.base, offsets) };
+        }
+        match (bytes, stride) {
+            // SAFETY: as above.
+            (8, 4) => return unsafe { move_wide::<STORE, 2>(simd, file, op, exec, window.base, offsets) },
+            // SAFETY: as above.
+            (16, 4) => return unsafe { move_wide::<STORE, 4>(simd, file, op, exec, window.base, offsets) },
+            _ => {}
         }
         for dword in 0..bytes / 4 {
             let base = window.base.wrapping_add(dword * stride);
@@ -258,10 +260,10 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
                 unsafe {
                     if STORE {
                         let values = Source::new(file, data_row(op.sources[4], dword), 2).half(half);
-                        simd.scatter(base, offsets[half], exec[half], values);
+                        simd.scatter(base, &offsets[half], exec[half], values);
                     } else {
                         let lanes = file.byte_add(data_row(op.results[0], dword).at as usize).cast::<Lanes>().add(half);
-                        lanes.write(simd.gather(base, window.limit, offsets[half], exec[half], lanes.read()));
+                        simd.gather(base, window.limit, &offsets[half], exec[half], &mut *lanes);
                     }
                 }
             }
@@ -284,8 +286,11 @@ fn all_equal(simd: impl Simd, source: Source, exec: [u32; 2], expected: u32) -> 
 #[inline(always)]
 fn offsets_within(simd: impl Simd, lows: Source, exec: [u32; 2], window: Window) -> Option<[Lanes; 2]> {
     let (first, first_outside) = simd.rebase(lows.half(0), window.origin, window.limit);
+    if first_outside & exec[0] != 0 {
+        return None;
+    }
     let (second, second_outside) = simd.rebase(lows.half(1), window.origin, window.limit);
-    (first_outside & exec[0] | second_outside & exec[1] == 0).then_some([first, second])
+    (second_outside & exec[1] == 0).then_some([first, second])
 }
 
 /// # Safety
@@ -341,24 +346,60 @@ unsafe fn update_lanes(
 unsafe fn move_narrow<const STORE: bool>(
     registers: &mut Registers,
     op: &Op,
-    exec: u64,
+    exec: [u32; 2],
     base: *mut u8,
     offsets: &[Lanes; 2],
 ) {
     let access = access_of(op);
     let signed = access.kind == Kind::Load { signed: true };
-    let data = &mut registers.rows[if STORE { op.sources[4] } else { op.results[0] }.index()].0;
-    for lane in lanes_of(exec) {
-        // SAFETY: the caller vouches for this offset.
+    let row = &mut registers.rows[if STORE { op.sources[4] } else { op.results[0] }.index()].0;
+    for ((data, offsets), mask) in row.as_chunks_mut::<32>().0.iter_mut().zip(opaque(offsets)).zip(exec) {
+        let at = |lane: usize| base.wrapping_add(offsets[lane] as usize);
+        // SAFETY: the caller vouches for these lanes' offsets.
         unsafe {
-            let pointer = base.add(offsets[lane / 32][lane % 32] as usize);
             match (STORE, access.bytes, signed) {
-                (true, 1, _) => pointer.write(data[lane] as u8),
-                (true, ..) => pointer.cast::<u16>().write_unaligned(data[lane] as u16),
-                (false, 1, false) => data[lane] = pointer.read().into(),
-                (false, 1, true) => data[lane] = pointer.read() as i8 as u32,
-                (false, _, false) => data[lane] = pointer.cast::<u16>().read_unaligned().into(),
-                (false, _, true) => data[lane] = pointer.cast::<i16>().read_unaligned() as u32,
+                (true, 1, _) => for_lanes(mask, |lane| at(lane).write(data[lane] as u8)),
+                (true, ..) => for_lanes(mask, |lane| at(lane).cast::<u16>().write_unaligned(data[lane] as u16)),
+                (false, 1, false) => for_lanes(mask, |lane| data[lane] = at(lane).read().into()),
+                (false, 1, true) => for_lanes(mask, |lane| data[lane] = at(lane).read() as i8 as u32),
+                (false, _, false) => {
+                    for_lanes(mask, |lane| data[lane] = at(lane).cast::<u16>().read_unaligned().into())
+                }
+                (false, _, true) => for_lanes(mask, |lane| data[lane] = at(lane).cast::<i16>().read_unaligned() as u32),
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// `N` dwords must be allowed at `base`, and there plus each active lane's offset. `file` must be the running wave's.
+#[inline(always)]
+unsafe fn move_wide<const STORE: bool, const N: usize>(
+    simd: impl Simd,
+    file: *mut Registers,
+    op: &Op,
+    exec: [u32; 2],
+    base: *mut u8,
+    offsets: &[Lanes; 2],
+) {
+    for half in 0..2 {
+        if exec[half] == 0 {
+            continue;
+        }
+        // SAFETY: the caller vouches for the offsets and for offset 0, and a load's results are rows.
+        unsafe {
+            if STORE {
+                let mut values = [[0; 32]; N];
+                for (dword, values) in values.iter_mut().enumerate() {
+                    *values = Source::new(file, data_row(op.sources[4], dword), 2).half(half);
+                }
+                simd.scatter_wide(base, &offsets[half], exec[half], values);
+            } else {
+                let rows = simd.gather_wide::<N>(base, &simd.select(exec[half], offsets[half], [0; 32]));
+                for dword in 0..N {
+                    write_half(simd, file, data_row(op.results[0], dword), half, exec[half], rows[dword]);
+                }
             }
         }
     }
