@@ -8,6 +8,11 @@ use std::process::Command;
 use std::time::Duration;
 use support::compile::{compile, marked_line};
 
+/// The times at which to look again. Only a hang takes as long as they last.
+fn moments() -> impl Iterator<Item = ()> {
+    (0..2400).map(|_| std::thread::sleep(Duration::from_millis(50)))
+}
+
 /// A tmux server of its own, with one window.
 struct Window(tempfile::TempDir);
 
@@ -26,16 +31,20 @@ impl Window {
         String::from_utf8(tmux.output().expect("`cargo xtask test` installs tmux").stdout).unwrap()
     }
 
-    /// Waits until the screen has all these, and gives it. Only a hang takes as long as it allows.
+    /// Waits until the screen has all these, and gives it.
     fn shows(&self, wanted: &[&str]) -> String {
-        for _ in 0..2400 {
-            let screen = self.tmux(&["capture-pane", "-p"]);
-            if wanted.iter().all(|text| screen.contains(text)) {
-                return screen;
-            }
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        panic!("not all of {wanted:?} in:\n{}", self.tmux(&["capture-pane", "-p"]));
+        let screen = || self.tmux(&["capture-pane", "-p"]);
+        let found = moments().map(|()| screen()).find(|screen| wanted.iter().all(|text| screen.contains(text)));
+        found.unwrap_or_else(|| panic!("not all of {wanted:?} in:\n{}", screen()))
+    }
+
+    /// tmux tells the program of a new size up to a quarter of a second later.
+    fn resize(&self, columns: u16, rows: u16) {
+        self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]);
+        let terminal = self.tmux(&["display-message", "-p", "#{pane_tty}"]);
+        let size = || Command::new("stty").args(["-F", terminal.trim(), "size"]).output().unwrap().stdout;
+        let is_told = || size() == format!("{rows} {columns}\n").as_bytes();
+        assert!(moments().any(|()| is_told()), "the terminal is not {columns} by {rows}");
     }
 
     fn enter(&self, line: &str, wanted: &[&str]) -> String {
@@ -67,11 +76,11 @@ fn a_kernel_of_4096_waves_in_every_layout_and_size() {
     window.enter("display heat", &["1 to 15.5", "▁"]);
     window.press(&["S-Right"], &["Lane 2, thread (2,0,0)", "·■◆■■■■■"]);
 
-    window.tmux(&["resize-window", "-x", "80", "-y", "24"]);
+    window.resize(80, 24);
     let small = window.shows(&["to a cell", "Lane 2", "(gdb) display heat"]);
     assert!(small.lines().all(|row| row.chars().count() <= 80));
-    window.tmux(&["resize-window", "-x", "12", "-y", "4"]);
-    window.tmux(&["resize-window", "-x", "100", "-y", "50"]);
+    window.resize(12, 4);
+    window.resize(100, 50);
     window.enter("layout split", &["spread(float const*, float*, int) ─", "▶0x"]);
     window.enter("layout regs", &["General registers, in lane 2", "exec 0x7ffe7ffe7ffe7ffe"]);
     window.enter("layout src", &["int main("]);
