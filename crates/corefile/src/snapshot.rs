@@ -65,8 +65,13 @@ impl Snapshot {
         if gpu.read_memory(Some(Lane { thread: wave, index: 0 }), Address::new(space, 0), &mut bytes).is_err() {
             return (Span::default(), 0);
         }
-        let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        (self.keep(&bytes[..used]), size)
+        (self.keep_trimmed(&bytes), size)
+    }
+
+    fn keep_trimmed(&mut self, bytes: &[u8]) -> Span {
+        const BLOCK: [u8; 64] = [0; 64];
+        let zeros = bytes.rchunks_exact(BLOCK.len()).take_while(|block| **block == BLOCK).count();
+        self.keep(&bytes[..bytes.len() - zeros * BLOCK.len()])
     }
 
     pub fn take(gpu: &dyn Gpu) -> TargetResult<Self> {
@@ -93,8 +98,12 @@ impl Snapshot {
                 snapshot.dispatches.iter().find(|it| wave.place.is_some_and(|place| place.dispatch == it.id));
             let (private_size, local_size) =
                 dispatch.map_or((0, 0), |it| (u64::from(it.private_size), u64::from(it.local_size)));
-            let private =
-                snapshot.keep_space(gpu, wave.id, AddressSpace::PrivateWave, private_size * u64::from(wave.size));
+            let private = match gpu.touched_scratch(wave.id) {
+                Some((bytes, size)) => (snapshot.keep_trimmed(&bytes), size),
+                None => {
+                    snapshot.keep_space(gpu, wave.id, AddressSpace::PrivateWave, private_size * u64::from(wave.size))
+                }
+            };
             let group = groups.entry(wave.place.map(|place| (place.dispatch, place.group)));
             let local = *group.or_insert_with(|| snapshot.keep_space(gpu, wave.id, AddressSpace::Local, local_size));
             wave.position = wave.position.or(position[0].zip(position[1]));

@@ -12,6 +12,10 @@ pub struct Cache {
 }
 
 impl Cache {
+    pub fn has(&self, wave: ThreadId, registers: &[RegisterId]) -> bool {
+        self.waves.contains_key(&wave) && registers.iter().all(|&register| self.register(wave, register).is_some())
+    }
+
     pub fn register(&self, wave: ThreadId, register: RegisterId) -> Option<Vec<u8>> {
         let snapshot = self.waves.get(&wave)?;
         match amdgpu::classify(register) {

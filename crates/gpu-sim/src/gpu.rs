@@ -132,10 +132,10 @@ impl SimGpu {
         self.tell(request)
     }
 
-    /// Caches the waves that are not cached yet. Gives the first error, having cached the others.
+    /// Caches the waves that are not yet cached with these registers. Gives the first error, having cached the others.
     fn fetch(&self, waves: &[ThreadId], vectors: &[RegisterId]) -> TargetResult<()> {
-        let cached = &mut self.cache.borrow_mut().waves;
-        let waves: Vec<ThreadId> = waves.iter().copied().filter(|wave| !cached.contains_key(wave)).collect();
+        let mut cache = self.cache.borrow_mut();
+        let waves: Vec<ThreadId> = waves.iter().copied().filter(|&wave| !cache.has(wave, vectors)).collect();
         if waves.is_empty() {
             return Ok(());
         }
@@ -143,7 +143,7 @@ impl SimGpu {
         let snapshots: Vec<TargetResult<Snapshot>> = self.ask(&request)?.ok_or(TargetError::Exited)?;
         let mut result = Ok(());
         for (wave, snapshot) in waves.into_iter().zip(snapshots) {
-            result = result.and(snapshot.map(|snapshot| drop(cached.insert(wave, snapshot))));
+            result = result.and(snapshot.map(|snapshot| drop(cache.waves.insert(wave, snapshot))));
         }
         result
     }
@@ -343,6 +343,10 @@ impl Gpu for SimGpu {
 
     fn unstarted_groups(&self, dispatch: u64) -> Option<Vec<std::ops::Range<u64>>> {
         self.list(&Request::UnstartedGroups(dispatch)).ok()
+    }
+
+    fn touched_scratch(&self, wave: ThreadId) -> Option<(Vec<u8>, u64)> {
+        self.ask(&Request::Scratch(wave)).ok()?
     }
 
     fn prefetch(&self, waves: &[ThreadId], registers: &[RegisterId]) {

@@ -171,8 +171,21 @@ impl Wave {
 
     /// The part of its scratch that has been touched, with 64 lanes interleaved.
     pub fn scratch_bytes(&self) -> Vec<u8> {
-        let rows = (0..).map_while(|row| self.scratch.row_at(4 * row));
-        rows.flat_map(|row| row.0).flat_map(u32::to_le_bytes).collect()
+        self.interleaved_scratch(64)
+    }
+
+    /// The part of its `private_wave` space that has been touched, and the size of the whole.
+    pub fn touched_scratch(&self) -> (Vec<u8>, u64) {
+        let lanes = self.size.lanes();
+        (self.interleaved_scratch(lanes), u64::from(self.scratch.limit()) * lanes as u64)
+    }
+
+    fn interleaved_scratch(&self, lanes: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for row in (0..).map_while(|row| self.scratch.row_at(4 * row)) {
+            bytes.extend_from_slice(&row.0.map(u32::to_le_bytes).as_flattened()[..4 * lanes]);
+        }
+        bytes
     }
 
     /// Replaces the start of what [`Wave::scratch_bytes`] gives, as far as the wave's limit.

@@ -77,6 +77,11 @@ pub trait Gpu: Target {
         None
     }
 
+    /// The start of a wave's `private_wave` space, after which all is zero, and the space's size, if the device can tell.
+    fn touched_scratch(&self, _wave: ThreadId) -> Option<(Vec<u8>, u64)> {
+        None
+    }
+
     /// A hint that these registers, and the top of each stack, are about to be read.
     fn prefetch(&self, _waves: &[ThreadId], _registers: &[RegisterId]) {}
 

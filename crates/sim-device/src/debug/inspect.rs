@@ -163,6 +163,11 @@ impl State {
         })
     }
 
+    pub(super) fn scratch(&self, id: ThreadId) -> TargetResult<(Vec<u8>, u64)> {
+        let (_, group, index) = self.standing(id)?;
+        Ok(group.waves()[index].touched_scratch())
+    }
+
     pub(super) fn read_register(&self, id: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>> {
         let (_, group, index) = self.standing(id)?;
         let value = group.waves()[index].read_register(register);

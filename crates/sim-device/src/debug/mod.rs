@@ -206,6 +206,7 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
             let snapshots: Vec<_> = waves.iter().map(|&wave| state.snapshot(wave, &vectors)).collect();
             protocol::send(out, &TargetResult::Ok(snapshots))
         }
+        Request::Scratch(wave) => protocol::send(out, &device.halted().scratch(wave)),
         Request::ReadRegister(wave, register) => protocol::send(out, &device.halted().read_register(wave, register)),
         Request::WriteRegister(wave, register, bytes) => {
             protocol::send(out, &device.halted().write_register(wave, register, &bytes))

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use wb_target::{Address, DeviceCall, Journey, Lane, Moment, RegisterId, Resume, ThreadId, Trigger, Watch, WatchId};
 
 /// Changes with the layout of any message, since a program may outlive the version that started it.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 pub const MAX_TRANSFER: usize = 16 << 20;
 /// Private memory is sent ahead of need in lines of this many bytes.
 pub const STACK_LINE: u64 = 256;
@@ -85,6 +85,8 @@ pub enum Request {
     Detach,
     /// `Vec<Range<u64>>`: the groups of this dispatch that are yet to start.
     UnstartedGroups(u64),
+    /// `(Vec<u8>, u64)`: a wave's scratch as far as it has been touched, and its whole size.
+    Scratch(ThreadId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

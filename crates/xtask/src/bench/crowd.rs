@@ -20,5 +20,14 @@ pub fn run(bench: &Bench) -> Result {
     let (listing, ending) = stages(&output)?;
     report("info threads with 4,096 waves stopped", listing, "the whole run with no debugger", plain);
     report("delete and continue from there to the exit", ending, "the whole run with no debugger", plain);
+
+    let core = crate::shell::target_directory().join("crowd.core");
+    let (write, open) = (format!("gcore {}", core.display()), format!("core-file {}", core.display()));
+    let measured = ["set confirm off", STAMP, &write, STAMP, &open, STAMP];
+    let (_, output) = timed(bench.debugger(&[&to_crowd[..], &measured].concat()).arg(&program), "Core was generated")?;
+    std::fs::remove_file(&core)?;
+    let (writing, opening) = stages(&output)?;
+    report("writing a core file of 4,096 waves", writing, "the whole run with no debugger", plain);
+    report("opening it", opening, "the whole run with no debugger", plain);
     Ok(())
 }
