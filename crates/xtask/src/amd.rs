@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::roots;
-use crate::shell::{Result, run, test_program, workspace};
+use crate::shell::{Result, run};
+use crate::{roots, transcripts};
 
 /// The transcripts that are left out, by a part of their names, and why.
 const SKIPPED: &[(&str, &str)] = &[
@@ -17,12 +17,7 @@ const SKIPPED: &[(&str, &str)] = &[
 
 /// Why the test of this name, a transcript's and perhaps a variant's, is not played.
 fn reason_to_skip(test: &str, choice: &str) -> Option<&'static str> {
-    let transcript = test.split(' ').next()?;
-    let text = std::fs::read_to_string(workspace().join(format!("tests/transcripts/{transcript}.txt"))).ok()?;
-    if !text.contains(".hip") {
-        return Some("it uses no AMD GPU");
-    }
-    if choice == "amd" && transcript == "busy-device" {
+    if choice == "amd" && test == "busy-device" {
         return Some("it needs a simulated gfx908");
     }
     SKIPPED.iter().find(|(part, _)| test.contains(part)).map(|(_, reason)| *reason)
@@ -42,16 +37,7 @@ pub fn conformance(choice: &str, filters: &[&String]) -> Result {
         // Debian 12 has no such library, and the library refuses its runtime.
         roots::enter(&roots::prepare("sid")?)?
     };
-    let player = test_program("transcripts")?;
-    command.args([&format!("WAVEBREAK_GPU={choice}"), &player, "--exact"]);
-    command.args((choice == "amd").then_some("--test-threads=1"));
-    let listing = String::from_utf8(Command::new(&player).args(["--list", "--format=terse"]).output()?.stdout)?;
-    for test in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
-        if filters.is_empty() || filters.iter().any(|filter| test.contains(*filter)) {
-            let Some(reason) = reason_to_skip(test, choice) else { continue };
-            println!("skipping {test}: {reason}");
-        }
-        command.args(["--skip", test]);
-    }
-    run(&mut command)
+    command.arg(format!("WAVEBREAK_GPU={choice}"));
+    let mut command = transcripts::player(command, filters, |test| reason_to_skip(test, choice))?;
+    run(command.args((choice == "amd").then_some("--test-threads=1")))
 }

@@ -25,6 +25,9 @@ struct Options {
     is_checked: bool,
     /// Only programs whose names contain one of these.
     names: Vec<String>,
+    /// Only cases whose names contain one of these, and none of those.
+    only: Vec<String>,
+    except: Vec<String>,
 }
 
 #[derive(Default)]
@@ -45,12 +48,16 @@ fn parse(arguments: &[String]) -> Result<Options> {
         wavebreak: None,
         is_checked: false,
         names: Vec::new(),
+        only: Vec::new(),
+        except: Vec::new(),
     };
     for argument in arguments {
         match argument.split_once('=') {
             Some(("--gpu", gpu)) => options.gpu = gpu.into(),
             Some(("--sample", count)) => options.sample = count.parse::<usize>()?.max(1),
             Some(("--seconds", seconds)) => options.limit = Duration::from_secs(seconds.parse()?),
+            Some(("--only", part)) => options.only.push(part.into()),
+            Some(("--except", part)) => options.except.push(part.into()),
             Some(("--wavebreak", path)) => options.wavebreak = Some(path.into()),
             _ if argument == "--check" => options.is_checked = true,
             _ if argument.starts_with('-') => return Err(format!("unknown option {argument}").into()),
@@ -140,11 +147,14 @@ impl Runner {
     }
 
     fn run_program(&self, program: &Path) -> Result<Tally> {
-        let cases = self.cases(program)?;
+        let mut cases = self.cases(program)?;
+        let (total, Options { only, except, .. }) = (cases.len(), &self.options);
+        let has_any = |case: &str, parts: &[String]| parts.iter().any(|part| case.contains(part));
+        cases.retain(|case| (only.is_empty() || has_any(case, only)) && !has_any(case, except));
         let count = cases.len().min(self.options.sample);
         let mut waiting =
             (0..count).map(|index| cases[(2 * index + 1) * cases.len() / (2 * count)].clone()).collect::<VecDeque<_>>();
-        let mut tally = Tally { total: cases.len(), ..Tally::default() };
+        let mut tally = Tally { total, ..Tally::default() };
         while !waiting.is_empty() {
             self.run_some(program, &mut waiting, &mut tally)?;
         }

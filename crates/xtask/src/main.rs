@@ -1,6 +1,7 @@
 //! The project's chores. Run `cargo xtask` for the list.
 
 mod amd;
+mod architectures;
 mod bench;
 mod cuda;
 mod install_test;
@@ -10,6 +11,7 @@ mod packages;
 mod roots;
 mod shell;
 mod suite;
+mod transcripts;
 
 use std::process::{Command, ExitCode};
 
@@ -24,8 +26,11 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   suite [--gpu=CHOICE] [--raise] LIST...
                           run lists of GDB's own tests, and fail if the score drops
   bench [NAME...]         run the benchmarks, or those named
-  libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--check] [--wavebreak=PATH] [NAME...]
+  libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--check] [--wavebreak=PATH]
+            [--only=CASE] [--except=CASE] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
+  architectures [NAME...] play the GPU transcripts and run the checks' tests on each family of
+                          simulated cards, in each wave size
   cuda-suite [ARGUMENTS]  pack the tests for NVIDIA cards into target/cuda-suite; with ARGUMENTS
                           (--all, --record, --bench or a name), run them here too
   deb, vsix               build the Debian package, or the VS Code extension
@@ -42,6 +47,7 @@ fn main() -> ExitCode {
         Some(("install-test", [])) => install_test::main(),
         Some(("vsix", [])) => package::vsix(),
         Some(("suite", rest)) => suite::main(rest),
+        Some(("architectures", names)) => architectures::main(names),
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),

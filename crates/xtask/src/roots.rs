@@ -16,7 +16,7 @@ struct Root {
 
 const ROOTS: &[Root] = &[
     Root { name: "trixie", base: "trixie", packages: "librocrand1-tests librocprim-tests" },
-    Root { name: "sid", base: "sid", packages: "librocm-dbgapi0 amd-dbgapi-dev dejagnu python3 procps" },
+    Root { name: "sid", base: "sid", packages: "librocm-dbgapi0 amd-dbgapi-dev dejagnu gdb python3 procps" },
     Root { name: "experimental", base: "sid", packages: "" },
 ];
 
@@ -28,7 +28,7 @@ fi
 apt-get update -qq
 DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends -t "$1" \
     hipcc libamdhip64-dev rocminfo g++ $2
-touch /.complete"#;
+printf '%s' "$2" >/.complete"#;
 
 /// Runs in a mount namespace of its own, so nothing stays mounted however it ends.
 const ENTER: &str = r#"set -e
@@ -56,11 +56,11 @@ pub fn user_cache() -> Result<PathBuf> {
     Ok(env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home_cache).ok_or("HOME is not set")?)
 }
 
-/// Builds the root if it is not in the cache.
+/// Builds the root if it is not in the cache with the packages that it should have.
 pub fn prepare(name: &str) -> Result<PathBuf> {
     let root = ROOTS.iter().find(|root| root.name == name).ok_or("the roots are trixie, sid and experimental")?;
     let path = user_cache()?.join("wavebreak/roots").join(name);
-    if !path.join(".complete").exists() {
+    if !std::fs::read_to_string(path.join(".complete")).is_ok_and(|installed| installed == root.packages) {
         packages::require(&[("debootstrap", "debootstrap")])?;
         eprintln!("Building a Debian {name} root in {}, as root. It takes minutes and a few GB.", path.display());
         if !path.join("etc/debian_version").exists() || path.join("debootstrap").exists() {

@@ -1,6 +1,6 @@
 //! Plays a transcript through a terminal. docs/testing.md describes the format.
 
-use crate::support::compile::{compile, marked_line};
+use crate::support::compile::{compile, hip_target, marked_line};
 use crate::support::terminal::{PROMPT, Terminal};
 use libtest_mimic::Failed;
 use std::collections::HashMap;
@@ -22,11 +22,15 @@ impl Gpu {
     /// A line without its prefix, or `None` if it is for another back end.
     pub fn select<'a>(&self, line: &'a str) -> Option<&'a str> {
         let on_card = std::env::var("WAVEBREAK_GPU").is_ok_and(|choice| choice.starts_with("amd"));
-        match line.split_once(": ") {
-            Some((only @ ("sim" | "card"), rest)) => (!self.is_cuda && (only == "card") == on_card).then_some(rest),
-            Some((only @ ("amd" | "cuda"), rest)) => (self.is_cuda == (only == "cuda")).then_some(rest),
-            _ => Some(line),
-        }
+        let target = hip_target();
+        let is_wave32 = self.is_cuda || target.contains("=gfx1") && !target.contains("wavefrontsize64");
+        let (applies, rest) = match line.split_once(": ") {
+            Some((only @ ("sim" | "card"), rest)) => (!self.is_cuda && (only == "card") == on_card, rest),
+            Some((only @ ("amd" | "cuda"), rest)) => (self.is_cuda == (only == "cuda"), rest),
+            Some((only @ ("wave32" | "wave64"), rest)) => (is_wave32 == (only == "wave32"), rest),
+            _ => return Some(line),
+        };
+        self.select(rest).filter(|_| applies)
     }
 }
 

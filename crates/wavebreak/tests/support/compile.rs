@@ -8,6 +8,11 @@ pub fn source_path(name: &str) -> PathBuf {
     super::repository().join("tests/programs").join(name)
 }
 
+/// The flags that choose the AMD GPU, for a program that names none.
+pub fn hip_target() -> String {
+    std::env::var("TEST_HIP_TARGET").unwrap_or("--offload-arch=gfx90a".into())
+}
+
 /// A flag such as `CC=clang` picks another compiler.
 pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     let source = source_path(name);
@@ -15,6 +20,8 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     // The same tests also run in roots with other compilers and runtimes.
     std::fs::read("/etc/debian_version").ok().hash(&mut hasher);
     (std::fs::read(&source).unwrap_or_else(|error| panic!("{name}: {error}")), &source, flags).hash(&mut hasher);
+    let hip_target = hip_target();
+    name.ends_with(".hip").then_some(&hip_target).hash(&mut hasher);
     let directory = super::scratch().join(format!("program-{:016x}", hasher.finish()));
     let program = directory.join(source.file_stem().unwrap());
     std::fs::create_dir_all(&directory).unwrap();
@@ -25,7 +32,7 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     }
     let (compiler, target): (&str, &[&str]) = match source.extension().unwrap().to_str().unwrap() {
         "hip" if flags.iter().any(|flag| flag.starts_with("--offload-arch")) => ("hipcc", &[]),
-        "hip" => ("hipcc", &["--offload-arch=gfx90a"]),
+        "hip" => ("hipcc", &hip_target.split(' ').collect::<Vec<_>>()),
         "cc" => ("g++", &["-pthread"]),
         _ => ("gcc", &["-pthread"]),
     };
