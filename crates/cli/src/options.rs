@@ -15,6 +15,7 @@ Usage:
 
 What to debug:
     --args               the words after PROGRAM are its arguments
+    --no-escape-args     the same, but the shell expands them again
     -p, --pid PID        attach to a running process
     -c, --core FILE      open a core file
     --gpu CHOICE         the GPU to use, such as sim:gfx90a or none (also WAVEBREAK_GPU)
@@ -52,6 +53,7 @@ pub struct Options {
     /// A second bare word: a core file, or a process id.
     pub core_or_pid: Option<OsString>,
     pub arguments: Vec<OsString>,
+    pub expands_arguments: bool,
     pub pid: Option<String>,
     pub core: Option<PathBuf>,
     pub gpu: Option<String>,
@@ -97,6 +99,7 @@ const OPTIONS: &[(&[&str], bool)] = &[
     (&["init-eval-command", "iex"], true),
     (&["interpreter", "i"], true),
     (&["nh"], false),
+    (&["no-escape-args"], false),
     (&["nowindows", "nw", "readnow", "r"], false),
     (&["nx", "n"], false),
     (&["pid", "p"], true),
@@ -140,7 +143,8 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
         };
         let text = value.to_string_lossy().into_owned();
         match name {
-            "args" => {
+            "args" | "no-escape-args" => {
+                options.expands_arguments = name != "args";
                 options.program = Some(words.next().ok_or("`--args' specified but no program specified.")?.into());
                 options.arguments.extend(&mut words);
             }

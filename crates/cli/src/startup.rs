@@ -74,7 +74,7 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     if let Some(program) = &options.program {
         well = attempt(debugger, |debugger| debugger.load_program(program))?;
     }
-    debugger.set_program_arguments(&options.arguments);
+    debugger.set_program_arguments(&options.arguments, options.expands_arguments);
     if let Some(terminal) = &options.terminal {
         well = attempt(debugger, |debugger| debugger.execute(&format!("set inferior-tty {terminal}")))?;
     }

@@ -37,7 +37,6 @@ pub struct Options {
     pub always_inserted: bool,
     pub dprintf: crate::breakpoints::DprintfOptions,
     pub thread_events: bool,
-    pub inferior_events: bool,
     pub frames: crate::stack::FrameOptions,
     pub intel_syntax: bool,
     /// Whether stops show the next line's instructions; `None` means only where there is no source.
@@ -72,7 +71,6 @@ impl Default for Options {
             always_inserted: true,
             dprintf: Default::default(),
             thread_events: true,
-            inferior_events: true,
             frames: Default::default(),
             intel_syntax: false,
             disassemble_next_line: Some(false),

@@ -69,9 +69,9 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "print inferior-events",
-        Field::Flag(|it| &mut it.options.inferior_events),
+        Field::Flag(|it| &mut it.engine.settings.inferior_events),
         "Printing of inferior events is {}.",
-        "whether processes that are killed or let go are announced.",
+        "whether processes that are forked, killed or let go are announced.",
     );
 }
 

@@ -180,6 +180,7 @@ fn define(debugger: &mut Debugger, text: &str) -> Result {
     let existing = debugger.table.exactly(&name).map(|id| debugger.table[id].clone()).filter(|it| it.name == name);
     let mut help = UNDOCUMENTED.into();
     if let Some(existing) = existing {
+        let name = name.rsplit(' ').next().unwrap_or(&name);
         let question = match existing.action {
             Action::Group if existing.class == Class::UserDefined => None,
             Action::Script(_) if existing.is_prefix => {

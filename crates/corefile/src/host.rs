@@ -289,6 +289,10 @@ impl Host for SavedHost {
         (thread.0 == u64::from(self.pid)).then(|| self.name.clone())
     }
 
+    fn set_signal_info(&self, _: ThreadId, _: &[u8]) -> TargetResult<()> {
+        not_live()
+    }
+
     fn signal_info(&self, thread: ThreadId) -> TargetResult<Vec<u8>> {
         self.thread(thread)?.signal_info.clone().ok_or_else(|| TargetError::Failed("Unable to read siginfo".into()))
     }

@@ -76,6 +76,7 @@ fn launch(session: &mut Session, arguments: &Json) -> Reply {
     load(session, arguments)?;
     session.debugger.set_program_arguments(
         &items(arguments, "args").iter().filter_map(Json::as_str).map(Into::into).collect::<Vec<_>>(),
+        false,
     );
     let setup = &mut session.debugger.inferior_mut().setup;
     setup.directory = arguments["cwd"].as_str().unwrap_or_default().into();

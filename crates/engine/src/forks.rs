@@ -1,6 +1,6 @@
 //! fork, vfork and exec.
 
-use crate::inferior::{Process, Vfork};
+use crate::inferior::{Inferior, Process, Vfork};
 use crate::thread::Pending;
 use crate::{Engine, Event, InferiorId, Result, ThreadKey};
 use wb_target::Host;
@@ -16,13 +16,16 @@ impl Engine {
         let (id, pid, verb) = (parent.inferior, child.pid(), if vfork { "vfork" } else { "fork" });
         let (follow_child, detach) = (self.settings.follow_child, self.settings.detach_on_fork);
         if detach && !follow_child {
-            self.notice(format!("[Detaching after {verb} from child process {pid}]"));
+            self.announce_process(format!("[Detaching after {verb} from child process {pid}]"));
             child.detach(&[])?;
             self.process_mut(id)?.vfork = vfork.then_some(Vfork::Unguarded(parent));
             return Ok(parent);
         }
         if follow_child {
-            self.notice(format!("[Attaching after {} {verb} to child process {pid}]", self.thread(parent)?.label()));
+            self.announce_process(format!(
+                "[Attaching after {} {verb} to child process {pid}]",
+                self.thread(parent)?.label()
+            ));
         }
         let key = self.adopt_child(id, child, vfork.then_some(Vfork::Child { parent: id, detach_parent: detach }))?;
         let was_free = self.control.free.contains(&id);
@@ -61,6 +64,20 @@ impl Engine {
         Ok(key)
     }
 
+    fn announce_process(&mut self, message: impl Into<String>) {
+        if self.settings.inferior_events {
+            self.notice(message);
+        }
+    }
+
+    /// Removes the inferiors that a fork added and whose processes are gone, unless they are `in_use`.
+    pub fn prune_inferiors(&mut self, in_use: &[InferiorId]) {
+        let is_spent = |it: &&Inferior| it.is_forked && it.process.is_none() && !in_use.contains(&it.id);
+        for id in self.inferiors().filter(is_spent).map(|it| it.id).collect::<Vec<_>>() {
+            _ = self.remove_inferior(id);
+        }
+    }
+
     fn adopt_child(&mut self, parent: InferiorId, child: Box<dyn Host>, vfork: Option<Vfork>) -> Result<ThreadKey> {
         let id = self.clone_inferior(parent)?;
         let (pid, thread) = (child.pid(), wb_target::ThreadId(child.pid().into()));
@@ -68,8 +85,9 @@ impl Engine {
         let mut process = Process::new(child, original.attached);
         (process.loader, process.sites, process.vfork) =
             (original.loader.for_child(), original.sites.for_child(), vfork);
-        self.inferior_mut(id)?.process = Some(process);
-        self.notice(format!("[New inferior {id} (process {pid})]"));
+        let inferior = self.inferior_mut(id)?;
+        (inferior.process, inferior.is_forked) = (Some(process), true);
+        self.announce_process(format!("[New inferior {id} (process {pid})]"));
         self.events.push_back(Event::ProcessStarted { inferior: id, pid });
         let key = self.add_host_thread(id, thread, false);
         self.apply_host_settings(id);
@@ -95,13 +113,13 @@ impl Engine {
     }
 
     fn detach_parent(&mut self, id: InferiorId, message: &str) {
-        self.notice(message);
+        self.announce_process(message);
         self.stop_inferior_quietly(id);
         self.await_host_threads(id);
         self.run_gpu_errands(id, true);
         let Some(pid) = self.inferior(id).ok().and_then(|inferior| inferior.pid()) else { return };
         match self.detach_stopped(id).inspect(|()| self.drop_locations_of(id)) {
-            Ok(()) => self.notice(format!("[Inferior {id} (process {pid}) detached]")),
+            Ok(()) => self.announce_process(format!("[Inferior {id} (process {pid}) detached]")),
             Err(error) => self.warn(error),
         }
     }

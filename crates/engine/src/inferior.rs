@@ -44,6 +44,8 @@ pub struct Inferior {
     pub(crate) added_symbols: Vec<wb_symbols::LoadedModule>,
     pub(crate) process: Option<Process>,
     pub(crate) last_thread: u64,
+    /// A fork added it, rather than the user.
+    pub(crate) is_forked: bool,
 }
 
 pub(crate) struct Process {
@@ -171,6 +173,7 @@ impl Engine {
                 added_symbols: Vec::new(),
                 process: None,
                 last_thread: 0,
+                is_forked: false,
             },
         );
         id

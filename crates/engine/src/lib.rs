@@ -88,6 +88,8 @@ pub struct Settings {
     pub follow_child: bool,
     pub detach_on_fork: bool,
     pub new_inferior_on_exec: bool,
+    /// Whether processes that come and go are announced.
+    pub inferior_events: bool,
     pub startup_with_shell: bool,
     pub disable_randomization: bool,
     /// `step` stops in functions that have no line numbers.
@@ -125,6 +127,7 @@ impl Default for Settings {
             follow_child: false,
             detach_on_fork: true,
             new_inferior_on_exec: false,
+            inferior_events: true,
             startup_with_shell: true,
             disable_randomization: true,
             step_without_lines: false,

@@ -29,6 +29,11 @@ pub trait Context {
         None
     }
 
+    /// Stores the bytes of a computed variable that can be assigned to. `None` if `name` is not one.
+    fn set_computed_variable(&self, _name: &str, _bytes: &[u8]) -> Option<Result<()>> {
+        None
+    }
+
     /// A convenience function beyond those of the expression language, such as `_gdb_setting`.
     fn convenience_function(&self, _name: &str, _arguments: &[Value]) -> Option<Result<Value>> {
         None
@@ -119,6 +124,10 @@ impl Context for Overlay<'_> {
 
     fn computed_variable(&self, name: &str) -> Option<Value> {
         self.base.computed_variable(name)
+    }
+
+    fn set_computed_variable(&self, name: &str, bytes: &[u8]) -> Option<Result<()>> {
+        self.base.set_computed_variable(name, bytes)
     }
 
     fn convenience_function(&self, name: &str, arguments: &[Value]) -> Option<Result<Value>> {

@@ -119,6 +119,12 @@ impl Value {
         Self::located(ty, Location::memory(address))
     }
 
+    /// The contents of a computed variable, whose assignments go to [`Context::set_computed_variable`].
+    #[must_use]
+    pub fn in_variable(self, name: &str) -> Self {
+        Self { home: Home::Variable(name.into(), Some(0)), ..self }
+    }
+
     pub fn absent(ty: Type, why: Absence) -> Self {
         Self::located(ty, Location::absent(why))
     }

@@ -66,11 +66,16 @@ impl PtraceBackend {
 }
 
 /// The command to run, and how many execs it takes to reach the program.
-fn command_line(launch: &Launch) -> (Vec<OsString>, u32) {
+fn command_line(launch: &Launch) -> TargetResult<(Vec<OsString>, u32)> {
     let plain = |c: char| c.is_alphanumeric() || " -_./,:+=@%".contains(c);
     if !launch.through_shell || launch.wrapper.is_empty() && launch.arguments.chars().all(plain) {
-        let words = launch.arguments.split_whitespace().map(OsString::from);
-        return ([launch.program.clone().into()].into_iter().chain(words).collect(), 1);
+        let words = shlex::split(&launch.arguments);
+        let words =
+            words.ok_or_else(|| TargetError::Failed("The program's arguments have an unmatched quote.".into()))?;
+        return Ok((
+            [launch.program.clone().into()].into_iter().chain(words.into_iter().map(OsString::from)).collect(),
+            1,
+        ));
     }
     let pieces: Vec<&[u8]> = launch.program.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
     let script = [
@@ -83,7 +88,7 @@ fn command_line(launch: &Launch) -> (Vec<OsString>, u32) {
     ]
     .concat();
     let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
-    (vec![shell, "-c".into(), OsString::from_vec(script)], 2 + u32::from(!launch.wrapper.is_empty()))
+    Ok((vec![shell, "-c".into(), OsString::from_vec(script)], 2 + u32::from(!launch.wrapper.is_empty())))
 }
 
 fn open(path: Option<&Path>, flags: OFlags) -> TargetResult<Option<OwnedFd>> {
@@ -94,7 +99,7 @@ fn open(path: Option<&Path>, flags: OFlags) -> TargetResult<Option<OwnedFd>> {
 
 impl HostBackend for PtraceBackend {
     fn launch(&mut self, launch: &Launch) -> TargetResult<Box<dyn Host>> {
-        let (arguments, mut execs_left) = command_line(launch);
+        let (arguments, mut execs_left) = command_line(launch)?;
         let environment: Vec<OsString> =
             launch.environment.iter().map(|(name, value)| [name.as_os_str(), value].join("=".as_ref())).collect();
         let spawn = Spawn {

@@ -225,6 +225,11 @@ impl Host for Process {
         Ok(ptrace::signal_info(self.stopped(thread)?.tid)?.0.into())
     }
 
+    fn set_signal_info(&self, thread: ThreadId, info: &[u8]) -> TargetResult<()> {
+        let info = info.try_into().map_err(|_| TargetError::Failed("That is not the size of a siginfo_t.".into()))?;
+        Ok(ptrace::set_signal_info(self.stopped(thread)?.tid, &ptrace::SignalInfo(info))?)
+    }
+
     fn take_events(&mut self) -> Vec<HostEvent> {
         for _ in 0..STATUSES_PER_TURN {
             let hurry = std::mem::take(&mut self.expects_more) && self.events.is_empty();

@@ -1,6 +1,7 @@
 //! What a name means at a place in the program: C's blocks and files, C++'s namespaces.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gimli::constants::*;
@@ -27,6 +28,8 @@ pub enum Entity {
     Namespace(String),
     /// Something known only from the ELF symbol table.
     Symbol(LoadedModule, Symbol),
+    /// The qualified names of variables that `using` directives make equally visible.
+    Ambiguous(Vec<String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -564,7 +567,7 @@ impl Search<'_> {
 
     fn through_imports(&self, home: Option<&str>, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
         let (first, rest) = components.split_first()?;
-        self.imports.iter().filter(|import| import.home.as_deref() == home).find_map(|import| {
+        let mut found = self.imports.iter().filter(|import| import.home.as_deref() == home).filter_map(|import| {
             if import.name.as_ref().is_some_and(|name| name != first) {
                 return None;
             }
@@ -572,11 +575,22 @@ impl Search<'_> {
             let sources = std::iter::successors(Some(import.source.clone()), |die| die.reference(DW_AT_import));
             let source = sources.take(MAX_IMPORT_DEPTH).last()?;
             let name = source.scope_prefix() + &source.scope_name().or_else(|| source.name())?;
-            match import.name {
+            let entity = match import.name {
                 None => self.in_namespace(&(name + "::"), components, path),
                 Some(_) if rest.is_empty() => self.declared(&name),
                 Some(_) => self.in_namespace(&(name + "::"), rest, path),
-            }
+            };
+            Some((entity?, import.name.is_none()))
+        });
+        let (first, by_directive) = found.next()?;
+        let name_of = |entity: &Entity| if let Entity::Variable(it) = entity { it.die.qualified_name() } else { None };
+        let Some(name) = name_of(&first).filter(|_| by_directive) else { return Some(first) };
+        let (directed, declared): (Vec<_>, Vec<_>) = found.partition(|(_, by_directive)| *by_directive);
+        let names: BTreeSet<String> = directed.iter().filter_map(|(it, _)| name_of(it)).chain([name]).collect();
+        Some(match declared.into_iter().next() {
+            Some((hiding, _)) => hiding,
+            None if names.len() > 1 => Entity::Ambiguous(names.into_iter().collect()),
+            None => first,
         })
     }
 }

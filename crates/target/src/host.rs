@@ -46,6 +46,7 @@ pub trait Host: Target {
     fn thread_name(&self, thread: ThreadId) -> Option<String>;
     /// The kernel's `siginfo_t` for the thread's last stop.
     fn signal_info(&self, thread: ThreadId) -> TargetResult<Vec<u8>>;
+    fn set_signal_info(&self, thread: ThreadId, info: &[u8]) -> TargetResult<()>;
 
     fn take_events(&mut self) -> Vec<HostEvent>;
 

@@ -142,6 +142,7 @@ fn address(debugger: &mut Debugger, name: &str) -> Result {
         Some(Entity::Variable(variable)) => variable.describe_location(context.program()),
         Some(Entity::Functions(functions)) => format!("a function at address {:#x}", functions[0].entry()),
         Some(Entity::Constant(..)) => "constant".to_owned(),
+        Some(Entity::Ambiguous(names)) => format!("ambiguous between {}", names.join(" and ")),
         Some(Entity::Type(_) | Entity::Namespace(_)) => "a typedef".to_owned(),
         Some(Entity::Symbol(module, symbol)) if symbol.kind == SymbolKind::ThreadLocal => {
             format!(

@@ -77,11 +77,20 @@ impl Debugger {
         Ok(path.clone())
     }
 
-    /// Takes words that a shell has already split, so they are quoted against the next one.
-    pub fn set_program_arguments(&mut self, words: &[OsString]) {
+    /// Takes words that a shell has already split, so they are quoted against the next one. If that is to `expand`
+    /// them, only those are that it would split.
+    pub fn set_program_arguments(&mut self, words: &[OsString], expand: bool) {
+        let quoted = |word: &OsString| {
+            let word = word.to_string_lossy();
+            let stays_whole = !word.is_empty() && !word.contains([' ', '\t', '\n', '\'', '"']);
+            if expand && stays_whole {
+                word.into_owned()
+            } else {
+                shlex::try_quote(&word).unwrap_or_default().into_owned()
+            }
+        };
         if !words.is_empty() {
-            let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
-            self.inferior_mut().setup.arguments = shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default();
+            self.inferior_mut().setup.arguments = words.iter().map(quoted).collect::<Vec<_>>().join(" ");
         }
     }
 }

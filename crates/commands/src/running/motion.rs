@@ -204,7 +204,7 @@ fn jump(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Argument required (starting address).");
     }
     let mut places = debugger.places_for_thread(location)?;
-    let current = debugger.program().outer_function_at(debugger.engine.view(debugger.scope)?.pc()?);
+    let current = debugger.engine.frame(wb_engine::Scope { frame: 0, ..debugger.scope })?.function().cloned();
     let is_here = |place: &Found| current.as_ref().is_none_or(|function| function.contains(place.address));
     if places.iter().any(is_here) {
         places.retain(is_here);

@@ -268,7 +268,7 @@ impl Debugger {
 
     fn announce_end(&mut self, id: InferiorId, pid: u32, how: &str) {
         self.show_events();
-        if self.options.inferior_events {
+        if self.engine.settings.inferior_events {
             say!(self, "[Inferior {id} (process {pid}) {how}]");
         }
     }

@@ -41,6 +41,9 @@ impl Debugger {
             self.output.is_for_all.set(was_for_all);
             observers.iter().for_each(|observer| observer.after(self, &event));
         }
+        if self.scripts.due.is_empty() {
+            self.engine.prune_inferiors(&[&self.saved_inferiors[..], &[self.scope.inferior]].concat());
+        }
         for warning in self.program().take_warnings() {
             warning!(self, "{warning}");
         }
@@ -96,10 +99,10 @@ impl Debugger {
 
     fn on_stop(&mut self, report: &StopReport) {
         let thread = report.thread.filter(|&key| self.engine.thread(key).is_ok());
-        // In non-stop mode a wave's stop also ends the wait for its host thread, which is likely waiting for it.
+        // In non-stop mode another thread's stop also ends a `continue`, which is likely waiting for that thread.
         let ends_wait = |&(inferior, awaited): &(_, Option<ThreadKey>)| {
             let is_stepping = awaited.is_some_and(|key| self.engine.has_command(key));
-            let concerns = thread == awaited || inferior == report.inferior && !is_stepping;
+            let concerns = thread == awaited || !is_stepping && (inferior == report.inferior || thread.is_some());
             !self.engine.is_non_stop() || self.run.any_stop_will_do || concerns
         };
         let in_foreground = self.run.awaited.as_ref().is_some_and(ends_wait);

@@ -179,7 +179,7 @@ impl Engine {
         match catch {
             Catch::Launch(_) => self.on_launch_site(key, number, hits),
             Catch::Exception { event, pattern } => {
-                let name = pattern.as_ref().and_then(|_| self.exception_type(key, *event));
+                let name = pattern.as_ref().and_then(|_| self.exception(key, *event)).map(|(name, _)| name);
                 if pattern.as_ref().zip(name).is_none_or(|(pattern, name)| pattern.is_match(&name)) {
                     let verb = match event {
                         ExceptionEvent::Throw => "thrown",
@@ -198,41 +198,6 @@ impl Engine {
             }
             _ => {}
         }
-    }
-
-    /// The type of the exception at the entry of `__cxa_throw` or `__cxa_begin_catch`, from its `type_info`.
-    fn exception_type(&self, key: ThreadKey, event: ExceptionEvent) -> Option<String> {
-        /// From the unwinder's header back to the `type_info` pointer in the Itanium ABI's exception header.
-        const TYPE_BEFORE_HEADER: u64 = 80;
-        let view = self.view(self.scope_of(key)).ok()?;
-        let word = |address: u64| view.read_u64(Address::global(address)).ok();
-        let info = match event {
-            ExceptionEvent::Throw => view.read_register_u64(x86::RSI).ok()?,
-            ExceptionEvent::Catch => word(view.read_register_u64(x86::RDI).ok()?.wrapping_sub(TYPE_BEFORE_HEADER))?,
-            ExceptionEvent::Rethrow => return None,
-        };
-        let mangled = view.read_c_string(word(info + 8)?);
-        wb_symbols::names::demangle(&format!("_ZTI{}", mangled.trim_start_matches('*')))
-            .map(|name| name.replace("typeinfo for ", ""))
-    }
-
-    /// The exception that a thread is about to throw or catch, as an expression.
-    pub(crate) fn exception_expression(&self, key: ThreadKey) -> Option<String> {
-        /// The size of the unwinder's header, which the object follows.
-        const HEADER: u64 = 32;
-        let view = self.view(self.scope_of(key)).ok()?;
-        let symbol =
-            view.inferior.program.symbol_at(view.pc().ok()?).filter(|symbol| Ok(symbol.address) == view.pc())?;
-        let (event, offset) = match symbol.linkage_name.as_str() {
-            "__cxa_throw" => (ExceptionEvent::Throw, 0),
-            "__cxa_begin_catch" => (ExceptionEvent::Catch, HEADER),
-            _ => return None,
-        };
-        Some(format!(
-            "*({} *) {:#x}",
-            self.exception_type(key, event)?,
-            view.read_register_u64(x86::RDI).ok()? + offset
-        ))
     }
 
     pub(super) fn api_returns(&self) -> impl Iterator<Item = (ThreadKey, u64)> {

@@ -1,6 +1,7 @@
 //! Breakpoints, watchpoints and catchpoints as the user knows them. `sites` turns them into what back ends plant.
 
 mod catch;
+mod exception;
 mod hit;
 mod launch;
 mod sites;

@@ -77,11 +77,17 @@ impl Context for Evaluation<'_> {
 
     fn computed_variable(&self, name: &str) -> Option<Value> {
         if name == "_exception" {
-            let expression = self.engine.borrow().exception_expression(self.scope.thread?)?;
+            let expression = self.engine.borrow_mut().exception_expression(self.scope.thread?)?;
             let options = PrintOptions { language: Some(wb_symbols::Language::Cpp), ..self.options.clone() };
             return wb_expr::evaluate(&expression, &wb_expr::Overlay::with_options(self, &options)).ok();
         }
         self.engine.borrow().computed_variable(self.scope, name)
+    }
+
+    fn set_computed_variable(&self, name: &str, bytes: &[u8]) -> Option<wb_expr::Result<()>> {
+        let outcome =
+            (name == super::signal_info::NAME).then(|| self.engine.borrow().set_signal_info(self.scope, bytes));
+        Some(outcome??.map_err(Into::into))
     }
 
     fn thread_local_address(&self, module: &LoadedModule, offset: u64) -> wb_expr::Result<u64> {

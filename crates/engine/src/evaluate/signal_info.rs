@@ -1,7 +1,27 @@
 //! `$_siginfo`: Linux's `siginfo_t` on x86-64.
 
+use crate::{Engine, Scope};
 use wb_expr::Value;
 use wb_symbols::{Field, RecordKeyword, Type};
+use wb_target::{Host, TargetResult, ThreadId};
+
+pub(super) const NAME: &str = "_siginfo";
+
+impl Engine {
+    fn host_thread(&self, scope: Scope) -> Option<(&dyn Host, ThreadId)> {
+        let thread = self.threads.get(&scope.thread?).filter(|thread| !thread.is_wave())?;
+        Some((self.inferior(scope.inferior).ok()?.host()?, thread.id))
+    }
+
+    pub(super) fn signal_info(&self, scope: Scope) -> Option<Value> {
+        let (host, thread) = self.host_thread(scope)?;
+        Some(value(host.signal_info(thread).ok()?).in_variable(NAME))
+    }
+
+    pub(super) fn set_signal_info(&self, scope: Scope, bytes: &[u8]) -> Option<TargetResult<()>> {
+        self.host_thread(scope).map(|(host, thread)| host.set_signal_info(thread, bytes))
+    }
+}
 
 /// Each member is at the next multiple of its alignment.
 fn structure(members: &[(&str, &Type)]) -> Type {
@@ -25,7 +45,7 @@ fn union(members: &[(&str, &Type)]) -> Type {
     )
 }
 
-pub(super) fn value(bytes: Vec<u8>) -> Value {
+fn value(bytes: Vec<u8>) -> Value {
     let (int, unsigned, long) =
         (&Type::integer("int", 4, true), &Type::integer("unsigned int", 4, false), &Type::integer("long", 8, true));
     let pointer = &Type::void().pointer();

@@ -28,9 +28,8 @@ impl Engine {
 
     pub(super) fn computed_variable(&self, scope: Scope, name: &str) -> Option<Value> {
         let thread = scope.thread.and_then(|key| self.threads.get(&key));
-        if name == "_siginfo" {
-            let info = self.inferior(scope.inferior).ok()?.host()?.signal_info(thread.filter(|it| !it.is_wave())?.id);
-            return info.ok().map(super::signal_info::value);
+        if name == super::signal_info::NAME {
+            return self.signal_info(scope);
         }
         if !Self::COMPUTED_VARIABLES.contains(&name) {
             return None;

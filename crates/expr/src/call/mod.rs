@@ -86,14 +86,14 @@ pub fn call_function(function: &Value, arguments: &[Value], result: Option<&Type
     let ty = if function.ty().is_pointer() { function.ty().target().unwrap_or(function.ty()) } else { function.ty() };
     let Some(signature) = ty.signature() else { bail!("Invalid data type for function to be called.") };
     let mut address = function.to_address(cx)?.offset;
-    let name = cx
-        .program()
-        .outer_function_at(address)
-        .map_or_else(|| format!("at {address:#x}"), |function| function.signature());
     if ty.name() == Some(INDIRECT_FUNCTION) && !cx.is_dry_run() {
         let resolver = Value::at(undescribed_function(""), Address::global(address));
         address = call_function(&resolver, &[], Some(&Type::void().pointer()), cx)?.to_address(cx)?.offset;
     }
+    let name = cx
+        .program()
+        .outer_function_at(address)
+        .map_or_else(|| format!("at {address:#x}"), |function| function.signature());
     let described = ty.name().and_then(|_| cx.program().outer_function_at(address)?.return_type());
     let result = match (signature.result.bare_kind(), result.or(described.as_ref())) {
         (TypeKind::Unknown, Some(result)) => result,
@@ -167,6 +167,9 @@ pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bo
             piece.location.write_bits(cx.machine(), piece.bits, &part)?;
         }
         done += piece.bits;
+    }
+    if cx.machine().arch() == Arch::X86_64 {
+        system_v::push_extended_results(&location.pieces(done), cx)?;
     }
     Ok(true)
 }

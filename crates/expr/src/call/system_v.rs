@@ -55,6 +55,18 @@ fn extended_result(register: u32) -> [Piece; 2] {
     [Piece { location: Location::register(x86::st(register)), bits: 80 }, padding(48)]
 }
 
+/// The x87's registers are a stack, which must hold the results among `pieces` and nothing else.
+pub(super) fn push_extended_results(pieces: &[Piece], cx: &dyn Context) -> Result<()> {
+    const TOP: u32 = 11;
+    let count = pieces.iter().filter(|piece| piece.bits == 80).count() as u32;
+    if count > 0 {
+        let status = cx.machine().read_register_u64(x86::FSTAT)? as u32 & !(7 << TOP) | (8 - count) << TOP;
+        cx.machine().write_register(x86::FSTAT, &status.to_le_bytes())?;
+        cx.machine().write_register(x86::FTAG, &(0xffffu32 >> (2 * count)).to_le_bytes())?;
+    }
+    Ok(())
+}
+
 pub(super) fn result_location(ty: &Type) -> Option<Location> {
     if matches!(ty.bare_kind(), TypeKind::Complex(part) if part.float_format() == Some(FloatFormat::Extended)) {
         return Some(Location::composite([extended_result(0), extended_result(1)].concat()));

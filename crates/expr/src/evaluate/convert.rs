@@ -263,13 +263,16 @@ pub(crate) fn assign(target: &Value, value: &Value, cx: &dyn Context) -> Result<
         _ if cx.is_dry_run() => {}
         Home::Program(location) => location.write_bits(cx.machine(), bits, bytes)?,
         Home::Variable(name, offset) => {
-            let whole = cx.store().variable(name).unwrap_or_else(Value::void);
+            let whole = cx.computed_variable(name).or_else(|| cx.store().variable(name)).unwrap_or_else(Value::void);
             let (mut contents, offset) = (whole.bytes(cx)?.to_vec(), offset.unwrap_or(0));
             if offset.saturating_add(bits) > contents.len() as u64 * 8 {
                 bail!("Left operand of assignment is not an lvalue.");
             }
             copy_bits(bytes, 0, &mut contents, offset, bits);
-            cx.store().set_variable(name, Value::from_bytes(whole.ty().clone(), contents));
+            match cx.set_computed_variable(name, &contents) {
+                Some(outcome) => outcome?,
+                None => cx.store().set_variable(name, Value::from_bytes(whole.ty().clone(), contents)),
+            }
         }
     }
     let stored = Value::from_bytes(Builtin::Char.ty().array(Some(size / 8)), bytes.to_vec());

@@ -11,7 +11,7 @@ use crate::value::resolve_generic;
 use crate::{Context, Result, Value};
 
 /// A class has at most this many base class subobjects, counted along every path.
-const MAX_SUBOBJECTS: usize = 4096;
+pub(crate) const MAX_SUBOBJECTS: usize = 4096;
 
 /// A class, or one of its bases and the way to it.
 #[derive(Clone)]

@@ -456,6 +456,9 @@ impl<'t> Parser<'t, '_> {
             Meaning::Entity(Entity::Constant(ty, bytes)) => Node::Literal(Value::from_bytes(ty, bytes)),
             Meaning::Entity(Entity::Namespace(name)) => Node::Type(Type::new(TypeKind::Namespace, Some(&name), 0)),
             Meaning::Entity(Entity::Symbol(module, symbol)) => Node::Symbol(module, symbol),
+            Meaning::Entity(Entity::Ambiguous(names)) => {
+                bail!("Reference to \"{name}\" is ambiguous, possibilities are: {}", names.join(" and "))
+            }
         };
         self.note(&node);
         Ok(node)

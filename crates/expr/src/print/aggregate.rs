@@ -33,7 +33,8 @@ impl Printer<'_> {
     fn string(&mut self, mut bytes: &[u8], kind: (usize, &str), mut more: bool) {
         let is_nul = |unit: &[u8]| unit.iter().all(|&byte| byte == 0);
         if let Some(end) = bytes.chunks(kind.0).position(is_nul).filter(|_| self.options.null_stop) {
-            (bytes, more) = (&bytes[..end * kind.0], false);
+            let shown = end.min(self.options.character_limit());
+            (bytes, more) = (&bytes[..shown * kind.0], shown < end);
         } else if !more && bytes.rchunks(kind.0).next().is_some_and(is_nul) {
             bytes = &bytes[..bytes.len() - kind.0];
         }
@@ -92,7 +93,10 @@ impl Printer<'_> {
             self.out += "{...}";
         } else if !self.is_too_deep(depth) {
             let (seen, is_static) = (self.statics.len(), std::mem::take(&mut self.in_static));
+            let outer = self.enclosing.len();
+            self.enclosing.extend(value.extent());
             self.class(value, depth, &mut Vec::new());
+            self.enclosing.truncate(outer);
             if !is_static {
                 self.statics.truncate(seen);
             }

@@ -40,6 +40,8 @@ struct Printer<'a> {
     statics: Vec<Address>,
     /// Whether the next struct is a static member, whose own static members then stay seen.
     in_static: bool,
+    /// The enclosing structs, to which a reference may lead back.
+    enclosing: Vec<(Address, u64)>,
     /// How many of the enclosing levels are anonymous members, which `max-depth` does not count.
     anonymous_levels: usize,
 }
@@ -116,6 +118,18 @@ pub fn format_arguments(cx: &dyn Context) -> String {
     pairs.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ")
 }
 
+/// A class and those of its bases that are not virtual, each with its offset, the most derived first.
+fn fixed_parts(class: &Type) -> impl Iterator<Item = (Type, u64)> {
+    let mut pending = vec![(class.clone(), 0u64)];
+    let next = move || {
+        let (ty, offset) = pending.pop()?;
+        let bases = ty.bases().iter().rev().filter(|base| !base.is_virtual);
+        pending.extend(bases.map(|base| (base.ty.clone(), offset.wrapping_add(base.offset))));
+        Some((ty, offset))
+    };
+    std::iter::from_fn(next).take(members::MAX_SUBOBJECTS)
+}
+
 impl<'a> Printer<'a> {
     fn new(cx: &'a dyn Context) -> Self {
         Self {
@@ -127,6 +141,7 @@ impl<'a> Printer<'a> {
 
             statics: Vec::new(),
             in_static: false,
+            enclosing: Vec::new(),
             anonymous_levels: 0,
         }
     }
@@ -277,33 +292,32 @@ impl<'a> Printer<'a> {
                     .find(|field| !field.is_static && base.wrapping_add(field.bit_offset / 8) == number)?;
                 Some(format!("&{}::{}", members::class_name(ty), field.name))
             };
-            let inherited = || class.bases().iter().find_map(|base| field_at(&base.ty, base.offset));
             let unnamed = || if number == u64::MAX { "NULL".to_owned() } else { (number as i64).to_string() };
-            return Ok(field_at(class, 0).or_else(inherited).unwrap_or_else(unnamed));
+            return Ok(fixed_parts(class).find_map(|(ty, base)| field_at(&ty, base)).unwrap_or_else(unnamed));
         }
         let in_slot =
             |ty: &Type| ty.methods(|_| true).into_iter().find(|method| method.virtual_slot == Some(number / 8));
-        let text = match members::subobjects(class, &|ty| in_slot(ty).is_some()).first() {
+        let mut adjusted = fixed_parts(class).filter(|(_, base)| *base == adjustment as u64);
+        let text = match adjusted.find_map(|(ty, _)| Some((in_slot(&ty)?, ty))) {
             _ if number == 0 => return Ok("NULL".to_owned()),
             _ if number % 2 == 0 => format_address(Address::new(AddressSpace::Global, number), self.cx),
-            Some(owner)
-                if adjustment == 0
-                    && let Some(method) = in_slot(&owner.ty) =>
-            {
-                format!(
-                    "&virtual {}::{}{}",
-                    members::class_name(&owner.ty),
-                    method.name,
-                    method.signature.written_parameters()
-                )
+            Some((method, owner)) => {
+                let (owner, parameters) = (members::class_name(&owner), method.signature.written_parameters());
+                return Ok(format!("&virtual {owner}::{}{parameters}", method.name));
             }
-            _ => format!("&virtual table offset {}", number / 8),
+            None => format!("&virtual table offset {}", number / 8),
         };
         Ok(if adjustment == 0 { text } else { format!("{text}, this adjustment {adjustment}") })
     }
 
     fn reference(&mut self, value: &Value, depth: usize) -> Result<()> {
         let referent = value.referent(self.cx)?;
+        if let Some((address, _)) =
+            referent.extent().filter(|it| referent.ty().is_record() && self.enclosing.contains(it))
+        {
+            self.out += &format!("@{address}");
+            return Ok(());
+        }
         let is_string = self.summary && referent.ty().is_record();
         if self.options.address && !is_string {
             match value.stored_address(self.cx).ok().or(referent.address()) {

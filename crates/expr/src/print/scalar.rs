@@ -95,7 +95,7 @@ fn enumerator(enumeration: &Enumeration, value: i128) -> String {
         return name(own);
     }
     let are_flags = enumeration.enumerators.iter().all(|(_, flag)| flag.count_ones() <= 1);
-    if !are_flags || value <= 0 {
+    if !are_flags || value <= 0 || enumeration.enumerators.is_empty() {
         return value.to_string();
     }
     let (mut left, mut names) = (value, Vec::new());

@@ -136,15 +136,17 @@ impl Describer<'_> {
             .enumerators
             .iter()
             .map(|(own, value)| format!("\n{margin}    {}{own} = {value}", enumeration.prefix));
-        let underlying =
-            enumeration.underlying.as_ref().filter(|_| ty.language().is_some_and(|language| language.is_cpp()));
+        let underlying = enumeration
+            .underlying
+            .as_ref()
+            .filter(|_| self.cpp && ty.language().is_some_and(|language| language.is_cpp()));
         let underlying =
             underlying.map(|base| format!(": {} ", Spelling::new(true).name(base.bare()))).unwrap_or_default();
-        format!(
-            "enum {}{name}{underlying}{{{}\n{margin}}}",
-            if enumeration.scoped { "class " } else { "" },
-            enumerators.collect::<Vec<_>>().join(",")
-        )
+        let body = match enumerators.collect::<Vec<_>>().join(",") {
+            none if none.is_empty() => format!("\n{margin}    <no enum values>"),
+            some => some,
+        };
+        format!("enum {}{name}{underlying}{{{body}\n{margin}}}", if enumeration.scoped { "class " } else { "" })
     }
 
     fn record(&self, class: &Type, keyword: RecordKeyword, place: Place) -> String {

@@ -136,7 +136,8 @@ impl LineTable {
     pub fn row_at(&self, address: u64) -> Option<(Row, Range<u64>)> {
         let after = self.rows.partition_point(|row| row.address <= address);
         let last = *self.rows[..after].last().filter(|row| row.line != 0)?;
-        let same_address = self.rows[..after].iter().rev().take_while(|r| r.address == last.address && r.line != 0);
+        // Statements that start here count only at the start: the instructions belong to the last row.
+        let same_address = self.rows[..after].iter().rev().take_while(|r| r.address == address && r.line != 0);
         let row = same_address.copied().find(|row| row.is_statement).unwrap_or(last);
         Some((row, last.address..self.rows.get(after)?.address))
     }

@@ -54,8 +54,31 @@ impl Type {
             TypeKind::Reference { target, space, rvalue } => resolved(target)?.reference_in(*space, *rvalue),
             TypeKind::Qualified(qualifiers, inner) => resolved(inner)?.qualified(*qualifiers),
             TypeKind::Typedef(inner) => Self::new(TypeKind::Typedef(resolved(inner)?), self.name(), 0),
+            TypeKind::Record(record) if self.size() == 0 && !self.is_incomplete() => {
+                self.with_varying_fields(record.keyword, |ty| resolved(ty))?
+            }
             _ => return None,
         })
+    }
+
+    /// GNU C's structs may hold such arrays. GCC then gives no size, and no offsets for what follows one.
+    fn with_varying_fields(&self, keyword: RecordKeyword, resolved: impl Fn(&Self) -> Option<Self>) -> Option<Self> {
+        let (mut fields, mut end, mut varies) = (self.fields().to_vec(), 0u64, false);
+        for field in &mut fields {
+            if varies && keyword != RecordKeyword::Union {
+                field.bit_offset =
+                    field.bit_size.map_or_else(|| end.next_multiple_of(8 * field.ty.alignment()), |_| end);
+            }
+            // A pointer may lead back to the struct.
+            if !matches!(field.ty.bare_kind(), TypeKind::Pointer { .. })
+                && let Some(ty) = resolved(&field.ty)
+            {
+                (field.ty, varies) = (ty, true);
+            }
+            let bits = field.bit_size.map_or(field.ty.size().checked_mul(8)?, u64::from);
+            end = end.max(field.bit_offset.checked_add(bits).filter(|&end| end < 1 << 48)?);
+        }
+        varies.then(|| Self::record(keyword, self.name(), end.div_ceil(8).next_multiple_of(self.alignment()), fields))
     }
 }
 
