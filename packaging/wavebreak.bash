@@ -13,7 +13,8 @@ _wavebreak() {
         *:-*:check) words="--format --gpu --help --nan --output --seed" files="" ;;
         *:-*:*)
             words="--args -batch -batch-silent --cd --configuration --core --directory -ex --gpu --help -iex
-                   --interpreter -ix -nh -nx --pid --quiet -return-child-result --seed --tty -tui --version -x"
+                   --interpreter -ix -nh --no-escape-args -nx --pid --quiet -return-child-result --seed --tty -tui
+                   --version -x"
             files=""
             ;;
         *) ((COMP_CWORD == 1)) && words="check doctor run" ;;

@@ -8,6 +8,7 @@ complete -c wavebreak -n '__fish_seen_subcommand_from check' -l format -x -a 'te
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l output -r
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l nan -d 'Report the first NaN'
 complete -c wavebreak -n $debugs -l args -d 'The program and its arguments'
+complete -c wavebreak -n $debugs -l no-escape-args -d 'The same, but the shell expands them again'
 complete -c wavebreak -n $debugs -s p -l pid -x -a '(__fish_complete_pids)' -d 'Attach to a process'
 complete -c wavebreak -n $debugs -s i -l interpreter -x -a 'console dap mi mi2 mi3 mi4' -d 'The interface to speak'
 complete -c wavebreak -n $debugs -o ex -o iex -x -d 'Run a command'

@@ -15,6 +15,7 @@ case $words[2] in
     *)
         _arguments -S $common \
             '--args[the program and its arguments]:*::program:_normal' \
+            '--no-escape-args[the same, but the shell expands them again]:*::program:_normal' \
             '-batch[exit after the commands]' '-batch-silent[the same, printing only errors]' \
             '-return-child-result[exit as the program does]' \
             '*-ex[run a command]:command:' '*-iex[run a command before the program is loaded]:command:' \
