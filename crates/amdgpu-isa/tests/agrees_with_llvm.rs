@@ -8,16 +8,15 @@ use wb_amdgpu_isa::{Arch, DecodeError, Encoding, Generation, MAX_INSTRUCTION_SIZ
 
 const SAMPLES_PER_OPCODE: usize = 12;
 
-struct Random(u64);
+struct Random(fastrand::Rng);
 
 impl Random {
     fn bits(&mut self) -> u32 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 32) as u32
+        self.0.u32(..)
     }
 
     fn below(&mut self, limit: u32) -> u32 {
-        ((u64::from(self.bits()) * u64::from(limit)) >> 32) as u32
+        self.0.u32(..limit.max(1))
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -134,7 +133,8 @@ fn sample(random: &mut Random, arch: Arch, format: &Format, number: u32, opcode:
             _ => continue,
         };
         // Few operands of a matrix instruction may be anything but a vector register.
-        let value = if opcode.name.contains("mma") && field != Field::Vdst { 256 + value % 200 } else { value };
+        let is_matrix = opcode.name.contains("mma") || opcode.name.contains("smfmac");
+        let value = if is_matrix && field != Field::Vdst { 256 + value % 200 } else { value };
         let literal_fits = !is_long || generation > Generation::Gfx9;
         bits = format.set(bits, field, if value == 255 && !literal_fits { 256 } else { value });
     }
@@ -168,7 +168,7 @@ fn sample(random: &mut Random, arch: Arch, format: &Format, number: u32, opcode:
 }
 
 fn compare(arch: Arch, wave_size: WaveSize) {
-    let mut random = Random(arch as u64);
+    let mut random = Random(fastrand::Rng::with_seed(arch as u64));
     let mut opcodes: Vec<_> =
         table::opcodes(arch).iter().filter(|((encoding, _), _)| !encoding.is_graphics()).collect();
     opcodes.retain(|(_, opcode)| !opcode.name.starts_with("v_interp"));
@@ -225,7 +225,7 @@ architectures! {
 
 #[test]
 fn any_bytes_decode_or_are_refused() {
-    let mut random = Random(1);
+    let mut random = Random(fastrand::Rng::with_seed(1));
     for arch in Arch::ALL {
         for _ in 0..20_000 {
             let bytes: Vec<u8> = (0..MAX_INSTRUCTION_SIZE).map(|_| random.bits() as u8).collect();

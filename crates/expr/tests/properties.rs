@@ -44,12 +44,11 @@ const INTEGERS: [&str; 23] = [
     "sizeof(flags)",
 ];
 
-struct Random(u64);
+struct Random(fastrand::Rng);
 
 impl Random {
     fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        choices[(self.0 >> 33) as usize % choices.len()]
+        choices[self.0.usize(..choices.len())]
     }
 
     /// One whose value C++ defines, given wrapping arithmetic.
@@ -92,7 +91,8 @@ fn program_printing(name: &str, expressions: &[String]) -> (AtRest, String) {
 
 #[test]
 fn values_are_those_that_the_compiler_computes() {
-    let expressions: Vec<String> = (0..rounds()).map(|seed| Random(seed).integer(3)).collect();
+    let expressions: Vec<String> =
+        (0..rounds()).map(|seed| Random(fastrand::Rng::with_seed(seed)).integer(3)).collect();
     let (context, printed) = program_printing("arithmetic", &expressions);
     assert_eq!(printed.lines().count(), expressions.len());
     let mut compiled = 0;
@@ -115,7 +115,7 @@ fn any_text_gives_a_value_or_a_message() {
     let tokens: Vec<&str> = tokens.split_whitespace().collect();
     let (context, _) = program_printing("soup", &[]);
     for seed in 0..20 * rounds() {
-        let mut random = Random(seed);
+        let mut random = Random(fastrand::Rng::with_seed(seed));
         let text: String = (0..=seed % 9).map(|_| [random.pick(&tokens), random.pick(&["", " "])].concat()).collect();
         let shown = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| exercise(&text, &context)));
         assert!(shown.is_ok_and(|shown| !shown.is_empty()), "{text}");

@@ -236,7 +236,7 @@ fn conditions_agree_with_the_reference_evaluator() {
         s_mov_b64 exec, s[20:21]
         s_trap 3
         s_trap 3";
-    let (mut rig, mut random) = (Rig::new(Arch::Gfx90a, 64, source), Random(5));
+    let (mut rig, mut random) = (Rig::new(Arch::Gfx90a, 64, source), Random(fastrand::Rng::with_seed(5)));
     let mut stops = 0;
     for _ in 0..3000 {
         let (condition, lanes) = (random_condition(&mut random, 3), [random.bits() % 64, random.bits() % 64]);

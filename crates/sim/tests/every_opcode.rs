@@ -90,18 +90,27 @@ fn without_payload(name: &str, bits: u32) -> u32 {
     }
 }
 
+/// The payload of a double goes on in the register before the one that marks it as a NaN.
+fn comparable(name: &str, results: &[u32], lanes: usize) -> impl Iterator<Item = u32> {
+    let is_nan = move |high: &u32| name.contains("f64") && high & 0x7ff8_0000 == 0x7ff8_0000;
+    let plain =
+        move |(at, &bits)| if results.get(at + lanes).is_some_and(is_nan) { 0 } else { without_payload(name, bits) };
+    results.iter().enumerate().map(plain)
+}
+
 #[test]
 fn every_simd_level_gives_the_same_results() {
     let mut differing = BTreeSet::new();
     for arch in [Arch::Gfx90a, Arch::Gfx950, Arch::Gfx1030, Arch::Gfx1201] {
         let rig_for = |level| Rig::empty(arch, arch.default_wave_size(), 64).with_executor(Executor::new(level));
         let mut rigs: Vec<Rig> = SimdLevel::available().into_iter().map(rig_for).collect();
+        let lanes = rigs[0].group.waves()[0].read_register(vgpr(0)).unwrap().len() / 4;
         for ((opcode, _, bytes), seed) in
             instructions(arch).into_iter().zip(0..).filter(|((opcode, ..), _)| opcode.name.starts_with("v_"))
         {
             let mut results = rigs.iter_mut().map(|rig| {
                 rig.load(std::slice::from_ref(&bytes));
-                scramble(rig, &mut Random(seed));
+                scramble(rig, &mut Random(fastrand::Rng::with_seed(seed)));
                 rig.run();
                 let wave = &rig.group.waves()[0];
                 observed_registers()
@@ -110,10 +119,8 @@ fn every_simd_level_gives_the_same_results() {
             });
             let first = results.next().unwrap();
             for other in results {
-                let difference = first
-                    .iter()
-                    .zip(&other)
-                    .find(|&(&a, &b)| without_payload(opcode.name, a) != without_payload(opcode.name, b));
+                let comparable = |results| comparable(opcode.name, results, lanes);
+                let difference = comparable(&first).zip(comparable(&other)).find(|(a, b)| a != b);
                 differing.extend(difference.map(|(a, b)| format!("{} gave {a:#x} and {b:#x}", opcode.name)));
             }
         }
@@ -123,7 +130,7 @@ fn every_simd_level_gives_the_same_results() {
 
 #[test]
 fn no_instruction_with_any_operands_brings_the_simulator_down() {
-    let mut random = Random(3);
+    let mut random = Random(fastrand::Rng::with_seed(3));
     for arch in Arch::ALL {
         let mut rig = Rig::empty(arch, arch.default_wave_size(), 32);
         for (_, _, plain) in instructions(arch) {

@@ -116,7 +116,7 @@ fn check(instruction: &str, bytes: usize, effect: impl Fn(&mut State, usize, usi
             let mut rig = Rig::empty(Arch::Gfx1030, wave_size, lanes as u32).with_executor(Executor::new(level));
             rig.load(&code);
             for seed in 0..100 {
-                let case = Case::random(&mut Random(seed), lanes, bytes);
+                let case = Case::random(&mut Random(fastrand::Rng::with_seed(seed)), lanes, bytes);
                 let mut expected = case.before.clone();
                 case.active().for_each(|(lane, offset)| effect(&mut expected, lane, offset));
                 assert!(

@@ -152,6 +152,12 @@ impl LoadedModule {
         Some(LineInfo { file, line: row.line, is_statement: row.is_statement, range: self.range_to_runtime(range) })
     }
 
+    /// As `line_at`, but nothing for code that merely follows a line's.
+    pub(crate) fn own_line_at(&self, address: u64) -> Option<LineInfo> {
+        let Die { dwarf, unit, .. } = &self.unit_at(address)?;
+        self.line_at(address).filter(|_| !dwarf.lines(unit).is_lineless(self.to_file(address)))
+    }
+
     /// The line table of each unit whose main source file `wanted` accepts. Ranges are empty, and line 0 ends a run.
     pub fn line_tables(&self, wanted: impl Fn(&SourceFile) -> bool) -> Vec<(SourceFile, Vec<LineInfo>)> {
         let table = |Die { dwarf, unit, .. }: &Die| {

@@ -38,7 +38,7 @@ fn offload_bundles() {
     assert_eq!((&*entries[0].target, &*entries[0].image), ("gfx90a:xnack-", &b"code"[..]));
     let refused = (0..20 * rounds()).filter(|&seed| {
         let mut damaged = bundle.clone();
-        Random(seed).damage(&mut damaged);
+        Random(fastrand::Rng::with_seed(seed)).damage(&mut damaged);
         parse_bundles(&Bytes::new(damaged)).is_err()
     });
     assert!(refused.count() > 0);

@@ -13,11 +13,9 @@ fn start(program: &str, arguments: &[&str]) -> Terminal {
     terminal
 }
 
-fn random_commands(non_stop: bool, mut seed: u64) {
-    let mut pick = move |count: usize| {
-        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (seed >> 33) as usize % count
-    };
+fn random_commands(non_stop: bool, seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut pick = move |count: usize| random.usize(..count);
     let lines =
         ["if", "even", "odd", "return", "count", "call"].map(|marker| marked_line("gpu/waves.hip", marker).unwrap());
     let mut terminal = start("gpu/waves.hip", &["64"]);

@@ -126,12 +126,11 @@ pub fn dwords(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword)).collect()
 }
 
-pub struct Random(pub u64);
+pub struct Random(pub fastrand::Rng);
 
 impl Random {
     pub fn bits(&mut self) -> u32 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 32) as u32
+        self.0.u32(..)
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {

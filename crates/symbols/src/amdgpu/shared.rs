@@ -343,7 +343,7 @@ impl Survey<'_> {
         let mut line_numbers: HashMap<(PathBuf, u32), u64> = HashMap::new();
         for (site, uses) in functions.values() {
             for access in &uses.accesses {
-                let position = self.module.line_at(self.module.to_runtime(access.pc)).filter(|at| at.line > 0);
+                let position = self.module.own_line_at(self.module.to_runtime(access.pc));
                 let text =
                     position.as_ref().and_then(|at| self.sources.lines(&at.file).get(at.line as usize - 1).cloned());
                 let is_named =

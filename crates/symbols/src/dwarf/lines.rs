@@ -83,6 +83,8 @@ pub(crate) struct Row {
 #[derive(Default)]
 pub(crate) struct LineTable {
     pub rows: Vec<Row>,
+    /// Code that the compiler gave no line, such as what it merged from several. The row before it covers it.
+    lineless: Vec<Range<u64>>,
 }
 
 impl LineTable {
@@ -91,7 +93,7 @@ impl LineTable {
         let mut sequences: Vec<Vec<Row>> = Vec::new();
         let mut sequence: Vec<Row> = Vec::new();
         let (mut discriminated, mut pending_prologue_end) = (false, false);
-        let mut start = None;
+        let (mut start, mut lineless, mut lineless_from) = (None, Vec::new(), None);
         let mut rows = program.rows();
         while let Some((_, raw)) = rows.next_row()? {
             let mut row = Row {
@@ -102,6 +104,7 @@ impl LineTable {
                 prologue_end: raw.prologue_end() || pending_prologue_end,
             };
             let first_address = *start.get_or_insert(row.address);
+            lineless.extend(lineless_from.take().map(|from| from..row.address));
             if raw.end_sequence() {
                 sequence.truncate(sequence.partition_point(|earlier| earlier.address < row.address));
                 sequence.push(Row { line: 0, ..row });
@@ -115,6 +118,7 @@ impl LineTable {
             // Code of no line belongs to the line before it, so that stepping does not stop there.
             pending_prologue_end = row.line == 0 && row.prologue_end;
             if row.line == 0 {
+                lineless_from = unit.is_live(first_address).then_some(row.address);
                 continue;
             }
             let last = sequence.last();
@@ -129,7 +133,13 @@ impl LineTable {
         }
         sequences.sort_by_key(|sequence| sequence[0].address);
         sequences.dedup_by_key(|sequence| sequence[0].address);
-        Ok(Self { rows: sequences.concat() })
+        lineless.sort_by_key(|range| (range.start, range.end));
+        Ok(Self { rows: sequences.concat(), lineless })
+    }
+
+    pub fn is_lineless(&self, address: u64) -> bool {
+        let started = &self.lineless[..self.lineless.partition_point(|range| range.start <= address)];
+        started.last().is_some_and(|range| range.contains(&address))
     }
 
     /// The row in force at `address`, and the addresses that it covers.

@@ -12,12 +12,11 @@ const TYPES: [&str; 6] = ["char", "short", "int", "int", "float", "long"];
 /// No length makes a scalar.
 const LENGTHS: [Option<usize>; 8] = [None, None, Some(2), Some(3), Some(7), Some(16), Some(16), Some(64)];
 
-struct Random(u64);
+struct Random(fastrand::Rng);
 
 impl Random {
     fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
+        self.0.usize(..limit)
     }
 }
 
@@ -105,7 +104,7 @@ fn generate(random: &mut Random) -> (String, Vec<Vec<Shared>>) {
 
 /// How many variables were located, and how many there were. A wrong address fails.
 fn check(seed: u64, build: (u32, &str, u32)) -> (usize, usize) {
-    let (source, kernels) = generate(&mut Random(seed));
+    let (source, kernels) = generate(&mut Random(fastrand::Rng::with_seed(seed)));
     let code_object = compile(&format!("shared{seed}"), &source, build);
     let mut located = 0;
     for (kernel, variables) in kernels.iter().enumerate() {

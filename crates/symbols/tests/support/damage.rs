@@ -3,12 +3,11 @@
 use super::exercise::exercise;
 use wb_symbols::Module;
 
-pub struct Random(pub u64);
+pub struct Random(pub fastrand::Rng);
 
 impl Random {
     fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit.max(1)
+        self.0.usize(..limit.max(1))
     }
 
     pub fn damage(&mut self, bytes: &mut [u8]) {
@@ -36,7 +35,7 @@ pub fn survives_damage(image: &[u8], parsed: &[&str]) {
     regions.extend([0..1024, image.len() - 2048..image.len()]);
     let mut affected = 0;
     for seed in 0..rounds() {
-        let (mut random, mut damaged) = (Random(seed), image.to_vec());
+        let (mut random, mut damaged) = (Random(fastrand::Rng::with_seed(seed)), image.to_vec());
         let region = regions[random.below(regions.len())].clone();
         random.damage(&mut damaged[region]);
         let answers = std::panic::catch_unwind(|| exercise(&damaged));
