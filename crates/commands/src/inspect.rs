@@ -1,5 +1,6 @@
 //! A value as a tree, for editors. Each node is an expression, so it can be evaluated again after the program has moved.
 
+use wb_expr::gpu_types::{plain_type, small_float};
 use wb_expr::library::{Contents, Labels, contents};
 use wb_expr::{Context, Value};
 use wb_symbols::{Access, Type, TypeKind};
@@ -24,12 +25,13 @@ fn without_reference(ty: &Type) -> &Type {
 pub fn record_of(ty: &Type) -> Option<&Type> {
     let ty = without_reference(ty);
     let shown = if let TypeKind::Pointer { target, .. } = ty.kind() { target.bare() } else { ty };
-    matches!(shown.kind(), TypeKind::Record(_)).then_some(shown)
+    (matches!(shown.kind(), TypeKind::Record(_)) && small_float(shown).is_none()).then_some(shown)
 }
 
 /// Whether the value is shown only through its children.
 pub fn is_aggregate(ty: &Type) -> bool {
-    matches!(without_reference(ty).kind(), TypeKind::Record(_) | TypeKind::Array { .. })
+    let ty = without_reference(ty);
+    matches!(ty.kind(), TypeKind::Record(_) | TypeKind::Array { .. }) && small_float(ty).is_none()
 }
 
 pub fn array_length(ty: &Type) -> Option<u64> {
@@ -62,6 +64,8 @@ pub fn children(
         return leads_somewhere.then(|| child(format!("*{label}"), format!("*({expression})"))).into_iter().collect();
     };
     record.complete_from(context.program());
+    let plain = plain_type(record);
+    let record = plain.as_ref().unwrap_or(record);
     let bases = record.bases().iter().map(|base| {
         let name = wb_expr::type_name(&base.ty, context);
         let cast = if pointee.is_some() {

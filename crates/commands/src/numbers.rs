@@ -63,13 +63,7 @@ impl Numeric {
             TypeKind::Float(FloatFormat::Brain) => Self::Brain,
             TypeKind::Float(FloatFormat::Single) => Self::Single,
             TypeKind::Float(FloatFormat::Double) => Self::Double,
-            // The toolkits wrap their small floats in classes.
-            TypeKind::Record(_) if size == 2 => match ty.bare().name()? {
-                "__half" | "c10::Half" => Self::Half,
-                "hip_bfloat16" | "__hip_bfloat16" | "__nv_bfloat16" | "c10::BFloat16" => Self::Brain,
-                _ => return None,
-            },
-            _ => return None,
+            _ => return Self::of(&wb_expr::gpu_types::small_float(ty)?),
         })
     }
 

@@ -186,4 +186,8 @@ impl Machine for View<'_> {
     fn kernel_entry(&self) -> Option<u64> {
         Some(self.thread?.wave.as_ref()?.place?.kernel_entry)
     }
+
+    fn kernel_arguments(&self) -> Option<u64> {
+        Some(self.thread?.wave.as_ref()?.place?.kernel_arguments).filter(|&address| address != 0)
+    }
 }

@@ -199,4 +199,8 @@ impl Machine for Recorder<'_> {
     fn kernel_entry(&self) -> Option<u64> {
         self.machine.kernel_entry()
     }
+
+    fn kernel_arguments(&self) -> Option<u64> {
+        self.machine.kernel_arguments()
+    }
 }

@@ -14,6 +14,7 @@ mod decimal;
 mod evaluate;
 mod expression;
 mod float;
+pub mod gpu_types;
 pub mod library;
 mod macros;
 mod parse;

@@ -187,7 +187,7 @@ impl Conversion {
                 self.pad("", &decimal.to_string(), false)
             }
             letter => {
-                let number = value.referent(cx)?.to_float(cx)?;
+                let number = crate::gpu_types::unwrapped(value.referent(cx)?, cx)?.to_float(cx)?;
                 let body = number.format_magnitude(letter.to_ascii_lowercase(), self.precision, self.has('#'));
                 self.pad(self.sign(number.is_negative()), &body, body.starts_with(|c: char| c.is_ascii_digit()))
             }

@@ -382,7 +382,7 @@ impl Value {
     }
 
     pub fn is_true(&self, cx: &dyn Context) -> Result<bool> {
-        let value = self.referent(cx)?;
+        let value = crate::gpu_types::unwrapped(self.referent(cx)?, cx)?;
         match value.ty.bare_kind() {
             TypeKind::Float(_) | TypeKind::Decimal => Ok(!value.to_float(cx)?.is_zero()),
             TypeKind::Pointer { space, .. } => Ok(value.raw_number(cx)? != space.null().into()),

@@ -265,6 +265,7 @@ impl Process {
             Some(WavePlace {
                 dispatch: dispatch.id,
                 kernel_entry: dispatch.kernel_entry,
+                kernel_arguments: dispatch.kernel_arguments,
                 grid_size: dispatch.grid_size,
                 group_size: dispatch.group_size,
                 group: session.info(wave, api::WAVE_GROUP).ok()?,

@@ -4,11 +4,11 @@
 use std::collections::HashMap;
 
 use wb_target::nvidia::general;
-use wb_target::{Lane, RegisterId, TargetResult, ThreadId};
+use wb_target::{Lane, RegisterId, TargetResult, ThreadId, lanes_of};
 
 use crate::card::Card;
 use crate::faults::ASSERT;
-use crate::warps::{Warp, lanes_of};
+use crate::warps::Warp;
 
 pub const SECTION: &[u8] = b".text.__assert_fail";
 

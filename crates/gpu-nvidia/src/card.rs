@@ -98,6 +98,7 @@ impl Grid {
         let place = WavePlace {
             dispatch: self.dispatch,
             kernel_entry: self.info.entry,
+            kernel_arguments: 0,
             grid_size: [0, 1, 2].map(|axis| blocks[axis].saturating_mul(size[axis])),
             group_size: size,
             group: warp.block,

@@ -2,10 +2,10 @@
 
 use wb_sass::{Flow, MemoryAccess, SIZE};
 use wb_target::nvidia::general;
-use wb_target::{Address, AddressSpace, Fault, GpuEvent, Lane, Signal, ThreadId, little_endian};
+use wb_target::{Address, AddressSpace, Fault, GpuEvent, Lane, Signal, ThreadId, lanes_of, little_endian};
 
 use crate::card::Card;
-use crate::warps::{Warp, lanes_of};
+use crate::warps::Warp;
 
 const MISALIGNED: [u32; 2] = [6, 11];
 const BAD_ADDRESS: [u32; 4] = [1, 5, 10, 14];

@@ -4,12 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustix::process::{Pid, Signal, kill_process};
-use wb_target::{GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetResult, ThreadId, Trigger};
+use wb_target::{GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetResult, ThreadId, Trigger, lanes_of};
 
 use crate::card::Card;
 use crate::inspect::LaneView;
 use crate::walk::Walk;
-use crate::warps::lanes_of;
 
 /// How many warps' conditions are tested before the engine gets a turn.
 const WARPS_PER_TURN: usize = 128;

@@ -6,13 +6,13 @@
 use std::collections::BTreeSet;
 
 use wb_sass::{Flow, SIZE};
-use wb_target::{GpuEvent, ResumeMode, StopReason, TargetError, TargetResult, ThreadId};
+use wb_target::{GpuEvent, ResumeMode, StopReason, TargetError, TargetResult, ThreadId, lanes_of};
 
 use crate::api::{Failure, Seat};
 use crate::card::Card;
 use crate::driver::{Call, Status};
 use crate::route::{Place, Route};
-use crate::warps::{Warp, lanes_of};
+use crate::warps::Warp;
 
 /// After this many moves, the whole device runs if it may.
 const MOVES_ALONE: u32 = 12;

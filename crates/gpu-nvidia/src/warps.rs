@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use wb_target::lanes_of;
 use wb_target::nvidia::WARP_SIZE;
 
 use crate::api::{triple_at, u32_at, u64_at};
@@ -21,10 +22,6 @@ pub struct Warp {
     pub in_driver: u32,
     pub exception: Option<u32>,
     pub error_pc: Option<u64>,
-}
-
-pub fn lanes_of(mask: u32) -> impl Iterator<Item = u32> {
-    (0..WARP_SIZE).filter(move |lane| mask >> lane & 1 == 1)
 }
 
 impl Warp {

@@ -185,6 +185,7 @@ impl Dispatch {
         WavePlace {
             dispatch: self.launch.id,
             kernel_entry: self.entry(),
+            kernel_arguments: self.launch.kernel_arguments,
             grid_size: self.launch.grid_size,
             group_size: self.launch.group_size,
             group,

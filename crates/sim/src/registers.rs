@@ -155,12 +155,8 @@ impl Drop for RegisterFile {
     }
 }
 
-/// The numbers of the lanes in a mask, lowest first.
+/// The lanes in a mask, as indices.
 #[inline(always)]
-pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize & 63);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
+pub fn lanes_of(mask: u64) -> impl Iterator<Item = usize> {
+    wb_target::lanes_of(mask).map(|lane| lane as usize)
 }

@@ -266,6 +266,12 @@ impl Function {
         variables.into_iter().filter(Variable::is_parameter).collect()
     }
 
+    /// Every parameter, also those with no name.
+    pub(crate) fn parameter_entries(&self) -> Vec<Die> {
+        let entries = self.die().map(crate::scope::block_entries).unwrap_or_default();
+        entries.into_iter().filter(|entry| entry.tag() == DW_TAG_formal_parameter).collect()
+    }
+
     /// The labels that have code, with their names.
     pub fn labels(&self) -> Vec<(String, CodeLocation)> {
         let Some(die) = self.die() else { return Vec::new() };

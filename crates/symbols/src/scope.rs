@@ -56,7 +56,7 @@ pub struct Scope {
 }
 
 /// The entries of a block, with those that only its abstract instance has.
-fn block_entries(block: &Die) -> Vec<Die> {
+pub(crate) fn block_entries(block: &Die) -> Vec<Die> {
     let mut entries = Vec::new();
     for child in block.children() {
         let has_no_code = || !child.has(DW_AT_low_pc) && !child.has(DW_AT_ranges) && !block.ranges().is_empty();

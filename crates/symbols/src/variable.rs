@@ -153,10 +153,14 @@ impl Variable {
         {
             return Ok(Location::absent(Absence::because("its GPU code has not been loaded")));
         }
-        match self.evaluate(Evaluator::new(machine).in_frame(frame), frame.map(Frame::lookup_pc)) {
-            Err(Error::Absent(why)) => Ok(Location::absent(why)),
-            located => located,
-        }
+        let location = match self.evaluate(Evaluator::new(machine).in_frame(frame), frame.map(Frame::lookup_pc)) {
+            Err(Error::Absent(why)) => Location::absent(why),
+            located => located?,
+        };
+        // A constant parameter of a kernel is still what was passed.
+        let is_lost_constant = matches!(location.place, Place::Absent(_)) && self.ty().qualifiers().constant;
+        let passed = is_lost_constant.then(|| self.passed_to_kernel(machine)).flatten();
+        Ok(passed.map_or(location, |bytes| Location::value(&bytes)))
     }
 
     /// The linker's word counts for a variable that is only declared, and for one that a library defines

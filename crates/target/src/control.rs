@@ -18,6 +18,17 @@ pub struct Lane {
 /// One bit for each lane, lane 0 lowest.
 pub type LaneMask = u64;
 
+/// The numbers of the lanes in a mask, lowest first.
+#[inline(always)]
+pub fn lanes_of(mask: impl Into<LaneMask>) -> impl Iterator<Item = u32> {
+    let mut mask = mask.into();
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() & 63);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
 /// A Linux signal number.
 pub type Signal = i32;
 

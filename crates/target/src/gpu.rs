@@ -285,6 +285,9 @@ pub struct Polling {
 pub struct WavePlace {
     pub dispatch: u64,
     pub kernel_entry: u64,
+    /// As in [`Dispatch`]; 0 if the device does not say.
+    #[serde(default)]
+    pub kernel_arguments: u64,
     /// In work-items.
     pub grid_size: [u32; 3],
     pub group_size: [u32; 3],
@@ -349,6 +352,7 @@ mod tests {
         let place = WavePlace {
             dispatch: 1,
             kernel_entry: 0,
+            kernel_arguments: 0,
             grid_size: [21, 16, 1],
             group_size: [16, 16, 1],
             group: [1, 0, 0],

@@ -130,6 +130,11 @@ pub trait Machine {
         None
     }
 
+    /// The global address of the arguments that were passed to that kernel, on an AMD GPU.
+    fn kernel_arguments(&self) -> Option<u64> {
+        None
+    }
+
     /// The low 64 bits of a register.
     fn read_register_u64(&self, register: RegisterId) -> TargetResult<u64> {
         self.read_register(register).map(|bytes| little_endian(&bytes))

@@ -45,11 +45,11 @@ struct Array {
 fn axis(ty: &Type) -> Option<(u64, Type)> {
     match ty.bare_kind() {
         TypeKind::Array { element, .. } => Some((ty.bare().array_length()?, element.clone())),
-        TypeKind::Record(_) if ty.bare().name()?.starts_with("HIP_vector_type<") => {
-            let element = ty.bare().template_arguments().into_iter().next()?.ty;
+        _ => {
+            // A vector of three may have room for four.
+            let (element, _) = wb_expr::gpu_types::short_vector(ty)?;
             Some((ty.size().checked_div(element.size())?, element))
         }
-        _ => None,
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Disposition, Kind};
 use crate::evaluate::Test;
 use crate::{Cause, Engine, Event, Scope, ThreadKey};
-use wb_target::LaneMask;
+use wb_target::{LaneMask, lanes_of};
 
 /// The breakpoints that stop a thread, gathered for one report.
 #[derive(Default)]
@@ -18,10 +18,6 @@ pub(crate) struct Hits {
     pub function: Option<wb_symbols::Function>,
     /// A step's own word on how many inlined calls are yet to be entered.
     pub unentered_calls: Option<usize>,
-}
-
-pub(crate) fn lanes_of(mask: LaneMask) -> impl Iterator<Item = u32> {
-    (0..LaneMask::BITS).filter(move |lane| mask >> lane & 1 == 1)
 }
 
 impl Engine {

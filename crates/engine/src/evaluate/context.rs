@@ -175,4 +175,8 @@ impl Machine for Evaluation<'_> {
     fn kernel_entry(&self) -> Option<u64> {
         self.look(|view| Ok(view.kernel_entry())).ok()?
     }
+
+    fn kernel_arguments(&self) -> Option<u64> {
+        self.look(|view| Ok(view.kernel_arguments())).ok()?
+    }
 }

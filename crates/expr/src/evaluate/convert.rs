@@ -5,6 +5,7 @@ use wb_target::{Address, AddressSpace};
 
 use super::members::{self, base_path, unique_base};
 use crate::builtin::Classify;
+use crate::gpu_types::small_float;
 use crate::value::{Home, resolve_generic};
 use crate::{Builtin, Context, Result, Value, call};
 
@@ -106,6 +107,11 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
         return reference_to(&related.unwrap_or(object), ty, cx);
     }
     let mut value = value.referent(cx)?;
+    match (small_float(ty), small_float(value.ty())) {
+        (Some(number), _) if value.ty().is_number() => return Ok(convert(&value, &number, cx)?.with_type(ty.clone())),
+        (_, Some(number)) if ty.is_number() => value = value.with_type(number),
+        _ => {}
+    }
     if !ty.is_array() && !ty.is_record() && !ty.is_void() && ty.signature().is_none() {
         value = decay(&value, cx)?;
     }
@@ -233,7 +239,11 @@ pub(crate) fn assignable(value: &Value, ty: &Type, cx: &dyn Context) -> Result<V
     if ty.is_array() {
         return array_contents(&value, ty, cx);
     }
-    if ty.is_record() && value.ty().size() != ty.size() && base_path(value.ty(), ty).is_none() {
+    if ty.is_record()
+        && small_float(ty).is_none()
+        && value.ty().size() != ty.size()
+        && base_path(value.ty(), ty).is_none()
+    {
         bail!("Invalid cast.");
     }
     convert(&value, ty, cx)

@@ -18,6 +18,7 @@ use wb_symbols::{
 use wb_target::Address;
 
 use crate::builtin::{Classify, undescribed_function, work_item_vector};
+use crate::gpu_types::{plain_type, unwrapped};
 use crate::syntax::{BinaryOp, CastKind, MemberName, Node, UnaryOp, WorkItemName};
 use crate::value::Home;
 use crate::{Builtin, Context, Overlay, Result, Value, call_function};
@@ -140,6 +141,7 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         }
         Node::EntryValue(variable) => {
             let location = owning_frame(variable, cx)?.and_then(|frame| variable.entry_location(&frame, cx.machine()));
+            let location = location.or_else(|| Some(Location::value(&variable.passed_to_kernel(cx.machine())?)));
             Ok(Value::located(variable.ty(), location.unwrap_or_else(|| Location::absent(Absence::OptimizedOut))))
         }
         Node::At(ty, address) => Ok(Value::at(ty.clone(), decay(&evaluate(address, cx)?, cx)?.to_address(cx)?)),
@@ -292,6 +294,7 @@ fn unary(op: UnaryOp, operand: &Node, cx: &dyn Context) -> Result<Value> {
         _ => {}
     }
     let value = evaluate(operand, cx)?;
+    let value = if op == UnaryOp::AddressOf { value } else { unwrapped(value, cx)? };
     if op != UnaryOp::AddressOf
         && let Some(result) = operator(op.text(), std::slice::from_ref(&value), cx)?
     {
@@ -322,15 +325,16 @@ fn operator(text: &str, operands: &[Value], cx: &dyn Context) -> Result<Option<V
 
 fn binary(op: BinaryOp, left: &Node, right: &Node, cx: &dyn Context) -> Result<Value> {
     let left = evaluate(left, cx)?;
+    if op == BinaryOp::Repeat {
+        return repeat(&left.referent(cx)?, right, cx);
+    }
+    let left = unwrapped(left, cx)?;
     let is_logical = matches!(op, BinaryOp::And | BinaryOp::Or);
     if is_logical && !left.ty().referent().is_record() {
         let decided = left.is_true(cx)? == (op == BinaryOp::Or);
         return Ok(truth(if decided { op == BinaryOp::Or } else { evaluate(right, cx)?.is_true(cx)? }, cx));
     }
-    if op == BinaryOp::Repeat {
-        return repeat(&left.referent(cx)?, right, cx);
-    }
-    let right = evaluate(right, cx)?;
+    let right = unwrapped(evaluate(right, cx)?, cx)?;
     match operator(op.text(), &[left.clone(), right.clone()], cx)? {
         Some(result) => Ok(result),
         None if op == BinaryOp::And => Ok(truth(left.is_true(cx)? && right.is_true(cx)?, cx)),
@@ -361,6 +365,9 @@ fn conditional(test: &Node, then: &Node, otherwise: &Node, cx: &dyn Context) -> 
 
 /// A braced list as the fields of a struct.
 fn initialise(ty: &Type, source: &Node, cx: &dyn Context) -> Result<Value> {
+    if let (Node::Array(_), Some(plain)) = (source, plain_type(ty)) {
+        return Ok(initialise(&plain, source, cx)?.with_type(ty.clone()));
+    }
     let (Node::Array(items), TypeKind::Record(_) | TypeKind::Array { .. }) = (source, ty.bare_kind()) else {
         return evaluate(source, cx);
     };
@@ -389,7 +396,11 @@ fn assignment(op: Option<BinaryOp>, target: &Node, source: &Node, cx: &dyn Conte
     if replaces_variable {
         return assign(&target, &evaluate(source, cx)?, cx);
     }
-    let source = initialise(target.ty().referent(), source, cx)?;
+    let target = unwrapped(target, cx)?;
+    let source = unwrapped(initialise(target.ty().referent(), source, cx)?, cx)?;
+    if op.is_none() && plain_type(target.ty().referent()).is_some() {
+        return assign(&target, &source, cx);
+    }
     let text = format!("{}=", op.map_or("", BinaryOp::text));
     match (operator(&text, &[target.clone(), source.clone()], cx)?, op) {
         (Some(result), _) => Ok(result),
@@ -399,7 +410,7 @@ fn assignment(op: Option<BinaryOp>, target: &Node, source: &Node, cx: &dyn Conte
 }
 
 fn increment(op: BinaryOp, postfix: bool, operand: &Node, cx: &dyn Context) -> Result<Value> {
-    let target = evaluate(operand, cx)?;
+    let target = unwrapped(evaluate(operand, cx)?, cx)?;
     let operands: Vec<Value> = [target.clone()].into_iter().chain(postfix.then(|| Value::integer(0))).collect();
     if let Some(result) = operator(&op.text().repeat(2), &operands, cx)? {
         return Ok(result);

@@ -20,7 +20,7 @@ use wb_target::{Address, AddressSpace};
 use crate::builtin::Classify;
 use crate::evaluate::arithmetic::complex_parts;
 use crate::evaluate::members;
-use crate::{Context, Error, Overlay, Result, Value, dynamic_value, variable_value};
+use crate::{Context, Error, Overlay, Result, Value, dynamic_value, gpu_types, variable_value};
 
 /// Values inside values are cut off here, whatever `max-depth` says.
 const MAX_DEPTH: usize = 200;
@@ -87,6 +87,14 @@ pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, St
     let (value, mode) = (variable_value(variable, cx), settings.entry_values);
     let on_entry =
         cx.frame().filter(|_| mode != EntryValues::No).and_then(|frame| variable.entry_location(&frame, cx.machine()));
+    // Every kernel has its arguments' entry values, which are only noise beside values that are known.
+    let is_lost = || show(&value) == Absence::OptimizedOut.to_string();
+    let wants_passed = || {
+        matches!(mode, EntryValues::Only | EntryValues::Both | EntryValues::Preferred)
+            || mode != EntryValues::No && is_lost()
+    };
+    let passed = || variable.passed_to_kernel(cx.machine()).map(|bytes| wb_symbols::Location::value(&bytes));
+    let on_entry = on_entry.or_else(|| wants_passed().then(passed)?);
     let on_entry =
         on_entry.map(|location| Value::located(variable.ty(), location)).filter(|value| value.bytes(cx).is_ok());
     let (now, entry_name) = (show(&value), format!("{name}@entry"));
@@ -203,6 +211,9 @@ impl<'a> Printer<'a> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
         let ty = value.ty();
         ty.complete_from(self.cx.program());
+        if let Some(plain) = gpu_types::plain_type(ty).filter(|_| !self.options.raw_values) {
+            return self.value(&value.with_type(plain), depth);
+        }
         let is_aggregate = ty.referent().is_record() || ty.referent().is_array();
         let is_string =
             matches!(crate::library::template_name(ty.referent()), Some("basic_string" | "basic_string_view"));

@@ -26,6 +26,8 @@ pub(crate) struct DeviceCode {
     pub(super) plans: Cache<(u64, bool), Option<Arc<Plan>>>,
     pub(super) uses: Cache<u64, Arc<Uses>>,
     pub(super) layouts: Cache<u64, Arc<KernelLayout>>,
+    /// By linkage name.
+    pub(super) kernels: std::sync::OnceLock<std::collections::HashMap<String, super::calling::KernelArguments>>,
 }
 
 pub fn arch_of(module: &Module) -> Option<Arch> {
