@@ -92,7 +92,7 @@ fn without_payload(name: &str, bits: u32) -> u32 {
 
 /// The payload of a double goes on in the register before the one that marks it as a NaN.
 fn comparable(name: &str, results: &[u32], lanes: usize) -> impl Iterator<Item = u32> {
-    let is_nan = move |high: &u32| name.contains("f64") && high & 0x7ff8_0000 == 0x7ff8_0000;
+    let is_nan = move |high: &u32| name.contains("f64") && high & 0x7ff0_0000 == 0x7ff0_0000;
     let plain =
         move |(at, &bits)| if results.get(at + lanes).is_some_and(is_nan) { 0 } else { without_payload(name, bits) };
     results.iter().enumerate().map(plain)
