@@ -9,12 +9,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 use wb_sim::{Allocation, Checker, Finding, FindingKind, MemoryMap};
-use wb_sim_preload::protocol::{BLOCK_ALLOCATED, BLOCK_CALLERS, BLOCK_FREED, CHECK_VARIABLE, reserved_size};
+use wb_sim_preload::protocol::{
+    BLOCK_ALLOCATED, BLOCK_CALLERS, BLOCK_FREED, BLOCK_OFFERED, CHECK_VARIABLE, reserved_size,
+};
 
 use crate::bytes::Fields;
 
 /// Freed blocks are kept out of use until they add up to this many bytes.
 const QUARANTINE_BYTES: u64 = 256 << 20;
+/// The runtime packs blocks up to this size beside its own. A larger one is mapped alone.
+const LARGEST_MARGIN: u64 = 2 << 20;
 
 struct Block {
     size: u64,
@@ -48,10 +52,15 @@ impl Checks {
             (0..BLOCK_CALLERS).map(|index| message.u64_at(16 + 8 * index)).take_while(|&at| at != 0).collect();
         let blocks = &mut *self.blocks.lock();
         match number {
-            BLOCK_ALLOCATED => {
+            BLOCK_ALLOCATED | BLOCK_OFFERED => {
                 let reserved = start..start.checked_add(reserved_size(size)).ok_or(Errno::INVAL)?;
-                self.checker.allocate(memory, Allocation { start, size, reserved, id: start }, true);
-                blocks.by_start.insert(start, Block { size, allocated_by: callers, freed_by: None });
+                if number == BLOCK_OFFERED && size <= LARGEST_MARGIN && self.checker.follows_unchecked(memory, start) {
+                    self.checker.allocate(memory, Allocation { start, size: 0, reserved, id: start }, false);
+                    message.set_u64(0, 0);
+                } else {
+                    self.checker.allocate(memory, Allocation { start, size, reserved, id: start }, true);
+                    blocks.by_start.insert(start, Block { size, allocated_by: callers, freed_by: None });
+                }
             }
             BLOCK_FREED => match blocks.by_start.get_mut(&start).ok_or(Errno::NOENT)? {
                 Block { freed_by: Some(_), size, .. } => message.set_u64(8, *size),

@@ -5,7 +5,9 @@ use core::ptr::from_mut;
 
 use crate::c::{self, Hidden};
 use crate::device;
-use crate::protocol::{BLOCK_ALLOCATED, BLOCK_FREED, BlockMessage, CHECK_VARIABLE, block_request, reserved_size};
+use crate::protocol::{
+    BLOCK_ALLOCATED, BLOCK_FREED, BLOCK_OFFERED, BlockMessage, CHECK_VARIABLE, block_request, reserved_size,
+};
 
 const SUCCESS: c_int = 0;
 const INVALID_VALUE: c_int = 1;
@@ -47,14 +49,18 @@ unsafe extern "C" fn hipMalloc(result: *mut *mut c_void, size: usize) -> c_int {
 /// As for `hipMalloc`.
 #[inline(never)]
 unsafe fn allocate(result: *mut *mut c_void, size: usize) -> c_int {
-    // SAFETY: this is the hidden function's type, and on success it has written the pointer.
-    unsafe {
-        let status = MALLOC.get::<Malloc>()(result, reserved_size(size as u64) as usize);
-        if status == SUCCESS {
-            tell_device(BLOCK_ALLOCATED, result.read() as u64, size as u64);
+    let mut status = SUCCESS;
+    for number in [BLOCK_OFFERED, BLOCK_OFFERED, BLOCK_ALLOCATED] {
+        // SAFETY: this is the hidden function's type, and on success it has written the pointer.
+        let answer = unsafe {
+            status = MALLOC.get::<Malloc>()(result, reserved_size(size as u64) as usize);
+            if status == SUCCESS { tell_device(number, result.read() as u64, size as u64) } else { None }
+        };
+        if answer.is_none_or(|answer| answer.address != 0) {
+            break;
         }
-        status
     }
+    status
 }
 
 #[unsafe(no_mangle)]

@@ -106,6 +106,9 @@ pub const CHECK_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_CHECK";
 pub const BLOCK_IOCTL: u8 = b'W';
 pub const BLOCK_ALLOCATED: u8 = 1;
 pub const BLOCK_FREED: u8 = 2;
+/// As [`BLOCK_ALLOCATED`], unless memory in use ends right before the block, where an index of -1 would go unseen.
+/// Then the answer's address is zero, and the block stays unused, as a margin for the one that is allocated next.
+pub const BLOCK_OFFERED: u8 = 3;
 pub const BLOCK_CALLERS: usize = 6;
 
 /// The answer to [`BLOCK_FREED`] has a size if the block was already free. Otherwise its address is that of a block

@@ -44,7 +44,8 @@ const IGNORED: &[Build] = &[
     sid("gfx90a", "-O0"),
     sid("gfx942", "-O0"),
     sid("gfx942", "-O2"),
-    sid("gfx950", "-O2"),
+    // The runtime of sid does not know this processor.
+    Build { processor: "gfx950", flags: "-O2", root: Some("experimental") },
     sid("gfx1100", "-O0"),
     sid("gfx1100", "-O2"),
     sid("gfx1151", "-O2"),

@@ -31,10 +31,12 @@ pub fn main(names: &[String]) -> Result {
         return Err(format!("{unknown} is not one of {}", known.join(", ")).into());
     }
     targets.retain(|(name, _)| names.is_empty() || names.contains(name));
-    let (root, checks) = (roots::prepare("sid")?, test_program("checks")?);
+    let checks = test_program("checks")?;
     let mut failed = Vec::new();
     for (name, flags) in targets {
         println!("{name}");
+        // The runtime of sid does not know gfx950.
+        let root = roots::prepare(if name == "gfx950" { "experimental" } else { "sid" })?;
         let in_root = || {
             roots::enter(&root).map(|mut command| {
                 command.args(["WAVEBREAK_GPU=sim", &format!("TEST_HIP_TARGET={flags}")]);

@@ -81,6 +81,12 @@ impl Allocations {
         self.0.range(..=start).next_back().filter(|(_, block)| block.allocation.start == start).map(|(key, _)| *key)
     }
 
+    /// Whether an address is in one of the program's blocks or their margins.
+    pub fn is_reserved(&self, address: u64) -> bool {
+        let before = self.0.range(..=address).next_back().map(|(_, block)| &block.allocation);
+        before.is_some_and(|block| block.id != 0 && block.reserved.contains(&address))
+    }
+
     pub fn free(&mut self, start: u64) {
         if let Some(block) = self.key_of(start).and_then(|key| self.0.get(&key)) {
             // Its pages are of no more use, and an executor may hold the old block for a little longer.

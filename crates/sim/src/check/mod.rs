@@ -142,6 +142,12 @@ impl Checker {
         self.version.fetch_add(1, SeqCst);
     }
 
+    /// Whether the byte before `start` can be reached with no finding, as the runtime's own memory can.
+    pub fn follows_unchecked(&self, memory: &MemoryMap, start: u64) -> bool {
+        let before = start.wrapping_sub(1);
+        memory.region(before).is_some() && !lock(&self.allocations).is_reserved(before)
+    }
+
     /// From now on any access to the block at `start` is a finding. Its memory should stay mapped and unused.
     pub fn free(&self, start: u64) {
         lock(&self.allocations).free(start);
