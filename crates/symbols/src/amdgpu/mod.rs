@@ -7,11 +7,13 @@ mod lds_layout;
 mod lds_uses;
 mod prologue;
 mod shared;
+mod stray_lines;
 mod unwind;
 
 pub(crate) use code::DeviceCode;
 use gimli::constants::*;
 pub(crate) use shared::{SharedClaim, holders_of_statics, shared_variable_location};
+pub(crate) use stray_lines::mend_stray_lines;
 pub(crate) use unwind::unwind_without_cfi;
 use wb_target::amdgpu::{self as gpu, Register, classify, sgpr};
 use wb_target::{Address, AddressSpace, Arch, Machine, RegisterId};

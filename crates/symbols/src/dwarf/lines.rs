@@ -134,7 +134,9 @@ impl LineTable {
         sequences.sort_by_key(|sequence| sequence[0].address);
         sequences.dedup_by_key(|sequence| sequence[0].address);
         lineless.sort_by_key(|range| (range.start, range.end));
-        Ok(Self { rows: sequences.concat(), lineless })
+        let mut rows = sequences.concat();
+        crate::amdgpu::mend_stray_lines(&unit.linked.elf, &mut rows);
+        Ok(Self { rows, lineless })
     }
 
     pub fn is_lineless(&self, address: u64) -> bool {

@@ -18,7 +18,7 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     let source = source_path(name);
     let mut hasher = DefaultHasher::new();
     // The same tests also run in roots with other compilers and runtimes.
-    std::fs::read("/etc/debian_version").ok().hash(&mut hasher);
+    std::fs::metadata("/usr/bin/hipcc").and_then(|compiler| compiler.modified()).ok().hash(&mut hasher);
     (std::fs::read(&source).unwrap_or_else(|error| panic!("{name}: {error}")), &source, flags).hash(&mut hasher);
     let hip_target = hip_target();
     name.ends_with(".hip").then_some(&hip_target).hash(&mut hasher);
