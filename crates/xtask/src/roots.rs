@@ -17,7 +17,7 @@ struct Root {
 const ROOTS: &[Root] = &[
     Root { name: "trixie", base: "trixie", packages: "librocrand1-tests librocprim-tests" },
     Root { name: "sid", base: "sid", packages: "librocm-dbgapi0 amd-dbgapi-dev dejagnu gdb python3 procps" },
-    Root { name: "experimental", base: "sid", packages: "" },
+    Root { name: "experimental", base: "sid", packages: "gdb procps" },
 ];
 
 const INSTALL: &str = r#"set -e

@@ -1,5 +1,5 @@
-// Each argument picks one way to go wrong.
 #include <hip/hip_runtime.h>
+#include <cassert>
 #include <csignal>
 #include <cstdio>
 #include <string>
@@ -24,7 +24,7 @@ __global__ void spin(volatile int *flag) {
 
 static volatile sig_atomic_t signals;
 
-int main(int, char **argv) {
+int main(int, char **argv) {  // Each argument picks one way to go wrong.
     std::string what = argv[1];
     int *data;
     (void)hipHostMalloc(&data, 64 * sizeof *data);
