@@ -49,7 +49,7 @@ const IGNORED: &[Build] = &[
     sid("gfx1100", "-O0"),
     sid("gfx1100", "-O2"),
     sid("gfx1151", "-O2"),
-    sid("gfx1201", "-O0"),
+    // At -O0 clang 21 crashes on the cooperative barrier.
     sid("gfx1201", "-O2"),
 ];
 
@@ -64,7 +64,11 @@ fn files() -> Vec<PathBuf> {
 }
 
 fn programs() -> Vec<String> {
-    files().iter().filter_map(|file| Some(file.file_name()?.to_str()?.strip_suffix(".hip")?.to_string())).collect()
+    let name = |file: &PathBuf| Some(file.file_name()?.to_str()?.strip_suffix(".hip")?.to_string());
+    let mut names: Vec<String> = files().iter().filter_map(name).collect();
+    // It uses a second queue, after which ROCm 5.2 no longer hears the first one's `malloc` and `printf`.
+    names.sort_by_key(|name| name == "cooperative");
+    names
 }
 
 /// A program that runs those that its arguments name.
