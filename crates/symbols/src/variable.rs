@@ -160,7 +160,7 @@ impl Variable {
         // A constant parameter of a kernel is still what was passed.
         let is_lost_constant = matches!(location.place, Place::Absent(_)) && self.ty().qualifiers().constant;
         let passed = is_lost_constant.then(|| self.passed_to_kernel(machine)).flatten();
-        Ok(passed.map_or(location, |bytes| Location::value(&bytes)))
+        Ok(passed.unwrap_or(location))
     }
 
     /// The linker's word counts for a variable that is only declared, and for one that a library defines

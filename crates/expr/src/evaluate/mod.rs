@@ -141,7 +141,7 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         }
         Node::EntryValue(variable) => {
             let location = owning_frame(variable, cx)?.and_then(|frame| variable.entry_location(&frame, cx.machine()));
-            let location = location.or_else(|| Some(Location::value(&variable.passed_to_kernel(cx.machine())?)));
+            let location = location.or_else(|| variable.passed_to_kernel(cx.machine()));
             Ok(Value::located(variable.ty(), location.unwrap_or_else(|| Location::absent(Absence::OptimizedOut))))
         }
         Node::At(ty, address) => Ok(Value::at(ty.clone(), decay(&evaluate(address, cx)?, cx)?.to_address(cx)?)),

@@ -81,10 +81,15 @@ impl Allocations {
         self.0.range(..=start).next_back().filter(|(_, block)| block.allocation.start == start).map(|(key, _)| *key)
     }
 
+    /// The last block whose reservation starts at or before an address.
+    fn last_from(&self, address: u64) -> Option<&Arc<Block>> {
+        self.0.range(..=address).next_back().map(|(_, block)| block)
+    }
+
     /// Whether an address is in one of the program's blocks or their margins.
     pub fn is_reserved(&self, address: u64) -> bool {
-        let before = self.0.range(..=address).next_back().map(|(_, block)| &block.allocation);
-        before.is_some_and(|block| block.id != 0 && block.reserved.contains(&address))
+        self.last_from(address)
+            .is_some_and(|block| block.allocation.id != 0 && block.allocation.reserved.contains(&address))
     }
 
     pub fn free(&mut self, start: u64) {
@@ -102,7 +107,7 @@ impl Allocations {
 
     /// The block that reserves an address, or a piece of the mapped memory between blocks.
     pub fn at(&mut self, address: u64, memory: &MemoryMap) -> Option<Arc<Block>> {
-        let before = self.0.range(..=address).next_back().map(|(_, block)| block);
+        let before = self.last_from(address);
         if let Some(block) = before.filter(|block| block.allocation.reserved.contains(&address)) {
             return Some(Arc::clone(block));
         }

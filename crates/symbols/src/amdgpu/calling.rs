@@ -6,7 +6,7 @@ use std::ops::Range;
 use rmpv::Value;
 use wb_target::{Address, Machine};
 
-use crate::{Function, Module, Variable};
+use crate::{Function, Location, Module, Variable};
 
 /// The type of the note that describes a code object's kernels.
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -57,7 +57,7 @@ impl Function {
 
 impl Variable {
     /// The bytes that the dispatch passed for this parameter of its kernel. They stay there until the kernel ends.
-    pub fn passed_to_kernel(&self, machine: &dyn Machine) -> Option<Vec<u8>> {
+    pub fn passed_to_kernel(&self, machine: &dyn Machine) -> Option<Location> {
         let block = machine.kernel_arguments().filter(|_| self.is_parameter())?;
         let kernel = self.function().filter(|function| Some(function.entry()) == machine.kernel_entry())?;
         let (declared, parameters) = (&kernel.kernel_arguments()?.declared, kernel.parameter_entries());
@@ -67,6 +67,6 @@ impl Variable {
         }
         let mut bytes = vec![0; usize::from(u16::try_from(self.ty().size()).ok()?)];
         machine.read_memory(Address::global(block.wrapping_add(place.start)), &mut bytes).ok()?;
-        Some(bytes)
+        Some(Location::value(&bytes))
     }
 }
