@@ -88,17 +88,16 @@ pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, St
     let on_entry =
         cx.frame().filter(|_| mode != EntryValues::No).and_then(|frame| variable.entry_location(&frame, cx.machine()));
     let (now, entry_name) = (show(&value), format!("{name}@entry"));
+    let is_gone = now == Absence::OptimizedOut.to_string();
     // Every kernel has its arguments' entry values, which are only noise beside values that are known.
-    let is_lost = || now == Absence::OptimizedOut.to_string();
     let wants_passed = || {
         matches!(mode, EntryValues::Only | EntryValues::Both | EntryValues::Preferred)
-            || mode != EntryValues::No && is_lost()
+            || mode != EntryValues::No && is_gone
     };
     let on_entry = on_entry.or_else(|| wants_passed().then(|| variable.passed_to_kernel(cx.machine()))?);
     let on_entry =
         on_entry.map(|location| Value::located(variable.ty(), location)).filter(|value| value.bytes(cx).is_ok());
     let then = on_entry.clone().map(|value| show(&Ok(value)));
-    let is_gone = now == Absence::OptimizedOut.to_string();
     let unknown = || Absence::OptimizedOut.to_string();
     match (mode, then) {
         (EntryValues::Only, then) => vec![(entry_name, then.unwrap_or_else(unknown))],
