@@ -1,7 +1,7 @@
 //! Parsing, evaluating and printing expressions and `printf` formats, in C and in C++.
 #![no_main]
 
-#[path = "../../crates/expr/tests/support/mod.rs"]
+#[path = "../../crates/program/expr/tests/support/mod.rs"]
 mod support;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -3,9 +3,9 @@
 
 mod bench;
 mod compiled;
-#[path = "../../../symbols/tests/support/damage.rs"]
+#[path = "../../../program/symbols/tests/support/damage.rs"]
 mod damage;
-#[path = "../../../symbols/tests/support/exercise.rs"]
+#[path = "../../../program/symbols/tests/support/exercise.rs"]
 mod exercise;
 #[path = "../player/mod.rs"]
 mod player;
