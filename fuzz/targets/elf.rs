@@ -1,4 +1,5 @@
-//! ELF, DWARF, location expressions and call frame information. Seed it with small programs built with `-g`.
+//! ELF, DWARF, location expressions and call frame information. Seed it with small programs built
+//! with `-g`.
 #![no_main]
 
 #[path = "../../crates/program/symbols/tests/support/exercise.rs"]

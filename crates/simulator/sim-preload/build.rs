@@ -10,16 +10,22 @@ fn main() {
     let output = PathBuf::from(variable("OUT_DIR")).join("preload.so");
 
     // Under `cargo clippy` the wrapper is the linter, so the library is linted like any other code.
-    let mut rustc = match env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty()) {
-        Some(wrapper) => {
-            let mut command = Command::new(wrapper);
-            command.arg(variable("RUSTC"));
-            command
-        }
-        None => Command::new(variable("RUSTC")),
-    };
+    let mut rustc =
+        match env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty()) {
+            Some(wrapper) => {
+                let mut command = Command::new(wrapper);
+                command.arg(variable("RUSTC"));
+                command
+            }
+            None => Command::new(variable("RUSTC")),
+        };
     rustc
-        .args(["library/lib.rs", "--edition=2024", "--crate-type=cdylib", "--crate-name=wavebreak_sim"])
+        .args([
+            "library/lib.rs",
+            "--edition=2024",
+            "--crate-type=cdylib",
+            "--crate-name=wavebreak_sim",
+        ])
         .args(["-Cpanic=abort", "-Copt-level=2", "-Clto", "-Cstrip=symbols", "--target"])
         .arg(variable("TARGET"))
         .arg("-o")

@@ -7,7 +7,8 @@ use wb_cli::{Options, Request};
 use wb_commands::Debugger;
 use wb_engine::Engine;
 
-/// Scripts, expressions and types all nest, within stated limits. Pages that are not used cost nothing.
+/// Scripts, expressions and types all nest, within stated limits. Pages that are not used cost
+/// nothing.
 const STACK_SIZE: usize = 512 << 20;
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
@@ -15,10 +16,18 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Ok(Request::Debug(options)) => return on_large_stack(move || debug(&options)),
         Ok(Request::Help) => wb_cli::USAGE.to_owned(),
         Ok(Request::Version) => {
-            format!("{}\nIts commands and MI follow gdb {}\n", wb_commands::VERSION, wb_commands::GDB_LEVEL)
+            format!(
+                "{}\nIts commands and MI follow gdb {}\n",
+                wb_commands::VERSION,
+                wb_commands::GDB_LEVEL
+            )
         }
         Ok(Request::Configuration) => wb_commands::CONFIGURATION.to_owned(),
-        Err(reason) => return fail(&format!("{reason}\nUse `wavebreak --help' for a complete list of options.")),
+        Err(reason) => {
+            return fail(&format!(
+                "{reason}\nUse `wavebreak --help' for a complete list of options."
+            ));
+        }
     };
     _ = std::io::stdout().write_all(text.as_bytes());
     ExitCode::SUCCESS
@@ -29,10 +38,13 @@ fn fail(reason: &str) -> ExitCode {
     ExitCode::FAILURE
 }
 
-pub fn on_large_stack(work: impl FnOnce() -> Result<ExitCode, String> + Send + 'static) -> ExitCode {
+pub fn on_large_stack(
+    work: impl FnOnce() -> Result<ExitCode, String> + Send + 'static,
+) -> ExitCode {
     let thread = std::thread::Builder::new().name("debugger".into()).stack_size(STACK_SIZE);
     let outcome = thread.spawn(move || work().unwrap_or_else(|reason| fail(&reason)));
-    outcome.map_or_else(|error| fail(&error.to_string()), |it| it.join().unwrap_or(ExitCode::FAILURE))
+    outcome
+        .map_or_else(|error| fail(&error.to_string()), |it| it.join().unwrap_or(ExitCode::FAILURE))
 }
 
 pub fn engine(gpu: Option<&str>) -> Result<Engine, String> {
@@ -48,7 +60,8 @@ fn debug(options: &Options) -> Result<ExitCode, String> {
     let status = match options.interpreter.as_deref() {
         None | Some("console" | "tui") => {
             let mut debugger = Debugger::new(engine, wb_cli::console_for(options));
-            debugger.screen.painter = wb_cli::can_edit(options).then(|| Box::<wb_tui::FullScreen>::default() as _);
+            debugger.screen.painter =
+                wb_cli::can_edit(options).then(|| Box::<wb_tui::FullScreen>::default() as _);
             wb_mi::offer(&mut debugger);
             wb_cli::run(debugger, options)
         }

@@ -21,7 +21,8 @@ fn missing(topic: &str, what: &str, cure: &str) {
 }
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
-    let options: Option<Vec<&str>> = arguments.iter().map(|word| word.to_str()?.strip_prefix("--gpu=")).collect();
+    let options: Option<Vec<&str>> =
+        arguments.iter().map(|word| word.to_str()?.strip_prefix("--gpu=")).collect();
     let choice = options.ok_or("Usage: wavebreak doctor [--gpu=CHOICE]".into());
     let choice = match choice.and_then(|options| GpuChoice::new(options.last().copied())) {
         Ok(choice) => choice,
@@ -45,13 +46,19 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
 }
 
 fn host() {
-    let setting = |path: &str| fs::read_to_string(path).map(|text| text.trim().to_owned()).unwrap_or_default();
+    let setting = |path: &str| {
+        fs::read_to_string(path).map(|text| text.trim().to_owned()).unwrap_or_default()
+    };
     line("kernel", format!("Linux {}", setting("/proc/sys/kernel/osrelease")));
     let ptrace = match setting("/proc/sys/kernel/yama/ptrace_scope").as_str() {
         "" | "0" => "allowed",
-        "1" => "allowed for programs that we start; `attach` needs root, or: sysctl kernel.yama.ptrace_scope=0",
+        "1" => {
+            "allowed for programs that we start; `attach` needs root, or: sysctl kernel.yama.ptrace_scope=0"
+        }
         "2" => "allowed only for root; to allow it: sysctl kernel.yama.ptrace_scope=1",
-        _ => "forbidden until the next boot by kernel.yama.ptrace_scope, so nothing can be debugged",
+        _ => {
+            "forbidden until the next boot by kernel.yama.ptrace_scope, so nothing can be debugged"
+        }
     };
     line("ptrace", ptrace);
 }
@@ -71,21 +78,33 @@ fn find_program(name: &str) -> Option<PathBuf> {
 
 /// The real file, whose name holds the version, of a library whose name starts with `prefix`.
 fn find_library(prefix: &str) -> Option<PathBuf> {
-    let usual = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"].map(PathBuf::from);
-    let directories = search_path("LD_LIBRARY_PATH").into_iter().chain([rocm_directory().join("lib")]).chain(usual);
-    let mut entries = directories.filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten();
-    entries.find(|entry| entry.file_name().to_string_lossy().starts_with(prefix))?.path().canonicalize().ok()
+    let usual = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"]
+        .map(PathBuf::from);
+    let directories = search_path("LD_LIBRARY_PATH")
+        .into_iter()
+        .chain([rocm_directory().join("lib")])
+        .chain(usual);
+    let mut entries =
+        directories.filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten();
+    entries
+        .find(|entry| entry.file_name().to_string_lossy().starts_with(prefix))?
+        .path()
+        .canonicalize()
+        .ok()
 }
 
 fn compiler_version(hipcc: &Path) -> String {
     // With a target given, hipcc does not go looking for a card.
     let output = Command::new(hipcc).args(["--offload-arch=gfx90a", "--version"]).output();
-    let text = output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    let text = output
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default();
     text.lines().filter(|line| line.contains("version")).collect::<Vec<_>>().join("; ")
 }
 
 fn hip() {
-    let cure = |package: &str| format!("apt install {package} (Debian, Ubuntu), or install AMD's ROCm");
+    let cure =
+        |package: &str| format!("apt install {package} (Debian, Ubuntu), or install AMD's ROCm");
     match find_program("hipcc") {
         Some(path) => line("compiler", format!("{} ({})", path.display(), compiler_version(&path))),
         None => missing("compiler", "hipcc is not on PATH", &cure("hipcc")),
@@ -106,14 +125,20 @@ fn hip() {
 fn describe_node(properties: &str) -> Option<String> {
     const DEBUGGING: u32 = 0x8000;
     const DEBUGGING_FIRMWARE: u32 = 0x2000_0000;
-    let number =
-        |name: &str| -> Option<u32> { properties.lines().find_map(|line| line.strip_prefix(name)?.parse().ok()) };
+    let number = |name: &str| -> Option<u32> {
+        properties.lines().find_map(|line| line.strip_prefix(name)?.parse().ok())
+    };
     let version = number("gfx_target_version ").filter(|&version| version != 0)?;
     let processor = format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
     let property = match number("capability ").unwrap_or(0) {
-        bits if bits & DEBUGGING == 0 => "cannot be debugged with this driver; update it, or use --gpu=sim",
-        bits if bits & DEBUGGING_FIRMWARE == 0 => "cannot be debugged with this firmware; update it, or use --gpu=sim",
-        _ => Card::for_target(&processor).map_or("not a card that we know", |card| sharing(&card, true)),
+        bits if bits & DEBUGGING == 0 => {
+            "cannot be debugged with this driver; update it, or use --gpu=sim"
+        }
+        bits if bits & DEBUGGING_FIRMWARE == 0 => {
+            "cannot be debugged with this firmware; update it, or use --gpu=sim"
+        }
+        _ => Card::for_target(&processor)
+            .map_or("not a card that we know", |card| sharing(&card, true)),
     };
     Some(format!("{processor}: {property}"))
 }
@@ -122,7 +147,9 @@ fn sharing(card: &Card, keeps_limits: bool) -> &'static str {
     match (card.debugs_several_processes(), keeps_limits) {
         (true, _) => "can be debugged in several processes at once",
         (false, true) => "can be debugged in only one process at a time",
-        (false, false) => "can be debugged in several processes at once (the real card: in only one)",
+        (false, false) => {
+            "can be debugged in several processes at once (the real card: in only one)"
+        }
     }
 }
 
@@ -133,10 +160,15 @@ fn amd_cards() {
     }
     match wb_gpu_amd::describe_library() {
         Ok(description) => line("debugger library", description.replace("\nLoaded", ", loaded")),
-        Err(reason) => line("debugger library", format!("missing, and needed only for a card: {reason}")),
+        Err(reason) => {
+            line("debugger library", format!("missing, and needed only for a card: {reason}"))
+        }
     }
-    let nodes = (0..).map_while(|node| fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")).ok());
-    for (index, description) in nodes.filter_map(|properties| describe_node(&properties)).enumerate() {
+    let nodes =
+        (0..).map_while(|node| fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")).ok());
+    for (index, description) in
+        nodes.filter_map(|properties| describe_node(&properties)).enumerate()
+    {
         line(&format!("device {index}"), description);
     }
 }
@@ -147,26 +179,41 @@ fn nvidia_cards() {
         Err(reason) => return line("driver", format!("not usable: {reason}")),
     }
     match wb_gpu_nvidia::describe_cards() {
-        Ok(cards) => cards.iter().enumerate().for_each(|(index, card)| line(&format!("device {index}"), card)),
+        Ok(cards) => cards
+            .iter()
+            .enumerate()
+            .for_each(|(index, card)| line(&format!("device {index}"), card)),
         Err(reason) => line("devices", format!("not usable: {reason}")),
     }
     match wb_gpu_nvidia::find_disassembler() {
         Some(path) => line("disassembler", path.display()),
-        None => missing("disassembler", "nvdisasm, which only `disassemble` needs", "install the CUDA toolkit"),
+        None => missing(
+            "disassembler",
+            "nvdisasm, which only `disassemble` needs",
+            "install the CUDA toolkit",
+        ),
     }
 }
 
 fn simulator(choice: &GpuChoice) {
     match wb_sim_preload::install() {
         Ok(path) => line("driver", path.display()),
-        Err(error) => missing("driver", &error.to_string(), "set XDG_CACHE_HOME to a directory that can be written"),
+        Err(error) => missing(
+            "driver",
+            &error.to_string(),
+            "set XDG_CACHE_HOME to a directory that can be written",
+        ),
     }
     line("threads", std::thread::available_parallelism().map_or(1, usize::from));
-    let limits = if like_hardware() { "kept" } else { "lifted; WAVEBREAK_SIM_LIKE_HARDWARE=1 keeps them" };
+    let limits =
+        if like_hardware() { "kept" } else { "lifted; WAVEBREAK_SIM_LIKE_HARDWARE=1 keeps them" };
     line("hardware's limits", limits);
     let cards = match choice {
         GpuChoice::Sim(cards) if !cards.is_empty() => cards.clone(),
-        _ => simulated_architectures().iter().filter_map(|arch| Card::for_target(arch.name())).collect(),
+        _ => simulated_architectures()
+            .iter()
+            .filter_map(|arch| Card::for_target(arch.name()))
+            .collect(),
     };
     cards.iter().for_each(|card| line(&card.target(), sharing(card, like_hardware())));
 }
@@ -182,13 +229,16 @@ fn verdict(choice: &GpuChoice) -> String {
                 }
             }
         }
-        GpuChoice::Nvidia(_) => "Only CUDA kernels will be debugged; HIP programs get no simulator.".into(),
+        GpuChoice::Nvidia(_) => {
+            "Only CUDA kernels will be debugged; HIP programs get no simulator.".into()
+        }
         GpuChoice::Amd => "HIP programs will run on an AMD card, or not at all.".into(),
         GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards) if !cards.is_empty() => {
             let names: Vec<String> = cards.iter().map(Card::target).collect();
             format!("HIP programs will run on the simulator, with {}.", names.join(" and "))
         }
-        _ => "HIP programs will run on the simulator, with the GPU that they were compiled for.".into(),
+        _ => "HIP programs will run on the simulator, with the GPU that they were compiled for."
+            .into(),
     }
 }
 
@@ -198,9 +248,17 @@ mod tests {
 
     #[test]
     fn a_card_that_cannot_be_debugged_is_named() {
-        let card = |capability: u32| describe_node(&format!("gfx_target_version 90008\ncapability {capability}\n"));
-        assert_eq!(card(0x2000_8000).unwrap(), "gfx908: can be debugged in only one process at a time");
-        assert!(card(0x8000).unwrap().contains("this firmware") && card(0).unwrap().contains("this driver"));
+        let card = |capability: u32| {
+            describe_node(&format!("gfx_target_version 90008\ncapability {capability}\n"))
+        };
+        assert_eq!(
+            card(0x2000_8000).unwrap(),
+            "gfx908: can be debugged in only one process at a time"
+        );
+        assert!(
+            card(0x8000).unwrap().contains("this firmware")
+                && card(0).unwrap().contains("this driver")
+        );
         assert_eq!(describe_node("gfx_target_version 0\n"), None);
     }
 }

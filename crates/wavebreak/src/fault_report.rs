@@ -1,4 +1,5 @@
-//! A kernel has faulted under `wavebreak run`. Its device starts this, which attaches for long enough to say where.
+//! A kernel has faulted under `wavebreak run`. Its device starts this, which attaches for long
+//! enough to say where.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -16,27 +17,38 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
             return Err("that is for the simulated GPU's own use.".into());
         };
         let options = wb_cli::Options { batch: true, silent: true, ..Default::default() };
-        let mut debugger = Debugger::new(crate::debug::engine(Some("sim"))?, wb_cli::console_for(&options));
+        let mut debugger =
+            Debugger::new(crate::debug::engine(Some("sim"))?, wb_cli::console_for(&options));
         debugger.options.batch = true;
-        let outcome = debugger.guarded(|debugger| report(debugger, pid, signal.parse()?, work_item));
+        let outcome =
+            debugger.guarded(|debugger| report(debugger, pid, signal.parse()?, work_item));
         debugger.shut_down();
-        outcome.map(|()| ExitCode::SUCCESS).map_err(|error| format!("cannot show where the fault was: {error}"))
+        outcome
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(|error| format!("cannot show where the fault was: {error}"))
     })
 }
 
 fn report(debugger: &mut Debugger, pid: &str, signal: i32, work_item: &str) -> Result {
     debugger.execute_top_level(&format!("attach {pid}"))?;
     debugger.execute_top_level(&format!("focus {work_item}"))?;
-    let (Some(thread), scope) = (debugger.thread(), debugger.scope) else { return Err(Error::Interrupted) };
+    let (Some(thread), scope) = (debugger.thread(), debugger.scope) else {
+        return Err(Error::Interrupted);
+    };
     let mut text = format!("In lane {} of {}:\n", scope.lane, thread.label());
-    let positions: Vec<_> = debugger.engine.backtrace(scope).filter_map(|frame| frame.position()).collect();
-    let own = positions.iter().find(|position| !wb_commands::check::is_library_code(position)).or(positions.first());
+    let positions: Vec<_> =
+        debugger.engine.backtrace(scope).filter_map(|frame| frame.position()).collect();
+    let own = positions
+        .iter()
+        .find(|position| !wb_commands::check::is_library_code(position))
+        .or(positions.first());
     text.extend(own.map(|position| debugger.source_line(position) + "\n"));
     text += &debugger.capture(|debugger| debugger.execute("backtrace")).0;
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
     if let Some(path) = std::env::var_os(CORE_VARIABLE) {
         let outcome = debugger.write_core(Path::new(&path), Some(signal));
-        let news = outcome.map_or_else(|error| error.to_string(), |()| format!("saved {}.", path.display()));
+        let news = outcome
+            .map_or_else(|error| error.to_string(), |()| format!("saved {}.", path.display()));
         _ = writeln!(std::io::stderr(), "wavebreak: {news}");
     }
     Ok(())

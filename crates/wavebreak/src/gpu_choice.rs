@@ -33,7 +33,8 @@ impl GpuChoice {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let (kind, list) = text.split_once(':').map_or((text, None), |(kind, list)| (kind, Some(list)));
+        let (kind, list) =
+            text.split_once(':').map_or((text, None), |(kind, list)| (kind, Some(list)));
         let cards = || list.map_or(Ok(Vec::new()), parse_cards);
         match (kind, list) {
             ("" | "auto", None) => Ok(Self::Auto),
@@ -61,7 +62,9 @@ pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String
     let nvidia = |source: Source| -> Box<dyn GpuBackend> { Box::new(NvidiaBackend::new(source)) };
     Ok(match GpuChoice::new(option)? {
         GpuChoice::None => Vec::new(),
-        GpuChoice::Sim(cards) => vec![simulator(Role::Chosen(Settings { cards, ..Settings::default() }))],
+        GpuChoice::Sim(cards) => {
+            vec![simulator(Role::Chosen(Settings { cards, ..Settings::default() }))]
+        }
         GpuChoice::Amd => vec![Box::new(AmdBackend::new(None))],
         GpuChoice::AmdOnSim(cards) => {
             driver::expect_cards(cards.clone());
@@ -70,7 +73,10 @@ pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String
                 ioctl: driver::ioctl,
                 suspensions: driver::suspensions,
             }));
-            vec![simulator(Role::UnderLibrary(Settings { cards, ..Settings::default() })), Box::new(library)]
+            vec![
+                simulator(Role::UnderLibrary(Settings { cards, ..Settings::default() })),
+                Box::new(library),
+            ]
         }
         GpuChoice::Auto if amd_card_is_usable() => {
             vec![simulator(Role::AttachOnly), Box::new(AmdBackend::new(None)), nvidia(Source::Card)]
@@ -86,9 +92,15 @@ mod tests {
 
     #[test]
     fn a_choice_names_its_cards_or_its_mistake() {
-        let Ok(GpuChoice::Sim(cards)) = GpuChoice::parse("sim:gfx90a:xnack+, gfx908") else { panic!("refused") };
+        let Ok(GpuChoice::Sim(cards)) = GpuChoice::parse("sim:gfx90a:xnack+, gfx908") else {
+            panic!("refused")
+        };
         assert_eq!(cards.iter().map(Card::target).collect::<Vec<_>>(), ["gfx90a:xnack+", "gfx908"]);
-        assert!(GpuChoice::parse("sim:gfx803").unwrap_err().contains("\"gfx803\" is not a GPU that is simulated"));
+        assert!(
+            GpuChoice::parse("sim:gfx803")
+                .unwrap_err()
+                .contains("\"gfx803\" is not a GPU that is simulated")
+        );
         assert!(GpuChoice::parse("none:gfx90a").unwrap_err().contains("is not one of"));
     }
 }

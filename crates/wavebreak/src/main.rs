@@ -1,4 +1,5 @@
-//! The one binary: the debugger, `run`, `check`, `doctor`, and the simulated device that programs start for themselves.
+//! The one binary: the debugger, `run`, `check`, `doctor`, and the simulated device that programs
+//! start for themselves.
 
 mod check;
 mod debug;
@@ -28,7 +29,9 @@ fn main() -> ExitCode {
         Some(b"run") => run::main,
         Some(b"check") => check::main,
         Some(b"doctor") => doctor::main,
-        Some(argument) if argument == wb_sim_device::REPORT_ARGUMENT.as_bytes() => fault_report::main,
+        Some(argument) if argument == wb_sim_device::REPORT_ARGUMENT.as_bytes() => {
+            fault_report::main
+        }
         Some(argument) if argument == DEVICE_ARGUMENT.to_bytes() => return wb_sim_device::main(),
         _ => return debug::main(arguments),
     };

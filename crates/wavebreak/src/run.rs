@@ -10,7 +10,8 @@ use wb_sim_device::Settings;
 
 use crate::gpu_choice::GpuChoice;
 
-const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--core=FILE] PROGRAM [ARGUMENT...]
+const USAGE: &str =
+    "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--core=FILE] PROGRAM [ARGUMENT...]
 Runs PROGRAM on a simulated AMD GPU, with no debugger, and exits as it does.
 A seed shuffles the order of the waves, the same way for the same N.
 If a kernel faults, its source line and backtrace are shown, and with --core a core file is left.";
@@ -22,7 +23,9 @@ const NOT_FOUND: u8 = 127;
 
 pub fn main(mut arguments: &[OsString]) -> ExitCode {
     let (mut option, mut seed, mut core) = (None, None, None);
-    while let Some(argument) = arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-')) {
+    while let Some(argument) =
+        arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-'))
+    {
         arguments = &arguments[1..];
         match (argument, argument.strip_prefix("--gpu=")) {
             (_, Some(value)) => option = Some(value),
@@ -30,7 +33,9 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
                 Ok(value) => seed = Some(value),
                 Err(reason) => return fail(BAD_USAGE, &reason),
             },
-            _ if let Some(Ok(path)) = argument.strip_prefix("--core=").map(std::path::absolute) => core = Some(path),
+            _ if let Some(Ok(path)) = argument.strip_prefix("--core=").map(std::path::absolute) => {
+                core = Some(path)
+            }
             ("--", _) => break,
             ("-h" | "--help", _) => {
                 println!("{USAGE}");
@@ -44,7 +49,9 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     };
     let settings = match GpuChoice::new(option) {
         Ok(GpuChoice::Auto) => Some(Settings { announce: true, seed, ..Settings::default() }),
-        Ok(GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards)) => Some(Settings { cards, seed, ..Settings::default() }),
+        Ok(GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards)) => {
+            Some(Settings { cards, seed, ..Settings::default() })
+        }
         Ok(_) => None,
         Err(reason) => return fail(BAD_USAGE, &reason),
     };
@@ -53,7 +60,9 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     if let Some(Err(error)) = settings.map(|settings| settings.apply(&mut environment)) {
         return fail(CANNOT_EXECUTE, &format!("cannot set up the simulator: {error}."));
     }
-    let exec = |path: &OsString| Command::new(path).arg0(program).args(arguments).envs(&environment).exec();
+    let exec = |path: &OsString| {
+        Command::new(path).arg0(program).args(arguments).envs(&environment).exec()
+    };
     // Like the debugger, and unlike a shell, look in the current directory too.
     let mut error = exec(program);
     if error.kind() == ErrorKind::NotFound {

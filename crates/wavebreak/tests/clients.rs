@@ -1,4 +1,5 @@
-//! Other people's clients of MI and DAP. The tests themselves are in tests/clients, in those clients' languages.
+//! Other people's clients of MI and DAP. The tests themselves are in tests/clients, in those
+//! clients' languages.
 
 // The terminal is for the other tests.
 #[allow(dead_code)]
@@ -11,9 +12,11 @@ use std::sync::LazyLock;
 use support::compile::{compile, source_path};
 
 fn run(command: &mut Command) {
-    let output =
-        command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; `cargo xtask test` installs it"));
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}; `cargo xtask test` installs it"));
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{command:?}\n{stdout}{stderr}");
 }
 
@@ -23,10 +26,14 @@ static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
     fs::create_dir_all(&directory).unwrap();
     let lock = fs::File::create(directory.join("lock")).unwrap();
     lock.lock().unwrap();
-    for file in fs::read_dir(support::repository().join("tests/clients")).unwrap().map(Result::unwrap) {
+    for file in
+        fs::read_dir(support::repository().join("tests/clients")).unwrap().map(Result::unwrap)
+    {
         fs::copy(file.path(), directory.join(file.file_name())).unwrap();
     }
-    let wanted = ["package.json", "requirements.txt"].map(|name| fs::read(directory.join(name)).unwrap()).concat();
+    let wanted = ["package.json", "requirements.txt"]
+        .map(|name| fs::read(directory.join(name)).unwrap())
+        .concat();
     if fs::read(directory.join("installed")).ok().as_ref() != Some(&wanted) {
         run(Command::new("npm").current_dir(&directory).args([
             "install",
@@ -34,8 +41,15 @@ static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
             "--no-audit",
             "--no-fund",
         ]));
-        let options =
-            ["install", "--upgrade", "--no-deps", "--no-compile", "--target=python", "-r", "requirements.txt"];
+        let options = [
+            "install",
+            "--upgrade",
+            "--no-deps",
+            "--no-compile",
+            "--target=python",
+            "-r",
+            "requirements.txt",
+        ];
         run(Command::new("pip3").current_dir(&directory).args(options));
         fs::write(directory.join("installed"), wanted).unwrap();
     }
@@ -45,7 +59,11 @@ static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(|| {
 fn run_client(program: &str, arguments: &[&str]) {
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let mut command = Command::new(program);
-    command.current_dir(&*DIRECTORY).args(arguments).env("PYTHONPATH", "python").env_remove("DEBUGINFOD_URLS");
+    command
+        .current_dir(&*DIRECTORY)
+        .args(arguments)
+        .env("PYTHONPATH", "python")
+        .env_remove("DEBUGINFOD_URLS");
     command
         .env("WAVEBREAK", env!("CARGO_BIN_EXE_wavebreak"))
         .env("SOURCES", source_path(""))
@@ -75,8 +93,18 @@ fn debug_adapter_test_support_with_the_schema() {
 /// Here rather than in .ci/run, since the linters need what the clients' installation brings.
 #[test]
 fn the_tests_pass_their_linters() {
-    let lint = |program: &str, arguments: &[&str]| run(Command::new(program).current_dir(&*DIRECTORY).args(arguments));
+    let lint = |program: &str, arguments: &[&str]| {
+        run(Command::new(program).current_dir(&*DIRECTORY).args(arguments))
+    };
     lint("node", &["node_modules/eslint/bin/eslint.js", "--ignore-pattern=python", "."]);
     lint("pyflakes3", &["with_pygdbmi.py"]);
-    lint("mypy", &["--disallow-untyped-defs", "--ignore-missing-imports", "--cache-dir=/dev/null", "with_pygdbmi.py"]);
+    lint(
+        "mypy",
+        &[
+            "--disallow-untyped-defs",
+            "--ignore-missing-imports",
+            "--cache-dir=/dev/null",
+            "with_pygdbmi.py",
+        ],
+    );
 }

@@ -19,7 +19,17 @@ struct Window(tempfile::TempDir);
 impl Window {
     fn open(arguments: &[&str]) -> Self {
         let window = Self(tempfile::tempdir().unwrap());
-        let start = ["-f", "/dev/null", "new-session", "-d", "-x", "120", "-y", "40", env!("CARGO_BIN_EXE_wavebreak")];
+        let start = [
+            "-f",
+            "/dev/null",
+            "new-session",
+            "-d",
+            "-x",
+            "120",
+            "-y",
+            "40",
+            env!("CARGO_BIN_EXE_wavebreak"),
+        ];
         window.tmux(&[&start[..], arguments].concat());
         window
     }
@@ -34,7 +44,9 @@ impl Window {
     /// Waits until the screen has all these, and gives it.
     fn shows(&self, wanted: &[&str]) -> String {
         let screen = || self.tmux(&["capture-pane", "-p"]);
-        let found = moments().map(|()| screen()).find(|screen| wanted.iter().all(|text| screen.contains(text)));
+        let found = moments()
+            .map(|()| screen())
+            .find(|screen| wanted.iter().all(|text| screen.contains(text)));
         found.unwrap_or_else(|| panic!("not all of {wanted:?} in:\n{}", screen()))
     }
 
@@ -42,7 +54,8 @@ impl Window {
     fn resize(&self, columns: u16, rows: u16) {
         self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]);
         let terminal = self.tmux(&["display-message", "-p", "#{pane_tty}"]);
-        let size = || Command::new("stty").args(["-F", terminal.trim(), "size"]).output().unwrap().stdout;
+        let size =
+            || Command::new("stty").args(["-F", terminal.trim(), "size"]).output().unwrap().stdout;
         let is_told = || size() == format!("{rows} {columns}\n").as_bytes();
         assert!(moments().any(|()| is_told()), "the terminal is not {columns} by {rows}");
     }
@@ -67,12 +80,16 @@ impl Drop for Window {
 
 #[test]
 fn a_kernel_of_4096_waves_in_every_layout_and_size() {
-    let (program, line) = (compile("gpu/plate.hip", &[]), marked_line("gpu/plate.hip", "blend").unwrap());
+    let (program, line) =
+        (compile("gpu/plate.hip", &[]), marked_line("gpu/plate.hip", "blend").unwrap());
     let window = Window::open(&["-nx", "-q", "-tui", "--args", program.to_str().unwrap(), "512"]);
     window.shows(&["─ plate.hip ─", "int main(", "No process", "(gdb)"]);
     window.enter(&format!("break plate.hip:{line}"), &[&format!("● {line} ")]);
     let map = ["Work-groups 32×32", "4096 waves", "◆ (0,0,0)", "1023 at this pc"];
-    window.enter("run", &[&map[..], &[&format!("●▶{line} "), "56 of 64 active", "·◆■■■■■■ ■■■■■■■·"]].concat());
+    window.enter(
+        "run",
+        &[&map[..], &[&format!("●▶{line} "), "56 of 64 active", "·◆■■■■■■ ■■■■■■■·"]].concat(),
+    );
     window.enter("display heat", &["1 to 15.5", "▁"]);
     window.press(&["S-Right"], &["Lane 2, thread (2,0,0)", "·■◆■■■■■"]);
 

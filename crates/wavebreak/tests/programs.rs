@@ -1,7 +1,8 @@
 //! Runs the self-checking HIP programs of `tests/programs/sim` on the simulator.
 //!
-//! To spare the compiler's start-up, they are built as one executable for each set of flags, each in a namespace.
-//! The ignored tests cover more flags and architectures, some with the newer compiler of a Debian root.
+//! To spare the compiler's start-up, they are built as one executable for each set of flags, each
+//! in a namespace. The ignored tests cover more flags and architectures, some with the newer
+//! compiler of a Debian root.
 
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -58,7 +59,8 @@ fn sources() -> PathBuf {
 }
 
 fn files() -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> = sources().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<PathBuf> =
+        sources().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     files
 }
@@ -66,7 +68,8 @@ fn files() -> Vec<PathBuf> {
 fn programs() -> Vec<String> {
     let name = |file: &PathBuf| Some(file.file_name()?.to_str()?.strip_suffix(".hip")?.to_string());
     let mut names: Vec<String> = files().iter().filter_map(name).collect();
-    // It uses a second queue, after which ROCm 5.2 no longer hears the first one's `malloc` and `printf`.
+    // It uses a second queue, after which ROCm 5.2 no longer hears the first one's `malloc` and
+    // `printf`.
     names.sort_by_key(|name| name == "cooperative");
     names
 }
@@ -77,7 +80,8 @@ fn combined_source() -> String {
     let mut calls = String::new();
     for name in programs() {
         writeln!(source, "namespace program_{name} {{\n#include \"{name}.hip\"\n}}").unwrap();
-        writeln!(calls, "if (!strcmp(*argv, \"{name}\")) status |= program_{name}::main();").unwrap();
+        writeln!(calls, "if (!strcmp(*argv, \"{name}\")) status |= program_{name}::main();")
+            .unwrap();
     }
     source
         + &format!(
@@ -88,7 +92,12 @@ fn combined_source() -> String {
 impl Build {
     fn name(self) -> String {
         let words = [self.root.unwrap_or(""), self.processor, self.flags];
-        words.join(" ").split_whitespace().map(|word| word.trim_start_matches('-')).collect::<Vec<_>>().join("-")
+        words
+            .join(" ")
+            .split_whitespace()
+            .map(|word| word.trim_start_matches('-'))
+            .collect::<Vec<_>>()
+            .join("-")
     }
 
     fn command(self, program: &str) -> Command {
@@ -101,19 +110,35 @@ impl Build {
     fn compile(self) -> Result<PathBuf, Failed> {
         let mut hasher = DefaultHasher::new();
         (self, combined_source()).hash(&mut hasher);
-        files().iter().try_for_each(|file| std::fs::read(file).map(|bytes| bytes.hash(&mut hasher)))?;
-        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs-{:016x}", hasher.finish()));
+        files()
+            .iter()
+            .try_for_each(|file| std::fs::read(file).map(|bytes| bytes.hash(&mut hasher)))?;
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR"))
+            .join(format!("programs-{:016x}", hasher.finish()));
         std::fs::create_dir_all(&directory)?;
         let lock = std::fs::File::create(directory.join("lock"))?;
         lock.lock()?;
-        let [source, unfinished, executable] = ["all.hip", "unfinished", "all"].map(|name| directory.join(name));
+        let [source, unfinished, executable] =
+            ["all.hip", "unfinished", "all"].map(|name| directory.join(name));
         if !executable.exists() {
             std::fs::write(&source, combined_source())?;
             let mut hipcc = self.command("hipcc");
-            hipcc.env("HIP_PLATFORM", "amd").args(["-std=c++17", "-w", &format!("--offload-arch={}", self.processor)]);
+            hipcc.env("HIP_PLATFORM", "amd").args([
+                "-std=c++17",
+                "-w",
+                &format!("--offload-arch={}", self.processor),
+            ]);
             // From ROCm 6 on, hipRTC is a library of its own.
             hipcc.args(self.root.filter(|&root| root != "trixie").map(|_| "-lhiprtc"));
-            succeed(hipcc.args(self.flags.split(' ')).arg("-I").arg(sources()).arg(source).arg("-o").arg(&unfinished))?;
+            succeed(
+                hipcc
+                    .args(self.flags.split(' '))
+                    .arg("-I")
+                    .arg(sources())
+                    .arg(source)
+                    .arg("-o")
+                    .arg(&unfinished),
+            )?;
             std::fs::rename(unfinished, &executable)?;
         }
         Ok(executable)
@@ -121,7 +146,10 @@ impl Build {
 
     fn run(self, programs: &[String]) -> Result<(), Failed> {
         let mut command = self.command("timeout");
-        command.args(["300", env!("CARGO_BIN_EXE_wavebreak"), "run", "--gpu=sim"]).arg(self.compile()?).args(programs);
+        command
+            .args(["300", env!("CARGO_BIN_EXE_wavebreak"), "run", "--gpu=sim"])
+            .arg(self.compile()?)
+            .args(programs);
         let output = succeed(&mut command)?;
         let passed = output.lines().filter(|line| line.starts_with("0 of ")).count();
         if passed == programs.len() { Ok(()) } else { Err(output.into()) }
@@ -131,7 +159,11 @@ impl Build {
 fn succeed(command: &mut Command) -> Result<String, Failed> {
     let output = command.output()?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    if output.status.success() { Ok(text) } else { Err(format!("{command:?}: {}\n{text}", output.status).into()) }
+    if output.status.success() {
+        Ok(text)
+    } else {
+        Err(format!("{command:?}: {}\n{text}", output.status).into())
+    }
 }
 
 fn main() {
@@ -139,12 +171,15 @@ fn main() {
     for program in programs() {
         for &build in MAIN {
             let programs = [program.clone()];
-            trials.push(Trial::test(format!("{}::{program}", build.name()), move || build.run(&programs)));
+            trials.push(Trial::test(format!("{}::{program}", build.name()), move || {
+                build.run(&programs)
+            }));
         }
     }
     for (builds, ignored) in [(OTHERS, false), (IGNORED, true)] {
-        let trial =
-            |&build: &Build| Trial::test(build.name(), move || build.run(&programs())).with_ignored_flag(ignored);
+        let trial = |&build: &Build| {
+            Trial::test(build.name(), move || build.run(&programs())).with_ignored_flag(ignored)
+        };
         trials.extend(builds.iter().map(trial));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

@@ -1,4 +1,5 @@
-//! Whatever the user does to a running kernel, or to the debugger, nothing is lost and nothing is left behind.
+//! Whatever the user does to a running kernel, or to the debugger, nothing is lost and nothing is
+//! left behind.
 
 mod support;
 
@@ -7,7 +8,8 @@ use support::terminal::{PROMPT, Terminal};
 
 fn start(program: &str, arguments: &[&str]) -> Terminal {
     let program = compile(program, &[]);
-    let mut terminal = Terminal::start(&[], &[&["--args", program.to_str().unwrap()], arguments].concat());
+    let mut terminal =
+        Terminal::start(&[], &[&["--args", program.to_str().unwrap()], arguments].concat());
     assert!(terminal.read_until(|shown| shown.contains(PROMPT)));
     terminal.command("set confirm off");
     terminal
@@ -16,8 +18,8 @@ fn start(program: &str, arguments: &[&str]) -> Terminal {
 fn random_commands(non_stop: bool, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut pick = move |count: usize| random.usize(..count);
-    let lines =
-        ["if", "even", "odd", "return", "count", "call"].map(|marker| marked_line("gpu/waves.hip", marker).unwrap());
+    let lines = ["if", "even", "odd", "return", "count", "call"]
+        .map(|marker| marked_line("gpu/waves.hip", marker).unwrap());
     let mut terminal = start("gpu/waves.hip", &["64"]);
     terminal.command(&format!("set non-stop {}", u8::from(non_stop)));
     terminal.command("break walk");
@@ -31,9 +33,14 @@ fn random_commands(non_stop: bool, seed: u64) {
             4 => format!("thread {}", 5 + pick(64)),
             5 => if non_stop { "interrupt -a" } else { "interrupt" }.into(),
             6 => if non_stop && pick(8) == 0 { "continue -a &" } else { "continue &" }.into(),
-            // In the foreground a non-stop step would be waiting for a wave that an earlier `&` has set going.
-            _ => format!("{}{}", ["step", "next", "stepi", "finish", "bt"][pick(5)], if non_stop { " &" } else { "" })
-                .replace("bt &", "bt"),
+            // In the foreground a non-stop step would be waiting for a wave that an earlier `&` has
+            // set going.
+            _ => format!(
+                "{}{}",
+                ["step", "next", "stepi", "finish", "bt"][pick(5)],
+                if non_stop { " &" } else { "" }
+            )
+            .replace("bt &", "bt"),
         };
         let answer = terminal.command(&command);
         assert!(!answer.contains("bug in wavebreak"), "{}", terminal.shown);
@@ -65,7 +72,8 @@ fn survivors(mark: &str) -> usize {
     let processes = std::fs::read_dir("/proc").unwrap().flatten();
     processes
         .filter(|it| {
-            std::fs::read(it.path().join("environ")).is_ok_and(|text| String::from_utf8_lossy(&text).contains(mark))
+            std::fs::read(it.path().join("environ"))
+                .is_ok_and(|text| String::from_utf8_lossy(&text).contains(mark))
         })
         .count()
 }

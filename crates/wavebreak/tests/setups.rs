@@ -1,4 +1,5 @@
-//! A debugger library that is missing or of an unknown version is named with its cure, and host debugging goes on.
+//! A debugger library that is missing or of an unknown version is named with its cure, and host
+//! debugging goes on.
 
 #[allow(dead_code)]
 mod support;
@@ -10,7 +11,9 @@ use support::compile::compile;
 /// A ROCm installation whose debugger library tells its version and does nothing else.
 fn rocm_with_library(minor: u32) -> tempfile::TempDir {
     let rocm = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let source = format!("void amd_dbgapi_get_version(int *a, int *b, int *c) {{ *a = *c = 0; *b = {minor}; }}");
+    let source = format!(
+        "void amd_dbgapi_get_version(int *a, int *b, int *c) {{ *a = *c = 0; *b = {minor}; }}"
+    );
     std::fs::create_dir(rocm.path().join("lib")).unwrap();
     std::fs::write(rocm.path().join("version.c"), source).unwrap();
     let flags = ["-shared", "-fPIC", "version.c", "-o", "lib/librocm-dbgapi.so.0"];
@@ -19,7 +22,11 @@ fn rocm_with_library(minor: u32) -> tempfile::TempDir {
 }
 
 fn output(rocm: &Path, arguments: &[&str]) -> String {
-    let output = Command::new(env!("CARGO_BIN_EXE_wavebreak")).env("ROCM_PATH", rocm).args(arguments).output().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_wavebreak"))
+        .env("ROCM_PATH", rocm)
+        .args(arguments)
+        .output()
+        .unwrap();
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
 
@@ -33,7 +40,17 @@ fn a_library_of_another_version_is_refused_by_name() {
     ] {
         let rocm = rocm_with_library(minor);
         assert!(output(rocm.path(), &["doctor"]).contains(complaint));
-        let commands = ["-nx", "-batch", "--gpu=amd-on-sim", "-ex", "break main", "-ex", "run 1", "-ex", "print argc"];
+        let commands = [
+            "-nx",
+            "-batch",
+            "--gpu=amd-on-sim",
+            "-ex",
+            "break main",
+            "-ex",
+            "run 1",
+            "-ex",
+            "print argc",
+        ];
         let session = output(rocm.path(), &[&commands[..], &[program.to_str().unwrap()]].concat());
         assert!(session.contains(complaint) && session.contains("$1 = 2"), "{session}");
     }

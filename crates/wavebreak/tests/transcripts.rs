@@ -13,9 +13,11 @@ fn main() {
         let path = entry.unwrap().path();
         let text = std::fs::read_to_string(&path).unwrap();
         for variant in variants(&text, &Gpu::default()) {
-            let (name, text) = (format!("{} {variant}", path.file_stem().unwrap().display()), text.clone());
+            let (name, text) =
+                (format!("{} {variant}", path.file_stem().unwrap().display()), text.clone());
             trials.push(Trial::test(name.trim_end(), move || {
-                (0..repeats).try_for_each(|_| play_file(&text, &variant, &Gpu::default(), &|| false))
+                (0..repeats)
+                    .try_for_each(|_| play_file(&text, &variant, &Gpu::default(), &|| false))
             }));
         }
     }

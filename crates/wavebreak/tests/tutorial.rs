@@ -13,8 +13,15 @@ const QUESTION: &str = "(y or n) ";
 fn in_shell(line: &str, directory: &Path) -> String {
     let installed = Path::new(env!("CARGO_BIN_EXE_wavebreak")).parent().unwrap();
     let path = format!("{}:{}", installed.display(), std::env::var("PATH").unwrap());
-    let output = Command::new("sh").args(["-c", line]).current_dir(directory).env("PATH", path).output().unwrap();
-    [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).concat()
+    let output = Command::new("sh")
+        .args(["-c", line])
+        .current_dir(directory)
+        .env("PATH", path)
+        .output()
+        .unwrap();
+    [output.stdout, output.stderr]
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .concat()
 }
 
 /// Types a line, and gives all that follows until the debugger wants more or has gone.
@@ -28,12 +35,19 @@ fn type_line(terminal: &mut Terminal, line: &str) -> String {
 #[test]
 fn the_tutorial_works_as_written() {
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    std::fs::copy(support::repository().join("examples/softmax.hip"), scratch.path().join("softmax.hip")).unwrap();
+    std::fs::copy(
+        support::repository().join("examples/softmax.hip"),
+        scratch.path().join("softmax.hip"),
+    )
+    .unwrap();
     let page = std::fs::read_to_string(support::repository().join("docs/tutorial.md")).unwrap();
     let (mut debugger, mut unread, mut checked) = (None, String::new(), 0);
     for line in page.lines().filter_map(|line| line.strip_prefix("    ")) {
-        if let Some(program) = line.strip_prefix("$ wavebreak ").filter(|rest| rest.starts_with("./")) {
-            let terminal = debugger.insert(Terminal::start(&[], &["--cd", scratch.path().to_str().unwrap(), program]));
+        if let Some(program) =
+            line.strip_prefix("$ wavebreak ").filter(|rest| rest.starts_with("./"))
+        {
+            let terminal = debugger
+                .insert(Terminal::start(&[], &["--cd", scratch.path().to_str().unwrap(), program]));
             assert!(terminal.read_until(|shown| shown.contains(PROMPT)));
         } else if let Some(command) = line.strip_prefix("$ ") {
             unread = in_shell(command, scratch.path());
@@ -44,7 +58,9 @@ fn the_tutorial_works_as_written() {
             unread = type_line(debugger.as_mut().unwrap(), answer);
         } else {
             let pieces: Vec<String> = line.split("...").map(regex_lite::escape).collect();
-            let found = regex_lite::Regex::new(&format!("(?m)^{}$", pieces.join(".*"))).unwrap().find(&unread);
+            let found = regex_lite::Regex::new(&format!("(?m)^{}$", pieces.join(".*")))
+                .unwrap()
+                .find(&unread);
             unread.drain(..found.unwrap_or_else(|| panic!("no `{line}` in:\n{unread}")).end());
             checked += 1;
         }

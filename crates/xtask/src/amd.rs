@@ -8,7 +8,10 @@ use crate::{roots, transcripts};
 /// The transcripts that are left out, by a part of their names, and why.
 const SKIPPED: &[(&str, &str)] = &[
     ("gfx1030", "it needs another processor than gfx90a"),
-    ("watch-global-and-shared", "a card watches neither reads, nor local memory, nor the copy engine"),
+    (
+        "watch-global-and-shared",
+        "a card watches neither reads, nor local memory, nor the copy engine",
+    ),
     ("run-fault", "it is about `wavebreak run`, which always simulates"),
     ("reverse-", "only the simulator records"),
     ("divergence", "it expects the order of branches that Debian 12's compiler gives"),
@@ -26,7 +29,9 @@ fn reason_to_skip(test: &str, choice: &str) -> Option<&'static str> {
 /// Without this, every transcript would wait for its first stop until it timed out.
 fn require_card() -> Result {
     let device = std::fs::OpenOptions::new().read(true).write(true).open("/dev/kfd");
-    device.map(drop).map_err(|error| format!("No AMD card to test: /dev/kfd: {error}. See `wavebreak doctor`.").into())
+    device.map(drop).map_err(|error| {
+        format!("No AMD card to test: /dev/kfd: {error}. See `wavebreak doctor`.").into()
+    })
 }
 
 pub fn conformance(choice: &str, filters: &[&String]) -> Result {

@@ -1,4 +1,5 @@
-//! Tries the debugger's features on each family of simulated cards, in each wave size, with a recent compiler.
+//! Tries the debugger's features on each family of simulated cards, in each wave size, with a
+//! recent compiler.
 
 use crate::shell::{Result, run, test_program};
 use crate::{roots, transcripts};
@@ -16,20 +17,25 @@ const SKIPPED: &[(&str, &str)] = &[
     ("fork-", "what it tries is on the host"),
     ("hip-errors", "it expects the error codes of Debian 12's runtime"),
 ];
-const SKIPPED_WITH_ROCM_7: &[(&str, &str)] = &[("faults", "it expects an abort, where this runtime returns an error")];
+const SKIPPED_WITH_ROCM_7: &[(&str, &str)] =
+    &[("faults", "it expects an abort, where this runtime returns an error")];
 
 /// Each target's name, and the compiler's flags for it.
 fn targets() -> Vec<(String, String)> {
     let plain = |name: &&str| (name.to_string(), format!("--offload-arch={name}"));
-    let wide = |name: &&str| (format!("{name}-wave64"), format!("--offload-arch={name} {FORCE_WAVE64}"));
+    let wide =
+        |name: &&str| (format!("{name}-wave64"), format!("--offload-arch={name} {FORCE_WAVE64}"));
     WAVE64.iter().chain(EITHER).map(plain).chain(EITHER.iter().map(wide)).collect()
 }
 
 pub fn main(arguments: &[String]) -> Result {
     let chosen_root = arguments.iter().find_map(|argument| argument.strip_prefix("--root="));
-    let names: Vec<&String> = arguments.iter().filter(|argument| !argument.starts_with("--root=")).collect();
+    let names: Vec<&String> =
+        arguments.iter().filter(|argument| !argument.starts_with("--root=")).collect();
     let mut targets = targets();
-    if let Some(unknown) = names.iter().find(|name| targets.iter().all(|(known, _)| known != **name)) {
+    if let Some(unknown) =
+        names.iter().find(|name| targets.iter().all(|(known, _)| known != **name))
+    {
         let known: Vec<&str> = targets.iter().map(|(name, _)| name.as_str()).collect();
         return Err(format!("{unknown} is not one of {}", known.join(", ")).into());
     }
@@ -41,17 +47,20 @@ pub fn main(arguments: &[String]) -> Result {
         // The runtime of sid does not know gfx950.
         let suite = chosen_root.unwrap_or(if name == "gfx950" { "experimental" } else { "sid" });
         let root = roots::prepare(suite)?;
-        let skipped = [SKIPPED, if suite == "experimental" { SKIPPED_WITH_ROCM_7 } else { &[] }].concat();
+        let skipped =
+            [SKIPPED, if suite == "experimental" { SKIPPED_WITH_ROCM_7 } else { &[] }].concat();
         let in_root = || {
             roots::enter(&root).map(|mut command| {
                 command.args(["WAVEBREAK_GPU=sim", &format!("TEST_HIP_TARGET={flags}")]);
                 command
             })
         };
-        let reason_to_skip = |test: &str| skipped.iter().find(|(part, _)| test.contains(part)).map(|(_, why)| *why);
+        let reason_to_skip =
+            |test: &str| skipped.iter().find(|(part, _)| test.contains(part)).map(|(_, why)| *why);
         let played = run(&mut transcripts::player(in_root()?, &[], reason_to_skip)?);
         // clang 21 crashes on a cooperative grid's barrier for gfx12 at -O0.
-        let unbuildable: &[&str] = if name.starts_with("gfx12") { &["--skip", "unoptimised"] } else { &[] };
+        let unbuildable: &[&str] =
+            if name.starts_with("gfx12") { &["--skip", "unoptimised"] } else { &[] };
         let checked = run(in_root()?.arg(&checks).args(unbuildable));
         failed.extend(played.and(checked).is_err().then_some(name));
     }

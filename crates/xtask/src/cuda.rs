@@ -13,7 +13,10 @@ pub fn suite(arguments: &[String]) -> Result {
     run(Command::new("strip").arg(test_program("cuda")?).arg("-o").arg(bundle.join("run")))?;
     run(Command::new("cp").arg("-r").arg(workspace().join("tests")).arg(&bundle))?;
     if arguments.is_empty() {
-        println!("Copy {} to a machine with an NVIDIA card and nvcc, and start its `run`.", bundle.display());
+        println!(
+            "Copy {} to a machine with an NVIDIA card and nvcc, and start its `run`.",
+            bundle.display()
+        );
         return Ok(());
     }
     run(Command::new(bundle.join("run")).args(arguments.iter().filter(|word| *word != "--all")))?;

@@ -1,4 +1,5 @@
-//! Runs the test programs that Debian 13 ships for rocRAND and rocPRIM on the simulator, unmodified.
+//! Runs the test programs that Debian 13 ships for rocRAND and rocPRIM on the simulator,
+//! unmodified.
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader};
@@ -10,8 +11,10 @@ use std::time::{Duration, Instant};
 use crate::roots;
 use crate::shell::{self, Result, privileged};
 
-const SUITES: [(&str, &str); 2] =
-    [("rocRAND", "/usr/libexec/rocm/librocrand1-tests"), ("rocPRIM", "/usr/libexec/rocm/librocprim-tests")];
+const SUITES: [(&str, &str); 2] = [
+    ("rocRAND", "/usr/libexec/rocm/librocrand1-tests"),
+    ("rocPRIM", "/usr/libexec/rocm/librocprim-tests"),
+];
 /// Keeps the list of cases within the limit on the length of one argument.
 const CASES_PER_RUN: usize = 400;
 
@@ -60,7 +63,9 @@ fn parse(arguments: &[String]) -> Result<Options> {
             Some(("--except", part)) => options.except.push(part.into()),
             Some(("--wavebreak", path)) => options.wavebreak = Some(path.into()),
             _ if argument == "--check" => options.is_checked = true,
-            _ if argument.starts_with('-') => return Err(format!("unknown option {argument}").into()),
+            _ if argument.starts_with('-') => {
+                return Err(format!("unknown option {argument}").into());
+            }
             _ => options.names.push(argument.clone()),
         }
     }
@@ -79,7 +84,10 @@ impl Runner {
         let mut command = roots::enter(&self.root)?;
         command.args(["sh", "-c", "echo $$; exec \"$@\" 2>&1", "sh"]).arg(&self.wavebreak);
         let subcommand = if self.options.is_checked { "check" } else { "run" };
-        command.args([subcommand, &format!("--gpu=sim:{}", self.options.gpu)]).arg(program).stdin(Stdio::null());
+        command
+            .args([subcommand, &format!("--gpu=sim:{}", self.options.gpu)])
+            .arg(program)
+            .stdin(Stdio::null());
         Ok(command)
     }
 
@@ -97,12 +105,21 @@ impl Runner {
         Ok(cases)
     }
 
-    /// Runs cases until one ends the program or takes too long, and takes those that it reached off the list.
-    fn run_some(&self, program: &Path, waiting: &mut VecDeque<String>, tally: &mut Tally) -> Result {
+    /// Runs cases until one ends the program or takes too long, and takes those that it reached off
+    /// the list.
+    fn run_some(
+        &self,
+        program: &Path,
+        waiting: &mut VecDeque<String>,
+        tally: &mut Tally,
+    ) -> Result {
         let batch: Vec<&str> = waiting.iter().take(CASES_PER_RUN).map(String::as_str).collect();
         let mut left = batch.len();
-        let mut child =
-            self.command(program)?.arg(format!("--gtest_filter={}", batch.join(":"))).stdout(Stdio::piped()).spawn()?;
+        let mut child = self
+            .command(program)?
+            .arg(format!("--gtest_filter={}", batch.join(":")))
+            .stdout(Stdio::piped())
+            .spawn()?;
         let output = BufReader::new(child.stdout.take().ok_or("no output")?);
         let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {
@@ -120,7 +137,9 @@ impl Runner {
             match verdict {
                 Ok("[       OK ]") => tally.passed += 1,
                 Ok("[  SKIPPED ]") => tally.skipped += 1,
-                Ok("[  FAILED  ]") | Err(RecvTimeoutError::Disconnected) => tally.failed.push(failure()),
+                Ok("[  FAILED  ]") | Err(RecvTimeoutError::Disconnected) => {
+                    tally.failed.push(failure())
+                }
                 Err(RecvTimeoutError::Timeout) => {
                     tally.unfinished.push(waiting[0].clone());
                     privileged("sh").args(["-c", "kill -KILL \"$0\"", &pid]).status()?;
@@ -135,7 +154,9 @@ impl Runner {
                         tally.reports.push(format!("{}\n      {previous}", waiting[0]));
                     }
                     previous = line.into();
-                    said.extend(received.into_iter().filter(|_| said.len() < 6).collect::<Vec<_>>());
+                    said.extend(
+                        received.into_iter().filter(|_| said.len() < 6).collect::<Vec<_>>(),
+                    );
                     continue;
                 }
             }
@@ -152,8 +173,9 @@ impl Runner {
         let has_any = |case: &str, parts: &[String]| parts.iter().any(|part| case.contains(part));
         cases.retain(|case| (only.is_empty() || has_any(case, only)) && !has_any(case, except));
         let count = cases.len().min(self.options.sample);
-        let mut waiting =
-            (0..count).map(|index| cases[(2 * index + 1) * cases.len() / (2 * count)].clone()).collect::<VecDeque<_>>();
+        let mut waiting = (0..count)
+            .map(|index| cases[(2 * index + 1) * cases.len() / (2 * count)].clone())
+            .collect::<VecDeque<_>>();
         let mut tally = Tally { total, ..Tally::default() };
         while !waiting.is_empty() {
             self.run_some(program, &mut waiting, &mut tally)?;
@@ -182,10 +204,13 @@ pub fn main(arguments: &[String]) -> Result {
     let mut failures = 0;
     for (suite, directory) in SUITES {
         let entries = runner.root.join(directory.trim_start_matches('/')).read_dir()?;
-        let mut names =
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<Result<Vec<_>>>()?;
+        let mut names = entries
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect::<Result<Vec<_>>>()?;
         let wanted = &runner.options.names;
-        names.retain(|name| wanted.is_empty() || wanted.iter().any(|part| name.contains(part) || part == suite));
+        names.retain(|name| {
+            wanted.is_empty() || wanted.iter().any(|part| name.contains(part) || part == suite)
+        });
         names.sort();
         let mut all = Tally::default();
         for name in names {

@@ -43,7 +43,9 @@ fn main() -> ExitCode {
         Some(("demo", [])) => demo(),
         Some(("test", rest)) => test(rest),
         Some(("cuda-suite", rest)) => cuda::suite(rest),
-        Some(("deb", [])) => shell::build_release().and_then(|binary| package::deb(&binary)).map(drop),
+        Some(("deb", [])) => {
+            shell::build_release().and_then(|binary| package::deb(&binary)).map(drop)
+        }
         Some(("install-test", [])) => install_test::main(),
         Some(("vsix", [])) => package::vsix(),
         Some(("suite", rest)) => suite::main(rest),
@@ -53,17 +55,21 @@ fn main() -> ExitCode {
         Some(("root", [name, command @ ..])) => roots::main(name, command),
         _ => Err(USAGE.into()),
     };
-    result.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    result
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 fn test(arguments: &[String]) -> Result {
     packages::require(packages::TESTS)?;
-    let (choices, rest): (Vec<&String>, Vec<&String>) = arguments.iter().partition(|word| word.starts_with("--gpu="));
+    let (choices, rest): (Vec<&String>, Vec<&String>) =
+        arguments.iter().partition(|word| word.starts_with("--gpu="));
     match choices.last().and_then(|choice| choice.strip_prefix("--gpu=")) {
         Some(choice) if choice.starts_with("amd") => amd::conformance(choice, &rest),
-        choice => {
-            run(cargo().args(["test", "--no-fail-fast"]).args(rest).envs(choice.map(|gpu| ("WAVEBREAK_GPU", gpu))))
-        }
+        choice => run(cargo()
+            .args(["test", "--no-fail-fast"])
+            .args(rest)
+            .envs(choice.map(|gpu| ("WAVEBREAK_GPU", gpu)))),
     }
 }
 
@@ -72,7 +78,10 @@ fn demo() -> Result {
     let wavebreak = shell::build_release()?;
     let examples = shell::workspace().join("examples");
     let program = shell::compile_hip(&examples.join("blur.hip"), "-O0")?;
-    run(Command::new(wavebreak).args(["-q", "-nx", "-batch", "-x"]).arg(examples.join("blur.gdb")).arg(&program))?;
+    run(Command::new(wavebreak)
+        .args(["-q", "-nx", "-batch", "-x"])
+        .arg(examples.join("blur.gdb"))
+        .arg(&program))?;
     println!("\nTo go on by yourself: target/release/wavebreak {}", program.display());
     Ok(())
 }

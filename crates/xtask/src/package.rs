@@ -15,10 +15,14 @@ fn empty_directory(name: &str) -> Result<PathBuf> {
     Ok(root)
 }
 
-/// Each is a file of the workspace and its place in the package. Their modes do not depend on the builder's umask.
+/// Each is a file of the workspace and its place in the package. Their modes do not depend on the
+/// builder's umask.
 fn lay_out(root: &Path, files: &[(&str, &str)]) -> Result {
     let install = |(from, to): &(&str, &str)| {
-        run(Command::new("install").args(["-D", "--mode=644"]).arg(shell::workspace().join(from)).arg(root.join(to)))
+        run(Command::new("install")
+            .args(["-D", "--mode=644"])
+            .arg(shell::workspace().join(from))
+            .arg(root.join(to)))
     };
     files.iter().try_for_each(install)
 }
@@ -49,10 +53,17 @@ pub fn deb(binary: &Path) -> Result<PathBuf> {
     }
     // The binary needs a C library as new as the one that it was linked with.
     let library = Command::new("getconf").arg("GNU_LIBC_VERSION").output()?.stdout;
-    fill_in(&root.join("DEBIAN/control"), "@GLIBC@", str::from_utf8(&library)?.trim_start_matches("glibc ").trim())?;
+    fill_in(
+        &root.join("DEBIAN/control"),
+        "@GLIBC@",
+        str::from_utf8(&library)?.trim_start_matches("glibc ").trim(),
+    )?;
     fill_in(&root.join("DEBIAN/control"), "@VERSION@", VERSION)?;
     run(Command::new("gzip").arg("-9n").arg(root.join("usr/share/man/man1/wavebreak.1")))?;
-    run(Command::new("install").args(["-D", "--strip"]).arg(binary).arg(root.join("usr/bin/wavebreak")))?;
+    run(Command::new("install")
+        .args(["-D", "--strip"])
+        .arg(binary)
+        .arg(root.join("usr/bin/wavebreak")))?;
     let package = shell::target_directory().join(format!("wavebreak_{VERSION}_amd64.deb"));
     run(Command::new("dpkg-deb").args(["--root-owner-group", "--build"]).arg(root).arg(&package))?;
     Ok(package)

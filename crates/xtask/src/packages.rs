@@ -41,29 +41,40 @@ pub const TESTS: &[Package] = &[
 
 fn is_on_path(program: &str) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).chain(["/usr/sbin".into()]).any(|directory| directory.join(program).is_file())
+    env::split_paths(&path)
+        .chain(["/usr/sbin".into()])
+        .any(|directory| directory.join(program).is_file())
 }
 
 fn is_installed(package: &str) -> bool {
-    let status = Command::new("dpkg-query").args(["--show", "--showformat=${db:Status-Status}", package]).output();
+    let status = Command::new("dpkg-query")
+        .args(["--show", "--showformat=${db:Status-Status}", package])
+        .output();
     status.is_ok_and(|status| status.stdout == b"installed")
 }
 
 fn is_debian_12() -> bool {
     let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
-    ["ID=debian", "VERSION_ID=\"12\""].iter().all(|wanted| release.lines().any(|line| line == *wanted))
+    ["ID=debian", "VERSION_ID=\"12\""]
+        .iter()
+        .all(|wanted| release.lines().any(|line| line == *wanted))
 }
 
-/// Installs what is missing on Debian 12, and names it elsewhere. A package with no program is given with "".
+/// Installs what is missing on Debian 12, and names it elsewhere. A package with no program is
+/// given with "".
 pub fn require(packages: &[Package]) -> Result {
-    let missing = packages.iter().filter(|(package, program)| !is_on_path(program) && !is_installed(package));
+    let missing =
+        packages.iter().filter(|(package, program)| !is_on_path(program) && !is_installed(package));
     let missing: Vec<&str> = missing.map(|(package, _)| *package).collect();
     if missing.is_empty() {
         return Ok(());
     }
     let list = missing.join(" ");
     if !is_debian_12() {
-        return Err(format!("Please install these packages first (the names are Debian's): {list}").into());
+        return Err(format!(
+            "Please install these packages first (the names are Debian's): {list}"
+        )
+        .into());
     }
     eprintln!("Installing with apt-get, as root: {list}");
     run(privileged("apt-get").args(["update", "-qq"]))

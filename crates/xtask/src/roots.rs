@@ -16,7 +16,11 @@ struct Root {
 
 const ROOTS: &[Root] = &[
     Root { name: "trixie", base: "trixie", packages: "librocrand1-tests librocprim-tests" },
-    Root { name: "sid", base: "sid", packages: "librocm-dbgapi0 amd-dbgapi-dev dejagnu gdb python3 procps" },
+    Root {
+        name: "sid",
+        base: "sid",
+        packages: "librocm-dbgapi0 amd-dbgapi-dev dejagnu gdb python3 procps",
+    },
     Root { name: "experimental", base: "sid", packages: "gdb procps" },
 ];
 
@@ -53,33 +57,51 @@ pub fn main(name: &str, command: &[String]) -> Result {
 
 pub fn user_cache() -> Result<PathBuf> {
     let home_cache = || Some(PathBuf::from(env::var_os("HOME")?).join(".cache"));
-    Ok(env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home_cache).ok_or("HOME is not set")?)
+    Ok(env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(home_cache)
+        .ok_or("HOME is not set")?)
 }
 
 /// Builds the root if it is not in the cache with the packages that it should have.
 pub fn prepare(name: &str) -> Result<PathBuf> {
-    let root = ROOTS.iter().find(|root| root.name == name).ok_or("the roots are trixie, sid and experimental")?;
+    let root = ROOTS
+        .iter()
+        .find(|root| root.name == name)
+        .ok_or("the roots are trixie, sid and experimental")?;
     let path = user_cache()?.join("wavebreak/roots").join(name);
-    if !std::fs::read_to_string(path.join(".complete")).is_ok_and(|installed| installed == root.packages) {
+    if !std::fs::read_to_string(path.join(".complete"))
+        .is_ok_and(|installed| installed == root.packages)
+    {
         packages::require(&[("debootstrap", "debootstrap")])?;
-        eprintln!("Building a Debian {name} root in {}, as root. It takes minutes and a few GB.", path.display());
+        eprintln!(
+            "Building a Debian {name} root in {}, as root. It takes minutes and a few GB.",
+            path.display()
+        );
         if !path.join("etc/debian_version").exists() || path.join("debootstrap").exists() {
             std::fs::create_dir_all(&path)?;
             run(privileged("debootstrap").args(["--variant=minbase", root.base]).arg(&path))?;
         }
-        // The root's packages come through the same mirror or cache as this machine's, so its rules on dates apply.
-        let rules =
-            Command::new("apt-config").args(["dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date"]).output();
+        // The root's packages come through the same mirror or cache as this machine's, so its rules
+        // on dates apply.
+        let rules = Command::new("apt-config")
+            .args(["dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date"])
+            .output();
         let rules = String::from_utf8(rules.map(|output| output.stdout).unwrap_or_default())?;
         run(enter(&path)?.args(["sh", "-c", INSTALL, "sh", name, root.packages, &rules]))?;
     }
     Ok(path)
 }
 
-/// A command that runs its arguments inside the root, where the workspace, `/tmp` and GDB's tests are those outside.
+/// A command that runs its arguments inside the root, where the workspace, `/tmp` and GDB's tests
+/// are those outside.
 pub fn enter(root: &Path) -> Result<Command> {
     let mut command = privileged("unshare");
-    command.args(["--mount", "sh", "-c", ENTER, "sh"]).arg(root).arg(workspace()).arg(env::current_dir()?);
+    command
+        .args(["--mount", "sh", "-c", ENTER, "sh"])
+        .arg(root)
+        .arg(workspace())
+        .arg(env::current_dir()?);
     command.arg(user_cache()?.join("wavebreak/gdb-source-18"));
     Ok(command)
 }

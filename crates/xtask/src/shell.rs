@@ -31,8 +31,14 @@ pub fn privileged(program: &str) -> Command {
 }
 
 pub fn run(command: &mut Command) -> Result {
-    let status = command.status().map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
-    if status.success() { Ok(()) } else { Err(format!("{:.200} failed: {status}", format!("{command:?}")).into()) }
+    let status = command
+        .status()
+        .map_err(|error| format!("cannot run {:?}: {error}", command.get_program()))?;
+    if status.success() {
+        Ok(())
+    } else {
+        Err(format!("{:.200} failed: {status}", format!("{command:?}")).into())
+    }
 }
 
 pub fn build_release() -> Result<PathBuf> {
@@ -43,13 +49,26 @@ pub fn build_release() -> Result<PathBuf> {
 /// Builds one of the binary's integration tests, and gives its path.
 pub fn test_program(name: &str) -> Result<String> {
     let mut build = cargo();
-    build.args(["test", "--no-run", "--package", "wavebreak", "--test", name, "--message-format=json"]);
+    build.args([
+        "test",
+        "--no-run",
+        "--package",
+        "wavebreak",
+        "--test",
+        name,
+        "--message-format=json",
+    ]);
     let messages = String::from_utf8(build.stderr(Stdio::inherit()).output()?.stdout)?;
-    let mut executables = messages.split("\"executable\":\"").skip(1).filter_map(|rest| rest.split('"').next());
-    Ok(executables.find(|path| path.contains(&format!("/deps/{name}-"))).ok_or("the test did not build")?.into())
+    let mut executables =
+        messages.split("\"executable\":\"").skip(1).filter_map(|rest| rest.split('"').next());
+    Ok(executables
+        .find(|path| path.contains(&format!("/deps/{name}-")))
+        .ok_or("the test did not build")?
+        .into())
 }
 
-/// Compiles a HIP program for gfx90a with debug information, unless that has been done since it last changed.
+/// Compiles a HIP program for gfx90a with debug information, unless that has been done since it
+/// last changed.
 pub fn compile_hip(source: &Path, optimisation: &str) -> Result<PathBuf> {
     let directory = target_directory().join("programs").join(optimisation.trim_start_matches('-'));
     let program = directory.join(source.file_stem().ok_or("the source has no name")?);

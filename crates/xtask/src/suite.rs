@@ -9,11 +9,14 @@ pub fn main(arguments: &[String]) -> Result {
     packages::require(packages::TESTS)?;
     // The expected results were recorded with the C library's debug information.
     packages::require(&[("libc6-dbg", "")])?;
-    // This builds the binary with the features that the tests give it, so nothing is compiled twice.
+    // This builds the binary with the features that the tests give it, so nothing is compiled
+    // twice.
     run(cargo().args(["test", "--no-run", "--package", "wavebreak", "--test", "transcripts"]))?;
-    let (options, lists): (Vec<&String>, Vec<&String>) = arguments.iter().partition(|word| word.starts_with("--"));
+    let (options, lists): (Vec<&String>, Vec<&String>) =
+        arguments.iter().partition(|word| word.starts_with("--"));
     let choice = options.iter().find_map(|option| option.strip_prefix("--gpu=")).unwrap_or("sim");
-    let mode = if options.iter().any(|option| *option == "--raise") { "--raise" } else { "--check" };
+    let mode =
+        if options.iter().any(|option| *option == "--raise") { "--raise" } else { "--check" };
     let runner = workspace().join("tools/gdb-suite/run");
     let mut command = Command::new("env");
     if choice.starts_with("amd-on-sim") {

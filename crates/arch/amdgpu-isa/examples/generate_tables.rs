@@ -1,7 +1,7 @@
 //! Writes `tables/*.txt` by asking `llvm-mc` about every opcode of every format.
 //!
-//! An opcode exists if some plain instruction with it disassembles. Changing one field at a time then shows which
-//! printed operand each field is, and how wide.
+//! An opcode exists if some plain instruction with it disassembles. Changing one field at a time
+//! then shows which printed operand each field is, and how wide.
 
 #[path = "../tests/llvm/mod.rs"]
 mod llvm;
@@ -40,7 +40,9 @@ const OPERAND_FIELDS: [Field; 12] = [
 
 /// Bits to add to a blank instruction, in the order to try them.
 fn presets(arch: Arch, format: &Format) -> Vec<u128> {
-    let with = |fields: &[(Field, u32)]| fields.iter().fold(0, |bits, &(field, value)| format.set(bits, field, value));
+    let with = |fields: &[(Field, u32)]| {
+        fields.iter().fold(0, |bits, &(field, value)| format.set(bits, field, value))
+    };
     let vgprs = [(Field::Src0, 256), (Field::Src1, 256), (Field::Src2, 256)];
     let returning = [(Field::Glc, 1), (Field::TemporalHint, 1), (Field::VaddrEnable, 1)];
     match format.encoding {
@@ -48,10 +50,14 @@ fn presets(arch: Arch, format: &Format) -> Vec<u128> {
         Encoding::Vop3 | Encoding::Vop3p => {
             let high = with(&[(Field::OpSelHi, 3), (Field::OpSelHi2, 1)]);
             let sources = (0..=3).rev().map(|count| with(&vgprs[..count]));
-            sources.flat_map(|bits| [bits | high, bits, bits | with(&[(Field::Vdst, 0x7e)])]).collect()
+            sources
+                .flat_map(|bits| [bits | high, bits, bits | with(&[(Field::Vdst, 0x7e)])])
+                .collect()
         }
         Encoding::Vopd => vec![8 << 22],
-        Encoding::Smem => vec![with(&[(Field::OffsetIsImmediate, 1)]), with(&[(Field::Soffset, 0x7c)]), 0],
+        Encoding::Smem => {
+            vec![with(&[(Field::OffsetIsImmediate, 1)]), with(&[(Field::Soffset, 0x7c)]), 0]
+        }
         Encoding::Ds => vec![0, with(&[(Field::Gds, 1)])],
         Encoding::Flat | Encoding::Global | Encoding::Scratch => {
             let off = if arch.generation() == Generation::Gfx10 { 0x7d } else { 0x7c };
@@ -97,21 +103,30 @@ fn split(text: &str) -> (&str, Vec<&str>) {
     (name, operands)
 }
 
-/// The register file and width of a printed register, as in `v2`, `s1` or `v1h` for half a register.
+/// The register file and width of a printed register, as in `v2`, `s1` or `v1h` for half a
+/// register.
 fn register_shape(operand: &str) -> Option<String> {
     let (file, rest) = operand.split_at_checked(1)?;
     if !matches!(file, "v" | "s" | "a") {
         return None;
     }
     if let Some((first, last)) = rest.trim_matches(['[', ']']).split_once(':') {
-        return Some(format!("{file}{}", last.parse::<u32>().ok()? - first.parse::<u32>().ok()? + 1));
+        return Some(format!(
+            "{file}{}",
+            last.parse::<u32>().ok()? - first.parse::<u32>().ok()? + 1
+        ));
     }
     let number = rest.strip_suffix(".l");
-    number.unwrap_or(rest).parse::<u32>().ok().map(|_| format!("{file}1{}", if number.is_some() { "h" } else { "" }))
+    number
+        .unwrap_or(rest)
+        .parse::<u32>()
+        .ok()
+        .map(|_| format!("{file}1{}", if number.is_some() { "h" } else { "" }))
 }
 
 fn is_lane_mask(name: &str, encoding: Encoding, field: Field) -> bool {
-    let takes_mask = ["v_cndmask", "v_addc", "v_subb"].iter().any(|prefix| name.starts_with(prefix));
+    let takes_mask =
+        ["v_cndmask", "v_addc", "v_subb"].iter().any(|prefix| name.starts_with(prefix));
     encoding == Encoding::Vop3
         && match field {
             Field::Sdst => true,
@@ -129,20 +144,28 @@ fn describe(format: &Format, plain: &str, probes: &[(Field, Option<String>)]) ->
         return line;
     }
     for (position, operand) in operands.iter().enumerate() {
-        let changes = probes.iter().filter(|(field, _)| OPERAND_FIELDS.contains(field)).filter_map(|(field, text)| {
-            let (probed_name, probed) = split(text.as_deref()?);
-            let changed = probed.get(position).filter(|changed| probed_name == name && *changed != operand)?;
-            Some((*field, *changed))
-        });
+        let changes = probes.iter().filter(|(field, _)| OPERAND_FIELDS.contains(field)).filter_map(
+            |(field, text)| {
+                let (probed_name, probed) = split(text.as_deref()?);
+                let changed = probed
+                    .get(position)
+                    .filter(|changed| probed_name == name && *changed != operand)?;
+                Some((*field, *changed))
+            },
+        );
         let changes: Vec<(Field, &str)> = changes.collect();
         let moved = changes.iter().find_map(|&(field, changed)| {
-            // In the long formats one field overlaps modifiers, which can change the look of other operands.
+            // In the long formats one field overlaps modifiers, which can change the look of other
+            // operands.
             let is_long = matches!(format.encoding, Encoding::Vop3 | Encoding::Vop3p);
-            (!is_long || changed.contains(&PROBE.to_string())).then(|| (field, register_shape(changed)))
+            (!is_long || changed.contains(&PROBE.to_string()))
+                .then(|| (field, register_shape(changed)))
         });
         let integer = if changes.iter().any(|change| change.1 == "0x3c00") { "i" } else { "" };
         let description = match moved {
-            Some((field, _)) if is_lane_mask(name, format.encoding, field) => format!("{}:mask", field.name()),
+            Some((field, _)) if is_lane_mask(name, format.encoding, field) => {
+                format!("{}:mask", field.name())
+            }
             Some((field, Some(shape))) => format!("{}:{shape}{integer}", field.name()),
             Some((field, None)) => format!("{}:imm", field.name()),
             None if operand.starts_with("vcc") => "vcc".to_string(),
@@ -152,9 +175,9 @@ fn describe(format: &Format, plain: &str, probes: &[(Field, Option<String>)]) ->
         write!(line, " {description}").unwrap();
     }
     let has = |field: Field, needle: &str| {
-        probes
-            .iter()
-            .any(|(probed, text)| *probed == field && text.as_deref().is_some_and(|text| text.contains(needle)))
+        probes.iter().any(|(probed, text)| {
+            *probed == field && text.as_deref().is_some_and(|text| text.contains(needle))
+        })
     };
     if line == name && format.encoding == Encoding::Sopp && has(Field::Simm16, " ") {
         line += " simm16:imm";
@@ -168,13 +191,19 @@ fn describe(format: &Format, plain: &str, probes: &[(Field, Option<String>)]) ->
 fn probe_format(arch: Arch, format: &Format) -> Vec<(u32, String)> {
     let wave_size = arch.default_wave_size();
     let presets = presets(arch, format);
-    let own = |bits: &u128| Format::of(arch.generation(), *bits as u32).is_some_and(|f| f.encoding == format.encoding);
+    let own = |bits: &u128| {
+        Format::of(arch.generation(), *bits as u32).is_some_and(|f| f.encoding == format.encoding)
+    };
     let candidates: Vec<u128> = (0..format.opcode_count())
         .flat_map(|opcode| presets.iter().map(move |preset| format.blank(opcode) | preset))
         .filter(own)
         .collect();
     let run = |size: WaveSize, all: &[u128]| {
-        llvm::disassemble(arch, size, &all.iter().map(|&bits| encode(format, bits)).collect::<Vec<_>>())
+        llvm::disassemble(
+            arch,
+            size,
+            &all.iter().map(|&bits| encode(format, bits)).collect::<Vec<_>>(),
+        )
     };
     let mut found: BTreeMap<u32, Plain> = BTreeMap::new();
     for (&bits, text) in candidates.iter().zip(run(wave_size, &candidates)) {
@@ -183,24 +212,30 @@ fn probe_format(arch: Arch, format: &Format) -> Vec<(u32, String)> {
         }
     }
 
-    let mut fields: Vec<Field> = OPERAND_FIELDS.into_iter().filter(|&field| format.width(field) > 0).collect();
+    let mut fields: Vec<Field> =
+        OPERAND_FIELDS.into_iter().filter(|&field| format.width(field) > 0).collect();
     fields.push(Field::OpSel);
     // A source is tried as a vector and as a scalar register, since some take only one of them.
     let changes: Vec<(Field, u32)> = fields
         .iter()
         .flat_map(|&field| match field {
             Field::OpSel => vec![(field, 1), (field, 8)],
-            Field::Src0 | Field::Src1 | Field::Src2 => vec![(field, 256 + PROBE), (field, PROBE), (field, INLINE_ONE)],
+            Field::Src0 | Field::Src1 | Field::Src2 => {
+                vec![(field, 256 + PROBE), (field, PROBE), (field, INLINE_ONE)]
+            }
             _ => vec![(field, PROBE)],
         })
         .collect();
     let changed: Vec<u128> = found
         .values()
-        .flat_map(|(bits, _)| changes.iter().map(move |&(field, value)| format.set(*bits, field, value)))
+        .flat_map(|(bits, _)| {
+            changes.iter().map(move |&(field, value)| format.set(*bits, field, value))
+        })
         .collect();
     let texts = run(wave_size, &changed);
     let describe_one = |((&opcode, (_, plain)), texts): ((&u32, &Plain), &[Option<String>])| {
-        let probes: Vec<_> = changes.iter().map(|change| change.0).zip(texts.iter().cloned()).collect();
+        let probes: Vec<_> =
+            changes.iter().map(|change| change.0).zip(texts.iter().cloned()).collect();
         (opcode, describe(format, plain, &probes))
     };
     found.iter().zip(texts.chunks(changes.len())).map(describe_one).collect()
@@ -222,11 +257,18 @@ fn main() -> std::io::Result<()> {
     }
     for (generation, table) in tables {
         let members = Arch::ALL.iter().filter(|arch| arch.generation() == generation).count();
-        let mut text = String::from("# Made by examples/generate_tables.rs. src/table.rs explains the columns.\n");
+        let mut text = String::from(
+            "# Made by examples/generate_tables.rs. src/table.rs explains the columns.\n",
+        );
         for ((encoding, opcode, line), archs) in table {
             write!(text, "{} {opcode} {line}", encoding.name()).unwrap();
             if archs.len() < members {
-                write!(text, " @{}", archs.iter().map(|arch| arch.name()).collect::<Vec<_>>().join(",")).unwrap();
+                write!(
+                    text,
+                    " @{}",
+                    archs.iter().map(|arch| arch.name()).collect::<Vec<_>>().join(",")
+                )
+                .unwrap();
             }
             text.push('\n');
         }

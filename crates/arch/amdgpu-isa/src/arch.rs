@@ -104,7 +104,8 @@ impl Arch {
         Arch::Gfx1201,
     ];
 
-    /// The instruction set of a processor, such as `gfx1031`. Target features (`gfx90a:xnack-`) are ignored.
+    /// The instruction set of a processor, such as `gfx1031`. Target features (`gfx90a:xnack-`) are
+    /// ignored.
     pub fn from_name(name: &str) -> Option<Arch> {
         let processor = name.split(':').next()?;
         PROCESSORS.iter().find(|entry| entry.0 == processor).map(|entry| entry.2)
@@ -138,7 +139,12 @@ impl Arch {
 
     pub fn generation(self) -> Generation {
         match self {
-            Arch::Gfx900 | Arch::Gfx906 | Arch::Gfx908 | Arch::Gfx90a | Arch::Gfx942 | Arch::Gfx950 => Generation::Gfx9,
+            Arch::Gfx900
+            | Arch::Gfx906
+            | Arch::Gfx908
+            | Arch::Gfx90a
+            | Arch::Gfx942
+            | Arch::Gfx950 => Generation::Gfx9,
             Arch::Gfx1010 | Arch::Gfx1030 => Generation::Gfx10,
             Arch::Gfx1100 | Arch::Gfx1150 => Generation::Gfx11,
             Arch::Gfx1201 => Generation::Gfx12,
@@ -154,7 +160,8 @@ impl Arch {
         self == Arch::Gfx908 || self.has_unified_registers()
     }
 
-    /// Whether accumulation registers share one file with the vector registers, and memory instructions reach them.
+    /// Whether accumulation registers share one file with the vector registers, and memory
+    /// instructions reach them.
     pub fn has_unified_registers(self) -> bool {
         matches!(self, Arch::Gfx90a | Arch::Gfx942 | Arch::Gfx950)
     }
@@ -163,7 +170,8 @@ impl Arch {
         matches!(self, Arch::Gfx942 | Arch::Gfx950)
     }
 
-    /// Whether the stack is reached by `scratch_*` instructions, so that s32 and s33 count bytes of a lane.
+    /// Whether the stack is reached by `scratch_*` instructions, so that s32 and s33 count bytes of
+    /// a lane.
     pub fn has_architected_scratch(self) -> bool {
         self.is_gfx94x() || self.generation() >= Generation::Gfx11
     }

@@ -47,7 +47,14 @@ named_enum! {
 impl Encoding {
     /// Formats for images and graphics, whose instructions are named but not taken apart.
     pub fn is_graphics(self) -> bool {
-        matches!(self, Encoding::Image | Encoding::Sample | Encoding::Export | Encoding::Interp | Encoding::LdsDirect)
+        matches!(
+            self,
+            Encoding::Image
+                | Encoding::Sample
+                | Encoding::Export
+                | Encoding::Interp
+                | Encoding::LdsDirect
+        )
     }
 }
 
@@ -93,7 +100,10 @@ impl Format {
     }
 
     fn place(&self, field: Field) -> Option<(u8, u8)> {
-        self.fields.iter().find(|placement| placement.0 == field).map(|&(_, low, width)| (low, width))
+        self.fields
+            .iter()
+            .find(|placement| placement.0 == field)
+            .map(|&(_, low, width)| (low, width))
     }
 
     /// The width of a field in bits, or 0 if this format lacks it.
@@ -115,7 +125,8 @@ impl Format {
     }
 
     pub fn opcode(&self, bits: u128) -> u32 {
-        extract(bits, self.opcode.0, self.opcode.1) | self.get(bits, Field::OpcodeHigh) << self.opcode.1
+        extract(bits, self.opcode.0, self.opcode.1)
+            | self.get(bits, Field::OpcodeHigh) << self.opcode.1
     }
 
     /// An instruction with this opcode and every other field zero.
@@ -245,8 +256,10 @@ const GFX10: &[Format] = &[
     format(Interp, (0b110010, 6), 1, (16, 2), &[]),
 ];
 
-/// The fields of the second operation. The first lies where it would in a VOP2, but for its opcode and destination.
-const GFX11_VOPD: Format = format(Vopd, (0b110010, 6), 2, (17, 5), &[(Vdst, 49, 7), (Src0, 32, 9), (Vsrc1, 41, 8)]);
+/// The fields of the second operation. The first lies where it would in a VOP2, but for its opcode
+/// and destination.
+const GFX11_VOPD: Format =
+    format(Vopd, (0b110010, 6), 2, (17, 5), &[(Vdst, 49, 7), (Src0, 32, 9), (Vsrc1, 41, 8)]);
 pub(crate) const VOPD_FIRST: Format =
     format(Vopd, (0b110010, 6), 2, (22, 4), &[(Vdst, 56, 8), (Src0, 0, 9), (Vsrc1, 9, 8)]);
 const GFX11_INTERP: Format = format(Interp, (0b11001101, 8), 2, (16, 7), &[]);

@@ -2,7 +2,8 @@
 
 use crate::{Arch, Encoding};
 
-/// Numbers of scalar registers beyond the general ones. They are the same for every architecture after decoding.
+/// Numbers of scalar registers beyond the general ones. They are the same for every architecture
+/// after decoding.
 pub mod scalar {
     /// On gfx9 only; later these are s102 to s105.
     pub const FLAT_SCRATCH: u8 = 102;
@@ -47,8 +48,8 @@ pub enum Role {
     Base,
     /// The scalar offset of a buffer or scalar memory access.
     ScalarOffset,
-    /// What a store or atomic writes; 1 is the second operand of an LDS instruction. A buffer atomic returns its
-    /// result in the same registers.
+    /// What a store or atomic writes; 1 is the second operand of an LDS instruction. A buffer
+    /// atomic returns its result in the same registers.
     Data(u8),
 }
 
@@ -131,7 +132,8 @@ pub struct Modifiers {
     pub cbsz: u8,
     pub abid: u8,
     pub blgp: u8,
-    /// The byte offset of a memory access. An LDS instruction with two addresses has one in each low byte.
+    /// The byte offset of a memory access. An LDS instruction with two addresses has one in each
+    /// low byte.
     pub offset: i32,
     pub offen: bool,
     pub idxen: bool,
@@ -219,7 +221,8 @@ pub enum ControlFlow {
     },
     /// `s_setpc_b64` through s[30:31].
     Return,
-    /// `s_setpc_b64` through another pair: a tail call, a long branch, or a return by another convention.
+    /// `s_setpc_b64` through another pair: a tail call, a long branch, or a return by another
+    /// convention.
     IndirectJump,
     Trap {
         id: u8,
@@ -246,7 +249,9 @@ impl Instruction {
 
     /// The bits of `simm16` or a like field, or 0.
     pub fn immediate(&self) -> u32 {
-        let bits = |operand: &Operand| if let Value::Immediate(bits) = operand.value { Some(bits) } else { None };
+        let bits = |operand: &Operand| {
+            if let Value::Immediate(bits) = operand.value { Some(bits) } else { None }
+        };
         self.operands.iter().find_map(bits).unwrap_or(0)
     }
 
@@ -263,9 +268,8 @@ impl Instruction {
             "s_call_b64" => ControlFlow::Call { target, link },
             "s_swappc_b64" => ControlFlow::IndirectCall { link },
             "s_setpc_b64" if self.operands[0].value == Value::Scalar(30) => ControlFlow::Return,
-            "s_setpc_b64" | "s_rfe_b64" | "s_rfe_restore_b64" | "s_cbranch_join" | "s_cbranch_g_fork" => {
-                ControlFlow::IndirectJump
-            }
+            "s_setpc_b64" | "s_rfe_b64" | "s_rfe_restore_b64" | "s_cbranch_join"
+            | "s_cbranch_g_fork" => ControlFlow::IndirectJump,
             "s_trap" => ControlFlow::Trap { id: self.immediate() as u8 },
             name if name.starts_with("s_cbranch") || name.starts_with("s_subvector_loop") => {
                 ControlFlow::ConditionalJump { target }

@@ -1,7 +1,8 @@
 //! Decodes and prints AMD GPU machine code.
 //!
-//! Bit layouts are written by hand in [`format`]. Which opcodes exist, and their operands, are data in `tables/`,
-//! which `cargo run -p wb-amdgpu-isa --example generate_tables` makes by asking `llvm-mc`.
+//! Bit layouts are written by hand in [`format`]. Which opcodes exist, and their operands, are data
+//! in `tables/`, which `cargo run -p wb-amdgpu-isa --example generate_tables` makes by asking
+//! `llvm-mc`.
 
 mod arch;
 mod decode;
@@ -15,6 +16,6 @@ pub use arch::{Arch, Generation, WaveSize};
 pub use decode::{DecodeError, MAX_INSTRUCTION_SIZE, decode};
 pub use format::Encoding;
 pub use instruction::{
-    ControlFlow, Dpp, DppControl, Half, InlineFloat, Instruction, Modifiers, Operand, Role, Sdwa, Select, Special,
-    Value, scalar,
+    ControlFlow, Dpp, DppControl, Half, InlineFloat, Instruction, Modifiers, Operand, Role, Sdwa,
+    Select, Special, Value, scalar,
 };

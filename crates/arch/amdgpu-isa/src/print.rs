@@ -3,8 +3,8 @@
 use std::fmt::{Display, Formatter, Result};
 
 use crate::{
-    Arch, Dpp, DppControl, Encoding, Generation, Half, Instruction, Operand, Role, Sdwa, Select, Special, Value,
-    scalar, symbolic,
+    Arch, Dpp, DppControl, Encoding, Generation, Half, Instruction, Operand, Role, Sdwa, Select,
+    Special, Value, scalar, symbolic,
 };
 
 impl Display for Instruction {
@@ -30,7 +30,11 @@ impl Display for Instruction {
         match self.encoding {
             Encoding::Ds => self.print_local_modifiers(f)?,
             Encoding::Smem => self.print_cache_policy(f)?,
-            Encoding::Flat | Encoding::Global | Encoding::Scratch | Encoding::Mubuf | Encoding::Mtbuf => {
+            Encoding::Flat
+            | Encoding::Global
+            | Encoding::Scratch
+            | Encoding::Mubuf
+            | Encoding::Mtbuf => {
                 self.print_memory_modifiers(f)?;
             }
             _ => self.print_alu_modifiers(f)?,
@@ -49,7 +53,8 @@ fn nonzero(f: &mut Formatter<'_>, name: &str, value: i32) -> Result {
 
 /// Prints ` name:[a,b,c]` for `count` fields of `width` bits.
 fn list(f: &mut Formatter<'_>, name: &str, bits: u32, width: u8, count: u8) -> Result {
-    let items: Vec<String> = (0..count).map(|item| (bits >> (item * width) & ((1 << width) - 1)).to_string()).collect();
+    let items: Vec<String> =
+        (0..count).map(|item| (bits >> (item * width) & ((1 << width) - 1)).to_string()).collect();
     write!(f, " {name}:[{}]", items.join(","))
 }
 
@@ -87,7 +92,8 @@ impl Instruction {
             }
             return self.print_scalar_offset(f, operand);
         }
-        let is_constant = matches!(operand.value, Value::Integer(_) | Value::Float(_) | Value::Literal(_));
+        let is_constant =
+            matches!(operand.value, Value::Integer(_) | Value::Float(_) | Value::Literal(_));
         let (before, after) = match (operand.negate, operand.absolute) {
             _ if operand.sign_extend => ("sext(", ")"),
             (true, true) => ("-|", "|"),
@@ -109,10 +115,13 @@ impl Instruction {
             Value::Accumulation(register) => range(f, "a", register, operand.dwords),
             Value::Integer(value) => write!(f, "{value}"),
             Value::Float(constant) if operand.is_short_integer => {
-                const HALVES: [u16; 9] = [0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118];
+                const HALVES: [u16; 9] =
+                    [0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118];
                 write!(f, "{:#x}", HALVES[usize::from(constant.0)])
             }
-            Value::Float(constant) if constant.value().abs() >= 0.5 => write!(f, "{:.1}", constant.value()),
+            Value::Float(constant) if constant.value().abs() >= 0.5 => {
+                write!(f, "{:.1}", constant.value())
+            }
             Value::Float(_)
                 if operand.dwords == 2 && self.encoding != Encoding::Vop3p
                     || self.is_matrix() && self.name.contains("f64") =>
@@ -120,7 +129,9 @@ impl Instruction {
                 f.write_str("0.15915494309189532")
             }
             Value::Float(_) => f.write_str("0.15915494"),
-            Value::Literal(bits) if self.name == "s_setreg_imm32_b32" && bits <= 64 => write!(f, "{bits}"),
+            Value::Literal(bits) if self.name == "s_setreg_imm32_b32" && bits <= 64 => {
+                write!(f, "{bits}")
+            }
             Value::Literal(bits) => write!(f, "{bits:#x}"),
             Value::Immediate(bits) => f.write_str(&symbolic::immediate(self, bits)),
             Value::Special(special) => f.write_str(match special {
@@ -141,11 +152,17 @@ impl Instruction {
     fn print_scalar_offset(&self, f: &mut Formatter<'_>, register: &Operand) -> Result {
         let (offset, generation) = (self.modifiers.offset, self.arch.generation());
         let is_null = register.value == Value::Scalar(scalar::NULL);
-        if register.value == Value::Off || is_null && (offset != 0 || generation == Generation::Gfx12) {
+        if register.value == Value::Off
+            || is_null && (offset != 0 || generation == Generation::Gfx12)
+        {
             return f.write_str(&signed_hex(offset));
         }
         self.print_value(f, register)?;
-        flag(f, offset != 0 || generation == Generation::Gfx12, &format!("offset:{}", signed_hex(offset)))
+        flag(
+            f,
+            offset != 0 || generation == Generation::Gfx12,
+            &format!("offset:{}", signed_hex(offset)),
+        )
     }
 
     fn print_alu_modifiers(&self, f: &mut Formatter<'_>) -> Result {
@@ -172,19 +189,28 @@ impl Instruction {
                 ("neg_lo", modifiers.neg_lo, 0),
                 ("neg_hi", modifiers.neg_hi, 0),
             ];
-            for (name, bits, _) in packed.into_iter().filter(|&(_, bits, usual)| bits & all != usual) {
+            for (name, bits, _) in
+                packed.into_iter().filter(|&(_, bits, usual)| bits & all != usual)
+            {
                 list(f, name, bits.into(), 1, sources)?;
             }
         } else if self.prints_op_sel && modifiers.op_sel != 0 {
             let op_sel = u32::from(modifiers.op_sel);
-            let reads_destination =
-                self.name == "v_fmac_f16" || self.name.starts_with("v_cvt_scalef32_pk_fp4") && sources == 2;
-            let sources = sources + u8::from(reads_destination) - u8::from(self.name == "v_cndmask_b16");
+            let reads_destination = self.name == "v_fmac_f16"
+                || self.name.starts_with("v_cvt_scalef32_pk_fp4") && sources == 2;
+            let sources =
+                sources + u8::from(reads_destination) - u8::from(self.name == "v_cndmask_b16");
             if self.name.starts_with("v_permlane") {
                 list(f, "op_sel", op_sel, 1, 2)?;
             } else {
                 let count = sources + u8::from(!self.name.starts_with("v_cmpx"));
-                list(f, "op_sel", op_sel & ((1 << sources) - 1) | op_sel >> 3 << sources, 1, count)?;
+                list(
+                    f,
+                    "op_sel",
+                    op_sel & ((1 << sources) - 1) | op_sel >> 3 << sources,
+                    1,
+                    count,
+                )?;
             }
         }
         flag(f, modifiers.clamp, "clamp")?;
@@ -201,7 +227,10 @@ impl Instruction {
             Select::Word(index) => format!("WORD_{index}"),
             Select::Dword => "DWORD".to_string(),
         };
-        if self.encoding != Encoding::Vopc && !self.name.ends_with("p8") && !self.name.ends_with("f8") {
+        if self.encoding != Encoding::Vopc
+            && !self.name.ends_with("p8")
+            && !self.name.ends_with("f8")
+        {
             let unused = ["PAD", "SEXT", "PRESERVE"][usize::from(sdwa.unused)];
             write!(f, " dst_sel:{} dst_unused:UNUSED_{unused}", name(sdwa.destination))?;
         }
@@ -227,7 +256,9 @@ impl Instruction {
             DppControl::RowHalfMirror => f.write_str(" row_half_mirror"),
             DppControl::RowBroadcast15 => f.write_str(" row_bcast:15"),
             DppControl::RowBroadcast31 => f.write_str(" row_bcast:31"),
-            DppControl::RowShare(lane) if self.arch.has_unified_registers() => write!(f, " row_newbcast:{lane}"),
+            DppControl::RowShare(lane) if self.arch.has_unified_registers() => {
+                write!(f, " row_newbcast:{lane}")
+            }
             DppControl::RowShare(lane) => write!(f, " row_share:{lane}"),
             DppControl::RowXor(mask) => write!(f, " row_xmask:{mask}"),
         }?;
@@ -270,6 +301,9 @@ impl Instruction {
         flag(f, modifiers.dlc, "dlc")?;
         flag(f, modifiers.scc, if renamed { "sc1" } else { "scc" })?;
         flag(f, modifiers.temporal_hint != 0, &format!("th:{}", symbolic::temporal_hint(self)))?;
-        f.write_str(["", " scope:SCOPE_SE", " scope:SCOPE_DEV", " scope:SCOPE_SYS"][usize::from(modifiers.scope)])
+        f.write_str(
+            ["", " scope:SCOPE_SE", " scope:SCOPE_DEV", " scope:SCOPE_SYS"]
+                [usize::from(modifiers.scope)],
+        )
     }
 }

@@ -14,7 +14,10 @@ pub fn immediate(instruction: &Instruction, bits: u32) -> String {
     let arch = instruction.arch;
     let is_branch = matches!(
         instruction.control_flow(0),
-        ControlFlow::Jump { .. } | ControlFlow::ConditionalJump { .. } | ControlFlow::Call { .. } | ControlFlow::End
+        ControlFlow::Jump { .. }
+            | ControlFlow::ConditionalJump { .. }
+            | ControlFlow::Call { .. }
+            | ControlFlow::End
     );
     match instruction.name {
         _ if is_branch => bits.to_string(),
@@ -24,21 +27,31 @@ pub fn immediate(instruction: &Instruction, bits: u32) -> String {
         "s_waitcnt_depctr" | "s_wait_alu" => dependency_counters(arch, bits),
         "s_getreg_b32" | "s_setreg_b32" | "s_setreg_imm32_b32" => hardware_register(arch, bits),
         "s_set_gpr_idx_on" | "s_set_gpr_idx_mode" if bits < 16 => {
-            let parts = ["SRC0", "SRC1", "SRC2", "DST"].into_iter().enumerate().filter(|part| bits >> part.0 & 1 != 0);
+            let parts = ["SRC0", "SRC1", "SRC2", "DST"]
+                .into_iter()
+                .enumerate()
+                .filter(|part| bits >> part.0 & 1 != 0);
             format!("gpr_idx({})", parts.map(|part| part.1).collect::<Vec<_>>().join(","))
         }
         name if name.starts_with("s_sendmsg") => message(arch, bits),
-        "s_clause" | "s_inst_prefetch" | "s_set_inst_prefetch_distance" | "s_round_mode" | "s_ttracedata_imm" => {
+        "s_clause"
+        | "s_inst_prefetch"
+        | "s_set_inst_prefetch_distance"
+        | "s_round_mode"
+        | "s_ttracedata_imm" => {
             format!("{bits:#x}")
         }
-        name if instruction.encoding == Encoding::Sopk || name.starts_with("s_wait_") && name.ends_with("cnt") => {
+        name if instruction.encoding == Encoding::Sopk
+            || name.starts_with("s_wait_") && name.ends_with("cnt") =>
+        {
             format!("{bits:#x}")
         }
         _ => small_number(bits),
     }
 }
 
-/// Lists the counters, given as name, value and largest value, that wait for something; or all if none does.
+/// Lists the counters, given as name, value and largest value, that wait for something; or all if
+/// none does.
 fn counters(all: &[(&str, u32, u32)]) -> String {
     let none_waits = all.iter().all(|counter| counter.1 == counter.2);
     let shown = all.iter().filter(|counter| none_waits || counter.1 != counter.2);
@@ -65,21 +78,30 @@ fn dependency_counters(arch: Arch, bits: u32) -> String {
         ("depctr_va_vcc", 1, 1),
         ("depctr_vm_vsrc", 2, 3),
     ];
-    let (fields, unused) = if arch == Arch::Gfx1010 { (&FIELDS[1..], 0xe0) } else { (&FIELDS[..], 0x60) };
+    let (fields, unused) =
+        if arch == Arch::Gfx1010 { (&FIELDS[1..], 0xe0) } else { (&FIELDS[..], 0x60) };
     if bits & unused != 0 {
         return format!("{bits:#x}");
     }
-    let describe = |&(name, low, width): &(&'static str, u32, u32)| (name, field(bits, low, width), (1 << width) - 1);
+    let describe = |&(name, low, width): &(&'static str, u32, u32)| {
+        (name, field(bits, low, width), (1 << width) - 1)
+    };
     counters(&fields.iter().map(describe).collect::<Vec<_>>())
 }
 
 fn version(bits: u32) -> String {
-    let known =
-        [(0, "GFX7"), (4, "GFX10"), (6, "GFX11"), (9, "GFX12")].into_iter().find(|known| known.0 == bits & 0x1fff);
+    let known = [(0, "GFX7"), (4, "GFX10"), (6, "GFX11"), (9, "GFX12")]
+        .into_iter()
+        .find(|known| known.0 == bits & 0x1fff);
     let Some((_, generation)) = known else { return format!("{bits:#x}") };
-    let flags = [(13, "W64_BIT"), (14, "W32_BIT"), (15, "MDP_BIT")].into_iter().filter(|flag| bits >> flag.0 & 1 != 0);
-    let parts: Vec<String> =
-        [generation].into_iter().chain(flags.map(|flag| flag.1)).map(|part| format!("UC_VERSION_{part}")).collect();
+    let flags = [(13, "W64_BIT"), (14, "W32_BIT"), (15, "MDP_BIT")]
+        .into_iter()
+        .filter(|flag| bits >> flag.0 & 1 != 0);
+    let parts: Vec<String> = [generation]
+        .into_iter()
+        .chain(flags.map(|flag| flag.1))
+        .map(|part| format!("UC_VERSION_{part}"))
+        .collect();
     parts.join("|")
 }
 
@@ -173,14 +195,23 @@ pub fn swizzle(bits: u32) -> String {
         0xe000.. => format!("FFT,{and}"),
         0xc000.. => format!("ROTATE,{},{or}", field(bits, 10, 1)),
         0x8100.. => return bits.to_string(),
-        0x8000.. => format!("QUAD_PERM,{}", [0, 2, 4, 6].map(|low| field(bits, low, 2).to_string()).join(",")),
+        0x8000.. => format!(
+            "QUAD_PERM,{}",
+            [0, 2, 4, 6].map(|low| field(bits, low, 2).to_string()).join(",")
+        ),
         _ if (and, or) == (31, 0) && xor.is_power_of_two() => format!("SWAP,{xor}"),
-        _ if (and, or) == (31, 0) && xor > 0 && (xor + 1).is_power_of_two() => format!("REVERSE,{}", xor + 1),
-        _ if group > 1 && group.is_power_of_two() && or < group && xor == 0 => format!("BROADCAST,{group},{or}"),
+        _ if (and, or) == (31, 0) && xor > 0 && (xor + 1).is_power_of_two() => {
+            format!("REVERSE,{}", xor + 1)
+        }
+        _ if group > 1 && group.is_power_of_two() && or < group && xor == 0 => {
+            format!("BROADCAST,{group},{or}")
+        }
         _ => {
             let (from_zero, from_one) = (or ^ xor, (and | or) ^ xor);
-            let letter =
-                |bit: u32| ['0', 'p', 'i', '1'][(field(from_zero, bit, 1) * 2 + field(from_one, bit, 1)) as usize];
+            let letter = |bit: u32| {
+                ['0', 'p', 'i', '1']
+                    [(field(from_zero, bit, 1) * 2 + field(from_one, bit, 1)) as usize]
+            };
             format!("BITMASK_PERM,\"{}\"", (0..5).rev().map(letter).collect::<String>())
         }
     };
@@ -207,7 +238,8 @@ pub fn data_format(arch: Arch, format: u8) -> String {
         "32_32_32_32",
         "RESERVED_15",
     ];
-    const KINDS: [&str; 8] = ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"];
+    const KINDS: [&str; 8] =
+        ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"];
     if format == 1 {
         return String::new();
     }
@@ -223,14 +255,42 @@ pub fn data_format(arch: Arch, format: u8) -> String {
 }
 
 pub fn temporal_hint(instruction: &Instruction) -> String {
-    let (hint, scope) = (usize::from(instruction.modifiers.temporal_hint), instruction.modifiers.scope);
+    let (hint, scope) =
+        (usize::from(instruction.modifiers.temporal_hint), instruction.modifiers.scope);
     let (kind, names) = if instruction.name.contains("atomic") {
         let cascades = if scope >= 2 { ["CASCADE_RT", "CASCADE_NT"] } else { ["", ""] };
-        ("ATOMIC", ["", "RETURN", "NT", "NT_RETURN", cascades[0], cascades[0], cascades[1], cascades[1]])
+        (
+            "ATOMIC",
+            ["", "RETURN", "NT", "NT_RETURN", cascades[0], cascades[0], cascades[1], cascades[1]],
+        )
     } else if instruction.name.contains("store") {
-        ("STORE", ["", "NT", "HT", if scope == 3 { "BYPASS" } else { "WB" }, "NT_RT", "RT_NT", "NT_HT", "NT_WB"])
+        (
+            "STORE",
+            [
+                "",
+                "NT",
+                "HT",
+                if scope == 3 { "BYPASS" } else { "WB" },
+                "NT_RT",
+                "RT_NT",
+                "NT_HT",
+                "NT_WB",
+            ],
+        )
     } else {
-        ("LOAD", ["", "NT", "HT", if scope == 3 { "BYPASS" } else { "LU" }, "NT_RT", "RT_NT", "NT_HT", ""])
+        (
+            "LOAD",
+            [
+                "",
+                "NT",
+                "HT",
+                if scope == 3 { "BYPASS" } else { "LU" },
+                "NT_RT",
+                "RT_NT",
+                "NT_HT",
+                "",
+            ],
+        )
     };
     match names[hint] {
         "" if kind == "ATOMIC" => format!("TH_ATOMIC_{hint:#x}"),

@@ -1,13 +1,15 @@
 //! The opcode tables.
 //!
-//! A line of `tables/*.txt` holds a format, an opcode, the mnemonic, and then the operands in printed order:
+//! A line of `tables/*.txt` holds a format, an opcode, the mnemonic, and then the operands in
+//! printed order:
 //!
 //! - `FIELD:v2` is two vector registers (`s` scalar, `a` accumulation), and `v1h` half of one; a final `i` marks a
 //!   16-bit integer;
 //! - `FIELD:mask` is a lane mask, and `FIELD:imm` the field's own bits;
 //! - `vcc` and `literal` have no field.
 //!
-//! `+op_sel` marks VOP3 instructions that take that modifier, and `@A,B` limits a line to some of its generation.
+//! `+op_sel` marks VOP3 instructions that take that modifier, and `@A,B` limits a line to some of
+//! its generation.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -54,7 +56,8 @@ pub type Table = HashMap<(Encoding, u32), Opcode>;
 
 /// Every opcode of an architecture.
 pub fn opcodes(arch: Arch) -> &'static Table {
-    static TABLES: [OnceLock<Table>; Arch::ALL.len()] = [const { OnceLock::new() }; Arch::ALL.len()];
+    static TABLES: [OnceLock<Table>; Arch::ALL.len()] =
+        [const { OnceLock::new() }; Arch::ALL.len()];
     TABLES[arch as usize].get_or_init(|| {
         let text = match arch.generation() {
             Generation::Gfx9 => include_str!("../tables/gfx9.txt"),
@@ -67,12 +70,17 @@ pub fn opcodes(arch: Arch) -> &'static Table {
             None => Some(line),
         };
         let lines = text.lines().filter(|line| !line.starts_with('#')).filter_map(applies);
-        lines.map(|line| parse_line(line).unwrap_or_else(|| panic!("bad line in an opcode table: {line}"))).collect()
+        lines
+            .map(|line| {
+                parse_line(line).unwrap_or_else(|| panic!("bad line in an opcode table: {line}"))
+            })
+            .collect()
     })
 }
 
 fn parse_line(line: &'static str) -> Option<((Encoding, u32), Opcode)> {
-    let (line, takes_op_sel) = line.strip_suffix(" +op_sel").map_or((line, false), |line| (line, true));
+    let (line, takes_op_sel) =
+        line.strip_suffix(" +op_sel").map_or((line, false), |line| (line, true));
     let mut words = line.split(' ');
     let key = (Encoding::from_name(words.next()?)?, words.next()?.parse().ok()?);
     let printed = words.next()?;
@@ -83,7 +91,10 @@ fn parse_line(line: &'static str) -> Option<((Encoding, u32), Opcode)> {
 
 fn parse_slot(word: &str) -> Option<Slot> {
     let Some((field, shape)) = word.split_once(':') else {
-        return [("vcc", Slot::Vcc), ("literal", Slot::Literal)].iter().find(|slot| slot.0 == word).map(|slot| slot.1);
+        return [("vcc", Slot::Vcc), ("literal", Slot::Literal)]
+            .iter()
+            .find(|slot| slot.0 == word)
+            .map(|slot| slot.1);
     };
     let field = Field::from_name(field)?;
     let (file, width) = match (shape, shape.split_at_checked(1)?) {
@@ -95,5 +106,11 @@ fn parse_slot(word: &str) -> Option<Slot> {
         _ => return None,
     };
     let dwords = width.trim_end_matches(['h', 'i']).parse().ok()?;
-    Some(Slot::Register { field, file, dwords, half: width.contains('h'), integer: width.contains('i') })
+    Some(Slot::Register {
+        field,
+        file,
+        dwords,
+        half: width.contains('h'),
+        integer: width.contains('i'),
+    })
 }

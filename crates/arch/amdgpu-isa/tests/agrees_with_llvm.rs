@@ -1,10 +1,13 @@
-//! Every opcode of every architecture, with random operands and modifiers, must print as `llvm-mc` prints it.
+//! Every opcode of every architecture, with random operands and modifiers, must print as `llvm-mc`
+//! prints it.
 
 mod llvm;
 
 use wb_amdgpu_isa::format::{Field, Format};
 use wb_amdgpu_isa::table::{self, Opcode, RegisterFile, Slot};
-use wb_amdgpu_isa::{Arch, DecodeError, Encoding, Generation, MAX_INSTRUCTION_SIZE, WaveSize, decode};
+use wb_amdgpu_isa::{
+    Arch, DecodeError, Encoding, Generation, MAX_INSTRUCTION_SIZE, WaveSize, decode,
+};
 
 const SAMPLES_PER_OPCODE: usize = 12;
 
@@ -44,54 +47,81 @@ impl Random {
 }
 
 fn is_float(name: &str) -> bool {
-    let is_conversion =
-        ["cvt", "ldexp", "class", "trig", "dot", "mfma", "mma", "frexp"].iter().any(|word| name.contains(word));
+    let is_conversion = ["cvt", "ldexp", "class", "trig", "dot", "mfma", "mma", "frexp"]
+        .iter()
+        .any(|word| name.contains(word));
     !is_conversion && ["_f16", "_f32", "_f64"].iter().any(|suffix| name.ends_with(suffix))
 }
 
 /// The fields other than operands that are worth varying for an opcode.
 fn modifier_fields(arch: Arch, encoding: Encoding, opcode: &Opcode) -> Vec<Field> {
     use Field::*;
-    let is_data_access =
-        opcode.slots.iter().any(|slot| matches!(slot, Slot::Register { field: Vdst | Vdata | Sdata, .. }));
+    let is_data_access = opcode
+        .slots
+        .iter()
+        .any(|slot| matches!(slot, Slot::Register { field: Vdst | Vdata | Sdata, .. }));
     let mut policy = vec![Glc, Slc, Dlc, TemporalHint, Scope];
     policy.extend(arch.has_unified_registers().then_some([Acc, Scc]).into_iter().flatten());
     match encoding {
-        Encoding::Vop3 if is_float(opcode.name) && !opcode.slots.contains(&Slot::Mask(Sdst)) => vec![Abs, Neg, Clamp],
-        Encoding::Vop3p if opcode.name.starts_with("v_mfma") && !opcode.name.contains("scale") => vec![Abs, OpSel, Neg],
+        Encoding::Vop3 if is_float(opcode.name) && !opcode.slots.contains(&Slot::Mask(Sdst)) => {
+            vec![Abs, Neg, Clamp]
+        }
+        Encoding::Vop3p if opcode.name.starts_with("v_mfma") && !opcode.name.contains("scale") => {
+            vec![Abs, OpSel, Neg]
+        }
         Encoding::Vop3p if opcode.name.starts_with("v_pk") || opcode.name.contains("mix") => {
             vec![OpSel, OpSelHi, Neg, Abs]
         }
-        Encoding::Ds if opcode.dwords(Vaddr).is_some() && !opcode.name.contains("swizzle") => vec![Offset],
-        Encoding::Smem if opcode.name.starts_with("s_load") => vec![Offset, Glc, OffsetIsImmediate, Scope],
-        Encoding::Flat | Encoding::Global | Encoding::Scratch if is_data_access => [policy, vec![Offset]].concat(),
+        Encoding::Ds if opcode.dwords(Vaddr).is_some() && !opcode.name.contains("swizzle") => {
+            vec![Offset]
+        }
+        Encoding::Smem if opcode.name.starts_with("s_load") => {
+            vec![Offset, Glc, OffsetIsImmediate, Scope]
+        }
+        Encoding::Flat | Encoding::Global | Encoding::Scratch if is_data_access => {
+            [policy, vec![Offset]].concat()
+        }
         Encoding::Mubuf if is_data_access => [policy, vec![Offset, Offen, Idxen, Srsrc]].concat(),
         _ => Vec::new(),
     }
 }
 
 /// An instruction with this opcode. LLVM rejects some of them, which are then not compared.
-fn sample(random: &mut Random, arch: Arch, format: &Format, number: u32, opcode: &Opcode) -> Vec<u8> {
+fn sample(
+    random: &mut Random,
+    arch: Arch,
+    format: &Format,
+    number: u32,
+    opcode: &Opcode,
+) -> Vec<u8> {
     let (encoding, generation) = (format.encoding, arch.generation());
     let mut bits = format.blank(number);
     let mut set = |field: Field, value: u32| bits = format.set(bits, field, value);
-    // Large enough not to be an inline constant, and small enough for any type. Where it is not needed, LLVM reads it
-    // as the next instruction, which must then be complete.
+    // Large enough not to be an inline constant, and small enough for any type. Where it is not
+    // needed, LLVM reads it as the next instruction, which must then be complete.
     let mut extension = 0x1000 + random.below(0x80);
     let is_long = matches!(encoding, Encoding::Vop3 | Encoding::Vop3p);
     match encoding {
         Encoding::Vop3 if opcode.name.starts_with("v_cmpx") => set(Field::Vdst, 126),
-        Encoding::Vop3 if opcode.takes_op_sel && opcode.name.ends_with("16") && !opcode.name.contains("dot") => {
+        Encoding::Vop3
+            if opcode.takes_op_sel
+                && opcode.name.ends_with("16")
+                && !opcode.name.contains("dot") =>
+        {
             set(Field::OpSel, random.below(2))
         }
         Encoding::Vop3p if !opcode.name.contains("fma") => {
             [Field::OpSelHi, Field::OpSelHi2].into_iter().for_each(|field| set(field, 3))
         }
         Encoding::Vopd => bits |= 8 << 22 | u128::from(random.below(256)) << 56,
-        Encoding::Smem => set(Field::OffsetIsImmediate, opcode.dwords(Field::Sbase).is_some().into()),
+        Encoding::Smem => {
+            set(Field::OffsetIsImmediate, opcode.dwords(Field::Sbase).is_some().into())
+        }
         Encoding::Mubuf if opcode.name.contains("store_lds") => set(Field::Lds, 1),
         Encoding::Ds
-            if opcode.name.contains("gws") || opcode.name.contains("ordered") || opcode.name.contains("gs_reg") =>
+            if opcode.name.contains("gws")
+                || opcode.name.contains("ordered")
+                || opcode.name.contains("gs_reg") =>
         {
             set(Field::Gds, 1)
         }
@@ -101,18 +131,29 @@ fn sample(random: &mut Random, arch: Arch, format: &Format, number: u32, opcode:
         Encoding::Flat | Encoding::Global | Encoding::Scratch => {
             let off = [0x7f, 0x7d, 0x7c, 0x7c][generation as usize];
             let flat = if generation == Generation::Gfx9 { 0 } else { off };
-            set(Field::Saddr, if encoding == Encoding::Flat { flat } else { random.pick(&[off, off, 8]) });
-            set(Field::VaddrEnable, if encoding == Encoding::Scratch { random.below(2) } else { 0 });
+            set(
+                Field::Saddr,
+                if encoding == Encoding::Flat { flat } else { random.pick(&[off, off, 8]) },
+            );
+            set(
+                Field::VaddrEnable,
+                if encoding == Encoding::Scratch { random.below(2) } else { 0 },
+            );
         }
         _ => {}
     }
     for &slot in &opcode.slots {
         let (field, value) = match slot {
-            Slot::Register { field: field @ (Field::Src0 | Field::Src1 | Field::Src2), file, dwords, .. } => {
-                (field, random.source(file, dwords))
-            }
+            Slot::Register {
+                field: field @ (Field::Src0 | Field::Src1 | Field::Src2),
+                file,
+                dwords,
+                ..
+            } => (field, random.source(file, dwords)),
             Slot::Register { field: Field::Sbase, .. } => (Field::Sbase, random.below(20) * 2),
-            Slot::Register { field, file: RegisterFile::Scalar, dwords, .. } => (field, random.scalar_register(dwords)),
+            Slot::Register { field, file: RegisterFile::Scalar, dwords, .. } => {
+                (field, random.scalar_register(dwords))
+            }
             Slot::Register { field, .. } => (field, random.below(100) * 2),
             Slot::Mask(field) => (field, random.below(50) * 2),
             Slot::Immediate(field) if opcode.name.contains("sendmsg") => (field, 1),
@@ -138,30 +179,41 @@ fn sample(random: &mut Random, arch: Arch, format: &Format, number: u32, opcode:
         let literal_fits = !is_long || generation > Generation::Gfx9;
         bits = format.set(bits, field, if value == 255 && !literal_fits { 256 } else { value });
     }
-    let sources = opcode
-        .slots
-        .iter()
-        .filter(|slot| matches!(slot, Slot::Register { field: Field::Src0 | Field::Src1 | Field::Src2, .. }));
+    let sources = opcode.slots.iter().filter(|slot| {
+        matches!(slot, Slot::Register { field: Field::Src0 | Field::Src1 | Field::Src2, .. })
+    });
     let source_bits = (1 << sources.count()) - 1;
     for field in modifier_fields(arch, encoding, opcode) {
-        let mask = if is_long && !opcode.name.starts_with("v_mfma") { source_bits } else { u32::MAX };
+        let mask =
+            if is_long && !opcode.name.starts_with("v_mfma") { source_bits } else { u32::MAX };
         if random.below(3) == 0 {
-            bits = format.set(bits, field, random.bits() & if field == Field::Offset { 0x7fc } else { mask });
+            bits = format.set(
+                bits,
+                field,
+                random.bits() & if field == Field::Offset { 0x7fc } else { mask },
+            );
         }
     }
-    if matches!(encoding, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc) && opcode.suffix == "_e32" {
+    if matches!(encoding, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc)
+        && opcode.suffix == "_e32"
+    {
         let register = random.below(50) * 2;
         let second = if encoding == Encoding::Vop1 { 0 } else { random.below(7) };
-        let destination = if encoding == Encoding::Vopc { 0 } else { random.below(7) | random.below(3) << 3 };
+        let destination =
+            if encoding == Encoding::Vopc { 0 } else { random.below(7) | random.below(3) << 3 };
         let control = random.pick(&[0x1b, 0x103, 0x11f, 0x128, 0x140, 0x141, 0x151]);
         let (marker, word) = match random.below(6) {
-            0 if generation < Generation::Gfx11 => (0xf9, destination << 8 | random.below(7) << 16 | second << 24),
+            0 if generation < Generation::Gfx11 => {
+                (0xf9, destination << 8 | random.below(7) << 16 | second << 24)
+            }
             1 => (0xfa, control << 8 | random.below(2) << 19 | random.bits() << 24),
             2 if generation > Generation::Gfx9 => (0xe9, random.bits() << 8),
             _ => (format.get(bits, Field::Src0), extension),
         };
-        (bits, extension) =
-            (format.set(bits, Field::Src0, marker), if word == extension { word } else { word | register });
+        (bits, extension) = (
+            format.set(bits, Field::Src0, marker),
+            if word == extension { word } else { word | register },
+        );
     }
     let size = usize::from(format.dwords) * 4;
     (bits | u128::from(extension) << (8 * size)).to_le_bytes()[..size + 4].to_vec()
@@ -172,12 +224,16 @@ fn compare(arch: Arch, wave_size: WaveSize) {
     let mut opcodes: Vec<_> =
         table::opcodes(arch).iter().filter(|((encoding, _), _)| !encoding.is_graphics()).collect();
     opcodes.retain(|(_, opcode)| !opcode.name.starts_with("v_interp"));
-    opcodes.retain(|((encoding, _), _)| *encoding != Encoding::Vopd || wave_size == WaveSize::Wave32);
+    opcodes
+        .retain(|((encoding, _), _)| *encoding != Encoding::Vopd || wave_size == WaveSize::Wave32);
     opcodes.sort_by_key(|(key, _)| **key);
     let mut samples = Vec::new();
     for &(&(encoding, number), opcode) in &opcodes {
-        let format = Format::all(arch.generation()).find(|format| format.encoding == encoding).unwrap();
-        samples.extend((0..SAMPLES_PER_OPCODE).map(|_| sample(&mut random, arch, format, number, opcode)));
+        let format =
+            Format::all(arch.generation()).find(|format| format.encoding == encoding).unwrap();
+        samples.extend(
+            (0..SAMPLES_PER_OPCODE).map(|_| sample(&mut random, arch, format, number, opcode)),
+        );
     }
     let answers = llvm::disassemble(arch, wave_size, &samples);
 
@@ -188,13 +244,21 @@ fn compare(arch: Arch, wave_size: WaveSize) {
             complaints.push(format!("LLVM accepts no sample of {}{}", opcode.name, opcode.suffix));
         }
         let differences = samples.iter().zip(answers).filter_map(|(bytes, answer)| {
-            let ours =
-                decode(arch, wave_size, bytes).map_or_else(|error| error.to_string(), |decoded| decoded.to_string());
-            answer.as_ref().filter(|theirs| **theirs != ours).map(|theirs| format!("ours {ours}\n  llvm {theirs}"))
+            let ours = decode(arch, wave_size, bytes)
+                .map_or_else(|error| error.to_string(), |decoded| decoded.to_string());
+            answer
+                .as_ref()
+                .filter(|theirs| **theirs != ours)
+                .map(|theirs| format!("ours {ours}\n  llvm {theirs}"))
         });
         complaints.extend(differences.take(1));
     }
-    assert!(complaints.is_empty(), "{} opcodes of {arch} differ:\n{}", complaints.len(), complaints.join("\n"));
+    assert!(
+        complaints.is_empty(),
+        "{} opcodes of {arch} differ:\n{}",
+        complaints.len(),
+        complaints.join("\n")
+    );
 }
 
 macro_rules! architectures {

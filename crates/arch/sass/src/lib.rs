@@ -1,5 +1,6 @@
-//! As much of NVIDIA's machine code (sm_70 and later) as a debugger must understand by itself. The encoding is not
-//! published: it is taken from what `nvdisasm` makes of compiled code, and an unknown opcode gets the cautious answer.
+//! As much of NVIDIA's machine code (sm_70 and later) as a debugger must understand by itself. The
+//! encoding is not published: it is taken from what `nvdisasm` makes of compiled code, and an
+//! unknown opcode gets the cautious answer.
 
 mod rehearsal;
 mod text;
@@ -87,7 +88,8 @@ impl Instruction {
         self.field(12, 4) != 7
     }
 
-    /// Whether some of the lanes that come to a jump, call, return or exit may go on to the next instruction.
+    /// Whether some of the lanes that come to a jump, call, return or exit may go on to the next
+    /// instruction.
     pub fn may_be_skipped(self) -> bool {
         self.is_guarded() || self.field(87, 4) != 7
     }
@@ -97,7 +99,8 @@ impl Instruction {
         matches!(self.opcode(), 0x141 | 0x148)
     }
 
-    /// Whether a warp may execute it while still waiting at a barrier: it goes on until it touches memory or jumps.
+    /// Whether a warp may execute it while still waiting at a barrier: it goes on until it touches
+    /// memory or jumps.
     pub fn passes_barrier(self) -> bool {
         matches!(self.opcode(), 0x000..=0x119 | 0x182)
     }
@@ -112,7 +115,9 @@ impl Instruction {
         let relative = address.wrapping_add(SIZE).wrapping_add(self.displacement());
         match self.opcode() {
             // Bits 32 and 33 make it depend on whether the warp has diverged.
-            BRA if self.may_be_skipped() || !self.has_immediate() || self.field(32, 2) != 0 => Flow::Branch(relative),
+            BRA if self.may_be_skipped() || !self.has_immediate() || self.field(32, 2) != 0 => {
+                Flow::Branch(relative)
+            }
             BRA => Flow::Jump(relative),
             CALL_REL => Flow::Call(self.has_immediate().then_some(relative)),
             CALL_ABS => Flow::Call(self.has_immediate().then(|| self.displacement())),
@@ -134,14 +139,36 @@ impl Instruction {
         let first = self.field(16, 8);
         let (known, possible) = match self.opcode() {
             _ if first == ZERO => (0, 0),
-            // Comparisons, stores, instructions for the uniform registers, and those that only steer.
-            0x00b | 0x00c | 0x01c | 0x02a | 0x080..=0x0ca | 0x118 | BAR | 0x141..=0x14d | RET | BPT | 0x192 => (0, 0),
+            // Comparisons, stores, instructions for the uniform registers, and those that only
+            // steer.
+            0x00b
+            | 0x00c
+            | 0x01c
+            | 0x02a
+            | 0x080..=0x0ca
+            | 0x118
+            | BAR
+            | 0x141..=0x14d
+            | RET
+            | BPT
+            | 0x192 => (0, 0),
             opcode if STORES.contains(&opcode) => (0, 0),
-            opcode if LOADS.contains(&opcode) || opcode == 0x182 => (1, self.access_size().div_ceil(4)),
-            // Common 32-bit arithmetic, of which sm_100 has 64-bit forms.
-            MOV | 0x007 | 0x008 | 0x010..=0x013 | 0x016 | 0x017 | 0x019 | 0x020 | 0x021 | 0x023 | 0x024 | 0x119 => {
-                (1, if self.sm >= 100 { 2 } else { 1 })
+            opcode if LOADS.contains(&opcode) || opcode == 0x182 => {
+                (1, self.access_size().div_ceil(4))
             }
+            // Common 32-bit arithmetic, of which sm_100 has 64-bit forms.
+            MOV
+            | 0x007
+            | 0x008
+            | 0x010..=0x013
+            | 0x016
+            | 0x017
+            | 0x019
+            | 0x020
+            | 0x021
+            | 0x023
+            | 0x024
+            | 0x119 => (1, if self.sm >= 100 { 2 } else { 1 }),
             0x000..=0x032 | 0x100..=0x113 => (0, 2),
             _ => (0, ZERO),
         };
@@ -163,10 +190,13 @@ impl Instruction {
             0x185 | 0x186 => (40, true),
             _ => return None,
         };
-        // Where the constant is differs between a family's forms, so only one that is plainly there counts.
+        // Where the constant is differs between a family's forms, so only one that is plainly there
+        // counts.
         let offset = if offset_at == 40 { i64::from(self.field(40, 24)) << 40 >> 40 } else { 0 };
-        let is_plain = offset_at == 40 || self.field(40, 24) == 0 && (self.sm >= 80 || self.field(32, 8) == 0);
-        let (low_register, is_wide) = (self.field(24, 8), self.field(72, 1) == 1 && self.field(90, 1) == 1);
+        let is_plain =
+            offset_at == 40 || self.field(40, 24) == 0 && (self.sm >= 80 || self.field(32, 8) == 0);
+        let (low_register, is_wide) =
+            (self.field(24, 8), self.field(72, 1) == 1 && self.field(90, 1) == 1);
         (is_plain && is_wide && low_register != ZERO).then_some(MemoryAccess {
             is_store,
             size: self.access_size(),

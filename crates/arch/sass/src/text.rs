@@ -1,4 +1,5 @@
-//! Instructions as text. The driver's own disassembler gives empty strings, so this runs the toolkit's.
+//! Instructions as text. The driver's own disassembler gives empty strings, so this runs the
+//! toolkit's.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -10,14 +11,20 @@ use crate::SIZE;
 
 pub fn find_disassembler() -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let roots = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os).chain(["/usr/local/cuda".into()]);
-    let directories = std::env::split_paths(&path).chain(roots.map(|root| PathBuf::from(root).join("bin")));
+    let roots = ["CUDA_HOME", "CUDA_PATH"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .chain(["/usr/local/cuda".into()]);
+    let directories =
+        std::env::split_paths(&path).chain(roots.map(|root| PathBuf::from(root).join("bin")));
     directories.map(|directory| directory.join("nvdisasm")).find(|program| program.is_file())
 }
 
 /// The same, for a command that cannot do without.
 pub fn disassembler() -> Result<PathBuf, &'static str> {
-    find_disassembler().ok_or("Disassembling CUDA code needs the CUDA toolkit's nvdisasm, on PATH or under CUDA_HOME.")
+    find_disassembler().ok_or(
+        "Disassembling CUDA code needs the CUDA toolkit's nvdisasm, on PATH or under CUDA_HOME.",
+    )
 }
 
 /// The functions that have been disassembled, by their code.
@@ -49,10 +56,14 @@ pub fn disassemble(program: &Path, sm: u16, code: &[u8]) -> Result<Vec<String>, 
     }
     let mut lines = vec![String::new(); code.len() / SIZE as usize];
     for line in String::from_utf8_lossy(&output.stdout).lines() {
-        let Some((offset, text)) = line.trim_start().strip_prefix("/*").and_then(|rest| rest.split_once("*/")) else {
+        let Some((offset, text)) =
+            line.trim_start().strip_prefix("/*").and_then(|rest| rest.split_once("*/"))
+        else {
             continue;
         };
-        if let Some(slot) = u64::from_str_radix(offset, 16).ok().and_then(|at| lines.get_mut((at / SIZE) as usize)) {
+        if let Some(slot) =
+            u64::from_str_radix(offset, 16).ok().and_then(|at| lines.get_mut((at / SIZE) as usize))
+        {
             *slot = text.trim().trim_end_matches([';', ' ']).to_owned();
         }
     }

@@ -1,8 +1,8 @@
 //! Text in the manner of GNU objdump, which is what GDB's users and their scripts know.
 
 use iced_x86::{
-    Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, IntelFormatter, MemorySizeOptions, Mnemonic, OpKind,
-    Register,
+    Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, IntelFormatter,
+    MemorySizeOptions, Mnemonic, OpKind, Register,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,7 +25,12 @@ pub struct Disassembled {
 pub fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> Disassembled {
     let instruction = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
     if instruction.is_invalid() {
-        return Disassembled { length: 1, text: "(bad)".into(), branch_target: None, data_address: None };
+        return Disassembled {
+            length: 1,
+            text: "(bad)".into(),
+            branch_target: None,
+            data_address: None,
+        };
     }
     let mut formatter: Box<dyn Formatter> = match syntax {
         Syntax::Att => Box::new(GasFormatter::new()),
@@ -54,8 +59,10 @@ pub fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> Disassembled {
     Disassembled {
         length: instruction.len(),
         text,
-        branch_target: (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch_target()),
-        data_address: (instruction.memory_base() == Register::RIP).then(|| instruction.ip_rel_memory_address()),
+        branch_target: (instruction.op0_kind() == OpKind::NearBranch64)
+            .then(|| instruction.near_branch_target()),
+        data_address: (instruction.memory_base() == Register::RIP)
+            .then(|| instruction.ip_rel_memory_address()),
     }
 }
 

@@ -1,13 +1,16 @@
-//! Preparing a copy of an instruction, so that a thread can pass a breakpoint that stays in place for the others.
+//! Preparing a copy of an instruction, so that a thread can pass a breakpoint that stays in place
+//! for the others.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpKind, Register,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Displaced {
     /// As long as the original.
     pub bytes: Vec<u8>,
-    /// The register (by its number in the encoding: rax, rcx, rdx, rbx...) that stands in for `%rip`. It must hold the
-    /// address after the original while the copy runs.
+    /// The register (by its number in the encoding: rax, rcx, rdx, rbx...) that stands in for
+    /// `%rip`. It must hold the address after the original while the copy runs.
     pub rip_substitute: Option<usize>,
     /// The pc afterwards is relative to the copy, and has to be moved back.
     pub relative_pc: bool,
@@ -32,7 +35,8 @@ pub fn displace(bytes: &[u8]) -> Option<Displaced> {
         let modrm = decoder.get_constant_offsets(&instruction).displacement_offset() - 1;
         let mut factory = InstructionInfoFactory::new();
         let used = factory.info(&instruction).used_registers();
-        // A prefix may move the choice to r8-r15, so decode each candidate to see which register it names.
+        // A prefix may move the choice to r8-r15, so decode each candidate to see which register it
+        // names.
         let base = [6, 7, 3, 1, 2].into_iter().find_map(|field| {
             copy[modrm] = copy[modrm] & 0b0011_1000 | 0b1000_0000 | field;
             let base = Decoder::new(64, &copy, DecoderOptions::NONE).decode().memory_base();
@@ -46,7 +50,10 @@ pub fn displace(bytes: &[u8]) -> Option<Displaced> {
     Some(Displaced {
         bytes: copy,
         rip_substitute,
-        relative_pc: !matches!(flow, FlowControl::IndirectBranch | FlowControl::IndirectCall | FlowControl::Return),
+        relative_pc: !matches!(
+            flow,
+            FlowControl::IndirectBranch | FlowControl::IndirectCall | FlowControl::Return
+        ),
         is_call: flow == FlowControl::IndirectCall
             || flow == FlowControl::Call && instruction.op0_kind() == OpKind::NearBranch64,
         is_syscall,

@@ -1,5 +1,5 @@
-//! The moves that lines and functions usually start with, worked out here so that passing a breakpoint on one takes no
-//! second stop. None of them changes the flags or writes to memory.
+//! The moves that lines and functions usually start with, worked out here so that passing a
+//! breakpoint on one takes no second stop. None of them changes the flags or writes to memory.
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
@@ -22,7 +22,8 @@ fn address(instruction: &Instruction, registers: &[u64; 16]) -> Option<u64> {
     })
 }
 
-/// `registers` are in the encoding's order. `None` if the instruction has to be executed, as when `load` fails.
+/// `registers` are in the encoding's order. `None` if the instruction has to be executed, as when
+/// `load` fails.
 pub fn emulate(
     bytes: &[u8],
     pc: u64,
@@ -33,7 +34,11 @@ pub fn emulate(
     let (length, target) = (instruction.len(), instruction.op0_register());
     let value = match (instruction.mnemonic(), instruction.op1_kind()) {
         (Mnemonic::Endbr64 | Mnemonic::Nop, _) => return Some(Effect { length, assignment: None }),
-        _ if instruction.op0_kind() != OpKind::Register || !(target.is_gpr32() || target.is_gpr64()) => return None,
+        _ if instruction.op0_kind() != OpKind::Register
+            || !(target.is_gpr32() || target.is_gpr64()) =>
+        {
+            return None;
+        }
         (Mnemonic::Lea, _) => address(&instruction, registers)?,
         (Mnemonic::Mov, OpKind::Memory) => load(address(&instruction, registers)?, target.size())?,
         (Mnemonic::Mov, OpKind::Register) if instruction.op1_register().is_gpr() => {
@@ -56,17 +61,36 @@ mod tests {
 
     #[test]
     fn moves_have_the_processors_results() {
-        assert_eq!(assignment(&[0x89, 0xf8]), Some((0, 0x700)), "mov %edi,%eax clears the upper half");
-        assert_eq!(assignment(&[0x48, 0x8b, 0x55, 0xf8]), Some((2, 0xa_0000_04f8)), "mov -0x8(%rbp),%rdx");
-        assert_eq!(assignment(&[0x4c, 0x8d, 0x05, 0x10, 0, 0, 0]), Some((8, 0x1017)), "lea 0x10(%rip),%r8");
-        assert_eq!(assignment(&[0x48, 0xc7, 0xc1, 0xff, 0xff, 0xff, 0xff]), Some((1, u64::MAX)), "mov $-1,%rcx");
+        assert_eq!(
+            assignment(&[0x89, 0xf8]),
+            Some((0, 0x700)),
+            "mov %edi,%eax clears the upper half"
+        );
+        assert_eq!(
+            assignment(&[0x48, 0x8b, 0x55, 0xf8]),
+            Some((2, 0xa_0000_04f8)),
+            "mov -0x8(%rbp),%rdx"
+        );
+        assert_eq!(
+            assignment(&[0x4c, 0x8d, 0x05, 0x10, 0, 0, 0]),
+            Some((8, 0x1017)),
+            "lea 0x10(%rip),%r8"
+        );
+        assert_eq!(
+            assignment(&[0x48, 0xc7, 0xc1, 0xff, 0xff, 0xff, 0xff]),
+            Some((1, u64::MAX)),
+            "mov $-1,%rcx"
+        );
     }
 
     #[test]
     fn the_rest_is_left_to_the_processor() {
-        for bytes in
-            [&[0x89, 0x45, 0xfc][..], &[0x64, 0x48, 0x8b, 0x04, 0x25, 0x28, 0, 0, 0], &[0x88, 0xd8], &[0x01, 0xd8]]
-        {
+        for bytes in [
+            &[0x89, 0x45, 0xfc][..],
+            &[0x64, 0x48, 0x8b, 0x04, 0x25, 0x28, 0, 0, 0],
+            &[0x88, 0xd8],
+            &[0x01, 0xd8],
+        ] {
             assert_eq!(assignment(bytes), None, "{bytes:x?}");
         }
     }

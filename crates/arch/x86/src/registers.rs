@@ -43,14 +43,19 @@ const AVX: u8 = 4;
 /// A general register's word in `user_regs_struct`, and its size.
 pub fn general_slot(register: RegisterId) -> Option<(usize, usize)> {
     let narrow = (x86::EFLAGS..=x86::GS).contains(&register);
-    GENERAL.iter().position(|&other| other == register).map(|index| (index, if narrow { 4 } else { 8 }))
+    GENERAL
+        .iter()
+        .position(|&other| other == register)
+        .map(|index| (index, if narrow { 4 } else { 8 }))
 }
 
-/// A register's bytes in the XSAVE area (a `ymm` register has two runs), and the components that they belong to.
+/// A register's bytes in the XSAVE area (a `ymm` register has two runs), and the components that
+/// they belong to.
 fn extended_runs(register: RegisterId) -> Option<([Range<usize>; 2], u8)> {
     let run = |start: usize, length: usize| start..start + length;
-    let index =
-        |first: RegisterId, count: u32| register.0.checked_sub(first.0).filter(|&n| n < count).map(|n| n as usize);
+    let index = |first: RegisterId, count: u32| {
+        register.0.checked_sub(first.0).filter(|&n| n < count).map(|n| n as usize)
+    };
     let (low, components) = match register {
         x86::FCTRL => (run(0, 2), X87),
         x86::FSTAT => (run(2, 2), X87),
@@ -58,7 +63,10 @@ fn extended_runs(register: RegisterId) -> Option<([Range<usize>; 2], u8)> {
         x86::MXCSR => (run(24, 4), SSE),
         _ if let Some(n) = index(x86::st(0), 8) => (run(32 + 16 * n, 10), X87),
         _ if let Some(n) = index(x86::xmm(0), 16) => (run(160 + 16 * n, 16), SSE),
-        _ => return index(x86::ymm(0), 16).map(|n| ([run(160 + 16 * n, 16), run(576 + 16 * n, 16)], SSE | AVX)),
+        _ => {
+            return index(x86::ymm(0), 16)
+                .map(|n| ([run(160 + 16 * n, 16), run(576 + 16 * n, 16)], SSE | AVX));
+        }
     };
     Some(([low, 0..0], components))
 }
@@ -67,8 +75,10 @@ pub fn read_extended(state: &[u8], register: RegisterId) -> Option<Vec<u8>> {
     let ([low, high], _) = extended_runs(register)?;
     let mut bytes = [state.get(low)?, state.get(high)?].concat();
     if register == x86::FTAG {
-        // XSAVE keeps one bit for each register, set when it is in use; the x87 has two, both set when it is empty.
-        let tags = (0..8).filter(|n| bytes[0] >> n & 1 == 0).fold(0u32, |tags, n| tags | 3 << (2 * n));
+        // XSAVE keeps one bit for each register, set when it is in use; the x87 has two, both set
+        // when it is empty.
+        let tags =
+            (0..8).filter(|n| bytes[0] >> n & 1 == 0).fold(0u32, |tags, n| tags | 3 << (2 * n));
         bytes = tags.to_le_bytes().into();
     }
     bytes.resize(bytes.len().max(4), 0);
@@ -95,7 +105,8 @@ mod tests {
     fn every_listed_register_has_a_place_of_its_size() {
         for register in x86::registers() {
             let general = general_slot(register.id).map(|(_, size)| size);
-            let size = general.or_else(|| read_extended(&[0; 1024], register.id).map(|bytes| bytes.len()));
+            let size =
+                general.or_else(|| read_extended(&[0; 1024], register.id).map(|bytes| bytes.len()));
             assert_eq!(size, Some(register.size as usize), "{}", register.name);
         }
     }

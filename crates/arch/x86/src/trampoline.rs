@@ -1,5 +1,6 @@
-//! A breakpoint's condition as machine code. It runs the instruction that the breakpoint covers and jumps back if the
-//! condition is false, and traps otherwise. A thread can be taken out of it at any instruction.
+//! A breakpoint's condition as machine code. It runs the instruction that the breakpoint covers and
+//! jumps back if the condition is false, and traps otherwise. A thread can be taken out of it at
+//! any instruction.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Register};
 use wb_target::{BinaryOp, Condition, RegisterId, UnaryOp, x86};
@@ -49,13 +50,14 @@ pub struct Trampoline {
     pub covered: usize,
     /// Each holds from its offset until the next.
     stages: Vec<(usize, Stage)>,
-    /// The jumps that are taken where the condition has no defined value, and the debugger must decide.
+    /// The jumps that are taken where the condition has no defined value, and the debugger must
+    /// decide.
     undecided: Vec<usize>,
 }
 
 impl Trampoline {
-    /// The code to put at `start`, for the instruction in `bytes` that belongs at `pc`. `None` if that instruction
-    /// cannot be moved, or the conditions need what only the debugger has.
+    /// The code to put at `start`, for the instruction in `bytes` that belongs at `pc`. `None` if
+    /// that instruction cannot be moved, or the conditions need what only the debugger has.
     pub fn new(conditions: &[&Condition], bytes: &[u8], pc: u64, start: u64) -> Option<Self> {
         let mut decoder = Decoder::with_ip(64, bytes, pc, DecoderOptions::NONE);
         let instruction = decoder.decode();
@@ -74,7 +76,8 @@ impl Trampoline {
         let mut moved = bytes[..this.covered].to_vec();
         if instruction.memory_base() == Register::RIP {
             let end = start + (this.code.len() + moved.len()) as u64;
-            let distance = i32::try_from(instruction.ip_rel_memory_address().wrapping_sub(end) as i64).ok()?;
+            let distance =
+                i32::try_from(instruction.ip_rel_memory_address().wrapping_sub(end) as i64).ok()?;
             let at = decoder.get_constant_offsets(&instruction).displacement_offset();
             moved[at..at + 4].copy_from_slice(&distance.to_le_bytes());
         }
@@ -91,7 +94,10 @@ impl Trampoline {
     }
 
     pub fn stage_at(&self, offset: usize) -> Stage {
-        self.stages.iter().rfind(|(from, _)| *from <= offset).map_or_else(Stage::default, |(_, stage)| *stage)
+        self.stages
+            .iter()
+            .rfind(|(from, _)| *from <= offset)
+            .map_or_else(Stage::default, |(_, stage)| *stage)
     }
 
     fn emit(&mut self, bytes: &[u8]) {
@@ -119,15 +125,23 @@ impl Trampoline {
         self.emit(&[0x9c]); // pushf
         self.mark(Stage { depth: RED_ZONE + 8, ..Stage::default() });
         self.move_stack(RED_ZONE + 8, FRAME_DEPTH, false);
-        [(0, RAX), (1, RCX), (2, RDX)].into_iter().for_each(|(number, slot)| self.on_stack(STORE, number, slot));
-        [(0, XMM0), (1, XMM1)].into_iter().for_each(|(number, slot)| self.on_stack(&[0x0f, 0x11], number, slot));
+        [(0, RAX), (1, RCX), (2, RDX)]
+            .into_iter()
+            .for_each(|(number, slot)| self.on_stack(STORE, number, slot));
+        [(0, XMM0), (1, XMM1)]
+            .into_iter()
+            .for_each(|(number, slot)| self.on_stack(&[0x0f, 0x11], number, slot));
         self.on_stack(&[0x0f, 0xae], 3, MXCSR); // stmxcsr
         self.mark(Stage { depth: FRAME_DEPTH, saved: true, passed: false });
     }
 
     fn leave(&mut self) {
-        [(0, RAX), (1, RCX), (2, RDX)].into_iter().for_each(|(number, slot)| self.on_stack(LOAD, number, slot));
-        [(0, XMM0), (1, XMM1)].into_iter().for_each(|(number, slot)| self.on_stack(&[0x0f, 0x10], number, slot));
+        [(0, RAX), (1, RCX), (2, RDX)]
+            .into_iter()
+            .for_each(|(number, slot)| self.on_stack(LOAD, number, slot));
+        [(0, XMM0), (1, XMM1)]
+            .into_iter()
+            .for_each(|(number, slot)| self.on_stack(&[0x0f, 0x10], number, slot));
         self.on_stack(&[0x0f, 0xae], 2, MXCSR); // ldmxcsr
         self.move_stack(FRAME_DEPTH, RED_ZONE + 8, true);
         self.emit(&[0x9d]); // popf
@@ -210,7 +224,10 @@ impl Trampoline {
             Some(&(_, slot, _)) => self.on_stack(LOAD, 0, slot),
             None if register == x86::RSP => self.on_stack(LEA, 0, FRAME_DEPTH),
             None if register.0 < 16 => {
-                let number = [0, 2, 1, 3, 6, 7, 5].get(register.0 as usize).copied().unwrap_or(register.0 as u8);
+                let number = [0, 2, 1, 3, 6, 7, 5]
+                    .get(register.0 as usize)
+                    .copied()
+                    .unwrap_or(register.0 as u8);
                 self.emit(&[0x48 | (number >> 3) << 2, 0x89, 0xc0 | (number & 7) << 3]);
             }
             None if (x86::xmm(2)..=x86::xmm(15)).contains(&register) => {
@@ -221,7 +238,8 @@ impl Trampoline {
         Some(())
     }
 
-    /// Floating-point work rounds to nearest and raises nothing, whatever the program has chosen for itself.
+    /// Floating-point work rounds to nearest and raises nothing, whatever the program has chosen
+    /// for itself.
     fn floating(&mut self, code: &[u8]) {
         self.on_stack(&[0xc7], 0, OWN_MXCSR);
         self.emit(&0x1f80u32.to_le_bytes());
@@ -246,13 +264,16 @@ impl Trampoline {
                 self.floating(FROM_INTEGER);
             }
             UnaryOp::FloatToSigned => {
-                // cvttsd2si gives the least integer for what is out of range, and only that overflows when lessened.
+                // cvttsd2si gives the least integer for what is out of range, and only that
+                // overflows when lessened.
                 self.floating(&[0xf2, 0x48, 0x0f, 0x2c, 0xc8]);
                 self.emit(&[0x48, 0x89, 0xc8, 0x48, 0x83, 0xf8, 1]); // mov %rcx,%rax; cmp $1,%rax
                 self.give_up_if(OVERFLOW);
             }
             UnaryOp::WidenSingle => self.floating(&[0xf3, 0x0f, 0x5a, 0xc0]),
-            UnaryOp::RoundToSingle => self.floating(&[0xf2, 0x0f, 0x5a, 0xc0, 0xf3, 0x0f, 0x5a, 0xc0]),
+            UnaryOp::RoundToSingle => {
+                self.floating(&[0xf2, 0x0f, 0x5a, 0xc0, 0xf3, 0x0f, 0x5a, 0xc0])
+            }
         }
     }
 

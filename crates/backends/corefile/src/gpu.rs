@@ -27,12 +27,18 @@ impl SavedGpu {
     }
 
     fn byte(&self, (span, size): (Span, u64), offset: u64) -> Option<u8> {
-        (offset < size).then_some(self.snapshot.get(span)?.get(offset as usize).copied().unwrap_or(0))
+        (offset < size)
+            .then_some(self.snapshot.get(span)?.get(offset as usize).copied().unwrap_or(0))
     }
 }
 
 impl Target for SavedGpu {
-    fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    fn read_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         let lane = lane.ok_or(TargetError::Memory(address))?;
         let saved = self.wave(lane.thread)?;
         for (index, byte) in buffer.iter_mut().enumerate() {
@@ -44,7 +50,8 @@ impl Target for SavedGpu {
                 // Scratch holds one word of every lane, then the next word of every lane.
                 AddressSpace::PrivateLane => self.byte(
                     saved.private,
-                    (offset / 4 * u64::from(saved.wave.size) + u64::from(lane.index)) * 4 + offset % 4,
+                    (offset / 4 * u64::from(saved.wave.size) + u64::from(lane.index)) * 4
+                        + offset % 4,
                 ),
                 _ => None,
             };
@@ -60,16 +67,30 @@ impl Target for SavedGpu {
     fn registers(&self, thread: ThreadId) -> Vec<RegisterInfo> {
         let Ok(saved) = self.wave(thread) else { return Vec::new() };
         let count = |wanted: fn(Register) -> bool| {
-            saved.registers.iter().filter(|(id, _)| wanted(amdgpu::classify(RegisterId(*id)))).count() as u32
+            saved
+                .registers
+                .iter()
+                .filter(|(id, _)| wanted(amdgpu::classify(RegisterId(*id))))
+                .count() as u32
         };
-        let (scalar, vector) =
-            (count(|it| matches!(it, Register::Scalar(_))), count(|it| matches!(it, Register::Vector(_))));
-        amdgpu::registers(saved.wave.size, scalar, vector, count(|it| matches!(it, Register::Accumulation(_))))
+        let (scalar, vector) = (
+            count(|it| matches!(it, Register::Scalar(_))),
+            count(|it| matches!(it, Register::Vector(_))),
+        );
+        amdgpu::registers(
+            saved.wave.size,
+            scalar,
+            vector,
+            count(|it| matches!(it, Register::Accumulation(_))),
+        )
     }
 
     fn read_register(&self, thread: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>> {
         let saved = self.wave(thread)?.registers.iter().find(|(id, _)| *id == register.0);
-        saved.and_then(|(_, span)| self.snapshot.get(*span)).map(<[u8]>::to_vec).ok_or(TargetError::NoSuchRegister)
+        saved
+            .and_then(|(_, span)| self.snapshot.get(*span))
+            .map(<[u8]>::to_vec)
+            .ok_or(TargetError::NoSuchRegister)
     }
 
     fn write_register(&self, _: ThreadId, _: RegisterId, _: &[u8]) -> TargetResult<()> {
@@ -103,7 +124,11 @@ impl Target for SavedGpu {
 
 impl Gpu for SavedGpu {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { stops_single_waves: true, version: "A core file".into(), ..Capabilities::default() }
+        Capabilities {
+            stops_single_waves: true,
+            version: "A core file".into(),
+            ..Capabilities::default()
+        }
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {
@@ -128,7 +153,8 @@ impl Gpu for SavedGpu {
 
     fn code_objects(&self, _: &dyn HostAccess) -> TargetResult<Vec<CodeObject>> {
         let objects = self.snapshot.code.iter().map(|code| {
-            let source = CodeSource::Bytes(self.snapshot.get(code.image).unwrap_or_default().into());
+            let source =
+                CodeSource::Bytes(self.snapshot.get(code.image).unwrap_or_default().into());
             CodeObject { uri: code.uri.clone(), load_bias: code.load_bias, source }
         });
         Ok(objects.collect())

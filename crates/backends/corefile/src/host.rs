@@ -32,7 +32,8 @@ struct SavedThread {
     signal_info: Option<Vec<u8>>,
 }
 
-/// Addresses, and where their bytes are: in the core, in a file that was mapped, or nowhere as they are zero.
+/// Addresses, and where their bytes are: in the core, in a file that was mapped, or nowhere as they
+/// are zero.
 struct Region {
     range: std::ops::Range<u64>,
     offset: u64,
@@ -60,9 +61,11 @@ pub(crate) fn not_live<T>() -> TargetResult<T> {
 }
 
 fn text(bytes: Option<&[u8]>) -> String {
-    String::from_utf8_lossy(bytes.unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default())
-        .trim_end()
-        .to_owned()
+    String::from_utf8_lossy(
+        bytes.unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default(),
+    )
+    .trim_end()
+    .to_owned()
 }
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
@@ -71,19 +74,30 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
 
 fn mapped_files(note: &[u8]) -> Option<Vec<Region>> {
     let (count, page) = words(note).next().zip(words(note).nth(1))?;
-    let (table, names) = note[16..].split_at_checked(usize::try_from(count).ok()?.checked_mul(24)?)?;
-    let regions = table.chunks_exact(24).zip(names.split(|&byte| byte == 0)).map(|(entry, name)| {
-        let [start, end, pages] = [0, 8, 16].map(|at| little_endian(&entry[at..]));
-        Region { range: start..end, offset: pages.wrapping_mul(page), source: Source::File(text(Some(name)).into()) }
-    });
+    let (table, names) =
+        note[16..].split_at_checked(usize::try_from(count).ok()?.checked_mul(24)?)?;
+    let regions =
+        table.chunks_exact(24).zip(names.split(|&byte| byte == 0)).map(|(entry, name)| {
+            let [start, end, pages] = [0, 8, 16].map(|at| little_endian(&entry[at..]));
+            Region {
+                range: start..end,
+                offset: pages.wrapping_mul(page),
+                source: Source::File(text(Some(name)).into()),
+            }
+        });
     Some(regions.collect())
 }
 
 pub fn open(path: &Path) -> TargetResult<Core> {
-    let failed =
-        |error: std::io::Error| TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)));
-    let not_core =
-        || TargetError::Failed(format!("\"{}\" is not a core dump: file format not recognized", path.display()));
+    let failed = |error: std::io::Error| {
+        TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)))
+    };
+    let not_core = || {
+        TargetError::Failed(format!(
+            "\"{}\" is not a core dump: file format not recognized",
+            path.display()
+        ))
+    };
     let file = File::open(path).map_err(failed)?;
     let size = file.metadata().map_err(failed)?.len();
     let read = |offset: u64, length: u64| {
@@ -108,14 +122,22 @@ pub fn open(path: &Path) -> TargetResult<Core> {
         (String::new(), None, None, Vec::new(), Vec::new());
     let mut files = Vec::new();
     for segment in segments {
-        let (offset, saved, address) = (segment.p_offset(endian), segment.p_filesz(endian), segment.p_vaddr(endian));
+        let (offset, saved, address) =
+            (segment.p_offset(endian), segment.p_filesz(endian), segment.p_vaddr(endian));
         if offset.saturating_add(saved) > size && saved > 0 && warnings.is_empty() {
-            warnings.push(format!("{} is truncated: some of the program's memory is missing.", path.display()));
+            warnings.push(format!(
+                "{} is truncated: some of the program's memory is missing.",
+                path.display()
+            ));
         }
         if segment.p_type(endian) == elf::PT_LOAD {
             let end = |length: u64| address.saturating_add(length);
             host.regions.push(Region { range: address..end(saved), offset, source: Source::Core });
-            zeros.push(Region { range: end(saved)..end(segment.p_memsz(endian)), offset: 0, source: Source::Zeros });
+            zeros.push(Region {
+                range: end(saved)..end(segment.p_memsz(endian)),
+                offset: 0,
+                source: Source::Zeros,
+            });
         } else if segment.p_type(endian) == elf::PT_NOTE {
             let bytes = read(offset, saved)?;
             for note in NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes)
@@ -171,7 +193,8 @@ pub fn open(path: &Path) -> TargetResult<Core> {
     }
     host.regions.extend(files.into_iter().chain(zeros));
     let selected = snapshot.as_ref().and_then(|snapshot| snapshot.selected);
-    let (wave, signal) = selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));
+    let (wave, signal) =
+        selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));
     let gpu = snapshot.map(|snapshot| Box::new(SavedGpu::new(snapshot)) as Box<dyn Gpu>);
     Ok(Core { host: Box::new(host), gpu, command_line, signal, wave, warnings })
 }
@@ -184,11 +207,16 @@ impl SavedHost {
     /// Reads some of the start of `buffer`, within one page, and says how much.
     fn read_some(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
         let region = self.regions.iter().find(|region| region.range.contains(&address))?;
-        let length = (buffer.len() as u64).min(region.range.end - address).min(PAGE - address % PAGE) as usize;
-        let (buffer, offset) = (&mut buffer[..length], region.offset.checked_add(address - region.range.start)?);
+        let length = (buffer.len() as u64)
+            .min(region.range.end - address)
+            .min(PAGE - address % PAGE) as usize;
+        let (buffer, offset) =
+            (&mut buffer[..length], region.offset.checked_add(address - region.range.start)?);
         let count = match &region.source {
             Source::Core => self.file.read_at(buffer, offset).ok()?,
-            Source::File(path) if path.is_file() => File::open(path).ok()?.read_at(buffer, offset).ok()?,
+            Source::File(path) if path.is_file() => {
+                File::open(path).ok()?.read_at(buffer, offset).ok()?
+            }
             Source::File(_) => return None,
             Source::Zeros => {
                 buffer.fill(0);
@@ -200,13 +228,20 @@ impl SavedHost {
 }
 
 impl Target for SavedHost {
-    fn read_memory(&self, _: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    fn read_memory(
+        &self,
+        _: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         let mut done = 0;
         while done < buffer.len() {
             let at = address.plus(done as u64);
             let is_global = matches!(at.space, AddressSpace::Global | AddressSpace::Generic);
-            done +=
-                self.read_some(at.offset, &mut buffer[done..]).filter(|_| is_global).ok_or(TargetError::Memory(at))?;
+            done += self
+                .read_some(at.offset, &mut buffer[done..])
+                .filter(|_| is_global)
+                .ok_or(TargetError::Memory(at))?;
         }
         Ok(())
     }
@@ -223,7 +258,8 @@ impl Target for SavedHost {
         let thread = self.thread(thread)?;
         match wb_x86::registers::general_slot(register) {
             Some((index, size)) => Ok(thread.general[8 * index..][..size].into()),
-            None => wb_x86::registers::read_extended(&thread.extended, register).ok_or(TargetError::NoSuchRegister),
+            None => wb_x86::registers::read_extended(&thread.extended, register)
+                .ok_or(TargetError::NoSuchRegister),
         }
     }
 
@@ -273,7 +309,9 @@ impl Host for SavedHost {
         let (_, entry) = self.auxiliary_vector.iter().find(|(key, _)| *key == AT_ENTRY)?;
         let holders = self.regions.iter().filter(|region| region.range.contains(entry));
         holders
-            .filter_map(|region| if let Source::File(path) = &region.source { Some(path.clone()) } else { None })
+            .filter_map(|region| {
+                if let Source::File(path) = &region.source { Some(path.clone()) } else { None }
+            })
             .next()
     }
 
@@ -294,7 +332,10 @@ impl Host for SavedHost {
     }
 
     fn signal_info(&self, thread: ThreadId) -> TargetResult<Vec<u8>> {
-        self.thread(thread)?.signal_info.clone().ok_or_else(|| TargetError::Failed("Unable to read siginfo".into()))
+        self.thread(thread)?
+            .signal_info
+            .clone()
+            .ok_or_else(|| TargetError::Failed("Unable to read siginfo".into()))
     }
 
     fn take_events(&mut self) -> Vec<HostEvent> {

@@ -1,4 +1,5 @@
-//! ELF core files: the kernel's own, and ours, which add the GPU's state in a note. docs/core-files.md has the format.
+//! ELF core files: the kernel's own, and ours, which add the GPU's state in a note.
+//! docs/core-files.md has the format.
 
 mod gpu;
 mod host;

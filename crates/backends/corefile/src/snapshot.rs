@@ -1,8 +1,10 @@
-//! The GPU's state as the note holds it: a length, that much JSON, then the bytes that the JSON refers to.
+//! The GPU's state as the note holds it: a length, that much JSON, then the bytes that the JSON
+//! refers to.
 
 use serde::{Deserialize, Serialize};
 use wb_target::{
-    Address, AddressSpace, Agent, Dispatch, Gpu, Lane, Queue, Signal, TargetResult, ThreadId, Wave, amdgpu,
+    Address, AddressSpace, Agent, Dispatch, Gpu, Lane, Queue, Signal, TargetResult, ThreadId, Wave,
+    amdgpu,
 };
 
 /// Their registers are asked for together, since a wave has hundreds and each request costs.
@@ -59,10 +61,19 @@ impl Snapshot {
         self.bytes.get(span.start..)?.get(..span.length)
     }
 
-    fn keep_space(&mut self, gpu: &dyn Gpu, wave: ThreadId, space: AddressSpace, size: u64) -> (Span, u64) {
+    fn keep_space(
+        &mut self,
+        gpu: &dyn Gpu,
+        wave: ThreadId,
+        space: AddressSpace,
+        size: u64,
+    ) -> (Span, u64) {
         let mut bytes = vec![0; size as usize];
         // What cannot be read is left out, and is then unreadable in the core too.
-        if gpu.read_memory(Some(Lane { thread: wave, index: 0 }), Address::new(space, 0), &mut bytes).is_err() {
+        if gpu
+            .read_memory(Some(Lane { thread: wave, index: 0 }), Address::new(space, 0), &mut bytes)
+            .is_err()
+        {
             return (Span::default(), 0);
         }
         (self.keep_trimmed(&bytes), size)
@@ -75,37 +86,53 @@ impl Snapshot {
     }
 
     pub fn take(gpu: &dyn Gpu) -> TargetResult<Self> {
-        let mut snapshot =
-            Self { agents: gpu.agents()?, queues: gpu.queues()?, dispatches: gpu.dispatches()?, ..Self::default() };
-        let unstarted = snapshot.dispatches.iter().filter_map(|it| Some((it.id, gpu.unstarted_groups(it.id)?)));
+        let mut snapshot = Self {
+            agents: gpu.agents()?,
+            queues: gpu.queues()?,
+            dispatches: gpu.dispatches()?,
+            ..Self::default()
+        };
+        let unstarted =
+            snapshot.dispatches.iter().filter_map(|it| Some((it.id, gpu.unstarted_groups(it.id)?)));
         snapshot.unstarted_groups = unstarted.collect();
         let mut groups = std::collections::HashMap::new();
         let waves = gpu.waves()?;
         for (index, mut wave) in waves.iter().cloned().enumerate() {
             if index % WAVES_AT_A_TIME == 0 {
-                let batch: Vec<ThreadId> = waves[index..].iter().take(WAVES_AT_A_TIME).map(|wave| wave.id).collect();
-                gpu.prefetch(&batch, &gpu.registers(wave.id).iter().map(|it| it.id).collect::<Vec<_>>());
+                let batch: Vec<ThreadId> =
+                    waves[index..].iter().take(WAVES_AT_A_TIME).map(|wave| wave.id).collect();
+                gpu.prefetch(
+                    &batch,
+                    &gpu.registers(wave.id).iter().map(|it| it.id).collect::<Vec<_>>(),
+                );
             }
             let read = |id| gpu.read_register(wave.id, id);
-            let position =
-                [amdgpu::PC, amdgpu::EXEC].map(|id| read(id).map(|bytes| wb_target::little_endian(&bytes)).ok());
+            let position = [amdgpu::PC, amdgpu::EXEC]
+                .map(|id| read(id).map(|bytes| wb_target::little_endian(&bytes)).ok());
             let registers = gpu
                 .registers(wave.id)
                 .into_iter()
                 .map(|it| Ok((it.id.0, snapshot.keep(&read(it.id)?))))
                 .collect::<TargetResult<_>>()?;
-            let dispatch =
-                snapshot.dispatches.iter().find(|it| wave.place.is_some_and(|place| place.dispatch == it.id));
-            let (private_size, local_size) =
-                dispatch.map_or((0, 0), |it| (u64::from(it.private_size), u64::from(it.local_size)));
+            let dispatch = snapshot
+                .dispatches
+                .iter()
+                .find(|it| wave.place.is_some_and(|place| place.dispatch == it.id));
+            let (private_size, local_size) = dispatch
+                .map_or((0, 0), |it| (u64::from(it.private_size), u64::from(it.local_size)));
             let private = match gpu.touched_scratch(wave.id) {
                 Some((bytes, size)) => (snapshot.keep_trimmed(&bytes), size),
-                None => {
-                    snapshot.keep_space(gpu, wave.id, AddressSpace::PrivateWave, private_size * u64::from(wave.size))
-                }
+                None => snapshot.keep_space(
+                    gpu,
+                    wave.id,
+                    AddressSpace::PrivateWave,
+                    private_size * u64::from(wave.size),
+                ),
             };
             let group = groups.entry(wave.place.map(|place| (place.dispatch, place.group)));
-            let local = *group.or_insert_with(|| snapshot.keep_space(gpu, wave.id, AddressSpace::Local, local_size));
+            let local = *group.or_insert_with(|| {
+                snapshot.keep_space(gpu, wave.id, AddressSpace::Local, local_size)
+            });
             wave.position = wave.position.or(position[0].zip(position[1]));
             snapshot.waves.push(SavedWave { wave, registers, private, local });
         }

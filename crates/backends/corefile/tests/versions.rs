@@ -3,8 +3,10 @@
 use wb_target::{Address, AddressSpace, Lane, ThreadId, amdgpu};
 
 fn note(owner: &str, kind: u32, contents: &[u8]) -> Vec<u8> {
-    let mut note: Vec<u8> =
-        [owner.len() as u32 + 1, contents.len() as u32, kind].into_iter().flat_map(u32::to_le_bytes).collect();
+    let mut note: Vec<u8> = [owner.len() as u32 + 1, contents.len() as u32, kind]
+        .into_iter()
+        .flat_map(u32::to_le_bytes)
+        .collect();
     for part in [format!("{owner}\0").as_bytes(), contents] {
         note.extend(part);
         note.resize(note.len().next_multiple_of(4), 0);
@@ -19,7 +21,8 @@ fn open_with_note(version: u32, contents: &[u8]) -> wb_corefile::Core {
     file.extend([0, 64, 0].into_iter().flat_map(u64::to_le_bytes));
     file.extend([0, 0, 64, 56, 1, 0, 0, 0].into_iter().flat_map(u16::to_le_bytes));
     file.extend([4, 120, 0, 0, notes.len() as u64, 0, 4].into_iter().flat_map(u64::to_le_bytes));
-    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("version-{version}.core"));
+    let path =
+        std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("version-{version}.core"));
     std::fs::write(&path, [file, notes].concat()).unwrap();
     wb_corefile::open(&path).unwrap()
 }
@@ -27,8 +30,14 @@ fn open_with_note(version: u32, contents: &[u8]) -> wb_corefile::Core {
 #[test]
 fn version_1_opens() {
     let json = include_bytes!("version-1.json");
-    let core = open_with_note(1, &[&(json.len() as u64).to_le_bytes()[..], json, b"codesgprzeroone!ab"].concat());
-    assert_eq!((core.wave, core.signal, core.warnings), (Some((ThreadId(5), 1)), Some(11), Vec::new()));
+    let core = open_with_note(
+        1,
+        &[&(json.len() as u64).to_le_bytes()[..], json, b"codesgprzeroone!ab"].concat(),
+    );
+    assert_eq!(
+        (core.wave, core.signal, core.warnings),
+        (Some((ThreadId(5), 1)), Some(11), Vec::new())
+    );
     let (gpu, lane) = (core.gpu.unwrap(), Some(Lane { thread: ThreadId(5), index: 1 }));
     assert_eq!(gpu.read_register(ThreadId(5), amdgpu::sgpr(0)).unwrap(), b"sgpr");
     let mut bytes = [9; 4];

@@ -11,7 +11,8 @@ use crate::api::{Handle, Status, status};
 pub struct Client {
     pub pid: u32,
     pub memory: File,
-    /// Host breakpoints to plant, or with no address to remove. They wait until the host is at hand.
+    /// Host breakpoints to plant, or with no address to remove. They wait until the host is at
+    /// hand.
     pub breakpoint_changes: RefCell<Vec<(Handle, Option<u64>)>>,
 }
 
@@ -24,13 +25,19 @@ pub fn take_messages() -> Vec<String> {
     MESSAGES.take()
 }
 
-/// `amd_dbgapi_callbacks_t`, which is a row of function pointers, as a minor version of the library has it.
+/// `amd_dbgapi_callbacks_t`, which is a row of function pointers, as a minor version of the library
+/// has it.
 pub fn callbacks(version: u32) -> Vec<*const c_void> {
     // Each change to the row came in a version of its own.
     let (with_memory_callback, asks_questions) = (version >= 72, version >= 74);
     let describe = if asks_questions { describe_process as *const c_void } else { give_pid as _ };
-    let mut callbacks =
-        vec![libc::malloc as _, libc::free as _, describe, insert_breakpoint as _, remove_breakpoint as _];
+    let mut callbacks = vec![
+        libc::malloc as _,
+        libc::free as _,
+        describe,
+        insert_breakpoint as _,
+        remove_breakpoint as _,
+    ];
     callbacks.extend(with_memory_callback.then_some(transfer_memory as *const c_void));
     callbacks.push(log as _);
     callbacks
@@ -41,7 +48,12 @@ extern "C" fn give_pid(client: &Client, pid: &mut u32) -> Status {
     status::SUCCESS
 }
 
-unsafe extern "C" fn describe_process(client: &Client, query: u32, size: usize, answer: *mut u32) -> Status {
+unsafe extern "C" fn describe_process(
+    client: &Client,
+    query: u32,
+    size: usize,
+    answer: *mut u32,
+) -> Status {
     const PID: u32 = 1;
     if (query, size) != (PID, size_of::<u32>()) {
         return status::NOT_AVAILABLE;
@@ -73,8 +85,12 @@ unsafe extern "C" fn transfer_memory(
     // SAFETY: exactly one of the buffers is given, and it has that size.
     let moved = unsafe {
         match to.is_null() {
-            true => client.memory.write_at(std::slice::from_raw_parts(from, *size as usize), address),
-            false => client.memory.read_at(std::slice::from_raw_parts_mut(to, *size as usize), address),
+            true => {
+                client.memory.write_at(std::slice::from_raw_parts(from, *size as usize), address)
+            }
+            false => {
+                client.memory.read_at(std::slice::from_raw_parts_mut(to, *size as usize), address)
+            }
         }
     };
     match moved {
@@ -90,7 +106,10 @@ unsafe extern "C" fn transfer_memory(
 unsafe extern "C" fn log(_level: u32, message: *const c_char) {
     // SAFETY: the library passes a C string.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
-    let message = format!("amd-dbgapi: {}", message.trim_start_matches("warning: ").lines().next().unwrap_or_default());
+    let message = format!(
+        "amd-dbgapi: {}",
+        message.trim_start_matches("warning: ").lines().next().unwrap_or_default()
+    );
     let _ = MESSAGES.try_with(|messages| messages.borrow_mut().push(message));
 }
 

@@ -1,16 +1,18 @@
-//! Each wave's way through breakpoints, steps and stops. The library single-steps and reports; the rest is done here.
+//! Each wave's way through breakpoints, steps and stops. The library single-steps and reports; the
+//! rest is done here.
 
 use std::collections::{BTreeMap, HashMap};
 
 use wb_target::{
-    Fault, GpuEvent, Resume, ResumeMode, Signal, Stop, StopReason, TargetResult, ThreadId, Trigger, WatchId, Wave,
-    amdgpu,
+    Fault, GpuEvent, Resume, ResumeMode, Signal, Stop, StopReason, TargetResult, ThreadId, Trigger,
+    WatchId, Wave, amdgpu,
 };
 
 use crate::api::{self, Handle, status, stop_reason};
 use crate::inspect::{LaneView, Process};
 
-/// The library's stop reasons that are signals, most important first, each with the exception that passes it on.
+/// The library's stop reasons that are signals, most important first, each with the exception that
+/// passes it on.
 const SIGNALS: [(u32, Signal, u32); 7] = [
     (stop_reason::ADDRESS_ERROR, libc::SIGBUS, 1 << 5),
     (stop_reason::MEMORY_VIOLATION, libc::SIGSEGV, 1 << 4),
@@ -59,7 +61,8 @@ pub struct Control {
     waves: HashMap<Handle, Tracked>,
     /// The runtime's own waves that wait until the engine has seen what they wrote.
     held_copies: Vec<Handle>,
-    /// Waves that are to pass a breakpoint when the library has a buffer free for the displaced instruction.
+    /// Waves that are to pass a breakpoint when the library has a buffer free for the displaced
+    /// instruction.
     awaiting_buffer: Vec<Handle>,
 }
 
@@ -72,32 +75,45 @@ impl Control {
         self.waves.values().any(|tracked| tracked.standing == Standing::Running)
     }
 
-    /// Whether a wave's end is awaited that the library will not report, since it is not single-stepping.
+    /// Whether a wave's end is awaited that the library will not report, since it is not
+    /// single-stepping.
     pub fn awaits_an_end(&self) -> bool {
-        self.waves
-            .values()
-            .any(|tracked| tracked.followed && tracked.standing == Standing::Running && tracked.step.is_none())
+        self.waves.values().any(|tracked| {
+            tracked.followed && tracked.standing == Standing::Running && tracked.step.is_none()
+        })
     }
 
-    /// Followed waves that run while another wave of their work-group stands, which may hold them up at a barrier.
+    /// Followed waves that run while another wave of their work-group stands, which may hold them
+    /// up at a barrier.
     fn possibly_blocked(&self, process: &Process) -> Vec<Handle> {
-        let followed = |tracked: &Tracked| tracked.followed && tracked.standing == Standing::Running;
-        let waves = self.waves.iter().filter(|(_, tracked)| followed(tracked) && !tracked.is_blocked);
-        waves.map(|(&wave, _)| wave).filter(|&wave| self.standing_beside(process, wave).next().is_some()).collect()
+        let followed =
+            |tracked: &Tracked| tracked.followed && tracked.standing == Standing::Running;
+        let waves =
+            self.waves.iter().filter(|(_, tracked)| followed(tracked) && !tracked.is_blocked);
+        waves
+            .map(|(&wave, _)| wave)
+            .filter(|&wave| self.standing_beside(process, wave).next().is_some())
+            .collect()
     }
 
     fn standing_beside(&self, process: &Process, wave: Handle) -> impl Iterator<Item = Handle> {
-        let group = |wave: Handle| process.facts(wave).ok()?.description.place.map(|it| (it.dispatch, it.group));
+        let group = |wave: Handle| {
+            process.facts(wave).ok()?.description.place.map(|it| (it.dispatch, it.group))
+        };
         let own = group(wave);
-        let standing = self.waves.iter().filter(|(_, tracked)| tracked.standing != Standing::Running);
-        standing.map(|(&other, _)| other).filter(move |&other| other != wave && own.is_some() && group(other) == own)
+        let standing =
+            self.waves.iter().filter(|(_, tracked)| tracked.standing != Standing::Running);
+        standing
+            .map(|(&other, _)| other)
+            .filter(move |&other| other != wave && own.is_some() && group(other) == own)
     }
 
     pub fn follows_a_running_wave(&self) -> bool {
         self.waves.values().any(|tracked| tracked.followed && tracked.standing == Standing::Running)
     }
 
-    /// A card does not say that a wave waits at a barrier, and only a stopped wave's status can be read.
+    /// A card does not say that a wave waits at a barrier, and only a stopped wave's status can be
+    /// read.
     pub fn probe_for_barriers(&mut self, process: &Process) {
         for wave in self.possibly_blocked(process) {
             self.waves.entry(wave).or_default().is_probed = true;
@@ -131,10 +147,14 @@ impl Control {
         }
     }
 
-    /// Keeps one wave's failure from the others of its batch. The wave is reported, as stopped or as gone.
+    /// Keeps one wave's failure from the others of its batch. The wave is reported, as stopped or
+    /// as gone.
     pub fn contain(&mut self, process: &Process, wave: Handle, result: TargetResult<()>) {
         let Err(error) = result else { return };
-        if self.report(process, wave, StopReason::Signal { signal: libc::SIGTRAP, fault: None }).is_ok() {
+        if self
+            .report(process, wave, StopReason::Signal { signal: libc::SIGTRAP, fault: None })
+            .is_ok()
+        {
             self.events.push(GpuEvent::Warning(format!("A wave cannot go on: {error}")));
         } else {
             self.ended(wave);
@@ -174,7 +194,10 @@ impl Control {
             return Ok(());
         }
         let pc = tracked.passes.map(|_| process.position(wave)).transpose()?.map(|(pc, _)| pc);
-        match pc.filter(|_| tracked.passes == pc && exceptions == 0).and_then(|pc| process.replaced.get(&pc)) {
+        match pc
+            .filter(|_| tracked.passes == pc && exceptions == 0)
+            .and_then(|pc| process.replaced.get(&pc))
+        {
             Some(original) => match process.session.start_displaced_step(wave, original) {
                 Err(error) if error.status == status::NO_DISPLACED_STEPPING_BUFFER => {
                     tracked.standing = Standing::Running;
@@ -182,7 +205,11 @@ impl Control {
                     return Ok(());
                 }
                 Err(error) if error.status == status::ILLEGAL_INSTRUCTION => {
-                    return self.report(process, wave, StopReason::Signal { signal: libc::SIGILL, fault: None });
+                    return self.report(
+                        process,
+                        wave,
+                        StopReason::Signal { signal: libc::SIGILL, fault: None },
+                    );
                 }
                 started => tracked.displaced_step = Some(started?),
             },
@@ -190,7 +217,11 @@ impl Control {
         }
         tracked.standing = Standing::Running;
         process.forget_registers(wave);
-        Ok(process.session.resume_wave(wave, tracked.step.is_some() || tracked.displaced_step.is_some(), exceptions)?)
+        Ok(process.session.resume_wave(
+            wave,
+            tracked.step.is_some() || tracked.displaced_step.is_some(),
+            exceptions,
+        )?)
     }
 
     /// Asks a wave to stop and say so.
@@ -209,13 +240,15 @@ impl Control {
 
     /// Any other failure means that the wave has stopped already, and its event is on the way.
     pub fn interrupt(&mut self, process: &Process, wave: Handle) {
-        if process.session.stop_wave(wave).is_err_and(|error| error.status == status::INVALID_WAVE) {
+        if process.session.stop_wave(wave).is_err_and(|error| error.status == status::INVALID_WAVE)
+        {
             self.ended(wave);
         }
     }
 
     pub fn unpause(&mut self, process: &Process) {
-        let paused = self.waves.iter_mut().filter(|(_, tracked)| tracked.standing == Standing::Paused);
+        let paused =
+            self.waves.iter_mut().filter(|(_, tracked)| tracked.standing == Standing::Paused);
         let mut waves = Vec::new();
         for (&wave, tracked) in paused {
             tracked.followed = false;
@@ -229,8 +262,9 @@ impl Control {
 
     pub fn release_copies(&mut self, process: &Process, paused: bool) -> TargetResult<()> {
         self.pausing = paused;
-        let released =
-            std::mem::take(&mut self.held_copies).into_iter().try_for_each(|wave| self.proceed(process, wave, 0));
+        let released = std::mem::take(&mut self.held_copies)
+            .into_iter()
+            .try_for_each(|wave| self.proceed(process, wave, 0));
         self.pausing = false;
         released
     }
@@ -243,7 +277,8 @@ impl Control {
         let tracked = self.waves.entry(wave).or_default();
         (tracked.standing, tracked.step, tracked.stop_wanted) = (Standing::Stopped, None, false);
         let (pc, active_lanes) = process.position(wave)?;
-        let description = Wave { position: Some((pc, active_lanes)), ..process.facts(wave)?.description.clone() };
+        let description =
+            Wave { position: Some((pc, active_lanes)), ..process.facts(wave)?.description.clone() };
         self.events.push(GpuEvent::WaveStopped(
             Box::new(description),
             Stop { thread: ThreadId(wave), pc, active_lanes, reason },
@@ -251,7 +286,8 @@ impl Control {
         Ok(())
     }
 
-    /// The library says that a wave has stopped, or that its single step is over one way or another.
+    /// The library says that a wave has stopped, or that its single step is over one way or
+    /// another.
     pub fn wave_event(&mut self, process: &Process, wave: Handle) -> TargetResult<()> {
         match process.session.info(wave, api::WAVE_STATE) {
             Ok(api::WAVE_STATE_STOP) if !self.is_standing(wave) => self.stopped(process, wave),
@@ -274,7 +310,9 @@ impl Control {
         let (step, is_probed) = (tracked.step.clone(), std::mem::take(&mut tracked.is_probed));
         let (mut pc, lanes) = process.position(wave)?;
 
-        if let Some(&(_, signal, exception)) = SIGNALS.iter().find(|(causes, ..)| reasons & causes != 0) {
+        if let Some(&(_, signal, exception)) =
+            SIGNALS.iter().find(|(causes, ..)| reasons & causes != 0)
+        {
             if facts.internal {
                 return self.proceed(process, wave, exception);
             }
@@ -282,8 +320,17 @@ impl Control {
                 rewind_to_assert_trap(process, wave, facts.architecture, pc)?;
             }
             let is_about_memory = matches!(signal, libc::SIGSEGV | libc::SIGBUS);
-            let fault = Fault { lanes: 0, address: None, description: String::new(), exact: self.precise_memory };
-            return self.report(process, wave, StopReason::Signal { signal, fault: is_about_memory.then_some(fault) });
+            let fault = Fault {
+                lanes: 0,
+                address: None,
+                description: String::new(),
+                exact: self.precise_memory,
+            };
+            return self.report(
+                process,
+                wave,
+                StopReason::Signal { signal, fault: is_about_memory.then_some(fault) },
+            );
         }
         if reasons & stop_reason::BREAKPOINT != 0 {
             pc -= session.info(facts.architecture, api::BREAKPOINT_PC_ADJUST)?;
@@ -293,7 +340,11 @@ impl Control {
                 && instruction == trap
             {
                 // The program has that trap in its own code.
-                return self.report(process, wave, StopReason::Signal { signal: libc::SIGTRAP, fault: None });
+                return self.report(
+                    process,
+                    wave,
+                    StopReason::Signal { signal: libc::SIGTRAP, fault: None },
+                );
             }
             process.write_register(wave, amdgpu::PC, &pc.to_le_bytes())?;
             if !facts.internal && self.admits(process, &facts.description, pc, lanes) {
@@ -335,21 +386,32 @@ impl Control {
             .filter(|trigger| trigger.thread.is_none_or(|only| only == wave.id));
         triggers.any(|trigger| {
             let holds = |lane: u32| {
-                trigger.condition.as_ref().is_none_or(|test| test.may_hold(&LaneView { process, wave, lane }))
+                trigger
+                    .condition
+                    .as_ref()
+                    .is_none_or(|test| test.may_hold(&LaneView { process, wave, lane }))
             };
-            lanes == 0 && trigger.without_lanes || (0..wave.size).filter(|lane| lanes >> lane & 1 != 0).any(holds)
+            lanes == 0 && trigger.without_lanes
+                || (0..wave.size).filter(|lane| lanes >> lane & 1 != 0).any(holds)
         })
     }
 }
 
-/// The library promises a pc at the trap, but the runtime's handler leaves it past, which may be outside the function.
-fn rewind_to_assert_trap(process: &Process, wave: Handle, architecture: Handle, pc: u64) -> TargetResult<()> {
+/// The library promises a pc at the trap, but the runtime's handler leaves it past, which may be
+/// outside the function.
+fn rewind_to_assert_trap(
+    process: &Process,
+    wave: Handle,
+    architecture: Handle,
+    pc: u64,
+) -> TargetResult<()> {
     const ASSERT_TRAP_ID: u8 = 2;
     let mut trap = process.session.breakpoint_instruction(architecture)?;
     trap[0] = ASSERT_TRAP_ID;
     let is_trap = |address: u64| {
         let mut found = vec![0; trap.len()];
-        process.read_memory(None, wb_target::Address::global(address), &mut found).is_ok() && found == trap
+        process.read_memory(None, wb_target::Address::global(address), &mut found).is_ok()
+            && found == trap
     };
     let before = pc.wrapping_sub(trap.len() as u64);
     if is_trap(before) && !is_trap(pc) {

@@ -1,7 +1,8 @@
 //! The GPU side of one process on an AMD card.
 //!
-//! Suspending a queue is what costs on a card, so every operation here suspends each at most once: it tells the
-//! library that no progress is needed, deals with all the waves, and only then lets the queues go.
+//! Suspending a queue is what costs on a card, so every operation here suspends each at most once:
+//! it tells the library that no progress is needed, deals with all the waves, and only then lets
+//! the queues go.
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -11,9 +12,9 @@ use std::rc::Rc;
 use rustix::event::epoll;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use wb_target::{
-    Address, AddressSpace, Agent, Capabilities, CodeObject, Dispatch, Gpu, GpuEvent, HostAccess, Lane, Queue,
-    RegisterId, RegisterInfo, Resume, Target, TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind,
-    Wave,
+    Address, AddressSpace, Agent, Capabilities, CodeObject, Dispatch, Gpu, GpuEvent, HostAccess,
+    Lane, Queue, RegisterId, RegisterInfo, Resume, Target, TargetError, TargetResult, ThreadId,
+    Trigger, Watch, WatchId, WatchKind, Wave,
 };
 
 use crate::api::{self, Handle, event, status};
@@ -22,7 +23,8 @@ use crate::control::Control;
 use crate::inspect::Process;
 use crate::library::{Place, Session};
 
-/// How often to look whether a followed wave has ended or waits at a barrier, of which a card says nothing.
+/// How often to look whether a followed wave has ended or waits at a barrier, of which a card says
+/// nothing.
 const POLL_NANOSECONDS: i64 = 50_000_000;
 
 pub struct AmdGpu {
@@ -43,10 +45,13 @@ impl AmdGpu {
     pub fn attach(session: Rc<Session>, pid: u32) -> Result<Self, String> {
         let process = Process::attach(session, pid)
             .map_err(|reason| [client::take_messages(), vec![reason]].concat().join("; "))?;
-        let notifier =
-            process.session.info(process.handle, api::PROCESS_NOTIFIER).map_err(|error| error.to_string())?;
+        let notifier = process
+            .session
+            .info(process.handle, api::PROCESS_NOTIFIER)
+            .map_err(|error| error.to_string())?;
         let descriptors = || -> std::io::Result<_> {
-            // SAFETY: the library keeps it open until the process is detached, and it is only borrowed to be copied.
+            // SAFETY: the library keeps it open until the process is detached, and it is only
+            // borrowed to be copied.
             let notifier = unsafe { BorrowedFd::borrow_raw(notifier) }.try_clone_to_owned()?;
             let timer = rustix::time::timerfd_create(
                 TimerfdClockId::Monotonic,
@@ -73,16 +78,20 @@ impl AmdGpu {
         })
     }
 
-    /// Does some work with the queues kept suspended once they are, and takes in the events that follow from it.
+    /// Does some work with the queues kept suspended once they are, and takes in the events that
+    /// follow from it.
     fn batch(&mut self, work: impl FnOnce(&mut Self) -> TargetResult<()>) -> TargetResult<()> {
         self.process.session.need_progress(self.process.handle, false)?;
         let result = work(self).and_then(|()| self.drain());
         self.control.pausing = false;
         self.restore_progress()?;
-        let waits =
-            Timespec { tv_sec: 0, tv_nsec: if self.control.follows_a_running_wave() { POLL_NANOSECONDS } else { 0 } };
+        let waits = Timespec {
+            tv_sec: 0,
+            tv_nsec: if self.control.follows_a_running_wave() { POLL_NANOSECONDS } else { 0 },
+        };
         // Events that were taken in on the way must wake the engine too.
-        let first = if self.control.events.is_empty() { waits } else { Timespec { tv_sec: 0, tv_nsec: 1 } };
+        let first =
+            if self.control.events.is_empty() { waits } else { Timespec { tv_sec: 0, tv_nsec: 1 } };
         let _ = rustix::time::timerfd_settime(
             &self.timer,
             TimerfdTimerFlags::empty(),
@@ -93,10 +102,16 @@ impl AmdGpu {
 
     /// While the device is paused its queues stay suspended, which makes reading waves cheap.
     fn restore_progress(&self) -> TargetResult<()> {
-        Ok(self.process.session.need_progress(self.process.handle, !self.paused || self.control.any_resumed())?)
+        Ok(self
+            .process
+            .session
+            .need_progress(self.process.handle, !self.paused || self.control.any_resumed())?)
     }
 
-    fn listing<T>(&self, list: impl FnOnce(&Process) -> crate::library::Result<Vec<T>>) -> TargetResult<Vec<T>> {
+    fn listing<T>(
+        &self,
+        list: impl FnOnce(&Process) -> crate::library::Result<Vec<T>>,
+    ) -> TargetResult<Vec<T>> {
         self.process.session.need_progress(self.process.handle, false)?;
         let listed = list(&self.process);
         self.restore_progress()?;
@@ -116,9 +131,15 @@ impl AmdGpu {
                     self.control.contain(&self.process, wave, result);
                     continue;
                 }
-                event::CODE_OBJECTS_UPDATED => self.control.events.push(GpuEvent::CodeObjectsChanged),
-                event::RUNTIME => self.runtime_changed(session.info(handle, api::EVENT_RUNTIME_STATE)?),
-                event::QUEUE_ERROR => self.control.events.push(GpuEvent::Warning("A GPU queue has failed.".into())),
+                event::CODE_OBJECTS_UPDATED => {
+                    self.control.events.push(GpuEvent::CodeObjectsChanged)
+                }
+                event::RUNTIME => {
+                    self.runtime_changed(session.info(handle, api::EVENT_RUNTIME_STATE)?)
+                }
+                event::QUEUE_ERROR => {
+                    self.control.events.push(GpuEvent::Warning("A GPU queue has failed.".into()))
+                }
                 _ => {
                     session.event_processed(handle)?;
                     continue;
@@ -131,7 +152,8 @@ impl AmdGpu {
     }
 
     fn runtime_changed(&mut self, state: u32) {
-        let was_loaded = std::mem::replace(&mut self.runtime_loaded, state == event::RUNTIME_LOADED);
+        let was_loaded =
+            std::mem::replace(&mut self.runtime_loaded, state == event::RUNTIME_LOADED);
         self.control.events.extend(client::take_messages().into_iter().map(GpuEvent::Warning));
         self.control.events.extend(match state {
             event::RUNTIME_LOADED => vec![GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged],
@@ -145,7 +167,12 @@ impl AmdGpu {
             }
         });
         if self.runtime_loaded {
-            let undebuggable = self.process.agents().unwrap_or_default().into_iter().filter(|agent| !agent.debuggable);
+            let undebuggable = self
+                .process
+                .agents()
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|agent| !agent.debuggable);
             let warn = |agent: Agent| {
                 format!(
                     "{} ({}) cannot be debugged with this driver and firmware; update them and ROCm, or use --gpu=sim.",
@@ -183,7 +210,8 @@ impl AmdGpu {
         Ok(())
     }
 
-    /// The global range that a watch stands for. A lane's private bytes are spread among those of the other lanes.
+    /// The global range that a watch stands for. A lane's private bytes are spread among those of
+    /// the other lanes.
     fn global_range(&self, watch: &Watch) -> TargetResult<(u64, u64)> {
         let global = |address: Address| -> TargetResult<u64> {
             let at: Place = self.process.place(watch.owner, address)?;
@@ -193,7 +221,8 @@ impl AmdGpu {
                 Ok(self.process.session.convert_address(at, api::GLOBAL_SPACE)?)
             }
         };
-        let (first, last) = (global(watch.address)?, global(watch.address.plus(watch.length.max(1) - 1))?);
+        let (first, last) =
+            (global(watch.address)?, global(watch.address.plus(watch.length.max(1) - 1))?);
         Ok((first, last.saturating_sub(first) + 1))
     }
 
@@ -205,7 +234,12 @@ impl AmdGpu {
 }
 
 impl Target for AmdGpu {
-    fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    fn read_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         self.process.read_memory(lane, address, buffer)
     }
 
@@ -221,7 +255,12 @@ impl Target for AmdGpu {
         self.process.read_register(thread.0, register)
     }
 
-    fn write_register(&self, thread: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+    fn write_register(
+        &self,
+        thread: ThreadId,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         self.process.write_register(thread.0, register, bytes)
     }
 
@@ -242,9 +281,13 @@ impl Target for AmdGpu {
         if let Some(original) = self.process.replaced.remove(&address) {
             // If the code has been unloaded, the memory may be something else's by now.
             let mut present = vec![0; original.len()];
-            let is_planted = self.process.client.memory.read_exact_at(&mut present, address).is_ok();
+            let is_planted =
+                self.process.client.memory.read_exact_at(&mut present, address).is_ok();
             if is_planted
-                && self.process.breakpoint_instruction(address).is_ok_and(|instruction| instruction == present)
+                && self
+                    .process
+                    .breakpoint_instruction(address)
+                    .is_ok_and(|instruction| instruction == present)
             {
                 self.process.write_memory(None, Address::global(address), &original)?;
             }
@@ -260,15 +303,19 @@ impl Target for AmdGpu {
             Watch { kind: WatchKind::Read | WatchKind::Access, .. } => {
                 return refuse("An AMD GPU can watch only for writes.");
             }
-            _ if watch.address.space == AddressSpace::Local => return refuse("An AMD GPU cannot watch local memory."),
+            _ if watch.address.space == AddressSpace::Local => {
+                return refuse("An AMD GPU cannot watch local memory.");
+            }
             _ => {}
         }
         let range = self.global_range(watch)?;
         self.batch(|gpu| {
-            let shared = gpu.control.watches.values().copied().find(|&other| gpu.covers(other, range));
-            let watchpoint = match shared
-                .map_or_else(|| gpu.process.session.watch_writes(gpu.process.handle, range.0, range.1), Ok)
-            {
+            let shared =
+                gpu.control.watches.values().copied().find(|&other| gpu.covers(other, range));
+            let watchpoint = match shared.map_or_else(
+                || gpu.process.session.watch_writes(gpu.process.handle, range.0, range.1),
+                Ok,
+            ) {
                 Err(error) if error.status == status::NO_WATCHPOINT_AVAILABLE => {
                     return refuse("The GPU has no watch register left.");
                 }
@@ -288,8 +335,12 @@ impl Target for AmdGpu {
 
     fn remove_watchpoint(&mut self, id: WatchId) -> TargetResult<()> {
         let removed = self.control.watches.remove(&id);
-        match removed.filter(|watchpoint| self.control.watches.values().all(|other| other != watchpoint)) {
-            Some(watchpoint) => self.batch(|gpu| Ok(gpu.process.session.remove_watchpoint(watchpoint)?)),
+        match removed
+            .filter(|watchpoint| self.control.watches.values().all(|other| other != watchpoint))
+        {
+            Some(watchpoint) => {
+                self.batch(|gpu| Ok(gpu.process.session.remove_watchpoint(watchpoint)?))
+            }
             None => Ok(()),
         }
     }
@@ -311,7 +362,11 @@ impl Target for AmdGpu {
 
 impl Gpu for AmdGpu {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { stops_single_waves: true, version: self.process.session.describe(), ..Capabilities::default() }
+        Capabilities {
+            stops_single_waves: true,
+            version: self.process.session.describe(),
+            ..Capabilities::default()
+        }
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {
@@ -351,8 +406,14 @@ impl Gpu for AmdGpu {
     }
 
     fn host_breakpoint_hit(&mut self, address: u64, _: &mut dyn HostAccess) -> TargetResult<()> {
-        let hit = self.host_breakpoints.iter().filter(|&(_, &at)| at == address).map(|(&breakpoint, _)| breakpoint);
-        Ok(hit.into_iter().try_for_each(|breakpoint| self.process.session.report_breakpoint_hit(breakpoint))?)
+        let hit = self
+            .host_breakpoints
+            .iter()
+            .filter(|&(_, &at)| at == address)
+            .map(|(&breakpoint, _)| breakpoint);
+        Ok(hit
+            .into_iter()
+            .try_for_each(|breakpoint| self.process.session.report_breakpoint_hit(breakpoint))?)
     }
 
     fn pause(&mut self) -> TargetResult<()> {
@@ -390,8 +451,11 @@ impl Gpu for AmdGpu {
             let mut waves = Vec::new();
             for wave in process.wave_handles()? {
                 let facts = process.facts(wave)?;
-                let position = self.control.is_standing(wave).then(|| process.position(wave)).transpose()?;
-                waves.extend((!facts.internal).then(|| Wave { position, ..facts.description.clone() }));
+                let position =
+                    self.control.is_standing(wave).then(|| process.position(wave)).transpose()?;
+                waves.extend(
+                    (!facts.internal).then(|| Wave { position, ..facts.description.clone() }),
+                );
             }
             Ok(waves)
         })?;
@@ -400,11 +464,13 @@ impl Gpu for AmdGpu {
     }
 
     fn set_precise_memory(&mut self, on: bool) -> TargetResult<()> {
-        self.process.session.set_precise_memory(self.process.handle, on).map_err(|error| match error.status {
-            status::NOT_SUPPORTED => {
-                TargetError::Unsupported("This GPU cannot report memory accesses precisely.".into())
+        self.process.session.set_precise_memory(self.process.handle, on).map_err(|error| {
+            match error.status {
+                status::NOT_SUPPORTED => TargetError::Unsupported(
+                    "This GPU cannot report memory accesses precisely.".into(),
+                ),
+                _ => error.into(),
             }
-            _ => error.into(),
         })?;
         self.control.precise_memory = on;
         Ok(())
@@ -412,10 +478,12 @@ impl Gpu for AmdGpu {
 
     fn set_precise_alu_exceptions(&mut self, on: bool) -> TargetResult<()> {
         match self.process.session.set_precise_alu_exceptions(self.process.handle, on) {
-            None if on => Err(TargetError::Unsupported("This needs the debugger library of ROCm 6.3 or later.".into())),
-            Some(Err(error)) if error.status == status::NOT_SUPPORTED => {
-                Err(TargetError::Unsupported("This GPU cannot report ALU exceptions precisely.".into()))
-            }
+            None if on => Err(TargetError::Unsupported(
+                "This needs the debugger library of ROCm 6.3 or later.".into(),
+            )),
+            Some(Err(error)) if error.status == status::NOT_SUPPORTED => Err(
+                TargetError::Unsupported("This GPU cannot report ALU exceptions precisely.".into()),
+            ),
             set => Ok(set.unwrap_or(Ok(()))?),
         }
     }
@@ -428,8 +496,8 @@ impl Gpu for AmdGpu {
 }
 
 impl AmdGpu {
-    /// Stops every wave first, so that none is left just past a breakpoint's trap. The library resumes them as it
-    /// detaches, which it does when we are dropped.
+    /// Stops every wave first, so that none is left just past a breakpoint's trap. The library
+    /// resumes them as it detaches, which it does when we are dropped.
     fn release(&mut self) -> TargetResult<()> {
         self.pause()?;
         self.acknowledge_events()?;

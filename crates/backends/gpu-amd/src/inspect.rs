@@ -7,8 +7,9 @@ use std::rc::Rc;
 
 use wb_target::amdgpu::{self, Register};
 use wb_target::{
-    Address, AddressSpace, Agent, Apertures, Arch, CodeObject, CodeSource, Dispatch, Lane, Machine, Queue, RegisterId,
-    RegisterInfo, TargetError, TargetResult, ThreadId, Wave, WavePlace, WorkItem,
+    Address, AddressSpace, Agent, Apertures, Arch, CodeObject, CodeSource, Dispatch, Lane, Machine,
+    Queue, RegisterId, RegisterInfo, TargetError, TargetResult, ThreadId, Wave, WavePlace,
+    WorkItem,
 };
 
 use crate::api::{self, Handle, status};
@@ -38,7 +39,8 @@ pub struct Process {
     /// With whether it is the runtime's own.
     dispatches: RefCell<HashMap<Handle, (Dispatch, bool)>>,
     apertures: RefCell<HashMap<Handle, Apertures>>,
-    /// All waves of a dispatch have the same registers. One with no known dispatch has an entry of its own.
+    /// All waves of a dispatch have the same registers. One with no known dispatch has an entry of
+    /// its own.
     registers: RefCell<HashMap<Result<Handle, Handle>, Rc<RegisterSet>>>,
     /// The registers that have been read of each stopped wave.
     contents: RefCell<HashMap<Handle, HashMap<RegisterId, Vec<u8>>>>,
@@ -46,7 +48,8 @@ pub struct Process {
 
 fn register_named(name: &str) -> Option<RegisterId> {
     use amdgpu::*;
-    let specials = [("pc", PC), ("exec", EXEC), ("vcc", VCC), ("m0", M0), ("status", STATUS), ("mode", MODE)];
+    let specials =
+        [("pc", PC), ("exec", EXEC), ("vcc", VCC), ("m0", M0), ("status", STATUS), ("mode", MODE)];
     let more = [("trapsts", TRAPSTS), ("flat_scratch", FLAT_SCRATCH), ("xnack_mask", XNACK_MASK)];
     let special = specials.into_iter().chain(more).find(|(known, _)| *known == name);
     special.map(|(_, id)| id).or_else(|| {
@@ -61,7 +64,8 @@ fn register_named(name: &str) -> Option<RegisterId> {
 
 impl Process {
     pub fn attach(session: Rc<Session>, pid: u32) -> Result<Self, String> {
-        let memory = std::fs::File::options().read(true).write(true).open(format!("/proc/{pid}/mem"));
+        let memory =
+            std::fs::File::options().read(true).write(true).open(format!("/proc/{pid}/mem"));
         let client = Box::new(Client {
             pid,
             memory: memory.map_err(|error| error.to_string())?,
@@ -92,7 +96,12 @@ impl Process {
 
     fn arch(&self, architecture: Handle) -> Result<Arch> {
         let name = self.session.text(architecture, api::ARCHITECTURE_NAME)?;
-        Ok(Arch::Amdgpu(name.rsplit("gfx").next().and_then(|digits| u16::from_str_radix(digits, 16).ok()).unwrap_or(0)))
+        Ok(Arch::Amdgpu(
+            name.rsplit("gfx")
+                .next()
+                .and_then(|digits| u16::from_str_radix(digits, 16).ok())
+                .unwrap_or(0),
+        ))
     }
 
     /// From the header of the code object that is loaded at `start`.
@@ -103,37 +112,56 @@ impl Process {
         self.session.architecture(machine[0].into()).ok()
     }
 
-    /// The breakpoint instruction for the code object that holds `address`. Its encoding differs between generations.
+    /// The breakpoint instruction for the code object that holds `address`. Its encoding differs
+    /// between generations.
     pub fn breakpoint_instruction(&self, address: u64) -> TargetResult<Vec<u8>> {
-        let biases = self.session.list(self.handle, |functions| functions.process_code_object_list)?.into_iter();
+        let biases = self
+            .session
+            .list(self.handle, |functions| functions.process_code_object_list)?
+            .into_iter();
         let start = biases
             .filter_map(|object| self.session.info(object, api::CODE_OBJECT_BIAS).ok())
             .filter(|&bias| bias <= address)
             .max();
-        // Code for a generic processor names no architecture of the library's, and then the card's is the one.
+        // Code for a generic processor names no architecture of the library's, and then the card's
+        // is the one.
         let architecture = start.and_then(|start| self.architecture_of_code(start)).or_else(|| {
-            let agents = self.session.list(self.handle, |functions| functions.process_agent_list).ok()?;
-            agents.into_iter().find_map(|agent| self.session.info(agent, api::AGENT_ARCHITECTURE).ok())
+            let agents =
+                self.session.list(self.handle, |functions| functions.process_agent_list).ok()?;
+            agents
+                .into_iter()
+                .find_map(|agent| self.session.info(agent, api::AGENT_ARCHITECTURE).ok())
         });
-        Ok(self.session.breakpoint_instruction(architecture.ok_or(TargetError::Memory(Address::global(address)))?)?)
+        Ok(self.session.breakpoint_instruction(
+            architecture.ok_or(TargetError::Memory(Address::global(address)))?,
+        )?)
     }
 
-    /// Code for a card that cannot be debugged is left out: a breakpoint in it would end the program.
+    /// Code for a card that cannot be debugged is left out: a breakpoint in it would end the
+    /// program.
     pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
-        let debuggable: Vec<Arch> = self.agents()?.iter().filter(|it| it.debuggable).map(|it| it.arch).collect();
-        let can_stop = |start: u64| match self.architecture_of_code(start).and_then(|known| self.arch(known).ok()) {
+        let debuggable: Vec<Arch> =
+            self.agents()?.iter().filter(|it| it.debuggable).map(|it| it.arch).collect();
+        let can_stop = |start: u64| match self
+            .architecture_of_code(start)
+            .and_then(|known| self.arch(known).ok())
+        {
             Some(arch) if arch != Arch::Amdgpu(0) => debuggable.contains(&arch),
             _ => !debuggable.is_empty(),
         };
         let mut objects = Vec::new();
-        for handle in self.session.list(self.handle, |functions| functions.process_code_object_list)? {
-            let (uri, load_bias) =
-                (self.session.text(handle, api::CODE_OBJECT_URI)?, self.session.info(handle, api::CODE_OBJECT_BIAS)?);
-            objects.extend(CodeSource::from_uri(&uri).filter(|_| can_stop(load_bias)).map(|source| CodeObject {
-                uri,
-                load_bias,
-                source,
-            }));
+        for handle in
+            self.session.list(self.handle, |functions| functions.process_code_object_list)?
+        {
+            let (uri, load_bias) = (
+                self.session.text(handle, api::CODE_OBJECT_URI)?,
+                self.session.info(handle, api::CODE_OBJECT_BIAS)?,
+            );
+            objects.extend(
+                CodeSource::from_uri(&uri)
+                    .filter(|_| can_stop(load_bias))
+                    .map(|source| CodeObject { uri, load_bias, source }),
+            );
         }
         Ok(objects)
     }
@@ -142,7 +170,8 @@ impl Process {
         const SUPPORTED: u32 = 1;
         let session = &self.session;
         let describe = |id: Handle| {
-            let (domain, slot) = (session.info(id, api::AGENT_PCI_DOMAIN)?, session.info(id, api::AGENT_PCI_SLOT)?);
+            let (domain, slot) =
+                (session.info(id, api::AGENT_PCI_DOMAIN)?, session.info(id, api::AGENT_PCI_SLOT)?);
             Ok(Agent {
                 id,
                 gpu_id: session.info(id, api::AGENT_OS_ID)?,
@@ -154,7 +183,12 @@ impl Process {
                 debuggable: session.info(id, api::AGENT_STATE)? == SUPPORTED,
                 cores: session.info(id, api::AGENT_CORES)? as u32,
                 waves_per_core: session.info(id, api::AGENT_WAVES_PER_CORE)? as u32,
-                location: format!("{domain:04x}:{:02x}:{:02x}.{}", slot >> 8, slot >> 3 & 0x1f, slot & 7),
+                location: format!(
+                    "{domain:04x}:{:02x}:{:02x}.{}",
+                    slot >> 8,
+                    slot >> 3 & 0x1f,
+                    slot & 7
+                ),
             })
         };
         self.sorted(|functions| functions.process_agent_list)?.into_iter().map(describe).collect()
@@ -212,17 +246,26 @@ impl Process {
             completion_signal: session.info(id, api::DISPATCH_COMPLETION)?,
             kernel_entry: session.info(id, api::DISPATCH_ENTRY)?,
         };
-        let read = |address: u64, buffer: &mut [u8]| self.client.memory.read_exact_at(buffer, address).is_ok();
+        let read = |address: u64, buffer: &mut [u8]| {
+            self.client.memory.read_exact_at(buffer, address).is_ok()
+        };
         let internal = amdgpu::is_runtime_kernel(dispatch.kernel_descriptor, read);
         Ok(self.dispatches.borrow_mut().entry(id).or_insert((dispatch, internal)).clone())
     }
 
     pub fn dispatches(&self) -> Result<Vec<Dispatch>> {
-        let all = self.sorted(|functions| functions.process_dispatch_list)?.into_iter().map(|id| self.dispatch(id));
-        all.filter_map(|found| found.map(|(dispatch, internal)| (!internal).then_some(dispatch)).transpose()).collect()
+        let all = self
+            .sorted(|functions| functions.process_dispatch_list)?
+            .into_iter()
+            .map(|id| self.dispatch(id));
+        all.filter_map(|found| {
+            found.map(|(dispatch, internal)| (!internal).then_some(dispatch)).transpose()
+        })
+        .collect()
     }
 
-    /// Every wave, the runtime's too. It suspends all queues, and forgets what was known of waves that have ended.
+    /// Every wave, the runtime's too. It suspends all queues, and forgets what was known of waves
+    /// that have ended.
     pub fn wave_handles(&self) -> Result<Vec<Handle>> {
         let handles = self.sorted(|functions| functions.process_wave_list)?;
         let mut waves = self.waves.borrow_mut();
@@ -259,7 +302,8 @@ impl Process {
             return Ok(Rc::clone(known));
         }
         let session = &self.session;
-        let (agent, architecture) = (session.info(wave, api::WAVE_AGENT)?, session.info(wave, api::WAVE_ARCHITECTURE)?);
+        let (agent, architecture) =
+            (session.info(wave, api::WAVE_AGENT)?, session.info(wave, api::WAVE_ARCHITECTURE)?);
         let dispatch = session.info(wave, api::WAVE_DISPATCH).and_then(|id| self.dispatch(id)).ok();
         let place = dispatch.as_ref().and_then(|(dispatch, _)| {
             Some(WavePlace {
@@ -283,8 +327,12 @@ impl Process {
             position: None,
         };
         let internal = dispatch.as_ref().is_some_and(|(_, internal)| *internal);
-        let facts =
-            WaveFacts { description, architecture, internal, dispatch: dispatch.map(|(dispatch, _)| dispatch.id) };
+        let facts = WaveFacts {
+            description,
+            architecture,
+            internal,
+            dispatch: dispatch.map(|(dispatch, _)| dispatch.id),
+        };
         Ok(Rc::clone(self.waves.borrow_mut().entry(wave).or_insert(Rc::new(facts))))
     }
 
@@ -320,19 +368,29 @@ impl Process {
     }
 
     pub fn read_register(&self, wave: Handle, register: RegisterId) -> TargetResult<Vec<u8>> {
-        if let Some(known) = self.contents.borrow().get(&wave).and_then(|known| known.get(&register)) {
+        if let Some(known) =
+            self.contents.borrow().get(&wave).and_then(|known| known.get(&register))
+        {
             return Ok(known.clone());
         }
-        let &(handle, size) = self.register_set(wave)?.get(&register).ok_or(TargetError::NoSuchRegister)?;
+        let &(handle, size) =
+            self.register_set(wave)?.get(&register).ok_or(TargetError::NoSuchRegister)?;
         let mut bytes = vec![0; size];
         self.session.read_register(wave, handle, &mut bytes)?;
         self.contents.borrow_mut().entry(wave).or_default().insert(register, bytes.clone());
         Ok(bytes)
     }
 
-    pub fn write_register(&self, wave: Handle, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
-        let &(handle, size) = self.register_set(wave)?.get(&register).ok_or(TargetError::NoSuchRegister)?;
-        let is_vector = matches!(amdgpu::classify(register), Register::Vector(_) | Register::Accumulation(_));
+    pub fn write_register(
+        &self,
+        wave: Handle,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
+        let &(handle, size) =
+            self.register_set(wave)?.get(&register).ok_or(TargetError::NoSuchRegister)?;
+        let is_vector =
+            matches!(amdgpu::classify(register), Register::Vector(_) | Register::Accumulation(_));
         let bytes = if is_vector { bytes } else { &bytes[..size.min(bytes.len())] };
         // Some registers show parts of others.
         self.forget_registers(wave);
@@ -351,9 +409,12 @@ impl Process {
     }
 
     pub fn place(&self, lane: Option<Lane>, address: Address) -> TargetResult<Place> {
-        let facts =
-            lane.filter(|_| address.space != AddressSpace::Global).map(|lane| self.facts(lane.thread.0)).transpose()?;
-        let resolved = facts.as_ref().map_or(address, |facts| facts.description.apertures.resolve(address));
+        let facts = lane
+            .filter(|_| address.space != AddressSpace::Global)
+            .map(|lane| self.facts(lane.thread.0))
+            .transpose()?;
+        let resolved =
+            facts.as_ref().map_or(address, |facts| facts.description.apertures.resolve(address));
         match (resolved.space, lane.zip(facts)) {
             (AddressSpace::Global | AddressSpace::Generic, _) => Ok(Place::global(resolved.offset)),
             (AddressSpace::Parameter, _) | (_, None) => Err(TargetError::Memory(address)),
@@ -377,7 +438,9 @@ impl Process {
         while done < size {
             match some(Place { address: at.address.wrapping_add(done as u64), ..at }, done) {
                 Ok(count) if count > 0 => done += count,
-                Err(error) if matches!(error.status, status::WAVE_NOT_STOPPED | status::INVALID_WAVE) => {
+                Err(error)
+                    if matches!(error.status, status::WAVE_NOT_STOPPED | status::INVALID_WAVE) =>
+                {
                     return Err(error.into());
                 }
                 _ => return Err(TargetError::Memory(address.plus(done as u64))),
@@ -386,18 +449,27 @@ impl Process {
         Ok(())
     }
 
-    /// For each byte of a global range that a breakpoint covers: its index, that breakpoint and the index in it.
+    /// For each byte of a global range that a breakpoint covers: its index, that breakpoint and the
+    /// index in it.
     fn covered(&self, at: Place, size: usize) -> Vec<(usize, u64, usize)> {
         const LONGEST_BREAKPOINT: u64 = 8;
-        let near =
-            self.replaced.range(at.address.saturating_sub(LONGEST_BREAKPOINT)..at.address.saturating_add(size as u64));
-        let bytes = near.flat_map(|(&start, original)| (0..original.len()).map(move |index| (start, index)));
-        let indexed =
-            bytes.map(|(start, index)| ((start + index as u64).wrapping_sub(at.address) as usize, start, index));
+        let near = self.replaced.range(
+            at.address.saturating_sub(LONGEST_BREAKPOINT)..at.address.saturating_add(size as u64),
+        );
+        let bytes = near
+            .flat_map(|(&start, original)| (0..original.len()).map(move |index| (start, index)));
+        let indexed = bytes.map(|(start, index)| {
+            ((start + index as u64).wrapping_sub(at.address) as usize, start, index)
+        });
         indexed.filter(|&(index, ..)| index < size && at.space == api::GLOBAL_SPACE).collect()
     }
 
-    pub fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    pub fn read_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         let at = self.place(lane, address)?;
         Self::transfer(at, address, buffer.len(), |at, done| {
             self.session.read_memory(self.handle, at, &mut buffer[done..])
@@ -408,12 +480,21 @@ impl Process {
         Ok(())
     }
 
-    pub fn write_memory(&self, lane: Option<Lane>, address: Address, bytes: &[u8]) -> TargetResult<()> {
+    pub fn write_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         let at = self.place(lane, address)?;
         if !self.covered(at, bytes.len()).is_empty() {
-            return Err(TargetError::Unsupported("GPU code cannot be changed where it has a breakpoint.".into()));
+            return Err(TargetError::Unsupported(
+                "GPU code cannot be changed where it has a breakpoint.".into(),
+            ));
         }
-        Self::transfer(at, address, bytes.len(), |at, done| self.session.write_memory(self.handle, at, &bytes[done..]))
+        Self::transfer(at, address, bytes.len(), |at, done| {
+            self.session.write_memory(self.handle, at, &bytes[done..])
+        })
     }
 }
 
@@ -436,7 +517,11 @@ impl Machine for LaneView<'_> {
     }
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
-        self.process.read_memory(Some(Lane { thread: self.wave.id, index: self.lane }), address, buffer)
+        self.process.read_memory(
+            Some(Lane { thread: self.wave.id, index: self.lane }),
+            address,
+            buffer,
+        )
     }
 
     fn write_memory(&self, address: Address, _: &[u8]) -> TargetResult<()> {

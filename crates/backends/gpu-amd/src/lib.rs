@@ -1,4 +1,5 @@
-//! The GPU back end for AMD cards. It drives `librocm-dbgapi`, which is loaded only when a program loads the runtime.
+//! The GPU back end for AMD cards. It drives `librocm-dbgapi`, which is loaded only when a program
+//! loads the runtime.
 
 // It calls a C library, and is called back by it.
 #![allow(unsafe_code)]
@@ -39,7 +40,10 @@ impl AmdBackend {
         if self.driver.is_none() {
             check_driver()?;
         }
-        let library = self.library.clone().map_or_else(|| Library::load(self.driver.as_ref()).map(Rc::new), Ok)?;
+        let library = self
+            .library
+            .clone()
+            .map_or_else(|| Library::load(self.driver.as_ref()).map(Rc::new), Ok)?;
         self.library = Some(Rc::clone(&library));
         let session = Rc::new(Session::begin(library).map_err(|error| error.to_string())?);
         self.session = Rc::downgrade(&session);
@@ -57,7 +61,8 @@ impl GpuBackend for AmdBackend {
         if !host.has_library("libhsa-runtime64") || is_simulated {
             return Ok(None);
         }
-        let refuse = |reason: String| TargetError::Failed(format!("The GPU cannot be debugged: {reason}."));
+        let refuse =
+            |reason: String| TargetError::Failed(format!("The GPU cannot be debugged: {reason}."));
         let session = self.session().map_err(refuse)?;
         Ok(Some(Box::new(gpu::AmdGpu::attach(session, host.pid()).map_err(refuse)?)))
     }
@@ -68,13 +73,20 @@ pub fn describe_library() -> Result<String, String> {
     Library::load(None).map(|library| library.describe())
 }
 
-/// The version of the kernel driver's interface, or why it cannot be used for debugging and the cure.
+/// The version of the kernel driver's interface, or why it cannot be used for debugging and the
+/// cure.
 pub fn check_driver() -> Result<String, String> {
     const GET_VERSION: libc::c_ulong = 0x8008_4b01;
-    let driver = std::fs::File::options().read(true).write(true).open("/dev/kfd").map_err(explain_open_failure)?;
+    let driver = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/kfd")
+        .map_err(explain_open_failure)?;
     let mut version = [0u32; 2];
     // SAFETY: this request writes two 32-bit numbers.
-    unsafe { libc::ioctl(std::os::fd::AsRawFd::as_raw_fd(&driver), GET_VERSION, version.as_mut_ptr()) };
+    unsafe {
+        libc::ioctl(std::os::fd::AsRawFd::as_raw_fd(&driver), GET_VERSION, version.as_mut_ptr())
+    };
     judge_driver(version)
 }
 
@@ -104,8 +116,13 @@ mod tests {
 
     #[test]
     fn an_unusable_driver_is_explained_with_its_cure() {
-        assert!(explain_open_failure(std::io::ErrorKind::PermissionDenied.into()).contains("usermod -aG render"));
-        assert!(judge_driver([1, 11]).unwrap_err().contains("version 1.11, and debugging needs 1.13"));
+        assert!(
+            explain_open_failure(std::io::ErrorKind::PermissionDenied.into())
+                .contains("usermod -aG render")
+        );
+        assert!(
+            judge_driver([1, 11]).unwrap_err().contains("version 1.11, and debugging needs 1.13")
+        );
         assert!(judge_driver([2, 0]).is_err());
         assert_eq!(judge_driver([1, 13]), Ok("1.13".into()));
     }

@@ -12,7 +12,8 @@ use crate::api::{self, Allocated, Functions, Handle, HandleList, List, Query, St
 use crate::client::{self, Client};
 use crate::redirect::{self, Driver};
 
-/// Minor versions of 0.x: ROCm 5.7 has the first, and ROCm 7 the last ones. In 0.81 a function takes other arguments.
+/// Minor versions of 0.x: ROCm 5.7 has the first, and ROCm 7 the last ones. In 0.81 a function
+/// takes other arguments.
 const KNOWN_VERSIONS: std::ops::RangeInclusive<u32> = 70..=80;
 
 const FILE_NAME: &str = "librocm-dbgapi.so.0";
@@ -33,7 +34,8 @@ impl Library {
         let rocm = std::env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
         // SAFETY: its initialisers are those of an ordinary C++ library.
         let open = |path: PathBuf| unsafe { libloading::Library::new(&path) };
-        // The one that belongs to the user's ROCm comes first, since a library accepts only runtimes of about its age.
+        // The one that belongs to the user's ROCm comes first, since a library accepts only
+        // runtimes of about its age.
         let loaded = open(rocm.join("lib").join(FILE_NAME)).or_else(|_| open(FILE_NAME.into())).map_err(|_| {
             format!("{FILE_NAME} cannot be loaded; install librocm-dbgapi0 (Debian, Ubuntu) or rocm-dbgapi, or set ROCM_PATH")
         })?;
@@ -49,14 +51,19 @@ impl Library {
             *get as usize
         };
         if version[0] != 0 || !KNOWN_VERSIONS.contains(&version[1]) {
-            let cure = if version < [0, 70, 0] { "install that of ROCm 5.7 or later" } else { "use a newer wavebreak" };
+            let cure = if version < [0, 70, 0] {
+                "install that of ROCm 5.7 or later"
+            } else {
+                "use a newer wavebreak"
+            };
             let (first, last) = KNOWN_VERSIONS.into_inner();
             return Err(format!(
                 "{FILE_NAME} is version {}.{}, not one of 0.{first} to 0.{last}; {cure}",
                 version[0], version[1]
             ));
         }
-        let (path, base) = redirect::origin_of(anchor).ok_or(format!("{FILE_NAME} was loaded, but cannot be found"))?;
+        let (path, base) = redirect::origin_of(anchor)
+            .ok_or(format!("{FILE_NAME} was loaded, but cannot be found"))?;
         driver.map_or(Ok(()), |driver| driver.install(&path, base))?;
         // SAFETY: the version is known, and the library is never unloaded.
         let (functions, set_alu_precision) = unsafe {
@@ -79,9 +86,17 @@ impl Library {
     pub fn describe(&self) -> String {
         let [major, minor, patch] = self.version;
         let costs = self.driver.map(|driver| {
-            format!("\nOn the simulated driver: {} calls, {} suspensions", self.calls.get(), (driver.suspensions)())
+            format!(
+                "\nOn the simulated driver: {} calls, {} suspensions",
+                self.calls.get(),
+                (driver.suspensions)()
+            )
         });
-        format!("ROCdbgapi {major}.{minor}.{patch}\nLoaded from {}{}", self.path.display(), costs.unwrap_or_default())
+        format!(
+            "ROCdbgapi {major}.{minor}.{patch}\nLoaded from {}{}",
+            self.path.display(),
+            costs.unwrap_or_default()
+        )
     }
 }
 
@@ -105,15 +120,19 @@ impl From<Error> for TargetError {
             status::INVALID_WAVE | status::PROCESS_EXITED => Self::Exited,
             status::WAVE_NOT_STOPPED => Self::Running,
             status::REGISTER_NOT_AVAILABLE => Self::NoSuchRegister,
-            // The library logs the reason for a fatal error, and the status says only that there was one.
-            _ => Self::Failed([client::take_messages(), vec![format!("{error}.")]].concat().join("\n")),
+            // The library logs the reason for a fatal error, and the status says only that there
+            // was one.
+            _ => Self::Failed(
+                [client::take_messages(), vec![format!("{error}.")]].concat().join("\n"),
+            ),
         }
     }
 }
 
 /// The library, between its `initialize` and its `finalize`.
 ///
-/// Every call below is sound for any handle and number: the library checks those, and answers with a status.
+/// Every call below is sound for any handle and number: the library checks those, and answers with
+/// a status.
 pub struct Session(Rc<Library>);
 
 /// Calls a function whose pointer arguments, if any, are references of the right types.
@@ -132,7 +151,11 @@ macro_rules! call {
 unsafe fn take<T: Copy>(items: Allocated<T>, count: usize) -> Vec<T> {
     // SAFETY: the caller vouches for the array, and our allocator is `malloc`.
     unsafe {
-        let copy = if items.is_null() { Vec::new() } else { std::slice::from_raw_parts(items, count).to_vec() };
+        let copy = if items.is_null() {
+            Vec::new()
+        } else {
+            std::slice::from_raw_parts(items, count).to_vec()
+        };
         libc::free(items.cast());
         copy
     }
@@ -169,7 +192,8 @@ impl Session {
 
     pub fn info<T>(&self, handle: Handle, query: Query<T>) -> Result<T> {
         let mut answer = MaybeUninit::<T>::uninit();
-        // SAFETY: the query names the answer's type, and the library checks its size and fills it on success.
+        // SAFETY: the query names the answer's type, and the library checks its size and fills it
+        // on success.
         unsafe {
             self.check((query.function)(&self.0.functions)(
                 handle,
@@ -195,19 +219,27 @@ impl Session {
     pub fn breakpoint_instruction(&self, architecture: Handle) -> Result<Vec<u8>> {
         let size = self.info(architecture, api::BREAKPOINT_SIZE)?;
         // SAFETY: the answer has that size, and is now ours.
-        self.info(architecture, api::BREAKPOINT_INSTRUCTION).map(|bytes| unsafe { take(bytes, size as usize) })
+        self.info(architecture, api::BREAKPOINT_INSTRUCTION)
+            .map(|bytes| unsafe { take(bytes, size as usize) })
     }
 
     pub fn triggered_watchpoints(&self, wave: Handle) -> Result<Vec<Handle>> {
         // SAFETY: the answer's array has that count, and is now ours.
-        self.info(wave, api::WAVE_WATCHPOINTS).map(|HandleList { count, handles }| unsafe { take(handles, count) })
+        self.info(wave, api::WAVE_WATCHPOINTS)
+            .map(|HandleList { count, handles }| unsafe { take(handles, count) })
     }
 
     pub fn list(&self, process: Handle, which: fn(&Functions) -> List) -> Result<Vec<Handle>> {
         let (mut count, mut handles) = (0, std::ptr::null_mut());
-        // SAFETY: without the last pointer it always stores a count and an array, which is then ours.
+        // SAFETY: without the last pointer it always stores a count and an array, which is then
+        // ours.
         unsafe {
-            self.check(which(&self.0.functions)(process, &mut count, &mut handles, std::ptr::null_mut()))?;
+            self.check(which(&self.0.functions)(
+                process,
+                &mut count,
+                &mut handles,
+                std::ptr::null_mut(),
+            ))?;
             Ok(take(handles, count))
         }
     }
@@ -215,28 +247,34 @@ impl Session {
     pub fn wave_registers(&self, wave: Handle) -> Result<Vec<Handle>> {
         let (mut count, mut handles) = (0, std::ptr::null_mut());
         // SAFETY: the array has that count, and is now ours.
-        call!(self, wave_register_list(wave, &mut count, &mut handles)).map(|()| unsafe { take(handles, count) })
+        call!(self, wave_register_list(wave, &mut count, &mut handles))
+            .map(|()| unsafe { take(handles, count) })
     }
 
     /// The read and write indices.
     pub fn packet_indices(&self, queue: Handle) -> Result<(u64, u64)> {
         let (mut read, mut write, mut size) = (0, 0, 0);
-        call!(self, queue_packet_list(queue, &mut read, &mut write, &mut size, std::ptr::null_mut()))
-            .map(|()| (read, write))
+        call!(
+            self,
+            queue_packet_list(queue, &mut read, &mut write, &mut size, std::ptr::null_mut())
+        )
+        .map(|()| (read, write))
     }
 
     /// # Safety
     /// `client` must stay where it is until the process has been detached.
     pub unsafe fn attach(&self, client: &Client) -> Result<Handle> {
         let mut process = 0;
-        call!(self, process_attach(std::ptr::from_ref(client).cast(), &mut process)).map(|()| process)
+        call!(self, process_attach(std::ptr::from_ref(client).cast(), &mut process))
+            .map(|()| process)
     }
 
     pub fn detach(&self, process: Handle) -> Result<()> {
         call!(self, process_detach(process))
     }
 
-    /// While progress is not needed, a queue that the library suspends for one call stays so for the next.
+    /// While progress is not needed, a queue that the library suspends for one call stays so for
+    /// the next.
     pub fn need_progress(&self, process: Handle, needed: bool) -> Result<()> {
         call!(self, process_set_progress(process, u32::from(!needed)))
     }
@@ -257,7 +295,8 @@ impl Session {
     }
 
     pub fn report_breakpoint_hit(&self, breakpoint: Handle) -> Result<()> {
-        // The thread is held until all events have been acknowledged in any case, so its name and the answer are idle.
+        // The thread is held until all events have been acknowledged in any case, so its name and
+        // the answer are idle.
         call!(self, report_breakpoint_hit(breakpoint, std::ptr::dangling(), &mut 0))
     }
 
@@ -292,7 +331,8 @@ impl Session {
     pub fn watch_writes(&self, process: Handle, address: u64, size: u64) -> Result<Handle> {
         const STORES_AND_ATOMICS: u32 = 2;
         let mut watchpoint = 0;
-        call!(self, set_watchpoint(process, address, size, STORES_AND_ATOMICS, &mut watchpoint)).map(|()| watchpoint)
+        call!(self, set_watchpoint(process, address, size, STORES_AND_ATOMICS, &mut watchpoint))
+            .map(|()| watchpoint)
     }
 
     pub fn remove_watchpoint(&self, watchpoint: Handle) -> Result<()> {
@@ -309,26 +349,60 @@ impl Session {
 
     pub fn address_space(&self, architecture: Handle, dwarf_number: u64) -> Result<Handle> {
         let mut space = 0;
-        call!(self, dwarf_address_space_to_address_space(architecture, dwarf_number, &mut space)).map(|()| space)
+        call!(self, dwarf_address_space_to_address_space(architecture, dwarf_number, &mut space))
+            .map(|()| space)
     }
 
     pub fn convert_address(&self, at: Place, to: Handle) -> Result<u64> {
         let (mut converted, mut contiguous) = (0, 0);
-        call!(self, convert_address_space(at.wave, at.lane, at.space, at.address, to, &mut converted, &mut contiguous))
-            .map(|()| converted)
+        call!(
+            self,
+            convert_address_space(
+                at.wave,
+                at.lane,
+                at.space,
+                at.address,
+                to,
+                &mut converted,
+                &mut contiguous
+            )
+        )
+        .map(|()| converted)
     }
 
     /// How many bytes were read.
     pub fn read_memory(&self, process: Handle, at: Place, buffer: &mut [u8]) -> Result<usize> {
         let mut size = buffer.len() as u64;
-        call!(self, read_memory(process, at.wave, at.lane, at.space, at.address, &mut size, buffer.as_mut_ptr()))
-            .map(|()| size as usize)
+        call!(
+            self,
+            read_memory(
+                process,
+                at.wave,
+                at.lane,
+                at.space,
+                at.address,
+                &mut size,
+                buffer.as_mut_ptr()
+            )
+        )
+        .map(|()| size as usize)
     }
 
     pub fn write_memory(&self, process: Handle, at: Place, bytes: &[u8]) -> Result<usize> {
         let mut size = bytes.len() as u64;
-        call!(self, write_memory(process, at.wave, at.lane, at.space, at.address, &mut size, bytes.as_ptr()))
-            .map(|()| size as usize)
+        call!(
+            self,
+            write_memory(
+                process,
+                at.wave,
+                at.lane,
+                at.space,
+                at.address,
+                &mut size,
+                bytes.as_ptr()
+            )
+        )
+        .map(|()| size as usize)
     }
 }
 

@@ -1,4 +1,5 @@
-//! Gives the library another kernel driver, by changing the two imports through which it reaches the real one.
+//! Gives the library another kernel driver, by changing the two imports through which it reaches
+//! the real one.
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_ulong};
 use std::os::unix::ffi::OsStrExt;
@@ -21,8 +22,12 @@ pub fn origin_of(address: usize) -> Option<(PathBuf, usize)> {
     // SAFETY: all zeros is a valid `Dl_info`, and on success its name is a C string.
     unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address as _, &mut found) != 0)
-            .then(|| (OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into(), found.dli_fbase as usize))
+        (libc::dladdr(address as _, &mut found) != 0).then(|| {
+            (
+                OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into(),
+                found.dli_fbase as usize,
+            )
+        })
     }
 }
 
@@ -35,21 +40,26 @@ impl Driver {
         };
         let bytes = std::fs::read(path).map_err(|error| fail(&error))?;
         let file = object::File::parse(&*bytes).map_err(|error| fail(&error))?;
-        let (Some(symbols), Some(relocations)) = (file.dynamic_symbol_table(), file.dynamic_relocations()) else {
+        let (Some(symbols), Some(relocations)) =
+            (file.dynamic_symbol_table(), file.dynamic_relocations())
+        else {
             return Err(fail(&"it imports nothing"));
         };
         for (offset, relocation) in relocations {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
-            let replacement = match symbols.symbol_by_index(index).and_then(|symbol| symbol.name()) {
+            let replacement = match symbols.symbol_by_index(index).and_then(|symbol| symbol.name())
+            {
                 Ok("open" | "open64") => self.open as usize,
                 Ok("ioctl") => self.ioctl as usize,
                 _ => continue,
             };
             let slot = base + offset as usize;
-            // SAFETY: the slot is where the loader put that function's address, and no thread is in the library.
+            // SAFETY: the slot is where the loader put that function's address, and no thread is in
+            // the library.
             unsafe {
                 let writable = MprotectFlags::READ | MprotectFlags::WRITE;
-                rustix::mm::mprotect((slot / PAGE * PAGE) as _, PAGE, writable).map_err(|error| fail(&error))?;
+                rustix::mm::mprotect((slot / PAGE * PAGE) as _, PAGE, writable)
+                    .map_err(|error| fail(&error))?;
                 *(slot as *mut usize) = replacement;
             }
         }

@@ -80,7 +80,10 @@ fn numbers(values: &[u64]) -> Vec<Argument<'static>> {
     values.iter().copied().map(Number).collect()
 }
 
-fn with<'a>(mut first: Vec<Argument<'a>>, rest: impl IntoIterator<Item = Argument<'a>>) -> Vec<Argument<'a>> {
+fn with<'a>(
+    mut first: Vec<Argument<'a>>,
+    rest: impl IntoIterator<Item = Argument<'a>>,
+) -> Vec<Argument<'a>> {
     first.extend(rest);
     first
 }
@@ -91,7 +94,12 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn start(source: &Source, bell: &Bell, session: u32, in_background: bool) -> std::result::Result<Self, String> {
+    pub fn start(
+        source: &Source,
+        bell: &Bell,
+        session: u32,
+        in_background: bool,
+    ) -> std::result::Result<Self, String> {
         let library = || Library::open(bell, session, in_background).map(Box::new);
         let driver: Box<dyn Driver> = match source {
             Source::Card => library()?,
@@ -119,7 +127,11 @@ impl Api {
     }
 
     /// For a call whose last argument points to its result.
-    fn get<const SIZE: usize>(&self, call: Call, arguments: Vec<Argument<'static>>) -> Result<[u8; SIZE]> {
+    fn get<const SIZE: usize>(
+        &self,
+        call: Call,
+        arguments: Vec<Argument<'static>>,
+    ) -> Result<[u8; SIZE]> {
         let mut bytes = [0; SIZE];
         self.call(call, with(arguments, [Out(&mut bytes)])).map(|()| bytes)
     }
@@ -130,7 +142,8 @@ impl Api {
 
     pub fn name(&self, call: Call, device: u32) -> Result<String> {
         let mut bytes = [0; 256];
-        self.call(call, vec![Number(device.into()), Out(&mut bytes), Number(255)]).map(|()| text(&bytes))
+        self.call(call, vec![Number(device.into()), Out(&mut bytes), Number(255)])
+            .map(|()| text(&bytes))
     }
 
     pub fn batch(&self, mut work: impl FnMut()) {
@@ -139,7 +152,10 @@ impl Api {
 
     pub fn pci_location(&self, device: u32) -> Result<String> {
         let (mut bus, mut slot) = ([0; 4], [0; 4]);
-        self.call(Call::GetDevicePciBusInfo, vec![Number(device.into()), Out(&mut bus), Out(&mut slot)])?;
+        self.call(
+            Call::GetDevicePciBusInfo,
+            vec![Number(device.into()), Out(&mut bus), Out(&mut slot)],
+        )?;
         Ok(format!("{:02x}:{:02x}.0", u32::from_le_bytes(bus), u32::from_le_bytes(slot)))
     }
 
@@ -151,7 +167,12 @@ impl Api {
         };
         let (device, handle) = (u32_at(&event, 4), u64_at(&event, 32));
         Ok(Some(match u32_at(&event, 0) {
-            1 => Event::ImageLoaded { device, handle, size: u64_at(&event, 24), is_drivers: event[40] & 1 != 0 },
+            1 => Event::ImageLoaded {
+                device,
+                handle,
+                size: u64_at(&event, 24),
+                is_drivers: event[40] & 1 != 0,
+            },
             4 => Event::InternalError(Status(u32_at(&event, 4))),
             7 => Event::ContextCreated { device },
             8 => Event::ContextDestroyed { device },
@@ -204,31 +225,49 @@ impl Api {
             blocks = real;
         }
         let cluster_size = triple_at(&info, 88).map(|size| size.max(1));
-        Ok(GridInfo { entry: u64_at(&info, 40), blocks, block_size, cluster_size, is_drivers: u32_at(&info, 72) == 1 })
+        Ok(GridInfo {
+            entry: u64_at(&info, 40),
+            blocks,
+            block_size,
+            cluster_size,
+            is_drivers: u32_at(&info, 72) == 1,
+        })
     }
 
     /// Some of the constants that the driver gives every kernel.
-    pub fn driver_constants<const SIZE: usize>(&self, device: u32, grid: u64, offset: u64) -> Option<[u8; SIZE]> {
+    pub fn driver_constants<const SIZE: usize>(
+        &self,
+        device: u32,
+        grid: u64,
+        offset: u64,
+    ) -> Option<[u8; SIZE]> {
         let (bank, mut bytes) = (self.constant_bank(device, grid, 0).ok()?, [0; SIZE]);
-        self.transfer(AddressSpace::Global, None, bank + offset, Out(&mut bytes))?.ok().map(|()| bytes)
+        self.transfer(AddressSpace::Global, None, bank + offset, Out(&mut bytes))?
+            .ok()
+            .map(|()| bytes)
     }
 
     /// The address of a bank. Bank 0 has what the driver gives every kernel, and the arguments.
     pub fn constant_bank(&self, device: u32, grid: u64, bank: u32) -> Result<u64> {
         let (mut address, mut size) = ([0; 8], [0; 4]);
-        let arguments = with(numbers(&[device.into(), grid, bank.into()]), [Out(&mut address), Out(&mut size)]);
+        let arguments =
+            with(numbers(&[device.into(), grid, bank.into()]), [Out(&mut address), Out(&mut size)]);
         self.call(Call::GetConstBankAddress, arguments).map(|()| u64::from_le_bytes(address))
     }
 
     /// The bytes of shared memory, and the number of registers.
     pub fn resources(&self, seat: Seat) -> Result<(u32, u32)> {
-        self.get::<8>(Call::ReadWarpResources, seat.of_warp()).map(|it| (u32_at(&it, 0), u32_at(&it, 4)))
+        self.get::<8>(Call::ReadWarpResources, seat.of_warp())
+            .map(|it| (u32_at(&it, 0), u32_at(&it, 4)))
     }
 
     /// The code of the exception, and its pc if that is known.
     pub fn sm_exception(&self, device: u32, sm: u32) -> Result<(u32, Option<u64>)> {
         let (mut code, mut pc, mut is_known) = ([0; 4], [0; 8], [0]);
-        let arguments = with(numbers(&[device.into(), sm.into()]), [Out(&mut code), Out(&mut pc), Out(&mut is_known)]);
+        let arguments = with(
+            numbers(&[device.into(), sm.into()]),
+            [Out(&mut code), Out(&mut pc), Out(&mut is_known)],
+        );
         self.call(Call::ReadSmException, arguments)?;
         Ok((u32::from_le_bytes(code), (is_known != [0]).then(|| u64::from_le_bytes(pc))))
     }
@@ -237,14 +276,22 @@ impl Api {
     pub fn return_addresses(&self, seat: Seat, lane: u32) -> Result<Vec<u64>> {
         const ROOM: usize = wb_target::nvidia::RETURN_ADDRESSES as usize;
         let (mut addresses, mut depth, mut in_driver) = ([0; 8 * ROOM], [0; 4], [0; 4]);
-        let results = [Out(&mut addresses), Number(ROOM as u64), Out(&mut depth), Out(&mut in_driver)];
+        let results =
+            [Out(&mut addresses), Number(ROOM as u64), Out(&mut depth), Out(&mut in_driver)];
         self.call(Call::ReadAllVirtualReturnAddresses, with(seat.of_lane(lane), results))?;
-        Ok(addresses.chunks(8).take(u32::from_le_bytes(depth) as usize).map(little_endian).collect())
+        Ok(addresses
+            .chunks(8)
+            .take(u32::from_le_bytes(depth) as usize)
+            .map(little_endian)
+            .collect())
     }
 
     pub fn read_code(&self, device: u32, address: u64, buffer: &mut [u8]) -> Result {
         let size = Number(buffer.len() as u64);
-        self.call(Call::ReadCodeMemory, with(numbers(&[device.into(), address]), [Out(buffer), size]))
+        self.call(
+            Call::ReadCodeMemory,
+            with(numbers(&[device.into(), address]), [Out(buffer), size]),
+        )
     }
 
     /// Reads into an `Out`, or writes an `In`. Only global memory needs no lane.
@@ -256,7 +303,9 @@ impl Api {
         data: Argument,
     ) -> Option<Result> {
         let ([read, write], place) = match (space, lane) {
-            (AddressSpace::Global, _) => ([Call::ReadGlobalMemory, Call::WriteGlobalMemory], Vec::new()),
+            (AddressSpace::Global, _) => {
+                ([Call::ReadGlobalMemory, Call::WriteGlobalMemory], Vec::new())
+            }
             (AddressSpace::Generic, Some((seat, lane))) => {
                 ([Call::ReadGenericMemory, Call::WriteGenericMemory], seat.of_lane(lane))
             }
@@ -276,7 +325,10 @@ impl Api {
             In(bytes) => (write, bytes.len()),
             Number(_) => return None,
         };
-        Some(self.call(call, with(place, [Number(address), data, Number(u32::try_from(size).ok()?.into())])))
+        Some(self.call(
+            call,
+            with(place, [Number(address), data, Number(u32::try_from(size).ok()?.into())]),
+        ))
     }
 
     pub fn register(&self, seat: Seat, lane: u32, number: u32) -> Result<[u8; 4]> {
@@ -284,7 +336,10 @@ impl Api {
     }
 
     pub fn set_register(&self, seat: Seat, lane: u32, number: u32, value: u32) -> Result {
-        self.call(Call::WriteRegister, with(seat.of_lane(lane), numbers(&[number.into(), value.into()])))
+        self.call(
+            Call::WriteRegister,
+            with(seat.of_lane(lane), numbers(&[number.into(), value.into()])),
+        )
     }
 
     pub fn uniform_register(&self, seat: Seat, number: u32) -> Result<[u8; 4]> {
@@ -292,7 +347,10 @@ impl Api {
     }
 
     pub fn set_uniform_register(&self, seat: Seat, number: u32, value: u32) -> Result {
-        self.call(Call::WriteUniformRegister, with(seat.of_warp(), numbers(&[number.into(), value.into()])))
+        self.call(
+            Call::WriteUniformRegister,
+            with(seat.of_warp(), numbers(&[number.into(), value.into()])),
+        )
     }
 
     /// Eight words: a lane's, or with no lane the uniform ones.
@@ -305,12 +363,16 @@ impl Api {
 
     pub fn set_predicates(&self, seat: Seat, lane: Option<u32>, words: &[u8; 32]) -> Result {
         match lane {
-            Some(lane) => self.call(Call::WritePredicates, with(seat.of_lane(lane), [Number(8), In(words)])),
-            None => self.call(Call::WriteUniformPredicates, with(seat.of_warp(), [Number(8), In(words)])),
+            Some(lane) => {
+                self.call(Call::WritePredicates, with(seat.of_lane(lane), [Number(8), In(words)]))
+            }
+            None => self
+                .call(Call::WriteUniformPredicates, with(seat.of_warp(), [Number(8), In(words)])),
         }
     }
 
-    /// One instruction of the active lanes. Where lanes wait for each other, that may only change which are active.
+    /// One instruction of the active lanes. Where lanes wait for each other, that may only change
+    /// which are active.
     pub fn step(&self, seat: Seat) -> Result {
         const ANY_LANE: u64 = u32::MAX as u64;
         const NOT_OVER_WARP_BARRIERS: u64 = 1;

@@ -1,5 +1,6 @@
-//! A failed `assert` ends in a routine of the driver, which prints the message and overwrites the registers. Code built
-//! with `-G` gets there through a function of its own, so the warp is stopped at that and its state is kept.
+//! A failed `assert` ends in a routine of the driver, which prints the message and overwrites the
+//! registers. Code built with `-G` gets there through a function of its own, so the warp is stopped
+//! at that and its state is kept.
 
 use std::collections::HashMap;
 
@@ -19,16 +20,22 @@ pub struct FailedAssert {
 }
 
 impl Card {
-    /// If a warp is about to fail an assertion, lets it print the message, and from then on shows it as it was.
+    /// If a warp is about to fail an assertion, lets it print the message, and from then on shows
+    /// it as it was.
     pub fn catch_assert(&mut self) -> TargetResult<()> {
-        let is_failing = |&id: &ThreadId| self.warp(id).is_ok_and(|(_, warp)| self.guards.contains(&warp.pc()));
+        let is_failing =
+            |&id: &ThreadId| self.warp(id).is_ok_and(|(_, warp)| self.guards.contains(&warp.pc()));
         let Some(id) = self.seats.keys().copied().find(is_failing) else { return Ok(()) };
-        let (seat, warp) =
-            self.warp(id).map(|(seat, warp)| (seat, Warp { exception: Some(ASSERT), ..warp.clone() }))?;
+        let (seat, warp) = self
+            .warp(id)
+            .map(|(seat, warp)| (seat, Warp { exception: Some(ASSERT), ..warp.clone() }))?;
         let (_, count) = self.api.resources(seat)?;
         let lanes = lanes_of(warp.active).map(|index| Lane { thread: id, index });
-        let all = lanes.flat_map(|lane| (0..count.min(255)).map(move |number| (lane, general(number))));
-        let registers = all.filter_map(|(lane, it)| Some(((lane, it), self.read_register(lane, it).ok()?))).collect();
+        let all =
+            lanes.flat_map(|lane| (0..count.min(255)).map(move |number| (lane, general(number))));
+        let registers = all
+            .filter_map(|(lane, it)| Some(((lane, it), self.read_register(lane, it).ok()?)))
+            .collect();
         if !warp.broken {
             self.step(id)?;
         }

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use wb_sass::{Flow, Instruction};
 use wb_target::nvidia::WARP_SIZE;
-use wb_target::{Agent, Apertures, Arch, GpuEvent, TargetError, TargetResult, ThreadId, Trigger, WavePlace};
+use wb_target::{
+    Agent, Apertures, Arch, GpuEvent, TargetError, TargetResult, ThreadId, Trigger, WavePlace,
+};
 
 use crate::api::{Api, Event, Failure, GridInfo, Seat, u32_at};
 use crate::asserts::FailedAssert;
@@ -74,7 +76,11 @@ pub struct Card {
 impl Device {
     fn describe(api: &Api, device: u32) -> crate::api::Result<Self> {
         let count = |call| api.count(call, &[device.into()]);
-        let sm = api.name(Call::GetSmType, device)?.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
+        let sm = api
+            .name(Call::GetSmType, device)?
+            .trim_matches(|c: char| !c.is_ascii_digit())
+            .parse()
+            .unwrap_or(0);
         let agent = Agent {
             id: u64::from(device) + 1,
             gpu_id: device.into(),
@@ -106,14 +112,20 @@ impl Grid {
         };
         let ([across, down, _], [x, y, z]) = (blocks.map(u64::from), warp.block.map(u64::from));
         let block = (z * down + y) * across + x;
-        (place, block.wrapping_mul(self.warps_per_block()).wrapping_add(place.index_in_group.into()))
+        (
+            place,
+            block.wrapping_mul(self.warps_per_block()).wrapping_add(place.index_in_group.into()),
+        )
     }
 
     /// The cluster of a warp's block, and the block's rank in it.
     pub fn place_in_cluster(&self, warp: &Warp) -> ([u32; 3], u64) {
         let size = self.info.cluster_size;
         let [x, y, z] = [0, 1, 2].map(|axis| warp.block[axis] % size[axis]);
-        ([0, 1, 2].map(|axis| warp.block[axis] / size[axis]), ((z * size[1] + y) * size[0] + x).into())
+        (
+            [0, 1, 2].map(|axis| warp.block[axis] / size[axis]),
+            ((z * size[1] + y) * size[0] + x).into(),
+        )
     }
 
     fn warps_per_block(&self) -> u64 {
@@ -150,10 +162,15 @@ impl Card {
     }
 
     pub fn warp(&self, id: ThreadId) -> TargetResult<(Seat, &Warp)> {
-        let seat =
-            *self.seats.get(&id).ok_or(if self.suspended { TargetError::Exited } else { TargetError::Running })?;
-        let kept = self.failed_assert.as_ref().filter(|failed| failed.id == id).map(|failed| &failed.warp);
-        let warp = kept.or_else(|| self.devices[seat.device as usize].state.warps.get(&(seat.sm, seat.warp)));
+        let seat = *self.seats.get(&id).ok_or(if self.suspended {
+            TargetError::Exited
+        } else {
+            TargetError::Running
+        })?;
+        let kept =
+            self.failed_assert.as_ref().filter(|failed| failed.id == id).map(|failed| &failed.warp);
+        let warp = kept
+            .or_else(|| self.devices[seat.device as usize].state.warps.get(&(seat.sm, seat.warp)));
         Ok((seat, warp.ok_or(TargetError::Exited)?))
     }
 
@@ -171,7 +188,10 @@ impl Card {
         // The driver fills in the targets of calls properly only on the device.
         let read = || {
             let mut bytes = [0; wb_sass::SIZE as usize];
-            self.api.read_code(device, address, &mut bytes).ok().and_then(|()| Instruction::decode(sm, &bytes))
+            self.api
+                .read_code(device, address, &mut bytes)
+                .ok()
+                .and_then(|()| Instruction::decode(sm, &bytes))
         };
         *self.calls.borrow_mut().entry(address).or_insert_with(read)
     }
@@ -194,7 +214,8 @@ impl Card {
         if code_changed && self.phase == Phase::Live {
             self.events.push(GpuEvent::CodeObjectsChanged);
         }
-        // The event may be stale, from a stop that was found by suspending, so the device is made sure of.
+        // The event may be stale, from a stop that was found by suspending, so the device is made
+        // sure of.
         if has_stopped && self.phase == Phase::Live { self.suspend() } else { Ok(()) }
     }
 
@@ -207,9 +228,14 @@ impl Card {
                     const DEFER: u64 = 1;
                     self.api.command(Call::SetKernelLaunchNotificationMode, &[DEFER])?;
                     let all = 0..self.api.count(Call::GetNumDevices, &[])?;
-                    self.devices = all.map(|index| Device::describe(&self.api, index)).collect::<Result<_, _>>()?;
+                    self.devices = all
+                        .map(|index| Device::describe(&self.api, index))
+                        .collect::<Result<_, _>>()?;
                 }
-                self.devices.get_mut(device as usize).into_iter().for_each(|device| device.contexts += 1);
+                self.devices
+                    .get_mut(device as usize)
+                    .into_iter()
+                    .for_each(|device| device.contexts += 1);
                 if self.phase == Phase::Starting {
                     self.go_live();
                 }
@@ -223,7 +249,9 @@ impl Card {
             Event::ImageLoaded { device, handle, size, is_drivers: false } => {
                 return self.fetch_image(device, handle, size);
             }
-            Event::FunctionsLoaded { handle } if let Some((device, size)) = self.images.device_and_size(handle) => {
+            Event::FunctionsLoaded { handle }
+                if let Some((device, size)) = self.images.device_and_size(handle) =>
+            {
                 return self.fetch_image(device, handle, size);
             }
             Event::ImageUnloaded { handle } => {
@@ -266,7 +294,8 @@ impl Card {
         Ok(())
     }
 
-    /// Stops the devices if they have not stopped by themselves, and finds out what their warps have come to.
+    /// Stops the devices if they have not stopped by themselves, and finds out what their warps
+    /// have come to.
     pub fn suspend(&mut self) -> TargetResult<()> {
         if std::mem::replace(&mut self.suspended, true) {
             return Ok(());
@@ -308,8 +337,11 @@ impl Card {
         let device = &mut self.devices[index as usize];
         let length = self.api.device_state(index, &mut device.buffer)?;
         self.seats.retain(|_, seat| seat.device != index);
-        let decoded = device.state.update(&device.record_sizes, device.agent.cores, &device.buffer[..length]);
-        decoded.ok_or_else(|| TargetError::Failed("The CUDA driver describes its warps in an unknown way.".into()))?;
+        let decoded =
+            device.state.update(&device.record_sizes, device.agent.cores, &device.buffer[..length]);
+        decoded.ok_or_else(|| {
+            TargetError::Failed("The CUDA driver describes its warps in an unknown way.".into())
+        })?;
         for (&(sm, place), warp) in device.state.warps.iter().filter(|(_, warp)| warp.live != 0) {
             let grid = match self.grids.entry((index, warp.grid)) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
@@ -317,9 +349,18 @@ impl Card {
                     let info = self.api.grid(index, device.sm, warp.grid)?;
                     self.last_dispatch += u64::from(!info.is_drivers);
                     let (dispatch, first_warp) = (self.last_dispatch, self.last_warp + 1);
-                    let grid = new.insert(Grid { info, dispatch, first_warp, apertures: Default::default() });
-                    let count = info.blocks.iter().fold(grid.warps_per_block(), |all, &it| all.wrapping_mul(it.into()));
-                    self.last_warp = self.last_warp.wrapping_add(if info.is_drivers { 0 } else { count });
+                    let grid = new.insert(Grid {
+                        info,
+                        dispatch,
+                        first_warp,
+                        apertures: Default::default(),
+                    });
+                    let count = info
+                        .blocks
+                        .iter()
+                        .fold(grid.warps_per_block(), |all, &it| all.wrapping_mul(it.into()));
+                    self.last_warp =
+                        self.last_warp.wrapping_add(if info.is_drivers { 0 } else { count });
                     grid
                 }
             };
@@ -332,11 +373,15 @@ impl Card {
     }
 
     pub fn plant(&self, call: Call, address: u64) -> crate::api::Result {
-        self.images.code_at(address).map_or(Ok(()), |(device, _)| self.api.command(call, &[device.into(), address]))
+        self.images
+            .code_at(address)
+            .map_or(Ok(()), |(device, _)| self.api.command(call, &[device.into(), address]))
     }
 
     pub fn is_planted(&self, address: u64) -> bool {
-        self.breakpoints.contains_key(&address) || self.fences.contains(&address) || self.guards.contains(&address)
+        self.breakpoints.contains_key(&address)
+            || self.fences.contains(&address)
+            || self.guards.contains(&address)
     }
 
     pub fn set_breakpoint(&mut self, address: u64, triggers: &[Trigger]) -> TargetResult<()> {
@@ -362,21 +407,29 @@ impl Card {
     /// Leaves nothing of the debugger's on the devices.
     pub fn release_all(&mut self) -> TargetResult<()> {
         self.hits = Hits::default();
-        let mut planted: BTreeSet<u64> = std::mem::take(&mut self.breakpoints).into_keys().collect();
+        let mut planted: BTreeSet<u64> =
+            std::mem::take(&mut self.breakpoints).into_keys().collect();
         planted.append(&mut self.guards);
-        Ok(planted.into_iter().try_for_each(|address| self.plant(Call::UnsetBreakpoint, address))?)
+        Ok(planted
+            .into_iter()
+            .try_for_each(|address| self.plant(Call::UnsetBreakpoint, address))?)
     }
 
     pub fn set_fences(&mut self, wanted: BTreeSet<u64>) -> crate::api::Result {
         let changes = &self.fences ^ &wanted;
         self.fences = wanted;
-        changes.into_iter().filter(|at| !self.breakpoints.contains_key(at) && !self.guards.contains(at)).try_for_each(
-            |address| {
+        changes
+            .into_iter()
+            .filter(|at| !self.breakpoints.contains_key(at) && !self.guards.contains(at))
+            .try_for_each(|address| {
                 self.plant(
-                    if self.fences.contains(&address) { Call::SetBreakpoint } else { Call::UnsetBreakpoint },
+                    if self.fences.contains(&address) {
+                        Call::SetBreakpoint
+                    } else {
+                        Call::UnsetBreakpoint
+                    },
                     address,
                 )
-            },
-        )
+            })
     }
 }

@@ -1,4 +1,5 @@
-//! The API as a table of calls that all look alike, so that they can be recorded and replayed without knowing them.
+//! The API as a table of calls that all look alike, so that they can be recorded and replayed
+//! without knowing them.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -113,7 +114,8 @@ impl std::fmt::Display for Status {
 pub trait Driver {
     fn call(&self, call: Call, arguments: &mut [Argument]) -> Status;
 
-    /// What [`Call::Initialize`] came to. `None` while it goes on in the background, when any other call would wait.
+    /// What [`Call::Initialize`] came to. `None` while it goes on in the background, when any other
+    /// call would wait.
     fn start_outcome(&self) -> Option<Status> {
         Some(Status::SUCCESS)
     }

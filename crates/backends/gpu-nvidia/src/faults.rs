@@ -2,7 +2,9 @@
 
 use wb_sass::{Flow, MemoryAccess, SIZE};
 use wb_target::nvidia::general;
-use wb_target::{Address, AddressSpace, Fault, GpuEvent, Lane, Signal, ThreadId, lanes_of, little_endian};
+use wb_target::{
+    Address, AddressSpace, Fault, GpuEvent, Lane, Signal, ThreadId, lanes_of, little_endian,
+};
 
 use crate::card::Card;
 use crate::warps::Warp;
@@ -21,7 +23,9 @@ fn meaning(exception: u32) -> (Signal, String) {
         7 => (libc::SIGSEGV, "access to an address space that the instruction cannot reach"),
         8 => (libc::SIGSEGV, "jump to an invalid address"),
         ASSERT => (libc::SIGABRT, "assertion failed"),
-        13 => (libc::SIGABRT, "bad call of the device runtime, such as of free with a wrong pointer"),
+        13 => {
+            (libc::SIGABRT, "bad call of the device runtime, such as of free with a wrong pointer")
+        }
         17 => (libc::SIGSEGV, "access outside the cluster's shared memory"),
         18 => (libc::SIGSEGV, "access to a block of the cluster that has ended or not begun"),
         19 => (libc::SIGABRT, "stack corrupted"),
@@ -38,10 +42,13 @@ impl Card {
     /// Whether a warp that is broken at no breakpoint of ours has executed a trap.
     pub fn has_trapped(&self, warp: &Warp) -> bool {
         let is_trap = |pc| self.instruction_at(pc).is_some_and(|it| it.flow(pc) == Flow::Trap);
-        warp.broken && !self.is_planted(warp.pc()) && (is_trap(warp.pc()) || is_trap(warp.pc().wrapping_sub(SIZE)))
+        warp.broken
+            && !self.is_planted(warp.pc())
+            && (is_trap(warp.pc()) || is_trap(warp.pc().wrapping_sub(SIZE)))
     }
 
-    /// The faulting access, if the warp has come straight from it and its address is still in the registers.
+    /// The faulting access, if the warp has come straight from it and its address is still in the
+    /// registers.
     fn intact_access(&self, warp: &Warp) -> Option<MemoryAccess> {
         let start = warp.error_pc.filter(|&pc| pc <= warp.pc())?;
         let faulting = self.instruction_at(start).filter(|it| !it.is_guarded())?;
@@ -49,28 +56,44 @@ impl Card {
         let keeps_address = |pc: u64| {
             self.instruction_at(pc).is_some_and(|it| {
                 let (_, written) = it.written();
-                let goes_on = matches!(it.flow(pc), Flow::Next | Flow::Barrier) || it.flow(pc) == Flow::Jump(pc + SIZE);
-                goes_on && !written.contains(&access.low_register) && !written.contains(&(access.low_register + 1))
+                let goes_on = matches!(it.flow(pc), Flow::Next | Flow::Barrier)
+                    || it.flow(pc) == Flow::Jump(pc + SIZE);
+                goes_on
+                    && !written.contains(&access.low_register)
+                    && !written.contains(&(access.low_register + 1))
             })
         };
         // Lanes that rejoined the warp on the way never made the access.
         let rejoins = |pc: u64| self.instruction_at(pc).is_none_or(|it| it.joins_lanes());
-        (start..warp.pc()).step_by(SIZE as usize).all(|pc| keeps_address(pc) && !rejoins(pc)).then_some(access)
+        (start..warp.pc())
+            .step_by(SIZE as usize)
+            .all(|pc| keeps_address(pc) && !rejoins(pc))
+            .then_some(access)
     }
 
     /// The hardware flags every lane, so the culprits are found by trying each lane's address.
     fn culprits(&self, id: ThreadId, warp: &Warp, exception: u32) -> Option<Fault> {
         let access = self.intact_access(warp)?;
         let address_in = |lane: Lane| {
-            let word = |n| self.read_register(lane, general(access.low_register + n)).map(|it| little_endian(&it)).ok();
-            Some(Address::new(AddressSpace::Generic, word(1)? << 32 | word(0)?).plus(access.offset as u64))
+            let word = |n| {
+                self.read_register(lane, general(access.low_register + n))
+                    .map(|it| little_endian(&it))
+                    .ok()
+            };
+            Some(
+                Address::new(AddressSpace::Generic, word(1)? << 32 | word(0)?)
+                    .plus(access.offset as u64),
+            )
         };
         let is_misaligned = MISALIGNED.contains(&exception);
         let bad_address = |index: u32| {
             let lane = Lane { thread: id, index };
             let is_bad = |address: &Address| match is_misaligned {
                 true => !address.offset.is_multiple_of(access.size.into()),
-                false => BAD_ADDRESS.contains(&exception) && self.read_memory(Some(lane), *address, &mut [0]).is_err(),
+                false => {
+                    BAD_ADDRESS.contains(&exception)
+                        && self.read_memory(Some(lane), *address, &mut [0]).is_err()
+                }
             };
             Some((index, address_in(lane).filter(is_bad)?.offset))
         };
@@ -89,24 +112,41 @@ impl Card {
     }
 
     pub fn describe_fault(&self, id: ThreadId, warp: &Warp) -> (Signal, Fault) {
-        let (signal, words) = warp.exception.map_or((libc::SIGABRT, "trap instruction".into()), meaning);
+        let (signal, words) =
+            warp.exception.map_or((libc::SIGABRT, "trap instruction".into()), meaning);
         let is_precise = matches!(warp.exception, None | Some(ASSERT));
         let plain = || {
             let description = match warp.error_pc {
                 _ if is_precise => words.clone(),
                 Some(_) => format!("{}; the card does not say in which lane", sentence(&words)),
-                None => format!("{}, at or before this place; the card does not say where", sentence(&words)),
+                None => format!(
+                    "{}, at or before this place; the card does not say where",
+                    sentence(&words)
+                ),
             };
-            Fault { lanes: if is_precise { warp.active.into() } else { 0 }, address: None, description, exact: true }
+            Fault {
+                lanes: if is_precise { warp.active.into() } else { 0 },
+                address: None,
+                description,
+                exact: true,
+            }
         };
-        (signal, warp.exception.and_then(|exception| self.culprits(id, warp, exception)).unwrap_or_else(plain))
+        (
+            signal,
+            warp.exception
+                .and_then(|exception| self.culprits(id, warp, exception))
+                .unwrap_or_else(plain),
+        )
     }
 
-    /// A fault that is left only as its multiprocessor's, or that is in one of the driver's kernels.
+    /// A fault that is left only as its multiprocessor's, or that is in one of the driver's
+    /// kernels.
     pub fn fault_without_warp(&self) -> Option<GpuEvent> {
-        let mut faulted =
-            (0..).zip(&self.devices).flat_map(|(at, it)| it.state.faulted_sms.iter().map(move |&sm| (at, sm)));
-        let (exception, pc) = faulted.find_map(|(at, sm)| self.api.sm_exception(at, sm).ok().filter(|it| it.0 != 0))?;
+        let mut faulted = (0..)
+            .zip(&self.devices)
+            .flat_map(|(at, it)| it.state.faulted_sms.iter().map(move |&sm| (at, sm)));
+        let (exception, pc) = faulted
+            .find_map(|(at, sm)| self.api.sm_exception(at, sm).ok().filter(|it| it.0 != 0))?;
         let (signal, words) = meaning(exception);
         Some(GpuEvent::FaultOfEndedWave { signal, pc, description: sentence(&words) })
     }

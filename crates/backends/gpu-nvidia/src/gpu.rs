@@ -5,8 +5,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use wb_target::{
-    Address, Agent, Capabilities, CodeObject, Dispatch, Errand, Gpu, GpuEvent, HostAccess, Lane, Queue, RegisterId,
-    RegisterInfo, Resume, StopReason, Target, TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId, Wave,
+    Address, Agent, Capabilities, CodeObject, Dispatch, Errand, Gpu, GpuEvent, HostAccess, Lane,
+    Queue, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError, TargetResult,
+    ThreadId, Trigger, Watch, WatchId, Wave,
 };
 
 use crate::api::Api;
@@ -71,7 +72,8 @@ impl NvidiaGpu {
         let bell = Bell::new()?;
         // A program that is attached to has set its copy of the library up already.
         let in_background = matches!(self.chore, Chore::None);
-        let api = Api::start(&self.turns.source, &bell, self.turns.session.get(), in_background).map_err(refusal)?;
+        let api = Api::start(&self.turns.source, &bell, self.turns.session.get(), in_background)
+            .map_err(refusal)?;
         self.turns.served.set(Some(self.pid));
         self.card = Some(Card::new(api, bell, self.pid, phase));
         Ok(())
@@ -117,18 +119,24 @@ impl NvidiaGpu {
                     status => return Err(refusal(status)),
                 }
             }
-            Chore::Attaching(deadline) if self.card()?.phase == Phase::Attaching => match Instant::now() < deadline {
-                true => (self.chore, Some(Errand::Run(MOMENT))),
-                false => return Err(refusal("the driver did not finish attaching")),
-            },
-            Chore::Attaching(_) => (Chore::None, process::set(host, "cudbgIpcFlag", 1).map(|()| None)?),
+            Chore::Attaching(deadline) if self.card()?.phase == Phase::Attaching => {
+                match Instant::now() < deadline {
+                    true => (self.chore, Some(Errand::Run(MOMENT))),
+                    false => return Err(refusal("the driver did not finish attaching")),
+                }
+            }
+            Chore::Attaching(_) => {
+                (Chore::None, process::set(host, "cudbgIpcFlag", 1).map(|()| None)?)
+            }
             other => (other, None),
         };
         Ok(errand)
     }
 
     fn detach_errand(&mut self, host: &dyn HostAccess) -> TargetResult<Option<Errand>> {
-        let Some(card) = self.card.as_mut().filter(|card| !card.has_faulted()) else { return Ok(None) };
+        let Some(card) = self.card.as_mut().filter(|card| !card.has_faulted()) else {
+            return Ok(None);
+        };
         let errand;
         (self.chore, errand) = match self.chore {
             Chore::CalledDetach => match process::get(host, "cudbgResumeForAttachDetach")? {
@@ -138,11 +146,15 @@ impl NvidiaGpu {
                     (Chore::Detaching(Instant::now() + PATIENCE), Some(Errand::Run(MOMENT)))
                 }
             },
-            Chore::Detaching(deadline) if card.phase != Phase::Detached && Instant::now() < deadline => {
+            Chore::Detaching(deadline)
+                if card.phase != Phase::Detached && Instant::now() < deadline =>
+            {
                 (self.chore, Some(Errand::Run(MOMENT)))
             }
             Chore::Detaching(_) | Chore::Left => (Chore::Left, None),
-            Chore::Released => (Chore::CalledDetach, Some(Errand::Call(process::export(host, "cudbgApiDetach")?))),
+            Chore::Released => {
+                (Chore::CalledDetach, Some(Errand::Call(process::export(host, "cudbgApiDetach")?)))
+            }
             // A thread that is in the middle of a fork could make no call.
             _ => (Chore::Released, card.release_all().map(|()| Some(Errand::Run(MOMENT)))?),
         };
@@ -162,7 +174,12 @@ impl Drop for NvidiaGpu {
 }
 
 impl Target for NvidiaGpu {
-    fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    fn read_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         self.card.as_ref().ok_or(TargetError::Memory(address))?.read_memory(lane, address, buffer)
     }
 
@@ -178,7 +195,12 @@ impl Target for NvidiaGpu {
         self.read_lane_register(self.some_lane(thread)?, register)
     }
 
-    fn write_register(&self, thread: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+    fn write_register(
+        &self,
+        thread: ThreadId,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         self.write_lane_register(self.some_lane(thread)?, register, bytes)
     }
 
@@ -186,13 +208,20 @@ impl Target for NvidiaGpu {
         self.card()?.read_register(lane, register)
     }
 
-    fn write_lane_register(&self, lane: Lane, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+    fn write_lane_register(
+        &self,
+        lane: Lane,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         self.card()?.write_register(lane, register, bytes)
     }
 
     fn set_breakpoint(&mut self, address: u64, triggers: &[Trigger]) -> TargetResult<()> {
-        let is_leaving =
-            matches!(self.chore, Chore::Released | Chore::CalledDetach | Chore::Detaching(_) | Chore::Left);
+        let is_leaving = matches!(
+            self.chore,
+            Chore::Released | Chore::CalledDetach | Chore::Detaching(_) | Chore::Left
+        );
         if is_leaving { Ok(()) } else { self.card_mut()?.set_breakpoint(address, triggers) }
     }
 
@@ -232,7 +261,8 @@ impl Gpu for NvidiaGpu {
             stops_single_waves: false,
             always_exact: true,
             read_watchpoints: false,
-            version: crate::describe_library().unwrap_or_else(|_| "a recording of the CUDA debugger API".into()),
+            version: crate::describe_library()
+                .unwrap_or_else(|_| "a recording of the CUDA debugger API".into()),
         }
     }
 
@@ -249,8 +279,11 @@ impl Gpu for NvidiaGpu {
                 self.warning = process::forget_debugger(host).err().or(Some(refusal(failure)));
             }
         }
-        let mut events: Vec<_> = self.warning.take().map(|it| GpuEvent::Warning(it.to_string())).into_iter().collect();
-        let Some(card) = self.card.as_mut().filter(|card| card.phase != Phase::Detached) else { return Ok(events) };
+        let mut events: Vec<_> =
+            self.warning.take().map(|it| GpuEvent::Warning(it.to_string())).into_iter().collect();
+        let Some(card) = self.card.as_mut().filter(|card| card.phase != Phase::Detached) else {
+            return Ok(events);
+        };
         card.read_events()?;
         if card.events.is_empty() {
             card.acknowledge()?;
@@ -299,7 +332,12 @@ impl Gpu for NvidiaGpu {
     }
 
     fn agents(&self) -> TargetResult<Vec<Agent>> {
-        Ok(self.card.iter().flat_map(|card| &card.devices).map(|device| device.agent.clone()).collect())
+        Ok(self
+            .card
+            .iter()
+            .flat_map(|card| &card.devices)
+            .map(|device| device.agent.clone())
+            .collect())
     }
 
     /// The API does not show streams.
@@ -331,7 +369,11 @@ impl Gpu for NvidiaGpu {
         false
     }
 
-    fn next_errand(&mut self, leaving: bool, host: &mut dyn HostAccess) -> TargetResult<Option<Errand>> {
+    fn next_errand(
+        &mut self,
+        leaving: bool,
+        host: &mut dyn HostAccess,
+    ) -> TargetResult<Option<Errand>> {
         if leaving {
             return self.detach_errand(host);
         }
@@ -348,7 +390,9 @@ impl Gpu for NvidiaGpu {
             return Err(TargetError::Failed(crate::hits::ENDED.into()));
         }
         let released = match card.phase {
-            Phase::Live if card.suspended => card.release_all().and_then(|()| card.resume(Default::default())),
+            Phase::Live if card.suspended => {
+                card.release_all().and_then(|()| card.resume(Default::default()))
+            }
             _ => Ok(()),
         };
         self.end();

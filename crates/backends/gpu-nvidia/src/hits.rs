@@ -1,10 +1,13 @@
-//! One stop of the device finds many warps at breakpoints. They are told of one at a time, and the device stays
-//! suspended until none is left, so a warp that the engine has let go may not have moved yet.
+//! One stop of the device finds many warps at breakpoints. They are told of one at a time, and the
+//! device stays suspended until none is left, so a warp that the engine has let go may not have
+//! moved yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustix::process::{Pid, Signal, kill_process};
-use wb_target::{GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetResult, ThreadId, Trigger, lanes_of};
+use wb_target::{
+    GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetResult, ThreadId, Trigger, lanes_of,
+};
 
 use crate::card::Card;
 use crate::inspect::LaneView;
@@ -35,7 +38,8 @@ pub struct Hits {
     pub held: BTreeSet<ThreadId>,
     /// Warps whose end is to be reported.
     followed: BTreeSet<ThreadId>,
-    /// Warps that were stepped to an address. The driver would stop them again at a breakpoint there.
+    /// Warps that were stepped to an address. The driver would stop them again at a breakpoint
+    /// there.
     pub stepped_to: BTreeMap<ThreadId, u64>,
     /// Warps that were brought through a barrier for another's sake.
     pub past_barrier: BTreeSet<ThreadId>,
@@ -49,14 +53,16 @@ pub struct Hits {
 impl Card {
     /// Looks at the warps after the devices have run.
     pub fn note_hits(&mut self) -> TargetResult<()> {
-        let broken = self.seats.keys().filter(|&&id| self.warp(id).is_ok_and(|(_, warp)| warp.broken));
+        let broken =
+            self.seats.keys().filter(|&&id| self.warp(id).is_ok_and(|(_, warp)| warp.broken));
         self.hits.untested = broken.copied().collect();
         self.note_ends_and_faults()
     }
 
     pub fn note_ends_and_faults(&mut self) -> TargetResult<()> {
         for id in self.hits.followed.extract_if(.., |id| !self.seats.contains_key(id)) {
-            self.events.extend(self.walk.take_if(|walk| walk.warp == id).and_then(|walk| walk.notice()));
+            self.events
+                .extend(self.walk.take_if(|walk| walk.warp == id).and_then(|walk| walk.notice()));
             self.events.push(GpuEvent::WaveExited(id));
         }
         if self.hits.health != Health::Good {
@@ -82,7 +88,10 @@ impl Card {
         let (pc, active_lanes) = wave.position.unwrap_or_default();
         self.hits.untested.remove(&id);
         self.hits.held.insert(id);
-        self.events.push(GpuEvent::WaveStopped(Box::new(wave), Stop { thread: id, pc, active_lanes, reason }));
+        self.events.push(GpuEvent::WaveStopped(
+            Box::new(wave),
+            Stop { thread: id, pc, active_lanes, reason },
+        ));
         Ok(())
     }
 
@@ -91,9 +100,11 @@ impl Card {
         let (_, warp) = self.warp(id).ok()?;
         let admits = |trigger: &&Trigger| {
             let holds_in = |condition: &wb_target::Condition| {
-                lanes_of(warp.active).any(|index| condition.may_hold(&LaneView(self, Lane { thread: id, index })))
+                lanes_of(warp.active)
+                    .any(|index| condition.may_hold(&LaneView(self, Lane { thread: id, index })))
             };
-            trigger.thread.is_none_or(|only| only == id) && trigger.condition.as_ref().is_none_or(holds_in)
+            trigger.thread.is_none_or(|only| only == id)
+                && trigger.condition.as_ref().is_none_or(holds_in)
         };
         self.breakpoints.get(&warp.pc())?.iter().find(admits)
     }
@@ -102,7 +113,13 @@ impl Card {
     pub fn next_hit(&mut self) -> Option<ThreadId> {
         let (mut last, mut hit) = (None, None);
         self.api.batch(|| {
-            let mut turn = self.hits.untested.iter().copied().take(WARPS_PER_TURN).inspect(|&id| last = Some(id));
+            let mut turn = self
+                .hits
+                .untested
+                .iter()
+                .copied()
+                .take(WARPS_PER_TURN)
+                .inspect(|&id| last = Some(id));
             hit = turn.find(|&id| self.trigger_for(id).is_some());
         });
         self.hits.untested.retain(|&id| Some(id) > last);
@@ -112,11 +129,16 @@ impl Card {
     pub fn let_go(&mut self, resume: &Resume) {
         let id = resume.thread;
         self.hits.held.remove(&id);
-        _ = if resume.followed { self.hits.followed.insert(id) } else { self.hits.followed.remove(&id) };
+        _ = if resume.followed {
+            self.hits.followed.insert(id)
+        } else {
+            self.hits.followed.remove(&id)
+        };
         if self.hits.health == Health::Faulted(id) && resume.signal.is_some() {
             self.hits.health = Health::Doomed;
         }
-        let has_waypoint = self.breakpoints.values().flatten().any(|it| it.thread == Some(id) && it.without_lanes);
+        let has_waypoint =
+            self.breakpoints.values().flatten().any(|it| it.thread == Some(id) && it.without_lanes);
         if resume.mode != ResumeMode::Continue || has_waypoint {
             self.hits.shown.extend(self.warp(id).map(|(_, warp)| warp.pc()));
             self.hits.untested.remove(&id);
@@ -135,7 +157,8 @@ impl Card {
 
     /// Does the next piece of what the engine has asked for, and rings the bell if there is more.
     pub fn advance(&mut self) -> TargetResult<()> {
-        if let Some(id) = self.hits.continued.take().filter(|_| self.paused && self.walk.is_none()) {
+        if let Some(id) = self.hits.continued.take().filter(|_| self.paused && self.walk.is_none())
+        {
             self.walk = Some(Walk::new(id, ResumeMode::Continue));
         }
         if !self.suspended || self.paused && self.walk.is_none() {
@@ -161,7 +184,8 @@ impl Card {
         Ok(())
     }
 
-    /// Has the warps that were stepped to a breakpoint execute its instruction, and forgets a fault.
+    /// Has the warps that were stepped to a breakpoint execute its instruction, and forgets a
+    /// fault.
     pub fn leave_breakpoint(&mut self) -> TargetResult<()> {
         self.hits.health = Health::Good;
         self.hits.past_barrier.clear();

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use wb_target::nvidia::{self, Register, WARP_SIZE, classify};
 use wb_target::{
-    Address, AddressSpace, Apertures, Arch, Dispatch, Lane, Machine, RegisterId, RegisterInfo, TargetError,
-    TargetResult, ThreadId, Wave, WorkItem, little_endian,
+    Address, AddressSpace, Apertures, Arch, Dispatch, Lane, Machine, RegisterId, RegisterInfo,
+    TargetError, TargetResult, ThreadId, Wave, WorkItem, little_endian,
 };
 
 use crate::api::{Failure, Seat, u64_at};
@@ -25,8 +25,8 @@ pub struct Cache {
 const PAGE: u64 = 4096;
 
 impl Card {
-    /// The windows' addresses are among the constants that the driver gives a kernel, at places that the API does not
-    /// tell. So they are believed only if memory can be read through them.
+    /// The windows' addresses are among the constants that the driver gives a kernel, at places
+    /// that the API does not tell. So they are believed only if memory can be read through them.
     fn find_apertures(&self, seat: Seat, warp: &Warp) -> Option<Apertures> {
         const SIZE: u64 = 1 << 24;
         let offset = if self.devices[seat.device as usize].sm >= 100 { 0x2f0 } else { 0x18 };
@@ -35,31 +35,43 @@ impl Card {
         let is_window = |base: u64| {
             base != 0
                 && base.is_multiple_of(SIZE)
-                && matches!(self.api.transfer(AddressSpace::Global, None, base, Out(&mut [0])), Some(Err(_)))
+                && matches!(
+                    self.api.transfer(AddressSpace::Global, None, base, Out(&mut [0])),
+                    Some(Err(_))
+                )
         };
-        (is_window(local_base) && is_window(private_base)).then_some(Apertures { local_base, private_base, size: SIZE })
+        (is_window(local_base) && is_window(private_base)).then_some(Apertures {
+            local_base,
+            private_base,
+            size: SIZE,
+        })
     }
 
     fn apertures(&self, seat: Seat, warp: &Warp) -> Apertures {
         let unknown = Apertures { local_base: 0, private_base: 0, size: 0 };
         let grid = self.grid_of(seat, warp);
-        let first = *grid.apertures.get_or_init(|| self.find_apertures(seat, warp).unwrap_or(unknown));
+        let first =
+            *grid.apertures.get_or_init(|| self.find_apertures(seat, warp).unwrap_or(unknown));
         // The windows on the shared memory of a cluster's blocks lie one after another.
-        Apertures { local_base: first.local_base + first.size * grid.place_in_cluster(warp).1, ..first }
+        Apertures {
+            local_base: first.local_base + first.size * grid.place_in_cluster(warp).1,
+            ..first
+        }
     }
 
-    /// If a generic address is in the shared memory of another block of a warp's cluster: where it is for that block,
-    /// and a lane of the block unless it has ended.
+    /// If a generic address is in the shared memory of another block of a warp's cluster: where it
+    /// is for that block, and a lane of the block unless it has ended.
     fn in_cluster(&self, seat: Seat, warp: &Warp, address: u64) -> Option<(Address, Option<Lane>)> {
         let (grid, windows) = (self.grid_of(seat, warp), self.apertures(seat, warp));
         let (cluster, own_rank) = grid.place_in_cluster(warp);
         let offset = address.checked_sub(windows.local_base - own_rank * windows.size)?;
         let blocks: u64 = grid.info.cluster_size.map(u64::from).iter().product();
-        let rank = offset.checked_div(windows.size).filter(|&rank| rank < blocks && rank != own_rank)?;
+        let rank =
+            offset.checked_div(windows.size).filter(|&rank| rank < blocks && rank != own_rank)?;
         let owner = self.seats.keys().find_map(|&thread| {
             let (at, other) = self.warp(thread).ok()?;
-            let is_owner =
-                (at.device, other.grid) == (seat.device, warp.grid) && grid.place_in_cluster(other) == (cluster, rank);
+            let is_owner = (at.device, other.grid) == (seat.device, warp.grid)
+                && grid.place_in_cluster(other) == (cluster, rank);
             is_owner.then(|| Lane { thread, index: other.first_active() })
         });
         Some((Address::new(AddressSpace::Local, offset % windows.size), owner))
@@ -112,11 +124,19 @@ impl Card {
         Ok(all)
     }
 
-    fn transfer(&self, lane: Option<Lane>, address: Address, mut data: Argument) -> TargetResult<()> {
+    fn transfer(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        mut data: Argument,
+    ) -> TargetResult<()> {
         let warp = lane.map(|lane| self.warp(lane.thread)).transpose()?;
-        let address = warp.map_or(address, |(seat, warp)| self.apertures(seat, warp).resolve(address));
+        let address =
+            warp.map_or(address, |(seat, warp)| self.apertures(seat, warp).resolve(address));
         let flat = warp.filter(|_| address.space == AddressSpace::Global);
-        if let Some((there, owner)) = flat.and_then(|(seat, warp)| self.in_cluster(seat, warp, address.offset)) {
+        if let Some((there, owner)) =
+            flat.and_then(|(seat, warp)| self.in_cluster(seat, warp, address.offset))
+        {
             return self.transfer(Some(owner.ok_or(TargetError::Memory(address))?), there, data);
         }
         let through = lane.zip(warp).map(|(lane, (seat, warp))| match address.space {
@@ -133,19 +153,30 @@ impl Card {
             };
             match self.api.transfer(space, through, address.offset, data) {
                 Some(Ok(())) => return Ok(()),
-                Some(Err(failure @ Failure(_, Status::RUNNING | Status::NOT_RECORDED))) => return Err(failure.into()),
+                Some(Err(failure @ Failure(_, Status::RUNNING | Status::NOT_RECORDED))) => {
+                    return Err(failure.into());
+                }
                 _ => {}
             }
         }
         Err(TargetError::Memory(address))
     }
 
-    pub fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    pub fn read_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         let is_flat = matches!(address.space, AddressSpace::Global | AddressSpace::Generic);
         if let Some((device, code)) = self.images.code_at(address.offset).filter(|_| is_flat) {
             let count = code.len().min(buffer.len());
             self.api.read_code(device, address.offset, &mut buffer[..count])?;
-            return if count < buffer.len() { Err(TargetError::Memory(address.plus(count as u64))) } else { Ok(()) };
+            return if count < buffer.len() {
+                Err(TargetError::Memory(address.plus(count as u64)))
+            } else {
+                Ok(())
+            };
         }
         if let (AddressSpace::Parameter, Some(lane)) = (address.space, lane) {
             let (seat, warp) = self.warp(lane.thread)?;
@@ -161,7 +192,8 @@ impl Card {
         if buffer.is_empty() || self.transfer(lane, address, Out(buffer)).is_ok() {
             return Ok(());
         }
-        // The driver refuses a range as a whole, and the caller needs what comes before the first bad byte.
+        // The driver refuses a range as a whole, and the caller needs what comes before the first
+        // bad byte.
         let (mut done, mut step) = (0, PAGE);
         while done < buffer.len() {
             let (at, rest) = (address.plus(done as u64), &mut buffer[done..]);
@@ -175,7 +207,12 @@ impl Card {
         Ok(())
     }
 
-    pub fn write_memory(&self, lane: Option<Lane>, address: Address, bytes: &[u8]) -> TargetResult<()> {
+    pub fn write_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         if address.space == AddressSpace::Parameter {
             let reason = "A kernel's argument cannot be changed where it was passed: threads have read it already.";
             return Err(TargetError::Unsupported(reason.into()));
@@ -192,10 +229,12 @@ impl Card {
     fn live_lane(&self, lane: Lane) -> TargetResult<Seat> {
         let (seat, warp) = self.warp(lane.thread)?;
         match () {
-            () if !warp.is_live(lane.index) => Err(TargetError::Failed("this lane's thread has ended".into())),
-            () if warp.in_driver >> lane.index & 1 == 1 => {
-                Err(TargetError::Failed("a routine of the driver is using this lane's registers".into()))
+            () if !warp.is_live(lane.index) => {
+                Err(TargetError::Failed("this lane's thread has ended".into()))
             }
+            () if warp.in_driver >> lane.index & 1 == 1 => Err(TargetError::Failed(
+                "a routine of the driver is using this lane's registers".into(),
+            )),
             () => Ok(seat),
         }
     }
@@ -204,15 +243,22 @@ impl Card {
         if let Some(word) = self.cache.borrow().registers.get(&(lane, id)) {
             return Ok(word.to_vec());
         }
-        if let Some(word) = self.failed_assert.as_ref().and_then(|failed| failed.registers.get(&(lane, id))) {
+        if let Some(word) =
+            self.failed_assert.as_ref().and_then(|failed| failed.registers.get(&(lane, id)))
+        {
             return Ok(word.clone());
         }
         let (seat, warp) = self.warp(lane.thread)?;
-        let predicate =
-            |lane, number: u32| self.api.predicates(seat, lane).map(|all| all.as_chunks().0[number as usize]);
+        let predicate = |lane, number: u32| {
+            self.api.predicates(seat, lane).map(|all| all.as_chunks().0[number as usize])
+        };
         let word = match classify(id) {
-            Register::General(number) => self.api.register(self.live_lane(lane)?, lane.index, number)?,
-            Register::Predicate(number) => self.live_lane(lane).map(|_| predicate(Some(lane.index), number))??,
+            Register::General(number) => {
+                self.api.register(self.live_lane(lane)?, lane.index, number)?
+            }
+            Register::Predicate(number) => {
+                self.live_lane(lane).map(|_| predicate(Some(lane.index), number))??
+            }
             Register::Uniform(number) => self.api.uniform_register(seat, number)?,
             Register::UniformPredicate(number) => predicate(None, number)?,
             Register::ReturnAddress(depth) => {
@@ -221,15 +267,27 @@ impl Card {
                 return Ok(own.nth(depth as usize).unwrap_or(0).to_le_bytes().to_vec());
             }
             Register::ConstantBank(bank) => {
-                return Ok(self.api.constant_bank(seat.device, warp.grid, bank)?.to_le_bytes().to_vec());
+                return Ok(self
+                    .api
+                    .constant_bank(seat.device, warp.grid, bank)?
+                    .to_le_bytes()
+                    .to_vec());
             }
             Register::Special(nvidia::EXEC) => warp.active.to_le_bytes(),
             Register::Special(nvidia::BARRIER) => {
-                return Ok(self.awaited_barrier(lane.thread, warp).unwrap_or(0).to_le_bytes().to_vec());
+                return Ok(self
+                    .awaited_barrier(lane.thread, warp)
+                    .unwrap_or(0)
+                    .to_le_bytes()
+                    .to_vec());
             }
             Register::Special(nvidia::LIVE) => warp.live.to_le_bytes(),
-            Register::Special(nvidia::PC) => return Ok(warp.shown_pc(lane.index).to_le_bytes().to_vec()),
-            Register::Special(nvidia::STOP_PC) => return Ok(warp.pc_of(lane.index).to_le_bytes().to_vec()),
+            Register::Special(nvidia::PC) => {
+                return Ok(warp.shown_pc(lane.index).to_le_bytes().to_vec());
+            }
+            Register::Special(nvidia::STOP_PC) => {
+                return Ok(warp.pc_of(lane.index).to_le_bytes().to_vec());
+            }
             Register::Special(_) => return Err(TargetError::NoSuchRegister),
         };
         self.cache.borrow_mut().registers.insert((lane, id), word);
@@ -239,7 +297,9 @@ impl Card {
     pub fn write_register(&self, lane: Lane, id: RegisterId, bytes: &[u8]) -> TargetResult<()> {
         let (seat, value) = (self.live_lane(lane)?, little_endian(bytes) as u32);
         if self.failed_assert.as_ref().is_some_and(|failed| failed.id == lane.thread) {
-            return Err(TargetError::Unsupported("The warp is shown as it was before its assertion failed.".into()));
+            return Err(TargetError::Unsupported(
+                "The warp is shown as it was before its assertion failed.".into(),
+            ));
         }
         let set_predicate = |lane, number: u32| {
             let mut all = self.api.predicates(seat, lane)?;
@@ -266,7 +326,11 @@ pub struct LaneView<'a>(pub &'a Card, pub Lane);
 
 impl Machine for LaneView<'_> {
     fn arch(&self) -> Arch {
-        Arch::Nvidia(self.0.warp(self.1.thread).map_or(0, |(seat, _)| self.0.devices[seat.device as usize].sm))
+        Arch::Nvidia(
+            self.0
+                .warp(self.1.thread)
+                .map_or(0, |(seat, _)| self.0.devices[seat.device as usize].sm),
+        )
     }
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {

@@ -1,6 +1,8 @@
-//! The GPU back end for NVIDIA cards. It drives the driver's debugger API, loaded when a program starts CUDA.
+//! The GPU back end for NVIDIA cards. It drives the driver's debugger API, loaded when a program
+//! starts CUDA.
 //!
-//! The device stops and runs only as a whole. While it is stopped, the warps of one multiprocessor can be moved.
+//! The device stops and runs only as a whole. While it is stopped, the warps of one multiprocessor
+//! can be moved.
 
 mod api;
 mod asserts;
@@ -42,7 +44,8 @@ pub enum Source {
 struct Turns {
     source: Source,
     served: Cell<Option<u32>>,
-    /// Names the connection, which must be new for each process: a child may have inherited the last one.
+    /// Names the connection, which must be new for each process: a child may have inherited the
+    /// last one.
     session: Cell<u32>,
 }
 
@@ -75,5 +78,7 @@ impl GpuBackend for NvidiaBackend {
 }
 
 fn refusal(reason: impl std::fmt::Display) -> TargetError {
-    TargetError::Failed(format!("The program's CUDA kernels cannot be debugged: {reason}. Host debugging goes on."))
+    TargetError::Failed(format!(
+        "The program's CUDA kernels cannot be debugged: {reason}. Host debugging goes on."
+    ))
 }

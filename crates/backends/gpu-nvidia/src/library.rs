@@ -14,13 +14,15 @@ use crate::process::client_variables;
 
 /// The version that the calls and structures here are those of. Later drivers serve it too.
 pub const VERSION: [u32; 3] = [13, 0, 163];
-pub const NO_DRIVER: &str = "there is no NVIDIA driver; install version 580 or later, and check it with `nvidia-smi`";
+pub const NO_DRIVER: &str =
+    "there is no NVIDIA driver; install version 580 or later, and check it with `nvidia-smi`";
 
 const SET_CALLBACK: usize = 147;
 const HEAD_START: Duration = Duration::from_millis(100);
 const MAX_ARGUMENTS: usize = 8;
 
-/// Every argument is an integer or a pointer, and the System V ABI lets a function ignore those that it lacks.
+/// Every argument is an integer or a pointer, and the System V ABI lets a function ignore those
+/// that it lacks.
 type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
 
 #[derive(Clone, Copy)]
@@ -31,8 +33,8 @@ unsafe impl Send for Table {}
 
 impl Table {
     fn call(self, slot: usize, [a, b, c, d, e, f, g, h]: [u64; MAX_ARGUMENTS]) -> Status {
-        // SAFETY: the slot is in the table of the version that was asked for. `Api` gives each call the arguments
-        // that it is declared with, and buffers of the sizes that it passes.
+        // SAFETY: the slot is in the table of the version that was asked for. `Api` gives each call
+        // the arguments that it is declared with, and buffers of the sizes that it passes.
         Status(unsafe { self.0.add(slot).read()(a, b, c, d, e, f, g, h) })
     }
 }
@@ -57,15 +59,20 @@ fn load() -> Result<&'static libloading::Library, String> {
 }
 
 fn export<T: Copy>(name: &str) -> Result<T, String> {
-    // SAFETY: each caller gives the type that the API's header declares, and the library stays loaded.
+    // SAFETY: each caller gives the type that the API's header declares, and the library stays
+    // loaded.
     let symbol = unsafe { load()?.get::<T>(name) };
-    symbol.map(|symbol| *symbol).map_err(|_| format!("libcuda.so.1 lacks {name}, so it is a stub: {NO_DRIVER}"))
+    symbol
+        .map(|symbol| *symbol)
+        .map_err(|_| format!("libcuda.so.1 lacks {name}, so it is a stub: {NO_DRIVER}"))
 }
 
 /// The table of calls, and the version of the driver's API.
 fn table() -> Result<(Table, String), String> {
-    let get_version: unsafe extern "C" fn(*mut u32, *mut u32, *mut u32) -> u32 = export("cudbgGetAPIVersion")?;
-    let get_table: unsafe extern "C" fn(u32, u32, u32, *mut *const Function) -> u32 = export("cudbgGetAPI")?;
+    let get_version: unsafe extern "C" fn(*mut u32, *mut u32, *mut u32) -> u32 =
+        export("cudbgGetAPIVersion")?;
+    let get_table: unsafe extern "C" fn(u32, u32, u32, *mut *const Function) -> u32 =
+        export("cudbgGetAPI")?;
     let ([mut major, mut minor, mut revision], mut table) = ([0; 3], std::ptr::null());
     // SAFETY: both only write through their pointers.
     let status = unsafe {
@@ -98,7 +105,8 @@ pub fn describe_cards() -> Result<Vec<String>, String> {
     const CAPABILITY: [i32; 2] = [75, 76];
     let start: unsafe extern "C" fn(u32) -> u32 = export("cuInit")?;
     let get_name: unsafe extern "C" fn(*mut u8, i32, i32) -> u32 = export("cuDeviceGetName")?;
-    let get_attribute: unsafe extern "C" fn(*mut i32, i32, i32) -> u32 = export("cuDeviceGetAttribute")?;
+    let get_attribute: unsafe extern "C" fn(*mut i32, i32, i32) -> u32 =
+        export("cuDeviceGetAttribute")?;
     // SAFETY: it takes no pointers.
     if let error @ 1.. = unsafe { start(0) } {
         return Err(format!("the driver does not start (CUDA error {error}); see `nvidia-smi`"));
@@ -108,7 +116,8 @@ pub fn describe_cards() -> Result<Vec<String>, String> {
         // SAFETY: the buffer has the stated size, and each attribute is one `int`.
         let found = unsafe {
             get_name(name.as_mut_ptr(), 255, device) == 0
-                && (0..2).all(|at| get_attribute(&raw mut capability[at], CAPABILITY[at], device) == 0)
+                && (0..2)
+                    .all(|at| get_attribute(&raw mut capability[at], CAPABILITY[at], device) == 0)
         };
         found.then(|| format!("{}, sm_{}{}", crate::api::text(&name), capability[0], capability[1]))
     };
@@ -125,21 +134,24 @@ pub struct Library {
 }
 
 impl Library {
-    /// With `is_in_background`, [`Call::Initialize`] ends while the program runs, and then rings the bell.
+    /// With `is_in_background`, [`Call::Initialize`] ends while the program runs, and then rings
+    /// the bell.
     pub fn open(bell: &Bell, session: u32, is_in_background: bool) -> Result<Self, String> {
         let (table, _) = table()?;
         for (name, value) in client_variables(session) {
             let variable: *mut u32 = export(name)?;
-            // SAFETY: these exports are 32-bit variables, which the library reads only once it has been initialised.
+            // SAFETY: these exports are 32-bit variables, which the library reads only once it has
+            // been initialised.
             unsafe { variable.write(value) };
         }
         _ = BELL.lock().map(|mut slot| *slot = Some(bell.clone()));
         Ok(Self { table, processor: sched_getcpu(), is_in_background, outcome: Arc::default() })
     }
 
-    /// The library looks for the program's copy as it is initialised, and then only every half second. So it is first
-    /// initialised in order to see that it can be, since a program that is left waiting for it hangs or crashes; and
-    /// then afresh, once the program has had time to set its copy up.
+    /// The library looks for the program's copy as it is initialised, and then only every half
+    /// second. So it is first initialised in order to see that it can be, since a program that is
+    /// left waiting for it hangs or crashes; and then afresh, once the program has had time to set
+    /// its copy up.
     fn initialise(&self) -> Status {
         let (table, processor, outcome) = (self.table, self.processor, Arc::clone(&self.outcome));
         let mut words = [0; MAX_ARGUMENTS];
@@ -158,7 +170,11 @@ impl Library {
             keep_to(processor);
             let status = table.call(Call::Initialize as usize, words);
             words[0] = (on_event as *const ()).expose_provenance() as u64;
-            _ = outcome.set(if status == Status::SUCCESS { table.call(SET_CALLBACK, words) } else { status });
+            _ = outcome.set(if status == Status::SUCCESS {
+                table.call(SET_CALLBACK, words)
+            } else {
+                status
+            });
             on_event(std::ptr::null_mut());
         });
         if self.is_in_background { Status::SUCCESS } else { *self.outcome.wait() }
@@ -194,7 +210,8 @@ impl Driver for Library {
         self.outcome.get().copied()
     }
 
-    /// Each call is a message to a thread of the library, and is answered much sooner from the same processor.
+    /// Each call is a message to a thread of the library, and is answered much sooner from the same
+    /// processor.
     fn batch(&self, work: &mut dyn FnMut()) {
         let before = sched_getaffinity(None);
         keep_to(self.processor);

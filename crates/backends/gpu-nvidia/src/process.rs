@@ -1,4 +1,5 @@
-//! The debugged program's side of the API: variables and functions that its copy of the driver's library exports.
+//! The debugged program's side of the API: variables and functions that its copy of the driver's
+//! library exports.
 
 use wb_target::{HostAccess, TargetResult};
 
@@ -6,16 +7,22 @@ use crate::library::VERSION;
 
 pub const LIBRARY: &str = "libcuda.so";
 
-/// Functions may load lazily, stops come as events, a fault outlives its warp, and contexts change unannounced.
+/// Functions may load lazily, stops come as events, a fault outlives its warp, and contexts change
+/// unannounced.
 const CAPABILITIES: u32 = 0xf;
 
 /// What both copies of the library must be told, to find each other.
 pub fn client_variables(session: u32) -> [(&'static str, u32); 3] {
-    [("cudbgApiClientPid", std::process::id()), ("cudbgApiClientRevision", VERSION[2]), ("cudbgSessionId", session)]
+    [
+        ("cudbgApiClientPid", std::process::id()),
+        ("cudbgApiClientRevision", VERSION[2]),
+        ("cudbgSessionId", session),
+    ]
 }
 
 pub fn export(host: &dyn HostAccess, name: &str) -> TargetResult<u64> {
-    host.symbol(LIBRARY, name).ok_or_else(|| crate::refusal(format!("the program's libcuda.so lacks {name}")))
+    host.symbol(LIBRARY, name)
+        .ok_or_else(|| crate::refusal(format!("the program's libcuda.so lacks {name}")))
 }
 
 pub fn get(host: &dyn HostAccess, name: &str) -> TargetResult<u32> {
@@ -28,23 +35,31 @@ pub fn set(host: &dyn HostAccess, name: &str, value: u32) -> TargetResult<()> {
 }
 
 pub fn introduce_debugger(host: &dyn HostAccess, session: u32) -> TargetResult<()> {
-    let mut variables = client_variables(session).into_iter().chain([("cudbgDebuggerCapabilities", CAPABILITIES)]);
+    let mut variables =
+        client_variables(session).into_iter().chain([("cudbgDebuggerCapabilities", CAPABILITIES)]);
     variables.try_for_each(|(name, value)| set(host, name, value))
 }
 
 pub fn forget_debugger(host: &dyn HostAccess) -> TargetResult<()> {
-    let variables = ["cudbgIpcFlag", "cudbgDebuggerCapabilities", "cudbgDebuggerInitialized", "cudbgApiClientPid"];
+    let variables = [
+        "cudbgIpcFlag",
+        "cudbgDebuggerCapabilities",
+        "cudbgDebuggerInitialized",
+        "cudbgApiClientPid",
+    ];
     variables.into_iter().try_for_each(|name| set(host, name, 0))
 }
 
 /// Whether `cuInit` has run, which opens this device.
 pub fn has_started_cuda(pid: u32) -> bool {
     let files = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    files.filter_map(|file| file.path().read_link().ok()).any(|target| target.ends_with("nvidia-uvm"))
+    files
+        .filter_map(|file| file.path().read_link().ok())
+        .any(|target| target.ends_with("nvidia-uvm"))
 }
 
-/// Device memory is a range that the process has reserved and may not touch, which a debugger reads as zeros.
-/// This read, unlike those, heeds the protection.
+/// Device memory is a range that the process has reserved and may not touch, which a debugger reads
+/// as zeros. This read, unlike those, heeds the protection.
 pub fn is_readable(pid: u32, address: u64) -> bool {
     wb_sys::ptrace::read(pid as i32, address, &mut [0])
 }

@@ -1,7 +1,7 @@
 //! Writing down what the API is asked and answers, and giving those answers again without a card.
 //!
-//! A line is the microseconds taken, the call, its arguments, `=`, the status, and what it wrote. Numbers and bytes are
-//! in hexadecimal, bytes after an `x` and without their trailing zeros.
+//! A line is the microseconds taken, the call, its arguments, `=`, the status, and what it wrote.
+//! Numbers and bytes are in hexadecimal, bytes after an `x` and without their trailing zeros.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
@@ -13,7 +13,10 @@ use std::time::Instant;
 use crate::driver::{Argument, Bell, Call, Driver, Status};
 
 fn bytes_text(bytes: &[u8]) -> String {
-    format!(" x{}", hex::encode(&bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]))
+    format!(
+        " x{}",
+        hex::encode(&bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)])
+    )
 }
 
 fn question(call: Call, arguments: &[Argument]) -> String {
@@ -26,7 +29,9 @@ fn question(call: Call, arguments: &[Argument]) -> String {
 }
 
 fn outputs<'a>(arguments: &'a mut [Argument]) -> impl Iterator<Item = &'a mut [u8]> {
-    arguments.iter_mut().filter_map(|it| if let Argument::Out(bytes) = it { Some(&mut **bytes) } else { None })
+    arguments
+        .iter_mut()
+        .filter_map(|it| if let Argument::Out(bytes) = it { Some(&mut **bytes) } else { None })
 }
 
 /// Whether the answers to other calls may be different after it.
@@ -44,7 +49,10 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(driver: Box<dyn Driver>, path: &Path) -> Result<Self, String> {
-        Ok(Self { driver, file: File::create(path).map_err(|error| format!("{}: {error}", path.display()))? })
+        Ok(Self {
+            driver,
+            file: File::create(path).map_err(|error| format!("{}: {error}", path.display()))?,
+        })
     }
 }
 
@@ -54,7 +62,12 @@ impl Driver for Recorder {
         let started = Instant::now();
         let status = self.driver.call(call, arguments);
         if status != Status::NO_EVENT {
-            let mut line = format!("{} {} = {:x}", started.elapsed().as_micros(), question(call, arguments), status.0);
+            let mut line = format!(
+                "{} {} = {:x}",
+                started.elapsed().as_micros(),
+                question(call, arguments),
+                status.0
+            );
             line.extend(outputs(arguments).map(|bytes| bytes_text(bytes)).chain(["\n".into()]));
             _ = (&self.file).write_all(line.as_bytes());
         }
@@ -76,7 +89,8 @@ struct Answer {
     outputs: Vec<Vec<u8>>,
 }
 
-/// The time from one change of state to the next. Within it, the debugger may ask in any order, and need not ask all.
+/// The time from one change of state to the next. Within it, the debugger may ask in any order, and
+/// need not ask all.
 #[derive(Default)]
 struct Period {
     answers: HashMap<String, Answer>,
@@ -94,19 +108,24 @@ fn parse_line(line: &str) -> Option<(Call, &str, Answer)> {
     let (question, answer) = line.split_once(' ')?.1.split_once(" = ")?;
     let mut words = answer.split_whitespace();
     let status = Status(u32::from_str_radix(words.next()?, 16).ok()?);
-    let outputs = words.map(|word| hex::decode(word.strip_prefix('x')?).ok()).collect::<Option<_>>()?;
+    let outputs =
+        words.map(|word| hex::decode(word.strip_prefix('x')?).ok()).collect::<Option<_>>()?;
     Some((Call::from_name(question.split(' ').next()?)?, question, Answer { status, outputs }))
 }
 
 impl Replayer {
     pub fn open(path: &Path, bell: &Bell) -> Result<Self, String> {
-        let text = std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
+        let text = std::fs::read_to_string(path)
+            .map_err(|error| format!("{}: {error}", path.display()))?;
         let (mut periods, mut period) = (Vec::new(), Period::default());
         for (line, number) in text.lines().zip(1..) {
-            let (call, question, answer) =
-                parse_line(line).ok_or_else(|| format!("{}:{number}: this is no recorded call", path.display()))?;
+            let (call, question, answer) = parse_line(line)
+                .ok_or_else(|| format!("{}:{number}: this is no recorded call", path.display()))?;
             if changes_state(call) {
-                periods.push(Period { end: Some((question.into(), answer)), ..std::mem::take(&mut period) });
+                periods.push(Period {
+                    end: Some((question.into(), answer)),
+                    ..std::mem::take(&mut period)
+                });
             } else if call == Call::GetNextEvent {
                 period.events.get_mut().push_back(answer);
             } else {
@@ -125,8 +144,11 @@ impl Replayer {
         if !changes_state(call) {
             return period.answers.get(question).cloned().ok_or(Status::NOT_RECORDED);
         }
-        let (_, answer) =
-            period.end.as_ref().filter(|(expected, _)| expected == question).ok_or(Status::NOT_RECORDED)?;
+        let (_, answer) = period
+            .end
+            .as_ref()
+            .filter(|(expected, _)| expected == question)
+            .ok_or(Status::NOT_RECORDED)?;
         self.current.set(self.current.get() + 1);
         self.bell.ring();
         Ok(answer.clone())

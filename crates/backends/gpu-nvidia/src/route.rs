@@ -1,7 +1,8 @@
 //! Where to put breakpoints so that lanes which are let run are sure to stop.
 //!
-//! The call that runs single warps returns only when they stop, and cannot be interrupted. So every path from where
-//! the lanes are must come to a breakpoint, or to the kernel's end, without going round a loop.
+//! The call that runs single warps returns only when they stop, and cannot be interrupted. So every
+//! path from where the lanes are must come to a breakpoint, or to the kernel's end, without going
+//! round a loop.
 
 use std::collections::HashSet;
 
@@ -15,7 +16,8 @@ pub type Place = (u64, Vec<u64>);
 
 pub struct Route<'a> {
     code: &'a dyn Fn(u64) -> Option<Instruction>,
-    /// Whether only single warps run. Otherwise they can be interrupted, so loops and barriers do no harm.
+    /// Whether only single warps run. Otherwise they can be interrupted, so loops and barriers do
+    /// no harm.
     alone: bool,
     /// In the order in which they were found, which starts with the likeliest.
     pub stops: Vec<u64>,
@@ -33,7 +35,8 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// The likeliest last, and each with whether it may close a loop. `None` if a lane must stop here to find out.
+    /// The likeliest last, and each with whether it may close a loop. `None` if a lane must stop
+    /// here to find out.
     fn successors(&self, (pc, callers): &Place) -> Option<Vec<(Place, bool)>> {
         let (instruction, next) = ((self.code)(*pc)?, ((pc + SIZE, callers.clone()), false));
         let jump = |target: u64| ((target, callers.clone()), target <= *pc);
@@ -53,11 +56,17 @@ impl<'a> Route<'a> {
             Flow::Call(_) | Flow::Indirect => return None,
         };
         Some(
-            instruction.may_be_skipped().then_some(next).into_iter().chain(taken.map(|place| (place, false))).collect(),
+            instruction
+                .may_be_skipped()
+                .then_some(next)
+                .into_iter()
+                .chain(taken.map(|place| (place, false)))
+                .collect(),
         )
     }
 
-    /// Adds the stops for some lanes. `is_goal` says where they are wanted; it is not asked of their own pc.
+    /// Adds the stops for some lanes. `is_goal` says where they are wanted; it is not asked of
+    /// their own pc.
     pub fn add(&mut self, start: &Place, is_goal: &dyn Fn(u64) -> bool) {
         let Some(mut waiting) = self.successors(start) else { return self.stop_at(start.0) };
         let mut seen = HashSet::new();

@@ -18,7 +18,8 @@ pub struct Warp {
     pub pcs: [u64; WARP_SIZE as usize],
     /// Stopped by a breakpoint or a trap. Moving another warp of its multiprocessor clears this.
     pub broken: bool,
-    /// The lanes that are in a routine of the driver. Their pc is that after the call, and their registers the routine's.
+    /// The lanes that are in a routine of the driver. Their pc is that after the call, and their
+    /// registers the routine's.
     pub in_driver: u32,
     pub exception: Option<u32>,
     pub error_pc: Option<u64>,
@@ -42,7 +43,9 @@ impl Warp {
     pub fn shown_pc(&self, lane: u32) -> u64 {
         let real = self.pc_of(lane);
         let in_driver = self.is_live(lane) && self.in_driver >> lane & 1 == 1;
-        self.error_pc.filter(|_| real == self.pc()).unwrap_or(real.wrapping_sub(u64::from(in_driver) * wb_sass::SIZE))
+        self.error_pc
+            .filter(|_| real == self.pc())
+            .unwrap_or(real.wrapping_sub(u64::from(in_driver) * wb_sass::SIZE))
     }
 
     /// A lane that has ended is shown where the warp is.
@@ -81,14 +84,18 @@ impl DeviceState {
     /// Takes in a whole state or the changes to one. `None` if it does not fit the sizes.
     pub fn update(&mut self, sizes: &[u8], sm_count: u32, mut input: &[u8]) -> Option<()> {
         const WHOLE: u32 = 0;
-        let [device, sm_layout, warp_layout, lane_layout] = [0, 1, 2, 3].map(|level| Layout(&sizes[4 + 132 * level..]));
+        let [device, sm_layout, warp_layout, lane_layout] =
+            [0, 1, 2, 3].map(|level| Layout(&sizes[4 + 132 * level..]));
         let header = device.record(&mut input)?;
         let [changed, busy, faulted, ..] = device.attributes(u32_at(header, 4), &mut input)?;
-        let has = |mask: &[u8], sm: u32| mask.get(sm as usize / 8).is_some_and(|byte| byte >> (sm % 8) & 1 == 1);
+        let has = |mask: &[u8], sm: u32| {
+            mask.get(sm as usize / 8).is_some_and(|byte| byte >> (sm % 8) & 1 == 1)
+        };
         if u32_at(header, 0) == WHOLE {
             self.warps.clear();
         }
-        self.faulted_sms = (0..sm_count).filter(|&sm| faulted.is_some_and(|mask| has(mask, sm))).collect();
+        self.faulted_sms =
+            (0..sm_count).filter(|&sm| faulted.is_some_and(|mask| has(mask, sm))).collect();
         for sm in (0..sm_count).filter(|&sm| changed.is_none_or(|mask| has(mask, sm))) {
             let (mut valid, mut broken, mut changed) = (0, 0, 0);
             if has(busy?, sm) {
@@ -97,7 +104,9 @@ impl DeviceState {
                 (valid, broken) = (u64_at(record, 0), u64_at(record, 8));
                 changed = changed_warps.map_or(u64::MAX, |mask| u64_at(mask, 0));
             }
-            self.warps.extract_if((sm, 0)..(sm, 64), |(_, place), _| valid >> place & 1 == 0).for_each(drop);
+            self.warps
+                .extract_if((sm, 0)..(sm, 64), |(_, place), _| valid >> place & 1 == 0)
+                .for_each(drop);
             for place in (0..64).filter(|place| valid >> place & 1 == 1) {
                 let warp = self.warps.entry((sm, place)).or_default();
                 warp.broken = broken >> place & 1 == 1;
@@ -110,14 +119,21 @@ impl DeviceState {
     }
 }
 
-fn read_warp(warp: &mut Warp, layout: &Layout, lane_layout: &Layout, input: &mut &[u8]) -> Option<()> {
+fn read_warp(
+    warp: &mut Warp,
+    layout: &Layout,
+    lane_layout: &Layout,
+    input: &mut &[u8],
+) -> Option<()> {
     let record = layout.record(input)?;
     let [changed, lanes_have_attributes, exception, error_pc, _, _, _, in_driver, ..] =
         layout.attributes(u32_at(record, 40), input)?;
-    (warp.grid, warp.block, warp.first_thread) = (u64_at(record, 0), triple_at(record, 8), triple_at(record, 20));
+    (warp.grid, warp.block, warp.first_thread) =
+        (u64_at(record, 0), triple_at(record, 8), triple_at(record, 20));
     (warp.live, warp.active) = (u32_at(record, 32), u32_at(record, 36));
     warp.in_driver = in_driver.map_or(0, |mask| u32_at(mask, 0));
-    (warp.exception, warp.error_pc) = (exception.map(|it| u32_at(it, 0)), error_pc.map(|it| u64_at(it, 0)));
+    (warp.exception, warp.error_pc) =
+        (exception.map(|it| u32_at(it, 0)), error_pc.map(|it| u64_at(it, 0)));
     for lane in lanes_of(warp.live & changed.map_or(u32::MAX, |mask| u32_at(mask, 0))) {
         warp.pcs[lane as usize] = u64_at(lane_layout.record(input)?, 0);
         if lanes_have_attributes.is_some() {

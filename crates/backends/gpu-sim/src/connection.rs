@@ -28,8 +28,12 @@ pub struct Connection {
 /// Anyone can take a socket's name, so see who has.
 pub fn check_owner(stream: &UnixStream, pid: u32) -> TargetResult<()> {
     let owner = rustix::net::sockopt::socket_peercred(stream).map_err(io::Error::from)?.uid;
-    if owner != rustix::process::geteuid() && owner.as_raw() != std::fs::metadata(format!("/proc/{pid}"))?.uid() {
-        return Err(TargetError::Failed("The simulated GPU of this process belongs to another user.".into()));
+    if owner != rustix::process::geteuid()
+        && owner.as_raw() != std::fs::metadata(format!("/proc/{pid}"))?.uid()
+    {
+        return Err(TargetError::Failed(
+            "The simulated GPU of this process belongs to another user.".into(),
+        ));
     }
     Ok(())
 }
@@ -37,7 +41,9 @@ pub fn check_owner(stream: &UnixStream, pid: u32) -> TargetResult<()> {
 impl Connection {
     /// `None` if the process has no device.
     pub fn open(pid: u32, peers: &mut Peers) -> TargetResult<Option<(Self, Greeting)>> {
-        let Ok(stream) = UnixStream::connect_addr(&protocol::socket_address(pid)?) else { return Ok(None) };
+        let Ok(stream) = UnixStream::connect_addr(&protocol::socket_address(pid)?) else {
+            return Ok(None);
+        };
         check_owner(&stream, pid)?;
         let ids = peers.ids.upgrade().map_or_else(|| ids::create_file().map(Rc::new), Ok)?;
         peers.ids = Rc::downgrade(&ids);
@@ -59,7 +65,8 @@ impl Connection {
     /// `None` once the device has gone, as it does when its process exits.
     pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> TargetResult<Option<T>> {
         let stream = &mut *self.stream.borrow_mut();
-        let answer = protocol::send(&mut NoSignal(stream.get_ref()), request).and_then(|()| protocol::receive(stream));
+        let answer = protocol::send(&mut NoSignal(stream.get_ref()), request)
+            .and_then(|()| protocol::receive(stream));
         answer.ok().transpose()
     }
 
@@ -69,7 +76,9 @@ impl Connection {
 
     /// Whether there are events, or the device has gone.
     pub fn take_notification(&self) -> bool {
-        !(&self.notifications).read(&mut [0; 64]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        !(&self.notifications)
+            .read(&mut [0; 64])
+            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 

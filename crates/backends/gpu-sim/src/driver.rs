@@ -1,5 +1,6 @@
-//! The simulated driver as AMD's debugger library sees it, in the debugger's own process: an `open` and an `ioctl`
-//! to give that library in place of the C library's. The debugger operations go on to each process's device.
+//! The simulated driver as AMD's debugger library sees it, in the debugger's own process: an `open`
+//! and an `ioctl` to give that library in place of the C library's. The debugger operations go on
+//! to each process's device.
 
 // These functions are called from C, with pointers to the kernel's structures.
 #![allow(unsafe_code)]
@@ -103,13 +104,15 @@ fn enable(
     arguments: [u8; 24],
 ) -> Result<(Vec<Card>, Vec<u8>), c_int> {
     check_owner(stream, pid).or(Err(libc::EPERM))?;
-    let sent = ids::create_file().and_then(|ids| protocol::send_descriptors(stream, [notifier.as_fd(), ids.as_fd()]));
+    let sent = ids::create_file()
+        .and_then(|ids| protocol::send_descriptors(stream, [notifier.as_fd(), ids.as_fd()]));
     sent.or(Err(libc::ESRCH))?;
     let greeting: Greeting = ask(stream, &Request::Attach { version: protocol::VERSION })?;
     let call = DriverCall { operation: operation::ENABLE, arguments, buffer: Vec::new() };
     let answer: DriverAnswer = ask(stream, &Request::Driver(call))?;
-    let cards =
-        (0..).zip(&greeting.cards).filter_map(|(index, target)| Some(Card { index, ..Card::for_target(target)? }));
+    let cards = (0..)
+        .zip(&greeting.cards)
+        .filter_map(|(index, target)| Some(Card { index, ..Card::for_target(target)? }));
     Ok((cards.collect(), answer.buffer))
 }
 
@@ -118,9 +121,11 @@ fn await_device(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> io::Result<
     let waiting = Arc::clone(&listener);
     std::thread::Builder::new().name("await-gpu".into()).spawn(move || {
         let Ok((stream, _)) = waiting.accept() else { return };
-        // Held throughout, so that the library never finds the device enabled but not yet connected.
+        // Held throughout, so that the library never finds the device enabled but not yet
+        // connected.
         let mut debuggees = debuggees();
-        if let (Some(debuggee), Ok((cards, _))) = (debuggees.get_mut(&pid), enable(&stream, pid, &notifier, arguments))
+        if let (Some(debuggee), Ok((cards, _))) =
+            (debuggees.get_mut(&pid), enable(&stream, pid, &notifier, arguments))
         {
             *debuggee = Debuggee { stream: Some(stream), waiting: None, cards };
         }
@@ -128,11 +133,13 @@ fn await_device(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> io::Result<
     Ok(listener)
 }
 
-/// A card with one set of debug registers serves one process. Another's runtime is reported as enabled but busy.
+/// A card with one set of debug registers serves one process. Another's runtime is reported as
+/// enabled but busy.
 fn mark_if_busy(debuggees: &BTreeMap<u32, Debuggee>, pid: u32, cards: &[Card], runtime: &mut [u8]) {
     const ENABLED: u8 = 1;
     const BUSY: u8 = 2;
-    let has_rival = debuggees.iter().any(|(&other, debuggee)| other != pid && debuggee.stream.is_some());
+    let has_rival =
+        debuggees.iter().any(|(&other, debuggee)| other != pid && debuggee.stream.is_some());
     if let Some(state @ &mut ENABLED) = runtime.get_mut(8)
         && has_rival
         && !cards.iter().all(Card::debugs_several_processes)
@@ -144,23 +151,25 @@ fn mark_if_busy(debuggees: &BTreeMap<u32, Debuggee>, pid: u32, cards: &[Card], r
 /// Gives the runtime's state.
 fn attach(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> Result<Vec<u8>, c_int> {
     let mut debuggees = debuggees();
-    let running = protocol::socket_address(pid).and_then(|address| UnixStream::connect_addr(&address));
-    let (debuggee, runtime) =
-        match running.or(Err(libc::ESRCH)).and_then(|stream| Ok((enable(&stream, pid, &notifier, arguments)?, stream)))
-        {
-            Ok(((cards, mut runtime), stream)) => {
-                mark_if_busy(&debuggees, pid, &cards, &mut runtime);
-                (Debuggee { stream: Some(stream), waiting: None, cards }, runtime)
-            }
-            Err(libc::ESRCH) => {
-                let waiting = Some(await_device(pid, notifier, arguments).or(Err(libc::EALREADY))?);
-                (
-                    Debuggee { stream: None, waiting, cards: CARDS.get().cloned().unwrap_or_default() },
-                    vec![0; RUNTIME_INFO_SIZE],
-                )
-            }
-            Err(error) => return Err(error),
-        };
+    let running =
+        protocol::socket_address(pid).and_then(|address| UnixStream::connect_addr(&address));
+    let (debuggee, runtime) = match running
+        .or(Err(libc::ESRCH))
+        .and_then(|stream| Ok((enable(&stream, pid, &notifier, arguments)?, stream)))
+    {
+        Ok(((cards, mut runtime), stream)) => {
+            mark_if_busy(&debuggees, pid, &cards, &mut runtime);
+            (Debuggee { stream: Some(stream), waiting: None, cards }, runtime)
+        }
+        Err(libc::ESRCH) => {
+            let waiting = Some(await_device(pid, notifier, arguments).or(Err(libc::EALREADY))?);
+            (
+                Debuggee { stream: None, waiting, cards: CARDS.get().cloned().unwrap_or_default() },
+                vec![0; RUNTIME_INFO_SIZE],
+            )
+        }
+        Err(error) => return Err(error),
+    };
     debuggees.insert(pid, debuggee);
     Ok(runtime)
 }
@@ -168,7 +177,10 @@ fn attach(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> Result<Vec<u8>, c
 fn detach(pid: u32) {
     let Some(debuggee) = debuggees().remove(&pid) else { return };
     debuggee.stream.iter().for_each(|stream| _ = ask::<()>(stream, &Request::Detach));
-    debuggee.waiting.iter().for_each(|listener| _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both));
+    debuggee
+        .waiting
+        .iter()
+        .for_each(|listener| _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both));
 }
 
 /// Answers one operation, given what its pointer points to.
@@ -177,8 +189,14 @@ fn operate(pid: u32, mut call: DriverCall, room: usize) -> Result<DriverAnswer, 
     let debuggee = debuggees.get(&pid).ok_or(libc::EINVAL)?;
     match (call.operation, &debuggee.stream) {
         (operation::DEVICE_SNAPSHOT, _) => {
-            call.buffer = debuggee.cards.iter().take(room / DEVICE_ENTRY_SIZE).flat_map(device_entry).collect();
-            let counts = [debuggee.cards.len(), DEVICE_ENTRY_SIZE].map(|count| (count as u32).to_le_bytes());
+            call.buffer = debuggee
+                .cards
+                .iter()
+                .take(room / DEVICE_ENTRY_SIZE)
+                .flat_map(device_entry)
+                .collect();
+            let counts =
+                [debuggee.cards.len(), DEVICE_ENTRY_SIZE].map(|count| (count as u32).to_le_bytes());
             call.arguments[16..].copy_from_slice(&counts.concat());
         }
         (operation::QUERY_EXCEPTION, Some(stream)) => {
@@ -199,13 +217,16 @@ fn operate(pid: u32, mut call: DriverCall, room: usize) -> Result<DriverAnswer, 
 /// The pointers, counts and descriptor in the arguments must be valid for the operation.
 unsafe fn debug_trap(trap: &mut DebugTrap) -> c_int {
     let (pid, arguments) = (trap.pid, trap.arguments);
-    let field = |offset: usize, size: usize| little_endian(&arguments[offset..offset + size]) as usize;
+    let field =
+        |offset: usize, size: usize| little_endian(&arguments[offset..offset + size]) as usize;
     let (address, size) = match trap.operation {
         operation::ENABLE => (field(8, 8), field(16, 4)),
         operation::SUSPEND_QUEUES => (field(8, 8), 4 * field(16, 4)),
         operation::RESUME_QUEUES => (field(0, 8), 4 * field(8, 4)),
         operation::QUERY_EXCEPTION => (field(0, 8), field(8, 4)),
-        operation::QUEUE_SNAPSHOT | operation::DEVICE_SNAPSHOT => (field(8, 8), field(16, 4) * field(20, 4)),
+        operation::QUEUE_SNAPSHOT | operation::DEVICE_SNAPSHOT => {
+            (field(8, 8), field(16, 4) * field(20, 4))
+        }
         _ => (0, 0),
     };
     let memory = match address {
@@ -218,8 +239,12 @@ unsafe fn debug_trap(trap: &mut DebugTrap) -> c_int {
     let answer = match trap.operation {
         operation::ENABLE => {
             // SAFETY: the caller vouches for the descriptor, which is only borrowed to be copied.
-            let notifier = unsafe { BorrowedFd::borrow_raw(field(20, 4) as c_int) }.try_clone_to_owned();
-            notifier.or(Err(libc::EBADF)).and_then(|notifier| attach(pid, notifier, arguments)).map(done)
+            let notifier =
+                unsafe { BorrowedFd::borrow_raw(field(20, 4) as c_int) }.try_clone_to_owned();
+            notifier
+                .or(Err(libc::EBADF))
+                .and_then(|notifier| attach(pid, notifier, arguments))
+                .map(done)
         }
         operation::DISABLE => {
             detach(pid);
@@ -228,7 +253,9 @@ unsafe fn debug_trap(trap: &mut DebugTrap) -> c_int {
         number @ (operation::SUSPEND_QUEUES | operation::RESUME_QUEUES) => {
             operate(pid, DriverCall { operation: number, arguments, buffer: memory.to_vec() }, size)
         }
-        number => operate(pid, DriverCall { operation: number, arguments, buffer: Vec::new() }, size),
+        number => {
+            operate(pid, DriverCall { operation: number, arguments, buffer: Vec::new() }, size)
+        }
     };
     answer.map_or_else(
         |error| -error,

@@ -9,9 +9,10 @@ use serde::de::DeserializeOwned;
 use wb_sim_device::debug::protocol::{MAX_TRANSFER, Request, Snapshot};
 use wb_sim_device::{APERTURES, Card, like_hardware};
 use wb_target::{
-    Address, AddressSpace, Agent, Arch, Arrival, CallProgress, Caller, Capabilities, CodeObject, DeviceCall, Dispatch,
-    Executed, Gpu, GpuEvent, HostAccess, Journey, Lane, Moment, Queue, Recorder, Recording, RegisterId, RegisterInfo,
-    Resume, StopReason, Target, TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Wave, amdgpu,
+    Address, AddressSpace, Agent, Arch, Arrival, CallProgress, Caller, Capabilities, CodeObject,
+    DeviceCall, Dispatch, Executed, Gpu, GpuEvent, HostAccess, Journey, Lane, Moment, Queue,
+    Recorder, Recording, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError,
+    TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Wave, amdgpu,
 };
 
 use crate::cache::Cache;
@@ -45,7 +46,12 @@ pub struct SimGpu {
 }
 
 impl SimGpu {
-    pub fn new(host: &mut dyn HostAccess, hook: u64, peers: Rc<RefCell<Peers>>, announce: bool) -> TargetResult<Self> {
+    pub fn new(
+        host: &mut dyn HostAccess,
+        hook: u64,
+        peers: Rc<RefCell<Peers>>,
+        announce: bool,
+    ) -> TargetResult<Self> {
         let mut gpu = Self {
             hook,
             peers,
@@ -68,11 +74,17 @@ impl SimGpu {
 
     fn connect(&mut self, host: &mut dyn HostAccess) -> TargetResult<()> {
         let opened = Connection::open(host.pid(), &mut self.peers.borrow_mut())?;
-        let Some((connection, greeting)) = opened.filter(|(_, greeting)| greeting.loader_state != 0) else {
+        let Some((connection, greeting)) =
+            opened.filter(|(_, greeting)| greeting.loader_state != 0)
+        else {
             return Ok(());
         };
-        let cards: Vec<Card> = greeting.cards.iter().filter_map(|target| Card::for_target(target)).collect();
-        if self.like_hardware && connection.has_peers() && !cards.iter().all(Card::debugs_several_processes) {
+        let cards: Vec<Card> =
+            greeting.cards.iter().filter_map(|target| Card::for_target(target)).collect();
+        if self.like_hardware
+            && connection.has_peers()
+            && !cards.iter().all(Card::debugs_several_processes)
+        {
             let warnings = [
                 "amd-dbgapi: At least one agent is busy (debugging may be enabled by another process)",
                 "amd-dbgapi: unable to enable GPU debugging due to a restriction error",
@@ -82,9 +94,11 @@ impl SimGpu {
         }
         if self.announce {
             let is_barred = std::path::Path::new("/dev/kfd").exists();
-            let why = if is_barred { "; you may not open /dev/kfd, see `wavebreak doctor`" } else { "" };
+            let why =
+                if is_barred { "; you may not open /dev/kfd, see `wavebreak doctor`" } else { "" };
             let cards = greeting.cards.join(", ");
-            self.events.push(GpuEvent::Notice(format!("[No usable GPU found: simulating {cards}{why}]")));
+            self.events
+                .push(GpuEvent::Notice(format!("[No usable GPU found: simulating {cards}{why}]")));
         }
         let loader = Loader::at(host, greeting.loader_state)?;
         for address in [self.hook, loader.breakpoint] {
@@ -101,7 +115,9 @@ impl SimGpu {
         if self.recording.is_some() {
             self.tell(&Request::Record(self.recording))?;
         }
-        self.watches.iter().try_for_each(|(&id, watch)| self.tell(&Request::SetWatchpoint(id, Some(watch.clone()))))
+        self.watches.iter().try_for_each(|(&id, watch)| {
+            self.tell(&Request::SetWatchpoint(id, Some(watch.clone())))
+        })
     }
 
     fn disconnect(&mut self, host: &mut dyn HostAccess) {
@@ -132,15 +148,18 @@ impl SimGpu {
         self.tell(request)
     }
 
-    /// Caches the waves that are not yet cached with these registers. Gives the first error, having cached the others.
+    /// Caches the waves that are not yet cached with these registers. Gives the first error, having
+    /// cached the others.
     fn fetch(&self, waves: &[ThreadId], vectors: &[RegisterId]) -> TargetResult<()> {
         let mut cache = self.cache.borrow_mut();
-        let waves: Vec<ThreadId> = waves.iter().copied().filter(|&wave| !cache.has(wave, vectors)).collect();
+        let waves: Vec<ThreadId> =
+            waves.iter().copied().filter(|&wave| !cache.has(wave, vectors)).collect();
         if waves.is_empty() {
             return Ok(());
         }
         let request = Request::Snapshots { waves: waves.clone(), vectors: vectors.into() };
-        let snapshots: Vec<TargetResult<Snapshot>> = self.ask(&request)?.ok_or(TargetError::Exited)?;
+        let snapshots: Vec<TargetResult<Snapshot>> =
+            self.ask(&request)?.ok_or(TargetError::Exited)?;
         let mut result = Ok(());
         for (wave, snapshot) in waves.into_iter().zip(snapshots) {
             result = result.and(snapshot.map(|snapshot| drop(cache.waves.insert(wave, snapshot))));
@@ -148,7 +167,8 @@ impl SimGpu {
         result
     }
 
-    /// A card learns of a bad access only once the instruction has been issued, so at best it stops at the next one.
+    /// A card learns of a bad access only once the instruction has been issued, so at best it stops
+    /// at the next one.
     fn delay_fault_like_hardware(&self, event: &mut GpuEvent) {
         const SIGSEGV: i32 = 11;
         let GpuEvent::WaveStopped(wave, stop) = event else { return };
@@ -159,8 +179,10 @@ impl SimGpu {
         };
         let mut code = [0; wb_amdgpu_isa::MAX_INSTRUCTION_SIZE];
         let arch = wb_amdgpu_isa::Arch::from_name(&format!("gfx{gfx:x}"));
-        let arch = arch.filter(|_| self.read_memory(None, Address::global(stop.pc), &mut code).is_ok());
-        let Some(Ok(instruction)) = arch.map(|arch| wb_amdgpu_isa::decode(arch, arch.default_wave_size(), &code))
+        let arch =
+            arch.filter(|_| self.read_memory(None, Address::global(stop.pc), &mut code).is_ok());
+        let Some(Ok(instruction)) =
+            arch.map(|arch| wb_amdgpu_isa::decode(arch, arch.default_wave_size(), &code))
         else {
             return;
         };
@@ -172,7 +194,11 @@ impl SimGpu {
 
     fn check_hardware_limits(&self, id: WatchId, watch: &Watch) -> TargetResult<()> {
         let registers = |watch: &Watch| (watch.address.offset % 8 + watch.length).div_ceil(8);
-        let others = self.watches.iter().filter(|(other, _)| **other != id).map(|(_, watch)| registers(watch));
+        let others = self
+            .watches
+            .iter()
+            .filter(|(other, _)| **other != id)
+            .map(|(_, watch)| registers(watch));
         let refusal = if watch.kind != WatchKind::Write {
             "An AMD GPU can watch only for writes."
         } else if watch.address.space == AddressSpace::Local {
@@ -187,7 +213,12 @@ impl SimGpu {
 }
 
 impl Target for SimGpu {
-    fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    fn read_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         let resolved = APERTURES.resolve(address);
         if let (Some(lane), AddressSpace::PrivateLane) = (lane, resolved.space)
             && self.cache.borrow().read_stack(lane, resolved.offset, buffer).is_some()
@@ -196,7 +227,8 @@ impl Target for SimGpu {
         }
         for (index, part) in buffer.chunks_mut(MAX_TRANSFER).enumerate() {
             let address = address.plus((index * MAX_TRANSFER) as u64);
-            let bytes: Option<Vec<u8>> = self.ask(&Request::ReadMemory { lane, address, size: part.len() as u32 })?;
+            let bytes: Option<Vec<u8>> =
+                self.ask(&Request::ReadMemory { lane, address, size: part.len() as u32 })?;
             part.copy_from_slice(&bytes.ok_or(TargetError::Memory(address))?);
         }
         Ok(())
@@ -206,14 +238,20 @@ impl Target for SimGpu {
         self.cache.take();
         bytes.chunks(MAX_TRANSFER).enumerate().try_for_each(|(index, part)| {
             let address = address.plus((index * MAX_TRANSFER) as u64);
-            self.ask(&Request::WriteMemory { lane, address, bytes: part.into() })?.ok_or(TargetError::Memory(address))
+            self.ask(&Request::WriteMemory { lane, address, bytes: part.into() })?
+                .ok_or(TargetError::Memory(address))
         })
     }
 
     fn registers(&self, thread: ThreadId) -> Vec<RegisterInfo> {
         let _ = self.fetch(&[thread], &[]);
         self.cache.borrow().waves.get(&thread).map_or_else(Vec::new, |wave| {
-            amdgpu::registers(wave.wave_size, wave.sgprs.len() as u32, wave.vgpr_count, wave.agpr_count)
+            amdgpu::registers(
+                wave.wave_size,
+                wave.sgprs.len() as u32,
+                wave.vgpr_count,
+                wave.agpr_count,
+            )
         })
     }
 
@@ -222,14 +260,20 @@ impl Target for SimGpu {
         if let Some(bytes) = self.cache.borrow().register(thread, register) {
             return Ok(bytes);
         }
-        let bytes: Vec<u8> = self.ask(&Request::ReadRegister(thread, register))?.ok_or(TargetError::Exited)?;
+        let bytes: Vec<u8> =
+            self.ask(&Request::ReadRegister(thread, register))?.ok_or(TargetError::Exited)?;
         if let Some(wave) = self.cache.borrow_mut().waves.get_mut(&thread) {
             wave.others.push((register, bytes.clone()));
         }
         Ok(bytes)
     }
 
-    fn write_register(&self, thread: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+    fn write_register(
+        &self,
+        thread: ThreadId,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         self.change(&Request::WriteRegister(thread, register, bytes.into()))
     }
 
@@ -288,19 +332,26 @@ impl Gpu for SimGpu {
                 None => self.disconnect(host),
             }
         }
-        self.holds_a_copy |= self.events.iter().any(|event| matches!(event, GpuEvent::WatchedByCopy(_)));
+        self.holds_a_copy |=
+            self.events.iter().any(|event| matches!(event, GpuEvent::WatchedByCopy(_)));
         Ok(std::mem::take(&mut self.events))
     }
 
     fn acknowledge_events(&mut self) -> TargetResult<()> {
-        if std::mem::take(&mut self.holds_a_copy) { self.tell(&Request::Acknowledge) } else { Ok(()) }
+        if std::mem::take(&mut self.holds_a_copy) {
+            self.tell(&Request::Acknowledge)
+        } else {
+            Ok(())
+        }
     }
 
     fn host_breakpoint_hit(&mut self, address: u64, host: &mut dyn HostAccess) -> TargetResult<()> {
         match &self.runtime {
             None if address == self.hook => self.connect(host)?,
             Some(_) if address == self.hook => self.disconnect(host),
-            Some(runtime) if runtime.loader.is_consistent(host)? => self.events.push(GpuEvent::CodeObjectsChanged),
+            Some(runtime) if runtime.loader.is_consistent(host)? => {
+                self.events.push(GpuEvent::CodeObjectsChanged)
+            }
             _ => {}
         }
         Ok(())
@@ -365,9 +416,10 @@ impl Gpu for SimGpu {
     fn set_precise_memory(&mut self, on: bool) -> TargetResult<()> {
         let cards = self.runtime.iter().flat_map(|runtime| &runtime.cards);
         match cards.into_iter().find(|card| !card.has_precise_memory()) {
-            Some(card) if on && self.like_hardware => {
-                Err(TargetError::Unsupported(format!("A {} cannot report memory accesses precisely.", card.processor)))
-            }
+            Some(card) if on && self.like_hardware => Err(TargetError::Unsupported(format!(
+                "A {} cannot report memory accesses precisely.",
+                card.processor
+            ))),
             _ => Ok(()),
         }
     }

@@ -41,7 +41,10 @@ impl SimBackend {
 }
 
 impl GpuBackend for SimBackend {
-    fn prepare_launch(&mut self, environment: &mut BTreeMap<OsString, OsString>) -> TargetResult<()> {
+    fn prepare_launch(
+        &mut self,
+        environment: &mut BTreeMap<OsString, OsString>,
+    ) -> TargetResult<()> {
         match &self.role {
             Role::Chosen(settings) | Role::UnderLibrary(settings) => settings.apply(environment)?,
             Role::Fallback => Settings::default().apply(environment)?,

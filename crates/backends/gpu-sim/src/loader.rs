@@ -1,4 +1,5 @@
-//! The runtime's list of code objects, which has the layout of the C library's `r_debug` and `link_map`.
+//! The runtime's list of code objects, which has the layout of the C library's `r_debug` and
+//! `link_map`.
 
 use wb_target::{CodeObject, CodeSource, HostAccess, TargetResult};
 

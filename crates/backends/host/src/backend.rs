@@ -59,7 +59,8 @@ impl PtraceBackend {
     fn await_pause(&self, tid: Pid) -> bool {
         while let Some(status) = self.mailbox.wait_for(tid) {
             let Status::Signal(signal) = status else { return !status.is_final() };
-            _ = ptrace::interrupt(tid).and_then(|()| ptrace::restart(tid, Restart::Continue, signal));
+            _ = ptrace::interrupt(tid)
+                .and_then(|()| ptrace::restart(tid, Restart::Continue, signal));
         }
         false
     }
@@ -70,14 +71,19 @@ fn command_line(launch: &Launch) -> TargetResult<(Vec<OsString>, u32)> {
     let plain = |c: char| c.is_alphanumeric() || " -_./,:+=@%".contains(c);
     if !launch.through_shell || launch.wrapper.is_empty() && launch.arguments.chars().all(plain) {
         let words = shlex::split(&launch.arguments);
-        let words =
-            words.ok_or_else(|| TargetError::Failed("The program's arguments have an unmatched quote.".into()))?;
+        let words = words.ok_or_else(|| {
+            TargetError::Failed("The program's arguments have an unmatched quote.".into())
+        })?;
         return Ok((
-            [launch.program.clone().into()].into_iter().chain(words.into_iter().map(OsString::from)).collect(),
+            [launch.program.clone().into()]
+                .into_iter()
+                .chain(words.into_iter().map(OsString::from))
+                .collect(),
             1,
         ));
     }
-    let pieces: Vec<&[u8]> = launch.program.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
+    let pieces: Vec<&[u8]> =
+        launch.program.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
     let script = [
         &b"exec "[..],
         launch.wrapper.as_bytes(),
@@ -88,20 +94,28 @@ fn command_line(launch: &Launch) -> TargetResult<(Vec<OsString>, u32)> {
     ]
     .concat();
     let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
-    Ok((vec![shell, "-c".into(), OsString::from_vec(script)], 2 + u32::from(!launch.wrapper.is_empty())))
+    Ok((
+        vec![shell, "-c".into(), OsString::from_vec(script)],
+        2 + u32::from(!launch.wrapper.is_empty()),
+    ))
 }
 
 fn open(path: Option<&Path>, flags: OFlags) -> TargetResult<Option<OwnedFd>> {
     let Some(path) = path else { return Ok(None) };
     let opened = rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty());
-    opened.map(Some).map_err(|error| TargetError::Failed(format!("{}: {}.", path.display(), describe(&error.into()))))
+    opened.map(Some).map_err(|error| {
+        TargetError::Failed(format!("{}: {}.", path.display(), describe(&error.into())))
+    })
 }
 
 impl HostBackend for PtraceBackend {
     fn launch(&mut self, launch: &Launch) -> TargetResult<Box<dyn Host>> {
         let (arguments, mut execs_left) = command_line(launch)?;
-        let environment: Vec<OsString> =
-            launch.environment.iter().map(|(name, value)| [name.as_os_str(), value].join("=".as_ref())).collect();
+        let environment: Vec<OsString> = launch
+            .environment
+            .iter()
+            .map(|(name, value)| [name.as_os_str(), value].join("=".as_ref()))
+            .collect();
         let spawn = Spawn {
             arguments: &arguments,
             environment: &environment,
@@ -110,8 +124,13 @@ impl HostBackend for PtraceBackend {
             disable_randomization: launch.disable_randomization,
             ptrace_options: libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL,
         };
-        let cannot_start =
-            |error| TargetError::Failed(format!("Cannot exec {}: {}.", arguments[0].display(), describe(&error)));
+        let cannot_start = |error| {
+            TargetError::Failed(format!(
+                "Cannot exec {}: {}.",
+                arguments[0].display(),
+                describe(&error)
+            ))
+        };
         let child = spawn.start().map_err(cannot_start)?;
         let pid = child.pid;
         loop {
@@ -123,11 +142,15 @@ impl HostBackend for PtraceBackend {
                 }
                 Some(Status::Signal(signal)) => signal,
                 Some(Status::Exited(code)) => {
-                    let exited = TargetError::Failed(format!("During startup program exited with code {code}."));
+                    let exited = TargetError::Failed(format!(
+                        "During startup program exited with code {code}."
+                    ));
                     return Err(child.exec_error().map_or(exited, cannot_start));
                 }
                 Some(Status::Killed(_)) | None => {
-                    return Err(TargetError::Failed("During startup program terminated with a signal.".into()));
+                    return Err(TargetError::Failed(
+                        "During startup program terminated with a signal.".into(),
+                    ));
                 }
                 Some(_) => 0,
             };

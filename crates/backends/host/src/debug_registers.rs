@@ -32,7 +32,8 @@ pub struct DebugRegisters {
     pub generation: u64,
 }
 
-/// The aligned pieces that cover a watch exactly; more than fit are cut short after the first too many.
+/// The aligned pieces that cover a watch exactly; more than fit are cut short after the first too
+/// many.
 fn pieces(watch: &Watch) -> Vec<Slot> {
     let access = if watch.kind == WatchKind::Write { Access::Write } else { Access::ReadOrWrite };
     let (mut address, mut left) = (watch.address.offset, watch.length);
@@ -47,15 +48,28 @@ fn pieces(watch: &Watch) -> Vec<Slot> {
 
 impl DebugRegisters {
     fn slots(&self) -> Vec<Slot> {
-        let breakpoints = self.breakpoints.iter().map(|&address| Slot { address, length: 1, access: Access::Execute });
-        self.watches.values().flatten().copied().chain(breakpoints).collect::<BTreeSet<_>>().into_iter().collect()
+        let breakpoints = self.breakpoints.iter().map(|&address| Slot {
+            address,
+            length: 1,
+            access: Access::Execute,
+        });
+        self.watches
+            .values()
+            .flatten()
+            .copied()
+            .chain(breakpoints)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     fn change(&mut self, edit: impl FnOnce(&mut Self)) -> TargetResult<()> {
         let mut changed = self.clone();
         edit(&mut changed);
         if changed.slots().len() > SLOTS {
-            return Err(TargetError::Unsupported("The processor's four debug registers do not suffice.".into()));
+            return Err(TargetError::Unsupported(
+                "The processor's four debug registers do not suffice.".into(),
+            ));
         }
         changed.generation += 1;
         *self = changed;
@@ -70,7 +84,9 @@ impl DebugRegisters {
     }
 
     pub fn set_breakpoint(&mut self, address: u64, on: bool) -> TargetResult<()> {
-        self.change(|all| _ = if on { all.breakpoints.insert(address) } else { all.breakpoints.remove(&address) })
+        self.change(|all| {
+            _ = if on { all.breakpoints.insert(address) } else { all.breakpoints.remove(&address) }
+        })
     }
 
     pub fn is_watching(&self) -> bool {
@@ -96,7 +112,8 @@ impl DebugRegisters {
             // The kernel refuses its own addresses, which the program cannot touch anyway.
             if ptrace::set_debug_register(tid, index, slot.address).is_ok() {
                 let length = if slot.length == 8 { 2 } else { slot.length - 1 };
-                control |= 1 << (2 * index) | (slot.access as u64 | length << 2) << (16 + 4 * index);
+                control |=
+                    1 << (2 * index) | (slot.access as u64 | length << 2) << (16 + 4 * index);
             }
         }
         ptrace::set_debug_register(tid, CONTROL, control)

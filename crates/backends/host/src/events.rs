@@ -1,4 +1,5 @@
-//! Turning wait statuses into events, and setting threads going again when there is nothing to report.
+//! Turning wait statuses into events, and setting threads going again when there is nothing to
+//! report.
 
 use crate::memory::INT3;
 use crate::process::Process;
@@ -17,7 +18,8 @@ impl Process {
         self.threads.get_mut(&tid).ok_or(TargetError::Exited)
     }
 
-    /// Sets a thread going in its mode. An error means that it has been killed, which waiting will report.
+    /// Sets a thread going in its mode. An error means that it has been killed, which waiting will
+    /// report.
     pub(crate) fn go(&mut self, tid: Pid, signal: i32, step_over: bool) -> TargetResult<()> {
         let thread = self.threads.get_mut(&tid).ok_or(TargetError::Exited)?;
         if thread.debug_generation != self.debug_registers.generation {
@@ -31,7 +33,10 @@ impl Process {
             let place = thread.place()?;
             if self.debug_registers.has_breakpoint(place.pc) {
                 let general = thread.general()?;
-                thread.set_general(ptrace::Registers { eflags: general.eflags | RESUME_FLAG, ..general })?;
+                thread.set_general(ptrace::Registers {
+                    eflags: general.eflags | RESUME_FLAG,
+                    ..general
+                })?;
             }
             if self.memory.original(place.pc) == Some(INT3) && signal == 0 {
                 // The program's own trap is the breakpoint that has been seen.
@@ -84,7 +89,12 @@ impl Process {
     fn report(&mut self, tid: Pid, reason: StopReason) -> TargetResult<()> {
         let pc = self.thread_mut(tid)?.place()?.pc;
         self.mark_stopped(tid)?;
-        self.events.push(HostEvent::Stopped(Stop { thread: thread_id(tid), pc, active_lanes: 1, reason }));
+        self.events.push(HostEvent::Stopped(Stop {
+            thread: thread_id(tid),
+            pc,
+            active_lanes: 1,
+            reason,
+        }));
         Ok(())
     }
 
@@ -92,7 +102,8 @@ impl Process {
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.takes_signal = matches!(status, Status::Signal(_));
         }
-        // An interrupt overtakes a trap that has been raised, and would show the pc past a breakpoint.
+        // An interrupt overtakes a trap that has been raised, and would show the pc past a
+        // breakpoint.
         if status == Status::Paused && ptrace::has_queued_trap(tid) {
             return self.go(tid, 0, false);
         }
@@ -101,7 +112,8 @@ impl Process {
             && status != Status::Paused
             && ptrace::signal_info(tid)?.is_synchronous()
         {
-            // The condition may hold, or it or the covered instruction has faulted: this is left to the usual way.
+            // The condition may hold, or it or the covered instruction has faulted: this is left to
+            // the usual way.
             if status != Status::Signal(libc::SIGTRAP) {
                 self.memory.withdraw_jumps(site..site + 1);
             }
@@ -122,7 +134,10 @@ impl Process {
             Status::Paused => self.carry_on(tid, false)?,
             Status::Syscall if self.catch_syscalls => {
                 let number = self.thread_mut(tid)?.general()?.orig_rax;
-                self.report(tid, StopReason::Syscall { number, entering: ptrace::is_syscall_entry(tid)? })?;
+                self.report(
+                    tid,
+                    StopReason::Syscall { number, entering: ptrace::is_syscall_entry(tid)? },
+                )?;
             }
             Status::Syscall => self.carry_on(tid, false)?,
             Status::Signal(libc::SIGTRAP) => self.on_trap(tid)?,
@@ -146,7 +161,8 @@ impl Process {
         let others = self.threads.values().any(|other| other.tid != tid && !other.exiting);
         let first = tid == self.pid;
         let thread = self.thread_mut(tid)?;
-        let only_this_thread = thread.general().is_ok_and(|general| general.orig_rax == libc::SYS_exit as u64);
+        let only_this_thread =
+            thread.general().is_ok_and(|general| general.orig_rax == libc::SYS_exit as u64);
         thread.exiting = true;
         thread.restart(Restart::Continue, 0);
         self.exiting |= !only_this_thread || !others;
@@ -168,7 +184,8 @@ impl Process {
         Ok(())
     }
 
-    /// Lets execve return, which runs none of the program, so that registers are settled and a step is a real one.
+    /// Lets execve return, which runs none of the program, so that registers are settled and a step
+    /// is a real one.
     pub(crate) fn finish_exec(&mut self) {
         self.auxiliary_vector = crate::process::read_auxiliary_vector(self.pid);
         loop {
@@ -213,7 +230,8 @@ impl Process {
             return self.on_breakpoint(tid, false);
         }
         // A step that enters a signal's handler has the signal's own number as its code.
-        if !matches!(code, libc::TRAP_BRKPT | libc::TRAP_TRACE | libc::TRAP_HWBKPT | libc::SIGTRAP) {
+        if !matches!(code, libc::TRAP_BRKPT | libc::TRAP_TRACE | libc::TRAP_HWBKPT | libc::SIGTRAP)
+        {
             return self.on_signal(tid, libc::SIGTRAP);
         }
         let hits = self.debug_registers.take_hits(tid);
@@ -225,7 +243,9 @@ impl Process {
         }
         match &thread.mode {
             _ if !thread.is_stepping() => self.carry_on(tid, false),
-            ResumeMode::StepWhile { range, .. } if range.contains(&general.rip) && !thread.stop_requested => {
+            ResumeMode::StepWhile { range, .. }
+                if range.contains(&general.rip) && !thread.stop_requested =>
+            {
                 self.go(tid, 0, false)
             }
             _ => self.report(tid, StopReason::Stepped),
@@ -264,7 +284,11 @@ impl Process {
     }
 
     fn on_signal(&mut self, tid: Pid, signal: i32) -> TargetResult<()> {
-        let injected = self.injected.iter().position(|&sent| sent == (tid, signal)).map(|at| self.injected.remove(at));
+        let injected = self
+            .injected
+            .iter()
+            .position(|&sent| sent == (tid, signal))
+            .map(|at| self.injected.remove(at));
         let passed = self.passed_signals.contains(&signal);
         let thread = self.thread_mut(tid)?;
         if let Some(index) = thread.postponed.iter().position(|info| info.signal() == signal) {

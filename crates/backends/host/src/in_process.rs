@@ -1,9 +1,11 @@
-//! Testing a busy breakpoint's condition inside the program, so that a thread which fails it does not stop at all.
+//! Testing a busy breakpoint's condition inside the program, so that a thread which fails it does
+//! not stop at all.
 //!
-//! The breakpoint's trap becomes a jump to a [`Trampoline`]. Only the covered instruction is overwritten: where the
-//! jump is longer than that, the bytes that follow serve as the rest of its distance, and the trampoline is put where
-//! they point. So no other thread, and no branch, can land inside the jump. The engine never learns of any of this: a
-//! thread that stops in a trampoline is taken out first, and whatever is in a jump's way turns it back into a trap.
+//! The breakpoint's trap becomes a jump to a [`Trampoline`]. Only the covered instruction is
+//! overwritten: where the jump is longer than that, the bytes that follow serve as the rest of its
+//! distance, and the trampoline is put where they point. So no other thread, and no branch, can
+//! land inside the jump. The engine never learns of any of this: a thread that stops in a
+//! trampoline is taken out first, and whatever is in a jump's way turns it back into a trap.
 
 use crate::process::Process;
 use std::collections::{BTreeSet, HashMap};
@@ -48,7 +50,10 @@ pub struct InProcess {
 impl InProcess {
     pub fn conditions_changed(&mut self, site: u64) {
         self.stops_in_vain.remove(&site);
-        self.placed.iter_mut().filter(|placed| placed.site == site).for_each(|placed| placed.retired = true);
+        self.placed
+            .iter_mut()
+            .filter(|placed| placed.site == site)
+            .for_each(|placed| placed.retired = true);
     }
 
     /// For when every thread is stopped, and so outside.
@@ -64,13 +69,16 @@ fn pages_of(range: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
 /// The unmapped ranges, less the room that the heap and the stack grow into.
 fn gaps(pid: Pid) -> Option<Vec<Range<u64>>> {
     const ROOM: u64 = 1 << 30;
-    let maps = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/maps")).ok()?).into_owned();
-    let status = String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
+    let maps =
+        String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/maps")).ok()?).into_owned();
+    let status =
+        String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
     let mut heap_end: u64 = status.rsplit_once(") ")?.1.split(' ').nth(44)?.parse().ok()?;
     let (mut gaps, mut from) = (Vec::new(), 1 << 16);
     for line in maps.lines() {
         let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+        let (start, end) =
+            (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
         if line.ends_with("[stack]") {
             break;
         }
@@ -84,7 +92,8 @@ fn gaps(pid: Pid) -> Option<Vec<Range<u64>>> {
     Some(gaps)
 }
 
-/// Where a jump that ends at `end` can lead, if only the low `free` bytes of its distance may be chosen.
+/// Where a jump that ends at `end` can lead, if only the low `free` bytes of its distance may be
+/// chosen.
 fn reach(end: u64, distance: [u8; 4], free: usize) -> RangeInclusive<u64> {
     let (least, most) = match free {
         4.. => (i32::MIN, i32::MAX),
@@ -114,8 +123,15 @@ impl Process {
         if *count < PATIENCE || !count.is_power_of_two() {
             return;
         }
-        let any_steps = self.threads.values().any(|thread| thread.resumed && thread.mode != ResumeMode::Continue);
-        if self.launched && !any_steps && !self.debug_registers.is_in_use() && self.plant_jump(tid, site).is_some() {
+        let any_steps = self
+            .threads
+            .values()
+            .any(|thread| thread.resumed && thread.mode != ResumeMode::Continue);
+        if self.launched
+            && !any_steps
+            && !self.debug_registers.is_in_use()
+            && self.plant_jump(tid, site).is_some()
+        {
             self.in_process.stops_in_vain.remove(&site);
         }
     }
@@ -124,8 +140,9 @@ impl Process {
         let is_current = |placed: &&Placed| placed.site == site && !placed.retired;
         if !self.in_process.placed.iter().any(|placed| is_current(&placed)) {
             let placed = self.lay_out(site)?;
-            for page in
-                pages_of(&placed.range()).filter(|page| !self.in_process.pages.contains(page)).collect::<Vec<_>>()
+            for page in pages_of(&placed.range())
+                .filter(|page| !self.in_process.pages.contains(page))
+                .collect::<Vec<_>>()
             {
                 self.map_page(tid, page)?;
                 self.in_process.pages.insert(page);
@@ -143,9 +160,13 @@ impl Process {
 
     fn lay_out(&self, site: u64) -> Option<Placed> {
         let triggers = self.triggers.get(&site)?.iter();
-        let conditions: Vec<&Condition> = triggers.map(|trigger| trigger.condition.as_ref()).collect::<Option<_>>()?;
+        let conditions: Vec<&Condition> =
+            triggers.map(|trigger| trigger.condition.as_ref()).collect::<Option<_>>()?;
         let (mut bytes, mut present) = ([0; wb_x86::MAX_LENGTH], [0; wb_x86::MAX_LENGTH]);
-        self.memory.read(site, &mut bytes).and_then(|()| self.memory.read_raw(site, &mut present)).ok()?;
+        self.memory
+            .read(site, &mut bytes)
+            .and_then(|()| self.memory.read_raw(site, &mut present))
+            .ok()?;
         let draft = Trampoline::new(&conditions, &bytes, site, site)?;
         let (covered, size) = (draft.covered, draft.code.len() as u64);
 
@@ -156,7 +177,8 @@ impl Process {
                     || gaps.iter().any(|gap| gap.start <= page && page + PAGE <= gap.end)
             };
             let overlaps = |other: Range<u64>| other.start < range.end && range.start < other.end;
-            pages_of(range).all(is_usable) && !self.in_process.placed.iter().any(|placed| overlaps(placed.range()))
+            pages_of(range).all(is_usable)
+                && !self.in_process.placed.iter().any(|placed| overlaps(placed.range()))
         };
         let mut candidates = Vec::new();
         for padding in 0..covered.min(4) {
@@ -164,16 +186,24 @@ impl Process {
             let reach = reach(end, *present[padding + 1..].first_chunk()?, covered - padding - 1);
             let after_others = self.in_process.placed.iter().map(|placed| placed.range().end);
             let in_gaps = gaps.iter().flat_map(|gap| [gap.start, gap.end.saturating_sub(PAGE)]);
-            let starts =
-                after_others.chain(self.in_process.pages.iter().copied()).chain(in_gaps).chain([*reach.start()]);
-            candidates.extend(starts.filter(|start| reach.contains(start)).map(|start| (padding, end, start)));
+            let starts = after_others
+                .chain(self.in_process.pages.iter().copied())
+                .chain(in_gaps)
+                .chain([*reach.start()]);
+            candidates.extend(
+                starts.filter(|start| reach.contains(start)).map(|start| (padding, end, start)),
+            );
         }
         // Below the code is best: nothing grows there.
         candidates.sort_by_key(|&(_, _, start)| start > site);
         candidates.into_iter().filter(|&(_, _, start)| is_vacant(&(start..start + size))).find_map(
             |(padding, end, start)| {
-                let jump =
-                    [&vec![PADDING; padding][..], &[JUMP], &(start.wrapping_sub(end) as u32).to_le_bytes()].concat();
+                let jump = [
+                    &vec![PADDING; padding][..],
+                    &[JUMP],
+                    &(start.wrapping_sub(end) as u32).to_le_bytes(),
+                ]
+                .concat();
                 Some(Placed {
                     site,
                     start,
@@ -201,8 +231,12 @@ impl Process {
             r9: 0,
             ..before
         };
-        self.memory.read_raw(scratch, &mut code).and_then(|()| self.memory.write_raw(scratch, &SYSCALL)).ok()?;
-        let status = self.threads[&tid].set_general(call).map(|()| self.step_once(tid, scratch, None));
+        self.memory
+            .read_raw(scratch, &mut code)
+            .and_then(|()| self.memory.write_raw(scratch, &SYSCALL))
+            .ok()?;
+        let status =
+            self.threads[&tid].set_general(call).map(|()| self.step_once(tid, scratch, None));
         _ = self.memory.write_raw(scratch, &code);
         if let Some(death) = status.ok().filter(|status| !matches!(status, Status::Signal(_))) {
             self.mailbox.put_back(tid, death);
@@ -212,14 +246,17 @@ impl Process {
         self.threads[&tid].set_general(before).ok().filter(|()| result == page)
     }
 
-    /// If the thread has stopped in a trampoline, moves it to the breakpoint or just past it. Gives the breakpoint's
-    /// address if it is now there.
+    /// If the thread has stopped in a trampoline, moves it to the breakpoint or just past it. Gives
+    /// the breakpoint's address if it is now there.
     pub(crate) fn leave_trampoline(&mut self, tid: Pid) -> TargetResult<Option<u64>> {
-        let Some(thread) = self.threads.get(&tid).filter(|_| !self.in_process.placed.is_empty()) else {
+        let Some(thread) = self.threads.get(&tid).filter(|_| !self.in_process.placed.is_empty())
+        else {
             return Ok(None);
         };
         let general = thread.general()?;
-        let Some(placed) = self.in_process.placed.iter().find(|placed| placed.range().contains(&general.rip)) else {
+        let Some(placed) =
+            self.in_process.placed.iter().find(|placed| placed.range().contains(&general.rip))
+        else {
             return Ok(None);
         };
         let stage = placed.trampoline.stage_at((general.rip - placed.start) as usize);

@@ -1,4 +1,5 @@
-//! The one door for waiting. A status is kept here until the process that owns its thread asks for it.
+//! The one door for waiting. A status is kept here until the process that owns its thread asks for
+//! it.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -21,7 +22,8 @@ impl Mailbox {
         statuses.remove(index)
     }
 
-    /// Looks for a moment, which is quicker than sleeping and being woken when a status is about to come.
+    /// Looks for a moment, which is quicker than sleeping and being woken when a status is about to
+    /// come.
     pub fn take_soon(&self, wanted: impl Fn(Pid) -> bool) -> Option<(Pid, Status)> {
         let deadline = Instant::now() + Duration::from_micros(100);
         while Instant::now() < deadline {

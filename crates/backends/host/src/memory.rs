@@ -30,12 +30,20 @@ pub struct Memory {
 }
 
 /// Repeats a partial transfer, so that the error names the first byte out of reach.
-fn transfer(address: u64, length: usize, mut part: impl FnMut(usize) -> io::Result<usize>) -> TargetResult<()> {
+fn transfer(
+    address: u64,
+    length: usize,
+    mut part: impl FnMut(usize) -> io::Result<usize>,
+) -> TargetResult<()> {
     let mut done = 0;
     while done < length {
         match part(done) {
             Ok(count) if count > 0 => done += count,
-            _ => return Err(TargetError::Memory(Address::global(address.wrapping_add(done as u64)))),
+            _ => {
+                return Err(TargetError::Memory(Address::global(
+                    address.wrapping_add(done as u64),
+                )));
+            }
         }
     }
     Ok(())
@@ -49,7 +57,8 @@ impl Memory {
 
     /// Takes over the record of the breakpoints that a fork copied or shares.
     pub fn inherit(&mut self, parent: &Self, shared: bool) {
-        self.patches = if shared { Rc::clone(&parent.patches) } else { Rc::new((*parent.patches).clone()) };
+        self.patches =
+            if shared { Rc::clone(&parent.patches) } else { Rc::new((*parent.patches).clone()) };
         self.withdraw_jumps(0..u64::MAX);
     }
 
@@ -63,7 +72,9 @@ impl Memory {
     }
 
     pub fn write_raw(&self, address: u64, bytes: &[u8]) -> TargetResult<()> {
-        transfer(address, bytes.len(), |done| self.file.write_at(&bytes[done..], address.wrapping_add(done as u64)))
+        transfer(address, bytes.len(), |done| {
+            self.file.write_at(&bytes[done..], address.wrapping_add(done as u64))
+        })
     }
 
     /// On an error the bytes before the address that it names are good.
@@ -71,9 +82,13 @@ impl Memory {
         let result = self.read_raw(address, buffer);
         let range = address..address.saturating_add(buffer.len() as u64);
         let patches = self.patches.borrow();
-        let under_jumps = patches.jumps.iter().flat_map(|(&site, (replaced, _))| (site..).zip(replaced));
-        let under_traps = patches.originals.range(range.clone()).map(|(&place, original)| (place, original));
-        for (place, &original) in under_jumps.filter(|(place, _)| range.contains(place)).chain(under_traps) {
+        let under_jumps =
+            patches.jumps.iter().flat_map(|(&site, (replaced, _))| (site..).zip(replaced));
+        let under_traps =
+            patches.originals.range(range.clone()).map(|(&place, original)| (place, original));
+        for (place, &original) in
+            under_jumps.filter(|(place, _)| range.contains(place)).chain(under_traps)
+        {
             buffer[(place - address) as usize] = original;
         }
         result
@@ -90,14 +105,19 @@ impl Memory {
         self.write_raw(address, &patched)
     }
 
-    /// Turns a breakpoint's trap into a jump, of which the bytes past the `covered` instruction must be there already.
+    /// Turns a breakpoint's trap into a jump, of which the bytes past the `covered` instruction
+    /// must be there already.
     pub fn plant_jump(&self, site: u64, jump: &[u8], covered: usize) -> Option<()> {
         self.withdraw_jumps(site..site + jump.len() as u64);
         let (mut present, own) = (vec![0; jump.len()], covered.min(jump.len()));
         self.read_raw(site, &mut present).ok()?;
-        let is_alone = self.patches.borrow().originals.range(site + 1..site + covered as u64).next().is_none();
+        let is_alone =
+            self.patches.borrow().originals.range(site + 1..site + covered as u64).next().is_none();
         (present[0] == INT3 && present[own..] == jump[own..] && is_alone).then_some(())?;
-        self.patches.borrow_mut().jumps.insert(site, (present[..own].to_vec(), jump.len().max(covered)));
+        self.patches
+            .borrow_mut()
+            .jumps
+            .insert(site, (present[..own].to_vec(), jump.len().max(covered)));
         // The trap guards the rest while that is half written.
         self.write_raw(site + 1, &jump[1..own]).and_then(|()| self.write_raw(site, &jump[..1])).ok()
     }
@@ -109,9 +129,12 @@ impl Memory {
     /// Turns the jumps that depend on some bytes back into traps.
     pub fn withdraw_jumps(&self, range: Range<u64>) {
         let jumps = &mut self.patches.borrow_mut().jumps;
-        for (site, (replaced, _)) in jumps.extract_if(..range.end, |site, (_, span)| site + *span as u64 > range.start)
+        for (site, (replaced, _)) in
+            jumps.extract_if(..range.end, |site, (_, span)| site + *span as u64 > range.start)
         {
-            _ = self.write_raw(site, &[INT3]).and_then(|()| self.write_raw(site + 1, &replaced[1..]));
+            _ = self
+                .write_raw(site, &[INT3])
+                .and_then(|()| self.write_raw(site + 1, &replaced[1..]));
         }
     }
 
@@ -123,7 +146,8 @@ impl Memory {
         self.original(address).is_some()
     }
 
-    /// Whether a trap from this address came from a breakpoint of ours, not from the program's own `int3`.
+    /// Whether a trap from this address came from a breakpoint of ours, not from the program's own
+    /// `int3`.
     pub fn trap_is_ours(&self, address: u64) -> bool {
         let mut byte = [INT3];
         self.is_patched(address)

@@ -12,11 +12,12 @@ use std::path::PathBuf;
 use wb_sys::ptrace::{self, REGISTER_WORDS, Restart};
 use wb_sys::{Pid, signals};
 use wb_target::{
-    Address, AddressSpace, Host, HostEvent, Lane, RegisterId, RegisterInfo, Resume, Signal, Target, TargetError,
-    TargetResult, ThreadId, Trigger, Watch, WatchId, x86,
+    Address, AddressSpace, Host, HostEvent, Lane, RegisterId, RegisterInfo, Resume, Signal, Target,
+    TargetError, TargetResult, ThreadId, Trigger, Watch, WatchId, x86,
 };
 
-/// How many statuses one call handles, so that a busy breakpoint cannot keep the event loop from its other work.
+/// How many statuses one call handles, so that a busy breakpoint cannot keep the event loop from
+/// its other work.
 const STATUSES_PER_TURN: usize = 4096;
 
 pub struct Process {
@@ -90,7 +91,10 @@ impl Process {
 
     pub(crate) fn update_patch(&self, address: u64) -> TargetResult<()> {
         let wanted = self.triggers.contains_key(&address)
-            || self.threads.values().any(|thread| thread.detour.is_some_and(|place| place.pc == address));
+            || self
+                .threads
+                .values()
+                .any(|thread| thread.detour.is_some_and(|place| place.pc == address));
         if wanted { self.memory.patch(address) } else { self.memory.unpatch(address) }
     }
 
@@ -113,12 +117,20 @@ impl Process {
     /// A thread's debug registers and its way of restarting can only change while it is stopped.
     fn refresh_running_threads(&self) {
         self.memory.withdraw_jumps(0..u64::MAX);
-        self.threads.values().filter(|thread| thread.resumed).for_each(|thread| _ = ptrace::interrupt(thread.tid));
+        self.threads
+            .values()
+            .filter(|thread| thread.resumed)
+            .for_each(|thread| _ = ptrace::interrupt(thread.tid));
     }
 }
 
 impl Target for Process {
-    fn read_memory(&self, _: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
+    fn read_memory(
+        &self,
+        _: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()> {
         self.memory.read(global(address)?, buffer)
     }
 
@@ -134,7 +146,12 @@ impl Target for Process {
         self.stopped(thread)?.read_register(register)
     }
 
-    fn write_register(&self, thread: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+    fn write_register(
+        &self,
+        thread: ThreadId,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         self.stopped(thread)?.write_register(register, bytes)
     }
 
@@ -166,10 +183,13 @@ impl Target for Process {
             self.in_process.drop_retired();
         }
         // Breakpoints are cheapest to step over while the other threads are still stopped.
-        let (first, rest): (Vec<&Resume>, Vec<&Resume>) = threads.iter().partition(|resume| resume.step_over);
+        let (first, rest): (Vec<&Resume>, Vec<&Resume>) =
+            threads.iter().partition(|resume| resume.step_over);
         for resume in first.into_iter().chain(rest) {
             let tid = tid_of(resume.thread);
-            if let Some(thread) = self.threads.get_mut(&tid).filter(|thread| !thread.resumed && !thread.exiting) {
+            if let Some(thread) =
+                self.threads.get_mut(&tid).filter(|thread| !thread.resumed && !thread.exiting)
+            {
                 thread.resumed = true;
                 thread.mode = resume.mode.clone();
                 _ = self.go(tid, resume.signal.unwrap_or(0), resume.step_over);
@@ -180,7 +200,9 @@ impl Target for Process {
 
     fn stop(&mut self, threads: &[ThreadId]) -> TargetResult<()> {
         for &thread in threads {
-            if let Some(thread) = self.threads.get_mut(&tid_of(thread)).filter(|it| it.resumed && !it.stop_requested) {
+            if let Some(thread) =
+                self.threads.get_mut(&tid_of(thread)).filter(|it| it.resumed && !it.stop_requested)
+            {
                 thread.stop_requested = true;
                 _ = ptrace::interrupt(thread.tid);
             }
@@ -211,7 +233,8 @@ impl Host for Process {
     }
 
     fn threads(&self) -> Vec<ThreadId> {
-        let mut tids: Vec<Pid> = self.threads.values().filter(|it| !it.exiting).map(|it| it.tid).collect();
+        let mut tids: Vec<Pid> =
+            self.threads.values().filter(|it| !it.exiting).map(|it| it.tid).collect();
         tids.sort_by_key(|&tid| tid != self.pid);
         tids.into_iter().map(thread_id).collect()
     }
@@ -226,7 +249,9 @@ impl Host for Process {
     }
 
     fn set_signal_info(&self, thread: ThreadId, info: &[u8]) -> TargetResult<()> {
-        let info = info.try_into().map_err(|_| TargetError::Failed("That is not the size of a siginfo_t.".into()))?;
+        let info = info
+            .try_into()
+            .map_err(|_| TargetError::Failed("That is not the size of a siginfo_t.".into()))?;
         Ok(ptrace::set_signal_info(self.stopped(thread)?.tid, &ptrace::SignalInfo(info))?)
     }
 
@@ -239,7 +264,8 @@ impl Host for Process {
             else {
                 return std::mem::take(&mut self.events);
             };
-            // It fails only for a thread that has been killed meanwhile, and its death is the next status.
+            // It fails only for a thread that has been killed meanwhile, and its death is the next
+            // status.
             _ = self.handle(tid, status);
         }
         signals::send_to_process(std::process::id() as Pid, libc::SIGCHLD);
@@ -248,20 +274,24 @@ impl Host for Process {
 
     fn save_registers(&self, thread: ThreadId) -> TargetResult<Vec<u8>> {
         let thread = self.stopped(thread)?;
-        let general = ptrace::registers_to_words(thread.general()?).into_iter().flat_map(u64::to_le_bytes);
+        let general =
+            ptrace::registers_to_words(thread.general()?).into_iter().flat_map(u64::to_le_bytes);
         Ok(general.chain(ptrace::extended_state(thread.tid)?).collect())
     }
 
     fn restore_registers(&self, thread: ThreadId, saved: &[u8]) -> TargetResult<()> {
         let thread = self.stopped(thread)?;
-        let (general, extended) = saved.split_at_checked(8 * REGISTER_WORDS).ok_or(TargetError::NoRegisters)?;
+        let (general, extended) =
+            saved.split_at_checked(8 * REGISTER_WORDS).ok_or(TargetError::NoRegisters)?;
         let words = std::array::from_fn(|index| wb_target::little_endian(&general[8 * index..]));
         thread.set_general(ptrace::registers_from_words(words))?;
         Ok(ptrace::set_extended_state(thread.tid, extended)?)
     }
 
     fn set_hardware_breakpoint(&mut self, address: u64, on: bool) -> TargetResult<()> {
-        self.debug_registers.set_breakpoint(address, on).inspect(|()| self.refresh_running_threads())
+        self.debug_registers
+            .set_breakpoint(address, on)
+            .inspect(|()| self.refresh_running_threads())
     }
 
     fn forget_breakpoint(&mut self, address: u64) {
@@ -289,8 +319,10 @@ impl Host for Process {
             if thread.debug_generation != 0 {
                 _ = self.debug_registers.install(thread.tid);
             }
-            let signal =
-                pending.iter().find(|(owner, _)| tid_of(*owner) == thread.tid).map_or(0, |(_, signal)| *signal);
+            let signal = pending
+                .iter()
+                .find(|(owner, _)| tid_of(*owner) == thread.tid)
+                .map_or(0, |(_, signal)| *signal);
             if signal != 0 && !thread.takes_signal {
                 signals::send_to_thread(self.pid, thread.tid, signal);
             }
@@ -305,7 +337,8 @@ impl Host for Process {
             return;
         }
         signals::send_to_process(self.pid, libc::SIGKILL);
-        // The first thread dies last, once every other has been reaped, even one too young for us to know.
+        // The first thread dies last, once every other has been reaped, even one too young for us
+        // to know.
         let belongs = |tid: Pid| {
             self.threads.contains_key(&tid)
                 || std::fs::exists(format!("/proc/{}/task/{tid}", self.pid)).unwrap_or(false)

@@ -1,7 +1,8 @@
 //! Executing the one instruction that a breakpoint covers.
 //!
-//! With no other thread running, the breakpoint is lifted for that instruction. Otherwise a copy of it runs at the
-//! program's entry point, which no thread returns to, and no other thread can slip past meanwhile.
+//! With no other thread running, the breakpoint is lifted for that instruction. Otherwise a copy of
+//! it runs at the program's entry point, which no thread returns to, and no other thread can slip
+//! past meanwhile.
 
 use crate::memory::INT3;
 use crate::process::Process;
@@ -13,20 +14,46 @@ use wb_x86::Displaced;
 
 /// General registers by their number in an instruction's encoding.
 fn encoded_register(registers: &mut Registers, number: usize) -> &mut u64 {
-    let Registers { rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15, .. } = registers;
+    let Registers {
+        rax,
+        rcx,
+        rdx,
+        rbx,
+        rsp,
+        rbp,
+        rsi,
+        rdi,
+        r8,
+        r9,
+        r10,
+        r11,
+        r12,
+        r13,
+        r14,
+        r15,
+        ..
+    } = registers;
     let all = [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15];
     all.into_iter().nth(number).expect("x86-64 has sixteen general registers")
 }
 
 impl Process {
-    /// Gives the thread the effect of the instruction at its pc, if that is simple. Says whether it was.
+    /// Gives the thread the effect of the instruction at its pc, if that is simple. Says whether it
+    /// was.
     pub(crate) fn emulate(&self, tid: Pid) -> TargetResult<bool> {
         let (mut general, mut bytes) = (self.threads[&tid].general()?, [0; wb_x86::MAX_LENGTH]);
         _ = self.memory.read(general.rip, &mut bytes);
         let registers = std::array::from_fn(|number| *encoded_register(&mut general, number));
-        let load = |address, size| ptrace::load(tid, address, size).filter(|_| !self.debug_registers.is_watching());
-        let Some(effect) = wb_x86::emulate(&bytes, general.rip, &registers, load) else { return Ok(false) };
-        effect.assignment.into_iter().for_each(|(number, value)| *encoded_register(&mut general, number) = value);
+        let load = |address, size| {
+            ptrace::load(tid, address, size).filter(|_| !self.debug_registers.is_watching())
+        };
+        let Some(effect) = wb_x86::emulate(&bytes, general.rip, &registers, load) else {
+            return Ok(false);
+        };
+        effect
+            .assignment
+            .into_iter()
+            .for_each(|(number, value)| *encoded_register(&mut general, number) = value);
         general.rip += effect.length as u64;
         self.threads[&tid].set_general(general).map(|()| true)
     }
@@ -39,7 +66,8 @@ impl Process {
         let instruction = wb_x86::displace(&bytes);
         let alone = self.threads.values().all(|other| other.tid == tid || !other.resumed);
 
-        if !alone && let Some((instruction, scratch)) = instruction.as_ref().zip(self.entry_point()) {
+        if !alone && let Some((instruction, scratch)) = instruction.as_ref().zip(self.entry_point())
+        {
             return self.step_copy(tid, pc, scratch, instruction);
         }
         self.memory.withdraw_jumps(pc..pc + 1);
@@ -50,10 +78,19 @@ impl Process {
     }
 
     pub(crate) fn entry_point(&self) -> Option<u64> {
-        self.auxiliary_vector.iter().find(|(key, _)| *key == libc::AT_ENTRY).map(|&(_, address)| address)
+        self.auxiliary_vector
+            .iter()
+            .find(|(key, _)| *key == libc::AT_ENTRY)
+            .map(|&(_, address)| address)
     }
 
-    fn step_copy(&mut self, tid: Pid, pc: u64, scratch: u64, instruction: &Displaced) -> TargetResult<Status> {
+    fn step_copy(
+        &mut self,
+        tid: Pid,
+        pc: u64,
+        scratch: u64,
+        instruction: &Displaced,
+    ) -> TargetResult<Status> {
         let after = pc + instruction.bytes.len() as u64;
         let mut before = self.threads[&tid].general()?;
         let mut moved = Registers { rip: scratch, ..before };
@@ -82,24 +119,37 @@ impl Process {
         Ok(status)
     }
 
-    pub(crate) fn step_once(&mut self, tid: Pid, pc: u64, instruction: Option<&Displaced>) -> Status {
-        let how = if instruction.is_some_and(|it| it.is_syscall) { Restart::Syscall } else { Restart::Step };
+    pub(crate) fn step_once(
+        &mut self,
+        tid: Pid,
+        pc: u64,
+        instruction: Option<&Displaced>,
+    ) -> Status {
+        let how = if instruction.is_some_and(|it| it.is_syscall) {
+            Restart::Syscall
+        } else {
+            Restart::Step
+        };
         let repeats = instruction.is_some_and(|it| it.repeats);
         let Some(thread) = self.threads.get_mut(&tid) else { return Status::Exiting };
         let already_postponed = thread.postponed.len();
         let status = loop {
             thread.restart(how, 0);
             match self.mailbox.wait_for(tid).unwrap_or(Status::Exiting) {
-                // An old interrupt, or the return from the system call that the thread was stopped in.
+                // An old interrupt, or the return from the system call that the thread was stopped
+                // in.
                 Status::Paused => {}
                 Status::Syscall if ptrace::is_syscall_entry(tid).is_ok_and(|entry| !entry) => {}
                 Status::Signal(signal) => match ptrace::signal_info(tid) {
                     Ok(info) if !info.is_synchronous() => thread.postponed.push(info),
-                    // The trap of a step that only completed the system call that the thread was stopped in.
+                    // The trap of a step that only completed the system call that the thread was
+                    // stopped in.
                     Ok(info)
                         if (signal, info.code()) == (libc::SIGTRAP, libc::TRAP_BRKPT)
                             && thread.place().is_ok_and(|at| at.pc == pc) => {}
-                    _ if signal == libc::SIGTRAP && repeats && thread.place().is_ok_and(|at| at.pc == pc) => {}
+                    _ if signal == libc::SIGTRAP
+                        && repeats
+                        && thread.place().is_ok_and(|at| at.pc == pc) => {}
                     _ => break Status::Signal(signal),
                 },
                 status => break status,

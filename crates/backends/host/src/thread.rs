@@ -4,7 +4,9 @@ use crate::memory::Memory;
 use std::cell::Cell;
 use wb_sys::Pid;
 use wb_sys::ptrace::{self, Registers, Restart, SignalInfo};
-use wb_target::{Address, Arch, Machine, RegisterId, RegisterInfo, ResumeMode, TargetError, TargetResult, x86};
+use wb_target::{
+    Address, Arch, Machine, RegisterId, RegisterInfo, ResumeMode, TargetError, TargetResult, x86,
+};
 use wb_x86::registers;
 
 /// A pc and a stack pointer, which together tell one visit to an instruction from another.
@@ -23,12 +25,14 @@ pub struct Thread {
     pub mode: ResumeMode,
     /// A step is suspended while a signal's handler runs, and goes on when the thread is back here.
     pub detour: Option<Place>,
-    /// A breakpoint here was reported before a signal's handler ran, and must not be again after it.
+    /// A breakpoint here was reported before a signal's handler ran, and must not be again after
+    /// it.
     pub seen_breakpoint: Option<Place>,
     /// Signals that arrived while we stepped over a breakpoint, and that we sent again.
     pub postponed: Vec<SignalInfo>,
     pub debug_generation: u64,
-    /// Whether the kernel delivers a signal passed to the next restart, as it does only after a signal's stop.
+    /// Whether the kernel delivers a signal passed to the next restart, as it does only after a
+    /// signal's stop.
     pub takes_signal: bool,
     general: Cell<Option<Registers>>,
 }
@@ -81,7 +85,9 @@ impl Thread {
 
     pub fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
         match registers::general_slot(register) {
-            Some((index, size)) => Ok(ptrace::registers_to_words(self.general()?)[index].to_le_bytes()[..size].into()),
+            Some((index, size)) => {
+                Ok(ptrace::registers_to_words(self.general()?)[index].to_le_bytes()[..size].into())
+            }
             None => registers::read_extended(&ptrace::extended_state(self.tid)?, register)
                 .ok_or(TargetError::NoSuchRegister),
         }
@@ -90,7 +96,8 @@ impl Thread {
     pub fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
         let Some((index, _)) = registers::general_slot(register) else {
             let mut state = ptrace::extended_state(self.tid)?;
-            registers::write_extended(&mut state, register, bytes).ok_or(TargetError::NoSuchRegister)?;
+            registers::write_extended(&mut state, register, bytes)
+                .ok_or(TargetError::NoSuchRegister)?;
             return Ok(ptrace::set_extended_state(self.tid, &state)?);
         };
         let mut words = ptrace::registers_to_words(self.general()?);

@@ -1,7 +1,9 @@
-//! Finds what a stopped AMD wave waits for, by running a copy of it on the simulator while all else stands still.
-//! The program is only read, so this works alike on the simulator, on a card and in a core file.
+//! Finds what a stopped AMD wave waits for, by running a copy of it on the simulator while all else
+//! stands still. The program is only read, so this works alike on the simulator, on a card and in a
+//! core file.
 
-// Adding a region to simulated memory is unsafe for the sake of direct ones, which are not used here.
+// Adding a region to simulated memory is unsafe for the sake of direct ones, which are not used
+// here.
 #![allow(unsafe_code)]
 
 mod memory;
@@ -9,8 +11,12 @@ mod memory;
 use memory::CopiedMemory;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use wb_sim::{Backing, Environment, Event, Executor, Launch, MemoryMap, Observers, Outcome, Region, WorkGroup};
-use wb_target::{Address, AddressSpace, Arch, Dispatch, Lane, Machine, Polling, ResumeMode, Trigger};
+use wb_sim::{
+    Backing, Environment, Event, Executor, Launch, MemoryMap, Observers, Outcome, Region, WorkGroup,
+};
+use wb_target::{
+    Address, AddressSpace, Arch, Dispatch, Lane, Machine, Polling, ResumeMode, Trigger,
+};
 use wb_target::{Watch, WatchId, WatchKind, WavePlace};
 
 /// Wave instructions in which to settle into a loop, and again in which to come round it.
@@ -64,24 +70,37 @@ pub fn rehearse(
     if traffic.changed || laps == 0 || rehearsal.state().local != start.local {
         return None;
     }
-    let is_argument = |address: u64| address.wrapping_sub(dispatch.kernel_arguments) < ARGUMENTS_SIZE;
-    let global = traffic.reads.into_iter().filter(|(address, _)| !is_argument(*address) && !is_code(*address));
-    let mut reads: Vec<(Address, usize)> = global.map(|(address, size)| (Address::global(address), size)).collect();
+    let is_argument =
+        |address: u64| address.wrapping_sub(dispatch.kernel_arguments) < ARGUMENTS_SIZE;
+    let global = traffic
+        .reads
+        .into_iter()
+        .filter(|(address, _)| !is_argument(*address) && !is_code(*address));
+    let mut reads: Vec<(Address, usize)> =
+        global.map(|(address, size)| (Address::global(address), size)).collect();
     if reads_local {
         let mut words = BTreeSet::new();
-        (0..local_size.div_ceil(4)).for_each(|word| observers.set_watchpoint(WatchId(word), &local(4 * word, 4)));
+        (0..local_size.div_ceil(4))
+            .for_each(|word| observers.set_watchpoint(WatchId(word), &local(4 * word, 4)));
         let mut laps_left = 2 * laps.min(32);
         rehearsal.run(&observers, |_, event| {
             match event {
-                Event::Watchpoint { hits, .. } => words.extend(hits.iter().map(|word| u64::from(word.0))),
+                Event::Watchpoint { hits, .. } => {
+                    words.extend(hits.iter().map(|word| u64::from(word.0)))
+                }
                 _ => laps_left -= 1,
             }
             laps_left == 0
         })?;
-        reads.extend(words.into_iter().map(|word| (Address::new(AddressSpace::Local, 4 * word), 4)));
+        reads
+            .extend(words.into_iter().map(|word| (Address::new(AddressSpace::Local, 4 * word), 4)));
     }
     // A loop that works through an array reads something new each time round.
-    (repeats_exactly || (1..laps / 4).contains(&reads.len())).then_some(Polling { reads, repeats_exactly, has_begun })
+    (repeats_exactly || (1..laps / 4).contains(&reads.len())).then_some(Polling {
+        reads,
+        repeats_exactly,
+        has_begun,
+    })
 }
 
 /// All that a wave has of its own, and its group's local memory.
@@ -95,8 +114,10 @@ struct State {
 impl<'a> Rehearsal<'a> {
     fn copy(machine: &'a dyn Machine, dispatch: &Dispatch, place: WavePlace) -> Option<Self> {
         let Arch::Amdgpu(gfx) = machine.arch() else { return None };
-        let (arch, memory) = (wb_sim::Arch::from_name(&format!("gfx{gfx:x}"))?, Arc::new(CopiedMemory::default()));
-        let (mut map, backing) = (MemoryMap::default(), Backing::Indirect { memory: memory.clone(), address: 0 });
+        let (arch, memory) =
+            (wb_sim::Arch::from_name(&format!("gfx{gfx:x}"))?, Arc::new(CopiedMemory::default()));
+        let (mut map, backing) =
+            (MemoryMap::default(), Backing::Indirect { memory: memory.clone(), address: 0 });
         // SAFETY: the region is not a direct one.
         unsafe { map.insert(Region { start: 0, length: 1 << 47, backing, writable: true }) };
         let launch = Launch {
@@ -126,9 +147,10 @@ impl<'a> Rehearsal<'a> {
         }
         wave.resume(ResumeMode::Continue, true);
         let private_size = dispatch.private_size as usize * machine.wave_size() as usize;
-        for (space, size) in
-            [(AddressSpace::Local, dispatch.local_size as usize), (AddressSpace::PrivateWave, private_size)]
-        {
+        for (space, size) in [
+            (AddressSpace::Local, dispatch.local_size as usize),
+            (AddressSpace::PrivateWave, private_size),
+        ] {
             let (start, mut bytes) = (Address::new(space, 0), vec![0; size]);
             if size > 0 {
                 machine.read_memory(start, &mut bytes).ok()?;
@@ -146,33 +168,51 @@ impl<'a> Rehearsal<'a> {
     fn state(&self) -> State {
         let wave = &self.group.waves()[self.index];
         let mut local = vec![0; self.group.dispatch().local_size() as usize];
-        _ = self.group.read_memory(&self.map, (self.index, 0), Address::new(AddressSpace::Local, 0), &mut local);
-        let registers = self.group.registers().iter().map(|register| wave.read_register(register.id)).collect();
+        _ = self.group.read_memory(
+            &self.map,
+            (self.index, 0),
+            Address::new(AddressSpace::Local, 0),
+            &mut local,
+        );
+        let registers =
+            self.group.registers().iter().map(|register| wave.read_register(register.id)).collect();
         State { registers, scratch: wave.scratch_bytes(), local }
     }
 
-    /// Runs for a lap, or until `is_done` says so of a breakpoint or watchpoint, and tells which it was.
-    /// `None` if the wave ends, faults or comes to a barrier.
-    fn run(&mut self, observers: &Observers, mut is_done: impl FnMut(&Self, &Event) -> bool) -> Option<bool> {
+    /// Runs for a lap, or until `is_done` says so of a breakpoint or watchpoint, and tells which it
+    /// was. `None` if the wave ends, faults or comes to a barrier.
+    fn run(
+        &mut self,
+        observers: &Observers,
+        mut is_done: impl FnMut(&Self, &Event) -> bool,
+    ) -> Option<bool> {
         let mut budget = LAP;
         self.group.waves_mut()[self.index].resume(ResumeMode::Continue, true);
         while budget > 0 {
             let environment = Environment { memory: &self.map, observers, code_version: 0 };
-            let passes_breakpoint = match self.executor.run(&mut self.group, &environment, &mut budget) {
-                Outcome::Preempted | Outcome::Sleeping | Outcome::Event { event: Event::Message(_), .. } => continue,
-                Outcome::Event { event: Event::Fault(_), .. } if self.memory.fetch(self.machine) => {
-                    // It remembers code that could not be read as a fault.
-                    self.executor = Executor::default();
-                    true
-                }
-                Outcome::Event { event: event @ (Event::Breakpoint | Event::Watchpoint { .. }), .. } => {
-                    if is_done(self, &event) {
-                        return Some(true);
+            let passes_breakpoint =
+                match self.executor.run(&mut self.group, &environment, &mut budget) {
+                    Outcome::Preempted
+                    | Outcome::Sleeping
+                    | Outcome::Event { event: Event::Message(_), .. } => continue,
+                    Outcome::Event { event: Event::Fault(_), .. }
+                        if self.memory.fetch(self.machine) =>
+                    {
+                        // It remembers code that could not be read as a fault.
+                        self.executor = Executor::default();
+                        true
                     }
-                    event == Event::Breakpoint
-                }
-                _ => return None,
-            };
+                    Outcome::Event {
+                        event: event @ (Event::Breakpoint | Event::Watchpoint { .. }),
+                        ..
+                    } => {
+                        if is_done(self, &event) {
+                            return Some(true);
+                        }
+                        event == Event::Breakpoint
+                    }
+                    _ => return None,
+                };
             self.group.waves_mut()[self.index].resume(ResumeMode::Continue, passes_breakpoint);
         }
         Some(false)

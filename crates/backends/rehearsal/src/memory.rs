@@ -22,7 +22,8 @@ struct Pages {
     traffic: Traffic,
 }
 
-/// An access to a page that has not been copied fails, and can be tried again after [`CopiedMemory::fetch`].
+/// An access to a page that has not been copied fails, and can be tried again after
+/// [`CopiedMemory::fetch`].
 #[derive(Default)]
 pub struct CopiedMemory(Mutex<Pages>);
 
@@ -35,7 +36,8 @@ impl Pages {
     }
 
     fn byte(&mut self, address: u64) -> &mut u8 {
-        &mut self.copies.get_mut(&(address / PAGE)).expect("it was looked for first")[(address % PAGE) as usize]
+        &mut self.copies.get_mut(&(address / PAGE)).expect("it was looked for first")
+            [(address % PAGE) as usize]
     }
 }
 

@@ -14,8 +14,14 @@ const XSTATE_CAPACITY: usize = 16 * 1024;
 
 /// # Safety
 /// `address` and `data` must be valid for whatever `request` reads or writes through them.
-unsafe fn request(request: libc::c_uint, tid: Pid, address: usize, data: usize) -> io::Result<libc::c_long> {
-    // SAFETY: the caller vouches for the pointers. The raw call has no ambiguous -1 for the PEEK requests.
+unsafe fn request(
+    request: libc::c_uint,
+    tid: Pid,
+    address: usize,
+    data: usize,
+) -> io::Result<libc::c_long> {
+    // SAFETY: the caller vouches for the pointers. The raw call has no ambiguous -1 for the PEEK
+    // requests.
     let result = unsafe { libc::syscall(libc::SYS_ptrace, request, tid, address, data) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
@@ -69,7 +75,8 @@ pub fn registers(tid: Pid) -> io::Result<Registers> {
 
 pub fn set_registers(tid: Pid, registers: &Registers) -> io::Result<()> {
     // SAFETY: SETREGS reads one `user_regs_struct`.
-    unsafe { request(libc::PTRACE_SETREGS, tid, 0, std::ptr::from_ref(registers) as usize) }.map(drop)
+    unsafe { request(libc::PTRACE_SETREGS, tid, 0, std::ptr::from_ref(registers) as usize) }
+        .map(drop)
 }
 
 pub const REGISTER_WORDS: usize = size_of::<Registers>() / 8;
@@ -88,16 +95,19 @@ pub fn registers_from_words(words: [u64; REGISTER_WORDS]) -> Registers {
 pub fn extended_state(tid: Pid) -> io::Result<Vec<u8>> {
     let mut state = vec![0u8; XSTATE_CAPACITY];
     let mut vector = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
-    // SAFETY: GETREGSET writes at most `iov_len` bytes to the buffer, and the length used to `vector`.
+    // SAFETY: GETREGSET writes at most `iov_len` bytes to the buffer, and the length used to
+    // `vector`.
     unsafe { request(libc::PTRACE_GETREGSET, tid, NT_X86_XSTATE, &raw mut vector as usize) }?;
     state.truncate(vector.iov_len);
     Ok(state)
 }
 
 pub fn set_extended_state(tid: Pid, state: &[u8]) -> io::Result<()> {
-    let mut vector = libc::iovec { iov_base: state.as_ptr().cast_mut().cast(), iov_len: state.len() };
+    let mut vector =
+        libc::iovec { iov_base: state.as_ptr().cast_mut().cast(), iov_len: state.len() };
     // SAFETY: SETREGSET only reads the buffer, and writes only the length in `vector`.
-    unsafe { request(libc::PTRACE_SETREGSET, tid, NT_X86_XSTATE, &raw mut vector as usize) }.map(drop)
+    unsafe { request(libc::PTRACE_SETREGSET, tid, NT_X86_XSTATE, &raw mut vector as usize) }
+        .map(drop)
 }
 
 fn read_word(kind: libc::c_uint, tid: Pid, address: usize) -> io::Result<u64> {
@@ -122,7 +132,8 @@ pub fn debug_register(tid: Pid, index: usize) -> io::Result<u64> {
 
 pub fn set_debug_register(tid: Pid, index: usize, value: u64) -> io::Result<()> {
     // SAFETY: POKEUSER takes an offset and a value, not pointers.
-    unsafe { request(libc::PTRACE_POKEUSER, tid, debug_register_offset(index), value as usize) }.map(drop)
+    unsafe { request(libc::PTRACE_POKEUSER, tid, debug_register_offset(index), value as usize) }
+        .map(drop)
 }
 
 #[derive(Clone, Copy)]
@@ -132,7 +143,8 @@ impl SignalInfo {
     /// Whether the thread's own instruction raised the signal.
     pub fn is_synchronous(&self) -> bool {
         use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-        self.code() > 0 && matches!(self.signal(), SIGTRAP | SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGSYS)
+        self.code() > 0
+            && matches!(self.signal(), SIGTRAP | SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGSYS)
     }
 
     fn word(&self, index: usize) -> i32 {
@@ -166,18 +178,28 @@ pub fn has_queued_trap(tid: Pid) -> bool {
     let mut queued = [[0u8; SIGINFO_SIZE]; 8];
     let arguments = libc::ptrace_peeksiginfo_args { off: 0, flags: 0, nr: queued.len() as i32 };
     // SAFETY: PEEKSIGINFO reads the arguments and writes at most `nr` structures.
-    let count =
-        unsafe { request(libc::PTRACE_PEEKSIGINFO, tid, &raw const arguments as usize, queued.as_mut_ptr() as usize) };
+    let count = unsafe {
+        request(
+            libc::PTRACE_PEEKSIGINFO,
+            tid,
+            &raw const arguments as usize,
+            queued.as_mut_ptr() as usize,
+        )
+    };
     let mut queued = queued.into_iter().take(count.unwrap_or(0) as usize).map(SignalInfo);
     queued.any(|info| info.is_synchronous())
 }
 
-/// Fills `buffer` as the thread itself would: unlike /proc/PID/mem, this heeds the pages' protection. It is quicker too.
+/// Fills `buffer` as the thread itself would: unlike /proc/PID/mem, this heeds the pages'
+/// protection. It is quicker too.
 pub fn read(tid: Pid, address: u64, buffer: &mut [u8]) -> bool {
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: buffer.len() };
     // SAFETY: the call writes only to `buffer`; the other address is the traced process's.
-    unsafe { libc::process_vm_readv(tid, &raw const local, 1, &raw const remote, 1, 0) == buffer.len() as isize }
+    unsafe {
+        libc::process_vm_readv(tid, &raw const local, 1, &raw const remote, 1, 0)
+            == buffer.len() as isize
+    }
 }
 
 /// [`read`]s up to eight bytes as a number.

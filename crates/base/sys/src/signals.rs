@@ -33,7 +33,8 @@ impl AsFd for SignalPipe {
 }
 
 pub fn send_to_process(pid: Pid, signal: i32) {
-    // SAFETY: no pointers are involved. The only failure that matters is a process that has gone, which waiting reports.
+    // SAFETY: no pointers are involved. The only failure that matters is a process that has gone,
+    // which waiting reports.
     unsafe { libc::kill(pid, signal) };
 }
 

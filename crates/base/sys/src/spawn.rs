@@ -42,13 +42,15 @@ fn pointers(strings: &[CString]) -> Vec<*const libc::c_char> {
 }
 
 impl Spawn<'_> {
-    /// `std::process::Command` will not do: it returns only after the exec, and a seize has to come before.
+    /// `std::process::Command` will not do: it returns only after the exec, and a seize has to come
+    /// before.
     pub fn start(self) -> io::Result<Child> {
         let (arguments, environment) = (c_strings(self.arguments)?, c_strings(self.environment)?);
         let (argv, envp) = (pointers(&arguments), pointers(&environment));
         let (go_reader, go_writer) = io::pipe()?;
         let (failure, failure_writer) = io::pipe()?;
-        // SAFETY: the child makes only async-signal-safe calls, on data prepared above, and never returns.
+        // SAFETY: the child makes only async-signal-safe calls, on data prepared above, and never
+        // returns.
         let pid = unsafe {
             let pid = libc::fork();
             if pid == 0 {
@@ -93,7 +95,9 @@ impl Spawn<'_> {
                 libc::fchdir(directory.as_raw_fd());
             }
             if self.disable_randomization {
-                libc::personality((libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong);
+                libc::personality(
+                    (libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong,
+                );
             }
         }
     }

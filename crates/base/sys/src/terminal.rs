@@ -5,7 +5,8 @@ use rustix::process::{Pid, getpgid, getpgrp};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr, tcsetpgrp};
 use std::io::stdin;
 
-/// The terminal on standard input. Does nothing if there is none, or if we are not its foreground job.
+/// The terminal on standard input. Does nothing if there is none, or if we are not its foreground
+/// job.
 #[derive(Default)]
 pub struct Terminal {
     /// Our modes, while the program has the terminal.

@@ -49,8 +49,11 @@ impl Status {
 fn wait(pid: Pid, flags: i32) -> io::Result<Option<(Pid, Status)>> {
     loop {
         let mut status = 0;
-        // SAFETY: `status` outlives the call. __WNOTHREAD leaves the children of other threads to them.
-        let found = unsafe { libc::waitpid(pid, &raw mut status, flags | libc::__WALL | libc::__WNOTHREAD) };
+        // SAFETY: `status` outlives the call. __WNOTHREAD leaves the children of other threads to
+        // them.
+        let found = unsafe {
+            libc::waitpid(pid, &raw mut status, flags | libc::__WALL | libc::__WNOTHREAD)
+        };
         if found >= 0 {
             return Ok((found > 0).then(|| (found, Status::decode(status))));
         }
@@ -71,7 +74,8 @@ pub fn wait_any() -> Option<(Pid, Status)> {
     wait(-1, 0).ok().flatten()
 }
 
-/// Blocks until this thread has a status. Unlike the others, it takes no longer when there are many threads.
+/// Blocks until this thread has a status. Unlike the others, it takes no longer when there are many
+/// threads.
 pub fn wait_for(tid: Pid) -> Option<Status> {
     wait(tid, 0).ok().flatten().map(|(_, status)| status)
 }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub enum AddressSpace {
     /// The process's own memory, and the only space a host thread has.
     #[default]
@@ -20,8 +22,14 @@ pub enum AddressSpace {
 }
 
 impl AddressSpace {
-    pub const ALL: [Self; 6] =
-        [Self::Global, Self::Generic, Self::Local, Self::PrivateLane, Self::PrivateWave, Self::Parameter];
+    pub const ALL: [Self; 6] = [
+        Self::Global,
+        Self::Generic,
+        Self::Local,
+        Self::PrivateLane,
+        Self::PrivateWave,
+        Self::Parameter,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -47,7 +55,9 @@ impl AddressSpace {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct Address {
     pub space: AddressSpace,
     pub offset: u64,
@@ -65,7 +75,10 @@ impl Address {
     /// Moves within the space, wrapping at its width.
     #[must_use]
     pub fn plus(self, bytes: u64) -> Self {
-        Self::new(self.space, self.offset.wrapping_add(bytes) & (u64::MAX >> (64 - self.space.address_bits())))
+        Self::new(
+            self.space,
+            self.offset.wrapping_add(bytes) & (u64::MAX >> (64 - self.space.address_bits())),
+        )
     }
 }
 
@@ -120,9 +133,11 @@ mod tests {
     #[test]
     fn generic_addresses_round_trip() {
         let apertures = Apertures { local_base: 1 << 48, private_base: 2 << 48, size: 1 << 32 };
-        for address in
-            [Address::global(0x7000), Address::new(AddressSpace::Local, 0), Address::new(AddressSpace::PrivateLane, 24)]
-        {
+        for address in [
+            Address::global(0x7000),
+            Address::new(AddressSpace::Local, 0),
+            Address::new(AddressSpace::PrivateLane, 24),
+        ] {
             let generic = apertures.to_generic(address).unwrap();
             assert_eq!(apertures.resolve(Address::new(AddressSpace::Generic, generic)), address);
         }

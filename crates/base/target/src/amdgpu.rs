@@ -90,17 +90,21 @@ const MODE_FIELDS: &[FlagField] = &[
     field("FP16_OVFL", 23, 1),
 ];
 
-const TRAPSTS_FIELDS: &[FlagField] = &[field("EXCP", 0, 9), field("SAVE_CTX", 10, 1), field("ILLEGAL_INST", 11, 1)];
+const TRAPSTS_FIELDS: &[FlagField] =
+    &[field("EXCP", 0, 9), field("SAVE_CTX", 10, 1), field("ILLEGAL_INST", 11, 1)];
 
 /// The registers of a wave that was given so many of each kind.
 pub fn registers(wave_size: u32, sgprs: u32, vgprs: u32, agprs: u32) -> Vec<RegisterInfo> {
     use RegisterGroup::{General, Scalar, System, Vector};
     use RegisterKind::{CodePointer, Flags, PerLane, Signed, Unsigned};
     let mut all = Vec::new();
-    let mut add =
-        |name: &str, id, size, kind, groups| all.push(RegisterInfo { id, name: name.into(), size, kind, groups });
-    (0..vgprs).for_each(|n| add(&format!("v{n}"), vgpr(n), 4 * wave_size, PerLane, &[General, Vector]));
-    (0..agprs).for_each(|n| add(&format!("a{n}"), agpr(n), 4 * wave_size, PerLane, &[General, Vector]));
+    let mut add = |name: &str, id, size, kind, groups| {
+        all.push(RegisterInfo { id, name: name.into(), size, kind, groups })
+    };
+    (0..vgprs)
+        .for_each(|n| add(&format!("v{n}"), vgpr(n), 4 * wave_size, PerLane, &[General, Vector]));
+    (0..agprs)
+        .for_each(|n| add(&format!("a{n}"), agpr(n), 4 * wave_size, PerLane, &[General, Vector]));
     (0..sgprs).for_each(|n| add(&format!("s{n}"), sgpr(n), 4, Signed, &[General, Scalar]));
     add("m0", M0, 4, Unsigned, &[General]);
     add("pc", PC, 8, CodePointer, &[General]);
@@ -114,8 +118,9 @@ pub fn registers(wave_size: u32, sgprs: u32, vgprs: u32, agprs: u32) -> Vec<Regi
     all
 }
 
-/// Whether the kernel with this descriptor is one of the runtime's own. ROCr's belong to no code object: their code
-/// follows a 256-byte header. HIP's are in a small one, whose symbols lie between its ELF header and its descriptors.
+/// Whether the kernel with this descriptor is one of the runtime's own. ROCr's belong to no code
+/// object: their code follows a 256-byte header. HIP's are in a small one, whose symbols lie
+/// between its ELF header and its descriptors.
 pub fn is_runtime_kernel(descriptor: u64, read: impl Fn(u64, &mut [u8]) -> bool) -> bool {
     const PAGE: u64 = 4096;
     const PAGES_SEARCHED: u64 = 64;
@@ -124,8 +129,9 @@ pub fn is_runtime_kernel(descriptor: u64, read: impl Fn(u64, &mut [u8]) -> bool)
         let mut bytes = vec![0; expected.len()];
         read(address, &mut bytes) && bytes == expected
     };
-    let mut pages =
-        (0..PAGES_SEARCHED).filter_map(|back| (descriptor / PAGE).checked_sub(back)).map(|page| page * PAGE);
+    let mut pages = (0..PAGES_SEARCHED)
+        .filter_map(|back| (descriptor / PAGE).checked_sub(back))
+        .map(|page| page * PAGE);
     holds(descriptor.wrapping_add(16), &256u64.to_le_bytes())
         || pages.find(|&page| holds(page, b"\x7fELF")).is_some_and(|header| {
             let mut head = vec![0; (descriptor - header) as usize];

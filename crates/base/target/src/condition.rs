@@ -1,7 +1,7 @@
 //! A breakpoint's condition, compiled for one location into a form that any back end can run.
 //!
-//! It only filters. Where it cannot be evaluated (a bad address, a division by zero) the back end stops the thread,
-//! and the engine's full evaluator decides and explains.
+//! It only filters. Where it cannot be evaluated (a bad address, a division by zero) the back end
+//! stops the thread, and the engine's full evaluator decides and explains.
 
 use crate::{Address, AddressSpace, Machine, RegisterId, little_endian};
 use serde::{Deserialize, Serialize};
@@ -92,7 +92,9 @@ impl UnaryOp {
     #[inline]
     pub fn apply(self, value: u64) -> u64 {
         match self {
-            Self::ZeroExtend(bits) => value & u64::MAX.wrapping_shr(64u32.wrapping_sub(bits.into())),
+            Self::ZeroExtend(bits) => {
+                value & u64::MAX.wrapping_shr(64u32.wrapping_sub(bits.into()))
+            }
             Self::SignExtend(bits) => {
                 let unused = 64u32.wrapping_sub(bits.into());
                 (value.wrapping_shl(unused) as i64).wrapping_shr(unused) as u64
@@ -145,7 +147,8 @@ impl BinaryOp {
 }
 
 impl Condition {
-    /// The value for one lane. This is the reference: a back end's faster evaluator must agree with it.
+    /// The value for one lane. This is the reference: a back end's faster evaluator must agree with
+    /// it.
     pub fn evaluate(&self, machine: &dyn Machine) -> Option<u64> {
         match self {
             Self::Constant(value) => Some(*value),

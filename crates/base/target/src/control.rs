@@ -1,4 +1,5 @@
-//! What host threads and waves have in common: memory, registers, breakpoints, resuming and stopping.
+//! What host threads and waves have in common: memory, registers, breakpoints, resuming and
+//! stopping.
 
 use crate::{Address, Condition, RegisterId, RegisterInfo, TargetResult};
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,8 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ThreadId(pub u64);
 
-/// One lane of one wave, through which local and private addresses are read. A host thread has lane 0.
+/// One lane of one wave, through which local and private addresses are read. A host thread has lane
+/// 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Lane {
     pub thread: ThreadId,
@@ -68,8 +70,9 @@ pub enum ResumeMode {
     Continue,
     /// Execute one instruction and stop with [`StopReason::Stepped`].
     Step,
-    /// Like `Step`, but go on while the pc is in `range` or `lane` is inactive. Breakpoints and watchpoints apply
-    /// on the way. This only saves round trips: a back end may stop after any instruction.
+    /// Like `Step`, but go on while the pc is in `range` or `lane` is inactive. Breakpoints and
+    /// watchpoints apply on the way. This only saves round trips: a back end may stop after any
+    /// instruction.
     StepWhile {
         range: Range<u64>,
         lane: Option<u32>,
@@ -80,9 +83,11 @@ pub enum ResumeMode {
 pub struct Resume {
     pub thread: ThreadId,
     pub mode: ResumeMode,
-    /// The signal to deliver. For a wave, only the one it stopped with, which passes the fault to the runtime.
+    /// The signal to deliver. For a wave, only the one it stopped with, which passes the fault to
+    /// the runtime.
     pub signal: Option<Signal>,
-    /// A breakpoint at the current pc has been seen: execute that instruction without stopping for it again.
+    /// A breakpoint at the current pc has been seen: execute that instruction without stopping for
+    /// it again.
     pub step_over: bool,
     /// Report this wave's end with [`crate::GpuEvent::WaveExited`]. Other waves end silently.
     pub followed: bool,
@@ -94,7 +99,8 @@ pub enum StopReason {
     Requested,
     /// At a breakpoint, before its instruction.
     Breakpoint,
-    /// A step ended. There may be a breakpoint at the new pc: it has not been reported, and its triggers not tested.
+    /// A step ended. There may be a breakpoint at the new pc: it has not been reported, and its
+    /// triggers not tested.
     Stepped,
     /// After the instruction that made the access. This ends a step too.
     Watchpoints { hits: Vec<WatchId>, lanes: LaneMask },
@@ -111,7 +117,8 @@ pub struct Fault {
     pub lanes: LaneMask,
     /// What the first of those lanes tried to reach.
     pub address: Option<Address>,
-    /// Words that fit after "Lane 6: ", such as "4-byte store to unmapped address 0x10"; empty if there are none.
+    /// Words that fit after "Lane 6: ", such as "4-byte store to unmapped address 0x10"; empty if
+    /// there are none.
     pub description: String,
     /// False when the wave may have run past the faulting instruction.
     pub exact: bool,
@@ -126,27 +133,45 @@ pub struct Stop {
     pub reason: StopReason,
 }
 
-/// A process's host side, or its GPU side. Reads take `&self`, so a back end caches behind a `RefCell`.
+/// A process's host side, or its GPU side. Reads take `&self`, so a back end caches behind a
+/// `RefCell`.
 pub trait Target {
     /// Breakpoints never show in what is read. `lane` is needed for every space but the global one.
-    fn read_memory(&self, lane: Option<Lane>, address: Address, buffer: &mut [u8]) -> TargetResult<()>;
+    fn read_memory(
+        &self,
+        lane: Option<Lane>,
+        address: Address,
+        buffer: &mut [u8],
+    ) -> TargetResult<()>;
     fn write_memory(&self, lane: Option<Lane>, address: Address, bytes: &[u8]) -> TargetResult<()>;
 
     fn registers(&self, thread: ThreadId) -> Vec<RegisterInfo>;
     fn read_register(&self, thread: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>>;
-    fn write_register(&self, thread: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()>;
+    fn write_register(
+        &self,
+        thread: ThreadId,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()>;
 
-    /// A register as one lane sees it, on a device where each lane has registers and a pc of its own.
+    /// A register as one lane sees it, on a device where each lane has registers and a pc of its
+    /// own.
     fn read_lane_register(&self, lane: Lane, register: RegisterId) -> TargetResult<Vec<u8>> {
         self.read_register(lane.thread, register)
     }
 
-    fn write_lane_register(&self, lane: Lane, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+    fn write_lane_register(
+        &self,
+        lane: Lane,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         self.write_register(lane.thread, register, bytes)
     }
 
-    /// Plants a breakpoint or replaces its triggers, also while threads run. A thread stops if any trigger admits it.
-    /// Back ends step over their own breakpoints, without letting another thread miss one.
+    /// Plants a breakpoint or replaces its triggers, also while threads run. A thread stops if any
+    /// trigger admits it. Back ends step over their own breakpoints, without letting another thread
+    /// miss one.
     fn set_breakpoint(&mut self, address: u64, triggers: &[Trigger]) -> TargetResult<()>;
     fn remove_breakpoint(&mut self, address: u64) -> TargetResult<()>;
 
@@ -155,6 +180,7 @@ pub trait Target {
 
     /// Lets stopped threads go. Each stays running until an event says otherwise.
     fn resume(&mut self, threads: &[Resume]) -> TargetResult<()>;
-    /// Asks running threads to stop. Each then reports exactly one stop, for this or any other reason, or its exit.
+    /// Asks running threads to stop. Each then reports exactly one stop, for this or any other
+    /// reason, or its exit.
     fn stop(&mut self, threads: &[ThreadId]) -> TargetResult<()>;
 }

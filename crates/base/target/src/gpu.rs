@@ -1,6 +1,10 @@
-//! The GPU seam. It works on sets, because a card holds thousands of waves and each round trip costs.
+//! The GPU seam. It works on sets, because a card holds thousands of waves and each round trip
+//! costs.
 
-use crate::{Apertures, Arch, LaneMask, Machine, RegisterId, Stop, Target, TargetResult, ThreadId, WatchId, WorkItem};
+use crate::{
+    Apertures, Arch, LaneMask, Machine, RegisterId, Stop, Target, TargetResult, ThreadId, WatchId,
+    WorkItem,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,11 +13,15 @@ use std::os::fd::BorrowedFd;
 /// One kind of GPU, for the life of the debugger.
 pub trait GpuBackend {
     /// Adjusts the environment of a program that is about to be started.
-    fn prepare_launch(&mut self, environment: &mut BTreeMap<OsString, OsString>) -> TargetResult<()>;
+    fn prepare_launch(
+        &mut self,
+        environment: &mut BTreeMap<OsString, OsString>,
+    ) -> TargetResult<()>;
 
-    /// Called, with a host thread stopped, whenever the libraries of a process that has no [`Gpu`] have changed (before
-    /// their initialisers run), and after an attach or a fork. Must be cheap while the runtime is absent.
-    /// An error is shown once, as a warning, and host debugging goes on.
+    /// Called, with a host thread stopped, whenever the libraries of a process that has no [`Gpu`]
+    /// have changed (before their initialisers run), and after an attach or a fork. Must be cheap
+    /// while the runtime is absent. An error is shown once, as a warning, and host debugging goes
+    /// on.
     fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>>;
 }
 
@@ -24,7 +32,8 @@ pub trait HostAccess {
     fn has_library(&self, prefix: &str) -> bool;
     /// Whether the program or a loaded library has an ELF section of this name.
     fn has_section(&self, name: &str) -> bool;
-    /// The address of an ELF symbol in a loaded library whose file name starts with `library` ("" for any).
+    /// The address of an ELF symbol in a loaded library whose file name starts with `library` (""
+    /// for any).
     fn symbol(&self, library: &str, name: &str) -> Option<u64>;
     fn read(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()>;
     fn write(&self, address: u64, bytes: &[u8]) -> TargetResult<()>;
@@ -37,12 +46,13 @@ pub trait HostAccess {
 
 /// The GPU side of one process. Dropping it, at exec or exit, releases whatever it holds.
 ///
-/// A wave is running, *stopped* (it reported a [`Stop`] and waits for [`Target::resume`]) or *paused* with the whole
-/// device. Stopped and paused waves can be read and written.
+/// A wave is running, *stopped* (it reported a [`Stop`] and waits for [`Target::resume`]) or
+/// *paused* with the whole device. Stopped and paused waves can be read and written.
 pub trait Gpu: Target {
     fn capabilities(&self) -> Capabilities;
 
-    /// Readable when [`Gpu::take_events`] may have something. `None` while there is nothing to wait for.
+    /// Readable when [`Gpu::take_events`] may have something. `None` while there is nothing to wait
+    /// for.
     fn notifier(&self) -> Option<BorrowedFd<'_>>;
     /// Never blocks. The engine also calls it after `probe`, `host_breakpoint_hit` and `pause`.
     fn take_events(&mut self, host: &mut dyn HostAccess) -> TargetResult<Vec<GpuEvent>>;
@@ -53,9 +63,10 @@ pub trait Gpu: Target {
     /// The host thread stays stopped until the events that this causes have been acknowledged.
     fn host_breakpoint_hit(&mut self, address: u64, host: &mut dyn HostAccess) -> TargetResult<()>;
 
-    /// Returns once no wave runs and none can start. Stops that came first are then ready in `take_events`; the other
-    /// waves report nothing, and a step in progress is forgotten. While the device is paused, [`Target::resume`] lets
-    /// exactly the named waves run (scheduler locking), until the next `pause`.
+    /// Returns once no wave runs and none can start. Stops that came first are then ready in
+    /// `take_events`; the other waves report nothing, and a step in progress is forgotten. While
+    /// the device is paused, [`Target::resume`] lets exactly the named waves run (scheduler
+    /// locking), until the next `pause`.
     fn pause(&mut self) -> TargetResult<()>;
     /// Lets paused waves run, and new ones start. Stopped waves stay stopped.
     fn unpause(&mut self) -> TargetResult<()>;
@@ -72,12 +83,14 @@ pub trait Gpu: Target {
     /// All resident waves in dispatch order, less those of the runtime's own kernels.
     fn waves(&self) -> TargetResult<Vec<Wave>>;
 
-    /// The numbers of a dispatch's work-groups that are yet to start, in order, if the device can tell.
+    /// The numbers of a dispatch's work-groups that are yet to start, in order, if the device can
+    /// tell.
     fn unstarted_groups(&self, _dispatch: u64) -> Option<Vec<std::ops::Range<u64>>> {
         None
     }
 
-    /// The start of a wave's `private_wave` space, after which all is zero, and the space's size, if the device can tell.
+    /// The start of a wave's `private_wave` space, after which all is zero, and the space's size,
+    /// if the device can tell.
     fn touched_scratch(&self, _wave: ThreadId) -> Option<(Vec<u8>, u64)> {
         None
     }
@@ -95,7 +108,8 @@ pub trait Gpu: Target {
     fn set_precise_memory(&mut self, on: bool) -> TargetResult<()>;
     fn set_precise_alu_exceptions(&mut self, on: bool) -> TargetResult<()>;
 
-    /// Whether a global address is one that only the device can read. The host may seem to read it too, as zeros.
+    /// Whether a global address is one that only the device can read. The host may seem to read it
+    /// too, as zeros.
     fn is_device_memory(&self, _address: u64) -> bool {
         false
     }
@@ -105,12 +119,18 @@ pub trait Gpu: Target {
         true
     }
 
-    /// What the program must do next for an attach to be complete or, with `leaving`, before [`Gpu::detach`].
-    fn next_errand(&mut self, _leaving: bool, _host: &mut dyn HostAccess) -> TargetResult<Option<Errand>> {
+    /// What the program must do next for an attach to be complete or, with `leaving`, before
+    /// [`Gpu::detach`].
+    fn next_errand(
+        &mut self,
+        _leaving: bool,
+        _host: &mut dyn HostAccess,
+    ) -> TargetResult<Option<Errand>> {
         Ok(None)
     }
 
-    /// Removes every breakpoint and watchpoint, lets all waves go, and leaves the process able to use its GPU.
+    /// Removes every breakpoint and watchpoint, lets all waves go, and leaves the process able to
+    /// use its GPU.
     fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()>;
 }
 
@@ -142,9 +162,11 @@ pub enum GpuEvent {
     WaveStopped(Box<Wave>, Stop),
     /// A wave that was followed, or asked to stop, has ended.
     WaveExited(ThreadId),
-    /// A followed wave waits at a barrier for waves that are stopped or paused. It is still running.
+    /// A followed wave waits at a barrier for waves that are stopped or paused. It is still
+    /// running.
     WaveBlocked(ThreadId),
-    /// A copy or fill by the runtime touched watched memory. Its queue is held until the events are acknowledged.
+    /// A copy or fill by the runtime touched watched memory. Its queue is held until the events are
+    /// acknowledged.
     WatchedByCopy(Vec<WatchId>),
     /// A line for the user, such as the notice that the simulator has started.
     Notice(String),
@@ -188,8 +210,10 @@ impl CodeSource {
     pub fn from_uri(uri: &str) -> Option<Self> {
         let (place, fields) = uri.split_once(['#', '?']).unwrap_or((uri, ""));
         let field = |name: &str| {
-            let text = fields.split('&').find_map(|field| field.strip_prefix(name)?.strip_prefix('='))?;
-            text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
+            let text =
+                fields.split('&').find_map(|field| field.strip_prefix(name)?.strip_prefix('='))?;
+            text.strip_prefix("0x")
+                .map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
         };
         if place.starts_with("memory://") {
             return Some(Self::HostMemory { address: field("offset")?, size: field("size")? });
@@ -331,7 +355,10 @@ impl WavePlace {
         let [across, down, deep] = self.groups_in_grid().map(u64::from);
         let [x, y, z] = self.group.map(u64::from);
         let group = (z * down + y) * across + x;
-        (group * per_group + u64::from(self.index_in_group), (across * down).saturating_mul(deep * per_group))
+        (
+            group * per_group + u64::from(self.index_in_group),
+            (across * down).saturating_mul(deep * per_group),
+        )
     }
 }
 

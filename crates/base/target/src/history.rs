@@ -1,4 +1,5 @@
-//! What only a simulated GPU can do: going back and forth through a recording, and calling a function in one lane.
+//! What only a simulated GPU can do: going back and forth through a recording, and calling a
+//! function in one lane.
 
 use crate::{Lane, LaneMask, ResumeMode, Stop, TargetResult, ThreadId, Wave};
 use serde::{Deserialize, Serialize};
@@ -73,13 +74,16 @@ pub struct Recording {
     pub is_cut: bool,
 }
 
-/// Moving needs a paused device. Until it is back in the present, nothing can be written; resuming takes it there.
+/// Moving needs a paused device. Until it is back in the present, nothing can be written; resuming
+/// takes it there.
 pub trait Recorder {
-    /// Keeps up to so many bytes of history for each dispatch. `None` returns to the present and drops them all.
+    /// Keeps up to so many bytes of history for each dispatch. `None` returns to the present and
+    /// drops them all.
     fn record(&mut self, limit: Option<u64>) -> TargetResult<()>;
     /// The history that a journey for this wave would move through, if there is any.
     fn recording(&self, wave: Option<ThreadId>) -> TargetResult<Option<Recording>>;
-    /// Some of what the wave executed before a moment, by default the current one, latest first. Empty at the start.
+    /// Some of what the wave executed before a moment, by default the current one, latest first.
+    /// Empty at the start.
     fn trace(&self, wave: ThreadId, before: Option<Moment>) -> TargetResult<Vec<Executed>>;
     fn travel(&mut self, journey: &Journey) -> TargetResult<Arrival>;
 }
@@ -100,12 +104,14 @@ pub struct DeviceCall {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CallProgress {
-    /// The lane's dwords of the first 32 vector registers, and what has become of [`DeviceCall::memory`].
+    /// The lane's dwords of the first 32 vector registers, and what has become of
+    /// [`DeviceCall::memory`].
     Returned {
         vectors: Vec<u32>,
         memory: Vec<u8>,
     },
-    /// It has not returned yet. One that is `waiting` may need the runtime's threads, as `printf` does.
+    /// It has not returned yet. One that is `waiting` may need the runtime's threads, as `printf`
+    /// does.
     Running {
         waiting: bool,
     },
@@ -115,7 +121,8 @@ pub enum CallProgress {
     },
 }
 
-/// Calls run in a copy of a stopped wave, and pass all breakpoints. Only what they write to memory stays.
+/// Calls run in a copy of a stopped wave, and pass all breakpoints. Only what they write to memory
+/// stays.
 pub trait Caller {
     /// A private address above everything that the wave uses.
     fn call_area(&self, wave: ThreadId) -> TargetResult<u64>;

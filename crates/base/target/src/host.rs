@@ -59,7 +59,8 @@ pub trait Host: Target {
     /// Forgets breakpoints in memory that has been unmapped, without writing to it.
     fn forget_breakpoint(&mut self, address: u64);
     fn catch_syscalls(&mut self, on: bool);
-    /// Signals that go straight to the thread, without an event. A step in progress runs the handler and goes on.
+    /// Signals that go straight to the thread, without an event. A step in progress runs the
+    /// handler and goes on.
     fn pass_signals(&mut self, signals: &[Signal]);
 
     /// Needs every thread stopped. Removes all breakpoints, and delivers the signals given.

@@ -38,7 +38,8 @@ impl fmt::Display for Arch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RegisterId(pub u32);
 
-/// A named run of bits in a flags register. A single bit is shown by its name when set, a wider field as `NAME=N`.
+/// A named run of bits in a flags register. A single bit is shown by its name when set, a wider
+/// field as `NAME=N`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FlagField {
     pub name: &'static str,

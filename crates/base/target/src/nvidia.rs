@@ -1,10 +1,12 @@
-//! The registers of NVIDIA GPUs, as one lane sees them. Ids are the DWARF numbers: a class, and a number within it.
+//! The registers of NVIDIA GPUs, as one lane sees them. Ids are the DWARF numbers: a class, and a
+//! number within it.
 
 use crate::{RegisterGroup, RegisterId, RegisterInfo, RegisterKind};
 
 pub const WARP_SIZE: u32 = 32;
 
-/// Each lane has its own. After a fault it is the faulting instruction, where the hardware says which.
+/// Each lane has its own. After a fault it is the faulting instruction, where the hardware says
+/// which.
 pub const PC: RegisterId = RegisterId(16);
 /// The active lanes.
 pub const EXEC: RegisterId = RegisterId(17);
@@ -19,7 +21,8 @@ pub const BARRIER: RegisterId = RegisterId(0x1002);
 /// How many of the lane's calls the driver is asked about.
 pub const RETURN_ADDRESSES: u32 = 64;
 
-/// Where a call returns to, counting from the innermost, or 0. For when the registers cannot be unwound.
+/// Where a call returns to, counting from the innermost, or 0. For when the registers cannot be
+/// unwound.
 pub const fn return_address(depth: u32) -> RegisterId {
     RegisterId(0xff << 24 | depth)
 }
@@ -76,8 +79,9 @@ pub fn registers(count: u32) -> Vec<RegisterInfo> {
     use RegisterGroup::{General, Scalar, System};
     use RegisterKind::{CodePointer, Signed, Unsigned};
     let mut all = Vec::new();
-    let mut add =
-        |name: &str, id, size, kind, groups| all.push(RegisterInfo { id, name: name.into(), size, kind, groups });
+    let mut add = |name: &str, id, size, kind, groups| {
+        all.push(RegisterInfo { id, name: name.into(), size, kind, groups })
+    };
     (0..count).for_each(|n| add(&format!("R{n}"), general(n), 4, Signed, &[General]));
     (0..7).for_each(|n| add(&format!("P{n}"), predicate(n), 4, Unsigned, &[General]));
     (0..63).for_each(|n| add(&format!("UR{n}"), uniform(n), 4, Signed, &[Scalar]));

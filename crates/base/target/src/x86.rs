@@ -82,9 +82,12 @@ pub fn registers() -> Vec<RegisterInfo> {
     use RegisterGroup::{Float, General, System, Vector};
     use RegisterKind::{CodePointer, DataPointer, Extended, Flags, Packed, Signed};
     let mut all = Vec::new();
-    let mut add =
-        |name: &str, id, size, kind, groups| all.push(RegisterInfo { id, name: name.into(), size, kind, groups });
-    for (name, id) in [("rax", RAX), ("rbx", RBX), ("rcx", RCX), ("rdx", RDX), ("rsi", RSI), ("rdi", RDI)] {
+    let mut add = |name: &str, id, size, kind, groups| {
+        all.push(RegisterInfo { id, name: name.into(), size, kind, groups })
+    };
+    for (name, id) in
+        [("rax", RAX), ("rbx", RBX), ("rcx", RCX), ("rdx", RDX), ("rsi", RSI), ("rdi", RDI)]
+    {
         add(name, id, 8, Signed, &[General]);
     }
     add("rbp", RBP, 8, DataPointer, &[General]);

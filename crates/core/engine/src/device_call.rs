@@ -1,4 +1,5 @@
-//! Calling a device function in one lane. The back end runs it in a copy of the wave, so there is nothing to put back.
+//! Calling a device function in one lane. The back end runs it in a copy of the wave, so there is
+//! nothing to put back.
 
 use crate::{Engine, Error, Result, Scope};
 use std::time::Duration;
@@ -6,14 +7,22 @@ use wb_target::{CallProgress, Caller, DeviceCall, Lane};
 
 impl Engine {
     fn caller(&mut self, scope: Scope) -> Result<(&mut dyn Caller, Lane)> {
-        let thread = scope.thread.and_then(|key| self.threads.get(&key)).filter(|thread| thread.is_wave());
-        let thread = thread.ok_or_else(|| Error::new("A device function can be called only in a wave: select one."))?;
+        let thread =
+            scope.thread.and_then(|key| self.threads.get(&key)).filter(|thread| thread.is_wave());
+        let thread = thread.ok_or_else(|| {
+            Error::new("A device function can be called only in a wave: select one.")
+        })?;
         if !self.settings.may_call_functions {
-            return Err(Error::new("Cannot call functions in the program: may-call-functions is off."));
+            return Err(Error::new(
+                "Cannot call functions in the program: may-call-functions is off.",
+            ));
         }
         let lane = Lane { thread: thread.id, index: scope.lane };
         let caller = self.gpu_mut(scope.inferior).and_then(|gpu| gpu.device.caller());
-        Ok((caller.ok_or_else(|| Error::new("This target does not support function calls."))?, lane))
+        Ok((
+            caller.ok_or_else(|| Error::new("This target does not support function calls."))?,
+            lane,
+        ))
     }
 
     pub(crate) fn device_call_area(&mut self, scope: Scope) -> Result<u64> {
@@ -22,7 +31,11 @@ impl Engine {
     }
 
     /// Gives the lane's vector registers and the call's memory, as the function left them.
-    pub(crate) fn call_device_function(&mut self, scope: Scope, call: &DeviceCall) -> Result<(Vec<u32>, Vec<u8>)> {
+    pub(crate) fn call_device_function(
+        &mut self,
+        scope: Scope,
+        call: &DeviceCall,
+    ) -> Result<(Vec<u32>, Vec<u8>)> {
         let id = scope.inferior;
         let may_serve = !self.non_stop && !self.is_anything_running() && !self.is_replaying(id);
         let (caller, lane) = self.caller(scope)?;
@@ -33,12 +46,15 @@ impl Engine {
                 self.release_service_threads(id);
                 self.control.work_left = true;
             }
-            let wake = is_served.then(|| self.turn_for(None, Some(Duration::from_millis(waiting.into()))));
-            progress = match wake.is_some_and(|wake| wake.interrupt || wake.terminate) || self.take_interrupt() {
+            let wake =
+                is_served.then(|| self.turn_for(None, Some(Duration::from_millis(waiting.into()))));
+            progress = match wake.is_some_and(|wake| wake.interrupt || wake.terminate)
+                || self.take_interrupt()
+            {
                 true => Err(Error::new("The call was interrupted, and has been abandoned.")),
-                false if waiting && !may_serve && !self.non_stop => {
-                    Err(Error::new("The function waits for the host or another wave, which cannot run now."))
-                }
+                false if waiting && !may_serve && !self.non_stop => Err(Error::new(
+                    "The function waits for the host or another wave, which cannot run now.",
+                )),
                 false => self.caller(scope).and_then(|(caller, _)| Ok(caller.continue_call()?)),
             };
         }
@@ -49,8 +65,11 @@ impl Engine {
             CallProgress::Returned { vectors, memory } => Ok((vectors, memory)),
             CallProgress::Failed { pc, reason } => {
                 let line = self.inferior(id)?.program.line_at(pc).filter(|row| row.line != 0);
-                let place = line.map_or(format!("{pc:#x}"), |row| format!("{}:{}", row.file.name(), row.line));
-                Err(Error::new(format!("The called function failed at {place}: {reason}.\nThe wave is as it was.")))
+                let place = line
+                    .map_or(format!("{pc:#x}"), |row| format!("{}:{}", row.file.name(), row.line));
+                Err(Error::new(format!(
+                    "The called function failed at {place}: {reason}.\nThe wave is as it was."
+                )))
             }
             CallProgress::Running { .. } => unreachable!("the loop has waited for its end"),
         }

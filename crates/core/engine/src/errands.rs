@@ -23,8 +23,13 @@ impl Engine {
     }
 
     fn run_errands(&mut self, id: InferiorId, leaving: bool) -> Result {
-        while let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some()) {
-            let Some(errand) = process.with_gpu(None, |gpu, host| gpu.next_errand(leaving, host))? else { break };
+        while let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some())
+        {
+            let Some(errand) =
+                process.with_gpu(None, |gpu, host| gpu.next_errand(leaving, host))?
+            else {
+                break;
+            };
             let outcome = match errand {
                 Errand::Call(address) => self.call_for_gpu(id, address),
                 Errand::Run(time) => {
@@ -45,15 +50,21 @@ impl Engine {
     }
 
     fn call_for_gpu(&mut self, id: InferiorId, address: u64) -> Result {
-        let hosts: Vec<_> = self.threads_of(id).filter(|thread| !thread.is_wave()).map(|thread| thread.key).collect();
+        let hosts: Vec<_> = self
+            .threads_of(id)
+            .filter(|thread| !thread.is_wave())
+            .map(|thread| thread.key)
+            .collect();
         let (&caller, others) = hosts.split_first().ok_or_else(Error::not_running)?;
         let scope = self.scope_of(caller);
-        let stack_pointer = self.view(scope)?.read_register_u64(x86::RSP)?.wrapping_sub(RED_ZONE) & !15;
+        let stack_pointer =
+            self.view(scope)?.read_register_u64(x86::RSP)?.wrapping_sub(RED_ZONE) & !15;
         self.control.free.insert(id);
         others.iter().for_each(|&key| self.mark_running(key));
         let may_call = std::mem::replace(&mut self.settings.may_call_functions, true);
         let name = self.inferior(id)?.code_name(address).unwrap_or_default();
-        let result = self.call_function(scope, &Call { address, name, stack_pointer, registers: Vec::new() });
+        let result = self
+            .call_function(scope, &Call { address, name, stack_pointer, registers: Vec::new() });
         self.settings.may_call_functions = may_call;
         result.map(drop)
     }

@@ -68,7 +68,12 @@ pub struct StopReport {
 
 impl StopReport {
     pub(crate) fn new(thread: ThreadKey, cause: Cause) -> Self {
-        Self { inferior: thread.inferior, thread: Some(thread), causes: vec![cause], commands: Vec::new() }
+        Self {
+            inferior: thread.inferior,
+            thread: Some(thread),
+            causes: vec![cause],
+            commands: Vec::new(),
+        }
     }
 
     pub(crate) fn without_thread(inferior: InferiorId, cause: Cause) -> Self {

@@ -1,4 +1,5 @@
-//! The one loop: it waits on the host, each GPU and the front end, and files what the back ends report.
+//! The one loop: it waits on the host, each GPU and the front end, and files what the back ends
+//! report.
 
 use crate::thread::Pending;
 use crate::{Engine, Event, InferiorId, ThreadKey};
@@ -28,39 +29,59 @@ impl Engine {
 
     /// Whether a stop is among the events still to be taken, or is about to be.
     pub fn is_stop_due(&self) -> bool {
-        self.control.halting.is_some() || self.events.iter().any(|event| matches!(event, Event::Stopped(_)))
+        self.control.halting.is_some()
+            || self.events.iter().any(|event| matches!(event, Event::Stopped(_)))
     }
 
     pub fn take_interrupt(&self) -> bool {
         self.interrupts.take()
     }
 
-    /// Waits until something happens, and deals with it. With `wants_events`, it does not wait while there are some.
+    /// Waits until something happens, and deals with it. With `wants_events`, it does not wait
+    /// while there are some.
     pub fn turn(&mut self, input: Option<BorrowedFd<'_>>, wants_events: bool) -> Wake {
         self.turn_for(input, (wants_events && !self.events.is_empty()).then_some(Duration::ZERO))
     }
 
-    pub(crate) fn turn_for(&mut self, input: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> Wake {
+    pub(crate) fn turn_for(
+        &mut self,
+        input: Option<BorrowedFd<'_>>,
+        patience: Option<Duration>,
+    ) -> Wake {
         self.turn_among(input.as_slice(), patience)
     }
 
     /// Like [`Engine::turn`], but it waits on any number of inputs, and no longer than `patience`.
     pub fn turn_among(&mut self, inputs: &[BorrowedFd<'_>], patience: Option<Duration>) -> Wake {
-        let until_deadline =
-            self.control.hold_hits_until.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let until_deadline = self
+            .control
+            .hold_hits_until
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let now = std::mem::take(&mut self.control.work_left).then_some(Duration::ZERO);
-        let timeout =
-            [patience, until_deadline, now].into_iter().flatten().min().and_then(|it| Timespec::try_from(it).ok());
-        let own = [self.interrupts.as_fd(), self.terminations.as_fd(), self.host_backend.notifier()];
-        let gpus: Vec<_> = self.inferiors().filter_map(|it| Some((it.id, it.gpu()?.notifier()?))).collect();
-        let descriptors =
-            own.into_iter().chain(gpus.iter().map(|(_, notifier)| *notifier)).chain(inputs.iter().copied());
-        let mut watched: Vec<PollFd> = descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        let timeout = [patience, until_deadline, now]
+            .into_iter()
+            .flatten()
+            .min()
+            .and_then(|it| Timespec::try_from(it).ok());
+        let own =
+            [self.interrupts.as_fd(), self.terminations.as_fd(), self.host_backend.notifier()];
+        let gpus: Vec<_> =
+            self.inferiors().filter_map(|it| Some((it.id, it.gpu()?.notifier()?))).collect();
+        let descriptors = own
+            .into_iter()
+            .chain(gpus.iter().map(|(_, notifier)| *notifier))
+            .chain(inputs.iter().copied());
+        let mut watched: Vec<PollFd> =
+            descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
         // A signal that interrupts the wait has also written to its pipe.
         _ = rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()));
         let ready: Vec<bool> = watched.iter().map(|it| !it.revents().is_empty()).collect();
-        let ready_gpus: Vec<InferiorId> =
-            gpus.iter().zip(&ready[3..]).filter(|(_, ready)| **ready).map(|((id, _), _)| *id).collect();
+        let ready_gpus: Vec<InferiorId> = gpus
+            .iter()
+            .zip(&ready[3..])
+            .filter(|(_, ready)| **ready)
+            .map(|((id, _), _)| *id)
+            .collect();
         let wake = Wake {
             input: ready[ready.len() - inputs.len()..].contains(&true),
             interrupt: ready[0] && self.interrupts.take(),
@@ -106,28 +127,38 @@ impl Engine {
     pub(crate) fn await_host_threads(&mut self, id: InferiorId) {
         self.take_host_events(id);
         while self.threads_of(id).any(|thread| !thread.held && !thread.is_wave()) {
-            _ = poll(&mut [PollFd::from_borrowed_fd(self.host_backend.notifier(), PollFlags::IN)], None);
+            _ = poll(
+                &mut [PollFd::from_borrowed_fd(self.host_backend.notifier(), PollFlags::IN)],
+                None,
+            );
             self.host_backend.collect();
             self.take_host_events(id);
             let born: Vec<ThreadKey> = self.keys_of(id);
-            born.into_iter().for_each(|key| _ = self.threads.entry(key).and_modify(|thread| thread.running = false));
+            born.into_iter().for_each(|key| {
+                _ = self.threads.entry(key).and_modify(|thread| thread.running = false)
+            });
         }
         self.control.work_left = true;
     }
 
     fn take_host_events(&mut self, id: InferiorId) -> bool {
-        let events = self.process_mut(id).map(|process| process.host.take_events()).unwrap_or_default();
+        let events =
+            self.process_mut(id).map(|process| process.host.take_events()).unwrap_or_default();
         let any = !events.is_empty();
         for event in events {
             match event {
-                HostEvent::Stopped(stop) => self.file_host_stop(id, stop.thread, Pending::Stop(stop)),
+                HostEvent::Stopped(stop) => {
+                    self.file_host_stop(id, stop.thread, Pending::Stop(stop))
+                }
                 HostEvent::Forked { thread, child, vfork } => {
                     self.file_host_stop(id, thread, Pending::Fork { child, vfork })
                 }
                 HostEvent::VforkDone(thread) => self.file_host_stop(id, thread, Pending::VforkDone),
                 HostEvent::ThreadCreated(thread) => self.on_thread_created(id, thread),
                 HostEvent::ThreadExited(thread) => {
-                    if let Some(&key) = self.process(id).ok().and_then(|process| process.host_threads.get(&thread)) {
+                    if let Some(&key) =
+                        self.process(id).ok().and_then(|process| process.host_threads.get(&thread))
+                    {
                         self.on_thread_ended(key, true);
                     }
                 }
@@ -146,18 +177,23 @@ impl Engine {
     }
 
     fn file_host_stop(&mut self, id: InferiorId, thread: ThreadId, pending: Pending) {
-        if let Some(&key) = self.process(id).ok().and_then(|process| process.host_threads.get(&thread)) {
+        if let Some(&key) =
+            self.process(id).ok().and_then(|process| process.host_threads.get(&thread))
+        {
             self.file_stop(key, pending);
         }
     }
 
-    /// Notes that a thread has stopped. Why is looked at later, when and if the thread is meant to be running.
+    /// Notes that a thread has stopped. Why is looked at later, when and if the thread is meant to
+    /// be running.
     pub(crate) fn file_stop(&mut self, key: ThreadKey, pending: Pending) {
         let Some(thread) = self.threads.get_mut(&key) else { return };
         thread.held = true;
         thread.forget_frames();
         self.control.awaited.remove(&key);
-        if matches!(pending, Pending::Stop(Stop { reason: StopReason::Requested, .. })) && !thread.stop_wanted {
+        if matches!(pending, Pending::Stop(Stop { reason: StopReason::Requested, .. }))
+            && !thread.stop_wanted
+        {
             self.control.to_resume.push(key);
         } else {
             thread.pending = Some(pending);

@@ -6,7 +6,8 @@ use crate::{Engine, Event, InferiorId, Result, ThreadKey};
 use wb_target::Host;
 
 impl Engine {
-    /// Deals with the child as the settings say, and gives the thread in which the forking thread's command goes on.
+    /// Deals with the child as the settings say, and gives the thread in which the forking thread's
+    /// command goes on.
     pub(crate) fn follow_fork(
         &mut self,
         parent: ThreadKey,
@@ -27,7 +28,11 @@ impl Engine {
                 self.thread(parent)?.label()
             ));
         }
-        let key = self.adopt_child(id, child, vfork.then_some(Vfork::Child { parent: id, detach_parent: detach }))?;
+        let key = self.adopt_child(
+            id,
+            child,
+            vfork.then_some(Vfork::Child { parent: id, detach_parent: detach }),
+        )?;
         let was_free = self.control.free.contains(&id);
         let both_run = self.non_stop || self.settings.schedule_multiple && was_free;
         if vfork && (follow_child || !both_run) {
@@ -54,7 +59,10 @@ impl Engine {
         if detach && !vfork {
             self.detach_parent(
                 id,
-                &format!("[Detaching after fork from parent process {}]", self.process(id)?.host.pid()),
+                &format!(
+                    "[Detaching after fork from parent process {}]",
+                    self.process(id)?.host.pid()
+                ),
             );
         } else if !both_run {
             self.stop_inferior_quietly(id);
@@ -70,15 +78,22 @@ impl Engine {
         }
     }
 
-    /// Removes the inferiors that a fork added and whose processes are gone, unless they are `in_use`.
+    /// Removes the inferiors that a fork added and whose processes are gone, unless they are
+    /// `in_use`.
     pub fn prune_inferiors(&mut self, in_use: &[InferiorId]) {
-        let is_spent = |it: &&Inferior| it.is_forked && it.process.is_none() && !in_use.contains(&it.id);
+        let is_spent =
+            |it: &&Inferior| it.is_forked && it.process.is_none() && !in_use.contains(&it.id);
         for id in self.inferiors().filter(is_spent).map(|it| it.id).collect::<Vec<_>>() {
             _ = self.remove_inferior(id);
         }
     }
 
-    fn adopt_child(&mut self, parent: InferiorId, child: Box<dyn Host>, vfork: Option<Vfork>) -> Result<ThreadKey> {
+    fn adopt_child(
+        &mut self,
+        parent: InferiorId,
+        child: Box<dyn Host>,
+        vfork: Option<Vfork>,
+    ) -> Result<ThreadKey> {
         let id = self.clone_inferior(parent)?;
         let (pid, thread) = (child.pid(), wb_target::ThreadId(child.pid().into()));
         let original = self.process(parent)?;
@@ -126,7 +141,8 @@ impl Engine {
 
     /// If this process is a vfork child, it has now left its parent's memory.
     pub(crate) fn end_vfork(&mut self, id: InferiorId) {
-        let Some(Vfork::Child { parent, detach_parent }) = self.process_mut(id).ok().and_then(|it| it.vfork.take())
+        let Some(Vfork::Child { parent, detach_parent }) =
+            self.process_mut(id).ok().and_then(|it| it.vfork.take())
         else {
             return;
         };
@@ -135,7 +151,10 @@ impl Engine {
         process.vfork = None;
         if detach_parent {
             let (pid, what) = (process.host.pid(), if exited { "exit" } else { "exec" });
-            self.detach_parent(parent, &format!("[Detaching vfork parent process {pid} after child {what}]"));
+            self.detach_parent(
+                parent,
+                &format!("[Detaching vfork parent process {pid} after child {what}]"),
+            );
         } else {
             self.control.to_resume.extend(self.keys_of(parent));
         }
@@ -156,19 +175,24 @@ impl Engine {
             self.control.busy.remove(&key);
         }
         self.end_vfork(old);
-        let Ok(Process { host, attached, host_threads, .. }) =
-            self.inferior_mut(old).and_then(|it| it.process.take().ok_or_else(crate::Error::not_running))
+        let Ok(Process { host, attached, host_threads, .. }) = self
+            .inferior_mut(old)
+            .and_then(|it| it.process.take().ok_or_else(crate::Error::not_running))
         else {
             return;
         };
         let (pid, path) = (host.pid(), host.executable());
         let leader = wb_target::ThreadId(pid.into());
-        let survivor = host_threads.get(&leader).copied().filter(|_| !self.settings.new_inferior_on_exec);
+        let survivor =
+            host_threads.get(&leader).copied().filter(|_| !self.settings.new_inferior_on_exec);
         for key in self.keys_of(old).into_iter().filter(|&key| Some(key) != survivor) {
             self.remove_thread(key, false);
         }
         self.on_process_gone(old);
-        self.notice(format!("process {pid} is executing new program: {}", path.clone().unwrap_or_default().display()));
+        self.notice(format!(
+            "process {pid} is executing new program: {}",
+            path.clone().unwrap_or_default().display()
+        ));
         let mut id = old;
         if self.settings.new_inferior_on_exec {
             self.events.push_back(Event::ProcessEnded { inferior: old, exit: None });
@@ -184,9 +208,9 @@ impl Engine {
         process.host_threads.extend(survivor.map(|key| (leader, key)));
         self.inferiors.entry(id).and_modify(|inferior| inferior.process = Some(process));
         let key = survivor.unwrap_or_else(|| self.add_host_thread(id, leader, false));
-        self.threads
-            .entry(key)
-            .and_modify(|thread| (thread.running, thread.handle, thread.seen_pc) = (running, 0, None));
+        self.threads.entry(key).and_modify(|thread| {
+            (thread.running, thread.handle, thread.seen_pc) = (running, 0, None)
+        });
         if id != old {
             self.events.push_back(Event::Followed(key));
         }

@@ -19,7 +19,12 @@ pub(crate) struct Stack {
 
 impl Engine {
     /// Unwinds to `level` if the stack is that deep, and lets `look` see what is known.
-    fn with_stack<T>(&self, scope: Scope, level: usize, look: impl FnOnce(&Stack) -> T) -> Result<T> {
+    fn with_stack<T>(
+        &self,
+        scope: Scope,
+        level: usize,
+        look: impl FnOnce(&Stack) -> T,
+    ) -> Result<T> {
         let view = self.view(Scope { frame: 0, ..scope })?;
         let thread = view.thread.ok_or_else(|| Error::new("No stack."))?;
         if thread.running && !thread.held {
@@ -27,15 +32,25 @@ impl Engine {
         }
         let mut cached = thread.stack.borrow_mut();
         let lane = thread.has_own_lanes().then_some(scope.lane);
-        let stack =
-            match cached.take().filter(|stack| (stack.unentered_calls, stack.lane) == (thread.unentered_calls, lane)) {
-                Some(stack) => cached.insert(stack),
-                None => {
-                    let first = Frame::innermost(&view.inferior.program, &view, thread.unentered_calls)?;
-                    let (main, unentered_calls) = (first.is_main().then_some(0), thread.unentered_calls);
-                    cached.insert(Stack { frames: vec![(first, 0)], end: None, main, unentered_calls, lane })
-                }
-            };
+        let stack = match cached
+            .take()
+            .filter(|stack| (stack.unentered_calls, stack.lane) == (thread.unentered_calls, lane))
+        {
+            Some(stack) => cached.insert(stack),
+            None => {
+                let first =
+                    Frame::innermost(&view.inferior.program, &view, thread.unentered_calls)?;
+                let (main, unentered_calls) =
+                    (first.is_main().then_some(0), thread.unentered_calls);
+                cached.insert(Stack {
+                    frames: vec![(first, 0)],
+                    end: None,
+                    main,
+                    unentered_calls,
+                    lane,
+                })
+            }
+        };
         while stack.frames.len() <= level && stack.end.is_none() {
             self.unwind_once(scope, view, stack);
         }
@@ -46,12 +61,18 @@ impl Engine {
         let Some((last, calls)) = stack.frames.last().cloned() else { return };
         let saved = |calls: usize| self.abandoned_call(scope, calls.checked_sub(1)?);
         let next = match saved(calls + 1).filter(|_| self.is_call_frame(scope, &last)) {
-            Some(state) => Frame::innermost(last.program(), &View { saved: Some(state), ..view }, 0)
-                .map(|it| Some((it, calls + 1))),
-            None => last.caller(&View { saved: saved(calls), ..view }).map(|caller| caller.map(|it| (it, calls))),
+            Some(state) => {
+                Frame::innermost(last.program(), &View { saved: Some(state), ..view }, 0)
+                    .map(|it| Some((it, calls + 1)))
+            }
+            None => last
+                .caller(&View { saved: saved(calls), ..view })
+                .map(|caller| caller.map(|it| (it, calls))),
         };
         match next {
-            Ok(Some(_)) if stack.frames.len() >= MAX_FRAMES => stack.end = Some(Err(Error::new("too many frames"))),
+            Ok(Some(_)) if stack.frames.len() >= MAX_FRAMES => {
+                stack.end = Some(Err(Error::new("too many frames")))
+            }
             Ok(Some(next)) => {
                 stack.main = stack.main.or(next.0.is_main().then_some(stack.frames.len()));
                 stack.frames.push(next);
@@ -70,24 +91,30 @@ impl Engine {
     /// The registers to see a frame with, if it is outside a call that the debugger made.
     pub(crate) fn saved_state_for(&self, scope: Scope) -> Option<&crate::call::SavedState> {
         self.abandoned_call(scope, 0).filter(|_| scope.frame > 0)?;
-        let calls = self.with_stack(scope, scope.frame, |stack| stack.frames.get(scope.frame).map(|(_, calls)| *calls));
+        let calls = self.with_stack(scope, scope.frame, |stack| {
+            stack.frames.get(scope.frame).map(|(_, calls)| *calls)
+        });
         self.abandoned_call(scope, calls.ok()??.checked_sub(1)?)
     }
 
     /// A frame of the scope's thread, as far as a backtrace goes.
     pub fn frame_at(&self, scope: Scope, level: usize) -> Result<Option<Frame>> {
-        let beyond_main =
-            |stack: &Stack| !self.settings.backtrace_past_main && stack.main.is_some_and(|main| level > main);
+        let beyond_main = |stack: &Stack| {
+            !self.settings.backtrace_past_main && stack.main.is_some_and(|main| level > main)
+        };
         if self.settings.backtrace_limit.is_some_and(|limit| level >= limit.max(1))
             || level > 0 && self.with_stack(scope, level - 1, beyond_main)?
         {
             return Ok(None);
         }
-        self.with_stack(scope, level, |stack| stack.frames.get(level).map(|(frame, _)| frame.clone()))
+        self.with_stack(scope, level, |stack| {
+            stack.frames.get(level).map(|(frame, _)| frame.clone())
+        })
     }
 
     pub fn frame(&self, scope: Scope) -> Result<Frame> {
-        self.frame_at(scope, scope.frame)?.ok_or_else(|| Error::new(format!("No frame at level {}.", scope.frame)))
+        self.frame_at(scope, scope.frame)?
+            .ok_or_else(|| Error::new(format!("No frame at level {}.", scope.frame)))
     }
 
     /// The frames of a backtrace, innermost first.
@@ -97,14 +124,18 @@ impl Engine {
 
     /// Why a backtrace that has been followed to its end stopped short, if it did.
     pub fn unwind_error(&self, scope: Scope) -> Option<Error> {
-        let cut_at_main = |stack: &Stack| stack.main.is_some() && !self.settings.backtrace_past_main;
-        self.with_stack(scope, 0, |stack| stack.end.clone().filter(|_| !cut_at_main(stack))?.err()).ok().flatten()
+        let cut_at_main =
+            |stack: &Stack| stack.main.is_some() && !self.settings.backtrace_past_main;
+        self.with_stack(scope, 0, |stack| stack.end.clone().filter(|_| !cut_at_main(stack))?.err())
+            .ok()
+            .flatten()
     }
 
     /// From the scope's frame outwards, past `main` too.
     pub(crate) fn frames_from(&self, scope: Scope) -> impl Iterator<Item = Frame> {
-        (scope.frame..)
-            .map_while(move |level| self.with_stack(scope, level, |it| Some(it.frames.get(level)?.0.clone())).ok()?)
+        (scope.frame..).map_while(move |level| {
+            self.with_stack(scope, level, |it| Some(it.frames.get(level)?.0.clone())).ok()?
+        })
     }
 
     /// The level of a call that is still in progress.

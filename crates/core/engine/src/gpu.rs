@@ -5,8 +5,8 @@ use crate::thread::Pending;
 use crate::{Engine, Error, InferiorId, Result, Thread, ThreadKey};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use wb_target::{
-    Address, Gpu, GpuEvent, Host, HostAccess, Machine, RegisterId, RegisterInfo, Resume, TargetError, TargetResult,
-    ThreadId, Wave,
+    Address, Gpu, GpuEvent, Host, HostAccess, Machine, RegisterId, RegisterInfo, Resume,
+    TargetError, TargetResult, ThreadId, Wave,
 };
 
 pub(crate) struct GpuSide {
@@ -19,8 +19,9 @@ pub(crate) struct GpuSide {
     paused: bool,
     /// Not even those.
     quiet: bool,
-    /// The first thread numbers of each dispatch, in the inferior and globally. A dispatch takes a number for each of
-    /// its waves when it is first seen, so that a wave's number does not depend on which others have been.
+    /// The first thread numbers of each dispatch, in the inferior and globally. A dispatch takes a
+    /// number for each of its waves when it is first seen, so that a wave's number does not depend
+    /// on which others have been.
     numbers: HashMap<u64, (u64, u64)>,
     pub is_recording: bool,
     pub present: Option<crate::reverse::Present>,
@@ -139,7 +140,10 @@ impl Process {
         work: impl FnOnce(&mut dyn Gpu, &mut Access) -> TargetResult<T>,
     ) -> TargetResult<T> {
         let gpu = self.gpu.as_mut().ok_or(TargetError::Exited)?;
-        work(&mut *gpu.device, &mut Access { host: &*self.host, loader: &self.loader, hooks: &mut gpu.hooks, stopped })
+        work(
+            &mut *gpu.device,
+            &mut Access { host: &*self.host, loader: &self.loader, hooks: &mut gpu.hooks, stopped },
+        )
     }
 }
 
@@ -150,13 +154,26 @@ impl Engine {
 
     /// Asks the back ends whether this process has come to need one of them.
     pub(crate) fn probe_gpu(&mut self, id: InferiorId, stopped: Option<ThreadId>) {
-        let Some(process) = self.inferiors.get_mut(&id).and_then(|inferior| inferior.process.as_mut()) else { return };
-        if process.gpu.is_some() || process.gpu_refused || process.vfork.is_some() || !process.host.is_live() {
+        let Some(process) =
+            self.inferiors.get_mut(&id).and_then(|inferior| inferior.process.as_mut())
+        else {
+            return;
+        };
+        if process.gpu.is_some()
+            || process.gpu_refused
+            || process.vfork.is_some()
+            || !process.host.is_live()
+        {
             return;
         }
         let mut hooks = BTreeSet::new();
-        let mut access = Access { host: &*process.host, loader: &process.loader, hooks: &mut hooks, stopped };
-        match self.gpu_backends.iter_mut().find_map(|backend| backend.probe(&mut access).transpose()) {
+        let mut access =
+            Access { host: &*process.host, loader: &process.loader, hooks: &mut hooks, stopped };
+        match self
+            .gpu_backends
+            .iter_mut()
+            .find_map(|backend| backend.probe(&mut access).transpose())
+        {
             None => {}
             Some(Ok(device)) => {
                 process.gpu = Some(GpuSide::new(device, hooks));
@@ -180,12 +197,17 @@ impl Engine {
     }
 
     pub(crate) fn take_gpu_events(&mut self, id: InferiorId) {
-        let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some()) else { return };
+        let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some())
+        else {
+            return;
+        };
         let events = match process.with_gpu(None, |gpu, host| gpu.take_events(host)) {
             Ok(events) => events,
             Err(error) => {
                 process.gpu_refused = true;
-                self.warn(format!("{error}\nGPU debugging has ended for this process; host debugging goes on."));
+                self.warn(format!(
+                    "{error}\nGPU debugging has ended for this process; host debugging goes on."
+                ));
                 return self.drop_gpu(id);
             }
         };
@@ -251,40 +273,57 @@ impl Engine {
     }
 
     /// With no wave to show, the stop is a host thread's.
-    fn on_fault_of_ended_wave(&mut self, id: InferiorId, signal: wb_target::Signal, pc: Option<u64>, what: &str) {
-        let (Ok(inferior), Some(thread)) = (self.inferior(id), self.threads_of(id).next()) else { return };
+    fn on_fault_of_ended_wave(
+        &mut self,
+        id: InferiorId,
+        signal: wb_target::Signal,
+        pc: Option<u64>,
+        what: &str,
+    ) {
+        let (Ok(inferior), Some(thread)) = (self.inferior(id), self.threads_of(id).next()) else {
+            return;
+        };
         let function = pc.and_then(|pc| inferior.code_name(pc)).map(|name| format!(" in {name}"));
-        let line =
-            pc.and_then(|pc| inferior.program.line_at(pc)).map(|it| format!(" at {}:{}", it.file.name(), it.line));
+        let line = pc
+            .and_then(|pc| inferior.program.line_at(pc))
+            .map(|it| format!(" at {}:{}", it.file.name(), it.line));
         let place: String = function.into_iter().chain(line).collect();
         let description = format!("{what}{place}, by a wave that has since ended");
         let fault = Some(wb_target::Fault { lanes: 0, address: None, description, exact: true });
         self.report(crate::StopReport::new(thread.key, crate::Cause::Signal { signal, fault }));
     }
 
-    /// A followed wave waits at a barrier for waves that cannot come, so whatever holds them must be shown.
+    /// A followed wave waits at a barrier for waves that cannot come, so whatever holds them must
+    /// be shown.
     fn on_wave_blocked(&mut self, id: InferiorId, wave: ThreadId) {
         let Some(&key) = self.gpu_mut(id).and_then(|gpu| gpu.waves.get(&wave)) else { return };
         if self.control.busy.contains(&key) {
             self.control.hold_hits_until = None;
         }
-        let alone = !self.non_stop && self.control.halting.is_none() && !self.control.free.contains(&id);
+        let alone =
+            !self.non_stop && self.control.halting.is_none() && !self.control.free.contains(&id);
         if alone && self.thread(key).is_ok_and(|thread| thread.running) {
-            let reason =
-                "The wave is waiting at a barrier for the rest of its work-group, which scheduler-locking holds.";
+            let reason = "The wave is waiting at a barrier for the rest of its work-group, which scheduler-locking holds.";
             self.report(crate::StopReport::new(key, crate::Cause::Failed(reason.into())));
         }
     }
 
-    /// A wave that runs alone still needs the runtime's threads, which serve its `printf` and `malloc`.
+    /// A wave that runs alone still needs the runtime's threads, which serve its `printf` and
+    /// `malloc`.
     pub(crate) fn release_service_threads(&mut self, id: InferiorId) {
         const RUNTIME: [&str; 3] = ["libamdhip64", "libhsa-runtime", "libcuda"];
-        const SYSTEM: [&str; 6] = ["libhsakmt", "libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
+        const SYSTEM: [&str; 6] =
+            ["libhsakmt", "libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
         let is_in = |frame: &wb_symbols::Frame, names: &[&str]| {
-            frame.module().is_some_and(|it| names.iter().any(|name| it.module.name().contains(name)))
+            frame
+                .module()
+                .is_some_and(|it| names.iter().any(|name| it.module.name().contains(name)))
         };
-        for key in
-            self.threads_of(id).filter(|it| !it.is_wave() && it.pending.is_none()).map(|it| it.key).collect::<Vec<_>>()
+        for key in self
+            .threads_of(id)
+            .filter(|it| !it.is_wave() && it.pending.is_none())
+            .map(|it| it.key)
+            .collect::<Vec<_>>()
         {
             let serves = self.threads[&key].serves_gpu || {
                 let frames: Vec<_> = self.frames_from(self.scope_of(key)).take(64).collect();
@@ -300,7 +339,8 @@ impl Engine {
         }
     }
 
-    /// Passes the precision settings to a device that is in use, and warns of one that it cannot honour.
+    /// Passes the precision settings to a device that is in use, and warns of one that it cannot
+    /// honour.
     pub fn apply_gpu_settings(&mut self, id: InferiorId) {
         let Ok(inferior) = self.inferior(id) else { return };
         let (memory, alu) = (inferior.setup.precise_memory, inferior.setup.precise_alu_exceptions);
@@ -311,8 +351,10 @@ impl Engine {
         if alu != gpu.precise_alu_exceptions && gpu.device.set_precise_alu_exceptions(alu).is_ok() {
             gpu.precise_alu_exceptions = alu;
         }
-        let refused =
-            [(memory && !gpu.precise_memory, "memory access"), (alu && !gpu.precise_alu_exceptions, "ALU exceptions")];
+        let refused = [
+            (memory && !gpu.precise_memory, "memory access"),
+            (alu && !gpu.precise_alu_exceptions, "ALU exceptions"),
+        ];
         for (_, what) in refused.into_iter().filter(|(refused, _)| *refused) {
             self.warn(format!("AMDGPU precise {what} reporting could not be enabled."));
         }
@@ -325,7 +367,11 @@ impl Engine {
         };
         // Until its runtime starts, a process has no device that could refuse.
         let wanted = (inferior.setup.precise_memory, inferior.setup.precise_alu_exceptions);
-        let gpu = inferior.process.as_ref().and_then(|process| process.gpu.as_ref()).filter(|gpu| gpu.started);
+        let gpu = inferior
+            .process
+            .as_ref()
+            .and_then(|process| process.gpu.as_ref())
+            .filter(|gpu| gpu.started);
         gpu.map_or(wanted, |gpu| (gpu.precise_memory, gpu.precise_alu_exceptions))
     }
 
@@ -340,7 +386,8 @@ impl Engine {
             None => self.reserve_thread_numbers(id, 1),
             Some(place) => {
                 let (rank, count) = place.rank(wave.size);
-                let known = self.gpu_mut(id).and_then(|gpu| gpu.numbers.get(&place.dispatch).copied());
+                let known =
+                    self.gpu_mut(id).and_then(|gpu| gpu.numbers.get(&place.dispatch).copied());
                 let first = known.unwrap_or_else(|| self.reserve_thread_numbers(id, count));
                 self.gpu_mut(id).and_then(|gpu| gpu.numbers.insert(place.dispatch, first));
                 (first.0 + rank, first.1 + rank)
@@ -349,7 +396,8 @@ impl Engine {
         let key = ThreadKey { inferior: id, number };
         self.gpu_mut(id).and_then(|gpu| gpu.waves.insert(wave.id, key));
         let mut thread = Thread::new(key, global, wave.id, Some(Box::new(wave)));
-        thread.running = (self.non_stop || self.new_threads_run(id)) && self.inferior(id).is_ok_and(|it| it.is_live());
+        thread.running = (self.non_stop || self.new_threads_run(id))
+            && self.inferior(id).is_ok_and(|it| it.is_live());
         self.threads.insert(key, thread);
         key
     }
@@ -363,10 +411,16 @@ impl Engine {
         let Some(gpu) = self.gpu_mut(id).filter(|gpu| gpu.started) else { return Ok(()) };
         let waves = gpu.device.waves().map_err(Error::from)?;
         let resident: HashSet<ThreadId> = waves.iter().map(|wave| wave.id).collect();
-        let ended: Vec<ThreadKey> =
-            gpu.waves.iter().filter(|(id, _)| !resident.contains(id)).map(|(_, key)| *key).collect();
+        let ended: Vec<ThreadKey> = gpu
+            .waves
+            .iter()
+            .filter(|(id, _)| !resident.contains(id))
+            .map(|(_, key)| *key)
+            .collect();
         // A wave with a command is followed, and its end will come as an event.
-        for key in ended.into_iter().filter(|key| !self.control.busy.contains(key)).collect::<Vec<_>>() {
+        for key in
+            ended.into_iter().filter(|key| !self.control.busy.contains(key)).collect::<Vec<_>>()
+        {
             self.remove_thread(key, false);
         }
         for wave in waves {
@@ -375,12 +429,15 @@ impl Engine {
         Ok(())
     }
 
-    /// Turns the waves of a paused device into stopped ones, which stay stopped when the device goes on.
+    /// Turns the waves of a paused device into stopped ones, which stay stopped when the device
+    /// goes on.
     pub(crate) fn hold_paused_waves(&mut self, id: InferiorId, report: bool) {
         self.refresh_waves_of(id).unwrap_or_else(|error| self.warn(error));
         let mut paused = Vec::new();
         for key in self.keys_of(id) {
-            let Some(thread) = self.threads.get_mut(&key).filter(|thread| thread.is_wave()) else { continue };
+            let Some(thread) = self.threads.get_mut(&key).filter(|thread| thread.is_wave()) else {
+                continue;
+            };
             thread.running &= report;
             thread.stop_wanted = thread.running;
             paused.extend((!thread.held).then_some(thread.id));
@@ -412,7 +469,8 @@ impl Engine {
     }
 
     fn forget_waves(&mut self, id: InferiorId) {
-        let waves: Vec<ThreadKey> = self.threads_of(id).filter(|it| it.is_wave()).map(|it| it.key).collect();
+        let waves: Vec<ThreadKey> =
+            self.threads_of(id).filter(|it| it.is_wave()).map(|it| it.key).collect();
         waves.into_iter().for_each(|key| self.on_thread_ended(key, false));
     }
 

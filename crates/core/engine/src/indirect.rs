@@ -1,4 +1,5 @@
-//! Indirect functions, such as `strlen`: the symbol is a resolver, which picks the code when the function is linked.
+//! Indirect functions, such as `strlen`: the symbol is a resolver, which picks the code when the
+//! function is linked.
 
 use crate::location::Found;
 use crate::{Engine, Inferior, ThreadKey};
@@ -13,25 +14,42 @@ pub(crate) struct Resolving {
 }
 
 impl Inferior {
-    /// The code that a resolver has picked, if it has been seen to, or its answer is in some module's linkage table.
+    /// The code that a resolver has picked, if it has been seen to, or its answer is in some
+    /// module's linkage table.
     pub(crate) fn chosen_by(&self, resolver: &Function) -> Option<Function> {
         let (process, own) = (self.process.as_ref()?, resolver.module());
-        let slots = self.program.modules().iter().filter(|loaded| !loaded.module.arch().is_gpu()).flat_map(|loaded| {
-            let address = (loaded == own).then(|| own.to_file(resolver.entry()));
-            loaded.module.slots_for(&resolver.linkage_name(), address).into_iter().map(|slot| loaded.to_runtime(slot))
-        });
+        let slots =
+            self.program.modules().iter().filter(|loaded| !loaded.module.arch().is_gpu()).flat_map(
+                |loaded| {
+                    let address = (loaded == own).then(|| own.to_file(resolver.entry()));
+                    loaded
+                        .module
+                        .slots_for(&resolver.linkage_name(), address)
+                        .into_iter()
+                        .map(|slot| loaded.to_runtime(slot))
+                },
+            );
         let linked = slots.filter_map(|slot| {
             let mut bytes = [0; 8];
-            process.host.read_memory(None, Address::global(slot), &mut bytes).ok().map(|()| u64::from_le_bytes(bytes))
+            process
+                .host
+                .read_memory(None, Address::global(slot), &mut bytes)
+                .ok()
+                .map(|()| u64::from_le_bytes(bytes))
         });
         // A slot that has not been filled yet leads to no function's entry.
-        let mut answers = process.loader.chosen.get(&resolver.entry()).copied().into_iter().chain(linked);
-        answers.find_map(|code| self.program.outer_function_at(code).filter(|function| function.entry() == code))
+        let mut answers =
+            process.loader.chosen.get(&resolver.entry()).copied().into_iter().chain(linked);
+        answers.find_map(|code| {
+            self.program.outer_function_at(code).filter(|function| function.entry() == code)
+        })
     }
 
     /// A breakpoint on a resolver is meant for the code that it picks.
     pub(crate) fn past_resolver(&self, found: Found) -> Found {
-        let Some(resolver) = found.function.clone().filter(Function::is_indirect) else { return found };
+        let Some(resolver) = found.function.clone().filter(Function::is_indirect) else {
+            return found;
+        };
         match self.chosen_by(&resolver) {
             Some(chosen) => chosen.breakpoint_location().into(),
             None => Found { address: resolver.entry(), position: None, ..found },
@@ -42,17 +60,28 @@ impl Inferior {
 impl Engine {
     pub(crate) fn await_resolver(&mut self, thread: ThreadKey, resolver: u64) {
         let Ok(view) = self.view(self.scope_of(thread)) else { return };
-        let top = view.read_register_u64(x86::RSP).and_then(|sp| view.read_u64(Address::global(sp)));
-        self.control.resolving.extend(top.map(|return_address| Resolving { thread, return_address, resolver }));
+        let top =
+            view.read_register_u64(x86::RSP).and_then(|sp| view.read_u64(Address::global(sp)));
+        self.control.resolving.extend(top.map(|return_address| Resolving {
+            thread,
+            return_address,
+            resolver,
+        }));
         self.refresh_sites(thread.inferior);
     }
 
     /// Moves breakpoints to the resolver's answer, if the thread has just come back from one.
     pub(crate) fn take_resolver_result(&mut self, thread: ThreadKey, pc: u64) {
-        let returned =
-            self.control.resolving.extract_if(.., |it| (it.thread, it.return_address) == (thread, pc)).last();
+        let returned = self
+            .control
+            .resolving
+            .extract_if(.., |it| (it.thread, it.return_address) == (thread, pc))
+            .last();
         let Some(Resolving { resolver, .. }) = returned else { return };
-        let answer = self.view(self.scope_of(thread)).ok().and_then(|view| view.read_register_u64(x86::RAX).ok());
+        let answer = self
+            .view(self.scope_of(thread))
+            .ok()
+            .and_then(|view| view.read_register_u64(x86::RAX).ok());
         if let Ok(process) = self.process_mut(thread.inferior) {
             process.loader.chosen.extend(answer.map(|code| (resolver, code)));
         }

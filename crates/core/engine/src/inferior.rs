@@ -62,11 +62,13 @@ pub(crate) struct Process {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Vfork {
-    /// This child still shares its parent's memory. The parent is let go, or detached, once that ends.
+    /// This child still shares its parent's memory. The parent is let go, or detached, once that
+    /// ends.
     Child { parent: InferiorId, detach_parent: bool },
     /// A parent whose child is followed: it must not run yet.
     HeldParent,
-    /// A parent whose child was detached, and took our breakpoints with it. Only the forking thread may run.
+    /// A parent whose child was detached, and took our breakpoints with it. Only the forking thread
+    /// may run.
     Unguarded(ThreadKey),
 }
 
@@ -109,15 +111,23 @@ impl Inferior {
 
     /// The inferior whose memory this one still shares, after a vfork.
     pub fn vfork_parent(&self) -> Option<InferiorId> {
-        if let Some(Vfork::Child { parent, .. }) = self.process.as_ref()?.vfork { Some(parent) } else { None }
+        if let Some(Vfork::Child { parent, .. }) = self.process.as_ref()?.vfork {
+            Some(parent)
+        } else {
+            None
+        }
     }
 
     /// The file that was named and the one that the process runs, if they are different programs.
     pub fn mismatched_program(&self) -> Option<(PathBuf, PathBuf)> {
         let (named, actual) = (self.executable.clone()?, self.host()?.executable()?);
-        let same_build = |ours: &[u8]| Module::open(&actual).is_ok_and(|module| module.build_id() == Some(ours));
-        let is_same =
-            self.main.as_ref()?.build_id().map_or(named.canonicalize().is_ok_and(|it| it == actual), same_build);
+        let same_build =
+            |ours: &[u8]| Module::open(&actual).is_ok_and(|module| module.build_id() == Some(ours));
+        let is_same = self
+            .main
+            .as_ref()?
+            .build_id()
+            .map_or(named.canonicalize().is_ok_and(|it| it == actual), same_build);
         (!is_same).then_some((named, actual))
     }
 
@@ -140,7 +150,9 @@ impl Engine {
     }
 
     pub fn inferior_mut(&mut self, id: InferiorId) -> Result<&mut Inferior> {
-        self.inferiors.get_mut(&id).ok_or_else(|| Error::new(format!("Inferior ID {id} not known.")))
+        self.inferiors
+            .get_mut(&id)
+            .ok_or_else(|| Error::new(format!("Inferior ID {id} not known.")))
     }
 
     pub(crate) fn process(&self, id: InferiorId) -> Result<&Process> {

@@ -1,7 +1,9 @@
-//! The debugger without a user: inferiors, threads, breakpoints and run control, over the seams of `wb-target`.
+//! The debugger without a user: inferiors, threads, breakpoints and run control, over the seams of
+//! `wb-target`.
 //!
-//! Requests return at once, and [`Engine::turn`] produces [`Event`]s. Nothing here prints, and nothing is "current":
-//! every request names its [`Scope`]. Non-stop is the native mode; all-stop is a policy on top of it.
+//! Requests return at once, and [`Engine::turn`] produces [`Event`]s. Nothing here prints, and
+//! nothing is "current": every request names its [`Scope`]. Non-stop is the native mode; all-stop
+//! is a policy on top of it.
 
 pub mod breakpoint;
 mod call;
@@ -112,10 +114,12 @@ pub struct Settings {
     pub conditions_in_target: bool,
     /// A command that starts the program.
     pub exec_wrapper: String,
-    /// Where libraries are looked for before their own paths, and the directories to try after those.
+    /// Where libraries are looked for before their own paths, and the directories to try after
+    /// those.
     pub sysroot: String,
     pub library_path: String,
-    /// The function of the program that `dprintf` calls, and its first argument; with none the debugger prints.
+    /// The function of the program that `dprintf` calls, and its first argument; with none the
+    /// debugger prints.
     pub dprintf_call: Option<(String, String)>,
 }
 
@@ -182,7 +186,10 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(host_backend: Box<dyn HostBackend>, gpu_backends: Vec<Box<dyn GpuBackend>>) -> std::io::Result<Self> {
+    pub fn new(
+        host_backend: Box<dyn HostBackend>,
+        gpu_backends: Vec<Box<dyn GpuBackend>>,
+    ) -> std::io::Result<Self> {
         let mut engine = Self {
             settings: Settings::default(),
             signals: signals::SignalTable::default(),

@@ -11,10 +11,15 @@ impl Engine {
     pub fn launch(&mut self, id: InferiorId) -> Result<ThreadKey> {
         self.reload_executable_if_changed(id)?;
         let inferior = self.inferior(id)?;
-        let no_file = || Error::new("No executable file specified.\nUse the \"file\" or \"exec-file\" command.");
+        let no_file = || {
+            Error::new("No executable file specified.\nUse the \"file\" or \"exec-file\" command.")
+        };
         let path = |text: &str| {
-            let in_home = std::path::Path::new(text).strip_prefix("~").ok().zip(std::env::home_dir());
-            (!text.is_empty()).then(|| in_home.map_or_else(|| PathBuf::from(text), |(rest, home)| home.join(rest)))
+            let in_home =
+                std::path::Path::new(text).strip_prefix("~").ok().zip(std::env::home_dir());
+            (!text.is_empty()).then(|| {
+                in_home.map_or_else(|| PathBuf::from(text), |(rest, home)| home.join(rest))
+            })
         };
         let mut launch = Launch {
             program: inferior.executable.clone().ok_or_else(no_file)?,
@@ -42,7 +47,9 @@ impl Engine {
         if pid == std::process::id() {
             return Err(Error::new("I refuse to debug myself!"));
         }
-        if let Some(other) = self.inferiors().find(|inferior| inferior.is_live() && inferior.pid() == Some(pid)) {
+        if let Some(other) =
+            self.inferiors().find(|inferior| inferior.is_live() && inferior.pid() == Some(pid))
+        {
             return Err(Error::new(format!(
                 "warning: process {pid} is already traced by process {}, as inferior {}.\nptrace: Operation not permitted.",
                 std::process::id(),
@@ -61,14 +68,17 @@ impl Engine {
         gpu: Option<Box<dyn wb_target::Gpu>>,
     ) -> Result<ThreadKey> {
         let first = self.adopt_with_program(id, host)?;
-        self.process_mut(id)?.gpu = gpu.map(|device| crate::gpu::GpuSide::new(device, Default::default()));
+        self.process_mut(id)?.gpu =
+            gpu.map(|device| crate::gpu::GpuSide::new(device, Default::default()));
         self.take_gpu_events(id);
         self.refresh_waves().map(|()| first)
     }
 
     /// Takes on a process or a core file that was not started from the inferior's program.
     fn adopt_with_program(&mut self, id: InferiorId, host: Box<dyn Host>) -> Result<ThreadKey> {
-        if let Some(actual) = host.executable().filter(|_| self.inferior(id).is_ok_and(|it| it.executable.is_none())) {
+        if let Some(actual) =
+            host.executable().filter(|_| self.inferior(id).is_ok_and(|it| it.executable.is_none()))
+        {
             self.notice(format!("Reading symbols from {}...", actual.display()));
             self.load_executable(id, Some(&actual)).unwrap_or_else(|error| self.warn(error));
         }
@@ -81,7 +91,12 @@ impl Engine {
         Ok(key)
     }
 
-    pub(crate) fn adopt(&mut self, id: InferiorId, host: Box<dyn Host>, attached: bool) -> Result<ThreadKey> {
+    pub(crate) fn adopt(
+        &mut self,
+        id: InferiorId,
+        host: Box<dyn Host>,
+        attached: bool,
+    ) -> Result<ThreadKey> {
         if !self.inferiors().any(|inferior| inferior.process.is_some()) {
             self.last_global_thread = 0;
         }
@@ -90,8 +105,11 @@ impl Engine {
         inferior.last_thread = 0;
         inferior.process = Some(Process::new(host, attached));
         self.events.push_back(Event::ProcessStarted { inferior: id, pid });
-        let keys: Vec<_> =
-            threads.iter().enumerate().map(|(index, &it)| self.add_host_thread(id, it, index > 0)).collect();
+        let keys: Vec<_> = threads
+            .iter()
+            .enumerate()
+            .map(|(index, &it)| self.add_host_thread(id, it, index > 0))
+            .collect();
         let first = *keys.first().ok_or_else(|| Error::new("The process has no threads."))?;
         self.apply_host_settings(id);
         self.map_program(first);
@@ -119,8 +137,11 @@ impl Engine {
 
     /// Lets the process go on by itself, with nothing of ours left in it.
     pub fn detach(&mut self, id: InferiorId) -> Result {
-        let was_running: Vec<ThreadKey> =
-            self.threads().filter(|it| it.running && it.key.inferior != id).map(|it| it.key).collect();
+        let was_running: Vec<ThreadKey> = self
+            .threads()
+            .filter(|it| it.running && it.key.inferior != id)
+            .map(|it| it.key)
+            .collect();
         let was_free = self.control.free.clone();
         if self.threads_of(id).any(|thread| !thread.held && !thread.is_wave()) {
             self.halt_now();
@@ -129,14 +150,17 @@ impl Engine {
             self.control.work_left = true;
         }
         self.run_gpu_errands(id, true);
-        self.process(id).map_err(|_| Error::new("The program ended before it could be detached."))?;
+        self.process(id)
+            .map_err(|_| Error::new("The program ended before it could be detached."))?;
         self.detach_stopped(id)
     }
 
     pub(crate) fn detach_stopped(&mut self, id: InferiorId) -> Result {
         let mut undelivered = Vec::new();
         for key in self.keys_of(id) {
-            let Some(thread) = self.threads.get_mut(&key).filter(|thread| !thread.is_wave()) else { continue };
+            let Some(thread) = self.threads.get_mut(&key).filter(|thread| !thread.is_wave()) else {
+                continue;
+            };
             let signal = match thread.pending.take() {
                 Some(Pending::Stop(Stop { reason: StopReason::Signal { signal, .. }, .. })) => {
                     self.signals[signal].pass.then_some(signal)
@@ -149,8 +173,11 @@ impl Engine {
             undelivered.extend(signal.map(|signal| (thread.id, signal)));
         }
         let process = self.process_mut(id)?;
-        let gpu_result =
-            if process.gpu.is_some() { process.with_gpu(None, |gpu, host| gpu.detach(host)) } else { Ok(()) };
+        let gpu_result = if process.gpu.is_some() {
+            process.with_gpu(None, |gpu, host| gpu.detach(host))
+        } else {
+            Ok(())
+        };
         let result = process.host.detach(&undelivered);
         gpu_result.unwrap_or_else(|error| self.warn(error));
         self.mourn(id, None);
@@ -168,7 +195,10 @@ impl Engine {
         self.set_integer("_exitsignal", signal);
         self.mourn(id, Some(exit));
         // A stop that was about to be reported is of no use once its thread has gone.
-        self.control.halting.iter_mut().for_each(|reports| reports.retain(|report| report.inferior != id));
+        self.control
+            .halting
+            .iter_mut()
+            .for_each(|reports| reports.retain(|report| report.inferior != id));
         self.report(StopReport::without_thread(id, Cause::Exited { pid, exit }));
     }
 

@@ -1,4 +1,5 @@
-//! Which files are in a process and where: the program, its shared libraries and its GPU code objects.
+//! Which files are in a process and where: the program, its shared libraries and its GPU code
+//! objects.
 
 use crate::{Engine, Error, Event, Inferior, InferiorId, Result, ThreadKey};
 use std::collections::HashMap;
@@ -63,7 +64,10 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub fn named<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a Library> {
-        self.main.iter().chain(&self.libraries).filter(move |library| library.file_name().starts_with(prefix))
+        self.main
+            .iter()
+            .chain(&self.libraries)
+            .filter(move |library| library.file_name().starts_with(prefix))
     }
 
     pub fn for_child(&self) -> Self {
@@ -80,10 +84,18 @@ impl ModuleCache {
     fn open_library(&mut self, path: &Path, settings: &crate::Settings) -> Result<Arc<Module>> {
         let rooted = (!settings.sysroot.is_empty())
             .then(|| Path::new(&settings.sysroot).join(path.strip_prefix("/").unwrap_or(path)));
-        let directories = settings.library_path.split(':').filter(|directory| !directory.is_empty());
-        let searched = directories.map(|directory| Path::new(directory).join(path.file_name().unwrap_or_default()));
+        let directories =
+            settings.library_path.split(':').filter(|directory| !directory.is_empty());
+        let searched = directories
+            .map(|directory| Path::new(directory).join(path.file_name().unwrap_or_default()));
         let first = rooted.unwrap_or_else(|| path.to_owned());
-        self.open(&[first.clone()].into_iter().chain(searched).find(|candidate| candidate.exists()).unwrap_or(first))
+        self.open(
+            &[first.clone()]
+                .into_iter()
+                .chain(searched)
+                .find(|candidate| candidate.exists())
+                .unwrap_or(first),
+        )
     }
 
     fn open(&mut self, path: &Path) -> Result<Arc<Module>> {
@@ -118,8 +130,10 @@ fn read_path(host: &dyn Host, address: u64) -> PathBuf {
 fn read_vdso(host: &dyn Host, address: u64) -> Result<LoadedModule> {
     // Its section headers come last.
     let header = read_bytes(host, address, 64)?;
-    let size = little_endian(&header[40..48]) + little_endian(&header[58..60]) * little_endian(&header[60..62]);
-    let module = Module::from_bytes("linux-vdso.so.1", read_bytes(host, address, size.min(1 << 20))?)?;
+    let size = little_endian(&header[40..48])
+        + little_endian(&header[58..60]) * little_endian(&header[60..62]);
+    let module =
+        Module::from_bytes("linux-vdso.so.1", read_bytes(host, address, size.min(1 << 20))?)?;
     Ok(LoadedModule::new(module, address))
 }
 
@@ -128,7 +142,9 @@ fn read_code_object(host: &dyn Host, object: CodeObject) -> Result<Arc<Module>> 
     let bytes = match object.source {
         CodeSource::Bytes(bytes) => bytes,
         CodeSource::Shared(bytes) => return Ok(Module::from_bytes(&object.uri, bytes)?),
-        CodeSource::HostMemory { address, size } => read_bytes(host, address, size.min(MAX_CODE_OBJECT))?,
+        CodeSource::HostMemory { address, size } => {
+            read_bytes(host, address, size.min(MAX_CODE_OBJECT))?
+        }
         CodeSource::File { path, offset, size } => {
             let file = std::fs::File::open(path).map_err(failed)?;
             let rest = file.metadata().map_err(failed)?.len().saturating_sub(offset);
@@ -143,7 +159,10 @@ fn read_code_object(host: &dyn Host, object: CodeObject) -> Result<Arc<Module>> 
 impl Inferior {
     /// The shared libraries, then the GPU code objects.
     pub fn libraries(&self) -> impl Iterator<Item = &Library> {
-        let loaded = self.process.iter().flat_map(|it| it.loader.libraries.iter().chain(&it.loader.code_objects));
+        let loaded = self
+            .process
+            .iter()
+            .flat_map(|it| it.loader.libraries.iter().chain(&it.loader.code_objects));
         loaded.filter(|library| !is_ours(&library.loaded.module))
     }
 
@@ -151,31 +170,51 @@ impl Inferior {
         self.program.symbol_at(address).map(|symbol| symbol.name())
     }
 
-    /// Where a module's thread-local block is for one thread. glibc describes its own structures for debuggers.
-    pub(crate) fn thread_local_block(&self, thread: wb_target::ThreadId, module: &LoadedModule) -> Result<u64> {
-        let process =
-            self.process.as_ref().ok_or_else(|| Error::new("Cannot access thread-local storage without a process."))?;
+    /// Where a module's thread-local block is for one thread. glibc describes its own structures
+    /// for debuggers.
+    pub(crate) fn thread_local_block(
+        &self,
+        thread: wb_target::ThreadId,
+        module: &LoadedModule,
+    ) -> Result<u64> {
+        let process = self
+            .process
+            .as_ref()
+            .ok_or_else(|| Error::new("Cannot access thread-local storage without a process."))?;
         let (host, loader) = (&*process.host, &process.loader);
         let pointer = little_endian(&host.read_register(thread, x86::FS_BASE)?);
-        let missing =
-            || Error::new(format!("Cannot find thread-local storage for `{}' in this thread.", module.module.name()));
-        let library =
-            loader.named("").find(|library| library.loaded == *module).filter(|_| pointer != 0).ok_or_else(missing)?;
+        let missing = || {
+            Error::new(format!(
+                "Cannot find thread-local storage for `{}' in this thread.",
+                module.module.name()
+            ))
+        };
+        let library = loader
+            .named("")
+            .find(|library| library.loaded == *module)
+            .filter(|_| pointer != 0)
+            .ok_or_else(missing)?;
         let field = |name: &str| -> Result<u64> {
-            let descriptor = loader.named("").find_map(|library| library.symbol(name)).ok_or_else(missing)?;
+            let descriptor =
+                loader.named("").find_map(|library| library.symbol(name)).ok_or_else(missing)?;
             let offset = little_endian(&read_bytes(host, descriptor + 8, 4)?);
             Ok(read_words::<1>(host, library.link_map + offset)?[0])
         };
         let (static_offset, index) = match library.link_map {
             0 => (0, 1),
-            _ => (field("_thread_db_link_map_l_tls_offset")?, field("_thread_db_link_map_l_tls_modid")?),
+            _ => (
+                field("_thread_db_link_map_l_tls_offset")?,
+                field("_thread_db_link_map_l_tls_modid")?,
+            ),
         };
         if static_offset as i64 > 0 {
             return Ok(pointer - static_offset);
         }
         let [_, vector] = read_words(host, pointer)?;
-        let ([length], [block]) =
-            (read_words(host, vector.wrapping_sub(16))?, read_words(host, vector.wrapping_add(16 * index))?);
+        let ([length], [block]) = (
+            read_words(host, vector.wrapping_sub(16))?,
+            read_words(host, vector.wrapping_add(16 * index))?,
+        );
         if index > length || matches!(block, 0 | u64::MAX) {
             let name = module.module.name();
             return Err(Error::new(format!(
@@ -191,7 +230,9 @@ impl Engine {
     pub fn load_executable(&mut self, id: InferiorId, path: Option<&Path>) -> Result {
         let path = path.map(|path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned()));
         let main = path.as_deref().map(|path| self.modules.open(path)).transpose()?;
-        if let Some(module) = main.as_ref().filter(|module| module.arch().is_gpu() || module.is_core_file()) {
+        if let Some(module) =
+            main.as_ref().filter(|module| module.arch().is_gpu() || module.is_core_file())
+        {
             let what = if module.is_core_file() { "a core file" } else { "GPU code" };
             return Err(Error::new(format!("\"{}\" is {what}, not a program.", module.name())));
         }
@@ -209,8 +250,10 @@ impl Engine {
 
     pub fn reload_executable_if_changed(&mut self, id: InferiorId) -> Result {
         let inferior = self.inferior(id)?;
-        if let Some(path) =
-            inferior.executable.clone().filter(|_| inferior.main.as_ref().is_some_and(|it| it.is_stale()))
+        if let Some(path) = inferior
+            .executable
+            .clone()
+            .filter(|_| inferior.main.as_ref().is_some_and(|it| it.is_stale()))
         {
             self.notice(format!("`{}' has changed; re-reading symbols.", path.display()));
             self.load_executable(id, Some(&path))?;
@@ -226,27 +269,42 @@ impl Engine {
         self.on_program_changed(id);
     }
 
-    /// Finds the program, the dynamic linker and whatever it has loaded, in a process that is new to us.
+    /// Finds the program, the dynamic linker and whatever it has loaded, in a process that is new
+    /// to us.
     pub(crate) fn map_program(&mut self, thread: ThreadKey) {
         let id = thread.inferior;
-        let Some(Inferior { main, process: Some(process), .. }) = self.inferiors.get_mut(&id) else { return };
+        let Some(Inferior { main, process: Some(process), .. }) = self.inferiors.get_mut(&id)
+        else {
+            return;
+        };
         let auxiliary: HashMap<u64, u64> = process.host.auxiliary_vector().into_iter().collect();
         let entry = auxiliary.get(&AT_ENTRY).copied().unwrap_or(0);
-        let library =
-            |name: String, module, bias| Library { name, loaded: LoadedModule::new(module, bias), link_map: 0 };
-        let interpreter = main.as_ref().and_then(|main| main.interpreter()).zip(auxiliary.get(&AT_BASE));
+        let library = |name: String, module, bias| Library {
+            name,
+            loaded: LoadedModule::new(module, bias),
+            link_map: 0,
+        };
+        let interpreter =
+            main.as_ref().and_then(|main| main.interpreter()).zip(auxiliary.get(&AT_BASE));
         let interpreter = interpreter.and_then(|(path, &base)| {
-            Some(library(path.display().to_string(), self.modules.open_library(&path, &self.settings).ok()?, base))
+            Some(library(
+                path.display().to_string(),
+                self.modules.open_library(&path, &self.settings).ok()?,
+                base,
+            ))
         });
         let main = main.clone().map(|main| {
-            let bias = if main.is_position_independent() { entry.wrapping_sub(main.entry()) } else { 0 };
+            let bias =
+                if main.is_position_independent() { entry.wrapping_sub(main.entry()) } else { 0 };
             library(main.name().to_owned(), main, bias)
         });
         let linker = interpreter.as_ref().or(main.as_ref());
         process.loader = Loader {
             rendezvous: linker.and_then(|linker| linker.symbol("_r_debug")),
             hook: linker.and_then(|linker| linker.symbol("_dl_debug_state")),
-            vdso: auxiliary.get(&AT_SYSINFO_EHDR).and_then(|&address| read_vdso(&*process.host, address).ok()),
+            vdso: auxiliary
+                .get(&AT_SYSINFO_EHDR)
+                .and_then(|&address| read_vdso(&*process.host, address).ok()),
             libraries: interpreter.into_iter().collect(),
             code_objects: std::mem::take(&mut process.loader.code_objects),
             main,
@@ -259,7 +317,8 @@ impl Engine {
         }
     }
 
-    /// Reads the dynamic linker's list if it is in a steady state, and gives the names that came (true) and went.
+    /// Reads the dynamic linker's list if it is in a steady state, and gives the names that came
+    /// (true) and went.
     pub(crate) fn rescan_libraries(&mut self, thread: ThreadKey) -> Vec<(String, bool)> {
         let id = thread.inferior;
         let changes = self.read_link_map(id).unwrap_or_default();
@@ -269,11 +328,15 @@ impl Engine {
             .ok()
             .zip(tid)
             .and_then(|(process, tid)| process.host.read_register(tid, x86::FS_BASE).ok());
-        self.threads
-            .entry(thread)
-            .and_modify(|thread| thread.handle = pointer.map_or(thread.handle, |it| little_endian(&it)));
+        self.threads.entry(thread).and_modify(|thread| {
+            thread.handle = pointer.map_or(thread.handle, |it| little_endian(&it))
+        });
         for (name, loaded) in &changes {
-            self.events.push_back(Event::LibraryChanged { inferior: id, name: name.clone(), loaded: *loaded });
+            self.events.push_back(Event::LibraryChanged {
+                inferior: id,
+                name: name.clone(),
+                loaded: *loaded,
+            });
         }
         if !changes.is_empty() {
             self.rebuild_program(id);
@@ -291,14 +354,20 @@ impl Engine {
         }
         let (mut libraries, mut warnings) = (Vec::new(), Vec::new());
         for position in 0..MAX_LIBRARIES {
-            let Some([bias, name, _, following]) = read_words(host, next).ok().filter(|_| next != 0) else { break };
+            let Some([bias, name, _, following]) =
+                read_words(host, next).ok().filter(|_| next != 0)
+            else {
+                break;
+            };
             let link_map = std::mem::replace(&mut next, following);
             let path = read_path(host, name);
             let name = path.display().to_string();
             if position == 0 {
                 loader.main.iter_mut().for_each(|main| main.link_map = link_map);
-            } else if let Some(known) =
-                loader.libraries.iter().find(|known| known.name == name && known.loaded.bias == bias)
+            } else if let Some(known) = loader
+                .libraries
+                .iter()
+                .find(|known| known.name == name && known.loaded.bias == bias)
             {
                 libraries.push(Library { link_map, ..known.clone() });
             } else if name.contains('/') && !loader.unreadable.contains(&name) {
@@ -308,7 +377,11 @@ impl Engine {
                     .filter(|_| host.is_live())
                     .unwrap_or_default();
                 match self.modules.open_library(&directory.join(path), &self.settings) {
-                    Ok(module) => libraries.push(Library { name, loaded: LoadedModule::new(module, bias), link_map }),
+                    Ok(module) => libraries.push(Library {
+                        name,
+                        loaded: LoadedModule::new(module, bias),
+                        link_map,
+                    }),
                     Err(error) => {
                         warnings.push(format!("Could not load shared library symbols: {error}"));
                         loader.unreadable.push(name);
@@ -317,20 +390,36 @@ impl Engine {
             }
         }
         let missing = |from: &[Library], among: &[Library]| -> Vec<Library> {
-            from.iter().filter(|library| among.iter().all(|other| other.loaded != library.loaded)).cloned().collect()
+            from.iter()
+                .filter(|library| among.iter().all(|other| other.loaded != library.loaded))
+                .cloned()
+                .collect()
         };
-        let (came, went) = (missing(&libraries, &loader.libraries), missing(&loader.libraries, &libraries));
+        let (came, went) =
+            (missing(&libraries, &loader.libraries), missing(&loader.libraries, &libraries));
         loader.libraries = libraries;
-        went.iter().for_each(|library| process.sites.forget_unmapped(&mut *process.host, &library.loaded));
-        let sites =
-            || self.breakpoints().flat_map(|breakpoint| &breakpoint.locations).filter(|site| site.inferior == id);
-        let emptied = went.iter().filter(|library| sites().any(|site| library.loaded.contains(site.place.address)));
-        warnings.extend(
-            emptied.map(|it| format!("Temporarily disabling breakpoints for unloaded shared library \"{}\"", it.name)),
-        );
+        went.iter()
+            .for_each(|library| process.sites.forget_unmapped(&mut *process.host, &library.loaded));
+        let sites = || {
+            self.breakpoints()
+                .flat_map(|breakpoint| &breakpoint.locations)
+                .filter(|site| site.inferior == id)
+        };
+        let emptied = went
+            .iter()
+            .filter(|library| sites().any(|site| library.loaded.contains(site.place.address)));
+        warnings.extend(emptied.map(|it| {
+            format!("Temporarily disabling breakpoints for unloaded shared library \"{}\"", it.name)
+        }));
         warnings.into_iter().for_each(|warning| self.warn(warning));
-        let changes = came.into_iter().map(|it| (it, true)).chain(went.into_iter().map(|it| (it, false)));
-        Some(changes.filter(|(it, _)| !is_ours(&it.loaded.module)).map(|(it, loaded)| (it.name, loaded)).collect())
+        let changes =
+            came.into_iter().map(|it| (it, true)).chain(went.into_iter().map(|it| (it, false)));
+        Some(
+            changes
+                .filter(|(it, _)| !is_ours(&it.loaded.module))
+                .map(|(it, loaded)| (it.name, loaded))
+                .collect(),
+        )
     }
 
     pub(crate) fn replace_code_objects(&mut self, id: InferiorId, objects: Vec<CodeObject>) {
@@ -339,20 +428,28 @@ impl Engine {
         let mut events = Vec::new();
         for object in objects {
             let (name, bias) = (object.uri.clone(), object.load_bias);
-            if let Some(index) = before.iter().position(|known| known.name == name && known.loaded.bias == bias) {
+            if let Some(index) =
+                before.iter().position(|known| known.name == name && known.loaded.bias == bias)
+            {
                 process.loader.code_objects.push(before.swap_remove(index));
                 continue;
             }
             match read_code_object(&*process.host, object) {
                 Ok(module) => {
-                    events.push(Event::LibraryChanged { inferior: id, name: name.clone(), loaded: true });
+                    events.push(Event::LibraryChanged {
+                        inferior: id,
+                        name: name.clone(),
+                        loaded: true,
+                    });
                     process.loader.code_objects.push(Library {
                         name,
                         loaded: LoadedModule::new(module, bias),
                         link_map: 0,
                     });
                 }
-                Err(error) => events.push(Event::Warning(format!("Could not read the GPU code in {name}: {error}"))),
+                Err(error) => events.push(Event::Warning(format!(
+                    "Could not read the GPU code in {name}: {error}"
+                ))),
             }
         }
         events.extend(before.into_iter().map(|gone| Event::LibraryChanged {
@@ -376,7 +473,11 @@ impl Engine {
     }
 
     /// Changes which files give symbols beside the program's own.
-    pub fn edit_added_symbols(&mut self, id: InferiorId, edit: impl FnOnce(&mut Vec<LoadedModule>)) -> Result {
+    pub fn edit_added_symbols(
+        &mut self,
+        id: InferiorId,
+        edit: impl FnOnce(&mut Vec<LoadedModule>),
+    ) -> Result {
         edit(&mut self.inferior_mut(id)?.added_symbols);
         if self.process(id).is_ok() {
             self.rebuild_program(id)
@@ -386,24 +487,36 @@ impl Engine {
         Ok(())
     }
 
-    /// Leaves the host libraries' symbols out, until the libraries next change or `discard` is false.
+    /// Leaves the host libraries' symbols out, until the libraries next change or `discard` is
+    /// false.
     pub fn discard_library_symbols(&mut self, id: InferiorId, discard: bool) {
         self.rebuild_program(id);
         let Some(inferior) = self.inferiors.get_mut(&id).filter(|_| discard) else { return };
         let main = inferior.program.executable().cloned();
-        inferior.program.retain(|loaded| Some(loaded) == main.as_ref() || loaded.module.arch().is_gpu());
+        inferior
+            .program
+            .retain(|loaded| Some(loaded) == main.as_ref() || loaded.module.arch().is_gpu());
         self.threads_of(id).for_each(crate::Thread::forget_frames);
         self.on_program_changed(id);
     }
 
     pub(crate) fn rebuild_program(&mut self, id: InferiorId) {
-        let Some(Inferior { program, added_symbols, process: Some(process), .. }) = self.inferiors.get_mut(&id) else {
+        let Some(Inferior { program, added_symbols, process: Some(process), .. }) =
+            self.inferiors.get_mut(&id)
+        else {
             return;
         };
         let Loader { main, libraries, code_objects, vdso, .. } = &process.loader;
-        // Our own library is there to be unwound through. It comes last, so that its `open` is not taken for libc's.
-        let (ours, theirs): (Vec<_>, Vec<_>) = libraries.iter().partition(|library| is_ours(&library.loaded.module));
-        let listed = main.iter().chain(theirs).chain(code_objects).chain(ours).map(|library| library.loaded.clone());
+        // Our own library is there to be unwound through. It comes last, so that its `open` is not
+        // taken for libc's.
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            libraries.iter().partition(|library| is_ours(&library.loaded.module));
+        let listed = main
+            .iter()
+            .chain(theirs)
+            .chain(code_objects)
+            .chain(ours)
+            .map(|library| library.loaded.clone());
         *program = Program::new(listed.chain(added_symbols.clone()).chain(vdso.clone()));
         self.threads_of(id).for_each(crate::Thread::forget_frames);
         self.on_program_changed(id);

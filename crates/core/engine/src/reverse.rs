@@ -1,14 +1,20 @@
 //! Recording GPU dispatches, and moving through their history in either direction.
 //!
-//! Nothing runs meanwhile. A back end is asked for one leg of a journey at a time, and each leg's stop is examined as a
-//! live one would be, so conditions, ignore counts and the plans of forward steps need to know nothing of it.
+//! Nothing runs meanwhile. A back end is asked for one leg of a journey at a time, and each leg's
+//! stop is examined as a live one would be, so conditions, ignore counts and the plans of forward
+//! steps need to know nothing of it.
 
 use crate::breakpoint::Hits;
 use crate::plan::{Destination, Plan};
 use crate::thread::Pending;
-use crate::{Cause, Engine, Error, InferiorId, Motion, Result, SchedulerLocking, Scope, StopReport, ThreadKey};
+use crate::{
+    Cause, Engine, Error, InferiorId, Motion, Result, SchedulerLocking, Scope, StopReport,
+    ThreadKey,
+};
 use std::collections::HashMap;
-use wb_target::{Arrival, Journey, Recorder, Recording, ResumeMode, Route, Signal, Stop, StopReason, ThreadId};
+use wb_target::{
+    Arrival, Journey, Recorder, Recording, ResumeMode, Route, Signal, Stop, StopReason, ThreadId,
+};
 
 /// A wave's thread as it is in the present.
 struct Parked {
@@ -42,20 +48,26 @@ impl Engine {
     }
 
     pub fn is_recording(&self, id: InferiorId) -> bool {
-        self.process(id).is_ok_and(|process| process.gpu.as_ref().is_some_and(|gpu| gpu.is_recording))
+        self.process(id)
+            .is_ok_and(|process| process.gpu.as_ref().is_some_and(|gpu| gpu.is_recording))
     }
 
     /// Whether the process is being shown in the past.
     pub fn is_replaying(&self, id: InferiorId) -> bool {
-        self.process(id).is_ok_and(|process| process.gpu.as_ref().is_some_and(|gpu| gpu.present.is_some()))
+        self.process(id)
+            .is_ok_and(|process| process.gpu.as_ref().is_some_and(|gpu| gpu.present.is_some()))
     }
 
-    /// Starts recording, applies a new [`crate::Settings::record_limit`], or stops and returns to the present.
+    /// Starts recording, applies a new [`crate::Settings::record_limit`], or stops and returns to
+    /// the present.
     pub fn set_recording(&mut self, id: InferiorId, on: bool) -> Result {
         if on && self.non_stop {
             return Err(Error::new("Recording needs all-stop mode: use \"set non-stop off\"."));
         }
-        let limit = self.settings.record_limit.map_or(u64::MAX, |mebibytes| (mebibytes as u64).saturating_mul(1 << 20));
+        let limit = self
+            .settings
+            .record_limit
+            .map_or(u64::MAX, |mebibytes| (mebibytes as u64).saturating_mul(1 << 20));
         self.recorder(id)?.record(on.then_some(limit))?;
         self.process_mut(id)?.gpu.iter_mut().for_each(|gpu| gpu.is_recording = on);
         if !on && self.is_replaying(id) {
@@ -75,14 +87,23 @@ impl Engine {
     }
 
     fn traveller(&mut self, scope: Scope, motion: &Motion) -> Result<ThreadKey> {
-        let orphaned = *motion == Motion::Continue && scope.thread.is_none_or(|key| self.thread(key).is_err());
-        let substitute = self.keys_of(scope.inferior).first().filter(|_| orphaned).map(|&key| self.scope_of(key));
+        let orphaned =
+            *motion == Motion::Continue && scope.thread.is_none_or(|key| self.thread(key).is_err());
+        let substitute = self
+            .keys_of(scope.inferior)
+            .first()
+            .filter(|_| orphaned)
+            .map(|&key| self.scope_of(key));
         let key = self.stopped_thread(substitute.unwrap_or(scope))?;
         if !self.is_recording(key.inferior) {
-            return Err(Error::new("Target does not support this command without a recording: use \"record\"."));
+            return Err(Error::new(
+                "Target does not support this command without a recording: use \"record\".",
+            ));
         }
         if self.non_stop || self.is_anything_running() {
-            return Err(Error::new("Reverse execution needs every thread to be stopped, in all-stop mode."));
+            return Err(Error::new(
+                "Reverse execution needs every thread to be stopped, in all-stop mode.",
+            ));
         }
         if *motion != Motion::Continue && self.wave_id(key).is_none() {
             return Err(Error::new(
@@ -92,7 +113,8 @@ impl Engine {
         self.update_sites(key.inferior).map(|()| key)
     }
 
-    /// Like [`Engine::resume`], but back through the recording. It ends with [`Cause::NoHistory`] where that begins.
+    /// Like [`Engine::resume`], but back through the recording. It ends with [`Cause::NoHistory`]
+    /// where that begins.
     pub fn resume_backward(&mut self, scope: Scope, motion: Motion) -> Result {
         let key = self.traveller(scope, &motion)?;
         let scope = if scope.thread == Some(key) { scope } else { self.scope_of(key) };
@@ -126,12 +148,22 @@ impl Engine {
         let scope = if scope.thread == Some(key) { scope } else { self.scope_of(key) };
         let destination = self.recording(scope)?.is_none().then(Destination::nowhere);
         self.start(scope, None, false)?;
-        let route = if is_start { Route::Back { until: None } } else { Route::Forward(ResumeMode::Continue) };
+        let route = if is_start {
+            Route::Back { until: None }
+        } else {
+            Route::Forward(ResumeMode::Continue)
+        };
         self.set_out(key, route, destination, true);
         Ok(())
     }
 
-    fn set_out(&mut self, key: ThreadKey, route: Route, destination: Option<Destination>, direct: bool) {
+    fn set_out(
+        &mut self,
+        key: ThreadKey,
+        route: Route,
+        destination: Option<Destination>,
+        direct: bool,
+    ) {
         let wave = self.wave_id(key);
         let is_locked = self.settings.scheduler_locking == SchedulerLocking::On && wave.is_some();
         let alone = is_locked || destination.is_some() || self.has_command(key);
@@ -146,9 +178,14 @@ impl Engine {
 
     fn park_waves(&mut self, origin: ThreadKey) {
         let mut waves = HashMap::new();
-        for thread in self.threads.values_mut().filter(|it| it.key.inferior == origin.inferior && it.is_wave()) {
+        for thread in self
+            .threads
+            .values_mut()
+            .filter(|it| it.key.inferior == origin.inferior && it.is_wave())
+        {
             self.waiting.remove(&thread.key);
-            let (held, pending, signal) = (thread.held, thread.pending.take(), thread.signal.take());
+            let (held, pending, signal) =
+                (thread.held, thread.pending.take(), thread.signal.take());
             let (seen_pc, unentered_calls) = (thread.seen_pc, thread.unentered_calls);
             waves.insert(thread.id, Parked { held, pending, signal, seen_pc, unentered_calls });
         }
@@ -157,15 +194,23 @@ impl Engine {
         }
     }
 
-    /// Brings the threads up to date after a move. The `shown` one keeps how it has just been examined.
+    /// Brings the threads up to date after a move. The `shown` one keeps how it has just been
+    /// examined.
     fn show_moment(&mut self, id: InferiorId, shown: Option<ThreadKey>, is_present: bool) {
         self.refresh_waves_of(id).unwrap_or_else(|error| self.warn(error));
         let present = self.gpu_mut(id).and_then(|gpu| gpu.present.take_if(|_| is_present));
         let mut parked = present.map(|present| present.waves).unwrap_or_default();
         for thread in self.threads.values_mut().filter(|it| it.key.inferior == id && it.is_wave()) {
             let is_shown = Some(thread.key) == shown;
-            let blank = Parked { held: false, pending: None, signal: None, seen_pc: None, unentered_calls: 0 };
-            let Parked { held, pending, signal, seen_pc, unentered_calls } = parked.remove(&thread.id).unwrap_or(blank);
+            let blank = Parked {
+                held: false,
+                pending: None,
+                signal: None,
+                seen_pc: None,
+                unentered_calls: 0,
+            };
+            let Parked { held, pending, signal, seen_pc, unentered_calls } =
+                parked.remove(&thread.id).unwrap_or(blank);
             self.waiting.extend(pending.is_some().then_some(thread.key));
             (thread.held, thread.pending, thread.signal) = (held || is_shown, pending, signal);
             if !is_shown {
@@ -180,15 +225,31 @@ impl Engine {
     pub(crate) fn end_travel(&mut self, shown: Option<ThreadKey>) {
         let Some(Travel { key, journey, .. }) = self.control.travel.take() else { return };
         _ = self.set_activity(key, None);
-        let recording = self.recorder(key.inferior).ok().and_then(|recorder| recorder.recording(journey.wave).ok()?);
-        self.show_moment(key.inferior, shown, recording.is_none_or(|recording| recording.ahead == 0));
+        let recording = self
+            .recorder(key.inferior)
+            .ok()
+            .and_then(|recorder| recorder.recording(journey.wave).ok()?);
+        self.show_moment(
+            key.inferior,
+            shown,
+            recording.is_none_or(|recording| recording.ahead == 0),
+        );
     }
 
     /// For a process that is to run although it is being shown in the past.
     pub(crate) fn leave_past(&mut self, id: InferiorId) {
         let route = Route::Forward(ResumeMode::Continue);
-        let journey = Journey { wave: None, route, alone: false, direct: true, step_over: false, searched: None };
-        if self.is_replaying(id) && self.recorder(id).is_ok_and(|recorder| recorder.travel(&journey).is_ok()) {
+        let journey = Journey {
+            wave: None,
+            route,
+            alone: false,
+            direct: true,
+            step_over: false,
+            searched: None,
+        };
+        if self.is_replaying(id)
+            && self.recorder(id).is_ok_and(|recorder| recorder.travel(&journey).is_ok())
+        {
             self.show_moment(id, None, true);
         }
     }
@@ -205,9 +266,12 @@ impl Engine {
         (self.control.travel, self.control.work_left) = (Some(travel), true);
         match hits.stop {
             true if self.threads.contains_key(&key) => self.conclude(key, hits),
-            true => {
-                self.report(StopReport { inferior: key.inferior, thread: None, causes: hits.causes, commands: vec![] })
-            }
+            true => self.report(StopReport {
+                inferior: key.inferior,
+                thread: None,
+                causes: hits.causes,
+                commands: vec![],
+            }),
             false => {}
         }
     }
@@ -216,10 +280,15 @@ impl Engine {
     fn make_leg(&mut self, travel: &mut Travel, hits: &mut Hits) -> Result<ThreadKey> {
         let (key, id) = (travel.key, travel.key.inferior);
         if let (Route::Forward(mode), Ok(thread)) = (&mut travel.journey.route, self.thread(key)) {
-            let planned = thread.activity.as_ref().map_or(ResumeMode::Continue, |activity| activity.mode.clone());
+            let planned = thread
+                .activity
+                .as_ref()
+                .map_or(ResumeMode::Continue, |activity| activity.mode.clone());
             *mode = if self.needs_single_steps(thread) { ResumeMode::Step } else { planned };
         }
-        if let Some(destination) = travel.destination.take_if(|destination| destination.moment.is_none()) {
+        if let Some(destination) =
+            travel.destination.take_if(|destination| destination.moment.is_none())
+        {
             hits.unentered_calls = Some(self.thread(key)?.unentered_calls);
             return Ok(finish(key, destination.cause, hits));
         }
@@ -233,15 +302,22 @@ impl Engine {
             Arrival::Stopped(wave, stop, moment) => {
                 let stopped = self.note_wave(id, *wave);
                 self.examine_in_history(stopped, stop, hits)?;
-                let arrived = travel.destination.take_if(|destination| destination.moment == Some(moment));
-                if let Some(Destination { cause, unentered_calls, .. }) = arrived.filter(|_| !hits.stop) {
+                let arrived =
+                    travel.destination.take_if(|destination| destination.moment == Some(moment));
+                if let Some(Destination { cause, unentered_calls, .. }) =
+                    arrived.filter(|_| !hits.stop)
+                {
                     hits.unentered_calls = unentered_calls;
                     finish(stopped, cause, hits);
                 }
                 return Ok(stopped);
             }
             Arrival::WaveEnded => {
-                let cause = if self.has_command(key) { Cause::CommandAborted } else { Cause::NothingLeftRunning };
+                let cause = if self.has_command(key) {
+                    Cause::CommandAborted
+                } else {
+                    Cause::NothingLeftRunning
+                };
                 self.set_activity(key, None)?;
                 self.remove_thread(key, true);
                 return Ok(finish(key, cause, hits));
@@ -249,7 +325,11 @@ impl Engine {
             Arrival::Start(wave) => {
                 self.refresh_waves_of(id)?;
                 let first = self.note_wave(id, *wave);
-                return Ok(finish(self.wave_id(key).map_or(first, |_| key), Cause::NoHistory, hits));
+                return Ok(finish(
+                    self.wave_id(key).map_or(first, |_| key),
+                    Cause::NoHistory,
+                    hits,
+                ));
             }
             Arrival::Present { moved } => return self.arrive_in_present(travel, moved, hits),
         }
@@ -258,9 +338,16 @@ impl Engine {
 
     /// A watchpoint on a register is looked at after each of its wave's instructions.
     fn prepare_single_step_back(&mut self, key: ThreadKey, journey: &mut Journey) -> Result {
-        let single_steps = !journey.direct && self.thread(key).is_ok_and(|thread| self.needs_single_steps(thread));
-        if let (Route::Back { until }, Some(wave), true) = (&mut journey.route, journey.wave, single_steps) {
-            let last = self.recorder(key.inferior)?.trace(wave, None)?.first().map(|executed| executed.moment);
+        let single_steps =
+            !journey.direct && self.thread(key).is_ok_and(|thread| self.needs_single_steps(thread));
+        if let (Route::Back { until }, Some(wave), true) =
+            (&mut journey.route, journey.wave, single_steps)
+        {
+            let last = self
+                .recorder(key.inferior)?
+                .trace(wave, None)?
+                .first()
+                .map(|executed| executed.moment);
             *until = last.max(*until);
         }
         Ok(())
@@ -271,18 +358,30 @@ impl Engine {
         self.examine_stop(key, stop, hits)
     }
 
-    /// A breakpoint that the thread stands at, or the end of its step, explains the stop better than the history's end.
-    fn arrive_in_present(&mut self, travel: &Travel, moved: bool, hits: &mut Hits) -> Result<ThreadKey> {
+    /// A breakpoint that the thread stands at, or the end of its step, explains the stop better
+    /// than the history's end.
+    fn arrive_in_present(
+        &mut self,
+        travel: &Travel,
+        moved: bool,
+        hits: &mut Hits,
+    ) -> Result<ThreadKey> {
         let id = travel.key.inferior;
         self.refresh_waves_of(id)?;
-        let origin = self.gpu_mut(id).and_then(|gpu| gpu.present.as_ref()).map(|present| present.origin);
+        let origin =
+            self.gpu_mut(id).and_then(|gpu| gpu.present.as_ref()).map(|present| present.origin);
         let key = origin.filter(|_| !travel.journey.alone).unwrap_or(travel.key);
         let wave = self.thread(key).ok().and_then(|thread| thread.wave.as_ref());
-        if let Some((thread, (pc, active_lanes))) = wave.and_then(|wave| Some((wave.id, wave.position?)))
+        if let Some((thread, (pc, active_lanes))) =
+            wave.and_then(|wave| Some((wave.id, wave.position?)))
             && !travel.journey.direct
             && (moved || key != travel.key)
         {
-            self.examine_in_history(key, Stop { thread, pc, active_lanes, reason: StopReason::Stepped }, hits)?;
+            self.examine_in_history(
+                key,
+                Stop { thread, pc, active_lanes, reason: StopReason::Stepped },
+                hits,
+            )?;
         }
         Ok(if hits.stop { key } else { finish(key, Cause::NoHistory, hits) })
     }

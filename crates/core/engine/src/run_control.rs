@@ -2,12 +2,16 @@
 
 use crate::inferior::Vfork;
 use crate::plan::{Activity, Plan};
-use crate::{Cause, Engine, Error, Event, InferiorId, Result, SchedulerLocking, Scope, StopReport, ThreadKey, signals};
+use crate::{
+    Cause, Engine, Error, Event, InferiorId, Result, SchedulerLocking, Scope, StopReport,
+    ThreadKey, signals,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use wb_target::{Resume, ResumeMode, Signal};
 
-/// How long a stepped wave is given before other waves' hits are reported after all: it may be spinning on them.
+/// How long a stepped wave is given before other waves' hits are reported after all: it may be
+/// spinning on them.
 const STEP_PRIORITY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +34,8 @@ pub enum Motion {
     /// Out of the scope's frame.
     Finish,
     /// To one of these addresses or out of the frame. With `this_frame`, deeper calls do not count.
-    /// Each comes with how many of the inlined calls that start there are to show as not yet entered.
+    /// Each comes with how many of the inlined calls that start there are to show as not yet
+    /// entered.
     Reach {
         addresses: Vec<(u64, usize)>,
         this_frame: bool,
@@ -50,12 +55,14 @@ pub(crate) struct Control {
     /// Set while everything is being stopped; the reports are given once it has.
     pub halting: Option<Vec<StopReport>>,
     pub awaited: BTreeSet<ThreadKey>,
-    /// While a wave is being stepped, other waves' breakpoint hits wait, so that the user is not thrown about.
+    /// While a wave is being stepped, other waves' breakpoint hits wait, so that the user is not
+    /// thrown about.
     pub hold_hits_until: Option<Instant>,
     /// The threads in calls that the debugger made, innermost last, and how the innermost ended.
     pub calls: Vec<ThreadKey>,
     pub call_outcome: Option<StopReport>,
-    /// The innermost call has taken so long that the other threads run, and their stops are looked at.
+    /// The innermost call has taken so long that the other threads run, and their stops are looked
+    /// at.
     pub call_is_shared: bool,
     /// Why a call that a condition made has stopped, which is reported in place of the breakpoint.
     pub broken_condition: Option<Vec<Cause>>,
@@ -64,7 +71,8 @@ pub(crate) struct Control {
     pub abandoned_calls: Vec<crate::call::SavedState>,
     pub api_calls: Vec<crate::breakpoint::ApiCall>,
     pub launches: crate::breakpoint::Launches,
-    /// Watchpoints that a copy has fired, in non-stop mode, waiting for a thread to stop and be shown with.
+    /// Watchpoints that a copy has fired, in non-stop mode, waiting for a thread to stop and be
+    /// shown with.
     pub copy_reports: Vec<StopReport>,
     pub travel: Option<crate::reverse::Travel>,
     /// This program runs only for a GPU back end's sake, so its breakpoints wait.
@@ -83,8 +91,15 @@ impl Engine {
         if on == self.non_stop {
             return Ok(());
         }
-        if on && self.inferiors().filter_map(|it| it.gpu()).any(|gpu| !gpu.capabilities().stops_single_waves) {
-            return Err(Error::new("This GPU stops only as a whole, so non-stop mode is not available."));
+        if on
+            && self
+                .inferiors()
+                .filter_map(|it| it.gpu())
+                .any(|gpu| !gpu.capabilities().stops_single_waves)
+        {
+            return Err(Error::new(
+                "This GPU stops only as a whole, so non-stop mode is not available.",
+            ));
         }
         if self.inferiors().any(|inferior| self.is_recording(inferior.id)) {
             return Err(Error::new("Recording needs all-stop mode: use \"record stop\" first."));
@@ -110,9 +125,12 @@ impl Engine {
         self.control.halting.is_some() || self.threads().any(|thread| self.runs_for_user(thread))
     }
 
-    /// The process that should have the terminal: one whose host threads run, and so can take a Ctrl-C.
+    /// The process that should have the terminal: one whose host threads run, and so can take a
+    /// Ctrl-C.
     pub fn terminal_owner(&self, preferred: InferiorId) -> Option<u32> {
-        let runs = |id: &InferiorId| self.threads_of(*id).any(|thread| self.runs_for_user(thread) && !thread.is_wave());
+        let runs = |id: &InferiorId| {
+            self.threads_of(*id).any(|thread| self.runs_for_user(thread) && !thread.is_wave())
+        };
         let owner = [preferred].into_iter().chain(self.inferiors.keys().copied()).find(runs)?;
         self.inferior(owner).ok().filter(|inferior| !inferior.was_attached())?.pid()
     }
@@ -127,20 +145,29 @@ impl Engine {
             return Err(Error::not_running());
         }
         let thread = scope.thread.and_then(|key| self.threads.get(&key));
-        let thread = thread.ok_or_else(|| Error::new("Cannot execute this command without a live selected thread."))?;
+        let thread = thread.ok_or_else(|| {
+            Error::new("Cannot execute this command without a live selected thread.")
+        })?;
         if thread.running {
-            return Err(Error::new("Cannot execute this command while the selected thread is running."));
+            return Err(Error::new(
+                "Cannot execute this command while the selected thread is running.",
+            ));
         }
         Ok(thread.key)
     }
 
-    /// Sets the scope's thread moving, and in all-stop mode the others that the scheduler settings allow.
+    /// Sets the scope's thread moving, and in all-stop mode the others that the scheduler settings
+    /// allow.
     pub fn resume(&mut self, scope: Scope, motion: Motion) -> Result {
         // With its thread gone, an all-stop program can still be continued.
-        let orphaned =
-            motion == Motion::Continue && !self.non_stop && scope.thread.is_none_or(|key| self.thread(key).is_err());
-        let substitute =
-            self.threads_of(scope.inferior).next().filter(|_| orphaned).map(|thread| self.scope_of(thread.key));
+        let orphaned = motion == Motion::Continue
+            && !self.non_stop
+            && scope.thread.is_none_or(|key| self.thread(key).is_err());
+        let substitute = self
+            .threads_of(scope.inferior)
+            .next()
+            .filter(|_| orphaned)
+            .map(|thread| self.scope_of(thread.key));
         let scope = substitute.unwrap_or(scope);
         let key = self.stopped_thread(scope)?;
         let locked = match self.settings.scheduler_locking {
@@ -148,7 +175,9 @@ impl Engine {
             SchedulerLocking::Step => matches!(motion, Motion::Step(_)),
             SchedulerLocking::Off | SchedulerLocking::Replay => false,
         };
-        if self.process(key.inferior)?.vfork == Some(Vfork::HeldParent) && !self.settings.schedule_multiple {
+        if self.process(key.inferior)?.vfork == Some(Vfork::HeldParent)
+            && !self.settings.schedule_multiple
+        {
             return Err(Error::new(
                 "Can not resume the parent process over vfork in the foreground while holding the child stopped.  \
                  Set \"detach-on-fork\" or \"schedule-multiple\".",
@@ -175,9 +204,13 @@ impl Engine {
 
     pub fn queue_signal(&mut self, key: ThreadKey, signal: Option<Signal>) -> Result {
         let thread = self.thread_mut(key)?;
-        if let Some(signal) = signal.filter(|&signal| thread.is_wave() && thread.signal != Some(signal)) {
+        if let Some(signal) =
+            signal.filter(|&signal| thread.is_wave() && thread.signal != Some(signal))
+        {
             let name = signals::name(signal);
-            return Err(Error::new(format!("Resuming with signal {name} is not supported by this agent.")));
+            return Err(Error::new(format!(
+                "Resuming with signal {name} is not supported by this agent."
+            )));
         }
         thread.signal = signal;
         Ok(())
@@ -208,7 +241,8 @@ impl Engine {
         } else if self.non_stop && self.control.calls.is_empty() {
             self.control.free.insert(key.inferior);
         }
-        self.control.hold_hits_until = (steps_wave && !self.non_stop).then(|| Instant::now() + STEP_PRIORITY);
+        self.control.hold_hits_until =
+            (steps_wave && !self.non_stop).then(|| Instant::now() + STEP_PRIORITY);
         self.control.work_left = true;
         Ok(())
     }
@@ -229,12 +263,16 @@ impl Engine {
         Ok(())
     }
 
-    /// Lets a process that has just been started or attached to run, whatever the scheduler settings.
+    /// Lets a process that has just been started or attached to run, whatever the scheduler
+    /// settings.
     pub fn resume_process(&mut self, id: InferiorId) -> Result {
         self.update_sites(id)?;
         self.events.extend(self.keys_of(id).first().copied().map(Event::Resumed));
         let all = self.settings.schedule_multiple && !self.non_stop;
-        self.inferior_ids().into_iter().filter(|&other| all || other == id).for_each(|id| self.free_inferior(id));
+        self.inferior_ids()
+            .into_iter()
+            .filter(|&other| all || other == id)
+            .for_each(|id| self.free_inferior(id));
         self.control.work_left = true;
         Ok(())
     }
@@ -257,14 +295,21 @@ impl Engine {
 
     pub(crate) fn set_activity(&mut self, key: ThreadKey, activity: Option<Activity>) -> Result {
         let Some(thread) = self.threads.get_mut(&key) else { return Ok(()) };
-        let has_waypoints = |activity: &Option<Activity>| activity.as_ref().is_some_and(|it| !it.waypoints.is_empty());
+        let has_waypoints = |activity: &Option<Activity>| {
+            activity.as_ref().is_some_and(|it| !it.waypoints.is_empty())
+        };
         let changes_sites = has_waypoints(&thread.activity) || has_waypoints(&activity);
         thread.activity = activity;
-        _ = if thread.activity.is_some() { self.control.busy.insert(key) } else { self.control.busy.remove(&key) };
+        _ = if thread.activity.is_some() {
+            self.control.busy.insert(key)
+        } else {
+            self.control.busy.remove(&key)
+        };
         if changes_sites { self.update_sites(key.inferior) } else { Ok(()) }
     }
 
-    /// Resumes, in one request to each back end, the threads that are meant to run and have nothing waiting.
+    /// Resumes, in one request to each back end, the threads that are meant to run and have nothing
+    /// waiting.
     pub(crate) fn let_threads_go(&mut self) -> bool {
         if self.control.halting.is_some() || self.next_stop().is_some() {
             return false;
@@ -298,7 +343,8 @@ impl Engine {
     }
 
     fn release(&mut self, key: ThreadKey) -> Option<(bool, Resume)> {
-        let thread = self.threads.get(&key).filter(|thread| thread.running && thread.pending.is_none())?;
+        let thread =
+            self.threads.get(&key).filter(|thread| thread.running && thread.pending.is_none())?;
         let is_wave = thread.is_wave();
         match self.process(key.inferior).ok()?.vfork {
             Some(Vfork::HeldParent) => return None,
@@ -307,19 +353,29 @@ impl Engine {
         }
         let resume = thread.held.then(|| {
             let pc = || self.view(self.scope_of(key)).and_then(|view| view.pc()).ok();
-            let planned = thread.activity.as_ref().map_or(ResumeMode::Continue, |activity| activity.mode.clone());
+            let planned = thread
+                .activity
+                .as_ref()
+                .map_or(ResumeMode::Continue, |activity| activity.mode.clone());
             Resume {
                 thread: thread.id,
                 mode: if self.needs_single_steps(thread) { ResumeMode::Step } else { planned },
                 signal: thread.signal,
                 step_over: thread.seen_pc.is_some_and(|seen| {
-                    Some(seen) == thread.wave.as_ref().and_then(|wave| wave.position).map(|(pc, _)| pc).or_else(pc)
+                    Some(seen)
+                        == thread
+                            .wave
+                            .as_ref()
+                            .and_then(|wave| wave.position)
+                            .map(|(pc, _)| pc)
+                            .or_else(pc)
                 }),
                 followed: thread.activity.is_some() || thread.noticed,
             }
         });
         let thread = self.threads.get_mut(&key)?;
-        (thread.held, thread.seen_pc, thread.signal, thread.unentered_calls) = (false, None, None, 0);
+        (thread.held, thread.seen_pc, thread.signal, thread.unentered_calls) =
+            (false, None, None, 0);
         thread.forget_frames();
         thread.wave.iter_mut().for_each(|wave| wave.position = None);
         if !thread.noticed {
@@ -328,19 +384,20 @@ impl Engine {
         Some((is_wave, resume?))
     }
 
-    /// Gives a stop to the user: at once in non-stop mode, and otherwise when everything else has stopped too.
+    /// Gives a stop to the user: at once in non-stop mode, and otherwise when everything else has
+    /// stopped too.
     pub(crate) fn report(&mut self, mut report: StopReport) {
         self.end_travel(report.thread);
-        for mut copy in self.control.copy_reports.extract_if(.., |copy| copy.thread == report.thread) {
+        for mut copy in
+            self.control.copy_reports.extract_if(.., |copy| copy.thread == report.thread)
+        {
             report.causes.retain(|cause| !matches!(cause, Cause::Interrupted));
             report.causes.append(&mut copy.causes);
             report.commands.append(&mut copy.commands);
         }
-        let in_call = self
-            .control
-            .calls
-            .last()
-            .is_some_and(|&caller| report.thread.map_or(report.inferior == caller.inferior, |key| key == caller));
+        let in_call = self.control.calls.last().is_some_and(|&caller| {
+            report.thread.map_or(report.inferior == caller.inferior, |key| key == caller)
+        });
         if let Some(key) = report.thread {
             _ = self.set_activity(key, None);
             if let Ok(thread) = self.thread_mut(key) {
@@ -366,8 +423,11 @@ impl Engine {
         self.control.serving.clear();
         self.control.hold_hits_until = None;
         for id in self.inferior_ids() {
-            let moving: Vec<_> =
-                self.threads_of(id).filter(|it| !it.held && !it.is_wave()).map(|it| (it.key, it.id)).collect();
+            let moving: Vec<_> = self
+                .threads_of(id)
+                .filter(|it| !it.held && !it.is_wave())
+                .map(|it| (it.key, it.id))
+                .collect();
             self.control.awaited.extend(moving.iter().map(|(key, _)| *key));
             if let Ok(process) = self.process_mut(id) {
                 _ = process.host.stop(&moving.into_iter().map(|(_, id)| id).collect::<Vec<_>>());
@@ -378,7 +438,10 @@ impl Engine {
 
     pub(crate) fn finish_halting(&mut self) {
         self.control.awaited.retain(|key| self.threads.contains_key(key));
-        let Some(reports) = self.control.halting.take_if(|_| self.control.awaited.is_empty()) else { return };
+        let Some(reports) = self.control.halting.take_if(|_| self.control.awaited.is_empty())
+        else {
+            return;
+        };
         for thread in self.threads.values_mut() {
             (thread.running, thread.stop_wanted) = (false, false);
         }
@@ -389,7 +452,8 @@ impl Engine {
         self.events.extend(reports.into_iter().map(|report| Event::Stopped(Box::new(report))));
     }
 
-    /// Stops everything and reports nothing. Threads answer an interrupt at once, so this is the rare thing waited for.
+    /// Stops everything and reports nothing. Threads answer an interrupt at once, so this is the
+    /// rare thing waited for.
     pub(crate) fn halt_now(&mut self) {
         self.begin_halting();
         self.finish_halting();
@@ -404,12 +468,18 @@ impl Engine {
         if !self.non_stop {
             let selected = scope.thread.and_then(|key| self.threads.get(&key));
             let is_host = |thread: &&crate::Thread| self.runs_for_user(thread) && !thread.is_wave();
-            let stepped_wave = selected.filter(|thread| thread.running && thread.activity.is_some());
-            let victim = stepped_wave.or(selected.filter(is_host)).or_else(|| self.threads().find(is_host));
-            if let Some(key) =
-                victim.or_else(|| self.threads().find(|thread| self.runs_for_user(thread))).map(|thread| thread.key)
+            let stepped_wave =
+                selected.filter(|thread| thread.running && thread.activity.is_some());
+            let victim =
+                stepped_wave.or(selected.filter(is_host)).or_else(|| self.threads().find(is_host));
+            if let Some(key) = victim
+                .or_else(|| self.threads().find(|thread| self.runs_for_user(thread)))
+                .map(|thread| thread.key)
             {
-                self.report(StopReport::new(key, Cause::Signal { signal: signals::SIGINT, fault: None }));
+                self.report(StopReport::new(
+                    key,
+                    Cause::Signal { signal: signals::SIGINT, fault: None },
+                ));
             }
             return;
         }
@@ -450,7 +520,8 @@ impl Engine {
         _ = self.set_activity(key, None);
         let Some(thread) = self.remove_thread(key, announce || had_command) else { return };
         // When a host thread ends because its whole process does, that is the news.
-        let process_ends = !thread.is_wave() && self.process(key.inferior).is_ok_and(|it| it.host.is_exiting());
+        let process_ends =
+            !thread.is_wave() && self.process(key.inferior).is_ok_and(|it| it.host.is_exiting());
         if process_ends || self.control.halting.is_some() {
             return;
         }

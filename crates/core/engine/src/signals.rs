@@ -58,7 +58,8 @@ pub fn name(signal: Signal) -> String {
 }
 
 pub fn description(signal: Signal) -> String {
-    classic(signal).map_or_else(|| format!("Real-time event {signal}"), |(_, description)| description.into())
+    classic(signal)
+        .map_or_else(|| format!("Real-time event {signal}"), |(_, description)| description.into())
 }
 
 pub fn from_name(wanted: &str) -> Option<Signal> {

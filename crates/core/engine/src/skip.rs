@@ -12,13 +12,22 @@ pub enum FilePattern {
 impl FilePattern {
     pub fn glob(text: String) -> crate::Result<Self> {
         let refuse = |why: String| Err(crate::Error::new(format!("skip glob regexp: {why}")));
-        if let Some((class, _)) = text.split_once("[[:").and_then(|(_, rest)| rest.split_once(":]")) {
+        if let Some((class, _)) = text.split_once("[[:").and_then(|(_, rest)| rest.split_once(":]"))
+        {
             return refuse(format!("unsupported character class '[:{class}:]'"));
         }
-        let bracketed: Vec<char> =
-            text.split_once('[').map_or("", |(_, rest)| rest.rsplit_once(']').map_or("", |it| it.0)).chars().collect();
-        match (bracketed.windows(3).find(|range| range[1] == '-' && range[0] > range[2]), glob::Pattern::new(&text)) {
-            (Some(range), _) => refuse(format!("invalid character range {}", String::from_iter(range))),
+        let bracketed: Vec<char> = text
+            .split_once('[')
+            .map_or("", |(_, rest)| rest.rsplit_once(']').map_or("", |it| it.0))
+            .chars()
+            .collect();
+        match (
+            bracketed.windows(3).find(|range| range[1] == '-' && range[0] > range[2]),
+            glob::Pattern::new(&text),
+        ) {
+            (Some(range), _) => {
+                refuse(format!("invalid character range {}", String::from_iter(range)))
+            }
             (None, Err(error)) => refuse(error.msg.into()),
             (None, Ok(_)) => Ok(Self::Glob(text)),
         }
@@ -45,31 +54,45 @@ pub struct Skips {
     last_number: u64,
 }
 
-/// The toolkits' headers, where `threadIdx.x` and `__syncthreads()` are functions that nobody means to step into.
-const GPU_HEADERS: [&str; 4] = ["/hip/amd_detail/", "/include/hip/", "/__clang_hip_", "/__clang_cuda_"];
+/// The toolkits' headers, where `threadIdx.x` and `__syncthreads()` are functions that nobody means
+/// to step into.
+const GPU_HEADERS: [&str; 4] =
+    ["/hip/amd_detail/", "/include/hip/", "/__clang_hip_", "/__clang_cuda_"];
 
-/// CUDA's directory has no usual name, so it is known by a header that it holds, at most `depth` levels up.
+/// CUDA's directory has no usual name, so it is known by a header that it holds, at most `depth`
+/// levels up.
 fn is_toolkit_header(path: &std::path::Path, depth: usize) -> bool {
     GPU_HEADERS.iter().any(|header| path.to_string_lossy().contains(header))
-        || path.ancestors().skip(1).take(depth).any(|directory| directory.join("cuda_runtime_api.h").exists())
+        || path
+            .ancestors()
+            .skip(1)
+            .take(depth)
+            .any(|directory| directory.join("cuda_runtime_api.h").exists())
 }
 
-/// Also true of the template libraries that come with CUDA, which `step` does enter: they call the user's code.
+/// Also true of the template libraries that come with CUDA, which `step` does enter: they call the
+/// user's code.
 pub fn is_library_source(path: &std::path::Path) -> bool {
     is_toolkit_header(path, usize::MAX)
 }
 
 fn file_of(function: &Function) -> Option<wb_symbols::SourceFile> {
-    let file = function.module().line_at(function.entry()).filter(|_| !function.is_inlined()).map(|line| line.file);
+    let file = function
+        .module()
+        .line_at(function.entry())
+        .filter(|_| !function.is_inlined())
+        .map(|line| line.file);
     file.or_else(|| function.declared_at().map(|position| position.file))
 }
 
 fn is_in_toolkit(function: &Function) -> bool {
-    function.module().module.arch().is_gpu() && file_of(function).is_some_and(|file| is_toolkit_header(file.path(), 2))
+    function.module().module.arch().is_gpu()
+        && file_of(function).is_some_and(|file| is_toolkit_header(file.path(), 2))
 }
 
 fn glob_matches(glob: &str, path: &std::path::Path) -> bool {
-    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let options =
+        glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
     let pattern = if glob.starts_with('/') { glob.to_owned() } else { format!("**/{glob}") };
     glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches_path_with(path, options))
 }
@@ -94,7 +117,9 @@ impl Skips {
             });
             file_matches
                 && skip.function.as_ref().is_none_or(|pattern| match pattern {
-                    FunctionPattern::Name(name) => *name == function.name() || *name == function.signature(),
+                    FunctionPattern::Name(name) => {
+                        *name == function.name() || *name == function.signature()
+                    }
                     FunctionPattern::Regex(regex) => regex.is_match(&function.signature()),
                 })
         })

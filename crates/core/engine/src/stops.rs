@@ -16,18 +16,23 @@ impl Engine {
             return None;
         }
         if let Some(caller) = self.control.calls.last() {
-            let running =
-                |key: &&ThreadKey| self.control.call_is_shared && self.threads.get(key).is_some_and(|it| it.running);
+            let running = |key: &&ThreadKey| {
+                self.control.call_is_shared && self.threads.get(key).is_some_and(|it| it.running)
+            };
             // The call may be waiting for a library that another thread is loading.
             let is_loading = |key: &&ThreadKey| {
-                let (thread, hook) =
-                    (&self.threads[key], self.process(key.inferior).ok().and_then(|it| it.loader.hook));
+                let (thread, hook) = (
+                    &self.threads[key],
+                    self.process(key.inferior).ok().and_then(|it| it.loader.hook),
+                );
                 let is_hook = |pc: u64| Some(pc) == hook && !self.has_breakpoint_at(**key, pc);
                 thread.running
                     && matches!(thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if is_hook(pc))
             };
-            let next =
-                self.waiting.get(caller).or_else(|| self.waiting.iter().find(|it| running(it) || is_loading(it)));
+            let next = self
+                .waiting
+                .get(caller)
+                .or_else(|| self.waiting.iter().find(|it| running(it) || is_loading(it)));
             return next.copied().filter(|_| self.control.call_outcome.is_none());
         }
         let is_due = |thread: &&Thread| {
@@ -39,7 +44,11 @@ impl Engine {
                 && (thread.activity.is_some() || !held_back)
         };
         let commanded = self.control.busy.iter().filter(|key| self.waiting.contains(key));
-        commanded.chain(&self.waiting).filter_map(|key| self.threads.get(key)).find(is_due).map(|thread| thread.key)
+        commanded
+            .chain(&self.waiting)
+            .filter_map(|key| self.threads.get(key))
+            .find(is_due)
+            .map(|thread| thread.key)
     }
 
     pub(crate) fn act_on_stops(&mut self) -> bool {
@@ -48,7 +57,10 @@ impl Engine {
         while let Some(key) = self.next_stop().filter(|_| count < STOPS_PER_TURN) {
             count += 1;
             self.waiting.remove(&key);
-            let Some(pending) = self.threads.get_mut(&key).and_then(|thread| thread.pending.take()) else { continue };
+            let Some(pending) = self.threads.get_mut(&key).and_then(|thread| thread.pending.take())
+            else {
+                continue;
+            };
             let mut hits = Hits::default();
             if let Err(error) = self.examine(key, pending, &mut hits) {
                 hits.stop = true;
@@ -72,10 +84,14 @@ impl Engine {
         let scope = crate::Scope::of_lane(key, hits.lane.unwrap_or(thread.lane));
         let pc = self.view(scope).and_then(|view| view.pc()).ok();
         let faulted = hits.causes.iter().any(|cause| matches!(cause, Cause::Signal { .. }));
-        let usual = || pc.filter(|_| !faulted).map_or(0, |pc| self.unentered_calls_at(key, pc, hits.function.as_ref()));
+        let usual = || {
+            pc.filter(|_| !faulted)
+                .map_or(0, |pc| self.unentered_calls_at(key, pc, hits.function.as_ref()))
+        };
         let unentered = hits.unentered_calls.unwrap_or_else(usual);
         if let Ok(thread) = self.thread_mut(key) {
-            (thread.lane, thread.unentered_calls, thread.seen_pc) = (hits.lane.unwrap_or(thread.lane), unentered, pc);
+            (thread.lane, thread.unentered_calls, thread.seen_pc) =
+                (hits.lane.unwrap_or(thread.lane), unentered, pc);
         }
         self.report(StopReport {
             inferior: key.inferior,
@@ -85,10 +101,17 @@ impl Engine {
         });
     }
 
-    /// Inlined calls that start at `pc` are shown as yet to be made, down to the function that a breakpoint meant.
-    fn unentered_calls_at(&self, key: ThreadKey, pc: u64, meant: Option<&wb_symbols::Function>) -> usize {
+    /// Inlined calls that start at `pc` are shown as yet to be made, down to the function that a
+    /// breakpoint meant.
+    fn unentered_calls_at(
+        &self,
+        key: ThreadKey,
+        pc: u64,
+        meant: Option<&wb_symbols::Function>,
+    ) -> usize {
         let Ok(inferior) = self.inferior(key.inferior) else { return 0 };
-        let depth = inferior.program.functions_at(pc).iter().position(|function| Some(function) == meant);
+        let depth =
+            inferior.program.functions_at(pc).iter().position(|function| Some(function) == meant);
         inferior.program.inlined_entries_at(pc).min(depth.unwrap_or(usize::MAX))
     }
 
@@ -101,8 +124,7 @@ impl Engine {
             Pending::Exec => {
                 let program = self.inferior(key.inferior)?.executable.clone().unwrap_or_default();
                 let execve = crate::breakpoint::syscall_number("execve").unwrap_or_default();
-                let returned =
-                    |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&execve));
+                let returned = |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&execve));
                 self.gather_catches(key, "returned from syscall execve", returned, hits);
                 self.gather_catches(
                     key,
@@ -115,8 +137,15 @@ impl Engine {
         Ok(())
     }
 
-    /// A fork that is caught is followed when the program goes on, so the user can still choose how.
-    fn examine_fork(&mut self, key: ThreadKey, child: Box<dyn Host>, vfork: bool, hits: &mut Hits) -> Result {
+    /// A fork that is caught is followed when the program goes on, so the user can still choose
+    /// how.
+    fn examine_fork(
+        &mut self,
+        key: ThreadKey,
+        child: Box<dyn Host>,
+        vfork: bool,
+        hits: &mut Hits,
+    ) -> Result {
         let what = format!("{} process {}", if vfork { "vforked" } else { "forked" }, child.pid());
         self.gather_catches(
             key,
@@ -134,18 +163,23 @@ impl Engine {
     pub(crate) fn examine_stop(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
         let view = self.view(self.scope_of(key))?;
         let moved = view.thread.is_some_and(|it| !it.is_wave()) && view.pc()? != stop.pc;
-        let active = if self.settings.lane_divergence { stop.active_lanes } else { self.used_lane_mask(key) };
+        let active = if self.settings.lane_divergence {
+            stop.active_lanes
+        } else {
+            self.used_lane_mask(key)
+        };
         match stop.reason {
             StopReason::Requested => {}
-            StopReason::Signal { signal, fault } => self.examine_signal(key, signal, fault, hits)?,
+            StopReason::Signal { signal, fault } => {
+                self.examine_signal(key, signal, fault, hits)?
+            }
             StopReason::Syscall { number, entering } => {
                 let what = format!(
                     "{} syscall {}",
                     if entering { "call to" } else { "returned from" },
                     crate::breakpoint::syscall_name(number)
                 );
-                let wanted =
-                    |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&number));
+                let wanted = |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&number));
                 self.gather_catches(key, &what, wanted, hits);
             }
             // The user has moved the thread since it stopped.
@@ -164,10 +198,17 @@ impl Engine {
     }
 
     fn used_lane_mask(&self, key: ThreadKey) -> LaneMask {
-        self.thread(key).map_or(1, |thread| LaneMask::MAX >> (LaneMask::BITS - thread.used_lanes().max(1)))
+        self.thread(key)
+            .map_or(1, |thread| LaneMask::MAX >> (LaneMask::BITS - thread.used_lanes().max(1)))
     }
 
-    fn examine_signal(&mut self, key: ThreadKey, signal: Signal, fault: Option<Fault>, hits: &mut Hits) -> Result {
+    fn examine_signal(
+        &mut self,
+        key: ThreadKey,
+        signal: Signal,
+        fault: Option<Fault>,
+        hits: &mut Hits,
+    ) -> Result {
         let handling = self.signals[signal];
         self.thread_mut(key)?.signal = handling.pass.then_some(signal);
         self.gather_signal_catches(key, signal, hits);
@@ -181,7 +222,10 @@ impl Engine {
             hits.lane = (lanes != 0).then(|| lanes.trailing_zeros());
             let (memory, arithmetic) = self.gpu_precision(key.inferior);
             let is_precise = if signal == signals::SIGFPE { arithmetic } else { memory }
-                || self.inferior(key.inferior)?.gpu().is_some_and(|gpu| gpu.capabilities().always_exact);
+                || self
+                    .inferior(key.inferior)?
+                    .gpu()
+                    .is_some_and(|gpu| gpu.capabilities().always_exact);
             let fault = fault.map(|fault| Fault { exact: fault.exact && is_precise, ..fault });
             hits.causes.push(Cause::Signal { signal, fault });
             hits.stop = true;
@@ -193,12 +237,24 @@ impl Engine {
         self.step_around_handler(key)
     }
 
-    /// The thread is before the instruction at `pc`; with `executed`, it got there by executing at least one.
-    fn examine_place(&mut self, key: ThreadKey, pc: u64, active: LaneMask, executed: bool, hits: &mut Hits) -> Result {
+    /// The thread is before the instruction at `pc`; with `executed`, it got there by executing at
+    /// least one.
+    fn examine_place(
+        &mut self,
+        key: ThreadKey,
+        pc: u64,
+        active: LaneMask,
+        executed: bool,
+        hits: &mut Hits,
+    ) -> Result {
         let process = self.process(key.inferior)?;
-        let (is_linker_hook, is_gpu_hook) =
-            (process.loader.hook == Some(pc), process.gpu.as_ref().is_some_and(|gpu| gpu.hooks.contains(&pc)));
-        self.threads.entry(key).and_modify(|thread| (thread.seen_pc, thread.unentered_calls) = (Some(pc), 0));
+        let (is_linker_hook, is_gpu_hook) = (
+            process.loader.hook == Some(pc),
+            process.gpu.as_ref().is_some_and(|gpu| gpu.hooks.contains(&pc)),
+        );
+        self.threads
+            .entry(key)
+            .and_modify(|thread| (thread.seen_pc, thread.unentered_calls) = (Some(pc), 0));
         if is_gpu_hook {
             self.on_gpu_hook(key, pc);
         }

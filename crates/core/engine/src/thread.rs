@@ -106,7 +106,9 @@ impl Thread {
 
     /// The lanes that have a work-item; 1 for a host thread.
     pub fn used_lanes(&self) -> u32 {
-        self.wave.as_ref().map_or(1, |wave| wave.place.map_or(wave.size, |place| place.used_lanes(wave.size)))
+        self.wave
+            .as_ref()
+            .map_or(1, |wave| wave.place.map_or(wave.size, |place| place.used_lanes(wave.size)))
     }
 
     pub(crate) fn forget_frames(&self) {
@@ -118,7 +120,12 @@ impl Thread {
         match &self.wave {
             Some(wave) => {
                 let index = wave.place.map_or("?".into(), |place| place.index_in_group.to_string());
-                format!("{} {} {}/{index}", wave_words(wave).0, wave_path(wave), group_position(wave))
+                format!(
+                    "{} {} {}/{index}",
+                    wave_words(wave).0,
+                    wave_path(wave),
+                    group_position(wave)
+                )
             }
             None if self.handle == 0 => format!("process {}", self.id.0),
             None => format!("Thread {:#x} (LWP {})", self.handle, self.id.0),
@@ -129,7 +136,13 @@ impl Thread {
     pub fn lane_label(&self, lane: u32) -> String {
         let Some(wave) = &self.wave else { return self.label() };
         let item = wave.place.map(|place| place.work_item(wave.size, lane).thread_index);
-        format!("{} {}/{lane} {}[{}]", wave_words(wave).1, wave_path(wave), group_position(wave), coordinates(item))
+        format!(
+            "{} {}/{lane} {}[{}]",
+            wave_words(wave).1,
+            wave_path(wave),
+            group_position(wave),
+            coordinates(item)
+        )
     }
 }
 
@@ -169,12 +182,15 @@ fn wave_name(kernel: &str) -> String {
     if name.chars().count() <= 16 {
         return name.to_owned();
     }
-    let hash = name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(67).wrapping_add(byte.into()).wrapping_sub(113));
+    let hash = name
+        .bytes()
+        .fold(0u32, |hash, byte| hash.wrapping_mul(67).wrapping_add(byte.into()).wrapping_sub(113));
     format!("{}-{:04x}", name.chars().take(11).collect::<String>(), (hash >> 16) ^ (hash & 0xffff))
 }
 
 impl Engine {
-    /// The threads known so far, in order. [`Engine::refresh_waves`] brings the waves among them up to date.
+    /// The threads known so far, in order. [`Engine::refresh_waves`] brings the waves among them up
+    /// to date.
     pub fn threads(&self) -> impl Iterator<Item = &Thread> {
         self.threads.values()
     }
@@ -194,7 +210,10 @@ impl Engine {
     }
 
     pub fn thread_mut(&mut self, key: ThreadKey) -> Result<&mut Thread> {
-        let thread = self.threads.get_mut(&key).ok_or_else(|| Error::new("The current thread has terminated."))?;
+        let thread = self
+            .threads
+            .get_mut(&key)
+            .ok_or_else(|| Error::new("The current thread has terminated."))?;
         thread.noticed = true;
         Ok(thread)
     }
@@ -209,7 +228,11 @@ impl Engine {
 
     /// `3`, or `2.3` once there are several inferiors.
     pub fn thread_id_text(&self, key: ThreadKey) -> String {
-        if self.has_several_inferiors() { format!("{}.{}", key.inferior, key.number) } else { key.number.to_string() }
+        if self.has_several_inferiors() {
+            format!("{}.{}", key.inferior, key.number)
+        } else {
+            key.number.to_string()
+        }
     }
 
     /// Whether there has been more than one thread, so that stops must say whose they are.
@@ -218,22 +241,39 @@ impl Engine {
     }
 
     /// Takes the next `count` numbers, and gives the first of them, in the inferior and globally.
-    pub(crate) fn reserve_thread_numbers(&mut self, inferior: InferiorId, count: u64) -> (u64, u64) {
+    pub(crate) fn reserve_thread_numbers(
+        &mut self,
+        inferior: InferiorId,
+        count: u64,
+    ) -> (u64, u64) {
         let take = |last: &mut u64| std::mem::replace(last, last.saturating_add(count)) + 1;
-        let own = self.inferiors.get_mut(&inferior).map_or(0, |inferior| take(&mut inferior.last_thread));
+        let own =
+            self.inferiors.get_mut(&inferior).map_or(0, |inferior| take(&mut inferior.last_thread));
         (own, take(&mut self.last_global_thread))
     }
 
-    pub(crate) fn add_host_thread(&mut self, inferior: InferiorId, id: ThreadId, announce: bool) -> ThreadKey {
+    pub(crate) fn add_host_thread(
+        &mut self,
+        inferior: InferiorId,
+        id: ThreadId,
+        announce: bool,
+    ) -> ThreadKey {
         let (number, global) = self.reserve_thread_numbers(inferior, 1);
         let key = ThreadKey { inferior, number };
         let mut thread = Thread::new(key, global, id, None);
         if let Ok(process) = self.process_mut(inferior) {
             process.host_threads.insert(id, key);
-            thread.handle =
-                process.host.read_register(id, x86::FS_BASE).map_or(0, |bytes| wb_target::little_endian(&bytes));
+            thread.handle = process
+                .host
+                .read_register(id, x86::FS_BASE)
+                .map_or(0, |bytes| wb_target::little_endian(&bytes));
         }
-        self.events.push_back(Event::ThreadCreated { thread: key, global, label: thread.label(), announce });
+        self.events.push_back(Event::ThreadCreated {
+            thread: key,
+            global,
+            label: thread.label(),
+            announce,
+        });
         self.threads.insert(key, thread);
         key
     }
@@ -268,12 +308,19 @@ impl Engine {
         self.exited_labels.get(&key).map(String::as_str)
     }
 
-    /// Says that the innermost frames of these threads are about to be shown, so that waves can be read in one go.
+    /// Says that the innermost frames of these threads are about to be shown, so that waves can be
+    /// read in one go.
     pub fn prefetch_frames(&self, keys: &[ThreadKey]) {
         use wb_target::amdgpu::{EXEC, PC, sgpr};
-        for (inferior, gpu) in self.inferiors().filter_map(|inferior| Some((inferior.id, inferior.gpu()?))) {
-            let threads = keys.iter().filter(|key| key.inferior == inferior).filter_map(|key| self.threads.get(key));
-            let waves: Vec<ThreadId> = threads.filter(|it| it.is_wave() && !it.running).map(|it| it.id).collect();
+        for (inferior, gpu) in
+            self.inferiors().filter_map(|inferior| Some((inferior.id, inferior.gpu()?)))
+        {
+            let threads = keys
+                .iter()
+                .filter(|key| key.inferior == inferior)
+                .filter_map(|key| self.threads.get(key));
+            let waves: Vec<ThreadId> =
+                threads.filter(|it| it.is_wave() && !it.running).map(|it| it.id).collect();
             gpu.prefetch(&waves, &[PC, EXEC, sgpr(30), sgpr(31), sgpr(32), sgpr(33)]);
         }
     }
@@ -281,7 +328,10 @@ impl Engine {
     /// Whether a lane's work-item has ended while others of its wave go on.
     pub fn lane_has_ended(&self, thread: &Thread, lane: u32) -> bool {
         use wb_target::Machine;
-        let view = self.view(crate::Scope::of_lane(thread.key, lane)).ok().filter(|_| thread.has_own_lanes());
+        let view = self
+            .view(crate::Scope::of_lane(thread.key, lane))
+            .ok()
+            .filter(|_| thread.has_own_lanes());
         view.and_then(|view| view.read_register_u64(wb_target::nvidia::LIVE).ok())
             .is_some_and(|live| live >> lane & 1 == 0)
     }

@@ -2,8 +2,8 @@
 
 use crate::{Engine, Error, Inferior, InferiorId, Result, Thread, ThreadKey};
 use wb_target::{
-    Address, AddressSpace, Apertures, Arch, Lane, Machine, RegisterId, RegisterInfo, Target, TargetError, TargetResult,
-    WorkItem,
+    Address, AddressSpace, Apertures, Arch, Lane, Machine, RegisterId, RegisterInfo, Target,
+    TargetError, TargetResult, WorkItem,
 };
 
 /// Whom a request is about.
@@ -63,8 +63,10 @@ impl Engine {
         self.threads_of(scope.inferior).for_each(Thread::forget_frames);
         self.refresh_watched_values(scope.inferior);
         let Ok(view) = self.view(scope) else { return };
-        if let Some(key) =
-            view.thread.filter(|thread| thread.is_wave() && !thread.has_own_lanes()).map(|thread| thread.key)
+        if let Some(key) = view
+            .thread
+            .filter(|thread| thread.is_wave() && !thread.has_own_lanes())
+            .map(|thread| thread.key)
         {
             let position = view.pc().ok().zip(view.read_register_u64(wb_target::amdgpu::EXEC).ok());
             if let Some(wave) = self.threads.get_mut(&key).and_then(|thread| thread.wave.as_mut()) {
@@ -84,7 +86,10 @@ impl View<'_> {
         let mut bytes = [0; 4096];
         // A read that runs off the mapping has still filled in the start.
         _ = self.read_memory(Address::global(address), &mut bytes[..4095]);
-        std::ffi::CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().into_owned()
+        std::ffi::CStr::from_bytes_until_nul(&bytes)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     fn own_target(&self) -> TargetResult<(&dyn Target, &Thread)> {
@@ -97,27 +102,36 @@ impl View<'_> {
         Ok((target.ok_or(TargetError::NoRegisters)?, thread))
     }
 
-    /// Tries this thread's own side first. Global memory that only the other side maps is reached through that one.
+    /// Tries this thread's own side first. Global memory that only the other side maps is reached
+    /// through that one.
     fn access(
         &self,
         address: Address,
         mut transfer: impl FnMut(&dyn Target, Option<Lane>) -> TargetResult<()>,
     ) -> TargetResult<()> {
         let host = self.inferior.host().ok_or(TargetError::Memory(address))?;
-        let wave =
-            self.thread.filter(|thread| thread.is_wave()).map(|thread| Lane { thread: thread.id, index: self.lane });
-        let is_global = self.apertures().map_or(address, |it| it.resolve(address)).space == AddressSpace::Global;
+        let wave = self
+            .thread
+            .filter(|thread| thread.is_wave())
+            .map(|thread| Lane { thread: thread.id, index: self.lane });
+        let is_global = self.apertures().map_or(address, |it| it.resolve(address)).space
+            == AddressSpace::Global;
         let Some(gpu) = self.inferior.gpu() else { return transfer(host, None) };
         if is_global && gpu.is_device_memory(address.offset) {
             return transfer(gpu, wave);
         }
         // Only the GPU's back end knows what its breakpoints have replaced.
-        let is_gpu_code =
-            || self.inferior.program.module_at(address.offset).is_some_and(|it| it.module.arch().is_gpu());
+        let is_gpu_code = || {
+            self.inferior
+                .program
+                .module_at(address.offset)
+                .is_some_and(|it| it.module.arch().is_gpu())
+        };
         let (first, second): (&dyn Target, &dyn Target) =
             if wave.is_some() || is_gpu_code() { (gpu, host) } else { (host, gpu) };
-        transfer(first, wave)
-            .or_else(|error| if is_global { transfer(second, None).map_err(|_| error) } else { Err(error) })
+        transfer(first, wave).or_else(|error| {
+            if is_global { transfer(second, None).map_err(|_| error) } else { Err(error) }
+        })
     }
 }
 
@@ -148,7 +162,9 @@ impl Machine for View<'_> {
         let (target, thread) = self.own_target()?;
         match self.saved {
             Some(saved) => saved.register(register).ok_or(TargetError::NoSuchRegister),
-            None => target.read_lane_register(Lane { thread: thread.id, index: self.lane }, register),
+            None => {
+                target.read_lane_register(Lane { thread: thread.id, index: self.lane }, register)
+            }
         }
     }
 
@@ -163,7 +179,10 @@ impl Machine for View<'_> {
     }
 
     fn registers(&self) -> Vec<RegisterInfo> {
-        self.own_target().map_or_else(|_| wb_target::x86::registers(), |(target, thread)| target.registers(thread.id))
+        self.own_target().map_or_else(
+            |_| wb_target::x86::registers(),
+            |(target, thread)| target.registers(thread.id),
+        )
     }
 
     fn lane(&self) -> u32 {

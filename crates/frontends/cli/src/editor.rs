@@ -14,7 +14,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use wb_commands::console::{Completions, Console, Input, ScreenMode, Stream};
 
 const HISTORY_LINES: usize = 10_000;
-/// About how many bytes of output are kept, to fill the command window of the full-screen interface.
+/// About how many bytes of output are kept, to fill the command window of the full-screen
+/// interface.
 const RECENT_SIZE: usize = 16 << 10;
 
 pub type Editor = rustyline::Editor<Helper, FileHistory>;
@@ -78,7 +79,8 @@ pub struct EditorConsole {
     inputs: Receiver<Input>,
     bell: PipeReader,
     printer: Box<dyn ExternalPrinter>,
-    /// While a line is being edited: the terminal's own modes, and text waiting to go above that line.
+    /// While a line is being edited: the terminal's own modes, and text waiting to go above that
+    /// line.
     editing: Option<(Termios, String)>,
     mode: SharedMode,
     /// The last prompt, and the text that came before it.
@@ -88,7 +90,8 @@ pub struct EditorConsole {
 
 fn history_file() -> Option<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
-    let directory = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("wavebreak");
+    let directory =
+        state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("wavebreak");
     std::fs::create_dir_all(&directory).ok()?;
     Some(directory.join("history"))
 }
@@ -105,7 +108,9 @@ fn edit_lines(mut editor: Editor, prompts: &Receiver<Prompt>, outbox: &Outbox) {
                 Input::Line(line)
             }
             Err(ReadlineError::Interrupted) => Input::Interrupted,
-            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => Input::Interrupted,
+            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                Input::Interrupted
+            }
             Err(_) => Input::End,
         });
     }
@@ -113,19 +118,35 @@ fn edit_lines(mut editor: Editor, prompts: &Receiver<Prompt>, outbox: &Outbox) {
 
 impl EditorConsole {
     pub fn new(screen: Screen) -> rustyline::Result<Self> {
-        let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_LINES)?;
+        let config = Config::builder()
+            .completion_type(CompletionType::List)
+            .max_history_size(HISTORY_LINES)?;
         let mut editor = rustyline::Editor::with_config(config.bracketed_paste(false).build())?;
         let printer = Box::new(editor.create_external_printer()?);
         let (bell, ringer) = io::pipe()?;
-        let ((prompts, asked), (offers, offered), (sender, inputs)) = (channel(), channel(), channel());
+        let ((prompts, asked), (offers, offered), (sender, inputs)) =
+            (channel(), channel(), channel());
         let outbox = Outbox { inputs: sender, bell: Arc::new(ringer) };
         editor.set_helper(Some(Helper { outbox: outbox.clone(), offers: offered }));
         let mode = SharedMode::default();
         keys::bind(&mut editor, &outbox, &mode);
         keys::watch_terminal(outbox.clone(), mode.clone())?;
-        std::thread::Builder::new().name("line editor".into()).spawn(move || edit_lines(editor, &asked, &outbox))?;
+        std::thread::Builder::new()
+            .name("line editor".into())
+            .spawn(move || edit_lines(editor, &asked, &outbox))?;
         let (prompt, recent) = Default::default();
-        Ok(Self { screen, prompts, offers, inputs, bell, printer, editing: None, mode, prompt, recent })
+        Ok(Self {
+            screen,
+            prompts,
+            offers,
+            inputs,
+            bell,
+            printer,
+            editing: None,
+            mode,
+            prompt,
+            recent,
+        })
     }
 
     fn remember(&mut self, text: &str) {
@@ -146,7 +167,8 @@ impl Console for EditorConsole {
     }
 
     fn flush(&mut self) {
-        if let Some((_, waiting)) = self.editing.as_mut().filter(|(_, waiting)| !waiting.is_empty()) {
+        if let Some((_, waiting)) = self.editing.as_mut().filter(|(_, waiting)| !waiting.is_empty())
+        {
             _ = self.printer.print(self.screen.render(&std::mem::take(waiting)));
         }
         self.screen.flush();
@@ -194,7 +216,11 @@ impl Console for EditorConsole {
         _ = self.bell.read(&mut [0]);
         let input = self.inputs.try_recv().unwrap_or(Input::End);
         if let Input::Line(line) = &input {
-            self.remember(&format!("{}{}\n", self.prompt, wb_commands::style::Style::Plain.of(line)));
+            self.remember(&format!(
+                "{}{}\n",
+                self.prompt,
+                wb_commands::style::Style::Plain.of(line)
+            ));
         }
         if !matches!(input, Input::Complete(_) | Input::Key(_))
             && let Some((_, waiting)) = self.editing.take()

@@ -3,7 +3,8 @@
 use crate::editor::{Editor, Outbox};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use rustyline::{
-    Cmd, ConditionalEventHandler, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers, RepeatCount,
+    Cmd, ConditionalEventHandler, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers,
+    RepeatCount,
 };
 use std::io::{Write, stdin, stdout};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,8 +24,8 @@ impl SharedMode {
     }
 }
 
-/// The terminal's modes for editing, from Ctrl-Z until the shell gives the terminal back. The editor sets them again
-/// itself, but may do so before the process has stopped.
+/// The terminal's modes for editing, from Ctrl-Z until the shell gives the terminal back. The
+/// editor sets them again itself, but may do so before the process has stopped.
 static SUSPENDED_MODES: Mutex<Option<Termios>> = Mutex::new(None);
 
 struct Binding {
@@ -37,7 +38,9 @@ struct Binding {
 
 impl ConditionalEventHandler for Binding {
     fn handle(&self, _: &Event, _: RepeatCount, _: bool, _: &EventContext) -> Option<Cmd> {
-        (self.mode.get() >= self.needs).then(|| self.outbox.send(Input::Key(self.key))).map(|()| Cmd::Noop)
+        (self.mode.get() >= self.needs)
+            .then(|| self.outbox.send(Input::Key(self.key)))
+            .map(|()| Cmd::Noop)
     }
 }
 
@@ -77,7 +80,10 @@ pub fn bind(editor: &mut Editor, outbox: &Outbox, mode: &SharedMode) {
         let binding = Binding { outbox: outbox.clone(), mode: mode.clone(), needs, key };
         editor.bind_sequence(Event::KeySeq(keys), EventHandler::Conditional(Box::new(binding)));
     }
-    editor.bind_sequence(KeyEvent::ctrl('Z'), EventHandler::Conditional(Box::new(Suspension(mode.clone()))));
+    editor.bind_sequence(
+        KeyEvent::ctrl('Z'),
+        EventHandler::Conditional(Box::new(Suspension(mode.clone()))),
+    );
 }
 
 /// A new size, or a return from the shell, counts as a press of Ctrl-L.

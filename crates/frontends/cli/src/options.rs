@@ -113,9 +113,12 @@ const OPTIONS: &[(&[&str], bool)] = &[
 
 fn find_option(word: &str, name: &str) -> Result<(&'static str, bool), String> {
     let exact = OPTIONS.iter().find(|(names, _)| names.contains(&name));
-    let abbreviated: Vec<_> = OPTIONS.iter().filter(|(names, _)| names.iter().any(|it| it.starts_with(name))).collect();
+    let abbreviated: Vec<_> =
+        OPTIONS.iter().filter(|(names, _)| names.iter().any(|it| it.starts_with(name))).collect();
     match (exact, abbreviated.as_slice()) {
-        (Some((names, takes_value)), _) | (None, [(names, takes_value)]) => Ok((names[0], *takes_value)),
+        (Some((names, takes_value)), _) | (None, [(names, takes_value)]) => {
+            Ok((names[0], *takes_value))
+        }
         (None, []) => Err(format!("unrecognized option '{word}'")),
         _ => Err(format!("option '{word}' is ambiguous")),
     }
@@ -125,7 +128,8 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
     let (mut options, mut bare) = (Options::default(), Vec::new());
     let mut words = words.into_iter();
     while let Some(word) = words.next() {
-        let Some(word) = word.to_str().filter(|word| word.len() > 1 && word.starts_with('-')) else {
+        let Some(word) = word.to_str().filter(|word| word.len() > 1 && word.starts_with('-'))
+        else {
             bare.push(word);
             continue;
         };
@@ -134,18 +138,23 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
             break;
         }
         let body = word.strip_prefix("--").unwrap_or(&word[1..]);
-        let (name, attached) = body.split_once('=').map_or((body, None), |(name, value)| (name, Some(value.into())));
+        let (name, attached) =
+            body.split_once('=').map_or((body, None), |(name, value)| (name, Some(value.into())));
         let (name, takes_value) = find_option(word, name)?;
         let value: OsString = match attached {
             Some(value) => value,
-            None if takes_value => words.next().ok_or_else(|| format!("option '{word}' requires an argument"))?,
+            None if takes_value => {
+                words.next().ok_or_else(|| format!("option '{word}' requires an argument"))?
+            }
             None => OsString::new(),
         };
         let text = value.to_string_lossy().into_owned();
         match name {
             "args" | "no-escape-args" => {
                 options.expands_arguments = name != "args";
-                options.program = Some(words.next().ok_or("`--args' specified but no program specified.")?.into());
+                options.program = Some(
+                    words.next().ok_or("`--args' specified but no program specified.")?.into(),
+                );
                 options.arguments.extend(&mut words);
             }
             "batch" => options.batch = true,
@@ -179,9 +188,10 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
     options.program = options.program.or_else(|| bare.next().map(PathBuf::from));
     options.core_or_pid = bare.next();
     match bare.next() {
-        Some(extra) => {
-            Err(format!("unexpected argument '{}': put --args before a program's arguments", extra.display()))
-        }
+        Some(extra) => Err(format!(
+            "unexpected argument '{}': put --args before a program's arguments",
+            extra.display()
+        )),
         None => Ok(Request::Debug(Box::new(options))),
     }
 }
@@ -196,9 +206,13 @@ mod tests {
 
     #[test]
     fn commands_keep_their_order_and_args_ends_the_options() {
-        let words = ["-ex", "a", "--command=b", "-qui", "--eval=c=1", "--args", "prog", "-q", "x y"];
+        let words =
+            ["-ex", "a", "--command=b", "-qui", "--eval=c=1", "--args", "prog", "-q", "x y"];
         let Ok(Request::Debug(options)) = parse(&words) else { panic!() };
-        assert_eq!(options.steps, [Step::Command("a".into()), Step::File("b".into()), Step::Command("c=1".into())]);
+        assert_eq!(
+            options.steps,
+            [Step::Command("a".into()), Step::File("b".into()), Step::Command("c=1".into())]
+        );
         assert_eq!((options.program, options.quiet), (Some("prog".into()), true));
         assert_eq!(options.arguments, ["-q", "x y"]);
     }

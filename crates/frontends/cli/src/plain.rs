@@ -1,7 +1,10 @@
-//! The console for pipes, files and terminals that cannot move the cursor. On a terminal it echoes and completes.
+//! The console for pipes, files and terminals that cannot move the cursor. On a terminal it echoes
+//! and completes.
 
 use crate::screen::Screen;
-use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr};
+use rustix::termios::{
+    LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
+};
 use std::os::fd::BorrowedFd;
 use wb_commands::console::{Completions, Console, Input, Stream};
 
@@ -145,7 +148,8 @@ impl Console for PlainConsole {
 
     fn offer(&mut self, Completions { start, candidates }: Completions) {
         let typed = self.text().split_off(start);
-        let mut common = rustyline::completion::longest_common_prefix(&candidates).unwrap_or(&typed).to_owned();
+        let mut common =
+            rustyline::completion::longest_common_prefix(&candidates).unwrap_or(&typed).to_owned();
         if candidates.len() == 1 && !common.ends_with('/') {
             common.push(' ');
         }

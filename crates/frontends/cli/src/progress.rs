@@ -20,7 +20,11 @@ fn show(text: &str) {
         return;
     }
     let width = rustix::termios::tcgetwinsize(&output).map_or(0, |size| usize::from(size.ws_col));
-    let text: String = text.chars().filter(|c| !c.is_control()).take(if width == 0 { 79 } else { width - 1 }).collect();
+    let text: String = text
+        .chars()
+        .filter(|c| !c.is_control())
+        .take(if width == 0 { 79 } else { width - 1 })
+        .collect();
     _ = write!(output, "\r\x1b[K{text}\r").and_then(|()| output.flush());
 }
 

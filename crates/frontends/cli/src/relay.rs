@@ -1,4 +1,5 @@
-//! Where the standard streams carry a protocol, the program must neither write into it nor read from it.
+//! Where the standard streams carry a protocol, the program must neither write into it nor read
+//! from it.
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
@@ -18,7 +19,8 @@ struct Source {
     deliver: Box<dyn Fn(&str) + Send>,
 }
 
-/// Puts a terminal in place of the standard streams, for all that we start to inherit, and passes on its output.
+/// Puts a terminal in place of the standard streams, for all that we start to inherit, and passes
+/// on its output.
 #[derive(Clone)]
 pub struct Relay(Arc<Mutex<Source>>);
 
@@ -39,8 +41,13 @@ impl Relay {
         modes.output_modes -= OutputModes::OPOST;
         tcsetattr(&side, OptionalActions::Now, &modes)?;
         stdio::dup2_stdin(&side).and(stdio::dup2_stdout(&side)).and(stdio::dup2_stderr(&side))?;
-        let (watched, decoder) = (master.try_clone()?, encoding_rs::UTF_8.new_decoder_without_bom_handling());
-        let relay = Self(Arc::new(Mutex::new(Source { master: master.into(), decoder, deliver: Box::new(deliver) })));
+        let (watched, decoder) =
+            (master.try_clone()?, encoding_rs::UTF_8.new_decoder_without_bom_handling());
+        let relay = Self(Arc::new(Mutex::new(Source {
+            master: master.into(),
+            decoder,
+            deliver: Box::new(deliver),
+        })));
         let own = relay.clone();
         std::thread::Builder::new().name("program output".into()).spawn(move || {
             loop {
@@ -51,12 +58,15 @@ impl Relay {
         Ok(relay)
     }
 
-    /// Passes on what has been written so far, so that it comes before the news of a stop or an exit.
+    /// Passes on what has been written so far, so that it comes before the news of a stop or an
+    /// exit.
     pub fn drain(&self) {
-        let (mut source, mut buffer) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), [0; 4096]);
+        let (mut source, mut buffer) =
+            (self.0.lock().unwrap_or_else(PoisonError::into_inner), [0; 4096]);
         for _ in 0..MOST_READS {
             let Ok(count @ 1..) = source.master.read(&mut buffer) else { return };
-            // Each byte can become a replacement character, and a few may be left from the last read.
+            // Each byte can become a replacement character, and a few may be left from the last
+            // read.
             let mut text = String::with_capacity(3 * count + 16);
             _ = source.decoder.decode_to_string(&buffer[..count], &mut text, false);
             (source.deliver)(&text);

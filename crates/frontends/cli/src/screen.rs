@@ -13,12 +13,14 @@ pub struct Screen {
 }
 
 pub fn is_capable_terminal() -> bool {
-    io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|name| !matches!(&*name, "" | "dumb" | "emacs"))
+    io::stdout().is_terminal()
+        && std::env::var("TERM").is_ok_and(|name| !matches!(&*name, "" | "dumb" | "emacs"))
 }
 
 impl Screen {
     pub fn new(silent: bool) -> Self {
-        let can_colour = is_capable_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let can_colour = is_capable_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         Self { output: BufWriter::new(io::stdout()), can_colour, colour: true, silent }
     }
 
@@ -31,7 +33,9 @@ impl Screen {
         for c in text.chars() {
             match Style::of_mark(c) {
                 None => rendered.push(c),
-                Some(style) if self.has_colour() && std::mem::replace(&mut current, style) != style => {
+                Some(style)
+                    if self.has_colour() && std::mem::replace(&mut current, style) != style =>
+                {
                     rendered += &format!("\x1b[{}m", style.rendition());
                 }
                 Some(_) => {}

@@ -46,24 +46,29 @@ fn run_step(debugger: &mut Debugger, step: &Step) -> Result<bool> {
 
 fn home_init_file() -> Option<PathBuf> {
     let home = std::env::home_dir()?;
-    let config = std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+    let config =
+        std::env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
     [config.join("gdb/gdbinit"), home.join(".gdbinit")].into_iter().find(|path| path.is_file())
 }
 
-/// Does all that the options ask for before the first prompt. Says whether the last thing went well.
+/// Does all that the options ask for before the first prompt. Says whether the last thing went
+/// well.
 pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     debugger.options.batch = options.batch;
     if !options.quiet && !options.batch {
         debugger.greet();
     }
     let mut well = true;
-    let home_file = home_init_file().filter(|_| !options.no_init_files && !options.no_home_init_file);
+    let home_file =
+        home_init_file().filter(|_| !options.no_init_files && !options.no_home_init_file);
     for step in home_file.clone().map(Step::File).iter().chain(&options.early_steps) {
         well = run_step(debugger, step)?;
     }
     if let Some(directory) = &options.working_directory {
-        let change =
-            || std::env::set_current_dir(directory).map_err(|error| wb_commands::file_error(directory, &error));
+        let change = || {
+            std::env::set_current_dir(directory)
+                .map_err(|error| wb_commands::file_error(directory, &error))
+        };
         well = attempt(debugger, |_| change())?;
     }
     for directory in &options.directories {
@@ -76,7 +81,9 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     }
     debugger.set_program_arguments(&options.arguments, options.expands_arguments);
     if let Some(terminal) = &options.terminal {
-        well = attempt(debugger, |debugger| debugger.execute(&format!("set inferior-tty {terminal}")))?;
+        well = attempt(debugger, |debugger| {
+            debugger.execute(&format!("set inferior-tty {terminal}"))
+        })?;
     }
     let second = options.core_or_pid.as_ref();
     let bare_pid = second.and_then(|word| word.to_str()).filter(|word| word.parse::<u32>().is_ok());
@@ -86,9 +93,9 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
         well = attempt(debugger, |debugger| debugger.open_core(core))?;
     }
     let local_file = Path::new(".gdbinit").canonicalize().ok().filter(|_| !options.no_init_files);
-    if let Some(path) =
-        local_file.filter(|path| home_init_file().and_then(|home| home.canonicalize().ok()).as_ref() != Some(path))
-    {
+    if let Some(path) = local_file.filter(|path| {
+        home_init_file().and_then(|home| home.canonicalize().ok()).as_ref() != Some(path)
+    }) {
         well = attempt(debugger, |debugger| debugger.source_if_trusted(&path))?;
     }
     for step in &options.steps {
@@ -107,10 +114,13 @@ fn converse(debugger: &mut Debugger, options: &Options) -> Result<i32> {
     }
     let mut pending = String::new();
     loop {
-        let prompt = if pending.is_empty() { debugger.options.prompt.clone() } else { String::new() };
+        let prompt =
+            if pending.is_empty() { debugger.options.prompt.clone() } else { String::new() };
         attempt(debugger, |debugger| {
             let start = std::mem::take(&mut pending);
-            let Some(line) = debugger.read_line(&prompt, true)? else { return debugger.quit_at_end_of_input() };
+            let Some(line) = debugger.read_line(&prompt, true)? else {
+                return debugger.quit_at_end_of_input();
+            };
             match line.strip_suffix('\\') {
                 Some(part) => pending = start + part,
                 None => debugger.execute_typed(&(start + &line))?,

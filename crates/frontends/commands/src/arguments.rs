@@ -18,7 +18,10 @@ pub fn quoted_words(text: &str) -> Result<Vec<String>> {
 
 /// A file's name, with `~` expanded.
 pub fn expand_home(name: &str) -> PathBuf {
-    match (name.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')), std::env::home_dir()) {
+    match (
+        name.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')),
+        std::env::home_dir(),
+    ) {
         (Some(rest), Some(home)) => home.join(rest.trim_start_matches('/')),
         _ => name.into(),
     }
@@ -32,12 +35,14 @@ pub fn file_name(text: &str) -> PathBuf {
     }
 }
 
-/// Takes leading flags that are among `known`, by any unambiguous abbreviation, up to an optional `--`.
+/// Takes leading flags that are among `known`, by any unambiguous abbreviation, up to an optional
+/// `--`.
 pub fn take_flags<'a>(mut text: &'a str, known: &[&'static str]) -> (Vec<&'static str>, &'a str) {
     let mut flags = Vec::new();
     loop {
         let (word, rest) = next_word(text);
-        let matches: Vec<_> = known.iter().copied().filter(|flag| word.len() > 1 && flag.starts_with(word)).collect();
+        let matches: Vec<_> =
+            known.iter().copied().filter(|flag| word.len() > 1 && flag.starts_with(word)).collect();
         match (known.iter().find(|flag| **flag == word), matches.as_slice()) {
             (Some(flag), _) | (None, [flag]) => flags.push(*flag),
             _ => return (flags, if word == "--" { rest } else { text.trim_start() }),
@@ -73,14 +78,18 @@ impl Debugger {
             let number = value.to_integer(&context)?;
             return u64::try_from(number).map_err(|_| error!("negative value"));
         }
-        if word.strip_prefix('-').is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit() || c == '$')) {
+        if word
+            .strip_prefix('-')
+            .is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit() || c == '$'))
+        {
             bail!("negative value");
         }
         word.parse().map_err(|_| error!("Arguments must be numbers or '$' variables."))
     }
 
     pub fn parse_range(&mut self, word: &str) -> Result<RangeInclusive<u64>> {
-        let (first, last) = word.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((word, word));
+        let (first, last) =
+            word.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((word, word));
         let range = self.parse_number(first)?..=self.parse_number(last)?;
         if range.is_empty() {
             bail!("inverted range");
@@ -89,20 +98,28 @@ impl Debugger {
     }
 
     pub fn parse_numbers(&mut self, text: &str) -> Result<Numbers> {
-        text.split_whitespace().map(|word| self.parse_range(word)).collect::<Result<_>>().map(Numbers)
+        text.split_whitespace()
+            .map(|word| self.parse_range(word))
+            .collect::<Result<_>>()
+            .map(Numbers)
     }
 }
 
 /// Splits a leading list of ids from the command that follows it.
 pub fn split_id_list(text: &str) -> (&str, &str) {
     let mut rest = text.trim_start();
-    while rest.strip_prefix('-').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit() || c == '$' || c == '*') {
+    while rest
+        .strip_prefix('-')
+        .unwrap_or(rest)
+        .starts_with(|c: char| c.is_ascii_digit() || c == '$' || c == '*')
+    {
         rest = next_word(rest).1;
     }
     (text[..text.len() - rest.len()].trim(), rest)
 }
 
-/// A pattern as GDB takes it: POSIX basic syntax, in which parentheses, braces and `|` are themselves unless escaped.
+/// A pattern as GDB takes it: POSIX basic syntax, in which parentheses, braces and `|` are
+/// themselves unless escaped.
 pub fn basic_regex(pattern: &str) -> Result<regex_lite::Regex> {
     let (mut translated, mut characters) = (String::new(), pattern.chars());
     while let Some(c) = characters.next() {
@@ -110,7 +127,9 @@ pub fn basic_regex(pattern: &str) -> Result<regex_lite::Regex> {
             (_, Some(operator @ ('(' | ')' | '|' | '{' | '}'))) => translated.push(operator),
             (_, Some(escaped)) => translated.extend(['\\', escaped]),
             ('(' | ')' | '|' | '{' | '}', None) => translated.extend(['\\', c]),
-            ('+', None) if translated.ends_with("operator") || translated.ends_with("operator\\+") => {
+            ('+', None)
+                if translated.ends_with("operator") || translated.ends_with("operator\\+") =>
+            {
                 translated.push_str("\\+")
             }
             ('^', None) if !translated.is_empty() && !translated.ends_with(['[', '(', '|']) => {
@@ -119,5 +138,6 @@ pub fn basic_regex(pattern: &str) -> Result<regex_lite::Regex> {
             _ => translated.push(c),
         }
     }
-    regex_lite::Regex::new(&translated).map_err(|error| error!("Invalid regexp ({error}): {pattern}"))
+    regex_lite::Regex::new(&translated)
+        .map_err(|error| error!("Invalid regexp ({error}): {pattern}"))
 }

@@ -72,7 +72,8 @@ pub trait Console {
         true
     }
     fn set_screen_mode(&mut self, _mode: ScreenMode) {}
-    /// Shows the last few lines again, and the one that is being typed, after the terminal has been wiped.
+    /// Shows the last few lines again, and the one that is being typed, after the terminal has been
+    /// wiped.
     fn repeat_recent(&mut self, _lines: usize) {}
 
     /// Whether a person may be there to answer a question.
@@ -82,7 +83,8 @@ pub trait Console {
     /// Readable when there is something for `take_input`.
     fn input(&self) -> BorrowedFd<'_>;
     fn take_input(&mut self) -> Option<Input>;
-    /// Drops the line that is being typed, after Ctrl-C. False if the console deals with that by itself.
+    /// Drops the line that is being typed, after Ctrl-C. False if the console deals with that by
+    /// itself.
     fn abandon_line(&mut self) -> bool;
     fn offer(&mut self, completions: Completions);
 }

@@ -126,7 +126,9 @@ impl Debugger {
     }
 
     pub fn inferior_mut(&mut self) -> &mut Inferior {
-        self.engine.inferior_mut(self.scope.inferior).expect("the selected inferior cannot be removed")
+        self.engine
+            .inferior_mut(self.scope.inferior)
+            .expect("the selected inferior cannot be removed")
     }
 
     pub fn program(&self) -> &wb_symbols::Program {
@@ -156,13 +158,19 @@ impl Debugger {
     }
 
     /// Runs `work` with another selection, and goes back to this one.
-    pub fn with_scope<T>(&mut self, scope: Scope, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn with_scope<T>(
+        &mut self,
+        scope: Scope,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let before = std::mem::replace(&mut self.scope, scope);
         self.saved_inferiors.push(before.inferior);
         let result = work(self);
         self.saved_inferiors.pop();
         self.scope = match self.engine.inferior(before.inferior).map(|inferior| inferior.host()) {
-            Ok(Some(_)) if before.frame > 0 && self.engine.frame(before).is_err() => Scope { frame: 0, ..before },
+            Ok(Some(_)) if before.frame > 0 && self.engine.frame(before).is_err() => {
+                Scope { frame: 0, ..before }
+            }
             Ok(Some(_)) => before,
             Ok(None) => Scope::of_inferior(before.inferior),
             Err(_) => self.scope,
@@ -170,7 +178,8 @@ impl Debugger {
         result
     }
 
-    /// The user's next line, or `None` at the end of the input. The programs' events are served meanwhile.
+    /// The user's next line, or `None` at the end of the input. The programs' events are served
+    /// meanwhile.
     pub fn read_line(&mut self, prompt: &str, is_command: bool) -> Result<Option<String>> {
         self.paint();
         self.output.console().start_line(prompt, is_command);
@@ -237,9 +246,12 @@ impl Debugger {
             Some(false) => ("y", "[n]"),
         };
         let (preamble, last_line) = question.split_at(question.rfind('\n').map_or(0, |at| at + 1));
-        let (prompt, letter) = (format!("{last_line}({yes} or {no}) "), if assumed { 'Y' } else { 'N' });
-        let someone_there =
-            self.options.interactive.unwrap_or_else(|| self.output.console().is_interactive() && !self.in_script());
+        let (prompt, letter) =
+            (format!("{last_line}({yes} or {no}) "), if assumed { 'Y' } else { 'N' });
+        let someone_there = self
+            .options
+            .interactive
+            .unwrap_or_else(|| self.output.console().is_interactive() && !self.in_script());
         if self.options.batch || !someone_there {
             say!(self, "{preamble}{prompt}[answered {letter}; input not from terminal]");
             return Ok(assumed);

@@ -66,11 +66,12 @@ pub fn symbolic(program: &Program, address: u64) -> String {
 impl Debugger {
     /// Among instructions a name is the linker's, unless `print asm-demangle` is on.
     fn code_label(&self, address: u64) -> String {
-        let mangled = self
-            .program()
-            .symbol_at(address)
-            .filter(|it| !self.engine.values.options.demangle_code && it.linkage_name.starts_with("_Z"));
-        match mangled.map(|symbol| (Style::Function.of(symbol.linkage_name), address - symbol.address)) {
+        let mangled = self.program().symbol_at(address).filter(|it| {
+            !self.engine.values.options.demangle_code && it.linkage_name.starts_with("_Z")
+        });
+        match mangled
+            .map(|symbol| (Style::Function.of(symbol.linkage_name), address - symbol.address))
+        {
             Some((name, 0)) => format!(" <{name}>"),
             Some((name, offset)) => format!(" <{name}+{offset}>"),
             None => symbolic(self.program(), address),
@@ -90,58 +91,70 @@ impl Debugger {
             Err(error) => return Err(error.into()),
         };
         let (bytes, program) = (&bytes[..available], self.program());
-        let (length, text) = match program.module_at(address).map_or(view.arch(), |loaded| loaded.module.arch()) {
-            Arch::X86_64 => {
-                let syntax = if self.options.intel_syntax { wb_x86::Syntax::Intel } else { wb_x86::Syntax::Att };
-                let decoded = wb_x86::disassemble(bytes, address, syntax);
-                let target = decoded.branch_target.map(|target| self.code_label(target));
-                let data = decoded.data_address.map(|data| format!("        # {data:#x}{}", self.code_label(data)));
-                (decoded.length, decoded.text + &target.or(data).unwrap_or_default())
-            }
-            Arch::Amdgpu(gfx) => {
-                let arch = wb_amdgpu_isa::Arch::from_name(&format!("gfx{gfx:x}"))
-                    .ok_or_else(|| error!("Cannot disassemble code for gfx{gfx:x}."))?;
-                let wave_size = match view.wave_size() {
-                    32 => WaveSize::Wave32,
-                    64 => WaveSize::Wave64,
-                    _ => arch.default_wave_size(),
-                };
-                match wb_amdgpu_isa::decode(arch, wave_size, bytes) {
-                    Ok(decoded) => {
-                        let note = match decoded.control_flow(address) {
-                            ControlFlow::Jump { target }
-                            | ControlFlow::ConditionalJump { target }
-                            | ControlFlow::Call { target, .. } => {
-                                format!("  # {target:#x}{}", self.code_label(target))
-                            }
-                            _ => String::new(),
-                        };
-                        (decoded.size.into(), format!("{decoded}{note}"))
-                    }
-                    Err(_) => (4.min(available), "<illegal instruction>".into()),
+        let (length, text) =
+            match program.module_at(address).map_or(view.arch(), |loaded| loaded.module.arch()) {
+                Arch::X86_64 => {
+                    let syntax = if self.options.intel_syntax {
+                        wb_x86::Syntax::Intel
+                    } else {
+                        wb_x86::Syntax::Att
+                    };
+                    let decoded = wb_x86::disassemble(bytes, address, syntax);
+                    let target = decoded.branch_target.map(|target| self.code_label(target));
+                    let data = decoded
+                        .data_address
+                        .map(|data| format!("        # {data:#x}{}", self.code_label(data)));
+                    (decoded.length, decoded.text + &target.or(data).unwrap_or_default())
                 }
-            }
-            Arch::Nvidia(sm) => (available.min(wb_sass::SIZE as usize), self.cuda_instruction(sm, address, bytes)?),
-        };
+                Arch::Amdgpu(gfx) => {
+                    let arch = wb_amdgpu_isa::Arch::from_name(&format!("gfx{gfx:x}"))
+                        .ok_or_else(|| error!("Cannot disassemble code for gfx{gfx:x}."))?;
+                    let wave_size = match view.wave_size() {
+                        32 => WaveSize::Wave32,
+                        64 => WaveSize::Wave64,
+                        _ => arch.default_wave_size(),
+                    };
+                    match wb_amdgpu_isa::decode(arch, wave_size, bytes) {
+                        Ok(decoded) => {
+                            let note = match decoded.control_flow(address) {
+                                ControlFlow::Jump { target }
+                                | ControlFlow::ConditionalJump { target }
+                                | ControlFlow::Call { target, .. } => {
+                                    format!("  # {target:#x}{}", self.code_label(target))
+                                }
+                                _ => String::new(),
+                            };
+                            (decoded.size.into(), format!("{decoded}{note}"))
+                        }
+                        Err(_) => (4.min(available), "<illegal instruction>".into()),
+                    }
+                }
+                Arch::Nvidia(sm) => (
+                    available.min(wb_sass::SIZE as usize),
+                    self.cuda_instruction(sm, address, bytes)?,
+                ),
+            };
         Ok(Instruction { bytes: bytes[..length].to_vec(), text })
     }
 
-    /// The addresses of up to `count` instructions before one. They can only be told apart going forwards, so this
-    /// starts from a function's entry or a line's start, and may give fewer.
+    /// The addresses of up to `count` instructions before one. They can only be told apart going
+    /// forwards, so this starts from a function's entry or a line's start, and may give fewer.
     pub fn preceding_instructions(&self, address: u64, count: usize) -> Vec<u64> {
         let (program, mut found) = (self.program(), Vec::new());
         while found.len() < count {
             let end = found.first().copied().unwrap_or(address);
             // Padding between functions belongs to neither.
-            let start = (1..=LONGEST as u64).filter_map(|back| end.checked_sub(back)).find_map(|inside| {
-                program
-                    .line_at(inside)
-                    .map(|line| line.range.start)
-                    .or_else(|| Some(program.symbol_at(inside)?.address))
-            });
+            let start =
+                (1..=LONGEST as u64).filter_map(|back| end.checked_sub(back)).find_map(|inside| {
+                    program
+                        .line_at(inside)
+                        .map(|line| line.range.start)
+                        .or_else(|| Some(program.symbol_at(inside)?.address))
+                });
             let next = |at: &u64| Some(at + self.instruction_at(*at).ok()?.bytes.len() as u64);
             let start = start.filter(|&start| start < end && end - start <= FARTHEST_BACK);
-            let earlier: Vec<u64> = std::iter::successors(start, next).take_while(|&at| at < end).collect();
+            let earlier: Vec<u64> =
+                std::iter::successors(start, next).take_while(|&at| at < end).collect();
             if earlier.is_empty() {
                 break;
             }
@@ -152,13 +165,18 @@ impl Debugger {
 
     /// Starting nvdisasm takes half a second, so it is given the whole function.
     fn cuda_instruction(&self, sm: u16, address: u64, bytes: &[u8]) -> Result<String> {
-        let instruction = wb_sass::Instruction::decode(sm, bytes).filter(|_| address.is_multiple_of(wb_sass::SIZE));
-        let instruction = instruction.ok_or_else(|| error!("No instruction starts at {address:#x}."))?;
+        let instruction = wb_sass::Instruction::decode(sm, bytes)
+            .filter(|_| address.is_multiple_of(wb_sass::SIZE));
+        let instruction =
+            instruction.ok_or_else(|| error!("No instruction starts at {address:#x}."))?;
         let section = self.program().section_at(address).map(|(_, section)| section.range());
         let range = section.unwrap_or(address..address + wb_sass::SIZE);
         let mut code = vec![0; (range.end - range.start) as usize];
         self.engine.view(self.scope)?.read_memory(Address::global(range.start), &mut code)?;
-        let text = self.cuda_listings.line(sm, code, address - range.start).map_err(|reason| error!("{reason}"))?;
+        let text = self
+            .cuda_listings
+            .line(sm, code, address - range.start)
+            .map_err(|reason| error!("{reason}"))?;
         Ok(match instruction.flow(address) {
             Flow::Jump(target) | Flow::Branch(target) | Flow::Call(Some(target)) => {
                 format!("{text}  # {target:#x}{}", self.code_label(target))
@@ -169,33 +187,55 @@ impl Debugger {
 
     /// `=> ` at the selected frame's pc, and otherwise blanks.
     fn pc_marker(&self, address: u64) -> &'static str {
-        if self.engine.frame(self.scope).is_ok_and(|frame| frame.pc() == address) { "=> " } else { "   " }
+        if self.engine.frame(self.scope).is_ok_and(|frame| frame.pc() == address) {
+            "=> "
+        } else {
+            "   "
+        }
     }
 
     /// A line for `x/i`, and the instruction's length.
     pub fn instruction_line(&self, address: u64) -> Result<(String, u64)> {
         let Instruction { bytes, text } = self.instruction_at(address)?;
         let shown = Style::Address.of(format!("{address:#x}"));
-        Ok((format!("{}{shown}{}:\t{text}", self.pc_marker(address), self.code_label(address)), bytes.len() as u64))
+        Ok((
+            format!("{}{shown}{}:\t{text}", self.pc_marker(address), self.code_label(address)),
+            bytes.len() as u64,
+        ))
     }
 
     pub fn show_next_instructions(&self) -> Result {
         let frame = self.engine.frame(self.scope)?;
         match (self.options.disassemble_next_line, frame.line_info()) {
             (Some(true), Some(line)) => self.show_instructions(line.range, None, "r"),
-            (Some(true) | None, None) => self.show_instructions(frame.pc()..frame.pc() + 1, None, "r"),
+            (Some(true) | None, None) => {
+                self.show_instructions(frame.pc()..frame.pc() + 1, None, "r")
+            }
             _ => Ok(()),
         }
     }
 
-    fn show_instructions(&self, range: Range<u64>, function: Option<&Function>, modifiers: &str) -> Result {
+    fn show_instructions(
+        &self,
+        range: Range<u64>,
+        function: Option<&Function>,
+        modifiers: &str,
+    ) -> Result {
         let (mut address, mut shown) = (range.start, None::<SourcePosition>);
         while address < range.end {
             self.check_interrupt()?;
-            let position = self.program().line_at(address).filter(|line| line.line != 0).map(|line| line.position());
-            if let Some(position) = position.filter(|it| modifiers.contains(['s', 'm']) && shown.as_ref() != Some(it)) {
+            let position = self
+                .program()
+                .line_at(address)
+                .filter(|line| line.line != 0)
+                .map(|line| line.position());
+            if let Some(position) =
+                position.filter(|it| modifiers.contains(['s', 'm']) && shown.as_ref() != Some(it))
+            {
                 out!(self, "{}", if shown.is_some() { "\n" } else { "" });
-                let previous = shown.replace(position.clone()).filter(|previous| previous.file == position.file);
+                let previous = shown
+                    .replace(position.clone())
+                    .filter(|previous| previous.file == position.file);
                 if previous.is_none() && modifiers.contains('s') {
                     say!(self, "{}:", Style::File.of(position.file.name()));
                 }
@@ -207,7 +247,11 @@ impl Debugger {
                 |it| format!(" <{:+}>", address.wrapping_sub(it.entry()) as i64),
             );
             let hex: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-            let raw = if modifiers.contains(['r', 'b']) { format!("{:20}\t", hex.join(" ")) } else { String::new() };
+            let raw = if modifiers.contains(['r', 'b']) {
+                format!("{:20}\t", hex.join(" "))
+            } else {
+                String::new()
+            };
             say!(
                 self,
                 "{}{}{label}:\t{raw}{text}",
@@ -221,8 +265,11 @@ impl Debugger {
 }
 
 fn disassemble(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (modifiers, text) = arguments.strip_prefix('/').map_or(("", arguments), crate::arguments::next_word);
-    if arguments.starts_with('/') && (modifiers.is_empty() || modifiers.contains(|c| !"smrb".contains(c))) {
+    let (modifiers, text) =
+        arguments.strip_prefix('/').map_or(("", arguments), crate::arguments::next_word);
+    if arguments.starts_with('/')
+        && (modifiers.is_empty() || modifiers.contains(|c| !"smrb".contains(c)))
+    {
         bail!("Invalid disassembly modifier.");
     }
     let mut depth = 0;
@@ -230,7 +277,8 @@ fn disassemble(debugger: &mut Debugger, arguments: &str) -> Result {
         depth += i32::from(c == '(') - i32::from(c == ')');
         c == ',' && depth == 0
     });
-    if let Some((start, end)) = comma.filter(|_| !text.starts_with('\'')).map(|at| (&text[..at], text[at + 1..].trim()))
+    if let Some((start, end)) =
+        comma.filter(|_| !text.starts_with('\'')).map(|at| (&text[..at], text[at + 1..].trim()))
     {
         let start = debugger.evaluate_address(start)?;
         let end = match end.strip_prefix('+') {
@@ -245,10 +293,20 @@ fn disassemble(debugger: &mut Debugger, arguments: &str) -> Result {
         } else {
             debugger.evaluate_address(text)?
         };
-        let absent = if text.is_empty() { "program counter for selected frame" } else { "specified address" };
-        let function =
-            debugger.program().outer_function_at(address).ok_or_else(|| error!("No function contains {absent}."))?;
-        say!(debugger, "Dump of assembler code for function {}:", Style::Function.of(function.signature()));
+        let absent = if text.is_empty() {
+            "program counter for selected frame"
+        } else {
+            "specified address"
+        };
+        let function = debugger
+            .program()
+            .outer_function_at(address)
+            .ok_or_else(|| error!("No function contains {absent}."))?;
+        say!(
+            debugger,
+            "Dump of assembler code for function {}:",
+            Style::Function.of(function.signature())
+        );
         let ranges = function.ranges();
         for range in &ranges {
             if ranges.len() > 1 {

@@ -11,7 +11,11 @@ use std::path::{Path, PathBuf};
 pub fn register(table: &mut Table) {
     table.class = Class::Files;
     table
-        .add("file", file, "Debug this program, or with no name forget the present one.\nUsage: file [PROGRAM]")
+        .add(
+            "file",
+            file,
+            "Debug this program, or with no name forget the present one.\nUsage: file [PROGRAM]",
+        )
         .alias(&["symbol-file"])
         .complete(Complete::File)
         .once();
@@ -82,7 +86,9 @@ pub fn register(table: &mut Table) {
         "The search path for loading non-absolute shared library symbol files is {}.",
         "the directories, with colons between them, to look in for a library that is not at its path.",
     );
-    table.add("info files", info_files, "List the sections of the program and its libraries.").alias(&["info target"]);
+    table
+        .add("info files", info_files, "List the sections of the program and its libraries.")
+        .alias(&["info target"]);
     table.add(
         "sharedlibrary",
         |it, _| Ok(it.engine.discard_library_symbols(it.scope.inferior, false)),
@@ -98,10 +104,12 @@ pub fn register(table: &mut Table) {
 
 /// A bare name that is not in the working directory is looked for on the PATH.
 pub fn find_program(path: &Path) -> PathBuf {
-    let directories =
-        std::env::var_os("PATH").filter(|_| !path.exists() && path.components().count() == 1).unwrap_or_default();
-    let found =
-        std::env::split_paths(&directories).map(|directory| directory.join(path)).find(|candidate| candidate.is_file());
+    let directories = std::env::var_os("PATH")
+        .filter(|_| !path.exists() && path.components().count() == 1)
+        .unwrap_or_default();
+    let found = std::env::split_paths(&directories)
+        .map(|directory| directory.join(path))
+        .find(|candidate| candidate.is_file());
     found.unwrap_or_else(|| path.to_owned())
 }
 
@@ -123,7 +131,8 @@ impl Debugger {
 
 fn file(debugger: &mut Debugger, arguments: &str) -> Result {
     let (_, name) = take_flags(arguments, &["-readnow", "-readnever"]);
-    let question = "A program is being debugged already.\nAre you sure you want to change the file? ";
+    let question =
+        "A program is being debugged already.\nAre you sure you want to change the file? ";
     if debugger.is_typed() && debugger.inferior().is_live() && !debugger.confirm(question)? {
         bail!("File not changed.");
     }
@@ -150,8 +159,11 @@ fn file(debugger: &mut Debugger, arguments: &str) -> Result {
 
 fn add_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
     let words = crate::arguments::quoted_words(arguments)?;
-    let words: Vec<&str> =
-        words.iter().map(String::as_str).filter(|word| !matches!(*word, "-readnow" | "-readnever")).collect();
+    let words: Vec<&str> = words
+        .iter()
+        .map(String::as_str)
+        .filter(|word| !matches!(*word, "-readnow" | "-readnever"))
+        .collect();
     let (name, section, number) = match words[..] {
         [] => bail!("add-symbol-file takes a file name"),
         [name] => (name, None, "0"),
@@ -163,26 +175,34 @@ fn add_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
     let (path, number) = (crate::arguments::expand_home(name), debugger.evaluate_address(number)?);
     let module = wb_symbols::Module::open(&path)?;
     let start = section.map(|section| {
-        module.section(section).map(|it| it.address).ok_or_else(|| error!("{name} has no section {section}."))
+        module
+            .section(section)
+            .map(|it| it.address)
+            .ok_or_else(|| error!("{name} has no section {section}."))
     });
     let bias = number.wrapping_sub(start.transpose()?.unwrap_or(0));
-    let place = section.map(|section| format!(" at\n\t{section}_addr = {number:#x}")).unwrap_or_default();
+    let place =
+        section.map(|section| format!(" at\n\t{section}_addr = {number:#x}")).unwrap_or_default();
     say!(debugger, "add symbol table from file \"{}\"{place}", path.display());
     if debugger.is_typed() && !debugger.confirm("")? {
         bail!("Not confirmed.");
     }
     say!(debugger, "Reading symbols from {}...", Style::File.of(path.display()));
-    Ok(debugger
-        .engine
-        .edit_added_symbols(debugger.scope.inferior, |added| added.push(wb_symbols::LoadedModule::new(module, bias)))?)
+    Ok(debugger.engine.edit_added_symbols(debugger.scope.inferior, |added| {
+        added.push(wb_symbols::LoadedModule::new(module, bias))
+    })?)
 }
 
 fn remove_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
-    let address = arguments.strip_prefix("-a ").map(|address| debugger.evaluate_address(address)).transpose()?;
+    let address = arguments
+        .strip_prefix("-a ")
+        .map(|address| debugger.evaluate_address(address))
+        .transpose()?;
     let (path, mut found) = (file_name(arguments), false);
     debugger.engine.edit_added_symbols(debugger.scope.inferior, |added| {
-        let is_meant =
-            |it: &mut wb_symbols::LoadedModule| address.map_or(it.module.path() == Some(&path), |at| it.contains(at));
+        let is_meant = |it: &mut wb_symbols::LoadedModule| {
+            address.map_or(it.module.path() == Some(&path), |at| it.contains(at))
+        };
         found = added.extract_if(.., is_meant).count() > 0;
     })?;
     if found { Ok(()) } else { bail!("No symbol file found") }
@@ -191,22 +211,44 @@ fn remove_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
 fn info_probes(debugger: &mut Debugger, arguments: &str) -> Result {
     let words = arguments.split_whitespace().skip_while(|word| matches!(*word, "stap" | "all"));
     let patterns = words.map(crate::arguments::basic_regex).collect::<Result<Vec<_>>>()?;
-    let mut grid =
-        Grid::new(&[("Type", 4), ("Provider", 8), ("Name", 4), ("Where", 18), ("Semaphore", 9), ("Object", 0)]);
+    let mut grid = Grid::new(&[
+        ("Type", 4),
+        ("Provider", 8),
+        ("Name", 4),
+        ("Where", 18),
+        ("Semaphore", 9),
+        ("Object", 0),
+    ]);
     for loaded in debugger.program().modules() {
         let (mut probes, file) = (loaded.module.probes(), loaded.module.name());
         probes.retain(|it| {
-            patterns.iter().zip([&*it.provider, &it.name, file]).all(|(pattern, text)| pattern.is_match(text))
+            patterns
+                .iter()
+                .zip([&*it.provider, &it.name, file])
+                .all(|(pattern, text)| pattern.is_match(text))
         });
         probes.sort();
         for probe in probes {
-            let [place, semaphore] = [Some(probe.address), probe.semaphore]
-                .map(|it| it.map(|at| format!("{:#018x}", loaded.to_runtime(at))).unwrap_or_default());
-            let [provider, name] = [probe.provider, probe.name].map(|text| Style::Plain.of(text).to_string());
-            grid.row(vec!["stap".into(), provider, name, place, semaphore, Style::File.of(file).to_string()]);
+            let [place, semaphore] = [Some(probe.address), probe.semaphore].map(|it| {
+                it.map(|at| format!("{:#018x}", loaded.to_runtime(at))).unwrap_or_default()
+            });
+            let [provider, name] =
+                [probe.provider, probe.name].map(|text| Style::Plain.of(text).to_string());
+            grid.row(vec![
+                "stap".into(),
+                provider,
+                name,
+                place,
+                semaphore,
+                Style::File.of(file).to_string(),
+            ]);
         }
     }
-    Ok(if grid.is_empty() { say!(debugger, "No probes matched.") } else { out!(debugger, "{grid}") })
+    Ok(if grid.is_empty() {
+        say!(debugger, "No probes matched.")
+    } else {
+        out!(debugger, "{grid}")
+    })
 }
 
 fn exec_file(debugger: &mut Debugger, name: &str) -> Result {
@@ -219,8 +261,10 @@ fn exec_file(debugger: &mut Debugger, name: &str) -> Result {
 }
 
 fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
-    let regex = regex_lite::Regex::new(pattern).map_err(|error| error!("Invalid regexp: {error}"))?;
-    let mut grid = Grid::new(&[("From", 19), ("To", 19), ("Syms Read", 11), ("Shared Object Library", 0)]);
+    let regex =
+        regex_lite::Regex::new(pattern).map_err(|error| error!("Invalid regexp: {error}"))?;
+    let mut grid =
+        Grid::new(&[("From", 19), ("To", 19), ("Syms Read", 11), ("Shared Object Library", 0)]);
     let mut any_bare = false;
     for library in debugger.inferior().libraries().filter(|library| regex.is_match(&library.name)) {
         let module = &library.loaded.module;
@@ -235,9 +279,15 @@ fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
         let is_cuda = matches!(module.arch(), wb_target::Arch::Nvidia(_));
         let functions = module.sections().iter().filter(|it| it.executable).map(|it| it.range());
         let ranges: Vec<_> = if is_cuda { functions.collect() } else { loads().collect() };
-        let (from, to) = (ranges.iter().map(|range| range.start).min(), ranges.iter().map(|range| range.end).max());
-        let [from, to] = [from, to]
-            .map(|it| Style::Address.of(format!("{:#018x}", library.loaded.to_runtime(it.unwrap_or(0)))).to_string());
+        let (from, to) = (
+            ranges.iter().map(|range| range.start).min(),
+            ranges.iter().map(|range| range.end).max(),
+        );
+        let [from, to] = [from, to].map(|it| {
+            Style::Address
+                .of(format!("{:#018x}", library.loaded.to_runtime(it.unwrap_or(0))))
+                .to_string()
+        });
         any_bare |= !module.has_debug_info();
         let symbols = if module.has_debug_info() { "Yes" } else { "Yes (*)" };
         grid.row(vec![from, to, symbols.into(), Style::File.of(&library.name).to_string()]);
@@ -270,8 +320,11 @@ fn info_files(debugger: &mut Debugger, _: &str) -> Result {
         main.to_runtime(main.module.entry())
     );
     for loaded in debugger.program().modules() {
-        let owner =
-            if loaded == main { String::new() } else { format!(" in {}", Style::File.of(loaded.module.name())) };
+        let owner = if loaded == main {
+            String::new()
+        } else {
+            format!(" in {}", Style::File.of(loaded.module.name()))
+        };
         for section in loaded.module.sections().iter().filter(|section| section.allocated) {
             let range = loaded.range_to_runtime(section.range());
             say!(

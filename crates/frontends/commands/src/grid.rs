@@ -11,7 +11,8 @@ pub struct Grid {
 impl Grid {
     /// Each column is its heading and its least width.
     pub fn new(columns: &[(&str, usize)]) -> Self {
-        let mut grid = Self { widths: columns.iter().map(|(_, width)| *width).collect(), rows: Vec::new() };
+        let mut grid =
+            Self { widths: columns.iter().map(|(_, width)| *width).collect(), rows: Vec::new() };
         grid.row(columns.iter().map(|(heading, _)| (*heading).to_owned()).collect());
         grid
     }
@@ -40,7 +41,11 @@ impl fmt::Display for Grid {
             for (index, (cell, width)) in row.iter().zip(&self.widths).enumerate() {
                 // GDB ends a line of headings with a space, and scripts have come to match it.
                 let gap = usize::from(number == 0 || index + 1 < row.len());
-                let padding = if gap == 0 { 0 } else { width.saturating_sub(plain(cell).chars().count()) + gap };
+                let padding = if gap == 0 {
+                    0
+                } else {
+                    width.saturating_sub(plain(cell).chars().count()) + gap
+                };
                 write!(f, "{cell}{:padding$}", "")?;
             }
             writeln!(f)?;

@@ -20,10 +20,18 @@ const CLASSES: [(Class, &str, &str); 9] = [
 pub fn register(table: &mut Table) {
     table.class = Class::Support;
     table
-        .add("help", help, "Describe a command, or list a class of commands.\nUsage: help [COMMAND | CLASS | all]")
+        .add(
+            "help",
+            help,
+            "Describe a command, or list a class of commands.\nUsage: help [COMMAND | CLASS | all]",
+        )
         .alias(&["h"])
         .complete(Complete::Command);
-    table.add("apropos", apropos, "List the commands whose name or help matches.\nUsage: apropos REGEXP");
+    table.add(
+        "apropos",
+        apropos,
+        "List the commands whose name or help matches.\nUsage: apropos REGEXP",
+    );
 }
 
 fn list(debugger: &Debugger, commands: impl IntoIterator<Item = CommandId>) {
@@ -35,7 +43,12 @@ fn list(debugger: &Debugger, commands: impl IntoIterator<Item = CommandId>) {
 }
 
 fn names(command: &Command) -> String {
-    [&command.name].into_iter().chain(&command.aliases).map(String::as_str).collect::<Vec<_>>().join(", ")
+    [&command.name]
+        .into_iter()
+        .chain(&command.aliases)
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn list_subcommands(debugger: &Debugger, id: CommandId) {
@@ -85,8 +98,12 @@ fn apropos(debugger: &mut Debugger, pattern: &str) -> Result {
         bail!("REGEXP string is empty");
     }
     let pattern = regex_lite::RegexBuilder::new(pattern).case_insensitive(true).build()?;
-    let matches = |command: &Command| pattern.is_match(&command.name) || pattern.is_match(&command.help);
-    list(debugger, debugger.table.descendants(ROOT).into_iter().filter(|&id| matches(&debugger.table[id])));
+    let matches =
+        |command: &Command| pattern.is_match(&command.name) || pattern.is_match(&command.help);
+    list(
+        debugger,
+        debugger.table.descendants(ROOT).into_iter().filter(|&id| matches(&debugger.table[id])),
+    );
     Ok(())
 }
 
@@ -100,7 +117,8 @@ pub fn reference(table: &Table) -> String {
     for (class, _, summary) in CLASSES.iter().filter(|(class, ..)| *class != Class::UserDefined) {
         _ = write!(page, "\n## {summary}\n");
         for command in table.descendants(ROOT).into_iter().map(|id| &table[id]) {
-            if command.class != *class || matches!(command.action, Action::Group | Action::Show(_)) {
+            if command.class != *class || matches!(command.action, Action::Group | Action::Show(_))
+            {
                 continue;
             }
             _ = write!(page, "\n### {}\n\n{}\n", names(command), command.summary());

@@ -1,11 +1,16 @@
-//! GDB's settings for machinery that wavebreak does without. Init files set them, so they are kept and shown.
+//! GDB's settings for machinery that wavebreak does without. Init files set them, so they are kept
+//! and shown.
 
 use crate::settings::Field;
 use crate::table::{Class, Table};
 
 /// Each name, its first value, and why it changes nothing.
 const IDLE: &[(&str, &str, &str)] = &[
-    ("basenames-may-differ", "off", "a source file is known by the name that it was compiled under"),
+    (
+        "basenames-may-differ",
+        "off",
+        "a source file is known by the name that it was compiled under",
+    ),
     ("complaints", "0", "each file gets a few warnings about broken debug information"),
     ("data-directory", "built in", "nothing is read from one"),
     ("history filename", "wavebreak/history", "the history is kept in the user's state directory"),
@@ -18,7 +23,11 @@ const IDLE: &[(&str, &str, &str)] = &[
     ("coerce-float-to-double", "on", "arguments are promoted as C does"),
     ("demangle-style", "auto", "there is one style on this platform"),
     ("host-charset", "auto; currently UTF-8", "output is UTF-8"),
-    ("target-wide-charset", "auto; currently UTF-32", "wide strings are UTF-16 or UTF-32, by their width"),
+    (
+        "target-wide-charset",
+        "auto; currently UTF-32",
+        "wide strings are UTF-16 or UTF-32, by their width",
+    ),
     ("index-cache enabled", "off", "indexes are built in the background"),
     ("opaque-type-resolution", "on", "opaque types are always looked up"),
     ("print symbol-loading", "full", "\"set verbose\" names libraries as they load"),
@@ -38,11 +47,21 @@ pub fn register(table: &mut Table) {
             "demangle-style" => "The current C++ demangling style is \"{}\".",
             _ => "It is {}, and has no effect.",
         };
-        table.setting(name, Field::Idle { name, first }, shown, &format!("a value that has no effect: {why}."));
+        table.setting(
+            name,
+            Field::Idle { name, first },
+            shown,
+            &format!("a value that has no effect: {why}."),
+        );
     }
     table.add(
         "info mem",
-        |it, _| Ok(say!(it, "Using memory regions provided by the target.\nThere are no memory regions defined.")),
+        |it, _| {
+            Ok(say!(
+                it,
+                "Using memory regions provided by the target.\nThere are no memory regions defined."
+            ))
+        },
         "List memory regions with attributes of their own. There are none.",
     );
     table.add(

@@ -10,7 +10,11 @@ use wb_engine::{Inferior, InferiorId, Scope};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Running;
-    table.add("inferior", select, "Select an inferior, or say which is selected.\nUsage: inferior [NUMBER]");
+    table.add(
+        "inferior",
+        select,
+        "Select an inferior, or say which is selected.\nUsage: inferior [NUMBER]",
+    );
     table.add("info inferiors", list, "List the inferiors.\nUsage: info inferiors [NUMBER...]");
     table
         .add(
@@ -24,7 +28,11 @@ pub fn register(table: &mut Table) {
         clone,
         "Add inferiors with the program and settings of another.\nUsage: clone-inferior [-copies N] [NUMBER]",
     );
-    table.add("remove-inferiors", remove, "Remove inferiors that have no process.\nUsage: remove-inferiors NUMBER...");
+    table.add(
+        "remove-inferiors",
+        remove,
+        "Remove inferiors that have no process.\nUsage: remove-inferiors NUMBER...",
+    );
     table.add(
         "kill inferiors",
         |it, list| each_live(it, list, Debugger::kill),
@@ -80,7 +88,8 @@ fn description(inferior: &Inferior) -> String {
 }
 
 fn heading(inferior: &Inferior) -> String {
-    let program = inferior.executable.as_ref().map_or("<noexec>".into(), |path| path.display().to_string());
+    let program =
+        inferior.executable.as_ref().map_or("<noexec>".into(), |path| path.display().to_string());
     format!("{} [{}] ({})", inferior.id, description(inferior), Style::File.of(program))
 }
 
@@ -91,7 +100,11 @@ impl Debugger {
         }
         let numbers = self.parse_numbers(text)?;
         let ids = numbers.iter().take(1 << 16).map(|number| InferiorId(number as u32));
-        Ok(ids.filter(|&id| self.engine.inferior(id).inspect_err(|error| warning!(self, "{error}")).is_ok()).collect())
+        Ok(ids
+            .filter(|&id| {
+                self.engine.inferior(id).inspect_err(|error| warning!(self, "{error}")).is_ok()
+            })
+            .collect())
     }
 }
 
@@ -111,10 +124,21 @@ fn select(debugger: &mut Debugger, number: &str) -> Result {
 
 fn list(debugger: &mut Debugger, wanted: &str) -> Result {
     let numbers = debugger.parse_numbers(wanted)?;
-    let mut grid = Grid::new(&[("", 1), ("Num", 4), ("Description", 17), ("Connection", 20), ("Executable", 17)]);
-    for inferior in debugger.engine.inferiors().filter(|inferior| numbers.admits(inferior.id.0.into())) {
-        let connection = inferior.host().map_or("", |host| if host.is_live() { "1 (native)" } else { "1 (core)" });
-        let program = Style::File.of(inferior.executable.clone().unwrap_or_default().display().to_string());
+    let mut grid = Grid::new(&[
+        ("", 1),
+        ("Num", 4),
+        ("Description", 17),
+        ("Connection", 20),
+        ("Executable", 17),
+    ]);
+    for inferior in
+        debugger.engine.inferiors().filter(|inferior| numbers.admits(inferior.id.0.into()))
+    {
+        let connection = inferior
+            .host()
+            .map_or("", |host| if host.is_live() { "1 (native)" } else { "1 (core)" });
+        let program =
+            Style::File.of(inferior.executable.clone().unwrap_or_default().display().to_string());
         let relation = match (
             inferior.vfork_parent(),
             debugger.engine.inferiors().find(|other| other.vfork_parent() == Some(inferior.id)),
@@ -145,13 +169,18 @@ fn list(debugger: &mut Debugger, wanted: &str) -> Result {
 }
 
 /// The number of copies, the `-exec` program, and any other word.
-fn creation_options(debugger: &mut Debugger, text: &str) -> Result<(i64, Option<String>, Option<String>)> {
+fn creation_options(
+    debugger: &mut Debugger,
+    text: &str,
+) -> Result<(i64, Option<String>, Option<String>)> {
     let (mut copies, mut program, mut other) = (1, None, None);
     let mut words = quoted_words(text)?.into_iter();
     while let Some(word) = words.next() {
         match word.as_str() {
             "-copies" => {
-                copies = debugger.evaluate_integer(&words.next().ok_or_else(|| error!("No argument to -copies"))?)?
+                copies = debugger.evaluate_integer(
+                    &words.next().ok_or_else(|| error!("No argument to -copies"))?,
+                )?
             }
             "-exec" => program = Some(words.next().ok_or_else(|| error!("No argument to -exec"))?),
             "-no-connection" => {}
@@ -166,7 +195,9 @@ fn creation_options(debugger: &mut Debugger, text: &str) -> Result<(i64, Option<
 }
 
 fn add(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (copies, program, None) = creation_options(debugger, arguments)? else { bail!("Invalid argument") };
+    let (copies, program, None) = creation_options(debugger, arguments)? else {
+        bail!("Invalid argument")
+    };
     for _ in 0..copies {
         let id = debugger.engine.add_inferior();
         let is_connected = debugger.inferior().is_live() && !arguments.contains("-no-connection");
@@ -176,19 +207,23 @@ fn add(debugger: &mut Debugger, arguments: &str) -> Result {
             if is_connected { " on connection 1 (native)" } else { "" }
         );
         if let Some(program) = &program {
-            debugger.with_scope(Scope::of_inferior(id), |debugger| debugger.load_program(&expand_home(program)))?;
+            debugger.with_scope(Scope::of_inferior(id), |debugger| {
+                debugger.load_program(&expand_home(program))
+            })?;
         }
     }
     Ok(())
 }
 
 fn clone(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (copies, None, number) = creation_options(debugger, arguments)? else { bail!("Invalid argument") };
+    let (copies, None, number) = creation_options(debugger, arguments)? else {
+        bail!("Invalid argument")
+    };
     let original = number.map(|number| debugger.evaluate_integer(&number)).transpose()?;
     for _ in 0..copies {
-        let id = debugger
-            .engine
-            .clone_inferior(original.map_or(debugger.scope.inferior, |number| InferiorId(number as u32)))?;
+        let id = debugger.engine.clone_inferior(
+            original.map_or(debugger.scope.inferior, |number| InferiorId(number as u32)),
+        )?;
         say!(debugger, "[New inferior {id}]\nAdded inferior {id}.");
     }
     Ok(())
@@ -205,7 +240,11 @@ fn remove(debugger: &mut Debugger, list: &str) -> Result {
     Ok(())
 }
 
-fn each_live(debugger: &mut Debugger, list: &str, action: fn(&mut Debugger, InferiorId) -> Result) -> Result {
+fn each_live(
+    debugger: &mut Debugger,
+    list: &str,
+    action: fn(&mut Debugger, InferiorId) -> Result,
+) -> Result {
     for id in debugger.inferior_numbers(list)? {
         if debugger.engine.inferior(id)?.is_live() {
             action(debugger, id)?;

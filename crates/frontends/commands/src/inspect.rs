@@ -1,4 +1,5 @@
-//! A value as a tree, for editors. Each node is an expression, so it can be evaluated again after the program has moved.
+//! A value as a tree, for editors. Each node is an expression, so it can be evaluated again after
+//! the program has moved.
 
 use wb_expr::gpu_types::{plain_type, small_float};
 use wb_expr::library::{Contents, Labels, contents};
@@ -13,7 +14,8 @@ pub struct Child {
     pub expression: String,
     /// For a member of a class.
     pub access: Option<Access>,
-    /// An anonymous struct or union has no expression of its own: its members are reached through its parent's.
+    /// An anonymous struct or union has no expression of its own: its members are reached through
+    /// its parent's.
     pub anonymous: Option<Type>,
 }
 
@@ -51,17 +53,30 @@ pub fn children(
     range: std::ops::Range<u64>,
     context: &dyn Context,
 ) -> Vec<Child> {
-    let child = |label: String, expression: String| Child { label, expression, access: None, anonymous: None };
+    let child = |label: String, expression: String| Child {
+        label,
+        expression,
+        access: None,
+        anonymous: None,
+    };
     if let Some(length) = array_length(ty) {
         return (range.start..range.end.min(length))
             .map(|index| child(index.to_string(), format!("({expression})[{index}]")))
             .collect();
     }
-    let pointee = if let TypeKind::Pointer { target, .. } = without_reference(ty).kind() { Some(target) } else { None };
+    let pointee = if let TypeKind::Pointer { target, .. } = without_reference(ty).kind() {
+        Some(target)
+    } else {
+        None
+    };
     let Some(record) = record_of(ty) else {
-        let leads_somewhere =
-            pointee.is_some_and(|target| !matches!(target.bare_kind(), TypeKind::Void | TypeKind::Function(_)));
-        return leads_somewhere.then(|| child(format!("*{label}"), format!("*({expression})"))).into_iter().collect();
+        let leads_somewhere = pointee.is_some_and(|target| {
+            !matches!(target.bare_kind(), TypeKind::Void | TypeKind::Function(_))
+        });
+        return leads_somewhere
+            .then(|| child(format!("*{label}"), format!("*({expression})")))
+            .into_iter()
+            .collect();
     };
     record.complete_from(context.program());
     let plain = plain_type(record);
@@ -75,21 +90,26 @@ pub fn children(
         };
         child(name, cast)
     });
-    let members = record.fields().iter().filter(|field| !field.is_static && !field.artificial).map(|field| {
-        let arrow = if pointee.is_some() { "->" } else { "." };
-        let member = child(field.name.clone(), format!("({expression}){arrow}{}", field.name));
-        if !field.name.is_empty() {
-            return Child { access: Some(field.access), ..member };
-        }
-        let keyword = if wb_expr::type_name(&field.ty, context).starts_with("union") { "union" } else { "struct" };
-        Child {
-            label: format!("<anonymous {keyword}>"),
-            // A dot reaches through a pointer too.
-            expression: expression.to_owned(),
-            access: Some(field.access),
-            anonymous: Some(field.ty.clone()),
-        }
-    });
+    let members =
+        record.fields().iter().filter(|field| !field.is_static && !field.artificial).map(|field| {
+            let arrow = if pointee.is_some() { "->" } else { "." };
+            let member = child(field.name.clone(), format!("({expression}){arrow}{}", field.name));
+            if !field.name.is_empty() {
+                return Child { access: Some(field.access), ..member };
+            }
+            let keyword = if wb_expr::type_name(&field.ty, context).starts_with("union") {
+                "union"
+            } else {
+                "struct"
+            };
+            Child {
+                label: format!("<anonymous {keyword}>"),
+                // A dot reaches through a pointer too.
+                expression: expression.to_owned(),
+                access: Some(field.access),
+                anonymous: Some(field.ty.clone()),
+            }
+        });
     bases.chain(members).collect()
 }
 
@@ -111,10 +131,14 @@ impl Holding {
     pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
         let value = value.referent(context).ok().filter(|_| !context.options().raw_values)?;
         let name = value.ty().bare().name()?;
-        let is_indexed = ["std::vector<", "std::array<", "std::deque<"].iter().any(|start| name.starts_with(start));
+        let is_indexed = ["std::vector<", "std::array<", "std::deque<"]
+            .iter()
+            .any(|start| name.starts_with(start));
         match contents(&value, context)? {
             Contents::Container { summary, labels, length, items } => {
-                let length = length.unwrap_or_else(|| items.take(MOST_COUNTED).map_while(Result::ok).count() as u64);
+                let length = length.unwrap_or_else(|| {
+                    items.take(MOST_COUNTED).map_while(Result::ok).count() as u64
+                });
                 Some(Self { summary, labels: Some(labels), length, is_indexed })
             }
             _ => {
@@ -126,26 +150,44 @@ impl Holding {
 
     /// A map's item is a pair, of `first` and `second`.
     pub fn item(&self, container: &str, index: u64) -> Child {
-        let expression =
-            if self.is_indexed { format!("({container})[{index}]") } else { format!("$_item({container}, {index})") };
-        let label = if let Some(Labels::Named(name)) = self.labels { name.into() } else { format!("[{index}]") };
+        let expression = if self.is_indexed {
+            format!("({container})[{index}]")
+        } else {
+            format!("$_item({container}, {index})")
+        };
+        let label = if let Some(Labels::Named(name)) = self.labels {
+            name.into()
+        } else {
+            format!("[{index}]")
+        };
         Child { label, expression, access: None, anonymous: None }
     }
 }
 
 /// A pointer or reference to a base class, as one to the whole object: its expression and its type.
-pub fn most_derived(expression: &str, value: &Value, context: &dyn Context) -> Option<(String, Type)> {
+pub fn most_derived(
+    expression: &str,
+    value: &Value,
+    context: &dyn Context,
+) -> Option<(String, Type)> {
     let (object, is_pointer) = match value.ty().bare_kind() {
-        TypeKind::Pointer { target, .. } => (Value::at(target.clone(), value.to_address(context).ok()?), true),
+        TypeKind::Pointer { target, .. } => {
+            (Value::at(target.clone(), value.to_address(context).ok()?), true)
+        }
         TypeKind::Reference { .. } => (value.referent(context).ok()?, false),
         _ => return None,
     };
     let whole = wb_expr::dynamic_value(&object, context)?;
-    let ty = if is_pointer { whole.ty().pointer() } else { whole.ty().reference_in(AddressSpace::Global, false) };
+    let ty = if is_pointer {
+        whole.ty().pointer()
+    } else {
+        whole.ty().reference_in(AddressSpace::Global, false)
+    };
     let ty = ty.qualified(value.ty().qualifiers());
     // The distance is given outright, since a cast cannot undo a virtual base.
     let back = object.address()?.offset.wrapping_sub(whole.address()?.offset) as i64;
-    let (name, start) = (wb_expr::type_name(&whole.ty().pointer(), context), if is_pointer { "" } else { "&" });
+    let (name, start) =
+        (wb_expr::type_name(&whole.ty().pointer(), context), if is_pointer { "" } else { "&" });
     let pointer = match back {
         0 => format!("({name}) (void *) {start}({expression})"),
         _ => format!("({name}) ((char *) {start}({expression}) - {back})"),

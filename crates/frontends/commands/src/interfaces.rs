@@ -1,4 +1,5 @@
-//! Several interfaces to one debugger, as when an editor speaks MI on a second terminal beside the user's own.
+//! Several interfaces to one debugger, as when an editor speaks MI on a second terminal beside the
+//! user's own.
 
 use crate::arguments::{file_name, next_word};
 use crate::console::{Console, Input, Stream};
@@ -17,7 +18,8 @@ pub trait Observer {
     fn before(&self, _debugger: &mut Debugger, _event: &Event) {}
     fn after(&self, debugger: &mut Debugger, event: &Event);
     fn setting_changed(&self, _name: &str, _value: &str) {}
-    /// Breakpoints, inferiors and the selection change with no event, so this is the time to look at them.
+    /// Breakpoints, inferiors and the selection change with no event, so this is the time to look
+    /// at them.
     fn command_ended(&self, _debugger: &mut Debugger, _chose_thread: bool) {}
 }
 
@@ -42,9 +44,11 @@ pub struct Interfaces {
     pub machine: Option<Rc<dyn MachineInterface>>,
     /// MI's commands that resume the program return at once.
     pub asynchronous: bool,
-    /// In the order of the output's other consoles. They are taken from here while one of them is being served.
+    /// In the order of the output's other consoles. They are taken from here while one of them is
+    /// being served.
     guests: Vec<(Rc<dyn Observer>, Answer)>,
-    /// The guest whose command is running. The first interface's console has taken its place among the others.
+    /// The guest whose command is running. The first interface's console has taken its place among
+    /// the others.
     pub(crate) serving: Option<usize>,
     is_nested: bool,
 }
@@ -52,7 +56,11 @@ pub struct Interfaces {
 pub fn register(table: &mut Table) {
     table.class = Class::Support;
     table
-        .add("new-ui", new_ui, "Also speak MI, on another terminal.\nUsage: new-ui mi | mi2 | mi3 | mi4 TERMINAL")
+        .add(
+            "new-ui",
+            new_ui,
+            "Also speak MI, on another terminal.\nUsage: new-ui mi | mi2 | mi3 | mi4 TERMINAL",
+        )
         .complete(Complete::File)
         .once();
     table.setting(
@@ -61,7 +69,11 @@ pub fn register(table: &mut Table) {
         "Whether MI is in asynchronous mode is {}.",
         "whether MI's commands that resume the program return at once.",
     );
-    table.add("maintenance set target-non-stop", |_, _| Ok(()), "Accepted for GDB's scripts: it is always so.");
+    table.add(
+        "maintenance set target-non-stop",
+        |_, _| Ok(()),
+        "Accepted for GDB's scripts: it is always so.",
+    );
     for verb in ["set", "show"] {
         let setting = table.declare(&format!("{verb} mi-async"));
         table.add_alias(&format!("{verb} target-async"), setting, "");
@@ -96,25 +108,49 @@ fn only_exit(result: Result) -> Result {
 }
 
 fn has_input(console: &dyn Console) -> bool {
-    poll(&mut [PollFd::from_borrowed_fd(console.input(), PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    poll(
+        &mut [PollFd::from_borrowed_fd(console.input(), PollFlags::IN)],
+        Some(&Timespec::default()),
+    ) == Ok(1)
 }
 
 impl Debugger {
     pub(crate) fn machine_interface(&self, name: &str) -> Result<Rc<dyn MachineInterface>> {
-        let machine = self.interfaces.machine.clone().filter(|_| matches!(name, "mi" | "mi2" | "mi3" | "mi4"));
+        let machine = self
+            .interfaces
+            .machine
+            .clone()
+            .filter(|_| matches!(name, "mi" | "mi2" | "mi3" | "mi4"));
         machine.ok_or_else(|| error!("Could not find interpreter \"{name}\"."))
     }
 
-    /// One turn of the engine, in which the guests are served too. Says whether this console has input, if `reads`.
-    pub(crate) fn wait(&mut self, reads: bool, wants_events: bool, patience: Option<Duration>) -> Result<Wake> {
-        let patience = if wants_events && self.engine.peek_event().is_some() { Some(Duration::ZERO) } else { patience };
-        let waiting = self.interfaces.serving.map_or(0..self.interfaces.guests.len(), |first| first..first + 1);
-        // Only one other interface is served at a time, and none in the middle of a question or a list of commands.
+    /// One turn of the engine, in which the guests are served too. Says whether this console has
+    /// input, if `reads`.
+    pub(crate) fn wait(
+        &mut self,
+        reads: bool,
+        wants_events: bool,
+        patience: Option<Duration>,
+    ) -> Result<Wake> {
+        let patience = if wants_events && self.engine.peek_event().is_some() {
+            Some(Duration::ZERO)
+        } else {
+            patience
+        };
+        let waiting = self
+            .interfaces
+            .serving
+            .map_or(0..self.interfaces.guests.len(), |first| first..first + 1);
+        // Only one other interface is served at a time, and none in the middle of a question or a
+        // list of commands.
         let waiting = if wants_events && !self.interfaces.is_nested { waiting } else { 0..0 };
         let mut wake = {
             let (own, mut others) = (self.output.console(), self.output.others.borrow_mut());
             others.iter_mut().for_each(|console| console.flush());
-            let inputs = others[waiting.clone()].iter().chain(reads.then_some(&*own)).map(|console| console.input());
+            let inputs = others[waiting.clone()]
+                .iter()
+                .chain(reads.then_some(&*own))
+                .map(|console| console.input());
             self.engine.turn_among(&inputs.collect::<Vec<_>>(), patience)
         };
         if wake.input && !waiting.is_empty() {
@@ -128,7 +164,8 @@ impl Debugger {
         Ok(wake)
     }
 
-    /// The user's own console stays of use while a guest waits for the program. Says whether Ctrl-C was typed there.
+    /// The user's own console stays of use while a guest waits for the program. Says whether Ctrl-C
+    /// was typed there.
     fn serve_first(&mut self, index: usize) -> Result<bool> {
         self.output.swap_console(index);
         self.interfaces.is_nested = true;
@@ -172,7 +209,8 @@ impl Debugger {
         }
     }
 
-    /// Tells every interface what `line` has changed. `before` is the selection and the count of resumptions then.
+    /// Tells every interface what `line` has changed. `before` is the selection and the count of
+    /// resumptions then.
     pub fn announce_changes(&mut self, line: &str, before: (Scope, u64)) {
         if self.interfaces.observers.is_empty() {
             return;
@@ -180,19 +218,32 @@ impl Debugger {
         // Choosing the selected thread again is how a user makes an editor show it.
         let command = self.table.resolve(line).ok().filter(|(_, arguments)| !arguments.is_empty());
         let name = command.map_or("", |(id, _)| &self.table[id].name);
-        let (chose_inferior, chose_thread) = (name == "inferior", matches!(name, "inferior" | "thread" | "lane"));
+        let (chose_inferior, chose_thread) =
+            (name == "inferior", matches!(name, "inferior" | "thread" | "lane"));
         let (scope, old) = (self.scope, before.0);
-        if (chose_thread || scope != old) && self.resumptions() == before.1 && !self.output.others.get_mut().is_empty()
+        if (chose_thread || scope != old)
+            && self.resumptions() == before.1
+            && !self.output.others.get_mut().is_empty()
         {
             let (text, _) = self.capture(|debugger| match () {
                 () if chose_inferior => debugger.execute(&format!("inferior {}", scope.inferior)),
-                () if chose_thread || (scope.thread, scope.lane) != (old.thread, old.lane) => debugger.switch_to(scope),
+                () if chose_thread || (scope.thread, scope.lane) != (old.thread, old.lane) => {
+                    debugger.switch_to(scope)
+                }
                 () => debugger.show_frame(true),
             });
             self.scope = scope;
-            self.output.others.get_mut().iter_mut().for_each(|console| console.write(Stream::Output, &text));
+            self.output
+                .others
+                .get_mut()
+                .iter_mut()
+                .for_each(|console| console.write(Stream::Output, &text));
         }
-        self.interfaces.observers.clone().iter().for_each(|observer| observer.command_ended(self, chose_thread));
+        self.interfaces
+            .observers
+            .clone()
+            .iter()
+            .for_each(|observer| observer.command_ended(self, chose_thread));
     }
 
     /// Runs `change`, and tells the observers if it has made a difference to what `value` gives.
@@ -204,8 +255,12 @@ impl Debugger {
     ) -> Result {
         let before = (!self.interfaces.observers.is_empty()).then(|| value(self));
         change(self)?;
-        if let Some(now) = before.and_then(|before| Some(value(self)).filter(|now| *now != before)) {
-            self.interfaces.observers.iter().for_each(|observer| observer.setting_changed(name, &now));
+        if let Some(now) = before.and_then(|before| Some(value(self)).filter(|now| *now != before))
+        {
+            self.interfaces
+                .observers
+                .iter()
+                .for_each(|observer| observer.setting_changed(name, &now));
         }
         Ok(())
     }

@@ -23,14 +23,16 @@ pub struct Scripts {
     pub files: Vec<PathBuf>,
     /// The commands whose hooks are running, which must not run them again.
     hooked: Vec<CommandId>,
-    /// What an empty line runs. A command may change it, as `x` and `list` do to go on from where they ended.
+    /// What an empty line runs. A command may change it, as `x` and `list` do to go on from where
+    /// they ended.
     pub repeat: String,
     pub previous_line: String,
     /// The commands typed in this session.
     pub typed: Vec<String>,
     /// The line being run, with the spaces at its end that its arguments have lost.
     pub current_line: String,
-    /// Command lists of the breakpoints that were just hit, with the scope for each where that is not the selected one.
+    /// Command lists of the breakpoints that were just hit, with the scope for each where that is
+    /// not the selected one.
     pub due: Vec<(Option<wb_engine::Scope>, Vec<String>)>,
     pub in_breakpoint_commands: bool,
     /// Counts the commands that set the program running.
@@ -55,7 +57,8 @@ impl Debugger {
     /// Runs a line that the user typed. An empty one repeats the last.
     pub fn execute_typed(&mut self, line: &str) -> Result {
         self.scripts.typed.extend((!line.trim().is_empty()).then(|| line.to_owned()));
-        let line = if line.trim().is_empty() { self.scripts.repeat.clone() } else { line.to_owned() };
+        let line =
+            if line.trim().is_empty() { self.scripts.repeat.clone() } else { line.to_owned() };
         let repeats = self.table.resolve(&line).is_ok_and(|(id, _)| self.table[id].repeats);
         self.scripts.repeat = if repeats { line.clone() } else { String::new() };
         let result = self.execute_top_level(&line);
@@ -101,13 +104,21 @@ impl Debugger {
             Action::Run(handler) => handler(self, &arguments)?,
             Action::Group if self.table[id].name.starts_with("show") => self.show_settings(id),
             Action::Group if self.table[id].class == crate::table::Class::UserDefined => {
-                say!(self, "\"{}\" must be followed by the name of a subcommand.", self.table[id].name);
+                say!(
+                    self,
+                    "\"{}\" must be followed by the name of a subcommand.",
+                    self.table[id].name
+                );
                 help::list_subcommands(self, id);
             }
             Action::Group => help::list_subcommands(self, id),
             Action::Set(setting) => {
                 let name = self.table[id].name.replacen("set ", "", 1);
-                self.changing_setting(&name, |it| setting.value(it), |it| setting.set(it, &arguments))?
+                self.changing_setting(
+                    &name,
+                    |it| setting.value(it),
+                    |it| setting.set(it, &arguments),
+                )?
             }
             Action::Show(setting) => {
                 let text = setting.show(self);
@@ -130,8 +141,13 @@ impl Debugger {
     pub fn run_hook(&mut self, id: CommandId, kind: &str) -> Result {
         let name = &self.table[id].name;
         let (prefix, word) = name.split_at(name.rfind(' ').map_or(0, |space| space + 1));
-        let hook = self.table.exactly(&format!("{prefix}{kind}{word}")).filter(|_| !self.scripts.hooked.contains(&id));
-        let Some(Action::Script(body)) = hook.map(|hook| self.table[hook].action.clone()) else { return Ok(()) };
+        let hook = self
+            .table
+            .exactly(&format!("{prefix}{kind}{word}"))
+            .filter(|_| !self.scripts.hooked.contains(&id));
+        let Some(Action::Script(body)) = hook.map(|hook| self.table[hook].action.clone()) else {
+            return Ok(());
+        };
         self.scripts.hooked.push(id);
         let result = self.call_definition(&body, "");
         self.scripts.hooked.pop();
@@ -151,7 +167,10 @@ impl Debugger {
     /// On an error, also gives the number of the line that was being read.
     pub fn run_lines(&mut self, lines: Vec<String>) -> std::result::Result<(), (usize, Error)> {
         if self.scripts.sources.len() >= 4 * MAX_DEPTH {
-            return Err((0, error!("Scripts nest more than {} deep -- command aborted.", 4 * MAX_DEPTH)));
+            return Err((
+                0,
+                error!("Scripts nest more than {} deep -- command aborted.", 4 * MAX_DEPTH),
+            ));
         }
         self.scripts.sources.push(Source { lines: lines.into_iter(), taken: 0 });
         let result = self.run_source();
@@ -184,7 +203,8 @@ impl Debugger {
         Some(line)
     }
 
-    /// Runs the commands of the breakpoints that were hit, and of those that are hit when they resume the program.
+    /// Runs the commands of the breakpoints that were hit, and of those that are hit when they
+    /// resume the program.
     pub fn run_due_commands(&mut self) -> Result {
         if std::mem::replace(&mut self.scripts.in_breakpoint_commands, true) {
             return Ok(());
@@ -194,7 +214,8 @@ impl Debugger {
             let (scope, commands) = self.scripts.due.remove(0);
             let arguments = std::mem::take(&mut self.scripts.arguments);
             let run = |it: &mut Self| {
-                it.run_lines(commands).or_else(|(_, error)| if error == Error::Resumed { Ok(()) } else { Err(error) })
+                it.run_lines(commands)
+                    .or_else(|(_, error)| if error == Error::Resumed { Ok(()) } else { Err(error) })
             };
             result = match scope {
                 Some(scope) => self.with_scope(scope, run),
@@ -218,7 +239,9 @@ impl Debugger {
                 result += &arguments.len().to_string();
                 after
             } else if let Ok(index) = after[..digits].parse::<usize>() {
-                result += arguments.get(index).ok_or_else(|| error!("Missing argument {index} in user function."))?;
+                result += arguments
+                    .get(index)
+                    .ok_or_else(|| error!("Missing argument {index} in user function."))?;
                 &after[digits..]
             } else {
                 result += "$arg";
@@ -231,7 +254,11 @@ impl Debugger {
     pub fn source_file(&mut self, path: &Path) -> Result {
         let bytes = std::fs::read(path).map_err(|error| crate::error::file_error(path, &error))?;
         if path.extension().is_some_and(|extension| extension == "py" || extension == "scm") {
-            warning!(self, "{}: Python and Guile scripts are not supported; skipped.", path.display());
+            warning!(
+                self,
+                "{}: Python and Guile scripts are not supported; skipped.",
+                path.display()
+            );
             return Ok(());
         }
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);

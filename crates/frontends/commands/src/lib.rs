@@ -1,4 +1,5 @@
-//! The command language: one table of commands over the engine, and the [`Debugger`] that runs them for a console.
+//! The command language: one table of commands over the engine, and the [`Debugger`] that runs them
+//! for a console.
 
 // A one-line handler is `Ok(effect)`.
 #![allow(clippy::unit_arg)]

@@ -25,7 +25,9 @@ impl Number {
         let value = value.referent(context).ok()?;
         match Numeric::of(value.ty())? {
             // A bit-field's bytes are not its value.
-            Numeric::Bool | Numeric::Integer { .. } => value.to_integer(context).ok().map(Self::Integer),
+            Numeric::Bool | Numeric::Integer { .. } => {
+                value.to_integer(context).ok().map(Self::Integer)
+            }
             _ if value.absence(context).ok()?.is_some() => None,
             numeric => Some(numeric.decode(value.bytes(context).ok()?)),
         }
@@ -55,7 +57,9 @@ impl Numeric {
         let size = ty.size() as usize;
         Some(match ty.bare_kind() {
             TypeKind::Bool if size == 1 => Self::Bool,
-            &(TypeKind::Integer { signed } | TypeKind::Character { signed }) if matches!(size, 1 | 2 | 4 | 8) => {
+            &(TypeKind::Integer { signed } | TypeKind::Character { signed })
+                if matches!(size, 1 | 2 | 4 | 8) =>
+            {
                 Self::Integer { size, signed }
             }
             TypeKind::Pointer { .. } => Self::Integer { size, signed: false },
@@ -80,7 +84,9 @@ impl Numeric {
     pub fn decode(self, bytes: &[u8]) -> Number {
         let (bits, unused) = (wb_target::little_endian(bytes), 64 - 8 * self.size());
         match self {
-            Self::Integer { signed: true, .. } => Number::Integer(((bits << unused) as i64 >> unused).into()),
+            Self::Integer { signed: true, .. } => {
+                Number::Integer(((bits << unused) as i64 >> unused).into())
+            }
             Self::Bool | Self::Integer { .. } => Number::Integer(bits.into()),
             Self::Half => Number::Real(half(bits as u16)),
             Self::Brain => Number::Real(f32::from_bits((bits as u32) << 16).into()),
@@ -93,7 +99,9 @@ impl Numeric {
     pub fn text(self, number: Number) -> String {
         match number {
             Number::Integer(integer) => integer.to_string(),
-            Number::Real(real) if self == Self::Double => format!("{real:?}").trim_end_matches(".0").into(),
+            Number::Real(real) if self == Self::Double => {
+                format!("{real:?}").trim_end_matches(".0").into()
+            }
             Number::Real(real) => format!("{:?}", real as f32).trim_end_matches(".0").into(),
         }
     }
@@ -113,7 +121,10 @@ impl Scale {
 
     pub fn of(numbers: impl IntoIterator<Item = f64>) -> Self {
         let empty = Self { least: f64::INFINITY, greatest: f64::NEG_INFINITY };
-        let widen = |it: Self, number: f64| Self { least: it.least.min(number), greatest: it.greatest.max(number) };
+        let widen = |it: Self, number: f64| Self {
+            least: it.least.min(number),
+            greatest: it.greatest.max(number),
+        };
         numbers.into_iter().filter(|number| number.is_finite()).fold(empty, widen)
     }
 
@@ -152,6 +163,9 @@ mod tests {
     #[test]
     fn a_scale_ignores_what_is_not_finite() {
         let scale = Scale::of([0.0, f64::NAN, 8.0, f64::INFINITY]);
-        assert_eq!([0.0, 4.0, 8.0, f64::NAN, -1.0 / 0.0].map(|it| scale.mark(it).0), ['▁', '▅', '█', 'N', 'I']);
+        assert_eq!(
+            [0.0, 4.0, 8.0, f64::NAN, -1.0 / 0.0].map(|it| scale.mark(it).0),
+            ['▁', '▅', '█', 'N', 'I']
+        );
     }
 }

@@ -28,7 +28,11 @@ pub fn register(table: &mut Table) {
         |it, names| show(it, if names.is_empty() { "all" } else { names }),
         "Show every register of the selected frame.",
     );
-    table.add("info float", |debugger, _| show(debugger, "float"), "Show the floating-point registers.");
+    table.add(
+        "info float",
+        |debugger, _| show(debugger, "float"),
+        "Show the floating-point registers.",
+    );
     table.add("info vector", |debugger, _| show(debugger, "vector"), "Show the vector registers.");
 }
 
@@ -36,7 +40,10 @@ pub fn register(table: &mut Table) {
 fn texts(name: &str, context: &dyn Context) -> wb_expr::Result<(String, String)> {
     let value = wb_expr::evaluate(&format!("${name}"), context)?;
     let hex = PrintOptions { format: Some('x'), ..context.options().clone() };
-    Ok((wb_expr::format_plain(&value, &Overlay::with_options(context, &hex))?, wb_expr::format_plain(&value, context)?))
+    Ok((
+        wb_expr::format_plain(&value, &Overlay::with_options(context, &hex))?,
+        wb_expr::format_plain(&value, context)?,
+    ))
 }
 
 fn show(debugger: &mut Debugger, names: &str) -> Result {
@@ -52,30 +59,40 @@ fn show(debugger: &mut Debugger, names: &str) -> Result {
             "fp" => all.iter().find(|it| it.name == "rbp"),
             _ => None,
         };
-        let rows: Vec<(&str, &RegisterInfo)> =
-            match (by_name.first().copied().or(alias), GROUPS.iter().find(|(group, _)| group.starts_with(name))) {
-                (Some(register), _) => vec![(name, register)],
-                (None, Some((_, group))) => {
-                    all.iter().filter(|it| it.groups.contains(group)).map(|it| (&*it.name, it)).collect()
-                }
-                (None, None) if name == "all" => all.iter().map(|it| (&*it.name, it)).collect(),
-                (None, None) => {
-                    let (hex, natural) = texts(name, &context)
-                        .ok()
-                        .filter(|(_, it)| it != "void")
-                        .ok_or_else(|| error!("Invalid register `{name}'"))?;
-                    say!(debugger, "{name:14} {hex:19} {natural}");
-                    continue;
-                }
-            };
+        let rows: Vec<(&str, &RegisterInfo)> = match (
+            by_name.first().copied().or(alias),
+            GROUPS.iter().find(|(group, _)| group.starts_with(name)),
+        ) {
+            (Some(register), _) => vec![(name, register)],
+            (None, Some((_, group))) => all
+                .iter()
+                .filter(|it| it.groups.contains(group))
+                .map(|it| (&*it.name, it))
+                .collect(),
+            (None, None) if name == "all" => all.iter().map(|it| (&*it.name, it)).collect(),
+            (None, None) => {
+                let (hex, natural) = texts(name, &context)
+                    .ok()
+                    .filter(|(_, it)| it != "void")
+                    .ok_or_else(|| error!("Invalid register `{name}'"))?;
+                say!(debugger, "{name:14} {hex:19} {natural}");
+                continue;
+            }
+        };
         for (name, register) in rows {
             match (texts(&register.name, &context), register.kind) {
                 (Err(error), _) => say!(debugger, "{name:14} <{error}>"),
-                (Ok((hex, _)), RegisterKind::Packed | RegisterKind::PerLane) => say!(debugger, "{name:14} {hex}"),
+                (Ok((hex, _)), RegisterKind::Packed | RegisterKind::PerLane) => {
+                    say!(debugger, "{name:14} {hex}")
+                }
                 (Ok((hex, _)), _) if hex.starts_with('<') => say!(debugger, "{name:14} {hex}"),
                 (Ok((_, natural)), RegisterKind::Extended) => {
-                    let raw: String =
-                        context.read_register(register.id)?.iter().rev().map(|byte| format!("{byte:02x}")).collect();
+                    let raw: String = context
+                        .read_register(register.id)?
+                        .iter()
+                        .rev()
+                        .map(|byte| format!("{byte:02x}"))
+                        .collect();
                     say!(debugger, "{name:14} {natural:19} (raw 0x{raw})");
                 }
                 (Ok((hex, natural)), _) => say!(debugger, "{name:14} {hex:19} {natural}"),

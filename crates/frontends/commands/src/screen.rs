@@ -1,4 +1,5 @@
-//! What the full-screen interface is to show, and the commands that choose it. A [`Painter`] does the drawing.
+//! What the full-screen interface is to show, and the commands that choose it. A [`Painter`] does
+//! the drawing.
 
 use crate::arguments::next_word;
 use crate::console::{Key, ScreenMode};
@@ -32,8 +33,13 @@ const LAYOUT_WORDS: &[&str] = &["gpu", "src", "asm", "split", "regs", "next", "p
 const WINDOWS: [Window; 4] = [Window::Source, Window::Assembly, Window::Registers, Window::Command];
 const WINDOW_WORDS: &[&str] = &["src", "asm", "regs", "cmd", "next", "prev"];
 const GROUP_WORDS: &[&str] = &["general", "float", "vector", "scalar", "system"];
-const GROUPS: [RegisterGroup; 5] =
-    [RegisterGroup::General, RegisterGroup::Float, RegisterGroup::Vector, RegisterGroup::Scalar, RegisterGroup::System];
+const GROUPS: [RegisterGroup; 5] = [
+    RegisterGroup::General,
+    RegisterGroup::Float,
+    RegisterGroup::Vector,
+    RegisterGroup::Scalar,
+    RegisterGroup::System,
+];
 
 pub trait Painter {
     /// Brings the terminal up to date with the debugger's [`Screen`] and its selection.
@@ -101,7 +107,11 @@ pub fn register(table: &mut Table) {
          Expressions given to \"display\" are shown across the lanes.\n\
          Ctrl-X A turns it on and off, Page Up and Page Down scroll, and Shift with Left or Right changes lanes.",
     );
-    table.add("tui disable", |debugger, _| Ok(debugger.screen.enabled = false), "Go back to the plain command line.");
+    table.add(
+        "tui disable",
+        |debugger, _| Ok(debugger.screen.enabled = false),
+        "Go back to the plain command line.",
+    );
     table
         .add(
             "layout",
@@ -177,11 +187,20 @@ impl Debugger {
             Key::Redraw => screen.is_spoiled = true,
             Key::Lines(count) => screen.scrolled += count,
             Key::Pages(count) => {
-                screen.scrolled += count * screen.height_of(screen.scrolling_window()).saturating_sub(2).max(1) as i64
+                screen.scrolled += count
+                    * screen.height_of(screen.scrolling_window()).saturating_sub(2).max(1) as i64
             }
             Key::Lanes(count) => {
-                let Some(thread) = self.scope.thread.and_then(|key| self.engine.thread_mut(key).ok()) else { return };
-                thread.lane = self.scope.lane.saturating_add_signed(count).min(thread.used_lanes().saturating_sub(1));
+                let Some(thread) =
+                    self.scope.thread.and_then(|key| self.engine.thread_mut(key).ok())
+                else {
+                    return;
+                };
+                thread.lane = self
+                    .scope
+                    .lane
+                    .saturating_add_signed(count)
+                    .min(thread.used_lanes().saturating_sub(1));
                 self.scope.lane = thread.lane;
             }
         }
@@ -196,7 +215,9 @@ fn layout(debugger: &mut Debugger, word: &str) -> Result {
     match LAYOUT_WORDS[index] {
         "regs" => screen.arrange(screen.layout, screen.registers.or(Some(RegisterGroup::General))),
         "next" | "prev" if !was_enabled => {}
-        step @ ("next" | "prev") => screen.arrange(neighbour(&LAYOUTS, screen.layout, step == "next"), None),
+        step @ ("next" | "prev") => {
+            screen.arrange(neighbour(&LAYOUTS, screen.layout, step == "next"), None)
+        }
         _ => screen.arrange(LAYOUTS[index], None),
     }
     Ok(())
@@ -236,7 +257,8 @@ fn window_height(debugger: &mut Debugger, arguments: &str) -> Result {
     debugger.enable_screen()?;
     debugger.paint();
     let screen = &mut debugger.screen;
-    let growth = i32::from(number) - if rows.starts_with(['+', '-']) { 0 } else { screen.height_of(window) as i32 };
+    let growth = i32::from(number)
+        - if rows.starts_with(['+', '-']) { 0 } else { screen.height_of(window) as i32 };
     Ok(screen.extra_command_rows += if window == Window::Command { growth } else { -growth })
 }
 

@@ -20,7 +20,11 @@ pub fn register(table: &mut Table) {
         )
         .once();
     table
-        .add("define-prefix", define_prefix, "Let a user-defined command have subcommands.\nUsage: define-prefix NAME")
+        .add(
+            "define-prefix",
+            define_prefix,
+            "Let a user-defined command have subcommands.\nUsage: define-prefix NAME",
+        )
         .once();
     table
         .add(
@@ -29,16 +33,36 @@ pub fn register(table: &mut Table) {
             "Give a user-defined command the help that follows, up to \"end\".\nUsage: document NAME",
         )
         .once();
-    table.add("show user", show_user, "Show the lines of user-defined commands.\nUsage: show user [NAME]");
+    table.add(
+        "show user",
+        show_user,
+        "Show the lines of user-defined commands.\nUsage: show user [NAME]",
+    );
     table
-        .add("if", run_if, "Run the following lines if an expression is true.\nUsage: if EXPR ... [else ...] end")
+        .add(
+            "if",
+            run_if,
+            "Run the following lines if an expression is true.\nUsage: if EXPR ... [else ...] end",
+        )
         .once();
     table
-        .add("while", run_while, "Run the following lines while an expression is true.\nUsage: while EXPR ... end")
+        .add(
+            "while",
+            run_while,
+            "Run the following lines while an expression is true.\nUsage: while EXPR ... end",
+        )
         .once();
     table.add("loop_break", |_, _| Err(Error::LoopBreak), "Leave the innermost \"while\".");
-    table.add("loop_continue", |_, _| Err(Error::LoopContinue), "Start the next round of the innermost \"while\".");
-    table.add("end", |_, _| bail!("This command cannot be used at the top level."), "End a list of commands.");
+    table.add(
+        "loop_continue",
+        |_, _| Err(Error::LoopContinue),
+        "Start the next round of the innermost \"while\".",
+    );
+    table.add(
+        "end",
+        |_, _| bail!("This command cannot be used at the top level."),
+        "End a list of commands.",
+    );
     table
         .add(
             "source",
@@ -48,16 +72,28 @@ pub fn register(table: &mut Table) {
         )
         .complete(Complete::File)
         .once();
-    table.add("alias", alias, "Give a command another name.\nUsage: alias [-a] [--] NAME = COMMAND [ARGUMENTS]").once();
+    table
+        .add(
+            "alias",
+            alias,
+            "Give a command another name.\nUsage: alias [-a] [--] NAME = COMMAND [ARGUMENTS]",
+        )
+        .once();
     table.add(
         "interpreter-exec",
         interpreter_exec,
         "Run commands that are given as strings.\nUsage: interpreter-exec console \"COMMAND\"...",
     );
     table.add("dont-repeat", dont_repeat, "Keep an empty line from repeating the current command.");
-    table.define("stop", Action::Run(|_, _| Ok(())), "Do nothing. It exists so that hook-stop can be defined.".into());
+    table.define(
+        "stop",
+        Action::Run(|_, _| Ok(())),
+        "Do nothing. It exists so that hook-stop can be defined.".into(),
+    );
     for language in ["python", "guile"] {
-        table.add(language, foreign_script, "Not supported: the script is skipped, with a warning.").once();
+        table
+            .add(language, foreign_script, "Not supported: the script is skipped, with a warning.")
+            .once();
     }
     table.add_alias("py", table.exactly("python").unwrap_or(ROOT), "");
 }
@@ -76,7 +112,9 @@ impl Debugger {
         if self.in_script() {
             return Ok(self.next_script_line());
         }
-        let Some(mut line) = self.read_line(&format!("{:depth$}>", ""), false)? else { return Ok(None) };
+        let Some(mut line) = self.read_line(&format!("{:depth$}>", ""), false)? else {
+            return Ok(None);
+        };
         while line.ends_with('\\') {
             line.pop();
             line += &self.read_line("", false)?.unwrap_or_default();
@@ -133,7 +171,8 @@ fn run_if(debugger: &mut Debugger, condition: &str) -> Result {
     }
     let lines = debugger.read_block(1)?;
     let split = debugger.nest(&lines).iter().position(|line| *line == (0, "else"));
-    let (then, otherwise) = split.map_or((&lines[..], &[][..]), |at| (&lines[..at], &lines[at + 1..]));
+    let (then, otherwise) =
+        split.map_or((&lines[..], &[][..]), |at| (&lines[..at], &lines[at + 1..]));
     let chosen = if debugger.evaluate_truth(condition)? { then } else { otherwise };
     debugger.run_block(chosen)
 }
@@ -157,7 +196,9 @@ fn run_while(debugger: &mut Debugger, condition: &str) -> Result {
 /// The full name that a new command would have, with its prefix spelled out.
 fn new_name(debugger: &Debugger, text: &str) -> Result<String> {
     let words: Vec<&str> = text.split_whitespace().collect();
-    let Some((last, prefix)) = words.split_last() else { bail!("Argument required (name of command to define).") };
+    let Some((last, prefix)) = words.split_last() else {
+        bail!("Argument required (name of command to define).")
+    };
     if let Some(junk) = last.find(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)) {
         bail!("Junk in argument list: \"{}\"", &last[junk..]);
     }
@@ -177,20 +218,25 @@ fn user_command(debugger: &Debugger, name: &str) -> Option<CommandId> {
 
 fn define(debugger: &mut Debugger, text: &str) -> Result {
     let name = new_name(debugger, text)?;
-    let existing = debugger.table.exactly(&name).map(|id| debugger.table[id].clone()).filter(|it| it.name == name);
+    let existing = debugger
+        .table
+        .exactly(&name)
+        .map(|id| debugger.table[id].clone())
+        .filter(|it| it.name == name);
     let mut help = UNDOCUMENTED.into();
     if let Some(existing) = existing {
         let name = name.rsplit(' ').next().unwrap_or(&name);
         let question = match existing.action {
             Action::Group if existing.class == Class::UserDefined => None,
-            Action::Script(_) if existing.is_prefix => {
-                Some(format!("Keeping subcommands of prefix command \"{name}\".\nRedefine command \"{name}\"? "))
-            }
+            Action::Script(_) if existing.is_prefix => Some(format!(
+                "Keeping subcommands of prefix command \"{name}\".\nRedefine command \"{name}\"? "
+            )),
             Action::Script(_) => Some(format!("Redefine command \"{name}\"? ")),
             _ if existing.is_prefix => bail!("Cannot redefine built-in prefix command \"{name}\"."),
             _ => Some(format!("Really redefine built-in command \"{name}\"? ")),
         };
-        if let Some(question) = question.filter(|_| debugger.is_typed() || existing.class != Class::UserDefined)
+        if let Some(question) =
+            question.filter(|_| debugger.is_typed() || existing.class != Class::UserDefined)
             && !debugger.confirm(&question)?
         {
             bail!("Command \"{name}\" not redefined.");
@@ -207,11 +253,17 @@ fn define(debugger: &mut Debugger, text: &str) -> Result {
         }
     }
     if debugger.is_typed() {
-        say!(debugger, "Type commands for definition of \"{text}\".\nEnd with a line saying just \"end\".");
+        say!(
+            debugger,
+            "Type commands for definition of \"{text}\".\nEnd with a line saying just \"end\"."
+        );
     }
     let body = debugger.read_block(0)?;
     debugger.table.class = Class::UserDefined;
-    debugger.table.define(&name, Action::Script(Rc::new(body)), help).complete(Complete::Expression);
+    debugger
+        .table
+        .define(&name, Action::Script(Rc::new(body)), help)
+        .complete(Complete::Expression);
     Ok(())
 }
 
@@ -221,7 +273,8 @@ fn define_prefix(debugger: &mut Debugger, text: &str) -> Result {
         debugger.table.class = Class::UserDefined;
         debugger.table.group(&name, UNDOCUMENTED);
     }
-    let id = user_command(debugger, &name).ok_or_else(|| error!("Command \"{name}\" is built-in."))?;
+    let id =
+        user_command(debugger, &name).ok_or_else(|| error!("Command \"{name}\" is built-in."))?;
     debugger.table[id].is_prefix = true;
     Ok(())
 }
@@ -239,11 +292,19 @@ fn document(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn show_user(debugger: &mut Debugger, name: &str) -> Result {
-    let commands =
-        if name.is_empty() { debugger.table.descendants(ROOT) } else { vec![debugger.table.resolve(name)?.0] };
+    let commands = if name.is_empty() {
+        debugger.table.descendants(ROOT)
+    } else {
+        vec![debugger.table.resolve(name)?.0]
+    };
     for command in commands.into_iter().map(|id| &debugger.table[id]) {
         if let Action::Script(body) = &command.action {
-            say!(debugger, "User{} command \"{}\":", if command.is_prefix { " prefix" } else { "" }, command.name);
+            say!(
+                debugger,
+                "User{} command \"{}\":",
+                if command.is_prefix { " prefix" } else { "" },
+                command.name
+            );
             for (depth, line) in debugger.nest(body) {
                 say!(debugger, "{:width$}{line}", "", width = 2 * depth + 2);
             }
@@ -280,11 +341,15 @@ fn source(debugger: &mut Debugger, arguments: &str) -> Result {
 
 fn alias(debugger: &mut Debugger, arguments: &str) -> Result {
     let (_, arguments) = take_flags(arguments, &["-a"]);
-    let parts =
-        arguments.split_once('=').filter(|(name, command)| !name.trim().is_empty() && !command.trim().is_empty());
-    let Some((name, command)) = parts else { bail!("Usage: alias [-a] [--] ALIAS = COMMAND [DEFAULT-ARGS...]") };
+    let parts = arguments
+        .split_once('=')
+        .filter(|(name, command)| !name.trim().is_empty() && !command.trim().is_empty());
+    let Some((name, command)) = parts else {
+        bail!("Usage: alias [-a] [--] ALIAS = COMMAND [DEFAULT-ARGS...]")
+    };
     let (id, preset) = debugger.table.resolve(command)?;
-    let (words, target): (Vec<&str>, _) = (name.split_whitespace().collect(), &debugger.table[id].name);
+    let (words, target): (Vec<&str>, _) =
+        (name.split_whitespace().collect(), &debugger.table[id].name);
     if let [prefix @ .., _] = &words[..]
         && !prefix.is_empty()
     {
@@ -296,7 +361,8 @@ fn alias(debugger: &mut Debugger, arguments: &str) -> Result {
             .filter(|(_, rest)| rest.is_empty())
             .map(|(parent, _)| parent);
         if own.is_none()
-            || own != debugger.table.exactly(target.rsplit_once(' ').unwrap_or_default().0) && own != Some(id)
+            || own != debugger.table.exactly(target.rsplit_once(' ').unwrap_or_default().0)
+                && own != Some(id)
         {
             let same_length = words.len() == target.split(' ').count();
             bail!(
@@ -310,7 +376,8 @@ fn alias(debugger: &mut Debugger, arguments: &str) -> Result {
         }
         own.into_iter().for_each(|parent| debugger.table[parent].is_prefix = true);
     }
-    let name = new_name(debugger, name).map_err(|_| error!("Invalid command name: {}", next_word(name).0))?;
+    let name = new_name(debugger, name)
+        .map_err(|_| error!("Invalid command name: {}", next_word(name).0))?;
     if debugger.table.exactly(&name).is_some() {
         bail!("Alias already exists: {name}");
     }

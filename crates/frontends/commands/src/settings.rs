@@ -36,7 +36,8 @@ pub struct Setting {
 }
 
 pub fn parse_flag(text: &str) -> Result<bool> {
-    let abbreviates = |words: [&str; 4]| text != "o" && words.iter().any(|word| word.starts_with(text));
+    let abbreviates =
+        |words: [&str; 4]| text != "o" && words.iter().any(|word| word.starts_with(text));
     if abbreviates(["on", "1", "yes", "enable"]) {
         Ok(true)
     } else if abbreviates(["off", "0", "no", "disable"]) {
@@ -59,7 +60,8 @@ pub fn parse_choice(words: &[&str], text: &str) -> Result<usize> {
         "0" | "no" | "disable" => "off",
         _ => text,
     };
-    let matches: Vec<usize> = (0..words.len()).filter(|&index| words[index].starts_with(text)).collect();
+    let matches: Vec<usize> =
+        (0..words.len()).filter(|&index| words[index].starts_with(text)).collect();
     match (words.iter().position(|word| *word == text || *word == synonym), matches.as_slice()) {
         (Some(index), _) | (None, &[index]) => Ok(index),
         (None, []) => bail!("Undefined item: \"{text}\"."),
@@ -71,9 +73,13 @@ impl Setting {
     pub fn value(&self, debugger: &mut Debugger) -> String {
         match self.field {
             Field::Flag(field) => on_off(*field(debugger)).into(),
-            Field::Limit(field) => field(debugger).map_or("unlimited".into(), |limit| limit.to_string()),
+            Field::Limit(field) => {
+                field(debugger).map_or("unlimited".into(), |limit| limit.to_string())
+            }
             Field::Text(field) => field(debugger).clone(),
-            Field::Idle { name, first } => debugger.options.idle.get(name).map_or(first, String::as_str).into(),
+            Field::Idle { name, first } => {
+                debugger.options.idle.get(name).map_or(first, String::as_str).into()
+            }
             Field::Choice { words, get, .. } => words[get(debugger)].into(),
             Field::Custom { get, .. } => get(debugger),
         }
@@ -82,16 +88,22 @@ impl Setting {
     pub fn set(&self, debugger: &mut Debugger, text: &str) -> Result {
         match self.field {
             Field::Flag(field) => *field(debugger) = parse_flag(text)?,
-            Field::Limit(_) if text.is_empty() => bail!("Argument required (integer to set it to, or \"unlimited\")."),
+            Field::Limit(_) if text.is_empty() => {
+                bail!("Argument required (integer to set it to, or \"unlimited\").")
+            }
             Field::Limit(field) if "unlimited".starts_with(text) => *field(debugger) = None,
             Field::Limit(field) => {
                 let number = debugger.evaluate_integer(text)?;
-                let limit = u32::try_from(number).map_err(|_| error!("integer {number} out of range"))?;
+                let limit =
+                    u32::try_from(number).map_err(|_| error!("integer {number} out of range"))?;
                 *field(debugger) = (limit != 0).then_some(limit as usize);
             }
             Field::Text(field) => *field(debugger) = text.into(),
             Field::Idle { name, .. } => {
-                _ = debugger.options.idle.insert(name, if text.is_empty() { "on" } else { text }.into())
+                _ = debugger
+                    .options
+                    .idle
+                    .insert(name, if text.is_empty() { "on" } else { text }.into())
             }
             Field::Choice { words, set, .. } => set(debugger, parse_choice(words, text)?)?,
             Field::Custom { set, .. } => set(debugger, text)?,
@@ -128,8 +140,12 @@ impl Table {
             Field::Idle { .. } => Complete::Nothing,
         };
         let setting = Rc::new(Setting { shown, field });
-        self.define(&format!("set {name}"), Action::Set(Rc::clone(&setting)), format!("Set {help}").into())
-            .complete(complete);
+        self.define(
+            &format!("set {name}"),
+            Action::Set(Rc::clone(&setting)),
+            format!("Set {help}").into(),
+        )
+        .complete(complete);
         let class = std::mem::replace(&mut self.class, Class::Status);
         self.define(&format!("show {name}"), Action::Show(setting), format!("Show {help}").into());
         self.class = class;
@@ -165,7 +181,11 @@ fn with(debugger: &mut Debugger, arguments: &str) -> Result {
         }
         bail!("Cannot use this setting with the \"with\" command");
     };
-    let command = if command.trim().is_empty() { debugger.scripts.previous_line.clone() } else { command.to_owned() };
+    let command = if command.trim().is_empty() {
+        debugger.scripts.previous_line.clone()
+    } else {
+        command.to_owned()
+    };
     if command.is_empty() {
         bail!("No previous command to relaunch");
     }

@@ -40,11 +40,18 @@ pub fn register(table: &mut Table) {
         .complete(Complete::Command);
     table.setting(
         "logging enabled",
-        Field::Custom { get: |debugger| on_off(debugger.output.log.is_some()).into(), set: set_logging },
+        Field::Custom {
+            get: |debugger| on_off(debugger.output.log.is_some()).into(),
+            set: set_logging,
+        },
         "Logging is {}.",
         "whether output is copied to the log file.",
     );
-    table.add("set logging on", |debugger, _| set_logging(debugger, "on"), "The same as \"set logging enabled on\".");
+    table.add(
+        "set logging on",
+        |debugger, _| set_logging(debugger, "on"),
+        "The same as \"set logging enabled on\".",
+    );
     table.add(
         "set logging off",
         |debugger, _| set_logging(debugger, "off"),
@@ -85,7 +92,11 @@ pub fn register(table: &mut Table) {
     );
     table.class = Class::Files;
     table
-        .add("cd", change_directory, "Change the debugger's working directory.\nUsage: cd [DIRECTORY]")
+        .add(
+            "cd",
+            change_directory,
+            "Change the debugger's working directory.\nUsage: cd [DIRECTORY]",
+        )
         .complete(Complete::File)
         .once();
     table.add("pwd", show_directory, "Show the debugger's working directory.");
@@ -101,8 +112,8 @@ fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result
         command.stdin(Stdio::piped());
     }
     debugger.output.console().flush();
-    // A program in the background must be served meanwhile. The shell is another thread's child, so that the engine's
-    // waiting does not reap it.
+    // A program in the background must be served meanwhile. The shell is another thread's child, so
+    // that the engine's waiting does not reap it.
     let (ended, running) = std::io::pipe()?;
     let status = std::thread::scope(|scope| {
         let waiter = scope.spawn(move || {
@@ -139,7 +150,11 @@ fn pipe(debugger: &mut Debugger, arguments: &str) -> Result {
     if shell_command.trim().is_empty() {
         bail!("Missing SHELL_COMMAND");
     }
-    let command = if command.trim().is_empty() { debugger.scripts.previous_line.clone() } else { command.to_owned() };
+    let command = if command.trim().is_empty() {
+        debugger.scripts.previous_line.clone()
+    } else {
+        command.to_owned()
+    };
     let (text, result) = debugger.capture(|debugger| debugger.execute(&command));
     result?;
     run_shell(debugger, shell_command, Some(&plain(&text)))
@@ -168,11 +183,20 @@ fn set_logging(debugger: &mut Debugger, text: &str) -> Result {
     } else {
         let (path, overwrite, redirect) =
             (file_name(&name), debugger.options.log_overwrite, debugger.options.log_redirect);
-        let file = std::fs::File::options().create(true).write(true).append(!overwrite).truncate(overwrite).open(&path);
+        let file = std::fs::File::options()
+            .create(true)
+            .write(true)
+            .append(!overwrite)
+            .truncate(overwrite)
+            .open(&path);
         let file = file.map_err(|error| file_error(&path, &error))?;
         if debugger.is_typed() {
             for (kind, alone) in [("", redirect), ("debug ", debugger.options.log_debug_redirect)] {
-                say!(debugger, "{} {kind}output to {name}.", if alone { "Redirecting" } else { "Copying" });
+                say!(
+                    debugger,
+                    "{} {kind}output to {name}.",
+                    if alone { "Redirecting" } else { "Copying" }
+                );
             }
         }
         debugger.output.log = Some(Log { file, redirect }.into());

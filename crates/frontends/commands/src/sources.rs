@@ -47,7 +47,11 @@ pub fn register(table: &mut Table) {
         set_directories,
         "Replace the list of source directories.\nUsage: set directories DIRECTORY[:DIRECTORY...]",
     );
-    table.add("show directories", |debugger, _| show_directories(debugger), "Show where sources are looked for.");
+    table.add(
+        "show directories",
+        |debugger, _| show_directories(debugger),
+        "Show where sources are looked for.",
+    );
     table
         .add(
             "set substitute-path",
@@ -60,7 +64,11 @@ pub fn register(table: &mut Table) {
         unsubstitute,
         "Drop a substitution, or all of them.\nUsage: unset substitute-path [FROM]",
     );
-    table.add("show substitute-path", show_substitutions, "List the substitutions in source paths.");
+    table.add(
+        "show substitute-path",
+        show_substitutions,
+        "List the substitutions in source paths.",
+    );
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -77,13 +85,19 @@ impl Sources {
     }
 
     pub fn search_path(&self) -> String {
-        self.directories.iter().map(|directory| format!("{}:", directory.display())).collect::<String>() + "$cdir:$cwd"
+        self.directories
+            .iter()
+            .map(|directory| format!("{}:", directory.display()))
+            .collect::<String>()
+            + "$cdir:$cwd"
     }
 
     /// Where a source file is now, or where it was if it cannot be found.
     pub fn find(&self, file: &SourceFile) -> PathBuf {
-        let substituted =
-            self.substitutions.iter().find_map(|(from, to)| Some(to.join(file.path().strip_prefix(from).ok()?)));
+        let substituted = self
+            .substitutions
+            .iter()
+            .find_map(|(from, to)| Some(to.join(file.path().strip_prefix(from).ok()?)));
         let recorded = substituted.unwrap_or_else(|| file.path().to_owned());
         let name = Path::new(file.name());
         let tails = [
@@ -92,7 +106,8 @@ impl Sources {
             name.file_name().map_or(name, Path::new),
         ];
         let within = |directory: &Path| tails.map(|tail| directory.join(tail));
-        let mut candidates: Vec<PathBuf> = self.directories.iter().flat_map(|directory| within(directory)).collect();
+        let mut candidates: Vec<PathBuf> =
+            self.directories.iter().flat_map(|directory| within(directory)).collect();
         candidates.insert(if name.is_absolute() { 0 } else { candidates.len() }, recorded.clone());
         candidates.extend(std::env::current_dir().iter().flat_map(|directory| within(directory)));
         candidates
@@ -103,11 +118,16 @@ impl Sources {
     }
 
     pub fn find_script(&self, name: &Path) -> Option<PathBuf> {
-        self.directories.iter().map(|directory| directory.join(name)).find(|candidate| candidate.is_file())
+        self.directories
+            .iter()
+            .map(|directory| directory.join(name))
+            .find(|candidate| candidate.is_file())
     }
 
     pub fn text(&self, file: &SourceFile) -> std::io::Result<Rc<SourceText>> {
-        if let Some(text) = self.texts.borrow().get(file).filter(|text| text.modified == modified(&text.path)) {
+        if let Some(text) =
+            self.texts.borrow().get(file).filter(|text| text.modified == modified(&text.path))
+        {
             return Ok(Rc::clone(text));
         }
         let path = self.find(file);
@@ -126,9 +146,15 @@ impl Debugger {
         match self.sources.text(&position.file) {
             Ok(text) => match text.lines.get((number as usize).wrapping_sub(1)) {
                 Some(line) => format!("{number}\t{}", Style::Plain.of(line)),
-                None => format!("Line number {number} out of range; \"{name}\" has {} lines.", text.lines.len()),
+                None => format!(
+                    "Line number {number} out of range; \"{name}\" has {} lines.",
+                    text.lines.len()
+                ),
             },
-            Err(_) if self.sources.missing.replace(Some(position.file.clone())).as_ref() == Some(&position.file) => {
+            Err(_)
+                if self.sources.missing.replace(Some(position.file.clone())).as_ref()
+                    == Some(&position.file) =>
+            {
                 format!("{number}\tin {name}")
             }
             Err(error) => format!("warning: {number}\t{name}: {}", wb_sys::describe(&error)),
@@ -137,7 +163,10 @@ impl Debugger {
 
     /// The line that the user is looking at: the last one shown, or else the start of `main`.
     pub fn current_position(&self) -> Option<SourcePosition> {
-        self.sources.position.clone().or_else(|| self.program().main_function()?.breakpoint_location().position)
+        self.sources
+            .position
+            .clone()
+            .or_else(|| self.program().main_function()?.breakpoint_location().position)
     }
 }
 
@@ -147,9 +176,13 @@ fn show_directories(debugger: &Debugger) -> Result {
 }
 
 fn add_directories(debugger: &mut Debugger, text: &str) -> Result {
-    let words = if expand_home(text).is_dir() { vec![text.to_owned()] } else { quoted_words(text)? };
-    for name in
-        words.iter().flat_map(|word| word.split(':')).filter(|name| !matches!(*name, "" | "$cdir" | "$cwd")).rev()
+    let words =
+        if expand_home(text).is_dir() { vec![text.to_owned()] } else { quoted_words(text)? };
+    for name in words
+        .iter()
+        .flat_map(|word| word.split(':'))
+        .filter(|name| !matches!(*name, "" | "$cdir" | "$cwd"))
+        .rev()
     {
         let path: PathBuf = std::path::absolute(expand_home(name))?.components().collect();
         if !path.is_dir() {
@@ -163,8 +196,8 @@ fn add_directories(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn directory(debugger: &mut Debugger, text: &str) -> Result {
-    let clears =
-        text.is_empty() && (!debugger.is_typed() || debugger.confirm("Reinitialize source path to empty? ")?);
+    let clears = text.is_empty()
+        && (!debugger.is_typed() || debugger.confirm("Reinitialize source path to empty? ")?);
     change_directories(debugger, clears, text)?;
     if debugger.is_typed() { show_directories(debugger) } else { Ok(()) }
 }
@@ -184,7 +217,10 @@ fn change_directories(debugger: &mut Debugger, clears: bool, added: &str) -> Res
 fn substitute(debugger: &mut Debugger, text: &str) -> Result {
     let words = quoted_words(text)?;
     let [from, to] = &words[..] else {
-        bail!("Incorrect usage, too {} arguments in command", if words.len() > 2 { "many" } else { "few" })
+        bail!(
+            "Incorrect usage, too {} arguments in command",
+            if words.len() > 2 { "many" } else { "few" }
+        )
     };
     if from.is_empty() {
         bail!("First argument must be at least one character long");
@@ -200,8 +236,12 @@ fn substitute(debugger: &mut Debugger, text: &str) -> Result {
 
 fn unsubstitute(debugger: &mut Debugger, text: &str) -> Result {
     match quoted_words(text)?.first() {
-        Some(_) if quoted_words(text)?.len() > 1 => bail!("Incorrect usage, too many arguments in command"),
-        Some(from) if debugger.sources.substitutions.iter().all(|(old, _)| old != Path::new(from)) => {
+        Some(_) if quoted_words(text)?.len() > 1 => {
+            bail!("Incorrect usage, too many arguments in command")
+        }
+        Some(from)
+            if debugger.sources.substitutions.iter().all(|(old, _)| old != Path::new(from)) =>
+        {
             bail!("No substitution rule defined for `{from}'")
         }
         Some(from) => debugger.sources.substitutions.retain(|(old, _)| old != Path::new(from)),

@@ -1,4 +1,5 @@
-//! Small reports on the session: what has been typed, how programs are reached, and whether memory matches the file.
+//! Small reports on the session: what has been typed, how programs are reached, and whether memory
+//! matches the file.
 
 use crate::grid::{Grid, marker};
 use crate::style::Style;
@@ -10,7 +11,11 @@ const COMMANDS_SHOWN: usize = 10;
 
 pub fn register(table: &mut Table) {
     table.class = Class::Status;
-    table.add("info connections", connections, "Say whether each program is a process or a core file.");
+    table.add(
+        "info connections",
+        connections,
+        "Say whether each program is a process or a core file.",
+    );
     table.add(
         "show commands",
         commands,
@@ -28,18 +33,32 @@ pub fn register(table: &mut Table) {
 fn connections(debugger: &mut Debugger, _: &str) -> Result {
     let mut grid = Grid::new(&[("", 1), ("Num", 4), ("What", 7), ("Description", 17)]);
     let selected = debugger.inferior().host().map(|host| host.is_live());
-    for (is_live, what, description) in [(true, "native", "Native process"), (false, "core", "Local core dump file")] {
-        if debugger.engine.inferiors().any(|it| it.host().is_some_and(|host| host.is_live() == is_live)) {
-            grid.row(vec![marker(selected == Some(is_live)), "1".into(), what.into(), description.into()]);
+    for (is_live, what, description) in
+        [(true, "native", "Native process"), (false, "core", "Local core dump file")]
+    {
+        if debugger
+            .engine
+            .inferiors()
+            .any(|it| it.host().is_some_and(|host| host.is_live() == is_live))
+        {
+            grid.row(vec![
+                marker(selected == Some(is_live)),
+                "1".into(),
+                what.into(),
+                description.into(),
+            ]);
         }
     }
     Ok(if grid.is_empty() { say!(debugger, "No connections.") } else { out!(debugger, "{grid}") })
 }
 
 fn commands(debugger: &mut Debugger, text: &str) -> Result {
-    let middle = if text.is_empty() { usize::MAX } else { debugger.evaluate_integer(text)?.max(0) as usize };
+    let middle =
+        if text.is_empty() { usize::MAX } else { debugger.evaluate_integer(text)?.max(0) as usize };
     let typed = &debugger.scripts.typed;
-    let first = middle.saturating_sub(COMMANDS_SHOWN / 2 + 1).min(typed.len().saturating_sub(COMMANDS_SHOWN));
+    let first = middle
+        .saturating_sub(COMMANDS_SHOWN / 2 + 1)
+        .min(typed.len().saturating_sub(COMMANDS_SHOWN));
     for (index, line) in typed.iter().enumerate().skip(first).take(COMMANDS_SHOWN) {
         say!(debugger, "{:5}  {}", index + 1, Style::Plain.of(line));
     }
@@ -58,7 +77,8 @@ fn compare_sections(debugger: &mut Debugger, wanted: &str) -> Result {
     };
     let (mut is_any, mut is_same) = (false, true);
     for section in main.module.sections().iter().filter(is_wanted) {
-        let (range, machine) = (main.range_to_runtime(section.range()), debugger.engine.evaluation(debugger.scope));
+        let (range, machine) =
+            (main.range_to_runtime(section.range()), debugger.engine.evaluation(debugger.scope));
         let matches = range.clone().step_by(4096).all(|address| {
             let length = (range.end - address).min(4096) as usize;
             let (mut in_file, mut in_memory) = (vec![0; length], vec![0; length]);
@@ -67,7 +87,8 @@ fn compare_sections(debugger: &mut Debugger, wanted: &str) -> Result {
                 && in_file == in_memory
         });
         drop(machine);
-        let (name, verdict) = (Style::Plain.of(&section.name), if matches { "matched." } else { "MIS-MATCHED!" });
+        let (name, verdict) =
+            (Style::Plain.of(&section.name), if matches { "matched." } else { "MIS-MATCHED!" });
         say!(debugger, "Section {name}, range {:#x} -- {:#x}: {verdict}", range.start, range.end);
         (is_any, is_same) = (true, is_same && matches);
     }
@@ -75,7 +96,10 @@ fn compare_sections(debugger: &mut Debugger, wanted: &str) -> Result {
         bail!("No loaded section named '{wanted}'.");
     }
     if !is_same {
-        warning!(debugger, "One or more sections of the target image does not match the loaded file.");
+        warning!(
+            debugger,
+            "One or more sections of the target image does not match the loaded file."
+        );
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Marking parts of the output, for a console to colour or not.
 //!
-//! A mark is a character from a private plane, so styled text goes through `format!` like any other.
+//! A mark is a character from a private plane, so styled text goes through `format!` like any
+//! other.
 
 use std::fmt::{self, Write};
 
@@ -18,9 +19,17 @@ pub enum Style {
     Heat(u8),
 }
 
-const STYLES: [Style; 7] =
-    [Style::Plain, Style::Address, Style::File, Style::Function, Style::Variable, Style::Metadata, Style::Title];
-const HEAT: [&str; 8] = ["38;5;27", "38;5;33", "38;5;44", "38;5;42", "38;5;148", "38;5;220", "38;5;208", "38;5;196"];
+const STYLES: [Style; 7] = [
+    Style::Plain,
+    Style::Address,
+    Style::File,
+    Style::Function,
+    Style::Variable,
+    Style::Metadata,
+    Style::Title,
+];
+const HEAT: [&str; 8] =
+    ["38;5;27", "38;5;33", "38;5;44", "38;5;42", "38;5;148", "38;5;220", "38;5;208", "38;5;196"];
 const FIRST_MARK: u32 = 0x10_ff00;
 
 impl Style {
@@ -51,7 +60,8 @@ impl Style {
         }
     }
 
-    /// Shows `text` in this style. Control characters in it are spelled out, since it may come from the program.
+    /// Shows `text` in this style. Control characters in it are spelled out, since it may come from
+    /// the program.
     pub fn of<T: fmt::Display>(self, text: T) -> Styled<T> {
         Styled(self, text)
     }
@@ -65,7 +75,9 @@ impl<T: fmt::Display> fmt::Display for Styled<T> {
         for c in self.1.to_string().chars() {
             match c {
                 '\t' => f.write_char(c)?,
-                _ if c.is_control() || Style::of_mark(c).is_some() => write!(f, "\\{:03o}", u32::from(c))?,
+                _ if c.is_control() || Style::of_mark(c).is_some() => {
+                    write!(f, "\\{:03o}", u32::from(c))?
+                }
                 _ => f.write_char(c)?,
             }
         }

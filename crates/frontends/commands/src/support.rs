@@ -31,7 +31,11 @@ pub fn register(table: &mut Table) {
     table.class = Class::Status;
     table.group("info", "List things about the program being debugged.").alias(&["i", "inf"]);
     table.group("show", "Show the debugger's settings.");
-    table.add("show version", |debugger, _| Ok(say!(debugger, "{VERSION}")), "Show the debugger's version.");
+    table.add(
+        "show version",
+        |debugger, _| Ok(say!(debugger, "{VERSION}")),
+        "Show the debugger's version.",
+    );
     table.add(
         "show configuration",
         |debugger, _| Ok(out!(debugger, "{CONFIGURATION}")),
@@ -163,7 +167,11 @@ pub fn register(table: &mut Table) {
         "set auto-solib-add",
         "set displaced-stepping",
     ] {
-        table.add(name, |_, _| Ok(()), "Accepted for GDB's scripts. It has no effect, apart from any subcommands.");
+        table.add(
+            name,
+            |_, _| Ok(()),
+            "Accepted for GDB's scripts. It has no effect, apart from any subcommands.",
+        );
     }
 }
 
@@ -193,12 +201,17 @@ fn quit(debugger: &mut Debugger, status: &str) -> Result {
     let status = if status.is_empty() { 0 } else { debugger.evaluate_integer(status)? as i32 };
     let fates = debugger.engine.inferiors().filter(|inferior| inferior.is_live()).map(|inferior| {
         let fate = if inferior.was_attached() { "detached" } else { "killed" };
-        format!("\tInferior {} [process {}] will be {fate}.\n", inferior.id, inferior.pid().unwrap_or(0))
+        format!(
+            "\tInferior {} [process {}] will be {fate}.\n",
+            inferior.id,
+            inferior.pid().unwrap_or(0)
+        )
     });
     let fates: String = fates.collect();
     if !fates.is_empty()
         && debugger.is_typed()
-        && !debugger.confirm(&format!("A debugging session is active.\n\n{fates}\nQuit anyway? "))?
+        && !debugger
+            .confirm(&format!("A debugging session is active.\n\n{fates}\nQuit anyway? "))?
     {
         bail!("Not confirmed.");
     }
@@ -207,7 +220,10 @@ fn quit(debugger: &mut Debugger, status: &str) -> Result {
 
 impl Debugger {
     pub fn greet(&self) {
-        say!(self, "{VERSION}: CPU threads and GPU waves, with GDB's commands. Type \"help\" for a list.");
+        say!(
+            self,
+            "{VERSION}: CPU threads and GPU waves, with GDB's commands. Type \"help\" for a list."
+        );
     }
 
     pub fn quit_at_end_of_input(&mut self) -> Result {
@@ -217,7 +233,8 @@ impl Debugger {
 
     pub fn source_if_trusted(&mut self, path: &Path) -> Result {
         let trusts = |entry: &str| {
-            !entry.is_empty() && expand_home(entry).canonicalize().is_ok_and(|safe| path.starts_with(safe))
+            !entry.is_empty()
+                && expand_home(entry).canonicalize().is_ok_and(|safe| path.starts_with(safe))
         };
         if self.options.safe_path.split(':').any(trusts) {
             return self.source_file(path);
@@ -233,8 +250,12 @@ impl Debugger {
     /// Kills the programs that were started, and lets go of those that were attached to.
     pub fn shut_down(mut self) {
         self.terminal.take_back();
-        let live: Vec<_> =
-            self.engine.inferiors().filter(|it| it.is_live()).map(|it| (it.id, it.was_attached())).collect();
+        let live: Vec<_> = self
+            .engine
+            .inferiors()
+            .filter(|it| it.is_live())
+            .map(|it| (it.id, it.was_attached()))
+            .collect();
         for (id, attached) in live {
             _ = if attached { self.detach(id) } else { self.engine.kill(id).map_err(Error::from) };
         }

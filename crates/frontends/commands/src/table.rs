@@ -131,7 +131,11 @@ impl std::ops::IndexMut<CommandId> for Table {
 pub fn split_word(line: &str) -> (&str, &str) {
     let line = line.trim_start();
     let is_word = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
-    let end = if line.starts_with(['!', '|']) { 1 } else { line.find(|c| !is_word(c)).unwrap_or(line.len()) };
+    let end = if line.starts_with(['!', '|']) {
+        1
+    } else {
+        line.find(|c| !is_word(c)).unwrap_or(line.len())
+    };
     line.split_at(end)
 }
 
@@ -165,7 +169,9 @@ impl Table {
             return entry.command;
         }
         let command = self.create(name);
-        self[parent].words.insert(word.to_owned(), Entry { command, is_alias: false, arguments: String::new() });
+        self[parent]
+            .words
+            .insert(word.to_owned(), Entry { command, is_alias: false, arguments: String::new() });
         command
     }
 
@@ -192,7 +198,10 @@ impl Table {
 
     pub fn add_alias(&mut self, alias: &str, command: CommandId, arguments: &str) {
         let (parent, word) = self.parent_of(alias);
-        self[parent].words.insert(word.to_owned(), Entry { command, is_alias: true, arguments: arguments.to_owned() });
+        self[parent].words.insert(
+            word.to_owned(),
+            Entry { command, is_alias: true, arguments: arguments.to_owned() },
+        );
         self[command].aliases.push(alias.to_owned());
         if !arguments.is_empty() {
             let definition = format!("alias {alias} = {} {arguments}", self[command].name);
@@ -202,7 +211,8 @@ impl Table {
 
     /// By whole words, aliases included.
     pub fn exactly(&self, name: &str) -> Option<CommandId> {
-        name.split_whitespace().try_fold(ROOT, |parent, word| Some(self[parent].words.get(word)?.command))
+        name.split_whitespace()
+            .try_fold(ROOT, |parent, word| Some(self[parent].words.get(word)?.command))
     }
 
     pub fn subcommands(&self, parent: CommandId) -> impl Iterator<Item = CommandId> {
@@ -211,16 +221,26 @@ impl Table {
 
     /// Every command below `parent`, each before its own subcommands.
     pub fn descendants(&self, parent: CommandId) -> Vec<CommandId> {
-        self.subcommands(parent).flat_map(|id| [id].into_iter().chain(self.descendants(id))).collect()
+        self.subcommands(parent)
+            .flat_map(|id| [id].into_iter().chain(self.descendants(id)))
+            .collect()
     }
 
-    /// The words under `parent` that start with `prefix`. An alias is left out where it adds nothing.
+    /// The words under `parent` that start with `prefix`. An alias is left out where it adds
+    /// nothing.
     pub fn words(&self, parent: CommandId, prefix: &str) -> Vec<String> {
         let abbreviates = |word: &str, entry: &Entry| {
-            entry.is_alias && self[entry.command].name.rsplit(' ').next().is_some_and(|name| name.starts_with(word))
+            entry.is_alias
+                && self[entry.command]
+                    .name
+                    .rsplit(' ')
+                    .next()
+                    .is_some_and(|name| name.starts_with(word))
         };
-        let words =
-            self[parent].words.iter().filter(|(word, entry)| word.starts_with(prefix) && !abbreviates(word, entry));
+        let words = self[parent]
+            .words
+            .iter()
+            .filter(|(word, entry)| word.starts_with(prefix) && !abbreviates(word, entry));
         words.map(|(word, _)| word.clone()).collect()
     }
 
@@ -235,19 +255,34 @@ impl Table {
             let words = &self[command].words;
             let matches: Vec<&Entry> = match words.get(word) {
                 Some(entry) => vec![entry],
-                None => words.iter().filter(|(name, _)| name.starts_with(word)).map(|(_, entry)| entry).collect(),
+                None => words
+                    .iter()
+                    .filter(|(name, _)| name.starts_with(word))
+                    .map(|(_, entry)| entry)
+                    .collect(),
             };
-            let prefix = if command == ROOT { String::new() } else { format!("{} ", self[command].name) };
+            let prefix =
+                if command == ROOT { String::new() } else { format!("{} ", self[command].name) };
             match matches.first().filter(|_| !word.is_empty()) {
                 Some(first) if matches.iter().all(|other| other.command == first.command) => {
                     (command, rest, preset) = (first.command, after, &first.arguments);
                 }
-                Some(_) if matches!(self[command].action, Action::Group) || self[command].name == "set" => {
-                    bail!("Ambiguous {prefix}command \"{}\": {}.", rest.trim(), self.words(command, word).join(", "));
+                Some(_)
+                    if matches!(self[command].action, Action::Group)
+                        || self[command].name == "set" =>
+                {
+                    bail!(
+                        "Ambiguous {prefix}command \"{}\": {}.",
+                        rest.trim(),
+                        self.words(command, word).join(", ")
+                    );
                 }
                 None if matches!(self[command].action, Action::Group) => {
                     let word = if command == ROOT { word } else { rest.trim() };
-                    bail!("Undefined {prefix}command: \"{word}\".  Try \"{}\".", format!("help {prefix}").trim_end());
+                    bail!(
+                        "Undefined {prefix}command: \"{word}\".  Try \"{}\".",
+                        format!("help {prefix}").trim_end()
+                    );
                 }
                 _ => break,
             }
@@ -262,7 +297,16 @@ mod tests {
 
     fn resolved(line: &str) -> std::result::Result<(String, String), String> {
         let mut table = Table::empty();
-        for name in ["step", "stepi", "start", "print", "info line", "info locals", "delete", "delete display"] {
+        for name in [
+            "step",
+            "stepi",
+            "start",
+            "print",
+            "info line",
+            "info locals",
+            "delete",
+            "delete display",
+        ] {
             table.add(name, |_, _| Ok(()), "");
         }
         table.add_alias("s", table.exactly("step").unwrap(), "");
@@ -283,6 +327,9 @@ mod tests {
     #[test]
     fn a_word_that_names_several_or_none_is_refused() {
         assert_eq!(resolved("st"), Err("Ambiguous command \"st\": start, step, stepi.".into()));
-        assert_eq!(resolved("info x"), Err("Undefined info command: \"x\".  Try \"help info\".".into()));
+        assert_eq!(
+            resolved("info x"),
+            Err("Undefined info command: \"x\".  Try \"help info\".".into())
+        );
     }
 }

@@ -11,7 +11,11 @@ use wb_engine::{InferiorId, Scope, Thread, ThreadKey};
 pub fn register(table: &mut Table) {
     table.class = Class::Running;
     table
-        .add("thread", select, "Select a thread or a wave, or say which is selected.\nUsage: thread [ID [LANE]]")
+        .add(
+            "thread",
+            select,
+            "Select a thread or a wave, or say which is selected.\nUsage: thread [ID [LANE]]",
+        )
         .alias(&["t"]);
     table.add(
         "info threads",
@@ -27,14 +31,26 @@ pub fn register(table: &mut Table) {
              -q leaves out the headings, -c goes on after an error, -s hides errors and empty results.",
         )
         .complete(Complete::Command);
-    table.add("taas", |it, command| shorthand(it, "all -s", command), "The same as \"thread apply all -s\".");
+    table.add(
+        "taas",
+        |it, command| shorthand(it, "all -s", command),
+        "The same as \"thread apply all -s\".",
+    );
     table.add(
         "tfaas",
         |it, command| shorthand(it, "all -s -- frame apply all -s", command),
         "Run a command in every frame of every thread, hiding errors.",
     );
-    table.add("thread name", name, "Name the selected thread, or with no name undo that.\nUsage: thread name [NAME]");
-    table.add("thread find", find, "Find threads and lanes by name or target id.\nUsage: thread find REGEXP");
+    table.add(
+        "thread name",
+        name,
+        "Name the selected thread, or with no name undo that.\nUsage: thread name [NAME]",
+    );
+    table.add(
+        "thread find",
+        find,
+        "Find threads and lanes by name or target id.\nUsage: thread find REGEXP",
+    );
 }
 
 /// How an `apply` command treats headings and errors.
@@ -61,7 +77,8 @@ pub struct IdList(Vec<(InferiorId, RangeInclusive<u64>)>);
 impl IdList {
     /// An empty list stands for everything.
     pub fn admits(&self, inferior: InferiorId, number: u64) -> bool {
-        self.0.is_empty() || self.0.iter().any(|(id, range)| *id == inferior && range.contains(&number))
+        self.0.is_empty()
+            || self.0.iter().any(|(id, range)| *id == inferior && range.contains(&number))
     }
 }
 
@@ -70,13 +87,15 @@ impl Debugger {
         self.parse_ids_before(text, "")
     }
 
-    /// An error quotes the text from the bad id on, which includes the `command` that follows the list.
+    /// An error quotes the text from the bad id on, which includes the `command` that follows the
+    /// list.
     fn parse_ids_before(&mut self, mut text: &str, command: &str) -> Result<IdList> {
         let mut ranges = Vec::new();
         while let (word, rest) = next_word(text)
             && !word.is_empty()
         {
-            let invalid = || error!("Invalid thread ID: {}", format!("{} {command}", text.trim()).trim_end());
+            let invalid =
+                || error!("Invalid thread ID: {}", format!("{} {command}", text.trim()).trim_end());
             let number = |debugger: &mut Self, part: &str| match debugger.parse_number(part) {
                 Ok(number) => Ok(number),
                 Err(error) if error.to_string() == "negative value" && !word.starts_with('-') => {
@@ -111,7 +130,9 @@ impl Debugger {
             }
             _ => bail!("Invalid thread ID: {word}"),
         };
-        self.engine.inferior(key.inferior).map_err(|_| error!("No inferior number '{}'", key.inferior))?;
+        self.engine
+            .inferior(key.inferior)
+            .map_err(|_| error!("No inferior number '{}'", key.inferior))?;
         self.engine.refresh_waves()?;
         let shown = if word.contains('.') {
             format!("{}.{}", key.inferior, key.number)
@@ -124,7 +145,11 @@ impl Debugger {
     /// As `thread 2 (Thread 0x... (LWP 7))`, or `thread 9, lane 6 (AMDGPU Lane ...)`.
     pub fn selection_text(&self, thread: &Thread, lane: u32) -> String {
         let lane_text = if thread.is_wave() { format!(", lane {lane}") } else { String::new() };
-        format!("thread {}{lane_text} ({})", self.engine.thread_id_text(thread.key), thread.lane_label(lane))
+        format!(
+            "thread {}{lane_text} ({})",
+            self.engine.thread_id_text(thread.key),
+            thread.lane_label(lane)
+        )
     }
 
     /// Selects a thread and lane, and says so.
@@ -160,7 +185,9 @@ impl Debugger {
                 Ok(()) if flags.silent && text.is_empty() => {}
                 Ok(()) => out!(debugger, "{heading}{text}"),
                 Err(Error::Message(_)) if flags.silent => {}
-                Err(Error::Message(message)) if flags.go_on => say!(debugger, "{heading}{text}{message}"),
+                Err(Error::Message(message)) if flags.go_on => {
+                    say!(debugger, "{heading}{text}{message}")
+                }
                 Err(error) => {
                     out!(debugger, "{heading}{text}");
                     return Err(error);
@@ -171,7 +198,8 @@ impl Debugger {
     }
 
     fn target_id(&self, thread: &Thread) -> String {
-        let name = self.engine.thread_name(thread).map(|name| format!(" \"{}\"", Style::Plain.of(name)));
+        let name =
+            self.engine.thread_name(thread).map(|name| format!(" \"{}\"", Style::Plain.of(name)));
         thread.label() + &name.unwrap_or_default()
     }
 }
@@ -211,10 +239,14 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
     }
     let ids = debugger.parse_id_list(wanted)?;
     debugger.engine.refresh_waves()?;
-    let [global, stopped, running] = ["-gid", "-stopped", "-running"].map(|flag| flags.contains(&flag));
-    let is_wanted =
-        |it: &&Thread| ids.admits(it.key.inferior, it.key.number) && (stopped == running || it.is_running() == running);
-    let keys: Vec<ThreadKey> = debugger.engine.threads().filter(is_wanted).map(|thread| thread.key).collect();
+    let [global, stopped, running] =
+        ["-gid", "-stopped", "-running"].map(|flag| flags.contains(&flag));
+    let is_wanted = |it: &&Thread| {
+        ids.admits(it.key.inferior, it.key.number)
+            && (stopped == running || it.is_running() == running)
+    };
+    let keys: Vec<ThreadKey> =
+        debugger.engine.threads().filter(is_wanted).map(|thread| thread.key).collect();
     debugger.engine.prefetch_frames(&keys);
     let mut columns = vec![("", 1), ("Id", 4), ("GId", 4), ("Target Id", 17), ("Frame", 0)];
     columns.retain(|(heading, _)| global || *heading != "GId");
@@ -222,7 +254,8 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
     for key in keys {
         debugger.check_interrupt()?;
         let thread = debugger.engine.thread(key)?;
-        let mut cells = vec![marker(Some(key) == debugger.scope.thread), debugger.engine.thread_id_text(key)];
+        let mut cells =
+            vec![marker(Some(key) == debugger.scope.thread), debugger.engine.thread_id_text(key)];
         cells.extend(global.then(|| thread.global.to_string()));
         cells.push(debugger.target_id(thread));
         cells.push(if thread.is_running() {
@@ -237,7 +270,10 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
         (true, _) => say!(debugger, "No threads matched."),
         (false, Some(key)) if arguments.is_empty() => {
             let id = debugger.engine.thread_id_text(key);
-            say!(debugger, "{grid}\nThe current thread <Thread ID {id}> has terminated.  See `help thread'.");
+            say!(
+                debugger,
+                "{grid}\nThe current thread <Thread ID {id}> has terminated.  See `help thread'."
+            );
         }
         (false, None) if arguments.is_empty() && debugger.scope.thread.is_none() => {
             say!(debugger, "{grid}\nNo selected thread.  See `help thread'.")
@@ -263,26 +299,36 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         ("all", rest) => (None, rest),
         _ if split_id_list(arguments).0.is_empty() => bail!("Invalid thread ID: {arguments}"),
         _ => (
-            Some(debugger.parse_ids_before(split_id_list(arguments).0, split_id_list(arguments).1)?),
+            Some(
+                debugger
+                    .parse_ids_before(split_id_list(arguments).0, split_id_list(arguments).1)?,
+            ),
             split_id_list(arguments).1,
         ),
     };
     let (flags, command) = take_flags(rest, &["-ascending", "-q", "-c", "-s"]);
-    let apply_flags = ApplyFlags::new(&flags, if list.is_some() { "thread apply" } else { "thread apply all" })?;
+    let apply_flags =
+        ApplyFlags::new(&flags, if list.is_some() { "thread apply" } else { "thread apply all" })?;
     if command.is_empty() {
         bail!(
             "Please specify a command {}",
-            if list.is_some() { "following the thread ID list" } else { "at the end of 'thread apply all'" }
+            if list.is_some() {
+                "following the thread ID list"
+            } else {
+                "at the end of 'thread apply all'"
+            }
         );
     }
     debugger.engine.refresh_waves()?;
     let mut keys: Vec<ThreadKey> = debugger.engine.threads().map(|thread| thread.key).collect();
     if let Some(IdList(ranges)) = &list {
-        let last =
-            |id: InferiorId| keys.iter().filter(|key| key.inferior == id).map(|key| key.number).max().unwrap_or(0);
+        let last = |id: InferiorId| {
+            keys.iter().filter(|key| key.inferior == id).map(|key| key.number).max().unwrap_or(0)
+        };
         let expand = |(inferior, range): &(InferiorId, RangeInclusive<u64>)| {
             let (inferior, is_star) = (*inferior, *range.end() == u64::MAX);
-            let numbers = *range.start()..=(*range.end()).min(last(inferior).max(*range.start()) + 64);
+            let numbers =
+                *range.start()..=(*range.end()).min(last(inferior).max(*range.start()) + 64);
             let known = &keys;
             numbers
                 .map(move |number| ThreadKey { inferior, number })
@@ -293,13 +339,23 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         keys.reverse();
     }
     debugger.engine.prefetch_frames(&keys);
-    let starred = list.iter().flat_map(|IdList(ranges)| ranges).filter(|(_, range)| *range.end() == u64::MAX);
+    let starred =
+        list.iter().flat_map(|IdList(ranges)| ranges).filter(|(_, range)| *range.end() == u64::MAX);
     let unknown: Vec<InferiorId> =
         starred.map(|(id, _)| *id).filter(|&id| debugger.engine.inferior(id).is_err()).collect();
     for key in keys {
         let id = debugger.engine.thread_id_text(key);
-        match debugger.engine.thread(key).map(|thread| format!("\nThread {id} ({}):", debugger.target_id(thread))) {
-            Ok(heading) => debugger.apply_in(debugger.engine.scope_of(key), |_| heading, apply_flags, command)?,
+        match debugger
+            .engine
+            .thread(key)
+            .map(|thread| format!("\nThread {id} ({}):", debugger.target_id(thread)))
+        {
+            Ok(heading) => debugger.apply_in(
+                debugger.engine.scope_of(key),
+                |_| heading,
+                apply_flags,
+                command,
+            )?,
 
             Err(_) if list.is_some() => warning!(debugger, "Unknown thread {id}"),
             Err(_) => {}
@@ -311,7 +367,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
 
 fn name(debugger: &mut Debugger, name: &str) -> Result {
     let key = debugger.scope.thread.ok_or_else(|| error!("No thread selected"))?;
-    debugger.engine.thread_mut(key)?.given_name = Some(name.to_owned()).filter(|name| !name.is_empty());
+    debugger.engine.thread_mut(key)?.given_name =
+        Some(name.to_owned()).filter(|name| !name.is_empty());
     Ok(())
 }
 
@@ -325,7 +382,11 @@ fn find(debugger: &mut Debugger, pattern: &str) -> Result {
     for thread in debugger.engine.threads() {
         let id = debugger.engine.thread_id_text(thread.key);
         let name_kind = if thread.given_name.is_some() { "name" } else { "target name" };
-        let own = debugger.engine.thread_name(thread).map(|name| (id.clone(), name_kind, name)).into_iter();
+        let own = debugger
+            .engine
+            .thread_name(thread)
+            .map(|name| (id.clone(), name_kind, name))
+            .into_iter();
         let lanes = (0..thread.used_lanes())
             .filter(|_| thread.is_wave())
             .map(|lane| (format!("{id}, lane {lane}"), "target id", thread.lane_label(lane)));

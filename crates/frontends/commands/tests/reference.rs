@@ -8,5 +8,8 @@ fn the_command_reference_is_current() {
         std::fs::write(path, &reference).unwrap();
     }
     let stored = std::fs::read_to_string(path).unwrap();
-    assert!(stored == reference, "docs/commands.md is stale: run `UPDATE_DOCS=1 cargo test -p wb-commands`");
+    assert!(
+        stored == reference,
+        "docs/commands.md is stale: run `UPDATE_DOCS=1 cargo test -p wb-commands`"
+    );
 }

@@ -1,4 +1,5 @@
-//! Each request gives the whole of one set of breakpoints. Those that are as before stay, with their hit counts.
+//! Each request gives the whole of one set of breakpoints. Those that are as before stay, with
+//! their hit counts.
 
 use crate::{Handler, Json, Reply, Session, items, number, text};
 use serde_json::json;
@@ -18,8 +19,11 @@ pub const REQUESTS: &[(&str, Handler)] = &[
     }),
     ("setInstructionBreakpoints", |session, arguments| {
         replace(session, "instructions", items(arguments, "breakpoints"), |session, wanted| {
-            let address =
-                format!("{} + {}", text(wanted, "instructionReference")?, wanted["offset"].as_i64().unwrap_or(0));
+            let address = format!(
+                "{} + {}",
+                text(wanted, "instructionReference")?,
+                wanted["offset"].as_i64().unwrap_or(0)
+            );
             add_code(session, Spec::Address(address), wanted)
         })
     }),
@@ -27,15 +31,23 @@ pub const REQUESTS: &[(&str, Handler)] = &[
         replace(session, "exceptions", items(arguments, "filters"), add_catch)
     }),
     ("dataBreakpointInfo", data_info),
-    ("setDataBreakpoints", |session, arguments| replace(session, "data", items(arguments, "breakpoints"), add_watch)),
+    ("setDataBreakpoints", |session, arguments| {
+        replace(session, "data", items(arguments, "breakpoints"), add_watch)
+    }),
 ];
 
 /// The word after `catch`, and the editor's label for it.
-pub const EXCEPTION_FILTERS: [(&str, &str); 4] =
-    [("launch", "Kernel launches"), ("hiperr", "HIP errors"), ("throw", "C++ throw"), ("catch", "C++ catch")];
+pub const EXCEPTION_FILTERS: [(&str, &str); 4] = [
+    ("launch", "Kernel launches"),
+    ("hiperr", "HIP errors"),
+    ("throw", "C++ throw"),
+    ("catch", "C++ catch"),
+];
 
 pub fn describe(debugger: &Debugger, number: u32) -> Json {
-    let Ok(breakpoint) = debugger.engine.breakpoint(number) else { return json!({ "verified": false }) };
+    let Ok(breakpoint) = debugger.engine.breakpoint(number) else {
+        return json!({ "verified": false });
+    };
     let site = breakpoint.spec().and(breakpoint.locations.first());
     let verified = site.is_some() || breakpoint.spec().is_none();
     json!({
@@ -54,30 +66,45 @@ fn replace(
     wanted: &[Json],
     add: impl Fn(&mut Session, &Json) -> Result<u32>,
 ) -> Reply {
-    let (kept, gone): (Vec<_>, Vec<_>) =
-        session.breakpoints.remove(set).unwrap_or_default().into_iter().partition(|(old, _)| wanted.contains(old));
+    let (kept, gone): (Vec<_>, Vec<_>) = session
+        .breakpoints
+        .remove(set)
+        .unwrap_or_default()
+        .into_iter()
+        .partition(|(old, _)| wanted.contains(old));
     gone.into_iter().for_each(|(_, number)| _ = session.debugger.engine.delete_breakpoint(number));
     let mut answers = Vec::new();
     for wanted in wanted {
-        let existing =
-            kept.iter().find(|(old, number)| old == wanted && session.debugger.engine.breakpoint(*number).is_ok());
-        answers.push(match existing.map_or_else(|| add(session, wanted), |(_, number)| Ok(*number)) {
-            Ok(number) => {
-                session.breakpoints.entry(set.into()).or_default().push((wanted.clone(), number));
-                describe(&session.debugger, number)
-            }
-            Err(error) => json!({ "verified": false, "reason": "failed", "message": error.to_string() }),
+        let existing = kept.iter().find(|(old, number)| {
+            old == wanted && session.debugger.engine.breakpoint(*number).is_ok()
         });
+        answers.push(
+            match existing.map_or_else(|| add(session, wanted), |(_, number)| Ok(*number)) {
+                Ok(number) => {
+                    session
+                        .breakpoints
+                        .entry(set.into())
+                        .or_default()
+                        .push((wanted.clone(), number));
+                    describe(&session.debugger, number)
+                }
+                Err(error) => {
+                    json!({ "verified": false, "reason": "failed", "message": error.to_string() })
+                }
+            },
+        );
     }
     Ok(json!({ "breakpoints": answers }))
 }
 
 fn qualified(kind: Kind, wanted: &Json) -> Result<Breakpoint> {
     let mut breakpoint = Breakpoint::new(kind);
-    breakpoint.condition = wanted["condition"].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
+    breakpoint.condition =
+        wanted["condition"].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
     if let Some(hit) = wanted["hitCondition"].as_str().filter(|text| !text.trim().is_empty()) {
         let (relation, count) = hit.split_at(hit.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-        let (relation @ ("" | ">=" | ">" | "=" | "=="), Ok(count)) = (relation.trim(), count.trim().parse::<u64>())
+        let (relation @ ("" | ">=" | ">" | "=" | "=="), Ok(count)) =
+            (relation.trim(), count.trim().parse::<u64>())
         else {
             bail!("The hit count must be N, >= N, > N or == N.")
         };
@@ -109,7 +136,11 @@ fn add_code(session: &mut Session, spec: Spec, wanted: &Json) -> Result<u32> {
         Some(message) => Kind::Print { spec, arguments: log_arguments(message) },
         None => Kind::Code { spec, hardware: false },
     };
-    let draft = session.debugger.engine.draft_breakpoint(session.debugger.scope, qualified(kind, wanted)?, false)?;
+    let draft = session.debugger.engine.draft_breakpoint(
+        session.debugger.scope,
+        qualified(kind, wanted)?,
+        false,
+    )?;
     Ok(session.debugger.engine.add_breakpoint(draft.breakpoint))
 }
 
@@ -119,7 +150,12 @@ fn at_lines(session: &mut Session, arguments: &Json) -> Reply {
         let line = Some(Line::Number(number(wanted, "line")?.try_into()?));
         add_code(
             session,
-            Spec::Place(Place { file: Some(path.into()), line, explicit: true, ..Place::default() }),
+            Spec::Place(Place {
+                file: Some(path.into()),
+                line,
+                explicit: true,
+                ..Place::default()
+            }),
             wanted,
         )
     })
@@ -144,8 +180,11 @@ fn data_info(session: &mut Session, arguments: &Json) -> Reply {
     if value.extent().is_none() {
         bail!("{expression} is not in memory, so it cannot be watched.");
     }
-    let description =
-        if inspect::is_aggregate(value.ty()) { format!("all of {expression}") } else { expression.clone() };
+    let description = if inspect::is_aggregate(value.ty()) {
+        format!("all of {expression}")
+    } else {
+        expression.clone()
+    };
     session.frames.push(scope);
     let id = format!("{} {expression}", session.frames.len());
     Ok(
@@ -162,7 +201,10 @@ fn add_watch(session: &mut Session, wanted: &Json) -> Result<u32> {
         _ => WatchKind::Write,
     };
     let watchpoint = session.debugger.engine.draft_watchpoint(scope, expression, kind, true)?;
-    Ok(session.debugger.engine.add_watchpoint(qualified(Kind::Watch(Box::new(watchpoint)), wanted)?)?)
+    Ok(session
+        .debugger
+        .engine
+        .add_watchpoint(qualified(Kind::Watch(Box::new(watchpoint)), wanted)?)?)
 }
 
 #[cfg(test)]

@@ -27,7 +27,8 @@ impl wb_commands::interfaces::Observer for Events {
 
     fn after(&self, debugger: &mut Debugger, happened: &Event) {
         if let Event::Stopped(report) = happened {
-            self.exception.replace(report.causes.iter().find_map(|cause| exception(debugger, cause)).into());
+            self.exception
+                .replace(report.causes.iter().find_map(|cause| exception(debugger, cause)).into());
         }
         observe(debugger, happened);
     }
@@ -42,23 +43,37 @@ fn observe(debugger: &mut Debugger, happened: &Event) {
                 crate::wire::output("console", &wb_commands::style::plain(&text));
             }
             // A silent breakpoint whose commands resume the program is no stop to the user.
-            let goes_on = report.commands.iter().any(|lines| lines.last().is_some_and(|it| it.starts_with("cont")));
+            let goes_on = report
+                .commands
+                .iter()
+                .any(|lines| lines.last().is_some_and(|it| it.starts_with("cont")));
             if !goes_on || !report.causes.is_empty() {
                 on_stop(debugger, report);
             }
         }
-        Event::ThreadCreated { global, .. } => event("thread", json!({ "reason": "started", "threadId": global })),
-        Event::ThreadExited { global, .. } => event("thread", json!({ "reason": "exited", "threadId": global })),
+        Event::ThreadCreated { global, .. } => {
+            event("thread", json!({ "reason": "started", "threadId": global }))
+        }
+        Event::ThreadExited { global, .. } => {
+            event("thread", json!({ "reason": "exited", "threadId": global }))
+        }
         Event::ProcessStarted { inferior, pid } => {
-            let name =
-                debugger.engine.inferior(*inferior).ok().and_then(|it| it.executable.clone()).unwrap_or_default();
+            let name = debugger
+                .engine
+                .inferior(*inferior)
+                .ok()
+                .and_then(|it| it.executable.clone())
+                .unwrap_or_default();
             event(
                 "process",
                 json!({ "name": name.display().to_string(), "systemProcessId": pid, "isLocalProcess": true }),
             );
         }
         Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => {
-            event("breakpoint", json!({ "reason": "changed", "breakpoint": breakpoints::describe(debugger, *number) }));
+            event(
+                "breakpoint",
+                json!({ "reason": "changed", "breakpoint": breakpoints::describe(debugger, *number) }),
+            );
         }
         _ => {}
     }
@@ -69,10 +84,13 @@ fn exception(debugger: &Debugger, cause: &Cause) -> Option<Json> {
     let (id, description) = match cause {
         Cause::Signal { signal, fault } => {
             let fault = fault.as_ref().filter(|fault| !fault.description.is_empty());
-            let detail = fault.map(|it| format!(": {}", Explanation::new(&it.description, debugger.program())));
+            let detail = fault
+                .map(|it| format!(": {}", Explanation::new(&it.description, debugger.program())));
             (signals::name(*signal), signals::description(*signal) + &detail.unwrap_or_default())
         }
-        Cause::Catchpoint { what, detail, .. } => (what.clone(), detail.clone().unwrap_or_else(|| what.clone())),
+        Cause::Catchpoint { what, detail, .. } => {
+            (what.clone(), detail.clone().unwrap_or_else(|| what.clone()))
+        }
         _ => return None,
     };
     Some(json!({ "exceptionId": id, "description": description, "breakMode": "always" }))
@@ -111,7 +129,12 @@ fn on_stop(debugger: &mut Debugger, report: &StopReport) {
         };
     }
     // A stop must name a thread, also when the one that was being stepped has ended.
-    if let Some(key) = debugger.engine.threads().next().map(|thread| thread.key).filter(|_| debugger.thread().is_none())
+    if let Some(key) = debugger
+        .engine
+        .threads()
+        .next()
+        .map(|thread| thread.key)
+        .filter(|_| debugger.thread().is_none())
     {
         debugger.scope = debugger.engine.scope_of(key);
     }

@@ -20,7 +20,8 @@ pub const REQUESTS: &[(&str, Handler)] = &[
     ("disassemble", disassemble),
 ];
 
-/// Beside the selected wave, so that thousands do not flood the list. `thread N` in the console reaches the others.
+/// Beside the selected wave, so that thousands do not flood the list. `thread N` in the console
+/// reaches the others.
 const LISTED_WAVES: usize = 32;
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_INSTRUCTIONS: u64 = 1 << 16;
@@ -30,11 +31,17 @@ fn threads(session: &mut Session, _: &Json) -> Reply {
     engine.refresh_waves()?;
     let mut room = LISTED_WAVES;
     let listed = engine.threads().filter(|thread| {
-        !thread.is_wave() || Some(thread.key) == selected || room.checked_sub(1).map(|left| room = left).is_some()
+        !thread.is_wave()
+            || Some(thread.key) == selected
+            || room.checked_sub(1).map(|left| room = left).is_some()
     });
     let listed: Vec<_> = listed.collect();
     let unlisted = engine.threads().count() - listed.len();
-    let last_wave = listed.iter().rfind(|thread| thread.is_wave()).map(|thread| thread.key).filter(|_| unlisted > 0);
+    let last_wave = listed
+        .iter()
+        .rfind(|thread| thread.is_wave())
+        .map(|thread| thread.key)
+        .filter(|_| unlisted > 0);
     let rows = listed.into_iter().map(|thread| {
         let name = format!("{} {}", engine.thread_name(thread).unwrap_or_default(), thread.lane_label(thread.lane));
         let more = if Some(thread.key) == last_wave { format!(" (and {unlisted} more waves)") } else { String::new() };
@@ -51,20 +58,25 @@ fn source(debugger: &Debugger, position: &SourcePosition) -> Json {
 fn stack_trace(session: &mut Session, arguments: &Json) -> Reply {
     let scope = session.thread_scope(arguments)?;
     let first = arguments["startFrame"].as_u64().unwrap_or(0) as usize;
-    let count = arguments["levels"].as_u64().filter(|&levels| levels > 0).map_or(usize::MAX, |levels| levels as usize);
+    let count = arguments["levels"]
+        .as_u64()
+        .filter(|&levels| levels > 0)
+        .map_or(usize::MAX, |levels| levels as usize);
     session.debugger.engine.frame(scope)?;
-    let frames = session.debugger.engine.backtrace(scope).enumerate().skip(first).take(count).map(|(level, frame)| {
-        session.frames.push(Scope { frame: level, ..scope });
-        let position = frame.position();
-        json!({
-            "id": session.frames.len(),
-            "name": frame.function().map_or("??".into(), |function| function.name()),
-            "source": position.as_ref().map(|position| source(&session.debugger, position)),
-            "line": position.as_ref().map_or(0, |position| position.line),
-            "column": u32::from(position.is_some()),
-            "instructionPointerReference": format!("{:#x}", frame.pc()),
-        })
-    });
+    let frames = session.debugger.engine.backtrace(scope).enumerate().skip(first).take(count).map(
+        |(level, frame)| {
+            session.frames.push(Scope { frame: level, ..scope });
+            let position = frame.position();
+            json!({
+                "id": session.frames.len(),
+                "name": frame.function().map_or("??".into(), |function| function.name()),
+                "source": position.as_ref().map(|position| source(&session.debugger, position)),
+                "line": position.as_ref().map_or(0, |position| position.line),
+                "column": u32::from(position.is_some()),
+                "instructionPointerReference": format!("{:#x}", frame.pc()),
+            })
+        },
+    );
     Ok(json!({ "stackFrames": frames.collect::<Vec<_>>() }))
 }
 
@@ -77,10 +89,13 @@ fn modules(session: &mut Session, _: &Json) -> Reply {
 }
 
 fn completions(session: &mut Session, arguments: &Json) -> Reply {
-    let line: String =
-        text(arguments, "text")?.chars().take((number(arguments, "column")? as usize).saturating_sub(1)).collect();
-    let found =
-        session.debugger.with_scope(session.frame_scope(arguments)?, |debugger| Ok(debugger.complete(&line)))?;
+    let line: String = text(arguments, "text")?
+        .chars()
+        .take((number(arguments, "column")? as usize).saturating_sub(1))
+        .collect();
+    let found = session
+        .debugger
+        .with_scope(session.frame_scope(arguments)?, |debugger| Ok(debugger.complete(&line)))?;
     let length = line[found.start..].chars().count();
     Ok(
         json!({ "targets": found.candidates.iter().map(|label| json!({ "label": label, "length": length })).collect::<Vec<_>>() }),
@@ -90,14 +105,17 @@ fn completions(session: &mut Session, arguments: &Json) -> Reply {
 /// A reference is an address as the expression language writes it, with its space.
 fn referenced(session: &mut Session, arguments: &Json) -> Result<Address> {
     let context = session.debugger.engine.evaluation(session.debugger.scope);
-    let start = wb_expr::evaluate(text(arguments, "memoryReference")?, &context)?.to_address(&context)?;
+    let start =
+        wb_expr::evaluate(text(arguments, "memoryReference")?, &context)?.to_address(&context)?;
     Ok(start.plus(arguments["offset"].as_i64().unwrap_or(0) as u64))
 }
 
 fn read_memory(session: &mut Session, arguments: &Json) -> Reply {
     let (start, count) = (referenced(session, arguments)?, number(arguments, "count")?);
-    let (view, mut bytes) =
-        (session.debugger.engine.view(session.debugger.scope)?, vec![0; count.min(MAX_BYTES) as usize]);
+    let (view, mut bytes) = (
+        session.debugger.engine.view(session.debugger.scope)?,
+        vec![0; count.min(MAX_BYTES) as usize],
+    );
     if let Err(error) = view.read_memory(start, &mut bytes) {
         bytes.truncate(if let TargetError::Memory(end) = error {
             end.offset.saturating_sub(start.offset) as usize
@@ -112,23 +130,32 @@ fn read_memory(session: &mut Session, arguments: &Json) -> Reply {
 }
 
 fn write_memory(session: &mut Session, arguments: &Json) -> Reply {
-    let (start, bytes) = (referenced(session, arguments)?, BASE64_STANDARD.decode(text(arguments, "data")?)?);
+    let (start, bytes) =
+        (referenced(session, arguments)?, BASE64_STANDARD.decode(text(arguments, "data")?)?);
     session.debugger.engine.write_memory(session.debugger.scope, start, &bytes)?;
     Ok(json!({ "bytesWritten": bytes.len() }))
 }
 
 fn disassemble(session: &mut Session, arguments: &Json) -> Reply {
-    let (start, count) =
-        (referenced(session, arguments)?.offset, number(arguments, "instructionCount")?.min(MAX_INSTRUCTIONS) as usize);
-    let (debugger, offset) =
-        (&session.debugger, arguments["instructionOffset"].as_i64().unwrap_or(0).clamp(-(1 << 16), 1 << 16));
-    let following = |address: &u64| {
-        Some(address.wrapping_add(debugger.instruction_at(*address).map_or(1, |it| it.bytes.len() as u64)))
-    };
+    let (start, count) = (
+        referenced(session, arguments)?.offset,
+        number(arguments, "instructionCount")?.min(MAX_INSTRUCTIONS) as usize,
+    );
+    let (debugger, offset) = (
+        &session.debugger,
+        arguments["instructionOffset"].as_i64().unwrap_or(0).clamp(-(1 << 16), 1 << 16),
+    );
+    let following =
+        |address: &u64| {
+            Some(address.wrapping_add(
+                debugger.instruction_at(*address).map_or(1, |it| it.bytes.len() as u64),
+            ))
+        };
     let earlier = debugger.preceding_instructions(start, offset.min(0).unsigned_abs() as usize);
     let entry = earlier.first().copied().unwrap_or(start);
-    let padding =
-        (1..=(-offset - earlier.len() as i64).max(0) as u64).rev().map(|back| (entry.wrapping_sub(back), false));
+    let padding = (1..=(-offset - earlier.len() as i64).max(0) as u64)
+        .rev()
+        .map(|back| (entry.wrapping_sub(back), false));
     let known = earlier
         .iter()
         .copied()

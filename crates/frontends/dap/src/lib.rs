@@ -24,12 +24,16 @@ const REQUESTS: [&[(&str, Handler)]; 4] =
     [execution::REQUESTS, breakpoints::REQUESTS, inspection::REQUESTS, variables::REQUESTS];
 
 fn text<'a>(arguments: &'a Json, name: &str) -> wb_commands::Result<&'a str> {
-    let Some(text) = arguments[name].as_str() else { bail!("The request needs a string \"{name}\".") };
+    let Some(text) = arguments[name].as_str() else {
+        bail!("The request needs a string \"{name}\".")
+    };
     Ok(text)
 }
 
 fn number(arguments: &Json, name: &str) -> wb_commands::Result<u64> {
-    let Some(number) = arguments[name].as_u64() else { bail!("The request needs a number \"{name}\".") };
+    let Some(number) = arguments[name].as_u64() else {
+        bail!("The request needs a number \"{name}\".")
+    };
     Ok(number)
 }
 

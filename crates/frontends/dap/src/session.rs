@@ -10,7 +10,8 @@ use wb_engine::{Engine, Scope};
 
 pub struct Session {
     pub debugger: Debugger,
-    /// Frames and variables are known to the client by their index plus one, until the program next moves.
+    /// Frames and variables are known to the client by their index plus one, until the program next
+    /// moves.
     pub frames: Vec<Scope>,
     pub nodes: Vec<(Scope, Node)>,
     /// The breakpoints that each kind of request last set, by what the client asked for.
@@ -31,12 +32,26 @@ pub fn run(engine: Engine) -> std::io::Result<i32> {
     let relay = wb_cli::Relay::start(|text| wire::output("stdout", text))?;
     let mut debugger = Debugger::new(engine, Box::new(wire::DapConsole::new(input)));
     let exception = Rc::default();
-    debugger.interfaces.observers.push(Rc::new(events::Events { relay, exception: Rc::clone(&exception) }));
-    (debugger.options.confirm, debugger.options.thread_events, debugger.options.pending_breakpoints) =
-        (false, false, Some(true));
+    debugger
+        .interfaces
+        .observers
+        .push(Rc::new(events::Events { relay, exception: Rc::clone(&exception) }));
+    (
+        debugger.options.confirm,
+        debugger.options.thread_events,
+        debugger.options.pending_breakpoints,
+    ) = (false, false, Some(true));
     let (frames, nodes, breakpoints, afterwards) = Default::default();
-    let mut session =
-        Session { debugger, frames, nodes, breakpoints, start: None, configured: false, exception, afterwards };
+    let mut session = Session {
+        debugger,
+        frames,
+        nodes,
+        breakpoints,
+        start: None,
+        configured: false,
+        exception,
+        afterwards,
+    };
     while let Ok(Some(message)) = session.debugger.read_line("", true) {
         if !session.answer(&message) {
             break;
@@ -50,12 +65,16 @@ impl Session {
     /// Says whether the conversation goes on.
     fn answer(&mut self, message: &str) -> bool {
         let request: serde_json::Result<Json> = serde_json::from_str(message);
-        let (sequence, command) =
-            request.as_ref().map_or((None, None), |it| (it["seq"].as_u64(), it["command"].as_str()));
-        let handler = crate::REQUESTS.into_iter().flatten().find(|(name, _)| Some(*name) == command);
+        let (sequence, command) = request
+            .as_ref()
+            .map_or((None, None), |it| (it["seq"].as_u64(), it["command"].as_str()));
+        let handler =
+            crate::REQUESTS.into_iter().flatten().find(|(name, _)| Some(*name) == command);
         let attempt = std::panic::AssertUnwindSafe(|| match (&request, handler) {
             (Ok(request), Some((_, handler))) => handler(self, &request["arguments"]),
-            (Ok(_), None) => bail!("The request \"{}\" is not supported.", command.unwrap_or_default()),
+            (Ok(_), None) => {
+                bail!("The request \"{}\" is not supported.", command.unwrap_or_default())
+            }
             (Err(error), _) => bail!("The message is not valid JSON: {error}"),
         });
         let reply: Reply = std::panic::catch_unwind(attempt)
@@ -78,8 +97,9 @@ impl Session {
 
     /// Runs a command-line command, and gives what it printed.
     pub fn command(&mut self, line: &str) -> Result<String> {
-        let (text, result) =
-            self.debugger.capture(|debugger| debugger.run_lines(vec![line.to_owned()]).map_err(|(_, error)| error));
+        let (text, result) = self.debugger.capture(|debugger| {
+            debugger.run_lines(vec![line.to_owned()]).map_err(|(_, error)| error)
+        });
         result.map(|()| wb_commands::style::plain(&text))
     }
 
@@ -96,10 +116,16 @@ impl Session {
         Ok(self.debugger.engine.scope_of(thread.key))
     }
 
-    /// The frame that a request names, in the lane that its wave now has selected; or else the selected one.
+    /// The frame that a request names, in the lane that its wave now has selected; or else the
+    /// selected one.
     pub fn frame_scope(&self, arguments: &Json) -> Result<Scope> {
         let Some(id) = arguments["frameId"].as_u64() else { return Ok(self.debugger.scope) };
-        let Some(&scope) = self.frames.get((id as usize).wrapping_sub(1)) else { bail!("There is no frame {id}.") };
-        Ok(scope.thread.map_or(scope, |key| Scope { frame: scope.frame, ..self.debugger.engine.scope_of(key) }))
+        let Some(&scope) = self.frames.get((id as usize).wrapping_sub(1)) else {
+            bail!("There is no frame {id}.")
+        };
+        Ok(scope.thread.map_or(scope, |key| Scope {
+            frame: scope.frame,
+            ..self.debugger.engine.scope_of(key)
+        }))
     }
 }

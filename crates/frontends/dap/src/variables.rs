@@ -62,11 +62,21 @@ impl Session {
     }
 
     fn rows(&mut self, scope: Scope, node: &Node, range: std::ops::Range<u64>) -> Result<Vec<Row>> {
-        let row = |name: String, expression: String| Row { name, expression, scope, anonymous: None, text: None };
+        let row = |name: String, expression: String| Row {
+            name,
+            expression,
+            scope,
+            anonymous: None,
+            text: None,
+        };
         let named = |name: String| row(name.clone(), name);
         if let Node::Lanes(expression) = node {
             let Some(key) = scope.thread else { return Ok(Vec::new()) };
-            let values = self.debugger.values_in_lanes(key, scope.frame, expression, None)?.into_iter().zip(0..);
+            let values = self
+                .debugger
+                .values_in_lanes(key, scope.frame, expression, None)?
+                .into_iter()
+                .zip(0..);
             let in_lane = |(value, lane): (wb_commands::gpu::LaneValue, u32)| Row {
                 scope: Scope { lane, ..scope },
                 text: Some(value.text),
@@ -78,8 +88,12 @@ impl Session {
         Ok(match node {
             Node::Locals => {
                 let mut seen = std::collections::HashSet::new();
-                let mut visible: Vec<_> =
-                    context.scope().variables().into_iter().filter(|variable| seen.insert(variable.name())).collect();
+                let mut visible: Vec<_> = context
+                    .scope()
+                    .variables()
+                    .into_iter()
+                    .filter(|variable| seen.insert(variable.name()))
+                    .collect();
                 visible.sort_by_key(|variable| !variable.is_parameter());
                 visible.into_iter().map(|variable| named(variable.name())).collect()
             }
@@ -89,12 +103,17 @@ impl Session {
                 .filter(|it| it.groups.contains(&RegisterGroup::General))
                 .map(|it| named(format!("${}", it.name)))
                 .collect(),
-            Node::WorkItem => {
-                [LANE, "threadIdx", "blockIdx", "blockDim", "gridDim"].map(|name| named(name.into())).into()
-            }
+            Node::WorkItem => [LANE, "threadIdx", "blockIdx", "blockDim", "gridDim"]
+                .map(|name| named(name.into()))
+                .into(),
             Node::Value { expression, ty } => {
                 let children = inspect::children("", expression, ty, range, &context).into_iter();
-                children.map(|child| Row { anonymous: child.anonymous, ..row(child.label, child.expression) }).collect()
+                children
+                    .map(|child| Row {
+                        anonymous: child.anonymous,
+                        ..row(child.label, child.expression)
+                    })
+                    .collect()
             }
             Node::Items { expression, holding } => {
                 let item = |index: u64| {
@@ -104,7 +123,9 @@ impl Session {
                     }
                     // The index keeps the name unique, and lets the item be found again by it.
                     let key = wb_expr::evaluate(&format!("{expression}.first"), &context);
-                    let key = key.and_then(|key| wb_expr::format_plain(&key, &context)).unwrap_or_else(|_| "?".into());
+                    let key = key
+                        .and_then(|key| wb_expr::format_plain(&key, &context))
+                        .unwrap_or_else(|_| "?".into());
                     row(format!("{label} {key}"), format!("{expression}.second"))
                 };
                 (range.start..range.end.min(holding.length)).map(item).collect()
@@ -116,8 +137,16 @@ impl Session {
     /// The scope and the expression of the child that a request names.
     pub fn child_expression(&mut self, arguments: &Json) -> Result<(Scope, String)> {
         let ((scope, node), name) = (self.node(arguments)?, text(arguments, "name")?);
-        let index = name.trim_start_matches('[').split(']').next().and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
-        let found = self.rows(scope, &node, index..index.saturating_add(1))?.into_iter().find(|row| row.name == name);
+        let index = name
+            .trim_start_matches('[')
+            .split(']')
+            .next()
+            .and_then(|it| it.parse::<u64>().ok())
+            .unwrap_or(0);
+        let found = self
+            .rows(scope, &node, index..index.saturating_add(1))?
+            .into_iter()
+            .find(|row| row.name == name);
         let Some(row) = found else { bail!("There is no variable \"{name}\" there.") };
         Ok((row.scope, row.expression))
     }
@@ -129,7 +158,8 @@ impl Session {
         let ty = row.anonymous.clone().unwrap_or_else(|| value.ty().clone());
         let text = match row.text.clone().or(row.anonymous.as_ref().map(|_| "{...}".into())) {
             Some(text) => text,
-            None => wb_expr::format_plain(&value, &context).unwrap_or_else(|error| format!("<error: {error}>")),
+            None => wb_expr::format_plain(&value, &context)
+                .unwrap_or_else(|error| format!("<error: {error}>")),
         };
         let is_pointer = matches!(ty.bare_kind(), wb_symbols::TypeKind::Pointer { .. });
         let memory = if is_pointer { value.to_address(&context).ok() } else { value.address() };
@@ -138,9 +168,11 @@ impl Session {
         let has_lanes = context.arch().is_gpu() && row.text.is_none();
         let opens = length.unwrap_or_else(|| inspect::child_count(&ty, &context)) > 0 || has_lanes;
         // An editor has no use for a base class where the whole object is known.
-        let derived = inspect::most_derived(&row.expression, &value, &context).filter(|_| row.anonymous.is_none());
+        let derived = inspect::most_derived(&row.expression, &value, &context)
+            .filter(|_| row.anonymous.is_none());
         let (expression, ty) = derived.unwrap_or((row.expression, ty));
-        let (type_name, named) = (wb_expr::type_name(&ty, &context), length.filter(|_| has_lanes).map(|_| 1));
+        let (type_name, named) =
+            (wb_expr::type_name(&ty, &context), length.filter(|_| has_lanes).map(|_| 1));
         drop(context);
         let node = match holding {
             Some(holding) => Node::Items { expression, holding: holding.into() },
@@ -179,11 +211,12 @@ fn variables(session: &mut Session, arguments: &Json) -> Reply {
     let mut rows = session.rows(scope, &node, start..start.saturating_add(count.min(PAGE)))?;
     rows.retain(|_| arguments["filter"] != if is_array { "named" } else { "indexed" });
     let mut described = Vec::new();
-    for row in rows.into_iter().skip(if is_array { 0 } else { start as usize }).take(count as usize) {
+    for row in rows.into_iter().skip(if is_array { 0 } else { start as usize }).take(count as usize)
+    {
         let (name, expression) = (row.name.clone(), row.expression.clone());
-        let mut fields = session
-            .describe(row, arguments)
-            .unwrap_or_else(|error| json!({ "value": format!("<error: {error}>"), "variablesReference": 0 }));
+        let mut fields = session.describe(row, arguments).unwrap_or_else(
+            |error| json!({ "value": format!("<error: {error}>"), "variablesReference": 0 }),
+        );
         (fields["name"], fields["evaluateName"]) = (name.into(), expression.into());
         described.push(fields);
     }
@@ -199,7 +232,13 @@ fn variables(session: &mut Session, arguments: &Json) -> Reply {
 
 fn value_of(session: &mut Session, scope: Scope, expression: &str, arguments: &Json) -> Reply {
     session.describe(
-        Row { name: String::new(), expression: expression.into(), scope, anonymous: None, text: None },
+        Row {
+            name: String::new(),
+            expression: expression.into(),
+            scope,
+            anonymous: None,
+            text: None,
+        },
         arguments,
     )
 }
@@ -212,7 +251,10 @@ fn assign(session: &mut Session, mut scope: Scope, expression: &str, arguments: 
         session.debugger.scope = scope;
         session.afterwards.push(("invalidated", json!({ "areas": ["all"] })));
     } else {
-        wb_expr::evaluate(&format!("({expression}) = ({value})"), &session.debugger.engine.evaluation(scope))?;
+        wb_expr::evaluate(
+            &format!("({expression}) = ({value})"),
+            &session.debugger.engine.evaluation(scope),
+        )?;
     }
     value_of(session, scope, expression, arguments)
 }
@@ -220,28 +262,39 @@ fn assign(session: &mut Session, mut scope: Scope, expression: &str, arguments: 
 fn evaluate(session: &mut Session, arguments: &Json) -> Reply {
     let (scope, expression) = (session.frame_scope(arguments)?, text(arguments, "expression")?);
     // In the console, what starts with no command's name is an expression.
-    if let Some((id, _)) = session.debugger.table.resolve(expression).ok().filter(|_| arguments["context"] == "repl") {
+    if let Some((id, _)) =
+        session.debugger.table.resolve(expression).ok().filter(|_| arguments["context"] == "repl")
+    {
         let name = session.debugger.table[id].name.trim_start_matches("reverse-");
         // These must not wait for the stop, or the editor could not pause the program.
-        let resumes = ["continue", "next", "step", "nexti", "stepi", "finish", "until", "advance", "run", "start"];
-        let line =
-            format!("{expression}{}", if resumes.contains(&name) && !expression.ends_with('&') { " &" } else { "" });
+        let resumes = [
+            "continue", "next", "step", "nexti", "stepi", "finish", "until", "advance", "run",
+            "start",
+        ];
+        let line = format!(
+            "{expression}{}",
+            if resumes.contains(&name) && !expression.ends_with('&') { " &" } else { "" }
+        );
         session.debugger.scope = scope;
         let resumptions = session.debugger.resumptions();
         let result = session.command(&line)?;
         if session.debugger.resumptions() != resumptions {
             session.forget_handles();
             let thread = session.debugger.thread().filter(|thread| thread.is_running());
-            let body = thread.map(|thread| json!({ "threadId": thread.global, "allThreadsContinued": true }));
+            let body = thread
+                .map(|thread| json!({ "threadId": thread.global, "allThreadsContinued": true }));
             session.afterwards.extend(body.map(|body| ("continued", body)));
-        } else if (session.debugger.scope.thread, session.debugger.scope.lane) != (scope.thread, scope.lane) {
+        } else if (session.debugger.scope.thread, session.debugger.scope.lane)
+            != (scope.thread, scope.lane)
+        {
             session.afterwards.push(("stopped", events::stopped(&session.debugger, "goto")));
         }
         return Ok(json!({ "result": result.trim_end(), "variablesReference": 0 }));
     }
     // Pointing at something must not change it.
     if arguments["context"] == "hover"
-        && wb_expr::Expression::parse(expression, &session.debugger.engine.evaluation(scope))?.is_assignment()
+        && wb_expr::Expression::parse(expression, &session.debugger.engine.evaluation(scope))?
+            .is_assignment()
     {
         bail!("An assignment is not evaluated for a hover.");
     }

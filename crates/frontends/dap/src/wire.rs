@@ -11,7 +11,8 @@ use wb_commands::style::Style;
 
 const MAX_MESSAGE: usize = 64 << 20;
 
-/// The stream to the client, and how many messages it has had. The program's output is sent from another thread.
+/// The stream to the client, and how many messages it has had. The program's output is sent from
+/// another thread.
 static OUTPUT: Mutex<Option<(File, u64)>> = Mutex::new(None);
 
 /// The schema has no nulls: what is absent is left out.
@@ -31,7 +32,9 @@ pub fn open(output: File) {
 }
 
 pub fn send(mut message: Json) {
-    let Some((output, count)) = &mut *OUTPUT.lock().unwrap_or_else(PoisonError::into_inner) else { return };
+    let Some((output, count)) = &mut *OUTPUT.lock().unwrap_or_else(PoisonError::into_inner) else {
+        return;
+    };
     *count += 1;
     message["seq"] = (*count).into();
     without_nulls(&mut message);
@@ -46,7 +49,9 @@ pub fn event(name: &str, body: Json) {
 
 /// Editors act on the terminal's control sequences, so those are spelled out.
 pub fn output(category: &str, text: &str) {
-    let spelled = |line: &str| wb_commands::style::plain(&Style::Plain.of(line.trim_end_matches('\r')).to_string());
+    let spelled = |line: &str| {
+        wb_commands::style::plain(&Style::Plain.of(line.trim_end_matches('\r')).to_string())
+    };
     let lines: Vec<String> = text.split('\n').map(spelled).collect();
     if !text.is_empty() {
         event("output", json!({ "category": category, "output": lines.join("\n") }));
@@ -69,7 +74,10 @@ impl DapConsole {
 
 impl Console for DapConsole {
     fn write(&mut self, stream: Stream, text: &str) {
-        output(if stream == Stream::Error { "stderr" } else { "console" }, &wb_commands::style::plain(text));
+        output(
+            if stream == Stream::Error { "stderr" } else { "console" },
+            &wb_commands::style::plain(text),
+        );
     }
 
     fn flush(&mut self) {}
@@ -84,7 +92,8 @@ impl Console for DapConsole {
         self.input.as_fd()
     }
 
-    /// Reads no further than the message's end, so that the next one still shows as input that is waiting.
+    /// Reads no further than the message's end, so that the next one still shows as input that is
+    /// waiting.
     fn take_input(&mut self) -> Option<Input> {
         let mut buffer = vec![0; self.length.map_or(1, |length| length - self.received.len())];
         match rustix::io::read(self.input(), &mut buffer[..]) {
@@ -92,7 +101,8 @@ impl Console for DapConsole {
             Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => return None,
             _ => return Some(Input::End),
         }
-        let has_header = self.length.is_none() && (self.received.ends_with(b"\r\n\r\n") || self.received.len() > 4096);
+        let has_header = self.length.is_none()
+            && (self.received.ends_with(b"\r\n\r\n") || self.received.len() > 4096);
         if !has_header && self.length != Some(self.received.len()) {
             return None;
         }
@@ -102,7 +112,8 @@ impl Console for DapConsole {
             .rsplit_once("content-length:")
             .and_then(|(_, rest)| rest.lines().next()?.trim().parse().ok());
         self.length = length.filter(|length| has_header && (1..=MAX_MESSAGE).contains(length));
-        // A header that gives no usable length goes on as a message, and is answered as a malformed one.
+        // A header that gives no usable length goes on as a message, and is answered as a malformed
+        // one.
         self.length.is_none().then_some(Input::Line(text))
     }
 

@@ -14,7 +14,9 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("dprintf-insert", |it, request| insert(it, request, true)),
     ("break-watch", watch),
     ("break-list", |it, _| table(it, None)),
-    ("break-info", |it, request| table(it, request.arguments.first().and_then(|number| number.parse().ok()))),
+    ("break-info", |it, request| {
+        table(it, request.arguments.first().and_then(|number| number.parse().ok()))
+    }),
     ("break-delete", |it, request| change(it, &format!("delete {}", request.raw))),
     ("break-enable", |it, request| change(it, &format!("enable {}", request.raw))),
     ("break-disable", |it, request| change(it, &format!("disable {}", request.raw))),
@@ -38,7 +40,9 @@ fn yes_no(flag: bool) -> &'static str {
 fn place(debugger: &Debugger, site: &Site) -> Tuple {
     let (function, position) = (site.place.function.as_ref(), site.place.position.as_ref());
     let symbol = debugger.engine.inferior(site.inferior).ok().filter(|_| position.is_none());
-    let symbol = symbol.map(|it| wb_commands::disassembly::symbolic(&it.program, site.place.address).trim().to_owned());
+    let symbol = symbol.map(|it| {
+        wb_commands::disassembly::symbolic(&it.program, site.place.address).trim().to_owned()
+    });
     tuple! { "addr" => address(site.place.address), "func" => function.filter(|_| position.is_some()).map(|it| it.signature()), "at" => symbol }
         .and(crate::stack::source_fields(debugger, position))
         .with("thread-groups", list([format!("i{}", site.inferior)]))
@@ -51,15 +55,20 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
     let (sites, lists_sites) = shown_sites(breakpoint);
     let (original, script) = match &breakpoint.kind {
         Kind::Watch(watchpoint) => (Some(watchpoint.text.clone()), breakpoint.commands.clone()),
-        Kind::Catch(Catch::HipError) => (Some("-function __hipOnError".into()), breakpoint.commands.clone()),
+        Kind::Catch(Catch::HipError) => {
+            (Some("-function __hipOnError".into()), breakpoint.commands.clone())
+        }
         Kind::Catch(_) => (None, breakpoint.commands.clone()),
-        Kind::Print { arguments, .. } => (Some(location_text(breakpoint)), vec![format!("printf {arguments}")]),
+        Kind::Print { arguments, .. } => {
+            (Some(location_text(breakpoint)), vec![format!("printf {arguments}")])
+        }
         Kind::Code { .. } => (Some(location_text(breakpoint)), breakpoint.commands.clone()),
     };
     let location = match (&breakpoint.kind, sites) {
         (Kind::Catch(catch), _) => {
             let words = wb_commands::breakpoints::command_words(catch);
-            let (kind, pattern) = words.split_once(' ').map_or((&*words, None), |(kind, rest)| (kind, Some(rest)));
+            let (kind, pattern) =
+                words.split_once(' ').map_or((&*words, None), |(kind, rest)| (kind, Some(rest)));
             let fields = tuple! { "what" => what.as_ref().and_then(|it| it.lines().next()), "catch-type" => kind };
             match catch {
                 Catch::Exception { .. } => fields.with("regexp", pattern),
@@ -74,12 +83,16 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
         (_, [site]) if !lists_sites => place(debugger, site),
         _ => tuple! { "addr" => "<MULTIPLE>" },
     };
-    let thread = breakpoint.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|thread| thread.global);
-    let restriction =
-        tuple! { "thread" => thread, "lane" => breakpoint.lane, "inferior" => breakpoint.inferior.map(|id| id.0) };
+    let thread = breakpoint
+        .thread
+        .and_then(|key| debugger.engine.thread(key).ok())
+        .map(|thread| thread.global);
+    let restriction = tuple! { "thread" => thread, "lane" => breakpoint.lane, "inferior" => breakpoint.inferior.map(|id| id.0) };
     let script = (!script.is_empty()).then(|| match wire.lists_scripts.get() {
         true => list(script),
-        false => Field::Tuple(script.iter().fold(Tuple::default(), |lines, line| lines.with("", line))),
+        false => {
+            Field::Tuple(script.iter().fold(Tuple::default(), |lines, line| lines.with("", line)))
+        }
     });
     let mut fields = tuple! { "number" => number, "type" => type_name(breakpoint), "disp" => disposition, "enabled" => yes_no(breakpoint.enabled) }
         .and(location)
@@ -107,7 +120,11 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
 }
 
 pub fn all(wire: &Wire, debugger: &Debugger) -> BTreeMap<u32, Tuple> {
-    debugger.engine.breakpoints().map(|breakpoint| (breakpoint.number, record(wire, debugger, breakpoint))).collect()
+    debugger
+        .engine
+        .breakpoints()
+        .map(|breakpoint| (breakpoint.number, record(wire, debugger, breakpoint)))
+        .collect()
 }
 
 /// The client knows what it asked for, so there are no notifications.
@@ -142,7 +159,9 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
         &["-t", "-h", "-f", "-d", "--qualified", "--force-condition"],
         &[&explicit[..], &["-c", "-i", "-p", "-g"]].concat(),
     )?;
-    let parts = explicit.iter().filter_map(|option| Some(format!("{} '{}' ", &option[1..], options.value(option)?)));
+    let parts = explicit
+        .iter()
+        .filter_map(|option| Some(format!("{} '{}' ", &option[1..], options.value(option)?)));
     let (mut location, mut rest) = (parts.collect::<String>(), options.rest);
     if location.is_empty() {
         let [first, after @ ..] = rest else { bail!("-{}: Missing <location>", request.name) };
@@ -152,7 +171,8 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
     } else if !prints && !rest.is_empty() {
         bail!("-break-insert: Garbage following explicit location");
     }
-    let location = format!("{}{location}", if options.has("--qualified") { "-qualified " } else { "" });
+    let location =
+        format!("{}{location}", if options.has("--qualified") { "-qualified " } else { "" });
     let (spec, garbage) = session.debugger.parse_location(&location)?;
     if !garbage.trim().is_empty() {
         bail!("Garbage '{}' at end of location", garbage.trim());
@@ -167,18 +187,23 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
         _ => bail!("-break-insert: Garbage following <location>"),
     });
     if let Some(id) = options.value("-p") {
-        let Ok(key) = threads::by_global_id(session.debugger, id) else { bail!("Unknown thread {id}.") };
+        let Ok(key) = threads::by_global_id(session.debugger, id) else {
+            bail!("Unknown thread {id}.")
+        };
         breakpoint.thread = Some(key);
     }
-    breakpoint.inferior = options.value("-g").map(|group| session.inferior_named(group)).transpose()?;
+    breakpoint.inferior =
+        options.value("-g").map(|group| session.inferior_named(group)).transpose()?;
     breakpoint.ignore_count = options.value("-i").map(str::parse).transpose()?.unwrap_or(0);
-    (breakpoint.condition, breakpoint.enabled) = (options.value("-c").map(str::to_owned), !options.has("-d"));
+    (breakpoint.condition, breakpoint.enabled) =
+        (options.value("-c").map(str::to_owned), !options.has("-d"));
     if options.has("-t") {
         breakpoint.disposition = Disposition::Delete;
     }
     let pending = session.debugger.options.pending_breakpoints.replace(options.has("-f"));
     let force = options.has("--force-condition");
-    let (_, placed) = session.debugger.capture(|debugger| debugger.place_breakpoint(breakpoint, force).map(drop));
+    let (_, placed) =
+        session.debugger.capture(|debugger| debugger.place_breakpoint(breakpoint, force).map(drop));
     session.debugger.options.pending_breakpoints = pending;
     placed?;
     edited(session, session.debugger.engine.last_breakpoint_number(), |_| {})
@@ -192,16 +217,21 @@ fn watch(session: &mut Session, request: &Request) -> Reply {
         (_, true) => (WatchKind::Access, "hw-awpt"),
         _ => (WatchKind::Write, "wpt"),
     };
-    let number = create(session, &format!("{}watch {expression}", ["", "r", "a"][command as usize]))?;
+    let number =
+        create(session, &format!("{}watch {expression}", ["", "r", "a"][command as usize]))?;
     Ok(Tuple::default().with(name, tuple! { "number" => number, "exp" => expression }))
 }
 
 fn catch(session: &mut Session, request: &Request, kind: &str) -> Reply {
     let options = request.options(&["-t", "-d"], &["-r", "-c"])?;
-    let pattern = options.value("-r").or(options.rest.first().map(String::as_str)).unwrap_or_default();
-    let condition = options.value("-c").map(|condition| format!(" if {condition}")).unwrap_or_default();
-    let number =
-        create(session, &format!("{}catch {kind} {pattern}{condition}", if options.has("-t") { "t" } else { "" }))?;
+    let pattern =
+        options.value("-r").or(options.rest.first().map(String::as_str)).unwrap_or_default();
+    let condition =
+        options.value("-c").map(|condition| format!(" if {condition}")).unwrap_or_default();
+    let number = create(
+        session,
+        &format!("{}catch {kind} {pattern}{condition}", if options.has("-t") { "t" } else { "" }),
+    )?;
     edited(session, number, |breakpoint| breakpoint.enabled = !options.has("-d"))
 }
 
@@ -219,13 +249,17 @@ fn condition(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn commands(session: &mut Session, request: &Request) -> Reply {
-    let [number, lines @ ..] = &request.arguments[..] else { return request.usage("NUMBER [COMMAND...]") };
-    edited(session, number.parse()?, |breakpoint| breakpoint.commands = lines.to_vec()).map(|_| Tuple::default())
+    let [number, lines @ ..] = &request.arguments[..] else {
+        return request.usage("NUMBER [COMMAND...]");
+    };
+    edited(session, number.parse()?, |breakpoint| breakpoint.commands = lines.to_vec())
+        .map(|_| Tuple::default())
 }
 
 fn table(session: &mut Session, only: Option<u32>) -> Reply {
-    let rows =
-        all(&session.wire, session.debugger).into_iter().filter(|(number, _)| only.is_none_or(|only| only == *number));
+    let rows = all(&session.wire, session.debugger)
+        .into_iter()
+        .filter(|(number, _)| only.is_none_or(|only| only == *number));
     let rows: Vec<Tuple> = rows.map(|(_, row)| row).collect();
     let columns = [
         (7, "number", "Num"),

@@ -1,4 +1,5 @@
-//! The three ways to speak MI: on the standard streams, on a terminal given to `new-ui`, and by `interpreter-exec`.
+//! The three ways to speak MI: on the standard streams, on a terminal given to `new-ui`, and by
+//! `interpreter-exec`.
 
 use crate::console::{MiConsole, Wire, send_program_output};
 use crate::variables::Variables;
@@ -35,17 +36,25 @@ pub fn offer(debugger: &mut Debugger) {
 
 impl MachineInterface for Offer {
     fn open(&self, debugger: &mut Debugger, name: &str, terminal: File) -> Result<Guest> {
-        let (wire, mut client) = (Rc::new(Wire::new(name, Some(terminal.try_clone()?))), Client::default());
+        let (wire, mut client) =
+            (Rc::new(Wire::new(name, Some(terminal.try_clone()?))), Client::default());
         events::announce_inferiors(&wire, debugger);
         events::note_state(&wire, debugger);
         wire.prompt();
-        let console = Box::new(MiConsole { wire: Rc::clone(&wire), input: terminal, line: Vec::new() });
+        let console =
+            Box::new(MiConsole { wire: Rc::clone(&wire), input: terminal, line: Vec::new() });
         let observer = Rc::clone(&wire);
-        Ok(Guest { console, observer, answer: Box::new(move |debugger, line| client.answer(debugger, &wire, line)) })
+        Ok(Guest {
+            console,
+            observer,
+            answer: Box::new(move |debugger, line| client.answer(debugger, &wire, line)),
+        })
     }
 
     fn execute(&self, debugger: &mut Debugger, name: &str, line: &str) -> Result {
-        let Ok(mut client) = self.0.try_borrow_mut() else { bail!("interpreter-exec mi cannot be nested.") };
+        let Ok(mut client) = self.0.try_borrow_mut() else {
+            bail!("interpreter-exec mi cannot be nested.")
+        };
         let wire = Rc::new(Wire::new(name, None));
         events::note_state(&wire, debugger);
         // It alone is to be told, and only of this command.

@@ -31,16 +31,19 @@ pub struct Wire {
     pub prompt_due: Cell<bool>,
     /// Console text that has not reached the end of its line. It goes out before any other record.
     pub partial_line: RefCell<String>,
-    /// Versions 3 and 4 each mended the form of a breakpoint, which a client of an earlier one can also ask for.
+    /// Versions 3 and 4 each mended the form of a breakpoint, which a client of an earlier one can
+    /// also ask for.
     pub nests_locations: Cell<bool>,
     pub lists_scripts: Cell<bool>,
-    /// As the client last heard of them: each breakpoint, each inferior with its last exit code, and the selection.
+    /// As the client last heard of them: each breakpoint, each inferior with its last exit code,
+    /// and the selection.
     pub breakpoints: RefCell<BTreeMap<u32, crate::Tuple>>,
     pub inferiors: RefCell<BTreeMap<InferiorId, Option<i32>>>,
     pub selection: Cell<Option<Scope>>,
 }
 
-/// Whether the program has left a bare line unfinished. Its output is sent from another thread, so this is a lock too.
+/// Whether the program has left a bare line unfinished. Its output is sent from another thread, so
+/// this is a lock too.
 static IN_BARE_LINE: Mutex<bool> = Mutex::new(false);
 
 /// A client that has gone closes our input too, so a failure is no news.
@@ -49,7 +52,8 @@ fn send_records(mut output: &File, records: &str, in_bare_line: &mut bool) {
     _ = output.write_all([start, records].concat().as_bytes());
 }
 
-/// As `@` records. A terminal gets a line as it is, as from GDB, if it cannot be taken for anything else.
+/// As `@` records. A terminal gets a line as it is, as from GDB, if it cannot be taken for anything
+/// else.
 pub fn send_program_output(mut output: &File, text: &str) {
     let (mut in_bare_line, is_terminal) =
         (IN_BARE_LINE.lock().unwrap_or_else(PoisonError::into_inner), output.is_terminal());
@@ -73,21 +77,30 @@ impl Wire {
     /// `name` is `mi`, or that with a version.
     pub fn new(name: &str, output: Option<File>) -> Self {
         let version = name.trim_start_matches("mi").parse().unwrap_or(4);
-        Self { output, nests_locations: (version >= 3).into(), lists_scripts: (version >= 4).into(), ..Self::default() }
+        Self {
+            output,
+            nests_locations: (version >= 3).into(),
+            lists_scripts: (version >= 4).into(),
+            ..Self::default()
+        }
     }
 
     pub fn send(&self, text: &str) {
         let before = self.partial_line.take();
-        let mut all: String = before.split_inclusive('\n').map(|line| format!("~{}\n", quoted(line))).collect();
+        let mut all: String =
+            before.split_inclusive('\n').map(|line| format!("~{}\n", quoted(line))).collect();
         all += text;
-        let logged = self.log.borrow().clone().filter(|log| (&log.file).write_all(all.as_bytes()).is_ok());
+        let logged =
+            self.log.borrow().clone().filter(|log| (&log.file).write_all(all.as_bytes()).is_ok());
         match self.output.as_ref() {
             _ if logged.is_some_and(|log| log.redirect) => {}
             _ if all.is_empty() => {}
             Some(output) if self.relay.is_none() => send_records(output, &all, &mut false),
-            Some(output) => {
-                send_records(output, &all, &mut IN_BARE_LINE.lock().unwrap_or_else(PoisonError::into_inner))
-            }
+            Some(output) => send_records(
+                output,
+                &all,
+                &mut IN_BARE_LINE.lock().unwrap_or_else(PoisonError::into_inner),
+            ),
             None => self.gathered.borrow_mut().push_str(&all),
         }
     }
@@ -158,7 +171,8 @@ impl Console for MiConsole {
             let mut byte = [0];
             match rustix::io::read(&self.input, &mut byte) {
                 Ok(1) if byte == *b"\n" => {
-                    let line = String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
+                    let line =
+                        String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
                     return Some(Input::Line(line.trim_end_matches('\r').into()));
                 }
                 Ok(1) => self.line.push(byte[0]),

@@ -24,9 +24,13 @@ pub const COMMANDS: &[(&str, Handler)] = &[
 const MAX_BYTES: u64 = 64 << 20;
 
 fn evaluate(session: &mut Session, request: &Request) -> Reply {
-    let [expression] = &request.arguments[..] else { return request.usage("-data-evaluate-expression expression") };
+    let [expression] = &request.arguments[..] else {
+        return request.usage("-data-evaluate-expression expression");
+    };
     let context = session.debugger.engine.evaluation(session.debugger.scope);
-    Ok(tuple! { "value" => wb_expr::format_plain(&wb_expr::evaluate(expression, &context)?, &context)? })
+    Ok(
+        tuple! { "value" => wb_expr::format_plain(&wb_expr::evaluate(expression, &context)?, &context)? },
+    )
 }
 
 fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usize, RegisterInfo)>> {
@@ -34,7 +38,9 @@ fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usiz
     if numbers.is_empty() {
         return Ok(all.into_iter().enumerate().collect());
     }
-    let pick = |text: &String| text.parse().ok().and_then(|number: usize| Some((number, all.get(number)?.clone())));
+    let pick = |text: &String| {
+        text.parse().ok().and_then(|number: usize| Some((number, all.get(number)?.clone())))
+    };
     match numbers.iter().map(pick).collect() {
         Some(registers) => Ok(registers),
         None => bail!("bad register number"),
@@ -43,22 +49,29 @@ fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usiz
 
 fn register_names(session: &mut Session, request: &Request) -> Reply {
     let registers = chosen_registers(session.debugger, &request.arguments)?;
-    Ok(tuple! { "register-names" => list(registers.into_iter().map(|(_, register)| register.name)) })
+    Ok(
+        tuple! { "register-names" => list(registers.into_iter().map(|(_, register)| register.name)) },
+    )
 }
 
 fn register_values(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--skip-unavailable"], &[])?;
     let [format, numbers @ ..] = options.rest else {
-        return request.usage("-data-list-register-values [--skip-unavailable] <format> [<regnum1>...<regnumN>]");
+        return request.usage(
+            "-data-list-register-values [--skip-unavailable] <format> [<regnum1>...<regnumN>]",
+        );
     };
     session.debugger.selected_frame("No registers.")?;
     let registers = chosen_registers(session.debugger, numbers)?;
     let mut context = session.debugger.engine.evaluation(session.debugger.scope);
-    context.options.format =
-        format.chars().next().filter(|&letter| letter != 'N').map(|letter| if letter == 'r' { 'z' } else { letter });
+    context.options.format = format
+        .chars()
+        .next()
+        .filter(|&letter| letter != 'N')
+        .map(|letter| if letter == 'r' { 'z' } else { letter });
     let rows = registers.iter().filter_map(|(number, register)| {
-        let text =
-            wb_expr::register_value(register, &context).and_then(|value| wb_expr::format_plain(&value, &context));
+        let text = wb_expr::register_value(register, &context)
+            .and_then(|value| wb_expr::format_plain(&value, &context));
         let text = text.unwrap_or_else(|error| format!("<error: {error}>"));
         let is_wanted = !options.has("--skip-unavailable") || !text.starts_with('<');
         is_wanted.then(|| tuple! { "number" => *number, "value" => text })
@@ -71,14 +84,18 @@ fn changed_registers(session: &mut Session, _: &Request) -> Reply {
     let read = |register: &RegisterInfo| {
         Some(wb_expr::register_value(register, &context).ok()?.bytes(&context).ok()?.to_vec())
     };
-    let before = std::mem::replace(session.registers, context.registers().iter().map(read).collect());
-    let changed = (0..session.registers.len()).filter(|&number| before.get(number) != session.registers.get(number));
+    let before =
+        std::mem::replace(session.registers, context.registers().iter().map(read).collect());
+    let changed = (0..session.registers.len())
+        .filter(|&number| before.get(number) != session.registers.get(number));
     Ok(tuple! { "changed-registers" => list(changed) })
 }
 
 fn write_registers(session: &mut Session, request: &Request) -> Reply {
     for pair in request.arguments.get(1..).unwrap_or_default().chunks(2) {
-        let [_, value] = pair else { bail!("-data-write-register-values: Regs and vals are not in pairs.") };
+        let [_, value] = pair else {
+            bail!("-data-write-register-values: Regs and vals are not in pairs.")
+        };
         for (_, register) in chosen_registers(session.debugger, &pair[..1])? {
             session.quietly(&format!("set var ${} = {value}", register.name))?;
         }
@@ -87,7 +104,11 @@ fn write_registers(session: &mut Session, request: &Request) -> Reply {
 }
 
 pub fn address_text(place: Address) -> String {
-    let space = if place.space == AddressSpace::Global { String::new() } else { format!("{}#", place.space.name()) };
+    let space = if place.space == AddressSpace::Global {
+        String::new()
+    } else {
+        format!("{}#", place.space.name())
+    };
     space + &address(place.offset)
 }
 
@@ -104,7 +125,9 @@ fn read(context: &dyn Context, start: Address, count: u64) -> Result<Vec<u8>> {
     let mut bytes = vec![0; count as usize];
     match context.machine().read_memory(start, &mut bytes) {
         Ok(()) => Ok(bytes),
-        Err(TargetError::Memory(end)) if end.offset > start.offset && end.offset - start.offset < count => {
+        Err(TargetError::Memory(end))
+            if end.offset > start.offset && end.offset - start.offset < count =>
+        {
             read(context, start, end.offset - start.offset)
         }
         Err(_) => bail!("Unable to read memory."),
@@ -117,7 +140,9 @@ fn hex(bytes: &[u8], separator: &str) -> String {
 
 fn read_bytes(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&[], &["-o"])?;
-    let [expression, count] = options.rest else { return request.usage("[ -o OFFSET ] ADDR LENGTH.") };
+    let [expression, count] = options.rest else {
+        return request.usage("[ -o OFFSET ] ADDR LENGTH.");
+    };
     let context = session.debugger.engine.evaluation(session.debugger.scope);
     let start = start_of(&context, expression, options.value("-o"))?;
     let bytes = read(&context, start, count.parse()?)?;
@@ -134,13 +159,17 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
     };
     let (size, rows, columns): (u64, u64, u64) = (size.parse()?, rows.parse()?, columns.parse()?);
     if !matches!(size, 1 | 2 | 4 | 8) || rows == 0 || columns == 0 {
-        bail!("-data-read-memory: the word's size must be 1, 2, 4 or 8, and there must be rows and columns.");
+        bail!(
+            "-data-read-memory: the word's size must be 1, 2, 4 or 8, and there must be rows and columns."
+        );
     }
     let mut context = session.debugger.engine.evaluation(session.debugger.scope);
-    let (start, row_size) = (start_of(&context, expression, options.value("-o"))?, size.saturating_mul(columns));
+    let (start, row_size) =
+        (start_of(&context, expression, options.value("-o"))?, size.saturating_mul(columns));
     let total = row_size.saturating_mul(rows);
     let bytes = read(&context, start, total)?;
-    context.options.format = format.chars().next().map(|letter| if letter == 'x' { 'z' } else { letter });
+    context.options.format =
+        format.chars().next().map(|letter| if letter == 'x' { 'z' } else { letter });
     let word = |at: u64| {
         let value = bytes
             .get(at as usize..(at + size) as usize)
@@ -166,16 +195,21 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn write_bytes(session: &mut Session, request: &Request) -> Reply {
-    let [expression, contents, count @ ..] = &request.arguments[..] else { bail!("Usage: ADDR DATA [COUNT].") };
-    let pairs = contents
-        .as_bytes()
-        .chunks(2)
-        .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok().filter(|it| it.len() == 2)?, 16).ok());
+    let [expression, contents, count @ ..] = &request.arguments[..] else {
+        bail!("Usage: ADDR DATA [COUNT].")
+    };
+    let pairs = contents.as_bytes().chunks(2).map(|pair| {
+        u8::from_str_radix(str::from_utf8(pair).ok().filter(|it| it.len() == 2)?, 16).ok()
+    });
     let Some(pattern) = pairs.collect::<Option<Vec<u8>>>() else {
         bail!("Hex-encoded '{contents}' must represent an integral number of bytes.")
     };
-    let count =
-        count.first().map(|count| count.parse::<u64>()).transpose()?.unwrap_or(pattern.len() as u64).min(MAX_BYTES);
+    let count = count
+        .first()
+        .map(|count| count.parse::<u64>())
+        .transpose()?
+        .unwrap_or(pattern.len() as u64)
+        .min(MAX_BYTES);
     let context = session.debugger.engine.evaluation(session.debugger.scope);
     context.write_memory(
         start_of(&context, expression, None)?,
@@ -189,15 +223,24 @@ fn write_word(session: &mut Session, request: &Request) -> Reply {
     let [expression, _, size, value] = options.rest else {
         return request.usage("[-o COLUMN_OFFSET] ADDR FORMAT WORD-SIZE VALUE.");
     };
-    let (size, column): (usize, i64) = (size.parse()?, options.value("-o").map_or(Ok(0), str::parse)?);
+    let (size, column): (usize, i64) =
+        (size.parse()?, options.value("-o").map_or(Ok(0), str::parse)?);
     let context = session.debugger.engine.evaluation(session.debugger.scope);
     let bytes = wb_expr::evaluate(value, &context)?.to_integer(&context)?.to_le_bytes();
-    let Some(word) = bytes.get(..size) else { bail!("-data-write-memory: a word has at most 16 bytes.") };
-    context.write_memory(start_of(&context, expression, None)?.plus(column.wrapping_mul(size as i64) as u64), word)?;
+    let Some(word) = bytes.get(..size) else {
+        bail!("-data-write-memory: a word has at most 16 bytes.")
+    };
+    context.write_memory(
+        start_of(&context, expression, None)?.plus(column.wrapping_mul(size as i64) as u64),
+        word,
+    )?;
     Ok(Tuple::default())
 }
 
-fn code_range(debugger: &mut Debugger, options: &crate::request::Options) -> Result<Option<std::ops::Range<u64>>> {
+fn code_range(
+    debugger: &mut Debugger,
+    options: &crate::request::Options,
+) -> Result<Option<std::ops::Range<u64>>> {
     let inside = match (
         options.value("-s").zip(options.value("-e")),
         options.value("-a"),
@@ -219,14 +262,17 @@ fn code_range(debugger: &mut Debugger, options: &crate::request::Options) -> Res
         _ => return Ok(None),
     };
     let function = debugger.program().outer_function_at(inside);
-    match function.and_then(|function| function.ranges().into_iter().find(|range| range.contains(&inside))) {
+    match function
+        .and_then(|function| function.ranges().into_iter().find(|range| range.contains(&inside)))
+    {
         Some(range) => Ok(Some(range)),
         None => bail!("-data-disassemble: No function contains specified address"),
     }
 }
 
 fn disassemble(session: &mut Session, request: &Request) -> Reply {
-    let options = request.options(&["--source"], &["-s", "-e", "-a", "-f", "-l", "-n", "--opcodes"])?;
+    let options =
+        request.options(&["--source"], &["-s", "-e", "-a", "-f", "-l", "-n", "--opcodes"])?;
     let debugger = &mut *session.debugger;
     let Some(mut range) = code_range(debugger, &options)? else {
         return request.usage("( -f filename -l linenum [-n howmany] | -s startaddr -e endaddr | -a addr ) [ --opcodes mode ] [ --source ] [ [--] mode ].");
@@ -239,20 +285,30 @@ fn disassemble(session: &mut Session, request: &Request) -> Reply {
         bail!("-data-disassemble: --opcodes and --source can only be used with mode 0");
     }
     let with_source = options.has("--source") || matches!(mode, "1" | "3" | "4" | "5");
-    let with_bytes = options.value("--opcodes").is_some_and(|how| how != "none") || matches!(mode, "2" | "3" | "5");
+    let with_bytes = options.value("--opcodes").is_some_and(|how| how != "none")
+        || matches!(mode, "2" | "3" | "5");
     let mut lines: Vec<(Option<wb_symbols::SourcePosition>, Vec<Tuple>)> = Vec::new();
     // These two modes go by the source, and so give whole lines.
     if matches!(mode, "1" | "3") && !range.is_empty() {
-        range.end = debugger.program().line_at(range.end - 1).map_or(range.end, |line| line.range.end);
-        lines.extend(debugger.program().line_at(range.start).map(|line| (Some(line.position()), Vec::new())));
+        range.end =
+            debugger.program().line_at(range.end - 1).map_or(range.end, |line| line.range.end);
+        lines.extend(
+            debugger.program().line_at(range.start).map(|line| (Some(line.position()), Vec::new())),
+        );
     }
     for _ in 0..options.value("-n").and_then(|count| count.parse().ok()).unwrap_or(usize::MAX) {
         if range.is_empty() {
             break;
         }
-        let (instruction, symbol) =
-            (debugger.instruction_at(range.start)?, debugger.program().describe_address(range.start));
-        let position = debugger.program().line_at(range.start).filter(|_| with_source).map(|line| line.position());
+        let (instruction, symbol) = (
+            debugger.instruction_at(range.start)?,
+            debugger.program().describe_address(range.start),
+        );
+        let position = debugger
+            .program()
+            .line_at(range.start)
+            .filter(|_| with_source)
+            .map(|line| line.position());
         let (name, offset) = symbol.unzip();
         let bytes = with_bytes.then(|| hex(&instruction.bytes, " "));
         let row = tuple! { "address" => address(range.start), "func-name" => name, "offset" => offset, "opcodes" => bytes, "inst" => instruction.text };

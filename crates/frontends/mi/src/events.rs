@@ -16,7 +16,8 @@ fn group(id: InferiorId) -> String {
 pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
     let now = breakpoints::all(wire, debugger);
     let before = wire.breakpoints.replace(now.clone());
-    for (number, record) in now.iter().filter(|(number, record)| before.get(number) != Some(record)) {
+    for (number, record) in now.iter().filter(|(number, record)| before.get(number) != Some(record))
+    {
         wire.send(&record.record(if before.contains_key(number) {
             "=breakpoint-modified"
         } else {
@@ -29,11 +30,16 @@ pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
 }
 
 pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str, has_symbols: bool) -> Tuple {
-    let found =
-        debugger.engine.inferior(inferior).ok().and_then(|it| it.libraries().find(|library| library.name == name));
-    let text = found
-        .and_then(|library| Some(library.loaded.range_to_runtime(library.loaded.module.section(".text")?.range())));
-    let ranges = text.map(|text| list([tuple! { "from" => address(text.start), "to" => address(text.end) }]));
+    let found = debugger
+        .engine
+        .inferior(inferior)
+        .ok()
+        .and_then(|it| it.libraries().find(|library| library.name == name));
+    let text = found.and_then(|library| {
+        Some(library.loaded.range_to_runtime(library.loaded.module.section(".text")?.range()))
+    });
+    let ranges = text
+        .map(|text| list([tuple! { "from" => address(text.start), "to" => address(text.end) }]));
     let loaded = found.map(|_| u32::from(has_symbols));
     tuple! { "id" => name, "target-name" => name, "host-name" => name, "symbols-loaded" => loaded, "thread-group" => group(inferior), "ranges" => ranges }
 }
@@ -57,7 +63,8 @@ pub fn note_selection(wire: &Wire, debugger: &Debugger) {
 
 /// Takes it that the client knows how things stand.
 pub fn note_state(wire: &Wire, debugger: &Debugger) {
-    wire.inferiors.replace(debugger.engine.inferiors().map(|inferior| (inferior.id, None)).collect());
+    wire.inferiors
+        .replace(debugger.engine.inferiors().map(|inferior| (inferior.id, None)).collect());
     wire.breakpoints.replace(breakpoints::all(wire, debugger));
     note_selection(wire, debugger);
 }
@@ -71,7 +78,11 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
     }
     let engine = &debugger.engine;
     let alone = engine.is_non_stop() || engine.threads().any(|thread| !thread.is_running());
-    let id = engine.thread(key).ok().filter(|_| alone).map_or("all".into(), |thread| thread.global.to_string());
+    let id = engine
+        .thread(key)
+        .ok()
+        .filter(|_| alone)
+        .map_or("all".into(), |thread| thread.global.to_string());
     wire.send(&tuple! { "thread-id" => id }.record("*running"));
     if !matches!(engine.peek_event(), Some(Event::Resumed(_))) && wire.prompt_due.take() {
         wire.prompt();
@@ -81,27 +92,37 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
 fn memory_change(debugger: &Debugger, scope: Scope, place: Address, length: usize) -> Tuple {
     let thread = scope.thread.and_then(|key| debugger.engine.thread(key).ok());
     let wave = thread.and_then(|thread| thread.wave.as_ref());
-    let (place, id) = (wave.map_or(place, |wave| wave.apertures.resolve(place)), thread.map(|thread| thread.global));
+    let (place, id) = (
+        wave.map_or(place, |wave| wave.apertures.resolve(place)),
+        thread.map(|thread| thread.global),
+    );
     let owner = match place.space {
         AddressSpace::PrivateLane => tuple! { "thread-id" => id, "lane-id" => scope.lane },
         AddressSpace::PrivateWave => tuple! { "thread-id" => id },
         _ => tuple! { "thread-group" => group(scope.inferior) },
     };
-    let section = debugger.program().section_at(place.offset).filter(|_| place.space == AddressSpace::Global);
+    let section =
+        debugger.program().section_at(place.offset).filter(|_| place.space == AddressSpace::Global);
     let kind = section.filter(|(_, section)| section.name.starts_with(".text")).map(|_| "code");
     owner.and(tuple! { "addr" => crate::data::address_text(place), "len" => format!("{length:#x}"), "type" => kind })
 }
 
 impl Observer for Wire {
     fn before(&self, debugger: &mut Debugger, event: &Event) {
-        if matches!(event, Event::Stopped(_) | Event::ThreadExited { .. } | Event::ProcessEnded { .. }) {
+        if matches!(
+            event,
+            Event::Stopped(_) | Event::ThreadExited { .. } | Event::ProcessEnded { .. }
+        ) {
             self.pass_on_program_output();
         }
         // A fork makes an inferior with no command.
         announce_inferiors(self, debugger);
         if let Event::Stopped(report) = event {
-            let was_asked_for = |it: &Cause| matches!(it, Cause::Stepped { .. } | Cause::Finished(_) | Cause::Arrived);
-            self.muted.set(self.resumed_by_mi_command.get() && report.causes.iter().all(was_asked_for));
+            let was_asked_for = |it: &Cause| {
+                matches!(it, Cause::Stepped { .. } | Cause::Finished(_) | Cause::Arrived)
+            };
+            self.muted
+                .set(self.resumed_by_mi_command.get() && report.causes.iter().all(was_asked_for));
         }
     }
 
@@ -109,9 +130,10 @@ impl Observer for Wire {
         let (head, results) = match event {
             Event::Stopped(report) => return on_stop(self, debugger, report),
             &Event::Resumed(key) => return on_resume(self, debugger, key),
-            Event::ThreadCreated { thread, global, .. } => {
-                ("=thread-created", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
-            }
+            Event::ThreadCreated { thread, global, .. } => (
+                "=thread-created",
+                tuple! { "id" => *global, "group-id" => group(thread.inferior) },
+            ),
             Event::ThreadExited { thread, global, .. } => {
                 ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
             }
@@ -122,7 +144,10 @@ impl Observer for Wire {
             Event::ProcessEnded { inferior, exit } => {
                 let code = if let Some(Exit::Code(code)) = exit { Some(*code) } else { None };
                 self.inferiors.borrow_mut().entry(*inferior).and_modify(|last| *last = code);
-                ("=thread-group-exited", tuple! { "id" => group(*inferior), "exit-code" => code.map(octal) })
+                (
+                    "=thread-group-exited",
+                    tuple! { "id" => group(*inferior), "exit-code" => code.map(octal) },
+                )
             }
             Event::LibraryChanged { inferior, name, loaded } => {
                 let head = if *loaded { "=library-loaded" } else { "=library-unloaded" };
@@ -135,7 +160,9 @@ impl Observer for Wire {
             Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => {
                 return announce_breakpoints(self, debugger);
             }
-            Event::BreakpointChanged(_) if debugger.engine.is_anything_running() && !debugger.engine.is_stop_due() => {
+            Event::BreakpointChanged(_)
+                if debugger.engine.is_anything_running() && !debugger.engine.is_stop_due() =>
+            {
                 return announce_breakpoints(self, debugger);
             }
             _ => return,
@@ -162,8 +189,14 @@ impl Observer for Wire {
         announce_inferiors(self, debugger);
         announce_breakpoints(self, debugger);
         let has_moved = self.selection.replace(Some(debugger.scope)) != Some(debugger.scope);
-        if let Some(id) = debugger.thread().map(|thread| thread.global).filter(|_| has_moved || chose_thread) {
-            self.send(&tuple! { "id" => id }.and(crate::threads::selection(debugger)).record("=thread-selected"));
+        if let Some(id) =
+            debugger.thread().map(|thread| thread.global).filter(|_| has_moved || chose_thread)
+        {
+            self.send(
+                &tuple! { "id" => id }
+                    .and(crate::threads::selection(debugger))
+                    .record("=thread-selected"),
+            );
         }
     }
 }
@@ -178,9 +211,12 @@ fn signal_fields(signal: i32) -> Tuple {
 
 /// From `Inferior loaded NAME`, with a line for each further name.
 fn libraries_changed(detail: &str) -> Tuple {
-    let (verb, names) = detail.trim().trim_start_matches("Inferior ").split_once(' ').unwrap_or_default();
-    Tuple::default()
-        .with(if verb == "loaded" { "added" } else { "removed" }, named("library", names.lines().map(str::trim)))
+    let (verb, names) =
+        detail.trim().trim_start_matches("Inferior ").split_once(' ').unwrap_or_default();
+    Tuple::default().with(
+        if verb == "loaded" { "added" } else { "removed" },
+        named("library", names.lines().map(str::trim)),
+    )
 }
 
 fn reason(cause: &Cause, is_wave: bool) -> Tuple {
@@ -188,8 +224,10 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
     let disposition = |temporary: bool| if temporary { "del" } else { "keep" };
     match cause {
         Cause::Breakpoint { number, location, temporary, lanes } => {
-            let lanes: Vec<String> =
-                (0..64).filter(|lane| lanes >> lane & 1 == 1).map(|lane| lane.to_string()).collect();
+            let lanes: Vec<String> = (0..64)
+                .filter(|lane| lanes >> lane & 1 == 1)
+                .map(|lane| lane.to_string())
+                .collect();
             let lanes = is_wave.then(|| lanes.join(" "));
             because("breakpoint-hit").and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number, "locno" => *location, "hit-lanes" => lanes })
         }
@@ -207,7 +245,8 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
         }
         Cause::WatchpointLeftScope(number) => because("watchpoint-scope").with("wpnum", *number),
         Cause::Catchpoint { number, temporary, what, detail } => {
-            let (first, last) = (what.split(' ').next().unwrap_or_default(), what.rsplit(' ').next());
+            let (first, last) =
+                (what.split(' ').next().unwrap_or_default(), what.rsplit(' ').next());
             let call = || {
                 let number = last.and_then(wb_engine::breakpoint::syscall_number);
                 tuple! { "syscall-number" => number, "syscall-name" => last }
@@ -215,7 +254,9 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
             let (why, details) = match first {
                 "forked" => ("fork", tuple! { "newpid" => last }),
                 "vforked" => ("vfork", tuple! { "newpid" => last }),
-                "exec'd" => ("exec", tuple! { "new-exec" => what.split_once(' ').map(|(_, path)| path) }),
+                "exec'd" => {
+                    ("exec", tuple! { "new-exec" => what.split_once(' ').map(|(_, path)| path) })
+                }
                 "call" => ("syscall-entry", call()),
                 "returned" => ("syscall-return", call()),
                 "" => ("solib-event", libraries_changed(detail.as_deref().unwrap_or_default())),
@@ -224,22 +265,29 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
                 }
                 _ => ("breakpoint-hit", Tuple::default()),
             };
-            because(why).and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number }).and(details)
+            because(why)
+                .and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number })
+                .and(details)
         }
         Cause::Signal { signal, .. } => because("signal-received").and(signal_fields(*signal)),
-        Cause::Interrupted => {
-            because("signal-received").and(tuple! { "signal-name" => "0", "signal-meaning" => "Signal 0" })
-        }
+        Cause::Interrupted => because("signal-received")
+            .and(tuple! { "signal-name" => "0", "signal-meaning" => "Signal 0" }),
         Cause::LibraryEvent => because("solib-event"),
         Cause::Stepped { .. } => because("end-stepping-range"),
         Cause::Finished(_) => because("function-finished"),
         Cause::Arrived => because("location-reached"),
         Cause::Exited { exit: Exit::Code(0), .. } => because("exited-normally"),
-        Cause::Exited { exit: Exit::Code(code), .. } => because("exited").with("exit-code", octal(*code)),
-        Cause::Exited { exit: Exit::Signal(signal), .. } => because("exited-signalled").and(signal_fields(*signal)),
+        Cause::Exited { exit: Exit::Code(code), .. } => {
+            because("exited").with("exit-code", octal(*code))
+        }
+        Cause::Exited { exit: Exit::Signal(signal), .. } => {
+            because("exited-signalled").and(signal_fields(*signal))
+        }
         Cause::CommandAborted | Cause::NothingLeftRunning => because("no-resumed"),
         Cause::NoHistory => because("no-history"),
-        Cause::CallReturned | Cause::Failed(_) | Cause::TimedOut | Cause::ConditionAbandoned(_) => Tuple::default(),
+        Cause::CallReturned | Cause::Failed(_) | Cause::TimedOut | Cause::ConditionAbandoned(_) => {
+            Tuple::default()
+        }
     }
 }
 
@@ -249,21 +297,29 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport) {
     if debugger.run.mid_count && debugger.run.step_completed {
         return;
     }
-    let thread =
-        report.thread.and_then(|key| debugger.engine.thread(key).ok()).map(|it| (it.key, it.global, it.is_wave()));
+    let thread = report
+        .thread
+        .and_then(|key| debugger.engine.thread(key).ok())
+        .map(|it| (it.key, it.global, it.is_wave()));
     let is_wave = thread.is_some_and(|(.., is_wave)| is_wave);
     // Of several breakpoints at one place, the first stands for all.
-    let first_hit = report.causes.iter().position(|cause| matches!(cause, Cause::Breakpoint { .. }));
-    let causes = report
-        .causes
-        .iter()
-        .enumerate()
-        .filter(|&(at, cause)| Some(at) == first_hit || !matches!(cause, Cause::Breakpoint { .. }));
-    let mut results = causes.map(|(_, cause)| reason(cause, is_wave)).fold(Tuple::default(), Tuple::and);
-    // With no cause and no silent breakpoint, an abandoned call has returned, and things are as they were before it.
+    let first_hit =
+        report.causes.iter().position(|cause| matches!(cause, Cause::Breakpoint { .. }));
+    let causes =
+        report.causes.iter().enumerate().filter(|&(at, cause)| {
+            Some(at) == first_hit || !matches!(cause, Cause::Breakpoint { .. })
+        });
+    let mut results =
+        causes.map(|(_, cause)| reason(cause, is_wave)).fold(Tuple::default(), Tuple::and);
+    // With no cause and no silent breakpoint, an abandoned call has returned, and things are as
+    // they were before it.
     let is_at_breakpoint = |key: ThreadKey| {
         let pc = debugger.engine.frame(Scope::of_lane(key, 0)).map(|frame| frame.pc());
-        debugger.engine.breakpoints().flat_map(|it| &it.locations).any(|site| pc == Ok(site.place.address))
+        debugger
+            .engine
+            .breakpoints()
+            .flat_map(|it| &it.locations)
+            .any(|site| pc == Ok(site.place.address))
     };
     let is_news = |(key, ..): &(ThreadKey, u64, bool)| {
         !report.causes.is_empty() || !report.commands.is_empty() || is_at_breakpoint(*key)
@@ -276,8 +332,11 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport) {
             .returned
             .clone()
             .map(|(number, text)| tuple! { "gdb-result-var" => format!("${number}"), "return-value" => text });
-        let stopped =
-            if debugger.engine.is_non_stop() { list([global]) } else { crate::record::Field::Text("all".into()) };
+        let stopped = if debugger.engine.is_non_stop() {
+            list([global])
+        } else {
+            crate::record::Field::Text("all".into())
+        };
         let frame = stack::frame(debugger, scope, false, true).filter(|_| !is_in_linker);
         results = results.with("frame", frame).and(returned.unwrap_or_default());
         results = results.and(

@@ -1,4 +1,5 @@
-//! `-exec-*` and `-target-*`. Each is the command line's own command; the records come from the events.
+//! `-exec-*` and `-target-*`. Each is the command line's own command; the records come from the
+//! events.
 
 use crate::{Handler, Reply, Request, Session, Tuple};
 use wb_commands::Result;
@@ -34,27 +35,47 @@ fn resume(session: &mut Session, command: &str, arguments: &str) -> Reply {
 fn run(session: &mut Session, request: &Request) -> Reply {
     let command = if request.options(&["--start"], &[])?.has("--start") { "start" } else { "run" };
     let selected = session.debugger.scope.inferior;
-    let others =
-        session.debugger.engine.inferiors().filter(|it| request.all && it.id != selected && it.executable.is_some());
+    let others = session
+        .debugger
+        .engine
+        .inferiors()
+        .filter(|it| request.all && it.id != selected && it.executable.is_some());
     for id in others.map(|inferior| inferior.id).collect::<Vec<_>>() {
-        session.debugger.with_scope(Scope::of_inferior(id), |debugger| debugger.execute(&format!("{command} &")))?;
+        session.debugger.with_scope(Scope::of_inferior(id), |debugger| {
+            debugger.execute(&format!("{command} &"))
+        })?;
     }
     resume(session, command, "")
 }
 
 /// The threads of the group that a request names, if in this mode they run and stop one by one.
-fn threads_of_group(session: &mut Session, request: &Request, running: bool) -> Result<Option<Vec<Scope>>> {
+fn threads_of_group(
+    session: &mut Session,
+    request: &Request,
+    running: bool,
+) -> Result<Option<Vec<Scope>>> {
     let (engine, id) = (&mut session.debugger.engine, session.debugger.scope.inferior);
-    if request.group.is_none() || !engine.is_non_stop() || engine.inferiors().filter(|it| it.is_live()).count() < 2 {
+    if request.group.is_none()
+        || !engine.is_non_stop()
+        || engine.inferiors().filter(|it| it.is_live()).count() < 2
+    {
         return Ok(None);
     }
     engine.refresh_waves()?;
-    Ok(Some(engine.threads_of(id).filter(|it| it.is_running() == running).map(|it| engine.scope_of(it.key)).collect()))
+    Ok(Some(
+        engine
+            .threads_of(id)
+            .filter(|it| it.is_running() == running)
+            .map(|it| engine.scope_of(it.key))
+            .collect(),
+    ))
 }
 
 fn go_on(session: &mut Session, request: &Request) -> Reply {
     if let Some(stopped) = threads_of_group(session, request, false)? {
-        stopped.into_iter().try_for_each(|scope| session.debugger.engine.resume(scope, Motion::Continue))?;
+        stopped
+            .into_iter()
+            .try_for_each(|scope| session.debugger.engine.resume(scope, Motion::Continue))?;
         return Ok(Tuple::default());
     }
     let all = (request.all || request.group.is_some()) && session.debugger.engine.is_non_stop();
@@ -69,7 +90,9 @@ fn select_target(session: &mut Session, request: &Request) -> Reply {
 
 fn forward(session: &mut Session, request: &Request, command: &str) -> Reply {
     match &request.arguments[..] {
-        [first, rest @ ..] if first == "--reverse" => resume(session, &format!("reverse-{command}"), &rest.join(" ")),
+        [first, rest @ ..] if first == "--reverse" => {
+            resume(session, &format!("reverse-{command}"), &rest.join(" "))
+        }
         all => resume(session, command, &all.join(" ")),
     }
 }
@@ -82,17 +105,26 @@ fn pop_frame(session: &mut Session, request: &Request) -> Reply {
 
 fn interrupt(session: &mut Session, request: &Request) -> Reply {
     match threads_of_group(session, request, true)? {
-        Some(running) => running.into_iter().for_each(|scope| session.debugger.engine.interrupt(scope, false)),
-        None => session.debugger.engine.interrupt(session.debugger.scope, request.all || request.group.is_some()),
+        Some(running) => {
+            running.into_iter().for_each(|scope| session.debugger.engine.interrupt(scope, false))
+        }
+        None => session
+            .debugger
+            .engine
+            .interrupt(session.debugger.scope, request.all || request.group.is_some()),
     }
     Ok(Tuple::default())
 }
 
 fn attach(session: &mut Session, request: &Request) -> Reply {
     session.quietly(&format!("attach {}", request.raw))?;
-    let (scope, id) = (session.debugger.scope, session.debugger.thread().map(|thread| thread.global));
+    let (scope, id) =
+        (session.debugger.scope, session.debugger.thread().map(|thread| thread.global));
     let frame = crate::stack::frame(session.debugger, scope, false, true);
-    session.wire.send(&tuple! { "frame" => frame, "thread-id" => id, "stopped-threads" => "all" }.record("*stopped"));
+    session.wire.send(
+        &tuple! { "frame" => frame, "thread-id" => id, "stopped-threads" => "all" }
+            .record("*stopped"),
+    );
     Ok(Tuple::default())
 }
 
@@ -101,13 +133,21 @@ fn detach(session: &mut Session, request: &Request) -> Reply {
         None => session.debugger.scope.inferior,
         Some(group) if group.starts_with('i') => session.inferior_named(group)?,
         Some(pid) => {
-            match session.debugger.engine.inferiors().find(|it| it.pid().is_some_and(|own| own.to_string() == *pid)) {
+            match session
+                .debugger
+                .engine
+                .inferiors()
+                .find(|it| it.pid().is_some_and(|own| own.to_string() == *pid))
+            {
                 Some(inferior) => inferior.id,
                 None => bail!("Thread group is empty"),
             }
         }
     };
-    session.debugger.scope =
-        if id == session.debugger.scope.inferior { session.debugger.scope } else { Scope::of_inferior(id) };
+    session.debugger.scope = if id == session.debugger.scope.inferior {
+        session.debugger.scope
+    } else {
+        Scope::of_inferior(id)
+    };
     session.quietly("detach")
 }

@@ -26,7 +26,8 @@ pub struct Home {
     pub scope: Scope,
     /// The call that it lives in, and its expression, to tell whether its block is still open.
     pub frame: Option<(FrameId, Expression)>,
-    /// The names that it could see when it was made. A floating object follows the selection instead.
+    /// The names that it could see when it was made. A floating object follows the selection
+    /// instead.
     pub names: Option<wb_symbols::Scope>,
     pub is_cpp: bool,
 }
@@ -35,9 +36,11 @@ pub struct Home {
 pub struct Object {
     pub home: Home,
     pub node: Child,
-    /// In C++, a class's members hang under one child for each of `public`, `private` and `protected`.
+    /// In C++, a class's members hang under one child for each of `public`, `private` and
+    /// `protected`.
     pub section: Option<Access>,
-    /// The expression that its children build on: the node's, or that cast to the object's true class.
+    /// The expression that its children build on: the node's, or that cast to the object's true
+    /// class.
     whole: String,
     ty: Option<Type>,
     pub type_name: String,
@@ -59,7 +62,11 @@ pub struct Object {
 }
 
 impl Home {
-    pub fn within<T>(&self, debugger: &mut Debugger, work: impl FnOnce(&dyn Context) -> T) -> Option<T> {
+    pub fn within<T>(
+        &self,
+        debugger: &mut Debugger,
+        work: impl FnOnce(&dyn Context) -> T,
+    ) -> Option<T> {
         let is_bound = self.frame.is_some() || self.scope.inferior != debugger.scope.inferior;
         let mut scope = if is_bound { self.scope } else { debugger.scope };
         if let Some((id, root)) = &self.frame {
@@ -68,14 +75,22 @@ impl Home {
         }
         let base = debugger.engine.evaluation(scope);
         // A library's addresses change from run to run, so the names of an earlier one are no use.
-        let names = self.names.clone().filter(|names| self.frame.is_some() || names.program().is_same(base.program()));
+        let names = self
+            .names
+            .clone()
+            .filter(|names| self.frame.is_some() || names.program().is_same(base.program()));
         Some(work(&Overlay { scope: names, ..Overlay::new(&base) }))
     }
 
     /// Whether the function that it lives in is no longer part of the program.
     fn has_lost_its_code(&self, program: &Program) -> bool {
-        let Some(function) = self.frame.as_ref().and_then(|(_, root)| root.function()) else { return false };
-        program.modules().iter().all(|loaded| loaded.module.name() != function.module().module.name())
+        let Some(function) = self.frame.as_ref().and_then(|(_, root)| root.function()) else {
+            return false;
+        };
+        program
+            .modules()
+            .iter()
+            .all(|loaded| loaded.module.name() != function.module().module.name())
     }
 }
 
@@ -119,7 +134,11 @@ impl Object {
             let item = |index: u64| match (holding.labels, holding.item(&self.whole, index / 2)) {
                 (Some(Labels::Keys), pair) => Child {
                     label: format!("[{index}]"),
-                    expression: format!("{}.{}", pair.expression, ["first", "second"][index as usize % 2]),
+                    expression: format!(
+                        "{}.{}",
+                        pair.expression,
+                        ["first", "second"][index as usize % 2]
+                    ),
                     ..pair
                 },
                 _ => holding.item(&self.whole, index),
@@ -132,28 +151,45 @@ impl Object {
             return indices.zip(all.into_iter().map(child)).collect();
         }
         if !self.home.is_cpp || inspect::record_of(ty).is_none() {
-            return (0..).zip(all.into_iter().map(child)).filter(|(index, _)| range.contains(index)).collect();
+            return (0..)
+                .zip(all.into_iter().map(child))
+                .filter(|(index, _)| range.contains(index))
+                .collect();
         }
         let wrapped = |node: &Child| match node.access.filter(|_| node.anonymous.is_none()) {
             Some(_) => Child { expression: format!("({})", node.expression), ..node.clone() },
             None => node.clone(),
         };
-        let members = all.iter().filter(|node| node.access == self.section).map(|node| child(wrapped(node)));
-        let used = |access: &Access| self.section.is_none() && all.iter().any(|node| node.access == Some(*access));
-        let sections = [Access::Public, Access::Private, Access::Protected].into_iter().filter(used).map(|access| {
-            let node =
-                Child { label: section_name(access).into(), expression: self.whole.clone(), ..self.node.clone() };
-            Self { section: Some(access), ty: self.ty.clone(), ..child(node) }
-        });
+        let members =
+            all.iter().filter(|node| node.access == self.section).map(|node| child(wrapped(node)));
+        let used = |access: &Access| {
+            self.section.is_none() && all.iter().any(|node| node.access == Some(*access))
+        };
+        let sections = [Access::Public, Access::Private, Access::Protected]
+            .into_iter()
+            .filter(used)
+            .map(|access| {
+                let node = Child {
+                    label: section_name(access).into(),
+                    expression: self.whole.clone(),
+                    ..self.node.clone()
+                };
+                Self { section: Some(access), ty: self.ty.clone(), ..child(node) }
+            });
         (0..).zip(members.chain(sections)).filter(|(index, _)| range.contains(index)).collect()
     }
 
     pub fn text(&self, format: usize, context: &dyn Context) -> String {
-        self.text_of(wb_expr::evaluate(&self.node.expression, context).ok().as_ref(), format, context)
+        self.text_of(
+            wb_expr::evaluate(&self.node.expression, context).ok().as_ref(),
+            format,
+            context,
+        )
     }
 
     fn text_of(&self, value: Option<&Value>, format: usize, context: &dyn Context) -> String {
-        let options = PrintOptions { format: FORMATS[format].1, object: false, ..context.options().clone() };
+        let options =
+            PrintOptions { format: FORMATS[format].1, object: false, ..context.options().clone() };
         let context = Overlay::with_options(context, &options);
         let plain = |value: &Value| wb_expr::format_plain(&value.referent(&context)?, &context);
         match (&self.ty, self.ty.as_ref().and_then(inspect::array_length)) {
@@ -165,21 +201,30 @@ impl Object {
         }
     }
 
-    /// Evaluates it once, since that may have effects. `None` if it means nothing here, and `Some(None)` if it has a
-    /// type but no value.
+    /// Evaluates it once, since that may have effects. `None` if it means nothing here, and
+    /// `Some(None)` if it has a type but no value.
     fn evaluate(&mut self, context: &dyn Context) -> Option<Option<Value>> {
         let parsed = Expression::parse(&self.node.expression, context).ok();
-        self.is_invalid = parsed.is_none() && self.home.frame.is_none() && self.home.names.is_some();
+        self.is_invalid =
+            parsed.is_none() && self.home.frame.is_none() && self.home.names.is_some();
         let parsed = parsed?;
         let value = self.node.anonymous.is_none().then(|| parsed.evaluate(context).ok()).flatten();
-        // An item's type is found by way of its container's contents, which asking for the type alone does not read.
+        // An item's type is found by way of its container's contents, which asking for the type
+        // alone does not read.
         let of_value = || Some(value.as_ref()?.ty().clone());
-        let ty = self.node.anonymous.clone().or_else(|| parsed.ty(context).ok()).or_else(of_value)?;
+        let ty =
+            self.node.anonymous.clone().or_else(|| parsed.ty(context).ok()).or_else(of_value)?;
         let is_place = value.as_ref().is_some_and(Value::is_assignable);
-        self.editable = is_place && !inspect::is_aggregate(&ty) && !matches!(ty.bare_kind(), TypeKind::Function(_));
-        let holding = value.as_ref().filter(|_| self.shows_contents).and_then(|value| Holding::of(value, context));
+        self.editable = is_place
+            && !inspect::is_aggregate(&ty)
+            && !matches!(ty.bare_kind(), TypeKind::Function(_));
+        let holding = value
+            .as_ref()
+            .filter(|_| self.shows_contents)
+            .and_then(|value| Holding::of(value, context));
         let derived = value.as_ref().filter(|_| context.options().object);
-        let derived = derived.and_then(|value| inspect::most_derived(&self.node.expression, value, context));
+        let derived =
+            derived.and_then(|value| inspect::most_derived(&self.node.expression, value, context));
         let (whole, ty) = derived.unwrap_or((self.node.expression.clone(), ty));
         (self.whole, self.holding) = (whole, holding.map(Rc::new));
         (self.type_name, self.ty) = (wb_expr::type_name(&ty, context), Some(ty));
@@ -192,11 +237,14 @@ impl Object {
         let home = Some(self.home.clone()).filter(|_| !self.is_invalid);
         let look = |context: &dyn Context| {
             let value = if self.section.is_none() { self.evaluate(context)? } else { None };
-            self.child_count = match (&self.holding, self.ty.as_ref().and_then(inspect::array_length)) {
-                (Some(holding), _) => holding.length << u8::from(holding.labels == Some(Labels::Keys)),
-                (None, Some(length)) => length,
-                (None, None) => self.new_children(0..u64::MAX, context).len() as u64,
-            };
+            self.child_count =
+                match (&self.holding, self.ty.as_ref().and_then(inspect::array_length)) {
+                    (Some(holding), _) => {
+                        holding.length << u8::from(holding.labels == Some(Labels::Keys))
+                    }
+                    (None, Some(length)) => length,
+                    (None, None) => self.new_children(0..u64::MAX, context).len() as u64,
+                };
             Some(self.text_of(value.as_ref(), self.format, context))
         };
         self.value = home.and_then(|home| home.within(debugger, look)).flatten();
@@ -206,9 +254,11 @@ impl Object {
     }
 
     pub fn shown_value(&self, values: Values) -> Option<String> {
-        let is_simple =
-            self.section.is_some() || self.holding.is_some() || !self.ty.as_ref().is_some_and(inspect::is_aggregate);
-        (values == Values::All || values == Values::Simple && is_simple).then(|| self.value.clone().unwrap_or_default())
+        let is_simple = self.section.is_some()
+            || self.holding.is_some()
+            || !self.ty.as_ref().is_some_and(inspect::is_aggregate);
+        (values == Values::All || values == Values::Simple && is_simple)
+            .then(|| self.value.clone().unwrap_or_default())
     }
 
     /// The fields that only a container or a string has.
@@ -228,7 +278,10 @@ impl Object {
     }
 
     pub fn has_more(&self) -> u32 {
-        u32::from(self.holding.is_some() && self.range.as_ref().map_or(0, |range| range.end) < self.child_count)
+        u32::from(
+            self.holding.is_some()
+                && self.range.as_ref().map_or(0, |range| range.end) < self.child_count,
+        )
     }
 
     pub fn describe(&self, debugger: &Debugger, values: Values) -> Tuple {

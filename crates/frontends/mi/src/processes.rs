@@ -24,17 +24,24 @@ pub fn available(wanted: &[String]) -> Reply {
     let describe = |pid: u32| -> Option<Tuple> {
         let directory = Path::new("/proc").join(pid.to_string());
         let uid = directory.metadata().ok()?.uid().to_string();
-        let user = users.lines().find(|line| line.split(':').nth(2) == Some(&uid)).and_then(|it| it.split(':').next());
-        let read = |name: &str| Some(String::from_utf8_lossy(&fs::read(directory.join(name)).ok()?).replace('\0', " "));
+        let user = users
+            .lines()
+            .find(|line| line.split(':').nth(2) == Some(&uid))
+            .and_then(|it| it.split(':').next());
+        let read = |name: &str| {
+            Some(String::from_utf8_lossy(&fs::read(directory.join(name)).ok()?).replace('\0', " "))
+        };
         let command = read("cmdline").filter(|line| !line.is_empty()).or_else(|| read("comm"))?;
         Some(tuple! {
             "id" => pid, "type" => "process", "description" => command.trim_end(), "user" => user.unwrap_or(&uid),
             "cores" => list(cores(&directory)),
         })
     };
-    let pids: BTreeSet<u32> =
-        fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
-    let is_wanted =
-        |pid: &u32| wanted.is_empty() || wanted.iter().any(|id| id.trim_start_matches('i').parse() == Ok(*pid));
+    let pids: BTreeSet<u32> = fs::read_dir("/proc")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
+    let is_wanted = |pid: &u32| {
+        wanted.is_empty() || wanted.iter().any(|id| id.trim_start_matches('i').parse() == Ok(*pid))
+    };
     Ok(tuple! { "groups" => list(pids.into_iter().filter(is_wanted).filter_map(describe)) })
 }

@@ -86,7 +86,9 @@ impl Tuple {
 
     /// A field with no name stands bare, as the early versions have it in a breakpoint.
     fn items(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(name, value)| if name.is_empty() { value.to_string() } else { format!("{name}={value}") })
+        self.0.iter().map(|(name, value)| {
+            if name.is_empty() { value.to_string() } else { format!("{name}={value}") }
+        })
     }
 
     /// A whole line, such as `^done,a="1"`.
@@ -103,7 +105,9 @@ pub fn quoted(text: &str) -> String {
             '\n' => quoted += "\\n",
             '\t' => quoted += "\\t",
             '\r' => quoted += "\\r",
-            _ if c.is_control() => c.to_string().bytes().for_each(|byte| _ = write!(quoted, "\\{byte:03o}")),
+            _ if c.is_control() => {
+                c.to_string().bytes().for_each(|byte| _ = write!(quoted, "\\{byte:03o}"))
+            }
             _ => quoted.push(c),
         }
     }
@@ -118,7 +122,9 @@ impl fmt::Display for Field {
             Self::Tuple(tuple) => write!(f, "{{{}}}", join(&mut tuple.items())),
             Self::Results(tuple) => write!(f, "[{}]", join(&mut tuple.items())),
             Self::List(items) => write!(f, "[{}]", join(&mut items.iter().map(Field::to_string))),
-            Self::Named(name, items) => write!(f, "[{}]", join(&mut items.iter().map(|item| format!("{name}={item}")))),
+            Self::Named(name, items) => {
+                write!(f, "[{}]", join(&mut items.iter().map(|item| format!("{name}={item}"))))
+            }
         }
     }
 }
@@ -129,7 +135,11 @@ mod tests {
 
     #[test]
     fn text_cannot_end_its_string_or_its_line() {
-        let tuple = tuple! { "a" => "x\"\n*stopped\x1b", "b" => None::<u32>, "c" => named("n", [1u32, 2]) };
-        assert_eq!(tuple.record("^done"), "^done,a=\"x\\\"\\n*stopped\\033\",c=[n=\"1\",n=\"2\"]\n");
+        let tuple =
+            tuple! { "a" => "x\"\n*stopped\x1b", "b" => None::<u32>, "c" => named("n", [1u32, 2]) };
+        assert_eq!(
+            tuple.record("^done"),
+            "^done,a=\"x\\\"\\n*stopped\\033\",c=[n=\"1\",n=\"2\"]\n"
+        );
     }
 }

@@ -101,7 +101,10 @@ impl Request {
                 [option] if with_value.contains(&option.as_str()) => {
                     bail!("-{}: Option {option} requires an argument", self.name)
                 }
-                [other, ..] if other.starts_with('-') && !other[1..].starts_with(|c: char| c.is_ascii_digit()) => {
+                [other, ..]
+                    if other.starts_with('-')
+                        && !other[1..].starts_with(|c: char| c.is_ascii_digit()) =>
+                {
                     bail!("-{}: Unknown option ``{}''", self.name, &other[1..])
                 }
                 _ => return Ok(Options { found, rest }),

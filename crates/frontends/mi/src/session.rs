@@ -19,8 +19,10 @@ impl Session<'_> {
     /// Fails only to say that the debugger is to exit.
     pub fn answer(&mut self, line: &str) -> Result {
         let line = line.trim_start();
-        let (token, command) = line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(line.len()));
-        let (command, before) = (command.trim_start(), (self.debugger.scope, self.debugger.resumptions()));
+        let (token, command) =
+            line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(line.len()));
+        let (command, before) =
+            (command.trim_start(), (self.debugger.scope, self.debugger.resumptions()));
         self.wire.unanswered.replace(Some(token.to_owned()));
         self.wire.in_mi_command.set(command.starts_with('-'));
         let attempt = std::panic::AssertUnwindSafe(|| self.execute(command));
@@ -37,11 +39,15 @@ impl Session<'_> {
         let unanswered = self.wire.unanswered.take().is_some();
         match reply {
             Ok(results) if unanswered => {
-                let class = if command.starts_with("-target-select") { "connected" } else { "done" };
+                let class =
+                    if command.starts_with("-target-select") { "connected" } else { "done" };
                 self.wire.send(&results.record(&format!("{token}^{class}")));
             }
             // It resumed the program, and was answered then.
-            Ok(_) if self.debugger.engine.is_anything_running() || self.debugger.interfaces.asynchronous => {
+            Ok(_)
+                if self.debugger.engine.is_anything_running()
+                    || self.debugger.interfaces.asynchronous =>
+            {
                 return Ok(());
             }
             Ok(_) => {}
@@ -50,9 +56,14 @@ impl Session<'_> {
                 return Err(Error::Exit(status));
             }
             Err(error) => {
-                let code = error.to_string().starts_with("Undefined MI command").then_some("undefined-command");
-                self.wire
-                    .send(&tuple! { "msg" => error.to_string(), "code" => code }.record(&format!("{token}^error")));
+                let code = error
+                    .to_string()
+                    .starts_with("Undefined MI command")
+                    .then_some("undefined-command");
+                self.wire.send(
+                    &tuple! { "msg" => error.to_string(), "code" => code }
+                        .record(&format!("{token}^error")),
+                );
             }
         }
         self.wire.prompt();
@@ -65,11 +76,18 @@ impl Session<'_> {
             return self.console_command(command);
         }
         let request = Request::parse(command)?;
-        let Some(handler) = crate::handler(&request.name) else { bail!("Undefined MI command: {}", request.name) };
+        let Some(handler) = crate::handler(&request.name) else {
+            bail!("Undefined MI command: {}", request.name)
+        };
         let (before, scope) = (self.debugger.scope, self.scope_of(&request)?);
-        let language = self.debugger.setting_named_by("set language").map(|(_, name)| name).unwrap_or_default();
+        let language = self
+            .debugger
+            .setting_named_by("set language")
+            .map(|(_, name)| name)
+            .unwrap_or_default();
         if let Some(name) = &request.language
-            && (matches!(name.as_str(), "auto" | "local" | "unknown") || self.set_language(name).is_err())
+            && (matches!(name.as_str(), "auto" | "local" | "unknown")
+                || self.set_language(name).is_err())
         {
             bail!("Invalid --language argument: {name}");
         }
@@ -104,7 +122,10 @@ impl Session<'_> {
             .filter(|&id| id != scope.inferior)
         {
             let engine = &self.debugger.engine;
-            scope = engine.threads_of(id).next().map_or(Scope::of_inferior(id), |thread| engine.scope_of(thread.key));
+            scope = engine
+                .threads_of(id)
+                .next()
+                .map_or(Scope::of_inferior(id), |thread| engine.scope_of(thread.key));
         }
         if let Some(thread) = &request.thread {
             let key = threads::by_global_id(self.debugger, thread)?;
@@ -118,10 +139,9 @@ impl Session<'_> {
             scope.lane = self.debugger.parse_lane(key, lane)?;
         }
         if let Some(frame) = &request.frame {
-            let level = frame
-                .parse()
-                .ok()
-                .filter(|&level| self.debugger.engine.frame_at(scope, level).is_ok_and(|it| it.is_some()));
+            let level = frame.parse().ok().filter(|&level| {
+                self.debugger.engine.frame_at(scope, level).is_ok_and(|it| it.is_some())
+            });
             let Some(level) = level else { bail!("Invalid frame id: {frame}") };
             scope.frame = level;
         }
@@ -139,9 +159,11 @@ impl Session<'_> {
     /// Runs a line as if it were typed. The observers tell the client what that has changed.
     pub fn console_command(&mut self, line: &str) -> Reply {
         let was_in_mi_command = self.wire.in_mi_command.take();
-        // With `--thread`, the selection is not what the client last heard, and that is no news to it.
+        // With `--thread`, the selection is not what the client last heard, and that is no news to
+        // it.
         events::note_selection(&self.wire, self.debugger);
-        let result = if line.trim().is_empty() { Ok(()) } else { self.debugger.execute_typed(line) };
+        let result =
+            if line.trim().is_empty() { Ok(()) } else { self.debugger.execute_typed(line) };
         self.wire.in_mi_command.set(was_in_mi_command);
         if let Err(error @ Error::Message(_)) = &result {
             self.wire.complain(&format!("{error}\n"));
@@ -151,7 +173,11 @@ impl Session<'_> {
 
     /// Runs a command-line command for its effect, with no questions and none of its text.
     pub fn quietly(&mut self, line: &str) -> Reply {
-        self.debugger.capture(|debugger| debugger.run_lines(vec![line.to_owned()]).map_err(|(_, error)| error)).1?;
+        self.debugger
+            .capture(|debugger| {
+                debugger.run_lines(vec![line.to_owned()]).map_err(|(_, error)| error)
+            })
+            .1?;
         Ok(Tuple::default())
     }
 }

@@ -40,9 +40,15 @@ pub fn source_fields(debugger: &Debugger, position: Option<&SourcePosition>) -> 
     position.map(fields).unwrap_or_default()
 }
 
-pub fn frame(debugger: &mut Debugger, scope: Scope, with_level: bool, with_arguments: bool) -> Option<Tuple> {
+pub fn frame(
+    debugger: &mut Debugger,
+    scope: Scope,
+    with_level: bool,
+    with_arguments: bool,
+) -> Option<Tuple> {
     let frame = debugger.engine.frame(scope).ok()?;
-    let head = tuple! { "level" => with_level.then_some(scope.frame), "addr" => address(frame.pc()) };
+    let head =
+        tuple! { "level" => with_level.then_some(scope.frame), "addr" => address(frame.pc()) };
     let special = match frame.kind() {
         FrameKind::Signal => Some("<signal handler called>"),
         _ => debugger.engine.is_call_frame(scope, &frame).then_some("<function called from gdb>"),
@@ -52,20 +58,31 @@ pub fn frame(debugger: &mut Debugger, scope: Scope, with_level: bool, with_argum
     }
     let arguments = with_arguments.then(|| {
         let context = debugger.engine.evaluation(scope);
-        let pairs = frame.arguments().into_iter().flat_map(|argument| wb_expr::format_argument(&argument, &context));
+        let pairs = frame
+            .arguments()
+            .into_iter()
+            .flat_map(|argument| wb_expr::format_argument(&argument, &context));
         list(pairs.map(|(name, value)| tuple! { "name" => name, "value" => value }))
     });
-    let library =
-        frame.module().filter(|module| frame.position().is_none() && Some(*module) != frame.program().executable());
+    let library = frame.module().filter(|module| {
+        frame.position().is_none() && Some(*module) != frame.program().executable()
+    });
     let fields = head.and(
         tuple! { "func" => frame.function().map_or("??".into(), |function| function.name()), "args" => arguments },
     );
     let fields = fields.and(source_fields(debugger, frame.position().as_ref()));
-    Some(fields.and(tuple! { "from" => library.map(|it| it.module.name()), "arch" => frame.arch().to_string() }))
+    Some(fields.and(
+        tuple! { "from" => library.map(|it| it.module.name()), "arch" => frame.arch().to_string() },
+    ))
 }
 
 /// The scopes of all the frames, or of those from LOW to HIGH.
-fn levels(session: &Session, request: &Request, bounds: &[String], usage: &str) -> Result<Vec<Scope>> {
+fn levels(
+    session: &Session,
+    request: &Request,
+    bounds: &[String],
+    usage: &str,
+) -> Result<Vec<Scope>> {
     let debugger = &session.debugger;
     let (low, high) = match bounds {
         [] => (0, usize::MAX),
@@ -82,7 +99,8 @@ fn levels(session: &Session, request: &Request, bounds: &[String], usage: &str) 
 
 fn frames(session: &mut Session, request: &Request) -> Reply {
     let options = request.options(&["--no-frame-filters"], &[])?;
-    let scopes = levels(session, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
+    let scopes =
+        levels(session, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
     Ok(
         tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(session.debugger, scope, true, false))) },
     )
@@ -95,7 +113,9 @@ fn depth(session: &mut Session, request: &Request) -> Reply {
         _ => return request.usage("[MAX_DEPTH]"),
     };
     session.debugger.selected_frame("No registers.")?;
-    Ok(tuple! { "depth" => session.debugger.engine.backtrace(session.debugger.scope).take(limit).count() })
+    Ok(
+        tuple! { "depth" => session.debugger.engine.backtrace(session.debugger.scope).take(limit).count() },
+    )
 }
 
 fn info_frame(session: &mut Session, request: &Request) -> Reply {
@@ -113,19 +133,29 @@ fn select(session: &mut Session, request: &Request) -> Reply {
 }
 
 /// `marked` says which are arguments, in a list that mixes them with locals.
-fn variable_list(debugger: &mut Debugger, scope: Scope, variables: &[Variable], values: Values, marked: bool) -> Field {
+fn variable_list(
+    debugger: &mut Debugger,
+    scope: Scope,
+    variables: &[Variable],
+    values: Values,
+    marked: bool,
+) -> Field {
     if values == Values::None && !marked {
         return named("name", variables.iter().map(Variable::name));
     }
     let context = debugger.engine.evaluation(scope);
     list(variables.iter().enumerate().map(|(index, variable)| {
         let (name, ty) = (variable.name(), variable.ty());
-        let shown = values == Values::All || values == Values::Simple && !inspect::is_aggregate(&ty);
+        let shown =
+            values == Values::All || values == Values::Simple && !inspect::is_aggregate(&ty);
         let value = shown.then(|| wb_expr::format_variable(variable, 0, &context));
-        // Variables of one name are told apart by where they are declared. The innermost comes first.
+        // Variables of one name are told apart by where they are declared. The innermost comes
+        // first.
         let is_namesake = |other: &Variable| other.name() == name;
         let is_shadowed = variables[..index].iter().any(is_namesake);
-        let place = variable.declared_at().filter(|_| is_shadowed || variables[index + 1..].iter().any(is_namesake));
+        let place = variable
+            .declared_at()
+            .filter(|_| is_shadowed || variables[index + 1..].iter().any(is_namesake));
         tuple! {
             "name" => &name,
             "arg" => (marked && variable.is_parameter()).then_some("1"),
@@ -150,7 +180,8 @@ fn print_values<'a>(request: &'a Request, usage: &str) -> Result<(Values, &'a [S
 }
 
 fn arguments(session: &mut Session, request: &Request) -> Reply {
-    const USAGE: &str = "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES [FRAME_LOW FRAME_HIGH]";
+    const USAGE: &str =
+        "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES [FRAME_LOW FRAME_HIGH]";
     let (values, bounds) = print_values(request, USAGE)?;
     let frames = levels(session, request, bounds, USAGE)?.into_iter().map(|scope| {
         let arguments = session.debugger.engine.frame(scope).map(|frame| frame.arguments()).unwrap_or_default();
@@ -160,9 +191,13 @@ fn arguments(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn variables(session: &mut Session, request: &Request, with_arguments: bool) -> Reply {
-    let (values, _) = print_values(request, "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES")?;
-    let (frame, scope) = (session.debugger.selected_frame("No frame selected.")?, session.debugger.scope);
-    let all = [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
+    let (values, _) =
+        print_values(request, "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES")?;
+    let (frame, scope) =
+        (session.debugger.selected_frame("No frame selected.")?, session.debugger.scope);
+    let all =
+        [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
     let name = if with_arguments { "variables" } else { "locals" };
-    Ok(Tuple::default().with(name, variable_list(session.debugger, scope, &all, values, with_arguments)))
+    Ok(Tuple::default()
+        .with(name, variable_list(session.debugger, scope, &all, values, with_arguments)))
 }

@@ -26,10 +26,14 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("file-symbol-file", load),
     ("file-list-shared-libraries", libraries),
     ("environment-cd", |it, request| it.quietly(&format!("cd {}", request.raw))),
-    ("environment-pwd", |_, _| Ok(tuple! { "cwd" => std::env::current_dir()?.display().to_string() })),
+    ("environment-pwd", |_, _| {
+        Ok(tuple! { "cwd" => std::env::current_dir()?.display().to_string() })
+    }),
     ("environment-directory", source_path),
     ("environment-path", program_path),
-    ("inferior-tty-set", |it, request| it.quietly(&format!("set inferior-tty {}", request.arguments.join(" ")))),
+    ("inferior-tty-set", |it, request| {
+        it.quietly(&format!("set inferior-tty {}", request.arguments.join(" ")))
+    }),
     ("inferior-tty-show", |it, _| {
         Ok(
             tuple! { "inferior_tty_terminal" => Some(&it.debugger.inferior().setup.terminal).filter(|it| !it.is_empty()) },
@@ -54,15 +58,18 @@ const FEATURES: [&str; 11] = [
 fn target_features(session: &mut Session, _: &Request) -> Reply {
     let debugger = &session.debugger;
     let reverse = debugger.engine.is_recording(debugger.scope.inferior).then_some("reverse");
-    Ok(tuple! { "features" => list([debugger.interfaces.asynchronous.then_some("async"), reverse]) })
+    Ok(
+        tuple! { "features" => list([debugger.interfaces.asynchronous.then_some("async"), reverse]) },
+    )
 }
 
-/// Clients read the level of the interface from this line, in which the parentheses are the vendor's.
+/// Clients read the level of the interface from this line, in which the parentheses are the
+/// vendor's.
 fn version(session: &mut Session, _: &Request) -> Reply {
-    session
-        .debugger
-        .output
-        .write(Stream::Output, &format!("GNU gdb ({}, compatible) {GDB_LEVEL}\n", wb_commands::VERSION));
+    session.debugger.output.write(
+        Stream::Output,
+        &format!("GNU gdb ({}, compatible) {GDB_LEVEL}\n", wb_commands::VERSION),
+    );
     Ok(Tuple::default())
 }
 
@@ -90,20 +97,26 @@ fn interpreter_exec(session: &mut Session, request: &Request) -> Reply {
 
 fn command_exists(_: &mut Session, request: &Request) -> Reply {
     let [name] = &request.arguments[..] else { return request.usage("MI_COMMAND_NAME") };
-    Ok(tuple! { "command" => tuple! { "exists" => crate::handler(name.trim_start_matches('-')).is_some() } })
+    Ok(
+        tuple! { "command" => tuple! { "exists" => crate::handler(name.trim_start_matches('-')).is_some() } },
+    )
 }
 
 fn complete(session: &mut Session, request: &Request) -> Reply {
     let [line] = &request.arguments[..] else { return request.usage("-complete COMMAND") };
     let completions = session.debugger.complete(line);
-    let matches: Vec<String> =
-        completions.candidates.iter().map(|candidate| format!("{}{candidate}", &line[..completions.start])).collect();
-    let common = matches
-        .first()
-        .zip(matches.last())
-        .map(|(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect::<String>());
+    let matches: Vec<String> = completions
+        .candidates
+        .iter()
+        .map(|candidate| format!("{}{candidate}", &line[..completions.start]))
+        .collect();
+    let common = matches.first().zip(matches.last()).map(|(a, b)| {
+        a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect::<String>()
+    });
     let reached = Some(matches.len()) == session.debugger.options.max_completions;
-    Ok(tuple! { "completion" => common, "matches" => list(matches), "max_completions_reached" => u32::from(reached) })
+    Ok(
+        tuple! { "completion" => common, "matches" => list(matches), "max_completions_reached" => u32::from(reached) },
+    )
 }
 
 fn load(session: &mut Session, request: &Request) -> Reply {
@@ -111,8 +124,10 @@ fn load(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn libraries(session: &mut Session, request: &Request) -> Reply {
-    let (debugger, pattern) = (&*session.debugger, wb_commands::arguments::basic_regex(&request.arguments.join(" "))?);
-    let matching = debugger.inferior().libraries().filter(|library| pattern.is_match(&library.name));
+    let (debugger, pattern) =
+        (&*session.debugger, wb_commands::arguments::basic_regex(&request.arguments.join(" "))?);
+    let matching =
+        debugger.inferior().libraries().filter(|library| pattern.is_match(&library.name));
     Ok(
         tuple! { "shared-libraries" => list(matching.map(|it| crate::events::library(debugger, debugger.scope.inferior, &it.name, true))) },
     )
@@ -135,6 +150,8 @@ fn program_path(session: &mut Session, request: &Request) -> Reply {
         let own = std::env::var_os("PATH").unwrap_or_default();
         session.debugger.inferior_mut().setup.environment.insert("PATH".into(), own);
     }
-    let path = session.debugger.prepend_to_path(&options.rest.iter().map(Into::into).collect::<Vec<_>>())?;
+    let path = session
+        .debugger
+        .prepend_to_path(&options.rest.iter().map(Into::into).collect::<Vec<_>>())?;
     Ok(tuple! { "path" => path.display().to_string() })
 }

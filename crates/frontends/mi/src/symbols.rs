@@ -16,8 +16,10 @@ pub const COMMANDS: &[(&str, Handler)] = &[
 ];
 
 fn declarations(session: &mut Session, request: &Request, category: Category) -> Reply {
-    let options = request.options(&["--include-nondebug"], &["--name", "--type", "--max-results"])?;
-    let [names, types] = ["--name", "--type"].map(|option| basic_regex(options.value(option).unwrap_or_default()));
+    let options =
+        request.options(&["--include-nondebug"], &["--name", "--type", "--max-results"])?;
+    let [names, types] =
+        ["--name", "--type"].map(|option| basic_regex(options.value(option).unwrap_or_default()));
     let (names, types, program) = (names?, types?, session.debugger.program());
     let mut room = match options.value("--max-results").map(|text| (text, text.parse())) {
         Some((text, Err(_))) => bail!("invalid value for --max-results argument: {text}"),
@@ -32,7 +34,8 @@ fn declarations(session: &mut Session, request: &Request, category: Category) ->
         if room == 0 || !types.is_match(&ty) {
             continue;
         }
-        let file = position.map(|at| (at.file.name().to_owned(), at.file.path().display().to_string()));
+        let file =
+            position.map(|at| (at.file.name().to_owned(), at.file.path().display().to_string()));
         let line = position.map(|position| position.line);
         let description = (!is_type).then(|| wb_commands::declaration_text(&declaration, category));
         let row = tuple! { "line" => line, "name" => &declaration.name, "type" => (!is_type).then_some(ty), "description" => description };
@@ -41,14 +44,20 @@ fn declarations(session: &mut Session, request: &Request, category: Category) ->
     }
     let files = by_file.into_iter().map(|((name, path), rows)| {
         // A built-in type belongs to no file.
-        let (name, path) = if name.is_empty() { ("<unknown>".into(), "<unknown>".into()) } else { (name, path) };
+        let (name, path) =
+            if name.is_empty() { ("<unknown>".into(), "<unknown>".into()) } else { (name, path) };
         tuple! { "filename" => name, "fullname" => path, "symbols" => list(rows.into_values()) }
     });
-    let lists_plain = options.has("--include-nondebug") && !options.has("--type") && category != Category::Types;
-    let plain = if lists_plain { program.undescribed_symbols(category, &wanted) } else { Vec::new() };
-    let plain = plain.iter().take(room).map(|it| tuple! { "address" => address(it.address), "name" => it.name() });
-    let [files, plain] =
-        [files.collect(), plain.collect()].map(|rows: Vec<Tuple>| (!rows.is_empty()).then(|| list(rows)));
+    let lists_plain =
+        options.has("--include-nondebug") && !options.has("--type") && category != Category::Types;
+    let plain =
+        if lists_plain { program.undescribed_symbols(category, &wanted) } else { Vec::new() };
+    let plain = plain
+        .iter()
+        .take(room)
+        .map(|it| tuple! { "address" => address(it.address), "name" => it.name() });
+    let [files, plain] = [files.collect(), plain.collect()]
+        .map(|rows: Vec<Tuple>| (!rows.is_empty()).then(|| list(rows)));
     Ok(tuple! { "symbols" => tuple! { "debug" => files, "nondebug" => plain } })
 }
 
@@ -61,15 +70,23 @@ fn lines(session: &mut Session, request: &Request) -> Reply {
     for line in 1..=debugger.sources.text(&file)?.lines.len() as u32 {
         debugger.check_interrupt()?;
         let code = debugger.program().code_of_line(&SourcePosition { file: file.clone(), line });
-        rows.extend(code.into_iter().filter(|(_, row)| row.line == line).map(|(_, row)| (row.range.start, line)));
+        rows.extend(
+            code.into_iter()
+                .filter(|(_, row)| row.line == line)
+                .map(|(_, row)| (row.range.start, line)),
+        );
     }
     rows.sort_unstable();
-    Ok(tuple! { "lines" => list(rows.into_iter().map(|(pc, line)| tuple! { "pc" => address(pc), "line" => line })) })
+    Ok(
+        tuple! { "lines" => list(rows.into_iter().map(|(pc, line)| tuple! { "pc" => address(pc), "line" => line })) },
+    )
 }
 
 fn current_source(session: &mut Session, _: &Request) -> Reply {
     let debugger = &session.debugger;
-    let Some(position) = debugger.current_position() else { bail!("-file-list-exec-source-file: No symtab") };
+    let Some(position) = debugger.current_position() else {
+        bail!("-file-list-exec-source-file: No symtab")
+    };
     let has_macros = debugger.program().unit_of(&position.file).is_some_and(|unit| unit.has_macros);
     Ok(tuple! {
         "line" => position.line,
@@ -93,10 +110,13 @@ fn all_sources(session: &mut Session, request: &Request) -> Reply {
     let row = |file: &SourceFile| {
         tuple! { "file" => file.name(), "fullname" => file.path().display().to_string(), "debug-fully-read" => true }
     };
-    let rows_of = |files: Vec<SourceFile>| files.iter().filter(matches).map(row).collect::<Vec<_>>();
+    let rows_of =
+        |files: Vec<SourceFile>| files.iter().filter(matches).map(row).collect::<Vec<_>>();
     let modules = session.debugger.program().modules().iter();
     if !options.has("--group-by-objfile") {
-        return Ok(tuple! { "files" => list(modules.flat_map(|loaded| rows_of(loaded.source_files()))) });
+        return Ok(
+            tuple! { "files" => list(modules.flat_map(|loaded| rows_of(loaded.source_files()))) },
+        );
     }
     let groups = modules.map(|loaded| {
         let state = if loaded.module.has_debug_info() { "fully-read" } else { "none" };

@@ -16,7 +16,11 @@ pub const COMMANDS: &[(&str, Handler)] = &[
 
 pub fn by_global_id(debugger: &mut Debugger, text: &str) -> Result<ThreadKey> {
     let find = |debugger: &Debugger| {
-        debugger.engine.threads().find(|thread| text.parse() == Ok(thread.global)).map(|thread| thread.key)
+        debugger
+            .engine
+            .threads()
+            .find(|thread| text.parse() == Ok(thread.global))
+            .map(|thread| thread.key)
     };
     if find(debugger).is_none() {
         debugger.engine.refresh_waves()?;
@@ -35,10 +39,17 @@ pub fn selection(debugger: &mut Debugger) -> Tuple {
     tuple! { "lane-id" => lane, "frame" => stack::frame(debugger, scope, true, true).filter(|_| is_stopped) }
 }
 
-fn describe(debugger: &mut Debugger, wanted: impl Fn(&wb_engine::Thread) -> bool) -> Result<crate::record::Field> {
+fn describe(
+    debugger: &mut Debugger,
+    wanted: impl Fn(&wb_engine::Thread) -> bool,
+) -> Result<crate::record::Field> {
     debugger.engine.refresh_waves()?;
-    let keys: Vec<ThreadKey> =
-        debugger.engine.threads().filter(|thread| wanted(thread)).map(|thread| thread.key).collect();
+    let keys: Vec<ThreadKey> = debugger
+        .engine
+        .threads()
+        .filter(|thread| wanted(thread))
+        .map(|thread| thread.key)
+        .collect();
     debugger.engine.prefetch_frames(&keys);
     Ok(list(keys.into_iter().map(|key| {
         let thread = debugger.engine.thread(key).ok()?;
@@ -51,15 +62,19 @@ fn describe(debugger: &mut Debugger, wanted: impl Fn(&wb_engine::Thread) -> bool
 
 fn info(session: &mut Session, request: &Request) -> Reply {
     let only = request.arguments.first();
-    let threads = describe(session.debugger, |thread| only.is_none_or(|id| id.parse() == Ok(thread.global)))?;
+    let threads =
+        describe(session.debugger, |thread| only.is_none_or(|id| id.parse() == Ok(thread.global)))?;
     let current = session.debugger.thread().filter(|_| only.is_none()).map(|thread| thread.global);
     Ok(tuple! { "threads" => threads, "current-thread-id" => current })
 }
 
 fn list_ids(session: &mut Session, _: &Request) -> Reply {
     session.debugger.engine.refresh_waves()?;
-    let ids =
-        session.debugger.engine.threads().fold(Tuple::default(), |ids, thread| ids.with("thread-id", thread.global));
+    let ids = session
+        .debugger
+        .engine
+        .threads()
+        .fold(Tuple::default(), |ids, thread| ids.with("thread-id", thread.global));
     let (current, count) = (session.debugger.thread().map(|thread| thread.global), ids.0.len());
     Ok(tuple! { "thread-ids" => ids, "current-thread-id" => current, "number-of-threads" => count })
 }
@@ -69,7 +84,11 @@ fn select(session: &mut Session, request: &Request) -> Reply {
     let [id] = options.rest else { bail!("-thread-select: USAGE: threadnum.") };
     let Ok(key) = by_global_id(debugger, id) else { bail!("Thread ID {id} not known.") };
     let lane = options.value("-l").map(|lane| debugger.parse_lane(key, lane)).transpose()?;
-    let kept = if debugger.scope.thread == Some(key) { debugger.scope } else { debugger.engine.scope_of(key) };
+    let kept = if debugger.scope.thread == Some(key) {
+        debugger.scope
+    } else {
+        debugger.engine.scope_of(key)
+    };
     debugger.scope = lane.map_or(kept, |lane| Scope::of_lane(key, lane));
     debugger.engine.thread_mut(key)?.lane = debugger.scope.lane;
     Ok(tuple! { "new-thread-id" => id }.and(selection(debugger)))
@@ -82,31 +101,46 @@ fn groups(session: &mut Session, request: &Request) -> Reply {
     }
     if let [group] = options.rest {
         let id = session.inferior_named(group)?;
-        return Ok(tuple! { "threads" => describe(session.debugger, |thread| thread.key.inferior == id)? });
+        return Ok(
+            tuple! { "threads" => describe(session.debugger, |thread| thread.key.inferior == id)? },
+        );
     }
     let mut groups = Vec::new();
-    let mut ids = options.rest.iter().map(|group| session.inferior_named(group)).collect::<Result<Vec<_>>>()?;
-    ids.extend(session.debugger.engine.inferiors().map(|inferior| inferior.id).filter(|_| options.rest.is_empty()));
+    let mut ids = options
+        .rest
+        .iter()
+        .map(|group| session.inferior_named(group))
+        .collect::<Result<Vec<_>>>()?;
+    ids.extend(
+        session
+            .debugger
+            .engine
+            .inferiors()
+            .map(|inferior| inferior.id)
+            .filter(|_| options.rest.is_empty()),
+    );
     for id in ids {
-        let code = session.wire.inferiors.borrow().get(&id).copied().flatten().map(crate::events::octal);
+        let code =
+            session.wire.inferiors.borrow().get(&id).copied().flatten().map(crate::events::octal);
         let inferior = session.debugger.engine.inferior(id)?;
         let executable = inferior.executable.as_ref().map(|path| path.display().to_string());
         let group = tuple! { "id" => format!("i{id}"), "type" => "process", "pid" => inferior.pid(), "exit-code" => code, "executable" => executable };
-        let threads =
-            (options.value("--recurse") == Some("1")).then(|| describe(session.debugger, |it| it.key.inferior == id));
+        let threads = (options.value("--recurse") == Some("1"))
+            .then(|| describe(session.debugger, |it| it.key.inferior == id));
         groups.push(group.with("threads", threads.transpose()?));
     }
     Ok(tuple! { "groups" => list(groups) })
 }
 
 fn add_inferior(session: &mut Session, request: &Request) -> Reply {
-    let is_connected =
-        !request.options(&["--no-connection"], &[])?.has("--no-connection") && session.debugger.inferior().is_live();
+    let is_connected = !request.options(&["--no-connection"], &[])?.has("--no-connection")
+        && session.debugger.inferior().is_live();
     let line = if is_connected { "add-inferior" } else { "add-inferior -no-connection" };
     let (text, result) = session.debugger.capture(|debugger| debugger.execute(line));
     crate::events::announce_inferiors(&session.wire, session.debugger);
     session.debugger.output.write(wb_commands::console::Stream::Output, &text);
-    let group = session.debugger.engine.inferiors().last().map(|inferior| format!("i{}", inferior.id));
+    let group =
+        session.debugger.engine.inferiors().last().map(|inferior| format!("i{}", inferior.id));
     let connection = is_connected.then(|| tuple! { "number" => 1, "name" => "native" });
     result.map(|()| tuple! { "inferior" => group, "connection" => connection })
 }
@@ -114,7 +148,9 @@ fn add_inferior(session: &mut Session, request: &Request) -> Reply {
 fn remove_inferior(session: &mut Session, request: &Request) -> Reply {
     let [group] = &request.arguments[..] else { return request.usage("THREAD-GROUP") };
     let id = session.inferior_named(group)?;
-    let Some(other) = session.debugger.engine.inferiors().map(|it| it.id).find(|&other| other != id) else {
+    let Some(other) =
+        session.debugger.engine.inferiors().map(|it| it.id).find(|&other| other != id)
+    else {
         bail!("Cannot remove last inferior")
     };
     session.debugger.engine.remove_inferior(id)?;

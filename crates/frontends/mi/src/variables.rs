@@ -11,7 +11,8 @@ use wb_commands::inspect::Child;
 use wb_expr::{Context, Expression};
 use wb_symbols::Language;
 
-/// The most children that one command makes. A container that has not been initialised may claim any length.
+/// The most children that one command makes. A container that has not been initialised may claim
+/// any length.
 const MOST_CHILDREN: u64 = 100_000;
 
 pub const COMMANDS: &[(&str, Handler)] = &[
@@ -25,15 +26,25 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("var-set-frozen", set_frozen),
     ("var-set-update-range", set_update_range),
     ("var-set-visualizer", set_visualizer),
-    ("var-show-format", |it, request| Ok(tuple! { "format" => FORMATS[it.variables.named(request)?.format].0 })),
-    ("var-show-attributes", |it, request| {
-        Ok(tuple! { "attr" => if it.variables.named(request)?.editable { "editable" } else { "noneditable" } })
+    ("var-show-format", |it, request| {
+        Ok(tuple! { "format" => FORMATS[it.variables.named(request)?.format].0 })
     }),
-    ("var-info-num-children", |it, request| Ok(tuple! { "numchild" => it.variables.named(request)?.known_children() })),
-    ("var-info-type", |it, request| Ok(tuple! { "type" => &it.variables.named(request)?.type_name })),
+    ("var-show-attributes", |it, request| {
+        Ok(
+            tuple! { "attr" => if it.variables.named(request)?.editable { "editable" } else { "noneditable" } },
+        )
+    }),
+    ("var-info-num-children", |it, request| {
+        Ok(tuple! { "numchild" => it.variables.named(request)?.known_children() })
+    }),
+    ("var-info-type", |it, request| {
+        Ok(tuple! { "type" => &it.variables.named(request)?.type_name })
+    }),
     ("var-info-expression", |it, request| {
         let object = it.variables.named(request)?;
-        Ok(tuple! { "lang" => if object.home.is_cpp { "C++" } else { "C" }, "exp" => &object.node.label })
+        Ok(
+            tuple! { "lang" => if object.home.is_cpp { "C++" } else { "C" }, "exp" => &object.node.label },
+        )
     }),
     ("var-info-path-expression", |it, request| {
         let object = it.variables.named(request)?;
@@ -67,26 +78,37 @@ impl Variables {
 
     /// Gives how many objects went.
     fn delete_children(&mut self, name: &str) -> usize {
-        let children =
-            self.objects.get_mut(name).map(|object| std::mem::take(&mut object.children)).unwrap_or_default();
+        let children = self
+            .objects
+            .get_mut(name)
+            .map(|object| std::mem::take(&mut object.children))
+            .unwrap_or_default();
         children
             .iter()
-            .map(|child| self.delete_children(child) + usize::from(self.objects.remove(child).is_some()))
+            .map(|child| {
+                self.delete_children(child) + usize::from(self.objects.remove(child).is_some())
+            })
             .sum()
     }
 }
 
 /// Whether an expression names a register, which belongs to a frame as a local variable does.
 fn names_register(text: &str, context: &dyn Context) -> bool {
-    let mut names =
-        text.split('$').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
+    let mut names = text
+        .split('$')
+        .skip(1)
+        .filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
     let registers = context.machine().registers();
-    names
-        .any(|name| matches!(name, "pc" | "sp" | "fp" | "ps") || registers.iter().any(|register| register.name == name))
+    names.any(|name| {
+        matches!(name, "pc" | "sp" | "fp" | "ps")
+            || registers.iter().any(|register| register.name == name)
+    })
 }
 
 fn create(session: &mut Session, request: &Request) -> Reply {
-    let [name, frame, text] = &request.arguments[..] else { return request.usage("NAME FRAME EXPRESSION.") };
+    let [name, frame, text] = &request.arguments[..] else {
+        return request.usage("NAME FRAME EXPRESSION.");
+    };
     let Session { debugger, variables, .. } = session;
     variables.made += usize::from(name == "-");
     let name = if name == "-" { format!("var{}", variables.made) } else { name.clone() };
@@ -96,15 +118,16 @@ fn create(session: &mut Session, request: &Request) -> Reply {
     let mut scope = debugger.scope;
     if !matches!(frame.as_str(), "*" | "@") {
         let wanted = debugger.evaluate_address(frame)?;
-        let found = debugger
-            .engine
-            .backtrace(scope)
-            .position(|frame| [frame.id().stack, frame.id().stack.wrapping_sub(16)].contains(&wanted));
+        let found = debugger.engine.backtrace(scope).position(|frame| {
+            [frame.id().stack, frame.id().stack.wrapping_sub(16)].contains(&wanted)
+        });
         let Some(level) = found else { bail!("Failed to find the specified frame") };
         scope.frame = level;
     }
     let context = debugger.engine.evaluation(scope);
-    let Ok(root) = Expression::parse(text, &context) else { bail!("-var-create: unable to create variable object") };
+    let Ok(root) = Expression::parse(text, &context) else {
+        bail!("-var-create: unable to create variable object")
+    };
     if root.named_type().is_some() {
         session.wire.complain("Attempt to use a type name as an expression.\n");
         bail!("-var-create: unable to create variable object");
@@ -124,11 +147,13 @@ fn create(session: &mut Session, request: &Request) -> Reply {
         is_cpp: context.language() != Language::C,
     };
     drop(context);
-    let node = Child { label: text.clone(), expression: text.clone(), access: None, anonymous: None };
+    let node =
+        Child { label: text.clone(), expression: text.clone(), access: None, anonymous: None };
     let mut object = Object::new(home, node, variables.shows_contents);
     object.refresh(debugger);
-    let reply =
-        tuple! { "name" => &name }.and(object.describe(debugger, Values::All)).with("has_more", object.has_more());
+    let reply = tuple! { "name" => &name }
+        .and(object.describe(debugger, Values::All))
+        .with("has_more", object.has_more());
     variables.objects.insert(name.clone(), object);
     variables.roots.push(name);
     Ok(reply)
@@ -152,17 +177,26 @@ fn parse_range(from: &str, to: &str) -> Range<u64> {
     from.parse().ok().zip(to.parse().ok()).map_or(0..u64::MAX, |(from, to)| from..to)
 }
 
-/// Makes those children in `range` that do not exist yet. Gives the names of them all, and whether each is new.
-fn make_children(session: &mut Session, name: &str, range: Range<u64>) -> Result<Vec<(String, bool)>> {
+/// Makes those children in `range` that do not exist yet. Gives the names of them all, and whether
+/// each is new.
+fn make_children(
+    session: &mut Session,
+    name: &str,
+    range: Range<u64>,
+) -> Result<Vec<(String, bool)>> {
     let Session { debugger, variables, .. } = session;
     let range = range.start..range.end.min(range.start.saturating_add(MOST_CHILDREN));
-    let children = variables.get(name)?.new_children(range, &debugger.engine.evaluation(debugger.scope));
+    let children =
+        variables.get(name)?.new_children(range, &debugger.engine.evaluation(debugger.scope));
     let mut names = Vec::new();
     for (index, mut child) in children {
         debugger.check_interrupt()?;
         let is_anonymous = child.node.anonymous.is_some() && child.section.is_none();
-        let own =
-            if is_anonymous { format!("{name}.{index}_anonymous") } else { format!("{name}.{}", child.node.label) };
+        let own = if is_anonymous {
+            format!("{name}.{index}_anonymous")
+        } else {
+            format!("{name}.{}", child.node.label)
+        };
         let is_new = !variables.objects.contains_key(&own);
         if is_new {
             child.refresh(debugger);
@@ -176,7 +210,10 @@ fn make_children(session: &mut Session, name: &str, range: Range<u64>) -> Result
 
 fn child_row(session: &Session, name: &str, values: Values) -> Option<Tuple> {
     let child = session.variables.objects.get(name)?;
-    Some(tuple! { "name" => name, "exp" => &child.node.label }.and(child.describe(session.debugger, values)))
+    Some(
+        tuple! { "name" => name, "exp" => &child.node.label }
+            .and(child.describe(session.debugger, values)),
+    )
 }
 
 fn list_children(session: &mut Session, request: &Request) -> Reply {
@@ -188,7 +225,8 @@ fn list_children(session: &mut Session, request: &Request) -> Reply {
         _ => return request.usage("[PRINT_VALUES] NAME [FROM TO]"),
     };
     let names = make_children(session, name, range.clone())?;
-    let rows: Vec<Tuple> = names.iter().filter_map(|(child, _)| child_row(session, child, values)).collect();
+    let rows: Vec<Tuple> =
+        names.iter().filter_map(|(child, _)| child_row(session, child, values)).collect();
     let parent = session.variables.get(name)?;
     parent.range = Some(0..range.end.max(parent.range.as_ref().map_or(0, |range| range.end)));
     let mut hint = parent.dynamic_fields();
@@ -200,10 +238,13 @@ fn list_children(session: &mut Session, request: &Request) -> Reply {
         .and(tuple! { "children" => (!rows.is_empty()).then(|| named("child", rows)), "has_more" => has_more }))
 }
 
-/// Brings the listed children of a container into line with its length. Gives the new ones, if their number changed.
+/// Brings the listed children of a container into line with its length. Gives the new ones, if
+/// their number changed.
 fn follow_length(session: &mut Session, name: &str) -> Result<Option<Vec<String>>> {
     let object = session.variables.get(name)?;
-    let Some(range) = object.range.clone().filter(|_| object.holding.is_some()) else { return Ok(None) };
+    let Some(range) = object.range.clone().filter(|_| object.holding.is_some()) else {
+        return Ok(None);
+    };
     let before = object.children.clone();
     let wanted = make_children(session, name, range)?;
     let kept: std::collections::HashSet<&String> = wanted.iter().map(|(child, _)| child).collect();
@@ -212,26 +253,40 @@ fn follow_length(session: &mut Session, name: &str) -> Result<Option<Vec<String>
         session.variables.objects.remove(child);
     }
     session.variables.get(name)?.children.retain(|child| kept.contains(child));
-    let new: Vec<String> = wanted.iter().filter(|(_, is_new)| *is_new).map(|(child, _)| child.clone()).collect();
+    let new: Vec<String> =
+        wanted.iter().filter(|(_, is_new)| *is_new).map(|(child, _)| child.clone()).collect();
     Ok((wanted.len() != before.len() || !new.is_empty()).then_some(new))
 }
 
-fn update_tree(session: &mut Session, name: &str, by_name: bool, values: Values, changes: &mut Vec<Tuple>) -> Result {
-    let Some(object) = session.variables.objects.get_mut(name).filter(|object| by_name || !object.frozen) else {
+fn update_tree(
+    session: &mut Session,
+    name: &str,
+    by_name: bool,
+    values: Values,
+    changes: &mut Vec<Tuple>,
+) -> Result {
+    let Some(object) =
+        session.variables.objects.get_mut(name).filter(|object| by_name || !object.frozen)
+    else {
         return Ok(());
     };
     let owner = object.home.scope.thread.filter(|_| object.home.frame.is_some());
-    if owner.is_some_and(|key| session.debugger.engine.thread(key).is_ok_and(|thread| thread.is_running())) {
+    if owner.is_some_and(|key| {
+        session.debugger.engine.thread(key).is_ok_and(|thread| thread.is_running())
+    }) {
         return Ok(());
     }
-    let (value, type_name, had_more) = (object.value.clone(), object.type_name.clone(), object.has_more());
+    let (value, type_name, had_more) =
+        (object.value.clone(), object.type_name.clone(), object.has_more());
     object.refresh(session.debugger);
     if object.is_invalid {
         changes.push(tuple! { "name" => name, "in_scope" => "invalid", "has_more" => 0 });
         return Ok(());
     }
     let (in_scope, type_changed) = (object.value.is_some(), object.type_name != type_name);
-    let has_changed = std::mem::take(&mut object.assigned) || object.value != value || object.has_more() != had_more;
+    let has_changed = std::mem::take(&mut object.assigned)
+        || object.value != value
+        || object.has_more() != had_more;
     if type_changed {
         object.range = None;
         session.variables.delete_children(name);
@@ -248,9 +303,14 @@ fn update_tree(session: &mut Session, name: &str, by_name: bool, values: Values,
             "new_num_children" => (type_changed || new_children.is_some()).then_some(object.known_children()),
         };
         let rows = new_children.filter(|names| !names.is_empty());
-        let rows = rows.map(|names| list(names.iter().map(|child| child_row(session, child, values))));
-        changes
-            .push(fields.and(object.dynamic_fields()).with("has_more", object.has_more()).with("new_children", rows));
+        let rows =
+            rows.map(|names| list(names.iter().map(|child| child_row(session, child, values))));
+        changes.push(
+            fields
+                .and(object.dynamic_fields())
+                .with("has_more", object.has_more())
+                .with("new_children", rows),
+        );
     }
     let children = if in_scope { object.children.clone() } else { Vec::new() };
     children.iter().try_for_each(|child| update_tree(session, child, false, values, changes))
@@ -263,11 +323,15 @@ fn set_update_range(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn set_visualizer(session: &mut Session, request: &Request) -> Reply {
-    let [name, visualizer] = &request.arguments[..] else { return request.usage("NAME VISUALIZER_FUNCTION.") };
+    let [name, visualizer] = &request.arguments[..] else {
+        return request.usage("NAME VISUALIZER_FUNCTION.");
+    };
     session.variables.get(name)?.shows_contents = match visualizer.as_str() {
         "None" => false,
         "gdb.default_visualizer" => true,
-        _ => bail!("-var-set-visualizer: there is no Python, so the choice is None or gdb.default_visualizer."),
+        _ => bail!(
+            "-var-set-visualizer: there is no Python, so the choice is None or gdb.default_visualizer."
+        ),
     };
     session.variables.delete_children(name);
     session.variables.get(name)?.refresh(session.debugger);
@@ -301,8 +365,9 @@ fn assign(session: &mut Session, request: &Request) -> Reply {
         bail!("-var-assign: Variable object is not editable");
     }
     let assignment = format!("({}) = ({text})", object.node.expression);
-    let Some(result) =
-        object.home.within(session.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop))
+    let Some(result) = object
+        .home
+        .within(session.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop))
     else {
         bail!("-var-assign: Could not assign expression to variable object");
     };
@@ -327,7 +392,9 @@ fn evaluate(session: &mut Session, request: &Request) -> Reply {
     let [name] = options.rest else { return request.usage("[-f FORMAT] NAME") };
     let object = session.variables.get(name)?;
     let value = match options.value("-f").map(parse_format).transpose()? {
-        Some(format) => object.home.within(session.debugger, |context| object.text(format, context)),
+        Some(format) => {
+            object.home.within(session.debugger, |context| object.text(format, context))
+        }
         None => object.value.clone(),
     };
     Ok(tuple! { "value" => value.unwrap_or_default() })
@@ -338,7 +405,9 @@ fn set_format(session: &mut Session, request: &Request) -> Reply {
     let object = session.variables.get(name)?;
     object.format = parse_format(format)?;
     object.refresh(session.debugger);
-    Ok(tuple! { "format" => FORMATS[object.format].0, "value" => object.value.clone().unwrap_or_default() })
+    Ok(
+        tuple! { "format" => FORMATS[object.format].0, "value" => object.value.clone().unwrap_or_default() },
+    )
 }
 
 fn set_frozen(session: &mut Session, request: &Request) -> Reply {

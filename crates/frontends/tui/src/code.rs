@@ -11,19 +11,27 @@ use wb_symbols::{SourceFile, SourcePosition};
 const MARGIN: usize = 2;
 
 fn code_breakpoints(debugger: &Debugger) -> impl Iterator<Item = &Breakpoint> {
-    debugger.engine.breakpoints().filter(|breakpoint| matches!(breakpoint.kind, Kind::Code { .. } | Kind::Print { .. }))
+    debugger
+        .engine
+        .breakpoints()
+        .filter(|breakpoint| matches!(breakpoint.kind, Kind::Code { .. } | Kind::Print { .. }))
 }
 
-/// The lines of a file that have a breakpoint, also one whose GPU code has yet to load, and whether it is enabled.
+/// The lines of a file that have a breakpoint, also one whose GPU code has yet to load, and whether
+/// it is enabled.
 fn marked_lines(debugger: &Debugger, file: &SourceFile) -> Vec<(u32, bool)> {
     let mut marks = Vec::new();
     for breakpoint in code_breakpoints(debugger) {
         for site in &breakpoint.locations {
-            let position = site.place.position.as_ref().filter(|position| position.file.path() == file.path());
-            marks.extend(position.map(|position| (position.line, breakpoint.enabled && site.enabled)));
+            let position =
+                site.place.position.as_ref().filter(|position| position.file.path() == file.path());
+            marks.extend(
+                position.map(|position| (position.line, breakpoint.enabled && site.enabled)),
+            );
         }
         if let (Some(Spec::Place(place)), []) = (breakpoint.spec(), &breakpoint.locations[..])
-            && let Some(Line::Number(line)) = place.line.filter(|_| place.file.iter().any(|name| file.matches(name)))
+            && let Some(Line::Number(line)) =
+                place.line.filter(|_| place.file.iter().any(|name| file.matches(name)))
         {
             marks.push((line, breakpoint.enabled));
         }
@@ -50,17 +58,25 @@ impl SourceWindow {
         let frame = crate::stopped_frame(debugger);
         let current = frame.as_ref().and_then(|frame| frame.position());
         let listed = debugger.sources.listed.zip(debugger.sources.position.clone());
-        let listed = listed.map(|((first, last), it)| SourcePosition { line: first.midpoint(last), ..it });
-        let wanted = listed.or(current.clone()).or_else(|| debugger.current_position().filter(|_| frame.is_none()));
+        let listed =
+            listed.map(|((first, last), it)| SourcePosition { line: first.midpoint(last), ..it });
+        let wanted = listed
+            .or(current.clone())
+            .or_else(|| debugger.current_position().filter(|_| frame.is_none()));
         let Some(wanted) = wanted else {
-            let why = if frame.is_some() { "No source here; \"layout asm\" shows instructions." } else { "No source." };
+            let why = if frame.is_some() {
+                "No source here; \"layout asm\" shows instructions."
+            } else {
+                "No source."
+            };
             return Pane::message("Source", why);
         };
         let text = match debugger.sources.text(&wanted.file) {
             Ok(text) => text,
             Err(error) => return Pane::message(wanted.file.name(), &wb_sys::describe(&error)),
         };
-        let (height, index) = (size.height.saturating_sub(1), (wanted.line as usize).saturating_sub(1));
+        let (height, index) =
+            (size.height.saturating_sub(1), (wanted.line as usize).saturating_sub(1));
         let anchor = Some((wanted.clone(), frame.map(|frame| frame.pc())));
         let before = std::mem::replace(&mut self.anchor, anchor);
         let margin = MARGIN.min(height / 4);
@@ -69,21 +85,33 @@ impl SourceWindow {
         if before != self.anchor && !is_in_view {
             self.top = index.saturating_sub(height / 2);
         }
-        self.top = self.top.saturating_add_signed(scrolled as isize).min(text.lines.len().saturating_sub(height));
+        self.top = self
+            .top
+            .saturating_add_signed(scrolled as isize)
+            .min(text.lines.len().saturating_sub(height));
 
         let mut highlighter = Highlighter::for_file(wanted.file.name());
         text.lines[..self.top].iter().for_each(|line| highlighter.pass(line));
-        let (marks, digits) = (marked_lines(debugger, &wanted.file), text.lines.len().to_string().len());
+        let (marks, digits) =
+            (marked_lines(debugger, &wanted.file), text.lines.len().to_string().len());
         let rows = (1..).zip(&text.lines).skip(self.top).take(height).map(|(number, line)| {
-            let is_current = current.as_ref().is_some_and(|it| it.line == number && it.file == wanted.file);
+            let is_current =
+                current.as_ref().is_some_and(|it| it.line == number && it.file == wanted.file);
             let code = highlighter.row(line);
-            gutter(marks.iter().filter(|(line, _)| *line == number).map(|(_, enabled)| *enabled), is_current)
-                .with(DIM, &format!("{number:digits$} "))
-                .then(if is_current { code.inked(REVERSE) } else { code })
+            gutter(
+                marks.iter().filter(|(line, _)| *line == number).map(|(_, enabled)| *enabled),
+                is_current,
+            )
+            .with(DIM, &format!("{number:digits$} "))
+            .then(if is_current { code.inked(REVERSE) } else { code })
         });
         // The end of a long path says the most.
         let name = wanted.file.name();
-        let title = if name.len() + 4 > size.width { name.rsplit('/').next().unwrap_or(name) } else { name };
+        let title = if name.len() + 4 > size.width {
+            name.rsplit('/').next().unwrap_or(name)
+        } else {
+            name
+        };
         Pane { title: title.into(), rows: rows.collect() }
     }
 
@@ -110,34 +138,53 @@ impl AssemblyWindow {
             return Pane::message("Assembly", "No instructions.");
         };
         let height = size.height.saturating_sub(1);
-        let back =
-            |from: u64, count: usize| debugger.preceding_instructions(from, count).first().map_or(from, |at| *at);
-        let is_in_view = self.shown[..self.shown.len().min(height).saturating_sub(MARGIN)].contains(&wanted);
+        let back = |from: u64, count: usize| {
+            debugger.preceding_instructions(from, count).first().map_or(from, |at| *at)
+        };
+        let is_in_view =
+            self.shown[..self.shown.len().min(height).saturating_sub(MARGIN)].contains(&wanted);
         let has_moved = self.anchor.replace(wanted) != Some(wanted) && !is_in_view;
-        let top = self.shown.first().filter(|_| !has_moved).map_or_else(|| back(wanted, height / 3), |top| *top);
+        let top = self
+            .shown
+            .first()
+            .filter(|_| !has_moved)
+            .map_or_else(|| back(wanted, height / 3), |top| *top);
         let mut address = back(top, scrolled.min(0).unsigned_abs() as usize);
         let instructions = std::iter::from_fn(|| {
             let instruction = debugger.instruction_at(address).ok()?;
             let next = address.checked_add(instruction.bytes.len() as u64)?;
             Some((std::mem::replace(&mut address, next), instruction.text))
         });
-        let instructions: Vec<_> = instructions.skip(scrolled.max(0) as usize).take(height).collect();
+        let instructions: Vec<_> =
+            instructions.skip(scrolled.max(0) as usize).take(height).collect();
         self.shown = instructions.iter().map(|(address, _)| *address).collect();
         let Some(&first) = self.shown.first() else {
             return Pane::message("Assembly", &format!("No instructions can be read at {top:#x}."));
         };
         let sites: Vec<(u64, bool)> = code_breakpoints(debugger)
-            .flat_map(|it| it.locations.iter().map(|site| (site.place.address, it.enabled && site.enabled)))
+            .flat_map(|it| {
+                it.locations.iter().map(|site| (site.place.address, it.enabled && site.enabled))
+            })
             .collect();
         let rows = instructions.iter().map(|(address, text)| {
-            let offset = debugger.program().describe_address(*address).map(|(_, offset)| format!("<+{offset}>"));
+            let offset = debugger
+                .program()
+                .describe_address(*address)
+                .map(|(_, offset)| format!("<+{offset}>"));
             let (mnemonic, operands) = text.split_at(text.find(' ').unwrap_or(text.len()));
             let code = Row::of(BLUE, mnemonic).with(PLAIN, operands);
-            gutter(sites.iter().filter(|(at, _)| at == address).map(|(_, enabled)| *enabled), pc == Some(*address))
-                .with(DIM, &format!("{address:#x} {:8} ", offset.unwrap_or_default()))
-                .then(if pc == Some(*address) { code.inked(REVERSE) } else { code })
+            gutter(
+                sites.iter().filter(|(at, _)| at == address).map(|(_, enabled)| *enabled),
+                pc == Some(*address),
+            )
+            .with(DIM, &format!("{address:#x} {:8} ", offset.unwrap_or_default()))
+            .then(if pc == Some(*address) { code.inked(REVERSE) } else { code })
         });
-        let named = debugger.program().describe_address(if self.shown.contains(&wanted) { wanted } else { first });
+        let named = debugger.program().describe_address(if self.shown.contains(&wanted) {
+            wanted
+        } else {
+            first
+        });
         Pane { title: named.map_or("Assembly".into(), |(name, _)| name), rows: rows.collect() }
     }
 

@@ -39,7 +39,8 @@ fn legend(map: &GroupMap, width: usize) -> Vec<Row> {
     rows
 }
 
-/// The cells in a row, and the groups that each stands for. A grid keeps its own shape if that fits.
+/// The cells in a row, and the groups that each stands for. A grid keeps its own shape if that
+/// fits.
 fn arrangement(map: &GroupMap, columns: u64, rows: u64) -> (u64, u64) {
     let (across, count) = (u64::from(map.place.groups_in_grid()[0]), map.count());
     if across < count && across <= columns && count / across <= rows {
@@ -56,12 +57,16 @@ pub fn draw(map: &GroupMap, size: Size) -> Pane {
     let gap = if 2 * columns.min(map.count()) < size.width as u64 { " " } else { "" };
     let starts: Vec<u64> = (0..map.count()).step_by(share as usize).collect();
     let row = |starts: &[u64]| {
-        let cells = starts.iter().map(|&start| cell(map.state_of(start..start + share)).with(PLAIN, gap));
+        let cells =
+            starts.iter().map(|&start| cell(map.state_of(start..start + share)).with(PLAIN, gap));
         cells.fold(Row::of(PLAIN, " "), Row::then)
     };
     let scale = if share == 1 { String::new() } else { format!(", {share} to a cell") };
     let note = Row::of(DIM, &format!(" {} waves{scale}", map.waves));
     let sizes = map.place.groups_in_grid().map(|size| size.to_string());
     let title = format!("Work-groups {}", sizes.join("×").trim_end_matches("×1"));
-    Pane { title, rows: starts.chunks(columns as usize).map(row).chain([note]).chain(legend).collect() }
+    Pane {
+        title,
+        rows: starts.chunks(columns as usize).map(row).chain([note]).chain(legend).collect(),
+    }
 }

@@ -41,7 +41,8 @@ impl Highlighter {
 
     /// The length and ink of the token that `text` starts with.
     fn token(&mut self, text: &str, first: char, starts_line: bool) -> (usize, Ink) {
-        let (open, close, remark) = if self.is_python { ("\"\"\"", "\"\"\"", "#") } else { ("/*", "*/", "//") };
+        let (open, close, remark) =
+            if self.is_python { ("\"\"\"", "\"\"\"", "#") } else { ("/*", "*/", "//") };
         let word_end = |from: usize, also: &[char]| {
             let ends = |c: char| !c.is_alphanumeric() && c != '_' && !also.contains(&c);
             text[from..].find(ends).map_or(text.len(), |at| from + at)

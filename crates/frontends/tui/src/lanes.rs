@@ -12,8 +12,9 @@ const WIDEST_VALUE: usize = 14;
 
 /// One cell for each lane, with a gap after every few.
 fn strip(cells: impl Iterator<Item = Row>) -> Row {
-    let spaced =
-        |(lane, cell): (usize, Row)| if (lane + 1) % LANES_IN_A_RUN == 0 { cell.with(PLAIN, " ") } else { cell };
+    let spaced = |(lane, cell): (usize, Row)| {
+        if (lane + 1) % LANES_IN_A_RUN == 0 { cell.with(PLAIN, " ") } else { cell }
+    };
     cells.enumerate().map(spaced).fold(Row::default(), Row::then)
 }
 
@@ -27,7 +28,8 @@ fn bars(values: &[LaneValue]) -> Option<Row> {
         Some((letter, None)) => Row::of(RED, &letter.to_string()),
         None => Row::of(PLAIN, " "),
     };
-    let text_of = |wanted: f64| reals().find(|(real, _)| *real == wanted).map_or("", |(_, text)| text);
+    let text_of =
+        |wanted: f64| reals().find(|(real, _)| *real == wanted).map_or("", |(_, text)| text);
     let range = match (text_of(scale.least), text_of(scale.greatest)) {
         ("", _) => String::new(),
         (least, greatest) if least == greatest => format!(" all {least}"),
@@ -36,23 +38,35 @@ fn bars(values: &[LaneValue]) -> Option<Row> {
     Some(strip(values.iter().map(bar)).with(DIM, &range))
 }
 
-/// The values of as many lanes as fit, around the selected one. With no `label_width`, none are shown.
-fn table(watched: &[(Row, Vec<LaneValue>)], selected: usize, label_width: usize, width: usize) -> Vec<Row> {
-    let text = |value: &LaneValue| if value.text == "<inactive>" { "·".into() } else { value.text.clone() };
+/// The values of as many lanes as fit, around the selected one. With no `label_width`, none are
+/// shown.
+fn table(
+    watched: &[(Row, Vec<LaneValue>)],
+    selected: usize,
+    label_width: usize,
+    width: usize,
+) -> Vec<Row> {
+    let text = |value: &LaneValue| {
+        if value.text == "<inactive>" { "·".into() } else { value.text.clone() }
+    };
     let values = || watched.iter().flat_map(|(_, values)| values);
-    let Some(count) = watched.iter().map(|(_, values)| values.len()).max() else { return Vec::new() };
-    let column = values().map(|value| text(value).chars().count()).max().unwrap_or(0).clamp(2, WIDEST_VALUE);
+    let Some(count) = watched.iter().map(|(_, values)| values.len()).max() else {
+        return Vec::new();
+    };
+    let column =
+        values().map(|value| text(value).chars().count()).max().unwrap_or(0).clamp(2, WIDEST_VALUE);
     let fitting = (width.saturating_sub(label_width) / (column + 1)).clamp(1, count.max(1));
     let first = selected.saturating_sub(fitting / 2).min(count.saturating_sub(fitting));
     let row = |label: Row, ink, cell: &dyn Fn(usize) -> String| {
         (first..first + fitting).fold(label.fitted(label_width), |row, lane| {
             let ink = if lane == selected { REVERSE } else { ink };
-            row.then(Row::of(ink, &format!("{:>column$}", cell(lane))).fitted(column)).with(PLAIN, " ")
+            row.then(Row::of(ink, &format!("{:>column$}", cell(lane))).fitted(column))
+                .with(PLAIN, " ")
         })
     };
-    let rows = watched
-        .iter()
-        .map(|(label, values)| row(label.clone(), PLAIN, &|lane| values.get(lane).map(text).unwrap_or_default()));
+    let rows = watched.iter().map(|(label, values)| {
+        row(label.clone(), PLAIN, &|lane| values.get(lane).map(text).unwrap_or_default())
+    });
     [row(Row::of(DIM, " lane"), DIM, &|lane| lane.to_string())].into_iter().chain(rows).collect()
 }
 
@@ -71,7 +85,9 @@ pub fn draw(debugger: &mut Debugger, width: usize, most_rows: usize) -> Option<P
         thread.used_lanes(),
     );
     let mut watched = Vec::new();
-    for (expression, format) in debugger.displayed_expressions().into_iter().take(most_rows.saturating_sub(3)) {
+    for (expression, format) in
+        debugger.displayed_expressions().into_iter().take(most_rows.saturating_sub(3))
+    {
         let values = debugger.values_in_lanes(key, scope.frame, &expression, format);
         watched.extend(values.map(|values| (Row::of(CYAN, &format!(" {expression} ")), values)));
     }
@@ -85,10 +101,13 @@ pub fn draw(debugger: &mut Debugger, width: usize, most_rows: usize) -> Option<P
         ('I', _) => Row::of(DIM, "·"),
         _ => Row::of(PLAIN, " "),
     };
-    let mut rows = vec![Row::of(BOLD, " active").fitted(label_width).then(strip((0..).zip(&states).map(lane)))];
+    let mut rows = vec![
+        Row::of(BOLD, " active").fitted(label_width).then(strip((0..).zip(&states).map(lane))),
+    ];
     let table = table(&watched, scope.lane as usize, label_width, width);
-    let with_bars =
-        watched.iter().filter_map(|(label, values)| Some(label.clone().fitted(label_width).then(bars(values)?)));
+    let with_bars = watched
+        .iter()
+        .filter_map(|(label, values)| Some(label.clone().fitted(label_width).then(bars(values)?)));
     rows.extend(with_bars.take(most_rows.saturating_sub(2 + table.len())));
     rows.extend(table);
     if watched.is_empty() {

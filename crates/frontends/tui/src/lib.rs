@@ -1,5 +1,5 @@
-//! The full-screen interface. Its windows fill the top of the terminal, and the rest is a scrolling region in which
-//! the line editor, the commands and the program itself write as they always do.
+//! The full-screen interface. Its windows fill the top of the terminal, and the rest is a scrolling
+//! region in which the line editor, the commands and the program itself write as they always do.
 
 mod code;
 mod groups;
@@ -24,7 +24,8 @@ const NARROWEST_WITH_MAP: usize = 60;
 pub struct FullScreen {
     /// What is on the terminal, and that terminal's height, while it is ours.
     shown: Option<(Vec<Row>, usize)>,
-    /// Listing thousands of waves takes a while, so the map is kept until the program moves or the selection does.
+    /// Listing thousands of waves takes a while, so the map is kept until the program moves or the
+    /// selection does.
     map: Option<wb_commands::gpu::GroupMap>,
     map_moment: Option<(u64, Option<wb_engine::ThreadKey>, Option<u32>)>,
     source: code::SourceWindow,
@@ -39,8 +40,12 @@ fn send(text: &str) {
 }
 
 fn terminal_size() -> Size {
-    let size = rustix::termios::tcgetwinsize(rustix::stdio::stdout()).ok().filter(|size| size.ws_row > 0);
-    size.map_or(Size { width: 80, height: 24 }, |size| Size { width: size.ws_col.into(), height: size.ws_row.into() })
+    let size =
+        rustix::termios::tcgetwinsize(rustix::stdio::stdout()).ok().filter(|size| size.ws_row > 0);
+    size.map_or(Size { width: 80, height: 24 }, |size| Size {
+        width: size.ws_col.into(),
+        height: size.ws_row.into(),
+    })
 }
 
 /// A running thread may be held for a moment, somewhere that is of no interest.
@@ -53,7 +58,8 @@ fn status_line(debugger: &Debugger, width: usize) -> Row {
     let (engine, inferior) = (&debugger.engine, debugger.inferior());
     let who = match debugger.thread() {
         Some(thread) => {
-            let name = engine.thread_name(thread).map(|name| format!(" \"{name}\"")).unwrap_or_default();
+            let name =
+                engine.thread_name(thread).map(|name| format!(" \"{name}\"")).unwrap_or_default();
             format!("Thread {}{name}", engine.thread_id_text(thread.key))
         }
         None if inferior.host().is_some() => "No thread".into(),
@@ -62,7 +68,10 @@ fn status_line(debugger: &Debugger, width: usize) -> Row {
     let place = match stopped_frame(debugger) {
         Some(frame) => {
             let name = frame.function().map_or("??".into(), |function| function.name());
-            let line = frame.position().map(|position| format!("  line {}", position.line)).unwrap_or_default();
+            let line = frame
+                .position()
+                .map(|position| format!("  line {}", position.line))
+                .unwrap_or_default();
             format!("#{} {name}{line}  pc {:#x}", debugger.scope.frame, frame.pc())
         }
         None if engine.is_anything_running() => "running".into(),
@@ -74,10 +83,19 @@ fn status_line(debugger: &Debugger, width: usize) -> Row {
 
 impl FullScreen {
     /// The source, with the map beside it and the lanes below.
-    fn kernel_view(&mut self, debugger: &mut Debugger, size: Size, scrolled: i64, has_focus: bool) -> Vec<Row> {
-        let lanes = lanes::draw(debugger, size.width, size.height / 2).filter(|_| size.height >= 2 * FEWEST_ROWS);
-        let lanes_size = Size { height: lanes.as_ref().map_or(0, |pane| pane.rows.len() + 1), ..size };
-        let moment = Some((debugger.resumptions(), debugger.scope.thread, debugger.inferior().pid()));
+    fn kernel_view(
+        &mut self,
+        debugger: &mut Debugger,
+        size: Size,
+        scrolled: i64,
+        has_focus: bool,
+    ) -> Vec<Row> {
+        let lanes = lanes::draw(debugger, size.width, size.height / 2)
+            .filter(|_| size.height >= 2 * FEWEST_ROWS);
+        let lanes_size =
+            Size { height: lanes.as_ref().map_or(0, |pane| pane.rows.len() + 1), ..size };
+        let moment =
+            Some((debugger.resumptions(), debugger.scope.thread, debugger.inferior().pid()));
         let moment = moment.filter(|_| !debugger.engine.is_anything_running());
         if std::mem::replace(&mut self.map_moment, moment) != moment || moment.is_none() {
             self.map = debugger.group_map().ok().flatten();
@@ -85,12 +103,15 @@ impl FullScreen {
         let map = self.map.as_ref().filter(|_| size.width >= NARROWEST_WITH_MAP);
         let map_width = map.as_ref().map_or(0, |_| ((size.width / 3) / 8 * 8).clamp(24, 64) + 2);
         let map_size = Size { width: map_width, height: size.height - lanes_size.height };
-        let source_size = Size { width: size.width - map_width - usize::from(map.is_some()), ..map_size };
-        let mut rows = self.source.draw(debugger, source_size, scrolled).framed(source_size, has_focus);
+        let source_size =
+            Size { width: size.width - map_width - usize::from(map.is_some()), ..map_size };
+        let mut rows =
+            self.source.draw(debugger, source_size, scrolled).framed(source_size, has_focus);
         if let Some(map) = map {
             let beside = groups::draw(map, map_size).framed(map_size, false);
             let borders = ["┬"].into_iter().chain(std::iter::repeat("│"));
-            let join = |((left, border), right): ((Row, &str), Row)| left.with(DIM, border).then(right);
+            let join =
+                |((left, border), right): ((Row, &str), Row)| left.with(DIM, border).then(right);
             rows = rows.into_iter().zip(borders).zip(beside).map(join).collect();
         }
         rows.extend(lanes.map(|pane| pane.framed(lanes_size, false)).unwrap_or_default());
@@ -108,15 +129,19 @@ impl FullScreen {
         let command_rows = (usual + screen.extra_command_rows).max(FEWEST_ROWS as i32).min(most);
         screen.extra_command_rows = command_rows - usual.max(FEWEST_ROWS as i32).min(most);
         let (focus, layout, group) = (screen.focus, screen.layout, screen.registers);
-        let (mut rows, mut heights, room) = (Vec::new(), Vec::new(), size.height - 1 - command_rows as usize);
+        let (mut rows, mut heights, room) =
+            (Vec::new(), Vec::new(), size.height - 1 - command_rows as usize);
         for (index, &window) in windows.iter().enumerate() {
             let size = Size { height: (room - rows.len()) / (windows.len() - index), ..size };
-            let (scrolled, has_focus) = (if window == scrolling.0 { scrolling.1 } else { 0 }, window == focus);
+            let (scrolled, has_focus) =
+                (if window == scrolling.0 { scrolling.1 } else { 0 }, window == focus);
             rows.extend(match (window, group) {
                 (Window::Registers, Some(group)) => {
                     self.registers.draw(debugger, group, size, scrolled).framed(size, has_focus)
                 }
-                (Window::Assembly, _) => self.assembly.draw(debugger, size, scrolled).framed(size, has_focus),
+                (Window::Assembly, _) => {
+                    self.assembly.draw(debugger, size, scrolled).framed(size, has_focus)
+                }
                 _ if layout == Layout::Gpu => self.kernel_view(debugger, size, scrolled, has_focus),
                 _ => self.source.draw(debugger, size, scrolled).framed(size, has_focus),
             });
@@ -139,31 +164,46 @@ impl Painter for FullScreen {
         if self.shown.is_some() || debugger.screen.enabled {
             debugger.output.console().flush();
         }
-        if !debugger.screen.enabled || size.width < SMALLEST.width || size.height < SMALLEST.height {
+        if !debugger.screen.enabled || size.width < SMALLEST.width || size.height < SMALLEST.height
+        {
             if self.leave() {
                 debugger.output.console().repeat_recent(0);
             }
             return;
         }
-        let is_resized = |(rows, height): &(Vec<Row>, usize)| (rows[0].width(), *height) != (size.width, size.height);
+        let is_resized = |(rows, height): &(Vec<Row>, usize)| {
+            (rows[0].width(), *height) != (size.width, size.height)
+        };
         if self.shown.as_ref().is_none_or(is_resized) {
             self.source.forget_place();
             self.assembly.forget_place();
         }
         let rows = self.compose(debugger, size);
-        let is_as_left = |shown: &(Vec<Row>, usize)| !is_spoiled && !is_resized(shown) && shown.0.len() == rows.len();
+        let is_as_left = |shown: &(Vec<Row>, usize)| {
+            !is_spoiled && !is_resized(shown) && shown.0.len() == rows.len()
+        };
         let before = self.shown.as_ref().filter(|shown| is_as_left(shown)).map(|(rows, _)| rows);
-        // The alternate screen, blank, with the cursor at the start of a region that scrolls by itself.
-        let start = format!("\x1b[?1049h\x1b[2J\x1b[{top};{}r\x1b[{top}H", size.height, top = rows.len() + 1);
+        // The alternate screen, blank, with the cursor at the start of a region that scrolls by
+        // itself.
+        let start = format!(
+            "\x1b[?1049h\x1b[2J\x1b[{top};{}r\x1b[{top}H",
+            size.height,
+            top = rows.len() + 1
+        );
         let mut text = match (before, &self.shown) {
             (Some(_), _) => String::new(),
             (None, Some(_)) => format!("{LEAVE_FULL_SCREEN}{start}"),
             (None, None) => start,
         };
         let colour = debugger.output.console().has_colour();
-        // With the cursor saved and hidden, and no wrapping in case the terminal has shrunk meanwhile.
+        // With the cursor saved and hidden, and no wrapping in case the terminal has shrunk
+        // meanwhile.
         text += "\x1b7\x1b[?25l\x1b[?7l";
-        for (index, row) in rows.iter().enumerate().filter(|(index, row)| before.is_none_or(|it| it[*index] != **row)) {
+        for (index, row) in rows
+            .iter()
+            .enumerate()
+            .filter(|(index, row)| before.is_none_or(|it| it[*index] != **row))
+        {
             text += &format!("\x1b[{}H{}", index + 1, row.render(colour));
         }
         send(&(text + "\x1b[?7h\x1b[?25h\x1b8"));

@@ -1,4 +1,5 @@
-//! Rows of coloured text. All that is drawn passes through here, so the program's text cannot steer the terminal.
+//! Rows of coloured text. All that is drawn passes through here, so the program's text cannot steer
+//! the terminal.
 
 use unicode_width::UnicodeWidthChar;
 use wb_commands::style::Style;
@@ -40,10 +41,14 @@ impl Row {
             match (Style::of_mark(c), c.width()) {
                 (Some(Style::Plain), _) => current = ink,
                 (Some(style), _) => current = style.rendition(),
-                _ if c == '\t' => self.fill(current, ' ', (self.width() + 1).next_multiple_of(TAB_STOP)),
+                _ if c == '\t' => {
+                    self.fill(current, ' ', (self.width() + 1).next_multiple_of(TAB_STOP))
+                }
                 (None, None) => self.push(DIM, &format!("\\{:03o}", u32::from(c))),
                 (None, Some(0)) => {}
-                (None, Some(width)) => self.cells.extend([(Some(c), current), (None, current)].into_iter().take(width)),
+                (None, Some(width)) => {
+                    self.cells.extend([(Some(c), current), (None, current)].into_iter().take(width))
+                }
             }
         }
     }
@@ -112,7 +117,9 @@ impl Pane {
 
     /// Exactly this size, title included.
     pub fn framed(self, size: Size, has_focus: bool) -> Vec<Row> {
-        let mut title = Row::of(DIM, "─ ").with(if has_focus { REVERSE } else { BOLD }, &self.title).with(PLAIN, " ");
+        let mut title = Row::of(DIM, "─ ")
+            .with(if has_focus { REVERSE } else { BOLD }, &self.title)
+            .with(PLAIN, " ");
         title.fill(DIM, '─', size.width);
         let rows = [title].into_iter().chain(self.rows).chain(std::iter::repeat(Row::default()));
         rows.take(size.height).map(|row| row.fitted(size.width)).collect()
@@ -125,7 +132,10 @@ mod tests {
 
     #[test]
     fn control_characters_are_spelled_out() {
-        assert_eq!(Row::of(GREEN, "a\x1b[2J\u{9b}").render(false), "a\x1b[0;2m\\033\x1b[m[2J\x1b[0;2m\\233\x1b[m");
+        assert_eq!(
+            Row::of(GREEN, "a\x1b[2J\u{9b}").render(false),
+            "a\x1b[0;2m\\033\x1b[m[2J\x1b[0;2m\\233\x1b[m"
+        );
     }
 
     #[test]

@@ -78,13 +78,21 @@ impl Builtin {
 
 /// A C string that is not in the program's memory.
 pub fn string_value(text: &str) -> Value {
-    Value::from_bytes(Builtin::Char.ty().array(Some(text.len() as u64 + 1)), [text.as_bytes(), &[0]].concat())
+    Value::from_bytes(
+        Builtin::Char.ty().array(Some(text.len() as u64 + 1)),
+        [text.as_bytes(), &[0]].concat(),
+    )
 }
 
 /// An address of code, as `$pc` has it.
 pub fn code_pointer(address: u64) -> Value {
-    let signature =
-        Signature { result: Type::void(), parameters: Vec::new(), artificial: 0, variadic: false, prototyped: false };
+    let signature = Signature {
+        result: Type::void(),
+        parameters: Vec::new(),
+        artificial: 0,
+        variadic: false,
+        prototyped: false,
+    };
     Value::pointer(&Type::function(signature), wb_target::Address::global(address))
 }
 
@@ -99,14 +107,23 @@ pub(crate) fn complex_of(part: &Type) -> Type {
 
 pub(crate) fn work_item_vector() -> Type {
     let component = Type::new(TypeKind::Typedef(Builtin::UnsignedInt.ty()), Some("uint32_t"), 0);
-    let fields = ["x", "y", "z"].iter().zip(0..).map(|(name, axis)| Field::new(name, component.clone(), 4 * axis));
+    let fields = ["x", "y", "z"]
+        .iter()
+        .zip(0..)
+        .map(|(name, axis)| Field::new(name, component.clone(), 4 * axis));
     Type::record(RecordKeyword::Struct, Some("__gdb_hip_builtin_vec"), 12, fields.collect())
 }
 
 /// The type of a function that nothing describes.
 pub(crate) fn undescribed_function(name: &str) -> Type {
     let result = Type::new(TypeKind::Unknown, Some("<unknown return type>"), 0);
-    let signature = Signature { result, parameters: Vec::new(), artificial: 0, variadic: false, prototyped: false };
+    let signature = Signature {
+        result,
+        parameters: Vec::new(),
+        artificial: 0,
+        variadic: false,
+        prototyped: false,
+    };
     Type::new(TypeKind::Function(signature), Some(name), 1)
 }
 

@@ -1,5 +1,5 @@
-//! Compiles a breakpoint's condition into a [`Condition`], which a back end evaluates without stopping.
-//! It must agree with the evaluator, so whatever is not certain to is left to that.
+//! Compiles a breakpoint's condition into a [`Condition`], which a back end evaluates without
+//! stopping. It must agree with the evaluator, so whatever is not certain to is left to that.
 
 use wb_symbols::{FloatFormat, Formula, Type, TypeKind};
 use wb_target::{AddressSpace, BinaryOp as Op, Condition, UnaryOp as Conversion};
@@ -50,7 +50,14 @@ fn select(test: Condition, then: Condition, otherwise: Condition) -> Condition {
 }
 
 fn narrowed(code: Condition, bits: u64, signed: bool) -> Condition {
-    unary(if signed { Conversion::SignExtend(bits as u8) } else { Conversion::ZeroExtend(bits as u8) }, code)
+    unary(
+        if signed {
+            Conversion::SignExtend(bits as u8)
+        } else {
+            Conversion::ZeroExtend(bits as u8)
+        },
+        code,
+    )
 }
 
 impl Scalar {
@@ -74,7 +81,11 @@ impl Scalar {
     /// Zero or one.
     fn truth(self) -> Condition {
         let op = if self.ty.float_format().is_some() { Op::FloatNotEqual } else { Op::NotEqual };
-        binary(op, self.code, Condition::Constant(self.ty.pointer_space().map_or(0, AddressSpace::null)))
+        binary(
+            op,
+            self.code,
+            Condition::Constant(self.ty.pointer_space().map_or(0, AddressSpace::null)),
+        )
     }
 
     fn is_flat(&self) -> bool {
@@ -84,18 +95,29 @@ impl Scalar {
     fn convert(self, ty: &Type) -> Option<Self> {
         let code = match (self.ty.float_format(), ty.float_format()) {
             _ if matches!(ty.bare_kind(), TypeKind::Bool) => self.truth(),
-            _ if !self.is_flat() || ty.is_pointer() && ty.target().is_some_and(Type::is_record) => return None,
+            _ if !self.is_flat() || ty.is_pointer() && ty.target().is_some_and(Type::is_record) => {
+                return None;
+            }
             (None, None) if ty.is_pointer() => {
                 let space = self.ty.pointer_space().unwrap_or_default();
                 return Some(Self { ty: ty.target()?.pointer_in(space), ..self });
             }
             (None, None) => return Self::stored(self.code, ty),
-            (Some(_), None) if ty.is_signed() => return Self::stored(unary(Conversion::FloatToSigned, self.code), ty),
+            (Some(_), None) if ty.is_signed() => {
+                return Self::stored(unary(Conversion::FloatToSigned, self.code), ty);
+            }
             (from, Some(to @ (FloatFormat::Single | FloatFormat::Double))) => {
-                let from_integer =
-                    if self.ty.is_signed() { Conversion::SignedToFloat } else { Conversion::UnsignedToFloat };
+                let from_integer = if self.ty.is_signed() {
+                    Conversion::SignedToFloat
+                } else {
+                    Conversion::UnsignedToFloat
+                };
                 let wide = if from.is_some() { self.code } else { unary(from_integer, self.code) };
-                if to == FloatFormat::Single { unary(Conversion::RoundToSingle, wide) } else { wide }
+                if to == FloatFormat::Single {
+                    unary(Conversion::RoundToSingle, wide)
+                } else {
+                    wide
+                }
             }
             _ => return None,
         };
@@ -106,9 +128,10 @@ impl Scalar {
 impl Object {
     fn part(self, ty: Type, bit_offset: u64) -> Option<Self> {
         let formula = match self.formula {
-            Formula::Memory(space, address) => {
-                Formula::Memory(space, binary(Op::Add, address, Condition::Constant(bit_offset / 8)))
-            }
+            Formula::Memory(space, address) => Formula::Memory(
+                space,
+                binary(Op::Add, address, Condition::Constant(bit_offset / 8)),
+            ),
             Formula::Bits(bits, good) => Formula::Bits(
                 binary(Op::UnsignedShiftRight, bits, Condition::Constant(bit_offset)),
                 good.checked_sub(bit_offset)?,
@@ -152,28 +175,34 @@ impl Compiler<'_> {
     fn pointee(&self, pointer: Scalar) -> Option<Object> {
         // A number cast to a pointer may be a generic address.
         let on_gpu = self.cx.program().module_at(self.pc)?.module.arch().is_gpu();
-        let space = pointer
-            .ty
-            .pointer_space()
-            .map(|space| if on_gpu && space == AddressSpace::Global { AddressSpace::Generic } else { space })?;
-        Some(Object { formula: Formula::Memory(space, pointer.code), ty: pointer.ty.target()?.clone() })
+        let space = pointer.ty.pointer_space().map(|space| {
+            if on_gpu && space == AddressSpace::Global { AddressSpace::Generic } else { space }
+        })?;
+        Some(Object {
+            formula: Formula::Memory(space, pointer.code),
+            ty: pointer.ty.target()?.clone(),
+        })
     }
 
     fn object(&self, node: &Node) -> Option<Object> {
         let object = match node {
             Node::Variable(variable) => {
-                let is_here = !variable.needs_frame() || self.cx.program().scope_at(self.pc).holds(variable);
+                let is_here =
+                    !variable.needs_frame() || self.cx.program().scope_at(self.pc).holds(variable);
                 Object {
                     formula: variable.formula_at(self.cx.program(), self.pc).filter(|_| is_here)?,
                     ty: variable.ty(),
                 }
             }
             Node::Unary(UnaryOp::Dereference, pointer) => self.pointee(self.scalar(pointer)?)?,
-            Node::Index(base, index) => {
-                self.pointee(self.arithmetic(BinaryOp::Add, self.scalar(base)?, self.scalar(index)?)?)?
-            }
+            Node::Index(base, index) => self.pointee(self.arithmetic(
+                BinaryOp::Add,
+                self.scalar(base)?,
+                self.scalar(index)?,
+            )?)?,
             Node::Member { .. } => {
-                let (object, field) = self.field(node).filter(|(_, field)| field.bit_size.is_none())?;
+                let (object, field) =
+                    self.field(node).filter(|(_, field)| field.bit_size.is_none())?;
                 object.part(field.ty, field.bit_offset)?
             }
             _ => return None,
@@ -189,8 +218,10 @@ impl Compiler<'_> {
             Some(pointer) => self.pointee(pointer.load()?)?,
             None => self.pointee(self.scalar(object)?)?,
         };
-        let declarer = members::declarer(&object.ty, &member.name).ok()?.filter(|_| member.class.is_none())?;
-        let mut field = members::own_field(&declarer.ty, &member.name).filter(|field| !field.is_static)?;
+        let declarer =
+            members::declarer(&object.ty, &member.name).ok()?.filter(|_| member.class.is_none())?;
+        let mut field =
+            members::own_field(&declarer.ty, &member.name).filter(|field| !field.is_static)?;
         field.bit_offset = field.bit_offset.wrapping_add(declarer.fixed_offset()?.wrapping_mul(8));
         Some((object, field))
     }
@@ -198,9 +229,14 @@ impl Compiler<'_> {
     fn bit_field(&self, node: &Node) -> Option<Scalar> {
         let (object, field) = self.field(node)?;
         let (bits, shift) = (u64::from(field.bit_size?), field.bit_offset % 8);
-        let stored = object.part(field.ty.clone(), field.bit_offset - shift)?.bits((shift + bits).div_ceil(8))?;
-        let code =
-            narrowed(binary(Op::UnsignedShiftRight, stored, Condition::Constant(shift)), bits, field.ty.is_signed());
+        let stored = object
+            .part(field.ty.clone(), field.bit_offset - shift)?
+            .bits((shift + bits).div_ceil(8))?;
+        let code = narrowed(
+            binary(Op::UnsignedShiftRight, stored, Condition::Constant(shift)),
+            bits,
+            field.ty.is_signed(),
+        );
         Some(Scalar { code, ty: field.ty })
     }
 
@@ -209,37 +245,66 @@ impl Compiler<'_> {
         let unsigned = |code| Some(Scalar { code, ty: Builtin::UnsignedInt.ty() });
         let arch = self.cx.program().module_at(self.pc)?.module.arch();
         match node {
-            Node::Literal(value) => {
-                Scalar::stored(Condition::Constant(value.raw_number(self.cx).ok()? as u64), value.ty())
+            Node::Literal(value) => Scalar::stored(
+                Condition::Constant(value.raw_number(self.cx).ok()? as u64),
+                value.ty(),
+            ),
+            Node::WorkItem(WorkItemName::WarpSize) if arch.is_gpu() => {
+                unsigned(Condition::WaveSize)
             }
-            Node::WorkItem(WorkItemName::WarpSize) if arch.is_gpu() => unsigned(Condition::WaveSize),
-            Node::Convenience(name) if name == "_lane" && arch.is_gpu() => Some(Scalar::flag(Condition::Lane)),
-            Node::Member { object, member, .. } if let Node::WorkItem(WorkItemName::Vector(builtin)) = **object => {
-                let axis = ["x", "y", "z"].iter().position(|axis| *axis == member.name).filter(|_| arch.is_gpu())?;
+            Node::Convenience(name) if name == "_lane" && arch.is_gpu() => {
+                Some(Scalar::flag(Condition::Lane))
+            }
+            Node::Member { object, member, .. }
+                if let Node::WorkItem(WorkItemName::Vector(builtin)) = **object =>
+            {
+                let axis = ["x", "y", "z"]
+                    .iter()
+                    .position(|axis| *axis == member.name)
+                    .filter(|_| arch.is_gpu())?;
                 unsigned(Condition::Builtin(builtin, axis as u8))
             }
             Node::Register(name) => {
-                let (register, None) = crate::registers::find_register(name, arch, self.cx)? else { return None };
-                Scalar::stored(Condition::Register(register.id), &crate::registers::register_type(&register))
+                let (register, None) = crate::registers::find_register(name, arch, self.cx)? else {
+                    return None;
+                };
+                Scalar::stored(
+                    Condition::Register(register.id),
+                    &crate::registers::register_type(&register),
+                )
             }
-            Node::Unary(UnaryOp::Not, operand) => Some(Scalar::flag(binary(Op::Equal, self.condition(operand)?, zero))),
+            Node::Unary(UnaryOp::Not, operand) => {
+                Some(Scalar::flag(binary(Op::Equal, self.condition(operand)?, zero)))
+            }
             Node::Unary(UnaryOp::AddressOf, operand) => {
-                let Object { formula: Formula::Memory(space, code), ty } = self.object(operand)? else { return None };
+                let Object { formula: Formula::Memory(space, code), ty } = self.object(operand)?
+                else {
+                    return None;
+                };
                 Some(Scalar { code, ty: ty.pointer_in(space) })
             }
             Node::Unary(op @ (UnaryOp::Negate | UnaryOp::Complement), operand) => {
                 let op = if *op == UnaryOp::Negate { BinaryOp::Multiply } else { BinaryOp::BitXor };
-                self.arithmetic(op, self.scalar(operand)?, Scalar::flag(Condition::Constant(u64::MAX)))
+                self.arithmetic(
+                    op,
+                    self.scalar(operand)?,
+                    Scalar::flag(Condition::Constant(u64::MAX)),
+                )
             }
             Node::Binary(BinaryOp::And, a, b) => {
                 Some(Scalar::flag(select(self.condition(a)?, self.condition(b)?, zero)))
             }
-            Node::Binary(BinaryOp::Or, a, b) => Some(Scalar::flag(select(self.condition(a)?, one, self.condition(b)?))),
+            Node::Binary(BinaryOp::Or, a, b) => {
+                Some(Scalar::flag(select(self.condition(a)?, one, self.condition(b)?)))
+            }
             Node::Binary(op, a, b) => self.arithmetic(*op, self.scalar(a)?, self.scalar(b)?),
             Node::Conditional(test, then, otherwise) => {
                 let (then, otherwise) = (self.scalar(then)?, self.scalar(otherwise)?);
                 then.ty.is_same(&otherwise.ty).then_some(())?;
-                Some(Scalar { code: select(self.condition(test)?, then.code, otherwise.code), ty: then.ty })
+                Some(Scalar {
+                    code: select(self.condition(test)?, then.code, otherwise.code),
+                    ty: then.ty,
+                })
             }
             Node::Cast(CastKind::Plain, ty, operand) => self.scalar(operand)?.convert(ty),
             _ => self.object(node).map_or_else(|| self.bit_field(node), Object::load),
@@ -255,7 +320,10 @@ impl Compiler<'_> {
             let step = Some(stride(&a.ty, self.cx).ok()?)
                 .filter(|&step| a.ty.target().is_some_and(|target| target.size() == step))?;
             let distance = binary(Op::Multiply, b.code, Condition::Constant(step));
-            return Scalar::stored(binary(if op == Add { Op::Add } else { Op::Subtract }, a.code, distance), &a.ty);
+            return Scalar::stored(
+                binary(if op == Add { Op::Add } else { Op::Subtract }, a.code, distance),
+                &a.ty,
+            );
         }
         let is_shift = matches!(op, ShiftLeft | ShiftRight);
         let ty = match a.ty.is_pointer() || b.ty.is_pointer() {
@@ -265,11 +333,16 @@ impl Compiler<'_> {
             true => return None,
             false => common_type(&a.ty, if is_shift { &a.ty } else { &b.ty }),
         };
-        if is_shift && !matches!(b.code, Condition::Constant(count) if count < ty.size() * 8 && b.ty.is_integral()) {
+        if is_shift
+            && !matches!(b.code, Condition::Constant(count) if count < ty.size() * 8 && b.ty.is_integral())
+        {
             return None;
         }
         let (is_float, pick) =
-            (ty.float_format().is_some(), |signed, unsigned| if ty.is_signed() { signed } else { unsigned });
+            (
+                ty.float_format().is_some(),
+                |signed, unsigned| if ty.is_signed() { signed } else { unsigned },
+            );
         let machine_op = match (op, is_float) {
             (Add, true) => Op::FloatAdd,
             (Subtract, true) => Op::FloatSubtract,

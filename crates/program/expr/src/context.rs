@@ -15,7 +15,8 @@ pub trait Context {
     fn store(&self) -> &Store;
     fn options(&self) -> &PrintOptions;
 
-    /// Where names are looked up. To parse a breakpoint's condition, give [`Program::scope_at`] its address.
+    /// Where names are looked up. To parse a breakpoint's condition, give [`Program::scope_at`] its
+    /// address.
     fn scope(&self) -> Scope {
         self.frame().map_or_else(|| self.program().default_scope(), |frame| frame.scope())
     }
@@ -24,12 +25,14 @@ pub trait Context {
         self.options().language.or_else(|| self.scope().language()).unwrap_or_default()
     }
 
-    /// A convenience variable whose value the debugger works out, such as `_thread`; without the `$`.
+    /// A convenience variable whose value the debugger works out, such as `_thread`; without the
+    /// `$`.
     fn computed_variable(&self, _name: &str) -> Option<Value> {
         None
     }
 
-    /// Stores the bytes of a computed variable that can be assigned to. `None` if `name` is not one.
+    /// Stores the bytes of a computed variable that can be assigned to. `None` if `name` is not
+    /// one.
     fn set_computed_variable(&self, _name: &str, _bytes: &[u8]) -> Option<Result<()>> {
         None
     }
@@ -41,10 +44,14 @@ pub trait Context {
 
     /// Where this thread has the byte at `offset` of a module's thread-local block.
     fn thread_local_address(&self, module: &LoadedModule, _offset: u64) -> Result<u64> {
-        bail!("Cannot find thread-local storage for {}: the program is not running", module.module.name())
+        bail!(
+            "Cannot find thread-local storage for {}: the program is not running",
+            module.module.name()
+        )
     }
 
-    /// Runs a function of the program to its end, and returns the [`Call::RESULT_REGISTERS`] as it left them.
+    /// Runs a function of the program to its end, and returns the [`Call::RESULT_REGISTERS`] as it
+    /// left them.
     fn call(&self, _call: &Call) -> Result<Vec<(RegisterId, Vec<u8>)>> {
         bail!("You can't do that without a process to debug.")
     }
@@ -54,7 +61,8 @@ pub trait Context {
         bail!("You can't do that without a process to debug.")
     }
 
-    /// Runs a device function in the lane, and returns its first vector registers and the call's memory.
+    /// Runs a device function in the lane, and returns its first vector registers and the call's
+    /// memory.
     fn call_device(&self, _call: &DeviceCall) -> Result<(Vec<u32>, Vec<u8>)> {
         bail!("You can't do that without a process to debug.")
     }
@@ -79,7 +87,14 @@ pub struct Overlay<'a> {
 
 impl<'a> Overlay<'a> {
     pub fn new(base: &'a dyn Context) -> Self {
-        Self { base, machine: None, options: None, frame: None, scope: None, dry_run: base.is_dry_run() }
+        Self {
+            base,
+            machine: None,
+            options: None,
+            frame: None,
+            scope: None,
+            dry_run: base.is_dry_run(),
+        }
     }
 
     pub fn with_options(base: &'a dyn Context, options: &'a PrintOptions) -> Self {
@@ -113,12 +128,16 @@ impl Context for Overlay<'_> {
     }
 
     fn scope(&self) -> Scope {
-        self.scope.clone().or_else(|| self.frame.as_ref().map(Frame::scope)).unwrap_or_else(|| self.base.scope())
+        self.scope
+            .clone()
+            .or_else(|| self.frame.as_ref().map(Frame::scope))
+            .unwrap_or_else(|| self.base.scope())
     }
 
     fn language(&self) -> Language {
         let replaced = self.scope.is_some() || self.frame.is_some();
-        let own = self.options().language.or_else(|| replaced.then(|| self.scope().language()).flatten());
+        let own =
+            self.options().language.or_else(|| replaced.then(|| self.scope().language()).flatten());
         own.unwrap_or_else(|| self.base.language())
     }
 

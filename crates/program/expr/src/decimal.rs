@@ -1,9 +1,10 @@
-//! C's decimal floating-point types, in the binary-integer encoding. They can be written, shown and converted
-//! to other numbers; there is no arithmetic on them.
+//! C's decimal floating-point types, in the binary-integer encoding. They can be written, shown and
+//! converted to other numbers; there is no arithmetic on them.
 
 use crate::float::Float;
 
-/// The sizes of the three formats, each with its digits, its exponent's bits and that exponent's bias.
+/// The sizes of the three formats, each with its digits, its exponent's bits and that exponent's
+/// bias.
 const FORMATS: [(u64, u32, u32, i32); 3] = [(4, 7, 8, 101), (8, 16, 10, 398), (16, 34, 14, 6176)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +21,8 @@ enum Magnitude {
 }
 
 fn format(size: u64) -> (u32, u32, u32, i32) {
-    let (size, digits, exponent_bits, bias) = FORMATS.into_iter().find(|format| format.0 == size).unwrap_or(FORMATS[2]);
+    let (size, digits, exponent_bits, bias) =
+        FORMATS.into_iter().find(|format| format.0 == size).unwrap_or(FORMATS[2]);
     (size as u32 * 8, digits, exponent_bits, bias)
 }
 
@@ -31,7 +33,8 @@ impl Decimal {
         // A coefficient too large for its field starts with an implied 100, after two set bits.
         let large = field(width - 3, 2) == 3;
         let coefficient_bits = width - 1 - exponent_bits - if large { 2 } else { 0 };
-        let coefficient = field(0, coefficient_bits) | if large { 4 << coefficient_bits } else { 0 };
+        let coefficient =
+            field(0, coefficient_bits) | if large { 4 << coefficient_bits } else { 0 };
         let magnitude = match field(width - 6, 5) {
             0b11110 => Magnitude::Infinite,
             0b11111 => Magnitude::NotANumber,
@@ -48,19 +51,24 @@ impl Decimal {
         let (width, digits, exponent_bits, bias) = format(size);
         let (sign, infinity) = (u128::from(self.negative) << (width - 1), 0b11110 << (width - 6));
         let (mut coefficient, mut exponent) = match self.magnitude {
-            Magnitude::Finite { coefficient, exponent } => (coefficient, exponent.saturating_add(bias)),
+            Magnitude::Finite { coefficient, exponent } => {
+                (coefficient, exponent.saturating_add(bias))
+            }
             Magnitude::Infinite => return sign | infinity,
             Magnitude::NotANumber => return sign | 0b11111 << (width - 6),
         };
         let (limit, highest) = (10u128.pow(digits), (3 << (exponent_bits - 2)) - 1);
         while coefficient >= limit || exponent < 0 {
-            let excess = (coefficient.max(1).ilog10() as i32 + 1 - digits as i32).max(exponent.saturating_neg());
+            let excess = (coefficient.max(1).ilog10() as i32 + 1 - digits as i32)
+                .max(exponent.saturating_neg());
             let divisor = 10u128.pow(excess.min(38) as u32);
             let (kept, dropped) = (coefficient / divisor, coefficient % divisor);
-            (coefficient, exponent) = (kept + u128::from(dropped + kept % 2 > divisor / 2), exponent + excess);
+            (coefficient, exponent) =
+                (kept + u128::from(dropped + kept % 2 > divisor / 2), exponent + excess);
         }
         while exponent > highest && coefficient < limit / 10 {
-            (coefficient, exponent) = (coefficient * 10, if coefficient == 0 { highest } else { exponent - 1 });
+            (coefficient, exponent) =
+                (coefficient * 10, if coefficient == 0 { highest } else { exponent - 1 });
         }
         let coefficient_bits = width - 1 - exponent_bits;
         match coefficient >> coefficient_bits {
@@ -75,14 +83,18 @@ impl Decimal {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let (digits, exponent) = text
-            .split_once('e')
-            .map_or(Some((text, 0)), |(digits, power)| Some((digits, power.parse::<i16>().ok()?)))?;
+        let (digits, exponent) =
+            text.split_once('e').map_or(Some((text, 0)), |(digits, power)| {
+                Some((digits, power.parse::<i16>().ok()?))
+            })?;
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
         let exponent = i32::from(exponent) - i32::try_from(fraction.len()).ok()?;
         Some(Self {
             negative: false,
-            magnitude: Magnitude::Finite { coefficient: format!("{whole}{fraction}").parse().ok()?, exponent },
+            magnitude: Magnitude::Finite {
+                coefficient: format!("{whole}{fraction}").parse().ok()?,
+                exponent,
+            },
         })
     }
 
@@ -91,7 +103,10 @@ impl Decimal {
     }
 
     pub fn to_float(self) -> Option<Float> {
-        Float::parse(&self.to_string().to_ascii_lowercase().replace("infinity", "inf"), wb_symbols::FloatFormat::Quad)
+        Float::parse(
+            &self.to_string().to_ascii_lowercase().replace("infinity", "inf"),
+            wb_symbols::FloatFormat::Quad,
+        )
     }
 }
 
@@ -127,7 +142,11 @@ mod tests {
             assert_eq!(Decimal::parse(written).unwrap().to_bits(size), bits);
             assert_eq!(Decimal::from_bits(bits, size).to_string(), shown);
         }
-        let rounded = |text| Decimal::from_bits(Decimal::parse(text).unwrap().to_bits(4), 4).to_string();
-        assert_eq!([rounded("1.2345675"), rounded("2e90"), rounded("1e97")], ["1.234568", "2E+90", "Infinity"]);
+        let rounded =
+            |text| Decimal::from_bits(Decimal::parse(text).unwrap().to_bits(4), 4).to_string();
+        assert_eq!(
+            [rounded("1.2345675"), rounded("2e90"), rounded("1e97")],
+            ["1.234568", "2E+90", "Infinity"]
+        );
     }
 }

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use wb_symbols::{Function, Scope, Type, Variable};
-use wb_target::{Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetResult, WorkItem};
+use wb_target::{
+    Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetResult, WorkItem,
+};
 
 use crate::parse::{Parser, Uses};
 use crate::syntax::Node;
@@ -52,7 +54,8 @@ impl Expression {
             bail!("Argument required (expression to compute).");
         }
         let macros = crate::visible_macros(cx);
-        let expansion = (!macros.is_empty()).then(|| crate::expand_macros(text, &macros)).transpose()?;
+        let expansion =
+            (!macros.is_empty()).then(|| crate::expand_macros(text, &macros)).transpose()?;
         let expanded = expansion.as_ref().map_or(text, |expansion| &expansion.text);
         let mut parser = Parser::new(expanded, cx);
         let root = Rc::new(parser.whole(commas).map_err(|error| match error {
@@ -62,9 +65,18 @@ impl Expression {
             other => other,
         })?);
         let end = expanded.len() - parser.rest().len();
-        let rest = &text
-            [expansion.as_ref().map_or(Some(end), |expansion| expansion.typed_offset(end)).unwrap_or(text.len())..];
-        Ok((Self { text: text[..text.len() - rest.len()].trim().into(), root, uses: Rc::new(parser.uses) }, rest))
+        let rest = &text[expansion
+            .as_ref()
+            .map_or(Some(end), |expansion| expansion.typed_offset(end))
+            .unwrap_or(text.len())..];
+        Ok((
+            Self {
+                text: text[..text.len() - rest.len()].trim().into(),
+                root,
+                uses: Rc::new(parser.uses),
+            },
+            rest,
+        ))
     }
 
     pub fn text(&self) -> &str {
@@ -126,7 +138,8 @@ impl Expression {
         !self.uses.state
     }
 
-    /// The expression as a test that back ends can run at `cx.scope()`'s pc, unless it needs the full evaluator.
+    /// The expression as a test that back ends can run at `cx.scope()`'s pc, unless it needs the
+    /// full evaluator.
     pub fn compile(&self, cx: &dyn Context) -> Option<wb_target::Condition> {
         crate::compile::Compiler { cx, pc: cx.scope().pc()? }.condition(&self.root)
     }

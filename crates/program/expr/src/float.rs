@@ -1,4 +1,5 @@
-//! Floating-point numbers of every format. They are held as binary128, which holds each of the others exactly.
+//! Floating-point numbers of every format. They are held as binary128, which holds each of the
+//! others exactly.
 
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
 use rustc_apfloat::{Float as _, FloatConvert};
@@ -55,7 +56,11 @@ impl Float {
     }
 
     pub fn from_integer(value: i128, signed: bool) -> Self {
-        Self(if signed { Quad::from_i128(value).value } else { Quad::from_u128(value as u128).value })
+        Self(if signed {
+            Quad::from_i128(value).value
+        } else {
+            Quad::from_u128(value as u128).value
+        })
     }
 
     pub fn parse(text: &str, format: FloatFormat) -> Option<Self> {
@@ -104,7 +109,12 @@ impl Float {
     }
 
     /// The magnitude as C's `printf` writes it for `e`, `f`, `g` or `a`, in lower case.
-    pub fn format_magnitude(self, conversion: char, precision: Option<usize>, alternate: bool) -> String {
+    pub fn format_magnitude(
+        self,
+        conversion: char,
+        precision: Option<usize>,
+        alternate: bool,
+    ) -> String {
         if !self.0.is_finite() {
             return if self.0.is_nan() { "nan" } else { "inf" }.to_owned();
         }
@@ -123,7 +133,9 @@ impl Float {
                     exponent if exponent < -4 || exponent >= significant as i64 => {
                         digits.scientific(shown - 1, alternate)
                     }
-                    exponent => digits.fixed((shown as i64 - 1 - exponent).max(0) as usize, alternate),
+                    exponent => {
+                        digits.fixed((shown as i64 - 1 - exponent).max(0) as usize, alternate)
+                    }
                 }
             }
         }
@@ -133,8 +145,11 @@ impl Float {
         let (mantissa, exponent) = self.parts();
         let width = 127 - mantissa.max(1).leading_zeros();
         let mut normal = mantissa << (112 - width);
-        if let Some(dropped) = precision.filter(|&digits| digits < 28).map(|digits| 112 - 4 * digits) {
-            normal = (normal + (1 << (dropped - 1)) - 1 + (normal >> dropped & 1)) >> dropped << dropped;
+        if let Some(dropped) =
+            precision.filter(|&digits| digits < 28).map(|digits| 112 - 4 * digits)
+        {
+            normal =
+                (normal + (1 << (dropped - 1)) - 1 + (normal >> dropped & 1)) >> dropped << dropped;
         }
         let fraction = format!("{:028x}", normal & ((1 << 112) - 1));
         let fraction = format!("{:0<1$}", fraction.trim_end_matches('0'), precision.unwrap_or(0));
@@ -176,7 +191,8 @@ impl Digits {
             mantissa /= u128::from(BASE);
         }
         // Halving is multiplying by five and moving the point.
-        let (factor, mut left): (u64, u32) = (if exponent < 0 { 5 } else { 2 }, exponent.unsigned_abs());
+        let (factor, mut left): (u64, u32) =
+            (if exponent < 0 { 5 } else { 2 }, exponent.unsigned_abs());
         while left > 0 {
             let (multiplier, mut carry) = (factor.pow(left.min(12)), 0);
             for limb in &mut limbs {
@@ -188,8 +204,12 @@ impl Digits {
         }
         let text: String = limbs.iter().rev().map(|limb| format!("{limb:09}")).collect();
         let text = text.trim_start_matches('0');
-        let point = if text.is_empty() { 1 } else { text.len() as i64 + i64::from(exponent.min(0)) };
-        Self { digits: text.trim_end_matches('0').bytes().map(|digit| digit - b'0').collect(), point }
+        let point =
+            if text.is_empty() { 1 } else { text.len() as i64 + i64::from(exponent.min(0)) };
+        Self {
+            digits: text.trim_end_matches('0').bytes().map(|digit| digit - b'0').collect(),
+            point,
+        }
     }
 
     /// To `count` digits, ties to even.
@@ -210,7 +230,8 @@ impl Digits {
     }
 
     fn text(&self, positions: std::ops::Range<i64>) -> String {
-        let digit = |at| usize::try_from(at).ok().and_then(|at| self.digits.get(at)).copied().unwrap_or(0);
+        let digit =
+            |at| usize::try_from(at).ok().and_then(|at| self.digits.get(at)).copied().unwrap_or(0);
         positions.map(|at| char::from(b'0' + digit(at))).collect()
     }
 
@@ -224,7 +245,12 @@ impl Digits {
     fn scientific(mut self, precision: usize, alternate: bool) -> String {
         self.round(precision as i64 + 1);
         let point = if precision > 0 || alternate { "." } else { "" };
-        format!("{}{point}{}e{:+03}", self.text(0..1), self.text(1..precision as i64 + 1), self.point - 1)
+        format!(
+            "{}{point}{}e{:+03}",
+            self.text(0..1),
+            self.text(1..precision as i64 + 1),
+            self.point - 1
+        )
     }
 }
 
@@ -252,10 +278,16 @@ mod tests {
         let mut seed = 0x9e37_79b9_7f4a_7c15_u64;
         for round in 0..3000 {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            let value =
-                if round % 2 == 0 { f64::from_bits((seed >> 1) % (0x7ff << 52)) } else { (seed >> 50) as f64 / 1024.0 };
+            let value = if round % 2 == 0 {
+                f64::from_bits((seed >> 1) % (0x7ff << 52))
+            } else {
+                (seed >> 50) as f64 / 1024.0
+            };
             let precision = round % 9;
-            assert_eq!(double(value).format_magnitude('f', Some(precision), false), format!("{value:.precision$}"));
+            assert_eq!(
+                double(value).format_magnitude('f', Some(precision), false),
+                format!("{value:.precision$}")
+            );
         }
     }
 }

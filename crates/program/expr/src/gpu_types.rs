@@ -1,4 +1,5 @@
-//! The classes in which the GPU toolkits wrap small floats and short vectors, as the plain types that they stand for.
+//! The classes in which the GPU toolkits wrap small floats and short vectors, as the plain types
+//! that they stand for.
 
 use wb_symbols::names::base_name;
 use wb_symbols::{Field, RecordKeyword, Type};
@@ -13,7 +14,9 @@ const AXES: [&str; 4] = ["x", "y", "z", "w"];
 pub fn small_float(ty: &Type) -> Option<Type> {
     match ty.bare().name().filter(|_| ty.is_record() && ty.size() == 2)? {
         "__half" | "c10::Half" => Some(Builtin::Half.ty()),
-        "hip_bfloat16" | "__hip_bfloat16" | "__nv_bfloat16" | "c10::BFloat16" => Some(Builtin::Brain.ty()),
+        "hip_bfloat16" | "__hip_bfloat16" | "__nv_bfloat16" | "c10::BFloat16" => {
+            Some(Builtin::Brain.ty())
+        }
         _ => None,
     }
 }
@@ -28,14 +31,17 @@ pub fn short_vector(ty: &Type) -> Option<(Type, u64)> {
         "__half2" => (Builtin::Half.ty(), 2),
         _ => return None,
     };
-    (length <= AXES.len() as u64 && length * element.size() <= ty.size()).then_some((element, length))
+    (length <= AXES.len() as u64 && length * element.size() <= ty.size())
+        .then_some((element, length))
 }
 
 /// A small float as a number, and a short vector as a struct of its axes alone.
 pub fn plain_type(ty: &Type) -> Option<Type> {
     small_float(ty).or_else(|| {
         let (element, length) = short_vector(ty)?;
-        let axes = (0..length).zip(AXES).map(|(at, axis)| Field::new(axis, element.clone(), at * element.size()));
+        let axes = (0..length)
+            .zip(AXES)
+            .map(|(at, axis)| Field::new(axis, element.clone(), at * element.size()));
         Some(Type::record(RecordKeyword::Struct, None, ty.size(), axes.collect()))
     })
 }

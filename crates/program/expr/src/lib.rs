@@ -1,7 +1,8 @@
 //! Values and expressions in C, C++ and HIP: parsing, evaluating and printing them.
 //!
 //! Everything takes a [`Context`], which names the program, thread and frame to work in. An
-//! [`Expression`] has its names bound when it is parsed, and can then be evaluated any number of times.
+//! [`Expression`] has its names bound when it is parsed, and can then be evaluated any number of
+//! times.
 
 #[macro_use]
 mod error;

@@ -39,7 +39,11 @@ fn tokens(text: &str) -> Vec<Token> {
             _ if is_word(first) => rest.find(|c| !is_word(c)),
             _ => Some(first.len_utf8()),
         };
-        all.push(Token { text: rest[..length.unwrap_or(rest.len())].to_owned(), hidden: Vec::new(), offset });
+        all.push(Token {
+            text: rest[..length.unwrap_or(rest.len())].to_owned(),
+            hidden: Vec::new(),
+            offset,
+        });
         offset += length.unwrap_or(rest.len());
     }
     all
@@ -56,16 +60,24 @@ struct Expander<'a> {
 
 impl Expander<'_> {
     fn expand(&mut self, input: Vec<Token>, depth: usize) -> Result<Vec<Token>> {
-        let (mut pending, mut output): (Vec<Token>, Vec<Token>) = (input.into_iter().rev().collect(), Vec::new());
+        let (mut pending, mut output): (Vec<Token>, Vec<Token>) =
+            (input.into_iter().rev().collect(), Vec::new());
         while let Some(token) = pending.pop() {
-            let is_called = || pending.iter().rfind(|next| !next.is_space()).is_some_and(|next| next.text == "(");
-            let usable =
-                |found: &&Macro| !token.hidden.contains(&found.name) && (found.parameters.is_none() || is_called());
+            let is_called = || {
+                pending.iter().rfind(|next| !next.is_space()).is_some_and(|next| next.text == "(")
+            };
+            let usable = |found: &&Macro| {
+                !token.hidden.contains(&found.name) && (found.parameters.is_none() || is_called())
+            };
             let Some(found) = self.macros.get(&token.text).filter(usable) else {
                 output.push(token);
                 continue;
             };
-            let arguments = if found.parameters.is_some() { take_arguments(found, &mut pending)? } else { Vec::new() };
+            let arguments = if found.parameters.is_some() {
+                take_arguments(found, &mut pending)?
+            } else {
+                Vec::new()
+            };
             let replacement = self.substitute(found, &arguments, depth)?;
             self.produced += replacement.len() + token.hidden.len() + 1;
             if self.produced > MAX_TOKENS || depth > MAX_NESTING {
@@ -79,35 +91,54 @@ impl Expander<'_> {
         Ok(output)
     }
 
-    fn substitute(&mut self, found: &Macro, arguments: &[Vec<Token>], depth: usize) -> Result<Vec<Token>> {
+    fn substitute(
+        &mut self,
+        found: &Macro,
+        arguments: &[Vec<Token>],
+        depth: usize,
+    ) -> Result<Vec<Token>> {
         if depth > MAX_NESTING {
             bail!("Macros are nested more than {MAX_NESTING} deep.");
         }
         let argument = |token: &Token| {
             let names = |parameter: &String| {
-                parameter.trim_end_matches("...") == token.text || parameter == "..." && token.text == "__VA_ARGS__"
+                parameter.trim_end_matches("...") == token.text
+                    || parameter == "..." && token.text == "__VA_ARGS__"
             };
             arguments.get(found.parameters.as_ref()?.iter().position(names)?)
         };
-        let body = resolve_optional(tokens(&found.body), arguments.last().is_some_and(|last| !last.is_empty()))?;
+        let body = resolve_optional(
+            tokens(&found.body),
+            arguments.last().is_some_and(|last| !last.is_empty()),
+        )?;
         let mut output: Vec<Token> = Vec::new();
         for (index, token) in body.iter().enumerate() {
-            let before = body[..index].iter().rfind(|token| !token.is_space()).map(|token| token.text.as_str());
+            let before = body[..index]
+                .iter()
+                .rfind(|token| !token.is_space())
+                .map(|token| token.text.as_str());
             let after = body[index + 1..].iter().find(|token| !token.is_space());
             let is_pasted = before == Some("##") || after.is_some_and(|next| next.text == "##");
             let mut new = match argument(token) {
-                _ if token.text == "##" || token.is_space() && (is_pasted || before == Some("#")) => continue,
-                _ if token.text == "#" && after.and_then(argument).is_some() => continue,
-                Some(given) if before == Some("#") => {
-                    tokens(&format!("\"{}\"", join(given).replace('\\', "\\\\").replace('"', "\\\"")))
+                _ if token.text == "##"
+                    || token.is_space() && (is_pasted || before == Some("#")) =>
+                {
+                    continue;
                 }
+                _ if token.text == "#" && after.and_then(argument).is_some() => continue,
+                Some(given) if before == Some("#") => tokens(&format!(
+                    "\"{}\"",
+                    join(given).replace('\\', "\\\\").replace('"', "\\\"")
+                )),
                 Some(given) if is_pasted => given.clone(),
                 Some(given) => self.expand(given.clone(), depth + 1)?,
                 None => vec![token.clone()],
             };
             match output.last_mut().filter(|_| before == Some("##")) {
                 Some(last) if last.text == "," && new.is_empty() => _ = output.pop(),
-                Some(last) if last.text != "," && !new.is_empty() => last.text += &new.remove(0).text,
+                Some(last) if last.text != "," && !new.is_empty() => {
+                    last.text += &new.remove(0).text
+                }
                 _ => {}
             }
             output.extend(new);
@@ -146,12 +177,18 @@ fn take_arguments(found: &Macro, pending: &mut Vec<Token>) -> Result<Vec<Vec<Tok
     let is_variadic = parameters.last().is_some_and(|last| last.ends_with("..."));
     let (mut arguments, mut current, mut depth) = (Vec::new(), Vec::<Token>::new(), 0);
     loop {
-        let token = pending.pop().ok_or_else(|| error!("Malformed argument list for macro `{}'.", found.name))?;
+        let token = pending
+            .pop()
+            .ok_or_else(|| error!("Malformed argument list for macro `{}'.", found.name))?;
         depth += i32::from(token.text == "(") - i32::from(token.text == ")");
-        let separates = token.text == "," && depth == 1 && !(is_variadic && arguments.len() + 1 == parameters.len());
+        let separates = token.text == ","
+            && depth == 1
+            && !(is_variadic && arguments.len() + 1 == parameters.len());
         let is_last = token.text == ")" && depth == 0;
         if separates || is_last {
-            current.truncate(current.iter().rposition(|token| !token.is_space()).map_or(0, |last| last + 1));
+            current.truncate(
+                current.iter().rposition(|token| !token.is_space()).map_or(0, |last| last + 1),
+            );
             arguments.push(std::mem::take(&mut current));
         } else if !(token.is_space() && current.is_empty() || token.text == "(" && depth == 1) {
             current.push(token);
@@ -199,9 +236,12 @@ pub fn expand_macros(text: &str, macros: &Macros) -> Result<Expansion> {
     let mut expansion = Expansion { text: String::new(), offsets: Vec::new() };
     for token in (Expander { macros, produced: 0 }).expand(tokens(text), 0)? {
         // Signs that were apart must not run together into one operator.
-        let is_foreign =
-            !token.hidden.is_empty() && expansion.offsets.last().is_some_and(|&(_, typed)| typed != token.offset);
-        if is_foreign && matches!(&*token.text, "-" | "+" | "&") && expansion.text.ends_with(&token.text) {
+        let is_foreign = !token.hidden.is_empty()
+            && expansion.offsets.last().is_some_and(|&(_, typed)| typed != token.offset);
+        if is_foreign
+            && matches!(&*token.text, "-" | "+" | "&")
+            && expansion.text.ends_with(&token.text)
+        {
             expansion.text.push(' ');
         }
         expansion.offsets.push((expansion.text.len(), token.offset));
@@ -225,13 +265,22 @@ mod tests {
             "OPT(a, ...) f(a __VA_OPT__(,) __VA_ARGS__)",
             "LOG(f, ...) p(f, ## __VA_ARGS__)",
         ];
-        let macros =
-            definitions.into_iter().filter_map(Macro::parse).map(|found| (found.name.clone(), found)).collect();
+        let macros = definitions
+            .into_iter()
+            .filter_map(Macro::parse)
+            .map(|found| (found.name.clone(), found))
+            .collect();
         let expanded = |text| expand_macros(text, &macros).map(|expansion| expansion.text);
         assert_eq!(expanded("SELF -N \"N\" MAX").unwrap(), "(SELF + -4) - -4 \"N\" MAX");
         assert_eq!(expanded("MAX(f(1, 2), N)").unwrap(), "((f(1, 2)) > (-4) ? (f(1, 2)) : (-4))");
-        assert_eq!(expanded("CAT(ST, R)(a \"b\") LOG(x) LOG(x, 1, 2)").unwrap(), r#""a \"b\"" p(x) p(x,1, 2)"#);
+        assert_eq!(
+            expanded("CAT(ST, R)(a \"b\") LOG(x) LOG(x, 1, 2)").unwrap(),
+            r#""a \"b\"" p(x) p(x,1, 2)"#
+        );
         assert_eq!(expanded("OPT(1) OPT(1, 2)").unwrap(), "f(1  ) f(1 , 2)");
-        assert!(expanded("MAX(1)").is_err() && expanded(&("MAX(".repeat(40) + "1" + &", 1)".repeat(40))).is_err());
+        assert!(
+            expanded("MAX(1)").is_err()
+                && expanded(&("MAX(".repeat(40) + "1" + &", 1)".repeat(40))).is_err()
+        );
     }
 }

@@ -55,20 +55,28 @@ fn parse_conversion(rest: &mut &str) -> Result<Part> {
             .filter(|&width| width <= MAX_WIDTH)
             .ok_or_else(|| error!("Field width is more than {MAX_WIDTH}.")),
     };
-    let mut conversion = Conversion { flags: take(rest, |c| "-+ #0'".contains(c)).to_owned(), ..Conversion::default() };
+    let mut conversion = Conversion {
+        flags: take(rest, |c| "-+ #0'".contains(c)).to_owned(),
+        ..Conversion::default()
+    };
     conversion.width = number(rest)?;
     if !take(rest, |c| c == '.').is_empty() {
         conversion.precision = Some(number(rest)?);
     }
     conversion.length = take(rest, |c| "hlLzjtHD".contains(c)).to_owned();
-    let Some(letter) = rest.chars().next() else { bail!("Incomplete format specifier at end of format string") };
+    let Some(letter) = rest.chars().next() else {
+        bail!("Incomplete format specifier at end of format string")
+    };
     (conversion.letter, *rest) = (letter, &rest[letter.len_utf8()..]);
     let plain = conversion.flags.chars().all(|flag| flag == '-');
     let appropriate = match letter {
         '%' => return Ok(Part::Text("%".to_owned())),
         'V' => {
-            let Some(inside) = rest.strip_prefix('[') else { return Ok(Part::Value(String::new())) };
-            let (options, tail) = inside.split_once(']').ok_or_else(|| error!("Missing ']' in format string"))?;
+            let Some(inside) = rest.strip_prefix('[') else {
+                return Ok(Part::Value(String::new()));
+            };
+            let (options, tail) =
+                inside.split_once(']').ok_or_else(|| error!("Missing ']' in format string"))?;
             *rest = tail;
             return Ok(Part::Value(options.to_owned()));
         }
@@ -107,7 +115,10 @@ pub(crate) fn string_bytes(value: &Value, width: usize, cx: &dyn Context) -> Res
     match (string.error, cx.options().max_value_size) {
         (Some(error), _) => Err(error),
         (None, Some(limit)) if string.bytes.len() >= limit => {
-            bail!("printed string requires {} bytes, which is more than max-value-size", string.bytes.len() + width)
+            bail!(
+                "printed string requires {} bytes, which is more than max-value-size",
+                string.bytes.len() + width
+            )
         }
         _ => Ok(string.bytes),
     }
@@ -146,7 +157,9 @@ impl Conversion {
         let value = extend(value as u128, bits, signed);
         let (prefix, digits) = match self.letter {
             'o' => ("", format!("{}{value:o}", if self.has('#') && value != 0 { "0" } else { "" })),
-            'x' | 'X' => (if self.has('#') && value != 0 { "0x" } else { "" }, format!("{value:x}")),
+            'x' | 'X' => {
+                (if self.has('#') && value != 0 { "0x" } else { "" }, format!("{value:x}"))
+            }
             _ => (if signed { self.sign(value < 0) } else { "" }, value.unsigned_abs().to_string()),
         };
         let digits = if value == 0 && self.precision == Some(0) { "" } else { &digits };
@@ -164,8 +177,9 @@ impl Conversion {
         } else {
             string_bytes(value, width, cx)?
         };
-        let characters =
-            decode(&bytes, width, true).into_iter().map(|unit| unit.character.unwrap_or(char::REPLACEMENT_CHARACTER));
+        let characters = decode(&bytes, width, true)
+            .into_iter()
+            .map(|unit| unit.character.unwrap_or(char::REPLACEMENT_CHARACTER));
         Ok(characters.take(self.precision.unwrap_or(usize::MAX)).collect())
     }
 
@@ -173,8 +187,13 @@ impl Conversion {
         Ok(match self.letter {
             's' => self.pad("", &self.string(value, cx)?, false),
             'c' => {
-                let code = value.to_integer(cx)? as u32 & if self.length.is_empty() { 0xff } else { u32::MAX };
-                self.pad("", &char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER).to_string(), false)
+                let code = value.to_integer(cx)? as u32
+                    & if self.length.is_empty() { 0xff } else { u32::MAX };
+                self.pad(
+                    "",
+                    &char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER).to_string(),
+                    false,
+                )
             }
             'p' => match convert(value, &Builtin::UnsignedLong.ty(), cx)?.to_integer(cx)? {
                 0 => self.pad("", "(nil)", false),
@@ -188,8 +207,16 @@ impl Conversion {
             }
             letter => {
                 let number = crate::gpu_types::unwrapped(value.referent(cx)?, cx)?.to_float(cx)?;
-                let body = number.format_magnitude(letter.to_ascii_lowercase(), self.precision, self.has('#'));
-                self.pad(self.sign(number.is_negative()), &body, body.starts_with(|c: char| c.is_ascii_digit()))
+                let body = number.format_magnitude(
+                    letter.to_ascii_lowercase(),
+                    self.precision,
+                    self.has('#'),
+                );
+                self.pad(
+                    self.sign(number.is_negative()),
+                    &body,
+                    body.starts_with(|c: char| c.is_ascii_digit()),
+                )
             }
         })
     }
@@ -200,12 +227,17 @@ pub fn format_printf(arguments: &str, cx: &dyn Context) -> Result<String> {
     if arguments.trim().is_empty() {
         bail!("Argument required (format-control string and values to print).");
     }
-    let mut rest =
-        arguments.trim_start().strip_prefix('"').ok_or_else(|| error!("Bad format string, missing '\"'."))?;
+    let mut rest = arguments
+        .trim_start()
+        .strip_prefix('"')
+        .ok_or_else(|| error!("Bad format string, missing '\"'."))?;
     let written = rest;
-    let format = quoted(&mut rest, '"')?.ok_or_else(|| error!("Bad format string, non-terminated '\"'"))?;
+    let format =
+        quoted(&mut rest, '"')?.ok_or_else(|| error!("Bad format string, non-terminated '\"'"))?;
     for escaped in written[..written.len() - rest.len()].replace("\\\\", "").split('\\').skip(1) {
-        if let Some(letter) = escaped.chars().next().filter(|c| c.is_alphabetic() && !"abefnrtvxuU".contains(*c)) {
+        if let Some(letter) =
+            escaped.chars().next().filter(|c| c.is_alphabetic() && !"abefnrtvxuU".contains(*c))
+        {
             bail!("Unrecognized escape character \\{letter} in format string.");
         }
     }
@@ -219,7 +251,8 @@ pub fn format_printf(arguments: &str, cx: &dyn Context) -> Result<String> {
 
     let mut values = Vec::new();
     while !rest.trim().is_empty() {
-        let next = rest.trim_start().strip_prefix(',').ok_or_else(|| error!("Invalid argument syntax"))?;
+        let next =
+            rest.trim_start().strip_prefix(',').ok_or_else(|| error!("Invalid argument syntax"))?;
         let expression;
         (expression, rest) = Expression::parse_argument(next, cx)?;
         values.push(expression.evaluate(cx)?);
@@ -230,17 +263,22 @@ pub fn format_printf(arguments: &str, cx: &dyn Context) -> Result<String> {
     let mut values = values.iter();
     let mut render = |part: &Part| match part {
         Part::Text(text) => Ok(text.clone()),
-        Part::Conversion(conversion) => values.next().map_or(Ok(String::new()), |value| conversion.apply(value, cx)),
+        Part::Conversion(conversion) => {
+            values.next().map_or(Ok(String::new()), |value| conversion.apply(value, cx))
+        }
         Part::Value(flags) => {
             let (mut options, flags) = (cx.options().clone(), format!("{flags} --"));
-            let unused =
-                if flags.starts_with('-') { options.apply_flags(&flags)? } else { flags.trim_end_matches('-').trim() };
+            let unused = if flags.starts_with('-') {
+                options.apply_flags(&flags)?
+            } else {
+                flags.trim_end_matches('-').trim()
+            };
             if !unused.is_empty() {
                 bail!("unexpected content in print options: {unused}");
             }
-            values
-                .next()
-                .map_or(Ok(String::new()), |value| format_value(value, &crate::Overlay::with_options(cx, &options)))
+            values.next().map_or(Ok(String::new()), |value| {
+                format_value(value, &crate::Overlay::with_options(cx, &options))
+            })
         }
     };
     parts.iter().map(&mut render).collect()

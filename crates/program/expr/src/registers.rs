@@ -14,7 +14,9 @@ fn location(id: RegisterId, cx: &dyn Context) -> Result<Location> {
     match cx.frame() {
         Some(frame) => Ok(frame.register(id)),
         None if cx.is_dry_run() => Ok(Location::register(id)),
-        None => Err(cx.machine().read_register(id).err().unwrap_or(TargetError::NoRegisters).into()),
+        None => {
+            Err(cx.machine().read_register(id).err().unwrap_or(TargetError::NoRegisters).into())
+        }
     }
 }
 
@@ -39,15 +41,22 @@ pub(crate) fn register_type(register: &RegisterInfo) -> Type {
             };
             Type::function(code).pointer()
         }
-        RegisterKind::Flags(fields) => {
-            Type::new(TypeKind::Flags(fields), Some(&format!("{}_flags", register.name)), size.into())
+        RegisterKind::Flags(fields) => Type::new(
+            TypeKind::Flags(fields),
+            Some(&format!("{}_flags", register.name)),
+            size.into(),
+        ),
+        RegisterKind::Extended => {
+            Type::new(TypeKind::Float(FloatFormat::Extended), Some("i387_ext"), size.into())
         }
-        RegisterKind::Extended => Type::new(TypeKind::Float(FloatFormat::Extended), Some("i387_ext"), size.into()),
         RegisterKind::PerLane => sized_integer(4, true).vector((size / 4).into()),
         RegisterKind::Packed => {
-            let floats = [Builtin::Brain, Builtin::Half, Builtin::Float, Builtin::Double].map(Builtin::ty);
-            let floats = floats.into_iter().map(|ty| (ty.name().unwrap_or_default().to_owned(), ty));
-            let integers = [1, 2, 4, 8].map(|size| (format!("int{}", size * 8), sized_integer(size, true)));
+            let floats =
+                [Builtin::Brain, Builtin::Half, Builtin::Float, Builtin::Double].map(Builtin::ty);
+            let floats =
+                floats.into_iter().map(|ty| (ty.name().unwrap_or_default().to_owned(), ty));
+            let integers =
+                [1, 2, 4, 8].map(|size| (format!("int{}", size * 8), sized_integer(size, true)));
             let widest = (size > 16).then(|| ("int128".to_owned(), sized_integer(16, true)));
             let view = |(name, element): (String, Type)| {
                 let count = u64::from(size) / element.size();
@@ -55,18 +64,29 @@ pub(crate) fn register_type(register: &RegisterInfo) -> Type {
             };
             let whole = (size == 16).then(|| Field::new("uint128", sized_integer(16, false), 0));
             let fields = floats.chain(integers).chain(widest).map(view).chain(whole).collect();
-            Type::record(RecordKeyword::Union, Some(&format!("vec{}", size * 8)), size.into(), fields)
+            Type::record(
+                RecordKeyword::Union,
+                Some(&format!("vec{}", size * 8)),
+                size.into(),
+                fields,
+            )
         }
     }
 }
 
-/// A part of an x86 register, such as `eax` or `r8w`: the whole one's name, the offset and the size.
+/// A part of an x86 register, such as `eax` or `r8w`: the whole one's name, the offset and the
+/// size.
 fn x86_part(name: &str) -> Option<(String, u64, u32)> {
-    if let Some(suffix) =
-        name.strip_prefix('r').and_then(|rest| rest.chars().last()).filter(|_| name.len() > 2 && name.is_ascii())
+    if let Some(suffix) = name
+        .strip_prefix('r')
+        .and_then(|rest| rest.chars().last())
+        .filter(|_| name.len() > 2 && name.is_ascii())
         && name[1..name.len() - 1].parse::<u8>().is_ok()
     {
-        let size = [('d', 4), ('w', 2), ('l', 1), ('b', 1)].iter().find(|(letter, _)| *letter == suffix)?.1;
+        let size = [('d', 4), ('w', 2), ('l', 1), ('b', 1)]
+            .iter()
+            .find(|(letter, _)| *letter == suffix)?
+            .1;
         return Some((name[..name.len() - 1].to_owned(), 0, size));
     }
     ["ax", "bx", "cx", "dx", "si", "di", "bp", "sp"].iter().find_map(|word| {
@@ -96,7 +116,11 @@ fn standard_name(name: &str, arch: Arch) -> &str {
 }
 
 /// The register of a name among those of `arch`, and the part of it that is meant.
-pub(crate) fn find_register(name: &str, arch: Arch, cx: &dyn Context) -> Option<(RegisterInfo, Option<(u64, u32)>)> {
+pub(crate) fn find_register(
+    name: &str,
+    arch: Arch,
+    cx: &dyn Context,
+) -> Option<(RegisterInfo, Option<(u64, u32)>)> {
     let own = if cx.machine().arch() == arch { cx.machine().registers() } else { Vec::new() };
     let registers = match arch {
         Arch::X86_64 if own.is_empty() => x86::registers(),
@@ -111,7 +135,10 @@ pub(crate) fn find_register(name: &str, arch: Arch, cx: &dyn Context) -> Option<
 }
 
 pub(crate) fn named_register_value(name: &str, cx: &dyn Context) -> Result<Value> {
-    let (register, part) = find_register(name, cx.machine().arch(), cx).ok_or(TargetError::NoSuchRegister)?;
+    let (register, part) =
+        find_register(name, cx.machine().arch(), cx).ok_or(TargetError::NoSuchRegister)?;
     let whole = register_value(&register, cx)?;
-    Ok(part.map_or(whole.clone(), |(offset, size)| whole.part(sized_integer(size, true), offset * 8, None)))
+    Ok(part.map_or(whole.clone(), |(offset, size)| {
+        whole.part(sized_integer(size, true), offset * 8, None)
+    }))
 }

@@ -56,8 +56,10 @@ impl Contents {
     fn holes(&self, from: u64, count: u64) -> impl Iterator<Item = (Range<u64>, &Absence)> {
         let start = self.start as u64 * 8 + from;
         let end = start.saturating_add(count);
-        let overlapping = self.whole.holes.iter().filter(move |(hole, _)| hole.start < end && start < hole.end);
-        overlapping.map(move |(hole, why)| (hole.start.max(start) - start..hole.end.min(end) - start, why))
+        let overlapping =
+            self.whole.holes.iter().filter(move |(hole, _)| hole.start < end && start < hole.end);
+        overlapping
+            .map(move |(hole, why)| (hole.start.max(start) - start..hole.end.min(end) - start, why))
     }
 
     fn bytes(&self, size: u64) -> Option<&[u8]> {
@@ -94,7 +96,10 @@ impl Value {
 
     /// An `int`, or a `long` if it needs one.
     pub fn integer(value: i64) -> Self {
-        Self::from_integer(if i32::try_from(value).is_ok() { Builtin::Int } else { Builtin::Long }.ty(), value.into())
+        Self::from_integer(
+            if i32::try_from(value).is_ok() { Builtin::Int } else { Builtin::Long }.ty(),
+            value.into(),
+        )
     }
 
     pub fn void() -> Self {
@@ -112,14 +117,21 @@ impl Value {
     }
 
     pub fn located(ty: Type, location: Location) -> Self {
-        Self { ty, home: Home::Program(location), bits: None, read_only: false, contents: OnceCell::new() }
+        Self {
+            ty,
+            home: Home::Program(location),
+            bits: None,
+            read_only: false,
+            contents: OnceCell::new(),
+        }
     }
 
     pub fn at(ty: Type, address: Address) -> Self {
         Self::located(ty, Location::memory(address))
     }
 
-    /// The contents of a computed variable, whose assignments go to [`Context::set_computed_variable`].
+    /// The contents of a computed variable, whose assignments go to
+    /// [`Context::set_computed_variable`].
     #[must_use]
     pub fn in_variable(self, name: &str) -> Self {
         Self { home: Home::Variable(name.into(), Some(0)), ..self }
@@ -144,7 +156,10 @@ impl Value {
 
     /// The bytes of memory that hold the value, a bit-field included.
     pub fn extent(&self) -> Option<(Address, u64)> {
-        let Location { place: wb_symbols::Place::Memory(address), bit_offset } = self.location()? else { return None };
+        let Location { place: wb_symbols::Place::Memory(address), bit_offset } = self.location()?
+        else {
+            return None;
+        };
         Some((*address, (bit_offset + self.bits.map_or(self.ty.size() * 8, u64::from)).div_ceil(8)))
     }
 
@@ -155,16 +170,19 @@ impl Value {
 
     /// Whether it can be assigned to.
     pub fn is_assignable(&self) -> bool {
-        let has_storage =
-            |location: &Location| matches!(location.place, Place::Memory(_) | Place::Register(_) | Place::Composite(_));
-        !self.read_only && (matches!(self.home, Home::Variable(..)) || self.location().is_some_and(has_storage))
+        let has_storage = |location: &Location| {
+            matches!(location.place, Place::Memory(_) | Place::Register(_) | Place::Composite(_))
+        };
+        !self.read_only
+            && (matches!(self.home, Home::Variable(..)) || self.location().is_some_and(has_storage))
     }
 
     pub fn is_void(&self) -> bool {
         self.ty.is_void()
     }
 
-    /// The same bits seen as another type, which must be no larger unless they are still to be read.
+    /// The same bits seen as another type, which must be no larger unless they are still to be
+    /// read.
     pub fn with_type(&self, ty: Type) -> Self {
         let fits = ty.size() <= self.ty.size() || self.location().is_none();
         let contents = if fits { self.contents.clone() } else { OnceCell::new() };
@@ -186,11 +204,18 @@ impl Value {
         if size <= limit {
             return Ok(size);
         }
-        let element = std::iter::successors(Some(&self.ty), |ty| ty.target().filter(|_| ty.is_array())).last();
-        let printed = options.elements.zip(element).map(|(count, element)| element.size().saturating_mul(count as u64));
+        let element =
+            std::iter::successors(Some(&self.ty), |ty| ty.target().filter(|_| ty.is_array()))
+                .last();
+        let printed = options
+            .elements
+            .zip(element)
+            .map(|(count, element)| element.size().saturating_mul(count as u64));
         match (printed, self.ty.name()) {
             (Some(printed), _) if self.ty.is_array() && printed <= limit => Ok(limit),
-            (_, Some(name)) => bail!("value of type `{name}' requires {size} bytes, which is more than max-value-size"),
+            (_, Some(name)) => bail!(
+                "value of type `{name}' requires {size} bytes, which is more than max-value-size"
+            ),
             (_, None) => bail!("value requires {size} bytes, which is more than max-value-size"),
         }
     }
@@ -198,7 +223,8 @@ impl Value {
     fn fetch(&self, cx: &dyn Context) -> Result<Contents> {
         let size = self.readable_size(cx)?;
         let mut bytes = vec![0; size as usize];
-        let has_contents = size > 0 && !self.ty.is_void() && self.ty.signature().is_none() && !cx.is_dry_run();
+        let has_contents =
+            size > 0 && !self.ty.is_void() && self.ty.signature().is_none() && !cx.is_dry_run();
         let Some(location) = self.location().filter(|_| has_contents) else {
             return Ok(Contents::new(bytes, Vec::new()));
         };
@@ -243,7 +269,9 @@ impl Value {
         if let Some((_, why)) = contents.holes(0, size.saturating_mul(8)).next() {
             return Err(Error::Absent(why.clone()));
         }
-        contents.bytes(size).ok_or_else(|| error!("A part of the value lies outside the object that holds it."))
+        contents
+            .bytes(size)
+            .ok_or_else(|| error!("A part of the value lies outside the object that holds it."))
     }
 
     /// The bytes up to the first that does not exist.
@@ -265,9 +293,13 @@ impl Value {
 
     /// Whether two values that have been read have the same bits, and lack the same ones.
     pub fn same_contents(&self, other: &Self) -> bool {
-        let (Some(ours), Some(theirs)) = (self.contents.get(), other.contents.get()) else { return false };
+        let (Some(ours), Some(theirs)) = (self.contents.get(), other.contents.get()) else {
+            return false;
+        };
         let (size, bits) = (self.ty.size(), self.ty.size().saturating_mul(8));
-        let present = |contents: &Contents| size.min(contents.whole.bytes.len().saturating_sub(contents.start) as u64);
+        let present = |contents: &Contents| {
+            size.min(contents.whole.bytes.len().saturating_sub(contents.start) as u64)
+        };
         size == other.ty.size()
             && ours.bytes(present(ours)) == theirs.bytes(present(theirs))
             && ours.holes(0, bits).eq(theirs.holes(0, bits))
@@ -278,7 +310,9 @@ impl Value {
         let home = match &self.home {
             Home::Nowhere => Home::Nowhere,
             Home::Program(location) => Home::Program(location.plus_bits(bit_offset)),
-            Home::Variable(name, at) => Home::Variable(name.clone(), Some(at.unwrap_or(0).wrapping_add(bit_offset))),
+            Home::Variable(name, at) => {
+                Home::Variable(name.clone(), Some(at.unwrap_or(0).wrapping_add(bit_offset)))
+            }
         };
         let part = Self { ty, home, bits, read_only: self.read_only, contents: OnceCell::new() };
         let Some(contents) = self.contents.get() else { return part };
@@ -291,10 +325,16 @@ impl Value {
             Some(held) if bits.is_some() => {
                 let mut field = [0; 16];
                 copy_bits(held, bit_offset, &mut field, 0, width);
-                let hole = contents.holes(bit_offset, width).next().map(|(_, why)| (0..u64::MAX, why.clone()));
+                let hole = contents
+                    .holes(bit_offset, width)
+                    .next()
+                    .map(|(_, why)| (0..u64::MAX, why.clone()));
                 Contents::new(part.widen_field(&field, width), hole.into_iter().collect())
             }
-            Some(_) => Contents { whole: contents.whole.clone(), start: contents.start + (bit_offset / 8) as usize },
+            Some(_) => Contents {
+                whole: contents.whole.clone(),
+                start: contents.start + (bit_offset / 8) as usize,
+            },
         };
         Self { contents: contents.into(), ..part }
     }
@@ -313,8 +353,16 @@ impl Value {
         match self.ty.bare_kind() {
             Float(_) | Decimal => Ok(self.to_float(cx)?.to_integer()),
             Reference { .. } => self.referent(cx)?.to_integer(cx),
-            Array { .. } | Function(_) if let Some(address) = self.address() => Ok(address.offset.into()),
-            Bool | Integer { .. } | Character { .. } | Enum(_) | Flags(_) | Pointer { .. } | MemberPointer { .. } => {
+            Array { .. } | Function(_) if let Some(address) = self.address() => {
+                Ok(address.offset.into())
+            }
+            Bool
+            | Integer { .. }
+            | Character { .. }
+            | Enum(_)
+            | Flags(_)
+            | Pointer { .. }
+            | MemberPointer { .. } => {
                 Ok(extend(self.raw_number(cx)?, self.ty.size() * 8, self.ty.is_signed()))
             }
             _ => bail!("Value can't be converted to integer."),
@@ -352,7 +400,8 @@ impl Value {
         }
     }
 
-    /// The address that the value stands for: a pointer's target, a function, an array, or a number.
+    /// The address that the value stands for: a pointer's target, a function, an array, or a
+    /// number.
     pub fn to_address(&self, cx: &dyn Context) -> Result<Address> {
         let value = self.referent(cx)?;
         match value.address().filter(|_| value.ty.is_array() || value.ty.signature().is_some()) {
@@ -372,8 +421,11 @@ impl Value {
     /// The `target` that this pointer or reference leads to.
     pub(crate) fn follow(&self, target: &Type, cx: &dyn Context) -> Result<Self> {
         target.complete_from(cx.program());
-        let first_piece = self.location().and_then(|location| location.pieces(self.ty.size() * 8).into_iter().next());
-        if let Some(Place::ImplicitPointer(pointer)) = first_piece.map(|piece| piece.location.place) {
+        let first_piece = self
+            .location()
+            .and_then(|location| location.pieces(self.ty.size() * 8).into_iter().next());
+        if let Some(Place::ImplicitPointer(pointer)) = first_piece.map(|piece| piece.location.place)
+        {
             let variable = pointer.target.instance_in(cx.frame().as_ref());
             let location = variable.location(cx.program(), cx.frame().as_ref(), cx.machine())?;
             return Ok(Self::located(target.clone(), location.plus_bytes(pointer.offset as u64)));
@@ -389,7 +441,8 @@ impl Value {
             TypeKind::Array { vector: false, .. } | TypeKind::Function(_) => Ok(true),
             TypeKind::Void => bail!("Invalid type combination in equality test."),
             TypeKind::Record(_)
-                if let Some(negated) = crate::library::operator("!", std::slice::from_ref(&value), cx) =>
+                if let Some(negated) =
+                    crate::library::operator("!", std::slice::from_ref(&value), cx) =>
             {
                 Ok(!negated?.is_true(cx)?)
             }

@@ -1,5 +1,5 @@
-//! Seeded random expressions: the evaluator agrees with the C++ compiler, compiled conditions agree with the
-//! evaluator, and no text causes a panic. Set `ROUNDS` for a longer search.
+//! Seeded random expressions: the evaluator agrees with the C++ compiler, compiled conditions agree
+//! with the evaluator, and no text causes a panic. Set `ROUNDS` for a longer search.
 
 mod support;
 
@@ -55,18 +55,30 @@ impl Random {
     fn integer(&mut self, depth: u32) -> String {
         let Some(depth) = depth.checked_sub(1) else { return self.pick(&INTEGERS).to_owned() };
         let (a, b) = (self.integer(depth), self.integer(depth / 2));
-        match self.pick(&["binary", "binary", "binary", "divide", "shift", "unary", "cast", "float"]) {
+        match self
+            .pick(&["binary", "binary", "binary", "divide", "shift", "unary", "cast", "float"])
+        {
             "binary" => {
-                format!("({a} {} {b})", self.pick(&["+", "-", "*", "&", "|", "^", "<", ">=", "==", "!=", "&&", "||"]))
+                format!(
+                    "({a} {} {b})",
+                    self.pick(&["+", "-", "*", "&", "|", "^", "<", ">=", "==", "!=", "&&", "||"])
+                )
             }
             "divide" => format!("({a} {} ({b} & 0xfff | 2))", self.pick(&["/", "%"])),
-            "shift" => format!("({a} {} {})", self.pick(&["<<", ">>"]), self.pick(&["1", "5", "31"])),
+            "shift" => {
+                format!("({a} {} {})", self.pick(&["<<", ">>"]), self.pick(&["1", "5", "31"]))
+            }
             "unary" => format!("({}{a})", self.pick(&["-", "~", "!"])),
             "cast" => format!(
                 "({}){a}",
-                self.pick(&["(char)", "(unsigned short)", "(long)", "(unsigned)", "(bool)"]).trim_matches(['(', ')'])
+                self.pick(&["(char)", "(unsigned short)", "(long)", "(unsigned)", "(bool)"])
+                    .trim_matches(['(', ')'])
             ),
-            _ => format!("({a} * {} {} {b})", self.pick(&["f", "d", "0.1", "1.5f"]), self.pick(&["<", ">", "<="])),
+            _ => format!(
+                "({a} * {} {} {b})",
+                self.pick(&["f", "d", "0.1", "1.5f"]),
+                self.pick(&["<", ">", "<="])
+            ),
         }
     }
 }
@@ -78,11 +90,16 @@ fn rounds() -> u64 {
 /// Builds and runs a program that prints the value of each expression.
 fn program_printing(name: &str, expressions: &[String]) -> (AtRest, String) {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    let prints: String =
-        expressions.iter().map(|text| format!("__builtin_printf(\"%ld\\n\", (long)({text}));\n")).collect();
-    std::fs::write(path.with_extension("cc"), format!("{DECLARATIONS} int main() {{ {prints} }}")).unwrap();
+    let prints: String = expressions
+        .iter()
+        .map(|text| format!("__builtin_printf(\"%ld\\n\", (long)({text}));\n"))
+        .collect();
+    std::fs::write(path.with_extension("cc"), format!("{DECLARATIONS} int main() {{ {prints} }}"))
+        .unwrap();
     let mut compiler = Command::new("g++");
-    compiler.args(["-g", "-w", "-std=c++20", "-fwrapv", "-no-pie", "-o"]).args([&path, &path.with_extension("cc")]);
+    compiler
+        .args(["-g", "-w", "-std=c++20", "-fwrapv", "-no-pie", "-o"])
+        .args([&path, &path.with_extension("cc")]);
     assert!(compiler.status().unwrap().success());
     let mut context = AtRest::default();
     context.program.add(Module::open(&path).unwrap(), 0);
@@ -98,7 +115,8 @@ fn values_are_those_that_the_compiler_computes() {
     let mut compiled = 0;
     for (text, expected) in expressions.iter().zip(printed.lines()) {
         assert_eq!(exercise(&format!("(long)({text})"), &context), expected, "{text}");
-        let test = Expression::parse(&format!("(long)({text}) == (long)({expected}ul)"), &context).unwrap();
+        let test = Expression::parse(&format!("(long)({text}) == (long)({expected}ul)"), &context)
+            .unwrap();
         if let Some(condition) = test.compile(&context) {
             assert_eq!(condition.evaluate(&context), Some(1), "{text}");
             compiled += 1;
@@ -116,8 +134,11 @@ fn any_text_gives_a_value_or_a_message() {
     let (context, _) = program_printing("soup", &[]);
     for seed in 0..20 * rounds() {
         let mut random = Random(fastrand::Rng::with_seed(seed));
-        let text: String = (0..=seed % 9).map(|_| [random.pick(&tokens), random.pick(&["", " "])].concat()).collect();
-        let shown = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| exercise(&text, &context)));
+        let text: String = (0..=seed % 9)
+            .map(|_| [random.pick(&tokens), random.pick(&["", " "])].concat())
+            .collect();
+        let shown =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| exercise(&text, &context)));
         assert!(shown.is_ok_and(|shown| !shown.is_empty()), "{text}");
     }
 }
@@ -128,15 +149,21 @@ fn nesting_past_the_limit_is_refused() {
     let check = || {
         let (context, _) = program_printing("nesting", &[]);
         assert_eq!(
-            exercise(&format!("{}1{}", "(".repeat(MAX_NESTING / 2), ")".repeat(MAX_NESTING / 2)), &context),
+            exercise(
+                &format!("{}1{}", "(".repeat(MAX_NESTING / 2), ")".repeat(MAX_NESTING / 2)),
+                &context
+            ),
             "1"
         );
-        for piece in
-            ["(", "-", "1+", "{", "(int)", "p[", "i=", "1?1:", "sizeof ", "(int(*", "typeof(", "Base<", "Base::"]
-        {
+        for piece in [
+            "(", "-", "1+", "{", "(int)", "p[", "i=", "1?1:", "sizeof ", "(int(*", "typeof(",
+            "Base<", "Base::",
+        ] {
             let message = exercise(&piece.repeat(20_000), &context);
             assert!(
-                message.contains("nested") || message.contains("No symbol") || message.contains("syntax"),
+                message.contains("nested")
+                    || message.contains("No symbol")
+                    || message.contains("syntax"),
                 "{piece}: {message:.80}"
             );
         }

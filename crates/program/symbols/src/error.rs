@@ -20,7 +20,8 @@ pub enum Error {
     Absent(Absence),
     #[error("No frame selected.")]
     NoFrame,
-    /// Why a backtrace ends before the outermost frame, in the words that follow `Backtrace stopped: `.
+    /// Why a backtrace ends before the outermost frame, in the words that follow `Backtrace
+    /// stopped: `.
     #[error("{0}")]
     Unwind(String),
 }

@@ -10,8 +10,8 @@ use crate::dwarf::Die;
 use crate::dwarf::index::Kind;
 use crate::names::{NamePattern, canonical_name, demangle, split_name};
 use crate::{
-    CodeLocation, Language, LineInfo, LoadedModule, Program, Resolution, SourcePosition, Symbol, SymbolKind, Type,
-    TypeKind, Variable,
+    CodeLocation, Language, LineInfo, LoadedModule, Program, Resolution, SourcePosition, Symbol,
+    SymbolKind, Type, TypeKind, Variable,
 };
 
 /// The code of a function, or one inlined instance of it. It may be known only by its ELF symbol.
@@ -46,18 +46,30 @@ pub(crate) fn is_function_tag(tag: DwTag) -> bool {
 /// The blocks, inlined instances and function around an address, innermost first.
 pub(crate) fn blocks_at(module: &LoadedModule, address: u64) -> Vec<Die> {
     let file_address = module.to_file(address);
-    let function = module.unit_at(address).and_then(|unit| Some(unit.at(unit.tree().function_at(file_address)?)));
-    let mut blocks: Vec<Die> = std::iter::successors(function, |outer| inner_block(outer, file_address)).collect();
+    let function = module
+        .unit_at(address)
+        .and_then(|unit| Some(unit.at(unit.tree().function_at(file_address)?)));
+    let mut blocks: Vec<Die> =
+        std::iter::successors(function, |outer| inner_block(outer, file_address)).collect();
     blocks.reverse();
     blocks
 }
 
 fn inner_block(outer: &Die, address: u64) -> Option<Die> {
-    let is_block =
-        |tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_inlined_subroutine | DW_TAG_try_block | DW_TAG_catch_block);
-    outer.children_tagged(is_block).find_map(|block| match block.has(DW_AT_low_pc) || block.has(DW_AT_ranges) {
-        true => block.covers(address).then_some(block),
-        false => inner_block(&block, address),
+    let is_block = |tag| {
+        matches!(
+            tag,
+            DW_TAG_lexical_block
+                | DW_TAG_inlined_subroutine
+                | DW_TAG_try_block
+                | DW_TAG_catch_block
+        )
+    };
+    outer.children_tagged(is_block).find_map(|block| {
+        match block.has(DW_AT_low_pc) || block.has(DW_AT_ranges) {
+            true => block.covers(address).then_some(block),
+            false => inner_block(&block, address),
+        }
     })
 }
 
@@ -69,7 +81,8 @@ impl Function {
     /// The function at a symbol's address, with its debug information if there is any.
     pub fn from_symbol(module: &LoadedModule, symbol: Symbol) -> Self {
         let described = module.functions_at(symbol.address).pop();
-        let same = described.filter(|found| found.entry() == symbol.address && symbol.kind == SymbolKind::Function);
+        let same = described
+            .filter(|found| found.entry() == symbol.address && symbol.kind == SymbolKind::Function);
         same.unwrap_or(Self { module: module.clone(), origin: Origin::Symbol(symbol) })
     }
 
@@ -117,7 +130,9 @@ impl Function {
         let symbol = || self.module.symbol_at(self.entry());
         match self.module.module.arch() {
             _ if self.is_inlined() => false,
-            Arch::Amdgpu(_) => symbol().is_some_and(|it| self.module.symbol(&(it.linkage_name + ".kd")).is_some()),
+            Arch::Amdgpu(_) => {
+                symbol().is_some_and(|it| self.module.symbol(&(it.linkage_name + ".kd")).is_some())
+            }
             Arch::Nvidia(_) => self.module.module.is_cuda_kernel(self.entry()),
             Arch::X86_64 => false,
         }
@@ -132,7 +147,8 @@ impl Function {
 
     /// False when the optimiser changed how arguments and results are passed.
     pub fn follows_calling_convention(&self) -> bool {
-        let convention = |die: &Die| die.holder(DW_AT_calling_convention)?.constant(DW_AT_calling_convention);
+        let convention =
+            |die: &Die| die.holder(DW_AT_calling_convention)?.constant(DW_AT_calling_convention);
         self.die().and_then(convention) != Some(DW_CC_nocall.0.into())
     }
 
@@ -147,13 +163,16 @@ impl Function {
         }
     }
 
-    /// The qualified name without parameters, as a backtrace shows it. A name that comes from a mangled
-    /// symbol alone keeps them.
+    /// The qualified name without parameters, as a backtrace shows it. A name that comes from a
+    /// mangled symbol alone keeps them.
     pub fn name(&self) -> String {
         match &self.origin {
             Origin::Described(die) => match die.linkage_name().and_then(|name| demangle(&name)) {
                 Some(signature) => split_name(&signature).name.to_owned(),
-                None => self.assembler_name(die).or_else(|| die.qualified_name()).unwrap_or_else(|| "??".to_owned()),
+                None => self
+                    .assembler_name(die)
+                    .or_else(|| die.qualified_name())
+                    .unwrap_or_else(|| "??".to_owned()),
             },
             Origin::Symbol(symbol) => symbol.name(),
         }
@@ -178,7 +197,8 @@ impl Function {
                 die.ranges().into_iter().map(|range| self.module.range_to_runtime(range)).collect()
             }
             Origin::Symbol(symbol) => {
-                std::iter::once(symbol.address..symbol.address.saturating_add(symbol.size)).collect()
+                std::iter::once(symbol.address..symbol.address.saturating_add(symbol.size))
+                    .collect()
             }
         }
     }
@@ -189,7 +209,10 @@ impl Function {
 
     pub fn entry(&self) -> u64 {
         let ranges = self.ranges();
-        let stated = self.die().and_then(|die| die.address(DW_AT_entry_pc)).map(|pc| self.module.to_runtime(pc));
+        let stated = self
+            .die()
+            .and_then(|die| die.address(DW_AT_entry_pc))
+            .map(|pc| self.module.to_runtime(pc));
         let stated = stated.filter(|entry| ranges.iter().any(|range| range.contains(entry)));
         stated.or(ranges.first().map(|range| range.start)).unwrap_or(0)
     }
@@ -198,18 +221,26 @@ impl Function {
     pub fn after_prologue(&self) -> u64 {
         let entry = self.entry();
         let from_lines = match &self.origin {
-            Origin::Described(die) if self.is_inlined() || die.language() == Language::Assembly => return entry,
+            Origin::Described(die) if self.is_inlined() || die.language() == Language::Assembly => {
+                return entry;
+            }
             Origin::Described(die) => self.prologue_end_in_lines(die, self.module.to_file(entry)),
             Origin::Symbol(_) => None,
         };
-        from_lines.map_or_else(|| entry.wrapping_add(self.frame_setup_length()), |end| self.module.to_runtime(end))
+        from_lines.map_or_else(
+            || entry.wrapping_add(self.frame_setup_length()),
+            |end| self.module.to_runtime(end),
+        )
     }
 
     fn prologue_end_in_lines(&self, die: &Die, entry: u64) -> Option<u64> {
         let range = die.ranges().into_iter().find(|range| range.contains(&entry))?;
         let rows = || die.dwarf.lines(&die.unit).rows_in(&(entry..range.end));
         if matches!(self.module.module.arch(), Arch::Nvidia(_)) {
-            return Some(crate::nvidia::after_prologue(self, rows().nth(1).map(|second| second.address)));
+            return Some(crate::nvidia::after_prologue(
+                self,
+                rows().nth(1).map(|second| second.address),
+            ));
         }
         if let Some(marked) = rows().find(|row| row.prologue_end) {
             return Some(marked.address);
@@ -224,7 +255,9 @@ impl Function {
     fn frame_setup_length(&self) -> u64 {
         const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
         let file = &self.module.module;
-        let code = file.bytes_from(self.module.to_file(self.entry())).filter(|_| file.arch() == Arch::X86_64);
+        let code = file
+            .bytes_from(self.module.to_file(self.entry()))
+            .filter(|_| file.arch() == Arch::X86_64);
         let code = code.unwrap_or_default();
         let skipped = if code.starts_with(END_BRANCH) { END_BRANCH.len() } else { 0 };
         match code[skipped..] {
@@ -237,10 +270,17 @@ impl Function {
     pub fn breakpoint_location(&self) -> CodeLocation {
         let address = self.after_prologue();
         // Code that starts with an inlined call is still at the line of that call.
-        let inner = self.module.functions_at(address).into_iter().take_while(|inner| inner != self).last();
+        let inner =
+            self.module.functions_at(address).into_iter().take_while(|inner| inner != self).last();
         let call = inner.filter(|_| self.has_debug_info()).and_then(|inner| inner.call_site());
-        let position = call.or_else(|| self.module.line_at(address).as_ref().map(LineInfo::position));
-        CodeLocation { address, module: self.module.clone(), function: Some(self.clone()), position }
+        let position =
+            call.or_else(|| self.module.line_at(address).as_ref().map(LineInfo::position));
+        CodeLocation {
+            address,
+            module: self.module.clone(),
+            function: Some(self.clone()),
+            position,
+        }
     }
 
     pub fn declared_at(&self) -> Option<SourcePosition> {
@@ -262,7 +302,10 @@ impl Function {
     }
 
     pub fn parameters(&self) -> Vec<Variable> {
-        let variables = self.die().map(|die| crate::scope::block_variables(&self.module, die)).unwrap_or_default();
+        let variables = self
+            .die()
+            .map(|die| crate::scope::block_variables(&self.module, die))
+            .unwrap_or_default();
         variables.into_iter().filter(Variable::is_parameter).collect()
     }
 
@@ -275,12 +318,19 @@ impl Function {
     /// The labels that have code, with their names.
     pub fn labels(&self) -> Vec<(String, CodeLocation)> {
         let Some(die) = self.die() else { return Vec::new() };
-        let labels = die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_label);
+        let labels =
+            die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_label);
         let locate = |label: Die| {
-            let (address, position) = (self.module.to_runtime(label.address(DW_AT_low_pc)?), label.declared_at());
+            let (address, position) =
+                (self.module.to_runtime(label.address(DW_AT_low_pc)?), label.declared_at());
             Some((
                 label.name()?,
-                CodeLocation { address, module: self.module.clone(), function: Some(self.clone()), position },
+                CodeLocation {
+                    address,
+                    module: self.module.clone(),
+                    function: Some(self.clone()),
+                    position,
+                },
             ))
         };
         labels.filter_map(|node| locate(die.at(node.offset))).collect()
@@ -296,7 +346,8 @@ impl Function {
             || self.die().is_some_and(|die| pattern.matches_parameters(&declared_signature(die)))
     }
 
-    /// Whether the function is defined in, or was compiled as part of, a file that `suffix` may mean.
+    /// Whether the function is defined in, or was compiled as part of, a file that `suffix` may
+    /// mean.
     pub fn is_in_file(&self, suffix: &str) -> bool {
         let unit_file = |die: &Die| crate::SourceFile::new(&die.unit.name, &die.unit.directory);
         self.declared_at().is_some_and(|position| position.file.matches(suffix))
@@ -332,29 +383,43 @@ fn is_named(die: &Die, pattern: &NamePattern) -> bool {
 }
 
 impl LoadedModule {
-    /// The inlined instances around an address, innermost first, and then the function that they are in.
-    /// Only those with debug information.
+    /// The inlined instances around an address, innermost first, and then the function that they
+    /// are in. Only those with debug information.
     pub fn functions_at(&self, address: u64) -> Vec<Function> {
-        let functions = blocks_at(self, address).into_iter().filter(|block| is_function_tag(block.tag()));
+        let functions =
+            blocks_at(self, address).into_iter().filter(|block| is_function_tag(block.tag()));
         functions.map(|die| Function::described(self, die)).collect()
     }
 
     /// The functions of a name that the debug information describes.
-    pub(crate) fn described_functions(&self, pattern: &NamePattern, with_inlined: bool) -> Vec<Function> {
+    pub(crate) fn described_functions(
+        &self,
+        pattern: &NamePattern,
+        with_inlined: bool,
+    ) -> Vec<Function> {
         let Some(dwarf) = self.module.dwarf() else { return Vec::new() };
         let mut found = Vec::new();
-        for (unit, entry) in dwarf.lookup(pattern).iter().filter(|(_, entry)| entry.kind == Kind::Function) {
+        for (unit, entry) in
+            dwarf.lookup(pattern).iter().filter(|(_, entry)| entry.kind == Kind::Function)
+        {
             let Some(die) = dwarf.entry(*unit, entry.offset) else { continue };
-            let has_code = !die.ranges().is_empty() && (with_inlined || die.tag() == DW_TAG_subprogram);
+            let has_code =
+                !die.ranges().is_empty() && (with_inlined || die.tag() == DW_TAG_subprogram);
             let is_inlined_somewhere = with_inlined && die.has(DW_AT_inline);
             if !(has_code || is_inlined_somewhere) || !is_named(&die, pattern) {
                 continue;
             }
             if is_inlined_somewhere {
-                let instances = die.tree().nodes.iter().filter(|node| node.tag == DW_TAG_inlined_subroutine);
-                let origin = |offset| die.unit.attribute(offset, DW_AT_abstract_origin)?.local_reference();
+                let instances =
+                    die.tree().nodes.iter().filter(|node| node.tag == DW_TAG_inlined_subroutine);
+                let origin =
+                    |offset| die.unit.attribute(offset, DW_AT_abstract_origin)?.local_reference();
                 let instances = instances.filter(|node| origin(node.offset) == Some(die.offset));
-                found.extend(instances.map(|node| die.at(node.offset)).filter(|die| !die.ranges().is_empty()));
+                found.extend(
+                    instances
+                        .map(|node| die.at(node.offset))
+                        .filter(|die| !die.ranges().is_empty()),
+                );
             }
             found.extend(has_code.then_some(die));
         }
@@ -366,21 +431,31 @@ impl LoadedModule {
         let mut found = self.described_functions(pattern, true);
         let symbols = self.symbols_matching(pattern).into_iter().filter(Symbol::is_code);
         found.extend(symbols.map(|symbol| Function::from_symbol(self, symbol)));
-        found.retain(|function| !function.is_kernel_stub() || pattern.text().contains("__device_stub__"));
-        found.sort_by_cached_key(|function| (function.entry(), function.is_inlined(), !function.is_indirect()));
+        found.retain(|function| {
+            !function.is_kernel_stub() || pattern.text().contains("__device_stub__")
+        });
+        found.sort_by_cached_key(|function| {
+            (function.entry(), function.is_inlined(), !function.is_indirect())
+        });
         found.dedup_by_key(|function| function.entry());
         found
     }
 }
 
 impl Program {
-    /// The inlined instances around an address, innermost first, and then the function that they are in.
+    /// The inlined instances around an address, innermost first, and then the function that they
+    /// are in.
     pub fn functions_at(&self, address: u64) -> Vec<Function> {
         let Some(module) = self.module_at(address) else { return Vec::new() };
         let mut functions = module.functions_at(address);
         if functions.is_empty() {
             let symbol = module.symbol_at(address).filter(Symbol::is_code);
-            functions.extend(symbol.map(|symbol| Function { module: module.clone(), origin: Origin::Symbol(symbol) }));
+            functions.extend(
+                symbol.map(|symbol| Function {
+                    module: module.clone(),
+                    origin: Origin::Symbol(symbol),
+                }),
+            );
         }
         functions
     }
@@ -395,18 +470,21 @@ impl Program {
         self.functions_at(address).pop()
     }
 
-    /// How many inlined instances start at an address. A thread that stops there has not entered them yet.
+    /// How many inlined instances start at an address. A thread that stops there has not entered
+    /// them yet.
     pub fn inlined_entries_at(&self, address: u64) -> usize {
-        let starts_here =
-            |f: &&Function| f.is_inlined() && (f.entry() == address || !f.contains(address.wrapping_sub(1)));
+        let starts_here = |f: &&Function| {
+            f.is_inlined() && (f.entry() == address || !f.contains(address.wrapping_sub(1)))
+        };
         self.functions_at(address).iter().take_while(starts_here).count()
     }
 
-    /// The functions of a name, with C++'s wild matching unless `qualified`. A PLT stub stands in for a
-    /// function whose library is not loaded.
+    /// The functions of a name, with C++'s wild matching unless `qualified`. A PLT stub stands in
+    /// for a function whose library is not loaded.
     pub fn find_functions(&self, name: &str, qualified: bool) -> Vec<Function> {
         let pattern = NamePattern::function(name, qualified);
-        let found: Vec<_> = self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
+        let found: Vec<_> =
+            self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
         if !found.is_empty() {
             return found;
         }
@@ -414,27 +492,36 @@ impl Program {
         let respelled = (spelled_out != canonical_name(name)).then(|| spelled_out.clone());
         for other_name in respelled.into_iter().chain(self.in_base_classes(&spelled_out)) {
             let pattern = NamePattern::function(&other_name, qualified);
-            let found: Vec<_> = self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
+            let found: Vec<_> =
+                self.modules().iter().flat_map(|module| module.find_functions(&pattern)).collect();
             if !found.is_empty() {
                 return found;
             }
         }
-        let stubs = self.modules().iter().flat_map(|module| module.module.plt_stubs().iter().map(move |s| (module, s)));
+        let stubs = self
+            .modules()
+            .iter()
+            .flat_map(|module| module.module.plt_stubs().iter().map(move |s| (module, s)));
         let named = |stub: &Symbol| {
             let function = stub.linkage_name.trim_end_matches("@plt");
             stub.linkage_name == name
-                || function.contains(pattern.linkage_fragment()) && pattern.matches_linkage_name(function)
+                || function.contains(pattern.linkage_fragment())
+                    && pattern.matches_linkage_name(function)
         };
         let stubs = stubs.filter(|(_, stub)| named(stub));
-        stubs.map(|(module, stub)| Function::from_symbol(module, module.relocate(stub.clone()))).collect()
+        stubs
+            .map(|(module, stub)| Function::from_symbol(module, module.relocate(stub.clone())))
+            .collect()
     }
 
-    /// `Base::method` for each class that the class in `Derived::method` inherits from, the nearest first.
+    /// `Base::method` for each class that the class in `Derived::method` inherits from, the nearest
+    /// first.
     fn in_base_classes(&self, name: &str) -> Vec<String> {
         const MAX_BASES: usize = 256;
         let split = split_name(name);
         let [class @ .., method] = &split.components[..] else { return Vec::new() };
-        let class = (!class.is_empty()).then(|| self.default_scope().global(&class.join("::"), crate::Domain::Tag));
+        let class = (!class.is_empty())
+            .then(|| self.default_scope().global(&class.join("::"), crate::Domain::Tag));
         let Some(Some(crate::Entity::Type(class))) = class else { return Vec::new() };
         let (mut classes, mut next) = (vec![class], 0);
         while let Some(class) = classes.get(next).filter(|_| next < MAX_BASES).cloned() {
@@ -442,10 +529,14 @@ impl Program {
             next += 1;
         }
         let parameters = &name[split.name.len()..];
-        classes[1..].iter().filter_map(|base| Some(format!("{}::{method}{parameters}", base.bare().name()?))).collect()
+        classes[1..]
+            .iter()
+            .filter_map(|base| Some(format!("{}::{method}{parameters}", base.bare().name()?)))
+            .collect()
     }
 
-    /// A function's name with the typedefs among its scopes and parameters replaced, as its symbol has it.
+    /// A function's name with the typedefs among its scopes and parameters replaced, as its symbol
+    /// has it.
     fn without_typedefs(&self, name: &str) -> Option<String> {
         let canonical = canonical_name(name);
         canonical.contains([':', '(']).then_some(())?;
@@ -453,20 +544,27 @@ impl Program {
         let is_name = |c: char| c.is_alphanumeric() || c == '_';
         let (mut spelled_out, mut rest) = (String::new(), canonical.as_str());
         while let Some(start) = rest.find(is_name) {
-            let (word, tail) =
-                rest[start..].split_at(rest[start..].find(|c| !is_name(c)).unwrap_or(rest.len() - start));
+            let (word, tail) = rest[start..]
+                .split_at(rest[start..].find(|c| !is_name(c)).unwrap_or(rest.len() - start));
             spelled_out += &rest[..start];
             let own_start = spelled_out.rfind(|c| !is_name(c) && c != ':').map_or(0, |at| at + 1);
             let is_type = tail.starts_with("::") || spelled_out.contains(['(', '<']);
             match is_type
-                .then(|| scope.global(&format!("{}{word}", &spelled_out[own_start..]), crate::Domain::Qualifier))
+                .then(|| {
+                    scope.global(
+                        &format!("{}{word}", &spelled_out[own_start..]),
+                        crate::Domain::Qualifier,
+                    )
+                })
                 .flatten()
             {
                 Some(crate::Entity::Type(ty))
-                    if matches!(ty.kind(), TypeKind::Typedef(_)) && !spelled_out[own_start..].starts_with("::") =>
+                    if matches!(ty.kind(), TypeKind::Typedef(_))
+                        && !spelled_out[own_start..].starts_with("::") =>
                 {
                     spelled_out.truncate(own_start);
-                    spelled_out += &spelling.declare_with(&ty, "", true, &mut |base| spelling.base_name(base));
+                    spelled_out +=
+                        &spelling.declare_with(&ty, "", true, &mut |base| spelling.base_name(base));
                 }
                 _ => spelled_out += word,
             }
@@ -482,21 +580,25 @@ impl Program {
     pub fn find_variables(&self, name: &str) -> Vec<Variable> {
         let pattern = NamePattern::exact(name);
         let in_module = |loaded: &LoadedModule| -> Vec<Variable> {
-            let found = loaded
-                .module
-                .dwarf()
-                .into_iter()
-                .flat_map(|dwarf| crate::scope::indexed(dwarf, &pattern, |kind| kind == Kind::Variable, None));
+            let found = loaded.module.dwarf().into_iter().flat_map(|dwarf| {
+                crate::scope::indexed(dwarf, &pattern, |kind| kind == Kind::Variable, None)
+            });
             found.map(|(_, die)| Variable::new(loaded, die)).collect()
         };
         self.modules().iter().flat_map(in_module).collect()
     }
 
     /// Where a breakpoint on `FUNCTION` or `FILE:FUNCTION` goes.
-    pub fn resolve_function(&self, name: &str, qualified: bool, file_suffix: Option<&str>) -> Resolution {
+    pub fn resolve_function(
+        &self,
+        name: &str,
+        qualified: bool,
+        file_suffix: Option<&str>,
+    ) -> Resolution {
         let locate = |program: &Self| {
             let mut functions = program.find_functions(name, qualified);
-            functions.retain(|function| file_suffix.is_none_or(|suffix| function.is_in_file(suffix)));
+            functions
+                .retain(|function| file_suffix.is_none_or(|suffix| function.is_in_file(suffix)));
             functions.iter().map(Function::breakpoint_location).collect()
         };
         Resolution { locations: locate(self), in_device_code: locate(&self.embedded_device_code()) }
@@ -507,7 +609,10 @@ impl Program {
         let executable = self.executable()?;
         match executable.symbol("main").filter(Symbol::is_code) {
             Some(symbol) => Some(Function::from_symbol(executable, symbol)),
-            None => executable.described_functions(&NamePattern::exact("main"), false).into_iter().next(),
+            None => executable
+                .described_functions(&NamePattern::exact("main"), false)
+                .into_iter()
+                .next(),
         }
     }
 }

@@ -1,8 +1,9 @@
-//! What a program's files say about it: symbols, lines, types, where variables are, and how to unwind.
+//! What a program's files say about it: symbols, lines, types, where variables are, and how to
+//! unwind.
 //!
-//! A [`Module`] is one file, in that file's addresses. A [`Program`] is the modules of one inferior, in
-//! run-time addresses, and answers nearly every question. A [`Stack`] unwinds a stopped thread into
-//! [`Frame`]s. All handles are owned and cheap to clone.
+//! A [`Module`] is one file, in that file's addresses. A [`Program`] is the modules of one
+//! inferior, in run-time addresses, and answers nearly every question. A [`Stack`] unwinds a
+//! stopped thread into [`Frame`]s. All handles are owned and cheap to clone.
 
 #![allow(non_upper_case_globals)] // The DWARF constants are matched under the names that the standard gives them.
 

@@ -50,8 +50,11 @@ pub struct UnitInfo {
 impl LoadedModule {
     fn indexed_entries(&self, category: Category) -> impl Iterator<Item = Die> {
         self.module.dwarf().into_iter().flat_map(move |dwarf| {
-            let entries =
-                dwarf.index().iter().zip(0..).flat_map(|(entries, unit)| entries.iter().map(move |e| (unit, e)));
+            let entries = dwarf
+                .index()
+                .iter()
+                .zip(0..)
+                .flat_map(|(entries, unit)| entries.iter().map(move |e| (unit, e)));
             entries
                 .filter(move |(_, entry)| category.holds(entry.kind))
                 .filter_map(|(unit, e)| dwarf.entry(unit, e.offset))
@@ -65,7 +68,11 @@ impl LoadedModule {
         let roots = (0..dwarf.unit_count()).filter_map(|index| dwarf.root(index));
         let files = roots.flat_map(|root| root.dwarf.files(&root.unit).all().to_vec());
         files
-            .filter(|file| !file.name().ends_with("<built-in>") && !file.name().is_empty() && seen.insert(file.clone()))
+            .filter(|file| {
+                !file.name().ends_with("<built-in>")
+                    && !file.name().is_empty()
+                    && seen.insert(file.clone())
+            })
             .collect()
     }
 }
@@ -80,30 +87,54 @@ fn full_name(category: Category, die: &Die) -> Option<String> {
 
 impl Program {
     /// The declarations whose names pass `wanted`. Each unit gives its own copy of a shared one.
-    pub fn declarations(&self, category: Category, wanted: &dyn Fn(&str) -> bool) -> Vec<Declaration> {
+    pub fn declarations(
+        &self,
+        category: Category,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Vec<Declaration> {
         let declare = |die: Die| {
-            let has_storage = category != Category::Variables || die.has(DW_AT_location) || die.has(DW_AT_const_value);
+            let has_storage = category != Category::Variables
+                || die.has(DW_AT_location)
+                || die.has(DW_AT_const_value);
             let name = full_name(category, &die).filter(|name| has_storage && wanted(name))?;
-            let ty = if category == Category::Variables { Type::of_entry(&die) } else { Type::from_die(&die) };
+            let ty = if category == Category::Variables {
+                Type::of_entry(&die)
+            } else {
+                Type::from_die(&die)
+            };
             let (position, is_external) = (die.declared_at(), die.inherited_flag(DW_AT_external));
             Some(Declaration { name, ty, position, is_external, language: die.language() })
         };
-        self.modules().iter().flat_map(|module| module.indexed_entries(category)).filter_map(declare).collect()
+        self.modules()
+            .iter()
+            .flat_map(|module| module.indexed_entries(category))
+            .filter_map(declare)
+            .collect()
     }
 
-    /// The ELF symbols of functions or variables whose demangled names pass `wanted`, and that the debug
-    /// information does not describe.
-    pub fn undescribed_symbols(&self, category: Category, wanted: &dyn Fn(&str) -> bool) -> Vec<Symbol> {
+    /// The ELF symbols of functions or variables whose demangled names pass `wanted`, and that the
+    /// debug information does not describe.
+    pub fn undescribed_symbols(
+        &self,
+        category: Category,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Vec<Symbol> {
         let mut found = Vec::new();
         for module in self.modules() {
             let code = category == Category::Functions;
-            let mut symbols: Vec<Symbol> =
-                module.module.symbols().filter(|s| s.is_code() == code && wanted(&s.name())).collect();
+            let mut symbols: Vec<Symbol> = module
+                .module
+                .symbols()
+                .filter(|s| s.is_code() == code && wanted(&s.name()))
+                .collect();
             if code {
-                symbols.retain(|symbol| module.functions_at(module.to_runtime(symbol.address)).is_empty());
+                symbols.retain(|symbol| {
+                    module.functions_at(module.to_runtime(symbol.address)).is_empty()
+                });
             } else if !symbols.is_empty() {
                 let variables = module.indexed_entries(Category::Variables);
-                let described: BTreeSet<String> = variables.filter_map(|die| die.qualified_name()).collect();
+                let described: BTreeSet<String> =
+                    variables.filter_map(|die| die.qualified_name()).collect();
                 symbols.retain(|symbol| !described.contains(&symbol.name()));
             }
             symbols.sort_by_key(|symbol| symbol.address);
@@ -112,8 +143,8 @@ impl Program {
         found
     }
 
-    /// The names that start with `prefix`, sorted, and no more than `limit`. A function is also offered by
-    /// what follows any of its scopes, as a breakpoint may name it that way.
+    /// The names that start with `prefix`, sorted, and no more than `limit`. A function is also
+    /// offered by what follows any of its scopes, as a breakpoint may name it that way.
     pub fn complete(&self, prefix: &str, categories: &[Category], limit: usize) -> Vec<String> {
         let mut names = BTreeSet::new();
         let typed = split_name(prefix);
@@ -121,7 +152,8 @@ impl Program {
         let wild = categories == [Category::Functions];
         let mut offer = |name: String| {
             let after_scope = || {
-                name.match_indices("::").any(|(at, _)| name[at + 2..].starts_with(prefix) && !name[..at].contains('('))
+                name.match_indices("::")
+                    .any(|(at, _)| name[at + 2..].starts_with(prefix) && !name[..at].contains('('))
             };
             if name.starts_with(prefix) || wild && after_scope() {
                 names.insert(name);
@@ -135,12 +167,16 @@ impl Program {
                     die.name().is_some_and(|name| name.starts_with(word))
                         || die.linkage_name().is_some_and(|name| name.contains(word))
                 };
-                let described =
-                    module.indexed_entries(category).filter(may_match).filter_map(|die| full_name(category, &die));
+                let described = module
+                    .indexed_entries(category)
+                    .filter(may_match)
+                    .filter_map(|die| full_name(category, &die));
                 let listed = matches!(category, Category::Functions | Category::Variables);
-                let symbols = module.module.symbol_table().all().take_while(|_| listed).filter(|symbol| {
-                    symbol.is_code() == (category == Category::Functions) && symbol.linkage_name.contains(word)
-                });
+                let symbols =
+                    module.module.symbol_table().all().take_while(|_| listed).filter(|symbol| {
+                        symbol.is_code() == (category == Category::Functions)
+                            && symbol.linkage_name.contains(word)
+                    });
                 if !described.chain(symbols.map(|symbol| symbol.name())).all(&mut offer) {
                     break 'modules;
                 }
@@ -152,9 +188,12 @@ impl Program {
     /// The source files whose names, or base names, start with `prefix`.
     pub fn complete_source_file(&self, prefix: &str) -> Vec<String> {
         let files = self.modules().iter().flat_map(LoadedModule::source_files);
-        let spellings = files
-            .flat_map(|file| [file.name().to_owned(), file.name().rsplit('/').next().unwrap_or_default().to_owned()]);
-        let names = spellings.filter(|name| name.starts_with(prefix) && (prefix.contains('/') || !name.contains('/')));
+        let spellings = files.flat_map(|file| {
+            [file.name().to_owned(), file.name().rsplit('/').next().unwrap_or_default().to_owned()]
+        });
+        let names = spellings.filter(|name| {
+            name.starts_with(prefix) && (prefix.contains('/') || !name.contains('/'))
+        });
         names.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
@@ -168,7 +207,9 @@ impl Program {
             language: root.language(),
             producer: root.string(DW_AT_producer),
             dwarf_version: root.unit.header.encoding.version,
-            has_macros: [DW_AT_macros, DW_AT_GNU_macros, DW_AT_macro_info].iter().any(|&name| root.has(name)),
+            has_macros: [DW_AT_macros, DW_AT_GNU_macros, DW_AT_macro_info]
+                .iter()
+                .any(|&name| root.has(name)),
         })
     }
 }

@@ -27,13 +27,19 @@ pub type Macros = HashMap<String, Macro>;
 impl Macro {
     /// From what follows `#define`.
     pub fn parse(definition: &str) -> Option<Self> {
-        let (name, rest) = definition
-            .split_at(definition.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(definition.len()));
+        let (name, rest) = definition.split_at(
+            definition.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(definition.len()),
+        );
         let (parameters, body) = match rest.strip_prefix('(') {
             Some(inside) => {
                 let (list, body) = inside.split_once(')')?;
                 (
-                    Some(list.split(',').map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()),
+                    Some(
+                        list.split(',')
+                            .map(|name| name.trim().to_owned())
+                            .filter(|name| !name.is_empty())
+                            .collect(),
+                    ),
                     body,
                 )
             }
@@ -95,8 +101,9 @@ fn replay<'a>(root: &'a Die, until: Option<&'a SourcePosition>, followed: &'a st
 
 impl Replay<'_> {
     fn reaches(&mut self, line: u32) -> bool {
-        let is_past =
-            |(file, _): &(SourceFile, u32)| self.until.is_some_and(|until| until.file == *file && line >= until.line);
+        let is_past = |(file, _): &(SourceFile, u32)| {
+            self.until.is_some_and(|until| until.file == *file && line >= until.line)
+        };
         self.finished |= self.files.last().is_some_and(is_past);
         !self.finished
     }
@@ -106,9 +113,15 @@ impl Replay<'_> {
             file: file.clone(),
             line: std::mem::replace(&mut line, *included_at),
         };
-        let primary =
-            || SourcePosition { file: SourceFile::new(&self.root.unit.name, &self.root.unit.directory), line: 0 };
-        if self.files.is_empty() { vec![primary()] } else { self.files.iter().rev().map(step).collect() }
+        let primary = || SourcePosition {
+            file: SourceFile::new(&self.root.unit.name, &self.root.unit.directory),
+            line: 0,
+        };
+        if self.files.is_empty() {
+            vec![primary()]
+        } else {
+            self.files.iter().rev().map(step).collect()
+        }
     }
 
     fn table(&mut self, offset: u64, depth: usize) -> Result<()> {
@@ -121,7 +134,8 @@ impl Replay<'_> {
             match DwMacro(input.u8()?) {
                 DwMacro(0) => break,
                 DW_MACRO_start_file => {
-                    let (line, file) = (input.uleb()? as u32, self.root.dwarf.files(unit).get(input.uleb()?));
+                    let (line, file) =
+                        (input.uleb()? as u32, self.root.dwarf.files(unit).get(input.uleb()?));
                     self.reaches(line);
                     self.files.push((file.unwrap_or_else(|| SourceFile::new("", "")), line));
                 }
@@ -129,7 +143,9 @@ impl Replay<'_> {
                     self.reaches(u32::MAX);
                     self.files.pop();
                 }
-                DW_MACRO_import if depth < MAX_IMPORT_DEPTH => self.table(input.unsigned(offset_size)?, depth + 1)?,
+                DW_MACRO_import if depth < MAX_IMPORT_DEPTH => {
+                    self.table(input.unsigned(offset_size)?, depth + 1)?
+                }
                 kind => self.directive(kind, &mut input, offset_size)?,
             }
         }
@@ -140,12 +156,15 @@ impl Replay<'_> {
         let line = input.uleb()? as u32;
         let (form, number, bytes) = match kind {
             DW_MACRO_define | DW_MACRO_undef => (DW_FORM_string, 0, input.string()?),
-            DW_MACRO_define_strp | DW_MACRO_undef_strp => (DW_FORM_strp, input.unsigned(offset_size)?, &[][..]),
+            DW_MACRO_define_strp | DW_MACRO_undef_strp => {
+                (DW_FORM_strp, input.unsigned(offset_size)?, &[][..])
+            }
             DW_MACRO_define_strx | DW_MACRO_undef_strx => (DW_FORM_strx, input.uleb()?, &[][..]),
             _ => return Err(Error::malformed("unknown macro directive")),
         };
         let written = self.root.unit.string(&Attribute { form, number, bytes }).map(text);
-        let Some(found) = written.as_deref().and_then(Macro::parse).filter(|_| self.reaches(line)) else {
+        let Some(found) = written.as_deref().and_then(Macro::parse).filter(|_| self.reaches(line))
+        else {
             return Ok(());
         };
         match kind {

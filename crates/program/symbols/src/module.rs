@@ -19,7 +19,8 @@ use crate::elf::{Elf, Section, Segment, SegmentKind, debug_file, map_file};
 use crate::frame::cfi::CallFrameInfo;
 use crate::{Error, Result, amdgpu, nvidia};
 
-/// Opening one reads only the headers. It holds no run-time state, so runs and inferiors can share it.
+/// Opening one reads only the headers. It holds no run-time state, so runs and inferiors can share
+/// it.
 pub struct Module {
     name: String,
     path: Option<PathBuf>,
@@ -48,7 +49,11 @@ struct FileVersion {
 impl FileVersion {
     fn of(path: &Path) -> Option<Self> {
         let file = std::fs::metadata(path).ok()?;
-        Some(Self { inode: file.ino(), size: file.size(), modified: (file.mtime(), file.mtime_nsec()) })
+        Some(Self {
+            inode: file.ino(),
+            size: file.size(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        })
     }
 }
 
@@ -57,19 +62,27 @@ impl Module {
         let version = FileVersion::of(path);
         let data = map_file(path).map_err(|error| {
             let cause = error.to_string();
-            Error::File(format!("{}: {}.", path.display(), cause.split(" (os error").next().unwrap_or_default()))
+            Error::File(format!(
+                "{}: {}.",
+                path.display(),
+                cause.split(" (os error").next().unwrap_or_default()
+            ))
         })?;
         let module = Self::parse(path.display().to_string(), data)?;
         Ok(Arc::new(Self { path: Some(path.to_owned()), version, ..module }))
     }
 
     /// For images with no file of their own, such as GPU code objects and the vdso.
-    pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Arc<Self>> {
+    pub fn from_bytes(
+        name: &str,
+        bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+    ) -> Result<Arc<Self>> {
         Self::parse(name.to_owned(), Bytes::new(bytes)).map(Arc::new)
     }
 
     fn parse(name: String, data: Bytes) -> Result<Self> {
-        let refuse = |why: &str| Error::File(format!("\"{name}\": not in executable format: {why}"));
+        let refuse =
+            |why: &str| Error::File(format!("\"{name}\": not in executable format: {why}"));
         let mut elf = Elf::parse(data).map_err(refuse)?;
         let arch = match elf.machine {
             elf::EM_X86_64 => Arch::X86_64,
@@ -77,9 +90,16 @@ impl Module {
             // The newer ABI keeps the compute capability in the second byte of the flags.
             nvidia::MACHINE => {
                 nvidia::prepare(&mut elf);
-                Arch::Nvidia((if elf.data[7] == 0x41 { elf.flags >> 8 } else { elf.flags }) as u8 as u16)
+                Arch::Nvidia(
+                    (if elf.data[7] == 0x41 { elf.flags >> 8 } else { elf.flags }) as u8 as u16,
+                )
             }
-            other => return Err(refuse(&format!("it is for another kind of processor (ELF machine {})", other.0))),
+            other => {
+                return Err(refuse(&format!(
+                    "it is for another kind of processor (ELF machine {})",
+                    other.0
+                )));
+            }
         };
         Ok(Self {
             name,
@@ -143,7 +163,9 @@ impl Module {
     }
 
     pub fn section_at(&self, address: u64) -> Option<&Section> {
-        self.sections().iter().find(|section| section.is_mapped() && section.range().contains(&address))
+        self.sections()
+            .iter()
+            .find(|section| section.is_mapped() && section.range().contains(&address))
     }
 
     pub fn segments(&self) -> &[Segment] {
@@ -173,7 +195,9 @@ impl Module {
         if self.arch_keeps_addresses_in_sections() {
             return self.section_at(address).is_some_and(|section| section.executable);
         }
-        self.segments().iter().any(|segment| segment.kind == SegmentKind::Load && segment.range().contains(&address))
+        self.segments()
+            .iter()
+            .any(|segment| segment.kind == SegmentKind::Load && segment.range().contains(&address))
     }
 
     fn arch_keeps_addresses_in_sections(&self) -> bool {
@@ -186,7 +210,8 @@ impl Module {
             return self.elf.bytes_from(address);
         }
         let section = self.section_at(address).filter(|section| section.has_contents)?;
-        let contents = self.elf.data.get(section.file_offset as usize..)?.get(..section.size as usize)?;
+        let contents =
+            self.elf.data.get(section.file_offset as usize..)?.get(..section.size as usize)?;
         contents.get((address - section.address) as usize..)
     }
 
@@ -220,7 +245,8 @@ impl Module {
     fn separate(&self) -> Option<&(PathBuf, Arc<Elf>)> {
         let find = || {
             let wanted = (!self.elf.has_dwarf()).then_some(&*self.elf)?;
-            let found = debug_file::find(wanted, self.path(), &|warning| self.warnings.add(warning))?;
+            let found =
+                debug_file::find(wanted, self.path(), &|warning| self.warnings.add(warning))?;
             Some((found.path, Arc::new(found.elf)))
         };
         self.separate.get_or_init(find).as_ref()
@@ -244,9 +270,17 @@ impl Module {
             let elf = self.has_debug_info().then(|| self.debug_elf().clone())?;
             let supplement = debug_file::find_supplement(&elf, self.debug_file().or(self.path()));
             if supplement.is_none() && elf.section(".gnu_debugaltlink").is_some() {
-                self.warnings.add("could not find the '.gnu_debugaltlink' file; some symbols will be missing".into());
+                self.warnings.add(
+                    "could not find the '.gnu_debugaltlink' file; some symbols will be missing"
+                        .into(),
+                );
             }
-            Some(Arc::new(Dwarf::new(elf, supplement.map(|file| file.elf), self.path.clone(), self.warnings.clone())))
+            Some(Arc::new(Dwarf::new(
+                elf,
+                supplement.map(|file| file.elf),
+                self.path.clone(),
+                self.warnings.clone(),
+            )))
         };
         self.dwarf.get_or_init(load).as_ref()
     }
@@ -257,7 +291,8 @@ impl Module {
     }
 
     pub(crate) fn call_frames(&self) -> &CallFrameInfo {
-        self.call_frames.get_or_init(|| CallFrameInfo::new(self.elf.clone(), self.debug_elf().clone()))
+        self.call_frames
+            .get_or_init(|| CallFrameInfo::new(self.elf.clone(), self.debug_elf().clone()))
     }
 
     pub(crate) fn symbol_table(&self) -> &Symbols {
@@ -296,10 +331,12 @@ impl Module {
         self.symbol_table().at(&self.elf, self.section_at(address)?, address)
     }
 
-    /// The GPU code that this host file carries, for every architecture that it was built for. For a cubin, itself
-    /// with the functions that are not loaded yet.
+    /// The GPU code that this host file carries, for every architecture that it was built for. For
+    /// a cubin, itself with the functions that are not loaded yet.
     pub fn bundle_entries(&self) -> Result<Vec<BundleEntry>> {
-        let placed = |target, image: &Bytes| Some(BundleEntry { target, image: nvidia::with_all_code_placed(image)? });
+        let placed = |target, image: &Bytes| {
+            Some(BundleEntry { target, image: nvidia::with_all_code_placed(image)? })
+        };
         if matches!(self.arch, Arch::Nvidia(_)) {
             return Ok(placed("not loaded".into(), self.image()).into_iter().collect());
         }
@@ -309,26 +346,37 @@ impl Module {
         Ok(entries)
     }
 
-    /// Whether it has CUDA code that is worth unpacking before the driver loads it. A library's can be gigabytes.
+    /// Whether it has CUDA code that is worth unpacking before the driver loads it. A library's can
+    /// be gigabytes.
     pub(crate) fn has_cuda_code_for_user(&self) -> bool {
         match self.arch {
             Arch::Nvidia(_) => self.section(".debug_line").is_some(),
-            _ => self.section(".nv_fatbin").is_some() && (self.interpreter().is_some() || self.has_debug_info()),
+            _ => {
+                self.section(".nv_fatbin").is_some()
+                    && (self.interpreter().is_some() || self.has_debug_info())
+            }
         }
     }
 
     /// The same code as modules, so that it can be looked at before the runtime loads it.
     pub fn device_modules(&self) -> &[Arc<Self>] {
         self.device_modules.get_or_init(|| {
-            let entries = self.bundle_entries().inspect_err(|error| self.warnings.add(error.to_string()));
-            let open = |entry: BundleEntry| Self::parse(format!("{} ({})", self.name, entry.target), entry.image).ok();
+            let entries =
+                self.bundle_entries().inspect_err(|error| self.warnings.add(error.to_string()));
+            let open = |entry: BundleEntry| {
+                Self::parse(format!("{} ({})", self.name, entry.target), entry.image).ok()
+            };
             entries.unwrap_or_default().into_iter().filter_map(open).map(Arc::new).collect()
         })
     }
 
     /// The problems met in the file since the last call. Each is given once.
     pub fn take_warnings(&self) -> Vec<String> {
-        self.warnings.take().into_iter().map(|warning| format!("{}: {warning}", self.name)).collect()
+        self.warnings
+            .take()
+            .into_iter()
+            .map(|warning| format!("{}: {warning}", self.name))
+            .collect()
     }
 }
 

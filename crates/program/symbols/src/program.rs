@@ -55,7 +55,12 @@ impl LoadedModule {
     }
 
     pub fn symbols_matching(&self, pattern: &NamePattern) -> Vec<Symbol> {
-        self.module.symbol_table().matching(pattern).into_iter().map(|symbol| self.relocate(symbol)).collect()
+        self.module
+            .symbol_table()
+            .matching(pattern)
+            .into_iter()
+            .map(|symbol| self.relocate(symbol))
+            .collect()
     }
 
     pub(crate) fn unit_at(&self, address: u64) -> Option<Die> {
@@ -115,7 +120,8 @@ impl Program {
         }
     }
 
-    /// The ELF symbol with exactly this (mangled) name, from the first module that exports one, or else has one.
+    /// The ELF symbol with exactly this (mangled) name, from the first module that exports one, or
+    /// else has one.
     pub fn symbol(&self, linkage_name: &str) -> Option<Symbol> {
         let mut local = None;
         for symbol in self.modules.iter().filter_map(|module| module.symbol(linkage_name)) {
@@ -130,16 +136,27 @@ impl Program {
     /// An address as `name` or `name+offset`, the way that it is shown between angle brackets.
     pub fn describe_address(&self, address: u64) -> Option<(String, u64)> {
         let symbol = self.symbol_at(address);
-        // The debug information's name for a function is the one in its source, where aliases may differ.
-        let function = symbol.as_ref().is_none_or(Symbol::is_code).then(|| self.outer_function_at(address)).flatten();
-        match function.filter(|function| symbol.as_ref().is_none_or(|symbol| symbol.address == function.entry())) {
+        // The debug information's name for a function is the one in its source, where aliases may
+        // differ.
+        let function = symbol
+            .as_ref()
+            .is_none_or(Symbol::is_code)
+            .then(|| self.outer_function_at(address))
+            .flatten();
+        match function.filter(|function| {
+            symbol.as_ref().is_none_or(|symbol| symbol.address == function.entry())
+        }) {
             Some(function) => Some((function.signature(), address.wrapping_sub(function.entry()))),
             None => symbol.map(|symbol| {
                 // GCC numbers the symbols of functions' static variables.
                 let name = symbol.name();
-                let is_described = || self.module_at(address).is_some_and(|loaded| loaded.module.has_debug_info());
-                let numbered = name.split_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
-                let plain = numbered.filter(|_| !symbol.is_code() && is_described()).map(|(plain, _)| plain.to_owned());
+                let is_described =
+                    || self.module_at(address).is_some_and(|loaded| loaded.module.has_debug_info());
+                let numbered =
+                    name.split_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
+                let plain = numbered
+                    .filter(|_| !symbol.is_code() && is_described())
+                    .map(|(plain, _)| plain.to_owned());
                 (plain.unwrap_or(name), address - symbol.address)
             }),
         }
@@ -147,14 +164,19 @@ impl Program {
 
     /// Reads from the files, for when there is no process. Returns how many bytes there were.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        self.module_at(address).map_or(0, |loaded| loaded.module.read(loaded.to_file(address), buffer))
+        self.module_at(address)
+            .map_or(0, |loaded| loaded.module.read(loaded.to_file(address), buffer))
     }
 
     /// The GPU code carried by the host modules that have debug information, loaded or not. Its
     /// addresses are those of the files, and mean nothing in the process.
     pub fn embedded_device_code(&self) -> Self {
-        let has_hip_code = |module: &Module| module.section(".hip_fatbin").is_some() && module.has_debug_info();
-        let hosts = self.modules.iter().filter(|it| has_hip_code(&it.module) || it.module.has_cuda_code_for_user());
+        let has_hip_code =
+            |module: &Module| module.section(".hip_fatbin").is_some() && module.has_debug_info();
+        let hosts = self
+            .modules
+            .iter()
+            .filter(|it| has_hip_code(&it.module) || it.module.has_cuda_code_for_user());
         let modules = hosts.flat_map(|host| host.module.device_modules());
         Self::new(modules.map(|module| LoadedModule::new(module.clone(), 0)))
     }

@@ -46,7 +46,8 @@ impl Drop for Task {
     }
 }
 
-/// From now on, the latest of the tasks that have gone on for a while is given to `show` several times a second.
+/// From now on, the latest of the tasks that have gone on for a while is given to `show` several
+/// times a second.
 pub fn show_with(show: fn(&str)) -> std::io::Result<()> {
     state().show = Some(show);
     let report = move || {
@@ -54,7 +55,9 @@ pub fn show_with(show: fn(&str)) -> std::io::Result<()> {
             drop(BEGUN.wait_while(state(), |state| state.tasks.is_empty()));
             std::thread::sleep(INTERVAL);
             let mut state = state();
-            if let Some((_, describe)) = state.tasks.iter().rfind(|(start, _)| start.elapsed() > DELAY) {
+            if let Some((_, describe)) =
+                state.tasks.iter().rfind(|(start, _)| start.elapsed() > DELAY)
+            {
                 show(&describe());
                 state.is_shown = true;
             }

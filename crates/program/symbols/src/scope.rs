@@ -59,24 +59,34 @@ pub struct Scope {
 pub(crate) fn block_entries(block: &Die) -> Vec<Die> {
     let mut entries = block.stray_locals();
     for child in block.children() {
-        let has_no_code = || !child.has(DW_AT_low_pc) && !child.has(DW_AT_ranges) && !block.ranges().is_empty();
+        let has_no_code =
+            || !child.has(DW_AT_low_pc) && !child.has(DW_AT_ranges) && !block.ranges().is_empty();
         match child.tag() {
             DW_TAG_GNU_formal_parameter_pack => entries.extend(child.children()),
             DW_TAG_lexical_block if has_no_code() && !child.has(DW_AT_abstract_origin) => {
                 entries.extend(block_entries(&child))
             }
-            DW_TAG_call_site | DW_TAG_GNU_call_site | DW_TAG_lexical_block | DW_TAG_inlined_subroutine => {}
+            DW_TAG_call_site
+            | DW_TAG_GNU_call_site
+            | DW_TAG_lexical_block
+            | DW_TAG_inlined_subroutine => {}
             _ => entries.push(child),
         }
     }
-    let Some(origin) = block.reference(DW_AT_abstract_origin).filter(|origin| origin != block) else { return entries };
+    let Some(origin) = block.reference(DW_AT_abstract_origin).filter(|origin| origin != block)
+    else {
+        return entries;
+    };
     // Parameters go in the order of the source, which the abstract instance keeps.
     let mut merged = Vec::new();
     for model in origin.children().flat_map(|child| match child.tag() {
         DW_TAG_GNU_formal_parameter_pack => child.children().collect(),
         _ => vec![child],
     }) {
-        match entries.iter().position(|entry| entry.reference(DW_AT_abstract_origin).as_ref() == Some(&model)) {
+        match entries
+            .iter()
+            .position(|entry| entry.reference(DW_AT_abstract_origin).as_ref() == Some(&model))
+        {
             Some(index) => merged.push(entries.remove(index)),
             None => merged.push(model),
         }
@@ -84,27 +94,35 @@ pub(crate) fn block_entries(block: &Die) -> Vec<Die> {
     merged.extend(entries);
     // With several instances of one template, nothing says whose variables are whose.
     if let [holder] = &crate::amdgpu::holders_of_statics(block)[..] {
-        let is_static = |child: &Die| child.tag() == DW_TAG_variable && !child.has(DW_AT_abstract_origin);
+        let is_static =
+            |child: &Die| child.tag() == DW_TAG_variable && !child.has(DW_AT_abstract_origin);
         merged.extend(holder.children().take_while(is_static));
     }
     merged
 }
 
 pub(crate) fn block_variables(module: &LoadedModule, block: &Die) -> Vec<Variable> {
-    let is_variable =
-        |die: &Die| matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter) && die.name().is_some();
-    let variables = block_entries(block).into_iter().filter(is_variable).map(|die| Variable::new(module, die));
+    let is_variable = |die: &Die| {
+        matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter) && die.name().is_some()
+    };
+    let variables =
+        block_entries(block).into_iter().filter(is_variable).map(|die| Variable::new(module, die));
     variables.filter(|variable| !variable.is_declaration()).collect()
 }
 
 /// Whether a block is a scope of its own, rather than only a range of code.
 pub(crate) fn declares_something(block: &Die) -> bool {
-    let declares =
-        |tag| matches!(tag, DW_TAG_variable | DW_TAG_typedef | DW_TAG_imported_module | DW_TAG_imported_declaration);
+    let declares = |tag| {
+        matches!(
+            tag,
+            DW_TAG_variable | DW_TAG_typedef | DW_TAG_imported_module | DW_TAG_imported_declaration
+        )
+    };
     is_function_tag(block.tag()) || block.children_tagged(declares).next().is_some()
 }
 
-/// The indexed entries with exactly this qualified name, those of the unit `first` before the others.
+/// The indexed entries with exactly this qualified name, those of the unit `first` before the
+/// others.
 pub(crate) fn indexed<'a>(
     dwarf: &'a Arc<Dwarf>,
     pattern: &'a NamePattern,
@@ -112,15 +130,21 @@ pub(crate) fn indexed<'a>(
     first: Option<u32>,
 ) -> impl Iterator<Item = (Kind, Die)> + 'a {
     let hits = dwarf.lookup(pattern);
-    let possible = hits.iter().filter(|(_, entry)| wanted(entry.kind) && !(entry.scoped && pattern.is_top_level()));
+    let possible = hits
+        .iter()
+        .filter(|(_, entry)| wanted(entry.kind) && !(entry.scoped && pattern.is_top_level()));
     let mut hits: Vec<_> = possible.copied().collect();
     hits.sort_by_key(|&(unit, _)| Some(unit) != first);
     hits.into_iter().filter_map(move |(unit, entry)| {
         let die = dwarf.entry(unit, entry.offset).filter(|die| !die.is_stray_local())?;
         let name = die.name().filter(|name| pattern.matches_last(name))?;
-        let plainly_global = !entry.scoped && !die.has(DW_AT_specification) && !die.has(DW_AT_abstract_origin);
-        let qualified =
-            if plainly_global && pattern.is_top_level() { canonical_name(&name) } else { die.qualified_name()? };
+        let plainly_global =
+            !entry.scoped && !die.has(DW_AT_specification) && !die.has(DW_AT_abstract_origin);
+        let qualified = if plainly_global && pattern.is_top_level() {
+            canonical_name(&name)
+        } else {
+            die.qualified_name()?
+        };
         pattern.matches(&qualified).then_some((entry.kind, die))
     })
 }
@@ -138,7 +162,9 @@ impl Program {
     pub fn scope_at(&self, pc: u64) -> Scope {
         let module = self.module_at(pc);
         let mut blocks = module.map(|module| blocks_at(module, pc)).unwrap_or_default();
-        blocks.truncate(blocks.iter().position(|block| is_function_tag(block.tag())).map_or(0, |last| last + 1));
+        blocks.truncate(
+            blocks.iter().position(|block| is_function_tag(block.tag())).map_or(0, |last| last + 1),
+        );
         Scope::at(self, module, blocks, pc)
     }
 
@@ -160,8 +186,11 @@ impl Program {
     pub fn file_scope(&self, suffix: &str) -> Option<Scope> {
         self.modules().iter().find_map(|module| {
             let mut units = module.units_with_file(suffix);
-            units.retain(|root| root.dwarf.files(&root.unit).all().iter().any(|file| file.matches(suffix)));
-            let is_primary = |root: &Die| SourceFile::new(&root.unit.name, &root.unit.directory).matches(suffix);
+            units.retain(|root| {
+                root.dwarf.files(&root.unit).all().iter().any(|file| file.matches(suffix))
+            });
+            let is_primary =
+                |root: &Die| SourceFile::new(&root.unit.name, &root.unit.directory).matches(suffix);
             let unit = units.into_iter().min_by_key(|root| !is_primary(root))?;
             Some(Scope {
                 program: self.clone(),
@@ -179,7 +208,10 @@ impl Program {
         // GCC puts a C++ constructor's variables in a block of their own.
         let pc = function.after_prologue();
         let mut blocks = blocks_at(function.module(), pc);
-        let end = blocks.iter().position(|block| Some(block) == function.die()).map_or(0, |last| last + 1);
+        let end = blocks
+            .iter()
+            .position(|block| Some(block) == function.die())
+            .map_or(0, |last| last + 1);
         blocks.truncate(end);
         let inlined = blocks.iter().rev().skip(1).position(|block| is_function_tag(block.tag()));
         blocks.drain(..inlined.map_or(0, |from_end| end - 1 - from_end));
@@ -188,9 +220,21 @@ impl Program {
 }
 
 impl Scope {
-    pub(crate) fn at(program: &Program, module: Option<&LoadedModule>, blocks: Vec<Die>, pc: u64) -> Self {
+    pub(crate) fn at(
+        program: &Program,
+        module: Option<&LoadedModule>,
+        blocks: Vec<Die>,
+        pc: u64,
+    ) -> Self {
         let unit = blocks.last().map(Die::root).or_else(|| module?.unit_at(pc));
-        Self { program: program.clone(), module: module.cloned(), unit, blocks, pc: Some(pc), listed: None }
+        Self {
+            program: program.clone(),
+            module: module.cloned(),
+            unit,
+            blocks,
+            pc: Some(pc),
+            listed: None,
+        }
     }
 
     /// The same place with only its file's names and the program's.
@@ -213,14 +257,19 @@ impl Scope {
 
     /// The preprocessor macros in force here.
     pub fn macros(&self) -> crate::Macros {
-        let Some(root) = self.unit.as_ref().filter(|root| root.has(DW_AT_macros) || root.has(DW_AT_GNU_macros)) else {
+        let Some(root) =
+            self.unit.as_ref().filter(|root| root.has(DW_AT_macros) || root.has(DW_AT_GNU_macros))
+        else {
             return crate::Macros::new();
         };
-        let position = self.pc.and_then(|pc| self.module.as_ref()?.line_at(pc)).map(|line| line.position());
+        let position =
+            self.pc.and_then(|pc| self.module.as_ref()?.line_at(pc)).map(|line| line.position());
         let position = position.or_else(|| self.listed.clone());
         let mut macros = crate::macros::macros_at(root, position.as_ref());
         if let Some(at) = &position {
-            for (name, body) in [("__LINE__", at.line.to_string()), ("__FILE__", format!("{:?}", at.file.name()))] {
+            for (name, body) in
+                [("__LINE__", at.line.to_string()), ("__FILE__", format!("{:?}", at.file.name()))]
+            {
                 let (name, origin) = (name.to_owned(), vec![at.clone()]);
                 macros.insert(name.clone(), crate::Macro { name, parameters: None, body, origin });
             }
@@ -255,7 +304,12 @@ impl Scope {
 
     /// The class that the function is a member of.
     pub fn class(&self) -> Option<Type> {
-        self.blocks.last()?.scopes().first().filter(|die| is_class_tag(die.tag())).map(Type::from_die)
+        self.blocks
+            .last()?
+            .scopes()
+            .first()
+            .filter(|die| is_class_tag(die.tag()))
+            .map(Type::from_die)
     }
 
     /// Whether `pc` is in the block that declares `variable`.
@@ -283,8 +337,10 @@ impl Scope {
         let named = |die: &Die| die.name().is_some_and(|own| own == name);
         // GNU C's nested functions see the blocks that they were written in.
         let around = std::iter::successors(self.blocks.last().and_then(Die::parent), Die::parent);
-        let around = around.take_while(|die| matches!(die.tag(), DW_TAG_subprogram | DW_TAG_lexical_block));
-        let is_inlined = self.blocks.last().is_some_and(|function| function.tag() != DW_TAG_subprogram);
+        let around =
+            around.take_while(|die| matches!(die.tag(), DW_TAG_subprogram | DW_TAG_lexical_block));
+        let is_inlined =
+            self.blocks.last().is_some_and(|function| function.tag() != DW_TAG_subprogram);
         for block in self.blocks.iter().cloned().chain(around.filter(|_| !is_inlined)) {
             let block = &block;
             let mut tag = None;
@@ -295,12 +351,16 @@ impl Scope {
                     }
                     _ if !named(&die) => continue,
                     DW_TAG_variable | DW_TAG_formal_parameter if die.flag(DW_AT_declaration) => {
-                        return self.global(name, domain).or(Some(Entity::Variable(Variable::new(module, die))));
+                        return self
+                            .global(name, domain)
+                            .or(Some(Entity::Variable(Variable::new(module, die))));
                     }
                     DW_TAG_variable | DW_TAG_formal_parameter => (Kind::Variable, die),
                     DW_TAG_typedef | DW_TAG_template_type_parameter => (Kind::Typedef, die),
                     DW_TAG_template_value_parameter => (Kind::Enumerator, die),
-                    other if is_class_tag(other) || other == DW_TAG_enumeration_type => (Kind::Tag, die),
+                    other if is_class_tag(other) || other == DW_TAG_enumeration_type => {
+                        (Kind::Tag, die)
+                    }
                     _ => continue,
                 };
                 match kind {
@@ -319,7 +379,9 @@ impl Scope {
             {
                 let imports = self.imports(std::slice::from_ref(block));
                 let search = Search { scope: self, imports: &imports, domain, overloads: None };
-                if let found @ Some(Entity::Variable(_)) = search.through_imports(None, &[name], &mut Vec::new()) {
+                if let found @ Some(Entity::Variable(_)) =
+                    search.through_imports(None, &[name], &mut Vec::new())
+                {
                     return found;
                 }
             }
@@ -327,14 +389,16 @@ impl Scope {
         None
     }
 
-    /// A name, perhaps qualified, that is declared outside functions. It is looked for in the enclosing
-    /// classes and namespaces from the inside out, and where `using` leads.
+    /// A name, perhaps qualified, that is declared outside functions. It is looked for in the
+    /// enclosing classes and namespaces from the inside out, and where `using` leads.
     pub fn global(&self, name: &str, domain: Domain) -> Option<Entity> {
         let pattern = NamePattern::function(name, false);
         if !pattern.has_parameters() {
-            // In CUDA code, what is in a namespace also goes by the mangled name that nvcc describes it with.
+            // In CUDA code, what is in a namespace also goes by the mangled name that nvcc
+            // describes it with.
             let is_cuda = self.unit.as_ref().is_some_and(|root| root.unit.is_from_nvcc);
-            let plain = crate::names::demangle(name).filter(|plain| is_cuda && split_name(plain).parameters.is_none());
+            let plain = crate::names::demangle(name)
+                .filter(|plain| is_cuda && split_name(plain).parameters.is_none());
             return self.search(plain.as_deref().unwrap_or(name), domain, None);
         }
         let mut functions = self.overloads(split_name(name).name);
@@ -349,7 +413,12 @@ impl Scope {
         found.into_inner()
     }
 
-    fn search(&self, name: &str, domain: Domain, overloads: Option<&RefCell<Vec<Function>>>) -> Option<Entity> {
+    fn search(
+        &self,
+        name: &str,
+        domain: Domain,
+        overloads: Option<&RefCell<Vec<Function>>>,
+    ) -> Option<Entity> {
         let name = canonical_name(name);
         let mut prefixes = vec![String::new()];
         if !name.starts_with("::") && self.language().is_some_and(Language::is_cpp) {
@@ -362,7 +431,10 @@ impl Scope {
         let search = Search { scope: self, imports: &imports, domain, overloads };
         let in_blocks = search.through_imports(None, &components, &mut Vec::new());
         in_blocks.or_else(|| {
-            prefixes.iter().rev().find_map(|prefix| search.in_namespace(prefix, &components, &mut Vec::new()))
+            prefixes
+                .iter()
+                .rev()
+                .find_map(|prefix| search.in_namespace(prefix, &components, &mut Vec::new()))
         })
     }
 
@@ -374,9 +446,12 @@ impl Scope {
             symbols.extend(module.symbol(name).filter(|_| name.ends_with("@plt")));
             symbols.into_iter().map(move |symbol| (module.clone(), symbol))
         });
-        let best = found.min_by_key(|(module, symbol)| !symbol.global && Some(module) != self.module.as_ref());
+        let best = found
+            .min_by_key(|(module, symbol)| !symbol.global && Some(module) != self.module.as_ref());
         let (module, symbol) = best.or_else(|| {
-            let stub = |module: &LoadedModule| Some((module.clone(), module.symbol(&format!("{name}@plt"))?));
+            let stub = |module: &LoadedModule| {
+                Some((module.clone(), module.symbol(&format!("{name}@plt"))?))
+            };
             self.program.modules().iter().find_map(stub)
         })?;
         let function = symbol.is_code().then(|| Function::from_symbol(&module, symbol.clone()));
@@ -390,8 +465,9 @@ impl Scope {
     /// The ELF symbol with exactly this (mangled) name, as code here would reach it.
     pub fn linked_symbol(&self, linkage_name: &str) -> Option<Symbol> {
         let order = self.search_order();
-        let exported =
-            order.iter().find_map(|module| Some(module.relocate(module.module.exported_symbol(linkage_name)?)));
+        let exported = order
+            .iter()
+            .find_map(|module| Some(module.relocate(module.module.exported_symbol(linkage_name)?)));
         exported.or_else(|| order.iter().find_map(|module| module.symbol(linkage_name)))
     }
 
@@ -399,22 +475,34 @@ impl Scope {
     fn search_order(&self) -> Vec<LoadedModule> {
         let mut modules = self.program.modules().to_vec();
         let on_gpu = self.module.as_ref().is_some_and(|own| own.module.arch().is_gpu());
-        modules.sort_by_key(|module| (Some(module) != self.module.as_ref(), module.module.arch().is_gpu() != on_gpu));
+        modules.sort_by_key(|module| {
+            (Some(module) != self.module.as_ref(), module.module.arch().is_gpu() != on_gpu)
+        });
         modules
     }
 
     fn imports(&self, blocks: &[Die]) -> Vec<Import> {
-        let Some(root) = self.unit.as_ref().filter(|root| root.language().is_cpp()) else { return Vec::new() };
+        let Some(root) = self.unit.as_ref().filter(|root| root.language().is_cpp()) else {
+            return Vec::new();
+        };
         let is_import = |tag| matches!(tag, DW_TAG_imported_module | DW_TAG_imported_declaration);
         let import = |home: Option<String>, die: Die| {
             let source = die.reference(DW_AT_import)?;
-            let name = die.string(DW_AT_name).or_else(|| source.name()).filter(|_| die.tag() != DW_TAG_imported_module);
+            let name = die
+                .string(DW_AT_name)
+                .or_else(|| source.name())
+                .filter(|_| die.tag() != DW_TAG_imported_module);
             Some(Import { home, name, source })
         };
-        let line = self.pc.and_then(|pc| self.module.as_ref()?.line_at(pc)).map(|info| u64::from(info.line));
+        let line = self
+            .pc
+            .and_then(|pc| self.module.as_ref()?.line_at(pc))
+            .map(|info| u64::from(info.line));
         // GCC before 13 gives a directive the line where its block ends.
         let line = line.filter(|_| root.unit.is_from_clang());
-        let reached = |die: &Die| is_import(die.tag()) && die.constant(DW_AT_decl_line) <= line.or(Some(u64::MAX));
+        let reached = |die: &Die| {
+            is_import(die.tag()) && die.constant(DW_AT_decl_line) <= line.or(Some(u64::MAX))
+        };
         let in_blocks = blocks.iter().flat_map(block_entries).filter(reached);
         let mut imports: Vec<Import> = in_blocks.filter_map(|die| import(None, die)).collect();
         let mut namespaces = vec![(String::new(), root.clone())];
@@ -438,46 +526,77 @@ impl Scope {
         let found = self.declared_in(&modules, &pattern, domain);
         let found = found.map(|entity| self.device_twin(&entity, &pattern).unwrap_or(entity));
         found.or_else(|| {
-            let unloaded = self.declared_in(self.program.embedded_device_code().modules(), &pattern, domain);
+            let unloaded =
+                self.declared_in(self.program.embedded_device_code().modules(), &pattern, domain);
             unloaded.filter(|entity| !matches!(entity, Entity::Functions(_)))
         })
     }
 
-    /// A `__device__` or `__constant__` variable has a stand-in on the host, which never holds its value.
+    /// A `__device__` or `__constant__` variable has a stand-in on the host, which never holds its
+    /// value.
     fn device_twin(&self, entity: &Entity, pattern: &NamePattern) -> Option<Entity> {
         let Entity::Variable(stand_in) = entity else { return None };
-        [".hip_fatbin", ".nv_fatbin"].iter().find_map(|name| stand_in.module().module.section(name))?;
-        let loaded = self.program.modules().iter().filter(|loaded| loaded.module.arch().is_gpu()).cloned();
+        [".hip_fatbin", ".nv_fatbin"]
+            .iter()
+            .find_map(|name| stand_in.module().module.section(name))?;
+        let loaded =
+            self.program.modules().iter().filter(|loaded| loaded.module.arch().is_gpu()).cloned();
         let mut on_devices = loaded.chain(self.program.embedded_device_code().modules().to_vec());
         on_devices.find_map(|module| {
-            let Entity::Variable(twin) = self.declared_in(&[module], pattern, Domain::Ordinary)? else { return None };
-            let is_plain_constant = stand_in.ty().qualifiers().constant && stand_in.constant().is_some();
-            (twin.declared_at() == stand_in.declared_at() && twin.located().is_some() && !is_plain_constant)
+            let Entity::Variable(twin) = self.declared_in(&[module], pattern, Domain::Ordinary)?
+            else {
+                return None;
+            };
+            let is_plain_constant =
+                stand_in.ty().qualifiers().constant && stand_in.constant().is_some();
+            (twin.declared_at() == stand_in.declared_at()
+                && twin.located().is_some()
+                && !is_plain_constant)
                 .then_some(Entity::Variable(twin))
         })
     }
 
-    fn declared_in(&self, modules: &[LoadedModule], pattern: &NamePattern, domain: Domain) -> Option<Entity> {
+    fn declared_in(
+        &self,
+        modules: &[LoadedModule],
+        pattern: &NamePattern,
+        domain: Domain,
+    ) -> Option<Entity> {
         let mut fallback: Option<(u8, Entity)> = None;
         for module in modules {
             let Some(dwarf) = module.module.dwarf() else { continue };
-            let own_unit =
-                self.unit.as_ref().filter(|_| Some(module) == self.module.as_ref()).map(|root| root.unit.index);
+            let own_unit = self
+                .unit
+                .as_ref()
+                .filter(|_| Some(module) == self.module.as_ref())
+                .map(|root| root.unit.index);
             let mut seen_kinds = Vec::new();
-            // A class's name is hidden by anything else of that name, and every unit has a copy of the class.
+            // A class's name is hidden by anything else of that name, and every unit has a copy of
+            // the class.
             let classes = indexed(dwarf, pattern, |kind| kind == Kind::Tag, own_unit).take(1);
             for (kind, die) in
-                indexed(dwarf, pattern, |kind| kind != Kind::Tag && domain != Domain::Tag, own_unit).chain(classes)
+                indexed(dwarf, pattern, |kind| kind != Kind::Tag && domain != Domain::Tag, own_unit)
+                    .chain(classes)
             {
-                let is_type = matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace | Kind::Enumerator);
-                if !self.admits(domain, kind, &die) || kind == Kind::Function && seen_kinds.contains(&kind) {
+                let is_type =
+                    matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace | Kind::Enumerator);
+                if !self.admits(domain, kind, &die)
+                    || kind == Kind::Function && seen_kinds.contains(&kind)
+                {
                     continue;
                 }
                 let in_own_unit = Some(die.unit.index) == own_unit;
-                // Lower is better: what is visible here, then other files' private names, then mere declarations.
+                // Lower is better: what is visible here, then other files' private names, then mere
+                // declarations.
                 let rank = match kind {
                     Kind::VariableDeclaration => 4,
-                    Kind::Variable if !die.has(DW_AT_location) && !die.has(DW_AT_const_value) && !in_own_unit => 3,
+                    Kind::Variable
+                        if !die.has(DW_AT_location)
+                            && !die.has(DW_AT_const_value)
+                            && !in_own_unit =>
+                    {
+                        3
+                    }
                     Kind::Tag if domain == Domain::Ordinary => 1,
                     _ if is_type || in_own_unit || die.inherited_flag(DW_AT_external) => 0,
                     _ => 2,
@@ -504,9 +623,15 @@ impl Scope {
 }
 
 /// The functions of a name in a module. The unit's own static function hides those of other units.
-fn overloads(module: &LoadedModule, pattern: &NamePattern, own_unit: Option<u32>) -> Option<Entity> {
+fn overloads(
+    module: &LoadedModule,
+    pattern: &NamePattern,
+    own_unit: Option<u32>,
+) -> Option<Entity> {
     let mut functions = module.described_functions(pattern, false);
-    functions.sort_by_key(|function| (function.die().map(|die| die.unit.index) != own_unit, !function.is_external()));
+    functions.sort_by_key(|function| {
+        (function.die().map(|die| die.unit.index) != own_unit, !function.is_external())
+    });
     let mut signatures = std::collections::HashSet::new();
     functions.retain(|function| signatures.insert(function.signature()));
     (!functions.is_empty()).then_some(Entity::Functions(functions))
@@ -516,11 +641,17 @@ fn entity(module: &LoadedModule, kind: Kind, die: Die) -> Option<Entity> {
     Some(match kind {
         Kind::Variable | Kind::VariableDeclaration => Entity::Variable(Variable::new(module, die)),
         Kind::Function => Entity::Functions(vec![Function::described(module, die)]),
-        Kind::Typedef if die.tag() == DW_TAG_template_type_parameter => Entity::Type(Type::of_entry(&die)),
+        Kind::Typedef if die.tag() == DW_TAG_template_type_parameter => {
+            Entity::Type(Type::of_entry(&die))
+        }
         Kind::Tag | Kind::Typedef => Entity::Type(Type::from_die(&die)),
         Kind::Namespace => Entity::Namespace(die.qualified_name()?),
         Kind::Enumerator => {
-            let ty = if die.tag() == DW_TAG_enumerator { Type::from_die(&die.parent()?) } else { Type::of_entry(&die) };
+            let ty = if die.tag() == DW_TAG_enumerator {
+                Type::from_die(&die.parent()?)
+            } else {
+                Type::of_entry(&die)
+            };
             let bytes = constant_bytes(&die, &ty)?;
             Entity::Constant(ty, bytes)
         }
@@ -547,7 +678,12 @@ impl Search<'_> {
     }
 
     /// `path` holds the namespaces being searched, since directives may lead in a circle.
-    fn in_namespace(&self, prefix: &str, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
+    fn in_namespace(
+        &self,
+        prefix: &str,
+        components: &[&str],
+        path: &mut Vec<String>,
+    ) -> Option<Entity> {
         let name = format!("{prefix}{}", components.join("::"));
         if path.len() >= MAX_IMPORT_DEPTH || path.contains(&name) {
             return None;
@@ -561,35 +697,57 @@ impl Search<'_> {
         found
     }
 
-    fn imports_below(&self, prefix: &str, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
+    fn imports_below(
+        &self,
+        prefix: &str,
+        components: &[&str],
+        path: &mut Vec<String>,
+    ) -> Option<Entity> {
         self.through_imports(Some(prefix), components, path).or_else(|| match components {
-            [first, rest @ ..] if !rest.is_empty() => self.imports_below(&format!("{prefix}{first}::"), rest, path),
+            [first, rest @ ..] if !rest.is_empty() => {
+                self.imports_below(&format!("{prefix}{first}::"), rest, path)
+            }
             _ => None,
         })
     }
 
-    fn through_imports(&self, home: Option<&str>, components: &[&str], path: &mut Vec<String>) -> Option<Entity> {
+    fn through_imports(
+        &self,
+        home: Option<&str>,
+        components: &[&str],
+        path: &mut Vec<String>,
+    ) -> Option<Entity> {
         let (first, rest) = components.split_first()?;
-        let mut found = self.imports.iter().filter(|import| import.home.as_deref() == home).filter_map(|import| {
-            if import.name.as_ref().is_some_and(|name| name != first) {
-                return None;
-            }
-            // An alias may name another alias.
-            let sources = std::iter::successors(Some(import.source.clone()), |die| die.reference(DW_AT_import));
-            let source = sources.take(MAX_IMPORT_DEPTH).last()?;
-            let name = source.scope_prefix() + &source.scope_name().or_else(|| source.name())?;
-            let entity = match import.name {
-                None => self.in_namespace(&(name + "::"), components, path),
-                Some(_) if rest.is_empty() => self.declared(&name),
-                Some(_) => self.in_namespace(&(name + "::"), rest, path),
-            };
-            Some((entity?, import.name.is_none()))
-        });
+        let mut found =
+            self.imports.iter().filter(|import| import.home.as_deref() == home).filter_map(
+                |import| {
+                    if import.name.as_ref().is_some_and(|name| name != first) {
+                        return None;
+                    }
+                    // An alias may name another alias.
+                    let sources = std::iter::successors(Some(import.source.clone()), |die| {
+                        die.reference(DW_AT_import)
+                    });
+                    let source = sources.take(MAX_IMPORT_DEPTH).last()?;
+                    let name =
+                        source.scope_prefix() + &source.scope_name().or_else(|| source.name())?;
+                    let entity = match import.name {
+                        None => self.in_namespace(&(name + "::"), components, path),
+                        Some(_) if rest.is_empty() => self.declared(&name),
+                        Some(_) => self.in_namespace(&(name + "::"), rest, path),
+                    };
+                    Some((entity?, import.name.is_none()))
+                },
+            );
         let (first, by_directive) = found.next()?;
-        let name_of = |entity: &Entity| if let Entity::Variable(it) = entity { it.die.qualified_name() } else { None };
+        let name_of = |entity: &Entity| {
+            if let Entity::Variable(it) = entity { it.die.qualified_name() } else { None }
+        };
         let Some(name) = name_of(&first).filter(|_| by_directive) else { return Some(first) };
-        let (directed, declared): (Vec<_>, Vec<_>) = found.partition(|(_, by_directive)| *by_directive);
-        let names: BTreeSet<String> = directed.iter().filter_map(|(it, _)| name_of(it)).chain([name]).collect();
+        let (directed, declared): (Vec<_>, Vec<_>) =
+            found.partition(|(_, by_directive)| *by_directive);
+        let names: BTreeSet<String> =
+            directed.iter().filter_map(|(it, _)| name_of(it)).chain([name]).collect();
         Some(match declared.into_iter().next() {
             Some((hiding, _)) => hiding,
             None if names.len() > 1 => Entity::Ambiguous(names.into_iter().collect()),

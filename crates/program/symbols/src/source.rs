@@ -40,7 +40,8 @@ impl SourceFile {
 
     /// A copy from a debuginfod server, if their use is enabled and one has it.
     pub fn download(&self) -> Option<PathBuf> {
-        crate::Debuginfod::current().source(&self.0.build_id, &std::path::absolute(self.path()).ok()?)
+        crate::Debuginfod::current()
+            .source(&self.0.build_id, &std::path::absolute(self.path()).ok()?)
     }
 
     /// The name as the compiler recorded it, which is the one to show.
@@ -60,7 +61,11 @@ impl SourceFile {
     /// Whether a user who types `suffix` may mean this file.
     pub fn matches(&self, suffix: &str) -> bool {
         let suffix = Path::new(suffix);
-        let same_file = || self.path().canonicalize().is_ok_and(|real| suffix.canonicalize().is_ok_and(|s| s == real));
+        let same_file = || {
+            self.path()
+                .canonicalize()
+                .is_ok_and(|real| suffix.canonicalize().is_ok_and(|s| s == real))
+        };
         self.path().file_name() == suffix.file_name()
             && (Path::new(self.name()).ends_with(suffix)
                 || self.path().ends_with(tidy(suffix))
@@ -132,8 +137,8 @@ pub struct CodeLocation {
 pub struct Resolution {
     /// In the loaded modules, by address. The host stubs of kernels are left out.
     pub locations: Vec<CodeLocation>,
-    /// In the GPU code that host modules carry, loaded or not; their addresses mean nothing. If there
-    /// are only these, the breakpoint is pending until that code loads.
+    /// In the GPU code that host modules carry, loaded or not; their addresses mean nothing. If
+    /// there are only these, the breakpoint is pending until that code loads.
     pub in_device_code: Vec<CodeLocation>,
 }
 
@@ -157,7 +162,12 @@ impl LoadedModule {
         let Die { dwarf, unit, .. } = &self.unit_at(address)?;
         let (row, range) = dwarf.lines(unit).row_at(self.to_file(address))?;
         let file = dwarf.files(unit).get(row.file.into())?;
-        Some(LineInfo { file, line: row.line, is_statement: row.is_statement, range: self.range_to_runtime(range) })
+        Some(LineInfo {
+            file,
+            line: row.line,
+            is_statement: row.is_statement,
+            range: self.range_to_runtime(range),
+        })
     }
 
     /// As `line_at`, but nothing for code that merely follows a line's.
@@ -166,13 +176,23 @@ impl LoadedModule {
         self.line_at(address).filter(|_| !dwarf.lines(unit).is_lineless(self.to_file(address)))
     }
 
-    /// The line table of each unit whose main source file `wanted` accepts. Ranges are empty, and line 0 ends a run.
-    pub fn line_tables(&self, wanted: impl Fn(&SourceFile) -> bool) -> Vec<(SourceFile, Vec<LineInfo>)> {
+    /// The line table of each unit whose main source file `wanted` accepts. Ranges are empty, and
+    /// line 0 ends a run.
+    pub fn line_tables(
+        &self,
+        wanted: impl Fn(&SourceFile) -> bool,
+    ) -> Vec<(SourceFile, Vec<LineInfo>)> {
         let table = |Die { dwarf, unit, .. }: &Die| {
             let primary = Some(SourceFile::new(&unit.name, &unit.directory)).filter(&wanted)?;
             let describe = |row: &Row| {
-                let (file, address) = (dwarf.files(unit).get(row.file.into())?, self.to_runtime(row.address));
-                Some(LineInfo { file, line: row.line, is_statement: row.is_statement, range: address..address })
+                let (file, address) =
+                    (dwarf.files(unit).get(row.file.into())?, self.to_runtime(row.address));
+                Some(LineInfo {
+                    file,
+                    line: row.line,
+                    is_statement: row.is_statement,
+                    range: address..address,
+                })
             };
             Some((primary, dwarf.lines(unit).rows.iter().filter_map(describe).collect()))
         };
@@ -184,13 +204,22 @@ impl LoadedModule {
         self.module.dwarf().map(|dwarf| dwarf.units_mentioning(base_name)).unwrap_or_default()
     }
 
-    /// Adds the statements of the first line at or after `line`, unless earlier ones were found elsewhere.
-    fn nearest_rows(&self, wanted: &dyn Fn(&SourceFile) -> bool, suffix: &str, line: u32, best: &mut Vec<Candidate>) {
+    /// Adds the statements of the first line at or after `line`, unless earlier ones were found
+    /// elsewhere.
+    fn nearest_rows(
+        &self,
+        wanted: &dyn Fn(&SourceFile) -> bool,
+        suffix: &str,
+        line: u32,
+        best: &mut Vec<Candidate>,
+    ) {
         for unit in self.units_with_file(suffix) {
             let files = unit.dwarf.files(&unit.unit).all();
             let wanted: Vec<bool> = files.iter().map(wanted).collect();
             let in_file = |row: &&Row| {
-                row.is_statement && row.line >= line.max(1) && wanted.get(row.file as usize) == Some(&true)
+                row.is_statement
+                    && row.line >= line.max(1)
+                    && wanted.get(row.file as usize) == Some(&true)
             };
             for &row in unit.dwarf.lines(&unit.unit).rows.iter().filter(in_file) {
                 let best_line = best.first().map_or(u32::MAX, |candidate| candidate.row.line);
@@ -200,15 +229,22 @@ impl LoadedModule {
                 if row.line < best_line {
                     best.clear();
                 }
-                let position = SourcePosition { file: files[row.file as usize].clone(), line: row.line };
+                let position =
+                    SourcePosition { file: files[row.file as usize].clone(), line: row.line };
                 best.push(Candidate { module: self.clone(), unit: unit.clone(), row, position });
             }
         }
     }
 
     fn is_in_kernel_stub(&self, unit: &Die, address: u64) -> bool {
-        let function = || unit.tree().function_at(address).map(|offset| Function::described(self, unit.at(offset)));
-        [".hipFatBinSegment", ".nvFatBinSegment"].iter().any(|name| self.module.section(name).is_some())
+        let function = || {
+            unit.tree()
+                .function_at(address)
+                .map(|offset| Function::described(self, unit.at(offset)))
+        };
+        [".hipFatBinSegment", ".nvFatBinSegment"]
+            .iter()
+            .any(|name| self.module.section(name).is_some())
             && function().is_some_and(|f| f.is_kernel_stub())
     }
 }
@@ -221,13 +257,16 @@ fn breakpoint_locations(candidates: Vec<Candidate>) -> Vec<CodeLocation> {
         let mut address = module.to_runtime(row.address);
         let mut callees = 0;
         if matches!(module.module.arch(), wb_target::Arch::Nvidia(_)) {
-            let is_early = |row: &LineInfo| crate::nvidia::call_of_early_row(&module, row).is_some();
-            let early = module.row_at(address).filter(|row| row.position() == position && is_early(row));
+            let is_early =
+                |row: &LineInfo| crate::nvidia::call_of_early_row(&module, row).is_some();
+            let early =
+                module.row_at(address).filter(|row| row.position() == position && is_early(row));
             address = early.map_or(address, |row| row.range.end);
             callees = crate::nvidia::callees_of_row(&module, address, &position);
         }
         let blocks = blocks_at(&module, address);
-        let per_function = blocks.split_inclusive(|block| crate::function::is_function_tag(block.tag()));
+        let per_function =
+            blocks.split_inclusive(|block| crate::function::is_function_tag(block.tag()));
         let mut around = per_function.skip(callees).flatten();
         let block = around.find(|block| crate::scope::declares_something(block)).unwrap_or(&unit);
         if !seen.insert((Arc::as_ptr(&module.module), module.bias, block.key())) {
@@ -235,7 +274,8 @@ fn breakpoint_locations(candidates: Vec<Candidate>) -> Vec<CodeLocation> {
         }
         locations.push(match module.functions_at(address).into_iter().nth(callees) {
             Some(function)
-                if !function.is_inlined() && (function.entry()..function.after_prologue()).contains(&address) =>
+                if !function.is_inlined()
+                    && (function.entry()..function.after_prologue()).contains(&address) =>
             {
                 function.breakpoint_location()
             }
@@ -267,31 +307,47 @@ impl Program {
         found
     }
 
-    /// Where a breakpoint on `FILE:LINE` goes: that line, or else the next one that has code on the host
-    /// or the device. Empty if the file has no code from there on.
+    /// Where a breakpoint on `FILE:LINE` goes: that line, or else the next one that has code on the
+    /// host or the device. Empty if the file has no code from there on.
     pub fn resolve_line(&self, file_suffix: &str, line: u32) -> Resolution {
         let (mut best, embedded) = (Vec::new(), self.embedded_device_code());
         for module in self.modules().iter().chain(embedded.modules()) {
             module.nearest_rows(&|file| file.matches(file_suffix), file_suffix, line, &mut best);
         }
-        let (loaded, device) = best.into_iter().partition(|candidate| self.modules().contains(&candidate.module));
-        Resolution { locations: breakpoint_locations(loaded), in_device_code: breakpoint_locations(device) }
+        let (loaded, device) =
+            best.into_iter().partition(|candidate| self.modules().contains(&candidate.module));
+        Resolution {
+            locations: breakpoint_locations(loaded),
+            in_device_code: breakpoint_locations(device),
+        }
     }
 
-    /// The code of a line, or of the next one that has some: its first range in each function, with no
-    /// prologue skipped.
+    /// The code of a line, or of the next one that has some: its first range in each function, with
+    /// no prologue skipped.
     pub fn code_of_line(&self, position: &SourcePosition) -> Vec<(LoadedModule, LineInfo)> {
         let mut best = Vec::new();
         for module in self.modules() {
-            module.nearest_rows(&|file| *file == position.file, position.file.name(), position.line, &mut best);
+            module.nearest_rows(
+                &|file| *file == position.file,
+                position.file.name(),
+                position.line,
+                &mut best,
+            );
         }
         let mut seen = HashSet::new();
         best.retain(|found| {
-            seen.insert((found.module.bias, found.unit.key(), found.unit.tree().function_at(found.row.address)))
+            seen.insert((
+                found.module.bias,
+                found.unit.key(),
+                found.unit.tree().function_at(found.row.address),
+            ))
         });
         let describe = |Candidate { module, row, position, .. }| {
             let range = module.line_at(module.to_runtime(row.address))?.range;
-            Some((module, LineInfo { file: position.file, line: position.line, is_statement: true, range }))
+            Some((
+                module,
+                LineInfo { file: position.file, line: position.line, is_statement: true, range },
+            ))
         };
         best.into_iter().filter_map(describe).collect()
     }

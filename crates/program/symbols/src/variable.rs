@@ -12,8 +12,8 @@ use crate::location::operation::{Operation, decode};
 use crate::location::{Evaluator, Object, constant_bytes};
 use crate::nvidia;
 use crate::{
-    Absence, Error, Frame, Function, LoadedModule, Location, Place, Program, Result, SourcePosition, SymbolKind, Type,
-    TypeKind,
+    Absence, Error, Frame, Function, LoadedModule, Location, Place, Program, Result,
+    SourcePosition, SymbolKind, Type, TypeKind,
 };
 
 #[derive(Clone, PartialEq)]
@@ -64,7 +64,9 @@ impl Variable {
 
     /// Whether this only declares a variable that is defined elsewhere.
     pub fn is_declaration(&self) -> bool {
-        self.die.flag(DW_AT_declaration) && !self.die.has(DW_AT_const_value) && !self.die.has(DW_AT_location)
+        self.die.flag(DW_AT_declaration)
+            && !self.die.has(DW_AT_const_value)
+            && !self.die.has(DW_AT_location)
     }
 
     pub fn declared_at(&self) -> Option<SourcePosition> {
@@ -74,19 +76,24 @@ impl Variable {
     /// The function or inlined instance that the variable belongs to.
     pub fn function(&self) -> Option<Function> {
         let mut enclosing = std::iter::successors(self.die.parent(), Die::parent);
-        enclosing.find(|die| is_function_tag(die.tag())).map(|die| Function::described(&self.module, die))
+        enclosing
+            .find(|die| is_function_tag(die.tag()))
+            .map(|die| Function::described(&self.module, die))
     }
 
     /// This variable as `frame` has it, if it is declared by a function that is inlined there.
     #[must_use]
     pub fn instance_in(&self, frame: Option<&Frame>) -> Self {
-        let instance = frame.filter(|_| !self.die.has(DW_AT_location)).and_then(|frame| frame.instance_of(&self.die));
+        let instance = frame
+            .filter(|_| !self.die.has(DW_AT_location))
+            .and_then(|frame| frame.instance_of(&self.die));
         instance.map_or_else(|| self.clone(), |die| Self::new(&self.module, die))
     }
 
     /// The bytes of a constant that has no storage.
     pub fn constant(&self) -> Option<Vec<u8>> {
-        constant_bytes(&self.die.holder(DW_AT_const_value)?, &self.ty()).filter(|_| !self.die.has(DW_AT_location))
+        constant_bytes(&self.die.holder(DW_AT_const_value)?, &self.ty())
+            .filter(|_| !self.die.has(DW_AT_location))
     }
 
     /// The entry with the location: a static local's is in the abstract instance of its function.
@@ -103,7 +110,9 @@ impl Variable {
         let Some(attribute) = die.attribute(DW_AT_location) else { return Ok(None) };
         let mut expressions = die.unit.locations(&attribute)?;
         if attribute.block().is_none() {
-            expressions.iter_mut().for_each(|(range, _)| *range = self.module.range_to_runtime(range.clone()));
+            expressions
+                .iter_mut()
+                .for_each(|(range, _)| *range = self.module.range_to_runtime(range.clone()));
         }
         Ok(Some(read(&die, expressions)))
     }
@@ -134,9 +143,9 @@ impl Variable {
         let needs = self.with_expressions(|die, expressions| match expressions[..] {
             [(Range { start: 0, end: u64::MAX }, expression)] => {
                 let operations = decode(expression, die.unit.header.encoding).unwrap_or_default();
-                let private = operations
-                    .windows(2)
-                    .any(|pair| matches!(pair, [(_, Operation::Constant(5)), (_, Operation::FormSpaceAddress)]));
+                let private = operations.windows(2).any(|pair| {
+                    matches!(pair, [(_, Operation::Constant(5)), (_, Operation::FormSpaceAddress)])
+                });
                 private || operations.iter().any(|(_, operation)| uses_frame(operation))
             }
             _ => true,
@@ -144,44 +153,63 @@ impl Variable {
         needs.ok().flatten().unwrap_or(false)
     }
 
-    /// Where the variable is. `frame` must be one of its function's if it [needs one](Self::needs_frame).
-    pub fn location(&self, program: &Program, frame: Option<&Frame>, machine: &dyn Machine) -> Result<Location> {
+    /// Where the variable is. `frame` must be one of its function's if it [needs
+    /// one](Self::needs_frame).
+    pub fn location(
+        &self,
+        program: &Program,
+        frame: Option<&Frame>,
+        machine: &dyn Machine,
+    ) -> Result<Location> {
         if let Some(location) = self.linked_location(program) {
             return Ok(location);
         }
-        if self.module.module.arch().is_gpu() && !program.modules().contains(&self.module) && self.constant().is_none()
+        if self.module.module.arch().is_gpu()
+            && !program.modules().contains(&self.module)
+            && self.constant().is_none()
         {
             return Ok(Location::absent(Absence::because("its GPU code has not been loaded")));
         }
-        let location = match self.evaluate(Evaluator::new(machine).in_frame(frame), frame.map(Frame::lookup_pc)) {
+        let location = match self
+            .evaluate(Evaluator::new(machine).in_frame(frame), frame.map(Frame::lookup_pc))
+        {
             Err(Error::Absent(why)) => Location::absent(why),
             located => located?,
         };
         // A constant parameter of a kernel is still what was passed.
-        let is_lost_constant = matches!(location.place, Place::Absent(_)) && self.ty().qualifiers().constant;
+        let is_lost_constant =
+            matches!(location.place, Place::Absent(_)) && self.ty().qualifiers().constant;
         let passed = is_lost_constant.then(|| self.passed_to_kernel(machine)).flatten();
         Ok(passed.unwrap_or(location))
     }
 
-    /// The linker's word counts for a variable that is only declared, and for one that a library defines
-    /// but the executable holds a copy of.
+    /// The linker's word counts for a variable that is only declared, and for one that a library
+    /// defines but the executable holds a copy of.
     pub(crate) fn linked_location(&self, program: &Program) -> Option<Location> {
         let executable = program.executable()?;
         let modules = if self.is_declaration() {
             program.modules()
-        } else if *executable != self.module && !self.module.module.arch().is_gpu() && self.is_external() {
+        } else if *executable != self.module
+            && !self.module.module.arch().is_gpu()
+            && self.is_external()
+        {
             self.module.module.exported_symbol(&self.linkage_name())?;
-            let copy =
-                executable.module.exported_symbol(&self.linkage_name()).filter(|s| s.kind == SymbolKind::Data)?;
+            let copy = executable
+                .module
+                .exported_symbol(&self.linkage_name())
+                .filter(|s| s.kind == SymbolKind::Data)?;
             return Some(Location::memory(Address::global(executable.to_runtime(copy.address))));
         } else {
             return None;
         };
-        let same_side = modules.iter().filter(|other| other.module.arch() == self.module.module.arch());
+        let same_side =
+            modules.iter().filter(|other| other.module.arch() == self.module.module.arch());
         same_side.into_iter().find_map(|module| {
             let symbol = module.symbol(&self.linkage_name())?;
             Some(match symbol.kind {
-                SymbolKind::ThreadLocal => Place::ThreadLocal(module.clone(), symbol.address).into(),
+                SymbolKind::ThreadLocal => {
+                    Place::ThreadLocal(module.clone(), symbol.address).into()
+                }
                 _ => Location::memory(Address::global(symbol.address)),
             })
         })
@@ -210,11 +238,15 @@ impl Variable {
             return nvidia::storage_of(self, pc).location(evaluator.frame, evaluator.machine);
         }
         let on_amdgpu = matches!(self.module.module.arch(), Arch::Amdgpu(_));
-        let shared = |claim| amdgpu::shared_variable_location(self, &claim, evaluator.frame, evaluator.machine);
+        let shared = |claim| {
+            amdgpu::shared_variable_location(self, &claim, evaluator.frame, evaluator.machine)
+        };
         let located = self.with_expressions(|die, expressions| {
-            let holds =
-                |range: &Range<u64>| pc.map_or(range.start == 0 && range.end == u64::MAX, |pc| range.contains(&pc));
-            let Some((_, expression)) = expressions.into_iter().find(|(range, _)| holds(range)) else {
+            let holds = |range: &Range<u64>| {
+                pc.map_or(range.start == 0 && range.end == u64::MAX, |pc| range.contains(&pc))
+            };
+            let Some((_, expression)) = expressions.into_iter().find(|(range, _)| holds(range))
+            else {
                 return pc.map(|_| Location::absent(Absence::OptimizedOut)).ok_or(Error::NoFrame);
             };
             let operations = decode(expression, die.unit.header.encoding)?;
@@ -225,7 +257,8 @@ impl Variable {
                 return Ok(Location::absent(Absence::OptimizedOut));
             }
             let object = on_amdgpu.then(|| self.object());
-            Evaluator { module: Some(&self.module), entry: Some(die), object, ..evaluator }.location(expression, None)
+            Evaluator { module: Some(&self.module), entry: Some(die), object, ..evaluator }
+                .location(expression, None)
         })?;
         located.unwrap_or_else(|| match on_amdgpu && !self.is_parameter() {
             true => Ok(shared(SharedClaim::NoLocation)),
@@ -243,12 +276,24 @@ impl Variable {
     pub fn entry_location(&self, frame: &Frame, machine: &dyn Machine) -> Option<Location> {
         let entry = frame.function().filter(|function| !function.is_inlined())?.entry();
         let on_entry = self.with_expressions(|die, expressions| {
-            let (_, expression) = expressions.into_iter().find(|(range, _)| range.contains(&entry))?;
-            let [(_, Operation::Register(_))] = decode(expression, die.unit.header.encoding).ok()?[..] else {
+            let (_, expression) =
+                expressions.into_iter().find(|(range, _)| range.contains(&entry))?;
+            let [(_, Operation::Register(_))] =
+                decode(expression, die.unit.header.encoding).ok()?[..]
+            else {
                 return None;
             };
-            let wrapped = [&[DW_OP_entry_value.0, expression.len() as u8], expression, &[DW_OP_stack_value.0]].concat();
-            let evaluator = Evaluator { module: Some(&self.module), entry: Some(die), ..Evaluator::new(machine) };
+            let wrapped = [
+                &[DW_OP_entry_value.0, expression.len() as u8],
+                expression,
+                &[DW_OP_stack_value.0],
+            ]
+            .concat();
+            let evaluator = Evaluator {
+                module: Some(&self.module),
+                entry: Some(die),
+                ..Evaluator::new(machine)
+            };
             evaluator.in_frame(Some(frame)).location(&wrapped, None).ok()
         });
         on_entry.ok()??

@@ -1,4 +1,5 @@
-//! Asks the same questions of one program, built in each of the ways that debug information is stored.
+//! Asks the same questions of one program, built in each of the ways that debug information is
+//! stored.
 
 mod support;
 
@@ -13,11 +14,15 @@ fn check(name: &str, script: &str) {
     let mut program = Program::default();
     program.add(Module::open(&build(name, script)).unwrap(), 0x5555_0000);
     let signatures = |name| {
-        let mut found: Vec<_> = program.find_functions(name, false).iter().map(|f| f.signature()).collect();
+        let mut found: Vec<_> =
+            program.find_functions(name, false).iter().map(|f| f.signature()).collect();
         found.sort();
         found
     };
-    assert_eq!(signatures("area"), ["geometry::area(geometry::Point const&)", "geometry::area(int)"]);
+    assert_eq!(
+        signatures("area"),
+        ["geometry::area(geometry::Point const&)", "geometry::area(int)"]
+    );
     assert_eq!(signatures("area(int)"), ["geometry::area(int)"]);
     assert_eq!(signatures("twice"), ["geometry::twice<int>(int)", "geometry::twice<long>(long)"]);
     assert_eq!(signatures("Point::sum"), ["geometry::Point::sum() const"]);
@@ -35,9 +40,12 @@ fn check(name: &str, script: &str) {
 
     let scope = program.scope_at(in_template[0].address);
     assert!(matches!(scope.local("value", Domain::Ordinary), Some(Entity::Variable(_))));
-    let Some(Entity::Variable(origin)) = scope.global("origin", Domain::Ordinary) else { panic!("no origin") };
+    let Some(Entity::Variable(origin)) = scope.global("origin", Domain::Ordinary) else {
+        panic!("no origin")
+    };
     assert_eq!(origin.ty().name(), Some("geometry::Point"));
-    let fields: Vec<_> = origin.ty().fields().iter().map(|field| (field.name.clone(), field.bit_offset)).collect();
+    let fields: Vec<_> =
+        origin.ty().fields().iter().map(|field| (field.name.clone(), field.bit_offset)).collect();
     assert_eq!(fields, [("x".to_owned(), 0), ("y".to_owned(), 32)]);
     assert_eq!(program.take_warnings(), Vec::<String>::new());
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use crate::{Device, say};
 
-/// Starts wavebreak as the reporter of a fault. After it come the program's id, the signal, and `focus`'s arguments.
+/// Starts wavebreak as the reporter of a fault. After it come the program's id, the signal, and
+/// `focus`'s arguments.
 pub const REPORT_ARGUMENT: &str = "--report-gpu-fault";
 
 const TICK: Duration = Duration::from_secs(1);
@@ -22,7 +23,8 @@ pub struct Casualty {
     pub thread: [u32; 3],
 }
 
-/// The runtime ends the program when it hears of a fault, so it hears only once a debugger has had a look.
+/// The runtime ends the program when it hears of a fault, so it hears only once a debugger has had
+/// a look.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Inquest {
     #[default]
@@ -32,7 +34,8 @@ pub enum Inquest {
 }
 
 pub fn start(device: &'static Device, casualties: Receiver<Casualty>) -> std::io::Result<()> {
-    let shows_progress = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb");
+    let shows_progress =
+        std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb");
     let mut seconds = HashMap::new();
     let attend = move || {
         loop {
@@ -50,7 +53,9 @@ fn hold_inquest(device: &Device, Casualty { signal, block, thread }: &Casualty) 
     device.halted().pause();
     let triple = |[x, y, z]: &[u32; 3]| format!("{x},{y},{z}");
     let mut reporter = Command::new("/proc/self/exe");
-    reporter.arg(REPORT_ARGUMENT).args([device.program.as_raw_pid(), *signal].map(|number| number.to_string()));
+    reporter
+        .arg(REPORT_ARGUMENT)
+        .args([device.program.as_raw_pid(), *signal].map(|number| number.to_string()));
     reporter.arg(format!("block {} thread {}", triple(block), triple(thread)));
     if let Err(error) = reporter.stdin(Stdio::null()).status() {
         say(&format!("cannot look for the fault's source line: {error}."));
@@ -61,13 +66,19 @@ fn hold_inquest(device: &Device, Casualty { signal, block, thread }: &Casualty) 
     state.unpause();
 }
 
-/// Takes and gives how long each dispatch has run, by its queue and packet. Time in a debugger does not count.
+/// Takes and gives how long each dispatch has run, by its queue and packet. Time in a debugger does
+/// not count.
 fn tell_progress(device: &Device, before: &HashMap<(u32, u64), u64>) -> HashMap<(u32, u64), u64> {
     let (state, mut now, mut news) = (device.lock(), HashMap::new(), Vec::new());
-    for (&queue, run) in state.queues.iter().filter_map(|(id, queue)| Some((id, queue.run.as_ref()?))) {
-        let (key, is_running) = ((queue, run.packet.index), !state.paused && !run.internal && run.workers > 0);
+    for (&queue, run) in
+        state.queues.iter().filter_map(|(id, queue)| Some((id, queue.run.as_ref()?)))
+    {
+        let (key, is_running) =
+            ((queue, run.packet.index), !state.paused && !run.internal && run.workers > 0);
         let seconds = before.get(&key).map_or(0, |seconds| seconds + u64::from(is_running));
-        if is_running && seconds >= FIRST_NEWS && (seconds.is_power_of_two() || seconds.is_multiple_of(LONGEST_SILENCE))
+        if is_running
+            && seconds >= FIRST_NEWS
+            && (seconds.is_power_of_two() || seconds.is_multiple_of(LONGEST_SILENCE))
         {
             let count = run.dispatch.group_count();
             let waiting: u64 = run.unstarted_groups().map(|groups| groups.end - groups.start).sum();

@@ -21,11 +21,14 @@ pub struct Card {
 impl Card {
     /// The card for a target id such as `gfx90a:xnack+`, if we simulate its processor.
     pub fn for_target(target: &str) -> Option<Self> {
-        let arch = Arch::from_name(target).filter(|arch| simulated_architectures().contains(arch))?;
+        let arch =
+            Arch::from_name(target).filter(|arch| simulated_architectures().contains(arch))?;
         let mut parts = target.split(':');
-        let processor = parts.next().filter(|name| !name.ends_with("generic")).unwrap_or(arch.name());
+        let processor =
+            parts.next().filter(|name| !name.ends_with("generic")).unwrap_or(arch.name());
         let features: Vec<&str> = parts.collect();
-        let known = |feature: &&str| matches!(*feature, "xnack+" | "xnack-" | "sramecc+" | "sramecc-");
+        let known =
+            |feature: &&str| matches!(*feature, "xnack+" | "xnack-" | "sramecc+" | "sramecc-");
         features.iter().all(known).then(|| Self {
             index: 0,
             processor: processor.into(),
@@ -38,7 +41,8 @@ impl Card {
     /// The inverse of [`Card::for_target`].
     pub fn target(&self) -> String {
         let feature = |on: bool, name: &'static str| if on { name } else { "" };
-        [&self.processor, feature(self.sram_ecc, ":sramecc+"), feature(self.xnack, ":xnack+")].concat()
+        [&self.processor, feature(self.sram_ecc, ":sramecc+"), feature(self.xnack, ":xnack+")]
+            .concat()
     }
 
     /// Whether the runtime would load code that was compiled for `target` on this card.

@@ -1,9 +1,12 @@
-//! The device process: it plays AMD's kernel driver and cards for one process of a program, and serves a debugger.
+//! The device process: it plays AMD's kernel driver and cards for one process of a program, and
+//! serves a debugger.
 //!
-//! The main thread answers ioctls, and the process ends when the program's end of that socket closes. One worker
-//! for each core serves the queues and runs work-groups. A debugger gets a thread while it is connected.
+//! The main thread answers ioctls, and the process ends when the program's end of that socket
+//! closes. One worker for each core serves the queues and runs work-groups. A debugger gets a
+//! thread while it is connected.
 
-// The program's memory is shared with us, and messages from the preload library are plain C structures.
+// The program's memory is shared with us, and messages from the preload library are plain C
+// structures.
 #![allow(unsafe_code)]
 
 mod attention;
@@ -71,9 +74,11 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Lets go of what we inherited: the program's descriptors, its directory, and the signals that it blocked for us.
+/// Lets go of what we inherited: the program's descriptors, its directory, and the signals that it
+/// blocked for us.
 fn leave_the_program() {
-    // SAFETY: nothing in this process owns a descriptor above 2 yet, and an all-zero set is an empty one.
+    // SAFETY: nothing in this process owns a descriptor above 2 yet, and an all-zero set is an
+    // empty one.
     unsafe {
         libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
         libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
@@ -88,8 +93,10 @@ fn leave_the_program() {
 
 fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     let failed = |error: std::io::Error| format!("the simulated GPU could not be started: {error}");
-    let program = rustix::net::sockopt::socket_peercred(socket).map_err(|error| failed(error.into()))?.pid;
-    let [memory_file, program_memory] = debug::protocol::receive_descriptors(socket).map_err(failed)?;
+    let program =
+        rustix::net::sockopt::socket_peercred(socket).map_err(|error| failed(error.into()))?.pid;
+    let [memory_file, program_memory] =
+        debug::protocol::receive_descriptors(socket).map_err(failed)?;
 
     let Settings { mut cards, announce, seed } = Settings::from_environment()?;
     let files = LoadedFiles::of(program.as_raw_pid());
@@ -101,7 +108,8 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     if announce {
         say(&format!("simulating a {} GPU.", cards[0].target()));
     }
-    let topology = driver::topology::write(&cards, files.need_shared_virtual_memory()).map_err(failed)?;
+    let topology =
+        driver::topology::write(&cards, files.need_shared_virtual_memory()).map_err(failed)?;
     let memory = Memory::new(memory_file, program_memory.into()).map_err(failed)?;
     let (casualties, to_attend) = std::sync::mpsc::channel();
     let device = &*Box::leak(Box::new(Device {

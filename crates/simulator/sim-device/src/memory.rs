@@ -1,4 +1,5 @@
-//! The GPU's view of memory: ranges of a file that the program maps too, and ranges of the program's own memory.
+//! The GPU's view of memory: ranges of a file that the program maps too, and ranges of the
+//! program's own memory.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,7 +16,8 @@ use wb_sim::{IndirectMemory, MemoryMap, Region};
 use wb_sim_preload::protocol::{Control, MEMORY_FILE_SIZE};
 
 pub const PAGE_SIZE: u64 = 4096;
-/// Where the doorbells lie in the file. The runtime wants the page's offset in the upper 32 bits alone.
+/// Where the doorbells lie in the file. The runtime wants the page's offset in the upper 32 bits
+/// alone.
 pub const DOORBELL_OFFSET: u64 = 1 << 32;
 const FIRST_ALLOCATION_OFFSET: u64 = 2 << 32;
 
@@ -57,7 +59,8 @@ impl IndirectMemory for ProgramMemory {
 
 pub struct Memory {
     file: OwnedFd,
-    /// The whole file, mapped once and for ever, so that a stale pointer into it is still a valid one.
+    /// The whole file, mapped once and for ever, so that a stale pointer into it is still a valid
+    /// one.
     window: *mut u8,
     program: Arc<ProgramMemory>,
     map: RwLock<Arc<MemoryMap>>,
@@ -65,7 +68,8 @@ pub struct Memory {
     free: Mutex<BTreeMap<u64, u64>>,
 }
 
-// SAFETY: the window is memory that other processes share anyway; we reach it only by raw copies and atomics.
+// SAFETY: the window is memory that other processes share anyway; we reach it only by raw copies
+// and atomics.
 unsafe impl Send for Memory {}
 // SAFETY: as above.
 unsafe impl Sync for Memory {}
@@ -73,16 +77,27 @@ unsafe impl Sync for Memory {}
 impl Memory {
     /// `program` is the program's open `/proc/self/mem`.
     pub fn new(file: OwnedFd, program: File) -> io::Result<Self> {
-        let (protection, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::NORESERVE);
+        let (protection, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::NORESERVE);
         // SAFETY: a fresh mapping disturbs nothing.
-        let window =
-            unsafe { rustix::mm::mmap(std::ptr::null_mut(), MEMORY_FILE_SIZE as usize, protection, flags, &file, 0)? };
+        let window = unsafe {
+            rustix::mm::mmap(
+                std::ptr::null_mut(),
+                MEMORY_FILE_SIZE as usize,
+                protection,
+                flags,
+                &file,
+                0,
+            )?
+        };
         Ok(Self {
             file,
             window: window.cast(),
             program: Arc::new(ProgramMemory(program)),
             map: RwLock::default(),
-            free: Mutex::new([(FIRST_ALLOCATION_OFFSET, MEMORY_FILE_SIZE - FIRST_ALLOCATION_OFFSET)].into()),
+            free: Mutex::new(
+                [(FIRST_ALLOCATION_OFFSET, MEMORY_FILE_SIZE - FIRST_ALLOCATION_OFFSET)].into(),
+            ),
         })
     }
 
@@ -124,7 +139,9 @@ impl Memory {
         }
         let mut free = self.free.lock();
         size += free.remove(&(offset + size)).unwrap_or(0);
-        if let Some((&before, &room)) = free.range(..offset).next_back().filter(|&(at, room)| at + room == offset) {
+        if let Some((&before, &room)) =
+            free.range(..offset).next_back().filter(|&(at, room)| at + room == offset)
+        {
             (offset, size) = (before, size + room);
         }
         free.insert(offset, size);
@@ -133,9 +150,16 @@ impl Memory {
     pub fn map(&self, mapping: Mapping) {
         let backing = match mapping.backing {
             Backing::Shared { file_offset } => wb_sim::Backing::Direct(self.pointer(file_offset)),
-            Backing::Program { address } => wb_sim::Backing::Indirect { memory: self.program.clone(), address },
+            Backing::Program { address } => {
+                wb_sim::Backing::Indirect { memory: self.program.clone(), address }
+            }
         };
-        let region = Region { start: mapping.start, length: mapping.size, backing, writable: mapping.writable };
+        let region = Region {
+            start: mapping.start,
+            length: mapping.size,
+            backing,
+            writable: mapping.writable,
+        };
         // SAFETY: the window is never unmapped, and only atomics are ever borrowed from it.
         unsafe { Arc::make_mut(&mut self.map.write()).insert(region) };
     }
@@ -149,7 +173,8 @@ impl Memory {
         }
     }
 
-    /// Lets the GPU reach a range of the program at the same addresses, around any allocations that lie in it.
+    /// Lets the GPU reach a range of the program at the same addresses, around any allocations that
+    /// lie in it.
     pub fn map_shared_virtual(&self, mut start: u64, end: u64) {
         let map = self.snapshot();
         let taken = map.regions().iter().map(|region| (region.start, region.start + region.length));
@@ -171,7 +196,9 @@ impl Memory {
             wb_sim::Backing::Direct(first) => {
                 Backing::Shared { file_offset: first as u64 - self.window as u64 + offset }
             }
-            wb_sim::Backing::Indirect { address, .. } => Backing::Program { address: address + offset },
+            wb_sim::Backing::Indirect { address, .. } => {
+                Backing::Program { address: address + offset }
+            }
         };
         Ok((backing, region.length - offset))
     }
@@ -190,7 +217,9 @@ impl Memory {
                 Backing::Shared { file_offset } => unsafe {
                     self.pointer(file_offset).copy_from(part.as_ptr(), part.len());
                 },
-                Backing::Program { address: at } => self.program().write_all_at(part, at).or(Err(Unmapped(address)))?,
+                Backing::Program { address: at } => {
+                    self.program().write_all_at(part, at).or(Err(Unmapped(address)))?
+                }
             }
             address += part.len() as u64;
             bytes = rest;
@@ -202,9 +231,13 @@ impl Memory {
         const CHUNK: u64 = 256 << 10;
         let mut buffer = Vec::new();
         while size > 0 {
-            let ((source, source_room), (target, target_room)) = (self.locate(from)?, self.locate(to)?);
+            let ((source, source_room), (target, target_room)) =
+                (self.locate(from)?, self.locate(to)?);
             let mut length = size.min(source_room).min(target_room);
-            if let (Backing::Shared { file_offset: source }, Backing::Shared { file_offset: target }) = (source, target)
+            if let (
+                Backing::Shared { file_offset: source },
+                Backing::Shared { file_offset: target },
+            ) = (source, target)
             {
                 // SAFETY: both ranges lie inside the window, and may overlap.
                 unsafe { self.pointer(source).copy_to(self.pointer(target), length as usize) };
@@ -215,7 +248,8 @@ impl Memory {
                 match target {
                     // Writing the file spares a fault and a clearing for each fresh page.
                     Backing::Shared { file_offset }
-                        if rustix::io::pwrite(&self.file, &buffer, file_offset) == Ok(buffer.len()) => {}
+                        if rustix::io::pwrite(&self.file, &buffer, file_offset)
+                            == Ok(buffer.len()) => {}
                     _ => self.write(to, &buffer)?,
                 }
             }
@@ -233,8 +267,11 @@ impl Memory {
     /// An aligned word of shared memory. The program may be using it at the same time.
     fn shared_word<T>(&self, address: u64) -> Result<Option<&T>, Unmapped> {
         Ok(match self.locate(address)? {
-            (Backing::Shared { file_offset }, _) if file_offset.is_multiple_of(size_of::<T>() as u64) => {
-                // SAFETY: the word is aligned and inside the window, and `T` is only ever an atomic integer.
+            (Backing::Shared { file_offset }, _)
+                if file_offset.is_multiple_of(size_of::<T>() as u64) =>
+            {
+                // SAFETY: the word is aligned and inside the window, and `T` is only ever an atomic
+                // integer.
                 Some(unsafe { &*self.pointer(file_offset).cast() })
             }
             _ => None,
@@ -256,12 +293,16 @@ impl Memory {
     }
 
     pub fn store_u32(&self, address: u64, value: u32) -> Result<(), Unmapped> {
-        let stored = self.shared_word::<AtomicU32>(address)?.map(|word| word.store(value, Ordering::Release));
+        let stored = self
+            .shared_word::<AtomicU32>(address)?
+            .map(|word| word.store(value, Ordering::Release));
         stored.map_or_else(|| self.write(address, &value.to_le_bytes()), Ok)
     }
 
     pub fn store_u64(&self, address: u64, value: u64) -> Result<(), Unmapped> {
-        let stored = self.shared_word::<AtomicU64>(address)?.map(|word| word.store(value, Ordering::Release));
+        let stored = self
+            .shared_word::<AtomicU64>(address)?
+            .map(|word| word.store(value, Ordering::Release));
         stored.map_or_else(|| self.write(address, &value.to_le_bytes()), Ok)
     }
 
@@ -282,7 +323,8 @@ pub mod tests {
     pub fn memory() -> Memory {
         let file = rustix::fs::memfd_create("test", rustix::fs::MemfdFlags::CLOEXEC).unwrap();
         rustix::fs::ftruncate(&file, MEMORY_FILE_SIZE).unwrap();
-        Memory::new(file, File::options().read(true).write(true).open("/proc/self/mem").unwrap()).unwrap()
+        Memory::new(file, File::options().read(true).write(true).open("/proc/self/mem").unwrap())
+            .unwrap()
     }
 
     pub fn allocate(memory: &Memory, start: u64, size: u64) -> Mapping {

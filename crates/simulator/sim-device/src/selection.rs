@@ -34,20 +34,31 @@ impl Bundle<'_> {
 
 impl LoadedFiles {
     pub fn of(pid: i32) -> Self {
-        let mut files: Vec<PathBuf> = fs::read_link(format!("/proc/{pid}/exe")).into_iter().collect();
+        let mut files: Vec<PathBuf> =
+            fs::read_link(format!("/proc/{pid}/exe")).into_iter().collect();
         let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
         for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" r-xp ")) {
-            files
-                .extend(line.find('/').map(|start| PathBuf::from(&line[start..])).filter(|path| !files.contains(path)));
+            files.extend(
+                line.find('/')
+                    .map(|start| PathBuf::from(&line[start..]))
+                    .filter(|path| !files.contains(path)),
+            );
         }
         Self(files)
     }
 
-    /// From ROCm 7 on, HIP cannot copy pageable memory without the driver's shared virtual memory. Earlier versions
-    /// are better off without: their managed memory then becomes memory that we map, and is as fast as any.
+    /// From ROCm 7 on, HIP cannot copy pageable memory without the driver's shared virtual memory.
+    /// Earlier versions are better off without: their managed memory then becomes memory that we
+    /// map, and is as fast as any.
     pub fn need_shared_virtual_memory(&self) -> bool {
         let hip_version = |path: &PathBuf| {
-            path.file_name()?.to_str()?.strip_prefix("libamdhip64.so.")?.split('.').next()?.parse::<u32>().ok()
+            path.file_name()?
+                .to_str()?
+                .strip_prefix("libamdhip64.so.")?
+                .split('.')
+                .next()?
+                .parse::<u32>()
+                .ok()
         };
         self.0.iter().filter_map(hip_version).any(|major| major >= 7)
     }
@@ -80,13 +91,17 @@ fn pick(bundles: &[Bundle]) -> Result<Card, String> {
         .min_by_key(|card| bundles.iter().filter(|bundle| !bundle.runs_on(card)).count())
         .ok_or_else(|| {
             let found = bundles[0].describe();
-            format!("{found}, which is not simulated; compile with --offload-arch for one of {}", simulated_names())
+            format!(
+                "{found}, which is not simulated; compile with --offload-arch for one of {}",
+                simulated_names()
+            )
         })
 }
 
 fn targets_in(path: &Path) -> Option<Vec<String>> {
     let cache = ReadCache::new(File::open(path).ok()?);
-    let (offset, _) = object::File::parse(&cache).ok()?.section_by_name(".hip_fatbin")?.file_range()?;
+    let (offset, _) =
+        object::File::parse(&cache).ok()?.section_by_name(".hip_fatbin")?.file_range()?;
     let mut file = cache.into_inner();
     let mut header = [0; 8];
     file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut header)).ok()?;
@@ -94,7 +109,11 @@ fn targets_in(path: &Path) -> Option<Vec<String>> {
     if header.starts_with(b"CCOB") {
         let header_size = [20, 24, 32].get(usize::from(header.u16_at(4)).checked_sub(1)?)?;
         file.seek(SeekFrom::Start(offset + header_size)).ok()?;
-        ruzstd::decoding::StreamingDecoder::new(file).ok()?.take(TABLE_LIMIT).read_to_end(&mut table).ok()?;
+        ruzstd::decoding::StreamingDecoder::new(file)
+            .ok()?
+            .take(TABLE_LIMIT)
+            .read_to_end(&mut table)
+            .ok()?;
     } else {
         header.chain(file).take(TABLE_LIMIT).read_to_end(&mut table).ok()?;
     }
@@ -132,6 +151,10 @@ mod tests {
         assert_eq!(picked(&[&["gfx906", "gfx90a:xnack-"]]).unwrap(), "gfx90a");
         assert_eq!(picked(&[&["gfx803", "gfx90a:xnack+"]]).unwrap(), "gfx90a:xnack+");
         assert_eq!(picked(&[&["gfx90a", "gfx908"], &["gfx906", "gfx908"]]).unwrap(), "gfx908");
-        assert!(picked(&[&["gfx803"], &["gfx90a"]]).unwrap_err().contains("only for gfx803, which is not simulated"));
+        assert!(
+            picked(&[&["gfx803"], &["gfx90a"]])
+                .unwrap_err()
+                .contains("only for gfx803, which is not simulated")
+        );
     }
 }

@@ -26,22 +26,31 @@ pub struct Settings {
 
 /// Whether the simulator is to keep the limits that debugging has on real cards.
 pub fn like_hardware() -> bool {
-    env::var_os("WAVEBREAK_SIM_LIKE_HARDWARE").is_some_and(|value| !value.is_empty() && value != "0")
+    env::var_os("WAVEBREAK_SIM_LIKE_HARDWARE")
+        .is_some_and(|value| !value.is_empty() && value != "0")
 }
 
 pub fn parse_seed(text: &str) -> Result<u64, String> {
-    text.trim().parse().map_err(|_| format!("the seed {text:?} is not a whole number from 0 to {}", u64::MAX))
+    text.trim()
+        .parse()
+        .map_err(|_| format!("the seed {text:?} is not a whole number from 0 to {}", u64::MAX))
 }
 
 /// Reads a list such as `gfx90a,gfx90a`.
 pub fn parse_cards(list: &str) -> Result<Vec<Card>, String> {
     let cards = (0..).zip(list.split(',').map(str::trim)).map(|(index, target)| {
         let card = Card::for_target(&target.to_ascii_lowercase());
-        let unknown = || format!("{target:?} is not a GPU that is simulated; these are: {}", simulated_names());
+        let unknown = || {
+            format!("{target:?} is not a GPU that is simulated; these are: {}", simulated_names())
+        };
         card.map(|card| Card { index, ..card }).ok_or_else(unknown)
     });
     let cards = cards.collect::<Result<Vec<_>, _>>()?;
-    if cards.len() > MAX_CARDS { Err(format!("at most {MAX_CARDS} GPUs can be simulated")) } else { Ok(cards) }
+    if cards.len() > MAX_CARDS {
+        Err(format!("at most {MAX_CARDS} GPUs can be simulated"))
+    } else {
+        Ok(cards)
+    }
 }
 
 impl Settings {
@@ -59,7 +68,8 @@ impl Settings {
         environment.insert(CARDS_VARIABLE.into(), cards.join(",").into());
         environment.insert(ANNOUNCE_VARIABLE.into(), u8::from(self.announce).to_string().into());
         environment.extend(self.seed.map(|seed| (SEED_VARIABLE.into(), seed.to_string().into())));
-        // Otherwise HIP makes small copies with stores by the host, which the device's watchpoints could not see.
+        // Otherwise HIP makes small copies with stores by the host, which the device's watchpoints
+        // could not see.
         environment.entry("ROC_ENABLE_LARGE_BAR".into()).or_insert("0".into());
         Ok(())
     }

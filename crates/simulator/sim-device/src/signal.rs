@@ -47,15 +47,20 @@ fn event_of(memory: &Memory, signal: u64) -> Result<Option<u32>, Unmapped> {
 pub fn set_event(memory: &Memory, id: u32) {
     let control = memory.control();
     if let (true, Some(bit)) = (control.mark_event(id), NonZeroU32::new(wake_bit(id))) {
-        let _ = futex::wake_bitset(&control.event_changes, futex::Flags::empty(), i32::MAX as u32, bit);
+        let _ =
+            futex::wake_bitset(&control.event_changes, futex::Flags::empty(), i32::MAX as u32, bit);
     }
 }
 
-/// Serves a wave's interrupt. Old device libraries send only the low 8 bits of the event's id, so all events that
-/// end in them are set: a waiter looks at its signal's value again in any case.
+/// Serves a wave's interrupt. Old device libraries send only the low 8 bits of the event's id, so
+/// all events that end in them are set: a waiter looks at its signal's value again in any case.
 pub fn interrupt(memory: &Memory, message: u32) {
     for id in (message & 0xff..EVENT_COUNT as u32).step_by(0x100) {
-        if memory.control().event(id).is_some_and(|event| event.kind.load(SeqCst) == EVENT_KIND_SIGNAL) {
+        if memory
+            .control()
+            .event(id)
+            .is_some_and(|event| event.kind.load(SeqCst) == EVENT_KIND_SIGNAL)
+        {
             set_event(memory, id);
         }
     }
@@ -67,6 +72,10 @@ pub fn report_memory_fault(memory: &Memory, gpu_id: u32, address: u64, read_only
     control.fault.gpu_id.store(gpu_id, SeqCst);
     control.fault.read_only.store(read_only.into(), SeqCst);
     (0..EVENT_COUNT as u32)
-        .filter(|&id| control.event(id).is_some_and(|event| event.kind.load(SeqCst) == EVENT_KIND_MEMORY_FAULT))
+        .filter(|&id| {
+            control
+                .event(id)
+                .is_some_and(|event| event.kind.load(SeqCst) == EVENT_KIND_MEMORY_FAULT)
+        })
         .for_each(|id| set_event(memory, id));
 }

@@ -1,4 +1,5 @@
-//! While the checks are on, tells the device the exact bounds and the lifetime of each block from `hipMalloc`.
+//! While the checks are on, tells the device the exact bounds and the lifetime of each block from
+//! `hipMalloc`.
 
 use core::ffi::{c_int, c_void};
 use core::ptr::from_mut;
@@ -6,7 +7,8 @@ use core::ptr::from_mut;
 use crate::c::{self, Hidden};
 use crate::device;
 use crate::protocol::{
-    BLOCK_ALLOCATED, BLOCK_FREED, BLOCK_OFFERED, BlockMessage, CHECK_VARIABLE, block_request, reserved_size,
+    BLOCK_ALLOCATED, BLOCK_FREED, BLOCK_OFFERED, BlockMessage, CHECK_VARIABLE, block_request,
+    reserved_size,
 };
 
 const SUCCESS: c_int = 0;
@@ -42,7 +44,13 @@ fn tell_device(number: u8, address: u64, size: u64) -> Option<BlockMessage> {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipMalloc(result: *mut *mut c_void, size: usize) -> c_int {
     // SAFETY: this is the hidden function's type, and the caller vouches for the pointer.
-    unsafe { if is_checking() && size > 0 { allocate(result, size) } else { MALLOC.get::<Malloc>()(result, size) } }
+    unsafe {
+        if is_checking() && size > 0 {
+            allocate(result, size)
+        } else {
+            MALLOC.get::<Malloc>()(result, size)
+        }
+    }
 }
 
 /// # Safety
@@ -54,7 +62,11 @@ unsafe fn allocate(result: *mut *mut c_void, size: usize) -> c_int {
         // SAFETY: this is the hidden function's type, and on success it has written the pointer.
         let answer = unsafe {
             status = MALLOC.get::<Malloc>()(result, reserved_size(size as u64) as usize);
-            if status == SUCCESS { tell_device(number, result.read() as u64, size as u64) } else { None }
+            if status == SUCCESS {
+                tell_device(number, result.read() as u64, size as u64)
+            } else {
+                None
+            }
         };
         if answer.is_none_or(|answer| answer.address != 0) {
             break;
@@ -66,10 +78,13 @@ unsafe fn allocate(result: *mut *mut c_void, size: usize) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipFree(block: *mut c_void) -> c_int {
     // SAFETY: this is the hidden function's type, and it validates its argument.
-    unsafe { if is_checking() && !block.is_null() { free(block) } else { FREE.get::<Free>()(block) } }
+    unsafe {
+        if is_checking() && !block.is_null() { free(block) } else { FREE.get::<Free>()(block) }
+    }
 }
 
-/// The device keeps a freed block out of use for a while, and may name an older one to release instead.
+/// The device keeps a freed block out of use for a while, and may name an older one to release
+/// instead.
 #[inline(never)]
 fn free(block: *mut c_void) -> c_int {
     static SYNCHRONISE: Hidden = Hidden::new(c"hipDeviceSynchronize");

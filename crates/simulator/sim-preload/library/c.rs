@@ -40,14 +40,26 @@ unsafe extern "C" {
     pub fn getenv(name: *const c_char) -> *const c_char;
     pub fn madvise(address: *mut c_void, size: usize, advice: c_int) -> c_int;
     pub fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
-    pub fn mmap(at: *mut c_void, size: usize, protection: c_int, flags: c_int, fd: c_int, offset: u64) -> *mut c_void;
+    pub fn mmap(
+        at: *mut c_void,
+        size: usize,
+        protection: c_int,
+        flags: c_int,
+        fd: c_int,
+        offset: u64,
+    ) -> *mut c_void;
     pub fn openat(directory: c_int, path: *const c_char, flags: c_int, ...) -> c_int;
     pub fn recv(fd: c_int, bytes: *mut c_void, size: usize, flags: c_int) -> isize;
     pub fn send(fd: c_int, bytes: *const c_void, size: usize, flags: c_int) -> isize;
     pub fn sendmsg(fd: c_int, message: *const c_void, flags: c_int) -> isize;
     pub fn socketpair(domain: c_int, kind: c_int, protocol: c_int, fds: &mut [c_int; 2]) -> c_int;
     pub fn syscall(number: c_long, ...) -> c_long;
-    pub safe fn __register_atfork(prepare: usize, parent: usize, child: extern "C" fn(), owner: usize) -> c_int;
+    pub safe fn __register_atfork(
+        prepare: usize,
+        parent: usize,
+        child: extern "C" fn(),
+        owner: usize,
+    ) -> c_int;
 }
 
 pub fn errno() -> c_int {
@@ -85,20 +97,27 @@ pub fn deadline_after(milliseconds: u32) -> Timespec {
     // SAFETY: clock 1 is the monotonic clock, and `now` is a `struct timespec`.
     unsafe { clock_gettime(1, &mut now) };
     let nanoseconds = now.nanoseconds + i64::from(milliseconds) * 1_000_000;
-    Timespec { seconds: now.seconds + nanoseconds / 1_000_000_000, nanoseconds: nanoseconds % 1_000_000_000 }
+    Timespec {
+        seconds: now.seconds + nanoseconds / 1_000_000_000,
+        nanoseconds: nanoseconds % 1_000_000_000,
+    }
 }
 
 /// Sleeps while `word` holds `expected`. False once the deadline has passed.
 pub fn futex_wait(word: &AtomicU32, expected: u32, bits: u32, deadline: Option<&Timespec>) -> bool {
     let deadline = deadline.map_or(core::ptr::null(), core::ptr::from_ref);
     // SAFETY: both pointers come from references, and a null deadline means none.
-    let result = unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAIT_BITSET, expected, deadline, 0usize, bits) };
+    let result = unsafe {
+        syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAIT_BITSET, expected, deadline, 0usize, bits)
+    };
     result == 0 || errno() != ETIMEDOUT
 }
 
 pub fn futex_wake(word: &AtomicU32, bits: u32) {
     // SAFETY: the pointer comes from a reference, and waking uses no other.
-    unsafe { syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAKE_BITSET, c_int::MAX, 0usize, 0usize, bits) };
+    unsafe {
+        syscall(SYS_FUTEX, word.as_ptr(), FUTEX_WAKE_BITSET, c_int::MAX, 0usize, 0usize, bits)
+    };
 }
 
 /// The definition of a function that ours hides, looked up on first use.
@@ -127,12 +146,15 @@ impl Hidden {
     fn find(&self) -> *mut c_void {
         const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
         const LAZY_IF_LOADED: c_int = 5;
-        // SAFETY: the names are C strings, and each handle is a pseudo-handle or one that `dlopen` gave.
+        // SAFETY: the names are C strings, and each handle is a pseudo-handle or one that `dlopen`
+        // gave.
         let address = unsafe {
             let mut address = dlsym(RTLD_NEXT, self.name.as_ptr());
             // Python loads the runtime with `RTLD_LOCAL`, where `RTLD_NEXT` does not look.
-            let hip = [c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so.5", c"libamdhip64.so"];
-            for runtime in [c"libhsa-runtime64.so.1", c"libhsa-runtime64.so"].into_iter().chain(hip) {
+            let hip =
+                [c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so.5", c"libamdhip64.so"];
+            for runtime in [c"libhsa-runtime64.so.1", c"libhsa-runtime64.so"].into_iter().chain(hip)
+            {
                 if address.is_null() {
                     let library = dlopen(runtime.as_ptr(), LAZY_IF_LOADED);
                     if !library.is_null() {

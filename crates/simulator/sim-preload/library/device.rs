@@ -5,7 +5,9 @@ use core::ffi::{c_int, c_void};
 use core::ptr::{from_mut, from_ref, null_mut};
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
-use crate::protocol::{Control, IoctlMessage, MAX_IOCTL_BYTES, MAX_PATH_BYTES, MEMORY_FILE_SIZE, SharedRange};
+use crate::protocol::{
+    Control, IoctlMessage, MAX_IOCTL_BYTES, MAX_PATH_BYTES, MEMORY_FILE_SIZE, SharedRange,
+};
 use crate::{c, spawn};
 
 const READ_WRITE: c_int = 3;
@@ -26,7 +28,8 @@ pub struct Device {
 }
 
 struct Connection {
-    /// A futex: 0 free, 1 held, 2 held with waiters. It covers starting the device, and each exchange with it.
+    /// A futex: 0 free, 1 held, 2 held with waiters. It covers starting the device, and each
+    /// exchange with it.
     lock: AtomicU32,
     started: AtomicBool,
     /// Set when the device refused to start, so that its reason is given once.
@@ -69,7 +72,8 @@ pub fn started() -> Option<&'static Device> {
             if running().is_none() && !CONNECTION.refused.load(SeqCst) {
                 match Device::start() {
                     Some(device) => {
-                        // SAFETY: we hold the lock, and nothing reads the device before `started` is set.
+                        // SAFETY: we hold the lock, and nothing reads the device before `started`
+                        // is set.
                         unsafe { (*CONNECTION.device.get()).write(device) };
                         CONNECTION.started.store(true, SeqCst);
                         c::__register_atfork(0, 0, forget_in_child, 0);
@@ -130,7 +134,8 @@ fn retrying(mut call: impl FnMut() -> isize) -> isize {
 }
 
 impl Device {
-    /// The device answers our two descriptors with the topology's path, or with an empty one after saying why not.
+    /// The device answers our two descriptors with the topology's path, or with an empty one after
+    /// saying why not.
     fn start() -> Option<Self> {
         let Some((socket, memory_file)) = Self::launch() else {
             c::complain(b"wavebreak: the simulated GPU could not be started\n");
@@ -138,16 +143,20 @@ impl Device {
         };
         let mut topology = [0; MAX_PATH_BYTES];
         // SAFETY: the pointer and length are those of an array.
-        let length = retrying(|| unsafe { c::recv(socket.0, topology.as_mut_ptr().cast(), MAX_PATH_BYTES, 0) });
+        let length = retrying(|| unsafe {
+            c::recv(socket.0, topology.as_mut_ptr().cast(), MAX_PATH_BYTES, 0)
+        });
         if length <= 0 {
             c::complain(b"wavebreak: the simulated GPU could not be started; was wavebreak moved or removed?\n");
         }
         if topology[0] == 0 {
             return None;
         }
-        // SAFETY: a fresh mapping disturbs nothing. It is never unmapped, and any bytes are a valid `Control`.
+        // SAFETY: a fresh mapping disturbs nothing. It is never unmapped, and any bytes are a valid
+        // `Control`.
         let control = unsafe {
-            let mapping = c::mmap(null_mut(), size_of::<Control>(), READ_WRITE, MAP_SHARED, memory_file.0, 0);
+            let mapping =
+                c::mmap(null_mut(), size_of::<Control>(), READ_WRITE, MAP_SHARED, memory_file.0, 0);
             (mapping != MAP_FAILED).then(|| &*mapping.cast::<Control>())?
         };
         Some(Self {
@@ -232,10 +241,13 @@ impl Device {
     fn share(&self, range: &SharedRange) -> Result<(), c_int> {
         let (address, size) = (range.address as *mut c_void, range.size as usize);
         if size != 0 {
-            // SAFETY: the device asks this only for memory that the runtime has just mapped and not yet used.
+            // SAFETY: the device asks this only for memory that the runtime has just mapped and not
+            // yet used.
             unsafe {
                 let flags = MAP_SHARED | MAP_FIXED;
-                if c::mmap(address, size, READ_WRITE, flags, self.memory_file, range.file_offset) == MAP_FAILED {
+                if c::mmap(address, size, READ_WRITE, flags, self.memory_file, range.file_offset)
+                    == MAP_FAILED
+                {
                     return Err(c::ENOMEM);
                 }
                 c::madvise(address, size, MADV_DONTFORK);
@@ -255,9 +267,11 @@ fn send_descriptors(socket: c_int, descriptors: [c_int; 2]) -> bool {
     }
     const SOL_SOCKET: c_int = 1;
     const SCM_RIGHTS: c_int = 1;
-    let rights = Rights { length: size_of::<Rights>(), level: SOL_SOCKET, kind: SCM_RIGHTS, descriptors };
+    let rights =
+        Rights { length: size_of::<Rights>(), level: SOL_SOCKET, kind: SCM_RIGHTS, descriptors };
     let data = [c"".as_ptr() as usize, 1];
-    let header = [0, 0, data.as_ptr() as usize, 1, from_ref(&rights) as usize, size_of::<Rights>(), 0];
+    let header =
+        [0, 0, data.as_ptr() as usize, 1, from_ref(&rights) as usize, size_of::<Rights>(), 0];
     // SAFETY: `header` is a `struct msghdr` with one byte of data and one control message.
     unsafe { c::sendmsg(socket, header.as_ptr().cast(), MSG_NOSIGNAL) == 1 }
 }

@@ -1,4 +1,5 @@
-//! The driver's events, served in the program: the runtime polls them far too often for a message each time.
+//! The driver's events, served in the program: the runtime polls them far too often for a message
+//! each time.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
@@ -53,17 +54,21 @@ struct WaitEntry {
 /// `argument` must be that ioctl's structure.
 pub unsafe fn serve(device: &Device, number: u8, argument: *mut u8) -> Option<Result<(), c_int>> {
     let control = device.control;
-    // SAFETY: the caller vouches for the structure; those of DESTROY, SET and RESET begin with the id.
+    // SAFETY: the caller vouches for the structure; those of DESTROY, SET and RESET begin with the
+    // id.
     unsafe {
         let named = || control.event(*argument.cast::<u32>()).ok_or(c::EINVAL);
         Some(match number {
             CREATE => create(control, &mut *argument.cast()),
-            DESTROY => set(control, *argument.cast()).and(named()).map(|event| event.in_use.store(0, SeqCst)),
+            DESTROY => set(control, *argument.cast())
+                .and(named())
+                .map(|event| event.in_use.store(0, SeqCst)),
             SET => set(control, *argument.cast()),
             RESET => named().map(|event| event.signalled.store(0, SeqCst)),
             WAIT => {
                 let arguments = &mut *argument.cast::<WaitArguments>();
-                let entries = core::slice::from_raw_parts_mut(arguments.entries, arguments.count as usize);
+                let entries =
+                    core::slice::from_raw_parts_mut(arguments.entries, arguments.count as usize);
                 wait(device, entries, arguments.wait_for_all != 0, arguments.timeout)
                     .map(|result| arguments.result = result)
             }
@@ -75,7 +80,8 @@ pub unsafe fn serve(device: &Device, number: u8, argument: *mut u8) -> Option<Re
 fn create(control: &Control, arguments: &mut CreateArguments) -> Result<(), c_int> {
     let claim = |event: &Event| event.in_use.load(SeqCst) == 0 && event.in_use.swap(1, SeqCst) == 0;
     // As in Linux, no event has the id 0.
-    let (id, event) = (0..).zip(&control.events).skip(1).find(|(_, event)| claim(event)).ok_or(c::ENOMEM)?;
+    let (id, event) =
+        (0..).zip(&control.events).skip(1).find(|(_, event)| claim(event)).ok_or(c::ENOMEM)?;
     event.kind.store(arguments.kind, SeqCst);
     event.auto_reset.store(arguments.auto_reset, SeqCst);
     event.signalled.store(0, SeqCst);
@@ -103,7 +109,9 @@ fn wait(device: &Device, entries: &mut [WaitEntry], all: bool, timeout: u32) -> 
     let began = control.event_clock.load(SeqCst);
     let has_fired = |entry: &WaitEntry| {
         let event = control.event(entry.id)?;
-        let aged = event.kind.load(SeqCst) == EVENT_KIND_SIGNAL && entry.data[0] != 0 && entry.data[0] != age(event);
+        let aged = event.kind.load(SeqCst) == EVENT_KIND_SIGNAL
+            && entry.data[0] != 0
+            && entry.data[0] != age(event);
         Some(aged || event.signalled.load(SeqCst) != 0 || event.set_at.load(SeqCst) > began)
     };
     let bits = entries.iter().fold(0, |bits, entry| bits | wake_bit(entry.id));

@@ -1,6 +1,7 @@
 //! The functions that this library defines in place of the C library's and the runtime's.
 //!
-//! `open` and `ioctl` are variadic in C. On x86-64 their third argument is in the same register either way.
+//! `open` and `ioctl` are variadic in C. On x86-64 their third argument is in the same register
+//! either way.
 
 use core::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
 use core::ptr::null_mut;
@@ -34,7 +35,9 @@ unsafe fn classify<'a>(path: *const c_char) -> Option<Special<'a>> {
         b"/dev/kfd" => Some(Special::Driver),
         b"/sys/module/amdgpu/initstate" => Some(Special::Description(b"/initstate")),
         // Until the runtime starts, a render node is some other library's business.
-        _ if path.starts_with(b"/dev/dri/renderD") => device::running().and(Some(Special::RenderNode)),
+        _ if path.starts_with(b"/dev/dri/renderD") => {
+            device::running().and(Some(Special::RenderNode))
+        }
         _ => topology().map(Special::Description),
     }
 }
@@ -61,12 +64,16 @@ macro_rules! open_hook {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
             static HIDDEN: Hidden = Hidden::new($symbol);
-            // SAFETY: this is the hidden function's type, and it gets the caller's arguments or a C string of ours.
+            // SAFETY: this is the hidden function's type, and it gets the caller's arguments or a C
+            // string of ours.
             unsafe {
-                let hidden: unsafe extern "C" fn(*const c_char, c_int, c_uint) -> c_int = HIDDEN.get();
+                let hidden: unsafe extern "C" fn(*const c_char, c_int, c_uint) -> c_int =
+                    HIDDEN.get();
                 match classify(path) {
                     None => hidden(path, flags, mode),
-                    Some(Special::Description(below)) => redirected(below, -1, move |path| hidden(path, flags, mode)),
+                    Some(Special::Description(below)) => {
+                        redirected(below, -1, move |path| hidden(path, flags, mode))
+                    }
                     Some(Special::Driver | Special::RenderNode) => open_driver(),
                 }
             }
@@ -79,7 +86,8 @@ macro_rules! stream_hook {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(path: *const c_char $(, $mode: *const c_char)?) -> *mut c_void {
             static HIDDEN: Hidden = Hidden::new($symbol);
-            // SAFETY: this is the hidden function's type, and it gets the caller's arguments or a C string of ours.
+            // SAFETY: this is the hidden function's type, and it gets the caller's arguments or a C
+            // string of ours.
             unsafe {
                 let hidden: unsafe extern "C" fn(*const c_char $(, $mode: *const c_char)?) -> *mut c_void = HIDDEN.get();
                 match classify(path) {
@@ -111,7 +119,9 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut u8) -> c_
     unsafe {
         match serve_ioctl(fd, request as u32, argument) {
             Some(result) => result.map_or_else(c::fail, |()| 0),
-            None => HIDDEN.get::<unsafe extern "C" fn(c_int, c_ulong, *mut u8) -> c_int>()(fd, request, argument),
+            None => HIDDEN.get::<unsafe extern "C" fn(c_int, c_ulong, *mut u8) -> c_int>()(
+                fd, request, argument,
+            ),
         }
     }
 }
@@ -121,17 +131,26 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut u8) -> c_
 #[inline(never)]
 unsafe fn serve_ioctl(fd: c_int, request: u32, argument: *mut u8) -> Option<Result<(), c_int>> {
     let [number, family, ..] = request.to_le_bytes();
-    let device = device::running().filter(|device| matches!(family, KFD_IOCTL | DRM_IOCTL) && device.owns(fd))?;
+    let device = device::running()
+        .filter(|device| matches!(family, KFD_IOCTL | DRM_IOCTL) && device.owns(fd))?;
     // SAFETY: the caller vouches for the argument.
     unsafe {
-        let event = if family == KFD_IOCTL { events::serve(device, number, argument) } else { None };
+        let event =
+            if family == KFD_IOCTL { events::serve(device, number, argument) } else { None };
         Some(event.unwrap_or_else(|| device.forward(request, argument)))
     }
 }
 
-/// HIP waits for a kernel by spinning, which would take a core from the simulator, so ask the runtime to block.
+/// HIP waits for a kernel by spinning, which would take a core from the simulator, so ask the
+/// runtime to block.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hsa_signal_wait_scacquire(signal: u64, test: u32, value: i64, timeout: u64, hint: u32) -> i64 {
+unsafe extern "C" fn hsa_signal_wait_scacquire(
+    signal: u64,
+    test: u32,
+    value: i64,
+    timeout: u64,
+    hint: u32,
+) -> i64 {
     static HIDDEN: Hidden = Hidden::new(c"hsa_signal_wait_scacquire");
     const BLOCKED: u32 = 0;
     let hint = device::running().map_or(hint, |device| {
@@ -139,7 +158,11 @@ unsafe extern "C" fn hsa_signal_wait_scacquire(signal: u64, test: u32, value: i6
         BLOCKED
     });
     // SAFETY: this is the hidden function's type, and the hint is only a hint.
-    unsafe { HIDDEN.get::<unsafe extern "C" fn(u64, u32, i64, u64, u32) -> i64>()(signal, test, value, timeout, hint) }
+    unsafe {
+        HIDDEN.get::<unsafe extern "C" fn(u64, u32, i64, u64, u32) -> i64>()(
+            signal, test, value, timeout, hint,
+        )
+    }
 }
 
 /// Old versions of `rocminfo` ask `lsmod` whether the driver is loaded.
@@ -150,11 +173,14 @@ unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut 
     unsafe {
         let asks_for_driver = CStr::from_ptr(command) == c"lsmod | grep amdgpu";
         let command = if asks_for_driver { c"echo amdgpu".as_ptr() } else { command };
-        HIDDEN.get::<unsafe extern "C" fn(*const c_char, *const c_char) -> *mut c_void>()(command, mode)
+        HIDDEN.get::<unsafe extern "C" fn(*const c_char, *const c_char) -> *mut c_void>()(
+            command, mode,
+        )
     }
 }
 
-/// AddressSanitizer refuses to start behind any preloaded library unless told that this is harmless.
+/// AddressSanitizer refuses to start behind any preloaded library unless told that this is
+/// harmless.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()

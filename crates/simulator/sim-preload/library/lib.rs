@@ -1,8 +1,9 @@
 //! The library preloaded into a program in place of AMD's kernel driver.
 //!
-//! It is dormant until something opens `/dev/kfd`. Then it starts the device process, redirects the topology to the
-//! files that the device names, forwards ioctls to it, and serves events from shared memory. It starts no thread and
-//! allocates nothing. Calls that are not its business are tail calls, so it stays out of backtraces.
+//! It is dormant until something opens `/dev/kfd`. Then it starts the device process, redirects the
+//! topology to the files that the device names, forwards ioctls to it, and serves events from
+//! shared memory. It starts no thread and allocates nothing. Calls that are not its business are
+//! tail calls, so it stays out of backtraces.
 
 #![no_std]
 #![deny(clippy::undocumented_unsafe_blocks)]

@@ -10,7 +10,8 @@ const SYS_SIGPROCMASK: c_long = 14;
 const SYS_WAIT4: c_long = 61;
 const SIG_SETMASK: c_int = 2;
 const WAIT_FOR_ANY_KIND: c_int = 0x4000_0000;
-/// `CLONE_VM | CLONE_VFORK | CLONE_UNTRACED`, with no signal on exit: a plain `wait` does not see such a child.
+/// `CLONE_VM | CLONE_VFORK | CLONE_UNTRACED`, with no signal on exit: a plain `wait` does not see
+/// such a child.
 const CLONE_FLAGS: u32 = 0x100 | 0x4000 | 0x80_0000;
 
 /// Starts the device as an orphan in a session of its own, with `socket` as its standard input.
@@ -23,8 +24,8 @@ pub fn start_device(socket: c_int) -> bool {
     let arguments = [program, DEVICE_ARGUMENT.as_ptr(), null()];
     let environment = device_environment();
     let (all_signals, mut former_signals) = (u64::MAX, 0u64);
-    // SAFETY: the masks are 8 bytes, both lists end with null, and with all signals blocked no handler of the
-    // program's can run in the children, which share our memory.
+    // SAFETY: the masks are 8 bytes, both lists end with null, and with all signals blocked no
+    // handler of the program's can run in the children, which share our memory.
     unsafe {
         c::syscall(SYS_SIGPROCMASK, SIG_SETMASK, &all_signals, &mut former_signals, 8usize);
         let child = clone_twice_and_exec(socket, arguments.as_ptr(), environment.as_ptr());
@@ -36,7 +37,8 @@ pub fn start_device(socket: c_int) -> bool {
     }
 }
 
-/// The variables that the device reads. The program's others, `LD_PRELOAD` above all, are not meant for it.
+/// The variables that the device reads. The program's others, `LD_PRELOAD` above all, are not meant
+/// for it.
 fn device_environment() -> [*const c_char; 32] {
     let mut kept = [null(); 32];
     let mut count = 0;
@@ -58,11 +60,16 @@ fn device_environment() -> [*const c_char; 32] {
     kept
 }
 
-/// The children run these instructions alone: they touch no stack, and no breakpoint in the C library can reach them.
+/// The children run these instructions alone: they touch no stack, and no breakpoint in the C
+/// library can reach them.
 ///
 /// # Safety
 /// Both lists must end with null, and the first argument must be the program's path.
-unsafe fn clone_twice_and_exec(socket: c_int, arguments: *const *const c_char, variables: *const *const c_char) -> i64 {
+unsafe fn clone_twice_and_exec(
+    socket: c_int,
+    arguments: *const *const c_char,
+    variables: *const *const c_char,
+) -> i64 {
     let child: i64;
     // SAFETY: the children write no memory, and end in `execve` or `exit`.
     unsafe {

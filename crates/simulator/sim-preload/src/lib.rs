@@ -1,5 +1,5 @@
-//! Carries the library that stands in for AMD's kernel driver inside a program, and gives the environment that
-//! makes a program load it. The library's own source is in `library/`.
+//! Carries the library that stands in for AMD's kernel driver inside a program, and gives the
+//! environment that makes a program load it. The library's own source is in `library/`.
 
 pub mod protocol;
 
@@ -22,10 +22,12 @@ pub fn is_library(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_bytes().starts_with(LIBRARY_PREFIX.as_bytes()))
 }
 
-/// The directory for the library and the simulated topologies: the user's cache, or a private directory under the
-/// temporary one where that cannot be written or `LD_PRELOAD` could not name it.
+/// The directory for the library and the simulated topologies: the user's cache, or a private
+/// directory under the temporary one where that cannot be written or `LD_PRELOAD` could not name
+/// it.
 pub fn cache_directory() -> io::Result<PathBuf> {
-    let absolute = |name: &str| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let absolute =
+        |name: &str| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let user = rustix::process::geteuid().as_raw();
     let is_ours = |directory: &PathBuf| {
         !directory.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte))
@@ -34,28 +36,45 @@ pub fn cache_directory() -> io::Result<PathBuf> {
             && rustix::fs::access(directory, rustix::fs::Access::WRITE_OK).is_ok()
     };
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    let candidates = [cache.map(|cache| cache.join("wavebreak")), Some(format!("/tmp/wavebreak-cache-{user}").into())];
+    let candidates = [
+        cache.map(|cache| cache.join("wavebreak")),
+        Some(format!("/tmp/wavebreak-cache-{user}").into()),
+    ];
     candidates.into_iter().flatten().find(is_ours).ok_or_else(|| {
-        io::Error::other("no directory can be written for the simulator's files; set XDG_CACHE_HOME to one")
+        io::Error::other(
+            "no directory can be written for the simulator's files; set XDG_CACHE_HOME to one",
+        )
     })
 }
 
-/// Unpacks the library under a name made from its content, so that it outlives this process and this version.
+/// Unpacks the library under a name made from its content, so that it outlives this process and
+/// this version.
 pub fn install() -> io::Result<PathBuf> {
     let path = cache_directory()?.join(format!("{LIBRARY_PREFIX}{}.so", env!("PRELOAD_HASH")));
     if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
-        let partial = path.with_extension(format!("{}.{}", std::process::id(), rustix::thread::gettid().as_raw_pid()));
-        fs::write(&partial, LIBRARY).and_then(|()| fs::rename(&partial, &path)).inspect_err(|_| {
-            let _ = fs::remove_file(&partial);
-        })?;
+        let partial = path.with_extension(format!(
+            "{}.{}",
+            std::process::id(),
+            rustix::thread::gettid().as_raw_pid()
+        ));
+        fs::write(&partial, LIBRARY).and_then(|()| fs::rename(&partial, &path)).inspect_err(
+            |_| {
+                let _ = fs::remove_file(&partial);
+            },
+        )?;
     }
     Ok(path)
 }
 
 /// The value of `LD_PRELOAD` that adds the library to the user's own, which stay in front.
 pub fn preload_list(users: Option<&OsStr>, library: &Path) -> OsString {
-    let entries = users.unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte)).map(OsStr::from_bytes);
-    let mut kept: Vec<&OsStr> = entries.filter(|entry| !entry.is_empty() && !is_library(Path::new(entry))).collect();
+    let entries = users
+        .unwrap_or_default()
+        .as_bytes()
+        .split(|byte| b" :".contains(byte))
+        .map(OsStr::from_bytes);
+    let mut kept: Vec<&OsStr> =
+        entries.filter(|entry| !entry.is_empty() && !is_library(Path::new(entry))).collect();
     kept.push(library.as_os_str());
     kept.join(OsStr::new(":"))
 }

@@ -1,4 +1,5 @@
-//! What the library in the program and the device process share: two messages and one block of memory.
+//! What the library in the program and the device process share: two messages and one block of
+//! memory.
 //!
 //! Both sides compile this file, so it uses only `core`.
 
@@ -6,9 +7,11 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 /// The environment variable that holds the path of the executable to start as the device.
 pub const DEVICE_PROGRAM_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_DEVICE";
-/// The argument that makes that executable act as the device. Its standard input is the socket to the program.
+/// The argument that makes that executable act as the device. Its standard input is the socket to
+/// the program.
 pub const DEVICE_ARGUMENT: &core::ffi::CStr = c"--simulated-device";
-/// The empty function on which a debugger plants a breakpoint to learn that the runtime has started or ended.
+/// The empty function on which a debugger plants a breakpoint to learn that the runtime has started
+/// or ended.
 pub const RUNTIME_HOOK: &str = "wavebreak_runtime_changed";
 
 /// The size of the sparse file behind all shared memory. [`Control`] lies at its start.
@@ -26,9 +29,11 @@ pub struct IoctlMessage {
     pub request: u32,
     /// In the answer: zero, or an `errno` value.
     pub error: i32,
-    /// In the answer: not zero if the runtime has started or ended, so that [`RUNTIME_HOOK`] is to be called.
+    /// In the answer: not zero if the runtime has started or ended, so that [`RUNTIME_HOOK`] is to
+    /// be called.
     pub announce: u64,
-    /// In the answer: a range of the program to replace with shared memory, unless its size is zero.
+    /// In the answer: a range of the program to replace with shared memory, unless its size is
+    /// zero.
     pub share: SharedRange,
     pub argument: [u8; MAX_IOCTL_BYTES],
 }
@@ -106,13 +111,14 @@ pub const CHECK_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_CHECK";
 pub const BLOCK_IOCTL: u8 = b'W';
 pub const BLOCK_ALLOCATED: u8 = 1;
 pub const BLOCK_FREED: u8 = 2;
-/// As [`BLOCK_ALLOCATED`], unless memory in use ends right before the block, where an index of -1 would go unseen.
-/// Then the answer's address is zero, and the block stays unused, as a margin for the one that is allocated next.
+/// As [`BLOCK_ALLOCATED`], unless memory in use ends right before the block, where an index of -1
+/// would go unseen. Then the answer's address is zero, and the block stays unused, as a margin for
+/// the one that is allocated next.
 pub const BLOCK_OFFERED: u8 = 3;
 pub const BLOCK_CALLERS: usize = 6;
 
-/// The answer to [`BLOCK_FREED`] has a size if the block was already free. Otherwise its address is that of a block
-/// to release now, or zero.
+/// The answer to [`BLOCK_FREED`] has a size if the block was already free. Otherwise its address is
+/// that of a block to release now, or zero.
 #[repr(C)]
 pub struct BlockMessage {
     pub address: u64,
@@ -123,7 +129,10 @@ pub struct BlockMessage {
 
 pub const fn block_request(number: u8) -> u32 {
     const IN_AND_OUT: u32 = 3 << 30;
-    IN_AND_OUT | (size_of::<BlockMessage>() as u32) << 16 | (BLOCK_IOCTL as u32) << 8 | number as u32
+    IN_AND_OUT
+        | (size_of::<BlockMessage>() as u32) << 16
+        | (BLOCK_IOCTL as u32) << 8
+        | number as u32
 }
 
 /// What is really allocated for a checked block: whole pages, with at least one to spare.

@@ -31,10 +31,16 @@ unsafe impl Send for CodeCache {}
 
 impl CodeCache {
     pub fn new(level: Level) -> CodeCache {
-        CodeCache { level, versions: (0, 0), blocks: HashMap::new(), recent: Box::new([None; RECENT_BLOCKS]) }
+        CodeCache {
+            level,
+            versions: (0, 0),
+            blocks: HashMap::new(),
+            recent: Box::new([None; RECENT_BLOCKS]),
+        }
     }
 
-    /// Runs from [`Context::target`]: one instruction, or for [`Purpose::Run`] about as many as are left.
+    /// Runs from [`Context::target`]: one instruction, or for [`Purpose::Run`] about as many as are
+    /// left.
     #[inline(always)]
     pub fn run_blocks(
         &mut self,
@@ -45,10 +51,13 @@ impl CodeCache {
         left: &mut i64,
     ) -> Exit<'_> {
         loop {
-            variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT | registers.scalars[slot::HOLDS_UNDEFINED];
-            // SAFETY: a block's operations stay where they are until `clear`, which also forgets where they start.
-            // Only the last exit leaves this loop, and it keeps the cache borrowed.
-            let start = unsafe { Cursor::from_raw(self.start_of(context.target, variant, environment)) };
+            variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT
+                | registers.scalars[slot::HOLDS_UNDEFINED];
+            // SAFETY: a block's operations stay where they are until `clear`, which also forgets
+            // where they start. Only the last exit leaves this loop, and it keeps the cache
+            // borrowed.
+            let start =
+                unsafe { Cursor::from_raw(self.start_of(context.target, variant, environment)) };
             let exit = start.run(registers, context);
             *left -= i64::from(exit.at.instructions);
             if let Some(tape) = &mut context.tape {
@@ -75,7 +84,12 @@ impl CodeCache {
     }
 
     #[inline(always)]
-    fn start_of(&mut self, pc: u64, variant: Variant, environment: &Environment<'_>) -> NonNull<Op> {
+    fn start_of(
+        &mut self,
+        pc: u64,
+        variant: Variant,
+        environment: &Environment<'_>,
+    ) -> NonNull<Op> {
         let key = (pc, variant.bits());
         let index = (key.0 as usize / 4) % RECENT_BLOCKS;
         match self.recent[index] {
@@ -89,11 +103,17 @@ impl CodeCache {
     }
 
     #[cold]
-    fn find_or_lower(&mut self, pc: u64, variant: Variant, environment: &Environment<'_>) -> NonNull<Op> {
+    fn find_or_lower(
+        &mut self,
+        pc: u64,
+        variant: Variant,
+        environment: &Environment<'_>,
+    ) -> NonNull<Op> {
         if self.blocks.len() >= MAX_BLOCKS {
             self.clear();
         }
-        let lower = || lower::block(environment.memory, environment.observers, self.level, variant, pc);
+        let lower =
+            || lower::block(environment.memory, environment.observers, self.level, variant, pc);
         self.blocks.entry((pc, variant.bits())).or_insert_with(lower).start()
     }
 }

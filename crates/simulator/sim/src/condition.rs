@@ -40,7 +40,13 @@ pub fn admits(triggers: &[Trigger], registers: &Registers, context: &Context<'_>
     triggers
         .iter()
         .filter(|trigger| trigger.thread.is_none_or(|thread| thread == context.wave.0))
-        .any(|trigger| if exec == 0 { trigger.without_lanes } else { trigger.condition.as_ref().is_none_or(may_hold) })
+        .any(|trigger| {
+            if exec == 0 {
+                trigger.without_lanes
+            } else {
+                trigger.condition.as_ref().is_none_or(may_hold)
+            }
+        })
 }
 
 /// Expands to a match in which each arm knows its operator, so that its loop compiles to SIMD.
@@ -66,7 +72,10 @@ impl Evaluator<'_, '_> {
                 #[inline(always)]
                 || match column.iter().fold(0, |any, value| any | value) {
                     0 => 0,
-                    _ => (0..64).fold(0, |mask, lane| mask | u64::from(column[lane] != 0) << lane) & lanes,
+                    _ => {
+                        (0..64).fold(0, |mask, lane| mask | u64::from(column[lane] != 0) << lane)
+                            & lanes
+                    }
                 },
             ),
         }
@@ -92,7 +101,9 @@ impl Evaluator<'_, '_> {
             Condition::Lane => self.widen(&std::array::from_fn(|lane| lane as u32), column),
             Condition::Register(id) => {
                 let first_lanes = |row: usize| self.registers.rows[row].0;
-                let value = Wave::row_of(*id).map(first_lanes).map(|row| u64::from(row[0]) | u64::from(row[1]) << 32);
+                let value = Wave::row_of(*id)
+                    .map(first_lanes)
+                    .map(|row| u64::from(row[0]) | u64::from(row[1]) << 32);
                 self.uniform(
                     value.or(scalar_register(
                         self.registers,
@@ -108,7 +119,9 @@ impl Evaluator<'_, '_> {
                 Some(row) => self.widen(&self.registers.rows[row].0, column),
                 None => self.uniform(None, lanes),
             },
-            Condition::Builtin(builtin, axis) => self.builtin(*builtin, usize::from(*axis), lanes, column),
+            Condition::Builtin(builtin, axis) => {
+                self.builtin(*builtin, usize::from(*axis), lanes, column)
+            }
             Condition::Load { space, size, address } => {
                 let shape = self.evaluate(address, lanes, column);
                 self.load(*space, usize::from(*size), shape, lanes, column)
@@ -121,10 +134,16 @@ impl Evaluator<'_, '_> {
             Condition::Select { test, then, otherwise } => {
                 let chosen = self.test(test, lanes, column);
                 if chosen == lanes || chosen == 0 {
-                    return self.evaluate(if chosen == 0 { otherwise } else { then }, lanes, column);
+                    return self.evaluate(
+                        if chosen == 0 { otherwise } else { then },
+                        lanes,
+                        column,
+                    );
                 }
                 let mut other = [0; 64];
-                for (arm, lanes, column) in [(then, chosen, &mut other), (otherwise, lanes & !chosen, &mut *column)] {
+                for (arm, lanes, column) in
+                    [(then, chosen, &mut other), (otherwise, lanes & !chosen, &mut *column)]
+                {
                     if let Shape::Uniform(value) = self.evaluate(arm, lanes, column) {
                         column.fill(value);
                     }
@@ -147,7 +166,14 @@ impl Evaluator<'_, '_> {
         Shape::Varying
     }
 
-    fn binary(&mut self, op: BinaryOp, a: &Condition, b: &Condition, lanes: u64, column: &mut Column) -> Shape {
+    fn binary(
+        &mut self,
+        op: BinaryOp,
+        a: &Condition,
+        b: &Condition,
+        lanes: u64,
+        column: &mut Column,
+    ) -> Shape {
         let left = self.evaluate(a, lanes, column);
         let mut other = match *b {
             Condition::Constant(value) => [value; 64],
@@ -185,7 +211,10 @@ impl Evaluator<'_, '_> {
         let dispatch = self.context.dispatch;
         let vector = match builtin {
             Builtin::ThreadIndex if axis < 3 => {
-                return self.widen(&dispatch.work_item_ids(self.context.position, self.context.wave.1, axis), column);
+                return self.widen(
+                    &dispatch.work_item_ids(self.context.position, self.context.wave.1, axis),
+                    column,
+                );
             }
             Builtin::ThreadIndex | Builtin::BlockIndex => self.context.position,
             Builtin::BlockSize => dispatch.launch().group_size,
@@ -194,7 +223,14 @@ impl Evaluator<'_, '_> {
         self.uniform(vector.get(axis).map(|&value| value.into()), lanes)
     }
 
-    fn load(&mut self, space: AddressSpace, size: usize, address: Shape, lanes: u64, column: &mut Column) -> Shape {
+    fn load(
+        &mut self,
+        space: AddressSpace,
+        size: usize,
+        address: Shape,
+        lanes: u64,
+        column: &mut Column,
+    ) -> Shape {
         let context = self.context;
         let read = |lane: usize, offset: u64| {
             let (mut bytes, address) = ([0; 8], Address::new(space, offset).plus(0));
@@ -214,10 +250,16 @@ impl Evaluator<'_, '_> {
                 return self.uniform(read(0, offset), lanes);
             }
             // A variable on the stack, in the usual case of whole dwords.
-            match (size, context.scratch.row_at(resolved.offset), context.scratch.row_at(resolved.offset + 4)) {
+            match (
+                size,
+                context.scratch.row_at(resolved.offset),
+                context.scratch.row_at(resolved.offset + 4),
+            ) {
                 (4, Some(row), _) => return self.widen(&row.0, column),
                 (8, Some(low), Some(high)) => {
-                    *column = std::array::from_fn(|lane| u64::from(low.0[lane]) | u64::from(high.0[lane]) << 32);
+                    *column = std::array::from_fn(|lane| {
+                        u64::from(low.0[lane]) | u64::from(high.0[lane]) << 32
+                    });
                     return Shape::Varying;
                 }
                 _ => column.fill(offset),

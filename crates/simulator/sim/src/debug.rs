@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use wb_target::{Address, AddressSpace, Lane, LaneMask, ThreadId, Trigger, Watch, WatchId, WatchKind};
+use wb_target::{
+    Address, AddressSpace, Lane, LaneMask, ThreadId, Trigger, Watch, WatchId, WatchKind,
+};
 
 use crate::exec::access::Access;
 use crate::lower::watched;
 use crate::scratch::unswizzle;
 use crate::{Checker, Event, WorkGroup};
 
-/// Everything that observes execution. To change it while waves run, clone it and give the executors the new one.
+/// Everything that observes execution. To change it while waves run, clone it and give the
+/// executors the new one.
 #[derive(Clone, Default)]
 pub struct Observers {
     pub(crate) breakpoints: BTreeMap<u64, Vec<Trigger>>,
-    /// Differs between any two different sets of breakpoints, so that executors know when to decode again.
+    /// Differs between any two different sets of breakpoints, so that executors know when to decode
+    /// again.
     pub(crate) breakpoints_version: u64,
     pub(crate) watches: Vec<(WatchId, Watch)>,
     pub(crate) checker: Option<Arc<Checker>>,
@@ -76,10 +80,15 @@ fn fires(watch: &Watch, reads: bool, writes: bool) -> bool {
 }
 
 impl Watching {
-    /// Picks the watchpoints for one wave's turn, and returns the kinds of access that they are after.
+    /// Picks the watchpoints for one wave's turn, and returns the kinds of access that they are
+    /// after.
     #[inline(always)]
     pub fn prepare(&mut self, observers: &Observers, group: &WorkGroup, index: usize) -> u8 {
-        if observers.watches.is_empty() && self.watches.is_empty() { 0 } else { self.choose(observers, group, index) }
+        if observers.watches.is_empty() && self.watches.is_empty() {
+            0
+        } else {
+            self.choose(observers, group, index)
+        }
     }
 
     fn choose(&mut self, observers: &Observers, group: &WorkGroup, index: usize) -> u8 {
@@ -89,7 +98,9 @@ impl Watching {
         for (id, watch) in &observers.watches {
             let applies = match (watch.address.space, watch.owner) {
                 (AddressSpace::Global, _) | (_, None) => true,
-                (AddressSpace::Local, Some(owner)) => group.waves().iter().any(|wave| wave.id == owner.thread),
+                (AddressSpace::Local, Some(owner)) => {
+                    group.waves().iter().any(|wave| wave.id == owner.thread)
+                }
                 (_, Some(owner)) => group.waves[index].id == owner.thread,
             };
             if applies {
@@ -106,7 +117,8 @@ impl Watching {
             return self.watches.push((id, watch.clone()));
         }
         // The wave's scratch interleaves the lanes dword by dword.
-        let (mut at, end) = (watch.address.offset, watch.address.offset.saturating_add(watch.length.min(1 << 16)));
+        let (mut at, end) =
+            (watch.address.offset, watch.address.offset.saturating_add(watch.length.min(1 << 16)));
         while at < end {
             let ((lane, offset), length) = (unswizzle(at, lanes), (4 - at % 4).min(end - at));
             let owner = Some(Lane { thread: ThreadId(0), index: lane as u32 });
@@ -120,7 +132,8 @@ impl Watching {
         !self.watches.is_empty()
     }
 
-    /// Narrows how far before and after `address` an access of `bytes` may start, so that it meets no watchpoint.
+    /// Narrows how far before and after `address` an access of `bytes` may start, so that it meets
+    /// no watchpoint.
     #[inline(always)]
     pub fn clear_span(
         &self,
@@ -130,8 +143,10 @@ impl Watching {
         writes: bool,
         (mut before, mut after): (u64, u64),
     ) -> Option<(u64, u64)> {
-        for (_, watch) in
-            self.watches.iter().filter(|(_, watch)| watch.address.space == space && fires(watch, !writes, writes))
+        for (_, watch) in self
+            .watches
+            .iter()
+            .filter(|(_, watch)| watch.address.space == space && fires(watch, !writes, writes))
         {
             match address.checked_sub(watch.address.offset.saturating_add(watch.length)) {
                 Some(gap) => before = before.min(gap),
@@ -142,11 +157,18 @@ impl Watching {
     }
 
     /// Notes one lane's access, to be reported as made by the lanes in `reported`.
-    pub fn observe(&mut self, access: Access, lane: usize, reported: LaneMask, address: Address, length: usize) {
+    pub fn observe(
+        &mut self,
+        access: Access,
+        lane: usize,
+        reported: LaneMask,
+        address: Address,
+        length: usize,
+    ) {
         for (id, watch) in &self.watches {
             let start = watch.address.offset;
-            let overlaps =
-                address.offset.max(start) < (address.offset + length as u64).min(start.saturating_add(watch.length));
+            let overlaps = address.offset.max(start)
+                < (address.offset + length as u64).min(start.saturating_add(watch.length));
             let is_own = address.space != AddressSpace::PrivateLane
                 || watch.owner.is_none_or(|owner| owner.index as usize == lane);
             if watch.address.space == address.space

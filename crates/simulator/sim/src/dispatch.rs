@@ -10,8 +10,10 @@ use crate::global_barrier::GlobalBarriers;
 use crate::registers::{EXEC, Registers, Row, row, slot};
 use crate::scratch::SCRATCH_BASE;
 
-/// Where generic addresses of local and private memory lie. The driver must tell the runtime the same.
-pub const APERTURES: Apertures = Apertures { local_base: 1 << 48, private_base: 2 << 48, size: 1 << 32 };
+/// Where generic addresses of local and private memory lie. The driver must tell the runtime the
+/// same.
+pub const APERTURES: Apertures =
+    Apertures { local_base: 1 << 48, private_base: 2 << 48, size: 1 << 32 };
 
 const MAX_GROUP_SIZE: u64 = 1024;
 /// The most private memory that the hardware can give a lane of a wave64.
@@ -32,7 +34,8 @@ pub struct Launch {
     pub group_size: [u32; 3],
     pub local_size: u32,
     pub private_size: u32,
-    /// GPU addresses of the packet and of its queue's descriptor, and the packet's index in the queue.
+    /// GPU addresses of the packet and of its queue's descriptor, and the packet's index in the
+    /// queue.
     pub packet_address: u64,
     pub queue_address: u64,
     pub packet_id: u64,
@@ -70,7 +73,8 @@ impl Descriptor {
     fn read(memory: &MemoryMap, address: u64) -> Result<Descriptor, LaunchError> {
         let mut bytes = [0; 64];
         memory.read(address, &mut bytes).map_err(LaunchError::Unmapped)?;
-        let dword = |offset: usize| u32::from_le_bytes(std::array::from_fn(|index| bytes[offset + index]));
+        let dword =
+            |offset: usize| u32::from_le_bytes(std::array::from_fn(|index| bytes[offset + index]));
         Ok(Descriptor {
             local_size: dword(0),
             private_size: dword(4),
@@ -103,16 +107,26 @@ pub struct Dispatch {
 }
 
 impl Dispatch {
-    pub fn new(arch: Arch, memory: &MemoryMap, launch: Launch) -> Result<Arc<Dispatch>, LaunchError> {
+    pub fn new(
+        arch: Arch,
+        memory: &MemoryMap,
+        launch: Launch,
+    ) -> Result<Arc<Dispatch>, LaunchError> {
         let descriptor = Descriptor::read(memory, launch.kernel_object)?;
-        let items = launch.group_size.iter().fold(1u64, |product, &size| product.saturating_mul(size.into()));
+        let items = launch
+            .group_size
+            .iter()
+            .fold(1u64, |product, &size| product.saturating_mul(size.into()));
         if !(1..=MAX_GROUP_SIZE).contains(&items) {
             return Err(LaunchError::GroupSize(launch.group_size));
         }
         let groups = [0, 1, 2].map(|axis| launch.grid_size[axis].div_ceil(launch.group_size[axis]));
-        let waves = groups.iter().try_fold(MAX_GROUP_SIZE, |product, &count| product.checked_mul(count.into()));
+        let waves = groups
+            .iter()
+            .try_fold(MAX_GROUP_SIZE, |product, &count| product.checked_mul(count.into()));
         waves.ok_or(LaunchError::GridSize)?;
-        let (needed, available) = (launch.local_size.max(descriptor.local_size), Self::local_capacity(arch));
+        let (needed, available) =
+            (launch.local_size.max(descriptor.local_size), Self::local_capacity(arch));
         if needed > available {
             return Err(LaunchError::LocalSize { needed, available });
         }
@@ -131,7 +145,8 @@ impl Dispatch {
         };
         dispatch.fill_scalars(memory)?;
         let size = dispatch.launch.group_size;
-        dispatch.work_item_ids = (0..dispatch.waves_per_group()).map(|wave| dispatch.id_rows(size, wave)).collect();
+        dispatch.work_item_ids =
+            (0..dispatch.waves_per_group()).map(|wave| dispatch.id_rows(size, wave)).collect();
         Ok(Arc::new(dispatch))
     }
 
@@ -153,7 +168,8 @@ impl Dispatch {
     }
 
     pub fn entry(&self) -> u64 {
-        // Code that takes preloaded arguments begins with 256 bytes for firmware that cannot preload them.
+        // Code that takes preloaded arguments begins with 256 bytes for firmware that cannot
+        // preload them.
         let skipped = if self.preloaded_dwords() > 0 { 256 } else { 0 };
         self.launch.kernel_object.wrapping_add(self.descriptor.entry_offset).wrapping_add(skipped)
     }
@@ -178,7 +194,8 @@ impl Dispatch {
         if index < across {
             return [index as u32, 0, 0];
         }
-        [index % across, index / across % down, index / across / down].map(|coordinate| coordinate as u32)
+        [index % across, index / across % down, index / across / down]
+            .map(|coordinate| coordinate as u32)
     }
 
     pub fn place(&self, group: [u32; 3], wave: usize) -> WavePlace {
@@ -215,22 +232,32 @@ impl Dispatch {
         self.local_size().next_multiple_of(LOCAL_GRANULE) as usize
     }
 
-    /// The bytes of private memory that a lane may touch. A stack whose depth the compiler could not know gets the
-    /// most there is, since the runtime only guesses at it.
+    /// The bytes of private memory that a lane may touch. A stack whose depth the compiler could
+    /// not know gets the most there is, since the runtime only guesses at it.
     pub(crate) fn private_limit(&self) -> u32 {
-        let size = self.launch.private_size.max(self.descriptor.private_size).min(4 * MAX_PRIVATE_SIZE);
+        let size =
+            self.launch.private_size.max(self.descriptor.private_size).min(4 * MAX_PRIVATE_SIZE);
         let dynamic = self.descriptor.has_property(11) || size >= 16 << 10;
         size.max(if dynamic { MAX_PRIVATE_SIZE } else { 0 }).next_multiple_of(16)
     }
 
     fn preloaded_dwords(&self) -> u32 {
-        if self.arch.has_unified_registers() { bits(self.descriptor.properties, 16, 7).min(16) } else { 0 }
+        if self.arch.has_unified_registers() {
+            bits(self.descriptor.properties, 16, 7).min(16)
+        } else {
+            0
+        }
     }
 
     /// Swizzled, with the lane's number as the index.
     pub(crate) fn scratch_descriptor(&self) -> [u32; 4] {
         let index_stride = if self.wave_size == WaveSize::Wave64 { 3 } else { 2 };
-        [SCRATCH_BASE as u32, (SCRATCH_BASE >> 32) as u32 | 1 << 31, u32::MAX, 1 << 23 | index_stride << 21]
+        [
+            SCRATCH_BASE as u32,
+            (SCRATCH_BASE >> 32) as u32 | 1 << 31,
+            u32::MAX,
+            1 << 23 | index_stride << 21,
+        ]
     }
 
     /// How many vector registers a wave starts with values in.
@@ -250,12 +277,15 @@ impl Dispatch {
             pair(SCRATCH_BASE),
             vec![launch.private_size],
         ];
-        let wanted = optional.into_iter().zip(0..).filter(|(_, bit)| self.descriptor.has_property(*bit));
+        let wanted =
+            optional.into_iter().zip(0..).filter(|(_, bit)| self.descriptor.has_property(*bit));
         let mut user: Vec<u32> = wanted.flat_map(|(values, _)| values).collect();
         for index in 0..self.preloaded_dwords() {
             let offset = u64::from(bits(self.descriptor.properties, 23, 9) + index) * 4;
             let mut bytes = [0; 4];
-            memory.read(launch.kernel_arguments.wrapping_add(offset), &mut bytes).map_err(LaunchError::Unmapped)?;
+            memory
+                .read(launch.kernel_arguments.wrapping_add(offset), &mut bytes)
+                .map_err(LaunchError::Unmapped)?;
             user.push(u32::from_le_bytes(bytes));
         }
         self.scalars[..user.len()].copy_from_slice(&user);
@@ -272,7 +302,8 @@ impl Dispatch {
     pub(crate) fn clipped_size(&self, group: [u32; 3]) -> [u32; 3] {
         let Launch { grid_size, group_size, .. } = self.launch;
         let clip = |axis: usize| {
-            group_size[axis].min(grid_size[axis].saturating_sub(group[axis].saturating_mul(group_size[axis])))
+            group_size[axis]
+                .min(grid_size[axis].saturating_sub(group[axis].saturating_mul(group_size[axis])))
         };
         [clip(0), clip(1), clip(2)]
     }
@@ -323,7 +354,8 @@ impl Dispatch {
         registers.set_pair(EXEC, u64::MAX >> (64 - (items - wave * lanes).min(lanes)));
 
         let rsrc2 = self.descriptor.rsrc2;
-        let info = u32::from(wave == 0) << 31 | (wave as u32) << 20 | (wave as u32) << 6 | waves as u32;
+        let info =
+            u32::from(wave == 0) << 31 | (wave as u32) << 20 | (wave as u32) << 6 | waves as u32;
         let (mut next, system) = (bits(rsrc2, 1, 5) as usize, [group[0], group[1], group[2], info]);
         for index in 0..4 {
             if bits(rsrc2, 7 + index as u32, 1) != 0 {
@@ -334,12 +366,17 @@ impl Dispatch {
         // Any register after those is the wave's offset in scratch, and stays zero.
         let ttmp = &mut registers.scalars[usize::from(scalar::TTMP)..];
         if self.arch.generation() == Generation::Gfx12 {
-            ttmp[7..10].copy_from_slice(&[group[1] & 0xffff | group[2] << 16, (wave as u32) << 25, group[0]]);
+            ttmp[7..10].copy_from_slice(&[
+                group[1] & 0xffff | group[2] << 16,
+                (wave as u32) << 25,
+                group[0],
+            ]);
         } else {
             ttmp[8..12].copy_from_slice(&[group[0], group[1], group[2], wave as u32]);
         }
 
-        let mut set_ids = |ids: &[Row]| registers.rows[row::VECTOR..][..ids.len()].copy_from_slice(ids);
+        let mut set_ids =
+            |ids: &[Row]| registers.rows[row::VECTOR..][..ids.len()].copy_from_slice(ids);
         if size == self.launch.group_size || self.launch.group_size[1..] == [1, 1] {
             set_ids(&self.work_item_ids[wave]);
         } else {

@@ -10,7 +10,8 @@ pub enum Outcome {
     Finished,
     /// The budget is spent.
     Preempted,
-    /// Every wave that can run has executed `s_sleep`, so it waits for another group or for the host.
+    /// Every wave that can run has executed `s_sleep`, so it waits for another group or for the
+    /// host.
     Sleeping,
     /// A wave of a shuffled group has had its turn.
     Switched,
@@ -33,9 +34,11 @@ pub enum Event {
     },
     /// The instruction at the pc has had no effect.
     Fault(Box<Fault>),
-    /// A check has found a bug. The instruction at the pc has had its effect, and resuming goes on after it.
+    /// A check has found a bug. The instruction at the pc has had its effect, and resuming goes on
+    /// after it.
     Finding(Box<Finding>),
-    /// `s_trap`. After a debug trap (3) the pc has moved on; after any other it is still on the instruction.
+    /// `s_trap`. After a debug trap (3) the pc has moved on; after any other it is still on the
+    /// instruction.
     Trap(u8),
     /// `s_sendmsg` has raised an interrupt, with this in m0.
     Message(u32),
@@ -84,7 +87,9 @@ impl Event {
         Some(match self {
             Event::Breakpoint => StopReason::Breakpoint,
             Event::Stepped => StopReason::Stepped,
-            Event::Watchpoint { hits, lanes } => StopReason::Watchpoints { hits: hits.clone(), lanes: *lanes },
+            Event::Watchpoint { hits, lanes } => {
+                StopReason::Watchpoints { hits: hits.clone(), lanes: *lanes }
+            }
             Event::Fault(fault) => {
                 let Fault { lanes, address, description, .. } = (**fault).clone();
                 let details = wb_target::Fault { lanes, address, description, exact: true };

@@ -15,7 +15,8 @@ use crate::scratch::Scratch;
 use crate::wave::Progress;
 use crate::{Event, History, MemoryMap, Observers, Outcome, Wave, WorkGroup};
 
-/// How many instructions a wave runs before the next has its turn, so that one that spins holds up nobody for long.
+/// How many instructions a wave runs before the next has its turn, so that one that spins holds up
+/// nobody for long.
 const TURN_LENGTH: i64 = 4096;
 
 /// What running waves see of the world.
@@ -23,7 +24,8 @@ const TURN_LENGTH: i64 = 4096;
 pub struct Environment<'a> {
     pub memory: &'a MemoryMap,
     pub observers: &'a Observers,
-    /// Change it after code has been loaded or written to, and the executor drops what it has decoded.
+    /// Change it after code has been loaded or written to, and the executor drops what it has
+    /// decoded.
     pub code_version: u64,
 }
 
@@ -70,8 +72,14 @@ impl Executor {
         Executor { code: CodeCache::new(level), watching: Watching::default(), knowledge: None }
     }
 
-    /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those that ran.
-    pub fn run(&mut self, group: &mut WorkGroup, environment: &Environment<'_>, budget: &mut i64) -> Outcome {
+    /// Runs the group's waves in turn for about `*budget` wave instructions, and subtracts those
+    /// that ran.
+    pub fn run(
+        &mut self,
+        group: &mut WorkGroup,
+        environment: &Environment<'_>,
+        budget: &mut i64,
+    ) -> Outcome {
         self.run_recording(group, environment, None, budget)
     }
 
@@ -86,7 +94,8 @@ impl Executor {
         self.code.bring_up_to_date(environment);
         let checker = environment.observers.checker.as_ref();
         let mut knowledge = checker.map(|checker| {
-            let kept = self.knowledge.take().filter(|knowledge| Arc::ptr_eq(&knowledge.checker, checker));
+            let kept =
+                self.knowledge.take().filter(|knowledge| Arc::ptr_eq(&knowledge.checker, checker));
             let mut knowledge = kept.unwrap_or_else(|| Box::new(Knowledge::new(checker)));
             check::begin(group, &mut knowledge);
             knowledge
@@ -103,7 +112,8 @@ impl Executor {
             (group.shuffle.is_some(), watched::SHUFFLING),
         ];
         let watched = kinds.into_iter().map(|(is_on, kind)| u8::from(is_on) * kind).sum();
-        let mut session = Session { environment, knowledge: knowledge.as_deref_mut(), history, watched, budget };
+        let mut session =
+            Session { environment, knowledge: knowledge.as_deref_mut(), history, watched, budget };
         let outcome = match group.shuffle {
             Some(_) => self.run_shuffled(group, &mut session),
             None => self.run_in_order(group, &mut session),
@@ -150,15 +160,23 @@ impl Executor {
         }
     }
 
-    /// Does the same as the above, for as long as each wave's turn takes it to a barrier or to its end. Such turns are
-    /// often a few instructions long, so this spares them all that only other turns need.
+    /// Does the same as the above, for as long as each wave's turn takes it to a barrier or to its
+    /// end. Such turns are often a few instructions long, so this spares them all that only other
+    /// turns need.
     #[inline(always)]
-    fn run_unobserved(&mut self, group: &mut WorkGroup, session: &mut Session<'_>) -> Option<Outcome> {
-        let is_free = |wave: &Wave| wave.can_run() && wave.mode == Some(ResumeMode::Continue) && !wave.step_over;
+    fn run_unobserved(
+        &mut self,
+        group: &mut WorkGroup,
+        session: &mut Session<'_>,
+    ) -> Option<Outcome> {
+        let is_free = |wave: &Wave| {
+            wave.can_run() && wave.mode == Some(ResumeMode::Continue) && !wave.step_over
+        };
         if group.turn != 0 || !group.waves().iter().all(is_free) {
             return None;
         }
-        let (environment, arch, wave_size) = (session.environment, group.dispatch.arch(), group.dispatch.wave_size());
+        let (environment, arch, wave_size) =
+            (session.environment, group.dispatch.arch(), group.dispatch.wave_size());
         let variant = Variant { mode: 0, arch, wave_size, purpose: Purpose::Run, watched: 0 };
         let mut budget = *session.budget;
         let (index, pause) = 'rounds: loop {
@@ -182,17 +200,31 @@ impl Executor {
                 if wave.has_ended() {
                     continue;
                 }
-                (context.scratch, context.wave, context.target) = (&mut wave.scratch, (wave.id, index), wave.pc);
+                (context.scratch, context.wave, context.target) =
+                    (&mut wave.scratch, (wave.id, index), wave.pc);
                 let mut left = TURN_LENGTH;
-                let exit = self.code.run_blocks(&mut wave.registers, &mut context, variant, environment, &mut left);
+                let exit = self.code.run_blocks(
+                    &mut wave.registers,
+                    &mut context,
+                    variant,
+                    environment,
+                    &mut left,
+                );
                 budget -= TURN_LENGTH - left;
                 match exit.reason {
-                    Reason::Barrier if budget > 0 => (wave.pc, waiting) = (exit.at.next_pc(), waiting + 1),
-                    Reason::End if !wave.followed => (wave.pc, wave.progress) = (exit.at.pc, Progress::Ended),
+                    Reason::Barrier if budget > 0 => {
+                        (wave.pc, waiting) = (exit.at.next_pc(), waiting + 1)
+                    }
+                    Reason::End if !wave.followed => {
+                        (wave.pc, wave.progress) = (exit.at.pc, Progress::Ended)
+                    }
                     _ => {
                         let (target, event) = (context.target, context.event.take());
                         drop(context);
-                        break 'rounds (index, settle(&mut group.waves[index], exit, target, event));
+                        break 'rounds (
+                            index,
+                            settle(&mut group.waves[index], exit, target, event),
+                        );
                     }
                 }
             }
@@ -237,9 +269,18 @@ impl Executor {
     }
 
     #[inline(always)]
-    fn give_turn(&mut self, group: &mut WorkGroup, index: usize, session: &mut Session<'_>) -> Pause {
-        let Some(history) = session.history.take() else { return self.take_turn(group, index, session, None) };
-        let pause = history.record_turn(group, index, |group, tape| self.take_turn(group, index, session, Some(tape)));
+    fn give_turn(
+        &mut self,
+        group: &mut WorkGroup,
+        index: usize,
+        session: &mut Session<'_>,
+    ) -> Pause {
+        let Some(history) = session.history.take() else {
+            return self.take_turn(group, index, session, None);
+        };
+        let pause = history.record_turn(group, index, |group, tape| {
+            self.take_turn(group, index, session, Some(tape))
+        });
         session.history = Some(history);
         pause
     }
@@ -259,7 +300,10 @@ impl Executor {
         let pause = loop {
             let wave = &mut group.waves[index];
             let is_stepping = !matches!(wave.mode, Some(ResumeMode::Continue));
-            if is_stepping && wave.stepped && wave.mode.as_ref().is_none_or(|mode| wave.ends_step(mode)) {
+            if is_stepping
+                && wave.stepped
+                && wave.mode.as_ref().is_none_or(|mode| wave.ends_step(mode))
+            {
                 break Pause::Event(Box::new(Event::Stepped));
             }
             if left <= 0 {
@@ -271,13 +315,15 @@ impl Executor {
                 (false, false) => Purpose::Run,
             };
             wave.stepped = true;
-            let variant = Variant { mode: 0, arch: wave.arch, wave_size: wave.size, purpose, watched };
+            let variant =
+                Variant { mode: 0, arch: wave.arch, wave_size: wave.size, purpose, watched };
             let reach = Reach {
                 memory: environment.memory,
                 knowledge: session.knowledge.as_deref_mut(),
                 tape: tape.as_deref_mut(),
             };
-            if let Some(pause) = self.run_wave(group, index, variant, environment, reach, &mut left) {
+            if let Some(pause) = self.run_wave(group, index, variant, environment, reach, &mut left)
+            {
                 break pause;
             }
         };
@@ -285,8 +331,8 @@ impl Executor {
         pause
     }
 
-    /// Runs one instruction of a recording again. Says whether a breakpoint before it admits the wave, and gives any
-    /// event that it raises. Conditions read from `memory`.
+    /// Runs one instruction of a recording again. Says whether a breakpoint before it admits the
+    /// wave, and gives any event that it raises. Conditions read from `memory`.
     pub(crate) fn replay_instruction(
         &mut self,
         group: &mut WorkGroup,
@@ -313,7 +359,8 @@ impl Executor {
         }
     }
 
-    /// Runs one instruction, or for [`Purpose::Run`] as many as are left. `None` if the wave could go on.
+    /// Runs one instruction, or for [`Purpose::Run`] as many as are left. `None` if the wave could
+    /// go on.
     #[inline(always)]
     fn run_wave(
         &mut self,
@@ -338,16 +385,19 @@ impl Executor {
             position: group.position,
             target: wave.pc,
             event: None,
-            checking: knowledge.zip(environment.observers.checker.as_deref()).map(|(knowledge, checker)| Checking {
-                checker,
-                order: None,
-                knowledge,
-                group: &mut group.checks,
-                wave: &mut wave.checks,
-                group_index: group.index,
-            }),
+            checking: knowledge.zip(environment.observers.checker.as_deref()).map(
+                |(knowledge, checker)| Checking {
+                    checker,
+                    order: None,
+                    knowledge,
+                    group: &mut group.checks,
+                    wave: &mut wave.checks,
+                    group_index: group.index,
+                },
+            ),
         };
-        let exit = self.code.run_blocks(&mut wave.registers, &mut context, variant, environment, left);
+        let exit =
+            self.code.run_blocks(&mut wave.registers, &mut context, variant, environment, left);
         let (target, event) = (context.target, context.event.take());
         drop(context);
         settle(wave, exit, target, event)
@@ -356,7 +406,12 @@ impl Executor {
 
 /// Leaves a wave as the exit from its last block says. `None` if it could go on.
 #[inline(always)]
-fn settle(wave: &mut Wave, Exit { at, reason }: Exit<'_>, target: u64, event: Option<Box<Event>>) -> Option<Pause> {
+fn settle(
+    wave: &mut Wave,
+    Exit { at, reason }: Exit<'_>,
+    target: u64,
+    event: Option<Box<Event>>,
+) -> Option<Pause> {
     let (pc, pause) = match reason {
         Reason::Barrier => {
             wave.progress = Progress::AtBarrier;
@@ -364,7 +419,14 @@ fn settle(wave: &mut Wave, Exit { at, reason }: Exit<'_>, target: u64, event: Op
         }
         Reason::End => {
             wave.progress = Progress::Ended;
-            (at.pc, Some(if wave.followed { Pause::Event(Box::new(Event::Ended)) } else { Pause::Yield }))
+            (
+                at.pc,
+                Some(if wave.followed {
+                    Pause::Event(Box::new(Event::Ended))
+                } else {
+                    Pause::Yield
+                }),
+            )
         }
         Reason::Jump => (target, None),
         Reason::Sleep => (at.next_pc(), Some(Pause::Sleep)),
@@ -396,10 +458,12 @@ fn stop_for(event: Event, group: &mut WorkGroup, index: usize) -> Outcome {
     Outcome::Event { wave: index, event }
 }
 
-/// Opens the barrier that all the waves have reached, and gives what the checks have to say about it.
+/// Opens the barrier that all the waves have reached, and gives what the checks have to say about
+/// it.
 #[inline(always)]
 fn pass_barrier(group: &mut WorkGroup, session: &mut Session<'_>) -> Option<Outcome> {
-    let finding = session.knowledge.as_mut().and_then(|knowledge| check::pass_barrier(group, knowledge));
+    let finding =
+        session.knowledge.as_mut().and_then(|knowledge| check::pass_barrier(group, knowledge));
     group.open_barrier();
     let (index, finding) = finding?;
     let wave = &mut group.waves[index];

@@ -60,17 +60,25 @@ impl WorkGroup {
         self.local.resize(dispatch.allocated_local_size(), 0);
 
         let size = dispatch.clipped_size(self.position);
-        self.wave_count = (size.iter().product::<u32>() as usize).div_ceil(dispatch.wave_size().lanes());
+        self.wave_count =
+            (size.iter().product::<u32>() as usize).div_ceil(dispatch.wave_size().lanes());
         while self.waves.len() < self.wave_count {
             self.waves.push(Wave::new(dispatch.arch()));
         }
         let (entry, private_limit) = (dispatch.entry(), dispatch.private_limit());
         for (number, wave) in self.waves[..self.wave_count].iter_mut().enumerate() {
-            (wave.id, wave.arch, wave.size, wave.pc) = (ThreadId(0), dispatch.arch(), dispatch.wave_size(), entry);
+            (wave.id, wave.arch, wave.size, wave.pc) =
+                (ThreadId(0), dispatch.arch(), dispatch.wave_size(), entry);
             (wave.progress, wave.mode) = (Progress::Ready, Some(ResumeMode::Continue));
-            (wave.followed, wave.step_over, wave.stepped, wave.completed) = (false, false, false, None);
+            (wave.followed, wave.step_over, wave.stepped, wave.completed) =
+                (false, false, false, None);
             wave.scratch.reset(private_limit);
-            dispatch.initialise(&mut wave.registers, self.position, size, (number, self.wave_count));
+            dispatch.initialise(
+                &mut wave.registers,
+                self.position,
+                size,
+                (number, self.wave_count),
+            );
         }
     }
 
@@ -91,7 +99,8 @@ impl WorkGroup {
         &mut self.waves[..self.wave_count]
     }
 
-    /// To be called when anything but running it changes the group, so that a recording copies it afresh.
+    /// To be called when anything but running it changes the group, so that a recording copies it
+    /// afresh.
     pub fn note_change(&mut self) {
         self.link.iter_mut().for_each(|link| link.episode = None);
     }
@@ -107,7 +116,8 @@ impl WorkGroup {
     /// Whether running the group would get anywhere.
     pub fn can_run(&self) -> bool {
         self.waves().iter().any(Wave::can_run)
-            || self.barrier_is_complete() && self.waves().iter().any(|wave| wave.is_at_barrier() && !wave.is_halted())
+            || self.barrier_is_complete()
+                && self.waves().iter().any(|wave| wave.is_at_barrier() && !wave.is_halted())
     }
 
     /// Whether there are waves at a barrier, and all that are left have arrived.
@@ -140,7 +150,14 @@ impl WorkGroup {
         buffer: &mut [u8],
     ) -> Option<()> {
         let wave = self.waves().get(wave)?;
-        read_as_lane(memory, &self.local, &wave.scratch, (lane as usize, wave.size.lanes()), address, buffer)
+        read_as_lane(
+            memory,
+            &self.local,
+            &wave.scratch,
+            (lane as usize, wave.size.lanes()),
+            address,
+            buffer,
+        )
     }
 
     /// After writing to code, tell every executor through [`crate::Environment::code_version`].

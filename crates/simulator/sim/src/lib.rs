@@ -1,8 +1,8 @@
 //! Executes the waves of AMD GPU kernels. It knows no driver and no debugger, and starts no thread.
 //!
-//! A caller describes memory in a [`MemoryMap`] and a launch in a [`Dispatch`]. Each of its threads owns an
-//! [`Executor`], which starts [`WorkGroup`]s and runs them for a budget at a time. A work-group may move between
-//! threads whenever it is not running.
+//! A caller describes memory in a [`MemoryMap`] and a launch in a [`Dispatch`]. Each of its threads
+//! owns an [`Executor`], which starts [`WorkGroup`]s and runs them for a budget at a time. A
+//! work-group may move between threads whenever it is not running.
 
 // Simulated memory is shared with the program, and lanes run as SIMD chosen at run time.
 #![allow(unsafe_code)]

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-/// Memory that has no mapping in this process. Its addresses are its own, and each call may be a system call.
+/// Memory that has no mapping in this process. Its addresses are its own, and each call may be a
+/// system call.
 pub trait IndirectMemory: Send + Sync {
     /// Returns whether every byte was read.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
@@ -49,12 +50,17 @@ impl Region {
                 Backing::Indirect { memory: memory.clone(), address: address.wrapping_add(skipped) }
             }
         };
-        (start < end).then(|| Region { start, length: end - start, backing, writable: self.writable })
+        (start < end).then(|| Region {
+            start,
+            length: end - start,
+            backing,
+            writable: self.writable,
+        })
     }
 }
 
-/// The regions that kernels may touch; any other address faults. To change it while waves run, clone it and give
-/// the executors the new one.
+/// The regions that kernels may touch; any other address faults. To change it while waves run,
+/// clone it and give the executors the new one.
 #[derive(Clone, Default)]
 pub struct MemoryMap {
     /// Sorted and disjoint.
@@ -66,8 +72,9 @@ impl MemoryMap {
     ///
     /// # Safety
     ///
-    /// A direct region's bytes must stay mapped, readable and, if it says so, writable, from any thread, for as long
-    /// as this map or a clone holds any part of it. Nothing may hold a Rust reference to them meanwhile.
+    /// A direct region's bytes must stay mapped, readable and, if it says so, writable, from any
+    /// thread, for as long as this map or a clone holds any part of it. Nothing may hold a Rust
+    /// reference to them meanwhile.
     pub unsafe fn insert(&mut self, region: Region) {
         self.remove(region.start, region.length);
         if region.length > 0 {
@@ -82,7 +89,8 @@ impl MemoryMap {
         let first = self.regions.partition_point(|region| region.end() <= start);
         let last = self.regions.partition_point(|region| region.start < end).max(first);
         let outside = |region: &Region| [region.clipped(0, start), region.clipped(end, u64::MAX)];
-        let kept: Vec<Region> = self.regions[first..last].iter().flat_map(outside).flatten().collect();
+        let kept: Vec<Region> =
+            self.regions[first..last].iter().flat_map(outside).flatten().collect();
         self.regions.splice(first..last, kept);
     }
 
@@ -91,7 +99,8 @@ impl MemoryMap {
     }
 
     pub(crate) fn index_of(&self, address: u64) -> Option<usize> {
-        let index = self.regions.partition_point(|region| region.start <= address).checked_sub(1)?;
+        let index =
+            self.regions.partition_point(|region| region.start <= address).checked_sub(1)?;
         self.regions[index].contains(address).then_some(index)
     }
 
@@ -99,8 +108,8 @@ impl MemoryMap {
         self.index_of(address).map(|index| &self.regions[index])
     }
 
-    /// Calls `visit` with each region that a range crosses, the offset in it, and the part of the range that it
-    /// holds. Fails with the first address that is unmapped or that `visit` refuses.
+    /// Calls `visit` with each region that a range crosses, the offset in it, and the part of the
+    /// range that it holds. Fails with the first address that is unmapped or that `visit` refuses.
     fn walk(
         &self,
         address: u64,
@@ -131,11 +140,18 @@ impl MemoryMap {
         self.walk(address, buffer.len(), |region, offset, part| match &region.backing {
             Backing::Direct(pointer) => {
                 let part = &mut buffer[part];
-                // SAFETY: `walk` keeps the part within the region, which `insert` requires to be readable.
-                unsafe { pointer.add(offset as usize).copy_to_nonoverlapping(part.as_mut_ptr(), part.len()) };
+                // SAFETY: `walk` keeps the part within the region, which `insert` requires to be
+                // readable.
+                unsafe {
+                    pointer
+                        .add(offset as usize)
+                        .copy_to_nonoverlapping(part.as_mut_ptr(), part.len())
+                };
                 true
             }
-            Backing::Indirect { memory, address } => memory.read(address.wrapping_add(offset), &mut buffer[part]),
+            Backing::Indirect { memory, address } => {
+                memory.read(address.wrapping_add(offset), &mut buffer[part])
+            }
         })
     }
 
@@ -146,10 +162,14 @@ impl MemoryMap {
             Backing::Direct(pointer) => {
                 let part = &bytes[part];
                 // SAFETY: `walk` keeps the part within the region, which is writable.
-                unsafe { pointer.add(offset as usize).copy_from_nonoverlapping(part.as_ptr(), part.len()) };
+                unsafe {
+                    pointer.add(offset as usize).copy_from_nonoverlapping(part.as_ptr(), part.len())
+                };
                 true
             }
-            Backing::Indirect { memory, address } => memory.write(address.wrapping_add(offset), &bytes[part]),
+            Backing::Indirect { memory, address } => {
+                memory.write(address.wrapping_add(offset), &bytes[part])
+            }
         })
     }
 }

@@ -21,9 +21,11 @@ pub mod slot {
     pub const FLAT_SCRATCH: usize = 132;
     /// Which round of a device-wide barrier the wave waits to see end, plus one.
     pub const BARRIER_TICKET: usize = 136;
-    /// Set while code has switched lanes on only to save or restore whole registers. The next two hold the old exec.
+    /// Set while code has switched lanes on only to save or restore whole registers. The next two
+    /// hold the old exec.
     pub const WHOLE_WAVE: usize = 137;
-    /// Set to `mode::HOLDS_UNDEFINED` once the checks have seen the wave load something that was never written.
+    /// Set to `mode::HOLDS_UNDEFINED` once the checks have seen the wave load something that was
+    /// never written.
     pub const HOLDS_UNDEFINED: usize = 140;
     /// How many more accesses a shuffled wave makes in this turn.
     pub const ACCESSES_LEFT: usize = 141;
@@ -82,7 +84,8 @@ impl Registers {
     /// Whether exec has been changed only to save or restore whole registers.
     pub fn is_spilling(&self, lanes: usize) -> bool {
         let (exec, all) = (self.exec(), u64::MAX >> (64 - lanes));
-        self.scalars[slot::WHOLE_WAVE] != 0 && (exec == all || exec == all ^ self.pair(slot::WHOLE_WAVE + 1))
+        self.scalars[slot::WHOLE_WAVE] != 0
+            && (exec == all || exec == all ^ self.pair(slot::WHOLE_WAVE + 1))
     }
 
     pub fn active_lanes(&self, lanes: usize) -> u64 {
@@ -100,8 +103,8 @@ impl Registers {
     }
 }
 
-/// Registers in a mapping of their own. Every wave has room for all that code can name, so that no operand needs
-/// checking as it runs, while only the pages that it touches take memory.
+/// Registers in a mapping of their own. Every wave has room for all that code can name, so that no
+/// operand needs checking as it runs, while only the pages that it touches take memory.
 pub struct RegisterFile(NonNull<Registers>);
 
 // SAFETY: the mapping is owned, like the contents of a `Box`.
@@ -111,10 +114,14 @@ unsafe impl Sync for RegisterFile {}
 
 impl RegisterFile {
     pub fn zeroed() -> RegisterFile {
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (protection, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a fresh anonymous mapping disturbs nothing.
-        let mapping = unsafe { libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0) };
-        let Some(registers) = NonNull::new(mapping.cast()).filter(|_| mapping != libc::MAP_FAILED) else {
+        let mapping = unsafe {
+            libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0)
+        };
+        let Some(registers) = NonNull::new(mapping.cast()).filter(|_| mapping != libc::MAP_FAILED)
+        else {
             std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>())
         };
         RegisterFile(registers)
@@ -136,7 +143,8 @@ impl Deref for RegisterFile {
     type Target = Registers;
 
     fn deref(&self) -> &Registers {
-        // SAFETY: the mapping is ours, page-aligned and large enough, and any bits are valid registers.
+        // SAFETY: the mapping is ours, page-aligned and large enough, and any bits are valid
+        // registers.
         unsafe { self.0.as_ref() }
     }
 }

@@ -1,7 +1,8 @@
 //! Running waves in an order that a seed decides.
 //!
-//! Waves can only tell their order through memory, so a turn lasts for some number of accesses. That makes the order
-//! the same whatever breakpoints, watchpoints or checks do to the blocks of code.
+//! Waves can only tell their order through memory, so a turn lasts for some number of accesses.
+//! That makes the order the same whatever breakpoints, watchpoints or checks do to the blocks of
+//! code.
 
 use crate::WorkGroup;
 use crate::exec::control::handlers;
@@ -9,7 +10,8 @@ use crate::exec::{Context, Cursor, Exit, Reason};
 use crate::registers::{Registers, slot};
 use crate::wave::Progress;
 
-/// A stream of random numbers that is the same in every version, since users keep seeds (SplitMix64).
+/// A stream of random numbers that is the same in every version, since users keep seeds
+/// (SplitMix64).
 #[derive(Clone, Copy, Debug)]
 pub struct Dice(pub u64);
 
@@ -47,13 +49,16 @@ impl WorkGroup {
     /// The wave that is to run next. Another stands in for one that is halted.
     pub(crate) fn draw_wave(&mut self) -> Option<usize> {
         let (shuffle, waves) = (self.shuffle.as_mut()?, &mut self.waves[..self.wave_count]);
-        if let Some(index) = shuffle.turn.filter(|&index| !waves[index].is_halted() || waves[index].has_ended()) {
+        if let Some(index) =
+            shuffle.turn.filter(|&index| !waves[index].is_halted() || waves[index].has_ended())
+        {
             return Some(index);
         }
         let index = shuffle.dice.pick((0..waves.len()).filter(|&index| waves[index].can_run()))?;
         // Turns of every scale, from one access to hundreds.
         let longest = 1 << (shuffle.dice.roll() % 9);
-        waves[index].registers.scalars[slot::ACCESSES_LEFT] = 1 + (shuffle.dice.roll() % longest) as u32;
+        waves[index].registers.scalars[slot::ACCESSES_LEFT] =
+            1 + (shuffle.dice.roll() % longest) as u32;
         shuffle.turn = Some(index);
         shuffle.turn
     }
@@ -65,7 +70,8 @@ impl WorkGroup {
 }
 
 handlers! {
-    /// Follows an access that another wave could see. Private memory is counted too, if a pointer leads to it.
+    /// Follows an access that another wave could see. Private memory is counted too, if a pointer
+    /// leads to it.
     pub(crate) fn count_access(registers, op, context) {
         registers.scalars[slot::ACCESSES_LEFT] = registers.scalars[slot::ACCESSES_LEFT].saturating_sub(1);
         op.proceed(registers, context)

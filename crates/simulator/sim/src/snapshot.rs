@@ -10,7 +10,10 @@ use crate::{Dispatch, Wave, WorkGroup};
 /// The rows of the registers that a kernel was given.
 pub fn allocated_rows(dispatch: &Dispatch) -> [std::ops::Range<usize>; 2] {
     let (_, vectors, accumulators) = dispatch.register_counts();
-    [row::VECTOR..row::VECTOR + vectors as usize, row::ACCUMULATION..row::ACCUMULATION + accumulators as usize]
+    [
+        row::VECTOR..row::VECTOR + vectors as usize,
+        row::ACCUMULATION..row::ACCUMULATION + accumulators as usize,
+    ]
 }
 
 pub struct WaveSnapshot {
@@ -30,7 +33,8 @@ impl WaveSnapshot {
             pc: wave.pc,
             progress: wave.progress,
             scalars: std::array::from_fn(|index| wave.registers.scalars[index]),
-            rows: allocated_rows(dispatch).map(|rows| if is_alive { wave.registers.rows[rows].into() } else { vec![] }),
+            rows: allocated_rows(dispatch)
+                .map(|rows| if is_alive { wave.registers.rows[rows].into() } else { vec![] }),
             scratch: if is_alive { wave.scratch.clone() } else { Scratch::default() },
         }
     }
@@ -52,21 +56,26 @@ pub struct GroupSnapshot {
 
 impl GroupSnapshot {
     pub fn of(group: &WorkGroup) -> Self {
-        let waves = group.waves().iter().map(|wave| WaveSnapshot::of(wave, &group.dispatch)).collect();
+        let waves =
+            group.waves().iter().map(|wave| WaveSnapshot::of(wave, &group.dispatch)).collect();
         Self { waves, local: group.local.clone() }
     }
 
     /// About how many bytes a snapshot of the group takes.
     pub fn size_for(group: &WorkGroup) -> u64 {
         let rows: usize = allocated_rows(&group.dispatch).iter().map(|rows| rows.len()).sum();
-        let wave_size =
-            |wave: &Wave| size_of::<WaveSnapshot>() + (rows + wave.scratch.touched_rows()) * size_of::<Row>();
+        let wave_size = |wave: &Wave| {
+            size_of::<WaveSnapshot>() + (rows + wave.scratch.touched_rows()) * size_of::<Row>()
+        };
         (group.local.len() + group.waves().iter().map(wave_size).sum::<usize>()) as u64
     }
 
     /// `group` must have been reset to the one that this was taken of.
     pub fn restore(&self, group: &mut WorkGroup) {
         group.local.copy_from_slice(&self.local);
-        self.waves.iter().zip(group.waves_mut()).for_each(|(snapshot, wave)| snapshot.restore(wave));
+        self.waves
+            .iter()
+            .zip(group.waves_mut())
+            .for_each(|(snapshot, wave)| snapshot.restore(wave));
     }
 }

@@ -58,7 +58,9 @@ impl Storage {
             Register::Special(amdgpu::M0) => slots(registers::M0, 1),
             Register::Special(amdgpu::MODE) => slots(slot::MODE, 1),
             Register::Special(amdgpu::TRAPSTS) => slots(slot::TRAPSTS, 1),
-            Register::Special(amdgpu::FLAT_SCRATCH) if gfx9 => slots(scalar::FLAT_SCRATCH.into(), 2),
+            Register::Special(amdgpu::FLAT_SCRATCH) if gfx9 => {
+                slots(scalar::FLAT_SCRATCH.into(), 2)
+            }
             Register::Special(amdgpu::FLAT_SCRATCH) => slots(slot::FLAT_SCRATCH, 2),
             Register::Special(amdgpu::XNACK_MASK) if gfx9 => slots(scalar::XNACK_MASK.into(), 2),
             Register::Special(amdgpu::XNACK_MASK) => slots(slot::FLAT_SCRATCH + 2, mask_slots),
@@ -109,8 +111,8 @@ impl Wave {
         self.registers.exec()
     }
 
-    /// The lanes that are active as far as the source code goes. Compiled code switches others on for a moment
-    /// when it spills a whole register.
+    /// The lanes that are active as far as the source code goes. Compiled code switches others on
+    /// for a moment when it spills a whole register.
     pub fn active_lanes(&self) -> LaneMask {
         self.registers.active_lanes(self.size.lanes())
     }
@@ -123,7 +125,8 @@ impl Wave {
     /// Whether a step that has executed an instruction ends here.
     pub(crate) fn ends_step(&self, mode: &ResumeMode) -> bool {
         let ResumeMode::StepWhile { range, lane } = mode else { return true };
-        let is_active = |lane: u32| self.lanes_for_stepping().checked_shr(lane).unwrap_or(1) & 1 != 0;
+        let is_active =
+            |lane: u32| self.lanes_for_stepping().checked_shr(lane).unwrap_or(1) & 1 != 0;
         !range.contains(&self.pc) && lane.is_none_or(is_active)
     }
 
@@ -190,9 +193,12 @@ impl Wave {
 
     /// Replaces the start of what [`Wave::scratch_bytes`] gives, as far as the wave's limit.
     pub fn set_scratch_bytes(&mut self, bytes: &[u8]) {
-        let rows = self.scratch.rows_up_to((bytes.len() as u64 / 64).min(self.scratch.limit().into()));
+        let rows =
+            self.scratch.rows_up_to((bytes.len() as u64 / 64).min(self.scratch.limit().into()));
         let dwords = rows.into_iter().flatten().flat_map(|row| &mut row.0);
-        dwords.zip(bytes.as_chunks().0).for_each(|(dword, bytes)| *dword = u32::from_le_bytes(*bytes));
+        dwords
+            .zip(bytes.as_chunks().0)
+            .for_each(|(dword, bytes)| *dword = u32::from_le_bytes(*bytes));
     }
 
     /// Ends it where it stands.
@@ -216,25 +222,33 @@ impl Wave {
     pub fn read_register(&self, id: RegisterId) -> Option<Vec<u8>> {
         if let Some(row) = Self::row_of(id) {
             return Some(
-                self.registers.rows[row].0[..self.size.lanes()].iter().flat_map(|d| d.to_le_bytes()).collect(),
+                self.registers.rows[row].0[..self.size.lanes()]
+                    .iter()
+                    .flat_map(|d| d.to_le_bytes())
+                    .collect(),
             );
         }
-        let (value, size) = scalar_register(&self.registers, self.pc, (self.arch, self.size.lanes()), id)?;
+        let (value, size) =
+            scalar_register(&self.registers, self.pc, (self.arch, self.size.lanes()), id)?;
         let in_barrier = u64::from(id == amdgpu::STATUS && self.is_at_barrier()) << 12;
         Some((value | in_barrier).to_le_bytes()[..size].to_vec())
     }
 
-    /// Replaces the first bytes of a register. `None` if there is no such register, or too many bytes.
+    /// Replaces the first bytes of a register. `None` if there is no such register, or too many
+    /// bytes.
     pub fn write_register(&mut self, id: RegisterId, bytes: &[u8]) -> Option<()> {
         let mut whole = self.read_register(id)?;
         whole.get_mut(..bytes.len())?.copy_from_slice(bytes);
-        let dwords: Vec<u32> = whole.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword)).collect();
+        let dwords: Vec<u32> =
+            whole.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword)).collect();
         if let Some(row) = Self::row_of(id) {
             self.registers.rows[row].0[..dwords.len()].copy_from_slice(&dwords);
             return Some(());
         }
         match Storage::of(id, self.arch, self.size.lanes())? {
-            Storage::Slots { first, count } => self.registers.scalars[first..][..count].copy_from_slice(&dwords),
+            Storage::Slots { first, count } => {
+                self.registers.scalars[first..][..count].copy_from_slice(&dwords)
+            }
             Storage::Pc => self.pc = wb_target::little_endian(&whole),
             Storage::Status => self.registers.scalars[slot::SCC] = dwords[0] & 1,
         }

@@ -6,8 +6,8 @@ use rig::{DATA, Random, Rig};
 use wb_sim::{APERTURES, Arch, Event, Fault, FaultKind, Outcome};
 use wb_target::amdgpu::{sgpr, vgpr};
 use wb_target::{
-    Address, AddressSpace, BinaryOp, Builtin, Condition, Lane, Machine, RegisterId, RegisterInfo, ResumeMode,
-    TargetResult, ThreadId, Trigger, UnaryOp, Watch, WatchId, WatchKind, WorkItem,
+    Address, AddressSpace, BinaryOp, Builtin, Condition, Lane, Machine, RegisterId, RegisterInfo,
+    ResumeMode, TargetResult, ThreadId, Trigger, UnaryOp, Watch, WatchId, WatchKind, WorkItem,
 };
 
 fn event(wave: usize, event: Event) -> Outcome {
@@ -23,10 +23,17 @@ fn fault_of(rig: &mut Rig) -> Fault {
 
 #[test]
 fn a_bad_store_names_its_lanes_and_has_no_effect() {
-    let mut rig = Rig::new(Arch::Gfx90a, 64, "v_mul_u32_u24 v1, 68, v0\n global_store_dword v1, v0, s[4:5]\n s_endpgm");
+    let mut rig = Rig::new(
+        Arch::Gfx90a,
+        64,
+        "v_mul_u32_u24 v1, 68, v0\n global_store_dword v1, v0, s[4:5]\n s_endpgm",
+    );
     let fault = fault_of(&mut rig);
     assert_eq!((fault.kind, fault.lanes), (FaultKind::Memory { write: true }, 0b111 << 61));
-    assert_eq!(fault.description, format!("4-byte store to unmapped address {:#x}", DATA + 61 * 68));
+    assert_eq!(
+        fault.description,
+        format!("4-byte store to unmapped address {:#x}", DATA + 61 * 68)
+    );
     assert_eq!((rig.line(0), fault.pc), (1, rig.addresses[1]));
     assert!(rig.data().iter().all(|&dword| dword == 0));
 
@@ -47,7 +54,10 @@ fn each_kind_of_fault_says_what_happened() {
             "s_load_dwordx2 s[8:9], s[4:5], 0xffc",
             "8-byte load from address 0x700000ffc, which is unmapped from 0x700001000",
         ),
-        ("global_atomic_add v0, v0, s[4:5] offset:2", "4-byte atomic operation on misaligned address 0x700000002"),
+        (
+            "global_atomic_add v0, v0, s[4:5] offset:2",
+            "4-byte atomic operation on misaligned address 0x700000002",
+        ),
         ("s_setpc_b64 s[10:11]", "jump to unmapped address 0x0"),
         ("s_setvskip s0, s1", "the simulator does not implement \"s_setvskip s0, s1\" at 0x100100"),
     ];
@@ -58,10 +68,17 @@ fn each_kind_of_fault_says_what_happened() {
 
 #[test]
 fn a_breakpoint_stops_only_waves_that_a_trigger_admits() {
-    let mut rig = Rig::new(Arch::Gfx1030, 128, "v_add_nc_u32 v1, 1000, v0\n v_mov_b32 v1, 0\n s_endpgm");
-    let condition =
-        Condition::Binary(BinaryOp::Equal, Condition::LaneRegister(vgpr(1)).into(), Condition::Constant(1070).into());
-    rig.observers.set_breakpoint(rig.addresses[1], &[Trigger { condition: Some(condition), ..Trigger::default() }]);
+    let mut rig =
+        Rig::new(Arch::Gfx1030, 128, "v_add_nc_u32 v1, 1000, v0\n v_mov_b32 v1, 0\n s_endpgm");
+    let condition = Condition::Binary(
+        BinaryOp::Equal,
+        Condition::LaneRegister(vgpr(1)).into(),
+        Condition::Constant(1070).into(),
+    );
+    rig.observers.set_breakpoint(
+        rig.addresses[1],
+        &[Trigger { condition: Some(condition), ..Trigger::default() }],
+    );
     assert_eq!((rig.run(), rig.line(2)), (event(2, Event::Breakpoint), 1));
     assert_eq!(rig.run(), Outcome::Blocked);
 
@@ -136,7 +153,11 @@ fn watchpoints_fire_after_the_access_in_every_space() {
         (Address::new(AddressSpace::Local, 40), WatchKind::Read, Some((5, 1 << 10))),
         (Address::new(AddressSpace::PrivateLane, 10), WatchKind::Write, Some((6, 1 << 7))),
         (Address::new(AddressSpace::PrivateLane, 12), WatchKind::Write, None),
-        (Address::new(AddressSpace::PrivateWave, 2 * 256 + 12), WatchKind::Write, Some((6, 1 << 3))),
+        (
+            Address::new(AddressSpace::PrivateWave, 2 * 256 + 12),
+            WatchKind::Write,
+            Some((6, 1 << 3)),
+        ),
     ];
     for (address, kind, expected) in cases {
         let mut rig = Rig::new(Arch::Gfx90a, 64, &source);
@@ -197,9 +218,12 @@ fn random_condition(random: &mut Random, depth: u32) -> Condition {
     let child = |random: &mut Random| Box::new(random_condition(random, depth - 1));
     match if depth == 0 { 0 } else { random.bits() % 7 } {
         0 => {
-            let constant = Condition::Constant(random.pick(&[0, 1, 4, 8, 9, 37, 64, u64::MAX, DATA]));
-            let builtin =
-                Condition::Builtin(random.pick(&[Builtin::ThreadIndex, Builtin::BlockSize]), random.pick(&[0, 0, 1]));
+            let constant =
+                Condition::Constant(random.pick(&[0, 1, 4, 8, 9, 37, 64, u64::MAX, DATA]));
+            let builtin = Condition::Builtin(
+                random.pick(&[Builtin::ThreadIndex, Builtin::BlockSize]),
+                random.pick(&[0, 0, 1]),
+            );
             random.pick(&[
                 constant.clone(),
                 constant,
@@ -213,14 +237,30 @@ fn random_condition(random: &mut Random, depth: u32) -> Condition {
             random.pick(&[UnaryOp::SignExtend(4), UnaryOp::ZeroExtend(3), UnaryOp::SignedToFloat]),
             child(random),
         ),
-        2 => Condition::Select { test: child(random), then: child(random), otherwise: child(random) },
+        2 => {
+            Condition::Select { test: child(random), then: child(random), otherwise: child(random) }
+        }
         3 => Condition::Load {
-            space: random.pick(&[AddressSpace::Local, AddressSpace::PrivateLane, AddressSpace::Generic]),
+            space: random.pick(&[
+                AddressSpace::Local,
+                AddressSpace::PrivateLane,
+                AddressSpace::Generic,
+            ]),
             size: random.pick(&[1, 4, 8]),
             address: child(random),
         },
         _ => Condition::Binary(
-            random.pick(&[Add, Multiply, And, Equal, Equal, SignedLess, UnsignedRemainder, ShiftLeft, FloatLess]),
+            random.pick(&[
+                Add,
+                Multiply,
+                And,
+                Equal,
+                Equal,
+                SignedLess,
+                UnsignedRemainder,
+                ShiftLeft,
+                FloatLess,
+            ]),
             child(random),
             child(random),
         ),
@@ -236,10 +276,12 @@ fn conditions_agree_with_the_reference_evaluator() {
         s_mov_b64 exec, s[20:21]
         s_trap 3
         s_trap 3";
-    let (mut rig, mut random) = (Rig::new(Arch::Gfx90a, 64, source), Random(fastrand::Rng::with_seed(5)));
+    let (mut rig, mut random) =
+        (Rig::new(Arch::Gfx90a, 64, source), Random(fastrand::Rng::with_seed(5)));
     let mut stops = 0;
     for _ in 0..3000 {
-        let (condition, lanes) = (random_condition(&mut random, 3), [random.bits() % 64, random.bits() % 64]);
+        let (condition, lanes) =
+            (random_condition(&mut random, 3), [random.bits() % 64, random.bits() % 64]);
         let exec: u64 = 1 << lanes[0] | 1 << lanes[1];
         rig.group.reset(&rig.dispatch, 0);
         for half in 0..2 {
@@ -249,10 +291,16 @@ fn conditions_agree_with_the_reference_evaluator() {
         }
         assert_eq!(rig.run(), event(0, Event::Trap(3)));
         let expected = lanes.iter().any(|&lane| condition.may_hold(&LaneView(&rig, lane)));
-        rig.observers
-            .set_breakpoint(rig.addresses[6], &[Trigger { condition: Some(condition.clone()), ..Trigger::default() }]);
+        rig.observers.set_breakpoint(
+            rig.addresses[6],
+            &[Trigger { condition: Some(condition.clone()), ..Trigger::default() }],
+        );
         rig.group.waves_mut()[0].resume(ResumeMode::Continue, false);
-        assert_eq!(rig.run() == event(0, Event::Breakpoint), expected, "{condition:?} in lanes {lanes:?}");
+        assert_eq!(
+            rig.run() == event(0, Event::Breakpoint),
+            expected,
+            "{condition:?} in lanes {lanes:?}"
+        );
         stops += u32::from(expected);
     }
     assert!((500..2500).contains(&stops), "{stops} stops say little");

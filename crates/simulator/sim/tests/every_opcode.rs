@@ -17,7 +17,8 @@ fn instructions(arch: Arch) -> Vec<(&'static Opcode, Encoding, Vec<u8>)> {
     let mut opcodes: Vec<_> = table::opcodes(arch).iter().collect();
     opcodes.sort_by_key(|(key, _)| **key);
     let encode = |(&(encoding, number), opcode): (&(Encoding, u32), &'static Opcode)| {
-        let format = Format::all(arch.generation()).find(|format| format.encoding == encoding).unwrap();
+        let format =
+            Format::all(arch.generation()).find(|format| format.encoding == encoding).unwrap();
         let mut bits = format.blank(number) | if encoding == Encoding::Vopd { 8 << 22 } else { 0 };
         for (&slot, register) in opcode.slots.iter().zip([0, 8, 12, 16, 20]) {
             bits = match slot {
@@ -25,7 +26,9 @@ fn instructions(arch: Arch) -> Vec<(&'static Opcode, Encoding, Vec<u8>)> {
                     format.set(bits, field, register)
                 }
                 Slot::Register { field, .. } => format.set(bits, field, 256 + register),
-                Slot::Immediate(field) => format.set(bits, field, if opcode.name.contains("_rtn") { 131 } else { 1 }),
+                Slot::Immediate(field) => {
+                    format.set(bits, field, if opcode.name.contains("_rtn") { 131 } else { 1 })
+                }
                 _ => bits,
             };
         }
@@ -37,25 +40,35 @@ fn instructions(arch: Arch) -> Vec<(&'static Opcode, Encoding, Vec<u8>)> {
 
 #[test]
 fn the_manual_counts_what_is_executed() {
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/simulator.md")).unwrap();
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/simulator.md"))
+            .unwrap();
     let (mut missing, mut all_refused) = (Vec::new(), BTreeSet::new());
     for arch in Arch::ALL {
-        let (mut executed, mut graphics, mut refused) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut executed, mut graphics, mut refused) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for (opcode, encoding, bytes) in instructions(arch) {
             let instruction = decode(arch, arch.default_wave_size(), &bytes).unwrap();
             let is_graphics = encoding.is_graphics()
-                || ["interp", "format", "bvh", "gs_reg"].iter().any(|word| opcode.name.contains(word));
+                || ["interp", "format", "bvh", "gs_reg"]
+                    .iter()
+                    .any(|word| opcode.name.contains(word));
             match is_implemented(&instruction, arch.default_wave_size()) {
                 true => executed.insert(opcode.name),
                 false if is_graphics => graphics.insert(opcode.name),
                 false => refused.insert(opcode.name),
             };
         }
-        let row = format!("| {arch} | {} | {} | {} |", executed.len(), graphics.len(), refused.len());
+        let row =
+            format!("| {arch} | {} | {} | {} |", executed.len(), graphics.len(), refused.len());
         missing.extend((!manual.contains(&row)).then_some(row));
         all_refused.append(&mut refused);
     }
-    assert!(missing.is_empty(), "docs/simulator.md lacks:\n{}\nRefused: {all_refused:?}", missing.join("\n"));
+    assert!(
+        missing.is_empty(),
+        "docs/simulator.md lacks:\n{}\nRefused: {all_refused:?}",
+        missing.join("\n")
+    );
 }
 
 fn observed_registers() -> impl Iterator<Item = RegisterId> {
@@ -64,14 +77,31 @@ fn observed_registers() -> impl Iterator<Item = RegisterId> {
 
 /// Starts the wave again with random registers, in which special values are common.
 fn scramble(rig: &mut Rig, random: &mut Random) {
-    const SPECIAL: [u32; 12] =
-        [0, 1, 31, 32, u32::MAX, 1 << 31, 0x3f80_0000, 0x7f80_0000, 0x7fc0_0000, 0x7ff0_0000, 0x3c00_7c00, 0x4f00_0000];
+    const SPECIAL: [u32; 12] = [
+        0,
+        1,
+        31,
+        32,
+        u32::MAX,
+        1 << 31,
+        0x3f80_0000,
+        0x7f80_0000,
+        0x7fc0_0000,
+        0x7ff0_0000,
+        0x3c00_7c00,
+        0x4f00_0000,
+    ];
     rig.group.reset(&rig.dispatch, 0);
     let wave = &mut rig.group.waves_mut()[0];
     for register in observed_registers() {
         let size = wave.read_register(register).unwrap().len();
-        let mut value =
-            || if register != EXEC && random.bits().is_multiple_of(3) { random.pick(&SPECIAL) } else { random.bits() };
+        let mut value = || {
+            if register != EXEC && random.bits().is_multiple_of(3) {
+                random.pick(&SPECIAL)
+            } else {
+                random.bits()
+            }
+        };
         let bytes: Vec<u8> = (0..size / 4).flat_map(|_| value().to_le_bytes()).collect();
         wave.write_register(register, &bytes).unwrap();
     }
@@ -93,8 +123,9 @@ fn without_payload(name: &str, bits: u32) -> u32 {
 /// The payload of a double goes on in the register before the one that marks it as a NaN.
 fn comparable(name: &str, results: &[u32], lanes: usize) -> impl Iterator<Item = u32> {
     let is_nan = move |high: &u32| name.contains("f64") && high & 0x7ff0_0000 == 0x7ff0_0000;
-    let plain =
-        move |(at, &bits)| if results.get(at + lanes).is_some_and(is_nan) { 0 } else { without_payload(name, bits) };
+    let plain = move |(at, &bits)| {
+        if results.get(at + lanes).is_some_and(is_nan) { 0 } else { without_payload(name, bits) }
+    };
     results.iter().enumerate().map(plain)
 }
 
@@ -102,11 +133,15 @@ fn comparable(name: &str, results: &[u32], lanes: usize) -> impl Iterator<Item =
 fn every_simd_level_gives_the_same_results() {
     let mut differing = BTreeSet::new();
     for arch in [Arch::Gfx90a, Arch::Gfx950, Arch::Gfx1030, Arch::Gfx1201] {
-        let rig_for = |level| Rig::empty(arch, arch.default_wave_size(), 64).with_executor(Executor::new(level));
+        let rig_for = |level| {
+            Rig::empty(arch, arch.default_wave_size(), 64).with_executor(Executor::new(level))
+        };
         let mut rigs: Vec<Rig> = SimdLevel::available().into_iter().map(rig_for).collect();
         let lanes = rigs[0].group.waves()[0].read_register(vgpr(0)).unwrap().len() / 4;
-        for ((opcode, _, bytes), seed) in
-            instructions(arch).into_iter().zip(0..).filter(|((opcode, ..), _)| opcode.name.starts_with("v_"))
+        for ((opcode, _, bytes), seed) in instructions(arch)
+            .into_iter()
+            .zip(0..)
+            .filter(|((opcode, ..), _)| opcode.name.starts_with("v_"))
         {
             let mut results = rigs.iter_mut().map(|rig| {
                 rig.load(std::slice::from_ref(&bytes));
@@ -121,7 +156,9 @@ fn every_simd_level_gives_the_same_results() {
             for other in results {
                 let comparable = |results| comparable(opcode.name, results, lanes);
                 let difference = comparable(&first).zip(comparable(&other)).find(|(a, b)| a != b);
-                differing.extend(difference.map(|(a, b)| format!("{} gave {a:#x} and {b:#x}", opcode.name)));
+                differing.extend(
+                    difference.map(|(a, b)| format!("{} gave {a:#x} and {b:#x}", opcode.name)),
+                );
             }
         }
     }
@@ -136,14 +173,18 @@ fn no_instruction_with_any_operands_brings_the_simulator_down() {
         for (_, _, plain) in instructions(arch) {
             for _ in 0..4 {
                 let sparse = |random: &mut Random| (random.bits() & random.bits()) as u8;
-                let noise: Vec<u8> =
-                    (0..16).map(|byte| if (2..4).contains(&byte) { 0 } else { sparse(&mut random) }).collect();
+                let noise: Vec<u8> = (0..16)
+                    .map(|byte| if (2..4).contains(&byte) { 0 } else { sparse(&mut random) })
+                    .collect();
                 rig.load(&[plain.iter().zip(noise).map(|(byte, noise)| byte ^ noise).collect()]);
                 rig.group.reset(&rig.dispatch, 0);
                 let wave = &mut rig.group.waves_mut()[0];
                 wave.write_register(sgpr(8), &(DATA as u32 + 4090).to_le_bytes()).unwrap();
                 wave.resume(ResumeMode::Step, false);
-                assert!(matches!(rig.run(), Outcome::Event { .. } | Outcome::Finished | Outcome::Sleeping));
+                assert!(matches!(
+                    rig.run(),
+                    Outcome::Event { .. } | Outcome::Finished | Outcome::Sleeping
+                ));
             }
         }
     }

@@ -7,7 +7,8 @@ use wb_sim::{Arch, Environment, Groups, History, MemoryMap, Outcome, WorkGroup};
 use wb_target::amdgpu::{EXEC, PC, sgpr, vgpr};
 use wb_target::{Address, AddressSpace, ResumeMode};
 
-/// Its waves race through shared and global memory, read the clock, diverge and meet at a barrier, thrice.
+/// Its waves race through shared and global memory, read the clock, diverge and meet at a barrier,
+/// thrice.
 const RACING: &str = "v_lshlrev_b32 v1, 2, v0
     v_and_b32 v2, 28, v1
     s_mov_b32 s8, 3
@@ -31,10 +32,16 @@ const RACING: &str = "v_lshlrev_b32 v1, 2, v0
 fn state(group: &WorkGroup, memory: &MemoryMap) -> Vec<Vec<u8>> {
     let registers = || (0..8).map(vgpr).chain((8..16).map(sgpr)).chain([PC, EXEC]);
     let waves = group.waves().iter().filter(|wave| !wave.has_ended());
-    let mut state: Vec<Vec<u8>> = waves.flat_map(|wave| registers().filter_map(|id| wave.read_register(id))).collect();
-    let places = [(AddressSpace::Global, DATA, 1024), (AddressSpace::Local, 0, 32), (AddressSpace::PrivateLane, 8, 4)];
-    for (space, offset, size) in
-        places.into_iter().filter(|it| it.0 != AddressSpace::PrivateLane || !group.waves()[1].has_ended())
+    let mut state: Vec<Vec<u8>> =
+        waves.flat_map(|wave| registers().filter_map(|id| wave.read_register(id))).collect();
+    let places = [
+        (AddressSpace::Global, DATA, 1024),
+        (AddressSpace::Local, 0, 32),
+        (AddressSpace::PrivateLane, 8, 4),
+    ];
+    for (space, offset, size) in places
+        .into_iter()
+        .filter(|it| it.0 != AddressSpace::PrivateLane || !group.waves()[1].has_ended())
     {
         let mut bytes = vec![0; size];
         group.read_memory(memory, (1, 5), Address::new(space, offset), &mut bytes).unwrap();
@@ -48,16 +55,26 @@ fn going_to_any_moment_gives_what_was_there() {
     let mut rig = Rig::new(Arch::Gfx90a, 192, RACING);
     // Eight vector registers.
     rig.memory.write(rig.dispatch.launch().kernel_object + 44, &1u32.to_le_bytes()).unwrap();
-    let dispatch = wb_sim::Dispatch::new(Arch::Gfx90a, &rig.memory, rig.dispatch.launch().clone()).unwrap();
-    let (mut group, mut history) = (Box::new(WorkGroup::new(&dispatch, 0)), History::new(&dispatch, u64::MAX, None));
-    let environment = Environment { memory: &rig.memory, observers: &rig.observers, code_version: 0 };
+    let dispatch =
+        wb_sim::Dispatch::new(Arch::Gfx90a, &rig.memory, rig.dispatch.launch().clone()).unwrap();
+    let (mut group, mut history) =
+        (Box::new(WorkGroup::new(&dispatch, 0)), History::new(&dispatch, u64::MAX, None));
+    let environment =
+        Environment { memory: &rig.memory, observers: &rig.observers, code_version: 0 };
     let (mut random, mut seen) = (Random(fastrand::Rng::with_seed(5)), Vec::new());
     group.waves_mut().iter_mut().for_each(|wave| wave.halt());
     while !group.is_finished() {
         let wave = &mut group.waves_mut()[random.bits() as usize % 3];
-        wave.resume(if random.bits().is_multiple_of(8) { ResumeMode::Continue } else { ResumeMode::Step }, false);
-        let outcome = rig.executor.run_recording(&mut group, &environment, Some(&mut history), &mut 5);
-        assert!(!matches!(outcome, Outcome::Event { event: wb_sim::Event::Fault(_), .. }), "{outcome:?}");
+        wave.resume(
+            if random.bits().is_multiple_of(8) { ResumeMode::Continue } else { ResumeMode::Step },
+            false,
+        );
+        let outcome =
+            rig.executor.run_recording(&mut group, &environment, Some(&mut history), &mut 5);
+        assert!(
+            !matches!(outcome, Outcome::Event { event: wb_sim::Event::Fault(_), .. }),
+            "{outcome:?}"
+        );
         group.waves_mut().iter_mut().for_each(|wave| wave.halt());
         if random.bits().is_multiple_of(10) {
             group.note_change();

@@ -12,7 +12,8 @@ fn run(arch: Arch, size: WaveSize, source: &str, inputs: impl Fn(u32, u32) -> u3
     let mut rig = Rig::empty(arch, size, lanes);
     rig.load(&assemble_for(arch, size, &format!("{source}\ns_endpgm")));
     for register in 1..32 {
-        let bytes: Vec<u8> = (0..lanes).flat_map(|lane| inputs(register, lane).to_le_bytes()).collect();
+        let bytes: Vec<u8> =
+            (0..lanes).flat_map(|lane| inputs(register, lane).to_le_bytes()).collect();
         rig.group.waves_mut()[0].write_register(vgpr(register), &bytes).unwrap();
     }
     assert_eq!(rig.run(), Outcome::Finished);
@@ -44,8 +45,12 @@ fn later_architectures_also_run_wave64() {
 
 #[test]
 fn both_halves_of_a_dual_issue_read_before_either_writes() {
-    let rig =
-        run(Arch::Gfx1100, WaveSize::Wave32, "v_dual_mov_b32 v1, v2 :: v_dual_mov_b32 v2, v1", |register, _| register);
+    let rig = run(
+        Arch::Gfx1100,
+        WaveSize::Wave32,
+        "v_dual_mov_b32 v1, v2 :: v_dual_mov_b32 v2, v1",
+        |register, _| register,
+    );
     assert_eq!((rig.lanes(1)[9], rig.lanes(2)[9]), (2, 1));
 }
 
@@ -85,32 +90,45 @@ fn a_formatted_buffer_converts_both_ways() {
             if register == 2 { 1f32 } else { -7.0 }.to_bits()
         });
         assert_eq!(rig.data()[19..21], [0x8001_7fff, 0]);
-        assert_eq!([4, 5, 6, 7].map(|register| f32::from_bits(rig.lanes(register)[19])), [-1.0, 1.0, 1.0, 0.0]);
+        assert_eq!(
+            [4, 5, 6, 7].map(|register| f32::from_bits(rig.lanes(register)[19])),
+            [-1.0, 1.0, 1.0, 0.0]
+        );
     }
 }
 
 #[test]
 fn eight_bit_floats_follow_their_architecture() {
     let source = "v_cvt_pk_fp8_f32 v3, v1, v2\n v_cvt_pk_f32_fp8 v[4:5], v3";
-    let inputs = |register: u32, _| [0.0f32, 1.0625, -300.0].get(register as usize).map_or(0, |value| value.to_bits());
-    // 1.0625 is a tie, which goes to 1. 300 is beyond the 240 of gfx942's format, and rounds to 288 in the other.
-    let (older, newer) =
-        (run(Arch::Gfx942, WaveSize::Wave64, source, inputs), run(Arch::Gfx950, WaveSize::Wave64, source, inputs));
+    let inputs = |register: u32, _| {
+        [0.0f32, 1.0625, -300.0].get(register as usize).map_or(0, |value| value.to_bits())
+    };
+    // 1.0625 is a tie, which goes to 1. 300 is beyond the 240 of gfx942's format, and rounds to 288
+    // in the other.
+    let (older, newer) = (
+        run(Arch::Gfx942, WaveSize::Wave64, source, inputs),
+        run(Arch::Gfx950, WaveSize::Wave64, source, inputs),
+    );
     assert_eq!((older.lanes(3)[0], newer.lanes(3)[0]), (0x8040, 0xf938));
     assert_eq!([4, 5].map(|register| f32::from_bits(newer.lanes(register)[0])), [1.0, -288.0]);
 }
 
 #[test]
 fn a_sparse_product_takes_the_steps_that_its_positions_name() {
-    // In each lane A holds eight bytes and B sixteen, and the positions choose B's bytes 1 and 3 of every four.
+    // In each lane A holds eight bytes and B sixteen, and the positions choose B's bytes 1 and 3 of
+    // every four.
     let inputs = |register: u32, lane: u32| match register {
         2 | 3 => 0x0201_0201 * (lane % 16 + 1),
         4..8 => u32::from_le_bytes([100, lane as u8 % 16, 100, 1]),
         8 => 0xdddd_0000,
         _ => 5,
     };
-    let rig =
-        run(Arch::Gfx942, WaveSize::Wave64, "v_smfmac_i32_16x16x64_i8 v[12:15], v[2:3], v[4:7], v8 abid:1", inputs);
+    let rig = run(
+        Arch::Gfx942,
+        WaveSize::Wave64,
+        "v_smfmac_i32_16x16x64_i8 v[12:15], v[2:3], v[4:7], v8 abid:1",
+        inputs,
+    );
     assert_eq!(rig.lanes(13), each_lane(64, |lane| 5 + 16 * (lane / 16 * 4 + 2) * (lane % 16 + 2)));
     let source = "v_swmmac_i32_16x16x32_iu8 v[12:19], v[2:3], v[4:7], v8 index_key:1";
     let rig = run(Arch::Gfx1201, WaveSize::Wave32, source, inputs);
@@ -141,7 +159,8 @@ fn scaled_conversions_go_to_tiny_floats_and_back() {
 
 #[test]
 fn a_scaled_product_pairs_the_steps_of_different_formats() {
-    // A is fp8 and B is fp4. Step 70 is in the second half of A's first lanes, and in B's third group of lanes.
+    // A is fp8 and B is fp4. Step 70 is in the second half of A's first lanes, and in B's third
+    // group of lanes.
     let inputs = |register: u32, lane: u32| match (register, lane / 16) {
         (13, 0) => 0x38 << 16,
         (16, 2) => (lane % 4 + 2) << 24,
@@ -161,7 +180,8 @@ fn a_scaled_product_pairs_the_steps_of_different_formats() {
 
 #[test]
 fn a_wide_sparse_product_finds_its_steps_in_both_halves_of_b() {
-    // A's last group of lanes keeps a one for step 97, which is the second byte of the second half in B's third.
+    // A's last group of lanes keeps a one for step 97, which is the second byte of the second half
+    // in B's third.
     let inputs = |register: u32, lane: u32| match (register, lane / 16) {
         (4, 3) => 1,
         (12, 2) => lane << 8,
@@ -169,13 +189,19 @@ fn a_wide_sparse_product_finds_its_steps_in_both_halves_of_b() {
         (16, _) => 0xdddd_dddd,
         _ => 0,
     };
-    let rig = run(Arch::Gfx950, WaveSize::Wave64, "v_smfmac_i32_16x16x128_i8 v[20:23], v[4:7], v[8:15], v16", inputs);
+    let rig = run(
+        Arch::Gfx950,
+        WaveSize::Wave64,
+        "v_smfmac_i32_16x16x128_i8 v[20:23], v[4:7], v[8:15], v16",
+        inputs,
+    );
     assert_eq!(rig.lanes(22), each_lane(64, |lane| 32 + lane % 16));
 }
 
 #[test]
 fn a_transposing_load_gives_each_lane_a_column() {
-    let source = "v_lshlrev_b32 v1, 3, v0\n ds_write_b64 v1, v[2:3]\n ds_read_b64_tr_b16 v[4:5], v1";
+    let source =
+        "v_lshlrev_b32 v1, 3, v0\n ds_write_b64 v1, v[2:3]\n ds_read_b64_tr_b16 v[4:5], v1";
     // Each half holds its own index.
     let inputs = |register: u32, lane: u32| (4 * lane + 2 * (register % 2)) * 0x1_0001 + 0x1_0000;
     let rig = run(Arch::Gfx950, WaveSize::Wave64, source, inputs);

@@ -1,4 +1,5 @@
-//! Loads and stores give what one lane at a time would, whatever the pattern of addresses and the SIMD level.
+//! Loads and stores give what one lane at a time would, whatever the pattern of addresses and the
+//! SIMD level.
 
 mod rig;
 
@@ -59,13 +60,20 @@ struct Case {
 impl Case {
     fn random(random: &mut Random, lanes: usize, bytes: usize) -> Case {
         let any = u64::from(random.bits()) << 32 | u64::from(random.bits());
-        let exec =
-            random.pick(&[u64::MAX, u64::MAX, any, u64::MAX << (any % 64), u64::MAX >> (any % 64), 1 << (any % 64)]);
+        let exec = random.pick(&[
+            u64::MAX,
+            u64::MAX,
+            any,
+            u64::MAX << (any % 64),
+            u64::MAX >> (any % 64),
+            1 << (any % 64),
+        ]);
         let slots = SPAN / bytes as u32;
         let (pattern, anywhere) = (random.bits() % 6, random.bits());
         let start = random.pick(&[0, slots - 32, slots - 64, slots - 3, anywhere % slots]);
         let offsets = (0..lanes as u32).map(|lane| {
-            let slot = [lane, lane / 16, lane % 4, lane ^ 5, 2 * lane, random.bits() % slots][pattern as usize];
+            let slot = [lane, lane / 16, lane % 4, lane ^ 5, 2 * lane, random.bits() % slots]
+                [pattern as usize];
             // An inactive lane's address may be anything.
             let is_wild = exec >> lane & 1 == 0 && anywhere.is_multiple_of(2);
             if is_wild { random.bits() } else { (start + slot) % slots * bytes as u32 }
@@ -90,9 +98,14 @@ impl Case {
         rig.group.write_memory(&rig.memory, (0, 0), address, &self.before.memory).unwrap();
         let wave = &mut rig.group.waves_mut()[0];
         wave.write_register(EXEC, &self.exec.to_le_bytes()[..lanes / 8]).unwrap();
-        wave.write_register(vgpr(1), &self.offsets.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>()).unwrap();
+        wave.write_register(
+            vgpr(1),
+            &self.offsets.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>(),
+        )
+        .unwrap();
         for dword in 0..4 {
-            let row: Vec<u8> = self.before.data.iter().flat_map(|lane| lane.as_chunks::<4>().0[dword]).collect();
+            let row: Vec<u8> =
+                self.before.data.iter().flat_map(|lane| lane.as_chunks::<4>().0[dword]).collect();
             wave.write_register(vgpr(4 + dword as u32), &row).unwrap();
         }
         wave.resume(ResumeMode::Step, false);
@@ -101,19 +114,22 @@ impl Case {
         let mut memory = vec![0; SPAN as usize];
         rig.group.read_memory(&rig.memory, (0, 0), address, &mut memory).unwrap();
         let rows = [4, 5, 6, 7].map(|register| rig.lanes(register));
-        let data = (0..lanes).map(|lane| std::array::from_fn(|byte| rows[byte / 4][lane].to_le_bytes()[byte % 4]));
+        let data = (0..lanes)
+            .map(|lane| std::array::from_fn(|byte| rows[byte / 4][lane].to_le_bytes()[byte % 4]));
         State { memory, data: data.collect() }
     }
 }
 
 fn check(instruction: &str, bytes: usize, effect: impl Fn(&mut State, usize, usize)) {
     let is_local = instruction.starts_with("ds_");
-    let address = if is_local { Address::new(AddressSpace::Local, 0) } else { Address::global(DATA) };
+    let address =
+        if is_local { Address::new(AddressSpace::Local, 0) } else { Address::global(DATA) };
     for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
         let code = assemble_for(Arch::Gfx1030, wave_size, instruction);
         for level in SimdLevel::available() {
             let lanes = wave_size.lanes();
-            let mut rig = Rig::empty(Arch::Gfx1030, wave_size, lanes as u32).with_executor(Executor::new(level));
+            let mut rig = Rig::empty(Arch::Gfx1030, wave_size, lanes as u32)
+                .with_executor(Executor::new(level));
             rig.load(&code);
             for seed in 0..100 {
                 let case = Case::random(&mut Random(fastrand::Rng::with_seed(seed)), lanes, bytes);
@@ -133,7 +149,11 @@ fn a_load_fills_the_active_lanes_and_no_others() {
     for (instruction, bytes, is_signed) in LOADS {
         check(instruction, bytes, |state, lane, offset| {
             let loaded = &state.memory[offset..][..bytes];
-            state.data[lane][..4].fill(if is_signed && loaded[bytes - 1] >= 0x80 { 0xff } else { 0 });
+            state.data[lane][..4].fill(if is_signed && loaded[bytes - 1] >= 0x80 {
+                0xff
+            } else {
+                0
+            });
             state.data[lane][..bytes].copy_from_slice(loaded);
         });
     }

@@ -1,4 +1,5 @@
-//! `wavebreak check`: runs a program to its end under the simulator's checks, and reports what they find.
+//! `wavebreak check`: runs a program to its end under the simulator's checks, and reports what they
+//! find.
 
 mod report;
 
@@ -42,7 +43,9 @@ struct Options<'a> {
 fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
     let (mut gpu, mut format, mut output) = ("sim", Format::Text, None);
     let (mut checks, mut seed) = (Checks::On, None);
-    while let Some(argument) = arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-')) {
+    while let Some(argument) =
+        arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-'))
+    {
         arguments = &arguments[1..];
         match argument.split_once('=').unwrap_or((argument, "")) {
             ("--gpu", choice) if choice.starts_with("sim") => gpu = choice,
@@ -52,7 +55,9 @@ fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
             ("--format", "sarif") => format = Format::Sarif,
             ("--output", path) if !path.is_empty() => output = Some(path),
             ("--nan", "") => checks = Checks::WithNan,
-            _ if let Some(value) = crate::run::take_seed(argument, &mut arguments) => seed = Some(value?),
+            _ if let Some(value) = crate::run::take_seed(argument, &mut arguments) => {
+                seed = Some(value?)
+            }
             ("--", "") => break,
             ("-h" | "--help", "") => return Ok(None),
             _ => return Err(format!("unrecognized option {argument:?}.\n{USAGE}")),
@@ -83,7 +88,8 @@ fn start(options: &Options<'_>) -> Result<(Engine, InferiorId), Box<dyn Error>> 
     if options.seed.is_some() {
         set_seed(setup, options.seed);
     }
-    let quoted = shlex::bytes::try_join(options.arguments.iter().map(|argument| argument.as_bytes()))?;
+    let quoted =
+        shlex::bytes::try_join(options.arguments.iter().map(|argument| argument.as_bytes()))?;
     setup.arguments = String::from_utf8(quoted).map_err(|_| "an argument is not UTF-8.")?;
     engine.launch(id)?;
     engine.resume_process(id)?;
@@ -92,7 +98,9 @@ fn start(options: &Options<'_>) -> Result<(Engine, InferiorId), Box<dyn Error>> 
 
 fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
     let mut output: Box<dyn Write> = match (options.output, options.format) {
-        (Some(path), _) => Box::new(std::fs::File::create(path).map_err(|error| format!("{path}: {error}."))?),
+        (Some(path), _) => {
+            Box::new(std::fs::File::create(path).map_err(|error| format!("{path}: {error}."))?)
+        }
         (None, Format::Text) => Box::new(std::io::stderr()),
         (None, _) => Box::new(std::io::stdout()),
     };
@@ -115,8 +123,8 @@ fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
                 continue;
             }
         };
-        if let Some(report) =
-            Report::of_stop(&engine, &stop).filter(|new| !reports.iter().any(|old| old.is_same_fault(new)))
+        if let Some(report) = Report::of_stop(&engine, &stop)
+            .filter(|new| !reports.iter().any(|old| old.is_same_fault(new)))
         {
             if options.format == Format::Text {
                 writeln!(output, "{report}")?;
@@ -135,20 +143,25 @@ fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
     })
 }
 
-/// Resumes after a stop, unless the program has ended or a wave has met a fault that it cannot get past.
+/// Resumes after a stop, unless the program has ended or a wave has met a fault that it cannot get
+/// past.
 fn go_on(engine: &mut Engine, stop: &StopReport) -> Result<Option<Exit>, Box<dyn Error>> {
     for cause in &stop.causes {
         match cause {
             Cause::Exited { exit, .. } => return Ok(Some(*exit)),
             Cause::Failed(reason) => return Err(reason.clone().into()),
-            Cause::Signal { signal, fault } if fault.is_some() && *signal != SIGTRAP || *signal == SIGINT => {
+            Cause::Signal { signal, fault }
+                if fault.is_some() && *signal != SIGTRAP || *signal == SIGINT =>
+            {
                 engine.kill(stop.inferior)?;
                 return Ok(Some(Exit::Signal(*signal)));
             }
             _ => {}
         }
     }
-    let scope = stop.thread.map_or(wb_engine::Scope::of_inferior(stop.inferior), |thread| engine.scope_of(thread));
+    let scope = stop
+        .thread
+        .map_or(wb_engine::Scope::of_inferior(stop.inferior), |thread| engine.scope_of(thread));
     engine.resume(scope, wb_engine::Motion::Continue)?;
     Ok(None)
 }

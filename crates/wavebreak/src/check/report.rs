@@ -36,14 +36,14 @@ pub struct Report {
 
 impl Report {
     pub fn of_stop(engine: &Engine, stop: &StopReport) -> Option<Report> {
-        let fault = stop
-            .causes
-            .iter()
-            .find_map(|cause| if let Cause::Signal { fault, .. } = cause { fault.as_ref() } else { None })?;
+        let fault = stop.causes.iter().find_map(|cause| {
+            if let Cause::Signal { fault, .. } = cause { fault.as_ref() } else { None }
+        })?;
         let scope = Scope::of_lane(stop.thread?, fault.lanes.trailing_zeros() % 64);
         let view = engine.view(scope).ok()?;
         let explanation = Explanation::new(&fault.description, &view.inferior.program);
-        let (kind, message) = explanation.summary.split_once(": ").unwrap_or(("fault", explanation.summary));
+        let (kind, message) =
+            explanation.summary.split_once(": ").unwrap_or(("fault", explanation.summary));
         let frames = engine.backtrace(scope).take(MAX_FRAMES).map(|frame| Place {
             label: frame.function().map_or("??".into(), |function| function.name()),
             address: frame.pc(),
@@ -66,7 +66,9 @@ impl Report {
 
     /// The innermost frame in the user's own code.
     fn place(&self) -> &Place {
-        let is_users = |frame: &&Place| frame.position.as_ref().is_some_and(|position| !is_library_code(position));
+        let is_users = |frame: &&Place| {
+            frame.position.as_ref().is_some_and(|position| !is_library_code(position))
+        };
         self.frames.iter().find(is_users).unwrap_or(&self.frames[0])
     }
 
@@ -74,7 +76,8 @@ impl Report {
     pub fn is_same_fault(&self, other: &Report) -> bool {
         let ends = |report: &Report| {
             let other_end = report.related.first().filter(|_| report.kind == "race");
-            let mut ends = [report.place(), other_end.unwrap_or(report.place())].map(Place::to_string);
+            let mut ends =
+                [report.place(), other_end.unwrap_or(report.place())].map(Place::to_string);
             ends.sort();
             ends
         };
@@ -83,12 +86,20 @@ impl Report {
 
     fn work_item(&self) -> String {
         let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
-        format!("block {}, thread {}", triple(self.item.block_index), triple(self.item.thread_index))
+        format!(
+            "block {}, thread {}",
+            triple(self.item.block_index),
+            triple(self.item.thread_index)
+        )
     }
 
     fn to_json(&self) -> Value {
         let place = |place: &Place, label: &str| {
-            let (file, line) = place.position.as_ref().map(|at| (at.file.path().to_string_lossy(), at.line)).unzip();
+            let (file, line) = place
+                .position
+                .as_ref()
+                .map(|at| (at.file.path().to_string_lossy(), at.line))
+                .unzip();
             json!({ label: place.label, "file": file, "line": line, "address": format!("{:#x}", place.address) })
         };
         let main = place(self.place(), "function");
@@ -107,7 +118,9 @@ impl Report {
     fn to_sarif(&self) -> Value {
         let location = |place: &Place| {
             let physical = match &place.position {
-                Some(at) => json!({ "artifactLocation": { "uri": file_uri(at) }, "region": { "startLine": at.line } }),
+                Some(at) => {
+                    json!({ "artifactLocation": { "uri": file_uri(at) }, "region": { "startLine": at.line } })
+                }
                 None => json!({ "address": { "absoluteAddress": place.address } }),
             };
             json!({ "physicalLocation": physical, "message": { "text": place.label } })
@@ -125,17 +138,22 @@ impl Report {
 
 fn file_uri(position: &SourcePosition) -> String {
     let escape = |&byte: &u8| match byte {
-        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
+            char::from(byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
-    let path: String = position.file.path().as_os_str().as_encoded_bytes().iter().map(escape).collect();
+    let path: String =
+        position.file.path().as_os_str().as_encoded_bytes().iter().map(escape).collect();
     if path.starts_with('/') { format!("file://{path}") } else { path }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.position {
-            Some(position) => write!(f, "{}:{}", position.file.name().escape_debug(), position.line),
+            Some(position) => {
+                write!(f, "{}:{}", position.file.name().escape_debug(), position.line)
+            }
             None => write!(f, "{:#x}", self.address),
         }
     }
@@ -143,10 +161,17 @@ impl fmt::Display for Place {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}: {}: {}\n    in {}", self.place(), self.kind, self.message, self.work_item())?;
-        (0..)
-            .zip(&self.frames)
-            .try_for_each(|(level, frame)| writeln!(f, "    #{level} {} at {frame}", frame.label))?;
+        writeln!(
+            f,
+            "{}: {}: {}\n    in {}",
+            self.place(),
+            self.kind,
+            self.message,
+            self.work_item()
+        )?;
+        (0..).zip(&self.frames).try_for_each(|(level, frame)| {
+            writeln!(f, "    #{level} {} at {frame}", frame.label)
+        })?;
         self.related.iter().try_for_each(|place| writeln!(f, "    {} at {place}", place.label))
     }
 }
@@ -159,12 +184,18 @@ impl Format {
             (Format::Text, 1) => "wavebreak: 1 fault found.\n".into(),
             (Format::Text, count) => format!("wavebreak: {count} faults found.\n"),
             (Format::Json, _) => {
-                format!("{:#}\n", json!({ "faults": reports.iter().map(Report::to_json).collect::<Value>() }))
+                format!(
+                    "{:#}\n",
+                    json!({ "faults": reports.iter().map(Report::to_json).collect::<Value>() })
+                )
             }
             (Format::Sarif, _) => {
                 let tool = json!({ "driver": { "name": "wavebreak", "version": env!("CARGO_PKG_VERSION") } });
                 let results: Value = reports.iter().map(Report::to_sarif).collect();
-                format!("{:#}\n", json!({ "version": "2.1.0", "runs": [{ "tool": tool, "results": results }] }))
+                format!(
+                    "{:#}\n",
+                    json!({ "version": "2.1.0", "runs": [{ "tool": tool, "results": results }] })
+                )
             }
         }
     }

@@ -20,20 +20,39 @@ struct Work {
 impl Work {
     fn seconds(&self, debugger: &Path) -> f64 {
         let mut command = Command::new(debugger);
-        command.args(["-nx", "-q", "-batch"]).args(self.commands.iter().flat_map(|line| ["-ex", line]));
+        command
+            .args(["-nx", "-q", "-batch"])
+            .args(self.commands.iter().flat_map(|line| ["-ex", line]));
         let started = Instant::now();
-        let output = command.arg("--args").args(&self.program).stdin(Stdio::null()).output().unwrap();
-        let (whole, text) =
-            (started.elapsed(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned());
-        assert!(text.contains(self.expected), "{command:?} did not print {:?}:\n{text}", self.expected);
-        let stamps: Vec<u128> = text.lines().filter_map(|line| line.strip_prefix("stamp=")?.parse().ok()).collect();
+        let output =
+            command.arg("--args").args(&self.program).stdin(Stdio::null()).output().unwrap();
+        let (whole, text) = (
+            started.elapsed(),
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+        );
+        assert!(
+            text.contains(self.expected),
+            "{command:?} did not print {:?}:\n{text}",
+            self.expected
+        );
+        let stamps: Vec<u128> =
+            text.lines().filter_map(|line| line.strip_prefix("stamp=")?.parse().ok()).collect();
         if let [start, end] = stamps[..] { (end - start) as f64 / 1e9 } else { whole.as_secs_f64() }
     }
 
-    /// A run with no debugger comes first, so that neither of them pays for a cold file cache. They then take turns.
+    /// A run with no debugger comes first, so that neither of them pays for a cold file cache. They
+    /// then take turns.
     fn medians(&self, debuggers: [&Path; 2]) -> [f64; 2] {
-        assert!(Command::new(&self.program[0]).args(&self.program[1..]).output().unwrap().status.success());
-        let mut rounds: Vec<[f64; 2]> = (0..self.runs).map(|_| debuggers.map(|it| self.seconds(it))).collect();
+        assert!(
+            Command::new(&self.program[0])
+                .args(&self.program[1..])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        let mut rounds: Vec<[f64; 2]> =
+            (0..self.runs).map(|_| debuggers.map(|it| self.seconds(it))).collect();
         [0, 1].map(|side| {
             rounds.sort_by(|a, b| a[side].total_cmp(&b[side]));
             rounds[rounds.len() / 2][side]
@@ -43,8 +62,11 @@ impl Work {
 
 pub fn main(filter: Option<&str>) {
     const SOURCE: &str = "cuda/bench.cu";
-    let program = |flags: &[&str], what: &str| vec![compile(SOURCE, flags).display().to_string(), what.into()];
-    let (debug, optimised) = (|what| program(&["CC=nvcc"], what), program(&["CC=nvcc", "-O2"], "launches"));
+    let program = |flags: &[&str], what: &str| {
+        vec![compile(SOURCE, flags).display().to_string(), what.into()]
+    };
+    let (debug, optimised) =
+        (|what| program(&["CC=nvcc"], what), program(&["CC=nvcc", "-O2"], "launches"));
     let at = |marker| format!("break bench.cu:{}", marked_line(SOURCE, marker).unwrap());
     let (in_loop, condition) = (at("loop"), at("store") + " if id == 65000");
     let torch = vec!["python3".into(), source_path("cuda/product.py").display().to_string()];
@@ -56,7 +78,8 @@ pub fn main(filter: Option<&str>) {
         runs,
     };
     // cuda-gdb takes a condition only once the kernel is loaded.
-    let one_of_many = ["break crowd", "run", "delete", &condition, STAMP, "continue", STAMP, "print id"];
+    let one_of_many =
+        ["break crowd", "run", "delete", &condition, STAMP, "continue", STAMP, "print id"];
     let all = [
         work("condition", debug("crowd"), &one_of_many, "$1 = 65000", 1),
         work(
@@ -78,8 +101,9 @@ pub fn main(filter: Option<&str>) {
         work("10,000 launches", optimised, &["run"], "status 0", 5),
     ];
     println!("{:<18}{:>10}{:>10}{:>8}", "work", "wavebreak", "cuda-gdb", "speed");
-    for work in all.iter().filter(|work| filter.is_none_or(|filter| filter.split(',').any(|it| work.name.contains(it))))
-    {
+    for work in all.iter().filter(|work| {
+        filter.is_none_or(|filter| filter.split(',').any(|it| work.name.contains(it)))
+    }) {
         let [ours, theirs] = work.medians([&crate::support::debugger(), Path::new("cuda-gdb")]);
         println!("{:<18}{ours:>8.2} s{theirs:>8.2} s{:>6.2} x", work.name, theirs / ours);
     }

@@ -10,23 +10,32 @@ use wb_symbols::{Function, LoadedModule, Module, Program};
 const KINDS: &str = "cuda/kinds.cu";
 
 fn program(source: &str, flags: &[&str]) -> Program {
-    Program::new([LoadedModule::new(Module::open(&compile(source, &[flags, &["CC=nvcc"]].concat())).unwrap(), 0)])
+    Program::new([LoadedModule::new(
+        Module::open(&compile(source, &[flags, &["CC=nvcc"]].concat())).unwrap(),
+        0,
+    )])
 }
 
-/// Every instruction that nvdisasm calls a jump, call, return, exit or barrier is one for us, with the same target.
-/// Every register that it shows being written is among those that we say may be.
+/// Every instruction that nvdisasm calls a jump, call, return, exit or barrier is one for us, with
+/// the same target. Every register that it shows being written is among those that we say may be.
 fn decoder_agrees_with_nvdisasm(sm: u16, level: &str) {
     let cubin = compile("cuda/flow.cu", &["CC=nvcc", "-cubin", &format!("-arch=sm_{sm}"), level]);
     let image = std::fs::read(&cubin).unwrap();
     let module = Module::open(&cubin).unwrap();
     let sections = module.sections().iter().filter(|section| section.name.starts_with(".text."));
-    let code: Vec<u8> =
-        sections.flat_map(|it| &image[it.file_offset as usize..][..it.size as usize]).copied().collect();
+    let code: Vec<u8> = sections
+        .flat_map(|it| &image[it.file_offset as usize..][..it.size as usize])
+        .copied()
+        .collect();
     let raw = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&raw, &code).unwrap();
-    let output =
-        Command::new(toolkit().join("bin/nvdisasm")).args(["-b", &format!("SM{sm}")]).arg(raw.path()).output().unwrap();
-    let line = regex_lite::Regex::new(r"/\*(\w+)\*/\s+(@!?U?P\w )?([A-Z0-9_]+)(\S*) ?([^;]*);").unwrap();
+    let output = Command::new(toolkit().join("bin/nvdisasm"))
+        .args(["-b", &format!("SM{sm}")])
+        .arg(raw.path())
+        .output()
+        .unwrap();
+    let line =
+        regex_lite::Regex::new(r"/\*(\w+)\*/\s+(@!?U?P\w )?([A-Z0-9_]+)(\S*) ?([^;]*);").unwrap();
     let (text, mut seen) = (String::from_utf8(output.stdout).unwrap(), 0);
     for found in line.captures_iter(&text) {
         let (address, operands) = (u64::from_str_radix(&found[1], 16).unwrap(), found[5].trim());
@@ -48,11 +57,15 @@ fn decoder_agrees_with_nvdisasm(sm: u16, level: &str) {
         assert_eq!(instruction.flow(address), expected, "{}", &found[0]);
         let first = operands.split(',').find(|operand| !operand.trim().starts_with('P'));
         let destination = first.and_then(|it| it.trim().strip_prefix('R')?.parse::<u32>().ok());
-        let only_reads =
-            expected != Flow::Next || ["SETP", "WARPSYNC", "R2P", "FCHK"].iter().any(|it| found[3].contains(it));
+        let only_reads = expected != Flow::Next
+            || ["SETP", "WARPSYNC", "R2P", "FCHK"].iter().any(|it| found[3].contains(it));
         if let Some(register) = destination.filter(|_| !only_reads) {
             let last = register + u32::from(found[4].contains(".64") || found[4].contains(".WIDE"));
-            assert!([register, last].iter().all(|it| instruction.written().1.contains(it)), "{}", &found[0]);
+            assert!(
+                [register, last].iter().all(|it| instruction.written().1.contains(it)),
+                "{}",
+                &found[0]
+            );
         } else {
             assert!(instruction.written().0.is_empty(), "{}", &found[0]);
         }
@@ -86,7 +99,8 @@ fn every_kind_of_stand_in_is_skipped() {
 fn inlined_calls_are_known(flags: &[&str]) {
     let device = program(KINDS, flags).embedded_device_code();
     let inlined = device.find_functions("triple", false);
-    let names: Vec<String> = device.functions_at(inlined[0].entry()).iter().map(Function::name).collect();
+    let names: Vec<String> =
+        device.functions_at(inlined[0].entry()).iter().map(Function::name).collect();
     assert_eq!(names, ["triple", "storage"]);
     assert_eq!(inlined[0].call_site().unwrap().line, marked_line(KINDS, "inline").unwrap() as u32);
 }
@@ -94,21 +108,35 @@ fn inlined_calls_are_known(flags: &[&str]) {
 fn the_line_of_an_inlined_call_has_one_place() {
     const SOURCE: &str = "cuda/streams.cu";
     let program = program(SOURCE, &["-O2"]);
-    let found = program.resolve_line("streams.cu", marked_line(SOURCE, "call").unwrap() as u32).in_device_code;
-    assert_eq!(found.iter().map(|it| it.function.as_ref().unwrap().name()).collect::<Vec<_>>(), ["scale"]);
+    let found = program
+        .resolve_line("streams.cu", marked_line(SOURCE, "call").unwrap() as u32)
+        .in_device_code;
+    assert_eq!(
+        found.iter().map(|it| it.function.as_ref().unwrap().name()).collect::<Vec<_>>(),
+        ["scale"]
+    );
 }
 
 fn every_line_lies_in_its_function() {
     const SOURCE: &str = "cuda/together.cu";
     let host = program(SOURCE, &[]);
-    let (device, line) = (host.embedded_device_code(), |marker| marked_line(SOURCE, marker).unwrap() as u32);
+    let (device, line) =
+        (host.embedded_device_code(), |marker| marked_line(SOURCE, marker).unwrap() as u32);
     let kernel = &device.find_functions("rotate", false)[0];
-    for address in kernel.ranges()[0].clone().step_by(16).filter(|&at| device.functions_at(at).len() == 1) {
+    for address in
+        kernel.ranges()[0].clone().step_by(16).filter(|&at| device.functions_at(at).len() == 1)
+    {
         let found = device.line_at(address).unwrap();
-        assert!(found.file.name().ends_with("together.cu") && found.line >= line("first") - 1, "{found:?}");
+        assert!(
+            found.file.name().ends_with("together.cu") && found.line >= line("first") - 1,
+            "{found:?}"
+        );
     }
     let found = host.resolve_line("together.cu", line("label")).in_device_code;
-    assert_eq!(found.iter().map(|it| it.function.as_ref().unwrap().name()).collect::<Vec<_>>(), ["label"]);
+    assert_eq!(
+        found.iter().map(|it| it.function.as_ref().unwrap().name()).collect::<Vec<_>>(),
+        ["label"]
+    );
 }
 
 fn damaged_code_causes_no_panic() {
@@ -122,10 +150,15 @@ fn damaged_code_causes_no_panic() {
 
 fn a_missing_driver_is_named() {
     let mut debugger = Command::new(crate::support::debugger());
-    debugger.args(["-nx", "-batch", "-ex", "break main", "-ex", "run"]).arg(compile(KINDS, &["CC=nvcc"]));
+    debugger
+        .args(["-nx", "-batch", "-ex", "break main", "-ex", "run"])
+        .arg(compile(KINDS, &["CC=nvcc"]));
     let output = debugger.env_remove("WAVEBREAK_GPU").output().unwrap();
     let has_driver = std::path::Path::new("/dev/nvidiactl").exists();
-    assert_eq!(String::from_utf8_lossy(&output.stderr).contains("there is no NVIDIA driver; install"), !has_driver);
+    assert_eq!(
+        String::from_utf8_lossy(&output.stderr).contains("there is no NVIDIA driver; install"),
+        !has_driver
+    );
     assert!(String::from_utf8_lossy(&output.stdout).contains("Breakpoint 1, main"));
 }
 
@@ -138,10 +171,19 @@ fn an_old_driver_is_named() {
     .unwrap();
     let mut debugger = Command::new(crate::support::debugger());
     let report = format!("break kinds.cu:{}", marked_line(KINDS, "report").unwrap());
-    debugger.args(["-nx", "-batch", "-ex", &report, "-ex", "run storage"]).arg(compile(KINDS, &["CC=nvcc"]));
-    let output = debugger.env("LD_LIBRARY_PATH", directory.path()).env_remove("WAVEBREAK_GPU").output().unwrap();
+    debugger
+        .args(["-nx", "-batch", "-ex", &report, "-ex", "run storage"])
+        .arg(compile(KINDS, &["CC=nvcc"]));
+    let output = debugger
+        .env("LD_LIBRARY_PATH", directory.path())
+        .env_remove("WAVEBREAK_GPU")
+        .output()
+        .unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(errors.contains("API is version 12.4.144, and 13.0.163 is needed; install driver 580"), "{errors}");
+    assert!(
+        errors.contains("API is version 12.4.144, and 13.0.163 is needed; install driver 580"),
+        "{errors}"
+    );
     assert!(String::from_utf8_lossy(&output.stdout).contains("Breakpoint 1, main"));
 }
 
@@ -154,22 +196,41 @@ pub fn trials() -> Vec<Trial> {
     };
     let mut all = vec![
         trial("a missing driver is named".into(), Box::new(a_missing_driver_is_named)),
-        trial("every kind of stand-in is skipped".into(), Box::new(every_kind_of_stand_in_is_skipped)),
+        trial(
+            "every kind of stand-in is skipped".into(),
+            Box::new(every_kind_of_stand_in_is_skipped),
+        ),
         trial("damaged code causes no panic".into(), Box::new(damaged_code_causes_no_panic)),
-        trial("the line of an inlined call has one place".into(), Box::new(the_line_of_an_inlined_call_has_one_place)),
+        trial(
+            "the line of an inlined call has one place".into(),
+            Box::new(the_line_of_an_inlined_call_has_one_place),
+        ),
         trial("every line lies in its function".into(), Box::new(every_line_lies_in_its_function)),
         trial("an old driver is named".into(), Box::new(an_old_driver_is_named)),
     ];
-    for (sm, level) in [75, 86, 90, 100, 120].into_iter().flat_map(|sm| [(sm, "-O0"), (sm, "-O2")]) {
-        all.push(trial(format!("decoder sm_{sm} {level}"), Box::new(move || decoder_agrees_with_nvdisasm(sm, level))));
+    for (sm, level) in [75, 86, 90, 100, 120].into_iter().flat_map(|sm| [(sm, "-O0"), (sm, "-O2")])
+    {
+        all.push(trial(
+            format!("decoder sm_{sm} {level}"),
+            Box::new(move || decoder_agrees_with_nvdisasm(sm, level)),
+        ));
     }
     for sm in [75, 86, 90, 100, 120] {
-        all.push(trial(format!("waiting loops sm_{sm}"), Box::new(move || crate::waits::waiting_loops_are_found(sm))));
+        all.push(trial(
+            format!("waiting loops sm_{sm}"),
+            Box::new(move || crate::waits::waiting_loops_are_found(sm)),
+        ));
     }
     // CUDA 12 packs with LZ4, as "speed" does.
     for flags in [&[][..], &["-O2"], &["-compress-mode=speed"]] {
-        all.push(trial(format!("pending breakpoints {flags:?}"), Box::new(|| breakpoints_wait_for_device_code(flags))));
-        all.push(trial(format!("inlined calls {flags:?}"), Box::new(|| inlined_calls_are_known(flags))));
+        all.push(trial(
+            format!("pending breakpoints {flags:?}"),
+            Box::new(|| breakpoints_wait_for_device_code(flags)),
+        ));
+        all.push(trial(
+            format!("inlined calls {flags:?}"),
+            Box::new(|| inlined_calls_are_known(flags)),
+        ));
     }
     all
 }

@@ -1,5 +1,6 @@
-//! The NVIDIA back end. Under `cargo test` it needs no card: it reads what nvcc makes, and plays transcripts against
-//! recordings of the driver's API. Packed by `cargo xtask cuda-suite`, it plays all of them on a card.
+//! The NVIDIA back end. Under `cargo test` it needs no card: it reads what nvcc makes, and plays
+//! transcripts against recordings of the driver's API. Packed by `cargo xtask cuda-suite`, it plays
+//! all of them on a card.
 
 mod bench;
 mod compiled;
@@ -30,11 +31,14 @@ struct Case {
 
 fn gpu(choice: &str) -> Gpu {
     // nvcc gives host files their whole paths, and a recording's sources are where it was made.
-    let sources = format!("directory {}:{}", source_path("gpu").display(), source_path("cuda").display());
+    let sources =
+        format!("directory {}:{}", source_path("gpu").display(), source_path("cuda").display());
     Gpu {
         is_cuda: true,
         environment: vec![("WAVEBREAK_GPU".into(), choice.into())],
-        arguments: ["-iex", "set filename-display basename", "-iex", &sources].map(String::from).into(),
+        arguments: ["-iex", "set filename-display basename", "-iex", &sources]
+            .map(String::from)
+            .into(),
         patience: support::bundle().map(|_| Duration::from_secs(40)),
     }
 }
@@ -43,14 +47,19 @@ fn gpu(choice: &str) -> Gpu {
 fn cases() -> Vec<Case> {
     let mut all = Vec::new();
     for directory in ["cuda", "transcripts"] {
-        for entry in std::fs::read_dir(support::repository().join("tests").join(directory)).unwrap() {
+        for entry in std::fs::read_dir(support::repository().join("tests").join(directory)).unwrap()
+        {
             let path = entry.unwrap().path();
-            let text =
-                std::fs::read_to_string(&path).ok().filter(|text| directory == "cuda" || text.contains("cuda: "));
-            for (text, variant) in
-                text.iter().flat_map(|text| variants(text, &gpu("")).into_iter().map(move |it| (text, it)))
+            let text = std::fs::read_to_string(&path)
+                .ok()
+                .filter(|text| directory == "cuda" || text.contains("cuda: "));
+            for (text, variant) in text
+                .iter()
+                .flat_map(|text| variants(text, &gpu("")).into_iter().map(move |it| (text, it)))
             {
-                let name = format!("{} {variant}", path.file_stem().unwrap().display()).trim_end().to_owned();
+                let name = format!("{} {variant}", path.file_stem().unwrap().display())
+                    .trim_end()
+                    .to_owned();
                 all.push(Case { name, text: text.clone(), variant });
             }
         }
@@ -65,11 +74,15 @@ impl Case {
     }
 
     fn recording(&self) -> PathBuf {
-        support::repository().join("tests/cuda/recordings").join(self.name.replace(' ', "_") + ".gz")
+        support::repository()
+            .join("tests/cuda/recordings")
+            .join(self.name.replace(' ', "_") + ".gz")
     }
 
     fn compile(&self) {
-        for line in self.text.lines().filter_map(|line| gpu("").select(line)?.strip_prefix("$ compile ")) {
+        for line in
+            self.text.lines().filter_map(|line| gpu("").select(line)?.strip_prefix("$ compile "))
+        {
             let line = line.replace("{variant}", &self.variant) + " CC=nvcc";
             let words: Vec<&str> = line.split_whitespace().collect();
             compile(words[0], &words[1..]);
@@ -81,10 +94,13 @@ impl Case {
         let record = record && self.is_replayed();
         let keep = || {
             let file = record.then(|| std::fs::File::create(self.recording()).unwrap());
-            file.map(|file| Command::new("gzip").arg("-9nc").arg(log.path()).stdout(file).status().unwrap());
+            file.map(|file| {
+                Command::new("gzip").arg("-9nc").arg(log.path()).stdout(file).status().unwrap()
+            });
             false
         };
-        let choice = if record { format!("nvidia-record:{}", log.path().display()) } else { "auto".into() };
+        let choice =
+            if record { format!("nvidia-record:{}", log.path().display()) } else { "auto".into() };
         play_file(&self.text, &self.variant, &gpu(&choice), &keep)
     }
 
@@ -92,10 +108,16 @@ impl Case {
     fn replay(&self) -> Result<(), Failed> {
         let directory = tempfile::tempdir()?;
         let log = directory.path().join("recording");
-        let unpacked =
-            Command::new("gzip").arg("-dc").arg(self.recording()).stdout(std::fs::File::create(&log)?).status()?;
+        let unpacked = Command::new("gzip")
+            .arg("-dc")
+            .arg(self.recording())
+            .stdout(std::fs::File::create(&log)?)
+            .status()?;
         assert!(unpacked.success());
-        std::fs::copy(compile("cuda/driver_stand_in.c", &["-shared", "-fPIC"]), directory.path().join("libcuda.so.1"))?;
+        std::fs::copy(
+            compile("cuda/driver_stand_in.c", &["-shared", "-fPIC"]),
+            directory.path().join("libcuda.so.1"),
+        )?;
         let mut gpu = gpu(&format!("nvidia-replay:{}", log.display()));
         gpu.environment.push(("LD_LIBRARY_PATH".into(), directory.path().display().to_string()));
         gpu.environment.push(("CUDA_HOME".into(), support::nvcc::toolkit().display().to_string()));
@@ -114,11 +136,20 @@ fn main() {
         // Several debuggers on one card hang.
         arguments.test_threads = Some(1);
         let (cases, record) = (cases(), !own.is_empty());
-        std::thread::scope(|scope| cases.iter().for_each(|case| _ = scope.spawn(|| case.compile())));
-        trials.extend(cases.into_iter().map(|case| Trial::test(case.name.clone(), move || case.play_on_card(record))));
+        std::thread::scope(|scope| {
+            cases.iter().for_each(|case| _ = scope.spawn(|| case.compile()))
+        });
+        trials.extend(
+            cases
+                .into_iter()
+                .map(|case| Trial::test(case.name.clone(), move || case.play_on_card(record))),
+        );
     } else {
         let replayed = cases().into_iter().filter(Case::is_replayed);
-        trials.extend(replayed.map(|case| Trial::test(format!("replay {}", case.name), move || case.replay())));
+        trials.extend(
+            replayed
+                .map(|case| Trial::test(format!("replay {}", case.name), move || case.replay())),
+        );
         trials.extend(compiled::trials());
     }
     libtest_mimic::run(&arguments, trials).exit();

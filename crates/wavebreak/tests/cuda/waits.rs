@@ -1,11 +1,14 @@
-//! Copies of lanes are run from the start of real kernels, and must wait on the address that the host computes.
+//! Copies of lanes are run from the start of real kernels, and must wait on the address that the
+//! host computes.
 
 use crate::support::compile::compile;
 use crate::support::nvcc::toolkit;
 use std::process::Command;
 use wb_symbols::Module;
 use wb_target::nvidia::{STOP_PC, constant_bank};
-use wb_target::{Address, Apertures, Arch, Machine, Polling, RegisterId, RegisterInfo, TargetResult, WorkItem};
+use wb_target::{
+    Address, Apertures, Arch, Machine, Polling, RegisterId, RegisterInfo, TargetResult, WorkItem,
+};
 
 const SOURCE: &str = "cuda/waits.cu";
 const CODE: u64 = 0x10_0000;
@@ -28,17 +31,25 @@ impl Machine for Start<'_> {
     }
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
-        let first_argument = CONSTANTS + [0x160, 0x210, 0x380][usize::from(self.sm / 10).clamp(8, 10) - 8];
+        let first_argument =
+            CONSTANTS + [0x160, 0x210, 0x380][usize::from(self.sm / 10).clamp(8, 10) - 8];
         for (at, byte) in (address.offset..).zip(buffer) {
-            let within = |start: u64, bytes: &[u8]| bytes.get(at.checked_sub(start)? as usize).copied();
-            *byte = within(CODE, self.image).or(within(first_argument, &self.arguments)).unwrap_or(0);
+            let within =
+                |start: u64, bytes: &[u8]| bytes.get(at.checked_sub(start)? as usize).copied();
+            *byte =
+                within(CODE, self.image).or(within(first_argument, &self.arguments)).unwrap_or(0);
         }
         Ok(())
     }
 
     fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
         let known = [(STOP_PC, self.pc), (constant_bank(0), CONSTANTS)];
-        Ok(known.iter().find(|(id, _)| *id == register).map_or(0xbad, |(_, value)| *value).to_le_bytes().into())
+        Ok(known
+            .iter()
+            .find(|(id, _)| *id == register)
+            .map_or(0xbad, |(_, value)| *value)
+            .to_le_bytes()
+            .into())
     }
 
     fn write_memory(&self, _: Address, _: &[u8]) -> TargetResult<()> {
@@ -68,7 +79,10 @@ pub fn waiting_loops_are_found(sm: u16) {
     let (image, module) = (std::fs::read(&cubin).unwrap(), Module::open(&cubin).unwrap());
     let kernels = || {
         module.sections().iter().filter_map(|it| {
-            Some((it.name.strip_prefix(".text.")?, CODE + it.file_offset..CODE + it.file_offset + it.size))
+            Some((
+                it.name.strip_prefix(".text.")?,
+                CODE + it.file_offset..CODE + it.file_offset + it.size,
+            ))
         })
     };
     let start = |kernel: &str, [a, b]: [i32; 2]| {
@@ -76,20 +90,30 @@ pub fn waiting_loops_are_found(sm: u16) {
         let pc = kernels().find(|(name, _)| *name == kernel).unwrap().1.start;
         Start { sm, image: &image, pc, arguments: [&DATA.to_le_bytes(), &numbers[..]].concat() }
     };
-    let (mut code, all) = (wb_sass::Code::default(), kernels().map(|(_, range)| range.start).collect());
+    let (mut code, all) =
+        (wb_sass::Code::default(), kernels().map(|(_, range)| range.start).collect());
     let function_at = |at| kernels().map(|(_, range)| range).find(|range| range.contains(&at));
-    code.extend(&toolkit().join("bin/nvdisasm"), &start("counts", [0, 0]), all, &function_at).unwrap();
+    code.extend(&toolkit().join("bin/nvdisasm"), &start("counts", [0, 0]), all, &function_at)
+        .unwrap();
 
-    let (host, mut random) = (compile(SOURCE, &["CC=nvcc", "-O2"]), fastrand::Rng::with_seed(sm.into()));
+    let (host, mut random) =
+        (compile(SOURCE, &["CC=nvcc", "-O2"]), fastrand::Rng::with_seed(sm.into()));
     for _ in 0..12 {
-        let numbers = [(); 2].map(|()| random.i32(-2_000_000_000..2_000_000_000) >> random.u32(0..24));
-        let output = Command::new(&host).args(numbers.map(|it| it.to_string())).output().unwrap().stdout;
+        let numbers =
+            [(); 2].map(|()| random.i32(-2_000_000_000..2_000_000_000) >> random.u32(0..24));
+        let output =
+            Command::new(&host).args(numbers.map(|it| it.to_string())).output().unwrap().stdout;
         let expected = String::from_utf8(output).unwrap();
         assert_eq!(expected.lines().count(), 6);
         for (kernel, offset) in expected.lines().filter_map(|line| line.split_once(' ')) {
             let reads = vec![(Address::global(DATA.wrapping_add(offset.parse().unwrap())), 4)];
-            let polling = Polling { reads, repeats_exactly: kernel != "on_bytes", has_begun: false };
-            assert_eq!(wb_sass::rehearse(&start(kernel, numbers), &code), Some(polling), "{kernel} {numbers:?}");
+            let polling =
+                Polling { reads, repeats_exactly: kernel != "on_bytes", has_begun: false };
+            assert_eq!(
+                wb_sass::rehearse(&start(kernel, numbers), &code),
+                Some(polling),
+                "{kernel} {numbers:?}"
+            );
         }
     }
     for kernel in ["counts", "searches", "gets_the_lock"] {

@@ -13,12 +13,16 @@ fn compile(source: &str, name: &str, processor: &str) -> PathBuf {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
     let mut hipcc = Command::new("hipcc");
-    hipcc.args(["-w", "-g", "-O1", "-pthread", &format!("--offload-arch={processor}")]).arg(source).arg("-o");
+    hipcc
+        .args(["-w", "-g", "-O1", "-pthread", &format!("--offload-arch={processor}")])
+        .arg(source)
+        .arg("-o");
     assert!(hipcc.arg(&program).status().expect("`cargo xtask test` installs hipcc").success());
     program
 }
 
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| compile("tests/device/runtime.hip", "runtime", "gfx90a"));
+static PROGRAM: LazyLock<PathBuf> =
+    LazyLock::new(|| compile("tests/device/runtime.hip", "runtime", "gfx90a"));
 
 fn wavebreak(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_wavebreak"));
@@ -74,7 +78,10 @@ fn a_kernel_prints() {
     let output = text(&run_part("sim", "printf").stdout);
     let mut lines: Vec<&str> = output.lines().collect();
     lines.sort_unstable();
-    assert_eq!(lines, ["block 0 of 3 says hello", "block 1 of 3 says hello", "block 2 of 3 says hello", "ok"]);
+    assert_eq!(
+        lines,
+        ["block 0 of 3 says hello", "block 1 of 3 says hello", "block 2 of 3 says hello", "ok"]
+    );
 }
 
 #[test]
@@ -89,12 +96,16 @@ fn a_fault_names_its_work_item_and_reaches_the_runtime() {
     let output = run_part("sim", "fault");
     let errors = text(&output.stderr);
     assert_eq!(output.status.signal(), Some(SIGABRT));
-    assert!(errors.contains("block (2,0,0), thread (5,0,0)") && errors.contains("on address 0x1000"), "{errors}");
+    assert!(
+        errors.contains("block (2,0,0), thread (5,0,0)") && errors.contains("on address 0x1000"),
+        "{errors}"
+    );
 }
 
 #[test]
 fn the_device_ends_when_its_program_is_killed_in_mid_kernel() {
-    let mut program = wavebreak(&["run"]).arg(&*PROGRAM).arg("endless").stdout(Stdio::piped()).spawn().unwrap();
+    let mut program =
+        wavebreak(&["run"]).arg(&*PROGRAM).arg("endless").stdout(Stdio::piped()).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(program.stdout.take().unwrap()).read_line(&mut line).unwrap();
     let name = format!("/{}", program.id());
@@ -115,13 +126,23 @@ fn the_device_ends_when_its_program_is_killed_in_mid_kernel() {
 #[test]
 fn a_program_outlives_a_debugger_that_is_killed_while_attached() {
     let mut command = wavebreak(&["run", "--gpu=sim"]);
-    let mut program =
-        command.arg(&*PROGRAM).arg("on-cue").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut program = command
+        .arg(&*PROGRAM)
+        .arg("on-cue")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(program.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "launched");
-    let mut debugger = wavebreak(&["-q", "-nx", "-batch", "-ex", &format!("attach {}", program.id())]);
-    let session = debugger.args(["-ex", "info agents", "-ex", "shell kill -9 $PPID"]).output().unwrap();
-    assert!(text(&session.stdout).contains("gfx90a") && session.status.signal() == Some(9), "{session:?}");
+    let mut debugger =
+        wavebreak(&["-q", "-nx", "-batch", "-ex", &format!("attach {}", program.id())]);
+    let session =
+        debugger.args(["-ex", "info agents", "-ex", "shell kill -9 $PPID"]).output().unwrap();
+    assert!(
+        text(&session.stdout).contains("gfx90a") && session.status.signal() == Some(9),
+        "{session:?}"
+    );
     drop(program.stdin.take());
     assert_eq!(lines.next().unwrap(), "ok");
     assert!(program.wait().unwrap().success());
@@ -130,7 +151,12 @@ fn a_program_outlives_a_debugger_that_is_killed_while_attached() {
 #[test]
 fn a_program_without_a_gpu_runs_in_place_and_in_silence() {
     let mut command = wavebreak(&["run", "sh", "-c", "echo $$ $LD_PRELOAD; exit 7"]);
-    let shell = command.env("LD_PRELOAD", "libm.so.6").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let shell = command
+        .env("LD_PRELOAD", "libm.so.6")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (pid, output) = (shell.id(), shell.wait_with_output().unwrap());
     assert!(text(&output.stdout).starts_with(&format!("{pid} libm.so.6:")));
     assert_eq!((output.status.code(), output.stderr.len()), (Some(7), 0));
@@ -146,15 +172,25 @@ fn the_card_follows_the_programs_code() {
     let simulated = run("gfx1030");
     assert_eq!(text(&simulated.stderr), "wavebreak: simulating a gfx1030 GPU.\n");
     assert_eq!(text(&simulated.stdout), "pixel 63 is 90, expected 125\n");
-    assert!(text(&run("gfx803").stderr).contains("has GPU code only for gfx803, which is not simulated"));
-    assert!(text(&run_part("sim:gfx908", "quiet").stderr).contains("only for gfx90a, but a gfx908 was asked for"));
+    assert!(
+        text(&run("gfx803").stderr)
+            .contains("has GPU code only for gfx803, which is not simulated")
+    );
+    assert!(
+        text(&run_part("sim:gfx908", "quiet").stderr)
+            .contains("only for gfx90a, but a gfx908 was asked for")
+    );
 }
 
 #[test]
 fn rocminfo_and_doctor_list_the_chosen_cards() {
-    let agents = text(&wavebreak(&["run", "--gpu=sim:gfx908,gfx1030", "rocminfo"]).output().unwrap().stdout);
+    let agents =
+        text(&wavebreak(&["run", "--gpu=sim:gfx908,gfx1030", "rocminfo"]).output().unwrap().stdout);
     assert!(agents.contains("amdhsa--gfx908") && agents.contains("amdhsa--gfx1030"), "{agents}");
     let mut doctor = wavebreak(&["doctor", "--gpu=sim:gfx908"]);
     let report = text(&doctor.env("WAVEBREAK_SIM_LIKE_HARDWARE", "1").output().unwrap().stdout);
-    assert!(report.contains("hipcc") && report.contains("in only one process at a time"), "{report}");
+    assert!(
+        report.contains("hipcc") && report.contains("in only one process at a time"),
+        "{report}"
+    );
 }

@@ -23,9 +23,12 @@ impl Gpu {
     pub fn select<'a>(&self, line: &'a str) -> Option<&'a str> {
         let on_card = std::env::var("WAVEBREAK_GPU").is_ok_and(|choice| choice.starts_with("amd"));
         let target = hip_target();
-        let is_wave32 = self.is_cuda || target.contains("=gfx1") && !target.contains("wavefrontsize64");
+        let is_wave32 =
+            self.is_cuda || target.contains("=gfx1") && !target.contains("wavefrontsize64");
         let (applies, rest) = match line.split_once(": ") {
-            Some((only @ ("sim" | "card"), rest)) => (!self.is_cuda && (only == "card") == on_card, rest),
+            Some((only @ ("sim" | "card"), rest)) => {
+                (!self.is_cuda && (only == "card") == on_card, rest)
+            }
             Some((only @ ("amd" | "cuda"), rest)) => (self.is_cuda == (only == "cuda"), rest),
             Some((only @ ("wave32" | "wave64"), rest)) => (is_wave32 == (only == "wave32"), rest),
             _ => return Some(line),
@@ -74,9 +77,17 @@ impl Player {
     fn expand(&self, line: &str) -> String {
         let name = regex_lite::Regex::new(r"\{([\w-]+)\}").unwrap();
         let expanded = name.replace_all(line, |found: &regex_lite::Captures| {
-            let marked =
-                || self.sources.iter().find_map(|source| marked_line(source, &found[1])).map(|n| n.to_string());
-            self.names.get(&found[1]).cloned().or_else(marked).unwrap_or_else(|| found[0].to_owned())
+            let marked = || {
+                self.sources
+                    .iter()
+                    .find_map(|source| marked_line(source, &found[1]))
+                    .map(|n| n.to_string())
+            };
+            self.names
+                .get(&found[1])
+                .cloned()
+                .or_else(marked)
+                .unwrap_or_else(|| found[0].to_owned())
         });
         expanded.into_owned()
     }
@@ -106,16 +117,28 @@ impl Player {
             }
             ["source", source] => self.sources.push((*source).into()),
             ["wavebreak", arguments @ ..] => {
-                let arguments: Vec<&str> =
-                    gpu.arguments.iter().map(String::as_str).chain(arguments.iter().copied()).collect();
+                let arguments: Vec<&str> = gpu
+                    .arguments
+                    .iter()
+                    .map(String::as_str)
+                    .chain(arguments.iter().copied())
+                    .collect();
                 let terminal = self.terminal.insert(Terminal::start(&environment, &arguments));
                 terminal.patience = gpu.patience.unwrap_or(terminal.patience);
                 (self.command_start, self.matched) = (0, 0);
             }
             ["start", program, arguments @ ..] => {
-                let program = if *program == "wavebreak" { crate::support::debugger() } else { program.into() };
-                let mut child =
-                    Command::new(program).args(arguments).envs(environment).stdout(Stdio::piped()).spawn().unwrap();
+                let program = if *program == "wavebreak" {
+                    crate::support::debugger()
+                } else {
+                    program.into()
+                };
+                let mut child = Command::new(program)
+                    .args(arguments)
+                    .envs(environment)
+                    .stdout(Stdio::piped())
+                    .spawn()
+                    .unwrap();
                 // The program says when it is ready.
                 std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
                 self.names.insert("pid".into(), child.id().to_string());
@@ -128,7 +151,8 @@ impl Player {
     fn expect(&mut self, pattern: &str, past_prompt: bool) -> bool {
         let (start, from) = (self.command_start, self.matched);
         let over = |shown: &str| !past_prompt && shown[start..].contains(PROMPT);
-        self.terminal().read_until(|shown| find_line(&shown[from..], pattern).is_some() || over(shown));
+        self.terminal()
+            .read_until(|shown| find_line(&shown[from..], pattern).is_some() || over(shown));
         find_line(&self.terminal().shown[from..], pattern).map(|end| self.matched += end).is_some()
     }
 
@@ -139,7 +163,8 @@ impl Player {
             if !self.await_prompt() {
                 return false;
             }
-            let (start, echo) = (self.terminal().shown.len(), format!("{}\n", command.trim_start()));
+            let (start, echo) =
+                (self.terminal().shown.len(), format!("{}\n", command.trim_start()));
             self.terminal().type_keys(&echo);
             self.terminal().read_until(|shown| shown[start..].contains(&echo));
             let Some(at) = self.terminal().shown[start..].find(&echo) else { return false };
@@ -151,8 +176,11 @@ impl Player {
             self.terminal().type_keys("\x03");
         } else if let Some(pattern) = line.strip_prefix("! ") {
             let start = self.command_start;
-            return self.await_prompt() && find_line(&self.terminal().shown[start..], pattern).is_none();
-        } else if let Some((count, pattern)) = line.strip_prefix('~').and_then(|rest| rest.split_once(' ')) {
+            return self.await_prompt()
+                && find_line(&self.terminal().shown[start..], pattern).is_none();
+        } else if let Some((count, pattern)) =
+            line.strip_prefix('~').and_then(|rest| rest.split_once(' '))
+        {
             return (0..count.parse().unwrap_or(1)).all(|_| self.expect(pattern, true));
         } else if !line.is_empty() && !line.starts_with("// ") {
             return self.expect(line, false);
@@ -172,14 +200,23 @@ impl Drop for Player {
 }
 
 /// At `$ replay ends`, it stops if `at_replay_end` says so.
-pub fn play_file(text: &str, variant: &str, gpu: &Gpu, at_replay_end: &dyn Fn() -> bool) -> Result<(), Failed> {
+pub fn play_file(
+    text: &str,
+    variant: &str,
+    gpu: &Gpu,
+    at_replay_end: &dyn Fn() -> bool,
+) -> Result<(), Failed> {
     let mut player = Player::default();
     player.gpu = gpu.clone();
     player.names.insert("variant".into(), variant.into());
     let scratch = tempfile::tempdir_in(crate::support::scratch())?;
     player.names.insert("scratch".into(), scratch.path().to_str().unwrap().into());
-    player.names.insert("programs".into(), crate::support::compile::source_path("").to_str().unwrap().into());
-    let lines = text.lines().enumerate().filter_map(|(index, line)| Some((index, gpu.select(line)?)));
+    player.names.insert(
+        "programs".into(),
+        crate::support::compile::source_path("").to_str().unwrap().into(),
+    );
+    let lines =
+        text.lines().enumerate().filter_map(|(index, line)| Some((index, gpu.select(line)?)));
     for (index, line) in lines.filter(|(_, line)| !line.starts_with("$ variants ")) {
         if line == "$ replay ends" {
             if player.await_prompt() && at_replay_end() {
@@ -189,7 +226,12 @@ pub fn play_file(text: &str, variant: &str, gpu: &Gpu, at_replay_end: &dyn Fn() 
         }
         let line = player.expand(line);
         if !player.play(&line) {
-            return Err(format!("{}\n\nline {} failed: {line}", player.terminal().shown, index + 1).into());
+            return Err(format!(
+                "{}\n\nline {} failed: {line}",
+                player.terminal().shown,
+                index + 1
+            )
+            .into());
         }
     }
     if !player.await_prompt() || player.terminal().command("output 6 * 7") != "42" {

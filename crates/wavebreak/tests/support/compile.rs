@@ -18,8 +18,12 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     let source = source_path(name);
     let mut hasher = DefaultHasher::new();
     // The same tests also run in roots with other compilers and runtimes.
-    std::fs::metadata("/usr/bin/hipcc").and_then(|compiler| compiler.modified()).ok().hash(&mut hasher);
-    (std::fs::read(&source).unwrap_or_else(|error| panic!("{name}: {error}")), &source, flags).hash(&mut hasher);
+    std::fs::metadata("/usr/bin/hipcc")
+        .and_then(|compiler| compiler.modified())
+        .ok()
+        .hash(&mut hasher);
+    (std::fs::read(&source).unwrap_or_else(|error| panic!("{name}: {error}")), &source, flags)
+        .hash(&mut hasher);
     let hip_target = hip_target();
     name.ends_with(".hip").then_some(&hip_target).hash(&mut hasher);
     let directory = super::scratch().join(format!("program-{:016x}", hasher.finish()));
@@ -38,7 +42,8 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     };
     let compiler = flags.iter().find_map(|flag| flag.strip_prefix("CC=")).unwrap_or(compiler);
     let unfinished = directory.join("unfinished");
-    let mut command = if compiler == "nvcc" { super::nvcc::command(flags) } else { Command::new(compiler) };
+    let mut command =
+        if compiler == "nvcc" { super::nvcc::command(flags) } else { Command::new(compiler) };
     if compiler != "nvcc" {
         command.args(["-g", "-O0"]).args(target);
     }
@@ -51,7 +56,11 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
         .arg(&unfinished)
         .output()
         .unwrap_or_else(|error| panic!("{compiler}: {error}; `cargo xtask test` installs it"));
-    assert!(output.status.success(), "{compiler} {name}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{compiler} {name}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     std::fs::rename(unfinished, &program).unwrap();
     program
 }
@@ -61,6 +70,8 @@ pub fn marked_line(name: &str, marker: &str) -> Option<usize> {
     let source = std::fs::read_to_string(source_path(name)).unwrap();
     source
         .lines()
-        .position(|line| ["//", "#"].iter().any(|comment| line.ends_with(&format!("{comment} @{marker}"))))
+        .position(|line| {
+            ["//", "#"].iter().any(|comment| line.ends_with(&format!("{comment} @{marker}")))
+        })
         .map(|index| index + 1)
 }

@@ -22,11 +22,14 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn start(environment: &[(&str, &str)], arguments: &[&str]) -> Self {
-        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        let master =
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         unlockpt(&master).unwrap();
         let name = ptsname(&master, Vec::new()).unwrap();
-        let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-        let side = || File::from(rustix::fs::open(&name, flags, rustix::fs::Mode::empty()).unwrap());
+        let flags =
+            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+        let side =
+            || File::from(rustix::fs::open(&name, flags, rustix::fs::Mode::empty()).unwrap());
         let debugger = Command::new("setsid")
             .arg("--ctty")
             .arg(super::debugger())
@@ -47,11 +50,13 @@ impl Terminal {
         self.master.write_all(keys.as_bytes()).unwrap();
     }
 
-    /// Reads until `done` accepts all that has been shown. False if the debugger ends or hangs first.
+    /// Reads until `done` accepts all that has been shown. False if the debugger ends or hangs
+    /// first.
     pub fn read_until(&mut self, mut done: impl FnMut(&str) -> bool) -> bool {
         let deadline = Instant::now() + self.patience;
         while !done(&self.shown) {
-            let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).unwrap();
+            let left =
+                Timespec::try_from(deadline.saturating_duration_since(Instant::now())).unwrap();
             if poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&left)) == Ok(0) {
                 return false;
             }
@@ -66,9 +71,16 @@ impl Terminal {
     pub fn command(&mut self, line: &str) -> String {
         let start = self.shown.len();
         self.type_keys(&format!("{line}\n"));
-        let answer =
-            |shown: &str| Some(shown[start..].split_once(&format!("{line}\n"))?.1.split_once(PROMPT)?.0.to_owned());
-        assert!(self.read_until(|shown| answer(shown).is_some()), "no prompt after `{line}`:\n{}", self.shown);
+        let answer = |shown: &str| {
+            Some(
+                shown[start..].split_once(&format!("{line}\n"))?.1.split_once(PROMPT)?.0.to_owned(),
+            )
+        };
+        assert!(
+            self.read_until(|shown| answer(shown).is_some()),
+            "no prompt after `{line}`:\n{}",
+            self.shown
+        );
         answer(&self.shown).unwrap()
     }
 }

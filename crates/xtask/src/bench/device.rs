@@ -16,16 +16,21 @@ const SOURCE: &str = "crates/xtask/programs/device.hip";
 fn inner_time(command: &mut Command) -> Result<Duration> {
     median(3, || {
         let (_, output) = timed(command, "seconds")?;
-        let seconds = output.lines().find_map(|line| line.strip_prefix("seconds")?.trim().parse().ok());
+        let seconds =
+            output.lines().find_map(|line| line.strip_prefix("seconds")?.trim().parse().ok());
         Ok(Duration::from_secs_f64(seconds.ok_or("the program printed no time")?))
     })
 }
 
 pub fn run(bench: &Bench) -> Result {
     let program = bench.program(SOURCE, "-O2")?;
-    for (load, work) in [("launches", "10,000 empty launches"), ("round-trips", "the same, waiting for each")] {
+    for (load, work) in
+        [("launches", "10,000 empty launches"), ("round-trips", "the same, waiting for each")]
+    {
         let plain = inner_time(bench.without_debugger().arg(&program).arg(load))?;
-        let debugged = inner_time(bench.debugger(&["break crowd", "run"]).arg("--args").arg(&program).arg(load))?;
+        let debugged = inner_time(
+            bench.debugger(&["break crowd", "run"]).arg("--args").arg(&program).arg(load),
+        )?;
         report(&format!("{work}, under the debugger"), debugged, "no debugger", plain);
     }
     report_figure(
@@ -33,11 +38,16 @@ pub fn run(bench: &Bench) -> Result {
         format!("{:>8.2} % of a core", 100.0 * idle_share(bench, &program)?),
     );
 
-    let commands = ["break crowd", "run", STAMP, "info threads", STAMP, "delete", "continue", STAMP];
+    let commands =
+        ["break crowd", "run", STAMP, "info threads", STAMP, "delete", "continue", STAMP];
     let program = bench.program(SOURCE, "-O0")?;
-    let (_, output) = timed(bench.debugger(&commands).arg("--args").arg(&program).arg("crowd"), "(1023,0,0)/3")?;
+    let (_, output) =
+        timed(bench.debugger(&commands).arg("--args").arg(&program).arg("crowd"), "(1023,0,0)/3")?;
     let (listing, ending) = stages(&output)?;
-    report_figure("4,096 waves at a breakpoint: info threads", format!("{:>8.3} s", listing.as_secs_f64()));
+    report_figure(
+        "4,096 waves at a breakpoint: info threads",
+        format!("{:>8.3} s", listing.as_secs_f64()),
+    );
     report_figure(
         "4,096 waves at a breakpoint: delete, continue to the end",
         format!("{:>8.3} s", ending.as_secs_f64()),
@@ -45,19 +55,31 @@ pub fn run(bench: &Bench) -> Result {
     Ok(())
 }
 
-/// What a breakpoint costs on a card is the suspension of its queues, so that must not grow with the waves.
+/// What a breakpoint costs on a card is the suspension of its queues, so that must not grow with
+/// the waves.
 pub fn through_library(bench: &Bench) -> Result {
     let (root, program) = (roots::prepare("sid")?, shell::workspace().join("target/device-sid"));
     let flags = ["hipcc", "-g", "-O0", "--offload-arch=gfx90a", "-o"];
-    shell::run(roots::enter(&root)?.args(flags).arg(&program).arg(shell::workspace().join(SOURCE)))?;
+    shell::run(
+        roots::enter(&root)?.args(flags).arg(&program).arg(shell::workspace().join(SOURCE)),
+    )?;
     for waves in [64, 256, 1024] {
-        let debugger = bench.debugger(&["break crowd", "run", "info threads", "show amdgpu version"]);
+        let debugger =
+            bench.debugger(&["break crowd", "run", "info threads", "show amdgpu version"]);
         let mut command = roots::enter(&root)?;
-        command.arg(debugger.get_program()).args(debugger.get_args()).args(["--gpu=amd-on-sim", "--args"]);
-        let (_, output) =
-            timed(command.arg(&program).args(["crowd", &waves.to_string()]), &format!("({},0,0)/3", waves / 4 - 1))?;
+        command
+            .arg(debugger.get_program())
+            .args(debugger.get_args())
+            .args(["--gpu=amd-on-sim", "--args"]);
+        let (_, output) = timed(
+            command.arg(&program).args(["crowd", &waves.to_string()]),
+            &format!("({},0,0)/3", waves / 4 - 1),
+        )?;
         let costs = output.lines().find_map(|line| line.strip_prefix("On the simulated driver: "));
-        report_figure(&format!("run to a breakpoint that {waves} waves hit, and list them"), costs.ok_or("no counts")?);
+        report_figure(
+            &format!("run to a breakpoint that {waves} waves hit, and list them"),
+            costs.ok_or("no counts")?,
+        );
     }
     Ok(())
 }
@@ -79,10 +101,14 @@ fn idle_share(bench: &Bench, program: &Path) -> Result<f64> {
     BufReader::new(child.stdout.take().ok_or("no output")?).read_line(&mut String::new())?;
     // The device inherits the mark.
     let mark = format!("{MARK}={}\0", std::process::id());
-    let is_marked =
-        |pid: &Path| fs::read(pid.join("environ")).is_ok_and(|all| String::from_utf8_lossy(&all).contains(&mark));
-    let processes: Vec<_> =
-        fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(|pid| is_marked(pid)).collect();
+    let is_marked = |pid: &Path| {
+        fs::read(pid.join("environ")).is_ok_and(|all| String::from_utf8_lossy(&all).contains(&mark))
+    };
+    let processes: Vec<_> = fs::read_dir("/proc")?
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|pid| is_marked(pid))
+        .collect();
     let total = || processes.iter().map(|pid| busy_time(pid)).sum::<Duration>();
     std::thread::sleep(Duration::from_millis(200));
     let (before, started) = (total(), Instant::now());

@@ -8,14 +8,19 @@ use std::process::Command;
 /// Without the Python scripts that libraries ask it to load, which would only slow it down.
 pub fn gdb(commands: &[&str]) -> Command {
     let mut command = Command::new("gdb");
-    command.args(["-q", "-nx", "-batch", "-iex", "set auto-load off"]).env_remove("DEBUGINFOD_URLS");
+    command
+        .args(["-q", "-nx", "-batch", "-iex", "set auto-load off"])
+        .env_remove("DEBUGINFOD_URLS");
     command.args(commands.iter().flat_map(|line| ["-ex", line]));
     command
 }
 
 pub fn lldb(commands: &[&str]) -> Command {
     let mut command = Command::new("lldb-19");
-    command.args(["-x", "-b"]).args(commands.iter().flat_map(|line| ["-o", line])).env_remove("DEBUGINFOD_URLS");
+    command
+        .args(["-x", "-b"])
+        .args(commands.iter().flat_map(|line| ["-o", line]))
+        .env_remove("DEBUGINFOD_URLS");
     command
 }
 
@@ -27,14 +32,19 @@ pub fn run_all(bench: &Bench) -> Result {
     let program = shell::target_directory().join("host-benchmark");
     let source = shell::workspace().join("crates/xtask/programs/host.c");
     run(Command::new("gcc").args(["-g", "-O0", "-pthread"]).arg(source).arg("-o").arg(&program))?;
-    let lldb_steps = [&["b count", "run count"][..], &["next"; 1000], &["frame variable n"]].concat();
+    let lldb_steps =
+        [&["b count", "run count"][..], &["next"; 1000], &["frame variable n"]].concat();
     let cases: [(&str, Session, Session); 4] = [
         (
             "a condition that is false 30,000 times",
             (&["break visit if n == 30000", "run count"], "visit (n=30000)"),
             (&["breakpoint set -n visit -c 'n == 30000'", "run count"], "visit(n=30000)"),
         ),
-        ("1,000 next", (&["break count", "run count", "next 1000", "print n"], "$1 = 499"), (&lldb_steps, "n = 499")),
+        (
+            "1,000 next",
+            (&["break count", "run count", "next 1000", "print n"], "$1 = 499"),
+            (&lldb_steps, "n = 499"),
+        ),
         (
             "bt of 10,000 frames",
             (&["break bottom", "run deep", "bt"], "#10001"),

@@ -1,4 +1,5 @@
-//! The simulator's speed, and what observing it costs. The program times itself, so start-up is left out.
+//! The simulator's speed, and what observing it costs. The program times itself, so start-up is
+//! left out.
 
 use std::path::Path;
 use std::process::Command;
@@ -12,7 +13,11 @@ const KERNELS: [&str; 5] = ["arithmetic", "stencil", "gather", "reduction", "pro
 const HOST_LOOP: &str = "a host loop";
 
 /// The time of one launch and of the host's loop.
-fn measure(mut command: Command, program: &Path, arguments: &[&str]) -> Result<(Duration, Duration)> {
+fn measure(
+    mut command: Command,
+    program: &Path,
+    arguments: &[&str],
+) -> Result<(Duration, Duration)> {
     let (_, output) = timed(command.arg(program).args(arguments), "device ")?;
     let line = output.lines().find_map(|line| line.strip_prefix("device ")?.split_once(" host "));
     let (device, host) = line.ok_or(format!("no times in {output}"))?;
@@ -42,10 +47,17 @@ pub fn speed(bench: &Bench) -> Result {
         let (device, host) = measure(on_cores(bench, "0,1"), &program, &[kernel])?;
         report(&format!("{kernel}, a million work-items on 2 cores"), device, HOST_LOOP, host);
         against_host.push(device.div_duration_f64(host));
-        scaling.push(measure(on_cores(bench, "0"), &program, &[kernel])?.0.div_duration_f64(device));
+        scaling
+            .push(measure(on_cores(bench, "0"), &program, &[kernel])?.0.div_duration_f64(device));
     }
-    report_figure("geometric mean against the host", format!("{:>8.2} x", geometric_mean(&against_host)));
-    report_figure("speed on 2 cores against 1, geometric mean", format!("{:>8.2} x", geometric_mean(&scaling)));
+    report_figure(
+        "geometric mean against the host",
+        format!("{:>8.2} x", geometric_mean(&against_host)),
+    );
+    report_figure(
+        "speed on 2 cores against 1, geometric mean",
+        format!("{:>8.2} x", geometric_mean(&scaling)),
+    );
 
     let (device, host) = measure(on_cores(bench, "0,1"), &program, &["matrix"])?;
     report("1024-cubed product of halves, with matrix instructions", device, HOST_LOOP, host);
@@ -57,17 +69,31 @@ pub fn speed(bench: &Bench) -> Result {
 
 pub fn observers(bench: &Bench) -> Result {
     let program = bench.program(SOURCE, "-O2")?;
-    let condition = format!("break kernels.hip:{} if blockIdx.x * 256 + threadIdx.x == 3000000", line_of("// @store")?);
+    let condition = format!(
+        "break kernels.hip:{} if blockIdx.x * 256 + threadIdx.x == 3000000",
+        line_of("// @store")?
+    );
     let allocated = format!("tbreak kernels.hip:{}", line_of("// @allocated")?);
     let cases: [(&str, &[&str]); 2] = [
-        ("a condition that holds in one work-item of 4 million", &[&condition, "ignore 1 1000000", "run"]),
-        ("a watchpoint that does not fire", &[&allocated, "run", "watch -l device_from[0]", "continue"]),
+        (
+            "a condition that holds in one work-item of 4 million",
+            &[&condition, "ignore 1 1000000", "run"],
+        ),
+        (
+            "a watchpoint that does not fire",
+            &[&allocated, "run", "watch -l device_from[0]", "continue"],
+        ),
     ];
     let plain = measure(bench.without_debugger(), &program, &["stencil", "4"])?.0;
     for (work, commands) in cases {
         let mut debugger = bench.debugger(commands);
         debugger.arg("--args");
-        report(work, measure(debugger, &program, &["stencil", "4"])?.0, "the run with no debugger", plain);
+        report(
+            work,
+            measure(debugger, &program, &["stencil", "4"])?.0,
+            "the run with no debugger",
+            plain,
+        );
     }
     Ok(())
 }
@@ -77,8 +103,10 @@ pub fn checks(bench: &Bench) -> Result {
     for kernel in KERNELS {
         let mut check = Command::new(&bench.wavebreak);
         check.arg("check");
-        let (checked, plain) =
-            (measure(check, &program, &[kernel])?.0, measure(bench.without_debugger(), &program, &[kernel])?.0);
+        let (checked, plain) = (
+            measure(check, &program, &[kernel])?.0,
+            measure(bench.without_debugger(), &program, &[kernel])?.0,
+        );
         report(&format!("{kernel}, with all the checks"), checked, "the run without", plain);
         ratios.push(checked.div_duration_f64(plain));
     }
@@ -91,8 +119,10 @@ pub fn reverse(bench: &Bench) -> Result {
     for kernel in KERNELS {
         let mut debugger = bench.debugger(&["break main", "run", "record", "continue"]);
         debugger.arg("--args");
-        let (recorded, plain) =
-            (measure(debugger, &program, &[kernel])?.0, measure(on_cores(bench, "0"), &program, &[kernel])?.0);
+        let (recorded, plain) = (
+            measure(debugger, &program, &[kernel])?.0,
+            measure(on_cores(bench, "0"), &program, &[kernel])?.0,
+        );
         report(&format!("{kernel}, recorded"), recorded, "a run on one core", plain);
         ratios.push(recorded.div_duration_f64(plain));
     }
@@ -102,9 +132,12 @@ pub fn reverse(bench: &Bench) -> Result {
     let last_group = format!("break kernels.hip:{} if blockIdx.x == 4095", line_of("// @store")?);
     let back = format!("reverse-next {STEPS}");
     let start = ["break main", "run", "record", &last_group, "continue", "delete"];
-    let mut debugger = bench.debugger(&[&start[..], &[STAMP, &back, STAMP, "record goto begin", STAMP]].concat());
-    let (_, output) =
-        timed(debugger.arg("--args").arg(bench.program(SOURCE, "-O0")?).arg("stencil"), "hit Breakpoint 2")?;
+    let mut debugger =
+        bench.debugger(&[&start[..], &[STAMP, &back, STAMP, "record goto begin", STAMP]].concat());
+    let (_, output) = timed(
+        debugger.arg("--args").arg(bench.program(SOURCE, "-O0")?).arg("stencil"),
+        "hit Breakpoint 2",
+    )?;
     let (steps, all) = stages(&output)?;
     report_figure(
         "a step back, after a million work-items at -O0",

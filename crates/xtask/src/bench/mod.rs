@@ -1,4 +1,5 @@
-//! The benchmarks. Each file adds one entry to [`BENCHMARKS`]; each figure stands beside a baseline from the same run.
+//! The benchmarks. Each file adds one entry to [`BENCHMARKS`]; each figure stands beside a baseline
+//! from the same run.
 
 mod crowd;
 mod device;
@@ -37,13 +38,19 @@ pub struct Bench {
 }
 
 pub fn main(names: &[String]) -> Result {
-    if let Some(unknown) = names.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
+    if let Some(unknown) =
+        names.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name))
+    {
         let known: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
-        return Err(format!("no benchmark is called {unknown}; there are: {}", known.join(", ")).into());
+        return Err(
+            format!("no benchmark is called {unknown}; there are: {}", known.join(", ")).into()
+        );
     }
     packages::require(packages::TESTS)?;
     let bench = Bench { wavebreak: shell::build_release()? };
-    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|n| n == name)) {
+    for (name, run) in
+        BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|n| n == name))
+    {
         println!("{name}");
         run(&bench)?;
     }
@@ -72,7 +79,8 @@ impl Bench {
     }
 }
 
-/// Runs a command, checks that it printed `expected`, and gives how long it took and all that it printed.
+/// Runs a command, checks that it printed `expected`, and gives how long it took and all that it
+/// printed.
 pub fn timed(command: &mut Command, expected: &str) -> Result<(Duration, String)> {
     let started = Instant::now();
     let output = command.stdin(Stdio::null()).output()?;
@@ -89,7 +97,10 @@ pub const STAMP: &str = "shell date +stamp=%s%N";
 
 /// The two spans between the three [`STAMP`]s in a run's output.
 pub fn stages(output: &str) -> Result<(Duration, Duration)> {
-    let stamps = output.lines().filter_map(|line| line.strip_prefix("stamp=")?.parse().ok()).map(Duration::from_nanos);
+    let stamps = output
+        .lines()
+        .filter_map(|line| line.strip_prefix("stamp=")?.parse().ok())
+        .map(Duration::from_nanos);
     let [start, middle, end] = stamps.collect::<Vec<_>>()[..] else {
         return Err(format!("no time stamps in:\n{output}").into());
     };
@@ -99,7 +110,8 @@ pub fn stages(output: &str) -> Result<(Duration, Duration)> {
 /// Runs a command that prints the `VmHWM` lines of some processes, and adds them up.
 pub fn peak_megabytes(command: &mut Command) -> Result<u64> {
     let (_, output) = timed(command, "VmHWM")?;
-    let peaks = output.lines().filter_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    let peaks =
+        output.lines().filter_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
     let kilobytes = peaks.map(str::parse::<u64>).collect::<std::result::Result<Vec<_>, _>>()?;
     if kilobytes.is_empty() {
         return Err(format!("no peak size in:\n{output}").into());

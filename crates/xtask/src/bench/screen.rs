@@ -33,17 +33,26 @@ fn time_of(terminal: &mut File, command: &str, repeats: u32) -> Result<Duration>
 
 pub fn run(bench: &Bench) -> Result {
     let program = bench.program("tests/programs/gpu/plate.hip", "-O0")?;
-    let mut terminal = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?);
+    let mut terminal =
+        File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?);
     unlockpt(&terminal)?;
     rustix::termios::tcsetwinsize(
         &terminal,
         rustix::termios::Winsize { ws_row: 50, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 },
     )?;
     let name = ptsname(&terminal, Vec::new())?;
-    let side = || rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
+    let side =
+        || rustix::fs::open(&name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
     let mut command = Command::new("setsid");
     command.arg("--ctty").arg(&bench.wavebreak).args(["-nx", "-q", "--gpu=sim"]);
-    let start = ["break plate.hip:21", "run", "delete 1", "set scheduler-locking on", "display heat", "display x + y"];
+    let start = [
+        "break plate.hip:21",
+        "run",
+        "delete 1",
+        "set scheduler-locking on",
+        "display heat",
+        "display x + y",
+    ];
     command.args(start.iter().flat_map(|line| ["-ex", line])).arg("--args").arg(program).arg("512");
     command.env("TERM", "xterm").env("XDG_STATE_HOME", crate::shell::target_directory());
     let mut debugger = command.stdin(side()?).stdout(side()?).stderr(side()?).spawn()?;

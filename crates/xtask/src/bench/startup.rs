@@ -1,4 +1,5 @@
-//! Start, `break`, `run`, `bt` and quit on programs with much debug information, beside gdb and lldb.
+//! Start, `break`, `run`, `bt` and quit on programs with much debug information, beside gdb and
+//! lldb.
 
 use std::fmt::Write;
 use std::fs;
@@ -34,11 +35,15 @@ fn large_program() -> Result<PathBuf> {
         return Ok(program);
     }
     fs::create_dir_all(&directory)?;
-    let tool = |name: &str, arguments: &[&str]| run_command(Command::new(name).current_dir(&directory).args(arguments));
+    let tool = |name: &str, arguments: &[&str]| {
+        run_command(Command::new(name).current_dir(&directory).args(arguments))
+    };
     fs::write(directory.join("unit.cc"), UNIT)?;
     tool("g++", &["-g", "-c", "unit.cc"])?;
-    let (mut main, mut objects) =
-        (String::from("int stop_here(int sum) { return sum; }\nint main() {\n  int sum = 0;\n"), Vec::new());
+    let (mut main, mut objects) = (
+        String::from("int stop_here(int sum) { return sum; }\nint main() {\n  int sum = 0;\n"),
+        Vec::new(),
+    );
     for unit in 0..UNITS {
         objects.push(format!("unit{unit}.o"));
         tool("objcopy", &[&format!("--redefine-sym=work=work{unit}"), "unit.o", &objects[unit]])?;
@@ -46,7 +51,10 @@ fn large_program() -> Result<PathBuf> {
     }
     fs::write(directory.join("main.c"), main + "  return stop_here(sum) == 0;\n}\n")?;
     let objects: Vec<&str> = objects.iter().map(String::as_str).collect();
-    tool("gcc", &[&["-g", "main.c"], &objects[..], &["-lstdc++", "-lm", "-o", "unfinished"]].concat())?;
+    tool(
+        "gcc",
+        &[&["-g", "main.c"], &objects[..], &["-lstdc++", "-lm", "-o", "unfinished"]].concat(),
+    )?;
     fs::rename(directory.join("unfinished"), &program)?;
     objects.iter().try_for_each(|object| fs::remove_file(directory.join(object)))?;
     Ok(program)
@@ -71,8 +79,15 @@ fn compare(bench: &Bench, title: &str, program: &Path, function: &str, arguments
 
 pub fn run(bench: &Bench) -> Result {
     packages::require(&[("python3.11-dbg", "python3.11-dbg"), ("lldb-19", "lldb-19")])?;
-    compare(bench, "python3.11-dbg", Path::new("/usr/bin/python3.11-dbg"), "Py_RunMain", "-c pass")?;
+    compare(
+        bench,
+        "python3.11-dbg",
+        Path::new("/usr/bin/python3.11-dbg"),
+        "Py_RunMain",
+        "-c pass",
+    )?;
     let program = large_program()?;
-    let title = format!("a C++ program of {} MB, nearly all DWARF", fs::metadata(&program)?.len() >> 20);
+    let title =
+        format!("a C++ program of {} MB, nearly all DWARF", fs::metadata(&program)?.len() >> 20);
     compare(bench, &title, &program, "stop_here", "")
 }

@@ -3,7 +3,10 @@
 use super::Decoder;
 use crate::format::Field;
 use crate::table::{RegisterFile, Slot};
-use crate::{Arch, Dpp, DppControl, Encoding, Generation, Half, Operand, Role, Sdwa, Select, Value, WaveSize, scalar};
+use crate::{
+    Arch, Dpp, DppControl, Encoding, Generation, Half, Operand, Role, Sdwa, Select, Value,
+    WaveSize, scalar,
+};
 
 /// Codes of the first source that announce an extension word.
 const DPP8: u32 = 0xe9;
@@ -11,7 +14,8 @@ const DPP8_FETCH_INACTIVE: u32 = 0xea;
 const SDWA: u32 = 0xf9;
 const DPP16: u32 = 0xfa;
 
-/// What the encoding says of the three source fields, once any extension word is taken into account.
+/// What the encoding says of the three source fields, once any extension word is taken into
+/// account.
 #[derive(Default)]
 struct Sources {
     codes: [u32; 3],
@@ -29,8 +33,11 @@ fn bits(word: u32, low: u32, width: u32) -> u32 {
 impl Decoder {
     pub(super) fn alu(&mut self) -> Option<()> {
         let mut sources = Sources::default();
-        let second =
-            if self.format.width(Field::Vsrc1) > 0 { 256 + self.get(Field::Vsrc1) } else { self.get(Field::Src1) };
+        let second = if self.format.width(Field::Vsrc1) > 0 {
+            256 + self.get(Field::Vsrc1)
+        } else {
+            self.get(Field::Src1)
+        };
         sources.codes = [self.get(Field::Src0), second, self.get(Field::Src2)];
         match self.format.encoding {
             Encoding::Vop3 => self.vop3_modifiers(&mut sources),
@@ -72,7 +79,8 @@ impl Decoder {
 
     fn packed_modifiers(&mut self, sources: &mut Sources) {
         let [neg_hi, op_sel, op_sel_hi, op_sel_hi2, neg] =
-            [Field::Abs, Field::OpSel, Field::OpSelHi, Field::OpSelHi2, Field::Neg].map(|field| self.get(field) as u8);
+            [Field::Abs, Field::OpSel, Field::OpSelHi, Field::OpSelHi2, Field::Neg]
+                .map(|field| self.get(field) as u8);
         if self.is_matrix() {
             self.modifiers.cbsz = neg_hi;
             self.modifiers.abid = op_sel | op_sel_hi2 << 3;
@@ -91,8 +99,10 @@ impl Decoder {
 
     fn extension_word(&mut self, sources: &mut Sources) -> Option<()> {
         let generation = self.arch.generation();
-        let short = matches!(self.format.encoding, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc);
-        let long = matches!(self.format.encoding, Encoding::Vop3 | Encoding::Vop3p) && generation >= Generation::Gfx11;
+        let short =
+            matches!(self.format.encoding, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc);
+        let long = matches!(self.format.encoding, Encoding::Vop3 | Encoding::Vop3p)
+            && generation >= Generation::Gfx11;
         match sources.codes[0] {
             SDWA if short && generation < Generation::Gfx11 => self.sdwa(sources)?,
             DPP16 if short || long => {
@@ -110,7 +120,9 @@ impl Decoder {
                     fetch_inactive: generation > Generation::Gfx9 && bits(word, 18, 1) != 0,
                 });
             }
-            code @ (DPP8 | DPP8_FETCH_INACTIVE) if (short || long) && generation > Generation::Gfx9 => {
+            code @ (DPP8 | DPP8_FETCH_INACTIVE)
+                if (short || long) && generation > Generation::Gfx9 =>
+            {
                 let word = self.extension();
                 sources.codes[0] = 256 + bits(word, 0, 8);
                 self.modifiers.dpp = Some(Dpp {
@@ -138,7 +150,8 @@ impl Decoder {
         let file = |is_scalar_bit: u32| if bits(word, is_scalar_bit, 1) == 0 { 256 } else { 0 };
         sources.codes = [bits(word, 0, 8) + file(23), self.get(Field::Vsrc1) + file(31), 0];
         (sources.sign_extend, sources.negate, sources.absolute) = (pair(19), pair(20), pair(21));
-        let mut sdwa = Sdwa { destination: Select::Dword, unused: 0, sources: [select(16)?, select(24)?] };
+        let mut sdwa =
+            Sdwa { destination: Select::Dword, unused: 0, sources: [select(16)?, select(24)?] };
         if self.format.encoding == Encoding::Vopc {
             sources.mask_destination = (bits(word, 15, 1) != 0).then_some(bits(word, 8, 7));
         } else {
@@ -157,15 +170,22 @@ impl Decoder {
         Some(match slot {
             Slot::Literal => Operand::new(source, Value::Literal(self.extension()), 1),
             Slot::Immediate(field) => Operand::new(source, Value::Immediate(self.get(field)), 1),
-            Slot::Vcc if sources_so_far > 0 => Operand::new(source, Value::Scalar(scalar::VCC), mask_dwords),
+            Slot::Vcc if sources_so_far > 0 => {
+                Operand::new(source, Value::Scalar(scalar::VCC), mask_dwords)
+            }
             Slot::Vcc => {
                 let value = self.source(sources.mask_destination.unwrap_or(scalar::VCC.into()))?;
                 Operand::new(Role::MaskDestination, value, mask_dwords)
             }
-            Slot::Mask(Field::Src2) => Operand::new(source, self.source(sources.codes[2])?, mask_dwords),
-            Slot::Mask(field) => Operand::new(Role::MaskDestination, self.source(self.get(field))?, mask_dwords),
+            Slot::Mask(Field::Src2) => {
+                Operand::new(source, self.source(sources.codes[2])?, mask_dwords)
+            }
+            Slot::Mask(field) => {
+                Operand::new(Role::MaskDestination, self.source(self.get(field))?, mask_dwords)
+            }
             Slot::Register { field, file, dwords, half, integer } => {
-                let mut operand = self.register_operand(field, file, self.width(field, dwords), sources)?;
+                let mut operand =
+                    self.register_operand(field, file, self.width(field, dwords), sources)?;
                 operand.is_short_integer = integer;
                 if half {
                     self.choose_half(&mut operand, source_index(field));
@@ -175,19 +195,33 @@ impl Decoder {
         })
     }
 
-    /// The tables give a WMMA operand's width in wave32. In wave64 twice the lanes share it, unless they all repeat it.
+    /// The tables give a WMMA operand's width in wave32. In wave64 twice the lanes share it, unless
+    /// they all repeat it.
     fn width(&self, field: Field, dwords: u8) -> u8 {
         if self.opcode.name.ends_with("f8f6f4") && matches!(field, Field::Src0 | Field::Src1) {
             // Here the modifiers say whether the elements have eight, six or four bits.
-            let format = if field == Field::Src0 { self.modifiers.cbsz } else { self.modifiers.blgp };
+            let format =
+                if field == Field::Src0 { self.modifiers.cbsz } else { self.modifiers.blgp };
             return [8, 8, 6, 6, 4, 8, 8, 8][usize::from(format)];
         }
-        let is_repeated = self.arch.generation() == Generation::Gfx11 && matches!(field, Field::Src0 | Field::Src1);
-        let is_wmma = self.opcode.name.starts_with("v_wmma") || self.opcode.name.starts_with("v_swmmac");
-        if is_wmma && self.wave_size == WaveSize::Wave64 && !is_repeated { dwords.div_ceil(2) } else { dwords }
+        let is_repeated = self.arch.generation() == Generation::Gfx11
+            && matches!(field, Field::Src0 | Field::Src1);
+        let is_wmma =
+            self.opcode.name.starts_with("v_wmma") || self.opcode.name.starts_with("v_swmmac");
+        if is_wmma && self.wave_size == WaveSize::Wave64 && !is_repeated {
+            dwords.div_ceil(2)
+        } else {
+            dwords
+        }
     }
 
-    fn register_operand(&mut self, field: Field, file: RegisterFile, dwords: u8, sources: &Sources) -> Option<Operand> {
+    fn register_operand(
+        &mut self,
+        field: Field,
+        file: RegisterFile,
+        dwords: u8,
+        sources: &Sources,
+    ) -> Option<Operand> {
         let index = source_index(field);
         let code = match index {
             Some(index) => sources.codes[index],
@@ -205,8 +239,13 @@ impl Decoder {
             value => value,
         };
         let Some(index) = index else {
-            let is_register = matches!(value, Value::Scalar(_) | Value::Vector(_) | Value::Accumulation(_));
-            let role = if self.opcode.name == "s_setreg_b32" { Role::Source(0) } else { Role::Destination };
+            let is_register =
+                matches!(value, Value::Scalar(_) | Value::Vector(_) | Value::Accumulation(_));
+            let role = if self.opcode.name == "s_setreg_b32" {
+                Role::Source(0)
+            } else {
+                Role::Destination
+            };
             return is_register.then(|| Operand::new(role, value, dwords));
         };
         let mut operand = Operand::new(Role::Source(0), value, dwords);

@@ -32,12 +32,17 @@ impl Decoder {
         }
         let register = self.get(field) as u8;
         let accumulation = self.arch.has_unified_registers() && self.flag(Field::Acc);
-        self.push(role, if accumulation { Value::Accumulation(register) } else { Value::Vector(register) }, dwords);
+        self.push(
+            role,
+            if accumulation { Value::Accumulation(register) } else { Value::Vector(register) },
+            dwords,
+        );
     }
 
     /// Adds a vector address of so many dwords, which may be none.
     fn push_address(&mut self, dwords: u8) {
-        let value = if dwords == 0 { Value::Off } else { Value::Vector(self.get(Field::Vaddr) as u8) };
+        let value =
+            if dwords == 0 { Value::Off } else { Value::Vector(self.get(Field::Vaddr) as u8) };
         self.push(Role::Address, value, dwords);
     }
 
@@ -97,7 +102,8 @@ impl Decoder {
 
     pub(super) fn flat_memory(&mut self) -> Option<()> {
         self.cache_policy();
-        let (name, encoding, generation) = (self.opcode.name, self.format.encoding, self.arch.generation());
+        let (name, encoding, generation) =
+            (self.opcode.name, self.format.encoding, self.arch.generation());
         if ["global_inv", "global_wb", "global_wbinv"].contains(&name) {
             return Some(());
         }

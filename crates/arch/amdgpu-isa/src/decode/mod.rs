@@ -6,7 +6,8 @@ mod memory;
 use crate::format::{Field, Format, VOPD_FIRST};
 use crate::table::{self, Opcode};
 use crate::{
-    Arch, Encoding, Generation, InlineFloat, Instruction, Modifiers, Operand, Special, Value, WaveSize, scalar,
+    Arch, Encoding, Generation, InlineFloat, Instruction, Modifiers, Operand, Special, Value,
+    WaveSize, scalar,
 };
 
 /// No instruction is longer than this many bytes.
@@ -62,7 +63,12 @@ struct Decoder {
 }
 
 impl Decoder {
-    fn new(arch: Arch, wave_size: WaveSize, format: &'static Format, bits: u128) -> Option<Decoder> {
+    fn new(
+        arch: Arch,
+        wave_size: WaveSize,
+        format: &'static Format,
+        bits: u128,
+    ) -> Option<Decoder> {
         let opcode = table::opcodes(arch).get(&(format.encoding, format.opcode(bits)))?;
         let operands = Vec::with_capacity(5);
         Some(Decoder {
@@ -89,7 +95,8 @@ impl Decoder {
         if !self.operands.iter().all(fits_its_file) {
             return None;
         }
-        let dwords = self.format.dwords + u8::from(self.extended) + self.get(Field::ExtraDwords) as u8;
+        let dwords =
+            self.format.dwords + u8::from(self.extended) + self.get(Field::ExtraDwords) as u8;
         Some(Instruction {
             arch: self.arch,
             name: self.opcode.name,

@@ -10,8 +10,13 @@ const LLVM_MC: &str = "llvm-mc-22";
 /// `s_nop 0x7abc`, which separates the answers.
 const SEPARATOR: &str = "[0xbc 0x7a 0x80 0xbf]\n";
 
-/// The first instruction of each byte string, or `None` where LLVM finds it, or one of its operands, invalid.
-pub fn disassemble(arch: Arch, wave_size: WaveSize, instructions: &[Vec<u8>]) -> Vec<Option<String>> {
+/// The first instruction of each byte string, or `None` where LLVM finds it, or one of its
+/// operands, invalid.
+pub fn disassemble(
+    arch: Arch,
+    wave_size: WaveSize,
+    instructions: &[Vec<u8>],
+) -> Vec<Option<String>> {
     let mut input = String::new();
     for bytes in instructions {
         input.push('[');
@@ -43,10 +48,14 @@ pub fn disassemble(arch: Arch, wave_size: WaveSize, instructions: &[Vec<u8>]) ->
     }
     let text = String::from_utf8(output.stdout).unwrap();
     let first_line = |answer: &str| {
-        let line = answer.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('.'))?;
+        let line = answer
+            .lines()
+            .map(str::trim)
+            .find(|line| !line.is_empty() && !line.starts_with('.'))?;
         (!line.contains("/*") && !line.contains(';')).then(|| line.to_string())
     };
-    let answers: Vec<_> = text.split("s_nop 0x7abc").take(instructions.len()).map(first_line).collect();
+    let answers: Vec<_> =
+        text.split("s_nop 0x7abc").take(instructions.len()).map(first_line).collect();
     assert_eq!(answers.len(), instructions.len(), "{LLVM_MC} lost a separator");
     answers
 }

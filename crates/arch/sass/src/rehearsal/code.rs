@@ -10,7 +10,8 @@ use super::syntax::Statement;
 use crate::text::disassemble;
 use crate::{Flow, Instruction, SIZE};
 
-/// Further functions are left out once this many bytes have been gathered, since `nvdisasm` would take seconds.
+/// Further functions are left out once this many bytes have been gathered, since `nvdisasm` would
+/// take seconds.
 const MOST_AT_ONCE: usize = 1 << 19;
 
 pub(super) struct Line {
@@ -24,7 +25,8 @@ pub(super) struct Line {
 pub struct Code(HashMap<u64, Line>);
 
 impl Code {
-    /// Adds the functions around `places` and all that they call, in one run of `nvdisasm`, which is slow to start.
+    /// Adds the functions around `places` and all that they call, in one run of `nvdisasm`, which
+    /// is slow to start.
     pub fn extend(
         &mut self,
         disassembler: &Path,
@@ -37,8 +39,11 @@ impl Code {
         while let Some(place) = places.pop().filter(|_| all.len() < MOST_AT_ONCE) {
             let is_new = !self.0.contains_key(&place) && !found.contains_key(&place);
             let Some(range) = function_at(place).filter(|_| is_new) else { continue };
-            let (origin, mut bytes) = (range.start - all.len() as u64, vec![0; (range.end - range.start) as usize]);
-            machine.read_memory(Address::global(range.start), &mut bytes).map_err(|error| error.to_string())?;
+            let (origin, mut bytes) =
+                (range.start - all.len() as u64, vec![0; (range.end - range.start) as usize]);
+            machine
+                .read_memory(Address::global(range.start), &mut bytes)
+                .map_err(|error| error.to_string())?;
             for (address, bytes) in range.step_by(SIZE as usize).zip(bytes.chunks(SIZE as usize)) {
                 let Some(instruction) = Instruction::decode(sm, bytes) else { break };
                 if let Flow::Call(Some(callee)) = instruction.flow(address) {

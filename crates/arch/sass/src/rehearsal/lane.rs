@@ -1,4 +1,5 @@
-//! The copy of a lane. Registers and memory are fetched when first read, and what is written stays here.
+//! The copy of a lane. Registers and memory are fetched when first read, and what is written stays
+//! here.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +8,8 @@ use wb_target::{Address, AddressSpace, Machine, RegisterId, little_endian};
 
 use super::syntax::{Operand, Term};
 
-/// A loop that touches more bytes than this is at work, and each fetch costs a round trip to the card.
+/// A loop that touches more bytes than this is at work, and each fetch costs a round trip to the
+/// card.
 const MOST_BYTES: usize = 2048;
 
 /// What no other lane can see.
@@ -54,7 +56,8 @@ impl<'a> Lane<'a> {
         if let Some(&value) = self.constants.get(&(bank, offset)) {
             return Some(value);
         }
-        let (start, mut bytes) = (self.machine.read_register_u64(constant_bank(bank)).ok()?, [0; 4]);
+        let (start, mut bytes) =
+            (self.machine.read_register_u64(constant_bank(bank)).ok()?, [0; 4]);
         self.machine.read_memory(Address::global(start.wrapping_add(offset)), &mut bytes).ok()?;
         self.constants.insert((bank, offset), u32::from_le_bytes(bytes));
         Some(u32::from_le_bytes(bytes)).filter(|_| self.constants.len() < MOST_BYTES / 4)
@@ -80,7 +83,9 @@ impl<'a> Lane<'a> {
     pub fn word_at(&mut self, operand: &Operand, index: u32) -> Option<u32> {
         match operand {
             Operand::Register(id) => id.map_or(Some(0), |id| self.register(id.0 + index)),
-            Operand::Predicate(id) => id.map_or(Some(1), |id| self.register(id.0).map(|it| (it != 0).into())),
+            Operand::Predicate(id) => {
+                id.map_or(Some(1), |id| self.register(id.0).map(|it| (it != 0).into()))
+            }
             Operand::Number(number) => number.checked_shr(32 * index).map(|it| it as u32),
             Operand::Constant(bank, terms) => {
                 let offset = self.sum(terms, false)? as u32;
@@ -89,7 +94,9 @@ impl<'a> Lane<'a> {
             _ if index > 0 => None,
             Operand::Float(number) => Some(number.to_bits()),
             Operand::Negated(inner) => self.word(inner).map(u32::wrapping_neg),
-            Operand::Inverted(inner) if matches!(**inner, Operand::Predicate(_)) => Some(self.word(inner)? ^ 1),
+            Operand::Inverted(inner) if matches!(**inner, Operand::Predicate(_)) => {
+                Some(self.word(inner)? ^ 1)
+            }
             Operand::Inverted(inner) => Some(!self.word(inner)?),
             Operand::Name(name) => self.special(name),
             Operand::Memory(_) => None,
@@ -105,7 +112,9 @@ impl<'a> Lane<'a> {
     }
 
     pub fn words(&mut self, operand: &Operand, count: u32) -> Option<u128> {
-        (0..count).try_fold(0, |all, index| Some(all | u128::from(self.word_at(operand, index)?) << (32 * index)))
+        (0..count).try_fold(0, |all, index| {
+            Some(all | u128::from(self.word_at(operand, index)?) << (32 * index))
+        })
     }
 
     pub fn pair(&mut self, operand: &Operand) -> Option<u64> {
@@ -117,7 +126,9 @@ impl<'a> Lane<'a> {
 
     pub fn set_words(&mut self, operand: &Operand, value: u128, count: u32) -> Option<()> {
         let (Operand::Register(id) | Operand::Predicate(id)) = operand else { return None };
-        let words = id.iter().flat_map(|id| (0..count).map(|index| (id.0 + index, (value >> (32 * index)) as u32)));
+        let words = id
+            .iter()
+            .flat_map(|id| (0..count).map(|index| (id.0 + index, (value >> (32 * index)) as u32)));
         self.own.registers.extend(words);
         Some(())
     }
@@ -132,7 +143,9 @@ impl<'a> Lane<'a> {
                 "64" => self.pair(operand)?,
                 "" if is_wide => self.pair(operand)?,
                 "" | "U32" => self.word(operand)?.into(),
-                scale => u64::from(self.word(operand)?) * scale.strip_prefix('X')?.parse::<u64>().ok()?,
+                scale => {
+                    u64::from(self.word(operand)?) * scale.strip_prefix('X')?.parse::<u64>().ok()?
+                }
             };
             Some(sum.wrapping_add(value))
         })
@@ -144,7 +157,9 @@ impl<'a> Lane<'a> {
         let offset = self.sum(terms, is_wide)?;
         match space {
             AddressSpace::Global => Some(Address::global(offset)),
-            AddressSpace::Generic => Some(self.machine.apertures()?.resolve(Address::new(space, offset))),
+            AddressSpace::Generic => {
+                Some(self.machine.apertures()?.resolve(Address::new(space, offset)))
+            }
             // The bits above are the block's rank in its cluster.
             _ => Some(Address::new(space, offset & 0xff_ffff)),
         }
@@ -160,16 +175,22 @@ impl<'a> Lane<'a> {
 
     fn peek(&mut self, address: Address, size: usize) -> Option<u128> {
         let (machine, known) = (self.machine, self.bytes_of(address.space));
-        let (range, mut bytes) = (address.offset..address.offset.checked_add(size as u64)?, [0; 16]);
+        let (range, mut bytes) =
+            (address.offset..address.offset.checked_add(size as u64)?, [0; 16]);
         if known.range(range.clone()).count() < size {
-            machine.read_memory(address, &mut bytes[..size]).ok().filter(|()| known.len() < MOST_BYTES)?;
+            machine
+                .read_memory(address, &mut bytes[..size])
+                .ok()
+                .filter(|()| known.len() < MOST_BYTES)?;
         }
         range.zip(&mut bytes).for_each(|(at, byte)| *byte = *known.entry(at).or_insert(*byte));
         Some(u128::from(little_endian(&bytes[8..])) << 64 | u128::from(little_endian(&bytes)))
     }
 
     pub fn load(&mut self, address: Address, size: usize) -> Option<u128> {
-        if address.space != AddressSpace::PrivateLane && !self.traffic.reads.contains(&(address, size)) {
+        if address.space != AddressSpace::PrivateLane
+            && !self.traffic.reads.contains(&(address, size))
+        {
             self.traffic.reads.push((address, size));
         }
         self.peek(address, size)

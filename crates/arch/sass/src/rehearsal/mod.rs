@@ -1,7 +1,8 @@
-//! Finds what a stopped lane waits for, by running a copy of it while all else stands still. The program is only read.
+//! Finds what a stopped lane waits for, by running a copy of it while all else stands still. The
+//! program is only read.
 //!
-//! It follows `nvdisasm`'s text, which changes less between chips than the encoding does. Only what waiting loops are
-//! made of is understood, and anything else ends the attempt with no answer.
+//! It follows `nvdisasm`'s text, which changes less between chips than the encoding does. Only what
+//! waiting loops are made of is understood, and anything else ends the attempt with no answer.
 
 mod arithmetic;
 mod code;
@@ -34,6 +35,7 @@ pub fn rehearse(machine: &dyn Machine, code: &Code) -> Option<Polling> {
     }
     let reads = lane.traffic.reads;
     // A loop that works through an array reads something new each time round.
-    let is_polling = !lane.traffic.changed && (repeats_exactly || (1..laps / 4).contains(&reads.len()));
+    let is_polling =
+        !lane.traffic.changed && (repeats_exactly || (1..laps / 4).contains(&reads.len()));
     is_polling.then_some(Polling { reads, repeats_exactly, has_begun })
 }

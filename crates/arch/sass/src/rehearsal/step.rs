@@ -24,8 +24,8 @@ const WITHOUT_EFFECT: [&str; 13] = [
     "DEPBAR",
 ];
 const ACCESS_MODIFIERS: [&str; 26] = [
-    "E", "U", "U8", "S8", "U16", "S16", "32", "S32", "64", "128", "STRONG", "CONSTANT", "MMIO", "CTA", "SM", "GPU",
-    "SYS", "LU", "ADD", "AND", "OR", "XOR", "EXCH", "CAS", "MIN", "MAX",
+    "E", "U", "U8", "S8", "U16", "S16", "32", "S32", "64", "128", "STRONG", "CONSTANT", "MMIO",
+    "CTA", "SM", "GPU", "SYS", "LU", "ADD", "AND", "OR", "XOR", "EXCH", "CAS", "MIN", "MAX",
 ];
 
 impl Statement {
@@ -43,7 +43,11 @@ impl Statement {
     fn widen(&self, value: u128) -> u128 {
         let spare = 128 - 8 * self.size();
         let is_signed = ["S8", "S16", "S32"].iter().any(|it| self.has(it));
-        if is_signed { ((value << spare) as i128 >> spare) as u128 } else { value << spare >> spare }
+        if is_signed {
+            ((value << spare) as i128 >> spare) as u128
+        } else {
+            value << spare >> spare
+        }
     }
 }
 
@@ -59,15 +63,22 @@ impl Lane<'_> {
         self.own.pc = match (instruction.flow(pc), &statement.operands[..]) {
             (Flow::Next, operands) if statement.name == "LEPC" => {
                 let [to, rest @ ..] = operands else { return None };
-                let address = if let [Operand::Number(offset)] = rest { origin.wrapping_add(*offset) } else { pc };
+                let address = if let [Operand::Number(offset)] = rest {
+                    origin.wrapping_add(*offset)
+                } else {
+                    pc
+                };
                 return self.set_words(to, address.into(), 2);
             }
             (Flow::Next, _) => return self.compute(statement),
-            // It is taken only where lanes have yet to come together, and both ways lead to the same place.
+            // It is taken only where lanes have yet to come together, and both ways lead to the
+            // same place.
             (Flow::Branch(_), _) if statement.has("DIV") => return Some(()),
             (Flow::Branch(_), _) if !statement.has_only(&["U"]) => return None,
             (Flow::Branch(_), [condition, _]) if !self.holds(condition)? => return Some(()),
-            (Flow::Jump(target) | Flow::Branch(target), _) | (Flow::Call(Some(target)), [_]) => target,
+            (Flow::Jump(target) | Flow::Branch(target), _) | (Flow::Call(Some(target)), [_]) => {
+                target
+            }
             (Flow::Return, [register, Operand::Number(offset)]) => {
                 self.pair(register)?.wrapping_add(base).wrapping_add(*offset)
             }
@@ -91,7 +102,9 @@ impl Lane<'_> {
             // Saving and restoring the state of a gathering point.
             ("BMOV", [Operand::Name(_), _]) => Some(()),
             ("BMOV", [to, Operand::Name(_)]) => self.set(to, 0u32),
-            ("CS2R", [to, Operand::Register(None)]) => self.set_words(to, 0, if statement.has("32") { 1 } else { 2 }),
+            ("CS2R", [to, Operand::Register(None)]) => {
+                self.set_words(to, 0, if statement.has("32") { 1 } else { 2 })
+            }
             ("MOV" | "UMOV" | "R2UR" | "S2R" | "S2UR" | "LDC" | "ULDC" | "LDCU", [to, from])
                 if statement.has_only(&ACCESS_MODIFIERS) =>
             {
@@ -105,9 +118,12 @@ impl Lane<'_> {
     fn access(&mut self, statement: &Statement, space: AddressSpace) -> Option<()> {
         let (size, count) = (statement.size(), statement.word_count());
         let at = statement.operands.iter().position(|it| matches!(it, Operand::Memory(_)))?;
-        let address = self.address(&statement.operands[at], space).filter(|_| statement.has_only(&ACCESS_MODIFIERS))?;
+        let address = self
+            .address(&statement.operands[at], space)
+            .filter(|_| statement.has_only(&ACCESS_MODIFIERS))?;
         let (results, inputs) = (&statement.operands[..at], &statement.operands[at + 1..]);
-        let mut input = |index: usize| Some(statement.widen(self.words(inputs.get(index)?, count)?));
+        let mut input =
+            |index: usize| Some(statement.widen(self.words(inputs.get(index)?, count)?));
         let (first, second) = (input(0), input(1));
         if statement.name.starts_with("ST") {
             return self.store(address, size, first?);

@@ -57,13 +57,20 @@ impl Operand {
             _ if let Some(number) = numbered("R") => Self::Register(Some(general(number))),
             _ if let Some(number) = numbered("UR") => Self::Register(Some(uniform(number))),
             _ if let Some(number) = numbered("P") => Self::Predicate(Some(predicate(number))),
-            _ if let Some(number) = numbered("UP") => Self::Predicate(Some(uniform_predicate(number))),
+            _ if let Some(number) = numbered("UP") => {
+                Self::Predicate(Some(uniform_predicate(number)))
+            }
             _ if let Some(number) = hexadecimal(text) => Self::Number(number),
-            _ if let Some(number) = text.strip_prefix('-').and_then(hexadecimal) => Self::Number(number.wrapping_neg()),
+            _ if let Some(number) = text.strip_prefix('-').and_then(hexadecimal) => {
+                Self::Number(number.wrapping_neg())
+            }
             _ if let Ok(number) = text.parse() => Self::Float(number),
             _ if let Some(rest) = text.strip_prefix('-') => Self::Negated(Self::parse(rest).into()),
-            _ if let Some(rest) = text.strip_prefix(['!', '~']) => Self::Inverted(Self::parse(rest).into()),
-            _ if let Some((bank, offset)) = text.strip_prefix("c[").and_then(|rest| rest.split_once("]["))
+            _ if let Some(rest) = text.strip_prefix(['!', '~']) => {
+                Self::Inverted(Self::parse(rest).into())
+            }
+            _ if let Some((bank, offset)) =
+                text.strip_prefix("c[").and_then(|rest| rest.split_once("]["))
                 && let Some(bank) = hexadecimal(bank) =>
             {
                 Self::Constant(bank as u32, terms(offset))

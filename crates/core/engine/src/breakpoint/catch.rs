@@ -64,7 +64,8 @@ const HIP_NON_ERRORS: [&str; 11] = [
 const HIP_NOT_READY: u32 = 600;
 
 pub fn syscall_name(number: u64) -> String {
-    syscalls::Sysno::new(number as usize).map_or_else(|| number.to_string(), |known| known.name().to_owned())
+    syscalls::Sysno::new(number as usize)
+        .map_or_else(|| number.to_string(), |known| known.name().to_owned())
 }
 
 pub fn syscall_number(name: &str) -> Option<u64> {
@@ -87,16 +88,25 @@ impl Catch {
             }
             Self::HipError => {
                 let fails = |name: &str| {
-                    name.strip_prefix("hip").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+                    name.strip_prefix("hip")
+                        .is_some_and(|rest| rest.starts_with(char::is_uppercase))
                         && !HIP_NON_ERRORS.iter().any(|other| name.starts_with(other))
                 };
                 let runtime = process.loader.named("libamdhip64").map(|library| &library.loaded);
-                let symbols = runtime.flat_map(|loaded| loaded.module.symbols().map(|symbol| loaded.relocate(symbol)));
-                symbols.filter(|it| it.global && it.is_code() && fails(&it.linkage_name)).map(|it| it.address).collect()
+                let symbols = runtime.flat_map(|loaded| {
+                    loaded.module.symbols().map(|symbol| loaded.relocate(symbol))
+                });
+                symbols
+                    .filter(|it| it.global && it.is_code() && fails(&it.linkage_name))
+                    .map(|it| it.address)
+                    .collect()
             }
             _ => Vec::new(),
         };
-        addresses.into_iter().map(|address| Found { address, function: None, position: None, on_gpu: false }).collect()
+        addresses
+            .into_iter()
+            .map(|address| Found { address, function: None, position: None, on_gpu: false })
+            .collect()
     }
 
     fn takes_signal(&self, signal: Signal) -> bool {
@@ -108,7 +118,11 @@ impl Catch {
 impl Engine {
     pub(super) fn catchpoints(&self) -> impl Iterator<Item = (u32, &Catch)> {
         self.breakpoints().filter_map(|it| {
-            if let (Kind::Catch(catch), true) = (&it.kind, it.enabled) { Some((it.number, catch)) } else { None }
+            if let (Kind::Catch(catch), true) = (&it.kind, it.enabled) {
+                Some((it.number, catch))
+            } else {
+                None
+            }
         })
     }
 
@@ -129,10 +143,18 @@ impl Engine {
         hits: &mut Hits,
     ) {
         let temporary = self.breakpoint(number).is_ok_and(|breakpoint| breakpoint.is_temporary());
-        self.breakpoints.all.entry(number).and_modify(|breakpoint| breakpoint.last_event = Some(what.into()));
+        self.breakpoints
+            .all
+            .entry(number)
+            .and_modify(|breakpoint| breakpoint.last_event = Some(what.into()));
         let lane = 1 << self.scope_of(key).lane;
         if self.admit(key, number, lane, None) != 0 {
-            self.record_hit(number, lane, Cause::Catchpoint { number, temporary, what: what.into(), detail }, hits);
+            self.record_hit(
+                number,
+                lane,
+                Cause::Catchpoint { number, temporary, what: what.into(), detail },
+                hits,
+            );
         }
     }
 
@@ -143,14 +165,22 @@ impl Engine {
         wanted: impl Fn(&Catch) -> bool,
         hits: &mut Hits,
     ) {
-        for number in
-            self.catchpoints().filter(|(_, catch)| wanted(catch)).map(|(number, _)| number).collect::<Vec<_>>()
+        for number in self
+            .catchpoints()
+            .filter(|(_, catch)| wanted(catch))
+            .map(|(number, _)| number)
+            .collect::<Vec<_>>()
         {
             self.hit_catchpoint(key, number, what, None, hits);
         }
     }
 
-    pub(crate) fn gather_signal_catches(&mut self, key: ThreadKey, signal: Signal, hits: &mut Hits) {
+    pub(crate) fn gather_signal_catches(
+        &mut self,
+        key: ThreadKey,
+        signal: Signal,
+        hits: &mut Hits,
+    ) {
         self.gather_catches(
             key,
             &format!("signal {}", signals::name(signal)),
@@ -159,12 +189,24 @@ impl Engine {
         );
     }
 
-    pub(crate) fn gather_library_catches(&mut self, key: ThreadKey, changes: &[(String, bool)], hits: &mut Hits) {
+    pub(crate) fn gather_library_catches(
+        &mut self,
+        key: ThreadKey,
+        changes: &[(String, bool)],
+        hits: &mut Hits,
+    ) {
         let matching = self.catchpoints().filter_map(|(number, catch)| {
             let Catch::Library { loaded, pattern } = catch else { return None };
-            let names: Vec<&str> =
-                changes.iter().filter(|(_, came)| came == loaded).map(|(name, _)| name.as_str()).collect();
-            let detail = format!("  Inferior {} {}", if *loaded { "loaded" } else { "unloaded" }, names.join("\n    "));
+            let names: Vec<&str> = changes
+                .iter()
+                .filter(|(_, came)| came == loaded)
+                .map(|(name, _)| name.as_str())
+                .collect();
+            let detail = format!(
+                "  Inferior {} {}",
+                if *loaded { "loaded" } else { "unloaded" },
+                names.join("\n    ")
+            );
             names
                 .iter()
                 .any(|name| pattern.as_ref().is_none_or(|pattern| pattern.is_match(name)))
@@ -175,12 +217,22 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_catch_site(&mut self, key: ThreadKey, number: u32, catch: &Catch, hits: &mut Hits) {
+    pub(super) fn on_catch_site(
+        &mut self,
+        key: ThreadKey,
+        number: u32,
+        catch: &Catch,
+        hits: &mut Hits,
+    ) {
         match catch {
             Catch::Launch(_) => self.on_launch_site(key, number, hits),
             Catch::Exception { event, pattern } => {
-                let name = pattern.as_ref().and_then(|_| self.exception(key, *event)).map(|(name, _)| name);
-                if pattern.as_ref().zip(name).is_none_or(|(pattern, name)| pattern.is_match(&name)) {
+                let name = pattern
+                    .as_ref()
+                    .and_then(|_| self.exception(key, *event))
+                    .map(|(name, _)| name);
+                if pattern.as_ref().zip(name).is_none_or(|(pattern, name)| pattern.is_match(&name))
+                {
                     let verb = match event {
                         ExceptionEvent::Throw => "thrown",
                         ExceptionEvent::Rethrow => "rethrown",
@@ -189,11 +241,16 @@ impl Engine {
                     self.hit_catchpoint(key, number, &format!("exception {verb}"), None, hits);
                 }
             }
-            // The runtime calls its own entry points too, and only the outermost result is the program's.
+            // The runtime calls its own entry points too, and only the outermost result is the
+            // program's.
             Catch::HipError if self.control.api_calls.iter().all(|call| call.thread != key) => {
                 let Ok(view) = self.view(self.scope_of(key)) else { return };
-                let top = view.read_register_u64(x86::RSP).and_then(|sp| view.read_u64(Address::global(sp)));
-                self.control.api_calls.extend(top.map(|return_address| ApiCall { thread: key, return_address }));
+                let top = view
+                    .read_register_u64(x86::RSP)
+                    .and_then(|sp| view.read_u64(Address::global(sp)));
+                self.control
+                    .api_calls
+                    .extend(top.map(|return_address| ApiCall { thread: key, return_address }));
                 self.refresh_sites(key.inferior);
             }
             _ => {}
@@ -210,15 +267,22 @@ impl Engine {
         self.control.api_calls.remove(index);
         self.refresh_sites(key.inferior);
         let scope = Scope::of_lane(key, 0);
-        let code = self.view(scope).ok().and_then(|view| view.read_register_u64(x86::RAX).ok()).unwrap_or(0) as u32;
+        let code = self
+            .view(scope)
+            .ok()
+            .and_then(|view| view.read_register_u64(x86::RAX).ok())
+            .unwrap_or(0) as u32;
         if code == 0 || code == HIP_NOT_READY {
             return;
         }
         self.set_integer("_hiperr", Some(code.into()));
         _ = self.evaluate_for_effect(scope, &format!("$_hiperr = (hipError_t) {code}"));
         let [name, text] = ["hipGetErrorName", "hipGetErrorString"].map(|function| {
-            let address = self.evaluate_address(scope, &format!("((char *(*)(int)) {function})({code})"));
-            address.and_then(|address| Ok(self.view(scope)?.read_c_string(address))).unwrap_or_else(|_| "?".into())
+            let address =
+                self.evaluate_address(scope, &format!("((char *(*)(int)) {function})({code})"));
+            address
+                .and_then(|address| Ok(self.view(scope)?.read_c_string(address)))
+                .unwrap_or_else(|_| "?".into())
         });
         let detail = format!("HIP API call failed with error {name} ({code}): {text}");
         for number in self

@@ -1,4 +1,5 @@
-//! The C++ exception that a thread is throwing or catching, from the headers that the Itanium ABI puts before it.
+//! The C++ exception that a thread is throwing or catching, from the headers that the Itanium ABI
+//! puts before it.
 
 use super::catch::ExceptionEvent;
 use crate::{Engine, ThreadKey};
@@ -6,22 +7,29 @@ use wb_target::{Address, Machine, x86};
 
 /// The size of the unwinder's header, which the object follows.
 const UNWINDER_HEADER: u64 = 32;
-/// From the unwinder's header back to the `type_info` pointer, or in a dependent exception to the primary one's.
+/// From the unwinder's header back to the `type_info` pointer, or in a dependent exception to the
+/// primary one's.
 const TYPE_BEFORE_HEADER: u64 = 80;
 /// Where the unwinder's header is in the whole one of libstdc++, and in that of libc++abi.
 const UNWINDER_OFFSETS: [u64; 2] = [80, 96];
 
-/// Whether the class that starts an unwinder's header is C++'s, and if so whether `std::rethrow_exception` made it.
+/// Whether the class that starts an unwinder's header is C++'s, and if so whether
+/// `std::rethrow_exception` made it.
 fn is_dependent(class: u64) -> Option<bool> {
     (class.to_be_bytes()[4..7] == *b"C++").then_some(class & 0xff == 1)
 }
 
 impl Engine {
     /// The exception's type and address, at the entry of the runtime's function for `event`.
-    pub(super) fn exception(&mut self, key: ThreadKey, event: ExceptionEvent) -> Option<(String, u64)> {
+    pub(super) fn exception(
+        &mut self,
+        key: ThreadKey,
+        event: ExceptionEvent,
+    ) -> Option<(String, u64)> {
         let scope = self.scope_of(key);
-        let being_handled = (event == ExceptionEvent::Rethrow)
-            .then(|| self.evaluate_address(scope, "*((void **(*)(void)) __cxa_get_globals)()").ok());
+        let being_handled = (event == ExceptionEvent::Rethrow).then(|| {
+            self.evaluate_address(scope, "*((void **(*)(void)) __cxa_get_globals)()").ok()
+        });
         let view = self.view(scope).ok()?;
         let word = |address: u64| view.read_u64(Address::global(address)).ok();
         let class_of = |header: u64| is_dependent(word(header)?);
@@ -37,7 +45,8 @@ impl Engine {
                 None => argument,
             };
             let object = match class_of(header)? {
-                // libc++abi has the primary exception one word earlier, and a copy of its type here.
+                // libc++abi has the primary exception one word earlier, and a copy of its type
+                // here.
                 true if word(header)?.to_be_bytes().starts_with(b"CLNG") => {
                     word(header.wrapping_sub(TYPE_BEFORE_HEADER + 8))?
                 }
@@ -47,7 +56,8 @@ impl Engine {
             (word(object.wrapping_sub(UNWINDER_HEADER + TYPE_BEFORE_HEADER))?, object)
         };
         let mangled = view.read_c_string(word(info.wrapping_add(8))?);
-        let name = wb_symbols::names::demangle(&format!("_ZTI{}", mangled.trim_start_matches('*')))?;
+        let name =
+            wb_symbols::names::demangle(&format!("_ZTI{}", mangled.trim_start_matches('*')))?;
         Some((name.replace("typeinfo for ", ""), object))
     }
 

@@ -23,13 +23,25 @@ pub(crate) struct Hits {
 impl Engine {
     /// Whether some breakpoint of the user's is armed at an address.
     pub(crate) fn has_breakpoint_at(&self, thread: ThreadKey, pc: u64) -> bool {
-        self.breakpoints().any(|it| it.armed(thread.inferior).any(|(_, site)| site.place.address == pc))
+        self.breakpoints()
+            .any(|it| it.armed(thread.inferior).any(|(_, site)| site.place.address == pc))
     }
 
-    pub(crate) fn gather_code_hits(&mut self, key: ThreadKey, pc: u64, active: LaneMask, hits: &mut Hits) {
+    pub(crate) fn gather_code_hits(
+        &mut self,
+        key: ThreadKey,
+        pc: u64,
+        active: LaneMask,
+        hits: &mut Hits,
+    ) {
         let here = self.breakpoints().filter_map(|breakpoint| {
-            let (index, site) = breakpoint.armed(key.inferior).find(|(_, site)| site.place.address == pc)?;
-            Some((breakpoint.number, (breakpoint.locations.len() > 1).then_some(index + 1), site.clone()))
+            let (index, site) =
+                breakpoint.armed(key.inferior).find(|(_, site)| site.place.address == pc)?;
+            Some((
+                breakpoint.number,
+                (breakpoint.locations.len() > 1).then_some(index + 1),
+                site.clone(),
+            ))
         });
         for (number, location, site) in here.collect::<Vec<_>>() {
             if site.place.function.as_ref().is_some_and(wb_symbols::Function::is_indirect) {
@@ -41,10 +53,15 @@ impl Engine {
                 self.on_catch_site(key, number, &catch, hits);
                 continue;
             }
-            let candidates =
-                breakpoint.lane.filter(|_| site.place.on_gpu).map_or(active, |lane| active & 1 << (lane % 64));
-            let print =
-                if let Kind::Print { arguments, .. } = &breakpoint.kind { Some(arguments.clone()) } else { None };
+            let candidates = breakpoint
+                .lane
+                .filter(|_| site.place.on_gpu)
+                .map_or(active, |lane| active & 1 << (lane % 64));
+            let print = if let Kind::Print { arguments, .. } = &breakpoint.kind {
+                Some(arguments.clone())
+            } else {
+                None
+            };
             let temporary = breakpoint.is_temporary();
             let lanes = self.admit(key, number, candidates, site.test.as_ref());
             match print {
@@ -57,23 +74,38 @@ impl Engine {
                     // A step that comes to a breakpoint stays with the lane that it follows.
                     let followed = self.has_command(key).then(|| self.scope_of(key).lane);
                     hits.lane = hits.lane.or(followed.filter(|lane| lanes >> lane & 1 == 1));
-                    self.record_hit(number, lanes, Cause::Breakpoint { number, location, temporary, lanes }, hits);
+                    self.record_hit(
+                        number,
+                        lanes,
+                        Cause::Breakpoint { number, location, temporary, lanes },
+                        hits,
+                    );
                 }
             }
         }
     }
 
-    /// Applies a breakpoint's thread, condition and ignore count, and gives the lanes that it stops for.
-    pub(super) fn admit(&mut self, key: ThreadKey, number: u32, candidates: LaneMask, test: Option<&Test>) -> LaneMask {
+    /// Applies a breakpoint's thread, condition and ignore count, and gives the lanes that it stops
+    /// for.
+    pub(super) fn admit(
+        &mut self,
+        key: ThreadKey,
+        number: u32,
+        candidates: LaneMask,
+        test: Option<&Test>,
+    ) -> LaneMask {
         let Ok(breakpoint) = self.breakpoint(number) else { return 0 };
-        if breakpoint.thread.is_some_and(|only| only != key) || !breakpoint.applies_to(key.inferior) {
+        if breakpoint.thread.is_some_and(|only| only != key) || !breakpoint.applies_to(key.inferior)
+        {
             return 0;
         }
         let lanes = match breakpoint.condition.clone() {
             Some(condition) => self.lanes_where(key, number, candidates, &condition, test),
             None => candidates,
         };
-        let Some(breakpoint) = self.breakpoints.all.get_mut(&number).filter(|_| lanes != 0) else { return 0 };
+        let Some(breakpoint) = self.breakpoints.all.get_mut(&number).filter(|_| lanes != 0) else {
+            return 0;
+        };
         breakpoint.hits += 1;
         let ignored = breakpoint.ignore_count > 0;
         breakpoint.ignore_count -= u64::from(ignored);
@@ -92,23 +124,34 @@ impl Engine {
         let (mut lanes, compiled) = (0, test.and_then(|test| test.compiled.as_ref()));
         for lane in lanes_of(candidates) {
             let scope = Scope::of_lane(key, lane);
-            if compiled.zip(self.view(scope).ok()).is_some_and(|(condition, view)| !condition.may_hold(&view)) {
+            if compiled
+                .zip(self.view(scope).ok())
+                .is_some_and(|(condition, view)| !condition.may_hold(&view))
+            {
                 continue;
             }
-            let (pc, abandoned) =
-                (self.view(scope).and_then(|view| view.pc()).ok(), self.control.abandoned_calls.len());
+            let (pc, abandoned) = (
+                self.view(scope).and_then(|view| view.pc()).ok(),
+                self.control.abandoned_calls.len(),
+            );
             let verdict = match test {
-                Some(test) => test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from),
+                Some(test) => {
+                    test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from)
+                }
                 None => self.test_unplaced_condition(number, scope, text),
             };
             match verdict {
                 Ok(holds) => lanes |= LaneMask::from(holds) << lane,
                 Err(error) => {
                     let sites = self.breakpoint(number).map_or(&[][..], |it| &it.locations);
-                    let index =
-                        sites.iter().position(|site| Some(site.place.address) == pc).filter(|_| sites.len() > 1);
+                    let index = sites
+                        .iter()
+                        .position(|site| Some(site.place.address) == pc)
+                        .filter(|_| sites.len() > 1);
                     let location = index.map(|index| format!(".{}", index + 1)).unwrap_or_default();
-                    let message = format!("Error in testing condition for breakpoint {number}{location}:\n{error}");
+                    let message = format!(
+                        "Error in testing condition for breakpoint {number}{location}:\n{error}"
+                    );
                     match self
                         .control
                         .broken_condition
@@ -126,19 +169,28 @@ impl Engine {
     }
 
     /// Adds an admitted hit to the report, and lets the breakpoint delete or disable itself.
-    pub(super) fn record_hit(&mut self, number: u32, lanes: LaneMask, cause: Cause, hits: &mut Hits) {
+    pub(super) fn record_hit(
+        &mut self,
+        number: u32,
+        lanes: LaneMask,
+        cause: Cause,
+        hits: &mut Hits,
+    ) {
         let Ok(breakpoint) = self.breakpoint(number) else { return };
         let silent = breakpoint.commands.first().is_some_and(|line| line == "silent");
         hits.stop = true;
         hits.lane = hits.lane.or(lanes_of(lanes).next());
         hits.causes.extend((!silent).then_some(cause));
-        hits.commands
-            .extend(Some(breakpoint.commands[usize::from(silent)..].to_vec()).filter(|lines| !lines.is_empty()));
+        hits.commands.extend(
+            Some(breakpoint.commands[usize::from(silent)..].to_vec())
+                .filter(|lines| !lines.is_empty()),
+        );
         _ = match breakpoint.disposition {
             Disposition::Keep => Ok(()),
             Disposition::Delete => self.delete_breakpoint(number),
             Disposition::Disable(left) => self.edit_breakpoint(number, |breakpoint| {
-                (breakpoint.disposition, breakpoint.enabled) = (Disposition::Disable(left.saturating_sub(1)), left > 1);
+                (breakpoint.disposition, breakpoint.enabled) =
+                    (Disposition::Disable(left.saturating_sub(1)), left > 1);
             }),
         };
     }
@@ -150,9 +202,14 @@ impl Engine {
             let result = match self.settings.dprintf_call.clone().filter(|_| on_host) {
                 Some((function, channel)) => {
                     let comma = if channel.is_empty() { "" } else { "," };
-                    self.evaluate_for_effect(scope, &format!("(void) {function} ({channel}{comma}{arguments})"))
+                    self.evaluate_for_effect(
+                        scope,
+                        &format!("(void) {function} ({channel}{comma}{arguments})"),
+                    )
                 }
-                None => self.format_printf(scope, arguments).map(|text| self.events.push_back(Event::Printed(text))),
+                None => self
+                    .format_printf(scope, arguments)
+                    .map(|text| self.events.push_back(Event::Printed(text))),
             };
             if let Err(error) = result {
                 return self.warn(error);

@@ -1,4 +1,5 @@
-//! Breakpoints, watchpoints and catchpoints as the user knows them. `sites` turns them into what back ends plant.
+//! Breakpoints, watchpoints and catchpoints as the user knows them. `sites` turns them into what
+//! back ends plant.
 
 mod catch;
 mod exception;
@@ -106,7 +107,9 @@ impl Breakpoint {
     }
 
     fn applies_to(&self, inferior: InferiorId) -> bool {
-        self.inferior.or(self.thread.map(|thread| thread.inferior)).is_none_or(|only| only == inferior)
+        self.inferior
+            .or(self.thread.map(|thread| thread.inferior))
+            .is_none_or(|only| only == inferior)
     }
 
     /// The locations that can stop a thread of this inferior, with their indices.
@@ -135,7 +138,11 @@ pub struct Draft {
 impl Draft {
     /// Where it will be once its GPU code has loaded.
     pub fn awaited(&self) -> Option<&CodeLocation> {
-        if let Some(Unresolved::AwaitsGpu(location)) = &self.unresolved { Some(location) } else { None }
+        if let Some(Unresolved::AwaitsGpu(location)) = &self.unresolved {
+            Some(location)
+        } else {
+            None
+        }
     }
 }
 
@@ -156,37 +163,59 @@ impl Engine {
         self.breakpoints.last_number
     }
 
-    /// Finds a breakpoint's locations in every inferior. Unless `force`, its condition must make sense at one.
-    pub fn draft_breakpoint(&mut self, scope: Scope, mut breakpoint: Breakpoint, force: bool) -> Result<Draft> {
+    /// Finds a breakpoint's locations in every inferior. Unless `force`, its condition must make
+    /// sense at one.
+    pub fn draft_breakpoint(
+        &mut self,
+        scope: Scope,
+        mut breakpoint: Breakpoint,
+        force: bool,
+    ) -> Result<Draft> {
         let mut unresolved = None;
         self.bind_condition(scope, &mut breakpoint);
         let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
-        for id in self.inferior_ids().into_iter().filter(|&id| !is_address || id == scope.inferior) {
-            match self.locate(if id == scope.inferior { scope } else { Scope::of_inferior(id) }, &breakpoint) {
+        for id in self.inferior_ids().into_iter().filter(|&id| !is_address || id == scope.inferior)
+        {
+            match self.locate(
+                if id == scope.inferior { scope } else { Scope::of_inferior(id) },
+                &breakpoint,
+            ) {
                 Ok(locations) => breakpoint.locations.extend(locations),
                 Err(Unresolved::Invalid(error)) => return Err(error),
-                Err(why) if id == scope.inferior || matches!(why, Unresolved::AwaitsGpu(_)) => unresolved = Some(why),
+                Err(why) if id == scope.inferior || matches!(why, Unresolved::AwaitsGpu(_)) => {
+                    unresolved = Some(why)
+                }
                 Err(_) => {}
             }
         }
-        let draft = Draft { unresolved: unresolved.filter(|_| breakpoint.locations.is_empty()), breakpoint };
+        let draft = Draft {
+            unresolved: unresolved.filter(|_| breakpoint.locations.is_empty()),
+            breakpoint,
+        };
         if let Some(condition) = draft.breakpoint.condition.as_ref().filter(|_| !force) {
             self.vet_condition(scope, &draft.breakpoint, condition)?;
         }
         Ok(draft)
     }
 
-    /// A condition must make sense at some location, counting those in GPU code that is not loaded yet.
+    /// A condition must make sense at some location, counting those in GPU code that is not loaded
+    /// yet.
     fn vet_condition(&mut self, scope: Scope, breakpoint: &Breakpoint, condition: &str) -> Result {
         let mut verdicts: Vec<Result> = Vec::new();
         for site in &breakpoint.locations {
-            verdicts.push(self.compile_condition(site.inferior, site.place.address, condition).map(drop));
+            verdicts.push(
+                self.compile_condition(site.inferior, site.place.address, condition).map(drop),
+            );
         }
         match (&breakpoint.kind, breakpoint.spec()) {
             (Kind::Watch(_), _) => verdicts.push(self.check_expression(scope, condition)),
             (_, Some(spec)) if verdicts.iter().all(Result::is_err) => {
                 for location in self.unloaded_gpu_locations(scope.inferior, &spec) {
-                    verdicts.push(self.check_in_unloaded_code(scope.inferior, &location, condition));
+                    verdicts.push(self.check_in_unloaded_code(
+                        scope.inferior,
+                        &location,
+                        condition,
+                    ));
                 }
             }
             _ => {}
@@ -194,7 +223,11 @@ impl Engine {
         if verdicts.iter().any(Result::is_ok) { Ok(()) } else { verdicts.pop().unwrap_or(Ok(())) }
     }
 
-    fn locate(&mut self, scope: Scope, breakpoint: &Breakpoint) -> std::result::Result<Vec<Site>, Unresolved> {
+    fn locate(
+        &mut self,
+        scope: Scope,
+        breakpoint: &Breakpoint,
+    ) -> std::result::Result<Vec<Site>, Unresolved> {
         let id = scope.inferior;
         let places = match (&breakpoint.kind, breakpoint.spec()) {
             _ if !breakpoint.applies_to(id) => Vec::new(),
@@ -215,8 +248,10 @@ impl Engine {
     }
 
     fn bind_condition(&mut self, scope: Scope, breakpoint: &mut Breakpoint) {
-        let text = breakpoint.condition.as_ref().filter(|_| matches!(breakpoint.kind, Kind::Watch(_)));
-        let parsed = text.and_then(|text| wb_expr::Expression::parse(text, &self.evaluation(scope)).ok());
+        let text =
+            breakpoint.condition.as_ref().filter(|_| matches!(breakpoint.kind, Kind::Watch(_)));
+        let parsed =
+            text.and_then(|text| wb_expr::Expression::parse(text, &self.evaluation(scope)).ok());
         breakpoint.bound_condition = parsed.filter(|expression| expression.needs_frame());
     }
 
@@ -227,7 +262,9 @@ impl Engine {
             Kind::Catch(_) => None,
             _ => breakpoint.condition.as_deref(),
         };
-        let result = condition.map(|text| self.compile_condition(site.inferior, site.place.address, text)).transpose();
+        let result = condition
+            .map(|text| self.compile_condition(site.inferior, site.place.address, text))
+            .transpose();
         (site.test, site.condition_error) = (result.clone().ok().flatten(), result.err());
     }
 
@@ -246,7 +283,8 @@ impl Engine {
 
     /// For every change but those of the location and the condition.
     pub fn edit_breakpoint(&mut self, number: u32, edit: impl FnOnce(&mut Breakpoint)) -> Result {
-        let breakpoint = self.breakpoints.all.get_mut(&number).ok_or_else(|| no_such_breakpoint(number))?;
+        let breakpoint =
+            self.breakpoints.all.get_mut(&number).ok_or_else(|| no_such_breakpoint(number))?;
         let was_enabled = breakpoint.enabled;
         edit(breakpoint);
         if breakpoint.enabled != was_enabled {
@@ -256,9 +294,17 @@ impl Engine {
         Ok(())
     }
 
-    pub fn set_condition(&mut self, scope: Scope, number: u32, condition: Option<&str>, force: bool) -> Result {
+    pub fn set_condition(
+        &mut self,
+        scope: Scope,
+        number: u32,
+        condition: Option<&str>,
+        force: bool,
+    ) -> Result {
         let mut breakpoint = self.breakpoint(number)?.clone();
-        if let Some(condition) = condition.filter(|_| !force && !matches!(breakpoint.kind, Kind::Catch(_))) {
+        if let Some(condition) =
+            condition.filter(|_| !force && !matches!(breakpoint.kind, Kind::Catch(_)))
+        {
             self.vet_condition(scope, &breakpoint, condition)?;
         }
         breakpoint.condition = condition.map(str::to_owned);
@@ -269,7 +315,8 @@ impl Engine {
     }
 
     pub fn delete_breakpoint(&mut self, number: u32) -> Result {
-        let breakpoint = self.breakpoints.all.remove(&number).ok_or_else(|| no_such_breakpoint(number))?;
+        let breakpoint =
+            self.breakpoints.all.remove(&number).ok_or_else(|| no_such_breakpoint(number))?;
         if let Kind::Watch(watchpoint) = breakpoint.kind {
             self.disarm(&watchpoint);
         }
@@ -300,27 +347,35 @@ impl Engine {
             std::mem::take(&mut breakpoint.locations).into_iter().partition(|it| it.inferior == id);
         let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
         let mut new = match self.locate(Scope::of_inferior(id), &breakpoint) {
-            // An address belongs to its own inferior, and one that came from a frame stays what it was.
+            // An address belongs to its own inferior, and one that came from a frame stays what it
+            // was.
             _ if is_address && old.is_empty() && !self.is_fork_child(id) => Vec::new(),
             Err(_) if is_address => old.clone(),
             result => result.unwrap_or_default(),
         };
         let same_place = |a: &Site, b: &Site| {
             let identity = |site: &Site| {
-                site.place.function.as_ref().map(|it| (it.signature(), it.module().to_file(site.place.address)))
+                site.place
+                    .function
+                    .as_ref()
+                    .map(|it| (it.signature(), it.module().to_file(site.place.address)))
             };
-            a.place.address == b.place.address || identity(a).is_some_and(|it| Some(it) == identity(b))
+            a.place.address == b.place.address
+                || identity(a).is_some_and(|it| Some(it) == identity(b))
         };
         for site in &mut new {
             site.enabled = !old.iter().any(|old| !old.enabled && same_place(old, site));
             let is_new = old.iter().all(|old| old.condition_error.is_none());
-            if let Some(error) = site.condition_error.as_ref().filter(|_| is_new && site.place.on_gpu) {
+            if let Some(error) =
+                site.condition_error.as_ref().filter(|_| is_new && site.place.on_gpu)
+            {
                 self.warn(format!(
                     "failed to validate condition at breakpoint {number}, disabling that location:\n  {error}"
                 ));
             }
         }
-        if !new.iter().map(|site| site.place.address).eq(old.iter().map(|site| site.place.address)) {
+        if !new.iter().map(|site| site.place.address).eq(old.iter().map(|site| site.place.address))
+        {
             self.events.push_back(Event::BreakpointChanged(number));
         }
         all.extend(new);
@@ -339,7 +394,8 @@ impl Engine {
         self.control.api_calls.retain(|call| call.thread.inferior != id);
         self.control.resolving.retain(|call| call.thread.inferior != id);
         self.control.abandoned_calls.retain(|call| call.thread.inferior != id);
-        // The libraries go, but the program keeps its addresses, so that what the user has noted still holds.
+        // The libraries go, but the program keeps its addresses, so that what the user has noted
+        // still holds.
         if let Ok(inferior) = self.inferior_mut(id) {
             inferior.program = wb_symbols::Program::new(
                 inferior.program.executable().into_iter().chain(&inferior.added_symbols).cloned(),
@@ -353,7 +409,11 @@ impl Engine {
     }
 
     pub(crate) fn delete_breakpoints_of_thread(&mut self, thread: ThreadKey) {
-        for number in self.breakpoints().filter(|it| it.thread == Some(thread)).map(|it| it.number).collect::<Vec<_>>()
+        for number in self
+            .breakpoints()
+            .filter(|it| it.thread == Some(thread))
+            .map(|it| it.number)
+            .collect::<Vec<_>>()
         {
             let id = self.thread_id_text(thread);
             self.notice(format!(
@@ -375,8 +435,15 @@ impl Engine {
 
     pub(crate) fn forget_inferior_in_breakpoints(&mut self, id: InferiorId) {
         self.drop_locations_of(id);
-        for number in self.breakpoints().filter(|it| it.inferior == Some(id)).map(|it| it.number).collect::<Vec<_>>() {
-            self.notice(format!("Inferior-specific breakpoint {number} deleted - inferior {id} has been removed."));
+        for number in self
+            .breakpoints()
+            .filter(|it| it.inferior == Some(id))
+            .map(|it| it.number)
+            .collect::<Vec<_>>()
+        {
+            self.notice(format!(
+                "Inferior-specific breakpoint {number} deleted - inferior {id} has been removed."
+            ));
             _ = self.delete_breakpoint(number);
         }
     }

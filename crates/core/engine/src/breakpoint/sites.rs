@@ -1,4 +1,5 @@
-//! What is planted in a process. It is worked out afresh from all the reasons to stop, and only the difference is sent.
+//! What is planted in a process. It is worked out afresh from all the reasons to stop, and only the
+//! difference is sent.
 
 use super::{Kind, Site};
 use crate::inferior::Vfork;
@@ -40,7 +41,11 @@ impl Sites {
 }
 
 /// Gives the addresses that could not be planted.
-fn apply(target: &mut dyn Target, planted: &mut Planted, wanted: Planted) -> Vec<(u64, TargetError)> {
+fn apply(
+    target: &mut dyn Target,
+    planted: &mut Planted,
+    wanted: Planted,
+) -> Vec<(u64, TargetError)> {
     for (address, _) in planted.extract_if(.., |address, _| !wanted.contains_key(address)) {
         // Its code may have gone, and then so has it.
         _ = target.remove_breakpoint(address);
@@ -66,16 +71,27 @@ struct Wanted {
 
 impl Wanted {
     fn add(&mut self, on_gpu: bool, address: u64, trigger: Trigger) {
-        if on_gpu { &mut self.gpu } else { &mut self.host }.entry(address).or_default().push(trigger);
+        if on_gpu { &mut self.gpu } else { &mut self.host }
+            .entry(address)
+            .or_default()
+            .push(trigger);
     }
 }
 
 fn lane_condition(site: &Site, lane: Option<u32>) -> Option<Condition> {
     let compiled = site.test.as_ref().and_then(|test| test.compiled.clone());
     let Some(lane) = lane.filter(|_| site.place.on_gpu) else { return compiled };
-    let test = Condition::Binary(BinaryOp::Equal, Condition::Lane.into(), Condition::Constant(lane.into()).into());
+    let test = Condition::Binary(
+        BinaryOp::Equal,
+        Condition::Lane.into(),
+        Condition::Constant(lane.into()).into(),
+    );
     let then = compiled.unwrap_or(Condition::Constant(1));
-    Some(Condition::Select { test: test.into(), then: then.into(), otherwise: Condition::Constant(0).into() })
+    Some(Condition::Select {
+        test: test.into(),
+        then: then.into(),
+        otherwise: Condition::Constant(0).into(),
+    })
 }
 
 impl Engine {
@@ -86,25 +102,33 @@ impl Engine {
         hooks.for_each(|&address| wanted.add(false, address, Trigger::default()));
         for breakpoint in self.breakpoints() {
             let thread = breakpoint.thread.and_then(|key| self.threads.get(&key));
-            for (_, site) in
-                breakpoint.armed(id).filter(|(_, site)| thread.is_none_or(|it| it.is_wave() == site.place.on_gpu))
+            for (_, site) in breakpoint
+                .armed(id)
+                .filter(|(_, site)| thread.is_none_or(|it| it.is_wave() == site.place.on_gpu))
             {
-                if matches!(breakpoint.kind, Kind::Code { hardware: true, .. }) && !site.place.on_gpu {
+                if matches!(breakpoint.kind, Kind::Code { hardware: true, .. })
+                    && !site.place.on_gpu
+                {
                     wanted.hardware.insert(site.place.address);
                     continue;
                 }
                 let (condition, without_lanes) =
                     (lane_condition(site, breakpoint.lane), !self.settings.lane_divergence);
-                let condition = condition.filter(|_| site.place.on_gpu || self.settings.conditions_in_target);
-                let trigger = Trigger { thread: thread.map(|thread| thread.id), condition, without_lanes };
+                let condition =
+                    condition.filter(|_| site.place.on_gpu || self.settings.conditions_in_target);
+                let trigger =
+                    Trigger { thread: thread.map(|thread| thread.id), condition, without_lanes };
                 wanted.add(site.place.on_gpu, site.place.address, trigger);
             }
         }
         let busy = self.control.busy.iter().filter_map(|key| self.threads.get(key));
-        let waypoints = busy
-            .flat_map(|thread| thread.activity.iter().flat_map(|it| &it.waypoints).map(|it| (thread.key, it.address)));
-        let calls = self.control.abandoned_calls.iter().map(|call| (call.thread, process.loader.entry));
-        let calls = calls.chain(self.control.resolving.iter().map(|it| (it.thread, it.return_address)));
+        let waypoints = busy.flat_map(|thread| {
+            thread.activity.iter().flat_map(|it| &it.waypoints).map(|it| (thread.key, it.address))
+        });
+        let calls =
+            self.control.abandoned_calls.iter().map(|call| (call.thread, process.loader.entry));
+        let calls =
+            calls.chain(self.control.resolving.iter().map(|it| (it.thread, it.return_address)));
         let own: Vec<(ThreadKey, u64)> =
             waypoints.chain(calls).chain(self.watch_exits()).chain(self.api_returns()).collect();
         for (thread, address) in own
@@ -135,7 +159,9 @@ impl Engine {
         if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started) {
             failures.extend(apply(&mut *gpu.device, &mut process.sites.gpu, wanted.gpu));
         }
-        for address in process.sites.hardware.extract_if(.., |address| !wanted.hardware.contains(address)) {
+        for address in
+            process.sites.hardware.extract_if(.., |address| !wanted.hardware.contains(address))
+        {
             _ = process.host.set_hardware_breakpoint(address, false);
         }
         for address in &wanted.hardware - &process.sites.hardware {
@@ -145,14 +171,24 @@ impl Engine {
             }
         }
         let describe = |(address, error): (u64, TargetError)| {
-            let owner = self.breakpoints().find(|it| it.armed(id).any(|(_, site)| site.place.address == address));
-            format!("Cannot insert breakpoint {}.\n{error}\n", owner.map_or(0, |breakpoint| breakpoint.number))
+            let owner = self
+                .breakpoints()
+                .find(|it| it.armed(id).any(|(_, site)| site.place.address == address));
+            format!(
+                "Cannot insert breakpoint {}.\n{error}\n",
+                owner.map_or(0, |breakpoint| breakpoint.number)
+            )
         };
         let text: String = failures.into_iter().map(describe).collect();
-        if text.is_empty() { Ok(()) } else { Err(Error::new(format!("Warning:\n{text}\nCommand aborted."))) }
+        if text.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::new(format!("Warning:\n{text}\nCommand aborted.")))
+        }
     }
 
-    /// For changes that the user has no part in. What fails is refused when the program is next resumed.
+    /// For changes that the user has no part in. What fails is refused when the program is next
+    /// resumed.
     pub(crate) fn refresh_sites(&mut self, id: InferiorId) {
         _ = self.update_sites(id);
     }

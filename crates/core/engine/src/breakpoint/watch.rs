@@ -2,7 +2,9 @@
 
 use super::{Breakpoint, Hits, Kind};
 use crate::evaluate::{Observation, Subject};
-use crate::{Cause, Engine, Error, Event, InferiorId, Result, Scope, StopReport, Thread, ThreadKey};
+use crate::{
+    Cause, Engine, Error, Event, InferiorId, Result, Scope, StopReport, Thread, ThreadKey,
+};
 use wb_symbols::FrameId;
 use wb_target::{AddressSpace, Gpu, Lane, LaneMask, Machine, Watch, WatchId, WatchKind};
 
@@ -10,7 +12,8 @@ use wb_target::{AddressSpace, Gpu, Lane, LaneMask, Machine, Watch, WatchId, Watc
 pub struct Watchpoint {
     pub text: String,
     pub kind: WatchKind,
-    /// No back end watches it: its thread is stepped, and the value looked at after each instruction.
+    /// No back end watches it: its thread is stepped, and the value looked at after each
+    /// instruction.
     pub single_steps: bool,
     pub inferior: InferiorId,
     subject: Subject,
@@ -51,7 +54,11 @@ impl Watchpoint {
     fn is_about(&self, thread: &Thread) -> bool {
         let owned_by_thread = self.owner.map(|(owner, _)| owner == thread.key);
         self.inferior == thread.key.inferior
-            && if thread.is_wave() { owned_by_thread == Some(true) } else { owned_by_thread != Some(false) }
+            && if thread.is_wave() {
+                owned_by_thread == Some(true)
+            } else {
+                owned_by_thread != Some(false)
+            }
     }
 }
 
@@ -61,8 +68,9 @@ fn can_watch(device: &dyn wb_target::Gpu, kind: WatchKind) -> bool {
 
 impl Engine {
     fn watchpoints(&self) -> impl Iterator<Item = (&Breakpoint, &Watchpoint)> {
-        self.breakpoints()
-            .filter_map(|it| if let Kind::Watch(watchpoint) = &it.kind { Some((it, &**watchpoint)) } else { None })
+        self.breakpoints().filter_map(|it| {
+            if let Kind::Watch(watchpoint) = &it.kind { Some((it, &**watchpoint)) } else { None }
+        })
     }
 
     fn watchpoint_numbers(&self, wanted: impl Fn(&Watchpoint) -> bool) -> Vec<u32> {
@@ -78,8 +86,10 @@ impl Engine {
         number: u32,
         work: impl FnOnce(&mut Self, &mut Watchpoint, bool) -> T,
     ) -> Option<T> {
-        let (enabled, mut watchpoint) =
-            self.watchpoints().find(|(it, _)| it.number == number).map(|(it, own)| (it.enabled, own.clone()))?;
+        let (enabled, mut watchpoint) = self
+            .watchpoints()
+            .find(|(it, _)| it.number == number)
+            .map(|(it, own)| (it.enabled, own.clone()))?;
         let result = work(self, &mut watchpoint, enabled);
         self.breakpoints.all.get_mut(&number)?.kind = Kind::Watch(Box::new(watchpoint));
         Some(result)
@@ -100,12 +110,19 @@ impl Engine {
         let frame = frame.map(|frame| (frame.id(), frame.return_address(&view).ok().flatten()));
         let is_private = |it: &Observation| {
             it.in_registers
-                || it.memory.iter().any(|(address, _)| resolved(&view, *address).space != AddressSpace::Global)
+                || it
+                    .memory
+                    .iter()
+                    .any(|(address, _)| resolved(&view, *address).space != AddressSpace::Global)
         };
-        let owner = scope.thread.filter(|_| frame.is_some() || is_private(&last)).map(|key| (key, scope.lane));
+        let owner = scope
+            .thread
+            .filter(|_| frame.is_some() || is_private(&last))
+            .map(|key| (key, scope.lane));
         let on_host = view.thread.is_none_or(|thread| !thread.is_wave());
         let is_ours = last.memory.is_empty() && text.starts_with('$');
-        let single_steps = last.in_registers || is_ours || on_host && !self.settings.hardware_watchpoints;
+        let single_steps =
+            last.in_registers || is_ours || on_host && !self.settings.hardware_watchpoints;
         if single_steps && kind != WatchKind::Write {
             return Err(Error::new(match self.settings.hardware_watchpoints {
                 true => "Expression cannot be implemented with read/access watchpoint.",
@@ -139,15 +156,24 @@ impl Engine {
     /// Has the back ends watch whatever memory the last look at the value read.
     fn plant(&mut self, watchpoint: &mut Watchpoint) -> Result {
         let scope =
-            watchpoint.owner.map_or(Scope::of_inferior(watchpoint.inferior), |(key, lane)| Scope::of_lane(key, lane));
+            watchpoint.owner.map_or(Scope::of_inferior(watchpoint.inferior), |(key, lane)| {
+                Scope::of_lane(key, lane)
+            });
         let view = self.view(scope)?;
-        let memory = watchpoint.last.memory.iter().filter(|_| view.inferior.is_live() && !watchpoint.single_steps);
+        let memory = watchpoint
+            .last
+            .memory
+            .iter()
+            .filter(|_| view.inferior.is_live() && !watchpoint.single_steps);
         let count = watchpoint.last.memory.len();
         if let Some(gpu) = view.inferior.gpu().filter(|gpu| !gpu.has_watchpoints()) {
             let is_on_device = |&(address, _): &(wb_target::Address, u64)| {
-                resolved(&view, address).space != AddressSpace::Global || gpu.is_device_memory(address.offset)
+                resolved(&view, address).space != AddressSpace::Global
+                    || gpu.is_device_memory(address.offset)
             };
-            if view.thread.is_some_and(Thread::is_wave) || watchpoint.last.memory.iter().any(is_on_device) {
+            if view.thread.is_some_and(Thread::is_wave)
+                || watchpoint.last.memory.iter().any(is_on_device)
+            {
                 return Err(Error::new(
                     "NVIDIA's debugger API has no watchpoints on the device; use a conditional breakpoint.",
                 ));
@@ -160,7 +186,12 @@ impl Engine {
                 .filter(|_| address.space != AddressSpace::Global)
                 .map(|it| Lane { thread: it.id, index: scope.lane });
             // What only leads to the value matters when it changes, not when it is read.
-            Watch { address, length, owner, kind: if index + 1 == count { watchpoint.kind } else { WatchKind::Write } }
+            Watch {
+                address,
+                length,
+                owner,
+                kind: if index + 1 == count { watchpoint.kind } else { WatchKind::Write },
+            }
         });
         let wanted: Vec<Watch> = wanted.collect();
         if wanted.iter().eq(watchpoint.planted.iter().map(|(_, watch)| watch)) {
@@ -173,9 +204,14 @@ impl Engine {
             self.breakpoints.last_watch_id += 1;
             let id = WatchId(self.breakpoints.last_watch_id);
             let process = self.process_mut(watchpoint.inferior)?;
-            fits_host &= watch.address.space != AddressSpace::Global || process.host.set_watchpoint(id, &watch).is_ok();
+            fits_host &= watch.address.space != AddressSpace::Global
+                || process.host.set_watchpoint(id, &watch).is_ok();
             watchpoint.planted.push((id, watch.clone()));
-            if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started && can_watch(&*gpu.device, watch.kind)) {
+            if let Some(gpu) = process
+                .gpu
+                .as_mut()
+                .filter(|gpu| gpu.started && can_watch(&*gpu.device, watch.kind))
+            {
                 gpu.device.set_watchpoint(id, &watch)?;
             }
         }
@@ -183,9 +219,12 @@ impl Engine {
     }
 
     fn do_without_debug_registers(&mut self, watchpoint: &mut Watchpoint) -> Result {
-        let is_host_local =
-            watchpoint.owner.is_some_and(|(key, _)| self.thread(key).is_ok_and(|thread| !thread.is_wave()));
-        if self.inferior(watchpoint.inferior)?.gpu().is_some_and(Gpu::has_watchpoints) && !is_host_local {
+        let is_host_local = watchpoint
+            .owner
+            .is_some_and(|(key, _)| self.thread(key).is_ok_and(|thread| !thread.is_wave()));
+        if self.inferior(watchpoint.inferior)?.gpu().is_some_and(Gpu::has_watchpoints)
+            && !is_host_local
+        {
             if !std::mem::replace(&mut watchpoint.blind_on_host, true) {
                 let text = &watchpoint.text;
                 self.warn(format!(
@@ -210,15 +249,25 @@ impl Engine {
         let Ok(process) = self.process_mut(watchpoint.inferior) else { return };
         for (id, _) in &watchpoint.planted {
             _ = process.host.remove_watchpoint(*id);
-            process.gpu.iter_mut().filter(|gpu| gpu.started).for_each(|gpu| _ = gpu.device.remove_watchpoint(*id));
+            process
+                .gpu
+                .iter_mut()
+                .filter(|gpu| gpu.started)
+                .for_each(|gpu| _ = gpu.device.remove_watchpoint(*id));
         }
     }
 
-    /// As in ROCgdb, a kind of watchpoint that the GPU lacks can be set, but the program does not run with it.
+    /// As in ROCgdb, a kind of watchpoint that the GPU lacks can be set, but the program does not
+    /// run with it.
     pub(crate) fn check_watchpoints_fit_gpu(&self, id: InferiorId) -> Result {
-        let gpu = self.process(id)?.gpu.as_ref().filter(|gpu| gpu.started && gpu.device.has_watchpoints());
+        let gpu = self
+            .process(id)?
+            .gpu
+            .as_ref()
+            .filter(|gpu| gpu.started && gpu.device.has_watchpoints());
         let Some(gpu) = gpu else { return Ok(()) };
-        let mut armed = self.watchpoints().filter(|(it, watchpoint)| it.enabled && watchpoint.inferior == id);
+        let mut armed =
+            self.watchpoints().filter(|(it, watchpoint)| it.enabled && watchpoint.inferior == id);
         match armed.find(|(_, watchpoint)| !can_watch(&*gpu.device, watchpoint.kind)) {
             Some((Breakpoint { number, .. }, _)) => Err(Error::new(format!(
                 "Could not insert hardware watchpoint {number}.\nThis GPU can watch only for writes.\nCommand aborted."
@@ -230,7 +279,9 @@ impl Engine {
     pub(crate) fn install_watchpoints_on_gpu(&mut self, id: InferiorId) {
         let own = self.watchpoints().filter(|(_, watchpoint)| watchpoint.inferior == id);
         let planted: Vec<_> = own
-            .flat_map(|(it, watchpoint)| watchpoint.planted.iter().map(|piece| (it.number, piece.clone())))
+            .flat_map(|(it, watchpoint)| {
+                watchpoint.planted.iter().map(|piece| (it.number, piece.clone()))
+            })
             .collect();
         for (number, (watch_id, watch)) in planted {
             let gpu = self.process_mut(id).ok().and_then(|process| process.gpu.as_mut());
@@ -243,11 +294,15 @@ impl Engine {
         }
     }
 
-    /// Looks at the value again, through its owner if that is stopped and otherwise through `witness`.
+    /// Looks at the value again, through its owner if that is stopped and otherwise through
+    /// `witness`.
     fn observe(&mut self, watchpoint: &Watchpoint, witness: Scope) -> Observation {
         let owner = watchpoint.owner.map(|(key, lane)| Scope::of_lane(key, lane));
         let is_stopped = |owner: &Scope| {
-            owner.thread.and_then(|key| self.threads.get(&key)).is_some_and(|it| it.held || !it.running)
+            owner
+                .thread
+                .and_then(|key| self.threads.get(&key))
+                .is_some_and(|it| it.held || !it.running)
         };
         match (owner.filter(is_stopped), watchpoint.frame) {
             (Some(owner), Some((frame, _))) => match self.find_frame(owner, frame) {
@@ -260,30 +315,44 @@ impl Engine {
         }
     }
 
-    /// Takes the present value as the old one, as after an assignment by the user, and plants or lifts the watch.
+    /// Takes the present value as the old one, as after an assignment by the user, and plants or
+    /// lifts the watch.
     pub(super) fn rearm_watchpoint(&mut self, number: u32) {
         self.with_watchpoint(number, |engine, watchpoint, enabled| {
             if !enabled {
                 engine.disarm(watchpoint);
                 return watchpoint.planted.clear();
             }
-            let thread = engine.threads_of(watchpoint.inferior).find(|thread| thread.held).map(|thread| thread.key);
-            watchpoint.last = engine.observe(watchpoint, Scope { thread, ..Scope::of_inferior(watchpoint.inferior) });
+            let thread = engine
+                .threads_of(watchpoint.inferior)
+                .find(|thread| thread.held)
+                .map(|thread| thread.key);
+            watchpoint.last = engine
+                .observe(watchpoint, Scope { thread, ..Scope::of_inferior(watchpoint.inferior) });
             engine.plant(watchpoint).unwrap_or_else(|error| engine.warn(error));
         });
     }
 
     /// The program has been loaded afresh or elsewhere, so global names are looked up again.
     pub(super) fn rearm_watchpoints(&mut self, id: InferiorId) {
-        for number in self.watchpoint_numbers(|it| it.inferior == id && it.owner.is_none() && it.planted.is_empty()) {
-            let is_there = self.with_watchpoint(number, |engine, watchpoint, _| watchpoint.subject.rebind(engine, id));
+        for number in self.watchpoint_numbers(|it| {
+            it.inferior == id && it.owner.is_none() && it.planted.is_empty()
+        }) {
+            let is_there = self.with_watchpoint(number, |engine, watchpoint, _| {
+                watchpoint.subject.rebind(engine, id)
+            });
             self.rearm_watchpoint(number);
-            // A variable of a library that has not been loaded again must not be watched where it once was.
+            // A variable of a library that has not been loaded again must not be watched where it
+            // once was.
             self.with_watchpoint(number, |engine, watchpoint, _| {
-                let is_in_program =
-                    |address: u64| engine.inferior(id).is_ok_and(|it| it.program.section_at(address).is_some());
-                let is_placed =
-                    watchpoint.last.memory.first().is_some_and(|(address, _)| is_in_program(address.offset));
+                let is_in_program = |address: u64| {
+                    engine.inferior(id).is_ok_and(|it| it.program.section_at(address).is_some())
+                };
+                let is_placed = watchpoint
+                    .last
+                    .memory
+                    .first()
+                    .is_some_and(|(address, _)| is_in_program(address.offset));
                 if is_there == Some(false) && !(is_placed && watchpoint.last.is_readable()) {
                     engine.disarm(watchpoint);
                     watchpoint.planted.clear();
@@ -293,49 +362,82 @@ impl Engine {
     }
 
     pub(crate) fn refresh_watched_values(&mut self, id: InferiorId) {
-        self.watchpoint_numbers(|it| it.inferior == id).into_iter().for_each(|number| self.rearm_watchpoint(number));
+        self.watchpoint_numbers(|it| it.inferior == id)
+            .into_iter()
+            .for_each(|number| self.rearm_watchpoint(number));
     }
 
     pub(crate) fn needs_single_steps(&self, thread: &Thread) -> bool {
         self.control.calls.is_empty()
-            && self.watchpoints().any(|(it, own)| it.enabled && own.single_steps && own.is_about(thread))
+            && self
+                .watchpoints()
+                .any(|(it, own)| it.enabled && own.single_steps && own.is_about(thread))
     }
 
     pub(crate) fn gather_stepped_watch_hits(&mut self, key: ThreadKey, hits: &mut Hits) {
-        let Some(thread) = self.threads.get(&key).filter(|thread| self.needs_single_steps(thread)) else { return };
-        for number in self.watchpoint_numbers(|watchpoint| watchpoint.single_steps && watchpoint.is_about(thread)) {
+        let Some(thread) = self.threads.get(&key).filter(|thread| self.needs_single_steps(thread))
+        else {
+            return;
+        };
+        for number in self
+            .watchpoint_numbers(|watchpoint| watchpoint.single_steps && watchpoint.is_about(thread))
+        {
             self.check_watchpoint(number, self.scope_of(key), true, false, hits);
         }
     }
 
-    pub(crate) fn gather_watch_hits(&mut self, key: ThreadKey, fired: &[WatchId], lanes: LaneMask, hits: &mut Hits) {
+    pub(crate) fn gather_watch_hits(
+        &mut self,
+        key: ThreadKey,
+        fired: &[WatchId],
+        lanes: LaneMask,
+        hits: &mut Hits,
+    ) {
         let selected = self.scope_of(key).lane;
-        let lane = if lanes == 0 || lanes >> selected & 1 == 1 { selected } else { lanes.trailing_zeros() };
+        let lane = if lanes == 0 || lanes >> selected & 1 == 1 {
+            selected
+        } else {
+            lanes.trailing_zeros()
+        };
         self.check_fired(Scope::of_lane(key, lane), fired, false, hits);
         self.gather_stepped_watch_hits(key, hits);
     }
 
     fn check_fired(&mut self, scope: Scope, fired: &[WatchId], by_copy: bool, hits: &mut Hits) {
-        let touched = self.watchpoints().filter(|(_, it)| it.planted.iter().any(|(id, _)| fired.contains(id)));
-        let touched =
-            touched.map(|(it, own)| (it.number, own.planted.last().is_some_and(|(id, _)| fired.contains(id))));
+        let touched = self
+            .watchpoints()
+            .filter(|(_, it)| it.planted.iter().any(|(id, _)| fired.contains(id)));
+        let touched = touched.map(|(it, own)| {
+            (it.number, own.planted.last().is_some_and(|(id, _)| fired.contains(id)))
+        });
         for (number, value_itself) in touched.collect::<Vec<_>>() {
             self.check_watchpoint(number, scope, value_itself, by_copy, hits);
         }
     }
 
-    fn check_watchpoint(&mut self, number: u32, scope: Scope, value_touched: bool, by_copy: bool, hits: &mut Hits) {
+    fn check_watchpoint(
+        &mut self,
+        number: u32,
+        scope: Scope,
+        value_touched: bool,
+        by_copy: bool,
+        hits: &mut Hits,
+    ) {
         let Some(key) = scope.thread else { return };
         let on_wave = self.thread(key).is_ok_and(Thread::is_wave);
-        let is_exact =
-            self.inferior(key.inferior).ok().and_then(|it| it.gpu()).is_some_and(|gpu| gpu.capabilities().always_exact);
+        let is_exact = self
+            .inferior(key.inferior)
+            .ok()
+            .and_then(|it| it.gpu())
+            .is_some_and(|gpu| gpu.capabilities().always_exact);
         let imprecise = on_wave && !is_exact && !self.gpu_precision(key.inferior).0;
         let report = self.with_watchpoint(number, |engine, watchpoint, enabled| {
             let now = enabled.then(|| engine.observe(watchpoint, scope))?;
             let changed = now.differs_from(&watchpoint.last);
             let before = std::mem::replace(&mut watchpoint.last, now);
             engine.plant(watchpoint).unwrap_or_else(|error| engine.warn(error));
-            // The processor cannot watch for reads alone, so there an access that changed the value was no read.
+            // The processor cannot watch for reads alone, so there an access that changed the value
+            // was no read.
             let counts = match watchpoint.kind {
                 WatchKind::Write => changed,
                 WatchKind::Read => value_touched && (!changed || on_wave || by_copy),
@@ -352,18 +454,28 @@ impl Engine {
                 by_copy,
             })
         });
-        if let Some(report) = report.flatten().filter(|_| self.admit(key, number, 1 << scope.lane, None) != 0) {
+        if let Some(report) =
+            report.flatten().filter(|_| self.admit(key, number, 1 << scope.lane, None) != 0)
+        {
             self.record_hit(number, 1 << scope.lane, Cause::Watchpoint(report), hits);
         }
     }
 
-    /// For a condition with no place of its own. Its locals are those of the innermost call of their function.
-    pub(super) fn test_unplaced_condition(&mut self, number: u32, scope: Scope, text: &str) -> Result<bool> {
+    /// For a condition with no place of its own. Its locals are those of the innermost call of
+    /// their function.
+    pub(super) fn test_unplaced_condition(
+        &mut self,
+        number: u32,
+        scope: Scope,
+        text: &str,
+    ) -> Result<bool> {
         let Some(bound) = self.breakpoint(number)?.bound_condition.clone() else {
             return self.evaluate_truth(scope, text);
         };
         let function = bound.function();
-        let Some(frame) = self.frames_from(scope).position(|frame| frame.function() == function.as_ref()) else {
+        let Some(frame) =
+            self.frames_from(scope).position(|frame| frame.function() == function.as_ref())
+        else {
             self.warn("watchpoint condition cannot be tested in the current scope");
             return Ok(true);
         };
@@ -378,7 +490,12 @@ impl Engine {
         if !hits.stop {
             return;
         }
-        let report = StopReport { inferior: id, thread: Some(key), causes: hits.causes, commands: hits.commands };
+        let report = StopReport {
+            inferior: id,
+            thread: Some(key),
+            causes: hits.causes,
+            commands: hits.commands,
+        };
         if self.non_stop {
             self.control.copy_reports.push(report);
             self.request_stop(key);
@@ -389,14 +506,15 @@ impl Engine {
 
     /// Where each watched call returns to.
     pub(super) fn watch_exits(&self) -> impl Iterator<Item = (ThreadKey, u64)> {
-        self.watchpoints().filter_map(|(_, watchpoint)| Some((watchpoint.owner?.0, watchpoint.frame?.1?)))
+        self.watchpoints()
+            .filter_map(|(_, watchpoint)| Some((watchpoint.owner?.0, watchpoint.frame?.1?)))
     }
 
     pub(crate) fn gather_watch_exits(&mut self, key: ThreadKey, pc: u64, hits: &mut Hits) {
         let has_ended = |watchpoint: &Watchpoint| {
-            let frame = watchpoint
-                .frame
-                .filter(|(_, exit)| *exit == Some(pc) && watchpoint.owner.is_some_and(|(owner, _)| owner == key));
+            let frame = watchpoint.frame.filter(|(_, exit)| {
+                *exit == Some(pc) && watchpoint.owner.is_some_and(|(owner, _)| owner == key)
+            });
             frame.is_some_and(|(frame, _)| self.find_frame(self.scope_of(key), frame).is_none())
         };
         for number in self.watchpoint_numbers(has_ended) {
@@ -410,7 +528,9 @@ impl Engine {
     }
 
     pub(super) fn drop_watchpoints_of_thread(&mut self, key: ThreadKey) {
-        for number in self.watchpoint_numbers(|watchpoint| watchpoint.owner.is_some_and(|(owner, _)| owner == key)) {
+        for number in self.watchpoint_numbers(|watchpoint| {
+            watchpoint.owner.is_some_and(|(owner, _)| owner == key)
+        }) {
             self.notice(format!("\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid."));
             _ = self.delete_breakpoint(number);
             self.events.push_back(Event::BreakpointChanged(number));
@@ -427,7 +547,9 @@ impl Engine {
 fn resolved(view: &crate::View, address: wb_target::Address) -> wb_target::Address {
     match view.apertures() {
         Some(apertures) => apertures.resolve(address),
-        None if address.space == AddressSpace::Generic => wb_target::Address::global(address.offset),
+        None if address.space == AddressSpace::Generic => {
+            wb_target::Address::global(address.offset)
+        }
         None => address,
     }
 }

@@ -5,7 +5,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use wb_expr::{Call, Context, PrintOptions, Store, Value};
 use wb_symbols::{Frame, LoadedModule, Program};
-use wb_target::{Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult, WorkItem};
+use wb_target::{
+    Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult,
+    WorkItem,
+};
 
 /// It holds the engine exclusively, because an expression may call a function of the program.
 pub struct Evaluation<'a> {
@@ -20,9 +23,19 @@ pub struct Evaluation<'a> {
 
 impl Engine {
     pub fn evaluation(&mut self, scope: Scope) -> Evaluation<'_> {
-        let program = self.inferior(scope.inferior).map(|inferior| inferior.program.clone()).unwrap_or_default();
+        let program = self
+            .inferior(scope.inferior)
+            .map(|inferior| inferior.program.clone())
+            .unwrap_or_default();
         let (store, options) = (Rc::clone(&self.values.store), self.values.options.clone());
-        Evaluation { engine: RefCell::new(self), scope, program, store, options, has_written: Cell::new(false) }
+        Evaluation {
+            engine: RefCell::new(self),
+            scope,
+            program,
+            store,
+            options,
+            has_written: Cell::new(false),
+        }
     }
 }
 
@@ -58,10 +71,17 @@ impl Context for Evaluation<'_> {
             let position = self.engine.borrow().values.listed.clone()?;
             Some(self.program.file_scope(position.file.name())?.at_line(position))
         };
-        self.frame().map(|frame| frame.scope()).or_else(listed).unwrap_or_else(|| self.program.default_scope())
+        self.frame()
+            .map(|frame| frame.scope())
+            .or_else(listed)
+            .unwrap_or_else(|| self.program.default_scope())
     }
 
-    fn convenience_function(&self, name: &str, arguments: &[Value]) -> Option<wb_expr::Result<Value>> {
+    fn convenience_function(
+        &self,
+        name: &str,
+        arguments: &[Value],
+    ) -> Option<wb_expr::Result<Value>> {
         let settings = || self.engine.borrow().values.settings.clone();
         matches!(name, "_gdb_setting" | "_gdb_setting_str")
             .then(|| wb_expr::setting_value(name, arguments, &settings(), self))
@@ -78,23 +98,29 @@ impl Context for Evaluation<'_> {
     fn computed_variable(&self, name: &str) -> Option<Value> {
         if name == "_exception" {
             let expression = self.engine.borrow_mut().exception_expression(self.scope.thread?)?;
-            let options = PrintOptions { language: Some(wb_symbols::Language::Cpp), ..self.options.clone() };
-            return wb_expr::evaluate(&expression, &wb_expr::Overlay::with_options(self, &options)).ok();
+            let options =
+                PrintOptions { language: Some(wb_symbols::Language::Cpp), ..self.options.clone() };
+            return wb_expr::evaluate(&expression, &wb_expr::Overlay::with_options(self, &options))
+                .ok();
         }
         self.engine.borrow().computed_variable(self.scope, name)
     }
 
     fn set_computed_variable(&self, name: &str, bytes: &[u8]) -> Option<wb_expr::Result<()>> {
-        let outcome =
-            (name == super::signal_info::NAME).then(|| self.engine.borrow().set_signal_info(self.scope, bytes));
+        let outcome = (name == super::signal_info::NAME)
+            .then(|| self.engine.borrow().set_signal_info(self.scope, bytes));
         Some(outcome??.map_err(Into::into))
     }
 
     fn thread_local_address(&self, module: &LoadedModule, offset: u64) -> wb_expr::Result<u64> {
         let engine = self.engine.borrow();
         let view = engine.view(self.scope).ok();
-        let thread = view.and_then(|view| Some((view.inferior, view.thread.filter(|thread| !thread.is_wave())?)));
-        let no_thread = || wb_expr::Error::Other("Cannot find thread-local storage without a host thread.".into());
+        let thread = view.and_then(|view| {
+            Some((view.inferior, view.thread.filter(|thread| !thread.is_wave())?))
+        });
+        let no_thread = || {
+            wb_expr::Error::Other("Cannot find thread-local storage without a host thread.".into())
+        };
         let (inferior, thread) = thread.ok_or_else(no_thread)?;
         inferior
             .thread_local_block(thread.id, module)
@@ -110,7 +136,10 @@ impl Context for Evaluation<'_> {
     }
 
     fn device_call_area(&self) -> wb_expr::Result<u64> {
-        self.engine.borrow_mut().device_call_area(self.scope).map_err(|it| wb_expr::Error::Other(it.to_string()))
+        self.engine
+            .borrow_mut()
+            .device_call_area(self.scope)
+            .map_err(|it| wb_expr::Error::Other(it.to_string()))
     }
 
     fn call_device(&self, call: &wb_target::DeviceCall) -> wb_expr::Result<(Vec<u32>, Vec<u8>)> {
@@ -148,7 +177,8 @@ impl Machine for Evaluation<'_> {
     fn write_register(&self, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
         self.has_written.set(true);
         self.look(|view| {
-            view.write_register(register, bytes).inspect(|()| view.thread.iter().for_each(|it| it.forget_frames()))
+            view.write_register(register, bytes)
+                .inspect(|()| view.thread.iter().for_each(|it| it.forget_frames()))
         })
     }
 

@@ -64,7 +64,9 @@ impl Engine {
             () if matches!(value.ty().bare_kind(), TypeKind::Integer { .. }) => {
                 Ok(Some(value.to_integer(&context)? as i64))
             }
-            () => Err(Error::new("Convenience variables used in line specs must have integer values.")),
+            () => Err(Error::new(
+                "Convenience variables used in line specs must have integer values.",
+            )),
         }
     }
 
@@ -88,20 +90,33 @@ impl Engine {
         Ok(Expression::parse(text, &self.evaluation(scope)).map(drop)?)
     }
 
-    pub(crate) fn compile_condition(&mut self, id: InferiorId, address: u64, text: &str) -> Result<Test> {
+    pub(crate) fn compile_condition(
+        &mut self,
+        id: InferiorId,
+        address: u64,
+        text: &str,
+    ) -> Result<Test> {
         let base = self.evaluation(Scope::of_inferior(id));
-        let context = Overlay { scope: Some(base.program().scope_at(address)), ..Overlay::new(&base) };
+        let context =
+            Overlay { scope: Some(base.program().scope_at(address)), ..Overlay::new(&base) };
         let expression = Expression::parse(text, &context)?;
         Ok(Test { compiled: expression.compile(&context), expression })
     }
 
-    pub(crate) fn check_in_unloaded_code(&mut self, id: InferiorId, location: &CodeLocation, text: &str) -> Result {
+    pub(crate) fn check_in_unloaded_code(
+        &mut self,
+        id: InferiorId,
+        location: &CodeLocation,
+        text: &str,
+    ) -> Result {
         let base = self.evaluation(Scope::of_inferior(id));
-        // The code's own addresses come first, and the host's names are there too, as they will be once it loads.
+        // The code's own addresses come first, and the host's names are there too, as they will be
+        // once it loads.
         let program = wb_symbols::Program::new(
             [location.module.clone()].into_iter().chain(base.program().modules().iter().cloned()),
         );
-        let context = Overlay { scope: Some(program.scope_at(location.address)), ..Overlay::new(&base) };
+        let context =
+            Overlay { scope: Some(program.scope_at(location.address)), ..Overlay::new(&base) };
         Ok(Expression::parse(text, &context).map(drop)?)
     }
 
@@ -114,7 +129,9 @@ impl Engine {
         }
         let value = wb_expr::evaluate(text, &context)?;
         let ty = match function.filter(|function| function.has_debug_info()) {
-            Some(function) => function.return_type().filter(|ty| !matches!(ty.bare_kind(), TypeKind::Void)),
+            Some(function) => {
+                function.return_type().filter(|ty| !matches!(ty.bare_kind(), TypeKind::Void))
+            }
             None if text.starts_with('(') => Some(value.ty().clone()),
             None => {
                 return Err(Error::new(
@@ -123,13 +140,18 @@ impl Engine {
                 ));
             }
         };
-        ty.map(|ty| Ok((ty.clone(), wb_expr::cast(&value, &ty, &context)?.detached(&context)?))).transpose()
+        ty.map(|ty| Ok((ty.clone(), wb_expr::cast(&value, &ty, &context)?.detached(&context)?)))
+            .transpose()
     }
 
     pub fn pop_frame(&mut self, scope: Scope, result: Option<(Type, Value)>) -> Result {
         self.unwind_to_caller(scope)?;
         if let Some((ty, value)) = result
-            && !wb_expr::set_return_value(&ty, &value, &self.evaluation(Scope { frame: 0, ..scope }))?
+            && !wb_expr::set_return_value(
+                &ty,
+                &value,
+                &self.evaluation(Scope { frame: 0, ..scope }),
+            )?
         {
             self.warn("The place for the function's result is not known, so the value that you gave is ignored.");
         }

@@ -46,23 +46,37 @@ fn union(members: &[(&str, &Type)]) -> Type {
 }
 
 fn value(bytes: Vec<u8>) -> Value {
-    let (int, unsigned, long) =
-        (&Type::integer("int", 4, true), &Type::integer("unsigned int", 4, false), &Type::integer("long", 8, true));
+    let (int, unsigned, long) = (
+        &Type::integer("int", 4, true),
+        &Type::integer("unsigned int", 4, false),
+        &Type::integer("long", 8, true),
+    );
     let pointer = &Type::void().pointer();
-    let (pid, uid, payload) =
-        (("si_pid", int), ("si_uid", unsigned), &union(&[("sival_int", int), ("sival_ptr", pointer)]));
+    let (pid, uid, payload) = (
+        ("si_pid", int),
+        ("si_uid", unsigned),
+        &union(&[("sival_int", int), ("sival_ptr", pointer)]),
+    );
     let by_cause = union(&[
         ("_pad", &int.array(Some(28))),
         ("_kill", &structure(&[pid, uid])),
         ("_timer", &structure(&[("si_tid", int), ("si_overrun", int), ("si_sigval", payload)])),
         ("_rt", &structure(&[pid, uid, ("si_sigval", payload)])),
-        ("_sigchld", &structure(&[pid, uid, ("si_status", int), ("si_utime", long), ("si_stime", long)])),
+        (
+            "_sigchld",
+            &structure(&[pid, uid, ("si_status", int), ("si_utime", long), ("si_stime", long)]),
+        ),
         ("_sigfault", &structure(&[("si_addr", pointer)])),
         ("_sigpoll", &structure(&[("si_band", long), ("si_fd", int)])),
         ("_sigsys", &structure(&[("_call_addr", pointer), ("_syscall", int), ("_arch", unsigned)])),
     ]);
     Value::from_bytes(
-        structure(&[("si_signo", int), ("si_errno", int), ("si_code", int), ("_sifields", &by_cause)]),
+        structure(&[
+            ("si_signo", int),
+            ("si_errno", int),
+            ("si_code", int),
+            ("_sifields", &by_cause),
+        ]),
         bytes,
     )
 }

@@ -42,15 +42,21 @@ impl Engine {
         let position = wave.map(|wave| format!("{}/{index}", group_position(wave)));
         Some(match name {
             "_inferior" => number(Some(scope.inferior.0.into())),
-            "_inferior_thread_count" => number(Some(self.threads_of(scope.inferior).count() as u64)),
+            "_inferior_thread_count" => {
+                number(Some(self.threads_of(scope.inferior).count() as u64))
+            }
             "_thread" => number(thread.map(|thread| thread.key.number)),
             "_gthread" => number(thread.map(|thread| thread.global)),
             "_thread_systag" => text(thread.map(|thread| thread.label())),
             "_thread_name" => text(thread.and_then(|thread| self.thread_name(thread))),
             "_lane" => number(wave.map(|_| scope.lane.into())),
-            "_lane_count" => number(thread.filter(|thread| thread.is_wave()).map(|thread| thread.used_lanes().into())),
+            "_lane_count" => number(
+                thread.filter(|thread| thread.is_wave()).map(|thread| thread.used_lanes().into()),
+            ),
             "_lane_systag" => text(thread.map(|thread| thread.lane_label(scope.lane))),
-            "_lane_name" => text(thread.and_then(|thread| thread.lane_names.get(&scope.lane).cloned())),
+            "_lane_name" => {
+                text(thread.and_then(|thread| thread.lane_names.get(&scope.lane).cloned()))
+            }
             "_agent" => number(wave.map(|wave| wave.agent)),
             "_queue" => number(wave.map(|wave| wave.queue)),
             "_dispatch" => number(place.map(|place| place.dispatch)),

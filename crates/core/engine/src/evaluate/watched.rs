@@ -30,11 +30,11 @@ impl Subject {
             return Err(Error::new(format!("Cannot watch constant value `{text}'.")));
         }
         if !by_location {
-            // Memory that cannot be read yet may become readable, but a member that does not exist never will.
-            expression
-                .ty(&context)
-                .map(drop)
-                .or_else(|error| if matches!(error, wb_expr::Error::Target(_)) { Ok(()) } else { Err(error) })?;
+            // Memory that cannot be read yet may become readable, but a member that does not exist
+            // never will.
+            expression.ty(&context).map(drop).or_else(|error| {
+                if matches!(error, wb_expr::Error::Target(_)) { Ok(()) } else { Err(error) }
+            })?;
             return Ok(Self::Expression(expression));
         }
         let value = expression.evaluate(&context)?.referent(&context)?;
@@ -51,7 +51,8 @@ impl Subject {
     /// Looks the names up again, and says whether they are all to be found.
     pub fn rebind(&mut self, engine: &mut Engine, id: InferiorId) -> bool {
         let Self::Expression(expression) = self else { return true };
-        let fresh = Expression::parse(expression.text(), &engine.evaluation(Scope::of_inferior(id)));
+        let fresh =
+            Expression::parse(expression.text(), &engine.evaluation(Scope::of_inferior(id)));
         fresh.map(|fresh| *expression = fresh).is_ok()
     }
 
@@ -62,11 +63,16 @@ impl Subject {
             Self::Location(value) => return Observation::of(value.unread(), Vec::new(), &context),
         };
         // The wave's raw scratch is only read to find registers that a call has saved.
-        let memory =
-            watched.memory.into_iter().filter(|(address, _)| address.space != AddressSpace::PrivateWave).collect();
+        let memory = watched
+            .memory
+            .into_iter()
+            .filter(|(address, _)| address.space != AddressSpace::PrivateWave)
+            .collect();
         let seen = match watched.value {
             Ok(value) => Observation::of(value, memory, &context),
-            Err(_) => Observation { value: None, text: UNREADABLE.into(), memory, in_registers: false },
+            Err(_) => {
+                Observation { value: None, text: UNREADABLE.into(), memory, in_registers: false }
+            }
         };
         Observation { in_registers: watched.uses_registers, ..seen }
     }
@@ -93,7 +99,8 @@ impl Observation {
         }
     }
 
-    /// The same memory as it is now, for when the expression's own thread is running and cannot be asked.
+    /// The same memory as it is now, for when the expression's own thread is running and cannot be
+    /// asked.
     pub fn again(&self, engine: &mut Engine, scope: Scope) -> Self {
         match self.value.as_ref().filter(|value| value.extent().is_some()) {
             Some(value) => Self::of(value.unread(), self.memory.clone(), &engine.evaluation(scope)),

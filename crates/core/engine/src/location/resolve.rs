@@ -49,7 +49,9 @@ impl From<Unresolved> for Error {
     fn from(unresolved: Unresolved) -> Self {
         match unresolved {
             Unresolved::NotFound(error) | Unresolved::Invalid(error) => error,
-            Unresolved::AwaitsGpu(_) => Self::new("That is in GPU code that has not been loaded yet."),
+            Unresolved::AwaitsGpu(_) => {
+                Self::new("That is in GPU code that has not been loaded yet.")
+            }
         }
     }
 }
@@ -70,8 +72,11 @@ fn find_label(
     if functions.is_empty() {
         return not_found(format!("Function \"{function}\" not defined."));
     }
-    let in_file = |function: &&Function| place.file.as_ref().is_none_or(|file| function.is_in_file(file));
-    if let Some(file) = place.file.as_ref().filter(|_| !functions.iter().any(|function| in_file(&function))) {
+    let in_file =
+        |function: &&Function| place.file.as_ref().is_none_or(|file| function.is_in_file(file));
+    if let Some(file) =
+        place.file.as_ref().filter(|_| !functions.iter().any(|function| in_file(&function)))
+    {
         return not_found(format!("Function \"{function}\" not defined in \"{file}\"."));
     }
     let locations: Vec<CodeLocation> =
@@ -85,13 +90,19 @@ fn find_label(
 impl Inferior {
     fn resolve(&self, place: &Place) -> std::result::Result<Vec<Found>, Unresolved> {
         let program = &self.program;
-        let has_debug_info = || program.modules().iter().any(|loaded| loaded.module.has_debug_info());
+        let has_debug_info =
+            || program.modules().iter().any(|loaded| loaded.module.has_debug_info());
         if program.modules().is_empty() {
             return not_found(NO_SYMBOLS.into());
         }
-        if let Some(file) = place.file.as_ref().filter(|file| program.find_source_files(file).is_empty()) {
+        if let Some(file) =
+            place.file.as_ref().filter(|file| program.find_source_files(file).is_empty())
+        {
             // In `A:B`, A may be a function, and B a label in it.
-            if !place.explicit && place.label.is_none() && !program.find_functions(file, place.qualified).is_empty() {
+            if !place.explicit
+                && place.label.is_none()
+                && !program.find_functions(file, place.qualified).is_empty()
+            {
                 return self.resolve(&Place {
                     file: None,
                     function: place.file.clone(),
@@ -111,21 +122,34 @@ impl Inferior {
                 (find_label(program, place, function, label)?, String::new())
             }
             Place { function: Some(function), file, .. } => {
-                let within = file.as_ref().map(|file| format!(" in \"{file}\"")).unwrap_or_default();
-                let resolution = program.resolve_function(function, place.qualified, file.as_deref());
+                let within =
+                    file.as_ref().map(|file| format!(" in \"{file}\"")).unwrap_or_default();
+                let resolution =
+                    program.resolve_function(function, place.qualified, file.as_deref());
                 (resolution, format!("Function \"{function}\" not defined{within}."))
             }
             Place { file: Some(file), line: Some(Line::Number(line)), .. } => {
-                let within = if place.in_current_file { "the current file".into() } else { format!("file \"{file}\"") };
-                (program.resolve_line(file, *line), format!("No compiled code for line {line} in {within}."))
+                let within = if place.in_current_file {
+                    "the current file".into()
+                } else {
+                    format!("file \"{file}\"")
+                };
+                (
+                    program.resolve_line(file, *line),
+                    format!("No compiled code for line {line} in {within}."),
+                )
             }
             Place { label: Some(label), .. } => {
                 return not_found(format!("No label \"{label}\" defined in current function."));
             }
             _ => return not_found(NO_SYMBOLS.into()),
         };
-        let visible = resolution.locations.into_iter().filter(|location| !loader::is_ours(&location.module.module));
-        let found: Vec<Found> = visible.map(|location| self.past_resolver(location.into())).collect();
+        let visible = resolution
+            .locations
+            .into_iter()
+            .filter(|location| !loader::is_ours(&location.module.module));
+        let found: Vec<Found> =
+            visible.map(|location| self.past_resolver(location.into())).collect();
         match resolution.in_device_code.into_iter().next() {
             _ if !found.is_empty() => Ok(found),
             Some(location) => Err(Unresolved::AwaitsGpu(Box::new(location))),
@@ -138,41 +162,56 @@ impl Engine {
     /// Takes a location off the front of `text`.
     pub fn parse_location<'a>(&mut self, scope: Scope, text: &'a str) -> Result<(Spec, &'a str)> {
         Spec::parse(text, &mut |name| match self.evaluate_variable(scope, name)? {
-            Some(line) => {
-                u32::try_from(line).map(Some).map_err(|_| Error::new(format!("{name} is not a line number.")))
-            }
+            Some(line) => u32::try_from(line)
+                .map(Some)
+                .map_err(|_| Error::new(format!("{name} is not a line number."))),
             None => Ok(None),
         })
     }
 
-    /// Rewrites what depends on where the user is (`12`, `+2`, a label, nothing at all), so that it keeps its meaning.
-    pub fn anchor_location(&self, scope: Scope, spec: Spec, current: Option<&SourcePosition>) -> Result<Spec> {
+    /// Rewrites what depends on where the user is (`12`, `+2`, a label, nothing at all), so that it
+    /// keeps its meaning.
+    pub fn anchor_location(
+        &self,
+        scope: Scope,
+        spec: Spec,
+        current: Option<&SourcePosition>,
+    ) -> Result<Spec> {
         let mut place = match spec {
             Spec::Address(_) => return Ok(spec),
             Spec::Here => {
-                let frame = self.frame(scope).map_err(|_| Error::new("No default breakpoint address now."))?;
+                let frame = self
+                    .frame(scope)
+                    .map_err(|_| Error::new("No default breakpoint address now."))?;
                 return Ok(Spec::Address(format!("{:#x}", frame.pc())));
             }
             Spec::Place(place) => place,
         };
         if let (Some(line), None) = (place.line, &place.function) {
-            let current = current.filter(|_| place.file.is_none() || matches!(line, Line::Offset(_)));
+            let current =
+                current.filter(|_| place.file.is_none() || matches!(line, Line::Offset(_)));
             if let Some(current) = current {
                 place.in_current_file = place.file.is_none();
                 place.file.get_or_insert_with(|| current.file.path().display().to_string());
             }
             if let (Line::Offset(offset), Some(current)) = (line, current) {
-                place.line = Some(Line::Number((i64::from(current.line) + offset).clamp(1, u32::MAX.into()) as u32));
+                place.line = Some(Line::Number(
+                    (i64::from(current.line) + offset).clamp(1, u32::MAX.into()) as u32,
+                ));
             }
         }
-        let bare_word =
-            place.function.as_ref().filter(|_| place.file.is_none() && place.label.is_none() && !place.explicit);
-        let label = bare_word.or(place.label.as_ref().filter(|_| place.function.is_none())).cloned();
+        let bare_word = place
+            .function
+            .as_ref()
+            .filter(|_| place.file.is_none() && place.label.is_none() && !place.explicit);
+        let label =
+            bare_word.or(place.label.as_ref().filter(|_| place.function.is_none())).cloned();
         let function = label.as_ref().and_then(|_| self.frame(scope).ok()?.function().cloned());
-        if let Some((label, function)) = label.zip(function).filter(|(label, function)| function.label(label).is_some())
+        if let Some((label, function)) =
+            label.zip(function).filter(|(label, function)| function.label(label).is_some())
         {
-            let is_function =
-                bare_word.is_some() && !self.inferior(scope.inferior)?.program.find_functions(&label, false).is_empty();
+            let is_function = bare_word.is_some()
+                && !self.inferior(scope.inferior)?.program.find_functions(&label, false).is_empty();
             if !is_function {
                 (place.function, place.label) = (Some(function.name()), Some(label));
             }
@@ -181,11 +220,19 @@ impl Engine {
     }
 
     /// Where a location is in the GPU code that the program carries, loaded or not.
-    pub(crate) fn unloaded_gpu_locations(&self, id: crate::InferiorId, spec: &Spec) -> Vec<CodeLocation> {
-        let (Ok(Inferior { program, .. }), Spec::Place(place)) = (self.inferior(id), spec) else { return Vec::new() };
+    pub(crate) fn unloaded_gpu_locations(
+        &self,
+        id: crate::InferiorId,
+        spec: &Spec,
+    ) -> Vec<CodeLocation> {
+        let (Ok(Inferior { program, .. }), Spec::Place(place)) = (self.inferior(id), spec) else {
+            return Vec::new();
+        };
         match place {
             Place { function: Some(name), .. } => {
-                program.resolve_function(name, place.qualified, place.file.as_deref()).in_device_code
+                program
+                    .resolve_function(name, place.qualified, place.file.as_deref())
+                    .in_device_code
             }
             Place { file: Some(file), line: Some(Line::Number(line)), .. } => {
                 program.resolve_line(file, *line).in_device_code
@@ -195,7 +242,11 @@ impl Engine {
     }
 
     /// The addresses of an anchored location in the scope's inferior.
-    pub fn resolve_location(&mut self, scope: Scope, spec: &Spec) -> std::result::Result<Vec<Found>, Unresolved> {
+    pub fn resolve_location(
+        &mut self,
+        scope: Scope,
+        spec: &Spec,
+    ) -> std::result::Result<Vec<Found>, Unresolved> {
         match spec {
             Spec::Here => Err(Error::new("No default breakpoint address now.").into()),
             Spec::Address(expression) => {

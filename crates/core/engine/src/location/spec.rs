@@ -1,4 +1,5 @@
-//! The ways to name a place in the code: `FILE:LINE`, `FUNCTION`, `*ADDRESS`, `-source FILE -line N` and so on.
+//! The ways to name a place in the code: `FILE:LINE`, `FUNCTION`, `*ADDRESS`, `-source FILE -line
+//! N` and so on.
 
 use crate::{Error, Result};
 use std::fmt;
@@ -18,8 +19,8 @@ pub struct Place {
     pub line: Option<Line>,
     /// The function's name is complete: `f` does not match `A::f`.
     pub qualified: bool,
-    /// Written with options, so that each part is known for what it is. Otherwise a `file` may turn out to be a
-    /// function, and a `function` a label.
+    /// Written with options, so that each part is known for what it is. Otherwise a `file` may turn
+    /// out to be a function, and a `function` a label.
     pub explicit: bool,
     /// No file was named: `file` is the one that the user was looking at.
     pub in_current_file: bool,
@@ -33,13 +34,15 @@ pub enum Spec {
     Place(Place),
 }
 
-const KEYWORDS: [&str; 7] = ["if", "thread", "task", "inferior", "lane", "-lane", "-force-condition"];
+const KEYWORDS: [&str; 7] =
+    ["if", "thread", "task", "inferior", "lane", "-lane", "-force-condition"];
 const OPTIONS: [&str; 5] = ["-source", "-function", "-qualified", "-label", "-line"];
 
 /// Whether the text starts with a word that ends a location.
 pub fn starts_with_keyword(text: &str) -> bool {
     let is_keyword = |word: &str| {
-        KEYWORDS.contains(&word) || word.len() > 1 && word.starts_with('-') && "-force-condition".starts_with(word)
+        KEYWORDS.contains(&word)
+            || word.len() > 1 && word.starts_with('-') && "-force-condition".starts_with(word)
     };
     let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let argument = rest.split_whitespace().next();
@@ -67,7 +70,8 @@ fn top_level(text: &str) -> Result<Vec<usize>> {
             ('(' | '<' | '[', None) => depth += 1,
             (')' | '>' | ']', None) => depth = depth.saturating_sub(1),
             ('o', None) if let Some(after) = text[at..].strip_prefix("operator") => {
-                skip_to = text.len() - after.trim_start().trim_start_matches(['<', '>', '-', '=', ',']).len();
+                skip_to = text.len()
+                    - after.trim_start().trim_start_matches(['<', '>', '-', '=', ',']).len();
             }
             _ => {}
         }
@@ -82,14 +86,16 @@ fn top_level(text: &str) -> Result<Vec<usize>> {
 fn end_of_location(text: &str, also: impl Fn(&str) -> bool) -> Result<usize> {
     let ends = |&at: &usize| {
         let starts_word = text[..at].ends_with(char::is_whitespace);
-        text[at..].starts_with(',') || starts_word && (starts_with_keyword(&text[at..]) || also(&text[at..]))
+        text[at..].starts_with(',')
+            || starts_word && (starts_with_keyword(&text[at..]) || also(&text[at..]))
     };
     Ok(top_level(text)?.into_iter().find(ends).unwrap_or(text.len()))
 }
 
 fn unquoted(text: &str) -> String {
     let text = text.trim();
-    let inner = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.split_once(quote));
+    let inner =
+        ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.split_once(quote));
     inner.map_or_else(|| text.to_owned(), |(inside, after)| format!("{inside}{after}"))
 }
 
@@ -111,8 +117,12 @@ fn starts_with_option(text: &str) -> bool {
 }
 
 impl Spec {
-    /// Takes a location off the front of `text`. `variable` gives the line number that a `$name` holds.
-    pub fn parse<'a>(text: &'a str, variable: &mut dyn FnMut(&str) -> Result<Option<u32>>) -> Result<(Self, &'a str)> {
+    /// Takes a location off the front of `text`. `variable` gives the line number that a `$name`
+    /// holds.
+    pub fn parse<'a>(
+        text: &'a str,
+        variable: &mut dyn FnMut(&str) -> Result<Option<u32>>,
+    ) -> Result<(Self, &'a str)> {
         let mut text = text.trim_start();
         let mut place = Place::default();
         while starts_with_option(text) && (text.starts_with("-f ") || !starts_with_keyword(text)) {
@@ -120,7 +130,9 @@ impl Spec {
         }
         if place.explicit {
             if place.function.is_none() && place.label.is_none() && place.line.is_none() {
-                return Err(Error::new("Source filename requires function, label, or line offset."));
+                return Err(Error::new(
+                    "Source filename requires function, label, or line offset.",
+                ));
             }
             return Ok((Self::Place(place), text));
         }
@@ -143,7 +155,8 @@ impl Place {
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let rest = rest.trim_start();
         let option = ["-line"].iter().chain(&OPTIONS).find(|option| option.starts_with(word));
-        let option = *option.ok_or_else(|| Error::new(format!("invalid explicit location argument, \"{word}\"")))?;
+        let option = *option
+            .ok_or_else(|| Error::new(format!("invalid explicit location argument, \"{word}\"")))?;
         if option == "-qualified" {
             self.qualified = true;
             return Ok(rest);
@@ -162,20 +175,30 @@ impl Place {
             "-function" => self.function = Some(value),
             "-label" => self.label = Some(value),
             _ => {
-                self.line =
-                    Some(parse_line(&value).ok_or_else(|| Error::new(format!("malformed line offset: \"{value}\"")))?)
+                self.line = Some(
+                    parse_line(&value)
+                        .ok_or_else(|| Error::new(format!("malformed line offset: \"{value}\"")))?,
+                )
             }
         }
         Ok(&rest[end..])
     }
 
-    fn take_parts(&mut self, text: &str, variable: &mut dyn FnMut(&str) -> Result<Option<u32>>) -> Result<()> {
+    fn take_parts(
+        &mut self,
+        text: &str,
+        variable: &mut dyn FnMut(&str) -> Result<Option<u32>>,
+    ) -> Result<()> {
         let is_separator = |text: &str, at: usize| {
             let is_drive = at == 1 && text[at..].starts_with(":/");
-            text[at..].starts_with(':') && !text[at + 1..].starts_with(':') && !text[..at].ends_with(':') && !is_drive
+            text[at..].starts_with(':')
+                && !text[at + 1..].starts_with(':')
+                && !text[..at].ends_with(':')
+                && !is_drive
         };
         let split = |text: &str| -> Result<Vec<String>> {
-            let cuts: Vec<usize> = top_level(text)?.into_iter().filter(|&at| is_separator(text, at)).collect();
+            let cuts: Vec<usize> =
+                top_level(text)?.into_iter().filter(|&at| is_separator(text, at)).collect();
             let starts = [0].into_iter().chain(cuts.iter().map(|cut| cut + 1));
             Ok(starts
                 .zip(cuts.iter().copied().chain([text.len()]))
@@ -188,18 +211,28 @@ impl Place {
         {
             parts = split(whole).unwrap_or(parts);
         }
-        let malformed = |what: String| Err(Error::new(format!("malformed linespec error: unexpected {what}")));
+        let malformed =
+            |what: String| Err(Error::new(format!("malformed linespec error: unexpected {what}")));
         match parts.iter().position(String::is_empty) {
             Some(at) if at + 1 == parts.len() && at > 0 => return malformed("end of input".into()),
             Some(_) => return malformed("colon".into()),
             None => {}
         }
         let last = parts.last().cloned().unwrap_or_default();
-        if let Some((_, junk)) = last.split_once(char::is_whitespace).filter(|(first, _)| parse_line(first).is_some()) {
+        if let Some((_, junk)) =
+            last.split_once(char::is_whitespace).filter(|(first, _)| parse_line(first).is_some())
+        {
             let junk = junk.trim();
-            return malformed(format!("{}, \"{junk}\"", if parse_line(junk).is_some() { "number" } else { "string" }));
+            return malformed(format!(
+                "{}, \"{junk}\"",
+                if parse_line(junk).is_some() { "number" } else { "string" }
+            ));
         }
-        self.line = if last.starts_with('$') { variable(&last)?.map(Line::Number) } else { parse_line(&last) };
+        self.line = if last.starts_with('$') {
+            variable(&last)?.map(Line::Number)
+        } else {
+            parse_line(&last)
+        };
         if self.line.is_some() {
             parts.pop();
         } else if parts.len() == 1 {
@@ -233,10 +266,20 @@ impl fmt::Display for Spec {
             Self::Address(expression) => return write!(f, "*{expression}"),
             Self::Place(place) => place,
         };
-        let needs_quotes = |file: &str| file.contains([',', ':', '(', '<']) || place.explicit && file.contains(' ');
-        let file = place.file.as_ref().map(|file| if needs_quotes(file) { format!("'{file}'") } else { file.clone() });
+        let needs_quotes = |file: &str| {
+            file.contains([',', ':', '(', '<']) || place.explicit && file.contains(' ')
+        };
+        let file = place
+            .file
+            .as_ref()
+            .map(|file| if needs_quotes(file) { format!("'{file}'") } else { file.clone() });
         let line = place.line.map(|line| line.to_string());
-        let parts = [("-source", &file), ("-function", &place.function), ("-label", &place.label), ("-line", &line)];
+        let parts = [
+            ("-source", &file),
+            ("-function", &place.function),
+            ("-label", &place.label),
+            ("-line", &line),
+        ];
         let parts = parts.into_iter().filter_map(|(option, part)| Some((option, part.as_deref()?)));
         let text = if place.explicit {
             parts.map(|(option, part)| format!("{option} {part}")).collect::<Vec<_>>().join(" ")
@@ -277,7 +320,10 @@ mod tests {
     #[test]
     fn malformed_locations_say_what_is_wrong() {
         assert_eq!(parsed("a.c:"), Err("malformed linespec error: unexpected end of input".into()));
-        assert_eq!(parsed("a.c:3 x"), Err("malformed linespec error: unexpected string, \"x\"".into()));
+        assert_eq!(
+            parsed("a.c:3 x"),
+            Err("malformed linespec error: unexpected string, \"x\"".into())
+        );
         assert_eq!(parsed("-source"), Err("missing argument for \"-source\"".into()));
         assert_eq!(parsed("'main"), Err("unmatched quote".into()));
     }

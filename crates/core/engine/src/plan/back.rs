@@ -1,4 +1,5 @@
-//! Where a command that goes back ends. That is read off the instructions that its wave has executed.
+//! Where a command that goes back ends. That is read off the instructions that its wave has
+//! executed.
 
 use crate::{Cause, Engine, Error, Motion, Result, Scope, StepKind};
 use std::collections::HashMap;
@@ -40,10 +41,12 @@ struct Candidate {
     follows_call: bool,
 }
 
-/// `reverse-step` and `reverse-next`: back to the start of this line, or if that is here, of the one before.
+/// `reverse-step` and `reverse-next`: back to the start of this line, or if that is here, of the
+/// one before.
 struct LineSearch {
     enters_calls: bool,
-    /// The frame that was started in, or the one that it has been left for, as its depth and its functions.
+    /// The frame that was started in, or the one that it has been left for, as its depth and its
+    /// functions.
     floor: i64,
     own: Vec<Function>,
     started_in: Option<Function>,
@@ -52,21 +55,39 @@ struct LineSearch {
 }
 
 impl LineSearch {
-    fn statement_at(&self, engine: &Engine, program: &Program, pc: u64, is_own_frame: bool) -> Option<Statement> {
-        let (row, mut functions) = (program.line_at(pc).filter(|row| row.line != 0)?, program.functions_at(pc));
-        if functions.last().is_some_and(|outer| (outer.entry()..outer.after_prologue()).contains(&pc)) {
+    fn statement_at(
+        &self,
+        engine: &Engine,
+        program: &Program,
+        pc: u64,
+        is_own_frame: bool,
+    ) -> Option<Statement> {
+        let (row, mut functions) =
+            (program.line_at(pc).filter(|row| row.line != 0)?, program.functions_at(pc));
+        if functions
+            .last()
+            .is_some_and(|outer| (outer.entry()..outer.after_prologue()).contains(&pc))
+        {
             return None;
         }
-        let ours = functions.iter().position(|function| is_own_frame && self.own.contains(function));
+        let ours =
+            functions.iter().position(|function| is_own_frame && self.own.contains(function));
         let called = &functions[..ours.unwrap_or(functions.len())];
-        let hidden = called.iter().rposition(|callee| !self.enters_calls || engine.skips.covers(callee));
+        let hidden =
+            called.iter().rposition(|callee| !self.enters_calls || engine.skips.covers(callee));
         let (line, is_start) = match hidden {
             None => (Some(row.position()), row.is_statement && row.range.start == pc),
-            Some(callee) => (functions[callee].call_site(), program.inlined_entries_at(pc) > callee),
+            Some(callee) => {
+                (functions[callee].call_site(), program.inlined_entries_at(pc) > callee)
+            }
         };
         let unentered_calls = hidden.map_or(0, |callee| callee + 1);
         functions.drain(..unentered_calls);
-        (is_start && !functions.is_empty()).then_some(Statement { line, functions, unentered_calls })
+        (is_start && !functions.is_empty()).then_some(Statement {
+            line,
+            functions,
+            unentered_calls,
+        })
     }
 
     /// Looks at an instruction of any lane, and at the address that followed it.
@@ -75,15 +96,24 @@ impl LineSearch {
             (self.floor, self.own) = (depth, program.functions_at(executed.pc));
             self.statements.clear();
         }
-        if let Some(candidate) =
-            self.candidate.as_mut().filter(|it| executed.flow == Flow::Return && it.depth + 1 == depth)
+        if let Some(candidate) = self
+            .candidate
+            .as_mut()
+            .filter(|it| executed.flow == Flow::Return && it.depth + 1 == depth)
         {
-            candidate.follows_call = program.line_at(next_pc - 1).map(|row| row.position()) == candidate.statement.line;
+            candidate.follows_call =
+                program.line_at(next_pc - 1).map(|row| row.position()) == candidate.statement.line;
         }
     }
 
     /// Looks at an instruction that the lane executed, and says whether the search is over.
-    fn is_over(&mut self, engine: &Engine, program: &Program, executed: &Executed, depth: i64) -> bool {
+    fn is_over(
+        &mut self,
+        engine: &Engine,
+        program: &Program,
+        executed: &Executed,
+        depth: i64,
+    ) -> bool {
         let key = (executed.pc, depth == self.floor);
         if !key.1 && !self.enters_calls {
             return false;
@@ -94,7 +124,8 @@ impl LineSearch {
         let Some(statement) = self.statements[&key].clone() else { return false };
         if let Some(later) = &self.candidate {
             let (function, line) = (&later.statement.functions[0], &later.statement.line);
-            let is_inlined_there = |pair: &[Function]| pair[1] == *function && pair[0].call_site() == *line;
+            let is_inlined_there =
+                |pair: &[Function]| pair[1] == *function && pair[0].call_site() == *line;
             let is_part_of_it = match depth.cmp(&later.depth) {
                 std::cmp::Ordering::Less => false,
                 std::cmp::Ordering::Greater => later.follows_call,
@@ -107,20 +138,25 @@ impl LineSearch {
                 return true;
             }
         }
-        self.candidate = Some(Candidate { executed: *executed, depth, statement, follows_call: false });
+        self.candidate =
+            Some(Candidate { executed: *executed, depth, statement, follows_call: false });
         false
     }
 
     fn destination(self) -> Option<Destination> {
         let Candidate { executed, depth, statement, .. } = self.candidate?;
         let same_frame = depth == 0 && statement.functions.first() == self.started_in.as_ref();
-        Some(Destination::at(&executed, Cause::Stepped { same_frame }, Some(statement.unentered_calls)))
+        Some(Destination::at(
+            &executed,
+            Cause::Stepped { same_frame },
+            Some(statement.unentered_calls),
+        ))
     }
 }
 
 impl Engine {
-    /// Shows `look` what the scope's wave executed, latest first, with how much deeper in calls it then was, until that
-    /// returns true. Gives the last that it was shown, and its answer.
+    /// Shows `look` what the scope's wave executed, latest first, with how much deeper in calls it
+    /// then was, until that returns true. Gives the last that it was shown, and its answer.
     fn look_back(
         &mut self,
         scope: Scope,
@@ -129,12 +165,14 @@ impl Engine {
         let wave = self.thread(self.stopped_thread(scope)?)?.id;
         let (mut last, mut depth): (Option<Executed>, i64) = (None, 0);
         loop {
-            let trace = self.recorder(scope.inferior)?.trace(wave, last.map(|executed| executed.moment))?;
+            let trace =
+                self.recorder(scope.inferior)?.trace(wave, last.map(|executed| executed.moment))?;
             if trace.is_empty() {
                 return Ok(last.map(|executed| (executed, depth, false)));
             }
             for executed in trace {
-                depth += i64::from(executed.flow == Flow::Return) - i64::from(executed.flow == Flow::Call);
+                depth += i64::from(executed.flow == Flow::Return)
+                    - i64::from(executed.flow == Flow::Call);
                 if look(self, &executed, depth) {
                     return Ok(Some((executed, depth, true)));
                 }
@@ -153,7 +191,9 @@ impl Engine {
         let innermost = Scope { frame: 0, ..scope };
         let end = match *motion {
             Motion::Step(StepKind::Instruction) => self.look_back(scope, |_, _, _| true)?,
-            Motion::Step(StepKind::InstructionOver) => self.look_back(scope, |_, _, depth| depth <= 0)?,
+            Motion::Step(StepKind::InstructionOver) => {
+                self.look_back(scope, |_, _, depth| depth <= 0)?
+            }
             Motion::Step(kind @ (StepKind::Into | StepKind::Over)) => {
                 let mut next_pc = self.view(innermost)?.pc()?;
                 let started_in = self.frame(innermost)?.function().cloned();
@@ -163,9 +203,21 @@ impl Engine {
                     .skip_while(|it| Some(it) != started_in.as_ref())
                     .collect();
                 let (enters_calls, statements) = (kind == StepKind::Into, HashMap::new());
-                let mut search = LineSearch { enters_calls, floor: 0, own, started_in, statements, candidate: None };
+                let mut search = LineSearch {
+                    enters_calls,
+                    floor: 0,
+                    own,
+                    started_in,
+                    statements,
+                    candidate: None,
+                };
                 let end = self.look_back(scope, |engine, executed, depth| {
-                    search.note_flow(&program, executed, depth, std::mem::replace(&mut next_pc, executed.pc));
+                    search.note_flow(
+                        &program,
+                        executed,
+                        depth,
+                        std::mem::replace(&mut next_pc, executed.pc),
+                    );
                     is_lanes(executed) && search.is_over(engine, &program, executed, depth)
                 })?;
                 match search.destination() {
@@ -176,10 +228,12 @@ impl Engine {
             Motion::Finish => {
                 let frame = self.frame(scope)?;
                 let inner = self.frames_from(innermost).take(scope.frame);
-                let own_depth = -(inner.filter(|frame| frame.kind() != FrameKind::Inlined).count() as i64);
+                let own_depth =
+                    -(inner.filter(|frame| frame.kind() != FrameKind::Inlined).count() as i64);
                 let inlined = frame.function().filter(|_| frame.kind() == FrameKind::Inlined);
                 self.look_back(scope, |_, executed, depth| {
-                    let has_left = |function: &Function| is_lanes(executed) && !function.contains(executed.pc);
+                    let has_left =
+                        |function: &Function| is_lanes(executed) && !function.contains(executed.pc);
                     depth < own_depth || depth == own_depth && inlined.is_some_and(has_left)
                 })?
             }
@@ -191,7 +245,9 @@ impl Engine {
             Some((executed, ..)) if *motion == Motion::Finish => {
                 Destination::at(&executed, Cause::Finished(None), None)
             }
-            Some((executed, depth, _)) => Destination::at(&executed, Cause::Stepped { same_frame: depth == 0 }, None),
+            Some((executed, depth, _)) => {
+                Destination::at(&executed, Cause::Stepped { same_frame: depth == 0 }, None)
+            }
         })
     }
 }

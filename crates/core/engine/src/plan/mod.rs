@@ -1,4 +1,5 @@
-//! One state machine for each command that moves a thread. After every stop it says "done" or how to go on.
+//! One state machine for each command that moves a thread. After every stop it says "done" or how
+//! to go on.
 
 mod back;
 mod escape;
@@ -54,7 +55,8 @@ pub(crate) enum Plan {
 enum Next {
     Go(ResumeMode),
     RunTo(Vec<Waypoint>),
-    /// With the number of inlined calls to show as not yet entered, where that is not the usual one.
+    /// With the number of inlined calls to show as not yet entered, where that is not the usual
+    /// one.
     Done(Cause, Option<usize>),
 }
 
@@ -88,7 +90,8 @@ impl<'a> Position<'a> {
             program: &view.inferior.program,
             pc: view.pc()?,
             lane: wave.map(|_| scope.lane),
-            lane_is_active: wave.is_none_or(|wave| engine.active_lanes(wave) >> scope.lane & 1 == 1),
+            lane_is_active: wave
+                .is_none_or(|wave| engine.active_lanes(wave) >> scope.lane & 1 == 1),
         })
     }
 
@@ -106,11 +109,16 @@ impl<'a> Position<'a> {
     }
 
     fn has_reached(&self, waypoint: &Waypoint) -> bool {
-        let is_deeper = |target: &FrameId| self.real_frame().is_ok_and(|frame| frame.id().is_inner_than(target));
+        let is_deeper = |target: &FrameId| {
+            self.real_frame().is_ok_and(|frame| frame.id().is_inner_than(target))
+        };
         // What a call by the debugger returns to is no real frame, and has no id to compare.
-        let is_call_return =
-            self.engine.process(self.scope.inferior).is_ok_and(|process| process.loader.entry == self.pc);
-        waypoint.address == self.pc && (is_call_return || !waypoint.frame.as_ref().is_some_and(is_deeper))
+        let is_call_return = self
+            .engine
+            .process(self.scope.inferior)
+            .is_ok_and(|process| process.loader.entry == self.pc);
+        waypoint.address == self.pc
+            && (is_call_return || !waypoint.frame.as_ref().is_some_and(is_deeper))
     }
 }
 
@@ -119,10 +127,12 @@ impl Plan {
         let position = Position::of(engine, scope)?;
         Ok(Some(match motion {
             Motion::Continue | Motion::Jumped => return Ok(None),
-            Motion::Step(kind @ (StepKind::Instruction | StepKind::InstructionOver)) => Self::Instruction {
-                frame: position.real_frame().ok().map(|frame| frame.id()),
-                over_calls: kind == StepKind::InstructionOver,
-            },
+            Motion::Step(kind @ (StepKind::Instruction | StepKind::InstructionOver)) => {
+                Self::Instruction {
+                    frame: position.real_frame().ok().map(|frame| frame.id()),
+                    over_calls: kind == StepKind::InstructionOver,
+                }
+            }
             Motion::Step(kind) => Self::Step(Box::new(Step::new(&position, kind)?)),
             Motion::Finish => {
                 let frame = engine.frame(scope)?;
@@ -140,15 +150,23 @@ impl Plan {
                         waypoints: vec![Waypoint::back_in(&caller)],
                         then: Some(Cause::Finished(function)),
                     },
-                    _ => return Err(Error::new("\"finish\" not meaningful in the outermost frame.")),
+                    _ => {
+                        return Err(Error::new(
+                            "\"finish\" not meaningful in the outermost frame.",
+                        ));
+                    }
                 }
             }
             Motion::Reach { addresses, this_frame } => {
                 let mut outer = engine.frames_from(scope).filter(Frame::is_real);
                 let frame = outer.next().filter(|_| this_frame).map(|frame| frame.id());
-                let targets =
-                    addresses.into_iter().map(|(address, calls)| Waypoint { address, frame, unentered: Some(calls) });
-                let waypoints = targets.chain(outer.next().as_ref().map(Waypoint::back_in)).collect();
+                let targets = addresses.into_iter().map(|(address, calls)| Waypoint {
+                    address,
+                    frame,
+                    unentered: Some(calls),
+                });
+                let waypoints =
+                    targets.chain(outer.next().as_ref().map(Waypoint::back_in)).collect();
                 Self::Reach { waypoints, then: Some(Cause::Arrived) }
             }
         }))
@@ -175,10 +193,15 @@ impl Plan {
             Self::Instruction { frame, over_calls } => {
                 let mut frames = position.real_frames();
                 let same_frame = frames.next().map(|frame| frame.id()) == *frame;
-                Ok(match frames.next().filter(|caller| *over_calls && !same_frame && Some(caller.id()) == *frame) {
-                    Some(caller) => Next::RunTo(vec![Waypoint::back_in(&caller)]),
-                    None => Next::Done(Cause::Stepped { same_frame }, None),
-                })
+                Ok(
+                    match frames
+                        .next()
+                        .filter(|caller| *over_calls && !same_frame && Some(caller.id()) == *frame)
+                    {
+                        Some(caller) => Next::RunTo(vec![Waypoint::back_in(&caller)]),
+                        None => Next::Done(Cause::Stepped { same_frame }, None),
+                    },
+                )
             }
             Self::Reach { waypoints, then: Some(Cause::Arrived) } if !position.lane_is_active => {
                 Ok(Next::RunTo(waypoints.clone()))
@@ -186,16 +209,25 @@ impl Plan {
             _ if !position.lane_is_active => Ok(position.step_while(0..0)),
             Self::Step(step) => step.next(position),
             Self::Reach { waypoints, then } => {
-                let unentered = waypoints.iter().find(|it| it.address == position.pc).and_then(|it| it.unentered);
+                let unentered = waypoints
+                    .iter()
+                    .find(|it| it.address == position.pc)
+                    .and_then(|it| it.unentered);
                 Ok(Next::Done(then.take().unwrap_or(Cause::Arrived), unentered))
             }
             Self::LeaveInlined { function, frame } => {
-                let depth = position.real_frames().enumerate().find(|(_, real)| real.id() == *frame);
-                Ok(match (depth, function.ranges().into_iter().find(|range| range.contains(&position.pc))) {
-                    (Some((1.., real)), _) => Next::RunTo(vec![Waypoint::back_in(&real)]),
-                    (Some(_), Some(range)) => position.step_while(range),
-                    _ => Next::Done(Cause::Finished(None), None),
-                })
+                let depth =
+                    position.real_frames().enumerate().find(|(_, real)| real.id() == *frame);
+                Ok(
+                    match (
+                        depth,
+                        function.ranges().into_iter().find(|range| range.contains(&position.pc)),
+                    ) {
+                        (Some((1.., real)), _) => Next::RunTo(vec![Waypoint::back_in(&real)]),
+                        (Some(_), Some(range)) => position.step_while(range),
+                        _ => Next::Done(Cause::Finished(None), None),
+                    },
+                )
             }
         }
     }
@@ -205,7 +237,8 @@ impl Activity {
     pub fn begin(engine: &Engine, scope: Scope, mut plan: Plan) -> Result<Self> {
         let position = Position::of(engine, scope)?;
         let first = plan.first(&position)?;
-        let mut activity = Self { plan, mode: ResumeMode::Step, waypoints: Vec::new(), interrupted: None };
+        let mut activity =
+            Self { plan, mode: ResumeMode::Step, waypoints: Vec::new(), interrupted: None };
         activity.follow(&position, first);
         Ok(activity)
     }
@@ -224,7 +257,11 @@ impl Activity {
         None
     }
 
-    fn advance(&mut self, position: &Position, executed: bool) -> Result<Option<(Cause, Option<usize>)>> {
+    fn advance(
+        &mut self,
+        position: &Position,
+        executed: bool,
+    ) -> Result<Option<(Cause, Option<usize>)>> {
         if self.mode != ResumeMode::Continue {
             // A breakpoint that stops the thread before an instruction has not moved it.
             let next = if executed { self.plan.next(position)? } else { return Ok(None) };
@@ -237,13 +274,13 @@ impl Activity {
             return Ok(self.follow(position, Next::Go(mode)));
         }
         if let Some(landing) = escape::landing(position) {
-            // It only matters if the frame that we wait to be back in is the one it lands in, or is unwound.
+            // It only matters if the frame that we wait to be back in is the one it lands in, or is
+            // unwound.
             let frame = self.waypoints.iter().filter_map(|waypoint| waypoint.frame).next_back();
-            self.waypoints.extend(
-                frame
-                    .zip(landing)
-                    .map(|(frame, address)| Waypoint { frame: Some(frame), ..Waypoint::anywhere(address) }),
-            );
+            self.waypoints.extend(frame.zip(landing).map(|(frame, address)| Waypoint {
+                frame: Some(frame),
+                ..Waypoint::anywhere(address)
+            }));
             return Ok(None);
         }
         let next = self.plan.next(position)?;
@@ -252,25 +289,39 @@ impl Activity {
 }
 
 impl Engine {
-    /// Lets the thread's command see where it now is. A breakpoint that stops it there takes the credit.
-    pub(crate) fn advance_activity(&mut self, key: ThreadKey, executed: bool, hits: &mut Hits) -> Result {
-        if let Some(thread) =
-            self.threads.get(&key).filter(|it| it.activity.is_some() && self.lane_has_ended(it, it.lane))
+    /// Lets the thread's command see where it now is. A breakpoint that stops it there takes the
+    /// credit.
+    pub(crate) fn advance_activity(
+        &mut self,
+        key: ThreadKey,
+        executed: bool,
+        hits: &mut Hits,
+    ) -> Result {
+        if let Some(thread) = self
+            .threads
+            .get(&key)
+            .filter(|it| it.activity.is_some() && self.lane_has_ended(it, it.lane))
         {
             hits.lane = hits.lane.or(Some(self.active_lanes(thread).trailing_zeros() % 64));
-            hits.causes.push(Cause::Failed(format!("The thread of lane {} has ended.", thread.lane)));
+            hits.causes
+                .push(Cause::Failed(format!("The thread of lane {} has ended.", thread.lane)));
             hits.stop = true;
             return Ok(());
         }
-        let Some(mut activity) = self.threads.get_mut(&key).and_then(|thread| thread.activity.take()) else {
+        let Some(mut activity) =
+            self.threads.get_mut(&key).and_then(|thread| thread.activity.take())
+        else {
             return Ok(());
         };
         let had_waypoints = !activity.waypoints.is_empty();
-        let outcome = Position::of(self, self.scope_of(key)).and_then(|position| activity.advance(&position, executed));
+        let outcome = Position::of(self, self.scope_of(key))
+            .and_then(|position| activity.advance(&position, executed));
         let has_waypoints = !activity.waypoints.is_empty();
         self.threads.entry(key).and_modify(|thread| thread.activity = Some(activity));
         match outcome? {
-            Some((cause @ (Cause::Finished(_) | Cause::CallReturned), _)) => hits.causes.push(cause),
+            Some((cause @ (Cause::Finished(_) | Cause::CallReturned), _)) => {
+                hits.causes.push(cause)
+            }
             Some(_) if hits.stop => {}
             Some((cause, unentered)) => {
                 hits.causes.push(cause);
@@ -285,22 +336,30 @@ impl Engine {
 
     /// A step does not go into the handler of a signal that the user has not stopped for.
     pub(crate) fn step_around_handler(&mut self, key: ThreadKey) -> Result {
-        let here = Position::of(self, self.scope_of(key))?.real_frame().map(|frame| Waypoint::back_in(&frame));
+        let here = Position::of(self, self.scope_of(key))?
+            .real_frame()
+            .map(|frame| Waypoint::back_in(&frame));
         let thread = self.thread_mut(key)?;
         let has_signal = thread.signal.is_some() && !thread.is_wave();
-        if let Some(activity) = thread.activity.as_mut().filter(|it| has_signal && it.mode != ResumeMode::Continue) {
-            activity.interrupted = Some(std::mem::replace(&mut activity.mode, ResumeMode::Continue));
+        if let Some(activity) =
+            thread.activity.as_mut().filter(|it| has_signal && it.mode != ResumeMode::Continue)
+        {
+            activity.interrupted =
+                Some(std::mem::replace(&mut activity.mode, ResumeMode::Continue));
             activity.waypoints = vec![here?];
             return self.update_sites(key.inferior);
         }
         Ok(())
     }
 
-    /// `step` at the call of an inlined function only changes the point of view. Says whether that was all.
+    /// `step` at the call of an inlined function only changes the point of view. Says whether that
+    /// was all.
     pub(crate) fn enter_inlined_call(&mut self, scope: Scope) -> Result<bool> {
         let key = self.stopped_thread(scope)?;
         let position = Position::of(self, scope)?;
-        let Some(remaining) = self.thread(key)?.unentered_calls.checked_sub(1) else { return Ok(false) };
+        let Some(remaining) = self.thread(key)?.unentered_calls.checked_sub(1) else {
+            return Ok(false);
+        };
         let callee = position.program.functions_at(position.pc).into_iter().nth(remaining);
         if !position.lane_is_active || callee.is_none_or(|callee| self.skips.covers(&callee)) {
             return Ok(false);

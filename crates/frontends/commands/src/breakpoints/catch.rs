@@ -3,7 +3,9 @@
 use crate::table::{Complete, Handler, Table};
 use crate::{Debugger, Result};
 use regex_lite::Regex;
-use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, ExceptionEvent, Kind, syscall_name, syscall_number};
+use wb_engine::breakpoint::{
+    Breakpoint, Catch, Disposition, ExceptionEvent, Kind, syscall_name, syscall_number,
+};
 use wb_engine::signals;
 
 pub fn register(table: &mut Table) {
@@ -12,11 +14,19 @@ pub fn register(table: &mut Table) {
     let kinds: [(&str, Handler, &'static str); 12] = [
         (
             "launch",
-            |it, text| catch(it, text, |_, rest| Ok(Catch::Launch(Some(rest.into()).filter(|_| !rest.is_empty())))),
+            |it, text| {
+                catch(it, text, |_, rest| {
+                    Ok(Catch::Launch(Some(rest.into()).filter(|_| !rest.is_empty())))
+                })
+            },
             "Stop in the first work-item of a kernel, and show the host's stack that launched it.\n\
              Usage: catch launch [KERNEL]\nWith \"ignore\", it stops at a later launch.",
         ),
-        ("fork", |it, text| catch(it, text, |_, rest| plain(rest, Catch::Fork)), "Stop when the program forks."),
+        (
+            "fork",
+            |it, text| catch(it, text, |_, rest| plain(rest, Catch::Fork)),
+            "Stop when the program forks.",
+        ),
         (
             "vfork",
             |it, text| catch(it, text, |_, rest| plain(rest, Catch::Vfork)),
@@ -32,7 +42,11 @@ pub fn register(table: &mut Table) {
             |it, text| catch(it, text, |_, rest| plain(rest, Catch::HipError)),
             "Stop when a call of the HIP runtime fails.\n$_hiperr holds the error.",
         ),
-        ("signal", |it, text| catch(it, text, signal_list), "Stop at signals.\nUsage: catch signal [SIGNAL... | all]"),
+        (
+            "signal",
+            |it, text| catch(it, text, signal_list),
+            "Stop at signals.\nUsage: catch signal [SIGNAL... | all]",
+        ),
         (
             "syscall",
             |it, text| catch(it, text, syscall_list),
@@ -79,7 +93,10 @@ fn plain(rest: &str, catch: Catch) -> Result<Catch> {
 }
 
 fn pattern(text: &str) -> Result<Option<Regex>> {
-    (!text.is_empty()).then(|| Regex::new(text)).transpose().map_err(|error| error!("Invalid regexp: {error}"))
+    (!text.is_empty())
+        .then(|| Regex::new(text))
+        .transpose()
+        .map_err(|error| error!("Invalid regexp: {error}"))
 }
 
 fn library(text: &str, loaded: bool) -> Result<Catch> {
@@ -109,16 +126,16 @@ fn syscall_list(_: &mut Debugger, text: &str) -> Result<Catch> {
     for word in text.split_whitespace() {
         match (word.strip_prefix("g:").or(word.strip_prefix("group:")), word.parse::<i64>()) {
             (Some(group), _) => {
-                let members =
-                    super::syscall_groups::members(group).ok_or_else(|| error!("Unknown syscall group '{group}'."))?;
+                let members = super::syscall_groups::members(group)
+                    .ok_or_else(|| error!("Unknown syscall group '{group}'."))?;
                 numbers.extend(members.filter_map(syscall_number));
             }
-            (None, Ok(number)) => {
-                numbers.push(u64::try_from(number).map_err(|_| error!("Unknown syscall number '{number}'."))?)
-            }
-            (None, Err(_)) => {
-                numbers.push(syscall_number(word).ok_or_else(|| error!("Unknown syscall name '{word}'."))?)
-            }
+            (None, Ok(number)) => numbers.push(
+                u64::try_from(number).map_err(|_| error!("Unknown syscall number '{number}'."))?,
+            ),
+            (None, Err(_)) => numbers.push(
+                syscall_number(word).ok_or_else(|| error!("Unknown syscall name '{word}'."))?,
+            ),
         }
     }
     Ok(Catch::Syscalls(numbers))
@@ -126,8 +143,9 @@ fn syscall_list(_: &mut Debugger, text: &str) -> Result<Catch> {
 
 /// The words after `catch` that make this catchpoint.
 pub fn command_words(catch: &Catch) -> String {
-    let regex =
-        |pattern: &Option<Regex>| pattern.as_ref().map(|pattern| pattern.as_str().to_owned()).into_iter().collect();
+    let regex = |pattern: &Option<Regex>| {
+        pattern.as_ref().map(|pattern| pattern.as_str().to_owned()).into_iter().collect()
+    };
     let (kind, arguments): (&str, Vec<String>) = match catch {
         Catch::Fork => ("fork", Vec::new()),
         Catch::Vfork => ("vfork", Vec::new()),
@@ -135,9 +153,15 @@ pub fn command_words(catch: &Catch) -> String {
         Catch::HipError => ("hiperr", Vec::new()),
         Catch::Launch(kernel) => ("launch", kernel.iter().cloned().collect()),
         Catch::Signals { all: true, .. } => ("signal all", Vec::new()),
-        Catch::Signals { listed, .. } => ("signal", listed.iter().map(|&signal| signals::name(signal)).collect()),
-        Catch::Syscalls(listed) => ("syscall", listed.iter().map(|&number| syscall_name(number)).collect()),
-        Catch::Library { loaded, pattern } => (if *loaded { "load" } else { "unload" }, regex(pattern)),
+        Catch::Signals { listed, .. } => {
+            ("signal", listed.iter().map(|&signal| signals::name(signal)).collect())
+        }
+        Catch::Syscalls(listed) => {
+            ("syscall", listed.iter().map(|&number| syscall_name(number)).collect())
+        }
+        Catch::Library { loaded, pattern } => {
+            (if *loaded { "load" } else { "unload" }, regex(pattern))
+        }
         Catch::Exception { event: ExceptionEvent::Throw, pattern } => ("throw", regex(pattern)),
         Catch::Exception { event: ExceptionEvent::Rethrow, pattern } => ("rethrow", regex(pattern)),
         Catch::Exception { event: ExceptionEvent::Catch, pattern } => ("catch", regex(pattern)),
@@ -156,18 +180,25 @@ fn announcement(catch: &Catch) -> String {
         Catch::Signals { .. } => words,
         Catch::Syscalls(listed) if listed.is_empty() => "any syscall".into(),
         Catch::Syscalls(listed) => {
-            let calls: String =
-                listed.iter().map(|&number| format!(" '{}' [{number}]", syscall_name(number))).collect();
+            let calls: String = listed
+                .iter()
+                .map(|&number| format!(" '{}' [{number}]", syscall_name(number)))
+                .collect();
             format!("syscall{}{calls}", if listed.len() > 1 { "s" } else { "" })
         }
         _ => words.split(' ').next().unwrap_or_default().to_owned(),
     }
 }
 
-fn catch(debugger: &mut Debugger, arguments: &str, parse: fn(&mut Debugger, &str) -> Result<Catch>) -> Result {
+fn catch(
+    debugger: &mut Debugger,
+    arguments: &str,
+    parse: fn(&mut Debugger, &str) -> Result<Catch>,
+) -> Result {
     let padded = format!(" {arguments}");
-    let (rest, condition) =
-        padded.split_once(" if ").map_or((arguments, None), |(rest, condition)| (rest.trim(), Some(condition.trim())));
+    let (rest, condition) = padded
+        .split_once(" if ")
+        .map_or((arguments, None), |(rest, condition)| (rest.trim(), Some(condition.trim())));
     let catch = parse(debugger, rest)?;
     let what = announcement(&catch);
     let mut breakpoint = Breakpoint::new(Kind::Catch(catch));
@@ -181,14 +212,16 @@ fn catch(debugger: &mut Debugger, arguments: &str, parse: fn(&mut Debugger, &str
 
 fn temporary(debugger: &mut Debugger, arguments: &str) -> Result {
     let before = debugger.engine.last_breakpoint_number();
-    let (text, result) = debugger.capture(|debugger| debugger.execute(&format!("catch {arguments}")));
+    let (text, result) =
+        debugger.capture(|debugger| debugger.execute(&format!("catch {arguments}")));
     // GDB says "Temporary" only of the kinds that it catches with a breakpoint.
-    let says_so = ["(throw)", "(rethrow)", "(catch)", "(HIP error)"].iter().any(|kind| text.contains(kind));
+    let says_so =
+        ["(throw)", "(rethrow)", "(catch)", "(HIP error)"].iter().any(|kind| text.contains(kind));
     out!(debugger, "{}", text.replacen("Catchpoint", "Temporary catchpoint", says_so.into()));
     match debugger.engine.last_breakpoint_number() {
         number if number == before => result,
-        number => {
-            Ok(debugger.engine.edit_breakpoint(number, |breakpoint| breakpoint.disposition = Disposition::Delete)?)
-        }
+        number => Ok(debugger
+            .engine
+            .edit_breakpoint(number, |breakpoint| breakpoint.disposition = Disposition::Delete)?),
     }
 }

@@ -52,7 +52,11 @@ pub fn register(table: &mut Table) {
             "Like \"hbreak\", but deleted when it is hit.",
         )
         .complete(Complete::Location);
-    table.add("rbreak", regex_break, "Stop in every function whose name matches.\nUsage: rbreak [FILE:]REGEXP");
+    table.add(
+        "rbreak",
+        regex_break,
+        "Stop in every function whose name matches.\nUsage: rbreak [FILE:]REGEXP",
+    );
     table
         .add("dprintf", dprintf, "Print at a place, once for each active lane, without stopping.\nUsage: dprintf LOCATION,\"FORMAT\",EXPR...")
         .complete(Complete::Location);
@@ -71,7 +75,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["all", "ask", "cancel"],
             get: |it| it.options.ambiguity as usize,
-            set: |it, index| Ok(it.options.ambiguity = [Ambiguity::All, Ambiguity::Ask, Ambiguity::Cancel][index]),
+            set: |it, index| {
+                Ok(it.options.ambiguity =
+                    [Ambiguity::All, Ambiguity::Ask, Ambiguity::Cancel][index])
+            },
         },
         "How the debugger handles ambiguities in expressions is \"{}\".",
         "what a breakpoint on a name with several meanings does: take all, ask which, or cancel.",
@@ -133,7 +140,8 @@ impl Debugger {
     fn change_dprintf(&mut self, change: impl FnOnce(&mut DprintfOptions)) -> Result {
         let options = &mut self.options.dprintf;
         change(options);
-        self.engine.settings.dprintf_call = options.calls.then(|| (options.function().into(), options.channel.clone()));
+        self.engine.settings.dprintf_call =
+            options.calls.then(|| (options.function().into(), options.channel.clone()));
         Ok(())
     }
 
@@ -149,13 +157,19 @@ impl Debugger {
         create(self, arguments, true, false)
     }
 
-    /// Reads `thread`, `lane`, `inferior` and `if` into the breakpoint. Says whether the condition is forced.
-    pub fn parse_qualifiers(&mut self, mut text: &str, breakpoint: &mut Breakpoint) -> Result<bool> {
+    /// Reads `thread`, `lane`, `inferior` and `if` into the breakpoint. Says whether the condition
+    /// is forced.
+    pub fn parse_qualifiers(
+        &mut self,
+        mut text: &str,
+        breakpoint: &mut Breakpoint,
+    ) -> Result<bool> {
         let mut force = false;
         loop {
             text = text.trim();
-            if let Some(condition) =
-                text.strip_prefix("if").filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '(']))
+            if let Some(condition) = text
+                .strip_prefix("if")
+                .filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '(']))
             {
                 let (condition, rest) = condition.split_at(trailing_qualifiers(condition));
                 if condition.trim().is_empty() {
@@ -178,22 +192,37 @@ impl Debugger {
                         self.parse_number(value)
                             .ok()
                             .filter(|&lane| lane < 64)
-                            .ok_or_else(|| error!("Invalid lane: {value}"))? as u32,
+                            .ok_or_else(|| error!("Invalid lane: {value}"))?
+                            as u32,
                     )
                 }
                 _ if is("-force-condition") => {
                     (force, text) = (true, rest);
                     continue;
                 }
-                _ if is("thread") && breakpoint.thread.is_some() => bail!("You can specify only one thread."),
-                _ if is("thread") => breakpoint.thread = Some(self.parse_thread(value)?),
-                _ if is("inferior") && breakpoint.inferior.is_some() => bail!("You can specify only one inferior."),
-                _ if is("inferior") => {
-                    let id = InferiorId(value.parse().map_err(|_| error!("Junk '{value}' after inferior keyword."))?);
-                    breakpoint.inferior =
-                        Some(self.engine.inferior(id).map_err(|_| error!("No inferior number '{id}'"))?.id);
+                _ if is("thread") && breakpoint.thread.is_some() => {
+                    bail!("You can specify only one thread.")
                 }
-                _ if is("task") && value.parse::<u64>().is_err() => bail!("Junk '{value}' after task keyword."),
+                _ if is("thread") => breakpoint.thread = Some(self.parse_thread(value)?),
+                _ if is("inferior") && breakpoint.inferior.is_some() => {
+                    bail!("You can specify only one inferior.")
+                }
+                _ if is("inferior") => {
+                    let id = InferiorId(
+                        value
+                            .parse()
+                            .map_err(|_| error!("Junk '{value}' after inferior keyword."))?,
+                    );
+                    breakpoint.inferior = Some(
+                        self.engine
+                            .inferior(id)
+                            .map_err(|_| error!("No inferior number '{id}'"))?
+                            .id,
+                    );
+                }
+                _ if is("task") && value.parse::<u64>().is_err() => {
+                    bail!("Junk '{value}' after task keyword.")
+                }
                 _ if is("task") => bail!("Unknown task {value}."),
                 _ => bail!("Junk at end of arguments."),
             }
@@ -209,13 +238,17 @@ impl Debugger {
                 return Err(error.clone().into());
             }
             complain!(self, "{error}");
-            let question =
-                format!("Make {} pending on future shared library load? ", super::type_name(&draft.breakpoint));
+            let question = format!(
+                "Make {} pending on future shared library load? ",
+                super::type_name(&draft.breakpoint)
+            );
             if self.options.pending_breakpoints.is_none() && !self.ask(&question, Some(false))? {
                 return Ok(None);
             }
         }
-        let Some(chosen) = self.choose_meanings(&draft.breakpoint)? else { return self.add_drafted(draft).map(Some) };
+        let Some(chosen) = self.choose_meanings(&draft.breakpoint)? else {
+            return self.add_drafted(draft).map(Some);
+        };
         let mut made = Vec::new();
         for meaning in chosen {
             let mut breakpoint = draft.breakpoint.clone();
@@ -247,7 +280,9 @@ impl Debugger {
     fn note_others_at_same_place(&self, Draft { breakpoint, .. }: &Draft) {
         for site in breakpoint.locations.iter().filter(|_| self.is_typed()) {
             let shares = |other: &&Breakpoint| {
-                other.locations.iter().any(|it| (it.inferior, it.place.address) == (site.inferior, site.place.address))
+                other.locations.iter().any(|it| {
+                    (it.inferior, it.place.address) == (site.inferior, site.place.address)
+                })
             };
             let others: Vec<String> = self
                 .engine
@@ -259,7 +294,11 @@ impl Debugger {
                         (None, Some(_)) => " (all threads)".into(),
                         (None, None) => String::new(),
                     };
-                    format!("{}{thread}{}", other.number, if other.enabled { "" } else { " (disabled)" })
+                    format!(
+                        "{}{thread}{}",
+                        other.number,
+                        if other.enabled { "" } else { " (disabled)" }
+                    )
                 })
                 .collect();
             let list = match &others[..] {
@@ -278,7 +317,11 @@ impl Debugger {
     pub fn warn_of_invalid_conditions(&self, breakpoint: &Breakpoint) {
         for (index, site) in breakpoint.locations.iter().enumerate() {
             if let Some(error) = &site.condition_error {
-                warning!(self, "failed to validate condition at location {}, disabling:\n  {error}", index + 1);
+                warning!(
+                    self,
+                    "failed to validate condition at location {}, disabling:\n  {error}",
+                    index + 1
+                );
             }
         }
     }
@@ -292,7 +335,9 @@ impl Debugger {
             (_, false) => "Breakpoint",
         };
         let (number, text) = (breakpoint.number, location_text(breakpoint));
-        let Some(first) = breakpoint.locations.first() else { return say!(self, "{kind} {number} ({text}) pending.") };
+        let Some(first) = breakpoint.locations.first() else {
+            return say!(self, "{kind} {number} ({text}) pending.");
+        };
         let address = Style::Address.of(format!("{:#x}", first.place.address));
         match (breakpoint.locations.len(), &first.place.position) {
             (1, None) if first.place.function.as_ref().is_some_and(|it| it.is_indirect()) => {
@@ -305,7 +350,9 @@ impl Debugger {
                 position.line
             ),
             (1, None) => say!(self, "{kind} {number} at {address}"),
-            (count, Some(_)) => say!(self, "{kind} {number} at {address}: {text}. ({count} locations)"),
+            (count, Some(_)) => {
+                say!(self, "{kind} {number} at {address}: {text}. ({count} locations)")
+            }
             (count, None) => say!(self, "{kind} {number} at {address} ({count} locations)"),
         }
     }
@@ -318,11 +365,18 @@ fn trailing_qualifiers(text: &str) -> usize {
         let Some((before, last)) = head.rsplit_once(' ') else { return head.len() };
         let (earlier, keyword) = before.trim_end().rsplit_once(' ').unwrap_or(("", ""));
         let takes_value = ["inferior", "-lane", "lane"].contains(&keyword)
-            || keyword.starts_with('t') && ["thread", "task"].iter().any(|it| it.starts_with(keyword));
-        let ends_operand = earlier.trim_end().ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
+            || keyword.starts_with('t')
+                && ["thread", "task"].iter().any(|it| it.starts_with(keyword));
+        let ends_operand =
+            earlier.trim_end().ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
         head = match () {
-            () if last.starts_with("-force") && "-force-condition".starts_with(last) => before.trim_end(),
-            () if takes_value && ends_operand && last.starts_with(|c: char| c.is_alphanumeric() || c == '$') => {
+            () if last.starts_with("-force") && "-force-condition".starts_with(last) => {
+                before.trim_end()
+            }
+            () if takes_value
+                && ends_operand
+                && last.starts_with(|c: char| c.is_alphanumeric() || c == '$') =>
+            {
                 earlier.trim_end()
             }
             () => return head.len(),
@@ -337,13 +391,17 @@ fn create(debugger: &mut Debugger, arguments: &str, temporary: bool, hardware: b
         _ => (String::new(), arguments),
     };
     let (mut spec, rest) = debugger.parse_location(arguments)?;
-    let abbreviated =
-        if let Spec::Address(text) = &mut spec { text.split_off(trailing_qualifiers(text)) } else { String::new() };
+    let abbreviated = if let Spec::Address(text) = &mut spec {
+        text.split_off(trailing_qualifiers(text))
+    } else {
+        String::new()
+    };
     let mut breakpoint = Breakpoint::new(Kind::Code { spec, hardware });
     if temporary {
         breakpoint.disposition = Disposition::Delete;
     }
-    let force = debugger.parse_qualifiers(&format!("{lane} {abbreviated} {rest}"), &mut breakpoint)?;
+    let force =
+        debugger.parse_qualifiers(&format!("{lane} {abbreviated} {rest}"), &mut breakpoint)?;
     debugger.place_breakpoint(breakpoint, force).map(drop)
 }
 
@@ -355,18 +413,23 @@ fn dprintf(debugger: &mut Debugger, arguments: &str) -> Result {
     let arguments = rest.trim().trim_start_matches(',').trim().to_owned();
     match arguments.chars().next() {
         None => bail!("Format string required"),
-        Some('"') => debugger.place_breakpoint(Breakpoint::new(Kind::Print { spec, arguments }), false).map(drop),
+        Some('"') => debugger
+            .place_breakpoint(Breakpoint::new(Kind::Print { spec, arguments }), false)
+            .map(drop),
         Some(_) => bail!("Bad format string"),
     }
 }
 
 fn regex_break(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (file, pattern) = match arguments.split_once(':').filter(|(_, rest)| !rest.starts_with(':')) {
+    let (file, pattern) = match arguments.split_once(':').filter(|(_, rest)| !rest.starts_with(':'))
+    {
         Some((file, pattern)) => (Some(file.trim()), pattern.trim()),
         None => (None, arguments),
     };
     let regex = crate::arguments::basic_regex(pattern)?;
-    let declared = debugger.program().declarations(wb_symbols::Category::Functions, &|name| regex.is_match(name));
+    let declared = debugger
+        .program()
+        .declarations(wb_symbols::Category::Functions, &|name| regex.is_match(name));
     let placed = declared.iter().filter_map(|it| Some((&it.position.as_ref()?.file, it)));
     let in_file = placed.filter(|(source, _)| file.is_none_or(|file| source.matches(file)));
     let functions: std::collections::BTreeMap<_, _> =
@@ -374,8 +437,17 @@ fn regex_break(debugger: &mut Debugger, arguments: &str) -> Result {
     let mut made = Vec::new();
     for ((source, name), declaration) in functions {
         debugger.check_interrupt()?;
-        create(debugger, &format!("-qualified -source '{source}' -function '{name}'"), false, false)?;
-        say!(debugger, "{}", crate::data::declaration_text(declaration, wb_symbols::Category::Functions));
+        create(
+            debugger,
+            &format!("-qualified -source '{source}' -function '{name}'"),
+            false,
+            false,
+        )?;
+        say!(
+            debugger,
+            "{}",
+            crate::data::declaration_text(declaration, wb_symbols::Category::Functions)
+        );
         made.append(&mut debugger.last_breakpoints);
     }
     match made[..] {

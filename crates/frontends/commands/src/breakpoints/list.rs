@@ -43,7 +43,10 @@ pub fn disposition_name(breakpoint: &Breakpoint) -> &'static str {
 /// The locations that a listing shows, and whether each needs a row of its own.
 pub fn shown_sites(breakpoint: &Breakpoint) -> (&[Site], bool) {
     let sites = if what(breakpoint).is_some() { &[] } else { &breakpoint.locations[..] };
-    (sites, sites.len() > 1 || sites.iter().any(|site| !site.enabled || site.condition_error.is_some()))
+    (
+        sites,
+        sites.len() > 1 || sites.iter().any(|site| !site.enabled || site.condition_error.is_some()),
+    )
 }
 
 pub fn type_name(breakpoint: &Breakpoint) -> &'static str {
@@ -73,24 +76,35 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
         _ => return None,
     };
     let words = command_words(catch);
-    let last_event = breakpoint.last_event.as_ref().and_then(|event| Some(event.split_once(' ')?.1));
+    let last_event =
+        breakpoint.last_event.as_ref().and_then(|event| Some(event.split_once(' ')?.1));
     let (kind, arguments) = words.split_once(' ').unwrap_or((&words, ""));
     Some(match (catch, arguments) {
-        (Catch::Launch(kernel), _) => format!("launch of {}", kernel.as_deref().unwrap_or("any kernel")),
+        (Catch::Launch(kernel), _) => {
+            format!("launch of {}", kernel.as_deref().unwrap_or("any kernel"))
+        }
         (Catch::HipError, _) => "catch hiperr".into(),
         (Catch::Signals { .. }, "") => "signal <standard signals>".into(),
         (Catch::Signals { .. }, "all") => "signal <any signal>".into(),
         (Catch::Signals { .. }, _) => format!("signal {arguments}"),
         (Catch::Syscalls(_), "") => "syscall \"<any syscall>\" ".into(),
         (Catch::Syscalls(list), _) => {
-            format!("syscall{} \"{}\" ", if list.len() > 1 { "s" } else { "" }, arguments.replace(' ', ", "))
+            format!(
+                "syscall{} \"{}\" ",
+                if list.len() > 1 { "s" } else { "" },
+                arguments.replace(' ', ", ")
+            )
         }
         (Catch::Library { .. }, "") => format!("{kind} of library"),
         (Catch::Library { .. }, _) => format!("{kind} of library matching {arguments}"),
         (Catch::Exception { .. }, "") => format!("exception {kind}"),
         (Catch::Exception { .. }, _) => format!("exception {kind}\n\tmatching: {arguments}"),
-        (Catch::Exec, _) if let Some(program) = last_event => format!("exec, program \"{program}\" "),
-        (Catch::Fork | Catch::Vfork, _) if let Some(process) = last_event => format!("{kind}, {process} "),
+        (Catch::Exec, _) if let Some(program) = last_event => {
+            format!("exec, program \"{program}\" ")
+        }
+        (Catch::Fork | Catch::Vfork, _) if let Some(process) = last_event => {
+            format!("{kind}, {process} ")
+        }
         _ => kind.into(),
     })
 }
@@ -114,29 +128,36 @@ impl Debugger {
                 .trim_start()
                 .to_owned(),
         };
-        let inferior =
-            if self.engine.has_several_inferiors() { format!(" inf {}", site.inferior) } else { String::new() };
+        let inferior = if self.engine.has_several_inferiors() {
+            format!(" inf {}", site.inferior)
+        } else {
+            String::new()
+        };
         format!("{address} {place}{inferior}")
     }
 
     fn show_details(&self, breakpoint: &Breakpoint) {
         let plural = |count: u64| if count == 1 { "" } else { "s" };
         breakpoint.condition.iter().for_each(|condition| say!(self, "\tstop only if {condition}"));
-        breakpoint
-            .thread
-            .iter()
-            .for_each(|&key| say!(self, "\tstop only in thread {}", self.engine.thread_id_text(key)));
+        breakpoint.thread.iter().for_each(|&key| {
+            say!(self, "\tstop only in thread {}", self.engine.thread_id_text(key))
+        });
         breakpoint.lane.iter().for_each(|lane| say!(self, "\tstop only in lane {lane}"));
         breakpoint.inferior.iter().for_each(|id| say!(self, "\tstop only in inferior {id}"));
         if breakpoint.hits > 0 {
-            let noun = if matches!(breakpoint.kind, Kind::Catch(_)) { "catchpoint" } else { "breakpoint" };
+            let noun =
+                if matches!(breakpoint.kind, Kind::Catch(_)) { "catchpoint" } else { "breakpoint" };
             say!(self, "\t{noun} already hit {} time{}", breakpoint.hits, plural(breakpoint.hits));
         }
         if breakpoint.ignore_count > 0 {
             say!(self, "\tignore next {} hits", breakpoint.ignore_count);
         }
         if let Disposition::Disable(left @ 2..) = breakpoint.disposition {
-            say!(self, "\tdisable {}{left} hits", if breakpoint.ignore_count > 0 { "additional " } else { "next " });
+            say!(
+                self,
+                "\tdisable {}{left} hits",
+                if breakpoint.ignore_count > 0 { "additional " } else { "next " }
+            );
         }
         for (depth, line) in self.nest(&breakpoint.commands) {
             say!(self, "{:width$}{line}", "", width = 8 + 2 * depth);
@@ -161,15 +182,28 @@ impl Debugger {
             (Some(what), _) => format!("{:18} {what}", ""),
             (None, []) => format!("{:18} {}", "<PENDING>", location_text(breakpoint)),
             (None, [site])
-                if !lists_sites && matches!(breakpoint.spec(), Some(Spec::Place(Place { label: Some(_), .. }))) =>
+                if !lists_sites
+                    && matches!(
+                        breakpoint.spec(),
+                        Some(Spec::Place(Place { label: Some(_), .. }))
+                    ) =>
             {
-                format!("{} {}", Style::Address.of(format!("{:#018x}", site.place.address)), location_text(breakpoint))
+                format!(
+                    "{} {}",
+                    Style::Address.of(format!("{:#018x}", site.place.address)),
+                    location_text(breakpoint)
+                )
             }
             (None, [site]) if !lists_sites => self.site_cells(site),
             (None, _) => format!("{:18} ", "<MULTIPLE>"),
         };
         let enabled = if breakpoint.enabled { "y" } else { "n" };
-        say!(self, "{:<7} {:type_width$} {disposition:4} {enabled:3} {rest}", breakpoint.number, type_name(breakpoint));
+        say!(
+            self,
+            "{:<7} {:type_width$} {disposition:4} {enabled:3} {rest}",
+            breakpoint.number,
+            type_name(breakpoint)
+        );
         self.show_details(breakpoint);
         for (index, site) in sites.iter().enumerate().filter(|_| lists_sites) {
             let enabled = match (site.condition_error.is_some(), site.enabled, breakpoint.enabled) {
@@ -179,22 +213,35 @@ impl Debugger {
                 (_, true, true) => "y",
             };
             let number = format!("{}.{}", breakpoint.number, index + 1);
-            say!(self, "{number:7} {:type_width$} {:4} {enabled:3} {}", "", "", self.site_cells(site));
+            say!(
+                self,
+                "{number:7} {:type_width$} {:4} {enabled:3} {}",
+                "",
+                "",
+                self.site_cells(site)
+            );
         }
     }
 }
 
 fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
     let numbers = debugger.parse_numbers(list)?;
-    let wanted =
-        |it: &&Breakpoint| numbers.admits(it.number.into()) && (!only_watchpoints || matches!(it.kind, Kind::Watch(_)));
+    let wanted = |it: &&Breakpoint| {
+        numbers.admits(it.number.into()) && (!only_watchpoints || matches!(it.kind, Kind::Watch(_)))
+    };
     let shown: Vec<&Breakpoint> = debugger.engine.breakpoints().filter(wanted).collect();
-    let Some(type_width) = shown.iter().map(|breakpoint| type_name(breakpoint).len().max(14)).max() else {
+    let Some(type_width) = shown.iter().map(|breakpoint| type_name(breakpoint).len().max(14)).max()
+    else {
         match (list, only_watchpoints) {
             ("", true) => say!(debugger, "No watchpoints."),
-            ("", false) => say!(debugger, "No breakpoints, watchpoints, tracepoints, or catchpoints."),
+            ("", false) => {
+                say!(debugger, "No breakpoints, watchpoints, tracepoints, or catchpoints.")
+            }
             (_, true) => say!(debugger, "No watchpoint matching '{list}'."),
-            (_, false) => say!(debugger, "No breakpoint, watchpoint, tracepoint, or catchpoint matching '{list}'."),
+            (_, false) => say!(
+                debugger,
+                "No breakpoint, watchpoint, tracepoint, or catchpoint matching '{list}'."
+            ),
         }
         return Ok(());
     };
@@ -203,7 +250,11 @@ fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
     if let Some(site) = shown.iter().flat_map(|breakpoint| shown_sites(breakpoint).0).next_back() {
         debugger.engine.values.store.set_variable("_", wb_expr::code_pointer(site.place.address));
     }
-    if shown.iter().flat_map(|breakpoint| &breakpoint.locations).any(|site| site.condition_error.is_some()) {
+    if shown
+        .iter()
+        .flat_map(|breakpoint| &breakpoint.locations)
+        .any(|site| site.condition_error.is_some())
+    {
         say!(debugger, "(*): Breakpoint condition is invalid at this location.");
     }
     Ok(())
@@ -212,17 +263,27 @@ fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
 fn script_for(debugger: &Debugger, breakpoint: &Breakpoint) -> String {
     let temporary = if breakpoint.is_temporary() { "t" } else { "" };
     let command = match &breakpoint.kind {
-        Kind::Code { spec, hardware } => format!("{temporary}{}break {spec}", if *hardware { "h" } else { "" }),
+        Kind::Code { spec, hardware } => {
+            format!("{temporary}{}break {spec}", if *hardware { "h" } else { "" })
+        }
         Kind::Print { spec, arguments } => format!("dprintf {spec},{arguments}"),
         Kind::Catch(catch) => format!("{temporary}catch {}", command_words(catch)),
-        Kind::Watch(watchpoint) => format!("{}watch {}", ["", "r", "a"][watchpoint.kind as usize], watchpoint.text),
+        Kind::Watch(watchpoint) => {
+            format!("{}watch {}", ["", "r", "a"][watchpoint.kind as usize], watchpoint.text)
+        }
     };
     let mut script = format!("with breakpoint pending on -- {command}");
-    breakpoint.thread.iter().for_each(|key| _ = write!(script, " thread {}.{}", key.inferior, key.number));
+    breakpoint
+        .thread
+        .iter()
+        .for_each(|key| _ = write!(script, " thread {}.{}", key.inferior, key.number));
     breakpoint.lane.iter().for_each(|lane| _ = write!(script, " lane {lane}"));
     breakpoint.inferior.iter().for_each(|id| _ = write!(script, " inferior {id}"));
     script.push('\n');
-    breakpoint.condition.iter().for_each(|condition| _ = writeln!(script, "  condition $bpnum {condition}"));
+    breakpoint
+        .condition
+        .iter()
+        .for_each(|condition| _ = writeln!(script, "  condition $bpnum {condition}"));
     if breakpoint.ignore_count > 0 {
         _ = writeln!(script, "  ignore $bpnum {}", breakpoint.ignore_count);
     }
@@ -246,7 +307,8 @@ fn save(debugger: &mut Debugger, name: &str) -> Result {
     if name.is_empty() {
         bail!("Argument required (file name in which to save breakpoints).");
     }
-    let script: String = debugger.engine.breakpoints().map(|breakpoint| script_for(debugger, breakpoint)).collect();
+    let script: String =
+        debugger.engine.breakpoints().map(|breakpoint| script_for(debugger, breakpoint)).collect();
     if script.is_empty() {
         warning!(debugger, "Nothing to save.");
         return Ok(());

@@ -13,7 +13,11 @@ pub fn register(table: &mut Table) {
         .once();
     table.add("delete breakpoints", delete, "The same as \"delete\".").once();
     table
-        .add("clear", clear, "Delete the breakpoints at a place, by default this line.\nUsage: clear [LOCATION]")
+        .add(
+            "clear",
+            clear,
+            "Delete the breakpoints at a place, by default this line.\nUsage: clear [LOCATION]",
+        )
         .alias(&["cl"])
         .complete(Complete::Location)
         .once();
@@ -24,7 +28,11 @@ pub fn register(table: &mut Table) {
             "Disable some breakpoints, or all.\nUsage: disable [NUMBER[.LOCATION]...]",
         )
         .alias(&["dis", "disa"]);
-    table.add("disable breakpoints", |it, list| switch(it, list, false, None), "The same as \"disable\".");
+    table.add(
+        "disable breakpoints",
+        |it, list| switch(it, list, false, None),
+        "The same as \"disable\".",
+    );
     table
         .add(
             "enable",
@@ -32,7 +40,11 @@ pub fn register(table: &mut Table) {
             "Enable some breakpoints, or all.\nUsage: enable [NUMBER[.LOCATION]...]",
         )
         .alias(&["en"]);
-    table.add("enable breakpoints", |it, rest| it.execute(&format!("enable {rest}")), "The same as \"enable\".");
+    table.add(
+        "enable breakpoints",
+        |it, rest| it.execute(&format!("enable {rest}")),
+        "The same as \"enable\".",
+    );
     table.add(
         "enable once",
         |it, list| enable_as(it, list, Disposition::Disable(1)),
@@ -43,10 +55,18 @@ pub fn register(table: &mut Table) {
         |it, list| enable_as(it, list, Disposition::Delete),
         "Enable breakpoints, to be deleted when hit.\nUsage: enable delete NUMBER...",
     );
-    table.add("enable count", enable_count, "Enable breakpoints for some hits.\nUsage: enable count COUNT NUMBER...");
+    table.add(
+        "enable count",
+        enable_count,
+        "Enable breakpoints for some hits.\nUsage: enable count COUNT NUMBER...",
+    );
     table
         .add("condition", condition, "Stop at a breakpoint only if an expression is true, or with none always.\nUsage: condition [-force] NUMBER [EXPR]").complete(Complete::Condition);
-    table.add("ignore", ignore, "Pass a breakpoint some times before stopping.\nUsage: ignore NUMBER COUNT");
+    table.add(
+        "ignore",
+        ignore,
+        "Pass a breakpoint some times before stopping.\nUsage: ignore NUMBER COUNT",
+    );
     table
         .add(
             "commands",
@@ -55,11 +75,17 @@ pub fn register(table: &mut Table) {
              Usage: commands [NUMBER...]\nA first line of \"silent\" leaves out the usual report.",
         )
         .once();
-    for name in ["delete", "disable", "enable", "enable once", "enable delete", "ignore", "commands"] {
+    for name in
+        ["delete", "disable", "enable", "enable once", "enable delete", "ignore", "commands"]
+    {
         let command = table.declare(name);
         table[command].complete = Complete::Breakpoints;
     }
-    table.add("silent", |_, _| Ok(()), "As the first of a breakpoint's commands, leave out the usual report.");
+    table.add(
+        "silent",
+        |_, _| Ok(()),
+        "As the first of a breakpoint's commands, leave out the usual report.",
+    );
 }
 
 impl Debugger {
@@ -67,9 +93,13 @@ impl Debugger {
     fn breakpoint_numbers(&mut self, list: &str) -> Result<Vec<u32>> {
         let numbers = self.parse_numbers(list)?;
         let last = u64::from(self.engine.last_breakpoint_number());
-        let ranges =
-            numbers.0.into_iter().flat_map(|range| *range.start()..=(*range.end()).min(last.max(*range.start()) + 8));
-        let exists = |&number: &u32| self.engine.breakpoint(number).inspect_err(|error| say!(self, "{error}")).is_ok();
+        let ranges = numbers
+            .0
+            .into_iter()
+            .flat_map(|range| *range.start()..=(*range.end()).min(last.max(*range.start()) + 8));
+        let exists = |&number: &u32| {
+            self.engine.breakpoint(number).inspect_err(|error| say!(self, "{error}")).is_ok()
+        };
         Ok(ranges.map(|number| number.try_into().unwrap_or(u32::MAX)).filter(exists).collect())
     }
 
@@ -89,9 +119,16 @@ impl Debugger {
 }
 
 fn delete(debugger: &mut Debugger, list: &str) -> Result {
-    let numbers = if list.is_empty() { debugger.all_breakpoints() } else { debugger.breakpoint_numbers(list)? };
+    let numbers = if list.is_empty() {
+        debugger.all_breakpoints()
+    } else {
+        debugger.breakpoint_numbers(list)?
+    };
     let asks = list.is_empty() && !numbers.is_empty() && debugger.is_typed();
-    if asks && !debugger.confirm("Delete all breakpoints, watchpoints, tracepoints, and catchpoints? ")? {
+    if asks
+        && !debugger
+            .confirm("Delete all breakpoints, watchpoints, tracepoints, and catchpoints? ")?
+    {
         return Ok(());
     }
     // One may have deleted itself while the question waited.
@@ -100,27 +137,41 @@ fn delete(debugger: &mut Debugger, list: &str) -> Result {
 }
 
 fn clear(debugger: &mut Debugger, location: &str) -> Result {
-    let (spec, _) = debugger
-        .parse_location(location)
-        .map_err(|error| if location.is_empty() { error!("No source file specified.") } else { error })?;
+    let (spec, _) = debugger.parse_location(location).map_err(|error| {
+        if location.is_empty() { error!("No source file specified.") } else { error }
+    })?;
     let places = match debugger.engine.resolve_location(debugger.scope, &spec) {
-        Err(unresolved) if debugger.engine.breakpoints().all(|it| it.spec().as_ref() != Some(&spec)) => {
+        Err(unresolved)
+            if debugger.engine.breakpoints().all(|it| it.spec().as_ref() != Some(&spec)) =>
+        {
             return Err(wb_engine::Error::from(unresolved).into());
         }
         found => found.unwrap_or_default(),
     };
     let by_line =
-        matches!(spec, Spec::Here | Spec::Place(Place { line: Some(Line::Number(_)), .. })) || location.is_empty();
+        matches!(spec, Spec::Here | Spec::Place(Place { line: Some(Line::Number(_)), .. }))
+            || location.is_empty();
     let is_there = |breakpoint: &&Breakpoint| {
-        let pairs = || breakpoint.locations.iter().flat_map(|site| places.iter().map(|place| (&site.place, place)));
+        let pairs = || {
+            breakpoint
+                .locations
+                .iter()
+                .flat_map(|site| places.iter().map(|place| (&site.place, place)))
+        };
         breakpoint.spec().is_some_and(|own| {
             own == spec
-                || pairs()
-                    .any(|(a, b)| a.address == b.address || by_line && a.position.is_some() && a.position == b.position)
+                || pairs().any(|(a, b)| {
+                    a.address == b.address
+                        || by_line && a.position.is_some() && a.position == b.position
+                })
         })
     };
-    let numbers: Vec<u32> =
-        debugger.engine.breakpoints().filter(is_there).map(|breakpoint| breakpoint.number).collect();
+    let numbers: Vec<u32> = debugger
+        .engine
+        .breakpoints()
+        .filter(is_there)
+        .map(|breakpoint| breakpoint.number)
+        .collect();
     if numbers.is_empty() {
         bail!("No breakpoint at {}.", if location.is_empty() { "this line" } else { location });
     }
@@ -138,7 +189,8 @@ fn checked_range(
     context: &str,
     what: &str,
 ) -> Result<std::ops::RangeInclusive<u64>> {
-    let (first, last) = text.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((text, text));
+    let (first, last) =
+        text.split_once('-').filter(|(first, _)| !first.is_empty()).unwrap_or((text, text));
     let mut number = |word: &str| match debugger.parse_number(word) {
         Ok(number @ 1..) => Ok(number),
         Err(error) if word.starts_with('$') => Err(error),
@@ -153,8 +205,15 @@ fn checked_range(
     Ok(range)
 }
 
-fn switch(debugger: &mut Debugger, list: &str, enabled: bool, disposition: Option<Disposition>) -> Result {
-    let edit = |it: &mut Breakpoint| (it.enabled, it.disposition) = (enabled, disposition.unwrap_or(it.disposition));
+fn switch(
+    debugger: &mut Debugger,
+    list: &str,
+    enabled: bool,
+    disposition: Option<Disposition>,
+) -> Result {
+    let edit = |it: &mut Breakpoint| {
+        (it.enabled, it.disposition) = (enabled, disposition.unwrap_or(it.disposition))
+    };
     if list.is_empty() {
         return Ok(debugger
             .all_breakpoints()
@@ -164,12 +223,16 @@ fn switch(debugger: &mut Debugger, list: &str, enabled: bool, disposition: Optio
     for word in list.split_whitespace() {
         let Some((number, locations)) = word.split_once('.') else {
             let range = checked_range(debugger, word, word, "breakpoint")?;
-            for number in debugger.breakpoint_numbers(&format!("{}-{}", range.start(), range.end()))? {
+            for number in
+                debugger.breakpoint_numbers(&format!("{}-{}", range.start(), range.end()))?
+            {
                 debugger.engine.edit_breakpoint(number, edit)?;
             }
             continue;
         };
-        if number.contains('-') && !number.starts_with('-') || number.starts_with(char::is_alphabetic) {
+        if number.contains('-') && !number.starts_with('-')
+            || number.starts_with(char::is_alphabetic)
+        {
             bail!("Bad breakpoint number '{}'", if number.contains('-') { number } else { word });
         }
         let number = *checked_range(debugger, number, word, "breakpoint")?.start() as u32;
@@ -180,18 +243,22 @@ fn switch(debugger: &mut Debugger, list: &str, enabled: bool, disposition: Optio
             context,
             if locations.is_empty() { "breakpoint" } else { "breakpoint location" },
         )? {
-            let breakpoint =
-                debugger.engine.breakpoint(number).map_err(|_| error!("Bad breakpoint number '{number}'"))?;
+            let breakpoint = debugger
+                .engine
+                .breakpoint(number)
+                .map_err(|_| error!("Bad breakpoint number '{number}'"))?;
             let site = breakpoint
                 .locations
                 .get(index as usize - 1)
                 .ok_or_else(|| error!("Bad breakpoint location number '{index}'"))?;
             if enabled && site.condition_error.is_some() {
-                bail!("Breakpoint {number}'s condition is invalid at location {index}, cannot enable.");
+                bail!(
+                    "Breakpoint {number}'s condition is invalid at location {index}, cannot enable."
+                );
             }
-            debugger
-                .engine
-                .edit_breakpoint(number, |breakpoint| breakpoint.locations[index as usize - 1].enabled = enabled)?;
+            debugger.engine.edit_breakpoint(number, |breakpoint| {
+                breakpoint.locations[index as usize - 1].enabled = enabled
+            })?;
         }
     }
     Ok(())
@@ -219,9 +286,16 @@ fn condition(debugger: &mut Debugger, arguments: &str) -> Result {
     if number.is_empty() {
         bail!("Argument required (breakpoint number).");
     }
-    let number = debugger.parse_number(number).map_err(|_| error!("Bad breakpoint argument: '{arguments}'"))? as u32;
-    let was_invalid: Vec<bool> =
-        debugger.engine.breakpoint(number)?.locations.iter().map(|it| it.condition_error.is_some()).collect();
+    let number = debugger
+        .parse_number(number)
+        .map_err(|_| error!("Bad breakpoint argument: '{arguments}'"))? as u32;
+    let was_invalid: Vec<bool> = debugger
+        .engine
+        .breakpoint(number)?
+        .locations
+        .iter()
+        .map(|it| it.condition_error.is_some())
+        .collect();
     debugger.engine.set_condition(
         debugger.scope,
         number,
@@ -238,7 +312,11 @@ fn condition(debugger: &mut Debugger, arguments: &str) -> Result {
                 index + 1
             ),
             None if was_invalid => {
-                say!(debugger, "Breakpoint {number}'s condition is now valid at location {}, enabling.", index + 1)
+                say!(
+                    debugger,
+                    "Breakpoint {number}'s condition is now valid at location {}, enabling.",
+                    index + 1
+                )
             }
             None => {}
         }
@@ -254,7 +332,9 @@ fn ignore(debugger: &mut Debugger, arguments: &str) -> Result {
     if number.is_empty() {
         bail!("Argument required (a breakpoint number).");
     }
-    let number = debugger.parse_number(number).map_err(|_| error!("bad breakpoint number: '{arguments}'"))? as u32;
+    let number = debugger
+        .parse_number(number)
+        .map_err(|_| error!("bad breakpoint number: '{arguments}'"))? as u32;
     if count.is_empty() {
         bail!("Second argument (specified ignore-count) is missing.");
     }
@@ -278,16 +358,23 @@ fn commands(debugger: &mut Debugger, list: &str) -> Result {
         return Ok(());
     }
     if debugger.is_typed() {
-        say!(debugger, "Type commands for breakpoint(s) {latest}, one per line.\nEnd with a line saying just \"end\".");
+        say!(
+            debugger,
+            "Type commands for breakpoint(s) {latest}, one per line.\nEnd with a line saying just \"end\"."
+        );
     }
     let lines = debugger.read_block(0)?;
     for number in numbers {
-        if matches!(debugger.engine.breakpoint(number)?.kind, Kind::Print { .. }) && !lines.is_empty() {
+        if matches!(debugger.engine.breakpoint(number)?.kind, Kind::Print { .. })
+            && !lines.is_empty()
+        {
             bail!(
                 "A dprintf does not stop, so it cannot have commands; use \"break\" with \"printf\" and \"continue\"."
             );
         }
-        debugger.engine.edit_breakpoint(number, |breakpoint| breakpoint.commands.clone_from(&lines))?;
+        debugger
+            .engine
+            .edit_breakpoint(number, |breakpoint| breakpoint.commands.clone_from(&lines))?;
     }
     Ok(())
 }

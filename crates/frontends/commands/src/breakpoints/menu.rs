@@ -13,9 +13,12 @@ pub enum Ambiguity {
 }
 
 impl Debugger {
-    /// The locations that the user wants breakpoints of their own for, or `None` for one breakpoint on them all.
+    /// The locations that the user wants breakpoints of their own for, or `None` for one breakpoint
+    /// on them all.
     pub(super) fn choose_meanings(&mut self, breakpoint: &Breakpoint) -> Result<Option<Vec<Spec>>> {
-        let Some(Spec::Place(place)) = breakpoint.spec().filter(|_| self.options.ambiguity != Ambiguity::All) else {
+        let Some(Spec::Place(place)) =
+            breakpoint.spec().filter(|_| self.options.ambiguity != Ambiguity::All)
+        else {
             return Ok(None);
         };
         let described = breakpoint.locations.iter().filter_map(|site| {
@@ -33,7 +36,9 @@ impl Debugger {
             bail!("canceled because the command is ambiguous\nSee set/show multiple-symbol.");
         }
         say!(self, "[0] cancel\n[1] all");
-        (2..).zip(&meanings).for_each(|(number, (file, function))| say!(self, "[{number}] {file}:{function}"));
+        (2..)
+            .zip(&meanings)
+            .for_each(|(number, (file, function))| say!(self, "[{number}] {file}:{function}"));
         let answer = self.read_line("> ", false)?.unwrap_or_default();
         let numbers = self.parse_numbers(&answer)?;
         let mut chosen = Vec::new();
@@ -41,7 +46,10 @@ impl Debugger {
             let (file, function) = match number {
                 0 => bail!("canceled"),
                 1 => return Ok(None),
-                _ => meanings.get(number as usize - 2).cloned().ok_or_else(|| error!("No choice number {number}."))?,
+                _ => meanings
+                    .get(number as usize - 2)
+                    .cloned()
+                    .ok_or_else(|| error!("No choice number {number}."))?,
             };
             chosen.push(Spec::Place(Place {
                 file: Some(file),
@@ -50,6 +58,10 @@ impl Debugger {
                 ..Place::default()
             }));
         }
-        if chosen.is_empty() { bail!("Argument required (one or more choice numbers).") } else { Ok(Some(chosen)) }
+        if chosen.is_empty() {
+            bail!("Argument required (one or more choice numbers).")
+        } else {
+            Ok(Some(chosen))
+        }
     }
 }

@@ -18,7 +18,9 @@ use crate::table::{Class, Table};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Breakpoints;
-    for register in [create::register, watch::register, catch::register, manage::register, list::register] {
+    for register in
+        [create::register, watch::register, catch::register, manage::register, list::register]
+    {
         register(table);
     }
 }

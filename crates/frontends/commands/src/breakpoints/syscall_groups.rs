@@ -46,8 +46,12 @@ pub fn members(group: &str) -> Option<impl Iterator<Item = &'static str>> {
 
 /// Every word that `catch syscall` takes.
 pub fn words() -> Vec<String> {
-    let names = (0..512).map(wb_engine::breakpoint::syscall_name).filter(|name| name.parse::<u64>().is_err());
-    names.chain(GROUPS.iter().flat_map(|(name, _)| [format!("g:{name}"), format!("group:{name}")])).collect()
+    let names = (0..512)
+        .map(wb_engine::breakpoint::syscall_name)
+        .filter(|name| name.parse::<u64>().is_err());
+    names
+        .chain(GROUPS.iter().flat_map(|(name, _)| [format!("g:{name}"), format!("group:{name}")]))
+        .collect()
 }
 
 #[cfg(test)]

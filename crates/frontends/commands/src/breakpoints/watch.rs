@@ -36,7 +36,9 @@ pub fn register(table: &mut Table) {
         "can-use-hw-watchpoints",
         Field::Custom {
             get: |it| u8::from(it.engine.settings.hardware_watchpoints).to_string(),
-            set: |it, text| Ok(it.engine.settings.hardware_watchpoints = it.evaluate_integer(text)? != 0),
+            set: |it, text| {
+                Ok(it.engine.settings.hardware_watchpoints = it.evaluate_integer(text)? != 0)
+            },
         },
         "Debugger's willingness to use watchpoint hardware is {}.",
         "whether new host watchpoints use the debug registers (1), or step the program (0).",
@@ -49,12 +51,18 @@ fn watch(debugger: &mut Debugger, arguments: &str, kind: WatchKind) -> Result {
         bail!("Argument required (expression to compute).");
     }
     let starts_qualifier = |&(at, _): &(usize, &str)| {
-        let ends_operand = text[..at].trim_end().ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
+        let ends_operand =
+            text[..at].trim_end().ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
         ends_operand && wb_engine::location::starts_with_keyword(text[at..].trim_start())
     };
-    let (expression, rest) =
-        text.split_at(text.match_indices(' ').find(starts_qualifier).map_or(text.len(), |(at, _)| at));
-    let watchpoint = debugger.engine.draft_watchpoint(debugger.scope, expression.trim(), kind, !flags.is_empty())?;
+    let (expression, rest) = text
+        .split_at(text.match_indices(' ').find(starts_qualifier).map_or(text.len(), |(at, _)| at));
+    let watchpoint = debugger.engine.draft_watchpoint(
+        debugger.scope,
+        expression.trim(),
+        kind,
+        !flags.is_empty(),
+    )?;
     let mut breakpoint = Breakpoint::new(Kind::Watch(Box::new(watchpoint)));
     let force = debugger.parse_qualifiers(rest, &mut breakpoint)?;
     let draft = debugger.engine.draft_breakpoint(debugger.scope, breakpoint, force)?;

@@ -17,26 +17,44 @@ struct Given<'a> {
 impl Debugger {
     fn function_names(&self, prefix: &str, source: Option<&str>, limit: usize) -> Vec<String> {
         let program = self.program();
-        let mut names =
-            program.complete(prefix, &[Category::Functions], if source.is_some() { usize::MAX } else { limit });
-        names.extend(program.embedded_device_code().complete(prefix, &[Category::Functions], limit));
+        let mut names = program.complete(
+            prefix,
+            &[Category::Functions],
+            if source.is_some() { usize::MAX } else { limit },
+        );
+        names.extend(program.embedded_device_code().complete(
+            prefix,
+            &[Category::Functions],
+            limit,
+        ));
         if let Some(source) = source {
             let declared = program.declarations(Category::Functions, &|name| name.contains(prefix));
             let in_file: Vec<_> = declared
                 .into_iter()
                 .filter(|it| it.position.as_ref().is_some_and(|at| at.file.matches(source)))
                 .collect();
-            names.retain(|name| in_file.iter().any(|it| it.name == *name || it.name.ends_with(&format!("::{name}"))));
+            names.retain(|name| {
+                in_file.iter().any(|it| it.name == *name || it.name.ends_with(&format!("::{name}")))
+            });
         }
         names
     }
 
     /// Of the function that was named, or else of the selected frame's.
     fn label_names(&self, given: &Given) -> Vec<String> {
-        let current =
-            || self.engine.frame(self.scope).ok().and_then(|frame| frame.function().cloned()).into_iter().collect();
-        let functions: Vec<_> = given.function.map_or_else(current, |name| self.program().find_functions(name, false));
-        let in_file = functions.iter().filter(|function| given.source.is_none_or(|source| function.is_in_file(source)));
+        let current = || {
+            self.engine
+                .frame(self.scope)
+                .ok()
+                .and_then(|frame| frame.function().cloned())
+                .into_iter()
+                .collect()
+        };
+        let functions: Vec<_> =
+            given.function.map_or_else(current, |name| self.program().find_functions(name, false));
+        let in_file = functions
+            .iter()
+            .filter(|function| given.source.is_none_or(|source| function.is_in_file(source)));
         in_file.flat_map(|function| function.labels()).map(|(name, _)| name).collect()
     }
 
@@ -51,7 +69,10 @@ impl Debugger {
         let (mut given, mut rest, mut explicit) = (Given::default(), text, false);
         loop {
             let (word, after) = next_word(rest);
-            let option = ["-line"].iter().chain(&OPTIONS).find(|option| word.len() > 1 && option.starts_with(word));
+            let option = ["-line"]
+                .iter()
+                .chain(&OPTIONS)
+                .find(|option| word.len() > 1 && option.starts_with(word));
             let Some(&option) = option.filter(|_| rest.len() > word.len()) else { break };
             if option == "-qualified" {
                 rest = after;
@@ -74,18 +95,24 @@ impl Debugger {
             }
             (rest, explicit) = (following, true);
         }
-        let is_closed =
-            rest.matches('(').count() == rest.matches(')').count() && rest.matches('\'').count().is_multiple_of(2);
+        let is_closed = rest.matches('(').count() == rest.matches(')').count()
+            && rest.matches('\'').count().is_multiple_of(2);
         match rest.rsplit_once(' ').filter(|_| is_closed) {
-            _ if explicit && !rest.contains(' ') => self.complete_part(rest, |_| self.following_words(true)),
+            _ if explicit && !rest.contains(' ') => {
+                self.complete_part(rest, |_| self.following_words(true))
+            }
             Some((_, last)) => self.complete_part(last, |_| self.following_words(false)),
-            None if rest.starts_with('-') => self.complete_part(rest, |_| OPTIONS.map(String::from).into()),
+            None if rest.starts_with('-') => {
+                self.complete_part(rest, |_| OPTIONS.map(String::from).into())
+            }
             None => self.complete_linespec(rest, limit),
         }
     }
 
     fn complete_linespec(&self, text: &str, limit: usize) -> (usize, Vec<String>) {
-        let is_separator = |&(at, _): &(usize, &str)| !text[..at].ends_with(':') && !text[at + 1..].starts_with(':');
+        let is_separator = |&(at, _): &(usize, &str)| {
+            !text[..at].ends_with(':') && !text[at + 1..].starts_with(':')
+        };
         let Some((at, _)) = text.rmatch_indices(':').find(is_separator) else {
             return self.complete_part(text, |prefix| {
                 let others = if prefix.is_empty() {
@@ -97,19 +124,31 @@ impl Debugger {
             });
         };
         let before = text[..at].trim_matches(['\'', '"']);
-        self.complete_part(&text[at + 1..], |prefix| match self.program().find_source_files(before).is_empty() {
-            true => self.label_names(&Given { source: None, function: before.rsplit(':').next() }),
-            false => self.function_names(prefix, Some(before), limit),
+        self.complete_part(&text[at + 1..], |prefix| {
+            match self.program().find_source_files(before).is_empty() {
+                true => {
+                    self.label_names(&Given { source: None, function: before.rsplit(':').next() })
+                }
+                false => self.function_names(prefix, Some(before), limit),
+            }
         })
     }
 
     /// A part may start with a quote, which a candidate then closes.
-    fn complete_part(&self, part: &str, candidates: impl FnOnce(&str) -> Vec<String>) -> (usize, Vec<String>) {
+    fn complete_part(
+        &self,
+        part: &str,
+        candidates: impl FnOnce(&str) -> Vec<String>,
+    ) -> (usize, Vec<String>) {
         let prefix = part.trim_start_matches(['\'', '"']);
         let quote = &part[..part.len() - prefix.len()];
         (
             prefix.len(),
-            candidates(prefix).into_iter().filter(|name| name.starts_with(prefix)).map(|name| name + quote).collect(),
+            candidates(prefix)
+                .into_iter()
+                .filter(|name| name.starts_with(prefix))
+                .map(|name| name + quote)
+                .collect(),
         )
     }
 }

@@ -34,13 +34,21 @@ fn complete(debugger: &mut Debugger, _: &str) -> Result {
 
 fn files(text: &str) -> Vec<String> {
     let (directory, prefix) = text.split_at(text.rfind('/').map_or(0, |at| at + 1));
-    let entries = std::fs::read_dir(expand_home(if directory.is_empty() { "." } else { directory }))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let names = entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir())));
-    let wanted = names.filter(|(name, _)| name.starts_with(prefix) && (!prefix.is_empty() || !name.starts_with('.')));
-    wanted.map(|(name, is_directory)| format!("{directory}{name}{}", if is_directory { "/" } else { "" })).collect()
+    let entries =
+        std::fs::read_dir(expand_home(if directory.is_empty() { "." } else { directory }))
+            .into_iter()
+            .flatten()
+            .flatten();
+    let names = entries
+        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path().is_dir())));
+    let wanted = names.filter(|(name, _)| {
+        name.starts_with(prefix) && (!prefix.is_empty() || !name.starts_with('.'))
+    });
+    wanted
+        .map(|(name, is_directory)| {
+            format!("{directory}{name}{}", if is_directory { "/" } else { "" })
+        })
+        .collect()
 }
 
 /// Where the last run of characters that `belongs` accepts starts.
@@ -50,19 +58,25 @@ fn tail(text: &str, belongs: impl Fn(char) -> bool) -> usize {
 
 fn member_names(ty: &Type) -> Vec<String> {
     let ty = ty.bare().target().unwrap_or(ty).bare();
-    let own = ty
-        .fields()
-        .iter()
-        .flat_map(|field| if field.name.is_empty() { member_names(&field.ty) } else { vec![field.name.clone()] });
-    let is_constructor = |method: &str| ty.name().is_some_and(|class| class.rsplit("::").next() == Some(method));
+    let own = ty.fields().iter().flat_map(|field| {
+        if field.name.is_empty() { member_names(&field.ty) } else { vec![field.name.clone()] }
+    });
+    let is_constructor =
+        |method: &str| ty.name().is_some_and(|class| class.rsplit("::").next() == Some(method));
     let methods = ty.methods(|name| !is_constructor(name)).into_iter().map(|method| method.name);
     own.chain(methods).chain(ty.bases().iter().flat_map(|base| member_names(&base.ty))).collect()
 }
 
 /// A member of `object`, or else a variable, function, type or register.
-fn complete_name(context: &dyn Context, object: Option<&str>, prefix: &str, limit: usize) -> Vec<String> {
+fn complete_name(
+    context: &dyn Context,
+    object: Option<&str>,
+    prefix: &str,
+    limit: usize,
+) -> Vec<String> {
     let mut names: Vec<String> = if let Some(object) = object {
-        let ty = wb_expr::Expression::parse(object, context).and_then(|expression| expression.ty(context));
+        let ty = wb_expr::Expression::parse(object, context)
+            .and_then(|expression| expression.ty(context));
         ty.map(|ty| member_names(&ty)).unwrap_or_default()
     } else if prefix.starts_with('$') {
         let stored = context.store().variables().into_iter().map(|(name, _)| name);
@@ -73,7 +87,8 @@ fn complete_name(context: &dyn Context, object: Option<&str>, prefix: &str, limi
             .map(|name| format!("${name}"))
             .collect()
     } else {
-        let everything = [Category::Variables, Category::Functions, Category::Types, Category::Enumerators];
+        let everything =
+            [Category::Variables, Category::Functions, Category::Types, Category::Enumerators];
         let built_in = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"]
             .into_iter()
             .filter(|_| context.machine().arch().is_gpu());
@@ -106,7 +121,8 @@ impl Debugger {
         if rest.is_empty() && !candidates.is_empty() {
             return Completions { start, candidates };
         }
-        let named = self.table.resolve(&format!("{} {word}", self.table[parent].name)).map(|(id, _)| id);
+        let named =
+            self.table.resolve(&format!("{} {word}", self.table[parent].name)).map(|(id, _)| id);
         match named.ok().filter(|&id| id != parent && !rest.is_empty()) {
             Some(id) => self.complete_command(id, line, line.len() - rest.len()),
             None => self.complete_argument(self.table[parent].complete, line, start),
@@ -118,43 +134,74 @@ impl Debugger {
         let limit = self.options.max_completions.unwrap_or(usize::MAX);
         let (start, candidates) = match kind {
             Complete::Nothing => (from, Vec::new()),
-            Complete::Words(words) => {
-                (from, words.iter().filter(|word| word.starts_with(&line[from..])).map(|&word| word.into()).collect())
-            }
+            Complete::Words(words) => (
+                from,
+                words
+                    .iter()
+                    .filter(|word| word.starts_with(&line[from..]))
+                    .map(|&word| word.into())
+                    .collect(),
+            ),
             Complete::Breakpoints | Complete::Skips => {
                 let numbers: Vec<String> = match kind {
-                    Complete::Skips => self.engine.skips.list.iter().map(|skip| skip.number.to_string()).collect(),
-                    _ => self.engine.breakpoints().map(|breakpoint| breakpoint.number.to_string()).collect(),
+                    Complete::Skips => {
+                        self.engine.skips.list.iter().map(|skip| skip.number.to_string()).collect()
+                    }
+                    _ => self
+                        .engine
+                        .breakpoints()
+                        .map(|breakpoint| breakpoint.number.to_string())
+                        .collect(),
                 };
-                (word_start, numbers.into_iter().filter(|number| number.starts_with(&line[word_start..])).collect())
+                (
+                    word_start,
+                    numbers
+                        .into_iter()
+                        .filter(|number| number.starts_with(&line[word_start..]))
+                        .collect(),
+                )
             }
             Complete::Syscalls => {
                 let words = crate::breakpoints::syscall_words().into_iter();
                 (word_start, words.filter(|word| word.starts_with(&line[word_start..])).collect())
             }
             Complete::Expression
-                if line[from..].starts_with('-') && line[word_start..].starts_with('-') && !line.contains(" -- ") =>
+                if line[from..].starts_with('-')
+                    && line[word_start..].starts_with('-')
+                    && !line.contains(" -- ") =>
             {
-                let flags =
-                    wb_expr::PrintOptions::FLAGS.into_iter().filter(|flag| flag.starts_with(&line[word_start..]));
+                let flags = wb_expr::PrintOptions::FLAGS
+                    .into_iter()
+                    .filter(|flag| flag.starts_with(&line[word_start..]));
                 (word_start, flags.map(String::from).collect())
             }
             Complete::Expression
-                if let keyword @ ("struct" | "union" | "enum" | "class") = line[from..word_start].trim() =>
+                if let keyword @ ("struct" | "union" | "enum" | "class") =
+                    line[from..word_start].trim() =>
             {
                 let context = self.engine.evaluation(self.scope);
-                let mut names = context.program().complete(&line[word_start..], &[Category::Types], limit);
-                names.retain(|name| wb_expr::Expression::parse(&format!("{keyword} {name}"), &context).is_ok());
+                let mut names =
+                    context.program().complete(&line[word_start..], &[Category::Types], limit);
+                names.retain(|name| {
+                    wb_expr::Expression::parse(&format!("{keyword} {name}"), &context).is_ok()
+                });
                 (word_start, names)
             }
             Complete::File => (word_start, files(&line[word_start..])),
             Complete::Command => {
                 let after_ids = line[from..].split_inclusive(' ').take_while(|word| {
-                    word.ends_with(' ') && (*word == "all " || !word.starts_with(char::is_alphabetic))
+                    word.ends_with(' ')
+                        && (*word == "all " || !word.starts_with(char::is_alphabetic))
                 });
-                return self.complete_command(ROOT, line, from + after_ids.map(str::len).sum::<usize>());
+                return self.complete_command(
+                    ROOT,
+                    line,
+                    from + after_ids.map(str::len).sum::<usize>(),
+                );
             }
-            Complete::Location if !line[from..].contains(" if ") && !line[from..].starts_with('*') => {
+            Complete::Location
+                if !line[from..].contains(" if ") && !line[from..].starts_with('*') =>
+            {
                 let (replaced, names) = self.complete_location(&line[from..], limit);
                 (line.len() - replaced, names)
             }
@@ -162,16 +209,28 @@ impl Debugger {
                 if !line[from..].trim_start_matches("-force ").contains(' ')
                     && !line[word_start..].starts_with('$') =>
             {
-                let numbers = self.engine.breakpoints().map(|breakpoint| breakpoint.number.to_string());
+                let numbers =
+                    self.engine.breakpoints().map(|breakpoint| breakpoint.number.to_string());
                 let words = numbers.chain((word_start == from).then(|| "-force".into()));
                 (word_start, words.filter(|word| word.starts_with(&line[word_start..])).collect())
             }
             Complete::Location | Complete::Expression | Complete::Condition => {
                 let start = tail(line, |c| c.is_alphanumeric() || "_$:".contains(c)).max(from);
-                let before = line[from..start].strip_suffix('.').or_else(|| line[from..start].strip_suffix("->"));
-                let object =
-                    before.map(|before| &before[tail(before, |c| c.is_alphanumeric() || "_$.->[]".contains(c))..]);
-                (start, complete_name(&self.engine.evaluation(self.scope), object, &line[start..], limit))
+                let before = line[from..start]
+                    .strip_suffix('.')
+                    .or_else(|| line[from..start].strip_suffix("->"));
+                let object = before.map(|before| {
+                    &before[tail(before, |c| c.is_alphanumeric() || "_$.->[]".contains(c))..]
+                });
+                (
+                    start,
+                    complete_name(
+                        &self.engine.evaluation(self.scope),
+                        object,
+                        &line[start..],
+                        limit,
+                    ),
+                )
             }
         };
         Completions { start, candidates }

@@ -14,7 +14,8 @@ pub struct Display {
     text: String,
     /// With a size, it is shown as `x` would.
     format: Format,
-    /// The function whose variables it uses. It is known by name, so as to outlast a run and a rebuild.
+    /// The function whose variables it uses. It is known by name, so as to outlast a run and a
+    /// rebuild.
     function: Option<String>,
 }
 
@@ -31,7 +32,11 @@ pub fn register(table: &mut Table) {
         .alias(&["disp"])
         .complete(Complete::Expression);
     table
-        .add("undisplay", undisplay, "Stop showing some expressions, or all.\nUsage: undisplay [NUMBER...]")
+        .add(
+            "undisplay",
+            undisplay,
+            "Stop showing some expressions, or all.\nUsage: undisplay [NUMBER...]",
+        )
         .alias(&["delete display"])
         .once();
     table.add(
@@ -44,7 +49,9 @@ pub fn register(table: &mut Table) {
         |debugger, text| enable(debugger, text, false),
         "Set some expressions aside, or all.\nUsage: disable display [NUMBER...]",
     );
-    table.add("info display", list, "List the expressions that are shown at every stop.").alias(&["info disp"]);
+    table
+        .add("info display", list, "List the expressions that are shown at every stop.")
+        .alias(&["info disp"]);
 }
 
 fn display(debugger: &mut Debugger, text: &str) -> Result {
@@ -56,11 +63,19 @@ fn display(debugger: &mut Debugger, text: &str) -> Result {
     if format.size.is_some() || matches!(format.letter, Some('i' | 's')) {
         (format.letter, format.size) = (format.letter.or(Some('x')), format.size.or(Some('b')));
     }
-    let function =
-        debugger.evaluating(|context| Expression::parse(text, context))?.function().as_ref().map(Function::signature);
+    let function = debugger
+        .evaluating(|context| Expression::parse(text, context))?
+        .function()
+        .as_ref()
+        .map(Function::signature);
     debugger.data.last_display_number += 1;
-    let display =
-        Display { number: debugger.data.last_display_number, enabled: true, text: text.to_owned(), format, function };
+    let display = Display {
+        number: debugger.data.last_display_number,
+        enabled: true,
+        text: text.to_owned(),
+        format,
+        function,
+    };
     debugger.data.displays.push(display.clone());
     debugger.scripts.repeat.clear();
     debugger.show_display(&display);
@@ -79,7 +94,10 @@ impl Debugger {
         let mut displays = self.data.displays.clone();
         displays.retain(|display| {
             let is_value = display.enabled && display.format.size.is_none();
-            is_value && self.bind_display(display).is_some_and(|parsed| parsed.is_ok_and(|it| !it.is_assignment()))
+            is_value
+                && self
+                    .bind_display(display)
+                    .is_some_and(|parsed| parsed.is_ok_and(|it| !it.is_assignment()))
         });
         displays.into_iter().map(|display| (display.text, display.format.letter)).collect()
     }
@@ -89,15 +107,20 @@ impl Debugger {
         let context = self.engine.evaluation(self.scope);
         let Some(wanted) = &display.function else {
             // It named no locals, so one that happens to have the same name here must not stand in.
-            let outside =
-                wb_expr::Overlay { scope: Some(context.scope().without_locals()), ..wb_expr::Overlay::new(&context) };
+            let outside = wb_expr::Overlay {
+                scope: Some(context.scope().without_locals()),
+                ..wb_expr::Overlay::new(&context)
+            };
             return Some(
-                Expression::parse(&display.text, &outside).or_else(|_| Expression::parse(&display.text, &context)),
+                Expression::parse(&display.text, &outside)
+                    .or_else(|_| Expression::parse(&display.text, &context)),
             );
         };
         let parsed = Expression::parse(&display.text, &context).ok();
         parsed
-            .filter(|expression| expression.function().is_some_and(|function| function.signature() == *wanted))
+            .filter(|expression| {
+                expression.function().is_some_and(|function| function.signature() == *wanted)
+            })
             .map(Ok)
     }
 
@@ -108,14 +131,20 @@ impl Debugger {
             (Some(letter), Some(size)) => {
                 let count = format.count.unwrap_or(1);
                 let shown_count = if count == 1 { String::new() } else { count.to_string() };
-                let shown_size = if matches!(letter, 'i' | 's') { String::new() } else { size.to_string() };
+                let shown_size =
+                    if matches!(letter, 'i' | 's') { String::new() } else { size.to_string() };
                 let gap = if count != 1 || letter == 'i' { "\n" } else { "  " };
                 out!(self, "{number}: x/{shown_count}{letter}{shown_size} {text}{gap}");
-                let address = self.evaluating(|context| expression?.evaluate(context)?.to_address(context));
+                let address =
+                    self.evaluating(|context| expression?.evaluate(context)?.to_address(context));
                 address.and_then(|address| self.examine(address, count, letter, size))
             }
             (letter, _) => {
-                out!(self, "{number}: {}{text} = ", letter.map(|letter| format!("/{letter} ")).unwrap_or_default());
+                out!(
+                    self,
+                    "{number}: {}{text} = ",
+                    letter.map(|letter| format!("/{letter} ")).unwrap_or_default()
+                );
                 let value = self.evaluating(|context| {
                     (context.options.format, context.options.raw_values) =
                         (letter, context.options.raw_values || format.raw);
@@ -133,7 +162,10 @@ impl Debugger {
     fn chosen_displays(&mut self, text: &str) -> Result<Vec<u32>> {
         let numbers = self.parse_numbers(text)?;
         let existing: Vec<u32> = self.data.displays.iter().map(|display| display.number).collect();
-        for number in numbers.iter().take(1000).filter(|&number| !existing.iter().any(|&own| u64::from(own) == number))
+        for number in numbers
+            .iter()
+            .take(1000)
+            .filter(|&number| !existing.iter().any(|&own| u64::from(own) == number))
         {
             say!(self, "No display number {number}.");
         }
@@ -168,7 +200,9 @@ fn list(debugger: &mut Debugger, _: &str) -> Result {
     say!(debugger, "Auto-display expressions now in effect:\nNum Enb Expression");
     for display in debugger.data.displays.clone() {
         let format = match (display.format.letter, display.format.size) {
-            (Some(letter), Some(size)) => format!("/{}{size}{letter} ", display.format.count.unwrap_or(1)),
+            (Some(letter), Some(size)) => {
+                format!("/{}{size}{letter} ", display.format.count.unwrap_or(1))
+            }
             (letter, _) => letter.map(|letter| format!("/{letter} ")).unwrap_or_default(),
         };
         let note = if debugger.bind_display(&display).is_none() {

@@ -3,7 +3,9 @@
 use crate::style::{Style, plain};
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
-use wb_expr::{Builtin, Context, Value, evaluate, format_scalar, format_string_at, format_symbolic};
+use wb_expr::{
+    Builtin, Context, Value, evaluate, format_scalar, format_string_at, format_symbolic,
+};
 use wb_symbols::{Signature, Type};
 use wb_target::Address;
 
@@ -37,20 +39,26 @@ impl Format {
     pub fn parse(text: &str) -> Result<(Self, &str)> {
         let Some(rest) = text.strip_prefix('/') else { return Ok((Self::default(), text)) };
         let sign = usize::from(rest.starts_with('-'));
-        let (count, rest) =
-            rest.split_at(rest[sign..].find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len() - sign) + sign);
-        let (letters, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(rest.len()));
+        let (count, rest) = rest.split_at(
+            rest[sign..].find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len() - sign) + sign,
+        );
+        let (letters, rest) =
+            rest.split_at(rest.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(rest.len()));
         let count = match count {
             "" => None,
             "-" => Some(-1),
-            digits => Some(digits.parse::<i32>().map_err(|_| error!("Numeric constant too large."))?.into()),
+            digits => Some(
+                digits.parse::<i32>().map_err(|_| error!("Numeric constant too large."))?.into(),
+            ),
         };
         let mut format = Self { count, ..Self::default() };
         for letter in letters.chars() {
             match letter {
                 'b' | 'h' | 'w' | 'g' => format.size = Some(letter),
                 'r' => format.raw = true,
-                'x' | 'z' | 'o' | 't' | 'd' | 'u' | 'c' | 'a' | 'f' | 's' | 'i' => format.letter = Some(letter),
+                'x' | 'z' | 'o' | 't' | 'd' | 'u' | 'c' | 'a' | 'f' | 's' | 'i' => {
+                    format.letter = Some(letter)
+                }
                 _ => bail!("Undefined output format \"{letter}\"."),
             }
         }
@@ -86,17 +94,23 @@ impl Examined {
 fn examine(debugger: &mut Debugger, text: &str) -> Result {
     let (format, expression) = Format::parse(text)?;
     let start = match expression {
-        "" => debugger.data.examined.next.ok_or_else(|| error!("Argument required (starting display address)."))?,
+        "" => debugger
+            .data
+            .examined
+            .next
+            .ok_or_else(|| error!("Argument required (starting display address)."))?,
         _ => debugger.evaluating(|context| evaluate(expression, context)?.to_address(context))?,
     };
     let (letter, size) = debugger.data.examined.complete(format);
-    let count = format.count.or(debugger.data.examined.last.count.filter(|_| text.is_empty())).unwrap_or(1);
+    let count =
+        format.count.or(debugger.data.examined.last.count.filter(|_| text.is_empty())).unwrap_or(1);
     let kept_size = if matches!(letter, 's' | 'i') && format.size.is_none() {
         debugger.data.examined.last.size
     } else {
         Some(size)
     };
-    debugger.data.examined.last = Format { count: Some(count), letter: Some(letter), size: kept_size, raw: false };
+    debugger.data.examined.last =
+        Format { count: Some(count), letter: Some(letter), size: kept_size, raw: false };
     if debugger.is_typed() {
         debugger.scripts.repeat = format!("x/{count}{letter}{size}");
     }
@@ -104,7 +118,13 @@ fn examine(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 impl Debugger {
-    pub(super) fn examine(&mut self, mut address: Address, count: i64, letter: char, size: char) -> Result {
+    pub(super) fn examine(
+        &mut self,
+        mut address: Address,
+        count: i64,
+        letter: char,
+        size: char,
+    ) -> Result {
         let (mut left, mut width) = (count.unsigned_abs(), bytes_in(size));
         if letter == 's' && width == 8 {
             warning!(self, "Unable to display strings with size 'g', using 'b' instead.");
@@ -136,7 +156,13 @@ impl Debugger {
     }
 
     /// Returns the address after the line.
-    fn examine_line(&mut self, mut address: Address, items: u64, letter: char, width: u64) -> Result<Address> {
+    fn examine_line(
+        &mut self,
+        mut address: Address,
+        items: u64,
+        letter: char,
+        width: u64,
+    ) -> Result<Address> {
         let ty = match (letter, width) {
             ('f', 2) => Builtin::Half.ty(),
             ('f', 4) => Builtin::Float.ty(),
@@ -153,8 +179,9 @@ impl Debugger {
         let store = self.engine.values.store.clone();
         store.set_variable("_", Value::pointer(&ty, address));
         if letter == 'i' {
-            let (line, length) =
-                self.instruction_line(address.offset).inspect_err(|_| out!(self, "   {address}:\t"))?;
+            let (line, length) = self
+                .instruction_line(address.offset)
+                .inspect_err(|_| out!(self, "   {address}:\t"))?;
             say!(self, "{line}");
             return Ok(address.plus(length));
         }
@@ -183,16 +210,21 @@ impl Debugger {
         Ok(address)
     }
 
-    /// The start of the last `count` strings before `end`, and how many there are. One that is longer than
-    /// the limit on characters counts as several.
+    /// The start of the last `count` strings before `end`, and how many there are. One that is
+    /// longer than the limit on characters counts as several.
     fn strings_before(&mut self, end: Address, count: u64, width: u64) -> Result<(Address, u64)> {
         let options = &self.engine.values.options;
-        let limit = options.characters.unwrap_or(options.elements).map_or(MAX_BACKWARD_SEARCH, |limit| limit as u64);
+        let limit = options
+            .characters
+            .unwrap_or(options.elements)
+            .map_or(MAX_BACKWARD_SEARCH, |limit| limit as u64);
         let (start, found, failure) = self.evaluating(|context| {
             let (mut start, mut found, mut length) = (end, 0, 0);
             while found < count {
                 let (before, mut unit) = (start.plus(width.wrapping_neg()), [0; 8]);
-                if let Err(error) = context.machine().read_memory(before, &mut unit[..width as usize]) {
+                if let Err(error) =
+                    context.machine().read_memory(before, &mut unit[..width as usize])
+                {
                     return Ok((start, found + u64::from(length > 0), Some(error)));
                 }
                 match length > 0 && unit == [0; 8] || length >= limit + u64::from(found == 0) {
@@ -210,7 +242,11 @@ impl Debugger {
         let found = self.preceding_instructions(end.offset, count as usize);
         let start = found.first().copied().unwrap_or(end.offset);
         if (found.len() as u64) < count {
-            say!(self, "No line number information available for address {:#x}", start.wrapping_sub(1));
+            say!(
+                self,
+                "No line number information available for address {:#x}",
+                start.wrapping_sub(1)
+            );
         }
         Ok((Address::global(start), found.len() as u64))
     }

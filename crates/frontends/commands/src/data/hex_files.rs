@@ -15,7 +15,8 @@ fn sum(bytes: &[u8]) -> u8 {
 
 fn line(start: &str, fields: &[&[u8]], check: fn(u8) -> u8) -> String {
     let bytes = fields.concat();
-    let digits: String = bytes.iter().chain([&check(sum(&bytes))]).map(|byte| format!("{byte:02X}")).collect();
+    let digits: String =
+        bytes.iter().chain([&check(sum(&bytes))]).map(|byte| format!("{byte:02X}")).collect();
     format!("{start}{digits}\r\n")
 }
 
@@ -32,7 +33,9 @@ pub fn encode(encoding: Encoding, address: u64, bytes: Vec<u8>) -> Result<Vec<u8
         return Ok(bytes);
     }
     if address.saturating_add(bytes.len() as u64) > 1 << 32 {
-        bail!("The address {address:#x} does not fit the 32 bits of this format; use \"dump binary\".");
+        bail!(
+            "The address {address:#x} does not fit the 32 bits of this format; use \"dump binary\"."
+        );
     }
     // Each record stays within sixteen aligned bytes, and so within one of Intel's segments.
     let (head, rest) = bytes.split_at((address.wrapping_neg() as usize % 16).min(bytes.len()));
@@ -41,7 +44,11 @@ pub fn encode(encoding: Encoding, address: u64, bytes: Vec<u8>) -> Result<Vec<u8
         if encoding == Encoding::Intel && std::mem::replace(&mut segment, at >> 16) != at >> 16 {
             text += &intel(4, 0, &at.to_be_bytes()[..2]);
         }
-        text += &if encoding == Encoding::Intel { intel(0, at as u16, data) } else { motorola("S3", at, data) };
+        text += &if encoding == Encoding::Intel {
+            intel(0, at as u16, data)
+        } else {
+            motorola("S3", at, data)
+        };
         at = at.wrapping_add(data.len() as u32);
     }
     text += &if encoding == Encoding::Intel { intel(1, 0, &[]) } else { motorola("S7", 0, &[]) };
@@ -53,8 +60,11 @@ pub fn decode(text: &str) -> Option<Vec<(u64, Vec<u8>)>> {
     let number = |bytes: &[u8]| bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
     let (mut runs, mut base) = (Vec::<(u64, Vec<u8>)>::new(), 0);
     for record in text.split_whitespace() {
-        let (start, digits) = record.split_at_checked(if record.starts_with(':') { 1 } else { 2 })?;
-        let pairs = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok());
+        let (start, digits) =
+            record.split_at_checked(if record.starts_with(':') { 1 } else { 2 })?;
+        let pairs = (0..digits.len())
+            .step_by(2)
+            .map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok());
         let bytes: Vec<u8> = pairs.collect::<Option<_>>()?;
         (sum(&bytes) == if start == ":" { 0 } else { 0xff }).then_some(())?;
         let (address, data) = match (start, &bytes[..]) {
@@ -64,7 +74,8 @@ pub fn decode(text: &str) -> Option<Vec<(u64, Vec<u8>)>> {
                 continue;
             }
             ("S1" | "S2" | "S3", [_, rest @ .., _]) => {
-                let (address, data) = rest.split_at_checked(start[1..].parse::<usize>().ok()? + 1)?;
+                let (address, data) =
+                    rest.split_at_checked(start[1..].parse::<usize>().ok()? + 1)?;
                 (number(address), data)
             }
             _ if start.starts_with([':', 'S']) => continue,
@@ -86,9 +97,14 @@ mod tests {
     fn bytes_across_a_segment_come_back_whole() {
         let bytes: Vec<u8> = (0..100).collect();
         for encoding in [Encoding::Intel, Encoding::Motorola] {
-            let text = String::from_utf8(encode(encoding, 0x40_ffe3, bytes.clone()).unwrap()).unwrap();
+            let text =
+                String::from_utf8(encode(encoding, 0x40_ffe3, bytes.clone()).unwrap()).unwrap();
             assert_eq!(decode(&text), Some(vec![(0x40_ffe3, bytes.clone())]));
-            assert_eq!(decode(&text.replacen("1011", "1012", 1)), None, "the checksum shows damage");
+            assert_eq!(
+                decode(&text.replacen("1011", "1012", 1)),
+                None,
+                "the checksum shows damage"
+            );
         }
         assert_eq!(intel(0, 0x30, &[0x02, 0x33, 0x7a]), ":0300300002337A1E\r\n");
     }

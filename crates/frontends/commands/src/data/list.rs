@@ -35,7 +35,11 @@ pub fn register(table: &mut Table) {
         )
         .alias(&["rev"]);
     table
-        .add("edit", edit, "Open a location, or the current line, in $EDITOR.\nUsage: edit [LOCATION]")
+        .add(
+            "edit",
+            edit,
+            "Open a location, or the current line, in $EDITOR.\nUsage: edit [LOCATION]",
+        )
         .complete(Complete::Location)
         .once();
     table.setting(
@@ -64,16 +68,21 @@ impl Target {
         let opening = function.module().line_at(function.entry()).map(|line| line.position());
         let declared = function.declared_at();
         let is_own = |opening: &SourcePosition| {
-            declared
-                .as_ref()
-                .is_none_or(|at| at.file == opening.file && (at.line..at.line + 10).contains(&opening.line))
+            declared.as_ref().is_none_or(|at| {
+                at.file == opening.file && (at.line..at.line + 10).contains(&opening.line)
+            })
         };
-        let position = opening.filter(|opening| !function.is_inlined() && is_own(opening)).or(declared.clone());
+        let position = opening
+            .filter(|opening| !function.is_inlined() && is_own(opening))
+            .or(declared.clone());
         Self { position, entry: Some(function.entry()), symbol: Some(function.signature()) }
     }
 
     fn describe(&self) -> String {
-        let (file, line) = self.position.as_ref().map_or(("", 0), |position| (position.file.name(), position.line));
+        let (file, line) = self
+            .position
+            .as_ref()
+            .map_or(("", 0), |position| (position.file.name(), position.line));
         format!(
             "file: \"{}\", line number: {line}, symbol: \"{}\"",
             Style::File.of(file),
@@ -83,13 +92,18 @@ impl Target {
 }
 
 impl Debugger {
-    /// Where listing starts when nothing has been shown: the frame's line, or else the head of `main`.
+    /// Where listing starts when nothing has been shown: the frame's line, or else the head of
+    /// `main`.
     fn listing_origin(&self) -> Result<SourcePosition> {
         let from_frame = self.engine.frame(self.scope).ok().map(|frame| frame.position());
         let position = from_frame.unwrap_or_else(|| self.program().main_function()?.declared_at());
-        position.ok_or_else(|| match self.program().modules().iter().any(|loaded| loaded.module.has_debug_info()) {
-            true => error!("Insufficient debug info for showing source lines at the current location."),
-            false => error!("No symbol table is loaded.  Use the \"file\" command."),
+        position.ok_or_else(|| {
+            match self.program().modules().iter().any(|loaded| loaded.module.has_debug_info()) {
+                true => error!(
+                    "Insufficient debug info for showing source lines at the current location."
+                ),
+                false => error!("No symbol table is loaded.  Use the \"file\" command."),
+            }
         })
     }
 
@@ -97,26 +111,40 @@ impl Debugger {
         let program = self.program().clone();
         let mut targets: Vec<Target> = match spec {
             Spec::Place(Place { line: Some(line), function: None, file, .. }) => {
-                let base =
-                    || base.clone().or_else(|| self.sources.position.clone()).map_or_else(|| self.listing_origin(), Ok);
+                let base = || {
+                    base.clone()
+                        .or_else(|| self.sources.position.clone())
+                        .map_or_else(|| self.listing_origin(), Ok)
+                };
                 let line = match *line {
                     Line::Number(line) => line,
-                    Line::Offset(offset) => (i64::from(base()?.line) + offset).clamp(1, u32::MAX.into()) as u32,
+                    Line::Offset(offset) => {
+                        (i64::from(base()?.line) + offset).clamp(1, u32::MAX.into()) as u32
+                    }
                 };
-                let files = file
-                    .as_ref()
-                    .map_or_else(|| base().map(|base| vec![base.file]), |name| Ok(program.find_source_files(name)))?;
-                files.into_iter().map(|file| Target::at(Some(SourcePosition { file, line }))).collect()
+                let files = file.as_ref().map_or_else(
+                    || base().map(|base| vec![base.file]),
+                    |name| Ok(program.find_source_files(name)),
+                )?;
+                files
+                    .into_iter()
+                    .map(|file| Target::at(Some(SourcePosition { file, line })))
+                    .collect()
             }
             Spec::Place(Place { function: Some(name), label: None, file, qualified, .. }) => {
                 let mut functions = program.find_functions(name, *qualified);
                 if functions.iter().all(|function| !function.has_debug_info()) {
-                    functions.extend(program.embedded_device_code().find_functions(name, *qualified));
+                    functions
+                        .extend(program.embedded_device_code().find_functions(name, *qualified));
                 }
-                functions.retain(|function| file.as_ref().is_none_or(|file| function.is_in_file(file)));
-                let mut variables = if functions.is_empty() { program.find_variables(name) } else { Vec::new() };
+                functions
+                    .retain(|function| file.as_ref().is_none_or(|file| function.is_in_file(file)));
+                let mut variables =
+                    if functions.is_empty() { program.find_variables(name) } else { Vec::new() };
                 variables.retain(|variable| {
-                    file.as_ref().is_none_or(|file| variable.declared_at().is_some_and(|at| at.file.matches(file)))
+                    file.as_ref().is_none_or(|file| {
+                        variable.declared_at().is_some_and(|at| at.file.matches(file))
+                    })
                 });
                 let variables = variables.iter().map(|variable| Target {
                     symbol: Some(variable.qualified_name()),
@@ -127,23 +155,41 @@ impl Debugger {
             _ => Vec::new(),
         };
         if targets.is_empty() {
-            let spec = self.engine.anchor_location(self.scope, spec.clone(), self.current_position().as_ref())?;
-            let found = self.engine.resolve_location(self.scope, &spec).map_err(wb_engine::Error::from)?;
+            let spec = self.engine.anchor_location(
+                self.scope,
+                spec.clone(),
+                self.current_position().as_ref(),
+            )?;
+            let found =
+                self.engine.resolve_location(self.scope, &spec).map_err(wb_engine::Error::from)?;
             targets.extend(
-                found.into_iter().map(|found| Target { entry: Some(found.address), ..Target::at(found.position) }),
+                found.into_iter().map(|found| Target {
+                    entry: Some(found.address),
+                    ..Target::at(found.position)
+                }),
             );
         }
         let mut seen = std::collections::HashSet::new();
         targets.retain(|target| {
-            seen.insert((target.position.clone(), target.entry.filter(|_| target.position.is_none())))
+            seen.insert((
+                target.position.clone(),
+                target.entry.filter(|_| target.position.is_none()),
+            ))
         });
         targets.sort_by_key(|target| {
-            target.position.as_ref().map(|position| (position.file.path().to_owned(), position.line))
+            target
+                .position
+                .as_ref()
+                .map(|position| (position.file.path().to_owned(), position.line))
         });
         Ok(targets)
     }
 
-    pub(super) fn source_targets(&mut self, text: &str, base: Option<SourcePosition>) -> Result<Vec<Target>> {
+    pub(super) fn source_targets(
+        &mut self,
+        text: &str,
+        base: Option<SourcePosition>,
+    ) -> Result<Vec<Target>> {
         match self.engine.parse_location(self.scope, text)? {
             (spec, "") => self.targets_of(&spec, base),
             (_, junk) => bail!("malformed linespec error: unexpected string, \"{junk}\""),
@@ -168,7 +214,8 @@ impl Debugger {
             say!(self, "{line}\t{}", Style::Plain.of(&text.lines[line as usize - 1]));
         }
         let last = last.clamp(first, length);
-        self.engine.values.listed = Some(position(last.min(first.saturating_add(self.list_size() / 2))));
+        self.engine.values.listed =
+            Some(position(last.min(first.saturating_add(self.list_size() / 2))));
         (self.sources.position, self.sources.listed) = (Some(position(last)), Some((first, last)));
         Ok(())
     }
@@ -189,21 +236,36 @@ impl Debugger {
         let position = self.sources.position.clone().map_or_else(|| self.listing_origin(), Ok)?;
         let file = &position.file;
         match self.sources.listed {
-            None if backwards && self.list_size() == 1 => self.show_until(file, position.line.saturating_sub(1).max(1)),
+            None if backwards && self.list_size() == 1 => {
+                self.show_until(file, position.line.saturating_sub(1).max(1))
+            }
             None => self.show_around(&position),
             Some((1, _)) if backwards => bail!("Already at the start of {}.", file.name()),
             Some((first, _)) if backwards => self.show_until(file, first - 1),
-            Some((_, last)) if self.sources.text(file).is_ok_and(|text| last as usize >= text.lines.len()) => {
-                bail!("End of the file was already reached, use \"list .\" to list the current location again")
+            Some((_, last))
+                if self.sources.text(file).is_ok_and(|text| last as usize >= text.lines.len()) =>
+            {
+                bail!(
+                    "End of the file was already reached, use \"list .\" to list the current location again"
+                )
             }
             Some((_, last)) => self.show_from(file, last + 1),
         }
     }
 
     /// The one position that an end of a range means. If there are several, it lists them instead.
-    fn range_end(&self, targets: &[Target], which: &str, text: &str) -> Result<Option<SourcePosition>> {
+    fn range_end(
+        &self,
+        targets: &[Target],
+        which: &str,
+        text: &str,
+    ) -> Result<Option<SourcePosition>> {
         if let [only] = targets {
-            return only.position.clone().map(Some).ok_or_else(|| error!("No line number known for {text}."));
+            return only
+                .position
+                .clone()
+                .map(Some)
+                .ok_or_else(|| error!("No line number known for {text}."));
         }
         match which {
             "" => say!(self, "Specified line is ambiguous:"),
@@ -243,7 +305,9 @@ fn list(debugger: &mut Debugger, text: &str) -> Result {
     match text {
         "" | "+" | "-" => return debugger.list_onwards(text == "-"),
         "." => return debugger.show_around(&debugger.listing_origin()?),
-        _ if let Some(last) = text.strip_prefix(',') => return debugger.list_range(None, last.trim()),
+        _ if let Some(last) = text.strip_prefix(',') => {
+            return debugger.list_range(None, last.trim());
+        }
         _ => {}
     }
     let (spec, rest) = debugger.engine.parse_location(debugger.scope, text)?;
@@ -252,7 +316,8 @@ fn list(debugger: &mut Debugger, text: &str) -> Result {
     }
     let targets = debugger.targets_of(&spec, None)?;
     if let Some(last) = rest.strip_prefix(',') {
-        return debugger.list_range(Some((targets, text[..text.len() - rest.len()].trim())), last.trim());
+        return debugger
+            .list_range(Some((targets, text[..text.len() - rest.len()].trim())), last.trim());
     }
 
     let placed: Vec<&Target> = targets.iter().filter(|target| target.position.is_some()).collect();
@@ -282,7 +347,9 @@ fn list(debugger: &mut Debugger, text: &str) -> Result {
 
 fn edit(debugger: &mut Debugger, text: &str) -> Result {
     let targets = debugger.source_targets(if text.is_empty() { "+0" } else { text }, None)?;
-    let Some(SourcePosition { file, line }) = debugger.range_end(&targets, "", text)? else { return Ok(()) };
+    let Some(SourcePosition { file, line }) = debugger.range_end(&targets, "", text)? else {
+        return Ok(());
+    };
     let path = debugger.sources.find(&file);
     let quoted = shlex::try_quote(&path.to_string_lossy())?.into_owned();
     debugger.execute(&format!("shell ${{EDITOR:-vi}} +{line} {quoted}"))
@@ -295,13 +362,18 @@ fn search(debugger: &mut Debugger, text: &str, forwards: bool) -> Result {
         bail!("No previous regular expression");
     }
     let pattern = basic_regex(&debugger.data.last_search)?;
-    let from = debugger
+    let from = debugger.sources.position.clone().map_or_else(
+        || debugger.listing_origin().map(|origin| SourcePosition { line: 0, ..origin }),
+        Ok,
+    )?;
+    let source = debugger
         .sources
-        .position
-        .clone()
-        .map_or_else(|| debugger.listing_origin().map(|origin| SourcePosition { line: 0, ..origin }), Ok)?;
-    let source = debugger.sources.text(&from.file).map_err(|error| crate::file_error(from.file.path(), &error))?;
-    let mut matches = (1..).zip(&source.lines).filter(|(_, line)| pattern.is_match(line)).map(|(number, _)| number);
+        .text(&from.file)
+        .map_err(|error| crate::file_error(from.file.path(), &error))?;
+    let mut matches = (1..)
+        .zip(&source.lines)
+        .filter(|(_, line)| pattern.is_match(line))
+        .map(|(number, _)| number);
     let found = if forwards {
         matches.find(|&number| number > from.line)
     } else {

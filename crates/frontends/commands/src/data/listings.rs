@@ -54,7 +54,8 @@ impl<'a> Query<'a> {
                 "-q" => query.quiet = true,
                 "-n" => query.described_only = true,
                 "-t" => {
-                    let quoted = text.strip_prefix(['\'', '"']).and_then(|rest| rest.split_once(&text[..1]));
+                    let quoted =
+                        text.strip_prefix(['\'', '"']).and_then(|rest| rest.split_once(&text[..1]));
                     let (pattern, rest) = quoted.unwrap_or_else(|| next_word(text));
                     (query.type_pattern, text) = (pattern.to_owned(), rest.trim_start());
                 }
@@ -67,7 +68,9 @@ impl<'a> Query<'a> {
     fn heading(&self, noun: &str) -> String {
         match (self.pattern, &*self.type_pattern) {
             ("", "") => format!("All defined {noun}s:"),
-            ("", ty) => format!("All defined {noun}s with type matching regular expression \"{ty}\" :"),
+            ("", ty) => {
+                format!("All defined {noun}s with type matching regular expression \"{ty}\" :")
+            }
             (name, "") => format!("All {noun}s matching regular expression \"{name}\":"),
             (name, ty) => format!(
                 "All {noun}s matching regular expression \"{name}\" with type matching regular expression \"{ty}\":"
@@ -77,11 +80,16 @@ impl<'a> Query<'a> {
 }
 
 pub fn declaration_text(declaration: &Declaration, category: Category) -> String {
-    let (spelling, Declaration { name, ty, .. }) = (Spelling::new(declaration.language.is_cpp()), declaration);
+    let (spelling, Declaration { name, ty, .. }) =
+        (Spelling::new(declaration.language.is_cpp()), declaration);
     let linkage = if declaration.is_external { "" } else { "static " };
     match (category, ty.kind()) {
-        (Category::Types, TypeKind::Typedef(meaning)) => format!("typedef {} {name};", spelling.name(meaning)),
-        (Category::Types, TypeKind::Record(_) | TypeKind::Enum(_)) => format!("{};", spelling.name(ty)),
+        (Category::Types, TypeKind::Typedef(meaning)) => {
+            format!("typedef {} {name};", spelling.name(meaning))
+        }
+        (Category::Types, TypeKind::Record(_) | TypeKind::Enum(_)) => {
+            format!("{};", spelling.name(ty))
+        }
         (Category::Types, _) => name.clone(),
         (_, TypeKind::Function(signature)) if name.contains('(') => {
             format!("{linkage}{};", spelling.declare(&signature.result, name))
@@ -100,10 +108,9 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
         if query.type_pattern.is_empty()
             || types.is_match(&Spelling::new(declaration.language.is_cpp()).name(&declaration.ty))
         {
-            let (file, line) = declaration
-                .position
-                .as_ref()
-                .map_or_else(Default::default, |at| (at.file.name().to_owned(), format!("{}:", at.line)));
+            let (file, line) = declaration.position.as_ref().map_or_else(Default::default, |at| {
+                (at.file.name().to_owned(), format!("{}:", at.line))
+            });
             let text = format!("{line}\t{}", declaration_text(&declaration, category));
             by_file.entry(file).or_default().insert((
                 category == Category::Variables && !declaration.is_external,
@@ -118,7 +125,15 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
     let unplaced = by_file.remove_entry("");
     for (file, lines) in by_file.into_iter().chain(unplaced) {
         debugger.check_interrupt()?;
-        say!(debugger, "{}", if file.is_empty() { String::new() } else { format!("\nFile {}:", Style::File.of(file)) });
+        say!(
+            debugger,
+            "{}",
+            if file.is_empty() {
+                String::new()
+            } else {
+                format!("\nFile {}:", Style::File.of(file))
+            }
+        );
         lines.iter().for_each(|(.., text)| say!(debugger, "{}", Style::Plain.of(text)));
     }
     if category != Category::Types && !query.described_only && query.type_pattern.is_empty() {
@@ -139,7 +154,11 @@ fn main_name(debugger: &mut Debugger, _: &str) -> Result {
     Ok(say!(
         debugger,
         "{}",
-        debugger.program().main_function().ok_or_else(|| error!("There is no function \"main\"."))?.name()
+        debugger
+            .program()
+            .main_function()
+            .ok_or_else(|| error!("There is no function \"main\"."))?
+            .name()
     ))
 }
 
@@ -152,13 +171,26 @@ fn source(debugger: &mut Debugger, _: &str) -> Result {
     say!(debugger, "Compilation directory is {}", Style::File.of(file.compilation_directory()));
     if let Ok(text) = debugger.sources.text(file) {
         say!(debugger, "Located in {}", Style::File.of(text.path.display()));
-        say!(debugger, "Contains {} line{}.", text.lines.len(), if text.lines.len() == 1 { "" } else { "s" });
+        say!(
+            debugger,
+            "Contains {} line{}.",
+            text.lines.len(),
+            if text.lines.len() == 1 { "" } else { "s" }
+        );
     }
     if let Some(unit) = debugger.program().unit_of(file) {
         say!(debugger, "Source language is {}.", unit.language.name());
-        say!(debugger, "Producer is {}.", Style::Plain.of(unit.producer.as_deref().unwrap_or("unknown")));
+        say!(
+            debugger,
+            "Producer is {}.",
+            Style::Plain.of(unit.producer.as_deref().unwrap_or("unknown"))
+        );
         say!(debugger, "Compiled with DWARF {} debugging format.", unit.dwarf_version);
-        say!(debugger, "{} preprocessor macro info.", if unit.has_macros { "Includes" } else { "Does not include" });
+        say!(
+            debugger,
+            "{} preprocessor macro info.",
+            if unit.has_macros { "Includes" } else { "Does not include" }
+        );
     }
     Ok(())
 }
@@ -179,9 +211,18 @@ fn sources(debugger: &mut Debugger, text: &str) -> Result {
             };
             pattern.is_match(&part.unwrap_or_default().to_string_lossy())
         });
-        let names: Vec<String> = matching.map(|path| Style::File.of(path.display()).to_string()).collect();
+        let names: Vec<String> =
+            matching.map(|path| Style::File.of(path.display()).to_string()).collect();
         say!(debugger, "{}:", Style::File.of(loaded.module.name()));
-        out!(debugger, "{}", if loaded.module.has_debug_info() { "" } else { "(Objfile has no debug information.)\n" });
+        out!(
+            debugger,
+            "{}",
+            if loaded.module.has_debug_info() {
+                ""
+            } else {
+                "(Objfile has no debug information.)\n"
+            }
+        );
         say!(debugger, "\n{}{}", names.join(", "), if names.is_empty() { "" } else { "\n" });
     }
     Ok(())

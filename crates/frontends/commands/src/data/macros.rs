@@ -9,25 +9,39 @@ use wb_symbols::Macro;
 pub fn register(table: &mut Table) {
     table.class = Class::Data;
     table.group("macro", "Expand and define preprocessor macros.");
-    table.add("macro expand", expand, "Show an expression with its macros expanded.\nUsage: macro expand EXPRESSION");
+    table.add(
+        "macro expand",
+        expand,
+        "Show an expression with its macros expanded.\nUsage: macro expand EXPRESSION",
+    );
     table.add(
         "macro define",
         define,
         "Define a macro for use in expressions.\nUsage: macro define NAME[(PARAMETERS)] [BODY]",
     );
-    table.add("macro undef", undefine, "Remove a macro that `macro define` made.\nUsage: macro undef NAME");
+    table.add(
+        "macro undef",
+        undefine,
+        "Remove a macro that `macro define` made.\nUsage: macro undef NAME",
+    );
     table.add("macro list", list, "List the macros that `macro define` made.");
     table.add(
         "info macro",
         describe,
         "Show a macro's definition, or with -all each in this unit.\nUsage: info macro [-all] [--] NAME",
     );
-    table.add("info macros", list_visible, "List the macros in force at a place.\nUsage: info macros [LOCATION]");
+    table.add(
+        "info macros",
+        list_visible,
+        "List the macros in force at a place.\nUsage: info macros [LOCATION]",
+    );
 }
 
 fn expand(debugger: &mut Debugger, text: &str) -> Result {
     if text.is_empty() {
-        bail!("You must follow the `macro expand' command with the expression you\nwant to expand.");
+        bail!(
+            "You must follow the `macro expand' command with the expression you\nwant to expand."
+        );
     }
     let expansion = debugger.evaluating(|context| expand_macros(text, &visible_macros(context)))?;
     say!(debugger, "expands to: {}", Style::Plain.of(expansion.text));
@@ -35,8 +49,8 @@ fn expand(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn define(debugger: &mut Debugger, text: &str) -> Result {
-    let defined =
-        Macro::parse(text).ok_or_else(|| error!("usage: macro define NAME[(ARGUMENT-LIST)] [REPLACEMENT-LIST]"))?;
+    let defined = Macro::parse(text)
+        .ok_or_else(|| error!("usage: macro define NAME[(ARGUMENT-LIST)] [REPLACEMENT-LIST]"))?;
     debugger.engine.values.store.macros.borrow_mut().insert(defined.name.clone(), defined);
     Ok(())
 }
@@ -61,7 +75,10 @@ fn list_visible(debugger: &mut Debugger, location: &str) -> Result {
     let mut scope = debugger.evaluating(|context| Ok(context.scope()))?;
     if !location.is_empty() {
         let (spec, _) = debugger.parse_location(location)?;
-        let found = debugger.engine.resolve_location(debugger.scope, &spec).map_err(wb_engine::Error::from)?;
+        let found = debugger
+            .engine
+            .resolve_location(debugger.scope, &spec)
+            .map_err(wb_engine::Error::from)?;
         scope = found.first().map_or(scope, |found| debugger.program().scope_at(found.address));
     }
     let macros: std::collections::BTreeMap<String, Macro> = scope.macros().into_iter().collect();
@@ -74,7 +91,9 @@ fn list_visible(debugger: &mut Debugger, location: &str) -> Result {
 fn describe(debugger: &mut Debugger, text: &str) -> Result {
     let (flags, name) = crate::arguments::take_flags(text, &["-all"]);
     if name.starts_with('-') && !text.contains("-- ") {
-        bail!("Unrecognized option '{name}' to info macro command.  Try \"help info macro\" for details.");
+        bail!(
+            "Unrecognized option '{name}' to info macro command.  Try \"help info macro\" for details."
+        );
     }
     if name.is_empty() {
         bail!(
@@ -85,10 +104,11 @@ fn describe(debugger: &mut Debugger, text: &str) -> Result {
         let all = debugger.evaluating(|context| Ok(context.scope().macro_definitions(name)))?;
         return Ok(all.iter().for_each(|found| show_definition(debugger, found)));
     }
-    let Some(found) = debugger.evaluating(|context| Ok(visible_macros(context).remove(name)))? else {
-        let place = debugger
-            .current_position()
-            .map_or("<user-defined>:-1".into(), |at| format!("{}:{}", at.file.path().display(), at.line));
+    let Some(found) = debugger.evaluating(|context| Ok(visible_macros(context).remove(name)))?
+    else {
+        let place = debugger.current_position().map_or("<user-defined>:-1".into(), |at| {
+            format!("{}:{}", at.file.path().display(), at.line)
+        });
         say!(
             debugger,
             "The symbol `{name}' has no definition as a C/C++ preprocessor macro\nat {}",
@@ -102,10 +122,17 @@ fn describe(debugger: &mut Debugger, text: &str) -> Result {
 fn show_definition(debugger: &Debugger, found: &Macro) {
     for (index, position) in found.origin.iter().enumerate() {
         let lead = if index == 0 { "Defined" } else { "  included" };
-        say!(debugger, "{lead} at {}:{}", Style::File.of(position.file.path().display()), position.line);
+        say!(
+            debugger,
+            "{lead} at {}:{}",
+            Style::File.of(position.file.path().display()),
+            position.line
+        );
     }
     match found.origin.first() {
-        Some(position) if position.line == 0 => say!(debugger, "-D{}={}", found.name, Style::Plain.of(&found.body)),
+        Some(position) if position.line == 0 => {
+            say!(debugger, "-D{}={}", found.name, Style::Plain.of(&found.body))
+        }
         _ => say!(debugger, "#define {}", Style::Plain.of(found)),
     }
 }

@@ -25,26 +25,60 @@ pub fn register(table: &mut Table) {
         .complete(Complete::Expression);
     table.group("dump", "Write memory or a value to a file, as raw bytes.");
     table.group("append", "Add memory or a value to the end of a file, as raw bytes.");
-    let memory = "Write a range of memory to a file.\nUsage: dump|append [binary] memory FILE START END";
-    let value = "Write the bytes of a value to a file.\nUsage: dump|append [binary] value FILE EXPRESSION";
+    let memory =
+        "Write a range of memory to a file.\nUsage: dump|append [binary] memory FILE START END";
+    let value =
+        "Write the bytes of a value to a file.\nUsage: dump|append [binary] value FILE EXPRESSION";
     table
-        .add("dump memory", |debugger, text| save_memory(debugger, text, false, Encoding::Binary), memory)
+        .add(
+            "dump memory",
+            |debugger, text| save_memory(debugger, text, false, Encoding::Binary),
+            memory,
+        )
         .alias(&["dump binary memory"]);
     table
-        .add("dump value", |debugger, text| save_value(debugger, text, false, Encoding::Binary), value)
+        .add(
+            "dump value",
+            |debugger, text| save_value(debugger, text, false, Encoding::Binary),
+            value,
+        )
         .alias(&["dump binary value"]);
     table
-        .add("append memory", |debugger, text| save_memory(debugger, text, true, Encoding::Binary), memory)
+        .add(
+            "append memory",
+            |debugger, text| save_memory(debugger, text, true, Encoding::Binary),
+            memory,
+        )
         .alias(&["append binary memory"]);
     table
-        .add("append value", |debugger, text| save_value(debugger, text, true, Encoding::Binary), value)
+        .add(
+            "append value",
+            |debugger, text| save_value(debugger, text, true, Encoding::Binary),
+            value,
+        )
         .alias(&["append binary value"]);
     table.group("dump ihex", "Write memory or a value to a file, in Intel's hex format.");
-    table.add("dump ihex memory", |it, text| save_memory(it, text, false, Encoding::Intel), "Like \"dump memory\".");
-    table.add("dump ihex value", |it, text| save_value(it, text, false, Encoding::Intel), "Like \"dump value\".");
+    table.add(
+        "dump ihex memory",
+        |it, text| save_memory(it, text, false, Encoding::Intel),
+        "Like \"dump memory\".",
+    );
+    table.add(
+        "dump ihex value",
+        |it, text| save_value(it, text, false, Encoding::Intel),
+        "Like \"dump value\".",
+    );
     table.group("dump srec", "Write memory or a value to a file, as S-records.");
-    table.add("dump srec memory", |it, text| save_memory(it, text, false, Encoding::Motorola), "Like \"dump memory\".");
-    table.add("dump srec value", |it, text| save_value(it, text, false, Encoding::Motorola), "Like \"dump value\".");
+    table.add(
+        "dump srec memory",
+        |it, text| save_memory(it, text, false, Encoding::Motorola),
+        "Like \"dump memory\".",
+    );
+    table.add(
+        "dump srec value",
+        |it, text| save_value(it, text, false, Encoding::Motorola),
+        "Like \"dump value\".",
+    );
     table
         .add(
             "restore",
@@ -70,7 +104,8 @@ impl Debugger {
 
     /// Takes an expression and the comma after it off `text`.
     fn next_value(&mut self, text: &mut &str) -> Result<Value> {
-        let (expression, rest) = self.evaluating(|context| Expression::parse_argument(text, context))?;
+        let (expression, rest) =
+            self.evaluating(|context| Expression::parse_argument(text, context))?;
         *text = rest.strip_prefix(',').unwrap_or(rest).trim_start();
         self.evaluating(|context| expression.evaluate(context))
     }
@@ -96,9 +131,13 @@ fn find(debugger: &mut Debugger, mut text: &str) -> Result {
     let start = debugger.next_value(&mut text)?;
     let is_length = text.starts_with('+');
     let end = debugger.next_value(&mut text)?;
-    let (start, end) =
-        debugger.evaluating(|context| Ok((start.to_address(context)?, end.to_address(context)?.offset)))?;
-    let length = if is_length { Some(end) } else { end.checked_sub(start.offset).map(|last| last.wrapping_add(1)) };
+    let (start, end) = debugger
+        .evaluating(|context| Ok((start.to_address(context)?, end.to_address(context)?.offset)))?;
+    let length = if is_length {
+        Some(end)
+    } else {
+        end.checked_sub(start.offset).map(|last| last.wrapping_add(1))
+    };
     let length = match length.ok_or_else(|| error!("Invalid search space, end precedes start."))? {
         0 if is_length => {
             say!(debugger, "Empty search range.");
@@ -111,9 +150,11 @@ fn find(debugger: &mut Debugger, mut text: &str) -> Result {
     let mut pattern = Vec::new();
     while !text.is_empty() {
         let value = debugger.next_value(&mut text)?;
-        pattern.extend(debugger.evaluating(|context| match options.size.and_then(|size| "bhwg".find(size)) {
-            Some(power) => Ok(value.to_integer(context)?.to_le_bytes()[..1 << power].to_vec()),
-            None => Ok(value.bytes(context)?.to_vec()),
+        pattern.extend(debugger.evaluating(|context| {
+            match options.size.and_then(|size| "bhwg".find(size)) {
+                Some(power) => Ok(value.to_integer(context)?.to_le_bytes()[..1 << power].to_vec()),
+                None => Ok(value.bytes(context)?.to_vec()),
+            }
         })?);
     }
     if pattern.is_empty() {
@@ -131,16 +172,28 @@ fn find(debugger: &mut Debugger, mut text: &str) -> Result {
     Ok(())
 }
 
-fn search(debugger: &mut Debugger, start: Address, length: u64, pattern: &[u8], most: i64) -> Result<i64> {
+fn search(
+    debugger: &mut Debugger,
+    start: Address,
+    length: u64,
+    pattern: &[u8],
+    most: i64,
+) -> Result<i64> {
     let mut found = 0;
     for offset in (0..length).step_by(CHUNK as usize) {
-        let (at, size) = (start.plus(offset), (length - offset).min(CHUNK + pattern.len() as u64 - 1));
+        let (at, size) =
+            (start.plus(offset), (length - offset).min(CHUNK + pattern.len() as u64 - 1));
         debugger.check_interrupt()?;
         let Ok(bytes) = debugger.read_bytes(at, size) else {
-            warning!(debugger, "Unable to access {size} bytes of target memory at {at}, halting search.");
+            warning!(
+                debugger,
+                "Unable to access {size} bytes of target memory at {at}, halting search."
+            );
             break;
         };
-        for (index, _) in bytes.windows(pattern.len()).enumerate().filter(|(_, window)| *window == pattern) {
+        for (index, _) in
+            bytes.windows(pattern.len()).enumerate().filter(|(_, window)| *window == pattern)
+        {
             let address = at.plus(index as u64);
             let shown = debugger.evaluating(|context| Ok(format_address(address, context)))?;
             say!(debugger, "{shown}");
@@ -157,7 +210,12 @@ fn search(debugger: &mut Debugger, start: Address, length: u64, pattern: &[u8], 
 /// The bytes are gathered first, so that a failure leaves the file as it was.
 fn save(name: &str, bytes: &[u8], append: bool) -> Result {
     let path = expand_home(name);
-    let file = std::fs::File::options().create(true).write(true).append(append).truncate(!append).open(&path);
+    let file = std::fs::File::options()
+        .create(true)
+        .write(true)
+        .append(append)
+        .truncate(!append)
+        .open(&path);
     file.and_then(|mut file| file.write_all(bytes)).map_err(|error| file_error(&path, &error))
 }
 
@@ -165,13 +223,17 @@ fn save_memory(debugger: &mut Debugger, text: &str, append: bool, encoding: Enco
     let (name, range) = next_word(text);
     let (start, end) = next_word(range);
     if let Some((_, missing)) =
-        [(name, "filename"), (start, "start address"), (end, "stop address")].iter().find(|(word, _)| word.is_empty())
+        [(name, "filename"), (start, "start address"), (end, "stop address")]
+            .iter()
+            .find(|(word, _)| word.is_empty())
     {
         bail!("Missing {missing}.");
     }
     let (start, end) = (debugger.address_of(start)?, debugger.address_of(end)?);
-    let length =
-        end.offset.checked_sub(start.offset).ok_or_else(|| error!("Invalid memory address range (start >= end)."))?;
+    let length = end
+        .offset
+        .checked_sub(start.offset)
+        .ok_or_else(|| error!("Invalid memory address range (start >= end)."))?;
     let mut bytes = Vec::new();
     for offset in (0..length).step_by(CHUNK as usize) {
         bytes.extend(debugger.read_bytes(start.plus(offset), (length - offset).min(CHUNK))?);
@@ -189,29 +251,51 @@ fn save_value(debugger: &mut Debugger, text: &str, append: bool, encoding: Encod
     }
     let value = debugger.evaluating(|context| evaluate(expression, context))?;
     let bytes = debugger.evaluating(|context| Ok(value.bytes(context)?.to_vec()))?;
-    save(name, &hex_files::encode(encoding, value.address().unwrap_or_default().offset, bytes)?, append)
+    save(
+        name,
+        &hex_files::encode(encoding, value.address().unwrap_or_default().offset, bytes)?,
+        append,
+    )
 }
 
 fn restore(debugger: &mut Debugger, text: &str) -> Result {
     let (name, rest) = next_word(text);
-    let (is_binary, numbers) = rest.strip_prefix("binary").map_or((false, rest), |numbers| (true, numbers));
+    let (is_binary, numbers) =
+        rest.strip_prefix("binary").map_or((false, rest), |numbers| (true, numbers));
     let path = expand_home(name);
-    let bytes = std::fs::read(&path).map_err(|error| error!("Failed to open {}", file_error(&path, &error)))?;
-    let runs = if is_binary { Some(vec![(0, bytes)]) } else { hex_files::decode(&String::from_utf8_lossy(&bytes)) };
-    let runs =
-        runs.ok_or_else(|| error!("{name} is not a sound file of hex records; for raw bytes, add \"binary\"."))?;
-    let numbers = numbers.split_whitespace().map(|number| debugger.address_of(number)).collect::<Result<Vec<_>>>()?;
-    let (start, end) = (numbers.get(1).map_or(0, |it| it.offset), numbers.get(2).map_or(u64::MAX, |it| it.offset));
+    let bytes = std::fs::read(&path)
+        .map_err(|error| error!("Failed to open {}", file_error(&path, &error)))?;
+    let runs = if is_binary {
+        Some(vec![(0, bytes)])
+    } else {
+        hex_files::decode(&String::from_utf8_lossy(&bytes))
+    };
+    let runs = runs.ok_or_else(|| {
+        error!("{name} is not a sound file of hex records; for raw bytes, add \"binary\".")
+    })?;
+    let numbers = numbers
+        .split_whitespace()
+        .map(|number| debugger.address_of(number))
+        .collect::<Result<Vec<_>>>()?;
+    let (start, end) =
+        (numbers.get(1).map_or(0, |it| it.offset), numbers.get(2).map_or(u64::MAX, |it| it.offset));
     if start >= end {
         bail!("Start must be less than end.");
     }
     for (from, bytes) in runs {
-        let [first, last] = [start, end].map(|bound| bound.saturating_sub(from).min(bytes.len() as u64));
-        let (address, part) =
-            (numbers.first().copied().unwrap_or_default().plus(from + first), &bytes[first as usize..last as usize]);
+        let [first, last] =
+            [start, end].map(|bound| bound.saturating_sub(from).min(bytes.len() as u64));
+        let (address, part) = (
+            numbers.first().copied().unwrap_or_default().plus(from + first),
+            &bytes[first as usize..last as usize],
+        );
         if !part.is_empty() {
             let what = if is_binary { "binary file" } else { "a section of" };
-            say!(debugger, "Restoring {what} {name} into memory ({address} to {})", address.plus(part.len() as u64));
+            say!(
+                debugger,
+                "Restoring {what} {name} into memory ({address} to {})",
+                address.plus(part.len() as u64)
+            );
             debugger.evaluating(|context| Ok(context.machine().write_memory(address, part)?))?;
         }
     }

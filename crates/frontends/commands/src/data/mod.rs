@@ -63,8 +63,12 @@ pub fn register(table: &mut Table) {
 }
 
 impl Debugger {
-    /// Runs `work` in the selected frame. Warnings, and what happened during a call, are shown before its result.
-    fn evaluating<T>(&mut self, work: impl FnOnce(&mut Evaluation) -> wb_expr::Result<T>) -> Result<T> {
+    /// Runs `work` in the selected frame. Warnings, and what happened during a call, are shown
+    /// before its result.
+    fn evaluating<T>(
+        &mut self,
+        work: impl FnOnce(&mut Evaluation) -> wb_expr::Result<T>,
+    ) -> Result<T> {
         let result = work(&mut self.engine.evaluation(self.scope));
         self.show_events();
         Ok(result?)

@@ -67,10 +67,20 @@ pub fn register(table: &mut Table) {
         show_values,
         "List ten values of the history: the last, or those around a number.\nUsage: show values [NUMBER | +]",
     );
-    table.add("show convenience", show_convenience, "List the convenience variables.").alias(&["show conv"]);
+    table
+        .add("show convenience", show_convenience, "List the convenience variables.")
+        .alias(&["show conv"]);
     table.class = Class::Support;
-    table.add("echo", echo, "Write text, with C's backslash escapes and no line end of its own.\nUsage: echo TEXT");
-    table.add("eval", eval, "Run the command that printf would write.\nUsage: eval \"FORMAT\", EXPRESSION...");
+    table.add(
+        "echo",
+        echo,
+        "Write text, with C's backslash escapes and no line end of its own.\nUsage: echo TEXT",
+    );
+    table.add(
+        "eval",
+        eval,
+        "Run the command that printf would write.\nUsage: eval \"FORMAT\", EXPRESSION...",
+    );
 }
 
 impl Debugger {
@@ -83,18 +93,30 @@ impl Debugger {
     }
 
     /// Takes `/FORMAT` off an expression, and returns its letter and whether it is raw.
-    fn print_format<'a>(&mut self, text: &'a str, command: &str) -> Result<(Option<char>, bool, &'a str)> {
+    fn print_format<'a>(
+        &mut self,
+        text: &'a str,
+        command: &str,
+    ) -> Result<(Option<char>, bool, &'a str)> {
         let (format, rest) = Format::parse(text)?;
         match format {
-            Format { size: Some(_), .. } => bail!("Size letters are meaningless in \"{command}\" command."),
+            Format { size: Some(_), .. } => {
+                bail!("Size letters are meaningless in \"{command}\" command.")
+            }
             Format { count: Some(count), .. } if count != 1 => {
                 bail!("Item count other than 1 is meaningless in \"{command}\" command.")
             }
-            Format { letter: Some('i'), .. } => bail!("Format letter \"i\" is meaningless in \"{command}\" command."),
+            Format { letter: Some('i'), .. } => {
+                bail!("Format letter \"i\" is meaningless in \"{command}\" command.")
+            }
             Format { letter: Some(_), .. } => self.data.last_print_format = format.letter,
             _ => {}
         }
-        Ok((if text.starts_with('/') { self.data.last_print_format } else { None }, format.raw, rest))
+        Ok((
+            if text.starts_with('/') { self.data.last_print_format } else { None },
+            format.raw,
+            rest,
+        ))
     }
 }
 
@@ -113,7 +135,8 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
     (options.format, options.raw_values) = (format, options.raw_values || raw);
     let shown = debugger.evaluating(|context| {
         context.options = options;
-        let value = if text.is_empty() { context.store().history(0)? } else { evaluate(text, context)? };
+        let value =
+            if text.is_empty() { context.store().history(0)? } else { evaluate(text, context)? };
         if value.is_void() && !shows_void {
             return Ok(None);
         }
@@ -130,7 +153,8 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
 fn output(debugger: &mut Debugger, text: &str) -> Result {
     let (format, raw, text) = debugger.print_format(text, "output")?;
     let shown = debugger.evaluating(|context| {
-        (context.options.format, context.options.raw_values) = (format, context.options.raw_values || raw);
+        (context.options.format, context.options.raw_values) =
+            (format, context.options.raw_values || raw);
         format_value(&evaluate(text, context)?, context)
     })?;
     show_value(debugger, &shown);
@@ -147,12 +171,18 @@ fn eval(debugger: &mut Debugger, text: &str) -> Result {
     let command = debugger.evaluating(|context| format_printf(text, context))?;
     let command = debugger.substitute_arguments(&command)?;
     // The spaces around a command are dropped, but the line end that `echo` is given is meant.
-    debugger.execute(&if command.starts_with("echo ") { command.replace('\n', "\\n") } else { command })
+    debugger.execute(&if command.starts_with("echo ") {
+        command.replace('\n', "\\n")
+    } else {
+        command
+    })
 }
 
 fn echo(debugger: &mut Debugger, text: &str) -> Result {
-    // A final backslash keeps the spaces before it; one before a space has lost that space to trimming.
-    let kept_space = if text.ends_with('\\') && debugger.scripts.current_line.ends_with(' ') { " " } else { "" };
+    // A final backslash keeps the spaces before it; one before a space has lost that space to
+    // trimming.
+    let kept_space =
+        if text.ends_with('\\') && debugger.scripts.current_line.ends_with(' ') { " " } else { "" };
     out!(debugger, "{}", wb_expr::parse_escapes(&format!("{text}{kept_space}"))?);
     Ok(())
 }
@@ -191,7 +221,8 @@ fn show_values(debugger: &mut Debugger, text: &str) -> Result {
     }
     .clamp(1, length + 1);
     for number in first..(first + 10).min(length + 1) {
-        let shown = debugger.evaluating(|context| Ok(text_of(&context.store().history(number)?, context)))?;
+        let shown = debugger
+            .evaluating(|context| Ok(text_of(&context.store().history(number)?, context)))?;
         show_value(debugger, &format!("${number} = {shown}\n"));
     }
     debugger.data.next_history_value = first + 10;
@@ -205,7 +236,9 @@ fn show_convenience(debugger: &mut Debugger, _: &str) -> Result {
             .iter()
             .filter_map(|name| Some((name.to_string(), context.computed_variable(name)?)));
         let all = context.store().variables().into_iter().rev().chain(computed);
-        Ok(all.map(|(name, value)| format!("${name} = {}\n", text_of(&value, context))).collect::<String>())
+        Ok(all
+            .map(|(name, value)| format!("${name} = {}\n", text_of(&value, context)))
+            .collect::<String>())
     })?;
     show_value(debugger, &listed);
     Ok(())

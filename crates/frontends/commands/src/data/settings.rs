@@ -56,7 +56,9 @@ macro_rules! count {
 pub fn register(table: &mut Table) {
     table.class = Class::Data;
     table.group("set print", "Change how values and events are shown.").alias(&["set p", "set pr"]);
-    table.group("show print", "Show how values and events are shown.").alias(&["show p", "show pr"]);
+    table
+        .group("show print", "Show how values and events are shown.")
+        .alias(&["show p", "show pr"]);
     register_layout(table);
     register_limits(table);
     register_language(table);
@@ -244,8 +246,11 @@ fn register_limits(table: &mut Table) {
             get: |it| options(it).characters.map_or("elements".into(), limit_text),
             set: |it, text| {
                 let follows = !text.is_empty() && "elements".starts_with(text);
-                options(it).characters =
-                    if follows { None } else { Some(parse_count(it, text)?.filter(|&count| count > 0)) };
+                options(it).characters = if follows {
+                    None
+                } else {
+                    Some(parse_count(it, text)?.filter(|&count| count > 0))
+                };
                 Ok(())
             },
         },
@@ -295,7 +300,8 @@ fn set_max_value_size(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn show_max_value_size(debugger: &mut Debugger, _: &str) -> Result {
-    let size = options(debugger).max_value_size.map_or("unlimited".into(), |size| format!("{size} bytes"));
+    let size =
+        options(debugger).max_value_size.map_or("unlimited".into(), |size| format!("{size} bytes"));
     say!(debugger, "Maximum value size is {size}.");
     Ok(())
 }
@@ -327,8 +333,10 @@ fn set_radix(debugger: &mut Debugger, text: &str, which: &str) -> Result {
         bail!("Nonsense input radix \"decimal {radix}\"; input radix unchanged.");
     }
     let (radix, options) = (radix as u32, options(debugger));
-    (options.input_radix, options.output_radix) =
-        (if input { radix } else { options.input_radix }, if output { radix } else { options.output_radix });
+    (options.input_radix, options.output_radix) = (
+        if input { radix } else { options.input_radix },
+        if output { radix } else { options.output_radix },
+    );
     if debugger.is_typed() {
         say!(debugger, "{which} now set to {}.", radix_text(radix));
     }
@@ -340,7 +348,12 @@ fn show_radix(debugger: &mut Debugger, _: &str) -> Result {
     match input == output {
         true => say!(debugger, "Input and output radices set to {}.", radix_text(input)),
         false => {
-            say!(debugger, "Input radix set to {}.\nOutput radix set to {}.", radix_text(input), radix_text(output))
+            say!(
+                debugger,
+                "Input radix set to {}.\nOutput radix set to {}.",
+                radix_text(input),
+                radix_text(output)
+            )
         }
     }
     Ok(())
@@ -366,7 +379,9 @@ fn set_language(debugger: &mut Debugger, index: usize) -> Result {
 fn show_language(debugger: &mut Debugger, _: &str) -> Result {
     let current = debugger.evaluating(|context| Ok(wb_expr::Context::language(context)))?;
     match options(debugger).language {
-        None => say!(debugger, "The current source language is \"auto; currently {}\".", current.name()),
+        None => {
+            say!(debugger, "The current source language is \"auto; currently {}\".", current.name())
+        }
         Some(_) => say!(debugger, "The current source language is \"{}\".", debugger.data.language),
     }
     Ok(())
@@ -444,7 +459,11 @@ fn register_language(table: &mut Table) {
         "The target character set is \"{}\".",
         "the encoding of the program's strings: UTF-8 or ASCII.",
     );
-    table.add_alias("set charset", table.exactly("set target-charset").unwrap_or(crate::table::ROOT), "");
+    table.add_alias(
+        "set charset",
+        table.exactly("set target-charset").unwrap_or(crate::table::ROOT),
+        "",
+    );
     table.class = Class::Files;
     table.setting(
         "debuginfod enabled",
@@ -501,7 +520,10 @@ impl Debugger {
         }
         for id in self.table.descendants(crate::table::ROOT) {
             if let crate::table::Action::Set(setting) = self.table[id].action.clone() {
-                let (name, value) = (self.table[id].name.trim_start_matches("set ").to_owned(), setting.value(self));
+                let (name, value) = (
+                    self.table[id].name.trim_start_matches("set ").to_owned(),
+                    setting.value(self),
+                );
                 self.engine.values.settings.insert(name, value);
             }
         }

@@ -11,13 +11,25 @@ use wb_target::Address;
 pub fn register(table: &mut Table) {
     table.class = Class::Status;
     table
-        .add("info line", line, "Show the addresses of a source line's code.\nUsage: info line [LOCATION]")
+        .add(
+            "info line",
+            line,
+            "Show the addresses of a source line's code.\nUsage: info line [LOCATION]",
+        )
         .complete(Complete::Location);
     table
-        .add("info symbol", symbol, "Name the symbol that an address is in.\nUsage: info symbol ADDRESS")
+        .add(
+            "info symbol",
+            symbol,
+            "Name the symbol that an address is in.\nUsage: info symbol ADDRESS",
+        )
         .complete(Complete::Expression);
     table
-        .add("info address", address, "Say where a variable or function is kept.\nUsage: info address NAME")
+        .add(
+            "info address",
+            address,
+            "Say where a variable or function is kept.\nUsage: info address NAME",
+        )
         .complete(Complete::Expression);
     table
         .add(
@@ -32,12 +44,20 @@ pub fn register(table: &mut Table) {
         line_table,
         "List the line tables of the files whose names match.\nUsage: maintenance info line-table [REGEXP]",
     );
-    table.add("demangle", demangle, "Turn a mangled C++ name into the one in the source.\nUsage: demangle NAME");
+    table.add(
+        "demangle",
+        demangle,
+        "Turn a mangled C++ name into the one in the source.\nUsage: demangle NAME",
+    );
 }
 
 impl Debugger {
     fn code_address(&self, address: u64) -> String {
-        format!("{}{}", Style::Address.of(format!("{address:#x}")), symbolic(self.program(), address))
+        format!(
+            "{}{}",
+            Style::Address.of(format!("{address:#x}")),
+            symbolic(self.program(), address)
+        )
     }
 
     fn describe_line(&mut self, asked: u32, info: &LineInfo) {
@@ -58,7 +78,11 @@ fn line(debugger: &mut Debugger, text: &str) -> Result {
         match debugger.program().line_at(address) {
             Some(info) => debugger.describe_line(info.line, &info),
             None => {
-                say!(debugger, "No line number information available for address {}", debugger.code_address(address))
+                say!(
+                    debugger,
+                    "No line number information available for address {}",
+                    debugger.code_address(address)
+                )
             }
         }
         return Ok(());
@@ -67,17 +91,28 @@ fn line(debugger: &mut Debugger, text: &str) -> Result {
     for target in targets {
         let lines: Vec<LineInfo> = match (target.entry, &target.position) {
             (Some(entry), _) => debugger.program().line_at(entry).into_iter().collect(),
-            (None, Some(position)) => {
-                debugger.program().code_of_line(position).into_iter().map(|(_, info)| info).collect()
-            }
+            (None, Some(position)) => debugger
+                .program()
+                .code_of_line(position)
+                .into_iter()
+                .map(|(_, info)| info)
+                .collect(),
             (None, None) => Vec::new(),
         };
-        let asked = target.position.as_ref().filter(|_| target.entry.is_none()).map(|position| position.line);
+        let asked = target
+            .position
+            .as_ref()
+            .filter(|_| target.entry.is_none())
+            .map(|position| position.line);
         lines.iter().for_each(|info| debugger.describe_line(asked.unwrap_or(info.line), info));
         match (&target.position, target.entry) {
             _ if !lines.is_empty() => {}
             (Some(SourcePosition { file, line }), _) => {
-                say!(debugger, "Line number {line} is out of range for \"{}\".", Style::File.of(file.name()))
+                say!(
+                    debugger,
+                    "Line number {line} is out of range for \"{}\".",
+                    Style::File.of(file.name())
+                )
             }
             (None, entry) => say!(
                 debugger,
@@ -85,7 +120,8 @@ fn line(debugger: &mut Debugger, text: &str) -> Result {
                 debugger.code_address(entry.unwrap_or(0))
             ),
         }
-        if let Some(SourcePosition { file, line }) = target.position.filter(|_| debugger.is_typed()) {
+        if let Some(SourcePosition { file, line }) = target.position.filter(|_| debugger.is_typed())
+        {
             debugger.scripts.repeat = format!("info line '{}':{}", file.path().display(), line + 1);
         }
     }
@@ -96,12 +132,21 @@ fn line_table(debugger: &mut Debugger, text: &str) -> Result {
     let pattern = crate::arguments::basic_regex(text)?;
     for module in debugger.program().modules() {
         for (file, rows) in module.line_tables(|file| pattern.is_match(file.name())) {
-            say!(debugger, "objfile: {}\nsymtab: {}", module.module.name(), Style::File.of(file.name()));
+            say!(
+                debugger,
+                "objfile: {}\nsymtab: {}",
+                module.module.name(),
+                Style::File.of(file.name())
+            );
             say!(debugger, "INDEX  LINE   REL-ADDRESS        UNREL-ADDRESS      IS-STMT");
             for (index, row) in rows.iter().filter(|row| row.file == file).enumerate() {
                 let line = if row.line == 0 { "END".to_owned() } else { row.line.to_string() };
                 let (address, flag) = (row.range.start, if row.is_statement { "Y" } else { "" });
-                say!(debugger, "{index:<6} {line:<6} {address:#018x} {:#018x} {flag}", module.to_file(address));
+                say!(
+                    debugger,
+                    "{index:<6} {line:<6} {address:#018x} {:#018x} {flag}",
+                    module.to_file(address)
+                );
             }
         }
     }
@@ -118,10 +163,18 @@ fn symbol(debugger: &mut Debugger, text: &str) -> Result {
         say!(debugger, "No symbol matches {text}.");
         return Ok(());
     };
-    let offset = if address == symbol.address { String::new() } else { format!(" + {}", address - symbol.address) };
+    let offset = if address == symbol.address {
+        String::new()
+    } else {
+        format!(" + {}", address - symbol.address)
+    };
     let place = match program.section_at(address) {
-        Some((module, section)) if Some(module) == program.executable() => format!("section {}", section.name),
-        Some((module, section)) => format!("section {} of {}", section.name, Style::File.of(module.module.name())),
+        Some((module, section)) if Some(module) == program.executable() => {
+            format!("section {}", section.name)
+        }
+        Some((module, section)) => {
+            format!("section {} of {}", section.name, Style::File.of(module.module.name()))
+        }
         // NVIDIA's driver places each variable by itself.
         None => "device memory".into(),
     };
@@ -136,12 +189,21 @@ fn address(debugger: &mut Debugger, name: &str) -> Result {
     let context = debugger.engine.evaluation(debugger.scope);
     let (scope, name) = (context.scope(), name.trim_matches('\''));
     let local = scope.local(name, Domain::Ordinary);
-    let is_member =
-        scope.class().is_some_and(|class| class.fields().iter().any(|field| field.name == name && !field.is_static));
-    let said = match local.clone().or_else(|| scope.global(name, Domain::Ordinary)).or_else(|| scope.symbol(name)) {
-        _ if local.is_none() && is_member => "a field of the local class variable `this'".to_owned(),
+    let is_member = scope.class().is_some_and(|class| {
+        class.fields().iter().any(|field| field.name == name && !field.is_static)
+    });
+    let said = match local
+        .clone()
+        .or_else(|| scope.global(name, Domain::Ordinary))
+        .or_else(|| scope.symbol(name))
+    {
+        _ if local.is_none() && is_member => {
+            "a field of the local class variable `this'".to_owned()
+        }
         Some(Entity::Variable(variable)) => variable.describe_location(context.program()),
-        Some(Entity::Functions(functions)) => format!("a function at address {:#x}", functions[0].entry()),
+        Some(Entity::Functions(functions)) => {
+            format!("a function at address {:#x}", functions[0].entry())
+        }
         Some(Entity::Constant(..)) => "constant".to_owned(),
         Some(Entity::Ambiguous(names)) => format!("ambiguous between {}", names.join(" and ")),
         Some(Entity::Type(_) | Entity::Namespace(_)) => "a typedef".to_owned(),
@@ -152,7 +214,9 @@ fn address(debugger: &mut Debugger, name: &str) -> Result {
                 module.module.name()
             )
         }
-        Some(Entity::Symbol(_, symbol)) => format!("at {:#x} in a file compiled without debugging", symbol.address),
+        Some(Entity::Symbol(_, symbol)) => {
+            format!("at {:#x} in a file compiled without debugging", symbol.address)
+        }
         None => bail!("No symbol \"{name}\" in current context."),
     };
     drop(context);
@@ -165,10 +229,16 @@ fn scope(debugger: &mut Debugger, text: &str) -> Result {
         bail!("requires an argument (function, line or *addr) to define a scope");
     }
     let (spec, _) = debugger.engine.parse_location(debugger.scope, text)?;
-    let spec = debugger.engine.anchor_location(debugger.scope, spec, debugger.current_position().as_ref())?;
-    let found = debugger.engine.resolve_location(debugger.scope, &spec).map_err(wb_engine::Error::from)?;
+    let spec = debugger.engine.anchor_location(
+        debugger.scope,
+        spec,
+        debugger.current_position().as_ref(),
+    )?;
+    let found =
+        debugger.engine.resolve_location(debugger.scope, &spec).map_err(wb_engine::Error::from)?;
     let program = debugger.program();
-    let variables = found.first().map(|found| program.scope_at(found.address).variables()).unwrap_or_default();
+    let variables =
+        found.first().map(|found| program.scope_at(found.address).variables()).unwrap_or_default();
     if variables.is_empty() {
         say!(debugger, "Scope for {text}:\ncontains no locals.");
         return Ok(());
@@ -187,7 +257,14 @@ fn scope(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn demangle(debugger: &mut Debugger, text: &str) -> Result {
-    let name = text.split_whitespace().last().ok_or_else(|| error!("Usage: demangle [-l LANGUAGE] [--] NAME"))?;
-    say!(debugger, "{}", wb_symbols::names::demangle(name).ok_or_else(|| error!("Can't demangle \"{name}\""))?);
+    let name = text
+        .split_whitespace()
+        .last()
+        .ok_or_else(|| error!("Usage: demangle [-l LANGUAGE] [--] NAME"))?;
+    say!(
+        debugger,
+        "{}",
+        wb_symbols::names::demangle(name).ok_or_else(|| error!("Can't demangle \"{name}\""))?
+    );
     Ok(())
 }

@@ -5,7 +5,8 @@ use crate::style::plain;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use wb_expr::{
-    Context, Expression, Overlay, TypeFlags, describe_type, describe_virtual_tables, dynamic_value, evaluate, type_name,
+    Context, Expression, Overlay, TypeFlags, describe_type, describe_virtual_tables, dynamic_value,
+    evaluate, type_name,
 };
 use wb_symbols::{Type, TypeKind};
 
@@ -29,7 +30,11 @@ pub fn register(table: &mut Table) {
         )
         .complete(Complete::Expression);
     table
-        .add("info vtbl", virtual_tables, "Show the virtual tables of an object.\nUsage: info vtbl EXPRESSION")
+        .add(
+            "info vtbl",
+            virtual_tables,
+            "Show the virtual tables of an object.\nUsage: info vtbl EXPRESSION",
+        )
         .complete(Complete::Expression);
 }
 
@@ -59,7 +64,10 @@ fn real_type(expression: &Expression, ty: &Type, context: &dyn Context) -> Optio
     }
     let value = expression.evaluate(&Overlay::new(context)).ok()?;
     let object = if ty.target().is_some() {
-        wb_expr::Value::at(class.clone(), value.to_address(context).ok().or(value.referent(context).ok()?.address())?)
+        wb_expr::Value::at(
+            class.clone(),
+            value.to_address(context).ok().or(value.referent(context).ok()?.address())?,
+        )
     } else {
         value
     };
@@ -77,8 +85,13 @@ fn show_type(debugger: &mut Debugger, text: &str, in_full: bool) -> Result {
     debugger.require_history(text)?;
     let shown = debugger.evaluating(|context| {
         let expression = Expression::parse(if text.is_empty() { "$" } else { text }, context)?;
-        let ty = match expression.named_type().map(|named| (named.qualifiers(), named.unqualified().kind())) {
-            Some((qualifiers, TypeKind::Typedef(meaning))) if !in_full => meaning.qualified(qualifiers),
+        let ty = match expression
+            .named_type()
+            .map(|named| (named.qualifiers(), named.unqualified().kind()))
+        {
+            Some((qualifiers, TypeKind::Typedef(meaning))) if !in_full => {
+                meaning.qualified(qualifiers)
+            }
             _ if let Some(placeholder) = expression
                 .undescribed_type(context)
                 .filter(|ty| !in_full || matches!(ty.kind(), TypeKind::Unknown)) =>
@@ -91,7 +104,8 @@ fn show_type(debugger: &mut Debugger, text: &str, in_full: bool) -> Result {
             .map(|real| format!("/* real type = {} */\n", type_name(&real, context)));
         let has_layout = in_full && flags.offsets && matches!(ty.bare_kind(), TypeKind::Record(_));
         let heading = if has_layout { "/* offset      |    size */  " } else { "" };
-        let body = if in_full { describe_type(&ty, flags, context) } else { type_name(&ty, context) };
+        let body =
+            if in_full { describe_type(&ty, flags, context) } else { type_name(&ty, context) };
         Ok(format!("{heading}type = {}{body}", real.unwrap_or_default()))
     })?;
     say!(debugger, "{}", plain(&shown));
@@ -99,7 +113,8 @@ fn show_type(debugger: &mut Debugger, text: &str, in_full: bool) -> Result {
 }
 
 fn virtual_tables(debugger: &mut Debugger, text: &str) -> Result {
-    let shown = debugger.evaluating(|context| describe_virtual_tables(&evaluate(text, context)?, context))?;
+    let shown = debugger
+        .evaluating(|context| describe_virtual_tables(&evaluate(text, context)?, context))?;
     out!(debugger, "{}", plain(&shown));
     Ok(())
 }

@@ -30,9 +30,9 @@ impl LaneValue {
 fn step(values: &[LaneValue]) -> Option<Number> {
     match (values.first()?.number?, values.get(1)?.number?) {
         (Number::Integer(first), Number::Integer(second)) => Some(Number::Integer(second - first)),
-        (Number::Real(first), Number::Real(second)) => {
-            Some(second - first).filter(|step| step.is_finite() && first + step == second).map(Number::Real)
-        }
+        (Number::Real(first), Number::Real(second)) => Some(second - first)
+            .filter(|step| step.is_finite() && first + step == second)
+            .map(Number::Real),
         _ => None,
     }
 }
@@ -41,23 +41,35 @@ fn listed(values: &[LaneValue]) -> String {
     values.iter().map(|value| value.text.as_str()).collect::<Vec<_>>().join(", ")
 }
 
-/// How many values from the first follow one rule, and that rule: equal, rising or falling evenly, or repeating.
+/// How many values from the first follow one rule, and that rule: equal, rising or falling evenly,
+/// or repeating.
 fn pattern(values: &[LaneValue]) -> Option<(usize, String)> {
     let repeating = |period: usize| {
-        period + values.iter().zip(values.iter().skip(period)).take_while(|(a, b)| a.text == b.text).count()
+        period
+            + values
+                .iter()
+                .zip(values.iter().skip(period))
+                .take_while(|(a, b)| a.text == b.text)
+                .count()
     };
-    let equal = Some(repeating(1)).filter(|&count| count > 1).map(|count| (count, values[0].text.clone()));
-    let even = 1 + values.windows(2).take_while(|pair| step(pair).is_some() && step(pair) == step(values)).count();
-    let progression = step(values).filter(|_| equal.is_none() && even >= SHORTEST_RUN).map(|step| {
-        let step = match step {
-            Number::Integer(step) => step.to_string(),
-            Number::Real(step) => step.to_string(),
-        };
-        (even, format!("{} ... {} (step {step})", listed(&values[..2]), values[even - 1].text))
-    });
+    let equal =
+        Some(repeating(1)).filter(|&count| count > 1).map(|count| (count, values[0].text.clone()));
+    let even = 1 + values
+        .windows(2)
+        .take_while(|pair| step(pair).is_some() && step(pair) == step(values))
+        .count();
+    let progression =
+        step(values).filter(|_| equal.is_none() && even >= SHORTEST_RUN).map(|step| {
+            let step = match step {
+                Number::Integer(step) => step.to_string(),
+                Number::Real(step) => step.to_string(),
+            };
+            (even, format!("{} ... {} (step {step})", listed(&values[..2]), values[even - 1].text))
+        });
     let periodic = (2..=LONGEST_PERIOD).find_map(|period| {
         let times = Some(repeating(period) / period).filter(|&times| times >= SHORTEST_RUN)?;
-        (repeating(1) < period).then(|| (times * period, format!("{} ({times} times)", listed(&values[..period]))))
+        (repeating(1) < period)
+            .then(|| (times * period, format!("{} ({times} times)", listed(&values[..period]))))
     });
     periodic.or(equal).or(progression)
 }
@@ -67,9 +79,11 @@ fn compact(values: &[LaneValue]) -> Vec<String> {
     let (mut lines, mut start) = (Vec::new(), 0);
     while start < values.len() {
         let rest = &values[start..];
-        let long_pattern = |at: usize| pattern(&rest[at..]).filter(|(count, _)| *count >= SHORTEST_RUN);
+        let long_pattern =
+            |at: usize| pattern(&rest[at..]).filter(|(count, _)| *count >= SHORTEST_RUN);
         let (count, text) = long_pattern(0).unwrap_or_else(|| {
-            let unrelated = (0..rest.len().min(16)).take_while(|&at| long_pattern(at).is_none()).count();
+            let unrelated =
+                (0..rest.len().min(16)).take_while(|&at| long_pattern(at).is_none()).count();
             let fits = |&count: &usize| listed(&rest[..count]).len() <= LINE_WIDTH;
             match [16, 8, 4].into_iter().map(|most| most.min(unrelated)).find(fits) {
                 Some(count @ SHORTEST_RUN..) => (count, listed(&rest[..count])),
@@ -89,7 +103,8 @@ fn compact(values: &[LaneValue]) -> Vec<String> {
 }
 
 impl Debugger {
-    /// An expression in each used lane of a wave, in the call that `frame` is, if the wave is in it.
+    /// An expression in each used lane of a wave, in the call that `frame` is, if the wave is in
+    /// it.
     pub fn values_in_lanes(
         &mut self,
         key: ThreadKey,
@@ -99,8 +114,10 @@ impl Debugger {
     ) -> Result<Vec<LaneValue>> {
         let thread = self.engine.thread(key)?;
         let (count, active) = (thread.used_lanes(), self.engine.active_lanes(thread));
-        let parsed =
-            wb_expr::Expression::parse(expression, &self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, 0) }))?;
+        let parsed = wb_expr::Expression::parse(
+            expression,
+            &self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, 0) }),
+        )?;
         let values = (0..count).map(|lane| {
             let mut context = self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, lane) });
             context.options.format = format;
@@ -132,30 +149,45 @@ impl Debugger {
         let mut values = Vec::new();
         let places = (0..).map(|index_in_group| WavePlace { index_in_group, ..own });
         for place in places.take_while(|place| place.used_lanes(size) > 0) {
-            let is_there = |it: &&wb_engine::Thread| it.wave.as_ref().is_some_and(|wave| wave.place == Some(place));
-            let mate = self.engine.threads_of(selected.inferior).find(is_there).map(|it| (it.key, it.is_running()));
+            let is_there = |it: &&wb_engine::Thread| {
+                it.wave.as_ref().is_some_and(|wave| wave.place == Some(place))
+            };
+            let mate = self
+                .engine
+                .threads_of(selected.inferior)
+                .find(is_there)
+                .map(|it| (it.key, it.is_running()));
             let seen = match mate {
                 None => Err("ended"),
                 Some((_, true)) => Err("running"),
-                Some((key, _)) if place == own => Ok(self.values_in_lanes(key, selected.frame, text, format)?),
+                Some((key, _)) if place == own => {
+                    Ok(self.values_in_lanes(key, selected.frame, text, format)?)
+                }
                 Some((key, _)) => {
                     let mut frames = self.engine.backtrace(Scope::of_lane(key, 0));
                     let frame = frames.position(|frame| frame.function() == function.as_ref());
                     drop(frames);
-                    let evaluate = |frame| self.values_in_lanes(key, frame, text, format).or(Err("not in scope"));
+                    let evaluate = |frame| {
+                        self.values_in_lanes(key, frame, text, format).or(Err("not in scope"))
+                    };
                     frame.ok_or("elsewhere").and_then(evaluate)
                 }
             };
-            values.extend(seen.unwrap_or_else(|why| vec![LaneValue::absent(why); place.used_lanes(size) as usize]));
+            values.extend(seen.unwrap_or_else(|why| {
+                vec![LaneValue::absent(why); place.used_lanes(size) as usize]
+            }));
         }
         Ok(values)
     }
 
-    /// The forms of `print` that show many values at once. Says whether the arguments were for one of those.
+    /// The forms of `print` that show many values at once. Says whether the arguments were for one
+    /// of those.
     pub fn print_across(&mut self, arguments: &str) -> Result<bool> {
         let (flag, text) = next_word(arguments);
         // With nothing after it, or an operator, it is a variable that is being negated.
-        let is_operand = |text: &str| text.is_empty() || ["+ ", "- ", "* ", "/ "].iter().any(|it| text.starts_with(it));
+        let is_operand = |text: &str| {
+            text.is_empty() || ["+ ", "- ", "* ", "/ "].iter().any(|it| text.starts_with(it))
+        };
         if !matches!(flag, "-lanes" | "-workgroup" | "-summary" | "-heatmap") || is_operand(text) {
             return Ok(false);
         }
@@ -169,9 +201,12 @@ impl Debugger {
     }
 
     fn show_in_lanes(&mut self, text: &str, whole_group: bool) -> Result {
-        let (format, expression) =
-            text.strip_prefix('/').map(next_word).map_or((None, text), |(letter, rest)| (letter.chars().next(), rest));
-        let wave = self.thread().and_then(|thread| Some((thread.key, thread.wave.as_deref()?.clone())));
+        let (format, expression) = text
+            .strip_prefix('/')
+            .map(next_word)
+            .map_or((None, text), |(letter, rest)| (letter.chars().next(), rest));
+        let wave =
+            self.thread().and_then(|thread| Some((thread.key, thread.wave.as_deref()?.clone())));
         let (key, wave) = wave.ok_or_else(|| error!("The selected thread is not a GPU wave."))?;
         self.engine.frame(self.scope)?;
         let values = match (whole_group, wave.place) {
@@ -188,28 +223,40 @@ mod tests {
     use super::*;
 
     fn integers(numbers: impl IntoIterator<Item = i128>) -> Vec<String> {
-        let value = |number: i128| LaneValue { text: number.to_string(), number: Some(Number::Integer(number)) };
+        let value = |number: i128| LaneValue {
+            text: number.to_string(),
+            number: Some(Number::Integer(number)),
+        };
         compact(&numbers.into_iter().map(value).collect::<Vec<_>>())
     }
 
     #[test]
     fn runs_progressions_and_outliers_each_take_a_line() {
         let lines = integers([7, 7, 7, 10, 13, 16, 19, 99, 1, 2]);
-        assert_eq!(lines, ["[0-2] = 7", "[3-6] = 10, 13 ... 19 (step 3)", "[7] = 99", "[8] = 1", "[9] = 2"]);
+        assert_eq!(
+            lines,
+            ["[0-2] = 7", "[3-6] = 10, 13 ... 19 (step 3)", "[7] = 99", "[8] = 1", "[9] = 2"]
+        );
     }
 
     #[test]
     fn repeats_are_counted_and_unrelated_values_share_lines() {
         assert_eq!(integers((0..64).map(|lane| lane % 4)), ["[0-63] = 0, 1, 2, 3 (16 times)"]);
         assert_eq!(integers((0..6).map(|lane| lane * lane)), ["[0-5] = 0, 1, 4, 9, 16, 25"]);
-        assert_eq!(integers((0..64).map(|lane| lane % 16)), ["[0-63] = 0, 1 ... 15 (step 1) (4 times)"]);
+        assert_eq!(
+            integers((0..64).map(|lane| lane % 16)),
+            ["[0-63] = 0, 1 ... 15 (step 1) (4 times)"]
+        );
         assert_eq!(integers([5; 64]), ["[0-63] = 5"]);
     }
 
     #[test]
     fn reals_make_a_progression_only_if_it_is_exact() {
         let reals = |step: f32| {
-            let value = |real: f32| LaneValue { text: real.to_string(), number: Some(Number::Real(real.into())) };
+            let value = |real: f32| LaneValue {
+                text: real.to_string(),
+                number: Some(Number::Real(real.into())),
+            };
             compact(&(0..8).map(|lane| value(lane as f32 * step)).collect::<Vec<_>>())
         };
         assert_eq!(reals(0.5), ["[0-7] = 0, 0.5 ... 3.5 (step 0.5)"]);

@@ -11,7 +11,8 @@ use wb_expr::{Context, Value};
 use wb_symbols::{Type, TypeKind};
 use wb_target::{Address, Machine};
 
-/// How much is read at a time, so that an array of any size needs little memory and Ctrl-C is heeded.
+/// How much is read at a time, so that an array of any size needs little memory and Ctrl-C is
+/// heeded.
 const CHUNK: u64 = 1 << 20;
 const MAP_COLUMNS: u64 = 64;
 const MAP_ROWS: u64 = 32;
@@ -55,7 +56,10 @@ fn axis(ty: &Type) -> Option<(u64, Type)> {
 
 /// A container whose items lie side by side, as the array that they make.
 fn contiguous(value: &Value, context: &dyn Context) -> Option<Value> {
-    let Contents::Container { length: Some(length), mut items, .. } = contents(value, context)? else { return None };
+    let Contents::Container { length: Some(length), mut items, .. } = contents(value, context)?
+    else {
+        return None;
+    };
     let is_flat = ["std::vector<", "std::array<", "std::span<", "std::valarray<"];
     value.ty().bare().name().filter(|name| is_flat.iter().any(|start| name.starts_with(start)))?;
     let first = items.next()?.ok()?;
@@ -74,17 +78,21 @@ impl Array {
         }
         let element_name = wb_expr::type_name(ty.unqualified(), &context);
         if shape.is_empty() {
-            bail!("That is not an array: its type is {element_name}. For N elements at a pointer, write *POINTER@N.");
+            bail!(
+                "That is not an array: its type is {element_name}. For N elements at a pointer, write *POINTER@N."
+            );
         }
-        let element =
-            Numeric::of(&ty).ok_or_else(|| error!("The elements are not numbers: their type is {element_name}."))?;
+        let element = Numeric::of(&ty)
+            .ok_or_else(|| error!("The elements are not numbers: their type is {element_name}."))?;
         let size = shape.iter().try_fold(ty.size(), |size, &length| size.checked_mul(length));
         if size.is_none_or(|size| size == 0) {
             bail!("The array is empty, or its length is not known.");
         }
         let storage = match value.address() {
             Some(address) => Storage::Memory(address),
-            None if value.absence(&context)?.is_some() => bail!("Some of the array has been optimized out."),
+            None if value.absence(&context)?.is_some() => {
+                bail!("Some of the array has been optimized out.")
+            }
             None => Storage::Bytes(value.bytes(&context)?.to_vec()),
         };
         Ok(Self { storage, element, element_name, shape })
@@ -99,7 +107,8 @@ impl Array {
             Storage::Bytes(bytes) => return visit(bytes),
             Storage::Memory(start) => start,
         };
-        let (view, size) = (debugger.engine.view(debugger.scope)?, self.count() * self.element.size() as u64);
+        let (view, size) =
+            (debugger.engine.view(debugger.scope)?, self.count() * self.element.size() as u64);
         let mut buffer = vec![0; CHUNK.min(size) as usize];
         for offset in (0..size).step_by(CHUNK as usize) {
             debugger.check_interrupt()?;
@@ -165,7 +174,8 @@ impl Summary {
         }
         self.sum += real;
         self.least = self.least.filter(|(least, _)| *least <= number).or(Some((number, index)));
-        self.greatest = self.greatest.filter(|(greatest, _)| *greatest >= number).or(Some((number, index)));
+        self.greatest =
+            self.greatest.filter(|(greatest, _)| *greatest >= number).or(Some((number, index)));
     }
 
     fn show(&self, debugger: &Debugger, array: &Array) {
@@ -173,20 +183,36 @@ impl Summary {
         say!(debugger, "{} {shape}", Style::Plain.of(&array.element_name));
         for (name, extreme) in [("minimum", self.least), ("maximum", self.greatest)] {
             if let Some((number, index)) = extreme {
-                say!(debugger, "{name:10} {} at {}", array.element.text(number), array.subscripts(index));
+                say!(
+                    debugger,
+                    "{name:10} {} at {}",
+                    array.element.text(number),
+                    array.subscripts(index)
+                );
             }
         }
         let finite = array.count() - self.nans.count - self.infinities.count;
         if finite > 0 {
-            let precision = if array.element.size() == 8 { Numeric::Double } else { Numeric::Single };
-            say!(debugger, "{:10} {}", "mean", precision.text(Number::Real(self.sum / finite as f64)));
+            let precision =
+                if array.element.size() == 8 { Numeric::Double } else { Numeric::Single };
+            say!(
+                debugger,
+                "{:10} {}",
+                "mean",
+                precision.text(Number::Real(self.sum / finite as f64))
+            );
         }
         let is_real = !matches!(array.element, Numeric::Bool | Numeric::Integer { .. });
-        let tallies = [("zeros", &self.zeros), ("NaNs", &self.nans), ("infinities", &self.infinities)];
+        let tallies =
+            [("zeros", &self.zeros), ("NaNs", &self.nans), ("infinities", &self.infinities)];
         for (name, tally) in &tallies[..if is_real { 3 } else { 1 }] {
             match tally.count {
                 0 => say!(debugger, "{name:10} 0"),
-                count => say!(debugger, "{name:10} {count}, the first at {}", array.subscripts(tally.first)),
+                count => say!(
+                    debugger,
+                    "{name:10} {count}, the first at {}",
+                    array.subscripts(tally.first)
+                ),
             }
         }
     }
@@ -206,15 +232,25 @@ struct Cells {
 impl Cells {
     fn new(array: &Array) -> Self {
         let (count, last) = (array.count(), array.shape[array.shape.len() - 1]);
-        let row_length =
-            if count == last { count.min(count.div_ceil(MAP_COLUMNS * MAP_ROWS) * MAP_COLUMNS) } else { last };
+        let row_length = if count == last {
+            count.min(count.div_ceil(MAP_COLUMNS * MAP_ROWS) * MAP_COLUMNS)
+        } else {
+            last
+        };
         let row_count = count.div_ceil(row_length);
         let (across, down) = (row_length.div_ceil(MAP_COLUMNS), row_count.div_ceil(MAP_ROWS));
-        Self { row_length, across, down, columns: row_length.div_ceil(across), rows: row_count.div_ceil(down) }
+        Self {
+            row_length,
+            across,
+            down,
+            columns: row_length.div_ceil(across),
+            rows: row_count.div_ceil(down),
+        }
     }
 
     fn of(&self, index: u64) -> usize {
-        (index / self.row_length / self.down * self.columns + index % self.row_length / self.across) as usize
+        (index / self.row_length / self.down * self.columns + index % self.row_length / self.across)
+            as usize
     }
 }
 
@@ -235,7 +271,8 @@ impl Debugger {
             let (sum, count) = &mut sums[cells.of(index)];
             (*sum, *count) = (*sum + number.real(), *count + 1);
         })?;
-        let means: Vec<f64> = sums.iter().filter(|(_, count)| *count > 0).map(|&(sum, n)| sum / n as f64).collect();
+        let means: Vec<f64> =
+            sums.iter().filter(|(_, count)| *count > 0).map(|&(sum, n)| sum / n as f64).collect();
         let scale = Scale::of(means.iter().copied());
         let label = |row: u64| array.subscripts(row * cells.down * cells.row_length);
         let width = (0..cells.rows).map(|row| label(row).len()).max().unwrap_or(0);
@@ -247,8 +284,11 @@ impl Debugger {
             say!(self, "{:>width$} {}", label(row), means.iter().map(cell).collect::<String>());
         }
         if scale.least <= scale.greatest {
-            let ramp: String = (0..Scale::LEVELS).map(|it| Style::Heat(it).of(Scale::bar(it)).to_string()).collect();
-            let [least, greatest] = [scale.least, scale.greatest].map(|end| Numeric::Single.text(Number::Real(end)));
+            let ramp: String = (0..Scale::LEVELS)
+                .map(|it| Style::Heat(it).of(Scale::bar(it)).to_string())
+                .collect();
+            let [least, greatest] =
+                [scale.least, scale.greatest].map(|end| Numeric::Single.text(Number::Real(end)));
             let each = match (cells.down, cells.across) {
                 (1, 1) => String::new(),
                 (1, across) => format!("; a cell is the mean of {across}"),
@@ -270,13 +310,20 @@ fn npy_header(element: Numeric, shape: &[u64]) -> Vec<u8> {
         real => ('f', real.size()),
     };
     let shape: String = shape.iter().map(|length| format!("{length},")).collect();
-    let fields = format!("{{'descr': '<{letter}{size}', 'fortran_order': False, 'shape': ({shape})}}");
+    let fields =
+        format!("{{'descr': '<{letter}{size}', 'fortran_order': False, 'shape': ({shape})}}");
     let length = (MAGIC.len() + 2 + fields.len() + 1).next_multiple_of(64) - MAGIC.len() - 2;
-    [MAGIC, &(length as u16).to_le_bytes(), format!("{fields:width$}\n", width = length - 1).as_bytes()].concat()
+    [
+        MAGIC,
+        &(length as u16).to_le_bytes(),
+        format!("{fields:width$}\n", width = length - 1).as_bytes(),
+    ]
+    .concat()
 }
 
 fn save(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (name, expression) = match arguments.strip_prefix('"').and_then(|rest| rest.split_once('"')) {
+    let (name, expression) = match arguments.strip_prefix('"').and_then(|rest| rest.split_once('"'))
+    {
         Some((name, rest)) => (name, rest.trim()),
         None => next_word(arguments),
     };
@@ -288,13 +335,23 @@ fn save(debugger: &mut Debugger, arguments: &str) -> Result {
     // An older file stays as it was unless the whole array could be read.
     let unfinished = path.with_added_extension(format!("unfinished-{}", std::process::id()));
     let mut file = std::fs::File::create(&unfinished).map_err(failed)?;
-    let written = file.write_all(&npy_header(array.element, &array.shape)).map_err(failed).and_then(|()| {
-        array.each_chunk(debugger, |chunk| {
-            let widened = || chunk.chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]).collect::<Vec<u8>>();
-            if array.element == Numeric::Brain { file.write_all(&widened()) } else { file.write_all(chunk) }
+    let written =
+        file.write_all(&npy_header(array.element, &array.shape)).map_err(failed).and_then(|()| {
+            array.each_chunk(debugger, |chunk| {
+                let widened = || {
+                    chunk
+                        .chunks_exact(2)
+                        .flat_map(|half| [0, 0, half[0], half[1]])
+                        .collect::<Vec<u8>>()
+                };
+                if array.element == Numeric::Brain {
+                    file.write_all(&widened())
+                } else {
+                    file.write_all(chunk)
+                }
                 .map_err(failed)
-        })
-    });
+            })
+        });
     let saved = written.and_then(|()| std::fs::rename(&unfinished, &path).map_err(failed));
     saved.inspect_err(|_| _ = std::fs::remove_file(&unfinished))
 }

@@ -52,7 +52,12 @@ pub fn register(table: &mut Table) {
 }
 
 fn variable(debugger: &Debugger, name: &str) -> Option<String> {
-    debugger.inferior().setup.environment.get(OsStr::new(name)).map(|value| value.to_string_lossy().into_owned())
+    debugger
+        .inferior()
+        .setup
+        .environment
+        .get(OsStr::new(name))
+        .map(|value| value.to_string_lossy().into_owned())
 }
 
 fn change_setup(debugger: &mut Debugger, change: impl FnOnce(&mut Setup)) -> crate::Result {
@@ -104,19 +109,26 @@ impl<'a> Explanation<'a> {
     pub fn new(description: &'a str, program: &Program) -> Self {
         let place = |clause: &'a str| {
             let (what, addresses) = clause.split_once(" at ")?;
-            let addresses = addresses.split(' ').map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+            let addresses = addresses
+                .split(' ')
+                .map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
             let mut addresses: Vec<u64> = addresses.collect::<Option<_>>()?;
-            // A stack runs from our own library through the program to the C library's start-up code.
+            // A stack runs from our own library through the program to the C library's start-up
+            // code.
             let is_foreign = |&address: &u64| {
                 program.module_at(address).is_none_or(|loaded| {
-                    loaded.module.name().contains("/libc.so") || loaded.module.name().contains("/libwavebreak-")
+                    loaded.module.name().contains("/libc.so")
+                        || loaded.module.name().contains("/libwavebreak-")
                 })
             };
             if !addresses.iter().all(is_foreign) {
                 addresses.retain(|address| !is_foreign(address));
             }
             let lines = |&address: &u64| {
-                let callers = program.functions_at(address).into_iter().filter_map(|function| function.call_site());
+                let callers = program
+                    .functions_at(address)
+                    .into_iter()
+                    .filter_map(|function| function.call_site());
                 program
                     .line_at(address)
                     .map(|line| line.position())
@@ -124,8 +136,16 @@ impl<'a> Explanation<'a> {
                     .chain(callers)
                     .map(move |at| (address, at))
             };
-            let lines: Vec<_> = addresses.iter().flat_map(lines).filter(|(_, position)| position.line > 0).collect();
-            let best = lines.iter().find(|(_, position)| !is_library_code(position)).or(lines.first()).cloned();
+            let lines: Vec<_> = addresses
+                .iter()
+                .flat_map(lines)
+                .filter(|(_, position)| position.line > 0)
+                .collect();
+            let best = lines
+                .iter()
+                .find(|(_, position)| !is_library_code(position))
+                .or(lines.first())
+                .cloned();
             Some(RelatedPlace {
                 what,
                 address: best.as_ref().map_or(addresses[0], |it| it.0),
@@ -143,7 +163,9 @@ impl<'a> Explanation<'a> {
 impl fmt::Display for RelatedPlace<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.position {
-            Some(position) => write!(f, "{} at {}:{}", self.what, position.file.name(), position.line),
+            Some(position) => {
+                write!(f, "{} at {}:{}", self.what, position.file.name(), position.line)
+            }
             None => write!(f, "{} at {:#x}", self.what, self.address),
         }
     }

@@ -21,7 +21,12 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 }
 
 pub(super) fn place_text(function: &str, position: &SourcePosition) -> String {
-    format!("{} at {}:{}", Style::Function.of(function), Style::File.of(position.file.name()), position.line)
+    format!(
+        "{} at {}:{}",
+        Style::Function.of(function),
+        Style::File.of(position.file.name()),
+        position.line
+    )
 }
 
 pub(super) fn place_of(frame: &Frame) -> String {
@@ -70,8 +75,12 @@ impl Debugger {
 
     pub(super) fn stopped_waves(&mut self) -> Result<Vec<ThreadKey>> {
         self.engine.refresh_waves()?;
-        let keys: Vec<ThreadKey> =
-            self.engine.threads().filter(|it| it.is_wave() && !it.is_running()).map(|it| it.key).collect();
+        let keys: Vec<ThreadKey> = self
+            .engine
+            .threads()
+            .filter(|it| it.is_wave() && !it.is_running())
+            .map(|it| it.key)
+            .collect();
         self.engine.prefetch_frames(&keys);
         Ok(keys)
     }
@@ -83,7 +92,10 @@ impl Debugger {
         frames.find(is_own).or(innermost).as_ref().map_or("??".into(), place_of)
     }
 
-    pub(super) fn by_place(&self, keys: impl IntoIterator<Item = ThreadKey>) -> Vec<(String, Vec<ThreadKey>)> {
+    pub(super) fn by_place(
+        &self,
+        keys: impl IntoIterator<Item = ThreadKey>,
+    ) -> Vec<(String, Vec<ThreadKey>)> {
         crowds_by(keys, |key| self.own_place(key))
     }
 
@@ -92,8 +104,11 @@ impl Debugger {
         let mut root = Branch::default();
         for key in self.stopped_waves()? {
             self.check_interrupt()?;
-            let places: Vec<String> =
-                self.engine.backtrace(Scope::of_lane(key, 0)).map(|frame| place_of(&frame)).collect();
+            let places: Vec<String> = self
+                .engine
+                .backtrace(Scope::of_lane(key, 0))
+                .map(|frame| place_of(&frame))
+                .collect();
             places.into_iter().rev().fold(&mut root, |branch, place| {
                 let callee = branch.callees.entry(place).or_default();
                 callee.threads.push(key);
@@ -127,8 +142,11 @@ impl Debugger {
 
 fn info_waves(debugger: &mut Debugger, _: &str) -> Result {
     let stopped = debugger.stopped_waves()?;
-    let running: Vec<&Thread> =
-        debugger.engine.threads().filter(|thread| thread.is_wave() && thread.is_running()).collect();
+    let running: Vec<&Thread> = debugger
+        .engine
+        .threads()
+        .filter(|thread| thread.is_wave() && thread.is_running())
+        .collect();
     let stepping = running.iter().filter(|thread| debugger.engine.has_command(thread.key)).count();
     let total = counted(running.len() + stopped.len(), "wave");
     say!(

@@ -1,4 +1,5 @@
-//! cuda-gdb's spellings. They work on every back end: a warp is a wave, and a kernel's number is its dispatch's.
+//! cuda-gdb's spellings. They work on every back end: a warp is a wave, and a kernel's number is
+//! its dispatch's.
 
 use super::listings::kernel_name;
 use crate::grid::{Grid, marker};
@@ -20,11 +21,23 @@ pub fn register(table: &mut Table) {
          Usage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [lane N]",
     );
     table.group("info cuda", "List the state of the GPU in cuda-gdb's terms.");
-    table.add("info cuda devices", |it, _| it.execute("info agents"), "The same as \"info agents\".");
+    table.add(
+        "info cuda devices",
+        |it, _| it.execute("info agents"),
+        "The same as \"info agents\".",
+    );
     table.add("info cuda kernels", kernels, "List the kernels that are running.");
-    table.add("info cuda threads", threads, "List the kernels' threads, with those at one place on one line.");
+    table.add(
+        "info cuda threads",
+        threads,
+        "List the kernels' threads, with those at one place on one line.",
+    );
     table.add("info cuda warps", warps, "List the warps of the selected block.");
-    table.add("info cuda lanes", lanes, "List the lanes of the selected warp, each with its own pc.");
+    table.add(
+        "info cuda lanes",
+        lanes,
+        "List the lanes of the selected warp, each with its own pc.",
+    );
     table.setting(
         "cuda break_on_launch",
         Field::Custom {
@@ -46,7 +59,9 @@ fn break_on_launch(debugger: &mut Debugger, text: &str) -> Result {
         ("application" | "all", None) => debugger.execute("catch launch"),
         ("none", Some(number)) => Ok(debugger.engine.delete_breakpoint(number)?),
         ("application" | "all" | "none", _) => Ok(()),
-        ("system", _) => bail!("The driver's own kernels are not shown, so they cannot be stopped at."),
+        ("system", _) => {
+            bail!("The driver's own kernels are not shown, so they cannot be stopped at.")
+        }
         _ => bail!("\"application\", \"all\" or \"none\" expected."),
     }
 }
@@ -61,7 +76,9 @@ fn placed(thread: &Thread) -> Option<(WavePlace, u32)> {
 
 impl Debugger {
     fn selected_warp(&self) -> Result<(&Thread, WavePlace, u32)> {
-        let found = self.thread().and_then(|thread| placed(thread).map(|(place, size)| (thread, place, size)));
+        let found = self
+            .thread()
+            .and_then(|thread| placed(thread).map(|(place, size)| (thread, place, size)));
         found.ok_or_else(|| error!("Focus is not set on any active CUDA kernel."))
     }
 
@@ -73,8 +90,13 @@ impl Debugger {
 
     fn pc_and_line(&self, pc: u64) -> [String; 3] {
         let line = self.program().line_at(pc);
-        let file = line.as_ref().map_or("n/a".into(), |line| Style::File.of(line.file.name()).to_string());
-        [Style::Address.of(format!("{pc:#018x}")).to_string(), file, line.map_or(0, |line| line.line).to_string()]
+        let file =
+            line.as_ref().map_or("n/a".into(), |line| Style::File.of(line.file.name()).to_string());
+        [
+            Style::Address.of(format!("{pc:#018x}")).to_string(),
+            file,
+            line.map_or(0, |line| line.line).to_string(),
+        ]
     }
 }
 
@@ -85,32 +107,51 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
     let mut given: Vec<(&str, Option<&str>)> = Vec::new();
     while let Some(axis) = words.next() {
         if ["device", "sm", "warp", "grid"].contains(&axis) {
-            bail!("\"cuda {axis}\" is not supported; select a warp with \"thread N\", or by block and thread.");
+            bail!(
+                "\"cuda {axis}\" is not supported; select a warp with \"thread N\", or by block and thread."
+            );
         }
         if !AXES.contains(&axis) {
             bail!("{USAGE}");
         }
         given.push((axis, words.next_if(|word| !AXES.contains(word))));
     }
-    let value = |axis: &str| given.iter().find(|(name, _)| *name == axis).and_then(|(_, value)| *value);
+    let value =
+        |axis: &str| given.iter().find(|(name, _)| *name == axis).and_then(|(_, value)| *value);
     if AXES.iter().all(|axis| value(axis).is_none()) {
         let (_, place, size) = debugger.selected_warp()?;
         let (lane, item) = (debugger.scope.lane, place.work_item(size, debugger.scope.lane));
-        let values =
-            [place.dispatch.to_string(), triple(item.block_index), triple(item.thread_index), lane.to_string()];
-        let asked =
-            AXES.iter().zip(values).filter(|(axis, _)| given.is_empty() || given.iter().any(|it| it.0 == **axis));
-        say!(debugger, "{}", asked.map(|(axis, value)| format!("{axis} {value}")).collect::<Vec<_>>().join(", "));
+        let values = [
+            place.dispatch.to_string(),
+            triple(item.block_index),
+            triple(item.thread_index),
+            lane.to_string(),
+        ];
+        let asked = AXES
+            .iter()
+            .zip(values)
+            .filter(|(axis, _)| given.is_empty() || given.iter().any(|it| it.0 == **axis));
+        say!(
+            debugger,
+            "{}",
+            asked.map(|(axis, value)| format!("{axis} {value}")).collect::<Vec<_>>().join(", ")
+        );
         return Ok(());
     }
     let coordinates: String =
         ["block", "thread"].iter().filter_map(|it| Some(format!(" {it} {}", value(it)?))).collect();
     if let Some(kernel) = value("kernel") {
         debugger.engine.refresh_waves()?;
-        let is_of_kernel =
-            |thread: &&Thread| placed(thread).is_some_and(|(place, _)| place.dispatch.to_string() == kernel);
-        let first = debugger.engine.threads_of(debugger.scope.inferior).find(is_of_kernel).map(|thread| thread.key);
-        let first = Scope::of_lane(first.ok_or_else(|| error!("No kernel {kernel} is running."))?, 0);
+        let is_of_kernel = |thread: &&Thread| {
+            placed(thread).is_some_and(|(place, _)| place.dispatch.to_string() == kernel)
+        };
+        let first = debugger
+            .engine
+            .threads_of(debugger.scope.inferior)
+            .find(is_of_kernel)
+            .map(|thread| thread.key);
+        let first =
+            Scope::of_lane(first.ok_or_else(|| error!("No kernel {kernel} is running."))?, 0);
         if coordinates.is_empty() {
             debugger.switch_to(first)?;
         }
@@ -132,7 +173,9 @@ fn show(debugger: &Debugger, grid: &Grid) -> Result {
 }
 
 fn columns(names: &[&str]) -> Grid {
-    Grid::new(&std::iter::once(("", 1)).chain(names.iter().map(|name| (*name, 0))).collect::<Vec<_>>())
+    Grid::new(
+        &std::iter::once(("", 1)).chain(names.iter().map(|name| (*name, 0))).collect::<Vec<_>>(),
+    )
 }
 
 fn kernels(debugger: &mut Debugger, _: &str) -> Result {
@@ -143,8 +186,12 @@ fn kernels(debugger: &mut Debugger, _: &str) -> Result {
         let numbers = [it.id, it.agent - 1, it.packet_id].map(|number| number.to_string());
         let name = Style::Function.of(kernel_name(inferior, &it)).to_string();
         grid.row(
-            [[marker(selected == Some(it.id))].as_slice(), &numbers, &[triple(blocks), triple(it.group_size), name]]
-                .concat(),
+            [
+                [marker(selected == Some(it.id))].as_slice(),
+                &numbers,
+                &[triple(blocks), triple(it.group_size), name],
+            ]
+            .concat(),
         );
     }
     show(debugger, &grid)
@@ -165,21 +212,36 @@ fn threads(debugger: &mut Debugger, _: &str) -> Result {
     let mut runs: Vec<Run> = Vec::new();
     for thread in debugger.engine.threads_of(debugger.scope.inferior) {
         let Some((place, size)) = placed(thread) else { continue };
-        for (lane, pc) in (0..size).filter_map(|lane| Some((lane, debugger.lane_pc(thread, lane)?))) {
+        for (lane, pc) in (0..size).filter_map(|lane| Some((lane, debugger.lane_pc(thread, lane)?)))
+        {
             let (kernel, item) = (place.dispatch, place.work_item(size, lane));
-            let is_selected = (Some(thread.key), lane) == (debugger.scope.thread, debugger.scope.lane);
+            let is_selected =
+                (Some(thread.key), lane) == (debugger.scope.thread, debugger.scope.lane);
             match runs.last_mut().filter(|run| (run.kernel, run.pc) == (kernel, pc)) {
                 Some(run) => {
-                    (run.last, run.count, run.is_selected) = (item, run.count + 1, run.is_selected || is_selected)
+                    (run.last, run.count, run.is_selected) =
+                        (item, run.count + 1, run.is_selected || is_selected)
                 }
-                None => runs.push(Run { kernel, pc, first: item, last: item, count: 1, is_selected }),
+                None => {
+                    runs.push(Run { kernel, pc, first: item, last: item, count: 1, is_selected })
+                }
             }
         }
     }
-    let mut grid =
-        columns(&["Kernel", "BlockIdx", "ThreadIdx", "To BlockIdx", "To ThreadIdx", "Count", "PC", "Filename", "Line"]);
+    let mut grid = columns(&[
+        "Kernel",
+        "BlockIdx",
+        "ThreadIdx",
+        "To BlockIdx",
+        "To ThreadIdx",
+        "Count",
+        "PC",
+        "Filename",
+        "Line",
+    ]);
     for Run { kernel, pc, first, last, count, is_selected } in runs {
-        let ends = [first.block_index, first.thread_index, last.block_index, last.thread_index].map(triple);
+        let ends = [first.block_index, first.thread_index, last.block_index, last.thread_index]
+            .map(triple);
         grid.row(
             [
                 [marker(is_selected), kernel.to_string()].as_slice(),
@@ -209,17 +271,29 @@ fn warps(debugger: &mut Debugger, _: &str) -> Result {
     ]);
     let id = |key: ThreadKey| debugger.engine.thread_id_text(key);
     for thread in debugger.engine.threads_of(debugger.scope.inferior) {
-        let in_block = placed(thread).filter(|(it, _)| (it.dispatch, it.group) == (own.dispatch, own.group));
-        let Some(((place, size), (pc, active))) = in_block.zip(thread.wave.as_ref().and_then(|it| it.position)) else {
+        let in_block =
+            placed(thread).filter(|(it, _)| (it.dispatch, it.group) == (own.dispatch, own.group));
+        let Some(((place, size), (pc, active))) =
+            in_block.zip(thread.wave.as_ref().and_then(|it| it.position))
+        else {
             continue;
         };
-        let live: u64 = (0..size).filter(|&lane| debugger.lane_pc(thread, lane).is_some()).map(|lane| 1 << lane).sum();
+        let live: u64 = (0..size)
+            .filter(|&lane| debugger.lane_pc(thread, lane).is_some())
+            .map(|lane| 1 << lane)
+            .sum();
         let masks = [active, live & !active].map(|mask| format!("{mask:#010x}"));
         let first = place.work_item(size, active.trailing_zeros() % size);
-        let start = [marker(thread.key == selected.key), id(thread.key), place.index_in_group.to_string()];
+        let start =
+            [marker(thread.key == selected.key), id(thread.key), place.index_in_group.to_string()];
         grid.row(
-            [start.as_slice(), &masks, &[place.group, first.thread_index].map(triple), &debugger.pc_and_line(pc)]
-                .concat(),
+            [
+                start.as_slice(),
+                &masks,
+                &[place.group, first.thread_index].map(triple),
+                &debugger.pc_and_line(pc),
+            ]
+            .concat(),
         );
     }
     show(debugger, &grid)

@@ -56,7 +56,8 @@ impl GroupMap {
     }
 
     pub fn number_of(&self, group: [u32; 3]) -> u64 {
-        let ([across, down, _], [x, y, z]) = (self.place.groups_in_grid().map(u64::from), group.map(u64::from));
+        let ([across, down, _], [x, y, z]) =
+            (self.place.groups_in_grid().map(u64::from), group.map(u64::from));
         (z * down + y) * across + x
     }
 
@@ -81,18 +82,29 @@ impl Debugger {
     /// Of the selected wave's dispatch, or else of the first that has waves.
     pub fn group_map(&mut self) -> Result<Option<GroupMap>> {
         self.engine.refresh_waves()?;
-        let (inferior, selected) = (self.scope.inferior, self.thread().filter(|thread| thread.is_wave()));
+        let (inferior, selected) =
+            (self.scope.inferior, self.thread().filter(|thread| thread.is_wave()));
         let first = || self.engine.threads_of(inferior).find_map(placed);
-        let Some((wave_size, place)) = selected.and_then(placed).or_else(first) else { return Ok(None) };
+        let Some((wave_size, place)) = selected.and_then(placed).or_else(first) else {
+            return Ok(None);
+        };
         let pc_of = |thread: &Thread| Some(thread.wave.as_ref()?.position?.0);
         let waves: Vec<(&Thread, WavePlace)> = (self.engine.threads_of(inferior))
             .filter_map(|thread| Some((thread, placed(thread)?.1)))
             .filter(|(_, other)| other.dispatch == place.dispatch)
             .collect();
-        let at_barrier = self.waves_at_barriers(&waves.iter().map(|(thread, _)| thread.key).collect::<Vec<_>>());
+        let at_barrier =
+            self.waves_at_barriers(&waves.iter().map(|(thread, _)| thread.key).collect::<Vec<_>>());
         let (resident, unstarted) = Default::default();
-        let mut map =
-            GroupMap { inferior, place, wave_size, waves: waves.len(), resident, unstarted, is_inferred: false };
+        let mut map = GroupMap {
+            inferior,
+            place,
+            wave_size,
+            waves: waves.len(),
+            resident,
+            unstarted,
+            is_inferred: false,
+        };
         for (thread, WavePlace { group, .. }) in waves {
             let state = match () {
                 () if Some(thread.key) == self.scope.thread => GroupState::Selected,
@@ -101,7 +113,10 @@ impl Debugger {
                 () if selected.is_some_and(|it| pc_of(it) == pc_of(thread)) => GroupState::Here,
                 () => GroupState::Resident,
             };
-            map.resident.entry(map.number_of(group)).and_modify(|it| *it = state.max(*it)).or_insert(state);
+            map.resident
+                .entry(map.number_of(group))
+                .and_modify(|it| *it = state.max(*it))
+                .or_insert(state);
         }
         // A card does not say, but it starts groups in order.
         let after_last = map.resident.keys().next_back().map_or(0, |last| last + 1)..map.count();
@@ -111,19 +126,28 @@ impl Debugger {
         Ok(Some(map))
     }
 
-    fn find_work_item(&self, map: &GroupMap, block: [u32; 3], item: [u32; 3]) -> Option<(ThreadKey, u32)> {
+    fn find_work_item(
+        &self,
+        map: &GroupMap,
+        block: [u32; 3],
+        item: [u32; 3],
+    ) -> Option<(ThreadKey, u32)> {
         self.engine.threads_of(map.inferior).find_map(|thread| {
-            let (size, place) =
-                placed(thread).filter(|(_, it)| it.dispatch == map.place.dispatch && it.group == block)?;
-            let lane = (0..thread.used_lanes()).find(|&lane| place.work_item(size, lane).thread_index == item)?;
+            let (size, place) = placed(thread)
+                .filter(|(_, it)| it.dispatch == map.place.dispatch && it.group == block)?;
+            let lane = (0..thread.used_lanes())
+                .find(|&lane| place.work_item(size, lane).thread_index == item)?;
             Some((thread.key, lane))
         })
     }
 }
 
 fn coordinates(text: &str) -> Result<[u32; 3]> {
-    let numbers: Option<Vec<u32>> =
-        text.trim_matches(['(', ')', '[', ']']).split(',').map(|number| number.parse().ok()).collect();
+    let numbers: Option<Vec<u32>> = text
+        .trim_matches(['(', ')', '[', ']'])
+        .split(',')
+        .map(|number| number.parse().ok())
+        .collect();
     let numbers = numbers
         .filter(|numbers| numbers.len() <= 3)
         .ok_or_else(|| error!("Invalid coordinates \"{text}\": give X, X,Y or X,Y,Z."))?;
@@ -146,10 +170,13 @@ pub(super) fn focus(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("No kernel is running. \"catch launch\" stops when one starts.")
     };
     let is_selected = debugger.thread().and_then(placed).is_some();
-    let current = map.place.work_item(map.wave_size, if is_selected { debugger.scope.lane } else { 0 });
-    let (block, item) = (block.unwrap_or(current.block_index), item.unwrap_or(current.thread_index));
+    let current =
+        map.place.work_item(map.wave_size, if is_selected { debugger.scope.lane } else { 0 });
+    let (block, item) =
+        (block.unwrap_or(current.block_index), item.unwrap_or(current.thread_index));
     let is_outside = |axis: usize| {
-        let position = u64::from(block[axis]) * u64::from(current.block_size[axis]) + u64::from(item[axis]);
+        let position =
+            u64::from(block[axis]) * u64::from(current.block_size[axis]) + u64::from(item[axis]);
         item[axis] >= current.block_size[axis] || position >= map.place.grid_size[axis].into()
     };
     if (0..3).any(is_outside) {
@@ -166,7 +193,8 @@ pub(super) fn focus(debugger: &mut Debugger, arguments: &str) -> Result {
     if map.state_of(number..number + 1) != GroupState::NotStarted {
         bail!("That work-item has ended.");
     }
-    let standing = if map.is_inferred { "has not started, or has ended" } else { "has not started" };
+    let standing =
+        if map.is_inferred { "has not started, or has ended" } else { "has not started" };
     run_to_work_item(debugger, map.place.kernel_entry, (block, item), standing)
 }
 
@@ -178,21 +206,33 @@ fn run_to_work_item(
     standing: &str,
 ) -> Result {
     let axes = |name: &str, position: [u32; 3]| {
-        ["x", "y", "z"].iter().zip(position).map(|(axis, at)| format!("{name}.{axis} == {at}")).collect::<Vec<_>>()
+        ["x", "y", "z"]
+            .iter()
+            .zip(position)
+            .map(|(axis, at)| format!("{name}.{axis} == {at}"))
+            .collect::<Vec<_>>()
     };
     let condition = [axes("blockIdx", block), axes("threadIdx", item)].concat().join(" && ");
-    let start = debugger.program().outer_function_at(entry).map_or(entry, |kernel| kernel.after_prologue());
+    let start =
+        debugger.program().outer_function_at(entry).map_or(entry, |kernel| kernel.after_prologue());
     let stops_waves = |it: &&wb_engine::breakpoint::Breakpoint| {
         let is_code = matches!(it.kind, wb_engine::breakpoint::Kind::Code { .. });
         it.enabled && is_code && it.locations.iter().any(|site| site.place.on_gpu)
     };
-    let in_the_way: Vec<u32> = debugger.engine.breakpoints().filter(stops_waves).map(|it| it.number).collect();
+    let in_the_way: Vec<u32> =
+        debugger.engine.breakpoints().filter(stops_waves).map(|it| it.number).collect();
     let passing = if in_the_way.is_empty() { "" } else { ", past other waves' breakpoint hits" };
     say!(debugger, "That work-item {standing}; running until it starts{passing}.");
-    debugger.capture(|debugger| debugger.set_temporary_breakpoint(&format!("*{start:#x} if {condition}"))).1?;
+    debugger
+        .capture(|debugger| {
+            debugger.set_temporary_breakpoint(&format!("*{start:#x} if {condition}"))
+        })
+        .1?;
     let own = debugger.engine.last_breakpoint_number();
     let enable = |debugger: &mut Debugger, enabled: bool| {
-        in_the_way.iter().for_each(|&number| _ = debugger.engine.edit_breakpoint(number, |it| it.enabled = enabled));
+        in_the_way.iter().for_each(|&number| {
+            _ = debugger.engine.edit_breakpoint(number, |it| it.enabled = enabled)
+        });
     };
     enable(debugger, false);
     let result = debugger.move_thread(wb_engine::Motion::Continue, false);

@@ -8,11 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use wb_engine::skip::is_library_source;
 use wb_engine::{Scope, Thread, ThreadKey};
 use wb_symbols::Frame;
-use wb_target::{Address, AddressSpace, Arch, Dispatch, Machine, Polling, amdgpu, lanes_of, nvidia};
+use wb_target::{
+    Address, AddressSpace, Arch, Dispatch, Machine, Polling, amdgpu, lanes_of, nvidia,
+};
 
 /// How many waves at one place are examined for a spin. Each takes a millisecond or so.
 const MOST_REHEARSED: usize = 256;
-/// How many different things that waves wait for are listed for one place, and addresses for one wave.
+/// How many different things that waves wait for are listed for one place, and addresses for one
+/// wave.
 const MOST_LISTED: usize = 4;
 
 /// What one `explain` has learnt so far.
@@ -33,21 +36,28 @@ pub fn register(table: &mut Table) {
 }
 
 impl Debugger {
-    /// The waves that wait at a barrier, with its address. A wave's status takes a round trip to read, so only those
-    /// that stand next to a barrier instruction are asked.
+    /// The waves that wait at a barrier, with its address. A wave's status takes a round trip to
+    /// read, so only those that stand next to a barrier instruction are asked.
     pub(super) fn waves_at_barriers(&self, keys: &[ThreadKey]) -> BTreeMap<ThreadKey, u64> {
-        let is_barrier = |at: &u64| self.instruction_at(*at).is_ok_and(|it| it.text.starts_with("s_barrier"));
+        let is_barrier =
+            |at: &u64| self.instruction_at(*at).is_ok_and(|it| it.text.starts_with("s_barrier"));
         let mut known = BTreeMap::new();
         let nearby = |&key: &ThreadKey| {
             let wave = self.engine.thread(key).ok().filter(|it| !it.is_running())?.wave.as_ref()?;
             let (pc, _) = wave.position.filter(|_| matches!(wave.arch, Arch::Amdgpu(_)))?;
-            Some(key).zip(*known.entry(pc).or_insert_with(|| [pc.wrapping_sub(4), pc].into_iter().find(is_barrier)))
+            Some(key).zip(
+                *known
+                    .entry(pc)
+                    .or_insert_with(|| [pc.wrapping_sub(4), pc].into_iter().find(is_barrier)),
+            )
         };
         let mut waiting: BTreeMap<ThreadKey, u64> = keys.iter().filter_map(nearby).collect();
         self.engine.prefetch_frames(&waiting.keys().copied().collect::<Vec<_>>());
         let view = |key: ThreadKey| self.engine.view(Scope::of_lane(key, 0)).ok();
         let status = |key: ThreadKey| view(key)?.read_register_u64(amdgpu::STATUS).ok();
-        waiting.retain(|&key, _| status(key).is_some_and(|status| amdgpu::is_in_barrier(status as u32)));
+        waiting.retain(|&key, _| {
+            status(key).is_some_and(|status| amdgpu::is_in_barrier(status as u32))
+        });
         waiting.extend(keys.iter().filter_map(|&key| {
             let warp = view(key).filter(|it| matches!(it.arch(), Arch::Nvidia(_)))?;
             Some(key).zip(warp.read_register_u64(nvidia::BARRIER).ok().filter(|&at| at != 0))
@@ -55,7 +65,8 @@ impl Debugger {
         waiting
     }
 
-    /// A waiting wave's pc may already be on the next line, so the barrier's own address is looked up.
+    /// A waiting wave's pc may already be on the next line, so the barrier's own address is looked
+    /// up.
     fn barrier_place(&self, key: ThreadKey, barrier: u64) -> Option<String> {
         let program = &self.engine.inferior(key.inferior).ok()?.program;
         let mut position = program.line_at(barrier)?.position();
@@ -72,17 +83,21 @@ impl Debugger {
     fn runtime_call(&self, thread: &Thread) -> Option<(String, String)> {
         let frames: Vec<Frame> = self.engine.backtrace(Scope::of_lane(thread.key, 0)).collect();
         let is_runtime = |frame: &Frame| {
-            let is_in = |name: &&str| frame.module().is_some_and(|it| it.module.name().contains(name));
+            let is_in =
+                |name: &&str| frame.module().is_some_and(|it| it.module.name().contains(name));
             // CUDA's runtime is most often linked into the program.
-            let is_cuda = |it: &wb_symbols::Function| !it.has_debug_info() && it.name().starts_with("cuda");
+            let is_cuda =
+                |it: &wb_symbols::Function| !it.has_debug_info() && it.name().starts_with("cuda");
             ["libamdhip64", "libcuda"].iter().any(is_in) || frame.function().is_some_and(is_cuda)
         };
         let outermost = frames.iter().rposition(is_runtime)?;
         let name = frames[outermost].function()?.name();
-        (name.starts_with("hip") || name.starts_with("cu")).then_some((name, place_of(frames.get(outermost + 1)?)))
+        (name.starts_with("hip") || name.starts_with("cu"))
+            .then_some((name, place_of(frames.get(outermost + 1)?)))
     }
 
-    /// The program's name for an address: a variable that holds it, or else the nearest pointer at or below it.
+    /// The program's name for an address: a variable that holds it, or else the nearest pointer at
+    /// or below it.
     fn name_of(&mut self, key: ThreadKey, address: Address) -> Option<String> {
         /// An argument that lies further below is more likely to point at something else.
         const REACH: u64 = 1 << 16;
@@ -92,16 +107,27 @@ impl Debugger {
         let mut names = Vec::new();
         for (level, frame) in frames.iter().enumerate().rev().filter(|(_, frame)| is_own(frame)) {
             let context = self.engine.evaluation(Scope { frame: level, ..scope });
-            let resolve = |at: Address| context.apertures().map_or(at, |apertures| apertures.resolve(at));
-            for name in frame.arguments().iter().chain(&frame.locals()).map(|variable| variable.name()) {
+            let resolve =
+                |at: Address| context.apertures().map_or(at, |apertures| apertures.resolve(at));
+            for name in
+                frame.arguments().iter().chain(&frame.locals()).map(|variable| variable.name())
+            {
                 let Ok(value) = wb_expr::evaluate(&name, &context) else { continue };
-                let is_pointer = matches!(value.ty().bare_kind(), wb_symbols::TypeKind::Pointer { .. });
+                let is_pointer =
+                    matches!(value.ty().bare_kind(), wb_symbols::TypeKind::Pointer { .. });
                 let (start, reach) = match is_pointer {
                     true => (value.to_address(&context).ok(), REACH),
                     false => (value.address(), value.ty().size()),
                 };
-                let Some(start) = start.map(resolve).filter(|start| start.space == address.space) else { continue };
-                let Some(offset) = address.offset.checked_sub(start.offset).filter(|&it| it < reach) else { continue };
+                let Some(start) = start.map(resolve).filter(|start| start.space == address.space)
+                else {
+                    continue;
+                };
+                let Some(offset) =
+                    address.offset.checked_sub(start.offset).filter(|&it| it < reach)
+                else {
+                    continue;
+                };
                 let text = match value.ty().bare().target().map(|element| element.size()) {
                     _ if is_pointer && offset == 0 => format!("*{name}"),
                     Some(size @ 1..) => format!("{name}[{}]", offset / size),
@@ -110,17 +136,29 @@ impl Debugger {
                 names.push((if is_pointer { offset + 1 } else { 0 }, text));
             }
         }
-        let global = self.program().describe_address(address.offset).filter(|_| address.space == AddressSpace::Global);
-        let global = global.map(|(name, offset)| if offset == 0 { name } else { format!("{name}+{offset}") });
+        let global = self
+            .program()
+            .describe_address(address.offset)
+            .filter(|_| address.space == AddressSpace::Global);
+        let global = global
+            .map(|(name, offset)| if offset == 0 { name } else { format!("{name}+{offset}") });
         global.or(names.into_iter().min_by_key(|(distance, _)| *distance).map(|(_, name)| name))
     }
 
-    fn polling_text(&mut self, key: ThreadKey, Polling { reads, repeats_exactly, has_begun }: &Polling) -> String {
+    fn polling_text(
+        &mut self,
+        key: ThreadKey,
+        Polling { reads, repeats_exactly, has_begun }: &Polling,
+    ) -> String {
         let mut places = Vec::new();
         for &(address, size) in reads.iter().take(MOST_LISTED) {
             let (name, mut bytes) = (self.name_of(key, address), vec![0; size]);
-            let read = self.engine.view(Scope::of_lane(key, 0)).map(|view| view.read_memory(address, &mut bytes));
-            let value = matches!((read, size), (Ok(Ok(())), ..=8)).then(|| wb_target::little_endian(&bytes));
+            let read = self
+                .engine
+                .view(Scope::of_lane(key, 0))
+                .map(|view| view.read_memory(address, &mut bytes));
+            let value = matches!((read, size), (Ok(Ok(())), ..=8))
+                .then(|| wb_target::little_endian(&bytes));
             places.push(format!(
                 "{}{}{}",
                 Style::Address.of(address),
@@ -128,7 +166,9 @@ impl Debugger {
                 value.map(|value| format!(", which holds {value}")).unwrap_or_default(),
             ));
         }
-        places.extend((reads.len() > MOST_LISTED).then(|| counted(reads.len() - MOST_LISTED, "other place")));
+        places.extend(
+            (reads.len() > MOST_LISTED).then(|| counted(reads.len() - MOST_LISTED, "other place")),
+        );
         let (now, later, object) = match (places.is_empty(), repeats_exactly) {
             (true, _) => ("Looping", "loop", "for ever, whatever other waves do".into()),
             (false, true) => ("Spinning", "spin", format!("on {}", places.join("; "))),
@@ -137,11 +177,14 @@ impl Debugger {
         if *has_begun { format!("{now} {object}") } else { format!("Going to {later} {object}") }
     }
 
-    /// A warp's lanes may each be somewhere else. The first at each place is tried, the active one before the others.
+    /// A warp's lanes may each be somewhere else. The first at each place is tried, the active one
+    /// before the others.
     fn warp_polling(&self, key: ThreadKey, code: &mut wb_sass::Code) -> Result<Option<Polling>> {
         let view = self.engine.view(Scope::of_lane(key, 0))?;
-        let (active, live) = (view.read_register_u64(nvidia::EXEC)?, view.read_register_u64(nvidia::LIVE)?);
-        let function_at = |at: u64| view.inferior.program.section_at(at).map(|(_, section)| section.range());
+        let (active, live) =
+            (view.read_register_u64(nvidia::EXEC)?, view.read_register_u64(nvidia::LIVE)?);
+        let function_at =
+            |at: u64| view.inferior.program.section_at(at).map(|(_, section)| section.range());
         let mut tried = BTreeSet::new();
         for scope in lanes_of(active).chain(lanes_of(live)).map(|lane| Scope::of_lane(key, lane)) {
             let lane = self.engine.view(scope)?;
@@ -165,7 +208,9 @@ impl Debugger {
         }
         let place = view.thread?.wave.as_ref()?.place?;
         let dispatch = survey.dispatches.iter().find(|dispatch| dispatch.id == place.dispatch)?;
-        let is_code = |at: u64| view.inferior.program.section_at(at).is_some_and(|(_, it)| it.name == ".text");
+        let is_code = |at: u64| {
+            view.inferior.program.section_at(at).is_some_and(|(_, it)| it.name == ".text")
+        };
         (self.engine.rehearse)(&view, dispatch, place, &is_code)
     }
 
@@ -188,7 +233,8 @@ impl Debugger {
             let text = self.polling_text(keys[0], polling);
             say!(self, "{indent}{text}: {}.", self.crowd(keys));
         }
-        let unlisted: Vec<ThreadKey> = spins.iter().skip(MOST_LISTED).flat_map(|(_, keys)| keys).copied().collect();
+        let unlisted: Vec<ThreadKey> =
+            spins.iter().skip(MOST_LISTED).flat_map(|(_, keys)| keys).copied().collect();
         if !unlisted.is_empty() {
             say!(self, "{indent}Spinning on other addresses: {}.", self.crowd(&unlisted));
         }
@@ -200,10 +246,13 @@ impl Debugger {
 
     fn show_waiting_waves(&mut self, waves: &[ThreadKey], survey: &mut Survey) -> Result {
         let groups: BTreeMap<ThreadKey, _> = (self.engine.threads())
-            .filter_map(|it| Some((it.key, it.wave.as_ref()?.place.map(|at| (at.dispatch, at.group)))))
+            .filter_map(|it| {
+                Some((it.key, it.wave.as_ref()?.place.map(|at| (at.dispatch, at.group))))
+            })
             .collect();
         let waiting = self.waves_at_barriers(waves);
-        let mut others: Vec<ThreadKey> = waves.iter().copied().filter(|key| !waiting.contains_key(key)).collect();
+        let mut others: Vec<ThreadKey> =
+            waves.iter().copied().filter(|key| !waiting.contains_key(key)).collect();
         let mut barriers = BTreeMap::new();
         let place = |key: ThreadKey| {
             let known = barriers.entry((key.inferior, waiting[&key]));
@@ -214,8 +263,14 @@ impl Debugger {
         };
         for (place, keys) in crowds_by(waiting.keys().copied(), place) {
             let held: BTreeSet<_> = keys.iter().map(|key| groups.get(key)).collect();
-            say!(self, "At the barrier in {place}: {} of {}.", self.crowd(&keys), counted(held.len(), "work-group"));
-            let late: Vec<ThreadKey> = others.extract_if(.., |key| held.contains(&groups.get(key))).collect();
+            say!(
+                self,
+                "At the barrier in {place}: {} of {}.",
+                self.crowd(&keys),
+                counted(held.len(), "work-group")
+            );
+            let late: Vec<ThreadKey> =
+                others.extract_if(.., |key| held.contains(&groups.get(key))).collect();
             for (place, late) in self.by_place(late) {
                 say!(self, "  Not there yet: {}, in {place}.", self.crowd(&late));
                 self.show_spins(&late, survey, "    ")?;
@@ -235,23 +290,36 @@ fn explain(debugger: &mut Debugger, _: &str) -> Result {
     }
     let waves = debugger.stopped_waves()?;
     let dispatches = debugger.gpu_items(|gpu| gpu.dispatches())?;
-    let mut survey = Survey { dispatches: dispatches.into_iter().map(|(_, it)| it).collect(), ..Survey::default() };
+    let mut survey = Survey {
+        dispatches: dispatches.into_iter().map(|(_, it)| it).collect(),
+        ..Survey::default()
+    };
     debugger.show_waiting_waves(&waves, &mut survey)?;
     if let Some(trouble) = survey.trouble {
         say!(debugger, "Some warps could not be examined for a spin: {trouble}");
     }
-    if let Some(map) = debugger.group_map()?.filter(|map| map.count_in(super::GroupState::NotStarted) > 0) {
+    if let Some(map) =
+        debugger.group_map()?.filter(|map| map.count_in(super::GroupState::NotStarted) > 0)
+    {
         let waiting = counted(map.count_in(super::GroupState::NotStarted) as usize, "work-group");
         let standing = if map.is_inferred { "Not started, or ended" } else { "Not started" };
-        say!(debugger, "{standing}: {waiting} of the {} in dispatch {}.", map.count(), map.place.dispatch);
+        say!(
+            debugger,
+            "{standing}: {waiting} of the {} in dispatch {}.",
+            map.count(),
+            map.place.dispatch
+        );
     }
     for thread in debugger.engine.threads().filter(|thread| !thread.is_wave()) {
         let Some((call, place)) = debugger.runtime_call(thread) else { continue };
         let inferior = debugger.engine.inferior(thread.key.inferior)?;
-        let dispatches = inferior.gpu().map(|gpu| gpu.dispatches()).transpose()?.unwrap_or_default();
+        let dispatches =
+            inferior.gpu().map(|gpu| gpu.dispatches()).transpose()?.unwrap_or_default();
         let kernels: Vec<String> = dispatches
             .iter()
-            .map(|it| format!("{} (dispatch {})", super::listings::kernel_name(inferior, it), it.id))
+            .map(|it| {
+                format!("{} (dispatch {})", super::listings::kernel_name(inferior, it), it.id)
+            })
             .collect();
         let work = if kernels.is_empty() {
             "No kernel is running".into()
@@ -259,7 +327,11 @@ fn explain(debugger: &mut Debugger, _: &str) -> Result {
             format!("Unfinished: {}", Style::Function.of(kernels.join(", ")))
         };
         let id = debugger.engine.thread_id_text(thread.key);
-        say!(debugger, "Thread {id} is in {}, called from {place}. {work}.", Style::Function.of(call));
+        say!(
+            debugger,
+            "Thread {id} is in {}, called from {place}. {work}.",
+            Style::Function.of(call)
+        );
     }
     if waves.is_empty() {
         say!(debugger, "No waves are resident.");

@@ -10,7 +10,11 @@ use wb_engine::{Scope, Thread, ThreadKey};
 const FILTERS: [&str; 3] = ["-all", "-active", "-inactive"];
 
 pub fn register(table: &mut Table) {
-    table.add("lane", select, "Select a lane of the selected wave, or say which is selected.\nUsage: lane [NUMBER]");
+    table.add(
+        "lane",
+        select,
+        "Select a lane of the selected wave, or say which is selected.\nUsage: lane [NUMBER]",
+    );
     table.add(
         "info lanes",
         list,
@@ -25,14 +29,26 @@ pub fn register(table: &mut Table) {
              -q leaves out the headings, -c goes on after an error, -s hides errors and empty results.",
         )
         .complete(Complete::Command);
-    table.add("laas", |it, command| apply(it, &format!("all -s {command}")), "The same as \"lane apply all -s\".");
+    table.add(
+        "laas",
+        |it, command| apply(it, &format!("all -s {command}")),
+        "The same as \"lane apply all -s\".",
+    );
     table.add(
         "lfaas",
         |it, command| apply(it, &format!("all -s -- frame apply all -s {command}")),
         "Run a command in every frame of every lane, hiding errors.",
     );
-    table.add("lane name", name, "Name the selected lane, or with no name undo that.\nUsage: lane name [NAME]");
-    table.add("lane find", find, "Find lanes of the selected wave by name or target id.\nUsage: lane find REGEXP");
+    table.add(
+        "lane name",
+        name,
+        "Name the selected lane, or with no name undo that.\nUsage: lane name [NAME]",
+    );
+    table.add(
+        "lane find",
+        find,
+        "Find lanes of the selected wave by name or target id.\nUsage: lane find REGEXP",
+    );
 }
 
 fn lane_count(thread: &Thread) -> u32 {
@@ -62,7 +78,8 @@ impl Debugger {
         }
     }
 
-    /// With no flag, the lanes that have a work-item; but a lane asked for by number is always meant.
+    /// With no flag, the lanes that have a work-item; but a lane asked for by number is always
+    /// meant.
     fn passes_filter(&self, thread: &Thread, lane: u32, flags: &[&str], named: bool) -> bool {
         let [all, active, inactive] = FILTERS.map(|flag| flags.contains(&flag));
         match self.lane_state(thread, lane) {
@@ -97,22 +114,33 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
     let numbers = debugger.parse_numbers(wanted)?;
     let key = debugger.selected_thread()?.key;
     let mut grid = Grid::new(&[("", 1), ("Id", 4), ("State", 5), ("Target Id", 17), ("Frame", 0)]);
-    for lane in (0..lane_count(debugger.selected_thread()?)).filter(|&lane| numbers.admits(lane.into())) {
+    for lane in
+        (0..lane_count(debugger.selected_thread()?)).filter(|&lane| numbers.admits(lane.into()))
+    {
         let thread = debugger.selected_thread()?;
         if !debugger.passes_filter(thread, lane, &flags, !wanted.is_empty()) {
             continue;
         }
-        let name = thread.lane_names.get(&lane).map(|name| format!(" \"{name}\"")).unwrap_or_default();
+        let name =
+            thread.lane_names.get(&lane).map(|name| format!(" \"{name}\"")).unwrap_or_default();
         let (state, label) = (debugger.lane_state(thread, lane), thread.lane_label(lane) + &name);
         let frame = match state {
             _ if thread.is_running() => "(running)".into(),
             'A' => debugger.describe_frame(Scope::of_lane(key, lane), false),
             'I' if debugger.engine.lane_has_ended(thread, lane) => "(ended)".into(),
-            'I' if thread.has_own_lanes() => debugger.describe_frame(Scope::of_lane(key, lane), false),
+            'I' if thread.has_own_lanes() => {
+                debugger.describe_frame(Scope::of_lane(key, lane), false)
+            }
             'I' => "(inactive)".into(),
             _ => "(unused)".into(),
         };
-        grid.row(vec![marker(lane == debugger.scope.lane), lane.to_string(), state.into(), label, frame]);
+        grid.row(vec![
+            marker(lane == debugger.scope.lane),
+            lane.to_string(),
+            state.into(),
+            label,
+            frame,
+        ]);
     }
     match () {
         () if !grid.is_empty() => out!(debugger, "{grid}"),
@@ -133,7 +161,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
     if command.is_empty() {
         bail!("Please specify a command following the lane ID list");
     }
-    let (key, count) = (debugger.selected_thread()?.key, u64::from(lane_count(debugger.selected_thread()?)));
+    let (key, count) =
+        (debugger.selected_thread()?.key, u64::from(lane_count(debugger.selected_thread()?)));
     let named = !numbers.0.is_empty();
     for range in if named { numbers.0 } else { vec![0..=count - 1] } {
         for lane in *range.start()..=(*range.end()).min(count.max(*range.start())) {
@@ -142,7 +171,12 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
                 warning!(debugger, "Lane {lane} does not exist on this thread.");
             } else if debugger.passes_filter(thread, lane as u32, &flags, named) {
                 let heading = format!("\nLane {lane} ({}):", thread.lane_label(lane as u32));
-                debugger.apply_in(Scope::of_lane(key, lane as u32), |_| heading, apply_flags, command)?;
+                debugger.apply_in(
+                    Scope::of_lane(key, lane as u32),
+                    |_| heading,
+                    apply_flags,
+                    command,
+                )?;
             }
         }
     }
@@ -164,8 +198,10 @@ fn find(debugger: &mut Debugger, pattern: &str) -> Result {
     let mut found = None;
     for lane in 0..thread.used_lanes() {
         let name = thread.lane_names.get(&lane).map(|name| ("name", name.clone()));
-        for (what, text) in
-            name.into_iter().chain([("target id", thread.lane_label(lane))]).filter(|(_, text)| regex.is_match(text))
+        for (what, text) in name
+            .into_iter()
+            .chain([("target id", thread.lane_label(lane))])
+            .filter(|(_, text)| regex.is_match(text))
         {
             say!(debugger, "Lane {lane} has {what} '{text}'");
             found = Some(lane.into());

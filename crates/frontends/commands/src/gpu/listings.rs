@@ -18,7 +18,11 @@ pub fn register(table: &mut Table) {
     );
     table.add("info packets", packets, "Show how many packets each queue has yet to take.");
     table.add("queue find", find_queues, "Find queues by target id.\nUsage: queue find REGEXP");
-    table.add("dispatch find", find_dispatches, "Find dispatches by target id or kernel.\nUsage: dispatch find REGEXP");
+    table.add(
+        "dispatch find",
+        find_dispatches,
+        "Find dispatches by target id or kernel.\nUsage: dispatch find REGEXP",
+    );
 }
 
 pub fn agent_label(agent: &Agent) -> String {
@@ -35,13 +39,21 @@ pub fn queue_label(queue: &Queue) -> String {
 pub fn dispatch_label(dispatch: &Dispatch) -> String {
     // Only NVIDIA's back end knows of no queues.
     if dispatch.queue == 0 {
-        return format!("CUDA Kernel {}:{} (grid {})", dispatch.agent, dispatch.id, dispatch.packet_id as i64);
+        return format!(
+            "CUDA Kernel {}:{} (grid {})",
+            dispatch.agent, dispatch.id, dispatch.packet_id as i64
+        );
     }
-    format!("AMDGPU Dispatch {}:{}:{} (PKID {})", dispatch.agent, dispatch.queue, dispatch.id, dispatch.packet_id)
+    format!(
+        "AMDGPU Dispatch {}:{}:{} (PKID {})",
+        dispatch.agent, dispatch.queue, dispatch.id, dispatch.packet_id
+    )
 }
 
 pub(super) fn kernel_name(inferior: &Inferior, dispatch: &Dispatch) -> String {
-    inferior.code_name(dispatch.kernel_entry).unwrap_or_else(|| format!("{:#x}", dispatch.kernel_entry))
+    inferior
+        .code_name(dispatch.kernel_entry)
+        .unwrap_or_else(|| format!("{:#x}", dispatch.kernel_entry))
 }
 
 fn address(value: u64) -> String {
@@ -49,22 +61,38 @@ fn address(value: u64) -> String {
 }
 
 impl Debugger {
-    pub fn gpu_items<T>(&self, fetch: fn(&dyn Gpu) -> TargetResult<Vec<T>>) -> Result<Vec<(&Inferior, T)>> {
+    pub fn gpu_items<T>(
+        &self,
+        fetch: fn(&dyn Gpu) -> TargetResult<Vec<T>>,
+    ) -> Result<Vec<(&Inferior, T)>> {
         let mut all = Vec::new();
-        for (inferior, gpu) in self.engine.inferiors().filter_map(|inferior| Some((inferior, inferior.gpu()?))) {
+        for (inferior, gpu) in
+            self.engine.inferiors().filter_map(|inferior| Some((inferior, inferior.gpu()?)))
+        {
             all.extend(fetch(gpu)?.into_iter().map(|item| (inferior, item)));
         }
         Ok(all)
     }
 
     fn gpu_id_text(&self, inferior: InferiorId, id: u64) -> String {
-        if self.engine.has_several_inferiors() { format!("{inferior}.{id}") } else { id.to_string() }
+        if self.engine.has_several_inferiors() {
+            format!("{inferior}.{id}")
+        } else {
+            id.to_string()
+        }
     }
 
     /// The mark and the id that start a row. `of_wave` gives a wave's entity of this kind.
-    fn row_start(&self, inferior: InferiorId, id: u64, of_wave: fn(&Wave) -> Option<u64>) -> Vec<String> {
-        let selected =
-            self.thread().filter(|it| it.key.inferior == inferior).and_then(|thread| of_wave(thread.wave.as_ref()?));
+    fn row_start(
+        &self,
+        inferior: InferiorId,
+        id: u64,
+        of_wave: fn(&Wave) -> Option<u64>,
+    ) -> Vec<String> {
+        let selected = self
+            .thread()
+            .filter(|it| it.key.inferior == inferior)
+            .and_then(|thread| of_wave(thread.wave.as_ref()?));
         vec![marker(selected == Some(id)), self.gpu_id_text(inferior, id)]
     }
 
@@ -96,8 +124,10 @@ fn agents(debugger: &mut Debugger, wanted: &str) -> Result {
         ("Location", 8),
     ];
     let mut grid = Grid::new(&columns);
-    for (inferior, agent) in
-        debugger.gpu_items(|gpu| gpu.agents())?.iter().filter(|(it, agent)| ids.admits(it.id, agent.id))
+    for (inferior, agent) in debugger
+        .gpu_items(|gpu| gpu.agents())?
+        .iter()
+        .filter(|(it, agent)| ids.admits(it.id, agent.id))
     {
         let mut row = debugger.row_start(inferior.id, agent.id, |wave| Some(wave.agent));
         let architecture = agent.arch.to_string().rsplit(':').next().unwrap_or_default().to_owned();
@@ -107,7 +137,11 @@ fn agents(debugger: &mut Debugger, wanted: &str) -> Result {
             architecture,
             agent.name.clone(),
         ]);
-        row.extend([agent.cores.to_string(), (agent.cores * agent.waves_per_core).to_string(), agent.location.clone()]);
+        row.extend([
+            agent.cores.to_string(),
+            (agent.cores * agent.waves_per_core).to_string(),
+            agent.location.clone(),
+        ]);
         grid.row(row);
     }
     debugger.show_listing(&grid, "agents", wanted)
@@ -126,12 +160,16 @@ fn queues(debugger: &mut Debugger, wanted: &str) -> Result {
         ("Address", 18),
     ];
     let mut grid = Grid::new(&columns);
-    for (inferior, queue) in
-        debugger.gpu_items(|gpu| gpu.queues())?.iter().filter(|(it, queue)| ids.admits(it.id, queue.id))
+    for (inferior, queue) in debugger
+        .gpu_items(|gpu| gpu.queues())?
+        .iter()
+        .filter(|(it, queue)| ids.admits(it.id, queue.id))
     {
         let mut row = debugger.row_start(inferior.id, queue.id, |wave| Some(wave.queue));
-        let (read, write) =
-            queue.indices.map(|(read, write)| (read.to_string(), write.to_string())).unwrap_or_default();
+        let (read, write) = queue
+            .indices
+            .map(|(read, write)| (read.to_string(), write.to_string()))
+            .unwrap_or_default();
         row.extend([
             queue_label(queue),
             queue.kind.clone(),
@@ -149,7 +187,11 @@ fn packets(debugger: &mut Debugger, _: &str) -> Result {
     let mut grid = Grid::new(&[("Queue", 9), ("Waiting", 7), ("Packet Ids", 0)]);
     for (_, queue) in debugger.gpu_items(|gpu| gpu.queues())? {
         if let Some((read, write)) = queue.indices.filter(|(read, write)| write > read) {
-            grid.row(vec![queue_label(&queue), (write - read).to_string(), format!("{read}-{}", write - 1)]);
+            grid.row(vec![
+                queue_label(&queue),
+                (write - read).to_string(),
+                format!("{read}-{}", write - 1),
+            ]);
         }
     }
     debugger.show_listing(&grid, "packets", "")
@@ -170,7 +212,12 @@ pub fn fence_text(dispatch: &Dispatch) -> String {
 pub fn sizes_text(dispatch: &Dispatch, sizes: [u32; 3]) -> String {
     format!(
         "[{}]",
-        sizes.iter().take(dispatch.dimensions.max(1).into()).map(u32::to_string).collect::<Vec<_>>().join(",")
+        sizes
+            .iter()
+            .take(dispatch.dimensions.max(1).into())
+            .map(u32::to_string)
+            .collect::<Vec<_>>()
+            .join(",")
     )
 }
 
@@ -194,20 +241,43 @@ fn dispatches(debugger: &mut Debugger, arguments: &str) -> Result {
     );
     columns.push(("Kernel Function", 0));
     let mut grid = Grid::new(&columns);
-    for (inferior, dispatch) in
-        debugger.gpu_items(|gpu| gpu.dispatches())?.iter().filter(|(it, dispatch)| ids.admits(it.id, dispatch.id))
+    for (inferior, dispatch) in debugger
+        .gpu_items(|gpu| gpu.dispatches())?
+        .iter()
+        .filter(|(it, dispatch)| ids.admits(it.id, dispatch.id))
     {
-        let mut row = debugger.row_start(inferior.id, dispatch.id, |wave| Some(wave.place?.dispatch));
+        let mut row =
+            debugger.row_start(inferior.id, dispatch.id, |wave| Some(wave.place?.dispatch));
         let [grid_size, group_size] =
             [dispatch.grid_size, dispatch.group_size].map(|sizes| sizes_text(dispatch, sizes));
-        row.extend([dispatch_label(dispatch), grid_size, "-".into(), group_size, fence_text(dispatch)]);
+        row.extend([
+            dispatch_label(dispatch),
+            grid_size,
+            "-".into(),
+            group_size,
+            fence_text(dispatch),
+        ]);
         if full && dispatch.queue == 0 {
-            row.extend([format!("Shared({})", dispatch.local_size), "-".into(), "-".into(), "-".into()]);
+            row.extend([
+                format!("Shared({})", dispatch.local_size),
+                "-".into(),
+                "-".into(),
+                "-".into(),
+            ]);
         } else if full {
-            let signal =
-                if dispatch.completion_signal == 0 { "(nil)".into() } else { address(dispatch.completion_signal) };
-            let spaces = format!("Shared({}), Private({})", dispatch.local_size, dispatch.private_size);
-            row.extend([spaces, address(dispatch.kernel_descriptor), address(dispatch.kernel_arguments), signal]);
+            let signal = if dispatch.completion_signal == 0 {
+                "(nil)".into()
+            } else {
+                address(dispatch.completion_signal)
+            };
+            let spaces =
+                format!("Shared({}), Private({})", dispatch.local_size, dispatch.private_size);
+            row.extend([
+                spaces,
+                address(dispatch.kernel_descriptor),
+                address(dispatch.kernel_arguments),
+                signal,
+            ]);
         }
         row.push(Style::Function.of(kernel_name(inferior, dispatch)).to_string());
         grid.row(row);
@@ -216,13 +286,20 @@ fn dispatches(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 /// Each candidate is who, which property, and its text.
-fn show_matches(debugger: &Debugger, pattern: &str, noun: &str, candidates: Vec<(String, &str, String)>) -> Result {
+fn show_matches(
+    debugger: &Debugger,
+    pattern: &str,
+    noun: &str,
+    candidates: Vec<(String, &str, String)>,
+) -> Result {
     if pattern.is_empty() {
         bail!("Command requires an argument.");
     }
     let regex = basic_regex(pattern)?;
     let found: Vec<_> = candidates.into_iter().filter(|(.., text)| regex.is_match(text)).collect();
-    found.iter().for_each(|(who, what, text)| say!(debugger, "{who} has {what} '{}'", Style::Plain.of(text)));
+    found.iter().for_each(|(who, what, text)| {
+        say!(debugger, "{who} has {what} '{}'", Style::Plain.of(text))
+    });
     if found.is_empty() {
         say!(debugger, "No {noun} match '{pattern}'");
     }
@@ -231,7 +308,11 @@ fn show_matches(debugger: &Debugger, pattern: &str, noun: &str, candidates: Vec<
 
 fn find_queues(debugger: &mut Debugger, pattern: &str) -> Result {
     let describe = |(inferior, queue): (&Inferior, Queue)| {
-        (format!("Queue {}", debugger.gpu_id_text(inferior.id, queue.id)), "Target Id", queue_label(&queue))
+        (
+            format!("Queue {}", debugger.gpu_id_text(inferior.id, queue.id)),
+            "Target Id",
+            queue_label(&queue),
+        )
     };
     show_matches(
         debugger,

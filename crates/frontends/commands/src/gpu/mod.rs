@@ -68,14 +68,24 @@ pub fn register(table: &mut Table) {
         },
         "Only \"off\" is supported: the GPUs that have this exception are not.",
     );
-    table.add("show amdgpu version", show_version, "Show which library or simulator drives the GPU.");
+    table.add(
+        "show amdgpu version",
+        show_version,
+        "Show which library or simulator drives the GPU.",
+    );
     table.add(
         "show endian",
-        |it, _| Ok(say!(it, "The target endianness is set automatically (currently little endian).")),
+        |it, _| {
+            Ok(say!(it, "The target endianness is set automatically (currently little endian)."))
+        },
         "Show the byte order.",
     );
     table.add("show architecture", show_architecture, "Show the selected thread's architecture.");
-    table.add("maintenance print address-spaces", address_spaces, "List the GPU's address spaces, for SPACE#ADDRESS.");
+    table.add(
+        "maintenance print address-spaces",
+        address_spaces,
+        "List the GPU's address spaces, for SPACE#ADDRESS.",
+    );
     table.add(
         "maintenance set lane-divergence-support",
         |debugger, text| {
@@ -86,19 +96,30 @@ pub fn register(table: &mut Table) {
     );
     table.add(
         "maintenance show lane-divergence-support",
-        |it, _| Ok(say!(it, "Support for lane divergence is {}.", on_off(it.engine.settings.lane_divergence))),
+        |it, _| {
+            Ok(say!(
+                it,
+                "Support for lane divergence is {}.",
+                on_off(it.engine.settings.lane_divergence)
+            ))
+        },
         "Show whether steps and breakpoints heed which lanes are active.",
     );
 }
 
-fn set_precision(debugger: &mut Debugger, text: &str, field: fn(&mut wb_engine::Setup) -> &mut bool) -> Result {
+fn set_precision(
+    debugger: &mut Debugger,
+    text: &str,
+    field: fn(&mut wb_engine::Setup) -> &mut bool,
+) -> Result {
     *field(&mut debugger.inferior_mut().setup) = parse_flag(text)?;
     debugger.engine.apply_gpu_settings(debugger.scope.inferior);
     Ok(())
 }
 
 fn show_precision(debugger: &mut Debugger, memory: bool) -> Result {
-    let (setup, active) = (&debugger.inferior().setup, debugger.engine.gpu_precision(debugger.scope.inferior));
+    let (setup, active) =
+        (&debugger.inferior().setup, debugger.engine.gpu_precision(debugger.scope.inferior));
     let (what, wanted, active) = if memory {
         ("memory access", setup.precise_memory, active.0)
     } else {
@@ -132,8 +153,16 @@ fn show_architecture(debugger: &mut Debugger, _: &str) -> Result {
 
 fn address_spaces(debugger: &mut Debugger, _: &str) -> Result {
     use AddressSpace::{Generic, Global, Local, PrivateLane, PrivateWave};
-    let mut grid = Grid::new(&[("Name", 12), ("DWARF", 5), ("Addr Bits", 9), ("Null Address", 18), ("Access", 0)]);
-    for (space, dwarf) in [(Global, 0), (Generic, 1), (Local, 3), (PrivateLane, 5), (PrivateWave, 6)] {
+    let mut grid = Grid::new(&[
+        ("Name", 12),
+        ("DWARF", 5),
+        ("Addr Bits", 9),
+        ("Null Address", 18),
+        ("Access", 0),
+    ]);
+    for (space, dwarf) in
+        [(Global, 0), (Generic, 1), (Local, 3), (PrivateLane, 5), (PrivateWave, 6)]
+    {
         grid.row(vec![
             space.name().into(),
             dwarf.to_string(),

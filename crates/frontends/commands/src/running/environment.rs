@@ -26,7 +26,11 @@ pub fn register(table: &mut Table) {
         "the terminal that the program is given.",
     );
     table
-        .add("tty", |it, name| it.execute(&format!("set inferior-tty {name}")), "The same as \"set inferior-tty\".")
+        .add(
+            "tty",
+            |it, name| it.execute(&format!("set inferior-tty {name}")),
+            "The same as \"set inferior-tty\".",
+        )
         .complete(Complete::File);
     table.setting(
         "exec-wrapper",
@@ -52,7 +56,11 @@ pub fn register(table: &mut Table) {
         "whether the program gets the same addresses on every run.",
     );
     table
-        .add("path", add_to_path, "Put directories at the front of the program's PATH.\nUsage: path DIRECTORY...")
+        .add(
+            "path",
+            add_to_path,
+            "Put directories at the front of the program's PATH.\nUsage: path DIRECTORY...",
+        )
         .complete(Complete::File);
     table.add("show paths", |debugger, _| show_path(debugger), "Show the program's PATH.");
     table.add(
@@ -65,7 +73,11 @@ pub fn register(table: &mut Table) {
         unset,
         "Take a variable, or all of them, from the program's environment.\nUsage: unset environment [NAME]",
     );
-    table.add("show environment", show, "Show the program's environment.\nUsage: show environment [NAME]");
+    table.add(
+        "show environment",
+        show,
+        "Show the program's environment.\nUsage: show environment [NAME]",
+    );
 }
 
 impl Debugger {
@@ -77,8 +89,8 @@ impl Debugger {
         Ok(path.clone())
     }
 
-    /// Takes words that a shell has already split, so they are quoted against the next one. If that is to `expand`
-    /// them, only those are that it would split.
+    /// Takes words that a shell has already split, so they are quoted against the next one. If that
+    /// is to `expand` them, only those are that it would split.
     pub fn set_program_arguments(&mut self, words: &[OsString], expand: bool) {
         let quoted = |word: &OsString| {
             let word = word.to_string_lossy();
@@ -90,7 +102,8 @@ impl Debugger {
             }
         };
         if !words.is_empty() {
-            self.inferior_mut().setup.arguments = words.iter().map(quoted).collect::<Vec<_>>().join(" ");
+            self.inferior_mut().setup.arguments =
+                words.iter().map(quoted).collect::<Vec<_>>().join(" ");
         }
     }
 }
@@ -98,7 +111,10 @@ impl Debugger {
 fn set(debugger: &mut Debugger, text: &str) -> Result {
     let (name, rest) = text.split_at(text.find([' ', '\t', '=']).unwrap_or(text.len()));
     if name.is_empty() {
-        bail!("Argument required (environment variable {}).", if text.is_empty() { "and value" } else { "to set" });
+        bail!(
+            "Argument required (environment variable {}).",
+            if text.is_empty() { "and value" } else { "to set" }
+        );
     }
     let value = rest.trim_start().strip_prefix('=').unwrap_or(rest).trim_start();
     if value.is_empty() {
@@ -109,13 +125,15 @@ fn set(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn add_to_path(debugger: &mut Debugger, text: &str) -> Result {
-    let added = text.split([' ', ':']).filter(|name| !name.is_empty()).map(crate::arguments::expand_home);
+    let added =
+        text.split([' ', ':']).filter(|name| !name.is_empty()).map(crate::arguments::expand_home);
     debugger.prepend_to_path(&added.collect::<Vec<_>>())?;
     if debugger.is_typed() { show_path(debugger) } else { Ok(()) }
 }
 
 fn show_path(debugger: &Debugger) -> Result {
-    let path = debugger.inferior().setup.environment.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+    let path =
+        debugger.inferior().setup.environment.get(OsStr::new("PATH")).cloned().unwrap_or_default();
     say!(debugger, "Executable and object file path: {}", Style::Plain.of(path.display()));
     Ok(())
 }
@@ -135,7 +153,11 @@ fn show(debugger: &mut Debugger, name: &str) -> Result {
         Some(value) => say!(debugger, "{name} = {}", Style::Plain.of(value.display())),
         None if name.is_empty() => {
             environment.iter().for_each(|(name, value)| {
-                say!(debugger, "{}", Style::Plain.of(format!("{}={}", name.display(), value.display())))
+                say!(
+                    debugger,
+                    "{}",
+                    Style::Plain.of(format!("{}={}", name.display(), value.display()))
+                )
             });
         }
         None => say!(debugger, "Environment variable \"{name}\" not defined."),

@@ -82,7 +82,8 @@ impl Debugger {
             return Ok(());
         }
         self.run.awaited = Some((self.scope.inferior, self.scope.thread));
-        let mut paint_at = self.screen.enabled.then(|| std::time::Instant::now() + SHORTEST_SHOWN_RUN);
+        let mut paint_at =
+            self.screen.enabled.then(|| std::time::Instant::now() + SHORTEST_SHOWN_RUN);
         while self.run.awaited.is_some() {
             if paint_at.take_if(|at| *at <= std::time::Instant::now()).is_some() {
                 self.paint();
@@ -90,7 +91,11 @@ impl Debugger {
             }
             self.output.console().flush();
             // The first interface goes on reading its terminal while a guest waits for the program.
-            match self.engine.terminal_owner(self.scope.inferior).filter(|_| self.interfaces.serving.is_none()) {
+            match self
+                .engine
+                .terminal_owner(self.scope.inferior)
+                .filter(|_| self.interfaces.serving.is_none())
+            {
                 Some(pid) => self.terminal.give_to(pid),
                 None => self.terminal.take_back(),
             }
@@ -102,7 +107,10 @@ impl Debugger {
             if wake.terminate {
                 return Err(Error::Exit(0));
             }
-            if self.engine.is_non_stop() && self.run.awaited.is_some() && !self.scripts.due.is_empty() {
+            if self.engine.is_non_stop()
+                && self.run.awaited.is_some()
+                && !self.scripts.due.is_empty()
+            {
                 let awaited = self.run.awaited.take();
                 self.run_due_commands().unwrap_or_else(|error| self.report_error(&error));
                 self.run.awaited = awaited;

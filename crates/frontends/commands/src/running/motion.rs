@@ -33,7 +33,11 @@ pub fn register(table: &mut Table) {
         )
         .alias(&["n"]);
     table
-        .add("stepi", |it, count| step(it, count, StepKind::Instruction), "Execute one instruction.\nUsage: stepi [N]")
+        .add(
+            "stepi",
+            |it, count| step(it, count, StepKind::Instruction),
+            "Execute one instruction.\nUsage: stepi [N]",
+        )
         .alias(&["si"]);
     table
         .add(
@@ -42,13 +46,19 @@ pub fn register(table: &mut Table) {
             "Execute one instruction, or a whole call.\nUsage: nexti [N]",
         )
         .alias(&["ni"]);
-    table.add("finish", finish, "Run until the selected frame returns, and show its value.").alias(&["fin"]);
+    table
+        .add("finish", finish, "Run until the selected frame returns, and show its value.")
+        .alias(&["fin"]);
     table
         .add("until", until, "Run to a later line, or to a location in this frame.\nUsage: until [LOCATION]\nIt also stops when the frame returns.")
         .alias(&["u"])
         .complete(Complete::Location);
     table
-        .add("advance", advance, "Run to a location, or until the frame returns.\nUsage: advance LOCATION")
+        .add(
+            "advance",
+            advance,
+            "Run to a location, or until the frame returns.\nUsage: advance LOCATION",
+        )
         .complete(Complete::Location);
     table
         .add("jump", jump, "Go on from another place.\nUsage: jump LOCATION")
@@ -73,7 +83,8 @@ pub fn register(table: &mut Table) {
 
 pub(super) fn resume(debugger: &mut Debugger, arguments: &str) -> Result {
     let (arguments, background) = split_background(arguments);
-    let (count, all) = arguments.strip_prefix("-a").map_or((arguments, false), |rest| (rest.trim(), true));
+    let (count, all) =
+        arguments.strip_prefix("-a").map_or((arguments, false), |rest| (rest.trim(), true));
     if all && !debugger.engine.is_non_stop() {
         bail!("`-a' is meaningless in all-stop mode.");
     }
@@ -89,8 +100,13 @@ pub(super) fn resume(debugger: &mut Debugger, arguments: &str) -> Result {
     }
     if !count.is_empty() {
         let crossings = debugger.evaluate_integer(count)?.saturating_sub(1).max(0) as u64;
-        let hit: Vec<u32> =
-            debugger.run.last_hits.iter().copied().filter(|&it| debugger.engine.breakpoint(it).is_ok()).collect();
+        let hit: Vec<u32> = debugger
+            .run
+            .last_hits
+            .iter()
+            .copied()
+            .filter(|&it| debugger.engine.breakpoint(it).is_ok())
+            .collect();
         for &number in &hit {
             let message = debugger.ignore_breakpoint(number, crossings)?;
             out!(debugger, "{message}  ");
@@ -118,10 +134,16 @@ pub(super) fn step(debugger: &mut Debugger, arguments: &str, kind: StepKind) -> 
     let count = if count.is_empty() { 1 } else { debugger.evaluate_integer(count)? };
     for left in (0..count).rev() {
         let frame = debugger.engine.frame(Scope { frame: 0, ..debugger.scope })?;
-        let by_line = matches!(kind, StepKind::Into | StepKind::Over) && !debugger.engine.settings.step_without_lines;
-        if let Some(function) = frame.function().cloned().filter(|_| by_line && frame.position().is_none()) {
+        let by_line = matches!(kind, StepKind::Into | StepKind::Over)
+            && !debugger.engine.settings.step_without_lines;
+        if let Some(function) =
+            frame.function().cloned().filter(|_| by_line && frame.position().is_none())
+        {
             let name = Style::Function.of(function.name());
-            say!(debugger, "Single stepping until exit from function {name},\nwhich has no line number information.");
+            say!(
+                debugger,
+                "Single stepping until exit from function {name},\nwhich has no line number information."
+            );
         }
         debugger.run.mid_count = left > 0;
         let result = debugger.move_thread(Motion::Step(kind), background && left == 0);
@@ -153,17 +175,22 @@ pub(super) fn finish(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 impl Debugger {
-    /// The places that a location means for the selected thread: on the GPU for a wave, and otherwise on the host.
+    /// The places that a location means for the selected thread: on the GPU for a wave, and
+    /// otherwise on the host.
     fn places_for_thread(&mut self, text: &str) -> Result<Vec<Found>> {
         let (spec, rest) = self.parse_location(text)?;
         if !rest.trim().is_empty() {
             bail!("Junk at end of arguments.");
         }
         let on_gpu = self.thread().is_some_and(|thread| thread.is_wave());
-        let mut places = self.engine.resolve_location(self.scope, &spec).map_err(wb_engine::Error::from)?;
+        let mut places =
+            self.engine.resolve_location(self.scope, &spec).map_err(wb_engine::Error::from)?;
         places.retain(|place| place.on_gpu == on_gpu);
         if places.is_empty() {
-            bail!("That location is in {} code, which this thread does not run.", if on_gpu { "host" } else { "GPU" });
+            bail!(
+                "That location is in {} code, which this thread does not run.",
+                if on_gpu { "host" } else { "GPU" }
+            );
         }
         Ok(places)
     }
@@ -174,8 +201,11 @@ fn reach(debugger: &mut Debugger, arguments: &str, this_frame: bool) -> Result {
     debugger.engine.stopped_thread(debugger.scope)?;
     let places = debugger.places_for_thread(location)?;
     let unentered = |place: &Found| {
-        let depth =
-            debugger.program().functions_at(place.address).iter().position(|it| Some(it) == place.function.as_ref());
+        let depth = debugger
+            .program()
+            .functions_at(place.address)
+            .iter()
+            .position(|it| Some(it) == place.function.as_ref());
         debugger.program().inlined_entries_at(place.address).min(depth.unwrap_or(usize::MAX))
     };
     let addresses = places.iter().map(|place| (place.address, unentered(place))).collect();
@@ -204,15 +234,19 @@ fn jump(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Argument required (starting address).");
     }
     let mut places = debugger.places_for_thread(location)?;
-    let current = debugger.engine.frame(wb_engine::Scope { frame: 0, ..debugger.scope })?.function().cloned();
-    let is_here = |place: &Found| current.as_ref().is_none_or(|function| function.contains(place.address));
+    let current =
+        debugger.engine.frame(wb_engine::Scope { frame: 0, ..debugger.scope })?.function().cloned();
+    let is_here =
+        |place: &Found| current.as_ref().is_none_or(|function| function.contains(place.address));
     if places.iter().any(is_here) {
         places.retain(is_here);
     }
     let [place] = &places[..] else { bail!("Unreasonable jump request") };
     if let Some(function) = current.as_ref().filter(|_| !is_here(place)) {
         let line = place.position.as_ref().map_or(0, |position| position.line);
-        if !debugger.confirm(&format!("Line {line} is not in `{}'.  Jump anyway? ", function.signature()))? {
+        if !debugger
+            .confirm(&format!("Line {line} is not in `{}'.  Jump anyway? ", function.signature()))?
+        {
             bail!("Not confirmed.");
         }
     }

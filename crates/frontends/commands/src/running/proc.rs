@@ -14,9 +14,21 @@ pub fn register(table: &mut Table) {
         |it, pid| show(it, pid, &[command_line, directory, program]),
         "Show a process's command line, directory and file.\nUsage: info proc [WHAT] [PID]",
     );
-    table.add("info proc cmdline", |it, pid| show(it, pid, &[command_line]), "Show a process's command line.");
-    table.add("info proc cwd", |it, pid| show(it, pid, &[directory]), "Show a process's working directory.");
-    table.add("info proc exe", |it, pid| show(it, pid, &[program]), "Show the file that a process runs.");
+    table.add(
+        "info proc cmdline",
+        |it, pid| show(it, pid, &[command_line]),
+        "Show a process's command line.",
+    );
+    table.add(
+        "info proc cwd",
+        |it, pid| show(it, pid, &[directory]),
+        "Show a process's working directory.",
+    );
+    table.add(
+        "info proc exe",
+        |it, pid| show(it, pid, &[program]),
+        "Show the file that a process runs.",
+    );
     table.add(
         "info proc environ",
         |it, pid| show(it, pid, &[environment]),
@@ -24,14 +36,22 @@ pub fn register(table: &mut Table) {
     );
     table.add("info proc mappings", mappings_of, "List a process's mapped memory.");
     table
-        .add("info proc status", |it, pid| show(it, pid, &[status]), "Show a process's state and its use of resources.")
+        .add(
+            "info proc status",
+            |it, pid| show(it, pid, &[status]),
+            "Show a process's state and its use of resources.",
+        )
         .alias(&["info proc stat"]);
     table.add(
         "info proc all",
         |it, pid| show(it, pid, &[command_line, directory, program, mappings, status]),
         "Show all of these but the environment.",
     );
-    table.add("info auxv", auxiliary_vector, "List what the kernel told the program as it started.");
+    table.add(
+        "info auxv",
+        auxiliary_vector,
+        "List what the kernel told the program as it started.",
+    );
 }
 
 fn show(debugger: &mut Debugger, pid: &str, parts: &[Part]) -> Result {
@@ -46,11 +66,16 @@ fn show(debugger: &mut Debugger, pid: &str, parts: &[Part]) -> Result {
 
 fn read(process: &Path, name: &str) -> Result<String> {
     let path = process.join(name);
-    Ok(String::from_utf8_lossy(&std::fs::read(&path).map_err(|error| file_error(&path, &error))?).into_owned())
+    Ok(String::from_utf8_lossy(&std::fs::read(&path).map_err(|error| file_error(&path, &error))?)
+        .into_owned())
 }
 
 fn command_line(debugger: &Debugger, process: &Path) -> Result {
-    Ok(say!(debugger, "cmdline = '{}'", Style::Plain.of(read(process, "cmdline")?.replace('\0', " ").trim_end())))
+    Ok(say!(
+        debugger,
+        "cmdline = '{}'",
+        Style::Plain.of(read(process, "cmdline")?.replace('\0', " ").trim_end())
+    ))
 }
 
 fn link(debugger: &Debugger, process: &Path, name: &str) -> Result {
@@ -75,23 +100,39 @@ fn environment(debugger: &Debugger, process: &Path) -> Result {
 }
 
 fn status(debugger: &Debugger, process: &Path) -> Result {
-    Ok(read(process, "status")?.lines().for_each(|line| say!(debugger, "{}", Style::Plain.of(line))))
+    Ok(read(process, "status")?
+        .lines()
+        .for_each(|line| say!(debugger, "{}", Style::Plain.of(line))))
 }
 
 fn mapping_grid() -> Grid {
-    Grid::new(&[("Start Addr", 18), ("End Addr", 18), ("Size", 18), ("Offset", 18), ("Perms", 5), ("File", 0)])
+    Grid::new(&[
+        ("Start Addr", 18),
+        ("End Addr", 18),
+        ("Size", 18),
+        ("Offset", 18),
+        ("Perms", 5),
+        ("File", 0),
+    ])
 }
 
 fn mapping_row([start, end, offset]: [u64; 3], permissions: &str, name: &str) -> Vec<String> {
-    let numbers =
-        [format!("{start:#018x}"), format!("{end:#018x}"), format!("{:#x}", end - start), format!("{offset:#x}")];
+    let numbers = [
+        format!("{start:#018x}"),
+        format!("{end:#018x}"),
+        format!("{:#x}", end - start),
+        format!("{offset:#x}"),
+    ];
     numbers.into_iter().chain([permissions.into(), Style::File.of(name).to_string()]).collect()
 }
 
 fn mappings(debugger: &Debugger, process: &Path) -> Result {
     let mut grid = mapping_grid();
     for line in read(process, "maps")?.lines() {
-        let [range, permissions, offset, _, _, name] = line.splitn(6, ' ').collect::<Vec<_>>()[..] else { continue };
+        let [range, permissions, offset, _, _, name] = line.splitn(6, ' ').collect::<Vec<_>>()[..]
+        else {
+            continue;
+        };
         let (start, end) = range.split_once('-').unwrap_or_default();
         grid.row(mapping_row(
             [start, end, offset].map(|it| u64::from_str_radix(it, 16).unwrap_or(0)),
@@ -109,12 +150,19 @@ fn mappings_of(debugger: &mut Debugger, pid: &str) -> Result {
         return show(debugger, pid, &[mappings]);
     };
     let core = wb_symbols::Module::open(path)?;
-    let note = core.note("CORE", NT_FILE).ok_or_else(|| error!("The core file does not list its mappings."))?;
+    let note = core
+        .note("CORE", NT_FILE)
+        .ok_or_else(|| error!("The core file does not list its mappings."))?;
     let words: Vec<u64> = note.chunks_exact(8).map(wb_target::little_endian).collect();
-    let [count, page, ranges @ ..] = &words[..] else { bail!("The core file's list of mappings is damaged.") };
-    let names = note.get((*count as usize).saturating_mul(24).saturating_add(16)..).unwrap_or_default();
+    let [count, page, ranges @ ..] = &words[..] else {
+        bail!("The core file's list of mappings is damaged.")
+    };
+    let names =
+        note.get((*count as usize).saturating_mul(24).saturating_add(16)..).unwrap_or_default();
     let mut grid = mapping_grid();
-    for (range, name) in ranges.chunks_exact(3).take(*count as usize).zip(names.split(|&byte| byte == 0)) {
+    for (range, name) in
+        ranges.chunks_exact(3).take(*count as usize).zip(names.split(|&byte| byte == 0))
+    {
         grid.row(mapping_row(
             [range[0], range[1].max(range[0]), range[2].wrapping_mul(*page)],
             "",
@@ -124,7 +172,8 @@ fn mappings_of(debugger: &mut Debugger, pid: &str) -> Result {
     Ok(out!(debugger, "Mapped address spaces:\n\n{grid}"))
 }
 
-/// Each entry's number, name and meaning, and whether it is a number (`d`), an address or bits (`x`), or a string (`s`).
+/// Each entry's number, name and meaning, and whether it is a number (`d`), an address or bits
+/// (`x`), or a string (`s`).
 const AUXILIARY: [(u64, &str, &str, char); 25] = [
     (0, "NULL", "End of vector", 'x'),
     (3, "PHDR", "The program's headers", 'x'),
@@ -154,11 +203,14 @@ const AUXILIARY: [(u64, &str, &str, char); 25] = [
 ];
 
 fn auxiliary_vector(debugger: &mut Debugger, _: &str) -> Result {
-    let host = debugger.inferior().host().ok_or_else(|| error!("The program has no auxiliary information now."))?;
+    let host = debugger
+        .inferior()
+        .host()
+        .ok_or_else(|| error!("The program has no auxiliary information now."))?;
     for (number, value) in host.auxiliary_vector() {
         let known = AUXILIARY.iter().find(|(own, ..)| *own == number);
-        let (name, meaning) =
-            known.map_or(("???".into(), ""), |(_, name, meaning, _)| (format!("AT_{name}"), *meaning));
+        let (name, meaning) = known
+            .map_or(("???".into(), ""), |(_, name, meaning, _)| (format!("AT_{name}"), *meaning));
         let text = match known.map(|(.., kind)| kind) {
             Some('d') => value.to_string(),
             Some('s') => format!(

@@ -32,11 +32,23 @@ pub fn register(table: &mut Table) {
             "Start the program, stopped at its first instruction.\nUsage: starti [ARGUMENTS]",
         )
         .once();
-    table.add("attach", attach, "Stop a running process and debug it.\nUsage: attach PID [&]").once();
-    table.add("detach", |debugger, _| detach(debugger), "Let the process go on by itself, GPU work included.").once();
+    table
+        .add("attach", attach, "Stop a running process and debug it.\nUsage: attach PID [&]")
+        .once();
+    table
+        .add(
+            "detach",
+            |debugger, _| detach(debugger),
+            "Let the process go on by itself, GPU work included.",
+        )
+        .once();
     table.add("kill", kill, "End the process.").alias(&["k"]).once();
     table.add("interrupt", interrupt, "Stop a program that runs in the background.\nUsage: interrupt [-a]\nIn non-stop mode it stops the selected thread, or with -a all.").once();
-    table.add("info program", info_program, "Say whether the program is running, and why it stopped.");
+    table.add(
+        "info program",
+        info_program,
+        "Say whether the program is running, and why it stopped.",
+    );
 
     table.setting(
         "non-stop",
@@ -47,8 +59,12 @@ pub fn register(table: &mut Table) {
         "Controlling the inferior in non-stop mode is {}.",
         "whether the other threads and waves go on when one stops.\nChanging it stops whatever is running.",
     );
-    const LOCKING: [SchedulerLocking; 4] =
-        [SchedulerLocking::Off, SchedulerLocking::On, SchedulerLocking::Step, SchedulerLocking::Replay];
+    const LOCKING: [SchedulerLocking; 4] = [
+        SchedulerLocking::Off,
+        SchedulerLocking::On,
+        SchedulerLocking::Step,
+        SchedulerLocking::Replay,
+    ];
     table.setting(
         "scheduler-locking",
         Field::Choice {
@@ -110,7 +126,9 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: MISMATCH_WORDS,
             get: |it| it.options.mismatch as usize,
-            set: |it, index| Ok(it.options.mismatch = [Mismatch::Ask, Mismatch::Warn, Mismatch::Off][index]),
+            set: |it, index| {
+                Ok(it.options.mismatch = [Mismatch::Ask, Mismatch::Warn, Mismatch::Off][index])
+            },
         },
         "exec-file-mismatch handling is currently \"{}\".",
         "what happens when a process that is attached to runs another file than the one named.",
@@ -142,7 +160,9 @@ const MISMATCH_WORDS: &[&str] = &["ask", "warn", "off"];
 
 fn check_program(debugger: &mut Debugger) -> Result {
     let how = debugger.options.mismatch;
-    let Some((named, actual)) = debugger.inferior().mismatched_program().filter(|_| how != Mismatch::Off) else {
+    let Some((named, actual)) =
+        debugger.inferior().mismatched_program().filter(|_| how != Mismatch::Off)
+    else {
         return Ok(());
     };
     let (named, handling) = (named.display(), MISMATCH_WORDS[how as usize]);
@@ -152,7 +172,9 @@ fn check_program(debugger: &mut Debugger) -> Result {
          exec-file-mismatch handling is currently \"{handling}\"",
         actual.display()
     );
-    if how == Mismatch::Ask && debugger.confirm(&format!("Load new symbol table from \"{}\"? ", actual.display()))? {
+    if how == Mismatch::Ask
+        && debugger.confirm(&format!("Load new symbol table from \"{}\"? ", actual.display()))?
+    {
         debugger.load_program(&actual)?;
     }
     Ok(())
@@ -171,7 +193,8 @@ fn run(debugger: &mut Debugger, arguments: &str, until: Until) -> Result {
     if until == Until::Main && debugger.program().modules().is_empty() {
         bail!("No symbol table loaded.  Use the \"file\" command.");
     }
-    let question = "The program being debugged has been started already.\nStart it from the beginning? ";
+    let question =
+        "The program being debugged has been started already.\nStart it from the beginning? ";
     if debugger.inferior().is_live() && debugger.is_typed() && !debugger.confirm(question)? {
         bail!("Program not restarted.");
     }
@@ -182,7 +205,11 @@ fn run(debugger: &mut Debugger, arguments: &str, until: Until) -> Result {
     debugger.engine.reload_executable_if_changed(id)?;
     debugger.show_events();
     if until == Until::Main {
-        let inferior = if debugger.engine.has_several_inferiors() { format!(" inferior {id}") } else { String::new() };
+        let inferior = if debugger.engine.has_several_inferiors() {
+            format!(" inferior {id}")
+        } else {
+            String::new()
+        };
         debugger.set_temporary_breakpoint(&format!("-qualified main{inferior}"))?;
     }
     if !arguments.is_empty() {
@@ -214,13 +241,20 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
     if pid.is_empty() {
         bail!("Argument required (process-id to attach).");
     }
-    let pid: u32 =
-        pid.parse().ok().filter(|&pid| pid <= i32::MAX as u32).ok_or_else(|| error!("Illegal process-id: {pid}."))?;
+    let pid: u32 = pid
+        .parse()
+        .ok()
+        .filter(|&pid| pid <= i32::MAX as u32)
+        .ok_or_else(|| error!("Illegal process-id: {pid}."))?;
     let id = debugger.scope.inferior;
     debugger.give_up_process()?;
     match &debugger.inferior().executable {
         _ if !debugger.is_typed() => {}
-        Some(program) => say!(debugger, "Attaching to program: {}, process {pid}", Style::File.of(program.display())),
+        Some(program) => say!(
+            debugger,
+            "Attaching to program: {}, process {pid}",
+            Style::File.of(program.display())
+        ),
         None => say!(debugger, "Attaching to process {pid}"),
     }
     let thread = debugger.engine.attach(id, pid)?;
@@ -237,7 +271,9 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
 impl Debugger {
     /// Makes room in the selected inferior for another process or a core file.
     pub fn give_up_process(&mut self) -> Result {
-        if self.inferior().is_live() && !self.confirm("A program is being debugged already.  Kill it? ")? {
+        if self.inferior().is_live()
+            && !self.confirm("A program is being debugged already.  Kill it? ")?
+        {
             bail!("Program not killed.");
         }
         if self.inferior().host().is_some() {
@@ -252,7 +288,11 @@ impl Debugger {
         let pid = inferior.pid().ok_or_else(wb_engine::Error::not_running)?;
         if self.is_typed() {
             let program = inferior.executable.clone().unwrap_or_default();
-            say!(self, "Detaching from program: {}, process {pid}", Style::File.of(program.display()));
+            say!(
+                self,
+                "Detaching from program: {}, process {pid}",
+                Style::File.of(program.display())
+            );
         }
         self.engine.detach(id)?;
         self.announce_end(id, pid, "detached");
@@ -329,9 +369,18 @@ fn info_program(debugger: &mut Debugger, _: &str) -> Result {
     }
     let origin = if debugger.inferior().was_attached() { "attached" } else { "child" };
     let which = if debugger.engine.is_non_stop() { "Selected" } else { "Last stopped for" };
-    say!(debugger, "{which} thread {} ({}).", debugger.engine.thread_id_text(thread.key), thread.label());
+    say!(
+        debugger,
+        "{which} thread {} ({}).",
+        debugger.engine.thread_id_text(thread.key),
+        thread.label()
+    );
     say!(debugger, "\tUsing the running image of {origin} {}.", thread.label());
-    say!(debugger, "Program stopped at {:#x}.", debugger.engine.view(debugger.engine.scope_of(thread.key))?.pc()?);
+    say!(
+        debugger,
+        "Program stopped at {:#x}.",
+        debugger.engine.view(debugger.engine.scope_of(thread.key))?.pc()?
+    );
     for &number in &debugger.run.last_hits {
         match debugger.engine.breakpoint(number) {
             Ok(_) => say!(debugger, "It stopped at breakpoint {number}."),

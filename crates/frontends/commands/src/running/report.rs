@@ -41,9 +41,11 @@ impl Debugger {
             self.output.is_for_all.set(was_for_all);
             observers.iter().for_each(|observer| observer.after(self, &event));
         }
-        // The report of a process's end waits for the other processes to stop, and then selects its inferior.
+        // The report of a process's end waits for the other processes to stop, and then selects its
+        // inferior.
         if self.scripts.due.is_empty() && !self.engine.is_stop_due() {
-            self.engine.prune_inferiors(&[&self.saved_inferiors[..], &[self.scope.inferior]].concat());
+            self.engine
+                .prune_inferiors(&[&self.saved_inferiors[..], &[self.scope.inferior]].concat());
         }
         for warning in self.program().take_warnings() {
             warning!(self, "{warning}");
@@ -78,7 +80,9 @@ impl Debugger {
                 say!(self, "Loaded {}", Style::File.of(name))
             }
             Event::Printed(text) => out!(self, "{text}"),
-            Event::Notice(text) => text.lines().for_each(|line| say!(self, "{}", Style::Plain.of(line))),
+            Event::Notice(text) => {
+                text.lines().for_each(|line| say!(self, "{}", Style::Plain.of(line)))
+            }
             Event::Warning(text) => warning!(self, "{text}"),
             _ => {}
         }
@@ -95,15 +99,21 @@ impl Debugger {
     }
 
     fn hit_by(&self, key: ThreadKey) -> String {
-        if self.engine.has_had_several_threads() { format!("{} hit ", self.subject(key)) } else { String::new() }
+        if self.engine.has_had_several_threads() {
+            format!("{} hit ", self.subject(key))
+        } else {
+            String::new()
+        }
     }
 
     fn on_stop(&mut self, report: &StopReport) {
         let thread = report.thread.filter(|&key| self.engine.thread(key).is_ok());
-        // In non-stop mode another thread's stop also ends a `continue`, which is likely waiting for that thread.
+        // In non-stop mode another thread's stop also ends a `continue`, which is likely waiting
+        // for that thread.
         let ends_wait = |&(inferior, awaited): &(_, Option<ThreadKey>)| {
             let is_stepping = awaited.is_some_and(|key| self.engine.has_command(key));
-            let concerns = thread == awaited || !is_stepping && (inferior == report.inferior || thread.is_some());
+            let concerns = thread == awaited
+                || !is_stepping && (inferior == report.inferior || thread.is_some());
             !self.engine.is_non_stop() || self.run.any_stop_will_do || concerns
         };
         let in_foreground = self.run.awaited.as_ref().is_some_and(ends_wait);
@@ -113,14 +123,17 @@ impl Debugger {
             self.run.step_completed = is_plain_step;
             self.terminal.take_back();
         }
-        let takes_focus =
-            in_foreground || !self.engine.is_non_stop() || self.scope.thread.is_none_or(|key| Some(key) == thread);
+        let takes_focus = in_foreground
+            || !self.engine.is_non_stop()
+            || self.scope.thread.is_none_or(|key| Some(key) == thread);
         let result = match thread.map(|key| self.engine.scope_of(key)) {
             Some(scope) if takes_focus => {
                 self.scope = scope;
                 self.show_stop(report, scope, !self.run.mid_count || !is_plain_step)
             }
-            Some(scope) => self.with_scope(scope, |debugger| debugger.show_stop(report, scope, true)),
+            Some(scope) => {
+                self.with_scope(scope, |debugger| debugger.show_stop(report, scope, true))
+            }
             None => Ok(self.show_ending(report)),
         };
         result.unwrap_or_else(|error| complain!(self, "{error}"));
@@ -135,7 +148,8 @@ impl Debugger {
         for cause in &report.causes {
             match *cause {
                 Cause::Exited { pid, exit: Exit::Code(code) } => {
-                    let how = if code == 0 { "normally".into() } else { format!("with code {code:02o}") };
+                    let how =
+                        if code == 0 { "normally".into() } else { format!("with code {code:02o}") };
                     say!(self, "[Inferior {} (process {pid}) exited {how}]", report.inferior);
                 }
                 Cause::Exited { exit: Exit::Signal(signal), .. } => {
@@ -158,14 +172,17 @@ impl Debugger {
     }
 
     pub(super) fn run_stop_hook(&mut self) {
-        if let Some(Err(error)) = self.table.exactly("stop").map(|stop| self.run_hook(stop, "hook-")) {
+        if let Some(Err(error)) =
+            self.table.exactly("stop").map(|stop| self.run_hook(stop, "hook-"))
+        {
             complain!(self, "Error while running hook_stop:\n{error}");
         }
     }
 
     fn show_stop(&mut self, report: &StopReport, scope: Scope, is_final: bool) -> Result {
         let Some(key) = scope.thread else { return Ok(()) };
-        (self.run.last_hits, self.run.last_reason, self.run.returned) = (Vec::new(), Vec::new(), None);
+        (self.run.last_hits, self.run.last_reason, self.run.returned) =
+            (Vec::new(), Vec::new(), None);
         for cause in &report.causes {
             self.announce_signal(key, cause);
         }
@@ -173,7 +190,9 @@ impl Debugger {
         let thread = self.engine.thread(key)?;
         match () {
             () if !moved || self.engine.is_non_stop() => {}
-            () if thread.is_wave() => say!(self, "[Switching to {}]", self.selection_text(thread, scope.lane)),
+            () if thread.is_wave() => {
+                say!(self, "[Switching to {}]", self.selection_text(thread, scope.lane))
+            }
             () => say!(self, "[Switching to {}]", thread.label()),
         }
         if is_final {
@@ -187,10 +206,14 @@ impl Debugger {
             self.add_heading(key, cause, &mut heading);
         }
         out!(self, "{heading}");
-        let same_frame = matches!(report.causes[..], [Cause::Stepped { same_frame: true }]) && !moved;
-        // nvcc's wrappers for `assert` and `__trap` have no lines, so a fault in one is shown at its call.
-        let faulted = report.causes.iter().any(|cause| matches!(cause, Cause::Signal { fault: Some(_), .. }));
-        let caller = || self.engine.backtrace(scope).take(2).position(|frame| frame.position().is_some());
+        let same_frame =
+            matches!(report.causes[..], [Cause::Stepped { same_frame: true }]) && !moved;
+        // nvcc's wrappers for `assert` and `__trap` have no lines, so a fault in one is shown at
+        // its call.
+        let faulted =
+            report.causes.iter().any(|cause| matches!(cause, Cause::Signal { fault: Some(_), .. }));
+        let caller =
+            || self.engine.backtrace(scope).take(2).position(|frame| frame.position().is_some());
         if faulted && self.engine.thread(key)?.has_own_lanes() && caller() == Some(1) {
             self.scope.frame = 1;
             return self.show_frame(true);
@@ -234,10 +257,14 @@ impl Debugger {
                     Some(Fault { lanes: 0, description, .. }) => say!(self, "{description}."),
                     Some(Fault { lanes, description, .. }) => {
                         let others = lanes & (lanes - 1);
-                        let also =
-                            if others == 0 { String::new() } else { format!(" (also {})", lanes_phrase(others)) };
+                        let also = if others == 0 {
+                            String::new()
+                        } else {
+                            format!(" (also {})", lanes_phrase(others))
+                        };
                         let description =
-                            crate::check::Explanation::new(description, &self.inferior().program).to_string();
+                            crate::check::Explanation::new(description, &self.inferior().program)
+                                .to_string();
                         say!(self, "Lane {}: {description}{also}.", lanes.trailing_zeros());
                     }
                     None => {}
@@ -245,12 +272,16 @@ impl Debugger {
                 if fault.as_ref().is_some_and(|fault| !fault.exact) {
                     self.warn_imprecise(*signal);
                 }
-                self.run.last_reason.push(format!("It stopped at signal {}.", signal_text(*signal)));
+                self.run
+                    .last_reason
+                    .push(format!("It stopped at signal {}.", signal_text(*signal)));
             }
             Cause::Interrupted => say!(self, "\n{} stopped.", self.subject(key)),
             Cause::NoHistory => say!(self, "\nNo more reverse-execution history."),
             Cause::Failed(reason) => complain!(self, "{reason}"),
-            Cause::Stepped { .. } => self.run.last_reason.push("It stopped after being stepped.".into()),
+            Cause::Stepped { .. } => {
+                self.run.last_reason.push("It stopped after being stepped.".into())
+            }
             Cause::Breakpoint { number, .. } | Cause::Watchpoint(WatchReport { number, .. }) => {
                 self.run.last_hits.push(*number)
             }
@@ -282,18 +313,39 @@ impl Debugger {
             Cause::Breakpoint { number, location, temporary, lanes } if !is_named => {
                 let kind = if *temporary { "Temporary breakpoint" } else { "Breakpoint" };
                 let location = location.map(|index| format!(".{index}")).unwrap_or_default();
-                let lanes = if is_wave { format!("with {}, ", lanes_phrase(*lanes)) } else { String::new() };
+                let lanes = if is_wave {
+                    format!("with {}, ", lanes_phrase(*lanes))
+                } else {
+                    String::new()
+                };
                 write!(heading, "\n{hit_by}{kind} {number}{location}, {lanes}")
             }
             Cause::Catchpoint { number, temporary, what, detail } if !is_named => {
                 let kind = if *temporary { "Temporary catchpoint" } else { "Catchpoint" };
-                let what = if what.is_empty() { String::new() } else { format!(" ({})", Style::Plain.of(what)) };
+                let what = if what.is_empty() {
+                    String::new()
+                } else {
+                    format!(" ({})", Style::Plain.of(what))
+                };
                 let rest = detail.as_ref().map_or(", ".into(), |detail| {
-                    detail.lines().map(|line| format!("\n{}", Style::Plain.of(line))).collect::<String>() + "\n"
+                    detail
+                        .lines()
+                        .map(|line| format!("\n{}", Style::Plain.of(line)))
+                        .collect::<String>()
+                        + "\n"
                 });
                 write!(heading, "\n{hit_by}{kind} {number}{what}{rest}")
             }
-            Cause::Watchpoint(WatchReport { number, kind, title, expression, old, new, by_copy, .. }) => {
+            Cause::Watchpoint(WatchReport {
+                number,
+                kind,
+                title,
+                expression,
+                old,
+                new,
+                by_copy,
+                ..
+            }) => {
                 _ = write!(heading, "\n{hit_by}{title} {number}: {expression}\n\n");
                 _ = match (old, kind) {
                     (Some(old), _) => writeln!(heading, "Old value = {old}\nNew value = {new}"),

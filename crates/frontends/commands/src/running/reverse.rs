@@ -17,9 +17,17 @@ pub fn register(table: &mut Table) {
         .alias(&["rec"])
         .once();
     table.add("record full", start, "The same as \"record\".").once();
-    table.add("record stop", stop, "Stop recording, drop the history and return to the present.").once();
-    table.add("record goto", go_to, "Go to one end of the history.\nUsage: record goto begin|end").once();
-    table.add("info record", describe, "Say how much has been recorded, and where in it the program is shown.");
+    table
+        .add("record stop", stop, "Stop recording, drop the history and return to the present.")
+        .once();
+    table
+        .add("record goto", go_to, "Go to one end of the history.\nUsage: record goto begin|end")
+        .once();
+    table.add(
+        "info record",
+        describe,
+        "Say how much has been recorded, and where in it the program is shown.",
+    );
     table
         .add(
             "reverse-continue",
@@ -51,11 +59,17 @@ pub fn register(table: &mut Table) {
     table
         .add(
             "reverse-nexti",
-            |it, count| backwards(it, count, |it, count| step(it, count, StepKind::InstructionOver)),
+            |it, count| {
+                backwards(it, count, |it, count| step(it, count, StepKind::InstructionOver))
+            },
             "Undo one instruction, or a whole call.\nUsage: reverse-nexti [N]",
         )
         .alias(&["rni"]);
-    table.add("reverse-finish", |it, rest| backwards(it, rest, finish), "Go back to the call of the selected frame.");
+    table.add(
+        "reverse-finish",
+        |it, rest| backwards(it, rest, finish),
+        "Go back to the call of the selected frame.",
+    );
     table.setting(
         "exec-direction",
         Field::Choice {
@@ -85,7 +99,9 @@ fn start(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Undefined record command: \"{arguments}\".  Try \"help record\".");
     }
     if debugger.engine.is_recording(debugger.scope.inferior) {
-        bail!("The process is already being recorded.  Use \"record stop\" to stop recording first.");
+        bail!(
+            "The process is already being recorded.  Use \"record stop\" to stop recording first."
+        );
     }
     Ok(debugger.engine.set_recording(debugger.scope.inferior, true)?)
 }
@@ -127,7 +143,10 @@ fn describe(debugger: &mut Debugger, _: &str) -> Result {
     };
     let (dispatch, count) = (recording.dispatch, recording.behind + recording.ahead);
     let mebibytes = recording.bytes as f64 / f64::from(1 << 20);
-    say!(debugger, "Log contains {count} instructions of dispatch {dispatch}, in {mebibytes:.1} MiB.");
+    say!(
+        debugger,
+        "Log contains {count} instructions of dispatch {dispatch}, in {mebibytes:.1} MiB."
+    );
     if recording.is_cut {
         say!(debugger, "Earlier ones have been dropped: see \"show record memory-limit\".");
     }

@@ -15,14 +15,21 @@ pub fn register(table: &mut Table) {
          \"all\" means every signal but SIGINT and SIGTRAP. ignore and noignore are nopass and pass.",
     );
     table
-        .add("info signals", info, "Show what happens for each signal.\nUsage: info signals [SIGNAL]")
+        .add(
+            "info signals",
+            info,
+            "Show what happens for each signal.\nUsage: info signals [SIGNAL]",
+        )
         .alias(&["info handle"]);
     table.add("signal", send, "Go on with this signal, or with 0 none, in place of the one that stopped the thread.\nUsage: signal SIGNAL").once();
-    table.add("queue-signal", queue, "Have the thread get a signal when it next goes on.\nUsage: queue-signal SIGNAL");
+    table.add(
+        "queue-signal",
+        queue,
+        "Have the thread get a signal when it next goes on.\nUsage: queue-signal SIGNAL",
+    );
 }
 
-const NUMBERS_ONLY: &str =
-    "Only signals 1-15 are valid as numeric signals.\nUse \"info signals\" for a list of symbolic signals.";
+const NUMBERS_ONLY: &str = "Only signals 1-15 are valid as numeric signals.\nUse \"info signals\" for a list of symbolic signals.";
 
 fn numbered(number: i64) -> Result<Signal> {
     if (1..=15).contains(&number) { Ok(number as Signal) } else { bail!("{NUMBERS_ONLY}") }
@@ -36,7 +43,10 @@ impl Debugger {
         }
         match signals::from_name(text) {
             Some(signal) => Ok(Some(signal)),
-            None => Some(self.evaluate_integer(text)?).filter(|&number| number != 0).map(numbered).transpose(),
+            None => Some(self.evaluate_integer(text)?)
+                .filter(|&number| number != 0)
+                .map(numbered)
+                .transpose(),
         }
     }
 
@@ -44,9 +54,14 @@ impl Debugger {
         say!(self, "Signal        Stop\tPrint\tPass to program\tDescription");
         for signal in shown {
             let handling = self.engine.signals[signal];
-            let [stop, print, pass] =
-                [handling.stop, handling.print, handling.pass].map(|on| if on { "Yes" } else { "No" });
-            say!(self, "{:13} {stop}\t{print}\t{pass}\t\t{}", signals::name(signal), signals::description(signal));
+            let [stop, print, pass] = [handling.stop, handling.print, handling.pass]
+                .map(|on| if on { "Yes" } else { "No" });
+            say!(
+                self,
+                "{:13} {stop}\t{print}\t{pass}\t\t{}",
+                signals::name(signal),
+                signals::description(signal)
+            );
         }
     }
 }
@@ -68,8 +83,13 @@ fn handle(debugger: &mut Debugger, arguments: &str) -> Result {
         ("nopass", 4),
     ];
     for word in arguments.split_whitespace() {
-        match WORDS.iter().find(|(name, shortest)| word.len() >= *shortest && name.starts_with(word)) {
-            Some(("all", _)) => chosen.extend((1..=signals::LAST).filter(|&signal| !signals::is_ours(signal))),
+        match WORDS
+            .iter()
+            .find(|(name, shortest)| word.len() >= *shortest && name.starts_with(word))
+        {
+            Some(("all", _)) => {
+                chosen.extend((1..=signals::LAST).filter(|&signal| !signals::is_ours(signal)))
+            }
             Some((action, _)) => actions.push(*action),
             None if word.starts_with(|c: char| c.is_ascii_digit()) => {
                 let (first, last) = word.split_once('-').unwrap_or((word, word));
@@ -77,22 +97,26 @@ fn handle(debugger: &mut Debugger, arguments: &str) -> Result {
                 chosen.extend(first.min(last)..=first.max(last));
             }
             None => {
-                _ = chosen.insert(
-                    signals::from_name(word)
-                        .ok_or_else(|| error!("Unrecognized or ambiguous flag word: \"{word}\"."))?,
-                )
+                _ =
+                    chosen.insert(signals::from_name(word).ok_or_else(|| {
+                        error!("Unrecognized or ambiguous flag word: \"{word}\".")
+                    })?)
             }
         }
     }
     for signal in chosen.clone().into_iter().filter(|&signal| signals::is_ours(signal)) {
-        let question =
-            format!("{} is used by the debugger.\nAre you sure you want to change it? ", signals::name(signal));
+        let question = format!(
+            "{} is used by the debugger.\nAre you sure you want to change it? ",
+            signals::name(signal)
+        );
         if !debugger.confirm(&question)? {
             say!(debugger, "Not confirmed, unchanged.");
             chosen.remove(&signal);
         }
     }
-    for (&signal, &action) in chosen.iter().flat_map(|signal| actions.iter().map(move |action| (signal, action))) {
+    for (&signal, &action) in
+        chosen.iter().flat_map(|signal| actions.iter().map(move |action| (signal, action)))
+    {
         let handling = &mut debugger.engine.signals[signal];
         match action {
             "stop" => (handling.stop, handling.print) = (true, true),
@@ -124,11 +148,16 @@ fn send(debugger: &mut Debugger, arguments: &str) -> Result {
     let (name, background) = split_background(arguments);
     let thread = debugger.engine.stopped_thread(debugger.scope)?;
     let signal = debugger.parse_signal(name)?;
-    let resumes_others =
-        !debugger.engine.is_non_stop() && debugger.engine.settings.scheduler_locking != SchedulerLocking::On;
-    let others = debugger.engine.threads_of(thread.inferior).filter(|other| resumes_others && other.key != thread);
+    let resumes_others = !debugger.engine.is_non_stop()
+        && debugger.engine.settings.scheduler_locking != SchedulerLocking::On;
+    let others = debugger
+        .engine
+        .threads_of(thread.inferior)
+        .filter(|other| resumes_others && other.key != thread);
     let notes: String = others
-        .filter_map(|other| Some((debugger.engine.thread_id_text(other.key), other.pending_signal()?)))
+        .filter_map(|other| {
+            Some((debugger.engine.thread_id_text(other.key), other.pending_signal()?))
+        })
         .map(|(id, it)| {
             format!(
                 "  Thread {id} previously stopped with signal {}, {}.\n",

@@ -30,22 +30,36 @@ pub fn register(table: &mut Table) {
             "Skip the functions of a file, by default the current one.\nUsage: skip file [NAME]",
         )
         .complete(Complete::File);
-    table.add("skip enable", |it, list| change(it, list, Some(true)), "Enable skips.\nUsage: skip enable [NUMBER...]");
+    table.add(
+        "skip enable",
+        |it, list| change(it, list, Some(true)),
+        "Enable skips.\nUsage: skip enable [NUMBER...]",
+    );
     table.add(
         "skip disable",
         |it, list| change(it, list, Some(false)),
         "Disable skips.\nUsage: skip disable [NUMBER...]",
     );
-    table.add("skip delete", |it, list| change(it, list, None), "Delete skips.\nUsage: skip delete [NUMBER...]");
+    table.add(
+        "skip delete",
+        |it, list| change(it, list, None),
+        "Delete skips.\nUsage: skip delete [NUMBER...]",
+    );
     for verb in ["enable", "disable", "delete"] {
         let command = table.declare(&format!("skip {verb}"));
         table[command].complete = Complete::Skips;
         table.add_alias(&format!("{verb} skip"), command, "");
     }
     table
-        .add("save skip", save, "Write the skips as a script for \"source\".\nUsage: save skip FILE")
+        .add(
+            "save skip",
+            save,
+            "Write the skips as a script for \"source\".\nUsage: save skip FILE",
+        )
         .complete(Complete::File);
-    table.add("info skip", list, "List the skips.\nUsage: info skip [NUMBER...]").complete(Complete::Skips);
+    table
+        .add("info skip", list, "List the skips.\nUsage: info skip [NUMBER...]")
+        .complete(Complete::Skips);
 }
 
 fn skip(debugger: &mut Debugger, arguments: &str) -> Result {
@@ -55,30 +69,36 @@ fn skip(debugger: &mut Debugger, arguments: &str) -> Result {
     let (mut file, mut function) = (None, None);
     let mut words = quoted_words(arguments)?.into_iter();
     while let Some(option) = words.next() {
-        let known =
-            ["-fi", "-file", "-gfi", "-gfile", "-fu", "-function", "-rfu", "-rfunction"].contains(&option.as_str());
+        let known = ["-fi", "-file", "-gfi", "-gfile", "-fu", "-function", "-rfu", "-rfunction"]
+            .contains(&option.as_str());
         let value = match words.next() {
             _ if option.starts_with('-') && !known => bail!("Invalid skip option: {option}"),
             _ if !known => bail!("Junk after arguments: {option}"),
             value => {
-                let full =
-                    ["-file", "-gfile", "-function", "-rfunction"].into_iter().find(|full| full.starts_with(&option));
+                let full = ["-file", "-gfile", "-function", "-rfunction"]
+                    .into_iter()
+                    .find(|full| full.starts_with(&option));
                 value.ok_or_else(|| error!("{} requires an argument", full.unwrap_or_default()))?
             }
         };
         match &option[..3] {
             "-fi" | "-gf" if file.is_some() => bail!("Cannot specify both -file and -gfile."),
-            "-fu" | "-rf" if function.is_some() => bail!("Cannot specify both -function and -rfunction."),
+            "-fu" | "-rf" if function.is_some() => {
+                bail!("Cannot specify both -function and -rfunction.")
+            }
             "-fi" => file = Some(FilePattern::Name(value)),
             "-gf" => file = Some(FilePattern::glob(value)?),
             "-fu" => function = Some(FunctionPattern::Name(value)),
             _ => function = Some(FunctionPattern::Regex(regex_lite::Regex::new(&value)?)),
         }
     }
-    let name =
-        |noun: &str, (is_pattern, text): (bool, &str)| format!("{noun}{} {text}", if is_pattern { "(s)" } else { "" });
+    let name = |noun: &str, (is_pattern, text): (bool, &str)| {
+        format!("{noun}{} {text}", if is_pattern { "(s)" } else { "" })
+    };
     let subject = match (function.as_ref().map(function_text), file.as_ref().map(file_text)) {
-        (Some(function), Some(file)) => format!("{} in {}", name("Function", function), name("file", file)),
+        (Some(function), Some(file)) => {
+            format!("{} in {}", name("Function", function), name("file", file))
+        }
         (Some(function), None) => name("Function", function),
         (None, file) => name("File", file.unwrap_or_default()),
     };
@@ -102,17 +122,37 @@ fn function_text(pattern: &FunctionPattern) -> (bool, &str) {
 }
 
 fn skip_function(debugger: &mut Debugger, name: &str) -> Result {
-    let current = || Some(debugger.engine.frame(debugger.scope).ok()?.function().cloned()?.signature());
-    let name =
-        if name.is_empty() { current().ok_or_else(|| error!("No default function now."))? } else { name.to_owned() };
+    let current =
+        || Some(debugger.engine.frame(debugger.scope).ok()?.function().cloned()?.signature());
+    let name = if name.is_empty() {
+        current().ok_or_else(|| error!("No default function now."))?
+    } else {
+        name.to_owned()
+    };
     say!(debugger, "Function {name} will be skipped when stepping.");
     debugger.engine.skips.add(None, Some(FunctionPattern::Name(name)));
     Ok(())
 }
 
 fn skip_file(debugger: &mut Debugger, name: &str) -> Result {
-    let current = || Some(debugger.engine.frame(debugger.scope).ok()?.position()?.file.path().display().to_string());
-    let name = if name.is_empty() { current().ok_or_else(|| error!("No default file now."))? } else { name.to_owned() };
+    let current = || {
+        Some(
+            debugger
+                .engine
+                .frame(debugger.scope)
+                .ok()?
+                .position()?
+                .file
+                .path()
+                .display()
+                .to_string(),
+        )
+    };
+    let name = if name.is_empty() {
+        current().ok_or_else(|| error!("No default file now."))?
+    } else {
+        name.to_owned()
+    };
     say!(debugger, "File {name} will be skipped when stepping.");
     debugger.engine.skips.add(Some(FilePattern::Name(name)), None);
     Ok(())
@@ -123,16 +163,23 @@ fn save(debugger: &mut Debugger, name: &str) -> Result {
         bail!("Argument required (file name in which to save skips).");
     }
     let option = |plain: &str, patterned: &str, (is_pattern, text): (bool, &str)| {
-        format!(" {} {}", if is_pattern { patterned } else { plain }, shlex::try_quote(text).unwrap_or_default())
+        format!(
+            " {} {}",
+            if is_pattern { patterned } else { plain },
+            shlex::try_quote(text).unwrap_or_default()
+        )
     };
     let lines = debugger.engine.skips.list.iter().filter(|skip| skip.enabled).map(|skip| {
         let file = skip.file.as_ref().map(|file| option("-file", "-gfile", file_text(file)));
-        let function =
-            skip.function.as_ref().map(|function| option("-function", "-rfunction", function_text(function)));
+        let function = skip
+            .function
+            .as_ref()
+            .map(|function| option("-function", "-rfunction", function_text(function)));
         format!("skip{}{}\n", file.unwrap_or_default(), function.unwrap_or_default())
     });
     let path = crate::arguments::file_name(name);
-    std::fs::write(&path, lines.collect::<String>()).map_err(|error| crate::file_error(&path, &error))
+    std::fs::write(&path, lines.collect::<String>())
+        .map_err(|error| crate::file_error(&path, &error))
 }
 
 /// Enables, disables, or with `None` deletes.
@@ -143,9 +190,10 @@ fn change(debugger: &mut Debugger, list: &str, enabled: Option<bool>) -> Result 
         bail!("No skiplist entries found with number {list}.");
     }
     match enabled {
-        Some(enabled) => {
-            skips.iter_mut().filter(|skip| numbers.admits(skip.number)).for_each(|skip| skip.enabled = enabled)
-        }
+        Some(enabled) => skips
+            .iter_mut()
+            .filter(|skip| numbers.admits(skip.number))
+            .for_each(|skip| skip.enabled = enabled),
         None => skips.retain(|skip| !numbers.admits(skip.number)),
     }
     Ok(())
@@ -153,7 +201,8 @@ fn change(debugger: &mut Debugger, list: &str, enabled: Option<bool>) -> Result 
 
 fn list(debugger: &mut Debugger, list: &str) -> Result {
     let numbers = debugger.parse_numbers(list)?;
-    let mut grid = Grid::new(&[("Num", 5), ("Enb", 3), ("Glob", 4), ("File", 20), ("RE", 2), ("Function", 0)]);
+    let mut grid =
+        Grid::new(&[("Num", 5), ("Enb", 3), ("Glob", 4), ("File", 20), ("RE", 2), ("Function", 0)]);
     let letter = |yes: bool| if yes { "y" } else { "n" }.to_owned();
     for skip in debugger.engine.skips.list.iter().filter(|skip| numbers.admits(skip.number)) {
         let (is_glob, file) = skip.file.as_ref().map_or((false, "<none>"), file_text);

@@ -36,7 +36,8 @@ pub struct FrameOptions {
 }
 
 pub fn register(table: &mut Table) {
-    const FILE_NAMES: [FileNames; 3] = [FileNames::Relative, FileNames::Basename, FileNames::Absolute];
+    const FILE_NAMES: [FileNames; 3] =
+        [FileNames::Relative, FileNames::Basename, FileNames::Absolute];
     table.setting(
         "filename-display",
         Field::Choice {
@@ -94,11 +95,13 @@ impl Debugger {
     }
 
     fn shows_address(&self, frame: &Frame) -> bool {
-        let is_mid_call =
-            frame.lookup_pc() != frame.pc() && frame.position() == frame.line_info().map(|line| line.position());
+        let is_mid_call = frame.lookup_pc() != frame.pc()
+            && frame.position() == frame.line_info().map(|line| line.position());
         let is_wanted = match self.options.frames.detail {
             Detail::ShortLocation => false,
-            detail => detail == Detail::LocationAndAddress || is_mid_call || !frame.is_at_line_start(),
+            detail => {
+                detail == Detail::LocationAndAddress || is_mid_call || !frame.is_at_line_start()
+            }
         };
         self.engine.values.options.address && is_wanted
     }
@@ -123,23 +126,39 @@ impl Debugger {
         };
         let name = frame.function().map_or(
             "??".into(),
-            if self.engine.values.options.demangle { Function::name } else { Function::linkage_name },
+            if self.engine.values.options.demangle {
+                Function::name
+            } else {
+                Function::linkage_name
+            },
         );
-        let is_library = |module: &&wb_symbols::LoadedModule| Some(*module) != frame.program().executable();
+        let is_library =
+            |module: &&wb_symbols::LoadedModule| Some(*module) != frame.program().executable();
         let place = match (frame.position(), frame.module().filter(is_library)) {
             _ if self.options.frames.detail == Detail::ShortLocation => String::new(),
-            (Some(position), _) => format!(" at {}:{}", Style::File.of(self.file_text(&position.file)), position.line),
+            (Some(position), _) => {
+                format!(" at {}:{}", Style::File.of(self.file_text(&position.file)), position.line)
+            }
             (None, Some(library)) => format!(" from {}", Style::File.of(library.module.name())),
             (None, None) => String::new(),
         };
-        format!("{level}{address}{} ({}){place}", Style::Function.of(name), self.arguments_text(scope))
+        format!(
+            "{level}{address}{} ({}){place}",
+            Style::Function.of(name),
+            self.arguments_text(scope)
+        )
     }
 
     /// A frame, and its source line if `with_source`, unless `print frame-info` says otherwise.
-    pub(super) fn list_frame(&mut self, scope: Scope, with_level: bool, with_source: bool) -> Result {
+    pub(super) fn list_frame(
+        &mut self,
+        scope: Scope,
+        with_level: bool,
+        with_source: bool,
+    ) -> Result {
         let detail = self.options.frames.detail;
-        let with_source =
-            matches!(detail, Detail::SourceLine | Detail::SourceAndLocation) || with_source && detail == Detail::Auto;
+        let with_source = matches!(detail, Detail::SourceLine | Detail::SourceAndLocation)
+            || with_source && detail == Detail::Auto;
         let position = if with_source { self.engine.frame(scope)?.position() } else { None };
         if detail != Detail::SourceLine || position.is_none() {
             let line = self.describe_frame(scope, with_level);
@@ -162,7 +181,9 @@ impl Debugger {
     pub fn show_frame_line(&mut self) -> Result {
         let frame = self.engine.frame(self.scope)?;
         let is_enough = matches!(self.options.frames.detail, Detail::Auto | Detail::SourceLine);
-        let Some(position) = frame.position().filter(|_| is_enough) else { return self.show_frame(false) };
+        let Some(position) = frame.position().filter(|_| is_enough) else {
+            return self.show_frame(false);
+        };
         let address = if self.shows_address(&frame) {
             format!("{}\t", Style::Address.of(format!("{:#018x}", frame.pc())))
         } else {
@@ -175,14 +196,24 @@ impl Debugger {
     }
 
     pub fn show_returned_value(&mut self, function: &Function) -> Result {
-        let Some(ty) = function.return_type().filter(|ty| !matches!(ty.bare_kind(), wb_symbols::TypeKind::Void)) else {
+        let Some(ty) = function
+            .return_type()
+            .filter(|ty| !matches!(ty.bare_kind(), wb_symbols::TypeKind::Void))
+        else {
             return Ok(());
         };
         let context = self.engine.evaluation(self.scope);
-        let value =
-            function.follows_calling_convention().then(|| wb_expr::return_value(&ty, &context)).transpose()?.flatten();
+        let value = function
+            .follows_calling_convention()
+            .then(|| wb_expr::return_value(&ty, &context))
+            .transpose()?
+            .flatten();
         let Some(value) = value else {
-            say!(self, "Value returned has type: {}. Cannot determine contents", wb_expr::type_name(&ty, &context));
+            say!(
+                self,
+                "Value returned has type: {}. Cannot determine contents",
+                wb_expr::type_name(&ty, &context)
+            );
             return Ok(());
         };
         let number = context.store().record(&value, &context)?;

@@ -19,12 +19,21 @@ pub fn register(table: &mut Table) {
         "Show the selected frame's arguments.\nUsage: info args [-q] [-t TYPE-REGEXP] [NAME-REGEXP]",
     );
     table
-        .add("info frame", info_frame, "Show a frame's addresses and saved registers.\nUsage: info frame [FRAME]")
+        .add(
+            "info frame",
+            info_frame,
+            "Show a frame's addresses and saved registers.\nUsage: info frame [FRAME]",
+        )
         .alias(&["info f"]);
 }
 
 impl Debugger {
-    pub(super) fn show_variables(&mut self, arguments: bool, mut filter: &str, indent: usize) -> Result {
+    pub(super) fn show_variables(
+        &mut self,
+        arguments: bool,
+        mut filter: &str,
+        indent: usize,
+    ) -> Result {
         let (mut quiet, mut types) = (false, None);
         loop {
             filter = match next_word(filter) {
@@ -50,16 +59,26 @@ impl Debugger {
         let mut variables = if arguments { frame.arguments() } else { frame.locals() };
         variables.retain(|it| {
             names.is_match(&it.name())
-                && types.as_ref().is_none_or(|types| types.is_match(&wb_expr::type_name(&it.ty(), &context)))
+                && types
+                    .as_ref()
+                    .is_none_or(|types| types.is_match(&wb_expr::type_name(&it.ty(), &context)))
         });
         for (index, variable) in variables.iter().enumerate() {
-            // Variables of one name are told apart by where they are declared. The innermost comes first.
-            let has_namesake =
-                |others: &[wb_symbols::Variable]| others.iter().any(|other| other.name() == variable.name());
-            let (is_shadowed, shadows) = (has_namesake(&variables[..index]), has_namesake(&variables[index + 1..]));
+            // Variables of one name are told apart by where they are declared. The innermost comes
+            // first.
+            let has_namesake = |others: &[wb_symbols::Variable]| {
+                others.iter().any(|other| other.name() == variable.name())
+            };
+            let (is_shadowed, shadows) =
+                (has_namesake(&variables[..index]), has_namesake(&variables[index + 1..]));
             let note = variable.declared_at().filter(|_| is_shadowed || shadows).map(|at| {
                 let file = at.file.name().rsplit('/').next().unwrap_or_default().to_owned();
-                format!("\t<{}:{}{}>", Style::File.of(file), at.line, if is_shadowed { ", shadowed" } else { "" })
+                format!(
+                    "\t<{}:{}{}>",
+                    Style::File.of(file),
+                    at.line,
+                    if is_shadowed { ", shadowed" } else { "" }
+                )
             });
             say!(
                 self,
@@ -84,23 +103,42 @@ fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
     let address = |frame: &wb_symbols::Frame| frame.cfa().unwrap_or_default();
     let view = debugger.engine.view(scope)?;
     let registers = view.registers();
-    let name_of = |id| registers.iter().find(|register| register.id == id).map_or("?", |register| &register.name);
+    let name_of = |id| {
+        registers.iter().find(|register| register.id == id).map_or("?", |register| &register.name)
+    };
     let pc_name = name_of(view.arch().pc_register());
-    let heading = if which.is_empty() { format!("Stack level {}, frame", scope.frame) } else { "Stack frame".into() };
+    let heading = if which.is_empty() {
+        format!("Stack level {}, frame", scope.frame)
+    } else {
+        "Stack frame".into()
+    };
     say!(debugger, "{heading} at {}:", address(&frame));
-    let function = frame.function().map(|it| format!(" in {}", Style::Function.of(it.name()))).unwrap_or_default();
-    let place =
-        frame.position().map(|it| format!(" ({}:{})", Style::File.of(it.file.name()), it.line)).unwrap_or_default();
-    let saved_pc = frame.return_address(&view).ok().flatten().map_or("<not saved>".into(), |pc| format!("{pc:#x}"));
+    let function = frame
+        .function()
+        .map(|it| format!(" in {}", Style::Function.of(it.name())))
+        .unwrap_or_default();
+    let place = frame
+        .position()
+        .map(|it| format!(" ({}:{})", Style::File.of(it.file.name()), it.line))
+        .unwrap_or_default();
+    let saved_pc = frame
+        .return_address(&view)
+        .ok()
+        .flatten()
+        .map_or("<not saved>".into(), |pc| format!("{pc:#x}"));
     say!(debugger, " {pc_name} = {:#x}{function}{place}; saved {pc_name} = {saved_pc}", frame.pc());
-    let caller = debugger.engine.frame_at(scope, scope.frame + 1)?.map(|caller| match frame.is_inlined() {
-        true => format!(" inlined into frame {}", scope.frame + 1),
-        false if frame.is_gone() => " tail call frame".into(),
-        false => format!(" called by frame at {}", address(&caller)),
-    });
-    let callee = scope.frame.checked_sub(1).and_then(|level| debugger.engine.frame_at(scope, level).ok()?);
-    let neighbours: Vec<String> =
-        caller.into_iter().chain(callee.map(|callee| format!(" caller of frame at {}", address(&callee)))).collect();
+    let caller =
+        debugger.engine.frame_at(scope, scope.frame + 1)?.map(|caller| match frame.is_inlined() {
+            true => format!(" inlined into frame {}", scope.frame + 1),
+            false if frame.is_gone() => " tail call frame".into(),
+            false => format!(" called by frame at {}", address(&caller)),
+        });
+    let callee =
+        scope.frame.checked_sub(1).and_then(|level| debugger.engine.frame_at(scope, level).ok()?);
+    let neighbours: Vec<String> = caller
+        .into_iter()
+        .chain(callee.map(|callee| format!(" caller of frame at {}", address(&callee))))
+        .collect();
     if !neighbours.is_empty() {
         say!(debugger, "{}", neighbours.join(","));
     }
@@ -113,7 +151,11 @@ fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
         .filter_map(|(id, place)| Some(format!("{} at {}", name_of(*id), place.address()?)))
         .collect();
     // On x86-64 the arguments and locals are reckoned from where the frame pointer would be.
-    let base = if frame.arch().is_gpu() { address(&frame) } else { address(&frame).plus(16u64.wrapping_neg()) };
+    let base = if frame.arch().is_gpu() {
+        address(&frame)
+    } else {
+        address(&frame).plus(16u64.wrapping_neg())
+    };
     let arguments = debugger.arguments_text(scope);
     say!(
         debugger,

@@ -48,7 +48,11 @@ pub fn register(table: &mut Table) {
         )
         .alias(&["do", "dow", "dwn"]);
     table.add("up-silently", |it, count| shift(it, count, 1), "Like \"up\", but show nothing.");
-    table.add("down-silently", |it, count| shift(it, count, -1), "Like \"down\", but show nothing.");
+    table.add(
+        "down-silently",
+        |it, count| shift(it, count, -1),
+        "Like \"down\", but show nothing.",
+    );
     table
         .add(
             "frame apply",
@@ -91,7 +95,8 @@ impl Debugger {
     fn frame_level(&mut self, which: &str) -> Result<usize> {
         self.selected_frame(if which.is_empty() { "No stack." } else { "No registers." })?;
         let (keyword, argument) = next_word(which);
-        let is = |name: &str| name.starts_with(keyword) && (keyword == name || !argument.is_empty());
+        let is =
+            |name: &str| name.starts_with(keyword) && (keyword == name || !argument.is_empty());
         if which.is_empty() {
             Ok(self.scope.frame)
         } else if is("function") {
@@ -112,7 +117,8 @@ impl Debugger {
                 bail!("Missing address argument to view a frame");
             }
             let address = self.evaluate_address(argument)?;
-            let level = self.engine.backtrace(self.scope).position(|frame| frame.id().stack == address);
+            let level =
+                self.engine.backtrace(self.scope).position(|frame| frame.id().stack == address);
             level.ok_or_else(|| error!("No frame at address {argument}."))
         } else if keyword == "view" {
             bail!("Frames outside the backtrace cannot be viewed.")
@@ -122,7 +128,9 @@ impl Debugger {
                 bail!("Missing level argument");
             }
             let level = usize::try_from(self.evaluate_integer(text)?).ok();
-            let exists = |&level: &usize| self.engine.frame_at(self.scope, level).is_ok_and(|frame| frame.is_some());
+            let exists = |&level: &usize| {
+                self.engine.frame_at(self.scope, level).is_ok_and(|frame| frame.is_some())
+            };
             level.filter(exists).ok_or_else(|| error!("No frame at level {text}."))
         }
     }
@@ -133,7 +141,10 @@ impl Debugger {
             None => 0..usize::MAX,
             Some(count @ 0..) => 0..count as usize,
             Some(count) => {
-                self.engine.backtrace(self.scope).count().saturating_sub(count.unsigned_abs() as usize)..usize::MAX
+                self.engine
+                    .backtrace(self.scope)
+                    .count()
+                    .saturating_sub(count.unsigned_abs() as usize)..usize::MAX
             }
         }
     }
@@ -148,7 +159,12 @@ fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
     debugger.selected_frame("No stack.")?;
     let count = if text.is_empty() { 1 } else { debugger.evaluate_integer(text)? };
     let wanted = (debugger.scope.frame as i64).saturating_add(count.saturating_mul(direction));
-    let level = debugger.engine.backtrace(debugger.scope).take(wanted.max(0) as usize + 1).count().saturating_sub(1);
+    let level = debugger
+        .engine
+        .backtrace(debugger.scope)
+        .take(wanted.max(0) as usize + 1)
+        .count()
+        .saturating_sub(1);
     if level as i64 != wanted && text.is_empty() {
         bail!(
             "{}",
@@ -170,7 +186,8 @@ fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
     debugger.selected_frame("No stack.")?;
     let (full, count, prefix) = backtrace_options(arguments);
     if !prefix.is_empty() {
-        return debugger.execute(&format!("{prefix}backtrace {} {count}", if full { "-full" } else { "" }));
+        return debugger
+            .execute(&format!("{prefix}backtrace {} {count}", if full { "-full" } else { "" }));
     }
     let count = (!count.is_empty()).then(|| debugger.evaluate_integer(count)).transpose()?;
     show_backtrace(debugger, full, count)
@@ -187,7 +204,8 @@ fn take_setting(text: &str) -> Option<(String, &str)> {
         ("-raw-frame-arguments", "print", false),
     ];
     let (word, rest) = next_word(text);
-    let (name, group, needs_value) = SETTINGS.iter().find(|(name, ..)| word.len() > 1 && name.starts_with(word))?;
+    let (name, group, needs_value) =
+        SETTINGS.iter().find(|(name, ..)| word.len() > 1 && name.starts_with(word))?;
     let (value, rest) = Some(next_word(rest))
         .filter(|(value, _)| *needs_value || matches!(*value, "on" | "off"))
         .unwrap_or(("on", rest));
@@ -200,8 +218,11 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
     let mut full = false;
     loop {
         let (word, rest) = next_word(text);
-        let is =
-            |name: &str| !word.is_empty() && word != "-" && (name.starts_with(word) || name[1..].starts_with(word));
+        let is = |name: &str| {
+            !word.is_empty()
+                && word != "-"
+                && (name.starts_with(word) || name[1..].starts_with(word))
+        };
         text = match () {
             () if is("-full") => {
                 full = true;
@@ -224,7 +245,11 @@ fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Re
     for level in levels.start.. {
         let scope = Scope { frame: level, ..debugger.scope };
         if debugger.engine.frame_at(scope, level)?.is_none() {
-            debugger.engine.unwind_error(scope).iter().for_each(|error| say!(debugger, "Backtrace stopped: {error}"));
+            debugger
+                .engine
+                .unwind_error(scope)
+                .iter()
+                .for_each(|error| say!(debugger, "Backtrace stopped: {error}"));
             break;
         }
         if level == levels.end {
@@ -261,17 +286,25 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
             (Box::new(numbers.0.into_iter().flatten().map(|level| level as usize)), rest)
         }
         (count, rest) => {
-            let count =
-                count.parse().ok().filter(|&count| count != 0).ok_or_else(|| error!("Invalid COUNT argument."))?;
+            let count = count
+                .parse()
+                .ok()
+                .filter(|&count| count != 0)
+                .ok_or_else(|| error!("Invalid COUNT argument."))?;
             (Box::new(debugger.levels(Some(count))), rest)
         }
     };
     if let Some((setting, after)) = take_setting(rest) {
-        return debugger
-            .execute(&format!("{setting}frame apply {}{after}", &arguments[..arguments.len() - rest.len()]));
+        return debugger.execute(&format!(
+            "{setting}frame apply {}{after}",
+            &arguments[..arguments.len() - rest.len()]
+        ));
     }
     let (flags, command) = take_flags(rest, &["-q", "-c", "-s"]);
-    let flags = ApplyFlags::new(&flags, if arguments.starts_with("all") { "frame apply all" } else { "frame apply" })?;
+    let flags = ApplyFlags::new(
+        &flags,
+        if arguments.starts_with("all") { "frame apply all" } else { "frame apply" },
+    )?;
     if command.is_empty() {
         bail!("Please specify a command to apply on the selected frames");
     }
@@ -280,7 +313,12 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         if debugger.engine.frame_at(scope, level)?.is_none() {
             break;
         }
-        debugger.apply_in(scope, |debugger| debugger.describe_frame(scope, true), flags, command)?;
+        debugger.apply_in(
+            scope,
+            |debugger| debugger.describe_frame(scope, true),
+            flags,
+            command,
+        )?;
     }
     Ok(())
 }

@@ -29,7 +29,9 @@ fn holds_union(ty: &Type, depth: usize) -> bool {
         TypeKind::Array { element, .. } => holds_union(element, depth + 1),
         _ => {
             let fields = ty.fields().iter().filter(|field| !field.is_static).map(|field| &field.ty);
-            fields.chain(ty.bases().iter().map(|base| &base.ty)).any(|part| holds_union(part, depth + 1))
+            fields
+                .chain(ty.bases().iter().map(|base| &base.ty))
+                .any(|part| holds_union(part, depth + 1))
         }
     }
 }
@@ -42,7 +44,8 @@ fn is_packed(ty: &Type) -> bool {
 /// Whether the caller passes the private address that the result goes to.
 pub(super) fn is_returned_in_memory(ty: &Type) -> bool {
     ty.is_record()
-        && (ty.is_passed_by_reference() || ty.size() > 8 && estimated_registers(ty, 0) > MAX_AGGREGATE_REGISTERS)
+        && (ty.is_passed_by_reference()
+            || ty.size() > 8 && estimated_registers(ty, 0) > MAX_AGGREGATE_REGISTERS)
 }
 
 pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
@@ -58,8 +61,11 @@ pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
         return None;
     }
     let parts = leaves(ty, 4 * MAX_REGISTERS)?;
-    // A union as large as its widest members are, all of whole registers, has the same layout whichever is chosen.
-    let all_words = parts.iter().all(|(part, _, bits)| bits % 32 == 0 && *bits == part.size() * 8 && is_packed(part));
+    // A union as large as its widest members are, all of whole registers, has the same layout
+    // whichever is chosen.
+    let all_words = parts
+        .iter()
+        .all(|(part, _, bits)| bits % 32 == 0 && *bits == part.size() * 8 && is_packed(part));
     let dense = (0..ty.size() * 8)
         .step_by(32)
         .all(|bit| parts.iter().any(|(_, offset, bits)| (*offset..offset + bits).contains(&bit)));
@@ -67,7 +73,8 @@ pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
         take(ty.size() * 8, &mut pieces);
         return Some(Location::composite(pieces));
     }
-    // Otherwise each member has registers of its own. How unions and bit-fields are cut up is not recorded.
+    // Otherwise each member has registers of its own. How unions and bit-fields are cut up is not
+    // recorded.
     if holds_union(ty, 0) || parts.len() > MAX_REGISTERS {
         return None;
     }

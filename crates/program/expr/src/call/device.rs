@@ -4,7 +4,9 @@ use wb_symbols::{Function, Location, Place, Type, TypeKind};
 use wb_target::amdgpu::{self, Register};
 use wb_target::{Address, AddressSpace, DeviceCall};
 
-use super::amdgpu::{MAX_AGGREGATE_REGISTERS, estimated_registers, is_returned_in_memory, result_location};
+use super::amdgpu::{
+    MAX_AGGREGATE_REGISTERS, estimated_registers, is_returned_in_memory, result_location,
+};
 use super::leaves;
 use crate::builtin::Classify;
 use crate::evaluate::convert::convert;
@@ -12,9 +14,11 @@ use crate::{Context, Result, Value};
 
 /// The next one holds the work-item's ids.
 const ARGUMENT_REGISTERS: usize = 31;
-/// From this version on, clang passes the address of a large aggregate, and before it a copy on the stack.
+/// From this version on, clang passes the address of a large aggregate, and before it a copy on the
+/// stack.
 const FIRST_TO_PASS_ADDRESSES: u32 = 18;
-/// From this version on, the address for a large result is a private one, and before it a generic one.
+/// From this version on, the address for a large result is a private one, and before it a generic
+/// one.
 const FIRST_WITH_PRIVATE_RESULTS: u32 = 21;
 const STACK_ALIGNMENT: usize = 256;
 
@@ -53,15 +57,20 @@ impl Arguments<'_> {
     fn add_address_of(&mut self, value: &Value) -> Result<()> {
         let address = match value.address() {
             Some(address) => address,
-            None => Address::new(AddressSpace::PrivateLane, self.temporary(value.bytes(self.cx)?, value.ty())),
+            None => Address::new(
+                AddressSpace::PrivateLane,
+                self.temporary(value.bytes(self.cx)?, value.ty()),
+            ),
         };
         self.registers_left = self.registers_left.saturating_sub(2);
         self.add_generic(address)
     }
 
     fn add_generic(&mut self, address: Address) -> Result<()> {
-        let generic = self.cx.machine().apertures().and_then(|apertures| apertures.to_generic(address));
-        let generic = generic.ok_or_else(|| error!("There is no generic address for {address}."))?;
+        let generic =
+            self.cx.machine().apertures().and_then(|apertures| apertures.to_generic(address));
+        let generic =
+            generic.ok_or_else(|| error!("There is no generic address for {address}."))?;
         self.add_dword(generic as u32);
         self.add_dword((generic >> 32) as u32);
         Ok(())
@@ -71,10 +80,16 @@ impl Arguments<'_> {
         let cx = self.cx;
         if parameter.is_reference() {
             let (referent, target) = (argument.referent(cx)?, parameter.referent());
-            let object = if target.is_same(referent.ty()) { referent } else { convert(&referent, target, cx)? };
+            let object = if target.is_same(referent.ty()) {
+                referent
+            } else {
+                convert(&referent, target, cx)?
+            };
             return self.add_address_of(&object);
         }
-        if parameter.is_pointer() && matches!(argument.ty().bare_kind(), TypeKind::Array { vector: false, .. }) {
+        if parameter.is_pointer()
+            && matches!(argument.ty().bare_kind(), TypeKind::Array { vector: false, .. })
+        {
             return self.add_address_of(argument);
         }
         let value = convert(argument, parameter, cx)?;
@@ -85,13 +100,18 @@ impl Arguments<'_> {
                 "A device function cannot be given a copy of a class that has its own copy constructor or destructor."
             );
         }
-        let wanted = if ty.size() <= 8 { ty.size().div_ceil(4) } else { estimated_registers(ty, 0) };
+        let wanted =
+            if ty.size() <= 8 { ty.size().div_ceil(4) } else { estimated_registers(ty, 0) };
         match members {
             Some(0) => return Ok(()),
             // A record of one member is passed as that, and not counted.
             Some(_) if ty.is_record() => {}
-            _ if ty.is_record() && ty.size() > 8 && (wanted > self.registers_left || self.registers_left == 0) => {
-                if function.llvm_version().is_none_or(|version| version >= FIRST_TO_PASS_ADDRESSES) {
+            _ if ty.is_record()
+                && ty.size() > 8
+                && (wanted > self.registers_left || self.registers_left == 0) =>
+            {
+                if function.llvm_version().is_none_or(|version| version >= FIRST_TO_PASS_ADDRESSES)
+                {
                     let address = self.temporary(bytes, ty);
                     self.add_dword(address as u32);
                 } else {
@@ -105,7 +125,8 @@ impl Arguments<'_> {
             self.add_dword(value.to_integer(cx)? as u32);
             return Ok(());
         }
-        let layout = result_location(ty, 0).ok_or_else(|| error!("How such an argument is passed is not known."))?;
+        let layout = result_location(ty, 0)
+            .ok_or_else(|| error!("How such an argument is passed is not known."))?;
         let mut done = 0;
         for piece in layout.pieces(ty.size() * 8) {
             if matches!(piece.location.place, Place::Register(_)) {
@@ -127,16 +148,31 @@ pub(super) fn call(
     cx: &dyn Context,
 ) -> Result<Value> {
     let area = cx.device_call_area()?;
-    let function = cx.program().outer_function_at(address).filter(|function| function.module().module.arch().is_gpu());
-    let Some(function) = function else { bail!("A wave cannot call host code: select a host thread.") };
+    let function = cx
+        .program()
+        .outer_function_at(address)
+        .filter(|function| function.module().module.arch().is_gpu());
+    let Some(function) = function else {
+        bail!("A wave cannot call host code: select a host thread.")
+    };
     if function.is_kernel() {
         bail!("{} is a kernel, which only the host can launch.", function.name());
     }
     if !function.follows_calling_convention() {
-        bail!("Cannot call the function '{}' which does not follow the target calling convention.", function.name());
+        bail!(
+            "Cannot call the function '{}' which does not follow the target calling convention.",
+            function.name()
+        );
     }
     let (temporaries, vectors, stack) = (Vec::new(), Vec::new(), Vec::new());
-    let mut arguments = Arguments { cx, area, temporaries, vectors, stack, registers_left: MAX_AGGREGATE_REGISTERS };
+    let mut arguments = Arguments {
+        cx,
+        area,
+        temporaries,
+        vectors,
+        stack,
+        registers_left: MAX_AGGREGATE_REGISTERS,
+    };
     let in_registers = match result_location(result, 0) {
         _ if result.is_void() => Some(Location::value(&[0])),
         None if is_returned_in_memory(result) => {
@@ -156,9 +192,11 @@ pub(super) fn call(
     }
     let Arguments { temporaries: mut memory, vectors, stack, .. } = arguments;
     let stack_offset = append_aligned(&mut memory, &stack, STACK_ALIGNMENT as u64);
-    let kernel = cx.machine().kernel_entry().and_then(|entry| cx.program().outer_function_at(entry));
+    let kernel =
+        cx.machine().kernel_entry().and_then(|entry| cx.program().outer_function_at(entry));
     let hidden_arguments = kernel.and_then(|kernel| kernel.hidden_arguments_offset());
-    let (vectors, memory) = cx.call_device(&DeviceCall { address, vectors, memory, stack_offset, hidden_arguments })?;
+    let (vectors, memory) =
+        cx.call_device(&DeviceCall { address, vectors, memory, stack_offset, hidden_arguments })?;
 
     let location = in_registers.map_or(Location::value(&memory), |location| {
         let mut pieces = location.pieces(result.size() * 8);

@@ -19,7 +19,8 @@ pub struct Call {
     pub address: u64,
     /// For messages.
     pub name: String,
-    /// Aligned to 16, with the stack arguments already written above it. The return address goes below.
+    /// Aligned to 16, with the stack arguments already written above it. The return address goes
+    /// below.
     pub stack_pointer: u64,
     /// Whole registers.
     pub registers: Vec<(RegisterId, Vec<u8>)>,
@@ -42,13 +43,13 @@ pub(crate) fn memory_address(value: &Value, cx: &dyn Context) -> Result<Address>
     if cx.frame().is_none() {
         bail!("evaluation of this expression requires the target program to be active");
     }
-    let malloc = cx
-        .scope()
-        .linked_symbol("malloc")
-        .ok_or_else(|| error!("evaluation of this expression requires the program to have a function \"malloc\"."))?;
+    let malloc = cx.scope().linked_symbol("malloc").ok_or_else(|| {
+        error!("evaluation of this expression requires the program to have a function \"malloc\".")
+    })?;
     let malloc = Value::at(undescribed_function(""), Address::global(malloc.address));
     let size = Value::from_integer(Builtin::UnsignedLong.ty(), value.ty().size().into());
-    let address = call_function(&malloc, &[size], Some(&Type::void().pointer()), cx)?.to_address(cx)?;
+    let address =
+        call_function(&malloc, &[size], Some(&Type::void().pointer()), cx)?.to_address(cx)?;
     if address.offset == 0 {
         bail!("No memory available to program: call to malloc failed");
     }
@@ -57,7 +58,12 @@ pub(crate) fn memory_address(value: &Value, cx: &dyn Context) -> Result<Address>
 }
 
 /// An argument as the function is to get it: converted to the parameter's type, or else promoted.
-fn prepare(argument: &Value, parameter: Option<&Type>, prototyped: bool, cx: &dyn Context) -> Result<Value> {
+fn prepare(
+    argument: &Value,
+    parameter: Option<&Type>,
+    prototyped: bool,
+    cx: &dyn Context,
+) -> Result<Value> {
     let value = match parameter {
         Some(parameter) if parameter.is_reference() => {
             let referent = argument.referent(cx)?;
@@ -67,7 +73,11 @@ fn prepare(argument: &Value, parameter: Option<&Type>, prototyped: bool, cx: &dy
             } else {
                 convert(&referent, target, cx)?
             };
-            return convert(&Value::at(object.ty().clone(), memory_address(&object, cx)?), parameter, cx);
+            return convert(
+                &Value::at(object.ty().clone(), memory_address(&object, cx)?),
+                parameter,
+                cx,
+            );
         }
         Some(parameter) => convert(argument, parameter, cx)?,
         None => decay(argument, cx)?,
@@ -80,15 +90,29 @@ fn prepare(argument: &Value, parameter: Option<&Type>, prototyped: bool, cx: &dy
     }
 }
 
-/// Calls a function or a pointer to one. `result` is the type to assume if the function has no debug information.
-pub fn call_function(function: &Value, arguments: &[Value], result: Option<&Type>, cx: &dyn Context) -> Result<Value> {
+/// Calls a function or a pointer to one. `result` is the type to assume if the function has no
+/// debug information.
+pub fn call_function(
+    function: &Value,
+    arguments: &[Value],
+    result: Option<&Type>,
+    cx: &dyn Context,
+) -> Result<Value> {
     let function = function.referent(cx)?;
-    let ty = if function.ty().is_pointer() { function.ty().target().unwrap_or(function.ty()) } else { function.ty() };
-    let Some(signature) = ty.signature() else { bail!("Invalid data type for function to be called.") };
+    let ty = if function.ty().is_pointer() {
+        function.ty().target().unwrap_or(function.ty())
+    } else {
+        function.ty()
+    };
+    let Some(signature) = ty.signature() else {
+        bail!("Invalid data type for function to be called.")
+    };
     let mut address = function.to_address(cx)?.offset;
     if ty.name() == Some(INDIRECT_FUNCTION) && !cx.is_dry_run() {
         let resolver = Value::at(undescribed_function(""), Address::global(address));
-        address = call_function(&resolver, &[], Some(&Type::void().pointer()), cx)?.to_address(cx)?.offset;
+        address = call_function(&resolver, &[], Some(&Type::void().pointer()), cx)?
+            .to_address(cx)?
+            .offset;
     }
     let name = cx
         .program()
@@ -115,13 +139,14 @@ pub fn call_function(function: &Value, arguments: &[Value], result: Option<&Type
     if arguments.len() > signature.parameters.len() && signature.prototyped && !signature.variadic {
         bail!("Too many arguments in function call.");
     }
-    if cx.machine().arch().is_gpu() || cx.program().module_at(address).is_some_and(|it| it.module.arch().is_gpu()) {
+    if cx.machine().arch().is_gpu()
+        || cx.program().module_at(address).is_some_and(|it| it.module.arch().is_gpu())
+    {
         return device::call(address, arguments, &signature.parameters, result, cx);
     }
-    let prepared = arguments
-        .iter()
-        .enumerate()
-        .map(|(index, argument)| prepare(argument, signature.parameters.get(index), signature.prototyped, cx));
+    let prepared = arguments.iter().enumerate().map(|(index, argument)| {
+        prepare(argument, signature.parameters.get(index), signature.prototyped, cx)
+    });
     system_v::call(address, name, &prepared.collect::<Result<Vec<_>>>()?, result, cx)
 }
 
@@ -137,24 +162,30 @@ fn result_location(ty: &Type, cx: &dyn Context) -> Option<Location> {
 /// The value's bytes, as they would lie in memory, are in the registers from `R4` on.
 fn cuda_result_location(ty: &Type) -> Option<Location> {
     const LARGEST_IN_REGISTERS: u64 = 48;
-    let word = |n| wb_symbols::Piece { location: Location::register(wb_target::nvidia::general(4 + n)), bits: 32 };
+    let word = |n| wb_symbols::Piece {
+        location: Location::register(wb_target::nvidia::general(4 + n)),
+        bits: 32,
+    };
     (ty.size() <= LARGEST_IN_REGISTERS && !(ty.is_record() && ty.is_passed_by_reference()))
         .then(|| Location::composite((0..ty.size().div_ceil(4) as u32).map(word).collect()))
 }
 
-/// What a function returned, in a thread that has just come back from it. `None` if that cannot be known.
+/// What a function returned, in a thread that has just come back from it. `None` if that cannot be
+/// known.
 pub fn return_value(ty: &Type, cx: &dyn Context) -> Result<Option<Value>> {
     ty.complete_from(cx.program());
     match result_location(ty, cx) {
         Some(location) => Value::located(ty.clone(), location).detached(cx).map(Some),
-        None if cx.machine().arch() == Arch::X86_64 => {
-            Ok(Some(Value::at(ty.clone(), Address::global(cx.machine().read_register_u64(x86::RAX)?))))
-        }
+        None if cx.machine().arch() == Arch::X86_64 => Ok(Some(Value::at(
+            ty.clone(),
+            Address::global(cx.machine().read_register_u64(x86::RAX)?),
+        ))),
         None => Ok(None),
     }
 }
 
-/// Puts `value` where a function that returns a `ty` leaves its result. False if that place is not known.
+/// Puts `value` where a function that returns a `ty` leaves its result. False if that place is not
+/// known.
 pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bool> {
     let Some(location) = result_location(ty, cx) else { return Ok(false) };
     let value = convert(value, ty, cx)?;
@@ -174,33 +205,43 @@ pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bo
     Ok(true)
 }
 
-/// The scalars and vectors that make up a type, each with its bit offset and width. `None` past `limit` of them.
+/// The scalars and vectors that make up a type, each with its bit offset and width. `None` past
+/// `limit` of them.
 fn leaves(ty: &Type, limit: usize) -> Option<Vec<(Type, u64, u64)>> {
     let (mut pending, mut leaves) = (vec![(ty.clone(), 0u64, None::<u32>)], Vec::new());
     for _ in 0..16 * limit {
-        let Some((ty, offset, bits)) = pending.pop() else { return (leaves.len() <= limit).then_some(leaves) };
+        let Some((ty, offset, bits)) = pending.pop() else {
+            return (leaves.len() <= limit).then_some(leaves);
+        };
         let repeated = |part: &Type, count: u64| -> Vec<_> {
             (0..count.min(limit as u64 + 1))
-                .map(|index| (part.clone(), offset.wrapping_add(index.wrapping_mul(part.size() * 8)), None))
+                .map(|index| {
+                    (part.clone(), offset.wrapping_add(index.wrapping_mul(part.size() * 8)), None)
+                })
                 .collect()
         };
         let parts = match ty.bare_kind() {
-            TypeKind::Array { element, vector: false, .. } => repeated(element, ty.array_length().unwrap_or(0)),
+            TypeKind::Array { element, vector: false, .. } => {
+                repeated(element, ty.array_length().unwrap_or(0))
+            }
             TypeKind::Complex(part) => repeated(part, 2),
             TypeKind::Record(_) => {
-                let bases = ty
-                    .bases()
-                    .iter()
-                    .map(|base| (base.ty.clone(), offset.wrapping_add(base.offset.wrapping_mul(8)), None));
+                let bases = ty.bases().iter().map(|base| {
+                    (base.ty.clone(), offset.wrapping_add(base.offset.wrapping_mul(8)), None)
+                });
                 let fields = ty.fields().iter().filter(|field| !field.is_static);
                 bases
-                    .chain(
-                        fields.map(|field| (field.ty.clone(), offset.wrapping_add(field.bit_offset), field.bit_size)),
-                    )
+                    .chain(fields.map(|field| {
+                        (field.ty.clone(), offset.wrapping_add(field.bit_offset), field.bit_size)
+                    }))
                     .collect()
             }
             _ => {
-                leaves.push((ty.clone(), offset, bits.map_or(ty.size().saturating_mul(8), u64::from)));
+                leaves.push((
+                    ty.clone(),
+                    offset,
+                    bits.map_or(ty.size().saturating_mul(8), u64::from),
+                ));
                 continue;
             }
         };

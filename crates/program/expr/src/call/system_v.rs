@@ -8,12 +8,14 @@ use crate::builtin::Classify;
 use crate::evaluate::members;
 use crate::{Context, Result, Value};
 
-const INTEGER_ARGUMENTS: [RegisterId; 6] = [x86::RDI, x86::RSI, x86::RDX, x86::RCX, x86::R8, x86::R9];
+const INTEGER_ARGUMENTS: [RegisterId; 6] =
+    [x86::RDI, x86::RSI, x86::RDX, x86::RCX, x86::R8, x86::R9];
 const VECTOR_ARGUMENTS: u32 = 8;
 /// What a function may use below the stack pointer without moving it.
 const RED_ZONE: u64 = 128;
 
-/// The class of eight bytes of a value. Where members of two classes share them, the later one here wins.
+/// The class of eight bytes of a value. Where members of two classes share them, the later one here
+/// wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
     Empty,
@@ -40,7 +42,9 @@ fn classify(ty: &Type) -> Option<Vec<Class>> {
             let class = match part.bare_kind() {
                 TypeKind::Float(FloatFormat::Extended) if parts.len() > 1 => return None,
                 TypeKind::Float(FloatFormat::Extended) => Class::Extended,
-                TypeKind::Float(_) | TypeKind::Decimal | TypeKind::Array { .. } if index == 0 => Class::Vector,
+                TypeKind::Float(_) | TypeKind::Decimal | TypeKind::Array { .. } if index == 0 => {
+                    Class::Vector
+                }
                 TypeKind::Float(_) | TypeKind::Decimal | TypeKind::Array { .. } => Class::VectorTop,
                 _ => Class::Integer,
             };
@@ -60,7 +64,8 @@ pub(super) fn push_extended_results(pieces: &[Piece], cx: &dyn Context) -> Resul
     const TOP: u32 = 11;
     let count = pieces.iter().filter(|piece| piece.bits == 80).count() as u32;
     if count > 0 {
-        let status = cx.machine().read_register_u64(x86::FSTAT)? as u32 & !(7 << TOP) | (8 - count) << TOP;
+        let status =
+            cx.machine().read_register_u64(x86::FSTAT)? as u32 & !(7 << TOP) | (8 - count) << TOP;
         cx.machine().write_register(x86::FSTAT, &status.to_le_bytes())?;
         cx.machine().write_register(x86::FTAG, &(0xffffu32 >> (2 * count)).to_le_bytes())?;
     }
@@ -68,7 +73,8 @@ pub(super) fn push_extended_results(pieces: &[Piece], cx: &dyn Context) -> Resul
 }
 
 pub(super) fn result_location(ty: &Type) -> Option<Location> {
-    if matches!(ty.bare_kind(), TypeKind::Complex(part) if part.float_format() == Some(FloatFormat::Extended)) {
+    if matches!(ty.bare_kind(), TypeKind::Complex(part) if part.float_format() == Some(FloatFormat::Extended))
+    {
         return Some(Location::composite([extended_result(0), extended_result(1)].concat()));
     }
     let (mut integers, mut vectors, mut pieces) = ([x86::RAX, x86::RDX].into_iter(), 0, Vec::new());
@@ -77,7 +83,9 @@ pub(super) fn result_location(ty: &Type) -> Option<Location> {
             Class::Extended => return Some(Location::composite(extended_result(0).to_vec())),
             Class::Empty => padding(64).location,
             Class::Integer => Location::register(integers.next()?),
-            Class::VectorTop if vectors > 0 => Location::register(x86::xmm(vectors - 1)).plus_bytes(8),
+            Class::VectorTop if vectors > 0 => {
+                Location::register(x86::xmm(vectors - 1)).plus_bytes(8)
+            }
             Class::Vector | Class::VectorTop => {
                 vectors += 1;
                 Location::register(x86::xmm(vectors - 1))
@@ -98,8 +106,11 @@ struct Arguments {
 impl Arguments {
     fn add(&mut self, value: &Value, cx: &dyn Context) -> Result<()> {
         let ty = value.ty();
-        let mut bytes =
-            if ty.is_integral() { value.to_integer(cx)?.to_le_bytes().to_vec() } else { value.bytes(cx)?.to_vec() };
+        let mut bytes = if ty.is_integral() {
+            value.to_integer(cx)?.to_le_bytes().to_vec()
+        } else {
+            value.bytes(cx)?.to_vec()
+        };
         bytes.resize(ty.size().next_multiple_of(8) as usize, 0);
         let fits = |classes: &Vec<Class>| {
             let count = |wanted| classes.iter().filter(|&&class| class == wanted).count();
@@ -108,7 +119,8 @@ impl Arguments {
                 && self.vectors.len() + count(Class::Vector) <= VECTOR_ARGUMENTS as usize
         };
         let Some(classes) = classify(ty).filter(fits) else {
-            self.stack.resize(self.stack.len().next_multiple_of(ty.alignment().clamp(8, 64) as usize), 0);
+            self.stack
+                .resize(self.stack.len().next_multiple_of(ty.alignment().clamp(8, 64) as usize), 0);
             self.stack.extend(bytes);
             return Ok(());
         };
@@ -124,7 +136,8 @@ impl Arguments {
     }
 }
 
-/// A class that cannot be copied bit by bit is passed as the address of a copy that its own constructor makes.
+/// A class that cannot be copied bit by bit is passed as the address of a copy that its own
+/// constructor makes.
 fn copy_of(value: &Value, cx: &dyn Context) -> Result<Value> {
     let blank = Value::from_bytes(value.ty().clone(), value.bytes(cx)?.to_vec());
     let copy = Value::pointer(value.ty(), super::memory_address(&blank, cx)?);
@@ -133,8 +146,9 @@ fn copy_of(value: &Value, cx: &dyn Context) -> Result<Value> {
         if matches!(only.bare_kind(), TypeKind::Reference { target, rvalue: false, .. } if target.is_same(value.ty())))
     };
     let name = members::class_name(value.ty());
-    if let Some(constructor) =
-        members::own_methods(value.ty(), members::constructor_name(name)).into_iter().find(takes_itself)
+    if let Some(constructor) = members::own_methods(value.ty(), members::constructor_name(name))
+        .into_iter()
+        .find(takes_itself)
     {
         let code = members::method_value(value.ty(), &constructor, cx);
         let code = code.map_err(|_| error!("expression cannot be evaluated because a copy constructor for the type '{name}' could not be found (maybe inlined?)"))?;
@@ -146,18 +160,26 @@ fn copy_of(value: &Value, cx: &dyn Context) -> Result<Value> {
 fn destroy(pointer: &Value, cx: &dyn Context) -> Result<()> {
     let class = pointer.ty().target().unwrap_or(pointer.ty());
     let destructor = class.methods(|name| name.starts_with('~')).pop();
-    if let Some(address) = destructor.and_then(|method| members::method_address(class, &method, cx)) {
+    if let Some(address) = destructor.and_then(|method| members::method_address(class, &method, cx))
+    {
         let code = Value::at(crate::builtin::undescribed_function(""), Address::global(address));
         super::call_function(&code, std::slice::from_ref(pointer), Some(&Type::void()), cx)?;
     }
     Ok(())
 }
 
-pub(super) fn call(address: u64, name: String, values: &[Value], result: &Type, cx: &dyn Context) -> Result<Value> {
+pub(super) fn call(
+    address: u64,
+    name: String,
+    values: &[Value],
+    result: &Type,
+    cx: &dyn Context,
+) -> Result<Value> {
     let machine = cx.machine();
     let mut top = machine.read_register_u64(x86::RSP)?.wrapping_sub(RED_ZONE);
     let (mut arguments, mut copies) = (Arguments::default(), Vec::new());
-    let in_registers = if result.is_void() { Some(Location::value(&[0])) } else { result_location(result) };
+    let in_registers =
+        if result.is_void() { Some(Location::value(&[0])) } else { result_location(result) };
     if in_registers.is_none() {
         top = top.wrapping_sub(result.size()) & !63;
         arguments.integers.push(top.to_le_bytes().to_vec());
@@ -184,8 +206,9 @@ pub(super) fn call(address: u64, name: String, values: &[Value], result: &Type, 
     let location = in_registers.map_or(Location::memory(Address::global(top)), |location| {
         let mut pieces = location.pieces(result.size() * 8);
         for Piece { location, .. } in &mut pieces {
-            if let Some((_, bytes)) =
-                returned.iter().find(|(id, _)| matches!(location.place, Place::Register(own) if own == *id))
+            if let Some((_, bytes)) = returned
+                .iter()
+                .find(|(id, _)| matches!(location.place, Place::Register(own) if own == *id))
             {
                 location.place = Place::Value(bytes.as_slice().into());
             }

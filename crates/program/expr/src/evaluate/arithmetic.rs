@@ -10,7 +10,10 @@ use crate::syntax::{BinaryOp, UnaryOp};
 use crate::{Builtin, Context, Result, Value};
 
 pub(crate) fn truth(holds: bool, cx: &dyn Context) -> Value {
-    Value::from_integer(if cx.language().is_cpp() { Builtin::Bool } else { Builtin::Int }.ty(), holds.into())
+    Value::from_integer(
+        if cx.language().is_cpp() { Builtin::Bool } else { Builtin::Int }.ty(),
+        holds.into(),
+    )
 }
 
 /// In C++ an enum whose values all fit becomes an `int`, even when it is stored as unsigned.
@@ -28,8 +31,11 @@ pub(crate) fn common_type(a: &Type, b: &Type) -> Type {
         (None, Some(_)) => b.bare().clone(),
         (None, None) => {
             let size = a.size().max(b.size()).max(4);
-            Builtin::promoted(size, [a, b].iter().all(|ty| ty.is_signed() || ty.size() < size || promotes_to_int(ty)))
-                .ty()
+            Builtin::promoted(
+                size,
+                [a, b].iter().all(|ty| ty.is_signed() || ty.size() < size || promotes_to_int(ty)),
+            )
+            .ty()
         }
     }
 }
@@ -59,7 +65,9 @@ pub(crate) fn binary(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Re
     }
     if [left, right].iter().any(|ty| matches!(ty.bare_kind(), TypeKind::Decimal)) {
         if !op.is_comparison() {
-            bail!("Arithmetic on decimal floating-point numbers is not supported; cast them to double.");
+            bail!(
+                "Arithmetic on decimal floating-point numbers is not supported; cast them to double."
+            );
         }
         return Ok(truth(holds(op, a.to_float(cx)?.partial_cmp(&b.to_float(cx)?)), cx));
     }
@@ -111,8 +119,11 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
         BinaryOp::Add if a.ty().is_integral() && b.ty().is_pointer() => with_pointer(op, b, a, cx),
         BinaryOp::Add | BinaryOp::Subtract if a.ty().is_pointer() && b.ty().is_integral() => {
             let distance = (b.to_integer(cx)? as u64).wrapping_mul(stride(a.ty(), cx)?);
-            let moved =
-                a.stored_address(cx)?.plus(if op == BinaryOp::Add { distance } else { distance.wrapping_neg() });
+            let moved = a.stored_address(cx)?.plus(if op == BinaryOp::Add {
+                distance
+            } else {
+                distance.wrapping_neg()
+            });
             Ok(Value::from_integer(a.ty().clone(), moved.offset.into()))
         }
         BinaryOp::Subtract if a.ty().is_pointer() && b.ty().is_pointer() => {
@@ -123,7 +134,10 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
                      an integer nor a pointer of the same type."
                 );
             }
-            Ok(Value::from_integer(Builtin::Long.ty(), i128::from((flat(a)? - flat(b)?) as i64) / i128::from(size)))
+            Ok(Value::from_integer(
+                Builtin::Long.ty(),
+                i128::from((flat(a)? - flat(b)?) as i64) / i128::from(size),
+            ))
         }
         _ => bail!("Argument to arithmetic operation not a number or boolean."),
     }
@@ -132,13 +146,16 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
 fn numeric(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
     let is_shift = matches!(op, BinaryOp::ShiftLeft | BinaryOp::ShiftRight) && b.ty().is_integral();
     let ty = common_type(a.ty(), if is_shift { a.ty() } else { b.ty() });
-    let (left, right) = (convert(a, &ty, cx)?, if is_shift { b.clone() } else { convert(b, &ty, cx)? });
+    let (left, right) =
+        (convert(a, &ty, cx)?, if is_shift { b.clone() } else { convert(b, &ty, cx)? });
     if let Some(format) = ty.float_format() {
         let (x, y) = (left.to_float(cx)?, right.to_float(cx)?);
         if op.is_comparison() {
             return Ok(truth(holds(op, x.partial_cmp(&y)), cx));
         }
-        let result = x.apply(op, y, format).ok_or_else(|| error!("Integer-only operation {}.", op.text()))?;
+        let result = x
+            .apply(op, y, format)
+            .ok_or_else(|| error!("Integer-only operation {}.", op.text()))?;
         return Ok(Value::from_float(ty, result));
     }
     let (x, y, signed) = (left.to_integer(cx)?, right.to_integer(cx)?, ty.is_signed());
@@ -155,21 +172,35 @@ fn numeric(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value
         BinaryOp::BitAnd => x & y,
         BinaryOp::BitOr => x | y,
         BinaryOp::BitXor => x ^ y,
-        BinaryOp::ShiftLeft | BinaryOp::ShiftRight if !(0..i128::from(ty.size()) * 8).contains(&y) => {
+        BinaryOp::ShiftLeft | BinaryOp::ShiftRight
+            if !(0..i128::from(ty.size()) * 8).contains(&y) =>
+        {
             let direction = if op == BinaryOp::ShiftLeft { "left" } else { "right" };
-            cx.warn(&format!("{direction} shift count {}", if y < 0 { "is negative" } else { ">= width of type" }));
+            cx.warn(&format!(
+                "{direction} shift count {}",
+                if y < 0 { "is negative" } else { ">= width of type" }
+            ));
             if op == BinaryOp::ShiftRight && x < 0 { -1 } else { 0 }
         }
         BinaryOp::ShiftLeft => x << y,
         BinaryOp::ShiftRight if signed => x >> y,
         BinaryOp::ShiftRight => (x as u128 >> y) as i128,
-        _ => return Ok(truth(holds(op, Some(if signed { x.cmp(&y) } else { (x as u128).cmp(&(y as u128)) })), cx)),
+        _ => {
+            return Ok(truth(
+                holds(op, Some(if signed { x.cmp(&y) } else { (x as u128).cmp(&(y as u128)) })),
+                cx,
+            ));
+        }
     };
     Ok(Value::from_integer(ty, result))
 }
 
 /// Builds an array or vector from its elements.
-fn assemble(ty: &Type, element: impl Fn(&Type, u64) -> Result<Value>, cx: &dyn Context) -> Result<Value> {
+fn assemble(
+    ty: &Type,
+    element: impl Fn(&Type, u64) -> Result<Value>,
+    cx: &dyn Context,
+) -> Result<Value> {
     let (mut bytes, part) = (Vec::new(), ty.target().cloned().unwrap_or_else(Type::void));
     for index in 0..ty.array_length().unwrap_or(0) {
         bytes.extend(convert(&element(&part, index)?, &part, cx)?.bytes(cx)?);
@@ -191,14 +222,25 @@ fn elementwise(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<V
     if !matches(b.ty()) {
         bail!("Cannot perform operation on vectors with different types");
     }
-    if matches!(op, BinaryOp::Equal | BinaryOp::NotEqual) && b.ty().is_vector() && a.ty().is_vector() {
+    if matches!(op, BinaryOp::Equal | BinaryOp::NotEqual)
+        && b.ty().is_vector()
+        && a.ty().is_vector()
+    {
         return Ok(truth((a.bytes(cx)? == b.bytes(cx)?) == (op == BinaryOp::Equal), cx));
     }
-    let operand = |value: &Value, part: &Type, index| match value.ty().target().filter(|_| value.ty().is_vector()) {
+    let operand = |value: &Value, part: &Type, index| match value
+        .ty()
+        .target()
+        .filter(|_| value.ty().is_vector())
+    {
         Some(own) => Ok(value.element(own, index)),
         None => convert(value, part, cx),
     };
-    assemble(ty, |part, index| binary(op, &operand(a, part, index)?, &operand(b, part, index)?, cx), cx)
+    assemble(
+        ty,
+        |part, index| binary(op, &operand(a, part, index)?, &operand(b, part, index)?, cx),
+        cx,
+    )
 }
 
 pub(crate) fn complex_parts(value: &Value) -> [Value; 2] {
@@ -210,7 +252,8 @@ pub(crate) fn complex_parts(value: &Value) -> [Value; 2] {
 
 fn make_complex(real: &Value, imaginary: &Value, cx: &dyn Context) -> Result<Value> {
     let part = common_type(real.ty(), imaginary.ty());
-    let bytes = [convert(real, &part, cx)?.bytes(cx)?, convert(imaginary, &part, cx)?.bytes(cx)?].concat();
+    let bytes =
+        [convert(real, &part, cx)?.bytes(cx)?, convert(imaginary, &part, cx)?.bytes(cx)?].concat();
     Ok(Value::from_bytes(complex_of(&part), bytes))
 }
 
@@ -218,13 +261,19 @@ fn complex(op: BinaryOp, x: &Value, y: &Value, cx: &dyn Context) -> Result<Value
     use BinaryOp::*;
     let ([a, b], [c, d]) = (complex_parts(x), complex_parts(y));
     let apply = |op, x: &Value, y: &Value| binary(op, x, y, cx);
-    let products = |op, [a, b, c, d]: [&Value; 4]| apply(op, &apply(Multiply, a, b)?, &apply(Multiply, c, d)?);
+    let products =
+        |op, [a, b, c, d]: [&Value; 4]| apply(op, &apply(Multiply, a, b)?, &apply(Multiply, c, d)?);
     match op {
         Add | Subtract => make_complex(&apply(op, &a, &c)?, &apply(op, &b, &d)?, cx),
-        Multiply => make_complex(&products(Subtract, [&a, &c, &b, &d])?, &products(Add, [&a, &d, &b, &c])?, cx),
+        Multiply => make_complex(
+            &products(Subtract, [&a, &c, &b, &d])?,
+            &products(Add, [&a, &d, &b, &c])?,
+            cx,
+        ),
         Divide => {
             let norm = products(Add, [&c, &c, &d, &d])?;
-            let (real, imaginary) = (products(Add, [&a, &c, &b, &d])?, products(Subtract, [&b, &c, &a, &d])?);
+            let (real, imaginary) =
+                (products(Add, [&a, &c, &b, &d])?, products(Subtract, [&b, &c, &a, &d])?);
             make_complex(&apply(Divide, &real, &norm)?, &apply(Divide, &imaginary, &norm)?, cx)
         }
         Equal | NotEqual => {
@@ -247,17 +296,25 @@ pub(crate) fn unary(op: UnaryOp, value: &Value, cx: &dyn Context) -> Result<Valu
             // The complement of a complex number is its conjugate.
             let [real, imaginary] = complex_parts(&value);
             let real = if op == UnaryOp::Negate { unary(op, &real, cx)? } else { real };
-            make_complex(&real, &unary(if op == UnaryOp::Plus { op } else { UnaryOp::Negate }, &imaginary, cx)?, cx)
+            make_complex(
+                &real,
+                &unary(if op == UnaryOp::Plus { op } else { UnaryOp::Negate }, &imaginary, cx)?,
+                cx,
+            )
         }
         (UnaryOp::Negate, _) if let Some(decimal) = value.to_decimal(cx)? => {
             Ok(Value::from_decimal(ty.clone(), decimal.negated()))
         }
         (UnaryOp::Plus, _) if ty.is_number() => convert(&value, &common_type(ty, ty), cx),
-        (UnaryOp::Negate, TypeKind::Float(_)) => Ok(Value::from_float(ty.clone(), value.to_float(cx)?.negated())),
+        (UnaryOp::Negate, TypeKind::Float(_)) => {
+            Ok(Value::from_float(ty.clone(), value.to_float(cx)?.negated()))
+        }
         (UnaryOp::Negate, _) if ty.is_integral() => {
             Ok(Value::from_integer(common_type(ty, ty), value.to_integer(cx)?.wrapping_neg()))
         }
-        (_, _) if ty.is_integral() => Ok(Value::from_integer(common_type(ty, ty), !value.to_integer(cx)?)),
+        (_, _) if ty.is_integral() => {
+            Ok(Value::from_integer(common_type(ty, ty), !value.to_integer(cx)?))
+        }
         (UnaryOp::Plus, _) => bail!("Argument to positive operation not a number."),
         (UnaryOp::Negate, _) => bail!("Argument to negate operation not a number."),
         _ => bail!("Argument to complement operation not an integer, boolean."),

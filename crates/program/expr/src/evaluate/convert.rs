@@ -36,14 +36,20 @@ fn address_in_space(address: Address, space: AddressSpace, cx: &dyn Context) -> 
     let converted = match address.space {
         from if from == space || is_flat(from) && is_flat(space) => Some(address.offset),
         from if address.offset == from.null() => Some(space.null()),
-        _ if is_flat(space) => cx.machine().apertures().and_then(|windows| windows.to_generic(address)),
-        AddressSpace::Generic => {
-            Some(resolve_generic(address, cx)).filter(|real| real.space == space).map(|real| real.offset)
+        _ if is_flat(space) => {
+            cx.machine().apertures().and_then(|windows| windows.to_generic(address))
         }
+        AddressSpace::Generic => Some(resolve_generic(address, cx))
+            .filter(|real| real.space == space)
+            .map(|real| real.offset),
         _ => None,
     };
     converted.ok_or_else(|| {
-        error!("Cannot convert pointer-to-'{}' to a pointer-to-'{}'", address.space.name(), space.name())
+        error!(
+            "Cannot convert pointer-to-'{}' to a pointer-to-'{}'",
+            address.space.name(),
+            space.name()
+        )
     })
 }
 
@@ -53,26 +59,34 @@ fn related_class(object: &Value, class: &Type, cx: &dyn Context) -> Result<Optio
     if let Some(base) = unique_base(object.ty(), class)? {
         return Ok(Some(base.within(object, cx)?.with_type(class.clone())));
     }
-    let (Some(address), Some(base)) = (object.address(), base_path(class, object.ty())) else { return Ok(None) };
+    let (Some(address), Some(base)) = (object.address(), base_path(class, object.ty())) else {
+        return Ok(None);
+    };
     if let Some(whole) = members::dynamic_value(object, cx)
         && let Some(part) = base_path(whole.ty(), class)
     {
         return Ok(Some(part.within(&whole, cx)?.with_type(class.clone())));
     }
-    Ok(base.fixed_offset().map(|offset| Value::at(class.clone(), address.plus(offset.wrapping_neg()))))
+    Ok(base
+        .fixed_offset()
+        .map(|offset| Value::at(class.clone(), address.plus(offset.wrapping_neg()))))
 }
 
 /// The address in a pointer, moved if the classes on both sides are related.
 fn adjusted_address(pointer: &Value, target: &Type, cx: &dyn Context) -> Result<Address> {
     let address = pointer.stored_address(cx)?;
-    let Some(source) = pointer.ty().target().filter(|source| source.is_record() && target.is_record()) else {
+    let Some(source) =
+        pointer.ty().target().filter(|source| source.is_record() && target.is_record())
+    else {
         return Ok(address);
     };
     if address.offset == address.space.null() {
         return Ok(address);
     }
     let object = pointer.follow(source, cx)?;
-    let moved = related_class(&object, target, cx)?.and_then(|related| related.address()).zip(object.address());
+    let moved = related_class(&object, target, cx)?
+        .and_then(|related| related.address())
+        .zip(object.address());
     Ok(moved.map_or(address, |(to, from)| address.plus(to.offset.wrapping_sub(from.offset))))
 }
 
@@ -90,7 +104,8 @@ fn reference_to(object: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
 /// A cast as C writes it. A pointer keeps its address space.
 pub fn cast(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
     let TypeKind::Pointer { target, space } = ty.bare_kind() else { return convert(value, ty, cx) };
-    let value = if value.ty().referent().is_record() { value.referent(cx)? } else { decay(value, cx)? };
+    let value =
+        if value.ty().referent().is_record() { value.referent(cx)? } else { decay(value, cx)? };
     match value.ty().pointer_space() {
         Some(own) if own != *space => convert(&value, &target.pointer_in(own), cx),
         _ => convert(&value, ty, cx),
@@ -108,7 +123,9 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
     }
     let mut value = value.referent(cx)?;
     match (small_float(ty), small_float(value.ty())) {
-        (Some(number), _) if value.ty().is_number() => return Ok(convert(&value, &number, cx)?.with_type(ty.clone())),
+        (Some(number), _) if value.ty().is_number() => {
+            return Ok(convert(&value, &number, cx)?.with_type(ty.clone()));
+        }
         (_, Some(number)) if ty.is_number() => value = value.with_type(number),
         _ => {}
     }
@@ -116,7 +133,9 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
         value = decay(&value, cx)?;
     }
     let (from, same_size) = (value.ty().clone(), ty.size() == value.ty().size());
-    let is_scalar = from.is_number() || from.is_pointer() || matches!(from.bare_kind(), MemberPointer { .. } | Decimal);
+    let is_scalar = from.is_number()
+        || from.is_pointer()
+        || matches!(from.bare_kind(), MemberPointer { .. } | Decimal);
     Ok(match (ty.bare_kind(), from.bare_kind()) {
         (Void, _) => Value::from_bytes(ty.clone(), Vec::new()),
         (Record(_), Record(_)) if let Some(related) = related_class(&value, ty, cx)? => related,
@@ -127,22 +146,31 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
             Value::from_bytes(ty.clone(), [real?.bytes(cx)?, imaginary?.bytes(cx)?].concat())
         }
         (_, Complex(part)) if ty.is_number() => return convert(&value.element(part, 0), ty, cx),
-        (Decimal, _) if let Some(decimal) = value.to_decimal(cx)? => Value::from_decimal(ty.clone(), decimal),
+        (Decimal, _) if let Some(decimal) = value.to_decimal(cx)? => {
+            Value::from_decimal(ty.clone(), decimal)
+        }
         (Decimal, _) if is_scalar => {
             let number = value.to_float(cx)?;
-            let decimal = crate::decimal::Decimal::parse(&number.format_magnitude('g', Some(34), false))
-                .ok_or_else(|| error!("Invalid cast."))?;
-            Value::from_decimal(ty.clone(), if number.is_negative() { decimal.negated() } else { decimal })
+            let decimal =
+                crate::decimal::Decimal::parse(&number.format_magnitude('g', Some(34), false))
+                    .ok_or_else(|| error!("Invalid cast."))?;
+            Value::from_decimal(
+                ty.clone(),
+                if number.is_negative() { decimal.negated() } else { decimal },
+            )
         }
         (Float(_), _) if is_scalar => Value::from_float(ty.clone(), value.to_float(cx)?),
-        (Pointer { target, space }, Pointer { .. }) => {
-            Value::from_integer(ty.clone(), address_in_space(adjusted_address(&value, target, cx)?, *space, cx)?.into())
-        }
+        (Pointer { target, space }, Pointer { .. }) => Value::from_integer(
+            ty.clone(),
+            address_in_space(adjusted_address(&value, target, cx)?, *space, cx)?.into(),
+        ),
         (_, Pointer { .. }) if ty.is_integral() => {
             let address = value.stored_address(cx)?;
             Value::from_integer(
                 ty.clone(),
-                address_in_space(address, AddressSpace::Generic, cx).unwrap_or(address.offset).into(),
+                address_in_space(address, AddressSpace::Generic, cx)
+                    .unwrap_or(address.offset)
+                    .into(),
             )
         }
         // The null pointer to a data member is -1, since 0 is the first member.
@@ -154,7 +182,9 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
         (Pointer { .. } | MemberPointer { .. }, _) if is_scalar => {
             Value::from_integer(ty.clone(), value.to_integer(cx)?)
         }
-        _ if ty.is_integral() && is_scalar => Value::from_integer(ty.clone(), value.to_integer(cx)?),
+        _ if ty.is_integral() && is_scalar => {
+            Value::from_integer(ty.clone(), value.to_integer(cx)?)
+        }
         (Array { element, length: Length::Unknown, .. }, _) if element.size() > 0 => {
             if !from.size().is_multiple_of(element.size()) {
                 cx.warn("array element type size does not divide object size in cast");
@@ -162,10 +192,12 @@ pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Valu
             value.with_type(element.array(Some(from.size() / element.size())))
         }
         _ if same_size => value.with_type(ty.clone()),
-        (Array { vector: true, .. }, _) | (_, Array { vector: true, .. }) => match from.is_vector() && ty.is_vector() {
-            true => bail!("Cannot convert between vector values of different sizes"),
-            false => bail!("can only cast scalar to vector of same size"),
-        },
+        (Array { vector: true, .. }, _) | (_, Array { vector: true, .. }) => {
+            match from.is_vector() && ty.is_vector() {
+                true => bail!("Cannot convert between vector values of different sizes"),
+                false => bail!("can only cast scalar to vector of same size"),
+            }
+        }
         _ => Value::at(ty.clone(), value.address().ok_or_else(|| error!("Invalid cast."))?),
     })
 }
@@ -175,13 +207,18 @@ pub(crate) fn reinterpret_cast(value: &Value, ty: &Type, cx: &dyn Context) -> Re
         return reference_to(value, ty, cx);
     }
     let value = decay(value, cx)?;
-    let is_word =
-        |ty: &Type| ty.is_pointer() || ty.is_integral() || matches!(ty.bare_kind(), TypeKind::MemberPointer { .. });
+    let is_word = |ty: &Type| {
+        ty.is_pointer()
+            || ty.is_integral()
+            || matches!(ty.bare_kind(), TypeKind::MemberPointer { .. })
+    };
     if !is_word(ty) || !is_word(value.ty()) {
         bail!("Invalid reinterpret_cast");
     }
-    let opaque =
-        value.ty().pointer_space().map_or(value.clone(), |space| value.with_type(Type::void().pointer_in(space)));
+    let opaque = value
+        .ty()
+        .pointer_space()
+        .map_or(value.clone(), |space| value.with_type(Type::void().pointer_in(space)));
     cast(&opaque, ty, cx)
 }
 
@@ -198,29 +235,43 @@ pub(crate) fn dynamic_cast(value: &Value, ty: &Type, cx: &dyn Context) -> Result
         _ if ty.is_reference() => bail!("Argument to dynamic_cast does not have class type"),
         None if value.ty().is_integral() && !value.is_true(cx)? => return Ok(null),
         None => bail!("Argument to dynamic_cast does not have pointer type"),
-        Some(source) if !source.is_record() => bail!("Argument to dynamic_cast does not have pointer to class type"),
+        Some(source) if !source.is_record() => {
+            bail!("Argument to dynamic_cast does not have pointer to class type")
+        }
         Some(_) if !value.is_true(cx)? => return Ok(null),
         Some(source) => value.follow(source, cx)?,
     };
-    let found = match unique_base(object.ty(), class).map_err(|_| error!("Ambiguous dynamic_cast"))? {
-        Some(base) => Some(base.within(&object, cx)?),
-        None => {
-            let whole = members::dynamic_value(&object, cx);
-            let whole = whole.ok_or_else(|| error!("Couldn't determine value's most derived type for dynamic_cast"))?;
-            let part = unique_base(whole.ty(), class).ok().flatten().map(|part| part.within(&whole, cx)).transpose()?;
-            part.or(class.is_void().then_some(whole))
-        }
-    };
+    let found =
+        match unique_base(object.ty(), class).map_err(|_| error!("Ambiguous dynamic_cast"))? {
+            Some(base) => Some(base.within(&object, cx)?),
+            None => {
+                let whole = members::dynamic_value(&object, cx);
+                let whole = whole.ok_or_else(|| {
+                    error!("Couldn't determine value's most derived type for dynamic_cast")
+                })?;
+                let part = unique_base(whole.ty(), class)
+                    .ok()
+                    .flatten()
+                    .map(|part| part.within(&whole, cx))
+                    .transpose()?;
+                part.or(class.is_void().then_some(whole))
+            }
+        };
     match found {
-        Some(part) => reinterpret_cast(&if ty.is_reference() { part } else { address_of(&part, cx)? }, ty, cx),
+        Some(part) => {
+            reinterpret_cast(&if ty.is_reference() { part } else { address_of(&part, cx)? }, ty, cx)
+        }
         None if ty.is_reference() => bail!("dynamic_cast failed"),
         None => Ok(null),
     }
 }
 
-/// The bytes to store in an array: a shorter string or list is padded, and a list's elements are converted.
+/// The bytes to store in an array: a shorter string or list is padded, and a list's elements are
+/// converted.
 fn array_contents(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
-    let (Some(from), Some(to), Some(count)) = (value.ty().target(), ty.target(), value.ty().array_length()) else {
+    let (Some(from), Some(to), Some(count)) =
+        (value.ty().target(), ty.target(), value.ty().array_length())
+    else {
         return convert(value, ty, cx);
     };
     let terminator = u64::from(from.size() == 1 && value.bytes(cx)?.last() == Some(&0));
@@ -252,7 +303,8 @@ pub(crate) fn assignable(value: &Value, ty: &Type, cx: &dyn Context) -> Result<V
 pub(crate) fn assign(target: &Value, value: &Value, cx: &dyn Context) -> Result<Value> {
     if let Home::Variable(name, None) = &target.home {
         // A function is nothing without its address.
-        let stored = if value.ty().signature().is_some() { value.clone() } else { value.detached(cx)? };
+        let stored =
+            if value.ty().signature().is_some() { value.clone() } else { value.detached(cx)? };
         if !cx.is_dry_run() {
             cx.store().set_variable(name, stored.clone());
         }
@@ -273,7 +325,10 @@ pub(crate) fn assign(target: &Value, value: &Value, cx: &dyn Context) -> Result<
         _ if cx.is_dry_run() => {}
         Home::Program(location) => location.write_bits(cx.machine(), bits, bytes)?,
         Home::Variable(name, offset) => {
-            let whole = cx.computed_variable(name).or_else(|| cx.store().variable(name)).unwrap_or_else(Value::void);
+            let whole = cx
+                .computed_variable(name)
+                .or_else(|| cx.store().variable(name))
+                .unwrap_or_else(Value::void);
             let (mut contents, offset) = (whole.bytes(cx)?.to_vec(), offset.unwrap_or(0));
             if offset.saturating_add(bits) > contents.len() as u64 * 8 {
                 bail!("Left operand of assignment is not an lvalue.");
@@ -281,7 +336,9 @@ pub(crate) fn assign(target: &Value, value: &Value, cx: &dyn Context) -> Result<
             copy_bits(bytes, 0, &mut contents, offset, bits);
             match cx.set_computed_variable(name, &contents) {
                 Some(outcome) => outcome?,
-                None => cx.store().set_variable(name, Value::from_bytes(whole.ty().clone(), contents)),
+                None => {
+                    cx.store().set_variable(name, Value::from_bytes(whole.ty().clone(), contents))
+                }
             }
         }
     }

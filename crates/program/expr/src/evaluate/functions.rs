@@ -28,7 +28,9 @@ pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<
     Some(match (name, arguments) {
         ("_isvoid", [value]) => Ok(flag(value.is_void())),
         ("_isvoid", _) => Err(error!("You must provide one argument for $_isvoid.")),
-        ("_strlen", [text]) => crate::printf::string_bytes(text, 1, cx).map(|bytes| Value::integer(bytes.len() as i64)),
+        ("_strlen", [text]) => {
+            crate::printf::string_bytes(text, 1, cx).map(|bytes| Value::integer(bytes.len() as i64))
+        }
         ("_item", [container, index]) => item(container, index, cx),
         ("_streq", [a, b]) => a.to_text(cx).and_then(|a| Ok(flag(a == b.to_text(cx)?))),
         ("_memeq", [a, b, length]) => same_memory(a, b, length, cx).map(flag),
@@ -37,16 +39,24 @@ pub(super) fn call(name: &str, arguments: &[Value], cx: &dyn Context) -> Option<
             Ok(complex_parts(value)[usize::from(name == "_cimag")].clone())
         }
         ("_creal" | "_cimag", [_]) => Err(error!("expected a complex number")),
-        ("_regex", [text, pattern]) => matcher(pattern, cx).and_then(|matches| Ok(flag(matches(&text.to_text(cx)?)))),
+        ("_regex", [text, pattern]) => {
+            matcher(pattern, cx).and_then(|matches| Ok(flag(matches(&text.to_text(cx)?))))
+        }
         ("_caller_is" | "_any_caller_is", [function, levels @ ..]) if levels.len() < 2 => function
             .to_text(cx)
-            .and_then(|wanted| caller_is(&|own| own == wanted, levels.first(), name.contains("any"), cx))
+            .and_then(|wanted| {
+                caller_is(&|own| own == wanted, levels.first(), name.contains("any"), cx)
+            })
             .map(flag),
-        ("_caller_matches" | "_any_caller_matches", [pattern, levels @ ..]) if levels.len() < 2 => matcher(pattern, cx)
-            .and_then(|matches| caller_is(&matches, levels.first(), name.contains("any"), cx))
-            .map(flag),
+        ("_caller_matches" | "_any_caller_matches", [pattern, levels @ ..]) if levels.len() < 2 => {
+            matcher(pattern, cx)
+                .and_then(|matches| caller_is(&matches, levels.first(), name.contains("any"), cx))
+                .map(flag)
+        }
         ("_shell", [_]) if cx.is_dry_run() => Ok(Value::integer(0)),
-        ("_shell", [command]) if command.ty().is_array() => command.to_text(cx).and_then(|command| shell(&command)),
+        ("_shell", [command]) if command.ty().is_array() => {
+            command.to_text(cx).and_then(|command| shell(&command))
+        }
         ("_shell", [_]) => Err(error!("Argument must be a string.")),
         ("_shell", _) => Err(error!("You must provide one argument for $_shell.")),
         _ if NAMES.contains(&name) => Err(error!("Wrong number of arguments for ${name}.")),
@@ -62,7 +72,9 @@ fn item(container: &Value, index: &Value, cx: &dyn Context) -> Result<Value> {
         bail!("That is not a container of the standard library.")
     };
     let index = usize::try_from(index.to_integer(cx)?).ok();
-    index.and_then(|index| items.nth(index)).unwrap_or_else(|| Err(error!("The container has no such item.")))
+    index
+        .and_then(|index| items.nth(index))
+        .unwrap_or_else(|| Err(error!("The container has no such item.")))
 }
 
 fn same_memory(a: &Value, b: &Value, length: &Value, cx: &dyn Context) -> Result<bool> {
@@ -74,7 +86,9 @@ fn same_memory(a: &Value, b: &Value, length: &Value, cx: &dyn Context) -> Result
 /// The pattern has to match from the start of a text.
 fn matcher(pattern: &Value, cx: &dyn Context) -> Result<impl Fn(&str) -> bool + use<>> {
     let regex = regex_lite::Regex::new(&format!("^(?:{})", pattern.to_text(cx)?));
-    regex.map(|regex| move |text: &str| regex.is_match(text)).map_err(|error| error!("Invalid regexp: {error}"))
+    regex
+        .map(|regex| move |text: &str| regex.is_match(text))
+        .map_err(|error| error!("Invalid regexp: {error}"))
 }
 
 /// The command's exit status, as a shell would give it.
@@ -83,10 +97,17 @@ fn shell(command: &str) -> Result<Value> {
     let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
     let status = std::process::Command::new(&shell).args(["-c", command]).status();
     let status = status.map_err(|error| error!("{}: {error}", shell.display()))?;
-    Ok(Value::integer(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1).into()))
+    Ok(Value::integer(
+        status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(-1).into(),
+    ))
 }
 
-fn caller_is(wanted: &dyn Fn(&str) -> bool, levels: Option<&Value>, any: bool, cx: &dyn Context) -> Result<bool> {
+fn caller_is(
+    wanted: &dyn Fn(&str) -> bool,
+    levels: Option<&Value>,
+    any: bool,
+    cx: &dyn Context,
+) -> Result<bool> {
     let levels = levels.map_or(Ok(1), |levels| levels.to_integer(cx))?;
     let levels = usize::try_from(levels).map_err(|_| error!("nframes must be >= 0"))?;
 
@@ -110,9 +131,9 @@ pub fn setting_value(
         .ok()
         .filter(|_| name.ty().is_array())
         .ok_or_else(|| error!("First argument of {function} must be a string."))?;
-    let text = settings
-        .get(&name)
-        .ok_or_else(|| error!("First argument of {function} must be a valid setting of the 'show' command."))?;
+    let text = settings.get(&name).ok_or_else(|| {
+        error!("First argument of {function} must be a valid setting of the 'show' command.")
+    })?;
     Ok(match (function, text.as_str()) {
         ("_gdb_setting", "on") => Value::integer(1),
         ("_gdb_setting", "off" | "unlimited") => Value::integer(0),

@@ -1,7 +1,9 @@
 //! Members and base classes, and what the virtual table says of an object's real type.
 
 use wb_symbols::names::{base_name, split_name};
-use wb_symbols::{Absence, Base, Domain, Entity, Field, Function, Method, Spelling, Type, TypeKind};
+use wb_symbols::{
+    Absence, Base, Domain, Entity, Field, Function, Method, Spelling, Type, TypeKind,
+};
 use wb_target::Address;
 
 use crate::builtin::Classify;
@@ -24,7 +26,10 @@ impl Subobject {
     /// The same for all the paths that lead to one virtual base.
     fn identity(&self) -> (bool, Vec<Option<&str>>) {
         let shared = self.path.iter().rposition(|base| base.is_virtual);
-        (shared.is_some(), self.path[shared.unwrap_or(0)..].iter().map(|base| base.ty.bare().name()).collect())
+        (
+            shared.is_some(),
+            self.path[shared.unwrap_or(0)..].iter().map(|base| base.ty.bare().name()).collect(),
+        )
     }
 
     pub fn within(&self, object: &Value, cx: &dyn Context) -> Result<Value> {
@@ -33,7 +38,9 @@ impl Subobject {
 
     /// The offset in bytes, unless the path goes through a virtual base.
     pub fn fixed_offset(&self) -> Option<u64> {
-        self.path.iter().try_fold(0u64, |sum, base| (!base.is_virtual).then(|| sum.wrapping_add(base.offset)))
+        self.path
+            .iter()
+            .try_fold(0u64, |sum, base| (!base.is_virtual).then(|| sum.wrapping_add(base.offset)))
     }
 }
 
@@ -73,17 +80,24 @@ pub(crate) fn subobjects(class: &Type, wanted: &dyn Fn(&Type) -> bool) -> Vec<Su
                 path: [&next.path[..], std::slice::from_ref(base)].concat(),
             };
             pending.extend(
-                next.ty.bases().iter().rev().map(below).filter(|base| base.path.len() < wb_symbols::MAX_TYPE_DEPTH),
+                next.ty
+                    .bases()
+                    .iter()
+                    .rev()
+                    .map(below)
+                    .filter(|base| base.path.len() < wb_symbols::MAX_TYPE_DEPTH),
             );
         } else if found.iter().all(|other| other.identity() != next.identity()) {
             found.push(next);
         }
     }
     let all = found.clone();
-    let derives =
-        |derived: &Type, base: &Type| derived.bases().iter().any(|direct| base_path(&direct.ty, base).is_some());
+    let derives = |derived: &Type, base: &Type| {
+        derived.bases().iter().any(|direct| base_path(&direct.ty, base).is_some())
+    };
     found.retain(|own| {
-        !own.identity().0 || !all.iter().any(|other| !other.ty.is_same(&own.ty) && derives(&other.ty, &own.ty))
+        !own.identity().0
+            || !all.iter().any(|other| !other.ty.is_same(&own.ty) && derives(&other.ty, &own.ty))
     });
     found
 }
@@ -112,12 +126,14 @@ pub(crate) fn constructor_name(class_name: &str) -> &str {
 
 pub(crate) fn base_named(class: &Type, name: &str) -> Option<Type> {
     let named = |ty: &Type| {
-        split_name(class_name(ty)).components.last() == Some(&name) || constructor_name(class_name(ty)) == name
+        split_name(class_name(ty)).components.last() == Some(&name)
+            || constructor_name(class_name(ty)) == name
     };
     subobjects(class, &named).pop().map(|found| found.ty)
 }
 
-/// A field of the class itself, or of its anonymous structs and unions, with its offset in the class.
+/// A field of the class itself, or of its anonymous structs and unions, with its offset in the
+/// class.
 pub(crate) fn own_field(class: &Type, name: &str) -> Option<Field> {
     fn search(class: &Type, name: &str, depth: usize) -> Option<Field> {
         class.fields().iter().find_map(|field| match field.name.as_str() {
@@ -154,20 +170,26 @@ pub(crate) fn nested_entity(outer: &Type, name: &str) -> Option<Entity> {
         _ => None,
     };
     let own = |class: &Type| {
-        let nested = class.nested_types(|own| own == name).pop().map(|nested| Entity::Type(nested.ty));
+        let nested =
+            class.nested_types(|own| own == name).pop().map(|nested| Entity::Type(nested.ty));
         let argument = || {
-            class
-                .template_arguments()
-                .into_iter()
-                .find(|argument| argument.name == name && argument.value.as_ref().is_none_or(|bytes| !bytes.is_empty()))
-        };
-        nested.or_else(|| class.nested_enums().iter().find_map(|ty| enumerator(ty, false))).or_else(|| {
-            argument().map(|found| {
-                found.value.map_or(Entity::Type(found.ty.clone()), |bytes| Entity::Constant(found.ty, bytes))
+            class.template_arguments().into_iter().find(|argument| {
+                argument.name == name
+                    && argument.value.as_ref().is_none_or(|bytes| !bytes.is_empty())
             })
-        })
+        };
+        nested.or_else(|| class.nested_enums().iter().find_map(|ty| enumerator(ty, false))).or_else(
+            || {
+                argument().map(|found| {
+                    found.value.map_or(Entity::Type(found.ty.clone()), |bytes| {
+                        Entity::Constant(found.ty, bytes)
+                    })
+                })
+            },
+        )
     };
-    enumerator(outer, true).or_else(|| own(&subobjects(outer, &|class| own(class).is_some()).first()?.ty))
+    enumerator(outer, true)
+        .or_else(|| own(&subobjects(outer, &|class| own(class).is_some()).first()?.ty))
 }
 
 pub(crate) fn field_value(object: &Value, field: &Field, cx: &dyn Context) -> Result<Value> {
@@ -188,7 +210,9 @@ pub(crate) fn static_value(class: &Type, field: &Field, cx: &dyn Context) -> Res
         return Ok(Value::from_bytes(field.ty.clone(), bytes.clone()));
     }
     Ok(match scope.symbol(&name[2..]) {
-        Some(Entity::Symbol(module, symbol)) => super::symbol_value(&module, &symbol, cx)?.with_type(field.ty.clone()),
+        Some(Entity::Symbol(module, symbol)) => {
+            super::symbol_value(&module, &symbol, cx)?.with_type(field.ty.clone())
+        }
         _ => Value::absent(field.ty.clone(), Absence::OptimizedOut),
     })
 }
@@ -196,16 +220,25 @@ pub(crate) fn static_value(class: &Type, field: &Field, cx: &dyn Context) -> Res
 /// The one subobject that declares `name`.
 pub(crate) fn declarer(class: &Type, name: &str) -> Result<Option<Subobject>> {
     let mut found = declarers(class, name);
-    let is_instance_field = |found: &Subobject| own_field(&found.ty, name).is_some_and(|field| !field.is_static);
+    let is_instance_field =
+        |found: &Subobject| own_field(&found.ty, name).is_some_and(|field| !field.is_static);
     if found.len() > 1 && found.iter().all(is_instance_field) {
         let candidate = |found: &Subobject| {
-            let ty = own_field(&found.ty, name).map(|field| Spelling::new(true).name(&field.ty)).unwrap_or_default();
-            let path: Vec<&str> =
-                [class].into_iter().chain(found.path.iter().map(|base| &base.ty)).map(class_name).collect();
+            let ty = own_field(&found.ty, name)
+                .map(|field| Spelling::new(true).name(&field.ty))
+                .unwrap_or_default();
+            let path: Vec<&str> = [class]
+                .into_iter()
+                .chain(found.path.iter().map(|base| &base.ty))
+                .map(class_name)
+                .collect();
             format!("\n  '{ty} {}::{name}' ({})", class_name(&found.ty), path.join(" -> "))
         };
         let candidates: String = found.iter().map(candidate).collect();
-        bail!("Request for member '{name}' is ambiguous in type '{}'. Candidates are:{candidates}", class_name(class));
+        bail!(
+            "Request for member '{name}' is ambiguous in type '{}'. Candidates are:{candidates}",
+            class_name(class)
+        );
     }
     found.truncate(1);
     Ok(found.pop())
@@ -217,11 +250,17 @@ pub fn member(object: &Value, name: &str, cx: &dyn Context) -> Result<Value> {
 }
 
 /// The part of `object` that a qualified member name says to look in.
-pub(crate) fn qualified_part(object: &Value, member: &MemberName, cx: &dyn Context) -> Result<Value> {
+pub(crate) fn qualified_part(
+    object: &Value,
+    member: &MemberName,
+    cx: &dyn Context,
+) -> Result<Value> {
     let Some(class) = &member.class else { return Ok(object.clone()) };
     match unique_base(object.ty(), class)? {
         Some(base) => base.within(object, cx),
-        None => bail!("Type {} has no component named {}.", class_name(object.ty()), class_name(class)),
+        None => {
+            bail!("Type {} has no component named {}.", class_name(object.ty()), class_name(class))
+        }
     }
 }
 
@@ -232,7 +271,10 @@ pub(crate) fn named_member(object: &Value, member: &MemberName, cx: &dyn Context
         match subobjects(object.ty(), &|ty| class_name(ty) == name).first() {
             Some(base) => return base.within(&object, cx),
             None => {
-                bail!("There is no member{} named {name}.", if has_methods(object.ty()) { " or method" } else { "" })
+                bail!(
+                    "There is no member{} named {name}.",
+                    if has_methods(object.ty()) { " or method" } else { "" }
+                )
             }
         }
     };
@@ -249,7 +291,9 @@ fn has_methods(class: &Type) -> bool {
 
 pub(crate) fn selected_methods(class: &Type, member: &MemberName) -> Vec<Method> {
     let mut methods = own_methods(class, &member.name);
-    methods.retain(|method| member.parameters.as_ref().is_none_or(|wanted| has_parameters(&method.signature, wanted)));
+    methods.retain(|method| {
+        member.parameters.as_ref().is_none_or(|wanted| has_parameters(&method.signature, wanted))
+    });
     methods
 }
 
@@ -268,12 +312,14 @@ pub(crate) fn single_method(class: &Type, member: &MemberName) -> Result<Method>
 /// Where a method's code is, if the compiler made any.
 pub(crate) fn method_address(class: &Type, method: &Method, cx: &dyn Context) -> Option<u64> {
     // A constructor is declared under a name that none of its variants has.
-    let name = format!("{}::{}{}", class_name(class), method.name, method.signature.written_parameters());
+    let name =
+        format!("{}::{}{}", class_name(class), method.name, method.signature.written_parameters());
     let signature = method.linkage_name.as_deref().and_then(wb_symbols::names::demangle);
     let by_symbol = method.linkage_name.as_deref().and_then(|name| cx.scope().linked_symbol(name));
     by_symbol.map(|symbol| symbol.address).or_else(|| {
         let functions = cx.program().find_functions(&signature.unwrap_or(name), true);
-        let by_name = functions.iter().filter(|function| !function.is_inlined()).map(Function::entry).max();
+        let by_name =
+            functions.iter().filter(|function| !function.is_inlined()).map(Function::entry).max();
         by_name.or_else(|| Some(method.definition(cx.program())?.entry()))
     })
 }
@@ -289,11 +335,13 @@ pub(crate) fn method_value(class: &Type, method: &Method, cx: &dyn Context) -> R
 
 /// The functions that `Class::method` names.
 pub(crate) fn method_functions(member: &MemberName, cx: &dyn Context) -> Vec<Function> {
-    let Some(class) = member.class.as_ref().and_then(|class| declarers(class, &member.name).pop()) else {
+    let Some(class) = member.class.as_ref().and_then(|class| declarers(class, &member.name).pop())
+    else {
         return Vec::new();
     };
-    let addresses =
-        selected_methods(&class.ty, member).into_iter().filter_map(|method| method_address(&class.ty, &method, cx));
+    let addresses = selected_methods(&class.ty, member)
+        .into_iter()
+        .filter_map(|method| method_address(&class.ty, &method, cx));
     addresses.filter_map(|address| cx.program().outer_function_at(address)).collect()
 }
 
@@ -305,11 +353,14 @@ pub(crate) fn virtual_table(object: &Value, cx: &dyn Context) -> Result<Address>
 
 /// The whole object that `object` is a part of, as its virtual table tells.
 pub fn dynamic_value(object: &Value, cx: &dyn Context) -> Option<Value> {
-    let address = object.address().filter(|_| object.ty().is_record() && object.ty().is_dynamic_class())?;
+    let address =
+        object.address().filter(|_| object.ty().is_record() && object.ty().is_dynamic_class())?;
     let table = virtual_table(&Value::at(object.ty().clone(), address), cx).ok()?;
     let name = cx.program().symbol_at(table.offset.wrapping_sub(1))?.name();
     let name = name.strip_prefix("vtable for ")?;
-    let Entity::Type(ty) = cx.scope().global(&format!("::{}", name.split('@').next()?), Domain::Tag)? else {
+    let Entity::Type(ty) =
+        cx.scope().global(&format!("::{}", name.split('@').next()?), Domain::Tag)?
+    else {
         return None;
     };
     let to_top = cx.machine().read_u64(table.plus(16u64.wrapping_neg())).ok()?;

@@ -13,7 +13,8 @@ pub use functions::setting_value;
 pub use members::{dynamic_value, member};
 use overload::{call_method, call_operator};
 use wb_symbols::{
-    Absence, Frame, LoadedModule, Location, Place, Spelling, Symbol, SymbolKind, Type, TypeKind, Variable,
+    Absence, Frame, LoadedModule, Location, Place, Spelling, Symbol, SymbolKind, Type, TypeKind,
+    Variable,
 };
 use wb_target::Address;
 
@@ -23,7 +24,8 @@ use crate::syntax::{BinaryOp, CastKind, MemberName, Node, UnaryOp, WorkItemName}
 use crate::value::Home;
 use crate::{Builtin, Context, Overlay, Result, Value, call_function};
 
-/// A variable's value in the selected frame, or in the nearest one outside it that belongs to its function.
+/// A variable's value in the selected frame, or in the nearest one outside it that belongs to its
+/// function.
 pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     let mut ty = variable.ty();
     ty.complete_from(cx.program());
@@ -31,14 +33,18 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     if let Ok(Some(frame)) = &frame {
         ty = ty.resolve_lengths(frame, cx.machine());
     }
-    let location = frame.and_then(|frame| match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
-        Location { place: Place::ThreadLocal(..), .. } if frame.is_none() => {
-            bail!("Cannot read `{}' without registers", variable.name())
+    let location = frame.and_then(|frame| {
+        match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
+            Location { place: Place::ThreadLocal(..), .. } if frame.is_none() => {
+                bail!("Cannot read `{}' without registers", variable.name())
+            }
+            location => locate(location, cx),
         }
-        location => locate(location, cx),
     });
     match location {
-        Ok(location) if location.address().is_some() || !cx.is_dry_run() => Ok(Value::located(ty, location)),
+        Ok(location) if location.address().is_some() || !cx.is_dry_run() => {
+            Ok(Value::located(ty, location))
+        }
         Err(error) if !cx.is_dry_run() => Err(error),
         _ => Ok(Value::at(ty, Address::global(0))),
     }
@@ -47,9 +53,12 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
 fn owning_frame(variable: &Variable, cx: &dyn Context) -> Result<Option<Frame>> {
     let selected = cx.frame().ok_or_else(|| error!("No frame selected."))?;
     let Some(owner) = variable.function() else { return Ok(Some(selected)) };
-    let mut frames = std::iter::successors(Some(selected), |frame| frame.caller(cx.machine()).ok().flatten());
+    let mut frames =
+        std::iter::successors(Some(selected), |frame| frame.caller(cx.machine()).ok().flatten());
     let found = frames.find(|frame| frame.function() == Some(&owner));
-    found.map(Some).ok_or_else(|| error!("No frame is currently executing in block {}.", owner.signature()))
+    found
+        .map(Some)
+        .ok_or_else(|| error!("No frame is currently executing in block {}.", owner.signature()))
 }
 
 fn locate(location: Location, cx: &dyn Context) -> Result<Location> {
@@ -61,18 +70,27 @@ fn locate(location: Location, cx: &dyn Context) -> Result<Location> {
     }
 }
 
-pub(crate) fn symbol_value(module: &LoadedModule, symbol: &Symbol, cx: &dyn Context) -> Result<Value> {
+pub(crate) fn symbol_value(
+    module: &LoadedModule,
+    symbol: &Symbol,
+    cx: &dyn Context,
+) -> Result<Value> {
     let unknown = |name| Type::new(TypeKind::Unknown, Some(name), 1);
     let (ty, address) = match symbol.kind {
         SymbolKind::Function | SymbolKind::PltStub => {
             (undescribed_function("<text variable, no debug info>"), symbol.address)
         }
-        SymbolKind::Indirect => (undescribed_function(crate::call::INDIRECT_FUNCTION), symbol.address),
-        SymbolKind::Data => (unknown("<data variable, no debug info>"), symbol.address),
-        SymbolKind::ThreadLocal if cx.is_dry_run() => (unknown("<thread local variable, no debug info>"), 0),
-        SymbolKind::ThreadLocal => {
-            (unknown("<thread local variable, no debug info>"), cx.thread_local_address(module, symbol.address)?)
+        SymbolKind::Indirect => {
+            (undescribed_function(crate::call::INDIRECT_FUNCTION), symbol.address)
         }
+        SymbolKind::Data => (unknown("<data variable, no debug info>"), symbol.address),
+        SymbolKind::ThreadLocal if cx.is_dry_run() => {
+            (unknown("<thread local variable, no debug info>"), 0)
+        }
+        SymbolKind::ThreadLocal => (
+            unknown("<thread local variable, no debug info>"),
+            cx.thread_local_address(module, symbol.address)?,
+        ),
     };
     Ok(Value::at(ty, Address::global(address)))
 }
@@ -121,14 +139,19 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         Node::WorkItem(name) => Ok(work_item(*name, cx)),
         Node::ExternShared(ty) => Ok(match cx.program().extern_shared_address(cx.machine()) {
             Some(address) => Value::at(ty.clone(), address),
-            None => Value::absent(ty.clone(), Absence::because("__shared__ memory exists only in a running kernel")),
+            None => Value::absent(
+                ty.clone(),
+                Absence::because("__shared__ memory exists only in a running kernel"),
+            ),
         }),
         Node::History(number) => cx.store().history(*number),
         Node::Register(name) => crate::registers::named_register_value(name, cx),
-        Node::Convenience(name) if functions::NAMES.contains(&name.as_str()) => Ok(Value::from_bytes(
-            Type::new(TypeKind::Unknown, Some(&format!("<internal function {name}>")), 0),
-            Vec::new(),
-        )),
+        Node::Convenience(name) if functions::NAMES.contains(&name.as_str()) => {
+            Ok(Value::from_bytes(
+                Type::new(TypeKind::Unknown, Some(&format!("<internal function {name}>")), 0),
+                Vec::new(),
+            ))
+        }
         Node::Convenience(name) => Ok(cx.computed_variable(name).unwrap_or_else(|| {
             let mut value = cx.store().variable(name).unwrap_or_else(Value::void);
             if value.ty().signature().is_none() {
@@ -137,20 +160,32 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
             value
         })),
         Node::EntryValue(variable) if !variable.is_parameter() => {
-            bail!("@entry can be used only for function parameters, not for \"{}\"", variable.name())
+            bail!(
+                "@entry can be used only for function parameters, not for \"{}\"",
+                variable.name()
+            )
         }
         Node::EntryValue(variable) => {
-            let location = owning_frame(variable, cx)?.and_then(|frame| variable.entry_location(&frame, cx.machine()));
+            let location = owning_frame(variable, cx)?
+                .and_then(|frame| variable.entry_location(&frame, cx.machine()));
             let location = location.or_else(|| variable.passed_to_kernel(cx.machine()));
-            Ok(Value::located(variable.ty(), location.unwrap_or_else(|| Location::absent(Absence::OptimizedOut))))
+            Ok(Value::located(
+                variable.ty(),
+                location.unwrap_or_else(|| Location::absent(Absence::OptimizedOut)),
+            ))
         }
-        Node::At(ty, address) => Ok(Value::at(ty.clone(), decay(&evaluate(address, cx)?, cx)?.to_address(cx)?)),
+        Node::At(ty, address) => {
+            Ok(Value::at(ty.clone(), decay(&evaluate(address, cx)?, cx)?.to_address(cx)?))
+        }
         Node::InSpace(space, operand) => {
             let operand = evaluate(operand, cx)?.referent(cx)?;
             if !operand.ty().is_integral() {
                 bail!("Non-integral right operand for \"#\" operator.");
             }
-            Ok(Value::pointer(&Type::void(), Address::new(*space, operand.to_integer(cx)? as u64).plus(0)))
+            Ok(Value::pointer(
+                &Type::void(),
+                Address::new(*space, operand.to_integer(cx)? as u64).plus(0),
+            ))
         }
         Node::SizeOf(operand) => Ok(size(type_of(operand, cx)?.referent().size())),
         Node::AlignOf(operand) => Ok(size(type_of(operand, cx)?.referent().alignment())),
@@ -162,7 +197,8 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
 fn work_item(name: WorkItemName, cx: &dyn Context) -> Value {
     use wb_target::Builtin::*;
     let machine = cx.machine();
-    let ty = if name == WorkItemName::WarpSize { Builtin::UnsignedInt.ty() } else { work_item_vector() };
+    let ty =
+        if name == WorkItemName::WarpSize { Builtin::UnsignedInt.ty() } else { work_item_vector() };
     let numbers = match (name, machine.work_item()) {
         (WorkItemName::WarpSize, _) if machine.arch().is_gpu() => [machine.wave_size(), 0, 0],
         (WorkItemName::Vector(ThreadIndex), Some(item)) => item.thread_index,
@@ -177,14 +213,19 @@ fn work_item(name: WorkItemName, cx: &dyn Context) -> Value {
 fn type_id(operand: &Node, cx: &dyn Context) -> Result<Value> {
     let mut ty = type_of(operand, cx)?.referent().clone();
     if ty.is_dynamic_class() && !matches!(operand, Node::Type(_)) {
-        ty = dynamic_value(&evaluate(operand, cx)?.referent(cx)?, cx).map_or(ty, |whole| whole.ty().clone());
+        ty = dynamic_value(&evaluate(operand, cx)?.referent(cx)?, cx)
+            .map_or(ty, |whole| whole.ty().clone());
     }
     let spelling = Spelling::new(true);
-    let name = wb_symbols::names::canonical_name(
-        &spelling.declare_with(ty.unqualified(), "", true, &mut |base| spelling.base_name(base)),
-    );
+    let name = wb_symbols::names::canonical_name(&spelling.declare_with(
+        ty.unqualified(),
+        "",
+        true,
+        &mut |base| spelling.base_name(base),
+    ));
     let scope = cx.scope();
-    let Some(wb_symbols::Entity::Symbol(_, symbol)) = scope.symbol(&format!("typeinfo for {name}")) else {
+    let Some(wb_symbols::Entity::Symbol(_, symbol)) = scope.symbol(&format!("typeinfo for {name}"))
+    else {
         bail!("could not find typeinfo symbol for '{name}'")
     };
     let info = match scope.global("::std::type_info", wb_symbols::Domain::Tag) {
@@ -195,7 +236,12 @@ fn type_id(operand: &Node, cx: &dyn Context) -> Result<Value> {
                 field("_vptr.type_info", Type::void().pointer().pointer(), 0),
                 field("__name", Builtin::Char.ty().pointer(), 8),
             ];
-            Type::record(wb_symbols::RecordKeyword::Struct, Some("gdb_gnu_v3_type_info"), 16, fields)
+            Type::record(
+                wb_symbols::RecordKeyword::Struct,
+                Some("gdb_gnu_v3_type_info"),
+                16,
+                fields,
+            )
         }
     };
     Ok(Value::at(info, Address::global(symbol.address)))
@@ -214,10 +260,14 @@ fn scoped(member: &MemberName, this: Option<&Node>, cx: &dyn Context) -> Result<
     };
     match members::own_field(&declarer.ty, &member.name) {
         Some(field) if field.is_static => members::static_value(&declarer.ty, &field, cx),
-        Some(_) if let Some(object) = this_object(&class, this, cx) => members::named_member(&object, member, cx),
+        Some(_) if let Some(object) = this_object(&class, this, cx) => {
+            members::named_member(&object, member, cx)
+        }
         Some(field) if cx.is_dry_run() => Ok(Value::at(field.ty, Address::global(0))),
         Some(_) => bail!("Cannot reference non-static field \"{}\"", member.name),
-        None => members::method_value(&declarer.ty, &members::single_method(&declarer.ty, member)?, cx),
+        None => {
+            members::method_value(&declarer.ty, &members::single_method(&declarer.ty, member)?, cx)
+        }
     }
 }
 
@@ -230,7 +280,10 @@ fn member_pointer(member: &MemberName, cx: &dyn Context) -> Result<Option<Value>
         if field.bit_size.is_some() {
             bail!("pointers to bitfield members not allowed");
         }
-        let pointer = Value::from_integer(field.ty.member_pointer(&class), (offset + field.bit_offset / 8).into());
+        let pointer = Value::from_integer(
+            field.ty.member_pointer(&class),
+            (offset + field.bit_offset / 8).into(),
+        );
         return Ok((!field.is_static).then_some(pointer));
     }
     let method = members::single_method(&declarer.ty, member)?;
@@ -244,8 +297,13 @@ fn member_pointer(member: &MemberName, cx: &dyn Context) -> Result<Option<Value>
 }
 
 /// The member, and for a method the `this` to call it with.
-fn through_member_pointer(object: &Node, pointer: &Node, cx: &dyn Context) -> Result<(Value, Option<Value>)> {
-    let (object, pointer) = (object_of(evaluate(object, cx)?, false, cx)?, evaluate(pointer, cx)?.referent(cx)?);
+fn through_member_pointer(
+    object: &Node,
+    pointer: &Node,
+    cx: &dyn Context,
+) -> Result<(Value, Option<Value>)> {
+    let (object, pointer) =
+        (object_of(evaluate(object, cx)?, false, cx)?, evaluate(pointer, cx)?.referent(cx)?);
     let TypeKind::MemberPointer { class, target } = pointer.ty().bare_kind() else {
         bail!("non-pointer-to-member value used in pointer-to-member construct")
     };
@@ -255,9 +313,9 @@ fn through_member_pointer(object: &Node, pointer: &Node, cx: &dyn Context) -> Re
     }
     let this = crate::call::memory_address(&object, cx)?.plus((bits >> 64) as u64);
     let code = match bits as u64 {
-        slot if slot % 2 == 1 => {
-            cx.machine().read_u64(members::virtual_table(&Value::at(class.clone(), this), cx)?.plus(slot - 1))?
-        }
+        slot if slot % 2 == 1 => cx.machine().read_u64(
+            members::virtual_table(&Value::at(class.clone(), this), cx)?.plus(slot - 1),
+        )?,
         code => code,
     };
     Ok((Value::at(target.clone(), Address::global(code)), Some(Value::pointer(class, this))))
@@ -272,7 +330,9 @@ pub(crate) fn dereference(value: &Value, cx: &dyn Context) -> Result<Value> {
         TypeKind::Pointer { target, .. } => value.follow(target, cx),
         TypeKind::Array { element, .. } => Ok(value.element(element, 0)),
         TypeKind::Function(_) => Ok(value.clone()),
-        TypeKind::MemberPointer { .. } => bail!("Attempt to dereference pointer to member without an object"),
+        TypeKind::MemberPointer { .. } => {
+            bail!("Attempt to dereference pointer to member without an object")
+        }
         TypeKind::Integer { .. } => value.follow(&Builtin::Int.ty(), cx),
         _ => bail!("Attempt to take contents of a non-pointer value."),
     }
@@ -280,7 +340,9 @@ pub(crate) fn dereference(value: &Value, cx: &dyn Context) -> Result<Value> {
 
 fn unary(op: UnaryOp, operand: &Node, cx: &dyn Context) -> Result<Value> {
     match (op, operand) {
-        (UnaryOp::AddressOf, Node::Scoped(member, _)) if let Some(pointer) = member_pointer(member, cx)? => {
+        (UnaryOp::AddressOf, Node::Scoped(member, _))
+            if let Some(pointer) = member_pointer(member, cx)? =>
+        {
             return Ok(pointer);
         }
         (UnaryOp::AddressOf, Node::Symbol(module, symbol)) => {
@@ -301,9 +363,15 @@ fn unary(op: UnaryOp, operand: &Node, cx: &dyn Context) -> Result<Value> {
         return Ok(result);
     }
     match (op, operand, value.location().map(|location| &location.place)) {
-        (UnaryOp::AddressOf, Node::Variable(variable), Some(Place::Register(id))) if !value.ty().is_reference() => {
-            let register =
-                cx.machine().registers().into_iter().find(|register| register.id == *id).map(|register| register.name);
+        (UnaryOp::AddressOf, Node::Variable(variable), Some(Place::Register(id)))
+            if !value.ty().is_reference() =>
+        {
+            let register = cx
+                .machine()
+                .registers()
+                .into_iter()
+                .find(|register| register.id == *id)
+                .map(|register| register.name);
             bail!(
                 "Address requested for identifier \"{}\" which is in register ${}",
                 variable.name(),
@@ -332,7 +400,10 @@ fn binary(op: BinaryOp, left: &Node, right: &Node, cx: &dyn Context) -> Result<V
     let is_logical = matches!(op, BinaryOp::And | BinaryOp::Or);
     if is_logical && !left.ty().referent().is_record() {
         let decided = left.is_true(cx)? == (op == BinaryOp::Or);
-        return Ok(truth(if decided { op == BinaryOp::Or } else { evaluate(right, cx)?.is_true(cx)? }, cx));
+        return Ok(truth(
+            if decided { op == BinaryOp::Or } else { evaluate(right, cx)?.is_true(cx)? },
+            cx,
+        ));
     }
     let right = unwrapped(evaluate(right, cx)?, cx)?;
     match operator(op.text(), &[left.clone(), right.clone()], cx)? {
@@ -346,15 +417,20 @@ fn binary(op: BinaryOp, left: &Node, right: &Node, cx: &dyn Context) -> Result<V
 fn repeat(first: &Value, count: &Node, cx: &dyn Context) -> Result<Value> {
     // The count is part of the type, so it is read even when nothing else is.
     let count = match count {
-        Node::Variable(variable) => variable_value(variable, &Overlay { dry_run: false, ..Overlay::new(cx) })?,
+        Node::Variable(variable) => {
+            variable_value(variable, &Overlay { dry_run: false, ..Overlay::new(cx) })?
+        }
         _ => evaluate(count, cx)?,
     };
     if !count.ty().referent().is_integral() {
         bail!("Non-integral right operand for \"@\" operator.");
     }
-    let address = first.address().ok_or_else(|| error!("Only values in memory can be extended with '@'."))?;
+    let address =
+        first.address().ok_or_else(|| error!("Only values in memory can be extended with '@'."))?;
     match count.to_integer(&Overlay { dry_run: false, ..Overlay::new(cx) })? {
-        count @ 1.. => Ok(Value::at(first.ty().array(Some(count.min(u64::MAX.into()) as u64)), address)),
+        count @ 1.. => {
+            Ok(Value::at(first.ty().array(Some(count.min(u64::MAX.into()) as u64)), address))
+        }
         count => bail!("Invalid number {count} of repetitions."),
     }
 }
@@ -368,11 +444,14 @@ fn initialise(ty: &Type, source: &Node, cx: &dyn Context) -> Result<Value> {
     if let (Node::Array(_), Some(plain)) = (source, plain_type(ty)) {
         return Ok(initialise(&plain, source, cx)?.with_type(ty.clone()));
     }
-    let (Node::Array(items), TypeKind::Record(_) | TypeKind::Array { .. }) = (source, ty.bare_kind()) else {
+    let (Node::Array(items), TypeKind::Record(_) | TypeKind::Array { .. }) =
+        (source, ty.bare_kind())
+    else {
         return evaluate(source, cx);
     };
     let fields = ty.fields().iter().filter(|field| !field.is_static && !field.artificial);
-    let mut slots: Vec<_> = fields.map(|field| (field.ty.clone(), field.bit_offset, field.bit_size)).collect();
+    let mut slots: Vec<_> =
+        fields.map(|field| (field.ty.clone(), field.bit_offset, field.bit_size)).collect();
     if let (Some(element), Some(length)) = (ty.target(), ty.array_length()) {
         slots = (0..length.min(items.len() as u64))
             .map(|index| (element.clone(), index * element.size() * 8, None))
@@ -381,16 +460,26 @@ fn initialise(ty: &Type, source: &Node, cx: &dyn Context) -> Result<Value> {
     if items.len() > slots.len() {
         bail!("Too many {}", if ty.is_array() { "array elements" } else { "initializers" });
     }
-    let mut bytes = Value::absent(ty.clone(), Absence::OptimizedOut).detached(&Overlay::dry(cx))?.bytes(cx)?.to_vec();
+    let mut bytes = Value::absent(ty.clone(), Absence::OptimizedOut)
+        .detached(&Overlay::dry(cx))?
+        .bytes(cx)?
+        .to_vec();
     for (item, (part, offset, bits)) in items.iter().zip(slots) {
         let value = convert::assignable(&initialise(&part, item, cx)?, &part, cx)?;
-        let bits = bits.map_or(part.size() * 8, u64::from).min((bytes.len() as u64 * 8).saturating_sub(offset));
+        let bits = bits
+            .map_or(part.size() * 8, u64::from)
+            .min((bytes.len() as u64 * 8).saturating_sub(offset));
         wb_symbols::copy_bits(value.bytes(cx)?, 0, &mut bytes, offset, bits.min(part.size() * 8));
     }
     Ok(Value::from_bytes(ty.clone(), bytes))
 }
 
-fn assignment(op: Option<BinaryOp>, target: &Node, source: &Node, cx: &dyn Context) -> Result<Value> {
+fn assignment(
+    op: Option<BinaryOp>,
+    target: &Node,
+    source: &Node,
+    cx: &dyn Context,
+) -> Result<Value> {
     let target = evaluate(target, cx)?;
     let replaces_variable = op.is_none() && matches!(target.home, Home::Variable(_, None));
     if replaces_variable {
@@ -411,7 +500,8 @@ fn assignment(op: Option<BinaryOp>, target: &Node, source: &Node, cx: &dyn Conte
 
 fn increment(op: BinaryOp, postfix: bool, operand: &Node, cx: &dyn Context) -> Result<Value> {
     let target = unwrapped(evaluate(operand, cx)?, cx)?;
-    let operands: Vec<Value> = [target.clone()].into_iter().chain(postfix.then(|| Value::integer(0))).collect();
+    let operands: Vec<Value> =
+        [target.clone()].into_iter().chain(postfix.then(|| Value::integer(0))).collect();
     if let Some(result) = operator(&op.text().repeat(2), &operands, cx)? {
         return Ok(result);
     }
@@ -429,7 +519,9 @@ fn object_of(mut value: Value, arrow: bool, cx: &dyn Context) -> Result<Value> {
         }
     }
     value = value.referent(cx)?;
-    while value.ty().is_pointer() && !value.ty().target().is_some_and(Type::is_void) || value.ty().is_array() {
+    while value.ty().is_pointer() && !value.ty().target().is_some_and(Type::is_void)
+        || value.ty().is_array()
+    {
         value = dereference(&value, cx)?;
     }
     if !value.ty().is_record() {
@@ -442,12 +534,19 @@ fn object_of(mut value: Value, arrow: bool, cx: &dyn Context) -> Result<Value> {
     Ok(value)
 }
 
-fn member_access(object: &Node, member: &MemberName, arrow: bool, cx: &dyn Context) -> Result<Value> {
+fn member_access(
+    object: &Node,
+    member: &MemberName,
+    arrow: bool,
+    cx: &dyn Context,
+) -> Result<Value> {
     let value = evaluate(object, cx)?;
     // A GPU vector's elements go by the names of the axes.
-    if let (true, Some(axis), Some(element)) =
-        (value.ty().is_vector(), ["x", "y", "z", "w"].iter().position(|axis| *axis == member.name), value.ty().target())
-    {
+    if let (true, Some(axis), Some(element)) = (
+        value.ty().is_vector(),
+        ["x", "y", "z", "w"].iter().position(|axis| *axis == member.name),
+        value.ty().target(),
+    ) {
         return Ok(value.element(element, axis as u64));
     }
     let object = object_of(value, arrow, cx)?;
@@ -464,29 +563,41 @@ fn subscript(base: &Node, index: &Node, cx: &dyn Context) -> Result<Value> {
     if let Some(result) = operator("[]", &[base.clone(), index.clone()], cx)? {
         return Ok(result);
     }
-    let (base, index) =
-        if base.ty().is_integral() && index.ty().target().is_some() { (index, base) } else { (base, index) };
+    let (base, index) = if base.ty().is_integral() && index.ty().target().is_some() {
+        (index, base)
+    } else {
+        (base, index)
+    };
     match base.ty().bare_kind() {
         TypeKind::Array { element, vector, .. } => {
             let index = index.to_integer(cx)?;
-            let inside = base.ty().array_length().is_some_and(|length| (0..length.into()).contains(&index));
+            let inside =
+                base.ty().array_length().is_some_and(|length| (0..length.into()).contains(&index));
             match base.address().filter(|_| !vector) {
                 _ if inside => Ok(base.element(element, index as u64)),
-                Some(address) => {
-                    Ok(Value::at(element.clone(), address.plus((index as u64).wrapping_mul(element.size()))))
-                }
+                Some(address) => Ok(Value::at(
+                    element.clone(),
+                    address.plus((index as u64).wrapping_mul(element.size())),
+                )),
                 None if let Some(why) = base.absence(cx)? => Err(crate::Error::Absent(why)),
                 None => bail!("no such vector element"),
             }
         }
-        TypeKind::Pointer { .. } if index.ty().is_integral() && !index.is_true(cx)? => dereference(&base, cx),
-        TypeKind::Pointer { .. } => dereference(&arithmetic::binary(BinaryOp::Add, &base, &index, cx)?, cx),
+        TypeKind::Pointer { .. } if index.ty().is_integral() && !index.is_true(cx)? => {
+            dereference(&base, cx)
+        }
+        TypeKind::Pointer { .. } => {
+            dereference(&arithmetic::binary(BinaryOp::Add, &base, &index, cx)?, cx)
+        }
         _ => bail!("cannot subscript something of type `{}'", Spelling::new(true).name(base.ty())),
     }
 }
 
 fn array(elements: &[Node], cx: &dyn Context) -> Result<Value> {
-    let values = elements.iter().map(|element| evaluate(element, cx)?.referent(cx)).collect::<Result<Vec<_>>>()?;
+    let values = elements
+        .iter()
+        .map(|element| evaluate(element, cx)?.referent(cx))
+        .collect::<Result<Vec<_>>>()?;
     let Some(first) = values.first().filter(|first| first.ty().size() > 0) else {
         bail!("size of the array element must not be zero")
     };
@@ -501,13 +612,16 @@ fn array(elements: &[Node], cx: &dyn Context) -> Result<Value> {
 }
 
 fn cast_node(kind: CastKind, ty: &Type, operand: &Node, cx: &dyn Context) -> Result<Value> {
-    // A cast says what type a variable without debug information has, or what such a function returns.
+    // A cast says what type a variable without debug information has, or what such a function
+    // returns.
     let value = match operand {
         Node::Symbol(module, symbol) if !symbol.is_code() => {
             return Ok(symbol_value(module, symbol, cx)?.with_type(ty.clone()));
         }
         Node::Call(callee, arguments) => call(callee, arguments, Some(ty), cx)?,
-        Node::Array(_) if ty.is_record() || ty.array_length().is_some() => initialise(ty, operand, cx)?,
+        Node::Array(_) if ty.is_record() || ty.array_length().is_some() => {
+            initialise(ty, operand, cx)?
+        }
         _ => evaluate(operand, cx)?,
     };
     match kind {
@@ -517,8 +631,14 @@ fn cast_node(kind: CastKind, ty: &Type, operand: &Node, cx: &dyn Context) -> Res
     }
 }
 
-fn call(callee: &Node, arguments: &[Node], result: Option<&Type>, cx: &dyn Context) -> Result<Value> {
-    let evaluate_arguments = || arguments.iter().map(|argument| evaluate(argument, cx)).collect::<Result<Vec<_>>>();
+fn call(
+    callee: &Node,
+    arguments: &[Node],
+    result: Option<&Type>,
+    cx: &dyn Context,
+) -> Result<Value> {
+    let evaluate_arguments =
+        || arguments.iter().map(|argument| evaluate(argument, cx)).collect::<Result<Vec<_>>>();
     let is_field = |class: &Type, member: &MemberName| {
         members::declarers(class, &member.name)
             .iter()
@@ -528,7 +648,9 @@ fn call(callee: &Node, arguments: &[Node], result: Option<&Type>, cx: &dyn Conte
         Node::Functions(name, functions) => {
             return overload::call_overloaded(name, functions, &evaluate_arguments()?, result, cx);
         }
-        Node::Convenience(name) if let Some(result) = functions::call(name, &evaluate_arguments()?, cx) => {
+        Node::Convenience(name)
+            if let Some(result) = functions::call(name, &evaluate_arguments()?, cx) =>
+        {
             return result;
         }
         Node::Member { object, member, arrow } => {
@@ -537,18 +659,30 @@ fn call(callee: &Node, arguments: &[Node], result: Option<&Type>, cx: &dyn Conte
             if !is_field(part.ty(), member) {
                 let arguments = evaluate_arguments()?;
                 let known = crate::library::call_method(&part, &member.name, &arguments, cx);
-                return known.unwrap_or_else(|| call_method(part.ty(), Some(&part), member, &arguments, cx));
+                return known.unwrap_or_else(|| {
+                    call_method(part.ty(), Some(&part), member, &arguments, cx)
+                });
             }
             members::named_member(&object, member, cx)?
         }
-        Node::Scoped(member @ MemberName { class: Some(class), .. }, this) if !is_field(class, member) => {
-            let object =
-                this_object(class, this.as_deref(), cx).map(|object| members::qualified_part(&object, member, cx));
-            return call_method(class, object.transpose()?.as_ref(), member, &evaluate_arguments()?, cx);
+        Node::Scoped(member @ MemberName { class: Some(class), .. }, this)
+            if !is_field(class, member) =>
+        {
+            let object = this_object(class, this.as_deref(), cx)
+                .map(|object| members::qualified_part(&object, member, cx));
+            return call_method(
+                class,
+                object.transpose()?.as_ref(),
+                member,
+                &evaluate_arguments()?,
+                cx,
+            );
         }
         Node::ThroughMemberPointer(object, pointer) => {
             let (member, this) = through_member_pointer(object, pointer, cx)?;
-            let Some(this) = this else { return call_value(member, evaluate_arguments()?, result, cx) };
+            let Some(this) = this else {
+                return call_value(member, evaluate_arguments()?, result, cx);
+            };
             return call_function(&member, &[vec![this], evaluate_arguments()?].concat(), None, cx);
         }
         _ => evaluate(callee, cx)?,
@@ -557,12 +691,27 @@ fn call(callee: &Node, arguments: &[Node], result: Option<&Type>, cx: &dyn Conte
 }
 
 /// Calls a function, a pointer to one, or an object with `operator()`.
-fn call_value(function: Value, arguments: Vec<Value>, result: Option<&Type>, cx: &dyn Context) -> Result<Value> {
+fn call_value(
+    function: Value,
+    arguments: Vec<Value>,
+    result: Option<&Type>,
+    cx: &dyn Context,
+) -> Result<Value> {
     let operands: Vec<Value> = [function].into_iter().chain(arguments).collect();
-    match operands[0].ty().referent().is_record().then(|| operator("()", &operands, cx)).transpose()?.flatten() {
+    match operands[0]
+        .ty()
+        .referent()
+        .is_record()
+        .then(|| operator("()", &operands, cx))
+        .transpose()?
+        .flatten()
+    {
         Some(result) => Ok(result),
         None if operands[0].ty().referent().is_record() && cx.language().is_cpp() => {
-            bail!("Couldn't find method {}::operator()", members::class_name(operands[0].ty().referent()))
+            bail!(
+                "Couldn't find method {}::operator()",
+                members::class_name(operands[0].ty().referent())
+            )
         }
         None => call_function(&operands[0], &operands[1..], result, cx),
     }

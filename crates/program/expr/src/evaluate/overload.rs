@@ -24,10 +24,16 @@ const IMPOSSIBLE: u8 = 100;
 fn rank_pointee(parameter: &Type, argument: &Type) -> Rank {
     let (wanted, given) = (parameter.qualifiers(), argument.qualifiers());
     match base_path(argument, parameter).filter(|_| argument.is_record()) {
-        _ if wanted.union(given) != wanted && (parameter.is_same(argument) || parameter.is_void()) => (NONSTANDARD, 0),
-        _ if parameter.is_same(argument) => {
-            (EXACT, usize::from(wanted.constant != given.constant) + usize::from(wanted.volatile != given.volatile))
+        _ if wanted.union(given) != wanted
+            && (parameter.is_same(argument) || parameter.is_void()) =>
+        {
+            (NONSTANDARD, 0)
         }
+        _ if parameter.is_same(argument) => (
+            EXACT,
+            usize::from(wanted.constant != given.constant)
+                + usize::from(wanted.volatile != given.volatile),
+        ),
         Some(base) => (CONVERSION, base.path.len()),
         None if parameter.is_void() => (CONVERSION, usize::MAX),
         None => (IMPOSSIBLE, 0),
@@ -55,7 +61,9 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
     let lenient = if cx.options().strict_types { IMPOSSIBLE } else { NONSTANDARD };
     let is_null = || value.location().is_none() && value.is_true(cx) == Ok(false);
     match (parameter.bare_kind(), argument.bare_kind()) {
-        (Pointer { .. }, Pointer { .. }) if is_null() && argument.target().is_some_and(Type::is_void) => {
+        (Pointer { .. }, Pointer { .. })
+            if is_null() && argument.target().is_some_and(Type::is_void) =>
+        {
             (CONVERSION, 0)
         }
         (Pointer { target, .. }, Pointer { target: given, .. } | Array { element: given, .. }) => {
@@ -67,14 +75,15 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
         (Integer { .. }, Pointer { .. }) => {
             (if parameter.size() >= argument.size() { NONSTANDARD } else { lenient }, 0)
         }
-        (Record(_), Record(_)) => {
-            base_path(argument, parameter).map_or((IMPOSSIBLE, 0), |base| (CONVERSION, base.path.len()))
-        }
+        (Record(_), Record(_)) => base_path(argument, parameter)
+            .map_or((IMPOSSIBLE, 0), |base| (CONVERSION, base.path.len())),
         (_, Enum(enumeration)) if enumeration.scoped => (IMPOSSIBLE, 0),
         (Bool, Pointer { .. } | Array { .. } | MemberPointer { .. }) => (TO_BOOL, 0),
         (Bool, _) if argument.is_number() => (TO_BOOL, 0),
         (Enum(_), Enum(_)) => (IMPOSSIBLE, 0),
-        (Enum(own), _) if argument.is_integral() => (if own.scoped { lenient } else { NONSTANDARD }, 0),
+        (Enum(own), _) if argument.is_integral() => {
+            (if own.scoped { lenient } else { NONSTANDARD }, 0)
+        }
         (Integer { signed: true }, _)
             if parameter.size() == 4
                 && argument.is_integral()
@@ -95,9 +104,13 @@ fn rank(parameter: &Type, value: &Value, cx: &dyn Context) -> Rank {
 
 fn ranks(signature: &Signature, arguments: &[Value], cx: &dyn Context) -> Option<Vec<Rank>> {
     let count = signature.parameters.len();
-    let fits = arguments.len() == count || arguments.len() > count && (signature.variadic || !signature.prototyped);
+    let fits = arguments.len() == count
+        || arguments.len() > count && (signature.variadic || !signature.prototyped);
     let of = |(index, value)| {
-        signature.parameters.get(index).map_or((TO_BOOL + 1, 0), |parameter| rank(parameter, value, cx))
+        signature
+            .parameters
+            .get(index)
+            .map_or((TO_BOOL + 1, 0), |parameter| rank(parameter, value, cx))
     };
     fits.then(|| arguments.iter().enumerate().map(of).collect::<Vec<_>>())
         .filter(|ranks| ranks.iter().all(|rank| rank.0 < IMPOSSIBLE))
@@ -114,13 +127,16 @@ fn best<T>(candidates: impl Iterator<Item = (T, Option<Vec<Rank>>)>) -> Option<(
 }
 
 pub(crate) fn function_value(function: &Function) -> Value {
-    let ty = function.ty().unwrap_or_else(|| crate::builtin::undescribed_function("<text variable, no debug info>"));
+    let ty = function
+        .ty()
+        .unwrap_or_else(|| crate::builtin::undescribed_function("<text variable, no debug info>"));
     Value::at(ty, Address::global(function.entry()))
 }
 
 /// The functions of a name in the namespaces of the arguments' classes and their bases.
 fn argument_dependent(name: &str, arguments: &[Value], cx: &dyn Context) -> Vec<Function> {
-    let innermost = |value: &Value| std::iter::successors(Some(value.ty()), |ty| ty.target()).last().cloned();
+    let innermost =
+        |value: &Value| std::iter::successors(Some(value.ty()), |ty| ty.target()).last().cloned();
     let mut types: Vec<Type> = arguments.iter().filter_map(innermost).collect();
     let mut namespaces = Vec::new();
     for _ in 0..256 {
@@ -132,7 +148,10 @@ fn argument_dependent(name: &str, arguments: &[Value], cx: &dyn Context) -> Vec<
     namespaces.sort();
     namespaces.dedup();
     let scope = cx.scope();
-    namespaces.iter().flat_map(|namespace| scope.overloads(&format!("::{namespace}::{name}"))).collect()
+    namespaces
+        .iter()
+        .flat_map(|namespace| scope.overloads(&format!("::{namespace}::{name}")))
+        .collect()
 }
 
 fn best_function(
@@ -141,8 +160,9 @@ fn best_function(
     arguments: &[Value],
     cx: &dyn Context,
 ) -> (usize, Option<(Function, Vec<Rank>)>) {
-    let ranked =
-        |function: &Function| (function.clone(), function.ty().and_then(|ty| ranks(ty.signature()?, arguments, cx)));
+    let ranked = |function: &Function| {
+        (function.clone(), function.ty().and_then(|ty| ranks(ty.signature()?, arguments, cx)))
+    };
     let mut candidates = functions.to_vec();
     if !name.contains("::") && !name.contains('(') {
         candidates.extend(argument_dependent(name, arguments, cx));
@@ -170,12 +190,18 @@ pub(crate) fn call_overloaded(
     let resolves = cx.options().overload_resolution && cx.language().is_cpp();
     let function = match functions.first() {
         Some(only)
-            if !resolves || functions.len() == 1 && only.language().is_none_or(|language| !language.is_cpp()) =>
+            if !resolves
+                || functions.len() == 1
+                    && only.language().is_none_or(|language| !language.is_cpp()) =>
         {
             only.clone()
         }
         _ => match best_function(name, functions, arguments, cx) {
-            (0, _) => return Err(Error::UnknownName(format!("No symbol \"{name}\" in current context."))),
+            (0, _) => {
+                return Err(Error::UnknownName(format!(
+                    "No symbol \"{name}\" in current context."
+                )));
+            }
             (_, None) => bail!("Cannot resolve function {name} to any overloaded instance"),
             (_, Some((function, ranks))) => {
                 warn_if_nonstandard(&ranks, &format!("function {name}"), cx);
@@ -184,7 +210,9 @@ pub(crate) fn call_overloaded(
         },
     };
     if !function.follows_calling_convention() {
-        bail!("Cannot call the function '{name}' which does not follow the target calling convention.");
+        bail!(
+            "Cannot call the function '{name}' which does not follow the target calling convention."
+        );
     }
     call_function(&function_value(&function), arguments, result, cx)
 }
@@ -233,9 +261,13 @@ fn best_method(
         let methods = members::selected_methods(&declarer.ty, member);
         let this = match object.filter(|_| methods.iter().any(|method| !method.is_static())) {
             Some(object) => {
-                let in_memory = Value::at(object.ty().clone(), crate::call::memory_address(object, cx)?);
+                let in_memory =
+                    Value::at(object.ty().clone(), crate::call::memory_address(object, cx)?);
                 let part = declarer.within(&in_memory, cx)?;
-                Some(address_of(&part.with_type(part.ty().qualified(object.ty().qualifiers())), cx)?)
+                Some(address_of(
+                    &part.with_type(part.ty().qualified(object.ty().qualifiers())),
+                    cx,
+                )?)
             }
             None => None,
         };
@@ -252,7 +284,8 @@ fn best_method(
     Ok(best(ranked))
 }
 
-/// Calls a method of `class` on `object`. With no object, it is static or takes `this` as an argument.
+/// Calls a method of `class` on `object`. With no object, it is static or takes `this` as an
+/// argument.
 pub(crate) fn call_method(
     class: &Type,
     object: Option<&Value>,
@@ -274,7 +307,11 @@ pub(crate) fn call_method(
 }
 
 /// Applies the program's own operator, if an operand is a class and there is one for it.
-pub(crate) fn call_operator(operator: &str, operands: &[Value], cx: &dyn Context) -> Result<Option<Value>> {
+pub(crate) fn call_operator(
+    operator: &str,
+    operands: &[Value],
+    cx: &dyn Context,
+) -> Result<Option<Value>> {
     let is_class = |value: &Value| value.ty().referent().is_record();
     if !operands.iter().any(is_class) || !cx.language().is_cpp() {
         return Ok(None);
@@ -282,13 +319,20 @@ pub(crate) fn call_operator(operator: &str, operands: &[Value], cx: &dyn Context
     let (name, object) = (format!("operator{operator}"), operands[0].referent(cx)?);
     let member = MemberName { class: None, name: name.clone(), parameters: None };
     let method = best_method(object.ty(), Some(&object), &member, &operands[1..], cx)?;
-    let function = (!matches!(operator, "=" | "[]" | "()" | "->")).then(|| best_function(&name, &[], operands, cx).1);
+    let function = (!matches!(operator, "=" | "[]" | "()" | "->"))
+        .then(|| best_function(&name, &[], operands, cx).1);
     match (method, function.flatten()) {
-        (Some((bound, ranks)), function) if function.as_ref().is_none_or(|(_, other)| ranks <= *other) => {
+        (Some((bound, ranks)), function)
+            if function.as_ref().is_none_or(|(_, other)| ranks <= *other) =>
+        {
             // The copy that the compiler would write is done without it.
-            (!bound.method.artificial || operator != "=").then(|| bound.call(&operands[1..], true, cx)).transpose()
+            (!bound.method.artificial || operator != "=")
+                .then(|| bound.call(&operands[1..], true, cx))
+                .transpose()
         }
-        (_, Some((function, _))) => call_function(&function_value(&function), operands, None, cx).map(Some),
+        (_, Some((function, _))) => {
+            call_function(&function_value(&function), operands, None, cx).map(Some)
+        }
         _ => Ok(None),
     }
 }

@@ -1,4 +1,5 @@
-//! The strings, sequences, sets and maps of libstdc++, and the ways of walking them that libc++ shares.
+//! The strings, sequences, sets and maps of libstdc++, and the ways of walking them that libc++
+//! shares.
 
 use wb_symbols::{Field, RecordKeyword, Type};
 use wb_target::Address;
@@ -28,29 +29,46 @@ pub(super) fn counted(name: &str, count: u64) -> String {
 }
 
 pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
-    let container = |summary, labels, length, items| Some(Contents::Container { summary, labels, length, items });
+    let container = |summary, labels, length, items| {
+        Some(Contents::Container { summary, labels, length, items })
+    };
     let labels = if name.ends_with("map") { Labels::Keys } else { Labels::Indices };
     match name {
         "basic_string" => {
-            // Clang may leave out the type of the member that holds the pointer, which is the first.
-            let first = || Some(value.part(find(value, "_M_local_buf", cx)?.ty().target()?.pointer(), 0, None));
-            array_at(&find(value, "_M_p", cx).or_else(first)?, number(value, "_M_string_length", cx)?, cx)
-                .map(Contents::Text)
+            // Clang may leave out the type of the member that holds the pointer, which is the
+            // first.
+            let first = || {
+                Some(value.part(find(value, "_M_local_buf", cx)?.ty().target()?.pointer(), 0, None))
+            };
+            array_at(
+                &find(value, "_M_p", cx).or_else(first)?,
+                number(value, "_M_string_length", cx)?,
+                cx,
+            )
+            .map(Contents::Text)
         }
         "pair" if !value.ty().bases().is_empty() => {
             let fields = value.ty().fields().to_vec();
-            Some(Contents::Alias(value.with_type(Type::record(RecordKeyword::Struct, None, value.ty().size(), fields))))
+            Some(Contents::Alias(value.with_type(Type::record(
+                RecordKeyword::Struct,
+                None,
+                value.ty().size(),
+                fields,
+            ))))
         }
         "basic_string_view" => {
-            array_at(&find(value, "_M_str", cx)?, number(value, "_M_len", cx)?, cx).map(Contents::Text)
+            array_at(&find(value, "_M_str", cx)?, number(value, "_M_len", cx)?, cx)
+                .map(Contents::Text)
         }
         "path" => contents("basic_string", &find(value, "_M_pathname", cx)?, cx),
         "array" => find(value, "_M_elems", cx).map(Contents::Alias),
         "vector" if find(value, "_M_start", cx)?.ty().target().is_none() => bit_vector(value, cx),
         "vector" => {
             let (start, length) = (find(value, "_M_start", cx)?, distance(value, "_M_finish", cx)?);
-            let summary =
-                format!("std::vector of length {length}, capacity {}", distance(value, "_M_end_of_storage", cx)?);
+            let summary = format!(
+                "std::vector of length {length}, capacity {}",
+                distance(value, "_M_end_of_storage", cx)?
+            );
             container(
                 summary,
                 Labels::None,
@@ -59,7 +77,11 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             )
         }
         "span" | "initializer_list" => {
-            let fixed = || Some(wb_target::little_endian(value.ty().template_arguments().get(1)?.value.as_ref()?));
+            let fixed = || {
+                Some(wb_target::little_endian(
+                    value.ty().template_arguments().get(1)?.value.as_ref()?,
+                ))
+            };
             let length = number(value, "_M_extent_value", cx)
                 .or_else(|| number(value, "_M_len", cx))
                 .or_else(|| number(value, "__size_", cx))
@@ -75,7 +97,9 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
         "deque" => deque(value, cx),
         "list" | "forward_list" => {
             let (head, end, header) = match name {
-                "list" => (find(value, "_M_node", cx)?, find(value, "_M_node", cx)?.address()?.offset, 16),
+                "list" => {
+                    (find(value, "_M_node", cx)?, find(value, "_M_node", cx)?.address()?.offset, 16)
+                }
                 _ => (find(value, "_M_head", cx)?, 0, 8),
             };
             let first = number(&head, "_M_next", cx)?;
@@ -92,12 +116,19 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             )
         }
         "map" | "multimap" | "set" | "multiset" => {
-            let (count, element) = (number(value, "_M_node_count", cx)?, element_type(value.ty(), labels, cx)?);
+            let (count, element) =
+                (number(value, "_M_node_count", cx)?, element_type(value.ty(), labels, cx)?);
             let first = number(&find(value, "_M_header", cx)?, "_M_left", cx)?;
-            container(counted(name, count), labels, Some(count), tree(TREE, first, count, element, cx))
+            container(
+                counted(name, count),
+                labels,
+                Some(count),
+                tree(TREE, first, count, element, cx),
+            )
         }
         "unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset" => {
-            let (count, first) = (number(value, "_M_element_count", cx)?, number(value, "_M_nxt", cx)?);
+            let (count, first) =
+                (number(value, "_M_element_count", cx)?, number(value, "_M_nxt", cx)?);
             container(
                 counted(name, count),
                 labels,
@@ -105,15 +136,20 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
                 linked(first, 0, (0, 8), element_type(value.ty(), labels, cx)?, cx),
             )
         }
-        "stack" | "queue" | "priority_queue" => match super::contents(&find(value, "c", cx)?, cx)? {
-            Contents::Container { summary, labels, length, items } => {
-                container(format!("std::{name} wrapping: {summary}"), labels, length, items)
+        "stack" | "queue" | "priority_queue" => {
+            match super::contents(&find(value, "c", cx)?, cx)? {
+                Contents::Container { summary, labels, length, items } => {
+                    container(format!("std::{name} wrapping: {summary}"), labels, length, items)
+                }
+                _ => None,
             }
-            _ => None,
-        },
+        }
         "__normal_iterator" | "_Deque_iterator" => {
             let pointer = find(value, "_M_current", cx).or_else(|| find(value, "_M_cur", cx))?;
-            pointer.is_true(cx).ok()?.then(|| pointer.follow(pointer.ty().target()?, cx).ok().map(Contents::Alias))?
+            pointer
+                .is_true(cx)
+                .ok()?
+                .then(|| pointer.follow(pointer.ty().target()?, cx).ok().map(Contents::Alias))?
         }
         "_List_iterator"
         | "_List_const_iterator"
@@ -125,8 +161,9 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
                 .iter()
                 .find(|(start, _)| name.starts_with(start))?
                 .1;
-            let node =
-                number(value, "_M_node", cx).or_else(|| number(value, "_M_cur", cx)).filter(|&node| node != 0)?;
+            let node = number(value, "_M_node", cx)
+                .or_else(|| number(value, "_M_cur", cx))
+                .filter(|&node| node != 0)?;
             Some(Contents::Alias(in_node(node, header, &type_argument(value.ty(), 0, cx)?, cx)))
         }
         _ => None,
@@ -147,7 +184,8 @@ pub(super) fn link(node: u64, offset: u64, cx: &dyn Context) -> Result<u64> {
 pub(super) fn in_node(node: u64, header: u64, element: &Type, cx: &dyn Context) -> Value {
     Value::at(
         element.clone(),
-        resolve_generic(Address::global(node), cx).plus(header.next_multiple_of(element.alignment())),
+        resolve_generic(Address::global(node), cx)
+            .plus(header.next_multiple_of(element.alignment())),
     )
 }
 
@@ -159,8 +197,9 @@ pub(super) fn linked<'a>(
     element: Type,
     cx: &'a dyn Context,
 ) -> Items<'a> {
-    let nodes =
-        std::iter::successors(Some(Ok(first)), move |node: &Result<u64>| Some(link(*node.as_ref().ok()?, next, cx)));
+    let nodes = std::iter::successors(Some(Ok(first)), move |node: &Result<u64>| {
+        Some(link(*node.as_ref().ok()?, next, cx))
+    });
     Box::new(
         nodes
             .take_while(move |node| *node != Ok(end))
@@ -169,12 +208,20 @@ pub(super) fn linked<'a>(
     )
 }
 
-pub(super) fn tree<'a>(shape: Tree, first: u64, count: u64, element: Type, cx: &'a dyn Context) -> Items<'a> {
+pub(super) fn tree<'a>(
+    shape: Tree,
+    first: u64,
+    count: u64,
+    element: Type,
+    cx: &'a dyn Context,
+) -> Items<'a> {
     let nodes = std::iter::successors(Some(Ok(first)), move |node: &Result<u64>| {
         Some(next_in_tree(shape, *node.as_ref().ok()?, cx))
     });
     Box::new(
-        nodes.take((count as usize).min(MAX_LINKS)).map(move |node| Ok(in_node(node?, shape.header, &element, cx))),
+        nodes
+            .take((count as usize).min(MAX_LINKS))
+            .map(move |node| Ok(in_node(node?, shape.header, &element, cx))),
     )
 }
 
@@ -209,17 +256,21 @@ pub(super) fn element_type(container: &Type, labels: Labels, cx: &dyn Context) -
 }
 
 fn bit_vector<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
-    let (start, finish) = (number(&find(value, "_M_start", cx)?, "_M_p", cx)?, find(value, "_M_finish", cx)?);
+    let (start, finish) =
+        (number(&find(value, "_M_start", cx)?, "_M_p", cx)?, find(value, "_M_finish", cx)?);
     let bits_to = |end: u64| end.wrapping_sub(start).wrapping_mul(8);
-    let length = bits_to(number(&finish, "_M_p", cx)?).wrapping_add(number(&finish, "_M_offset", cx)?);
+    let length =
+        bits_to(number(&finish, "_M_p", cx)?).wrapping_add(number(&finish, "_M_offset", cx)?);
     Some(bits(start, length, bits_to(number(value, "_M_end_of_storage", cx)?)))
 }
 
 pub(super) fn bits<'a>(start: u64, length: u64, capacity: u64) -> Contents<'a> {
     let summary = format!("std::vector<bool> of length {length}, capacity {capacity}");
     let storage = Value::at(Builtin::Bool.ty(), Address::global(start));
-    let items =
-        Box::new(Indexed { range: 0..length, get: move |index| Ok(storage.part(Builtin::Bool.ty(), index, Some(1))) });
+    let items = Box::new(Indexed {
+        range: 0..length,
+        get: move |index| Ok(storage.part(Builtin::Bool.ty(), index, Some(1))),
+    });
     Contents::Container { summary, labels: Labels::None, length: Some(length), items }
 }
 
@@ -228,7 +279,9 @@ fn deque<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
     let per_block = (512 / element.size()).max(1);
     let place = |name| {
         let iterator = find(value, name, cx)?;
-        let within = number(&iterator, "_M_cur", cx)?.wrapping_sub(number(&iterator, "_M_first", cx)?) / element.size();
+        let within = number(&iterator, "_M_cur", cx)?
+            .wrapping_sub(number(&iterator, "_M_first", cx)?)
+            / element.size();
         Some((number(&iterator, "_M_node", cx)?, within))
     };
     let ((table, skipped), (last_block, used)) = (place("_M_start")?, place("_M_finish")?);
@@ -251,5 +304,10 @@ pub(super) fn blocks<'a>(
         Ok(Value::at(element.clone(), Address::global(block).plus(at % per_block * element.size())))
     };
     let items = Box::new(Indexed { range: 0..length, get });
-    Contents::Container { summary: counted("deque", length), labels: Labels::None, length: Some(length), items }
+    Contents::Container {
+        summary: counted("deque", length),
+        labels: Labels::None,
+        length: Some(length),
+        items,
+    }
 }

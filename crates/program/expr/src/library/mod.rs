@@ -1,5 +1,5 @@
-//! The C++ standard library's types, understood from their layout in libstdc++ and libc++. Nothing is called,
-//! so this works when the compiler inlined every method, and in core files and GPU code.
+//! The C++ standard library's types, understood from their layout in libstdc++ and libc++. Nothing
+//! is called, so this works when the compiler inlined every method, and in core files and GPU code.
 
 mod containers;
 mod libcxx;
@@ -44,10 +44,9 @@ pub enum Contents<'a> {
 
 /// The name of the standard template that `ty` is an instance of, such as `vector`.
 pub(crate) fn template_name(ty: &Type) -> Option<&str> {
-    let name = ty
-        .bare()
-        .name()
-        .filter(|name| ty.is_record() && (name.starts_with("std::") || name.starts_with("__gnu_cxx::")))?;
+    let name = ty.bare().name().filter(|name| {
+        ty.is_record() && (name.starts_with("std::") || name.starts_with("__gnu_cxx::"))
+    })?;
     match split_name(name).components[..] {
         [_, last]
         | [_, "__cxx11" | "__detail" | "__cxx1998" | "__1", last]
@@ -60,7 +59,8 @@ pub(crate) fn template_name(ty: &Type) -> Option<&str> {
 /// `None` for other types, and for layouts that are not the known ones.
 pub fn contents<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
     let name = template_name(value.ty())?;
-    let library = if libcxx::is_from_libcxx(value.ty()) { libcxx::contents } else { containers::contents };
+    let library =
+        if libcxx::is_from_libcxx(value.ty()) { libcxx::contents } else { containers::contents };
     library(name, value, cx).or_else(|| wrappers::contents(name, value, cx))
 }
 
@@ -75,7 +75,8 @@ fn find(value: &Value, name: &str, cx: &dyn Context) -> Option<Value> {
             }
             pending.extend(field_value(&next, field, cx).ok().filter(|_| field.ty.is_record()));
         }
-        pending.extend(next.ty().bases().iter().filter_map(|base| base_value(&next, base, cx).ok()));
+        pending
+            .extend(next.ty().bases().iter().filter_map(|base| base_value(&next, base, cx).ok()));
     }
     None
 }
@@ -103,8 +104,10 @@ fn array_at(pointer: &Value, length: u64, cx: &dyn Context) -> Option<Value> {
 }
 
 fn elements<'a>(array: Value) -> Items<'a> {
-    let (length, element) =
-        (array.ty().array_length().unwrap_or(0), array.ty().target().cloned().unwrap_or_else(Type::void));
+    let (length, element) = (
+        array.ty().array_length().unwrap_or(0),
+        array.ty().target().cloned().unwrap_or_else(Type::void),
+    );
     Box::new(Indexed { range: 0..length, get: move |index| Ok(array.element(&element, index)) })
 }
 

@@ -15,25 +15,38 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             items: Box::new(items.into_iter().map(Ok)),
         })
     };
-    let title = || Some(format!("std::{name}<{}>", Spelling::new(true).name(&type_argument(value.ty(), 0, cx)?)));
+    let title = || {
+        Some(format!(
+            "std::{name}<{}>",
+            Spelling::new(true).name(&type_argument(value.ty(), 0, cx)?)
+        ))
+    };
     match name {
-        "unique_ptr" => holding(title()?, Labels::Named("get()"), vec![owned_pointer(name, value, cx)?]),
+        "unique_ptr" => {
+            holding(title()?, Labels::Named("get()"), vec![owned_pointer(name, value, cx)?])
+        }
         "shared_ptr" | "weak_ptr" => {
             let state = match reference_counts(value, cx)? {
                 None => "empty".to_owned(),
                 Some((0, weak)) => format!("expired, weak count {weak}"),
                 Some((uses, weak)) => format!("use count {uses}, weak count {}", weak - 1),
             };
-            holding(format!("{} ({state})", title()?), Labels::Named("get()"), vec![owned_pointer(name, value, cx)?])
+            holding(
+                format!("{} ({state})", title()?),
+                Labels::Named("get()"),
+                vec![owned_pointer(name, value, cx)?],
+            )
         }
         "optional" => match optional_value(value, cx)? {
             Some(held) => holding(title()?, Labels::Named("[contained value]"), vec![held]),
             None => holding(format!("{} [no contained value]", title()?), Labels::None, Vec::new()),
         },
         "variant" => {
-            let (index, mut storage) = (variant_index(value, cx)?, find_any(value, &["_M_u", "__data"], cx)?);
-            let member =
-                |outer: &Value, names: [&str; 2]| names.iter().find_map(|name| crate::member(outer, name, cx).ok());
+            let (index, mut storage) =
+                (variant_index(value, cx)?, find_any(value, &["_M_u", "__data"], cx)?);
+            let member = |outer: &Value, names: [&str; 2]| {
+                names.iter().find_map(|name| crate::member(outer, name, cx).ok())
+            };
             let title = class_name(value.ty()).replace("std::__1::", "std::");
             if index.bytes(cx).ok()?.iter().all(|&byte| byte == 0xff) {
                 return holding(format!("{title} [no contained value]"), Labels::None, Vec::new());
@@ -51,7 +64,9 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             )
         }
         "tuple" => match tuple_elements(value, cx)? {
-            elements if elements.is_empty() => holding("empty std::tuple".to_owned(), Labels::None, elements),
+            elements if elements.is_empty() => {
+                holding("empty std::tuple".to_owned(), Labels::None, elements)
+            }
             elements => holding("std::tuple containing".to_owned(), Labels::Indices, elements),
         },
         "atomic" => {
@@ -75,7 +90,11 @@ pub(super) fn owned_pointer(name: &str, value: &Value, cx: &dyn Context) -> Opti
         "shared_ptr" | "weak_ptr" => find_any(value, &["_M_ptr", "__ptr_"], cx),
         // Before libc++ 20 it is the first of a pair.
         "unique_ptr" if let Some(pointer) = crate::member(value, "__ptr_", cx).ok() => {
-            if pointer.ty().target().is_some() { Some(pointer) } else { find(&pointer, "__value_", cx) }
+            if pointer.ty().target().is_some() {
+                Some(pointer)
+            } else {
+                find(&pointer, "__value_", cx)
+            }
         }
         "unique_ptr" => {
             let holder = find(value, "_M_t", cx)?;
@@ -85,7 +104,8 @@ pub(super) fn owned_pointer(name: &str, value: &Value, cx: &dyn Context) -> Opti
     }
 }
 
-/// The strong and weak counts, unless the pointer is empty. They follow the control block's virtual table.
+/// The strong and weak counts, unless the pointer is empty. They follow the control block's virtual
+/// table.
 pub(super) fn reference_counts(value: &Value, cx: &dyn Context) -> Option<Option<(i32, i32)>> {
     let block = find_any(value, &["_M_pi", "__cntrl_"], cx)?.to_address(cx).ok()?;
     if block.offset == 0 {

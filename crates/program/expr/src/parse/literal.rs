@@ -27,14 +27,18 @@ pub(crate) fn escape(rest: &mut &str) -> Result<Unit> {
     };
     Ok(match first {
         '0'..='7' => Unit::Code(digits(0, 8, 3).unwrap_or(0)),
-        'x' => Unit::Code(digits(1, 16, 16).ok_or_else(|| error!("\\x escape without a following hex digit"))?),
+        'x' => Unit::Code(
+            digits(1, 16, 16).ok_or_else(|| error!("\\x escape without a following hex digit"))?,
+        ),
         'u' | 'U' => {
             let code = digits(1, 16, if first == 'u' { 4 } else { 8 }).and_then(char::from_u32);
             Unit::Character(code.ok_or_else(|| error!("\\u escape without a following hex digit"))?)
         }
         _ => {
             *rest = &rest[first.len_utf8()..];
-            let named = "abefnrtv".find(first).map(|index| char::from([7, 8, 27, 12, 10, 13, 9, 11][index]));
+            let named = "abefnrtv"
+                .find(first)
+                .map(|index| char::from([7, 8, 27, 12, 10, 13, 9, 11][index]));
             Unit::Character(named.unwrap_or(first))
         }
     })
@@ -71,7 +75,8 @@ pub(crate) fn encode(units: &[Unit], width: usize) -> Vec<u8> {
 }
 
 impl<'t> Parser<'t, '_> {
-    /// The element type of the literal that starts here with `quote`, and the text after that quote.
+    /// The element type of the literal that starts here with `quote`, and the text after that
+    /// quote.
     fn opening(&self, quote: char) -> Option<(Builtin, &'t str)> {
         let prefixes = [
             ("", Builtin::Char),
@@ -80,7 +85,9 @@ impl<'t> Parser<'t, '_> {
             ("u", Builtin::Char16),
             ("U", Builtin::Char32),
         ];
-        prefixes.iter().find_map(|&(prefix, kind)| Some((kind, self.rest().strip_prefix(prefix)?.strip_prefix(quote)?)))
+        prefixes.iter().find_map(|&(prefix, kind)| {
+            Some((kind, self.rest().strip_prefix(prefix)?.strip_prefix(quote)?))
+        })
     }
 
     pub(super) fn string_literal(&mut self) -> Result<Option<Value>> {
@@ -91,7 +98,10 @@ impl<'t> Parser<'t, '_> {
                 (Some(earlier), _) if kind == earlier || kind == Builtin::Char => element,
                 _ => bail!("Undefined string concatenation."),
             };
-            units.extend(quoted(&mut rest, '"')?.ok_or_else(|| error!("Unterminated string in expression."))?);
+            units.extend(
+                quoted(&mut rest, '"')?
+                    .ok_or_else(|| error!("Unterminated string in expression."))?,
+            );
             self.continue_at(rest);
         }
         let Some(element) = element.map(Builtin::ty) else { return Ok(None) };
@@ -125,7 +135,8 @@ impl<'t> Parser<'t, '_> {
             b'\'' => self.cpp && bytes.get(at + 1).is_some_and(u8::is_ascii_hexdigit),
             byte => byte.is_ascii_alphanumeric() || byte == b'.',
         };
-        let (written, rest) = self.rest().split_at((1..bytes.len()).take_while(continues).count() + 1);
+        let (written, rest) =
+            self.rest().split_at((1..bytes.len()).take_while(continues).count() + 1);
         self.continue_at(rest);
 
         let text = written.to_ascii_lowercase().replace('\'', "");
@@ -144,8 +155,9 @@ impl<'t> Parser<'t, '_> {
 }
 
 fn float(text: &str) -> Option<Value> {
-    if let Some((digits, size)) =
-        [("df", 4), ("dd", 8), ("dl", 16)].iter().find_map(|&(suffix, size)| Some((text.strip_suffix(suffix)?, size)))
+    if let Some((digits, size)) = [("df", 4), ("dd", 8), ("dl", 16)]
+        .iter()
+        .find_map(|&(suffix, size)| Some((text.strip_suffix(suffix)?, size)))
     {
         return Some(Value::from_decimal(decimal_type(size), Decimal::parse(digits)?));
     }
@@ -178,12 +190,18 @@ fn integer(text: &str, default_radix: u32) -> Result<Option<Value>> {
     let too_large = || error!("Numeric constant too large.");
     let value = u128::from_str_radix(digits, radix).map_err(|_| too_large())?;
     use Builtin::*;
-    let candidates = [Int, UnsignedInt, Long, UnsignedLong, LongLong, UnsignedLongLong, Int128, UnsignedInt128];
+    let candidates =
+        [Int, UnsignedInt, Long, UnsignedLong, LongLong, UnsignedLongLong, Int128, UnsignedInt128];
     let fits = |ty: &Type| {
-        let allowed =
-            if ty.is_signed() { !suffix.contains('u') } else { suffix.contains('u') || radix != 10 || ty.size() >= 8 };
-        allowed && u64::from(128 - value.leading_zeros()) <= ty.size() * 8 - u64::from(ty.is_signed())
+        let allowed = if ty.is_signed() {
+            !suffix.contains('u')
+        } else {
+            suffix.contains('u') || radix != 10 || ty.size() >= 8
+        };
+        allowed
+            && u64::from(128 - value.leading_zeros()) <= ty.size() * 8 - u64::from(ty.is_signed())
     };
-    let ty = candidates.into_iter().skip(2 * suffix.matches('l').count()).map(Builtin::ty).find(fits);
+    let ty =
+        candidates.into_iter().skip(2 * suffix.matches('l').count()).map(Builtin::ty).find(fits);
     Ok(Some(Value::from_integer(ty.ok_or_else(too_large)?, value as i128)))
 }

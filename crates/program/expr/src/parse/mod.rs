@@ -1,4 +1,5 @@
-//! A recursive-descent parser. Whether a name is a type decides how C reads, so names are looked up as they are met.
+//! A recursive-descent parser. Whether a name is a type decides how C reads, so names are looked up
+//! as they are met.
 
 pub(crate) mod literal;
 pub(crate) mod name;
@@ -14,8 +15,8 @@ use crate::{Builtin, Context, Error, Result, Value};
 pub const MAX_NESTING: usize = 400;
 
 const PUNCTUATION: [&str; 26] = [
-    "->*", "<<=", ">>=", "...", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=",
-    "/=", "%=", "&=", "|=", "^=", "::", ".*", "#",
+    "->*", "<<=", ">>=", "...", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||",
+    "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "::", ".*", "#",
 ];
 
 /// C++'s other spellings of operators.
@@ -79,14 +80,25 @@ impl<'t, 'c> Parser<'t, 'c> {
     /// The next word or operator as it is written.
     fn raw_token(&self) -> &'t str {
         let word = self.rest.find(|c| !is_word_character(c)).unwrap_or(self.rest.len());
-        let symbol = || PUNCTUATION.iter().find(|symbol| self.rest.starts_with(**symbol)).map(|symbol| symbol.len());
-        &self.rest
-            [..if word > 0 { word } else { symbol().or(self.rest.chars().next().map(char::len_utf8)).unwrap_or(0) }]
+        let symbol = || {
+            PUNCTUATION
+                .iter()
+                .find(|symbol| self.rest.starts_with(**symbol))
+                .map(|symbol| symbol.len())
+        };
+        &self.rest[..if word > 0 {
+            word
+        } else {
+            symbol().or(self.rest.chars().next().map(char::len_utf8)).unwrap_or(0)
+        }]
     }
 
     fn peek(&self) -> &'t str {
         let token = self.raw_token();
-        ALTERNATIVES.iter().find(|(word, _)| self.cpp && *word == token).map_or(token, |(_, symbol)| symbol)
+        ALTERNATIVES
+            .iter()
+            .find(|(word, _)| self.cpp && *word == token)
+            .map_or(token, |(_, symbol)| symbol)
     }
 
     fn advance(&mut self) -> &'t str {
@@ -132,7 +144,10 @@ impl<'t, 'c> Parser<'t, 'c> {
     }
 
     /// Runs `parse`, and goes back if it finds nothing.
-    fn attempt<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<Option<T>>) -> Result<Option<T>> {
+    fn attempt<T>(
+        &mut self,
+        parse: impl FnOnce(&mut Self) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         let start = self.rest;
         let parsed = self.nested(parse)?;
         if parsed.is_none() {
@@ -143,7 +158,9 @@ impl<'t, 'c> Parser<'t, 'c> {
 
     /// An expression, or the name of a type.
     pub fn whole(&mut self, commas: bool) -> Result<Node> {
-        let alone = |parser: &mut Self| Ok(parser.type_name()?.filter(|_| matches!(parser.peek(), "" | ")")));
+        let alone = |parser: &mut Self| {
+            Ok(parser.type_name()?.filter(|_| matches!(parser.peek(), "" | ")")))
+        };
         match self.attempt(alone)? {
             Some(ty) => Ok(Node::Type(ty)),
             None if commas => self.expression(),
@@ -169,11 +186,18 @@ impl<'t, 'c> Parser<'t, 'c> {
                 parser.deepen()?;
                 let then = parser.expression()?;
                 parser.expect(":")?;
-                return Ok(Node::Conditional(left.into(), then.into(), parser.assignment()?.into()));
+                return Ok(Node::Conditional(
+                    left.into(),
+                    then.into(),
+                    parser.assignment()?.into(),
+                ));
             }
             let op = match parser.peek().strip_suffix('=') {
                 Some("") => None,
-                Some(text) if let Some(&(_, op, _)) = BINARY_OPERATORS.iter().find(|(own, ..)| *own == text) => {
+                Some(text)
+                    if let Some(&(_, op, _)) =
+                        BINARY_OPERATORS.iter().find(|(own, ..)| *own == text) =>
+                {
                     Some(op)
                 }
                 _ => return Ok(left),
@@ -187,7 +211,9 @@ impl<'t, 'c> Parser<'t, 'c> {
     fn binary(&mut self, weakest: u8) -> Result<Node> {
         self.nested(|parser| {
             let mut node = parser.unary()?;
-            while let Some(&(_, op, strength)) = BINARY_OPERATORS.iter().find(|(text, ..)| *text == parser.peek()) {
+            while let Some(&(_, op, strength)) =
+                BINARY_OPERATORS.iter().find(|(text, ..)| *text == parser.peek())
+            {
                 if strength < weakest || parser.rest.starts_with("-force-condition") {
                     break;
                 }
@@ -232,18 +258,22 @@ impl<'t, 'c> Parser<'t, 'c> {
                 Node::Increment { op, postfix: false, operand: self.unary()?.into() }
             }
             "sizeof" | "_Alignof" | "alignof" | "__alignof__" => {
-                let ty = self.attempt(|parser| if parser.eat("(") { parser.bracketed_type(")") } else { Ok(None) })?;
+                let ty = self.attempt(|parser| {
+                    if parser.eat("(") { parser.bracketed_type(")") } else { Ok(None) }
+                })?;
                 let operand = ty.map_or_else(|| self.unary(), |ty| Ok(Node::Type(ty)))?.into();
                 if token == "sizeof" { Node::SizeOf(operand) } else { Node::AlignOf(operand) }
             }
-            "(" if let Some(ty) = self.bracketed_type(")")? => Node::Cast(CastKind::Plain, ty, self.unary()?.into()),
+            "(" if let Some(ty) = self.bracketed_type(")")? => {
+                Node::Cast(CastKind::Plain, ty, self.unary()?.into())
+            }
             "{" if let Some(ty) = self.bracketed_type("}")? => {
                 self.uses.state = true;
                 Node::At(ty, self.unary()?.into())
             }
             _ if token.starts_with(is_word_character) && self.eat("#") => {
-                let space =
-                    AddressSpace::from_name(token).ok_or_else(|| error!("Address space \"{token}\" is not known."))?;
+                let space = AddressSpace::from_name(token)
+                    .ok_or_else(|| error!("Address space \"{token}\" is not known."))?;
                 Node::InSpace(space, self.unary()?.into())
             }
             _ => return Ok(None),
@@ -278,7 +308,11 @@ impl<'t, 'c> Parser<'t, 'c> {
                     Node::Index(operand, index.into())
                 }
                 "(" => Node::Call(operand, self.list(")")?),
-                "." | "->" => Node::Member { object: operand, member: self.member_name()?, arrow: token == "->" },
+                "." | "->" => Node::Member {
+                    object: operand,
+                    member: self.member_name()?,
+                    arrow: token == "->",
+                },
                 ".*" | "->*" => Node::ThroughMemberPointer(operand, self.unary()?.into()),
                 _ => Node::Increment {
                     op: if token == "++" { BinaryOp::Add } else { BinaryOp::Subtract },
@@ -317,9 +351,17 @@ impl<'t, 'c> Parser<'t, 'c> {
         }
         let kind = match self.advance() {
             word @ ("true" | "false") => {
-                return Ok(Some(Node::Literal(Value::from_integer(Builtin::Bool.ty(), (word == "true").into()))));
+                return Ok(Some(Node::Literal(Value::from_integer(
+                    Builtin::Bool.ty(),
+                    (word == "true").into(),
+                ))));
             }
-            "nullptr" => return Ok(Some(Node::Literal(Value::from_integer(wb_symbols::Type::void().pointer(), 0)))),
+            "nullptr" => {
+                return Ok(Some(Node::Literal(Value::from_integer(
+                    wb_symbols::Type::void().pointer(),
+                    0,
+                ))));
+            }
             "typeid" if self.eat("(") => {
                 let operand = self.whole(true)?;
                 return self.expect(")").map(|()| Some(Node::TypeId(operand.into())));
@@ -340,12 +382,17 @@ impl<'t, 'c> Parser<'t, 'c> {
     fn dollar(&mut self) -> Node {
         self.uses.state = true;
         let name = &self.advance()[1..];
-        let back =
-            name.strip_prefix('$').and_then(|count| if count.is_empty() { Some(1) } else { count.parse::<i64>().ok() });
-        if let Some(number) = back.map(|count| -count).or(if name.is_empty() { Some(0) } else { name.parse().ok() }) {
+        let back = name
+            .strip_prefix('$')
+            .and_then(|count| if count.is_empty() { Some(1) } else { count.parse::<i64>().ok() });
+        if let Some(number) =
+            back.map(|count| -count).or(if name.is_empty() { Some(0) } else { name.parse().ok() })
+        {
             return Node::History(number);
         }
-        if !name.starts_with('_') && crate::registers::find_register(name, self.arch(), self.cx).is_some() {
+        if !name.starts_with('_')
+            && crate::registers::find_register(name, self.arch(), self.cx).is_some()
+        {
             self.uses.registers = true;
             return Node::Register(name.to_owned());
         }

@@ -45,8 +45,9 @@ fn template_arguments_length(text: &str) -> Option<usize> {
 
 pub(crate) fn has_parameters(signature: &wb_symbols::Signature, wanted: &Parameters) -> bool {
     let own = &signature.parameters[signature.artificial..];
-    let same =
-        |(a, b): (&Type, &Type)| a.is_same(b) && a.target().map(Type::qualifiers) == b.target().map(Type::qualifiers);
+    let same = |(a, b): (&Type, &Type)| {
+        a.is_same(b) && a.target().map(Type::qualifiers) == b.target().map(Type::qualifiers)
+    };
     own.len() == wanted.types.len()
         && own.iter().zip(&wanted.types).all(same)
         && signature.object_qualifiers() == wanted.qualifiers
@@ -55,7 +56,8 @@ pub(crate) fn has_parameters(signature: &wb_symbols::Signature, wanted: &Paramet
 impl<'t> Parser<'t, '_> {
     pub(super) fn at_name(&self) -> bool {
         let token = self.peek();
-        let is_word = token.starts_with(|c: char| is_word_character(c) && !c.is_ascii_digit() && c != '$');
+        let is_word =
+            token.starts_with(|c: char| is_word_character(c) && !c.is_ascii_digit() && c != '$');
         (is_word && token != "if")
             || matches!(token, "::" | "'")
             || self.rest.starts_with(wb_symbols::names::ANONYMOUS_NAMESPACE)
@@ -74,7 +76,9 @@ impl<'t> Parser<'t, '_> {
                 self.continue_at(rest);
                 return Ok(name.to_owned());
             }
-            None if self.at_name() && self.peek().starts_with(is_word_character) => self.peek().len(),
+            None if self.at_name() && self.peek().starts_with(is_word_character) => {
+                self.peek().len()
+            }
             None => return Err(self.syntax_error()),
         };
         let (name, rest) = self.rest.split_at(length);
@@ -82,24 +86,33 @@ impl<'t> Parser<'t, '_> {
         Ok(if name.starts_with("operator") { canonical_name(name) } else { name.to_owned() })
     }
 
-    /// Looks up `name` with the template arguments that follow if that finds something, and else without.
+    /// Looks up `name` with the template arguments that follow if that finds something, and else
+    /// without.
     fn with_template_arguments(
         &mut self,
         name: &mut String,
         find: &dyn Fn(&Self, &str) -> Option<Meaning>,
     ) -> Option<Meaning> {
-        let Some(length) = template_arguments_length(self.rest).filter(|_| self.cpp) else { return find(self, name) };
+        let Some(length) = template_arguments_length(self.rest).filter(|_| self.cpp) else {
+            return find(self, name);
+        };
         let plain = find(self, name);
         if matches!(
             plain,
-            Some(Meaning::Entity(Entity::Variable(_) | Entity::Constant(..)) | Meaning::Node(Node::Member { .. }))
+            Some(
+                Meaning::Entity(Entity::Variable(_) | Entity::Constant(..))
+                    | Meaning::Node(Node::Member { .. })
+            )
         ) {
             return plain;
         }
         let (arguments, rest) = self.rest.split_at(length);
         let written = canonical_name(&format!("{name} {arguments}"));
         let found = find(self, &written).map(|meaning| (written.clone(), meaning)).or_else(|| {
-            let resolved = canonical_name(&format!("{name} <{}>", self.without_typedefs(&arguments[1..length - 1])?));
+            let resolved = canonical_name(&format!(
+                "{name} <{}>",
+                self.without_typedefs(&arguments[1..length - 1])?
+            ));
             find(self, &resolved).map(|meaning| (resolved, meaning))
         });
         match found {
@@ -121,10 +134,15 @@ impl<'t> Parser<'t, '_> {
         let (spelling, mut written) = (Spelling::new(true), Vec::new());
         while written.is_empty() || parser.eat(",") {
             written.push(match parser.type_name().ok()? {
-                Some(ty) => spelling.declare_with(&ty, "", true, &mut |base| spelling.base_name(base)),
+                Some(ty) => {
+                    spelling.declare_with(&ty, "", true, &mut |base| spelling.base_name(base))
+                }
                 None => {
-                    let value =
-                        crate::evaluate::evaluate(&parser.binary(8).ok()?, &crate::Overlay::dry(self.cx)).ok()?;
+                    let value = crate::evaluate::evaluate(
+                        &parser.binary(8).ok()?,
+                        &crate::Overlay::dry(self.cx),
+                    )
+                    .ok()?;
                     value.to_integer(&crate::Overlay::dry(self.cx)).ok()?.to_string()
                 }
             });
@@ -133,13 +151,16 @@ impl<'t> Parser<'t, '_> {
     }
 
     fn this(&self) -> Option<Variable> {
-        ["this", "__closure"].iter().find_map(|name| match self.scope.local(name, Domain::Ordinary)? {
-            Entity::Variable(variable) => Some(variable),
-            _ => None,
+        ["this", "__closure"].iter().find_map(|name| {
+            match self.scope.local(name, Domain::Ordinary)? {
+                Entity::Variable(variable) => Some(variable),
+                _ => None,
+            }
         })
     }
 
-    /// A member of the object that the function works on. A lambda's captures are members of its closure.
+    /// A member of the object that the function works on. A lambda's captures are members of its
+    /// closure.
     fn member_of_this(&self, name: &str) -> Option<Node> {
         let this = self.this()?;
         let member = |object: Node, name: &str| {
@@ -152,13 +173,20 @@ impl<'t> Parser<'t, '_> {
             let is_closure = class.bare().name().is_none_or(|name| name.contains("<lambda"));
             let captured = Some(format!("__{name}")).filter(|_| is_closure);
             let is_constructor = members::base_named(&class, name).is_some();
-            if let Some(found) =
-                [Some(name.to_owned()), captured].iter().flatten().find(|name| members::has_member(&class, name))
+            if let Some(found) = [Some(name.to_owned()), captured]
+                .iter()
+                .flatten()
+                .find(|name| members::has_member(&class, name))
             {
                 return (!is_constructor).then(|| member(object, found));
             }
-            let outer = class.fields().iter().find(|field| field.name == "this" || field.name == "__this")?.clone();
-            (class, object) = (outer.ty.target().unwrap_or(&outer.ty).clone(), member(object, &outer.name));
+            let outer = class
+                .fields()
+                .iter()
+                .find(|field| field.name == "this" || field.name == "__this")?
+                .clone();
+            (class, object) =
+                (outer.ty.target().unwrap_or(&outer.ty).clone(), member(object, &outer.name));
         }
         None
     }
@@ -180,25 +208,28 @@ impl<'t> Parser<'t, '_> {
         if work_item.is_some() && self.arch().is_gpu() {
             return work_item;
         }
-        let classes = self
-            .scope
-            .classes()
-            .into_iter()
-            .filter(|class| members::base_named(class, name).is_none() || !members::has_member(class, name));
-        if let Some(found) = classes.into_iter().find_map(|class| self.in_type(&class, name, domain)) {
+        let classes = self.scope.classes().into_iter().filter(|class| {
+            members::base_named(class, name).is_none() || !members::has_member(class, name)
+        });
+        if let Some(found) =
+            classes.into_iter().find_map(|class| self.in_type(&class, name, domain))
+        {
             return Some(found);
         }
         match self.scope.global(name, domain) {
             // The HIP headers declare these as empty objects.
             Some(Entity::Variable(stand_in))
-                if work_item.is_some() && stand_in.declared_at().is_some_and(|at| at.file.name().contains("hip")) =>
+                if work_item.is_some()
+                    && stand_in.declared_at().is_some_and(|at| at.file.name().contains("hip")) =>
             {
                 work_item
             }
-            // What a library keeps to itself yields to the program's own symbol, even one with no debug information.
+            // What a library keeps to itself yields to the program's own symbol, even one with no
+            // debug information.
             Some(entity)
                 if self.is_private_to_a_library(&entity)
-                    && let Some(own) = self.own_symbol(name).filter(|_| domain == Domain::Ordinary) =>
+                    && let Some(own) =
+                        self.own_symbol(name).filter(|_| domain == Domain::Ordinary) =>
             {
                 Some(Meaning::Entity(own))
             }
@@ -206,7 +237,8 @@ impl<'t> Parser<'t, '_> {
             None if domain != Domain::Ordinary => None,
             None if work_item.is_some() && self.cx.language() == Language::Hip => work_item,
             None => {
-                let known = self.predefined(name).map(Meaning::Entity).or_else(|| self.extern_shared(name));
+                let known =
+                    self.predefined(name).map(Meaning::Entity).or_else(|| self.extern_shared(name));
                 known.or_else(|| self.scope.symbol(name).map(Meaning::Entity))
             }
         }
@@ -214,26 +246,35 @@ impl<'t> Parser<'t, '_> {
 
     fn is_private_to_a_library(&self, entity: &Entity) -> bool {
         match entity {
-            Entity::Variable(variable) => !variable.is_external() && Some(variable.module()) != self.scope.module(),
-            Entity::Functions(functions) => functions
-                .iter()
-                .all(|function| !function.is_external() && Some(function.module()) != self.scope.module()),
+            Entity::Variable(variable) => {
+                !variable.is_external() && Some(variable.module()) != self.scope.module()
+            }
+            Entity::Functions(functions) => functions.iter().all(|function| {
+                !function.is_external() && Some(function.module()) != self.scope.module()
+            }),
             _ => self.scope.language().is_none(),
         }
     }
 
     fn own_symbol(&self, name: &str) -> Option<Entity> {
-        let module =
-            self.scope.module().filter(|own| !own.module.has_debug_info()).or(self.cx.program().executable())?;
-        let symbol =
-            module.symbol(name).filter(|symbol| !symbol.is_code() || module.functions_at(symbol.address).is_empty())?;
-        (symbol.global || !module.module.has_debug_info()).then(|| Entity::Symbol(module.clone(), symbol))
+        let module = self
+            .scope
+            .module()
+            .filter(|own| !own.module.has_debug_info())
+            .or(self.cx.program().executable())?;
+        let symbol = module
+            .symbol(name)
+            .filter(|symbol| !symbol.is_code() || module.functions_at(symbol.address).is_empty())?;
+        (symbol.global || !module.module.has_debug_info())
+            .then(|| Entity::Symbol(module.clone(), symbol))
     }
 
     fn predefined(&self, name: &str) -> Option<Entity> {
         let builtin = match name {
             "_Decimal32" | "_Decimal64" | "_Decimal128" => {
-                return Some(Entity::Type(crate::builtin::decimal_type(name[8..].parse::<u64>().ok()? / 8)));
+                return Some(Entity::Type(crate::builtin::decimal_type(
+                    name[8..].parse::<u64>().ok()? / 8,
+                )));
             }
             "_Bool" => Builtin::Bool,
             "_Float16" => Builtin::Half,
@@ -249,9 +290,12 @@ impl<'t> Parser<'t, '_> {
     }
 
     fn extern_shared(&self, name: &str) -> Option<Meaning> {
-        let spelling =
-            self.scope.extern_shared_type(name).filter(|spelling| spelling.split(' ').all(|word| word != name))?;
-        let element = Parser { cpp: true, ..Parser::new(&spelling, self.cx) }.required_type().ok()?;
+        let spelling = self
+            .scope
+            .extern_shared_type(name)
+            .filter(|spelling| spelling.split(' ').all(|word| word != name))?;
+        let element =
+            Parser { cpp: true, ..Parser::new(&spelling, self.cx) }.required_type().ok()?;
         Some(Meaning::Node(Node::ExternShared(element.array(None))))
     }
 
@@ -265,17 +309,24 @@ impl<'t> Parser<'t, '_> {
         if domain != Domain::Ordinary || !members::has_member(ty, name) {
             return members::base_named(ty, name).map(|base| Meaning::Entity(Entity::Type(base)));
         }
-        let member = MemberName { class: Some(ty.clone()), name: name.to_owned(), parameters: None };
-        Some(Meaning::Node(Node::Scoped(member, self.this().map(|this| Node::Variable(this).into()))))
+        let member =
+            MemberName { class: Some(ty.clone()), name: name.to_owned(), parameters: None };
+        Some(Meaning::Node(Node::Scoped(
+            member,
+            self.this().map(|this| Node::Variable(this).into()),
+        )))
     }
 
     fn inside(&self, outer: &Meaning, name: &str, domain: Domain) -> Option<Meaning> {
-        let in_function = |function: &Function| self.cx.program().function_scope(function).local(name, domain);
+        let in_function =
+            |function: &Function| self.cx.program().function_scope(function).local(name, domain);
         let entity = match outer {
             Meaning::Entity(Entity::Type(ty)) => return self.in_type(ty, name, domain),
             Meaning::Entity(Entity::Namespace(namespace)) => {
                 let qualified = format!("{namespace}::{name}");
-                self.scope.global(&format!("::{qualified}"), domain).or_else(|| self.scope.symbol(&qualified))
+                self.scope
+                    .global(&format!("::{qualified}"), domain)
+                    .or_else(|| self.scope.symbol(&qualified))
             }
             Meaning::Entity(Entity::Functions(functions)) => functions.iter().find_map(in_function),
             Meaning::Node(Node::Functions(_, functions)) => functions.iter().find_map(in_function),
@@ -318,8 +369,10 @@ impl<'t> Parser<'t, '_> {
         };
         let found = self.with_template_arguments(&mut name, &find).or_else(|| {
             // A quoted name may be anything that could stand without quotes.
-            let mut inner = Parser { depth: self.depth + 8, cpp: true, ..Parser::new(&name, self.cx) };
-            let is_compound = quoted && split_name(&name).components.len() > 1 && !name.contains('\'');
+            let mut inner =
+                Parser { depth: self.depth + 8, cpp: true, ..Parser::new(&name, self.cx) };
+            let is_compound =
+                quoted && split_name(&name).components.len() > 1 && !name.contains('\'');
             is_compound
                 .then(|| inner.qualified_name(domain).ok())
                 .flatten()
@@ -334,9 +387,9 @@ impl<'t> Parser<'t, '_> {
             .any(|loaded| loaded.module.has_symbols() || loaded.module.has_debug_info());
         match found {
             Some(meaning) => Ok((name, meaning)),
-            None if !has_symbols => {
-                Err(Error::UnknownName("No symbol table is loaded.  Use the \"file\" command.".to_owned()))
-            }
+            None if !has_symbols => Err(Error::UnknownName(
+                "No symbol table is loaded.  Use the \"file\" command.".to_owned(),
+            )),
             // It may be found in the namespaces of its arguments.
             None if self.cpp && self.peek() == "(" && !global => {
                 Ok((name.clone(), Meaning::Node(Node::Functions(name, Vec::new()))))
@@ -356,7 +409,10 @@ impl<'t> Parser<'t, '_> {
             self.advance();
             let mut name = self.component()?;
             let find = |parser: &Self, name: &str| {
-                let qualifier = parser.continues().then(|| parser.inside(&meaning, name, Domain::Qualifier)).flatten();
+                let qualifier = parser
+                    .continues()
+                    .then(|| parser.inside(&meaning, name, Domain::Qualifier))
+                    .flatten();
                 qualifier.or_else(|| parser.inside(&meaning, name, domain))
             };
             let Some(inner) = self.with_template_arguments(&mut name, &find) else {
@@ -367,11 +423,15 @@ impl<'t> Parser<'t, '_> {
                     Meaning::Entity(Entity::Namespace(namespace)) => {
                         format!("No symbol \"{name}\" in namespace \"{namespace}\".")
                     }
-                    Meaning::Entity(Entity::Type(ty)) if ty.is_record() => format!("There is no field named {name}"),
+                    Meaning::Entity(Entity::Type(ty)) if ty.is_record() => {
+                        format!("There is no field named {name}")
+                    }
                     Meaning::Entity(Entity::Type(ty)) if ty.is_integral() => {
                         format!("No constant named \"{name}\" in enum \"{outer_name}\"")
                     }
-                    Meaning::Entity(Entity::Type(_)) => format!("`{outer_name}' is not defined as an aggregate type."),
+                    Meaning::Entity(Entity::Type(_)) => {
+                        format!("`{outer_name}' is not defined as an aggregate type.")
+                    }
                     _ => format!("No symbol \"{name}\" in specified context."),
                 }));
             };
@@ -381,18 +441,25 @@ impl<'t> Parser<'t, '_> {
 
     fn select_overload(&mut self, name: &str, meaning: Meaning) -> Result<Meaning> {
         Ok(match meaning {
-            Meaning::Entity(Entity::Functions(mut functions)) if let Some(wanted) = self.overload_selector()? => {
+            Meaning::Entity(Entity::Functions(mut functions))
+                if let Some(wanted) = self.overload_selector()? =>
+            {
                 functions.retain(|function| {
-                    function.ty().is_some_and(|ty| ty.signature().is_some_and(|own| has_parameters(own, &wanted)))
+                    function.ty().is_some_and(|ty| {
+                        ty.signature().is_some_and(|own| has_parameters(own, &wanted))
+                    })
                 });
                 if functions.is_empty() {
-                    return Err(Error::UnknownName(format!("No overload of \"{name}\" takes those parameters.")));
+                    return Err(Error::UnknownName(format!(
+                        "No overload of \"{name}\" takes those parameters."
+                    )));
                 }
                 Meaning::Entity(Entity::Functions(functions))
             }
-            Meaning::Node(Node::Scoped(member, this)) => {
-                Meaning::Node(Node::Scoped(MemberName { parameters: self.overload_selector()?, ..member }, this))
-            }
+            Meaning::Node(Node::Scoped(member, this)) => Meaning::Node(Node::Scoped(
+                MemberName { parameters: self.overload_selector()?, ..member },
+                this,
+            )),
             other => other,
         })
     }
@@ -400,9 +467,10 @@ impl<'t> Parser<'t, '_> {
     /// The type that the name here means. Reads nothing if it means something else.
     pub(super) fn type_by_name(&mut self, domain: Domain) -> Option<Type> {
         let by_name = |parser: &mut Self| {
-            let is_literal = parser.rest.as_bytes().get(2) == Some(&b'\'') && parser.rest.starts_with('\'');
-            let is_keyword =
-                matches!(parser.peek(), "sizeof" | "true" | "false" | "nullptr") || parser.peek().ends_with("_cast");
+            let is_literal =
+                parser.rest.as_bytes().get(2) == Some(&b'\'') && parser.rest.starts_with('\'');
+            let is_keyword = matches!(parser.peek(), "sizeof" | "true" | "false" | "nullptr")
+                || parser.peek().ends_with("_cast");
             let names_space = parser.rest[parser.peek().len()..].starts_with('#');
             Ok(
                 match (parser.at_name() && !is_literal && !is_keyword && !names_space)
@@ -443,7 +511,10 @@ impl<'t> Parser<'t, '_> {
         {
             bail!("current stack frame does not contain a variable named `this'");
         }
-        if self.attempt(|parser| Ok(parser.specifiers()?.filter(|_| !parser.continues())))?.is_some() {
+        if self
+            .attempt(|parser| Ok(parser.specifiers()?.filter(|_| !parser.continues())))?
+            .is_some()
+        {
             return Err(self.syntax_error());
         }
         let (name, meaning) = self.nested(|parser| parser.qualified_name(Domain::Ordinary))?;
@@ -453,11 +524,18 @@ impl<'t> Parser<'t, '_> {
             Meaning::Entity(Entity::Variable(variable)) => Node::Variable(variable),
             Meaning::Entity(Entity::Functions(functions)) => Node::Functions(name, functions),
             Meaning::Entity(Entity::Type(ty)) => Node::Type(ty),
-            Meaning::Entity(Entity::Constant(ty, bytes)) => Node::Literal(Value::from_bytes(ty, bytes)),
-            Meaning::Entity(Entity::Namespace(name)) => Node::Type(Type::new(TypeKind::Namespace, Some(&name), 0)),
+            Meaning::Entity(Entity::Constant(ty, bytes)) => {
+                Node::Literal(Value::from_bytes(ty, bytes))
+            }
+            Meaning::Entity(Entity::Namespace(name)) => {
+                Node::Type(Type::new(TypeKind::Namespace, Some(&name), 0))
+            }
             Meaning::Entity(Entity::Symbol(module, symbol)) => Node::Symbol(module, symbol),
             Meaning::Entity(Entity::Ambiguous(names)) => {
-                bail!("Reference to \"{name}\" is ambiguous, possibilities are: {}", names.join(" and "))
+                bail!(
+                    "Reference to \"{name}\" is ambiguous, possibilities are: {}",
+                    names.join(" and ")
+                )
             }
         };
         self.note(&node);
@@ -469,9 +547,12 @@ impl<'t> Parser<'t, '_> {
         let mut path = Vec::new();
         while path.is_empty() || self.eat("::") {
             let mut name = self.component()?;
-            let arguments =
-                template_arguments_length(self.rest).filter(|_| self.cpp).map(|length| self.rest.split_at(length));
-            if let Some((arguments, rest)) = arguments.filter(|(_, rest)| rest.trim_start().starts_with([':', '('])) {
+            let arguments = template_arguments_length(self.rest)
+                .filter(|_| self.cpp)
+                .map(|length| self.rest.split_at(length));
+            if let Some((arguments, rest)) =
+                arguments.filter(|(_, rest)| rest.trim_start().starts_with([':', '(']))
+            {
                 name = canonical_name(&format!("{name} {arguments}"));
                 self.continue_at(rest);
             }
@@ -481,12 +562,16 @@ impl<'t> Parser<'t, '_> {
         let mut class = None;
         if !path.is_empty() {
             let qualifier = path.join("::");
-            class =
-                Parser { depth: self.depth + 8, ..Parser::new(&qualifier, self.cx) }.type_by_name(Domain::Qualifier);
-            class
-                .as_ref()
-                .ok_or_else(|| Error::UnknownName(format!("No symbol \"{qualifier}\" in current context.")))?;
+            class = Parser { depth: self.depth + 8, ..Parser::new(&qualifier, self.cx) }
+                .type_by_name(Domain::Qualifier);
+            class.as_ref().ok_or_else(|| {
+                Error::UnknownName(format!("No symbol \"{qualifier}\" in current context."))
+            })?;
         }
-        Ok(MemberName { class, name, parameters: if self.cpp { self.overload_selector()? } else { None } })
+        Ok(MemberName {
+            class,
+            name,
+            parameters: if self.cpp { self.overload_selector()? } else { None },
+        })
     }
 }

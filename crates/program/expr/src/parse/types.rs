@@ -39,7 +39,8 @@ fn specified_type(words: &[&str]) -> Option<Type> {
     let count = |word| words.iter().filter(|&&own| own == word).count();
     let (unsigned, signed) = (count("unsigned") > 0, count("signed") + count("__signed__") > 0);
     let pick = |plain, without_sign| if unsigned { without_sign } else { plain };
-    let is_base = |word: &&str| matches!(*word, "void" | "char" | "int" | "float" | "double" | "__int128");
+    let is_base =
+        |word: &&str| matches!(*word, "void" | "char" | "int" | "float" | "double" | "__int128");
     let bases: Vec<&str> = words.iter().copied().filter(is_base).collect();
     let builtin = match (&bases[..], count("short"), count("long")) {
         _ if signed && unsigned => return None,
@@ -56,7 +57,11 @@ fn specified_type(words: &[&str]) -> Option<Type> {
         (["double"], 0, 1) => LongDouble,
         _ => return None,
     };
-    Some(if count("_Complex") + count("__complex__") > 0 { complex_of(&builtin.ty()) } else { builtin.ty() })
+    Some(if count("_Complex") + count("__complex__") > 0 {
+        complex_of(&builtin.ty())
+    } else {
+        builtin.ty()
+    })
 }
 
 impl Parser<'_, '_> {
@@ -119,10 +124,14 @@ impl Parser<'_, '_> {
                 self.expect(")")?;
                 let ty = crate::evaluate::type_of(&operand, self.cx)?;
                 let is_object =
-                    matches!(operand, Node::Variable(_) | Node::Member { .. } | Node::Index(..)) && !ty.is_reference();
+                    matches!(operand, Node::Variable(_) | Node::Member { .. } | Node::Index(..))
+                        && !ty.is_reference();
                 let is_indirect = word.ends_with("decltype")
                     && !ty.is_reference()
-                    && matches!(operand, Node::Index(..) | Node::Unary(crate::syntax::UnaryOp::Dereference, _));
+                    && matches!(
+                        operand,
+                        Node::Index(..) | Node::Unary(crate::syntax::UnaryOp::Dereference, _)
+                    );
                 Ok(Some(if parenthesised && is_object || is_indirect {
                     ty.reference_in(AddressSpace::Global, false)
                 } else {
@@ -177,7 +186,8 @@ impl Parser<'_, '_> {
 
     fn pointer(&mut self) -> Result<Option<Derivation>> {
         if self.cpp && self.at_name() {
-            let class = self.type_by_name(Domain::Qualifier).filter(|_| self.eat("::") && self.eat("*"));
+            let class =
+                self.type_by_name(Domain::Qualifier).filter(|_| self.eat("::") && self.eat("*"));
             return Ok(class.map(Derivation::MemberPointer));
         }
         Ok(match self.advance() {
@@ -191,7 +201,9 @@ impl Parser<'_, '_> {
     fn suffix(&mut self) -> Result<Option<Derivation>> {
         if self.eat("[") {
             let length = self.number()?.map(|length| length.to_integer(self.cx)).transpose()?;
-            return Ok(self.eat("]").then_some(Derivation::Array(length.map(|length| length as u64))));
+            return Ok(self
+                .eat("]")
+                .then_some(Derivation::Array(length.map(|length| length as u64))));
         }
         Ok(self.parameter_types()?.map(|(types, variadic)| Derivation::Function(types, variadic)))
     }
@@ -219,12 +231,14 @@ impl Parser<'_, '_> {
         }
     }
 
-    /// The parameter types and qualifiers that pick an overload, as in `f(int) const`. A bare `()` is a call.
+    /// The parameter types and qualifiers that pick an overload, as in `f(int) const`. A bare `()`
+    /// is a call.
     pub(super) fn overload_selector(&mut self) -> Result<Option<Parameters>> {
         self.attempt(|parser| {
             let Some((mut types, _)) = parser.parameter_types()? else { return Ok(None) };
             let qualifiers = parser.qualifiers();
-            let is_call = types.is_empty() && qualifiers == Qualifiers::default() && parser.peek() != "::";
+            let is_call =
+                types.is_empty() && qualifiers == Qualifiers::default() && parser.peek() != "::";
             types.retain(|ty| !ty.is_void());
             Ok((!is_call).then_some(Parameters { types, qualifiers }))
         })
@@ -234,7 +248,9 @@ impl Parser<'_, '_> {
 fn derive(ty: Type, derivation: Derivation) -> Result<Type> {
     Ok(match derivation {
         Derivation::Pointer => ty.pointer(),
-        Derivation::Reference { .. } if ty.is_reference() => bail!("cannot create a reference to a reference"),
+        Derivation::Reference { .. } if ty.is_reference() => {
+            bail!("cannot create a reference to a reference")
+        }
         Derivation::Reference { rvalue } => ty.reference_in(AddressSpace::Global, rvalue),
         Derivation::MemberPointer(class) => ty.member_pointer(&class),
         Derivation::Qualify(qualifiers) => ty.qualified(qualifiers),
@@ -242,7 +258,13 @@ fn derive(ty: Type, derivation: Derivation) -> Result<Type> {
         Derivation::Function(mut parameters, variadic) => {
             let prototyped = !parameters.is_empty() || variadic;
             parameters.retain(|parameter| !parameter.is_void());
-            Type::function(Signature { result: ty, parameters, artificial: 0, variadic, prototyped })
+            Type::function(Signature {
+                result: ty,
+                parameters,
+                artificial: 0,
+                variadic,
+                prototyped,
+            })
         }
     })
 }

@@ -13,9 +13,9 @@ impl Printer<'_> {
         let length = value.ty().array_length().unwrap_or(0);
         if length == 0 || element.size() == 0 {
             // An array of unknown length is shown as the address that it stands for.
-            self.out += &value
-                .address()
-                .map_or(Ok("{}".to_owned()), |address| self.pointer(&Value::pointer(element, address), element))?;
+            self.out += &value.address().map_or(Ok("{}".to_owned()), |address| {
+                self.pointer(&Value::pointer(element, address), element)
+            })?;
             return Ok(());
         }
         let as_text = matches!(self.options.format, None | Some('s')) && !value.ty().is_vector();
@@ -32,7 +32,8 @@ impl Printer<'_> {
 
     fn string(&mut self, mut bytes: &[u8], kind: (usize, &str), mut more: bool) {
         let is_nul = |unit: &[u8]| unit.iter().all(|&byte| byte == 0);
-        if let Some(end) = bytes.chunks(kind.0).position(is_nul).filter(|_| self.options.null_stop) {
+        if let Some(end) = bytes.chunks(kind.0).position(is_nul).filter(|_| self.options.null_stop)
+        {
             let shown = end.min(self.options.character_limit());
             (bytes, more) = (&bytes[..shown * kind.0], shown < end);
         } else if !more && bytes.rchunks(kind.0).next().is_some_and(is_nul) {
@@ -66,7 +67,9 @@ impl Printer<'_> {
             }
             let value = array.element(element, index);
             let threshold = self.options.repeats.unwrap_or(usize::MAX);
-            let same = |next: &u64| threshold < usize::MAX && array.element(element, *next).same_contents(&value);
+            let same = |next: &u64| {
+                threshold < usize::MAX && array.element(element, *next).same_contents(&value)
+            };
             let run = 1 + (index + 1..length).take_while(same).count();
 
             self.part(Ok(value), depth + 1);
@@ -87,8 +90,7 @@ impl Printer<'_> {
     }
 
     pub(super) fn record(&mut self, value: &Value, depth: usize) -> Result<()> {
-        let is_union =
-            matches!(value.ty().bare_kind(), TypeKind::Record(record) if record.keyword == RecordKeyword::Union);
+        let is_union = matches!(value.ty().bare_kind(), TypeKind::Record(record) if record.keyword == RecordKeyword::Union);
         if is_union && depth > 0 && !self.options.unions {
             self.out += "{...}";
         } else if !self.is_too_deep(depth) {
@@ -118,7 +120,9 @@ impl Printer<'_> {
                 self.new_line(depth + 1);
             }
             self.out += &format!("<{name}> = ");
-            match base_value(value, base, self.cx).and_then(|part| part.read(self.cx).map(|()| part)) {
+            match base_value(value, base, self.cx)
+                .and_then(|part| part.read(self.cx).map(|()| part))
+            {
                 Err(_) => self.out += "<invalid address>",
                 Ok(part) if part.ty().is_incomplete() => self.out += "<incomplete type>",
                 Ok(_) if self.is_too_deep(depth + 1) => {}
@@ -126,8 +130,11 @@ impl Printer<'_> {
             }
             self.out += ", ";
         }
-        let fields: Vec<&Field> =
-            ty.fields().iter().filter(|field| self.options.static_members || !field.is_static).collect();
+        let fields: Vec<&Field> = ty
+            .fields()
+            .iter()
+            .filter(|field| self.options.static_members || !field.is_static)
+            .collect();
         if fields.is_empty() {
             self.out += "<No data fields>}";
             return;
@@ -151,8 +158,10 @@ impl Printer<'_> {
     /// Under `set print vtbl`, the entries of the table that a class's methods have.
     fn virtual_functions(&mut self, class: &Type, table: wb_target::Address) {
         let methods = class.methods(|_| self.options.virtual_tables);
-        let slots = methods.iter().filter_map(|method| Some(method.virtual_slot? + 1)).max().unwrap_or(0);
-        let entries = (0..slots.min(1 << 16)).map_while(|slot| self.cx.machine().read_u64(table.plus(8 * slot)).ok());
+        let slots =
+            methods.iter().filter_map(|method| Some(method.virtual_slot? + 1)).max().unwrap_or(0);
+        let entries = (0..slots.min(1 << 16))
+            .map_while(|slot| self.cx.machine().read_u64(table.plus(8 * slot)).ok());
         let entries: Vec<String> =
             entries.map(|code| format_address(wb_target::Address::global(code), self.cx)).collect();
         if !entries.is_empty() {
@@ -167,7 +176,11 @@ impl Printer<'_> {
         }
 
         let value = field_value(object, field, self.cx);
-        let address = value.as_ref().ok().and_then(Value::address).filter(|_| field.is_static && !field.ty.is_number());
+        let address = value
+            .as_ref()
+            .ok()
+            .and_then(Value::address)
+            .filter(|_| field.is_static && !field.ty.is_number());
         match (address, &value) {
             (Some(address), _) if self.statics.contains(&address) => {
                 self.out += "<same as static member of an already seen type>"
@@ -178,7 +191,11 @@ impl Printer<'_> {
                 self.part(value, depth);
                 self.in_static = false;
             }
-            (_, Ok(table)) if field.artificial && field.name.starts_with("_vptr") && self.options.format.is_none() => {
+            (_, Ok(table))
+                if field.artificial
+                    && field.name.starts_with("_vptr")
+                    && self.options.format.is_none() =>
+            {
                 match table.stored_address(self.cx) {
                     Ok(address) => {
                         self.out += &format_address(address, self.cx);

@@ -19,7 +19,9 @@ impl Printer<'_> {
     }
 
     fn counted_string(&mut self, array: &Value) -> Result<()> {
-        let (Some(element), Some(length)) = (array.ty().target(), array.ty().array_length()) else { return Ok(()) };
+        let (Some(element), Some(length)) = (array.ty().target(), array.ty().array_length()) else {
+            return Ok(());
+        };
         let shown = length.min(self.options.character_limit() as u64);
         let start = array.with_type(element.array(Some(shown)));
         let kind = text_kind(element).unwrap_or((element.size() as usize, ""));
@@ -36,10 +38,13 @@ impl Printer<'_> {
         if self.is_too_deep(depth) {
             return;
         }
-        let on_own_lines = if labels == Labels::None { self.options.array } else { self.options.pretty };
+        let on_own_lines =
+            if labels == Labels::None { self.options.array } else { self.options.pretty };
         self.out += "{";
         for (index, item) in items {
-            if index >= self.options.elements.unwrap_or(usize::MAX) || self.out.len() > MAX_OUTPUT_SIZE {
+            if index >= self.options.elements.unwrap_or(usize::MAX)
+                || self.out.len() > MAX_OUTPUT_SIZE
+            {
                 self.out += "...";
                 break;
             }
@@ -66,7 +71,9 @@ impl Printer<'_> {
                 return self.part(member(pair, "second", self.cx), depth);
             }
             (Labels::Named(name), _) => self.out += &format!("{name} = "),
-            _ if labels == Labels::Indices || self.options.array_indexes => self.out += &format!("[{index}] = "),
+            _ if labels == Labels::Indices || self.options.array_indexes => {
+                self.out += &format!("[{index}] = ")
+            }
             _ => {}
         }
         self.part(item, depth);

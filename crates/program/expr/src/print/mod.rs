@@ -58,7 +58,8 @@ pub fn format_plain(value: &Value, cx: &dyn Context) -> Result<String> {
     printer.value(value, 0).map(|()| printer.out)
 }
 
-/// A variable for `info locals`, or why it cannot be read. Further lines are indented by `margin` levels.
+/// A variable for `info locals`, or why it cannot be read. Further lines are indented by `margin`
+/// levels.
 pub fn format_variable(variable: &Variable, margin: usize, cx: &dyn Context) -> String {
     let mut printer = Printer { margin, ..Printer::new(cx) };
     match variable_value(variable, cx).and_then(|value| printer.value(&value, 0)) {
@@ -67,45 +68,62 @@ pub fn format_variable(variable: &Variable, margin: usize, cx: &dyn Context) -> 
     }
 }
 
-/// A parameter of the selected frame as a backtrace shows it: a name and a value, and perhaps a second pair
-/// for its value on entry.
+/// A parameter of the selected frame as a backtrace shows it: a name and a value, and perhaps a
+/// second pair for its value on entry.
 pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, String)> {
     let (name, settings) = (variable.name(), cx.options());
     if matches!(settings.frame_arguments, FrameArguments::None | FrameArguments::Presence) {
         return vec![(name, "...".to_owned())];
     }
-    let options =
-        PrintOptions { pretty: false, array: false, raw_values: settings.raw_frame_arguments, ..settings.clone() };
+    let options = PrintOptions {
+        pretty: false,
+        array: false,
+        raw_values: settings.raw_frame_arguments,
+        ..settings.clone()
+    };
     let cx = &Overlay::with_options(cx, &options);
     let show = |value: &Result<Value>| {
-        let mut printer = Printer { summary: settings.frame_arguments == FrameArguments::Scalars, ..Printer::new(cx) };
+        let mut printer = Printer {
+            summary: settings.frame_arguments == FrameArguments::Scalars,
+            ..Printer::new(cx)
+        };
         match value.clone().and_then(|value| printer.value(&value, 0)) {
             Ok(()) => printer.out,
             Err(error) => format!("{}<error reading variable: {error}>", printer.out),
         }
     };
     let (value, mode) = (variable_value(variable, cx), settings.entry_values);
-    let on_entry =
-        cx.frame().filter(|_| mode != EntryValues::No).and_then(|frame| variable.entry_location(&frame, cx.machine()));
+    let on_entry = cx
+        .frame()
+        .filter(|_| mode != EntryValues::No)
+        .and_then(|frame| variable.entry_location(&frame, cx.machine()));
     let (now, entry_name) = (show(&value), format!("{name}@entry"));
     let is_gone = now == Absence::OptimizedOut.to_string();
-    // Every kernel has its arguments' entry values, which are only noise beside values that are known.
+    // Every kernel has its arguments' entry values, which are only noise beside values that are
+    // known.
     let wants_passed = || {
         matches!(mode, EntryValues::Only | EntryValues::Both | EntryValues::Preferred)
             || mode != EntryValues::No && is_gone
     };
-    let on_entry = on_entry.or_else(|| wants_passed().then(|| variable.passed_to_kernel(cx.machine()))?);
     let on_entry =
-        on_entry.map(|location| Value::located(variable.ty(), location)).filter(|value| value.bytes(cx).is_ok());
+        on_entry.or_else(|| wants_passed().then(|| variable.passed_to_kernel(cx.machine()))?);
+    let on_entry = on_entry
+        .map(|location| Value::located(variable.ty(), location))
+        .filter(|value| value.bytes(cx).is_ok());
     let then = on_entry.clone().map(|value| show(&Ok(value)));
     let unknown = || Absence::OptimizedOut.to_string();
     match (mode, then) {
         (EntryValues::Only, then) => vec![(entry_name, then.unwrap_or_else(unknown))],
         (EntryValues::Both, then) => vec![(name, now), (entry_name, then.unwrap_or_else(unknown))],
         (EntryValues::Preferred, Some(then)) => vec![(entry_name, then)],
-        (EntryValues::IfNeeded | EntryValues::Compact, Some(then)) if is_gone => vec![(entry_name, then)],
-        (EntryValues::Compact | EntryValues::Default, Some(then)) => match value.ok().zip(on_entry) {
-            Some((value, on_entry)) if value.bytes(cx).is_ok() && value.same_contents(&on_entry) => {
+        (EntryValues::IfNeeded | EntryValues::Compact, Some(then)) if is_gone => {
+            vec![(entry_name, then)]
+        }
+        (EntryValues::Compact | EntryValues::Default, Some(then)) => match value.ok().zip(on_entry)
+        {
+            Some((value, on_entry))
+                if value.bytes(cx).is_ok() && value.same_contents(&on_entry) =>
+            {
                 vec![(format!("{name}={entry_name}"), now)]
             }
             _ => vec![(name, now), (entry_name, then)],
@@ -124,7 +142,8 @@ pub fn format_arguments(cx: &dyn Context) -> String {
     pairs.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ")
 }
 
-/// A class and those of its bases that are not virtual, each with its offset, the most derived first.
+/// A class and those of its bases that are not virtual, each with its offset, the most derived
+/// first.
 fn fixed_parts(class: &Type) -> impl Iterator<Item = (Type, u64)> {
     let mut pending = vec![(class.clone(), 0u64)];
     let next = move || {
@@ -176,11 +195,18 @@ impl<'a> Printer<'a> {
         } else {
             Some(value.clone())
         };
-        let whole = object.filter(|_| self.options.object).and_then(|object| dynamic_value(&object, cx));
+        let whole =
+            object.filter(|_| self.options.object).and_then(|object| dynamic_value(&object, cx));
         let shown = match (whole, ty.bare_kind()) {
-            (Some(whole), TypeKind::Pointer { .. }) => crate::evaluate::convert::address_of(&whole, cx)?,
+            (Some(whole), TypeKind::Pointer { .. }) => {
+                crate::evaluate::convert::address_of(&whole, cx)?
+            }
             (Some(whole), TypeKind::Reference { space, rvalue, .. }) => {
-                crate::evaluate::convert::convert(&whole, &whole.ty().reference_in(*space, *rvalue), cx)?
+                crate::evaluate::convert::convert(
+                    &whole,
+                    &whole.ty().reference_in(*space, *rvalue),
+                    cx,
+                )?
             }
             (Some(whole), _) => {
                 self.out += &format!("({}) ", self.type_name(whole.ty()));
@@ -188,18 +214,21 @@ impl<'a> Printer<'a> {
             }
             (None, _) => value.clone(),
         };
-        let points_to_method =
-            matches!(ty.bare_kind(), TypeKind::MemberPointer { target, .. } if target.signature().is_some());
+        let points_to_method = matches!(ty.bare_kind(), TypeKind::MemberPointer { target, .. } if target.signature().is_some());
         // The type says what a method's address is, where `&virtual` and `NULL` need nothing more.
-        let holds_address =
-            points_to_method && value.raw_number(cx).is_ok_and(|bits| bits as u64 != 0 && bits % 2 == 0);
+        let holds_address = points_to_method
+            && value.raw_number(cx).is_ok_and(|bits| bits as u64 != 0 && bits % 2 == 0);
         if is_indirect && !is_c_string || holds_address {
-            self.out += &format!("({}) ", self.type_name(if points_to_method { ty.bare() } else { shown.ty() }));
+            self.out += &format!(
+                "({}) ",
+                self.type_name(if points_to_method { ty.bare() } else { shown.ty() })
+            );
         }
         self.value(&shown, 0)
     }
 
-    /// Shows a part of a value. What is wrong with it does not keep the other parts from being shown.
+    /// Shows a part of a value. What is wrong with it does not keep the other parts from being
+    /// shown.
     fn part(&mut self, value: Result<Value>, depth: usize) {
         if let Err(error) = value.and_then(|value| self.value(&value, depth)) {
             self.out += &format!("<error reading variable: {error}>");
@@ -213,8 +242,10 @@ impl<'a> Printer<'a> {
             return self.value(&value.with_type(plain), depth);
         }
         let is_aggregate = ty.referent().is_record() || ty.referent().is_array();
-        let is_string =
-            matches!(crate::library::template_name(ty.referent()), Some("basic_string" | "basic_string_view"));
+        let is_string = matches!(
+            crate::library::template_name(ty.referent()),
+            Some("basic_string" | "basic_string_view")
+        );
         let is_aggregate = is_aggregate && (!is_string || self.options.raw_values);
         if self.out.len() > MAX_OUTPUT_SIZE || self.summary && is_aggregate {
             self.out += "...";
@@ -237,15 +268,17 @@ impl<'a> Printer<'a> {
     }
 
     fn is_too_deep(&mut self, depth: usize) -> bool {
-        let too_deep =
-            depth >= MAX_DEPTH || self.options.max_depth.is_some_and(|limit| depth - self.anonymous_levels >= limit);
+        let too_deep = depth >= MAX_DEPTH
+            || self.options.max_depth.is_some_and(|limit| depth - self.anonymous_levels >= limit);
         self.out += if too_deep { "{...}" } else { "" };
         too_deep
     }
 
     fn present(&mut self, value: &Value, depth: usize) -> Result<()> {
         let (ty, cx) = (value.ty(), self.cx);
-        if let Some(contents) = (!self.options.raw_values).then(|| crate::library::contents(value, cx)).flatten() {
+        if let Some(contents) =
+            (!self.options.raw_values).then(|| crate::library::contents(value, cx)).flatten()
+        {
             return self.standard(contents, depth);
         }
         let text = match ty.bare_kind() {
@@ -257,18 +290,29 @@ impl<'a> Printer<'a> {
                 format!("{} + {}i", format_plain(&real, cx)?, format_plain(&imaginary, cx)?)
             }
             TypeKind::Void => "void".to_owned(),
-            TypeKind::Unknown | TypeKind::Namespace => {
-                ty.name().filter(|name| name.starts_with('<')).unwrap_or("<unknown type>").to_owned()
-            }
+            TypeKind::Unknown | TypeKind::Namespace => ty
+                .name()
+                .filter(|name| name.starts_with('<'))
+                .unwrap_or("<unknown type>")
+                .to_owned(),
             TypeKind::Function(_) => match (self.number_format(), value.to_address(cx)?) {
-                (Some(letter), address) => {
-                    format_scalar(&Value::at(crate::Builtin::UnsignedChar.ty(), address), letter, false, cx)?
+                (Some(letter), address) => format_scalar(
+                    &Value::at(crate::Builtin::UnsignedChar.ty(), address),
+                    letter,
+                    false,
+                    cx,
+                )?,
+                (None, address) => {
+                    format!("{{{}}} {}", self.type_name(ty), format_address(address, cx))
                 }
-                (None, address) => format!("{{{}}} {}", self.type_name(ty), format_address(address, cx)),
             },
-            _ if let Some(letter) = self.number_format() => format_scalar(value, letter, false, cx)?,
+            _ if let Some(letter) = self.number_format() => {
+                format_scalar(value, letter, false, cx)?
+            }
             TypeKind::Pointer { target, .. } => self.pointer(value, target)?,
-            TypeKind::MemberPointer { class, target } => self.member_pointer(value, class, target)?,
+            TypeKind::MemberPointer { class, target } => {
+                self.member_pointer(value, class, target)?
+            }
             _ => scalar::natural(value, cx)?,
         };
         self.out += &text;
@@ -283,9 +327,11 @@ impl<'a> Printer<'a> {
         let symbol = self.options.symbol.then(|| format_symbolic(address, cx)).flatten();
         let is_null = address.offset == address.space.null();
         let kind = text_kind(target)
-            .or((self.options.format == Some('s') && target.size() == 1 && target.is_integral()).then_some((1, "")));
-        let string =
-            kind.filter(|_| !is_null).map(|kind| string_at(crate::value::resolve_generic(address, cx), kind, cx).0);
+            .or((self.options.format == Some('s') && target.size() == 1 && target.is_integral())
+                .then_some((1, "")));
+        let string = kind
+            .filter(|_| !is_null)
+            .map(|kind| string_at(crate::value::resolve_generic(address, cx), kind, cx).0);
         let number = self.options.address.then(|| address.to_string());
         Ok([number, symbol, string].into_iter().flatten().collect::<Vec<_>>().join(" "))
     }
@@ -295,23 +341,29 @@ impl<'a> Printer<'a> {
         let (number, adjustment) = (bits as u64, (bits >> 64) as i64);
         if target.signature().is_none() {
             let field_at = |ty: &Type, base: u64| {
-                let field = ty
-                    .fields()
-                    .iter()
-                    .find(|field| !field.is_static && base.wrapping_add(field.bit_offset / 8) == number)?;
+                let field = ty.fields().iter().find(|field| {
+                    !field.is_static && base.wrapping_add(field.bit_offset / 8) == number
+                })?;
                 Some(format!("&{}::{}", members::class_name(ty), field.name))
             };
-            let unnamed = || if number == u64::MAX { "NULL".to_owned() } else { (number as i64).to_string() };
-            return Ok(fixed_parts(class).find_map(|(ty, base)| field_at(&ty, base)).unwrap_or_else(unnamed));
+            let unnamed =
+                || if number == u64::MAX { "NULL".to_owned() } else { (number as i64).to_string() };
+            return Ok(fixed_parts(class)
+                .find_map(|(ty, base)| field_at(&ty, base))
+                .unwrap_or_else(unnamed));
         }
-        let in_slot =
-            |ty: &Type| ty.methods(|_| true).into_iter().find(|method| method.virtual_slot == Some(number / 8));
+        let in_slot = |ty: &Type| {
+            ty.methods(|_| true).into_iter().find(|method| method.virtual_slot == Some(number / 8))
+        };
         let mut adjusted = fixed_parts(class).filter(|(_, base)| *base == adjustment as u64);
         let text = match adjusted.find_map(|(ty, _)| Some((in_slot(&ty)?, ty))) {
             _ if number == 0 => return Ok("NULL".to_owned()),
-            _ if number % 2 == 0 => format_address(Address::new(AddressSpace::Global, number), self.cx),
+            _ if number % 2 == 0 => {
+                format_address(Address::new(AddressSpace::Global, number), self.cx)
+            }
             Some((method, owner)) => {
-                let (owner, parameters) = (members::class_name(&owner), method.signature.written_parameters());
+                let (owner, parameters) =
+                    (members::class_name(&owner), method.signature.written_parameters());
                 return Ok(format!("&virtual {owner}::{}{parameters}", method.name));
             }
             None => format!("&virtual table offset {}", number / 8),

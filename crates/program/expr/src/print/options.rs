@@ -146,8 +146,8 @@ impl PrintOptions {
         self.characters.unwrap_or(self.elements).unwrap_or(usize::MAX)
     }
 
-    /// Applies options such as `-pretty -elements 4 --`, and returns what follows. Without the `--`, it is
-    /// all an expression.
+    /// Applies options such as `-pretty -elements 4 --`, and returns what follows. Without the
+    /// `--`, it is all an expression.
     pub fn apply_flags<'t>(&mut self, text: &'t str) -> Result<&'t str> {
         let mut rest = text.trim_start();
         if !rest.starts_with('-') || !rest.split_whitespace().any(|word| word == "--") {
@@ -160,7 +160,10 @@ impl PrintOptions {
             }
             let known = Self::FLAGS.iter().chain(&["-vtbl"]);
             let mut matches = known.clone().filter(|flag| flag.starts_with(word));
-            let flag = match (known.clone().find(|flag| **flag == word).or(matches.next()), matches.next()) {
+            let flag = match (
+                known.clone().find(|flag| **flag == word).or(matches.next()),
+                matches.next(),
+            ) {
                 (Some(flag), other) if other.is_none() || *flag == word => flag,
                 (Some(_), _) => bail!("Ambiguous option at: {rest}"),
                 (None, _) => bail!("Unrecognized option at: {rest}"),
@@ -212,7 +215,9 @@ impl PrintOptions {
             "-vtbl" => &mut self.virtual_tables,
             _ => &mut ignored,
         };
-        let is_one_of = |words: [&str; 4]| argument != "o" && words.iter().any(|word| word.starts_with(argument));
+        let is_one_of = |words: [&str; 4]| {
+            argument != "o" && words.iter().any(|word| word.starts_with(argument))
+        };
         *switch = match argument {
             _ if argument.starts_with('-') || is_one_of(["on", "yes", "enable", "1"]) => true,
             _ if is_one_of(["off", "no", "disable", "0"]) => false,

@@ -56,7 +56,12 @@ fn float_of_size(size: usize) -> Option<FloatFormat> {
 }
 
 /// A scalar in the format of a letter. With `padded`, as `x` shows memory: with all its digits.
-pub fn format_scalar(value: &Value, letter: char, padded: bool, cx: &dyn Context) -> Result<String> {
+pub fn format_scalar(
+    value: &Value,
+    letter: char,
+    padded: bool,
+    cx: &dyn Context,
+) -> Result<String> {
     let ty = value.ty();
     let (bits, size) = (value.raw_number(cx)?, ty.size().min(16) as usize);
     let width = |digits: usize| if padded || letter == 'z' { digits } else { 0 };
@@ -68,7 +73,11 @@ pub fn format_scalar(value: &Value, letter: char, padded: bool, cx: &dyn Context
         'd' => extend(bits, 8 * size as u64, true).to_string(),
         'u' => bits.to_string(),
         'c' => {
-            let code = extend(value.to_integer(cx)? as u128, 8, ty.is_signed() || ty.float_format().is_some());
+            let code = extend(
+                value.to_integer(cx)? as u128,
+                8,
+                ty.is_signed() || ty.float_format().is_some(),
+            );
             return Ok(format!("{code} {}", quote_character(&[code as u8], "", cx.options())));
         }
         'a' => {
@@ -108,9 +117,11 @@ fn enumerator(enumeration: &Enumeration, value: i128) -> String {
 }
 
 fn flags(fields: &[FlagField], bits: u128) -> String {
-    let shown = fields.iter().filter_map(|field| match (field.bits, bits >> field.shift & ((1 << field.bits) - 1)) {
-        (1, set) => (set == 1).then(|| format!("{} ", field.name)),
-        (_, number) => Some(format!("{}={number} ", field.name)),
+    let shown = fields.iter().filter_map(|field| {
+        match (field.bits, bits >> field.shift & ((1 << field.bits) - 1)) {
+            (1, set) => (set == 1).then(|| format!("{} ", field.name)),
+            (_, number) => Some(format!("{}={number} ", field.name)),
+        }
     });
     format!("[ {}]", shown.collect::<String>())
 }
@@ -128,7 +139,9 @@ pub(super) fn natural(value: &Value, cx: &dyn Context) -> Result<String> {
         _ if let Some(decimal) = value.to_decimal(cx)? => decimal.to_string(),
         TypeKind::Enum(enumeration) => enumerator(enumeration, value.to_integer(cx)?),
         TypeKind::Flags(fields) => flags(fields, value.raw_number(cx)?),
-        TypeKind::Bool if options.output_radix == 10 && value.raw_number(cx)? < 2 => value.is_true(cx)?.to_string(),
+        TypeKind::Bool if options.output_radix == 10 && value.raw_number(cx)? < 2 => {
+            value.is_true(cx)?.to_string()
+        }
         _ if let Some((_, prefix)) = text_kind(ty) => {
             format!("{} {}", number()?, quote_character(value.bytes(cx)?, prefix, options))
         }

@@ -38,12 +38,15 @@ pub(crate) fn decode(mut bytes: &[u8], width: usize, utf8: bool) -> Vec<Decoded<
         let head = &bytes[..bytes.len().min(4)];
         let (character, length) = match width {
             ..=1 => {
-                let character = head.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+                let character =
+                    head.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
                 let character = character.filter(|c| utf8 || c.is_ascii());
                 (character, character.map_or(1, char::len_utf8))
             }
             2 => {
-                let character = char::decode_utf16(head.chunks_exact(2).map(|half| little_endian(half) as u16)).next();
+                let character =
+                    char::decode_utf16(head.chunks_exact(2).map(|half| little_endian(half) as u16))
+                        .next();
                 let character = character.and_then(Result::ok);
                 (character, character.map_or(2, |c| 2 * c.len_utf16()))
             }
@@ -57,20 +60,33 @@ pub(crate) fn decode(mut bytes: &[u8], width: usize, utf8: bool) -> Vec<Decoded<
 
 /// Characters that would change how the text around them is shown.
 fn is_invisible(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-fn write_character(out: &mut String, unit: Decoded, width: usize, quote: char, options: &PrintOptions) {
-    let printable = |c: char| !is_invisible(c) && (c.is_ascii() || options.utf8 && !options.seven_bit_strings);
+fn write_character(
+    out: &mut String,
+    unit: Decoded,
+    width: usize,
+    quote: char,
+    options: &PrintOptions,
+) {
+    let printable =
+        |c: char| !is_invisible(c) && (c.is_ascii() || options.utf8 && !options.seven_bit_strings);
     // A digit straight after a hexadecimal escape would read as part of it.
-    let ends_in_hex = width > 1 && out.trim_end_matches(|c: char| c.is_ascii_hexdigit()).ends_with("\\x");
+    let ends_in_hex =
+        width > 1 && out.trim_end_matches(|c: char| c.is_ascii_hexdigit()).ends_with("\\x");
     match unit.character {
         Some(c) if c == quote || c == '\\' => out.extend(['\\', c]),
         Some(c @ '\u{7}'..='\r') => out.extend(['\\', char::from(b"abtnvfr"[c as usize - 7])]),
         Some(c) if printable(c) && !(ends_in_hex && c.is_ascii_hexdigit()) => out.push(c),
         _ => {
             for code in unit.bytes.chunks(width.max(1)).map(little_endian) {
-                let _ = if code > 0o777 { write!(out, "\\x{code:x}") } else { write!(out, "\\{code:03o}") };
+                let _ = if code > 0o777 {
+                    write!(out, "\\x{code:x}")
+                } else {
+                    write!(out, "\\{code:03o}")
+                };
             }
         }
     }
@@ -100,7 +116,8 @@ pub(crate) fn quote_string(
             break;
         }
         let folded = options.repeats.is_some_and(|threshold| run.len() > threshold);
-        let room = if folded { run.len() } else { run.len().min(options.character_limit() - shown) };
+        let room =
+            if folded { run.len() } else { run.len().min(options.character_limit() - shown) };
         more |= room < run.len();
         let run = &run[..room];
         if folded || !in_quotes {
@@ -110,7 +127,12 @@ pub(crate) fn quote_string(
         }
         in_quotes = !folded;
         if folded {
-            let _ = write!(out, "{} <repeats {} times>", quote_character(run[0].bytes, "", options), run.len());
+            let _ = write!(
+                out,
+                "{} <repeats {} times>",
+                quote_character(run[0].bytes, "", options),
+                run.len()
+            );
         } else {
             run.iter().for_each(|&unit| write_character(&mut out, unit, width, '"', options));
         }
@@ -134,7 +156,12 @@ pub(crate) struct ReadString {
 }
 
 /// Reads up to a terminator, or `limit` elements, or memory that cannot be read.
-pub(crate) fn read_string(address: Address, width: usize, limit: usize, cx: &dyn Context) -> ReadString {
+pub(crate) fn read_string(
+    address: Address,
+    width: usize,
+    limit: usize,
+    cx: &dyn Context,
+) -> ReadString {
     let mut string = ReadString { bytes: Vec::new(), terminated: false, error: None };
     let (limit, mut step) = (limit.saturating_mul(width).min(MAX_STRING_SIZE), 256);
     while string.bytes.len() < limit {
@@ -163,7 +190,8 @@ pub fn format_string_at(address: Address, width: usize, cx: &dyn Context) -> (St
 pub(crate) fn string_at(address: Address, kind: (usize, &str), cx: &dyn Context) -> (String, u64) {
     let (options, width) = (cx.options(), kind.0.max(1));
     let string = read_string(address, width, options.character_limit(), cx);
-    let goes_on = || !read_string(address.plus(string.bytes.len() as u64), width, 1, cx).bytes.is_empty();
+    let goes_on =
+        || !read_string(address.plus(string.bytes.len() as u64), width, 1, cx).bytes.is_empty();
     let more = !string.terminated && string.error.is_none() && goes_on();
     let mut text = if string.bytes.is_empty() && string.error.is_some() {
         String::new()

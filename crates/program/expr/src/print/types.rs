@@ -16,7 +16,8 @@ const OFFSET_COLUMN: usize = 27;
 /// The letters after `ptype/`.
 #[derive(Clone, Copy)]
 pub struct TypeFlags {
-    /// Leaves template arguments and typedefs as they are, rather than using the names that the class has for them.
+    /// Leaves template arguments and typedefs as they are, rather than using the names that the
+    /// class has for them.
     pub raw: bool,
     pub methods: bool,
     pub typedefs: bool,
@@ -46,7 +47,9 @@ pub fn describe_type(ty: &Type, flags: TypeFlags, cx: &dyn Context) -> String {
     let describer = Describer { cx, cpp: cx.language().is_cpp(), flags };
     let spelling = Spelling::new(describer.cpp);
     let nested = cx.options().nested_type_limit.unwrap_or(MAX_DEPTH);
-    spelling.declare_with(ty, "", true, &mut |base| describer.definition(base, Place { level: 0, offset: 0, nested }))
+    spelling.declare_with(ty, "", true, &mut |base| {
+        describer.definition(base, Place { level: 0, offset: 0, nested })
+    })
 }
 
 struct Describer<'a> {
@@ -64,22 +67,32 @@ struct Place {
     nested: usize,
 }
 
-/// The name that a class has for a type: one of its template parameters or typedefs, or a template of those.
+/// The name that a class has for a type: one of its template parameters or typedefs, or a template
+/// of those.
 fn local_name(ty: &Type, names: &[(String, Type)], depth: usize) -> Option<String> {
-    let same_target = |own: &Type| own.target().map(Type::qualifiers) == ty.target().map(Type::qualifiers);
-    let same = |(_, own): &&(String, Type)| own.is_same(ty) && own.qualifiers() == ty.qualifiers() && same_target(own);
+    let same_target =
+        |own: &Type| own.target().map(Type::qualifiers) == ty.target().map(Type::qualifiers);
+    let same = |(_, own): &&(String, Type)| {
+        own.is_same(ty) && own.qualifiers() == ty.qualifiers() && same_target(own)
+    };
     let by_own_name = names.iter().find(|(_, own)| own.name().is_some() && own.name() == ty.name());
     if let Some((name, _)) = by_own_name.or_else(|| names.iter().find(same)) {
         return Some(name.clone());
     }
     let arguments = ty.template_arguments();
-    let is_template =
-        matches!(ty.kind(), TypeKind::Record(_)) && depth < 4 && !names.is_empty() && !arguments.is_empty();
+    let is_template = matches!(ty.kind(), TypeKind::Record(_))
+        && depth < 4
+        && !names.is_empty()
+        && !arguments.is_empty();
     let name = ty.name().filter(|name| {
-        is_template && arguments.iter().all(|argument| argument.value.is_none()) && !name.contains(">::")
+        is_template
+            && arguments.iter().all(|argument| argument.value.is_none())
+            && !name.contains(">::")
     })?;
     let rename = |ty: &Type| local_name(ty, names, depth + 1);
-    let spelled = arguments.iter().map(|argument| Spelling { cpp: true, rename: Some(&rename) }.name(&argument.ty));
+    let spelled = arguments
+        .iter()
+        .map(|argument| Spelling { cpp: true, rename: Some(&rename) }.name(&argument.ty));
     Some(wb_symbols::names::canonical_name(&format!(
         "{}<{}>",
         &name[..name.find('<')?],
@@ -114,14 +127,21 @@ impl Describer<'_> {
         ty.complete_from(self.cx.program());
         let (ty, name) = (ty.bare(), ty.name().map(|name| format!("{name} ")).unwrap_or_default());
         match ty.kind() {
-            TypeKind::Record(record) if place.level < MAX_DEPTH => self.record(ty, record.keyword, place),
+            TypeKind::Record(record) if place.level < MAX_DEPTH => {
+                self.record(ty, record.keyword, place)
+            }
             TypeKind::Enum(enumeration) => self.enumeration(ty, &name, enumeration, place),
             TypeKind::Namespace => format!("namespace {}", name.trim_end()),
             TypeKind::Function(_) => "<unknown return type> ()".to_owned(),
             TypeKind::Flags(fields) => {
                 let field = |field: &wb_target::FlagField| match field.bits {
                     1 => format!("    bool {} @{};\n", field.name, field.shift),
-                    bits => format!("    uint32_t {} @{}-{};\n", field.name, field.shift, field.shift + bits - 1),
+                    bits => format!(
+                        "    uint32_t {} @{}-{};\n",
+                        field.name,
+                        field.shift,
+                        field.shift + bits - 1
+                    ),
                 };
                 format!("flag {name}{{\n{}}}", fields.iter().map(field).collect::<String>())
             }
@@ -129,9 +149,16 @@ impl Describer<'_> {
         }
     }
 
-    fn enumeration(&self, ty: &Type, name: &str, enumeration: &Enumeration, place: Place) -> String {
-        let margin =
-            " ".repeat(4 * place.level + if self.flags.offsets && place.level > 0 { OFFSET_COLUMN } else { 0 });
+    fn enumeration(
+        &self,
+        ty: &Type,
+        name: &str,
+        enumeration: &Enumeration,
+        place: Place,
+    ) -> String {
+        let margin = " ".repeat(
+            4 * place.level + if self.flags.offsets && place.level > 0 { OFFSET_COLUMN } else { 0 },
+        );
         let enumerators = enumeration
             .enumerators
             .iter()
@@ -140,13 +167,17 @@ impl Describer<'_> {
             .underlying
             .as_ref()
             .filter(|_| self.cpp && ty.language().is_some_and(|language| language.is_cpp()));
-        let underlying =
-            underlying.map(|base| format!(": {} ", Spelling::new(true).name(base.bare()))).unwrap_or_default();
+        let underlying = underlying
+            .map(|base| format!(": {} ", Spelling::new(true).name(base.bare())))
+            .unwrap_or_default();
         let body = match enumerators.collect::<Vec<_>>().join(",") {
             none if none.is_empty() => format!("\n{margin}    <no enum values>"),
             some => some,
         };
-        format!("enum {}{name}{underlying}{{{body}\n{margin}}}", if enumeration.scoped { "class " } else { "" })
+        format!(
+            "enum {}{name}{underlying}{{{body}\n{margin}}}",
+            if enumeration.scoped { "class " } else { "" }
+        )
     }
 
     fn record(&self, class: &Type, keyword: RecordKeyword, place: Place) -> String {
@@ -164,14 +195,19 @@ impl Describer<'_> {
             .filter(|(name, _)| !name.is_empty())
             .collect();
         let rename = |ty: &Type| local_name(ty, &local_names, 0);
-        let parameter_count =
-            local_names.iter().take_while(|(name, _)| arguments.iter().any(|argument| argument.name == *name)).count();
+        let parameter_count = local_names
+            .iter()
+            .take_while(|(name, _)| arguments.iter().any(|argument| argument.name == *name))
+            .count();
         let rename_parameters = |ty: &Type| local_name(ty, &local_names[..parameter_count], 0);
         let in_typedefs = Spelling { cpp: self.cpp, rename: Some(&rename_parameters) };
         let spelling = Spelling { cpp: self.cpp, rename: Some(&rename) };
 
-        let mut head =
-            format!("{} {}", keyword.text(), class.name().map(|name| format!("{name} ")).unwrap_or_default());
+        let mut head = format!(
+            "{} {}",
+            keyword.text(),
+            class.name().map(|name| format!("{name} ")).unwrap_or_default()
+        );
         let argument = |argument: &wb_symbols::TemplateArgument| {
             let value = argument
                 .value
@@ -180,23 +216,47 @@ impl Describer<'_> {
             format!(
                 "{} = {}",
                 argument.name,
-                value.map_or_else(|| Spelling::new(true).name(&argument.ty), Result::unwrap_or_default)
+                value.map_or_else(
+                    || Spelling::new(true).name(&argument.ty),
+                    Result::unwrap_or_default
+                )
             )
         };
-        let named: Vec<String> =
-            arguments.iter().filter(|own| !own.name.is_empty() && own.value.is_none()).map(argument).collect();
+        let named: Vec<String> = arguments
+            .iter()
+            .filter(|own| !own.name.is_empty() && own.value.is_none())
+            .map(argument)
+            .collect();
         if !named.is_empty() {
             let _ = write!(head, "[with {}] ", named.join(", "));
         }
         for (index, base) in class.bases().iter().enumerate() {
-            let (lead, sharing) = (if index == 0 { ":" } else { "," }, if base.is_virtual { " virtual" } else { "" });
+            let (lead, sharing) =
+                (if index == 0 { ":" } else { "," }, if base.is_virtual { " virtual" } else { "" });
             head.truncate(head.len() - usize::from(index > 0));
-            let _ = write!(head, "{lead} {}{sharing} {} ", access_name(base.access), spelling.base_name(&base.ty));
+            let _ = write!(
+                head,
+                "{lead} {}{sharing} {} ",
+                access_name(base.access),
+                spelling.base_name(&base.ty)
+            );
         }
-        let mut body =
-            Body { describer: self, class, spelling, in_typedefs, place, out: String::new(), access: None, end: 0 };
+        let mut body = Body {
+            describer: self,
+            class,
+            spelling,
+            in_typedefs,
+            place,
+            out: String::new(),
+            access: None,
+            end: 0,
+        };
         body.write(keyword);
-        let margin = if self.flags.offsets { OFFSET_COLUMN + if place.level == 0 { 2 } else { 0 } } else { 0 };
+        let margin = if self.flags.offsets {
+            OFFSET_COLUMN + if place.level == 0 { 2 } else { 0 }
+        } else {
+            0
+        };
         format!("{head}{{\n{}{}}}", body.out, " ".repeat(margin + 4 * place.level))
     }
 }
@@ -204,7 +264,11 @@ impl Describer<'_> {
 impl Body<'_> {
     fn line(&mut self, comment: &str, indent: usize, text: &str) {
         let column = if self.describer.flags.offsets { OFFSET_COLUMN } else { 0 };
-        let _ = writeln!(self.out, "{comment:column$}{}{text}", " ".repeat(4 * self.place.level + indent));
+        let _ = writeln!(
+            self.out,
+            "{comment:column$}{}{text}",
+            " ".repeat(4 * self.place.level + indent)
+        );
     }
 
     fn member(&mut self, access: Access, comment: &str, text: &str) {
@@ -237,19 +301,26 @@ impl Body<'_> {
         self.access = accesses.any(|access| access != usual).then_some(None);
 
         if class.fields().is_empty() && methods.is_empty() && typedefs.is_empty() {
-            self.line("", 4, if class.is_incomplete() { "<incomplete type>" } else { "<no data fields>" });
+            self.line(
+                "",
+                4,
+                if class.is_incomplete() { "<incomplete type>" } else { "<no data fields>" },
+            );
         }
         self.end = if class.is_dynamic_class() || !class.bases().is_empty() { u64::MAX } else { 0 };
         fields.into_iter().for_each(|field| self.field(field, keyword));
         if flags.methods && !methods.is_empty() {
             self.gap();
             // The overloads of a name are listed together.
-            let first_of = |method: &Method| methods.iter().position(|other| other.name == method.name);
+            let first_of =
+                |method: &Method| methods.iter().position(|other| other.name == method.name);
             let mut sorted: Vec<&Method> = methods.iter().collect();
             sorted.sort_by_key(|method| first_of(method));
             sorted.into_iter().for_each(|method| self.method(method));
         }
-        if let Some(nested) = self.place.nested.checked_sub(1).filter(|_| inner.iter().any(|ty| !ty.name.is_empty())) {
+        if let Some(nested) =
+            self.place.nested.checked_sub(1).filter(|_| inner.iter().any(|ty| !ty.name.is_empty()))
+        {
             self.gap();
             for ty in inner.iter().filter(|ty| !ty.name.is_empty()) {
                 let place = Place { level: self.place.level + 1, offset: 0, nested };
@@ -278,22 +349,30 @@ impl Body<'_> {
 
     fn hole(&mut self, until: u64, what: &str) {
         let bits = until.saturating_sub(self.end);
-        for (count, unit) in [(bits % 8, "bit"), (bits / 8, "byte")].into_iter().filter(|(count, _)| *count > 0) {
+        for (count, unit) in
+            [(bits % 8, "bit"), (bits / 8, "byte")].into_iter().filter(|(count, _)| *count > 0)
+        {
             let _ = writeln!(self.out, "/* XXX {count:2}-{:<15}*/", format!("{unit} {what}"));
         }
     }
 
     fn offset_comment(&mut self, field: &Field, keyword: RecordKeyword) -> String {
         let hexadecimal = self.describer.flags.hexadecimal;
-        let number = |value: u64| if hexadecimal { format!("{value:#06x}") } else { format!("{value:6}") };
-        let (offset, size) = (self.place.offset.wrapping_add(field.bit_offset), number(field.ty.size()));
+        let number =
+            |value: u64| if hexadecimal { format!("{value:#06x}") } else { format!("{value:6}") };
+        let (offset, size) =
+            (self.place.offset.wrapping_add(field.bit_offset), number(field.ty.size()));
         if keyword == RecordKeyword::Union {
             return format!("/*                {size} */");
         }
         self.hole(field.bit_offset, "hole");
-        self.end = field.bit_offset.saturating_add(field.bit_size.map_or(field.ty.size().saturating_mul(8), u64::from));
+        self.end = field
+            .bit_offset
+            .saturating_add(field.bit_size.map_or(field.ty.size().saturating_mul(8), u64::from));
         match field.bit_size {
-            Some(_) if hexadecimal => format!("/* {}: {:#x} |  {size} */", number(offset / 8), offset % 8),
+            Some(_) if hexadecimal => {
+                format!("/* {}: {:#x} |  {size} */", number(offset / 8), offset % 8)
+            }
             Some(_) => format!("/* {}:{:2}   |  {size} */", number(offset / 8), offset % 8),
             None => format!("/* {}      |  {size} */", number(offset / 8)),
         }
@@ -302,35 +381,54 @@ impl Body<'_> {
     fn field(&mut self, field: &Field, keyword: RecordKeyword) {
         let offsets = self.describer.flags.offsets && !field.is_static;
         let comment = if offsets { self.offset_comment(field, keyword) } else { String::new() };
-        let place =
-            Place { level: self.place.level + 1, offset: self.place.offset.wrapping_add(field.bit_offset), nested: 0 };
+        let place = Place {
+            level: self.place.level + 1,
+            offset: self.place.offset.wrapping_add(field.bit_offset),
+            nested: 0,
+        };
         let is_inline = |base: &Type| {
             base.is_record()
                 && (base.name().is_none() && self.place.level == 0
                     || offsets && matches!(field.ty.unqualified().kind(), TypeKind::Record(_)))
         };
-        let mut text = self.spelling.declare_with(&field.ty, &field.name, false, &mut |base| match base.kind() {
-            TypeKind::Enum(_) if base.name().is_none() => self.describer.definition(base, place),
-            _ if is_inline(base) => self.describer.definition(base, place),
-            _ => self.spelling.base_name(base),
-        });
+        let mut text =
+            self.spelling.declare_with(
+                &field.ty,
+                &field.name,
+                false,
+                &mut |base| match base.kind() {
+                    TypeKind::Enum(_) if base.name().is_none() => {
+                        self.describer.definition(base, place)
+                    }
+                    _ if is_inline(base) => self.describer.definition(base, place),
+                    _ => self.spelling.base_name(base),
+                },
+            );
         if let Some(bits) = field.bit_size {
             let _ = write!(text, " : {bits}");
         }
-        self.member(field.access, &comment, &format!("{}{text}", if field.is_static { "static " } else { "" }));
+        self.member(
+            field.access,
+            &comment,
+            &format!("{}{text}", if field.is_static { "static " } else { "" }),
+        );
     }
 
     fn method(&mut self, method: &Method) {
         let signature = &method.signature;
         let is_special = method.name.starts_with('~')
-            || wb_symbols::names::base_name(&method.name) == constructor_name(class_name(self.class));
+            || wb_symbols::names::base_name(&method.name)
+                == constructor_name(class_name(self.class));
         let converts = method.name.starts_with("operator ")
             && !method.name.starts_with("operator new")
             && !method.name.starts_with("operator delete");
         let parameters = self.spelling.parameters(signature, signature.artificial);
         let qualifiers = signature.object_qualifiers().text(true);
-        let declarator =
-            format!("{}({parameters}){}{qualifiers}", method.name, if qualifiers.is_empty() { "" } else { " " });
+        let declarator = format!(
+            "{}({parameters}){}{qualifiers}",
+            method.name,
+            if qualifiers.is_empty() { "" } else { " " }
+        );
         let text = if is_special || converts {
             declarator
         } else {

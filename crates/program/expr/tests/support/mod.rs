@@ -44,7 +44,11 @@ impl Machine for AtRest {
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
         let count = self.program.read(address.offset, buffer);
-        if count == buffer.len() { Ok(()) } else { Err(TargetError::Memory(address.plus(count as u64))) }
+        if count == buffer.len() {
+            Ok(())
+        } else {
+            Err(TargetError::Memory(address.plus(count as u64)))
+        }
     }
 
     fn write_memory(&self, address: Address, _: &[u8]) -> TargetResult<()> {
@@ -69,9 +73,9 @@ pub fn exercise(text: &str, context: &AtRest) -> String {
     let _ = wb_expr::format_printf(text, context);
     let shown = wb_expr::Expression::parse(text, context).and_then(|expression| {
         let _ = expression.compile(context).map(|condition| condition.evaluate(context));
-        let _ = expression
-            .ty(context)
-            .map(|ty| wb_expr::describe_type(&ty, wb_expr::TypeFlags::new(&context.options), context));
+        let _ = expression.ty(context).map(|ty| {
+            wb_expr::describe_type(&ty, wb_expr::TypeFlags::new(&context.options), context)
+        });
         wb_expr::format_value(&expression.evaluate(context)?, context)
     });
     shown.unwrap_or_else(|error| error.to_string())

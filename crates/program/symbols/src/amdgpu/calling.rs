@@ -33,8 +33,10 @@ fn read_arguments(kernel: &Value) -> Option<KernelArguments> {
 }
 
 fn read_kernels(module: &Module) -> Option<HashMap<String, KernelArguments>> {
-    let metadata = rmpv::decode::read_value(&mut module.note("AMDGPU", NT_AMDGPU_METADATA)?).ok()?;
-    let named = |kernel: &Value| Some((kernel[".name"].as_str()?.to_owned(), read_arguments(kernel)?));
+    let metadata =
+        rmpv::decode::read_value(&mut module.note("AMDGPU", NT_AMDGPU_METADATA)?).ok()?;
+    let named =
+        |kernel: &Value| Some((kernel[".name"].as_str()?.to_owned(), read_arguments(kernel)?));
     Some(metadata["amdhsa.kernels"].as_array()?.iter().filter_map(named).collect())
 }
 
@@ -46,7 +48,11 @@ impl Function {
 
     fn kernel_arguments(&self) -> Option<&KernelArguments> {
         let module = &self.module().module;
-        module.device_code.kernels.get_or_init(|| read_kernels(module).unwrap_or_default()).get(&self.linkage_name())
+        module
+            .device_code
+            .kernels
+            .get_or_init(|| read_kernels(module).unwrap_or_default())
+            .get(&self.linkage_name())
     }
 
     /// How far into a kernel's arguments those begin that the runtime adds.
@@ -56,11 +62,14 @@ impl Function {
 }
 
 impl Variable {
-    /// The bytes that the dispatch passed for this parameter of its kernel. They stay there until the kernel ends.
+    /// The bytes that the dispatch passed for this parameter of its kernel. They stay there until
+    /// the kernel ends.
     pub fn passed_to_kernel(&self, machine: &dyn Machine) -> Option<Location> {
         let block = machine.kernel_arguments().filter(|_| self.is_parameter())?;
-        let kernel = self.function().filter(|function| Some(function.entry()) == machine.kernel_entry())?;
-        let (declared, parameters) = (&kernel.kernel_arguments()?.declared, kernel.parameter_entries());
+        let kernel =
+            self.function().filter(|function| Some(function.entry()) == machine.kernel_entry())?;
+        let (declared, parameters) =
+            (&kernel.kernel_arguments()?.declared, kernel.parameter_entries());
         let place = &declared.get(parameters.iter().position(|entry| *entry == self.die)?)?;
         if declared.len() != parameters.len() || place.end - place.start != self.ty().size() {
             return None;

@@ -27,7 +27,8 @@ pub(crate) struct DeviceCode {
     pub(super) uses: Cache<u64, Arc<Uses>>,
     pub(super) layouts: Cache<u64, Arc<KernelLayout>>,
     /// By linkage name.
-    pub(super) kernels: std::sync::OnceLock<std::collections::HashMap<String, super::calling::KernelArguments>>,
+    pub(super) kernels:
+        std::sync::OnceLock<std::collections::HashMap<String, super::calling::KernelArguments>>,
 }
 
 pub fn arch_of(module: &Module) -> Option<Arch> {
@@ -73,7 +74,12 @@ pub fn constant(operand: &Operand, dword: u8) -> Option<u32> {
 }
 
 /// The instructions of `bytes`, which lie at `start`, up to the first that is not one.
-pub fn instructions(arch: Arch, wave_size: WaveSize, start: u64, bytes: &[u8]) -> Vec<(u64, Instruction)> {
+pub fn instructions(
+    arch: Arch,
+    wave_size: WaveSize,
+    start: u64,
+    bytes: &[u8],
+) -> Vec<(u64, Instruction)> {
     let mut offset = 0;
     std::iter::from_fn(|| {
         let instruction = decode(arch, wave_size, bytes.get(offset..)?).ok()?;
@@ -87,16 +93,23 @@ pub fn instructions(arch: Arch, wave_size: WaveSize, start: u64, bytes: &[u8]) -
 /// Every register that one operation may change; a dual-issue instruction has a second.
 pub fn written(instruction: &Instruction) -> impl Iterator<Item = Register> {
     let name = instruction.name;
-    let only_reads = ["s_cmpk", "s_setreg", "s_waitcnt"].iter().any(|prefix| name.starts_with(prefix));
+    let only_reads =
+        ["s_cmpk", "s_setreg", "s_waitcnt"].iter().any(|prefix| name.starts_with(prefix));
     let results = instruction.operands.iter().filter(move |operand| match operand.role {
         Role::Destination | Role::MaskDestination => !only_reads,
         Role::Data(0) => name.starts_with("buffer_atomic"),
         Role::Source(0) => name.starts_with("v_swap"),
         _ => false,
     });
-    let changes_exec = name.starts_with("v_cmpx") || name.contains("saveexec") || name.contains("wrexec");
-    let exec = [scalar::EXEC, scalar::EXEC + 1].map(Register::Scalar).into_iter().filter(move |_| changes_exec);
-    results.flat_map(|operand| (0..operand.dwords).filter_map(|dword| Register::of(operand, dword))).chain(exec)
+    let changes_exec =
+        name.starts_with("v_cmpx") || name.contains("saveexec") || name.contains("wrexec");
+    let exec = [scalar::EXEC, scalar::EXEC + 1]
+        .map(Register::Scalar)
+        .into_iter()
+        .filter(move |_| changes_exec);
+    results
+        .flat_map(|operand| (0..operand.dwords).filter_map(|dword| Register::of(operand, dword)))
+        .chain(exec)
 }
 
 /// Whether it copies its first source to its destination, dword for dword.
@@ -113,7 +126,9 @@ pub fn is_move(instruction: &Instruction) -> bool {
 /// The operands of a scalar 32-bit addition, and whether the second is subtracted.
 pub fn scalar_sum(instruction: &Instruction) -> Option<(&Operand, &Operand, bool)> {
     match instruction.name {
-        "s_addk_i32" | "s_addk_co_i32" => Some((instruction.destination()?, instruction.source(0)?, false)),
+        "s_addk_i32" | "s_addk_co_i32" => {
+            Some((instruction.destination()?, instruction.source(0)?, false))
+        }
         "s_add_i32" | "s_add_u32" | "s_add_co_i32" | "s_add_co_u32" => {
             Some((instruction.source(0)?, instruction.source(1)?, false))
         }
@@ -138,7 +153,8 @@ pub fn stack_access(instruction: &Instruction) -> Option<StackAccess<'_>> {
     let (family, operation) = instruction.name.split_once('_')?;
     let (direction, width) = operation.split_once('_')?;
     let used = |role| instruction.operand(role).filter(|operand| operand.value != Value::Off);
-    let whole_dwords = width.starts_with("dword") || matches!(width, "b32" | "b64" | "b96" | "b128");
+    let whole_dwords =
+        width.starts_with("dword") || matches!(width, "b32" | "b64" | "b96" | "b128");
     let base = match family {
         "buffer" => used(Role::ScalarOffset).filter(|operand| constant(operand, 0) != Some(0)),
         "scratch" => used(Role::Base),

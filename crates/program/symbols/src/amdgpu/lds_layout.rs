@@ -1,9 +1,9 @@
 //! Which addresses a kernel's `__shared__` variables can have.
 //!
-//! LLVM packs the variables that functions use into one block at address 0, and the kernel's others into a second.
-//! What it does not record is which variables went where, or were dropped or split. So every possibility is laid out
-//! as LLVM would, and those are kept that give the kernel's size and explain its code. An address is known when they
-//! all agree on it.
+//! LLVM packs the variables that functions use into one block at address 0, and the kernel's others
+//! into a second. What it does not record is which variables went where, or were dropped or split.
+//! So every possibility is laid out as LLVM would, and those are kept that give the kernel's size
+//! and explain its code. An address is known when they all agree on it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -11,7 +11,8 @@ use std::ops::Range;
 
 /// Past this many possibilities, nothing is claimed.
 const MAX_LAYOUTS: usize = 50_000;
-/// Private arrays that the optimiser moves to local memory take at least this much, after everything else.
+/// Private arrays that the optimiser moves to local memory take at least this much, after
+/// everything else.
 const SMALLEST_PROMOTED_ARRAY: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +97,8 @@ enum Block {
 struct Storage {
     block: Block,
     split: bool,
-    /// Each part keeps the whole's alignment unless its own is above what its type needs, as in older versions.
+    /// Each part keeps the whole's alignment unless its own is above what its type needs, as in
+    /// older versions.
     overaligned: bool,
 }
 
@@ -112,7 +114,8 @@ enum Order {
         file_scope_last: bool,
         functions_reversed: bool,
     },
-    /// Backwards, which no compiler does. If only this explains the source, the rules here are wrong for it.
+    /// Backwards, which no compiler does. If only this explains the source, the rules here are
+    /// wrong for it.
     Contrary,
 }
 
@@ -130,7 +133,8 @@ struct Field {
 impl Field {
     /// `slack` is how far below the field the access may start.
     fn is_touched_by(&self, evidence: &Evidence, slack: i64) -> bool {
-        evidence.offset < self.range().end && self.range().start - slack < evidence.offset + evidence.width
+        evidence.offset < self.range().end
+            && self.range().start - slack < evidence.offset + evidence.width
     }
 
     fn range(&self) -> Range<i64> {
@@ -163,14 +167,16 @@ impl Layout {
     }
 }
 
-/// Places fields as LLVM's `performOptimizedStructLayout` does: each time, the one that needs the least padding, and
-/// of those the most aligned, then the largest, then the first. Gives the size.
+/// Places fields as LLVM's `performOptimizedStructLayout` does: each time, the one that needs the
+/// least padding, and of those the most aligned, then the largest, then the first. Gives the size.
 fn pack(fields: &mut [Field]) -> u64 {
     let mut end = 0u64;
     for placed in 0..fields.len() {
-        let key =
-            |field: &Field| (end.next_multiple_of(field.alignment), Reverse(field.alignment), Reverse(field.size));
-        let best = (placed..fields.len()).min_by_key(|&index| key(&fields[index])).unwrap_or(placed);
+        let key = |field: &Field| {
+            (end.next_multiple_of(field.alignment), Reverse(field.alignment), Reverse(field.size))
+        };
+        let best =
+            (placed..fields.len()).min_by_key(|&index| key(&fields[index])).unwrap_or(placed);
         fields[placed..=best].rotate_right(1);
         fields[placed].address = end.next_multiple_of(fields[placed].alignment);
         end = fields[placed].address + fields[placed].size;
@@ -183,7 +189,9 @@ impl Problem<'_> {
     pub fn solve(&self) -> Vec<Finding> {
         let constant = self.evidence.iter().filter(|evidence| !evidence.indexed);
         let constant: BTreeSet<_> = constant
-            .flat_map(|at| (at.offset..at.offset + at.width).map(|byte| (at.site == Site::Kernel, byte)))
+            .flat_map(|at| {
+                (at.offset..at.offset + at.width).map(|byte| (at.site == Site::Kernel, byte))
+            })
             .collect();
         let mut search = Search {
             problem: self,
@@ -195,15 +203,21 @@ impl Problem<'_> {
         search.fates.resize(self.candidates.len(), None);
         let layouts = search.choose_module_block(0, 0).map_or_else(Vec::new, |()| search.layouts);
         let any_fills = layouts.iter().any(|layout| layout.fills_total);
-        let mut kept: Vec<&Layout> = layouts.iter().filter(|layout| layout.fills_total == any_fills).collect();
-        // Folded constants and pointer variables can mislead both tests, so the true layout may fail either.
-        let explains_both = |layout: &&Layout| self.explains_source(layout) && self.explains_code(layout);
+        let mut kept: Vec<&Layout> =
+            layouts.iter().filter(|layout| layout.fills_total == any_fills).collect();
+        // Folded constants and pointer variables can mislead both tests, so the true layout may
+        // fail either.
+        let explains_both =
+            |layout: &&Layout| self.explains_source(layout) && self.explains_code(layout);
         if kept.iter().any(explains_both) {
             kept.retain(explains_both);
         } else if self.has_source() && kept.iter().any(|layout| self.explains_source(layout)) {
             kept.retain(|layout| self.explains_source(layout));
         } else if self.optimised && kept.iter().any(|layout| layout.fields.len() > 1) {
-            kept.retain(|_| self.candidates.iter().map(|candidate| candidate.size).sum::<u64>() == self.total_size);
+            kept.retain(|_| {
+                self.candidates.iter().map(|candidate| candidate.size).sum::<u64>()
+                    == self.total_size
+            });
         }
         if self.version.is_some() {
             kept.retain(|layout| layout.order != Order::Contrary);
@@ -214,10 +228,14 @@ impl Problem<'_> {
                 let mut own = layout.fields.iter().filter(|field| field.candidate == candidate);
                 own.all(|field| {
                     self.is_used(field)
-                        || self.candidates[candidate].owner == Owner::Callee && self.explains_code(layout)
+                        || self.candidates[candidate].owner == Owner::Callee
+                            && self.explains_code(layout)
                 })
             };
-            let first = kept.first().filter(|layout| is_reached(layout)).map(|layout| layout.finding(candidate));
+            let first = kept
+                .first()
+                .filter(|layout| is_reached(layout))
+                .map(|layout| layout.finding(candidate));
             first
                 .filter(|&first| kept.iter().all(|layout| layout.finding(candidate) == first))
                 .unwrap_or(Finding::Uncertain)
@@ -225,7 +243,8 @@ impl Problem<'_> {
         (0..self.candidates.len()).map(finding).collect()
     }
 
-    /// Up to LLVM 15 every kernel holds every variable that any function uses, and only those are in the first block.
+    /// Up to LLVM 15 every kernel holds every variable that any function uses, and only those are
+    /// in the first block.
     fn is_old(&self) -> bool {
         self.version.is_some_and(|version| version <= 15)
     }
@@ -236,10 +255,15 @@ impl Problem<'_> {
     }
 
     fn orders(&self) -> Vec<Order> {
-        let by_definition = [(false, false), (false, true), (true, false), (true, true)]
-            .map(|(file_scope_last, functions_reversed)| Order::ByDefinition { file_scope_last, functions_reversed });
+        let by_definition = [(false, false), (false, true), (true, false), (true, true)].map(
+            |(file_scope_last, functions_reversed)| Order::ByDefinition {
+                file_scope_last,
+                functions_reversed,
+            },
+        );
         let mut orders = vec![Order::Contrary];
-        orders.extend(by_definition.into_iter().filter(|_| self.is_old() || self.version.is_none()));
+        orders
+            .extend(by_definition.into_iter().filter(|_| self.is_old() || self.version.is_none()));
         orders.extend((!self.is_old()).then_some(Order::ByName));
         orders
     }
@@ -253,10 +277,15 @@ impl Problem<'_> {
         };
         match order {
             Order::ByName => fields.sort_by_cached_key(name),
-            Order::ByDefinition { file_scope_last, functions_reversed } => fields.sort_by_key(|field| {
-                let Candidate { owner, scope, .. } = self.candidates[field.candidate];
-                ((owner == Owner::File) == file_scope_last, if functions_reversed { !scope } else { scope })
-            }),
+            Order::ByDefinition { file_scope_last, functions_reversed } => {
+                fields.sort_by_key(|field| {
+                    let Candidate { owner, scope, .. } = self.candidates[field.candidate];
+                    (
+                        (owner == Owner::File) == file_scope_last,
+                        if functions_reversed { !scope } else { scope },
+                    )
+                })
+            }
             Order::Contrary => {
                 if !self.is_old() {
                     fields.sort_by_cached_key(name);
@@ -273,7 +302,11 @@ impl Problem<'_> {
             let whole = [(0, candidate.size)];
             for &(part, size) in if storage.split { &candidate.scalars[..] } else { &whole } {
                 let inherited = 1 << (candidate.alignment | part).trailing_zeros();
-                let inherited = if inherited > size || !storage.overaligned { inherited } else { candidate.alignment };
+                let inherited = if inherited > size || !storage.overaligned {
+                    inherited
+                } else {
+                    candidate.alignment
+                };
                 // Each is aligned for the widest access that fits it.
                 let alignment = size.min(16).next_power_of_two().max(inherited);
                 fields.push(Field { candidate: index, part, size, alignment, address: 0, storage });
@@ -288,16 +321,24 @@ impl Problem<'_> {
             let mut block = self.fields(fates, which);
             self.sort(&mut block, order);
             let size = pack(&mut block);
-            let start = end.next_multiple_of(block.iter().map(|field| field.alignment).max().unwrap_or(1));
-            let natural = block
-                .iter()
-                .map(|field| self.candidates[field.candidate].natural_alignment.min(field.size.next_power_of_two()));
+            let start =
+                end.next_multiple_of(block.iter().map(|field| field.alignment).max().unwrap_or(1));
+            let natural = block.iter().map(|field| {
+                self.candidates[field.candidate]
+                    .natural_alignment
+                    .min(field.size.next_power_of_two())
+            });
             end = start + size.next_multiple_of(natural.max().unwrap_or(1));
-            fields.extend(block.into_iter().map(|field| Field { address: start + field.address, ..field }));
+            fields.extend(
+                block.into_iter().map(|field| Field { address: start + field.address, ..field }),
+            );
         }
         // The total is rounded up for an `extern __shared__` array that follows.
-        let fills_total = [1, 2, 4, 8, 16].iter().any(|&unit| end.next_multiple_of(unit) == self.total_size);
-        let leaves_room = self.optimised && end + SMALLEST_PROMOTED_ARRAY <= self.total_size && self.keeps_own(fates);
+        let fills_total =
+            [1, 2, 4, 8, 16].iter().any(|&unit| end.next_multiple_of(unit) == self.total_size);
+        let leaves_room = self.optimised
+            && end + SMALLEST_PROMOTED_ARRAY <= self.total_size
+            && self.keeps_own(fates);
         let layout = Layout { fields, order, fills_total };
         ((fills_total || leaves_room) && self.is_possible(&layout, end as i64)).then_some(layout)
     }
@@ -307,14 +348,22 @@ impl Problem<'_> {
     }
 
     fn keeps_own(&self, fates: &[Fate]) -> bool {
-        self.candidates.iter().zip(fates).all(|(candidate, &fate)| candidate.owner != Owner::Kernel || fate.is_some())
+        self.candidates
+            .iter()
+            .zip(fates)
+            .all(|(candidate, &fate)| candidate.owner != Owner::Kernel || fate.is_some())
     }
 
     /// The tests that the true layout always passes.
     fn is_possible(&self, layout: &Layout, end: i64) -> bool {
-        let mut exact = self.evidence.iter().filter(|evidence| evidence.exact && self.binds(evidence));
+        let mut exact =
+            self.evidence.iter().filter(|evidence| evidence.exact && self.binds(evidence));
         let in_a_variable = |evidence: &Evidence| match layout.field_at(evidence.offset) {
-            Some(field) => evidence.site == Site::Kernel || !self.is_old() || field.storage.block == Block::Module,
+            Some(field) => {
+                evidence.site == Site::Kernel
+                    || !self.is_old()
+                    || field.storage.block == Block::Module
+            }
             None => !layout.fills_total && evidence.offset >= end,
         };
         exact.all(in_a_variable) && self.functions_use(&layout.fields)
@@ -323,13 +372,18 @@ impl Problem<'_> {
     /// Whether some function uses each field of the first block.
     fn functions_use(&self, fields: &[Field]) -> bool {
         fields.iter().filter(|field| field.storage.block == Block::Module).all(|field| {
-            self.evidence.iter().any(|evidence| evidence.site != Site::Kernel && field.is_touched_by(evidence, 0))
+            self.evidence
+                .iter()
+                .any(|evidence| evidence.site != Site::Kernel && field.is_touched_by(evidence, 0))
         })
     }
 
     fn is_used(&self, field: &Field) -> bool {
-        let slack = |evidence: &Evidence| if evidence.indexed { 32.min(field.size as i64 / 4) } else { 0 };
-        self.evidence.iter().any(|evidence| self.binds(evidence) && field.is_touched_by(evidence, slack(evidence)))
+        let slack =
+            |evidence: &Evidence| if evidence.indexed { 32.min(field.size as i64 / 4) } else { 0 };
+        self.evidence
+            .iter()
+            .any(|evidence| self.binds(evidence) && field.is_touched_by(evidence, slack(evidence)))
     }
 
     /// Whether every address starts in a variable, and every variable is used.
@@ -337,10 +391,13 @@ impl Problem<'_> {
         let binding = || self.evidence.iter().filter(|evidence| self.binds(evidence));
         let lands = |evidence: &Evidence| {
             layout.field_at(evidence.offset).is_some_and(|field| {
-                let reachable = evidence.site == Site::Kernel || !self.is_old() || field.storage.block == Block::Module;
+                let reachable = evidence.site == Site::Kernel
+                    || !self.is_old()
+                    || field.storage.block == Block::Module;
                 reachable
                     && !(evidence.indexed && field.storage.split)
-                    && (!evidence.exact || layout.field_at(evidence.offset + evidence.width - 1).is_some())
+                    && (!evidence.exact
+                        || layout.field_at(evidence.offset + evidence.width - 1).is_some())
             })
         };
         let is_used = |field: &Field| {
@@ -348,7 +405,8 @@ impl Problem<'_> {
                 || self.callees_look_up && self.candidates[field.candidate].owner != Owner::Kernel
                 || self.is_used(field)
         };
-        binding().filter(|evidence| evidence.offset >= 0).all(lands) && layout.fields.iter().all(is_used)
+        binding().filter(|evidence| evidence.offset >= 0).all(lands)
+            && layout.fields.iter().all(is_used)
     }
 
     /// Whether each line that names variables reaches one of them.
@@ -357,8 +415,14 @@ impl Problem<'_> {
             let dynamic = evidence.offset >= self.total_size as i64;
             // An index such as `i - 1` moves the constant part a little below its array.
             let slack = if evidence.exact { 0 } else { 32 };
-            let reaches = |field: &&Field| field.is_touched_by(evidence, slack.min(field.size as i64 / 4));
-            dynamic || layout.fields.iter().filter(reaches).any(|field| evidence.named.contains(&field.candidate))
+            let reaches =
+                |field: &&Field| field.is_touched_by(evidence, slack.min(field.size as i64 / 4));
+            dynamic
+                || layout
+                    .fields
+                    .iter()
+                    .filter(reaches)
+                    .any(|field| evidence.named.contains(&field.candidate))
         };
         let mut named: Vec<&Evidence> = self
             .evidence
@@ -366,10 +430,13 @@ impl Problem<'_> {
             .filter(|evidence| !evidence.named.is_empty() && evidence.site != Site::Elsewhere)
             .collect();
         named.sort_by_key(|evidence| evidence.line);
-        let is_named =
-            |field: &Field| field.storage.block == Block::Module || self.candidates[field.candidate].may_be_named;
+        let is_named = |field: &Field| {
+            field.storage.block == Block::Module || self.candidates[field.candidate].may_be_named
+        };
         layout.fields.iter().all(is_named)
-            && named.chunk_by(|a, b| a.line == b.line).all(|line| line.iter().any(|evidence| reaches_named(evidence)))
+            && named
+                .chunk_by(|a, b| a.line == b.line)
+                .all(|line| line.iter().any(|evidence| reaches_named(evidence)))
     }
 }
 
@@ -378,7 +445,8 @@ struct Search<'a> {
     fates: Vec<Fate>,
     layouts: Vec<Layout>,
     budget: usize,
-    /// How many bytes the code reaches by constant addresses, as it does every part of a split variable.
+    /// How many bytes the code reaches by constant addresses, as it does every part of a split
+    /// variable.
     splittable: u64,
 }
 
@@ -387,9 +455,15 @@ impl Search<'_> {
     /// The ways in which a candidate could be stored in a block.
     fn storages(&self, index: usize, block: Block) -> impl Iterator<Item = Storage> + use<> {
         let (problem, candidate) = (self.problem, &self.problem.candidates[index]);
-        let split =
-            problem.candidates.iter().zip(&self.fates).filter(|(_, fate)| fate.is_some_and(|storage| storage.split));
-        let parts = split.map(|(other, _)| other).chain([candidate]).flat_map(|candidate| &candidate.scalars);
+        let split = problem
+            .candidates
+            .iter()
+            .zip(&self.fates)
+            .filter(|(_, fate)| fate.is_some_and(|storage| storage.split));
+        let parts = split
+            .map(|(other, _)| other)
+            .chain([candidate])
+            .flat_map(|candidate| &candidate.scalars);
         let is_looked_up = problem.callees_look_up && candidate.owner == Owner::Callee;
         let fits = is_looked_up || parts.map(|(_, size)| size).sum::<u64>() <= self.splittable;
         let may_split = problem.optimised && candidate.scalars.len() > 1 && fits;
@@ -399,7 +473,11 @@ impl Search<'_> {
             (true, true, may_split && version < 22),
             (true, false, may_split && version > 19),
         ];
-        ways.into_iter().filter(|way| way.2).map(move |(split, overaligned, _)| Storage { block, split, overaligned })
+        ways.into_iter().filter(|way| way.2).map(move |(split, overaligned, _)| Storage {
+            block,
+            split,
+            overaligned,
+        })
     }
 
     /// Tries each candidate from `next` on, in and out of the first block.
@@ -420,11 +498,15 @@ impl Search<'_> {
             };
         };
         self.choose_module_block(next + 1, size)?;
-        let mut in_functions = problem.evidence.iter().filter(|evidence| evidence.site != Site::Kernel);
-        // A kernel's own variable gets there through a lambda, or as an argument that the optimiser made constant.
-        let is_lent =
-            |evidence: &Evidence| problem.is_old() && (evidence.named.is_empty() || evidence.named.contains(&next));
-        let is_possible = in_functions.any(|evidence| candidate.owner != Owner::Kernel || is_lent(evidence));
+        let mut in_functions =
+            problem.evidence.iter().filter(|evidence| evidence.site != Site::Kernel);
+        // A kernel's own variable gets there through a lambda, or as an argument that the optimiser
+        // made constant.
+        let is_lent = |evidence: &Evidence| {
+            problem.is_old() && (evidence.named.is_empty() || evidence.named.contains(&next))
+        };
+        let is_possible =
+            in_functions.any(|evidence| candidate.owner != Owner::Kernel || is_lent(evidence));
         if is_possible && size + candidate.size <= problem.total_size {
             for storage in self.storages(next, Block::Module) {
                 self.fates[next] = Some(storage);
@@ -441,12 +523,22 @@ impl Search<'_> {
         self.budget = self.budget.checked_sub(1)?;
         let undecided = || (next..self.fates.len()).filter(|&index| self.fates[index].is_none());
         let Some(next) = undecided().next() else {
-            self.layouts.extend(problem.orders().into_iter().filter_map(|order| problem.lay_out(&self.fates, order)));
+            self.layouts.extend(
+                problem
+                    .orders()
+                    .into_iter()
+                    .filter_map(|order| problem.lay_out(&self.fates, order)),
+            );
             return Some(());
         };
-        let padding: u64 = problem.candidates.iter().map(|candidate| candidate.alignment.max(16)).sum::<u64>() + 16;
-        let most = size + undecided().map(|index| problem.candidates[index].size).sum::<u64>() + padding;
-        if most < problem.total_size && !(problem.optimised && problem.keeps_own(&self.fates[..next])) {
+        let padding: u64 =
+            problem.candidates.iter().map(|candidate| candidate.alignment.max(16)).sum::<u64>()
+                + 16;
+        let most =
+            size + undecided().map(|index| problem.candidates[index].size).sum::<u64>() + padding;
+        if most < problem.total_size
+            && !(problem.optimised && problem.keeps_own(&self.fates[..next]))
+        {
             return Some(());
         }
         self.choose_kernel_block(next + 1, size)?;

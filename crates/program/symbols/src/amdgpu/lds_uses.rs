@@ -1,7 +1,8 @@
 //! The local memory that a function's code reaches, and the functions that it calls.
 //!
-//! One pass in address order follows constants through registers, lanes and spills. It is enough to see where an
-//! address starts from; nothing here is taken as proof but an address that has no variable part at all.
+//! One pass in address order follows constants through registers, lanes and spills. It is enough to
+//! see where an address starts from; nothing here is taken as proof but an address that has no
+//! variable part at all.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -34,15 +35,18 @@ pub struct Uses {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Value {
     Constant(i32),
-    /// A constant on one path, or one that passed through an operation which is followed only roughly.
+    /// A constant on one path, or one that passed through an operation which is followed only
+    /// roughly.
     Likely(i32),
     /// A constant plus something unknown.
     Indexed(i32),
-    /// The high half of a generic pointer to local memory, or the field of a hardware register that it is made from.
+    /// The high half of a generic pointer to local memory, or the field of a hardware register that
+    /// it is made from.
     Aperture,
     /// The low half of an address in the file.
     Code(u32),
-    /// Loaded from such an address, as a variable's offset is when it differs from kernel to kernel.
+    /// Loaded from such an address, as a variable's offset is when it differs from kernel to
+    /// kernel.
     LookedUp,
 }
 
@@ -66,7 +70,9 @@ fn sum(first: Value, second: Value) -> Value {
     match (first, second) {
         (Constant(a), Constant(b)) => Constant(a.wrapping_add(b)),
         (Constant(a) | Likely(a), Constant(b) | Likely(b)) => Likely(a.wrapping_add(b)),
-        (Constant(a) | Likely(a) | Indexed(a), Constant(b) | Likely(b) | Indexed(b)) => Indexed(a.wrapping_add(b)),
+        (Constant(a) | Likely(a) | Indexed(a), Constant(b) | Likely(b) | Indexed(b)) => {
+            Indexed(a.wrapping_add(b))
+        }
         (Code(address), Constant(distance)) => Code(address.wrapping_add_signed(distance)),
         (Code(address), _) | (_, Code(address)) => Code(address),
         (Aperture, _) | (_, Aperture) => Aperture,
@@ -84,14 +90,22 @@ impl Values {
     }
 
     fn set(&mut self, place: Place, value: Value) {
-        _ = if value == UNKNOWN { self.whole.remove(&place) } else { self.whole.insert(place, value) };
+        _ = if value == UNKNOWN {
+            self.whole.remove(&place)
+        } else {
+            self.whole.insert(place, value)
+        };
     }
 
     fn read(&self, operand: &Operand, dword: u8) -> Value {
         match (Register::of(operand, dword), code::constant(operand, dword)) {
             (Some(register), _) => self.get(Place::Register(register)),
             (_, Some(bits)) => Value::Constant(bits as i32),
-            _ if operand.value == wb_amdgpu_isa::Value::Special(Special::SharedBase) && dword == 1 => Value::Aperture,
+            _ if operand.value == wb_amdgpu_isa::Value::Special(Special::SharedBase)
+                && dword == 1 =>
+            {
+                Value::Aperture
+            }
             _ => UNKNOWN,
         }
     }
@@ -104,7 +118,9 @@ impl Values {
     fn results(&self, instruction: &Instruction, pc: u64) -> [Value; 2] {
         /// `hwreg(HW_REG_SH_MEM_BASES, 16, 16)`
         const SHARED_BASE_FIELD: u32 = 15 << 11 | 16 << 6 | 15;
-        let dword = |index: u8, dword: u8| instruction.source(index).map_or(UNKNOWN, |from| self.read(from, dword));
+        let dword = |index: u8, dword: u8| {
+            instruction.source(index).map_or(UNKNOWN, |from| self.read(from, dword))
+        };
         let source = |index: u8| dword(index, 0);
         let low = |value: Value| [value, UNKNOWN];
         if let Some((first, second, false)) = code::scalar_sum(instruction) {
@@ -115,16 +131,25 @@ impl Values {
         }
         match instruction.name {
             _ if code::is_move(instruction) => [source(0), dword(0, 1)],
-            "v_pk_mov_b32" => [0, 1].map(|index| dword(index, instruction.modifiers.op_sel >> index & 1)),
+            "v_pk_mov_b32" => {
+                [0, 1].map(|index| dword(index, instruction.modifiers.op_sel >> index & 1))
+            }
             "v_readfirstlane_b32" => low(source(0)),
             "v_readlane_b32" => low(self
                 .lane(instruction.source(0), instruction.source(1))
                 .and_then(|(at, lane)| self.lanes.get(&at)?.get(&lane).copied())
                 .unwrap_or(UNKNOWN)),
             name if name.contains("_load_") => {
-                let is_code =
-                    |role| instruction.operand(role).is_some_and(|at| matches!(self.read(at, 0), Value::Code(_)));
-                low(if is_code(Role::Base) || is_code(Role::Address) { Value::LookedUp } else { UNKNOWN })
+                let is_code = |role| {
+                    instruction
+                        .operand(role)
+                        .is_some_and(|at| matches!(self.read(at, 0), Value::Code(_)))
+                };
+                low(if is_code(Role::Base) || is_code(Role::Address) {
+                    Value::LookedUp
+                } else {
+                    UNKNOWN
+                })
             }
             "s_getpc_b64" => low(Value::Code(pc as u32 + 4)),
             "s_getreg_b32" if instruction.immediate() == SHARED_BASE_FIELD => low(Value::Aperture),
@@ -134,18 +159,21 @@ impl Values {
             // A cast to a generic pointer picks the null pointer for local address -1.
             "s_cselect_b32" => low(inexact(source(0))),
             "v_cndmask_b32" => low(inexact(source(1))),
-            "v_add_u32" | "v_add_nc_u32" | "v_dual_add_nc_u32" | "v_add_co_u32" => low(sum(source(0), source(1))),
-            "v_or_b32" | "s_or_b32" | "v_addc_co_u32" | "v_add_co_ci_u32" | "s_addc_u32" | "s_add_co_ci_u32" => {
-                low(inexact(sum(source(0), source(1))))
+            "v_add_u32" | "v_add_nc_u32" | "v_dual_add_nc_u32" | "v_add_co_u32" => {
+                low(sum(source(0), source(1)))
             }
+            "v_or_b32" | "s_or_b32" | "v_addc_co_u32" | "v_add_co_ci_u32" | "s_addc_u32"
+            | "s_add_co_ci_u32" => low(inexact(sum(source(0), source(1)))),
             "v_add3_u32" | "v_or3_b32" => low(inexact(sum(sum(source(0), source(1)), source(2)))),
             "v_sub_u32" | "v_sub_nc_u32" | "s_sub_i32" => low(sum(source(0), UNKNOWN)),
             "s_add_nc_u64" => [0, 1].map(|half| inexact(sum(dword(0, half), dword(1, half)))),
             "v_lshl_add_u64" if source(1) == Value::Constant(0) => {
                 [0, 1].map(|half| inexact(sum(dword(0, half), dword(2, half))))
             }
-            "v_lshl_add_u32" | "v_lshl_or_b32" | "v_and_or_b32" | "v_mad_u32_u24" | "v_mad_i32_i24"
-            | "v_lshl_add_u64" | "v_mad_u64_u32" | "v_mad_i64_i32" => [sum(source(2), UNKNOWN), inexact(dword(2, 1))],
+            "v_lshl_add_u32" | "v_lshl_or_b32" | "v_and_or_b32" | "v_mad_u32_u24"
+            | "v_mad_i32_i24" | "v_lshl_add_u64" | "v_mad_u64_u32" | "v_mad_i64_i32" => {
+                [sum(source(2), UNKNOWN), inexact(dword(2, 1))]
+            }
             _ => low(UNKNOWN),
         }
     }
@@ -174,21 +202,29 @@ impl Values {
                 }
                 continue;
             }
-            changes.extend(code::written(operation).map(|register| (Place::Register(register), UNKNOWN)));
-            let register = |operand: &Operand, dword: u8| Register::of(operand, dword).map(Place::Register);
+            changes.extend(
+                code::written(operation).map(|register| (Place::Register(register), UNKNOWN)),
+            );
+            let register =
+                |operand: &Operand, dword: u8| Register::of(operand, dword).map(Place::Register);
             if let Some(access) = code::stack_access(operation) {
                 for dword in 0..access.data.dwords {
                     let slot = Place::Stack(access.offset + 4 * i32::from(dword));
                     match access.stores {
                         true => changes.push((slot, self.read(access.data, dword))),
-                        false => changes.extend(register(access.data, dword).zip(Some(self.get(slot)))),
+                        false => {
+                            changes.extend(register(access.data, dword).zip(Some(self.get(slot))))
+                        }
                     }
                 }
             } else if let Some(destination) =
                 operation.destination().filter(|_| code::written(operation).next().is_some())
             {
                 let results = (0..destination.dwords).zip(self.results(operation, pc));
-                changes.extend(results.filter_map(|(dword, value)| Some((register(destination, dword)?, value))));
+                changes.extend(
+                    results
+                        .filter_map(|(dword, value)| Some((register(destination, dword)?, value))),
+                );
             }
         }
         changes.into_iter().for_each(|(place, value)| self.set(place, value));
@@ -200,23 +236,32 @@ impl Values {
         (get(low.checked_add(1)?) == Value::Aperture).then(|| get(low))
     }
 
-    /// The local addresses that an instruction reaches, stores as a pointer, or passes to a function.
+    /// The local addresses that an instruction reaches, stores as a pointer, or passes to a
+    /// function.
     fn addresses(&self, instruction: &Instruction, calls: bool) -> Vec<Value> {
         let (name, offset) = (instruction.name, instruction.modifiers.offset);
-        let pointer = |role: Role| match instruction.operand(role).filter(|operand| operand.dwords == 2)?.value {
+        let pointer = |role: Role| match instruction
+            .operand(role)
+            .filter(|operand| operand.dwords == 2)?
+            .value
+        {
             wb_amdgpu_isa::Value::Vector(low) => self.local_pointer(low),
             _ => None,
         };
         if calls {
             return (0..31).filter_map(|low| self.local_pointer(low)).map(inexact).collect();
         }
-        if !name.starts_with("ds_") || instruction.modifiers.gds || name.contains("permute") || name.contains("swizzle")
+        if !name.starts_with("ds_")
+            || instruction.modifiers.gds
+            || name.contains("permute")
+            || name.contains("swizzle")
         {
             let address = pointer(Role::Address).filter(|_| name.starts_with("flat_"));
             let address = address.map(|address| sum(address, Value::Constant(offset)));
             return address.into_iter().chain(pointer(Role::Data(0)).map(inexact)).collect();
         }
-        let Some(base) = instruction.operand(Role::Address).map(|address| self.read(address, 0)) else {
+        let Some(base) = instruction.operand(Role::Address).map(|address| self.read(address, 0))
+        else {
             return Vec::new();
         };
         let offsets = if instruction.has_two_addresses() {
@@ -248,16 +293,21 @@ pub fn find(instructions: &[(u64, Instruction)]) -> Uses {
             values.whole.values_mut().for_each(|value| *value = inexact(*value));
         }
         let flow = instruction.control_flow(*pc);
-        let calls =
-            matches!(flow, ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. } | ControlFlow::IndirectJump);
+        let calls = matches!(
+            flow,
+            ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. } | ControlFlow::IndirectJump
+        );
         let addresses = values.addresses(instruction, calls);
         let width = width_of(instruction);
         uses.looks_up |= addresses.contains(&Value::LookedUp);
         uses.accesses.extend(addresses.into_iter().filter_map(|address| {
-            let (Value::Constant(offset) | Value::Likely(offset) | Value::Indexed(offset)) = address else {
+            let (Value::Constant(offset) | Value::Likely(offset) | Value::Indexed(offset)) =
+                address
+            else {
                 return None;
             };
-            let (exact, indexed) = (address == Value::Constant(offset), address == Value::Indexed(offset));
+            let (exact, indexed) =
+                (address == Value::Constant(offset), address == Value::Indexed(offset));
             Some(Access { pc: *pc, offset: offset.into(), width, exact, indexed })
         }));
         match (flow, instruction.source(0).map(|pair| values.read(pair, 0))) {
@@ -267,7 +317,8 @@ pub fn find(instructions: &[(u64, Instruction)]) -> Uses {
         }
         values.execute(instruction, *pc);
         if calls {
-            (0..32).for_each(|number| values.set(Place::Register(Register::Vector(number)), UNKNOWN));
+            (0..32)
+                .for_each(|number| values.set(Place::Register(Register::Vector(number)), UNKNOWN));
         }
     }
     if uses.looks_up {

@@ -37,7 +37,9 @@ const PROCESSORS: &[(u32, u16)] = &[
 ];
 
 pub(crate) fn arch_from_flags(flags: u32) -> Arch {
-    Arch::Amdgpu(PROCESSORS.iter().find(|&&(machine, _)| machine == flags & 0xff).map_or(0, |&(_, gfx)| gfx))
+    Arch::Amdgpu(
+        PROCESSORS.iter().find(|&&(machine, _)| machine == flags & 0xff).map_or(0, |&(_, gfx)| gfx),
+    )
 }
 
 pub(crate) fn address_space(number: u64) -> Result<AddressSpace> {
@@ -47,12 +49,15 @@ pub(crate) fn address_space(number: u64) -> Result<AddressSpace> {
         3 => Ok(AddressSpace::Local),
         5 => Ok(AddressSpace::PrivateLane),
         6 => Ok(AddressSpace::PrivateWave),
-        _ => Err(Error::Absent(Absence::because(&format!("it is in the unknown address space {number}")))),
+        _ => Err(Error::Absent(Absence::because(&format!(
+            "it is in the unknown address space {number}"
+        )))),
     }
 }
 
 pub(crate) fn pointer_space(die: &Die) -> AddressSpace {
-    let stated = die.constant(DW_AT_LLVM_ADDRESS_SPACE).and_then(|number| address_space(number).ok());
+    let stated =
+        die.constant(DW_AT_LLVM_ADDRESS_SPACE).and_then(|number| address_space(number).ok());
     // Before version 22, LLVM numbered address classes in its own way: 1 private and 2 local.
     let by_class = || match (die.constant(DW_AT_address_class), die.constant(DW_AT_byte_size)) {
         (Some(1), Some(4)) | (Some(5), _) => AddressSpace::PrivateLane,
@@ -81,42 +86,64 @@ pub(crate) fn frame_address(arch: Arch, wave_size: u32, register: u64) -> Addres
     Address::new(AddressSpace::PrivateLane, register / u64::from(unit))
 }
 
-/// Whether the code at a file address runs straight to a return without setting the frame pointer, which must
-/// then be the caller's already.
+/// Whether the code at a file address runs straight to a return without setting the frame pointer,
+/// which must then be the caller's already.
 pub(crate) fn returns_with_frame_pointer_as_is(module: &crate::Module, address: u64) -> bool {
     const LONGEST_EPILOGUE: usize = 4096;
-    let Some((arch, bytes)) = code::arch_of(module).zip(module.bytes_from(address)) else { return true };
-    let ahead =
-        code::instructions(arch, arch.default_wave_size(), address, &bytes[..bytes.len().min(LONGEST_EPILOGUE)]);
-    let sets_it =
-        |instruction| code::written(instruction).any(|written| written == code::Register::Scalar(code::FRAME_POINTER));
+    let Some((arch, bytes)) = code::arch_of(module).zip(module.bytes_from(address)) else {
+        return true;
+    };
+    let ahead = code::instructions(
+        arch,
+        arch.default_wave_size(),
+        address,
+        &bytes[..bytes.len().min(LONGEST_EPILOGUE)],
+    );
+    let sets_it = |instruction| {
+        code::written(instruction)
+            .any(|written| written == code::Register::Scalar(code::FRAME_POINTER))
+    };
     let mut straight = ahead.iter().take_while(|(_, instruction)| !sets_it(instruction));
-    let end = straight.find(|(at, instruction)| instruction.control_flow(*at) != wb_amdgpu_isa::ControlFlow::Next);
-    end.is_some_and(|(at, instruction)| instruction.control_flow(*at) == wb_amdgpu_isa::ControlFlow::Return)
+    let end = straight.find(|(at, instruction)| {
+        instruction.control_flow(*at) != wb_amdgpu_isa::ControlFlow::Next
+    });
+    end.is_some_and(|(at, instruction)| {
+        instruction.control_flow(*at) == wb_amdgpu_isa::ControlFlow::Return
+    })
 }
 
 /// Call frame information may read eight bytes of `exec` even in a wave of 32 lanes.
 pub(crate) fn readable_size(location: &Location, size: u8, machine: &dyn Machine) -> u8 {
-    let is_exec = matches!(location.place, Place::Register(wb_target::amdgpu::EXEC)) && machine.arch().is_gpu();
+    let is_exec = matches!(location.place, Place::Register(wb_target::amdgpu::EXEC))
+        && machine.arch().is_gpu();
     if is_exec { size.min((machine.wave_size() / 8) as u8) } else { size }
 }
 
 /// The space that upstream LLVM names with a trailing `litN swap xderef`, if one starts at `index`.
 fn space_marker(operations: &[(usize, Operation)], index: usize) -> Option<u64> {
     match operations.get(index..index + 3)? {
-        [(_, Operation::Constant(space)), (_, Operation::Swap), (_, Operation::LoadFromSpace { .. })] => Some(*space),
+        [
+            (_, Operation::Constant(space)),
+            (_, Operation::Swap),
+            (_, Operation::LoadFromSpace { .. }),
+        ] => Some(*space),
         _ => None,
     }
 }
 
-/// Upstream LLVM's `litN swap xderef` is a remark, not a load. Removes it, and turns the `bregx` that
-/// it puts in front of it for a value in a register into what it means.
-pub(crate) fn rewrite_upstream(operations: &mut [(usize, Operation)], object: Option<Object>) -> Result<()> {
+/// Upstream LLVM's `litN swap xderef` is a remark, not a load. Removes it, and turns the `bregx`
+/// that it puts in front of it for a value in a register into what it means.
+pub(crate) fn rewrite_upstream(
+    operations: &mut [(usize, Operation)],
+    object: Option<Object>,
+) -> Result<()> {
     for index in 0..operations.len() {
         if space_marker(operations, index).is_none() {
             continue;
         }
-        operations[index..index + 3].iter_mut().for_each(|(_, operation)| *operation = Operation::Nop);
+        operations[index..index + 3]
+            .iter_mut()
+            .for_each(|(_, operation)| *operation = Operation::Nop);
         let size = match operations.get(index + 3) {
             None => object.map(|object| object.size),
             Some((_, Operation::Piece { bits, .. })) => Some(bits / 8),
@@ -129,13 +156,18 @@ pub(crate) fn rewrite_upstream(operations: &mut [(usize, Operation)], object: Op
             Some(..=4) => *before = Operation::Register(number),
             // Only an aggregate too large for registers is passed by its private address.
             _ if object.is_some_and(|object| object.aggregate && object.size > 8) => {}
-            _ => return Err(Error::Absent(Absence::because("the compiler describes only one of its registers"))),
+            _ => {
+                return Err(Error::Absent(Absence::because(
+                    "the compiler describes only one of its registers",
+                )));
+            }
         }
     }
     Ok(())
 }
 
-/// A truth value is kept as a mask with a bit for each lane, but described as if the first lane's were the value.
+/// A truth value is kept as a mask with a bit for each lane, but described as if the first lane's
+/// were the value.
 pub(crate) fn rewrite_lane_mask(operations: &mut [(usize, Operation)], object: Option<Object>) {
     use Operation::*;
     let is_scalar = |number| {
@@ -145,16 +177,23 @@ pub(crate) fn rewrite_lane_mask(operations: &mut [(usize, Operation)], object: O
         )
     };
     let (bit, length) = match *operations {
-        [(_, Register(low)), (_, Piece { bits: 32, .. }), (_, Register(high)), (_, Piece { bits: 32, .. }), ..]
-            if is_scalar(low) =>
-        {
-            (LaneBit(low, Some(high)), 4 + usize::from(matches!(operations.get(4), Some((_, PieceEnd)))))
-        }
+        [
+            (_, Register(low)),
+            (_, Piece { bits: 32, .. }),
+            (_, Register(high)),
+            (_, Piece { bits: 32, .. }),
+            ..,
+        ] if is_scalar(low) => (
+            LaneBit(low, Some(high)),
+            4 + usize::from(matches!(operations.get(4), Some((_, PieceEnd)))),
+        ),
         [(_, Register(only)), ..] if is_scalar(only) => (LaneBit(only, None), 1),
         _ => return,
     };
-    let is_one_bit =
-        matches!(operations[length..], [(_, Load { size: 1, .. }), (_, Constant(1)), (_, Binary(DW_OP_and)), ..]);
+    let is_one_bit = matches!(
+        operations[length..],
+        [(_, Load { size: 1, .. }), (_, Constant(1)), (_, Binary(DW_OP_and)), ..]
+    );
     if is_one_bit || object.is_some_and(|object| object.truth) {
         operations[..length].iter_mut().for_each(|(_, operation)| *operation = Nop);
         operations[0].1 = bit;
@@ -163,7 +202,10 @@ pub(crate) fn rewrite_lane_mask(operations: &mut [(usize, Operation)], object: O
 
 /// What a location expression claims about a `__shared__` variable, if it is about one.
 pub(crate) fn shared_claim(operations: &[(usize, Operation)]) -> Option<SharedClaim> {
-    let is_address = matches!(operations.first(), Some((_, Operation::Address(_) | Operation::IndexedAddress(_))));
+    let is_address = matches!(
+        operations.first(),
+        Some((_, Operation::Address(_) | Operation::IndexedAddress(_)))
+    );
     if is_address && matches!(space_marker(operations, 1), Some(2 | 3)) {
         return Some(SharedClaim::NoAddress);
     }
@@ -171,7 +213,9 @@ pub(crate) fn shared_claim(operations: &[(usize, Operation)]) -> Option<SharedCl
     for (_, operation) in operations {
         match *operation {
             Operation::Constant(value) => stack.push(value),
-            Operation::PlusConstant(addend) => *stack.last_mut()? = stack.last()?.wrapping_add(addend),
+            Operation::PlusConstant(addend) => {
+                *stack.last_mut()? = stack.last()?.wrapping_add(addend)
+            }
             Operation::Binary(DW_OP_plus) => {
                 let addend = stack.pop()?;
                 *stack.last_mut()? = stack.last()?.wrapping_add(addend);
@@ -188,12 +232,20 @@ mod tests {
     use super::Operation::{self, *};
     use super::{Object, Result, rewrite_lane_mask, rewrite_upstream};
 
-    fn rewritten(operations: &[Operation<'static>], size: u64, truth: bool) -> Result<Vec<Operation<'static>>> {
+    fn rewritten(
+        operations: &[Operation<'static>],
+        size: u64,
+        truth: bool,
+    ) -> Result<Vec<Operation<'static>>> {
         let mut numbered: Vec<_> = operations.iter().copied().enumerate().collect();
         let object = Some(Object { size, aggregate: size > 8, truth });
         rewrite_upstream(&mut numbered, object)?;
         rewrite_lane_mask(&mut numbered, object);
-        Ok(numbered.into_iter().map(|(_, operation)| operation).filter(|operation| *operation != Nop).collect())
+        Ok(numbered
+            .into_iter()
+            .map(|(_, operation)| operation)
+            .filter(|operation| *operation != Nop)
+            .collect())
     }
 
     #[test]

@@ -1,7 +1,9 @@
-//! Where a device function keeps its caller's registers, found by following every path through its code.
+//! Where a device function keeps its caller's registers, found by following every path through its
+//! code.
 //!
-//! Optimised code mixes its saves in with its body and restores in several places, so there is no prologue to
-//! match. Instead each register, lane and stack slot is given a value in terms of the registers on entry.
+//! Optimised code mixes its saves in with its body and restores in several places, so there is no
+//! prologue to match. Instead each register, lane and stack slot is given a value in terms of the
+//! registers on entry.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -59,7 +61,8 @@ pub struct State {
     /// Scalars in the lanes of vectors.
     lanes: BTreeMap<(Vector, u8), Scalar>,
     copies: BTreeMap<Vector, VectorCopy>,
-    /// The vector registers that no longer hold their own value, as bits: the accumulation registers come second.
+    /// The vector registers that no longer hold their own value, as bits: the accumulation
+    /// registers come second.
     changed: [u64; 8],
 }
 
@@ -74,7 +77,9 @@ fn bit_of(register: Register) -> Option<(usize, u64)> {
 
 impl State {
     fn on_entry() -> Self {
-        let scalars = std::array::from_fn(|number| Some(Scalar { origin: Origin::Entry(number as u8), plus: 0 }));
+        let scalars = std::array::from_fn(|number| {
+            Some(Scalar { origin: Origin::Entry(number as u8), plus: 0 })
+        });
         Self { scalars, lanes: BTreeMap::new(), copies: BTreeMap::new(), changed: [0; 8] }
     }
 
@@ -82,14 +87,19 @@ impl State {
         *self.scalars.get(usize::from(number))?
     }
 
-    /// The best place that holds a value counted from `origin`, and how much has been added to it there.
+    /// The best place that holds a value counted from `origin`, and how much has been added to it
+    /// there.
     pub fn keeper(&self, origin: Origin) -> Option<(Keeper, i32)> {
-        let registers =
-            (0..).zip(&self.scalars).filter_map(|(number, value)| Some((Keeper::Register(number), (*value)?)));
-        let lanes = self.lanes.iter().map(|(&(vector, lane), &value)| (Keeper::Lane(vector, lane), value));
+        let registers = (0..)
+            .zip(&self.scalars)
+            .filter_map(|(number, value)| Some((Keeper::Register(number), (*value)?)));
+        let lanes =
+            self.lanes.iter().map(|(&(vector, lane), &value)| (Keeper::Lane(vector, lane), value));
         let keepers = registers.chain(lanes).filter(|(_, value)| value.origin == origin);
         // A register that calls need not preserve is the last resort.
-        let best = keepers.min_by_key(|(at, _)| matches!(at, Keeper::Register(number) if *number < RETURN_ADDRESS));
+        let best = keepers.min_by_key(
+            |(at, _)| matches!(at, Keeper::Register(number) if *number < RETURN_ADDRESS),
+        );
         best.map(|(at, value)| (at, value.plus))
     }
 
@@ -120,7 +130,8 @@ impl State {
     fn read(&self, operand: &Operand, dword: u8) -> Option<Scalar> {
         match Register::of(operand, dword) {
             Some(Register::Scalar(number)) => self.scalar(number),
-            _ => code::constant(operand, dword).map(|bits| Scalar { origin: Origin::Zero, plus: bits as i32 }),
+            _ => code::constant(operand, dword)
+                .map(|bits| Scalar { origin: Origin::Zero, plus: bits as i32 }),
         }
     }
 
@@ -129,7 +140,10 @@ impl State {
     }
 
     fn lanes_of(&self, vector: Vector) -> Vec<(u8, Scalar)> {
-        self.lanes.range((vector, 0)..=(vector, u8::MAX)).map(|(&(_, lane), &value)| (lane, value)).collect()
+        self.lanes
+            .range((vector, 0)..=(vector, u8::MAX))
+            .map(|(&(_, lane), &value)| (lane, value))
+            .collect()
     }
 
     fn forget_contents(&mut self, vector: Vector) {
@@ -141,7 +155,9 @@ impl State {
 
     fn overwrite(&mut self, vector: Vector) {
         self.forget_contents(vector);
-        self.lanes_of(vector).into_iter().for_each(|(lane, _)| _ = self.lanes.remove(&(vector, lane)));
+        self.lanes_of(vector)
+            .into_iter()
+            .for_each(|(lane, _)| _ = self.lanes.remove(&(vector, lane)));
     }
 
     fn clobber(&mut self, register: Register) {
@@ -156,8 +172,13 @@ impl State {
         let all_lanes = exec == Some(Scalar { origin: Origin::Zero, plus: -1 });
         let contents = match from {
             _ if exec.is_some_and(|exec| exec.origin == Origin::InactiveLanes) => None,
-            Vector::Register(register) if self.is_unchanged(register) => Some(VectorCopy { of: register, all_lanes }),
-            _ => self.copies.get(&from).map(|copy| VectorCopy { all_lanes: all_lanes && copy.all_lanes, ..*copy }),
+            Vector::Register(register) if self.is_unchanged(register) => {
+                Some(VectorCopy { of: register, all_lanes })
+            }
+            _ => self
+                .copies
+                .get(&from)
+                .map(|copy| VectorCopy { all_lanes: all_lanes && copy.all_lanes, ..*copy }),
         };
         let lanes = if all_lanes { self.lanes_of(from) } else { Vec::new() };
         self.overwrite(to);
@@ -171,11 +192,14 @@ impl State {
         }
     }
 
-    /// Vector registers are taken to survive: the compiler keeps values in any that it knows a callee to leave alone.
+    /// Vector registers are taken to survive: the compiler keeps values in any that it knows a
+    /// callee to leave alone.
     fn call(&mut self) {
         for number in (0..STACK_POINTER).chain(scalar::VCC..scalar::EXEC) {
-            let value = self.scalar(number).filter(|_| !(RETURN_ADDRESS..STACK_POINTER).contains(&number));
-            // The links between frames, ours or a caller's, must have survived if any code goes on to use them.
+            let value =
+                self.scalar(number).filter(|_| !(RETURN_ADDRESS..STACK_POINTER).contains(&number));
+            // The links between frames, ours or a caller's, must have survived if any code goes on
+            // to use them.
             let is_link = |value: &Scalar| {
                 matches!(value.origin, Origin::Entry(RETURN_ADDRESS..=FRAME_POINTER))
                     || value.origin == Origin::Entry(number)
@@ -192,7 +216,8 @@ impl State {
             let (first, second) = (self.read(first, 0)?, self.read(second, 0)?);
             let amount = if subtracts { second.plus.wrapping_neg() } else { second.plus };
             let origin = if second.origin == Origin::Zero { first.origin } else { second.origin };
-            let is_offset = second.origin == Origin::Zero || first.origin == Origin::Zero && !subtracts;
+            let is_offset =
+                second.origin == Origin::Zero || first.origin == Origin::Zero && !subtracts;
             is_offset.then_some(Scalar { origin, plus: first.plus.wrapping_add(amount) })
         };
         let lane = || {
@@ -204,17 +229,27 @@ impl State {
         let rejoined = |half: u8| {
             let on_entry = Some(Scalar { origin: Origin::Entry(scalar::EXEC + half), plus: 0 });
             let is_exec = |index: u8| {
-                instruction.source(index).and_then(|from| Register::of(from, 0)) == Some(Register::Scalar(scalar::EXEC))
+                instruction.source(index).and_then(|from| Register::of(from, 0))
+                    == Some(Register::Scalar(scalar::EXEC))
             };
-            on_entry.filter(|_| is_exec(0) && source(1, half) == on_entry || is_exec(1) && source(0, half) == on_entry)
+            on_entry.filter(|_| {
+                is_exec(0) && source(1, half) == on_entry
+                    || is_exec(1) && source(0, half) == on_entry
+            })
         };
-        let sets_frame =
-            instruction.destination().and_then(|to| Register::of(to, 0)) == Some(Register::Scalar(FRAME_POINTER));
+        let sets_frame = instruction.destination().and_then(|to| Register::of(to, 0))
+            == Some(Register::Scalar(FRAME_POINTER));
         match instruction.name {
             _ if code::is_move(instruction) => [source(0, 0), source(0, 1)],
-            name if name.contains("saveexec") => [self.scalar(scalar::EXEC), self.scalar(scalar::EXEC + 1)],
-            "s_getpc_b64" => [Some(Scalar { origin: Origin::Code, plus: (address + 4) as i32 }), None],
-            "s_and_b32" if sets_frame => [Some(Scalar { origin: Origin::AlignedFrame, plus: 0 }), None],
+            name if name.contains("saveexec") => {
+                [self.scalar(scalar::EXEC), self.scalar(scalar::EXEC + 1)]
+            }
+            "s_getpc_b64" => {
+                [Some(Scalar { origin: Origin::Code, plus: (address + 4) as i32 }), None]
+            }
+            "s_and_b32" if sets_frame => {
+                [Some(Scalar { origin: Origin::AlignedFrame, plus: 0 }), None]
+            }
             "s_or_b64" | "s_or_b32" => [0, 1].map(rejoined),
             "v_readlane_b32" => [lane(), None],
             _ => [sum(), None],
@@ -231,19 +266,31 @@ impl State {
         if let Some(access) = code::stack_access(instruction) {
             let base = self.read(access.base?, 0)?;
             for dword in 0..access.data.dwords {
-                let slot = Vector::Stack(base.origin, base.plus / stack_unit + access.offset + 4 * i32::from(dword));
+                let slot = Vector::Stack(
+                    base.origin,
+                    base.plus / stack_unit + access.offset + 4 * i32::from(dword),
+                );
                 let data = register(access.data, dword)?;
-                if access.stores { self.copy_vector(data, slot) } else { self.copy_vector(slot, data) }
+                if access.stores {
+                    self.copy_vector(data, slot)
+                } else {
+                    self.copy_vector(slot, data)
+                }
             }
             return Some(());
         }
         let (destination, source) = (instruction.destination()?, instruction.source(0)?);
         if instruction.name == "v_writelane_b32" {
-            let lane = self.read(instruction.source(1)?, 0).filter(|lane| lane.origin == Origin::Zero)?;
+            let lane =
+                self.read(instruction.source(1)?, 0).filter(|lane| lane.origin == Origin::Zero)?;
             let at = (register(destination, 0)?, lane.plus as u8);
             self.forget_contents(at.0);
-            // Unoptimised code keeps thousands of constants in lanes, and none of them matters here.
-            match self.read(source, 0).filter(|value| matches!(value.origin, Origin::Entry(_) | Origin::AlignedFrame)) {
+            // Unoptimised code keeps thousands of constants in lanes, and none of them matters
+            // here.
+            match self
+                .read(source, 0)
+                .filter(|value| matches!(value.origin, Origin::Entry(_) | Origin::AlignedFrame))
+            {
                 Some(value) => self.lanes.insert(at, value),
                 None => self.lanes.remove(&at),
             };
@@ -257,18 +304,23 @@ impl State {
     fn execute(&mut self, instruction: &Instruction, address: u64, stack_unit: i32) {
         if let Some(second) = &instruction.dual {
             // Both halves read before either writes, so neither is followed as a copy.
-            code::written(instruction).chain(code::written(second)).for_each(|register| self.clobber(register));
+            code::written(instruction)
+                .chain(code::written(second))
+                .for_each(|register| self.clobber(register));
             return;
         }
         if self.execute_vector(instruction, stack_unit).is_some() {
             return;
         }
         let results = self.scalar_results(instruction, address);
-        let with_all_lanes = instruction.source(0).and_then(|source| code::constant(source, 0)) == Some(u32::MAX);
+        let with_all_lanes =
+            instruction.source(0).and_then(|source| code::constant(source, 0)) == Some(u32::MAX);
         code::written(instruction).for_each(|register| self.clobber(register));
         if let Some(destination) = instruction.destination() {
             for (dword, value) in (0..destination.dwords).zip(results) {
-                if let (Some(Register::Scalar(number)), Some(_)) = (Register::of(destination, dword), value) {
+                if let (Some(Register::Scalar(number)), Some(_)) =
+                    (Register::of(destination, dword), value)
+                {
                     self.set(number, value);
                 }
             }
@@ -278,7 +330,10 @@ impl State {
         } else if with_all_lanes && instruction.name.starts_with("s_xor_saveexec") {
             self.set(scalar::EXEC, Some(Scalar { origin: Origin::InactiveLanes, plus: 0 }));
         }
-        if matches!(instruction.control_flow(address), ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. }) {
+        if matches!(
+            instruction.control_flow(address),
+            ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. }
+        ) {
             self.call();
         }
     }
@@ -300,8 +355,10 @@ impl Analysis {
     pub fn new(arch: Arch, wave_size: WaveSize, start: u64, bytes: &[u8]) -> Self {
         let stack_unit = if arch.has_architected_scratch() { 1 } else { wave_size.lanes() as i32 };
         let instructions = code::instructions(arch, wave_size, start, bytes);
-        let mut analysis = Self { instructions, stack_unit, states: [(0, State::on_entry())].into() };
-        let mut leaders: BTreeSet<usize> = (0..analysis.instructions.len()).step_by(CHECKPOINT_DISTANCE).collect();
+        let mut analysis =
+            Self { instructions, stack_unit, states: [(0, State::on_entry())].into() };
+        let mut leaders: BTreeSet<usize> =
+            (0..analysis.instructions.len()).step_by(CHECKPOINT_DISTANCE).collect();
         for (address, instruction) in &analysis.instructions {
             if let ControlFlow::Jump { target } | ControlFlow::ConditionalJump { target } =
                 instruction.control_flow(*address)
@@ -316,9 +373,12 @@ impl Analysis {
                 if known.unwrap_or_else(|| analysis.states.insert(next, state).is_none()) {
                     pending.insert(next);
                 }
-                // The target of a long jump is found only now; the code that falls into it is followed again.
+                // The target of a long jump is found only now; the code that falls into it is
+                // followed again.
                 if leaders.insert(next) {
-                    pending.extend(analysis.states.range(..next).next_back().map(|(&before, _)| before));
+                    pending.extend(
+                        analysis.states.range(..next).next_back().map(|(&before, _)| before),
+                    );
                 }
             }
         }
@@ -355,8 +415,9 @@ impl Analysis {
                 _ => (None, true),
             };
             // A jump to the function's own start is a tail call.
-            let target =
-                target.and_then(|target| self.index_of(target)).filter(|&next| next != 0 || !is_indirect(instruction));
+            let target = target
+                .and_then(|target| self.index_of(target))
+                .filter(|&next| next != 0 || !is_indirect(instruction));
             successors.extend(target.map(|next| (next, state.clone())));
             if !goes_on {
                 break;

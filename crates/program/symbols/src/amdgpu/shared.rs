@@ -1,4 +1,5 @@
-//! Where a `__shared__` variable really is. This gathers the facts; [`super::lds_layout`] draws the conclusion.
+//! Where a `__shared__` variable really is. This gathers the facts; [`super::lds_layout`] draws the
+//! conclusion.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -30,7 +31,8 @@ pub(crate) enum SharedClaim {
     NoAddress,
     /// Clang 21 and later: no location at all, which is also how an optimised-out variable looks.
     NoLocation,
-    /// AMD's compiler: an offset for each kernel that uses it, without the block that called functions share.
+    /// AMD's compiler: an offset for each kernel that uses it, without the block that called
+    /// functions share.
     Offsets(Vec<u64>),
 }
 
@@ -41,22 +43,26 @@ pub(super) struct KernelLayout {
     functions_use_local_memory: bool,
 }
 
-/// The variable's place in the LDS of the kernel that `machine` runs, or the reason why that is not known.
+/// The variable's place in the LDS of the kernel that `machine` runs, or the reason why that is not
+/// known.
 pub(crate) fn shared_variable_location(
     variable: &Variable,
     claim: &SharedClaim,
     _frame: Option<&Frame>,
     machine: &dyn Machine,
 ) -> Location {
-    let (module, die) = (variable.module(), variable.die.lineage().last().unwrap_or_else(|| variable.die.clone()));
+    let (module, die) =
+        (variable.module(), variable.die.lineage().last().unwrap_or_else(|| variable.die.clone()));
     let because = |why: &str| Location::absent(Absence::because(why));
     let mut sources = Sources::default();
     let unlocated = *claim == SharedClaim::NoLocation;
     if unlocated && !may_be_unlocated_shared(&die, &mut sources) {
         return Location::absent(Absence::OptimizedOut);
     }
-    let Some(kernel) =
-        machine.kernel_entry().filter(|&entry| module.contains(entry)).and_then(|entry| module.symbol_at(entry))
+    let Some(kernel) = machine
+        .kernel_entry()
+        .filter(|&entry| module.contains(entry))
+        .and_then(|entry| module.symbol_at(entry))
     else {
         return if unlocated {
             Location::absent(Absence::OptimizedOut)
@@ -64,7 +70,11 @@ pub(crate) fn shared_variable_location(
             because("__shared__ memory exists only in a running kernel")
         };
     };
-    let survey = || Arc::new(Survey { module, wave_size: code::wave_size_of(machine), sources }.lay_out(&kernel));
+    let survey = || {
+        Arc::new(
+            Survey { module, wave_size: code::wave_size_of(machine), sources }.lay_out(&kernel),
+        )
+    };
     let layout = cached(&module.module.device_code.layouts, module.to_file(kernel.address), survey);
     let at = |offset: u64| Location::memory(Address::new(AddressSpace::Local, offset));
     match (claim, layout.findings.get(&die.key()).copied().unwrap_or(Finding::Dropped)) {
@@ -78,9 +88,9 @@ pub(crate) fn shared_variable_location(
         (_, Finding::At(offset)) => at(offset),
         (_, Finding::Dropped) if unlocated => Location::absent(Absence::OptimizedOut),
         (_, Finding::Dropped) => because("this kernel has no storage for this __shared__ variable"),
-        (_, Finding::Uncertain) => {
-            because("the compiler did not record where this __shared__ variable is, and the code leaves it open")
-        }
+        (_, Finding::Uncertain) => because(
+            "the compiler did not record where this __shared__ variable is, and the code leaves it open",
+        ),
     }
 }
 
@@ -137,15 +147,19 @@ fn enclosing_function(die: &Die) -> Option<Die> {
     std::iter::successors(die.parent(), Die::parent).find(|parent| is_function_tag(parent.tag()))
 }
 
-/// Clang does not put an inlined function's static variables under its abstract entry, but under its copy out of line
-/// or, if there is none, under an entry with no name, which only its place in the source ties to the function.
+/// Clang does not put an inlined function's static variables under its abstract entry, but under
+/// its copy out of line or, if there is none, under an entry with no name, which only its place in
+/// the source ties to the function.
 pub(crate) fn holders_of_statics(inlined: &Die) -> Vec<Die> {
     let is_inlined = inlined.tag() == DW_TAG_inlined_subroutine && inlined.unit.is_from_clang();
-    let Some(origin) = inlined.reference(DW_AT_abstract_origin).filter(|_| is_inlined) else { return Vec::new() };
+    let Some(origin) = inlined.reference(DW_AT_abstract_origin).filter(|_| is_inlined) else {
+        return Vec::new();
+    };
     let root = origin.root();
     let functions = || root.children_tagged(|tag| tag == DW_TAG_subprogram);
-    let holders =
-        functions().filter(|entry| entry.children().next().is_some_and(|first| first.tag() == DW_TAG_variable));
+    let holders = functions().filter(|entry| {
+        entry.children().next().is_some_and(|first| first.tag() == DW_TAG_variable)
+    });
     let is_ours = |holder: &Die| {
         if holder.name().is_some() {
             return holder.reference(DW_AT_abstract_origin).as_ref() == Some(&origin);
@@ -156,34 +170,47 @@ pub(crate) fn holders_of_statics(inlined: &Die) -> Vec<Die> {
             return false;
         };
         let lies_between = |other: Die| {
-            other
-                .declared_at()
-                .is_some_and(|at| at.file == function.file && (function.line + 1..=variable.line).contains(&at.line))
+            other.declared_at().is_some_and(|at| {
+                at.file == function.file && (function.line + 1..=variable.line).contains(&at.line)
+            })
         };
-        variable.file == function.file && function.line <= variable.line && !functions().any(lies_between)
+        variable.file == function.file
+            && function.line <= variable.line
+            && !functions().any(lies_between)
     };
     holders.filter(is_ours).collect()
 }
 
-/// A static variable looks like a local one, except that LLVM writes it before its function's parameters.
+/// A static variable looks like a local one, except that LLVM writes it before its function's
+/// parameters.
 fn may_be_unlocated_shared(die: &Die, sources: &mut Sources) -> bool {
     let ty = Type::of_entry(die);
-    if die.flag(DW_AT_declaration) || die.has(DW_AT_const_value) || ty.size() == 0 || ty.qualifiers().constant {
+    if die.flag(DW_AT_declaration)
+        || die.has(DW_AT_const_value)
+        || ty.size() == 0
+        || ty.qualifiers().constant
+    {
         return false;
     }
     let Some(function) = enclosing_function(die) else { return true };
-    function.children_tagged(|tag| tag == DW_TAG_formal_parameter).next().is_some_and(|first| die.offset < first.offset)
+    function
+        .children_tagged(|tag| tag == DW_TAG_formal_parameter)
+        .next()
+        .is_some_and(|first| die.offset < first.offset)
         || die.declared_at().is_some_and(|at| sources.declares_shared(&at.file, at.line))
 }
 
 /// The offset and size of each scalar in a type, unless there are too many.
 fn scalars_of(ty: &Type, offset: u64, scalars: &mut Vec<(u64, u64)>) -> Option<()> {
     match ty.bare_kind() {
-        TypeKind::Array { element, vector: false, .. } if element.size() > 0 => (0..ty.bare().array_length()?)
-            .try_for_each(|index| scalars_of(element, offset + index * element.size(), scalars)),
+        TypeKind::Array { element, vector: false, .. } if element.size() > 0 => {
+            (0..ty.bare().array_length()?)
+                .try_for_each(|index| scalars_of(element, offset + index * element.size(), scalars))
+        }
         TypeKind::Record(_) if ty.bare().bases().is_empty() => {
             let mut fields = ty.bare().fields().iter().filter(|field| !field.is_static);
-            fields.try_for_each(|field| scalars_of(&field.ty, offset + field.bit_offset / 8, scalars))
+            fields
+                .try_for_each(|field| scalars_of(&field.ty, offset + field.bit_offset / 8, scalars))
         }
         _ => {
             // Members of a union overlap, and count once.
@@ -206,7 +233,14 @@ impl Survey<'_> {
         let file = &self.module.module;
         let symbol = file.symbol_at(address)?;
         let (arch, bytes) = (code::arch_of(file)?, code::bytes_of(file, &symbol)?);
-        let find = || Arc::new(lds_uses::find(&code::instructions(arch, self.wave_size, symbol.address, bytes)));
+        let find = || {
+            Arc::new(lds_uses::find(&code::instructions(
+                arch,
+                self.wave_size,
+                symbol.address,
+                bytes,
+            )))
+        };
         Some(cached(&file.device_code.uses, symbol.address, find))
     }
 
@@ -214,20 +248,30 @@ impl Survey<'_> {
     fn functions(&self, kernel: u64) -> BTreeMap<u64, (Site, Arc<Uses>)> {
         let file = &self.module.module;
         let (mut functions, mut pending) = (BTreeMap::new(), vec![kernel]);
-        while let Some(address) =
-            pending.pop().map(|callee| file.symbol_at(callee).map_or(kernel, |symbol| symbol.address))
+        while let Some(address) = pending
+            .pop()
+            .map(|callee| file.symbol_at(callee).map_or(kernel, |symbol| symbol.address))
         {
             if let (false, Some(uses)) = (functions.contains_key(&address), self.uses(address)) {
                 pending.extend(&uses.callees);
-                functions.insert(address, (if address == kernel { Site::Kernel } else { Site::Callee }, uses));
+                functions.insert(
+                    address,
+                    (if address == kernel { Site::Kernel } else { Site::Callee }, uses),
+                );
             }
         }
-        let is_kernel = |symbol: &Symbol| file.symbol(&format!("{}.kd", symbol.linkage_name)).is_some();
+        let is_kernel =
+            |symbol: &Symbol| file.symbol(&format!("{}.kd", symbol.linkage_name)).is_some();
         let mut budget = MAX_UNRELATED_CODE;
         for symbol in file.symbols().filter(Symbol::is_code) {
-            if symbol.size <= budget && !functions.contains_key(&symbol.address) && !is_kernel(&symbol) {
+            if symbol.size <= budget
+                && !functions.contains_key(&symbol.address)
+                && !is_kernel(&symbol)
+            {
                 budget -= symbol.size;
-                functions.extend(self.uses(symbol.address).map(|uses| (symbol.address, (Site::Elsewhere, uses))));
+                functions.extend(
+                    self.uses(symbol.address).map(|uses| (symbol.address, (Site::Elsewhere, uses))),
+                );
             }
         }
         functions
@@ -240,12 +284,15 @@ impl Survey<'_> {
 
     fn is_shared(&mut self, die: &Die) -> bool {
         let Some(location) = die.attribute(DW_AT_location) else {
-            return !die.has(DW_AT_abstract_origin) && may_be_unlocated_shared(die, &mut self.sources);
+            return !die.has(DW_AT_abstract_origin)
+                && may_be_unlocated_shared(die, &mut self.sources);
         };
-        let operations = location.block().and_then(|block| decode(block, die.unit.header.encoding).ok());
+        let operations =
+            location.block().and_then(|block| decode(block, die.unit.header.encoding).ok());
         operations.is_some_and(|operations| {
             // A variable that was split has such an expression for each part.
-            (0..operations.len().min(3)).any(|skipped| shared_claim(&operations[skipped..]).is_some())
+            (0..operations.len().min(3))
+                .any(|skipped| shared_claim(&operations[skipped..]).is_some())
         })
     }
 
@@ -260,18 +307,24 @@ impl Survey<'_> {
         }
     }
 
-    /// The entries that may own variables which a function's code uses: its own, and those of what it has inlined.
+    /// The entries that may own variables which a function's code uses: its own, and those of what
+    /// it has inlined.
     fn scopes_of(function: &Die, scopes: &mut Vec<Die>) {
         if is_function_tag(function.tag()) {
             scopes.extend(function.lineage().chain(holders_of_statics(function)));
         }
-        let nested = function.children_tagged(|tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_inlined_subroutine));
+        let nested = function
+            .children_tagged(|tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_inlined_subroutine));
         nested.for_each(|inner| Self::scopes_of(&inner, scopes));
     }
 
-    fn candidates(&mut self, functions: &BTreeMap<u64, (Site, Arc<Uses>)>) -> Vec<(Die, Candidate)> {
+    fn candidates(
+        &mut self,
+        functions: &BTreeMap<u64, (Site, Arc<Uses>)>,
+    ) -> Vec<(Die, Candidate)> {
         // A function's variables may be under its abstract entry or under its copy out of line.
-        let origin = |scope: &Die| scope.lineage().last().map_or(scope.key(), |origin| origin.key());
+        let origin =
+            |scope: &Die| scope.lineage().last().map_or(scope.key(), |origin| origin.key());
         let mut owners: HashMap<u64, Owner> = HashMap::new();
         let mut scopes: BTreeMap<u64, Die> = BTreeMap::new();
         let mut names = Some(HashSet::new());
@@ -286,14 +339,19 @@ impl Survey<'_> {
                 Site::Elsewhere => Owner::Elsewhere,
             };
             for scope in own_scopes {
-                // What the kernel has inlined counts as called if there is a copy of it out of line too.
+                // What the kernel has inlined counts as called if there is a copy of it out of line
+                // too.
                 let merged = owners.entry(origin(&scope)).or_insert(own);
                 *merged = if *merged == own { own } else { Owner::Callee };
-                if own != Owner::Elsewhere && !scope.has(DW_AT_abstract_origin) && scope.name().is_some() {
-                    names = names.zip(self.sources.words_of_function(&scope)).map(|(mut all, more)| {
-                        all.extend(more);
-                        all
-                    });
+                if own != Owner::Elsewhere
+                    && !scope.has(DW_AT_abstract_origin)
+                    && scope.name().is_some()
+                {
+                    names =
+                        names.zip(self.sources.words_of_function(&scope)).map(|(mut all, more)| {
+                            all.extend(more);
+                            all
+                        });
                 }
                 scopes.insert(scope.key(), scope);
             }
@@ -307,15 +365,19 @@ impl Survey<'_> {
             let mut repeats: HashMap<String, usize> = HashMap::new();
             for die in variables {
                 let (ty, name) = (Type::of_entry(&die), die.name().unwrap_or_default());
-                let earlier = *repeats.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
+                let earlier =
+                    *repeats.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
                 let mut scalars = Vec::new();
                 // A compiler that writes locations drops that of a variable which it splits.
                 let (located, unreliable) = (die.has(DW_AT_location), writes_no_locations(&die));
                 let splits = (unreliable || !located) && scalars_of(&ty, 0, &mut scalars).is_some();
                 // Device code follows the host's rule for these.
-                let is_large_array = matches!(ty.bare_kind(), TypeKind::Array { .. }) && ty.size() >= 16;
+                let is_large_array =
+                    matches!(ty.bare_kind(), TypeKind::Array { .. }) && ty.size() >= 16;
                 let candidate = Candidate {
-                    linkage_name: die.linkage_name().unwrap_or_else(|| mangle(&scope, owner, &name, earlier)),
+                    linkage_name: die
+                        .linkage_name()
+                        .unwrap_or_else(|| mangle(&scope, owner, &name, earlier)),
                     size: ty.size(),
                     alignment: die
                         .constant(DW_AT_alignment)
@@ -337,20 +399,27 @@ impl Survey<'_> {
         candidates
     }
 
-    fn evidence(&mut self, functions: &BTreeMap<u64, (Site, Arc<Uses>)>, names: &[String]) -> Vec<Evidence> {
+    fn evidence(
+        &mut self,
+        functions: &BTreeMap<u64, (Site, Arc<Uses>)>,
+        names: &[String],
+    ) -> Vec<Evidence> {
         let mut seen = BTreeSet::new();
         let mut evidence = Vec::new();
         let mut line_numbers: HashMap<(PathBuf, u32), u64> = HashMap::new();
         for (site, uses) in functions.values() {
             for access in &uses.accesses {
                 let position = self.module.own_line_at(self.module.to_runtime(access.pc));
-                let text =
-                    position.as_ref().and_then(|at| self.sources.lines(&at.file).get(at.line as usize - 1).cloned());
-                let is_named =
-                    |&index: &usize| text.iter().flat_map(|text| words(text)).any(|word| word == names[index]);
+                let text = position
+                    .as_ref()
+                    .and_then(|at| self.sources.lines(&at.file).get(at.line as usize - 1).cloned());
+                let is_named = |&index: &usize| {
+                    text.iter().flat_map(|text| words(text)).any(|word| word == names[index])
+                };
                 let next = line_numbers.len() as u64 + 1;
-                let line =
-                    position.map_or(0, |at| *line_numbers.entry((at.file.path().to_owned(), at.line)).or_insert(next));
+                let line = position.map_or(0, |at| {
+                    *line_numbers.entry((at.file.path().to_owned(), at.line)).or_insert(next)
+                });
                 if seen.insert((*site as u8, access.offset, access.width, access.exact, line)) {
                     let named = (0..names.len()).filter(is_named).collect();
                     evidence.push(Evidence {
@@ -371,21 +440,29 @@ impl Survey<'_> {
     fn lay_out(mut self, kernel: &Symbol) -> KernelLayout {
         let address = self.module.to_file(kernel.address);
         let functions = self.functions(address);
-        let (dies, candidates): (Vec<Die>, Vec<Candidate>) = self.candidates(&functions).into_iter().unzip();
+        let (dies, candidates): (Vec<Die>, Vec<Candidate>) =
+            self.candidates(&functions).into_iter().unzip();
         let names: Vec<String> = dies.iter().map(|die| die.name().unwrap_or_default()).collect();
         let evidence = self.evidence(&functions, &names);
         let entry = self.entry_at(address);
-        let callees_look_up = functions.values().any(|(site, uses)| *site == Site::Callee && uses.looks_up);
+        let callees_look_up =
+            functions.values().any(|(site, uses)| *site == Site::Callee && uses.looks_up);
         let problem = static_local_size(self.module, kernel).map(|total_size| Problem {
             candidates: &candidates,
             evidence: &evidence,
             total_size,
             callees_look_up,
-            version: entry.as_ref().and_then(llvm_version).filter(|version| KNOWN_VERSIONS.contains(version)),
+            version: entry
+                .as_ref()
+                .and_then(llvm_version)
+                .filter(|version| KNOWN_VERSIONS.contains(version)),
             // Clang describes the calls of optimised functions only.
-            optimised: entry.is_none_or(|entry| entry.has(DW_AT_call_all_calls) || entry.has(DW_AT_GNU_all_call_sites)),
+            optimised: entry.is_none_or(|entry| {
+                entry.has(DW_AT_call_all_calls) || entry.has(DW_AT_GNU_all_call_sites)
+            }),
         });
-        let findings = problem.map_or_else(|| vec![Finding::Uncertain; dies.len()], |problem| problem.solve());
+        let findings =
+            problem.map_or_else(|| vec![Finding::Uncertain; dies.len()], |problem| problem.solve());
         KernelLayout {
             findings: dies.iter().map(Die::key).zip(findings).collect(),
             functions_use_local_memory: callees_look_up
@@ -403,13 +480,22 @@ fn writes_no_locations(die: &Die) -> bool {
     llvm_version(die).is_none_or(|version| version >= 20)
 }
 
-/// The symbol of a variable whose entry has none. `earlier` counts those of the same name in its function.
+/// The symbol of a variable whose entry has none. `earlier` counts those of the same name in its
+/// function.
 fn mangle(scope: &Die, owner: Owner, name: &str, earlier: usize) -> String {
     if owner == Owner::File {
         return name.to_owned();
     }
     let plain = scope.name().map(|function| format!("{}{function}", function.len()));
-    let function = scope.linkage_name().and_then(|mangled| Some(mangled.strip_prefix("_Z")?.to_owned())).or(plain);
+    let function = scope
+        .linkage_name()
+        .and_then(|mangled| Some(mangled.strip_prefix("_Z")?.to_owned()))
+        .or(plain);
     let discriminator = earlier.checked_sub(1).map(|index| format!("_{index}"));
-    format!("_ZZ{}E{}{name}{}", function.unwrap_or_default(), name.len(), discriminator.unwrap_or_default())
+    format!(
+        "_ZZ{}E{}{name}{}",
+        function.unwrap_or_default(),
+        name.len(),
+        discriminator.unwrap_or_default()
+    )
 }

@@ -1,7 +1,8 @@
 //! Line rows that name a line long before its code starts.
 //!
-//! Clang 22, even at -O0, sets up a constant that several lines share once, within the first of them, and marks that as
-//! a statement of the last. A breakpoint there would stop before the lines between had run.
+//! Clang 22, even at -O0, sets up a constant that several lines share once, within the first of
+//! them, and marks that as a statement of the last. A breakpoint there would stop before the lines
+//! between had run.
 
 use std::collections::HashSet;
 
@@ -13,7 +14,9 @@ use crate::elf::Elf;
 
 fn only_moves(arch: Arch, mut code: &[u8]) -> bool {
     while let Ok(instruction) = decode(arch, arch.default_wave_size(), code) {
-        if !is_move(&instruction) && !matches!(instruction.name, "v_writelane_b32" | "v_readlane_b32" | "s_nop") {
+        if !is_move(&instruction)
+            && !matches!(instruction.name, "v_writelane_b32" | "v_readlane_b32" | "s_nop")
+        {
             return false;
         }
         code = &code[instruction.size.into()..];
@@ -21,9 +24,14 @@ fn only_moves(arch: Arch, mut code: &[u8]) -> bool {
     code.is_empty()
 }
 
-/// Gives such rows to the earlier line that follows them, if their own has a statement further on in the function.
+/// Gives such rows to the earlier line that follows them, if their own has a statement further on
+/// in the function.
 pub(crate) fn mend_stray_lines(elf: &Elf, rows: &mut [Row]) {
-    let Some(arch) = Arch::from_elf_flags(elf.flags).filter(|_| elf.machine == object::elf::EM_AMDGPU) else { return };
+    let Some(arch) =
+        Arch::from_elf_flags(elf.flags).filter(|_| elf.machine == object::elf::EM_AMDGPU)
+    else {
+        return;
+    };
     let mut later = HashSet::new();
     for next in (1..rows.len()).rev() {
         let (row, following) = (rows[next - 1], rows[next]);
@@ -33,7 +41,9 @@ pub(crate) fn mend_stray_lines(elf: &Elf, rows: &mut [Row]) {
             later.insert((following.file, following.line));
         }
         let goes_back = row.file == following.file && row.line > following.line;
-        let code = || elf.bytes_from(row.address)?.get(..following.address.checked_sub(row.address)? as usize);
+        let code = || {
+            elf.bytes_from(row.address)?.get(..following.address.checked_sub(row.address)? as usize)
+        };
         if goes_back
             && later.contains(&(row.file, row.line))
             && code().is_some_and(|code| !code.is_empty() && only_moves(arch, code))

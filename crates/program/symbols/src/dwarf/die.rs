@@ -97,7 +97,9 @@ impl Die {
 
     /// This entry, then the ones that it is an instance or the definition of.
     pub fn lineage(&self) -> impl Iterator<Item = Self> + use<> {
-        let origin = |die: &Self| die.reference(DW_AT_abstract_origin).or_else(|| die.reference(DW_AT_specification));
+        let origin = |die: &Self| {
+            die.reference(DW_AT_abstract_origin).or_else(|| die.reference(DW_AT_specification))
+        };
         let mut last: Option<Self> = None;
         let mut first = Some(self.clone());
         let next = move || {
@@ -127,7 +129,9 @@ impl Die {
     }
 
     pub fn linkage_name(&self) -> Option<String> {
-        self.lineage().find_map(|die| die.string(DW_AT_linkage_name).or_else(|| die.string(DW_AT_MIPS_linkage_name)))
+        self.lineage().find_map(|die| {
+            die.string(DW_AT_linkage_name).or_else(|| die.string(DW_AT_MIPS_linkage_name))
+        })
     }
 
     pub fn parent(&self) -> Option<Self> {
@@ -139,7 +143,10 @@ impl Die {
     }
 
     pub fn children_tagged(&self, wanted: impl Fn(DwTag) -> bool) -> impl Iterator<Item = Self> {
-        self.tree().children(self.offset).filter(move |node| wanted(node.tag)).map(|node| self.at(node.offset))
+        self.tree()
+            .children(self.offset)
+            .filter(move |node| wanted(node.tag))
+            .map(|node| self.at(node.offset))
     }
 
     pub fn ranges(&self) -> Vec<Range<u64>> {
@@ -164,7 +171,8 @@ impl Die {
     pub fn scopes(&self) -> Vec<Self> {
         let outer = |die: &Self| die.declaration().parent();
         let is_scope = |die: &Self| {
-            is_class_tag(die.tag()) || matches!(die.tag(), DW_TAG_namespace | DW_TAG_enumeration_type | DW_TAG_module)
+            is_class_tag(die.tag())
+                || matches!(die.tag(), DW_TAG_namespace | DW_TAG_enumeration_type | DW_TAG_module)
         };
         std::iter::successors(outer(self), outer).take(MAX_SCOPES).take_while(is_scope).collect()
     }
@@ -174,13 +182,17 @@ impl Die {
         match self.tag() {
             DW_TAG_namespace => Some(self.name().unwrap_or_else(|| ANONYMOUS_NAMESPACE.to_owned())),
             DW_TAG_enumeration_type if !self.flag(DW_AT_enum_class) => None,
-            _ => self.name().or_else(|| self.reference(DW_AT_signature)?.name()).map(|name| canonical_name(&name)),
+            _ => self
+                .name()
+                .or_else(|| self.reference(DW_AT_signature)?.name())
+                .map(|name| canonical_name(&name)),
         }
     }
 
     /// The names of the scopes, outermost first.
     pub fn scope_names(&self) -> Vec<String> {
-        self.nvcc_scope_names().unwrap_or_else(|| self.scopes().iter().rev().filter_map(Self::scope_name).collect())
+        self.nvcc_scope_names()
+            .unwrap_or_else(|| self.scopes().iter().rev().filter_map(Self::scope_name).collect())
     }
 
     /// The scopes as text, ending in `::` unless there are none.
@@ -193,6 +205,10 @@ impl Die {
 
     pub fn qualified_name(&self) -> Option<String> {
         let name = self.name()?;
-        Some(if self.language().is_cpp() { self.scope_prefix() + &canonical_name(&name) } else { name })
+        Some(if self.language().is_cpp() {
+            self.scope_prefix() + &canonical_name(&name)
+        } else {
+            name
+        })
     }
 }

@@ -15,7 +15,8 @@ pub(crate) struct Encoding {
 
 impl Encoding {
     pub fn for_gimli(self) -> gimli::Encoding {
-        let format = if self.offset_size == 8 { gimli::Format::Dwarf64 } else { gimli::Format::Dwarf32 };
+        let format =
+            if self.offset_size == 8 { gimli::Format::Dwarf64 } else { gimli::Format::Dwarf32 };
         gimli::Encoding { address_size: self.address_size, format, version: self.version }
     }
 }
@@ -61,13 +62,18 @@ pub(crate) struct Attribute<'a> {
 
 impl<'a> Attribute<'a> {
     pub fn block(&self) -> Option<&'a [u8]> {
-        matches!(self.form, DW_FORM_exprloc | DW_FORM_block | DW_FORM_block1 | DW_FORM_block2 | DW_FORM_block4)
-            .then_some(self.bytes)
+        matches!(
+            self.form,
+            DW_FORM_exprloc | DW_FORM_block | DW_FORM_block1 | DW_FORM_block2 | DW_FORM_block4
+        )
+        .then_some(self.bytes)
     }
 
     pub fn constant(&self) -> Option<u64> {
-        let sized = matches!(self.form, DW_FORM_data1 | DW_FORM_data2 | DW_FORM_data4 | DW_FORM_data8);
-        (sized || matches!(self.form, DW_FORM_udata | DW_FORM_sdata | DW_FORM_implicit_const)).then_some(self.number)
+        let sized =
+            matches!(self.form, DW_FORM_data1 | DW_FORM_data2 | DW_FORM_data4 | DW_FORM_data8);
+        (sized || matches!(self.form, DW_FORM_udata | DW_FORM_sdata | DW_FORM_implicit_const))
+            .then_some(self.number)
     }
 
     pub fn is_signed(&self) -> bool {
@@ -76,7 +82,10 @@ impl<'a> Attribute<'a> {
 
     /// The offset of the entry that this refers to, when that is in the same unit.
     pub fn local_reference(&self) -> Option<u32> {
-        let local = matches!(self.form, DW_FORM_ref1 | DW_FORM_ref2 | DW_FORM_ref4 | DW_FORM_ref8 | DW_FORM_ref_udata);
+        let local = matches!(
+            self.form,
+            DW_FORM_ref1 | DW_FORM_ref2 | DW_FORM_ref4 | DW_FORM_ref8 | DW_FORM_ref_udata
+        );
         local.then_some(self.number as u32)
     }
 }
@@ -92,8 +101,8 @@ fn form_size(form: DwForm, encoding: Encoding) -> u8 {
         DW_FORM_data16 => 16,
         DW_FORM_addr => encoding.address_size,
         DW_FORM_ref_addr if encoding.version == 2 => encoding.address_size,
-        DW_FORM_ref_addr | DW_FORM_strp | DW_FORM_line_strp | DW_FORM_sec_offset | DW_FORM_strp_sup
-        | DW_FORM_GNU_ref_alt | DW_FORM_GNU_strp_alt => encoding.offset_size,
+        DW_FORM_ref_addr | DW_FORM_strp | DW_FORM_line_strp | DW_FORM_sec_offset
+        | DW_FORM_strp_sup | DW_FORM_GNU_ref_alt | DW_FORM_GNU_strp_alt => encoding.offset_size,
         _ => VARIABLE_SIZE,
     }
 }
@@ -129,7 +138,9 @@ impl Abbreviations {
             }
             let implicit = if form == DW_FORM_implicit_const { input.sleb()? } else { 0 };
             let size = form_size(form, self.encoding);
-            fixed_size = fixed_size.filter(|_| size != VARIABLE_SIZE).and_then(|sum| sum.checked_add(size.into()));
+            fixed_size = fixed_size
+                .filter(|_| size != VARIABLE_SIZE)
+                .and_then(|sum| sum.checked_add(size.into()));
             self.specs.push(Spec { name, form, size, implicit });
         }
     }
@@ -157,7 +168,9 @@ impl Abbreviations {
 
     /// Whether any kind of entry has an attribute for which `test` holds.
     pub fn any(&self, test: impl Fn(DwTag, &Spec) -> bool) -> bool {
-        self.entries.iter().any(|(_, entry)| self.specs(entry).iter().any(|spec| test(entry.tag(), spec)))
+        self.entries
+            .iter()
+            .any(|(_, entry)| self.specs(entry).iter().any(|spec| test(entry.tag(), spec)))
     }
 
     #[inline]
@@ -209,9 +222,16 @@ impl Abbreviations {
             | DW_FORM_GNU_str_index
             | DW_FORM_GNU_addr_index => (input.uleb()?, &[]),
             DW_FORM_indirect => match DwForm(input.uleb()? as u16) {
-                DW_FORM_indirect => return Err(Error::malformed("an indirect form refers to another")),
+                DW_FORM_indirect => {
+                    return Err(Error::malformed("an indirect form refers to another"));
+                }
                 form => {
-                    let spec = Spec { name: DW_AT_null, form, size: form_size(form, self.encoding), implicit: 0 };
+                    let spec = Spec {
+                        name: DW_AT_null,
+                        form,
+                        size: form_size(form, self.encoding),
+                        implicit: 0,
+                    };
                     return self.value(&spec, input);
                 }
             },

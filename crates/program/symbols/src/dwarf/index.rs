@@ -68,9 +68,11 @@ impl<'a> Indexer<'a> {
 
     pub fn run(&mut self) -> Result<()> {
         let abbreviations = &self.unit.abbreviations;
-        // An inlined function is found through its abstract instance, unless that is in another unit.
+        // An inlined function is found through its abstract instance, unless that is in another
+        // unit.
         let inlines_foreign_code = abbreviations.any(|tag, spec| {
-            let foreign = matches!(spec.form, DW_FORM_ref_addr | DW_FORM_GNU_ref_alt | DW_FORM_ref_sup4);
+            let foreign =
+                matches!(spec.form, DW_FORM_ref_addr | DW_FORM_GNU_ref_alt | DW_FORM_ref_sup4);
             tag == DW_TAG_inlined_subroutine && spec.name == DW_AT_abstract_origin && foreign
         });
         let cpp = self.unit.language.is_none_or(|language| language.is_cpp());
@@ -92,17 +94,24 @@ impl<'a> Indexer<'a> {
                 match tag {
                     DW_TAG_subprogram => {
                         let searched = summary.has_code && inlines_foreign_code;
-                        if let Some(sibling) = summary.sibling.filter(|&sibling| !searched && sibling > offset) {
+                        if let Some(sibling) =
+                            summary.sibling.filter(|&sibling| !searched && sibling > offset)
+                        {
                             self.input.position = sibling as usize;
                             continue;
                         }
                         inner.in_function = true;
                     }
-                    DW_TAG_namespace => inner.scoped |= summary.name.is_some() && !summary.transparent,
+                    DW_TAG_namespace => {
+                        inner.scoped |= summary.name.is_some() && !summary.transparent
+                    }
                     DW_TAG_enumeration_type => inner.scoped |= summary.enum_class,
                     _ => {
-                        inner =
-                            Level { scoped: cpp && (level.scoped || summary.name.is_some()), in_class: true, ..level }
+                        inner = Level {
+                            scoped: cpp && (level.scoped || summary.name.is_some()),
+                            in_class: true,
+                            ..level
+                        }
                     }
                 }
             }
@@ -120,12 +129,19 @@ impl<'a> Indexer<'a> {
         for spec in abbreviations.specs(abbreviation) {
             match spec.name {
                 DW_AT_name => summary.name = Some(abbreviations.value(spec, input)?),
-                DW_AT_specification | DW_AT_abstract_origin => summary.origin = Some(abbreviations.value(spec, input)?),
-                DW_AT_sibling => summary.sibling = abbreviations.value(spec, input)?.local_reference(),
-                DW_AT_declaration => summary.declaration = abbreviations.value(spec, input)?.number != 0,
+                DW_AT_specification | DW_AT_abstract_origin => {
+                    summary.origin = Some(abbreviations.value(spec, input)?)
+                }
+                DW_AT_sibling => {
+                    summary.sibling = abbreviations.value(spec, input)?.local_reference()
+                }
+                DW_AT_declaration => {
+                    summary.declaration = abbreviations.value(spec, input)?.number != 0
+                }
                 name => {
                     summary.has_code |= matches!(name, DW_AT_low_pc | DW_AT_ranges);
-                    summary.has_value |= matches!(name, DW_AT_location | DW_AT_const_value | DW_AT_inline);
+                    summary.has_value |=
+                        matches!(name, DW_AT_location | DW_AT_const_value | DW_AT_inline);
                     summary.enum_class |= name == DW_AT_enum_class;
                     summary.transparent |= name == DW_AT_export_symbols;
                     abbreviations.skip(spec, input)?;
@@ -138,11 +154,15 @@ impl<'a> Indexer<'a> {
     fn add(&mut self, tag: DwTag, offset: u32, summary: &Summary<'a>, level: Level) {
         let kind = match tag {
             DW_TAG_subprogram if summary.has_code || summary.has_value => Kind::Function,
-            DW_TAG_inlined_subroutine if summary.origin.is_some_and(|o| o.local_reference().is_none()) => {
+            DW_TAG_inlined_subroutine
+                if summary.origin.is_some_and(|o| o.local_reference().is_none()) =>
+            {
                 Kind::Function
             }
             DW_TAG_subprogram | DW_TAG_inlined_subroutine => return,
-            DW_TAG_variable if summary.declaration && !summary.has_value => Kind::VariableDeclaration,
+            DW_TAG_variable if summary.declaration && !summary.has_value => {
+                Kind::VariableDeclaration
+            }
             DW_TAG_variable => Kind::Variable,
             DW_TAG_typedef | DW_TAG_base_type | DW_TAG_unspecified_type => Kind::Typedef,
             DW_TAG_enumerator => Kind::Enumerator,
@@ -150,15 +170,26 @@ impl<'a> Indexer<'a> {
             _ if summary.declaration => return,
             _ => Kind::Tag,
         };
-        let mangled = summary.name.filter(|_| self.unit.is_from_nvcc).and_then(|name| self.unit.string(&name));
-        if let Some([scopes @ .., name]) = mangled.and_then(|it| super::nvcc::components(&text(it))).as_deref() {
+        let mangled = summary
+            .name
+            .filter(|_| self.unit.is_from_nvcc)
+            .and_then(|name| self.unit.string(&name));
+        if let Some([scopes @ .., name]) =
+            mangled.and_then(|it| super::nvcc::components(&text(it))).as_deref()
+        {
             let scoped = scopes.iter().any(|scope| scope != ANONYMOUS_NAMESPACE);
-            return self.entries.push(Entry { hash: name_hash(name.as_bytes()), offset, kind, scoped });
+            return self.entries.push(Entry {
+                hash: name_hash(name.as_bytes()),
+                offset,
+                kind,
+                scoped,
+            });
         }
         let hash = match (&summary.name, &summary.origin) {
-            (Some(name), _) if tag == DW_TAG_base_type => {
-                self.unit.string(name).map(|name| name_hash(canonical_name(&String::from_utf8_lossy(name)).as_bytes()))
-            }
+            (Some(name), _) if tag == DW_TAG_base_type => self
+                .unit
+                .string(name)
+                .map(|name| name_hash(canonical_name(&String::from_utf8_lossy(name)).as_bytes())),
             (Some(name), _) => self.unit.string_start(name).map(name_hash),
             (None, Some(origin)) => self.origin_hash(*origin),
             (None, None) => None,
@@ -186,7 +217,9 @@ fn is_of_interest(tag: DwTag, level: Level, inlines_foreign_code: bool) -> bool 
         DW_TAG_inlined_subroutine => inlines_foreign_code,
         DW_TAG_subprogram => true,
         _ if level.in_function => false,
-        DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type | DW_TAG_enumeration_type => true,
+        DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type | DW_TAG_enumeration_type => {
+            true
+        }
         DW_TAG_namespace | DW_TAG_enumerator | DW_TAG_base_type | DW_TAG_unspecified_type => true,
         // Members of a class are found through the class.
         DW_TAG_typedef | DW_TAG_variable => !level.in_class,

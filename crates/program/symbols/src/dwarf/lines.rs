@@ -22,7 +22,9 @@ fn program(unit: &Unit) -> Result<Option<Program<'_>>> {
 fn string<'a>(unit: &'a Unit, value: AttributeValue<EndianSlice<'a, LittleEndian>>) -> &'a [u8] {
     let found = match value {
         AttributeValue::String(string) => Some(string.slice()),
-        AttributeValue::DebugLineStrRef(offset) => string_at(unit.linked.get(Id::LineStr), offset.0 as u64),
+        AttributeValue::DebugLineStrRef(offset) => {
+            string_at(unit.linked.get(Id::LineStr), offset.0 as u64)
+        }
         AttributeValue::DebugStrRef(offset) => string_at(unit.linked.get(Id::Str), offset.0 as u64),
         _ => None,
     };
@@ -32,7 +34,11 @@ fn string<'a>(unit: &'a Unit, value: AttributeValue<EndianSlice<'a, LittleEndian
 /// Whether the unit's table has a file of this base name. Builds nothing.
 pub(crate) fn mentions(unit: &Unit, base_name: &str) -> bool {
     let Ok(Some(program)) = program(unit) else { return false };
-    program.header().file_names().iter().any(|file| string(unit, file.path_name()).ends_with(base_name.as_bytes()))
+    program
+        .header()
+        .file_names()
+        .iter()
+        .any(|file| string(unit, file.path_name()).ends_with(base_name.as_bytes()))
 }
 
 /// Files by the numbers that DWARF uses for them.
@@ -48,14 +54,22 @@ impl Files {
         let mut files = if header.version() < 5 { vec![primary.clone()] } else { Vec::new() };
         for entry in header.file_names() {
             let mut name = text(string(unit, entry.path_name()));
-            let directory = entry.directory(header).map(|value| text(string(unit, value))).unwrap_or_default();
+            let directory =
+                entry.directory(header).map(|value| text(string(unit, value))).unwrap_or_default();
             if !name.starts_with('/') && !directory.is_empty() {
                 name = format!("{}/{name}", directory.trim_end_matches('/'));
             }
             // The first directory is where the compiler ran, which a relative name already implies.
-            let in_home = entry.directory_index() == 0 && !directory.starts_with('/') && header.version() >= 5;
-            let file = SourceFile::in_module(&name, if in_home { "" } else { &unit.directory }, build_id);
-            files.push(if file == primary && file.path().is_absolute() { primary.clone() } else { file });
+            let in_home = entry.directory_index() == 0
+                && !directory.starts_with('/')
+                && header.version() >= 5;
+            let file =
+                SourceFile::in_module(&name, if in_home { "" } else { &unit.directory }, build_id);
+            files.push(if file == primary && file.path().is_absolute() {
+                primary.clone()
+            } else {
+                file
+            });
         }
         Ok(Self(files))
     }
@@ -83,7 +97,8 @@ pub(crate) struct Row {
 #[derive(Default)]
 pub(crate) struct LineTable {
     pub rows: Vec<Row>,
-    /// Code that the compiler gave no line, such as what it merged from several. The row before it covers it.
+    /// Code that the compiler gave no line, such as what it merged from several. The row before it
+    /// covers it.
     lineless: Vec<Range<u64>>,
 }
 
@@ -106,7 +121,8 @@ impl LineTable {
             let first_address = *start.get_or_insert(row.address);
             lineless.extend(lineless_from.take().map(|from| from..row.address));
             if raw.end_sequence() {
-                sequence.truncate(sequence.partition_point(|earlier| earlier.address < row.address));
+                sequence
+                    .truncate(sequence.partition_point(|earlier| earlier.address < row.address));
                 sequence.push(Row { line: 0, ..row });
                 let finished = std::mem::take(&mut sequence);
                 if unit.is_live(first_address) && finished.len() > 1 {
@@ -140,7 +156,8 @@ impl LineTable {
     }
 
     pub fn is_lineless(&self, address: u64) -> bool {
-        let started = &self.lineless[..self.lineless.partition_point(|range| range.start <= address)];
+        let started =
+            &self.lineless[..self.lineless.partition_point(|range| range.start <= address)];
         started.last().is_some_and(|range| range.contains(&address))
     }
 
@@ -148,8 +165,10 @@ impl LineTable {
     pub fn row_at(&self, address: u64) -> Option<(Row, Range<u64>)> {
         let after = self.rows.partition_point(|row| row.address <= address);
         let last = *self.rows[..after].last().filter(|row| row.line != 0)?;
-        // Statements that start here count only at the start: the instructions belong to the last row.
-        let same_address = self.rows[..after].iter().rev().take_while(|r| r.address == address && r.line != 0);
+        // Statements that start here count only at the start: the instructions belong to the last
+        // row.
+        let same_address =
+            self.rows[..after].iter().rev().take_while(|r| r.address == address && r.line != 0);
         let row = same_address.copied().find(|row| row.is_statement).unwrap_or(last);
         Some((row, last.address..self.rows.get(after)?.address))
     }

@@ -1,4 +1,5 @@
-//! A module's DWARF. Nothing is read until it is asked for, and what covers all units is read in parallel.
+//! A module's DWARF. Nothing is read until it is asked for, and what covers all units is read in
+//! parallel.
 
 mod die;
 pub(crate) mod form;
@@ -62,7 +63,12 @@ pub(crate) struct Dwarf {
 }
 
 impl Dwarf {
-    pub fn new(elf: Arc<Elf>, supplement: Option<Elf>, program_path: Option<PathBuf>, warnings: Warnings) -> Self {
+    pub fn new(
+        elf: Arc<Elf>,
+        supplement: Option<Elf>,
+        program_path: Option<PathBuf>,
+        warnings: Warnings,
+    ) -> Self {
         let sections = |elf| Arc::new(Sections::new(elf, false, warnings.clone()));
         Self {
             sections: sections(elf),
@@ -91,15 +97,19 @@ impl Dwarf {
             let mut slots = Vec::new();
             let mut add = |sections: Option<&Arc<Sections>>, id| {
                 let start = slots.len();
-                let (headers, error) = sections.map(|sections| Header::list(sections, id)).unwrap_or_default();
+                let (headers, error) =
+                    sections.map(|sections| Header::list(sections, id)).unwrap_or_default();
                 error.inspect(|error| self.warn(error));
-                slots.extend(headers.into_iter().map(|header| Slot { header, unit: OnceLock::new() }));
+                slots.extend(
+                    headers.into_iter().map(|header| Slot { header, unit: OnceLock::new() }),
+                );
                 start..slots.len()
             };
             let main = add(Some(&self.sections), Id::Info);
             let supplementary = add(self.supplement.as_ref(), Id::Info);
             add(Some(&self.sections), Id::Types);
-            let signatures = slots.iter().zip(0..).filter_map(|(slot, at)| Some((slot.header.signature?.0, at)));
+            let signatures =
+                slots.iter().zip(0..).filter_map(|(slot, at)| Some((slot.header.signature?.0, at)));
             Units { by_signature: signatures.collect(), slots, main, supplementary }
         })
     }
@@ -113,11 +123,17 @@ impl Dwarf {
         let header = self.units().slots.get(index as usize)?.header.clone();
         let unit = Unit::parse(index, header, self.supplement.clone(), root_only);
         let skeleton = unit.inspect_err(|error| self.warn(error)).ok()?;
-        let Some(name) = split::split_file_name(&skeleton).filter(|_| !root_only) else { return Some(skeleton) };
+        let Some(name) = split::split_file_name(&skeleton).filter(|_| !root_only) else {
+            return Some(skeleton);
+        };
         let program = self.program_path.as_deref();
         let package = self.package.get_or_init(|| split::Package::open(program?, &self.warnings));
-        let Some(mut unit) = split::find_unit(&skeleton, &name, program, package.as_ref(), &self.warnings) else {
-            self.warnings.add(format!("could not find the split debug file {name}; its symbols will be missing"));
+        let Some(mut unit) =
+            split::find_unit(&skeleton, &name, program, package.as_ref(), &self.warnings)
+        else {
+            self.warnings.add(format!(
+                "could not find the split debug file {name}; its symbols will be missing"
+            ));
             return Some(skeleton);
         };
         unit.adopt(skeleton);
@@ -150,10 +166,15 @@ impl Dwarf {
                 return self.entry(index, units.slots[index as usize].header.signature?.1);
             }
             DW_FORM_ref_addr if from.header.sections.split => {
-                return self.entry(from.index, attribute.number.checked_sub(from.header.offset)? as u32);
+                return self
+                    .entry(from.index, attribute.number.checked_sub(from.header.offset)? as u32);
             }
-            DW_FORM_ref_addr if !units.supplementary.contains(&(from.index as usize)) => units.main.clone(),
-            DW_FORM_ref_addr | DW_FORM_GNU_ref_alt | DW_FORM_ref_sup4 | DW_FORM_ref_sup8 => units.supplementary.clone(),
+            DW_FORM_ref_addr if !units.supplementary.contains(&(from.index as usize)) => {
+                units.main.clone()
+            }
+            DW_FORM_ref_addr | DW_FORM_GNU_ref_alt | DW_FORM_ref_sup4 | DW_FORM_ref_sup8 => {
+                units.supplementary.clone()
+            }
             _ => return None,
         };
         let index = self.unit_holding(candidates, attribute.number)?;
@@ -161,7 +182,8 @@ impl Dwarf {
     }
 
     fn unit_holding(&self, candidates: Range<usize>, offset: u64) -> Option<u32> {
-        let before = self.units().slots[candidates.clone()].partition_point(|slot| slot.header.offset <= offset);
+        let before = self.units().slots[candidates.clone()]
+            .partition_point(|slot| slot.header.offset <= offset);
         Some((candidates.start + before.checked_sub(1)?) as u32)
     }
 
@@ -185,7 +207,8 @@ impl Dwarf {
     pub fn unit_at(self: &Arc<Self>, address: u64) -> Option<Die> {
         let ranges = self.by_address.get_or_init(|| self.map_addresses());
         let before = &ranges[..ranges.partition_point(|(range, _)| range.start <= address)];
-        // An inline function that several units define lies in each one's ranges; the first kept it.
+        // An inline function that several units define lies in each one's ranges; the first kept
+        // it.
         let start = before.last()?.0.start;
         let same_start = before.iter().rev().take_while(|(range, _)| range.start == start);
         let (_, index) = same_start.filter(|(range, _)| range.contains(&address)).last()?;
@@ -196,11 +219,16 @@ impl Dwarf {
         let mut ranges = self.address_table().unwrap_or_default();
         let mut listed = vec![false; self.units().main.end];
         ranges.iter().for_each(|&(_, index)| listed[index as usize] = true);
-        let unlisted: Vec<u32> = (0..listed.len() as u32).filter(|&index| !listed[index as usize]).collect();
+        let unlisted: Vec<u32> =
+            (0..listed.len() as u32).filter(|&index| !listed[index as usize]).collect();
         // nvcc says only of each function where its code is.
         let by_function = self.sections.elf.machine == crate::nvidia::MACHINE;
         for unit in unlisted.into_iter().filter_map(|index| self.parse_unit(index, !by_function)) {
-            let functions = if by_function && unit.ranges.is_empty() { &self.tree(&unit).functions[..] } else { &[] };
+            let functions = if by_function && unit.ranges.is_empty() {
+                &self.tree(&unit).functions[..]
+            } else {
+                &[]
+            };
             let own = unit.ranges.iter().chain(functions.iter().map(|(range, _)| range));
             ranges.extend(own.map(|range| (range.clone(), unit.index)));
         }
@@ -209,15 +237,21 @@ impl Dwarf {
     }
 
     fn address_table(&self) -> Result<Vec<(Range<u64>, u32)>> {
-        let code: Vec<_> = self.sections.elf.sections.iter().filter(|section| section.executable).collect();
+        let code: Vec<_> =
+            self.sections.elf.sections.iter().filter(|section| section.executable).collect();
         let mut ranges = Vec::new();
-        let mut headers = gimli::DebugAranges::from(slice(self.sections.get(Id::Aranges))).headers();
+        let mut headers =
+            gimli::DebugAranges::from(slice(self.sections.get(Id::Aranges))).headers();
         while let Some(header) = headers.next()? {
             let offset = header.debug_info_offset().0 as u64;
-            let Some(index) = self.unit_holding(self.units().main.clone(), offset) else { continue };
+            let Some(index) = self.unit_holding(self.units().main.clone(), offset) else {
+                continue;
+            };
             let mut entries = header.entries();
             while let Some(entry) = entries.next()? {
-                if entry.length() > 0 && code.iter().any(|section| section.range().contains(&entry.address())) {
+                if entry.length() > 0
+                    && code.iter().any(|section| section.range().contains(&entry.address()))
+                {
                     ranges.push((entry.range().begin..entry.range().end, index));
                 }
             }
@@ -225,8 +259,9 @@ impl Dwarf {
         Ok(ranges)
     }
 
-    /// Unpacks the sections that a pass over all units needs, side by side. This is done first because
-    /// a pool thread that waited for a section could otherwise be the one that is to load it.
+    /// Unpacks the sections that a pass over all units needs, side by side. This is done first
+    /// because a pool thread that waited for a section could otherwise be the one that is to load
+    /// it.
     fn prepare(&self, sections: &[Id]) {
         sections.par_iter().for_each(|&id| _ = self.sections.get(id));
         self.units();
@@ -250,21 +285,25 @@ impl Dwarf {
 
     fn index_unit(self: &Arc<Self>, index: u32) -> Box<[Entry]> {
         let Some(unit) = self.parse_unit(index, false) else { return Box::default() };
-        let foreign_hash = |origin: &Attribute| Some(name_hash(self.follow(&unit, origin)?.name()?.as_bytes()));
+        let foreign_hash =
+            |origin: &Attribute| Some(name_hash(self.follow(&unit, origin)?.name()?.as_bytes()));
         let mut indexer = Indexer::new(&unit, &foreign_hash);
         self.or_warn(indexer.run());
         indexer.entries.into()
     }
 
-    /// Whether a name is known to be absent without unpacking and indexing a distribution's debug file. Compilers
-    /// keep all but the shortest names in the string section, which is small.
+    /// Whether a name is known to be absent without unpacking and indexing a distribution's debug
+    /// file. Compilers keep all but the shortest names in the string section, which is small.
     fn lacks(&self, word: &str) -> bool {
         const SHORTEST_SHARED_NAME: usize = 4;
-        let is_worth_it =
-            self.index.get().is_none() && self.sections.elf.section(".debug_info").is_some_and(|info| info.compressed);
-        let has_other_strings = self.supplement.is_some() || self.sections.elf.section(".debug_addr").is_some();
+        let is_worth_it = self.index.get().is_none()
+            && self.sections.elf.section(".debug_info").is_some_and(|info| info.compressed);
+        let has_other_strings =
+            self.supplement.is_some() || self.sections.elf.section(".debug_addr").is_some();
         let strings = || self.sections.get(Id::Str);
-        let ends_a_name = |at: usize| strings().get(at + word.len()).is_none_or(|&next| !is_identifier_byte(next));
+        let ends_a_name = |at: usize| {
+            strings().get(at + word.len()).is_none_or(|&next| !is_identifier_byte(next))
+        };
         is_worth_it
             && !has_other_strings
             && word.len() >= SHORTEST_SHARED_NAME
@@ -279,7 +318,11 @@ impl Dwarf {
         let hash = name_hash(pattern.word().as_bytes());
         cached(&self.lookups, hash, || {
             let in_unit = |(entries, unit): (&[Entry], u32)| -> Vec<Hit> {
-                entries.iter().filter(|entry| entry.hash == hash).map(|entry| (unit, *entry)).collect()
+                entries
+                    .iter()
+                    .filter(|entry| entry.hash == hash)
+                    .map(|entry| (unit, *entry))
+                    .collect()
             };
             self.index().iter().map(|entries| &**entries).zip(0..).flat_map(in_unit).collect()
         })
@@ -289,12 +332,19 @@ impl Dwarf {
     pub fn units_mentioning(self: &Arc<Self>, base_name: &str) -> Vec<Die> {
         let units = cached(&self.units_by_file, base_name.to_owned(), || {
             self.prepare(&[Id::Line, Id::LineStr]);
-            let names = |id| memchr::memmem::find(self.sections.get(id), base_name.as_bytes()).is_some();
+            let names =
+                |id| memchr::memmem::find(self.sections.get(id), base_name.as_bytes()).is_some();
             if !names(Id::Line) && !names(Id::LineStr) {
                 return Arc::default();
             }
-            let mentions = |&index: &u32| self.parse_unit(index, true).is_some_and(|u| lines::mentions(&u, base_name));
-            (0..self.units().main.end as u32).into_par_iter().filter(mentions).collect::<Vec<_>>().into()
+            let mentions = |&index: &u32| {
+                self.parse_unit(index, true).is_some_and(|u| lines::mentions(&u, base_name))
+            };
+            (0..self.units().main.end as u32)
+                .into_par_iter()
+                .filter(mentions)
+                .collect::<Vec<_>>()
+                .into()
         });
         units.iter().filter_map(|&index| self.root(index)).collect()
     }

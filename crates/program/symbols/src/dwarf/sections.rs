@@ -86,7 +86,8 @@ impl Sections {
 
     pub fn get(&self, id: Id) -> &Bytes {
         self.loaded[id as usize].get_or_init(|| {
-            let name = format!(".debug_{}{}", NAMES[id as usize], if self.split { ".dwo" } else { "" });
+            let name =
+                format!(".debug_{}{}", NAMES[id as usize], if self.split { ".dwo" } else { "" });
             self.load(&name).unwrap_or_else(|error| {
                 self.warnings.add(format!("cannot read {name}: {error}"));
                 Bytes::default()
@@ -96,7 +97,8 @@ impl Sections {
 
     /// An unlinked file has a section of the same name for each type unit.
     fn load(&self, name: &str) -> crate::Result<Bytes> {
-        let parts: Vec<_> = self.elf.sections.iter().filter(|section| section.name == name).collect();
+        let parts: Vec<_> =
+            self.elf.sections.iter().filter(|section| section.name == name).collect();
         if parts.len() < 2 {
             return self.elf.contents(name);
         }
@@ -111,7 +113,8 @@ impl Sections {
     pub fn narrowed(&self, contributions: &[(Id, u64, u64)]) -> Self {
         let narrowed = Self::new(self.elf.clone(), true, self.warnings.clone());
         for &(id, offset, size) in contributions {
-            narrowed.loaded[id as usize].get_or_init(|| self.get(id).slice(offset, size).unwrap_or_default());
+            narrowed.loaded[id as usize]
+                .get_or_init(|| self.get(id).slice(offset, size).unwrap_or_default());
         }
         narrowed.loaded[Id::Str as usize].get_or_init(|| self.get(Id::Str).clone());
         narrowed

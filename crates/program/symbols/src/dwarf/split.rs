@@ -1,4 +1,5 @@
-//! Split DWARF: the rest of a skeleton unit is in a `.dwo` file, or in the program's `.dwp` package.
+//! Split DWARF: the rest of a skeleton unit is in a `.dwo` file, or in the program's `.dwp`
+//! package.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,7 +18,9 @@ impl Package {
     pub fn open(program: &Path, warnings: &Warnings) -> Option<Self> {
         let mut path = program.as_os_str().to_owned();
         path.push(".dwp");
-        Some(Self { sections: Sections::new(Arc::new(Elf::open(path.as_ref())?), true, warnings.clone()) })
+        Some(Self {
+            sections: Sections::new(Arc::new(Elf::open(path.as_ref())?), true, warnings.clone()),
+        })
     }
 
     fn find(&self, id: u64) -> Option<Sections> {
@@ -45,7 +48,9 @@ pub(crate) fn split_file_name(unit: &Unit) -> Option<String> {
 }
 
 fn split_id(unit: &Unit) -> Option<u64> {
-    unit.header.split_id.or_else(|| Some(unit.attribute(unit.header.root, DW_AT_GNU_dwo_id)?.number))
+    unit.header
+        .split_id
+        .or_else(|| Some(unit.attribute(unit.header.root, DW_AT_GNU_dwo_id)?.number))
 }
 
 /// The full unit that `skeleton` stands for.
@@ -59,7 +64,9 @@ pub(crate) fn find_unit(
     let id = split_id(skeleton)?;
     let unit_in = |sections: Sections| {
         let (headers, _) = Header::list(&Arc::new(sections), Id::Info);
-        let mut units = headers.into_iter().filter_map(|header| Unit::parse(skeleton.index, header, None, false).ok());
+        let mut units = headers
+            .into_iter()
+            .filter_map(|header| Unit::parse(skeleton.index, header, None, false).ok());
         units.find(|unit| split_id(unit) == Some(id))
     };
     let beside_program = program.and_then(Path::parent).unwrap_or(Path::new("."));
@@ -70,6 +77,8 @@ pub(crate) fn find_unit(
         name.into(),
     ];
     package.and_then(|package| unit_in(package.find(id)?)).or_else(|| {
-        places.iter().find_map(|path| unit_in(Sections::new(Arc::new(Elf::open(path)?), true, warnings.clone())))
+        places.iter().find_map(|path| {
+            unit_in(Sections::new(Arc::new(Elf::open(path)?), true, warnings.clone()))
+        })
     })
 }

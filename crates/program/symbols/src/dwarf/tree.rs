@@ -36,7 +36,8 @@ impl Tree {
             tree.nodes[index as usize].end = tree.nodes.len() as u32;
         }
         for node in tree.nodes.iter().filter(|node| node.tag == DW_TAG_subprogram) {
-            tree.functions.extend(unit.ranges_of(node.offset).into_iter().map(|range| (range, node.offset)));
+            tree.functions
+                .extend(unit.ranges_of(node.offset).into_iter().map(|range| (range, node.offset)));
         }
         tree.functions.sort_by_key(|(range, _)| range.start);
         (tree, result)
@@ -73,7 +74,9 @@ impl Tree {
     }
 
     pub fn children(&self, offset: u32) -> impl Iterator<Item = Node> {
-        let (mut next, end) = self.index_of(offset).map_or((0, 0), |index| (index + 1, self.nodes[index].end as usize));
+        let (mut next, end) = self
+            .index_of(offset)
+            .map_or((0, 0), |index| (index + 1, self.nodes[index].end as usize));
         std::iter::from_fn(move || {
             let node = *self.nodes[..end].get(next)?;
             next = node.end as usize;
@@ -82,11 +85,13 @@ impl Tree {
     }
 
     pub fn descendants(&self, offset: u32) -> &[Node] {
-        self.index_of(offset).map_or(&[], |index| &self.nodes[index + 1..self.nodes[index].end as usize])
+        self.index_of(offset)
+            .map_or(&[], |index| &self.nodes[index + 1..self.nodes[index].end as usize])
     }
 
     pub fn function_at(&self, address: u64) -> Option<u32> {
-        let before = &self.functions[..self.functions.partition_point(|(range, _)| range.start <= address)];
+        let before =
+            &self.functions[..self.functions.partition_point(|(range, _)| range.start <= address)];
         let start = before.last()?.0.start;
         // Aliases share their code; the first one described names it.
         let aliases = before.iter().rev().take_while(|(range, _)| range.start == start);

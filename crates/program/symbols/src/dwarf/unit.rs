@@ -96,12 +96,17 @@ impl Header {
         let (length, offset_size) = input.initial_length()?;
         let size = length.saturating_add(input.position as u64 - offset);
         let data = section.slice(offset, size).filter(|_| size <= u32::MAX.into());
-        let data = data.ok_or_else(|| Error::malformed("a unit runs past the end of its section"))?;
+        let data =
+            data.ok_or_else(|| Error::malformed("a unit runs past the end of its section"))?;
         let version = input.unsigned(2)? as u16;
         let (kind, address_size, abbreviations) = match version {
             2..=4 => {
                 let abbreviations = input.unsigned(offset_size)?;
-                (if id == Id::Types { DW_UT_type } else { DW_UT_compile }, input.u8()?, abbreviations)
+                (
+                    if id == Id::Types { DW_UT_type } else { DW_UT_compile },
+                    input.u8()?,
+                    abbreviations,
+                )
             }
             5 => (DwUt(input.u8()?), input.u8()?, input.unsigned(offset_size)?),
             _ => return Err(Error::malformed(format!("unsupported DWARF version {version}"))),
@@ -117,9 +122,19 @@ impl Header {
             DW_UT_skeleton | DW_UT_split_compile => split_id = Some(input.unsigned(8)?),
             _ => {}
         }
-        let (encoding, root) = (Encoding { version, address_size, offset_size }, input.position as u64 - offset);
+        let (encoding, root) =
+            (Encoding { version, address_size, offset_size }, input.position as u64 - offset);
         let sections = sections.clone();
-        Ok(Self { sections, offset, data, encoding, root: root as u32, abbreviations, signature, split_id })
+        Ok(Self {
+            sections,
+            offset,
+            data,
+            encoding,
+            root: root as u32,
+            abbreviations,
+            signature,
+            split_id,
+        })
     }
 }
 
@@ -155,10 +170,16 @@ pub(crate) struct Unit {
 
 impl Unit {
     /// With `root_only`, no entry but the first can be read afterwards.
-    pub fn parse(index: u32, header: Header, supplement: Option<Arc<Sections>>, root_only: bool) -> Result<Self> {
+    pub fn parse(
+        index: u32,
+        header: Header,
+        supplement: Option<Arc<Sections>>,
+        root_only: bool,
+    ) -> Result<Self> {
         let root_code = Cursor::at(&header.data, header.root as usize).uleb()?;
         let table = Cursor::at(header.sections.get(Id::Abbrev), header.abbreviations as usize);
-        let abbreviations = Abbreviations::parse(table, header.encoding, root_only.then_some(root_code))?;
+        let abbreviations =
+            Abbreviations::parse(table, header.encoding, root_only.then_some(root_code))?;
         let mut unit = Self {
             index,
             linked: header.sections.clone(),
@@ -185,7 +206,9 @@ impl Unit {
         let number = |name| self.attribute(root, name).map(|attribute| attribute.number);
         // A split unit has no base attributes: its tables start after their section's header.
         let has_headers = self.header.sections.split && self.header.encoding.version >= 5;
-        let after_header = |fields: u64| if has_headers { 2 * u64::from(self.offset_size()) - 4 + fields } else { 0 };
+        let after_header = |fields: u64| {
+            if has_headers { 2 * u64::from(self.offset_size()) - 4 + fields } else { 0 }
+        };
         let bases = Bases {
             strings: number(DW_AT_str_offsets_base).unwrap_or(after_header(4)),
             addresses: number(DW_AT_addr_base).or(number(DW_AT_GNU_addr_base)).unwrap_or(0),
@@ -196,8 +219,10 @@ impl Unit {
         (self.language, self.line_program) =
             (number(DW_AT_language).map(Language::from_dwarf), number(DW_AT_stmt_list));
         self.bases = bases;
-        self.bases.low_pc = self.attribute(root, DW_AT_low_pc).and_then(|low| self.address(&low)).unwrap_or(0);
-        self.is_from_nvcc = self.root_string(DW_AT_producer).is_some_and(|producer| producer.starts_with("lgenfe"));
+        self.bases.low_pc =
+            self.attribute(root, DW_AT_low_pc).and_then(|low| self.address(&low)).unwrap_or(0);
+        self.is_from_nvcc =
+            self.root_string(DW_AT_producer).is_some_and(|producer| producer.starts_with("lgenfe"));
         self.name = self.root_string(DW_AT_name).unwrap_or_default();
         self.directory = self.root_string(DW_AT_comp_dir).unwrap_or_default();
         self.ranges = self.ranges_of(root);
@@ -206,9 +231,12 @@ impl Unit {
     /// Makes this split unit stand in for its skeleton.
     pub fn adopt(&mut self, skeleton: Self) {
         if self.header.encoding.version < 5 {
-            self.bases.ranges = skeleton.attribute(skeleton.header.root, DW_AT_GNU_ranges_base).map_or(0, |a| a.number);
+            self.bases.ranges = skeleton
+                .attribute(skeleton.header.root, DW_AT_GNU_ranges_base)
+                .map_or(0, |a| a.number);
         }
-        (self.bases.addresses, self.bases.low_pc) = (skeleton.bases.addresses, skeleton.bases.low_pc);
+        (self.bases.addresses, self.bases.low_pc) =
+            (skeleton.bases.addresses, skeleton.bases.low_pc);
         (self.linked, self.line_program) = (skeleton.linked, skeleton.line_program);
         (self.directory, self.ranges) = (skeleton.directory, skeleton.ranges);
     }
@@ -222,7 +250,8 @@ impl Unit {
     }
 
     pub fn tag(&self, entry: u32) -> DwTag {
-        let abbreviation = self.abbreviations.read(&mut Cursor::at(&self.header.data, entry as usize));
+        let abbreviation =
+            self.abbreviations.read(&mut Cursor::at(&self.header.data, entry as usize));
         abbreviation.ok().flatten().map_or(DW_TAG_null, |abbreviation| abbreviation.tag())
     }
 
@@ -230,7 +259,10 @@ impl Unit {
         let mut input = Cursor::at(&self.header.data, entry as usize);
         let specs = self.abbreviations.specs(self.abbreviations.read(&mut input).ok()??);
         let position = specs.iter().position(|spec| spec.name == name)?;
-        specs[..position].iter().try_for_each(|spec| self.abbreviations.skip(spec, &mut input)).ok()?;
+        specs[..position]
+            .iter()
+            .try_for_each(|spec| self.abbreviations.skip(spec, &mut input))
+            .ok()?;
         self.abbreviations.value(&specs[position], &mut input).ok()
     }
 
@@ -246,10 +278,22 @@ impl Unit {
             DW_FORM_string => return Some(attribute.bytes),
             DW_FORM_strp => (sections.get(Id::Str), attribute.number),
             DW_FORM_line_strp => (sections.get(Id::LineStr), attribute.number),
-            DW_FORM_GNU_strp_alt | DW_FORM_strp_sup => (self.supplement.as_ref()?.get(Id::Str), attribute.number),
-            DW_FORM_strx | DW_FORM_strx1 | DW_FORM_strx2 | DW_FORM_strx3 | DW_FORM_strx4 | DW_FORM_GNU_str_index => {
+            DW_FORM_GNU_strp_alt | DW_FORM_strp_sup => {
+                (self.supplement.as_ref()?.get(Id::Str), attribute.number)
+            }
+            DW_FORM_strx
+            | DW_FORM_strx1
+            | DW_FORM_strx2
+            | DW_FORM_strx3
+            | DW_FORM_strx4
+            | DW_FORM_GNU_str_index => {
                 let offsets = sections.get(Id::StrOffsets);
-                let offset = Self::table_entry(offsets, self.bases.strings, attribute.number, self.offset_size())?;
+                let offset = Self::table_entry(
+                    offsets,
+                    self.bases.strings,
+                    attribute.number,
+                    self.offset_size(),
+                )?;
                 (sections.get(Id::Str), offset)
             }
             _ => return None,
@@ -263,7 +307,12 @@ impl Unit {
     }
 
     pub fn indexed_address(&self, index: u64) -> Option<u64> {
-        Self::table_entry(self.linked.get(Id::Addr), self.bases.addresses, index, self.header.encoding.address_size)
+        Self::table_entry(
+            self.linked.get(Id::Addr),
+            self.bases.addresses,
+            index,
+            self.header.encoding.address_size,
+        )
     }
 
     pub fn address(&self, attribute: &Attribute) -> Option<u64> {
@@ -279,9 +328,14 @@ impl Unit {
         }
     }
 
-    /// Linkers leave the debug information of discarded code behind, at addresses that hold no code.
+    /// Linkers leave the debug information of discarded code behind, at addresses that hold no
+    /// code.
     pub fn is_live(&self, address: u64) -> bool {
-        self.linked.elf.sections.iter().any(|section| section.executable && section.range().contains(&address))
+        self.linked
+            .elf
+            .sections
+            .iter()
+            .any(|section| section.executable && section.range().contains(&address))
     }
 
     /// The code of an entry, in the order given: the first range holds a function's entry point.
@@ -302,9 +356,12 @@ impl Unit {
 
     fn list_offset(&self, attribute: &Attribute, section: &[u8], base: u64) -> Option<usize> {
         let offset = match attribute.form {
-            DW_FORM_rnglistx | DW_FORM_loclistx => {
-                base.checked_add(Self::table_entry(section, base, attribute.number, self.offset_size())?)?
-            }
+            DW_FORM_rnglistx | DW_FORM_loclistx => base.checked_add(Self::table_entry(
+                section,
+                base,
+                attribute.number,
+                self.offset_size(),
+            )?)?,
             _ => attribute.number,
         };
         Some(offset as usize)
@@ -319,23 +376,33 @@ impl Unit {
         };
         let lists = gimli::RangeLists::new(slice(section).into(), slice(section).into());
         let addresses = gimli::DebugAddr::from(slice(self.linked.get(Id::Addr)));
-        let (encoding, base) = (self.header.encoding.for_gimli(), gimli::DebugAddrBase(self.bases.addresses as usize));
-        let list = lists.ranges(gimli::RangeListsOffset(offset), encoding, self.bases.low_pc, &addresses, base).ok()?;
+        let (encoding, base) =
+            (self.header.encoding.for_gimli(), gimli::DebugAddrBase(self.bases.addresses as usize));
+        let list = lists
+            .ranges(gimli::RangeListsOffset(offset), encoding, self.bases.low_pc, &addresses, base)
+            .ok()?;
         Some(list.map_while(|range| range.ok()).map(|range| range.begin..range.end).collect())
     }
 
     /// The expressions of a location attribute, each with the file addresses where it holds.
-    pub fn locations<'a>(&'a self, attribute: &Attribute<'a>) -> Result<Vec<(Range<u64>, &'a [u8])>> {
+    pub fn locations<'a>(
+        &'a self,
+        attribute: &Attribute<'a>,
+    ) -> Result<Vec<(Range<u64>, &'a [u8])>> {
         if let Some(expression) = attribute.block() {
             return Ok(vec![(0..u64::MAX, expression)]);
         }
         let sections = &self.header.sections;
-        let section = sections.get(if self.header.encoding.version >= 5 { Id::LocLists } else { Id::Loc });
+        let section =
+            sections.get(if self.header.encoding.version >= 5 { Id::LocLists } else { Id::Loc });
         let offset = self.list_offset(attribute, section, self.bases.locations);
-        let offset = gimli::LocationListsOffset(offset.ok_or_else(|| Error::malformed("bad location list index"))?);
+        let offset = gimli::LocationListsOffset(
+            offset.ok_or_else(|| Error::malformed("bad location list index"))?,
+        );
         let lists = gimli::LocationLists::new(slice(section).into(), slice(section).into());
         let addresses = gimli::DebugAddr::from(slice(self.linked.get(Id::Addr)));
-        let (encoding, base) = (self.header.encoding.for_gimli(), gimli::DebugAddrBase(self.bases.addresses as usize));
+        let (encoding, base) =
+            (self.header.encoding.for_gimli(), gimli::DebugAddrBase(self.bases.addresses as usize));
         let mut list = if sections.split {
             lists.locations_dwo(offset, encoding, self.bases.low_pc, &addresses, base)?
         } else {
@@ -352,7 +419,8 @@ impl Unit {
         self.root_string(DW_AT_producer).is_some_and(|producer| producer.contains("clang"))
     }
 
-    /// Location lists mean optimised code, whose variables are described from the first instruction on.
+    /// Location lists mean optimised code, whose variables are described from the first instruction
+    /// on.
     pub fn has_location_lists(&self) -> bool {
         let is_list = |form| matches!(form, DW_FORM_sec_offset | DW_FORM_loclistx);
         self.abbreviations.any(|_, spec| spec.name == DW_AT_location && is_list(spec.form))

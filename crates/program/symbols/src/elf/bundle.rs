@@ -22,7 +22,8 @@ pub fn parse_bundles(section: &Bytes) -> Result<Vec<BundleEntry>> {
     // Bundles are separated by zero padding.
     while let Some(padding) = section[position..].iter().position(|&byte| byte != 0) {
         position += padding;
-        let rest = section.slice(position as u64, (section.len() - position) as u64).unwrap_or_default();
+        let rest =
+            section.slice(position as u64, (section.len() - position) as u64).unwrap_or_default();
         position += if rest.starts_with(COMPRESSED_MAGIC) {
             parse_compressed(&rest, &mut entries)?
         } else {
@@ -40,9 +41,12 @@ fn parse_plain(bundle: &Bytes, entries: &mut Vec<BundleEntry>) -> Result<usize> 
     }
     let mut end = 0;
     for _ in 0..header.unsigned(8)? {
-        let (offset, size, name_size) = (header.unsigned(8)?, header.unsigned(8)?, header.unsigned(8)?);
+        let (offset, size, name_size) =
+            (header.unsigned(8)?, header.unsigned(8)?, header.unsigned(8)?);
         let name = text(header.take(name_size)?);
-        let image = bundle.slice(offset, size).ok_or_else(|| Error::malformed("offload bundle is cut short"))?;
+        let image = bundle
+            .slice(offset, size)
+            .ok_or_else(|| Error::malformed("offload bundle is cut short"))?;
         end = end.max((offset + size) as usize);
         if !name.starts_with("host-") && size > 0 {
             let target = name.find("-gfx").map_or(&*name, |dash| &name[dash + 1..]).to_owned();
@@ -58,9 +62,14 @@ fn parse_compressed(bundle: &Bytes, entries: &mut Vec<BundleEntry>) -> Result<us
     let width = match version {
         2 => 4,
         3 => 8,
-        _ => return Err(Error::malformed(format!("compressed offload bundle of unknown version {version}"))),
+        _ => {
+            return Err(Error::malformed(format!(
+                "compressed offload bundle of unknown version {version}"
+            )));
+        }
     };
-    let (total, unpacked_size, _hash) = (header.unsigned(width)?, header.unsigned(width)?, header.take(8)?);
+    let (total, unpacked_size, _hash) =
+        (header.unsigned(width)?, header.unsigned(width)?, header.take(8)?);
     let packed = header.take(total.saturating_sub(header.position as u64))?;
     parse_plain(&decompress(packed, method == 1, unpacked_size)?, entries)?;
     Ok(header.position)
@@ -74,7 +83,8 @@ mod tests {
     fn a_size_that_the_data_cannot_reach_is_refused() {
         let bundle = b"CCOB\x02\0\x01\0\x1c\0\0\0\xfe\xff\xff\xffdigest..\x28\xb5\x2f\xfd";
         assert!(
-            parse_bundles(&Bytes::new(bundle.to_vec())).is_err_and(|error| error.to_string().contains("too large"))
+            parse_bundles(&Bytes::new(bundle.to_vec()))
+                .is_err_and(|error| error.to_string().contains("too large"))
         );
     }
 }

@@ -12,7 +12,11 @@ static DIRECTORIES: RwLock<Option<Vec<PathBuf>>> = RwLock::new(None);
 
 /// Where separate debug files are looked for (`debug-file-directory`).
 pub fn debug_file_directories() -> Vec<PathBuf> {
-    DIRECTORIES.read().ok().and_then(|set| set.clone()).unwrap_or_else(|| vec!["/usr/lib/debug".into()])
+    DIRECTORIES
+        .read()
+        .ok()
+        .and_then(|set| set.clone())
+        .unwrap_or_else(|| vec!["/usr/lib/debug".into()])
 }
 
 /// Applies to modules whose debug information has not been looked for yet.
@@ -39,7 +43,9 @@ fn with_build_id(path: PathBuf, id: &[u8]) -> Option<DebugFile> {
 fn by_build_id(id: &[u8]) -> Option<DebugFile> {
     let (first, rest) = id.split_first()?;
     let relative = format!(".build-id/{first:02x}/{}.debug", hex(rest));
-    debug_file_directories().iter().find_map(|directory| with_build_id(directory.join(&relative), id))
+    debug_file_directories()
+        .iter()
+        .find_map(|directory| with_build_id(directory.join(&relative), id))
 }
 
 fn downloaded(id: &[u8], warn: &dyn Fn(String)) -> Option<DebugFile> {
@@ -56,7 +62,11 @@ fn by_debug_link(elf: &Elf, path: &Path, warn: &dyn Fn(String)) -> Option<DebugF
     let path = path.canonicalize().ok()?;
     let home = path.parent()?;
     let mut directories = vec![home.to_owned(), home.join(".debug")];
-    directories.extend(debug_file_directories().iter().map(|root| root.join(home.strip_prefix("/").unwrap_or(home))));
+    directories.extend(
+        debug_file_directories()
+            .iter()
+            .map(|root| root.join(home.strip_prefix("/").unwrap_or(home))),
+    );
     directories.iter().map(|directory| directory.join(name)).filter(|found| *found != path).find_map(|found| {
         let debug = Elf::open(&found)?;
         let matches = match (elf.build_id(), debug.build_id()) {
@@ -85,7 +95,9 @@ pub(crate) fn find(elf: &Elf, path: Option<&Path>, warn: &dyn Fn(String)) -> Opt
 
 /// The file that `dwz` moved shared entries to.
 pub(crate) fn find_supplement(elf: &Elf, path: Option<&Path>) -> Option<DebugFile> {
-    let home = path.and_then(|path| Some(path.canonicalize().ok()?.parent()?.to_owned())).unwrap_or_default();
+    let home = path
+        .and_then(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()))
+        .unwrap_or_default();
     let link = elf.contents(".gnu_debugaltlink").ok()?;
     if link.is_empty() {
         let link = elf.contents(".debug_sup").ok()?;
@@ -94,5 +106,7 @@ pub(crate) fn find_supplement(elf: &Elf, path: Option<&Path>) -> Option<DebugFil
     }
     let mut link = Cursor::new(&link);
     let named = home.join(OsStr::from_bytes(link.string().ok()?));
-    with_build_id(named, link.rest()).or_else(|| by_build_id(link.rest())).or_else(|| downloaded(link.rest(), &drop))
+    with_build_id(named, link.rest())
+        .or_else(|| by_build_id(link.rest()))
+        .or_else(|| downloaded(link.rest(), &drop))
 }

@@ -1,5 +1,5 @@
-//! Fetching debug files and sources by build id from debuginfod servers, into the cache that other tools use too.
-//! The transfer is curl's, so that proxies and certificates are the system's.
+//! Fetching debug files and sources by build id from debuginfod servers, into the cache that other
+//! tools use too. The transfer is curl's, so that proxies and certificates are the system's.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,7 +11,8 @@ static SETTINGS: RwLock<Option<Debuginfod>> = RwLock::new(None);
 
 #[derive(Clone, Debug)]
 pub struct Debuginfod {
-    /// Nothing is fetched until the user allows it, since a request tells the server what is being debugged.
+    /// Nothing is fetched until the user allows it, since a request tells the server what is being
+    /// debugged.
     pub enabled: bool,
     /// Separated by spaces.
     pub urls: String,
@@ -22,10 +23,15 @@ impl Debuginfod {
     pub fn current() -> Self {
         SETTINGS.read().ok().and_then(|settings| settings.clone()).unwrap_or_else(|| {
             let variable = |name| std::env::var_os(name).map(PathBuf::from);
-            let caches =
-                variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
-            let cache = variable("DEBUGINFOD_CACHE_PATH").unwrap_or_else(|| caches.join("debuginfod_client"));
-            Self { enabled: false, urls: std::env::var("DEBUGINFOD_URLS").unwrap_or_default(), cache }
+            let caches = variable("XDG_CACHE_HOME")
+                .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+            let cache = variable("DEBUGINFOD_CACHE_PATH")
+                .unwrap_or_else(|| caches.join("debuginfod_client"));
+            Self {
+                enabled: false,
+                urls: std::env::var("DEBUGINFOD_URLS").unwrap_or_default(),
+                cache,
+            }
         })
     }
 
@@ -47,32 +53,60 @@ impl Debuginfod {
             false => format!("%{byte:02X}"),
         };
         let request = format!("source{}", bytes.iter().map(escape).collect::<String>());
-        self.fetch(build_id, &request, &format!("source{}", path.to_string_lossy().replace('/', "#")), &drop)
+        self.fetch(
+            build_id,
+            &request,
+            &format!("source{}", path.to_string_lossy().replace('/', "#")),
+            &drop,
+        )
     }
 
-    fn fetch(&self, build_id: &[u8], request: &str, cached_name: &str, warn: &dyn Fn(String)) -> Option<PathBuf> {
+    fn fetch(
+        &self,
+        build_id: &[u8],
+        request: &str,
+        cached_name: &str,
+        warn: &dyn Fn(String),
+    ) -> Option<PathBuf> {
         const NOT_FOUND: i32 = 22;
         (self.enabled && !build_id.is_empty()).then_some(())?;
         let directory = self.cache.join(hex(build_id));
         let cached = directory.join(cached_name);
         let unfinished = directory.join(format!("unfinished-{}", std::process::id()));
         for server in self.urls.split_whitespace().take_while(|_| !cached.is_file()) {
-            let url = format!("{}/buildid/{}/{request}", server.trim_end_matches('/'), hex(build_id));
-            let (what, growing) =
-                (if request == "debuginfo" { "debug information" } else { "source" }, unfinished.clone());
+            let url =
+                format!("{}/buildid/{}/{request}", server.trim_end_matches('/'), hex(build_id));
+            let (what, growing) = (
+                if request == "debuginfo" { "debug information" } else { "source" },
+                unfinished.clone(),
+            );
             let from = format!("Downloading {what} from {server}");
             let _task = crate::progress::Task::begin(move || {
-                format!("{from}: {:.1} MB", growing.metadata().map_or(0.0, |file| file.len() as f64 / 1e6))
+                format!(
+                    "{from}: {:.1} MB",
+                    growing.metadata().map_or(0.0, |file| file.len() as f64 / 1e6)
+                )
             });
             let mut curl = Command::new("curl");
-            curl.args(["--fail", "--silent", "--show-error", "--location", "--globoff", "--create-dirs"]);
-            curl.args(["--connect-timeout", "10", "--speed-time", "30", "--url", &url, "--output"]).arg(&unfinished);
+            curl.args([
+                "--fail",
+                "--silent",
+                "--show-error",
+                "--location",
+                "--globoff",
+                "--create-dirs",
+            ]);
+            curl.args(["--connect-timeout", "10", "--speed-time", "30", "--url", &url, "--output"])
+                .arg(&unfinished);
             match curl.stdin(Stdio::null()).output() {
-                Ok(output) if output.status.success() => std::fs::rename(&unfinished, &cached).ok()?,
-                Ok(output) if output.status.code() == Some(NOT_FOUND) => {}
-                Ok(output) => {
-                    warn(format!("cannot download from {server}: {}", String::from_utf8_lossy(&output.stderr).trim()))
+                Ok(output) if output.status.success() => {
+                    std::fs::rename(&unfinished, &cached).ok()?
                 }
+                Ok(output) if output.status.code() == Some(NOT_FOUND) => {}
+                Ok(output) => warn(format!(
+                    "cannot download from {server}: {}",
+                    String::from_utf8_lossy(&output.stderr).trim()
+                )),
                 Err(error) => warn(format!("debuginfod needs curl, which cannot be run: {error}")),
             }
             let _ = std::fs::remove_file(&unfinished);

@@ -115,9 +115,13 @@ impl Elf {
         }
         let truncated = |_| "file truncated";
         let header = elf::FileHeader64::<LE>::parse(&*data).map_err(truncated)?;
-        let segments = header.program_headers(LE, &*data).map_err(truncated)?.iter().map(segment).collect();
+        let segments =
+            header.program_headers(LE, &*data).map_err(truncated)?.iter().map(segment).collect();
         let table = header.sections(LE, &*data).map_err(truncated)?;
-        let sections = table.iter().map(|raw| section(raw, table.section_name(LE, raw).unwrap_or_default())).collect();
+        let sections = table
+            .iter()
+            .map(|raw| section(raw, table.section_name(LE, raw).unwrap_or_default()))
+            .collect();
         let (machine, kind, entry) = (header.e_machine(LE), header.e_type(LE), header.e_entry(LE));
         let flags = header.e_flags(LE).0;
         Ok(Self { data, machine, kind, flags, entry, sections, segments })
@@ -134,11 +138,14 @@ impl Elf {
     /// A section's contents, unpacked; empty when there is no such section.
     pub fn contents(&self, name: &str) -> Result<Bytes> {
         let old_style = || self.section(&name.replacen(".debug", ".zdebug", 1));
-        self.section(name).or_else(old_style).map_or(Ok(Bytes::default()), |section| self.unpack(section))
+        self.section(name)
+            .or_else(old_style)
+            .map_or(Ok(Bytes::default()), |section| self.unpack(section))
     }
 
     pub fn unpack(&self, section: &Section) -> Result<Bytes> {
-        let cut = || Error::malformed(format!("section {} lies past the end of the file", section.name));
+        let cut =
+            || Error::malformed(format!("section {} lies past the end of the file", section.name));
         let raw = self.raw(section).ok_or_else(cut)?;
         let mut header = Cursor::new(&raw);
         if section.compressed {
@@ -163,12 +170,17 @@ impl Elf {
 
     /// The description of the first note with this owner and type.
     pub fn note(&self, owner: &[u8], kind: u32) -> Option<&[u8]> {
-        let sections = self.sections.iter().filter(|s| s.kind == elf::SHT_NOTE).map(|s| (s.file_offset, s.size));
+        let sections = self
+            .sections
+            .iter()
+            .filter(|s| s.kind == elf::SHT_NOTE)
+            .map(|s| (s.file_offset, s.size));
         let segments = self.segments.iter().filter(|s| s.kind == SegmentKind::Note);
         sections.chain(segments.map(|s| (s.file_offset, s.file_size))).find_map(|(offset, size)| {
             let mut notes = Cursor::new(Cursor::at(&self.data, offset as usize).take(size).ok()?);
             loop {
-                let (name_size, size, found) = (notes.unsigned(4).ok()?, notes.unsigned(4).ok()?, notes.unsigned(4));
+                let (name_size, size, found) =
+                    (notes.unsigned(4).ok()?, notes.unsigned(4).ok()?, notes.unsigned(4));
                 let name = notes.take(name_size.next_multiple_of(4)).ok()?;
                 let description = notes.take(size).ok()?;
                 if found.ok()? == u64::from(kind) && string_at(name, 0) == Some(owner) {
@@ -184,21 +196,28 @@ impl Elf {
     }
 
     pub fn has_dwarf(&self) -> bool {
-        [".debug_info", ".zdebug_info"].iter().any(|name| self.section(name).is_some_and(|s| s.size > 0))
+        [".debug_info", ".zdebug_info"]
+            .iter()
+            .any(|name| self.section(name).is_some_and(|s| s.size > 0))
     }
 
     /// The file's bytes from `address` to the end of its segment.
     pub fn bytes_from(&self, address: u64) -> Option<&[u8]> {
-        let holds = |s: &&Segment| s.kind == SegmentKind::Load && address.wrapping_sub(s.address) < s.file_size;
+        let holds = |s: &&Segment| {
+            s.kind == SegmentKind::Load && address.wrapping_sub(s.address) < s.file_size
+        };
         let segment = self.segments.iter().find(holds)?;
-        let contents = Cursor::at(&self.data, segment.file_offset as usize).take(segment.file_size).ok()?;
+        let contents =
+            Cursor::at(&self.data, segment.file_offset as usize).take(segment.file_size).ok()?;
         contents.get((address.wrapping_sub(segment.address)) as usize..)
     }
 }
 
 pub(crate) fn decompress(packed: &[u8], zstd: bool, size: u64) -> Result<Bytes> {
-    let failed = |cause: &dyn std::fmt::Display| Error::malformed(format!("cannot decompress: {cause}"));
-    // The most that zstd makes of one byte. Its decoder touches all the memory that a header claims.
+    let failed =
+        |cause: &dyn std::fmt::Display| Error::malformed(format!("cannot decompress: {cause}"));
+    // The most that zstd makes of one byte. Its decoder touches all the memory that a header
+    // claims.
     const MAX_RATIO: u64 = 1 << 15;
     let mut unpacked = Vec::new();
     if size > MAX_UNPACKED_SIZE.min(packed.len() as u64 * MAX_RATIO)
@@ -207,9 +226,14 @@ pub(crate) fn decompress(packed: &[u8], zstd: bool, size: u64) -> Result<Bytes> 
         return Err(failed(&"too large"));
     }
     if zstd {
-        ruzstd::decoding::FrameDecoder::new().decode_all_to_vec(packed, &mut unpacked).map_err(|e| failed(&e))?;
+        ruzstd::decoding::FrameDecoder::new()
+            .decode_all_to_vec(packed, &mut unpacked)
+            .map_err(|e| failed(&e))?;
     } else {
-        flate2::bufread::ZlibDecoder::new(packed).take(size).read_to_end(&mut unpacked).map_err(|e| failed(&e))?;
+        flate2::bufread::ZlibDecoder::new(packed)
+            .take(size)
+            .read_to_end(&mut unpacked)
+            .map_err(|e| failed(&e))?;
     }
     Ok(Bytes::new(unpacked))
 }

@@ -60,7 +60,11 @@ impl Table {
         Some(Self {
             entries: file.raw(section)?,
             strings: file.raw(file.sections.get(section.link as usize)?)?,
-            code_sections: file.sections.iter().map(|s| s.allocated.then_some(s.executable)).collect(),
+            code_sections: file
+                .sections
+                .iter()
+                .map(|s| s.allocated.then_some(s.executable))
+                .collect(),
             versions: versions.and_then(|section| file.raw(section)).unwrap_or_default(),
         })
     }
@@ -95,7 +99,9 @@ impl Table {
         let name = self.name(entry);
         // ptxas calls a function that it has put inside a kernel `$kernel$function`.
         let name = match name {
-            [b'$', rest @ ..] if entry.st_type() == elf::STT_FUNC => rest.rsplit(|&byte| byte == b'$').next()?,
+            [b'$', rest @ ..] if entry.st_type() == elf::STT_FUNC => {
+                rest.rsplit(|&byte| byte == b'$').next()?
+            }
             _ => name,
         };
         let unversioned = memchr::memmem::find(name, b"@@").map_or(name, |at| &name[..at]);
@@ -117,12 +123,15 @@ impl Table {
         if hits.is_empty() {
             return Vec::new();
         }
-        // Names may share their tails, so one can start anywhere between a string's start and the hit.
+        // Names may share their tails, so one can start anywhere between a string's start and the
+        // hit.
         let is_hit = |entry: &elf::Sym64<LE>| {
             let name = entry.st_name.get(LE) as usize;
-            hits.get(hits.partition_point(|&(_, hit)| hit < name)).is_some_and(|&(start, _)| start <= name)
+            hits.get(hits.partition_point(|&(_, hit)| hit < name))
+                .is_some_and(|&(start, _)| start <= name)
         };
-        let mut found: Vec<_> = self.entries().iter().enumerate().filter(|(_, entry)| is_hit(entry)).collect();
+        let mut found: Vec<_> =
+            self.entries().iter().enumerate().filter(|(_, entry)| is_hit(entry)).collect();
         found.sort_by_key(|&(index, _)| self.is_superseded(index));
         found.into_iter().filter_map(|(_, entry)| self.symbol(entry)).collect()
     }
@@ -174,14 +183,21 @@ impl Symbols {
     /// The symbol that covers `address`, which lies in `section`.
     pub fn at(&self, file: &Elf, section: &Section, address: u64) -> Option<Symbol> {
         if section.name.starts_with(".plt") {
-            return self.stubs(file).iter().find(|stub| address.wrapping_sub(stub.address) < stub.size).cloned();
+            return self
+                .stubs(file)
+                .iter()
+                .find(|stub| address.wrapping_sub(stub.address) < stub.size)
+                .cloned();
         }
         let entries = self.table.entries();
         let sorted = self.by_address.get_or_init(|| self.sort_by_address());
         let before = &sorted[..sorted.partition_point(|&(start, _)| start <= address)];
-        // A symbol with a size says exactly what it covers; a bare label only counts when none does.
+        // A symbol with a size says exactly what it covers; a bare label only counts when none
+        // does.
         let mut label = None;
-        for &(start, index) in before.iter().rev().take_while(|&&(start, _)| start >= section.address) {
+        for &(start, index) in
+            before.iter().rev().take_while(|&&(start, _)| start >= section.address)
+        {
             let entry = &entries[index as usize];
             match entry.st_size.get(LE) {
                 0 => label = label.or(Some(entry)),
@@ -194,15 +210,22 @@ impl Symbols {
 
     fn sort_by_address(&self) -> Vec<(u64, u32)> {
         let entries = self.table.entries();
-        let addressed = |entry: &elf::Sym64<LE>| self.table.kind(entry).is_some_and(|k| k != SymbolKind::ThreadLocal);
+        let addressed = |entry: &elf::Sym64<LE>| {
+            self.table.kind(entry).is_some_and(|k| k != SymbolKind::ThreadLocal)
+        };
         let kept = entries.iter().zip(0..).filter(|(entry, _)| addressed(entry));
-        let mut sorted: Vec<(u64, u32)> = kept.map(|(entry, index)| (entry.st_value.get(LE), index)).collect();
+        let mut sorted: Vec<(u64, u32)> =
+            kept.map(|(entry, index)| (entry.st_value.get(LE), index)).collect();
         sorted.sort_unstable();
         for aliases in sorted.chunk_by_mut(|a, b| a.0 == b.0).filter(|aliases| aliases.len() > 1) {
             aliases.sort_by_key(|&(_, index)| {
                 let entry = &entries[index as usize];
                 let name = self.table.name(entry);
-                (entry.st_size.get(LE) > 0, entry.st_bind() != elf::STB_LOCAL, !name.starts_with(b"_"))
+                (
+                    entry.st_size.get(LE) > 0,
+                    entry.st_bind() != elf::STB_LOCAL,
+                    !name.starts_with(b"_"),
+                )
             });
         }
         sorted
@@ -221,29 +244,50 @@ fn plt_stubs(file: &Elf) -> Option<Vec<Symbol>> {
     const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];
     let dynamic = Table::load(file, elf::SHT_DYNSYM)?;
     let mut slots = HashMap::new();
-    for section in file.sections.iter().filter(|section| section.kind == elf::SHT_RELA && section.allocated) {
+    for section in
+        file.sections.iter().filter(|section| section.kind == elf::SHT_RELA && section.allocated)
+    {
         for relocation in file.raw(section)?.chunks_exact(24) {
-            let (kind, symbol) = (little_endian(&relocation[8..12]) as u32, little_endian(&relocation[12..16]));
-            if [elf::R_X86_64_JUMP_SLOT.0, elf::R_X86_64_GLOB_DAT.0, elf::R_X86_64_IRELATIVE.0].contains(&kind) {
-                slots.insert(little_endian(relocation), (symbol as usize, little_endian(&relocation[16..])));
+            let (kind, symbol) =
+                (little_endian(&relocation[8..12]) as u32, little_endian(&relocation[12..16]));
+            if [elf::R_X86_64_JUMP_SLOT.0, elf::R_X86_64_GLOB_DAT.0, elf::R_X86_64_IRELATIVE.0]
+                .contains(&kind)
+            {
+                slots.insert(
+                    little_endian(relocation),
+                    (symbol as usize, little_endian(&relocation[16..])),
+                );
             }
         }
     }
     let mut stubs = Vec::new();
     for section in file.sections.iter().filter(|section| section.name.starts_with(".plt")) {
         let code = file.raw(section)?;
-        let size = if section.name == ".plt.got" && code.starts_with(&JUMP_THROUGH_SLOT) { 8 } else { 16 };
+        let size =
+            if section.name == ".plt.got" && code.starts_with(&JUMP_THROUGH_SLOT) { 8 } else { 16 };
         for (index, stub) in code.chunks_exact(size).enumerate() {
             let address = section.address.wrapping_add((index * size) as u64);
-            let Some(jump) = memchr::memmem::find(&stub[..size.min(7)], &JUMP_THROUGH_SLOT) else { continue };
+            let Some(jump) = memchr::memmem::find(&stub[..size.min(7)], &JUMP_THROUGH_SLOT) else {
+                continue;
+            };
             let Some(displacement) = stub.get(jump + 2..jump + 6) else { continue };
-            let slot = address.wrapping_add_signed(jump as i64 + 6 + i64::from(little_endian(displacement) as i32));
+            let slot = address.wrapping_add_signed(
+                jump as i64 + 6 + i64::from(little_endian(displacement) as i32),
+            );
             let linkage_name = match slots.get(&slot) {
                 Some(&(0, resolver)) => format!("*ABS*+{resolver:#x}@plt"),
-                Some(&(symbol, _)) => format!("{}@plt", text(dynamic.name(dynamic.entries().get(symbol)?))),
+                Some(&(symbol, _)) => {
+                    format!("{}@plt", text(dynamic.name(dynamic.entries().get(symbol)?)))
+                }
                 None => continue,
             };
-            stubs.push(Symbol { linkage_name, address, size: size as u64, kind: SymbolKind::PltStub, global: false });
+            stubs.push(Symbol {
+                linkage_name,
+                address,
+                size: size as u64,
+                kind: SymbolKind::PltStub,
+                global: false,
+            });
         }
     }
     Some(stubs)

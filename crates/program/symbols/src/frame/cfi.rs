@@ -49,8 +49,8 @@ struct Table {
     data: Bytes,
     address: u64,
     is_eh: bool,
-    /// The offsets of the common entries, if each serves those after it whatever they say: NVIDIA's linker moves
-    /// entries, and does not mend their references.
+    /// The offsets of the common entries, if each serves those after it whatever they say: NVIDIA's
+    /// linker moves entries, and does not mend their references.
     commons: Vec<usize>,
     /// The start of each function and the offset of its entry, sorted.
     index: OnceLock<Vec<(u64, usize)>>,
@@ -83,7 +83,11 @@ pub(crate) struct CallFrameInfo {
 }
 
 fn pointer(input: &mut Cursor, encoding: u8, section_address: u64) -> Result<u64> {
-    let base = if encoding & 0x70 == 0x10 { section_address.wrapping_add(input.position as u64) } else { 0 };
+    let base = if encoding & 0x70 == 0x10 {
+        section_address.wrapping_add(input.position as u64)
+    } else {
+        0
+    };
     let value = match encoding & 0x0f {
         0 | 4 | 12 => input.unsigned(8)?,
         1 => input.uleb()?,
@@ -104,10 +108,12 @@ impl CallFrameInfo {
         Self { elf, debug_elf, eh_frame, debug_frame: OnceLock::new(), rows: Mutex::default() }
     }
 
-    /// The row at a file address. An entry with no rules, which upstream LLVM writes for GPUs, counts as none.
+    /// The row at a file address. An entry with no rules, which upstream LLVM writes for GPUs,
+    /// counts as none.
     pub fn row_at(&self, address: u64) -> FoundRow {
         cached(&self.rows, address, || {
-            let eh_offset = self.search_header(address).unwrap_or_else(|| self.eh_frame.search(address));
+            let eh_offset =
+                self.search_header(address).unwrap_or_else(|| self.eh_frame.search(address));
             if let Some(row) = self.eh_frame.row(eh_offset, address)? {
                 return Ok(Some(row));
             }
@@ -124,9 +130,13 @@ impl CallFrameInfo {
         pointer(&mut header, frame_encoding, start).ok()?;
         let count = pointer(&mut header, count_encoding, start).ok()?;
         let (entries, _) = header.take(count.checked_mul(8)?).ok()?.as_chunks::<8>();
-        let field = |entry: &[u8; 8], at| start.wrapping_add_signed(Cursor::at(entry, at).signed(4).unwrap_or(0));
+        let field = |entry: &[u8; 8], at| {
+            start.wrapping_add_signed(Cursor::at(entry, at).signed(4).unwrap_or(0))
+        };
         let before = &entries[..entries.partition_point(|entry| field(entry, 0) <= address)];
-        Some(before.last().map(|entry| field(entry, 4).wrapping_sub(self.eh_frame.address) as usize))
+        Some(
+            before.last().map(|entry| field(entry, 4).wrapping_sub(self.eh_frame.address) as usize),
+        )
     }
 }
 
@@ -138,13 +148,18 @@ impl Table {
     fn of_debug_file(elf: &Elf) -> Self {
         let mut table = Self::new(elf.contents(".debug_frame").unwrap_or_default(), 0, false);
         if elf.machine == crate::nvidia::MACHINE {
-            table.commons = table.offsets().filter(|&offset| matches!(table.record(offset), Ok((_, None)))).collect();
+            table.commons = table
+                .offsets()
+                .filter(|&offset| matches!(table.record(offset), Ok((_, None))))
+                .collect();
         }
         table
     }
 
     fn offsets(&self) -> impl Iterator<Item = usize> {
-        let next = |&offset: &usize| self.record(offset).ok().map(|(body, _)| body.position + body.rest().len());
+        let next = |&offset: &usize| {
+            self.record(offset).ok().map(|(body, _)| body.position + body.rest().len())
+        };
         std::iter::successors(Some(0), next)
     }
 
@@ -170,7 +185,9 @@ impl Table {
             index.sort_unstable();
             index
         });
-        index[..index.partition_point(|&(start, _)| start <= address)].last().map(|&(_, offset)| offset)
+        index[..index.partition_point(|&(start, _)| start <= address)]
+            .last()
+            .map(|&(_, offset)| offset)
     }
 
     fn common(&self, offset: usize) -> Result<Common<'_>> {
@@ -207,25 +224,35 @@ impl Table {
 
     fn description(&self, offset: usize) -> Result<Option<Description<'_>>> {
         let (mut input, Some(common)) = self.record(offset)? else { return Ok(None) };
-        let preceding = self.commons[..self.commons.partition_point(|&start| start < offset)].last();
+        let preceding =
+            self.commons[..self.commons.partition_point(|&start| start < offset)].last();
         let common = self.common(*preceding.unwrap_or(&common))?;
         let start = pointer(&mut input, common.pointer_encoding, self.address)?;
         let length = pointer(&mut input, common.pointer_encoding & 0x0f, 0)?;
         if common.has_augmentation_data {
             input.block()?;
         }
-        Ok(Some(Description { common, range: start..start.saturating_add(length), instructions: input }))
+        Ok(Some(Description {
+            common,
+            range: start..start.saturating_add(length),
+            instructions: input,
+        }))
     }
 
     fn row(&self, offset: Option<usize>, address: u64) -> FoundRow {
         let description = offset.map(|offset| self.description(offset)).transpose()?.flatten();
-        let Some(Description { common, range, instructions }) = description.filter(|d| d.range.contains(&address))
+        let Some(Description { common, range, instructions }) =
+            description.filter(|d| d.range.contains(&address))
         else {
             return Ok(None);
         };
-        let row =
-            Row { return_register: common.return_register, is_signal_frame: common.is_signal_frame, ..Row::default() };
-        let mut state = State { row, initial: BTreeMap::new(), remembered: Vec::new(), location: range.start };
+        let row = Row {
+            return_register: common.return_register,
+            is_signal_frame: common.is_signal_frame,
+            ..Row::default()
+        };
+        let mut state =
+            State { row, initial: BTreeMap::new(), remembered: Vec::new(), location: range.start };
         state.run(self, &common, common.instructions.clone(), address)?;
         state.initial = state.row.rules.clone();
         state.run(self, &common, instructions, address)?;
@@ -255,23 +282,30 @@ impl State {
                 }
                 _ => self.change_rule(opcode, common.data_factor, &mut input).map(|()| 0)?,
             };
-            self.location = self.location.saturating_add(advance.saturating_mul(common.code_factor));
+            self.location =
+                self.location.saturating_add(advance.saturating_mul(common.code_factor));
         }
         Ok(())
     }
 
     fn change_rule(&mut self, opcode: u8, factor: i64, input: &mut Cursor) -> Result<()> {
-        let unsigned = |input: &mut Cursor| input.uleb().map(|offset| (offset as i64).wrapping_mul(factor));
+        let unsigned =
+            |input: &mut Cursor| input.uleb().map(|offset| (offset as i64).wrapping_mul(factor));
         let signed = |input: &mut Cursor| input.sleb().map(|offset| offset.wrapping_mul(factor));
-        let restored =
-            |register: u64| (register, self.initial.get(&(register as u32)).cloned().unwrap_or(Rule::SameValue));
+        let restored = |register: u64| {
+            (register, self.initial.get(&(register as u32)).cloned().unwrap_or(Rule::SameValue))
+        };
         let (register, rule) = match DwCfa(opcode) {
-            _ if opcode & 0xc0 == DW_CFA_offset.0 => ((opcode & 0x3f).into(), Rule::Offset(unsigned(input)?)),
+            _ if opcode & 0xc0 == DW_CFA_offset.0 => {
+                ((opcode & 0x3f).into(), Rule::Offset(unsigned(input)?))
+            }
             _ if opcode & 0xc0 == DW_CFA_restore.0 => restored((opcode & 0x3f).into()),
             DW_CFA_restore_extended => restored(input.uleb()?),
             DW_CFA_offset_extended => (input.uleb()?, Rule::Offset(unsigned(input)?)),
             DW_CFA_offset_extended_sf => (input.uleb()?, Rule::Offset(signed(input)?)),
-            DW_CFA_GNU_negative_offset_extended => (input.uleb()?, Rule::Offset(unsigned(input)?.wrapping_neg())),
+            DW_CFA_GNU_negative_offset_extended => {
+                (input.uleb()?, Rule::Offset(unsigned(input)?.wrapping_neg()))
+            }
             DW_CFA_val_offset => (input.uleb()?, Rule::ValueOffset(unsigned(input)?)),
             DW_CFA_val_offset_sf => (input.uleb()?, Rule::ValueOffset(signed(input)?)),
             DW_CFA_undefined => (input.uleb()?, Rule::Undefined),
@@ -295,7 +329,9 @@ impl State {
             DW_CFA_def_cfa_sf => (input.uleb()?, input.sleb()?.wrapping_mul(factor), None),
             DW_CFA_def_cfa_register => (input.uleb()?, old_offset, old_space),
             DW_CFA_def_cfa_offset => (old_register, input.uleb()? as i64, old_space),
-            DW_CFA_def_cfa_offset_sf => (old_register, input.sleb()?.wrapping_mul(factor), old_space),
+            DW_CFA_def_cfa_offset_sf => {
+                (old_register, input.sleb()?.wrapping_mul(factor), old_space)
+            }
             // `DW_CFA_LLVM_def_aspace_cfa`, and its signed form.
             DwCfa(0x30) => (input.uleb()?, input.uleb()? as i64, Some(input.uleb()?)),
             DwCfa(0x31) => (input.uleb()?, input.sleb()?.wrapping_mul(factor), Some(input.uleb()?)),
@@ -314,7 +350,12 @@ impl State {
             DW_CFA_restore_state if let Some(row) = self.remembered.pop() => self.row = row,
             DW_CFA_GNU_args_size => _ = input.uleb()?,
             DW_CFA_nop => {}
-            _ => return Err(Error::malformed(format!("bad call frame instruction {:#x}", opcode.0))),
+            _ => {
+                return Err(Error::malformed(format!(
+                    "bad call frame instruction {:#x}",
+                    opcode.0
+                )));
+            }
         }
         Ok(())
     }

@@ -1,5 +1,5 @@
-//! The frames of a stopped thread or lane. They describe one stop: make new ones after it has run, or
-//! after its registers or stack were written.
+//! The frames of a stopped thread or lane. They describe one stop: make new ones after it has run,
+//! or after its registers or stack were written.
 
 pub(crate) mod cfi;
 mod tail_calls;
@@ -16,7 +16,8 @@ use crate::function::{blocks_at, is_function_tag};
 use crate::location::Evaluator;
 use crate::location::operation::Operation;
 use crate::{
-    Absence, Error, Function, LineInfo, LoadedModule, Location, Program, Result, Scope, SourcePosition, Variable,
+    Absence, Error, Function, LineInfo, LoadedModule, Location, Program, Result, Scope,
+    SourcePosition, Variable,
 };
 
 /// Names a call for as long as it lasts.
@@ -91,7 +92,13 @@ pub struct Frame {
 }
 
 impl Physical {
-    fn new(program: &Program, machine: &dyn Machine, pc: u64, after_call: bool, registers: Registers) -> Self {
+    fn new(
+        program: &Program,
+        machine: &dyn Machine,
+        pc: u64,
+        after_call: bool,
+        registers: Registers,
+    ) -> Self {
         let lookup_pc = pc.wrapping_sub(after_call.into());
         let module = program.module_at(lookup_pc).cloned();
         let blocks = module.as_ref().map(|module| blocks_at(module, lookup_pc)).unwrap_or_default();
@@ -111,11 +118,28 @@ impl Physical {
         };
         let unwound = unwind::unwind(&site, machine);
         let (program, arch) = (program.clone(), machine.arch());
-        Self { program, arch, pc, after_call, module, blocks, functions, registers, unwound, tail_call: None }
+        Self {
+            program,
+            arch,
+            pc,
+            after_call,
+            module,
+            blocks,
+            functions,
+            registers,
+            unwound,
+            tail_call: None,
+        }
     }
 
-    /// The frame of the last of `jumps`, or with none left `caller`. `callee` is the frame that they led to.
-    fn of_tail_call(mut jumps: Vec<u64>, caller: Rc<Self>, callee: &Unwound, machine: &dyn Machine) -> Rc<Self> {
+    /// The frame of the last of `jumps`, or with none left `caller`. `callee` is the frame that
+    /// they led to.
+    fn of_tail_call(
+        mut jumps: Vec<u64>,
+        caller: Rc<Self>,
+        callee: &Unwound,
+        machine: &dyn Machine,
+    ) -> Rc<Self> {
         let Some(pc) = jumps.pop() else { return caller };
         let number = |value: u64| Location::value(&value.to_le_bytes());
         let with_stack = |pointer: u64, pc: u64| Unwound {
@@ -123,7 +147,9 @@ impl Physical {
             saved: vec![(x86::RSP, number(pointer))],
             ..Unwound::outermost(callee.cfa)
         };
-        let registers = caller.registers.of_caller(&with_stack(callee.cfa.offset.wrapping_sub(8), pc), caller.arch);
+        let registers = caller
+            .registers
+            .of_caller(&with_stack(callee.cfa.offset.wrapping_sub(8), pc), caller.arch);
         let frame = Self::new(&caller.program, machine, pc, true, registers);
         Rc::new(Self {
             unwound: Ok(with_stack(callee.cfa.offset, caller.pc)),
@@ -136,10 +162,18 @@ impl Physical {
 impl Frame {
     /// Frame 0. `hidden_inlined` innermost inlined calls are left out, as not entered yet: see
     /// [`Program::inlined_entries_at`].
-    pub fn innermost(program: &Program, machine: &dyn Machine, hidden_inlined: usize) -> Result<Self> {
+    pub fn innermost(
+        program: &Program,
+        machine: &dyn Machine,
+        hidden_inlined: usize,
+    ) -> Result<Self> {
         let pc = machine.read_register_u64(machine.arch().pc_register())?;
         let physical = Rc::new(Physical::new(program, machine, pc, false, Registers::default()));
-        Ok(Self { depth: hidden_inlined.min(physical.functions.len().saturating_sub(1)), physical, level: 0 })
+        Ok(Self {
+            depth: hidden_inlined.min(physical.functions.len().saturating_sub(1)),
+            physical,
+            level: 0,
+        })
     }
 
     /// The next frame out, or `None` after the outermost. It does not stop at `main`.
@@ -156,25 +190,38 @@ impl Frame {
                 level,
             }));
         }
-        let Some(pc) = self.return_address(machine)?.filter(|&pc| pc != 0 || unwound.is_signal_frame) else {
+        let Some(pc) =
+            self.return_address(machine)?.filter(|&pc| pc != 0 || unwound.is_signal_frame)
+        else {
             return Ok(None);
         };
         let registers = physical.registers.of_caller(unwound, physical.arch);
-        let caller = Physical::new(&physical.program, machine, pc, !unwound.is_signal_frame, registers);
+        let caller =
+            Physical::new(&physical.program, machine, pc, !unwound.is_signal_frame, registers);
         let caller = Self { physical: Rc::new(caller), depth: 0, level };
 
         // A handler may run on a stack of its own, anywhere.
-        let same_stack = !unwound.is_signal_frame && caller.kind() != FrameKind::Signal && caller.cfa().is_some();
+        let same_stack = !unwound.is_signal_frame
+            && caller.kind() != FrameKind::Signal
+            && caller.cfa().is_some();
         let (ours, theirs) = (self.id().physical(), caller.id().physical());
         if same_stack && ours == theirs {
-            return Err(Error::Unwind("previous frame identical to this frame (corrupt stack?)".to_owned()));
+            return Err(Error::Unwind(
+                "previous frame identical to this frame (corrupt stack?)".to_owned(),
+            ));
         }
         if same_stack && theirs.is_inner_than(&ours) && !self.switches_stacks() {
-            return Err(Error::Unwind("previous frame inner to this frame (corrupt stack?)".to_owned()));
+            return Err(Error::Unwind(
+                "previous frame inner to this frame (corrupt stack?)".to_owned(),
+            ));
         }
         let callee = self.function().filter(|_| same_stack);
-        let jumps = callee.map(|callee| tail_calls::between(&caller, callee, machine)).unwrap_or_default();
-        Ok(Some(Self { physical: Physical::of_tail_call(jumps, caller.physical, unwound, machine), ..caller }))
+        let jumps =
+            callee.map(|callee| tail_calls::between(&caller, callee, machine)).unwrap_or_default();
+        Ok(Some(Self {
+            physical: Physical::of_tail_call(jumps, caller.physical, unwound, machine),
+            ..caller
+        }))
     }
 
     /// Whether it has a place on the stack, as an inlined call and a tail call have not.
@@ -194,7 +241,11 @@ impl Frame {
     /// Where the real frame returns to.
     pub fn return_address(&self, machine: &dyn Machine) -> Result<Option<u64>> {
         let unwound = self.physical.unwound.as_ref().map_err(Error::clone)?;
-        let read = unwound.return_address.as_ref().map(|location| location.read_number(machine, 8)).transpose();
+        let read = unwound
+            .return_address
+            .as_ref()
+            .map(|location| location.read_number(machine, 8))
+            .transpose();
         read.map_err(|error| match error {
             Error::Absent(_) => Error::Unwind("frame did not save the PC".to_owned()),
             error => error,
@@ -255,8 +306,11 @@ impl Frame {
 
     /// Whether this is the program's `main`, where backtraces end.
     pub fn is_main(&self) -> bool {
-        let is_main = |function: &Function| function.linkage_name() == "main" && function.name() == "main";
-        !self.is_inlined() && self.module() == self.program().executable() && self.function().is_some_and(is_main)
+        let is_main =
+            |function: &Function| function.linkage_name() == "main" && function.name() == "main";
+        !self.is_inlined()
+            && self.module() == self.program().executable()
+            && self.function().is_some_and(is_main)
     }
 
     pub fn cfa(&self) -> Option<Address> {
@@ -276,7 +330,12 @@ impl Frame {
             outer_code: entry(self.outer_function()),
             inline_depth: self.physical.functions.len().saturating_sub(self.depth + 1) as u32,
             grows_upwards: matches!(self.arch(), Arch::Amdgpu(_)),
-            outermost: on_gpu && self.physical.unwound.as_ref().is_ok_and(|unwound| unwound.return_address.is_none()),
+            outermost: on_gpu
+                && self
+                    .physical
+                    .unwound
+                    .as_ref()
+                    .is_ok_and(|unwound| unwound.return_address.is_none()),
         }
     }
 
@@ -300,12 +359,14 @@ impl Frame {
 
     /// Whether showing the line alone, without the pc, says where the frame is.
     pub fn is_at_line_start(&self) -> bool {
-        self.inlined_callee().is_some() || self.line_info().is_some_and(|line| line.range.start == self.pc())
+        self.inlined_callee().is_some()
+            || self.line_info().is_some_and(|line| line.range.start == self.pc())
     }
 
     /// The names that the frame's code can see.
     pub fn scope(&self) -> Scope {
-        let mut per_function = self.physical.blocks.split_inclusive(|block| is_function_tag(block.tag()));
+        let mut per_function =
+            self.physical.blocks.split_inclusive(|block| is_function_tag(block.tag()));
         let blocks = per_function.nth(self.depth).unwrap_or_default().to_vec();
         Scope::at(self.program(), self.module(), blocks, self.lookup_pc())
     }
@@ -333,7 +394,8 @@ impl Frame {
         let Ok(unwound) = &self.physical.unwound else { return Vec::new() };
         let pc = self.arch().pc_register();
         let others = unwound.saved.iter().filter(|(id, _)| *id != pc).cloned();
-        let mut saved: Vec<_> = others.chain(unwound.return_address.clone().map(|location| (pc, location))).collect();
+        let mut saved: Vec<_> =
+            others.chain(unwound.return_address.clone().map(|location| (pc, location))).collect();
         saved.sort_by_key(|(id, _)| *id);
         saved
     }
@@ -342,8 +404,10 @@ impl Frame {
     pub fn make_innermost(&self, machine: &dyn Machine) -> Result<()> {
         let mut values = Vec::new();
         for register in machine.registers() {
-            let (location, mut bytes) = (self.register(register.id), vec![0; register.size as usize]);
-            let in_place = matches!(location.place, crate::Place::Register(id) if id == register.id);
+            let (location, mut bytes) =
+                (self.register(register.id), vec![0; register.size as usize]);
+            let in_place =
+                matches!(location.place, crate::Place::Register(id) if id == register.id);
             match (!in_place).then(|| location.read(machine, &mut bytes)) {
                 Some(Ok(())) => values.push((register.id, bytes)),
                 None | Some(Err(Error::Absent(_))) => {}
@@ -360,22 +424,32 @@ impl Frame {
         }
     }
 
-    /// Clang says that a variable is in a scratch register until after a call has overwritten it. GCC
-    /// says so only when it knows that the callee leaves the register alone.
+    /// Clang says that a variable is in a scratch register until after a call has overwritten it.
+    /// GCC says so only when it knows that the callee leaves the register alone.
     pub(crate) fn may_have_clobbered(&self, register: RegisterId, variable: &Die) -> bool {
-        let preserved = matches!(register, x86::RBX | x86::RBP | x86::RSP | x86::RIP | RegisterId(12..=15));
-        self.physical.after_call && self.arch() == Arch::X86_64 && !preserved && variable.unit.is_from_clang()
+        let preserved =
+            matches!(register, x86::RBX | x86::RBP | x86::RSP | x86::RIP | RegisterId(12..=15));
+        self.physical.after_call
+            && self.arch() == Arch::X86_64
+            && !preserved
+            && variable.unit.is_from_clang()
     }
 
-    /// Compilers name the frame pointer as a function's base even in its prologue and epilogue, where it holds the
-    /// caller's. There this gives the value that it has in the body.
-    pub(crate) fn own_frame_pointer(&self, register: RegisterId, machine: &dyn Machine) -> Option<Location> {
-        let (pointer, size) = if self.arch().is_gpu() { (wb_target::amdgpu::sgpr(33), 4) } else { (x86::RBP, 8) };
+    /// Compilers name the frame pointer as a function's base even in its prologue and epilogue,
+    /// where it holds the caller's. There this gives the value that it has in the body.
+    pub(crate) fn own_frame_pointer(
+        &self,
+        register: RegisterId,
+        machine: &dyn Machine,
+    ) -> Option<Location> {
+        let (pointer, size) =
+            if self.arch().is_gpu() { (wb_target::amdgpu::sgpr(33), 4) } else { (x86::RBP, 8) };
         (register == pointer && !self.physical.after_call).then_some(())?;
         let (function, base) = self.base_expression().ok()??;
         let base = crate::location::operation::decode(base, function.unit.header.encoding).ok()?;
         let [(_, Operation::Register(number))] = base[..] else { return None };
-        let (cfa, current) = (self.cfa()?.offset, self.register(pointer).read_number(machine, size).ok()?);
+        let (cfa, current) =
+            (self.cfa()?.offset, self.register(pointer).read_number(machine, size).ok()?);
         let (own, is_callers) = match self.arch() {
             Arch::Amdgpu(_) if crate::amdgpu::stack_counts_lane_bytes(self.arch()) => {
                 let own = cfa / u64::from(machine.wave_size().max(1));
@@ -385,29 +459,43 @@ impl Frame {
             _ => (cfa.wrapping_sub(16), current != cfa.wrapping_sub(16)),
         };
         (is_callers && register_id(self.arch(), number) == pointer).then_some(())?;
-        let nodes = function.tree().descendants(function.offset).iter().filter(|node| node.tag == DW_TAG_variable);
+        let nodes = function
+            .tree()
+            .descendants(function.offset)
+            .iter()
+            .filter(|node| node.tag == DW_TAG_variable);
         let realigned = nodes.map(|node| function.at(node.offset)).any(|variable| {
-            variable.constant(DW_AT_alignment).unwrap_or(0).max(crate::Type::of_entry(&variable).alignment()) > 16
+            variable
+                .constant(DW_AT_alignment)
+                .unwrap_or(0)
+                .max(crate::Type::of_entry(&variable).alignment())
+                > 16
         });
         Some(match realigned && self.arch().is_gpu() {
-            true => Location::absent(Absence::because("its frame is not set up at this instruction")),
+            true => {
+                Location::absent(Absence::because("its frame is not set up at this instruction"))
+            }
             false => Location::value(&own.to_le_bytes()),
         })
     }
 
     /// The function's entry and the expression for its frame base here.
     pub(crate) fn base_expression(&self) -> Result<Option<(&Die, &[u8])>> {
-        let (Some(function), Some(module)) = (self.physical.blocks.last(), self.module()) else { return Ok(None) };
+        let (Some(function), Some(module)) = (self.physical.blocks.last(), self.module()) else {
+            return Ok(None);
+        };
         let Some(attribute) = function.attribute(DW_AT_frame_base) else { return Ok(None) };
         if self.is_gone() {
             return Err(Error::Absent(Absence::OptimizedOut));
         }
         let pc = module.to_file(self.lookup_pc());
-        let found = function.unit.locations(&attribute)?.into_iter().find(|(range, _)| range.contains(&pc));
+        let found =
+            function.unit.locations(&attribute)?.into_iter().find(|(range, _)| range.contains(&pc));
         Ok(Some((function, found.ok_or(Error::Absent(Absence::OptimizedOut))?.1)))
     }
 
-    /// The caller and its description of the call, if that call is known to have come straight here.
+    /// The caller and its description of the call, if that call is known to have come straight
+    /// here.
     pub(crate) fn calling_site(&self, machine: &dyn Machine) -> Option<(Self, Die)> {
         let real = Self { depth: self.physical.functions.len().checked_sub(1)?, ..self.clone() };
         let caller = real.caller(machine).ok()??;
@@ -416,8 +504,9 @@ impl Frame {
         // After a tail call to itself, the caller's arguments would be those of an earlier call.
         let calls_itself = |site: Die| {
             is_tail_call(&site)
-                && called_function(&site)
-                    .is_some_and(|called| Some(called.declaration()) == function.die().map(Die::declaration))
+                && called_function(&site).is_some_and(|called| {
+                    Some(called.declaration()) == function.die().map(Die::declaration)
+                })
         };
         (is_target && !call_sites(function.die()?).any(calls_itself)).then_some((caller, site))
     }
@@ -425,7 +514,8 @@ impl Frame {
     /// The description of the call that this frame is in the middle of.
     fn site_in_progress(&self) -> Option<Die> {
         let module = self.module()?;
-        call_sites(self.physical.blocks.last()?).find(|site| tail_calls::address_after(site, module) == Some(self.pc()))
+        call_sites(self.physical.blocks.last()?)
+            .find(|site| tail_calls::address_after(site, module) == Some(self.pc()))
     }
 
     /// Whether a call that this frame is making is known to be of `function`.
@@ -435,35 +525,50 @@ impl Frame {
         };
         let (name, own) = (Function::described(module, called).linkage_name(), function.module());
         name == function.linkage_name()
-            || own.module.exported_symbol(&name).is_some_and(|alias| own.to_runtime(alias.address) == function.entry())
+            || own
+                .module
+                .exported_symbol(&name)
+                .is_some_and(|alias| own.to_runtime(alias.address) == function.entry())
     }
 
     /// Where a call through a pointer went, if the pointer can still be found.
     fn call_target(&self, site: &Die, machine: &dyn Machine) -> Option<u64> {
-        let target = [DW_AT_call_target, DW_AT_GNU_call_site_target].iter().find_map(|&at| site.attribute(at))?;
-        let evaluator = Evaluator { entry: Some(site), module: self.module(), ..Evaluator::new(machine) };
-        let is_entry_value = |byte: &u8| [DW_OP_entry_value.0, DW_OP_GNU_entry_value.0].contains(byte);
+        let target = [DW_AT_call_target, DW_AT_GNU_call_site_target]
+            .iter()
+            .find_map(|&at| site.attribute(at))?;
+        let evaluator =
+            Evaluator { entry: Some(site), module: self.module(), ..Evaluator::new(machine) };
+        let is_entry_value =
+            |byte: &u8| [DW_OP_entry_value.0, DW_OP_GNU_entry_value.0].contains(byte);
         let expression = target.block().filter(|code| !code.iter().any(is_entry_value))?;
         evaluator.in_frame(Some(self)).number(expression, None).ok()
     }
 
     /// An attribute that may be a constant, an expression or a reference to a variable.
-    pub(crate) fn dynamic_attribute(&self, die: &Die, name: DwAt, machine: &dyn Machine) -> Result<u64> {
+    pub(crate) fn dynamic_attribute(
+        &self,
+        die: &Die,
+        name: DwAt,
+        machine: &dyn Machine,
+    ) -> Result<u64> {
         let absent = || Error::Absent(Absence::OptimizedOut);
         let attribute = die.attribute(name).ok_or_else(absent)?;
         let evaluator =
-            Evaluator { entry: Some(die), module: self.module(), ..Evaluator::new(machine) }.in_frame(Some(self));
+            Evaluator { entry: Some(die), module: self.module(), ..Evaluator::new(machine) }
+                .in_frame(Some(self));
         if let Some(expression) = attribute.block() {
             return evaluator.number(expression, None);
         }
         if let Some(constant) = attribute.constant() {
             return Ok(constant);
         }
-        let (module, holder) = (self.module().ok_or_else(absent)?, die.follow(&attribute).ok_or_else(absent)?);
+        let (module, holder) =
+            (self.module().ok_or_else(absent)?, die.follow(&attribute).ok_or_else(absent)?);
         Variable::new(module, holder).instance_in(Some(self)).number(evaluator)
     }
 
-    /// In an inlined or cloned function, entries refer to the abstract variable and not to this frame's.
+    /// In an inlined or cloned function, entries refer to the abstract variable and not to this
+    /// frame's.
     pub(crate) fn instance_of(&self, variable: &Die) -> Option<Die> {
         let mut instances = self.physical.blocks.iter().flat_map(|block| block.children());
         instances.find(|child| child.reference(DW_AT_abstract_origin).as_ref() == Some(variable))
@@ -505,8 +610,17 @@ impl Stack {
     pub const MAX_FRAMES: usize = 2_000_000;
 
     /// See [`Frame::innermost`]. The stack ends at `main` unless `past_main`.
-    pub fn new(program: &Program, machine: &dyn Machine, hidden_inlined: usize, past_main: bool) -> Result<Self> {
-        Ok(Self { frames: vec![Frame::innermost(program, machine, hidden_inlined)?], end: None, past_main })
+    pub fn new(
+        program: &Program,
+        machine: &dyn Machine,
+        hidden_inlined: usize,
+        past_main: bool,
+    ) -> Result<Self> {
+        Ok(Self {
+            frames: vec![Frame::innermost(program, machine, hidden_inlined)?],
+            end: None,
+            past_main,
+        })
     }
 
     /// The frame at a level, or `None` if the stack is not that deep.
@@ -515,7 +629,8 @@ impl Stack {
             let last = self.frames.last()?;
             match if !self.past_main && last.is_main() { Ok(None) } else { last.caller(machine) } {
                 Ok(Some(_)) if self.frames.len() >= Self::MAX_FRAMES => {
-                    self.end = Some(Err(Error::Unwind(format!("more than {} frames", Self::MAX_FRAMES))));
+                    self.end =
+                        Some(Err(Error::Unwind(format!("more than {} frames", Self::MAX_FRAMES))));
                 }
                 Ok(Some(caller)) => self.frames.push(caller),
                 ended => self.end = Some(ended.map(|_| ())),
@@ -532,7 +647,9 @@ impl Stack {
 
     /// The frame with an id, if that call is still in progress.
     pub fn find(&mut self, id: FrameId, machine: &dyn Machine) -> Option<&Frame> {
-        let level = (0..).map_while(|level| self.frame(level, machine).map(Frame::id)).position(|found| found == id)?;
+        let level = (0..)
+            .map_while(|level| self.frame(level, machine).map(Frame::id))
+            .position(|found| found == id)?;
         self.frames.get(level)
     }
 

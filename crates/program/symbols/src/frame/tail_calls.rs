@@ -1,4 +1,5 @@
-//! The functions that jumped to a frame's function and so left no frame, as far as the call sites determine them.
+//! The functions that jumped to a frame's function and so left no frame, as far as the call sites
+//! determine them.
 
 use gimli::constants::*;
 use wb_target::{Arch, Machine};
@@ -10,7 +11,8 @@ use crate::{Function, LoadedModule, Program, SymbolKind};
 /// The search gives up after looking at this many tail calls.
 const MAX_SITES: usize = 256;
 
-/// The address after each jump that is certain to have been made between a caller and its callee, first to last.
+/// The address after each jump that is certain to have been made between a caller and its callee,
+/// first to last.
 pub(super) fn between(caller: &Frame, callee: &Function, machine: &dyn Machine) -> Vec<u64> {
     let called = || {
         let site = caller.site_in_progress().filter(|_| caller.arch() == Arch::X86_64)?;
@@ -21,8 +23,13 @@ pub(super) fn between(caller: &Frame, callee: &Function, machine: &dyn Machine) 
         };
         caller.program().outer_function_at(address).filter(|function| function.entry() == address)
     };
-    let mut search =
-        Search { program: caller.program(), goal: callee.entry(), path: Vec::new(), paths: Vec::new(), seen: 0 };
+    let mut search = Search {
+        program: caller.program(),
+        goal: callee.entry(),
+        path: Vec::new(),
+        paths: Vec::new(),
+        seen: 0,
+    };
     match called().and_then(|first| search.explore(&first)) {
         Some(()) => common_ends(&search.paths),
         None => Vec::new(),
@@ -50,7 +57,10 @@ pub(super) fn address_after(site: &Die, module: &LoadedModule) -> Option<u64> {
         };
         Some(jump + length)
     };
-    let after = site.address(DW_AT_call_return_pc).or_else(|| site.address(DW_AT_low_pc)).or_else(from_jump)?;
+    let after = site
+        .address(DW_AT_call_return_pc)
+        .or_else(|| site.address(DW_AT_low_pc))
+        .or_else(from_jump)?;
     Some(module.to_runtime(after))
 }
 
@@ -69,19 +79,29 @@ impl Search<'_> {
         if is_goal {
             self.paths.push(self.path.clone());
         }
-        let complete =
-            [DW_AT_call_all_calls, DW_AT_call_all_tail_calls, DW_AT_GNU_all_call_sites, DW_AT_GNU_all_tail_call_sites];
-        let Some(die) = function.die().filter(|die| complete.iter().any(|&flag| die.flag(flag))) else {
+        let complete = [
+            DW_AT_call_all_calls,
+            DW_AT_call_all_tail_calls,
+            DW_AT_GNU_all_call_sites,
+            DW_AT_GNU_all_tail_call_sites,
+        ];
+        let Some(die) = function.die().filter(|die| complete.iter().any(|&flag| die.flag(flag)))
+        else {
             return is_goal.then_some(());
         };
         for site in call_sites(die).filter(is_tail_call) {
             self.seen += 1;
-            let after = address_after(&site, function.module()).filter(|_| self.seen <= MAX_SITES)?;
+            let after =
+                address_after(&site, function.module()).filter(|_| self.seen <= MAX_SITES)?;
             if self.path.contains(&after) {
                 continue;
             }
-            let entry = called_function(&site).and_then(|origin| entry_of(self.program, function.module(), origin));
-            match entry.and_then(|entry| self.program.outer_function_at(entry)).filter(Function::has_debug_info) {
+            let entry = called_function(&site)
+                .and_then(|origin| entry_of(self.program, function.module(), origin));
+            match entry
+                .and_then(|entry| self.program.outer_function_at(entry))
+                .filter(Function::has_debug_info)
+            {
                 Some(next) => {
                     self.path.push(after);
                     self.explore(&next)?;
@@ -101,9 +121,12 @@ impl Search<'_> {
 fn common_ends(paths: &[Vec<u64>]) -> Vec<u64> {
     let Some(shortest) = paths.iter().min_by_key(|path| path.len()) else { return Vec::new() };
     let length = shortest.len();
-    let head = (0..=length).rfind(|&count| paths.iter().all(|path| path.starts_with(&shortest[..count]))).unwrap_or(0);
-    let tail =
-        (head..=length).find(|&from| paths.iter().all(|path| path.ends_with(&shortest[from..]))).unwrap_or(length);
+    let head = (0..=length)
+        .rfind(|&count| paths.iter().all(|path| path.starts_with(&shortest[..count])))
+        .unwrap_or(0);
+    let tail = (head..=length)
+        .find(|&from| paths.iter().all(|path| path.ends_with(&shortest[from..])))
+        .unwrap_or(length);
     [&shortest[..head], &shortest[tail..]].concat()
 }
 

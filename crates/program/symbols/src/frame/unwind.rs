@@ -9,7 +9,11 @@ use crate::location::Evaluator;
 use crate::{Absence, Error, Function, LoadedModule, Location, Result, amdgpu};
 
 pub(crate) fn register_id(arch: Arch, dwarf_number: u32) -> RegisterId {
-    if matches!(arch, Arch::Amdgpu(_)) { gpu::from_dwarf(dwarf_number) } else { RegisterId(dwarf_number) }
+    if matches!(arch, Arch::Amdgpu(_)) {
+        gpu::from_dwarf(dwarf_number)
+    } else {
+        RegisterId(dwarf_number)
+    }
 }
 
 /// Where a frame's registers are now. Those that no callee has touched are in the thread's own.
@@ -65,27 +69,36 @@ impl Site<'_> {
 }
 
 pub(crate) struct Unwound {
-    /// The canonical frame address, which stays the same all through a call. On AMDGPU it is the bottom
-    /// of the frame in the wave's private memory.
+    /// The canonical frame address, which stays the same all through a call. On AMDGPU it is the
+    /// bottom of the frame in the wave's private memory.
     pub cfa: Address,
     /// `None` in the outermost frame.
     pub return_address: Option<Location>,
     /// The caller's registers that are not where this frame has them.
     pub saved: Vec<(RegisterId, Location)>,
-    /// Other places where lanes of a vector register may be, when it is not known which of its lanes were saved.
+    /// Other places where lanes of a vector register may be, when it is not known which of its
+    /// lanes were saved.
     pub alternatives: Vec<(RegisterId, Vec<Location>)>,
     pub is_signal_frame: bool,
 }
 
 impl Unwound {
     pub fn outermost(cfa: Address) -> Self {
-        Self { cfa, return_address: None, saved: Vec::new(), alternatives: Vec::new(), is_signal_frame: false }
+        Self {
+            cfa,
+            return_address: None,
+            saved: Vec::new(),
+            alternatives: Vec::new(),
+            is_signal_frame: false,
+        }
     }
 }
 
 pub(super) fn unwind(site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     let pc = match machine.arch() {
-        Arch::Nvidia(_) => crate::nvidia::real_pc(site.pc, site.after_call, site.function.as_ref(), machine)?,
+        Arch::Nvidia(_) => {
+            crate::nvidia::real_pc(site.pc, site.after_call, site.function.as_ref(), machine)?
+        }
         _ => site.lookup_pc(),
     };
     let row = site.module.map(|loaded| loaded.module.call_frames().row_at(loaded.to_file(pc)));
@@ -103,32 +116,46 @@ fn canonical_frame_address(row: &Row, site: &Site, evaluator: &Evaluator) -> Res
         CfaRule::Register { register, offset, space } => {
             let location = site.registers.location(register_id(arch, register));
             let mut base = location.read_number(machine, if arch.is_gpu() { 4 } else { 8 })?;
-            let space = if arch.is_gpu() { amdgpu::address_space(space.unwrap_or(6))? } else { AddressSpace::Global };
-            // Upstream LLVM names the wave's memory even where the register counts the bytes of a lane.
+            let space = if arch.is_gpu() {
+                amdgpu::address_space(space.unwrap_or(6))?
+            } else {
+                AddressSpace::Global
+            };
+            // Upstream LLVM names the wave's memory even where the register counts the bytes of a
+            // lane.
             if space == AddressSpace::PrivateWave && amdgpu::stack_counts_lane_bytes(arch) {
                 base *= u64::from(machine.wave_size());
             }
             Ok(Address::new(space, base).plus(offset as u64))
         }
-        CfaRule::Expression(ref expression) => {
-            evaluator.location(expression, None)?.address().ok_or_else(|| Error::malformed("a frame is not in memory"))
-        }
+        CfaRule::Expression(ref expression) => evaluator
+            .location(expression, None)?
+            .address()
+            .ok_or_else(|| Error::malformed("a frame is not in memory")),
         CfaRule::Undefined => Err(Error::malformed("a frame has no address")),
     }
 }
 
 fn apply_row(row: &Row, site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     let arch = machine.arch();
-    let evaluator = Evaluator { module: site.module, registers: Some(site.registers), ..Evaluator::new(machine) };
+    let evaluator = Evaluator {
+        module: site.module,
+        registers: Some(site.registers),
+        ..Evaluator::new(machine)
+    };
     let cfa = canonical_frame_address(row, site, &evaluator)?;
     let locate = |evaluator: &Evaluator, id: RegisterId, rule: &Rule| {
         let located = match rule {
             Rule::Undefined => Ok(Location::absent(Absence::NotSaved)),
             Rule::SameValue => Ok(site.registers.location(id)),
             Rule::Offset(offset) => Ok(Location::memory(cfa.plus(*offset as u64))),
-            Rule::ValueOffset(offset) => Ok(Location::value(&cfa.plus(*offset as u64).offset.to_le_bytes())),
+            Rule::ValueOffset(offset) => {
+                Ok(Location::value(&cfa.plus(*offset as u64).offset.to_le_bytes()))
+            }
             Rule::Register(other) => Ok(site.registers.location(register_id(arch, *other))),
-            Rule::Expression(expression) => evaluator.location(expression, Some(Location::memory(cfa))),
+            Rule::Expression(expression) => {
+                evaluator.location(expression, Some(Location::memory(cfa)))
+            }
             Rule::ValueExpression(expression) => evaluator
                 .number(expression, Some(Location::memory(cfa)))
                 .map(|value| Location::value(&value.to_le_bytes())),
@@ -138,14 +165,16 @@ fn apply_row(row: &Row, site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     let rules = || row.rules.iter().map(|(&number, rule)| (register_id(arch, number), rule));
 
     // The rules for vector registers depend on which lanes were active on entry.
-    let with_exec = rules().find(|&(id, _)| arch.is_gpu() && id == gpu::EXEC).map(|(id, rule)| Registers {
-        on_entry: [(id, locate(&evaluator, id, rule))].into(),
-        ..site.registers.clone()
-    });
-    let evaluator = Evaluator { registers: with_exec.as_ref().or(evaluator.registers), ..evaluator };
+    let with_exec =
+        rules().find(|&(id, _)| arch.is_gpu() && id == gpu::EXEC).map(|(id, rule)| Registers {
+            on_entry: [(id, locate(&evaluator, id, rule))].into(),
+            ..site.registers.clone()
+        });
+    let evaluator =
+        Evaluator { registers: with_exec.as_ref().or(evaluator.registers), ..evaluator };
     let mut saved: Vec<_> = rules().map(|(id, rule)| (id, locate(&evaluator, id, rule))).collect();
-    if let Some((id, value)) =
-        caller_stack_pointer(cfa, machine).filter(|(id, _)| saved.iter().all(|(other, _)| other != id))
+    if let Some((id, value)) = caller_stack_pointer(cfa, machine)
+        .filter(|(id, _)| saved.iter().all(|(other, _)| other != id))
     {
         saved.push((id, Location::value(&value.to_le_bytes())));
     }
@@ -153,10 +182,18 @@ fn apply_row(row: &Row, site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     let return_id = register_id(arch, row.return_register);
     let return_address = match row.rules.get(&row.return_register) {
         Some(Rule::Undefined) => None,
-        Some(_) => saved.iter().find(|(id, _)| *id == return_id).map(|(_, location)| location.clone()),
+        Some(_) => {
+            saved.iter().find(|(id, _)| *id == return_id).map(|(_, location)| location.clone())
+        }
         None => (return_id != arch.pc_register()).then(|| site.registers.location(return_id)),
     };
-    Ok(Unwound { cfa, return_address, saved, alternatives: Vec::new(), is_signal_frame: row.is_signal_frame })
+    Ok(Unwound {
+        cfa,
+        return_address,
+        saved,
+        alternatives: Vec::new(),
+        is_signal_frame: row.is_signal_frame,
+    })
 }
 
 /// The caller's stack pointer is the frame address, unless a rule says otherwise.
@@ -176,14 +213,19 @@ fn caller_stack_pointer(cfa: Address, machine: &dyn Machine) -> Option<(Register
 fn guess_x86_frame(site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     const PUSH_RBP: u8 = 0x55;
     const RETURN: u8 = 0xc3;
-    let byte_at =
-        |address: u64| Location::memory(Address::global(address)).read_number(machine, 1).ok().map(|b| b as u8);
+    let byte_at = |address: u64| {
+        Location::memory(Address::global(address)).read_number(machine, 1).ok().map(|b| b as u8)
+    };
     let register = |id| site.registers.location(id).read_number(machine, 8);
     let entry = site.function.as_ref().map(Function::entry);
-    let has_frame_setup = site.function.as_ref().is_some_and(|function| function.after_prologue() > function.entry());
+    let has_frame_setup =
+        site.function.as_ref().is_some_and(|function| function.after_prologue() > function.entry());
     let (cfa, pushed_rbp) = match byte_at(site.pc) {
         None | Some(RETURN) if !site.after_call => (register(x86::RSP)?.wrapping_add(8), false),
-        _ if entry.is_some_and(|entry| site.pc.wrapping_sub(entry) == 1 && byte_at(entry) == Some(PUSH_RBP)) => {
+        _ if entry.is_some_and(|entry| {
+            site.pc.wrapping_sub(entry) == 1 && byte_at(entry) == Some(PUSH_RBP)
+        }) =>
+        {
             (register(x86::RSP)?.wrapping_add(16), true)
         }
         _ if entry == Some(site.pc) || entry.is_some() && !has_frame_setup && !site.after_call => {

@@ -54,14 +54,27 @@ struct Run<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(machine: &'a dyn Machine) -> Self {
-        Self { machine, module: None, entry: None, frame: None, registers: None, object: None, nesting: 0 }
+        Self {
+            machine,
+            module: None,
+            entry: None,
+            frame: None,
+            registers: None,
+            object: None,
+            nesting: 0,
+        }
     }
 
     pub fn in_frame(self, frame: Option<&'a Frame>) -> Self {
         Self { frame, registers: frame.map(Frame::registers), ..self }
     }
 
-    pub fn member_address(entry: &Die, expression: &[u8], object: Address, machine: &dyn Machine) -> Result<Address> {
+    pub fn member_address(
+        entry: &Die,
+        expression: &[u8],
+        object: Address,
+        machine: &dyn Machine,
+    ) -> Result<Address> {
         let evaluator = Evaluator { entry: Some(entry), ..Evaluator::new(machine) };
         let member = evaluator.location(expression, Some(Location::memory(object)))?.address();
         member.ok_or_else(|| Error::malformed("a member is not in memory"))
@@ -76,7 +89,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn encoding(&self) -> Encoding {
-        self.entry.map_or(Encoding { version: 5, address_size: 8, offset_size: 4 }, |die| die.unit.header.encoding)
+        self.entry.map_or(Encoding { version: 5, address_size: 8, offset_size: 4 }, |die| {
+            die.unit.header.encoding
+        })
     }
 
     fn arch(&self) -> Arch {
@@ -94,7 +109,11 @@ impl<'a> Evaluator<'a> {
         if matches!(self.arch(), Arch::Amdgpu(_)) && self.entry.is_some() {
             amdgpu::rewrite_lane_mask(&mut operations, self.object);
         }
-        let mut run = Run { context: *self, stack: initial.into_iter().map(Item::Location).collect(), implicit };
+        let mut run = Run {
+            context: *self,
+            stack: initial.into_iter().map(Item::Location).collect(),
+            implicit,
+        };
         run.execute(&operations)?;
         Ok(run)
     }
@@ -134,8 +153,12 @@ impl<'a> Evaluator<'a> {
     }
 
     fn variable_at(&self, offset: u64) -> Result<Variable> {
-        let die = self.entry()?.follow(&Attribute { form: DW_FORM_ref_addr, number: offset, bytes: &[] });
-        Ok(Variable::new(self.module()?, die.ok_or_else(|| Error::malformed("an expression refers to no entry"))?))
+        let die =
+            self.entry()?.follow(&Attribute { form: DW_FORM_ref_addr, number: offset, bytes: &[] });
+        Ok(Variable::new(
+            self.module()?,
+            die.ok_or_else(|| Error::malformed("an expression refers to no entry"))?,
+        ))
     }
 
     fn number_type(&self, offset: u32) -> Result<NumberType> {
@@ -170,15 +193,18 @@ impl Run<'_> {
                     next = index_of(target);
                     continue;
                 }
-                Operation::Branch(target) => {
-                    self.pop_number().map(|test| next = if test.bits != 0 { index_of(target) } else { next })
-                }
+                Operation::Branch(target) => self
+                    .pop_number()
+                    .map(|test| next = if test.bits != 0 { index_of(target) } else { next }),
                 operation => self.step(operation),
             };
             // A piece that has no value leaves the other pieces theirs.
-            let is_piece = |(_, operation): &(usize, Operation)| matches!(operation, Operation::Piece { .. });
+            let is_piece =
+                |(_, operation): &(usize, Operation)| matches!(operation, Operation::Piece { .. });
             match result {
-                Err(Error::Absent(why)) if let Some(distance) = operations[next..].iter().position(is_piece) => {
+                Err(Error::Absent(why))
+                    if let Some(distance) = operations[next..].iter().position(is_piece) =>
+                {
                     self.stack.retain(|item| matches!(item, Item::Pieces(_)));
                     self.push(Location::absent(why));
                     next += distance;
@@ -229,7 +255,11 @@ impl Run<'_> {
         let location = self.pop_location()?;
         let is_gpu_variable = self.context.entry.is_some() && self.context.arch().is_gpu();
         let too_wide = is_gpu_variable && bits > 32 && matches!(location.place, Place::Register(_));
-        Ok(if too_wide { Location::composite(vec![Piece { location, bits: 32 }]) } else { location })
+        Ok(if too_wide {
+            Location::composite(vec![Piece { location, bits: 32 }])
+        } else {
+            location
+        })
     }
 
     fn pop_space(&mut self) -> Result<AddressSpace> {
@@ -264,21 +294,33 @@ impl Run<'_> {
             return Ok(base);
         }
         let location = match location.place {
-            Place::Absent(Absence::NotSaved) if self.context.entry.is_some() => Location::absent(Absence::OptimizedOut),
+            Place::Absent(Absence::NotSaved) if self.context.entry.is_some() => {
+                Location::absent(Absence::OptimizedOut)
+            }
             _ => location,
         };
         let in_lane = self.implicit && amdgpu::is_vector_register(id);
-        Ok(if in_lane { location.plus_bytes(4 * u64::from(self.context.machine.lane())) } else { location })
+        Ok(if in_lane {
+            location.plus_bytes(4 * u64::from(self.context.machine.lane()))
+        } else {
+            location
+        })
     }
 
     fn register_offset(&self, number: u32, offset: i64) -> Result<Number> {
         let value = self.load(&self.register(number)?, self.word_size(), GENERIC)?.bits as u64;
         Ok(match self.context.register_id(number) {
             id if self.implicit && amdgpu::is_frame_register(id) => {
-                let frame = amdgpu::frame_address(self.context.arch(), self.context.machine.wave_size(), value);
+                let frame = amdgpu::frame_address(
+                    self.context.arch(),
+                    self.context.machine.wave_size(),
+                    value,
+                );
                 address_number(frame.plus(offset as u64))
             }
-            _ if self.implicit => Number::generic(value.wrapping_add_signed(offset)).with(Provenance::NarrowRegister),
+            _ if self.implicit => {
+                Number::generic(value.wrapping_add_signed(offset)).with(Provenance::NarrowRegister)
+            }
             _ => Number::generic(value.wrapping_add_signed(offset)),
         })
     }
@@ -286,16 +328,18 @@ impl Run<'_> {
     fn lane_bit(&self, low: u32, high: Option<u32>) -> Result<Location> {
         let machine = self.context.machine;
         let is_vcc = self.context.register_id(low) == wb_target::amdgpu::VCC;
-        let word = |number, size| self.load(&self.register(number)?, size, GENERIC).map(|word| word.bits);
+        let word =
+            |number, size| self.load(&self.register(number)?, size, GENERIC).map(|word| word.bits);
         let mask = word(low, if is_vcc { (machine.wave_size() / 8) as u8 } else { 4 })?
             | high.map_or(Ok(0), |high| word(high, 4))? << 32;
         let (first, own) = (mask as u8 & 1, (mask >> (machine.lane() % 64)) as u8 & 1);
-        // One register holds a plain number, unless that is all that a mask takes. Then it may be either.
+        // One register holds a plain number, unless that is all that a mask takes. Then it may be
+        // either.
         Ok(match (high.is_some() || is_vcc, machine.wave_size()) {
             (true, _) => Location::value(&[own]),
-            (false, 32) if first != own => {
-                Location::absent(Absence::because("its register may hold a number or a mask of lanes"))
-            }
+            (false, 32) if first != own => Location::absent(Absence::because(
+                "its register may hold a number or a mask of lanes",
+            )),
             (false, _) => Location::value(&[first]),
         })
     }
@@ -304,23 +348,38 @@ impl Run<'_> {
         let frame = self.context.frame()?;
         let Some((function, expression)) = frame.base_expression()? else {
             // An optimised kernel names no base: its frame starts the lane's private memory.
-            let in_kernel = self.implicit && frame.outer_function().is_some_and(|function| function.is_kernel());
-            let base = in_kernel.then(|| address_number(Address::new(AddressSpace::PrivateLane, 0)));
+            let in_kernel = self.implicit
+                && frame.outer_function().is_some_and(|function| function.is_kernel());
+            let base =
+                in_kernel.then(|| address_number(Address::new(AddressSpace::PrivateLane, 0)));
             return base.ok_or_else(|| Error::malformed("a function has no frame base"));
         };
         match decode(expression, function.unit.header.encoding)?[..] {
             [(_, Operation::Register(number))] => self.register_offset(number, 0),
-            _ => Evaluator { entry: Some(function), ..self.context.nested()? }.typed_number(expression),
+            _ => Evaluator { entry: Some(function), ..self.context.nested()? }
+                .typed_number(expression),
         }
     }
 
     /// The value that a parameter had on entry, as the caller's description of the call gives it.
-    fn entry_value(&self, is_parameter: &dyn Fn(&Die) -> bool, attribute: [DwAt; 2]) -> Result<Number> {
+    fn entry_value(
+        &self,
+        is_parameter: &dyn Fn(&Die) -> bool,
+        attribute: [DwAt; 2],
+    ) -> Result<Number> {
         let unknown = || Error::Absent(Absence::OptimizedOut);
-        let (caller, site) = self.context.frame()?.calling_site(self.context.machine).ok_or_else(unknown)?;
+        let (caller, site) =
+            self.context.frame()?.calling_site(self.context.machine).ok_or_else(unknown)?;
         let parameter = site.children().find(is_parameter).ok_or_else(unknown)?;
-        let expression = attribute.iter().find_map(|&name| parameter.attribute(name)?.block()).ok_or_else(unknown)?;
-        let context = Evaluator { entry: Some(&parameter), module: caller.module(), ..self.context.nested()? };
+        let expression = attribute
+            .iter()
+            .find_map(|&name| parameter.attribute(name)?.block())
+            .ok_or_else(unknown)?;
+        let context = Evaluator {
+            entry: Some(&parameter),
+            module: caller.module(),
+            ..self.context.nested()?
+        };
         context.in_frame(Some(&caller)).typed_number(expression)
     }
 
@@ -330,12 +389,18 @@ impl Run<'_> {
         let encoding = self.context.encoding();
         let (register, attribute, ty) = match decode(expression, encoding)?[..] {
             [(_, Operation::Register(register))] => (register, VALUE, None),
-            [(_, Operation::TypedRegister(register, ty))] => (register, VALUE, Some(self.context.number_type(ty)?)),
-            [(_, Operation::RegisterOffset(register, 0)), (_, Operation::Load { .. })] => (register, POINTEE, None),
+            [(_, Operation::TypedRegister(register, ty))] => {
+                (register, VALUE, Some(self.context.number_type(ty)?))
+            }
+            [(_, Operation::RegisterOffset(register, 0)), (_, Operation::Load { .. })] => {
+                (register, POINTEE, None)
+            }
             _ => return Err(Error::Absent(Absence::OptimizedOut)),
         };
         let is_parameter = |parameter: &Die| {
-            let operations = parameter.attribute(DW_AT_location).and_then(|at| decode(at.block()?, encoding).ok());
+            let operations = parameter
+                .attribute(DW_AT_location)
+                .and_then(|at| decode(at.block()?, encoding).ok());
             operations.is_some_and(|operations| operations == [(0, Operation::Register(register))])
         };
         let value = self.entry_value(&is_parameter, attribute)?;
@@ -351,8 +416,13 @@ impl Run<'_> {
             // A pointer to a local variable is a generic one.
             Provenance::Address(space @ AddressSpace::PrivateLane) if wide => {
                 let address = Address::new(space, number.bits as u64);
-                let generic = self.context.machine.apertures().and_then(|windows| windows.to_generic(address));
-                bytes = u128::from(generic.ok_or(Error::Absent(Absence::OptimizedOut))?).to_le_bytes();
+                let generic = self
+                    .context
+                    .machine
+                    .apertures()
+                    .and_then(|windows| windows.to_generic(address));
+                bytes =
+                    u128::from(generic.ok_or(Error::Absent(Absence::OptimizedOut))?).to_le_bytes();
                 8
             }
             _ => number.ty.size,
@@ -376,7 +446,9 @@ impl Run<'_> {
         if count > MAX_REPEATED_PIECES {
             return Err(Error::malformed("a location has too many pieces"));
         }
-        Ok(Location::composite((0..count).map(|index| Piece { location: location(index), bits }).collect()))
+        Ok(Location::composite(
+            (0..count).map(|index| Piece { location: location(index), bits }).collect(),
+        ))
     }
 
     fn step(&mut self, operation: Operation) -> Result<()> {
@@ -384,14 +456,17 @@ impl Run<'_> {
         let below_top = |count: usize| depth.checked_sub(count).ok_or_else(underflow);
         match operation {
             Operation::Nop | Operation::Jump(_) | Operation::Branch(_) => {}
-            Operation::Pick(index) => self.stack.push(self.stack[below_top(usize::from(index) + 1)?].clone()),
+            Operation::Pick(index) => {
+                self.stack.push(self.stack[below_top(usize::from(index) + 1)?].clone())
+            }
             Operation::Drop => self.stack.truncate(below_top(1)?),
             Operation::Swap => self.stack[below_top(2)?..].rotate_right(1),
             Operation::Rotate => self.stack[below_top(3)?..].rotate_right(1),
             Operation::Piece { bits, offset } => self.piece(bits, offset)?,
             Operation::Call(offset) => {
                 let procedure = self.context.entry()?.at(offset);
-                let expression = procedure.attribute(DW_AT_location).and_then(|location| location.block());
+                let expression =
+                    procedure.attribute(DW_AT_location).and_then(|location| location.block());
                 let outer = self.context.nesting;
                 self.context.nesting = self.context.nested()?.nesting;
                 self.execute(&decode(expression.unwrap_or_default(), self.context.encoding())?)?;
@@ -412,42 +487,65 @@ impl Run<'_> {
     fn compute_location(&mut self, operation: Operation) -> Result<Option<Location>> {
         let context = self.context;
         Ok(Some(match operation {
-            Operation::Register(number) | Operation::EntryRegister(number) if context.entry.is_none() => {
+            Operation::Register(number) | Operation::EntryRegister(number)
+                if context.entry.is_none() =>
+            {
                 let registers = context.registers.ok_or(Error::NoFrame)?;
                 let id = context.register_id(number);
-                if operation == Operation::Register(number) { registers.location(id) } else { registers.on_entry(id) }
+                if operation == Operation::Register(number) {
+                    registers.location(id)
+                } else {
+                    registers.on_entry(id)
+                }
             }
             Operation::Register(number) => self.register(number)?,
-            Operation::EntryRegister(number) => context.frame()?.register_on_entry(context.register_id(number)),
+            Operation::EntryRegister(number) => {
+                context.frame()?.register_on_entry(context.register_id(number))
+            }
             Operation::CallFrameAddress => Location::memory(context.frame()?.known_cfa()?),
             Operation::StackValue => self.stack_value()?,
             Operation::LaneBit(low, high) => self.lane_bit(low, high)?,
             Operation::ImplicitValue(bytes) => Location::value(bytes),
-            Operation::ImplicitPointer(entry, offset) => {
-                Place::ImplicitPointer(ImplicitPointer { target: context.variable_at(entry)?, offset }).into()
+            Operation::ImplicitPointer(entry, offset) => Place::ImplicitPointer(ImplicitPointer {
+                target: context.variable_at(entry)?,
+                offset,
+            })
+            .into(),
+            Operation::ThreadLocal => {
+                Place::ThreadLocal(context.module()?.clone(), self.pop_u64()?).into()
             }
-            Operation::ThreadLocal => Place::ThreadLocal(context.module()?.clone(), self.pop_u64()?).into(),
             Operation::Undefined => Location::absent(Absence::OptimizedOut),
             Operation::PieceEnd => self.pop_location()?,
-            Operation::FormSpaceAddress => Location::memory(Address::new(self.pop_space()?, self.pop_u64()?).plus(0)),
+            Operation::FormSpaceAddress => {
+                Location::memory(Address::new(self.pop_space()?, self.pop_u64()?).plus(0))
+            }
             Operation::SpaceRegisterOffset(number, offset) => {
-                let base = self.load(&self.register(number)?, self.word_size(), GENERIC)?.bits as u64;
+                let base =
+                    self.load(&self.register(number)?, self.word_size(), GENERIC)?.bits as u64;
                 Location::memory(Address::new(self.pop_space()?, base).plus(offset as u64))
             }
             Operation::OffsetConstant(bytes) => self.pop_location()?.plus_bytes(bytes),
             Operation::Offset | Operation::BitOffset => {
                 let (by, location) = (self.pop_u64()?, self.pop_location()?);
-                if operation == Operation::Offset { location.plus_bytes(by) } else { location.plus_bits(by) }
+                if operation == Operation::Offset {
+                    location.plus_bytes(by)
+                } else {
+                    location.plus_bits(by)
+                }
             }
             Operation::Extend { bits, count } => {
                 let location = self.pop_location()?;
                 Self::repeated(bits, count, |_| location.clone())?
             }
             Operation::SelectPieces { bits, count } => {
-                let (mask, set, clear) = (self.pop_u64()?, self.pop_location()?, self.pop_location()?);
-                let pick =
-                    |index: u64| if mask.checked_shr(index as u32).unwrap_or(0) & 1 == 1 { &set } else { &clear };
-                Self::repeated(bits, count, |index| pick(index).plus_bits(index.wrapping_mul(bits)))?
+                let (mask, set, clear) =
+                    (self.pop_u64()?, self.pop_location()?, self.pop_location()?);
+                let pick = |index: u64| {
+                    if mask.checked_shr(index as u32).unwrap_or(0) & 1 == 1 { &set } else { &clear }
+                };
+                Self::repeated(bits, count, |index| {
+                    pick(index).plus_bits(index.wrapping_mul(bits))
+                })?
             }
             _ => return Ok(None),
         }))
@@ -455,27 +553,40 @@ impl Run<'_> {
 
     fn compute_number(&mut self, operation: Operation) -> Result<Number> {
         let context = self.context;
-        let indexed =
-            |index| context.entry()?.unit.indexed_address(index).ok_or_else(|| Error::malformed("bad address index"));
+        let indexed = |index| {
+            context
+                .entry()?
+                .unit
+                .indexed_address(index)
+                .ok_or_else(|| Error::malformed("bad address index"))
+        };
         Ok(match operation {
             Operation::Constant(value) => Number::generic(value),
             Operation::Address(address) => Number::generic(context.module()?.to_runtime(address)),
-            Operation::IndexedAddress(index) => Number::generic(context.module()?.to_runtime(indexed(index)?)),
+            Operation::IndexedAddress(index) => {
+                Number::generic(context.module()?.to_runtime(indexed(index)?))
+            }
             Operation::IndexedConstant(index) => Number::generic(indexed(index)?),
-            Operation::TypedConstant(ty, bytes) => Number::from_bytes(bytes, context.number_type(ty)?),
+            Operation::TypedConstant(ty, bytes) => {
+                Number::from_bytes(bytes, context.number_type(ty)?)
+            }
             Operation::PushLane => Number::generic(context.machine.lane().into()),
             Operation::RegisterOffset(number, offset) => self.register_offset(number, offset)?,
             Operation::TypedRegister(number, ty) => {
                 let ty = context.number_type(ty)?;
                 self.load(&self.register(number)?, ty.size, ty)?
             }
-            Operation::FrameOffset(offset) => self.frame_base()?.binary(DW_OP_plus, Number::generic(offset as u64))?,
+            Operation::FrameOffset(offset) => {
+                self.frame_base()?.binary(DW_OP_plus, Number::generic(offset as u64))?
+            }
             Operation::Unary(op) => self.pop_number()?.unary(op)?,
             Operation::Binary(op) => {
                 let right = self.pop_number()?;
                 self.pop_number()?.binary(op, right)?
             }
-            Operation::PlusConstant(addend) => self.pop_number()?.binary(DW_OP_plus, Number::generic(addend))?,
+            Operation::PlusConstant(addend) => {
+                self.pop_number()?.binary(DW_OP_plus, Number::generic(addend))?
+            }
             Operation::Load { size, ty } => {
                 let location = self.pop_location()?;
                 let size = amdgpu::readable_size(&location, size, context.machine);
@@ -492,21 +603,35 @@ impl Run<'_> {
                 self.load(&location, size, GENERIC)?
             }
             Operation::Convert(ty) => self.pop_number()?.convert(context.number_type(ty)?)?,
-            Operation::Reinterpret(ty) => Number::new(self.pop_number()?.bits, context.number_type(ty)?),
+            Operation::Reinterpret(ty) => {
+                Number::new(self.pop_number()?.bits, context.number_type(ty)?)
+            }
             Operation::EntryValue(expression) => self.register_on_entry(expression)?,
             Operation::ParameterValue(offset) => {
                 let wanted = context.entry()?.at(offset);
                 let refers = |die: &Die, name| die.reference(name).as_ref() == Some(&wanted);
-                let is_parameter = |die: &Die| refers(die, DW_AT_call_parameter) || refers(die, DW_AT_abstract_origin);
+                let is_parameter = |die: &Die| {
+                    refers(die, DW_AT_call_parameter) || refers(die, DW_AT_abstract_origin)
+                };
                 self.entry_value(&is_parameter, [DW_AT_call_value, DW_AT_GNU_call_site_value])?
             }
-            Operation::VariableValue(entry) => Number::generic(context.variable_at(entry)?.number(context.nested()?)?),
-            other => return Err(Error::Unsupported(format!("Unhandled dwarf expression operation {other:?}"))),
+            Operation::VariableValue(entry) => {
+                Number::generic(context.variable_at(entry)?.number(context.nested()?)?)
+            }
+            other => {
+                return Err(Error::Unsupported(format!(
+                    "Unhandled dwarf expression operation {other:?}"
+                )));
+            }
         })
     }
 }
 
 fn address_number(address: Address) -> Number {
     let known = address.space != AddressSpace::Global;
-    Number::generic(address.offset).with(if known { Provenance::Address(address.space) } else { Provenance::Plain })
+    Number::generic(address.offset).with(if known {
+        Provenance::Address(address.space)
+    } else {
+        Provenance::Plain
+    })
 }

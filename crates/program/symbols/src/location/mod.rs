@@ -28,7 +28,8 @@ pub struct Location {
 #[derive(Clone, Debug)]
 pub enum Place {
     Memory(Address),
-    /// One of the thread's registers as they are now. In a vector register the offset picks the lane.
+    /// One of the thread's registers as they are now. In a vector register the offset picks the
+    /// lane.
     Register(RegisterId),
     /// Bits that are stored nowhere.
     Value(Arc<[u8]>),
@@ -81,14 +82,20 @@ impl Location {
 
     /// The address, if the value starts on a byte in memory.
     pub fn address(&self) -> Option<Address> {
-        if let (Place::Memory(address), 0) = (&self.place, self.bit_offset) { Some(*address) } else { None }
+        if let (Place::Memory(address), 0) = (&self.place, self.bit_offset) {
+            Some(*address)
+        } else {
+            None
+        }
     }
 
     /// Moves by a number of bytes, which wraps to go backwards.
     #[must_use]
     pub fn plus_bytes(&self, bytes: u64) -> Self {
         match &self.place {
-            Place::Memory(address) => Self { place: Place::Memory(address.plus(bytes)), bit_offset: self.bit_offset },
+            Place::Memory(address) => {
+                Self { place: Place::Memory(address.plus(bytes)), bit_offset: self.bit_offset }
+            }
             _ => self.plus_bits(bytes.wrapping_mul(8)),
         }
     }
@@ -97,16 +104,19 @@ impl Location {
     pub fn plus_bits(&self, bits: u64) -> Self {
         let bit_offset = self.bit_offset.wrapping_add(bits);
         match &self.place {
-            Place::Memory(address) => {
-                Self { place: Place::Memory(address.plus(bit_offset / 8)), bit_offset: bit_offset % 8 }
-            }
+            Place::Memory(address) => Self {
+                place: Place::Memory(address.plus(bit_offset / 8)),
+                bit_offset: bit_offset % 8,
+            },
             place => Self { place: place.clone(), bit_offset },
         }
     }
 
     /// The first `bits` bits as pieces that are not composite themselves.
     pub fn pieces(&self, bits: u64) -> Vec<Piece> {
-        let Place::Composite(pieces) = &self.place else { return vec![Piece { location: self.clone(), bits }] };
+        let Place::Composite(pieces) = &self.place else {
+            return vec![Piece { location: self.clone(), bits }];
+        };
         let (mut flat, mut skip, mut left) = (Vec::new(), self.bit_offset, bits);
         for piece in pieces.iter() {
             let taken = piece.bits.saturating_sub(skip).min(left);
@@ -115,11 +125,14 @@ impl Location {
             }
             (skip, left) = (skip.saturating_sub(piece.bits), left - taken);
         }
-        flat.extend((left > 0).then(|| Piece { location: Self::absent(Absence::OptimizedOut), bits: left }));
+        flat.extend(
+            (left > 0).then(|| Piece { location: Self::absent(Absence::OptimizedOut), bits: left }),
+        );
         flat
     }
 
-    /// Reads `bits` bits into the start of `buffer`, and returns the ranges of bits that do not exist.
+    /// Reads `bits` bits into the start of `buffer`, and returns the ranges of bits that do not
+    /// exist.
     pub fn read_partly(
         &self,
         machine: &dyn Machine,
@@ -136,7 +149,8 @@ impl Location {
             let mut why = Absence::OptimizedOut;
             match location.storage(machine, bits) {
                 Ok(storage) => {
-                    present = (storage.len() as u64 * 8).saturating_sub(location.bit_offset).min(bits);
+                    present =
+                        (storage.len() as u64 * 8).saturating_sub(location.bit_offset).min(bits);
                     copy_bits(&storage, location.bit_offset, buffer, done, present);
                 }
                 Err(Error::Absent(absence)) => why = absence,
@@ -190,7 +204,8 @@ impl Location {
         if let (Some(address), 0) = (self.address(), bits % 8) {
             return Ok(machine.write_memory(address, &bytes[..bits as usize / 8])?);
         }
-        let not_writable = || Error::Unsupported("Left operand of assignment is not an lvalue.".to_owned());
+        let not_writable =
+            || Error::Unsupported("Left operand of assignment is not an lvalue.".to_owned());
         let pieces = self.pieces(bits);
         for piece in &pieces {
             match &piece.location.place {
@@ -226,7 +241,8 @@ pub fn copy_bits(source: &[u8], from: u64, target: &mut [u8], to: u64, count: u6
     for bit in whole as u64 * 8..count {
         let (from, to) = (from + bit, to + bit);
         let byte = &mut target[to as usize / 8];
-        *byte = *byte & !(1 << (to % 8)) | (source[from as usize / 8] >> (from % 8) & 1) << (to % 8);
+        *byte =
+            *byte & !(1 << (to % 8)) | (source[from as usize / 8] >> (from % 8) & 1) << (to % 8);
     }
 }
 
@@ -237,5 +253,9 @@ pub(crate) fn constant_bytes(die: &Die, ty: &Type) -> Option<Vec<u8>> {
         let wide = if attribute.is_signed() { i128::from(number as i64) } else { number.into() };
         return Some(wide.to_le_bytes()[..ty.size().min(16) as usize].to_vec());
     }
-    Some(die.unit.string(&attribute).map_or_else(|| attribute.bytes.to_vec(), |string| [string, &[0]].concat()))
+    Some(
+        die.unit
+            .string(&attribute)
+            .map_or_else(|| attribute.bytes.to_vec(), |string| [string, &[0]].concat()),
+    )
 }

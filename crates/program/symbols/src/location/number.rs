@@ -39,12 +39,18 @@ pub(super) struct Number {
 }
 
 fn unsupported_float() -> Error {
-    Error::Absent(Absence::because("its location computes with a floating-point format that is not supported"))
+    Error::Absent(Absence::because(
+        "its location computes with a floating-point format that is not supported",
+    ))
 }
 
 impl Number {
     pub fn new(bits: u128, ty: NumberType) -> Self {
-        Self { bits: bits & (u128::MAX >> (128 - 8 * u32::from(ty.size))), ty, provenance: Provenance::Plain }
+        Self {
+            bits: bits & (u128::MAX >> (128 - 8 * u32::from(ty.size))),
+            ty,
+            provenance: Provenance::Plain,
+        }
     }
 
     pub fn generic(value: u64) -> Self {
@@ -52,7 +58,10 @@ impl Number {
     }
 
     pub fn from_bytes(bytes: &[u8], ty: NumberType) -> Self {
-        Self::new(bytes.iter().take(16).rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)), ty)
+        Self::new(
+            bytes.iter().take(16).rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)),
+            ty,
+        )
     }
 
     pub fn with(self, provenance: Provenance) -> Self {
@@ -134,7 +143,8 @@ impl Number {
             DW_OP_shra => (self.signed() >> shift) as u128,
             _ => return Ok(compare(op, Some(order))),
         };
-        let provenance = if self.provenance == Provenance::Plain { other.provenance } else { self.provenance };
+        let provenance =
+            if self.provenance == Provenance::Plain { other.provenance } else { self.provenance };
         Ok(Self::new(bits, self.ty).with(provenance))
     }
 
@@ -145,7 +155,9 @@ impl Number {
             DW_OP_minus => Self::from_float(a - b, self.ty),
             DW_OP_mul => Self::from_float(a * b, self.ty),
             DW_OP_div => Self::from_float(a / b, self.ty),
-            DW_OP_eq | DW_OP_ne | DW_OP_lt | DW_OP_le | DW_OP_gt | DW_OP_ge => Ok(compare(op, a.partial_cmp(&b))),
+            DW_OP_eq | DW_OP_ne | DW_OP_lt | DW_OP_le | DW_OP_gt | DW_OP_ge => {
+                Ok(compare(op, a.partial_cmp(&b)))
+            }
             _ => Err(Error::malformed("an integer operation on a floating-point number")),
         }
     }

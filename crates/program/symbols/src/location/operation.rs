@@ -82,7 +82,13 @@ impl Operation<'_> {
         use Operation::*;
         matches!(
             self,
-            FormSpaceAddress | PushLane | Offset | OffsetConstant(_) | BitOffset | SpaceRegisterOffset(..) | PieceEnd
+            FormSpaceAddress
+                | PushLane
+                | Offset
+                | OffsetConstant(_)
+                | BitOffset
+                | SpaceRegisterOffset(..)
+                | PieceEnd
         )
     }
 }
@@ -99,8 +105,11 @@ pub(crate) fn decode(expression: &[u8], encoding: Encoding) -> Result<Vec<(usize
 fn decode_one<'a>(input: &mut Cursor<'a>, encoding: Encoding) -> Result<Operation<'a>> {
     use Operation::*;
     let opcode = DwOp(input.u8()?);
-    let reference_size = if encoding.version == 2 { encoding.address_size } else { encoding.offset_size };
-    let target = |input: &mut Cursor| input.signed(2).map(|by| input.position.wrapping_add_signed(by as isize));
+    let reference_size =
+        if encoding.version == 2 { encoding.address_size } else { encoding.offset_size };
+    let target = |input: &mut Cursor| {
+        input.signed(2).map(|by| input.position.wrapping_add_signed(by as isize))
+    };
     Ok(match opcode {
         DwOp(n @ 0x30..=0x4f) => Constant((n - DW_OP_lit0.0).into()),
         DwOp(n @ 0x50..=0x6f) => Register((n - DW_OP_reg0.0).into()),
@@ -120,7 +129,9 @@ fn decode_one<'a>(input: &mut Cursor<'a>, encoding: Encoding) -> Result<Operatio
         }
         DW_OP_regx => Register(input.uleb()? as u32),
         DW_OP_bregx => RegisterOffset(input.uleb()? as u32, input.sleb()?),
-        DW_OP_regval_type | DW_OP_GNU_regval_type => TypedRegister(input.uleb()? as u32, input.uleb()? as u32),
+        DW_OP_regval_type | DW_OP_GNU_regval_type => {
+            TypedRegister(input.uleb()? as u32, input.uleb()? as u32)
+        }
         DW_OP_fbreg => FrameOffset(input.sleb()?),
         DW_OP_call_frame_cfa => CallFrameAddress,
         DW_OP_dup => Pick(0),
@@ -130,12 +141,15 @@ fn decode_one<'a>(input: &mut Cursor<'a>, encoding: Encoding) -> Result<Operatio
         DW_OP_swap => Swap,
         DW_OP_rot => Rotate,
         DW_OP_abs | DW_OP_neg | DW_OP_not => Unary(opcode),
-        DW_OP_and | DW_OP_div | DW_OP_minus | DW_OP_mod | DW_OP_mul | DW_OP_or | DW_OP_plus | DW_OP_shl | DW_OP_shr
-        | DW_OP_shra | DW_OP_xor | DW_OP_eq | DW_OP_ge | DW_OP_gt | DW_OP_le | DW_OP_lt | DW_OP_ne => Binary(opcode),
+        DW_OP_and | DW_OP_div | DW_OP_minus | DW_OP_mod | DW_OP_mul | DW_OP_or | DW_OP_plus
+        | DW_OP_shl | DW_OP_shr | DW_OP_shra | DW_OP_xor | DW_OP_eq | DW_OP_ge | DW_OP_gt
+        | DW_OP_le | DW_OP_lt | DW_OP_ne => Binary(opcode),
         DW_OP_plus_uconst => PlusConstant(input.uleb()?),
         DW_OP_deref => Load { size: encoding.address_size, ty: 0 },
         DW_OP_deref_size => Load { size: input.u8()?, ty: 0 },
-        DW_OP_deref_type | DW_OP_GNU_deref_type => Load { size: input.u8()?, ty: input.uleb()? as u32 },
+        DW_OP_deref_type | DW_OP_GNU_deref_type => {
+            Load { size: input.u8()?, ty: input.uleb()? as u32 }
+        }
         DW_OP_xderef => LoadFromSpace { size: encoding.address_size },
         DW_OP_xderef_size => LoadFromSpace { size: input.u8()? },
         DW_OP_convert | DW_OP_GNU_convert => Convert(input.uleb()? as u32),
@@ -162,7 +176,9 @@ fn decode_one<'a>(input: &mut Cursor<'a>, encoding: Encoding) -> Result<Operatio
         // The one-byte codes that came before `DW_OP_LLVM_user`.
         DwOp(n @ 0xe1..=0xe8) => decode_llvm((n - 0xe1 + 2).into(), input)?,
         DwOp(n @ 0xea..=0xec) => decode_llvm((n - 0xea + 10).into(), input)?,
-        DwOp(n) => return Err(Error::Unsupported(format!("Unhandled dwarf expression opcode {n:#x}"))),
+        DwOp(n) => {
+            return Err(Error::Unsupported(format!("Unhandled dwarf expression opcode {n:#x}")));
+        }
     })
 }
 
@@ -181,6 +197,10 @@ fn decode_llvm<'a>(code: u64, input: &mut Cursor<'a>) -> Result<Operation<'a>> {
         10 => PieceEnd,
         11 => Extend { bits: input.uleb()?, count: input.uleb()? },
         12 => SelectPieces { bits: input.uleb()?, count: input.uleb()? },
-        _ => return Err(Error::Unsupported(format!("Unhandled dwarf expression opcode DW_OP_LLVM_user {code}"))),
+        _ => {
+            return Err(Error::Unsupported(format!(
+                "Unhandled dwarf expression opcode DW_OP_LLVM_user {code}"
+            )));
+        }
     })
 }

@@ -1,5 +1,5 @@
-//! A variable's location at one pc as a formula over registers and memory, for conditions that back ends
-//! evaluate themselves. It covers the common shapes; the interpreter covers the rest.
+//! A variable's location at one pc as a formula over registers and memory, for conditions that back
+//! ends evaluate themselves. It covers the common shapes; the interpreter covers the rest.
 
 use gimli::constants::*;
 use wb_target::{AddressSpace, Arch, BinaryOp, Condition, RegisterId, UnaryOp, x86};
@@ -61,7 +61,8 @@ impl Variable {
             if arch.is_gpu() && amdgpu::shared_claim(&operations).is_some() {
                 return None;
             }
-            let implicit = arch.is_gpu() && !operations.iter().any(|(_, operation)| operation.is_heterogeneous());
+            let implicit = arch.is_gpu()
+                && !operations.iter().any(|(_, operation)| operation.is_heterogeneous());
             if implicit {
                 amdgpu::rewrite_upstream(&mut operations, Some(self.object())).ok()?;
             }
@@ -69,8 +70,10 @@ impl Variable {
                 amdgpu::rewrite_lane_mask(&mut operations, Some(self.object()));
             }
             let translator = Translator { module: self.module(), entry, pc, implicit };
-            let mut operations: Vec<Operation> = operations.into_iter().map(|(_, operation)| operation).collect();
-            operations.retain(|operation| !matches!(operation, Operation::Nop | Operation::PieceEnd));
+            let mut operations: Vec<Operation> =
+                operations.into_iter().map(|(_, operation)| operation).collect();
+            operations
+                .retain(|operation| !matches!(operation, Operation::Nop | Operation::PieceEnd));
             translator.pieces(&operations)
         });
         translated.ok()??
@@ -89,13 +92,21 @@ impl Translator<'_> {
         }
         let (mut whole, mut done) = (Condition::Constant(0), 0);
         for piece in operations.split_inclusive(is_piece) {
-            let (&Operation::Piece { bits, offset: 0 }, operations) = piece.split_last()? else { return None };
-            let Formula::Bits(part, good) = self.finish(self.run(operations)?)? else { return None };
+            let (&Operation::Piece { bits, offset: 0 }, operations) = piece.split_last()? else {
+                return None;
+            };
+            let Formula::Bits(part, good) = self.finish(self.run(operations)?)? else {
+                return None;
+            };
             if bits == 0 || bits > good || done + bits > 64 {
                 return None;
             }
             let part = Condition::Unary(UnaryOp::ZeroExtend(bits as u8), part.into());
-            whole = binary(BinaryOp::Or, whole, binary(BinaryOp::ShiftLeft, part, Condition::Constant(done)));
+            whole = binary(
+                BinaryOp::Or,
+                whole,
+                binary(BinaryOp::ShiftLeft, part, Condition::Constant(done)),
+            );
             done += bits;
         }
         Some(Formula::Bits(whole, done))
@@ -104,9 +115,10 @@ impl Translator<'_> {
     fn finish(&self, item: Item) -> Option<Formula> {
         Some(match item {
             Item::Number(address, space) => Formula::Memory(space, address),
-            Item::Register(id, in_lane) => {
-                Formula::Bits(self.contents(id, in_lane)?, if self.arch().is_gpu() { 32 } else { 64 })
-            }
+            Item::Register(id, in_lane) => Formula::Bits(
+                self.contents(id, in_lane)?,
+                if self.arch().is_gpu() { 32 } else { 64 },
+            ),
             Item::Done(formula) => formula,
         })
     }
@@ -121,14 +133,21 @@ impl Translator<'_> {
                 && is_base
                 && file.call_frames().row_at(pc).ok().flatten().is_none_or(|row| by_stack(&row));
         }
-        let in_prologue =
-            || self.module.functions_at(self.pc).pop().is_some_and(|function| self.pc < function.after_prologue());
-        id == wb_target::amdgpu::sgpr(33) && (in_prologue() || amdgpu::returns_with_frame_pointer_as_is(file, pc))
+        let in_prologue = || {
+            self.module
+                .functions_at(self.pc)
+                .pop()
+                .is_some_and(|function| self.pc < function.after_prologue())
+        };
+        id == wb_target::amdgpu::sgpr(33)
+            && (in_prologue() || amdgpu::returns_with_frame_pointer_as_is(file, pc))
     }
 
     fn frame_register(&self) -> Option<RegisterId> {
         let function = crate::function::blocks_at(self.module, self.pc).pop()?;
-        match decode(function.attribute(DW_AT_frame_base)?.block()?, function.unit.header.encoding).ok()?[..] {
+        match decode(function.attribute(DW_AT_frame_base)?.block()?, function.unit.header.encoding)
+            .ok()?[..]
+        {
             [(_, Operation::Register(number))] => Some(register_id(self.arch(), number)),
             _ => None,
         }
@@ -138,7 +157,9 @@ impl Translator<'_> {
         match self.arch() {
             _ if self.holds_callers_frame(id) => None,
             Arch::X86_64 => (id.0 <= 32).then_some(Condition::Register(id)),
-            _ if amdgpu::is_vector_register(id) => (in_lane || self.implicit).then_some(Condition::LaneRegister(id)),
+            _ if amdgpu::is_vector_register(id) => {
+                (in_lane || self.implicit).then_some(Condition::LaneRegister(id))
+            }
             _ => Some(Condition::Register(id)),
         }
     }
@@ -166,7 +187,12 @@ impl Translator<'_> {
             [(_, Operation::Register(register))] => (register, 0),
             [(_, Operation::RegisterOffset(register, base))] => (register, base),
             [(_, Operation::CallFrameAddress)] if self.arch() == Arch::X86_64 => {
-                let row = self.module.module.call_frames().row_at(self.module.to_file(self.pc)).ok()??;
+                let row = self
+                    .module
+                    .module
+                    .call_frames()
+                    .row_at(self.module.to_file(self.pc))
+                    .ok()??;
                 let CfaRule::Register { register, offset, .. } = row.cfa else { return None };
                 (register, offset)
             }
@@ -181,8 +207,13 @@ impl Translator<'_> {
         let number = |value: u64| Item::Number(Condition::Constant(value), AddressSpace::Global);
         while let Some((&operation, rest)) = operations.split_first() {
             operations = rest;
-            let mut pop_number =
-                || if let Item::Number(value, space) = stack.pop()? { Some((value, space)) } else { None };
+            let mut pop_number = || {
+                if let Item::Number(value, space) = stack.pop()? {
+                    Some((value, space))
+                } else {
+                    None
+                }
+            };
             let item = match (operation, rest) {
                 (Register(id), [PushLane, Constant(4), Binary(DW_OP_mul), Offset, rest @ ..]) => {
                     operations = rest;
@@ -195,7 +226,9 @@ impl Translator<'_> {
                 }
                 (Constant(value), _) => number(value),
                 (Address(address @ 1..), _) => number(self.module.to_runtime(address)),
-                (IndexedAddress(index), _) => number(self.module.to_runtime(self.entry.unit.indexed_address(index)?)),
+                (IndexedAddress(index), _) => {
+                    number(self.module.to_runtime(self.entry.unit.indexed_address(index)?))
+                }
                 (RegisterOffset(id, offset), _) => self.register_offset(id, offset)?,
                 (FrameOffset(offset), _) => self.frame_offset(offset)?,
                 (PlusConstant(offset), _) => {
@@ -216,11 +249,16 @@ impl Translator<'_> {
                 }
                 (Load { size: size @ 1..=8, ty: 0 }, _) => {
                     let loaded = match self.finish(stack.pop()?)? {
-                        Formula::Memory(space, address) => Condition::Load { space, size, address: address.into() },
+                        Formula::Memory(space, address) => {
+                            Condition::Load { space, size, address: address.into() }
+                        }
                         Formula::Bits(bits, good) if u64::from(size) * 8 == good => bits,
                         Formula::Bits(..) => return None,
                     };
-                    Item::Number(loaded, if self.implicit { AddressSpace::Generic } else { AddressSpace::Global })
+                    Item::Number(
+                        loaded,
+                        if self.implicit { AddressSpace::Generic } else { AddressSpace::Global },
+                    )
                 }
                 (StackValue, _) => match pop_number()? {
                     (_, AddressSpace::PrivateLane) => return None,

@@ -7,7 +7,10 @@ use super::{ANONYMOUS_NAMESPACE, is_identifier_byte, operator_name_length};
 const MAX_DEPTH: usize = 200;
 
 pub fn canonical_name(name: &str) -> String {
-    if name.bytes().all(|byte| is_identifier_byte(byte) || byte == b':') && name != "unsigned" && name != "signed" {
+    if name.bytes().all(|byte| is_identifier_byte(byte) || byte == b':')
+        && name != "unsigned"
+        && name != "signed"
+    {
         return name.to_owned();
     }
     let mut writer = Writer { rest: name, out: String::with_capacity(name.len()) };
@@ -71,7 +74,8 @@ impl<'a> Writer<'a> {
             return self.out.push_str(token);
         };
         let after_cast = last == b')' && !matches!(token, "const" | "volatile" | "noexcept");
-        let word_after_type = is_identifier_byte(last) || matches!(last, b'*' | b'&' | b'>' | b')') && !after_cast;
+        let word_after_type =
+            is_identifier_byte(last) || matches!(last, b'*' | b'&' | b'>' | b')') && !after_cast;
         let spaced = is_identifier_byte(first) && word_after_type
             || last == b','
             || (last == first && matches!(first, b'<' | b'>'))
@@ -102,7 +106,8 @@ impl<'a> Writer<'a> {
                 "const" => constant = true,
                 "volatile" => volatile = true,
                 "struct" | "class" | "union" | "enum" if !named => {}
-                word @ ("signed" | "unsigned" | "short" | "long" | "int" | "char" | "double" | "__int128") => {
+                word @ ("signed" | "unsigned" | "short" | "long" | "int" | "char" | "double"
+                | "__int128") => {
                     builtin.push(word);
                 }
                 word if !named && builtin.is_empty() && starts_name(word) => {
@@ -160,7 +165,9 @@ impl<'a> Writer<'a> {
 }
 
 fn starts_name(token: &str) -> bool {
-    token == "::" || token == ANONYMOUS_NAMESPACE || token.bytes().next().is_some_and(is_identifier_byte)
+    token == "::"
+        || token == ANONYMOUS_NAMESPACE
+        || token.bytes().next().is_some_and(is_identifier_byte)
 }
 
 fn builtin_name(words: &[&str]) -> String {

@@ -16,21 +16,28 @@ pub fn demangle(linkage_name: &str) -> Option<String> {
     if !linkage_name.starts_with("_Z") || linkage_name.len() > MAX_MANGLED_LENGTH {
         return None;
     }
-    let (mangled, suffix) = linkage_name.split_at(linkage_name.find('@').unwrap_or(linkage_name.len()));
+    let (mangled, suffix) =
+        linkage_name.split_at(linkage_name.find('@').unwrap_or(linkage_name.len()));
     let options = cpp_demangle::DemangleOptions::new().no_return_type();
     let name = cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()?;
     Some(without_internal_namespaces(gnu_spelling(name)) + suffix)
 }
 
-/// nvcc puts a file's static device functions in a namespace `_INTERNAL_HASH_FILE`, which no source has.
+/// nvcc puts a file's static device functions in a namespace `_INTERNAL_HASH_FILE`, which no source
+/// has.
 fn without_internal_namespaces(name: String) -> String {
     let Some((start, rest)) = name.split_once("_INTERNAL_") else { return name };
     let mut plain = start.to_owned();
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     for piece in rest.split("_INTERNAL_") {
-        let has_hash =
-            piece.split_once('_').is_some_and(|(hash, _)| hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok());
-        match piece.trim_start_matches(is_word).strip_prefix("::").filter(|_| has_hash && !plain.ends_with(is_word)) {
+        let has_hash = piece
+            .split_once('_')
+            .is_some_and(|(hash, _)| hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok());
+        match piece
+            .trim_start_matches(is_word)
+            .strip_prefix("::")
+            .filter(|_| has_hash && !plain.ends_with(is_word))
+        {
             Some(rest) => plain += rest,
             None => plain.extend(["_INTERNAL_", piece]),
         }
@@ -45,7 +52,8 @@ fn gnu_spelling(mut name: String) -> String {
             return format!("{theirs}{}", gnu_spelling(class.to_owned()));
         }
     }
-    if let Some(thunk) = name.strip_prefix("{virtual override thunk(").and_then(|rest| rest.strip_suffix(")}"))
+    if let Some(thunk) =
+        name.strip_prefix("{virtual override thunk(").and_then(|rest| rest.strip_suffix(")}"))
         && let Some((offset, function)) = thunk.split_once("}, ")
     {
         let kind = if offset.starts_with("{virtual") { "virtual" } else { "non-virtual" };
@@ -62,7 +70,8 @@ fn gnu_spelling(mut name: String) -> String {
         let mut from = 0;
         while let Some(at) = name[from..].find(cast).map(|at| at + from) {
             let number = &name[at + cast.len()..];
-            let length = number.find(|c: char| !c.is_ascii_digit() && c != '-').unwrap_or(number.len());
+            let length =
+                number.find(|c: char| !c.is_ascii_digit() && c != '-').unwrap_or(number.len());
             if length > 0 {
                 let literal = format!("{}{suffix}", &number[..length]);
                 name.replace_range(at..at + cast.len() + length, &literal);
@@ -86,18 +95,22 @@ pub(crate) fn is_identifier_byte(byte: u8) -> bool {
 /// If `text` starts with the name of an operator function, that name's length.
 pub fn operator_name_length(text: &str) -> Option<usize> {
     const SYMBOLS: [&str; 40] = [
-        "->*", "<<=", ">>=", "<=>", "()", "[]", "->", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "++", "--", "+=",
-        "-=", "*=", "/=", "%=", "&=", "|=", "^=", "\"\"", "+", "-", "*", "/", "%", "^", "&", "|", "~", "!", "=", "<",
-        ">", ",",
+        "->*", "<<=", ">>=", "<=>", "()", "[]", "->", "<<", ">>", "<=", ">=", "==", "!=", "&&",
+        "||", "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "\"\"", "+", "-", "*",
+        "/", "%", "^", "&", "|", "~", "!", "=", "<", ">", ",",
     ];
-    let after = text.strip_prefix("operator").filter(|rest| !rest.bytes().next().is_some_and(is_identifier_byte))?;
+    let after = text
+        .strip_prefix("operator")
+        .filter(|rest| !rest.bytes().next().is_some_and(is_identifier_byte))?;
     let rest = after.trim_start();
     let start = text.len() - rest.len();
     if let Some(symbol) = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
         return Some(start + symbol.len());
     }
     for (open, close) in [('(', ')'), ('[', ']')] {
-        if let Some(tail) = rest.strip_prefix(open).and_then(|inside| inside.trim_start().strip_prefix(close)) {
+        if let Some(tail) =
+            rest.strip_prefix(open).and_then(|inside| inside.trim_start().strip_prefix(close))
+        {
             return Some(text.len() - tail.len());
         }
     }
@@ -131,8 +144,12 @@ pub fn split_name(text: &str) -> SplitName<'_> {
     while at < bytes.len() {
         let word_start = at == 0 || !is_identifier_byte(bytes[at - 1]);
         match bytes[at] {
-            b'o' if word_start && let Some(length) = operator_name_length(&text[at..]) => at += length - 1,
-            b'(' if text[at..].starts_with(ANONYMOUS_NAMESPACE) => at += ANONYMOUS_NAMESPACE.len() - 1,
+            b'o' if word_start && let Some(length) = operator_name_length(&text[at..]) => {
+                at += length - 1
+            }
+            b'(' if text[at..].starts_with(ANONYMOUS_NAMESPACE) => {
+                at += ANONYMOUS_NAMESPACE.len() - 1
+            }
             b'-' if bytes.get(at + 1) == Some(&b'>') => at += 1,
             open @ (b'(' | b'<' | b'[' | b'{') => {
                 if open == b'(' && depth == 0 && parentheses.is_none() {
@@ -142,7 +159,8 @@ pub fn split_name(text: &str) -> SplitName<'_> {
             }
             close @ (b')' | b'>' | b']' | b'}') => {
                 depth = depth.saturating_sub(1);
-                if let Some((_, end)) = parentheses.as_mut().filter(|_| close == b')' && depth == 0) {
+                if let Some((_, end)) = parentheses.as_mut().filter(|_| close == b')' && depth == 0)
+                {
                     *end = at.min(*end);
                 }
             }
@@ -161,7 +179,10 @@ pub fn split_name(text: &str) -> SplitName<'_> {
     SplitName {
         components,
         parameters: parentheses.map(|(open, close)| text[open + 1..close].trim()),
-        qualifiers: parentheses.and_then(|(_, close)| text.get(close + 1..)).unwrap_or_default().trim(),
+        qualifiers: parentheses
+            .and_then(|(_, close)| text.get(close + 1..))
+            .unwrap_or_default()
+            .trim(),
         name: text[..name_end].trim(),
     }
 }
@@ -203,9 +224,13 @@ mod tests {
 
     #[test]
     fn splits_at_the_outer_level_only() {
-        let split = split_name("(anonymous namespace)::A<x::y, f(int)>::operator<<(int, B::C) const");
+        let split =
+            split_name("(anonymous namespace)::A<x::y, f(int)>::operator<<(int, B::C) const");
         assert_eq!(split.components, [ANONYMOUS_NAMESPACE, "A<x::y, f(int)>", "operator<<"]);
         assert_eq!((split.parameters, split.qualifiers), (Some("int, B::C"), "const"));
-        assert_eq!(split_name("f(int)::{lambda()#1}::operator()() const").name, "f(int)::{lambda()#1}::operator()");
+        assert_eq!(
+            split_name("f(int)::{lambda()#1}::operator()() const").name,
+            "f(int)::{lambda()#1}::operator()"
+        );
     }
 }

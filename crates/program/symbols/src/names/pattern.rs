@@ -1,9 +1,11 @@
 //! Matching the name that a user typed against the names in a program.
 
-use super::{ANONYMOUS_NAMESPACE, base_name, canonical_name, demangle, is_identifier_byte, split_name};
+use super::{
+    ANONYMOUS_NAMESPACE, base_name, canonical_name, demangle, is_identifier_byte, split_name,
+};
 
-/// A name as typed. It may leave out ABI tags, anonymous and versioning namespaces and the parameter
-/// list; when wild, also leading scopes and template arguments.
+/// A name as typed. It may leave out ABI tags, anonymous and versioning namespaces and the
+/// parameter list; when wild, also leading scopes and template arguments.
 #[derive(Clone, Debug)]
 pub struct NamePattern {
     text: String,
@@ -62,12 +64,18 @@ impl NamePattern {
     pub(crate) fn linkage_fragment(&self) -> &str {
         let identifier = |component: &'_ str| {
             let word = base_name(component).trim_start_matches('~');
-            !word.starts_with("operator") && word.bytes().all(|byte| is_identifier_byte(byte) || byte == b'.')
+            !word.starts_with("operator")
+                && word.bytes().all(|byte| is_identifier_byte(byte) || byte == b'.')
         };
         if self.text.contains(" for ") || self.text.contains(" thunk to ") {
             return "_ZT";
         }
-        match self.components.iter().rev().find(|component| identifier(component) && *component != "std") {
+        match self
+            .components
+            .iter()
+            .rev()
+            .find(|component| identifier(component) && *component != "std")
+        {
             Some(component) => base_name(component).trim_start_matches('~'),
             None if self.text.contains('@') => &self.text,
             None => "_Z",
@@ -79,19 +87,21 @@ impl NamePattern {
             return linkage_name == self.text.strip_prefix("::").unwrap_or(&self.text);
         }
         linkage_name == self.text
-            || demangle(linkage_name).is_some_and(|name| !name.ends_with(']') && self.matches(&name))
+            || demangle(linkage_name)
+                .is_some_and(|name| !name.ends_with(']') && self.matches(&name))
     }
 
     /// A quick test of an entity's own name, before its scopes are worked out.
     pub(crate) fn matches_last(&self, name: &str) -> bool {
-        name == self.last() || component_matches(self.last(), &canonical_name(name), self.any_template_arguments)
+        name == self.last()
+            || component_matches(self.last(), &canonical_name(name), self.any_template_arguments)
     }
 
     pub(crate) fn matches_parameters(&self, name: &str) -> bool {
         let Some(wanted) = &self.parameters else { return true };
         let split = split_name(name);
-        let same_qualifiers =
-            self.qualifiers.is_empty() && !self.anchored || self.qualifiers == comparable(split.qualifiers);
+        let same_qualifiers = self.qualifiers.is_empty() && !self.anchored
+            || self.qualifiers == comparable(split.qualifiers);
         split.parameters.map(comparable_parameters).as_ref() == Some(wanted) && same_qualifiers
     }
 
@@ -105,7 +115,8 @@ impl NamePattern {
         for (index, wanted) in self.components.iter().rev().enumerate() {
             let any_arguments = self.any_template_arguments && (index == 0 || !self.anchored);
             let matches = |component: &str| component_matches(wanted, component, any_arguments);
-            let next = found.find(|component| index == 0 || !is_transparent(component) || matches(component));
+            let next = found
+                .find(|component| index == 0 || !is_transparent(component) || matches(component));
             if !next.is_some_and(|component| matches(component)) {
                 return false;
             }
@@ -116,7 +127,9 @@ impl NamePattern {
 
 fn component_matches(wanted: &str, found: &str, any_arguments: bool) -> bool {
     let found = comparable(found);
-    wanted == found || wanted == without_abi_tags(&found) || any_arguments && wanted == base_name(&found)
+    wanted == found
+        || wanted == without_abi_tags(&found)
+        || any_arguments && wanted == base_name(&found)
 }
 
 /// Scopes that need not be typed.
@@ -127,7 +140,9 @@ fn is_transparent(component: &str) -> bool {
 fn without_abi_tags(component: &str) -> String {
     let mut parts = component.split("[abi:");
     let head = parts.next().unwrap_or_default();
-    parts.fold(head.to_owned(), |name, part| name + part.split_once(']').map_or("", |(_, rest)| rest))
+    parts.fold(head.to_owned(), |name, part| {
+        name + part.split_once(']').map_or("", |(_, rest)| rest)
+    })
 }
 
 fn comparable_parameters(parameters: &str) -> String {
@@ -165,10 +180,18 @@ mod tests {
     #[test]
     fn wild_matching_ignores_what_was_left_out() {
         let name = "ns::(anonymous namespace)::Box<int, 4ul>::get[abi:cxx11](char const*) const";
-        for typed in ["get", "Box::get", "ns::Box<int,4>::get", "get(const char *)", "get(const char*) const"] {
+        for typed in [
+            "get",
+            "Box::get",
+            "ns::Box<int,4>::get",
+            "get(const char *)",
+            "get(const char*) const",
+        ] {
             assert!(NamePattern::function(typed, false).matches(name), "{typed}");
         }
-        for typed in ["ns::get", "Box<long>::get", "get(int)", "::get", "other::ns::Box::get", "Box"] {
+        for typed in
+            ["ns::get", "Box<long>::get", "get(int)", "::get", "other::ns::Box::get", "Box"]
+        {
             assert!(!NamePattern::function(typed, false).matches(name), "{typed}");
         }
         assert!(!NamePattern::function("Box::get", true).matches(name));

@@ -1,4 +1,5 @@
-//! Where a kernel's arguments were passed. They stay there when the registers that they were loaded into are reused.
+//! Where a kernel's arguments were passed. They stay there when the registers that they were loaded
+//! into are reused.
 
 use wb_target::{Address, AddressSpace};
 
@@ -12,13 +13,20 @@ const PARAMETER: u8 = 0x17;
 
 /// The kernel that a variable is a parameter of, its place among them, and its address.
 fn arguments(variable: &Variable) -> Option<(String, u64, Address)> {
-    let kernel = variable.function().filter(|function| variable.is_parameter() && function.is_kernel())?;
+    let kernel =
+        variable.function().filter(|function| variable.is_parameter() && function.is_kernel())?;
     let parameters = kernel.parameters();
     let ordinal = parameters.iter().position(|parameter| parameter == variable)? as u64;
-    let section = variable.module().module.elf.contents(&format!(".nv.info.{}", kernel.linkage_name())).ok()?;
+    let section = variable
+        .module()
+        .module
+        .elf
+        .contents(&format!(".nv.info.{}", kernel.linkage_name()))
+        .ok()?;
     let (mut input, mut base, mut offsets) = (Cursor::new(&section), None, Vec::new());
     while !input.at_end() {
-        let (format, attribute, size) = (input.u8().ok()?, input.u8().ok()?, input.unsigned(2).ok()?);
+        let (format, attribute, size) =
+            (input.u8().ok()?, input.u8().ok()?, input.unsigned(2).ok()?);
         let record = input.take(if format == SIZED { size } else { 0 }).ok()?;
         let half_word = |at: usize| Cursor::at(record, at).unsigned(2).ok();
         match attribute {
@@ -28,7 +36,9 @@ fn arguments(variable: &Variable) -> Option<(String, u64, Address)> {
         }
     }
     // A parameter with no name may have no entry, and the others could then not be told apart.
-    let (_, offset) = offsets.iter().find(|(number, _)| *number == ordinal && offsets.len() == parameters.len())?;
+    let (_, offset) = offsets
+        .iter()
+        .find(|(number, _)| *number == ordinal && offsets.len() == parameters.len())?;
     Some((kernel.linkage_name(), ordinal, Address::new(AddressSpace::Parameter, base? + offset)))
 }
 
@@ -36,13 +46,15 @@ pub(super) fn passed_at(variable: &Variable) -> Option<Address> {
     arguments(variable).map(|(.., address)| address)
 }
 
-/// The PTX register that an argument is loaded into once and for all. nvcc may name only where it was passed, but an
-/// assignment must go to what the code reads.
+/// The PTX register that an argument is loaded into once and for all. nvcc may name only where it
+/// was passed, but an assignment must go to what the code reads.
 pub(super) fn loaded_into(variable: &Variable) -> Option<String> {
     let (kernel, ordinal, _) = arguments(variable)?;
     let ptx = variable.module().module.elf.contents(super::ptx::SECTION).ok()?;
     let operand = format!(", [{kernel}_param_{ordinal}];");
-    let [end] = memchr::memmem::find_iter(&ptx, &operand).collect::<Vec<_>>()[..] else { return None };
+    let [end] = memchr::memmem::find_iter(&ptx, &operand).collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let start = ptx[..end].iter().rposition(u8::is_ascii_whitespace)? + 1;
     Some(text(&ptx[start..end]))
 }

@@ -19,8 +19,8 @@ struct Entry {
     unpacked_size: u64,
 }
 
-/// The machine code of each fat binary in a `.nv_fatbin` section, for its newest architecture: the sources are the
-/// same for all, and the driver hands over what it really loads.
+/// The machine code of each fat binary in a `.nv_fatbin` section, for its newest architecture: the
+/// sources are the same for all, and the driver hands over what it really loads.
 pub(crate) fn parse_fatbins(section: &Bytes) -> Result<Vec<BundleEntry>> {
     let (mut input, mut found) = (Cursor::new(section), Vec::new());
     while let Some(padding) = input.rest().iter().position(|&byte| byte != 0) {
@@ -29,10 +29,13 @@ pub(crate) fn parse_fatbins(section: &Bytes) -> Result<Vec<BundleEntry>> {
         if input.unsigned(4)? != MAGIC {
             return Err(Error::malformed("not a CUDA fat binary"));
         }
-        let (_version, header_size, size) = (input.unsigned(2)?, input.unsigned(2)?, input.unsigned(8)?);
+        let (_version, header_size, size) =
+            (input.unsigned(2)?, input.unsigned(2)?, input.unsigned(8)?);
         let body = section.slice(start as u64 + header_size.max(16), size).ok_or_else(cut_short)?;
         input.position = start + header_size.max(16) as usize + body.len();
-        found.extend(entries(&body)?.into_iter().max_by_key(|entry| entry.sm).map(unpack).transpose()?);
+        found.extend(
+            entries(&body)?.into_iter().max_by_key(|entry| entry.sm).map(unpack).transpose()?,
+        );
     }
     Ok(found)
 }
@@ -50,7 +53,8 @@ fn entries(body: &Bytes) -> Result<Vec<Entry>> {
         let payload = body.slice(start as u64 + header_size, field(8, 8)?).ok_or_else(cut_short)?;
         let next = start + header_size as usize + payload.len();
         if field(0, 2)? == MACHINE_CODE {
-            let (packed_size, sm, flags, unpacked_size) = (field(16, 4)?, field(28, 4)?, field(40, 8)?, field(56, 8)?);
+            let (packed_size, sm, flags, unpacked_size) =
+                (field(16, 4)?, field(28, 4)?, field(40, 8)?, field(56, 8)?);
             found.push(Entry { sm, flags, payload, packed_size, unpacked_size });
         }
         start = next;
@@ -65,7 +69,9 @@ fn unpack(Entry { sm, flags, payload, packed_size, unpacked_size }: Entry) -> Re
     } else if flags & LZ4 != 0 {
         let size = unpacked_size.min(packed_size * LZ4_BEST_RATIO).min(MAX_UNPACKED_SIZE) as usize;
         let unpacked = lz4_flex::block::decompress(packed, size);
-        Bytes::new(unpacked.map_err(|error| Error::malformed(format!("cannot decompress: {error}")))?)
+        Bytes::new(
+            unpacked.map_err(|error| Error::malformed(format!("cannot decompress: {error}")))?,
+        )
     } else {
         payload
     };

@@ -14,7 +14,8 @@ const ADDRESS_64: u32 = 2;
 /// Where code is put that has no address. No process has anything there.
 const UNLOADED_CODE: u64 = 1 << 60;
 
-/// Makes a cubin like any other file: without the code that is not loaded, and with units if it has only lines.
+/// Makes a cubin like any other file: without the code that is not loaded, and with units if it has
+/// only lines.
 pub(crate) fn prepare(file: &mut Elf) {
     for section in file.sections.iter_mut().filter(|section| section.address == 0) {
         (section.allocated, section.executable) = (false, false);
@@ -26,7 +27,9 @@ pub(crate) fn prepare(file: &mut Elf) {
 
 fn symbol_table(file: &Elf) -> SymbolTable<'_, elf::FileHeader64<LE>> {
     let data = &*file.data;
-    let read = || elf::FileHeader64::<LE>::parse(data)?.sections(LE, data)?.symbols(LE, data, elf::SHT_SYMTAB);
+    let read = || {
+        elf::FileHeader64::<LE>::parse(data)?.sections(LE, data)?.symbols(LE, data, elf::SHT_SYMTAB)
+    };
     read().unwrap_or_default()
 }
 
@@ -35,11 +38,13 @@ pub(super) fn kernel_entries(file: &Elf) -> HashSet<u64> {
     kernels.map(|symbol| symbol.st_value.get(LE)).collect()
 }
 
-/// The variables in global memory, by address. The driver gives each its own, and their sections none.
+/// The variables in global memory, by address. The driver gives each its own, and their sections
+/// none.
 pub(super) fn variables(file: &Elf) -> Vec<Symbol> {
     let table = symbol_table(file);
     // Smaller values are offsets in shared memory or in a section.
-    let is_placed = |it: &&elf::Sym64<LE>| it.st_type() == elf::STT_OBJECT && it.st_value.get(LE) >> 32 != 0;
+    let is_placed =
+        |it: &&elf::Sym64<LE>| it.st_type() == elf::STT_OBJECT && it.st_value.get(LE) >> 32 != 0;
     let describe = |entry: &elf::Sym64<LE>| {
         Some(Symbol {
             linkage_name: text(table.symbol_name(LE, entry).ok()?),
@@ -49,28 +54,36 @@ pub(super) fn variables(file: &Elf) -> Vec<Symbol> {
             global: entry.st_bind() != elf::STB_LOCAL,
         })
     };
-    let mut variables = table.iter().filter(is_placed).map(describe).collect::<Option<Vec<_>>>().unwrap_or_default();
+    let mut variables = table
+        .iter()
+        .filter(is_placed)
+        .map(describe)
+        .collect::<Option<Vec<_>>>()
+        .unwrap_or_default();
     // String literals have names like `$str`.
     variables.retain(|variable| !variable.linkage_name.starts_with('$'));
     variables.sort_by_key(|variable| variable.address);
     variables
 }
 
-/// A copy in which the functions that are not loaded have addresses too, so that their lines and variables can be
-/// looked up. `None` if there are no such functions, or the image is damaged.
+/// A copy in which the functions that are not loaded have addresses too, so that their lines and
+/// variables can be looked up. `None` if there are no such functions, or the image is damaged.
 pub(crate) fn with_all_code_placed(data: &[u8]) -> Option<Bytes> {
     let header = elf::FileHeader64::<LE>::parse(data).ok()?;
     let sections = header.sections(LE, data).ok()?;
     let symbols = sections.symbols(LE, data, elf::SHT_SYMTAB).ok()?;
     let mut copy = data.to_vec();
     let mut put = |at: u64, value: u64| {
-        copy.get_mut(usize::try_from(at).ok()?..)?.first_chunk_mut().map(|word| *word = value.to_le_bytes())
+        copy.get_mut(usize::try_from(at).ok()?..)?
+            .first_chunk_mut()
+            .map(|word| *word = value.to_le_bytes())
     };
     let offset_of = |field: *const u8| (field.addr() - data.as_ptr().addr()) as u64;
 
     let mut bases = Vec::new();
     for section in sections.iter() {
-        let is_unloaded = section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 != 0 && section.sh_addr(LE) == 0;
+        let is_unloaded =
+            section.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 != 0 && section.sh_addr(LE) == 0;
         let base = is_unloaded.then(|| UNLOADED_CODE.wrapping_add(section.sh_offset(LE)));
         if let Some(base) = base {
             put(offset_of((&raw const section.sh_addr).cast()), base)?;
@@ -79,16 +92,22 @@ pub(crate) fn with_all_code_placed(data: &[u8]) -> Option<Bytes> {
     }
     bases.iter().flatten().next()?;
     let placed = |symbol: &elf::Sym64<LE>| {
-        Some((*bases.get(usize::from(symbol.st_shndx.get(LE).0))?)?.wrapping_add(symbol.st_value.get(LE)))
+        Some(
+            (*bases.get(usize::from(symbol.st_shndx.get(LE).0))?)?
+                .wrapping_add(symbol.st_value.get(LE)),
+        )
     };
     for (symbol, address) in symbols.iter().filter_map(|symbol| Some((symbol, placed(symbol)?))) {
         put(offset_of((&raw const symbol.st_value).cast()), address)?;
     }
-    for table in sections.iter().filter(|table| matches!(table.sh_type(LE), elf::SHT_REL | elf::SHT_RELA)) {
+    for table in
+        sections.iter().filter(|table| matches!(table.sh_type(LE), elf::SHT_REL | elf::SHT_RELA))
+    {
         let target = sections.iter().nth(table.sh_info(LE) as usize)?.sh_offset(LE);
         let width = if table.sh_type(LE) == elf::SHT_RELA { 24 } else { 16 };
         for entry in table.data(LE, data).ok()?.chunks_exact(width) {
-            let (at, info) = (target.checked_add(little_endian(entry))?, little_endian(&entry[8..]));
+            let (at, info) =
+                (target.checked_add(little_endian(entry))?, little_endian(&entry[8..]));
             let symbol = symbols.symbol(SymbolIndex((info >> 32) as usize)).ok();
             if let Some(address) = symbol.and_then(placed).filter(|_| info as u32 == ADDRESS_64) {
                 let addend = if width == 24 { &entry[16..] } else { data.get(at as usize..)? };

@@ -4,8 +4,8 @@ use wb_target::Arch;
 
 use crate::{Function, LineInfo, LoadedModule, SourcePosition};
 
-/// nvcc gives the line of an inlined call a row of no length, at an address of the callee. For such a row, this is how
-/// many of the functions there lie inside the call.
+/// nvcc gives the line of an inlined call a row of no length, at an address of the callee. For such
+/// a row, this is how many of the functions there lie inside the call.
 pub(crate) fn callees_of_row(module: &LoadedModule, address: u64, row: &SourcePosition) -> usize {
     if module.line_at(address).is_none_or(|line| line.position() == *row) {
         return 0;
@@ -14,10 +14,11 @@ pub(crate) fn callees_of_row(module: &LoadedModule, address: u64, row: &SourcePo
     module.functions_at(address).iter().rposition(is_called).map_or(0, |at| at + 1)
 }
 
-/// If an inlined function begins with an inlined call of its own, its first row comes before its range. For such a row,
-/// this is the line that calls it.
+/// If an inlined function begins with an inlined call of its own, its first row comes before its
+/// range. For such a row, this is the line that calls it.
 pub(crate) fn call_of_early_row(module: &LoadedModule, row: &LineInfo) -> Option<SourcePosition> {
-    let mut entered = matches!(module.module.arch(), Arch::Nvidia(_)).then(|| module.functions_at(row.range.end))?;
+    let mut entered = matches!(module.module.arch(), Arch::Nvidia(_))
+        .then(|| module.functions_at(row.range.end))?;
     let caller = module.functions_at(row.range.start).into_iter().next()?;
     entered.truncate(entered.iter().position(|function| *function == caller)?);
     let (outermost, inner) = entered.split_last()?;

@@ -47,13 +47,15 @@ impl Module {
 
     pub(crate) fn cuda_variable_at(&self, address: u64) -> Option<Symbol> {
         let is_cuda = matches!(self.arch(), Arch::Nvidia(_));
-        let all = is_cuda.then(|| self.cuda_code.variables.get_or_init(|| image::variables(&self.elf)))?;
+        let all = is_cuda
+            .then(|| self.cuda_code.variables.get_or_init(|| image::variables(&self.elf)))?;
         let before = &all[..all.partition_point(|variable| variable.address <= address)];
         before.last().filter(|variable| address - variable.address < variable.size).cloned()
     }
 
     fn register_map(&self, function: &str) -> Option<Arc<RegisterMap>> {
-        let load = || register_map::parse(&self.elf.contents(register_map::SECTION).unwrap_or_default());
+        let load =
+            || register_map::parse(&self.elf.contents(register_map::SECTION).unwrap_or_default());
         self.cuda_code.registers.get_or_init(load).get(function).cloned()
     }
 
@@ -63,33 +65,41 @@ impl Module {
     }
 }
 
-/// Whether this is a host function that nvcc made in the name of a kernel, to launch it, or of a device function.
+/// Whether this is a host function that nvcc made in the name of a kernel, to launch it, or of a
+/// device function.
 pub(crate) fn is_host_stand_in(function: &Function) -> bool {
     let module = &function.module().module;
     if module.section(".nvFatBinSegment").is_none() {
         return false;
     }
-    // The stand-in of a template is static: only its symbol has a mangled name, and that may have an `L` more.
+    // The stand-in of a template is static: only its symbol has a mangled name, and that may have
+    // an `L` more.
     let symbol = function.module().symbol_at(function.entry()).filter(|_| !function.is_inlined());
     let name = symbol.map_or_else(|| function.linkage_name(), |it| it.linkage_name);
     let unmarked = name.match_indices('L').map(|(at, _)| [&name[..at], &name[at + 1..]].concat());
     let names: Vec<String> = unmarked.chain([name.clone()]).collect();
     let is_kernel_in = |device: &Arc<Module>| {
-        names.iter().any(|name| device.symbol(name).is_some_and(|it| device.is_cuda_kernel(it.address)))
+        names
+            .iter()
+            .any(|name| device.symbol(name).is_some_and(|it| device.is_cuda_kernel(it.address)))
     };
     // The body of a device function's stand-in only exits, with the value of this variable.
     let only_exits = |die: &crate::dwarf::Die| {
-        let variables = die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_variable);
+        let variables =
+            die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_variable);
         variables.take(1).any(|node| die.at(node.offset).name().as_deref() == Some("___"))
     };
     function.die().is_some_and(only_exits)
         || module.has_cuda_code_for_user() && module.device_modules().iter().any(is_kernel_in)
 }
 
-/// Where a device function's arguments have all arrived in their places. Optimised code has no prologue to skip.
+/// Where a device function's arguments have all arrived in their places. Optimised code has no
+/// prologue to skip.
 pub(crate) fn after_prologue(function: &Function, second_row: Option<u64>) -> u64 {
     let entry = function.entry();
-    let Some(map) = function.module().module.register_map(&function.linkage_name()) else { return entry };
+    let Some(map) = function.module().module.register_map(&function.linkage_name()) else {
+        return entry;
+    };
     let parameters = function.parameters();
     let arrivals = parameters.iter().filter_map(|it| map.first_use(&storage::first_register(it)?));
     second_row.unwrap_or_else(|| entry + arrivals.max().map_or(0, |offset| offset + wb_sass::SIZE))

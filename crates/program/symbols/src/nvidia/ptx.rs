@@ -1,4 +1,5 @@
-//! The PTX that nvcc keeps beside the machine code, which says what the registers named in the debug information hold.
+//! The PTX that nvcc keeps beside the machine code, which says what the registers named in the
+//! debug information hold.
 
 use crate::Module;
 use crate::bytes::text;

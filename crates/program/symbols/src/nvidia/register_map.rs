@@ -1,4 +1,5 @@
-//! The debug information names the registers of PTX. This table says where each of them is in the machine code.
+//! The debug information names the registers of PTX. This table says where each of them is in the
+//! machine code.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -39,7 +40,9 @@ impl RegisterMap {
 
     /// The instruction that sets the last of a register's words for the first time.
     pub fn first_use(&self, name: &str) -> Option<u64> {
-        let first = |word| self.spans(name).iter().filter(|it| it.word == word).map(|it| *it.code.start()).min();
+        let first = |word| {
+            self.spans(name).iter().filter(|it| it.word == word).map(|it| *it.code.start()).min()
+        };
         first(0).max(first(1))
     }
 }
@@ -51,7 +54,8 @@ pub(super) fn parse(section: &[u8]) -> HashMap<String, Arc<RegisterMap>> {
         let (name, mut map) = (text(input.string()?), RegisterMap::default());
         for _ in 0..input.unsigned(4)? {
             let (word, register) = (input.unsigned(4)? as u32 & 3, text(input.string()?));
-            let (place, code) = (input.unsigned(4)? as u32, input.unsigned(4)?..=input.unsigned(4)?);
+            let (place, code) =
+                (input.unsigned(4)? as u32, input.unsigned(4)?..=input.unsigned(4)?);
             map.0.entry(register).or_default().push(Span { word, place, code });
         }
         Ok((name, Arc::new(map)))

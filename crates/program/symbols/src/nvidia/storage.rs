@@ -1,4 +1,5 @@
-//! Where a variable of CUDA code is. nvcc gives the address space beside the expression, and registers by PTX name.
+//! Where a variable of CUDA code is. nvcc gives the address space beside the expression, and
+//! registers by PTX name.
 
 use std::ops::Range;
 
@@ -18,7 +19,8 @@ use crate::{Absence, Error, Formula, Frame, Location, Piece, Place, Result, Vari
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Word {
     Register(RegisterId),
-    /// A register that still holds the value, but no longer for this variable, which must not write to it.
+    /// A register that still holds the value, but no longer for this variable, which must not write
+    /// to it.
     Leftover(RegisterId),
     UpperHalf(RegisterId),
     /// In the lane's private memory, at an offset from a register or from 0.
@@ -29,7 +31,8 @@ pub(crate) enum Word {
 pub(crate) enum Storage {
     Fixed(Address),
     InFrame(i64),
-    /// What the kernel was passed, which all its threads share and so must not write to; and its size.
+    /// What the kernel was passed, which all its threads share and so must not write to; and its
+    /// size.
     Argument(Address, u64),
     Words(Vec<Word>),
     /// At an offset from the address that the words hold.
@@ -50,7 +53,9 @@ impl Shape {
     fn parse(expression: &[u8]) -> Option<Self> {
         let mut input = Cursor::new(expression);
         // The number of a register is its name, read as big-endian text.
-        let name = |number: u64| number.to_be_bytes().into_iter().filter(|&byte| byte != 0).map(char::from).collect();
+        let name = |number: u64| {
+            number.to_be_bytes().into_iter().filter(|&byte| byte != 0).map(char::from).collect()
+        };
         let mut shape = match DwOp(input.u8().ok()?) {
             DW_OP_addr => Self::Address(input.unsigned(8).ok()?),
             DW_OP_fbreg => Self::InFrame(input.sleb().ok()?),
@@ -61,7 +66,9 @@ impl Shape {
         while let Ok(opcode) = input.u8() {
             match (DwOp(opcode), &mut shape) {
                 (DW_OP_nop, _) => {}
-                (DW_OP_plus_uconst, Self::Address(address)) => *address = address.wrapping_add(input.uleb().ok()?),
+                (DW_OP_plus_uconst, Self::Address(address)) => {
+                    *address = address.wrapping_add(input.uleb().ok()?)
+                }
                 (DW_OP_plus_uconst, Self::InFrame(offset) | Self::Behind(_, offset)) => {
                     *offset = offset.wrapping_add_unsigned(input.uleb().ok()?);
                 }
@@ -78,7 +85,9 @@ impl Shape {
 
 /// The PTX register that a variable starts in.
 pub(super) fn first_register(variable: &Variable) -> Option<String> {
-    let first = |_: &Die, list: Vec<(Range<u64>, &[u8])>| Some(Shape::parse(list.first()?.1)?.register()?.to_owned());
+    let first = |_: &Die, list: Vec<(Range<u64>, &[u8])>| {
+        Some(Shape::parse(list.first()?.1)?.register()?.to_owned())
+    };
     variable.with_expressions(first).ok()??
 }
 
@@ -95,11 +104,17 @@ fn space_of(die: &Die) -> AddressSpace {
 /// For `info address` and `info scope`.
 pub(crate) fn describe(die: &Die, expression: &[u8]) -> Option<String> {
     Some(match Shape::parse(expression)? {
-        Shape::Address(0) if space_of(die) == AddressSpace::Global => "static storage that is not loaded".into(),
-        Shape::Address(address) => format!("static storage at address {}", Address::new(space_of(die), address)),
+        Shape::Address(0) if space_of(die) == AddressSpace::Global => {
+            "static storage that is not loaded".into()
+        }
+        Shape::Address(address) => {
+            format!("static storage at address {}", Address::new(space_of(die), address))
+        }
         Shape::InFrame(offset) => format!("a variable at frame base offset {offset}"),
         Shape::Register(name) => format!("a variable in PTX register {name}"),
-        Shape::Behind(name, offset) => format!("a variable at offset {offset} from PTX register {name}"),
+        Shape::Behind(name, offset) => {
+            format!("a variable at offset {offset} from PTX register {name}")
+        }
     })
 }
 
@@ -116,60 +131,105 @@ fn word_at(span: &Span) -> Option<Word> {
 }
 
 impl Body<'_> {
-    /// Where a word of a PTX register is before the instruction at `pc`, which may be the one that sets it.
+    /// Where a word of a PTX register is before the instruction at `pc`, which may be the one that
+    /// sets it.
     fn span(&self, name: &str, word: u32, pc: u64) -> Option<&Span> {
-        let spans = || self.map.spans(name).iter().filter(|span| span.word == word && span.code.contains(&pc));
+        let spans = || {
+            self.map.spans(name).iter().filter(|span| span.word == word && span.code.contains(&pc))
+        };
         let is_set_here = |span: &&Span| {
             let instruction = self.code.get((pc / SIZE) as usize);
             span.general_register().zip(instruction).is_none_or(|(register, instruction)| {
-                instruction.written().1.contains(&register) && instruction.copy() != Some((register, register))
+                instruction.written().1.contains(&register)
+                    && instruction.copy() != Some((register, register))
             })
         };
-        spans().find(|span| *span.code.start() < pc).or_else(|| spans().find(|span| !is_set_here(span)))
+        spans()
+            .find(|span| *span.code.start() < pc)
+            .or_else(|| spans().find(|span| !is_set_here(span)))
     }
 
     fn assignments(&self, list: &[(Range<u64>, Option<Shape>)], word: u32) -> Vec<Assignment> {
         let assignment = |(range, (code, shape)): (usize, &(Range<u64>, Option<Shape>))| {
             let name = shape.as_ref().and_then(Shape::register).unwrap_or_default();
             // A parameter's range starts before its register has been loaded.
-            let loads =
-                self.map.spans(name).iter().filter(|span| span.word == word && code.contains(span.code.start()));
+            let loads = self
+                .map
+                .spans(name)
+                .iter()
+                .filter(|span| span.word == word && code.contains(span.code.start()));
             let later = || loads.map(|span| span.code.start() + SIZE).min().unwrap_or(code.start);
-            let at = if code.start == 0 && self.span(name, word, 0).is_none() { later() } else { code.start };
-            Assignment { at, range, register: self.span(name, word, at).and_then(Span::general_register) }
+            let at = if code.start == 0 && self.span(name, word, 0).is_none() {
+                later()
+            } else {
+                code.start
+            };
+            Assignment {
+                at,
+                range,
+                register: self.span(name, word, at).and_then(Span::general_register),
+            }
         };
         let mut all: Vec<_> = list.iter().enumerate().map(assignment).collect();
         all.sort_by_key(|assignment| assignment.at);
         all
     }
 
-    /// A word of a variable that is assigned once. After its last use it may still be in a register.
+    /// A word of a variable that is assigned once. After its last use it may still be in a
+    /// register.
     fn single_word(&self, name: &str, word: u32, pc: u64) -> Option<Word> {
         if let Some(span) = self.span(name, word, pc) {
             return word_at(span);
         }
-        let spans = self.map.spans(name).iter().filter(|span| span.word == word && span.code.start() < span.code.end());
+        let spans = self
+            .map
+            .spans(name)
+            .iter()
+            .filter(|span| span.word == word && span.code.start() < span.code.end());
         let mut known: Vec<_> = spans
-            .map(|span| Assignment { at: span.code.start() + SIZE, range: 0, register: span.general_register() })
+            .map(|span| Assignment {
+                at: span.code.start() + SIZE,
+                range: 0,
+                register: span.general_register(),
+            })
             .collect();
         known.sort_by_key(|assignment| assignment.at);
-        self.follow(&known, pc.next_multiple_of(SIZE)).registers().next().map(|it| Word::Leftover(general(it)))
+        self.follow(&known, pc.next_multiple_of(SIZE))
+            .registers()
+            .next()
+            .map(|it| Word::Leftover(general(it)))
     }
 
-    /// A word of a variable that has a list of locations, and the range that it was last assigned from.
-    fn tracked_word(&self, list: &[(Range<u64>, Option<Shape>)], word: u32, pc: u64) -> (Option<Word>, Option<usize>) {
+    /// A word of a variable that has a list of locations, and the range that it was last assigned
+    /// from.
+    fn tracked_word(
+        &self,
+        list: &[(Range<u64>, Option<Shape>)],
+        word: u32,
+        pc: u64,
+    ) -> (Option<Word>, Option<usize>) {
         let holders = self.follow(&self.assignments(list, word), pc.next_multiple_of(SIZE));
         let live = |range: usize| self.span(list[range].1.as_ref()?.register()?, word, pc);
-        let holds = |span: &&Span| span.general_register().is_some_and(|register| holders.contains(register));
+        let holds = |span: &&Span| {
+            span.general_register().is_some_and(|register| holders.contains(register))
+        };
         let own = (0..list.len()).filter_map(live).find(holds);
-        // Only general registers are followed. A value that is elsewhere is taken to stay in its PTX register.
-        let elsewhere = || holders.range.and_then(live).filter(|span| span.general_register().is_none());
-        let leftover = || holders.registers().next().map(|register| Word::Leftover(general(register)));
+        // Only general registers are followed. A value that is elsewhere is taken to stay in its
+        // PTX register.
+        let elsewhere =
+            || holders.range.and_then(live).filter(|span| span.general_register().is_none());
+        let leftover =
+            || holders.registers().next().map(|register| Word::Leftover(general(register)));
         (own.or_else(elsewhere).and_then(word_at).or_else(leftover), holders.range)
     }
 }
 
-fn locate(variable: &Variable, die: &Die, list: Vec<(Range<u64>, &[u8])>, pc: Option<u64>) -> Option<Storage> {
+fn locate(
+    variable: &Variable,
+    die: &Die,
+    list: Vec<(Range<u64>, &[u8])>,
+    pc: Option<u64>,
+) -> Option<Storage> {
     let simple = |shape: &Shape| match *shape {
         Shape::Address(0) if space_of(die) == AddressSpace::Global => {
             Some(Storage::Absent(Absence::because("the driver has not given it an address")))
@@ -179,19 +239,27 @@ fn locate(variable: &Variable, die: &Die, list: Vec<(Range<u64>, &[u8])>, pc: Op
         _ => None,
     };
     let is_single = matches!(list[..], [(Range { start: 0, end: u64::MAX }, _)]);
-    let mut list: Vec<_> = list.into_iter().map(|(range, expression)| (range, Shape::parse(expression))).collect();
-    let is_loaded_argument =
-        is_single && pc.is_some() && space_of(die) == AddressSpace::Parameter && !variable.object().aggregate;
-    if let Some(register) = is_loaded_argument.then(|| super::arguments::loaded_into(variable)).flatten() {
+    let mut list: Vec<_> =
+        list.into_iter().map(|(range, expression)| (range, Shape::parse(expression))).collect();
+    let is_loaded_argument = is_single
+        && pc.is_some()
+        && space_of(die) == AddressSpace::Parameter
+        && !variable.object().aggregate;
+    if let Some(register) =
+        is_loaded_argument.then(|| super::arguments::loaded_into(variable)).flatten()
+    {
         list[0].1 = Some(Shape::Register(register));
     }
-    if let Some(storage) = list.first().filter(|_| is_single).and_then(|(_, shape)| simple(shape.as_ref()?)) {
+    if let Some(storage) =
+        list.first().filter(|_| is_single).and_then(|(_, shape)| simple(shape.as_ref()?))
+    {
         return Some(storage);
     }
     let loaded = variable.module();
     let function = loaded.symbol_at(pc?)?;
     let map = loaded.module.register_map(&function.linkage_name)?;
-    // nvcc may drop the assignment of a comparison to a `bool`, and keep its initial value as if that were the only one.
+    // nvcc may drop the assignment of a comparison to a `bool`, and keep its initial value as if
+    // that were the only one.
     if let [(_, Some(Shape::Register(name)))] = &list[..]
         && variable.ty().name() == Some("bool")
         && super::ptx::is_constant(&loaded.module, &function.linkage_name, name) == Some(true)
@@ -199,7 +267,9 @@ fn locate(variable: &Variable, die: &Die, list: Vec<(Range<u64>, &[u8])>, pc: Op
         return Some(Storage::Absent(Absence::because("nvcc describes only its initial value")));
     }
     let offsets = (0..function.size).step_by(SIZE as usize);
-    let code = offsets.map_while(|offset| loaded.module.cuda_instruction(function.address + offset)).collect();
+    let code = offsets
+        .map_while(|offset| loaded.module.cuda_instruction(function.address + offset))
+        .collect();
     let (body, pc) = (Body { code, map: &map }, pc? - function.address);
     let word_count = |shape: &Shape| match shape {
         Shape::Behind(name, _) => 1 + u32::from(map.spans(name).iter().any(|span| span.word == 1)),
@@ -208,17 +278,21 @@ fn locate(variable: &Variable, die: &Die, list: Vec<(Range<u64>, &[u8])>, pc: Op
     let mut is_unassigned = is_single;
     let (shape, words): (&Shape, Option<Vec<Word>>) = if is_single {
         let shape = list[0].1.as_ref()?;
-        let words: Option<_> =
-            (0..word_count(shape)).map(|word| body.single_word(shape.register()?, word, pc)).collect();
+        let words: Option<_> = (0..word_count(shape))
+            .map(|word| body.single_word(shape.register()?, word, pc))
+            .collect();
         (shape, words)
     } else {
         for (range, _) in &mut list {
-            *range = range.start.wrapping_sub(function.address)..range.end.wrapping_sub(function.address);
+            *range = range.start.wrapping_sub(function.address)
+                ..range.end.wrapping_sub(function.address);
         }
         let (first, range) = body.tracked_word(&list, 0, pc);
         is_unassigned = range == Some(0);
-        let is_in_registers = |(_, shape): &(_, Option<Shape>)| matches!(shape, Some(Shape::Register(_)));
-        let shape = list[range.or(list.iter().all(is_in_registers).then_some(0))?..].first()?.1.as_ref()?;
+        let is_in_registers =
+            |(_, shape): &(_, Option<Shape>)| matches!(shape, Some(Shape::Register(_)));
+        let shape =
+            list[range.or(list.iter().all(is_in_registers).then_some(0))?..].first()?.1.as_ref()?;
         let others = (1..word_count(shape)).map(|word| body.tracked_word(&list, word, pc).0);
         (shape, std::iter::once(first).chain(others).collect())
     };
@@ -251,7 +325,9 @@ impl Word {
         };
         Ok(match self {
             Self::Register(id) => register(id),
-            Self::Leftover(id) => Location::value(&register(id).read_number(machine, 4)?.to_le_bytes()),
+            Self::Leftover(id) => {
+                Location::value(&register(id).read_number(machine, 4)?.to_le_bytes())
+            }
             Self::UpperHalf(id) => register(id).plus_bytes(2),
             Self::Spilled(base, offset) => {
                 let base = base.map_or(Ok(0), |id| register(id).read_number(machine, 4))?;
@@ -263,11 +339,20 @@ impl Word {
     fn condition(self) -> Condition {
         match self {
             Self::Register(id) | Self::Leftover(id) => Condition::Register(id),
-            Self::UpperHalf(id) => with_constant(BinaryOp::UnsignedShiftRight, Condition::Register(id), 16),
+            Self::UpperHalf(id) => {
+                with_constant(BinaryOp::UnsignedShiftRight, Condition::Register(id), 16)
+            }
             Self::Spilled(base, offset) => {
-                let address =
-                    with_constant(BinaryOp::Add, base.map_or(Condition::Constant(0), Condition::Register), offset);
-                Condition::Load { space: AddressSpace::PrivateLane, size: 4, address: address.into() }
+                let address = with_constant(
+                    BinaryOp::Add,
+                    base.map_or(Condition::Constant(0), Condition::Register),
+                    offset,
+                );
+                Condition::Load {
+                    space: AddressSpace::PrivateLane,
+                    size: 4,
+                    address: address.into(),
+                }
             }
         }
     }
@@ -284,8 +369,12 @@ impl Storage {
 
     pub fn location(&self, frame: Option<&Frame>, machine: &dyn Machine) -> Result<Location> {
         let joined = |words: &[Word]| {
-            let piece =
-                |word: &Word| Ok(Piece { location: word.location(frame.ok_or(Error::NoFrame)?, machine)?, bits: 32 });
+            let piece = |word: &Word| {
+                Ok(Piece {
+                    location: word.location(frame.ok_or(Error::NoFrame)?, machine)?,
+                    bits: 32,
+                })
+            };
             words.iter().map(piece).collect::<Result<_>>().map(Location::composite)
         };
         Ok(match self {
@@ -328,8 +417,11 @@ impl Storage {
             Self::InFrame(offset) => {
                 let row = variable.module().module.call_frames().row_at(pc).ok()??;
                 let CfaRule::Register { offset: size, .. } = row.cfa else { return None };
-                let address =
-                    with_constant(BinaryOp::Add, Condition::Register(STACK_POINTER), size.wrapping_add(*offset));
+                let address = with_constant(
+                    BinaryOp::Add,
+                    Condition::Register(STACK_POINTER),
+                    size.wrapping_add(*offset),
+                );
                 Formula::Memory(AddressSpace::PrivateLane, address)
             }
             Self::Words(words) => Formula::Bits(joined(words)?, 32 * words.len() as u64),

@@ -1,8 +1,9 @@
 //! Which registers hold a variable that is assigned in several places.
 //!
-//! nvcc's location lists follow the order of the code, not its flow: a range that starts in one arm of an `if` runs on
-//! into the other, where it names the wrong value, and ends for good when its register is used again. So only the
-//! start of each range is believed, as an assignment, and the value is followed from there along every path.
+//! nvcc's location lists follow the order of the code, not its flow: a range that starts in one arm
+//! of an `if` runs on into the other, where it names the wrong value, and ends for good when its
+//! register is used again. So only the start of each range is believed, as an assignment, and the
+//! value is followed from there along every path.
 
 use wb_sass::{Flow, Instruction, SIZE};
 
@@ -14,7 +15,8 @@ pub(super) struct Body<'a> {
     pub map: &'a RegisterMap,
 }
 
-/// Before the instruction at `at`, the variable takes the value of a range of its list, which is in `register`.
+/// Before the instruction at `at`, the variable takes the value of a range of its list, which is in
+/// `register`.
 pub(super) struct Assignment {
     pub at: u64,
     pub range: usize,
@@ -36,7 +38,9 @@ impl Holders {
 
     pub fn registers(self) -> impl Iterator<Item = u32> {
         let words = (0..4).filter(move |&word| self.registers[word as usize] != 0);
-        words.flat_map(|word| 64 * word..64 * word + 64).filter(move |&register| self.contains(register))
+        words
+            .flat_map(|word| 64 * word..64 * word + 64)
+            .filter(move |&register| self.contains(register))
     }
 
     fn set(&mut self, register: u32, holds: bool) {
@@ -58,9 +62,9 @@ impl Body<'_> {
             Flow::Branch(target) => vec![at(target), index + 1],
             Flow::Return | Flow::Exit if !instruction.may_be_skipped() => Vec::new(),
             // The cases of a `switch` each start after a jump.
-            Flow::Indirect => {
-                (1..self.code.len()).filter(|&start| self.code[start - 1].flow(0) != Flow::Next).collect()
-            }
+            Flow::Indirect => (1..self.code.len())
+                .filter(|&start| self.code[start - 1].flow(0) != Flow::Next)
+                .collect(),
             _ => vec![index + 1],
         };
         next.retain(|&index| index < self.code.len());
@@ -69,7 +73,9 @@ impl Body<'_> {
 
     /// Whether the map has some PTX register in this one both before and after an instruction.
     fn outlasts(&self, register: u32, at: u64) -> bool {
-        self.map.all().any(|it| it.general_register() == Some(register) && *it.code.start() < at && at < *it.code.end())
+        self.map.all().any(|it| {
+            it.general_register() == Some(register) && *it.code.start() < at && at < *it.code.end()
+        })
     }
 
     fn after(&self, index: usize, before: Holders) -> Holders {
@@ -78,8 +84,11 @@ impl Body<'_> {
             after.set(destination, before.contains(source));
             return after;
         }
-        let (known, possible) =
-            if matches!(instruction.flow(at), Flow::Call(_)) { (0..0, 0..256) } else { instruction.written() };
+        let (known, possible) = if matches!(instruction.flow(at), Flow::Call(_)) {
+            (0..0, 0..256)
+        } else {
+            instruction.written()
+        };
         for register in before.registers().filter(|register| possible.contains(register)) {
             after.set(register, !known.contains(&register) && self.outlasts(register, at));
         }
@@ -90,7 +99,9 @@ impl Body<'_> {
     pub fn follow(&self, assignments: &[Assignment], pc: u64) -> Holders {
         let assigned = |index: usize, mut holders: Holders| {
             let from = assignments.partition_point(|it| it.at < index as u64 * SIZE);
-            for assignment in assignments[from..].iter().take_while(|it| it.at == index as u64 * SIZE) {
+            for assignment in
+                assignments[from..].iter().take_while(|it| it.at == index as u64 * SIZE)
+            {
                 // A copy of the value that it has leaves the earlier holders good.
                 if !assignment.register.is_some_and(|register| holders.contains(register)) {
                     holders = Holders { range: Some(assignment.range), ..Holders::default() };

@@ -1,7 +1,7 @@
 //! C and C++ types, read from DWARF or made up by an expression.
 //!
-//! A class's members are read when first asked for, so a type that refers to itself unfolds as far as
-//! it is followed and holds no cycle.
+//! A class's members are read when first asked for, so a type that refers to itself unfolds as far
+//! as it is followed and holds no cycle.
 
 mod read;
 mod record;
@@ -106,7 +106,8 @@ pub struct Qualifiers {
 }
 
 impl Qualifiers {
-    pub const CONST: Self = Self { constant: true, volatile: false, restrict: false, atomic: false };
+    pub const CONST: Self =
+        Self { constant: true, volatile: false, restrict: false, atomic: false };
 
     #[must_use]
     pub fn union(self, other: Self) -> Self {
@@ -164,12 +165,20 @@ impl Type {
 
     #[must_use]
     pub fn pointer_in(&self, space: AddressSpace) -> Self {
-        Self::new(TypeKind::Pointer { target: self.clone(), space }, None, (space.address_bits() / 8).into())
+        Self::new(
+            TypeKind::Pointer { target: self.clone(), space },
+            None,
+            (space.address_bits() / 8).into(),
+        )
     }
 
     #[must_use]
     pub fn reference_in(&self, space: AddressSpace, rvalue: bool) -> Self {
-        Self::new(TypeKind::Reference { target: self.clone(), space, rvalue }, None, (space.address_bits() / 8).into())
+        Self::new(
+            TypeKind::Reference { target: self.clone(), space, rvalue },
+            None,
+            (space.address_bits() / 8).into(),
+        )
     }
 
     #[must_use]
@@ -180,13 +189,21 @@ impl Type {
 
     #[must_use]
     pub fn vector(&self, length: u64) -> Self {
-        Self::new(TypeKind::Array { element: self.clone(), length: Length::Fixed(length), vector: true }, None, 0)
+        Self::new(
+            TypeKind::Array { element: self.clone(), length: Length::Fixed(length), vector: true },
+            None,
+            0,
+        )
     }
 
     #[must_use]
     pub fn member_pointer(&self, class: &Self) -> Self {
         let size = if matches!(self.bare_kind(), TypeKind::Function(_)) { 16 } else { 8 };
-        Self::new(TypeKind::MemberPointer { class: class.clone(), target: self.clone() }, None, size)
+        Self::new(
+            TypeKind::MemberPointer { class: class.clone(), target: self.clone() },
+            None,
+            size,
+        )
     }
 
     /// A qualified array is an array of qualified elements.
@@ -197,7 +214,11 @@ impl Type {
             TypeKind::Qualified(already, inner) => inner.qualified(already.union(qualifiers)),
             TypeKind::Array { element, length, vector } => {
                 let element = element.qualified(qualifiers);
-                Self::new(TypeKind::Array { element, length: length.clone(), vector: *vector }, None, self.0.size)
+                Self::new(
+                    TypeKind::Array { element, length: length.clone(), vector: *vector },
+                    None,
+                    self.0.size,
+                )
             }
             _ => Self::new(TypeKind::Qualified(qualifiers, self.clone()), None, 0),
         }
@@ -246,7 +267,11 @@ impl Type {
     }
 
     pub fn array_length(&self) -> Option<u64> {
-        if let TypeKind::Array { length: Length::Fixed(length), .. } = self.bare_kind() { Some(*length) } else { None }
+        if let TypeKind::Array { length: Length::Fixed(length), .. } = self.bare_kind() {
+            Some(*length)
+        } else {
+            None
+        }
     }
 
     /// In bytes; 0 for what is incomplete.
@@ -265,7 +290,9 @@ impl Type {
     }
 
     fn alignment_within(&self, depth: usize) -> u64 {
-        if let Some(stated) = self.0.die.as_ref().and_then(|die| die.constant(gimli::DW_AT_alignment)) {
+        if let Some(stated) =
+            self.0.die.as_ref().and_then(|die| die.constant(gimli::DW_AT_alignment))
+        {
             return stated.max(1);
         }
         let Some(depth) = depth.checked_sub(1) else { return 1 };
@@ -275,7 +302,8 @@ impl Type {
             }
             TypeKind::Array { element, vector: false, .. } => element.alignment_within(depth),
             TypeKind::Record(_) => {
-                let fields = self.fields().iter().filter(|field| !field.is_static).map(|field| &field.ty);
+                let fields =
+                    self.fields().iter().filter(|field| !field.is_static).map(|field| &field.ty);
                 let parts = fields.chain(self.bases().iter().map(|base| &base.ty));
                 parts.map(|part| part.alignment_within(depth)).max().unwrap_or(1)
             }
@@ -297,7 +325,8 @@ impl Type {
         self.0.die.as_ref()?.declared_at()
     }
 
-    /// Whether the two are one type, typedefs and qualifiers aside, even when different units describe them.
+    /// Whether the two are one type, typedefs and qualifiers aside, even when different units
+    /// describe them.
     pub fn is_same(&self, other: &Self) -> bool {
         use TypeKind::*;
         let (a, b) = (self.bare(), other.bare());
@@ -309,16 +338,19 @@ impl Type {
             (Array { element: x, .. }, Array { element: y, .. }) => {
                 x.is_same(y) && a.array_length() == b.array_length()
             }
-            (MemberPointer { class, target }, MemberPointer { class: other_class, target: other_target }) => {
-                class.is_same(other_class) && target.is_same(other_target)
-            }
+            (
+                MemberPointer { class, target },
+                MemberPointer { class: other_class, target: other_target },
+            ) => class.is_same(other_class) && target.is_same(other_target),
             (Function(x), Function(y)) => {
                 x.result.is_same(&y.result)
                     && x.parameters.len() == y.parameters.len()
                     && x.parameters.iter().zip(&y.parameters).all(|(x, y)| x.is_same(y))
             }
             (x, y) => {
-                std::mem::discriminant(x) == std::mem::discriminant(y) && a.name().is_some() && a.name() == b.name()
+                std::mem::discriminant(x) == std::mem::discriminant(y)
+                    && a.name().is_some()
+                    && a.name() == b.name()
             }
         }
     }

@@ -15,7 +15,9 @@ pub(super) fn type_name(die: &Die) -> Option<String> {
         DW_TAG_base_type | DW_TAG_unspecified_type => die.name().map(|name| canonical_name(&name)),
         DW_TAG_subprogram | DW_TAG_inlined_subroutine => None,
         // A class with no name of its own is known by that of the typedef that declared it.
-        _ => die.qualified_name().or_else(|| crate::names::demangle(&format!("_Z{}", die.linkage_name()?))),
+        _ => die
+            .qualified_name()
+            .or_else(|| crate::names::demangle(&format!("_Z{}", die.linkage_name()?))),
     }
 }
 
@@ -46,14 +48,19 @@ impl Type {
         Some(match self.kind() {
             TypeKind::Array { element, length: Length::Dynamic(DynamicLength(range)), .. } => {
                 let bound = |name| frame.dynamic_attribute(range, name, machine).ok();
-                let length = bound(DW_AT_count).or_else(|| Some(bound(DW_AT_upper_bound)?.wrapping_add(1)));
+                let length =
+                    bound(DW_AT_count).or_else(|| Some(bound(DW_AT_upper_bound)?.wrapping_add(1)));
                 resolved(element).as_ref().unwrap_or(element).array(length)
             }
             TypeKind::Array { element, .. } => resolved(element)?.array(self.array_length()),
             TypeKind::Pointer { target, space } => resolved(target)?.pointer_in(*space),
-            TypeKind::Reference { target, space, rvalue } => resolved(target)?.reference_in(*space, *rvalue),
+            TypeKind::Reference { target, space, rvalue } => {
+                resolved(target)?.reference_in(*space, *rvalue)
+            }
             TypeKind::Qualified(qualifiers, inner) => resolved(inner)?.qualified(*qualifiers),
-            TypeKind::Typedef(inner) => Self::new(TypeKind::Typedef(resolved(inner)?), self.name(), 0),
+            TypeKind::Typedef(inner) => {
+                Self::new(TypeKind::Typedef(resolved(inner)?), self.name(), 0)
+            }
             TypeKind::Record(record) if self.size() == 0 && !self.is_incomplete() => {
                 self.with_varying_fields(record.keyword, |ty| resolved(ty))?
             }
@@ -61,13 +68,19 @@ impl Type {
         })
     }
 
-    /// GNU C's structs may hold such arrays. GCC then gives no size, and no offsets for what follows one.
-    fn with_varying_fields(&self, keyword: RecordKeyword, resolved: impl Fn(&Self) -> Option<Self>) -> Option<Self> {
+    /// GNU C's structs may hold such arrays. GCC then gives no size, and no offsets for what
+    /// follows one.
+    fn with_varying_fields(
+        &self,
+        keyword: RecordKeyword,
+        resolved: impl Fn(&Self) -> Option<Self>,
+    ) -> Option<Self> {
         let (mut fields, mut end, mut varies) = (self.fields().to_vec(), 0u64, false);
         for field in &mut fields {
             if varies && keyword != RecordKeyword::Union {
-                field.bit_offset =
-                    field.bit_size.map_or_else(|| end.next_multiple_of(8 * field.ty.alignment()), |_| end);
+                field.bit_offset = field
+                    .bit_size
+                    .map_or_else(|| end.next_multiple_of(8 * field.ty.alignment()), |_| end);
             }
             // A pointer may lead back to the struct.
             if !matches!(field.ty.bare_kind(), TypeKind::Pointer { .. })
@@ -78,7 +91,14 @@ impl Type {
             let bits = field.bit_size.map_or(field.ty.size().checked_mul(8)?, u64::from);
             end = end.max(field.bit_offset.checked_add(bits).filter(|&end| end < 1 << 48)?);
         }
-        varies.then(|| Self::record(keyword, self.name(), end.div_ceil(8).next_multiple_of(self.alignment()), fields))
+        varies.then(|| {
+            Self::record(
+                keyword,
+                self.name(),
+                end.div_ceil(8).next_multiple_of(self.alignment()),
+                fields,
+            )
+        })
     }
 }
 
@@ -89,7 +109,9 @@ fn unreadable() -> Type {
 impl Reader {
     fn type_of(&mut self, die: &Die) -> Type {
         match die.holder(DW_AT_type) {
-            Some(holder) => holder.reference(DW_AT_type).map_or_else(unreadable, |target| self.read(&target)),
+            Some(holder) => {
+                holder.reference(DW_AT_type).map_or_else(unreadable, |target| self.read(&target))
+            }
             None => Type::void(),
         }
     }
@@ -119,15 +141,27 @@ impl Reader {
             }
             DW_TAG_unspecified_type => TypeKind::Unknown,
             DW_TAG_pointer_type => return self.type_of(die).pointer_in(pointer_space(die)),
-            DW_TAG_reference_type => return self.type_of(die).reference_in(pointer_space(die), false),
-            DW_TAG_rvalue_reference_type => return self.type_of(die).reference_in(pointer_space(die), true),
+            DW_TAG_reference_type => {
+                return self.type_of(die).reference_in(pointer_space(die), false);
+            }
+            DW_TAG_rvalue_reference_type => {
+                return self.type_of(die).reference_in(pointer_space(die), true);
+            }
             DW_TAG_const_type => return self.type_of(die).qualified(Qualifiers::CONST),
-            DW_TAG_volatile_type => return self.type_of(die).qualified(Qualifiers { volatile: true, ..none }),
-            DW_TAG_restrict_type => return self.type_of(die).qualified(Qualifiers { restrict: true, ..none }),
-            DW_TAG_atomic_type => return self.type_of(die).qualified(Qualifiers { atomic: true, ..none }),
+            DW_TAG_volatile_type => {
+                return self.type_of(die).qualified(Qualifiers { volatile: true, ..none });
+            }
+            DW_TAG_restrict_type => {
+                return self.type_of(die).qualified(Qualifiers { restrict: true, ..none });
+            }
+            DW_TAG_atomic_type => {
+                return self.type_of(die).qualified(Qualifiers { atomic: true, ..none });
+            }
             DW_TAG_array_type => return self.array(die, size),
             DW_TAG_ptr_to_member_type => {
-                let class = die.reference(DW_AT_containing_type).map_or_else(unreadable, |class| self.read(&class));
+                let class = die
+                    .reference(DW_AT_containing_type)
+                    .map_or_else(unreadable, |class| self.read(&class));
                 return self.type_of(die).member_pointer(&class);
             }
             DW_TAG_typedef | DW_TAG_template_alias => TypeKind::Typedef(self.type_of(die)),
@@ -136,7 +170,9 @@ impl Reader {
                 size = size.max(enumeration.underlying.as_ref().map_or(0, Type::size));
                 TypeKind::Enum(enumeration)
             }
-            DW_TAG_structure_type => TypeKind::Record(Record::described(RecordKeyword::Struct, die)),
+            DW_TAG_structure_type => {
+                TypeKind::Record(Record::described(RecordKeyword::Struct, die))
+            }
             DW_TAG_class_type => TypeKind::Record(Record::described(RecordKeyword::Class, die)),
             DW_TAG_union_type => TypeKind::Record(Record::described(RecordKeyword::Union, die)),
             DW_TAG_subroutine_type | DW_TAG_subprogram | DW_TAG_inlined_subroutine => {
@@ -149,7 +185,8 @@ impl Reader {
     }
 
     fn array(&mut self, die: &Die, size: u64) -> Type {
-        let ranges: Vec<Die> = die.children_tagged(|tag| tag == DW_TAG_subrange_type).take(MAX_TYPE_DEPTH).collect();
+        let ranges: Vec<Die> =
+            die.children_tagged(|tag| tag == DW_TAG_subrange_type).take(MAX_TYPE_DEPTH).collect();
         let mut ty = self.type_of(die);
         if ranges.is_empty() {
             return ty.array(None);
@@ -160,14 +197,21 @@ impl Reader {
         }
         for range in ranges.into_iter().rev() {
             let lower = range.constant(DW_AT_lower_bound).unwrap_or(0);
-            let from_bounds = || Some(range.constant(DW_AT_upper_bound)?.wrapping_sub(lower).wrapping_add(1));
+            let from_bounds =
+                || Some(range.constant(DW_AT_upper_bound)?.wrapping_sub(lower).wrapping_add(1));
             let length = match range.constant(DW_AT_count).or_else(from_bounds) {
                 Some(length) => Length::Fixed(length),
-                None if range.has(DW_AT_count) || range.has(DW_AT_upper_bound) => Length::Dynamic(DynamicLength(range)),
+                None if range.has(DW_AT_count) || range.has(DW_AT_upper_bound) => {
+                    Length::Dynamic(DynamicLength(range))
+                }
                 None => Length::Unknown,
             };
             // A vector of three is stored as four.
-            ty = Type::new(TypeKind::Array { element: ty, length, vector }, None, if vector { size } else { 0 });
+            ty = Type::new(
+                TypeKind::Array { element: ty, length, vector },
+                None,
+                if vector { size } else { 0 },
+            );
         }
         ty
     }
@@ -176,22 +220,31 @@ impl Reader {
         let underlying = die.has(DW_AT_type).then(|| self.type_of(die));
         let enumerator = |entry: Die| {
             let value = entry.attribute(DW_AT_const_value)?;
-            Some((entry.name()?, if value.is_signed() { (value.number as i64).into() } else { value.number.into() }))
+            Some((
+                entry.name()?,
+                if value.is_signed() { (value.number as i64).into() } else { value.number.into() },
+            ))
         };
         let enumerators: Vec<(String, i128)> = die.children().filter_map(enumerator).collect();
         let signed = match underlying.as_ref().map(Type::bare_kind) {
             Some(TypeKind::Integer { signed } | TypeKind::Character { signed }) => *signed,
             _ => enumerators.iter().any(|&(_, value)| value < 0),
         };
-        let prefix = die.children().next().map(|enumerator| enumerator.scope_prefix()).unwrap_or_default();
+        let prefix =
+            die.children().next().map(|enumerator| enumerator.scope_prefix()).unwrap_or_default();
         // nvcc does not flag an `enum class`, but names its enumerators after it.
-        let scoped = die.flag(DW_AT_enum_class) || die.unit.is_from_nvcc && prefix.len() > die.scope_prefix().len();
+        let scoped = die.flag(DW_AT_enum_class)
+            || die.unit.is_from_nvcc && prefix.len() > die.scope_prefix().len();
         Enumeration { enumerators, signed, scoped, underlying, prefix }
     }
 
     fn signature(&mut self, die: &Die) -> Signature {
-        // An instance may have lost parameters to the optimiser; what it is an instance of has them all.
-        let described = die.lineage().find(|entry| !entry.has(DW_AT_abstract_origin)).unwrap_or_else(|| die.clone());
+        // An instance may have lost parameters to the optimiser; what it is an instance of has them
+        // all.
+        let described = die
+            .lineage()
+            .find(|entry| !entry.has(DW_AT_abstract_origin))
+            .unwrap_or_else(|| die.clone());
         let mut signature = Signature {
             result: self.type_of(die),
             parameters: Vec::new(),
@@ -210,8 +263,11 @@ impl Reader {
             };
             for parameter in parameters {
                 let mut ty = self.type_of(&parameter);
-                if parameter.inherited_flag(DW_AT_artificial) && signature.artificial == signature.parameters.len() {
-                    // GCC declares a constructor with hidden parameters that the variants which exist do not take.
+                if parameter.inherited_flag(DW_AT_artificial)
+                    && signature.artificial == signature.parameters.len()
+                {
+                    // GCC declares a constructor with hidden parameters that the variants which
+                    // exist do not take.
                     if signature.artificial > 0 {
                         continue;
                     }

@@ -60,7 +60,16 @@ pub struct Field {
 impl Field {
     pub fn new(name: &str, ty: Type, offset: u64) -> Self {
         let (name, bit_offset, access) = (name.to_owned(), offset * 8, Access::Public);
-        Self { name, ty, bit_offset, bit_size: None, access, is_static: false, artificial: false, constant: None }
+        Self {
+            name,
+            ty,
+            bit_offset,
+            bit_size: None,
+            access,
+            is_static: false,
+            artificial: false,
+            constant: None,
+        }
     }
 }
 
@@ -75,7 +84,8 @@ pub struct Base {
 }
 
 impl Base {
-    /// nvcc gives a base class a name, such as `__b_4Base`, by which it can also be reached as a member.
+    /// nvcc gives a base class a name, such as `__b_4Base`, by which it can also be reached as a
+    /// member.
     pub fn as_field(&self, name: &str) -> Option<Field> {
         (self.die.name()? == name).then(|| Some(read_field(&self.die, &self.die.parent()?)))?
     }
@@ -83,7 +93,9 @@ impl Base {
     /// Where this base is within the derived object at `object`.
     pub fn address_in(&self, object: Address, machine: &dyn Machine) -> Result<Address> {
         match self.die.attribute(DW_AT_data_member_location).and_then(|location| location.block()) {
-            Some(expression) if self.is_virtual => Evaluator::member_address(&self.die, expression, object, machine),
+            Some(expression) if self.is_virtual => {
+                Evaluator::member_address(&self.die, expression, object, machine)
+            }
             _ if self.is_virtual => Err(Error::malformed("a virtual base class has no location")),
             _ => Ok(object.plus(self.offset)),
         }
@@ -104,15 +116,21 @@ pub struct Method {
 }
 
 impl Method {
-    /// Its code, if that is in the unit that declares it. The methods of lambdas have no name to be found by.
+    /// Its code, if that is in the unit that declares it. The methods of lambdas have no name to be
+    /// found by.
     pub fn definition(&self, program: &crate::Program) -> Option<crate::Function> {
         let is_home = |loaded: &&crate::LoadedModule| {
-            loaded.module.dwarf().is_some_and(|dwarf| std::sync::Arc::ptr_eq(dwarf, &self.die.dwarf))
+            loaded
+                .module
+                .dwarf()
+                .is_some_and(|dwarf| std::sync::Arc::ptr_eq(dwarf, &self.die.dwarf))
         };
         let module = program.modules().iter().find(is_home)?;
         let functions = self.die.tree().nodes.iter().filter(|node| node.tag == DW_TAG_subprogram);
         let mut functions = functions.map(|node| self.die.at(node.offset));
-        let die = functions.find(|die| !die.ranges().is_empty() && die.lineage().any(|origin| origin == self.die))?;
+        let die = functions.find(|die| {
+            !die.ranges().is_empty() && die.lineage().any(|origin| origin == self.die)
+        })?;
         Some(crate::Function::described(module, die))
     }
 
@@ -139,18 +157,30 @@ pub struct TemplateArgument {
 
 impl Record {
     fn new(keyword: RecordKeyword, declaration: bool, members: OnceLock<Members>) -> Self {
-        Self { keyword, declaration, members, own_definition: OnceLock::new(), foreign_definition: OnceLock::new() }
+        Self {
+            keyword,
+            declaration,
+            members,
+            own_definition: OnceLock::new(),
+            foreign_definition: OnceLock::new(),
+        }
     }
 
     pub(super) fn described(keyword: RecordKeyword, die: &Die) -> Self {
-        Self::new(keyword, die.flag(DW_AT_declaration) && !die.has(DW_AT_byte_size), OnceLock::new())
+        Self::new(
+            keyword,
+            die.flag(DW_AT_declaration) && !die.has(DW_AT_byte_size),
+            OnceLock::new(),
+        )
     }
 
     pub(super) fn definition(&self, ty: &Type) -> Option<&Type> {
         if !self.declaration {
             return None;
         }
-        let own = self.own_definition.get_or_init(|| find_definition(&ty.0.die.as_ref()?.dwarf, ty.name()?));
+        let own = self
+            .own_definition
+            .get_or_init(|| find_definition(&ty.0.die.as_ref()?.dwarf, ty.name()?));
         if own.is_none()
             && self.foreign_definition.get().is_none()
             && let Some(known) = ty.name().and_then(known_layout)
@@ -161,10 +191,14 @@ impl Record {
     }
 }
 
-/// Clang only declares `std::string`, leaving it to the library's debug information. Its layout is part of the ABI.
+/// Clang only declares `std::string`, leaving it to the library's debug information. Its layout is
+/// part of the ABI.
 fn known_layout(name: &str) -> Option<Type> {
-    let character =
-        name.strip_prefix("std::__cxx11::basic_string<")?.split(',').next().filter(|_| name.ends_with("> >"))?;
+    let character = name
+        .strip_prefix("std::__cxx11::basic_string<")?
+        .split(',')
+        .next()
+        .filter(|_| name.ends_with("> >"))?;
     let size = [("char", 1), ("wchar_t", 4)].iter().find(|(own, _)| *own == character)?.1;
     let character = Type::new(TypeKind::Character { signed: true }, Some(character), size);
     let fields = vec![
@@ -177,8 +211,8 @@ fn known_layout(name: &str) -> Option<Type> {
 
 fn find_definition(dwarf: &Arc<Dwarf>, name: &str) -> Option<Type> {
     let pattern = NamePattern::exact(name);
-    let found =
-        crate::scope::indexed(dwarf, &pattern, |kind| kind == Kind::Tag, None).find(|(_, d)| is_class_tag(d.tag()));
+    let found = crate::scope::indexed(dwarf, &pattern, |kind| kind == Kind::Tag, None)
+        .find(|(_, d)| is_class_tag(d.tag()));
     found.map(|(_, die)| Type::from_die(&die))
 }
 
@@ -186,7 +220,9 @@ fn access(die: &Die, class: &Die) -> Access {
     match die.constant(DW_AT_accessibility).map(|value| DwAccess(value as u8)) {
         Some(DW_ACCESS_protected) => Access::Protected,
         Some(DW_ACCESS_private) => Access::Private,
-        None if class.tag() == DW_TAG_class_type && class.unit.header.encoding.version > 2 => Access::Private,
+        None if class.tag() == DW_TAG_class_type && class.unit.header.encoding.version > 2 => {
+            Access::Private
+        }
         _ => Access::Public,
     }
 }
@@ -205,11 +241,16 @@ fn member_offset(die: &Die, name: DwAt) -> Option<u64> {
 
 fn read_field(die: &Die, class: &Die) -> Field {
     let ty = Type::of_entry(die);
-    let bit_size = die.constant(DW_AT_bit_size).map(|bits| bits.min(128) as u32).filter(|&bits| bits > 0);
-    let mut bit_offset = member_offset(die, DW_AT_data_member_location).unwrap_or(0).wrapping_mul(8);
+    let bit_size =
+        die.constant(DW_AT_bit_size).map(|bits| bits.min(128) as u32).filter(|&bits| bits > 0);
+    let mut bit_offset =
+        member_offset(die, DW_AT_data_member_location).unwrap_or(0).wrapping_mul(8);
     if let Some(from_top) = die.constant(DW_AT_bit_offset) {
         let storage = die.constant(DW_AT_byte_size).unwrap_or_else(|| ty.size()).wrapping_mul(8);
-        bit_offset = bit_offset.wrapping_add(storage).wrapping_sub(from_top).wrapping_sub(bit_size.unwrap_or(0).into());
+        bit_offset = bit_offset
+            .wrapping_add(storage)
+            .wrapping_sub(from_top)
+            .wrapping_sub(bit_size.unwrap_or(0).into());
     }
     Field {
         name: die.name().unwrap_or_default(),
@@ -225,7 +266,9 @@ fn read_field(die: &Die, class: &Die) -> Field {
 
 fn read_members(class: &Die) -> Members {
     let mut members = Members::default();
-    for die in class.children_tagged(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable | DW_TAG_inheritance)) {
+    for die in class
+        .children_tagged(|tag| matches!(tag, DW_TAG_member | DW_TAG_variable | DW_TAG_inheritance))
+    {
         if !die.is_base_class() {
             members.fields.push(read_field(&die, class));
             continue;
@@ -247,9 +290,13 @@ fn read_template_arguments(parent: &Die, arguments: &mut Vec<TemplateArgument>) 
             DW_TAG_GNU_template_parameter_pack => read_template_arguments(&die, arguments),
             tag @ (DW_TAG_template_type_parameter | DW_TAG_template_value_parameter) => {
                 let ty = Type::of_entry(&die);
-                let value =
-                    (tag == DW_TAG_template_value_parameter).then(|| constant_bytes(&die, &ty).unwrap_or_default());
-                arguments.push(TemplateArgument { name: die.name().unwrap_or_default(), ty, value });
+                let value = (tag == DW_TAG_template_value_parameter)
+                    .then(|| constant_bytes(&die, &ty).unwrap_or_default());
+                arguments.push(TemplateArgument {
+                    name: die.name().unwrap_or_default(),
+                    ty,
+                    value,
+                });
             }
             _ => {}
         }
@@ -258,7 +305,12 @@ fn read_template_arguments(parent: &Die, arguments: &mut Vec<TemplateArgument>) 
 
 /// These look through typedefs and qualifiers, and find nothing in a type that is no class.
 impl Type {
-    pub fn record(keyword: RecordKeyword, name: Option<&str>, size: u64, fields: Vec<Field>) -> Self {
+    pub fn record(
+        keyword: RecordKeyword,
+        name: Option<&str>,
+        size: u64,
+        fields: Vec<Field>,
+    ) -> Self {
         let members = Members { bases: Vec::new(), fields };
         Self::new(TypeKind::Record(Record::new(keyword, false, members.into())), name, size)
     }
@@ -272,8 +324,10 @@ impl Type {
     pub fn complete_from(&self, program: &Program) {
         if let (TypeKind::Record(record), true) = (self.bare_kind(), self.is_incomplete())
             && let Some(name) = self.bare().name()
-            && let Some(found) =
-                program.modules().iter().find_map(|loaded| find_definition(loaded.module.dwarf()?, name))
+            && let Some(found) = program
+                .modules()
+                .iter()
+                .find_map(|loaded| find_definition(loaded.module.dwarf()?, name))
         {
             record.foreign_definition.get_or_init(|| found);
         }
@@ -285,7 +339,9 @@ impl Type {
 
     fn members(&self) -> Option<&Members> {
         let TypeKind::Record(record) = self.bare_kind() else { return None };
-        Some(record.members.get_or_init(|| self.class_entry().map(read_members).unwrap_or_default()))
+        Some(
+            record.members.get_or_init(|| self.class_entry().map(read_members).unwrap_or_default()),
+        )
     }
 
     pub fn fields(&self) -> &[Field] {
@@ -300,8 +356,10 @@ impl Type {
     pub fn methods(&self, wanted: impl Fn(&str) -> bool) -> Vec<Method> {
         let Some(class) = self.class_entry() else { return Vec::new() };
         let method = |die: Die| {
-            // The bodies of a local class's methods are inside it too, but have no name of their own.
-            let name = Some(canonical_name(&die.string(DW_AT_name)?)).filter(|name| wanted(name))?;
+            // The bodies of a local class's methods are inside it too, but have no name of their
+            // own.
+            let name =
+                Some(canonical_name(&die.string(DW_AT_name)?)).filter(|name| wanted(name))?;
             let ty = Self::from_die(&die);
             let TypeKind::Function(signature) = ty.kind() else { return None };
             Some(Method {
@@ -322,10 +380,12 @@ impl Type {
     pub fn nested_types(&self, wanted: impl Fn(&str) -> bool) -> Vec<NestedType> {
         let Some(class) = self.class_entry() else { return Vec::new() };
         let nested = |die: Die| {
-            let name = Some(canonical_name(&die.name().unwrap_or_default())).filter(|name| wanted(name))?;
+            let name = Some(canonical_name(&die.name().unwrap_or_default()))
+                .filter(|name| wanted(name))?;
             Some(NestedType { name, ty: Self::from_die(&die), access: access(&die, class) })
         };
-        let is_type = |tag| is_class_tag(tag) || matches!(tag, DW_TAG_typedef | DW_TAG_enumeration_type);
+        let is_type =
+            |tag| is_class_tag(tag) || matches!(tag, DW_TAG_typedef | DW_TAG_enumeration_type);
         class.children_tagged(is_type).filter_map(nested).collect()
     }
 
@@ -352,10 +412,9 @@ impl Type {
     pub fn is_dynamic_class(&self) -> bool {
         self.any_class(MAX_TYPE_DEPTH, false, &|class| {
             // The second is nvcc's.
-            class
-                .fields()
-                .iter()
-                .any(|field| field.artificial && field.name.starts_with("_vptr") || field.name == "__vptr")
+            class.fields().iter().any(|field| {
+                field.artificial && field.name.starts_with("_vptr") || field.name == "__vptr"
+            })
         })
     }
 
@@ -363,9 +422,9 @@ impl Type {
     pub fn is_passed_by_reference(&self) -> bool {
         match self.class_entry().and_then(|die| die.constant(DW_AT_calling_convention)) {
             Some(stated) => stated == u64::from(DW_CC_pass_by_reference.0),
-            None => {
-                self.any_class(MAX_TYPE_DEPTH, true, &|class| class.is_dynamic_class() || class.has_special_members())
-            }
+            None => self.any_class(MAX_TYPE_DEPTH, true, &|class| {
+                class.is_dynamic_class() || class.has_special_members()
+            }),
         }
     }
 
@@ -375,10 +434,13 @@ impl Type {
         let (mut copies, mut deleted) = (0, 0);
         for method in class.children_tagged(|tag| tag == DW_TAG_subprogram) {
             let name = method.name().unwrap_or_default();
-            let provided = !method.flag(DW_AT_artificial) && method.constant(DW_AT_defaulted) != Some(1);
+            let provided =
+                !method.flag(DW_AT_artificial) && method.constant(DW_AT_defaulted) != Some(1);
             let takes_itself = || match Self::from_die(&method).kind() {
-                TypeKind::Function(signature) => matches!(&signature.parameters[signature.artificial..], [only]
-                    if matches!(only.bare_kind(), TypeKind::Reference { target, .. } if target.is_same(self))),
+                TypeKind::Function(signature) => {
+                    matches!(&signature.parameters[signature.artificial..], [only]
+                    if matches!(only.bare_kind(), TypeKind::Reference { target, .. } if target.is_same(self)))
+                }
                 _ => false,
             };
             let copying = name == base_name(&own_name) && takes_itself();
@@ -397,7 +459,11 @@ impl Type {
         if let TypeKind::Array { element, .. } = self.bare_kind() {
             return with_fields && element.any_class(depth, true, test);
         }
-        let fields = self.fields().iter().filter(|field| with_fields && !field.is_static).map(|field| &field.ty);
+        let fields = self
+            .fields()
+            .iter()
+            .filter(|field| with_fields && !field.is_static)
+            .map(|field| &field.ty);
         let mut parts = self.bases().iter().map(|base| &base.ty).chain(fields);
         test(self) || parts.any(|part| part.any_class(depth, with_fields, test))
     }

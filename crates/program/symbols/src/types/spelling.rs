@@ -32,12 +32,21 @@ impl Qualifiers {
             (self.restrict, restrict),
             (self.atomic, "_Atomic"),
         ];
-        words.iter().filter(|(present, _)| *present).map(|(_, word)| *word).collect::<Vec<_>>().join(" ")
+        words
+            .iter()
+            .filter(|(present, _)| *present)
+            .map(|(_, word)| *word)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
 fn join(left: &str, right: &str) -> String {
-    if left.is_empty() || right.is_empty() { format!("{left}{right}") } else { format!("{left} {right}") }
+    if left.is_empty() || right.is_empty() {
+        format!("{left}{right}")
+    } else {
+        format!("{left} {right}")
+    }
 }
 
 impl Signature {
@@ -49,7 +58,9 @@ impl Signature {
 
     /// `(int, char) const`, as in a C++ function's name: without `this` and top-level qualifiers.
     pub fn written_parameters(&self) -> String {
-        let written = self.parameters[self.artificial..].iter().map(|ty| Spelling::new(true).name(ty.unqualified()));
+        let written = self.parameters[self.artificial..]
+            .iter()
+            .map(|ty| Spelling::new(true).name(ty.unqualified()));
         let list: Vec<String> = written.chain(self.variadic.then(|| "...".to_owned())).collect();
         join(&format!("({})", list.join(", ")), &self.object_qualifiers().text(true))
     }
@@ -69,8 +80,8 @@ impl Spelling<'_> {
         self.declare_with(ty, name, false, &mut |base| self.base_name(base))
     }
 
-    /// The same, with `write_base` writing the type that the declarators lead to. With `unroll`, typedefs
-    /// on the way there are replaced by what they stand for.
+    /// The same, with `write_base` writing the type that the declarators lead to. With `unroll`,
+    /// typedefs on the way there are replaced by what they stand for.
     pub fn declare_with(
         &self,
         ty: &Type,
@@ -100,9 +111,10 @@ impl Spelling<'_> {
                 TypeKind::Reference { target, rvalue, .. } => {
                     (target, point(if *rvalue { "&&" } else { "&" }, &declarator))
                 }
-                TypeKind::MemberPointer { class, target } => {
-                    (target, point(&format!("{}::*", class.bare().name().unwrap_or("?")), &declarator))
-                }
+                TypeKind::MemberPointer { class, target } => (
+                    target,
+                    point(&format!("{}::*", class.bare().name().unwrap_or("?")), &declarator),
+                ),
                 TypeKind::Array { element, length: Length::Fixed(length), vector: true } => {
                     attribute = format!("__attribute__ ((vector_size({length})))");
                     (element, declarator)
@@ -117,7 +129,10 @@ impl Spelling<'_> {
                 }
                 TypeKind::Function(signature) => {
                     let parameters = self.parameters(signature, 0);
-                    (&signature.result, format!("{}({parameters})", enclose(declarator, &mut after_pointer)))
+                    (
+                        &signature.result,
+                        format!("{}({parameters})", enclose(declarator, &mut after_pointer)),
+                    )
                 }
                 _ => break,
             };
@@ -127,7 +142,8 @@ impl Spelling<'_> {
 
     /// The parameters from number `first` on, without the parentheses.
     pub fn parameters(&self, signature: &Signature, first: usize) -> String {
-        let mut list: Vec<String> = signature.parameters.iter().skip(first).map(|ty| self.name(ty)).collect();
+        let mut list: Vec<String> =
+            signature.parameters.iter().skip(first).map(|ty| self.name(ty)).collect();
         if signature.variadic && signature.prototyped {
             list.push("...".to_owned());
         }

@@ -6,7 +6,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use wb_sim::{Backing, Dispatch, Environment, Executor, Launch, MemoryMap, Observers, Outcome, Region, WorkGroup};
+use wb_sim::{
+    Backing, Dispatch, Environment, Executor, Launch, MemoryMap, Observers, Outcome, Region,
+    WorkGroup,
+};
 use wb_symbols::{Module, Program, SegmentKind};
 use wb_target::{Address, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult};
 
@@ -15,12 +18,22 @@ const DATA: u64 = 0x1000_0000;
 
 /// `build` is the compiler's version, the processor and the optimisation level.
 pub fn compile(name: &str, source: &str, (version, processor, level): (u32, &str, u32)) -> PathBuf {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("device/{version}-{processor}-O{level}"));
+    let directory = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(format!("device/{version}-{processor}-O{level}"));
     std::fs::create_dir_all(&directory).unwrap();
-    let (input, output) = (directory.join(format!("{name}.hip")), directory.join(format!("{name}.co")));
+    let (input, output) =
+        (directory.join(format!("{name}.hip")), directory.join(format!("{name}.co")));
     std::fs::write(&input, source).unwrap();
     let result = Command::new(format!("clang++-{version}"))
-        .args(["-g", "-w", "-nogpuinc", "-nogpulib", "--cuda-device-only", "--no-gpu-bundle-output", "-c"])
+        .args([
+            "-g",
+            "-w",
+            "-nogpuinc",
+            "-nogpulib",
+            "--cuda-device-only",
+            "--no-gpu-bundle-output",
+            "-c",
+        ])
         .args([format!("-O{level}"), format!("--offload-arch={processor}")])
         .args([&input, Path::new("-o"), &output])
         .output()
@@ -47,20 +60,26 @@ impl Wave {
     pub fn start(code_object: &Path, kernel: &str, work_items: u32) -> Self {
         let module = Module::open(code_object).unwrap();
         let loaded = module.segments().iter().filter(|segment| segment.kind == SegmentKind::Load);
-        let mut image = vec![0; loaded.clone().map(|segment| segment.range().end).max().unwrap() as usize + 64];
+        let mut image =
+            vec![0; loaded.clone().map(|segment| segment.range().end).max().unwrap() as usize + 64];
         for segment in loaded {
-            let bytes = &module.image()[segment.file_offset as usize..][..segment.file_size as usize];
+            let bytes =
+                &module.image()[segment.file_offset as usize..][..segment.file_size as usize];
             image[segment.address as usize..][..bytes.len()].copy_from_slice(bytes);
         }
         // Calls may go through the global offset table.
         let section = |name: &str| {
-            module.section(name).map_or(0..0, |found| found.range().start as usize..found.range().end as usize)
+            module
+                .section(name)
+                .map_or(0..0, |found| found.range().start as usize..found.range().end as usize)
         };
         let word = |image: &[u8], at: usize| wb_target::little_endian(&image[at..at + 8]);
         for entry in section(".rela.dyn").step_by(24) {
             let symbol = section(".dynsym").start + 24 * (word(&image, entry + 8) >> 32) as usize;
-            let (place, value) =
-                (word(&image, entry) as usize, BIAS + word(&image, symbol + 8) + word(&image, entry + 16));
+            let (place, value) = (
+                word(&image, entry) as usize,
+                BIAS + word(&image, symbol + 8) + word(&image, entry + 16),
+            );
             image[place..place + 8].copy_from_slice(&value.to_le_bytes());
         }
         let mut memory = MemoryMap::default();
@@ -68,7 +87,12 @@ impl Wave {
         map(&mut memory, DATA, [(DATA + 0x1000).to_le_bytes().to_vec(), vec![0; 0x4000]].concat());
         // Old code objects read the apertures from their queue's descriptor.
         let apertures = [wb_sim::APERTURES.local_base, wb_sim::APERTURES.private_base];
-        memory.write(DATA + 0x840, &apertures.map(|base| ((base >> 32) as u32).to_le_bytes()).concat()).unwrap();
+        memory
+            .write(
+                DATA + 0x840,
+                &apertures.map(|base| ((base >> 32) as u32).to_le_bytes()).concat(),
+            )
+            .unwrap();
 
         let launch = Launch {
             kernel_object: BIAS + module.symbol(&format!("{kernel}.kd")).unwrap().address,
@@ -82,14 +106,24 @@ impl Wave {
             ..Launch::default()
         };
         let Arch::Amdgpu(number) = module.arch() else { panic!("not device code") };
-        let dispatch = Dispatch::new(wb_sim::Arch::from_name(&format!("gfx{number:x}")).unwrap(), &memory, launch);
+        let dispatch = Dispatch::new(
+            wb_sim::Arch::from_name(&format!("gfx{number:x}")).unwrap(),
+            &memory,
+            launch,
+        );
         let mut program = Program::default();
         program.add(module, BIAS);
-        Self { program, group: WorkGroup::new(&dispatch.unwrap(), 0), memory, executor: Executor::default() }
+        Self {
+            program,
+            group: WorkGroup::new(&dispatch.unwrap(), 0),
+            memory,
+            executor: Executor::default(),
+        }
     }
 
     pub fn run(&mut self) -> Outcome {
-        let environment = Environment { memory: &self.memory, observers: &Observers::default(), code_version: 0 };
+        let environment =
+            Environment { memory: &self.memory, observers: &Observers::default(), code_version: 0 };
         self.executor.run(&mut self.group, &environment, &mut 10_000_000)
     }
 }
@@ -100,7 +134,9 @@ impl Machine for Wave {
     }
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
-        self.group.read_memory(&self.memory, (0, self.lane()), address, buffer).ok_or(TargetError::Memory(address))
+        self.group
+            .read_memory(&self.memory, (0, self.lane()), address, buffer)
+            .ok_or(TargetError::Memory(address))
     }
 
     fn write_memory(&self, address: Address, _: &[u8]) -> TargetResult<()> {

@@ -1,4 +1,5 @@
-//! Makes up kernels that write a tag to each `__shared__` variable, and looks for the tags where they are said to be.
+//! Makes up kernels that write a tag to each `__shared__` variable, and looks for the tags where
+//! they are said to be.
 
 use std::fmt::Write as _;
 
@@ -10,7 +11,8 @@ use crate::harness::{Wave, compile};
 const KERNELS: usize = 12;
 const TYPES: [&str; 6] = ["char", "short", "int", "int", "float", "long"];
 /// No length makes a scalar.
-const LENGTHS: [Option<usize>; 8] = [None, None, Some(2), Some(3), Some(7), Some(16), Some(16), Some(64)];
+const LENGTHS: [Option<usize>; 8] =
+    [None, None, Some(2), Some(3), Some(7), Some(16), Some(16), Some(64)];
 
 struct Random(fastrand::Rng);
 
@@ -38,7 +40,12 @@ impl Shared {
     }
 
     fn declaration(&self) -> String {
-        format!("SHARED {} {}{};\n", self.ty, self.name, self.length.map(|n| format!("[{n}]")).unwrap_or_default())
+        format!(
+            "SHARED {} {}{};\n",
+            self.ty,
+            self.name,
+            self.length.map(|n| format!("[{n}]")).unwrap_or_default()
+        )
     }
 
     fn element(&self, index: &str) -> String {
@@ -48,7 +55,10 @@ impl Shared {
     /// `out[0]` is zero, which the compiler cannot know.
     fn write(&self) -> String {
         let indices = if self.constant_indices { &["0", "1"][..] } else { &["t"] };
-        indices.iter().map(|index| format!("{} = {} + out[0];\n", self.element(index), self.tag)).collect()
+        indices
+            .iter()
+            .map(|index| format!("{} = {} + out[0];\n", self.element(index), self.tag))
+            .collect()
     }
 
     fn read(&self) -> String {
@@ -57,7 +67,11 @@ impl Shared {
     }
 
     fn is_tag(&self, bits: u64) -> bool {
-        bits == if self.ty == "float" { f32::from(self.tag).to_bits().into() } else { u64::from(self.tag) }
+        bits == if self.ty == "float" {
+            f32::from(self.tag).to_bits().into()
+        } else {
+            u64::from(self.tag)
+        }
     }
 }
 
@@ -76,7 +90,8 @@ fn generate(random: &mut Random) -> (String, Vec<Vec<Shared>>) {
     }
     let mut kernels = Vec::new();
     for kernel in 0..KERNELS {
-        writeln!(source, "extern \"C\" __attribute__((global)) void kernel{kernel}(int *out) {{").unwrap();
+        writeln!(source, "extern \"C\" __attribute__((global)) void kernel{kernel}(int *out) {{")
+            .unwrap();
         source += "unsigned t = __builtin_amdgcn_workitem_id_x();\n";
         let mut used = Vec::new();
         for tag in 1..=1 + random.below(6) as u8 {
@@ -89,7 +104,9 @@ fn generate(random: &mut Random) -> (String, Vec<Vec<Shared>>) {
             }
         }
         used.extend(file_scope.iter().filter(|_| random.below(4) == 0).cloned());
-        (0..3).filter(|_| random.below(5) == 0).for_each(|helper| writeln!(source, "helper{helper}(out, t);").unwrap());
+        (0..3)
+            .filter(|_| random.below(5) == 0)
+            .for_each(|helper| writeln!(source, "helper{helper}(out, t);").unwrap());
         if random.below(4) == 0 {
             source += "extern SHARED long dynamic[];\ndynamic[t] = 0;\nSYNC\nout[t + 1] += dynamic[t + 1];\n";
         }
@@ -110,14 +127,19 @@ fn check(seed: u64, build: (u32, &str, u32)) -> (usize, usize) {
     for (kernel, variables) in kernels.iter().enumerate() {
         let mut wave = Wave::start(&code_object, &format!("kernel{kernel}"), 32);
         let outcome = wave.run();
-        assert!(matches!(outcome, Outcome::Event { event: Event::Message(_), .. }), "{build:?}: {outcome:?}");
+        assert!(
+            matches!(outcome, Outcome::Event { event: Event::Message(_), .. }),
+            "{build:?}: {outcome:?}"
+        );
         let mut frame = Frame::innermost(&wave.program, &wave, 0).unwrap();
         while let Some(caller) = frame.caller(&wave).unwrap() {
             frame = caller;
         }
         for shared in variables {
             let (scope, name) = (frame.scope(), &shared.name);
-            let found = scope.local(name, Domain::Ordinary).or_else(|| scope.global(name, Domain::Ordinary));
+            let found = scope
+                .local(name, Domain::Ordinary)
+                .or_else(|| scope.global(name, Domain::Ordinary));
             let Some(Entity::Variable(variable)) = found else { panic!("{build:?}: no {name}") };
             let location = variable.location(&wave.program, Some(&frame), &wave).unwrap();
             let place = format!("{}: {name} in kernel{kernel}", code_object.display());
@@ -129,7 +151,10 @@ fn check(seed: u64, build: (u32, &str, u32)) -> (usize, usize) {
             for index in [0, shared.length.unwrap_or(1).min(32) as u64 - 1] {
                 let bits = location.plus_bytes(index * size).read_number(&wave, size as usize);
                 let is_right = bits.as_ref().map_or(index > 0, |&bits| shared.is_tag(bits));
-                assert!(is_right, "{place} is said to be at {location:?}, where element {index} is {bits:?}");
+                assert!(
+                    is_right,
+                    "{place} is said to be at {location:?}, where element {index} is {bits:?}"
+                );
             }
             located += 1;
         }
@@ -140,10 +165,14 @@ fn check(seed: u64, build: (u32, &str, u32)) -> (usize, usize) {
 fn check_version(version: u32) {
     let seeds = std::env::var("SHARED_SEEDS").map_or(2, |count| count.parse().unwrap());
     for level in [0, 2] {
-        let counts = (1..=seeds).map(|seed| check(seed, (version, ["gfx1030", "gfx90a"][seed as usize % 2], level)));
+        let counts = (1..=seeds)
+            .map(|seed| check(seed, (version, ["gfx1030", "gfx90a"][seed as usize % 2], level)));
         let (located, all) = counts.fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1));
         println!("clang {version} -O{level}: located {located} of {all}");
-        assert!(located * 100 >= all * if level == 0 { 80 } else { 65 }, "only {located} of {all} were located");
+        assert!(
+            located * 100 >= all * if level == 0 { 80 } else { 65 },
+            "only {located} of {all} were located"
+        );
     }
 }
 

@@ -13,7 +13,8 @@ impl Random {
     pub fn damage(&mut self, bytes: &mut [u8]) {
         for _ in 0..=self.below(6) {
             let (at, length) = (self.below(bytes.len()), [1, 1, 1, 4, 8][self.below(5)]);
-            let filler = [0, 0xff, 0x7f, 0x80, self.below(256) as u8, self.below(32) as u8][self.below(6)];
+            let filler =
+                [0, 0xff, 0x7f, 0x80, self.below(256) as u8, self.below(32) as u8][self.below(6)];
             bytes.iter_mut().skip(at).take(length).for_each(|byte| *byte = filler);
         }
     }
@@ -30,8 +31,9 @@ pub fn survives_damage(image: &[u8], parsed: &[&str]) {
     let module = Module::from_bytes("whole", image.to_vec()).unwrap();
     let read = |name: &str| parsed.iter().any(|start| name.starts_with(start));
     let sections = module.sections().iter().filter(|section| read(&section.name));
-    let mut regions: Vec<_> =
-        sections.map(|section| section.file_offset as usize..(section.file_offset + section.size) as usize).collect();
+    let mut regions: Vec<_> = sections
+        .map(|section| section.file_offset as usize..(section.file_offset + section.size) as usize)
+        .collect();
     regions.extend([0..1024, image.len() - 2048..image.len()]);
     let mut affected = 0;
     for seed in 0..rounds() {

@@ -1,4 +1,5 @@
-//! Asks a file, however broken, every kind of question. The property tests and the fuzz targets share it.
+//! Asks a file, however broken, every kind of question. The property tests and the fuzz targets
+//! share it.
 
 use wb_symbols::{Category, Domain, Entity, Module, Program, Stack, Type};
 use wb_target::{Address, Arch, Machine, RegisterId, RegisterInfo, TargetResult};
@@ -42,8 +43,12 @@ impl Machine for Anywhere {
 }
 
 fn look_into(ty: &Type) -> usize {
-    let members = ty.fields().len() + ty.bases().len() + ty.methods(|_| true).len() + ty.template_arguments().len();
-    format!("{ty:?} {} {} {}", ty.size(), ty.alignment(), ty.is_passed_by_reference()).len() + members
+    let members = ty.fields().len()
+        + ty.bases().len()
+        + ty.methods(|_| true).len()
+        + ty.template_arguments().len();
+    format!("{ty:?} {} {} {}", ty.size(), ty.alignment(), ty.is_passed_by_reference()).len()
+        + members
 }
 
 /// Returns how many answers there were, which is none for a file that is refused.
@@ -52,13 +57,21 @@ pub fn exercise(image: &[u8]) -> usize {
     let mut program = Program::default();
     program.add(module.clone(), 0x10_0000);
     let mut answers = module.symbols().count() + module.device_modules().len();
-    for category in [Category::Functions, Category::Variables, Category::Types, Category::Enumerators] {
-        answers +=
-            program.declarations(category, &|_| true).iter().take(64).map(|found| look_into(&found.ty)).sum::<usize>();
+    for category in
+        [Category::Functions, Category::Variables, Category::Types, Category::Enumerators]
+    {
+        answers += program
+            .declarations(category, &|_| true)
+            .iter()
+            .take(64)
+            .map(|found| look_into(&found.ty))
+            .sum::<usize>();
     }
     for file in program.modules()[0].source_files().iter().take(2) {
-        answers +=
-            (1..30).step_by(7).map(|line| program.resolve_line(file.name(), line).locations.len()).sum::<usize>();
+        answers += (1..30)
+            .step_by(7)
+            .map(|line| program.resolve_line(file.name(), line).locations.len())
+            .sum::<usize>();
     }
     let names = program.complete("", &[Category::Functions], 24);
     for function in names.iter().flat_map(|name| program.find_functions(name, false)).take(24) {
@@ -66,13 +79,18 @@ pub fn exercise(image: &[u8]) -> usize {
         let Ok(mut stack) = Stack::new(&program, &machine, 0, true) else { continue };
         answers += usize::from(stack.frame(3, &machine).is_some());
         let Some(frame) = stack.frame(0, &machine) else { continue };
-        answers += usize::from(matches!(frame.scope().global("origin", Domain::Ordinary), Some(Entity::Variable(_))));
+        answers += usize::from(matches!(
+            frame.scope().global("origin", Domain::Ordinary),
+            Some(Entity::Variable(_))
+        ));
         for variable in frame.scope().variables() {
             let location = variable.location(&program, Some(frame), &machine);
-            answers += usize::from(location.is_ok_and(|location| location.read_number(&machine, 4).is_ok()));
+            answers += usize::from(
+                location.is_ok_and(|location| location.read_number(&machine, 4).is_ok()),
+            );
             answers += usize::from(variable.formula_at(&program, machine.pc).is_some());
-            answers +=
-                look_into(&variable.ty().resolve_lengths(frame, &machine)) + variable.describe_location(&program).len();
+            answers += look_into(&variable.ty().resolve_lengths(frame, &machine))
+                + variable.describe_location(&program).len();
         }
     }
     answers

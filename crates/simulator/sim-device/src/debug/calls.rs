@@ -28,10 +28,16 @@ impl State {
         self.standing(wave).map(|(_, group, index)| group.waves()[index].call_area())
     }
 
-    pub(super) fn begin_call(&mut self, device: &Device, lane: Lane, call: &DeviceCall) -> TargetResult<CallProgress> {
+    pub(super) fn begin_call(
+        &mut self,
+        device: &Device,
+        lane: Lane,
+        call: &DeviceCall,
+    ) -> TargetResult<CallProgress> {
         let (_, group, index) = self.standing(lane.thread)?;
         let call = Box::new(Call::new(group, (index, lane.index), call, &device.memory.snapshot()));
-        self.debugger.as_mut().ok_or(TargetError::Exited)?.call = Some(Calling { wave: lane.thread, call });
+        self.debugger.as_mut().ok_or(TargetError::Exited)?.call =
+            Some(Calling { wave: lane.thread, call });
         self.continue_call(device)
     }
 
@@ -39,8 +45,13 @@ impl State {
     pub(super) fn continue_call(&mut self, device: &Device) -> TargetResult<CallProgress> {
         let calling = self.debugger.as_mut().and_then(|debugger| debugger.call.take());
         let (mut calling, is_past) = (calling.ok_or(TargetError::Exited)?, self.is_in_the_past());
-        let memory = if is_past { read_only(&device.memory.snapshot()).into() } else { device.memory.snapshot() };
-        let progress = calling.call.run(&memory, BUDGET, |message| signal::interrupt(&device.memory, message));
+        let memory = if is_past {
+            read_only(&device.memory.snapshot()).into()
+        } else {
+            device.memory.snapshot()
+        };
+        let progress =
+            calling.call.run(&memory, BUDGET, |message| signal::interrupt(&device.memory, message));
         match (&progress, self.group_mut(calling.wave)) {
             (CallProgress::Returned { .. }, Some((group, index))) if !is_past => {
                 calling.call.keep_effects(group, index)

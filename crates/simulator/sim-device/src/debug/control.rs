@@ -1,4 +1,5 @@
-//! Stopping and resuming waves, and planting what stops them. No worker holds a group during any of it.
+//! Stopping and resuming waves, and planting what stops them. No worker holds a group during any of
+//! it.
 
 use std::sync::Arc;
 
@@ -17,7 +18,9 @@ impl State {
     pub(super) fn control(&mut self, device: &Device, request: Request) {
         match request {
             Request::SetBreakpoint(address, triggers) => self.set_breakpoint(address, &triggers),
-            Request::SetWatchpoint(id, Some(watch)) => Arc::make_mut(&mut self.observers).set_watchpoint(id, &watch),
+            Request::SetWatchpoint(id, Some(watch)) => {
+                Arc::make_mut(&mut self.observers).set_watchpoint(id, &watch)
+            }
             Request::SetWatchpoint(id, None) => {
                 Arc::make_mut(&mut self.observers).remove_watchpoint(id);
                 self.runs_mut().for_each(|run| run.serial = false);
@@ -66,7 +69,8 @@ impl State {
         self.queues.iter().find_map(|(&queue_id, queue)| {
             let run = queue.run.as_ref()?;
             let (group, index) = run.locate(id)?;
-            (!run.groups.get(&group)?.waves().get(index)?.has_ended()).then_some((queue_id, group, index))
+            (!run.groups.get(&group)?.waves().get(index)?.has_ended())
+                .then_some((queue_id, group, index))
         })
     }
 
@@ -80,8 +84,11 @@ impl State {
     }
 
     fn resume(&mut self, device: &Device, resume: Resume) {
-        let halt = self.debugger.as_mut().and_then(|debugger| debugger.stopped.remove(&resume.thread));
-        let (Some((queue, ..)), Some(wave)) = (self.find(resume.thread), self.wave_mut(resume.thread)) else {
+        let halt =
+            self.debugger.as_mut().and_then(|debugger| debugger.stopped.remove(&resume.thread));
+        let (Some((queue, ..)), Some(wave)) =
+            (self.find(resume.thread), self.wave_mut(resume.thread))
+        else {
             if resume.followed {
                 self.report(GpuEvent::WaveExited(resume.thread));
             }
@@ -89,12 +96,17 @@ impl State {
         };
         wave.followed = resume.followed;
         match halt {
-            Some(Halt { event: Some(event @ (Event::Fault(_) | Event::Trap(_))), .. }) if resume.signal.is_some() => {
+            Some(Halt { event: Some(event @ (Event::Fault(_) | Event::Trap(_))), .. })
+                if resume.signal.is_some() =>
+            {
                 wave.resume(ResumeMode::Continue, true);
                 self.queues.entry(queue).and_modify(|queue| queue.fail_for_wave(device, &event));
             }
-            // Without its signal, a trap is passed over. A fault happens again, unless its cause has been mended.
-            Some(Halt { event: Some(Event::Trap(id)), pc }) if id != DEBUG_TRAP && pc == wave.pc() => {
+            // Without its signal, a trap is passed over. A fault happens again, unless its cause
+            // has been mended.
+            Some(Halt { event: Some(Event::Trap(id)), pc })
+                if id != DEBUG_TRAP && pc == wave.pc() =>
+            {
                 wave.write_register(amdgpu::PC, &(pc + 4).to_le_bytes());
                 wave.resume(resume.mode, false);
             }
@@ -102,7 +114,8 @@ impl State {
         }
     }
 
-    /// After waves were resumed: the others wait a little if the debugger is following one, and not otherwise.
+    /// After waves were resumed: the others wait a little if the debugger is following one, and not
+    /// otherwise.
     pub(super) fn let_go(&mut self) {
         self.debugger.iter_mut().for_each(|debugger| debugger.awaited_since = None);
         self.runs_mut().for_each(Run::refresh);
@@ -114,7 +127,9 @@ impl State {
         let Some(wave) = self.wave_mut(id) else { return self.report(GpuEvent::WaveExited(id)) };
         wave.halt();
         let halt = Halt { event: None, pc: wave.pc() };
-        let Some(debugger) = self.debugger.as_mut().filter(|debugger| !debugger.stopped.contains_key(&id)) else {
+        let Some(debugger) =
+            self.debugger.as_mut().filter(|debugger| !debugger.stopped.contains_key(&id))
+        else {
             return;
         };
         debugger.stopped.insert(id, halt);
@@ -134,11 +149,18 @@ impl State {
 
     pub(crate) fn unpause(&mut self) {
         self.paused = false;
-        let is_stopped =
-            |id: ThreadId| self.debugger.as_ref().is_some_and(|debugger| debugger.stopped.contains_key(&id));
-        let groups =
-            self.queues.values_mut().filter_map(|queue| queue.run.as_mut()).flat_map(|run| run.groups.values_mut());
-        for wave in groups.flat_map(|group| group.waves_mut()).filter(|wave| wave.is_halted() && !is_stopped(wave.id)) {
+        let is_stopped = |id: ThreadId| {
+            self.debugger.as_ref().is_some_and(|debugger| debugger.stopped.contains_key(&id))
+        };
+        let groups = self
+            .queues
+            .values_mut()
+            .filter_map(|queue| queue.run.as_mut())
+            .flat_map(|run| run.groups.values_mut());
+        for wave in groups
+            .flat_map(|group| group.waves_mut())
+            .filter(|wave| wave.is_halted() && !is_stopped(wave.id))
+        {
             wave.followed = false;
             wave.resume(ResumeMode::Continue, false);
         }

@@ -13,16 +13,24 @@ use crate::card::RESIDENT_WAVES;
 use crate::schedule::{Phase, Run, State, is_followed};
 use crate::{Device, say};
 
-/// Gathering ends once this many wave instructions have run with no stop. A time would depend on the machine's load.
+/// Gathering ends once this many wave instructions have run with no stop. A time would depend on
+/// the machine's load.
 const GATHERING_INSTRUCTIONS: i64 = 2_000_000;
 /// How long other waves wait for a debugger to pause the device, or to finish a step.
 const YIELDING_TIME: Duration = Duration::from_millis(50);
 
 impl State {
     /// Takes in what happened to a group's waves during a turn.
-    pub fn note_turn(&mut self, device: &Device, queue: u32, group: &WorkGroup, events: Vec<(usize, Event)>) {
+    pub fn note_turn(
+        &mut self,
+        device: &Device,
+        queue: u32,
+        group: &WorkGroup,
+        events: Vec<(usize, Event)>,
+    ) {
         for (wave, event) in events {
-            let seen = self.debugger.is_some() && self.queues[&queue].run.as_ref().is_some_and(|run| !run.internal);
+            let seen = self.debugger.is_some()
+                && self.queues[&queue].run.as_ref().is_some_and(|run| !run.internal);
             match event {
                 Event::Ended => self.report(GpuEvent::WaveExited(group.waves()[wave].id)),
                 _ if seen => self.note_stop(device, queue, group, wave, event),
@@ -30,8 +38,10 @@ impl State {
             }
         }
         if !group.can_run() && is_followed(group) {
-            let waiting =
-                group.waves().iter().filter(|wave| wave.followed && wave.is_at_barrier() && !wave.is_halted());
+            let waiting = group
+                .waves()
+                .iter()
+                .filter(|wave| wave.followed && wave.is_at_barrier() && !wave.is_halted());
             waiting.for_each(|wave| self.report(GpuEvent::WaveBlocked(wave.id)));
         }
         if let Phase::Gathering { served, .. } = &mut self.phase {
@@ -39,22 +49,37 @@ impl State {
         }
     }
 
-    fn pass_to_runtime(&mut self, device: &Device, queue: u32, group: &WorkGroup, wave: usize, event: &Event) {
+    fn pass_to_runtime(
+        &mut self,
+        device: &Device,
+        queue: u32,
+        group: &WorkGroup,
+        wave: usize,
+        event: &Event,
+    ) {
         let Some(queue) = self.queues.get_mut(&queue).filter(|queue| !queue.failed) else { return };
         let (signal, culprits, what) = match (event, event.stop_reason()) {
             (Event::Fault(fault), Some(StopReason::Signal { signal, .. })) => {
                 (signal, fault.lanes, &*fault.description)
             }
-            (_, Some(StopReason::Signal { signal, .. })) => (signal, group.waves()[wave].exec(), "the kernel trapped"),
+            (_, Some(StopReason::Signal { signal, .. })) => {
+                (signal, group.waves()[wave].exec(), "the kernel trapped")
+            }
             _ => return queue.fail_for_wave(device, event),
         };
         if self.inquest == Inquest::NotNeeded {
             let lanes = group.waves()[wave].size().lanes() as u32;
             let item = group.place(wave).work_item(lanes, culprits.trailing_zeros() % lanes);
             let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
-            let (block, thread, pc) = (item.block_index, item.thread_index, group.waves()[wave].pc());
-            say(&format!("GPU fault at {pc:#x} in block {}, thread {}: {what}.", triple(block), triple(thread)));
-            let can_be_seen = self.debugger.is_none() && queue.run.as_ref().is_some_and(|run| !run.internal);
+            let (block, thread, pc) =
+                (item.block_index, item.thread_index, group.waves()[wave].pc());
+            say(&format!(
+                "GPU fault at {pc:#x} in block {}, thread {}: {what}.",
+                triple(block),
+                triple(thread)
+            ));
+            let can_be_seen =
+                self.debugger.is_none() && queue.run.as_ref().is_some_and(|run| !run.internal);
             if can_be_seen && device.casualties.send(Casualty { signal, block, thread }).is_ok() {
                 self.inquest = Inquest::Open;
             }
@@ -65,7 +90,14 @@ impl State {
         queue.fail_for_wave(device, event);
     }
 
-    fn note_stop(&mut self, device: &Device, queue: u32, group: &WorkGroup, index: usize, event: Event) {
+    fn note_stop(
+        &mut self,
+        device: &Device,
+        queue: u32,
+        group: &WorkGroup,
+        index: usize,
+        event: Event,
+    ) {
         let wave = &group.waves()[index];
         let groups_that_fit = RESIDENT_WAVES.div_ceil(group.dispatch().waves_per_group()) as u64;
         match event {
@@ -75,7 +107,9 @@ impl State {
                 self.gather(queue, group.index() + groups_that_fit)
             }
             Event::Trap(BREAKPOINT_TRAP) => self.gather(queue, group.index() + groups_that_fit),
-            Event::Breakpoint | Event::Fault(_) | Event::Trap(_) => self.gather(queue, group.index()),
+            Event::Breakpoint | Event::Fault(_) | Event::Trap(_) => {
+                self.gather(queue, group.index())
+            }
             _ => self.end_gathering(),
         }
         if let (Event::Watchpoint { .. }, Some(run)) =
@@ -83,7 +117,9 @@ impl State {
         {
             run.serial = true;
         }
-        let (Some(debugger), Some(reason)) = (&mut self.debugger, event.stop_reason()) else { return };
+        let (Some(debugger), Some(reason)) = (&mut self.debugger, event.stop_reason()) else {
+            return;
+        };
         debugger.awaited_since = Some(Instant::now());
         debugger.stopped.insert(wave.id, Halt { event: Some(event), pc: wave.pc() });
         self.report(stop_event(device, self, &self.queues[&queue], group, index, reason));
@@ -103,8 +139,14 @@ impl State {
 
     /// The waves of a queue that the runtime has destroyed.
     pub fn report_lost_waves(&mut self, run: &Run) {
-        for wave in run.groups.values().flat_map(|group| group.waves()).filter(|wave| !wave.has_ended()) {
-            let was_stopped = self.debugger.as_mut().and_then(|debugger| debugger.stopped.remove(&wave.id)).is_some();
+        for wave in
+            run.groups.values().flat_map(|group| group.waves()).filter(|wave| !wave.has_ended())
+        {
+            let was_stopped = self
+                .debugger
+                .as_mut()
+                .and_then(|debugger| debugger.stopped.remove(&wave.id))
+                .is_some();
             if wave.followed || was_stopped {
                 self.report(GpuEvent::WaveExited(wave.id));
             }
@@ -112,7 +154,10 @@ impl State {
     }
 
     fn notify(&mut self) {
-        let Some(debugger) = self.debugger.as_mut().filter(|debugger| !debugger.events.is_empty()) else { return };
+        let Some(debugger) = self.debugger.as_mut().filter(|debugger| !debugger.events.is_empty())
+        else {
+            return;
+        };
         debugger.ring();
         self.start_yielding();
     }
@@ -126,7 +171,9 @@ impl State {
 
     fn gather(&mut self, queue: u32, horizon: u64) {
         match &mut self.phase {
-            Phase::Gathering { instructions_left, .. } => *instructions_left = GATHERING_INSTRUCTIONS,
+            Phase::Gathering { instructions_left, .. } => {
+                *instructions_left = GATHERING_INSTRUCTIONS
+            }
             Phase::Free if !self.paused => {
                 self.phase = Phase::Gathering {
                     queue,
@@ -143,7 +190,9 @@ impl State {
     pub fn end_gathering(&mut self) {
         if matches!(self.phase, Phase::Gathering { .. }) {
             self.phase = Phase::Free;
-            let wave_of = |event: &GpuEvent| if let GpuEvent::WaveStopped(wave, _) = event { wave.id.0 } else { 0 };
+            let wave_of = |event: &GpuEvent| {
+                if let GpuEvent::WaveStopped(wave, _) = event { wave.id.0 } else { 0 }
+            };
             self.debugger.iter_mut().for_each(|debugger| debugger.events.sort_by_key(wave_of));
             self.notify();
         }

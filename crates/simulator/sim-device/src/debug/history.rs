@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use wb_sim::{Environment, Found, History};
-use wb_target::{Arrival, Executed, Journey, Moment, Recording, Stop, TargetError, TargetResult, ThreadId};
+use wb_target::{
+    Arrival, Executed, Journey, Moment, Recording, Stop, TargetError, TargetResult, ThreadId,
+};
 
 use super::inspect::describe_wave;
 use crate::Device;
@@ -13,7 +15,8 @@ use crate::schedule::{Run, State};
 pub struct Recorder {
     /// The most bytes that a history may take, while recording.
     limit: Option<u64>,
-    /// The dispatch that finished last, with the debugger's id for its queue. It is kept until another starts.
+    /// The dispatch that finished last, with the debugger's id for its queue. It is kept until
+    /// another starts.
     finished: Option<(u64, Run)>,
     visit: Option<Visit>,
 }
@@ -44,7 +47,8 @@ impl State {
         for run in self.runs_mut().filter(|run| !run.internal) {
             run.is_recorded = limit.is_some();
             run.history = limit.map(|limit| {
-                let mut history = run.history.take().unwrap_or_else(|| History::new(&run.dispatch, limit, None));
+                let mut history =
+                    run.history.take().unwrap_or_else(|| History::new(&run.dispatch, limit, None));
                 history.set_limit(limit);
                 history
             });
@@ -54,7 +58,8 @@ impl State {
     pub fn begin_history(&mut self, run: &mut Run) {
         if let Some(Recorder { limit: Some(limit), finished, .. }) = self.recorder() {
             let former = finished.take().and_then(|(_, run)| run.history);
-            (run.is_recorded, run.history) = (true, Some(History::new(&run.dispatch, *limit, former)));
+            (run.is_recorded, run.history) =
+                (true, Some(History::new(&run.dispatch, *limit, former)));
         }
     }
 
@@ -66,7 +71,8 @@ impl State {
 
     pub fn forget_history_of_queue(&mut self, id: u32) {
         let queue = self.queues.get(&id).map(|queue| queue.debug_id);
-        self.recorder().and_then(|recorder| recorder.finished.take_if(|(own, _)| Some(*own) == queue));
+        self.recorder()
+            .and_then(|recorder| recorder.finished.take_if(|(own, _)| Some(*own) == queue));
     }
 
     pub fn is_in_the_past(&self) -> bool {
@@ -79,7 +85,9 @@ impl State {
     }
 
     pub(super) fn return_to_present(&mut self, device: &Device) {
-        let Some(Visit { queue, displaced }) = self.recorder().and_then(|recorder| recorder.visit.take()) else {
+        let Some(Visit { queue, displaced }) =
+            self.recorder().and_then(|recorder| recorder.visit.take())
+        else {
             return;
         };
         let Some(queue) = self.queues.get_mut(&queue) else { return };
@@ -92,13 +100,18 @@ impl State {
         }
     }
 
-    /// The dispatch whose history concerns a wave, or the program as a whole, and the debugger's id for its queue.
+    /// The dispatch whose history concerns a wave, or the program as a whole, and the debugger's id
+    /// for its queue.
     fn recorded_run(&self, wave: Option<ThreadId>) -> Option<(u64, &Run)> {
         let recorder = &self.debugger.as_ref()?.recorder;
         let is_visited = |id: u32| recorder.visit.as_ref().is_none_or(|visit| visit.queue == id);
         let queues = self.queues.iter().filter(|(id, _)| is_visited(**id)).map(|(_, queue)| queue);
         let running = queues.filter_map(|queue| Some((queue.debug_id, queue.run.as_ref()?)));
-        let finished = recorder.finished.iter().filter(|_| recorder.visit.is_none()).map(|(queue, run)| (*queue, run));
+        let finished = recorder
+            .finished
+            .iter()
+            .filter(|_| recorder.visit.is_none())
+            .map(|(queue, run)| (*queue, run));
         running
             .chain(finished)
             .filter(|(_, run)| run.history.as_ref().is_some_and(|history| !history.is_empty()))
@@ -116,7 +129,8 @@ impl State {
         let (debug_id, run) = self.recorded_run(wave).ok_or_else(no_history)?;
         let number = run.launch_number;
         let found = self.queues.iter_mut().find(|(_, queue)| queue.debug_id == debug_id);
-        let (Some((&id, queue)), Some(debugger), true) = (found, &mut self.debugger, self.paused) else {
+        let (Some((&id, queue)), Some(debugger), true) = (found, &mut self.debugger, self.paused)
+        else {
             return Err(TargetError::Running);
         };
         let Recorder { finished, visit, .. } = &mut debugger.recorder;
@@ -134,15 +148,19 @@ impl State {
         before: Option<Moment>,
     ) -> TargetResult<Vec<Executed>> {
         let (code_version, memory) = (self.code_version, device.memory.snapshot());
-        let run = self.runs_mut().find(|run| run.locate(wave).is_some()).ok_or(TargetError::Exited)?;
+        let run =
+            self.runs_mut().find(|run| run.locate(wave).is_some()).ok_or(TargetError::Exited)?;
         let history = run.history.as_mut().ok_or_else(no_history)?;
         Ok(history.trace(wave, before.unwrap_or(history.now()), &memory, code_version))
     }
 
     pub(super) fn travel(&mut self, device: &Device, journey: &Journey) -> TargetResult<Arrival> {
         let (observers, memory) = (Arc::clone(&self.observers), device.memory.snapshot());
-        let environment = Environment { memory: &memory, observers: &observers, code_version: self.code_version };
-        let Run { history: Some(history), groups, .. } = self.visit(journey.wave)? else { return Err(no_history()) };
+        let environment =
+            Environment { memory: &memory, observers: &observers, code_version: self.code_version };
+        let Run { history: Some(history), groups, .. } = self.visit(journey.wave)? else {
+            return Err(no_history());
+        };
         let (found, now) = (history.travel(journey, groups, &environment), history.now());
         if !history.is_in_the_past() {
             self.return_to_present(device);

@@ -1,5 +1,5 @@
-//! The counters behind the ids that the user sees. They lie in a file that a debugger shares with the devices of all
-//! its processes, so that ids are unique among them and the same on every run.
+//! The counters behind the ids that the user sees. They lie in a file that a debugger shares with
+//! the devices of all its processes, so that ids are unique among them and the same on every run.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -28,10 +28,18 @@ pub struct Ids(&'static Counters);
 impl Ids {
     pub fn map(file: impl AsFd) -> io::Result<Self> {
         let protection = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: a fresh mapping disturbs nothing, any bytes are valid counters, and it lasts until we are dropped.
+        // SAFETY: a fresh mapping disturbs nothing, any bytes are valid counters, and it lasts
+        // until we are dropped.
         Ok(Self(unsafe {
-            &*rustix::mm::mmap(std::ptr::null_mut(), size_of::<Counters>(), protection, MapFlags::SHARED, file, 0)?
-                .cast()
+            &*rustix::mm::mmap(
+                std::ptr::null_mut(),
+                size_of::<Counters>(),
+                protection,
+                MapFlags::SHARED,
+                file,
+                0,
+            )?
+            .cast()
         }))
     }
 
@@ -44,6 +52,7 @@ impl Ids {
 impl Drop for Ids {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `map` made, and no reference to it has left this type.
-        let _ = unsafe { rustix::mm::munmap(self.0.as_ptr().cast_mut().cast(), size_of::<Counters>()) };
+        let _ =
+            unsafe { rustix::mm::munmap(self.0.as_ptr().cast_mut().cast(), size_of::<Counters>()) };
     }
 }

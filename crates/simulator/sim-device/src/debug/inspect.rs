@@ -5,8 +5,8 @@ use std::os::unix::fs::FileExt;
 use wb_sim::{APERTURES, MemoryMap, WorkGroup};
 use wb_target::amdgpu::{self, Register};
 use wb_target::{
-    Address, AddressSpace, Agent, Arch, Dispatch, GpuEvent, Lane, RegisterId, Stop, StopReason, TargetError,
-    TargetResult, ThreadId, Wave, WavePlace, little_endian,
+    Address, AddressSpace, Agent, Arch, Dispatch, GpuEvent, Lane, RegisterId, Stop, StopReason,
+    TargetError, TargetResult, ThreadId, Wave, WavePlace, little_endian,
 };
 
 use super::protocol::{MAX_TRANSFER, STACK_LINE, Snapshot};
@@ -19,7 +19,13 @@ use crate::schedule::State;
 const SPECIAL_REGISTERS: [RegisterId; 2] = [amdgpu::PC, amdgpu::EXEC];
 const FRAME_POINTER: RegisterId = amdgpu::sgpr(33);
 
-pub fn describe_wave(device: &Device, state: &State, queue: &Queue, group: &WorkGroup, index: usize) -> Wave {
+pub fn describe_wave(
+    device: &Device,
+    state: &State,
+    queue: &Queue,
+    group: &WorkGroup,
+    index: usize,
+) -> Wave {
     let wave = &group.waves()[index];
     let dispatch = queue.run.as_ref().map_or(0, |run| run.debug_id);
     Wave {
@@ -116,8 +122,11 @@ impl State {
     pub(super) fn waves(&self, device: &Device) -> Vec<Wave> {
         let mut waves = Vec::new();
         for queue in self.queues.values() {
-            for group in queue.run.iter().filter(|run| !run.internal).flat_map(|run| run.groups.values()) {
-                let living = (0..group.waves().len()).filter(|&index| !group.waves()[index].has_ended());
+            for group in
+                queue.run.iter().filter(|run| !run.internal).flat_map(|run| run.groups.values())
+            {
+                let living =
+                    (0..group.waves().len()).filter(|&index| !group.waves()[index].has_ended());
                 waves.extend(living.map(|index| describe_wave(device, self, queue, group, index)));
             }
         }
@@ -129,26 +138,42 @@ impl State {
     pub(super) fn standing(&self, id: ThreadId) -> TargetResult<(&Queue, &WorkGroup, usize)> {
         let (queue, group, index) = self.find(id).ok_or(TargetError::Exited)?;
         let queue = &self.queues[&queue];
-        let group = queue.run.as_ref().and_then(|run| run.groups.get(&group)).ok_or(TargetError::Exited)?;
-        if group.waves()[index].is_halted() { Ok((queue, group, index)) } else { Err(TargetError::Running) }
+        let group =
+            queue.run.as_ref().and_then(|run| run.groups.get(&group)).ok_or(TargetError::Exited)?;
+        if group.waves()[index].is_halted() {
+            Ok((queue, group, index))
+        } else {
+            Err(TargetError::Running)
+        }
     }
 
     pub(super) fn snapshot(&self, id: ThreadId, vectors: &[RegisterId]) -> TargetResult<Snapshot> {
         let (_, group, index) = self.standing(id)?;
         let wave = &group.waves()[index];
         let (sgpr_count, vgpr_count, agpr_count) = group.dispatch().register_counts();
-        let scalar = |register| wave.read_register(register).map_or(0, |bytes| little_endian(&bytes));
-        let wanted = vectors.iter().filter(|&&register| !matches!(amdgpu::classify(register), Register::Scalar(_)));
-        let others = SPECIAL_REGISTERS.iter().chain(wanted).filter(|&&register| is_allocated(group, register));
+        let scalar =
+            |register| wave.read_register(register).map_or(0, |bytes| little_endian(&bytes));
+        let wanted = vectors
+            .iter()
+            .filter(|&&register| !matches!(amdgpu::classify(register), Register::Scalar(_)));
+        let others = SPECIAL_REGISTERS
+            .iter()
+            .chain(wanted)
+            .filter(|&&register| is_allocated(group, register));
 
         let wave_size = wave.size().lanes() as u32;
-        let unit = if group.dispatch().arch().has_architected_scratch() { 1 } else { wave_size.into() };
+        let unit =
+            if group.dispatch().arch().has_architected_scratch() { 1 } else { wave_size.into() };
         let first_line = scalar(FRAME_POINTER) / unit / STACK_LINE * STACK_LINE;
         let lane = wave.exec().trailing_zeros() % wave_size;
         let line = |start: u64| {
-            let (mut bytes, address) = (vec![0; STACK_LINE as usize], Address::new(AddressSpace::PrivateLane, start));
+            let (mut bytes, address) =
+                (vec![0; STACK_LINE as usize], Address::new(AddressSpace::PrivateLane, start));
             // The last line of a small stack is sent as far as it goes.
-            while group.read_memory(&MemoryMap::default(), (index, lane), address, &mut bytes).is_none() {
+            while group
+                .read_memory(&MemoryMap::default(), (index, lane), address, &mut bytes)
+                .is_none()
+            {
                 bytes.truncate(bytes.len().checked_sub(16)?);
             }
             Some((lane, start, bytes))
@@ -158,7 +183,9 @@ impl State {
             vgpr_count,
             agpr_count,
             sgprs: (0..sgpr_count).map(|n| scalar(amdgpu::sgpr(n)) as u32).collect(),
-            others: others.filter_map(|&register| Some((register, wave.read_register(register)?))).collect(),
+            others: others
+                .filter_map(|&register| Some((register, wave.read_register(register)?)))
+                .collect(),
             stack: [first_line, first_line + STACK_LINE].into_iter().filter_map(line).collect(),
         })
     }
@@ -168,13 +195,22 @@ impl State {
         Ok(group.waves()[index].touched_scratch())
     }
 
-    pub(super) fn read_register(&self, id: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>> {
+    pub(super) fn read_register(
+        &self,
+        id: ThreadId,
+        register: RegisterId,
+    ) -> TargetResult<Vec<u8>> {
         let (_, group, index) = self.standing(id)?;
         let value = group.waves()[index].read_register(register);
         value.filter(|_| is_allocated(group, register)).ok_or(TargetError::NoSuchRegister)
     }
 
-    pub(super) fn write_register(&mut self, id: ThreadId, register: RegisterId, bytes: &[u8]) -> TargetResult<()> {
+    pub(super) fn write_register(
+        &mut self,
+        id: ThreadId,
+        register: RegisterId,
+        bytes: &[u8],
+    ) -> TargetResult<()> {
         self.read_register(id, register)?;
         self.require_present()?;
         let (group, index) = self.group_mut(id).ok_or(TargetError::Exited)?;
@@ -193,7 +229,8 @@ fn is_allocated(group: &WorkGroup, register: RegisterId) -> bool {
     }
 }
 
-/// Moves global memory, as the GPU maps it and elsewhere as the program does, one stretch at a time.
+/// Moves global memory, as the GPU maps it and elsewhere as the program does, one stretch at a
+/// time.
 fn transfer_global(
     address: Address,
     size: usize,
@@ -212,19 +249,31 @@ fn transfer_global(
 }
 
 /// The error for a range of local or private memory, which is readable up to some point.
-fn first_unreachable(group: &WorkGroup, lane: (usize, u32), address: Address, size: usize) -> TargetError {
-    let reachable =
-        |&offset: &u64| group.read_memory(&MemoryMap::default(), lane, address.plus(offset), &mut [0]).is_some();
+fn first_unreachable(
+    group: &WorkGroup,
+    lane: (usize, u32),
+    address: Address,
+    size: usize,
+) -> TargetError {
+    let reachable = |&offset: &u64| {
+        group.read_memory(&MemoryMap::default(), lane, address.plus(offset), &mut [0]).is_some()
+    };
     TargetError::Memory(address.plus((0..size as u64).take_while(reachable).count() as u64))
 }
 
-pub fn read_memory(device: &Device, lane: Option<Lane>, address: Address, size: usize) -> TargetResult<Vec<u8>> {
+pub fn read_memory(
+    device: &Device,
+    lane: Option<Lane>,
+    address: Address,
+    size: usize,
+) -> TargetResult<Vec<u8>> {
     let mut bytes = vec![0; size.min(MAX_TRANSFER)];
     if APERTURES.resolve(address).space == AddressSpace::Global {
         let bytes = std::cell::RefCell::new(bytes);
         let on_device = |at, done: usize| device.memory.read(at, &mut bytes.borrow_mut()[done..]);
-        let in_program =
-            |at, done: usize| device.memory.program().read_at(&mut bytes.borrow_mut()[done..], at).unwrap_or(0);
+        let in_program = |at, done: usize| {
+            device.memory.program().read_at(&mut bytes.borrow_mut()[done..], at).unwrap_or(0)
+        };
         transfer_global(address, size.min(MAX_TRANSFER), on_device, in_program)?;
         return Ok(bytes.into_inner());
     }
@@ -237,7 +286,12 @@ pub fn read_memory(device: &Device, lane: Option<Lane>, address: Address, size: 
     }
 }
 
-pub fn write_memory(device: &Device, lane: Option<Lane>, address: Address, bytes: &[u8]) -> TargetResult<()> {
+pub fn write_memory(
+    device: &Device,
+    lane: Option<Lane>,
+    address: Address,
+    bytes: &[u8],
+) -> TargetResult<()> {
     let mut state = device.halted();
     state.require_present()?;
     if APERTURES.resolve(address).space == AddressSpace::Global {
@@ -246,7 +300,8 @@ pub fn write_memory(device: &Device, lane: Option<Lane>, address: Address, bytes
             history.note_write(&device.memory.snapshot(), address.offset, bytes.len());
         }
         let on_device = |at, done: usize| device.memory.write(at, &bytes[done..]);
-        let in_program = |at, done: usize| device.memory.program().write_at(&bytes[done..], at).unwrap_or(0);
+        let in_program =
+            |at, done: usize| device.memory.program().write_at(&bytes[done..], at).unwrap_or(0);
         return transfer_global(address, bytes.len(), on_device, in_program);
     }
     let lane = lane.ok_or(TargetError::Memory(address))?;

@@ -1,4 +1,5 @@
-//! Serves one debugger at a time. However it goes away, its breakpoints go too, and the waves that it held run on.
+//! Serves one debugger at a time. However it goes away, its breakpoints go too, and the waves that
+//! it held run on.
 
 mod calls;
 mod control;
@@ -76,11 +77,14 @@ impl Debugger {
     }
 
     pub fn number_run(&self, run: &mut Run) {
-        // Above any id that a debugger is given, so that nothing which names a wave can mean one of these.
+        // Above any id that a debugger is given, so that nothing which names a wave can mean one of
+        // these.
         const UNSEEN_WAVES: u64 = 1 << 63;
         (run.debug_id, run.first_wave) = match run.internal {
             true => (0, UNSEEN_WAVES),
-            false => (self.ids.take(Kind::Dispatch, 1), self.ids.take(Kind::Wave, run.wave_count())),
+            false => {
+                (self.ids.take(Kind::Dispatch, 1), self.ids.take(Kind::Wave, run.wave_count()))
+            }
         };
         run.groups.values_mut().for_each(|group| number_waves(group, run.first_wave));
     }
@@ -99,12 +103,17 @@ pub(crate) fn listen(device: &'static Device) -> io::Result<()> {
     let listener = listener?;
     std::thread::Builder::new().name("gpu-listener".into()).spawn(move || {
         for stream in listener.incoming().flatten().filter(is_trusted) {
-            let _ = std::thread::Builder::new().name("gpu-debug".into()).spawn(move || serve(device, &stream));
+            let _ = std::thread::Builder::new()
+                .name("gpu-debug".into())
+                .spawn(move || serve(device, &stream));
         }
     })?;
-    let waiting = UnixStream::connect_addr(&protocol::waiting_address(device.program.as_raw_pid() as u32)?);
+    let waiting =
+        UnixStream::connect_addr(&protocol::waiting_address(device.program.as_raw_pid() as u32)?);
     if let Some(stream) = waiting.ok().filter(is_trusted) {
-        let server = std::thread::Builder::new().name("gpu-debug".into()).spawn(move || serve(device, &stream))?;
+        let server = std::thread::Builder::new()
+            .name("gpu-debug".into())
+            .spawn(move || serve(device, &stream))?;
         while !server.is_finished() && device.lock().session().is_none() {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -152,8 +161,15 @@ fn serve(device: &Device, mut stream: &UnixStream) -> io::Result<()> {
     if detaching { protocol::send(&mut stream, &TargetResult::Ok(())) } else { Ok(()) }
 }
 
-fn attach(device: &Device, version: u32, notifications: OwnedFd, ids: OwnedFd) -> TargetResult<Greeting> {
-    let refuse = |reason: &str| Err(TargetError::Failed(format!("The simulated GPU of this process {reason}.")));
+fn attach(
+    device: &Device,
+    version: u32,
+    notifications: OwnedFd,
+    ids: OwnedFd,
+) -> TargetResult<Greeting> {
+    let refuse = |reason: &str| {
+        Err(TargetError::Failed(format!("The simulated GPU of this process {reason}.")))
+    };
     let mut state = device.halted();
     if version != protocol::VERSION {
         return refuse("was started by another version of wavebreak");
@@ -179,7 +195,10 @@ fn attach(device: &Device, version: u32, notifications: OwnedFd, ids: OwnedFd) -
     state.queues.values_mut().for_each(|queue| debugger.number_queue(queue));
     state.runs_mut().for_each(|run| debugger.number_run(run));
     state.debugger = Some(debugger);
-    Ok(Greeting { loader_state: state.loader_state, cards: device.cards.iter().map(Card::target).collect() })
+    Ok(Greeting {
+        loader_state: state.loader_state,
+        cards: device.cards.iter().map(Card::target).collect(),
+    })
 }
 
 fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Result<()> {
@@ -189,12 +208,17 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
     match request {
         Request::TakeEvents => protocol::send(out, &TargetResult::Ok(device.lock().take_events())),
         Request::Agents => protocol::send(out, &TargetResult::Ok(device.lock().agents(device))),
-        Request::Queues => protocol::send(out, &TargetResult::Ok(device.lock().list_queues(device))),
-        Request::Driver(call) => protocol::send(out, &TargetResult::Ok(device.halted().driver_call(device, call))),
+        Request::Queues => {
+            protocol::send(out, &TargetResult::Ok(device.lock().list_queues(device)))
+        }
+        Request::Driver(call) => {
+            protocol::send(out, &TargetResult::Ok(device.halted().driver_call(device, call)))
+        }
         Request::Dispatches => protocol::send(out, &TargetResult::Ok(device.halted().dispatches())),
         Request::UnstartedGroups(dispatch) => {
             let state = device.halted();
-            let groups = state.runs().filter(|run| run.debug_id == dispatch).flat_map(Run::unstarted_groups);
+            let groups =
+                state.runs().filter(|run| run.debug_id == dispatch).flat_map(Run::unstarted_groups);
             protocol::send(out, &TargetResult::Ok(groups.collect::<Vec<_>>()))
         }
         Request::Waves => protocol::send(out, &TargetResult::Ok(device.halted().waves(device))),
@@ -203,11 +227,14 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
         }
         Request::Snapshots { waves, vectors } => {
             let state = device.halted();
-            let snapshots: Vec<_> = waves.iter().map(|&wave| state.snapshot(wave, &vectors)).collect();
+            let snapshots: Vec<_> =
+                waves.iter().map(|&wave| state.snapshot(wave, &vectors)).collect();
             protocol::send(out, &TargetResult::Ok(snapshots))
         }
         Request::Scratch(wave) => protocol::send(out, &device.halted().scratch(wave)),
-        Request::ReadRegister(wave, register) => protocol::send(out, &device.halted().read_register(wave, register)),
+        Request::ReadRegister(wave, register) => {
+            protocol::send(out, &device.halted().read_register(wave, register))
+        }
         Request::WriteRegister(wave, register, bytes) => {
             protocol::send(out, &device.halted().write_register(wave, register, &bytes))
         }
@@ -218,11 +245,17 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
             device.halted().record(device, limit);
             protocol::send(out, &TargetResult::Ok(()))
         }
-        Request::Recording(wave) => protocol::send(out, &TargetResult::Ok(device.halted().recording(wave))),
-        Request::Trace(wave, before) => protocol::send(out, &device.halted().trace(device, wave, before)),
+        Request::Recording(wave) => {
+            protocol::send(out, &TargetResult::Ok(device.halted().recording(wave)))
+        }
+        Request::Trace(wave, before) => {
+            protocol::send(out, &device.halted().trace(device, wave, before))
+        }
         Request::Travel(journey) => protocol::send(out, &device.halted().travel(device, &journey)),
         Request::CallArea(wave) => protocol::send(out, &device.halted().call_area(wave)),
-        Request::BeginCall(lane, call) => protocol::send(out, &device.halted().begin_call(device, lane, &call)),
+        Request::BeginCall(lane, call) => {
+            protocol::send(out, &device.halted().begin_call(device, lane, &call))
+        }
         Request::ContinueCall => protocol::send(out, &device.halted().continue_call(device)),
         change => {
             device.halted().control(device, change);

@@ -11,7 +11,10 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wb_target::{Address, DeviceCall, Journey, Lane, Moment, RegisterId, Resume, ThreadId, Trigger, Watch, WatchId};
+use wb_target::{
+    Address, DeviceCall, Journey, Lane, Moment, RegisterId, Resume, ThreadId, Trigger, Watch,
+    WatchId,
+};
 
 /// Changes with the layout of any message, since a program may outlive the version that started it.
 pub const VERSION: u32 = 4;
@@ -78,7 +81,8 @@ pub enum Request {
     Pause,
     Unpause,
     ResumeAndUnpause(Vec<Resume>),
-    /// The byte of the program that a hidden breakpoint replaces, to be put back if the debugger is killed.
+    /// The byte of the program that a hidden breakpoint replaces, to be put back if the debugger is
+    /// killed.
     RestoreOnLoss(u64, u8),
     /// Lets the queues go that were held for a watched copy.
     Acknowledge,
@@ -127,15 +131,19 @@ pub struct Snapshot {
     pub stack: Vec<(u32, u64, Vec<u8>)>,
 }
 
-/// The name under which the device of a process listens. It is abstract, so it leaves no file behind.
+/// The name under which the device of a process listens. It is abstract, so it leaves no file
+/// behind.
 pub fn socket_address(pid: u32) -> io::Result<SocketAddr> {
     let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |found| found.ino());
     SocketAddr::from_abstract_name(format!("wavebreak-gpu/{namespace}/{pid}"))
 }
 
-/// Where a debugger waits for a device that has not started yet. The device calls there before it serves the program.
+/// Where a debugger waits for a device that has not started yet. The device calls there before it
+/// serves the program.
 pub fn waiting_address(pid: u32) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name([socket_address(pid)?.as_abstract_name().unwrap_or_default(), b"/debugger"].concat())
+    SocketAddr::from_abstract_name(
+        [socket_address(pid)?.as_abstract_name().unwrap_or_default(), b"/debugger"].concat(),
+    )
 }
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
@@ -153,7 +161,8 @@ pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
     postcard::from_bytes(&frame).map_err(io::Error::other)
 }
 
-/// A debugger opens with the socket on which it wants to be notified, and the file of its [`super::ids::Ids`].
+/// A debugger opens with the socket on which it wants to be notified, and the file of its
+/// [`super::ids::Ids`].
 pub fn send_descriptors(stream: &UnixStream, descriptors: [BorrowedFd; 2]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
@@ -165,7 +174,12 @@ pub fn send_descriptors(stream: &UnixStream, descriptors: [BorrowedFd; 2]) -> io
 pub(crate) fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    rustix::net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut control,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
     let descriptors: Vec<OwnedFd> = match control.drain().next() {
         Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
         _ => Vec::new(),

@@ -27,11 +27,18 @@ pub struct Allocations {
 
 impl Allocations {
     pub fn available(&self, gpu_id: u32) -> u64 {
-        super::device_memory_size().saturating_sub(self.used_by_card.get(&gpu_id).copied().unwrap_or(0))
+        super::device_memory_size()
+            .saturating_sub(self.used_by_card.get(&gpu_id).copied().unwrap_or(0))
     }
 
-    pub fn allocate(&mut self, memory: &Memory, argument: &mut [u8], share: &mut SharedRange) -> Result<(), Errno> {
-        let (start, size, program_address) = (argument.u64_at(0), argument.u64_at(8), argument.u64_at(24));
+    pub fn allocate(
+        &mut self,
+        memory: &Memory,
+        argument: &mut [u8],
+        share: &mut SharedRange,
+    ) -> Result<(), Errno> {
+        let (start, size, program_address) =
+            (argument.u64_at(0), argument.u64_at(8), argument.u64_at(24));
         let (gpu_id, flags) = (argument.u32_at(32), argument.u32_at(36));
         let on_card = (flags & DEVICE_MEMORY != 0).then_some(gpu_id);
         if size == 0 || start.checked_add(size).is_none() {
@@ -40,7 +47,8 @@ impl Allocations {
         if on_card.is_some() && size > self.available(gpu_id) {
             return Err(Errno::NOMEM);
         }
-        // A user pointer with two addresses is the program's own data. With one, the runtime has just mapped it.
+        // A user pointer with two addresses is the program's own data. With one, the runtime has
+        // just mapped it.
         let backing = if flags & USER_POINTER != 0 && program_address != start {
             Backing::Program { address: program_address }
         } else {

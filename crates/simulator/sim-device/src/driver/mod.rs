@@ -1,4 +1,5 @@
-//! The kernel driver's part: answers the program's ioctls. Offsets are those of Linux's `kfd_ioctl.h`.
+//! The kernel driver's part: answers the program's ioctls. Offsets are those of Linux's
+//! `kfd_ioctl.h`.
 
 mod allocations;
 mod render;
@@ -42,7 +43,8 @@ const SHARED_VIRTUAL_MEMORY: u8 = 0x20;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const RUNTIME_ENABLE: u8 = 0x25;
-/// The debugger interface of AMD's own driver in ROCm 5, through which that runtime announces itself.
+/// The debugger interface of AMD's own driver in ROCm 5, through which that runtime announces
+/// itself.
 const OLD_DEBUG_TRAP: u8 = 0x82;
 
 fn host_memory_size() -> u64 {
@@ -54,7 +56,8 @@ fn host_memory_size() -> u64 {
     *SIZE
 }
 
-/// Pages count only once they are touched, but a program that fills "all free memory" should still fit.
+/// Pages count only once they are touched, but a program that fills "all free memory" should still
+/// fit.
 fn device_memory_size() -> u64 {
     (host_memory_size() / 2).clamp(4 << 30, 64 << 30)
 }
@@ -67,13 +70,17 @@ fn write_program(device: &Device, address: u64, bytes: &[u8]) -> Result<(), Errn
 pub fn serve(device: &Device, socket: BorrowedFd) {
     let mut driver = Driver { device, allocations: Allocations::default() };
     let mut message = IoctlMessage::EMPTY;
-    while rustix::io::retry_on_intr(|| rustix::net::recv(socket, bytes_of(&mut message), RecvFlags::empty()))
-        .is_ok_and(|(length, _)| length > 0)
+    while rustix::io::retry_on_intr(|| {
+        rustix::net::recv(socket, bytes_of(&mut message), RecvFlags::empty())
+    })
+    .is_ok_and(|(length, _)| length > 0)
     {
         let result = match message.request.to_le_bytes() {
             [number, b'K', ..] => driver.ioctl(number, &mut message),
             [number, BLOCK_IOCTL, ..] => match &device.checks {
-                Some(checks) => checks.serve(&device.memory.snapshot(), number, &mut message.argument),
+                Some(checks) => {
+                    checks.serve(&device.memory.snapshot(), number, &mut message.argument)
+                }
                 None => Err(Errno::NOTTY),
             },
             [number, ..] => render::ioctl(device, number, &mut message.argument),
@@ -85,7 +92,12 @@ pub fn serve(device: &Device, socket: BorrowedFd) {
 
 fn bytes_of(message: &mut IoctlMessage) -> &mut [u8] {
     // SAFETY: the message is plain integers with no padding.
-    unsafe { std::slice::from_raw_parts_mut(std::ptr::from_mut(message).cast(), size_of::<IoctlMessage>()) }
+    unsafe {
+        std::slice::from_raw_parts_mut(
+            std::ptr::from_mut(message).cast(),
+            size_of::<IoctlMessage>(),
+        )
+    }
 }
 
 struct Driver<'a> {
@@ -110,19 +122,26 @@ impl Driver<'_> {
             GET_APERTURES => self.apertures(argument)?,
             CREATE_QUEUE => self.create_queue(argument)?,
             DESTROY_QUEUE => device.halted().remove_queue(argument.u32_at(0)),
-            UPDATE_QUEUE => device.halted().enable_queue(argument.u32_at(8), argument.u32_at(16) & 0xff != 0),
+            UPDATE_QUEUE => {
+                device.halted().enable_queue(argument.u32_at(8), argument.u32_at(16) & 0xff != 0)
+            }
             ALLOCATE_MEMORY => self.allocations.allocate(&device.memory, argument, share)?,
             FREE_MEMORY => self.allocations.free(&device.memory, argument.u64_at(0))?,
             MAP_MEMORY | UNMAP_MEMORY => argument.set_u32(20, argument.u32_at(16)),
             AVAILABLE_MEMORY => argument.set_u64(0, self.allocations.available(argument.u32_at(8))),
             SHARED_VIRTUAL_MEMORY => self.shared_virtual_memory(argument),
-            SET_XNACK_MODE if (argument.u32_at(0) as i32) < 0 => argument.set_u32(0, device.cards[0].xnack.into()),
-            SET_XNACK_MODE if (argument.u32_at(0) != 0) != device.cards[0].xnack => return Err(Errno::PERM),
+            SET_XNACK_MODE if (argument.u32_at(0) as i32) < 0 => {
+                argument.set_u32(0, device.cards[0].xnack.into())
+            }
+            SET_XNACK_MODE if (argument.u32_at(0) != 0) != device.cards[0].xnack => {
+                return Err(Errno::PERM);
+            }
             RUNTIME_ENABLE => {
                 // Claiming to dump cores ourselves keeps the runtime from trying to after a fault.
                 const DRIVER_DUMPS_CORES: u32 = 1 << 31;
                 argument.set_u32(12, DRIVER_DUMPS_CORES);
-                message.announce = self.runtime_changed(argument.u64_at(0), argument.u32_at(8) & 1 != 0);
+                message.announce =
+                    self.runtime_changed(argument.u64_at(0), argument.u32_at(8) & 1 != 0);
             }
             OLD_DEBUG_TRAP => {
                 const OPERATION_VERSION: u32 = 7;
@@ -130,7 +149,8 @@ impl Driver<'_> {
                 match argument.u32_at(20) {
                     OPERATION_VERSION => argument.set_u64(24, 3 << 32 | 10),
                     OPERATION_RUNTIME_ENABLE => {
-                        message.announce = self.runtime_changed(argument.u64_at(8), argument.u32_at(24) != 0);
+                        message.announce =
+                            self.runtime_changed(argument.u64_at(8), argument.u32_at(24) != 0);
                     }
                     _ => return Err(Errno::INVAL),
                 }
@@ -166,9 +186,21 @@ impl Driver<'_> {
         let room = argument.u32_at(8) as usize;
         let entries = self.device.cards.iter().take(room).flat_map(|card| {
             let (local, private) = (APERTURES.local_base, APERTURES.private_base);
-            [local, limit(local), private, limit(private), 0x1_0000, (1 << 47) - 1, card.gpu_id().into()]
+            [
+                local,
+                limit(local),
+                private,
+                limit(private),
+                0x1_0000,
+                (1 << 47) - 1,
+                card.gpu_id().into(),
+            ]
         });
-        write_program(self.device, argument.u64_at(0), &entries.flat_map(u64::to_le_bytes).collect::<Vec<u8>>())?;
+        write_program(
+            self.device,
+            argument.u64_at(0),
+            &entries.flat_map(u64::to_le_bytes).collect::<Vec<u8>>(),
+        )?;
         argument.set_u32(8, self.device.cards.len() as u32);
         Ok(())
     }
@@ -181,12 +213,18 @@ impl Driver<'_> {
         };
         let ring = Ring {
             address: argument.u64_at(0),
-            size: Some(argument.u32_at(32).into()).filter(|&size| size >= 64).ok_or(Errno::INVAL)?,
+            size: Some(argument.u32_at(32).into())
+                .filter(|&size| size >= 64)
+                .ok_or(Errno::INVAL)?,
             write_pointer: argument.u64_at(8),
             read_pointer: argument.u64_at(16),
             position: 0,
         };
-        let context = Context::new(argument.u64_at(72), argument.u32_at(80).into(), argument.u32_at(84).into());
+        let context = Context::new(
+            argument.u64_at(72),
+            argument.u32_at(80).into(),
+            argument.u32_at(84).into(),
+        );
         let queue = Queue::new(kind, self.card(argument.u32_at(36))?.index as usize, ring, context);
         let id = self.device.lock().add_queue(queue).ok_or(Errno::NOMEM)?;
         argument.set_u32(52, id);
@@ -194,7 +232,8 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// All attributes are advice to us. Setting any makes the range known, and a query is answered with zeros.
+    /// All attributes are advice to us. Setting any makes the range known, and a query is answered
+    /// with zeros.
     fn shared_virtual_memory(&self, argument: &[u8]) {
         const SET_ATTRIBUTES: u32 = 0;
         if argument.u32_at(16) == SET_ATTRIBUTES {

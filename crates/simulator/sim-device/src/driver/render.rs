@@ -19,7 +19,8 @@ pub fn ioctl(device: &Device, number: u8, argument: &mut [u8]) -> Result<(), Err
         VERSION => {
             argument.set_u32(0, 3);
             argument.set_u32(4, 50);
-            // Name, date and description: a length, then a buffer that is null when only the length is wanted.
+            // Name, date and description: a length, then a buffer that is null when only the length
+            // is wanted.
             for (field, text) in [(16, "amdgpu"), (32, "0"), (48, "simulated")] {
                 let fits = text.len().min(argument.u64_at(field) as usize);
                 super::write_program(device, argument.u64_at(field + 8), &text.as_bytes()[..fits])?;

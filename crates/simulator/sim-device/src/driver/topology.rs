@@ -31,10 +31,17 @@ impl Files {
     /// Links `node` to each of the others. Node 0 is the host.
     fn links(&mut self, node: u64, node_count: u64) {
         for (index, other) in (0..node_count).filter(|&other| other != node).enumerate() {
-            let (kind, weight) = if node == 0 || other == 0 { (LINK_PCIE, 20) } else { (LINK_XGMI, 15) };
+            let (kind, weight) =
+                if node == 0 || other == 0 { (LINK_PCIE, 20) } else { (LINK_XGMI, 15) };
             self.properties(
                 &format!("nodes/{node}/io_links/{index}"),
-                &[("type", kind), ("node_from", node), ("node_to", other), ("weight", weight), ("flags", 1)],
+                &[
+                    ("type", kind),
+                    ("node_from", node),
+                    ("node_to", other),
+                    ("weight", weight),
+                    ("flags", 1),
+                ],
             );
         }
     }
@@ -45,9 +52,16 @@ impl Files {
         self.text("nodes/0/name", "");
         self.properties(
             "nodes/0",
-            &[("cpu_cores_count", cores), ("mem_banks_count", 1), ("io_links_count", node_count - 1)],
+            &[
+                ("cpu_cores_count", cores),
+                ("mem_banks_count", 1),
+                ("io_links_count", node_count - 1),
+            ],
         );
-        self.properties("nodes/0/mem_banks/0", &[("heap_type", 0), ("size_in_bytes", super::host_memory_size())]);
+        self.properties(
+            "nodes/0/mem_banks/0",
+            &[("heap_type", 0), ("size_in_bytes", super::host_memory_size())],
+        );
         self.links(0, node_count);
     }
 
@@ -117,7 +131,8 @@ impl Files {
     }
 }
 
-/// Writes the description to the cache, under a name made from its content, and returns its directory.
+/// Writes the description to the cache, under a name made from its content, and returns its
+/// directory.
 pub fn write(cards: &[Card], shared_virtual_memory: bool) -> io::Result<PathBuf> {
     let node_count = cards.len() as u64 + 1;
     let mut files = Files::default();

@@ -47,29 +47,49 @@ pub enum Progress {
 
 pub fn advance(memory: &Memory, ring: &mut Ring) -> Result<Progress, QueueError> {
     let address = packet_address(ring);
-    if memory.load_u64(ring.write_pointer)? <= ring.position || memory.load_u32(address)? as u8 == INVALID {
+    if memory.load_u64(ring.write_pointer)? <= ring.position
+        || memory.load_u32(address)? as u8 == INVALID
+    {
         return Ok(Progress::Idle);
     }
     let packet: [u8; PACKET_SIZE as usize] = memory.read_array(address)?;
     let dependencies = || (1..=5).map(|slot| packet.u64_at(8 * slot)).filter(|&signal| signal != 0);
     let satisfied = || -> Result<usize, Unmapped> {
-        dependencies().map(|dependency| Ok(usize::from(signal::value(memory, dependency)? == 0))).sum()
+        dependencies()
+            .map(|dependency| Ok(usize::from(signal::value(memory, dependency)? == 0)))
+            .sum()
     };
     let progress = match (packet[0], packet[2]) {
-        (KERNEL_DISPATCH, _) => return Ok(Progress::Dispatch(dispatch_packet(&packet, address, ring.position))),
+        (KERNEL_DISPATCH, _) => {
+            return Ok(Progress::Dispatch(dispatch_packet(&packet, address, ring.position)));
+        }
         (BARRIER_AND, _) if satisfied()? < dependencies().count() => return Ok(Progress::Idle),
-        (BARRIER_OR, _) if satisfied()? == 0 && dependencies().count() > 0 => return Ok(Progress::Idle),
-        (VENDOR, VENDOR_BARRIER_VALUE) if !value_reached(memory, &packet)? => return Ok(Progress::Idle),
+        (BARRIER_OR, _) if satisfied()? == 0 && dependencies().count() > 0 => {
+            return Ok(Progress::Idle);
+        }
+        (VENDOR, VENDOR_BARRIER_VALUE) if !value_reached(memory, &packet)? => {
+            return Ok(Progress::Idle);
+        }
         (BARRIER_AND | BARRIER_OR, _) | (VENDOR, VENDOR_BARRIER_VALUE) => Progress::Retired,
         (VENDOR, VENDOR_COMMAND_BUFFER) => Progress::CodeChanged,
-        _ => return Err(QueueError::BadPacket(format!("packet {:#010x} is not supported", packet.u32_at(0)))),
+        _ => {
+            return Err(QueueError::BadPacket(format!(
+                "packet {:#010x} is not supported",
+                packet.u32_at(0)
+            )));
+        }
     };
     retire(memory, ring, packet.u64_at(COMPLETION_SIGNAL), signal::now())?;
     Ok(progress)
 }
 
 /// Gives the current packet's slot back, and completes its signal.
-pub fn retire(memory: &Memory, ring: &mut Ring, completion_signal: u64, started: u64) -> Result<(), Unmapped> {
+pub fn retire(
+    memory: &Memory,
+    ring: &mut Ring,
+    completion_signal: u64,
+    started: u64,
+) -> Result<(), Unmapped> {
     memory.store_u32(packet_address(ring), INVALID.into())?;
     ring.position += 1;
     memory.store_u64(ring.read_pointer, ring.position)?;
@@ -81,7 +101,8 @@ fn packet_address(ring: &Ring) -> u64 {
 }
 
 fn value_reached(memory: &Memory, packet: &[u8]) -> Result<bool, Unmapped> {
-    let (watched, reference, mask) = (packet.u64_at(8), packet.u64_at(16) as i64, packet.u64_at(24) as i64);
+    let (watched, reference, mask) =
+        (packet.u64_at(8), packet.u64_at(16) as i64, packet.u64_at(24) as i64);
     if watched == 0 {
         return Ok(true);
     }

@@ -31,7 +31,8 @@ pub struct Queue {
     pub kind: QueueKind,
     pub card: usize,
     pub ring: Ring,
-    /// Where its waves are saved. That area's header also says how the runtime wants to hear of errors.
+    /// Where its waves are saved. That area's header also says how the runtime wants to hear of
+    /// errors.
     pub context: Context,
     /// What AMD's debugger library has yet to hear of, as the driver's exception bits.
     pub exceptions: u64,
@@ -117,8 +118,14 @@ impl Queue {
         let Event::Fault(fault) = event else { return self.raise(device, exception::WAVE_TRAP) };
         match fault.kind {
             FaultKind::Memory { write } => {
-                let address = fault.address.and_then(|address| APERTURES.to_generic(address)).unwrap_or(0);
-                let read_only = write && device.memory.snapshot().region(address).is_some_and(|found| !found.writable);
+                let address =
+                    fault.address.and_then(|address| APERTURES.to_generic(address)).unwrap_or(0);
+                let read_only = write
+                    && device
+                        .memory
+                        .snapshot()
+                        .region(address)
+                        .is_some_and(|found| !found.writable);
                 self.raise_memory_fault(device, address, read_only);
             }
             FaultKind::Misaligned => self.raise(device, exception::WAVE_ADDRESS_ERROR),
@@ -128,12 +135,18 @@ impl Queue {
 
     pub fn raise_memory_fault(&mut self, device: &Device, address: u64, read_only: bool) {
         self.failed = true;
-        signal::report_memory_fault(&device.memory, device.cards[self.card].gpu_id(), address, read_only);
+        signal::report_memory_fault(
+            &device.memory,
+            device.cards[self.card].gpu_id(),
+            address,
+            read_only,
+        );
     }
 
     pub fn raise(&mut self, device: &Device, mask: u64) {
         self.failed = true;
-        // A copy queue has no channel for errors, and silence would leave the program waiting for ever.
+        // A copy queue has no channel for errors, and silence would leave the program waiting for
+        // ever.
         if self.kind == QueueKind::Copy || self.tell_runtime(&device.memory, mask).is_err() {
             self.raise_memory_fault(device, self.ring.address, false);
         }

@@ -67,7 +67,9 @@ impl CopyEngine<'_> {
         let header = packet.0[0];
         let length = match (header & 0xff, header >> 8 & 0xff) {
             (NOP, _) => 1 + packet.bits(0, 16, 14),
-            (COPY, COPY_LINEAR) => self.copy(packet.wide(3), packet.wide(5), packet.bits(1, 0, 30) + 1).map(|()| 7)?,
+            (COPY, COPY_LINEAR) => {
+                self.copy(packet.wide(3), packet.wide(5), packet.bits(1, 0, 30) + 1).map(|()| 7)?
+            }
             (COPY, COPY_RECTANGLE) => self.copy_rectangle(packet).map(|()| 13)?,
             (FENCE, _) => self.memory.store_u32(packet.wide(1), packet.0[3]).map(|()| 4)?,
             (TRAP, _) => {
@@ -82,7 +84,11 @@ impl CopyEngine<'_> {
             (FILL, _) => self.fill(packet).map(|()| 5)?,
             (TIMESTAMP, _) => self.memory.store_u64(packet.wide(1), signal::now()).map(|()| 3)?,
             (CACHE_CONTROL, _) => 5,
-            _ => return Err(QueueError::BadPacket(format!("copy packet {header:#010x} is not supported"))),
+            _ => {
+                return Err(QueueError::BadPacket(format!(
+                    "copy packet {header:#010x} is not supported"
+                )));
+            }
         };
         Ok(Some(length))
     }
@@ -96,16 +102,22 @@ impl CopyEngine<'_> {
 
     fn copy_rectangle(&mut self, packet: &Packet) -> Result<(), Unmapped> {
         let element = packet.bits(0, 29, 3);
-        let (plane, depth, pitch, slice) = if self.wide_rectangles { (16, 14, 16, 32) } else { (14, 11, 19, 28) };
+        let (plane, depth, pitch, slice) =
+            if self.wide_rectangles { (16, 14, 16, 32) } else { (14, 11, 19, 28) };
         let row_address = |base: usize, y: u64, z: u64| {
             let x = packet.bits(base + 2, 0, plane);
-            let y = (y + packet.bits(base + 2, 16, plane)) * (packet.bits(base + 3, 32 - pitch, pitch) + 1);
+            let y = (y + packet.bits(base + 2, 16, plane))
+                * (packet.bits(base + 3, 32 - pitch, pitch) + 1);
             let z = (z + packet.bits(base + 3, 0, depth)) * (packet.bits(base + 4, 0, slice) + 1);
             packet.wide(base).wrapping_add((x + y + z) << element)
         };
         for z in 0..=packet.bits(12, 0, depth) {
             for y in 0..=packet.bits(11, 16, plane) {
-                self.copy(row_address(1, y, z), row_address(6, y, z), (packet.bits(11, 0, plane) + 1) << element)?;
+                self.copy(
+                    row_address(1, y, z),
+                    row_address(6, y, z),
+                    (packet.bits(11, 0, plane) + 1) << element,
+                )?;
             }
         }
         Ok(())
@@ -146,7 +158,9 @@ mod tests {
     fn execute(memory: &Memory, words: &[u32]) -> Option<u64> {
         let mut packet = Packet([0; LONGEST_PACKET]);
         packet.0[..words.len()].copy_from_slice(words);
-        CopyEngine { memory, wide_rectangles: false, touched: &mut |_| {} }.execute(&packet).unwrap()
+        CopyEngine { memory, wide_rectangles: false, touched: &mut |_| {} }
+            .execute(&packet)
+            .unwrap()
     }
 
     #[test]
@@ -155,7 +169,10 @@ mod tests {
         allocate(&memory, 0x1000, 0x1000);
         memory.write(0x1000, b"abcdefghijkl").unwrap();
         // Two columns from x = 1 of three rows of four, into rows of three.
-        execute(&memory, &[0x401, 0x1000, 0, 1, 3 << 13, 0, 0x1800, 0, 0, 2 << 13, 0, 2 << 16 | 1, 0]);
+        execute(
+            &memory,
+            &[0x401, 0x1000, 0, 1, 3 << 13, 0, 0x1800, 0, 0, 2 << 13, 0, 2 << 16 | 1, 0],
+        );
         assert_eq!(memory.read_array(0x1800), Ok(*b"bc\0fg\0jk\0"));
     }
 

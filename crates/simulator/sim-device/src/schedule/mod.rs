@@ -1,4 +1,5 @@
-//! Decides what the workers run. All of it is behind one lock, which a worker takes only between turns.
+//! Decides what the workers run. All of it is behind one lock, which a worker takes only between
+//! turns.
 
 mod packets;
 mod run;
@@ -40,10 +41,12 @@ pub struct Scheduler {
 pub enum Phase {
     #[default]
     Free,
-    /// A wave has stopped. Before the debugger hears of it, each group of its dispatch below `horizon` has a turn, so
-    /// that the first stop reported is the same on every run, and the waves beside it are there to be looked at.
+    /// A wave has stopped. Before the debugger hears of it, each group of its dispatch below
+    /// `horizon` has a turn, so that the first stop reported is the same on every run, and the
+    /// waves beside it are there to be looked at.
     Gathering { queue: u32, horizon: u64, served: BTreeSet<u64>, instructions_left: i64 },
-    /// The debugger is about to pause the device, or is stepping a wave. Only followed waves' groups run meanwhile.
+    /// The debugger is about to pause the device, or is stepping a wave. Only followed waves'
+    /// groups run meanwhile.
     Yielding { until: Instant },
 }
 
@@ -174,26 +177,34 @@ impl State {
         }
         let (last, workers) = (self.last_served, self.worker_count);
         let saves_waves = self.session().is_some();
-        let launches = !self.paused && !self.session().is_some_and(|session| session.holds_launches);
+        let launches =
+            !self.paused && !self.session().is_some_and(|session| session.holds_launches);
         let awaits_debugger = self.debugger.as_ref().is_some_and(Debugger::is_awaited);
         for later_first in [true, false] {
-            for (&id, queue) in self.queues.iter_mut().filter(|(id, _)| (**id > last) == later_first) {
+            for (&id, queue) in
+                self.queues.iter_mut().filter(|(id, _)| (**id > last) == later_first)
+            {
                 let (active, card) = (queue.is_active(), queue.card);
                 let Some(run) = queue.run.as_mut().filter(|_| active) else { continue };
                 if run.workers > 0 && !run.is_shared() {
                     continue;
                 }
-                // A dispatch always gets one group, so that a full card cannot keep it from ever starting.
+                // A dispatch always gets one group, so that a full card cannot keep it from ever
+                // starting.
                 let fits = !saves_waves
-                    || run.resident_waves() + run.dispatch.waves_per_group() <= queue.context.capacity(run);
-                let has_room = launches && (resident[card] < RESIDENT_WAVES && fits || run.resident_waves() == 0);
+                    || run.resident_waves() + run.dispatch.waves_per_group()
+                        <= queue.context.capacity(run);
+                let has_room = launches
+                    && (resident[card] < RESIDENT_WAVES && fits || run.resident_waves() == 0);
                 let work = match &self.phase {
                     _ if run.shuffle.is_some() => run.take_shuffled(has_room, awaits_debugger),
                     Phase::Free => run.take_next(has_room, workers),
                     Phase::Yielding { .. } => run.take_ready(is_followed),
                     Phase::Gathering { queue, .. } if *queue != id => None,
                     Phase::Gathering { horizon, served, .. } => run
-                        .take_ready(|group| group.index() < *horizon && !served.contains(&group.index()))
+                        .take_ready(|group| {
+                            group.index() < *horizon && !served.contains(&group.index())
+                        })
                         .or_else(|| has_room.then(|| run.take_fresh(*horizon, workers)).flatten()),
                 };
                 if let Some(work) = work {

@@ -40,7 +40,12 @@ impl State {
         if !queue.watched.is_empty() {
             self.hold_for_watches(queue);
         } else if let Some(run) = queue.run.take() {
-            aql::retire(&device.memory, &mut queue.ring, run.packet.completion_signal, run.started)?;
+            aql::retire(
+                &device.memory,
+                &mut queue.ring,
+                run.packet.completion_signal,
+                run.started,
+            )?;
             self.keep_history(queue.debug_id, run);
         } else if queue.kind == QueueKind::Copy {
             return self.advance_copy(device, queue);
@@ -78,7 +83,12 @@ impl State {
         CopyEngine { memory: &device.memory, wide_rectangles, touched }.advance(&mut queue.ring)
     }
 
-    fn start(&mut self, device: &Device, queue: &Queue, packet: DispatchPacket) -> Result<Run, QueueError> {
+    fn start(
+        &mut self,
+        device: &Device,
+        queue: &Queue,
+        packet: DispatchPacket,
+    ) -> Result<Run, QueueError> {
         let launch = Launch {
             id: 0,
             kernel_object: packet.kernel_descriptor,
@@ -92,13 +102,18 @@ impl State {
             packet_id: packet.index,
         };
         let arch = device.cards[queue.card].arch;
-        let dispatch = Dispatch::new(arch, &device.memory.snapshot(), launch).map_err(QueueError::Launch)?;
+        let dispatch =
+            Dispatch::new(arch, &device.memory.snapshot(), launch).map_err(QueueError::Launch)?;
         let descriptor = packet.kernel_descriptor;
         let internal = *self.internal_kernels.entry(descriptor).or_insert_with(|| {
-            is_runtime_kernel(descriptor, |address, buffer| device.memory.read(address, buffer).is_ok())
+            is_runtime_kernel(descriptor, |address, buffer| {
+                device.memory.read(address, buffer).is_ok()
+            })
         });
-        // A card shows AMD's library every wave, and it is for the library's client to hide the runtime's.
-        let internal = internal && self.debugger.as_ref().is_none_or(|debugger| !debugger.is_library());
+        // A card shows AMD's library every wave, and it is for the library's client to hide the
+        // runtime's.
+        let internal =
+            internal && self.debugger.as_ref().is_none_or(|debugger| !debugger.is_library());
         let mut run = Run::new(packet, dispatch, internal);
         self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
         if !internal {

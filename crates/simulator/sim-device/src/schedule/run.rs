@@ -11,7 +11,8 @@ use wb_target::ThreadId;
 use super::shuffle::Shuffle;
 use crate::queue::aql::DispatchPacket;
 
-/// When no group has finished for this long, those that run may be waiting for those that have not started.
+/// When no group has finished for this long, those that run may be waiting for those that have not
+/// started.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// The same, when every wave that runs says that it is waiting.
 const PATIENCE_WHILE_SLEEPING: Duration = Duration::from_millis(5);
@@ -73,7 +74,10 @@ impl Run {
             first_wave: 0,
             groups: BTreeMap::new(),
             ready: VecDeque::new(),
-            unstarted: Some((0, dispatch.group_count())).filter(|&(_, end)| end > 0).into_iter().collect(),
+            unstarted: Some((0, dispatch.group_count()))
+                .filter(|&(_, end)| end > 0)
+                .into_iter()
+                .collect(),
             dispatch,
             workers: 0,
             instructions: 0,
@@ -125,7 +129,12 @@ impl Run {
 
     /// Brings the turns up to date after waves were halted or resumed.
     pub fn refresh(&mut self) {
-        self.ready = self.groups.iter().filter(|(_, group)| group.can_run()).map(|(&index, _)| index).collect();
+        self.ready = self
+            .groups
+            .iter()
+            .filter(|(_, group)| group.can_run())
+            .map(|(&index, _)| index)
+            .collect();
     }
 
     /// The first resident group in turn that `wanted` accepts.
@@ -136,7 +145,8 @@ impl Run {
 
     /// The lowest groups that have not started, from those below `horizon`.
     pub fn take_fresh(&mut self, horizon: u64, worker_count: usize) -> Option<Work> {
-        let (start, end) = self.unstarted.first_entry().filter(|first| *first.key() < horizon)?.remove_entry();
+        let (start, end) =
+            self.unstarted.first_entry().filter(|first| *first.key() < horizon)?.remove_entry();
         // Batches shrink towards the end of the grid, so that the workers finish together.
         let share = (self.dispatch.group_count() - start) / (2 * worker_count as u64);
         let split = end.min(horizon).min(start + self.batch.min(share).max(1));
@@ -151,23 +161,29 @@ impl Run {
         }
     }
 
-    /// Runs few groups at a time, which keeps their state in the caches, but doubles that while none finishes.
+    /// Runs few groups at a time, which keeps their state in the caches, but doubles that while
+    /// none finishes.
     pub fn take_next(&mut self, has_room: bool, worker_count: usize) -> Option<Work> {
         let taking_turns = self.ready.len() + self.workers;
         if !self.ready.is_empty() && self.turns >= taking_turns {
-            let patience = if self.sleeps >= taking_turns { PATIENCE_WHILE_SLEEPING } else { PATIENCE };
+            let patience =
+                if self.sleeps >= taking_turns { PATIENCE_WHILE_SLEEPING } else { PATIENCE };
             if self.last_progress.elapsed() > patience {
                 self.width = 2 * taking_turns;
                 (self.last_progress, self.turns) = (Instant::now(), 0);
             }
         }
         let starts_one = has_room && (self.ready.is_empty() || taking_turns < self.width);
-        starts_one.then(|| self.take_fresh(u64::MAX, worker_count)).flatten().or_else(|| self.take_ready(|_| true))
+        starts_one
+            .then(|| self.take_fresh(u64::MAX, worker_count))
+            .flatten()
+            .or_else(|| self.take_ready(|_| true))
     }
 
     /// Some groups finished. With `quickly`, all that were taken did, well within the time allowed.
     pub fn note_finished(&mut self, quickly: bool) {
-        self.batch = if quickly { LARGEST_BATCH.min(2 * self.batch) } else { self.batch.div_ceil(2) };
+        self.batch =
+            if quickly { LARGEST_BATCH.min(2 * self.batch) } else { self.batch.div_ceil(2) };
         self.width = 1;
         self.shuffle.iter_mut().for_each(|shuffle| shuffle.turns = 0);
         (self.last_progress, self.turns, self.sleeps) = (Instant::now(), 0, 0);

@@ -1,12 +1,13 @@
-//! Chooses by a seed which work-group has the next turn. No clock takes part, so the order is the same on every run.
+//! Chooses by a seed which work-group has the next turn. No clock takes part, so the order is the
+//! same on every run.
 
 use wb_sim::{Dice, WorkGroup};
 
 use super::is_followed;
 use super::run::{Run, Work};
 
-/// Groups start in any order within each stretch of this many. A card starts them roughly in order, and programs in
-/// which a group waits for an earlier one rely on that.
+/// Groups start in any order within each stretch of this many. A card starts them roughly in order,
+/// and programs in which a group waits for an earlier one rely on that.
 const WINDOW: u64 = 64;
 const USUAL_WIDTH: usize = 8;
 /// For each of this many turns in which no group has finished, one more takes part.
@@ -39,7 +40,8 @@ impl Shuffle {
 }
 
 impl Run {
-    /// Nothing runs in the place of a wave that has stopped, as long as the debugger may soon let that go on.
+    /// Nothing runs in the place of a wave that has stopped, as long as the debugger may soon let
+    /// that go on.
     pub(super) fn take_shuffled(&mut self, has_room: bool, awaits_debugger: bool) -> Option<Work> {
         let mut shuffle = self.shuffle?;
         if let Some(group) = shuffle.unfinished.and_then(|index| self.groups.get(&index)) {
@@ -59,7 +61,10 @@ impl Run {
         let width = USUAL_WIDTH + shuffle.turns / TURNS_PER_GROUP;
         let work = if has_room && self.ready.len() < width && !self.unstarted.is_empty() {
             let window_end = (self.unstarted.first_key_value()?.0 / WINDOW + 1) * WINDOW;
-            let window = self.unstarted.range(..window_end).flat_map(|(&start, &end)| start..end.min(window_end));
+            let window = self
+                .unstarted
+                .range(..window_end)
+                .flat_map(|(&start, &end)| start..end.min(window_end));
             let chosen = shuffle.dice.pick(window)?;
             let (&start, &end) = self.unstarted.range(..=chosen).next_back()?;
             self.unstarted.remove(&start);

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 use rustix::thread::futex;
 use wb_sim::{
-    Dispatch, Environment, Event, Executor, Fault, FaultKind, History, MemoryMap, Observers, Outcome, WorkGroup,
+    Dispatch, Environment, Event, Executor, Fault, FaultKind, History, MemoryMap, Observers,
+    Outcome, WorkGroup,
 };
 use wb_target::{ResumeMode, WatchId};
 
@@ -30,10 +31,12 @@ const START_COST: i64 = 20;
 /// A dispatch is shared among the workers once it has taken this many wave instructions.
 const SHARING_THRESHOLD: i64 = 50_000;
 
-/// Ringing a doorbell is a plain store, so the queues are polled: at first without a pause, then less and less often.
+/// Ringing a doorbell is a plain store, so the queues are polled: at first without a pause, then
+/// less and less often.
 const SPIN_TIME: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(8);
-/// After this many turns in a row that only waited, the host thread that they wait for may want the core.
+/// After this many turns in a row that only waited, the host thread that they wait for may want the
+/// core.
 const SLEEPS_BEFORE_RESTING: usize = 200;
 const SLEEPS_BETWEEN_RESTS: usize = 1_000;
 
@@ -50,7 +53,9 @@ pub fn start_workers(device: &'static Device) -> io::Result<()> {
     let count = std::thread::available_parallelism().map_or(1, usize::from);
     device.lock().worker_count = count;
     for index in 0..count {
-        let work = move || Worker { device, executor: Executor::default(), spare: None, polls: index == 0 }.serve();
+        let work = move || {
+            Worker { device, executor: Executor::default(), spare: None, polls: index == 0 }.serve()
+        };
         std::thread::Builder::new().name(format!("gpu-worker-{index}")).spawn(work)?;
     }
     Ok(())
@@ -111,9 +116,13 @@ impl Worker {
             } else if idle <= SPIN_TIME {
                 MutexGuard::unlocked_fair(&mut state, std::thread::yield_now);
             } else {
-                let timeout = futex::Timespec { tv_sec: 0, tv_nsec: LONGEST_SLEEP.min(idle / 4).as_nanos() as _ };
-                let _ =
-                    MutexGuard::unlocked(&mut state, || futex::wait(asleep, futex::Flags::empty(), 1, Some(&timeout)));
+                let timeout = futex::Timespec {
+                    tv_sec: 0,
+                    tv_nsec: LONGEST_SLEEP.min(idle / 4).as_nanos() as _,
+                };
+                let _ = MutexGuard::unlocked(&mut state, || {
+                    futex::wait(asleep, futex::Flags::empty(), 1, Some(&timeout))
+                });
             }
         }
     }
@@ -122,7 +131,8 @@ impl Worker {
     fn work_once(&mut self, state: &mut MutexGuard<State>) -> bool {
         let device = self.device;
         state.end_expired_phase();
-        let served = !state.paused && matches!(state.phase, Phase::Free) && state.serve_queues(device);
+        let served =
+            !state.paused && matches!(state.phase, Phase::Free) && state.serve_queues(device);
         let Some((queue, work)) = state.take_work() else {
             if state.busy_workers == 0 {
                 state.end_gathering();
@@ -161,7 +171,8 @@ impl Worker {
                     group.reset(&turn.dispatch, groups.start);
                     group
                 });
-                let mut group = reused.unwrap_or_else(|| Box::new(WorkGroup::new(&turn.dispatch, groups.start)));
+                let mut group = reused
+                    .unwrap_or_else(|| Box::new(WorkGroup::new(&turn.dispatch, groups.start)));
                 number_waves(&mut group, turn.first_wave);
                 turn.shuffle.iter().for_each(|shuffle| shuffle.apply(&mut group));
                 (group, groups.start + 1..groups.end)
@@ -175,7 +186,9 @@ impl Worker {
                 return Ending { group: Some(group), outcome, any_finished, unstarted };
             }
             turn.budget -= START_COST;
-            let Some(next) = (turn.budget > 0 && !self.device.is_interrupted()).then(|| unstarted.next()).flatten()
+            let Some(next) = (turn.budget > 0 && !self.device.is_interrupted())
+                .then(|| unstarted.next())
+                .flatten()
             else {
                 self.spare = Some(group);
                 return Ending { group: None, outcome, any_finished, unstarted };
@@ -189,7 +202,9 @@ impl Worker {
     fn run_group(&mut self, group: &mut WorkGroup, turn: &mut Turn) -> Outcome {
         let steps: Vec<(usize, ResumeMode)> = (0..)
             .zip(group.waves())
-            .filter_map(|(index, wave)| Some((index, wave.mode().filter(|_| wave.followed)?.clone())))
+            .filter_map(|(index, wave)| {
+                Some((index, wave.mode().filter(|_| wave.followed)?.clone()))
+            })
             .collect();
         loop {
             let (wave, event) = match self.stride(group, turn) {
@@ -204,42 +219,59 @@ impl Worker {
                 }
                 Event::Fault(_) if turn.refresh_memory(self.device) => {
                     let step = steps.iter().find(|(index, _)| *index == wave);
-                    group.waves_mut()[wave].resume(step.map_or(ResumeMode::Continue, |(_, mode)| mode.clone()), true);
+                    group.waves_mut()[wave]
+                        .resume(step.map_or(ResumeMode::Continue, |(_, mode)| mode.clone()), true);
                 }
                 Event::Watchpoint { hits, .. } if turn.internal => {
                     turn.watched.extend(hits);
                     turn.watched.dedup();
                     group.waves_mut()[wave].resume(ResumeMode::Continue, false);
                 }
-                Event::Finding(_) if turn.internal => group.waves_mut()[wave].resume(ResumeMode::Continue, false),
+                Event::Finding(_) if turn.internal => {
+                    group.waves_mut()[wave].resume(ResumeMode::Continue, false)
+                }
                 Event::Finding(mut finding) => {
                     self.device.checks.iter().for_each(|checks| checks.complete(&mut finding));
                     if turn.debugged {
                         turn.events.push((wave, Event::Finding(finding)));
                         return Outcome::Preempted;
                     }
-                    crate::say(&format!("GPU fault at {:#x}: {}.", finding.pc, finding.description));
+                    crate::say(&format!(
+                        "GPU fault at {:#x}: {}.",
+                        finding.pc, finding.description
+                    ));
                     group.waves_mut()[wave].resume(ResumeMode::Continue, false);
                 }
-                Event::Trap(3) if !turn.debugged => group.waves_mut()[wave].resume(ResumeMode::Continue, false),
+                Event::Trap(3) if !turn.debugged => {
+                    group.waves_mut()[wave].resume(ResumeMode::Continue, false)
+                }
                 // The group's other waves go on, most often to the same breakpoint.
                 Event::Breakpoint | Event::Trap(BREAKPOINT_TRAP)
                     if !turn.internal && steps.is_empty() && turn.shuffle.is_none() =>
                 {
                     turn.events.push((wave, event))
                 }
-                Event::Breakpoint if turn.internal => group.waves_mut()[wave].resume(ResumeMode::Continue, true),
+                Event::Breakpoint if turn.internal => {
+                    group.waves_mut()[wave].resume(ResumeMode::Continue, true)
+                }
                 _ => {
                     turn.events.push((wave, event));
-                    return if group.is_finished() { Outcome::Finished } else { Outcome::Preempted };
+                    return if group.is_finished() {
+                        Outcome::Finished
+                    } else {
+                        Outcome::Preempted
+                    };
                 }
             }
         }
     }
 
     fn stride(&mut self, group: &mut WorkGroup, turn: &mut Turn) -> Outcome {
-        let environment =
-            Environment { memory: &turn.memory, observers: &turn.observers, code_version: turn.code_version };
+        let environment = Environment {
+            memory: &turn.memory,
+            observers: &turn.observers,
+            code_version: turn.code_version,
+        };
         let allowed = turn.budget.clamp(1, STRIDE);
         let mut left = allowed;
         RUNNING_A_GROUP.set(true);
@@ -266,7 +298,9 @@ impl Worker {
         }
         run.parallel = run.instructions >= SHARING_THRESHOLD;
         if ending.any_finished {
-            run.note_finished(ending.group.is_none() && ending.unstarted.is_empty() && turn.budget > allowed / 2);
+            run.note_finished(
+                ending.group.is_none() && ending.unstarted.is_empty() && turn.budget > allowed / 2,
+            );
         }
         run.give_back(ending.unstarted);
         let slept = ending.outcome == Outcome::Sleeping;
@@ -290,8 +324,11 @@ impl Worker {
 impl Turn {
     /// Also says whether the worker should rest first.
     fn new(device: &Device, state: &mut State, queue: u32) -> (Self, bool) {
-        let run =
-            state.queues.get_mut(&queue).and_then(|queue| queue.run.as_mut()).expect("work was just taken from it");
+        let run = state
+            .queues
+            .get_mut(&queue)
+            .and_then(|queue| queue.run.as_mut())
+            .expect("work was just taken from it");
         let crowded = (LONG_TURN / (run.ready.len() as i64 + 1)).max(SHORT_TURN);
         let turn = Self {
             dispatch: Arc::clone(&run.dispatch),
@@ -325,11 +362,18 @@ impl Turn {
 
 /// Turns a bug of the simulator's into a fault, so that the program can still be looked at.
 fn internal_error(group: &mut WorkGroup) -> Outcome {
-    let running = |wave: &wb_sim::Wave| !wave.has_ended() && !wave.is_halted() && !wave.is_at_barrier();
+    let running =
+        |wave: &wb_sim::Wave| !wave.has_ended() && !wave.is_halted() && !wave.is_at_barrier();
     let index = group.waves().iter().position(running).unwrap_or(0);
     let wave = &mut group.waves_mut()[index];
     wave.halt();
     let description = "internal error in the simulator, at or after this instruction".into();
-    let fault = Fault { kind: FaultKind::Unimplemented, pc: wave.pc(), lanes: wave.exec(), address: None, description };
+    let fault = Fault {
+        kind: FaultKind::Unimplemented,
+        pc: wave.pc(),
+        lanes: wave.exec(),
+        address: None,
+        description,
+    };
     Outcome::Event { wave: index, event: Event::Fault(Box::new(fault)) }
 }

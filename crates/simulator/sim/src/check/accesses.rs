@@ -70,8 +70,9 @@ impl Inspection<'_, '_> {
     fn earlier(&self, stamp: Stamp, writes: bool) -> EarlierAccess {
         let dispatch = self.context.dispatch;
         let block = dispatch.group_position((stamp.wave >> 5).into());
-        let item =
-            dispatch.place(block, stamp.wave as usize & 31).work_item(self.context.lanes as u32, stamp.lane.into());
+        let item = dispatch
+            .place(block, stamp.wave as usize & 31)
+            .work_item(self.context.lanes as u32, stamp.lane.into());
         EarlierAccess {
             pc: dispatch.entry().wrapping_add_signed(stamp.pc.into()),
             block,
@@ -92,16 +93,26 @@ impl Inspection<'_, '_> {
             && (0..old.len()).all(|byte| old[byte] == self.data_byte(lane, byte))
     }
 
-    /// Whether a lane stores something else than an earlier lane of the same instruction did at the same address.
+    /// Whether a lane stores something else than an earlier lane of the same instruction did at the
+    /// same address.
     #[cold]
     fn contradicts(&self, lane: usize, other: usize, address: Address) -> bool {
         access::target(self.registers, self.op, self.context, other).address == address
-            && (0..self.access.bytes.into()).any(|byte| self.data_byte(lane, byte) != self.data_byte(other, byte))
+            && (0..self.access.bytes.into())
+                .any(|byte| self.data_byte(lane, byte) != self.data_byte(other, byte))
     }
 
-    /// `bytes` are those of the cell that are touched, and `stored` those of them that get a written value.
+    /// `bytes` are those of the cell that are touched, and `stored` those of them that get a
+    /// written value.
     #[inline(always)]
-    fn touch(&mut self, cell: &mut Cell, lane: usize, address: Address, bytes: u8, stored: u8) -> Verdict {
+    fn touch(
+        &mut self,
+        cell: &mut Cell,
+        lane: usize,
+        address: Address,
+        bytes: u8,
+        stored: u8,
+    ) -> Verdict {
         let stamp = &mut self.observer.stamp;
         (stamp.lane, stamp.flags) = (lane as u8, stamp.flags & !flag::BYTES | bytes);
         let (mut stamp, previous) = (*stamp, cell.write);
@@ -111,8 +122,15 @@ impl Inspection<'_, '_> {
         } else {
             verdict.rival = cell.rival_of_write(&self.observer);
             if self.access.kind == Kind::Store {
-                if verdict.rival.is_some() && verdict.unwritten == 0 && self.changes_nothing(lane, address) {
-                    stamp.flags |= if verdict.rival.take().is_some_and(|rival| rival.1) { flag::HARMLESS } else { 0 };
+                if verdict.rival.is_some()
+                    && verdict.unwritten == 0
+                    && self.changes_nothing(lane, address)
+                {
+                    stamp.flags |= if verdict.rival.take().is_some_and(|rival| rival.1) {
+                        flag::HARMLESS
+                    } else {
+                        0
+                    };
                 }
                 if previous.moment == stamp.moment
                     && stamp.flags & flag::HARMLESS == 0
@@ -129,7 +147,8 @@ impl Inspection<'_, '_> {
         verdict
     }
 
-    /// Checks an access as far as it lies within `cells`, which begin at the dword of address `base`.
+    /// Checks an access as far as it lies within `cells`, which begin at the dword of address
+    /// `base`.
     #[inline(always)]
     fn touch_all(
         &mut self,
@@ -141,7 +160,13 @@ impl Inspection<'_, '_> {
     ) -> Verdict {
         let (first, skew) = ((address.offset - base) as usize / 4, address.offset as usize % 4);
         if self.access.bytes == 4 && skew == 0 {
-            return self.touch(&mut cells[first], lane, address, flag::BYTES, !undefined as u8 & flag::BYTES);
+            return self.touch(
+                &mut cells[first],
+                lane,
+                address,
+                flag::BYTES,
+                !undefined as u8 & flag::BYTES,
+            );
         }
         let all = u128::from(u64::MAX >> (64 - self.access.bytes)) << skew;
         let (stored, mut result) = (all & !(u128::from(undefined) << skew), Verdict::default());
@@ -157,12 +182,19 @@ impl Inspection<'_, '_> {
 
     fn block_at(&self, checking: &mut Checking<'_>, address: Address) -> Option<Arc<Block>> {
         let is_global = address.space == AddressSpace::Global;
-        let index = is_global.then(|| checking.knowledge.find_block(address.offset, self.context.memory))??;
+        let index = is_global
+            .then(|| checking.knowledge.find_block(address.offset, self.context.memory))??;
         Some(Arc::clone(&checking.knowledge.blocks[index]))
     }
 
     #[cold]
-    fn report_race(&self, checking: &mut Checking<'_>, lane: usize, address: Address, (stamp, writes): (Stamp, bool)) {
+    fn report_race(
+        &self,
+        checking: &mut Checking<'_>,
+        lane: usize,
+        address: Address,
+        (stamp, writes): (Stamp, bool),
+    ) {
         let earlier = self.earlier(stamp, writes);
         let allocation = self.block_at(checking, address).map(|block| block.allocation.id);
         checking.knowledge.report(FindingKind::Race, (self.op.pc, earlier.pc), || {
@@ -174,9 +206,16 @@ impl Inspection<'_, '_> {
             } else {
                 "a load"
             };
-            let detail =
-                format!(" races with {kind} by block {}, thread {}", triple(earlier.block), triple(earlier.thread));
-            Finding { allocation, earlier: Some(earlier), ..self.finding(FindingKind::Race, lane, address, &detail) }
+            let detail = format!(
+                " races with {kind} by block {}, thread {}",
+                triple(earlier.block),
+                triple(earlier.thread)
+            );
+            Finding {
+                allocation,
+                earlier: Some(earlier),
+                ..self.finding(FindingKind::Race, lane, address, &detail)
+            }
         });
     }
 
@@ -185,7 +224,8 @@ impl Inspection<'_, '_> {
         let (kind, allocation, place) = match self.block_at(checking, address) {
             Some(block) => {
                 let allocations = lock(&checking.checker.allocations);
-                let (kind, id, place) = allocations.explain(&block, address.offset, self.access.bytes.into());
+                let (kind, id, place) =
+                    allocations.explain(&block, address.offset, self.access.bytes.into());
                 (kind, Some(id), place)
             }
             None => (
@@ -194,29 +234,45 @@ impl Inspection<'_, '_> {
                 format!("beyond the work-group's {} bytes", self.context.dispatch.local_size()),
             ),
         };
-        let finding = || Finding { allocation, ..self.finding(kind, lane, address, &format!(", {place}")) };
+        let finding =
+            || Finding { allocation, ..self.finding(kind, lane, address, &format!(", {place}")) };
         checking.knowledge.report(kind, (self.op.pc, self.op.pc), finding);
     }
 
     /// Which of the bytes that a lane stores were themselves never written.
     fn undefined_data(&self, shadow: &Shadow, lane: usize) -> ByteMask {
-        let is_undefined =
-            |byte: &usize| shadow.get(self.op.sources[4].plus(byte / 4), lane).to_le_bytes()[byte % 4] == 0xff;
+        let is_undefined = |byte: &usize| {
+            shadow.get(self.op.sources[4].plus(byte / 4), lane).to_le_bytes()[byte % 4] == 0xff
+        };
         (0..self.access.bytes.into()).filter(is_undefined).map(|byte| 1 << byte).sum()
     }
 
     /// Marks the registers that a lane loads into.
     fn mark_result(&self, shadow: &mut Shadow, lane: usize, unwritten: ByteMask) {
         for dword in 0..usize::from(self.access.bytes).div_ceil(4) {
-            shadow.registers.set_lane(self.op.results[0].plus(dword), lane, spread(unwritten >> (4 * dword)));
+            shadow.registers.set_lane(
+                self.op.results[0].plus(dword),
+                lane,
+                spread(unwritten >> (4 * dword)),
+            );
         }
     }
 
-    /// Private memory only keeps the marks of what is stored there. Returns those that a load brings back.
-    fn mirror_private(&self, shadow: &mut Shadow, lane: usize, address: u64, undefined: ByteMask) -> ByteMask {
+    /// Private memory only keeps the marks of what is stored there. Returns those that a load
+    /// brings back.
+    fn mirror_private(
+        &self,
+        shadow: &mut Shadow,
+        lane: usize,
+        address: u64,
+        undefined: ByteMask,
+    ) -> ByteMask {
         let marks = &mut [0; 64][..self.access.bytes.into()];
         if self.access.writes() {
-            marks.iter_mut().zip(0..).for_each(|(mark, byte)| *mark = (undefined >> byte & 1) as u8);
+            marks
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(mark, byte)| *mark = (undefined >> byte & 1) as u8);
             shadow.scratch.write(lane, address, marks);
             return 0;
         }
@@ -224,15 +280,17 @@ impl Inspection<'_, '_> {
         marks.iter().zip(0..).map(|(&mark, byte)| u64::from(mark) << byte).sum()
     }
 
-    /// The first look at a dword of a poisoned block settles whether something other than a wave has written it. So
-    /// does every later look while it seems unwritten.
+    /// The first look at a dword of a poisoned block settles whether something other than a wave
+    /// has written it. So does every later look while it seems unwritten.
     fn settle(&self, cell: &mut Cell, address: u64, is_poisoned: bool) {
         let mut bytes = [0; 4];
         let readable = is_poisoned && self.context.memory.read(address, &mut bytes).is_ok();
         if !cell.is_known {
             (cell.written, cell.is_known) = (0, true);
         }
-        if !readable || (u32::from_le_bytes(bytes) ^ poison(address)) & !spread(cell.written.into()) != 0 {
+        if !readable
+            || (u32::from_le_bytes(bytes) ^ poison(address)) & !spread(cell.written.into()) != 0
+        {
             cell.written = flag::BYTES;
         }
     }
@@ -250,8 +308,11 @@ impl Inspection<'_, '_> {
         let Some(index) = checking.knowledge.find_block(address.offset, self.context.memory) else {
             return Some(Verdict::default());
         };
-        let (block, dispatch, bytes) =
-            (&*checking.knowledge.blocks[index], checking.group.dispatch, u64::from(self.access.bytes));
+        let (block, dispatch, bytes) = (
+            &*checking.knowledge.blocks[index],
+            checking.group.dispatch,
+            u64::from(self.access.bytes),
+        );
         let (usable, end) = (block.usable(), address.offset.saturating_add(bytes));
         if address.offset < usable.start || end > usable.end {
             return None;
@@ -259,11 +320,15 @@ impl Inspection<'_, '_> {
         if self.access.writes() {
             checking.checker.begin_writing(block, dispatch);
         }
-        let (number, base) = (address.offset / PAGE_BYTES, address.offset - address.offset % PAGE_BYTES);
+        let (number, base) =
+            (address.offset / PAGE_BYTES, address.offset - address.offset % PAGE_BYTES);
         let mut page = block.page(number, dispatch);
         let cells = page.cells(false);
-        let touched = (address.offset - base) as usize / 4..(end - base).min(PAGE_BYTES).div_ceil(4) as usize;
-        for (cell, dword) in cells[touched.clone()].iter_mut().zip((address.offset & !3..).step_by(4)) {
+        let touched =
+            (address.offset - base) as usize / 4..(end - base).min(PAGE_BYTES).div_ceil(4) as usize;
+        for (cell, dword) in
+            cells[touched.clone()].iter_mut().zip((address.offset & !3..).step_by(4))
+        {
             if cell.written != flag::BYTES && (self.access.reads() || bytes < 4) {
                 self.settle(cell, dword, block.is_poisoned);
             }
@@ -287,11 +352,16 @@ impl Inspection<'_, '_> {
         if self.access.writes() {
             checking.group.begin_writing();
         }
-        let (number, end) = (address.offset / PAGE_BYTES, address.offset + u64::from(self.access.bytes));
+        let (number, end) =
+            (address.offset / PAGE_BYTES, address.offset + u64::from(self.access.bytes));
         let pages = &mut checking.group.local[number as usize..];
         // Of an access that straddles two pages, the second learns only that it has been written.
-        if let (Some(beyond @ 1..), true) = (end.checked_sub((number + 1) * PAGE_BYTES), self.access.writes()) {
-            pages[1].cells(true)[..beyond.div_ceil(4) as usize].iter_mut().for_each(|cell| cell.written = flag::BYTES);
+        if let (Some(beyond @ 1..), true) =
+            (end.checked_sub((number + 1) * PAGE_BYTES), self.access.writes())
+        {
+            pages[1].cells(true)[..beyond.div_ceil(4) as usize]
+                .iter_mut()
+                .for_each(|cell| cell.written = flag::BYTES);
         }
         self.touch_all(pages[0].cells(true), number * PAGE_BYTES, lane, address, undefined)
     }
@@ -303,9 +373,18 @@ impl Inspection<'_, '_> {
             let target = access::target(self.registers, op, context, lane);
             let (address, mut undefined) = (target.address, 0);
             if let Some(shadow) = &checking.wave.shadow {
-                undefined = if self.access.kind == Kind::Store { self.undefined_data(shadow, lane) } else { 0 };
+                undefined = if self.access.kind == Kind::Store {
+                    self.undefined_data(shadow, lane)
+                } else {
+                    0
+                };
                 if op.sources[..4].iter().any(|&place| shadow.get(place, lane) != 0) {
-                    checking.report_undefined(op.pc, lane, self.reported_lanes(lane), "in an address");
+                    checking.report_undefined(
+                        op.pc,
+                        lane,
+                        self.reported_lanes(lane),
+                        "in an address",
+                    );
                 }
             }
             let verdict = match address.space {
@@ -317,8 +396,9 @@ impl Inspection<'_, '_> {
                 AddressSpace::Global => self.touch_global(checking, lane, address, undefined),
                 AddressSpace::PrivateLane => {
                     let shadow = checking.wave.shadow.as_mut();
-                    let unwritten =
-                        shadow.map_or(0, |shadow| self.mirror_private(shadow, lane, address.offset, undefined));
+                    let unwritten = shadow.map_or(0, |shadow| {
+                        self.mirror_private(shadow, lane, address.offset, undefined)
+                    });
                     Some(Verdict { rival: None, unwritten })
                 }
                 _ => None,
@@ -337,9 +417,18 @@ impl Inspection<'_, '_> {
     }
 
     #[cold]
-    fn follow_load(&mut self, checking: &mut Checking<'_>, lane: usize, address: Address, mut unwritten: ByteMask) {
+    fn follow_load(
+        &mut self,
+        checking: &mut Checking<'_>,
+        lane: usize,
+        address: Address,
+        mut unwritten: ByteMask,
+    ) {
         self.registers.scalars[slot::HOLDS_UNDEFINED] = mode::HOLDS_UNDEFINED;
-        let shadow = checking.wave.shadow.get_or_insert_with(|| Box::new(Shadow::new(self.context.scratch.limit())));
+        let shadow = checking
+            .wave
+            .shadow
+            .get_or_insert_with(|| Box::new(Shadow::new(self.context.scratch.limit())));
         if unwritten != 0 && address.space != AddressSpace::PrivateLane {
             shadow.origins[lane] = Some((address, self.earlier(self.observer.stamp, false)));
         }
@@ -347,7 +436,12 @@ impl Inspection<'_, '_> {
         let is_used = computes && std::mem::take(&mut unwritten) != 0;
         self.mark_result(shadow, lane, unwritten);
         if is_used {
-            checking.report_undefined(self.op.pc, lane, self.reported_lanes(lane), "in an atomic operation");
+            checking.report_undefined(
+                self.op.pc,
+                lane,
+                self.reported_lanes(lane),
+                "in an atomic operation",
+            );
         }
     }
 }
@@ -364,7 +458,12 @@ pub fn stamp(op: &Op, context: &Context<'_>, checking: &Checking<'_>, time: u64)
 }
 
 #[inline(never)]
-fn inspect<'c>(registers: &mut Registers, op: &Op, context: &Context<'c>, checking: &mut Checking<'c>) {
+fn inspect<'c>(
+    registers: &mut Registers,
+    op: &Op,
+    context: &Context<'c>,
+    checking: &mut Checking<'c>,
+) {
     let access = access_of(op);
     if access.space != Space::Local && checking.order.is_none() {
         checking.order = Some(lock(&checking.checker.order.0));
@@ -377,8 +476,17 @@ fn inspect<'c>(registers: &mut Registers, op: &Op, context: &Context<'c>, checki
     ];
     let mut stamp = stamp(op, context, checking, checking.checker.tick());
     stamp.flags |= marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1).sum::<u8>();
-    let acquires = if is_atomic { op.results[0] != Place::DISCARD } else { access.is_coherent && access.reads() };
-    let observer = Observer { stamp, clock, barrier_time: checking.group.barrier_time, writes: access.writes() };
+    let acquires = if is_atomic {
+        op.results[0] != Place::DISCARD
+    } else {
+        access.is_coherent && access.reads()
+    };
+    let observer = Observer {
+        stamp,
+        clock,
+        barrier_time: checking.group.barrier_time,
+        writes: access.writes(),
+    };
     let mut inspection = Inspection { registers, op, context, access, observer, acquires };
     inspection.inspect(checking);
     checking.wave.clock = inspection.observer.clock;
@@ -386,14 +494,21 @@ fn inspect<'c>(registers: &mut Registers, op: &Op, context: &Context<'c>, checki
 
 /// Whether an access is known to be no fault without a look at each lane.
 #[inline(always)]
-fn is_cleared(registers: &Registers, op: &Op, context: &Context<'_>, checking: &mut Checking<'_>) -> bool {
+fn is_cleared(
+    registers: &Registers,
+    op: &Op,
+    context: &Context<'_>,
+    checking: &mut Checking<'_>,
+) -> bool {
     const KERNEL_ARGUMENTS: u64 = 4096;
     let access = access_of(op);
     let footprint = match access.space {
         _ if checking.wave.shadow.is_some() => return false,
         Space::Global if access.is_scalar => {
             let address = access::target(registers, op, context, 0).address.offset;
-            if address.wrapping_sub(context.dispatch.launch().kernel_arguments) < KERNEL_ARGUMENTS && !access.writes() {
+            if address.wrapping_sub(context.dispatch.launch().kernel_arguments) < KERNEL_ARGUMENTS
+                && !access.writes()
+            {
                 return true;
             }
             Footprint::of_scalar(address, access.bytes.into())
@@ -430,7 +545,9 @@ pub fn is_on_stack(registers: &Registers, op: &Op) -> bool {
 fn check(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
     let access = access_of(op);
     let is_stack = is_on_stack(registers, op);
-    let Some(mut checking) = context.checking.take_if(|checking| !is_stack || checking.wave.shadow.is_some()) else {
+    let Some(mut checking) =
+        context.checking.take_if(|checking| !is_stack || checking.wave.shadow.is_some())
+    else {
         return;
     };
     if !context.level.vectorise(

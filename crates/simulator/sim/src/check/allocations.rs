@@ -52,7 +52,8 @@ pub struct Block {
 #[derive(Default)]
 pub struct Allocations(BTreeMap<u64, Arc<Block>>);
 
-/// What an unwritten dword holds. It is a NaN, and depends on the address so that no copy of it passes for unwritten.
+/// What an unwritten dword holds. It is a NaN, and depends on the address so that no copy of it
+/// passes for unwritten.
 pub fn poison(address: u64) -> u32 {
     POISON_MARK | (address as u32 >> 2).wrapping_mul(0x9e37_79b1) >> 11
 }
@@ -61,14 +62,20 @@ impl Allocations {
     pub fn add(&mut self, memory: &MemoryMap, allocation: Allocation, fresh: bool) {
         const PIECE: u64 = 1 << 16;
         let Range { start, end } = allocation.reserved;
-        let overlapping = self.0.range(..end).rev().take_while(|(_, block)| block.allocation.reserved.end > start);
+        let overlapping = self
+            .0
+            .range(..end)
+            .rev()
+            .take_while(|(_, block)| block.allocation.reserved.end > start);
         for key in overlapping.map(|(key, _)| *key).collect::<Vec<_>>() {
             self.0.remove(&key);
         }
-        let filled_end = allocation.start.saturating_add(allocation.size).next_multiple_of(4).min(end);
+        let filled_end =
+            allocation.start.saturating_add(allocation.size).next_multiple_of(4).min(end);
         let fill = |piece: u64| {
             let addresses = (piece..filled_end.min(piece + PIECE)).step_by(4);
-            let dwords: Vec<[u8; 4]> = addresses.map(|address| poison(address).to_le_bytes()).collect();
+            let dwords: Vec<[u8; 4]> =
+                addresses.map(|address| poison(address).to_le_bytes()).collect();
             memory.write(piece, dwords.as_flattened()).is_ok()
         };
         let is_poisoned = fresh
@@ -78,7 +85,11 @@ impl Allocations {
     }
 
     fn key_of(&self, start: u64) -> Option<u64> {
-        self.0.range(..=start).next_back().filter(|(_, block)| block.allocation.start == start).map(|(key, _)| *key)
+        self.0
+            .range(..=start)
+            .next_back()
+            .filter(|(_, block)| block.allocation.start == start)
+            .map(|(key, _)| *key)
     }
 
     /// The last block whose reservation starts at or before an address.
@@ -88,15 +99,20 @@ impl Allocations {
 
     /// Whether an address is in one of the program's blocks or their margins.
     pub fn is_reserved(&self, address: u64) -> bool {
-        self.last_from(address)
-            .is_some_and(|block| block.allocation.id != 0 && block.allocation.reserved.contains(&address))
+        self.last_from(address).is_some_and(|block| {
+            block.allocation.id != 0 && block.allocation.reserved.contains(&address)
+        })
     }
 
     pub fn free(&mut self, start: u64) {
         if let Some(block) = self.key_of(start).and_then(|key| self.0.get(&key)) {
-            // Its pages are of no more use, and an executor may hold the old block for a little longer.
+            // Its pages are of no more use, and an executor may hold the old block for a little
+            // longer.
             block.is_freed.store(true, SeqCst);
-            let freed = Block { is_freed: AtomicBool::new(true), ..Block::without_pages(block.allocation.clone()) };
+            let freed = Block {
+                is_freed: AtomicBool::new(true),
+                ..Block::without_pages(block.allocation.clone())
+            };
             self.0.insert(freed.allocation.reserved.start, Arc::new(freed));
         }
     }
@@ -112,20 +128,37 @@ impl Allocations {
             return Some(Arc::clone(block));
         }
         let (region, piece) = (memory.region(address)?, address - address % PIECE_OF_THE_REST);
-        let start = before.map_or(0, |block| block.allocation.reserved.end).max(region.start).max(piece);
+        let start =
+            before.map_or(0, |block| block.allocation.reserved.end).max(region.start).max(piece);
         let next = self.0.range(address..).next().map_or(u64::MAX, |(key, _)| *key);
-        let end = next.min(region.start.saturating_add(region.length)).min(piece.saturating_add(PIECE_OF_THE_REST));
-        let block = Block::new(Allocation { start, size: end - start, reserved: start..end, id: 0 }, false);
+        let end = next
+            .min(region.start.saturating_add(region.length))
+            .min(piece.saturating_add(PIECE_OF_THE_REST));
+        let block =
+            Block::new(Allocation { start, size: end - start, reserved: start..end, id: 0 }, false);
         Some(Arc::clone(self.0.entry(start).or_insert(block)))
     }
 
-    /// What is wrong with an access in what `block` reserves, and the block that it was probably meant for.
+    /// What is wrong with an access in what `block` reserves, and the block that it was probably
+    /// meant for.
     pub fn explain(&self, block: &Block, address: u64, length: u64) -> (FindingKind, u64, String) {
         let Allocation { start, size, id, .. } = block.allocation;
-        let (end, bytes) = (start + size, |count: u64| format!("{count} byte{}", if count == 1 { "" } else { "s" }));
-        let next = self.0.range(address..).next().map(|(_, next)| &next.allocation).filter(|next| next.id != 0);
-        let (id, place) = match next.filter(|next| address >= end && next.start - address < address - end) {
-            Some(next) => (next.id, format!("{} before a block of {}", bytes(next.start - address), bytes(next.size))),
+        let (end, bytes) = (start + size, |count: u64| {
+            format!("{count} byte{}", if count == 1 { "" } else { "s" })
+        });
+        let next = self
+            .0
+            .range(address..)
+            .next()
+            .map(|(_, next)| &next.allocation)
+            .filter(|next| next.id != 0);
+        let (id, place) = match next
+            .filter(|next| address >= end && next.start - address < address - end)
+        {
+            Some(next) => (
+                next.id,
+                format!("{} before a block of {}", bytes(next.start - address), bytes(next.size)),
+            ),
             None if block.is_freed.load(SeqCst) && (start..end).contains(&address) => {
                 return (
                     FindingKind::UseAfterFree,
@@ -133,10 +166,17 @@ impl Allocations {
                     format!("{} into a freed block of {}", bytes(address - start), bytes(size)),
                 );
             }
-            None if address < start => (id, format!("{} before a block of {}", bytes(start - address), bytes(size))),
-            None if address < end => {
-                (id, format!("which ends {} after a block of {}", bytes(address + length - end), bytes(size)))
+            None if address < start => {
+                (id, format!("{} before a block of {}", bytes(start - address), bytes(size)))
             }
+            None if address < end => (
+                id,
+                format!(
+                    "which ends {} after a block of {}",
+                    bytes(address + length - end),
+                    bytes(size)
+                ),
+            ),
             None => (id, format!("{} after a block of {}", bytes(address - end), bytes(size))),
         };
         (FindingKind::OutOfBounds, id, place)
@@ -145,10 +185,12 @@ impl Allocations {
 
 impl Block {
     fn new(allocation: Allocation, is_poisoned: bool) -> Arc<Block> {
-        let count =
-            ((allocation.start + allocation.size).div_ceil(PAGE_BYTES) - allocation.start / PAGE_BYTES) as usize;
-        let slot =
-            || PageSlot { page: OnceLock::new(), scanned: AtomicU32::new(if is_poisoned { 0 } else { ALL_WRITTEN }) };
+        let count = ((allocation.start + allocation.size).div_ceil(PAGE_BYTES)
+            - allocation.start / PAGE_BYTES) as usize;
+        let slot = || PageSlot {
+            page: OnceLock::new(),
+            scanned: AtomicU32::new(if is_poisoned { 0 } else { ALL_WRITTEN }),
+        };
         Arc::new(Block {
             is_poisoned,
             pages: std::iter::repeat_with(slot).take(count).collect(),
@@ -167,7 +209,9 @@ impl Block {
     pub fn usable(&self) -> Range<u64> {
         match self.allocation {
             Allocation { id: 0, .. } => 0..u64::MAX,
-            Allocation { start, size, .. } => start..start + if self.is_freed.load(SeqCst) { 0 } else { size },
+            Allocation { start, size, .. } => {
+                start..start + if self.is_freed.load(SeqCst) { 0 } else { size }
+            }
         }
     }
 
@@ -179,7 +223,8 @@ impl Block {
     /// By its address divided by its size.
     #[inline(always)]
     pub fn page(&self, number: u64, dispatch: u32) -> MutexGuard<'_, Page> {
-        let mut page = lock(self.slot(number).page.get_or_init(|| Box::new(Mutex::new(Page::new()))));
+        let mut page =
+            lock(self.slot(number).page.get_or_init(|| Box::new(Mutex::new(Page::new()))));
         page.enter(dispatch);
         page
     }
@@ -203,16 +248,19 @@ impl Block {
     #[inline(never)]
     fn scan(&self, page: u64, last: u32, dispatch: u32, memory: &MemoryMap) -> bool {
         let (slot, Allocation { start, size, .. }) = (self.slot(page), self.allocation.clone());
-        let (start, end) =
-            (start.max(page * PAGE_BYTES), (start + size).next_multiple_of(4).min((page + 1) * PAGE_BYTES));
+        let (start, end) = (
+            start.max(page * PAGE_BYTES),
+            (start + size).next_multiple_of(4).min((page + 1) * PAGE_BYTES),
+        );
         let bytes = &mut [0; PAGE_BYTES as usize][..(end - start) as usize];
         let is_readable = memory.read(start, bytes).is_ok();
         let dwords = || bytes.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword));
         let is_poisoned = self.is_poisoned
             && dwords().fold(false, |any, dword| any | (dword & POISON_MARK == POISON_MARK))
             && dwords().zip((start..).step_by(4)).any(|(dword, address)| dword == poison(address));
-        let is_written =
-            is_readable && !is_poisoned && !slot.page.get().is_some_and(|page| lock(page).hides_unwritten());
+        let is_written = is_readable
+            && !is_poisoned
+            && !slot.page.get().is_some_and(|page| lock(page).hides_unwritten());
         let verdict = if is_written { ALL_WRITTEN } else { dispatch };
         if slot.scanned.compare_exchange(last, verdict, SeqCst, SeqCst).is_ok() && is_written {
             self.doubtful_pages.fetch_sub(1, SeqCst);
@@ -224,10 +272,12 @@ impl Block {
     #[inline(always)]
     pub fn is_all_written(&self, footprint: &Footprint, dispatch: u32, memory: &MemoryMap) -> bool {
         let are_written = |start: u64, end: u64| {
-            (start / PAGE_BYTES..end.div_ceil(PAGE_BYTES)).all(|page| self.is_page_written(page, dispatch, memory))
+            (start / PAGE_BYTES..end.div_ceil(PAGE_BYTES))
+                .all(|page| self.is_page_written(page, dispatch, memory))
         };
         let span = footprint.span();
-        let mut starts = lanes_of(footprint.lanes).map(|lane| span.start + u64::from(footprint.offsets[lane]));
+        let mut starts =
+            lanes_of(footprint.lanes).map(|lane| span.start + u64::from(footprint.offsets[lane]));
         match span.end - span.start {
             _ if self.doubtful_pages.load(SeqCst) == 0 => true,
             ..=PAGE_BYTES => are_written(span.start, span.end),

@@ -1,7 +1,7 @@
 //! Finds NaNs and infinities that arithmetic makes.
 //!
-//! Compiled division, the maths library and `a ? b : c` all make them in passing and then throw them away. So one is
-//! only noted where it is made, and reported if its lane goes on to store it.
+//! Compiled division, the maths library and `a ? b : c` all make them in passing and then throw
+//! them away. So one is only noted where it is made, and reported if its lane goes on to store it.
 
 use super::{Checking, EarlierAccess, Finding, FindingKind};
 use crate::exec::access::{Access, Kind, access_of};
@@ -33,11 +33,16 @@ impl Special {
     #[inline(always)]
     fn of(kind: Type, bits: u64) -> Option<Special> {
         let infinity = Self::infinity(kind)?;
-        (bits & infinity == infinity).then(|| Special { kind, bits: bits & u64::MAX >> infinity.leading_zeros() })
+        (bits & infinity == infinity)
+            .then(|| Special { kind, bits: bits & u64::MAX >> infinity.leading_zeros() })
     }
 
     fn in_lane(registers: &Registers, kind: Type, pair: &[Place], lane: usize) -> Option<Special> {
-        Self::of(kind, u64::from(registers.lane(pair[0], lane)) | u64::from(registers.lane(pair[1], lane)) << 32)
+        Self::of(
+            kind,
+            u64::from(registers.lane(pair[0], lane))
+                | u64::from(registers.lane(pair[1], lane)) << 32,
+        )
     }
 
     fn is_nan(self) -> bool {
@@ -48,7 +53,8 @@ impl Special {
 #[derive(Clone, Copy)]
 struct Made {
     value: Special,
-    /// The instruction that made the first of the values that this one comes from, and whether that was a NaN.
+    /// The instruction that made the first of the values that this one comes from, and whether that
+    /// was a NaN.
     pc: u64,
     began_as_nan: bool,
     /// How deep in calls the wave is that holds it, and the last call that has returned it.
@@ -100,14 +106,18 @@ fn specials_in(
 fn note_loaded(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
     let (first, bytes) = (op.results[0], access_of(op).bytes);
     let mask = if bytes == 2 { 0x7c00 } else { 0x7f80_0000 };
-    let has_any =
-        |dword: usize| registers.all_lanes(first.plus(dword)).iter().fold(false, |any, it| any | (it & mask == mask));
+    let has_any = |dword: usize| {
+        registers
+            .all_lanes(first.plus(dword))
+            .iter()
+            .fold(false, |any, it| any | (it & mask == mask))
+    };
     if !(0..usize::from(bytes).div_ceil(4)).any(has_any) {
         return;
     }
     let specials = checking.wave.specials.get_or_insert_with(Specials::new);
-    for (lane, kind) in
-        lanes_of(registers.exec()).flat_map(|lane| [Type::F16, Type::F64, Type::F32].map(|kind| (lane, kind)))
+    for (lane, kind) in lanes_of(registers.exec())
+        .flat_map(|lane| [Type::F16, Type::F64, Type::F32].map(|kind| (lane, kind)))
     {
         for value in specials_in(registers, first, lane, bytes, kind) {
             remember(&mut specials.0[lane].loaded, value, |other| *other == value);
@@ -119,11 +129,16 @@ fn note_loaded(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
 fn note(registers: &Registers, op: &Op, function: &Function, checking: &mut Checking<'_>) {
     let specials = checking.wave.specials.get_or_insert_with(Specials::new);
     for lane in lanes_of(registers.exec()) {
-        let Some(value) = Special::in_lane(registers, function.result, &op.results, lane) else { continue };
-        let argument =
-            |index: usize| Special::in_lane(registers, function.arguments[index], &op.sources[2 * index..], lane);
-        let (made, mut inputs) = (&mut specials.0[lane].made, (op.immediate as usize..4).filter_map(argument));
-        let inherited = inputs.clone().find_map(|input| made.iter().find(|made| made.value == input).copied());
+        let Some(value) = Special::in_lane(registers, function.result, &op.results, lane) else {
+            continue;
+        };
+        let argument = |index: usize| {
+            Special::in_lane(registers, function.arguments[index], &op.sources[2 * index..], lane)
+        };
+        let (made, mut inputs) =
+            (&mut specials.0[lane].made, (op.immediate as usize..4).filter_map(argument));
+        let inherited =
+            inputs.clone().find_map(|input| made.iter().find(|made| made.value == input).copied());
         let depth = checking.wave.depth;
         let entry = match inherited {
             Some(origin) => Made { value, ..origin },
@@ -141,31 +156,47 @@ pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &m
     for lane in lanes_of(registers.exec()) {
         let LaneSpecials { made, loaded } = &specials.0[lane];
         let is_stored = |value: Special| {
-            specials_in(registers, op.sources[4], lane, access.bytes, value.kind).any(|it| it == value)
+            specials_in(registers, op.sources[4], lane, access.bytes, value.kind)
+                .any(|it| it == value)
         };
-        let Some(made) = made.iter().find(|made| !loaded.contains(&made.value) && is_stored(made.value)) else {
+        let Some(made) =
+            made.iter().find(|made| !loaded.contains(&made.value) && is_stored(made.value))
+        else {
             continue;
         };
         let caller = made.caller;
         let name = |is_nan: bool| if is_nan { "a NaN" } else { "an infinity" };
-        checking.knowledge.report(FindingKind::NotFinite, (made.pc, caller.unwrap_or(made.pc)), || {
-            let usage = if access.kind == Kind::Store { "is stored" } else { "goes into an atomic operation" };
-            let descent = if made.began_as_nan == made.value.is_nan() {
-                String::new()
-            } else {
-                format!(" that comes from {}", name(made.began_as_nan))
-            };
-            Finding {
-                kind: FindingKind::NotFinite,
-                pc: op.pc,
-                lanes: 1 << lane,
-                address: None,
-                description: format!("{}{descent} {usage}", name(made.value.is_nan())),
-                allocation: None,
-                caller,
-                earlier: Some(EarlierAccess { pc: made.pc, block: [0; 3], thread: [0; 3], writes: false }),
-            }
-        });
+        checking.knowledge.report(
+            FindingKind::NotFinite,
+            (made.pc, caller.unwrap_or(made.pc)),
+            || {
+                let usage = if access.kind == Kind::Store {
+                    "is stored"
+                } else {
+                    "goes into an atomic operation"
+                };
+                let descent = if made.began_as_nan == made.value.is_nan() {
+                    String::new()
+                } else {
+                    format!(" that comes from {}", name(made.began_as_nan))
+                };
+                Finding {
+                    kind: FindingKind::NotFinite,
+                    pc: op.pc,
+                    lanes: 1 << lane,
+                    address: None,
+                    description: format!("{}{descent} {usage}", name(made.value.is_nan())),
+                    allocation: None,
+                    caller,
+                    earlier: Some(EarlierAccess {
+                        pc: made.pc,
+                        block: [0; 3],
+                        thread: [0; 3],
+                        writes: false,
+                    }),
+                }
+            },
+        );
     }
 }
 
@@ -212,7 +243,8 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// Follows a trial run of a function, with the same operands. The immediate is the first argument that counts.
+    /// Follows a trial run of a function, with the same operands. The immediate is the first
+    /// argument that counts.
     pub(crate) fn note_specials(registers, op, context) {
         if let (Detail::Followed(function), Some(checking)) = (&op.detail, &mut context.checking) {
             let infinity = Special::infinity(function.result).unwrap_or(0);

@@ -1,4 +1,5 @@
-//! Finds bugs as waves run: accesses outside their block, races, use of unwritten memory, and partial barriers.
+//! Finds bugs as waves run: accesses outside their block, races, use of unwritten memory, and
+//! partial barriers.
 
 mod accesses;
 mod allocations;
@@ -54,7 +55,8 @@ impl FindingKind {
     }
 }
 
-/// The first access of a race, the load that brought unwritten memory into a register, or the making of a NaN.
+/// The first access of a race, the load that brought unwritten memory into a register, or the
+/// making of a NaN.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EarlierAccess {
     pub pc: u64,
@@ -75,7 +77,8 @@ pub struct Finding {
     /// The [`Allocation::id`] of the block that the address is in or near.
     pub allocation: Option<u64>,
     pub earlier: Option<EarlierAccess>,
-    /// The last call that has returned a NaN, which has a source line if the maths library does not.
+    /// The last call that has returned a NaN, which has a source line if the maths library does
+    /// not.
     pub caller: Option<u64>,
 }
 
@@ -98,13 +101,14 @@ pub struct Checker {
     version: AtomicU64,
     /// Moves on with everything that can order accesses.
     time: Apart<AtomicU64>,
-    /// Held from the inspection of a global access until it has taken effect, so that a load is judged by the very
-    /// store whose value it gets.
+    /// Held from the inspection of a global access until it has taken effect, so that a load is
+    /// judged by the very store whose value it gets.
     order: Apart<Mutex<()>>,
     dispatches: AtomicU32,
     /// One list for each executor.
     reads: Mutex<Vec<Arc<Mutex<Reads>>>>,
-    /// Each kind of finding is reported once for an instruction, and a race once for a pair of them.
+    /// Each kind of finding is reported once for an instruction, and a race once for a pair of
+    /// them.
     reported: Mutex<HashSet<(FindingKind, u64, u64)>>,
 }
 
@@ -135,20 +139,22 @@ impl Checker {
         self.time.0.load(SeqCst) + 1
     }
 
-    /// Notes a block, whose id must not be 0. A `fresh` one is filled with a pattern, by which its bytes are known to be
-    /// unwritten until anything at all, the host included, writes them.
+    /// Notes a block, whose id must not be 0. A `fresh` one is filled with a pattern, by which its
+    /// bytes are known to be unwritten until anything at all, the host included, writes them.
     pub fn allocate(&self, memory: &MemoryMap, allocation: Allocation, fresh: bool) {
         lock(&self.allocations).add(memory, allocation, fresh);
         self.version.fetch_add(1, SeqCst);
     }
 
-    /// Whether the byte before `start` can be reached with no finding, as the runtime's own memory can.
+    /// Whether the byte before `start` can be reached with no finding, as the runtime's own memory
+    /// can.
     pub fn follows_unchecked(&self, memory: &MemoryMap, start: u64) -> bool {
         let before = start.wrapping_sub(1);
         memory.region(before).is_some() && !lock(&self.allocations).is_reserved(before)
     }
 
-    /// From now on any access to the block at `start` is a finding. Its memory should stay mapped and unused.
+    /// From now on any access to the block at `start` is a finding. Its memory should stay mapped
+    /// and unused.
     pub fn free(&self, start: u64) {
         lock(&self.allocations).free(start);
         self.version.fetch_add(1, SeqCst);
@@ -165,13 +171,20 @@ impl Knowledge {
     pub fn new(checker: &Arc<Checker>) -> Knowledge {
         let reads = Arc::default();
         lock(&checker.reads).push(Arc::clone(&reads));
-        Knowledge { checker: Arc::clone(checker), blocks: Vec::new(), version: 0, reads, pending: None }
+        Knowledge {
+            checker: Arc::clone(checker),
+            blocks: Vec::new(),
+            version: 0,
+            reads,
+            pending: None,
+        }
     }
 
     /// The index in `blocks` of the one that an address is in. `None` if it is unmapped.
     #[inline(always)]
     fn find_block(&mut self, address: u64, memory: &MemoryMap) -> Option<usize> {
-        let known = self.blocks.iter().position(|block| block.allocation.reserved.contains(&address));
+        let known =
+            self.blocks.iter().position(|block| block.allocation.reserved.contains(&address));
         known.or_else(|| self.look_up_block(address, memory))
     }
 
@@ -183,9 +196,12 @@ impl Knowledge {
         Some(0)
     }
 
-    /// Keeps a finding for the end of its instruction, unless it is an old one or the instruction already has one.
+    /// Keeps a finding for the end of its instruction, unless it is an old one or the instruction
+    /// already has one.
     fn report(&mut self, kind: FindingKind, pcs: (u64, u64), finding: impl FnOnce() -> Finding) {
-        if self.pending.is_none() && lock(&self.checker.reported).insert((kind, pcs.0.min(pcs.1), pcs.0.max(pcs.1))) {
+        if self.pending.is_none()
+            && lock(&self.checker.reported).insert((kind, pcs.0.min(pcs.1), pcs.0.max(pcs.1)))
+        {
             self.pending = Some(Box::new(finding()));
         }
     }
@@ -243,7 +259,8 @@ impl GroupChecks {
 
     fn begin_phase(&mut self, time: u64, phase: u32, local_size: u32) {
         self.is_all_written =
-            4 * self.local.iter().map(Page::dwords_tagged_as_written).sum::<usize>() >= local_size as usize;
+            4 * self.local.iter().map(Page::dwords_tagged_as_written).sum::<usize>()
+                >= local_size as usize;
         (self.barrier_time, self.phase, self.is_being_written) = (time, phase, false);
         self.reads.clear();
         self.local.iter_mut().for_each(Page::forget_accesses);
@@ -262,12 +279,18 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
     if std::mem::replace(&mut group.checks.is_current, true) {
         return;
     }
-    let (serial, started) =
-        *group.dispatch.checked.get_or_init(|| (checker.dispatches.fetch_add(1, SeqCst) + 1, checker.tick()));
+    let (serial, started) = *group
+        .dispatch
+        .checked
+        .get_or_init(|| (checker.dispatches.fetch_add(1, SeqCst) + 1, checker.tick()));
     let (checks, size) = (&mut group.checks, group.dispatch.local_size() as usize);
     checks.dispatch = serial;
     checks.local.resize_with(size.div_ceil(PAGE_BYTES as usize), Page::new);
-    checks.local.iter_mut().zip((0..).step_by(PAGE_BYTES as usize)).for_each(|(page, start)| page.reset(size - start));
+    checks
+        .local
+        .iter_mut()
+        .zip((0..).step_by(PAGE_BYTES as usize))
+        .for_each(|(page, start)| page.reset(size - start));
     checks.begin_phase(started, 0, size as u32);
     for wave in group.waves_mut() {
         wave.checks = WaveChecks { clock: Clock::starting_at(started), ..WaveChecks::default() };
@@ -276,9 +299,17 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
 }
 
 /// Looks at a barrier that is about to open. A finding comes with the wave to show it in.
-pub(crate) fn pass_barrier(group: &mut WorkGroup, knowledge: &mut Knowledge) -> Option<(usize, Box<Finding>)> {
-    group.checks.begin_phase(knowledge.checker.tick(), group.checks.phase.wrapping_add(1), group.dispatch.local_size());
-    let clock = group.waves().iter().fold(Clock::default(), |clock, wave| clock.joined(wave.checks.clock));
+pub(crate) fn pass_barrier(
+    group: &mut WorkGroup,
+    knowledge: &mut Knowledge,
+) -> Option<(usize, Box<Finding>)> {
+    group.checks.begin_phase(
+        knowledge.checker.tick(),
+        group.checks.phase.wrapping_add(1),
+        group.dispatch.local_size(),
+    );
+    let clock =
+        group.waves().iter().fold(Clock::default(), |clock, wave| clock.joined(wave.checks.clock));
     group.waves_mut().iter_mut().for_each(|wave| wave.checks.clock = clock);
 
     let is_present = |wave: &&crate::Wave| wave.is_at_barrier() && wave.exec() != 0;
@@ -294,7 +325,9 @@ pub(crate) fn pass_barrier(group: &mut WorkGroup, knowledge: &mut Knowledge) -> 
             pc,
             lanes: first.exec(),
             address: None,
-            description: format!("only {arrived} of the work-group's {all} work-items reached this barrier"),
+            description: format!(
+                "only {arrived} of the work-group's {all} work-items reached this barrier"
+            ),
             allocation: None,
             earlier: None,
             caller: None,
@@ -324,6 +357,7 @@ handlers! {
 fn take_finding(context: &mut Context<'_>) -> bool {
     let Some(checking) = &mut context.checking else { return false };
     checking.order = None;
-    context.event = checking.knowledge.pending.take().map(|finding| Box::new(Event::Finding(finding)));
+    context.event =
+        checking.knowledge.pending.take().map(|finding| Box::new(Event::Finding(finding)));
     context.event.is_some()
 }

@@ -1,8 +1,8 @@
 //! Who has touched each dword of a page, in two degrees of detail.
 //!
-//! A page starts with a tag for each dword, which can only prove that an access conflicts with none before it, and a
-//! log of the accesses that changed a tag. The first access that the tags cannot clear turns the log into [`Cell`]s,
-//! which know who did what and when.
+//! A page starts with a tag for each dword, which can only prove that an access conflicts with none
+//! before it, and a log of the accesses that changed a tag. The first access that the tags cannot
+//! clear turns the log into [`Cell`]s, which know who did what and when.
 
 use super::races::{Cell, Stamp, flag};
 
@@ -21,7 +21,8 @@ mod tag {
     pub const GROUP: u32 = 0xffff << 16;
 }
 
-/// A wave between two barriers. Distant groups share a number, which can only hide a race between them.
+/// A wave between two barriers. Distant groups share a number, which can only hide a race between
+/// them.
 #[derive(Clone, Copy)]
 pub struct Actor(u32);
 
@@ -78,7 +79,14 @@ pub struct Page {
 
 impl Page {
     pub fn new() -> Page {
-        Page { tags: [0; DWORDS], dwords: DWORDS, log: Vec::new(), written: 0, cells: None, dispatch: 0 }
+        Page {
+            tags: [0; DWORDS],
+            dwords: DWORDS,
+            log: Vec::new(),
+            written: 0,
+            cells: None,
+            dispatch: 0,
+        }
     }
 
     /// For shared memory, as is the next. It may be written without the tags knowing.
@@ -93,7 +101,10 @@ impl Page {
 
     /// Whether only the cells know that something is unwritten.
     pub fn hides_unwritten(&self) -> bool {
-        self.cells.iter().flat_map(|cells| cells.iter()).any(|cell| cell.is_known && cell.written != flag::BYTES)
+        self.cells
+            .iter()
+            .flat_map(|cells| cells.iter())
+            .any(|cell| cell.is_known && cell.written != flag::BYTES)
     }
 
     /// For shared memory, of which the first so many bytes are in use, when another group gets it.
@@ -131,7 +142,8 @@ impl Page {
     pub fn clear(&mut self, run: Run, Actor(own): Actor) -> Clearance {
         let (start, end) = run.clipped(0, run.lanes);
         // A tag cannot say that only part of its dword has been written.
-        let splits_unwritten = |at: usize| !at.is_multiple_of(4) && self.tags[at / 4 % DWORDS] & tag::WRITTEN == 0;
+        let splits_unwritten =
+            |at: usize| !at.is_multiple_of(4) && self.tags[at / 4 % DWORDS] & tag::WRITTEN == 0;
         if self.cells.is_some()
             || run.writes && (splits_unwritten(start) || splits_unwritten(end))
             || self.log.len() >= LONGEST_LOG
@@ -143,7 +155,8 @@ impl Page {
         if run.writes {
             for tag in tags {
                 let differs = |field: u32| (*tag ^ own) & field != 0;
-                refused |= (*tag != 0) & (differs(tag::GROUP) | !differs(tag::PHASE) & differs(tag::WAVE));
+                refused |=
+                    (*tag != 0) & (differs(tag::GROUP) | !differs(tag::PHASE) & differs(tag::WAVE));
                 let new = own | tag::WRITTEN | tag::JUST_WRITTEN;
                 (changed, unwritten) = (changed | *tag ^ new, unwritten + (!*tag & tag::WRITTEN));
                 *tag = new;
@@ -153,11 +166,13 @@ impl Page {
             for tag in tags {
                 let (old, written) = (*tag, *tag & tag::WRITTEN);
                 let differs = |field: u32| (old ^ own) & field != 0;
-                let is_fresh_rival = !differs(tag::PHASE) & differs(tag::WAVE) & (old & tag::JUST_WRITTEN != 0);
+                let is_fresh_rival =
+                    !differs(tag::PHASE) & differs(tag::WAVE) & (old & tag::JUST_WRITTEN != 0);
                 refused |= differs(tag::GROUP) & (written != 0) | is_fresh_rival;
                 let within_phase = if differs(tag::WAVE) { old | tag::WAVE } else { old };
                 let within_group = if differs(tag::PHASE) { own | written } else { within_phase };
-                let among_groups = if differs(tag::GROUP) { tag::GROUP | written } else { within_group };
+                let among_groups =
+                    if differs(tag::GROUP) { tag::GROUP | written } else { within_group };
                 *tag = if old == 0 { own } else { among_groups };
                 (changed, unwritten) = (changed | old ^ *tag, unwritten | written ^ tag::WRITTEN);
             }
@@ -190,7 +205,10 @@ impl Page {
 fn make_cells(tags: &[u32], log: &mut Vec<Run>, is_shared: bool) -> Box<[Cell]> {
     let mut cells: Box<[Cell]> = vec![Cell::default(); tags.len()].into();
     if is_shared {
-        cells.iter_mut().zip(tags).for_each(|(cell, tag)| *cell = Cell::new(tag & tag::WRITTEN != 0));
+        cells
+            .iter_mut()
+            .zip(tags)
+            .for_each(|(cell, tag)| *cell = Cell::new(tag & tag::WRITTEN != 0));
     }
     log.drain(..).for_each(|run| apply(&mut cells, &run));
     cells
@@ -200,9 +218,13 @@ fn apply(cells: &mut [Cell], run: &Run) {
     for lane in 0..run.lanes {
         let (start, end) = run.clipped(lane, 1);
         for dword in start / 4..end.div_ceil(4) {
-            let bytes = (0..4).map(|byte| u8::from((start..end).contains(&(4 * dword + byte))) << byte).sum::<u8>();
-            let (cell, stamp) =
-                (&mut cells[dword], Stamp { lane: run.stamp.lane + lane, flags: run.stamp.flags | bytes, ..run.stamp });
+            let bytes = (0..4)
+                .map(|byte| u8::from((start..end).contains(&(4 * dword + byte))) << byte)
+                .sum::<u8>();
+            let (cell, stamp) = (
+                &mut cells[dword],
+                Stamp { lane: run.stamp.lane + lane, flags: run.stamp.flags | bytes, ..run.stamp },
+            );
             if run.writes {
                 (cell.write, cell.written, cell.is_known) = (stamp, flag::BYTES, true);
             } else {

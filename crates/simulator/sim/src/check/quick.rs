@@ -1,7 +1,8 @@
 //! Clears a plain access for all its lanes at once, where that takes no close look.
 //!
-//! Most reads are of memory that nothing is writing. Those are only listed, and the pages hear of them when the first
-//! write comes: to the block in this dispatch, or to shared memory since the last barrier.
+//! Most reads are of memory that nothing is writing. Those are only listed, and the pages hear of
+//! them when the first write comes: to the block in this dispatch, or to shared memory since the
+//! last barrier.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -19,7 +20,8 @@ use crate::exec::simd::{Kernel, Simd};
 use crate::exec::{Context, Cursor, Exit};
 use crate::registers::{Registers, lanes_of};
 
-/// How many reads are listed before the oldest are forgotten, and how many of those that are scattered.
+/// How many reads are listed before the oldest are forgotten, and how many of those that are
+/// scattered.
 const LISTED: usize = 1 << 15;
 const LISTED_SCATTERED: usize = 1 << 11;
 
@@ -50,13 +52,17 @@ fn by_neighbour(offsets: &[u32; 64], test: impl Fn(u32) -> bool) -> u64 {
 }
 
 impl Outline {
-    /// Gives `visit` each run with the number of its page, until that returns false. Says whether it never did.
+    /// Gives `visit` each run with the number of its page, until that returns false. Says whether
+    /// it never did.
     #[inline(always)]
     fn all_runs(&self, offsets: &[u32; 64], mut visit: impl FnMut(u64, Run) -> bool) -> bool {
         let (bytes, mut left) = (u32::from(self.bytes), self.lanes);
         let (follows, repeats) = match self.is_dense {
             true => (left, 0),
-            false => (by_neighbour(offsets, |gap| gap == bytes) & left, by_neighbour(offsets, |gap| gap == 0) & left),
+            false => (
+                by_neighbour(offsets, |gap| gap == bytes) & left,
+                by_neighbour(offsets, |gap| gap == 0) & left,
+            ),
         };
         while left != 0 {
             let first = left.trailing_zeros() as usize & 63;
@@ -66,10 +72,23 @@ impl Outline {
             let covered = lanes + (repeats >> (first + lanes - 1) >> 1).trailing_ones() as usize;
             left &= (u64::MAX << (first + covered - 1)) << 1;
             let start = self.base + u64::from(offset);
-            for page in start / PAGE_BYTES..(start + lanes as u64 * u64::from(bytes)).div_ceil(PAGE_BYTES) {
-                let (stamp, offset) =
-                    (Stamp { lane: first as u8, ..self.stamp }, start.wrapping_sub(page * PAGE_BYTES) as i16);
-                if !visit(page, Run { stamp, offset, lanes: lanes as u8, bytes: self.bytes, writes: self.writes }) {
+            for page in
+                start / PAGE_BYTES..(start + lanes as u64 * u64::from(bytes)).div_ceil(PAGE_BYTES)
+            {
+                let (stamp, offset) = (
+                    Stamp { lane: first as u8, ..self.stamp },
+                    start.wrapping_sub(page * PAGE_BYTES) as i16,
+                );
+                if !visit(
+                    page,
+                    Run {
+                        stamp,
+                        offset,
+                        lanes: lanes as u8,
+                        bytes: self.bytes,
+                        writes: self.writes,
+                    },
+                ) {
                     return false;
                 }
             }
@@ -131,7 +150,10 @@ impl GroupChecks {
 
     #[inline(never)]
     fn hand_reads_to_pages(&mut self) {
-        self.reads.for_each_run(|_| true, |page, run, actor| self.local[page as usize].add_read(run, actor, true));
+        self.reads.for_each_run(
+            |_| true,
+            |page, run, actor| self.local[page as usize].add_read(run, actor, true),
+        );
         self.reads.clear();
     }
 }
@@ -140,7 +162,9 @@ impl Checker {
     /// To be called before a block is written.
     #[inline(always)]
     pub(super) fn begin_writing(&self, block: &Block, dispatch: u32) {
-        if block.last_writer.load(SeqCst) < dispatch && block.last_writer.fetch_max(dispatch, SeqCst) < dispatch {
+        if block.last_writer.load(SeqCst) < dispatch
+            && block.last_writer.fetch_max(dispatch, SeqCst) < dispatch
+        {
             self.hand_reads_to_pages(block, dispatch);
         }
     }
@@ -149,8 +173,12 @@ impl Checker {
     fn hand_reads_to_pages(&self, block: &Block, dispatch: u32) {
         for reads in lock(&self.reads).iter() {
             let reads = lock(reads);
-            let is_wanted = |address: u64| reads.dispatch == dispatch && block.allocation.reserved.contains(&address);
-            reads.for_each_run(is_wanted, |page, run, actor| block.page(page, dispatch).add_read(run, actor, false));
+            let is_wanted = |address: u64| {
+                reads.dispatch == dispatch && block.allocation.reserved.contains(&address)
+            };
+            reads.for_each_run(is_wanted, |page, run, actor| {
+                block.page(page, dispatch).add_read(run, actor, false)
+            });
         }
     }
 }
@@ -167,12 +195,14 @@ fn overlaps_itself(footprint: &Footprint) -> bool {
     // Inactive lanes are put far from the others.
     let active = crate::exec::footprint::lane_masks(*lanes);
     let placed: [u32; 64] = std::array::from_fn(|lane| offsets[lane] | !active[lane]);
-    let near = |own: u32| placed.iter().map(|other| u32::from(other.abs_diff(own) < *bytes)).sum::<u32>();
+    let near =
+        |own: u32| placed.iter().map(|other| u32::from(other.abs_diff(own) < *bytes)).sum::<u32>();
     lanes_of(*lanes).any(|lane| near(placed[lane]) > 1)
 }
 
 impl Checking<'_> {
-    /// Whether the access has been noted and is no fault. If not, it is to be inspected lane by lane.
+    /// Whether the access has been noted and is no fault. If not, it is to be inspected lane by
+    /// lane.
     #[inline(always)]
     pub(super) fn clear_quickly(
         &mut self,
@@ -186,7 +216,9 @@ impl Checking<'_> {
         let outline = Outline { stamp, actor, base, lanes, bytes: bytes as u8, is_dense, writes };
         match footprint.space {
             _ if writes && overlaps_itself(footprint) => false,
-            AddressSpace::Local => self.clear_shared(&outline, footprint, context.dispatch.local_size().into()),
+            AddressSpace::Local => {
+                self.clear_shared(&outline, footprint, context.dispatch.local_size().into())
+            }
             _ => self.clear_global(&outline, footprint, context),
         }
     }
@@ -200,11 +232,15 @@ impl Checking<'_> {
         let is_written = |lane: usize| {
             let start = span.start + u64::from(footprint.offsets[lane]);
             let mut dwords = (start & !3..start + u64::from(footprint.bytes)).step_by(4);
-            dwords.all(|at| group.local[(at / PAGE_BYTES) as usize].is_tagged_as_written(at % PAGE_BYTES))
+            dwords.all(|at| {
+                group.local[(at / PAGE_BYTES) as usize].is_tagged_as_written(at % PAGE_BYTES)
+            })
         };
         if outline.writes {
             group.begin_writing();
-        } else if !group.is_being_written && (group.is_all_written || lanes_of(footprint.lanes).all(is_written)) {
+        } else if !group.is_being_written
+            && (group.is_all_written || lanes_of(footprint.lanes).all(is_written))
+        {
             group.reads.push(outline, &footprint.offsets);
             return true;
         }
@@ -216,7 +252,12 @@ impl Checking<'_> {
     }
 
     #[inline(always)]
-    fn clear_global(&mut self, outline: &Outline, footprint: &Footprint, context: &Context<'_>) -> bool {
+    fn clear_global(
+        &mut self,
+        outline: &Outline,
+        footprint: &Footprint,
+        context: &Context<'_>,
+    ) -> bool {
         let (span, dispatch, memory) = (footprint.span(), self.group.dispatch, context.memory);
         let Some(index) = self.knowledge.find_block(span.start, memory) else { return false };
         let block = &*self.knowledge.blocks[index];
@@ -226,7 +267,9 @@ impl Checking<'_> {
         }
         if outline.writes {
             self.checker.begin_writing(block, dispatch);
-        } else if block.last_writer.load(SeqCst) < dispatch && block.is_all_written(footprint, dispatch, memory) {
+        } else if block.last_writer.load(SeqCst) < dispatch
+            && block.is_all_written(footprint, dispatch, memory)
+        {
             let mut reads = lock(&self.knowledge.reads);
             if std::mem::replace(&mut reads.dispatch, dispatch) != dispatch {
                 reads.clear();
@@ -243,28 +286,40 @@ impl Checking<'_> {
             |page, run| {
                 let clearance = block.page(page, dispatch).clear(run, outline.actor);
                 clearance == Clearance::Granted
-                    || clearance == Clearance::Unwritten && block.is_page_written(page, dispatch, memory)
+                    || clearance == Clearance::Unwritten
+                        && block.is_page_written(page, dispatch, memory)
             },
         )
     }
 }
 
-/// Stands for [`super::check_access`] before a plain load from shared memory, which is what tiled kernels mostly do.
+/// Stands for [`super::check_access`] before a plain load from shared memory, which is what tiled
+/// kernels mostly do.
 pub(crate) struct CheckSharedLoad;
 
 impl Kernel for CheckSharedLoad {
     #[inline(always)]
-    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+    fn run<'a>(
+        simd: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a> {
         let (bytes, lanes) = (access_of(&op).bytes, registers.exec());
         let base = registers.get_pair(op.sources[2], op.sources[3]).wrapping_add(op.immediate);
-        let limit = u64::from(context.dispatch.local_size()).checked_sub(base.saturating_add(bytes.into()));
-        let (Some(limit), Some(checking), true) = (limit, &context.checking, op.sources[0].is_row()) else {
+        let limit =
+            u64::from(context.dispatch.local_size()).checked_sub(base.saturating_add(bytes.into()));
+        let (Some(limit), Some(checking), true) =
+            (limit, &context.checking, op.sources[0].is_row())
+        else {
             return super::check_access(registers, op, context);
         };
         let (group, offsets) = (&checking.group, &registers.rows[op.sources[0].index()].0);
-        // Not a closure, which would be compiled without the level's features unless it were inlined.
+        // Not a closure, which would be compiled without the level's features unless it were
+        // inlined.
         let halves = offsets.as_chunks().0;
-        let (low, high) = (simd.rebase(halves[0], 0, limit as u32).1, simd.rebase(halves[1], 0, limit as u32).1);
+        let (low, high) =
+            (simd.rebase(halves[0], 0, limit as u32).1, simd.rebase(halves[1], 0, limit as u32).1);
         let beyond = u64::from(low) | u64::from(high) << 32;
         if group.is_being_written || !group.is_all_written || beyond & lanes != 0 {
             return super::check_access(registers, op, context);
@@ -272,7 +327,8 @@ impl Kernel for CheckSharedLoad {
         let stamp = stamp(&op, context, checking, checking.checker.now());
         let actor = Actor::new(checking.group_index, group.phase, context.wave.1);
         if let Some(checking) = &mut context.checking {
-            let outline = Outline { stamp, actor, base, lanes, bytes, is_dense: false, writes: false };
+            let outline =
+                Outline { stamp, actor, base, lanes, bytes, is_dense: false, writes: false };
             checking.group.reads.push(&outline, offsets);
         }
         op.proceed(registers, context)

@@ -1,8 +1,9 @@
 //! Who last touched each dword, and whether that is ordered before a new access.
 //!
-//! A wave's own accesses are ordered, since its lanes run in lock-step, and so are those of a group across a barrier,
-//! and those of different dispatches. A wave that reads what another wrote, with an atomic or a load that bypasses the
-//! caches, is taken to come after everything that any wave did before that write. This errs towards silence.
+//! A wave's own accesses are ordered, since its lanes run in lock-step, and so are those of a group
+//! across a barrier, and those of different dispatches. A wave that reads what another wrote, with
+//! an atomic or a load that bypasses the caches, is taken to come after everything that any wave
+//! did before that write. This errs towards silence.
 
 /// Bits of [`Stamp::flags`]. The low four say which bytes of the dword were touched.
 pub mod flag {
@@ -10,7 +11,8 @@ pub mod flag {
     pub const ATOMIC: u8 = 1 << 4;
     /// The wave had executed a fence.
     pub const FENCED: u8 = 1 << 5;
-    /// It conflicts with nothing: a store of the value that another had already stored, or one marked as atomic.
+    /// It conflicts with nothing: a store of the value that another had already stored, or one
+    /// marked as atomic.
     pub const HARMLESS: u8 = 1 << 6;
     pub const COMPARES: u8 = 1 << 7;
 }
@@ -89,24 +91,36 @@ impl Observer {
         {
             return false;
         }
-        // A loop around a compare-and-swap starts with a plain load, and copes with whatever that gave.
+        // A loop around a compare-and-swap starts with a plain load, and copes with whatever that
+        // gave.
         if !(is_write && self.writes) && (earlier.flags | self.stamp.flags) & flag::COMPARES != 0 {
             return false;
         }
-        // An atomic store is a plain one to the hardware. After a fence, take it for the release that it usually is.
-        let releases =
-            |store: &Stamp, atomic: &Stamp| store.flags & flag::FENCED != 0 && atomic.flags & flag::ATOMIC != 0;
-        if is_write && self.writes && (releases(earlier, &self.stamp) || releases(&self.stamp, earlier)) {
+        // An atomic store is a plain one to the hardware. After a fence, take it for the release
+        // that it usually is.
+        let releases = |store: &Stamp, atomic: &Stamp| {
+            store.flags & flag::FENCED != 0 && atomic.flags & flag::ATOMIC != 0
+        };
+        if is_write
+            && self.writes
+            && (releases(earlier, &self.stamp) || releases(&self.stamp, earlier))
+        {
             return false;
         }
         let horizon = match earlier.wave >> 5 == self.stamp.wave >> 5 {
             true => self.clock.seen.max(self.barrier_time),
-            false if is_write && earlier.flags & flag::ATOMIC == 0 && self.stamp.flags & flag::ATOMIC == 0 => {
+            false
+                if is_write
+                    && earlier.flags & flag::ATOMIC == 0
+                    && self.stamp.flags & flag::ATOMIC == 0 =>
+            {
                 self.clock.visible
             }
             false => self.clock.seen,
         };
-        earlier.time() > horizon && both & flag::ATOMIC == 0 && (earlier.flags | self.stamp.flags) & flag::HARMLESS == 0
+        earlier.time() > horizon
+            && both & flag::ATOMIC == 0
+            && (earlier.flags | self.stamp.flags) & flag::HARMLESS == 0
     }
 }
 
@@ -122,7 +136,11 @@ pub struct Cell {
 
 impl Cell {
     pub fn new(is_written: bool) -> Cell {
-        Cell { written: if is_written { flag::BYTES } else { 0 }, is_known: true, ..Cell::default() }
+        Cell {
+            written: if is_written { flag::BYTES } else { 0 },
+            is_known: true,
+            ..Cell::default()
+        }
     }
 
     #[inline(always)]

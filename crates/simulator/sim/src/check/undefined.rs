@@ -28,12 +28,14 @@ impl Shadow {
     }
 
     fn is_clean(&self, place: Place) -> bool {
-        place.as_constant().is_some() || self.registers.all_lanes(place).iter().fold(0, |any, bits| any | bits) == 0
+        place.as_constant().is_some()
+            || self.registers.all_lanes(place).iter().fold(0, |any, bits| any | bits) == 0
     }
 
     fn clear(&mut self, place: Place, lanes: u64) {
         if !self.is_clean(place) {
-            lanes_of(if place.is_row() { lanes } else { 1 }).for_each(|lane| self.registers.set_lane(place, lane, 0));
+            lanes_of(if place.is_row() { lanes } else { 1 })
+                .for_each(|lane| self.registers.set_lane(place, lane, 0));
         }
     }
 }
@@ -42,15 +44,19 @@ impl Checking<'_> {
     /// `usage` is how the value was used, such as "in a comparison".
     pub fn report_undefined(&mut self, pc: u64, lane: usize, lanes: u64, usage: &str) {
         let origins = self.wave.shadow.as_ref().map(|shadow| &shadow.origins);
-        let origin = origins.and_then(|origins| origins[lane].as_ref().or(origins.iter().flatten().next()));
+        let origin =
+            origins.and_then(|origins| origins[lane].as_ref().or(origins.iter().flatten().next()));
         self.knowledge.report(FindingKind::Uninitialised, (pc, pc), || {
-            let source = origin.map_or("memory".to_string(), |(address, _)| super::accesses::name_of(*address));
+            let source = origin
+                .map_or("memory".to_string(), |(address, _)| super::accesses::name_of(*address));
             Finding {
                 kind: FindingKind::Uninitialised,
                 pc,
                 lanes,
                 address: origin.map(|origin| origin.0),
-                description: format!("a value from {source}, which nothing has written, is used {usage}"),
+                description: format!(
+                    "a value from {source}, which nothing has written, is used {usage}"
+                ),
                 allocation: None,
                 caller: None,
                 earlier: origin.map(|origin| origin.1.clone()),
@@ -59,13 +65,24 @@ impl Checking<'_> {
     }
 }
 
-/// The bits of one lane's result that depend on unwritten ones, found by trying other values in their place.
-fn dependent_bits(registers: &Registers, shadow: &Shadow, op: &Op, function: &Function, lane: usize) -> [u32; 2] {
+/// The bits of one lane's result that depend on unwritten ones, found by trying other values in
+/// their place.
+fn dependent_bits(
+    registers: &Registers,
+    shadow: &Shadow,
+    op: &Op,
+    function: &Function,
+    lane: usize,
+) -> [u32; 2] {
     let unwritten = |index: usize, dword: usize| match function.arguments[index] {
         Type::None | Type::Flag => 0,
-        kind => shadow.get(op.sources[2 * index + dword], lane) & if kind.is_half() { 0xffff } else { u32::MAX },
+        kind => {
+            shadow.get(op.sources[2 * index + dword], lane)
+                & if kind.is_half() { 0xffff } else { u32::MAX }
+        }
     };
-    let unwritten: [[u32; 2]; 4] = std::array::from_fn(|index| [unwritten(index, 0), unwritten(index, 1)]);
+    let unwritten: [[u32; 2]; 4] =
+        std::array::from_fn(|index| [unwritten(index, 0), unwritten(index, 1)]);
     if unwritten == [[0; 2]; 4] {
         return [0; 2];
     }
@@ -78,9 +95,11 @@ fn dependent_bits(registers: &Registers, shadow: &Shadow, op: &Op, function: &Fu
                 | filling & unwritten[index][dword]
         };
         let argument = |index: usize| match function.arguments[index] {
-            Type::Flag => {
-                [(registers.get_pair(op.sources[2 * index], op.sources[2 * index + 1]) >> lane & 1) as u32, 0]
-            }
+            Type::Flag => [
+                (registers.get_pair(op.sources[2 * index], op.sources[2 * index + 1]) >> lane & 1)
+                    as u32,
+                0,
+            ],
             _ => [dword(index, 0), dword(index, 1)],
         };
         (function.one_lane)(std::array::from_fn(argument)).0
@@ -91,7 +110,9 @@ fn dependent_bits(registers: &Registers, shadow: &Shadow, op: &Op, function: &Fu
 
 #[inline(never)]
 fn follow(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
-    let (Detail::Followed(function), Some(shadow)) = (&op.detail, &mut checking.wave.shadow) else { return };
+    let (Detail::Followed(function), Some(shadow)) = (&op.detail, &mut checking.wave.shadow) else {
+        return;
+    };
     let exec = registers.exec();
     if op.sources.iter().all(|&place| shadow.is_clean(place)) {
         return op.results.iter().for_each(|&place| shadow.clear(place, exec));
@@ -99,7 +120,8 @@ fn follow(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
     let mut first_use = None;
     for lane in lanes_of(if function.is_vector { exec } else { 1 }) {
         let mut bits = dependent_bits(registers, shadow, op, function, lane);
-        // A compiler may add a byte or a short together with the padding above it, and then drop the upper bits.
+        // A compiler may add a byte or a short together with the padding above it, and then drop
+        // the upper bits.
         let is_narrow = || {
             let low_words = op.sources.iter().step_by(2).map(|&place| shadow.get(place, lane));
             matches!(function.result, Type::U16 | Type::U32)
@@ -114,7 +136,12 @@ fn follow(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
     op.results[2..].iter().for_each(|&place| shadow.clear(place, exec));
     if let Some(lane) = first_use {
         let usage = if function.result == Type::None { "in a comparison" } else { "in arithmetic" };
-        checking.report_undefined(op.pc, lane, if function.is_vector { 1 << lane } else { exec }, usage);
+        checking.report_undefined(
+            op.pc,
+            lane,
+            if function.is_vector { 1 << lane } else { exec },
+            usage,
+        );
     }
 }
 
@@ -134,8 +161,8 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// Comes before any other operation, whose results count as written. The immediate is their number, if that is more
-    /// than two.
+    /// Comes before any other operation, whose results count as written. The immediate is their
+    /// number, if that is more than two.
     pub(crate) fn forget_results(registers, op, context) {
         if let Some(checking) = &mut context.checking {
             forget(registers, &op, checking);

@@ -1,8 +1,10 @@
-//! Memory instructions in full generality, one lane at a time. [`super::transfer`] has the fast paths.
+//! Memory instructions in full generality, one lane at a time. [`super::transfer`] has the fast
+//! paths.
 //!
-//! An address is the sum of a vector part (sources 0 and 1), a scalar part (2 and 3) and the immediate. A buffer
-//! has its offset and index in the first two, and its descriptor and scalar offset in the next two. Sources 4 and 5
-//! are the first registers of the data and of an atomic's second operand.
+//! An address is the sum of a vector part (sources 0 and 1), a scalar part (2 and 3) and the
+//! immediate. A buffer has its offset and index in the first two, and its descriptor and scalar
+//! offset in the next two. Sources 4 and 5 are the first registers of the data and of an atomic's
+//! second operand.
 
 use wb_amdgpu_isa::Generation;
 use wb_target::{Address, AddressSpace};
@@ -63,45 +65,63 @@ impl Access {
 
 #[inline(always)]
 pub fn access_of(op: &Op) -> Access {
-    let Detail::Access(access) = op.detail else { unreachable!("a memory operation is made with its access") };
+    let Detail::Access(access) = op.detail else {
+        unreachable!("a memory operation is made with its access")
+    };
     access
 }
 
-/// Where one lane's access goes. Bytes beyond `length` are out of range: they read as zero and are not written.
+/// Where one lane's access goes. Bytes beyond `length` are out of range: they read as zero and are
+/// not written.
 #[derive(Clone, Copy, Default)]
 pub struct Target {
     pub address: Address,
     pub length: usize,
 }
 
-/// How far the descriptor and the scalar offset of a buffer access lie into the wave's scratch, if they do.
+/// How far the descriptor and the scalar offset of a buffer access lie into the wave's scratch, if
+/// they do.
 #[inline(always)]
 pub fn scratch_offset(registers: &Registers, op: &Op) -> Option<u32> {
     let base = registers.pair(op.sources[2].index() & 127) & 0xffff_ffff_ffff;
-    u32::try_from(base.wrapping_sub(SCRATCH_BASE)).ok().map(|base| base.wrapping_add(registers.get(op.sources[3])))
+    u32::try_from(base.wrapping_sub(SCRATCH_BASE))
+        .ok()
+        .map(|base| base.wrapping_add(registers.get(op.sources[3])))
 }
 
 /// The address, with the scalar offset, and the size of a buffer that is only a range of bytes.
 #[inline(always)]
 pub fn raw_buffer(registers: &Registers, op: &Op, context: &Context<'_>) -> Option<(u64, u64)> {
     let first = op.sources[2].index() & 127;
-    let (base, [size, flags]) = (registers.pair(first), [registers.scalars[first + 2], registers.scalars[first + 3]]);
-    let checks_bytes = flags >> 28 & 3 == 3 || context.dispatch.arch().generation() == Generation::Gfx9;
-    (base >> 48 == 0 && checks_bytes).then(|| (base + u64::from(registers.get(op.sources[3])), size.into()))
+    let (base, [size, flags]) =
+        (registers.pair(first), [registers.scalars[first + 2], registers.scalars[first + 3]]);
+    let checks_bytes =
+        flags >> 28 & 3 == 3 || context.dispatch.arch().generation() == Generation::Gfx9;
+    (base >> 48 == 0 && checks_bytes)
+        .then(|| (base + u64::from(registers.get(op.sources[3])), size.into()))
 }
 
-fn buffer_target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize, indexed: bool) -> Target {
+fn buffer_target(
+    registers: &Registers,
+    op: &Op,
+    context: &Context<'_>,
+    lane: usize,
+    indexed: bool,
+) -> Target {
     let length = usize::from(access_of(op).bytes);
     let offset = registers.lane(op.sources[0], lane).wrapping_add(op.immediate as u32);
     if let Some(wave_offset) = scratch_offset(registers, op) {
         let address = offset.wrapping_add(wave_offset / context.lanes as u32);
         return Target { address: Address::new(AddressSpace::PrivateLane, address.into()), length };
     }
-    let [low, high, records, flags] = std::array::from_fn(|word| registers.get(op.sources[2].plus(word)));
+    let [low, high, records, flags] =
+        std::array::from_fn(|word| registers.get(op.sources[2].plus(word)));
     let base = u64::from(low) | u64::from(high & 0xffff) << 32;
-    let (stride, offset, records) = (u64::from(high >> 16 & 0x3fff), u64::from(offset), u64::from(records));
+    let (stride, offset, records) =
+        (u64::from(high >> 16 & 0x3fff), u64::from(offset), u64::from(records));
     let adds_lane = flags >> 23 & 1 != 0;
-    let index = u64::from(registers.lane(op.sources[1], lane)) + if adds_lane { lane as u64 } else { 0 };
+    let index =
+        u64::from(registers.lane(op.sources[1], lane)) + if adds_lane { lane as u64 } else { 0 };
     let position = if high >> 31 != 0 {
         let group = 8 << (flags >> 21 & 3);
         (index / group * stride + offset / 4 * 4) * group + index % group * 4 + offset % 4
@@ -130,23 +150,33 @@ fn buffer_target(registers: &Registers, op: &Op, context: &Context<'_>, lane: us
 pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize) -> Target {
     let access = access_of(op);
     let length = usize::from(access.bytes);
-    let vector = u64::from(registers.lane(op.sources[0], lane)) | u64::from(registers.lane(op.sources[1], lane)) << 32;
-    let sum = vector.wrapping_add(registers.get_pair(op.sources[2], op.sources[3])).wrapping_add(op.immediate);
+    let vector = u64::from(registers.lane(op.sources[0], lane))
+        | u64::from(registers.lane(op.sources[1], lane)) << 32;
+    let sum = vector
+        .wrapping_add(registers.get_pair(op.sources[2], op.sources[3]))
+        .wrapping_add(op.immediate);
     let narrow = sum & 0xffff_ffff;
     match access.space {
         Space::Global => Target { address: Address::global(sum), length },
         Space::Generic => {
             let address = APERTURES.resolve(Address::new(AddressSpace::Generic, sum));
-            // The checks report this, and the program goes on as it would have with an LDS instruction.
+            // The checks report this, and the program goes on as it would have with an LDS
+            // instruction.
             let is_dropped = address.space == AddressSpace::Local
-                && (context.checking.is_some() || context.tape.as_ref().is_some_and(|tape| tape.is_replaying()))
+                && (context.checking.is_some()
+                    || context.tape.as_ref().is_some_and(|tape| tape.is_replaying()))
                 && address.offset as usize + length > context.local.len();
             Target { address, length: if is_dropped { 0 } else { length } }
         }
-        Space::Private => Target { address: Address::new(AddressSpace::PrivateLane, narrow), length },
+        Space::Private => {
+            Target { address: Address::new(AddressSpace::PrivateLane, narrow), length }
+        }
         Space::Local => {
             let room = context.local.len().saturating_sub(narrow as usize).min(length);
-            Target { address: Address::new(AddressSpace::Local, narrow), length: room - room % length.min(4) }
+            Target {
+                address: Address::new(AddressSpace::Local, narrow),
+                length: room - room % length.min(4),
+            }
         }
         Space::Buffer { indexed } => buffer_target(registers, op, context, lane, indexed),
     }
@@ -164,13 +194,25 @@ fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<(F
         }
         AddressSpace::PrivateLane if !context.scratch.holds(offset, length) => {
             let size = context.scratch.limit();
-            (violation, format!("private address {offset:#x}, beyond the work-item's stack of {size} bytes"))
+            (
+                violation,
+                format!(
+                    "private address {offset:#x}, beyond the work-item's stack of {size} bytes"
+                ),
+            )
         }
         AddressSpace::Global => match context.memory.check(offset, length, access.writes()) {
-            Err(bad) if context.memory.region(bad).is_some() => (violation, format!("read-only address {offset:#x}")),
-            Err(bad) if bad != offset => (violation, format!("address {offset:#x}, which is unmapped from {bad:#x}")),
+            Err(bad) if context.memory.region(bad).is_some() => {
+                (violation, format!("read-only address {offset:#x}"))
+            }
+            Err(bad) if bad != offset => {
+                (violation, format!("address {offset:#x}, which is unmapped from {bad:#x}"))
+            }
             Err(_) => (violation, format!("unmapped address {offset:#x}")),
-            Ok(()) if matches!(access.kind, Kind::Atomic(_)) && !offset.is_multiple_of(length as u64) => {
+            Ok(())
+                if matches!(access.kind, Kind::Atomic(_))
+                    && !offset.is_multiple_of(length as u64) =>
+            {
                 (FaultKind::Misaligned, format!("misaligned address {offset:#x}"))
             }
             Ok(()) => return None,
@@ -183,7 +225,9 @@ fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<(F
 pub fn read(context: &Context<'_>, lane: usize, address: Address, buffer: &mut [u8]) -> Option<()> {
     match address.space {
         _ if buffer.is_empty() => {}
-        AddressSpace::Local => buffer.copy_from_slice(&context.local[address.offset as usize..][..buffer.len()]),
+        AddressSpace::Local => {
+            buffer.copy_from_slice(&context.local[address.offset as usize..][..buffer.len()])
+        }
         AddressSpace::PrivateLane => context.scratch.read(lane, address.offset, buffer)?,
         _ => context.memory.read(address.offset, buffer).ok()?,
     }
@@ -193,7 +237,9 @@ pub fn read(context: &Context<'_>, lane: usize, address: Address, buffer: &mut [
 fn write(context: &mut Context<'_>, lane: usize, address: Address, bytes: &[u8]) -> Option<()> {
     match address.space {
         _ if bytes.is_empty() => {}
-        AddressSpace::Local => context.local[address.offset as usize..][..bytes.len()].copy_from_slice(bytes),
+        AddressSpace::Local => {
+            context.local[address.offset as usize..][..bytes.len()].copy_from_slice(bytes)
+        }
         AddressSpace::PrivateLane => context.scratch.write(lane, address.offset, bytes)?,
         _ => context.memory.write(address.offset, bytes).ok()?,
     }
@@ -203,18 +249,27 @@ fn write(context: &mut Context<'_>, lane: usize, address: Address, bytes: &[u8])
 /// Puts one lane's data registers into `buffer`, whose length is a whole number of dwords.
 fn pack(registers: &Registers, first: Place, lane: usize, buffer: &mut [u8]) {
     for (index, dword) in buffer.as_chunks_mut().0.iter_mut().enumerate() {
-        *dword =
-            registers.lane(if first.as_constant().is_some() { first } else { first.plus(index) }, lane).to_le_bytes();
+        *dword = registers
+            .lane(if first.as_constant().is_some() { first } else { first.plus(index) }, lane)
+            .to_le_bytes();
     }
 }
 
 fn unpack(registers: &mut Registers, op: &Op, lane: usize, bytes: &[u8]) {
     let signed = access_of(op).kind == Kind::Load { signed: true };
     match *bytes {
-        [byte] => registers.set_lane(op.results[0], lane, if signed { byte as i8 as u32 } else { byte.into() }),
+        [byte] => registers.set_lane(
+            op.results[0],
+            lane,
+            if signed { byte as i8 as u32 } else { byte.into() },
+        ),
         [low, high] => {
             let value = u16::from_le_bytes([low, high]);
-            registers.set_lane(op.results[0], lane, if signed { value as i16 as u32 } else { value.into() });
+            registers.set_lane(
+                op.results[0],
+                lane,
+                if signed { value as i16 as u32 } else { value.into() },
+            );
         }
         _ => {
             for (index, &dword) in bytes.as_chunks().0.iter().enumerate() {
@@ -224,7 +279,13 @@ fn unpack(registers: &mut Registers, op: &Op, lane: usize, bytes: &[u8]) {
     }
 }
 
-fn perform(registers: &mut Registers, op: &Op, context: &mut Context<'_>, lane: usize, target: Target) -> Option<()> {
+fn perform(
+    registers: &mut Registers,
+    op: &Op,
+    context: &mut Context<'_>,
+    lane: usize,
+    target: Target,
+) -> Option<()> {
     let access = access_of(op);
     let bytes = usize::from(access.bytes);
     let mut buffer = [0; 64];
@@ -256,7 +317,8 @@ fn perform(registers: &mut Registers, op: &Op, context: &mut Context<'_>, lane: 
     Some(())
 }
 
-/// Serves a load or store of indirect memory with a call for each run of neighbouring lanes, instead of each lane.
+/// Serves a load or store of indirect memory with a call for each run of neighbouring lanes,
+/// instead of each lane.
 fn perform_in_runs(
     registers: &mut Registers,
     op: &Op,
@@ -265,7 +327,8 @@ fn perform_in_runs(
 ) -> Option<()> {
     let access = access_of(op);
     let bytes = usize::from(access.bytes);
-    let adjoins = |a: &(usize, Target), b: &(usize, Target)| a.1.address.plus(bytes as u64) == b.1.address;
+    let adjoins =
+        |a: &(usize, Target), b: &(usize, Target)| a.1.address.plus(bytes as u64) == b.1.address;
     let mut buffer = [0; 64 * 16 + 4];
     for run in targets.chunk_by(adjoins) {
         let (start, length) = (run[0].1.address.offset, run.len() * bytes);
@@ -276,7 +339,9 @@ fn perform_in_runs(
             context.memory.write(start, &buffer[..length]).ok()?;
         } else {
             context.memory.read(start, &mut buffer[..length]).ok()?;
-            run.iter().zip(buffer.chunks(bytes)).for_each(|(&(lane, _), data)| unpack(registers, op, lane, data));
+            run.iter()
+                .zip(buffer.chunks(bytes))
+                .for_each(|(&(lane, _), data)| unpack(registers, op, lane, data));
         }
     }
     Some(())
@@ -289,7 +354,8 @@ fn is_indirect(context: &Context<'_>, access: Access, target: Target) -> bool {
         && region.is_some_and(|region| matches!(region.backing, Backing::Indirect { .. }))
 }
 
-/// Checks every lane, and only then lets any of them take effect. `reported` maps lanes to those that the user is told.
+/// Checks every lane, and only then lets any of them take effect. `reported` maps lanes to those
+/// that the user is told.
 fn access_lanes(
     registers: &mut Registers,
     op: &Op,
@@ -302,7 +368,8 @@ fn access_lanes(
     for &(lane, target) in targets {
         if let Some((kind, description)) = objection(context, access, target) {
             let address = Some(target.address);
-            fault.get_or_insert(Fault { kind, pc: op.pc, lanes: 0, address, description }).lanes |= reported(lane);
+            fault.get_or_insert(Fault { kind, pc: op.pc, lanes: 0, address, description }).lanes |=
+                reported(lane);
         }
     }
     fault.map_or(Ok(()), Err)?;
@@ -318,27 +385,45 @@ fn access_lanes(
         pc: op.pc,
         lanes: reported(lane),
         address: Some(target.address),
-        description: format!("{} unmapped host address {:#x}", access.describe(), target.address.offset),
+        description: format!(
+            "{} unmapped host address {:#x}",
+            access.describe(),
+            target.address.offset
+        ),
     };
     let is_plain = !matches!(access.kind, Kind::Atomic(_)) && access.bytes <= 16;
-    if is_plain && targets.len() > 1 && targets.iter().all(|&(_, target)| is_indirect(context, access, target)) {
+    if is_plain
+        && targets.len() > 1
+        && targets.iter().all(|&(_, target)| is_indirect(context, access, target))
+    {
         return perform_in_runs(registers, op, context, targets).ok_or_else(|| gone(&targets[0]));
     }
-    targets.iter().try_for_each(|entry| perform(registers, op, context, entry.0, entry.1).ok_or_else(|| gone(entry)))
+    targets.iter().try_for_each(|entry| {
+        perform(registers, op, context, entry.0, entry.1).ok_or_else(|| gone(entry))
+    })
 }
 
 #[inline(never)]
-pub fn access_active_lanes(registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+pub fn access_active_lanes(
+    registers: &mut Registers,
+    op: &Op,
+    context: &mut Context<'_>,
+) -> Result<(), Box<Fault>> {
     let mut targets = [(0, Target::default()); 64];
     let exec = registers.exec();
     for (entry, lane) in targets.iter_mut().zip(lanes_of(exec)) {
         *entry = (lane, target(registers, op, context, lane));
     }
-    access_lanes(registers, op, context, &targets[..exec.count_ones() as usize], |lane| 1 << lane).map_err(Box::new)
+    access_lanes(registers, op, context, &targets[..exec.count_ones() as usize], |lane| 1 << lane)
+        .map_err(Box::new)
 }
 
 #[inline(never)]
-fn access_once(registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+fn access_once(
+    registers: &mut Registers,
+    op: &Op,
+    context: &mut Context<'_>,
+) -> Result<(), Box<Fault>> {
     let mut target = target(registers, op, context, 0);
     target.address.offset &= !(u64::from(access_of(op).bytes.min(4)) - 1);
     let exec = registers.exec();

@@ -44,10 +44,14 @@ impl Atomic {
     pub fn apply(self, bytes: usize, old: u64, data: u64, second: u64) -> u64 {
         let wide = bytes == 8;
         let signed = |value: u64| if wide { value as i64 } else { i64::from(value as i32) };
-        let real = |value: u64| if wide { f64::from_bits(value) } else { f32::from_bits(value as u32).into() };
-        let encode = |value: f64| if wide { value.to_bits() } else { (value as f32).to_bits().into() };
+        let real = |value: u64| {
+            if wide { f64::from_bits(value) } else { f32::from_bits(value as u32).into() }
+        };
+        let encode =
+            |value: f64| if wide { value.to_bits() } else { (value as f32).to_bits().into() };
         let packed = |add: fn(u16, u16) -> u16| {
-            u64::from(add(old as u16, data as u16)) | u64::from(add((old >> 16) as u16, (data >> 16) as u16)) << 16
+            u64::from(add(old as u16, data as u16))
+                | u64::from(add((old >> 16) as u16, (data >> 16) as u16)) << 16
         };
         match self {
             Atomic::Swap => data,
@@ -75,7 +79,9 @@ impl Atomic {
             Atomic::FloatAdd => encode(real(old) + real(data)),
             Atomic::FloatMin => encode(float::min(real(old), real(data))),
             Atomic::FloatMax => encode(float::max(real(old), real(data))),
-            Atomic::PackedHalfAdd => packed(|a, b| F16(F16::from_bits(a).0 + F16::from_bits(b).0).to_bits()),
+            Atomic::PackedHalfAdd => {
+                packed(|a, b| F16(F16::from_bits(a).0 + F16::from_bits(b).0).to_bits())
+            }
             Atomic::PackedBfloatAdd => {
                 packed(|a, b| narrow::to_bfloat(narrow::from_bfloat(a) + narrow::from_bfloat(b)))
             }
@@ -83,13 +89,19 @@ impl Atomic {
     }
 }
 
-/// Replaces 4 or 8 bytes and returns what was there; atomically if they are `shared` with other threads.
+/// Replaces 4 or 8 bytes and returns what was there; atomically if they are `shared` with other
+/// threads.
 ///
 /// # Safety
 ///
 /// They must be aligned and writable.
 #[inline(always)]
-pub unsafe fn update(pointer: *mut u8, bytes: usize, shared: bool, change: impl Fn(u64) -> u64) -> u64 {
+pub unsafe fn update(
+    pointer: *mut u8,
+    bytes: usize,
+    shared: bool,
+    change: impl Fn(u64) -> u64,
+) -> u64 {
     macro_rules! update {
         ($atomic:ty, $integer:ty) => {{
             // SAFETY: the caller vouches for the bytes.
@@ -124,8 +136,14 @@ pub unsafe fn add(pointer: *mut u8, amount: u32, shared: bool) -> u32 {
     }
 }
 
-/// Replaces 4 or 8 bytes of global memory, and returns what was there. `None` if they cannot be reached.
-pub fn update_global(memory: &MemoryMap, address: u64, bytes: usize, change: impl Fn(u64) -> u64) -> Option<u64> {
+/// Replaces 4 or 8 bytes of global memory, and returns what was there. `None` if they cannot be
+/// reached.
+pub fn update_global(
+    memory: &MemoryMap,
+    address: u64,
+    bytes: usize,
+    change: impl Fn(u64) -> u64,
+) -> Option<u64> {
     let region = memory.region(address).filter(|region| region.writable)?;
     if let Backing::Direct(base) = region.backing
         && region.contains(address.wrapping_add(bytes as u64 - 1))

@@ -17,10 +17,12 @@ macro_rules! handlers {
 }
 pub(crate) use handlers;
 
-/// The SSE control register's usual value: all exceptions masked, rounding to nearest, denormals kept.
+/// The SSE control register's usual value: all exceptions masked, rounding to nearest, denormals
+/// kept.
 pub const USUAL_FLOAT_CONTROL: u32 = 0x1f80;
 
-/// The SSE control register for a rounding mode and a denormal mode, as the GPU's mode register encodes them.
+/// The SSE control register for a rounding mode and a denormal mode, as the GPU's mode register
+/// encodes them.
 pub fn float_control(rounding: u32, denormals: u32) -> u32 {
     const DENORMALS_ARE_ZERO: u32 = 1 << 6;
     const FLUSH_TO_ZERO: u32 = 1 << 15;
@@ -115,9 +117,9 @@ handlers! {
 
     /// Stands before and after each float operation in a mode other than the usual one.
     pub fn set_float_control(registers, op, context) {
-        // SAFETY: only a lane function runs before the usual value is restored. It is reached through a pointer and
-        // gets its operands from memory, so the compiler cannot move or fold its arithmetic. The low half of the
-        // immediate is the value.
+        // SAFETY: only a lane function runs before the usual value is restored. It is reached
+        // through a pointer and gets its operands from memory, so the compiler cannot move or fold
+        // its arithmetic. The low half of the immediate is the value.
         unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const op.immediate, options(nostack)) };
         op.proceed(registers, context)
     }
@@ -135,7 +137,8 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// Reads the scalar register that is the second source beyond the one that the immediate numbers.
+    /// Reads the scalar register that is the second source beyond the one that the immediate
+    /// numbers.
     pub fn read_scalar_relative(registers, op, context) {
         let index = op.immediate as usize + registers.get(op.sources[0]) as usize;
         registers.set(op.results[0], registers.scalars[if index < M0 { index } else { 0 }]);
@@ -148,8 +151,8 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// The device-wide barrier of a cooperative launch. The first source is the number of waves that take part,
-    /// less one; the immediate says which barrier.
+    /// The device-wide barrier of a cooperative launch. The first source is the number of waves
+    /// that take part, less one; the immediate says which barrier.
     pub fn global_barrier(registers, op, context) {
         let others = registers.lane(op.sources[0], registers.exec().trailing_zeros() as usize);
         let ticket = &mut registers.scalars[slot::BARRIER_TICKET];

@@ -10,27 +10,41 @@ pub const ZERO_WITHOUT_SOURCE: u64 = 1;
 pub const FETCH_INACTIVE: u64 = 2;
 
 #[inline(always)]
-fn write_lanes(simd: impl Simd, registers: &mut Registers, place: Place, mask: u64, values: &[u32; 64]) {
+fn write_lanes(
+    simd: impl Simd,
+    registers: &mut Registers,
+    place: Place,
+    mask: u64,
+    values: &[u32; 64],
+) {
     let halves = registers.rows[place.index()].0.as_chunks_mut::<32>().0;
     for (half, (old, new)) in halves.iter_mut().zip(values.as_chunks::<32>().0).enumerate() {
         simd.update(old, (mask >> (32 * half)) as u32, *new);
     }
 }
 
-/// Each active lane reads the first source of the lane that the second source names, in bytes. An inactive lane
-/// gives zero, unless the fourth source is set. The third source is added to the address, and the immediate masks the
-/// lane's number, whose other bits are the reader's own.
+/// Each active lane reads the first source of the lane that the second source names, in bytes. An
+/// inactive lane gives zero, unless the fourth source is set. The third source is added to the
+/// address, and the immediate masks the lane's number, whose other bits are the reader's own.
 pub struct Pull;
 
 impl Kernel for Pull {
     #[inline(always)]
-    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+    fn run<'a>(
+        simd: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a> {
         let exec = registers.exec();
         let readable = if registers.get(op.sources[3]) != 0 { u64::MAX } else { exec };
-        let (data, addresses) = (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
+        let (data, addresses) =
+            (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
         let (offset, reach) = (registers.get(op.sources[2]), op.immediate as u32);
         let mut offered = [0; 64];
-        for (half, (offered, data)) in offered.as_chunks_mut::<32>().0.iter_mut().zip(data.as_chunks().0).enumerate() {
+        for (half, (offered, data)) in
+            offered.as_chunks_mut::<32>().0.iter_mut().zip(data.as_chunks().0).enumerate()
+        {
             *offered = simd.select((readable >> (32 * half)) as u32, *data, [0; 32]);
         }
         let mut values = [0; 64];
@@ -43,13 +57,21 @@ impl Kernel for Pull {
     }
 }
 
-/// Moves lanes by a fixed table. Lanes that are left with no source are taken out of exec, or read zero.
+/// Moves lanes by a fixed table. Lanes that are left with no source are taken out of exec, or read
+/// zero.
 pub struct Permute;
 
 impl Kernel for Permute {
     #[inline(always)]
-    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
-        let Detail::Permutation(table) = &op.detail else { unreachable!("a permutation is made with its table") };
+    fn run<'a>(
+        simd: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a> {
+        let Detail::Permutation(table) = &op.detail else {
+            unreachable!("a permutation is made with its table")
+        };
         let exec = registers.exec();
         let readable = if op.immediate & FETCH_INACTIVE != 0 { u64::MAX } else { exec };
         let mut served = 0;
@@ -105,7 +127,8 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// The reverse of [`Pull`]: each active lane sends to the lane that it names, and the highest sender wins.
+    /// The reverse of [`Pull`]: each active lane sends to the lane that it names, and the highest
+    /// sender wins.
     pub fn push(registers, op, context) {
         let (offset, reach) = (registers.get(op.sources[2]), op.immediate as usize);
         let mut received = [0; 64];
@@ -119,8 +142,8 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// `v_permlane16` and its kin. The second source holds each lane's choice within a row of 16, and the third is 16
-    /// to read the neighbouring row.
+    /// `v_permlane16` and its kin. The second source holds each lane's choice within a row of 16,
+    /// and the third is 16 to read the neighbouring row.
     pub fn permute_rows(registers, op, context) {
         let (exec, data) = (registers.exec(), registers.all_lanes(op.sources[0]));
         let row_change = registers.get(op.sources[2]) as usize;
@@ -135,7 +158,8 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// Exchanges the odd rows of the first result with the even rows of the second; the immediate is a row's length.
+    /// Exchanges the odd rows of the first result with the even rows of the second; the immediate
+    /// is a row's length.
     pub fn swap_rows(registers, op, context) {
         let (exec, length) = (registers.exec(), op.immediate as usize);
         let (first, second) = (registers.all_lanes(op.results[0]), registers.all_lanes(op.results[1]));
@@ -149,14 +173,16 @@ handlers! {
         op.proceed(registers, context)
     }
 
-    /// Copies from the register that is the second source beyond the first. Out of range, it reads v0.
+    /// Copies from the register that is the second source beyond the first. Out of range, it reads
+    /// v0.
     pub fn read_relative(registers, op, context) {
         let from = relative_row(op.sources[0], registers.get(op.sources[1])).unwrap_or(Place::row(row::VECTOR));
         copy_active_lanes(registers, from, op.results[0]);
         op.proceed(registers, context)
     }
 
-    /// Copies to the register that is the second source beyond the result. Out of range, nothing is written.
+    /// Copies to the register that is the second source beyond the result. Out of range, nothing is
+    /// written.
     pub fn write_relative(registers, op, context) {
         if let Some(to) = relative_row(op.results[0], registers.get(op.sources[1])) {
             copy_active_lanes(registers, op.sources[0], to);

@@ -40,17 +40,22 @@ impl Footprint {
             return None;
         }
         let (first, bytes) = (lanes.trailing_zeros() as usize & 63, u32::from(access.bytes));
-        let (lows, highs) = (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
+        let (lows, highs) =
+            (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
         let active = lane_masks(lanes);
         let (mut lowest, mut highest, mut other_high, mut astray) = (u32::MAX, 0, 0, 0);
         for lane in 0..64 {
-            (lowest, highest) = (lowest.min(lows[lane] | !active[lane]), highest.max(lows[lane] & active[lane]));
+            (lowest, highest) =
+                (lowest.min(lows[lane] | !active[lane]), highest.max(lows[lane] & active[lane]));
             other_high |= (highs[lane] ^ highs[first]) & active[lane];
-            let expected = lows[first].wrapping_add((lane as u32).wrapping_sub(first as u32).wrapping_mul(bytes));
+            let expected = lows[first]
+                .wrapping_add((lane as u32).wrapping_sub(first as u32).wrapping_mul(bytes));
             astray |= (lows[lane] ^ expected) & active[lane];
         }
         let vector = u64::from(lowest) | u64::from(highs[first]) << 32;
-        let sum = vector.wrapping_add(registers.get_pair(op.sources[2], op.sources[3])).wrapping_add(op.immediate);
+        let sum = vector
+            .wrapping_add(registers.get_pair(op.sources[2], op.sources[3]))
+            .wrapping_add(op.immediate);
         let Address { space, offset: base } = match access.space {
             Space::Local => Address::new(AddressSpace::Local, sum & 0xffff_ffff),
             Space::Private => Address::new(AddressSpace::PrivateLane, sum & 0xffff_ffff),

@@ -1,4 +1,5 @@
-//! Buffer accesses that convert between registers and the format in a descriptor, as one-dimensional textures do.
+//! Buffer accesses that convert between registers and the format in a descriptor, as
+//! one-dimensional textures do.
 
 use wb_amdgpu_isa::Generation;
 
@@ -26,7 +27,8 @@ const NUMBERS: [Number; 7] = {
     [UnsignedNormalised, SignedNormalised, UnsignedScaled, SignedScaled, Unsigned, Signed, Float]
 };
 
-/// A format whose components all have the same width. Those with ten or eleven bits are for graphics only.
+/// A format whose components all have the same width. Those with ten or eleven bits are for
+/// graphics only.
 #[derive(Clone, Copy)]
 struct Format {
     bits: u32,
@@ -36,7 +38,8 @@ struct Format {
 
 impl Format {
     fn decode(generation: Generation, code: u32) -> Option<Format> {
-        /// Each layout's code on gfx9, its first code on gfx10 and on gfx11, its width and its components.
+        /// Each layout's code on gfx9, its first code on gfx10 and on gfx11, its width and its
+        /// components.
         const LAYOUTS: [(u32, u32, u32, u32, usize); 10] = [
             (1, 1, 1, 8, 1),
             (2, 7, 7, 16, 1),
@@ -50,7 +53,8 @@ impl Format {
             (14, 75, 61, 32, 4),
         ];
         LAYOUTS.into_iter().find_map(|(gfx9, gfx10, gfx11, bits, components)| {
-            let numbers = if bits == 32 { &NUMBERS[4..] } else { &NUMBERS[..5 + bits as usize / 8] };
+            let numbers =
+                if bits == 32 { &NUMBERS[4..] } else { &NUMBERS[..5 + bits as usize / 8] };
             let number = match generation {
                 Generation::Gfx9 if code >> 3 != gfx9 => return None,
                 Generation::Gfx9 if code & 7 == 7 => &Number::Float,
@@ -68,10 +72,13 @@ impl Format {
 
     /// The low bits of `stored`, as a register holds them.
     fn widen(self, stored: u32) -> u32 {
-        let (unsigned, signed) = (stored & self.largest(), (stored << (32 - self.bits)) as i32 >> (32 - self.bits));
+        let (unsigned, signed) =
+            (stored & self.largest(), (stored << (32 - self.bits)) as i32 >> (32 - self.bits));
         match self.number {
             Number::UnsignedNormalised => (unsigned as f32 / self.largest() as f32).to_bits(),
-            Number::SignedNormalised => (signed as f32 / (self.largest() / 2) as f32).max(-1.0).to_bits(),
+            Number::SignedNormalised => {
+                (signed as f32 / (self.largest() / 2) as f32).max(-1.0).to_bits()
+            }
             Number::UnsignedScaled => (unsigned as f32).to_bits(),
             Number::SignedScaled => (signed as f32).to_bits(),
             Number::Float if self.bits == 16 => (F16::from_bits(stored as u16).0 as f32).to_bits(),
@@ -81,11 +88,16 @@ impl Format {
     }
 
     fn narrow(self, register: u32) -> u32 {
-        let (real, largest, half) = (f32::from_bits(register), self.largest(), (self.largest() / 2) as i32);
+        let (real, largest, half) =
+            (f32::from_bits(register), self.largest(), (self.largest() / 2) as i32);
         let signed = |value: i32| value.clamp(-half - 1, half) as u32 & largest;
         match self.number {
-            Number::UnsignedNormalised => ((real * largest as f32).round_ties_even() as u32).min(largest),
-            Number::SignedNormalised => signed((real.max(-1.0) * half as f32).round_ties_even() as i32),
+            Number::UnsignedNormalised => {
+                ((real * largest as f32).round_ties_even() as u32).min(largest)
+            }
+            Number::SignedNormalised => {
+                signed((real.max(-1.0) * half as f32).round_ties_even() as i32)
+            }
             Number::UnsignedScaled => (real as u32).min(largest),
             Number::SignedScaled => signed(real as i32),
             Number::Float if self.bits == 16 => F16(real.into()).to_bits().into(),
@@ -95,12 +107,19 @@ impl Format {
     }
 }
 
-/// The operation's `bytes` say how many registers it has. An element passes through the first four temporary rows.
+/// The operation's `bytes` say how many registers it has. An element passes through the first four
+/// temporary rows.
 #[inline(never)]
-fn convert_and_access(registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Result<(), Box<Fault>> {
+fn convert_and_access(
+    registers: &mut Registers,
+    op: &Op,
+    context: &mut Context<'_>,
+) -> Result<(), Box<Fault>> {
     let flags = registers.get(op.sources[2].plus(3));
-    let Some(format) = Format::decode(context.dispatch.arch().generation(), flags >> 12 & 0x7f) else {
-        let description = format!("the simulator does not implement buffer format {}", flags >> 12 & 0x7f);
+    let Some(format) = Format::decode(context.dispatch.arch().generation(), flags >> 12 & 0x7f)
+    else {
+        let description =
+            format!("the simulator does not implement buffer format {}", flags >> 12 & 0x7f);
         return Err(Box::new(Fault {
             kind: FaultKind::Unimplemented,
             pc: op.pc,
@@ -111,12 +130,13 @@ fn convert_and_access(registers: &mut Registers, op: &Op, context: &mut Context<
     };
     let (access, raw) = (access_of(op), Place::row(row::TEMPORARY));
     let dwords = usize::from(access.bytes / 4);
-    let position =
-        |component: usize| (raw.plus(component * format.bits as usize / 32), component as u32 * format.bits % 32);
+    let position = |component: usize| {
+        (raw.plus(component * format.bits as usize / 32), component as u32 * format.bits % 32)
+    };
     if access.kind == Kind::Store {
         registers.rows[row::TEMPORARY..][..4].iter_mut().for_each(|row| row.0 = [0; 64]);
-        for (component, lane) in
-            (0..dwords.min(format.components)).flat_map(|component| (0..64).map(move |lane| (component, lane)))
+        for (component, lane) in (0..dwords.min(format.components))
+            .flat_map(|component| (0..64).map(move |lane| (component, lane)))
         {
             let (place, low) = position(component);
             let bits = format.narrow(registers.lane(op.sources[4].plus(component), lane));
@@ -124,11 +144,14 @@ fn convert_and_access(registers: &mut Registers, op: &Op, context: &mut Context<
         }
     }
     let bytes = (format.bits as usize / 8 * format.components) as u8;
-    let mut plain = Op::new(control::end).reading(&op.sources).writing(&[raw]).with_immediate(op.immediate);
-    (plain.sources[4], plain.pc, plain.detail) = (raw, op.pc, Detail::Access(Access { bytes, ..access }));
+    let mut plain =
+        Op::new(control::end).reading(&op.sources).writing(&[raw]).with_immediate(op.immediate);
+    (plain.sources[4], plain.pc, plain.detail) =
+        (raw, op.pc, Detail::Access(Access { bytes, ..access }));
     access::access_active_lanes(registers, &plain, context)?;
 
-    let one = if matches!(format.number, Number::Unsigned | Number::Signed) { 1 } else { 1f32.to_bits() };
+    let one =
+        if matches!(format.number, Number::Unsigned | Number::Signed) { 1 } else { 1f32.to_bits() };
     for dword in (0..dwords).filter(|_| access.reads()) {
         for lane in lanes_of(registers.exec()) {
             let value = match (flags >> (3 * dword) & 7) as usize {

@@ -1,7 +1,8 @@
 //! Turns a function of one lane's operands into handlers for a whole wave, or for the scalar unit.
 //!
-//! The function's signature says all that lowering needs: how wide each operand is, whether it is a float, and
-//! whether a flag is read or written. A `bool` is the lane's bit of a mask, or SCC on the scalar unit.
+//! The function's signature says all that lowering needs: how wide each operand is, whether it is a
+//! float, and whether a flag is read or written. A `bool` is the lane's bit of a mask, or SCC on
+//! the scalar unit.
 
 use std::marker::PhantomData;
 
@@ -110,7 +111,8 @@ impl<T: Value> Output for (T, bool) {
 pub type Arguments = [[u32; 2]; 4];
 pub type OneLane = fn(Arguments) -> ([u32; 2], bool);
 
-/// A function item, or a closure that captures nothing. `Signature` only tells the implementations apart.
+/// A function item, or a closure that captures nothing. `Signature` only tells the implementations
+/// apart.
 pub trait LaneFn<Signature>: Copy {
     const ARGUMENTS: [Type; 4];
     /// Whether it works on numbers of 64 bits, as it does for halves too.
@@ -129,7 +131,8 @@ macro_rules! lane_fn {
             #[inline(always)]
             fn call(arguments: Arguments) -> ([u32; 2], bool) {
                 const { assert!(size_of::<F>() == 0) };
-                // SAFETY: the type has no bytes and is `Copy`, and a value of it was given to make the `Function`.
+                // SAFETY: the type has no bytes and is `Copy`, and a value of it was given to make
+                // the `Function`.
                 let function: F = unsafe { std::mem::zeroed() };
                 function($($argument::from_dwords(arguments[$index])),*).split()
             }
@@ -151,7 +154,8 @@ pub struct Function {
     pub is_vector: bool,
     /// It does arithmetic or compares, rather than only moving bits about.
     pub computes: bool,
-    /// For the check of NaNs and infinities: the first argument that may explain one. `None` if they are no news.
+    /// For the check of NaNs and infinities: the first argument that may explain one. `None` if
+    /// they are no news.
     pub makes_specials_from: Option<u8>,
     pub one_lane: OneLane,
     pub handler: fn(Level) -> Handler,
@@ -228,7 +232,9 @@ impl Source {
     #[inline(always)]
     fn of_pair(self, half: usize, pair: usize, is_odd: bool) -> u32 {
         // SAFETY: as above.
-        let both = unsafe { self.first.add((half & 1) * self.step).cast::<u64>().add(pair & 15).read_unaligned() };
+        let both = unsafe {
+            self.first.add((half & 1) * self.step).cast::<u64>().add(pair & 15).read_unaligned()
+        };
         (both >> (32 * u32::from(is_odd))) as u32
     }
 
@@ -245,7 +251,14 @@ impl Source {
 ///
 /// `registers` must be the running wave's, and `place` a row.
 #[inline(always)]
-pub unsafe fn write_half(simd: impl Simd, registers: *mut Registers, place: Place, half: usize, mask: u32, new: Lanes) {
+pub unsafe fn write_half(
+    simd: impl Simd,
+    registers: *mut Registers,
+    place: Place,
+    half: usize,
+    mask: u32,
+    new: Lanes,
+) {
     // SAFETY: a row has two halves.
     unsafe {
         let lanes = registers.byte_add(place.at as usize).cast::<Lanes>().add(half & 1);
@@ -253,12 +266,18 @@ pub unsafe fn write_half(simd: impl Simd, registers: *mut Registers, place: Plac
     }
 }
 
-/// Its results are rows, as `Builder::apply` makes sure. The flag is inverted where `Op::immediate` has ones.
+/// Its results are rows, as `Builder::apply` makes sure. The flag is inverted where `Op::immediate`
+/// has ones.
 struct AllLanes<S, F>(PhantomData<(S, F)>);
 
 impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
     #[inline(always)]
-    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+    fn run<'a>(
+        simd: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a> {
         let exec = [registers.scalars[EXEC], registers.scalars[EXEC + 1]];
         let mut mask = [0; 2];
         let file = std::ptr::from_mut(registers);
@@ -309,16 +328,19 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
                 };
             }
             if F::IS_WIDE {
-                // Even and odd lanes become wide numbers by shifts alone. Widening them in order takes slow shuffles.
+                // Even and odd lanes become wide numbers by shifts alone. Widening them in order
+                // takes slow shuffles.
                 let mut words = [[0u64; 16]; 3];
                 for pair in 0..16 {
-                    let (even, odd) = (compute!(of_pair(half, pair, false)), compute!(of_pair(half, pair, true)));
+                    let (even, odd) =
+                        (compute!(of_pair(half, pair, false)), compute!(of_pair(half, pair, true)));
                     for part in 0..3 {
                         words[part][pair] = u64::from(even[part]) | u64::from(odd[part]) << 32;
                     }
                 }
                 // SAFETY: the sizes agree, and any bits are valid.
-                [low, high, flags_out] = unsafe { std::mem::transmute::<[[u64; 16]; 3], [Lanes; 3]>(words) };
+                [low, high, flags_out] =
+                    unsafe { std::mem::transmute::<[[u64; 16]; 3], [Lanes; 3]>(words) };
             } else {
                 for lane in 0..32 {
                     [low[lane], high[lane], flags_out[lane]] = compute!(lane(half, lane));
@@ -345,7 +367,11 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
 }
 
 /// `Op::immediate` marks, from bit 32, which arguments are masks.
-fn lane_by_lane<'a>(registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+fn lane_by_lane<'a>(
+    registers: &mut Registers,
+    op: Cursor<'a>,
+    context: &mut Context<'_>,
+) -> Exit<'a> {
     #[inline(never)]
     fn compute(registers: &mut Registers, op: Cursor<'_>, function: OneLane) {
         let exec = registers.exec();
@@ -375,11 +401,17 @@ fn lane_by_lane<'a>(registers: &mut Registers, op: Cursor<'a>, context: &mut Con
 
 #[inline(always)]
 fn scalar_arguments(registers: &Registers, op: Cursor<'_>) -> Arguments {
-    let argument = |index: usize| [registers.get(op.sources[2 * index]), registers.get(op.sources[2 * index + 1])];
+    let argument = |index: usize| {
+        [registers.get(op.sources[2 * index]), registers.get(op.sources[2 * index + 1])]
+    };
     [argument(0), argument(1), argument(2), argument(3)]
 }
 
-fn scalar_unit<'a, S, F: LaneFn<S>>(registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+fn scalar_unit<'a, S, F: LaneFn<S>>(
+    registers: &mut Registers,
+    op: Cursor<'a>,
+    context: &mut Context<'_>,
+) -> Exit<'a> {
     let (value, flag) = F::call(scalar_arguments(registers, op));
     for dword in 0..F::Output::VALUE.dwords() {
         registers.set(op.results[dword], value[dword]);
@@ -390,7 +422,11 @@ fn scalar_unit<'a, S, F: LaneFn<S>>(registers: &mut Registers, op: Cursor<'a>, c
     op.proceed(registers, context)
 }
 
-fn scalar_by_pointer<'a>(registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+fn scalar_by_pointer<'a>(
+    registers: &mut Registers,
+    op: Cursor<'a>,
+    context: &mut Context<'_>,
+) -> Exit<'a> {
     #[inline(never)]
     fn compute(registers: &mut Registers, op: Cursor<'_>, function: OneLane) {
         let (value, flag) = function(scalar_arguments(registers, op));

@@ -1,8 +1,9 @@
 //! Matrix products: MFMA and WMMA, dense and sparse. They use every lane, whatever exec says.
 //!
-//! Each lane of A and B holds a few steps along the inner dimension, and groups of lanes hold the further steps.
-//! Both matrices order those steps alike, so only the result's layout differs between instructions. The exceptions are
-//! gfx950's widest products, in which a matrix of eight registers has the first half of the steps in the first four.
+//! Each lane of A and B holds a few steps along the inner dimension, and groups of lanes hold the
+//! further steps. Both matrices order those steps alike, so only the result's layout differs
+//! between instructions. The exceptions are gfx950's widest products, in which a matrix of eight
+//! registers has the first half of the steps in the first four.
 
 use super::simd::{Kernel, Level, Simd};
 use super::{Context, Cursor, Detail, Exit, Op, Place};
@@ -72,11 +73,13 @@ pub struct Product {
     pub group_lanes: usize,
     /// For each element that a lane holds of the result, its lowest bit in the lane's registers.
     pub result_bits: Vec<usize>,
-    /// For a sparse A, which keeps two of every four steps: the first bit of the positions, in the fourth source.
+    /// For a sparse A, which keeps two of every four steps: the first bit of the positions, in the
+    /// fourth source.
     pub sparse_positions: Option<usize>,
     /// How many neighbouring lanes of the result share a row of A: 4 or 16.
     pub run: usize,
-    /// For each such element and each run, the lanes within a group of its row of A and first column of B.
+    /// For each such element and each run, the lanes within a group of its row of A and first
+    /// column of B.
     pub runs: Vec<(u8, u8)>,
 }
 
@@ -141,7 +144,9 @@ impl Number for f64 {
 
     #[inline(always)]
     fn decode(_: &Element, low: &[u32; 64], high: &[u32; 64]) -> [f64; 64] {
-        std::array::from_fn(|lane| f64::from_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32))
+        std::array::from_fn(|lane| {
+            f64::from_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32)
+        })
     }
 
     #[inline(always)]
@@ -163,7 +168,11 @@ impl Number for i32 {
     #[inline(always)]
     fn decode(element: &Element, low: &[u32; 64], _: &[u32; 64]) -> [i32; 64] {
         let unused = 32 - element.bits();
-        let keep = if let Element::Integer { signed: false, .. } = element { u32::MAX >> unused } else { u32::MAX };
+        let keep = if let Element::Integer { signed: false, .. } = element {
+            u32::MAX >> unused
+        } else {
+            u32::MAX
+        };
         std::array::from_fn(|lane| (low[lane] << unused) as i32 >> unused & keep as i32)
     }
 
@@ -180,7 +189,13 @@ impl Number for i32 {
 
 /// Every lane's element that starts at `bit` of its registers. A constant fills the whole matrix.
 #[inline(always)]
-fn read<T: Number>(registers: &Registers, op: &Op, product: &Product, index: usize, bit: usize) -> [T; 64] {
+fn read<T: Number>(
+    registers: &Registers,
+    op: &Op,
+    product: &Product,
+    index: usize,
+    bit: usize,
+) -> [T; 64] {
     let (matrix, first) = (&product.matrices[index], op.sources[2 * index]);
     let dword = |offset: usize| -> Place {
         if first.is_row() { first.plus(bit / 32 + offset) } else { op.sources[2 * index + offset] }
@@ -189,10 +204,13 @@ fn read<T: Number>(registers: &Registers, op: &Op, product: &Product, index: usi
     let mut low = registers.all_lanes(dword(0));
     let mut high = if wide { registers.all_lanes(dword(1)) } else { [0; 64] };
     for dword in if wide { &mut high } else { &mut low } {
-        *dword = (*dword & !matrix.clear ^ matrix.flip) >> if first.is_row() { bit % 32 } else { 0 };
+        *dword =
+            (*dword & !matrix.clear ^ matrix.flip) >> if first.is_row() { bit % 32 } else { 0 };
     }
     if !wide && bit % 32 + matrix.element.bits() > 32 {
-        low.iter_mut().zip(registers.all_lanes(dword(1))).for_each(|(low, next)| *low |= next << (32 - bit % 32));
+        low.iter_mut()
+            .zip(registers.all_lanes(dword(1)))
+            .for_each(|(low, next)| *low |= next << (32 - bit % 32));
     }
     let values = T::decode(&matrix.element, &low, &high);
     matrix.lanes.as_ref().map_or(values, |lanes| lanes.map(|lane| values[usize::from(lane) & 63]))
@@ -209,15 +227,19 @@ fn read_sparse<T: Number>(
 ) -> [T; 64] {
     let (positions, mut values) = (registers.all_lanes(op.sources[6]), [T::default(); 64]);
     for stored in [item / 4 * 2, item / 4 * 2 + 1] {
-        let candidates = read::<T>(registers, op, product, 0, stored * product.matrices[0].element.bits());
-        for lane in (0..64).filter(|&lane| positions[lane] as usize >> (first_position + 2 * stored) & 3 == item % 4) {
+        let candidates =
+            read::<T>(registers, op, product, 0, stored * product.matrices[0].element.bits());
+        for lane in (0..64).filter(|&lane| {
+            positions[lane] as usize >> (first_position + 2 * stored) & 3 == item % 4
+        }) {
             values[lane] = candidates[lane];
         }
     }
     values
 }
 
-/// Puts one element of every lane at its own step, which matters where A and B are laid out differently or scaled.
+/// Puts one element of every lane at its own step, which matters where A and B are laid out
+/// differently or scaled.
 #[inline(never)]
 fn place_in_order<T: Number>(
     registers: &Registers,
@@ -227,7 +249,8 @@ fn place_in_order<T: Number>(
     values: &[T; 64],
     input: &mut [T],
 ) {
-    let (width, halves) = (product.group_lanes, if product.matrices[index].is_in_halves { 2 } else { 1 });
+    let (width, halves) =
+        (product.group_lanes, if product.matrices[index].is_in_halves { 2 } else { 1 });
     let together = product.steps_per_lane / halves;
     for (group, values) in values.chunks(width).enumerate() {
         let step = item / together * (product.steps / halves) + group * together + item % together;
@@ -240,7 +263,11 @@ fn place_in_order<T: Number>(
 
 /// `MAX` leaves room for a whole register after the last element.
 #[inline(always)]
-fn multiply<T: Number, const RUN: usize, const MAX: usize>(registers: &mut Registers, op: &Op, product: &Product) {
+fn multiply<T: Number, const RUN: usize, const MAX: usize>(
+    registers: &mut Registers,
+    op: &Op,
+    product: &Product,
+) {
     let width = product.group_lanes;
     let mut inputs = [[T::default(); MAX]; 2];
     let held = product.steps / product.steps_per_lane * width;
@@ -248,7 +275,13 @@ fn multiply<T: Number, const RUN: usize, const MAX: usize>(registers: &mut Regis
         for item in 0..product.steps_per_lane {
             let values = match product.sparse_positions {
                 Some(first) if index == 0 => read_sparse(registers, op, product, item, first),
-                _ => read::<T>(registers, op, product, index, item * product.matrices[index].element.bits()),
+                _ => read::<T>(
+                    registers,
+                    op,
+                    product,
+                    index,
+                    item * product.matrices[index].element.bits(),
+                ),
             };
             if MAX > MAX_WIDE_ELEMENTS {
                 place_in_order(registers, product, index, item, &values, input);
@@ -304,11 +337,20 @@ pub struct Multiply;
 
 impl Kernel for Multiply {
     #[inline(always)]
-    fn run<'a>(_: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
-        let Detail::Matrix(product) = &op.detail else { unreachable!("a matrix operation is made with its product") };
+    fn run<'a>(
+        _: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a> {
+        let Detail::Matrix(product) = &op.detail else {
+            unreachable!("a matrix operation is made with its product")
+        };
         const USUAL: usize = MAX_ELEMENTS + 64;
         match (&product.matrices[2].element, product.run) {
-            _ if product.steps * product.group_lanes > MAX_ELEMENTS || product.matrices[1].is_in_halves => {
+            _ if product.steps * product.group_lanes > MAX_ELEMENTS
+                || product.matrices[1].is_in_halves =>
+            {
                 multiply_wide(registers, &op, product, context.level)
             }
             (Element::F64, _) => multiply::<f64, 4, USUAL>(registers, &op, product),

@@ -1,7 +1,9 @@
-//! Operations: the small steps that instructions are lowered to, and the handlers that carry them out.
+//! Operations: the small steps that instructions are lowered to, and the handlers that carry them
+//! out.
 //!
-//! A block is an array of operations that ends with one that always exits. Each handler ends by calling the next
-//! operation's, which the optimiser turns into a jump; blocks are short enough for the stack if it does not.
+//! A block is an array of operations that ends with one that always exits. Each handler ends by
+//! calling the next operation's, which the optimiser turns into a jump; blocks are short enough for
+//! the stack if it does not.
 
 pub mod access;
 pub mod atomic;
@@ -70,12 +72,20 @@ impl Place {
     /// The index of its row, or of its scalar slot.
     #[inline(always)]
     pub fn index(self) -> usize {
-        if self.is_row() { (self.at - ROWS_AT) as usize / size_of::<Row>() } else { self.at as usize / 4 }
+        if self.is_row() {
+            (self.at - ROWS_AT) as usize / size_of::<Row>()
+        } else {
+            self.at as usize / 4
+        }
     }
 
     /// The register that comes `count` after this one.
     pub fn plus(self, count: usize) -> Place {
-        if self.is_row() { Place::row(self.index() + count) } else { Place::scalar(self.index() + count) }
+        if self.is_row() {
+            Place::row(self.index() + count)
+        } else {
+            Place::scalar(self.index() + count)
+        }
     }
 }
 
@@ -90,7 +100,10 @@ impl Registers {
     #[inline(always)]
     pub fn get(&self, place: Place) -> u32 {
         // SAFETY: a place is in bounds and aligned.
-        unsafe { std::ptr::from_ref(self).cast::<u32>().byte_add(place.at as usize).read() | place.constant }
+        unsafe {
+            std::ptr::from_ref(self).cast::<u32>().byte_add(place.at as usize).read()
+                | place.constant
+        }
     }
 
     #[inline(always)]
@@ -210,7 +223,11 @@ pub struct Block(Box<[Op]>);
 impl Block {
     /// Closes `ops`, which hold so many instructions, with a jump to `next_pc`.
     pub fn new(mut ops: Vec<Op>, instructions: u16, next_pc: u64) -> Block {
-        ops.push(Op { instructions, pc: next_pc, ..Op::new(control::jump).with_immediate(next_pc) });
+        ops.push(Op {
+            instructions,
+            pc: next_pc,
+            ..Op::new(control::jump).with_immediate(next_pc)
+        });
         Block(ops.into())
     }
 
@@ -251,7 +268,8 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn run(self, registers: &mut Registers, context: &mut Context<'_>) -> Exit<'a> {
-        // SAFETY: handlers are chosen by a `Level`, which exists only for features that the processor has.
+        // SAFETY: handlers are chosen by a `Level`, which exists only for features that the
+        // processor has.
         unsafe { (self.run)(registers, self, context) }
     }
 

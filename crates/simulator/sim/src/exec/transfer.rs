@@ -1,6 +1,7 @@
 //! Fast paths for accesses whose lanes all fall in one directly mapped piece of memory.
 //!
-//! Anything else, every fault included, is left to [`super::access`] before any effect has happened.
+//! Anything else, every fault included, is left to [`super::access`] before any effect has
+//! happened.
 
 use wb_target::AddressSpace;
 
@@ -28,7 +29,9 @@ pub fn handler(level: Level, access: Access, watched: bool) -> Handler {
     }
     match access.space {
         _ if matches!(access.kind, Kind::Atomic(_)) && watched => access::by_lanes,
-        _ if matches!(access.kind, Kind::Atomic(_)) => level.handler::<Transfer<ATOMIC, true, false>>(),
+        _ if matches!(access.kind, Kind::Atomic(_)) => {
+            level.handler::<Transfer<ATOMIC, true, false>>()
+        }
         _ if watched => by_direction::<WATCHED>(level, access),
         Space::Global => by_direction::<GLOBAL>(level, access),
         Space::Local => by_direction::<LOCAL>(level, access),
@@ -51,9 +54,16 @@ struct Window {
     origin: u32,
 }
 
-/// The bytes before and after a global address that an access of `bytes` may start at, and the address's mapping.
+/// The bytes before and after a global address that an access of `bytes` may start at, and the
+/// address's mapping.
 #[inline(always)]
-fn reach(op: &Op, context: &Context<'_>, address: u64, bytes: u64, write: bool) -> Option<(*mut u8, u64, u64)> {
+fn reach(
+    op: &Op,
+    context: &Context<'_>,
+    address: u64,
+    bytes: u64,
+    write: bool,
+) -> Option<(*mut u8, u64, u64)> {
     let regions = context.memory.regions();
     let region = match regions.get(op.region_hint.get() as usize) {
         Some(region) if region.contains(address) => region,
@@ -65,16 +75,24 @@ fn reach(op: &Op, context: &Context<'_>, address: u64, bytes: u64, write: bool) 
     };
     let Backing::Direct(base) = region.backing else { return None };
     let before = address - region.start;
-    let after = (region.length - before).checked_sub(bytes).filter(|_| region.writable || !write)?;
+    let after =
+        (region.length - before).checked_sub(bytes).filter(|_| region.writable || !write)?;
     Some((base.wrapping_add(before as usize), before, after))
 }
 
 /// One wave's access. With `DWORD` it is known to be of four bytes.
 struct Transfer<const SPACE: u8, const STORE: bool, const DWORD: bool>;
 
-impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Kernel for Transfer<SPACE, STORE, DWORD> {
+impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Kernel
+    for Transfer<SPACE, STORE, DWORD>
+{
     #[inline(always)]
-    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+    fn run<'a>(
+        simd: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a> {
         if registers.exec() == 0 || Self::attempt(simd, registers, &op, context).is_some() {
             op.proceed(registers, context)
         } else {
@@ -90,21 +108,32 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
     }
 
     #[inline(always)]
-    fn attempt(simd: impl Simd, registers: &mut Registers, op: &Op, context: &mut Context<'_>) -> Option<()> {
+    fn attempt(
+        simd: impl Simd,
+        registers: &mut Registers,
+        op: &Op,
+        context: &mut Context<'_>,
+    ) -> Option<()> {
         let exec = [registers.scalars[EXEC], registers.scalars[EXEC + 1]];
         let first = registers.exec().trailing_zeros() as usize;
-        let (low, high) = (registers.lane(op.sources[0], first), registers.lane(op.sources[1], first));
+        let (low, high) =
+            (registers.lane(op.sources[0], first), registers.lane(op.sources[1], first));
         let vector = u64::from(low) | u64::from(high) << 32;
-        let mut address =
-            vector.wrapping_add(registers.get_pair(op.sources[2], op.sources[3])).wrapping_add(op.immediate);
+        let mut address = vector
+            .wrapping_add(registers.get_pair(op.sources[2], op.sources[3]))
+            .wrapping_add(op.immediate);
         // How much further a buffer's own bounds let a lane reach.
         let mut room = REACH;
         let space = match (SPACE, access_of(op).space) {
             (GLOBAL, _) => AddressSpace::Global,
             (LOCAL, _) | (_, Space::Local) => AddressSpace::Local,
             (_, Space::Private) => AddressSpace::PrivateLane,
-            (_, Space::Generic) if address >> 32 == APERTURES.private_base >> 32 => AddressSpace::PrivateLane,
-            (_, Space::Generic) if address >> 32 == APERTURES.local_base >> 32 => AddressSpace::Local,
+            (_, Space::Generic) if address >> 32 == APERTURES.private_base >> 32 => {
+                AddressSpace::PrivateLane
+            }
+            (_, Space::Generic) if address >> 32 == APERTURES.local_base >> 32 => {
+                AddressSpace::Local
+            }
             (_, Space::Global | Space::Generic) => AddressSpace::Global,
             (_, Space::Buffer { indexed }) => match scratch_offset(registers, op) {
                 Some(wave_offset) => {
@@ -113,15 +142,19 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
                     AddressSpace::PrivateLane
                 }
                 None => {
-                    let (base, size) = access::raw_buffer(registers, op, context).filter(|_| !indexed)?;
+                    let (base, size) =
+                        access::raw_buffer(registers, op, context).filter(|_| !indexed)?;
                     let offset = u64::from(low) + op.immediate;
-                    (address, room) = (base + offset, size.checked_sub(offset + u64::from(Self::bytes(op)))?);
+                    (address, room) =
+                        (base + offset, size.checked_sub(offset + u64::from(Self::bytes(op)))?);
                     AddressSpace::Global
                 }
             },
         };
         let file = std::ptr::from_mut(registers);
-        if SPACE != LOCAL && op.sources[1].is_row() && !all_equal(simd, Source::new(file, op.sources[1], 1), exec, high)
+        if SPACE != LOCAL
+            && op.sources[1].is_row()
+            && !all_equal(simd, Source::new(file, op.sources[1], 1), exec, high)
         {
             return None;
         }
@@ -131,16 +164,25 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
             reach(op, context, address, bytes, STORE)?
         } else {
             address &= 0xffff_ffff;
-            let size =
-                if space == AddressSpace::Local { context.local.len() as u64 } else { context.scratch.limit().into() };
-            (context.local.as_mut_ptr().wrapping_add(address as usize), address, size.checked_sub(address + bytes)?)
+            let size = if space == AddressSpace::Local {
+                context.local.len() as u64
+            } else {
+                context.scratch.limit().into()
+            };
+            (
+                context.local.as_mut_ptr().wrapping_add(address as usize),
+                address,
+                size.checked_sub(address + bytes)?,
+            )
         };
         if SPACE == WATCHED {
-            (before, after) = context.watching.clear_span(space, address, bytes, STORE, (before, after))?;
+            (before, after) =
+                context.watching.clear_span(space, address, bytes, STORE, (before, after))?;
         }
         // A lane's own low dword must not wrap, since its high one is taken to be the first lane's.
         if SPACE != LOCAL {
-            (before, after) = (before.min(low.into()).min(REACH), after.min((!low).into()).min(room.min(REACH)));
+            (before, after) =
+                (before.min(low.into()).min(REACH), after.min((!low).into()).min(room.min(REACH)));
         }
         let window = Window {
             base: pointer.wrapping_sub(before as usize),
@@ -149,16 +191,31 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         };
         let lows = Source::new(file, op.sources[0], 0);
         if SPACE == ATOMIC {
-            let offsets = offsets_within(simd, lows, exec, window).filter(|_| space != AddressSpace::PrivateLane)?;
-            // SAFETY: every active lane's offset is within the window, and `file` is the running wave's.
-            return unsafe { update_lanes(&mut *file, op, window.base, &offsets, space == AddressSpace::Global) };
+            let offsets = offsets_within(simd, lows, exec, window)
+                .filter(|_| space != AddressSpace::PrivateLane)?;
+            // SAFETY: every active lane's offset is within the window, and `file` is the running
+            // wave's.
+            return unsafe {
+                update_lanes(&mut *file, op, window.base, &offsets, space == AddressSpace::Global)
+            };
         }
         if space == AddressSpace::PrivateLane {
-            if address.is_multiple_of(4) && bytes >= 4 && (!op.sources[0].is_row() || all_equal(simd, lows, exec, low))
+            if address.is_multiple_of(4)
+                && bytes >= 4
+                && (!op.sources[0].is_row() || all_equal(simd, lows, exec, low))
             {
                 return Self::whole_rows(simd, file, op, context, exec, address);
             }
-            return Self::private_lanes(simd, file, op, context, exec, lows, window, (address - before) as u32);
+            return Self::private_lanes(
+                simd,
+                file,
+                op,
+                context,
+                exec,
+                lows,
+                window,
+                (address - before) as u32,
+            );
         }
         let offsets = offsets_within(simd, lows, exec, window)?;
         // SAFETY: every active lane's offset is within the window.
@@ -177,13 +234,28 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         address: u64,
     ) -> Option<()> {
         let rows = context.scratch.rows_up_to(address + u64::from(Self::bytes(op)))?;
-        for (dword, row) in rows[address as usize / 4..][..Self::bytes(op) as usize / 4].iter_mut().enumerate() {
+        for (dword, row) in
+            rows[address as usize / 4..][..Self::bytes(op) as usize / 4].iter_mut().enumerate()
+        {
             for (half, lanes) in row.0.as_chunks_mut::<32>().0.iter_mut().enumerate() {
                 if STORE {
-                    simd.update(lanes, exec[half], Source::new(file, data_row(op.sources[4], dword), 2).half(half));
+                    simd.update(
+                        lanes,
+                        exec[half],
+                        Source::new(file, data_row(op.sources[4], dword), 2).half(half),
+                    );
                 } else {
                     // SAFETY: a load's results are rows of the running wave.
-                    unsafe { write_half(simd, file, data_row(op.results[0], dword), half, exec[half], *lanes) };
+                    unsafe {
+                        write_half(
+                            simd,
+                            file,
+                            data_row(op.results[0], dword),
+                            half,
+                            exec[half],
+                            *lanes,
+                        )
+                    };
                 }
             }
         }
@@ -207,11 +279,16 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         let mut offsets = offsets_within(simd, lows, exec, window)?;
         let (mut highest, mut all_bits) = (0, 0);
         for half in 0..2 {
-            let addresses = simd.select(exec[half], offsets[half].map(|offset| offset.wrapping_add(start)), [0; 32]);
+            let addresses = simd.select(
+                exec[half],
+                offsets[half].map(|offset| offset.wrapping_add(start)),
+                [0; 32],
+            );
             for lane in 0..32 {
                 (highest, all_bits) = (highest.max(addresses[lane]), all_bits | addresses[lane]);
-                offsets[half][lane] =
-                    addresses[lane] / 4 * ROW_BYTES as u32 + (half * 32 + lane) as u32 * 4 + addresses[lane] % 4;
+                offsets[half][lane] = addresses[lane] / 4 * ROW_BYTES as u32
+                    + (half * 32 + lane) as u32 * 4
+                    + addresses[lane] % 4;
             }
         }
         if all_bits % bytes.min(4) != 0 {
@@ -220,7 +297,8 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         let rows = context.scratch.rows_up_to((highest + bytes).into())?;
         let limit = size_of_val(rows) - (bytes.div_ceil(4) as usize - 1) * ROW_BYTES - 4;
         let window = Window { base: rows.as_mut_ptr().cast(), limit: limit as u32, origin: 0 };
-        // SAFETY: the rows reach the highest lane's last byte, and no lane's dword straddles two rows.
+        // SAFETY: the rows reach the highest lane's last byte, and no lane's dword straddles two
+        // rows.
         unsafe { Self::move_data(simd, file, op, exec, window, &offsets, ROW_BYTES) };
         Some(())
     }
@@ -245,9 +323,17 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         }
         match (bytes, stride) {
             // SAFETY: as above.
-            (8, 4) => return unsafe { move_wide::<STORE, 2>(simd, file, op, exec, window.base, offsets) },
+            (8, 4) => {
+                return unsafe {
+                    move_wide::<STORE, 2>(simd, file, op, exec, window.base, offsets)
+                };
+            }
             // SAFETY: as above.
-            (16, 4) => return unsafe { move_wide::<STORE, 4>(simd, file, op, exec, window.base, offsets) },
+            (16, 4) => {
+                return unsafe {
+                    move_wide::<STORE, 4>(simd, file, op, exec, window.base, offsets)
+                };
+            }
             _ => {}
         }
         for dword in 0..bytes / 4 {
@@ -256,13 +342,18 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
                 if exec[half] == 0 {
                     continue;
                 }
-                // SAFETY: the caller vouches for the offsets, and a load's results are rows of the running wave.
+                // SAFETY: the caller vouches for the offsets, and a load's results are rows of the
+                // running wave.
                 unsafe {
                     if STORE {
-                        let values = Source::new(file, data_row(op.sources[4], dword), 2).half(half);
+                        let values =
+                            Source::new(file, data_row(op.sources[4], dword), 2).half(half);
                         simd.scatter(base, &offsets[half], exec[half], values);
                     } else {
-                        let lanes = file.byte_add(data_row(op.results[0], dword).at as usize).cast::<Lanes>().add(half);
+                        let lanes = file
+                            .byte_add(data_row(op.results[0], dword).at as usize)
+                            .cast::<Lanes>()
+                            .add(half);
                         simd.gather(base, window.limit, &offsets[half], exec[half], &mut *lanes);
                     }
                 }
@@ -279,12 +370,23 @@ fn data_row(first: Place, dword: usize) -> Place {
 
 #[inline(always)]
 fn all_equal(simd: impl Simd, source: Source, exec: [u32; 2], expected: u32) -> bool {
-    offsets_within(simd, source, exec, Window { base: std::ptr::null_mut(), limit: 0, origin: expected }).is_some()
+    offsets_within(
+        simd,
+        source,
+        exec,
+        Window { base: std::ptr::null_mut(), limit: 0, origin: expected },
+    )
+    .is_some()
 }
 
 /// Each lane's offset in the window, unless an active lane is outside it.
 #[inline(always)]
-fn offsets_within(simd: impl Simd, lows: Source, exec: [u32; 2], window: Window) -> Option<[Lanes; 2]> {
+fn offsets_within(
+    simd: impl Simd,
+    lows: Source,
+    exec: [u32; 2],
+    window: Window,
+) -> Option<[Lanes; 2]> {
     let (first, first_outside) = simd.rebase(lows.half(0), window.origin, window.limit);
     if first_outside & exec[0] != 0 {
         return None;
@@ -306,10 +408,14 @@ unsafe fn update_lanes(
 ) -> Option<()> {
     let Access { kind: Kind::Atomic(atomic), bytes, .. } = access_of(op) else { return None };
     let (bytes, offsets) = (usize::from(bytes), offsets.as_flattened());
-    if lanes_of(registers.exec()).any(|lane| (base.addr() + offsets[lane] as usize) & (bytes - 1) != 0) {
+    if lanes_of(registers.exec())
+        .any(|lane| (base.addr() + offsets[lane] as usize) & (bytes - 1) != 0)
+    {
         return None;
     }
-    let pair = |first: Place| [first, if bytes == 8 && first.is_row() { first.plus(1) } else { Place::ZERO }];
+    let pair = |first: Place| {
+        [first, if bytes == 8 && first.is_row() { first.plus(1) } else { Place::ZERO }]
+    };
     let (data, second, result) = (pair(op.sources[4]), pair(op.sources[5]), op.results[0]);
     if atomic == Atomic::Add && bytes == 4 && data[0].is_row() {
         let mut values = registers.all_lanes(data[0]);
@@ -318,7 +424,8 @@ unsafe fn update_lanes(
             values[lane] = unsafe { add(base.add(offsets[lane] as usize), values[lane], shared) };
         }
         if result.is_row() {
-            lanes_of(registers.exec()).for_each(|lane| registers.set_lane(result, lane, values[lane]));
+            lanes_of(registers.exec())
+                .for_each(|lane| registers.set_lane(result, lane, values[lane]));
         }
         return Some(());
     }
@@ -329,7 +436,9 @@ unsafe fn update_lanes(
         let (data, second) = (value(data), value(second));
         // SAFETY: the caller vouches for the offset, and it is aligned.
         let old = unsafe {
-            update(base.add(offsets[lane] as usize), bytes, shared, |old| atomic.apply(bytes, old, data, second))
+            update(base.add(offsets[lane] as usize), bytes, shared, |old| {
+                atomic.apply(bytes, old, data, second)
+            })
         };
         registers.set_lane(result, lane, old as u32);
         if bytes == 8 {
@@ -353,19 +462,27 @@ unsafe fn move_narrow<const STORE: bool>(
     let access = access_of(op);
     let signed = access.kind == Kind::Load { signed: true };
     let row = &mut registers.rows[if STORE { op.sources[4] } else { op.results[0] }.index()].0;
-    for ((data, offsets), mask) in row.as_chunks_mut::<32>().0.iter_mut().zip(opaque(offsets)).zip(exec) {
+    for ((data, offsets), mask) in
+        row.as_chunks_mut::<32>().0.iter_mut().zip(opaque(offsets)).zip(exec)
+    {
         let at = |lane: usize| base.wrapping_add(offsets[lane] as usize);
         // SAFETY: the caller vouches for these lanes' offsets.
         unsafe {
             match (STORE, access.bytes, signed) {
                 (true, 1, _) => for_lanes(mask, |lane| at(lane).write(data[lane] as u8)),
-                (true, ..) => for_lanes(mask, |lane| at(lane).cast::<u16>().write_unaligned(data[lane] as u16)),
+                (true, ..) => for_lanes(mask, |lane| {
+                    at(lane).cast::<u16>().write_unaligned(data[lane] as u16)
+                }),
                 (false, 1, false) => for_lanes(mask, |lane| data[lane] = at(lane).read().into()),
-                (false, 1, true) => for_lanes(mask, |lane| data[lane] = at(lane).read() as i8 as u32),
-                (false, _, false) => {
-                    for_lanes(mask, |lane| data[lane] = at(lane).cast::<u16>().read_unaligned().into())
+                (false, 1, true) => {
+                    for_lanes(mask, |lane| data[lane] = at(lane).read() as i8 as u32)
                 }
-                (false, _, true) => for_lanes(mask, |lane| data[lane] = at(lane).cast::<i16>().read_unaligned() as u32),
+                (false, _, false) => for_lanes(mask, |lane| {
+                    data[lane] = at(lane).cast::<u16>().read_unaligned().into()
+                }),
+                (false, _, true) => for_lanes(mask, |lane| {
+                    data[lane] = at(lane).cast::<i16>().read_unaligned() as u32
+                }),
             }
         }
     }
@@ -373,7 +490,8 @@ unsafe fn move_narrow<const STORE: bool>(
 
 /// # Safety
 ///
-/// `N` dwords must be allowed at `base`, and there plus each active lane's offset. `file` must be the running wave's.
+/// `N` dwords must be allowed at `base`, and there plus each active lane's offset. `file` must be
+/// the running wave's.
 #[inline(always)]
 unsafe fn move_wide<const STORE: bool, const N: usize>(
     simd: impl Simd,
@@ -387,7 +505,8 @@ unsafe fn move_wide<const STORE: bool, const N: usize>(
         if exec[half] == 0 {
             continue;
         }
-        // SAFETY: the caller vouches for the offsets and for offset 0, and a load's results are rows.
+        // SAFETY: the caller vouches for the offsets and for offset 0, and a load's results are
+        // rows.
         unsafe {
             if STORE {
                 let mut values = [[0; 32]; N];
@@ -396,9 +515,17 @@ unsafe fn move_wide<const STORE: bool, const N: usize>(
                 }
                 simd.scatter_wide(base, &offsets[half], exec[half], values);
             } else {
-                let rows = simd.gather_wide::<N>(base, &simd.select(exec[half], offsets[half], [0; 32]));
+                let rows =
+                    simd.gather_wide::<N>(base, &simd.select(exec[half], offsets[half], [0; 32]));
                 for dword in 0..N {
-                    write_half(simd, file, data_row(op.results[0], dword), half, exec[half], rows[dword]);
+                    write_half(
+                        simd,
+                        file,
+                        data_row(op.results[0], dword),
+                        half,
+                        exec[half],
+                        rows[dword],
+                    );
                 }
             }
         }
@@ -412,7 +539,8 @@ pub fn scalar_load<'a, const DWORDS: usize>(
     context: &mut Context<'_>,
 ) -> Exit<'a> {
     let base = registers.get_pair(op.sources[2], op.sources[3]);
-    let address = base.wrapping_add(registers.get(op.sources[0]).into()).wrapping_add(op.immediate) & !3;
+    let address =
+        base.wrapping_add(registers.get(op.sources[0]).into()).wrapping_add(op.immediate) & !3;
     let Some((pointer, ..)) = reach(&op, context, address, 4 * DWORDS as u64, false) else {
         return access::by_scalar_unit(registers, op, context);
     };

@@ -1,4 +1,5 @@
-//! A sequence that grows at its end and is dropped from its start, in which an item keeps its index.
+//! A sequence that grows at its end and is dropped from its start, in which an item keeps its
+//! index.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
@@ -55,7 +56,9 @@ impl<T: Copy> Log<T> {
             let mut chunk: Vec<T> = Vec::with_capacity(Self::CHUNK);
             let start = chunk.as_mut_ptr().map_addr(|address| address & !4095);
             // SAFETY: this only asks for mapped pages to be made present, all in one fault.
-            unsafe { libc::madvise(start.cast(), Self::CHUNK * size_of::<T>(), libc::MADV_POPULATE_WRITE) };
+            unsafe {
+                libc::madvise(start.cast(), Self::CHUNK * size_of::<T>(), libc::MADV_POPULATE_WRITE)
+            };
             chunk
         });
         self.chunks.push_back(chunk);
@@ -89,13 +92,15 @@ impl<T: Copy> Index<u64> for Log<T> {
     type Output = T;
 
     fn index(&self, index: u64) -> &T {
-        &self.chunks[index as usize / Self::CHUNK - self.dropped_chunks][index as usize % Self::CHUNK]
+        &self.chunks[index as usize / Self::CHUNK - self.dropped_chunks]
+            [index as usize % Self::CHUNK]
     }
 }
 
 impl<T: Copy> IndexMut<u64> for Log<T> {
     fn index_mut(&mut self, index: u64) -> &mut T {
-        &mut self.chunks[index as usize / Self::CHUNK - self.dropped_chunks][index as usize % Self::CHUNK]
+        &mut self.chunks[index as usize / Self::CHUNK - self.dropped_chunks]
+            [index as usize % Self::CHUNK]
     }
 }
 
@@ -109,7 +114,11 @@ mod tests {
         let starts: Vec<u64> = (0..3000).map(|number| log.append(&[number; 300])).collect();
         log.drop_before(starts[1000]);
         let mut cursor = starts[1000];
-        assert!((1000..3000).all(|number| log.take(&mut cursor, 300).is_some_and(|items| *items == [number; 300])));
+        assert!(
+            (1000..3000).all(|number| log
+                .take(&mut cursor, 300)
+                .is_some_and(|items| *items == [number; 300]))
+        );
         assert_eq!(log.take(&mut 0, 300), None);
     }
 }

@@ -1,9 +1,11 @@
-//! Records a dispatch as one executor runs it, and puts its work-groups and memory as they were at any moment.
+//! Records a dispatch as one executor runs it, and puts its work-groups and memory as they were at
+//! any moment.
 //!
-//! The history is a sequence of *slices*, in each of which one wave ran some instructions. The slices of a group form
-//! *episodes*, each of which starts from a snapshot or from the group's launch. With what its waves loaded from global
-//! memory, an episode can be run again on its own, and then touches nothing outside its group: no signal is raised and
-//! nothing is printed twice. Global memory moves apart from that, by a log of the stores.
+//! The history is a sequence of *slices*, in each of which one wave ran some instructions. The
+//! slices of a group form *episodes*, each of which starts from a snapshot or from the group's
+//! launch. With what its waves loaded from global memory, an episode can be run again on its own,
+//! and then touches nothing outside its group: no signal is raised and nothing is printed twice.
+//! Global memory moves apart from that, by a log of the stores.
 
 mod log;
 mod replay;
@@ -26,8 +28,8 @@ use tape::{Store, Tape};
 /// Resident work-groups, by their indices.
 pub type Groups = BTreeMap<u64, Box<WorkGroup>>;
 
-/// An episode lasts for as many instructions as half its snapshot has bytes, within these bounds. The upper one
-/// limits the time that a step back takes.
+/// An episode lasts for as many instructions as half its snapshot has bytes, within these bounds.
+/// The upper one limits the time that a step back takes.
 const EPISODE_INSTRUCTIONS: (u64, u64) = (20_000, 100_000);
 /// Stands for no slice, in a link.
 const NONE: u64 = u64::MAX;
@@ -60,7 +62,8 @@ struct Extent {
 
 impl Extent {
     fn bytes(self) -> u64 {
-        let logs = self.slices * size_of::<Slice>() as u64 + self.stores * size_of::<Store>() as u64;
+        let logs =
+            self.slices * size_of::<Slice>() as u64 + self.stores * size_of::<Store>() as u64;
         logs + 4 * self.loaded + self.displaced + self.episodes
     }
 }
@@ -81,7 +84,8 @@ struct Episode {
 pub(crate) struct Link {
     history: u64,
     last_slice: u64,
-    /// `None` once a debugger has changed the group, so that its episode no longer leads to its state.
+    /// `None` once a debugger has changed the group, so that its episode no longer leads to its
+    /// state.
     pub episode: Option<u64>,
 }
 
@@ -116,7 +120,8 @@ fn clear_undefined_registers(group: &mut WorkGroup) {
     let [vectors, accumulators] = allocated_rows(&group.dispatch);
     let defined = group.dispatch.work_item_id_rows();
     for wave in group.waves_mut() {
-        for rows in [(vectors.start + defined).min(vectors.end)..vectors.end, accumulators.clone()] {
+        for rows in [(vectors.start + defined).min(vectors.end)..vectors.end, accumulators.clone()]
+        {
             wave.registers.rows[rows].iter_mut().for_each(|row| row.0 = [0; 64]);
         }
     }
@@ -126,7 +131,8 @@ impl History {
     /// It takes over the memory of a `former` one.
     pub fn new(dispatch: &Arc<Dispatch>, limit: u64, former: Option<Box<History>>) -> Box<History> {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
-        let (mut slices, mut tape) = former.map(|former| (former.slices, former.tape)).unwrap_or_default();
+        let (mut slices, mut tape) =
+            former.map(|former| (former.slices, former.tape)).unwrap_or_default();
         slices.clear();
         tape.loaded.clear();
         tape.stores.clear();
@@ -152,7 +158,13 @@ impl History {
     fn extent(&self) -> Extent {
         let Tape { loaded, stores, displaced, .. } = &self.tape;
         let (slices, episodes) = (self.slices.end(), self.episode_bytes);
-        Extent { slices, loaded: loaded.end(), stores: stores.end(), displaced: displaced.end(), episodes }
+        Extent {
+            slices,
+            loaded: loaded.end(),
+            stores: stores.end(),
+            displaced: displaced.end(),
+            episodes,
+        }
     }
 
     /// Where the part that is kept begins.
@@ -178,7 +190,9 @@ impl History {
 
     pub fn summary(&self) -> Recording {
         let (slice, step) = slice_and_step(self.now());
-        let count = |slices: std::ops::Range<u64>| slices.map(|at| u64::from(self.slices[at].length)).sum::<u64>();
+        let count = |slices: std::ops::Range<u64>| {
+            slices.map(|at| u64::from(self.slices[at].length)).sum::<u64>()
+        };
         Recording {
             dispatch: 0,
             behind: count(self.start..slice) + u64::from(step),
@@ -200,10 +214,12 @@ impl History {
         let snapshot_bytes = if group.has_run { GroupSnapshot::size_for(group) } else { 0 };
         // One that spans much of the history would take all that with it when it is dropped.
         let goes_on = |episode: &Episode| {
-            episode.instructions < (snapshot_bytes / 2).clamp(EPISODE_INSTRUCTIONS.0, EPISODE_INSTRUCTIONS.1)
+            episode.instructions
+                < (snapshot_bytes / 2).clamp(EPISODE_INSTRUCTIONS.0, EPISODE_INSTRUCTIONS.1)
                 && began.bytes() - episode.began.bytes() < self.limit / 4
         };
-        let current = link.and_then(|link| link.episode).filter(|&number| number >= self.dropped_episodes);
+        let current =
+            link.and_then(|link| link.episode).filter(|&number| number >= self.dropped_episodes);
         if current.is_some_and(|number| goes_on(self.episode(number))) {
             return;
         }
@@ -249,7 +265,8 @@ impl History {
         wave: usize,
         run: impl FnOnce(&mut WorkGroup, &mut Tape) -> T,
     ) -> T {
-        let (pc, loaded, stores) = (group.waves[wave].pc, self.tape.loaded.end(), self.tape.stores.end());
+        let (pc, loaded, stores) =
+            (group.waves[wave].pc, self.tape.loaded.end(), self.tape.stores.end());
         (self.tape.executed, self.tape.cursor) = (0, None);
         let outcome = run(group, &mut self.tape);
         if let (length @ 1.., Some(Link { last_slice, episode: Some(episode), .. })) =
@@ -270,7 +287,8 @@ impl History {
                 self.slices[slice.previous].next = *last_slice;
             }
             let episode = &mut self.episodes[(*episode - self.dropped_episodes) as usize];
-            (episode.first_slice, episode.last_slice) = (episode.first_slice.min(*last_slice), *last_slice);
+            (episode.first_slice, episode.last_slice) =
+                (episode.first_slice.min(*last_slice), *last_slice);
             episode.instructions += u64::from(length);
         }
         outcome

@@ -13,7 +13,8 @@ use crate::{Environment, Executor, MemoryMap, Observers, Wave, WorkGroup};
 pub struct Past {
     /// `None` in the present.
     now: Option<Moment>,
-    /// The groups whose places others have taken, as they are in the present. `None` for one that has finished.
+    /// The groups whose places others have taken, as they are in the present. `None` for one that
+    /// has finished.
     present: BTreeMap<u64, Option<Box<WorkGroup>>>,
     /// Instructions ahead before which the user has already seen their wave.
     pub seen: BTreeSet<Moment>,
@@ -44,7 +45,9 @@ impl History {
         });
         let mut group = reused.unwrap_or_else(|| Box::new(WorkGroup::new(&self.dispatch, index)));
         let episode = self.episode(episode);
-        (episode.first_wave.0..).zip(group.waves_mut()).for_each(|(id, wave)| wave.id = ThreadId(id));
+        (episode.first_wave.0..)
+            .zip(group.waves_mut())
+            .for_each(|(id, wave)| wave.id = ThreadId(id));
         match &episode.snapshot {
             Some(snapshot) => snapshot.restore(&mut group),
             None => clear_undefined_registers(&mut group),
@@ -52,7 +55,8 @@ impl History {
         group
     }
 
-    /// Runs the part of an episode that lies before `end`. `execute` must run one instruction of a wave.
+    /// Runs the part of an episode that lies before `end`. `execute` must run one instruction of a
+    /// wave.
     pub(super) fn replay(
         &mut self,
         episode: u64,
@@ -67,7 +71,8 @@ impl History {
                 group.open_barrier();
             }
             let wave = &mut group.waves[slice.wave as usize];
-            (wave.pc, wave.progress, self.tape.cursor) = (slice.pc, Progress::Ready, Some(slice.loaded));
+            (wave.pc, wave.progress, self.tape.cursor) =
+                (slice.pc, Progress::Ready, Some(slice.loaded));
             for at in (0..slice.length).map(|step| moment(index, step)).take_while(|&at| at < end) {
                 execute(&mut group, slice.wave as usize, at, &mut self.tape);
             }
@@ -79,14 +84,25 @@ impl History {
     /// How many stores come before a moment.
     fn stores_before(&self, moment: Moment) -> u64 {
         let (slice, step) = slice_and_step(moment);
-        let first_of =
-            |slice: u64| if slice < self.slices.end() { self.slices[slice].stores } else { self.tape.stores.end() };
+        let first_of = |slice: u64| {
+            if slice < self.slices.end() {
+                self.slices[slice].stores
+            } else {
+                self.tape.stores.end()
+            }
+        };
         let own = first_of(slice)..first_of(slice + 1);
         own.start + own.take_while(|&index| self.tape.stores[index].step < step).count() as u64
     }
 
     /// Makes `groups` and global memory what they were at a moment.
-    pub fn go_to(&mut self, target: Moment, groups: &mut Groups, memory: &MemoryMap, code_version: u64) {
+    pub fn go_to(
+        &mut self,
+        target: Moment,
+        groups: &mut Groups,
+        memory: &MemoryMap,
+        code_version: u64,
+    ) {
         let (from, to) = (self.stores_before(self.now()), self.stores_before(target));
         (to..from).rev().chain(from..to).for_each(|index| self.tape.exchange(memory, index));
         if target == self.present() {
@@ -98,15 +114,21 @@ impl History {
         }
         let (left, reached) = (slice_and_step(self.now()).0, slice_and_step(target).0);
         self.past.now = Some(target);
-        let (observers, mut executor) = (Observers::default(), self.past.mover.take().unwrap_or_default());
+        let (observers, mut executor) =
+            (Observers::default(), self.past.mover.take().unwrap_or_default());
         let environment = Environment { memory, observers: &observers, code_version };
         for index in left.min(reached)..=left.max(reached).min(self.slices.end() - 1) {
             let slice = self.slices[index];
-            // Each group that has moved is seen once: at its first slice from the target on, or its last one before.
+            // Each group that has moved is seen once: at its first slice from the target on, or its
+            // last one before.
             let next = match index.cmp(&reached) {
                 std::cmp::Ordering::Less if slice.next > reached => slice.next,
                 std::cmp::Ordering::Equal => index,
-                std::cmp::Ordering::Greater if slice.previous == NONE || slice.previous < reached => index,
+                std::cmp::Ordering::Greater
+                    if slice.previous == NONE || slice.previous < reached =>
+                {
+                    index
+                }
                 _ => continue,
             };
             let number = self.episode(slice.episode).group;
@@ -118,9 +140,11 @@ impl History {
             let group = match next {
                 NONE => self.past.present.remove(&number).flatten(),
                 _ if next > reached && self.is_launch(next) => None,
-                _ => Some(self.replay(self.slices[next].episode, target, |group, wave, _, tape| {
-                    executor.replay_instruction(group, wave, &environment, memory, tape);
-                })),
+                _ => {
+                    Some(self.replay(self.slices[next].episode, target, |group, wave, _, tape| {
+                        executor.replay_instruction(group, wave, &environment, memory, tape);
+                    }))
+                }
             };
             if let Some(mut group) = group {
                 group.waves_mut().iter_mut().for_each(Wave::halt);

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use wb_amdgpu_isa::{Arch, ControlFlow, decode};
 use wb_target::{
-    AddressSpace, Executed, Flow, Journey, LaneMask, Moment, ResumeMode, Route, StopReason, ThreadId, WatchId,
-    WatchKind,
+    AddressSpace, Executed, Flow, Journey, LaneMask, Moment, ResumeMode, Route, StopReason,
+    ThreadId, WatchId, WatchKind,
 };
 
 use super::{Groups, History, moment, slice_and_step};
@@ -43,14 +43,19 @@ fn control_flow(memory: &MemoryMap, arch: Arch, pc: u64) -> Option<ControlFlow> 
 }
 
 fn is_call(memory: &MemoryMap, arch: Arch, pc: u64) -> bool {
-    matches!(control_flow(memory, arch, pc), Some(ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. }))
+    matches!(
+        control_flow(memory, arch, pc),
+        Some(ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. })
+    )
 }
 
 /// What the instruction that a wave has just executed did to its calls.
 fn flow(memory: &MemoryMap, wave: &Wave, from: u64) -> Flow {
     let is_return = || {
-        matches!(control_flow(memory, wave.arch, from), Some(ControlFlow::Return | ControlFlow::IndirectJump))
-            && is_call(memory, wave.arch, wave.pc.wrapping_sub(4))
+        matches!(
+            control_flow(memory, wave.arch, from),
+            Some(ControlFlow::Return | ControlFlow::IndirectJump)
+        ) && is_call(memory, wave.arch, wave.pc.wrapping_sub(4))
     };
     match wave.pc.wrapping_sub(from) {
         4..=12 => Flow::Plain,
@@ -64,27 +69,49 @@ impl History {
     /// The wave's first instruction from a moment on.
     fn next_of(&self, wave: ThreadId, from: Moment) -> Option<Moment> {
         let mut slices = slice_and_step(from).0..self.slices.end();
-        slices.find(|&index| self.wave_of(&self.slices[index]) == wave).map(|index| moment(index, 0).max(from))
+        slices
+            .find(|&index| self.wave_of(&self.slices[index]) == wave)
+            .map(|index| moment(index, 0).max(from))
     }
 
     fn after(&self, instruction: Moment) -> Moment {
         let (slice, step) = slice_and_step(instruction);
-        if step + 1 < self.slices[slice].length { moment(slice, step + 1) } else { moment(slice + 1, 0) }
+        if step + 1 < self.slices[slice].length {
+            moment(slice, step + 1)
+        } else {
+            moment(slice + 1, 0)
+        }
     }
 
     /// What the wave executed before a moment, back to the start of an episode, latest first.
-    pub fn trace(&mut self, wave: ThreadId, before: Moment, memory: &MemoryMap, code_version: u64) -> Vec<Executed> {
+    pub fn trace(
+        &mut self,
+        wave: ThreadId,
+        before: Moment,
+        memory: &MemoryMap,
+        code_version: u64,
+    ) -> Vec<Executed> {
         let (slice, step) = slice_and_step(before);
-        let slices = (self.start..slice + u64::from(step > 0)).rev().map(|index| self.slices[index]);
-        let Some(last) = slices.into_iter().find(|slice| self.wave_of(slice) == wave) else { return Vec::new() };
-        let (observers, mut executor) = (Observers::default(), self.past.searcher.take().unwrap_or_default());
+        let slices =
+            (self.start..slice + u64::from(step > 0)).rev().map(|index| self.slices[index]);
+        let Some(last) = slices.into_iter().find(|slice| self.wave_of(slice) == wave) else {
+            return Vec::new();
+        };
+        let (observers, mut executor) =
+            (Observers::default(), self.past.searcher.take().unwrap_or_default());
         let environment = Environment { memory, observers: &observers, code_version };
         let (start, mut trace) = (moment(self.start, 0), Vec::new());
         let group = self.replay(last.episode, before, |group, index, moment, tape| {
-            let (pc, active_lanes) = (group.waves[index].pc, group.waves[index].lanes_for_stepping());
+            let (pc, active_lanes) =
+                (group.waves[index].pc, group.waves[index].lanes_for_stepping());
             executor.replay_instruction(group, index, &environment, memory, tape);
             if group.waves[index].id == wave && moment >= start {
-                trace.push(Executed { moment, pc, active_lanes, flow: flow(memory, &group.waves[index], pc) });
+                trace.push(Executed {
+                    moment,
+                    pc,
+                    active_lanes,
+                    flow: flow(memory, &group.waves[index], pc),
+                });
             }
         });
         self.past.spare.push(group);
@@ -94,13 +121,17 @@ impl History {
     }
 
     fn stores_of(&self, slice: u64) -> impl Iterator<Item = Range<u64>> {
-        let end = if slice + 1 < self.slices.end() { self.slices[slice + 1].stores } else { self.tape.stores.end() };
+        let end = if slice + 1 < self.slices.end() {
+            self.slices[slice + 1].stores
+        } else {
+            self.tape.stores.end()
+        };
         let stores = (self.slices[slice].stores..end).map(|index| self.tape.stores[index]);
         stores.map(|store| store.address..store.address + u64::from(store.length))
     }
 
-    /// An episode is searched apart from the others, so its conditions must not read what any of them changes. Where
-    /// they try to, they count as true, and the debugger has the last word.
+    /// An episode is searched apart from the others, so its conditions must not read what any of
+    /// them changes. Where they try to, they count as true, and the debugger has the last word.
     fn constant_memory(&self, memory: &MemoryMap) -> MemoryMap {
         let mut changed: HashMap<usize, Range<u64>> = HashMap::new();
         for store in (self.start..self.slices.end()).flat_map(|slice| self.stores_of(slice)) {
@@ -109,7 +140,9 @@ impl History {
             *range = range.start.min(store.start)..range.end.max(store.end);
         }
         let mut constant = memory.clone();
-        changed.into_values().for_each(|range| constant.remove(range.start, range.end - range.start));
+        changed
+            .into_values()
+            .for_each(|range| constant.remove(range.start, range.end - range.start));
         constant
     }
 
@@ -117,7 +150,8 @@ impl History {
     fn may_end(&self, index: u64, journey: &Journey, observers: &Observers) -> bool {
         let is_own = Some(self.wave_of(&self.slices[index])) == journey.wave;
         let may_fire = |watch: &wb_target::Watch| {
-            let (start, end) = (watch.address.offset, watch.address.offset.saturating_add(watch.length));
+            let (start, end) =
+                (watch.address.offset, watch.address.offset.saturating_add(watch.length));
             match watch.address.space {
                 AddressSpace::Global if watch.kind == WatchKind::Write => {
                     self.stores_of(index).any(|store| store.start < end && start < store.end)
@@ -143,15 +177,21 @@ impl History {
         environment: &Environment<'_>,
         marks: &mut BTreeMap<Moment, Mark>,
     ) {
-        let constant = self.past.constant_memory.take().unwrap_or_else(|| self.constant_memory(environment.memory));
+        let constant = self
+            .past
+            .constant_memory
+            .take()
+            .unwrap_or_else(|| self.constant_memory(environment.memory));
         let mut executor = self.past.searcher.take().unwrap_or_default();
         let step = if let Route::Forward(mode) = &journey.route { Some(mode) } else { None };
         let group = self.replay(episode, span.end, |group, index, moment, tape| {
             let wave = group.waves[index].id;
             let own_step = step.filter(|_| Some(wave) == journey.wave);
-            let ends_step =
-                own_step.is_some_and(|mode| *mode != ResumeMode::Continue && group.waves[index].ends_step(mode));
-            let (has_breakpoint, event) = executor.replay_instruction(group, index, environment, &constant, tape);
+            let ends_step = own_step.is_some_and(|mode| {
+                *mode != ResumeMode::Continue && group.waves[index].ends_step(mode)
+            });
+            let (has_breakpoint, event) =
+                executor.replay_instruction(group, index, environment, &constant, tape);
             let mark = Mark {
                 wave,
                 has_breakpoint: has_breakpoint && (!journey.alone || Some(wave) == journey.wave),
@@ -162,7 +202,8 @@ impl History {
                 }),
                 ends_wave: journey.alone && own_step.is_some() && group.waves[index].has_ended(),
             };
-            if span.contains(&moment) && (mark.has_breakpoint || ends_step || mark.watched.is_some() || mark.ends_wave)
+            if span.contains(&moment)
+                && (mark.has_breakpoint || ends_step || mark.watched.is_some() || mark.ends_wave)
             {
                 marks.insert(moment, mark);
             }
@@ -173,8 +214,10 @@ impl History {
 
     /// Where a journey ends for a mark, if it does.
     fn judge(&self, at: Moment, mark: &Mark, route: &Route) -> Option<(Moment, Found)> {
-        let stop = |moment: Moment, reason: StopReason| Some((moment, Found::Stop(mark.wave, reason)));
-        let watched = mark.watched.clone().map(|(hits, lanes)| StopReason::Watchpoints { hits, lanes });
+        let stop =
+            |moment: Moment, reason: StopReason| Some((moment, Found::Stop(mark.wave, reason)));
+        let watched =
+            mark.watched.clone().map(|(hits, lanes)| StopReason::Watchpoints { hits, lanes });
         let is_news = !self.past.seen.contains(&at);
         match (route, watched) {
             (Route::Back { .. }, Some(reason)) => stop(at, reason),
@@ -198,16 +241,20 @@ impl History {
         let (last, step) = slice_and_step(span.end);
         let mut slices = slice_and_step(span.start).0..last + u64::from(step > 0);
         while let Some(index) = if is_back { slices.next_back() } else { slices.next() } {
-            let (episode, own) = (self.slices[index].episode, moment(index, 0)..moment(index + 1, 0));
+            let (episode, own) =
+                (self.slices[index].episode, moment(index, 0)..moment(index + 1, 0));
             if !searched.contains(&episode) && self.may_end(index, journey, environment.observers) {
                 if began.elapsed() > PATIENCE && !searched.is_empty() && marks.is_empty() {
-                    return Some((self.now(), Found::Underway(if is_back { own.end } else { own.start })));
+                    return Some((
+                        self.now(),
+                        Found::Underway(if is_back { own.end } else { own.start }),
+                    ));
                 }
                 searched.insert(episode);
                 self.mark(episode, &span, journey, environment, &mut marks);
             }
-            while let Some(entry) =
-                if is_back { marks.last_entry() } else { marks.first_entry() }.filter(|entry| own.contains(entry.key()))
+            while let Some(entry) = if is_back { marks.last_entry() } else { marks.first_entry() }
+                .filter(|entry| own.contains(entry.key()))
             {
                 let (at, mark) = entry.remove_entry();
                 if let Some(end) = self.judge(at, &mark, &journey.route) {
@@ -219,9 +266,15 @@ impl History {
     }
 
     /// Moves `groups` and global memory to where a journey ends. The history must not be empty.
-    pub fn travel(&mut self, journey: &Journey, groups: &mut Groups, environment: &Environment<'_>) -> Found {
+    pub fn travel(
+        &mut self,
+        journey: &Journey,
+        groups: &mut Groups,
+        environment: &Environment<'_>,
+    ) -> Found {
         let (now, start) = (self.now(), moment(self.start, 0));
-        let wave_at = |history: &Self, at: Moment| history.wave_of(&history.slices[slice_and_step(at).0]);
+        let wave_at =
+            |history: &Self, at: Moment| history.wave_of(&history.slices[slice_and_step(at).0]);
         let (span, otherwise) = match journey.route {
             Route::Back { until } => {
                 let end = until.map_or(start, |until| until.clamp(start, now));

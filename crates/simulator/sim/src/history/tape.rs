@@ -1,4 +1,5 @@
-//! What waves exchange with the world outside their work-group, and the operations that log it and play it back.
+//! What waves exchange with the world outside their work-group, and the operations that log it and
+//! play it back.
 
 use wb_target::AddressSpace;
 
@@ -14,7 +15,8 @@ use crate::registers::{EXEC, Registers, lanes_of};
 #[derive(Clone, Copy)]
 pub struct Store {
     pub address: u64,
-    /// Where [`Tape::displaced`] has what the memory does not hold at present: the old bytes, until it is undone.
+    /// Where [`Tape::displaced`] has what the memory does not hold at present: the old bytes, until
+    /// it is undone.
     pub bytes: u64,
     pub length: u32,
     /// The instruction's place in its slice.
@@ -41,10 +43,17 @@ impl Tape {
         self.cursor.is_some()
     }
 
-    pub(super) fn note_store(&mut self, memory: &MemoryMap, address: u64, length: usize, step: u32) {
+    pub(super) fn note_store(
+        &mut self,
+        memory: &MemoryMap,
+        address: u64,
+        length: usize,
+        step: u32,
+    ) {
         let mut buffer = [0; 1024];
         for done in (0..length).step_by(buffer.len()) {
-            let (address, old) = (address.wrapping_add(done as u64), &mut buffer[..(length - done).min(1024)]);
+            let (address, old) =
+                (address.wrapping_add(done as u64), &mut buffer[..(length - done).min(1024)]);
             if memory.read(address, old).is_ok() {
                 let bytes = self.displaced.append(old);
                 self.stores.append(&[Store { address, bytes, length: old.len() as u32, step }]);
@@ -73,9 +82,11 @@ impl Tape {
         };
         match &mut self.cursor {
             None => _ = self.loaded.append(dwords),
-            Some(cursor) => {
-                self.loaded.take(cursor, dwords.len()).into_iter().for_each(|it| dwords.copy_from_slice(it))
-            }
+            Some(cursor) => self
+                .loaded
+                .take(cursor, dwords.len())
+                .into_iter()
+                .for_each(|it| dwords.copy_from_slice(it)),
         }
     }
 }
@@ -88,7 +99,9 @@ pub fn is_logged(access: Access) -> bool {
 #[inline(always)]
 fn global_lanes(registers: &Registers, op: &Op, context: &Context<'_>) -> u64 {
     let access = access_of(op);
-    let is_global = |&lane: &usize| access::target(registers, op, context, lane).address.space == AddressSpace::Global;
+    let is_global = |&lane: &usize| {
+        access::target(registers, op, context, lane).address.space == AddressSpace::Global
+    };
     match access.space {
         _ if access.is_scalar => 1,
         Space::Buffer { .. } if access::scratch_offset(registers, op).is_some() => 0,
@@ -104,11 +117,15 @@ fn global_lanes(registers: &Registers, op: &Op, context: &Context<'_>) -> u64 {
 #[inline(never)]
 fn log_overwritten(registers: &Registers, op: &Op, context: &Context<'_>, tape: &mut Tape) {
     let step = tape.executed + u32::from(op.instructions) - 1;
-    if let Some(span) = Footprint::of(registers, op, context).and_then(|footprint| footprint.dense_span()) {
+    if let Some(span) =
+        Footprint::of(registers, op, context).and_then(|footprint| footprint.dense_span())
+    {
         return tape.note_store(context.memory, span.start, (span.end - span.start) as usize, step);
     }
     let (mut start, mut length) = (0u64, 0);
-    for target in lanes_of(tape.global_lanes).map(|lane| access::target(registers, op, context, lane)) {
+    for target in
+        lanes_of(tape.global_lanes).map(|lane| access::target(registers, op, context, lane))
+    {
         if target.address.offset != start.wrapping_add(length as u64) {
             tape.note_store(context.memory, start, length, step);
             (start, length) = (target.address.offset, 0);
@@ -129,8 +146,8 @@ fn show_to_watchpoints(registers: &Registers, op: &Op, context: &mut Context<'_>
 }
 
 handlers! {
-    /// Comes before a memory operation, with the same operands. In a replay, it leaves that operation only the lanes
-    /// that stay within the work-group.
+    /// Comes before a memory operation, with the same operands. In a replay, it leaves that
+    /// operation only the lanes that stay within the work-group.
     pub fn before_access(registers, op, context) {
         if let Some(tape) = context.tape.take() {
             (tape.global_lanes, tape.exec) = (global_lanes(registers, &op, context), registers.exec());

@@ -70,7 +70,10 @@ impl Builder {
     /// Temporaries are handed out in order, so several in a row are neighbours.
     pub fn temporary_row(&mut self) -> Place {
         self.rows_used += 1;
-        assert!(row::TEMPORARY + self.rows_used <= row::VECTOR, "an instruction needs too many temporaries");
+        assert!(
+            row::TEMPORARY + self.rows_used <= row::VECTOR,
+            "an instruction needs too many temporaries"
+        );
         Place::row(row::TEMPORARY + self.rows_used - 1)
     }
 
@@ -85,12 +88,18 @@ impl Builder {
 
     /// The places that a lane mask in the register pair at `first` is read from.
     pub fn mask(&self, first: usize) -> Pair {
-        [Place::scalar(first), if self.is_wave32() { Place::ZERO } else { Place::scalar(first + 1) }]
+        [
+            Place::scalar(first),
+            if self.is_wave32() { Place::ZERO } else { Place::scalar(first + 1) },
+        ]
     }
 
     /// The places that such a mask is written to.
     pub fn mask_target(&self, first: usize) -> Pair {
-        [Place::scalar(first), if self.is_wave32() { Place::DISCARD } else { Place::scalar(first + 1) }]
+        [
+            Place::scalar(first),
+            if self.is_wave32() { Place::DISCARD } else { Place::scalar(first + 1) },
+        ]
     }
 
     /// Where one dword of a register operand is written.
@@ -98,13 +107,19 @@ impl Builder {
         Some(match operand.value {
             _ if dword >= operand.dwords.into() => Place::DISCARD,
             Value::Scalar(scalar::NULL) => Place::DISCARD,
-            Value::Scalar(first) if self.is_wave32() && usize::from(first) + dword == registers::EXEC + 1 => {
+            Value::Scalar(first)
+                if self.is_wave32() && usize::from(first) + dword == registers::EXEC + 1 =>
+            {
                 Place::DISCARD
             }
-            Value::Scalar(first) if usize::from(first) + dword == scalar::NULL.into() => Place::DISCARD,
+            Value::Scalar(first) if usize::from(first) + dword == scalar::NULL.into() => {
+                Place::DISCARD
+            }
             Value::Scalar(first) => Place::scalar(usize::from(first) + dword),
             Value::Vector(first) => Place::row(row::VECTOR + usize::from(first) + dword),
-            Value::Accumulation(first) => Place::row(row::ACCUMULATION + usize::from(first) + dword),
+            Value::Accumulation(first) => {
+                Place::row(row::ACCUMULATION + usize::from(first) + dword)
+            }
             _ => return None,
         })
     }
@@ -117,12 +132,14 @@ impl Builder {
     pub fn source(&mut self, operand: &Operand, kind: Type) -> Option<Pair> {
         let wide = kind.dwords() == 2 || kind == Type::Flag && !self.is_wave32();
         let pair = match operand.value {
-            Value::Scalar(_) | Value::Vector(_) | Value::Accumulation(_) => {
-                self.target(operand)?.map(|place| if place == Place::DISCARD { Place::ZERO } else { place })
-            }
+            Value::Scalar(_) | Value::Vector(_) | Value::Accumulation(_) => self
+                .target(operand)?
+                .map(|place| if place == Place::DISCARD { Place::ZERO } else { place }),
             Value::Integer(value) => constant(i64::from(value) as u64),
             Value::Float(inline) if wide => constant(inline.value().to_bits()),
-            Value::Float(inline) if kind == Type::F16 => constant(F16(inline.value()).to_bits().into()),
+            Value::Float(inline) if kind == Type::F16 => {
+                constant(F16(inline.value()).to_bits().into())
+            }
             Value::Float(inline) => constant((inline.value() as f32).to_bits().into()),
             Value::Literal(bits) if kind == Type::F64 => constant(u64::from(bits) << 32),
             Value::Literal(bits) if kind == Type::I64 => constant(i64::from(bits as i32) as u64),
@@ -136,7 +153,11 @@ impl Builder {
     fn special(&mut self, special: Special) -> Option<Pair> {
         let mut is_zero = |first: usize| {
             let result = self.temporary_scalar();
-            self.apply(lanewise::scalar(|mask: u64| u32::from(mask == 0)), &[self.mask(first)], narrow(result));
+            self.apply(
+                lanewise::scalar(|mask: u64| u32::from(mask == 0)),
+                &[self.mask(first)],
+                narrow(result),
+            );
             narrow(result)
         };
         Some(match special {
@@ -157,10 +178,12 @@ impl Builder {
         if ![Type::F16, Type::F32, Type::F64].into_iter().any(uses) {
             return USUAL_FLOAT_CONTROL;
         }
-        // Singles have their own fields. The result's type decides the rounding, and the narrowest type has the
-        // denormals that matter.
-        let rounding = self.variant.mode >> if matches!(function.result, Type::F16 | Type::F64) { 2 } else { 0 };
-        let denormals = self.variant.mode >> if uses(Type::F32) && !uses(Type::F16) { 4 } else { 6 };
+        // Singles have their own fields. The result's type decides the rounding, and the narrowest
+        // type has the denormals that matter.
+        let rounding = self.variant.mode
+            >> if matches!(function.result, Type::F16 | Type::F64) { 2 } else { 0 };
+        let denormals =
+            self.variant.mode >> if uses(Type::F32) && !uses(Type::F16) { 4 } else { 6 };
         control::float_control(rounding, denormals)
     }
 
@@ -174,9 +197,14 @@ impl Builder {
         inverted: bool,
     ) {
         let dwords = function.result.dwords();
-        let result: Pair = std::array::from_fn(|dword| if dword < dwords { result[dword] } else { Place::DISCARD });
+        let result: Pair =
+            std::array::from_fn(
+                |dword| if dword < dwords { result[dword] } else { Place::DISCARD },
+            );
         assert!(!function.is_vector || result[..dwords].iter().all(|place| place.is_row()));
-        let masks: u64 = (0..4).map(|index| u64::from(function.arguments[index] == Type::Flag) << (32 + index)).sum();
+        let masks: u64 = (0..4)
+            .map(|index| u64::from(function.arguments[index] == Type::Flag) << (32 + index))
+            .sum();
         let op = Op::new((function.handler)(self.level))
             .reading(arguments.as_flattened())
             .writing([result, if function.has_flag { flag } else { NOWHERE }].as_flattened())
@@ -186,10 +214,13 @@ impl Builder {
             self.push_check(check::follow_function, &op, Detail::Followed(Box::new(function)));
         }
         self.try_for_specials(function, &op);
-        let set_control = |value: u32| Op::new(control::set_float_control).with_immediate(value.into());
+        let set_control =
+            |value: u32| Op::new(control::set_float_control).with_immediate(value.into());
         match self.float_control(&function) {
             USUAL_FLOAT_CONTROL => self.push(op),
-            special => self.ops.extend([set_control(special), op, set_control(USUAL_FLOAT_CONTROL)]),
+            special => {
+                self.ops.extend([set_control(special), op, set_control(USUAL_FLOAT_CONTROL)])
+            }
         }
     }
 
@@ -206,19 +237,26 @@ impl Builder {
     /// Applies a function of dwords, and returns where its result is. Constants are folded.
     pub fn compute(&mut self, function: Function, arguments: &[Place]) -> Place {
         let mut constants = [[0; 2]; 4];
-        let mut known =
-            arguments.iter().zip(&mut constants).map(|(place, value)| place.as_constant().map(|bits| value[0] = bits));
+        let mut known = arguments
+            .iter()
+            .zip(&mut constants)
+            .map(|(place, value)| place.as_constant().map(|bits| value[0] = bits));
         if known.all(|known| known.is_some()) {
             return Place::constant((function.one_lane)(constants).0[0]);
         }
-        let result = if function.is_vector { self.temporary_row() } else { self.temporary_scalar() };
+        let result =
+            if function.is_vector { self.temporary_row() } else { self.temporary_scalar() };
         self.compute_into(function, arguments, result);
         result
     }
 
     pub fn copy(&mut self, from: Place, to: Place) {
         if from != to {
-            self.compute_into(if to.is_row() { step::copy() } else { lanewise::scalar(|a: u32| a) }, &[from], to);
+            self.compute_into(
+                if to.is_row() { step::copy() } else { lanewise::scalar(|a: u32| a) },
+                &[from],
+                to,
+            );
         }
     }
 
@@ -241,7 +279,8 @@ impl Builder {
         if !absolute && !negate {
             return place;
         }
-        let [and, xor] = [if absolute { !sign } else { u32::MAX }, if negate { sign } else { 0 }].map(Place::constant);
+        let [and, xor] = [if absolute { !sign } else { u32::MAX }, if negate { sign } else { 0 }]
+            .map(Place::constant);
         self.compute(step::and_xor(), &[place, and, xor])
     }
 }

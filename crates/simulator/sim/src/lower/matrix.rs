@@ -75,15 +75,21 @@ impl Builder {
         // Here the modifiers that otherwise move lanes name the formats.
         let is_mixed = shape.inputs[0] == "f8f6f4";
         if is_mixed {
-            let format = |code: u8| ["fp8", "bf8", "fp6", "bf6", "fp4"].get(usize::from(code)).copied();
+            let format =
+                |code: u8| ["fp8", "bf8", "fp6", "bf6", "fp4"].get(usize::from(code)).copied();
             shape.inputs = [format(modifiers.cbsz)?, format(modifiers.blgp)?];
         }
         let (size, lanes) = (shape.size, self.variant.wave_size.lanes());
         let destination = instruction.destination()?;
-        let negated = if is_double && self.variant.arch.is_gfx94x() { modifiers.blgp } else { modifiers.neg_lo };
+        let negated = if is_double && self.variant.arch.is_gfx94x() {
+            modifiers.blgp
+        } else {
+            modifiers.neg_lo
+        };
 
         let matrix = |index: usize, type_name: &str| {
-            let (low, high) = (u32::from(negated >> index & 1), u32::from(modifiers.neg_hi >> index & 1));
+            let (low, high) =
+                (u32::from(negated >> index & 1), u32::from(modifiers.neg_hi >> index & 1));
             let element = self.element(type_name, low != 0)?;
             let signs = if element.bits() == 16 { 0x8000_8000 } else { 0x8000_0000 };
             let (clear, flip) = match element {
@@ -91,24 +97,30 @@ impl Builder {
                 _ if index == 2 || is_double => (high * signs, low * signs),
                 _ => (0, low << 15 | high << 31),
             };
-            let is_in_halves = !is_wmma && index < 2 && instruction.source(index as u8)?.dwords == 8;
+            let is_in_halves =
+                !is_wmma && index < 2 && instruction.source(index as u8)?.dwords == 8;
             Some(Matrix { element, lanes: None, clear, flip, is_in_halves })
         };
-        let mut matrices = [matrix(0, shape.inputs[0])?, matrix(1, shape.inputs[1])?, matrix(2, shape.result)?];
+        let mut matrices =
+            [matrix(0, shape.inputs[0])?, matrix(1, shape.inputs[1])?, matrix(2, shape.result)?];
 
         let result_width = matrices[2].element.bits();
         // gfx11 gives each 16-bit result a register of its own.
         let spacing = if self.generation() == Generation::Gfx11 { 32 } else { result_width };
-        let first_bit = if spacing > result_width { usize::from(modifiers.op_sel >> 2 & 1) * 16 } else { 0 };
+        let first_bit =
+            if spacing > result_width { usize::from(modifiers.op_sel >> 2 & 1) * 16 } else { 0 };
         let items = usize::from(destination.dwords) * 32 / spacing;
         let blocks = items * lanes / (size * size);
         let group_lanes = size * blocks;
         if modifiers.cbsz > 0 && !is_mixed && !is_double && !is_sparse {
             let shared = (1 << modifiers.cbsz) - 1;
-            let block =
-                |lane: usize| ((lane % group_lanes / size) & !shared | usize::from(modifiers.abid) & shared) % blocks;
-            matrices[0].lanes =
-                Some(std::array::from_fn(|lane| (lane - lane % group_lanes + block(lane) * size + lane % size) as u8));
+            let block = |lane: usize| {
+                ((lane % group_lanes / size) & !shared | usize::from(modifiers.abid) & shared)
+                    % blocks
+            };
+            matrices[0].lanes = Some(std::array::from_fn(|lane| {
+                (lane - lane % group_lanes + block(lane) * size + lane % size) as u8
+            }));
         }
         if modifiers.blgp > 0 && !is_mixed && !is_double && !is_sparse {
             matrices[1].lanes = Some(std::array::from_fn(|lane| match modifiers.blgp {
@@ -124,13 +136,15 @@ impl Builder {
             _ => (0, lane / 16 % 2 * 8 + lane / 32 * 4 + item),
         };
         let run = if size == 4 || is_double { 4 } else { 16 };
-        let runs =
-            (0..items).flat_map(|item| (0..lanes).step_by(run).map(move |lane| (item, lane))).map(|(item, lane)| {
+        let runs = (0..items)
+            .flat_map(|item| (0..lanes).step_by(run).map(move |lane| (item, lane)))
+            .map(|(item, lane)| {
                 let (block, row) = position(item, lane);
                 ((block * size + row) as u8, (block * size + lane % size) as u8)
             });
         let input_bits = usize::from(instruction.source(0)?.dwords) * 32;
-        let steps_per_lane = ((input_bits / matrices[0].element.bits()) << u8::from(is_sparse)).min(shape.steps);
+        let steps_per_lane =
+            ((input_bits / matrices[0].element.bits()) << u8::from(is_sparse)).min(shape.steps);
         // A register holds several sets of positions, a bit for each step.
         let set = if is_wmma {
             modifiers.op_sel
@@ -158,7 +172,8 @@ impl Builder {
             _ => Type::F32,
         };
         let mut sources = Vec::new();
-        let mut operands = vec![instruction.source(0)?, instruction.source(1)?, instruction.source(2)?];
+        let mut operands =
+            vec![instruction.source(0)?, instruction.source(1)?, instruction.source(2)?];
         if is_sparse {
             operands.insert(2, destination);
         }
@@ -168,7 +183,9 @@ impl Builder {
         if let (Some(single), "bf16") = (sources[4].as_constant(), shape.result) {
             sources[4] = crate::exec::Place::constant(single >> 16);
         }
-        let op = Op::new(self.level.handler::<Multiply>()).reading(&sources).writing(&self.target(destination)?);
+        let op = Op::new(self.level.handler::<Multiply>())
+            .reading(&sources)
+            .writing(&self.target(destination)?);
         self.push_wide(op.with_detail(Detail::Matrix(Box::new(product))), destination.dwords);
         self.ends_block = true;
         Some(())

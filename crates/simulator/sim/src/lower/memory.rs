@@ -37,8 +37,11 @@ impl Words<'_> {
     fn atomic(&self) -> Option<Atomic> {
         let is_float = self.has(&["f32", "f64"]);
         let is_signed = self.has(&["i32", "i64"]);
-        let operation =
-            self.0.iter().copied().find(|word| !["s", "ds", "flat", "global", "buffer", "atomic"].contains(word))?;
+        let operation = self
+            .0
+            .iter()
+            .copied()
+            .find(|word| !["s", "ds", "flat", "global", "buffer", "atomic"].contains(word))?;
         Some(match operation {
             "swap" | "storexchg" => Atomic::Swap,
             _ if operation.starts_with("wrxchg") => Atomic::Swap,
@@ -122,21 +125,27 @@ impl Builder {
         } else if instruction.name == "ds_gws_barrier" {
             let others = self.source(instruction.operands.first()?, Type::U32)?;
             self.push(
-                Op::new(control::global_barrier).reading(&others).with_immediate(instruction.modifiers.offset as u64),
+                Op::new(control::global_barrier)
+                    .reading(&others)
+                    .with_immediate(instruction.modifiers.offset as u64),
             );
         } else if instruction.modifiers.gds {
             return None;
         } else {
             self.data_access(instruction, &words)?;
         }
-        if self.ops[before..].iter().any(|op| matches!(op.detail, Detail::Access(access) if self.is_watched(access))) {
+        if self.ops[before..]
+            .iter()
+            .any(|op| matches!(op.detail, Detail::Access(access) if self.is_watched(access)))
+        {
             self.push(Op::new(control::stop_if_watched));
         }
         Some(())
     }
 
     fn is_watched(&self, access: Access) -> bool {
-        ((u8::from(access.reads()) * watched::READS) | (u8::from(access.writes()) * watched::WRITES))
+        ((u8::from(access.reads()) * watched::READS)
+            | (u8::from(access.writes()) * watched::WRITES))
             & self.variant.watched
             != 0
     }
@@ -180,9 +189,17 @@ impl Builder {
         if space == Space::Local && words.has(&["addtid", "append", "consume"]) {
             scalar = narrow(self.scalar_field(M0, 0, 16));
         }
-        let is_scalar_access = instruction.encoding == Encoding::Smem || words.has(&["append", "consume"]);
+        let is_scalar_access =
+            instruction.encoding == Encoding::Smem || words.has(&["append", "consume"]);
         let is_coherent = modifiers.scope != 0 || modifiers.scc || modifiers.glc && !modifiers.slc;
-        Some(Location { space, vector, scalar, offset: modifiers.offset.into(), is_scalar_access, is_coherent })
+        Some(Location {
+            space,
+            vector,
+            scalar,
+            offset: modifiers.offset.into(),
+            is_scalar_access,
+            is_coherent,
+        })
     }
 
     fn access(&mut self, location: Location, kind: Kind, bytes: u8, data: Data) {
@@ -193,9 +210,12 @@ impl Builder {
             is_scalar: location.is_scalar_access,
             is_coherent: location.is_coherent,
         };
-        let is_plain_load = location.space == Space::Global && !access.writes() && !self.is_watched(access);
+        let is_plain_load =
+            location.space == Space::Global && !access.writes() && !self.is_watched(access);
         let handler: Handler = match bytes {
-            _ if !location.is_scalar_access => transfer::handler(self.level, access, self.is_watched(access)),
+            _ if !location.is_scalar_access => {
+                transfer::handler(self.level, access, self.is_watched(access))
+            }
             4 if is_plain_load => transfer::scalar_load::<1>,
             8 if is_plain_load => transfer::scalar_load::<2>,
             12 if is_plain_load => transfer::scalar_load::<3>,
@@ -206,7 +226,11 @@ impl Builder {
         };
         if !location.is_scalar_access && !matches!(kind, Kind::Atomic(_)) {
             // The fast paths rely on this.
-            assert!(if access.writes() { data.first } else { data.result }.plus(usize::from(bytes - 1) / 4).is_row());
+            assert!(
+                if access.writes() { data.first } else { data.result }
+                    .plus(usize::from(bytes - 1) / 4)
+                    .is_row()
+            );
         }
         self.push(Self::memory_op(handler, location, access, data));
     }
@@ -219,13 +243,16 @@ impl Builder {
 
     fn data_access(&mut self, instruction: &Instruction, words: &Words<'_>) -> Option<()> {
         let location = self.location(instruction, words)?;
-        let register =
-            |role: Role| instruction.operand(role).map(|operand| (self.target_dword(operand, 0), operand.dwords));
+        let register = |role: Role| {
+            instruction.operand(role).map(|operand| (self.target_dword(operand, 0), operand.dwords))
+        };
         let mut data = Data::NONE;
         let mut dwords = 0;
-        for (role, place) in
-            [(Role::Data(1), &mut data.second), (Role::Data(0), &mut data.first), (Role::Destination, &mut data.result)]
-        {
+        for (role, place) in [
+            (Role::Data(1), &mut data.second),
+            (Role::Data(0), &mut data.first),
+            (Role::Destination, &mut data.result),
+        ] {
             if let Some((first, width)) = register(role) {
                 (*place, dwords) = (first?, width);
             }
@@ -250,15 +277,25 @@ impl Builder {
             return self.transposing_load(location, instruction.name, dwords, data.result);
         }
         if words.has(&["format"]) {
-            let access =
-                Access { space: location.space, kind, bytes: dwords * 4, is_scalar: false, is_coherent: false };
+            let access = Access {
+                space: location.space,
+                kind,
+                bytes: dwords * 4,
+                is_scalar: false,
+                is_coherent: false,
+            };
             // The checks do not see it, since only the descriptor says how large it is.
             self.push_access(Self::memory_op(formatted::transfer, location, access, data), access);
             return Some(());
         }
         if instruction.has_two_addresses() {
             let bytes = if words.has(&["b64"]) { 8 } else { 4 };
-            let stride = bytes * if instruction.name.contains("st64") || words.has(&["stride64"]) { 64 } else { 1 };
+            let stride = bytes
+                * if instruction.name.contains("st64") || words.has(&["stride64"]) {
+                    64
+                } else {
+                    1
+                };
             self.two_accesses(location, kind, bytes as u8, stride, data);
             return Some(());
         }
@@ -290,7 +327,13 @@ impl Builder {
         Some(())
     }
 
-    fn atomic(&mut self, instruction: &Instruction, location: Location, atomic: Atomic, mut data: Data) {
+    fn atomic(
+        &mut self,
+        instruction: &Instruction,
+        location: Location,
+        atomic: Atomic,
+        mut data: Data,
+    ) {
         let mut dwords = instruction.operand(Role::Data(0)).map_or(1, |operand| operand.dwords);
         if instruction.name.contains("cmpswap") {
             dwords /= 2;
@@ -299,7 +342,9 @@ impl Builder {
             (data.first, data.second) = (data.second, data.first);
         }
         let returns_in_place = matches!(instruction.encoding, Encoding::Mubuf | Encoding::Smem);
-        if returns_in_place && (instruction.modifiers.glc || instruction.modifiers.temporal_hint & 1 != 0) {
+        if returns_in_place
+            && (instruction.modifiers.glc || instruction.modifiers.temporal_hint & 1 != 0)
+        {
             data.result = data.first;
         }
         if instruction
@@ -312,9 +357,18 @@ impl Builder {
     }
 
     /// Local memory never faults, so these can be two operations.
-    fn two_accesses(&mut self, mut location: Location, kind: Kind, bytes: u8, stride: i64, data: Data) {
+    fn two_accesses(
+        &mut self,
+        mut location: Location,
+        kind: Kind,
+        bytes: u8,
+        stride: i64,
+        data: Data,
+    ) {
         let dwords = usize::from(bytes / 4);
-        if kind != Kind::Store && (0..dwords).any(|dword| data.result.plus(dword) == location.vector[0]) {
+        if kind != Kind::Store
+            && (0..dwords).any(|dword| data.result.plus(dword) == location.vector[0])
+        {
             location.vector[0] = self.compute(step::copy(), &[location.vector[0]]);
         }
         let offsets = [location.offset & 0xff, location.offset >> 8];
@@ -323,32 +377,57 @@ impl Builder {
         self.access(Location { offset: offsets[1] * stride, ..location }, kind, bytes, second);
     }
 
-    /// The operand is itself in local memory, a signed number of dwords away. That number is the offset, or if the
-    /// offset's top bit is set, the top of the address register.
+    /// The operand is itself in local memory, a signed number of dwords away. That number is the
+    /// offset, or if the offset's top bit is set, the top of the address register.
     fn with_local_operand(&mut self, location: Location, kind: Kind, bytes: u8) {
-        let own = plain(|address: u32, offset: u32| if offset & 0x8000 != 0 { address & 0x1_ffff } else { address });
+        let own = plain(
+            |address: u32, offset: u32| {
+                if offset & 0x8000 != 0 { address & 0x1_ffff } else { address }
+            },
+        );
         let other = plain(|own: u32, address: i32, offset: i32| {
-            own.wrapping_add_signed((if offset & 0x8000 != 0 { address } else { offset << 17 } >> 17) * 4)
+            own.wrapping_add_signed(
+                (if offset & 0x8000 != 0 { address } else { offset << 17 } >> 17) * 4,
+            )
         });
         let given = [location.vector[0], Place::constant(location.offset as u32)];
         let own = self.compute(own, &given);
         let other = self.compute(other, &[own, given[0], given[1]]);
         let at = |address: Place| Location { vector: narrow(address), offset: 0, ..location };
         let operand = self.temporary_rows(2)[0];
-        self.access(at(other), Kind::Load { signed: false }, bytes, Data { result: operand, ..Data::NONE });
+        self.access(
+            at(other),
+            Kind::Load { signed: false },
+            bytes,
+            Data { result: operand, ..Data::NONE },
+        );
         self.access(at(own), kind, bytes, Data { first: operand, ..Data::NONE });
     }
 
     /// `ds_append` and `ds_consume`.
     fn count_lanes(&mut self, location: Location, atomic: Atomic, result: Place) -> Option<()> {
-        let count = self.compute(scalar(|low: u32, high: u32| low.count_ones() + high.count_ones()), &self.mask(EXEC));
+        let count = self.compute(
+            scalar(|low: u32, high: u32| low.count_ones() + high.count_ones()),
+            &self.mask(EXEC),
+        );
         let old = self.temporary_scalar();
-        self.access(location, Kind::Atomic(atomic), 4, Data { first: count, result: old, ..Data::NONE });
+        self.access(
+            location,
+            Kind::Atomic(atomic),
+            4,
+            Data { first: count, result: old, ..Data::NONE },
+        );
         self.copy(old, result);
         Some(())
     }
 
-    fn transposing_load(&mut self, location: Location, name: &str, dwords: u8, result: Place) -> Option<()> {
+    fn transposing_load(
+        &mut self,
+        location: Location,
+        name: &str,
+        dwords: u8,
+        result: Place,
+    ) -> Option<()> {
         let (group_lanes, element_bits) = match name {
             "ds_read_b64_tr_b16" => (16, 16),
             "ds_read_b64_tr_b8" => (16, 8),
@@ -357,8 +436,17 @@ impl Builder {
             _ => return None,
         };
         let loaded = [(); 4].map(|()| self.temporary_row())[0];
-        self.access(location, Kind::Load { signed: false }, 4 * dwords, Data { result: loaded, ..Data::NONE });
-        let shape = Transposition { group_lanes, element_bits, elements: usize::from(dwords) * 32 / element_bits };
+        self.access(
+            location,
+            Kind::Load { signed: false },
+            4 * dwords,
+            Data { result: loaded, ..Data::NONE },
+        );
+        let shape = Transposition {
+            group_lanes,
+            element_bits,
+            elements: usize::from(dwords) * 32 / element_bits,
+        };
         let op = Op::new(repack).reading(&[loaded]).writing(&[result]);
         self.push_wide(op.with_detail(Detail::Transposition(Box::new(shape))), dwords);
         Some(())
@@ -366,13 +454,22 @@ impl Builder {
 
     /// A load whose data goes to consecutive slots of local memory, starting at m0.
     fn load_to_local(&mut self, location: Location, load: Kind, words: &Words<'_>) {
-        let wide = [("dwordx3", 12), ("dwordx4", 16)].into_iter().find(|(word, _)| words.has(&[word]));
+        let wide =
+            [("dwordx3", 12), ("dwordx4", 16)].into_iter().find(|(word, _)| words.has(&[word]));
         let bytes = words.narrow_bytes().unwrap_or(wide.map_or(4, |(_, bytes)| bytes));
         let loaded = [(); 4].map(|()| self.temporary_row())[0];
         self.access(location, load, bytes, Data { result: loaded, ..Data::NONE });
-        let slot = self.compute(step::shift_left(), &[Place::constant(if wide.is_some() { 4 } else { 2 }), LANE]);
+        let slot = self.compute(
+            step::shift_left(),
+            &[Place::constant(if wide.is_some() { 4 } else { 2 }), LANE],
+        );
         let base = self.scalar_field(M0, 0, 18);
-        let destination = Location { space: Space::Local, vector: narrow(slot), scalar: narrow(base), ..location };
+        let destination = Location {
+            space: Space::Local,
+            vector: narrow(slot),
+            scalar: narrow(base),
+            ..location
+        };
         self.access(destination, Kind::Store, bytes.max(4), Data { first: loaded, ..Data::NONE });
     }
 }

@@ -1,7 +1,8 @@
 //! Lowers instructions to operations.
 //!
-//! Modifiers become operations of their own, before and after the instruction's function, working through temporary
-//! registers. So each function is written once, and an instruction without modifiers pays nothing for them.
+//! Modifiers become operations of their own, before and after the instruction's function, working
+//! through temporary registers. So each function is written once, and an instruction without
+//! modifiers pays nothing for them.
 
 mod builder;
 mod cross_lane;
@@ -13,7 +14,9 @@ mod scalar;
 mod scaled;
 mod vector;
 
-use wb_amdgpu_isa::{Arch, ControlFlow, DecodeError, Encoding, Instruction, MAX_INSTRUCTION_SIZE, WaveSize, decode};
+use wb_amdgpu_isa::{
+    Arch, ControlFlow, DecodeError, Encoding, Instruction, MAX_INSTRUCTION_SIZE, WaveSize, decode,
+};
 use wb_target::Address;
 
 use crate::exec::simd::Level;
@@ -21,7 +24,8 @@ use crate::exec::{Block, Detail, Op, control};
 use crate::{Fault, FaultKind, MemoryMap, Observers};
 use builder::Builder;
 
-/// Keeps the time between looks at the budget short, and the stack shallow if handlers call rather than jump.
+/// Keeps the time between looks at the budget short, and the stack shallow if handlers call rather
+/// than jump.
 const MAX_BLOCK_OPS: usize = 256;
 
 /// Everything besides the code that decides what a block is lowered to.
@@ -74,7 +78,8 @@ pub mod mode {
     pub const INDEX_REGISTERS: u32 = 1 << 27;
     /// Not the hardware's: the checks have to follow unwritten bits through the wave's registers.
     pub const HOLDS_UNDEFINED: u32 = 1 << 31;
-    pub const SIGNIFICANT: u32 = FLOAT | DX10_CLAMP | IEEE | SATURATE_NARROW_FLOATS | INDEX_REGISTERS;
+    pub const SIGNIFICANT: u32 =
+        FLOAT | DX10_CLAMP | IEEE | SATURATE_NARROW_FLOATS | INDEX_REGISTERS;
 }
 
 fn fault(kind: FaultKind, pc: u64, address: Option<u64>, description: String) -> Box<Fault> {
@@ -83,12 +88,19 @@ fn fault(kind: FaultKind, pc: u64, address: Option<u64>, description: String) ->
 
 fn fetch(memory: &MemoryMap, variant: Variant, pc: u64) -> Result<Instruction, Box<Fault>> {
     let mut bytes = [0; MAX_INSTRUCTION_SIZE];
-    let readable = memory.read(pc, &mut bytes).map_or_else(|end| end.wrapping_sub(pc) as usize, |()| bytes.len());
+    let readable = memory
+        .read(pc, &mut bytes)
+        .map_or_else(|end| end.wrapping_sub(pc) as usize, |()| bytes.len());
     decode(variant.arch, variant.wave_size, &bytes[..readable]).map_err(|error| match error {
-        DecodeError::Truncated => {
-            fault(FaultKind::Memory { write: false }, pc, Some(pc), format!("jump to unmapped address {pc:#x}"))
+        DecodeError::Truncated => fault(
+            FaultKind::Memory { write: false },
+            pc,
+            Some(pc),
+            format!("jump to unmapped address {pc:#x}"),
+        ),
+        DecodeError::Illegal(_) => {
+            fault(FaultKind::IllegalInstruction, pc, None, format!("{error} at {pc:#x}"))
         }
-        DecodeError::Illegal(_) => fault(FaultKind::IllegalInstruction, pc, None, format!("{error} at {pc:#x}")),
     })
 }
 
@@ -127,18 +139,34 @@ fn lower(
     builder.finish_instruction(instruction.control_flow(pc) == ControlFlow::Next);
     ops.append(&mut builder.ops);
     Ok(!builder.ends_block
-        && matches!(instruction.control_flow(pc), ControlFlow::Next | ControlFlow::ConditionalJump { .. }))
+        && matches!(
+            instruction.control_flow(pc),
+            ControlFlow::Next | ControlFlow::ConditionalJump { .. }
+        ))
 }
 
 /// Whether the simulator executes an instruction.
 pub fn is_implemented(instruction: &Instruction, wave_size: WaveSize) -> bool {
-    let variant = Variant { mode: 0xf0, arch: instruction.arch, wave_size, purpose: Purpose::Run, watched: 0 };
+    let variant = Variant {
+        mode: 0xf0,
+        arch: instruction.arch,
+        wave_size,
+        purpose: Purpose::Run,
+        watched: 0,
+    };
     let outcome = lower(&mut Vec::new(), instruction, Level::best(), variant, 0);
     !outcome.is_err_and(|fault| fault.kind == FaultKind::Unimplemented)
 }
 
-/// The operations from `pc` up to the first jump that is always taken. What cannot run faults only when reached.
-pub fn block(memory: &MemoryMap, observers: &Observers, level: Level, variant: Variant, mut pc: u64) -> Block {
+/// The operations from `pc` up to the first jump that is always taken. What cannot run faults only
+/// when reached.
+pub fn block(
+    memory: &MemoryMap,
+    observers: &Observers,
+    level: Level,
+    variant: Variant,
+    mut pc: u64,
+) -> Block {
     let (mut ops, mut instructions) = (Vec::new(), 0);
     loop {
         let first = ops.len();
@@ -172,7 +200,10 @@ pub fn block(memory: &MemoryMap, observers: &Observers, level: Level, variant: V
             (op.pc, op.size, op.instructions) = (pc, size, instructions);
         }
         pc = pc.wrapping_add(size.into());
-        if !goes_on || variant.purpose != Purpose::Run || ops.len().max(instructions.into()) >= MAX_BLOCK_OPS {
+        if !goes_on
+            || variant.purpose != Purpose::Run
+            || ops.len().max(instructions.into()) >= MAX_BLOCK_OPS
+        {
             return Block::new(ops, instructions, pc);
         }
     }

@@ -14,7 +14,11 @@ use crate::{check, shuffle};
 /// An operation with the operands of another.
 fn beside(handler: Handler, op: &Op, detail: Detail) -> Op {
     let immediate = if matches!(detail, Detail::None) { 0 } else { op.immediate };
-    Op::new(handler).reading(&op.sources).writing(&op.results).with_immediate(immediate).with_detail(detail)
+    Op::new(handler)
+        .reading(&op.sources)
+        .writing(&op.results)
+        .with_immediate(immediate)
+        .with_detail(detail)
 }
 
 impl Builder {
@@ -36,8 +40,10 @@ impl Builder {
         match op.detail {
             Detail::Access(access) => {
                 if self.is_observed_for(watched::CHECKS) {
-                    let is_simple =
-                        !(access.writes() || access.is_scalar || access.is_coherent || self.follows_undefined());
+                    let is_simple = !(access.writes()
+                        || access.is_scalar
+                        || access.is_coherent
+                        || self.follows_undefined());
                     let handler = match access.space {
                         Space::Local if is_simple => self.level.handler::<check::CheckSharedLoad>(),
                         _ => check::check_access,
@@ -45,7 +51,8 @@ impl Builder {
                     self.push_check(handler, &op, Detail::Access(access));
                 }
                 let is_of_interest = self.is_observed_for(watched::SPECIALS) && !access.writes();
-                let after = is_of_interest.then(|| beside(check::note_loaded_specials, &op, Detail::Access(access)));
+                let after = is_of_interest
+                    .then(|| beside(check::note_loaded_specials, &op, Detail::Access(access)));
                 self.push_access(op, access);
                 return self.ops.extend(after);
             }
@@ -61,7 +68,9 @@ impl Builder {
     /// Adds an operation whose result takes so many registers.
     pub fn push_wide(&mut self, op: Op, dwords: u8) {
         if self.follows_undefined() {
-            self.ops.push(Op::new(check::forget_results).writing(&op.results).with_immediate(dwords.into()));
+            self.ops.push(
+                Op::new(check::forget_results).writing(&op.results).with_immediate(dwords.into()),
+            );
         }
         self.push(op);
     }
@@ -69,15 +78,19 @@ impl Builder {
     /// Adds a memory operation that the checks have been shown, or are not to see.
     pub fn push_access(&mut self, op: Op, access: Access) {
         if self.is_observed_for(watched::RECORDING | watched::REPLAY) && tape::is_logged(access) {
-            let [before, after] =
-                [tape::before_access, tape::after_access].map(|handler| beside(handler, &op, Detail::Access(access)));
+            let [before, after] = [tape::before_access, tape::after_access]
+                .map(|handler| beside(handler, &op, Detail::Access(access)));
             // A scalar access would happen whatever exec says.
-            let own = Some(op).filter(|_| !(access.is_scalar && self.is_observed_for(watched::REPLAY)));
+            let own =
+                Some(op).filter(|_| !(access.is_scalar && self.is_observed_for(watched::REPLAY)));
             self.ops.extend([Some(before), own, Some(after)].into_iter().flatten());
         } else {
             self.ops.push(op);
         }
-        if self.is_observed_for(watched::SHUFFLING) && access.space != Space::Private && !access.is_scalar {
+        if self.is_observed_for(watched::SHUFFLING)
+            && access.space != Space::Private
+            && !access.is_scalar
+        {
             self.ops.push(Op::new(shuffle::count_access));
             self.may_yield = true;
         }
@@ -91,13 +104,17 @@ impl Builder {
         }
     }
 
-    /// Runs a float function once more beforehand, so that its result can be seen beside the arguments it may replace.
+    /// Runs a float function once more beforehand, so that its result can be seen beside the
+    /// arguments it may replace.
     pub fn try_for_specials(&mut self, function: Function, op: &Op) {
         let Some(first_argument) = function.makes_specials_from else { return };
-        if self.is_observed_for(watched::SPECIALS) && function.is_vector && function.result.is_float() {
+        if self.is_observed_for(watched::SPECIALS)
+            && function.is_vector
+            && function.result.is_float()
+        {
             let results = [Place::row(row::TRIAL), Place::row(row::TRIAL + 1)];
-            let trial =
-                beside(op.run, op, Detail::Function(function.one_lane)).writing([results, NOWHERE].as_flattened());
+            let trial = beside(op.run, op, Detail::Function(function.one_lane))
+                .writing([results, NOWHERE].as_flattened());
             let note = beside(check::note_specials, &trial, Detail::Followed(Box::new(function)));
             self.ops.extend([trial, note.with_immediate(first_argument.into())]);
         }

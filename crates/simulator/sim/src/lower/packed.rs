@@ -1,4 +1,5 @@
-//! Packed, mixed-precision and dot product instructions, made of the plain functions for their elements.
+//! Packed, mixed-precision and dot product instructions, made of the plain functions for their
+//! elements.
 
 use wb_amdgpu_isa::{Encoding, Value};
 
@@ -15,12 +16,17 @@ fn bit(bits: u8, index: u8) -> bool {
 }
 
 impl Operation<'_> {
-    /// Whether the low or the high result takes the high element of a source, and whether it negates it.
+    /// Whether the low or the high result takes the high element of a source, and whether it
+    /// negates it.
     fn element_modifiers(&self, index: u8, high: bool) -> (bool, bool) {
         let modifiers = &self.instruction.modifiers;
         match (self.instruction.encoding, high) {
-            (Encoding::Vop3p, false) => (bit(modifiers.op_sel, index), bit(modifiers.neg_lo, index)),
-            (Encoding::Vop3p, true) => (bit(modifiers.op_sel_hi, index), bit(modifiers.neg_hi, index)),
+            (Encoding::Vop3p, false) => {
+                (bit(modifiers.op_sel, index), bit(modifiers.neg_lo, index))
+            }
+            (Encoding::Vop3p, true) => {
+                (bit(modifiers.op_sel_hi, index), bit(modifiers.neg_hi, index))
+            }
             _ => (high, self.instruction.source(index).is_some_and(|operand| operand.negate)),
         }
     }
@@ -37,7 +43,13 @@ impl Builder {
     }
 
     /// The 16-bit element of a source that the low or the high result reads.
-    fn half_element(&mut self, operation: Operation<'_>, index: u8, kind: Type, high: bool) -> Option<Place> {
+    fn half_element(
+        &mut self,
+        operation: Operation<'_>,
+        index: u8,
+        kind: Type,
+        high: bool,
+    ) -> Option<Place> {
         let (takes_high, negate) = operation.element_modifiers(index, high);
         let (operand, [mut place, _]) = self.unmodified_source(operation, index, kind)?;
         if takes_high {
@@ -51,8 +63,10 @@ impl Builder {
         let function = Self::function(element, instruction.modifiers.clamp)?;
         let results = [self.temporary_row(), self.temporary_row()];
         for (result, high) in results.into_iter().zip([false, true]) {
-            let kinds = function.arguments.into_iter().take_while(|&kind| kind != Type::None).zip(0..);
-            let elements = kinds.map(|(kind, index)| self.half_element(operation, index, kind, high));
+            let kinds =
+                function.arguments.into_iter().take_while(|&kind| kind != Type::None).zip(0..);
+            let elements =
+                kinds.map(|(kind, index)| self.half_element(operation, index, kind, high));
             let elements: Vec<Place> = elements.collect::<Option<_>>()?;
             self.compute_into(function, &elements, result);
             self.scale_and_clamp(instruction, function.result, narrow(result));
@@ -67,8 +81,10 @@ impl Builder {
         let mut arguments = [Vec::new(), Vec::new()];
         for index in 0..instruction.source_count() {
             let operand = instruction.source(index)?;
-            let pair =
-                self.source(operand, if matches!(operand.value, Value::Float(_)) { Type::F32 } else { Type::U64 })?;
+            let pair = self.source(
+                operand,
+                if matches!(operand.value, Value::Float(_)) { Type::F32 } else { Type::U64 },
+            )?;
             if element == "mov_b32" {
                 arguments
                     .get_mut(usize::from(index))?
@@ -77,7 +93,12 @@ impl Builder {
             }
             for (arguments, high) in arguments.iter_mut().zip([false, true]) {
                 let (takes_high, negate) = operation.element_modifiers(index, high);
-                arguments.push(self.change_sign(pair[usize::from(takes_high)], 1 << 31, false, negate));
+                arguments.push(self.change_sign(
+                    pair[usize::from(takes_high)],
+                    1 << 31,
+                    false,
+                    negate,
+                ));
             }
         }
         let target = self.target(instruction.destination()?)?;
@@ -96,8 +117,11 @@ impl Builder {
         let mut arguments = Vec::new();
         for index in 0..3 {
             let is_half = bit(modifiers.op_sel_hi, index);
-            let (operand, [mut place, _]) =
-                self.unmodified_source(operation, index, if is_half { Type::F16 } else { Type::F32 })?;
+            let (operand, [mut place, _]) = self.unmodified_source(
+                operation,
+                index,
+                if is_half { Type::F16 } else { Type::F32 },
+            )?;
             if is_half {
                 if bit(modifiers.op_sel, index) {
                     place = self.high_half(place);
@@ -106,7 +130,8 @@ impl Builder {
             }
             arguments.push(self.change_sign(place, 1 << 31, operand.absolute, operand.negate));
         }
-        let function = real::find(if operation.name.starts_with("fma") { "fma_f32" } else { "mad_f32" })?;
+        let function =
+            real::find(if operation.name.starts_with("fma") { "fma_f32" } else { "mad_f32" })?;
         let target = self.target(instruction.destination()?)?[0];
         let result = if operation.name.ends_with("f32") { target } else { self.temporary_row() };
         self.compute_into(function.computing(), &arguments, result);
@@ -128,8 +153,8 @@ impl Builder {
         for index in 0..2 {
             let kind = if element == "f16" { Type::F16 } else { Type::U32 };
             let (operand, [mut place, _]) = self.unmodified_source(operation, index, kind)?;
-            let as_it_is =
-                [false, true].map(|high| operation.element_modifiers(index, high)) == [(false, false), (true, false)];
+            let as_it_is = [false, true].map(|high| operation.element_modifiers(index, high))
+                == [(false, false), (true, false)];
             if let (Value::Float(inline), "bf16") = (operand.value, element) {
                 place = Place::constant((inline.value() as f32).to_bits() >> 16);
             } else if element.ends_with("16") && (!as_it_is || operand.absolute) {
@@ -143,7 +168,8 @@ impl Builder {
         }
         let mut sum = self.unmodified_source(operation, 2, Type::U32)?.1[0];
         if name.contains("_f32_") {
-            sum = self.change_sign(sum, 1 << 31, bit(modifiers.neg_hi, 2), bit(modifiers.neg_lo, 2));
+            sum =
+                self.change_sign(sum, 1 << 31, bit(modifiers.neg_hi, 2), bit(modifiers.neg_lo, 2));
         }
         arguments.push(narrow(sum));
 
@@ -158,11 +184,14 @@ impl Builder {
             "i8" | "u8" | "iu8" => plain(dot::<8>),
             "i4" | "u4" | "iu4" => plain(dot::<4>),
             "fp8" | "bf8" => {
-                options =
-                    self.eight_bit_format(name.rsplit('_').nth(1)?).code() | self.eight_bit_format(element).code() << 8;
+                options = self.eight_bit_format(name.rsplit('_').nth(1)?).code()
+                    | self.eight_bit_format(element).code() << 8;
                 plain(|a: u32, b: u32, c: f32, formats: u32| {
-                    let value = |bits: u32, format: u32| f64::from(Fp8::from_code(format & 0xff).decode(bits as u8));
-                    let products = [0, 8, 16, 24].map(|low| value(a >> low, formats) * value(b >> low, formats >> 8));
+                    let value = |bits: u32, format: u32| {
+                        f64::from(Fp8::from_code(format & 0xff).decode(bits as u8))
+                    };
+                    let products = [0, 8, 16, 24]
+                        .map(|low| value(a >> low, formats) * value(b >> low, formats >> 8));
                     (products.iter().sum::<f64>() + f64::from(c)) as f32
                 })
             }

@@ -12,7 +12,8 @@ use crate::semantics::{self, canonical, compare};
 
 const WHOLE_WAVE: Place = Place::scalar(slot::WHOLE_WAVE);
 
-/// Nanoseconds in a tick of the constant-rate clock, which runs at 100 MHz, and of the shader clock.
+/// Nanoseconds in a tick of the constant-rate clock, which runs at 100 MHz, and of the shader
+/// clock.
 pub const REAL_TIME_TICK: u64 = 10;
 pub const SHADER_TICK: u64 = 1;
 
@@ -44,13 +45,19 @@ impl Builder {
         let immediate = instruction.immediate();
         match name {
             _ if has_no_effect(name) => {}
-            _ if instruction.control_flow(pc) != ControlFlow::Next => self.control_flow(instruction, name, pc)?,
+            _ if instruction.control_flow(pc) != ControlFlow::Next => {
+                self.control_flow(instruction, name, pc)?
+            }
             "barrier" | "barrier_wait" => self.leave(control::barrier),
             "sleep" | "sleep_var" => self.leave(control::sleep),
             "sendmsg" => self.send_message(immediate)?,
             "sendmsg_rtn_b32" | "sendmsg_rtn_b64" => self.message_with_reply(instruction)?,
-            "getpc_b64" => self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?),
-            "getreg_b32" => self.get_register(immediate, self.target(instruction.destination()?)?[0])?,
+            "getpc_b64" => {
+                self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?)
+            }
+            "getreg_b32" => {
+                self.get_register(immediate, self.target(instruction.destination()?)?[0])?
+            }
             "setreg_b32" | "setreg_imm32_b32" => {
                 let value = self.source(instruction.source(1)?, Type::U32)?[0];
                 self.set_register(immediate, value)?;
@@ -61,7 +68,10 @@ impl Builder {
             _ if name.starts_with("movrel") => self.scalar_relative_move(instruction, name)?,
             _ if name.contains("exec_b") => self.update_exec(instruction, name)?,
             _ if name.starts_with("cmp") => self.scalar_comparison(instruction, name)?,
-            _ => self.scalar_function(instruction, semantics::classify(name, semantics::scalar::find(name)?))?,
+            _ => self.scalar_function(
+                instruction,
+                semantics::classify(name, semantics::scalar::find(name)?),
+            )?,
         }
         Some(())
     }
@@ -99,9 +109,8 @@ impl Builder {
                 self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?);
                 Op::new(control::jump_indirect).reading(&saved)
             }
-            _ if name == "setpc_b64" => {
-                Op::new(control::jump_indirect).reading(&self.source(instruction.source(0)?, Type::U64)?)
-            }
+            _ if name == "setpc_b64" => Op::new(control::jump_indirect)
+                .reading(&self.source(instruction.source(0)?, Type::U64)?),
             ControlFlow::Trap { id } => Op::new(control::trap).with_immediate(id.into()),
             ControlFlow::End => Op::new(control::end),
             _ => return None,
@@ -112,8 +121,14 @@ impl Builder {
     }
 
     /// The explicit operands, in the order that functions take them.
-    fn scalar_arguments(&mut self, instruction: &Instruction, function: &Function, signed: bool) -> Option<Vec<Pair>> {
-        let mut sources = instruction.operands.iter().filter(|operand| matches!(operand.role, Role::Source(_)));
+    fn scalar_arguments(
+        &mut self,
+        instruction: &Instruction,
+        function: &Function,
+        signed: bool,
+    ) -> Option<Vec<Pair>> {
+        let mut sources =
+            instruction.operands.iter().filter(|operand| matches!(operand.role, Role::Source(_)));
         let kinds = function.arguments.iter().take_while(|&&kind| kind != Type::None);
         let mut arguments = Vec::new();
         for &kind in kinds {
@@ -130,7 +145,8 @@ impl Builder {
 
     fn scalar_function(&mut self, instruction: &Instruction, function: Function) -> Option<()> {
         let arguments = self.scalar_arguments(instruction, &function, true)?;
-        let result = instruction.destination().map_or(Some(NOWHERE), |operand| self.target(operand))?;
+        let result =
+            instruction.destination().map_or(Some(NOWHERE), |operand| self.target(operand))?;
         self.apply_with_flag(function, &arguments, result, [SCC, Place::DISCARD], false);
         if instruction.name.starts_with("s_mov_")
             && result[0] == Place::scalar(EXEC)
@@ -143,7 +159,8 @@ impl Builder {
 
     fn scalar_comparison(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
         let comparison = compare::on_scalar_unit(name.split_once('_')?.1)?;
-        let mut arguments = self.scalar_arguments(instruction, &comparison.function, name.ends_with("i32"))?;
+        let mut arguments =
+            self.scalar_arguments(instruction, &comparison.function, name.ends_with("i32"))?;
         // With a constant, the register comes first.
         if comparison.swapped != (instruction.encoding == Encoding::Sopk) {
             arguments.swap(0, 1);
@@ -160,7 +177,8 @@ impl Builder {
 
     /// `saveexec` keeps the old exec in its destination, and `wrexec` the new one.
     fn update_exec(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
-        let function = semantics::scalar::find(&name.replace("_saveexec", "").replace("_wrexec", ""))?;
+        let function =
+            semantics::scalar::find(&name.replace("_saveexec", "").replace("_wrexec", ""))?;
         let mut source = self.source(instruction.source(0)?, function.arguments[0])?;
         let destination = self.target(instruction.destination()?)?;
         if name.starts_with("and_saveexec") {
@@ -203,11 +221,16 @@ impl Builder {
     /// `width` bits of a scalar, from bit `low`.
     pub fn scalar_field(&mut self, value: Place, low: u32, width: u32) -> Place {
         let extract = scalar(|value: u32, low: u32, mask: u32| value.wrapping_shr(low) & mask);
-        self.compute(extract, &[value, Place::constant(low), Place::constant(u32::MAX >> (32 - width))])
+        self.compute(
+            extract,
+            &[value, Place::constant(low), Place::constant(u32::MAX >> (32 - width))],
+        )
     }
 
     fn set_scalar_field(&mut self, target: Place, value: Place, low: u32, width: u32) {
-        let insert = scalar(|old: u32, new: u32, low: u32, mask: u32| old & !mask | new.wrapping_shl(low) & mask);
+        let insert = scalar(|old: u32, new: u32, low: u32, mask: u32| {
+            old & !mask | new.wrapping_shl(low) & mask
+        });
         let mask = Place::constant((u32::MAX >> (32 - width)) << low);
         self.compute_into(insert, &[target, value, Place::constant(low), mask], target);
     }
@@ -235,10 +258,15 @@ impl Builder {
         match id {
             _ if let Some(stored) = self.stored_register(id) => value = stored,
             2 => self.push(Op::new(control::read_status).writing(&[value])),
-            15 => value = Place::constant((APERTURES.local_base >> 32 | APERTURES.private_base >> 48) as u32),
+            15 => {
+                value = Place::constant(
+                    (APERTURES.local_base >> 32 | APERTURES.private_base >> 48) as u32,
+                )
+            }
             29 => self.read_clock(&[value], SHADER_TICK),
             30 => self.read_clock(&[Place::DISCARD, value], SHADER_TICK),
-            // Where the wave runs and what it has pending: the first slot of the first unit, and nothing.
+            // Where the wave runs and what it has pending: the first slot of the first unit, and
+            // nothing.
             4..=7 | 20 | 23 | 24 => value = Place::ZERO,
             _ => return None,
         }
@@ -254,7 +282,8 @@ impl Builder {
         Some(())
     }
 
-    /// gfx9 keeps the index in the low byte of m0, and which operands it applies to in bits 12 to 15.
+    /// gfx9 keeps the index in the low byte of m0, and which operands it applies to in bits 12 to
+    /// 15.
     fn register_indexing(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
         if name.ends_with("_on") || name.ends_with("_idx") {
             let index = self.source(instruction.source(0)?, Type::U32)?[0];
@@ -264,7 +293,11 @@ impl Builder {
             self.set_scalar_field(M0, Place::constant(instruction.immediate()), 12, 4);
         }
         if name.ends_with("_on") || name.ends_with("_off") {
-            self.set_mode(Place::constant(name.ends_with("_on").into()), mode::INDEX_REGISTERS.ilog2(), 1);
+            self.set_mode(
+                Place::constant(name.ends_with("_on").into()),
+                mode::INDEX_REGISTERS.ilog2(),
+                1,
+            );
         }
         Some(())
     }
@@ -285,10 +318,13 @@ impl Builder {
         let (from, to) = self.relative_distances(name);
         let destination = instruction.destination()?;
         let dwords = usize::from(destination.dwords);
-        let mut values = self.source(instruction.source(0)?, if dwords == 2 { Type::U64 } else { Type::U32 })?;
+        let mut values =
+            self.source(instruction.source(0)?, if dwords == 2 { Type::U64 } else { Type::U32 })?;
         if from != Place::ZERO {
             for value in &mut values[..dwords] {
-                let read = Op::new(control::read_scalar_relative).reading(&[from]).with_immediate(value.index() as u64);
+                let read = Op::new(control::read_scalar_relative)
+                    .reading(&[from])
+                    .with_immediate(value.index() as u64);
                 *value = self.temporary_scalar();
                 self.push(read.writing(&[*value]));
             }
@@ -298,7 +334,9 @@ impl Builder {
                 self.copy(value, target);
             } else {
                 self.push(
-                    Op::new(control::write_scalar_relative).reading(&[to, value]).with_immediate(target.index() as u64),
+                    Op::new(control::write_scalar_relative)
+                        .reading(&[to, value])
+                        .with_immediate(target.index() as u64),
                 );
             }
         }

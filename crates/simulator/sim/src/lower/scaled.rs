@@ -16,16 +16,21 @@ impl Builder {
     pub fn scaled_conversion(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
         let words: Vec<&str> = name.split('_').collect();
         let [.., to, from] = words[..] else { return None };
-        let (to, from, is_stochastic) = (Format::named(to)?, Format::named(from)?, words.contains(&"sr"));
+        let (to, from, is_stochastic) =
+            (Format::named(to)?, Format::named(from)?, words.contains(&"sr"));
         let count = match words.iter().find(|word| word.contains("pk")) {
             None => 1,
             Some(&"pk") => 2,
             Some(_) => 32,
         };
         let mut operands = Vec::new();
-        for (index, operand) in (0..3).filter_map(|index| Some((index, instruction.source(index)?))) {
+        for (index, operand) in (0..3).filter_map(|index| Some((index, instruction.source(index)?)))
+        {
             let is_half = index == 0 && from.bits() == 16;
-            let place = self.source(operand, if is_half && from == Format::Half { Type::F16 } else { Type::F32 })?[0];
+            let place = self.source(
+                operand,
+                if is_half && from == Format::Half { Type::F16 } else { Type::F32 },
+            )?[0];
             if operand.dwords > 1 && (operand.absolute || operand.negate) {
                 return None;
             }
@@ -46,25 +51,44 @@ impl Builder {
             16 => 16 * (op_sel & 1),
             _ => 0,
         };
-        let (is_interleaved, saturates) = (operands.len() == 2, self.variant.mode & mode::SATURATE_NARROW_FLOATS != 0);
-        let conversion =
-            Conversion { from, to, count, source_bit, result_bit, is_interleaved, is_stochastic, saturates };
+        let (is_interleaved, saturates) =
+            (operands.len() == 2, self.variant.mode & mode::SATURATE_NARROW_FLOATS != 0);
+        let conversion = Conversion {
+            from,
+            to,
+            count,
+            source_bit,
+            result_bit,
+            is_interleaved,
+            is_stochastic,
+            saturates,
+        };
         let destination = instruction.destination()?;
         let op = Op::new(repack)
             .reading(&[operands[0], *operands.last()?, seed, scale])
             .writing(&[self.target(destination).filter(|target| target[0].is_row())?[0]]);
-        self.push_wide(op.with_detail(Detail::Conversion(Box::new(conversion))), destination.dwords);
+        self.push_wide(
+            op.with_detail(Detail::Conversion(Box::new(conversion))),
+            destination.dwords,
+        );
         Some(())
     }
 
-    /// The first half of a scaled matrix product, which picks a byte of exponents for A and one for B.
+    /// The first half of a scaled matrix product, which picks a byte of exponents for A and one for
+    /// B.
     pub fn load_scales(&mut self, instruction: &Instruction) -> Option<()> {
         for index in 0..2 {
             let (operand, modifiers) = (instruction.source(index)?, &instruction.modifiers);
             let byte = (modifiers.op_sel >> index & 1) + 2 * (modifiers.op_sel_hi >> index & 1);
-            let low = if matches!(operand.value, Value::Float(_)) { 23 } else { 8 * u32::from(byte) };
-            let arguments = [self.source(operand, Type::F32)?[0], Place::constant(low), Place::constant(8)];
-            self.compute_into(step::extract_unsigned(), &arguments, Place::row(row::SCALES + usize::from(index)));
+            let low =
+                if matches!(operand.value, Value::Float(_)) { 23 } else { 8 * u32::from(byte) };
+            let arguments =
+                [self.source(operand, Type::F32)?[0], Place::constant(low), Place::constant(8)];
+            self.compute_into(
+                step::extract_unsigned(),
+                &arguments,
+                Place::row(row::SCALES + usize::from(index)),
+            );
         }
         Some(())
     }

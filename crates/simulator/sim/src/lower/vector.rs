@@ -1,6 +1,8 @@
 //! Vector ALU instructions: their sources, their results, and the modifiers of both.
 
-use wb_amdgpu_isa::{Arch, Encoding, Generation, Half, Instruction, Modifiers, Operand, Role, Select, Value};
+use wb_amdgpu_isa::{
+    Arch, Encoding, Generation, Half, Instruction, Modifiers, Operand, Role, Select, Value,
+};
 
 use super::builder::{Builder, M0, NOWHERE, Pair, constant, narrow};
 use super::mode;
@@ -26,7 +28,9 @@ const RESULT: u8 = 3;
 
 impl Builder {
     pub fn vector(&mut self, instruction: &Instruction) -> Option<()> {
-        let Some(dpp) = instruction.modifiers.dpp else { return self.vector_operation(instruction, None) };
+        let Some(dpp) = instruction.modifiers.dpp else {
+            return self.vector_operation(instruction, None);
+        };
         let saved_exec = [self.temporary_scalar(), self.temporary_scalar()];
         self.copy_scalars(self.mask(EXEC), saved_exec);
         let moved = self.move_lanes(instruction.source(0)?, dpp)?;
@@ -48,17 +52,24 @@ impl Builder {
             && high.source(2)?.value == carry
             && high.operand(Role::MaskDestination)?.value == carry
             && carry != Value::Scalar(wb_amdgpu_isa::scalar::NULL);
-        if !is_chained || !is_plain(low) || !is_plain(high) || self.variant.mode & mode::INDEX_REGISTERS != 0 {
+        if !is_chained
+            || !is_plain(low)
+            || !is_plain(high)
+            || self.variant.mode & mode::INDEX_REGISTERS != 0
+        {
             return None;
         }
         let result = [self.target(low.destination()?)?[0], self.target(high.destination()?)?[0]];
         let carry = self.mask_destination(high)?;
         let mut arguments = Vec::new();
         for index in 0..2 {
-            let pair =
-                [self.source(low.source(index)?, Type::U32)?[0], self.source(high.source(index)?, Type::U32)?[0]];
+            let pair = [
+                self.source(low.source(index)?, Type::U32)?[0],
+                self.source(high.source(index)?, Type::U32)?[0],
+            ];
             // The second instruction must not read what the first writes.
-            arguments.push(Some(pair).filter(|pair| pair[1] != result[0] && !carry.contains(&pair[1]))?);
+            arguments
+                .push(Some(pair).filter(|pair| pair[1] != result[0] && !carry.contains(&pair[1]))?);
         }
         self.apply_with_flag(integer::add_with_both_carries(), &arguments, result, carry, false);
         (self.ops.len() == 1 && !carry.contains(&Place::scalar(EXEC))).then_some(())
@@ -72,7 +83,8 @@ impl Builder {
             self.vector_operation(first, None)?;
             return self.vector_operation(second, None);
         }
-        let (target, old, new) = (self.target(destination)?[0], self.temporary_row(), self.temporary_row());
+        let (target, old, new) =
+            (self.target(destination)?[0], self.temporary_row(), self.temporary_row());
         self.copy(target, old);
         self.vector_operation(first, None)?;
         self.copy(target, new);
@@ -93,17 +105,23 @@ impl Builder {
             "mfma_ld_scale_b32" => self.load_scales(instruction),
             _ if starts(&["cvt_scalef32"]) => self.scaled_conversion(instruction, name),
             _ if starts(&["mfma", "wmma", "smfmac", "swmmac"]) => self.matrix(instruction, name),
-            _ if starts(&["read", "writelane", "permlane", "swap", "movrel"]) => self.cross_lane(instruction, name),
+            _ if starts(&["read", "writelane", "permlane", "swap", "movrel"]) => {
+                self.cross_lane(instruction, name)
+            }
             _ if starts(&["pk_", "dot", "fma_mix", "mad_mix"]) => self.packed(operation),
             _ if starts(&["s_"]) => self.scalar_transcendental(operation),
-            _ if name.contains("fp8") || name.contains("bf8") => self.eight_bit_conversion(operation),
+            _ if name.contains("fp8") || name.contains("bf8") => {
+                self.eight_bit_conversion(operation)
+            }
             "mbcnt_lo_u32_b32" | "mbcnt_hi_u32_b32" => {
                 let below = Place::row(row::LANES_BELOW + usize::from(name.contains("hi")));
                 self.lanewise(operation, semantics::vector(name)?, &[below])
             }
-            "bitop3_b32" | "bitop3_b16" => {
-                self.lanewise(operation, semantics::vector(name)?, &[Place::constant(instruction.truth_table().into())])
-            }
+            "bitop3_b32" | "bitop3_b16" => self.lanewise(
+                operation,
+                semantics::vector(name)?,
+                &[Place::constant(instruction.truth_table().into())],
+            ),
             _ => self.lanewise(operation, Self::function(name, instruction.modifiers.clamp)?, &[]),
         }
     }
@@ -111,26 +129,35 @@ impl Builder {
     /// The function for a name. On integers, `clamp` selects another one.
     pub fn function(name: &str, clamp: bool) -> Option<Function> {
         let function = semantics::vector(name)?;
-        let ignores_clamp = function.result.is_float() || name.starts_with("cvt") || name.starts_with("frexp");
-        if clamp && !ignores_clamp { integer::saturating(name).map(Function::computing) } else { Some(function) }
+        let ignores_clamp =
+            function.result.is_float() || name.starts_with("cvt") || name.starts_with("frexp");
+        if clamp && !ignores_clamp {
+            integer::saturating(name).map(Function::computing)
+        } else {
+            Some(function)
+        }
     }
 
     /// How far `s_set_gpr_idx_on` moves an operand, if it may.
     fn index_distance(&mut self, operand: &Operand, position: u8) -> Option<Place> {
-        let applies = self.variant.mode & mode::INDEX_REGISTERS != 0 && matches!(operand.value, Value::Vector(_));
-        let distance = scalar(|m0: u32, position: u32| pick(m0 >> 12 >> position & 1 != 0, m0 & 0xff, 0));
+        let applies = self.variant.mode & mode::INDEX_REGISTERS != 0
+            && matches!(operand.value, Value::Vector(_));
+        let distance =
+            scalar(|m0: u32, position: u32| pick(m0 >> 12 >> position & 1 != 0, m0 & 0xff, 0));
         (applies && self.generation() == Generation::Gfx9)
             .then(|| self.compute(distance, &[M0, Place::constant(position.into())]))
     }
 
-    /// A source after any movement between lanes or registers. Past the printed ones comes the destination.
+    /// A source after any movement between lanes or registers. Past the printed ones comes the
+    /// destination.
     pub fn unmodified_source<'a>(
         &mut self,
         operation: Operation<'a>,
         index: u8,
         kind: Type,
     ) -> Option<(&'a Operand, Pair)> {
-        let operand = operation.instruction.source(index).or(operation.instruction.destination())?;
+        let operand =
+            operation.instruction.source(index).or(operation.instruction.destination())?;
         if let (0, Some(moved)) = (index, operation.moved) {
             return Some((operand, moved));
         }
@@ -148,14 +175,21 @@ impl Builder {
     fn modified_source(&mut self, operation: Operation<'_>, index: u8, kind: Type) -> Option<Pair> {
         let instruction = operation.instruction;
         if kind == Type::Flag {
-            let mask = instruction.source(index).map_or(Some(self.mask(VCC)), |operand| self.source(operand, kind));
+            let mask = instruction
+                .source(index)
+                .map_or(Some(self.mask(VCC)), |operand| self.source(operand, kind));
             return mask.filter(|mask| !mask[0].is_row());
         }
         let (operand, mut pair) = self.unmodified_source(operation, index, kind)?;
-        let select = instruction.modifiers.sdwa.and_then(|sdwa| sdwa.sources.get(usize::from(index)).copied());
+        let select = instruction
+            .modifiers
+            .sdwa
+            .and_then(|sdwa| sdwa.sources.get(usize::from(index)).copied());
         if let Some((low, width @ ..32)) = select.map(bit_range) {
-            let extract = if operand.sign_extend { step::extract_signed() } else { step::extract_unsigned() };
-            pair[0] = self.compute(extract, &[pair[0], Place::constant(low), Place::constant(width)]);
+            let extract =
+                if operand.sign_extend { step::extract_signed() } else { step::extract_unsigned() };
+            pair[0] =
+                self.compute(extract, &[pair[0], Place::constant(low), Place::constant(width)]);
         }
         let position = if operand.role == Role::Destination { RESULT } else { index };
         if operation.is_high_half(operand, position, kind) {
@@ -166,14 +200,23 @@ impl Builder {
         Some(pair)
     }
 
-    fn arguments(&mut self, operation: Operation<'_>, function: &Function, extra: &[Place]) -> Option<Vec<Pair>> {
-        let count = function.arguments.iter().filter(|&&kind| kind != Type::None).count() - extra.len();
-        let own = (0..count).map(|index| self.modified_source(operation, index as u8, function.arguments[index]));
+    fn arguments(
+        &mut self,
+        operation: Operation<'_>,
+        function: &Function,
+        extra: &[Place],
+    ) -> Option<Vec<Pair>> {
+        let count =
+            function.arguments.iter().filter(|&&kind| kind != Type::None).count() - extra.len();
+        let own = (0..count)
+            .map(|index| self.modified_source(operation, index as u8, function.arguments[index]));
         own.chain(extra.iter().map(|&place| Some(narrow(place)))).collect()
     }
 
     fn mask_destination(&self, instruction: &Instruction) -> Option<Pair> {
-        instruction.operand(Role::MaskDestination).map_or(Some(NOWHERE), |operand| self.target(operand))
+        instruction
+            .operand(Role::MaskDestination)
+            .map_or(Some(NOWHERE), |operand| self.target(operand))
     }
 
     fn comparison(&mut self, operation: Operation<'_>) -> Option<()> {
@@ -185,7 +228,13 @@ impl Builder {
         }
         let named = self.mask_destination(operation.instruction)?;
         let target = if prefix == "cmpx" { self.mask_target(EXEC) } else { named };
-        self.apply_with_flag(comparison.function.computing(), &arguments, NOWHERE, target, comparison.inverted);
+        self.apply_with_flag(
+            comparison.function.computing(),
+            &arguments,
+            NOWHERE,
+            target,
+            comparison.inverted,
+        );
         if target != named && named != NOWHERE {
             self.copy_scalars(self.mask(EXEC), named);
         }
@@ -193,38 +242,64 @@ impl Builder {
     }
 
     /// Applies an instruction's function, whose last operands are `extra`, with all its modifiers.
-    pub fn lanewise(&mut self, operation: Operation<'_>, function: Function, extra: &[Place]) -> Option<()> {
+    pub fn lanewise(
+        &mut self,
+        operation: Operation<'_>,
+        function: Function,
+        extra: &[Place],
+    ) -> Option<()> {
         let arguments = self.arguments(operation, &function, extra)?;
         self.write_result(operation, function, &arguments)
     }
 
-    pub fn write_result(&mut self, operation: Operation<'_>, function: Function, arguments: &[Pair]) -> Option<()> {
+    pub fn write_result(
+        &mut self,
+        operation: Operation<'_>,
+        function: Function,
+        arguments: &[Pair],
+    ) -> Option<()> {
         let (instruction, kind) = (operation.instruction, function.result);
         let destination = instruction.destination()?;
-        let target =
-            self.target(destination).filter(|target| target[..kind.dwords()].iter().all(|place| place.is_row()))?;
+        let target = self
+            .target(destination)
+            .filter(|target| target[..kind.dwords()].iter().all(|place| place.is_row()))?;
         let distance = self.index_distance(destination, RESULT);
         // The bits that the result takes, and whether the others are zeroed, sign-extended or kept.
         let (low, width, others) = match instruction.modifiers.sdwa {
-            Some(sdwa) => (bit_range(sdwa.destination).0, bit_range(sdwa.destination).1, sdwa.unused),
+            Some(sdwa) => {
+                (bit_range(sdwa.destination).0, bit_range(sdwa.destination).1, sdwa.unused)
+            }
             None if operation.is_high_half(destination, RESULT, kind) => (16, 16, 2),
             None if kind.is_half() && operation.keeps_high_half() => (0, 16, 2),
             None => (0, 32, 0),
         };
-        let result = if width == 32 && distance.is_none() { target } else { self.temporary_rows(kind.dwords()) };
-        self.apply_with_flag(function, arguments, result, self.mask_destination(instruction)?, false);
+        let result = if width == 32 && distance.is_none() {
+            target
+        } else {
+            self.temporary_rows(kind.dwords())
+        };
+        self.apply_with_flag(
+            function,
+            arguments,
+            result,
+            self.mask_destination(instruction)?,
+            false,
+        );
         self.scale_and_clamp(instruction, kind, result);
 
         if let Some(distance) = distance {
             for dword in 0..kind.dwords() {
                 self.push(
-                    Op::new(cross_lane::write_relative).reading(&[result[dword], distance]).writing(&[target[dword]]),
+                    Op::new(cross_lane::write_relative)
+                        .reading(&[result[dword], distance])
+                        .writing(&[target[dword]]),
                 );
             }
         } else if width < 32 && others == 2 {
             self.insert(target[0], result[0], low, width);
         } else if width < 32 {
-            let extend = if others == 1 { step::extract_signed() } else { step::extract_unsigned() };
+            let extend =
+                if others == 1 { step::extract_signed() } else { step::extract_unsigned() };
             let extended = self.compute(extend, &[result[0], Place::ZERO, Place::constant(width)]);
             self.compute_into(step::shift_left(), &[Place::constant(low), extended], target[0]);
         }
@@ -236,21 +311,38 @@ impl Builder {
         let (modifiers, gfx12) = (&instruction.modifiers, self.generation() == Generation::Gfx12);
         let keeps_denormals = self.variant.mode >> if kind == Type::F32 { 5 } else { 7 } & 1 != 0;
         // Before gfx12 the hardware ignores the output modifier in these modes.
-        if modifiers.omod != 0 && (gfx12 || self.variant.mode & mode::IEEE == 0 && !keeps_denormals) {
+        if modifiers.omod != 0 && (gfx12 || self.variant.mode & mode::IEEE == 0 && !keeps_denormals)
+        {
             let factor = constant([1f64, 2.0, 4.0, 0.5][usize::from(modifiers.omod)].to_bits());
             match kind {
-                Type::F16 => self.apply(plain(|a: F16, factor: f64| F16(a.0 * factor)), &[value, factor], value),
-                Type::F32 => self.apply(plain(|a: f32, factor: f64| a * factor as f32), &[value, factor], value),
-                Type::F64 => self.apply(plain(|a: f64, factor: f64| a * factor), &[value, factor], value),
+                Type::F16 => self.apply(
+                    plain(|a: F16, factor: f64| F16(a.0 * factor)),
+                    &[value, factor],
+                    value,
+                ),
+                Type::F32 => self.apply(
+                    plain(|a: f32, factor: f64| a * factor as f32),
+                    &[value, factor],
+                    value,
+                ),
+                Type::F64 => {
+                    self.apply(plain(|a: f64, factor: f64| a * factor), &[value, factor], value)
+                }
                 _ => {}
             }
         }
         if modifiers.clamp {
             let keeps_nan = constant((!gfx12 && self.variant.mode & mode::DX10_CLAMP == 0).into());
             let function = match kind {
-                Type::F16 => plain(|a: F16, keep: u32| F16(pick(a.0.is_nan() & (keep != 0), a.0, saturate(a.0)))),
-                Type::F32 => simd(|a: f32, keep: u32| pick(a.is_nan() & (keep != 0), a, saturate(a))),
-                Type::F64 => plain(|a: f64, keep: u32| pick(a.is_nan() & (keep != 0), a, saturate(a))),
+                Type::F16 => plain(|a: F16, keep: u32| {
+                    F16(pick(a.0.is_nan() & (keep != 0), a.0, saturate(a.0)))
+                }),
+                Type::F32 => {
+                    simd(|a: f32, keep: u32| pick(a.is_nan() & (keep != 0), a, saturate(a)))
+                }
+                Type::F64 => {
+                    plain(|a: f64, keep: u32| pick(a.is_nan() & (keep != 0), a, saturate(a)))
+                }
                 _ => return,
             };
             self.apply(function, &[value, keeps_nan], value);
@@ -262,13 +354,19 @@ impl Builder {
         let instruction = operation.instruction;
         let function = real::find(&operation.name[2..])?.on_scalar_unit();
         let (operand, kind) = (instruction.source(0)?, function.arguments[0]);
-        let (value, sign) = (self.source(operand, kind)?[0], if kind.is_half() { 1 << 15 } else { 1 << 31 });
-        let [and, xor] = [pick(operand.absolute, !sign, u32::MAX), pick(operand.negate, sign, 0)].map(Place::constant);
+        let (value, sign) =
+            (self.source(operand, kind)?[0], if kind.is_half() { 1 << 15 } else { 1 << 31 });
+        let [and, xor] = [pick(operand.absolute, !sign, u32::MAX), pick(operand.negate, sign, 0)]
+            .map(Place::constant);
         let value = self.compute(step::and_xor().on_scalar_unit(), &[value, and, xor]);
         let target = self.target(instruction.destination()?)?[0];
         self.compute_into(function, &[value], target);
         if instruction.modifiers.clamp {
-            let clamp = if kind.is_half() { plain(|a: F16| F16(saturate(a.0))) } else { plain(saturate::<f32>) };
+            let clamp = if kind.is_half() {
+                plain(|a: F16| F16(saturate(a.0)))
+            } else {
+                plain(saturate::<f32>)
+            };
             self.compute_into(clamp.on_scalar_unit(), &[target], target);
         }
         (instruction.modifiers.omod == 0).then_some(())
@@ -284,21 +382,31 @@ impl Builder {
             Fp8::from_code(format).decode(bits as u8)
         }
         fn encode(value: f32, random: Option<u32>, options: u32) -> u32 {
-            Fp8::from_code(options & !SATURATE).encode(value, random, options & SATURATE != 0).into()
+            Fp8::from_code(options & !SATURATE)
+                .encode(value, random, options & SATURATE != 0)
+                .into()
         }
         let op_sel = u32::from(operation.instruction.modifiers.op_sel);
         let format = self.eight_bit_format(operation.name).code();
-        let options =
-            Place::constant(format | pick(self.variant.mode & mode::SATURATE_NARROW_FLOATS != 0, SATURATE, 0));
+        let options = Place::constant(
+            format | pick(self.variant.mode & mode::SATURATE_NARROW_FLOATS != 0, SATURATE, 0),
+        );
         match &*operation.name.replace("bf8", "fp8") {
             "cvt_f32_fp8" => {
-                let function = plain(|bits: u32, low: u32, format: u32| decode(bits >> low, format));
+                let function =
+                    plain(|bits: u32, low: u32, format: u32| decode(bits >> low, format));
                 let byte = op_sel << 1 & 2 | op_sel >> 1 & 1;
-                self.lanewise(operation, function, &[Place::constant(8 * byte), Place::constant(format)])
+                self.lanewise(
+                    operation,
+                    function,
+                    &[Place::constant(8 * byte), Place::constant(format)],
+                )
             }
             "cvt_pk_f32_fp8" => {
                 let function = plain(|bits: u16, format: u32| {
-                    let [low, high] = bits.to_le_bytes().map(|byte| u64::from(decode(byte.into(), format).to_bits()));
+                    let [low, high] = bits
+                        .to_le_bytes()
+                        .map(|byte| u64::from(decode(byte.into(), format).to_bits()));
                     low | high << 32
                 });
                 self.lanewise(operation, function, &[Place::constant(format)])
@@ -310,11 +418,17 @@ impl Builder {
                 self.lanewise(operation, function, &[options])
             }
             "cvt_sr_fp8_f32" => {
-                let function = plain(|a: f32, random: u32, options: u32| encode(a, Some(random), options));
+                let function =
+                    plain(|a: f32, random: u32, options: u32| encode(a, Some(random), options));
                 let arguments = self.arguments(operation, &function, &[options])?;
                 let byte = self.temporary_row();
                 self.apply(function, &arguments, narrow(byte));
-                self.insert(self.target(operation.instruction.destination()?)?[0], byte, 8 * (op_sel >> 2), 8);
+                self.insert(
+                    self.target(operation.instruction.destination()?)?[0],
+                    byte,
+                    8 * (op_sel >> 2),
+                    8,
+                );
                 Some(())
             }
             _ => None,
@@ -332,12 +446,13 @@ pub struct Operation<'a> {
 
 impl Operation<'_> {
     fn is_high_half(&self, operand: &Operand, position: u8, kind: Type) -> bool {
-        let selected =
-            self.instruction.encoding == Encoding::Vop3 && self.instruction.modifiers.op_sel >> position & 1 != 0;
+        let selected = self.instruction.encoding == Encoding::Vop3
+            && self.instruction.modifiers.op_sel >> position & 1 != 0;
         operand.half == Some(Half::High) || selected && kind.is_half()
     }
 
-    /// Whether a 16-bit result leaves the rest of its register alone. On gfx9 the older instructions zero it.
+    /// Whether a 16-bit result leaves the rest of its register alone. On gfx9 the older
+    /// instructions zero it.
     fn keeps_high_half(&self) -> bool {
         const NEWER: &[&str] = &[
             "mad",
@@ -355,6 +470,7 @@ impl Operation<'_> {
             "bitop3",
         ];
         self.instruction.arch.generation() > Generation::Gfx9
-            || NEWER.iter().any(|prefix| self.name.starts_with(prefix)) && !self.name.contains("legacy")
+            || NEWER.iter().any(|prefix| self.name.starts_with(prefix))
+                && !self.name.contains("legacy")
     }
 }

@@ -1,4 +1,5 @@
-//! Comparisons, for the vector and the scalar unit. A few tests, swapped or inverted, make all of them.
+//! Comparisons, for the vector and the scalar unit. A few tests, swapped or inverted, make all of
+//! them.
 
 use super::float::{F16, F16Bits, Real, class, pick};
 use super::integer::Split;
@@ -33,7 +34,8 @@ fn reduce(relation: &str, is_float: bool) -> Option<(Test, bool, bool)> {
         "lg" if is_float => (Test::LessOrGreater, false, false),
         "lg" | "ne" => (Test::Equal, false, true),
         "o" | "u" => (Test::Ordered, false, relation == "u"),
-        _ => reduce(relation.strip_prefix('n')?, is_float).map(|(test, swapped, _)| (test, swapped, true))?,
+        _ => reduce(relation.strip_prefix('n')?, is_float)
+            .map(|(test, swapped, _)| (test, swapped, true))?,
     })
 }
 
@@ -76,10 +78,12 @@ pub fn vector(name: &str) -> Option<Comparison> {
     if relation == "class" {
         let function = match kind {
             "f16" => plain(|a: F16Bits, wanted: u16| has_class(half_class(a.0), wanted.into())),
-            "f32" => {
-                simd(|a: f32, wanted: u32| has_class(class(a, (a.exponent() == 0) & (a.to_bits() << 1 != 0)), wanted))
-            }
-            _ => simd(|a: f64, wanted: u32| has_class(class(a, (a.exponent() == 0) & (a.to_bits() << 1 != 0)), wanted)),
+            "f32" => simd(|a: f32, wanted: u32| {
+                has_class(class(a, (a.exponent() == 0) & (a.to_bits() << 1 != 0)), wanted)
+            }),
+            _ => simd(|a: f64, wanted: u32| {
+                has_class(class(a, (a.exponent() == 0) & (a.to_bits() << 1 != 0)), wanted)
+            }),
         };
         return Some(Comparison { function, swapped: false, inverted: false });
     }
@@ -106,7 +110,8 @@ pub fn vector(name: &str) -> Option<Comparison> {
 pub fn on_scalar_unit(name: &str) -> Option<Comparison> {
     let (relation, kind) = name.split_once('_')?;
     if kind.starts_with('f') {
-        return vector(name).map(|found| Comparison { function: found.function.on_scalar_unit(), ..found });
+        return vector(name)
+            .map(|found| Comparison { function: found.function.on_scalar_unit(), ..found });
     }
     let (test, swapped, inverted) = reduce(relation, false)?;
     let function = match kind {

@@ -1,5 +1,5 @@
-//! Floating-point steps as the hardware defines them. They avoid branches and library calls, so that they compile
-//! to SIMD and give the same bits on every machine.
+//! Floating-point steps as the hardware defines them. They avoid branches and library calls, so
+//! that they compile to SIMD and give the same bits on every machine.
 
 use std::ops::{Add, Mul, Neg, Sub};
 
@@ -24,13 +24,18 @@ values! {
     F16Bits: F16, |bits| F16Bits(bits[0] as u16), |value| [value.0.into(), 0];
 }
 
-// Scaling by 2^1008 maps halves onto doubles denormal for denormal, so the processor's modes apply to both alike.
+// Scaling by 2^1008 maps halves onto doubles denormal for denormal, so the processor's modes apply
+// to both alike.
 impl F16 {
     #[inline(always)]
     pub fn from_bits(bits: u16) -> F16 {
         let (sign, magnitude) = (u64::from(bits >> 15) << 63, u64::from(bits & 0x7fff) << 42);
         let finite = f64::from_bits(sign | magnitude) * power_of_two(1008);
-        F16(if bits & 0x7c00 == 0x7c00 { f64::from_bits(sign | 0x7ff << 52 | magnitude) } else { finite })
+        F16(if bits & 0x7c00 == 0x7c00 {
+            f64::from_bits(sign | 0x7ff << 52 | magnitude)
+        } else {
+            finite
+        })
     }
 
     /// Rounds in the processor's current mode.
@@ -44,7 +49,8 @@ impl F16 {
         // The first product overflows just where a half would.
         let scaled = rounded * power_of_two(1008) * power_of_two(-1008) * power_of_two(-1008);
         let quiet = if self.0.is_nan() { 0x200 } else { 0 };
-        let magnitude = if scaled.is_finite() { (scaled.to_bits() >> 42) as u16 & 0x7fff } else { 0x7c00 };
+        let magnitude =
+            if scaled.is_finite() { (scaled.to_bits() >> 42) as u16 & 0x7fff } else { 0x7c00 };
         (bits >> 48) as u16 & 0x8000 | magnitude | quiet
     }
 
@@ -56,7 +62,12 @@ impl F16 {
 
 /// What `f32` and `f64` have in common.
 pub trait Real:
-    Copy + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Neg<Output = Self>
+    Copy
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Neg<Output = Self>
 {
     const ZERO: Self;
     const ONE: Self;
@@ -124,7 +135,10 @@ macro_rules! real {
 
             #[inline(always)]
             fn with_exponent(self, exponent: i32) -> Self {
-                Self::from_bits(self.to_bits() & !Self::INFINITY.to_bits() | (exponent as $bits) << Self::MANTISSA_BITS)
+                Self::from_bits(
+                    self.to_bits() & !Self::INFINITY.to_bits()
+                        | (exponent as $bits) << Self::MANTISSA_BITS,
+                )
             }
         }
     };
@@ -235,14 +249,28 @@ pub fn ldexp64(value: f64, exponent: i32) -> f64 {
 /// The bit that `v_cmp_class` tests.
 #[inline(always)]
 pub fn class<T: Real>(value: T, is_denormal: bool) -> u32 {
-    let size = pick(is_special(value), 3, pick(value == T::ZERO && !is_denormal, 0, pick(is_denormal, 1, 2)));
-    pick(value.is_nan(), u32::from(!value.is_signalling()), pick(value.is_negative(), 5 - size, 6 + size))
+    let size = pick(
+        is_special(value),
+        3,
+        pick(value == T::ZERO && !is_denormal, 0, pick(is_denormal, 1, 2)),
+    );
+    pick(
+        value.is_nan(),
+        u32::from(!value.is_signalling()),
+        pick(value.is_negative(), 5 - size, 6 + size),
+    )
 }
 
-/// Scales `value`, which is the numerator or the denominator, so that a division by Newton's method meets no
-/// denormal and no overflow. The flag says that the quotient is scaled too.
+/// Scales `value`, which is the numerator or the denominator, so that a division by Newton's method
+/// meets no denormal and no overflow. The flag says that the quotient is scaled too.
 #[inline(always)]
-pub fn divide_scale<T: Real>(value: T, denominator: T, numerator: T, limit: i32, step: i32) -> (T, bool) {
+pub fn divide_scale<T: Real>(
+    value: T,
+    denominator: T,
+    numerator: T,
+    limit: i32,
+    step: i32,
+) -> (T, bool) {
     let gap = numerator.exponent() - denominator.exponent();
     let (huge_quotient, tiny_quotient) = (gap >= limit, gap <= -limit);
     let huge_denominator = denominator.abs() > two_to(T::BIAS - 1);
@@ -266,10 +294,12 @@ pub fn divide_fma32(a: f32, b: f32, c: f32, scaled: bool) -> f32 {
 pub fn divide_fma64(a: f64, b: f64, c: f64, scaled: bool) -> f64 {
     let sum = a.mul_add(b, c);
     let scale = pick(scaled, pick(c.exponent() > 1023, 128, -128), 0);
-    // A denormal result must round once. Where the sum lands on a tie, its own rounding error breaks it.
+    // A denormal result must round once. Where the sum lands on a tie, its own rounding error
+    // breaks it.
     let result = sum * power_of_two(scale);
     let (lost, error) = (sum - result * power_of_two(-scale), a.mul_add(b, c - sum));
-    let is_false_tie = (lost.abs() == power_of_two(128 - 1075)) & (error != 0.0) & ((error < 0.0) == (lost < 0.0));
+    let is_false_tie =
+        (lost.abs() == power_of_two(128 - 1075)) & (error != 0.0) & ((error < 0.0) == (lost < 0.0));
     pick(is_false_tie, (sum + lost) * power_of_two(scale), result)
 }
 
@@ -277,16 +307,23 @@ pub fn divide_fma64(a: f64, b: f64, c: f64, scaled: bool) -> f64 {
 #[inline(always)]
 pub fn divide_fixup<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
     let (top, bottom) = (numerator.abs(), denominator.abs());
-    let underflows = numerator.exponent() - denominator.exponent() < -(T::BIAS + T::MANTISSA_BITS + 1);
-    let mut magnitude = pick(underflows, T::ZERO, pick(quotient.is_nan(), T::INFINITY, quotient.abs()));
+    let underflows =
+        numerator.exponent() - denominator.exponent() < -(T::BIAS + T::MANTISSA_BITS + 1);
+    let mut magnitude =
+        pick(underflows, T::ZERO, pick(quotient.is_nan(), T::INFINITY, quotient.abs()));
     magnitude = pick((bottom == T::INFINITY) | (top == T::ZERO), T::ZERO, magnitude);
     magnitude = pick((bottom == T::ZERO) | (top == T::INFINITY), T::INFINITY, magnitude);
     let mut result = with_sign(magnitude, numerator.is_negative() != denominator.is_negative());
     result = pick((top == bottom) & ((top == T::ZERO) | (top == T::INFINITY)), -T::NAN, result);
-    pick(numerator.is_nan(), numerator.quieted(), pick(denominator.is_nan(), denominator.quieted(), result))
+    pick(
+        numerator.is_nan(),
+        numerator.quieted(),
+        pick(denominator.is_nan(), denominator.quieted(), result),
+    )
 }
 
-/// Converts to an integer type as `as` does, in a form that compiles to SIMD. `$limit` is the first value too large.
+/// Converts to an integer type as `as` does, in a form that compiles to SIMD. `$limit` is the first
+/// value too large.
 macro_rules! truncation {
     ($($name:ident: $float:ty => $integer:ty, $limit:expr;)*) => {$(
         #[inline(always)]
@@ -319,13 +356,26 @@ fn polynomial<const N: usize>(x: f64, lowest_first: [f64; N]) -> f64 {
 
 #[inline(always)]
 pub fn exp2(value: f64) -> f64 {
-    const SERIES: [f64; 9] =
-        [1.0, 1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0, 1.0 / 40320.0];
+    const SERIES: [f64; 9] = [
+        1.0,
+        1.0,
+        1.0 / 2.0,
+        1.0 / 6.0,
+        1.0 / 24.0,
+        1.0 / 120.0,
+        1.0 / 720.0,
+        1.0 / 5040.0,
+        1.0 / 40320.0,
+    ];
     let value = pick(value > 200.0, 200.0, pick(value < -200.0, -200.0, value));
     let whole = value.round_ties_even();
     // The low bits of this sum are the whole number.
     let scale = f64::from_bits((whole + (power_of_two(52) + 1023.0)).to_bits() << 52);
-    pick(value.is_nan(), value, polynomial((value - whole) * std::f64::consts::LN_2, SERIES) * scale)
+    pick(
+        value.is_nan(),
+        value,
+        polynomial((value - whole) * std::f64::consts::LN_2, SERIES) * scale,
+    )
 }
 
 /// For a value that is not a denormal double.
@@ -336,15 +386,27 @@ pub fn log2(value: f64) -> f64 {
     let mantissa = value.with_exponent(pick(halved, 1022, 1023));
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     let whole = f64::from(value.exponent() - pick(halved, 1022, 1023));
-    let logarithm = (ratio * polynomial(ratio * ratio, SERIES)).mul_add(std::f64::consts::LOG2_E, whole);
-    pick(value == 0.0, f64::NEG_INFINITY, pick(value < 0.0, -f64::NAN, pick(is_special(value), value, logarithm)))
+    let logarithm =
+        (ratio * polynomial(ratio * ratio, SERIES)).mul_add(std::f64::consts::LOG2_E, whole);
+    pick(
+        value == 0.0,
+        f64::NEG_INFINITY,
+        pick(value < 0.0, -f64::NAN, pick(is_special(value), value, logarithm)),
+    )
 }
 
 /// The sine of so many quarter turns from -1 to 1.
 #[inline(always)]
 fn sine_of_quarters(quarters: f64) -> f64 {
-    const SERIES: [f64; 7] =
-        [1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362880.0, -1.0 / 39916800.0, 1.0 / 6227020800.0];
+    const SERIES: [f64; 7] = [
+        1.0,
+        -1.0 / 6.0,
+        1.0 / 120.0,
+        -1.0 / 5040.0,
+        1.0 / 362880.0,
+        -1.0 / 39916800.0,
+        1.0 / 6227020800.0,
+    ];
     let angle = quarters * std::f64::consts::FRAC_PI_2;
     angle * polynomial(angle * angle, SERIES)
 }
@@ -388,5 +450,8 @@ pub fn two_over_pi_segment(value: f64, segment: u32) -> f64 {
     let shift = (segment as i32 & 31) * 53 + (value.exponent() - 1077).max(0);
     let word = |index: i32| u128::from(BITS.get(index as usize).copied().unwrap_or(0));
     let window = (word(shift / 64) << 64 | word(shift / 64 + 1)) << (shift % 64);
-    ldexp64((window >> 75) as u64 as f64, -53 - shift + if value.exponent() >= 1968 { 128 } else { 0 })
+    ldexp64(
+        (window >> 75) as u64 as f64,
+        -53 - shift + if value.exponent() >= 1968 { 128 } else { 0 },
+    )
 }

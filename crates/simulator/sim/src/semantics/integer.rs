@@ -3,7 +3,8 @@
 use super::float::pick;
 use crate::exec::lanewise::{Function, Type, Value, plain, simd, values};
 
-/// A 64-bit integer kept as its two dwords, as registers hold it. Joining them costs more than most operations.
+/// A 64-bit integer kept as its two dwords, as registers hold it. Joining them costs more than most
+/// operations.
 #[derive(Clone, Copy)]
 pub struct Split {
     pub low: u32,
@@ -18,13 +19,19 @@ impl Split {
     /// By less than 32.
     #[inline(always)]
     fn shifted_left(self, by: u32) -> Split {
-        Split { low: self.low.wrapping_shl(by), high: self.high.wrapping_shl(by) | (self.low >> 1).wrapping_shr(!by) }
+        Split {
+            low: self.low.wrapping_shl(by),
+            high: self.high.wrapping_shl(by) | (self.low >> 1).wrapping_shr(!by),
+        }
     }
 
     #[inline(always)]
     fn plus(self, other: Split) -> Split {
         let low = self.low.wrapping_add(other.low);
-        Split { low, high: self.high.wrapping_add(other.high).wrapping_add((low < self.low).into()) }
+        Split {
+            low,
+            high: self.high.wrapping_add(other.high).wrapping_add((low < self.low).into()),
+        }
     }
 }
 
@@ -88,7 +95,11 @@ fn permute_bytes(high: u32, low: u32, selectors: u32) -> u32 {
         let selector = selectors >> (8 * position) & 0xff;
         let byte = pick(selector & 4 != 0, high, low) >> (selector % 4 * 8) & 0xff;
         let sign = pick(selector & 2 != 0, high, low) >> (selector % 2 * 16 + 15) & 1;
-        let chosen = pick(selector < 8, byte, pick(selector < 12, sign * 0xff, pick(selector == 12, 0, 0xff)));
+        let chosen = pick(
+            selector < 8,
+            byte,
+            pick(selector < 12, sign * 0xff, pick(selector == 12, 0, 0xff)),
+        );
         result |= chosen << (8 * position);
     }
     result
@@ -96,14 +107,19 @@ fn permute_bytes(high: u32, low: u32, selectors: u32) -> u32 {
 
 fn byte_differences(a: u32, b: u32, skip_zero_references: bool) -> u32 {
     let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
-    pairs.filter(|&(_, b)| b != 0 || !skip_zero_references).map(|(a, b)| u32::from(a.abs_diff(b))).sum()
+    pairs
+        .filter(|&(_, b)| b != 0 || !skip_zero_references)
+        .map(|(a, b)| u32::from(a.abs_diff(b)))
+        .sum()
 }
 
 /// Compares the reference with four windows of `bytes`, each adding to its own 16-bit sum.
 fn quad_differences(bytes: u64, reference: u32, sums: u64, skip_zero_references: bool) -> u64 {
     (0..4).fold(0, |result, window| {
-        let difference = byte_differences((bytes >> (8 * window)) as u32, reference, skip_zero_references);
-        result | ((u64::from(difference) + (sums >> (16 * window) & 0xffff)) & 0xffff) << (16 * window)
+        let difference =
+            byte_differences((bytes >> (8 * window)) as u32, reference, skip_zero_references);
+        result
+            | ((u64::from(difference) + (sums >> (16 * window) & 0xffff)) & 0xffff) << (16 * window)
     })
 }
 
@@ -111,7 +127,8 @@ fn quad_differences(bytes: u64, reference: u32, sums: u64, skip_zero_references:
 fn truth_table(a: u32, b: u32, c: u32, table: u32) -> u32 {
     let mut result = 0;
     for case in 0..8 {
-        let matches = pick(case & 4 != 0, a, !a) & pick(case & 2 != 0, b, !b) & pick(case & 1 != 0, c, !c);
+        let matches =
+            pick(case & 4 != 0, a, !a) & pick(case & 2 != 0, b, !b) & pick(case & 1 != 0, c, !c);
         result |= matches & (table >> case & 1).wrapping_neg();
     }
     result
@@ -129,9 +146,15 @@ pub mod dot_option {
 pub fn dot<const WIDTH: u32>(a: u32, b: u32, c: u32, options: u32) -> u32 {
     let element = |packed: u32, index: u32, option: u32| {
         let top = packed << (32 - WIDTH * (index + 1));
-        if options & option != 0 { i64::from(top as i32 >> (32 - WIDTH)) } else { i64::from(top >> (32 - WIDTH)) }
+        if options & option != 0 {
+            i64::from(top as i32 >> (32 - WIDTH))
+        } else {
+            i64::from(top >> (32 - WIDTH))
+        }
     };
-    let product = |index| element(a, index, dot_option::FIRST_SIGNED) * element(b, index, dot_option::SECOND_SIGNED);
+    let product = |index| {
+        element(a, index, dot_option::FIRST_SIGNED) * element(b, index, dot_option::SECOND_SIGNED)
+    };
     let (start, lowest, highest) = match options & dot_option::SUM_SIGNED {
         0 => (i64::from(c), 0, u32::MAX.into()),
         _ => (i64::from(c as i32), i32::MIN.into(), i32::MAX.into()),
@@ -213,12 +236,24 @@ fn find_32(name: &str) -> Option<Function> {
         "mul_hi_i32" => simd(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
         "mul_u32_u24" => simd(|a: u32, b: u32| unsigned24(a).wrapping_mul(unsigned24(b))),
         "mul_i32_i24" => simd(|a: i32, b: i32| signed24(a).wrapping_mul(signed24(b))),
-        "mul_hi_u32_u24" => simd(|a: u32, b: u32| ((u64::from(unsigned24(a)) * u64::from(unsigned24(b))) >> 32) as u32),
-        "mul_hi_i32_i24" => plain(|a: i32, b: i32| ((i64::from(signed24(a)) * i64::from(signed24(b))) >> 32) as i32),
-        "mad_u32_u24" => simd(|a: u32, b: u32, c: u32| unsigned24(a).wrapping_mul(unsigned24(b)).wrapping_add(c)),
-        "mad_i32_i24" => simd(|a: i32, b: i32, c: i32| signed24(a).wrapping_mul(signed24(b)).wrapping_add(c)),
-        "mad_u32_u16" => simd(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).wrapping_add(c)),
-        "mad_i32_i16" => plain(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).wrapping_add(c)),
+        "mul_hi_u32_u24" => simd(|a: u32, b: u32| {
+            ((u64::from(unsigned24(a)) * u64::from(unsigned24(b))) >> 32) as u32
+        }),
+        "mul_hi_i32_i24" => {
+            plain(|a: i32, b: i32| ((i64::from(signed24(a)) * i64::from(signed24(b))) >> 32) as i32)
+        }
+        "mad_u32_u24" => {
+            simd(|a: u32, b: u32, c: u32| unsigned24(a).wrapping_mul(unsigned24(b)).wrapping_add(c))
+        }
+        "mad_i32_i24" => {
+            simd(|a: i32, b: i32, c: i32| signed24(a).wrapping_mul(signed24(b)).wrapping_add(c))
+        }
+        "mad_u32_u16" => {
+            simd(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).wrapping_add(c))
+        }
+        "mad_i32_i16" => {
+            plain(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).wrapping_add(c))
+        }
 
         "min_i32" => simd(|a: i32, b: i32| a.min(b)),
         "max_i32" => simd(|a: i32, b: i32| a.max(b)),
@@ -248,10 +283,12 @@ fn find_32(name: &str) -> Option<Function> {
         "lshrrev_b32" => step::shift_right(),
         "ashrrev_i32" => simd(|distance: u32, a: i32| a.wrapping_shr(distance)),
         "lshl_or_b32" => simd(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
-        "alignbit_b32" => simd(|high: u32, low: u32, by: u32| low.wrapping_shr(by) | (high << 1).wrapping_shl(!by)),
-        "alignbyte_b32" => {
-            simd(|high: u32, low: u32, by: u32| ((u64::from(high) << 32 | u64::from(low)) >> (by % 4 * 8)) as u32)
-        }
+        "alignbit_b32" => simd(|high: u32, low: u32, by: u32| {
+            low.wrapping_shr(by) | (high << 1).wrapping_shl(!by)
+        }),
+        "alignbyte_b32" => simd(|high: u32, low: u32, by: u32| {
+            ((u64::from(high) << 32 | u64::from(low)) >> (by % 4 * 8)) as u32
+        }),
         "bfe_u32" => step::extract_unsigned(),
         "bfe_i32" => step::extract_signed(),
         "bfi_b32" => simd(|mask: u32, a: u32, b: u32| mask & a | !mask & b),
@@ -269,17 +306,24 @@ fn find_32(name: &str) -> Option<Function> {
 
         "sad_u8" => plain(|a: u32, b: u32, c: u32| byte_differences(a, b, false).wrapping_add(c)),
         "msad_u8" => plain(|a: u32, b: u32, c: u32| byte_differences(a, b, true).wrapping_add(c)),
-        "sad_hi_u8" => plain(|a: u32, b: u32, c: u32| (byte_differences(a, b, false) << 16).wrapping_add(c)),
+        "sad_hi_u8" => {
+            plain(|a: u32, b: u32, c: u32| (byte_differences(a, b, false) << 16).wrapping_add(c))
+        }
         "sad_u16" => plain(|a: u32, b: u32, c: u32| {
             ((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)).wrapping_add(c)
         }),
         "sad_u32" => plain(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
         "lerp_u8" => plain(|a: u32, b: u32, round: u32| {
-            let average = |low: u32| ((a >> low & 0xff) + (b >> low & 0xff) + (round >> low & 1)) >> 1 << low;
+            let average =
+                |low: u32| ((a >> low & 0xff) + (b >> low & 0xff) + (round >> low & 1)) >> 1 << low;
             average(0) | average(8) | average(16) | average(24)
         }),
-        "cvt_pk_u16_u32" => plain(|a: u32, b: u32| pack(a.min(0xffff) as u16, b.min(0xffff) as u16)),
-        "cvt_pk_i16_i32" => plain(|a: i32, b: i32| pack(a.clamp(-32768, 32767) as u16, b.clamp(-32768, 32767) as u16)),
+        "cvt_pk_u16_u32" => {
+            plain(|a: u32, b: u32| pack(a.min(0xffff) as u16, b.min(0xffff) as u16))
+        }
+        "cvt_pk_i16_i32" => plain(|a: i32, b: i32| {
+            pack(a.clamp(-32768, 32767) as u16, b.clamp(-32768, 32767) as u16)
+        }),
         _ => return None,
     })
 }
@@ -310,15 +354,17 @@ fn find_16(name: &str) -> Option<Function> {
         "and_b16" => simd(|a: u16, b: u16| a & b),
         "or_b16" => simd(|a: u16, b: u16| a | b),
         "xor_b16" => simd(|a: u16, b: u16| a ^ b),
-        "bitop3_b16" => {
-            plain(|a: u16, b: u16, c: u16, table: u32| truth_table(a.into(), b.into(), c.into(), table) as u16)
-        }
+        "bitop3_b16" => plain(|a: u16, b: u16, c: u16, table: u32| {
+            truth_table(a.into(), b.into(), c.into(), table) as u16
+        }),
         "lshlrev_b16" => simd(|distance: u16, a: u16| (u32::from(a) << (distance & 15)) as u16),
         "lshrrev_b16" => simd(|distance: u16, a: u16| (u32::from(a) >> (distance & 15)) as u16),
         "ashrrev_i16" => simd(|distance: u16, a: i16| (i32::from(a) >> (distance & 15)) as i16),
         "cvt_i32_i16" => simd(|a: i16| i32::from(a)),
         "cvt_u32_u16" => simd(|a: u16| u32::from(a)),
-        "sat_pk_u8_i16" => plain(move |a: i32| two_bytes(i32::from(a as i16).clamp(0, 255), (a >> 16).clamp(0, 255))),
+        "sat_pk_u8_i16" => plain(move |a: i32| {
+            two_bytes(i32::from(a as i16).clamp(0, 255), (a >> 16).clamp(0, 255))
+        }),
         "ashr_pk_i8_i32" => plain(move |a: i32, b: i32, by: u32| {
             two_bytes(a.wrapping_shr(by).clamp(-128, 127), b.wrapping_shr(by).clamp(-128, 127))
         }),
@@ -338,7 +384,9 @@ fn find_64(name: &str) -> Option<Function> {
         }),
         "lshrrev_b64" => simd(|distance: u32, a: u64| a.wrapping_shr(distance)),
         "ashrrev_i64" => simd(|distance: u32, a: i64| a.wrapping_shr(distance)),
-        "lshl_add_u64" => simd(|a: Split, distance: u32, c: Split| a.shifted_left(distance & 7).plus(c)),
+        "lshl_add_u64" => {
+            simd(|a: Split, distance: u32, c: Split| a.shifted_left(distance & 7).plus(c))
+        }
         "mad_u64_u32" => simd(|a: u32, b: u32, c: u64| {
             let sum = (u64::from(a) * u64::from(b)).wrapping_add(c);
             (sum, sum < c)
@@ -371,29 +419,37 @@ pub fn saturating(name: &str) -> Option<Function> {
         "sub_co_u32" => plain(move |a: u32, b: u32| floor_at_zero(a.overflowing_sub(b))),
         "subrev_co_u32" => plain(move |a: u32, b: u32| floor_at_zero(b.overflowing_sub(a))),
         "addc_co_u32" => plain(move |a: u32, b: u32, carry: bool| cap(add_with_carry(a, b, carry))),
-        "subb_co_u32" => plain(move |a: u32, b: u32, borrow: bool| floor_at_zero(subtract_with_borrow(a, b, borrow))),
-        "subbrev_co_u32" => {
-            plain(move |a: u32, b: u32, borrow: bool| floor_at_zero(subtract_with_borrow(b, a, borrow)))
-        }
+        "subb_co_u32" => plain(move |a: u32, b: u32, borrow: bool| {
+            floor_at_zero(subtract_with_borrow(a, b, borrow))
+        }),
+        "subbrev_co_u32" => plain(move |a: u32, b: u32, borrow: bool| {
+            floor_at_zero(subtract_with_borrow(b, a, borrow))
+        }),
         "add_u16" => plain(u16::saturating_add),
         "sub_u16" => plain(u16::saturating_sub),
         "subrev_u16" => plain(|a: u16, b: u16| b.saturating_sub(a)),
         "add_i16" => plain(i16::saturating_add),
         "sub_i16" => plain(i16::saturating_sub),
-        "mad_u16" | "mad_legacy_u16" => plain(|a: u16, b: u16, c: u16| a.saturating_mul(b).saturating_add(c)),
-        "mad_i16" | "mad_legacy_i16" => {
-            plain(|a: i16, b: i16, c: i16| (i32::from(a) * i32::from(b) + i32::from(c)).clamp(-32768, 32767) as i16)
+        "mad_u16" | "mad_legacy_u16" => {
+            plain(|a: u16, b: u16, c: u16| a.saturating_mul(b).saturating_add(c))
         }
+        "mad_i16" | "mad_legacy_i16" => plain(|a: i16, b: i16, c: i16| {
+            (i32::from(a) * i32::from(b) + i32::from(c)).clamp(-32768, 32767) as i16
+        }),
         "mul_u32_u24" => plain(|a: u32, b: u32| unsigned24(a).saturating_mul(unsigned24(b))),
         "mul_i32_i24" => plain(|a: i32, b: i32| signed24(a).saturating_mul(signed24(b))),
         "mad_u32_u24" => plain(move |a: u32, b: u32, c: u32| {
             to_u32(u64::from(unsigned24(a)) * u64::from(unsigned24(b)) + u64::from(c))
         }),
-        "mad_i32_i24" => {
-            plain(move |a: i32, b: i32, c: i32| to_i32(i64::from(signed24(a)) * i64::from(signed24(b)) + i64::from(c)))
+        "mad_i32_i24" => plain(move |a: i32, b: i32, c: i32| {
+            to_i32(i64::from(signed24(a)) * i64::from(signed24(b)) + i64::from(c))
+        }),
+        "mad_u32_u16" => {
+            plain(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).saturating_add(c))
         }
-        "mad_u32_u16" => plain(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).saturating_add(c)),
-        "mad_i32_i16" => plain(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).saturating_add(c)),
+        "mad_i32_i16" => {
+            plain(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).saturating_add(c))
+        }
         "sad_u8" => plain(|a: u32, b: u32, c: u32| byte_differences(a, b, false).saturating_add(c)),
         "msad_u8" => plain(|a: u32, b: u32, c: u32| byte_differences(a, b, true).saturating_add(c)),
         "sad_u32" => plain(|a: u32, b: u32, c: u32| a.abs_diff(b).saturating_add(c)),

@@ -33,7 +33,10 @@ const RENAMED: &[(&str, &str)] = &[
 /// A mnemonic's name in these tables.
 pub fn canonical(mnemonic: &str) -> Cow<'_, str> {
     let name = Cow::Borrowed(&mnemonic[2..]);
-    RENAMED.iter().fold(name, |name, (new, old)| if name.contains(new) { name.replace(new, old).into() } else { name })
+    RENAMED.iter().fold(
+        name,
+        |name, (new, old)| if name.contains(new) { name.replace(new, old).into() } else { name },
+    )
 }
 
 /// A vector instruction other than a comparison.
@@ -41,7 +44,8 @@ pub fn vector(name: &str) -> Option<Function> {
     integer::find(name).or_else(|| real::find(name)).map(|function| classify(name, function))
 }
 
-/// Marks a function as one that computes, unless compilers use it to copy, select and repack values.
+/// Marks a function as one that computes, unless compilers use it to copy, select and repack
+/// values.
 pub fn classify(name: &str, function: Function) -> Function {
     const MOVING: &[&str] = &[
         "mov",
@@ -67,8 +71,14 @@ pub fn classify(name: &str, function: Function) -> Function {
         "cvt_u32_u16",
         "cvt_i32_i16",
     ];
-    // Division passes through NaNs on its way to right results, and its last step looks at the operands again.
-    let makes_specials_from = (!name.starts_with("div_scale")).then_some(name.starts_with("div_fixup").into());
+    // Division passes through NaNs on its way to right results, and its last step looks at the
+    // operands again.
+    let makes_specials_from =
+        (!name.starts_with("div_scale")).then_some(name.starts_with("div_fixup").into());
     let function = Function { makes_specials_from, ..function };
-    if MOVING.iter().any(|prefix| name.starts_with(prefix)) { function } else { function.computing() }
+    if MOVING.iter().any(|prefix| name.starts_with(prefix)) {
+        function
+    } else {
+        function.computing()
+    }
 }

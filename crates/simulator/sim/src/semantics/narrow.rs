@@ -10,7 +10,11 @@ pub fn from_bfloat(bits: u16) -> f32 {
 #[inline(always)]
 pub fn to_bfloat(value: f32) -> u16 {
     let bits = value.to_bits();
-    if value.is_nan() { (bits >> 16) as u16 | 0x40 } else { ((bits + 0x7fff + (bits >> 16 & 1)) >> 16) as u16 }
+    if value.is_nan() {
+        (bits >> 16) as u16 | 0x40
+    } else {
+        ((bits + 0x7fff + (bits >> 16 & 1)) >> 16) as u16
+    }
 }
 
 /// An eight-bit format.
@@ -58,15 +62,16 @@ impl Fp8 {
             magnitude if magnitude > self.largest() => f64::NAN,
             _ => {
                 let significand = mantissa | u8::from(exponent > 0) << self.mantissa_bits;
-                let scale = exponent.max(1) - 1 + self.lowest_exponent() - self.mantissa_bits as i32;
+                let scale =
+                    exponent.max(1) - 1 + self.lowest_exponent() - self.mantissa_bits as i32;
                 f64::from(significand) * power_of_two(scale)
             }
         };
         (if bits & 0x80 != 0 { -magnitude } else { magnitude }) as f32
     }
 
-    /// Rounds to nearest; or, given random bits, up with the probability of the part that is cut off.
-    /// With `saturate`, a finite value that is too large becomes the largest one.
+    /// Rounds to nearest; or, given random bits, up with the probability of the part that is cut
+    /// off. With `saturate`, a finite value that is too large becomes the largest one.
     pub fn encode(self, value: f32, random: Option<u32>, saturate: bool) -> u8 {
         let magnitude = round_magnitude(value, self.mantissa_bits, self.lowest_exponent(), random);
         let sign = if value.is_sign_negative() { 0x80 } else { 0 };
@@ -119,7 +124,9 @@ impl Format {
             Format::Single => 32,
             Format::Half | Format::Bfloat => 16,
             Format::Eight(_) => 8,
-            Format::Tiny { exponent_bits, mantissa_bits } => (1 + exponent_bits + mantissa_bits) as usize,
+            Format::Tiny { exponent_bits, mantissa_bits } => {
+                (1 + exponent_bits + mantissa_bits) as usize
+            }
         }
     }
 
@@ -132,10 +139,16 @@ impl Format {
             Format::Eight(format) => format.decode(bits as u8),
             Format::Tiny { exponent_bits, mantissa_bits } => {
                 let exponent = bits >> mantissa_bits & ((1 << exponent_bits) - 1);
-                let significand = bits & ((1 << mantissa_bits) - 1) | u32::from(exponent > 0) << mantissa_bits;
-                let scale = exponent.max(1) as i32 + 1 - (1 << (exponent_bits - 1)) - mantissa_bits as i32;
+                let significand =
+                    bits & ((1 << mantissa_bits) - 1) | u32::from(exponent > 0) << mantissa_bits;
+                let scale =
+                    exponent.max(1) as i32 + 1 - (1 << (exponent_bits - 1)) - mantissa_bits as i32;
                 let magnitude = (f64::from(significand) * power_of_two(scale)) as f32;
-                if bits >> (exponent_bits + mantissa_bits) & 1 != 0 { -magnitude } else { magnitude }
+                if bits >> (exponent_bits + mantissa_bits) & 1 != 0 {
+                    -magnitude
+                } else {
+                    magnitude
+                }
             }
         }
     }
@@ -150,7 +163,8 @@ impl Format {
             Format::Tiny { .. } if value.is_nan() => 0,
             Format::Tiny { exponent_bits, mantissa_bits } => {
                 let sign = 1 << (exponent_bits + mantissa_bits);
-                let magnitude = round_magnitude(value, mantissa_bits, 2 - (1 << (exponent_bits - 1)), random);
+                let magnitude =
+                    round_magnitude(value, mantissa_bits, 2 - (1 << (exponent_bits - 1)), random);
                 magnitude.min(sign - 1) | if value.is_sign_negative() { sign } else { 0 }
             }
         }
@@ -158,9 +172,16 @@ impl Format {
 }
 
 /// The exponent and mantissa fields for a value, in a format that has no largest number.
-fn round_magnitude(value: f32, mantissa_bits: u32, lowest_exponent: i32, random: Option<u32>) -> u32 {
+fn round_magnitude(
+    value: f32,
+    mantissa_bits: u32,
+    lowest_exponent: i32,
+    random: Option<u32>,
+) -> u32 {
     let exponent = ((value.to_bits() >> 23 & 0xff) as i32 - 127).max(lowest_exponent);
     let steps = f64::from(value.abs()) * power_of_two(mantissa_bits as i32 - exponent);
-    let steps = random.map_or(steps.round_ties_even(), |bits| (steps + f64::from(bits) * power_of_two(-32)).floor());
+    let steps = random.map_or(steps.round_ties_even(), |bits| {
+        (steps + f64::from(bits) * power_of_two(-32)).floor()
+    });
     (((exponent - lowest_exponent) as u32) << mantissa_bits).saturating_add(steps as u32)
 }

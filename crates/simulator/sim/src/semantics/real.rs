@@ -1,4 +1,5 @@
-//! Vector instructions on floating-point numbers. One with an operand more than it prints reads its destination.
+//! Vector instructions on floating-point numbers. One with an operand more than it prints reads its
+//! destination.
 
 use super::float::*;
 use super::integer::pack;
@@ -14,7 +15,8 @@ fn legacy_product(a: f32, b: f32) -> (f32, f32) {
     if a == 0.0 || b == 0.0 { (0.0, 0.0) } else { (a, b) }
 }
 
-/// The face of a cube map that a direction points at, its two coordinates there, and twice the major axis.
+/// The face of a cube map that a direction points at, its two coordinates there, and twice the
+/// major axis.
 fn cube(x: f32, y: f32, z: f32) -> [f32; 4] {
     if z.abs() >= x.abs() && z.abs() >= y.abs() {
         if z < 0.0 { [5.0, -x, -y, 2.0 * z] } else { [4.0, x, -y, 2.0 * z] }
@@ -28,12 +30,15 @@ fn cube(x: f32, y: f32, z: f32) -> [f32; 4] {
 }
 
 fn half_dot(a: u32, b: u32, c: f64) -> f64 {
-    let product = |low: u32| F16::from_bits((a >> low) as u16).0 * F16::from_bits((b >> low) as u16).0;
+    let product =
+        |low: u32| F16::from_bits((a >> low) as u16).0 * F16::from_bits((b >> low) as u16).0;
     product(0) + product(16) + c
 }
 
 fn bfloat_dot(a: u32, b: u32, c: f32) -> f32 {
-    let product = |low: u32| f64::from(from_bfloat((a >> low) as u16)) * f64::from(from_bfloat((b >> low) as u16));
+    let product = |low: u32| {
+        f64::from(from_bfloat((a >> low) as u16)) * f64::from(from_bfloat((b >> low) as u16))
+    };
     (product(0) + product(16) + f64::from(c)) as f32
 }
 
@@ -43,7 +48,9 @@ fn single(name: &str) -> Option<Function> {
         "sub_f32" => simd(|a: f32, b: f32| a - b),
         "subrev_f32" => simd(|a: f32, b: f32| b - a),
         "mul_f32" => simd(|a: f32, b: f32| a * b),
-        "fma_f32" | "fmac_f32" | "fmaak_f32" | "fmamk_f32" => simd(|a: f32, b: f32, c: f32| a.mul_add(b, c)),
+        "fma_f32" | "fmac_f32" | "fmaak_f32" | "fmamk_f32" => {
+            simd(|a: f32, b: f32, c: f32| a.mul_add(b, c))
+        }
         "mad_f32" | "mac_f32" | "madak_f32" | "madmk_f32" => simd(multiply_then_add),
         "mul_legacy_f32" => plain(|a: f32, b: f32| legacy_product(a, b).0 * legacy_product(a, b).1),
         "fma_legacy_f32" | "fmac_legacy_f32" => plain(|a: f32, b: f32, c: f32| {
@@ -105,7 +112,9 @@ fn single(name: &str) -> Option<Function> {
         "cubesc_f32" => plain(|x: f32, y: f32, z: f32| cube(x, y, z)[1]),
         "cubetc_f32" => plain(|x: f32, y: f32, z: f32| cube(x, y, z)[2]),
         "cubema_f32" => plain(|x: f32, y: f32, z: f32| cube(x, y, z)[3]),
-        "dot2_f32_f16" | "dot2c_f32_f16" => simd(|a: u32, b: u32, c: f32| half_dot(a, b, c.into()) as f32),
+        "dot2_f32_f16" | "dot2c_f32_f16" => {
+            simd(|a: u32, b: u32, c: f32| half_dot(a, b, c.into()) as f32)
+        }
         "dot2_f32_bf16" | "dot2c_f32_bf16" => plain(bfloat_dot),
         _ => return None,
     })
@@ -180,10 +189,14 @@ fn half(name: &str) -> Option<Function> {
         "ceil_f16" => on_halves!(|a| a.ceil()),
         "trunc_f16" => on_halves!(|a| a.trunc()),
         "rndne_f16" => on_halves!(|a| a.round_ties_even()),
-        "fract_f16" => on_halves!(|a| pick(fraction(a) > 2047.0 / 2048.0, 2047.0 / 2048.0, fraction(a))),
+        "fract_f16" => {
+            on_halves!(|a| pick(fraction(a) > 2047.0 / 2048.0, 2047.0 / 2048.0, fraction(a)))
+        }
         "frexp_mant_f16" => on_halves!(|a| frexp(a).0),
         "frexp_exp_i16_f16" => plain(|a: F16| frexp(a.0).1 as i16),
-        "ldexp_f16" => plain(|a: F16, exponent: i16| F16(a.0 * power_of_two(exponent.clamp(-100, 100).into()))),
+        "ldexp_f16" => {
+            plain(|a: F16, exponent: i16| F16(a.0 * power_of_two(exponent.clamp(-100, 100).into())))
+        }
         "rcp_f16" => on_halves!(|a| 1.0 / a),
         "sqrt_f16" => on_halves!(|a| a.sqrt()),
         "rsq_f16" => on_halves!(|a| 1.0 / a.sqrt()),
@@ -194,7 +207,9 @@ fn half(name: &str) -> Option<Function> {
         "div_fixup_f16" | "div_fixup_legacy_f16" => on_halves!(|a, b, c| divide_fixup(a, b, c)),
         "pack_b32_f16" => simd(|a: F16Bits, b: F16Bits| pack(a.0, b.0)),
         "dot2_f16_f16" => plain(|a: u32, b: u32, c: F16| F16(half_dot(a, b, c.0))),
-        "dot2_bf16_bf16" => plain(|a: u32, b: u32, c: u16| to_bfloat(bfloat_dot(a, b, from_bfloat(c)))),
+        "dot2_bf16_bf16" => {
+            plain(|a: u32, b: u32, c: u16| to_bfloat(bfloat_dot(a, b, from_bfloat(c))))
+        }
         _ => return None,
     })
 }
@@ -237,30 +252,37 @@ fn conversion(name: &str) -> Option<Function> {
         "norm_u16_f16" => plain(|a: F16| unsigned_norm(a.0)),
         "pknorm_i16_f16" => plain(|a: F16, b: F16| pack(signed_norm(a.0), signed_norm(b.0))),
         "pknorm_u16_f16" => plain(|a: F16, b: F16| pack(unsigned_norm(a.0), unsigned_norm(b.0))),
-        "pknorm_i16_f32" => plain(|a: f32, b: f32| pack(signed_norm(a.into()), signed_norm(b.into()))),
-        "pknorm_u16_f32" => plain(|a: f32, b: f32| pack(unsigned_norm(a.into()), unsigned_norm(b.into()))),
+        "pknorm_i16_f32" => {
+            plain(|a: f32, b: f32| pack(signed_norm(a.into()), signed_norm(b.into())))
+        }
+        "pknorm_u16_f32" => {
+            plain(|a: f32, b: f32| pack(unsigned_norm(a.into()), unsigned_norm(b.into())))
+        }
         "pk_i16_f32" => plain(|a: f32, b: f32| pack(a as i16 as u16, b as i16 as u16)),
         "pk_u16_f32" => plain(|a: f32, b: f32| pack(a as u16, b as u16)),
-        "pkrtz_f16_f32" => {
-            plain(|a: f32, b: f32| pack(F16(a.into()).to_bits_towards_zero(), F16(b.into()).to_bits_towards_zero()))
+        "pkrtz_f16_f32" => plain(|a: f32, b: f32| {
+            pack(F16(a.into()).to_bits_towards_zero(), F16(b.into()).to_bits_towards_zero())
+        }),
+        "pk_f16_f32" => {
+            simd(|a: f32, b: f32| pack(F16(a.into()).to_bits(), F16(b.into()).to_bits()))
         }
-        "pk_f16_f32" => simd(|a: f32, b: f32| pack(F16(a.into()).to_bits(), F16(b.into()).to_bits())),
         "pk_bf16_f32" => simd(|a: f32, b: f32| pack(to_bfloat(a), to_bfloat(b))),
         "sr_f16_f32" => plain(|a: f32, random: u32| {
-            let nudged = if a.is_finite() { f32::from_bits(a.to_bits() + (random & 0x1fff)) } else { a };
+            let nudged =
+                if a.is_finite() { f32::from_bits(a.to_bits() + (random & 0x1fff)) } else { a };
             F16Bits(if nudged.abs() >= 65536.0 {
                 F16(nudged.into()).to_bits()
             } else {
                 F16(nudged.into()).to_bits_towards_zero()
             })
         }),
-        "sr_bf16_f32" => {
-            plain(
-                |a: f32, random: u32| {
-                    if a.is_finite() { ((a.to_bits() + (random & 0xffff)) >> 16) as u16 } else { to_bfloat(a) }
-                },
-            )
-        }
+        "sr_bf16_f32" => plain(|a: f32, random: u32| {
+            if a.is_finite() {
+                ((a.to_bits() + (random & 0xffff)) >> 16) as u16
+            } else {
+                to_bfloat(a)
+            }
+        }),
         "pk_u8_f32" | "pkaccum_u8_f32" => plain(|a: f32, byte: u32, old: u32| {
             let low = byte % 4 * 8;
             old & !(0xff << low) | u32::from(a.round_ties_even() as u8) << low

@@ -1,4 +1,5 @@
-//! Scalar ALU instructions. A `bool` is SCC. One with an operand more than it prints reads its destination.
+//! Scalar ALU instructions. A `bool` is SCC. One with an operand more than it prints reads its
+//! destination.
 
 use super::float::{F16, pick};
 use super::integer::{first_one_from_bottom, first_one_from_top};
@@ -51,7 +52,9 @@ macro_rules! bit_instructions {
             "lshl" => scalar(|a: $unsigned, by: u32| nonzero(a.wrapping_shl(by))),
             "lshr" => scalar(|a: $unsigned, by: u32| nonzero(a.wrapping_shr(by))),
             "ashr" => scalar(|a: $signed, by: u32| nonzero(a.wrapping_shr(by))),
-            "bfm" => scalar(|width: u32, low: u32| ((1 as $unsigned).wrapping_shl(width) - 1).wrapping_shl(low)),
+            "bfm" => scalar(|width: u32, low: u32| {
+                ((1 as $unsigned).wrapping_shl(width) - 1).wrapping_shl(low)
+            }),
             "bfe" if $is_signed => scalar(|a: $signed, control: u32| {
                 nonzero(field_shifts(control).map_or(0, |(left, right)| a << left >> right))
             }),
@@ -115,15 +118,23 @@ pub fn find(name: &str) -> Option<Function> {
         "pack_hl_b32_b16" => scalar(|a: u32, b: u32| a >> 16 | b << 16),
         "pack_hh_b32_b16" => scalar(|a: u32, b: u32| a >> 16 | b & 0xffff_0000),
         "ff1_i32_b32" | "ctz_i32_b32" => scalar(first_one_from_bottom),
-        "ff1_i32_b64" | "ctz_i32_b64" => scalar(|a: u64| pick(a == 0, u32::MAX, a.trailing_zeros())),
-        "flbit_i32_b32" | "clz_i32_u32" => scalar(first_one_from_top),
-        "flbit_i32_b64" | "clz_i32_u64" => scalar(|a: u64| pick(a == 0, u32::MAX, a.leading_zeros())),
-        "flbit_i32" | "cls_i32" => scalar(|a: i32| first_one_from_top((a ^ a >> 31) as u32)),
-        "flbit_i32_i64" | "cls_i32_i64" => scalar(|a: i64| pick(a == a >> 63, u32::MAX, (a ^ a >> 63).leading_zeros())),
-        "bitreplicate_b64_b32" => {
-            scalar(|a: u32| (0..32).fold(0u64, |all, bit| all | (u64::from(a >> bit & 1) * 3) << (2 * bit)))
+        "ff1_i32_b64" | "ctz_i32_b64" => {
+            scalar(|a: u64| pick(a == 0, u32::MAX, a.trailing_zeros()))
         }
-        "cvt_hi_f32_f16" => plain(|a: u32| F16::from_bits((a >> 16) as u16).0 as f32).on_scalar_unit(),
+        "flbit_i32_b32" | "clz_i32_u32" => scalar(first_one_from_top),
+        "flbit_i32_b64" | "clz_i32_u64" => {
+            scalar(|a: u64| pick(a == 0, u32::MAX, a.leading_zeros()))
+        }
+        "flbit_i32" | "cls_i32" => scalar(|a: i32| first_one_from_top((a ^ a >> 31) as u32)),
+        "flbit_i32_i64" | "cls_i32_i64" => {
+            scalar(|a: i64| pick(a == a >> 63, u32::MAX, (a ^ a >> 63).leading_zeros()))
+        }
+        "bitreplicate_b64_b32" => scalar(|a: u32| {
+            (0..32).fold(0u64, |all, bit| all | (u64::from(a >> bit & 1) * 3) << (2 * bit))
+        }),
+        "cvt_hi_f32_f16" => {
+            plain(|a: u32| F16::from_bits((a >> 16) as u16).0 as f32).on_scalar_unit()
+        }
         _ => return bits(name).or_else(|| super::real::find(name).map(Function::on_scalar_unit)),
     })
 }

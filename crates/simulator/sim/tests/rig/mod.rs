@@ -10,7 +10,8 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use wb_sim::{
-    Arch, Backing, Dispatch, Environment, Executor, Launch, MemoryMap, Observers, Outcome, Region, WaveSize, WorkGroup,
+    Arch, Backing, Dispatch, Environment, Executor, Launch, MemoryMap, Observers, Outcome, Region,
+    WaveSize, WorkGroup,
 };
 use wb_target::amdgpu::vgpr;
 
@@ -33,8 +34,9 @@ pub fn assemble_for(arch: Arch, wave_size: WaveSize, source: &str) -> Vec<Vec<u8
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success(), "cannot assemble:\n{source}");
     let byte = |text: &str| u8::from_str_radix(text.trim_start_matches("0x"), 16).unwrap();
-    let bytes =
-        |line: &str| Some(line.split_once("encoding: [")?.1.trim_end_matches(']').split(',').map(byte).collect());
+    let bytes = |line: &str| {
+        Some(line.split_once("encoding: [")?.1.trim_end_matches(']').split(',').map(byte).collect())
+    };
     String::from_utf8(output.stdout).unwrap().lines().filter_map(bytes).collect()
 }
 
@@ -51,8 +53,8 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// One work-group of so many work-items, with 1 KiB of local and 64 bytes of private memory. It starts with the
-    /// scratch descriptor in s[0:3] and [`DATA`] in s[4:5].
+    /// One work-group of so many work-items, with 1 KiB of local and 64 bytes of private memory. It
+    /// starts with the scratch descriptor in s[0:3] and [`DATA`] in s[4:5].
     pub fn new(arch: Arch, items: u32, source: &str) -> Rig {
         let mut rig = Rig::empty(arch, arch.default_wave_size(), items);
         rig.load(&assemble_for(arch, arch.default_wave_size(), source));
@@ -65,11 +67,20 @@ impl Rig {
         for (start, words) in [DESCRIPTOR, DATA].into_iter().zip(&mut storage) {
             let backing = Backing::Direct(words.as_mut_ptr().cast());
             // SAFETY: the rig keeps the storage, and touches it only through the map.
-            unsafe { memory.insert(Region { start, length: words.len() as u64 * 8, backing, writable: true }) };
+            unsafe {
+                memory.insert(Region {
+                    start,
+                    length: words.len() as u64 * 8,
+                    backing,
+                    writable: true,
+                })
+            };
         }
         let keep_denormals_and_ieee = 0xf0 << 12 | 1 << 21 | 1 << 23;
         let properties = 0b1001 | u32::from(wave_size == WaveSize::Wave32) << 10;
-        for (offset, value) in [(16, 0x100), (48, keep_denormals_and_ieee), (52, 6 << 1 | 1 << 7), (56, properties)] {
+        for (offset, value) in
+            [(16, 0x100), (48, keep_denormals_and_ieee), (52, 6 << 1 | 1 << 7), (56, properties)]
+        {
             memory.write(DESCRIPTOR + offset, &u32::to_le_bytes(value)).unwrap();
         }
         let launch = Launch {
@@ -85,7 +96,16 @@ impl Rig {
         let mut group = WorkGroup::new(&dispatch, 0);
         group.waves_mut().iter_mut().zip(1..).for_each(|(wave, id)| wave.id.0 = id);
         let (observers, executor) = (Observers::default(), Executor::default());
-        Rig { memory, observers, executor, dispatch, group, addresses: Vec::new(), code_version: 0, _storage: storage }
+        Rig {
+            memory,
+            observers,
+            executor,
+            dispatch,
+            group,
+            addresses: Vec::new(),
+            code_version: 0,
+            _storage: storage,
+        }
     }
 
     pub fn with_executor(self, executor: Executor) -> Rig {
@@ -93,15 +113,20 @@ impl Rig {
     }
 
     pub fn load(&mut self, instructions: &[Vec<u8>]) {
-        let place = |next: &mut u64, bytes: &Vec<u8>| Some(std::mem::replace(next, *next + bytes.len() as u64));
+        let place = |next: &mut u64, bytes: &Vec<u8>| {
+            Some(std::mem::replace(next, *next + bytes.len() as u64))
+        };
         self.addresses = instructions.iter().scan(CODE, place).collect();
         self.memory.write(CODE, &instructions.concat()).unwrap();
         self.code_version += 1;
     }
 
     pub fn run(&mut self) -> Outcome {
-        let environment =
-            Environment { memory: &self.memory, observers: &self.observers, code_version: self.code_version };
+        let environment = Environment {
+            memory: &self.memory,
+            observers: &self.observers,
+            code_version: self.code_version,
+        };
         self.executor.run(&mut self.group, &environment, &mut 100_000)
     }
 

@@ -1,6 +1,8 @@
-//! Saves a suspended queue's waves in a gfx90a's layout and restores them, doing the trap handler's work on the way.
+//! Saves a suspended queue's waves in a gfx90a's layout and restores them, doing the trap handler's
+//! work on the way.
 //!
-//! While a wave's saved status says that it is halted, the saved copy is the truth and the simulator's is not.
+//! While a wave's saved status says that it is halted, the saved copy is the truth and the
+//! simulator's is not.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::FileExt;
@@ -90,7 +92,9 @@ impl Shape {
             vgprs,
             agprs: (vgprs + agprs).next_multiple_of(8) - vgprs,
             local: (run.dispatch.local_size() as usize).next_multiple_of(LOCAL_GRANULE),
-            scratch: u64::from(run.packet.private_size.clamp(4 << 10, 64 << 10)).next_multiple_of(16) * 64,
+            scratch: u64::from(run.packet.private_size.clamp(4 << 10, 64 << 10))
+                .next_multiple_of(16)
+                * 64,
         }
     }
 
@@ -117,13 +121,20 @@ impl Shape {
         let scalars = (0..102)
             .map(|number| (sgpr(number), number as usize))
             .chain([(amdgpu::FLAT_SCRATCH, 102), (amdgpu::VCC, 106)]);
-        self.vectors().zip((0..).step_by(ROW)).chain(scalars.map(move |(id, slot)| (id, first_scalar + 4 * slot)))
+        self.vectors()
+            .zip((0..).step_by(ROW))
+            .chain(scalars.map(move |(id, slot)| (id, first_scalar + 4 * slot)))
     }
 
     /// The control stack's word for it.
     fn state_word(&self) -> u32 {
-        let (all_vectors, local) = ((self.vgprs + self.agprs) / 8 - 1, (self.local / LOCAL_GRANULE) as u32);
-        1 << 31 | (self.vgprs / 4 - 1) << 24 | local << 9 | (SAVED_SGPRS as u32 / 16) << 6 | all_vectors
+        let (all_vectors, local) =
+            ((self.vgprs + self.agprs) / 8 - 1, (self.local / LOCAL_GRANULE) as u32);
+        1 << 31
+            | (self.vgprs / 4 - 1) << 24
+            | local << 9
+            | (SAVED_SGPRS as u32 / 16) << 6
+            | all_vectors
     }
 }
 
@@ -149,7 +160,10 @@ fn enter_trap_handler(memory: &Memory, saved: &mut [u8], event: &Event) {
         }
         Event::Fault(fault) => {
             // A card traps after the access, where the simulator stops before it.
-            let code = memory.read_array::<MAX_INSTRUCTION_SIZE>(pc).ok().filter(|_| fault.address.is_some());
+            let code = memory
+                .read_array::<MAX_INSTRUCTION_SIZE>(pc)
+                .ok()
+                .filter(|_| fault.address.is_some());
             let access = code.and_then(|code| decode(Arch::Gfx90a, WaveSize::Wave64, &code).ok());
             pc += access.map_or(0, |instruction| u64::from(instruction.size));
             causes = match fault.kind {
@@ -160,7 +174,9 @@ fn enter_trap_handler(memory: &Memory, saved: &mut [u8], event: &Event) {
         }
         _ => {}
     }
-    let mut change = |offset: usize, clear: u32, set: u32| saved.set_u32(offset, saved.u32_at(offset) & !clear | set);
+    let mut change = |offset: usize, clear: u32, set: u32| {
+        saved.set_u32(offset, saved.u32_at(offset) & !clear | set)
+    };
     change(trailer::TRAPSTS, 0, causes);
     change(trailer::STATUS, 0, STATUS_HALT);
     change(trailer::ttmp(6), TTMP6_TRAP_ID, TTMP6_STOPPED | trap_id << 25 & TTMP6_TRAP_ID);
@@ -181,7 +197,13 @@ impl SavedWave {
         Self { trailer: saved, address: 0, held: false, scratch_slot: None, scratch_length: 0 }
     }
 
-    fn serialise(&mut self, memory: &Memory, shape: &Shape, wave: &Wave, halt: Option<&Halt>) -> Vec<u8> {
+    fn serialise(
+        &mut self,
+        memory: &Memory,
+        shape: &Shape,
+        wave: &Wave,
+        halt: Option<&Halt>,
+    ) -> Vec<u8> {
         let saved = &mut self.trailer[..];
         let kept_mode = saved.u32_at(trailer::MODE) & (MODE_SINGLE_STEP | MODE_TRAP_ON_WATCH);
         saved.set_u32(trailer::M0, register(wave, amdgpu::M0) as u32);
@@ -213,7 +235,10 @@ impl SavedWave {
         }
         let saved = &self.trailer;
         let mode = saved.u32_at(trailer::MODE);
-        wave.write_register(amdgpu::MODE, &(mode & !(MODE_SINGLE_STEP | MODE_TRAP_ON_WATCH)).to_le_bytes());
+        wave.write_register(
+            amdgpu::MODE,
+            &(mode & !(MODE_SINGLE_STEP | MODE_TRAP_ON_WATCH)).to_le_bytes(),
+        );
         for (id, offset, size) in [
             (amdgpu::M0, trailer::M0, 4),
             (amdgpu::PC, trailer::PC, 8),
@@ -243,21 +268,32 @@ impl Context {
     /// How many waves of a dispatch can be saved.
     pub fn capacity(&self, run: &Run) -> usize {
         let shape = Shape::of(run);
-        let each = shape.record() + GAP as usize + shape.local.div_ceil(run.dispatch.waves_per_group());
-        (self.size.saturating_sub(self.control_stack_size) as usize / each).min(shape.scratch_slots() as usize)
+        let each =
+            shape.record() + GAP as usize + shape.local.div_ceil(run.dispatch.waves_per_group());
+        (self.size.saturating_sub(self.control_stack_size) as usize / each)
+            .min(shape.scratch_slots() as usize)
     }
 
     /// The wave whose scratch lies at a global address, and the offset in it.
     pub fn scratch_owner(&self, run: &Run, address: u64) -> Option<(ThreadId, u64)> {
         let (offset, size) = (address.checked_sub(self.scratch?)?, Shape::of(run).scratch);
-        let (&id, _) = self.waves.iter().find(|(_, saved)| saved.scratch_slot == Some(offset / size))?;
+        let (&id, _) =
+            self.waves.iter().find(|(_, saved)| saved.scratch_slot == Some(offset / size))?;
         Some((id, offset % size))
     }
 
     /// Points the queue's descriptor at the copy of scratch, as the runtime would after growing it.
-    fn describe_scratch(&self, memory: &Memory, ring: &Ring, shape: &Shape) -> Result<(), Unmapped> {
+    fn describe_scratch(
+        &self,
+        memory: &Memory,
+        ring: &Ring,
+        shape: &Shape,
+    ) -> Result<(), Unmapped> {
         let descriptor = ring.read_pointer - aql::READ_INDEX_OFFSET;
-        memory.store_u32(descriptor + 140, ((shape.scratch / 1024) << 12 | shape.scratch_slots()) as u32)?;
+        memory.store_u32(
+            descriptor + 140,
+            ((shape.scratch / 1024) << 12 | shape.scratch_slots()) as u32,
+        )?;
         memory.store_u64(descriptor + 160, self.scratch.unwrap_or(0))?;
         memory.store_u64(descriptor + 168, SCRATCH_SLICE)
     }
@@ -269,12 +305,16 @@ impl Context {
             for (index, wave) in living(group) {
                 self.waves.insert(
                     wave.id,
-                    former.remove(&wave.id).unwrap_or_else(|| SavedWave::at_launch(run, ring, group, index)),
+                    former
+                        .remove(&wave.id)
+                        .unwrap_or_else(|| SavedWave::at_launch(run, ring, group, index)),
                 );
             }
         }
-        let taken: BTreeSet<u64> = self.waves.values().filter_map(|saved| saved.scratch_slot).collect();
-        let mut free = (0..shape.scratch_slots()).filter(|slot| !taken.contains(slot) && self.scratch.is_some());
+        let taken: BTreeSet<u64> =
+            self.waves.values().filter_map(|saved| saved.scratch_slot).collect();
+        let mut free = (0..shape.scratch_slots())
+            .filter(|slot| !taken.contains(slot) && self.scratch.is_some());
         self.waves
             .values_mut()
             .filter(|saved| saved.scratch_slot.is_none())
@@ -288,7 +328,8 @@ impl Context {
         run: Option<&Run>,
         stopped: &HashMap<ThreadId, Halt>,
     ) -> Result<(), Unmapped> {
-        // Words for the control stack, last first, and bytes to write once everything that moves has been read.
+        // Words for the control stack, last first, and bytes to write once everything that moves
+        // has been read.
         let (mut words, mut writes) = (Vec::new(), BTreeMap::new());
         let mut end = self.address + self.control_stack_size;
         if let Some(run) = run {
@@ -307,12 +348,21 @@ impl Context {
             words.extend([shape.state_word(), 0, 0]);
         }
         let control_stack: Vec<u8> = words.into_iter().rev().flat_map(u32::to_le_bytes).collect();
-        let start = self.control_stack_size.checked_sub(control_stack.len() as u64).filter(|&start| start >= GAP);
+        let start = self
+            .control_stack_size
+            .checked_sub(control_stack.len() as u64)
+            .filter(|&start| start >= GAP);
         let start = start.filter(|_| end <= self.address + self.size).ok_or(Unmapped(end))?;
-        writes.into_iter().try_for_each(|(address, bytes): (u64, Vec<u8>)| memory.write(address, &bytes))?;
+        writes
+            .into_iter()
+            .try_for_each(|(address, bytes): (u64, Vec<u8>)| memory.write(address, &bytes))?;
         memory.write(self.address + start, &control_stack)?;
-        let header =
-            [start, control_stack.len() as u64, end - self.address, end - self.address - self.control_stack_size];
+        let header = [
+            start,
+            control_stack.len() as u64,
+            end - self.address,
+            end - self.address - self.control_stack_size,
+        ];
         memory.write(self.address, &header.map(|field| (field as u32).to_le_bytes()).concat())
     }
 
@@ -328,8 +378,10 @@ impl Context {
             memory.read(from, &mut bytes).map(|()| bytes)
         };
         let waves = living(group);
-        let (first, last) =
-            (waves.clone().next().map(|(index, _)| index), waves.clone().next_back().map(|(index, _)| index));
+        let (first, last) = (
+            waves.clone().next().map(|(index, _)| index),
+            waves.clone().next_back().map(|(index, _)| index),
+        );
         let all_held = waves.clone().all(|(_, wave)| self.waves[&wave.id].held);
         for (index, wave) in waves.rev() {
             let Some(saved) = self.waves.get_mut(&wave.id) else { continue };
@@ -368,8 +420,14 @@ impl Context {
             }
             *end += GAP;
             let per_engine = shape.scratch_slots() / SHADER_ENGINES;
-            let scratch = saved.scratch_slot.map_or(0, |slot| 1 << 15 | (slot / per_engine) << 9 | (slot % per_engine));
-            words.push(scratch as u32 | u32::from(Some(index) == last) << 16 | u32::from(Some(index) == first) << 17);
+            let scratch = saved
+                .scratch_slot
+                .map_or(0, |slot| 1 << 15 | (slot / per_engine) << 9 | (slot % per_engine));
+            words.push(
+                scratch as u32
+                    | u32::from(Some(index) == last) << 16
+                    | u32::from(Some(index) == first) << 17,
+            );
         }
         Ok(())
     }
@@ -399,9 +457,13 @@ impl Context {
                 memory.read(saved.address, &mut record)?;
                 saved.load(&shape, wave, &record);
                 if let Some((base, slot)) = self.scratch.zip(saved.scratch_slot) {
-                    let mut scratch = vec![0; (saved.scratch_length + MARGIN).min(shape.scratch as usize)];
+                    let mut scratch =
+                        vec![0; (saved.scratch_length + MARGIN).min(shape.scratch as usize)];
                     let address = base + slot * shape.scratch;
-                    memory.program().read_exact_at(&mut scratch, address).or(Err(Unmapped(address)))?;
+                    memory
+                        .program()
+                        .read_exact_at(&mut scratch, address)
+                        .or(Err(Unmapped(address)))?;
                     let used = scratch
                         .iter()
                         .rposition(|&byte| byte != 0)
@@ -413,7 +475,12 @@ impl Context {
             if let Some(&address) = self.locals.get(&group.waves()[0].id).filter(|_| any_runs) {
                 let mut bytes = vec![0; shape.local];
                 memory.read(address, &mut bytes)?;
-                group.write_memory(&MemoryMap::default(), (0, 0), Address::new(AddressSpace::Local, 0), &bytes);
+                group.write_memory(
+                    &MemoryMap::default(),
+                    (0, 0),
+                    Address::new(AddressSpace::Local, 0),
+                    &bytes,
+                );
             }
         }
         run.refresh();

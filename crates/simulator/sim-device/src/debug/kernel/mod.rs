@@ -1,5 +1,6 @@
-//! Linux's debugger interface for AMD GPUs, on which AMD's own debugger library can run. Offsets are those of the
-//! operations' structures in `kfd_ioctl.h`. None of this is active unless that library enables it.
+//! Linux's debugger interface for AMD GPUs, on which AMD's own debugger library can run. Offsets
+//! are those of the operations' structures in `kfd_ioctl.h`. None of this is active unless that
+//! library enables it.
 
 mod context;
 
@@ -72,11 +73,22 @@ pub fn device_entry(card: &Card) -> Vec<u8> {
     const DEBUGGING_WITH_FOUR_WATCHES_AND_PRECISE_MEMORY: u32 = 0x7_8000 | 2 << 8 | 0x80;
     const WATCH_MASK_BITS_7_TO_30_AND_DISPATCH_DATA: u32 = 0x400 | 30 << 4 | 7;
     let (local, private) = (APERTURES.local_base, APERTURES.private_base);
-    let ranges = [0, local, local + APERTURES.size - 1, private, private + APERTURES.size - 1, 0x1_0000, (1 << 47) - 1];
+    let ranges = [
+        0,
+        local,
+        local + APERTURES.size - 1,
+        private,
+        private + APERTURES.size - 1,
+        0x1_0000,
+        (1 << 47) - 1,
+    ];
     // Only this processor's layout of saved waves is written here.
-    let debugging = if card.processor == "gfx90a" { DEBUGGING_WITH_FOUR_WATCHES_AND_PRECISE_MEMORY } else { 0 };
-    let identity = [card.gpu_id(), card.pci_location(), 0x1002, 0, 0, 0, 0, 0, card.target_version()];
-    let counts = [card.simd_count(), WAVES_PER_COMPUTE_UNIT / card.simds_per_compute_unit(), 8, 1, 1];
+    let debugging =
+        if card.processor == "gfx90a" { DEBUGGING_WITH_FOUR_WATCHES_AND_PRECISE_MEMORY } else { 0 };
+    let identity =
+        [card.gpu_id(), card.pci_location(), 0x1002, 0, 0, 0, 0, 0, card.target_version()];
+    let counts =
+        [card.simd_count(), WAVES_PER_COMPUTE_UNIT / card.simds_per_compute_unit(), 8, 1, 1];
     let words = identity
         .into_iter()
         .chain(counts)
@@ -84,14 +96,18 @@ pub fn device_entry(card: &Card) -> Vec<u8> {
     ranges.into_iter().flat_map(u64::to_le_bytes).chain(words.flat_map(u32::to_le_bytes)).collect()
 }
 
-/// As Linux does, keeps the runtime's thread in the driver until an attached debugger has taken the news.
+/// As Linux does, keeps the runtime's thread in the driver until an attached debugger has taken the
+/// news.
 pub(crate) fn announce_runtime(device: &Device) {
     let mut state = device.lock();
     let Some(session) = state.session() else { return };
     (session.runtime_changed, session.runtime_waits) = (true, true);
     state.debugger.iter_mut().for_each(super::Debugger::ring);
-    while state.session().is_some_and(|session| session.runtime_waits) && !super::program_has_gone() {
-        parking_lot::MutexGuard::unlocked(&mut state, || std::thread::sleep(Duration::from_millis(1)));
+    while state.session().is_some_and(|session| session.runtime_waits) && !super::program_has_gone()
+    {
+        parking_lot::MutexGuard::unlocked(&mut state, || {
+            std::thread::sleep(Duration::from_millis(1))
+        });
     }
 }
 
@@ -101,26 +117,36 @@ impl State {
     }
 
     fn runtime_info(&self) -> Vec<u8> {
-        [self.loader_state, u64::from(self.loader_state != 0) | 1 << 32].map(u64::to_le_bytes).concat()
+        [self.loader_state, u64::from(self.loader_state != 0) | 1 << 32]
+            .map(u64::to_le_bytes)
+            .concat()
     }
 
     /// Turns the stops so far into the exceptions that their trap handlers would have raised.
     fn raise_exceptions(&mut self) {
         for event in self.take_events() {
             let Some(debugger) = &mut self.debugger else { return };
-            let (GpuEvent::WaveStopped(wave, _), Some(session)) = (event, &mut debugger.session) else { continue };
-            let Some(queue) = self.queues.values_mut().find(|queue| queue.debug_id == wave.queue) else { continue };
-            queue.exceptions |= match debugger.stopped.get(&wave.id).and_then(|halt| halt.event.as_ref()) {
-                Some(event @ Event::Fault(fault)) => match fault.kind {
-                    FaultKind::Memory { .. } => {
-                        (session.faulted_card, session.last_fault) = (Some(queue.card), Some(event.clone()));
-                        WAVE_MEMORY_VIOLATION
-                    }
-                    FaultKind::Misaligned => exception::WAVE_ADDRESS_ERROR,
-                    _ => exception::WAVE_ILLEGAL_INSTRUCTION,
-                },
-                _ => exception::WAVE_TRAP,
+            let (GpuEvent::WaveStopped(wave, _), Some(session)) = (event, &mut debugger.session)
+            else {
+                continue;
             };
+            let Some(queue) = self.queues.values_mut().find(|queue| queue.debug_id == wave.queue)
+            else {
+                continue;
+            };
+            queue.exceptions |=
+                match debugger.stopped.get(&wave.id).and_then(|halt| halt.event.as_ref()) {
+                    Some(event @ Event::Fault(fault)) => match fault.kind {
+                        FaultKind::Memory { .. } => {
+                            (session.faulted_card, session.last_fault) =
+                                (Some(queue.card), Some(event.clone()));
+                            WAVE_MEMORY_VIOLATION
+                        }
+                        FaultKind::Misaligned => exception::WAVE_ADDRESS_ERROR,
+                        _ => exception::WAVE_ILLEGAL_INSTRUCTION,
+                    },
+                    _ => exception::WAVE_TRAP,
+                };
         }
         // The copy engine has no watch registers.
         self.queues.values_mut().for_each(|queue| queue.held = false);
@@ -129,15 +155,23 @@ impl State {
     pub(super) fn driver_call(&mut self, device: &Device, call: DriverCall) -> DriverAnswer {
         let DriverCall { operation, mut arguments, mut buffer } = call;
         if operation == operation::ENABLE {
-            self.debugger.iter_mut().for_each(|debugger| debugger.session = Some(Session::default()));
+            self.debugger
+                .iter_mut()
+                .for_each(|debugger| debugger.session = Some(Session::default()));
             self.queues.values_mut().for_each(|queue| queue.exceptions = QUEUE_NEW);
         }
-        // Stops that are still being gathered are not news yet, unless the waves are about to be saved.
-        if operation == operation::SUSPEND_QUEUES || !matches!(self.phase, Phase::Gathering { .. }) {
+        // Stops that are still being gathered are not news yet, unless the waves are about to be
+        // saved.
+        if operation == operation::SUSPEND_QUEUES || !matches!(self.phase, Phase::Gathering { .. })
+        {
             self.raise_exceptions();
         }
         let result = self.operate(device, operation, &mut arguments, &mut buffer);
-        DriverAnswer { result: result.unwrap_or_else(|error| -error.raw_os_error()), arguments, buffer }
+        DriverAnswer {
+            result: result.unwrap_or_else(|error| -error.raw_os_error()),
+            arguments,
+            buffer,
+        }
     }
 
     fn operate(
@@ -150,7 +184,11 @@ impl State {
         use operation::*;
         let (mask, info) = (arguments.u64_at(0), self.runtime_info());
         let card = |offset: usize| {
-            device.cards.iter().position(|card| card.gpu_id() == arguments.u32_at(offset)).ok_or(Errno::NODEV)
+            device
+                .cards
+                .iter()
+                .position(|card| card.gpu_id() == arguments.u32_at(offset))
+                .ok_or(Errno::NODEV)
         };
         let session = self.session().ok_or(Errno::INVAL)?;
         match number {
@@ -164,14 +202,16 @@ impl State {
             }
             SEND_RUNTIME_EVENT if mask & PROCESS_RUNTIME != 0 => session.runtime_waits = false,
             SEND_RUNTIME_EVENT => {
-                let fault = session.last_fault.clone().filter(|_| mask & DEVICE_MEMORY_VIOLATION != 0);
+                let fault =
+                    session.last_fault.clone().filter(|_| mask & DEVICE_MEMORY_VIOLATION != 0);
                 match (self.queues.get_mut(&arguments.u32_at(12)), fault) {
                     (Some(queue), Some(fault)) => queue.fail_for_wave(device, &fault),
                     (Some(queue), None) => queue.raise(device, mask & WAVE_EXCEPTIONS),
                     (None, _) => {}
                 }
             }
-            // Waves always trap on watched accesses here, and on nothing else that can be asked for.
+            // Waves always trap on watched accesses here, and on nothing else that can be asked
+            // for.
             SET_LAUNCH_OVERRIDE => arguments.set_u64(4, 0x180 << 32),
             SET_LAUNCH_MODE if matches!(arguments.u32_at(0), 0 | 1 | 3) => {
                 session.holds_launches = arguments.u32_at(0) == 1
@@ -202,7 +242,9 @@ impl State {
                 Arc::make_mut(&mut self.observers).remove_watchpoint(WatchId(arguments.u32_at(4)));
             }
             QUERY_EVENT => self.query_event(device, arguments)?,
-            QUERY_EXCEPTION if 1 << (arguments.u32_at(16).wrapping_sub(1) % 64) == PROCESS_RUNTIME => {
+            QUERY_EXCEPTION
+                if 1 << (arguments.u32_at(16).wrapping_sub(1) % 64) == PROCESS_RUNTIME =>
+            {
                 if !session.runtime_changed {
                     return Err(Errno::NODATA);
                 }
@@ -217,22 +259,29 @@ impl State {
 
     fn query_event(&mut self, device: &Device, arguments: &mut [u8]) -> Result<(), Errno> {
         let cleared = arguments.u64_at(0);
-        let session = self.debugger.as_mut().and_then(|debugger| debugger.session.as_mut()).ok_or(Errno::INVAL)?;
+        let session = self
+            .debugger
+            .as_mut()
+            .and_then(|debugger| debugger.session.as_mut())
+            .ok_or(Errno::INVAL)?;
         let enabled = session.enabled_exceptions;
-        let (exceptions, card, id) =
-            if let Some((&id, queue)) = self.queues.iter_mut().find(|(_, queue)| queue.exceptions & enabled != 0) {
-                let raised = queue.exceptions;
-                queue.exceptions &= !cleared;
-                (raised, Some(queue.card), id)
-            } else if let Some(card) = session.faulted_card.filter(|_| enabled & DEVICE_MEMORY_VIOLATION != 0) {
-                session.faulted_card.take_if(|_| cleared & DEVICE_MEMORY_VIOLATION != 0);
-                (DEVICE_MEMORY_VIOLATION, Some(card), 0)
-            } else if session.runtime_changed && enabled & PROCESS_RUNTIME != 0 {
-                session.runtime_changed = cleared & PROCESS_RUNTIME == 0;
-                (PROCESS_RUNTIME, None, 0)
-            } else {
-                return Err(Errno::AGAIN);
-            };
+        let (exceptions, card, id) = if let Some((&id, queue)) =
+            self.queues.iter_mut().find(|(_, queue)| queue.exceptions & enabled != 0)
+        {
+            let raised = queue.exceptions;
+            queue.exceptions &= !cleared;
+            (raised, Some(queue.card), id)
+        } else if let Some(card) =
+            session.faulted_card.filter(|_| enabled & DEVICE_MEMORY_VIOLATION != 0)
+        {
+            session.faulted_card.take_if(|_| cleared & DEVICE_MEMORY_VIOLATION != 0);
+            (DEVICE_MEMORY_VIOLATION, Some(card), 0)
+        } else if session.runtime_changed && enabled & PROCESS_RUNTIME != 0 {
+            session.runtime_changed = cleared & PROCESS_RUNTIME == 0;
+            (PROCESS_RUNTIME, None, 0)
+        } else {
+            return Err(Errno::AGAIN);
+        };
         arguments.set_u64(0, exceptions);
         arguments.set_u32(8, card.map_or(0, |card| device.cards[card].gpu_id()));
         arguments.set_u32(12, id);
@@ -244,10 +293,26 @@ impl State {
         for (&id, queue) in self.queues.iter_mut().take(arguments.u32_at(16) as usize) {
             let Queue { ring, context, .. } = &*queue;
             let kind = if queue.kind == QueueKind::Compute { 2 } else { 1 };
-            let addresses = [queue.exceptions, ring.address, ring.write_pointer, ring.read_pointer, context.address];
-            let numbers = [id, device.cards[queue.card].gpu_id(), ring.size as u32, kind, context.size as u32, 0];
+            let addresses = [
+                queue.exceptions,
+                ring.address,
+                ring.write_pointer,
+                ring.read_pointer,
+                context.address,
+            ];
+            let numbers = [
+                id,
+                device.cards[queue.card].gpu_id(),
+                ring.size as u32,
+                kind,
+                context.size as u32,
+                0,
+            ];
             entries.extend(
-                addresses.into_iter().flat_map(u64::to_le_bytes).chain(numbers.into_iter().flat_map(u32::to_le_bytes)),
+                addresses
+                    .into_iter()
+                    .flat_map(u64::to_le_bytes)
+                    .chain(numbers.into_iter().flat_map(u32::to_le_bytes)),
             );
             queue.exceptions &= !arguments.u64_at(0);
         }
@@ -256,14 +321,25 @@ impl State {
         entries
     }
 
-    /// Suspends or resumes the queues whose ids are in `ids`, marks those that failed, and counts the others.
-    fn switch_queues(&mut self, device: &Device, suspend: bool, cleared: u64, ids: &mut [u8]) -> i32 {
+    /// Suspends or resumes the queues whose ids are in `ids`, marks those that failed, and counts
+    /// the others.
+    fn switch_queues(
+        &mut self,
+        device: &Device,
+        suspend: bool,
+        cleared: u64,
+        ids: &mut [u8],
+    ) -> i32 {
         let mut switched = 0;
         for offset in (0..ids.len() / 4).map(|index| 4 * index) {
             let id = ids.u32_at(offset);
             let flag = match self.queues.get(&id) {
                 Some(queue) if queue.exceptions & QUEUE_NEW == 0 => {
-                    let done = if suspend { self.suspend(device, id, cleared) } else { self.resume_queue(device, id) };
+                    let done = if suspend {
+                        self.suspend(device, id, cleared)
+                    } else {
+                        self.resume_queue(device, id)
+                    };
                     done.map_or(QUEUE_ERROR, |()| 0)
                 }
                 _ => QUEUE_INVALID,
@@ -283,8 +359,11 @@ impl State {
         // The aperture has four, and the runtime sets some of the first aside for itself.
         const SLICES: std::ops::Range<u64> = 1..4;
         let card = self.queues.get(&id)?.card;
-        let in_use =
-            |start: u64| self.queues.values().any(|other| other.run.is_some() && other.context.scratch == Some(start));
+        let in_use = |start: u64| {
+            self.queues
+                .values()
+                .any(|other| other.run.is_some() && other.context.scratch == Some(start))
+        };
         let slices = self
             .scratch_apertures
             .get(&card)
@@ -301,16 +380,22 @@ impl State {
         }
         let run = queue.run.as_ref().filter(|run| !run.internal && !run.groups.is_empty());
         queue.context.scratch = queue.context.scratch.or(free_slice.filter(|_| run.is_some()));
-        let saved = queue.context.save(&device.memory, &queue.ring, run, &self.debugger.as_ref()?.stopped);
-        saved.map_err(|Unmapped(at)| say(&format!("the waves of a queue cannot be saved at {at:#x}."))).ok()
+        let saved =
+            queue.context.save(&device.memory, &queue.ring, run, &self.debugger.as_ref()?.stopped);
+        saved
+            .map_err(|Unmapped(at)| {
+                say(&format!("the waves of a queue cannot be saved at {at:#x}."))
+            })
+            .ok()
     }
 
     fn resume_queue(&mut self, device: &Device, id: u32) -> Option<()> {
         let queue = self.queues.get_mut(&id)?;
         match queue.run.as_mut().filter(|run| !run.internal) {
-            Some(run) if std::mem::take(&mut queue.suspended) => {
-                queue.context.restore(&device.memory, run, &mut self.debugger.as_mut()?.stopped).ok()
-            }
+            Some(run) if std::mem::take(&mut queue.suspended) => queue
+                .context
+                .restore(&device.memory, run, &mut self.debugger.as_mut()?.stopped)
+                .ok(),
             _ => {
                 queue.suspended = false;
                 Some(())
@@ -318,18 +403,22 @@ impl State {
         }
     }
 
-    /// The simulator keeps scratch to itself, so a range of the saved copy stands for that wave's own.
+    /// The simulator keeps scratch to itself, so a range of the saved copy stands for that wave's
+    /// own.
     fn set_hardware_watch(&mut self, id: WatchId, address: u64, mask: u32, mode: u32) {
         let kind = match mode {
             0 => WatchKind::Read,
             3 => WatchKind::Access,
             _ => WatchKind::Write,
         };
-        let in_scratch =
-            self.queues.values().find_map(|queue| queue.context.scratch_owner(queue.run.as_ref()?, address));
-        let (address, owner) = in_scratch.map_or((Address::global(address), None), |(thread, offset)| {
-            (Address::new(AddressSpace::PrivateWave, offset), Some(Lane { thread, index: 0 }))
-        });
+        let in_scratch = self
+            .queues
+            .values()
+            .find_map(|queue| queue.context.scratch_owner(queue.run.as_ref()?, address));
+        let (address, owner) =
+            in_scratch.map_or((Address::global(address), None), |(thread, offset)| {
+                (Address::new(AddressSpace::PrivateWave, offset), Some(Lane { thread, index: 0 }))
+            });
         Arc::make_mut(&mut self.observers)
             .set_watchpoint(id, &Watch { address, length: u64::from(!mask) + 1, kind, owner });
     }

@@ -1,5 +1,5 @@
-//! The SIMD steps with AVX2: four vectors of eight lanes. Masked stores and gathers are slow, on AMD's processors above
-//! all, so both are the last resort.
+//! The SIMD steps with AVX2: four vectors of eight lanes. Masked stores and gathers are slow, on
+//! AMD's processors above all, so both are the last resort.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
@@ -28,7 +28,8 @@ impl Avx2 {
         let top = 31 - 8 * part as i32;
         // SAFETY: `self` proves the features.
         unsafe {
-            let shifts = _mm256_sub_epi32(_mm256_set1_epi32(top), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+            let shifts =
+                _mm256_sub_epi32(_mm256_set1_epi32(top), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
             _mm256_sllv_epi32(_mm256_set1_epi32(mask as i32), shifts)
         }
     }
@@ -49,10 +50,14 @@ impl Avx2 {
         unsafe {
             if mask != u32::MAX {
                 for (part, lanes) in parts.iter_mut().enumerate() {
-                    *lanes = _mm256_and_si256(*lanes, _mm256_srai_epi32::<31>(self.spread(mask, part)));
+                    *lanes =
+                        _mm256_and_si256(*lanes, _mm256_srai_epi32::<31>(self.spread(mask, part)));
                 }
             }
-            let any = _mm256_or_si256(_mm256_or_si256(parts[0], parts[1]), _mm256_or_si256(parts[2], parts[3]));
+            let any = _mm256_or_si256(
+                _mm256_or_si256(parts[0], parts[1]),
+                _mm256_or_si256(parts[2], parts[3]),
+            );
             _mm256_movemask_epi8(_mm256_cmpeq_epi32(any, _mm256_setzero_si256())) == -1
         }
     }
@@ -78,13 +83,20 @@ impl Avx2 {
         self.are_zero(mask, astray)
     }
 
-    /// Loads, if the lanes of each part that are in the mask all lie in eight dwords from its first lane's on.
+    /// Loads, if the lanes of each part that are in the mask all lie in eight dwords from its first
+    /// lane's on.
     ///
     /// # Safety
     ///
     /// `limit + 4` bytes must be readable at `base`.
     #[inline(always)]
-    unsafe fn gather_near(self, base: *const u8, limit: u32, offsets: &Lanes, mask: u32) -> Option<Lanes> {
+    unsafe fn gather_near(
+        self,
+        base: *const u8,
+        limit: u32,
+        offsets: &Lanes,
+        mask: u32,
+    ) -> Option<Lanes> {
         let last = limit.checked_sub(28)?;
         let (mut starts, mut distances) = ([0; 4], Self::split(*offsets));
         let mut far = distances;
@@ -92,7 +104,8 @@ impl Avx2 {
         unsafe {
             for part in 0..4 {
                 starts[part] = opaque(offsets)[8 * part].min(last);
-                distances[part] = _mm256_sub_epi32(distances[part], _mm256_set1_epi32(starts[part] as i32));
+                distances[part] =
+                    _mm256_sub_epi32(distances[part], _mm256_set1_epi32(starts[part] as i32));
                 far[part] = _mm256_and_si256(distances[part], _mm256_set1_epi32(!28));
             }
             if !self.are_zero(mask, far) {
@@ -100,7 +113,8 @@ impl Avx2 {
             }
             for part in 0..4 {
                 let near = _mm256_loadu_si256(base.add(starts[part] as usize).cast());
-                distances[part] = _mm256_permutevar8x32_epi32(near, _mm256_srli_epi32::<2>(distances[part]));
+                distances[part] =
+                    _mm256_permutevar8x32_epi32(near, _mm256_srli_epi32::<2>(distances[part]));
             }
         }
         Some(Self::join(distances))
@@ -133,8 +147,10 @@ impl Simd for Avx2 {
             // SAFETY: `self` proves the features.
             unsafe {
                 offsets[part] = _mm256_sub_epi32(offsets[part], _mm256_set1_epi32(origin as i32));
-                within[part] =
-                    _mm256_cmpeq_epi32(_mm256_min_epu32(offsets[part], _mm256_set1_epi32(limit as i32)), offsets[part]);
+                within[part] = _mm256_cmpeq_epi32(
+                    _mm256_min_epu32(offsets[part], _mm256_set1_epi32(limit as i32)),
+                    offsets[part],
+                );
             }
         }
         (Self::join(offsets), !self.mask_of(Self::join(within)))
@@ -165,23 +181,46 @@ impl Simd for Avx2 {
         // SAFETY: `self` proves the features.
         unsafe {
             let bytes = _mm256_packs_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
-            _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))) as u32
+            _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(
+                bytes,
+                _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7),
+            )) as u32
         }
     }
 
     #[inline(always)]
-    unsafe fn gather(self, base: *const u8, limit: u32, offsets: &Lanes, mask: u32, lanes: &mut Lanes) {
+    unsafe fn gather(
+        self,
+        base: *const u8,
+        limit: u32,
+        offsets: &Lanes,
+        mask: u32,
+        lanes: &mut Lanes,
+    ) {
         // SAFETY: the caller vouches for the limit.
         let new = unsafe { self.gather_near(base, limit, offsets, mask) }.unwrap_or_else(
             #[inline(always)]
             || {
-                let safe = if mask == u32::MAX { *offsets } else { self.select(mask, *offsets, [0; 32]) };
+                let safe =
+                    if mask == u32::MAX { *offsets } else { self.select(mask, *offsets, [0; 32]) };
                 let (safe, mut parts) = (opaque(&safe), Self::split([0; 32]));
                 for (part, at) in safe.as_chunks::<8>().0.iter().enumerate() {
-                    // SAFETY: `self` proves the features. Offset 0 is within the limit, and the caller vouches for the rest.
+                    // SAFETY: `self` proves the features. Offset 0 is within the limit, and the
+                    // caller vouches for the rest.
                     parts[part] = unsafe {
-                        let read = |lane: usize| base.add(at[lane] as usize).cast::<i32>().read_unaligned();
-                        _mm256_setr_epi32(read(0), read(1), read(2), read(3), read(4), read(5), read(6), read(7))
+                        let read = |lane: usize| {
+                            base.add(at[lane] as usize).cast::<i32>().read_unaligned()
+                        };
+                        _mm256_setr_epi32(
+                            read(0),
+                            read(1),
+                            read(2),
+                            read(3),
+                            read(4),
+                            read(5),
+                            read(6),
+                            read(7),
+                        )
                     };
                 }
                 Self::join(parts)
@@ -198,12 +237,17 @@ impl Simd for Avx2 {
         }
         let start = base.wrapping_offset(offsets[0] as i32 as isize).cast::<__m256i>();
         for (part, values) in Self::split(values).into_iter().enumerate() {
-            // SAFETY: `self` proves the features, and only dwords that the caller vouches for are written.
+            // SAFETY: `self` proves the features, and only dwords that the caller vouches for are
+            // written.
             unsafe {
                 match (mask >> (8 * part)) as u8 {
                     0 => {}
                     u8::MAX => start.wrapping_add(part).write_unaligned(values),
-                    _ => _mm256_maskstore_epi32(start.wrapping_add(part).cast(), self.spread(mask, part), values),
+                    _ => _mm256_maskstore_epi32(
+                        start.wrapping_add(part).cast(),
+                        self.spread(mask, part),
+                        values,
+                    ),
                 }
             }
         }
@@ -215,9 +259,13 @@ impl Simd for Avx2 {
         for (part, at) in opaque(offsets).as_chunks::<8>().0.iter().enumerate() {
             let mut items = Self::split([0; 32]);
             for lane in 0..4 {
-                // SAFETY: `self` proves the features, and the caller vouches for `N` dwords at each offset.
+                // SAFETY: `self` proves the features, and the caller vouches for `N` dwords at each
+                // offset.
                 items[lane] = unsafe {
-                    let (low, high) = (base.add(at[lane] as usize).cast(), base.add(at[lane + 4] as usize).cast());
+                    let (low, high) = (
+                        base.add(at[lane] as usize).cast(),
+                        base.add(at[lane + 4] as usize).cast(),
+                    );
                     if N == 4 {
                         _mm256_loadu2_m128i(high, low)
                     } else {
@@ -234,21 +282,34 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn scatter_wide<const N: usize>(self, base: *mut u8, offsets: &Lanes, mask: u32, values: [Lanes; N]) {
+    unsafe fn scatter_wide<const N: usize>(
+        self,
+        base: *mut u8,
+        offsets: &Lanes,
+        mask: u32,
+        values: [Lanes; N],
+    ) {
         // Lane `8 * part + 4 * high + low` is at `[part][low][high]`.
         let mut items = [[[[0u32; 4]; 2]; 4]; 4];
         for (part, items) in items.iter_mut().enumerate() {
             let row = |dword: usize| Self::split(values[dword % N])[part];
             // SAFETY: the sizes agree, and any bits are valid.
             *items = unsafe {
-                transmute::<[__m256i; 4], [[[u32; 4]; 2]; 4]>(self.transpose([row(0), row(1), row(2), row(3)]))
+                transmute::<[__m256i; 4], [[[u32; 4]; 2]; 4]>(self.transpose([
+                    row(0),
+                    row(1),
+                    row(2),
+                    row(3),
+                ]))
             };
         }
         let (items, offsets) = (opaque(&items), opaque(offsets));
         for_lanes(mask, |lane| {
             let item = items[lane / 8][lane % 4][lane / 4 % 2].as_ptr().cast::<[u32; N]>();
             // SAFETY: an item has at least `N` dwords, and the caller vouches for the offset.
-            unsafe { base.add(offsets[lane] as usize).cast::<[u32; N]>().write_unaligned(item.read()) };
+            unsafe {
+                base.add(offsets[lane] as usize).cast::<[u32; N]>().write_unaligned(item.read())
+            };
         });
     }
 }

@@ -27,10 +27,20 @@ impl Level {
     /// Every level that this processor can run, the fastest last.
     pub fn available() -> Vec<Level> {
         use std::arch::is_x86_feature_detected as has;
-        let avx2 = has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt");
-        let avx512 =
-            avx2 && has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl") && has!("avx512cd");
-        let levels = [(Features::Portable, true), (Features::Avx2, avx2), (Features::Avx512, avx512)];
+        let avx2 = has!("avx2")
+            && has!("fma")
+            && has!("bmi1")
+            && has!("bmi2")
+            && has!("lzcnt")
+            && has!("popcnt");
+        let avx512 = avx2
+            && has!("avx512f")
+            && has!("avx512dq")
+            && has!("avx512bw")
+            && has!("avx512vl")
+            && has!("avx512cd");
+        let levels =
+            [(Features::Portable, true), (Features::Avx2, avx2), (Features::Avx512, avx512)];
         levels.into_iter().filter(|level| level.1).map(|level| Level(level.0)).collect()
     }
 
@@ -58,7 +68,9 @@ impl Level {
         fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,fma,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(
+            enable = "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,fma,bmi1,bmi2,lzcnt,popcnt"
+        )]
         fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
@@ -75,20 +87,37 @@ impl Level {
 /// A handler that is compiled once for each level.
 pub trait Kernel {
     /// Must be `#[inline(always)]`, to take on its caller's features.
-    fn run<'a>(simd: impl Simd, registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a>;
+    fn run<'a>(
+        simd: impl Simd,
+        registers: &mut Registers,
+        op: Cursor<'a>,
+        context: &mut Context<'_>,
+    ) -> Exit<'a>;
 }
 
-fn portable<'a, K: Kernel>(registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+fn portable<'a, K: Kernel>(
+    registers: &mut Registers,
+    op: Cursor<'a>,
+    context: &mut Context<'_>,
+) -> Exit<'a> {
     K::run(Portable, registers, op, context)
 }
 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-fn avx2<'a, K: Kernel>(registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+fn avx2<'a, K: Kernel>(
+    registers: &mut Registers,
+    op: Cursor<'a>,
+    context: &mut Context<'_>,
+) -> Exit<'a> {
     K::run(Avx2, registers, op, context)
 }
 
 #[target_feature(enable = "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,fma,bmi1,bmi2,lzcnt,popcnt")]
-fn avx512<'a, K: Kernel>(registers: &mut Registers, op: Cursor<'a>, context: &mut Context<'_>) -> Exit<'a> {
+fn avx512<'a, K: Kernel>(
+    registers: &mut Registers,
+    op: Cursor<'a>,
+    context: &mut Context<'_>,
+) -> Exit<'a> {
     K::run(Avx512, registers, op, context)
 }
 
@@ -113,8 +142,16 @@ pub trait Simd: Copy {
     ///
     /// # Safety
     ///
-    /// Those offsets must be at most `limit`, which is below 2^31, and `limit + 4` bytes readable at `base`.
-    unsafe fn gather(self, base: *const u8, limit: u32, offsets: &Lanes, mask: u32, lanes: &mut Lanes);
+    /// Those offsets must be at most `limit`, which is below 2^31, and `limit + 4` bytes readable
+    /// at `base`.
+    unsafe fn gather(
+        self,
+        base: *const u8,
+        limit: u32,
+        offsets: &Lanes,
+        mask: u32,
+        lanes: &mut Lanes,
+    );
 
     /// Writes the lanes in the mask, lowest first.
     ///
@@ -131,7 +168,8 @@ pub trait Simd: Copy {
     #[inline(always)]
     unsafe fn gather_wide<const N: usize>(self, base: *const u8, offsets: &Lanes) -> [Lanes; N] {
         // SAFETY: the caller vouches for the offsets.
-        let items = offsets.map(|offset| unsafe { base.add(offset as usize).cast::<[u32; N]>().read_unaligned() });
+        let items = offsets
+            .map(|offset| unsafe { base.add(offset as usize).cast::<[u32; N]>().read_unaligned() });
         std::array::from_fn(|dword| items.map(|item| item[dword]))
     }
 
@@ -141,11 +179,19 @@ pub trait Simd: Copy {
     ///
     /// They must be writable at `base` plus each of those lanes' offsets.
     #[inline(always)]
-    unsafe fn scatter_wide<const N: usize>(self, base: *mut u8, offsets: &Lanes, mask: u32, values: [Lanes; N]) {
+    unsafe fn scatter_wide<const N: usize>(
+        self,
+        base: *mut u8,
+        offsets: &Lanes,
+        mask: u32,
+        values: [Lanes; N],
+    ) {
         for lane in lanes_of(mask.into()) {
             let item: [u32; N] = std::array::from_fn(|dword| values[dword][lane % 32]);
             // SAFETY: the caller vouches for this offset.
-            unsafe { base.add(offsets[lane % 32] as usize).cast::<[u32; N]>().write_unaligned(item) };
+            unsafe {
+                base.add(offsets[lane % 32] as usize).cast::<[u32; N]>().write_unaligned(item)
+            };
         }
     }
 }
@@ -164,7 +210,8 @@ pub fn for_lanes(mask: u32, mut work: impl FnMut(usize)) {
     }
 }
 
-/// The same reference, of which the optimiser knows nothing. `black_box` would send it through memory.
+/// The same reference, of which the optimiser knows nothing. `black_box` would send it through
+/// memory.
 #[inline(always)]
 pub fn opaque<T>(value: &T) -> &T {
     let mut address = std::ptr::from_ref(value).expose_provenance();
@@ -196,16 +243,26 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    unsafe fn gather(self, base: *const u8, _limit: u32, offsets: &Lanes, mask: u32, lanes: &mut Lanes) {
+    unsafe fn gather(
+        self,
+        base: *const u8,
+        _limit: u32,
+        offsets: &Lanes,
+        mask: u32,
+        lanes: &mut Lanes,
+    ) {
         for lane in lanes_of(mask.into()) {
             // SAFETY: the caller vouches for this offset.
-            lanes[lane % 32] = unsafe { base.add(offsets[lane % 32] as usize).cast::<u32>().read_unaligned() };
+            lanes[lane % 32] =
+                unsafe { base.add(offsets[lane % 32] as usize).cast::<u32>().read_unaligned() };
         }
     }
 
     #[inline(always)]
     unsafe fn scatter(self, base: *mut u8, offsets: &Lanes, mask: u32, values: Lanes) {
         // SAFETY: the caller vouches for these offsets.
-        for_lanes(mask, |lane| unsafe { base.add(offsets[lane] as usize).cast::<u32>().write_unaligned(values[lane]) });
+        for_lanes(mask, |lane| unsafe {
+            base.add(offsets[lane] as usize).cast::<u32>().write_unaligned(values[lane])
+        });
     }
 }
