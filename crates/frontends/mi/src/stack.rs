@@ -61,7 +61,8 @@ pub fn frame(
         let pairs = frame
             .arguments()
             .into_iter()
-            .flat_map(|argument| wb_expr::format_argument(&argument, &context));
+            .flat_map(|argument| wb_expr::format_argument(&argument, &context))
+            .chain(wb_expr::format_passed_arguments(&context, true));
         list(pairs.map(|(name, value)| tuple! { "name" => name, "value" => value }))
     });
     let library = frame.module().filter(|module| {

@@ -227,10 +227,11 @@ impl Function {
             Origin::Described(die) => self.prologue_end_in_lines(die, self.module.to_file(entry)),
             Origin::Symbol(_) => None,
         };
-        from_lines.map_or_else(
+        let end = from_lines.map_or_else(
             || entry.wrapping_add(self.frame_setup_length()),
             |end| self.module.to_runtime(end),
-        )
+        );
+        self.entry_after_preload().map_or(end, |start| start.max(end))
     }
 
     fn prologue_end_in_lines(&self, die: &Die, entry: u64) -> Option<u64> {

@@ -27,6 +27,7 @@ mod source;
 mod types;
 mod variable;
 
+pub use amdgpu::{PassedArgument, PassedKind};
 pub use bytes::Bytes;
 pub use dwarf::{Language, MAX_ENTRY_DEPTH};
 pub use elf::bundle::{BundleEntry, parse_bundles};

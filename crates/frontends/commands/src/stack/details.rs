@@ -50,6 +50,13 @@ impl Debugger {
             };
         }
         let (names, frame) = (basic_regex(filter)?, self.selected_frame("No frame selected.")?);
+        let passed = wb_expr::format_passed_arguments(&self.engine.evaluation(self.scope), false);
+        if arguments && !passed.is_empty() && types.is_none() {
+            for (name, value) in passed.iter().filter(|(name, _)| names.is_match(name)) {
+                say!(self, "{} = {value}", Style::Variable.of(name));
+            }
+            return Ok(());
+        }
         if !frame.function().is_some_and(|function| function.has_debug_info()) {
             return Ok(if !quiet {
                 say!(self, "No symbol table info available.")

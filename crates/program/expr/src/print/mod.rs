@@ -3,12 +3,14 @@
 mod aggregate;
 mod container;
 mod options;
+mod passed;
 mod scalar;
 pub(crate) mod text;
 mod types;
 mod virtual_tables;
 
 pub use options::{EntryValues, FrameArguments, PrintOptions};
+pub use passed::format_passed_arguments;
 pub use scalar::{format_address, format_scalar, format_symbolic};
 pub use text::format_string_at;
 use text::{string_at, text_kind};
@@ -135,10 +137,13 @@ pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, St
 /// The parameters of the selected frame, as they stand between its parentheses.
 pub fn format_arguments(cx: &dyn Context) -> String {
     let parameters = cx.frame().map(|frame| frame.arguments()).unwrap_or_default();
-    if cx.options().frame_arguments == FrameArguments::Presence && !parameters.is_empty() {
+    let passed = format_passed_arguments(cx, true);
+    let has_any = !parameters.is_empty() || !passed.is_empty();
+    if cx.options().frame_arguments == FrameArguments::Presence && has_any {
         return "...".to_owned();
     }
-    let pairs = parameters.iter().flat_map(|parameter| format_argument(parameter, cx));
+    let pairs =
+        parameters.iter().flat_map(|parameter| format_argument(parameter, cx)).chain(passed);
     pairs.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ")
 }
 

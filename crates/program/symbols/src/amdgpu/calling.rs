@@ -11,12 +11,54 @@ use crate::{Function, Location, Module, Variable};
 /// The type of the note that describes a code object's kernels.
 const NT_AMDGPU_METADATA: u32 = 32;
 
+/// Cards that preload a kernel's arguments into registers start it this far past its symbol.
+const PRELOAD_HEADER_SIZE: u64 = 256;
+
+/// What a code object says of an argument's bytes. Compilers say only which are pointers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PassedKind {
+    Pointer,
+    Signed,
+    Unsigned,
+    Float,
+    Unknown,
+}
+
+/// An argument of a kernel whose parameters have no debug information.
+pub struct PassedArgument {
+    pub name: Option<String>,
+    pub kind: PassedKind,
+    /// `None` if they cannot be read.
+    pub bytes: Option<Vec<u8>>,
+}
+
+struct Declared {
+    place: Range<u64>,
+    name: Option<String>,
+    kind: PassedKind,
+}
+
 /// The layout of the block of memory in which a dispatch passes a kernel's arguments.
 #[derive(Default)]
 pub(super) struct KernelArguments {
-    declared: Vec<Range<u64>>,
+    declared: Vec<Declared>,
     /// Where those begin that the runtime adds.
     hidden: Option<u64>,
+}
+
+fn kind_of(argument: &Value) -> PassedKind {
+    let stated = argument[".value_type"].as_str().or(argument[".type_name"].as_str());
+    match stated {
+        _ if argument[".value_kind"].as_str() == Some("global_buffer") => PassedKind::Pointer,
+        Some("i8" | "i16" | "i32" | "i64" | "char" | "short" | "int" | "long") => {
+            PassedKind::Signed
+        }
+        Some("u8" | "u16" | "u32" | "u64" | "uchar" | "ushort" | "uint" | "ulong") => {
+            PassedKind::Unsigned
+        }
+        Some("f32" | "f64" | "float" | "double") => PassedKind::Float,
+        _ => PassedKind::Unknown,
+    }
 }
 
 fn read_arguments(kernel: &Value) -> Option<KernelArguments> {
@@ -26,18 +68,29 @@ fn read_arguments(kernel: &Value) -> Option<KernelArguments> {
         if argument[".value_kind"].as_str()?.starts_with("hidden_") {
             arguments.hidden.get_or_insert(offset);
         } else {
-            arguments.declared.push(offset..offset.checked_add(argument[".size"].as_u64()?)?);
+            arguments.declared.push(Declared {
+                place: offset..offset.checked_add(argument[".size"].as_u64()?)?,
+                name: argument[".name"].as_str().map(str::to_owned),
+                kind: kind_of(argument),
+            });
         }
     }
     Some(arguments)
 }
 
-fn read_kernels(module: &Module) -> Option<HashMap<String, KernelArguments>> {
-    let metadata =
-        rmpv::decode::read_value(&mut module.note("AMDGPU", NT_AMDGPU_METADATA)?).ok()?;
+/// A library that was linked from many kernels has a note for each.
+fn read_kernels(module: &Module) -> HashMap<String, KernelArguments> {
     let named =
         |kernel: &Value| Some((kernel[".name"].as_str()?.to_owned(), read_arguments(kernel)?));
-    Some(metadata["amdhsa.kernels"].as_array()?.iter().filter_map(named).collect())
+    let mut kernels = HashMap::new();
+    for mut note in module.elf.notes(b"AMDGPU", NT_AMDGPU_METADATA) {
+        if let Ok(metadata) = rmpv::decode::read_value(&mut note) {
+            kernels.extend(
+                metadata["amdhsa.kernels"].as_array().into_iter().flatten().filter_map(named),
+            );
+        }
+    }
+    kernels
 }
 
 impl Function {
@@ -48,16 +101,48 @@ impl Function {
 
     fn kernel_arguments(&self) -> Option<&KernelArguments> {
         let module = &self.module().module;
-        module
-            .device_code
-            .kernels
-            .get_or_init(|| read_kernels(module).unwrap_or_default())
-            .get(&self.linkage_name())
+        module.device_code.kernels.get_or_init(|| read_kernels(module)).get(&self.linkage_name())
     }
 
     /// How far into a kernel's arguments those begin that the runtime adds.
     pub fn hidden_arguments_offset(&self) -> Option<u64> {
         self.kernel_arguments()?.hidden
+    }
+
+    /// Where the waves of a kernel with preloaded arguments start. Nothing before it runs.
+    pub(crate) fn entry_after_preload(&self) -> Option<u64> {
+        const PRELOAD_LENGTH_AT: usize = 58;
+        let module = self.module();
+        super::code::arch_of(&module.module).filter(|arch| arch.has_unified_registers())?;
+        let symbol = module.symbol_at(self.entry()).filter(|it| it.address == self.entry())?;
+        let descriptor = module.module.symbol(&(symbol.linkage_name + ".kd"))?;
+        let length = module.module.bytes_from(descriptor.address)?.get(PRELOAD_LENGTH_AT)? & 0x7f;
+        (length > 0).then(|| symbol.address.wrapping_add(PRELOAD_HEADER_SIZE))
+    }
+
+    /// What the dispatch passed to this kernel, if only its code object describes the parameters.
+    pub fn passed_arguments(&self, machine: &dyn Machine) -> Vec<PassedArgument> {
+        let is_undescribed_kernel = Some(self.entry()) == machine.kernel_entry()
+            && !self.is_inlined()
+            && self.parameters().is_empty();
+        let block = machine.kernel_arguments().filter(|_| is_undescribed_kernel);
+        let (Some(block), Some(arguments)) = (block, block.and_then(|_| self.kernel_arguments()))
+        else {
+            return Vec::new();
+        };
+        let read = |place: &Range<u64>| {
+            let mut bytes = vec![0; usize::from(u16::try_from(place.end - place.start).ok()?)];
+            machine
+                .read_memory(Address::global(block.wrapping_add(place.start)), &mut bytes)
+                .ok()?;
+            Some(bytes)
+        };
+        let passed = |it: &Declared| PassedArgument {
+            name: it.name.clone(),
+            kind: it.kind,
+            bytes: read(&it.place),
+        };
+        arguments.declared.iter().map(passed).collect()
     }
 }
 
@@ -70,7 +155,7 @@ impl Variable {
             self.function().filter(|function| Some(function.entry()) == machine.kernel_entry())?;
         let (declared, parameters) =
             (&kernel.kernel_arguments()?.declared, kernel.parameter_entries());
-        let place = &declared.get(parameters.iter().position(|entry| *entry == self.die)?)?;
+        let place = &declared.get(parameters.iter().position(|entry| *entry == self.die)?)?.place;
         if declared.len() != parameters.len() || place.end - place.start != self.ty().size() {
             return None;
         }

@@ -10,6 +10,7 @@ mod shared;
 mod stray_lines;
 mod unwind;
 
+pub use calling::{PassedArgument, PassedKind};
 pub(crate) use code::DeviceCode;
 use gimli::constants::*;
 pub(crate) use shared::{SharedClaim, holders_of_statics, shared_variable_location};

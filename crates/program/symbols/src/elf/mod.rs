@@ -170,24 +170,33 @@ impl Elf {
 
     /// The description of the first note with this owner and type.
     pub fn note(&self, owner: &[u8], kind: u32) -> Option<&[u8]> {
+        self.notes(owner, kind).next()
+    }
+
+    /// A note that is in both a section and a segment comes twice.
+    pub fn notes<'a>(&'a self, owner: &[u8], kind: u32) -> impl Iterator<Item = &'a [u8]> {
         let sections = self
             .sections
             .iter()
             .filter(|s| s.kind == elf::SHT_NOTE)
             .map(|s| (s.file_offset, s.size));
         let segments = self.segments.iter().filter(|s| s.kind == SegmentKind::Note);
-        sections.chain(segments.map(|s| (s.file_offset, s.file_size))).find_map(|(offset, size)| {
-            let mut notes = Cursor::new(Cursor::at(&self.data, offset as usize).take(size).ok()?);
-            loop {
-                let (name_size, size, found) =
-                    (notes.unsigned(4).ok()?, notes.unsigned(4).ok()?, notes.unsigned(4));
-                let name = notes.take(name_size.next_multiple_of(4)).ok()?;
-                let description = notes.take(size).ok()?;
-                if found.ok()? == u64::from(kind) && string_at(name, 0) == Some(owner) {
-                    return Some(description);
+        let areas = sections.chain(segments.map(|s| (s.file_offset, s.file_size)));
+        areas.flat_map(move |(offset, size)| {
+            let area = Cursor::at(&self.data, offset as usize).take(size);
+            let mut notes = Cursor::new(area.unwrap_or_default());
+            std::iter::from_fn(move || {
+                loop {
+                    let (name_size, size, found) =
+                        (notes.unsigned(4).ok()?, notes.unsigned(4).ok()?, notes.unsigned(4));
+                    let name = notes.take(name_size.next_multiple_of(4)).ok()?;
+                    let description = notes.take(size).ok()?;
+                    notes.position = notes.position.next_multiple_of(4);
+                    if found.ok()? == u64::from(kind) && string_at(name, 0) == Some(owner) {
+                        return Some(description);
+                    }
                 }
-                notes.position = notes.position.next_multiple_of(4);
-            }
+            })
         })
     }
 

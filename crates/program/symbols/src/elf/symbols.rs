@@ -190,7 +190,7 @@ impl Symbols {
                 .cloned();
         }
         let entries = self.table.entries();
-        let sorted = self.by_address.get_or_init(|| self.sort_by_address());
+        let sorted = self.by_address.get_or_init(|| self.sort_by_address(file));
         let before = &sorted[..sorted.partition_point(|&(start, _)| start <= address)];
         // A symbol with a size says exactly what it covers; a bare label only counts when none
         // does.
@@ -208,10 +208,14 @@ impl Symbols {
         self.table.symbol(label?)
     }
 
-    fn sort_by_address(&self) -> Vec<(u64, u32)> {
+    fn sort_by_address(&self, file: &Elf) -> Vec<(u64, u32)> {
         let entries = self.table.entries();
         let addressed = |entry: &elf::Sym64<LE>| {
-            self.table.kind(entry).is_some_and(|k| k != SymbolKind::ThreadLocal)
+            // The branch targets of a hand-written kernel would hide its name.
+            let is_kernel_label = file.machine == elf::EM_AMDGPU
+                && entry.st_type() == elf::STT_NOTYPE
+                && entry.st_bind() == elf::STB_LOCAL;
+            !is_kernel_label && self.table.kind(entry).is_some_and(|k| k != SymbolKind::ThreadLocal)
         };
         let kept = entries.iter().zip(0..).filter(|(entry, _)| addressed(entry));
         let mut sorted: Vec<(u64, u32)> =
