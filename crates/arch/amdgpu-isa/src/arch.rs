@@ -166,6 +166,16 @@ impl Arch {
         matches!(self, Arch::Gfx90a | Arch::Gfx942 | Arch::Gfx950)
     }
 
+    /// Whether its registers can have ECC. They do unless it has been switched off.
+    pub fn supports_ecc(self) -> bool {
+        self == Arch::Gfx906 || self.has_accumulation_registers()
+    }
+
+    /// Whether matrix and dot products take 16-bit denormals for zero, whatever the mode says.
+    pub fn flushes_narrow_products(self) -> bool {
+        self == Arch::Gfx90a
+    }
+
     pub fn is_gfx94x(self) -> bool {
         matches!(self, Arch::Gfx942 | Arch::Gfx950)
     }

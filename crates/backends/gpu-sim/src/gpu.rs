@@ -424,8 +424,8 @@ impl Gpu for SimGpu {
         }
     }
 
-    fn set_precise_alu_exceptions(&mut self, _on: bool) -> TargetResult<()> {
-        Ok(())
+    fn set_precise_alu_exceptions(&mut self, on: bool) -> TargetResult<()> {
+        self.tell(&Request::PreciseExceptions(on))
     }
 
     fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()> {

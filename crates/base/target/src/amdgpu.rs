@@ -86,12 +86,30 @@ const MODE_FIELDS: &[FlagField] = &[
     field("DX10_CLAMP", 8, 1),
     field("IEEE", 9, 1),
     field("DEBUG_EN", 11, 1),
-    field("EXCP_EN", 12, 9),
+    field("EXCP_EN.INVALID", 12, 1),
+    field("EXCP_EN.DENORM", 13, 1),
+    field("EXCP_EN.DIV0", 14, 1),
+    field("EXCP_EN.OVERFLOW", 15, 1),
+    field("EXCP_EN.UNDERFLOW", 16, 1),
+    field("EXCP_EN.INEXACT", 17, 1),
+    field("EXCP_EN.INT_DIV0", 18, 1),
+    field("EXCP_EN.ADDR_WATCH", 19, 1),
     field("FP16_OVFL", 23, 1),
 ];
 
-const TRAPSTS_FIELDS: &[FlagField] =
-    &[field("EXCP", 0, 9), field("SAVE_CTX", 10, 1), field("ILLEGAL_INST", 11, 1)];
+const TRAPSTS_FIELDS: &[FlagField] = &[
+    field("EXCP.INVALID", 0, 1),
+    field("EXCP.DENORM", 1, 1),
+    field("EXCP.DIV0", 2, 1),
+    field("EXCP.OVERFLOW", 3, 1),
+    field("EXCP.UNDERFLOW", 4, 1),
+    field("EXCP.INEXACT", 5, 1),
+    field("EXCP.INT_DIV0", 6, 1),
+    field("EXCP.ADDR_WATCH", 7, 1),
+    field("EXCP.MEM_VIOL", 8, 1),
+    field("SAVE_CTX", 10, 1),
+    field("ILLEGAL_INST", 11, 1),
+];
 
 /// The registers of a wave that was given so many of each kind.
 pub fn registers(wave_size: u32, sgprs: u32, vgprs: u32, agprs: u32) -> Vec<RegisterInfo> {

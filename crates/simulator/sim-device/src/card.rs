@@ -34,15 +34,15 @@ impl Card {
             processor: processor.into(),
             arch,
             xnack: features.contains(&"xnack+"),
-            sram_ecc: features.contains(&"sramecc+"),
+            sram_ecc: arch.supports_ecc() && !features.contains(&"sramecc-"),
         })
     }
 
     /// The inverse of [`Card::for_target`].
     pub fn target(&self) -> String {
         let feature = |on: bool, name: &'static str| if on { name } else { "" };
-        [&self.processor, feature(self.sram_ecc, ":sramecc+"), feature(self.xnack, ":xnack+")]
-            .concat()
+        let ecc_is_off = self.arch.supports_ecc() && !self.sram_ecc;
+        [&self.processor, feature(ecc_is_off, ":sramecc-"), feature(self.xnack, ":xnack+")].concat()
     }
 
     /// Whether the runtime would load code that was compiled for `target` on this card.
@@ -131,6 +131,8 @@ mod tests {
     fn a_target_id_gives_the_drivers_version_and_features() {
         let card = Card::for_target("gfx90a:sramecc+:xnack-").unwrap();
         assert_eq!((card.target_version(), card.sram_ecc, card.xnack), (90_010, true, false));
+        assert!(Card::for_target("gfx942").unwrap().sram_ecc);
+        assert_eq!(Card::for_target("gfx908:sramecc-").unwrap().target(), "gfx908:sramecc-");
         assert_eq!(Card::for_target("gfx1031").unwrap().target_version(), 100_301);
         assert_eq!(Card::for_target("gfx803"), None);
         assert_eq!(Card::for_target("gfx90a:fast"), None);

@@ -52,6 +52,7 @@ impl CodeCache {
     ) -> Exit<'_> {
         loop {
             variant.mode = registers.scalars[slot::MODE] & mode::SIGNIFICANT
+                | registers.scalars[slot::EXTRA_MODE]
                 | registers.scalars[slot::HOLDS_UNDEFINED];
             // SAFETY: a block's operations stay where they are until `clear`, which also forgets
             // where they start. Only the last exit leaves this loop, and it keeps the cache

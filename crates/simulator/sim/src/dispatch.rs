@@ -7,6 +7,7 @@ use wb_target::{Apertures, WavePlace};
 
 use crate::MemoryMap;
 use crate::global_barrier::GlobalBarriers;
+use crate::lower::mode;
 use crate::registers::{EXEC, Registers, Row, row, slot};
 use crate::scratch::SCRATCH_BASE;
 
@@ -39,6 +40,8 @@ pub struct Launch {
     pub packet_address: u64,
     pub queue_address: u64,
     pub packet_id: u64,
+    /// The card's registers have ECC.
+    pub has_ecc: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -167,11 +170,17 @@ impl Dispatch {
         self.wave_size
     }
 
+    /// The address of the kernel's symbol.
+    pub fn kernel_address(&self) -> u64 {
+        self.launch.kernel_object.wrapping_add(self.descriptor.entry_offset)
+    }
+
+    /// Where its waves start.
     pub fn entry(&self) -> u64 {
         // Code that takes preloaded arguments begins with 256 bytes for firmware that cannot
         // preload them.
         let skipped = if self.preloaded_dwords() > 0 { 256 } else { 0 };
-        self.launch.kernel_object.wrapping_add(self.descriptor.entry_offset).wrapping_add(skipped)
+        self.kernel_address().wrapping_add(skipped)
     }
 
     /// Work-groups are numbered from 0, with x changing fastest.
@@ -201,7 +210,7 @@ impl Dispatch {
     pub fn place(&self, group: [u32; 3], wave: usize) -> WavePlace {
         WavePlace {
             dispatch: self.launch.id,
-            kernel_entry: self.entry(),
+            kernel_entry: self.kernel_address(),
             kernel_arguments: self.launch.kernel_arguments,
             grid_size: self.launch.grid_size,
             group_size: self.launch.group_size,
@@ -294,6 +303,12 @@ impl Dispatch {
         self.scalars[slot::MODE] = bits(rsrc1, 12, 8) | bits(rsrc1, 26, 1) << 23;
         if self.arch.generation() < Generation::Gfx12 {
             self.scalars[slot::MODE] |= bits(rsrc1, 21, 1) << 8 | bits(rsrc1, 23, 1) << 9;
+        }
+        let has_trap_control = self.arch.generation() >= Generation::Gfx12;
+        self.scalars[if has_trap_control { slot::EXTRA_MODE } else { slot::MODE }] |=
+            bits(self.descriptor.rsrc2, 24, 7) << mode::TRAPS.trailing_zeros();
+        if launch.has_ecc {
+            self.scalars[slot::EXTRA_MODE] |= mode::HAS_ECC;
         }
         Ok(())
     }

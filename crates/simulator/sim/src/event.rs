@@ -32,7 +32,7 @@ pub enum Event {
         hits: Vec<WatchId>,
         lanes: LaneMask,
     },
-    /// The instruction at the pc has had no effect.
+    /// The instruction at the pc has had no effect, unless the fault is arithmetic.
     Fault(Box<Fault>),
     /// A check has found a bug. The instruction at the pc has had its effect, and resuming goes on
     /// after it.
@@ -52,8 +52,11 @@ pub enum FaultKind {
     Memory {
         write: bool,
     },
-    /// An atomic operation on an address that is not a multiple of its size.
-    Misaligned,
+    /// The address has more than 48 bits, or an atomic operation's is not a multiple of its size.
+    Address,
+    /// An exception that the mode register traps. The instruction has had its effect, and resuming
+    /// goes on after it.
+    Arithmetic,
     IllegalInstruction,
     /// A real instruction that the simulator does not execute.
     Unimplemented,
@@ -75,7 +78,8 @@ impl Fault {
     pub fn signal(&self) -> Signal {
         match self.kind {
             FaultKind::Memory { .. } => libc::SIGSEGV,
-            FaultKind::Misaligned => libc::SIGBUS,
+            FaultKind::Address => libc::SIGBUS,
+            FaultKind::Arithmetic => libc::SIGFPE,
             FaultKind::IllegalInstruction | FaultKind::Unimplemented => libc::SIGILL,
         }
     }

@@ -29,6 +29,10 @@ pub mod slot {
     pub const HOLDS_UNDEFINED: usize = 140;
     /// How many more accesses a shuffled wave makes in this turn.
     pub const ACCESSES_LEFT: usize = 141;
+    /// Bits of `mode` that are not in the hardware's mode register.
+    pub const EXTRA_MODE: usize = 142;
+    /// The halt bit of the status register.
+    pub const HALT: usize = 143;
     /// Where results that nobody wants go: sixteen slots.
     pub const DISCARD: usize = 144;
     /// Values that live for one instruction.
@@ -53,6 +57,8 @@ pub mod row {
     pub const ACCUMULATION: usize = VECTOR + 256;
     pub const COUNT: usize = ACCUMULATION + 256;
 }
+
+pub const STATUS_HALT_BIT: u32 = 13;
 
 pub const EXEC: usize = scalar::EXEC as usize;
 pub const VCC: usize = scalar::VCC as usize;
@@ -99,6 +105,7 @@ impl Registers {
         self.scalars[slot::SCC]
             | u32::from(self.exec() == 0) << 9
             | u32::from(vcc_is_zero) << 10
+            | self.scalars[slot::HALT] << STATUS_HALT_BIT
             | TRAP_ENABLED_IN_GROUP_AND_VALID
     }
 }

@@ -5,6 +5,7 @@ use wb_target::amdgpu::{self, Register};
 use wb_target::{LaneMask, RegisterId, ResumeMode, ThreadId};
 
 use crate::check::WaveChecks;
+use crate::lower::mode;
 use crate::registers::{self, RegisterFile, Registers, row, slot};
 use crate::scratch::Scratch;
 
@@ -207,7 +208,15 @@ impl Wave {
     }
 
     pub(crate) fn can_run(&self) -> bool {
-        self.progress == Progress::Ready && self.mode.is_some()
+        self.progress == Progress::Ready
+            && self.mode.is_some()
+            && self.registers.scalars[slot::HALT] == 0
+    }
+
+    /// From now on its arithmetic exceptions go to `trapsts` even if none traps. That makes its
+    /// float instructions several times slower.
+    pub fn record_exceptions(&mut self) {
+        self.registers.scalars[slot::EXTRA_MODE] |= mode::RECORDS_EXCEPTIONS;
     }
 
     pub(crate) fn row_of(id: RegisterId) -> Option<usize> {
@@ -250,7 +259,10 @@ impl Wave {
                 self.registers.scalars[first..][..count].copy_from_slice(&dwords)
             }
             Storage::Pc => self.pc = wb_target::little_endian(&whole),
-            Storage::Status => self.registers.scalars[slot::SCC] = dwords[0] & 1,
+            Storage::Status => {
+                self.registers.scalars[slot::SCC] = dwords[0] & 1;
+                self.registers.scalars[slot::HALT] = dwords[0] >> registers::STATUS_HALT_BIT & 1;
+            }
         }
         Some(())
     }

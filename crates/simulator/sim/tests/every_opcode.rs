@@ -183,7 +183,10 @@ fn no_instruction_with_any_operands_brings_the_simulator_down() {
                 wave.resume(ResumeMode::Step, false);
                 assert!(matches!(
                     rig.run(),
-                    Outcome::Event { .. } | Outcome::Finished | Outcome::Sleeping
+                    Outcome::Event { .. }
+                        | Outcome::Finished
+                        | Outcome::Sleeping
+                        | Outcome::Blocked
                 ));
             }
         }

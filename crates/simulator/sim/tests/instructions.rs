@@ -3,8 +3,9 @@
 mod rig;
 
 use rig::{DATA, Rig, assemble_for};
-use wb_sim::{Arch, Outcome, WaveSize};
-use wb_target::amdgpu::vgpr;
+use wb_sim::{Arch, Event, FaultKind, Outcome, WaveSize};
+use wb_target::ResumeMode;
+use wb_target::amdgpu::{STATUS, TRAPSTS, vgpr};
 
 /// Runs one wave with `inputs(register, lane)` in v1 to v31.
 fn run(arch: Arch, size: WaveSize, source: &str, inputs: impl Fn(u32, u32) -> u32) -> Rig {
@@ -69,7 +70,7 @@ fn a_raw_buffer_drops_what_is_beyond_its_size() {
         DATA >> 32
     );
     let rig = run(Arch::Gfx90a, WaveSize::Wave64, &source, |_, _| 7);
-    assert_eq!(rig.lanes(2), each_lane(64, |lane| if lane < 48 { lane } else { 0 }));
+    assert_eq!(rig.lanes(2), each_lane(64, |lane| if lane < 44 { lane } else { 0 }));
     assert_eq!(rig.lanes(3), [0; 64]);
 }
 
@@ -207,4 +208,218 @@ fn a_transposing_load_gives_each_lane_a_column() {
     let rig = run(Arch::Gfx950, WaveSize::Wave64, source, inputs);
     let first = |lane: u32| lane / 16 * 64 + lane % 16;
     assert_eq!(rig.lanes(5), each_lane(64, |lane| (first(lane) + 32) | (first(lane) + 48) << 16));
+}
+
+fn run_default(arch: Arch, source: &str, inputs: impl Fn(u32, u32) -> u32) -> Rig {
+    run(arch, arch.default_wave_size(), source, inputs)
+}
+
+#[test]
+fn a_half_load_zeroes_the_other_half_only_with_ecc() {
+    let source = "v_mov_b32 v1, 0
+        v_mov_b32 v2, 0x80cd
+        global_store_dword v1, v2, s[4:5]
+        ds_write_b32 v1, v2
+        global_load_short_d16 v3, v1, s[4:5]
+        global_load_short_d16_hi v4, v1, s[4:5]
+        global_load_sbyte_d16 v5, v1, s[4:5]
+        ds_read_u16_d16_hi v6, v1
+        ds_read_i8_d16_hi v7, v1";
+    let loaded = |arch: Arch| {
+        let rig = run_default(arch, source, |_, _| 0x1111_1111);
+        [3, 4, 5, 6, 7].map(|register| rig.lanes(register)[3])
+    };
+    for arch in [Arch::Gfx906, Arch::Gfx908, Arch::Gfx90a, Arch::Gfx942, Arch::Gfx950] {
+        assert_eq!(loaded(arch), [0x80cd, 0x80cd_0000, 0xffcd, 0x80cd_0000, 0xffcd_0000]);
+    }
+    for arch in [Arch::Gfx900, Arch::Gfx1030, Arch::Gfx1100] {
+        assert_eq!(loaded(arch), [0x1111_80cd, 0x80cd_1111, 0x1111_ffcd, 0x80cd_1111, 0xffcd_1111]);
+    }
+}
+
+/// Runs `access` on a buffer in s[8:11] whose dwords count from 1. v1 holds four times the lane.
+fn with_buffer(arch: Arch, [stride, records, flags]: [u32; 3], access: &str) -> Rig {
+    let source = format!(
+        "v_lshlrev_b32 v1, 2, v0
+        v_add3_u32 v2, v0, 1, 0
+        global_store_dword v1, v2, s[4:5]
+        s_mov_b32 s8, s4
+        s_or_b32 s9, s5, {}
+        s_mov_b32 s10, {records}
+        s_mov_b32 s11, {flags}
+        s_mov_b32 s12, 8
+        {access}",
+        stride << 16
+    );
+    run_default(arch, &source, |_, _| 99)
+}
+
+const RAW_BUFFERS: [(Arch, u32); 5] = [
+    (Arch::Gfx90a, 0x2_0000),
+    (Arch::Gfx942, 0x2_0000),
+    (Arch::Gfx1030, 0x3101_6000),
+    (Arch::Gfx1100, 0x3100_4000),
+    (Arch::Gfx1201, 0x3000_4000),
+];
+
+#[test]
+fn a_buffers_range_check_counts_the_scalar_offset_and_each_dword() {
+    for (arch, flags) in RAW_BUFFERS {
+        let access = "buffer_load_dwordx2 v[4:5], v1, s[8:11], s12 offen
+            s_mov_b32 s12, 32
+            buffer_load_dword v6, off, s[8:11], s12";
+        let rig = with_buffer(arch, [0, 20, flags], access);
+        assert_eq!(rig.lanes(4)[..4], [3, 4, 5, 0], "{arch}");
+        assert_eq!(rig.lanes(5)[..4], [4, 5, 0, 0], "{arch}");
+        assert_eq!(rig.lanes(6)[0], 0, "{arch}");
+    }
+}
+
+#[test]
+fn a_buffer_with_no_format_is_bound_to_nothing() {
+    for (arch, flags) in RAW_BUFFERS {
+        let access = "buffer_load_dword v4, v1, s[8:11], s12 offen";
+        let rig = with_buffer(arch, [0, 4096, flags & 0xf000_0000], access);
+        assert_eq!(rig.lanes(4)[0], 0, "{arch}");
+    }
+}
+
+#[test]
+fn a_scalar_buffer_load_checks_only_the_size() {
+    for (arch, _) in RAW_BUFFERS {
+        let access = "s_buffer_load_dwordx2 s[14:15], s[8:11], 0xc
+            v_mov_b32 v4, s14
+            v_mov_b32 v5, s15";
+        let rig = with_buffer(arch, [8, 2, 0], access);
+        assert_eq!((rig.lanes(4)[0], rig.lanes(5)[0]), (4, 0), "{arch}");
+    }
+}
+
+#[test]
+fn a_gfx9_buffer_that_adds_the_lane_has_no_range() {
+    let rig = with_buffer(Arch::Gfx90a, [4, 0, 1 << 23], "buffer_load_dword v4, off, s[8:11], 0");
+    assert_eq!(rig.lanes(4), each_lane(64, |lane| lane + 1));
+}
+
+#[test]
+fn a_scalar_maximum_takes_its_first_operand_on_a_tie() {
+    let source = "s_max_i32 s8, -3, -3
+        v_mov_b32 v1, src_scc
+        s_max_u32 s8, 5, 5
+        v_mov_b32 v2, src_scc
+        s_min_u32 s8, 5, 5
+        v_mov_b32 v3, src_scc";
+    let rig = run_default(Arch::Gfx942, source, |_, _| 9);
+    assert_eq!([1, 2, 3].map(|register| rig.lanes(register)[0]), [1, 1, 0]);
+}
+
+#[test]
+fn a_signalling_nan_wins_a_minimum_only_in_ieee_mode() {
+    let inputs = |register: u32, _| {
+        [0, 0x7f80_0001, 0x4000_0000, 0x7c01_7c01, 0x4000_4000][register.min(4) as usize]
+    };
+    let results = |arch: Arch, before: &str, suffix: &str| {
+        let source = format!(
+            "{before}
+            v_min{suffix}_f32 v5, v1, v2
+            v_max3{suffix}_f32 v6, v2, v2, v1
+            v_pk_max{suffix}_f16 v7, v3, v4
+            v_max{suffix}_f32 v8, v1, v1"
+        );
+        let rig = run_default(arch, &source, inputs);
+        [5, 6, 7, 8].map(|register| rig.lanes(register)[0])
+    };
+    let numbers = [0x4000_0000, 0x4000_0000, 0x4000_4000, 0x7fc0_0001];
+    assert_eq!(results(Arch::Gfx1201, "", "_num"), numbers);
+    let leave_ieee_mode = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 9, 1), 0";
+    assert_eq!(results(Arch::Gfx90a, leave_ieee_mode, "")[..3], numbers[..3]);
+    assert_eq!(results(Arch::Gfx90a, "", "")[..2], [0x7fc0_0001; 2]);
+}
+
+#[test]
+fn a_matrix_result_may_overlap_its_addend() {
+    for (result, first) in [("v[12:15]", 12), ("v[8:11]", 8)] {
+        let source = format!("v_mfma_f32_16x16x4f32 {result}, v1, v1, v[10:13]");
+        let rig = run_default(Arch::Gfx90a, &source, |register, _| (register as f32).to_bits());
+        let sums = [0, 1, 2, 3].map(|row| f32::from_bits(rig.lanes(first + row)[7]));
+        assert_eq!(sums, [14.0, 15.0, 16.0, 17.0]);
+    }
+}
+
+#[test]
+fn only_gfx90a_flushes_halves_in_products() {
+    let source = "v_mfma_f32_16x16x16f16 v[8:11], v[2:3], v[4:5], 0
+        v_dot2_f32_f16 v12, v2, v4, 0";
+    let inputs = |register: u32, _| if register < 4 { 0x0001_0001 } else { 0x3c00_3c00 };
+    for (arch, element) in [(Arch::Gfx90a, 0.0), (Arch::Gfx942, 2f32.powi(-24))] {
+        let rig = run_default(arch, source, inputs);
+        let sums = [8, 12].map(|register| f32::from_bits(rig.lanes(register)[0]));
+        assert_eq!(sums, [16.0 * element, 2.0 * element], "{arch}");
+    }
+}
+
+#[test]
+fn arithmetic_exceptions_are_recorded_for_active_lanes() {
+    let cases = [
+        ("v_add_f32 v1, 1.0, 2.0", 0),
+        ("v_sqrt_f32 v1, -1.0", 1),
+        ("v_mul_f32 v1, 1, 2.0", 2),
+        ("v_rcp_f32 v1, 0", 4),
+        ("v_log_f32 v1, 0", 4),
+        ("v_div_fixup_f64 v[2:3], 1.0, 0, 1.0", 4),
+        ("v_mov_b32 v1, 0x7f000000\nv_mul_f32 v1, v1, v1", 8 | 32),
+        ("v_mov_b32 v1, 0x7000\nv_mul_f16 v1, v1, v1", 8 | 32),
+        ("v_mov_b32 v1, 0x1000001\nv_mul_f32 v1, v1, v1", 16 | 32),
+        ("v_mov_b32 v1, 0x3f800001\nv_mul_f32 v1, v1, v1", 32),
+        ("v_rcp_iflag_f32 v1, 0", 64),
+        ("v_mov_b32 v1, 0x7fc00000\nv_min_f32 v1, 1.0, v1", 0),
+        ("v_cvt_f32_u32 v1, v0\ns_mov_b64 exec, 2\nv_rcp_f32 v1, v1", 0),
+        ("v_rcp_f32 v1, 0\nv_clrexcp", 0),
+    ];
+    for (source, raised) in cases {
+        let mut rig = Rig::new(Arch::Gfx90a, 64, &format!("{source}\ns_endpgm"));
+        rig.group.waves_mut()[0].record_exceptions();
+        assert_eq!(rig.run(), Outcome::Finished);
+        let trapsts = rig.group.waves()[0].read_register(TRAPSTS).unwrap();
+        assert_eq!(rig::dwords(&trapsts), [raised], "{source}");
+    }
+}
+
+#[test]
+fn an_enabled_exception_traps_once_in_the_lanes_that_raise_it() {
+    for (arch, field) in [(Arch::Gfx90a, "HW_REG_MODE, 14, 1"), (Arch::Gfx1201, "19, 2, 1")] {
+        let source = format!(
+            "s_setreg_imm32_b32 hwreg({field}), 1
+            v_cvt_f32_u32 v1, v0
+            v_rcp_f32 v1, v1
+            s_endpgm"
+        );
+        let mut rig = Rig::new(arch, 32, &source);
+        let Outcome::Event { event: Event::Fault(fault), .. } = rig.run() else { panic!() };
+        assert_eq!((fault.kind, fault.lanes, rig.line(0)), (FaultKind::Arithmetic, 1, 2));
+        rig.group.waves_mut()[0].resume(ResumeMode::Continue, false);
+        assert_eq!(rig.run(), Outcome::Finished);
+        assert_eq!(rig.lanes(1)[..3], [f32::INFINITY, 1.0, 0.5].map(f32::to_bits));
+    }
+}
+
+#[test]
+fn a_wave_stays_halted_until_its_status_is_changed() {
+    let mut rig = Rig::new(Arch::Gfx90a, 64, "s_sethalt 1\nv_mov_b32 v1, 5\ns_endpgm");
+    assert_eq!([rig.run(), rig.run()], [Outcome::Blocked, Outcome::Blocked]);
+    let wave = &mut rig.group.waves_mut()[0];
+    let status = rig::dwords(&wave.read_register(STATUS).unwrap())[0];
+    assert_ne!(status & 1 << 13, 0);
+    wave.write_register(STATUS, &(status ^ 1 << 13).to_le_bytes()).unwrap();
+    assert_eq!((rig.run(), rig.lanes(1)[0]), (Outcome::Finished, 5));
+}
+
+#[test]
+fn an_address_of_more_than_48_bits_is_a_bus_error() {
+    let source = "v_mov_b32 v2, 0\nv_mov_b32 v3, 0xff0000\nflat_store_dword v[2:3], v0";
+    let Outcome::Event { event: Event::Fault(fault), .. } = Rig::new(Arch::Gfx90a, 1, source).run()
+    else {
+        panic!()
+    };
+    assert_eq!(fault.signal(), libc::SIGBUS);
 }

@@ -44,8 +44,19 @@ impl State {
                 self.control(device, Request::Resume(waves));
                 self.unpause();
             }
+            Request::PreciseExceptions(on) => self.set_precise_exceptions(on),
             Request::Acknowledge => self.queues.values_mut().for_each(|queue| queue.held = false),
             _ => {}
+        }
+    }
+
+    fn set_precise_exceptions(&mut self, on: bool) {
+        self.debugger.iter_mut().for_each(|debugger| debugger.precise_exceptions = on);
+        if on {
+            for group in self.runs_mut().flat_map(|run| run.groups.values_mut()) {
+                group.note_change();
+                group.waves_mut().iter_mut().for_each(Wave::record_exceptions);
+            }
         }
     }
 

@@ -111,7 +111,7 @@ impl State {
                 kernel_descriptor: packet.kernel_descriptor,
                 kernel_arguments: packet.arguments,
                 completion_signal: packet.completion_signal,
-                kernel_entry: run.dispatch.entry(),
+                kernel_entry: run.dispatch.kernel_address(),
             })
         };
         let mut dispatches: Vec<Dispatch> = self.queues.values().filter_map(describe).collect();

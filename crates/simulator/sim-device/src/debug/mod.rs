@@ -49,6 +49,8 @@ pub(crate) struct Debugger {
     unconditional: HashSet<u64>,
     /// When it was told of a stop, if it has let no wave go since.
     awaited_since: Option<Instant>,
+    /// It has asked for the arithmetic exceptions of every wave.
+    precise_exceptions: bool,
     recorder: history::Recorder,
     call: Option<calls::Calling>,
     /// Present when the debugger is AMD's library.
@@ -70,6 +72,13 @@ impl Debugger {
     /// Whether it is about to act on a stop. In non-stop mode it may never do so.
     pub fn is_awaited(&self) -> bool {
         self.awaited_since.is_some_and(|since| since.elapsed() < Duration::from_secs(5))
+    }
+
+    /// Whether a dispatch's waves record arithmetic exceptions that do not trap. That is too slow
+    /// to do unasked for a large one.
+    pub fn wants_exceptions_of(&self, run: &Run) -> bool {
+        const FEW_WAVES: u64 = 64;
+        !run.internal && (self.precise_exceptions || run.wave_count() <= FEW_WAVES)
     }
 
     pub fn number_queue(&self, queue: &mut Queue) {
@@ -188,6 +197,7 @@ fn attach(
         stopped: HashMap::new(),
         unconditional: HashSet::new(),
         awaited_since: None,
+        precise_exceptions: false,
         recorder: history::Recorder::default(),
         call: None,
         session: None,

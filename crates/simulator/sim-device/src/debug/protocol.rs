@@ -17,7 +17,7 @@ use wb_target::{
 };
 
 /// Changes with the layout of any message, since a program may outlive the version that started it.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 pub const MAX_TRANSFER: usize = 16 << 20;
 /// Private memory is sent ahead of need in lines of this many bytes.
 pub const STACK_LINE: u64 = 256;
@@ -91,6 +91,8 @@ pub enum Request {
     UnstartedGroups(u64),
     /// `(Vec<u8>, u64)`: a wave's scratch as far as it has been touched, and its whole size.
     Scratch(ThreadId),
+    /// `()`: whether every wave is to record its arithmetic exceptions.
+    PreciseExceptions(bool),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -66,6 +66,7 @@ impl From<Unmapped> for QueueError {
 /// The driver's exception codes, as the bits that the runtime reads.
 pub mod exception {
     pub const WAVE_TRAP: u64 = 1 << 1;
+    pub const WAVE_MATH_ERROR: u64 = 1 << 2;
     pub const WAVE_ILLEGAL_INSTRUCTION: u64 = 1 << 3;
     pub const WAVE_ADDRESS_ERROR: u64 = 1 << 5;
     pub const GRID_INVALID: u64 = 1 << 15;
@@ -128,7 +129,8 @@ impl Queue {
                         .is_some_and(|found| !found.writable);
                 self.raise_memory_fault(device, address, read_only);
             }
-            FaultKind::Misaligned => self.raise(device, exception::WAVE_ADDRESS_ERROR),
+            FaultKind::Address => self.raise(device, exception::WAVE_ADDRESS_ERROR),
+            FaultKind::Arithmetic => self.raise(device, exception::WAVE_MATH_ERROR),
             _ => self.raise(device, exception::WAVE_ILLEGAL_INSTRUCTION),
         }
     }

@@ -100,6 +100,7 @@ impl State {
             packet_address: packet.address,
             queue_address: queue.ring.read_pointer.wrapping_sub(aql::READ_INDEX_OFFSET),
             packet_id: packet.index,
+            has_ecc: device.cards[queue.card].sram_ecc,
         };
         let arch = device.cards[queue.card].arch;
         let dispatch =

@@ -67,6 +67,7 @@ struct Turn {
     first_wave: u64,
     internal: bool,
     debugged: bool,
+    records_exceptions: bool,
     memory: Arc<MemoryMap>,
     observers: Arc<Observers>,
     code_version: u64,
@@ -173,7 +174,7 @@ impl Worker {
                 });
                 let mut group = reused
                     .unwrap_or_else(|| Box::new(WorkGroup::new(&turn.dispatch, groups.start)));
-                number_waves(&mut group, turn.first_wave);
+                turn.prepare(&mut group);
                 turn.shuffle.iter().for_each(|shuffle| shuffle.apply(&mut group));
                 (group, groups.start + 1..groups.end)
             }
@@ -194,7 +195,7 @@ impl Worker {
                 return Ending { group: None, outcome, any_finished, unstarted };
             };
             group.reset(&turn.dispatch, next);
-            number_waves(&mut group, turn.first_wave);
+            turn.prepare(&mut group);
         }
     }
 
@@ -217,7 +218,9 @@ impl Worker {
                     turn.messaged = true;
                     signal::interrupt(&self.device.memory, message);
                 }
-                Event::Fault(_) if turn.refresh_memory(self.device) => {
+                Event::Fault(fault)
+                    if fault.kind != FaultKind::Arithmetic && turn.refresh_memory(self.device) =>
+                {
                     let step = steps.iter().find(|(index, _)| *index == wave);
                     group.waves_mut()[wave]
                         .resume(step.map_or(ResumeMode::Continue, |(_, mode)| mode.clone()), true);
@@ -335,6 +338,10 @@ impl Turn {
             first_wave: run.first_wave,
             internal: run.internal,
             debugged: state.debugger.is_some(),
+            records_exceptions: state
+                .debugger
+                .as_ref()
+                .is_some_and(|it| it.wants_exceptions_of(run)),
             memory: device.memory.snapshot(),
             observers: Arc::clone(&state.observers),
             code_version: state.code_version,
@@ -351,6 +358,14 @@ impl Turn {
         };
         let waits = run.sleeps.saturating_sub(SLEEPS_BEFORE_RESTING + 4 * run.ready.len());
         (turn, waits % SLEEPS_BETWEEN_RESTS == 1)
+    }
+
+    /// Readies a group that has just been made.
+    fn prepare(&self, group: &mut WorkGroup) {
+        number_waves(group, self.first_wave);
+        if self.records_exceptions {
+            group.waves_mut().iter_mut().for_each(wb_sim::Wave::record_exceptions);
+        }
     }
 
     /// Whether memory was mapped since the turn began, as it is when a kernel calls `malloc`.

@@ -536,7 +536,7 @@ fn is_cleared(
 pub fn is_on_stack(registers: &Registers, op: &Op) -> bool {
     match access_of(op).space {
         Space::Private => true,
-        Space::Buffer { .. } => access::scratch_offset(registers, op).is_some(),
+        Space::Buffer(_) => crate::exec::buffer::scratch_offset(registers, op).is_some(),
         _ => false,
     }
 }

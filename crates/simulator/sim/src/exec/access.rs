@@ -6,14 +6,13 @@
 //! offset in the next two. Sources 4 and 5 are the first registers of the data and of an atomic's
 //! second operand.
 
-use wb_amdgpu_isa::Generation;
 use wb_target::{Address, AddressSpace};
 
 use super::atomic::{Atomic, update_global};
+use super::buffer::{self, Addressing};
 use super::control::handlers;
 use super::{Context, Cursor, Detail, Exit, Op, Place};
 use crate::registers::{Registers, lanes_of};
-use crate::scratch::SCRATCH_BASE;
 use crate::{APERTURES, Backing, Fault, FaultKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +21,7 @@ pub enum Space {
     Generic,
     Local,
     Private,
-    Buffer { indexed: bool },
+    Buffer(Addressing),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,73 +78,6 @@ pub struct Target {
     pub length: usize,
 }
 
-/// How far the descriptor and the scalar offset of a buffer access lie into the wave's scratch, if
-/// they do.
-#[inline(always)]
-pub fn scratch_offset(registers: &Registers, op: &Op) -> Option<u32> {
-    let base = registers.pair(op.sources[2].index() & 127) & 0xffff_ffff_ffff;
-    u32::try_from(base.wrapping_sub(SCRATCH_BASE))
-        .ok()
-        .map(|base| base.wrapping_add(registers.get(op.sources[3])))
-}
-
-/// The address, with the scalar offset, and the size of a buffer that is only a range of bytes.
-#[inline(always)]
-pub fn raw_buffer(registers: &Registers, op: &Op, context: &Context<'_>) -> Option<(u64, u64)> {
-    let first = op.sources[2].index() & 127;
-    let (base, [size, flags]) =
-        (registers.pair(first), [registers.scalars[first + 2], registers.scalars[first + 3]]);
-    let checks_bytes =
-        flags >> 28 & 3 == 3 || context.dispatch.arch().generation() == Generation::Gfx9;
-    (base >> 48 == 0 && checks_bytes)
-        .then(|| (base + u64::from(registers.get(op.sources[3])), size.into()))
-}
-
-fn buffer_target(
-    registers: &Registers,
-    op: &Op,
-    context: &Context<'_>,
-    lane: usize,
-    indexed: bool,
-) -> Target {
-    let length = usize::from(access_of(op).bytes);
-    let offset = registers.lane(op.sources[0], lane).wrapping_add(op.immediate as u32);
-    if let Some(wave_offset) = scratch_offset(registers, op) {
-        let address = offset.wrapping_add(wave_offset / context.lanes as u32);
-        return Target { address: Address::new(AddressSpace::PrivateLane, address.into()), length };
-    }
-    let [low, high, records, flags] =
-        std::array::from_fn(|word| registers.get(op.sources[2].plus(word)));
-    let base = u64::from(low) | u64::from(high & 0xffff) << 32;
-    let (stride, offset, records) =
-        (u64::from(high >> 16 & 0x3fff), u64::from(offset), u64::from(records));
-    let adds_lane = flags >> 23 & 1 != 0;
-    let index =
-        u64::from(registers.lane(op.sources[1], lane)) + if adds_lane { lane as u64 } else { 0 };
-    let position = if high >> 31 != 0 {
-        let group = 8 << (flags >> 21 & 3);
-        (index / group * stride + offset / 4 * 4) * group + index % group * 4 + offset % 4
-    } else {
-        index * stride + offset
-    };
-    let gfx9 = context.dispatch.arch().generation() == Generation::Gfx9;
-    let check = match flags >> 28 & 3 {
-        _ if gfx9 && indexed && stride != 0 => 1,
-        _ if gfx9 => 3,
-        check => check,
-    };
-    let room = match check {
-        0 if index < records => stride.saturating_sub(offset),
-        1 if index < records => u64::MAX,
-        2 if records != 0 => u64::MAX,
-        3 => records.saturating_sub(offset),
-        _ => 0,
-    };
-    let room = room.min(length as u64) as usize;
-    let address = Address::global(base + u64::from(registers.get(op.sources[3])) + position);
-    Target { address, length: room - room % length.min(4) }
-}
-
 #[inline(always)]
 pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize) -> Target {
     let access = access_of(op);
@@ -178,8 +110,13 @@ pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize
                 length: room - room % length.min(4),
             }
         }
-        Space::Buffer { indexed } => buffer_target(registers, op, context, lane, indexed),
+        Space::Buffer(addressing) => buffer::target(registers, op, context, lane, addressing),
     }
+}
+
+/// Addresses have 48 bits, and are sign-extended.
+fn is_canonical(address: u64) -> bool {
+    matches!(address as i64 >> 47, 0 | -1)
 }
 
 /// Why the access may not go ahead, if there is a reason.
@@ -201,6 +138,9 @@ fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<(F
                 ),
             )
         }
+        AddressSpace::Global if !is_canonical(offset) => {
+            (FaultKind::Address, format!("address {offset:#x}, which is outside the address range"))
+        }
         AddressSpace::Global => match context.memory.check(offset, length, access.writes()) {
             Err(bad) if context.memory.region(bad).is_some() => {
                 (violation, format!("read-only address {offset:#x}"))
@@ -213,7 +153,7 @@ fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<(F
                 if matches!(access.kind, Kind::Atomic(_))
                     && !offset.is_multiple_of(length as u64) =>
             {
-                (FaultKind::Misaligned, format!("misaligned address {offset:#x}"))
+                (FaultKind::Address, format!("misaligned address {offset:#x}"))
             }
             Ok(()) => return None,
         },

@@ -70,6 +70,10 @@ handlers! {
         op.exit(Reason::Barrier)
     }
 
+    pub fn end_turn(_, op, _) {
+        op.exit(Reason::Yield)
+    }
+
     pub fn sleep(_, op, _) {
         op.exit(Reason::Sleep)
     }

@@ -6,6 +6,7 @@
 
 use std::marker::PhantomData;
 
+use super::exceptions::Raises;
 use super::simd::{Kernel, Lanes, Level, Simd};
 use super::{Context, Cursor, Detail, Exit, Handler, Place};
 use crate::registers::{EXEC, Registers, lanes_of, row};
@@ -157,6 +158,7 @@ pub struct Function {
     /// For the check of NaNs and infinities: the first argument that may explain one. `None` if
     /// they are no news.
     pub makes_specials_from: Option<u8>,
+    pub raises: Raises,
     pub one_lane: OneLane,
     pub handler: fn(Level) -> Handler,
 }
@@ -169,6 +171,7 @@ fn describe<S, F: LaneFn<S>>(handler: fn(Level) -> Handler) -> Function {
         is_vector: true,
         computes: false,
         makes_specials_from: Some(0),
+        raises: Raises::Nothing,
         one_lane: F::call,
         handler,
     }
@@ -367,6 +370,19 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
 }
 
 /// `Op::immediate` marks, from bit 32, which arguments are masks.
+#[inline(always)]
+pub fn lane_arguments(registers: &Registers, op: Cursor<'_>, lane: usize) -> Arguments {
+    let argument = |index: usize| {
+        let (low, high) = (op.sources[2 * index], op.sources[2 * index + 1]);
+        if op.immediate >> (32 + index) & 1 != 0 {
+            [(registers.get_pair(low, high) >> lane & 1) as u32, 0]
+        } else {
+            [registers.lane(low, lane), registers.lane(high, lane)]
+        }
+    };
+    [argument(0), argument(1), argument(2), argument(3)]
+}
+
 fn lane_by_lane<'a>(
     registers: &mut Registers,
     op: Cursor<'a>,
@@ -377,15 +393,7 @@ fn lane_by_lane<'a>(
         let exec = registers.exec();
         let mut flags = 0;
         for lane in lanes_of(exec) {
-            let argument = |index: usize| {
-                let (low, high) = (op.sources[2 * index], op.sources[2 * index + 1]);
-                if op.immediate >> (32 + index) & 1 != 0 {
-                    [(registers.get_pair(low, high) >> lane & 1) as u32, 0]
-                } else {
-                    [registers.lane(low, lane), registers.lane(high, lane)]
-                }
-            };
-            let (value, flag) = function([argument(0), argument(1), argument(2), argument(3)]);
+            let (value, flag) = function(lane_arguments(registers, op, lane));
             registers.set_lane(op.results[0], lane, value[0]);
             registers.set_lane(op.results[1], lane, value[1]);
             flags |= u64::from(flag != (op.immediate & 1 != 0)) << lane;

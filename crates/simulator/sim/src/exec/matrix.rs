@@ -57,6 +57,8 @@ pub struct Matrix {
     pub flip: u32,
     /// It takes eight registers, in one of the widest products.
     pub is_in_halves: bool,
+    /// The exponent's bits, if a 16-bit denormal counts as zero.
+    pub flushed_exponent: Option<u32>,
 }
 
 pub struct Product {
@@ -211,6 +213,11 @@ fn read<T: Number>(
         low.iter_mut()
             .zip(registers.all_lanes(dword(1)))
             .for_each(|(low, next)| *low |= next << (32 - bit % 32));
+    }
+    if let Some(exponent) = matrix.flushed_exponent {
+        for bits in &mut low {
+            *bits = if *bits & exponent == 0 { *bits & 0x8000 } else { *bits };
+        }
     }
     let values = T::decode(&matrix.element, &low, &high);
     matrix.lanes.as_ref().map_or(values, |lanes| lanes.map(|lane| values[usize::from(lane) & 63]))

@@ -7,8 +7,10 @@
 
 pub mod access;
 pub mod atomic;
+pub mod buffer;
 pub mod control;
 pub mod cross_lane;
+pub mod exceptions;
 pub mod footprint;
 pub mod formatted;
 pub mod lanewise;
@@ -303,7 +305,7 @@ pub enum Reason {
     End,
     Barrier,
     Sleep,
-    /// A shuffled wave's turn is over.
+    /// A shuffled wave's turn is over, or the wave has halted itself.
     Yield,
     /// The instruction has to wait for other work-groups, and then runs again.
     Retry,

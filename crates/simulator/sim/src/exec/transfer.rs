@@ -5,8 +5,9 @@
 
 use wb_target::AddressSpace;
 
-use super::access::{self, Access, Kind, Space, access_of, scratch_offset};
+use super::access::{self, Access, Kind, Space, access_of};
 use super::atomic::{Atomic, add, update};
+use super::buffer::{self, scratch_offset};
 use super::lanewise::{Source, write_half};
 use super::simd::{Kernel, Lanes, Level, Simd, for_lanes, opaque};
 use super::{Context, Cursor, Exit, Handler, Op, Place};
@@ -135,15 +136,14 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
                 AddressSpace::Local
             }
             (_, Space::Global | Space::Generic) => AddressSpace::Global,
-            (_, Space::Buffer { indexed }) => match scratch_offset(registers, op) {
+            (_, Space::Buffer(addressing)) => match scratch_offset(registers, op) {
                 Some(wave_offset) => {
                     let frame = wave_offset >> context.lanes.trailing_zeros();
                     address = low.wrapping_add(frame).wrapping_add(op.immediate as u32).into();
                     AddressSpace::PrivateLane
                 }
                 None => {
-                    let (base, size) =
-                        access::raw_buffer(registers, op, context).filter(|_| !indexed)?;
+                    let (base, size) = buffer::raw_range(registers, op, context, addressing)?;
                     let offset = u64::from(low) + op.immediate;
                     (address, room) =
                         (base + offset, size.checked_sub(offset + u64::from(Self::bytes(op)))?);

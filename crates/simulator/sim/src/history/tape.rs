@@ -104,7 +104,7 @@ fn global_lanes(registers: &Registers, op: &Op, context: &Context<'_>) -> u64 {
     };
     match access.space {
         _ if access.is_scalar => 1,
-        Space::Buffer { .. } if access::scratch_offset(registers, op).is_some() => 0,
+        Space::Buffer(_) if crate::exec::buffer::scratch_offset(registers, op).is_some() => 0,
         Space::Generic => match Footprint::of(registers, op, context) {
             Some(footprint) if footprint.space == AddressSpace::Global => registers.exec(),
             Some(_) => 0,

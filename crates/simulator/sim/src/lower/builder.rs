@@ -38,6 +38,8 @@ pub struct Builder {
     pub ends_block: bool,
     /// Whether a check is among the operations.
     pub may_find: bool,
+    /// Whether one of them may raise an exception that traps.
+    pub may_trap: bool,
     /// Whether a shuffled wave's turn may end after them.
     pub may_yield: bool,
     rows_used: usize,
@@ -53,6 +55,7 @@ impl Builder {
             next_pc,
             ends_block: false,
             may_find: false,
+            may_trap: false,
             may_yield: false,
             rows_used: 0,
             scalars_used: 0,
@@ -214,6 +217,7 @@ impl Builder {
             self.push_check(check::follow_function, &op, Detail::Followed(Box::new(function)));
         }
         self.try_for_specials(function, &op);
+        self.try_for_exceptions(function, &op, self.float_control(&function));
         let set_control =
             |value: u32| Op::new(control::set_float_control).with_immediate(value.into());
         match self.float_control(&function) {

@@ -99,7 +99,13 @@ impl Builder {
             };
             let is_in_halves =
                 !is_wmma && index < 2 && instruction.source(index as u8)?.dwords == 8;
-            Some(Matrix { element, lanes: None, clear, flip, is_in_halves })
+            let flushed_exponent = match element {
+                _ if !self.variant.arch.flushes_narrow_products() => None,
+                Element::F16 => Some(0x7c00),
+                Element::Bf16 => Some(0x7f80),
+                _ => None,
+            };
+            Some(Matrix { element, lanes: None, clear, flip, is_in_halves, flushed_exponent })
         };
         let mut matrices =
             [matrix(0, shape.inputs[0])?, matrix(1, shape.inputs[1])?, matrix(2, shape.result)?];
@@ -136,8 +142,18 @@ impl Builder {
             _ => (0, lane / 16 % 2 * 8 + lane / 32 * 4 + item),
         };
         let run = if size == 4 || is_double { 4 } else { 16 };
-        let runs = (0..items)
-            .flat_map(|item| (0..lanes).step_by(run).map(move |lane| (item, lane)))
+        // The result may start within C, whose elements must be read before they are replaced.
+        let mut order: Vec<usize> = (0..items).collect();
+        if self
+            .target(instruction.source(2)?)
+            .zip(self.target(destination))
+            .is_some_and(|(start, result)| start[0].index() < result[0].index())
+        {
+            order.reverse();
+        }
+        let runs = order
+            .iter()
+            .flat_map(|&item| (0..lanes).step_by(run).map(move |lane| (item, lane)))
             .map(|(item, lane)| {
                 let (block, row) = position(item, lane);
                 ((block * size + row) as u8, (block * size + lane % size) as u8)
@@ -161,7 +177,7 @@ impl Builder {
             steps_per_lane,
             matrices,
             group_lanes,
-            result_bits: (0..items).map(|item| item * spacing + first_bit).collect(),
+            result_bits: order.iter().map(|item| item * spacing + first_bit).collect(),
             run,
             runs: runs.collect(),
         };

@@ -4,10 +4,11 @@ use wb_amdgpu_isa::{Encoding, Instruction, Role, Value};
 
 use super::builder::{Builder, LANE, M0, Pair, constant, narrow};
 use super::scalar::{REAL_TIME_TICK, SHADER_TICK};
-use super::watched;
+use super::{mode, watched};
 use crate::check;
 use crate::exec::access::{self, Access, Kind, Space};
 use crate::exec::atomic::Atomic;
+use crate::exec::buffer::Addressing;
 use crate::exec::lanewise::{Type, plain, scalar};
 use crate::exec::repack::{Transposition, repack};
 use crate::exec::{Detail, Handler, Op, Place, control, formatted, transfer};
@@ -164,7 +165,7 @@ impl Builder {
             Encoding::Smem if words.has(&["scratch"]) => return None,
             Encoding::Smem if words.has(&["buffer"]) => {
                 (vector, scalar[1]) = (narrow(scalar_offset), Place::ZERO);
-                Space::Buffer { indexed: false }
+                Space::Buffer(Addressing { indexed: false, formatted: false })
             }
             Encoding::Smem => {
                 vector = narrow(scalar_offset);
@@ -176,7 +177,10 @@ impl Builder {
                     vector.swap(0, 1);
                 }
                 scalar[1] = scalar_offset;
-                Space::Buffer { indexed: modifiers.idxen }
+                Space::Buffer(Addressing {
+                    indexed: modifiers.idxen,
+                    formatted: words.has(&["format"]),
+                })
             }
             Encoding::Ds => Space::Local,
             Encoding::Global => Space::Global,
@@ -317,7 +321,7 @@ impl Builder {
         if kind == load && words.has(&["d16"]) {
             let loaded = self.temporary_row();
             self.access(location, kind, bytes, Data { result: loaded, ..data });
-            self.insert(data.result, loaded, if high { 16 } else { 0 }, 16);
+            self.write_loaded_half(data.result, loaded, if high { 16 } else { 0 });
         } else {
             if high {
                 data.first = self.high_half(data.first);
@@ -325,6 +329,17 @@ impl Builder {
             self.access(location, kind, bytes, data);
         }
         Some(())
+    }
+
+    /// Registers with ECC can only be written whole, so the other half is lost.
+    fn write_loaded_half(&mut self, target: Place, loaded: Place, low: u32) {
+        if self.variant.mode & mode::HAS_ECC == 0 {
+            self.insert(target, loaded, low, 16);
+        } else if low == 0 {
+            self.compute_into(step::pack(), &[loaded, Place::ZERO], target);
+        } else {
+            self.compute_into(step::pack(), &[Place::ZERO, loaded], target);
+        }
     }
 
     fn atomic(

@@ -74,12 +74,18 @@ pub mod mode {
     pub const FLOAT: u32 = 0xff;
     pub const DX10_CLAMP: u32 = 1 << 8;
     pub const IEEE: u32 = 1 << 9;
+    /// The arithmetic exceptions that trap.
+    pub const TRAPS: u32 = 0x7f << 12;
     pub const SATURATE_NARROW_FLOATS: u32 = 1 << 23;
     pub const INDEX_REGISTERS: u32 = 1 << 27;
+    /// Not the hardware's: arithmetic exceptions are recorded even if none traps.
+    pub const RECORDS_EXCEPTIONS: u32 = 1 << 29;
+    /// Not the hardware's: the card's registers have ECC.
+    pub const HAS_ECC: u32 = 1 << 30;
     /// Not the hardware's: the checks have to follow unwritten bits through the wave's registers.
     pub const HOLDS_UNDEFINED: u32 = 1 << 31;
     pub const SIGNIFICANT: u32 =
-        FLOAT | DX10_CLAMP | IEEE | SATURATE_NARROW_FLOATS | INDEX_REGISTERS;
+        FLOAT | DX10_CLAMP | IEEE | TRAPS | SATURATE_NARROW_FLOATS | INDEX_REGISTERS;
 }
 
 fn fault(kind: FaultKind, pc: u64, address: Option<u64>, description: String) -> Box<Fault> {

@@ -5,6 +5,7 @@ use wb_amdgpu_isa::ControlFlow;
 use super::builder::{Builder, NOWHERE};
 use super::{mode, watched};
 use crate::exec::access::{Access, Space};
+use crate::exec::exceptions::{self, Raises};
 use crate::exec::lanewise::Function;
 use crate::exec::{Detail, Handler, Op, Place, control};
 use crate::history::tape;
@@ -120,6 +121,26 @@ impl Builder {
         }
     }
 
+    /// Records the exceptions of the function that comes next, under that SSE control register.
+    pub fn try_for_exceptions(&mut self, function: Function, op: &Op, float_control: u32) {
+        if function.raises == Raises::Nothing
+            || self.variant.mode & (mode::TRAPS | mode::RECORDS_EXCEPTIONS) == 0
+        {
+            return;
+        }
+        let results = match function.is_vector {
+            true => [Place::row(row::TRIAL), Place::row(row::TRIAL + 1)],
+            false => NOWHERE,
+        };
+        self.ops.extend([
+            Op::new(control::set_float_control).with_immediate(float_control.into()),
+            beside(op.run, op, Detail::Function(function.one_lane))
+                .writing([results, NOWHERE].as_flattened()),
+            beside(exceptions::record_raised, op, Detail::Followed(Box::new(function))),
+        ]);
+        self.may_trap = self.variant.mode & mode::TRAPS != 0;
+    }
+
     pub fn follow_calls(&mut self, flow: ControlFlow, jump: &Op) {
         let handler: Handler = match flow {
             _ if !self.is_observed_for(watched::SPECIALS) => return,
@@ -131,6 +152,9 @@ impl Builder {
     }
 
     pub fn finish_instruction(&mut self, goes_on: bool) {
+        if self.may_trap {
+            self.ops.push(Op::new(exceptions::stop_if_trapped));
+        }
         if self.may_find && goes_on {
             let lowered_for = self.variant.mode & mode::HOLDS_UNDEFINED;
             self.ops.push(Op::new(check::stop_if_found).with_immediate(lowered_for.into()));

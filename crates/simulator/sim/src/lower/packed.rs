@@ -6,13 +6,19 @@ use wb_amdgpu_isa::{Encoding, Value};
 use super::builder::{Builder, narrow};
 use super::vector::Operation;
 use crate::exec::Place;
-use crate::exec::lanewise::{Type, plain};
+use crate::exec::lanewise::{Type, plain, simd};
 use crate::semantics::integer::{dot, dot_option, step};
 use crate::semantics::narrow::Fp8;
 use crate::semantics::real;
 
 fn bit(bits: u8, index: u8) -> bool {
     bits >> index & 1 != 0
+}
+
+#[inline(always)]
+fn flush_halves(pair: u32) -> u32 {
+    let flush = |half: u32| if half & 0x7c00 == 0 { half & 0x8000 } else { half & 0xffff };
+    flush(pair) | flush(pair >> 16) << 16
 }
 
 impl Operation<'_> {
@@ -60,7 +66,7 @@ impl Builder {
 
     fn packed_halves(&mut self, operation: Operation<'_>, element: &str) -> Option<()> {
         let instruction = operation.instruction;
-        let function = Self::function(element, instruction.modifiers.clamp)?;
+        let function = self.function(element, instruction.modifiers.clamp)?;
         let results = [self.temporary_row(), self.temporary_row()];
         for (result, high) in results.into_iter().zip([false, true]) {
             let kinds =
@@ -77,7 +83,7 @@ impl Builder {
 
     fn packed_dwords(&mut self, operation: Operation<'_>, element: &str) -> Option<()> {
         let instruction = operation.instruction;
-        let function = Self::function(element, false)?;
+        let function = self.function(element, false)?;
         let mut arguments = [Vec::new(), Vec::new()];
         for index in 0..instruction.source_count() {
             let operand = instruction.source(index)?;
@@ -130,11 +136,13 @@ impl Builder {
             }
             arguments.push(self.change_sign(place, 1 << 31, operand.absolute, operand.negate));
         }
-        let function =
-            real::find(if operation.name.starts_with("fma") { "fma_f32" } else { "mad_f32" })?;
+        let function = self.function(
+            if operation.name.starts_with("fma") { "fma_f32" } else { "mad_f32" },
+            false,
+        )?;
         let target = self.target(instruction.destination()?)?[0];
         let result = if operation.name.ends_with("f32") { target } else { self.temporary_row() };
-        self.compute_into(function.computing(), &arguments, result);
+        self.compute_into(function, &arguments, result);
         self.scale_and_clamp(instruction, Type::F32, narrow(result));
         if result != target {
             let half = self.compute(real::find("cvt_f16_f32")?, &[result]);
@@ -163,6 +171,9 @@ impl Builder {
                     self.half_element(operation, index, kind, true)?,
                 ];
                 place = self.compute(step::pack(), &halves);
+            }
+            if element == "f16" && self.variant.arch.flushes_narrow_products() {
+                place = self.compute(simd(flush_halves), &[place]);
             }
             arguments.push(narrow(place));
         }

@@ -11,6 +11,11 @@ use crate::registers::{EXEC, VCC, slot};
 use crate::semantics::{self, canonical, compare};
 
 const WHOLE_WAVE: Place = Place::scalar(slot::WHOLE_WAVE);
+const EXTRA_MODE: Place = Place::scalar(slot::EXTRA_MODE);
+
+/// The hardware register in which gfx12 enables arithmetic traps.
+const TRAP_CONTROL: u32 = 19;
+const EXCEPTION_KINDS: u32 = mode::TRAPS.count_ones();
 
 /// Nanoseconds in a tick of the constant-rate clock, which runs at 100 MHz, and of the shader
 /// clock.
@@ -50,6 +55,10 @@ impl Builder {
             }
             "barrier" | "barrier_wait" => self.leave(control::barrier),
             "sleep" | "sleep_var" => self.leave(control::sleep),
+            "sethalt" => {
+                self.copy(Place::constant(immediate & 1), Place::scalar(slot::HALT));
+                self.leave(control::end_turn);
+            }
             "sendmsg" => self.send_message(immediate)?,
             "sendmsg_rtn_b32" | "sendmsg_rtn_b64" => self.message_with_reply(instruction)?,
             "getpc_b64" => {
@@ -68,10 +77,13 @@ impl Builder {
             _ if name.starts_with("movrel") => self.scalar_relative_move(instruction, name)?,
             _ if name.contains("exec_b") => self.update_exec(instruction, name)?,
             _ if name.starts_with("cmp") => self.scalar_comparison(instruction, name)?,
-            _ => self.scalar_function(
-                instruction,
-                semantics::classify(name, semantics::scalar::find(name)?),
-            )?,
+            _ => {
+                let function = self
+                    .number_first(name)
+                    .map(Function::on_scalar_unit)
+                    .or_else(|| semantics::scalar::find(name))?;
+                self.scalar_function(instruction, semantics::classify(name, function))?
+            }
         }
         Some(())
     }
@@ -235,6 +247,10 @@ impl Builder {
         self.compute_into(insert, &[target, value, Place::constant(low), mask], target);
     }
 
+    pub fn clear_exceptions(&mut self) {
+        self.set_scalar_field(Place::scalar(slot::TRAPSTS), Place::ZERO, 0, EXCEPTION_KINDS);
+    }
+
     fn set_mode(&mut self, value: Place, low: u32, width: u32) {
         self.set_scalar_field(MODE, value, low, width);
         self.ends_block = true;
@@ -257,6 +273,9 @@ impl Builder {
         let mut value = self.temporary_scalar();
         match id {
             _ if let Some(stored) = self.stored_register(id) => value = stored,
+            TRAP_CONTROL if self.generation() == Generation::Gfx12 => {
+                value = self.scalar_field(EXTRA_MODE, mode::TRAPS.trailing_zeros(), EXCEPTION_KINDS)
+            }
             2 => self.push(Op::new(control::read_status).writing(&[value])),
             15 => {
                 value = Place::constant(
@@ -277,7 +296,12 @@ impl Builder {
 
     fn set_register(&mut self, field: u32, value: Place) -> Option<()> {
         let (id, low, width) = (field & 63, field >> 6 & 31, (field >> 11 & 31) + 1);
-        self.set_scalar_field(self.stored_register(id)?, value, low, width);
+        if id != TRAP_CONTROL || self.generation() != Generation::Gfx12 {
+            self.set_scalar_field(self.stored_register(id)?, value, low, width);
+        } else if low < EXCEPTION_KINDS {
+            let width = width.min(EXCEPTION_KINDS - low);
+            self.set_scalar_field(EXTRA_MODE, value, mode::TRAPS.trailing_zeros() + low, width);
+        }
         self.ends_block = true;
         Some(())
     }

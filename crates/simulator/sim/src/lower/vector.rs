@@ -100,7 +100,11 @@ impl Builder {
         let operation = Operation { instruction, name, moved };
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         match name {
-            "nop" | "clrexcp" | "pipeflush" => Some(()),
+            "nop" | "pipeflush" => Some(()),
+            "clrexcp" => {
+                self.clear_exceptions();
+                Some(())
+            }
             _ if starts(&["cmp"]) => self.comparison(operation),
             "mfma_ld_scale_b32" => self.load_scales(instruction),
             _ if starts(&["cvt_scalef32"]) => self.scaled_conversion(instruction, name),
@@ -122,12 +126,15 @@ impl Builder {
                 semantics::vector(name)?,
                 &[Place::constant(instruction.truth_table().into())],
             ),
-            _ => self.lanewise(operation, Self::function(name, instruction.modifiers.clamp)?, &[]),
+            _ => self.lanewise(operation, self.function(name, instruction.modifiers.clamp)?, &[]),
         }
     }
 
     /// The function for a name. On integers, `clamp` selects another one.
-    pub fn function(name: &str, clamp: bool) -> Option<Function> {
+    pub fn function(&self, name: &str, clamp: bool) -> Option<Function> {
+        if let Some(function) = self.number_first(name) {
+            return Some(semantics::classify(name, function));
+        }
         let function = semantics::vector(name)?;
         let ignores_clamp =
             function.result.is_float() || name.starts_with("cvt") || name.starts_with("frexp");
@@ -136,6 +143,12 @@ impl Builder {
         } else {
             Some(function)
         }
+    }
+
+    /// Only in IEEE mode, which gfx12 lacks, does a signalling NaN win a minimum or a maximum.
+    pub fn number_first(&self, name: &str) -> Option<Function> {
+        let is_ieee = self.generation() < Generation::Gfx12 && self.variant.mode & mode::IEEE != 0;
+        if is_ieee { None } else { real::number_first(name) }
     }
 
     /// How far `s_set_gpr_idx_on` moves an operand, if it may.
@@ -352,7 +365,7 @@ impl Builder {
     /// gfx12's `v_s_rcp_f32` and its kin, which run whatever exec says.
     fn scalar_transcendental(&mut self, operation: Operation<'_>) -> Option<()> {
         let instruction = operation.instruction;
-        let function = real::find(&operation.name[2..])?.on_scalar_unit();
+        let function = semantics::vector(&operation.name[2..])?.on_scalar_unit();
         let (operand, kind) = (instruction.source(0)?, function.arguments[0]);
         let (value, sign) =
             (self.source(operand, kind)?[0], if kind.is_half() { 1 << 15 } else { 1 << 31 });

@@ -11,6 +11,7 @@ pub mod scalar;
 
 use std::borrow::Cow;
 
+use crate::exec::exceptions::Raises;
 use crate::exec::lanewise::Function;
 
 /// Pieces of later names, and what gfx9 calls them.
@@ -75,7 +76,14 @@ pub fn classify(name: &str, function: Function) -> Function {
     // operands again.
     let makes_specials_from =
         (!name.starts_with("div_scale")).then_some(name.starts_with("div_fixup").into());
-    let function = Function { makes_specials_from, ..function };
+    let raises = match name.split('_').next().unwrap_or(name) {
+        _ if !function.result.is_float() || name.starts_with("div_scale") => Raises::Nothing,
+        _ if name.starts_with("div_fixup") => Raises::ForQuotient,
+        _ if name.starts_with("rcp_iflag") => Raises::ForIntegerReciprocal,
+        "rcp" | "rsq" | "log" => Raises::WithPoleAtZero,
+        _ => Raises::Usual,
+    };
+    let function = Function { makes_specials_from, raises, ..function };
     if MOVING.iter().any(|prefix| name.starts_with(prefix)) {
         function
     } else {

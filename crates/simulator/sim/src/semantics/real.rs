@@ -10,6 +10,49 @@ pub fn find(name: &str) -> Option<Function> {
     single(name).or_else(|| double(name)).or_else(|| half(name)).or_else(|| conversion(name))
 }
 
+/// The minima and maxima in which even a signalling NaN loses to a number.
+pub fn number_first(name: &str) -> Option<Function> {
+    macro_rules! of_type {
+        ($stem:expr, $kind:ty, $get:path, $put:path) => {
+            match $stem {
+                "min" => simd(|a: $kind, b: $kind| $put(min($get(a), $get(b)))),
+                "max" => simd(|a: $kind, b: $kind| $put(max($get(a), $get(b)))),
+                "min3" => {
+                    plain(|a: $kind, b: $kind, c: $kind| $put(min(min($get(a), $get(b)), $get(c))))
+                }
+                "max3" => {
+                    plain(|a: $kind, b: $kind, c: $kind| $put(max(max($get(a), $get(b)), $get(c))))
+                }
+                "minmax" => {
+                    plain(|a: $kind, b: $kind, c: $kind| $put(max(min($get(a), $get(b)), $get(c))))
+                }
+                "maxmin" => {
+                    plain(|a: $kind, b: $kind, c: $kind| $put(min(max($get(a), $get(b)), $get(c))))
+                }
+                "med3" => {
+                    plain(|a: $kind, b: $kind, c: $kind| $put(median($get(a), $get(b), $get(c))))
+                }
+                _ => return None,
+            }
+        };
+    }
+    #[inline(always)]
+    fn quiet<T: Real>(value: T) -> T {
+        pick(value.is_nan(), value.quieted(), value)
+    }
+    #[inline(always)]
+    fn quiet_half(value: F16) -> f64 {
+        quiet(value.0)
+    }
+    Some(match name.split_once('_')? {
+        (stem, "f16") => of_type!(stem, F16, quiet_half, F16),
+        (stem, "f32") => of_type!(stem, f32, quiet, f32::from),
+        ("min", "f64") => simd(|a: f64, b: f64| min(quiet(a), quiet(b))),
+        ("max", "f64") => simd(|a: f64, b: f64| max(quiet(a), quiet(b))),
+        _ => return None,
+    })
+}
+
 /// Multiplication in which zero times anything is zero.
 fn legacy_product(a: f32, b: f32) -> (f32, f32) {
     if a == 0.0 || b == 0.0 { (0.0, 0.0) } else { (a, b) }

@@ -90,6 +90,7 @@ impl Rig {
             group_size: [items, 1, 1],
             local_size: 1024,
             private_size: 64,
+            has_ecc: arch.supports_ecc(),
             ..Launch::default()
         };
         let dispatch = Dispatch::new(arch, &memory, launch).unwrap();

@@ -48,6 +48,7 @@ const MODE_SINGLE_STEP: u32 = 1 << 11;
 const MODE_TRAP_ON_WATCH: u32 = 1 << 19;
 const TTMP6_STOPPED: u32 = 1 << 30;
 const TTMP6_TRAP_ID: u32 = 0xf << 25;
+const TRAPSTS_ARITHMETIC: u32 = 0x7f;
 const TRAPSTS_WATCH: [u32; 4] = [1 << 7, 1 << 12, 1 << 13, 1 << 14];
 const TRAPSTS_MEMORY_VIOLATION: u32 = 1 << 8;
 const TRAPSTS_ILLEGAL_INSTRUCTION: u32 = 1 << 11;
@@ -163,12 +164,13 @@ fn enter_trap_handler(memory: &Memory, saved: &mut [u8], event: &Event) {
             let code = memory
                 .read_array::<MAX_INSTRUCTION_SIZE>(pc)
                 .ok()
-                .filter(|_| fault.address.is_some());
+                .filter(|_| fault.address.is_some() || fault.kind == FaultKind::Arithmetic);
             let access = code.and_then(|code| decode(Arch::Gfx90a, WaveSize::Wave64, &code).ok());
             pc += access.map_or(0, |instruction| u64::from(instruction.size));
             causes = match fault.kind {
                 FaultKind::Memory { .. } => TRAPSTS_MEMORY_VIOLATION | TRAPSTS_PAGE_FAULT,
-                FaultKind::Misaligned => TRAPSTS_MEMORY_VIOLATION,
+                FaultKind::Address => TRAPSTS_MEMORY_VIOLATION,
+                FaultKind::Arithmetic => 0,
                 _ => TRAPSTS_ILLEGAL_INSTRUCTION,
             };
         }
@@ -211,6 +213,11 @@ impl SavedWave {
         saved.set_u64(trailer::EXEC, wave.exec());
         saved.set_u32(trailer::STATUS, register(wave, amdgpu::STATUS) as u32);
         saved.set_u32(trailer::MODE, register(wave, amdgpu::MODE) as u32 | kept_mode);
+        let raised = register(wave, amdgpu::TRAPSTS) as u32 & TRAPSTS_ARITHMETIC;
+        saved.set_u32(
+            trailer::TRAPSTS,
+            saved.u32_at(trailer::TRAPSTS) & !TRAPSTS_ARITHMETIC | raised,
+        );
         halt.and_then(|halt| halt.event.as_ref())
             .into_iter()
             .for_each(|event| enter_trap_handler(memory, saved, event));
@@ -247,6 +254,8 @@ impl SavedWave {
         ] {
             wave.write_register(id, &saved[offset..][..size]);
         }
+        let raised = saved.u32_at(trailer::TRAPSTS) & TRAPSTS_ARITHMETIC;
+        wave.write_register(amdgpu::TRAPSTS, &raised.to_le_bytes());
         wave.followed = mode & MODE_SINGLE_STEP != 0;
         // A step that waits at a barrier must not start afresh.
         let wanted = if wave.followed { ResumeMode::Step } else { ResumeMode::Continue };

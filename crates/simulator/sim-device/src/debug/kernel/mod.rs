@@ -142,7 +142,8 @@ impl State {
                                 (Some(queue.card), Some(event.clone()));
                             WAVE_MEMORY_VIOLATION
                         }
-                        FaultKind::Misaligned => exception::WAVE_ADDRESS_ERROR,
+                        FaultKind::Address => exception::WAVE_ADDRESS_ERROR,
+                        FaultKind::Arithmetic => exception::WAVE_MATH_ERROR,
                         _ => exception::WAVE_ILLEGAL_INSTRUCTION,
                     },
                     _ => exception::WAVE_TRAP,
