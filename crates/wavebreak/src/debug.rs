@@ -1,7 +1,7 @@
 //! The debugger proper: the one place where back ends and front ends meet.
 
 use std::ffi::OsString;
-use std::io::Write;
+
 use std::process::ExitCode;
 use wb_cli::{Options, Request};
 use wb_commands::Debugger;
@@ -29,12 +29,11 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
             ));
         }
     };
-    _ = std::io::stdout().write_all(text.as_bytes());
-    ExitCode::SUCCESS
+    crate::print(&text)
 }
 
 fn fail(reason: &str) -> ExitCode {
-    eprintln!("wavebreak: {reason}");
+    complain!("{reason}");
     ExitCode::FAILURE
 }
 
@@ -49,7 +48,8 @@ pub fn on_large_stack(
 
 pub fn engine(gpu: Option<&str>) -> Result<Engine, String> {
     let gpus = crate::gpu_choice::backends(gpu)?;
-    let engine = wb_host::PtraceBackend::new().and_then(|host| Engine::new(Box::new(host), gpus));
+    let engine = wb_host::PtraceBackend::new(crate::gpu_choice::tracer(gpu)?)
+        .and_then(|host| Engine::new(Box::new(host), gpus));
     let mut engine = engine.map_err(|error| error.to_string())?;
     engine.rehearse = wb_rehearsal::rehearse;
     Ok(engine)

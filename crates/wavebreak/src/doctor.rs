@@ -11,13 +11,13 @@ use crate::gpu_choice::{GpuChoice, amd_card_is_usable};
 
 const TOPOLOGY: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
-fn line(topic: &str, text: impl std::fmt::Display) {
-    println!("  {topic:<18}{text}");
+fn line(report: &mut String, topic: &str, text: impl std::fmt::Display) {
+    *report += &format!("  {topic:<18}{text}\n");
 }
 
-fn missing(topic: &str, what: &str, cure: &str) {
-    line(topic, format!("missing: {what}"));
-    line("", format!("to get it: {cure}"));
+fn missing(report: &mut String, topic: &str, what: &str, cure: &str) {
+    line(report, topic, format!("missing: {what}"));
+    line(report, "", format!("to get it: {cure}"));
 }
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
@@ -27,29 +27,28 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     let choice = match choice.and_then(|options| GpuChoice::new(options.last().copied())) {
         Ok(choice) => choice,
         Err(reason) => {
-            eprintln!("wavebreak: {reason}");
+            complain!("{reason}");
             return ExitCode::from(2);
         }
     };
-    println!("wavebreak {}\n\nHost", env!("CARGO_PKG_VERSION"));
-    host();
-    println!("\nHIP");
-    hip();
-    println!("\nAMD cards");
-    amd_cards();
-    println!("\nNVIDIA cards");
-    nvidia_cards();
-    println!("\nSimulator");
-    simulator(&choice);
-    println!("\n{}", verdict(&choice));
-    ExitCode::SUCCESS
+    let report = &mut format!("wavebreak {}\n\nHost\n", env!("CARGO_PKG_VERSION"));
+    host(report);
+    *report += "\nHIP\n";
+    hip(report);
+    *report += "\nAMD cards\n";
+    amd_cards(report);
+    *report += "\nNVIDIA cards\n";
+    nvidia_cards(report);
+    *report += "\nSimulator\n";
+    simulator(report, &choice);
+    crate::print(&format!("{report}\n{}\n", verdict(&choice)))
 }
 
-fn host() {
+fn host(report: &mut String) {
     let setting = |path: &str| {
         fs::read_to_string(path).map(|text| text.trim().to_owned()).unwrap_or_default()
     };
-    line("kernel", format!("Linux {}", setting("/proc/sys/kernel/osrelease")));
+    line(report, "kernel", format!("Linux {}", setting("/proc/sys/kernel/osrelease")));
     let ptrace = match setting("/proc/sys/kernel/yama/ptrace_scope").as_str() {
         "" | "0" => "allowed",
         "1" => {
@@ -60,7 +59,7 @@ fn host() {
             "forbidden until the next boot by kernel.yama.ptrace_scope, so nothing can be debugged"
         }
     };
-    line("ptrace", ptrace);
+    line(report, "ptrace", ptrace);
 }
 
 fn rocm_directory() -> PathBuf {
@@ -102,12 +101,14 @@ fn compiler_version(hipcc: &Path) -> String {
     text.lines().filter(|line| line.contains("version")).collect::<Vec<_>>().join("; ")
 }
 
-fn hip() {
+fn hip(report: &mut String) {
     let cure =
         |package: &str| format!("apt install {package} (Debian, Ubuntu), or install AMD's ROCm");
     match find_program("hipcc") {
-        Some(path) => line("compiler", format!("{} ({})", path.display(), compiler_version(&path))),
-        None => missing("compiler", "hipcc is not on PATH", &cure("hipcc")),
+        Some(path) => {
+            line(report, "compiler", format!("{} ({})", path.display(), compiler_version(&path)))
+        }
+        None => missing(report, "compiler", "hipcc is not on PATH", &cure("hipcc")),
     }
     let libraries = [
         ("HIP runtime", "libamdhip64.so", "libamdhip64-dev"),
@@ -115,8 +116,8 @@ fn hip() {
     ];
     for (topic, name, package) in libraries {
         match find_library(name) {
-            Some(path) => line(topic, path.display()),
-            None => missing(topic, name, &cure(package)),
+            Some(path) => line(report, topic, path.display()),
+            None => missing(report, topic, name, &cure(package)),
         }
     }
 }
@@ -153,41 +154,46 @@ fn sharing(card: &Card, keeps_limits: bool) -> &'static str {
     }
 }
 
-fn amd_cards() {
+fn amd_cards(report: &mut String) {
     match wb_gpu_amd::check_driver() {
-        Ok(version) => line("driver", format!("/dev/kfd, interface {version}")),
-        Err(reason) => line("driver", format!("not usable: {reason}")),
+        Ok(version) => line(report, "driver", format!("/dev/kfd, interface {version}")),
+        Err(reason) => line(report, "driver", format!("not usable: {reason}")),
     }
     match wb_gpu_amd::describe_library() {
-        Ok(description) => line("debugger library", description.replace("\nLoaded", ", loaded")),
-        Err(reason) => {
-            line("debugger library", format!("missing, and needed only for a card: {reason}"))
+        Ok(description) => {
+            line(report, "debugger library", description.replace("\nLoaded", ", loaded"))
         }
+        Err(reason) => line(
+            report,
+            "debugger library",
+            format!("missing, and needed only for a card: {reason}"),
+        ),
     }
     let nodes =
         (0..).map_while(|node| fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")).ok());
     for (index, description) in
         nodes.filter_map(|properties| describe_node(&properties)).enumerate()
     {
-        line(&format!("device {index}"), description);
+        line(report, &format!("device {index}"), description);
     }
 }
 
-fn nvidia_cards() {
+fn nvidia_cards(report: &mut String) {
     match wb_gpu_nvidia::describe_library() {
-        Ok(description) => line("driver", description),
-        Err(reason) => return line("driver", format!("not usable: {reason}")),
+        Ok(description) => line(report, "driver", description),
+        Err(reason) => return line(report, "driver", format!("not usable: {reason}")),
     }
     match wb_gpu_nvidia::describe_cards() {
         Ok(cards) => cards
             .iter()
             .enumerate()
-            .for_each(|(index, card)| line(&format!("device {index}"), card)),
-        Err(reason) => line("devices", format!("not usable: {reason}")),
+            .for_each(|(index, card)| line(report, &format!("device {index}"), card)),
+        Err(reason) => line(report, "devices", format!("not usable: {reason}")),
     }
     match wb_gpu_nvidia::find_disassembler() {
-        Some(path) => line("disassembler", path.display()),
+        Some(path) => line(report, "disassembler", path.display()),
         None => missing(
+            report,
             "disassembler",
             "nvdisasm, which only `disassemble` needs",
             "install the CUDA toolkit",
@@ -195,19 +201,20 @@ fn nvidia_cards() {
     }
 }
 
-fn simulator(choice: &GpuChoice) {
+fn simulator(report: &mut String, choice: &GpuChoice) {
     match wb_sim_preload::install() {
-        Ok(path) => line("driver", path.display()),
+        Ok(path) => line(report, "driver", path.display()),
         Err(error) => missing(
+            report,
             "driver",
             &error.to_string(),
             "set XDG_CACHE_HOME to a directory that can be written",
         ),
     }
-    line("threads", std::thread::available_parallelism().map_or(1, usize::from));
+    line(report, "threads", std::thread::available_parallelism().map_or(1, usize::from));
     let limits =
         if like_hardware() { "kept" } else { "lifted; WAVEBREAK_SIM_LIKE_HARDWARE=1 keeps them" };
-    line("hardware's limits", limits);
+    line(report, "hardware's limits", limits);
     let cards = match choice {
         GpuChoice::Sim(cards) if !cards.is_empty() => cards.clone(),
         _ => simulated_architectures()
@@ -215,7 +222,7 @@ fn simulator(choice: &GpuChoice) {
             .filter_map(|arch| Card::for_target(arch.name()))
             .collect(),
     };
-    cards.iter().for_each(|card| line(&card.target(), sharing(card, like_hardware())));
+    cards.iter().for_each(|card| line(report, &card.target(), sharing(card, like_hardware())));
 }
 
 fn verdict(choice: &GpuChoice) -> String {

@@ -6,6 +6,7 @@ use rustix::fs::Access;
 use wb_gpu_amd::{AmdBackend, Driver};
 use wb_gpu_nvidia::{NvidiaBackend, Source};
 use wb_gpu_sim::{Role, SimBackend, driver};
+use wb_host::Tracer;
 use wb_sim_device::{Card, Settings, parse_cards};
 use wb_target::GpuBackend;
 
@@ -54,6 +55,16 @@ impl GpuChoice {
 
 pub fn amd_card_is_usable() -> bool {
     rustix::fs::access("/dev/kfd", Access::READ_OK | Access::WRITE_OK).is_ok()
+}
+
+/// AMD's driver serves only a process's tracer. NVIDIA's has only been tried with one that is.
+pub fn tracer(option: Option<&str>) -> Result<Tracer, String> {
+    let has_card = amd_card_is_usable() || std::path::Path::new("/dev/nvidiactl").exists();
+    Ok(match GpuChoice::new(option)? {
+        GpuChoice::Auto if has_card => Tracer::Debugger,
+        GpuChoice::Amd | GpuChoice::AmdOnSim(_) | GpuChoice::Nvidia(_) => Tracer::Debugger,
+        GpuChoice::Auto | GpuChoice::None | GpuChoice::Sim(_) => Tracer::Keeper,
+    })
 }
 
 /// The back ends for a debugging session, given the value of `--gpu=` if there was one.

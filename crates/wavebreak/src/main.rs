@@ -1,6 +1,14 @@
 //! The one binary: the debugger, `run`, `check`, `doctor`, and the simulated device that programs
 //! start for themselves.
 
+/// Writes a line to standard error. There is nowhere to say that this has failed.
+macro_rules! complain {
+    ($($format:tt)*) => {{
+        use std::io::Write;
+        _ = writeln!(std::io::stderr(), "wavebreak: {}", format_args!($($format)*));
+    }};
+}
+
 mod check;
 mod debug;
 mod doctor;
@@ -9,10 +17,25 @@ mod gpu_choice;
 mod run;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use wb_sim_preload::protocol::DEVICE_ARGUMENT;
+
+/// Prints all that a subcommand has to say. It fails if that cannot be written.
+fn print(text: &str) -> ExitCode {
+    let mut output = std::io::stdout();
+    match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            if error.kind() != std::io::ErrorKind::BrokenPipe {
+                complain!("cannot write the output: {}.", wb_sys::describe(&error));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
 
 fn main() -> ExitCode {
     let mut arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -33,6 +56,9 @@ fn main() -> ExitCode {
             fault_report::main
         }
         Some(argument) if argument == DEVICE_ARGUMENT.to_bytes() => return wb_sim_device::main(),
+        Some(argument) if argument == wb_host::keeper::ARGUMENT.as_bytes() => {
+            return wb_host::keeper::main();
+        }
         _ => return debug::main(arguments),
     };
     arguments.remove(position);

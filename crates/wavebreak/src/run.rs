@@ -37,10 +37,7 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
                 core = Some(path)
             }
             ("--", _) => break,
-            ("-h" | "--help", _) => {
-                println!("{USAGE}");
-                return ExitCode::SUCCESS;
-            }
+            ("-h" | "--help", _) => return crate::print(&format!("{USAGE}\n")),
             _ => return fail(BAD_USAGE, &format!("unrecognized option {argument:?}.\n{USAGE}")),
         }
     }
@@ -82,6 +79,6 @@ pub fn take_seed(option: &str, rest: &mut &[OsString]) -> Option<Result<u64, Str
 }
 
 fn fail(status: u8, message: &str) -> ExitCode {
-    eprintln!("wavebreak: {message}");
+    complain!("{message}");
     ExitCode::from(status)
 }

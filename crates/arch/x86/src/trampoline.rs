@@ -1,8 +1,12 @@
 //! A breakpoint's condition as machine code. It runs the instruction that the breakpoint covers and
 //! jumps back if the condition is false, and traps otherwise. A thread can be taken out of it at
 //! any instruction.
+//!
+//! It must not fault: if the program has that signal blocked, the kernel unblocks it and forgets
+//! its handler before a debugger hears of it.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Register};
+use std::ops::Range;
 use wb_target::{BinaryOp, Condition, RegisterId, UnaryOp, x86};
 
 /// The program may have data in this many bytes below its stack pointer.
@@ -13,7 +17,11 @@ const TEMPORARIES: u32 = 16;
 const RAX: u32 = 8 * TEMPORARIES;
 const RCX: u32 = RAX + 8;
 const RDX: u32 = RCX + 8;
-const MXCSR: u32 = RDX + 8;
+const RSI: u32 = RDX + 8;
+const RDI: u32 = RSI + 8;
+const R10: u32 = RDI + 8;
+const R11: u32 = R10 + 8;
+const MXCSR: u32 = R11 + 8;
 const OWN_MXCSR: u32 = MXCSR + 4;
 const XMM0: u32 = MXCSR + 8;
 const XMM1: u32 = XMM0 + 16;
@@ -22,15 +30,32 @@ const FLAGS: u32 = XMM1 + 16;
 pub const FRAME_DEPTH: u32 = RED_ZONE + 8 + FLAGS;
 
 /// The registers that the code changes, each with its offset in the frame and its size.
-pub const SAVED: [(RegisterId, u32, usize); 7] = [
+pub const SAVED: [(RegisterId, u32, usize); 11] = [
     (x86::RAX, RAX, 8),
     (x86::RCX, RCX, 8),
     (x86::RDX, RDX, 8),
+    (x86::RSI, RSI, 8),
+    (x86::RDI, RDI, 8),
+    (x86::R10, R10, 8),
+    (RegisterId(11), R11, 8),
     (x86::EFLAGS, FLAGS, 4),
     (x86::MXCSR, MXCSR, 4),
     (x86::xmm(0), XMM0, 16),
     (x86::xmm(1), XMM1, 16),
 ];
+
+/// The general ones among them, each with its REX prefix and the rest of its number.
+const SAVED_GENERAL: [(u8, u8, u32); 7] = [
+    (0x48, 0, RAX),
+    (0x48, 1, RCX),
+    (0x48, 2, RDX),
+    (0x48, 6, RSI),
+    (0x48, 7, RDI),
+    (0x4c, 2, R10),
+    (0x4c, 3, R11),
+];
+/// A frame's variables are taken to lie within this many bytes of the stack pointer.
+const LARGEST_FRAME: u32 = 1 << 20;
 
 /// What has to be undone to take a thread out before some instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,18 +78,26 @@ pub struct Trampoline {
     /// The jumps that are taken where the condition has no defined value, and the debugger must
     /// decide.
     undecided: Vec<usize>,
+    /// Memory that can be read for as long as the breakpoint is there.
+    lasting: Range<u64>,
 }
 
 impl Trampoline {
     /// The code to put at `start`, for the instruction in `bytes` that belongs at `pc`. `None` if
     /// that instruction cannot be moved, or the conditions need what only the debugger has.
-    pub fn new(conditions: &[&Condition], bytes: &[u8], pc: u64, start: u64) -> Option<Self> {
+    pub fn new(
+        conditions: &[&Condition],
+        bytes: &[u8],
+        pc: u64,
+        start: u64,
+        lasting: Range<u64>,
+    ) -> Option<Self> {
         let mut decoder = Decoder::with_ip(64, bytes, pc, DecoderOptions::NONE);
         let instruction = decoder.decode();
         let is_plain = !instruction.is_invalid() && !instruction.is_string_instruction();
         (is_plain && instruction.flow_control() == FlowControl::Next).then_some(())?;
 
-        let mut this = Self { covered: instruction.len(), ..Self::default() };
+        let mut this = Self { covered: instruction.len(), lasting, ..Self::default() };
         this.enter();
         for condition in conditions {
             this.value(condition, 0, pc)?;
@@ -125,9 +158,9 @@ impl Trampoline {
         self.emit(&[0x9c]); // pushf
         self.mark(Stage { depth: RED_ZONE + 8, ..Stage::default() });
         self.move_stack(RED_ZONE + 8, FRAME_DEPTH, false);
-        [(0, RAX), (1, RCX), (2, RDX)]
-            .into_iter()
-            .for_each(|(number, slot)| self.on_stack(STORE, number, slot));
+        for (prefix, number, slot) in SAVED_GENERAL {
+            self.on_stack(&[prefix, STORE[1]], number, slot);
+        }
         [(0, XMM0), (1, XMM1)]
             .into_iter()
             .for_each(|(number, slot)| self.on_stack(&[0x0f, 0x11], number, slot));
@@ -136,9 +169,9 @@ impl Trampoline {
     }
 
     fn leave(&mut self) {
-        [(0, RAX), (1, RCX), (2, RDX)]
-            .into_iter()
-            .for_each(|(number, slot)| self.on_stack(LOAD, number, slot));
+        for (prefix, number, slot) in SAVED_GENERAL {
+            self.on_stack(&[prefix, LOAD[1]], number, slot);
+        }
         [(0, XMM0), (1, XMM1)]
             .into_iter()
             .for_each(|(number, slot)| self.on_stack(&[0x0f, 0x10], number, slot));
@@ -183,6 +216,7 @@ impl Trampoline {
             Condition::Register(register) => self.register(*register)?,
             Condition::Load { size, address, .. } => {
                 self.value(address, used, pc)?;
+                self.give_up_unless_readable(is_in_frame(address));
                 self.emit(match size {
                     1 => &[0x0f, 0xb6, 0x00],
                     2 => &[0x0f, 0xb7, 0x00],
@@ -216,6 +250,29 @@ impl Trampoline {
             _ => return None,
         }
         Some(())
+    }
+
+    /// Of the address in rax. Locals and globals are known to be, and the kernel is asked of the rest.
+    fn give_up_unless_readable(&mut self, in_frame: bool) {
+        let known = if in_frame {
+            self.emit(&[0x48, 0x89, 0xc1, 0x48, 0x29, 0xe1]); // mov %rax,%rcx; sub %rsp,%rcx
+            LARGEST_FRAME
+        } else {
+            self.emit(&[0x48, 0xb9]); // movabs $-start,%rcx
+            self.emit(&self.lasting.start.wrapping_neg().to_le_bytes());
+            self.emit(&[0x48, 0x01, 0xc1]); // add %rax,%rcx
+            (self.lasting.end - self.lasting.start).saturating_sub(7).min(i32::MAX as u64) as u32
+        };
+        self.emit(&[0x48, 0x81, 0xf9]); // cmp $known,%rcx
+        self.emit(&known.to_le_bytes());
+        let is_known = self.jump(&[0x0f, 0x80 | BELOW]);
+        // rt_sigprocmask(-1, address, 0, 8) reads the address, and only then refuses with EINVAL.
+        self.emit(&[0x48, 0x89, 0xc6, 0x83, 0xcf, 0xff]); // mov %rax,%rsi; or $-1,%edi
+        self.emit(&[0x31, 0xd2, 0x41, 0xba, 8, 0, 0, 0]); // xor %edx,%edx; mov $8,%r10d
+        self.emit(&[0xb8, 14, 0, 0, 0, 0x0f, 0x05]); // mov $14,%eax; syscall
+        self.emit(&[0x83, 0xf8, 0xea, 0x48, 0x89, 0xf0]); // cmp $-22,%eax; mov %rsi,%rax
+        self.give_up_if(NOT_ZERO);
+        self.land(is_known);
     }
 
     fn register(&mut self, register: RegisterId) -> Option<()> {
@@ -277,7 +334,7 @@ impl Trampoline {
         }
     }
 
-    /// Of rax and rcx. A division that faults ends the run as any other fault does.
+    /// Of rax and rcx.
     fn binary(&mut self, op: BinaryOp) {
         use BinaryOp::*;
         const SIGNED_DIVIDE: &[u8] = &[0x48, 0x99, 0x48, 0xf7, 0xf9];
@@ -296,6 +353,11 @@ impl Trampoline {
             this.floating(&[0xf2, 0x0f, 0xc2, 0xc1, predicate]); // cmpsd
             this.emit(&[0x83, 0xe0, 1]); // and $1,%eax
         };
+        if matches!(op, SignedDivide | UnsignedDivide | SignedRemainder | UnsignedRemainder) {
+            // Only the divisors 0 and -1 can fault.
+            self.emit(&[0x48, 0x8d, 0x51, 1, 0x48, 0x83, 0xfa, 2]); // lea 1(%rcx),%rdx; cmp $2,%rdx
+            self.give_up_if(BELOW);
+        }
         match op {
             Add => self.emit(&[0x48, 0x01, 0xc8]),
             Subtract => self.emit(&[0x48, 0x29, 0xc8]),
@@ -325,6 +387,17 @@ impl Trampoline {
             FloatLessOrEqual => compare_floats(self, 2),
             FloatNotEqual => compare_floats(self, 4),
         }
+    }
+}
+
+/// Whether an address is a fixed distance from the stack pointer or the frame pointer.
+fn is_in_frame(address: &Condition) -> bool {
+    match address {
+        Condition::Register(x86::RSP | x86::RBP) => true,
+        Condition::Binary(BinaryOp::Add | BinaryOp::Subtract, base, distance) => {
+            matches!(**distance, Condition::Constant(_)) && is_in_frame(base)
+        }
+        _ => false,
     }
 }
 

@@ -212,6 +212,12 @@ impl SimGpu {
     }
 }
 
+/// A device ends by itself only after its program has exited or become another.
+fn is_device_mapped(pid: u32) -> bool {
+    let mappings = wb_sys::maps::read(pid).unwrap_or_default();
+    mappings.iter().any(|mapping| mapping.name.as_os_str() == "/memfd:wavebreak-gpu")
+}
+
 impl Target for SimGpu {
     fn read_memory(
         &self,
@@ -329,7 +335,14 @@ impl Gpu for SimGpu {
                     events.iter_mut().for_each(|event| self.delay_fault_like_hardware(event));
                     self.events.extend(events);
                 }
-                None => self.disconnect(host),
+                None => {
+                    self.disconnect(host);
+                    if is_device_mapped(host.pid()) {
+                        let reason =
+                            "The simulated GPU's process has died, and the GPU's work with it.";
+                        return Err(TargetError::Failed(reason.into()));
+                    }
+                }
             }
         }
         self.holds_a_copy |=

@@ -1,5 +1,6 @@
 //! Starting and attaching to processes.
 
+use crate::keeper;
 use crate::mailbox::Mailbox;
 use crate::process::Process;
 use rustix::fs::{Mode, OFlags};
@@ -13,7 +14,7 @@ use wb_sys::ptrace::{self, Restart};
 use wb_sys::signals::SignalPipe;
 use wb_sys::spawn::Spawn;
 use wb_sys::wait::Status;
-use wb_sys::{Pid, describe};
+use wb_sys::{Pid, describe, text};
 use wb_target::{Host, HostBackend, Launch, TargetError, TargetResult};
 
 const TRACE_EVERYTHING: i32 = libc::PTRACE_O_TRACESYSGOOD
@@ -24,14 +25,42 @@ const TRACE_EVERYTHING: i32 = libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_TRACEEXEC
     | libc::PTRACE_O_TRACEEXIT;
 
+/// Which process traces the programs that are attached to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tracer {
+    /// The debugger. A program outlives its death only while it is stopped, outside any call.
+    Debugger,
+    /// A [`keeper`]. This executable must act as one when it is given [`keeper::ARGUMENT`].
+    Keeper,
+}
+
 pub struct PtraceBackend {
+    tracer: Tracer,
     children: SignalPipe,
     mailbox: Mailbox,
 }
 
 impl PtraceBackend {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self { children: SignalPipe::new(&[libc::SIGCHLD])?, mailbox: Mailbox::default() })
+    pub fn new(tracer: Tracer) -> io::Result<Self> {
+        Ok(Self {
+            tracer,
+            children: SignalPipe::new(&[libc::SIGCHLD])?,
+            mailbox: Mailbox::default(),
+        })
+    }
+
+    pub(crate) fn seize(&self, pid: u32) -> TargetResult<Process> {
+        let threads = self.seize_threads(pid as Pid).map_err(|error| {
+            let mut message = format!("ptrace: {}.", describe(&error));
+            let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+            let is_limited = yama.is_ok_and(|scope| scope.trim() != "0");
+            if error.kind() == io::ErrorKind::PermissionDenied && is_limited {
+                message += "\nThe system limits attaching (kernel.yama.ptrace_scope): set that to 0, \
+                            or run as root.";
+            }
+            TargetError::Failed(message)
+        })?;
+        Ok(Process::new(pid as Pid, threads, self.mailbox.clone(), false)?)
     }
 
     /// Threads may be born while we attach, so list them again until no new one shows.
@@ -77,7 +106,7 @@ fn command_line(launch: &Launch) -> TargetResult<(Vec<OsString>, u32)> {
         return Ok((
             [launch.program.clone().into()]
                 .into_iter()
-                .chain(words.into_iter().map(OsString::from))
+                .chain(words.into_iter().map(|word| text::to_os(&word)))
                 .collect(),
             1,
         ));
@@ -86,11 +115,11 @@ fn command_line(launch: &Launch) -> TargetResult<(Vec<OsString>, u32)> {
         launch.program.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
     let script = [
         &b"exec "[..],
-        launch.wrapper.as_bytes(),
+        &text::to_bytes(&launch.wrapper),
         b" '",
         &*pieces.join(&b"'\\''"[..]),
         b"' ",
-        launch.arguments.as_bytes(),
+        &text::to_bytes(&launch.arguments),
     ]
     .concat();
     let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
@@ -163,15 +192,13 @@ impl HostBackend for PtraceBackend {
     }
 
     fn attach(&mut self, pid: u32) -> TargetResult<Box<dyn Host>> {
-        let threads = self.seize_threads(pid as Pid).map_err(|error| {
-            let mut message = format!("ptrace: {}.", describe(&error));
-            let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
-            if error.kind() == io::ErrorKind::PermissionDenied && yama.is_ok_and(|scope| scope.trim() != "0") {
-                message += "\nThe system limits attaching (kernel.yama.ptrace_scope): set that to 0, or run as root.";
-            }
-            TargetError::Failed(message)
-        })?;
-        Ok(Box::new(Process::new(pid as Pid, threads, self.mailbox.clone(), false)?))
+        if self.tracer == Tracer::Keeper {
+            return keeper::attach(pid);
+        }
+        let mut process = self.seize(pid)?;
+        process.is_exposed = true;
+        process.tidy_if_stopped();
+        Ok(Box::new(process))
     }
 
     fn notifier(&self) -> BorrowedFd<'_> {

@@ -86,7 +86,7 @@ impl Process {
         self.thread_mut(tid)?.detour.take().map_or(Ok(()), |place| self.update_patch(place.pc))
     }
 
-    fn report(&mut self, tid: Pid, reason: StopReason) -> TargetResult<()> {
+    pub(crate) fn report(&mut self, tid: Pid, reason: StopReason) -> TargetResult<()> {
         let pc = self.thread_mut(tid)?.place()?.pc;
         self.mark_stopped(tid)?;
         self.events.push(HostEvent::Stopped(Stop {
@@ -150,6 +150,7 @@ impl Process {
         let thread = self.threads.remove(&tid);
         if tid == self.pid {
             self.gone = true;
+            self.release_guests();
             self.events.push(HostEvent::Exited(exit));
         } else if thread.is_some_and(|thread| !thread.exiting) {
             self.events.push(HostEvent::ThreadExited(thread_id(tid)));
@@ -174,6 +175,8 @@ impl Process {
 
     fn on_exec(&mut self) -> TargetResult<()> {
         self.memory = crate::memory::Memory::open(self.pid)?;
+        self.release_guests();
+        self.lender = Default::default();
         self.exiting = false;
         self.triggers.clear();
         self.in_process = Default::default();
@@ -209,16 +212,34 @@ impl Process {
             }
             _ => return self.carry_on(tid, false),
         }
-        if status == Status::Clone {
+        let flags = self.clone_flags(tid)?;
+        if flags & libc::CLONE_THREAD as u64 != 0 {
             self.threads.insert(new, Thread::new(new));
             self.events.push(HostEvent::ThreadCreated(thread_id(new)));
             return self.carry_on(tid, false);
         }
         let vfork = status == Status::Vfork;
-        let child = Box::new(self.forked(new, vfork)?);
+        let child = Box::new(self.forked(new, flags & libc::CLONE_VM as u64 != 0)?);
+        self.thread_mut(tid)?.vfork_child = vfork.then_some(new);
         self.mark_stopped(tid)?;
         self.events.push(HostEvent::Forked { thread: thread_id(tid), child, vfork });
         Ok(())
+    }
+
+    /// What the system call that a thread is in has asked its child to share. The kind of event does
+    /// not tell: that only follows the signal that the child sends when it ends.
+    fn clone_flags(&mut self, tid: Pid) -> TargetResult<u64> {
+        let general = self.thread_mut(tid)?.general()?;
+        Ok(match general.orig_rax as i64 {
+            libc::SYS_clone => general.rdi,
+            libc::SYS_clone3 => {
+                let mut flags = [0; 8];
+                self.memory.read(general.rdi, &mut flags)?;
+                u64::from_le_bytes(flags)
+            }
+            libc::SYS_vfork => libc::CLONE_VM as u64,
+            _ => 0,
+        })
     }
 
     fn on_trap(&mut self, tid: Pid) -> TargetResult<()> {
@@ -295,6 +316,8 @@ impl Process {
             ptrace::set_signal_info(tid, &thread.postponed.remove(index))?;
         }
         if injected.is_none() && !passed {
+            thread.undelivered =
+                Some(signal).filter(|&it| it != libc::SIGTRAP && it != libc::SIGINT);
             return self.report(tid, StopReason::Signal { signal, fault: None });
         }
         if thread.stop_requested {

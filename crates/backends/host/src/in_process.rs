@@ -11,6 +11,7 @@ use crate::process::Process;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{Range, RangeInclusive};
 use wb_sys::Pid;
+use wb_sys::maps::{self, Mapping};
 use wb_sys::ptrace::Registers;
 use wb_sys::wait::Status;
 use wb_target::{Condition, ResumeMode, TargetResult};
@@ -67,29 +68,42 @@ fn pages_of(range: &Range<u64>) -> impl Iterator<Item = u64> + use<> {
 }
 
 /// The unmapped ranges, less the room that the heap and the stack grow into.
-fn gaps(pid: Pid) -> Option<Vec<Range<u64>>> {
+fn gaps(pid: Pid, mappings: &[Mapping]) -> Option<Vec<Range<u64>>> {
     const ROOM: u64 = 1 << 30;
-    let maps =
-        String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/maps")).ok()?).into_owned();
     let status =
         String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
     let mut heap_end: u64 = status.rsplit_once(") ")?.1.split(' ').nth(44)?.parse().ok()?;
     let (mut gaps, mut from) = (Vec::new(), 1 << 16);
-    for line in maps.lines() {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let (start, end) =
-            (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
-        if line.ends_with("[stack]") {
+    for mapping in mappings {
+        let Range { start, end } = mapping.range;
+        if mapping.name.as_os_str() == "[stack]" {
             break;
         }
         let is_above_heap = (from..start).contains(&heap_end);
         gaps.push(if is_above_heap { heap_end + ROOM } else { from }..start);
         from = end;
-        if line.ends_with("[heap]") {
+        if mapping.name.as_os_str() == "[heap]" {
             heap_end = end;
         }
     }
     Some(gaps)
+}
+
+/// The code and the globals of the file that `site` is in, which are mapped for as long as it is.
+fn file_around(site: u64, mappings: &[Mapping]) -> Range<u64> {
+    let mut own = mappings.iter().skip_while(|mapping| mapping.range.end <= site);
+    let Some(mut last) = own.next().filter(|code| code.inode != 0) else { return 0..0 };
+    let start = last.range.start;
+    for next in own {
+        let is_zeroed_data = last.inode != 0 && last.writable && next.name.as_os_str().is_empty();
+        let is_same_file = last.inode != 0 && next.inode == last.inode;
+        if next.range.start != last.range.end || !next.readable || !(is_same_file || is_zeroed_data)
+        {
+            break;
+        }
+        last = next;
+    }
+    start..last.range.end
 }
 
 /// Where a jump that ends at `end` can lead, if only the low `free` bytes of its distance may be
@@ -129,6 +143,9 @@ impl Process {
             .any(|thread| thread.resumed && thread.mode != ResumeMode::Continue);
         if self.launched
             && !any_steps
+            && !self.catch_syscalls
+            && !self.memory.is_shared()
+            && !filters_system_calls(tid)
             && !self.debug_registers.is_in_use()
             && self.plant_jump(tid, site).is_some()
         {
@@ -167,10 +184,12 @@ impl Process {
             .read(site, &mut bytes)
             .and_then(|()| self.memory.read_raw(site, &mut present))
             .ok()?;
-        let draft = Trampoline::new(&conditions, &bytes, site, site)?;
+        let mappings = maps::read(self.pid as u32).ok()?;
+        let lasting = file_around(site, &mappings);
+        let draft = Trampoline::new(&conditions, &bytes, site, site, lasting.clone())?;
         let (covered, size) = (draft.covered, draft.code.len() as u64);
 
-        let gaps = gaps(self.pid)?;
+        let gaps = gaps(self.pid, &mappings)?;
         let is_vacant = |range: &Range<u64>| {
             let is_usable = |page| {
                 self.in_process.pages.contains(&page)
@@ -207,7 +226,7 @@ impl Process {
                 Some(Placed {
                     site,
                     start,
-                    trampoline: Trampoline::new(&conditions, &bytes, site, start)?,
+                    trampoline: Trampoline::new(&conditions, &bytes, site, start, lasting.clone())?,
                     jump,
                     retired: false,
                 })
@@ -218,7 +237,7 @@ impl Process {
     /// Has the thread call `mmap`, from the program's entry point, and puts it back as it was.
     fn map_page(&mut self, tid: Pid, page: u64) -> Option<()> {
         const SYSCALL: [u8; 2] = [0x0f, 0x05];
-        let scratch = self.entry_point().filter(|_| !filters_system_calls(tid))?;
+        let scratch = self.scratch_address()?;
         let (before, mut code) = (self.threads[&tid].general().ok()?, SYSCALL);
         let call = Registers {
             rip: scratch,
@@ -262,7 +281,8 @@ impl Process {
         let stage = placed.trampoline.stage_at((general.rip - placed.start) as usize);
         let rsp = general.rsp.wrapping_add(stage.depth.into());
         let rip = placed.site + if stage.passed { placed.trampoline.covered as u64 } else { 0 };
-        thread.set_general(Registers { rsp, rip, ..general })?;
+        // The system call that it may have just made is ours, and not to be restarted.
+        thread.set_general(Registers { rsp, rip, orig_rax: u64::MAX, ..general })?;
         for (register, offset, size) in SAVED.into_iter().filter(|_| stage.saved) {
             let mut bytes = vec![0; size];
             self.memory.read_raw(rsp - u64::from(FRAME_DEPTH - offset), &mut bytes)?;

@@ -3,14 +3,17 @@
 mod backend;
 mod debug_registers;
 mod events;
+mod guests;
 mod in_process;
+pub mod keeper;
+mod leaving;
 mod mailbox;
 mod memory;
 mod process;
 mod step_over;
 mod thread;
 
-pub use backend::PtraceBackend;
+pub use backend::{PtraceBackend, Tracer};
 
 use wb_sys::Pid;
 use wb_target::ThreadId;

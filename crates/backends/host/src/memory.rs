@@ -1,7 +1,7 @@
 //! A process's memory, with the breakpoint instructions in it kept out of sight.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -16,6 +16,10 @@ pub const INT3: u8 = 0xcc;
 struct Patches {
     /// The byte that each breakpoint replaced.
     originals: BTreeMap<u64, u8>,
+    /// Which processes want each, of those that share the memory.
+    claims: BTreeSet<(u64, Pid)>,
+    /// The traps are out of the memory for now.
+    lifted: bool,
     /// Places that once had one: a thread may have trapped there just before it was removed.
     former: HashSet<u64>,
     /// The breakpoints that are jumps for now: the bytes replaced, and how many the jump takes up.
@@ -59,7 +63,34 @@ impl Memory {
     pub fn inherit(&mut self, parent: &Self, shared: bool) {
         self.patches =
             if shared { Rc::clone(&parent.patches) } else { Rc::new((*parent.patches).clone()) };
+        if !shared {
+            self.patches.borrow_mut().claims.clear();
+        }
         self.withdraw_jumps(0..u64::MAX);
+    }
+
+    /// Whether another traced process runs in it too.
+    pub fn is_shared(&self) -> bool {
+        Rc::strong_count(&self.patches) > 1
+    }
+
+    /// Takes every trap out, or puts them all back.
+    pub fn set_lifted(&self, lifted: bool) {
+        let mut patches = self.patches.borrow_mut();
+        if std::mem::replace(&mut patches.lifted, lifted) == lifted {
+            return;
+        }
+        for (&address, &original) in &patches.originals {
+            _ = self.write_raw(address, &[if lifted { original } else { INT3 }]);
+        }
+    }
+
+    /// Removes every breakpoint, whoever wants it.
+    pub fn unpatch_all(&self) {
+        self.patches.borrow_mut().claims.clear();
+        for address in self.patched() {
+            _ = self.unpatch(address);
+        }
     }
 
     pub fn read_raw(&self, address: u64, buffer: &mut [u8]) -> TargetResult<()> {
@@ -99,8 +130,13 @@ impl Memory {
         self.withdraw_jumps(range.clone());
         let mut patches = self.patches.borrow_mut();
         let mut patched = bytes.to_vec();
+        let lifted = patches.lifted;
         for (&place, original) in patches.originals.range_mut(range) {
-            *original = std::mem::replace(&mut patched[(place - address) as usize], INT3);
+            let byte = &mut patched[(place - address) as usize];
+            *original = *byte;
+            if !lifted {
+                *byte = INT3;
+            }
         }
         self.write_raw(address, &patched)
     }
@@ -165,13 +201,19 @@ impl Memory {
             self.withdraw_jumps(address..address + 1);
             let mut original = [0];
             self.read_raw(address, &mut original)?;
-            self.write_raw(address, &[INT3])?;
+            let lifted = self.patches.borrow().lifted;
+            self.write_raw(address, if lifted { &original } else { &[INT3] })?;
             self.patches.borrow_mut().originals.insert(address, original[0]);
         }
+        self.patches.borrow_mut().claims.insert((address, self.pid));
         Ok(())
     }
 
     pub fn unpatch(&self, address: u64) -> TargetResult<()> {
+        self.patches.borrow_mut().claims.remove(&(address, self.pid));
+        if self.patches.borrow().claims.range((address, 0)..=(address, Pid::MAX)).next().is_some() {
+            return Ok(());
+        }
         self.withdraw_jumps(address..address + 1);
         self.forget(address).map_or(Ok(()), |original| self.write_raw(address, &[original]))
     }
@@ -179,8 +221,15 @@ impl Memory {
     pub fn forget(&self, address: u64) -> Option<u8> {
         let mut patches = self.patches.borrow_mut();
         patches.jumps.remove(&address);
+        patches.claims.remove(&(address, self.pid));
         let original = patches.originals.remove(&address)?;
         patches.former.insert(address);
         Some(original)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.patches.borrow_mut().claims.retain(|&(_, owner)| owner != self.pid);
     }
 }

@@ -1,6 +1,7 @@
 //! A traced process, as the engine sees it.
 
 use crate::debug_registers::DebugRegisters;
+use crate::guests::{Guests, Lender};
 use crate::in_process::InProcess;
 use crate::mailbox::Mailbox;
 use crate::memory::Memory;
@@ -9,7 +10,7 @@ use crate::{thread_id, tid_of};
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::PathBuf;
-use wb_sys::ptrace::{self, REGISTER_WORDS, Restart};
+use wb_sys::ptrace::{self, Restart};
 use wb_sys::{Pid, signals};
 use wb_target::{
     Address, AddressSpace, Host, HostEvent, Lane, RegisterId, RegisterInfo, Resume, Signal, Target,
@@ -40,12 +41,21 @@ pub struct Process {
     pub(crate) expects_more: bool,
     pub(crate) in_process: InProcess,
     pub(crate) launched: bool,
+    /// It was attached to, and nobody would clean up in it if this process were killed.
+    pub(crate) is_exposed: bool,
+    pub(crate) guests: Guests,
+    pub(crate) lender: Lender,
 }
 
 pub(crate) fn read_auxiliary_vector(pid: Pid) -> Vec<(u64, u64)> {
     let bytes = std::fs::read(format!("/proc/{pid}/auxv")).unwrap_or_default();
     let pairs = bytes.as_chunks::<8>().0.chunks_exact(2);
     pairs.map(|pair| (u64::from_ne_bytes(pair[0]), u64::from_ne_bytes(pair[1]))).collect()
+}
+
+/// Makes the notifier readable, for news that no thread's status will announce.
+fn ask_for_another_turn() {
+    signals::send_to_process(std::process::id() as Pid, libc::SIGCHLD);
 }
 
 fn global(address: Address) -> TargetResult<u64> {
@@ -79,12 +89,19 @@ impl Process {
             expects_more: false,
             in_process: InProcess::default(),
             launched,
+            is_exposed: false,
+            guests: Guests::default(),
+            lender: Lender::default(),
         })
     }
 
-    pub(crate) fn forked(&self, pid: Pid, vfork: bool) -> io::Result<Self> {
+    pub(crate) fn forked(&self, pid: Pid, shares_memory: bool) -> io::Result<Self> {
         let mut child = Self::new(pid, [pid], self.mailbox.clone(), self.launched)?;
-        child.memory.inherit(&self.memory, vfork);
+        child.memory.inherit(&self.memory, shares_memory);
+        child.is_exposed = self.is_exposed;
+        if shares_memory {
+            child.lender = std::rc::Rc::downgrade(&self.guests);
+        }
         child.passed_signals.clone_from(&self.passed_signals);
         Ok(child)
     }
@@ -98,7 +115,7 @@ impl Process {
         if wanted { self.memory.patch(address) } else { self.memory.unpatch(address) }
     }
 
-    /// Undoes whatever a vfork child did to the breakpoints in the memory that it shared.
+    /// Removes the breakpoints that only a vfork child wanted, from the memory that it shared.
     pub(crate) fn update_all_patches(&self) {
         for address in self.memory.patched().into_iter().chain(self.triggers.keys().copied()) {
             _ = self.update_patch(address);
@@ -179,6 +196,7 @@ impl Target for Process {
     }
 
     fn resume(&mut self, threads: &[Resume]) -> TargetResult<()> {
+        self.memory.set_lifted(false);
         if self.threads.values().all(|thread| !thread.resumed) {
             self.in_process.drop_retired();
         }
@@ -192,7 +210,11 @@ impl Target for Process {
             {
                 thread.resumed = true;
                 thread.mode = resume.mode.clone();
-                _ = self.go(tid, resume.signal.unwrap_or(0), resume.step_over);
+                thread.undelivered = None;
+                let signal = resume.signal.unwrap_or(0);
+                if !self.defer_until_vfork_ends(tid, signal, resume.step_over) {
+                    _ = self.go(tid, signal, resume.step_over);
+                }
             }
         }
         Ok(())
@@ -204,7 +226,13 @@ impl Target for Process {
                 self.threads.get_mut(&tid_of(thread)).filter(|it| it.resumed && !it.stop_requested)
             {
                 thread.stop_requested = true;
-                _ = ptrace::interrupt(thread.tid);
+                let tid = thread.tid;
+                if thread.deferred_step_over.take().is_some() {
+                    _ = self.report(tid, wb_target::StopReason::Requested);
+                    ask_for_another_turn();
+                } else {
+                    _ = ptrace::interrupt(tid);
+                }
             }
         }
         Ok(())
@@ -225,7 +253,8 @@ impl Host for Process {
     }
 
     fn executable(&self) -> Option<PathBuf> {
-        std::fs::read_link(format!("/proc/{}/exe", self.pid)).ok()
+        let link = std::fs::read_link(format!("/proc/{}/exe", self.pid)).ok()?;
+        Some(wb_sys::maps::without_deleted_mark(&link).to_owned())
     }
 
     fn auxiliary_vector(&self) -> Vec<(u64, u64)> {
@@ -256,19 +285,21 @@ impl Host for Process {
     }
 
     fn take_events(&mut self) -> Vec<HostEvent> {
+        self.serve_guests();
         for _ in 0..STATUSES_PER_TURN {
             let hurry = std::mem::take(&mut self.expects_more) && self.events.is_empty();
             let ours = |tid| self.threads.contains_key(&tid);
             let Some((tid, status)) =
                 self.mailbox.take(ours).or_else(|| hurry.then(|| self.mailbox.take_soon(ours))?)
             else {
+                self.tidy_if_stopped();
                 return std::mem::take(&mut self.events);
             };
             // It fails only for a thread that has been killed meanwhile, and its death is the next
             // status.
             _ = self.handle(tid, status);
         }
-        signals::send_to_process(std::process::id() as Pid, libc::SIGCHLD);
+        ask_for_another_turn();
         std::mem::take(&mut self.events)
     }
 
@@ -280,12 +311,19 @@ impl Host for Process {
     }
 
     fn restore_registers(&self, thread: ThreadId, saved: &[u8]) -> TargetResult<()> {
-        let thread = self.stopped(thread)?;
-        let (general, extended) =
-            saved.split_at_checked(8 * REGISTER_WORDS).ok_or(TargetError::NoRegisters)?;
-        let words = std::array::from_fn(|index| wb_target::little_endian(&general[8 * index..]));
-        thread.set_general(ptrace::registers_from_words(words))?;
-        Ok(ptrace::set_extended_state(thread.tid, extended)?)
+        self.stopped(thread)?.restore_registers(saved)
+    }
+
+    fn set_state_before_call(&mut self, thread: ThreadId, saved: Option<&[u8]>) {
+        let Some(thread) = self.threads.get_mut(&tid_of(thread)) else { return };
+        if let Some((_, signal)) = thread.before_call.take() {
+            thread.undelivered = signal;
+        }
+        thread.before_call = saved.map(|saved| (saved.to_vec(), thread.undelivered));
+    }
+
+    fn has_shadow_stack(&self, thread: ThreadId) -> bool {
+        ptrace::shadow_stack_pointer(tid_of(thread)).is_some()
     }
 
     fn set_hardware_breakpoint(&mut self, address: u64, on: bool) -> TargetResult<()> {
@@ -311,24 +349,15 @@ impl Host for Process {
     }
 
     fn detach(&mut self, pending: &[(ThreadId, Signal)]) -> TargetResult<()> {
-        for address in self.memory.patched() {
-            _ = self.memory.unpatch(address);
-        }
         self.debug_registers.clear();
-        for thread in std::mem::take(&mut self.threads).into_values() {
-            if thread.debug_generation != 0 {
-                _ = self.debug_registers.install(thread.tid);
-            }
-            let signal = pending
-                .iter()
-                .find(|(owner, _)| tid_of(*owner) == thread.tid)
-                .map_or(0, |(_, signal)| *signal);
-            if signal != 0 && !thread.takes_signal {
-                signals::send_to_thread(self.pid, thread.tid, signal);
-            }
-            _ = ptrace::detach(thread.tid, if thread.takes_signal { signal } else { 0 });
+        for thread in self.threads.values().filter(|thread| thread.debug_generation != 0) {
+            _ = self.debug_registers.install(thread.tid);
         }
-        self.gone = true;
+        if !self.become_guest(pending)? {
+            self.memory.unpatch_all();
+            self.release_guests();
+            self.detach_threads(pending);
+        }
         Ok(())
     }
 
@@ -336,6 +365,7 @@ impl Host for Process {
         if std::mem::replace(&mut self.gone, true) {
             return;
         }
+        self.release_guests();
         signals::send_to_process(self.pid, libc::SIGKILL);
         // The first thread dies last, once every other has been reaped, even one too young for us
         // to know.
@@ -360,8 +390,8 @@ impl Drop for Process {
     fn drop(&mut self) {
         if self.launched {
             self.kill();
-        } else if !self.gone {
-            _ = self.detach(&[]);
+        } else {
+            self.leave();
         }
     }
 }

@@ -64,9 +64,11 @@ impl Process {
         // The instruction may be the last in its mapping.
         _ = self.memory.read(pc, &mut bytes);
         let instruction = wb_x86::displace(&bytes);
-        let alone = self.threads.values().all(|other| other.tid == tid || !other.resumed);
+        let alone = !self.memory.is_shared()
+            && self.threads.values().all(|other| other.tid == tid || !other.resumed);
 
-        if !alone && let Some((instruction, scratch)) = instruction.as_ref().zip(self.entry_point())
+        if !alone
+            && let Some((instruction, scratch)) = instruction.as_ref().zip(self.scratch_address())
         {
             return self.step_copy(tid, pc, scratch, instruction);
         }
@@ -77,11 +79,12 @@ impl Process {
         Ok(status)
     }
 
-    pub(crate) fn entry_point(&self) -> Option<u64> {
+    /// The entry point itself is where the debugger's calls return to, which one may do just now.
+    pub(crate) fn scratch_address(&self) -> Option<u64> {
         self.auxiliary_vector
             .iter()
             .find(|(key, _)| *key == libc::AT_ENTRY)
-            .map(|&(_, address)| address)
+            .map(|&(_, entry)| entry + 1)
     }
 
     fn step_copy(
@@ -114,6 +117,9 @@ impl Process {
         }
         if instruction.is_call && executed {
             self.memory.write_raw(now.rsp, &after.to_le_bytes())?;
+            if let Some(top) = ptrace::shadow_stack_pointer(tid) {
+                self.memory.write_raw(top, &after.to_le_bytes())?;
+            }
         }
         self.threads[&tid].set_general(now)?;
         Ok(status)

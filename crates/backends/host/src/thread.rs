@@ -5,7 +5,8 @@ use std::cell::Cell;
 use wb_sys::Pid;
 use wb_sys::ptrace::{self, Registers, Restart, SignalInfo};
 use wb_target::{
-    Address, Arch, Machine, RegisterId, RegisterInfo, ResumeMode, TargetError, TargetResult, x86,
+    Address, Arch, Machine, RegisterId, RegisterInfo, ResumeMode, Signal, TargetError,
+    TargetResult, x86,
 };
 use wb_x86::registers;
 
@@ -34,6 +35,16 @@ pub struct Thread {
     /// Whether the kernel delivers a signal passed to the next restart, as it does only after a
     /// signal's stop.
     pub takes_signal: bool,
+    /// The signal that it stopped for and that the program is owed, should the debugger die.
+    pub undelivered: Option<Signal>,
+    /// Its registers and that signal, from before the debugger made it call a function.
+    pub before_call: Option<(Vec<u8>, Option<Signal>)>,
+    /// The child of its last vfork.
+    pub vfork_child: Option<Pid>,
+    /// It is to go on, with or without stepping over a breakpoint, when that child lets it.
+    pub deferred_step_over: Option<bool>,
+    /// The kernel keeps a thread stepping until it is restarted in another way.
+    pub was_stepped: Cell<bool>,
     general: Cell<Option<Registers>>,
 }
 
@@ -50,6 +61,11 @@ impl Thread {
             postponed: Vec::new(),
             debug_generation: 0,
             takes_signal: false,
+            undelivered: None,
+            before_call: None,
+            vfork_child: None,
+            deferred_step_over: None,
+            was_stepped: Cell::new(false),
             general: Cell::new(None),
         }
     }
@@ -80,7 +96,16 @@ impl Thread {
     /// A failure means that the thread has been killed, which waiting will report.
     pub fn restart(&self, how: Restart, signal: i32) {
         self.general.set(None);
+        self.was_stepped.set(how == Restart::Step);
         _ = ptrace::restart(self.tid, how, signal);
+    }
+
+    pub fn restore_registers(&self, saved: &[u8]) -> TargetResult<()> {
+        let (general, extended) =
+            saved.split_at_checked(8 * ptrace::REGISTER_WORDS).ok_or(TargetError::NoRegisters)?;
+        let words = std::array::from_fn(|index| wb_target::little_endian(&general[8 * index..]));
+        self.set_general(ptrace::registers_from_words(words))?;
+        Ok(ptrace::set_extended_state(self.tid, extended)?)
     }
 
     pub fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {

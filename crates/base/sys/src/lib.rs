@@ -3,10 +3,14 @@
 // This crate is the door to the operating system.
 #![allow(unsafe_code)]
 
+pub mod files;
+pub mod mapped;
+pub mod maps;
 pub mod ptrace;
 pub mod signals;
 pub mod spawn;
 pub mod terminal;
+pub mod text;
 pub mod wait;
 
 /// A process or thread id.

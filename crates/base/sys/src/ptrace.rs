@@ -9,6 +9,7 @@ pub use libc::user_regs_struct as Registers;
 /// The size of the kernel's `siginfo_t`.
 const SIGINFO_SIZE: usize = 128;
 const NT_X86_XSTATE: usize = 0x202;
+const NT_X86_SHSTK: usize = 0x204;
 /// Room for every extended state there is, AMX tiles included.
 const XSTATE_CAPACITY: usize = 16 * 1024;
 
@@ -108,6 +109,15 @@ pub fn set_extended_state(tid: Pid, state: &[u8]) -> io::Result<()> {
     // SAFETY: SETREGSET only reads the buffer, and writes only the length in `vector`.
     unsafe { request(libc::PTRACE_SETREGSET, tid, NT_X86_XSTATE, &raw mut vector as usize) }
         .map(drop)
+}
+
+/// `None` unless the thread has a shadow stack.
+pub fn shadow_stack_pointer(tid: Pid) -> Option<u64> {
+    let mut pointer = 0u64;
+    let mut vector = libc::iovec { iov_base: (&raw mut pointer).cast(), iov_len: 8 };
+    // SAFETY: GETREGSET writes at most the eight bytes of `pointer`, and the length to `vector`.
+    unsafe { request(libc::PTRACE_GETREGSET, tid, NT_X86_SHSTK, &raw mut vector as usize) }.ok()?;
+    Some(pointer)
 }
 
 fn read_word(kind: libc::c_uint, tid: Pid, address: usize) -> io::Result<u64> {

@@ -4,20 +4,30 @@ use crate::Pid;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A descriptor that becomes readable when one of some signals arrives.
 pub struct SignalPipe {
     reader: UnixStream,
+    arrived: Arc<AtomicBool>,
 }
 
 impl SignalPipe {
     pub fn new(signals: &[i32]) -> io::Result<Self> {
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
+        let arrived = Arc::default();
         for &signal in signals {
+            signal_hook::flag::register(signal, Arc::clone(&arrived))?;
             signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
         }
-        Ok(Self { reader })
+        Ok(Self { reader, arrived })
+    }
+
+    /// Whether any has ever arrived.
+    pub fn has_arrived(&self) -> bool {
+        self.arrived.load(Ordering::Relaxed)
     }
 
     /// Whether any has arrived since the last call.
@@ -30,6 +40,12 @@ impl AsFd for SignalPipe {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.reader.as_fd()
     }
+}
+
+/// Keeps a signal from ending this process. Unlike ignoring it, this is not passed on to the
+/// programs that we start.
+pub fn survive(signal: i32) -> io::Result<()> {
+    signal_hook::flag::register(signal, Arc::default()).map(drop)
 }
 
 pub fn send_to_process(pid: Pid, signal: i32) {

@@ -43,6 +43,9 @@ pub struct Trigger {
     pub condition: Option<Condition>,
     /// Stop even if no lane is active. Without it such a wave passes by.
     pub without_lanes: bool,
+    /// When a dispatch's first wave stops here, its others are to go no further until the debugger
+    /// has acted, if the back end can hold them.
+    pub holds_dispatch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

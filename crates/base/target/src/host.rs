@@ -1,6 +1,7 @@
 //! The host seam: a live process, or a core file.
 
 use crate::{Signal, Stop, Target, TargetResult, ThreadId};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
@@ -53,6 +54,13 @@ pub trait Host: Target {
     /// The whole register state, to be put back after a call.
     fn save_registers(&self, thread: ThreadId) -> TargetResult<Vec<u8>>;
     fn restore_registers(&self, thread: ThreadId, saved: &[u8]) -> TargetResult<()>;
+    /// The registers that a thread goes on with if the debugger dies during a call in it. `None`
+    /// once the call is over.
+    fn set_state_before_call(&mut self, _thread: ThreadId, _saved: Option<&[u8]>) {}
+    /// Whether the processor checks the thread's returns against a second stack.
+    fn has_shadow_stack(&self, _thread: ThreadId) -> bool {
+        false
+    }
 
     /// A breakpoint in a debug register, which writes nothing to memory.
     fn set_hardware_breakpoint(&mut self, address: u64, on: bool) -> TargetResult<()>;
@@ -63,7 +71,8 @@ pub trait Host: Target {
     /// handler and goes on.
     fn pass_signals(&mut self, signals: &[Signal]);
 
-    /// Needs every thread stopped. Removes all breakpoints, and delivers the signals given.
+    /// Needs every thread stopped. Removes all breakpoints, and delivers the signals given. A child
+    /// that shares its parent's memory leaves the parent's in place, and is led past them.
     fn detach(&mut self, signals: &[(ThreadId, Signal)]) -> TargetResult<()>;
     fn kill(&mut self);
 }
@@ -84,9 +93,11 @@ pub enum HostEvent {
     /// Only the first thread is left, stopped, with no breakpoints.
     Executed,
     Exited(Exit),
+    /// The process can no longer be reached, for this reason. It may well live on.
+    Lost(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Code(i32),
     Signal(Signal),

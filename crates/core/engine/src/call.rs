@@ -2,7 +2,9 @@
 
 use crate::plan::{Activity, Plan};
 use crate::thread::Pending;
-use crate::{Cause, Engine, Error, Event, Result, Scope, StopReport, ThreadKey, View, signals};
+use crate::{
+    Cause, Engine, Error, Event, InferiorId, Result, Scope, StopReport, ThreadKey, View, signals,
+};
 use std::time::{Duration, Instant};
 use wb_expr::Call;
 use wb_target::{Address, Machine, RegisterId, Signal, x86};
@@ -16,6 +18,8 @@ const TERMINATE: &str = "_ZSt9terminatev";
 /// A thread as it was before a call.
 pub(crate) struct SavedState {
     pub thread: ThreadKey,
+    /// The thread was in no other call of ours.
+    is_outermost: bool,
     everything: Vec<u8>,
     general: Vec<(RegisterId, Vec<u8>)>,
     signal: Option<Signal>,
@@ -60,6 +64,35 @@ impl Engine {
             .nth(index)
     }
 
+    fn is_in_call(&self, key: ThreadKey) -> bool {
+        self.control.calls.contains(&key)
+            || self.control.abandoned_calls.iter().any(|call| call.thread == key)
+    }
+
+    /// Gives up the unfinished calls of a process that is to go on without us. They would return to
+    /// its entry point.
+    pub(crate) fn unwind_calls(&mut self, id: InferiorId) {
+        let calls = self.control.abandoned_calls.extract_if(.., |call| call.thread.inferior == id);
+        for saved in calls.filter(|call| call.is_outermost).collect::<Vec<_>>() {
+            // What the thread stopped for in the call, a fault above all, is not the program's.
+            if let Some(thread) = self.threads.get_mut(&saved.thread) {
+                thread.pending.take_if(|pending| matches!(pending, Pending::Stop(_)));
+            }
+            _ = self.restore_state(&saved);
+        }
+    }
+
+    /// The processor would end the program at the first return that its shadow stack does not hold.
+    fn refuse_with_shadow_stack(&self, key: ThreadKey, action: &str) -> Result {
+        let thread = self.thread(key)?;
+        if !thread.is_wave() && self.process(key.inferior)?.host.has_shadow_stack(thread.id) {
+            return Err(Error::new(format!(
+                "Cannot {action} in a thread that has a shadow stack."
+            )));
+        }
+        Ok(())
+    }
+
     fn save_state(&mut self, key: ThreadKey) -> Result<SavedState> {
         let view = self.view(self.scope_of(key))?;
         let general = (0..=x86::RIP.0)
@@ -67,16 +100,32 @@ impl Engine {
             .map(|id| Ok((id, view.read_register(id)?)))
             .collect::<Result<_>>()?;
         let everything = self.process(key.inferior)?.host.save_registers(self.thread(key)?.id)?;
+        let (id, is_outermost) = (self.thread(key)?.id, !self.is_in_call(key));
+        if is_outermost {
+            self.process_mut(key.inferior)?.host.set_state_before_call(id, Some(&everything));
+        }
         let thread = self.thread_mut(key)?;
         let (signal, seen_pc, unentered_calls) =
             (thread.signal.take(), thread.seen_pc.take(), thread.unentered_calls);
-        Ok(SavedState { thread: key, everything, general, signal, seen_pc, unentered_calls })
+        Ok(SavedState {
+            thread: key,
+            is_outermost,
+            everything,
+            general,
+            signal,
+            seen_pc,
+            unentered_calls,
+        })
     }
 
     fn restore_state(&mut self, saved: &SavedState) -> Result {
         self.process(saved.thread.inferior)?
             .host
             .restore_registers(self.thread(saved.thread)?.id, &saved.everything)?;
+        if saved.is_outermost {
+            let id = self.thread(saved.thread)?.id;
+            self.process_mut(saved.thread.inferior)?.host.set_state_before_call(id, None);
+        }
         let thread = self.thread_mut(saved.thread)?;
         (thread.signal, thread.seen_pc, thread.unentered_calls) =
             (saved.signal, saved.seen_pc, saved.unentered_calls);
@@ -117,6 +166,7 @@ impl Engine {
             }
             () => {}
         }
+        self.refuse_with_shadow_stack(key, "call a function")?;
         let (scope, saved) = (self.scope_of(key), self.save_state(key)?);
         let return_address = self.process(key.inferior)?.loader.entry;
         let libraries = self
@@ -330,6 +380,7 @@ impl Engine {
     /// Makes the caller of the scope's frame the innermost frame.
     pub(crate) fn unwind_to_caller(&mut self, scope: Scope) -> Result {
         let key = self.stopped_thread(scope)?;
+        self.refuse_with_shadow_stack(key, "force a return")?;
         let outer = Scope { frame: scope.frame + 1, ..scope };
         let caller = self
             .frames_from(outer)

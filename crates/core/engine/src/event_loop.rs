@@ -37,6 +37,11 @@ impl Engine {
         self.interrupts.take()
     }
 
+    /// Whether the debugger has been told to end, or has lost its terminal.
+    pub fn is_told_to_end(&self) -> bool {
+        self.terminations.has_arrived()
+    }
+
     /// Waits until something happens, and deals with it. With `wants_events`, it does not wait
     /// while there are some.
     pub fn turn(&mut self, input: Option<BorrowedFd<'_>>, wants_events: bool) -> Wake {
@@ -164,6 +169,7 @@ impl Engine {
                 }
                 HostEvent::Executed => self.on_exec(id),
                 HostEvent::Exited(exit) => self.on_process_exit(id, exit),
+                HostEvent::Lost(reason) => self.on_process_lost(id, reason),
             }
         }
         any

@@ -19,7 +19,7 @@ impl Engine {
         if detach && !follow_child {
             self.announce_process(format!("[Detaching after {verb} from child process {pid}]"));
             child.detach(&[])?;
-            self.process_mut(id)?.vfork = vfork.then_some(Vfork::Unguarded(parent));
+
             return Ok(parent);
         }
         if follow_child {

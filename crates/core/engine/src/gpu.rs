@@ -208,7 +208,15 @@ impl Engine {
                 self.warn(format!(
                     "{error}\nGPU debugging has ended for this process; host debugging goes on."
                 ));
-                return self.drop_gpu(id);
+                self.drop_gpu(id);
+                self.refresh_sites(id);
+                // The program may be waiting for the GPU, and the user for the program.
+                let first = self.threads_of(id).find(|it| it.running && !it.is_wave());
+                if let Some(key) = first.map(|it| it.key).filter(|_| self.control.halting.is_none())
+                {
+                    self.request_stop(key);
+                }
+                return;
             }
         };
         if events.is_empty() {

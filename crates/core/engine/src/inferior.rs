@@ -67,9 +67,6 @@ pub(crate) enum Vfork {
     Child { parent: InferiorId, detach_parent: bool },
     /// A parent whose child is followed: it must not run yet.
     HeldParent,
-    /// A parent whose child was detached, and took our breakpoints with it. Only the forking thread
-    /// may run.
-    Unguarded(ThreadKey),
 }
 
 impl Process {

@@ -190,6 +190,9 @@ impl Engine {
         host_backend: Box<dyn HostBackend>,
         gpu_backends: Vec<Box<dyn GpuBackend>>,
     ) -> std::io::Result<Self> {
+        // Neither Ctrl-\ nor a file that outgrows its limit may cost the user the program.
+        wb_sys::signals::survive(signals::SIGQUIT)?;
+        wb_sys::signals::survive(signals::SIGXFSZ)?;
         let mut engine = Self {
             settings: Settings::default(),
             signals: signals::SignalTable::default(),

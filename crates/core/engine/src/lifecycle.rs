@@ -3,7 +3,7 @@
 use crate::inferior::Process;
 use crate::thread::Pending;
 use crate::{Cause, Engine, Error, Event, InferiorId, Result, StopReport, ThreadKey, signals};
-use std::path::PathBuf;
+
 use wb_target::{Exit, Host, Launch, Stop, StopReason};
 
 impl Engine {
@@ -15,11 +15,10 @@ impl Engine {
             Error::new("No executable file specified.\nUse the \"file\" or \"exec-file\" command.")
         };
         let path = |text: &str| {
-            let in_home =
-                std::path::Path::new(text).strip_prefix("~").ok().zip(std::env::home_dir());
-            (!text.is_empty()).then(|| {
-                in_home.map_or_else(|| PathBuf::from(text), |(rest, home)| home.join(rest))
-            })
+            let text = wb_sys::text::to_path(text);
+            let in_home = text.strip_prefix("~").ok().zip(std::env::home_dir());
+            (!text.as_os_str().is_empty())
+                .then(|| in_home.map_or_else(|| text.clone(), |(rest, home)| home.join(rest)))
         };
         let mut launch = Launch {
             program: inferior.executable.clone().ok_or_else(no_file)?,
@@ -58,6 +57,13 @@ impl Engine {
         }
         let host = self.host_backend.attach(pid)?;
         self.adopt_with_program(id, host)
+    }
+
+    /// In non-stop mode each thread has a state of its own, so an attach is news of each.
+    pub fn report_other_stopped_threads(&mut self, shown: ThreadKey) {
+        for key in self.keys_of(shown.inferior).into_iter().filter(|&key| key != shown) {
+            self.report(StopReport::new(key, Cause::Interrupted));
+        }
     }
 
     /// Takes on a core file, and gives its first thread.
@@ -149,6 +155,7 @@ impl Engine {
             self.control.free = was_free;
             self.control.work_left = true;
         }
+        self.unwind_calls(id);
         self.run_gpu_errands(id, true);
         self.process(id)
             .map_err(|_| Error::new("The program ended before it could be detached."))?;
@@ -156,6 +163,7 @@ impl Engine {
     }
 
     pub(crate) fn detach_stopped(&mut self, id: InferiorId) -> Result {
+        self.unwind_calls(id);
         let mut undelivered = Vec::new();
         for key in self.keys_of(id) {
             let Some(thread) = self.threads.get_mut(&key).filter(|thread| !thread.is_wave()) else {
@@ -200,6 +208,11 @@ impl Engine {
             .iter_mut()
             .for_each(|reports| reports.retain(|report| report.inferior != id));
         self.report(StopReport::without_thread(id, Cause::Exited { pid, exit }));
+    }
+
+    pub(crate) fn on_process_lost(&mut self, id: InferiorId, reason: String) {
+        self.mourn(id, None);
+        self.report(StopReport::without_thread(id, Cause::Failed(reason)));
     }
 
     /// Forgets a process that has ended or been let go.

@@ -346,10 +346,8 @@ impl Engine {
         let thread =
             self.threads.get(&key).filter(|thread| thread.running && thread.pending.is_none())?;
         let is_wave = thread.is_wave();
-        match self.process(key.inferior).ok()?.vfork {
-            Some(Vfork::HeldParent) => return None,
-            Some(Vfork::Unguarded(forking)) if forking != key && !is_wave => return None,
-            _ => {}
+        if self.process(key.inferior).ok()?.vfork == Some(Vfork::HeldParent) {
+            return None;
         }
         let resume = thread.held.then(|| {
             let pc = || self.view(self.scope_of(key)).and_then(|view| view.pc()).ok();
@@ -527,7 +525,7 @@ impl Engine {
         }
         if had_command {
             self.report(StopReport::without_thread(key.inferior, Cause::CommandAborted));
-        } else if thread.running && !self.non_stop && !self.is_anything_running() {
+        } else if thread.running && !self.is_anything_running() {
             self.report(StopReport::without_thread(key.inferior, Cause::NothingLeftRunning));
         }
     }

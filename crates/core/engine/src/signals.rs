@@ -4,10 +4,12 @@ use wb_target::Signal;
 
 pub const SIGHUP: Signal = 1;
 pub const SIGINT: Signal = 2;
+pub const SIGQUIT: Signal = 3;
 pub const SIGTRAP: Signal = 5;
 pub const SIGFPE: Signal = 8;
 pub const SIGSEGV: Signal = 11;
 pub const SIGTERM: Signal = 15;
+pub const SIGXFSZ: Signal = 25;
 pub const LAST: Signal = 64;
 
 /// Linux's signals 1 to 31.

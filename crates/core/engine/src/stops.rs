@@ -76,6 +76,10 @@ impl Engine {
             hits = Hits { stop: true, causes, ..Hits::default() };
         }
         let Some(thread) = self.threads.get(&key) else { return };
+        // The interrupt must show, or a count of steps would go on.
+        if thread.stop_wanted && matches!(hits.causes[..], [Cause::Stepped { .. }]) {
+            hits.causes = vec![Cause::Interrupted];
+        }
         if !hits.stop && thread.stop_wanted && thread.pending.is_none() {
             hits.causes.push(Cause::Interrupted);
         } else if !hits.stop {

@@ -174,6 +174,10 @@ impl Console for EditorConsole {
         self.screen.flush();
     }
 
+    fn is_closed(&self) -> bool {
+        self.screen.is_closed
+    }
+
     fn set_colour(&mut self, on: bool) {
         self.screen.colour = on;
     }

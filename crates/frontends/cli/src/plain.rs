@@ -40,7 +40,7 @@ impl PlainConsole {
     }
 
     fn text(&self) -> String {
-        String::from_utf8_lossy(&self.line).into_owned()
+        wb_sys::text::from_bytes(&self.line)
     }
 
     fn finish_line(&mut self) -> String {
@@ -60,7 +60,7 @@ impl PlainConsole {
                 self.echo("\x08 \x08");
             }
         }
-        self.line = text.into_bytes();
+        self.line = wb_sys::text::to_bytes(&text);
     }
 
     fn press(&mut self, key: u8) -> Option<Input> {
@@ -101,6 +101,10 @@ impl Console for PlainConsole {
 
     fn flush(&mut self) {
         self.screen.flush();
+    }
+
+    fn is_closed(&self) -> bool {
+        self.screen.is_closed
     }
 
     fn set_colour(&mut self, on: bool) {

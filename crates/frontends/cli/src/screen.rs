@@ -10,6 +10,8 @@ pub struct Screen {
     pub colour: bool,
     /// Only errors are shown.
     pub silent: bool,
+    /// The output is a pipe that nobody reads any more.
+    pub is_closed: bool,
 }
 
 pub fn is_capable_terminal() -> bool {
@@ -21,7 +23,13 @@ impl Screen {
     pub fn new(silent: bool) -> Self {
         let can_colour = is_capable_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Self { output: BufWriter::new(io::stdout()), can_colour, colour: true, silent }
+        Self {
+            output: BufWriter::new(io::stdout()),
+            can_colour,
+            colour: true,
+            silent,
+            is_closed: false,
+        }
     }
 
     pub fn has_colour(&self) -> bool {
@@ -52,15 +60,23 @@ impl Screen {
         }
         match stream {
             Stream::Output if self.silent => {}
-            Stream::Output => _ = self.output.write_all(text.as_bytes()),
+            Stream::Output => {
+                let written = self.output.write_all(&wb_sys::text::to_bytes(&text));
+                self.note(written);
+            }
             Stream::Error => {
                 self.flush();
-                _ = io::stderr().write_all(text.as_bytes());
+                _ = io::stderr().write_all(&wb_sys::text::to_bytes(&text));
             }
         }
     }
 
     pub fn flush(&mut self) {
-        _ = self.output.flush();
+        let flushed = self.output.flush();
+        self.note(flushed);
+    }
+
+    fn note(&mut self, written: io::Result<()>) {
+        self.is_closed |= written.is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
     }
 }

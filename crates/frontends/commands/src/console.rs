@@ -55,6 +55,10 @@ pub trait Console {
     /// The text may hold the marks of [`crate::style`].
     fn write(&mut self, stream: Stream, text: &str);
     fn flush(&mut self);
+    /// Whether whoever read the output has gone.
+    fn is_closed(&self) -> bool {
+        false
+    }
     fn set_colour(&mut self, _on: bool) {}
     fn has_colour(&self) -> bool {
         false

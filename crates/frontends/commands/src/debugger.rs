@@ -145,8 +145,14 @@ impl Debugger {
         complain!(self, "{error}");
     }
 
-    /// For loops that can take long, so that Ctrl-C ends them.
+    /// For loops that can take long, so that Ctrl-C, SIGTERM or a closed pipe ends them.
     pub fn check_interrupt(&self) -> Result {
+        if self.engine.is_told_to_end() {
+            return Err(Error::Exit(0));
+        }
+        if self.output.console().is_closed() {
+            return Err(Error::Exit(1));
+        }
         if self.engine.take_interrupt() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
@@ -190,9 +196,7 @@ impl Debugger {
             if is_command {
                 let has_news = self.engine.peek_event().is_some();
                 self.show_events();
-                if let Err(error) = self.run_due_commands() {
-                    self.report_error(&error);
-                }
+                self.run_due_commands_or_complain()?;
                 if has_news {
                     self.paint();
                 }

@@ -94,6 +94,9 @@ impl Debugger {
         if line.is_empty() || line.starts_with('#') {
             return Ok(());
         }
+        if self.engine.is_told_to_end() {
+            return Err(Error::Exit(0));
+        }
         if self.options.trace_commands {
             say!(self, "{}{line}", "+".repeat(self.scripts.sources.len() + 1));
         }
@@ -229,6 +232,16 @@ impl Debugger {
         result
     }
 
+    /// For breakpoints that are hit in the background, whose failures are no command's.
+    pub(crate) fn run_due_commands_or_complain(&mut self) -> Result {
+        match self.run_due_commands() {
+            Err(exit @ Error::Exit(_)) => return Err(exit),
+            Err(error) => self.report_error(&error),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
     pub fn substitute_arguments(&self, line: &str) -> Result<String> {
         let Some(arguments) = self.scripts.arguments.last() else { return Ok(line.to_owned()) };
         let (mut result, mut rest) = (String::new(), line);
@@ -261,7 +274,10 @@ impl Debugger {
             );
             return Ok(());
         }
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let text = match encoding_rs::Encoding::for_bom(&bytes) {
+            Some((encoding, _)) => encoding.decode(&bytes).0.into_owned(),
+            None => wb_sys::text::from_bytes(&bytes),
+        };
         self.scripts.files.push(path.to_owned());
         let result = self.run_lines(text.lines().map(str::to_owned).collect());
         self.scripts.files.pop();

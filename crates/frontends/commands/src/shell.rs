@@ -106,7 +106,7 @@ fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result
     let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
     let mut command = Command::new(&shell);
     if !line.is_empty() {
-        command.args(["-c", line]);
+        command.arg("-c").arg(wb_sys::text::to_os(line));
     }
     if input.is_some() {
         command.stdin(Stdio::piped());
@@ -115,21 +115,21 @@ fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result
     // A program in the background must be served meanwhile. The shell is another thread's child, so
     // that the engine's waiting does not reap it.
     let (ended, running) = std::io::pipe()?;
-    let status = std::thread::scope(|scope| {
-        let waiter = scope.spawn(move || {
-            let (_running, mut child) = (running, command.spawn()?);
-            if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
-                // A command such as `head` may stop reading early.
-                _ = stdin.write_all(input.as_bytes());
-            }
-            child.wait()
-        });
-        while let wake = debugger.engine.turn(Some(ended.as_fd()), false)
-            && !wake.input
-            && !wake.terminate
-        {}
-        waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
+    let input = input.map(wb_sys::text::to_bytes);
+    let waiter = std::thread::Builder::new().name("shell".into()).spawn(move || {
+        let (_running, mut child) = (running, command.spawn()?);
+        if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
+            // A command such as `head` may stop reading early.
+            _ = stdin.write_all(&input);
+        }
+        child.wait()
+    })?;
+    while !debugger.engine.turn(Some(ended.as_fd()), false).input {
+        if debugger.engine.is_told_to_end() {
+            return Err(crate::Error::Exit(0));
+        }
+    }
+    let status = waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     let status = status.map_err(|error| file_error(shell.as_ref(), &error))?;
     debugger.engine.take_interrupt();
     debugger.engine.set_integer("_shell_exitcode", status.code().map(i64::from));

@@ -121,10 +121,13 @@ fn attach(session: &mut Session, request: &Request) -> Reply {
     let (scope, id) =
         (session.debugger.scope, session.debugger.thread().map(|thread| thread.global));
     let frame = crate::stack::frame(session.debugger, scope, false, true);
-    session.wire.send(
-        &tuple! { "frame" => frame, "thread-id" => id, "stopped-threads" => "all" }
-            .record("*stopped"),
-    );
+    let stop = tuple! { "frame" => frame, "thread-id" => id };
+    let stop = if session.debugger.engine.is_non_stop() {
+        stop.with("stopped-threads", crate::record::list(id))
+    } else {
+        stop.with("stopped-threads", "all")
+    };
+    session.wire.send(&stop.record("*stopped"));
     Ok(Tuple::default())
 }
 

@@ -201,6 +201,21 @@ impl Device {
         c::file_identity(fd) == Some(self.identity)
     }
 
+    /// Nothing that the program waits for can happen any more if the device process has died.
+    pub fn abort_if_gone(&self) {
+        const PEEK_WITHOUT_WAITING: c_int = 0x2 | 0x40;
+        let mut byte = 0u8;
+        // SAFETY: the pointer and length are those of `byte`.
+        let read =
+            unsafe { c::recv(self.socket, from_mut(&mut byte).cast(), 1, PEEK_WITHOUT_WAITING) };
+        if read == 0 && self.owns(self.memory_file) {
+            c::complain(
+                b"wavebreak: the simulated GPU's process has died; the program cannot go on\n",
+            );
+            c::abort();
+        }
+    }
+
     /// Makes the device look at the doorbells now, since the program is about to wait for it.
     pub fn wake(&self) {
         if self.control.device_asleep.swap(0, SeqCst) != 0 {

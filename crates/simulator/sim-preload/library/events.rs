@@ -16,6 +16,8 @@ const WAIT: u8 = 0x0c;
 
 /// Timeouts from here up mean for ever.
 const FOREVER: u32 = 0xffff_fffe;
+/// The milliseconds between a waiting thread's looks at whether the device is still there.
+const LOOK_INTERVAL: u32 = 1000;
 const WAIT_COMPLETE: u32 = 0;
 const WAIT_TIMED_OUT: u32 = 1;
 
@@ -115,7 +117,8 @@ fn wait(device: &Device, entries: &mut [WaitEntry], all: bool, timeout: u32) -> 
         Some(aged || event.signalled.load(SeqCst) != 0 || event.set_at.load(SeqCst) > began)
     };
     let bits = entries.iter().fold(0, |bits, entry| bits | wake_bit(entry.id));
-    let deadline = (timeout < FOREVER).then(|| c::deadline_after(timeout));
+    let mut left = timeout;
+    let mut deadline = c::deadline_after(left.min(LOOK_INTERVAL));
     loop {
         let changes = control.event_changes.load(SeqCst);
         let mut fired = 0;
@@ -129,8 +132,15 @@ fn wait(device: &Device, entries: &mut [WaitEntry], all: bool, timeout: u32) -> 
             return Ok(WAIT_TIMED_OUT);
         }
         device.wake();
-        if !c::futex_wait(&control.event_changes, changes, bits, deadline.as_ref()) {
-            return Ok(WAIT_TIMED_OUT);
+        if !c::futex_wait(&control.event_changes, changes, bits, Some(&deadline)) {
+            if left <= LOOK_INTERVAL {
+                return Ok(WAIT_TIMED_OUT);
+            }
+            device.abort_if_gone();
+            if timeout < FOREVER {
+                left -= LOOK_INTERVAL;
+            }
+            deadline = c::deadline_after(left.min(LOOK_INTERVAL));
         }
     }
     for entry in entries {

@@ -73,14 +73,15 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
         None => Ok(writeln!(std::io::stdout(), "{USAGE}").map(|()| 0)?),
     });
     ExitCode::from(outcome.unwrap_or_else(|reason| {
-        eprintln!("wavebreak: {reason}");
+        complain!("{reason}");
         FAILED
     }))
 }
 
 fn start(options: &Options<'_>) -> Result<(Engine, InferiorId), Box<dyn Error>> {
     let gpus = crate::gpu_choice::backends(Some(options.gpu))?;
-    let mut engine = Engine::new(Box::new(wb_host::PtraceBackend::new()?), gpus)?;
+    let mut engine =
+        Engine::new(Box::new(wb_host::PtraceBackend::new(wb_host::Tracer::Debugger)?), gpus)?;
     let id = engine.inferiors().next().ok_or("there is no inferior")?.id;
     engine.load_executable(id, Some(&find_program(Path::new(options.program))))?;
     let setup = &mut engine.inferior_mut(id)?.setup;
@@ -90,7 +91,7 @@ fn start(options: &Options<'_>) -> Result<(Engine, InferiorId), Box<dyn Error>> 
     }
     let quoted =
         shlex::bytes::try_join(options.arguments.iter().map(|argument| argument.as_bytes()))?;
-    setup.arguments = String::from_utf8(quoted).map_err(|_| "an argument is not UTF-8.")?;
+    setup.arguments = wb_sys::text::from_bytes(&quoted);
     engine.launch(id)?;
     engine.resume_process(id)?;
     Ok((engine, id))
@@ -110,7 +111,7 @@ fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
         let stop = match engine.next_event() {
             Some(Event::Stopped(stop)) => stop,
             Some(Event::Warning(text)) => {
-                eprintln!("wavebreak: warning: {text}");
+                complain!("warning: {text}");
                 continue;
             }
             Some(_) => continue,

@@ -2,7 +2,7 @@
 //! difference is sent.
 
 use super::{Kind, Site};
-use crate::inferior::Vfork;
+
 use crate::{Engine, Error, InferiorId, Result, ThreadKey};
 use std::collections::{BTreeMap, BTreeSet};
 use wb_symbols::LoadedModule;
@@ -116,8 +116,14 @@ impl Engine {
                     (lane_condition(site, breakpoint.lane), !self.settings.lane_divergence);
                 let condition =
                     condition.filter(|_| site.place.on_gpu || self.settings.conditions_in_target);
-                let trigger =
-                    Trigger { thread: thread.map(|thread| thread.id), condition, without_lanes };
+                let is_launch = matches!(breakpoint.kind, Kind::Catch(super::Catch::Launch(_)));
+                let holds_dispatch = is_launch && site.place.on_gpu && !self.non_stop;
+                let trigger = Trigger {
+                    thread: thread.map(|thread| thread.id),
+                    condition,
+                    without_lanes,
+                    holds_dispatch,
+                };
                 wanted.add(site.place.on_gpu, site.place.address, trigger);
             }
         }
@@ -139,7 +145,7 @@ impl Engine {
             wanted.add(
                 thread.is_wave(),
                 address,
-                Trigger { thread: Some(thread.id), condition: None, without_lanes: true },
+                Trigger { thread: Some(thread.id), without_lanes: true, ..Trigger::default() },
             );
         }
         Ok(wanted)
@@ -151,11 +157,7 @@ impl Engine {
         }
         let wanted = self.wanted_sites(id)?;
         let process = self.process_mut(id)?;
-        let mut failures = Vec::new();
-        // While a vfork child has the memory, the parent must not write to it.
-        if !matches!(process.vfork, Some(Vfork::Unguarded(_) | Vfork::HeldParent)) {
-            failures = apply(&mut *process.host, &mut process.sites.host, wanted.host);
-        }
+        let mut failures = apply(&mut *process.host, &mut process.sites.host, wanted.host);
         if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started) {
             failures.extend(apply(&mut *gpu.device, &mut process.sites.gpu, wanted.gpu));
         }

@@ -14,7 +14,7 @@ pub use report::lane_ranges;
 
 use crate::table::{Class, Table};
 use crate::{Debugger, Error, Result};
-use wb_engine::{InferiorId, Motion, ThreadKey};
+use wb_engine::{Cause, Event, InferiorId, Motion, StepKind, ThreadKey};
 
 /// The full-screen interface would flicker if it showed every step as running.
 const SHORTEST_SHOWN_RUN: std::time::Duration = std::time::Duration::from_millis(250);
@@ -31,6 +31,8 @@ pub struct RunState {
     pub is_reversed: bool,
     /// More steps follow this one.
     pub mid_count: bool,
+    /// The threads that make a count of steps in the background, and how many are still to come.
+    steps_left: std::collections::BTreeMap<ThreadKey, (StepKind, i64)>,
     /// Why the program last stopped, for `info program`, and the breakpoints that it stopped at.
     last_reason: Vec<String>,
     last_hits: Vec<u32>,
@@ -71,6 +73,61 @@ impl Debugger {
         self.after_resume(background)
     }
 
+    /// Starts `count` steps. Each stop sets off the next, so the prompt is back at once.
+    fn step_in_background(&mut self, kind: StepKind, count: i64) -> Result {
+        self.show_events();
+        let key = self.engine.stopped_thread(self.scope)?;
+        self.move_thread(Motion::Step(kind), true)?;
+        if count > 1 {
+            self.run.steps_left.insert(key, (kind, count - 1));
+        }
+        Ok(())
+    }
+
+    /// The step that is to follow an event, if that ends one of a count in the background.
+    fn take_next_step(&mut self, event: &Event) -> Option<(ThreadKey, StepKind)> {
+        let Event::Stopped(report) = event else { return None };
+        let own = report.thread.and_then(|key| self.run.steps_left.remove_entry(&key));
+        let stops_all = !self.engine.is_non_stop();
+        self.run.steps_left.retain(|&key, _| !stops_all && self.engine.thread(key).is_ok());
+        let (key, (kind, left)) = own?;
+        let is_plain = matches!(report.causes[..], [Cause::Stepped { .. }]);
+        if !is_plain || stops_all && self.engine.is_stop_due() {
+            return None;
+        }
+        if left > 1 {
+            self.run.steps_left.insert(key, (kind, left - 1));
+        }
+        Some((key, kind))
+    }
+
+    fn step_on(&mut self, key: ThreadKey, kind: StepKind) {
+        let scope = self.engine.scope_of(key);
+        let resumed = if self.run.is_reversed {
+            self.engine.resume_backward(scope, Motion::Step(kind))
+        } else {
+            self.engine.resume(scope, Motion::Step(kind))
+        };
+        if let Err(error) = resumed {
+            self.run.steps_left.remove(&key);
+            complain!(self, "{error}");
+        }
+    }
+
+    /// In non-stop mode the selected thread may have ended, and the wait must end all the same.
+    fn interrupt_wait(&mut self) -> Result {
+        if self.engine.is_non_stop()
+            && !self.engine.is_stop_due()
+            && !self.thread().is_some_and(|thread| thread.is_running())
+        {
+            self.run.awaited = None;
+            self.terminal.take_back();
+            return Err(Error::Interrupted);
+        }
+        self.engine.interrupt(self.scope, false);
+        Ok(())
+    }
+
     /// Waits for the stop that ends a command, unless that is in the background.
     fn after_resume(&mut self, background: bool) -> Result {
         self.scripts.resumptions += 1;
@@ -101,7 +158,7 @@ impl Debugger {
             }
             let wake = self.wait(false, true, paint_at.map(|_| SHORTEST_SHOWN_RUN))?;
             if wake.interrupt {
-                self.engine.interrupt(self.scope, false);
+                self.interrupt_wait()?;
             }
             self.show_events();
             if wake.terminate {
@@ -112,7 +169,7 @@ impl Debugger {
                 && !self.scripts.due.is_empty()
             {
                 let awaited = self.run.awaited.take();
-                self.run_due_commands().unwrap_or_else(|error| self.report_error(&error));
+                self.run_due_commands_or_complain()?;
                 self.run.awaited = awaited;
             }
         }

@@ -132,6 +132,9 @@ pub(super) fn step(debugger: &mut Debugger, arguments: &str, kind: StepKind) -> 
     let (count, background) = split_background(arguments);
     debugger.engine.stopped_thread(debugger.scope)?;
     let count = if count.is_empty() { 1 } else { debugger.evaluate_integer(count)? };
+    if background && count > 1 {
+        return debugger.step_in_background(kind, count);
+    }
     for left in (0..count).rev() {
         let frame = debugger.engine.frame(Scope { frame: 0, ..debugger.scope })?;
         let by_line = matches!(kind, StepKind::Into | StepKind::Over)
@@ -146,7 +149,7 @@ pub(super) fn step(debugger: &mut Debugger, arguments: &str, kind: StepKind) -> 
             );
         }
         debugger.run.mid_count = left > 0;
-        let result = debugger.move_thread(Motion::Step(kind), background && left == 0);
+        let result = debugger.move_thread(Motion::Step(kind), background);
         debugger.run.mid_count = false;
         result?;
         if !debugger.run.step_completed {

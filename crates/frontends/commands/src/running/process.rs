@@ -265,7 +265,11 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
         debugger.engine.resume_process(id)?;
         return debugger.after_resume(true);
     }
-    debugger.show_stop_place(true)
+    debugger.show_stop_place(true)?;
+    if debugger.engine.is_non_stop() {
+        debugger.engine.report_other_stopped_threads(thread);
+    }
+    Ok(())
 }
 
 impl Debugger {
@@ -349,6 +353,7 @@ fn interrupt(debugger: &mut Debugger, arguments: &str) -> Result {
         if debugger.engine.turn(None, true).interrupt {
             return Err(crate::Error::Interrupted);
         }
+        debugger.check_interrupt()?;
         debugger.show_events();
     }
     Ok(())

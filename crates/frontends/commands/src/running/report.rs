@@ -34,12 +34,19 @@ fn signal_text(signal: Signal) -> String {
 impl Debugger {
     pub fn show_events(&mut self) {
         while let Some(event) = self.engine.next_event() {
+            let next_step = self.take_next_step(&event);
+            let was_mid_count = self.run.mid_count;
+            self.run.mid_count |= next_step.is_some();
             let observers = self.interfaces.observers.clone();
             observers.iter().for_each(|observer| observer.before(self, &event));
             let was_for_all = self.output.is_for_all.replace(true);
             self.show_event(&event);
             self.output.is_for_all.set(was_for_all);
             observers.iter().for_each(|observer| observer.after(self, &event));
+            self.run.mid_count = was_mid_count;
+            if let Some((key, kind)) = next_step {
+                self.step_on(key, kind);
+            }
         }
         // The report of a process's end waits for the other processes to stop, and then selects its
         // inferior.
@@ -119,8 +126,10 @@ impl Debugger {
         let in_foreground = self.run.awaited.as_ref().is_some_and(ends_wait);
         self.run.awaited.take_if(|_| in_foreground);
         let is_plain_step = matches!(report.causes[..], [Cause::Stepped { .. }]);
-        if in_foreground {
+        if in_foreground || self.run.mid_count {
             self.run.step_completed = is_plain_step;
+        }
+        if in_foreground {
             self.terminal.take_back();
         }
         let takes_focus = in_foreground
@@ -137,7 +146,7 @@ impl Debugger {
             None => Ok(self.show_ending(report)),
         };
         result.unwrap_or_else(|error| complain!(self, "{error}"));
-        if self.options.exec_done_display && !in_foreground {
+        if self.options.exec_done_display && !in_foreground && !self.run.mid_count {
             say!(self, "completed.");
         }
         let scope = thread.filter(|_| !takes_focus).map(|key| self.engine.scope_of(key));
@@ -159,6 +168,7 @@ impl Debugger {
                         signal_text(signal)
                     );
                 }
+                Cause::Failed(ref reason) => complain!(self, "{reason}"),
                 Cause::CommandAborted => say!(self, "Command aborted, thread exited."),
                 Cause::NoHistory => say!(self, "\nNo more reverse-execution history."),
                 Cause::NothingLeftRunning => say!(self, "No unwaited-for children left."),

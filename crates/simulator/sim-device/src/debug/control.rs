@@ -68,6 +68,11 @@ impl State {
             observers.set_breakpoint(address, triggers);
         }
         let Some(debugger) = &mut self.debugger else { return };
+        if triggers.iter().any(|trigger| trigger.holds_dispatch) {
+            debugger.holding.insert(address);
+        } else {
+            debugger.holding.remove(&address);
+        }
         if triggers.iter().any(|trigger| trigger.thread.is_none() && trigger.condition.is_none()) {
             debugger.unconditional.insert(address);
         } else {

@@ -47,6 +47,8 @@ pub(crate) struct Debugger {
     stopped: HashMap<ThreadId, Halt>,
     /// The breakpoints that stop any wave that comes by.
     unconditional: HashSet<u64>,
+    /// The breakpoints at which a dispatch's first wave holds up all its others.
+    holding: HashSet<u64>,
     /// When it was told of a stop, if it has let no wave go since.
     awaited_since: Option<Instant>,
     /// It has asked for the arithmetic exceptions of every wave.
@@ -79,6 +81,16 @@ impl Debugger {
     pub fn wants_exceptions_of(&self, run: &Run) -> bool {
         const FEW_WAVES: u64 = 64;
         !run.internal && (self.precise_exceptions || run.wave_count() <= FEW_WAVES)
+    }
+
+    pub fn may_hold_dispatches(&self) -> bool {
+        !self.holding.is_empty()
+    }
+
+    /// Whether the dispatch has been caught at its start, and the debugger has yet to act.
+    pub fn holds(&self, run: &Run) -> bool {
+        let first = self.stopped.get(&ThreadId(run.first_wave));
+        first.is_some_and(|halt| self.holding.contains(&halt.pc)) && self.awaited_since.is_some()
     }
 
     pub fn number_queue(&self, queue: &mut Queue) {
@@ -196,6 +208,7 @@ fn attach(
         notified: false,
         stopped: HashMap::new(),
         unconditional: HashSet::new(),
+        holding: HashSet::new(),
         awaited_since: None,
         precise_exceptions: false,
         recorder: history::Recorder::default(),

@@ -186,7 +186,8 @@ impl State {
             {
                 let (active, card) = (queue.is_active(), queue.card);
                 let Some(run) = queue.run.as_mut().filter(|_| active) else { continue };
-                if run.workers > 0 && !run.is_shared() {
+                let is_held = self.debugger.as_ref().is_some_and(|debugger| debugger.holds(run));
+                if is_held || run.workers > 0 && !run.is_shared() {
                     continue;
                 }
                 // A dispatch always gets one group, so that a full card cannot keep it from ever

@@ -68,6 +68,8 @@ struct Turn {
     internal: bool,
     debugged: bool,
     records_exceptions: bool,
+    /// A breakpoint that the first wave hits may be one that holds up the others.
+    may_be_held: bool,
     memory: Arc<MemoryMap>,
     observers: Arc<Observers>,
     code_version: u64,
@@ -250,7 +252,10 @@ impl Worker {
                 }
                 // The group's other waves go on, most often to the same breakpoint.
                 Event::Breakpoint | Event::Trap(BREAKPOINT_TRAP)
-                    if !turn.internal && steps.is_empty() && turn.shuffle.is_none() =>
+                    if !turn.internal
+                        && steps.is_empty()
+                        && turn.shuffle.is_none()
+                        && !(turn.may_be_held && wave == 0 && group.index() == 0) =>
                 {
                     turn.events.push((wave, event))
                 }
@@ -342,6 +347,7 @@ impl Turn {
                 .debugger
                 .as_ref()
                 .is_some_and(|it| it.wants_exceptions_of(run)),
+            may_be_held: state.debugger.as_ref().is_some_and(|it| it.may_hold_dispatches()),
             memory: device.memory.snapshot(),
             observers: Arc::clone(&state.observers),
             code_version: state.code_version,
