@@ -2,6 +2,7 @@
 
 use crate::gpu::SavedGpu;
 use crate::layout::*;
+use crate::memory::SavedMemory;
 use crate::snapshot::Snapshot;
 use object::Endianness;
 use object::elf::{self, FileHeader64};
@@ -32,28 +33,12 @@ struct SavedThread {
     signal_info: Option<Vec<u8>>,
 }
 
-/// Addresses, and where their bytes are: in the core, in a file that was mapped, or nowhere as they
-/// are zero.
-struct Region {
-    range: std::ops::Range<u64>,
-    offset: u64,
-    source: Source,
-}
-
-enum Source {
-    Core,
-    File(PathBuf),
-    Zeros,
-}
-
 struct SavedHost {
-    file: File,
     pid: u32,
     name: String,
     threads: Vec<SavedThread>,
     auxiliary_vector: Vec<(u64, u64)>,
-    /// Searched in order.
-    regions: Vec<Region>,
+    memory: SavedMemory,
 }
 
 pub(crate) fn not_live<T>() -> TargetResult<T> {
@@ -61,7 +46,7 @@ pub(crate) fn not_live<T>() -> TargetResult<T> {
 }
 
 fn text(bytes: Option<&[u8]>) -> String {
-    String::from_utf8_lossy(
+    wb_sys::text::from_bytes(
         bytes.unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default(),
     )
     .trim_end()
@@ -72,20 +57,16 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.chunks_exact(8).map(little_endian)
 }
 
-fn mapped_files(note: &[u8]) -> Option<Vec<Region>> {
+fn add_mapped_files(note: &[u8], memory: &mut SavedMemory) -> Option<()> {
     let (count, page) = words(note).next().zip(words(note).nth(1))?;
     let (table, names) =
         note[16..].split_at_checked(usize::try_from(count).ok()?.checked_mul(24)?)?;
-    let regions =
-        table.chunks_exact(24).zip(names.split(|&byte| byte == 0)).map(|(entry, name)| {
-            let [start, end, pages] = [0, 8, 16].map(|at| little_endian(&entry[at..]));
-            Region {
-                range: start..end,
-                offset: pages.wrapping_mul(page),
-                source: Source::File(text(Some(name)).into()),
-            }
-        });
-    Some(regions.collect())
+    for (entry, name) in table.chunks_exact(24).zip(names.split(|&byte| byte == 0)) {
+        let [start, end, pages] = [0, 8, 16].map(|at| little_endian(&entry[at..]));
+        let path = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name);
+        memory.add_file(start..end, path.into(), pages.wrapping_mul(page));
+    }
+    Some(())
 }
 
 pub fn open(path: &Path) -> TargetResult<Core> {
@@ -104,23 +85,23 @@ pub fn open(path: &Path) -> TargetResult<Core> {
         let mut bytes = vec![0; length.min(size.saturating_sub(offset)) as usize];
         file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(failed)
     };
-    let (start, endian) = (read(0, 4 << 20)?, Endianness::Little);
-    let header = FileHeader64::<Endianness>::parse(&*start).map_err(|_| not_core())?;
+    let (start, endian) = (object::ReadCache::new(&file), Endianness::Little);
+    let header = FileHeader64::<Endianness>::parse(&start).map_err(|_| not_core())?;
     if header.e_type(endian) != elf::ET_CORE || header.e_machine(endian) != elf::EM_X86_64 {
         return Err(not_core());
     }
-    let segments = header.program_headers(endian, &*start).map_err(|_| not_core())?;
+    let segments = header.program_headers(endian, &start).map_err(|_| not_core())?;
     let mut host = SavedHost {
-        file: file.try_clone()?,
         pid: 0,
         name: String::new(),
         threads: Vec::new(),
         auxiliary_vector: Vec::new(),
-        regions: Vec::new(),
+        memory: SavedMemory::new(file.try_clone()?),
     };
-    let (mut command_line, mut signal, mut snapshot, mut warnings, mut zeros) =
-        (String::new(), None, None, Vec::new(), Vec::new());
-    let mut files = Vec::new();
+    let (mut command_line, mut signal, mut snapshot, mut warnings) =
+        (String::new(), None, None, Vec::new());
+    // The kernel writes a thread before the process, and debuggers the other way round.
+    let mut is_from_kernel = false;
     for segment in segments {
         let (offset, saved, address) =
             (segment.p_offset(endian), segment.p_filesz(endian), segment.p_vaddr(endian));
@@ -131,13 +112,7 @@ pub fn open(path: &Path) -> TargetResult<Core> {
             ));
         }
         if segment.p_type(endian) == elf::PT_LOAD {
-            let end = |length: u64| address.saturating_add(length);
-            host.regions.push(Region { range: address..end(saved), offset, source: Source::Core });
-            zeros.push(Region {
-                range: end(saved)..end(segment.p_memsz(endian)),
-                offset: 0,
-                source: Source::Zeros,
-            });
+            host.memory.add_segment(address, offset, saved, segment.p_memsz(endian));
         } else if segment.p_type(endian) == elf::PT_NOTE {
             let bytes = read(offset, saved)?;
             for note in NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes)
@@ -171,7 +146,8 @@ pub fn open(path: &Path) -> TargetResult<Core> {
                         thread.extended = contents.into()
                     }
                     (NT_SIGINFO, Some(thread)) => thread.signal_info = Some(contents.into()),
-                    (NT_PRPSINFO, _) => {
+                    (NT_PRPSINFO, thread) => {
+is_from_kernel = thread.is_some();
                         (host.pid, host.name) = (number(PRPSINFO_PID) as u32, text(contents.get(PRPSINFO_NAME)));
                         command_line = text(contents.get(PRPSINFO_ARGUMENTS));
                     }
@@ -179,7 +155,7 @@ pub fn open(path: &Path) -> TargetResult<Core> {
                         host.auxiliary_vector =
                             words(contents).step_by(2).zip(words(contents).skip(1).step_by(2)).collect()
                     }
-                    (NT_FILE, _) => files = mapped_files(contents).unwrap_or_default(),
+                    (NT_FILE, _) => _ = add_mapped_files(contents, &mut host.memory),
                     _ => {}
                 }
             }
@@ -191,7 +167,13 @@ pub fn open(path: &Path) -> TargetResult<Core> {
             path.display()
         )));
     }
-    host.regions.extend(files.into_iter().chain(zeros));
+    if is_from_kernel {
+        host.memory.doubt_zeros();
+    }
+    for file in host.memory.check_files() {
+        let file = file.display();
+        warnings.push(format!("{file} is newer than the core file, and may have changed since."));
+    }
     let selected = snapshot.as_ref().and_then(|snapshot| snapshot.selected);
     let (wave, signal) =
         selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));
@@ -202,28 +184,6 @@ pub fn open(path: &Path) -> TargetResult<Core> {
 impl SavedHost {
     fn thread(&self, id: ThreadId) -> TargetResult<&SavedThread> {
         self.threads.iter().find(|thread| thread.id == id.0).ok_or(TargetError::Exited)
-    }
-
-    /// Reads some of the start of `buffer`, within one page, and says how much.
-    fn read_some(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
-        let region = self.regions.iter().find(|region| region.range.contains(&address))?;
-        let length = (buffer.len() as u64)
-            .min(region.range.end - address)
-            .min(PAGE - address % PAGE) as usize;
-        let (buffer, offset) =
-            (&mut buffer[..length], region.offset.checked_add(address - region.range.start)?);
-        let count = match &region.source {
-            Source::Core => self.file.read_at(buffer, offset).ok()?,
-            Source::File(path) if path.is_file() => {
-                File::open(path).ok()?.read_at(buffer, offset).ok()?
-            }
-            Source::File(_) => return None,
-            Source::Zeros => {
-                buffer.fill(0);
-                length
-            }
-        };
-        (count > 0).then_some(count)
     }
 }
 
@@ -239,6 +199,7 @@ impl Target for SavedHost {
             let at = address.plus(done as u64);
             let is_global = matches!(at.space, AddressSpace::Global | AddressSpace::Generic);
             done += self
+                .memory
                 .read_some(at.offset, &mut buffer[done..])
                 .filter(|_| is_global)
                 .ok_or(TargetError::Memory(at))?;
@@ -307,12 +268,7 @@ impl Host for SavedHost {
 
     fn executable(&self) -> Option<PathBuf> {
         let (_, entry) = self.auxiliary_vector.iter().find(|(key, _)| *key == AT_ENTRY)?;
-        let holders = self.regions.iter().filter(|region| region.range.contains(entry));
-        holders
-            .filter_map(|region| {
-                if let Source::File(path) = &region.source { Some(path.clone()) } else { None }
-            })
-            .next()
+        self.memory.file_at(*entry).map(|path| wb_sys::maps::without_deleted_mark(path).to_owned())
     }
 
     fn auxiliary_vector(&self) -> Vec<(u64, u64)> {

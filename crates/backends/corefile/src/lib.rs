@@ -4,6 +4,8 @@
 mod gpu;
 mod host;
 mod layout;
+mod memory;
+mod regions;
 mod snapshot;
 mod write;
 

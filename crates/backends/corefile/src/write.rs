@@ -1,15 +1,20 @@
 //! Writing a core file of a stopped process.
 
 use crate::layout::*;
+use crate::regions::{self, Region};
 use crate::snapshot::{SavedCode, Snapshot};
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::io::{self, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use wb_sys::files::{NewFile, Readers};
 use wb_target::{Address, Gpu, Host, Signal, Target, TargetResult, ThreadId};
 
 const HEADER_SIZE: u64 = 64;
 const SEGMENT_SIZE: u64 = 56;
+const SECTION_SIZE: u64 = 64;
+/// A count of segments that says that the real one is in the first section header.
+const PN_XNUM: u16 = u16::MAX;
 const CHUNK: u64 = 1 << 20;
 
 /// The thread or wave that the core is to open on.
@@ -18,68 +23,6 @@ pub struct Selection {
     pub is_wave: bool,
     pub lane: u32,
     pub signal: Option<Signal>,
-}
-
-struct Mapping {
-    range: std::ops::Range<u64>,
-    /// As ELF has them: 1 execute, 2 write, 4 read.
-    flags: u32,
-    file_offset: u64,
-    name: String,
-    shared: bool,
-    /// The process has pages of its own in it.
-    changed: bool,
-}
-
-impl Mapping {
-    fn is_file(&self) -> bool {
-        self.name.starts_with('/') && !self.name.ends_with("(deleted)")
-    }
-
-    /// How much of it must be saved: what no file holds, and the first page of each file, which
-    /// identifies it.
-    fn saved_size(&self) -> u64 {
-        match () {
-            () if self.name.starts_with("[vvar") || self.name == "[vsyscall]" => 0,
-            () if self.changed || self.name == "[vdso]" || self.shared && !self.is_file() => {
-                self.range.end - self.range.start
-            }
-            () if self.is_file() && self.file_offset == 0 && self.flags != 0 => PAGE,
-            () => 0,
-        }
-    }
-}
-
-fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
-    let mut all: Vec<Mapping> = Vec::new();
-    for line in String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/smaps"))?).lines() {
-        let hex = |text: &str| u64::from_str_radix(text, 16).unwrap_or(0);
-        match line.splitn(6, ' ').collect::<Vec<_>>()[..] {
-            [range, permissions, offset, _, _, name]
-                if let Some((start, end)) = range.split_once('-') =>
-            {
-                let flags = [('x', 1), ('w', 2), ('r', 4)]
-                    .iter()
-                    .filter(|(letter, _)| permissions.contains(*letter))
-                    .map(|(_, bit)| bit)
-                    .sum();
-                let (name, shared) = (name.trim().to_owned(), permissions.ends_with('s'));
-                all.push(Mapping {
-                    range: hex(start)..hex(end),
-                    flags,
-                    file_offset: hex(offset),
-                    name,
-                    shared,
-                    changed: false,
-                });
-            }
-            ["Anonymous:" | "Swap:", ..] if !line.ends_with(" 0 kB") => {
-                all.last_mut().into_iter().for_each(|last| last.changed = true)
-            }
-            _ => {}
-        }
-    }
-    Ok(all)
 }
 
 fn add_note(notes: &mut Vec<u8>, owner: &str, kind: u32, contents: &[u8]) -> io::Result<()> {
@@ -93,20 +36,17 @@ fn add_note(notes: &mut Vec<u8>, owner: &str, kind: u32, contents: &[u8]) -> io:
     Ok(())
 }
 
-fn host_notes(
-    host: &dyn Host,
-    mappings: &[Mapping],
-    selection: &Selection,
-) -> TargetResult<Vec<u8>> {
+fn host_notes(host: &dyn Host, regions: &[Region], selection: &Selection) -> TargetResult<Vec<u8>> {
     let mut notes = Vec::new();
     let mut info = [0; PRPSINFO_SIZE];
     info[PRPSINFO_PID..][..4].copy_from_slice(&host.pid().to_le_bytes());
     for (file, field) in [("comm", PRPSINFO_NAME), ("cmdline", PRPSINFO_ARGUMENTS)] {
-        let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{}/{file}", host.pid()))?)
-            .replace('\0', " ");
+        let text =
+            wb_sys::text::from_bytes(&std::fs::read(format!("/proc/{}/{file}", host.pid()))?)
+                .replace('\0', " ");
         info[field.start..field.end - 1]
             .iter_mut()
-            .zip(text.trim_end().bytes())
+            .zip(wb_sys::text::to_bytes(text.trim_end()))
             .for_each(|(byte, new)| *byte = new);
     }
     add_note(&mut notes, "CORE", NT_PRPSINFO, &info)?;
@@ -136,11 +76,13 @@ fn host_notes(
         .flat_map(|(key, value)| [key, value])
         .flat_map(u64::to_le_bytes);
     add_note(&mut notes, "CORE", NT_AUXV, &auxiliary.collect::<Vec<_>>())?;
-    let files: Vec<&Mapping> = mappings.iter().filter(|mapping| mapping.is_file()).collect();
+    let files: Vec<_> = regions.iter().filter(|it| it.is_file()).map(|it| &it.mapping).collect();
     let numbers = [files.len() as u64, PAGE]
         .into_iter()
         .chain(files.iter().flat_map(|it| [it.range.start, it.range.end, it.file_offset / PAGE]));
-    let names = files.iter().flat_map(|mapping| mapping.name.bytes().chain([0]));
+    let names = files
+        .iter()
+        .flat_map(|mapping| mapping.name.as_os_str().as_bytes().iter().copied().chain([0]));
     add_note(
         &mut notes,
         "CORE",
@@ -164,26 +106,88 @@ fn segment(
         .flat_map(u64::to_le_bytes)
 }
 
-/// Pages of zeros become holes in the file, so reserved memory takes no room.
+/// Everything before the notes. `loads` has each segment's flags, address, saved size and size.
+fn headers(loads: &[(u32, u64, u64, u64)], notes_size: u64) -> Vec<u8> {
+    let count = loads.len() as u64 + 1;
+    let short_count = u16::try_from(count).unwrap_or(PN_XNUM);
+    let sections = u64::from(short_count == PN_XNUM);
+    let table_end = HEADER_SIZE + SEGMENT_SIZE * count;
+    let notes_offset = table_end + sections * SECTION_SIZE;
+    let mut bytes = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x04\0\x3e\0\x01\0\0\0".to_vec();
+    bytes.extend([0, HEADER_SIZE, sections * table_end].into_iter().flat_map(u64::to_le_bytes));
+    let sizes =
+        [0, 0, HEADER_SIZE, SEGMENT_SIZE, short_count.into(), sections * SECTION_SIZE, sections, 0];
+    bytes.extend(sizes.into_iter().flat_map(|size| (size as u16).to_le_bytes()));
+    bytes.extend(segment(4, 4, notes_offset, 0, notes_size, 0));
+    let mut offset = (notes_offset + notes_size).next_multiple_of(PAGE);
+    for &(flags, address, saved, size) in loads {
+        bytes.extend(segment(1, flags, offset, address, saved, size));
+        offset += saved;
+    }
+    if sections > 0 {
+        // Its `sh_size` is the number of sections, and its `sh_info` that of segments.
+        bytes.extend([0, 0, 0, 0, 1, count << 32, 0, 0].into_iter().flat_map(u64::to_le_bytes));
+    }
+    bytes
+}
+
+/// Writes from start to end, as a pipe needs. In a file, zeros become holes and take no room.
+struct Sparse<'a> {
+    file: &'a File,
+    can_seek: bool,
+    /// How many zeros are still to be written.
+    zeros: u64,
+}
+
+impl Sparse<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let zeros = std::mem::take(&mut self.zeros);
+        if zeros > 0 && self.can_seek {
+            self.file.seek_relative(zeros as i64)?;
+        } else {
+            io::copy(&mut io::Read::take(io::repeat(0), zeros), &mut self.file)?;
+        }
+        self.file.write_all(bytes)
+    }
+
+    fn write_pages(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        let is_zero = |page: &[u8]| page == [0; PAGE as usize];
+        while let Some(first) = bytes.chunks(PAGE as usize).next() {
+            let alike =
+                bytes.chunks(PAGE as usize).take_while(|page| is_zero(page) == is_zero(first));
+            let (run, rest) = bytes.split_at(alike.map(<[u8]>::len).sum());
+            if is_zero(first) {
+                self.zeros += run.len() as u64;
+            } else {
+                self.write(run)?;
+            }
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        if self.zeros == 0 {
+            return Ok(());
+        }
+        self.zeros -= 1;
+        self.write(&[0])
+    }
+}
+
 fn copy_memory(
     sources: &[&dyn Target],
-    address: u64,
-    size: u64,
-    file: &File,
-    offset: u64,
+    range: std::ops::Range<u64>,
+    output: &mut Sparse,
 ) -> io::Result<()> {
     let mut chunk = Vec::new();
-    for done in (0..size).step_by(CHUNK as usize) {
+    for address in range.clone().step_by(CHUNK as usize) {
         chunk.clear();
-        chunk.resize(CHUNK.min(size - done) as usize, 0);
-        _ = sources.iter().any(|source| {
-            source.read_memory(None, Address::global(address + done), &mut chunk).is_ok()
-        });
-        for (index, page) in
-            chunk.chunks(PAGE as usize).enumerate().filter(|(_, page)| **page != [0; PAGE as usize])
-        {
-            file.write_all_at(page, offset + done + index as u64 * PAGE)?;
-        }
+        chunk.resize(CHUNK.min(range.end - address) as usize, 0);
+        _ = sources
+            .iter()
+            .any(|it| it.read_memory(None, Address::global(address), &mut chunk).is_ok());
+        output.write_pages(&chunk)?;
     }
     Ok(())
 }
@@ -193,38 +197,33 @@ fn write_to(
     host: &dyn Host,
     gpu: Option<&dyn Gpu>,
     notes: &[u8],
-    mappings: &[Mapping],
+    regions: &[Region],
 ) -> io::Result<()> {
-    // Reserved address space that nothing can touch is left out.
-    let mappings: Vec<&Mapping> = mappings
-        .iter()
-        .filter(|it| it.saved_size() > 0 || it.flags != 0 && !it.is_file())
-        .collect();
-    let count = u16::try_from(mappings.len() + 1).ok().filter(|&count| count < u16::MAX);
-    let count =
-        count.ok_or_else(|| io::Error::other("the process has more than 65,533 mappings"))?;
-    let mut header = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x04\0\x3e\0\x01\0\0\0".to_vec();
-    header.extend([0, HEADER_SIZE, 0].into_iter().flat_map(u64::to_le_bytes));
-    header.extend(
-        [0, 0, HEADER_SIZE as u16, SEGMENT_SIZE as u16, count, 0, 0, 0]
-            .into_iter()
-            .flat_map(u16::to_le_bytes),
-    );
-    let notes_offset = HEADER_SIZE + SEGMENT_SIZE * u64::from(count);
-    header.extend(segment(4, 4, notes_offset, 0, notes.len() as u64, 0));
+    let regions: Vec<&Region> = regions.iter().filter(|region| region.size() > 0).collect();
+    let describe = |it: &&Region| (it.flags(), it.mapping.range.start, it.saved_size(), it.size());
+    let loads: Vec<_> = regions.iter().map(describe).collect();
+    let start = [&headers(&loads, notes.len() as u64), notes].concat();
+    let mut output = Sparse { file, can_seek: file.metadata()?.is_file(), zeros: 0 };
+    output.write(&start)?;
+    output.zeros = (start.len() as u64).wrapping_neg() % PAGE;
     let sources: Vec<&dyn Target> =
         [host as &dyn Target].into_iter().chain(gpu.map(|gpu| gpu as &dyn Target)).collect();
-    let mut offset = (notes_offset + notes.len() as u64).next_multiple_of(PAGE);
-    for mapping in mappings {
-        let saved = mapping.saved_size();
-        let size = if mapping.is_file() { saved } else { mapping.range.end - mapping.range.start };
-        header.extend(segment(1, mapping.flags, offset, mapping.range.start, saved, size));
-        copy_memory(&sources, mapping.range.start, saved, file, offset)?;
-        offset += saved;
+    let touched = regions::Touched::of(live_thread(host));
+    for region in regions {
+        let mut done = region.mapping.range.start;
+        for part in touched.parts(region) {
+            output.zeros += part.start - done;
+            done = part.end;
+            copy_memory(&sources, part, &mut output)?;
+        }
+        output.zeros += region.mapping.range.start + region.saved_size() - done;
     }
-    file.write_all_at(&[&header[..], notes].concat(), 0)?;
-    file.set_len(offset)?;
-    file.sync_all()
+    output.finish()
+}
+
+/// `/proc` shows no memory under the id of a first thread that has ended.
+fn live_thread(host: &dyn Host) -> u32 {
+    host.threads().first().map_or(host.pid(), |thread| thread.0 as u32)
 }
 
 /// `code` gives each GPU code object's URI, load bias and image. The file appears whole or not at
@@ -236,8 +235,8 @@ pub fn write(
     code: &[(&str, u64, &[u8])],
     selection: &Selection,
 ) -> TargetResult<()> {
-    let mappings = mappings(host.pid())?;
-    let mut notes = host_notes(host, &mappings, selection)?;
+    let regions = regions::read(live_thread(host))?;
+    let mut notes = host_notes(host, &regions, selection)?;
     if let Some(gpu) = gpu {
         let mut snapshot = Snapshot::take(gpu)?;
         snapshot.code = code
@@ -257,17 +256,31 @@ pub fn write(
             &snapshot.encode().map_err(io::Error::from)?,
         )?;
     }
-    let unfinished = path.with_added_extension(format!("{}.unfinished", std::process::id()));
+
     let failed = |error: io::Error| {
         wb_target::TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)))
     };
-    let file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(&unfinished)
-        .map_err(failed)?;
-    let written = write_to(&file, host, gpu, &notes, &mappings)
-        .and_then(|()| std::fs::rename(&unfinished, path));
-    written.inspect_err(|_| _ = std::fs::remove_file(&unfinished)).map_err(failed)
+    let new = NewFile::create(path, Readers::Owner).map_err(failed)?;
+    write_to(&new.file, host, gpu, &notes, &regions).and_then(|()| new.finish()).map_err(failed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_with_more_segments_than_its_header_can_count_opens() {
+        const COUNT: u64 = 80_000;
+        let mut notes = Vec::new();
+        add_note(&mut notes, "CORE", NT_PRSTATUS, &[0; PRSTATUS_SIZE]).unwrap();
+        let loads: Vec<_> = (0..COUNT).map(|index| (6, index * PAGE, 8, 8)).collect();
+        let mut bytes = [headers(&loads, notes.len() as u64), notes].concat();
+        bytes.resize(bytes.len().next_multiple_of(PAGE as usize), 0);
+        bytes.extend((0..COUNT).flat_map(u64::to_le_bytes));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let (core, mut word) = (crate::open(file.path()).unwrap(), [0; 8]);
+        core.host.read_memory(None, Address::global((COUNT - 1) * PAGE), &mut word).unwrap();
+        assert_eq!(u64::from_le_bytes(word), COUNT - 1);
+    }
 }

@@ -51,14 +51,9 @@ impl PtraceBackend {
 
     pub(crate) fn seize(&self, pid: u32) -> TargetResult<Process> {
         let threads = self.seize_threads(pid as Pid).map_err(|error| {
-            let mut message = format!("ptrace: {}.", describe(&error));
-            let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
-            let is_limited = yama.is_ok_and(|scope| scope.trim() != "0");
-            if error.kind() == io::ErrorKind::PermissionDenied && is_limited {
-                message += "\nThe system limits attaching (kernel.yama.ptrace_scope): set that to 0, \
-                            or run as root.";
-            }
-            TargetError::Failed(message)
+            let cause = (error.kind() == io::ErrorKind::PermissionDenied).then(|| why_refused(pid));
+            let cause = cause.flatten().map(|cause| format!("\n{cause}")).unwrap_or_default();
+            TargetError::Failed(format!("ptrace: {}.{cause}", describe(&error)))
         })?;
         Ok(Process::new(pid as Pid, threads, self.mailbox.clone(), false)?)
     }
@@ -93,6 +88,23 @@ impl PtraceBackend {
         }
         false
     }
+}
+
+fn why_refused(pid: u32) -> Option<String> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
+    if let Some(tracer) = field("TracerPid:\t").filter(|&tracer| tracer != "0") {
+        return Some(format!("Process {pid} is already traced, by {tracer}."));
+    }
+    if field("State:\t")?.starts_with('Z') {
+        return Some(format!("Process {pid} is a zombie: its first thread has ended."));
+    }
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?;
+    (scope.trim() != "0").then(|| {
+        "The system limits attaching (kernel.yama.ptrace_scope): set that to 0, or run as root."
+            .into()
+    })
 }
 
 /// The command to run, and how many execs it takes to reach the program.

@@ -203,7 +203,7 @@ impl Process {
 
     fn on_birth(&mut self, tid: Pid, status: Status) -> TargetResult<()> {
         let new = ptrace::event_message(tid)? as Pid;
-        match self.mailbox.wait_for_newborn(new) {
+        match self.mailbox.wait_for_alone(new) {
             Some(Status::Paused) => {}
             // It was killed at birth.
             Some(Status::Exiting) => {

@@ -45,7 +45,10 @@ impl Process {
     }
 
     pub(crate) fn detach_threads(&mut self, pending: &[(ThreadId, Signal)]) {
-        for thread in std::mem::take(&mut self.threads).into_values() {
+        // The first thread's death is reported only after all the others'.
+        let mut threads: Vec<_> = std::mem::take(&mut self.threads).into_values().collect();
+        threads.sort_by_key(|thread| thread.tid == self.pid);
+        for thread in threads.into_iter().filter(|it| !it.exiting || it.tid != self.pid) {
             let signal = pending
                 .iter()
                 .find(|(owner, _)| tid_of(*owner) == thread.tid)
@@ -53,7 +56,12 @@ impl Process {
             if signal != 0 && !thread.takes_signal {
                 signals::send_to_thread(self.pid, thread.tid, signal);
             }
-            _ = ptrace::detach(thread.tid, if thread.takes_signal { signal } else { 0 });
+            // A thread that has been let go may end the process. The others then stop on their way
+            // out, and would keep it from ever ending.
+            while ptrace::detach(thread.tid, if thread.takes_signal { signal } else { 0 }).is_err()
+                && self.mailbox.wait_for_alone(thread.tid).is_some_and(|it| !it.is_final())
+            {
+            }
         }
         self.gone = true;
     }
@@ -62,10 +70,10 @@ impl Process {
     /// it holds no trap, no debug register and no order to step.
     pub(crate) fn tidy_if_stopped(&mut self) {
         let is_moving = |it: &crate::thread::Thread| it.resumed && !it.exiting;
-        if !self.is_exposed || self.memory.is_shared() || self.threads.values().any(is_moving) {
+        if !self.is_exposed || self.threads.values().any(is_moving) {
             return;
         }
-        self.memory.set_lifted(true);
+        self.memory.set_moving(false);
         for thread in self.threads.values_mut().filter(|thread| !thread.exiting) {
             if std::mem::take(&mut thread.debug_generation) != 0 {
                 _ = crate::debug_registers::DebugRegisters::default().install(thread.tid);

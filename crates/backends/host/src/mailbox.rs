@@ -53,8 +53,8 @@ impl Mailbox {
         })
     }
 
-    /// A new thread's first status depends on no other's being taken.
-    pub fn wait_for_newborn(&self, tid: Pid) -> Option<Status> {
+    /// For a status that depends on no other's being taken, as a birth or a death does.
+    pub fn wait_for_alone(&self, tid: Pid) -> Option<Status> {
         self.take(|other| other == tid).map(|(_, status)| status).or_else(|| wait::wait_for(tid))
     }
 

@@ -20,6 +20,8 @@ struct Patches {
     claims: BTreeSet<(u64, Pid)>,
     /// The traps are out of the memory for now.
     lifted: bool,
+    /// The processes that would have them lifted, but are running.
+    moving: BTreeSet<Pid>,
     /// Places that once had one: a thread may have trapped there just before it was removed.
     former: HashSet<u64>,
     /// The breakpoints that are jumps for now: the bytes replaced, and how many the jump takes up.
@@ -64,7 +66,9 @@ impl Memory {
         self.patches =
             if shared { Rc::clone(&parent.patches) } else { Rc::new((*parent.patches).clone()) };
         if !shared {
-            self.patches.borrow_mut().claims.clear();
+            let mut patches = self.patches.borrow_mut();
+            patches.claims.clear();
+            patches.moving.clear();
         }
         self.withdraw_jumps(0..u64::MAX);
     }
@@ -74,9 +78,15 @@ impl Memory {
         Rc::strong_count(&self.patches) > 1
     }
 
-    /// Takes every trap out, or puts them all back.
-    pub fn set_lifted(&self, lifted: bool) {
+    /// Keeps the traps in only while some process that says so is running.
+    pub fn set_moving(&self, is_moving: bool) {
         let mut patches = self.patches.borrow_mut();
+        if is_moving {
+            patches.moving.insert(self.pid);
+        } else {
+            patches.moving.remove(&self.pid);
+        }
+        let lifted = patches.moving.is_empty();
         if std::mem::replace(&mut patches.lifted, lifted) == lifted {
             return;
         }
@@ -230,6 +240,8 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        self.patches.borrow_mut().claims.retain(|&(_, owner)| owner != self.pid);
+        let mut patches = self.patches.borrow_mut();
+        patches.claims.retain(|&(_, owner)| owner != self.pid);
+        patches.moving.remove(&self.pid);
     }
 }

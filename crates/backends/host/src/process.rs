@@ -103,6 +103,7 @@ impl Process {
             child.lender = std::rc::Rc::downgrade(&self.guests);
         }
         child.passed_signals.clone_from(&self.passed_signals);
+        child.tidy_if_stopped();
         Ok(child)
     }
 
@@ -196,7 +197,9 @@ impl Target for Process {
     }
 
     fn resume(&mut self, threads: &[Resume]) -> TargetResult<()> {
-        self.memory.set_lifted(false);
+        if self.is_exposed {
+            self.memory.set_moving(true);
+        }
         if self.threads.values().all(|thread| !thread.resumed) {
             self.in_process.drop_retired();
         }

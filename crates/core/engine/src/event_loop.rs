@@ -97,14 +97,17 @@ impl Engine {
         }
         for id in ready_gpus {
             self.take_gpu_events(id);
+            self.catch_code_objects(id);
         }
         self.settle();
         wake
     }
 
-    /// Acts on all that is known, until only waiting can bring more.
+    /// Acts on all that is known, until only waiting can bring more. Threads that keep stopping for
+    /// nothing must not keep the user from being heard, though.
     pub(crate) fn settle(&mut self) {
-        loop {
+        const MOST_ROUNDS: usize = 16;
+        for _ in 0..MOST_ROUNDS {
             let mut progressed = false;
             for id in self.inferior_ids() {
                 progressed |= self.take_host_events(id);
@@ -122,10 +125,10 @@ impl Engine {
                 return;
             }
             if !self.events.is_empty() {
-                self.control.work_left = true;
-                return;
+                break;
             }
         }
+        self.control.work_left = true;
     }
 
     /// Waits for host threads that have been asked to stop, which they do at once.
@@ -187,6 +190,9 @@ impl Engine {
             self.process(id).ok().and_then(|process| process.host_threads.get(&thread))
         {
             self.file_stop(key, pending);
+            if self.threads.get(&key).is_some_and(|thread| thread.handle == 0) {
+                self.read_handle(key);
+            }
         }
     }
 

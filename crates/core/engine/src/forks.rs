@@ -2,7 +2,7 @@
 
 use crate::inferior::{Inferior, Process, Vfork};
 use crate::thread::Pending;
-use crate::{Engine, Event, InferiorId, Result, ThreadKey};
+use crate::{Cause, Engine, Event, InferiorId, Result, StopReport, ThreadKey};
 use wb_target::Host;
 
 impl Engine {
@@ -56,6 +56,11 @@ impl Engine {
         self.update_sites(id)?;
         self.set_activity(key, activity)?;
         self.events.push_back(Event::Followed(key));
+        if detach {
+            self.move_watchpoints(parent, key);
+        }
+        // Another thread's step cannot end in the child, which would therefore run to its end.
+        let strands_step = !both_run && self.control.busy.iter().any(|other| other.inferior == id);
         if detach && !vfork {
             self.detach_parent(
                 id,
@@ -68,6 +73,10 @@ impl Engine {
             self.stop_inferior_quietly(id);
         } else {
             self.control.to_resume.push(parent);
+        }
+        if strands_step {
+            let reason = "Not resuming: switched threads before following fork child.";
+            self.report(StopReport::new(key, Cause::Failed(reason.into())));
         }
         Ok(key)
     }
@@ -203,7 +212,7 @@ impl Engine {
                 self.control.free.insert(id);
             }
         }
-        self.load_executable(id, path.as_deref()).unwrap_or_else(|error| self.warn(error));
+        self.load_program_of(id, &*host);
         let mut process = Process::new(host, attached);
         process.host_threads.extend(survivor.map(|key| (leader, key)));
         self.inferiors.entry(id).and_modify(|inferior| inferior.process = Some(process));

@@ -76,7 +76,7 @@ impl HostAccess for Access<'_> {
     }
 
     fn has_section(&self, name: &str) -> bool {
-        self.loader.named("").any(|library| library.loaded.module.section(name).is_some())
+        self.loader.has_section(name)
     }
 
     fn symbol(&self, library: &str, name: &str) -> Option<u64> {

@@ -117,15 +117,11 @@ impl Inferior {
 
     /// The file that was named and the one that the process runs, if they are different programs.
     pub fn mismatched_program(&self) -> Option<(PathBuf, PathBuf)> {
-        let (named, actual) = (self.executable.clone()?, self.host()?.executable()?);
-        let same_build =
-            |ours: &[u8]| Module::open(&actual).is_ok_and(|module| module.build_id() == Some(ours));
-        let is_same = self
-            .main
-            .as_ref()?
-            .build_id()
-            .map_or(named.canonicalize().is_ok_and(|it| it == actual), same_build);
-        (!is_same).then_some((named, actual))
+        let (host, main) = (self.host()?, self.main.as_ref()?);
+        if crate::process_files::runs(host, main) {
+            return None;
+        }
+        self.executable.clone().zip(host.executable())
     }
 
     pub fn main_module(&self) -> Option<&Module> {

@@ -18,9 +18,11 @@ mod gpu;
 mod indirect;
 mod inferior;
 mod lifecycle;
+mod link_map;
 mod loader;
 pub mod location;
 mod plan;
+mod process_files;
 mod reverse;
 mod run_control;
 pub mod signals;
@@ -171,7 +173,7 @@ pub struct Engine {
     threads: BTreeMap<ThreadKey, Thread>,
     exited_labels: BTreeMap<ThreadKey, String>,
     breakpoints: breakpoint::Breakpoints,
-    modules: loader::ModuleCache,
+    modules: process_files::ModuleCache,
     control: run_control::Control,
     /// Threads with a stop that has not been looked at.
     waiting: BTreeSet<ThreadKey>,
@@ -204,7 +206,7 @@ impl Engine {
             threads: BTreeMap::new(),
             exited_labels: BTreeMap::new(),
             breakpoints: breakpoint::Breakpoints::default(),
-            modules: loader::ModuleCache::default(),
+            modules: process_files::ModuleCache::default(),
             control: run_control::Control::default(),
             waiting: BTreeSet::new(),
             events: VecDeque::new(),
@@ -228,7 +230,7 @@ impl Engine {
             if self.is_recording(id) {
                 _ = self.set_recording(id, true);
             }
-            self.refresh_sites(id);
+            self.refresh_all_sites(id);
         }
     }
 

@@ -1,10 +1,16 @@
 //! A process's beginning and end: run, attach, detach, kill and exit.
 
 use crate::inferior::Process;
+use crate::process_files;
 use crate::thread::Pending;
 use crate::{Cause, Engine, Error, Event, InferiorId, Result, StopReport, ThreadKey, signals};
+use std::path::Path;
 
 use wb_target::{Exit, Host, Launch, Stop, StopReason};
+
+fn is_same_path(named: &Path, actual: Option<&Path>) -> bool {
+    Some(named) == actual || named.canonicalize().is_ok_and(|real| Some(&*real) == actual)
+}
 
 impl Engine {
     /// Starts the program and leaves it stopped at its first instruction.
@@ -38,7 +44,14 @@ impl Engine {
         if !self.inferiors().any(|inferior| inferior.process.is_some()) {
             self.reset_hit_counts();
         }
-        self.adopt(id, host, false)
+        let first = self.adopt(id, host, false)?;
+        if let Some((named, actual)) = self.inferior(id)?.mismatched_program() {
+            let (named, actual) = (named.display(), actual.display());
+            self.warn(format!(
+                "The process runs {actual}, not the build of {named} that was read."
+            ));
+        }
+        Ok(first)
     }
 
     /// Stops a running process and takes it on. Its program is read if none has been named.
@@ -82,15 +95,37 @@ impl Engine {
 
     /// Takes on a process or a core file that was not started from the inferior's program.
     fn adopt_with_program(&mut self, id: InferiorId, host: Box<dyn Host>) -> Result<ThreadKey> {
-        if let Some(actual) =
-            host.executable().filter(|_| self.inferior(id).is_ok_and(|it| it.executable.is_none()))
-        {
-            self.notice(format!("Reading symbols from {}...", actual.display()));
-            self.load_executable(id, Some(&actual)).unwrap_or_else(|error| self.warn(error));
+        let inferior = self.inferior(id)?;
+        match (inferior.main.as_ref().zip(inferior.executable.as_ref()), host.executable()) {
+            (Some((main, _)), _) if process_files::runs(&*host, main) => {}
+            // Whether to keep a file of another name is the user's choice.
+            (Some((_, named)), actual)
+                if host.is_live() && !is_same_path(named, actual.as_deref()) => {}
+            (Some((_, named)), _) => {
+                let warning = if host.is_live() {
+                    format!(
+                        "{} is not the build that the process runs, so its own file is read.",
+                        named.display()
+                    )
+                } else {
+                    format!(
+                        "core file may not match specified executable file, so {} is set aside.",
+                        named.display()
+                    )
+                };
+                self.warn(warning);
+                self.load_program_of(id, &*host);
+            }
+            (None, Some(actual)) => {
+                self.notice(format!("Reading symbols from {}...", actual.display()));
+                self.load_program_of(id, &*host);
+            }
+            (None, None) => {}
         }
         let key = self.adopt(id, host, true)?;
         self.run_gpu_errands(id, false);
         self.pause_gpu(id);
+        self.catch_code_objects(id);
         if self.non_stop {
             self.hold_paused_waves(id, false);
         }

@@ -1,22 +1,20 @@
 //! Which files are in a process and where: the program, its shared libraries and its GPU code
 //! objects.
 
+use crate::breakpoint::Site;
+use crate::link_map::{Entry, Listing, Rendezvous, read_bytes, read_words};
+use crate::process_files::{self, AT_ENTRY, auxiliary_value, program_bias};
 use crate::{Engine, Error, Event, Inferior, InferiorId, Result, ThreadKey};
-use std::collections::HashMap;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileExt;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use wb_symbols::{LoadedModule, Module, Program};
-use wb_target::{Address, CodeObject, CodeSource, Host, little_endian, x86};
+use wb_sys::text;
+use wb_target::{CodeObject, Host, little_endian, x86};
 
 const AT_BASE: u64 = 7;
-const AT_ENTRY: u64 = 9;
 const AT_SYSINFO_EHDR: u64 = 33;
-/// A list that the program has corrupted may have no end.
-const MAX_LIBRARIES: usize = 1 << 16;
-const MAX_CODE_OBJECT: u64 = 1 << 31;
+const OUR_PREFIX: &str = "libwavebreak-";
 
 #[derive(Clone)]
 pub struct Library {
@@ -36,6 +34,12 @@ impl Library {
             .map(|symbol| self.loaded.to_runtime(symbol.address))
     }
 
+    /// Unlike its bias or its name, this is no other library's.
+    fn dynamic_section(&self) -> u64 {
+        let segment = self.loaded.module.segment(wb_symbols::SegmentKind::Dynamic);
+        self.loaded.to_runtime(segment.map_or(0, |segment| segment.address))
+    }
+
     fn file_name(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
     }
@@ -43,20 +47,59 @@ impl Library {
 
 /// Whether this is the library that we put in the program, which the user is not shown.
 pub(crate) fn is_ours(module: &Module) -> bool {
-    module.name().rsplit('/').next().is_some_and(|name| name.starts_with("libwavebreak-"))
+    module.name().rsplit('/').next().is_some_and(|name| name.starts_with(OUR_PREFIX))
+}
+
+/// The host libraries, indexed so that one more costs no more when there are many.
+#[derive(Clone, Default)]
+struct Libraries {
+    /// In the order in which they came.
+    all: BTreeMap<u64, Library>,
+    by_file_name: BTreeSet<(String, u64)>,
+    /// The names of the sections that any has had.
+    sections: HashSet<String>,
+}
+
+impl Libraries {
+    fn push(&mut self, library: Library) {
+        let rank = self.all.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.by_file_name.insert((library.file_name().to_owned(), rank));
+        self.sections.extend(library.loaded.module.sections().iter().map(|it| it.name.clone()));
+        self.all.insert(rank, library);
+    }
+
+    fn remove(&mut self, is_gone: impl Fn(&Library) -> bool) -> Vec<Library> {
+        let gone = self.all.extract_if(.., |_, library| is_gone(library));
+        let forget = |(rank, library): (u64, Library)| {
+            self.by_file_name.remove(&(library.file_name().to_owned(), rank));
+            library
+        };
+        gone.map(forget).collect()
+    }
+
+    fn named(&self, prefix: &str) -> Vec<&Library> {
+        let names = self.by_file_name.range((prefix.to_owned(), 0)..);
+        let names = names.take_while(|(name, _)| name.starts_with(prefix));
+        let ranks: BTreeSet<u64> = names.map(|&(_, rank)| rank).collect();
+        ranks.iter().map(|rank| &self.all[rank]).collect()
+    }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Loader {
     main: Option<Library>,
-    libraries: Vec<Library>,
+    libraries: Libraries,
     code_objects: Vec<Library>,
+    /// The code objects that have come (true) and gone, until the catchpoints have had their turn.
+    pub changed_code_objects: Vec<(String, bool)>,
+    /// The user has had the libraries' symbols left out.
+    is_discarded: bool,
     vdso: Option<LoadedModule>,
     /// The dynamic linker's `r_debug`, and the function that it calls around each change to it.
-    rendezvous: Option<u64>,
+    rendezvous: Option<Rendezvous>,
     pub hook: Option<u64>,
-    /// Listed libraries that could not be read, and have been warned of.
-    unreadable: Vec<String>,
+    /// Listed libraries and code objects that could not be read, and have been warned of.
+    unreadable: HashSet<(String, u64)>,
     pub entry: u64,
     /// What the resolvers of indirect functions have been seen to answer.
     pub chosen: HashMap<u64, u64>,
@@ -64,67 +107,34 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub fn named<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a Library> {
-        self.main
-            .iter()
-            .chain(&self.libraries)
-            .filter(move |library| library.file_name().starts_with(prefix))
+        let main = self.main.iter().filter(move |main| main.file_name().starts_with(prefix));
+        main.chain(self.libraries.named(prefix))
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.libraries.sections.contains(name)
+            || self.main.as_ref().is_some_and(|main| main.loaded.module.section(name).is_some())
+    }
+
+    /// Drops the libraries that are not listed. Gives the entries that are new, and those libraries.
+    fn compare_with(&mut self, mut entries: Vec<Entry>) -> (Vec<Entry>, Vec<Library>) {
+        let program = entries.remove(0);
+        self.main.iter_mut().for_each(|main| main.link_map = program.address);
+        // Every namespace lists the linker, and the linker is known before its entry is.
+        let mut listed = HashMap::new();
+        entries.retain(|it| *listed.entry(it.dynamic).or_insert(it.address) == it.address);
+        let went =
+            self.libraries.remove(|library| !listed.contains_key(&library.dynamic_section()));
+        for library in self.libraries.all.values_mut() {
+            library.link_map = listed.remove(&library.dynamic_section()).unwrap_or(0);
+        }
+        entries.retain(|entry| listed.contains_key(&entry.dynamic));
+        (entries, went)
     }
 
     pub fn for_child(&self) -> Self {
-        Self { code_objects: Vec::new(), ..self.clone() }
+        Self { code_objects: Vec::new(), changed_code_objects: Vec::new(), ..self.clone() }
     }
-}
-
-/// Files that have been opened, so that a rerun or a second inferior indexes nothing again.
-#[derive(Default)]
-pub(crate) struct ModuleCache(HashMap<PathBuf, Arc<Module>>);
-
-impl ModuleCache {
-    /// A library that a process knows by `path`, which may have been on another machine.
-    fn open_library(&mut self, path: &Path, settings: &crate::Settings) -> Result<Arc<Module>> {
-        let rooted = (!settings.sysroot.is_empty())
-            .then(|| Path::new(&settings.sysroot).join(path.strip_prefix("/").unwrap_or(path)));
-        let directories =
-            settings.library_path.split(':').filter(|directory| !directory.is_empty());
-        let searched = directories
-            .map(|directory| Path::new(directory).join(path.file_name().unwrap_or_default()));
-        let first = rooted.unwrap_or_else(|| path.to_owned());
-        self.open(
-            &[first.clone()]
-                .into_iter()
-                .chain(searched)
-                .find(|candidate| candidate.exists())
-                .unwrap_or(first),
-        )
-    }
-
-    fn open(&mut self, path: &Path) -> Result<Arc<Module>> {
-        if let Some(module) = self.0.get(path).filter(|module| !module.is_stale()) {
-            return Ok(Arc::clone(module));
-        }
-        let module = Module::open(path)?;
-        self.0.insert(path.to_owned(), Arc::clone(&module));
-        Ok(module)
-    }
-}
-
-fn read_bytes(host: &dyn Host, address: u64, length: u64) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; length as usize];
-    host.read_memory(None, Address::global(address), &mut bytes)?;
-    Ok(bytes)
-}
-
-fn read_words<const N: usize>(host: &dyn Host, address: u64) -> Result<[u64; N]> {
-    let bytes = read_bytes(host, address, 8 * N as u64)?;
-    Ok(std::array::from_fn(|index| little_endian(&bytes[8 * index..])))
-}
-
-fn read_path(host: &dyn Host, address: u64) -> PathBuf {
-    let mut bytes = vec![0; 4096];
-    // A read that runs off the mapping has still filled in the start.
-    _ = host.read_memory(None, Address::global(address), &mut bytes);
-    bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(0));
-    OsString::from_vec(bytes).into()
 }
 
 fn read_vdso(host: &dyn Host, address: u64) -> Result<LoadedModule> {
@@ -137,32 +147,13 @@ fn read_vdso(host: &dyn Host, address: u64) -> Result<LoadedModule> {
     Ok(LoadedModule::new(module, address))
 }
 
-fn read_code_object(host: &dyn Host, object: CodeObject) -> Result<Arc<Module>> {
-    let failed = |error: std::io::Error| Error::new(wb_sys::describe(&error));
-    let bytes = match object.source {
-        CodeSource::Bytes(bytes) => bytes,
-        CodeSource::Shared(bytes) => return Ok(Module::from_bytes(&object.uri, bytes)?),
-        CodeSource::HostMemory { address, size } => {
-            read_bytes(host, address, size.min(MAX_CODE_OBJECT))?
-        }
-        CodeSource::File { path, offset, size } => {
-            let file = std::fs::File::open(path).map_err(failed)?;
-            let rest = file.metadata().map_err(failed)?.len().saturating_sub(offset);
-            let mut bytes = vec![0; size.unwrap_or(rest).min(rest) as usize];
-            file.read_exact_at(&mut bytes, offset).map_err(failed)?;
-            bytes
-        }
-    };
-    Ok(Module::from_bytes(&object.uri, bytes)?)
-}
-
 impl Inferior {
     /// The shared libraries, then the GPU code objects.
-    pub fn libraries(&self) -> impl Iterator<Item = &Library> {
+    pub fn libraries(&self) -> impl DoubleEndedIterator<Item = &Library> {
         let loaded = self
             .process
             .iter()
-            .flat_map(|it| it.loader.libraries.iter().chain(&it.loader.code_objects));
+            .flat_map(|it| it.loader.libraries.all.values().chain(&it.loader.code_objects));
         loaded.filter(|library| !is_ours(&library.loaded.module))
     }
 
@@ -236,6 +227,24 @@ impl Engine {
             let what = if module.is_core_file() { "a core file" } else { "GPU code" };
             return Err(Error::new(format!("\"{}\" is {what}, not a program.", module.name())));
         }
+        if let (Some(module), Some(host)) = (&main, self.inferior(id)?.host())
+            && !process_files::runs(host, module)
+        {
+            let holder = if host.is_live() { "process runs" } else { "core file was made from" };
+            self.warn(format!(
+                "{} is not the build that the {holder}; values will be wrong.",
+                module.name()
+            ));
+        }
+        self.set_program(id, path, main)
+    }
+
+    fn set_program(
+        &mut self,
+        id: InferiorId,
+        path: Option<PathBuf>,
+        main: Option<Arc<Module>>,
+    ) -> Result {
         if let Some(module) = main.clone() {
             std::thread::spawn(move || module.prepare_index());
         }
@@ -248,12 +257,73 @@ impl Engine {
         Ok(())
     }
 
+    /// Reads the program that `host` runs, which is about to be the inferior's. If that build is
+    /// nowhere to be found, the inferior has no symbols of its own.
+    pub(crate) fn load_program_of(&mut self, id: InferiorId, host: &dyn Host) {
+        let named = self.inferior(id).ok().and_then(|inferior| inferior.executable.clone());
+        let (path, main) = match self.modules.open_program(host, &self.settings) {
+            Some((path, Ok(module))) => (Some(path), Some(module)),
+            Some((path, Err(error))) => {
+                self.warn(format!("{error}\nThe program's symbols are not used; \"file\" reads them from a file that you name."));
+                (if host.is_live() { Some(path) } else { named }, None)
+            }
+            None => (named, None),
+        };
+        _ = self.set_program(id, path, main);
+    }
+
+    /// Replaces the inferior's program by the one that its process runs.
+    pub fn load_running_program(&mut self, id: InferiorId) -> Result {
+        let host =
+            self.inferiors.get(&id).and_then(Inferior::host).ok_or_else(Error::not_running)?;
+        let found = self.modules.open_program(host, &self.settings);
+        let (path, module) =
+            found.ok_or_else(|| Error::new("The process's program is not known."))?;
+        self.set_program(id, Some(path), Some(module?))
+    }
+
+    /// Large files are read in place, so what we know of one is lost if it is written over.
+    pub fn reopen_overwritten_files(&mut self) {
+        for id in self.inferior_ids() {
+            let Ok(inferior) = self.inferior_mut(id) else { continue };
+            if !inferior.program.modules().iter().any(|it| it.module.is_overwritten()) {
+                continue;
+            }
+            let added: Vec<_> =
+                inferior.added_symbols.extract_if(.., |it| it.module.is_overwritten()).collect();
+            let is_main = inferior.main.take_if(|main| main.is_overwritten()).is_some();
+            let (path, mut main) = (inferior.executable.clone(), inferior.main.clone());
+            for gone in added {
+                self.warn(format!(
+                    "{} has been overwritten; its symbols are dropped.",
+                    gone.module.name()
+                ));
+            }
+            if let Some(path) = path.as_ref().filter(|_| is_main) {
+                self.notice(format!("`{}' has changed; re-reading symbols.", path.display()));
+                main = self.reopen_program(id, path).inspect_err(|error| self.warn(error)).ok();
+            }
+            _ = self.set_program(id, path, main);
+        }
+    }
+
+    fn reopen_program(&mut self, id: InferiorId, path: &Path) -> Result<Arc<Module>> {
+        let module = self.modules.open(path)?;
+        if self.inferior(id)?.host().is_some_and(|host| !process_files::runs(host, &module)) {
+            let name = module.name();
+            return Err(Error::new(format!(
+                "{name} is now another build, so its symbols are not used."
+            )));
+        }
+        Ok(module)
+    }
+
     pub fn reload_executable_if_changed(&mut self, id: InferiorId) -> Result {
         let inferior = self.inferior(id)?;
         if let Some(path) = inferior
             .executable
             .clone()
-            .filter(|_| inferior.main.as_ref().is_some_and(|it| it.is_stale()))
+            .filter(|_| inferior.main.as_ref().is_none_or(|it| it.is_stale()))
         {
             self.notice(format!("`{}' has changed; re-reading symbols.", path.display()));
             self.load_executable(id, Some(&path))?;
@@ -277,188 +347,163 @@ impl Engine {
         else {
             return;
         };
-        let auxiliary: HashMap<u64, u64> = process.host.auxiliary_vector().into_iter().collect();
-        let entry = auxiliary.get(&AT_ENTRY).copied().unwrap_or(0);
+        let host = &*process.host;
+        let entry = auxiliary_value(host, AT_ENTRY).unwrap_or(0);
         let library = |name: String, module, bias| Library {
             name,
             loaded: LoadedModule::new(module, bias),
             link_map: 0,
         };
+        let interpreter = main.as_ref().and_then(|main| main.interpreter());
         let interpreter =
-            main.as_ref().and_then(|main| main.interpreter()).zip(auxiliary.get(&AT_BASE));
-        let interpreter = interpreter.and_then(|(path, &base)| {
-            Some(library(
-                path.display().to_string(),
-                self.modules.open_library(&path, &self.settings).ok()?,
-                base,
-            ))
-        });
+            interpreter.zip(auxiliary_value(host, AT_BASE)).and_then(|(path, base)| {
+                let module =
+                    self.modules.open_library(host, &self.settings, &path, (base, base)).ok()?;
+                Some(library(text::from_os(path), module, base))
+            });
         let main = main.clone().map(|main| {
-            let bias =
-                if main.is_position_independent() { entry.wrapping_sub(main.entry()) } else { 0 };
+            let bias = program_bias(&main, entry);
             library(main.name().to_owned(), main, bias)
         });
         let linker = interpreter.as_ref().or(main.as_ref());
+        let named = linker.and_then(|linker| linker.symbol("_r_debug")).map(Rendezvous::at);
+        let rendezvous = Rendezvous::find(host).or(named);
+        let hook = linker.and_then(|linker| linker.symbol("_dl_debug_state"));
+        let mut libraries = Libraries::default();
+        interpreter.into_iter().for_each(|interpreter| libraries.push(interpreter));
         process.loader = Loader {
-            rendezvous: linker.and_then(|linker| linker.symbol("_r_debug")),
-            hook: linker.and_then(|linker| linker.symbol("_dl_debug_state")),
-            vdso: auxiliary
-                .get(&AT_SYSINFO_EHDR)
-                .and_then(|&address| read_vdso(&*process.host, address).ok()),
-            libraries: interpreter.into_iter().collect(),
+            hook: hook.or_else(|| rendezvous.as_ref()?.hook(host)),
+            rendezvous,
+            vdso: auxiliary_value(host, AT_SYSINFO_EHDR).and_then(|at| read_vdso(host, at).ok()),
+            libraries,
             code_objects: std::mem::take(&mut process.loader.code_objects),
             main,
             entry,
-            unreadable: Vec::new(),
-            chosen: HashMap::new(),
+            ..Loader::default()
         };
-        if self.rescan_libraries(thread).is_empty() {
-            self.rebuild_program(id);
-        }
+        self.read_link_map(id, true);
+        self.finish_scan(thread);
     }
 
     /// Reads the dynamic linker's list if it is in a steady state, and gives the names that came
     /// (true) and went.
     pub(crate) fn rescan_libraries(&mut self, thread: ThreadKey) -> Vec<(String, bool)> {
-        let id = thread.inferior;
-        let changes = self.read_link_map(id).unwrap_or_default();
-        let tid = self.thread(thread).ok().map(|thread| thread.id);
-        let pointer = self
-            .process(id)
-            .ok()
-            .zip(tid)
-            .and_then(|(process, tid)| process.host.read_register(tid, x86::FS_BASE).ok());
-        self.threads.entry(thread).and_modify(|thread| {
-            thread.handle = pointer.map_or(thread.handle, |it| little_endian(&it))
-        });
-        for (name, loaded) in &changes {
-            self.events.push_back(Event::LibraryChanged {
-                inferior: id,
-                name: name.clone(),
-                loaded: *loaded,
-            });
-        }
-        if !changes.is_empty() {
-            self.rebuild_program(id);
-        }
-        self.probe_gpu(id, tid);
+        let changes = self.read_link_map(thread.inferior, false);
+        self.finish_scan(thread);
         changes
     }
 
-    fn read_link_map(&mut self, id: InferiorId) -> Option<Vec<(String, bool)>> {
+    fn finish_scan(&mut self, thread: ThreadKey) {
+        self.read_handle(thread);
+        self.probe_gpu(thread.inferior, self.thread(thread).ok().map(|thread| thread.id));
+    }
+
+    /// With `is_fresh`, the inferior's program is not yet that of its loader.
+    fn read_link_map(&mut self, id: InferiorId, is_fresh: bool) -> Vec<(String, bool)> {
+        let (came, went) = self.update_libraries(id).unwrap_or_default();
+        for library in &went {
+            let is_inside =
+                |site: &Site| site.inferior == id && library.loaded.contains(site.place.address);
+            if self.breakpoints().any(|breakpoint| breakpoint.locations.iter().any(is_inside)) {
+                let name = &library.name;
+                self.warn(format!(
+                    "Temporarily disabling breakpoints for unloaded shared library \"{name}\""
+                ));
+            }
+        }
+        let all = came.iter().map(|it| (it, true)).chain(went.iter().map(|it| (it, false)));
+        let (ours, changes): (Vec<_>, Vec<_>) = all.partition(|(it, _)| is_ours(&it.loaded.module));
+        let changes: Vec<_> =
+            changes.into_iter().map(|(it, came)| (it.name.clone(), came)).collect();
+        self.announce_libraries(id, &changes);
+        let is_discarded = self.process(id).is_ok_and(|process| process.loader.is_discarded);
+        if is_fresh || !ours.is_empty() || is_discarded && !changes.is_empty() {
+            self.rebuild_program(id);
+        } else if !changes.is_empty() {
+            self.amend_program(id, came, went);
+        }
+        changes
+    }
+
+    fn announce_libraries(&mut self, inferior: InferiorId, changes: &[(String, bool)]) {
+        for (name, loaded) in changes.iter().cloned() {
+            self.events.push_back(Event::LibraryChanged { inferior, name, loaded });
+        }
+    }
+
+    /// Gives the libraries that came, and those that went.
+    fn update_libraries(&mut self, id: InferiorId) -> Option<(Vec<Library>, Vec<Library>)> {
         let process = self.inferiors.get_mut(&id)?.process.as_mut()?;
         let (host, loader) = (&*process.host, &mut process.loader);
-        let [_, mut next, _, state] = read_words(host, loader.rendezvous?).ok()?;
-        if next == 0 || state as u32 != 0 {
-            return None;
-        }
-        let (mut libraries, mut warnings) = (Vec::new(), Vec::new());
-        for position in 0..MAX_LIBRARIES {
-            let Some([bias, name, _, following]) =
-                read_words(host, next).ok().filter(|_| next != 0)
-            else {
-                break;
-            };
-            let link_map = std::mem::replace(&mut next, following);
-            let path = read_path(host, name);
-            let name = path.display().to_string();
-            if position == 0 {
-                loader.main.iter_mut().for_each(|main| main.link_map = link_map);
-            } else if let Some(known) = loader
-                .libraries
-                .iter()
-                .find(|known| known.name == name && known.loaded.bias == bias)
-            {
-                libraries.push(Library { link_map, ..known.clone() });
-            } else if name.contains('/') && !loader.unreadable.contains(&name) {
-                // A relative name is from the program's directory, not ours.
-                let directory = std::fs::read_link(format!("/proc/{}/cwd", host.pid()))
-                    .ok()
-                    .filter(|_| host.is_live())
-                    .unwrap_or_default();
-                match self.modules.open_library(&directory.join(path), &self.settings) {
-                    Ok(module) => libraries.push(Library {
-                        name,
-                        loaded: LoadedModule::new(module, bias),
-                        link_map,
-                    }),
-                    Err(error) => {
-                        warnings.push(format!("Could not load shared library symbols: {error}"));
-                        loader.unreadable.push(name);
-                    }
+        let (added, went) = match loader.rendezvous.as_mut()?.read(host)? {
+            Listing::Added(entries) => (entries, Vec::new()),
+            Listing::Whole(entries) => loader.compare_with(entries),
+        };
+        let mut came = Vec::new();
+        for entry in added {
+            let (path, bias) = (entry.path(host), entry.bias);
+            let name = text::from_os(&path);
+            let is_vdso = name.starts_with("linux-vdso.") || name.starts_with("linux-gate.");
+            if name.is_empty() || is_vdso || loader.unreadable.contains(&(name.clone(), bias)) {
+                continue;
+            }
+            match self.modules.open_library(host, &self.settings, &path, (bias, entry.dynamic)) {
+                Ok(module) => {
+                    let loaded = LoadedModule::new(module, bias);
+                    came.push(Library { name, loaded, link_map: entry.address });
+                }
+                Err(error) => {
+                    let warning = format!("Could not load shared library symbols: {error}");
+                    self.events.push_back(Event::Warning(warning));
+                    loader.unreadable.insert((name, bias));
                 }
             }
         }
-        let missing = |from: &[Library], among: &[Library]| -> Vec<Library> {
-            from.iter()
-                .filter(|library| among.iter().all(|other| other.loaded != library.loaded))
-                .cloned()
-                .collect()
-        };
-        let (came, went) =
-            (missing(&libraries, &loader.libraries), missing(&loader.libraries, &libraries));
-        loader.libraries = libraries;
-        went.iter()
-            .for_each(|library| process.sites.forget_unmapped(&mut *process.host, &library.loaded));
-        let sites = || {
-            self.breakpoints()
-                .flat_map(|breakpoint| &breakpoint.locations)
-                .filter(|site| site.inferior == id)
-        };
-        let emptied = went
-            .iter()
-            .filter(|library| sites().any(|site| library.loaded.contains(site.place.address)));
-        warnings.extend(emptied.map(|it| {
-            format!("Temporarily disabling breakpoints for unloaded shared library \"{}\"", it.name)
-        }));
-        warnings.into_iter().for_each(|warning| self.warn(warning));
-        let changes =
-            came.into_iter().map(|it| (it, true)).chain(went.into_iter().map(|it| (it, false)));
-        Some(
-            changes
-                .filter(|(it, _)| !is_ours(&it.loaded.module))
-                .map(|(it, loaded)| (it.name, loaded))
-                .collect(),
-        )
+        came.iter().for_each(|library| loader.libraries.push(library.clone()));
+        for library in &went {
+            process.sites.forget_unmapped(&mut *process.host, &library.loaded);
+        }
+        Some((came, went))
     }
 
     pub(crate) fn replace_code_objects(&mut self, id: InferiorId, objects: Vec<CodeObject>) {
-        let Ok(process) = self.process_mut(id) else { return };
-        let mut before = std::mem::take(&mut process.loader.code_objects);
-        let mut events = Vec::new();
+        let Some(Inferior { program, process: Some(process), .. }) = self.inferiors.get_mut(&id)
+        else {
+            return;
+        };
+        let loader = &mut process.loader;
+        let is_old = process.attached && loader.code_objects.is_empty();
+        let known = std::mem::take(&mut loader.code_objects).into_iter();
+        let mut before: BTreeMap<_, _> =
+            known.map(|it| ((it.name.clone(), it.loaded.bias), it)).collect();
+        let mut changes = Vec::new();
         for object in objects {
-            let (name, bias) = (object.uri.clone(), object.load_bias);
-            if let Some(index) =
-                before.iter().position(|known| known.name == name && known.loaded.bias == bias)
-            {
-                process.loader.code_objects.push(before.swap_remove(index));
+            let key = (object.uri.clone(), object.load_bias);
+            if let Some(known) = before.remove(&key) {
+                loader.code_objects.push(known);
                 continue;
             }
-            match read_code_object(&*process.host, object) {
+            if loader.unreadable.contains(&key) {
+                continue;
+            }
+            let (name, bias) = key;
+            match process_files::read_code_object(&*process.host, program, object, is_old) {
                 Ok(module) => {
-                    events.push(Event::LibraryChanged {
-                        inferior: id,
-                        name: name.clone(),
-                        loaded: true,
-                    });
-                    process.loader.code_objects.push(Library {
-                        name,
-                        loaded: LoadedModule::new(module, bias),
-                        link_map: 0,
-                    });
+                    changes.push((name.clone(), true));
+                    let loaded = LoadedModule::new(module, bias);
+                    loader.code_objects.push(Library { name, loaded, link_map: 0 });
                 }
-                Err(error) => events.push(Event::Warning(format!(
-                    "Could not read the GPU code in {name}: {error}"
-                ))),
+                Err(error) => {
+                    let warning = format!("Could not read the GPU code in {name}: {error}");
+                    self.events.push_back(Event::Warning(warning));
+                    loader.unreadable.extend(is_old.then_some((name, bias)));
+                }
             }
         }
-        events.extend(before.into_iter().map(|gone| Event::LibraryChanged {
-            inferior: id,
-            name: gone.name,
-            loaded: false,
-        }));
-        if !events.is_empty() {
-            self.events.extend(events);
+        changes.extend(before.into_keys().map(|(name, _)| (name, false)));
+        if !changes.is_empty() {
+            loader.changed_code_objects.extend(changes.iter().cloned());
+            self.announce_libraries(id, &changes);
             self.rebuild_program(id);
         }
     }
@@ -492,6 +537,7 @@ impl Engine {
     pub fn discard_library_symbols(&mut self, id: InferiorId, discard: bool) {
         self.rebuild_program(id);
         let Some(inferior) = self.inferiors.get_mut(&id).filter(|_| discard) else { return };
+        inferior.process.iter_mut().for_each(|process| process.loader.is_discarded = true);
         let main = inferior.program.executable().cloned();
         inferior
             .program
@@ -500,17 +546,38 @@ impl Engine {
         self.on_program_changed(id);
     }
 
+    /// Has the effect of [`Self::rebuild_program`], for a change of the program's own libraries.
+    fn amend_program(&mut self, id: InferiorId, came: Vec<Library>, went: Vec<Library>) {
+        let Some(Inferior { program, added_symbols, process: Some(process), .. }) =
+            self.inferiors.get_mut(&id)
+        else {
+            return;
+        };
+        let Loader { libraries, code_objects, vdso, .. } = &process.loader;
+        let went: Vec<LoadedModule> = went.into_iter().map(|library| library.loaded).collect();
+        if !went.is_empty() {
+            program.retain(|loaded| !went.contains(loaded));
+        }
+        let ours = libraries.named(OUR_PREFIX).len();
+        let later = code_objects.len() + ours + added_symbols.len() + vdso.iter().len();
+        let came = Program::new(came.into_iter().map(|library| library.loaded));
+        program.insert(program.modules().len() - later, came.modules());
+        self.threads_of(id).for_each(crate::Thread::forget_frames);
+        self.on_libraries_changed(id, &came, &went);
+    }
+
     pub(crate) fn rebuild_program(&mut self, id: InferiorId) {
         let Some(Inferior { program, added_symbols, process: Some(process), .. }) =
             self.inferiors.get_mut(&id)
         else {
             return;
         };
+        process.loader.is_discarded = false;
         let Loader { main, libraries, code_objects, vdso, .. } = &process.loader;
         // Our own library is there to be unwound through. It comes last, so that its `open` is not
         // taken for libc's.
         let (ours, theirs): (Vec<_>, Vec<_>) =
-            libraries.iter().partition(|library| is_ours(&library.loaded.module));
+            libraries.all.values().partition(|library| is_ours(&library.loaded.module));
         let listed = main
             .iter()
             .chain(theirs)

@@ -106,6 +106,7 @@ impl Engine {
         }
         self.halt_now();
         self.non_stop = on;
+        self.inferior_ids().into_iter().for_each(|id| self.refresh_all_sites(id));
         if on {
             self.inferior_ids().into_iter().for_each(|id| self.hold_paused_waves(id, false));
         }
@@ -131,8 +132,11 @@ impl Engine {
         let runs = |id: &InferiorId| {
             self.threads_of(*id).any(|thread| self.runs_for_user(thread) && !thread.is_wave())
         };
-        let owner = [preferred].into_iter().chain(self.inferiors.keys().copied()).find(runs)?;
-        self.inferior(owner).ok().filter(|inferior| !inferior.was_attached())?.pid()
+        let shares_ours = |id: &InferiorId| {
+            self.inferior(*id).is_ok_and(|it| !it.was_attached() && it.setup.terminal.is_empty())
+        };
+        let all = [preferred].into_iter().chain(self.inferiors.keys().copied());
+        self.inferior(all.filter(shares_ours).find(runs)?).ok()?.pid()
     }
 
     pub(crate) fn new_threads_run(&self, id: InferiorId) -> bool {

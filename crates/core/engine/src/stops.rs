@@ -201,6 +201,26 @@ impl Engine {
         Ok(())
     }
 
+    fn gather_code_object_catches(&mut self, key: ThreadKey, hits: &mut Hits) {
+        let Ok(process) = self.process_mut(key.inferior) else { return };
+        let changes = std::mem::take(&mut process.loader.changed_code_objects);
+        if !changes.is_empty() {
+            self.gather_library_catches(key, &changes, hits);
+        }
+    }
+
+    /// For a back end that learns of code objects with no host thread stopped.
+    pub(crate) fn catch_code_objects(&mut self, id: crate::InferiorId) {
+        let running = self.threads_of(id).find(|it| it.running && !it.is_wave()).map(|it| it.key);
+        if let Some(key) = running.filter(|_| self.control.on_errand.is_none()) {
+            let mut hits = Hits::default();
+            self.gather_code_object_catches(key, &mut hits);
+            self.report_for_gpu(key, hits);
+        } else if let Ok(process) = self.process_mut(id) {
+            process.loader.changed_code_objects.clear();
+        }
+    }
+
     fn used_lane_mask(&self, key: ThreadKey) -> LaneMask {
         self.thread(key)
             .map_or(1, |thread| LaneMask::MAX >> (LaneMask::BITS - thread.used_lanes().max(1)))
@@ -261,14 +281,11 @@ impl Engine {
             .and_modify(|thread| (thread.seen_pc, thread.unentered_calls) = (Some(pc), 0));
         if is_gpu_hook {
             self.on_gpu_hook(key, pc);
+            self.gather_code_object_catches(key, hits);
         }
         if is_linker_hook {
             let changes = self.rescan_libraries(key);
             self.gather_library_catches(key, &changes, hits);
-            if self.settings.stop_on_library_events && !hits.stop {
-                hits.causes.push(Cause::LibraryEvent);
-                hits.stop = true;
-            }
         }
         // A `finish` first shows the call's value; the thread is put back when it next moves.
         if !self.has_command(key) && self.finish_abandoned_call(key, pc)? {

@@ -278,6 +278,20 @@ impl Engine {
         key
     }
 
+    /// A program's first thread has none until the C library has started.
+    pub(crate) fn read_handle(&mut self, key: ThreadKey) {
+        let (Some(thread), Some(inferior)) =
+            (self.threads.get_mut(&key), self.inferiors.get(&key.inferior))
+        else {
+            return;
+        };
+        if let Some(Ok(pointer)) =
+            inferior.host().map(|it| it.read_register(thread.id, x86::FS_BASE))
+        {
+            thread.handle = wb_target::little_endian(&pointer);
+        }
+    }
+
     pub(crate) fn remove_thread(&mut self, key: ThreadKey, announce: bool) -> Option<Thread> {
         let thread = self.threads.remove(&key)?;
         self.waiting.remove(&key);

@@ -143,7 +143,16 @@ impl Machine for View<'_> {
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
         let result = self.access(address, |target, lane| target.read_memory(lane, address, buffer));
         // With no process there is only the file, and a core file leaves out what the file has.
-        if result.is_err() && !self.inferior.is_live() && address.space == AddressSpace::Global {
+        // What it has left out of the variables, though, may have changed since.
+        let may_have_changed = || {
+            let section = self.inferior.program.section_at(address.offset);
+            self.inferior.host().is_some() && section.is_some_and(|(_, it)| it.writable)
+        };
+        if result.is_err()
+            && !self.inferior.is_live()
+            && address.space == AddressSpace::Global
+            && !may_have_changed()
+        {
             let count = self.inferior.program.read(address.offset, buffer);
             return match result {
                 _ if count == buffer.len() => Ok(()),

@@ -128,18 +128,20 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
     let (mut options, mut bare) = (Options::default(), Vec::new());
     let mut words = words.into_iter();
     while let Some(word) = words.next() {
-        let Some(word) = word.to_str().filter(|word| word.len() > 1 && word.starts_with('-'))
-        else {
+        let text = wb_sys::text::from_os(&word);
+        if text.len() < 2 || !text.starts_with('-') {
             bare.push(word);
             continue;
-        };
+        }
+        let word = text.as_str();
         if word == "--" {
             bare.extend(&mut words);
             break;
         }
         let body = word.strip_prefix("--").unwrap_or(&word[1..]);
-        let (name, attached) =
-            body.split_once('=').map_or((body, None), |(name, value)| (name, Some(value.into())));
+        let (name, attached) = body
+            .split_once('=')
+            .map_or((body, None), |(name, value)| (name, Some(wb_sys::text::to_os(value))));
         let (name, takes_value) = find_option(word, name)?;
         let value: OsString = match attached {
             Some(value) => value,
@@ -148,7 +150,7 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
             }
             None => OsString::new(),
         };
-        let text = value.to_string_lossy().into_owned();
+        let text = wb_sys::text::from_os(&value);
         match name {
             "args" | "no-escape-args" => {
                 options.expands_arguments = name != "args";

@@ -3,6 +3,7 @@
 use crate::{Debugger, Result};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use wb_sys::text::to_path;
 
 /// The first word, and what follows it.
 pub fn next_word(text: &str) -> (&str, &str) {
@@ -22,17 +23,29 @@ pub fn expand_home(name: &str) -> PathBuf {
         name.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')),
         std::env::home_dir(),
     ) {
-        (Some(rest), Some(home)) => home.join(rest.trim_start_matches('/')),
-        _ => name.into(),
+        (Some(rest), Some(home)) => home.join(to_path(rest.trim_start_matches('/'))),
+        _ => to_path(name),
     }
 }
 
 /// The whole text as one file's name: quoted, or bare with its spaces.
 pub fn file_name(text: &str) -> PathBuf {
+    let (literal, is_quoted) = (expand_home(text), text.starts_with(['"', '\'']));
+    // In `bob's/ann's` a shell would see quotes, and so find another file.
+    let is_apostrophe = |(at, _): (usize, &str)| text[..at].ends_with(char::is_alphanumeric);
+    let has_apostrophe = text.match_indices('\'').next().is_some_and(is_apostrophe);
     match shlex::split(text).as_deref() {
-        Some([name]) => expand_home(name),
-        _ => expand_home(text),
+        Some([name]) if is_quoted || !has_apostrophe && !literal.exists() => expand_home(name),
+        _ => literal,
     }
+}
+
+/// A file's name that other arguments follow: one word, or anything in quotes.
+pub fn next_file_name(text: &str) -> (String, &str) {
+    let text = text.trim_start();
+    let quoted = ['"', '\''].into_iter().find_map(|it| text.strip_prefix(it)?.split_once(it));
+    let (name, rest) = quoted.unwrap_or_else(|| next_word(text));
+    (name.to_owned(), rest.trim_start())
 }
 
 /// Takes leading flags that are among `known`, by any unambiguous abbreviation, up to an optional

@@ -67,7 +67,7 @@ pub fn register(table: &mut Table) {
         Field::Custom {
             get: |it| it.engine.settings.sysroot.clone(),
             set: |it, path| {
-                it.engine.settings.sysroot = file_name(path.trim_start_matches("target:")).display().to_string();
+                it.engine.settings.sysroot = wb_sys::text::from_os(file_name(path.trim_start_matches("target:")));
                 Ok(it.engine.reopen_libraries())
             },
         },

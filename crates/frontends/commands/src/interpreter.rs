@@ -81,7 +81,7 @@ impl Debugger {
     }
 
     pub fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result) -> Result {
-        catch_unwind(AssertUnwindSafe(|| work(self))).unwrap_or_else(|_| {
+        catch_unwind(AssertUnwindSafe(|| { self.engine.reopen_overwritten_files(); work(self) })).unwrap_or_else(|_| {
             self.scripts = Scripts::default();
             self.terminal.take_back();
             bail!("That was a bug in wavebreak; please report it. The command failed, and the program is kept.")

@@ -53,7 +53,7 @@ impl Output {
             return capture.push_str(text);
         }
         if let Some(log) = self.log.as_ref().filter(|_| !self.console().keeps_own_log()) {
-            let logged = (&log.file).write_all(plain(text).as_bytes());
+            let logged = (&log.file).write_all(&wb_sys::text::to_bytes(&plain(text)));
             if log.redirect && logged.is_ok() {
                 return;
             }

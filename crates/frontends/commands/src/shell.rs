@@ -132,6 +132,7 @@ fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result
     let status = waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     let status = status.map_err(|error| file_error(shell.as_ref(), &error))?;
     debugger.engine.take_interrupt();
+    debugger.engine.reopen_overwritten_files();
     debugger.engine.set_integer("_shell_exitcode", status.code().map(i64::from));
     debugger.engine.set_integer("_shell_exitsignal", status.signal().map(i64::from));
     Ok(())

@@ -99,7 +99,7 @@ impl Sources {
             .iter()
             .find_map(|(from, to)| Some(to.join(file.path().strip_prefix(from).ok()?)));
         let recorded = substituted.unwrap_or_else(|| file.path().to_owned());
-        let name = Path::new(file.name());
+        let name = &*wb_sys::text::to_path(file.name());
         let tails = [
             name.strip_prefix("/").unwrap_or(name),
             recorded.strip_prefix("/").unwrap_or(&recorded),

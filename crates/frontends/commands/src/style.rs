@@ -75,6 +75,7 @@ impl<T: fmt::Display> fmt::Display for Styled<T> {
         for c in self.1.to_string().chars() {
             match c {
                 '\t' => f.write_char(c)?,
+                _ if let Some(byte) = wb_sys::text::stray_byte(c) => write!(f, "\\{byte:03o}")?,
                 _ if c.is_control() || Style::of_mark(c).is_some() => {
                     write!(f, "\\{:03o}", u32::from(c))?
                 }

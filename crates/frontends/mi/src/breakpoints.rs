@@ -3,7 +3,7 @@
 use crate::console::Wire;
 use crate::record::{Field, address, list, quoted};
 use crate::{Handler, Reply, Request, Session, Tuple, threads};
-use std::collections::BTreeMap;
+
 use wb_commands::breakpoints::{disposition_name, location_text, shown_sites, type_name, what};
 use wb_commands::{Debugger, Result};
 use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, Kind, Site};
@@ -119,23 +119,32 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
     tuple! { "bkpt" => fields }
 }
 
-pub fn all(wire: &Wire, debugger: &Debugger) -> BTreeMap<u32, Tuple> {
-    debugger
-        .engine
-        .breakpoints()
-        .map(|breakpoint| (breakpoint.number, record(wire, debugger, breakpoint)))
-        .collect()
+/// Notes the breakpoints as they are now. Gives each that has changed since they were last noted,
+/// as it was and as it is.
+pub fn note_changes(wire: &Wire, debugger: &Debugger) -> Vec<(u32, Option<Tuple>, Option<Tuple>)> {
+    let (engine, mut noted) = (&debugger.engine, wire.breakpoints.borrow_mut());
+    let revision = wire.breakpoint_revision.replace(engine.breakpoint_revision());
+    let changes = engine.breakpoints_changed_since(revision).into_iter().filter_map(|number| {
+        let now = engine.breakpoint(number).ok().map(|it| record(wire, debugger, it));
+        let before = match &now {
+            Some(now) => noted.insert(number, now.clone()),
+            None => noted.remove(&number),
+        };
+        (before != now).then_some((number, before, now))
+    });
+    changes.collect()
 }
 
 /// The client knows what it asked for, so there are no notifications.
 fn change(session: &mut Session, line: &str) -> Reply {
     let reply = session.quietly(line);
-    session.wire.breakpoints.replace(all(&session.wire, session.debugger));
+    note_changes(&session.wire, session.debugger);
     reply
 }
 
 fn mend(session: &mut Session, form: fn(&Wire) -> &std::cell::Cell<bool>) -> Reply {
     form(&session.wire).set(true);
+    session.wire.breakpoint_revision.set(0);
     change(session, "")
 }
 
@@ -159,9 +168,9 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
         &["-t", "-h", "-f", "-d", "--qualified", "--force-condition"],
         &[&explicit[..], &["-c", "-i", "-p", "-g"]].concat(),
     )?;
-    let parts = explicit
-        .iter()
-        .filter_map(|option| Some(format!("{} '{}' ", &option[1..], options.value(option)?)));
+    let parts = explicit.iter().filter_map(|option| {
+        Some(format!("{} {} ", &option[1..], wb_engine::location::quoted(options.value(option)?)))
+    });
     let (mut location, mut rest) = (parts.collect::<String>(), options.rest);
     if location.is_empty() {
         let [first, after @ ..] = rest else { bail!("-{}: Missing <location>", request.name) };
@@ -257,8 +266,11 @@ fn commands(session: &mut Session, request: &Request) -> Reply {
 }
 
 fn table(session: &mut Session, only: Option<u32>) -> Reply {
-    let rows = all(&session.wire, session.debugger)
-        .into_iter()
+    let rows = session
+        .debugger
+        .engine
+        .breakpoints()
+        .map(|it| (it.number, record(&session.wire, session.debugger, it)))
         .filter(|(number, _)| only.is_none_or(|only| only == *number));
     let rows: Vec<Tuple> = rows.map(|(_, row)| row).collect();
     let columns = [

@@ -38,6 +38,7 @@ pub struct Wire {
     /// As the client last heard of them: each breakpoint, each inferior with its last exit code,
     /// and the selection.
     pub breakpoints: RefCell<BTreeMap<u32, crate::Tuple>>,
+    pub breakpoint_revision: Cell<u64>,
     pub inferiors: RefCell<BTreeMap<InferiorId, Option<i32>>>,
     pub selection: Cell<Option<Scope>>,
 }
@@ -171,8 +172,7 @@ impl Console for MiConsole {
             let mut byte = [0];
             match rustix::io::read(&self.input, &mut byte) {
                 Ok(1) if byte == *b"\n" => {
-                    let line =
-                        String::from_utf8_lossy(&std::mem::take(&mut self.line)).into_owned();
+                    let line = wb_sys::text::from_bytes(&std::mem::take(&mut self.line));
                     return Some(Input::Line(line.trim_end_matches('\r').into()));
                 }
                 Ok(1) => self.line.push(byte[0]),

@@ -14,18 +14,12 @@ fn group(id: InferiorId) -> String {
 
 /// Sends a record for each breakpoint that is not as the client last heard.
 pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
-    let now = breakpoints::all(wire, debugger);
-    let before = wire.breakpoints.replace(now.clone());
-    for (number, record) in now.iter().filter(|(number, record)| before.get(number) != Some(record))
-    {
-        wire.send(&record.record(if before.contains_key(number) {
-            "=breakpoint-modified"
-        } else {
-            "=breakpoint-created"
-        }));
-    }
-    for number in before.keys().filter(|number| !now.contains_key(number)) {
-        wire.send(&tuple! { "id" => *number }.record("=breakpoint-deleted"));
+    for change in breakpoints::note_changes(wire, debugger) {
+        wire.send(&match change {
+            (_, None, Some(now)) => now.record("=breakpoint-created"),
+            (_, Some(_), Some(now)) => now.record("=breakpoint-modified"),
+            (number, _, None) => tuple! { "id" => number }.record("=breakpoint-deleted"),
+        });
     }
 }
 
@@ -34,7 +28,7 @@ pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str, has_symbol
         .engine
         .inferior(inferior)
         .ok()
-        .and_then(|it| it.libraries().find(|library| library.name == name));
+        .and_then(|it| it.libraries().rfind(|library| library.name == name));
     let text = found.and_then(|library| {
         Some(library.loaded.range_to_runtime(library.loaded.module.section(".text")?.range()))
     });
@@ -65,7 +59,7 @@ pub fn note_selection(wire: &Wire, debugger: &Debugger) {
 pub fn note_state(wire: &Wire, debugger: &Debugger) {
     wire.inferiors
         .replace(debugger.engine.inferiors().map(|inferior| (inferior.id, None)).collect());
-    wire.breakpoints.replace(breakpoints::all(wire, debugger));
+    breakpoints::note_changes(wire, debugger);
     note_selection(wire, debugger);
 }
 
@@ -315,11 +309,7 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport) {
     // they were before it.
     let is_at_breakpoint = |key: ThreadKey| {
         let pc = debugger.engine.frame(Scope::of_lane(key, 0)).map(|frame| frame.pc());
-        debugger
-            .engine
-            .breakpoints()
-            .flat_map(|it| &it.locations)
-            .any(|site| pc == Ok(site.place.address))
+        pc.is_ok_and(|pc| debugger.engine.breakpoints_at(key.inferior, pc).next().is_some())
     };
     let is_news = |(key, ..): &(ThreadKey, u64, bool)| {
         !report.causes.is_empty() || !report.commands.is_empty() || is_at_breakpoint(*key)

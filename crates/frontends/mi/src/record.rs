@@ -105,6 +105,7 @@ pub fn quoted(text: &str) -> String {
             '\n' => quoted += "\\n",
             '\t' => quoted += "\\t",
             '\r' => quoted += "\\r",
+            _ if let Some(byte) = wb_sys::text::stray_byte(c) => _ = write!(quoted, "\\{byte:03o}"),
             _ if c.is_control() => {
                 c.to_string().bytes().for_each(|byte| _ = write!(quoted, "\\{byte:03o}"))
             }

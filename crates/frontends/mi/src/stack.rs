@@ -36,7 +36,7 @@ pub fn parse_values(word: &str) -> Result<Values> {
 }
 
 pub fn source_fields(debugger: &Debugger, position: Option<&SourcePosition>) -> Tuple {
-    let fields = |it: &SourcePosition| tuple! { "file" => it.file.name(), "fullname" => debugger.sources.find(&it.file).display().to_string(), "line" => it.line };
+    let fields = |it: &SourcePosition| tuple! { "file" => it.file.name(), "fullname" => wb_sys::text::from_os(debugger.sources.find(&it.file)), "line" => it.line };
     position.map(fields).unwrap_or_default()
 }
 
@@ -163,7 +163,7 @@ fn variable_list(
             "type" => (values == Values::Simple).then(|| wb_expr::type_name(&ty, &context)),
             "value" => value,
             "filename" => place.as_ref().map(|place| place.file.name()),
-            "fullname" => place.as_ref().map(|place| place.file.path().display().to_string()),
+            "fullname" => place.as_ref().map(|place| wb_sys::text::from_os(place.file.path())),
             "line" => place.as_ref().map(|place| place.line),
             "shadowed" => is_shadowed.then_some(true),
         }

@@ -27,7 +27,7 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("file-list-shared-libraries", libraries),
     ("environment-cd", |it, request| it.quietly(&format!("cd {}", request.raw))),
     ("environment-pwd", |_, _| {
-        Ok(tuple! { "cwd" => std::env::current_dir()?.display().to_string() })
+        Ok(tuple! { "cwd" => wb_sys::text::from_os(std::env::current_dir()?) })
     }),
     ("environment-directory", source_path),
     ("environment-path", program_path),
@@ -153,5 +153,5 @@ fn program_path(session: &mut Session, request: &Request) -> Reply {
     let path = session
         .debugger
         .prepend_to_path(&options.rest.iter().map(Into::into).collect::<Vec<_>>())?;
-    Ok(tuple! { "path" => path.display().to_string() })
+    Ok(tuple! { "path" => wb_sys::text::from_os(path) })
 }

@@ -35,7 +35,7 @@ fn declarations(session: &mut Session, request: &Request, category: Category) ->
             continue;
         }
         let file =
-            position.map(|at| (at.file.name().to_owned(), at.file.path().display().to_string()));
+            position.map(|at| (at.file.name().to_owned(), wb_sys::text::from_os(at.file.path())));
         let line = position.map(|position| position.line);
         let description = (!is_type).then(|| wb_commands::declaration_text(&declaration, category));
         let row = tuple! { "line" => line, "name" => &declaration.name, "type" => (!is_type).then_some(ty), "description" => description };
@@ -91,7 +91,7 @@ fn current_source(session: &mut Session, _: &Request) -> Reply {
     Ok(tuple! {
         "line" => position.line,
         "file" => position.file.name(),
-        "fullname" => debugger.sources.find(&position.file).display().to_string(),
+        "fullname" => wb_sys::text::from_os(debugger.sources.find(&position.file)),
         "macro-info" => u32::from(has_macros),
     })
 }
@@ -108,7 +108,7 @@ fn all_sources(session: &mut Session, request: &Request) -> Reply {
         pattern.is_match(&part.unwrap_or_default().to_string_lossy())
     };
     let row = |file: &SourceFile| {
-        tuple! { "file" => file.name(), "fullname" => file.path().display().to_string(), "debug-fully-read" => true }
+        tuple! { "file" => file.name(), "fullname" => wb_sys::text::from_os(file.path()), "debug-fully-read" => true }
     };
     let rows_of =
         |files: Vec<SourceFile>| files.iter().filter(matches).map(row).collect::<Vec<_>>();

@@ -37,7 +37,11 @@ pub fn parse_escapes(mut text: &str) -> Result<String> {
             _ => units.push(Unit::Character(next)),
         }
     }
-    Ok(String::from_utf8_lossy(&encode(&units, 1)).into_owned())
+    let bytes = encode(&units, 1);
+    let stray = |chunk: std::str::Utf8Chunk| {
+        chunk.valid().to_owned() + &wb_sys::text::from_bytes(chunk.invalid())
+    };
+    Ok(bytes.utf8_chunks().map(stray).collect())
 }
 
 fn take<'t>(rest: &mut &'t str, wanted: impl Fn(char) -> bool) -> &'t str {

@@ -49,7 +49,7 @@ pub(crate) fn string_at(table: &[u8], offset: u64) -> Option<&[u8]> {
 }
 
 pub(crate) fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    wb_sys::text::from_bytes(bytes)
 }
 
 #[derive(Clone)]

@@ -15,7 +15,7 @@ use crate::dwarf::Dwarf;
 use crate::dwarf::sections::Warnings;
 use crate::elf::bundle::{BundleEntry, parse_bundles};
 use crate::elf::symbols::{Symbol, Symbols};
-use crate::elf::{Elf, Section, Segment, SegmentKind, debug_file, map_file};
+use crate::elf::{Elf, SMALLEST_MAPPED, Section, Segment, SegmentKind, debug_file, map_file};
 use crate::frame::cfi::CallFrameInfo;
 use crate::{Error, Result, amdgpu, nvidia};
 
@@ -28,6 +28,7 @@ pub struct Module {
     arch: Arch,
     pub(crate) elf: Arc<Elf>,
     separate: OnceLock<Option<(PathBuf, Arc<Elf>)>>,
+    separate_version: OnceLock<Option<FileVersion>>,
     dwarf: OnceLock<Option<Arc<Dwarf>>>,
     symbols: OnceLock<Symbols>,
     /// The exported names that have been asked for; stepping asks for the same few again and again.
@@ -55,10 +56,20 @@ impl FileVersion {
             modified: (file.mtime(), file.mtime_nsec()),
         })
     }
+
+    fn is_overwritten_at(&self, path: &Path) -> bool {
+        self.size >= SMALLEST_MAPPED
+            && Self::of(path).is_some_and(|now| now.inode == self.inode && now != *self)
+    }
 }
 
 impl Module {
     pub fn open(path: &Path) -> Result<Arc<Self>> {
+        Self::open_as(path, path)
+    }
+
+    /// For a file that is reached by another path than the one that it is known by.
+    pub fn open_as(name: &Path, path: &Path) -> Result<Arc<Self>> {
         let version = FileVersion::of(path);
         let data = map_file(path).map_err(|error| {
             let cause = error.to_string();
@@ -68,7 +79,7 @@ impl Module {
                 cause.split(" (os error").next().unwrap_or_default()
             ))
         })?;
-        let module = Self::parse(path.display().to_string(), data)?;
+        let module = Self::parse(wb_sys::text::from_os(name), data)?;
         Ok(Arc::new(Self { path: Some(path.to_owned()), version, ..module }))
     }
 
@@ -108,6 +119,7 @@ impl Module {
             arch,
             elf: Arc::new(elf),
             separate: OnceLock::new(),
+            separate_version: OnceLock::new(),
             dwarf: OnceLock::new(),
             symbols: OnceLock::new(),
             exports: Mutex::default(),
@@ -131,6 +143,15 @@ impl Module {
     /// Whether the file has been replaced or changed since it was opened.
     pub fn is_stale(&self) -> bool {
         self.path.as_deref().is_some_and(|path| FileVersion::of(path) != self.version)
+            || self.is_overwritten()
+    }
+
+    /// Whether the bytes that it reads in place have changed under it, as `cp` changes them.
+    pub fn is_overwritten(&self) -> bool {
+        let own = self.version.as_ref().zip(self.path());
+        let separate_path = self.separate.get().and_then(|found| Some(&*found.as_ref()?.0));
+        let separate = self.separate_version.get().and_then(Option::as_ref).zip(separate_path);
+        own.into_iter().chain(separate).any(|(version, path)| version.is_overwritten_at(path))
     }
 
     pub fn arch(&self) -> Arch {
@@ -247,6 +268,7 @@ impl Module {
             let wanted = (!self.elf.has_dwarf()).then_some(&*self.elf)?;
             let found =
                 debug_file::find(wanted, self.path(), &|warning| self.warnings.add(warning))?;
+            self.separate_version.get_or_init(|| FileVersion::of(&found.path));
             Some((found.path, Arc::new(found.elf)))
         };
         self.separate.get_or_init(find).as_ref()

@@ -86,6 +86,10 @@ impl Program {
         loaded
     }
 
+    pub fn insert(&mut self, index: usize, modules: &[LoadedModule]) {
+        Arc::make_mut(&mut self.modules).splice(index..index, modules.iter().cloned());
+    }
+
     pub fn retain(&mut self, keep: impl FnMut(&LoadedModule) -> bool) {
         Arc::make_mut(&mut self.modules).retain(keep);
     }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use wb_sys::text::to_path;
+
 use crate::dwarf::Die;
 use crate::dwarf::lines::Row;
 use crate::function::blocks_at;
@@ -29,7 +31,7 @@ impl SourceFile {
     }
 
     pub(crate) fn in_module(name: &str, directory: &str, build_id: &[u8]) -> Self {
-        let path = tidy(&Path::new(directory).join(name));
+        let path = tidy(&to_path(directory).join(to_path(name)));
         Self(Arc::new(FileNames {
             name: name.to_owned(),
             directory: directory.to_owned(),
@@ -60,14 +62,14 @@ impl SourceFile {
 
     /// Whether a user who types `suffix` may mean this file.
     pub fn matches(&self, suffix: &str) -> bool {
-        let suffix = Path::new(suffix);
+        let suffix = &to_path(suffix);
         let same_file = || {
             self.path()
                 .canonicalize()
                 .is_ok_and(|real| suffix.canonicalize().is_ok_and(|s| s == real))
         };
         self.path().file_name() == suffix.file_name()
-            && (Path::new(self.name()).ends_with(suffix)
+            && (to_path(self.name()).ends_with(suffix)
                 || self.path().ends_with(tidy(suffix))
                 || suffix.is_absolute() && same_file())
     }

@@ -128,7 +128,7 @@ fn at_a_signal() {
 #[test]
 fn at_a_vfork() {
     let caught = Run("continue", "vforked process");
-    end_host_program(&[], &[Run("break execve", ""), Run("catch vfork", ""), caught]);
+    end_stopped_host_program(&[Run("break execve", ""), Run("catch vfork", ""), caught]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! What must never be lost: a stop, the program, a file, or the match between symbols and memory.
 
+mod builds;
 mod endings;
+mod files;
 mod stops;
 #[allow(dead_code)]
 #[path = "../support/mod.rs"]

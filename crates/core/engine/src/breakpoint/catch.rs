@@ -40,6 +40,16 @@ pub enum ExceptionEvent {
     Catch,
 }
 
+impl ExceptionEvent {
+    fn function(self) -> &'static str {
+        match self {
+            Self::Throw => "__cxa_throw",
+            Self::Rethrow => "__cxa_rethrow",
+            Self::Catch => "__cxa_begin_catch",
+        }
+    }
+}
+
 /// A call into the HIP runtime whose result is awaited.
 pub(crate) struct ApiCall {
     pub thread: ThreadKey,
@@ -79,11 +89,7 @@ impl Catch {
         let addresses: Vec<u64> = match self {
             Self::Launch(kernel) => return super::launch::locate(inferior, kernel.as_deref()),
             Self::Exception { event, .. } => {
-                let name = match event {
-                    ExceptionEvent::Throw => "__cxa_throw",
-                    ExceptionEvent::Rethrow => "__cxa_rethrow",
-                    ExceptionEvent::Catch => "__cxa_begin_catch",
-                };
+                let name = event.function();
                 process.loader.named("").filter_map(|library| library.symbol(name)).collect()
             }
             Self::HipError => {
@@ -109,6 +115,15 @@ impl Catch {
             .collect()
     }
 
+    /// Whether [`Self::locate`] may find something in a host library.
+    pub(super) fn may_be_in(&self, library: &wb_symbols::LoadedModule) -> bool {
+        match self {
+            Self::Exception { event, .. } => library.symbol(event.function()).is_some(),
+            Self::HipError | Self::Launch(_) => super::launch::is_runtime(library),
+            _ => false,
+        }
+    }
+
     fn takes_signal(&self, signal: Signal) -> bool {
         let Self::Signals { listed, all } = self else { return false };
         if listed.is_empty() { *all || !signals::is_ours(signal) } else { listed.contains(&signal) }
@@ -117,7 +132,7 @@ impl Catch {
 
 impl Engine {
     pub(super) fn catchpoints(&self) -> impl Iterator<Item = (u32, &Catch)> {
-        self.breakpoints().filter_map(|it| {
+        self.breakpoints.catchpoints().filter_map(|it| {
             if let (Kind::Catch(catch), true) = (&it.kind, it.enabled) {
                 Some((it.number, catch))
             } else {
@@ -143,10 +158,9 @@ impl Engine {
         hits: &mut Hits,
     ) {
         let temporary = self.breakpoint(number).is_ok_and(|breakpoint| breakpoint.is_temporary());
-        self.breakpoints
-            .all
-            .entry(number)
-            .and_modify(|breakpoint| breakpoint.last_event = Some(what.into()));
+        if let Some(breakpoint) = self.breakpoints.get_mut(number) {
+            breakpoint.last_event = Some(what.into());
+        }
         let lane = 1 << self.scope_of(key).lane;
         if self.admit(key, number, lane, None) != 0 {
             self.record_hit(
@@ -214,6 +228,10 @@ impl Engine {
         });
         for (number, detail) in matching.collect::<Vec<_>>() {
             self.hit_catchpoint(key, number, "", Some(detail), hits);
+        }
+        if self.settings.stop_on_library_events && !hits.stop {
+            hits.causes.push(Cause::LibraryEvent);
+            hits.stop = true;
         }
     }
 

@@ -23,7 +23,8 @@ pub(crate) struct Hits {
 impl Engine {
     /// Whether some breakpoint of the user's is armed at an address.
     pub(crate) fn has_breakpoint_at(&self, thread: ThreadKey, pc: u64) -> bool {
-        self.breakpoints()
+        self.breakpoints
+            .at(thread.inferior, pc)
             .any(|it| it.armed(thread.inferior).any(|(_, site)| site.place.address == pc))
     }
 
@@ -34,7 +35,7 @@ impl Engine {
         active: LaneMask,
         hits: &mut Hits,
     ) {
-        let here = self.breakpoints().filter_map(|breakpoint| {
+        let here = self.breakpoints.at(key.inferior, pc).filter_map(|breakpoint| {
             let (index, site) =
                 breakpoint.armed(key.inferior).find(|(_, site)| site.place.address == pc)?;
             Some((
@@ -103,7 +104,7 @@ impl Engine {
             Some(condition) => self.lanes_where(key, number, candidates, &condition, test),
             None => candidates,
         };
-        let Some(breakpoint) = self.breakpoints.all.get_mut(&number).filter(|_| lanes != 0) else {
+        let Some(breakpoint) = self.breakpoints.get_mut(number).filter(|_| lanes != 0) else {
             return 0;
         };
         breakpoint.hits += 1;

@@ -71,8 +71,12 @@ fn bare_name(name: &str) -> String {
     last.rsplit(' ').next().unwrap_or_default().to_owned()
 }
 
+pub(super) fn is_runtime(library: &wb_symbols::LoadedModule) -> bool {
+    RUNTIMES.iter().any(|name| library.module.name().contains(name))
+}
+
 fn is_in_runtime(frame: &Frame) -> bool {
-    frame.module().is_some_and(|it| RUNTIMES.iter().any(|name| it.module.name().contains(name)))
+    frame.module().is_some_and(is_runtime)
         || frame.function().is_some_and(|it| LAUNCHERS.contains(&it.linkage_name().as_str()))
 }
 
@@ -100,10 +104,7 @@ pub(super) fn locate(inferior: &Inferior, name: Option<&str>) -> Vec<Found> {
         }
     });
     let launchers = modules
-        .filter(|loaded| {
-            Some(*loaded) == program.executable()
-                || RUNTIMES.iter().any(|it| loaded.module.name().contains(it))
-        })
+        .filter(|loaded| Some(*loaded) == program.executable() || is_runtime(loaded))
         .flat_map(|loaded| LAUNCHERS.iter().filter_map(|name| loaded.symbol(name)))
         .filter(|symbol| symbol.kind == wb_symbols::SymbolKind::Function)
         .map(|symbol| Found {

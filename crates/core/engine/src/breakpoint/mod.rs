@@ -6,6 +6,7 @@ mod exception;
 mod hit;
 mod launch;
 mod sites;
+mod store;
 mod watch;
 
 pub(crate) use catch::ApiCall;
@@ -13,13 +14,14 @@ pub use catch::{Catch, ExceptionEvent, syscall_name, syscall_number};
 pub(crate) use hit::Hits;
 pub(crate) use launch::Launches;
 pub(crate) use sites::Sites;
+pub(crate) use store::Breakpoints;
 pub use watch::{WatchReport, Watchpoint};
 
 use crate::evaluate::Test;
 use crate::location::{Found, Spec, Unresolved};
 use crate::{Engine, Error, Event, InferiorId, Result, Scope, ThreadKey};
-use std::collections::BTreeMap;
-use wb_symbols::CodeLocation;
+use std::collections::BTreeSet;
+use wb_symbols::{CodeLocation, LoadedModule, Program};
 
 #[derive(Clone)]
 pub enum Kind {
@@ -112,6 +114,24 @@ impl Breakpoint {
             .is_none_or(|only| only == inferior)
     }
 
+    fn may_be_in(&self, code: &Program) -> bool {
+        match (&self.kind, self.spec()) {
+            (Kind::Catch(catch), _) => code.modules().iter().any(|it| catch.may_be_in(it)),
+            (_, Some(Spec::Place(place))) => match (&place.file, &place.function) {
+                (Some(file), _) => {
+                    !code.find_source_files(file).is_empty()
+                        || !code.find_functions(file, place.qualified).is_empty()
+                }
+                (None, Some(name)) => {
+                    !code.find_functions(name, place.qualified).is_empty()
+                        || !code.resolve_function(name, place.qualified, None).locations.is_empty()
+                }
+                (None, None) => false,
+            },
+            _ => false,
+        }
+    }
+
     /// The locations that can stop a thread of this inferior, with their indices.
     fn armed(&self, inferior: InferiorId) -> impl Iterator<Item = (usize, &Site)> {
         let locations = self.locations.iter().enumerate();
@@ -119,13 +139,6 @@ impl Breakpoint {
             self.enabled && it.enabled && it.condition_error.is_none() && it.inferior == inferior
         })
     }
-}
-
-#[derive(Default)]
-pub(crate) struct Breakpoints {
-    all: BTreeMap<u32, Breakpoint>,
-    last_number: u32,
-    last_watch_id: u32,
 }
 
 /// A breakpoint that has been looked up but not yet made.
@@ -152,11 +165,30 @@ fn no_such_breakpoint(number: u32) -> Error {
 
 impl Engine {
     pub fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
-        self.breakpoints.all.values()
+        self.breakpoints.all()
+    }
+
+    /// Those that have a location at an address, armed or not.
+    pub fn breakpoints_at(
+        &self,
+        id: InferiorId,
+        address: u64,
+    ) -> impl Iterator<Item = &Breakpoint> {
+        self.breakpoints.at(id, address)
+    }
+
+    /// Counts up with every change to any breakpoint.
+    pub fn breakpoint_revision(&self) -> u64 {
+        self.breakpoints.revision()
+    }
+
+    /// The numbers of those that may have come, gone or changed after a revision.
+    pub fn breakpoints_changed_since(&self, revision: u64) -> BTreeSet<u32> {
+        self.breakpoints.changed_since(revision)
     }
 
     pub fn breakpoint(&self, number: u32) -> Result<&Breakpoint> {
-        self.breakpoints.all.get(&number).ok_or_else(|| no_such_breakpoint(number))
+        self.breakpoints.get(number).ok_or_else(|| no_such_breakpoint(number))
     }
 
     pub fn last_breakpoint_number(&self) -> u32 {
@@ -275,7 +307,7 @@ impl Engine {
         if let Some(thread) = breakpoint.thread.and_then(|key| self.threads.get_mut(&key)) {
             thread.noticed = true;
         }
-        self.breakpoints.all.insert(number, breakpoint);
+        self.breakpoints.insert(breakpoint);
         self.set_integer("bpnum", Some(number.into()));
         self.breakpoints_changed();
         number
@@ -283,11 +315,13 @@ impl Engine {
 
     /// For every change but those of the location and the condition.
     pub fn edit_breakpoint(&mut self, number: u32, edit: impl FnOnce(&mut Breakpoint)) -> Result {
-        let breakpoint =
-            self.breakpoints.all.get_mut(&number).ok_or_else(|| no_such_breakpoint(number))?;
+        let mut breakpoint =
+            self.breakpoints.remove(number).ok_or_else(|| no_such_breakpoint(number))?;
         let was_enabled = breakpoint.enabled;
-        edit(breakpoint);
-        if breakpoint.enabled != was_enabled {
+        edit(&mut breakpoint);
+        let is_enabled = breakpoint.enabled;
+        self.breakpoints.insert(breakpoint);
+        if is_enabled != was_enabled {
             self.rearm_watchpoint(number);
         }
         self.breakpoints_changed();
@@ -316,7 +350,7 @@ impl Engine {
 
     pub fn delete_breakpoint(&mut self, number: u32) -> Result {
         let breakpoint =
-            self.breakpoints.all.remove(&number).ok_or_else(|| no_such_breakpoint(number))?;
+            self.breakpoints.remove(number).ok_or_else(|| no_such_breakpoint(number))?;
         if let Kind::Watch(watchpoint) = breakpoint.kind {
             self.disarm(&watchpoint);
         }
@@ -334,7 +368,30 @@ impl Engine {
 
     /// Code has come or gone, so every location is looked for again.
     pub(crate) fn on_program_changed(&mut self, id: InferiorId) {
-        for number in self.breakpoints.all.keys().copied().collect::<Vec<_>>() {
+        for number in self.breakpoints.numbers() {
+            self.relocate(id, number);
+        }
+        self.rearm_watchpoints(id);
+        _ = self.update_sites(id);
+    }
+
+    /// Looks again only for the breakpoints that these libraries have a bearing on.
+    pub(crate) fn on_libraries_changed(
+        &mut self,
+        id: InferiorId,
+        came: &Program,
+        went: &[LoadedModule],
+    ) {
+        let is_concerned = |breakpoint: &&Breakpoint| {
+            let is_gone = |site: &Site| went.iter().any(|gone| gone.contains(site.place.address));
+            let mut sites = breakpoint.locations.iter().filter(|site| site.inferior == id);
+            // A condition may name a library's variables.
+            let has_condition = breakpoint.condition.is_some() && !went.is_empty();
+            sites.any(|site| has_condition || site.condition_error.is_some() || is_gone(site))
+                || breakpoint.may_be_in(came)
+        };
+        let concerned = self.breakpoints().filter(is_concerned).map(|it| it.number);
+        for number in concerned.collect::<Vec<_>>() {
             self.relocate(id, number);
         }
         self.rearm_watchpoints(id);
@@ -342,7 +399,7 @@ impl Engine {
     }
 
     fn relocate(&mut self, id: InferiorId, number: u32) {
-        let Some(mut breakpoint) = self.breakpoints.all.remove(&number) else { return };
+        let Some(mut breakpoint) = self.breakpoints.remove(number) else { return };
         let (old, mut all): (Vec<Site>, Vec<Site>) =
             std::mem::take(&mut breakpoint.locations).into_iter().partition(|it| it.inferior == id);
         let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
@@ -381,7 +438,7 @@ impl Engine {
         all.extend(new);
         all.sort_by_key(|site| (site.inferior, site.place.address));
         breakpoint.locations = all;
-        self.breakpoints.all.insert(number, breakpoint);
+        self.breakpoints.insert(breakpoint);
     }
 
     fn is_fork_child(&self, id: InferiorId) -> bool {
@@ -405,16 +462,15 @@ impl Engine {
     }
 
     pub(crate) fn reset_hit_counts(&mut self) {
-        self.breakpoints.all.values_mut().for_each(|breakpoint| breakpoint.hits = 0);
+        for number in self.breakpoints.numbers() {
+            if let Some(breakpoint) = self.breakpoints.get_mut(number) {
+                breakpoint.hits = 0;
+            }
+        }
     }
 
     pub(crate) fn delete_breakpoints_of_thread(&mut self, thread: ThreadKey) {
-        for number in self
-            .breakpoints()
-            .filter(|it| it.thread == Some(thread))
-            .map(|it| it.number)
-            .collect::<Vec<_>>()
-        {
+        for number in self.breakpoints.of_thread(thread) {
             let id = self.thread_id_text(thread);
             self.notice(format!(
                 "Thread-specific breakpoint {number} deleted - thread {id} no longer in the thread list."
@@ -427,10 +483,12 @@ impl Engine {
 
     /// They are found again if the inferior is run.
     pub(crate) fn drop_locations_of(&mut self, id: InferiorId) {
-        self.breakpoints
-            .all
-            .values_mut()
-            .for_each(|breakpoint| breakpoint.locations.retain(|site| site.inferior != id));
+        for number in self.breakpoints.numbers() {
+            if let Some(mut breakpoint) = self.breakpoints.remove(number) {
+                breakpoint.locations.retain(|site| site.inferior != id);
+                self.breakpoints.insert(breakpoint);
+            }
+        }
     }
 
     pub(crate) fn forget_inferior_in_breakpoints(&mut self, id: InferiorId) {

@@ -1,7 +1,7 @@
-//! What is planted in a process. It is worked out afresh from all the reasons to stop, and only the
-//! difference is sent.
+//! What is planted in a process. At each address where something has changed it is worked out afresh
+//! from all the reasons to stop, and only the difference is sent.
 
-use super::{Kind, Site};
+use super::{Catch, Kind, Site};
 
 use crate::{Engine, Error, InferiorId, Result, ThreadKey};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +15,10 @@ pub(crate) struct Sites {
     host: Planted,
     gpu: Planted,
     hardware: BTreeSet<u64>,
+    /// False when every address is to be looked at again.
+    is_settled: bool,
+    /// The addresses that are looked at every time: our own, and those that could not be planted.
+    watched: BTreeSet<u64>,
     /// The process began as a copy of another.
     pub inherited: bool,
 }
@@ -31,6 +35,12 @@ impl Sites {
 
     pub fn forget_gpu(&mut self) {
         self.gpu.clear();
+        self.unsettle();
+    }
+
+    /// For a change that may bear on any breakpoint.
+    pub fn unsettle(&mut self) {
+        self.is_settled = false;
     }
 
     pub fn forget_unmapped(&mut self, host: &mut dyn Host, module: &LoadedModule) {
@@ -44,11 +54,14 @@ impl Sites {
 fn apply(
     target: &mut dyn Target,
     planted: &mut Planted,
+    addresses: &BTreeSet<u64>,
     wanted: Planted,
 ) -> Vec<(u64, TargetError)> {
-    for (address, _) in planted.extract_if(.., |address, _| !wanted.contains_key(address)) {
-        // Its code may have gone, and then so has it.
-        _ = target.remove_breakpoint(address);
+    for address in addresses {
+        if !wanted.contains_key(address) && planted.remove(address).is_some() {
+            // Its code may have gone, and then so has it.
+            _ = target.remove_breakpoint(*address);
+        }
     }
     let mut failures = Vec::new();
     for (address, triggers) in wanted {
@@ -95,38 +108,41 @@ fn lane_condition(site: &Site, lane: Option<u32>) -> Option<Condition> {
 }
 
 impl Engine {
-    fn wanted_sites(&self, id: InferiorId) -> Result<Wanted> {
-        let process = self.process(id)?;
-        let mut wanted = Wanted::default();
-        let hooks = process.gpu.iter().flat_map(|gpu| &gpu.hooks).chain(&process.loader.hook);
-        hooks.for_each(|&address| wanted.add(false, address, Trigger::default()));
-        for breakpoint in self.breakpoints() {
+    fn add_users_sites(&self, id: InferiorId, address: u64, wanted: &mut Wanted) {
+        for breakpoint in self.breakpoints.at(id, address) {
             let thread = breakpoint.thread.and_then(|key| self.threads.get(&key));
-            for (_, site) in breakpoint
-                .armed(id)
-                .filter(|(_, site)| thread.is_none_or(|it| it.is_wave() == site.place.on_gpu))
-            {
-                if matches!(breakpoint.kind, Kind::Code { hardware: true, .. })
-                    && !site.place.on_gpu
-                {
-                    wanted.hardware.insert(site.place.address);
-                    continue;
-                }
-                let (condition, without_lanes) =
-                    (lane_condition(site, breakpoint.lane), !self.settings.lane_divergence);
-                let condition =
-                    condition.filter(|_| site.place.on_gpu || self.settings.conditions_in_target);
-                let is_launch = matches!(breakpoint.kind, Kind::Catch(super::Catch::Launch(_)));
-                let holds_dispatch = is_launch && site.place.on_gpu && !self.non_stop;
-                let trigger = Trigger {
-                    thread: thread.map(|thread| thread.id),
-                    condition,
-                    without_lanes,
-                    holds_dispatch,
-                };
-                wanted.add(site.place.on_gpu, site.place.address, trigger);
+            let site = breakpoint.armed(id).map(|(_, site)| site).find(|site| {
+                site.place.address == address
+                    && thread.is_none_or(|it| it.is_wave() == site.place.on_gpu)
+            });
+            let Some(site) = site else { continue };
+            let on_gpu = site.place.on_gpu;
+            if matches!(breakpoint.kind, Kind::Code { hardware: true, .. }) && !on_gpu {
+                wanted.hardware.insert(address);
+                continue;
+            }
+            let is_launch = matches!(breakpoint.kind, Kind::Catch(Catch::Launch(_)));
+            let trigger = Trigger {
+                thread: thread.map(|thread| thread.id),
+                condition: lane_condition(site, breakpoint.lane)
+                    .filter(|_| on_gpu || self.settings.conditions_in_target),
+                without_lanes: !self.settings.lane_divergence,
+                holds_dispatch: is_launch && on_gpu && !self.non_stop,
+            };
+            let stops_every_thread = !on_gpu && thread.is_none() && trigger.condition.is_none();
+            wanted.add(on_gpu, address, trigger);
+            if stops_every_thread {
+                return;
             }
         }
+    }
+
+    /// Where the debugger itself wants a stop, and whether that is on the GPU.
+    fn own_sites(&self, id: InferiorId) -> Result<Vec<(bool, u64, Trigger)>> {
+        let process = self.process(id)?;
+        let hooks = process.gpu.iter().flat_map(|gpu| &gpu.hooks).chain(&process.loader.hook);
+        let mut sites: Vec<_> =
+            hooks.map(|&address| (false, address, Trigger::default())).collect();
         let busy = self.control.busy.iter().filter_map(|key| self.threads.get(key));
         let waypoints = busy.flat_map(|thread| {
             thread.activity.iter().flat_map(|it| &it.waypoints).map(|it| (thread.key, it.address))
@@ -142,28 +158,48 @@ impl Engine {
             .filter(|(key, _)| key.inferior == id)
             .filter_map(|(key, at)| Some((self.threads.get(&key)?, at)))
         {
-            wanted.add(
-                thread.is_wave(),
-                address,
-                Trigger { thread: Some(thread.id), without_lanes: true, ..Trigger::default() },
-            );
+            let trigger =
+                Trigger { thread: Some(thread.id), without_lanes: true, ..Trigger::default() };
+            sites.push((thread.is_wave(), address, trigger));
         }
-        Ok(wanted)
+        Ok(sites)
     }
 
     pub(crate) fn update_sites(&mut self, id: InferiorId) -> Result {
+        let mut addresses = self.breakpoints.take_unsettled(id);
         if !self.inferior(id)?.is_live() {
             return Ok(());
         }
-        let wanted = self.wanted_sites(id)?;
-        let process = self.process_mut(id)?;
-        let mut failures = apply(&mut *process.host, &mut process.sites.host, wanted.host);
-        if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started) {
-            failures.extend(apply(&mut *gpu.device, &mut process.sites.gpu, wanted.gpu));
+        let own = self.own_sites(id)?;
+        let mut watched: BTreeSet<u64> = own.iter().map(|&(_, address, _)| address).collect();
+        let sites = &self.process(id)?.sites;
+        addresses.extend(watched.iter().chain(&sites.watched));
+        if !sites.is_settled {
+            addresses.extend(self.breakpoints.addresses(id));
+            addresses.extend(sites.host.keys().chain(sites.gpu.keys()).chain(&sites.hardware));
         }
-        for address in
-            process.sites.hardware.extract_if(.., |address| !wanted.hardware.contains(address))
-        {
+        let mut wanted = Wanted::default();
+        addresses.iter().for_each(|&address| self.add_users_sites(id, address, &mut wanted));
+        own.into_iter().for_each(|(on_gpu, address, trigger)| wanted.add(on_gpu, address, trigger));
+
+        let process = self.process_mut(id)?;
+        let mut failures =
+            apply(&mut *process.host, &mut process.sites.host, &addresses, wanted.host);
+        if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.started) {
+            failures.extend(apply(
+                &mut *gpu.device,
+                &mut process.sites.gpu,
+                &addresses,
+                wanted.gpu,
+            ));
+        } else {
+            // What a runtime held has ended with it.
+            process.sites.gpu.clear();
+            watched.extend(wanted.gpu.keys());
+        }
+        let is_unwanted =
+            |address: &u64| addresses.contains(address) && !wanted.hardware.contains(address);
+        for address in process.sites.hardware.extract_if(.., is_unwanted) {
             _ = process.host.set_hardware_breakpoint(address, false);
         }
         for address in &wanted.hardware - &process.sites.hardware {
@@ -172,9 +208,13 @@ impl Engine {
                 Err(error) => failures.push((address, error)),
             }
         }
+        watched.extend(failures.iter().map(|(address, _)| address));
+        process.sites.watched = watched;
+        process.sites.is_settled = true;
         let describe = |(address, error): (u64, TargetError)| {
             let owner = self
-                .breakpoints()
+                .breakpoints
+                .at(id, address)
                 .find(|it| it.armed(id).any(|(_, site)| site.place.address == address));
             format!(
                 "Cannot insert breakpoint {}.\n{error}\n",
@@ -187,6 +227,14 @@ impl Engine {
         } else {
             Err(Error::new(format!("Warning:\n{text}\nCommand aborted.")))
         }
+    }
+
+    /// For a change of the settings, which may bear on any breakpoint.
+    pub(crate) fn refresh_all_sites(&mut self, id: InferiorId) {
+        if let Ok(process) = self.process_mut(id) {
+            process.sites.unsettle();
+        }
+        self.refresh_sites(id);
     }
 
     /// For changes that the user has no part in. What fails is refused when the program is next

@@ -68,7 +68,7 @@ fn can_watch(device: &dyn wb_target::Gpu, kind: WatchKind) -> bool {
 
 impl Engine {
     fn watchpoints(&self) -> impl Iterator<Item = (&Breakpoint, &Watchpoint)> {
-        self.breakpoints().filter_map(|it| {
+        self.breakpoints.watchpoints().filter_map(|it| {
             if let Kind::Watch(watchpoint) = &it.kind { Some((it, &**watchpoint)) } else { None }
         })
     }
@@ -91,7 +91,7 @@ impl Engine {
             .find(|(it, _)| it.number == number)
             .map(|(it, own)| (it.enabled, own.clone()))?;
         let result = work(self, &mut watchpoint, enabled);
-        self.breakpoints.all.get_mut(&number)?.kind = Kind::Watch(Box::new(watchpoint));
+        self.breakpoints.get_mut(number)?.kind = Kind::Watch(Box::new(watchpoint));
         Some(result)
     }
 
@@ -361,6 +361,23 @@ impl Engine {
         }
     }
 
+    /// The program goes on in a fork's child, and what was watched in the parent is watched there.
+    pub(crate) fn move_watchpoints(&mut self, parent: ThreadKey, child: ThreadKey) {
+        let is_inherited = |it: &Watchpoint| {
+            it.inferior == parent.inferior && it.owner.is_none_or(|(owner, _)| owner == parent)
+        };
+        for number in self.watchpoint_numbers(is_inherited) {
+            self.with_watchpoint(number, |engine, watchpoint, _| {
+                engine.disarm(watchpoint);
+                watchpoint.planted.clear();
+                watchpoint.inferior = child.inferior;
+                watchpoint.owner = watchpoint.owner.map(|_| (child, 0));
+            });
+            self.rearm_watchpoint(number);
+        }
+        self.refresh_sites(child.inferior);
+    }
+
     pub(crate) fn refresh_watched_values(&mut self, id: InferiorId) {
         self.watchpoint_numbers(|it| it.inferior == id)
             .into_iter()
@@ -487,11 +504,16 @@ impl Engine {
         let Some(key) = self.keys_of(id).first().copied() else { return };
         let mut hits = Hits::default();
         self.check_fired(self.scope_of(key), fired, true, &mut hits);
+        self.report_for_gpu(key, hits);
+    }
+
+    /// Stops a host thread for something that has happened on the GPU, if there are hits.
+    pub(crate) fn report_for_gpu(&mut self, key: ThreadKey, hits: Hits) {
         if !hits.stop {
             return;
         }
         let report = StopReport {
-            inferior: id,
+            inferior: key.inferior,
             thread: Some(key),
             causes: hits.causes,
             commands: hits.commands,

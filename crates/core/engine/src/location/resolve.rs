@@ -192,7 +192,7 @@ impl Engine {
                 current.filter(|_| place.file.is_none() || matches!(line, Line::Offset(_)));
             if let Some(current) = current {
                 place.in_current_file = place.file.is_none();
-                place.file.get_or_insert_with(|| current.file.path().display().to_string());
+                place.file.get_or_insert_with(|| wb_sys::text::from_os(current.file.path()));
             }
             if let (Line::Offset(offset), Some(current)) = (line, current) {
                 place.line = Some(Line::Number(

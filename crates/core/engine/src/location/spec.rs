@@ -51,6 +51,26 @@ pub fn starts_with_keyword(text: &str) -> bool {
     text.starts_with("if(") || is_keyword(word) && (has_argument || word.starts_with("-f"))
 }
 
+/// Whether a quotation mark after this text is one, and not the apostrophe of `bob's/a.c`.
+fn opens_quote(before: &str) -> bool {
+    !before.ends_with(|c: char| c.is_alphanumeric() || "/_.".contains(c))
+}
+
+fn closes_quote(after: &str) -> bool {
+    !after.starts_with(|c: char| c.is_alphanumeric() || "/_.".contains(c))
+}
+
+/// A name as a part of a location, whatever is in it.
+pub fn quoted(name: &str) -> String {
+    let ends_early =
+        |quote: char| name.match_indices(quote).any(|(at, _)| closes_quote(&name[at + 1..]));
+    if name.contains('\'') && !ends_early('"') {
+        format!("\"{name}\"")
+    } else {
+        format!("'{name}'")
+    }
+}
+
 /// The offsets of the characters that stand outside quotes, brackets and operators' names.
 fn top_level(text: &str) -> Result<Vec<usize>> {
     let (mut offsets, mut quote, mut depth, mut skip_to) = (Vec::new(), None, 0usize, 0);
@@ -65,8 +85,10 @@ fn top_level(text: &str) -> Result<Vec<usize>> {
             }
         }
         match (c, quote) {
-            (_, Some(open)) => quote = (c != open).then_some(open),
-            ('"' | '\'', None) => quote = Some(c),
+            (_, Some(open)) => {
+                quote = (c != open || !closes_quote(&text[at + 1..])).then_some(open)
+            }
+            ('"' | '\'', None) if opens_quote(&text[..at]) => quote = Some(c),
             ('(' | '<' | '[', None) => depth += 1,
             (')' | '>' | ']', None) => depth = depth.saturating_sub(1),
             ('o', None) if let Some(after) = text[at..].strip_prefix("operator") => {
@@ -94,8 +116,11 @@ fn end_of_location(text: &str, also: impl Fn(&str) -> bool) -> Result<usize> {
 
 fn unquoted(text: &str) -> String {
     let text = text.trim();
-    let inner =
-        ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.split_once(quote));
+    let inner = ['"', '\''].into_iter().find_map(|quote| {
+        let rest = text.strip_prefix(quote)?;
+        let (end, _) = rest.match_indices(quote).find(|(at, _)| closes_quote(&rest[at + 1..]))?;
+        Some((&rest[..end], &rest[end + 1..]))
+    });
     inner.map_or_else(|| text.to_owned(), |(inside, after)| format!("{inside}{after}"))
 }
 
@@ -267,12 +292,15 @@ impl fmt::Display for Spec {
             Self::Place(place) => place,
         };
         let needs_quotes = |file: &str| {
-            file.contains([',', ':', '(', '<']) || place.explicit && file.contains(' ')
+            file.contains([',', ':', '(', '<', '[', '\'', '"'])
+                || file.starts_with(['*', '-'])
+                || file.split(' ').skip(1).any(|word| KEYWORDS.contains(&word))
+                || place.explicit && file.contains(' ')
         };
         let file = place
             .file
             .as_ref()
-            .map(|file| if needs_quotes(file) { format!("'{file}'") } else { file.clone() });
+            .map(|file| if needs_quotes(file) { quoted(file) } else { file.clone() });
         let line = place.line.map(|line| line.to_string());
         let parts = [
             ("-source", &file),
@@ -305,6 +333,9 @@ mod tests {
             ("blur.hip:21 if i == 326", "blur.hip:21", "if i == 326"),
             ("my file.c:$line thread 2", "my file.c:7", "thread 2"),
             ("'a.c:f'", "a.c:f", ""),
+            ("/bob's/ann's/a.c:3 if x", "\"/bob's/ann's/a.c\":3", "if x"),
+            ("-s '/it's here/a.c' -li 3", "-source \"/it's here/a.c\" -line 3", ""),
+            ("\"/users' files/a.c\":3", "\"/users' files/a.c\":3", ""),
             ("A<int, 2>::f(int, char) const,\"%d\"", "A<int, 2>::f(int, char) const", ",\"%d\""),
             ("A::operator<< if c == '\\''", "A::operator<<", "if c == '\\''"),
             ("*p->next + 4 if x", "*p->next + 4", "if x"),

@@ -279,15 +279,9 @@ impl Debugger {
 
     fn note_others_at_same_place(&self, Draft { breakpoint, .. }: &Draft) {
         for site in breakpoint.locations.iter().filter(|_| self.is_typed()) {
-            let shares = |other: &&Breakpoint| {
-                other.locations.iter().any(|it| {
-                    (it.inferior, it.place.address) == (site.inferior, site.place.address)
-                })
-            };
             let others: Vec<String> = self
                 .engine
-                .breakpoints()
-                .filter(shares)
+                .breakpoints_at(site.inferior, site.place.address)
                 .map(|other| {
                     let thread = match (other.thread, breakpoint.thread) {
                         (Some(key), _) => format!(" (thread {})", self.engine.thread_id_text(key)),

@@ -314,7 +314,8 @@ fn save(debugger: &mut Debugger, name: &str) -> Result {
         return Ok(());
     }
     let path = file_name(name);
-    std::fs::write(&path, script).map_err(|error| file_error(&path, &error))?;
+    wb_sys::files::write(&path, &wb_sys::text::to_bytes(&script))
+        .map_err(|error| file_error(&path, &error))?;
     if debugger.is_typed() {
         say!(debugger, "Saved to file '{}'.", Style::File.of(path.display()));
     }

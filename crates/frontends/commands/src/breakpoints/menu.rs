@@ -23,7 +23,7 @@ impl Debugger {
         };
         let described = breakpoint.locations.iter().filter_map(|site| {
             Some((
-                site.place.position.as_ref()?.file.path().display().to_string(),
+                wb_sys::text::from_os(site.place.position.as_ref()?.file.path()),
                 site.place.function.as_ref()?.signature(),
             ))
         });

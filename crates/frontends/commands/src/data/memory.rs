@@ -2,10 +2,10 @@
 
 use super::examine::Format;
 use super::hex_files::{self, Encoding};
-use crate::arguments::{expand_home, next_word};
+use crate::arguments::{expand_home, next_file_name, next_word};
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result, file_error};
-use std::io::Write;
+
 use wb_expr::{Context, Expression, Value, evaluate, format_address};
 use wb_symbols::Type;
 use wb_target::{Address, Machine};
@@ -210,17 +210,13 @@ fn search(
 /// The bytes are gathered first, so that a failure leaves the file as it was.
 fn save(name: &str, bytes: &[u8], append: bool) -> Result {
     let path = expand_home(name);
-    let file = std::fs::File::options()
-        .create(true)
-        .write(true)
-        .append(append)
-        .truncate(!append)
-        .open(&path);
-    file.and_then(|mut file| file.write_all(bytes)).map_err(|error| file_error(&path, &error))
+    let write = if append { wb_sys::files::append } else { wb_sys::files::write };
+    write(&path, bytes).map_err(|error| file_error(&path, &error))
 }
 
 fn save_memory(debugger: &mut Debugger, text: &str, append: bool, encoding: Encoding) -> Result {
-    let (name, range) = next_word(text);
+    let (name, range) = next_file_name(text);
+    let name = name.as_str();
     let (start, end) = next_word(range);
     if let Some((_, missing)) =
         [(name, "filename"), (start, "start address"), (end, "stop address")]
@@ -242,7 +238,8 @@ fn save_memory(debugger: &mut Debugger, text: &str, append: bool, encoding: Enco
 }
 
 fn save_value(debugger: &mut Debugger, text: &str, append: bool, encoding: Encoding) -> Result {
-    let (name, expression) = next_word(text);
+    let (name, expression) = next_file_name(text);
+    let name = name.as_str();
     if name.is_empty() {
         bail!("Missing filename.");
     }
@@ -259,7 +256,8 @@ fn save_value(debugger: &mut Debugger, text: &str, append: bool, encoding: Encod
 }
 
 fn restore(debugger: &mut Debugger, text: &str) -> Result {
-    let (name, rest) = next_word(text);
+    let (name, rest) = next_file_name(text);
+    let name = name.as_str();
     let (is_binary, numbers) =
         rest.strip_prefix("binary").map_or((false, rest), |numbers| (true, numbers));
     let path = expand_home(name);

@@ -1,6 +1,6 @@
 //! A large array at a glance: its extremes, a heat map, or a file for NumPy.
 
-use crate::arguments::{expand_home, next_word};
+use crate::arguments::expand_home;
 use crate::numbers::{Number, Numeric, Scale};
 use crate::style::Style;
 use crate::table::{Complete, Table};
@@ -9,6 +9,7 @@ use std::io::Write;
 use wb_expr::library::{Contents, contents};
 use wb_expr::{Context, Value};
 use wb_symbols::{Type, TypeKind};
+use wb_sys::files::{NewFile, Readers};
 use wb_target::{Address, Machine};
 
 /// How much is read at a time, so that an array of any size needs little memory and Ctrl-C is
@@ -322,19 +323,15 @@ fn npy_header(element: Numeric, shape: &[u64]) -> Vec<u8> {
 }
 
 fn save(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (name, expression) = match arguments.strip_prefix('"').and_then(|rest| rest.split_once('"'))
-    {
-        Some((name, rest)) => (name, rest.trim()),
-        None => next_word(arguments),
-    };
+    let (name, expression) = crate::arguments::next_file_name(arguments);
     if expression.is_empty() {
         bail!("Usage: dump npy FILE ARRAY");
     }
-    let (path, array) = (expand_home(name), Array::evaluate(debugger, expression)?);
+    let (path, array) = (expand_home(&name), Array::evaluate(debugger, expression)?);
     let failed = |error: std::io::Error| crate::file_error(&path, &error);
     // An older file stays as it was unless the whole array could be read.
-    let unfinished = path.with_added_extension(format!("unfinished-{}", std::process::id()));
-    let mut file = std::fs::File::create(&unfinished).map_err(failed)?;
+    let mut new = NewFile::create(&path, Readers::Usual).map_err(failed)?;
+    let file = &mut new.file;
     let written =
         file.write_all(&npy_header(array.element, &array.shape)).map_err(failed).and_then(|()| {
             array.each_chunk(debugger, |chunk| {
@@ -352,6 +349,5 @@ fn save(debugger: &mut Debugger, arguments: &str) -> Result {
                 .map_err(failed)
             })
         });
-    let saved = written.and_then(|()| std::fs::rename(&unfinished, &path).map_err(failed));
-    saved.inspect_err(|_| _ = std::fs::remove_file(&unfinished))
+    written.and_then(|()| new.finish().map_err(failed))
 }

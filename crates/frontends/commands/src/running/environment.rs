@@ -5,6 +5,7 @@ use crate::style::Style;
 use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
 use std::ffi::{OsStr, OsString};
+use wb_sys::text;
 
 pub fn register(table: &mut Table) {
     table.setting(
@@ -93,10 +94,10 @@ impl Debugger {
     /// is to `expand` them, only those are that it would split.
     pub fn set_program_arguments(&mut self, words: &[OsString], expand: bool) {
         let quoted = |word: &OsString| {
-            let word = word.to_string_lossy();
+            let word = text::from_os(word);
             let stays_whole = !word.is_empty() && !word.contains([' ', '\t', '\n', '\'', '"']);
             if expand && stays_whole {
-                word.into_owned()
+                word
             } else {
                 shlex::try_quote(&word).unwrap_or_default().into_owned()
             }
@@ -120,7 +121,7 @@ fn set(debugger: &mut Debugger, text: &str) -> Result {
     if value.is_empty() {
         say!(debugger, "Setting environment variable \"{name}\" to null value.");
     }
-    debugger.inferior_mut().setup.environment.insert(name.into(), value.into());
+    debugger.inferior_mut().setup.environment.insert(text::to_os(name), text::to_os(value));
     Ok(())
 }
 
@@ -140,7 +141,7 @@ fn show_path(debugger: &Debugger) -> Result {
 
 fn unset(debugger: &mut Debugger, name: &str) -> Result {
     if !name.is_empty() {
-        debugger.inferior_mut().setup.environment.remove(OsStr::new(name));
+        debugger.inferior_mut().setup.environment.remove(&text::to_os(name));
     } else if !debugger.is_typed() || debugger.confirm("Delete all environment variables? ")? {
         debugger.inferior_mut().setup.environment.clear();
     }
@@ -149,8 +150,8 @@ fn unset(debugger: &mut Debugger, name: &str) -> Result {
 
 fn show(debugger: &mut Debugger, name: &str) -> Result {
     let environment = &debugger.inferior().setup.environment;
-    match environment.get(OsStr::new(name)) {
-        Some(value) => say!(debugger, "{name} = {}", Style::Plain.of(value.display())),
+    match environment.get(&text::to_os(name)) {
+        Some(value) => say!(debugger, "{name} = {}", Style::Plain.of(text::from_os(value))),
         None if name.is_empty() => {
             environment.iter().for_each(|(name, value)| {
                 say!(

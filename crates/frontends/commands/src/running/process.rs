@@ -175,7 +175,10 @@ fn check_program(debugger: &mut Debugger) -> Result {
     if how == Mismatch::Ask
         && debugger.confirm(&format!("Load new symbol table from \"{}\"? ", actual.display()))?
     {
-        debugger.load_program(&actual)?;
+        debugger.engine.load_running_program(debugger.scope.inferior)?;
+        debugger.sources.forget_position();
+        say!(debugger, "Reading symbols from {}...", Style::File.of(actual.display()));
+        debugger.show_events();
     }
     Ok(())
 }

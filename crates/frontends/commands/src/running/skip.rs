@@ -178,7 +178,7 @@ fn save(debugger: &mut Debugger, name: &str) -> Result {
         format!("skip{}{}\n", file.unwrap_or_default(), function.unwrap_or_default())
     });
     let path = crate::arguments::file_name(name);
-    std::fs::write(&path, lines.collect::<String>())
+    wb_sys::files::write(&path, &wb_sys::text::to_bytes(&lines.collect::<String>()))
         .map_err(|error| crate::file_error(&path, &error))
 }
 

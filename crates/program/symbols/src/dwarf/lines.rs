@@ -38,7 +38,7 @@ pub(crate) fn mentions(unit: &Unit, base_name: &str) -> bool {
         .header()
         .file_names()
         .iter()
-        .any(|file| string(unit, file.path_name()).ends_with(base_name.as_bytes()))
+        .any(|file| string(unit, file.path_name()).ends_with(&wb_sys::text::to_bytes(base_name)))
 }
 
 /// Files by the numbers that DWARF uses for them.

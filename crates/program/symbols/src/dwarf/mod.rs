@@ -332,8 +332,8 @@ impl Dwarf {
     pub fn units_mentioning(self: &Arc<Self>, base_name: &str) -> Vec<Die> {
         let units = cached(&self.units_by_file, base_name.to_owned(), || {
             self.prepare(&[Id::Line, Id::LineStr]);
-            let names =
-                |id| memchr::memmem::find(self.sections.get(id), base_name.as_bytes()).is_some();
+            let bytes = wb_sys::text::to_bytes(base_name);
+            let names = |id| memchr::memmem::find(self.sections.get(id), &bytes).is_some();
             if !names(Id::Line) && !names(Id::LineStr) {
                 return Arc::default();
             }

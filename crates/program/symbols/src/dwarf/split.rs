@@ -71,7 +71,7 @@ pub(crate) fn find_unit(
     };
     let beside_program = program.and_then(Path::parent).unwrap_or(Path::new("."));
     let places: [PathBuf; 4] = [
-        Path::new(&skeleton.directory).join(name),
+        wb_sys::text::to_path(&skeleton.directory).join(name),
         beside_program.join(name),
         beside_program.join(Path::new(name).file_name()?),
         name.into(),

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::RwLock;
+use std::time::Duration;
 
 use super::debug_file::hex;
 
@@ -68,12 +69,23 @@ impl Debuginfod {
         cached_name: &str,
         warn: &dyn Fn(String),
     ) -> Option<PathBuf> {
-        const NOT_FOUND: i32 = 22;
         (self.enabled && !build_id.is_empty()).then_some(())?;
         let directory = self.cache.join(hex(build_id));
         let cached = directory.join(cached_name);
         let unfinished = directory.join(format!("unfinished-{}", std::process::id()));
-        for server in self.urls.split_whitespace().take_while(|_| !cached.is_file()) {
+        if let Ok(known) = cached.metadata() {
+            // An empty file records that no server had it.
+            if known.len() > 0 {
+                return Some(cached);
+            }
+            let age =
+                known.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default();
+            if age < self.miss_lifetime() {
+                return None;
+            }
+        }
+        let mut misses = 0;
+        for server in self.urls.split_whitespace() {
             let url =
                 format!("{}/buildid/{}/{request}", server.trim_end_matches('/'), hex(build_id));
             let (what, growing) = (
@@ -95,14 +107,16 @@ impl Debuginfod {
                 "--location",
                 "--globoff",
                 "--create-dirs",
+                "--write-out",
+                "%{http_code}",
             ]);
             curl.args(["--connect-timeout", "10", "--speed-time", "30", "--url", &url, "--output"])
                 .arg(&unfinished);
             match curl.stdin(Stdio::null()).output() {
                 Ok(output) if output.status.success() => {
-                    std::fs::rename(&unfinished, &cached).ok()?
+                    return std::fs::rename(&unfinished, &cached).ok().map(|()| cached);
                 }
-                Ok(output) if output.status.code() == Some(NOT_FOUND) => {}
+                Ok(output) if output.stdout == b"404" => misses += 1,
                 Ok(output) => warn(format!(
                     "cannot download from {server}: {}",
                     String::from_utf8_lossy(&output.stderr).trim()
@@ -111,6 +125,18 @@ impl Debuginfod {
             }
             let _ = std::fs::remove_file(&unfinished);
         }
-        cached.is_file().then_some(cached)
+        // A server that could not be asked may well have it.
+        if misses > 0 && misses == self.urls.split_whitespace().count() {
+            _ = std::fs::create_dir_all(&directory)
+                .and_then(|()| std::fs::write(&unfinished, ""))
+                .and_then(|()| std::fs::rename(&unfinished, &cached));
+        }
+        None
+    }
+
+    /// The cache's own setting, which elfutils' tools go by too.
+    fn miss_lifetime(&self) -> Duration {
+        let setting = std::fs::read_to_string(self.cache.join("cache_miss_s")).unwrap_or_default();
+        Duration::from_secs(setting.trim().parse().unwrap_or(600))
     }
 }

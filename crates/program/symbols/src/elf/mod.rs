@@ -89,15 +89,21 @@ pub(crate) struct Elf {
     pub segments: Vec<Segment>,
 }
 
-#[allow(unsafe_code)] // Debug information is read in place, which takes a file mapping.
+/// A smaller file is copied, so that it stays as it was whatever is written over it.
+pub(crate) const SMALLEST_MAPPED: u64 = 1 << 20;
+
 pub(crate) fn map_file(path: &Path) -> std::io::Result<Bytes> {
     if !std::fs::metadata(path)?.is_file() {
         return Err(std::io::Error::other("not a regular file"));
     }
-    let file = std::fs::File::open(path)?;
-    // SAFETY: the mapping is only read. Linkers replace their output rather than rewrite it, which
-    // leaves the mapped inode as it was; `Module::is_stale` tells when to open the path again.
-    Ok(Bytes::new(unsafe { memmap2::Mmap::map(&file) }?))
+    let mut file = std::fs::File::open(path)?;
+    let size = file.metadata()?.len();
+    if size >= SMALLEST_MAPPED {
+        return Ok(Bytes::new(wb_sys::mapped::MappedFile::new(&file, size as usize)?));
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(Bytes::new(bytes))
 }
 
 impl Elf {

@@ -1,0 +1,131 @@
+//! The memory of a core file: what it holds, what the files that were mapped hold, and zeros.
+
+use crate::layout::PAGE;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+const ELF_HEADER_SIZE: usize = 64;
+/// The type and the owner of the note that holds a build id.
+const BUILD_ID_NOTE: &[u8] = b"\x03\0\0\0GNU\0";
+
+/// Ranges that do not overlap, by their starts.
+struct Ranges<T>(BTreeMap<u64, (u64, T)>);
+
+impl<T> Ranges<T> {
+    fn insert(&mut self, range: Range<u64>, value: T) {
+        if !range.is_empty() {
+            self.0.insert(range.start, (range.end, value));
+        }
+    }
+
+    fn get(&self, address: u64) -> Option<(Range<u64>, &T)> {
+        let (&start, (end, value)) = self.0.range(..=address).next_back()?;
+        (address < *end).then_some((start..*end, value))
+    }
+}
+
+pub struct SavedMemory {
+    core: File,
+    /// With their offsets in the core.
+    saved: Ranges<u64>,
+    /// With the file and the offset in it.
+    files: Ranges<(PathBuf, u64)>,
+    zeros: Ranges<()>,
+    /// Whether each file is still the one that was mapped.
+    is_unchanged: HashMap<PathBuf, bool>,
+}
+
+impl SavedMemory {
+    pub fn new(core: File) -> Self {
+        Self {
+            core,
+            saved: Ranges(BTreeMap::new()),
+            files: Ranges(BTreeMap::new()),
+            zeros: Ranges(BTreeMap::new()),
+            is_unchanged: HashMap::new(),
+        }
+    }
+
+    pub fn add_segment(&mut self, address: u64, offset: u64, saved: u64, size: u64) {
+        let end = |length: u64| address.saturating_add(length);
+        self.saved.insert(address..end(saved), offset);
+        self.zeros.insert(end(saved)..end(size), ());
+    }
+
+    pub fn add_file(&mut self, range: Range<u64>, path: PathBuf, offset: u64) {
+        self.files.insert(range, (path, offset));
+    }
+
+    pub fn file_at(&self, address: u64) -> Option<&Path> {
+        self.files.get(address).map(|(_, (path, _))| &**path)
+    }
+
+    /// The kernel leaves out memory that was never touched just as it does memory that the program
+    /// kept from it. Only what follows a file, its zeroed variables, is taken to be the first kind.
+    pub fn doubt_zeros(&mut self) {
+        self.zeros.0.retain(|&start, _| self.files.get(start.wrapping_sub(1)).is_some());
+    }
+
+    /// Finds out which files can be read in the core's place. Gives those that are newer than the
+    /// core and have no build id to be checked by.
+    pub fn check_files(&mut self) -> Vec<PathBuf> {
+        let written = self.core.metadata().and_then(|core| core.modified()).ok();
+        let mut doubtful = Vec::new();
+        for (&start, (_, (path, offset))) in &self.files.0 {
+            let Some(file) = path.metadata().ok().filter(|file| file.is_file()) else { continue };
+            if self.is_unchanged.contains_key(path) {
+                continue;
+            }
+            let (mut then, mut now) = ([0; PAGE as usize], [0; PAGE as usize]);
+            let is_elf = *offset == 0
+                && self.read_saved(start, &mut then).is_some()
+                && then.starts_with(b"\x7fELF");
+            _ = File::open(path).and_then(|file| file.read_at(&mut now, 0));
+            // `strip` changes the header, and nothing else that is loaded.
+            let differs = is_elf && then[ELF_HEADER_SIZE..] != now[ELF_HEADER_SIZE..];
+            let has_id = is_elf && then.windows(BUILD_ID_NOTE.len()).any(|it| it == BUILD_ID_NOTE);
+            let is_doubtful = !differs && !has_id && file.modified().ok() > written;
+            doubtful.extend(is_doubtful.then(|| path.clone()));
+            self.is_unchanged.insert(path.clone(), !differs && !is_doubtful);
+        }
+        doubtful
+    }
+
+    fn read_saved(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        let (range, offset) = self.saved.get(address)?;
+        read_within(&self.core, &range, *offset, address, buffer)
+    }
+
+    /// Reads some of the start of `buffer`, and says how much.
+    pub fn read_some(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        if self.saved.get(address).is_some() {
+            return self.read_saved(address, buffer);
+        }
+        // The next page may be one that is saved.
+        let length = buffer.len().min((PAGE - address % PAGE) as usize);
+        let buffer = &mut buffer[..length];
+        if let Some((range, (path, offset))) = self.files.get(address) {
+            self.is_unchanged.get(path).filter(|&&is_unchanged| is_unchanged)?;
+            return read_within(&File::open(path).ok()?, &range, *offset, address, buffer);
+        }
+        let (range, ()) = self.zeros.get(address)?;
+        let length = (length as u64).min(range.end - address) as usize;
+        buffer[..length].fill(0);
+        Some(length)
+    }
+}
+
+fn read_within(
+    file: &File,
+    range: &Range<u64>,
+    offset: u64,
+    address: u64,
+    buffer: &mut [u8],
+) -> Option<usize> {
+    let length = (buffer.len() as u64).min(range.end - address) as usize;
+    let count = file.read_at(&mut buffer[..length], offset.checked_add(address - range.start)?);
+    count.ok().filter(|&count| count > 0)
+}
