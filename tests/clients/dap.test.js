@@ -6,12 +6,12 @@ const path = require("node:path");
 const { test } = require("node:test");
 const { Client, marked, program } = require("./support");
 
-function session(name, work) {
+function session(name, work, options = {}) {
   test(name, async () => {
     const client = new Client(process.env.WAVEBREAK, "--interpreter=dap");
     await client.start();
     try {
-      await client.until("initialized", "initialize", { adapterID: "wavebreak", pathFormat: "path" });
+      await client.until("initialized", "initialize", { adapterID: "wavebreak", pathFormat: "path", ...options });
       await work(client);
     } finally {
       await client.stop();
@@ -63,6 +63,18 @@ session("a kernel's lanes, memory and instructions", async (client) => {
   await client.until("terminated", "continue", { threadId });
   assert.equal(client.printed("stdout"), "result[326] = 978, result[327] = 1250\n");
 });
+
+const FROM_ZERO = { linesStartAt1: false, columnsStartAt1: false };
+
+session("a client that counts from zero, and what cannot be watched", async (client) => {
+  const { source, line } = marked("gpu/blur.hip", "store");
+  const { frame } = await runTo(client, { program: program("blur") }, { source, line: line - 1 });
+  assert.deepEqual([frame.line, frame.column], [line - 1, 0]);
+  assert.match(await client.value(frame, "frame", "repl"), new RegExp(`blur.hip:${line}\n`));
+  for (const name of ["1 + 2", "no_such_name"]) {
+    assert.equal((await client.ask("dataBreakpointInfo", { frameId: frame.id, name })).dataId, null);
+  }
+}, FROM_ZERO);
 
 session("every kind of breakpoint", async (client) => {
   const [blend, end] = ["blend", "end"].map((marker) => marked("gpu/plate.hip", marker));

@@ -81,6 +81,16 @@ class Session(unittest.TestCase):
         self.ask("-var-assign list.[1] 41")
         self.assertEqual(self.ask("-data-evaluate-expression squares.back()")["value"], "41")
 
+    def test_failed_calls_and_assignments_are_announced(self) -> None:
+        self.ask(f"-file-exec-and-symbols {os.environ['PROGRAM_copies']}")
+        self.ask("-catch-hiperr")
+        stop = self.resume("-exec-run")
+        self.assertEqual((stop["hiperr-code"], stop["hiperr-name"]), ("101", "hipErrorInvalidDevice"))
+        self.assertTrue(stop["hiperr-str"])
+        self.debugger.write("-data-evaluate-expression total=9", read_response=False)
+        self.assertEqual(self.next_record("notify", "memory-changed")["payload"]["len"], "0x4")
+        self.assertEqual(self.next_record("result")["payload"]["value"], "9")
+
     def test_a_second_interface_hears_of_the_first(self) -> None:
         master, side = os.openpty()
         with open(master, "r+b", buffering=0) as terminal, open(side, "rb"):

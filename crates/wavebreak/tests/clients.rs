@@ -67,7 +67,8 @@ fn run_client(program: &str, arguments: &[&str]) {
     command
         .env("WAVEBREAK", env!("CARGO_BIN_EXE_wavebreak"))
         .env("SOURCES", source_path(""))
-        .env("SCRATCH", scratch.path());
+        .env("SCRATCH", scratch.path())
+        .env("PROGRAM_copies", compile("gpu/copies.hip", &["copies-other.hip"]));
     for source in ["gpu/blur.hip", "gpu/plate.hip", "gpu/trouble.hip", "host/growing.cc"] {
         let path = compile(source, &[]);
         command.env(format!("PROGRAM_{}", path.file_name().unwrap().display()), path);

@@ -14,6 +14,8 @@ const SKIPPED: &[(&str, &str)] = &[
     ("gfx", "it names its own processor"),
     ("busy-device", "it names its own processor"),
     ("two-inferiors", "it names its own processor"),
+    ("copies", "it names its own processor"),
+    ("matrix-tiles", "it names its own processor"),
     ("fork-", "what it tries is on the host"),
     ("hip-errors", "it expects the error codes of Debian 12's runtime"),
 ];

@@ -28,6 +28,7 @@ pub const TESTS: &[Package] = &[
     ("curl", "curl"),
     ("dwz", "dwz"),
     ("gdb", "gdb"),
+    ("gfortran", "gfortran"),
     ("mypy", "mypy"),
     ("pyflakes3", "pyflakes3"),
     ("dejagnu", "runtest"),

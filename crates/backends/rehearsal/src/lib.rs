@@ -6,6 +6,7 @@
 // here.
 #![allow(unsafe_code)]
 
+mod lock;
 mod memory;
 
 use memory::CopiedMemory;
@@ -15,7 +16,7 @@ use wb_sim::{
     Backing, Environment, Event, Executor, Launch, MemoryMap, Observers, Outcome, Region, WorkGroup,
 };
 use wb_target::{
-    Address, AddressSpace, Arch, Dispatch, Lane, Machine, Polling, ResumeMode, Trigger,
+    Address, AddressSpace, Arch, Dispatch, Lane, LaneMask, Machine, Polling, ResumeMode, Trigger,
 };
 use wb_target::{Watch, WatchId, WatchKind, WavePlace};
 
@@ -33,13 +34,14 @@ struct Rehearsal<'a> {
     index: usize,
 }
 
-/// `None` if the wave gets on by itself, or cannot be copied.
+/// Also gives the lanes that have got out of a loop in which the others try to take a lock. `None`
+/// if the wave gets on by itself, or cannot be copied.
 pub fn rehearse(
     machine: &dyn Machine,
     dispatch: &Dispatch,
     place: WavePlace,
     is_code: &dyn Fn(u64) -> bool,
-) -> Option<Polling> {
+) -> Option<(Polling, LaneMask)> {
     let mut rehearsal = Rehearsal::copy(machine, dispatch, place)?;
     let stopped_at = rehearsal.pc();
     rehearsal.run(&Observers::default(), |_, _| false)?;
@@ -96,11 +98,11 @@ pub fn rehearse(
             .extend(words.into_iter().map(|word| (Address::new(AddressSpace::Local, 4 * word), 4)));
     }
     // A loop that works through an array reads something new each time round.
-    (repeats_exactly || (1..laps / 4).contains(&reads.len())).then_some(Polling {
-        reads,
-        repeats_exactly,
-        has_begun,
-    })
+    if !repeats_exactly && !(1..laps / 4).contains(&reads.len()) {
+        return None;
+    }
+    let past_lock = rehearsal.lanes_past_lock().unwrap_or(0);
+    Some((Polling { reads, repeats_exactly, has_begun }, past_lock))
 }
 
 /// All that a wave has of its own, and its group's local memory.

@@ -98,6 +98,12 @@ pub enum Cause {
         what: String,
         detail: Option<String>,
     },
+    /// Follows the catchpoint that it set off.
+    HipError {
+        code: u32,
+        name: String,
+        text: String,
+    },
     Signal {
         signal: Signal,
         fault: Option<Fault>,

@@ -56,6 +56,7 @@ pub(crate) struct Process {
     pub gpu_refused: bool,
     pub loader: Loader,
     pub sites: Sites,
+    pub compilations: crate::runtime_compilers::Compilations,
     pub attached: bool,
     pub vfork: Option<Vfork>,
 }
@@ -78,6 +79,7 @@ impl Process {
             gpu_refused: false,
             loader: Loader::default(),
             sites: Sites::default(),
+            compilations: Default::default(),
             attached,
             vfork: None,
         }

@@ -25,9 +25,11 @@ mod plan;
 mod process_files;
 mod reverse;
 mod run_control;
+mod runtime_compilers;
 pub mod signals;
 pub mod skip;
 mod stops;
+mod symbol_file;
 mod thread;
 mod view;
 
@@ -159,7 +161,12 @@ impl Default for Settings {
 }
 
 /// Its last argument says whether an address holds code.
-pub type Rehearse = fn(&dyn Machine, &Dispatch, WavePlace, &dyn Fn(u64) -> bool) -> Option<Polling>;
+pub type Rehearse = fn(
+    &dyn Machine,
+    &Dispatch,
+    WavePlace,
+    &dyn Fn(u64) -> bool,
+) -> Option<(Polling, wb_target::LaneMask)>;
 
 pub struct Engine {
     pub settings: Settings,

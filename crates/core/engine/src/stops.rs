@@ -292,6 +292,7 @@ impl Engine {
             hits.stop = true;
             return Ok(());
         }
+        self.follow_compilers(key, pc);
         self.take_resolver_result(key, pc);
         self.gather_watch_exits(key, pc, hits);
         self.gather_api_result(key, pc, hits);

@@ -3,17 +3,17 @@
 use crate::keys::{self, SharedMode};
 use crate::screen::Screen;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustyline::config::Configurer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, ExternalPrinter};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use wb_commands::console::{Completions, Console, Input, ScreenMode, Stream};
+use wb_commands::history::History;
 
-const HISTORY_LINES: usize = 10_000;
 /// About how many bytes of output are kept, to fill the command window of the full-screen
 /// interface.
 const RECENT_SIZE: usize = 16 << 10;
@@ -23,6 +23,7 @@ pub type Editor = rustyline::Editor<Helper, FileHistory>;
 struct Prompt {
     text: String,
     is_command: bool,
+    history: History,
 }
 
 /// The editor thread's way of reaching the event loop.
@@ -83,27 +84,43 @@ pub struct EditorConsole {
     /// line.
     editing: Option<(Termios, String)>,
     mode: SharedMode,
+    history: History,
     /// The last prompt, and the text that came before it.
     prompt: String,
     recent: String,
 }
 
-fn history_file() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
-    let directory =
-        state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("wavebreak");
-    std::fs::create_dir_all(&directory).ok()?;
-    Some(directory.join("history"))
+/// The history is a convenience: a file that cannot be read or written must not get in the way.
+fn apply_history_settings(editor: &mut Editor, before: Option<&History>, now: &History) {
+    _ = editor.set_max_history_size(now.size.unwrap_or(usize::MAX));
+    if before.is_some_and(|before| (&before.file, before.save) == (&now.file, now.save)) {
+        return;
+    }
+    // What was typed while saving was off, or for another file, must not be written later.
+    if now.save {
+        _ = editor.clear_history();
+    }
+    if let Some(path) = now.file.as_ref().filter(|_| now.save || before.is_none()) {
+        _ = editor.load_history(path);
+    }
+}
+
+fn save_history(editor: &mut Editor, settings: &History) {
+    if let Some(path) = settings.file.as_ref().filter(|_| settings.save) {
+        _ = path.parent().map(std::fs::create_dir_all);
+        _ = editor.append_history(path);
+    }
 }
 
 fn edit_lines(mut editor: Editor, prompts: &Receiver<Prompt>, outbox: &Outbox) {
-    // History is a convenience: a home that cannot be written must not get in the way.
-    let history = history_file().inspect(|path| _ = editor.load_history(path));
+    let mut applied = None;
     for prompt in prompts {
+        apply_history_settings(&mut editor, applied.as_ref(), &prompt.history);
+        let history = applied.insert(prompt.history);
         outbox.send(match editor.readline(&prompt.text) {
             Ok(line) => {
                 if prompt.is_command && editor.add_history_entry(&line).unwrap_or(false) {
-                    history.iter().for_each(|path| _ = editor.append_history(path));
+                    save_history(&mut editor, history);
                 }
                 Input::Line(line)
             }
@@ -118,9 +135,7 @@ fn edit_lines(mut editor: Editor, prompts: &Receiver<Prompt>, outbox: &Outbox) {
 
 impl EditorConsole {
     pub fn new(screen: Screen) -> rustyline::Result<Self> {
-        let config = Config::builder()
-            .completion_type(CompletionType::List)
-            .max_history_size(HISTORY_LINES)?;
+        let config = Config::builder().completion_type(CompletionType::List);
         let mut editor = rustyline::Editor::with_config(config.bracketed_paste(false).build())?;
         let printer = Box::new(editor.create_external_printer()?);
         let (bell, ringer) = io::pipe()?;
@@ -144,6 +159,7 @@ impl EditorConsole {
             printer,
             editing: None,
             mode,
+            history: History::default(),
             prompt,
             recent,
         })
@@ -182,6 +198,10 @@ impl Console for EditorConsole {
         self.screen.colour = on;
     }
 
+    fn set_history(&mut self, settings: &History) {
+        self.history = settings.clone();
+    }
+
     fn has_colour(&self) -> bool {
         self.screen.has_colour()
     }
@@ -208,7 +228,8 @@ impl Console for EditorConsole {
             self.editing = tcgetattr(io::stdin()).ok().map(|modes| (modes, String::new()));
             self.prompt = wb_commands::style::plain(prompt);
             crate::progress::make_way(false);
-            _ = self.prompts.send(Prompt { text: self.prompt.clone(), is_command });
+            let (text, history) = (self.prompt.clone(), self.history.clone());
+            _ = self.prompts.send(Prompt { text, is_command, history });
         }
     }
 

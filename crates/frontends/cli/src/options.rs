@@ -18,6 +18,7 @@ What to debug:
     --no-escape-args     the same, but the shell expands them again
     -p, --pid PID        attach to a running process
     -c, --core FILE      open a core file
+    -s, --symbols FILE   take the program's symbols from this file
     --gpu CHOICE         the GPU to use, such as sim:gfx90a or none (also WAVEBREAK_GPU)
     --seed N             shuffle the order of the simulator's waves, the same way for the same N
 
@@ -50,6 +51,7 @@ pub enum Step {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub program: Option<PathBuf>,
+    pub symbols: Option<PathBuf>,
     /// A second bare word: a core file, or a process id.
     pub core_or_pid: Option<OsString>,
     pub arguments: Vec<OsString>,
@@ -92,7 +94,7 @@ const OPTIONS: &[(&[&str], bool)] = &[
     (&["data-directory", "D"], true),
     (&["directory", "d"], true),
     (&["eval-command", "ex"], true),
-    (&["exec", "e", "se", "symbols", "s"], true),
+    (&["exec", "e", "se"], true),
     (&["gpu"], true),
     (&["help", "h"], false),
     (&["init-command", "ix"], true),
@@ -106,6 +108,7 @@ const OPTIONS: &[(&[&str], bool)] = &[
     (&["quiet", "q", "silent"], false),
     (&["return-child-result"], false),
     (&["seed"], true),
+    (&["symbols", "s"], true),
     (&["tty", "t"], true),
     (&["tui"], false),
     (&["version", "v"], false),
@@ -179,6 +182,7 @@ pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Reques
             "quiet" => options.quiet = true,
             "return-child-result" => options.return_child_result = true,
             "seed" => options.early_steps.push(Step::Command(format!("set gpu seed {text}"))),
+            "symbols" => options.symbols = Some(value.into()),
             "tty" => options.terminal = Some(text),
             "tui" => options.full_screen = true,
             "version" => return Ok(Request::Version),

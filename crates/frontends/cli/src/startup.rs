@@ -55,6 +55,9 @@ fn home_init_file() -> Option<PathBuf> {
 /// well.
 pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     debugger.options.batch = options.batch;
+    if options.batch {
+        debugger.set_colour(false);
+    }
     if !options.quiet && !options.batch {
         debugger.greet();
     }
@@ -79,6 +82,9 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     if let Some(program) = &options.program {
         well = attempt(debugger, |debugger| debugger.load_program(program))?;
     }
+    if let Some(symbols) = &options.symbols {
+        well = attempt(debugger, |debugger| debugger.load_symbols(symbols))?;
+    }
     debugger.set_program_arguments(&options.arguments, options.expands_arguments);
     if let Some(terminal) = &options.terminal {
         well = attempt(debugger, |debugger| {
@@ -92,7 +98,9 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     } else if let Some(core) = options.core.as_deref().or(second.map(Path::new)) {
         well = attempt(debugger, |debugger| debugger.open_core(core))?;
     }
-    let local_file = Path::new(".gdbinit").canonicalize().ok().filter(|_| !options.no_init_files);
+    let local_file = Path::new(".gdbinit").canonicalize().ok();
+    let local_file =
+        local_file.filter(|_| !options.no_init_files && debugger.options.runs_local_init_file);
     if let Some(path) = local_file.filter(|path| {
         home_init_file().and_then(|home| home.canonicalize().ok()).as_ref() != Some(path)
     }) {
@@ -114,8 +122,7 @@ fn converse(debugger: &mut Debugger, options: &Options) -> Result<i32> {
     }
     let mut pending = String::new();
     loop {
-        let prompt =
-            if pending.is_empty() { debugger.options.prompt.clone() } else { String::new() };
+        let prompt = if pending.is_empty() { debugger.prompt() } else { String::new() };
         attempt(debugger, |debugger| {
             let start = std::mem::take(&mut pending);
             let Some(line) = debugger.read_line(&prompt, true)? else {

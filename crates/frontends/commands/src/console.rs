@@ -60,6 +60,7 @@ pub trait Console {
         false
     }
     fn set_colour(&mut self, _on: bool) {}
+    fn set_history(&mut self, _settings: &crate::history::History) {}
     fn has_colour(&self) -> bool {
         false
     }

@@ -11,6 +11,10 @@ use wb_sys::terminal::Terminal;
 /// The settings of the command layer. The engine has its own.
 pub struct Options {
     pub prompt: String,
+    /// Replaces the prompt, with its escapes worked out each time.
+    pub extended_prompt: String,
+    pub history: crate::history::History,
+    pub runs_local_init_file: bool,
     pub batch: bool,
     pub confirm: bool,
     /// Whether to ask questions, where that is not left to the kind of input.
@@ -48,6 +52,9 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             prompt: "(gdb) ".into(),
+            extended_prompt: String::new(),
+            history: Default::default(),
+            runs_local_init_file: true,
             batch: false,
             confirm: true,
             interactive: None,

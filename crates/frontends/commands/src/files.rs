@@ -16,7 +16,6 @@ pub fn register(table: &mut Table) {
             file,
             "Debug this program, or with no name forget the present one.\nUsage: file [PROGRAM]",
         )
-        .alias(&["symbol-file"])
         .complete(Complete::File)
         .once();
     table
@@ -26,14 +25,6 @@ pub fn register(table: &mut Table) {
             "List the loaded libraries and GPU code objects.\nUsage: info sharedlibrary [REGEXP]",
         )
         .alias(&["info dll"]);
-    table
-        .add(
-            "exec-file",
-            exec_file,
-            "Like \"file\", with no questions: a program's code and symbols always go together.",
-        )
-        .complete(Complete::File)
-        .once();
     table.add(
         "nosharedlibrary",
         |it, _| Ok(it.engine.discard_library_symbols(it.scope.inferior, true)),
@@ -249,15 +240,6 @@ fn info_probes(debugger: &mut Debugger, arguments: &str) -> Result {
     } else {
         out!(debugger, "{grid}")
     })
-}
-
-fn exec_file(debugger: &mut Debugger, name: &str) -> Result {
-    let path = (!name.is_empty()).then(|| find_program(&file_name(name)));
-    debugger.engine.load_executable(debugger.scope.inferior, path.as_deref())?;
-    if path.is_none() {
-        say!(debugger, "No executable file now.");
-    }
-    Ok(())
 }
 
 fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {

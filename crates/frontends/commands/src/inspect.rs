@@ -61,6 +61,7 @@ pub fn children(
     };
     if let Some(length) = array_length(ty) {
         return (range.start..range.end.min(length))
+            .map(|index| i128::from(without_reference(ty).first_index()) + i128::from(index))
             .map(|index| child(index.to_string(), format!("({expression})[{index}]")))
             .collect();
     }
@@ -130,6 +131,10 @@ pub struct Holding {
 impl Holding {
     pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
         let value = value.referent(context).ok().filter(|_| !context.options().raw_values)?;
+        if value.ty().has_variants() {
+            let summary = wb_expr::format_plain(&value, context).ok()?;
+            return Some(Self { summary, labels: None, length: 0, is_indexed: false });
+        }
         let name = value.ty().bare().name()?;
         let is_indexed = ["std::vector<", "std::array<", "std::deque<"]
             .iter()

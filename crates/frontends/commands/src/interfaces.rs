@@ -69,11 +69,6 @@ pub fn register(table: &mut Table) {
         "Whether MI is in asynchronous mode is {}.",
         "whether MI's commands that resume the program return at once.",
     );
-    table.add(
-        "maintenance set target-non-stop",
-        |_, _| Ok(()),
-        "Accepted for GDB's scripts: it is always so.",
-    );
     for verb in ["set", "show"] {
         let setting = table.declare(&format!("{verb} mi-async"));
         table.add_alias(&format!("{verb} target-async"), setting, "");
@@ -180,7 +175,7 @@ impl Debugger {
             self.report_error(error);
         }
         if matches!(input, Some(Input::Line(_) | Input::Interrupted)) {
-            self.output.console().start_line(&self.options.prompt, true);
+            self.output.console().start_line(&self.prompt(), true);
         }
         self.interfaces.is_nested = false;
         self.output.swap_console(index);

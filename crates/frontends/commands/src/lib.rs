@@ -22,6 +22,7 @@ mod files;
 pub mod gpu;
 mod grid;
 pub mod help;
+pub mod history;
 mod idle_settings;
 mod inferiors;
 pub mod inspect;
@@ -39,6 +40,7 @@ mod stack;
 mod status;
 pub mod style;
 mod support;
+mod symbol_file;
 pub mod table;
 mod threads;
 
@@ -64,6 +66,7 @@ pub fn command_table() -> table::Table {
         interfaces::register,
         completion::register,
         files::register,
+        symbol_file::register,
         cores::register,
         inferiors::register,
         running::register,
@@ -76,6 +79,7 @@ pub fn command_table() -> table::Table {
         sources::register,
         data::register,
         idle_settings::register,
+        history::register,
         status::register,
     ];
     modules.into_iter().for_each(|register: fn(&mut table::Table)| register(&mut table));

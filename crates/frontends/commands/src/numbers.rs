@@ -1,13 +1,14 @@
 //! Values as plain numbers, for the views that compare many of them.
 
 use wb_expr::{Context, Value};
-use wb_symbols::{FloatFormat, Type, TypeKind};
+use wb_symbols::{FloatFormat, SmallFloat, Type, TypeKind};
 
 /// How a number is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Numeric {
     Bool,
     Integer { size: usize, signed: bool },
+    Small(SmallFloat),
     Half,
     Brain,
     Single,
@@ -63,6 +64,7 @@ impl Numeric {
                 Self::Integer { size, signed }
             }
             TypeKind::Pointer { .. } => Self::Integer { size, signed: false },
+            &TypeKind::Float(FloatFormat::Small(format)) => Self::Small(format),
             TypeKind::Float(FloatFormat::Half) => Self::Half,
             TypeKind::Float(FloatFormat::Brain) => Self::Brain,
             TypeKind::Float(FloatFormat::Single) => Self::Single,
@@ -73,7 +75,7 @@ impl Numeric {
 
     pub fn size(self) -> usize {
         match self {
-            Self::Bool => 1,
+            Self::Bool | Self::Small(_) => 1,
             Self::Integer { size, .. } => size,
             Self::Half | Self::Brain => 2,
             Self::Single => 4,
@@ -88,6 +90,7 @@ impl Numeric {
                 Number::Integer(((bits << unused) as i64 >> unused).into())
             }
             Self::Bool | Self::Integer { .. } => Number::Integer(bits.into()),
+            Self::Small(format) => Number::Real(wb_expr::small_floats::decode(bits as u8, format)),
             Self::Half => Number::Real(half(bits as u16)),
             Self::Brain => Number::Real(f32::from_bits((bits as u32) << 16).into()),
             Self::Single => Number::Real(f32::from_bits(bits as u32).into()),

@@ -59,6 +59,8 @@ pub struct Screen {
     pub extra_command_rows: i32,
     /// The heights that the windows last had, which the painter notes.
     pub heights: Vec<(Window, usize)>,
+    /// The layouts that the user has named, each with whether it shows the registers.
+    named_layouts: std::collections::HashMap<String, (Layout, bool)>,
     /// What the painter has yet to do: scroll by this many lines, and start from a blank terminal.
     pub scrolled: i64,
     pub is_spoiled: bool,
@@ -121,6 +123,12 @@ pub fn register(table: &mut Table) {
         )
         .alias(&["tui layout"])
         .complete(Complete::Words(LAYOUT_WORDS));
+    table.add(
+        "tui new-layout",
+        new_layout,
+        "Name a choice of windows, for \"layout\". Their order and sizes stay the usual ones.\n\
+         Usage: tui new-layout NAME WINDOW WEIGHT [WINDOW WEIGHT]...",
+    );
     table
         .add(
             "tui reg",
@@ -207,7 +215,30 @@ impl Debugger {
     }
 }
 
+fn new_layout(debugger: &mut Debugger, arguments: &str) -> Result {
+    let (name, rest) = next_word(arguments);
+    let words = rest.split([' ', '\t', '{', '}']);
+    let windows: Vec<&str> = words.filter(|word| word.starts_with(char::is_alphabetic)).collect();
+    let is_known = |word: &str| word == "status" || WINDOW_WORDS[..4].contains(&word);
+    if let Some(unknown) = windows.iter().find(|word| !is_known(word)) {
+        bail!("Unknown window: {unknown}");
+    }
+    let layout = match (windows.contains(&"src"), windows.contains(&"asm")) {
+        _ if windows.is_empty() => bail!("Usage: tui new-layout NAME WINDOW WEIGHT..."),
+        (true, true) => Layout::Split,
+        (false, true) => Layout::Assembly,
+        (_, false) => Layout::Source,
+    };
+    debugger.screen.named_layouts.insert(name.into(), (layout, windows.contains(&"regs")));
+    Ok(())
+}
+
 fn layout(debugger: &mut Debugger, word: &str) -> Result {
+    if let Some(&(layout, has_registers)) = debugger.screen.named_layouts.get(word) {
+        debugger.enable_screen()?;
+        debugger.screen.arrange(layout, has_registers.then_some(RegisterGroup::General));
+        return Ok(());
+    }
     let index = parse_choice(LAYOUT_WORDS, word)?;
     let was_enabled = debugger.screen.enabled;
     debugger.enable_screen()?;

@@ -11,11 +11,8 @@ pub enum Field {
     /// A count, or `unlimited`, which 0 also means.
     Limit(fn(&mut Debugger) -> &mut Option<usize>),
     Text(fn(&mut Debugger) -> &mut String),
-    /// Text that is kept under its name, and that nothing reads.
-    Idle {
-        name: &'static str,
-        first: &'static str,
-    },
+    /// One that nothing reads.
+    Idle(&'static crate::idle_settings::Idle),
     /// One of some words, by its index.
     Choice {
         words: &'static [&'static str],
@@ -77,9 +74,7 @@ impl Setting {
                 field(debugger).map_or("unlimited".into(), |limit| limit.to_string())
             }
             Field::Text(field) => field(debugger).clone(),
-            Field::Idle { name, first } => {
-                debugger.options.idle.get(name).map_or(first, String::as_str).into()
-            }
+            Field::Idle(idle) => idle.value(debugger),
             Field::Choice { words, get, .. } => words[get(debugger)].into(),
             Field::Custom { get, .. } => get(debugger),
         }
@@ -99,12 +94,7 @@ impl Setting {
                 *field(debugger) = (limit != 0).then_some(limit as usize);
             }
             Field::Text(field) => *field(debugger) = text.into(),
-            Field::Idle { name, .. } => {
-                _ = debugger
-                    .options
-                    .idle
-                    .insert(name, if text.is_empty() { "on" } else { text }.into())
-            }
+            Field::Idle(idle) => idle.set(debugger, text)?,
             Field::Choice { words, set, .. } => set(debugger, parse_choice(words, text)?)?,
             Field::Custom { set, .. } => set(debugger, text)?,
         }
@@ -137,7 +127,7 @@ impl Table {
             Field::Limit(_) => Complete::Words(&["unlimited"]),
             Field::Choice { words, .. } => Complete::Words(words),
             Field::Text(_) | Field::Custom { .. } => Complete::File,
-            Field::Idle { .. } => Complete::Nothing,
+            Field::Idle(_) => Complete::Nothing,
         };
         let setting = Rc::new(Setting { shown, field });
         self.define(
@@ -149,6 +139,12 @@ impl Table {
         let class = std::mem::replace(&mut self.class, Class::Status);
         self.define(&format!("show {name}"), Action::Show(setting), format!("Show {help}").into());
         self.class = class;
+    }
+
+    /// Only the `set` of a setting.
+    pub fn unshown_setting(&mut self, name: &str, field: Field, help: &str) {
+        let action = Action::Set(Rc::new(Setting { shown: "", field }));
+        self.define(&format!("set {name}"), action, format!("Set {help}").into());
     }
 }
 

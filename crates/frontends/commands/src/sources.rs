@@ -131,7 +131,7 @@ impl Sources {
             return Ok(Rc::clone(text));
         }
         let path = self.find(file);
-        let bytes = std::fs::read(&path)?;
+        let bytes = std::fs::read(&path).or_else(|error| file.unsaved_text().ok_or(error))?;
         let lines = encoding_rs::UTF_8.decode(&bytes).0.lines().map(str::to_owned).collect();
         let text = Rc::new(SourceText { modified: modified(&path), path, lines });
         self.texts.borrow_mut().insert(file.clone(), Rc::clone(&text));

@@ -2,6 +2,7 @@
 
 use crate::arguments::expand_home;
 use crate::settings::{Field, on_off, parse_flag};
+use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Error, Result};
 use std::path::Path;
@@ -145,11 +146,6 @@ pub fn register(table: &mut Table) {
         "how deep user-defined commands may call one another.",
     );
     table.add(
-        "set editing",
-        |_, _| Ok(()),
-        "Accepted for GDB's scripts: lines can be edited whenever the input is a terminal.",
-    );
-    table.add(
         "show editing",
         |it, _| {
             let state = on_off(it.output.console().is_interactive());
@@ -157,34 +153,56 @@ pub fn register(table: &mut Table) {
         },
         "Show whether lines can be edited and completed as they are typed.",
     );
-    for name in [
-        "set architecture",
-        "set endian",
-        "set debug",
-        "set history",
-        "set style",
+    table.setting(
+        "auto-load local-gdbinit",
+        Field::Flag(|it| &mut it.options.runs_local_init_file),
+        "Auto-loading of .gdbinit script from current directory is {}.",
+        "whether a trusted .gdbinit in the working directory is run at start-up.",
+    );
+    table.add(
         "set auto-load",
-        "set auto-solib-add",
-        "set displaced-stepping",
-    ] {
-        table.add(
-            name,
-            |_, _| Ok(()),
-            "Accepted for GDB's scripts. It has no effect, apart from any subcommands.",
-        );
-    }
+        |debugger, text| {
+            if text.is_empty() || !matches!(parse_flag(text), Ok(false)) {
+                bail!(
+                    "Only \"off\" can be given for all of auto-load. Try \"help set auto-load\"."
+                );
+            }
+            debugger.options.runs_local_init_file = false;
+            Ok(())
+        },
+        "Run no file unasked, which is the .gdbinit in the working directory.\n\
+         Usage: set auto-load off",
+    );
+    table.setting(
+        "extended-prompt",
+        Field::Custom {
+            get: |it| it.options.extended_prompt.clone(),
+            set: |it, text| {
+                let text = with_trailing_spaces(it, text);
+                it.expand_prompt(&text)?;
+                it.options.extended_prompt = text;
+                Ok(())
+            },
+        },
+        "The extended prompt is \"{}\".",
+        "a prompt that is worked out each time: \\w is the working directory, \\f the function,\n\
+         \\t the thread, \\v the version, and \\e, \\n, \\r and \\\\ are as in C.",
+    );
+}
+
+fn with_trailing_spaces(debugger: &Debugger, text: &str) -> String {
+    let line = &debugger.scripts.current_line;
+    format!("{text}{}", &line[line.trim_end().len()..])
 }
 
 fn set_prompt(debugger: &mut Debugger, text: &str) -> Result {
-    let line = &debugger.scripts.current_line;
-    let text = format!("{text}{}", &line[line.trim_end().len()..]);
-    debugger.options.prompt = wb_expr::parse_escapes(&text)?;
+    debugger.options.prompt = wb_expr::parse_escapes(&with_trailing_spaces(debugger, text))?;
+    debugger.options.extended_prompt.clear();
     Ok(())
 }
 
 fn set_colour(debugger: &mut Debugger, text: &str) -> Result {
-    debugger.options.colour = parse_flag(text)?;
-    debugger.output.console().set_colour(debugger.options.colour);
+    debugger.set_colour(parse_flag(text)?);
     Ok(())
 }
 
@@ -219,6 +237,50 @@ fn quit(debugger: &mut Debugger, status: &str) -> Result {
 }
 
 impl Debugger {
+    pub fn set_colour(&mut self, on: bool) {
+        self.options.colour = on;
+        self.output.console().set_colour(on);
+    }
+
+    pub fn prompt(&self) -> String {
+        let extended = Some(&self.options.extended_prompt).filter(|text| !text.is_empty());
+        let expanded = extended.and_then(|text| self.expand_prompt(text).ok());
+        expanded.unwrap_or_else(|| self.options.prompt.clone())
+    }
+
+    fn expand_prompt(&self, template: &str) -> Result<String> {
+        let (mut prompt, mut letters) = (String::new(), template.chars());
+        while let Some(letter) = letters.next() {
+            if letter != '\\' {
+                prompt.push(letter);
+                continue;
+            }
+            prompt += &match letters.next().unwrap_or('\\') {
+                'w' => {
+                    let directory = std::env::current_dir().unwrap_or_default();
+                    Style::Plain.of(directory.display()).to_string()
+                }
+                'f' => {
+                    let frame = self.engine.frame(self.scope).ok();
+                    let name = frame.and_then(|frame| Some(frame.function()?.name()));
+                    Style::Plain.of(name.unwrap_or("<no frame>".into())).to_string()
+                }
+                't' => self.thread().map_or("<no thread>".into(), |it| it.key.number.to_string()),
+                'v' => env!("CARGO_PKG_VERSION").into(),
+                'e' => "\x1b".into(),
+                'n' => "\n".into(),
+                'r' => "\r".into(),
+                '\\' => "\\".into(),
+                // They tell GDB's line editor what takes no room, which ours works out.
+                '[' | ']' => String::new(),
+                other => {
+                    bail!("\\{other} means nothing in a prompt. See \"help set extended-prompt\".")
+                }
+            };
+        }
+        Ok(crate::style::plain(&prompt))
+    }
+
     pub fn greet(&self) {
         say!(
             self,

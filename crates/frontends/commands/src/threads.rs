@@ -19,7 +19,13 @@ pub fn register(table: &mut Table) {
         .alias(&["t"]);
     table.add(
         "info threads",
-        list,
+        |debugger, arguments| {
+            list(debugger, arguments)?;
+            if arguments.is_empty() {
+                debugger.show_unstarted_groups();
+            }
+            Ok(())
+        },
         "List host threads and resident waves.\nUsage: info threads [-gid] [-stopped] [-running] [ID...]\n\
          An ID is N, N-M, INFERIOR.N or INFERIOR.*.",
     );

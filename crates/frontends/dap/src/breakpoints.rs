@@ -50,11 +50,13 @@ pub fn describe(debugger: &Debugger, number: u32) -> Json {
     };
     let site = breakpoint.spec().and(breakpoint.locations.first());
     let verified = site.is_some() || breakpoint.spec().is_none();
+    let inferior = debugger.scope.inferior;
+    let displacement = breakpoint.spec().and_then(|it| debugger.engine.displacement(inferior, &it));
     json!({
         "id": number,
         "verified": verified,
         "reason": (!verified).then_some("pending"),
-        "message": (!verified).then_some("Its code has not been loaded yet."),
+        "message": displacement.or((!verified).then(|| "Its code has not been loaded yet.".into())),
         "line": site.and_then(|site| site.place.position.as_ref()).map(|position| position.line),
         "instructionReference": site.map(|site| format!("{:#x}", site.place.address)),
     })
@@ -171,15 +173,22 @@ fn add_catch(session: &mut Session, filter: &Json) -> Result<u32> {
 
 /// The id names the frame as well as the expression, since private memory is a lane's own.
 fn data_info(session: &mut Session, arguments: &Json) -> Reply {
+    let impossible = |why: String| Ok(json!({ "dataId": null, "description": why }));
     let (scope, expression) = match arguments["variablesReference"].as_u64() {
-        Some(1..) => session.child_expression(arguments)?,
+        Some(1..) => match session.child_expression(arguments) {
+            Ok(found) => found,
+            Err(error) => return impossible(error.to_string()),
+        },
         _ => (session.frame_scope(arguments)?, text(arguments, "name")?.to_owned()),
     };
     let context = session.debugger.engine.evaluation(scope);
-    let value = wb_expr::evaluate(&expression, &context)?;
-    if value.extent().is_none() {
-        bail!("{expression} is not in memory, so it cannot be watched.");
-    }
+    let value = match wb_expr::evaluate(&expression, &context) {
+        Ok(value) if value.extent().is_some() => value,
+        Ok(_) => {
+            return impossible(format!("{expression} is not in memory, so it cannot be watched."));
+        }
+        Err(error) => return impossible(error.to_string()),
+    };
     let description = if inspect::is_aggregate(value.ty()) {
         format!("all of {expression}")
     } else {

@@ -56,7 +56,8 @@ pub enum Start {
     Show,
 }
 
-fn initialize(session: &mut Session, _: &Json) -> Reply {
+fn initialize(session: &mut Session, arguments: &Json) -> Reply {
+    crate::wire::set_origins(arguments);
     session.afterwards.push(("initialized", Json::Null));
     let filters = crate::breakpoints::EXCEPTION_FILTERS
         .map(|(filter, label)| json!({ "filter": filter, "label": label }));

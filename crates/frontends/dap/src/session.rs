@@ -64,7 +64,8 @@ pub fn run(engine: Engine) -> std::io::Result<i32> {
 impl Session {
     /// Says whether the conversation goes on.
     fn answer(&mut self, message: &str) -> bool {
-        let request: serde_json::Result<Json> = serde_json::from_str(message);
+        let mut request: serde_json::Result<Json> = serde_json::from_str(message);
+        request.iter_mut().for_each(|request| wire::shift_positions(request, 1));
         let (sequence, command) = request
             .as_ref()
             .map_or((None, None), |it| (it["seq"].as_u64(), it["command"].as_str()));

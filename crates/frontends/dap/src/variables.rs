@@ -189,8 +189,13 @@ impl Session {
 fn scopes(session: &mut Session, arguments: &Json) -> Reply {
     let scope = session.frame_scope(arguments)?;
     let on_gpu = session.debugger.engine.view(scope)?.arch().is_gpu();
+    let context = session.debugger.engine.evaluation(scope);
+    let frame = wb_expr::Context::frame(&context);
+    let is_inactive = frame.and_then(|it| wb_expr::inactive_lane_note(&it, &context)).is_some();
+    drop(context);
+    let locals = if is_inactive { "Locals (inactive lane: may be stale)" } else { "Locals" };
     let all = [
-        ("Locals", Some("locals"), Node::Locals),
+        (locals, Some("locals"), Node::Locals),
         ("Work-item", None, Node::WorkItem),
         ("Registers", Some("registers"), Node::Registers),
     ];

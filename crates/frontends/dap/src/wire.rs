@@ -15,11 +15,41 @@ const MAX_MESSAGE: usize = 64 << 20;
 /// another thread.
 static OUTPUT: Mutex<Option<(File, u64)>> = Mutex::new(None);
 
-/// The schema has no nulls: what is absent is left out.
+/// The fields that the client counts from 0. Everywhere else they count from 1.
+static COUNTED_FROM_ZERO: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+
+pub fn set_origins(initialize: &Json) {
+    let origins = [("linesStartAt1", "line"), ("columnsStartAt1", "column")];
+    let from_zero = origins.into_iter().filter(|(option, _)| initialize[option] == false);
+    *COUNTED_FROM_ZERO.lock().unwrap_or_else(PoisonError::into_inner) =
+        from_zero.map(|(_, field)| field).collect();
+}
+
+/// Adds `amount` to each line and column that the client counts from 0.
+pub fn shift_positions(value: &mut Json, amount: i64) {
+    match value {
+        Json::Object(fields) => {
+            for (name, field) in fields {
+                let shifted = COUNTED_FROM_ZERO
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .contains(&name.as_str());
+                match field.as_u64().filter(|_| shifted) {
+                    Some(position) => *field = position.saturating_add_signed(amount).into(),
+                    None => shift_positions(field, amount),
+                }
+            }
+        }
+        Json::Array(items) => items.iter_mut().for_each(|item| shift_positions(item, amount)),
+        _ => {}
+    }
+}
+
+/// What is absent is left out. Only `dataId` is required and may be null.
 fn without_nulls(value: &mut Json) {
     match value {
         Json::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
+            fields.retain(|name, field| !field.is_null() || name == "dataId");
             fields.values_mut().for_each(without_nulls);
         }
         Json::Array(items) => items.iter_mut().for_each(without_nulls),
@@ -38,6 +68,7 @@ pub fn send(mut message: Json) {
     *count += 1;
     message["seq"] = (*count).into();
     without_nulls(&mut message);
+    shift_positions(&mut message, -1);
     let body = message.to_string();
     // A client that has gone closes our input too.
     _ = output.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes());

@@ -26,6 +26,8 @@ pub struct Wire {
     pub muted: Cell<bool>,
     /// An MI command of this client is in progress, so it need not be told what that changes.
     pub in_mi_command: Cell<bool>,
+    /// The command's whole purpose is a write, which the client need not be told of.
+    pub client_writes_memory: Cell<bool>,
     pub resumed_by_mi_command: Cell<bool>,
     /// `^running` has been sent, and the prompt follows the last `*running`.
     pub prompt_due: Cell<bool>,

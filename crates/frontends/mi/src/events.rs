@@ -147,7 +147,9 @@ impl Observer for Wire {
                 let head = if *loaded { "=library-loaded" } else { "=library-unloaded" };
                 (head, library(debugger, *inferior, name, false))
             }
-            &Event::MemoryWritten { scope, address, length } if !self.in_mi_command.get() => {
+            &Event::MemoryWritten { scope, address, length }
+                if !self.client_writes_memory.get() =>
+            {
                 ("=memory-changed", memory_change(debugger, scope, address, length))
             }
             // One that has deleted itself is announced after the stop that it caused.
@@ -262,6 +264,9 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
             because(why)
                 .and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number })
                 .and(details)
+        }
+        Cause::HipError { code, name, text } => {
+            tuple! { "hiperr-code" => *code, "hiperr-name" => name, "hiperr-str" => text }
         }
         Cause::Signal { signal, .. } => because("signal-received").and(signal_fields(*signal)),
         Cause::Interrupted => because("signal-received")

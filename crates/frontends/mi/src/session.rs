@@ -25,6 +25,8 @@ impl Session<'_> {
             (command.trim_start(), (self.debugger.scope, self.debugger.resumptions()));
         self.wire.unanswered.replace(Some(token.to_owned()));
         self.wire.in_mi_command.set(command.starts_with('-'));
+        let writes = ["-data-write-memory", "-var-assign"].iter().any(|it| command.starts_with(it));
+        self.wire.client_writes_memory.set(writes);
         let attempt = std::panic::AssertUnwindSafe(|| self.execute(command));
         let reply = std::panic::catch_unwind(attempt)
             .unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));

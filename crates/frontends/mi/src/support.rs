@@ -22,8 +22,8 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     // There are none to turn on.
     ("enable-frame-filters", |_, _| Ok(Tuple::default())),
     ("file-exec-and-symbols", load),
-    ("file-exec-file", load),
-    ("file-symbol-file", load),
+    ("file-exec-file", |it, request| it.quietly(&format!("exec-file {}", request.raw))),
+    ("file-symbol-file", |it, request| it.quietly(&format!("symbol-file {}", request.raw))),
     ("file-list-shared-libraries", libraries),
     ("environment-cd", |it, request| it.quietly(&format!("cd {}", request.raw))),
     ("environment-pwd", |_, _| {

@@ -1,6 +1,6 @@
 //! What an expression is evaluated in.
 
-use wb_symbols::{Frame, Language, LoadedModule, Program, Scope};
+use wb_symbols::{Absence, Frame, Language, LoadedModule, Program, Scope, Variable};
 use wb_target::{DeviceCall, Machine, RegisterId};
 
 use crate::{Call, PrintOptions, Result, Store, Value};
@@ -68,6 +68,14 @@ pub trait Context {
     }
 
     fn warn(&self, _message: &str) {}
+
+    /// Adds what a person should know about a value. `make` is not called where nobody would see it.
+    fn note(&self, _make: &dyn Fn() -> Option<String>) {}
+
+    /// Of the copies that GPUs have of one variable, the one that this thread would use.
+    fn copy_in_use(&self, copies: &[Variable]) -> std::result::Result<Variable, Absence> {
+        copies.first().cloned().ok_or(Absence::OptimizedOut)
+    }
 
     /// Whether only the type of the result is wanted, so that nothing may be written or called.
     fn is_dry_run(&self) -> bool {
@@ -173,6 +181,16 @@ impl Context for Overlay<'_> {
         if !self.dry_run {
             self.base.warn(message);
         }
+    }
+
+    fn note(&self, make: &dyn Fn() -> Option<String>) {
+        if !self.dry_run {
+            self.base.note(make);
+        }
+    }
+
+    fn copy_in_use(&self, copies: &[Variable]) -> std::result::Result<Variable, Absence> {
+        self.base.copy_in_use(copies)
     }
 
     fn is_dry_run(&self) -> bool {

@@ -5,6 +5,7 @@ use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended}
 use rustc_apfloat::{Float as _, FloatConvert};
 use wb_symbols::FloatFormat;
 
+use crate::small_floats;
 use crate::syntax::BinaryOp;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -22,7 +23,8 @@ macro_rules! in_format {
                 type $F = BFloat;
                 $body
             }
-            FloatFormat::Single => {
+            // Arithmetic on a small float is done in single precision.
+            FloatFormat::Single | FloatFormat::Small(_) => {
                 type $F = Single;
                 $body
             }
@@ -48,10 +50,18 @@ fn convert<From: FloatConvert<To>, To: rustc_apfloat::Float>(value: From) -> To 
 
 impl Float {
     pub fn from_bits(bits: u128, format: FloatFormat) -> Self {
+        if let FloatFormat::Small(small) = format {
+            let exact = small_floats::decode(bits as u8, small);
+            return Self::from_bits(exact.to_bits().into(), FloatFormat::Double);
+        }
         in_format!(format, F => Self(convert(F::from_bits(bits & u128::MAX >> (128 - F::BITS)))))
     }
 
     pub fn to_bits(self, format: FloatFormat) -> u128 {
+        if let FloatFormat::Small(small) = format {
+            let number = f64::from_bits(self.to_bits(FloatFormat::Double) as u64);
+            return small_floats::encode(number, small).into();
+        }
         in_format!(format, F => convert::<Quad, F>(self.0).to_bits())
     }
 
@@ -167,6 +177,7 @@ pub(crate) fn format_float(bits: u128, format: FloatFormat) -> String {
         FloatFormat::Double => (17, 52),
         FloatFormat::Extended => (21, 64),
         FloatFormat::Quad => (36, 112),
+        FloatFormat::Small(small) => (9, small.fraction_bits),
     };
     let value = Float::from_bits(bits, format);
     let sign = if value.is_negative() { "-" } else { "" };

@@ -22,6 +22,7 @@ mod parse;
 mod print;
 mod printf;
 mod registers;
+pub mod small_floats;
 mod store;
 mod syntax;
 mod value;
@@ -30,7 +31,10 @@ pub use builtin::{Builtin, code_pointer, string_value};
 pub use call::{Call, call_function, return_value, set_return_value};
 pub use context::{Context, Overlay};
 pub use error::{Error, Result};
-pub use evaluate::{cast, dynamic_value, member, setting_value, variable_value};
+pub use evaluate::convert::convert as converted;
+pub use evaluate::{
+    cast, dynamic_value, inactive_lane_note, member, setting_value, variable_value,
+};
 pub use expression::{Expression, Watched, evaluate};
 pub use macros::{Expansion, expand_macros, visible_macros};
 pub use parse::MAX_NESTING;

@@ -229,6 +229,9 @@ impl Value {
             return Ok(Contents::new(bytes, Vec::new()));
         };
         let bits = self.bits.map_or(size * 8, |bits| u64::from(bits).min(size * 8));
+        if let Some(address) = location.address() {
+            crate::evaluate::variables::note_pending_barrier(address, cx);
+        }
         let mut holes = location.read_partly(cx.machine(), bits, &mut bytes)?;
         if self.bits.is_some() {
             bytes = self.widen_field(&bytes, bits);
@@ -337,6 +340,20 @@ impl Value {
             },
         };
         Self { contents: contents.into(), ..part }
+    }
+
+    /// A record with variants as the one that it is now; any other value as it is.
+    pub fn active_variant(&self, cx: &dyn Context) -> Result<Self> {
+        if !self.ty.has_variants() {
+            return Ok(self.clone());
+        }
+        // The type depends on the contents, so they are read even in a dry run.
+        let cx = &crate::Overlay { dry_run: false, ..crate::Overlay::new(cx) };
+        let discriminant = match self.ty.discriminant() {
+            Some(field) => self.part(field.ty, field.bit_offset, field.bit_size).raw_number(cx)?,
+            None => 0,
+        };
+        Ok(self.with_type(self.ty.variant(discriminant)))
     }
 
     pub fn element(&self, element: &Type, index: u64) -> Self {

@@ -44,6 +44,8 @@ impl From<gimli::Error> for Error {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Absence {
     OptimizedOut,
+    /// The parameter of this name is optimised out, but what it was called with is known.
+    KnownOnEntry(Arc<str>),
     /// A register that a called function may have overwritten.
     NotSaved,
     /// A pointer that exists only in the debug information.
@@ -60,6 +62,9 @@ impl Absence {
     fn sentence(&self) -> String {
         match self {
             Self::OptimizedOut => "value has been optimized out".to_owned(),
+            Self::KnownOnEntry(name) => {
+                format!("value has been optimized out; {name}@entry is what was passed")
+            }
             Self::NotSaved => "register has not been saved in frame".to_owned(),
             Self::SyntheticPointer => "value is a synthetic pointer".to_owned(),
             Self::Unavailable(reason) if reason.is_empty() => "value is not available".to_owned(),
@@ -71,7 +76,7 @@ impl Absence {
 impl fmt::Display for Absence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::OptimizedOut => f.write_str("<optimized out>"),
+            Self::OptimizedOut | Self::KnownOnEntry(_) => f.write_str("<optimized out>"),
             Self::NotSaved => f.write_str("<not saved>"),
             Self::SyntheticPointer => f.write_str("<synthetic pointer>"),
             Self::Unavailable(reason) if reason.is_empty() => f.write_str("<unavailable>"),

@@ -8,7 +8,9 @@
 #![allow(non_upper_case_globals)] // The DWARF constants are matched under the names that the standard gives them.
 
 mod amdgpu;
+mod barriers;
 mod bytes;
+mod copies;
 mod dwarf;
 mod elf;
 mod error;
@@ -25,6 +27,7 @@ pub mod progress;
 mod scope;
 mod source;
 mod types;
+mod unsaved_sources;
 mod variable;
 
 pub use amdgpu::{PassedArgument, PassedKind};
@@ -46,6 +49,7 @@ pub use program::{LoadedModule, Program};
 pub use scope::{Domain, Entity, Scope};
 pub use source::{CodeLocation, LineInfo, Resolution, SourceFile, SourcePosition};
 pub use types::*;
+pub use unsaved_sources::remember_source;
 pub use variable::Variable;
 
 pub use elf::probes::Probe;

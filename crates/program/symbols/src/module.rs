@@ -26,6 +26,7 @@ pub struct Module {
     path: Option<PathBuf>,
     version: Option<FileVersion>,
     arch: Arch,
+    ignores_symbols: bool,
     pub(crate) elf: Arc<Elf>,
     separate: OnceLock<Option<(PathBuf, Arc<Elf>)>>,
     separate_version: OnceLock<Option<FileVersion>>,
@@ -35,12 +36,13 @@ pub struct Module {
     exports: Mutex<HashMap<String, Option<Symbol>>>,
     call_frames: OnceLock<CallFrameInfo>,
     device_modules: OnceLock<Vec<Arc<Module>>>,
+    pub(crate) registered: OnceLock<Vec<Symbol>>,
     pub(crate) device_code: amdgpu::DeviceCode,
     pub(crate) cuda_code: nvidia::CudaCode,
     warnings: Warnings,
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 struct FileVersion {
     inode: u64,
     size: u64,
@@ -117,6 +119,7 @@ impl Module {
             path: None,
             version: None,
             arch,
+            ignores_symbols: false,
             elf: Arc::new(elf),
             separate: OnceLock::new(),
             separate_version: OnceLock::new(),
@@ -125,10 +128,42 @@ impl Module {
             exports: Mutex::default(),
             call_frames: OnceLock::new(),
             device_modules: OnceLock::new(),
+            registered: OnceLock::new(),
             device_code: amdgpu::DeviceCode::default(),
             cuda_code: nvidia::CudaCode::default(),
             warnings: Warnings::default(),
         })
+    }
+
+    /// The same file, described by the symbols and debug information of `source`, or by none.
+    pub fn with_symbols_of(&self, source: Option<&Self>) -> Result<Arc<Self>> {
+        let mut module = Self::parse(self.name.clone(), self.image().clone())?;
+        module.path.clone_from(&self.path);
+        module.version.clone_from(&self.version);
+        let Some(source) = source else {
+            module.ignores_symbols = true;
+            return Ok(Arc::new(module));
+        };
+        if !self.is_same_build(source) {
+            return Err(Error::File(format!(
+                "\"{}\" is not from the same build as \"{}\", so its symbols would mislead.",
+                source.name, self.name
+            )));
+        }
+        let path = source.debug_file().or(source.path()).unwrap_or(Path::new(""));
+        module.separate = Some((path.to_owned(), source.debug_elf().clone())).into();
+        Ok(Arc::new(module))
+    }
+
+    /// By build id or, where one is missing, by where the sections lie.
+    pub fn is_same_build(&self, other: &Self) -> bool {
+        let layout = |module: &Self| -> Vec<_> {
+            module.sections().iter().filter(|it| it.allocated).map(Section::range).collect()
+        };
+        match self.build_id().zip(other.build_id()) {
+            Some((own, others)) => own == others,
+            None => layout(self) == layout(other),
+        }
     }
 
     /// The path, or the name given with the bytes.
@@ -284,7 +319,7 @@ impl Module {
     }
 
     pub fn has_debug_info(&self) -> bool {
-        self.debug_elf().has_dwarf()
+        !self.ignores_symbols && self.debug_elf().has_dwarf()
     }
 
     pub(crate) fn dwarf(&self) -> Option<&Arc<Dwarf>> {
@@ -318,7 +353,10 @@ impl Module {
     }
 
     pub(crate) fn symbol_table(&self) -> &Symbols {
-        self.symbols.get_or_init(|| Symbols::new(&self.elf, self.separate().map(|(_, elf)| &**elf)))
+        self.symbols.get_or_init(|| match self.ignores_symbols {
+            true => Symbols::default(),
+            false => Symbols::new(&self.elf, self.separate().map(|(_, elf)| &**elf)),
+        })
     }
 
     pub fn has_symbols(&self) -> bool {

@@ -92,8 +92,8 @@ pub(crate) fn block_entries(block: &Die) -> Vec<Die> {
         }
     }
     merged.extend(entries);
-    // With several instances of one template, nothing says whose variables are whose.
-    if let [holder] = &crate::amdgpu::holders_of_statics(block)[..] {
+    // With several instances of one template, `Variable::own_instance` picks among them later.
+    if let Some(holder) = crate::amdgpu::holders_of_statics(block).first() {
         let is_static =
             |child: &Die| child.tag() == DW_TAG_variable && !child.has(DW_AT_abstract_origin);
         merged.extend(holder.children().take_while(is_static));
@@ -524,36 +524,22 @@ impl Scope {
         let modules = self.search_order();
         // The code for a GPU can be asked about its types before it is loaded.
         let found = self.declared_in(&modules, &pattern, domain);
-        let found = found.map(|entity| self.device_twin(&entity, &pattern).unwrap_or(entity));
-        found.or_else(|| {
+        let found = found.or_else(|| {
             let unloaded =
                 self.declared_in(self.program.embedded_device_code().modules(), &pattern, domain);
             unloaded.filter(|entity| !matches!(entity, Entity::Functions(_)))
-        })
+        })?;
+        let twin = match &found {
+            Entity::Variable(variable) if !self.is_own_device_code(variable.module()) => {
+                variable.device_twin(&self.program, &pattern, self.unit.as_ref())
+            }
+            _ => None,
+        };
+        Some(twin.map_or(found, Entity::Variable))
     }
 
-    /// A `__device__` or `__constant__` variable has a stand-in on the host, which never holds its
-    /// value.
-    fn device_twin(&self, entity: &Entity, pattern: &NamePattern) -> Option<Entity> {
-        let Entity::Variable(stand_in) = entity else { return None };
-        [".hip_fatbin", ".nv_fatbin"]
-            .iter()
-            .find_map(|name| stand_in.module().module.section(name))?;
-        let loaded =
-            self.program.modules().iter().filter(|loaded| loaded.module.arch().is_gpu()).cloned();
-        let mut on_devices = loaded.chain(self.program.embedded_device_code().modules().to_vec());
-        on_devices.find_map(|module| {
-            let Entity::Variable(twin) = self.declared_in(&[module], pattern, Domain::Ordinary)?
-            else {
-                return None;
-            };
-            let is_plain_constant =
-                stand_in.ty().qualifiers().constant && stand_in.constant().is_some();
-            (twin.declared_at() == stand_in.declared_at()
-                && twin.located().is_some()
-                && !is_plain_constant)
-                .then_some(Entity::Variable(twin))
-        })
+    fn is_own_device_code(&self, module: &LoadedModule) -> bool {
+        module.module.arch().is_gpu() && self.module.as_ref() == Some(module)
     }
 
     fn declared_in(

@@ -274,7 +274,9 @@ fn breakpoint_locations(candidates: Vec<Candidate>) -> Vec<CodeLocation> {
         if !seen.insert((Arc::as_ptr(&module.module), module.bias, block.key())) {
             continue;
         }
-        locations.push(match module.functions_at(address).into_iter().nth(callees) {
+        let function = module.functions_at(address).into_iter().nth(callees);
+        let address = module.past_barriers(address).unwrap_or(address);
+        locations.push(match function {
             Some(function)
                 if !function.is_inlined()
                     && (function.entry()..function.after_prologue()).contains(&address) =>

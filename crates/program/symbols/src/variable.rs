@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gimli::constants::*;
-use wb_target::{Address, Arch, Machine};
+use wb_target::{Address, AddressSpace, Arch, Machine};
 
 use crate::amdgpu::{self, SharedClaim};
 use crate::dwarf::Die;
@@ -176,11 +176,40 @@ impl Variable {
             Err(Error::Absent(why)) => Location::absent(why),
             located => located?,
         };
+        match &location.place {
+            Place::Memory(address) if self.is_in_own_file(*address) => {
+                match self.managed_pointer().is_none().then(|| self.undescribed_twin(program)) {
+                    Some(Some(on_device)) => Ok(on_device),
+                    _ => self.module.behind_indirection(address.offset, machine),
+                }
+            }
+            Place::Absent(why) if self.is_parameter() => {
+                Ok(self.lost_parameter(why, frame, machine).unwrap_or(location))
+            }
+            _ => Ok(location),
+        }
+    }
+
+    fn is_in_own_file(&self, address: Address) -> bool {
+        address.space == AddressSpace::Global && self.module.contains(address.offset)
+    }
+
+    /// What is still known of a parameter that has no location.
+    fn lost_parameter(
+        &self,
+        why: &Absence,
+        frame: Option<&Frame>,
+        machine: &dyn Machine,
+    ) -> Option<Location> {
+        let passed = self.passed_to_kernel(machine);
         // A constant parameter of a kernel is still what was passed.
-        let is_lost_constant =
-            matches!(location.place, Place::Absent(_)) && self.ty().qualifiers().constant;
-        let passed = is_lost_constant.then(|| self.passed_to_kernel(machine)).flatten();
-        Ok(passed.unwrap_or(location))
+        if passed.is_some() && self.ty().qualifiers().constant {
+            return passed;
+        }
+        let on_entry = passed.or_else(|| self.entry_location(frame?, machine))?;
+        let is_known = on_entry.read_number(machine, self.ty().size() as usize).is_ok();
+        (is_known && *why == Absence::OptimizedOut)
+            .then(|| Location::absent(Absence::KnownOnEntry(self.name().into())))
     }
 
     /// The linker's word counts for a variable that is only declared, and for one that a library

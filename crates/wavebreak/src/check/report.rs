@@ -36,14 +36,14 @@ pub struct Report {
 
 impl Report {
     pub fn of_stop(engine: &Engine, stop: &StopReport) -> Option<Report> {
-        let fault = stop.causes.iter().find_map(|cause| {
-            if let Cause::Signal { fault, .. } = cause { fault.as_ref() } else { None }
+        let (signal, fault) = stop.causes.iter().find_map(|cause| match cause {
+            Cause::Signal { signal, fault } => Some(*signal).zip(fault.as_ref()),
+            _ => None,
         })?;
         let scope = Scope::of_lane(stop.thread?, fault.lanes.trailing_zeros() % 64);
         let view = engine.view(scope).ok()?;
         let explanation = Explanation::new(&fault.description, &view.inferior.program);
-        let (kind, message) =
-            explanation.summary.split_once(": ").unwrap_or(("fault", explanation.summary));
+        let (kind, message) = explanation.finding().unwrap_or(("fault", explanation.summary));
         let frames = engine.backtrace(scope).take(MAX_FRAMES).map(|frame| Place {
             label: frame.function().map_or("??".into(), |function| function.name()),
             address: frame.pc(),
@@ -57,7 +57,11 @@ impl Report {
         let frames = Some(frames.collect::<Vec<_>>()).filter(|frames| !frames.is_empty())?;
         Some(Report {
             kind: kind.into(),
-            message: message.into(),
+            message: match wb_commands::check::describe_stray_address(engine, scope, signal, fault)
+            {
+                Some(more) => format!("{message}. {more}"),
+                None => message.into(),
+            },
             item: view.work_item()?,
             frames,
             related: related.collect(),

@@ -139,6 +139,33 @@ fn every_line_lies_in_its_function() {
     );
 }
 
+fn a_function_with_no_result_returns_void() {
+    let device = program("gpu/copies.hip", &["copies-other.hip"]).embedded_device_code();
+    let result = device.find_functions("count", false)[0].return_type();
+    assert!(result.is_none_or(|ty| matches!(ty.bare_kind(), wb_symbols::TypeKind::Void)));
+}
+
+fn each_file_has_its_own_static_variable() {
+    let host = program("gpu/copies.hip", &["copies-other.hip"]);
+    for file in ["copies.hip", "copies-other.hip"] {
+        let found = host.file_scope(file).unwrap().global("gain", wb_symbols::Domain::Ordinary);
+        let Some(wb_symbols::Entity::Variable(gain)) = found else { panic!("{found:?}") };
+        let files = gain.module().source_files();
+        assert!(gain.module().module.arch().is_gpu() && files.iter().any(|it| it.matches(file)));
+    }
+}
+
+fn a_stand_in_is_not_shown_as_the_value() {
+    let mut debugger = Command::new(crate::support::debugger());
+    debugger.args(["-nx", "-batch", "-ex", "print counter", "-ex", "print on_host"]);
+    let output =
+        debugger.arg(compile("cuda/stand-ins.cu", &["CC=nvcc", "-O2", "-Xcompiler=-O0"])).output();
+    assert_eq!(
+        String::from_utf8_lossy(&output.unwrap().stdout),
+        "$1 = <unavailable: its GPU code has not been loaded>\n$2 = 4\n"
+    );
+}
+
 fn damaged_code_causes_no_panic() {
     let host = Module::open(&compile(KINDS, &["CC=nvcc"])).unwrap();
     let largest = host.device_modules().iter().max_by_key(|it| it.image().len()).unwrap();
@@ -206,6 +233,9 @@ pub fn trials() -> Vec<Trial> {
             Box::new(the_line_of_an_inlined_call_has_one_place),
         ),
         trial("every line lies in its function".into(), Box::new(every_line_lies_in_its_function)),
+        trial("a stand-in is not shown".into(), Box::new(a_stand_in_is_not_shown_as_the_value)),
+        trial("no result is void".into(), Box::new(a_function_with_no_result_returns_void)),
+        trial("statics of each file".into(), Box::new(each_file_has_its_own_static_variable)),
         trial("an old driver is named".into(), Box::new(an_old_driver_is_named)),
     ];
     for (sm, level) in [75, 86, 90, 100, 120].into_iter().flat_map(|sm| [(sm, "-O0"), (sm, "-O2")])

@@ -44,8 +44,10 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     let unfinished = directory.join("unfinished");
     let mut command =
         if compiler == "nvcc" { super::nvcc::command(flags) } else { Command::new(compiler) };
-    if compiler != "nvcc" {
-        command.args(["-g", "-O0"]).args(target);
+    match compiler {
+        "nvcc" => {}
+        "rustc" => _ = command.arg("-g"),
+        _ => _ = command.args(["-g", "-O0"]).args(target),
     }
     let output = command
         .current_dir(source.parent().unwrap())

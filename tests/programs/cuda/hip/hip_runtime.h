@@ -6,15 +6,20 @@
 
 #define hipDeviceSynchronize cudaDeviceSynchronize
 #define hipFree cudaFree
+#define hipGetDeviceCount cudaGetDeviceCount
+#define hipGetLastError cudaGetLastError
 #define hipHostMalloc cudaMallocHost
 #define hipMalloc cudaMalloc
 #define hipMemcpy cudaMemcpy
 #define hipMemcpyDefault cudaMemcpyDefault
 #define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
 #define hipMemcpyHostToDevice cudaMemcpyHostToDevice
+#define hipMemcpyFromSymbol cudaMemcpyFromSymbol
+#define hipMemcpyToSymbol cudaMemcpyToSymbol
 #define hipMemset cudaMemset
 #define hipSetDevice cudaSetDevice
 #define hipStreamCreate cudaStreamCreate
 #define hipStreamSynchronize cudaStreamSynchronize
 #define hipStream_t cudaStream_t
 #define hipSuccess cudaSuccess
+#define HIP_SYMBOL(name) name

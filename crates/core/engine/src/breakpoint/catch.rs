@@ -303,6 +303,7 @@ impl Engine {
                 .unwrap_or_else(|_| "?".into())
         });
         let detail = format!("HIP API call failed with error {name} ({code}): {text}");
+        let earlier = hits.causes.len();
         for number in self
             .catchpoints()
             .filter(|(_, it)| matches!(it, Catch::HipError))
@@ -310,6 +311,9 @@ impl Engine {
             .collect::<Vec<_>>()
         {
             self.hit_catchpoint(key, number, "HIP error", Some(detail.clone()), hits);
+        }
+        if hits.causes.len() > earlier {
+            hits.causes.push(crate::Cause::HipError { code, name, text });
         }
     }
 }

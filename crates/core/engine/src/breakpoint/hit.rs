@@ -72,8 +72,8 @@ impl Engine {
                     self.set_integer("_hit_bpnum", Some(number.into()));
                     self.set_integer("_hit_locno", Some(location.unwrap_or(1) as i64));
                     hits.function = hits.function.take().or(site.place.function);
-                    // A step that comes to a breakpoint stays with the lane that it follows.
-                    let followed = self.has_command(key).then(|| self.scope_of(key).lane);
+                    // A wave stays with the lane that it follows, if that is among those that hit.
+                    let followed = Some(self.scope_of(key).lane);
                     hits.lane = hits.lane.or(followed.filter(|lane| lanes >> lane & 1 == 1));
                     self.record_hit(
                         number,

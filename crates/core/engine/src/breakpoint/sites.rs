@@ -141,8 +141,8 @@ impl Engine {
     fn own_sites(&self, id: InferiorId) -> Result<Vec<(bool, u64, Trigger)>> {
         let process = self.process(id)?;
         let hooks = process.gpu.iter().flat_map(|gpu| &gpu.hooks).chain(&process.loader.hook);
-        let mut sites: Vec<_> =
-            hooks.map(|&address| (false, address, Trigger::default())).collect();
+        let hooks = hooks.copied().chain(process.compiler_hooks());
+        let mut sites: Vec<_> = hooks.map(|address| (false, address, Trigger::default())).collect();
         let busy = self.control.busy.iter().filter_map(|key| self.threads.get(key));
         let waypoints = busy.flat_map(|thread| {
             thread.activity.iter().flat_map(|it| &it.waypoints).map(|it| (thread.key, it.address))

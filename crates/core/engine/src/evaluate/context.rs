@@ -4,7 +4,7 @@ use crate::{Engine, Event, Scope, View};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use wb_expr::{Call, Context, PrintOptions, Store, Value};
-use wb_symbols::{Frame, LoadedModule, Program};
+use wb_symbols::{Absence, Frame, LoadedModule, Program, Variable};
 use wb_target::{
     Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult,
     WorkItem,
@@ -19,6 +19,8 @@ pub struct Evaluation<'a> {
     /// A copy, which a command may change for itself.
     pub options: PrintOptions,
     has_written: Cell<bool>,
+    /// Gathered only for a command that will show them.
+    notes: Option<RefCell<Vec<String>>>,
 }
 
 impl Engine {
@@ -35,11 +37,21 @@ impl Engine {
             store,
             options,
             has_written: Cell::new(false),
+            notes: None,
         }
     }
 }
 
 impl Evaluation<'_> {
+    /// From now on, keeps what a person should know about the values that are read.
+    pub fn gather_notes(&mut self) {
+        self.notes.get_or_insert_default();
+    }
+
+    pub fn take_notes(&self) -> Vec<String> {
+        self.notes.as_ref().map(RefCell::take).unwrap_or_default()
+    }
+
     fn look<T>(&self, look: impl FnOnce(View) -> TargetResult<T>) -> TargetResult<T> {
         look(self.engine.borrow().view(self.scope).map_err(|_| TargetError::Exited)?)
     }
@@ -146,6 +158,21 @@ impl Context for Evaluation<'_> {
         self.has_written.set(true);
         let outcome = self.engine.borrow_mut().call_device_function(self.scope, call);
         outcome.map_err(|error| wb_expr::Error::Other(error.to_string()))
+    }
+
+    fn note(&self, make: &dyn Fn() -> Option<String>) {
+        let Some(notes) = &self.notes else { return };
+        if let Some(note) = make().filter(|note| !notes.borrow().contains(note)) {
+            notes.borrow_mut().push(note);
+        }
+    }
+
+    fn copy_in_use(&self, copies: &[Variable]) -> Result<Variable, Absence> {
+        let (copy, agent) = self.engine.borrow_mut().copy_in_use(self.scope, copies)?;
+        self.note(&|| {
+            Some(format!("each GPU has its own {}; this is that of agent {}.", copy.name(), agent?))
+        });
+        Ok(copy)
     }
 
     fn warn(&self, message: &str) {

@@ -1,6 +1,8 @@
 //! Expressions, evaluated in a scope of the engine.
 
 mod context;
+mod copies;
+mod forced_return;
 mod signal_info;
 mod variables;
 mod watched;
@@ -11,7 +13,7 @@ pub(crate) use watched::{Observation, Subject};
 use crate::{Engine, Error, InferiorId, Result, Scope};
 use std::rc::Rc;
 use wb_expr::{Context, Expression, Overlay, PrintOptions, Store, Value};
-use wb_symbols::{CodeLocation, Type, TypeKind};
+use wb_symbols::{CodeLocation, TypeKind};
 use wb_target::Condition;
 
 /// The value history, the convenience variables, and how values are shown.
@@ -118,43 +120,5 @@ impl Engine {
         let context =
             Overlay { scope: Some(program.scope_at(location.address)), ..Overlay::new(&base) };
         Ok(Expression::parse(text, &context).map(drop)?)
-    }
-
-    /// Checks the value for `return`, before anything is changed.
-    pub fn prepare_return(&mut self, scope: Scope, text: &str) -> Result<Option<(Type, Value)>> {
-        let function = self.frame(scope)?.function().cloned();
-        let context = self.evaluation(scope);
-        if text.is_empty() {
-            return Ok(None);
-        }
-        let value = wb_expr::evaluate(text, &context)?;
-        let ty = match function.filter(|function| function.has_debug_info()) {
-            Some(function) => {
-                function.return_type().filter(|ty| !matches!(ty.bare_kind(), TypeKind::Void))
-            }
-            None if text.starts_with('(') => Some(value.ty().clone()),
-            None => {
-                return Err(Error::new(
-                    "Return value type not available for selected stack frame.\n\
-                     Please use an explicit cast of the value to return.",
-                ));
-            }
-        };
-        ty.map(|ty| Ok((ty.clone(), wb_expr::cast(&value, &ty, &context)?.detached(&context)?)))
-            .transpose()
-    }
-
-    pub fn pop_frame(&mut self, scope: Scope, result: Option<(Type, Value)>) -> Result {
-        self.unwind_to_caller(scope)?;
-        if let Some((ty, value)) = result
-            && !wb_expr::set_return_value(
-                &ty,
-                &value,
-                &self.evaluation(Scope { frame: 0, ..scope }),
-            )?
-        {
-            self.warn("The place for the function's result is not known, so the value that you gave is ignored.");
-        }
-        Ok(())
     }
 }

@@ -219,6 +219,28 @@ impl Engine {
         Ok(Spec::Place(place))
     }
 
+    /// Says so if a line has no code, and what stands in for it is in a function further down.
+    pub fn displacement(&self, id: crate::InferiorId, spec: &Spec) -> Option<String> {
+        let Spec::Place(Place { function: None, file: Some(file), line, .. }) = spec else {
+            return None;
+        };
+        let Some(Line::Number(wanted)) = *line else { return None };
+        let Resolution { locations, in_device_code } =
+            self.inferior(id).ok()?.program.resolve_line(file, wanted);
+        locations.iter().chain(&in_device_code).find_map(|location| {
+            let (function, position) = (location.function.as_ref()?, location.position.as_ref()?);
+            let start = function.declared_at().filter(|start| start.file == position.file)?;
+            // A line just above a function holds its result type, or a comment on it.
+            (position.line >= start.line && start.line > wanted.saturating_add(1)).then(|| {
+                format!(
+                    "Line {wanted} has no code. The next that has is line {}, in {}.",
+                    position.line,
+                    function.name()
+                )
+            })
+        })
+    }
+
     /// Where a location is in the GPU code that the program carries, loaded or not.
     pub(crate) fn unloaded_gpu_locations(
         &self,

@@ -271,6 +271,11 @@ impl Debugger {
 
     fn add_drafted(&mut self, draft: Draft) -> Result<u32> {
         self.note_others_at_same_place(&draft);
+        if let Kind::Code { spec, .. } | Kind::Print { spec, .. } = &draft.breakpoint.kind
+            && let Some(displacement) = self.engine.displacement(self.scope.inferior, spec)
+        {
+            warning!(self, "{displacement}");
+        }
         let number = self.engine.add_breakpoint(draft.breakpoint);
         self.last_breakpoints = vec![number];
         self.announce_breakpoint(self.engine.breakpoint(number)?);

@@ -145,12 +145,19 @@ impl Debugger {
                     "{number}: {}{text} = ",
                     letter.map(|letter| format!("/{letter} ")).unwrap_or_default()
                 );
+                let mut notes = Vec::new();
                 let value = self.evaluating(|context| {
+                    context.gather_notes();
                     (context.options.format, context.options.raw_values) =
                         (letter, context.options.raw_values || format.raw);
-                    format_value(&expression?.evaluate(context)?, context)
+                    let text = format_value(&expression?.evaluate(context)?, context);
+                    notes = context.take_notes();
+                    text
                 });
-                value.map(|value| say!(self, "{}", plain(&value)))
+                value.map(|value| {
+                    say!(self, "{}", plain(&value));
+                    self.show_notes(notes);
+                })
             }
         };
         if let Err(error) = shown {

@@ -14,6 +14,8 @@ mod types;
 
 pub use listings::declaration_text;
 
+pub(crate) use settings::{limit_text, parse_count};
+
 use crate::table::Table;
 use crate::{Debugger, Result};
 use wb_engine::Evaluation;
@@ -72,5 +74,25 @@ impl Debugger {
         let result = work(&mut self.engine.evaluation(self.scope));
         self.show_events();
         Ok(result?)
+    }
+
+    /// The same for a value that a person will read, who is also told what to beware of.
+    fn evaluating_with_notes<T>(
+        &mut self,
+        work: impl FnOnce(&mut Evaluation) -> wb_expr::Result<T>,
+    ) -> Result<T> {
+        let mut notes = Vec::new();
+        let result = self.evaluating(|context| {
+            context.gather_notes();
+            work(context).inspect(|_| notes = context.take_notes())
+        });
+        self.show_notes(notes);
+        result
+    }
+
+    pub(crate) fn show_notes(&self, notes: Vec<String>) {
+        for note in notes {
+            complain!(self, "note: {}", crate::style::Style::Plain.of(note));
+        }
     }
 }

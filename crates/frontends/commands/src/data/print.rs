@@ -17,6 +17,7 @@ pub fn register(table: &mut Table) {
              Usage: print [OPTION... --] [/FORMAT] [EXPRESSION]\n\
              \"print -lanes EXPRESSION\" shows it in every lane of the wave, and -workgroup in the whole group.\n\
              \"print -summary ARRAY\" gives an array's extremes and counts its NaNs, and -heatmap also draws it.\n\
+             \"print -tile [16x16] RESULT\" gathers a matrix instruction's result from the lanes, as a matrix.\n\
              FORMAT is x (hexadecimal), z (the same with zeros), d, u, o, t (binary), a (address), c (character),\n\
              f (floating point), s (string) or r (a container's own fields).\n\
              An OPTION, such as -pretty or -elements 10, stands for the `set print` setting of that name.\n\
@@ -133,7 +134,7 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
     let (format, raw, text) = debugger.print_format(options.apply_flags(text)?, "print")?;
     debugger.require_history(text)?;
     (options.format, options.raw_values) = (format, options.raw_values || raw);
-    let shown = debugger.evaluating(|context| {
+    let shown = debugger.evaluating_with_notes(|context| {
         context.options = options;
         let value =
             if text.is_empty() { context.store().history(0)? } else { evaluate(text, context)? };
@@ -188,7 +189,7 @@ fn echo(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn set(debugger: &mut Debugger, text: &str) -> Result {
-    debugger.evaluating(|context| {
+    debugger.evaluating_with_notes(|context| {
         let expression = Expression::parse(text, context)?;
         if !expression.is_assignment() {
             context.warn("Expression is not an assignment (and might have no effect)");

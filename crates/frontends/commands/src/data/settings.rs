@@ -218,11 +218,11 @@ fn register_layout(table: &mut Table) {
     );
 }
 
-fn limit_text(limit: Option<usize>) -> String {
+pub fn limit_text(limit: Option<usize>) -> String {
     limit.map_or("unlimited".into(), |limit| limit.to_string())
 }
 
-fn parse_count(debugger: &mut Debugger, text: &str) -> Result<Option<usize>> {
+pub fn parse_count(debugger: &mut Debugger, text: &str) -> Result<Option<usize>> {
     if text.is_empty() {
         bail!("Argument required (integer to set it to, or \"unlimited\").");
     }
@@ -366,11 +366,10 @@ fn set_language(debugger: &mut Debugger, index: usize) -> Result {
         "c++" => Some(Language::Cpp),
         "hip" => Some(Language::Hip),
         "rust" => Some(Language::Rust),
+        "fortran" => Some(Language::Fortran),
         _ => Some(Language::C),
     };
-    if matches!(LANGUAGES[index], "fortran" | "ada" | "d" | "go" | "pascal" | "modula-2" | "rust")
-        && debugger.options.verbose
-    {
+    if matches!(LANGUAGES[index], "fortran" | "ada" | "d" | "go" | "pascal" | "modula-2" | "rust") {
         warning!(debugger, "Expressions are still read and shown as in C.");
     }
     Ok(())

@@ -200,6 +200,12 @@ fn address(debugger: &mut Debugger, name: &str) -> Result {
         _ if local.is_none() && is_member => {
             "a field of the local class variable `this'".to_owned()
         }
+        Some(Entity::Variable(variable)) if variable.is_copied_per_gpu() => {
+            match wb_expr::variable_value(&variable, &context)?.address() {
+                Some(address) => format!("static storage at address {address}"),
+                None => "static storage in GPU code, of which this thread has no copy".to_owned(),
+            }
+        }
         Some(Entity::Variable(variable)) => variable.describe_location(context.program()),
         Some(Entity::Functions(functions)) => {
             format!("a function at address {:#x}", functions[0].entry())

@@ -188,12 +188,15 @@ impl Debugger {
         let is_operand = |text: &str| {
             text.is_empty() || ["+ ", "- ", "* ", "/ "].iter().any(|it| text.starts_with(it))
         };
-        if !matches!(flag, "-lanes" | "-workgroup" | "-summary" | "-heatmap") || is_operand(text) {
+        if !matches!(flag, "-lanes" | "-workgroup" | "-summary" | "-heatmap" | "-tile")
+            || is_operand(text)
+        {
             return Ok(false);
         }
         let text = text.strip_prefix("-- ").unwrap_or(text);
         match flag {
             "-summary" => self.show_summary(text)?,
+            "-tile" => self.show_tile(text)?,
             "-heatmap" => self.show_heat_map(text)?,
             _ => self.show_in_lanes(text, flag == "-workgroup")?,
         }

@@ -6,7 +6,7 @@ use crate::style::Style;
 use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
 use std::io::Write;
-use wb_expr::library::{Contents, contents};
+use wb_expr::library::{Contents, contents, is_contiguous};
 use wb_expr::{Context, Value};
 use wb_symbols::{Type, TypeKind};
 use wb_sys::files::{NewFile, Readers};
@@ -57,12 +57,13 @@ fn axis(ty: &Type) -> Option<(u64, Type)> {
 
 /// A container whose items lie side by side, as the array that they make.
 fn contiguous(value: &Value, context: &dyn Context) -> Option<Value> {
-    let Contents::Container { length: Some(length), mut items, .. } = contents(value, context)?
-    else {
-        return None;
+    let (length, mut items) = match contents(value, context)? {
+        Contents::Alias(array) => return Some(array),
+        Contents::Container { length: Some(length), items, .. } if is_contiguous(value.ty()) => {
+            (length, items)
+        }
+        _ => return None,
     };
-    let is_flat = ["std::vector<", "std::array<", "std::span<", "std::valarray<"];
-    value.ty().bare().name().filter(|name| is_flat.iter().any(|start| name.starts_with(start)))?;
     let first = items.next()?.ok()?;
     Some(Value::at(first.ty().array(Some(length)), first.address()?))
 }
@@ -301,13 +302,13 @@ impl Debugger {
     }
 }
 
-/// Version 1.0 of NumPy's format. It has no bfloat16, which is widened.
+/// Version 1.0 of NumPy's format. It has no bfloat16 and no smaller floats, which are widened.
 fn npy_header(element: Numeric, shape: &[u64]) -> Vec<u8> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     let (letter, size) = match element {
         Numeric::Bool => ('b', 1),
         Numeric::Integer { size, signed } => (if signed { 'i' } else { 'u' }, size),
-        Numeric::Brain => ('f', 4),
+        Numeric::Brain | Numeric::Small(_) => ('f', 4),
         real => ('f', real.size()),
     };
     let shape: String = shape.iter().map(|length| format!("{length},")).collect();
@@ -335,13 +336,13 @@ fn save(debugger: &mut Debugger, arguments: &str) -> Result {
     let written =
         file.write_all(&npy_header(array.element, &array.shape)).map_err(failed).and_then(|()| {
             array.each_chunk(debugger, |chunk| {
-                let widened = || {
-                    chunk
-                        .chunks_exact(2)
-                        .flat_map(|half| [0, 0, half[0], half[1]])
-                        .collect::<Vec<u8>>()
+                let widened = || -> Vec<u8> {
+                    let numbers = chunk.chunks_exact(array.element.size());
+                    numbers
+                        .flat_map(|it| (array.element.decode(it).real() as f32).to_le_bytes())
+                        .collect()
                 };
-                if array.element == Numeric::Brain {
+                if matches!(array.element, Numeric::Brain | Numeric::Small(_)) {
                     file.write_all(&widened())
                 } else {
                     file.write_all(chunk)

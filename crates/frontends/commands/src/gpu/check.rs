@@ -1,5 +1,6 @@
 //! The simulator's checks: turning them and shuffling on, and reading what they found.
 
+pub use super::stray_addresses::describe_stray_address;
 use crate::Debugger;
 use crate::settings::Field;
 use crate::table::Table;
@@ -106,6 +107,11 @@ pub struct Explanation<'a> {
 }
 
 impl<'a> Explanation<'a> {
+    /// The kind and the message of what a check has found, if this is no plain fault.
+    pub fn finding(&self) -> Option<(&'a str, &'a str)> {
+        self.summary.split_once(": ")
+    }
+
     pub fn new(description: &'a str, program: &Program) -> Self {
         let place = |clause: &'a str| {
             let (what, addresses) = clause.split_once(" at ")?;

@@ -162,5 +162,6 @@ fn info_waves(debugger: &mut Debugger, _: &str) -> Result {
     if !grid.is_empty() {
         out!(debugger, "{grid}");
     }
+    debugger.show_unstarted_groups();
     Ok(())
 }

@@ -126,6 +126,31 @@ impl Debugger {
         Ok(Some(map))
     }
 
+    /// Under a listing of what is resident, says how much of each dispatch is still to come.
+    pub fn show_unstarted_groups(&self) {
+        let mut last_resident = BTreeMap::new();
+        for thread in self.engine.threads() {
+            let Some((size, place)) = placed(thread) else { continue };
+            let per_group = place.group_size.iter().product::<u32>().div_ceil(size).max(1);
+            let (rank, count) = place.rank(size);
+            let (group, groups) = (rank / u64::from(per_group), count / u64::from(per_group));
+            let known = last_resident.entry((thread.key.inferior, place.dispatch));
+            known.and_modify(|(last, _)| *last = group.max(*last)).or_insert((group, groups));
+        }
+        for ((inferior, dispatch), (last, groups)) in last_resident {
+            let gpu = self.engine.inferior(inferior).ok().and_then(|inferior| inferior.gpu());
+            let (standing, count) = match gpu.and_then(|gpu| gpu.unstarted_groups(dispatch)) {
+                Some(ranges) => ("Not started", ranges.iter().map(|it| it.end - it.start).sum()),
+                // A card does not say, but it starts groups in order.
+                None => ("Not started, or ended", groups.saturating_sub(last + 1)),
+            };
+            if count > 0 {
+                let waiting = super::crowds::counted(count as usize, "work-group");
+                say!(self, "{standing}: {waiting} of the {groups} in dispatch {dispatch}.");
+            }
+        }
+    }
+
     fn find_work_item(
         &self,
         map: &GroupMap,

@@ -24,6 +24,8 @@ struct Survey {
     dispatches: Vec<Dispatch>,
     cuda_code: wb_sass::Code,
     trouble: Option<String>,
+    /// The lanes of each wave that have got through the loop in which the others spin on a lock.
+    past_lock: BTreeMap<ThreadKey, wb_target::LaneMask>,
 }
 
 pub fn register(table: &mut Table) {
@@ -211,7 +213,9 @@ impl Debugger {
         let is_code = |at: u64| {
             view.inferior.program.section_at(at).is_some_and(|(_, it)| it.name == ".text")
         };
-        (self.engine.rehearse)(&view, dispatch, place, &is_code)
+        let (polling, past_lock) = (self.engine.rehearse)(&view, dispatch, place, &is_code)?;
+        survey.past_lock.extend((past_lock != 0).then_some((key, past_lock)));
+        Some(polling)
     }
 
     /// For waves at one place, what those of them that are going round and round wait for.
@@ -232,6 +236,16 @@ impl Debugger {
         for (polling, keys) in spins.iter().take(MOST_LISTED) {
             let text = self.polling_text(keys[0], polling);
             say!(self, "{indent}{text}: {}.", self.crowd(keys));
+            let holders = keys.iter().filter_map(|key| survey.past_lock.get_key_value(key));
+            for (&key, &lanes) in holders.take(MOST_LISTED) {
+                say!(
+                    self,
+                    "{indent}  In thread {}, inactive lane {} got through this loop, and is masked \
+                     off until the wave's other lanes do. If it holds the lock, it cannot release it.",
+                    self.engine.thread_id_text(key),
+                    lanes.trailing_zeros()
+                );
+            }
         }
         let unlisted: Vec<ThreadKey> =
             spins.iter().skip(MOST_LISTED).flat_map(|(_, keys)| keys).copied().collect();
@@ -298,18 +312,7 @@ fn explain(debugger: &mut Debugger, _: &str) -> Result {
     if let Some(trouble) = survey.trouble {
         say!(debugger, "Some warps could not be examined for a spin: {trouble}");
     }
-    if let Some(map) =
-        debugger.group_map()?.filter(|map| map.count_in(super::GroupState::NotStarted) > 0)
-    {
-        let waiting = counted(map.count_in(super::GroupState::NotStarted) as usize, "work-group");
-        let standing = if map.is_inferred { "Not started, or ended" } else { "Not started" };
-        say!(
-            debugger,
-            "{standing}: {waiting} of the {} in dispatch {}.",
-            map.count(),
-            map.place.dispatch
-        );
-    }
+    debugger.show_unstarted_groups();
     for thread in debugger.engine.threads().filter(|thread| !thread.is_wave()) {
         let Some((call, place)) = debugger.runtime_call(thread) else { continue };
         let inferior = debugger.engine.inferior(thread.key.inferior)?;

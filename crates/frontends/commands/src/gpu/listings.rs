@@ -282,7 +282,11 @@ fn dispatches(debugger: &mut Debugger, arguments: &str) -> Result {
         row.push(Style::Function.of(kernel_name(inferior, dispatch)).to_string());
         grid.row(row);
     }
-    debugger.show_listing(&grid, "dispatches", wanted)
+    debugger.show_listing(&grid, "dispatches", wanted)?;
+    if wanted.is_empty() && debugger.engine.refresh_waves().is_ok() {
+        debugger.show_unstarted_groups();
+    }
+    Ok(())
 }
 
 /// Each candidate is who, which property, and its text.

@@ -9,6 +9,8 @@ mod groups;
 mod hangs;
 mod lanes;
 pub mod listings;
+mod stray_addresses;
+mod tiles;
 
 pub use across::LaneValue;
 pub use groups::{GroupMap, GroupState};

@@ -185,6 +185,9 @@ impl Debugger {
         if !rest.trim().is_empty() {
             bail!("Junk at end of arguments.");
         }
+        if let Some(displacement) = self.engine.displacement(self.scope.inferior, &spec) {
+            warning!(self, "{displacement}");
+        }
         let on_gpu = self.thread().is_some_and(|thread| thread.is_wave());
         let mut places =
             self.engine.resolve_location(self.scope, &spec).map_err(wb_engine::Error::from)?;

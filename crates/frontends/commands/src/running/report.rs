@@ -279,6 +279,12 @@ impl Debugger {
                     }
                     None => {}
                 }
+                let scope = self.engine.scope_of(key);
+                if let Some(text) = fault.as_ref().and_then(|fault| {
+                    crate::check::describe_stray_address(&self.engine, scope, *signal, fault)
+                }) {
+                    say!(self, "{}", Style::Plain.of(text));
+                }
                 if fault.as_ref().is_some_and(|fault| !fault.exact) {
                     self.warn_imprecise(*signal);
                 }

@@ -216,6 +216,10 @@ impl Debugger {
             );
             return Ok(());
         };
+        let frame = context.frame();
+        if let Some(note) = frame.and_then(|frame| wb_expr::inactive_lane_note(&frame, &context)) {
+            complain!(self, "note: {note}");
+        }
         let number = context.store().record(&value, &context)?;
         let text = if self.options.frames.hide_returned_value {
             "<not displayed>".into()

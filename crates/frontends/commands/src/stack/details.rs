@@ -62,7 +62,8 @@ impl Debugger {
                 say!(self, "No symbol table info available.")
             });
         }
-        let context = self.engine.evaluation(self.scope);
+        let mut context = self.engine.evaluation(self.scope);
+        context.gather_notes();
         let mut variables = if arguments { frame.arguments() } else { frame.locals() };
         variables.retain(|it| {
             names.is_match(&it.name())
@@ -96,6 +97,9 @@ impl Debugger {
                 note.unwrap_or_default()
             );
         }
+        let notes = context.take_notes();
+        drop(context);
+        self.show_notes(notes);
         if variables.is_empty() && !quiet {
             let matching = if filter.is_empty() && types.is_none() { "" } else { "matching " };
             say!(self, "No {matching}{}.", if arguments { "arguments" } else { "locals" });

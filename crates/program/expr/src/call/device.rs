@@ -53,8 +53,9 @@ impl Arguments<'_> {
         }
     }
 
-    /// Passes a generic pointer to a value, or to a copy of one that is not in memory.
-    fn add_address_of(&mut self, value: &Value) -> Result<()> {
+    /// Passes the address of a value, or of a copy of one that is not in memory, as the pointer or
+    /// reference `parameter` holds it.
+    fn add_address_of(&mut self, value: &Value, parameter: &Type) -> Result<()> {
         let address = match value.address() {
             Some(address) => address,
             None => Address::new(
@@ -62,8 +63,19 @@ impl Arguments<'_> {
                 self.temporary(value.bytes(self.cx)?, value.ty()),
             ),
         };
-        self.registers_left = self.registers_left.saturating_sub(2);
-        self.add_generic(address)
+        self.registers_left = self.registers_left.saturating_sub(parameter.size() / 4);
+        match parameter.bare_kind() {
+            &(TypeKind::Pointer { space, .. } | TypeKind::Reference { space, .. })
+                if space.address_bits() == 32 =>
+            {
+                if address.space != space {
+                    bail!("The function wants an address in the {} space.", space.name());
+                }
+                self.add_dword(address.offset as u32);
+                Ok(())
+            }
+            _ => self.add_generic(address),
+        }
     }
 
     fn add_generic(&mut self, address: Address) -> Result<()> {
@@ -85,12 +97,12 @@ impl Arguments<'_> {
             } else {
                 convert(&referent, target, cx)?
             };
-            return self.add_address_of(&object);
+            return self.add_address_of(&object, parameter);
         }
         if parameter.is_pointer()
             && matches!(argument.ty().bare_kind(), TypeKind::Array { vector: false, .. })
         {
-            return self.add_address_of(argument);
+            return self.add_address_of(argument, parameter);
         }
         let value = convert(argument, parameter, cx)?;
         let (ty, bytes) = (value.ty(), value.bytes(cx)?);

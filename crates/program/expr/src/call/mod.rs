@@ -174,6 +174,10 @@ fn cuda_result_location(ty: &Type) -> Option<Location> {
 /// known.
 pub fn return_value(ty: &Type, cx: &dyn Context) -> Result<Option<Value>> {
     ty.complete_from(cx.program());
+    // Rust's own convention for these is not that of C, and is not written down.
+    if ty.is_record() && ty.bare().language() == Some(wb_symbols::Language::Rust) {
+        return Ok(None);
+    }
     match result_location(ty, cx) {
         Some(location) => Value::located(ty.clone(), location).detached(cx).map(Some),
         None if cx.machine().arch() == Arch::X86_64 => Ok(Some(Value::at(
@@ -187,8 +191,12 @@ pub fn return_value(ty: &Type, cx: &dyn Context) -> Result<Option<Value>> {
 /// Puts `value` where a function that returns a `ty` leaves its result. False if that place is not
 /// known.
 pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bool> {
-    let Some(location) = result_location(ty, cx) else { return Ok(false) };
-    let value = convert(value, ty, cx)?;
+    let mut value = convert(value, ty, cx)?;
+    // A caller may count on a narrow integer having been extended.
+    if ty.is_integral() && ty.size() < 4 {
+        value = convert(&value, &Builtin::Int.ty(), cx)?;
+    }
+    let Some(location) = result_location(value.ty(), cx) else { return Ok(false) };
     let bytes = value.bytes(cx)?;
     let mut done = 0;
     for piece in location.pieces(bytes.len() as u64 * 8) {

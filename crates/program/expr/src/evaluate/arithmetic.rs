@@ -25,7 +25,10 @@ fn promotes_to_int(ty: &Type) -> bool {
 
 /// The type that C does arithmetic on two numbers in.
 pub(crate) fn common_type(a: &Type, b: &Type) -> Type {
+    use wb_symbols::FloatFormat::Small;
     match (a.float_format(), b.float_format()) {
+        (Some(Small(_)), _) => common_type(&Builtin::Float.ty(), b),
+        (_, Some(Small(_))) => common_type(a, &Builtin::Float.ty()),
         (Some(_), Some(_)) => if b.size() > a.size() { b } else { a }.bare().clone(),
         (Some(_), None) => a.bare().clone(),
         (None, Some(_)) => b.bare().clone(),

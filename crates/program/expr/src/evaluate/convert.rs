@@ -113,7 +113,7 @@ pub fn cast(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
 }
 
 /// Converts to exactly `ty`, as assignment does.
-pub(crate) fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
+pub fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
     use TypeKind::*;
     ty.complete_from(cx.program());
     if let Reference { target, .. } = ty.bare_kind() {
@@ -323,7 +323,10 @@ pub(crate) fn assign(target: &Value, value: &Value, cx: &dyn Context) -> Result<
     match &target.home {
         Home::Nowhere => bail!("Left operand of assignment is not an lvalue."),
         _ if cx.is_dry_run() => {}
-        Home::Program(location) => location.write_bits(cx.machine(), bits, bytes)?,
+        Home::Program(location) => {
+            location.write_bits(cx.machine(), bits, bytes)?;
+            cx.note(&|| super::variables::shared_register_note(location, bits, cx));
+        }
         Home::Variable(name, offset) => {
             let whole = cx
                 .computed_variable(name)

@@ -5,6 +5,7 @@ pub(crate) mod convert;
 mod functions;
 pub(crate) mod members;
 mod overload;
+pub(crate) mod variables;
 
 use arithmetic::truth;
 pub use convert::cast;
@@ -12,9 +13,9 @@ use convert::{address_of, assign, decay};
 pub use functions::setting_value;
 pub use members::{dynamic_value, member};
 use overload::{call_method, call_operator};
+pub use variables::{inactive_lane_note, variable_value};
 use wb_symbols::{
-    Absence, Frame, LoadedModule, Location, Place, Spelling, Symbol, SymbolKind, Type, TypeKind,
-    Variable,
+    Absence, Language, LoadedModule, Place, Spelling, Symbol, SymbolKind, Type, TypeKind,
 };
 use wb_target::Address;
 
@@ -23,52 +24,6 @@ use crate::gpu_types::{plain_type, unwrapped};
 use crate::syntax::{BinaryOp, CastKind, MemberName, Node, UnaryOp, WorkItemName};
 use crate::value::Home;
 use crate::{Builtin, Context, Overlay, Result, Value, call_function};
-
-/// A variable's value in the selected frame, or in the nearest one outside it that belongs to its
-/// function.
-pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
-    let mut ty = variable.ty();
-    ty.complete_from(cx.program());
-    let frame = if variable.needs_frame() { owning_frame(variable, cx) } else { Ok(cx.frame()) };
-    if let Ok(Some(frame)) = &frame {
-        ty = ty.resolve_lengths(frame, cx.machine());
-    }
-    let location = frame.and_then(|frame| {
-        match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
-            Location { place: Place::ThreadLocal(..), .. } if frame.is_none() => {
-                bail!("Cannot read `{}' without registers", variable.name())
-            }
-            location => locate(location, cx),
-        }
-    });
-    match location {
-        Ok(location) if location.address().is_some() || !cx.is_dry_run() => {
-            Ok(Value::located(ty, location))
-        }
-        Err(error) if !cx.is_dry_run() => Err(error),
-        _ => Ok(Value::at(ty, Address::global(0))),
-    }
-}
-
-fn owning_frame(variable: &Variable, cx: &dyn Context) -> Result<Option<Frame>> {
-    let selected = cx.frame().ok_or_else(|| error!("No frame selected."))?;
-    let Some(owner) = variable.function() else { return Ok(Some(selected)) };
-    let mut frames =
-        std::iter::successors(Some(selected), |frame| frame.caller(cx.machine()).ok().flatten());
-    let found = frames.find(|frame| frame.function() == Some(&owner));
-    found
-        .map(Some)
-        .ok_or_else(|| error!("No frame is currently executing in block {}.", owner.signature()))
-}
-
-fn locate(location: Location, cx: &dyn Context) -> Result<Location> {
-    match &location.place {
-        Place::ThreadLocal(module, offset) => {
-            Ok(Location::memory(Address::global(cx.thread_local_address(module, *offset)?)))
-        }
-        _ => Ok(location),
-    }
-}
 
 pub(crate) fn symbol_value(
     module: &LoadedModule,
@@ -83,7 +38,13 @@ pub(crate) fn symbol_value(
         SymbolKind::Indirect => {
             (undescribed_function(crate::call::INDIRECT_FUNCTION), symbol.address)
         }
-        SymbolKind::Data => (unknown("<data variable, no debug info>"), symbol.address),
+        SymbolKind::Data if cx.is_dry_run() => {
+            (unknown("<data variable, no debug info>"), symbol.address)
+        }
+        SymbolKind::Data => {
+            let location = cx.program().symbol_location(module, symbol, cx.machine())?;
+            return Ok(Value::located(unknown("<data variable, no debug info>"), location));
+        }
         SymbolKind::ThreadLocal if cx.is_dry_run() => {
             (unknown("<thread local variable, no debug info>"), 0)
         }
@@ -165,15 +126,7 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
                 variable.name()
             )
         }
-        Node::EntryValue(variable) => {
-            let location = owning_frame(variable, cx)?
-                .and_then(|frame| variable.entry_location(&frame, cx.machine()));
-            let location = location.or_else(|| variable.passed_to_kernel(cx.machine()));
-            Ok(Value::located(
-                variable.ty(),
-                location.unwrap_or_else(|| Location::absent(Absence::OptimizedOut)),
-            ))
-        }
+        Node::EntryValue(variable) => variables::entry_value(variable, cx),
         Node::At(ty, address) => {
             Ok(Value::at(ty.clone(), decay(&evaluate(address, cx)?, cx)?.to_address(cx)?))
         }
@@ -187,7 +140,13 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
                 Address::new(*space, operand.to_integer(cx)? as u64).plus(0),
             ))
         }
-        Node::SizeOf(operand) => Ok(size(type_of(operand, cx)?.referent().size())),
+        Node::SizeOf(operand) => {
+            let ty = type_of(operand, cx)?.referent().clone();
+            if matches!(ty.bare_kind(), TypeKind::Unknown) && ty.size() == 0 {
+                bail!("The size of {} is not known.", Spelling::new(true).name(&ty));
+            }
+            Ok(size(ty.size()))
+        }
         Node::AlignOf(operand) => Ok(size(type_of(operand, cx)?.referent().alignment())),
         Node::TypeId(operand) => type_id(operand, cx),
         _ => bail!("Attempt to use a type name as an expression"),
@@ -531,7 +490,7 @@ fn object_of(mut value: Value, arrow: bool, cx: &dyn Context) -> Result<Value> {
         );
     }
     value.ty().complete_from(cx.program());
-    Ok(value)
+    value.active_variant(cx)
 }
 
 fn member_access(
@@ -568,9 +527,16 @@ fn subscript(base: &Node, index: &Node, cx: &dyn Context) -> Result<Value> {
     } else {
         (base, index)
     };
+    element_at(&base, &index, cx)
+}
+
+fn element_at(base: &Value, index: &Value, cx: &dyn Context) -> Result<Value> {
     match base.ty().bare_kind() {
-        TypeKind::Array { element, vector, .. } => {
-            let index = index.to_integer(cx)?;
+        TypeKind::Array { element, first, vector, .. } => {
+            let index = index.to_integer(cx)?.wrapping_sub((*first).into());
+            if index != 0 && element.is_array() && element.array_length().is_none() {
+                bail!("The length of the array's rows is not known.");
+            }
             let inside =
                 base.ty().array_length().is_some_and(|length| (0..length.into()).contains(&index));
             match base.address().filter(|_| !vector) {
@@ -584,10 +550,10 @@ fn subscript(base: &Node, index: &Node, cx: &dyn Context) -> Result<Value> {
             }
         }
         TypeKind::Pointer { .. } if index.ty().is_integral() && !index.is_true(cx)? => {
-            dereference(&base, cx)
+            dereference(base, cx)
         }
         TypeKind::Pointer { .. } => {
-            dereference(&arithmetic::binary(BinaryOp::Add, &base, &index, cx)?, cx)
+            dereference(&arithmetic::binary(BinaryOp::Add, base, index, cx)?, cx)
         }
         _ => bail!("cannot subscript something of type `{}'", Spelling::new(true).name(base.ty())),
     }
@@ -697,6 +663,18 @@ fn call_value(
     result: Option<&Type>,
     cx: &dyn Context,
 ) -> Result<Value> {
+    // Fortran's subscripts, of which the first varies fastest.
+    if function.ty().referent().is_array() && cx.language() == Language::Fortran {
+        let mut element = function.referent(cx)?;
+        for index in arguments.iter().rev() {
+            element = element_at(&element, &index.referent(cx)?, cx)?;
+        }
+        let is_string = element.ty().target().is_some_and(|it| it.name() == Some("character"));
+        if element.ty().is_array() && !is_string {
+            bail!("Wrong number of subscripts");
+        }
+        return Ok(element);
+    }
     let operands: Vec<Value> = [function].into_iter().chain(arguments).collect();
     match operands[0]
         .ty()

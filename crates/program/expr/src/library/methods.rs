@@ -78,7 +78,7 @@ fn pointee(name: &str, object: &Value, cx: &dyn Context) -> Option<Result<Value>
     match name {
         "optional" => optional_value(object, cx)
             .map(|held| held.ok_or_else(|| error!("The optional holds no value."))),
-        "unique_ptr" | "shared_ptr" => {
+        "unique_ptr" | "shared_ptr" | "device_ptr" | "pointer" | "normal_iterator" => {
             owned_pointer(name, object, cx).map(|pointer| dereference(&pointer, cx))
         }
         _ if name.contains("_iter")
@@ -171,6 +171,9 @@ pub(crate) fn call_method(
         }
         ("data" | "c_str", []) if let Some(Contents::Text(characters)) = contents(object, cx) => {
             Some(decay(&characters, cx))
+        }
+        ("data", []) if let Some(start) = super::gpu_libraries::vector_start(object, cx) => {
+            Some(Ok(start))
         }
         ("data", []) => {
             let start = find_any(

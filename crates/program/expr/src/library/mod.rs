@@ -2,6 +2,7 @@
 //! is called, so this works when the compiler inlined every method, and in core files and GPU code.
 
 mod containers;
+mod gpu_libraries;
 mod libcxx;
 mod methods;
 mod wrappers;
@@ -44,9 +45,10 @@ pub enum Contents<'a> {
 
 /// The name of the standard template that `ty` is an instance of, such as `vector`.
 pub(crate) fn template_name(ty: &Type) -> Option<&str> {
-    let name = ty.bare().name().filter(|name| {
-        ty.is_record() && (name.starts_with("std::") || name.starts_with("__gnu_cxx::"))
-    })?;
+    let name = ty.bare().name().filter(|_| ty.is_record())?;
+    if !name.starts_with("std::") && !name.starts_with("__gnu_cxx::") {
+        return gpu_libraries::template_name(name);
+    }
     match split_name(name).components[..] {
         [_, last]
         | [_, "__cxx11" | "__detail" | "__cxx1998" | "__1", last]
@@ -56,9 +58,21 @@ pub(crate) fn template_name(ty: &Type) -> Option<&str> {
     }
 }
 
+/// Whether a container's items lie side by side, as those of an array do.
+pub fn is_contiguous(ty: &Type) -> bool {
+    let is_bits = ty.bare().name().is_some_and(|name| name.contains("::vector<bool,"));
+    !is_bits
+        && template_name(ty).is_some_and(|name| {
+            name.ends_with("vector") || matches!(name, "array" | "span" | "vector_base")
+        })
+}
+
 /// `None` for other types, and for layouts that are not the known ones.
 pub fn contents<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
     let name = template_name(value.ty())?;
+    if gpu_libraries::template_name(value.ty().bare().name()?).is_some() {
+        return gpu_libraries::contents(name, value, cx);
+    }
     let library =
         if libcxx::is_from_libcxx(value.ty()) { libcxx::contents } else { containers::contents };
     library(name, value, cx).or_else(|| wrappers::contents(name, value, cx))

@@ -43,8 +43,8 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
         },
         "variant" => {
             let (index, mut storage) =
-                (variant_index(value, cx)?, find_any(value, &["_M_u", "__data"], cx)?);
-            let member = |outer: &Value, names: [&str; 2]| {
+                (variant_index(value, cx)?, find_any(value, &["_M_u", "__data", "__data_"], cx)?);
+            let member = |outer: &Value, names: [&str; 3]| {
                 names.iter().find_map(|name| crate::member(outer, name, cx).ok())
             };
             let title = class_name(value.ty()).replace("std::__1::", "std::");
@@ -53,9 +53,9 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             }
             let index = index.to_integer(cx).ok()?;
             for _ in 0..index {
-                storage = member(&storage, ["_M_rest", "__tail"])?;
+                storage = member(&storage, ["_M_rest", "__tail", "__tail_"])?;
             }
-            let slot = member(&storage, ["_M_first", "__head"])?;
+            let slot = member(&storage, ["_M_first", "__head", "__head_"])?;
             let held = crate::member(&slot, "__value", cx).ok();
             holding(
                 format!("{title} [index {index}]"),
@@ -82,11 +82,14 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
 }
 
 pub(super) fn variant_index(value: &Value, cx: &dyn Context) -> Option<Value> {
-    find_any(value, &["_M_index", "__index"], cx)
+    find_any(value, &["_M_index", "__index", "__index_"], cx)
 }
 
 pub(super) fn owned_pointer(name: &str, value: &Value, cx: &dyn Context) -> Option<Value> {
     match name {
+        "device_ptr" | "pointer" | "normal_iterator" => {
+            super::gpu_libraries::raw_pointer(value, cx)
+        }
         "shared_ptr" | "weak_ptr" => find_any(value, &["_M_ptr", "__ptr_"], cx),
         // Before libc++ 20 it is the first of a pair.
         "unique_ptr" if let Some(pointer) = crate::member(value, "__ptr_", cx).ok() => {
@@ -128,12 +131,15 @@ pub(super) fn optional_value(value: &Value, cx: &dyn Context) -> Option<Option<V
 fn tuple_elements(tuple: &Value, cx: &dyn Context) -> Option<Vec<Value>> {
     let tuple = &crate::member(tuple, "__base_", cx).unwrap_or_else(|_| tuple.clone());
     let position = |ty: &Type| -> Option<u32> {
-        let arguments = ["std::_Head_base<", "std::__1::__tuple_leaf<"]
-            .iter()
-            .find_map(|head| class_name(ty).strip_prefix(head))?;
+        super::template_name(ty).filter(|name| matches!(*name, "_Head_base" | "__tuple_leaf"))?;
+        let (_, arguments) = class_name(ty).split_once('<')?;
         arguments[..arguments.find(|c: char| !c.is_ascii_digit())?].parse().ok()
     };
     let mut heads = subobjects(tuple.ty(), &|ty| position(ty).is_some());
+    // An empty tuple has no leaves, but neither has one whose layout is not known.
+    if heads.is_empty() && tuple.ty().size() > 1 {
+        return None;
+    }
     heads.sort_by_key(|head| position(&head.ty));
     let element = |head: Value| {
         ["_M_head_impl", "__value_"]

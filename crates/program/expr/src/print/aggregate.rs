@@ -63,7 +63,8 @@ impl Printer<'_> {
         while index < length && shown < limit && self.out.len() < MAX_OUTPUT_SIZE {
             self.separate(index == 0, self.options.array, depth);
             if self.options.array_indexes {
-                self.out += &format!("[{index}] = ");
+                let label = i128::from(array.ty().first_index()) + i128::from(index);
+                self.out += &format!("[{label}] = ");
             }
             let value = array.element(element, index);
             let threshold = self.options.repeats.unwrap_or(usize::MAX);

@@ -288,6 +288,9 @@ impl<'a> Printer<'a> {
         }
         let text = match ty.bare_kind() {
             TypeKind::Array { element, .. } => return self.array(value, element, depth),
+            TypeKind::Record(_) if ty.has_variants() => {
+                return self.present(&value.active_variant(cx)?, depth);
+            }
             TypeKind::Record(_) => return self.record(value, depth),
             TypeKind::Reference { .. } => return self.reference(value, depth),
             TypeKind::Complex(_) => {

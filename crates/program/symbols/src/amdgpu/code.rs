@@ -25,6 +25,7 @@ pub(crate) struct DeviceCode {
     /// By pc, and whether that is a return address.
     pub(super) plans: Cache<(u64, bool), Option<Arc<Plan>>>,
     pub(super) uses: Cache<u64, Arc<Uses>>,
+    barriers: Cache<u64, Arc<[u64]>>,
     pub(super) layouts: Cache<u64, Arc<KernelLayout>>,
     /// By linkage name.
     pub(super) kernels:
@@ -41,6 +42,20 @@ pub fn wave_size_of(machine: &dyn Machine) -> WaveSize {
 
 pub fn bytes_of<'m>(module: &'m Module, function: &Symbol) -> Option<&'m [u8]> {
     module.bytes_from(function.address)?.get(..function.size as usize)
+}
+
+/// The addresses at which a function waits for the rest of its work-group.
+pub fn barriers_in(module: &Module, function: &Symbol) -> Arc<[u64]> {
+    crate::dwarf::cached(&module.device_code.barriers, function.address, || {
+        let Some((arch, bytes)) = arch_of(module).zip(bytes_of(module, function)) else {
+            return Arc::default();
+        };
+        instructions(arch, arch.default_wave_size(), function.address, bytes)
+            .into_iter()
+            .filter(|(_, instruction)| matches!(instruction.name, "s_barrier" | "s_barrier_wait"))
+            .map(|(address, _)| address)
+            .collect()
+    })
 }
 
 /// A register as an operand names it.

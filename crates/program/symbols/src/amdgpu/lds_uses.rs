@@ -280,7 +280,8 @@ fn width_of(instruction: &Instruction) -> i64 {
     bits.filter(|_| instruction.name.starts_with("ds_")).map_or(1, |bits| (bits / 8).max(1))
 }
 
-pub fn find(instructions: &[(u64, Instruction)]) -> Uses {
+/// A kernel knows the offsets of its variables, so nothing that it loads is taken for one.
+pub fn find(instructions: &[(u64, Instruction)], is_kernel: bool) -> Uses {
     let target_of = |(pc, instruction): &(u64, Instruction)| match instruction.control_flow(*pc) {
         ControlFlow::Jump { target } | ControlFlow::ConditionalJump { target } => Some(target),
         _ => None,
@@ -299,7 +300,7 @@ pub fn find(instructions: &[(u64, Instruction)]) -> Uses {
         );
         let addresses = values.addresses(instruction, calls);
         let width = width_of(instruction);
-        uses.looks_up |= addresses.contains(&Value::LookedUp);
+        uses.looks_up |= !is_kernel && addresses.contains(&Value::LookedUp);
         uses.accesses.extend(addresses.into_iter().filter_map(|address| {
             let (Value::Constant(offset) | Value::Likely(offset) | Value::Indexed(offset)) =
                 address

@@ -3,6 +3,7 @@
 mod calling;
 mod code;
 mod extern_shared;
+mod inlined_statics;
 mod lds_layout;
 mod lds_uses;
 mod prologue;
@@ -11,9 +12,9 @@ mod stray_lines;
 mod unwind;
 
 pub use calling::{PassedArgument, PassedKind};
-pub(crate) use code::DeviceCode;
+pub(crate) use code::{DeviceCode, barriers_in};
 use gimli::constants::*;
-pub(crate) use shared::{SharedClaim, holders_of_statics, shared_variable_location};
+pub(crate) use shared::{SharedClaim, holders_of_statics, llvm_version, shared_variable_location};
 pub(crate) use stray_lines::mend_stray_lines;
 pub(crate) use unwind::unwind_without_cfi;
 use wb_target::amdgpu::{self as gpu, Register, classify, sgpr};
@@ -60,9 +61,15 @@ pub(crate) fn pointer_space(die: &Die) -> AddressSpace {
     let stated =
         die.constant(DW_AT_LLVM_ADDRESS_SPACE).and_then(|number| address_space(number).ok());
     // Before version 22, LLVM numbered address classes in its own way: 1 private and 2 local.
-    let by_class = || match (die.constant(DW_AT_address_class), die.constant(DW_AT_byte_size)) {
-        (Some(1), Some(4)) | (Some(5), _) => AddressSpace::PrivateLane,
-        (Some(2 | 3), _) => AddressSpace::Local,
+    let has_old_numbers = || {
+        let is_amds = die.root().string(DW_AT_producer).is_some_and(|it| it.starts_with("AMD "));
+        die.constant(DW_AT_byte_size) == Some(4)
+            || !is_amds && shared::llvm_version(die).is_some_and(|version| version < 22)
+    };
+    let by_class = || match die.constant(DW_AT_address_class) {
+        Some(1) if has_old_numbers() => AddressSpace::PrivateLane,
+        Some(5) => AddressSpace::PrivateLane,
+        Some(2 | 3) => AddressSpace::Local,
         _ => AddressSpace::Generic,
     };
     stated.unwrap_or_else(by_class)

@@ -13,7 +13,7 @@ use super::lds_layout::{Candidate, Evidence, Finding, Owner, Problem, Site};
 use super::lds_uses::{self, Uses};
 use super::{code, shared_claim};
 use crate::dwarf::{Die, cached};
-use crate::function::is_function_tag;
+use crate::function::{blocks_at, is_function_tag};
 use crate::location::operation::decode;
 use crate::{Absence, Frame, LoadedModule, Location, SourceFile, Symbol, Type, TypeKind, Variable};
 
@@ -23,6 +23,8 @@ const KNOWN_VERSIONS: std::ops::RangeInclusive<u32> = 15..=23;
 const MAX_PARTS: usize = 16;
 /// Functions that a kernel does not call are read only up to this much code.
 const MAX_UNRELATED_CODE: u64 = 2 << 20;
+
+pub(super) const NO_STORAGE: &str = "this kernel has no storage for this __shared__ variable";
 
 /// What the debug information says, none of which can be trusted as it stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,7 +89,7 @@ pub(crate) fn shared_variable_location(
         }
         (_, Finding::At(offset)) => at(offset),
         (_, Finding::Dropped) if unlocated => Location::absent(Absence::OptimizedOut),
-        (_, Finding::Dropped) => because("this kernel has no storage for this __shared__ variable"),
+        (_, Finding::Dropped) => because(NO_STORAGE),
         (_, Finding::Uncertain) => because(
             "the compiler did not record where this __shared__ variable is, and the code leaves it open",
         ),
@@ -100,14 +102,18 @@ pub(crate) fn static_local_size(module: &LoadedModule, kernel: &Symbol) -> Optio
     Some(u32::from_le_bytes(*module.module.bytes_from(descriptor.address)?.first_chunk()?).into())
 }
 
+fn is_kernel(file: &crate::Module, function: &Symbol) -> bool {
+    file.symbol(&format!("{}.kd", function.linkage_name)).is_some()
+}
+
 /// The lines of the source files that can be read.
 #[derive(Default)]
 struct Sources(HashMap<PathBuf, Vec<String>>);
 
 impl Sources {
     fn lines(&mut self, file: &SourceFile) -> &[String] {
-        self.0.entry(file.path().to_owned()).or_insert_with_key(|path| {
-            let text = std::fs::read(path).unwrap_or_default();
+        self.0.entry(file.path().to_owned()).or_insert_with(|| {
+            let text = file.read().unwrap_or_default();
             let code_of = |line: &str| line.split("//").next().unwrap_or_default().to_owned();
             String::from_utf8_lossy(&text).lines().map(code_of).collect()
         })
@@ -234,12 +240,8 @@ impl Survey<'_> {
         let symbol = file.symbol_at(address)?;
         let (arch, bytes) = (code::arch_of(file)?, code::bytes_of(file, &symbol)?);
         let find = || {
-            Arc::new(lds_uses::find(&code::instructions(
-                arch,
-                self.wave_size,
-                symbol.address,
-                bytes,
-            )))
+            let instructions = code::instructions(arch, self.wave_size, symbol.address, bytes);
+            Arc::new(lds_uses::find(&instructions, is_kernel(file, &symbol)))
         };
         Some(cached(&file.device_code.uses, symbol.address, find))
     }
@@ -260,13 +262,11 @@ impl Survey<'_> {
                 );
             }
         }
-        let is_kernel =
-            |symbol: &Symbol| file.symbol(&format!("{}.kd", symbol.linkage_name)).is_some();
         let mut budget = MAX_UNRELATED_CODE;
         for symbol in file.symbols().filter(Symbol::is_code) {
             if symbol.size <= budget
                 && !functions.contains_key(&symbol.address)
-                && !is_kernel(&symbol)
+                && !is_kernel(file, &symbol)
             {
                 budget -= symbol.size;
                 functions.extend(
@@ -402,12 +402,15 @@ impl Survey<'_> {
     fn evidence(
         &mut self,
         functions: &BTreeMap<u64, (Site, Arc<Uses>)>,
-        names: &[String],
+        variables: &[Die],
     ) -> Vec<Evidence> {
+        let names: Vec<String> = variables.iter().map(|it| it.name().unwrap_or_default()).collect();
+        let owners: Vec<Option<Die>> =
+            variables.iter().map(|it| Some(enclosing_function(it)?.declaration())).collect();
         let mut seen = BTreeSet::new();
         let mut evidence = Vec::new();
-        let mut line_numbers: HashMap<(PathBuf, u32), u64> = HashMap::new();
-        for (site, uses) in functions.values() {
+        let mut line_numbers: HashMap<(u64, PathBuf, u32), u64> = HashMap::new();
+        for (&function, (site, uses)) in functions {
             for access in &uses.accesses {
                 let position = self.module.own_line_at(self.module.to_runtime(access.pc));
                 let text = position
@@ -418,10 +421,20 @@ impl Survey<'_> {
                 };
                 let next = line_numbers.len() as u64 + 1;
                 let line = position.map_or(0, |at| {
-                    *line_numbers.entry((at.file.path().to_owned(), at.line)).or_insert(next)
+                    *line_numbers
+                        .entry((function, at.file.path().to_owned(), at.line))
+                        .or_insert(next)
                 });
                 if seen.insert((*site as u8, access.offset, access.width, access.exact, line)) {
-                    let named = (0..names.len()).filter(is_named).collect();
+                    let mut named: Vec<usize> = (0..names.len()).filter(is_named).collect();
+                    // Each instance of a template has its own variable, and means that one.
+                    let blocks = blocks_at(self.module, self.module.to_runtime(access.pc));
+                    let code = blocks.iter().find(|it| is_function_tag(it.tag()));
+                    let code = code.map(Die::declaration);
+                    let is_own = |index: usize| code.is_some() && owners[index] == code;
+                    let own: Vec<usize> = named.iter().copied().filter(|&it| is_own(it)).collect();
+                    named
+                        .retain(|&it| is_own(it) || own.iter().all(|&own| names[own] != names[it]));
                     evidence.push(Evidence {
                         site: *site,
                         offset: access.offset,
@@ -442,8 +455,7 @@ impl Survey<'_> {
         let functions = self.functions(address);
         let (dies, candidates): (Vec<Die>, Vec<Candidate>) =
             self.candidates(&functions).into_iter().unzip();
-        let names: Vec<String> = dies.iter().map(|die| die.name().unwrap_or_default()).collect();
-        let evidence = self.evidence(&functions, &names);
+        let evidence = self.evidence(&functions, &dies);
         let entry = self.entry_at(address);
         let callees_look_up =
             functions.values().any(|(site, uses)| *site == Site::Callee && uses.looks_up);
@@ -471,7 +483,7 @@ impl Survey<'_> {
     }
 }
 
-pub(super) fn llvm_version(die: &Die) -> Option<u32> {
+pub(crate) fn llvm_version(die: &Die) -> Option<u32> {
     let producer = die.root().string(DW_AT_producer)?;
     producer.split_once("clang version ")?.1.split('.').next()?.parse().ok()
 }

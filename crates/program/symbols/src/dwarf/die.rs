@@ -125,7 +125,20 @@ impl Die {
 
     pub fn name(&self) -> Option<String> {
         let name = self.lineage().find_map(|die| die.string(DW_AT_name))?;
-        self.unit.is_from_nvcc.then(|| super::nvcc::plain_name(&name)).flatten().or(Some(name))
+        if self.unit.is_from_nvcc {
+            return super::nvcc::plain_name(&name).or(Some(name));
+        }
+        self.variable_template_name(&name).or(Some(name))
+    }
+
+    /// Compilers give all instances of a variable template the same name, without its arguments.
+    fn variable_template_name(&self, name: &str) -> Option<String> {
+        if self.tag() != DW_TAG_variable {
+            return None;
+        }
+        let mangled = self.linkage_name().filter(|it| it.contains(&format!("{name}I")))?;
+        let own = super::nvcc::components(&mangled)?.pop()?;
+        own.strip_prefix(name)?.starts_with('<').then_some(own)
     }
 
     pub fn linkage_name(&self) -> Option<String> {

@@ -114,15 +114,24 @@ impl Table {
         })
     }
 
-    /// The symbols whose names contain `needle`, found by one pass over the string table.
-    fn containing(&self, needle: &[u8]) -> Vec<Symbol> {
+    fn named(&self, name: &str) -> Vec<Symbol> {
+        let mut found = self.containing(&endings(name));
+        found.retain(|symbol| symbol.linkage_name == name);
+        found
+    }
+
+    /// The symbols whose names contain one of `needles`, found by passes over the string table.
+    fn containing(&self, needles: &[String]) -> Vec<Symbol> {
         let strings = &*self.strings;
-        let hits: Vec<(usize, usize)> = memchr::memmem::find_iter(strings, needle)
+        let mut hits: Vec<(usize, usize)> = needles
+            .iter()
+            .flat_map(|needle| memchr::memmem::find_iter(strings, needle))
             .map(|hit| (memchr::memrchr(0, &strings[..hit]).map_or(0, |end| end + 1), hit))
             .collect();
         if hits.is_empty() {
             return Vec::new();
         }
+        hits.sort_unstable();
         // Names may share their tails, so one can start anywhere between a string's start and the
         // hit.
         let is_hit = |entry: &elf::Sym64<LE>| {
@@ -137,6 +146,12 @@ impl Table {
     }
 }
 
+/// What a string table holds where a symbol's name ends with `name`: a version may follow.
+fn endings(name: &str) -> [String; 2] {
+    [format!("{name}\0"), format!("{name}@")]
+}
+
+#[derive(Default)]
 pub(crate) struct Symbols {
     table: Table,
     stubs: OnceLock<Vec<Symbol>>,
@@ -165,13 +180,24 @@ impl Symbols {
 
     pub fn by_linkage_name(&self, name: &str) -> Option<Symbol> {
         crate::dwarf::cached(&self.by_name, name.to_owned(), || {
-            let found = self.table.containing(name.as_bytes()).into_iter();
-            found.filter(|symbol| symbol.linkage_name == name).min_by_key(|symbol| !symbol.global)
+            self.table.named(name).into_iter().min_by_key(|symbol| !symbol.global)
         })
     }
 
+    /// In the order of the table, where each file's local symbols stand together.
+    pub fn all_named(&self, name: &str) -> Vec<Symbol> {
+        self.table.named(name)
+    }
+
     pub fn matching(&self, pattern: &NamePattern) -> Vec<Symbol> {
-        let mut found = self.table.containing(pattern.linkage_fragment().as_bytes());
+        let fragment = pattern.linkage_fragment();
+        // A short identifier is a part of most names, but a mangled one has its length before it.
+        let mut needles = endings(fragment).to_vec();
+        needles.push(format!("{}{fragment}", fragment.len()));
+        if fragment.starts_with("_Z") || fragment.contains('@') {
+            needles = vec![fragment.to_owned()];
+        }
+        let mut found = self.table.containing(&needles);
         found.retain(|symbol| pattern.matches_linkage_name(&symbol.linkage_name));
         found
     }
@@ -237,10 +263,7 @@ impl Symbols {
 }
 
 pub(crate) fn exported(file: &Elf, name: &str) -> Option<Symbol> {
-    Table::load(file, elf::SHT_DYNSYM)?
-        .containing(name.as_bytes())
-        .into_iter()
-        .find(|symbol| symbol.linkage_name == name)
+    Table::load(file, elf::SHT_DYNSYM)?.named(name).into_iter().next()
 }
 
 /// Names each x86-64 stub after the relocation of the slot that it jumps through.

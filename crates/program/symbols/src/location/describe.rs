@@ -5,7 +5,7 @@ use wb_target::Arch;
 use super::operation::{Operation, decode};
 use crate::dwarf::Die;
 use crate::frame::register_id;
-use crate::{Place, Program, Variable};
+use crate::{Place, Program, Variable, amdgpu};
 
 impl Variable {
     /// What follows "is" in `info address`.
@@ -17,6 +17,9 @@ impl Variable {
             self.linked_location(program).map(|location| location.place)
         {
             return format!("static storage at address {address}");
+        }
+        if let Some(pointer) = self.managed_pointer() {
+            return format!("managed memory, which the pointer at address {pointer:#x} leads to");
         }
         let described = self.with_expressions(|die, expressions| match &expressions[..] {
             [(range, expression)] if range.end == u64::MAX => {
@@ -52,18 +55,71 @@ impl Variable {
     }
 
     fn describe_expression(&self, die: &Die, expression: &[u8]) -> String {
-        use Operation::*;
+        use Operation::{Nop, Piece, PieceEnd};
         if let Some(words) =
             self.is_cuda().then(|| crate::nvidia::describe(die, expression)).flatten()
         {
             return words;
         }
-        let decoded = decode(expression, die.unit.header.encoding).unwrap_or_default();
-        let operations: Vec<Operation> =
-            decoded.into_iter().map(|(_, operation)| operation).collect();
+        let mut decoded = match decode(expression, die.unit.header.encoding) {
+            Ok(decoded) => decoded,
+            Err(error) => return format!("at a location that cannot be read ({error})"),
+        };
+        if self.module().module.arch().is_gpu() {
+            if amdgpu::shared_claim(&decoded).is_some() {
+                return "a variable in the work-group's shared memory".to_owned();
+            }
+            if amdgpu::rewrite_upstream(&mut decoded, Some(self.object())).is_err() {
+                return "a variable in registers, of which only one is described".to_owned();
+            }
+        }
+        let operations = decoded.into_iter().map(|(_, operation)| operation);
+        let operations: Vec<_> = operations.filter(|it| !matches!(it, Nop | PieceEnd)).collect();
+        let piece = |operations: &[Operation]| match operations {
+            [place @ .., Piece { bits, .. }] => {
+                let size = match bits % 8 {
+                    0 => format!("{}-byte", bits / 8),
+                    _ => format!("{bits}-bit"),
+                };
+                format!("{} [{size} piece]", self.describe_operations(die, place))
+            }
+            whole => self.describe_operations(die, whole),
+        };
+        let pieces = operations.split_inclusive(|operation| matches!(operation, Piece { .. }));
+        let pieces: Vec<String> = pieces.map(piece).collect();
+        if pieces.is_empty() { "optimized out".to_owned() } else { pieces.join(", and ") }
+    }
+
+    /// The registers that a computation reads, after "from".
+    fn inputs(&self, operations: &[Operation]) -> String {
+        use Operation::*;
+        let mut inputs = Vec::new();
+        for operation in operations {
+            let input = match *operation {
+                Register(number)
+                | RegisterOffset(number, _)
+                | TypedRegister(number, _)
+                | SpaceRegisterOffset(number, _) => self.register_name(number),
+                FrameOffset(_) | CallFrameAddress => "the frame's address".to_owned(),
+                EntryValue(_) | EntryRegister(_) | ParameterValue(_) => {
+                    "what the function was called with".to_owned()
+                }
+                PushLane => "the lane's number".to_owned(),
+                Load { .. } | LoadFromSpace { .. } => "memory".to_owned(),
+                _ => continue,
+            };
+            if !inputs.contains(&input) {
+                inputs.push(input);
+            }
+        }
+        if inputs.is_empty() { "constants".to_owned() } else { inputs.join(" and ") }
+    }
+
+    fn describe_operations(&self, die: &Die, operations: &[Operation]) -> String {
+        use Operation::*;
         let storage =
             |address| format!("static storage at address {:#x}", self.module().to_runtime(address));
-        match operations[..] {
+        match *operations {
             [] => "optimized out".to_owned(),
             [Address(address)] => storage(address),
             [IndexedAddress(index)] => storage(die.unit.indexed_address(index).unwrap_or(0)),
@@ -82,7 +138,14 @@ impl Variable {
                     self.module().module.name()
                 )
             }
-            _ => format!("a variable with a computed location: {operations:?}"),
+            [ImplicitValue(bytes)] => {
+                let digits = bytes.iter().rev().map(|byte| format!("{byte:02x}"));
+                format!("the constant with the bits 0x{}", digits.collect::<String>())
+            }
+            [ImplicitPointer(..)] => "a pointer that exists only in the debug information".into(),
+            [Undefined] => "optimized out".to_owned(),
+            [.., StackValue] => format!("a value computed from {}", self.inputs(operations)),
+            _ => format!("a variable at a place computed from {}", self.inputs(operations)),
         }
     }
 }

@@ -48,6 +48,15 @@ impl Variable {
             return Some(Formula::Memory(address.space, Condition::Constant(address.offset)));
         }
         program.modules().contains(self.module()).then_some(())?;
+        // Which copy is meant, and where a pointer leads, are found out at each stop.
+        let is_foreign_copy = self.is_copied_per_gpu() && !self.module().contains(pc);
+        if is_foreign_copy && !self.is_cuda()
+            || self.managed_pointer().is_some()
+            || self.undescribed_twin(program).is_some()
+            || self.is_static_of_inlined_function()
+        {
+            return None;
+        }
         if let Some(bytes) = self.constant() {
             return Some(Formula::Bits(Condition::Constant(wb_target::little_endian(&bytes)), 64));
         }

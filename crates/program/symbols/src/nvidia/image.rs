@@ -41,10 +41,18 @@ pub(super) fn kernel_entries(file: &Elf) -> HashSet<u64> {
 /// The variables in global memory, by address. The driver gives each its own, and their sections
 /// none.
 pub(super) fn variables(file: &Elf) -> Vec<Symbol> {
-    let table = symbol_table(file);
     // Smaller values are offsets in shared memory or in a section.
-    let is_placed =
-        |it: &&elf::Sym64<LE>| it.st_type() == elf::STT_OBJECT && it.st_value.get(LE) >> 32 != 0;
+    objects(file, |entry| entry.st_value.get(LE) >> 32 != 0)
+}
+
+/// Placed or not. The host's stand-in for a managed one is a true pointer to it.
+pub(crate) fn unmanaged_variables(file: &Elf) -> Vec<Symbol> {
+    const MANAGED: u8 = 4;
+    objects(file, |entry| entry.st_other.0 & MANAGED == 0)
+}
+
+fn objects(file: &Elf, is_wanted: impl Fn(&elf::Sym64<LE>) -> bool) -> Vec<Symbol> {
+    let table = symbol_table(file);
     let describe = |entry: &elf::Sym64<LE>| {
         Some(Symbol {
             linkage_name: text(table.symbol_name(LE, entry).ok()?),
@@ -56,7 +64,7 @@ pub(super) fn variables(file: &Elf) -> Vec<Symbol> {
     };
     let mut variables = table
         .iter()
-        .filter(is_placed)
+        .filter(|entry| entry.st_type() == elf::STT_OBJECT && is_wanted(entry))
         .map(describe)
         .collect::<Option<Vec<_>>>()
         .unwrap_or_default();

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use fatbin::parse_fatbins;
 use gimli::constants::*;
-pub(crate) use image::{prepare, with_all_code_placed};
+pub(crate) use image::{prepare, unmanaged_variables, with_all_code_placed};
 pub(crate) use inlined_rows::{call_of_early_row, callees_of_row};
 use register_map::RegisterMap;
 pub(crate) use storage::{Storage, describe, storage_of};

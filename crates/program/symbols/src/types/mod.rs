@@ -3,9 +3,11 @@
 //! A class's members are read when first asked for, so a type that refers to itself unfolds as far
 //! as it is followed and holds no cycle.
 
+mod array;
 mod read;
 mod record;
 mod spelling;
+mod variants;
 
 use std::sync::{Arc, OnceLock};
 
@@ -57,6 +59,8 @@ pub enum TypeKind {
     Array {
         element: Type,
         length: Length,
+        /// The index of the first element.
+        first: i64,
         vector: bool,
     },
     Record(Record),
@@ -84,6 +88,27 @@ pub enum FloatFormat {
     /// The x87's 80 bits.
     Extended,
     Quad,
+    Small(SmallFloat),
+}
+
+/// A format of eight bits or fewer: OCP's FP8, FP6, FP4 and E8M0, and AMD's FNUZ forms of FP8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SmallFloat {
+    pub exponent_bits: u8,
+    pub fraction_bits: u8,
+    pub specials: Specials,
+}
+
+/// Which codes of a small float are not finite numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Specials {
+    None,
+    /// Infinities and NaNs, as in IEEE 754.
+    Ieee,
+    /// The code whose exponent and fraction are all ones.
+    OneNan,
+    /// The code of minus zero. The exponent's bias is one more than usual.
+    NanForMinusZero,
 }
 
 #[derive(Clone)]
@@ -146,6 +171,12 @@ impl Type {
         Self(Arc::new(TypeData { kind, size, name: name.map(str::to_owned).into(), die: None }))
     }
 
+    /// Stands in for a type whose values would be shown wrongly if its description were read in
+    /// part. `what` is such as "an array with a descriptor".
+    fn not_understood(what: &str) -> Self {
+        Self::new(TypeKind::Unknown, Some(&format!("<{what}, which is not understood>")), 0)
+    }
+
     pub fn void() -> Self {
         Self::new(TypeKind::Void, Some("void"), 1)
     }
@@ -184,13 +215,22 @@ impl Type {
     #[must_use]
     pub fn array(&self, length: Option<u64>) -> Self {
         let length = length.map_or(Length::Unknown, Length::Fixed);
-        Self::new(TypeKind::Array { element: self.clone(), length, vector: false }, None, 0)
+        Self::new(
+            TypeKind::Array { element: self.clone(), length, first: 0, vector: false },
+            None,
+            0,
+        )
     }
 
     #[must_use]
     pub fn vector(&self, length: u64) -> Self {
         Self::new(
-            TypeKind::Array { element: self.clone(), length: Length::Fixed(length), vector: true },
+            TypeKind::Array {
+                element: self.clone(),
+                length: Length::Fixed(length),
+                first: 0,
+                vector: true,
+            },
             None,
             0,
         )
@@ -212,10 +252,15 @@ impl Type {
         match self.kind() {
             _ if qualifiers == Qualifiers::default() => self.clone(),
             TypeKind::Qualified(already, inner) => inner.qualified(already.union(qualifiers)),
-            TypeKind::Array { element, length, vector } => {
+            TypeKind::Array { element, length, first, vector } => {
                 let element = element.qualified(qualifiers);
                 Self::new(
-                    TypeKind::Array { element, length: length.clone(), vector: *vector },
+                    TypeKind::Array {
+                        element,
+                        length: length.clone(),
+                        first: *first,
+                        vector: *vector,
+                    },
                     None,
                     self.0.size,
                 )
@@ -274,6 +319,11 @@ impl Type {
         }
     }
 
+    /// The index of an array's first element, which is 0 in C.
+    pub fn first_index(&self) -> i64 {
+        if let TypeKind::Array { first, .. } = self.bare_kind() { *first } else { 0 }
+    }
+
     /// In bytes; 0 for what is incomplete.
     pub fn size(&self) -> u64 {
         let bare = self.bare();
@@ -319,6 +369,11 @@ impl Type {
 
     pub fn language(&self) -> Option<Language> {
         self.0.die.as_ref().map(Die::language)
+    }
+
+    /// The major version of the clang that described it.
+    pub fn llvm_version(&self) -> Option<u32> {
+        crate::amdgpu::llvm_version(self.bare().0.die.as_ref()?)
     }
 
     pub fn declared_at(&self) -> Option<SourcePosition> {

@@ -4,6 +4,7 @@ use gimli::constants::*;
 use wb_target::Machine;
 
 use super::*;
+use crate::dwarf::is_class_tag;
 use crate::names::canonical_name;
 use crate::{Frame, amdgpu};
 
@@ -47,12 +48,12 @@ impl Type {
         let resolved = |inner: &Self| inner.resolved(frame, machine);
         Some(match self.kind() {
             TypeKind::Array { element, length: Length::Dynamic(DynamicLength(range)), .. } => {
-                let bound = |name| frame.dynamic_attribute(range, name, machine).ok();
-                let length =
-                    bound(DW_AT_count).or_else(|| Some(bound(DW_AT_upper_bound)?.wrapping_add(1)));
-                resolved(element).as_ref().unwrap_or(element).array(length)
+                let element = resolved(element).unwrap_or_else(|| element.clone());
+                array::resolved(element, range, frame, machine)
             }
-            TypeKind::Array { element, .. } => resolved(element)?.array(self.array_length()),
+            TypeKind::Array { element, first, .. } => {
+                array::with_bounds(resolved(element)?, *first, self.array_length())
+            }
             TypeKind::Pointer { target, space } => resolved(target)?.pointer_in(*space),
             TypeKind::Reference { target, space, rvalue } => {
                 resolved(target)?.reference_in(*space, *rvalue)
@@ -134,12 +135,31 @@ impl Reader {
         let mut size = die.constant(DW_AT_byte_size).unwrap_or(0);
         let none = Qualifiers::default();
         let kind = match die.tag() {
+            _ if die.constant(DW_AT_endianity) == Some(DW_END_big.0.into()) => {
+                return Type::not_understood("a big-endian number");
+            }
+            tag if is_class_tag(tag) && die.has(DW_AT_data_location) => {
+                return Type::not_understood("a record with a descriptor");
+            }
             DW_TAG_base_type => base_kind(die, size),
             DW_TAG_unspecified_type if die.name().is_some_and(|name| name.contains("nullptr")) => {
                 size = 8;
                 TypeKind::Pointer { target: Type::void(), space: AddressSpace::Global }
             }
+            // This is how nvcc writes it.
+            DW_TAG_unspecified_type if die.name().is_some_and(|name| name == "void") => {
+                return Type::void();
+            }
             DW_TAG_unspecified_type => TypeKind::Unknown,
+            // Such as a `__ptr32`. On a GPU the address space gives the size.
+            DW_TAG_pointer_type if size == 4 && pointer_space(die) == AddressSpace::Global => {
+                let target = self.type_of(die);
+                return Type::new(
+                    TypeKind::Pointer { target, space: AddressSpace::Global },
+                    None,
+                    4,
+                );
+            }
             DW_TAG_pointer_type => return self.type_of(die).pointer_in(pointer_space(die)),
             DW_TAG_reference_type => {
                 return self.type_of(die).reference_in(pointer_space(die), false);
@@ -157,7 +177,8 @@ impl Reader {
             DW_TAG_atomic_type => {
                 return self.type_of(die).qualified(Qualifiers { atomic: true, ..none });
             }
-            DW_TAG_array_type => return self.array(die, size),
+            DW_TAG_array_type => return array::read(die, self.type_of(die)),
+            DW_TAG_string_type => return array::read_string(die),
             DW_TAG_ptr_to_member_type => {
                 let class = die
                     .reference(DW_AT_containing_type)
@@ -182,38 +203,6 @@ impl Reader {
             _ => return unreadable(),
         };
         Type(Arc::new(TypeData { kind, size, name: OnceLock::new(), die: Some(die.clone()) }))
-    }
-
-    fn array(&mut self, die: &Die, size: u64) -> Type {
-        let ranges: Vec<Die> =
-            die.children_tagged(|tag| tag == DW_TAG_subrange_type).take(MAX_TYPE_DEPTH).collect();
-        let mut ty = self.type_of(die);
-        if ranges.is_empty() {
-            return ty.array(None);
-        }
-        let vector = die.flag(DW_AT_GNU_vector);
-        if let (TypeKind::Character { signed }, true) = (ty.bare_kind(), vector) {
-            ty = Type::new(TypeKind::Integer { signed: *signed }, ty.name(), ty.size());
-        }
-        for range in ranges.into_iter().rev() {
-            let lower = range.constant(DW_AT_lower_bound).unwrap_or(0);
-            let from_bounds =
-                || Some(range.constant(DW_AT_upper_bound)?.wrapping_sub(lower).wrapping_add(1));
-            let length = match range.constant(DW_AT_count).or_else(from_bounds) {
-                Some(length) => Length::Fixed(length),
-                None if range.has(DW_AT_count) || range.has(DW_AT_upper_bound) => {
-                    Length::Dynamic(DynamicLength(range))
-                }
-                None => Length::Unknown,
-            };
-            // A vector of three is stored as four.
-            ty = Type::new(
-                TypeKind::Array { element: ty, length, vector },
-                None,
-                if vector { size } else { 0 },
-            );
-        }
-        ty
     }
 
     fn enumeration(&mut self, die: &Die) -> Enumeration {
@@ -287,7 +276,10 @@ fn base_kind(die: &Die, size: u64) -> TypeKind {
         2 => Some(FloatFormat::Half),
         4 => Some(FloatFormat::Single),
         8 => Some(FloatFormat::Double),
-        16 if name.contains("128") => Some(FloatFormat::Quad),
+        // Fortran names its types by their kinds.
+        16 if name.contains("128") || name.contains("kind=16") || name.ends_with("*16") => {
+            Some(FloatFormat::Quad)
+        }
         10 | 12 | 16 => Some(FloatFormat::Extended),
         _ => None,
     };

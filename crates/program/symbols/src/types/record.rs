@@ -239,8 +239,15 @@ fn member_offset(die: &Die, name: DwAt) -> Option<u64> {
     })
 }
 
-fn read_field(die: &Die, class: &Die) -> Field {
-    let ty = Type::of_entry(die);
+pub(super) fn read_field(die: &Die, class: &Die) -> Field {
+    // GNU C's are worked out by `resolve_lengths`.
+    let is_computed = class.language() != crate::Language::C
+        && die.has(DW_AT_data_member_location)
+        && member_offset(die, DW_AT_data_member_location).is_none();
+    let ty = match is_computed {
+        true => Type::not_understood("a member at a computed offset"),
+        false => Type::of_entry(die),
+    };
     let bit_size =
         die.constant(DW_AT_bit_size).map(|bits| bits.min(128) as u32).filter(|&bits| bits > 0);
     let mut bit_offset =
@@ -333,7 +340,7 @@ impl Type {
         }
     }
 
-    fn class_entry(&self) -> Option<&Die> {
+    pub(super) fn class_entry(&self) -> Option<&Die> {
         self.bare().0.die.as_ref().filter(|die| is_class_tag(die.tag()))
     }
 

@@ -115,12 +115,17 @@ impl Spelling<'_> {
                     target,
                     point(&format!("{}::*", class.bare().name().unwrap_or("?")), &declarator),
                 ),
-                TypeKind::Array { element, length: Length::Fixed(length), vector: true } => {
+                TypeKind::Array {
+                    element, length: Length::Fixed(length), vector: true, ..
+                } => {
                     attribute = format!("__attribute__ ((vector_size({length})))");
                     (element, declarator)
                 }
-                TypeKind::Array { element, length, .. } => {
+                TypeKind::Array { element, length, first, .. } => {
                     let length = match length {
+                        Length::Fixed(length) if *first != 0 => {
+                            format!("{first}:{}", i128::from(*first) + i128::from(*length) - 1)
+                        }
                         Length::Fixed(length) => length.to_string(),
                         Length::Unknown => String::new(),
                         Length::Dynamic(_) => "variable length".to_owned(),

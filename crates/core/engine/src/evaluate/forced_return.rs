@@ -1,0 +1,95 @@
+//! `return`: leaving a function early, with a result for each lane that called it.
+
+use crate::{Engine, Error, Result, Scope};
+use wb_expr::{Expression, Value};
+use wb_symbols::{Function, Type, TypeKind};
+use wb_target::{LaneMask, Machine, amdgpu, lanes_of};
+
+/// What has been checked and worked out before anything is changed.
+pub struct ForcedReturn {
+    /// The lanes that made the call, where a wave's lanes return together.
+    callers: Option<LaneMask>,
+    /// Each lane and its result.
+    results: Vec<(u32, Value)>,
+}
+
+fn result_type(function: Option<&Function>, text: &str, value: &Value) -> Result<Option<Type>> {
+    match function.filter(|function| function.has_debug_info()) {
+        Some(function) => {
+            Ok(function.return_type().filter(|ty| !matches!(ty.bare_kind(), TypeKind::Void)))
+        }
+        None if text.starts_with('(') => Ok(Some(value.ty().clone())),
+        None => Err(Error::new(
+            "Return value type not available for selected stack frame.\n\
+             Please use an explicit cast of the value to return.",
+        )),
+    }
+}
+
+impl Engine {
+    /// The lanes that are active now, and those that made the call which the scope's frame is.
+    fn lanes_of_call(&self, scope: Scope) -> Result<Option<(LaneMask, LaneMask)>> {
+        let view = self.view(scope)?;
+        let Some(thread) = view.thread.filter(|it| it.is_wave() && !it.has_own_lanes()) else {
+            return Ok(None);
+        };
+        let active = self.active_lanes(thread);
+        let Some(caller) = self.frames_from(scope).nth(1) else { return Ok(None) };
+        match caller.register(amdgpu::EXEC).read_number(&view, view.wave_size() as usize / 8) {
+            Ok(callers) => Ok(Some((active, callers))),
+            Err(_) if active.count_ones() == thread.used_lanes() => Ok(Some((active, active))),
+            Err(_) => Err(Error::new(
+                "Which lanes made this call is not known here, so they cannot be made to return.",
+            )),
+        }
+    }
+
+    pub fn prepare_return(&mut self, scope: Scope, text: &str) -> Result<ForcedReturn> {
+        let function = self.frame(scope)?.function().cloned();
+        let lanes = self.lanes_of_call(scope)?;
+        let callers = lanes.map(|(_, callers)| callers);
+        let mut results = Vec::new();
+        if text.is_empty() {
+            return Ok(ForcedReturn { callers, results });
+        }
+        let expression = Expression::parse(text, &self.evaluation(scope))?;
+        if expression.needs_frame() && lanes.is_some_and(|(active, all)| all & !active != 0) {
+            return Err(Error::new(
+                "Inactive lanes would return too, and their locals may never have been set.\n\
+                 Give a value that uses none.",
+            ));
+        }
+        for lane in lanes_of(callers.unwrap_or(1 << scope.lane)) {
+            let context = self.evaluation(Scope { lane, ..scope });
+            let value = expression.evaluate(&context)?;
+            if let Some(ty) = result_type(function.as_ref(), text, &value)? {
+                let result = wb_expr::converted(&value, &ty, &context)?;
+                results.push((lane, result.detached(&context)?));
+            }
+        }
+        Ok(ForcedReturn { callers, results })
+    }
+
+    pub fn pop_frame(&mut self, scope: Scope, prepared: ForcedReturn) -> Result {
+        self.unwind_to_caller(scope)?;
+        let scope = Scope { frame: 0, ..scope };
+        if let Some(callers) = prepared.callers {
+            let context = self.evaluation(scope);
+            let size = context.read_register(amdgpu::EXEC)?.len().min(8);
+            context.write_register(amdgpu::EXEC, &callers.to_le_bytes()[..size])?;
+        }
+        for (lane, value) in prepared.results {
+            let context = self.evaluation(Scope { lane, ..scope });
+            let is_set = wb_expr::set_return_value(value.ty(), &value, &context)?;
+            drop(context);
+            if !is_set {
+                self.warn(
+                    "The place for the function's result is not known, \
+                     so the value that you gave is ignored.",
+                );
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! What the address of a GPU's memory fault is: a part of the host's memory, or near a block that
+//! the kernel was given.
+
+use wb_engine::{Engine, Scope, View, signals};
+use wb_symbols::{Location, Type, TypeKind};
+use wb_target::{AddressSpace, Fault, Machine, Signal, x86};
+
+/// A pointer that lies further off is unlikely to be the one that went astray.
+const REACH: u64 = 1 << 30;
+/// How far into a kernel's arguments pointers are looked for.
+const MAX_DEPTH: usize = 4;
+
+/// The range, permissions and name of the mapping that holds an address.
+fn mapping_at(pid: u32, address: u64) -> Option<(std::ops::Range<u64>, String, String)> {
+    let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        let (start, end) = words.next()?.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        let (permissions, name) = (words.next()?, words.nth(3).unwrap_or_default());
+        range.contains(&address).then(|| (range, permissions.into(), name.into()))
+    })
+}
+
+fn host_place(engine: &Engine, view: &View, address: u64) -> Option<String> {
+    let program = &view.inferior.program;
+    if let Some(loaded) = program.module_at(address) {
+        let name = program.describe_address(address).map(|(name, _)| name);
+        let name = name.unwrap_or_else(|| loaded.module.name().to_owned());
+        return (!loaded.module.arch().is_gpu()).then(|| format!("in the host's {name}"));
+    }
+    let pid = view.inferior.pid().filter(|_| view.inferior.is_live())?;
+    let (range, permissions, name) = mapping_at(pid, address)?;
+    let has_stack_here = |thread: &wb_engine::Thread| {
+        let view = engine.view(Scope::of_lane(thread.key, 0)).ok().filter(|_| !thread.is_wave());
+        let top = view.and_then(|view| view.read_register_u64(x86::RSP).ok());
+        top.is_some_and(|top| range.contains(&top) && top <= address)
+    };
+    match name.as_str() {
+        "[stack]" => Some("on the host's stack".into()),
+        "[heap]" => Some("in the host's heap".into()),
+        _ if permissions != "rw-p" => None,
+        "" if engine.threads_of(view.inferior.id).any(has_stack_here) => {
+            Some("on the stack of a host thread".into())
+        }
+        "" => Some("in host memory from malloc, new or mmap".into()),
+        _ => None,
+    }
+}
+
+struct Pointer {
+    name: String,
+    address: u64,
+    element_size: u64,
+}
+
+fn pointers_in(name: &str, ty: &Type, at: &Location, view: &View, depth: usize) -> Vec<Pointer> {
+    if let TypeKind::Pointer { target, .. } = ty.bare_kind() {
+        let address = at.read_number(view, 8).ok().filter(|&it| it != 0 && ty.size() == 8);
+        let pointer = |address| Pointer { name: name.into(), address, element_size: target.size() };
+        return address.map(pointer).into_iter().collect();
+    }
+    let fields = ty.fields().iter().filter(|field| !field.is_static && depth < MAX_DEPTH);
+    let within = |field: &wb_symbols::Field| {
+        let name = [name, &field.name].join(".");
+        let at = at.plus_bits(field.bit_offset);
+        pointers_in(name.trim_end_matches('.'), &field.ty, &at, view, depth + 1)
+    };
+    fields.flat_map(within).collect()
+}
+
+fn nearest_argument(view: &View, address: u64) -> Option<String> {
+    let kernel = view.inferior.program.outer_function_at(view.kernel_entry()?)?;
+    let mut pointers = Vec::new();
+    for parameter in kernel.parameters() {
+        if let Some(passed) = parameter.passed_to_kernel(view) {
+            pointers.extend(pointers_in(&parameter.name(), &parameter.ty(), &passed, view, 0));
+        }
+    }
+    let distance = |pointer: &Pointer| pointer.address.abs_diff(address);
+    let nearest = pointers.into_iter().min_by_key(distance).filter(|it| distance(it) < REACH)?;
+    let offset = address.wrapping_sub(nearest.address) as i64;
+    let index = offset.div_euclid(nearest.element_size.clamp(1, REACH) as i64);
+    let name = nearest.name;
+    Some(format!(
+        "Of the blocks that the kernel was given, {name} starts nearest: this is {name}[{index}]."
+    ))
+}
+
+/// A sentence about the address that a lane could not reach, if anything is known of it.
+pub fn describe_stray_address(
+    engine: &Engine,
+    scope: Scope,
+    signal: Signal,
+    fault: &Fault,
+) -> Option<String> {
+    let view = engine.view(scope).ok()?;
+    let address = fault.address.filter(|_| signal == signals::SIGSEGV)?;
+    let address = view.apertures()?.resolve(address);
+    // What the simulator's checks find is in memory that the GPU does reach.
+    let explanation = super::check::Explanation::new(&fault.description, &view.inferior.program);
+    if address.space != AddressSpace::Global || explanation.finding().is_some() {
+        return None;
+    }
+    match host_place(engine, &view, address.offset) {
+        Some(place) => Some(format!("That address is {place}, which the GPU cannot reach.")),
+        None if view.read_memory(address, &mut [0]).is_ok() => None,
+        None => nearest_argument(&view, address.offset),
+    }
+}

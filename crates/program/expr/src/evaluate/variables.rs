@@ -1,0 +1,138 @@
+//! From a variable to its value, and what a person should know before trusting that.
+
+use wb_symbols::{Absence, Frame, Location, Place, Variable};
+use wb_target::{Address, AddressSpace, Arch, amdgpu};
+
+use crate::{Context, Overlay, Result, Value};
+
+/// A variable's value in the selected frame, or in the nearest one outside it that belongs to its
+/// function.
+pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
+    let instance = match variable.is_static_of_inlined_function().then(|| cx.frame()).flatten() {
+        Some(frame) => variable.own_instance(&frame, cx.machine()),
+        None => Ok(variable.clone()),
+    };
+    let variable = &match instance.and_then(|instance| copy_in_use(&instance, cx)) {
+        Ok(copy) => copy,
+        Err(why) => return Ok(Value::absent(variable.ty(), why)),
+    };
+    let mut ty = variable.ty();
+    ty.complete_from(cx.program());
+    let frame = if variable.needs_frame() { owning_frame(variable, cx) } else { Ok(cx.frame()) };
+    if let Ok(Some(frame)) = &frame {
+        ty = ty.resolve_lengths(frame, cx.machine());
+        cx.note(&|| variable.needs_frame().then(|| inactive_lane_note(frame, cx))?);
+    }
+    let location = frame.and_then(|frame| {
+        match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
+            Location { place: Place::ThreadLocal(..), .. } if frame.is_none() => {
+                bail!("Cannot read `{}' without registers", variable.name())
+            }
+            location => locate(location, cx),
+        }
+    });
+    match location {
+        Ok(location) if location.address().is_some() || !cx.is_dry_run() => {
+            if let Place::Absent(Absence::KnownOnEntry(_)) = location.place {
+                cx.note(&|| entry_value_note(variable, cx));
+            }
+            Ok(Value::located(ty, location))
+        }
+        Err(error) if !cx.is_dry_run() => Err(error),
+        _ => Ok(Value::at(ty, Address::global(0))),
+    }
+}
+
+/// A name is bound to some copy of a `__device__` variable, perhaps before any was loaded.
+fn copy_in_use(variable: &Variable, cx: &dyn Context) -> std::result::Result<Variable, Absence> {
+    let is_own_code = || cx.frame().is_some_and(|frame| frame.module() == Some(variable.module()));
+    if cx.is_dry_run() || !variable.is_copied_per_gpu() || is_own_code() {
+        return Ok(variable.clone());
+    }
+    let copies = variable.loaded_copies(cx.program());
+    let own = copies.iter().find(|it| cx.frame().is_some_and(|f| f.module() == Some(it.module())));
+    match own {
+        Some(own) => Ok(own.clone()),
+        None if copies.is_empty() => Ok(variable.clone()),
+        None => cx.copy_in_use(&copies),
+    }
+}
+
+/// What a parameter was when its function was called.
+pub(super) fn entry_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
+    let frame = owning_frame(variable, cx)?;
+    let location = frame.and_then(|frame| variable.entry_location(&frame, cx.machine()));
+    let location = location.or_else(|| variable.passed_to_kernel(cx.machine()));
+    let location = location.unwrap_or_else(|| Location::absent(Absence::OptimizedOut));
+    Ok(Value::located(variable.ty(), location))
+}
+
+fn owning_frame(variable: &Variable, cx: &dyn Context) -> Result<Option<Frame>> {
+    let selected = cx.frame().ok_or_else(|| error!("No frame selected."))?;
+    let Some(owner) = variable.function() else { return Ok(Some(selected)) };
+    let mut frames =
+        std::iter::successors(Some(selected), |frame| frame.caller(cx.machine()).ok().flatten());
+    let found = frames.find(|frame| frame.function() == Some(&owner));
+    found
+        .map(Some)
+        .ok_or_else(|| error!("No frame is currently executing in block {}.", owner.signature()))
+}
+
+fn locate(location: Location, cx: &dyn Context) -> Result<Location> {
+    match &location.place {
+        Place::ThreadLocal(module, offset) => {
+            Ok(Location::memory(Address::global(cx.thread_local_address(module, *offset)?)))
+        }
+        _ => Ok(location),
+    }
+}
+
+fn entry_value_note(variable: &Variable, cx: &dyn Context) -> Option<String> {
+    let options = crate::PrintOptions { pretty: false, array: false, ..cx.options().clone() };
+    let cx = &Overlay::with_options(cx, &options);
+    let text = crate::format_plain(&entry_value(variable, cx).ok()?, cx).ok()?;
+    Some(format!("{}@entry, the value that was passed, is {text}.", variable.name()))
+}
+
+/// The lanes of an AMD wave share one pc, so one that sits out this code still seems to be in it.
+pub fn inactive_lane_note(frame: &Frame, cx: &dyn Context) -> Option<String> {
+    let (machine, lane) = (cx.machine(), cx.machine().lane());
+    if !matches!(machine.arch(), Arch::Amdgpu(_)) {
+        return None;
+    }
+    let size = machine.wave_size() as usize / 8;
+    let in_frame = frame.register(amdgpu::EXEC).read_number(machine, size).ok();
+    let active = in_frame.or_else(|| machine.read_register_u64(amdgpu::EXEC).ok())?;
+    (active >> lane & 1 == 0)
+        .then(|| format!("lane {lane} is inactive here, so its values may be stale or never set."))
+}
+
+/// To be called for each read of memory.
+pub(crate) fn note_pending_barrier(address: Address, cx: &dyn Context) {
+    if address.space != AddressSpace::Local {
+        return;
+    }
+    cx.note(&|| {
+        let frame = cx.frame()?;
+        let (_, barrier) = frame.module()?.barrier_ahead_of(frame.lookup_pc())?;
+        Some(format!(
+            "the compiler moved this code before the barrier on line {}, \
+             so shared memory may not be written yet.",
+            barrier.line
+        ))
+    });
+}
+
+/// For a value that has been assigned to.
+pub(crate) fn shared_register_note(
+    location: &Location,
+    bits: u64,
+    cx: &dyn Context,
+) -> Option<String> {
+    let is_scalar = |piece: &wb_symbols::Piece| {
+        matches!(piece.location.place, Place::Register(id)
+            if matches!(amdgpu::classify(id), amdgpu::Register::Scalar(_)))
+    };
+    (matches!(cx.machine().arch(), Arch::Amdgpu(_)) && location.pieces(bits).iter().any(is_scalar))
+        .then(|| "that is in a scalar register, so it has changed in every lane.".to_owned())
+}

@@ -1,0 +1,17 @@
+//! Enums, whose members depend on a discriminant.
+
+#[derive(Debug)]
+#[allow(dead_code)]
+enum Shape {
+    Dot,
+    Circle(u32),
+    Box { width: i16, height: i16 },
+}
+
+fn main() {
+    let shapes = [Shape::Dot, Shape::Circle(5), Shape::Box { width: 2, height: -3 }];
+    let number = 7;
+    // These keep their discriminant in a value that the member cannot have.
+    let (some, none) = (Some(&number), None::<char>);
+    println!("{shapes:?} {some:?} {none:?}"); // @ready
+}
