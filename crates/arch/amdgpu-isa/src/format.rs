@@ -40,12 +40,14 @@ named_enum! {
         Clamp "clamp", OpSel "op_sel", OpSelHi "op_sel_hi", OpSelHi2 "op_sel_hi2", Abs "abs", Neg "neg", Omod "omod",
         Glc "glc", Slc "slc", Dlc "dlc", Scc "scc", TemporalHint "th", Scope "scope", Gds "gds", Lds "lds",
         Acc "acc", Offen "offen", Idxen "idxen", Tfe "tfe", VaddrEnable "sve", DataFormat "format",
-        OpcodeHigh "opcode_high", ExtraDwords "nsa",
+        OpcodeHigh "opcode_high", ExtraDwords "nsa", Ssamp "ssamp", Dmask "dmask", Dim "dim", Da "da",
+        Unorm "unorm", D16 "d16", A16 "a16", R128 "r128", Lwe "lwe", Vaddr4 "vaddr4",
     }
 }
 
 impl Encoding {
-    /// Formats for images and graphics, whose instructions are named but not taken apart.
+    /// Formats for images and graphics. Of their instructions only those that compute kernels use
+    /// are taken apart.
     pub fn is_graphics(self) -> bool {
         matches!(
             self,
@@ -213,7 +215,10 @@ const GFX9: &[Format] = &[
         (Vaddr, 32, 8), (Vdata, 40, 8), (Srsrc, 48, 5), (Soffset, 56, 8), (Offset, 0, 12), (Offen, 12, 1),
         (Idxen, 13, 1), (Glc, 14, 1), (DataFormat, 19, 7), (Scc, 53, 1), (Slc, 54, 1), (Acc, 55, 1),
     ]),
-    format(Image, (0b111100, 6), 2, (18, 7), &[]),
+    format(Image, (0b111100, 6), 2, (18, 7), &[
+        (Vaddr, 32, 8), (Vdata, 40, 8), (Srsrc, 48, 5), (Ssamp, 53, 5), (Dmask, 8, 4), (Unorm, 12, 1),
+        (Glc, 13, 1), (Da, 14, 1), (A16, 15, 1), (Tfe, 16, 1), (Lwe, 17, 1), (Slc, 25, 1), (D16, 63, 1),
+    ]),
     format(Export, (0b110001, 6), 2, (0, 0), &[]),
     format(Interp, (0b110101, 6), 1, (16, 2), &[]),
 ];
@@ -251,7 +256,11 @@ const GFX10: &[Format] = &[
         (Vaddr, 32, 8), (Vdata, 40, 8), (Srsrc, 48, 5), (Soffset, 56, 8), (Offset, 0, 12), (Offen, 12, 1),
         (Idxen, 13, 1), (Glc, 14, 1), (Dlc, 15, 1), (DataFormat, 19, 7), (OpcodeHigh, 53, 1), (Slc, 54, 1),
     ]),
-    format(Image, (0b111100, 6), 2, (18, 7), &[(OpcodeHigh, 0, 1), (ExtraDwords, 1, 2)]),
+    format(Image, (0b111100, 6), 2, (18, 7), &[
+        (Vaddr, 32, 8), (Vdata, 40, 8), (Srsrc, 48, 5), (Ssamp, 53, 5), (OpcodeHigh, 0, 1), (ExtraDwords, 1, 2),
+        (Dim, 3, 3), (Dlc, 7, 1), (Dmask, 8, 4), (Unorm, 12, 1), (Glc, 13, 1), (R128, 15, 1), (Tfe, 16, 1),
+        (Lwe, 17, 1), (Slc, 25, 1), (A16, 62, 1), (D16, 63, 1),
+    ]),
     GFX10_EXPORT,
     format(Interp, (0b110010, 6), 1, (16, 2), &[]),
 ];
@@ -291,7 +300,11 @@ const GFX11: &[Format] = &[
         (Vaddr, 32, 8), (Vdata, 40, 8), (Srsrc, 48, 5), (Soffset, 56, 8), (Offset, 0, 12),
         (Slc, 12, 1), (Dlc, 13, 1), (Glc, 14, 1), (DataFormat, 19, 7), (Offen, 54, 1), (Idxen, 55, 1),
     ]),
-    format(Image, (0b111100, 6), 2, (18, 8), &[(ExtraDwords, 0, 1)]),
+    format(Image, (0b111100, 6), 2, (18, 8), &[
+        (Vaddr, 32, 8), (Vdata, 40, 8), (Srsrc, 48, 5), (Ssamp, 58, 5), (ExtraDwords, 0, 1), (Dim, 2, 3),
+        (Unorm, 7, 1), (Dmask, 8, 4), (Slc, 12, 1), (Dlc, 13, 1), (Glc, 14, 1), (R128, 15, 1), (A16, 16, 1),
+        (D16, 17, 1), (Tfe, 53, 1), (Lwe, 54, 1),
+    ]),
     GFX10_EXPORT,
     GFX11_INTERP,
     GFX11_LDS_DIRECT,
@@ -319,8 +332,14 @@ const GFX12: &[Format] = &[
         (Vaddr, 64, 8), (Vdata, 32, 8), (Srsrc, 43, 5), (Soffset, 0, 7), (Offset, 72, 24), (Tfe, 22, 1),
         (Scope, 50, 2), (TemporalHint, 52, 3), (DataFormat, 55, 7), (Offen, 62, 1), (Idxen, 63, 1),
     ]),
-    format(Image, (0b110100, 6), 3, (14, 8), &[]),
-    format(Sample, (0b111001, 6), 3, (14, 8), &[]),
+    format(Image, (0b110100, 6), 3, (14, 8), &[
+        (Vaddr, 64, 8), (Vaddr4, 56, 8), (Vdata, 32, 8), (Srsrc, 43, 5), (Dim, 0, 3), (R128, 4, 1), (D16, 5, 1),
+        (A16, 6, 1), (Dmask, 22, 4), (Scope, 50, 2), (TemporalHint, 52, 3), (Tfe, 55, 1),
+    ]),
+    format(Sample, (0b111001, 6), 3, (14, 8), &[
+        (Vaddr, 64, 8), (Vdata, 32, 8), (Srsrc, 43, 5), (Ssamp, 57, 5), (Dim, 0, 3), (Tfe, 3, 1), (R128, 4, 1),
+        (D16, 5, 1), (A16, 6, 1), (Unorm, 13, 1), (Dmask, 22, 4), (Lwe, 40, 1), (Scope, 50, 2), (TemporalHint, 52, 3),
+    ]),
     GFX10_EXPORT,
     GFX11_INTERP,
     GFX11_LDS_DIRECT,

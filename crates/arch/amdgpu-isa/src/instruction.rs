@@ -25,7 +25,7 @@ pub struct Instruction {
     pub encoding: Encoding,
     /// In bytes.
     pub size: u8,
-    /// In printed order. Image and graphics instructions have none.
+    /// In printed order. Graphics instructions have none.
     pub operands: Vec<Operand>,
     pub modifiers: Modifiers,
     /// The second operation of a dual-issue instruction.
@@ -42,10 +42,11 @@ pub enum Role {
     MaskDestination,
     /// An ALU source, counted in printed order. A 16-bit immediate counts too.
     Source(u8),
-    /// The vector part of an address.
+    /// The vector part of an address. An image instruction may have several.
     Address,
-    /// The scalar base of an address, or a buffer's descriptor.
+    /// The scalar base of an address, or the descriptor of a buffer or an image.
     Base,
+    Sampler,
     /// The scalar offset of a buffer or scalar memory access.
     ScalarOffset,
     /// What a store or atomic writes; 1 is the second operand of an LDS instruction. A buffer
@@ -150,6 +151,72 @@ pub struct Modifiers {
     pub lds: bool,
     pub tfe: bool,
     pub data_format: u8,
+    pub image: Option<Image>,
+}
+
+/// What an image instruction does, and with which parts of a texel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image {
+    pub action: ImageAction,
+    /// A bit for each of the four components.
+    pub components: u8,
+    /// On gfx9 only the descriptor says it.
+    pub shape: Option<ImageShape>,
+    /// Derivatives come before the coordinates.
+    pub derivatives: Option<Packing>,
+    pub coordinates: Packing,
+    pub is_array: bool,
+    pub unnormalised: bool,
+    /// Two components share a register.
+    pub has_halves: bool,
+}
+
+impl Image {
+    pub fn derivative_registers(self, shape: ImageShape) -> u8 {
+        self.derivatives.map_or(0, |packing| 2 * packing.registers(shape.axes))
+    }
+}
+
+/// Whether values have a register each, or 16 bits of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    Single,
+    Paired,
+}
+
+impl Packing {
+    pub fn registers(self, values: u8) -> u8 {
+        if self == Packing::Paired { values.div_ceil(2) } else { values }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageAction {
+    Load,
+    Store,
+    Sample,
+    /// One component of each of the four texels that filtering would blend.
+    Gather,
+    Size,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageShape {
+    pub axes: u8,
+    /// A layer's number follows the coordinates.
+    pub has_layers: bool,
+}
+
+impl ImageShape {
+    /// From an instruction's `dim`, or a descriptor's type less 8. Cubes and multisampled images
+    /// are for graphics.
+    pub fn from_code(code: u32) -> Option<ImageShape> {
+        match code {
+            0..=2 => Some(ImageShape { axes: code as u8 + 1, has_layers: false }),
+            4 | 5 => Some(ImageShape { axes: code as u8 - 3, has_layers: true }),
+            _ => None,
+        }
+    }
 }
 
 /// Sub-dword addressing.

@@ -16,6 +16,6 @@ pub use arch::{Arch, Generation, WaveSize};
 pub use decode::{DecodeError, MAX_INSTRUCTION_SIZE, decode};
 pub use format::Encoding;
 pub use instruction::{
-    ControlFlow, Dpp, DppControl, Half, InlineFloat, Instruction, Modifiers, Operand, Role, Sdwa,
-    Select, Special, Value, scalar,
+    ControlFlow, Dpp, DppControl, Half, Image, ImageAction, ImageShape, InlineFloat, Instruction,
+    Modifiers, Operand, Packing, Role, Sdwa, Select, Special, Value, scalar,
 };

@@ -3,8 +3,8 @@
 use std::fmt::{Display, Formatter, Result};
 
 use crate::{
-    Arch, Dpp, DppControl, Encoding, Generation, Half, Instruction, Operand, Role, Sdwa, Select,
-    Special, Value, scalar, symbolic,
+    Arch, Dpp, DppControl, Encoding, Generation, Half, Image, Instruction, Operand, Packing, Role,
+    Sdwa, Select, Special, Value, scalar, symbolic,
 };
 
 impl Display for Instruction {
@@ -17,6 +17,9 @@ impl Display for Instruction {
             _ => self.suffix,
         };
         write!(f, "{}{suffix}", self.name)?;
+        if let Some(image) = self.modifiers.image {
+            return self.print_image(f, image);
+        }
         if self.encoding.is_graphics() {
             return f.write_str(" <operands not decoded>");
         }
@@ -40,6 +43,36 @@ impl Display for Instruction {
             _ => self.print_alu_modifiers(f)?,
         }
         self.dual.as_ref().map_or(Ok(()), |second| write!(f, " :: {second}"))
+    }
+}
+
+impl Instruction {
+    fn print_image(&self, f: &mut Formatter<'_>, image: Image) -> Result {
+        let by_role = self.operands.chunk_by(|a, b| a.role == b.role);
+        for (position, operands) in by_role.enumerate() {
+            f.write_str(if position == 0 { " " } else { ", " })?;
+            if let [only] = operands {
+                self.print_operand(f, only)?;
+                continue;
+            }
+            for (index, operand) in operands.iter().enumerate() {
+                f.write_str(if index == 0 { "[" } else { ", " })?;
+                self.print_operand(f, operand)?;
+            }
+            f.write_str("]")?;
+        }
+        if image.components != 0 {
+            write!(f, " dmask:{:#x}", image.components)?;
+        }
+        if let Some(shape) = image.shape {
+            let layers = if shape.has_layers { "_ARRAY" } else { "" };
+            write!(f, " dim:SQ_RSRC_IMG_{}D{layers}", shape.axes)?;
+        }
+        flag(f, image.unnormalised, "unorm")?;
+        self.print_cache_policy(f)?;
+        flag(f, image.coordinates == Packing::Paired, "a16")?;
+        flag(f, image.is_array, "da")?;
+        flag(f, image.has_halves, "d16")
     }
 }
 

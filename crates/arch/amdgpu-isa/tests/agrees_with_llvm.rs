@@ -6,7 +6,7 @@ mod llvm;
 use wb_amdgpu_isa::format::{Field, Format};
 use wb_amdgpu_isa::table::{self, Opcode, RegisterFile, Slot};
 use wb_amdgpu_isa::{
-    Arch, DecodeError, Encoding, Generation, MAX_INSTRUCTION_SIZE, WaveSize, decode,
+    Arch, DecodeError, Encoding, Generation, MAX_INSTRUCTION_SIZE, Role, WaveSize, decode,
 };
 
 const SAMPLES_PER_OPCODE: usize = 12;
@@ -302,5 +302,55 @@ fn any_bytes_decode_or_are_refused() {
                 Err(DecodeError::Truncated | DecodeError::Illegal(_))
             ));
         }
+    }
+}
+
+#[test]
+fn image_instructions_agree_wherever_both_take_them_apart() {
+    for arch in [Arch::Gfx906, Arch::Gfx90a, Arch::Gfx1030, Arch::Gfx1100, Arch::Gfx1201] {
+        let mut random = Random(fastrand::Rng::with_seed(arch as u64));
+        let mut keys: Vec<_> =
+            table::opcodes(arch).keys().filter(|key| key.0.is_graphics()).collect();
+        keys.sort();
+        let mut samples = Vec::new();
+        for &(encoding, number) in keys.into_iter().cycle().take(4000) {
+            let format =
+                Format::all(arch.generation()).find(|format| format.encoding == encoding).unwrap();
+            let mut bits = format.blank(number);
+            // gfx90a wants even registers.
+            for field in [Field::Vaddr, Field::Vdata] {
+                bits = format.set(bits, field, random.bits() & 0xe);
+            }
+            for field in [Field::Srsrc, Field::Dmask, Field::Dim, Field::D16, Field::A16] {
+                bits = format.set(bits, field, random.bits() & 0xf);
+            }
+            bits = format.set(bits, Field::ExtraDwords, random.bits() & 1) | 0x0907_0500 << 64;
+            let Ok(ours) = decode(arch, arch.default_wave_size(), &bits.to_le_bytes()) else {
+                continue;
+            };
+            // An encoding may have room for a list of addresses that the instruction cannot use.
+            let addresses = ours.operands.iter().filter(|it| it.role == Role::Address);
+            let addresses: u8 = addresses.map(|it| it.dwords).sum();
+            let most = if arch.generation() == Generation::Gfx10 { 5 } else { u8::MAX };
+            let is_valid =
+                format.get(bits, Field::ExtraDwords) == 0 || (2..=most).contains(&addresses);
+            if ours.modifiers.image.is_some() && is_valid {
+                samples.push((bits.to_le_bytes()[..ours.size.into()].to_vec(), ours.to_string()));
+            }
+        }
+        let (bytes, ours): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
+        let answers = llvm::disassemble(arch, arch.default_wave_size(), &bytes);
+        let both: Vec<_> = ours
+            .into_iter()
+            .zip(answers)
+            .filter_map(|(ours, theirs)| Some((ours, theirs?.replace("  ", " "))))
+            .collect();
+        let agreeing = both.iter().filter(|(ours, theirs)| ours == theirs).count();
+        let differing: Vec<_> =
+            both.iter().filter(|(ours, theirs)| ours != theirs).take(8).collect();
+        assert!(
+            agreeing > 50 && differing.is_empty(),
+            "{arch}: {agreeing} agree, but {differing:#?}"
+        );
     }
 }

@@ -62,10 +62,12 @@ impl CodeCache {
             let exit = start.run(registers, context);
             *left -= i64::from(exit.at.instructions);
             if let Some(tape) = &mut context.tape {
-                let is_unfinished = matches!(exit.reason, Reason::EventBefore | Reason::Retry);
+                let is_unfinished =
+                    matches!(exit.reason, Reason::EventBefore | Reason::Retry | Reason::GiveWay);
                 tape.executed += u32::from(exit.at.instructions) - u32::from(is_unfinished);
             }
             if exit.reason != Reason::Jump || *left <= 0 || variant.purpose != Purpose::Run {
+                *left += i64::from(exit.reason == Reason::GiveWay);
                 return exit;
             }
         }

@@ -11,6 +11,7 @@ use crate::exec::simd::Level;
 use crate::exec::{Context, Exit, Reason};
 use crate::history::tape::Tape;
 use crate::lower::{Purpose, Variant, watched};
+use crate::registers::lanes_of;
 use crate::scratch::Scratch;
 use crate::wave::Progress;
 use crate::{Event, History, MemoryMap, Observers, Outcome, Wave, WorkGroup};
@@ -179,8 +180,10 @@ impl Executor {
             (session.environment, group.dispatch.arch(), group.dispatch.wave_size());
         let variant = Variant { mode: 0, arch, wave_size, purpose: Purpose::Run, watched: 0 };
         let mut budget = *session.budget;
+        // A bit for each wave that has reached the barrier, and for each that is on its way.
+        let (mut waiting, mut running) = (0u64, (1u64 << group.wave_count) - 1);
         let (index, pause) = 'rounds: loop {
-            let (mut waiting, mut no_scratch) = (0, Scratch::default());
+            let mut no_scratch = Scratch::default();
             let mut context = Context {
                 memory: environment.memory,
                 tape: None,
@@ -197,7 +200,8 @@ impl Executor {
                 checking: None,
             };
             for (index, wave) in group.waves[..group.wave_count].iter_mut().enumerate() {
-                if wave.has_ended() {
+                let bit = 1 << index;
+                if running & bit == 0 {
                     continue;
                 }
                 (context.scratch, context.wave, context.target) =
@@ -213,7 +217,12 @@ impl Executor {
                 budget -= TURN_LENGTH - left;
                 match exit.reason {
                     Reason::Barrier if budget > 0 => {
-                        (wave.pc, waiting) = (exit.at.next_pc(), waiting + 1)
+                        wave.pc = exit.at.next_pc();
+                        waiting |= bit;
+                    }
+                    Reason::GiveWay => {
+                        wave.pc = exit.at.pc;
+                        continue;
                     }
                     Reason::End if !wave.followed => {
                         (wave.pc, wave.progress) = (exit.at.pc, Progress::Ended)
@@ -227,15 +236,20 @@ impl Executor {
                         );
                     }
                 }
+                running &= !bit;
             }
-            if waiting == 0 {
+            if running == 0 {
+                running = std::mem::take(&mut waiting);
+            }
+            if running == 0 {
                 *session.budget = budget;
                 return Some(Outcome::Finished);
             }
         };
         *session.budget = budget;
-        let earlier = group.waves[..index].iter_mut().filter(|wave| !wave.has_ended());
-        earlier.for_each(|wave| wave.progress = Progress::AtBarrier);
+        for earlier in lanes_of(waiting) {
+            group.waves[earlier].progress = Progress::AtBarrier;
+        }
         if let Some(Pause::Event(event)) = pause {
             group.turn = index;
             return Some(stop_for(*event, group, index));
@@ -431,6 +445,7 @@ fn settle(
         Reason::Jump => (target, None),
         Reason::Sleep => (at.next_pc(), Some(Pause::Sleep)),
         Reason::Yield => (at.next_pc(), Some(Pause::Yield)),
+        Reason::GiveWay => (at.pc, Some(Pause::Yield)),
         Reason::Retry => {
             (wave.step_over, wave.stepped) = (true, false);
             (at.pc, Some(Pause::Sleep))

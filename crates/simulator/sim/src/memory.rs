@@ -8,6 +8,8 @@ pub trait IndirectMemory: Send + Sync {
     /// Returns whether every byte was read.
     fn read(&self, address: u64, buffer: &mut [u8]) -> bool;
     fn write(&self, address: u64, bytes: &[u8]) -> bool;
+    /// An atomic operation is about to be done as a read and a write.
+    fn note_atomic(&self, _address: u64) {}
 }
 
 #[derive(Clone)]

@@ -33,11 +33,13 @@ pub mod slot {
     pub const EXTRA_MODE: usize = 142;
     /// The halt bit of the status register.
     pub const HALT: usize = 143;
+    /// Set from a barrier until the wave has let the group's other waves catch up.
+    pub const MAY_BE_AHEAD: usize = 144;
     /// Where results that nobody wants go: sixteen slots.
-    pub const DISCARD: usize = 144;
+    pub const DISCARD: usize = 148;
     /// Values that live for one instruction.
-    pub const TEMPORARY: usize = 160;
-    pub const COUNT: usize = 192;
+    pub const TEMPORARY: usize = 164;
+    pub const COUNT: usize = 196;
 }
 
 pub mod row {

@@ -423,3 +423,27 @@ fn an_address_of_more_than_48_bits_is_a_bus_error() {
     };
     assert_eq!(fault.signal(), libc::SIGBUS);
 }
+
+#[test]
+fn other_waves_read_a_shared_variable_before_a_few_lanes_replace_it() {
+    let narrowings = [
+        (Arch::Gfx90a, "v_cmp_eq_u32 vcc, 0, v0\ns_and_saveexec_b64 s[8:9], vcc"),
+        (Arch::Gfx1100, "v_cmpx_gt_u32 5, v0"),
+    ];
+    for (arch, narrow) in narrowings {
+        let source = format!(
+            "v_mov_b32 v1, 0
+            v_mov_b32 v3, 7
+            s_barrier
+            ds_read_b32 v2, v1
+            v_lshlrev_b32 v4, 2, v0
+            global_store_dword v4, v2, s[4:5]
+            {narrow}
+            ds_write_b32 v1, v3
+            s_endpgm"
+        );
+        let mut rig = Rig::new(arch, 256, &source);
+        assert_eq!(rig.run(), Outcome::Finished);
+        assert_eq!(rig.data()[..256], [0; 256], "{arch}");
+    }
+}

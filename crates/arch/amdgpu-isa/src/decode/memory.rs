@@ -5,7 +5,7 @@ use crate::format::Field;
 use crate::{Encoding, Generation, Operand, Role, Value, WaveSize, scalar};
 
 impl Decoder {
-    fn push(&mut self, role: Role, value: Value, dwords: u8) {
+    pub(super) fn push(&mut self, role: Role, value: Value, dwords: u8) {
         self.operands.push(Operand::new(role, value, dwords));
     }
 
@@ -14,7 +14,7 @@ impl Decoder {
         (self.get(Field::Offset) as i32) << unused >> unused
     }
 
-    fn cache_policy(&mut self) {
+    pub(super) fn cache_policy(&mut self) {
         self.modifiers.glc = self.flag(Field::Glc);
         self.modifiers.slc = self.flag(Field::Slc);
         self.modifiers.dlc = self.flag(Field::Dlc);

@@ -1,6 +1,7 @@
 //! Turns bytes into an [`Instruction`].
 
 mod alu;
+mod image;
 mod memory;
 
 use crate::format::{Field, Format, VOPD_FIRST};
@@ -89,6 +90,7 @@ impl Decoder {
             Encoding::Ds => self.local_memory(),
             Encoding::Flat | Encoding::Global | Encoding::Scratch => self.flat_memory()?,
             Encoding::Mubuf | Encoding::Mtbuf => self.buffer_memory()?,
+            Encoding::Image | Encoding::Sample => self.image()?,
             encoding if encoding.is_graphics() => {}
             _ => self.alu()?,
         }

@@ -22,6 +22,8 @@ pub enum Space {
     Local,
     Private,
     Buffer(Addressing),
+    /// Global memory. The scalar part is a texel's size, and a lane with no address takes no part.
+    Texel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +111,10 @@ pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize
                 address: Address::new(AddressSpace::Local, narrow),
                 length: room - room % length.min(4),
             }
+        }
+        Space::Texel => {
+            let length = if vector == 0 { 0 } else { registers.get(op.sources[2]) as usize };
+            Target { address: Address::global(vector), length }
         }
         Space::Buffer(addressing) => buffer::target(registers, op, context, lane, addressing),
     }

@@ -153,6 +153,9 @@ pub fn update_global(
         // SAFETY: the bytes are aligned and lie in a writable region.
         return Some(unsafe { update(pointer, bytes, true, change) });
     }
+    if let Backing::Indirect { memory, .. } = &region.backing {
+        memory.note_atomic(address);
+    }
     // This is atomic between waves, though not against the host.
     static INDIRECT: Mutex<()> = Mutex::new(());
     let _guard = INDIRECT.lock();

@@ -36,7 +36,8 @@ impl Footprint {
     #[inline(always)]
     pub fn measure(registers: &Registers, op: &Op) -> Option<Footprint> {
         let (access, lanes) = (access_of(op), registers.exec());
-        if access.is_scalar || lanes == 0 || matches!(access.space, Space::Buffer(_)) {
+        if access.is_scalar || lanes == 0 || matches!(access.space, Space::Buffer(_) | Space::Texel)
+        {
             return None;
         }
         let (first, bytes) = (lanes.trailing_zeros() as usize & 63, u32::from(access.bytes));

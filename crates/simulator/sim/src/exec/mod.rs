@@ -13,10 +13,13 @@ pub mod cross_lane;
 pub mod exceptions;
 pub mod footprint;
 pub mod formatted;
+pub mod image;
 pub mod lanewise;
 pub mod matrix;
 pub mod repack;
 pub mod simd;
+pub mod texel_format;
+pub mod texture;
 pub mod transfer;
 
 use std::cell::Cell;
@@ -155,6 +158,7 @@ pub enum Detail {
     Matrix(Box<matrix::Product>),
     Conversion(Box<repack::Conversion>),
     Transposition(Box<repack::Transposition>),
+    Image(Box<image::Request>),
     Fault(Box<Fault>),
     Triggers(Vec<Trigger>),
 }
@@ -305,8 +309,10 @@ pub enum Reason {
     End,
     Barrier,
     Sleep,
-    /// A shuffled wave's turn is over, or the wave has halted itself.
+    /// The wave's turn is over.
     Yield,
+    /// The same, but the instruction has yet to run.
+    GiveWay,
     /// The instruction has to wait for other work-groups, and then runs again.
     Retry,
     /// [`Context::event`] happened, and the pc stays on the instruction.

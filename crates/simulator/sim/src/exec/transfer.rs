@@ -128,6 +128,7 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         let space = match (SPACE, access_of(op).space) {
             (GLOBAL, _) => AddressSpace::Global,
             (LOCAL, _) | (_, Space::Local) => AddressSpace::Local,
+            (_, Space::Texel) => return None,
             (_, Space::Private) => AddressSpace::PrivateLane,
             (_, Space::Generic) if address >> 32 == APERTURES.private_base >> 32 => {
                 AddressSpace::PrivateLane

@@ -144,7 +144,7 @@ impl Builder {
         Some(())
     }
 
-    fn is_watched(&self, access: Access) -> bool {
+    pub fn is_watched(&self, access: Access) -> bool {
         ((u8::from(access.reads()) * watched::READS)
             | (u8::from(access.writes()) * watched::WRITES))
             & self.variant.watched

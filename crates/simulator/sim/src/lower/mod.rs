@@ -6,6 +6,7 @@
 
 mod builder;
 mod cross_lane;
+mod image;
 mod matrix;
 mod memory;
 mod observing;
@@ -135,7 +136,7 @@ fn lower(
             builder.vector(instruction)
         }
         Encoding::Vopd => builder.dual(instruction),
-        encoding if encoding.is_graphics() => None,
+        encoding if encoding.is_graphics() => builder.image(instruction),
         _ => builder.memory(instruction),
     };
     if lowered.is_none() {
@@ -149,6 +150,10 @@ fn lower(
             instruction.control_flow(pc),
             ControlFlow::Next | ControlFlow::ConditionalJump { .. }
         ))
+}
+
+fn stores_to_shared_memory(instruction: &Instruction) -> bool {
+    instruction.name.starts_with("ds_write") || instruction.name.starts_with("ds_store")
 }
 
 /// Whether the simulator executes an instruction.
@@ -175,13 +180,19 @@ pub fn block(
 ) -> Block {
     let (mut ops, mut instructions) = (Vec::new(), 0);
     loop {
-        let first = ops.len();
+        let (first, fetched) = (ops.len(), fetch(memory, variant, pc));
+        if variant.purpose == Purpose::Run
+            && variant.watched & watched::SHUFFLING == 0
+            && fetched.as_ref().is_ok_and(stores_to_shared_memory)
+        {
+            ops.push(Op::new(control::give_way));
+        }
         if variant.purpose != Purpose::StepOver
             && let Some(triggers) = observers.breakpoints.get(&pc)
         {
             ops.push(Op::new(control::breakpoint).with_detail(Detail::Triggers(triggers.clone())));
         }
-        let lowered = fetch(memory, variant, pc).and_then(|instruction| {
+        let lowered = fetched.and_then(|instruction| {
             let next_pc = pc.wrapping_add(instruction.size.into());
             if instruction.name == "v_add_co_u32"
                 && variant.purpose == Purpose::Run
