@@ -8,6 +8,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/protocol.rs");
     let variable = |name: &str| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     let output = PathBuf::from(variable("OUT_DIR")).join("preload.so");
+    let object = output.with_extension("o");
 
     // Under `cargo clippy` the wrapper is the linter, so the library is linted like any other code.
     let mut rustc =
@@ -23,14 +24,23 @@ fn main() {
         .args([
             "library/lib.rs",
             "--edition=2024",
-            "--crate-type=cdylib",
+            "--crate-type=staticlib",
             "--crate-name=wavebreak_sim",
         ])
-        .args(["-Cpanic=abort", "-Copt-level=2", "-Clto", "-Cstrip=symbols", "--target"])
+        .args(["-Cpanic=abort", "-Copt-level=2", "-Clto", "-Ccodegen-units=1", "--target"])
         .arg(variable("TARGET"))
-        .arg("-o")
-        .arg(&output);
+        // Only the object is wanted, but it holds all that it needs only if the archive is made.
+        .arg(format!("--emit=obj={0},link={0}.a", object.display()));
     assert!(rustc.status().expect("rustc runs").success(), "the preload library did not compile");
+    // rustc would link with a version script of its own, beside which no other is allowed.
+    let mut linker = Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()));
+    linker
+        .args(["-shared", "-s", "-Wl,--gc-sections,-z,now,-z,defs"])
+        .arg("-Wl,--version-script=library/versions.map")
+        .arg(&object)
+        .args(["-ldl", "-o"])
+        .arg(&output);
+    assert!(linker.status().expect("cc runs").success(), "the preload library did not link");
 
     let mut hasher = DefaultHasher::new();
     hasher.write(&fs::read(&output).expect("rustc wrote the library"));

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Once};
 
 use parking_lot::{Mutex, RwLock};
 use rustix::fs::FallocateFlags;
@@ -32,6 +32,15 @@ pub enum Backing {
     },
 }
 
+impl Backing {
+    fn plus(self, offset: u64) -> Self {
+        match self {
+            Self::Shared { file_offset } => Self::Shared { file_offset: file_offset + offset },
+            Self::Program { address } => Self::Program { address: address + offset },
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mapping {
     pub start: u64,
@@ -53,7 +62,27 @@ impl IndirectMemory for ProgramMemory {
     }
 
     fn write(&self, address: u64, bytes: &[u8]) -> bool {
-        self.0.write_all_at(bytes, address).is_ok()
+        // Pages that are being moved can be read but not written, for the time of a copy.
+        for _ in 0..1000 {
+            if self.0.write_all_at(bytes, address).is_ok() {
+                return true;
+            }
+            if !self.read(address, &mut vec![0; bytes.len()]) {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        false
+    }
+
+    fn note_atomic(&self, address: u64) {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            crate::say(&format!(
+                "warning: the host memory at {address:#x} could not be shared with the simulated GPU, \
+                 so a kernel's atomic operations on it are not atomic against the host's."
+            ))
+        });
     }
 }
 
@@ -66,6 +95,8 @@ pub struct Memory {
     map: RwLock<Arc<MemoryMap>>,
     /// Free parts of the file, as offset and size.
     free: Mutex<BTreeMap<u64, u64>>,
+    /// Parts of the window that show another process's file instead, likewise.
+    borrowed: Mutex<BTreeMap<u64, u64>>,
 }
 
 // SAFETY: the window is memory that other processes share anyway; we reach it only by raw copies
@@ -95,6 +126,7 @@ impl Memory {
             window: window.cast(),
             program: Arc::new(ProgramMemory(program)),
             map: RwLock::default(),
+            borrowed: Mutex::default(),
             free: Mutex::new(
                 [(FIRST_ALLOCATION_OFFSET, MEMORY_FILE_SIZE - FIRST_ALLOCATION_OFFSET)].into(),
             ),
@@ -131,8 +163,36 @@ impl Memory {
         Some(offset)
     }
 
-    fn release(&self, mut offset: u64, size: u64) {
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    /// Makes a reserved part of the window show another process's memory, until it is released.
+    pub fn borrow(&self, offset: u64, size: u64, file: BorrowedFd, from: u64) -> io::Result<()> {
+        self.borrowed.lock().insert(offset, size);
+        self.show(offset, size, file, from)
+    }
+
+    fn show(&self, offset: u64, size: u64, file: BorrowedFd, from: u64) -> io::Result<()> {
+        let flags = MapFlags::SHARED | MapFlags::NORESERVE | MapFlags::FIXED;
+        let (start, protection) = (self.pointer(offset).cast(), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: the range lies in the window, which stays readable and writable.
+        unsafe { rustix::mm::mmap(start, size as usize, protection, flags, file, from)? };
+        Ok(())
+    }
+
+    fn is_borrowed(&self, offset: u64) -> bool {
+        let borrowed = self.borrowed.lock();
+        borrowed.range(..=offset).next_back().is_some_and(|(start, size)| offset - start < *size)
+    }
+
+    /// Gives back what [`Memory::reserve`] took.
+    pub fn release(&self, mut offset: u64, size: u64) {
         let mut size = size.next_multiple_of(PAGE_SIZE);
+        let was_borrowed = self.borrowed.lock().remove(&offset).is_some();
+        if was_borrowed && self.show(offset, size, self.file(), offset).is_err() {
+            return;
+        }
         let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         if rustix::fs::fallocate(&self.file, punch, offset, size).is_err() {
             return;
@@ -164,12 +224,37 @@ impl Memory {
         unsafe { Arc::make_mut(&mut self.map.write()).insert(region) };
     }
 
-    pub fn unmap(&self, mapping: &Mapping) {
-        if mapping.start != 0 {
-            Arc::make_mut(&mut self.map.write()).remove(mapping.start, mapping.size);
+    pub fn unmap(&self, start: u64, size: u64) {
+        Arc::make_mut(&mut self.map.write()).remove(start, size);
+    }
+
+    /// Wherever the GPU reaches `size` bytes of one backing, it is to reach the other's instead.
+    pub fn redirect(&self, from: Backing, to: Backing, size: u64) {
+        for region in self.snapshot().regions() {
+            let (region_start, wanted) = match (self.backing_of(region), from) {
+                (Backing::Shared { file_offset: a }, Backing::Shared { file_offset: b }) => (a, b),
+                (Backing::Program { address: a }, Backing::Program { address: b }) => (a, b),
+                _ => continue,
+            };
+            let (first, end) =
+                (wanted.max(region_start), (wanted + size).min(region_start + region.length));
+            if first < end {
+                self.map(Mapping {
+                    start: region.start + (first - region_start),
+                    size: end - first,
+                    backing: to.plus(first - wanted),
+                    writable: region.writable,
+                });
+            }
         }
-        if let Backing::Shared { file_offset } = mapping.backing {
-            self.release(file_offset, mapping.size);
+    }
+
+    fn backing_of(&self, region: &Region) -> Backing {
+        match region.backing {
+            wb_sim::Backing::Direct(first) => {
+                Backing::Shared { file_offset: first as u64 - self.window as u64 }
+            }
+            wb_sim::Backing::Indirect { address, .. } => Backing::Program { address },
         }
     }
 
@@ -192,15 +277,7 @@ impl Memory {
         let map = self.map.read();
         let region = map.region(address).ok_or(Unmapped(address))?;
         let offset = address - region.start;
-        let backing = match region.backing {
-            wb_sim::Backing::Direct(first) => {
-                Backing::Shared { file_offset: first as u64 - self.window as u64 + offset }
-            }
-            wb_sim::Backing::Indirect { address, .. } => {
-                Backing::Program { address: address + offset }
-            }
-        };
-        Ok((backing, region.length - offset))
+        Ok((self.backing_of(region).plus(offset), region.length - offset))
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Unmapped> {
@@ -248,8 +325,9 @@ impl Memory {
                 match target {
                     // Writing the file spares a fault and a clearing for each fresh page.
                     Backing::Shared { file_offset }
-                        if rustix::io::pwrite(&self.file, &buffer, file_offset)
-                            == Ok(buffer.len()) => {}
+                        if !self.is_borrowed(file_offset)
+                            && rustix::io::pwrite(&self.file, &buffer, file_offset)
+                                == Ok(buffer.len()) => {}
                     _ => self.write(to, &buffer)?,
                 }
             }
@@ -349,7 +427,10 @@ pub mod tests {
         let memory = memory();
         let blocks = [0x1000, 0x2000, 0x3000].map(|start| allocate(&memory, start, 0x1000));
         memory.write(0x2000, b"old").unwrap();
-        [0, 2, 1].into_iter().for_each(|index| memory.unmap(&blocks[index]));
+        for block in [0, 2, 1].map(|index| blocks[index]) {
+            let Backing::Shared { file_offset } = block.backing else { panic!() };
+            memory.release(file_offset, block.size);
+        }
         assert_eq!(memory.free.lock().len(), 1);
         allocate(&memory, 0x1000, 0x3000);
         assert_eq!(memory.read_array(0x2000), Ok([0; 3]));

@@ -68,7 +68,10 @@ impl LoadedFiles {
     }
 
     pub fn pick_card(&self) -> Result<Card, String> {
-        pick(&self.bundles())
+        let asked_for =
+            std::env::var("HSA_OVERRIDE_GFX_VERSION").ok().and_then(|it| processor_of_version(&it));
+        let preferred = asked_for.filter(|name| Card::for_target(name).is_some());
+        pick(&self.bundles(), preferred.as_deref().unwrap_or(DEFAULT_TARGET))
     }
 
     /// Why the runtime is going to refuse the program on cards that the user chose.
@@ -80,10 +83,17 @@ impl LoadedFiles {
     }
 }
 
-/// The first file must run; then as many of the others as can, and then gfx90a comes first.
-fn pick(bundles: &[Bundle]) -> Result<Card, String> {
+/// `10.3.0` is gfx1030.
+fn processor_of_version(version: &str) -> Option<String> {
+    let numbers: Option<Vec<u8>> = version.split('.').map(|number| number.parse().ok()).collect();
+    let [major, minor, stepping] = numbers?[..] else { return None };
+    Some(format!("gfx{major}{minor:x}{stepping:x}"))
+}
+
+/// The first file must run; then as many of the others as can, and then `preferred` comes first.
+fn pick(bundles: &[Bundle], preferred: &str) -> Result<Card, String> {
     let offered = bundles.iter().flat_map(|bundle| &bundle.targets).map(String::as_str);
-    [DEFAULT_TARGET]
+    [preferred, DEFAULT_TARGET]
         .into_iter()
         .chain(offered)
         .filter_map(Card::for_target)
@@ -142,7 +152,8 @@ mod tests {
             path: Path::new("app"),
             targets: targets.iter().map(ToString::to_string).collect(),
         };
-        pick(&files.iter().map(bundle).collect::<Vec<_>>()).map(|card| card.target())
+        pick(&files.iter().map(bundle).collect::<Vec<_>>(), DEFAULT_TARGET)
+            .map(|card| card.target())
     }
 
     #[test]

@@ -7,8 +7,8 @@ use core::ptr::from_mut;
 use crate::c::{self, Hidden};
 use crate::device;
 use crate::protocol::{
-    BLOCK_ALLOCATED, BLOCK_FREED, BLOCK_OFFERED, BlockMessage, CHECK_VARIABLE, block_request,
-    reserved_size,
+    BLOCK_ALLOCATED, BLOCK_FREED, BLOCK_IOCTL, BLOCK_OFFERED, BlockMessage, CHECK_VARIABLE,
+    own_request, reserved_size,
 };
 
 const SUCCESS: c_int = 0;
@@ -36,13 +36,19 @@ fn tell_device(number: u8, address: u64, size: u64) -> Option<BlockMessage> {
     // SAFETY: the capacity is the array's, and the request encodes the message's size.
     unsafe {
         backtrace(message.callers.as_mut_ptr(), message.callers.len() as c_int);
-        device::running()?.forward(block_request(number), from_mut(&mut message).cast()).ok()?;
+        device::running()?
+            .forward(
+                own_request::<BlockMessage>(BLOCK_IOCTL, number),
+                from_mut(&mut message).cast(),
+            )
+            .ok()?;
     }
     Some(message)
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hipMalloc(result: *mut *mut c_void, size: usize) -> c_int {
+/// # Safety
+/// As for `hipMalloc`.
+pub unsafe extern "C" fn hip_malloc(result: *mut *mut c_void, size: usize) -> c_int {
     // SAFETY: this is the hidden function's type, and the caller vouches for the pointer.
     unsafe {
         if is_checking() && size > 0 {
@@ -75,8 +81,9 @@ unsafe fn allocate(result: *mut *mut c_void, size: usize) -> c_int {
     status
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hipFree(block: *mut c_void) -> c_int {
+/// # Safety
+/// As for `hipFree`.
+pub unsafe extern "C" fn hip_free(block: *mut c_void) -> c_int {
     // SAFETY: this is the hidden function's type, and it validates its argument.
     unsafe {
         if is_checking() && !block.is_null() { free(block) } else { FREE.get::<Free>()(block) }

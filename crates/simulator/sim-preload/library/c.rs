@@ -1,7 +1,7 @@
 //! The little of the C library that is needed, for x86-64 Linux.
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
-use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 
 pub const ENOENT: c_int = 2;
 pub const EINTR: c_int = 4;
@@ -12,8 +12,13 @@ pub const EINVAL: c_int = 22;
 pub const ETIMEDOUT: c_int = 110;
 
 pub const CLOEXEC: c_int = 0o2_000_000;
+pub const READ_WRITE: c_int = 3;
+pub const MAP_SHARED: c_int = 1;
+pub const MAP_PRIVATE_ANONYMOUS: c_int = 0x22;
+pub const MAP_FAILED: *mut c_void = usize::MAX as *mut c_void;
 const F_DUPFD_CLOEXEC: c_int = 1030;
 const SYS_FSTAT: c_long = 5;
+const SYS_SIGPROCMASK: c_long = 14;
 const SYS_FUTEX: c_long = 202;
 const FUTEX_WAIT_BITSET: c_int = 9;
 const FUTEX_WAKE_BITSET: c_int = 10;
@@ -29,15 +34,20 @@ pub struct Timespec {
 unsafe extern "C" {
     pub static environ: *const *const c_char;
     pub safe fn abort() -> !;
-    safe fn __errno_location() -> *mut c_int;
+    pub safe fn __errno_location() -> *mut c_int;
     pub safe fn close(fd: c_int) -> c_int;
     pub safe fn ftruncate(fd: c_int, size: u64) -> c_int;
     fn clock_gettime(clock: c_int, time: &mut Timespec) -> c_int;
     fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
     fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     fn write(fd: c_int, bytes: *const u8, size: usize) -> isize;
     pub fn getenv(name: *const c_char) -> *const c_char;
+    pub fn unsetenv(name: *const c_char) -> c_int;
+    pub fn pread(fd: c_int, bytes: *mut c_void, size: usize, offset: u64) -> isize;
+    pub fn recvmsg(fd: c_int, message: *mut c_void, flags: c_int) -> isize;
+    pub fn munmap(address: *mut c_void, size: usize) -> c_int;
     pub fn madvise(address: *mut c_void, size: usize, advice: c_int) -> c_int;
     pub fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
     pub fn mmap(
@@ -48,15 +58,14 @@ unsafe extern "C" {
         fd: c_int,
         offset: u64,
     ) -> *mut c_void;
-    pub fn openat(directory: c_int, path: *const c_char, flags: c_int, ...) -> c_int;
     pub fn recv(fd: c_int, bytes: *mut c_void, size: usize, flags: c_int) -> isize;
     pub fn send(fd: c_int, bytes: *const c_void, size: usize, flags: c_int) -> isize;
     pub fn sendmsg(fd: c_int, message: *const c_void, flags: c_int) -> isize;
     pub fn socketpair(domain: c_int, kind: c_int, protocol: c_int, fds: &mut [c_int; 2]) -> c_int;
     pub fn syscall(number: c_long, ...) -> c_long;
     pub safe fn __register_atfork(
-        prepare: usize,
-        parent: usize,
+        prepare: extern "C" fn(),
+        parent: extern "C" fn(),
         child: extern "C" fn(),
         owner: usize,
     ) -> c_int;
@@ -120,6 +129,48 @@ pub fn futex_wake(word: &AtomicU32, bits: u32) {
     };
 }
 
+/// A futex: 0 free, 1 held, 2 held with waiters.
+pub struct Lock(AtomicU32);
+
+impl Lock {
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    pub fn take(&self) {
+        if self.0.compare_exchange(0, 1, SeqCst, SeqCst).is_err() {
+            while self.0.swap(2, SeqCst) != 0 {
+                futex_wait(&self.0, 2, u32::MAX, None);
+            }
+        }
+    }
+
+    pub fn release(&self) {
+        if self.0.swap(0, SeqCst) == 2 {
+            futex_wake(&self.0, u32::MAX);
+        }
+    }
+
+    pub fn hold<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.take();
+        let result = work();
+        self.release();
+        result
+    }
+}
+
+/// No handler of the program's runs on this thread meanwhile.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    const SIG_SETMASK: c_int = 2;
+    let (all, mut former) = (u64::MAX, 0u64);
+    // SAFETY: the masks are 8 bytes.
+    unsafe { syscall(SYS_SIGPROCMASK, SIG_SETMASK, &all, &mut former, 8usize) };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { syscall(SYS_SIGPROCMASK, SIG_SETMASK, &former, 0usize, 8usize) };
+    result
+}
+
 /// The definition of a function that ours hides, looked up on first use.
 pub struct Hidden {
     name: &'static CStr,
@@ -129,6 +180,14 @@ pub struct Hidden {
 impl Hidden {
     pub const fn new(name: &'static CStr) -> Self {
         Self { name, address: AtomicPtr::new(core::ptr::null_mut()) }
+    }
+
+    /// `name` ends with a zero byte.
+    pub const fn named(name: &'static str) -> Self {
+        match CStr::from_bytes_with_nul(name.as_bytes()) {
+            Ok(name) => Self::new(name),
+            Err(_) => panic!(),
+        }
     }
 
     /// # Safety
@@ -150,6 +209,10 @@ impl Hidden {
         // gave.
         let address = unsafe {
             let mut address = dlsym(RTLD_NEXT, self.name.as_ptr());
+            if address.is_null() {
+                // The C library keeps `__xstat` only for old programs.
+                address = dlvsym(RTLD_NEXT, self.name.as_ptr(), c"GLIBC_2.2.5".as_ptr());
+            }
             // Python loads the runtime with `RTLD_LOCAL`, where `RTLD_NEXT` does not look.
             let hip =
                 [c"libamdhip64.so.7", c"libamdhip64.so.6", c"libamdhip64.so.5", c"libamdhip64.so"];

@@ -2,18 +2,17 @@
 
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_void};
-use core::ptr::{from_mut, from_ref, null_mut};
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use core::ptr::{from_mut, null_mut};
+use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use crate::c::{Lock, MAP_FAILED, MAP_SHARED, READ_WRITE};
 use crate::protocol::{
-    Control, IoctlMessage, MAX_IOCTL_BYTES, MAX_PATH_BYTES, MEMORY_FILE_SIZE, SharedRange,
+    Control, IoctlMessage, MAX_IOCTL_BYTES, MAX_PATH_BYTES, MEMORY_FILE_SIZE, NOT_SHARED,
+    SharedRange,
 };
-use crate::{c, spawn};
+use crate::{c, registered, spawn};
 
-const READ_WRITE: c_int = 3;
-const MAP_SHARED: c_int = 1;
 const MAP_FIXED: c_int = 0x10;
-const MAP_FAILED: *mut c_void = usize::MAX as *mut c_void;
 const MADV_DONTFORK: c_int = 10;
 const MSG_NOSIGNAL: c_int = 0x4000;
 
@@ -28,12 +27,12 @@ pub struct Device {
 }
 
 struct Connection {
-    /// A futex: 0 free, 1 held, 2 held with waiters. It covers starting the device, and each
-    /// exchange with it.
-    lock: AtomicU32,
+    /// It covers starting the device, and each exchange with it.
+    lock: Lock,
     started: AtomicBool,
     /// Set when the device refused to start, so that its reason is given once.
     refused: AtomicBool,
+    watches_forks: AtomicBool,
     device: UnsafeCell<core::mem::MaybeUninit<Device>>,
 }
 
@@ -41,25 +40,12 @@ struct Connection {
 unsafe impl Sync for Connection {}
 
 static CONNECTION: Connection = Connection {
-    lock: AtomicU32::new(0),
+    lock: Lock::new(),
     started: AtomicBool::new(false),
     refused: AtomicBool::new(false),
+    watches_forks: AtomicBool::new(false),
     device: UnsafeCell::new(core::mem::MaybeUninit::uninit()),
 };
-
-fn locked<T>(work: impl FnOnce() -> T) -> T {
-    let lock = &CONNECTION.lock;
-    if lock.compare_exchange(0, 1, SeqCst, SeqCst).is_err() {
-        while lock.swap(2, SeqCst) != 0 {
-            c::futex_wait(lock, 2, u32::MAX, None);
-        }
-    }
-    let result = work();
-    if lock.swap(0, SeqCst) == 2 {
-        c::futex_wake(lock, u32::MAX);
-    }
-    result
-}
 
 pub fn running() -> Option<&'static Device> {
     // SAFETY: `started` says that the device has been written.
@@ -68,7 +54,7 @@ pub fn running() -> Option<&'static Device> {
 
 pub fn started() -> Option<&'static Device> {
     running().or_else(|| {
-        locked(|| {
+        CONNECTION.lock.hold(|| {
             if running().is_none() && !CONNECTION.refused.load(SeqCst) {
                 match Device::start() {
                     Some(device) => {
@@ -76,7 +62,15 @@ pub fn started() -> Option<&'static Device> {
                         // is set.
                         unsafe { (*CONNECTION.device.get()).write(device) };
                         CONNECTION.started.store(true, SeqCst);
-                        c::__register_atfork(0, 0, forget_in_child, 0);
+                        if !CONNECTION.watches_forks.swap(true, SeqCst) {
+                            c::__register_atfork(
+                                registered::before_fork,
+                                registered::after_fork,
+                                forget_in_child,
+                                0,
+                            );
+                        }
+                        drop_processor_overrides();
                     }
                     None => CONNECTION.refused.store(true, SeqCst),
                 }
@@ -93,7 +87,21 @@ extern "C" fn forget_in_child() {
         c::close(device.memory_file);
     }
     CONNECTION.started.store(false, SeqCst);
-    CONNECTION.lock.store(0, SeqCst);
+    CONNECTION.lock.release();
+    registered::after_fork();
+}
+
+/// With these the runtime would load code for another processor than the one that is simulated.
+fn drop_processor_overrides() {
+    let mut per_node = *b"HSA_OVERRIDE_GFX_VERSION_0\0";
+    // SAFETY: the names are C strings.
+    unsafe {
+        c::unsetenv(c"HSA_OVERRIDE_GFX_VERSION".as_ptr());
+        for digit in b'0'..=b'9' {
+            per_node[per_node.len() - 2] = digit;
+            c::unsetenv(per_node.as_ptr().cast());
+        }
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -104,12 +112,12 @@ extern "C" fn wavebreak_runtime_changed() {
 }
 
 /// Owns a descriptor until it is taken.
-struct Descriptor(c_int);
+pub struct Descriptor(pub c_int);
 
 impl Descriptor {
     /// Moves a fresh descriptor clear of the standard three, which a program may have closed.
-    fn new(fd: c_int) -> Option<Self> {
-        let original = (fd >= 0).then_some(Self(fd))?;
+    pub fn new(fd: c_int) -> Option<Self> {
+        let original = (fd >= 0).then(|| Self(fd))?;
         if fd > 2 { Some(original) } else { Self::new(c::duplicate(fd)) }
     }
 
@@ -173,13 +181,16 @@ impl Device {
         const UNIX: c_int = 1;
         const SEQPACKET: c_int = 5;
         const O_RDWR: c_int = 2;
+        const SYS_OPEN: i64 = 2;
         const MFD_CLOEXEC: u32 = 1;
         let mut ends = [-1; 2];
         // SAFETY: `ends` has room for two descriptors, and both names are C strings.
         let (memory_file, own_memory) = unsafe {
             c::socketpair(UNIX, SEQPACKET | c::CLOEXEC, 0, &mut ends);
             // Handed over open, because Yama would not let the device open it.
-            let own_memory = c::openat(0, c"/proc/thread-self/mem".as_ptr(), O_RDWR | c::CLOEXEC);
+            let own_memory =
+                c::syscall(SYS_OPEN, c"/proc/thread-self/mem".as_ptr(), O_RDWR | c::CLOEXEC)
+                    as c_int;
             (c::memfd_create(c"wavebreak-gpu".as_ptr(), MFD_CLOEXEC), own_memory)
         };
         let [Some(ours), Some(theirs), Some(memory_file), Some(own_memory)] =
@@ -234,14 +245,20 @@ impl Device {
         let mut message = IoctlMessage { request, ..IoctlMessage::EMPTY };
         // SAFETY: the caller vouches for `argument`, and `size` fits the message.
         unsafe { argument.copy_to_nonoverlapping(message.argument.as_mut_ptr(), size) };
-        let length = size_of::<IoctlMessage>();
-        // SAFETY: the pointers and length are those of the message, for which any bytes are valid.
-        let answered = locked(|| unsafe {
-            retrying(|| c::send(self.socket, from_ref(&message).cast(), length, MSG_NOSIGNAL)) > 0
-                && retrying(|| c::recv(self.socket, from_mut(&mut message).cast(), length, 0)) > 0
-        });
-        if !answered {
-            return Err(c::EIO);
+        let carried = DescriptorField::of(request);
+        if let Some(DescriptorField::Given(offset)) = carried {
+            let fd =
+                message.argument[offset..].first_chunk().map_or(-1, |it| c_int::from_ne_bytes(*it));
+            let name = &mut message.buffer_name;
+            // SAFETY: the pointer and length are those of the name. A failure leaves one that the
+            // device refuses.
+            unsafe { c::pread(fd, name.as_mut_ptr().cast(), size_of_val(name), 0) };
+        }
+        let mut received = CONNECTION.lock.hold(|| self.exchange(&mut message))?;
+        if let Some(DescriptorField::Returned(offset)) = carried
+            && let Some(descriptor) = received.take()
+        {
+            message.argument[offset..][..4].copy_from_slice(&descriptor.take().to_ne_bytes());
         }
         if request & COPIES_OUT != 0 {
             // SAFETY: as for the copy above.
@@ -250,43 +267,100 @@ impl Device {
         if message.announce != 0 {
             wavebreak_runtime_changed();
         }
-        if message.error != 0 { Err(message.error) } else { self.share(&message.share) }
+        if message.error != 0 {
+            return Err(message.error);
+        }
+        share(&message.share, received.as_ref().map_or(self.memory_file, |file| file.0))
     }
 
-    fn share(&self, range: &SharedRange) -> Result<(), c_int> {
-        let (address, size) = (range.address as *mut c_void, range.size as usize);
-        if size != 0 {
-            // SAFETY: the device asks this only for memory that the runtime has just mapped and not
-            // yet used.
-            unsafe {
-                let flags = MAP_SHARED | MAP_FIXED;
-                if c::mmap(address, size, READ_WRITE, flags, self.memory_file, range.file_offset)
-                    == MAP_FAILED
-                {
-                    return Err(c::ENOMEM);
-                }
-                c::madvise(address, size, MADV_DONTFORK);
-            }
-        }
-        Ok(())
+    /// Replaces a message with its answer, and gives any descriptor that came with that.
+    fn exchange(&self, message: &mut IoctlMessage) -> Result<Option<Descriptor>, c_int> {
+        const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
+        let mut rights = Rights::of([-1; 2]);
+        let data = [from_mut(message) as usize, size_of::<IoctlMessage>()];
+        let mut header = message_header(&data, &mut rights);
+        // SAFETY: the pointers and lengths are those of the message, for which any bytes are valid.
+        let answered = unsafe {
+            retrying(|| c::send(self.socket, data[0] as *const c_void, data[1], MSG_NOSIGNAL)) > 0
+                && retrying(|| {
+                    c::recvmsg(self.socket, header.as_mut_ptr().cast(), MSG_CMSG_CLOEXEC)
+                }) > 0
+        };
+        if answered { Ok(Descriptor::new(rights.descriptors[0])) } else { Err(c::EIO) }
     }
 }
 
-fn send_descriptors(socket: c_int, descriptors: [c_int; 2]) -> bool {
-    #[repr(C)]
-    struct Rights {
-        length: usize,
-        level: c_int,
-        kind: c_int,
-        descriptors: [c_int; 2],
+/// Where an ioctl's argument holds the descriptor of an exported buffer.
+#[derive(Clone, Copy)]
+enum DescriptorField {
+    Given(usize),
+    Returned(usize),
+}
+
+impl DescriptorField {
+    fn of(request: u32) -> Option<Self> {
+        const GET_DMABUF_INFO: [u8; 2] = [0x1c, b'K'];
+        const IMPORT_DMABUF: [u8; 2] = [0x1d, b'K'];
+        const EXPORT_DMABUF: [u8; 2] = [0x24, b'K'];
+        const PRIME_HANDLE_TO_FD: [u8; 2] = [0x2d, b'd'];
+        const PRIME_FD_TO_HANDLE: [u8; 2] = [0x2e, b'd'];
+        match (request as u16).to_le_bytes() {
+            GET_DMABUF_INFO => Some(Self::Given(28)),
+            IMPORT_DMABUF => Some(Self::Given(20)),
+            PRIME_FD_TO_HANDLE => Some(Self::Given(8)),
+            EXPORT_DMABUF => Some(Self::Returned(12)),
+            PRIME_HANDLE_TO_FD => Some(Self::Returned(8)),
+            _ => None,
+        }
     }
-    const SOL_SOCKET: c_int = 1;
-    const SCM_RIGHTS: c_int = 1;
-    let rights =
-        Rights { length: size_of::<Rights>(), level: SOL_SOCKET, kind: SCM_RIGHTS, descriptors };
-    let data = [c"".as_ptr() as usize, 1];
-    let header =
-        [0, 0, data.as_ptr() as usize, 1, from_ref(&rights) as usize, size_of::<Rights>(), 0];
-    // SAFETY: `header` is a `struct msghdr` with one byte of data and one control message.
+}
+
+fn share(range: &SharedRange, file: c_int) -> Result<(), c_int> {
+    const MAP_NORESERVE: c_int = 0x4000;
+    if range.size == 0 {
+        return Ok(());
+    }
+    let (address, size) = (range.address as *mut c_void, range.size as usize);
+    let (protection, flags, file, offset) = match range.file_offset {
+        NOT_SHARED => (0, c::MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE, -1, 0),
+        offset => (READ_WRITE, MAP_SHARED, file, offset),
+    };
+    // SAFETY: the device asks this only for addresses that the runtime has set aside for the GPU,
+    // and that hold nothing else.
+    unsafe {
+        if c::mmap(address, size, protection, flags | MAP_FIXED, file, offset) == MAP_FAILED {
+            return Err(c::ENOMEM);
+        }
+        c::madvise(address, size, MADV_DONTFORK);
+    }
+    Ok(())
+}
+
+/// A control message with up to two descriptors.
+#[repr(C)]
+struct Rights {
+    length: usize,
+    level: c_int,
+    kind: c_int,
+    descriptors: [c_int; 2],
+}
+
+impl Rights {
+    fn of(descriptors: [c_int; 2]) -> Self {
+        const SOL_SOCKET: c_int = 1;
+        const SCM_RIGHTS: c_int = 1;
+        Self { length: size_of::<Self>(), level: SOL_SOCKET, kind: SCM_RIGHTS, descriptors }
+    }
+}
+
+/// A `struct msghdr`, for the address and length of some data.
+fn message_header(data: &[usize; 2], rights: &mut Rights) -> [usize; 7] {
+    [0, 0, data.as_ptr() as usize, 1, from_mut(rights) as usize, size_of::<Rights>(), 0]
+}
+
+fn send_descriptors(socket: c_int, descriptors: [c_int; 2]) -> bool {
+    let (data, mut rights) = ([c"".as_ptr() as usize, 1], Rights::of(descriptors));
+    let header = message_header(&data, &mut rights);
+    // SAFETY: the header names one byte of data and one control message.
     unsafe { c::sendmsg(socket, header.as_ptr().cast(), MSG_NOSIGNAL) == 1 }
 }

@@ -1,9 +1,9 @@
-//! The functions that this library defines in place of the C library's and the runtime's.
+//! The functions that this library defines in place of the C library's.
 //!
-//! `open` and `ioctl` are variadic in C. On x86-64 their third argument is in the same register
+//! `open` and `ioctl` are variadic in C. On x86-64 their last argument is in the same register
 //! either way.
 
-use core::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
+use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use core::ptr::null_mut;
 
 use crate::c::{self, Hidden};
@@ -28,12 +28,15 @@ unsafe fn classify<'a>(path: *const c_char) -> Option<Special<'a>> {
     // SAFETY: the caller vouches for the string.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_bytes();
     let topology = || {
-        path.strip_prefix(b"/sys/devices/virtual/kfd/kfd/topology")
-            .or_else(|| path.strip_prefix(b"/sys/class/kfd/kfd/topology"))
+        let below = path
+            .strip_prefix(b"/sys/devices/virtual/kfd")
+            .or_else(|| path.strip_prefix(b"/sys/class/kfd"));
+        below.filter(|below| matches!(below, [] | [b'/', ..]))
     };
     match path {
         b"/dev/kfd" => Some(Special::Driver),
-        b"/sys/module/amdgpu/initstate" => Some(Special::Description(b"/initstate")),
+        b"/sys/module/amdgpu" => Some(Special::Description(b"/kfd/module")),
+        b"/sys/module/amdgpu/initstate" => Some(Special::Description(b"/kfd/module/initstate")),
         // Until the runtime starts, a render node is some other library's business.
         _ if path.starts_with(b"/dev/dri/renderD") => {
             device::running().and(Some(Special::RenderNode))
@@ -59,53 +62,76 @@ fn redirected<T>(below: &[u8], failure: T, open: impl FnOnce(*const c_char) -> T
     }
 }
 
-macro_rules! open_hook {
-    ($name:ident, $symbol:literal) => {
+/// Defines functions that take a path, between the arguments in brackets. For a device node they
+/// give `$node`, which may call the hidden function with another path.
+macro_rules! path_hooks {
+    ($($name:ident $before:tt $after:tt,)* -> $result:ty = $failure:expr; $node:expr) => {
+        $(path_hooks!($name $before $after $result, $failure, $node);)*
+    };
+    ($name:ident [$($before:ident),*] [$($after:ident),*] $result:ty, $failure:expr, $node:expr) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
-            static HIDDEN: Hidden = Hidden::new($symbol);
-            // SAFETY: this is the hidden function's type, and it gets the caller's arguments or a C
-            // string of ours.
+        unsafe extern "C" fn $name($($before: usize,)* path: *const c_char $(, $after: usize)*) -> $result {
+            static HIDDEN: Hidden = Hidden::named(concat!(stringify!($name), "\0"));
+            // SAFETY: all the hidden function's arguments are integers or pointers. It gets the
+            // caller's, or a C string of ours.
             unsafe {
-                let hidden: unsafe extern "C" fn(*const c_char, c_int, c_uint) -> c_int =
-                    HIDDEN.get();
+                let hidden: unsafe extern "C" fn($(path_hooks!(@word $before),)* *const c_char $(, path_hooks!(@word $after))*) -> $result = HIDDEN.get();
+                let call = move |path: *const c_char| hidden($($before,)* path $(, $after)*);
                 match classify(path) {
-                    None => hidden(path, flags, mode),
-                    Some(Special::Description(below)) => {
-                        redirected(below, -1, move |path| hidden(path, flags, mode))
-                    }
-                    Some(Special::Driver | Special::RenderNode) => open_driver(),
+                    None => call(path),
+                    Some(Special::Description(below)) => redirected(below, $failure, call),
+                    Some(Special::Driver | Special::RenderNode) => $node(path, call),
                 }
             }
         }
     };
+    (@word $argument:ident) => { usize };
 }
 
-macro_rules! stream_hook {
-    ($name:ident, $symbol:literal $(, $mode:ident)?) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(path: *const c_char $(, $mode: *const c_char)?) -> *mut c_void {
-            static HIDDEN: Hidden = Hidden::new($symbol);
-            // SAFETY: this is the hidden function's type, and it gets the caller's arguments or a C
-            // string of ours.
-            unsafe {
-                let hidden: unsafe extern "C" fn(*const c_char $(, $mode: *const c_char)?) -> *mut c_void = HIDDEN.get();
-                match classify(path) {
-                    Some(Special::Description(below)) => {
-                        redirected(below, null_mut(), move |path| hidden(path $(, $mode)?))
-                    }
-                    _ => hidden(path $(, $mode)?),
-                }
-            }
-        }
-    };
+path_hooks! {
+    open [] [flags, mode],
+    open64 [] [flags, mode],
+    __open_2 [] [flags],
+    __open64_2 [] [flags],
+    openat [directory] [flags, mode],
+    openat64 [directory] [flags, mode],
+    -> c_int = -1; |_, _| open_driver()
 }
 
-open_hook!(open, c"open");
-open_hook!(open64, c"open64");
-stream_hook!(fopen, c"fopen", mode);
-stream_hook!(fopen64, c"fopen64", mode);
-stream_hook!(opendir, c"opendir");
+path_hooks! {
+    fopen [] [mode],
+    fopen64 [] [mode],
+    opendir [] [],
+    -> *mut c_void = null_mut(); as_it_is
+}
+
+path_hooks! {
+    stat [] [status],
+    stat64 [] [status],
+    lstat [] [status],
+    lstat64 [] [status],
+    __xstat [version] [status],
+    __xstat64 [version] [status],
+    __lxstat [version] [status],
+    __lxstat64 [version] [status],
+    fstatat [directory] [status, flags],
+    fstatat64 [directory] [status, flags],
+    statx [directory] [flags, mask, status],
+    access [] [mode],
+    faccessat [directory] [mode, flags],
+    scandir [] [entries, filter, order],
+    scandir64 [] [entries, filter, order],
+    -> c_int = -1; as_any_device
+}
+
+fn as_it_is<T>(path: *const c_char, call: impl FnOnce(*const c_char) -> T) -> T {
+    call(path)
+}
+
+/// The driver's nodes look like a character device that anyone may use.
+fn as_any_device<T>(_: *const c_char, call: impl FnOnce(*const c_char) -> T) -> T {
+    call(c"/dev/null".as_ptr())
+}
 
 #[inline(never)]
 fn open_driver() -> c_int {
@@ -138,30 +164,6 @@ unsafe fn serve_ioctl(fd: c_int, request: u32, argument: *mut u8) -> Option<Resu
         let event =
             if family == KFD_IOCTL { events::serve(device, number, argument) } else { None };
         Some(event.unwrap_or_else(|| device.forward(request, argument)))
-    }
-}
-
-/// HIP waits for a kernel by spinning, which would take a core from the simulator, so ask the
-/// runtime to block.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hsa_signal_wait_scacquire(
-    signal: u64,
-    test: u32,
-    value: i64,
-    timeout: u64,
-    hint: u32,
-) -> i64 {
-    static HIDDEN: Hidden = Hidden::new(c"hsa_signal_wait_scacquire");
-    const BLOCKED: u32 = 0;
-    let hint = device::running().map_or(hint, |device| {
-        device.wake();
-        BLOCKED
-    });
-    // SAFETY: this is the hidden function's type, and the hint is only a hint.
-    unsafe {
-        HIDDEN.get::<unsafe extern "C" fn(u64, u32, i64, u64, u32) -> i64>()(
-            signal, test, value, timeout, hint,
-        )
     }
 }
 

@@ -16,6 +16,8 @@ mod hooks;
 #[allow(dead_code, reason = "the device process uses the rest")]
 #[path = "../src/protocol.rs"]
 mod protocol;
+mod registered;
+mod runtime;
 mod spawn;
 
 #[panic_handler]

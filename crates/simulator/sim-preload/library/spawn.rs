@@ -6,9 +6,7 @@ use core::ptr::null;
 use crate::c;
 use crate::protocol::{DEVICE_ARGUMENT, DEVICE_PROGRAM_VARIABLE};
 
-const SYS_SIGPROCMASK: c_long = 14;
 const SYS_WAIT4: c_long = 61;
-const SIG_SETMASK: c_int = 2;
 const WAIT_FOR_ANY_KIND: c_int = 0x4000_0000;
 /// `CLONE_VM | CLONE_VFORK | CLONE_UNTRACED`, with no signal on exit: a plain `wait` does not see
 /// such a child.
@@ -23,18 +21,15 @@ pub fn start_device(socket: c_int) -> bool {
     }
     let arguments = [program, DEVICE_ARGUMENT.as_ptr(), null()];
     let environment = device_environment();
-    let (all_signals, mut former_signals) = (u64::MAX, 0u64);
-    // SAFETY: the masks are 8 bytes, both lists end with null, and with all signals blocked no
-    // handler of the program's can run in the children, which share our memory.
-    unsafe {
-        c::syscall(SYS_SIGPROCMASK, SIG_SETMASK, &all_signals, &mut former_signals, 8usize);
+    // SAFETY: both lists end with null, and with all signals blocked no handler of the program's
+    // can run in the children, which share our memory.
+    c::without_signals(|| unsafe {
         let child = clone_twice_and_exec(socket, arguments.as_ptr(), environment.as_ptr());
         if child > 0 {
             c::syscall(SYS_WAIT4, child, 0usize, WAIT_FOR_ANY_KIND, 0usize);
         }
-        c::syscall(SYS_SIGPROCMASK, SIG_SETMASK, &former_signals, 0usize, 8usize);
         child > 0
-    }
+    })
 }
 
 /// The variables that the device reads. The program's others, `LD_PRELOAD` above all, are not meant
@@ -47,9 +42,15 @@ fn device_environment() -> [*const c_char; 32] {
         let mut entry = c::environ;
         while !entry.is_null() && !(*entry).is_null() && count + 1 < kept.len() {
             let text = CStr::from_ptr(*entry).to_bytes();
-            if [&b"WAVEBREAK_"[..], b"HOME=", b"TERM=", b"XDG_CACHE_HOME="]
-                .iter()
-                .any(|prefix| text.starts_with(prefix))
+            if [
+                &b"WAVEBREAK_"[..],
+                b"HOME=",
+                b"TERM=",
+                b"XDG_CACHE_HOME=",
+                b"HSA_OVERRIDE_GFX_VERSION=",
+            ]
+            .iter()
+            .any(|prefix| text.starts_with(prefix))
             {
                 kept[count] = *entry;
                 count += 1;

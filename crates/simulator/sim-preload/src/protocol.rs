@@ -17,7 +17,7 @@ pub const RUNTIME_HOOK: &str = "wavebreak_runtime_changed";
 /// The size of the sparse file behind all shared memory. [`Control`] lies at its start.
 pub const MEMORY_FILE_SIZE: u64 = 1 << 42;
 pub const EVENT_COUNT: usize = 4096;
-pub const MAX_IOCTL_BYTES: usize = 256;
+pub const MAX_IOCTL_BYTES: usize = 512;
 pub const MAX_PATH_BYTES: usize = 4096;
 
 pub const EVENT_KIND_SIGNAL: u32 = 0;
@@ -33,8 +33,10 @@ pub struct IoctlMessage {
     /// be called.
     pub announce: u64,
     /// In the answer: a range of the program to replace with shared memory, unless its size is
-    /// zero.
+    /// zero. That lies in the file that comes with the answer, if one does.
     pub share: SharedRange,
+    /// For an ioctl that names an exported buffer by a descriptor: the start of that file.
+    pub buffer_name: BufferName,
     pub argument: [u8; MAX_IOCTL_BYTES],
 }
 
@@ -44,9 +46,16 @@ impl IoctlMessage {
         error: 0,
         announce: 0,
         share: SharedRange { address: 0, size: 0, file_offset: 0 },
+        buffer_name: [0; 2],
         argument: [0; MAX_IOCTL_BYTES],
     };
 }
+
+/// The device that has exported a buffer, and its number there.
+pub type BufferName = [u64; 2];
+
+/// As the offset of a [`SharedRange`]: the range is to hold no shared memory any more.
+pub const NOT_SHARED: u64 = u64::MAX;
 
 #[repr(C)]
 pub struct SharedRange {
@@ -127,13 +136,23 @@ pub struct BlockMessage {
     pub callers: [u64; BLOCK_CALLERS],
 }
 
-pub const fn block_request(number: u8) -> u32 {
+/// The request of one of our own ioctls, which takes a `T`.
+pub const fn own_request<T>(family: u8, number: u8) -> u32 {
     const IN_AND_OUT: u32 = 3 << 30;
-    IN_AND_OUT
-        | (size_of::<BlockMessage>() as u32) << 16
-        | (BLOCK_IOCTL as u32) << 8
-        | number as u32
+    IN_AND_OUT | (size_of::<T>() as u32) << 16 | (family as u32) << 8 | number as u32
 }
+
+/// The family of our own ioctls about memory that the program has registered. Each takes a
+/// [`SharedRange`], and is answered with the next range to move, or with an empty one.
+pub const MOVE_IOCTL: u8 = b'M';
+pub const RANGE_REGISTERED: u8 = 1;
+pub const RANGE_UNREGISTERED: u8 = 2;
+/// Everything is to be private for a fork, and then shared again.
+pub const FORK_BEGINS: u8 = 3;
+pub const FORK_ENDED: u8 = 4;
+/// What became of the range in the last answer.
+pub const RANGE_MOVED: u8 = 5;
+pub const RANGE_NOT_MOVED: u8 = 6;
 
 /// What is really allocated for a checked block: whole pages, with at least one to spare.
 pub const fn reserved_size(size: u64) -> u64 {

@@ -194,3 +194,32 @@ fn rocminfo_and_doctor_list_the_chosen_cards() {
         "{report}"
     );
 }
+
+#[test]
+fn a_program_without_hip_finds_none_and_one_driver_that_names_what_it_lacks() {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("probes");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/device/probes.c");
+    assert!(Command::new("gcc").arg(source).arg("-o").arg(&program).status().unwrap().success());
+    let output = wavebreak(&["run", "--gpu=sim"]).arg(program).output().unwrap();
+    assert_eq!(text(&output.stdout), "runtime: 0 0 0 0\n111111 111111 111111 000000 4\n-1\n-1\n");
+    assert_eq!(
+        text(&output.stderr),
+        "wavebreak: the simulated GPU does not provide system management events (ioctl 'K' 0x1f).\n"
+    );
+}
+
+#[test]
+fn an_override_of_the_processor_only_picks_the_card() {
+    let overridden = |program: &Path, part: &[&str]| {
+        let mut command = wavebreak(&["run"]);
+        command.env("HSA_OVERRIDE_GFX_VERSION", "10.3.0").arg(program).args(part);
+        text(&command.output().unwrap().stdout)
+    };
+    assert!(overridden(&PROGRAM, &["host-memory"]).ends_with("ok\n"));
+    assert!(overridden(Path::new("rocminfo"), &[]).contains("amdhsa--gfx1030"));
+}
+
+#[test]
+fn processes_share_a_block_by_its_handle() {
+    passes("sim", "handles");
+}

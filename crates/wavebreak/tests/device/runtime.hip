@@ -135,6 +135,29 @@ static void processes(char *program) {
   execl(program, program, "copies", nullptr);
 }
 
+static void handles() {
+  int channel[2], status, *data, seen[64] = {};
+  hipIpcMemHandle_t handle;
+  CHECK(pipe(channel) == 0);
+  if (fork() == 0) {
+    close(channel[1]);
+    CHECK(read(channel[0], &handle, sizeof handle) == sizeof handle);
+    HIP(hipIpcOpenMemHandle((void **)&data, handle, hipIpcMemLazyEnablePeerAccess));
+    add<<<1, 64>>>(data, 2);
+    HIP(hipDeviceSynchronize());
+    HIP(hipIpcCloseMemHandle(data));
+    std::exit(0);
+  }
+  HIP(hipMalloc(&data, sizeof seen));
+  HIP(hipMemcpy(data, seen, sizeof seen, hipMemcpyHostToDevice));
+  add<<<1, 64>>>(data, 40);
+  HIP(hipDeviceSynchronize());
+  HIP(hipIpcGetMemHandle(&handle, data));
+  CHECK(write(channel[1], &handle, sizeof handle) == sizeof handle && wait(&status) > 0 && status == 0);
+  HIP(hipMemcpy(seen, data, sizeof seen, hipMemcpyDeviceToHost));
+  CHECK(seen[0] == 42 && seen[63] == 42);
+}
+
 int main(int, char **arguments) {
   std::string part = arguments[1];
   int *data;
@@ -142,6 +165,7 @@ int main(int, char **arguments) {
   if (part == "copies") copies();
   if (part == "host-memory") host_memory();
   if (part == "streams") streams();
+  if (part == "handles") handles();
   if (part == "peers") peers();
   if (part == "processes") processes(arguments[0]);
   if (part == "printf") greet<<<3, 1>>>();

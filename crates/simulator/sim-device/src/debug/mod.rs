@@ -142,7 +142,7 @@ pub(crate) fn listen(device: &'static Device) -> io::Result<()> {
     Ok(())
 }
 
-fn is_trusted(stream: &UnixStream) -> bool {
+pub(crate) fn is_trusted(stream: &UnixStream) -> bool {
     rustix::net::sockopt::socket_peercred(stream)
         .is_ok_and(|peer| peer.uid.is_root() || peer.uid == rustix::process::geteuid())
 }

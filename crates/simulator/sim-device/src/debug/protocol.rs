@@ -165,7 +165,10 @@ pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
 
 /// A debugger opens with the socket on which it wants to be notified, and the file of its
 /// [`super::ids::Ids`].
-pub fn send_descriptors(stream: &UnixStream, descriptors: [BorrowedFd; 2]) -> io::Result<()> {
+pub fn send_descriptors<const N: usize>(
+    stream: &UnixStream,
+    descriptors: [BorrowedFd; N],
+) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
@@ -173,7 +176,7 @@ pub fn send_descriptors(stream: &UnixStream, descriptors: [BorrowedFd; 2]) -> io
     Ok(())
 }
 
-pub(crate) fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]> {
+pub(crate) fn receive_descriptors<const N: usize>(socket: impl AsFd) -> io::Result<[OwnedFd; N]> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     rustix::net::recvmsg(
@@ -186,5 +189,5 @@ pub(crate) fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]>
         Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
         _ => Vec::new(),
     };
-    descriptors.try_into().map_err(|_| io::Error::other("two descriptors were expected"))
+    descriptors.try_into().map_err(|_| io::Error::other(format!("{N} descriptors were expected")))
 }

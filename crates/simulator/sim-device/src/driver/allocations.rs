@@ -1,10 +1,12 @@
-//! The memory that the runtime has asked the driver for.
+//! The memory that the runtime has asked the driver for, or has imported, by its handles.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use rustix::io::Errno;
-use wb_sim_preload::protocol::SharedRange;
 
+use super::Reply;
+use super::buffer::{Buffer, Description};
 use crate::bytes::Fields;
 use crate::memory::{Backing, Mapping, Memory};
 
@@ -13,30 +15,35 @@ const USER_POINTER: u32 = 4;
 const WRITABLE: u32 = 1 << 31;
 
 struct Allocation {
-    mapping: Mapping,
+    /// Zero for memory that is only a handle.
+    start: u64,
+    size: u64,
+    /// `None` for the program's own data.
+    buffer: Option<Arc<Buffer>>,
     /// The card whose own memory it counts against.
     on_card: Option<u32>,
+    /// It was imported, and the program has yet to be given its pages.
+    is_unseen: bool,
 }
 
-#[derive(Default)]
 pub struct Allocations {
+    memory: &'static Memory,
     by_handle: HashMap<u64, Allocation>,
     used_by_card: HashMap<u32, u64>,
     last_handle: u64,
 }
 
 impl Allocations {
+    pub fn new(memory: &'static Memory) -> Self {
+        Self { memory, by_handle: HashMap::new(), used_by_card: HashMap::new(), last_handle: 0 }
+    }
+
     pub fn available(&self, gpu_id: u32) -> u64 {
         super::device_memory_size()
             .saturating_sub(self.used_by_card.get(&gpu_id).copied().unwrap_or(0))
     }
 
-    pub fn allocate(
-        &mut self,
-        memory: &Memory,
-        argument: &mut [u8],
-        share: &mut SharedRange,
-    ) -> Result<(), Errno> {
+    pub fn allocate(&mut self, argument: &mut [u8]) -> Result<Reply, Errno> {
         let (start, size, program_address) =
             (argument.u64_at(0), argument.u64_at(8), argument.u64_at(24));
         let (gpu_id, flags) = (argument.u32_at(32), argument.u32_at(36));
@@ -47,35 +54,78 @@ impl Allocations {
         if on_card.is_some() && size > self.available(gpu_id) {
             return Err(Errno::NOMEM);
         }
+        let (mut buffer, mut reply) = (None, Reply::default());
+        let mut backing = Backing::Program { address: program_address };
         // A user pointer with two addresses is the program's own data. With one, the runtime has
         // just mapped it.
-        let backing = if flags & USER_POINTER != 0 && program_address != start {
-            Backing::Program { address: program_address }
-        } else {
-            let file_offset = memory.reserve(size).ok_or(Errno::NOMEM)?;
+        if flags & USER_POINTER == 0 || program_address == start {
+            let fresh = Buffer::new(
+                self.memory,
+                Description { size, gpu_id, flags, ..Description::default() },
+            )?;
             if flags & USER_POINTER != 0 {
-                *share = SharedRange { address: start, size, file_offset };
+                reply = fresh.show_to_program(start, 0, size)?;
             }
-            argument.set_u64(24, file_offset);
-            Backing::Shared { file_offset }
-        };
-        let mapping = Mapping { start, size, backing, writable: flags & WRITABLE != 0 };
-        // Memory with no address is only a handle.
-        if start != 0 {
-            memory.map(mapping);
+            argument.set_u64(24, fresh.offset);
+            backing = fresh.backing();
+            buffer = Some(fresh);
         }
         on_card.inspect(|&card| *self.used_by_card.entry(card).or_default() += size);
-        self.last_handle += 1;
-        let handle = u64::from(gpu_id) << 32 | self.last_handle;
-        self.by_handle.insert(handle, Allocation { mapping, on_card });
-        argument.set_u64(16, handle);
-        Ok(())
+        let allocation = Allocation { start, size, buffer, on_card, is_unseen: false };
+        argument.set_u64(16, self.insert(gpu_id, allocation, backing, flags));
+        Ok(reply)
     }
 
-    pub fn free(&mut self, memory: &Memory, handle: u64) -> Result<(), Errno> {
-        let Allocation { mapping, on_card } = self.by_handle.remove(&handle).ok_or(Errno::INVAL)?;
-        on_card.inspect(|&card| *self.used_by_card.entry(card).or_default() -= mapping.size);
-        memory.unmap(&mapping);
+    /// Gives the new handle.
+    pub fn import(&mut self, buffer: Arc<Buffer>, start: u64, gpu_id: u32) -> u64 {
+        let (size, backing, flags) =
+            (buffer.size, buffer.backing(), buffer.description.lock().flags);
+        let allocation =
+            Allocation { start, size, buffer: Some(buffer), on_card: None, is_unseen: start != 0 };
+        self.insert(gpu_id, allocation, backing, flags)
+    }
+
+    fn insert(&mut self, gpu_id: u32, allocation: Allocation, backing: Backing, flags: u32) -> u64 {
+        let Allocation { start, size, .. } = allocation;
+        if start != 0 {
+            self.memory.map(Mapping { start, size, backing, writable: flags & WRITABLE != 0 });
+        }
+        self.last_handle += 1;
+        let handle = u64::from(gpu_id) << 32 | self.last_handle;
+        self.by_handle.insert(handle, allocation);
+        handle
+    }
+
+    /// The GPU has had it all along. The runtime is now done with its own mapping of an imported
+    /// buffer, which can be replaced with the right one.
+    pub fn map(&mut self, handle: u64) -> Result<Reply, Errno> {
+        match self.by_handle.get_mut(&handle) {
+            Some(Allocation {
+                start,
+                size,
+                buffer: Some(buffer),
+                is_unseen: is_unseen @ true,
+                ..
+            }) => {
+                *is_unseen = false;
+                buffer.show_to_program(*start, 0, *size)
+            }
+            _ => Ok(Reply::default()),
+        }
+    }
+
+    pub fn buffer(&self, handle: u64) -> Result<&Arc<Buffer>, Errno> {
+        self.by_handle.get(&handle).and_then(|it| it.buffer.as_ref()).ok_or(Errno::INVAL)
+    }
+
+    pub fn free(&mut self, handle: u64) -> Result<(), Errno> {
+        let allocation = self.by_handle.remove(&handle).ok_or(Errno::INVAL)?;
+        allocation
+            .on_card
+            .inspect(|&card| *self.used_by_card.entry(card).or_default() -= allocation.size);
+        if allocation.start != 0 {
+            self.memory.unmap(allocation.start, allocation.size);
+        }
         Ok(())
     }
 }

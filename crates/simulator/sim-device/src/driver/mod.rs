@@ -2,17 +2,26 @@
 //! `kfd_ioctl.h`.
 
 mod allocations;
+mod buffer;
+mod exports;
+mod lacking;
+mod program_maps;
+mod registered;
 mod render;
+mod shared_virtual;
 pub mod topology;
+mod virtual_memory;
 
-use std::os::fd::BorrowedFd;
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags};
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use wb_sim::APERTURES;
-use wb_sim_preload::protocol::{BLOCK_IOCTL, IoctlMessage, SharedRange};
+use wb_sim_preload::protocol::{BLOCK_IOCTL, IoctlMessage, MOVE_IOCTL, SharedRange};
 
 use crate::bytes::Fields;
 use crate::card::Card;
@@ -21,6 +30,11 @@ use crate::memory::DOORBELL_OFFSET;
 use crate::queue::{Queue, QueueKind, Ring};
 use crate::{Device, signal};
 use allocations::Allocations;
+use exports::Exports;
+use lacking::Lacking;
+use registered::Registered;
+use shared_virtual::SharedVirtual;
+use virtual_memory::VirtualMemory;
 
 const GET_VERSION: u8 = 0x01;
 const CREATE_QUEUE: u8 = 0x02;
@@ -38,11 +52,17 @@ const FREE_MEMORY: u8 = 0x17;
 const MAP_MEMORY: u8 = 0x18;
 const UNMAP_MEMORY: u8 = 0x19;
 const SET_COMPUTE_UNIT_MASK: u8 = 0x1a;
+const GET_DMABUF_INFO: u8 = 0x1c;
+const IMPORT_DMABUF: u8 = 0x1d;
 const ALLOCATE_QUEUE_GWS: u8 = 0x1e;
 const SHARED_VIRTUAL_MEMORY: u8 = 0x20;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+const EXPORT_DMABUF: u8 = 0x24;
 const RUNTIME_ENABLE: u8 = 0x25;
+/// AMD's own driver has these two.
+const IMPORT_HANDLE: u8 = 0x80;
+const EXPORT_HANDLE: u8 = 0x81;
 /// The debugger interface of AMD's own driver in ROCm 5, through which that runtime announces
 /// itself.
 const OLD_DEBUG_TRAP: u8 = 0x82;
@@ -66,27 +86,45 @@ fn write_program(device: &Device, address: u64, bytes: &[u8]) -> Result<(), Errn
     device.memory.program().write_all_at(bytes, address).or(Err(Errno::FAULT))
 }
 
+/// What goes back to the program besides an ioctl's argument.
+#[derive(Default)]
+struct Reply {
+    share: Option<SharedRange>,
+    descriptor: Option<OwnedFd>,
+}
+
 /// Answers until the program has gone, by exit or by exec.
-pub fn serve(device: &Device, socket: BorrowedFd) {
-    let mut driver = Driver { device, allocations: Allocations::default() };
+pub fn serve(device: &'static Device, socket: BorrowedFd) {
+    let mut driver = Driver {
+        device,
+        allocations: Allocations::new(&device.memory),
+        exports: Exports::new(&device.memory),
+        virtual_memory: VirtualMemory::new(&device.memory),
+        shared_virtual: SharedVirtual::new(device),
+        registered: Registered::new(device),
+        lacking: Lacking::default(),
+    };
     let mut message = IoctlMessage::EMPTY;
     while rustix::io::retry_on_intr(|| {
         rustix::net::recv(socket, bytes_of(&mut message), RecvFlags::empty())
     })
     .is_ok_and(|(length, _)| length > 0)
     {
-        let result = match message.request.to_le_bytes() {
-            [number, b'K', ..] => driver.ioctl(number, &mut message),
-            [number, BLOCK_IOCTL, ..] => match &device.checks {
-                Some(checks) => {
-                    checks.serve(&device.memory.snapshot(), number, &mut message.argument)
-                }
-                None => Err(Errno::NOTTY),
-            },
-            [number, ..] => render::ioctl(device, number, &mut message.argument),
-        };
-        message.error = result.err().map_or(0, Errno::raw_os_error);
-        let _ = rustix::net::send(socket, bytes_of(&mut message), SendFlags::NOSIGNAL);
+        let reply = driver.answer(&mut message).unwrap_or_else(|error| {
+            message.error = error.raw_os_error();
+            Reply::default()
+        });
+        if let Some(share) = reply.share {
+            message.share = share;
+        }
+        let descriptors: Vec<BorrowedFd> = reply.descriptor.iter().map(AsFd::as_fd).collect();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() {
+            rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+        }
+        let data = [IoSlice::new(bytes_of(&mut message))];
+        let _ = rustix::net::sendmsg(socket, &data, &mut rights, SendFlags::NOSIGNAL);
     }
 }
 
@@ -100,15 +138,94 @@ fn bytes_of(message: &mut IoctlMessage) -> &mut [u8] {
     }
 }
 
-struct Driver<'a> {
-    device: &'a Device,
+struct Driver {
+    device: &'static Device,
     allocations: Allocations,
+    exports: Exports,
+    virtual_memory: VirtualMemory,
+    shared_virtual: SharedVirtual,
+    registered: Registered,
+    lacking: Lacking,
 }
 
-impl Driver<'_> {
+impl Driver {
+    fn answer(&mut self, message: &mut IoctlMessage) -> Result<Reply, Errno> {
+        let [number, family, ..] = message.request.to_le_bytes();
+        match family {
+            b'K' => return self.memory_ioctl(number, message),
+            BLOCK_IOCTL => {
+                let checks = self.device.checks.as_ref().ok_or(Errno::NOTTY)?;
+                checks.serve(&self.device.memory.snapshot(), number, &mut message.argument)?
+            }
+            MOVE_IOCTL => self.registered.serve(number, &mut message.argument)?,
+            _ => return render::ioctl(self, number, message),
+        }
+        Ok(Reply::default())
+    }
+
+    /// Passes any that is not about memory on to [`Driver::ioctl`].
+    fn memory_ioctl(&mut self, number: u8, message: &mut IoctlMessage) -> Result<Reply, Errno> {
+        let argument = &mut message.argument[..];
+        let mut reply = Reply::default();
+        match number {
+            ALLOCATE_MEMORY => {
+                let start = argument.u64_at(0);
+                self.shared_virtual
+                    .forget_freed_in(&(start..start.saturating_add(argument.u64_at(8))));
+                reply = self.allocations.allocate(argument)?;
+            }
+            FREE_MEMORY => {
+                self.exports.forget_closed_descriptors();
+                self.allocations.free(argument.u64_at(0))?
+            }
+            MAP_MEMORY => {
+                argument.set_u32(20, argument.u32_at(16));
+                reply = self.allocations.map(argument.u64_at(0))?;
+            }
+            UNMAP_MEMORY => argument.set_u32(20, argument.u32_at(16)),
+            AVAILABLE_MEMORY => argument.set_u64(0, self.allocations.available(argument.u32_at(8))),
+            SHARED_VIRTUAL_MEMORY => reply = self.shared_virtual.serve(argument)?,
+            EXPORT_DMABUF => {
+                reply.descriptor =
+                    Some(self.exports.descriptor(self.allocations.buffer(argument.u64_at(0))?)?);
+            }
+            GET_DMABUF_INFO => {
+                let description =
+                    self.exports.import(message.buffer_name)?.description.lock().clone();
+                argument.set_u64(0, description.size);
+                argument.set_u32(16, 0);
+                argument.set_u32(20, description.gpu_id);
+                argument.set_u32(24, description.flags);
+            }
+            IMPORT_DMABUF => {
+                let buffer = self.exports.import(message.buffer_name)?;
+                argument.set_u64(8, self.import(buffer, argument.u64_at(0), argument.u32_at(16)));
+            }
+            EXPORT_HANDLE => {
+                let buffer = self.allocations.buffer(argument.u64_at(0))?;
+                buffer.description.lock().runtime_flags = argument.u32_at(28);
+                let [key, number] = self.exports.name(buffer)?;
+                argument.set_u64(8, key);
+                argument.set_u64(16, number);
+            }
+            IMPORT_HANDLE => {
+                let buffer = self.exports.import([argument.u64_at(24), argument.u64_at(32)])?;
+                argument.set_u64(16, buffer.mapping_offset());
+                argument.set_u32(44, buffer.description.lock().runtime_flags);
+                argument.set_u64(0, self.import(buffer, argument.u64_at(8), argument.u32_at(40)));
+            }
+            _ => self.ioctl(number, message)?,
+        }
+        Ok(reply)
+    }
+
+    fn import(&mut self, buffer: std::sync::Arc<buffer::Buffer>, start: u64, gpu_id: u32) -> u64 {
+        self.shared_virtual.forget_freed_in(&(start..start.saturating_add(buffer.size)));
+        self.allocations.import(buffer, start, gpu_id)
+    }
+
     fn ioctl(&mut self, number: u8, message: &mut IoctlMessage) -> Result<(), Errno> {
         let (device, argument) = (self.device, &mut message.argument[..]);
-        let share: &mut SharedRange = &mut message.share;
         match number {
             GET_VERSION => {
                 argument.set_u32(0, 1);
@@ -125,11 +242,6 @@ impl Driver<'_> {
             UPDATE_QUEUE => {
                 device.halted().enable_queue(argument.u32_at(8), argument.u32_at(16) & 0xff != 0)
             }
-            ALLOCATE_MEMORY => self.allocations.allocate(&device.memory, argument, share)?,
-            FREE_MEMORY => self.allocations.free(&device.memory, argument.u64_at(0))?,
-            MAP_MEMORY | UNMAP_MEMORY => argument.set_u32(20, argument.u32_at(16)),
-            AVAILABLE_MEMORY => argument.set_u64(0, self.allocations.available(argument.u32_at(8))),
-            SHARED_VIRTUAL_MEMORY => self.shared_virtual_memory(argument),
             SET_XNACK_MODE if (argument.u32_at(0) as i32) < 0 => {
                 argument.set_u32(0, device.cards[0].xnack.into())
             }
@@ -166,7 +278,7 @@ impl Driver<'_> {
             | SET_COMPUTE_UNIT_MASK
             | ALLOCATE_QUEUE_GWS
             | SET_XNACK_MODE => {}
-            _ => return Err(Errno::INVAL),
+            _ => return Err(self.lacking.refuse(message.request)),
         }
         Ok(())
     }
@@ -209,7 +321,10 @@ impl Driver<'_> {
         let kind = match argument.u32_at(40) {
             2 => QueueKind::Compute,
             1 | 3 | 4 => QueueKind::Copy,
-            _ => return Err(Errno::INVAL),
+            _ => {
+                crate::say("the simulated GPU does not provide queues of PM4 packets.");
+                return Err(Errno::INVAL);
+            }
         };
         let ring = Ring {
             address: argument.u64_at(0),
@@ -230,15 +345,5 @@ impl Driver<'_> {
         argument.set_u32(52, id);
         argument.set_u64(24, DOORBELL_OFFSET + 8 * u64::from(id));
         Ok(())
-    }
-
-    /// All attributes are advice to us. Setting any makes the range known, and a query is answered
-    /// with zeros.
-    fn shared_virtual_memory(&self, argument: &[u8]) {
-        const SET_ATTRIBUTES: u32 = 0;
-        if argument.u32_at(16) == SET_ATTRIBUTES {
-            let start = argument.u64_at(0);
-            self.device.memory.map_shared_virtual(start, start.saturating_add(argument.u64_at(8)));
-        }
     }
 }

@@ -11,6 +11,8 @@ const CAPABILITY_SRAM_ECC: u64 = 0x0400_0000;
 const CAPABILITY_SHARED_VIRTUAL_MEMORY: u64 = 0x0800_0000;
 const LINK_PCIE: u64 = 2;
 const LINK_XGMI: u64 = 11;
+/// Of a link, in MB/s.
+const BANDWIDTH: u64 = 50_000;
 /// Memory that the host can reach too.
 const HEAP_PUBLIC: u64 = 1;
 
@@ -40,6 +42,8 @@ impl Files {
                     ("node_from", node),
                     ("node_to", other),
                     ("weight", weight),
+                    ("min_bandwidth", BANDWIDTH),
+                    ("max_bandwidth", BANDWIDTH),
                     ("flags", 1),
                 ],
             );
@@ -96,6 +100,8 @@ impl Files {
                 ("gfx_target_version", card.target_version().into()),
                 ("vendor_id", 0x1002),
                 ("location_id", card.pci_location().into()),
+                ("domain", 0),
+                ("hive_id", if node_count > 2 { 1 } else { 0 }),
                 ("drm_render_minor", 128 + u64::from(card.index)),
                 ("num_sdma_engines", 2),
                 ("num_sdma_queues_per_engine", 8),
@@ -131,13 +137,13 @@ impl Files {
     }
 }
 
-/// Writes the description to the cache, under a name made from its content, and returns its
-/// directory.
+/// Writes the description to the cache, under a name made from its content, and returns the
+/// directory that stands for `/sys/class/kfd`.
 pub fn write(cards: &[Card], shared_virtual_memory: bool) -> io::Result<PathBuf> {
     let node_count = cards.len() as u64 + 1;
     let mut files = Files::default();
     files.text("generation_id", 1);
-    files.text("initstate", "live");
+    files.text("../module/initstate", "live");
     files.text("system_properties", "platform_oem 0\nplatform_id 0\nplatform_rev 0");
     files.host(node_count);
     cards.iter().for_each(|card| files.card(card, node_count, shared_virtual_memory));
@@ -145,11 +151,11 @@ pub fn write(cards: &[Card], shared_virtual_memory: bool) -> io::Result<PathBuf>
     let mut hasher = DefaultHasher::new();
     files.hash(&mut hasher);
     let cache = wb_sim_preload::cache_directory()?;
-    let root = cache.join(format!("topology-{:016x}", hasher.finish()));
+    let root = cache.join(format!("kfd-{:016x}", hasher.finish()));
     // File by file, so that one which a cache cleaner removed comes back.
     let partial = cache.join(format!("topology.{}", std::process::id()));
     for (name, text) in &files.0 {
-        let path = root.join(name);
+        let path = root.join("kfd/topology").join(name);
         if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
             fs::create_dir_all(path.parent().unwrap_or(&root))?;
             fs::write(&partial, text)?;

@@ -16,6 +16,10 @@ const CACHE_CONTROL: u32 = 17;
 
 const COPY_LINEAR: u32 = 0;
 const COPY_RECTANGLE: u32 = 4;
+/// Bits of a linear copy's header: a second destination, and those that only advise the caches.
+const BROADCAST: u32 = 1 << 27;
+const CACHE_HINTS: u32 = 1 << 19 | 1 << 28;
+const FENCE_64: u32 = 2;
 const ATOMIC_ADD_64: u32 = 47;
 const LONGEST_PACKET: usize = 13;
 
@@ -67,21 +71,24 @@ impl CopyEngine<'_> {
         let header = packet.0[0];
         let length = match (header & 0xff, header >> 8 & 0xff) {
             (NOP, _) => 1 + packet.bits(0, 16, 14),
-            (COPY, COPY_LINEAR) => {
-                self.copy(packet.wide(3), packet.wide(5), packet.bits(1, 0, 30) + 1).map(|()| 7)?
+            (COPY, COPY_LINEAR) if header & !(BROADCAST | CACHE_HINTS) == COPY => {
+                self.copy_linear(packet)?
             }
             (COPY, COPY_RECTANGLE) => self.copy_rectangle(packet).map(|()| 13)?,
-            (FENCE, _) => self.memory.store_u32(packet.wide(1), packet.0[3]).map(|()| 4)?,
+            (FENCE, FENCE_64) => {
+                self.memory.store_u64(packet.wide(1), packet.wide(3)).map(|()| 5)?
+            }
+            (FENCE, 0) => self.memory.store_u32(packet.wide(1), packet.0[3]).map(|()| 4)?,
             (TRAP, _) => {
                 signal::set_event(self.memory, packet.bits(1, 0, 28) as u32);
                 2
             }
-            (POLL, _) if !self.poll(packet)? => return Ok(None),
-            (POLL, _) => 6,
-            (ATOMIC, _) if header >> 25 == ATOMIC_ADD_64 => {
+            (POLL, 0) if !self.poll(packet)? => return Ok(None),
+            (POLL, 0) => 6,
+            (ATOMIC, 0) if header >> 25 == ATOMIC_ADD_64 => {
                 self.memory.add_u64(packet.wide(1), packet.wide(3)).map(|()| 8)?
             }
-            (FILL, _) => self.fill(packet).map(|()| 5)?,
+            (FILL, 0) => self.fill(packet).map(|()| 5)?,
             (TIMESTAMP, _) => self.memory.store_u64(packet.wide(1), signal::now()).map(|()| 3)?,
             (CACHE_CONTROL, _) => 5,
             _ => {
@@ -98,6 +105,16 @@ impl CopyEngine<'_> {
         (self.touched)(Touch { address: from, size, written: false });
         (self.touched)(Touch { address: to, size, written: true });
         Ok(())
+    }
+
+    /// Gives the packet's length.
+    fn copy_linear(&mut self, packet: &Packet) -> Result<u64, Unmapped> {
+        let (from, size) = (packet.wide(3), packet.bits(1, 0, 30) + 1);
+        self.copy(from, packet.wide(5), size)?;
+        if packet.0[0] & BROADCAST == 0 {
+            return Ok(7);
+        }
+        self.copy(from, packet.wide(7), size).map(|()| 9)
     }
 
     fn copy_rectangle(&mut self, packet: &Packet) -> Result<(), Unmapped> {
@@ -125,7 +142,7 @@ impl CopyEngine<'_> {
 
     fn fill(&mut self, packet: &Packet) -> Result<(), Unmapped> {
         let unit = 1 << packet.bits(0, 30, 2).min(2);
-        let units = packet.bits(4, 0, 22) as usize / unit + 1;
+        let units = packet.bits(4, 0, 30) as usize / unit + 1;
         let bytes = packet.0[3].to_le_bytes()[..unit].repeat(units);
         self.memory.write(packet.wide(1), &bytes)?;
         (self.touched)(Touch { address: packet.wide(1), size: bytes.len() as u64, written: true });
@@ -174,6 +191,22 @@ mod tests {
             &[0x401, 0x1000, 0, 1, 3 << 13, 0, 0x1800, 0, 0, 2 << 13, 0, 2 << 16 | 1, 0],
         );
         assert_eq!(memory.read_array(0x1800), Ok(*b"bc\0fg\0jk\0"));
+    }
+
+    #[test]
+    fn a_broadcast_reaches_both_destinations_and_other_forms_are_refused() {
+        let memory = memory();
+        allocate(&memory, 0x1000, 0x1000);
+        memory.write(0x1000, b"abc").unwrap();
+        let words = [BROADCAST | COPY, 2, 0, 0x1000, 0, 0x1100, 0, 0x1200, 0];
+        assert_eq!(execute(&memory, &words), Some(9));
+        assert_eq!([0x1100, 0x1200].map(|at| memory.read_array(at)), [Ok(*b"abc"); 2]);
+        for header in [1 << 20 | COPY, 9 << 8 | COPY, 5 << 8 | POLL] {
+            let mut engine =
+                CopyEngine { memory: &memory, wide_rectangles: false, touched: &mut |_| {} };
+            let answer = engine.execute(&Packet([header; LONGEST_PACKET]));
+            assert!(matches!(answer, Err(QueueError::BadPacket(_))));
+        }
     }
 
     #[test]

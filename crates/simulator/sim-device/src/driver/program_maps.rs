@@ -1,0 +1,77 @@
+//! What the program has mapped where, as Linux tells it.
+
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use rustix::process::Pid;
+
+use crate::memory::PAGE_SIZE;
+
+struct Area {
+    range: Range<u64>,
+    /// Private, writable, and neither a file's nor the main stack.
+    is_plain: bool,
+    /// Where it starts in the file that the program shares with its device, if it shows that.
+    shared_from: Option<u64>,
+}
+
+pub struct ProgramMaps {
+    program: Pid,
+    areas: Vec<Area>,
+}
+
+fn parse(line: &str) -> Option<Area> {
+    let hexadecimal = |text: &str| u64::from_str_radix(text, 16).ok();
+    let mut words = line.split_whitespace();
+    let (start, end) = words.next()?.split_once('-')?;
+    let (permissions, offset) = (words.next()?, hexadecimal(words.next()?)?);
+    let (inode, name) = (words.nth(1)?, words.next().unwrap_or_default());
+    Some(Area {
+        range: hexadecimal(start)?..hexadecimal(end)?,
+        is_plain: permissions == "rw-p" && inode == "0" && name != "[stack]",
+        shared_from: (name == "/memfd:wavebreak-gpu").then_some(offset),
+    })
+}
+
+impl ProgramMaps {
+    pub fn of(program: Pid) -> Option<Self> {
+        let maps = fs::read(format!("/proc/{}/maps", program.as_raw_pid())).ok()?;
+        let areas: Vec<Area> = String::from_utf8_lossy(&maps).lines().filter_map(parse).collect();
+        (!areas.is_empty()).then_some(Self { program, areas })
+    }
+
+    fn covers(&self, range: &Range<u64>, accepts: impl Fn(&Area) -> bool) -> bool {
+        let first = self.areas.partition_point(|area| area.range.end <= range.start);
+        let mut reached = range.start;
+        for area in &self.areas[first..] {
+            if reached >= range.end || area.range.start > reached || !accepts(area) {
+                break;
+            }
+            reached = area.range.end;
+        }
+        reached >= range.end
+    }
+
+    /// Whether the range is ordinary memory, which nothing outside the program can see.
+    pub fn is_plain(&self, range: &Range<u64>) -> bool {
+        self.covers(range, |area| area.is_plain)
+    }
+
+    /// Whether it still shows the shared file from this offset.
+    pub fn shows(&self, range: &Range<u64>, file_offset: u64) -> bool {
+        let distance = file_offset.wrapping_sub(range.start);
+        self.covers(range, |area| area.shared_from == Some(area.range.start.wrapping_add(distance)))
+    }
+
+    /// Whether no page of the range has been touched.
+    pub fn is_fresh(&self, range: &Range<u64>) -> bool {
+        const PRESENT_OR_SWAPPED: u8 = 0xc0;
+        let mut entries = vec![[0; 8]; ((range.end - range.start) / PAGE_SIZE) as usize];
+        let read =
+            File::open(format!("/proc/{}/pagemap", self.program.as_raw_pid())).and_then(|file| {
+                file.read_exact_at(entries.as_flattened_mut(), range.start / PAGE_SIZE * 8)
+            });
+        read.is_ok() && entries.iter().all(|entry| entry[7] & PRESENT_OR_SWAPPED == 0)
+    }
+}
