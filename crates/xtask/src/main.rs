@@ -6,10 +6,12 @@ mod bench;
 mod cuda;
 mod install_test;
 mod libraries;
+mod own_tests;
 mod package;
 mod packages;
 mod roots;
 mod shell;
+mod stacks;
 mod suite;
 mod transcripts;
 
@@ -29,6 +31,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   libraries [--gpu=ARCH] [--sample=CASES] [--seconds=LIMIT] [--check] [--wavebreak=PATH]
             [--only=CASE] [--except=CASE] [NAME...]
                           run AMD's tests of rocRAND and rocPRIM on the simulator
+  stacks [--gpu=ARCH] [--root=ROOT] [--kernels=COUNT] [--wavebreak=PATH] [NAME...]
+                          check AMD's libraries, OpenCL, CuPy, Triton and tinygrad against the host
   architectures [NAME...] play the GPU transcripts and run the checks' tests on each family of
                           simulated cards, in each wave size
   cuda-suite [ARGUMENTS]  pack the tests for NVIDIA cards into target/cuda-suite; with ARGUMENTS
@@ -52,6 +56,7 @@ fn main() -> ExitCode {
         Some(("architectures", names)) => architectures::main(names),
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),
+        Some(("stacks", rest)) => stacks::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),
         _ => Err(USAGE.into()),
     };
