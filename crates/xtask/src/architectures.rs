@@ -14,6 +14,7 @@ const SKIPPED: &[(&str, &str)] = &[
     ("gfx", "it names its own processor"),
     ("busy-device", "it names its own processor"),
     ("two-inferiors", "it names its own processor"),
+    ("compiled-late", "it links with Debian 12's runtime, which has hipRTC in it"),
     ("copies", "it names its own processor"),
     ("matrix-tiles", "it names its own processor"),
     ("fork-", "what it tries is on the host"),

@@ -26,11 +26,27 @@ __global__ void rows(float *out) {
   out[threadIdx.x] += row[3] + spill[3]; // @row
 }
 
+// The compiler lays shared arrays out by name, and this function's sorts before its caller's.
+__device__ __forceinline__ float early() {
+  __shared__ float cells[4];
+  cells[threadIdx.x] = 50;
+  __syncthreads();
+  return cells[0]; // @inlined
+}
+
+__global__ void later(float *out) {
+  __shared__ float cells[4];
+  cells[threadIdx.x] = 60;
+  out[threadIdx.x] += early();
+  out[threadIdx.x] += cells[0];
+}
+
 int main() {
   float *out, first;
   (void)hipMalloc(&out, 16);
   parts<<<1, 4, 16>>>(out);
   rows<<<1, 4, 16>>>(out);
+  later<<<1, 4>>>(out);
   (void)hipMemcpy(&first, out, sizeof first, hipMemcpyDeviceToHost);
   printf("first %g\n", first);
 }

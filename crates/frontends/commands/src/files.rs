@@ -121,7 +121,13 @@ impl Debugger {
 }
 
 fn file(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (_, name) = take_flags(arguments, &["-readnow", "-readnever"]);
+    let (flags, name) = take_flags(arguments, &["-readnow", "-readnever"]);
+    if flags.contains(&"-readnever") {
+        warning!(
+            debugger,
+            "-readnever has no effect: debug information is read when it is needed."
+        );
+    }
     let question =
         "A program is being debugged already.\nAre you sure you want to change the file? ";
     if debugger.is_typed() && debugger.inferior().is_live() && !debugger.confirm(question)? {

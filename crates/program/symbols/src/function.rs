@@ -548,7 +548,7 @@ impl Program {
             let (word, tail) = rest[start..]
                 .split_at(rest[start..].find(|c| !is_name(c)).unwrap_or(rest.len() - start));
             spelled_out += &rest[..start];
-            let own_start = spelled_out.rfind(|c| !is_name(c) && c != ':').map_or(0, |at| at + 1);
+            let own_start = spelled_out.trim_end_matches(|c| is_name(c) || c == ':').len();
             let is_type = tail.starts_with("::") || spelled_out.contains(['(', '<']);
             match is_type
                 .then(|| {

@@ -27,6 +27,7 @@ fn check(name: &str, script: &str) {
     assert_eq!(signatures("twice"), ["geometry::twice<int>(int)", "geometry::twice<long>(long)"]);
     assert_eq!(signatures("Point::sum"), ["geometry::Point::sum() const"]);
     assert_eq!(signatures("bump"), ["bump(int)", "bump(int)"]);
+    assert!(signatures("a\u{fffd}b::c(int)").is_empty());
     assert!(program.find_functions("area", true).is_empty());
 
     let in_template = program.resolve_line("shapes.cc", line_of("twice body")).locations;

@@ -148,13 +148,18 @@ impl File<'_> {
         let inlining = self.random.choice(["", "__noinline__", "__forceinline__"]).unwrap();
         self.add(format!("template <int Tag> {inlining} __device__"));
         self.add(format!("double *helper{number}(double *out, int given) {{"));
-        self.add("  static int calls = Tag;");
-        self.add("  if (threadIdx.x == 0) calls += given;");
-        let helper = self.device_body(vec!["calls".into()]);
+        let mut statics = Vec::new();
+        if self.random.u32(..3) > 0 {
+            self.add("  static int calls = Tag;");
+            self.add("  if (threadIdx.x == 0) calls += given;");
+            statics.push("calls".into());
+        }
+        let helper = self.device_body(statics);
         self.add("  return out;\n}");
         self.add(format!("__global__ void kernel{number}(double *out, int given) {{"));
         self.add(format!("  out = helper{number}<3>(out, given + 1);"));
-        self.add(format!("  out = helper{number}<40>(out, given + 2);"));
+        let second = self.random.choice([3, 40, 40]).unwrap();
+        self.add(format!("  out = helper{number}<{second}>(out, given + 2);"));
         let mut seen = Vec::new();
         for Global { name, part, storage, .. } in self.globals.clone() {
             if matches!(storage, Storage::Device | Storage::Managed) {

@@ -6,22 +6,27 @@ use wb_target::Machine;
 
 use super::shared::{NO_STORAGE, holders_of_statics};
 use crate::dwarf::Die;
-use crate::{Absence, Frame, Place, Variable};
+use crate::{Absence, Frame, LoadedModule, Place, Variable};
+
+/// How the symbols of a function's static variables start.
+pub(super) fn statics_prefix(function: &Die) -> Option<String> {
+    let plain = function.name().map(|name| format!("{}{name}", name.len()));
+    let mangled = function.linkage_name().and_then(|it| Some(it.strip_prefix("_Z")?.to_owned()));
+    Some(format!("_ZZ{}E", mangled.or(plain)?))
+}
+
+/// Whether one of the variables under `holder` has a symbol that names it as `function`'s. `None`
+/// if they have no symbols.
+pub(super) fn belongs_to(module: &LoadedModule, holder: &Die, function: &Die) -> Option<bool> {
+    let mut variables = holder.children().map(|die| Variable::new(module, die));
+    let symbol = variables.find_map(|variable| module.symbol_at(variable.static_address()?))?;
+    Some(symbol.linkage_name.starts_with(&statics_prefix(function)?))
+}
 
 impl Variable {
     pub fn is_static_of_inlined_function(&self) -> bool {
         let is_holder = |die: Die| die.tag() == DW_TAG_subprogram && die.name().is_none();
         self.die.unit.is_from_clang() && self.die.parent().is_some_and(is_holder)
-    }
-
-    /// Whether a variable beside this one has a symbol that names it as `function`'s.
-    fn is_named_after(&self, function: &str) -> bool {
-        let start = format!("_ZZ{}E", function.trim_start_matches("_Z"));
-        let Some(holder) = self.die.parent() else { return false };
-        holder.children().map(|die| Self::new(self.module(), die)).any(|variable| {
-            let symbol = variable.static_address().and_then(|it| self.module().symbol_at(it));
-            symbol.is_some_and(|symbol| symbol.linkage_name.starts_with(&start))
-        })
     }
 
     /// The variable of this name that belongs to the instance which `frame` runs.
@@ -35,9 +40,10 @@ impl Variable {
         let namesake = |holder: &Die| holder.children().find(|die| die.name() == self.die.name());
         let mut instances: Vec<Self> =
             holders.iter().filter_map(namesake).map(|die| Self::new(self.module(), die)).collect();
-        let linkage_name = function.linkage_name();
-        if let Some(own) = instances.iter().find(|it| it.is_named_after(&linkage_name)) {
-            return Ok(own.clone());
+        let is_own = |it: &Self| belongs_to(self.module(), &it.die.parent()?, function.die()?);
+        let verdicts: Option<Vec<bool>> = instances.iter().map(is_own).collect();
+        if let Some(own) = verdicts.and_then(|all| all.iter().position(|&is_own| is_own)) {
+            return Ok(instances.swap_remove(own));
         }
         // Each kernel has room for the shared variables of the instances that it uses.
         let count = instances.len();

@@ -153,6 +153,12 @@ impl Layout {
         self.fields.iter().find(|field| field.range().contains(&offset))
     }
 
+    /// Whether two of its fields could change places without moving any other.
+    fn has_twins(&self) -> bool {
+        let sizes: BTreeSet<u64> = self.fields.iter().map(|field| field.size).collect();
+        sizes.len() < self.fields.len()
+    }
+
     fn finding(&self, candidate: usize) -> Finding {
         let mut starts = self
             .fields
@@ -213,6 +219,9 @@ impl Problem<'_> {
             kept.retain(explains_both);
         } else if self.has_source() && kept.iter().any(|layout| self.explains_source(layout)) {
             kept.retain(|layout| self.explains_source(layout));
+        } else if self.has_source() && !self.optimised {
+            // Unoptimised code follows its source, so the rules here must be wrong for it.
+            kept.retain(|layout| !layout.has_twins());
         } else if self.optimised && kept.iter().any(|layout| layout.fields.len() > 1) {
             kept.retain(|_| {
                 self.candidates.iter().map(|candidate| candidate.size).sum::<u64>()
@@ -412,22 +421,22 @@ impl Problem<'_> {
     /// Whether each line that names variables reaches one of them.
     fn explains_source(&self, layout: &Layout) -> bool {
         let reaches_named = |evidence: &Evidence| {
-            let dynamic = evidence.offset >= self.total_size as i64;
             // An index such as `i - 1` moves the constant part a little below its array.
             let slack = if evidence.exact { 0 } else { 32 };
             let reaches =
                 |field: &&Field| field.is_touched_by(evidence, slack.min(field.size as i64 / 4));
-            dynamic
-                || layout
-                    .fields
-                    .iter()
-                    .filter(reaches)
-                    .any(|field| evidence.named.contains(&field.candidate))
+            layout
+                .fields
+                .iter()
+                .filter(reaches)
+                .any(|field| evidence.named.contains(&field.candidate))
         };
         let mut named: Vec<&Evidence> = self
             .evidence
             .iter()
             .filter(|evidence| !evidence.named.is_empty() && evidence.site != Site::Elsewhere)
+            // What reaches an `extern __shared__` array says nothing of the others on its line.
+            .filter(|evidence| evidence.offset < self.total_size as i64)
             .collect();
         named.sort_by_key(|evidence| evidence.line);
         let is_named = |field: &Field| {

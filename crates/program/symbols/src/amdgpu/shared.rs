@@ -9,6 +9,7 @@ use gimli::constants::*;
 use wb_amdgpu_isa::WaveSize;
 use wb_target::{Address, AddressSpace, Machine};
 
+use super::inlined_statics::{belongs_to, statics_prefix};
 use super::lds_layout::{Candidate, Evidence, Finding, Owner, Problem, Site};
 use super::lds_uses::{self, Uses};
 use super::{code, shared_claim};
@@ -74,7 +75,13 @@ pub(crate) fn shared_variable_location(
     };
     let survey = || {
         Arc::new(
-            Survey { module, wave_size: code::wave_size_of(machine), sources }.lay_out(&kernel),
+            Survey {
+                module,
+                wave_size: code::wave_size_of(machine),
+                sources,
+                inlined_owners: HashMap::new(),
+            }
+            .lay_out(&kernel),
         )
     };
     let layout = cached(&module.module.device_code.layouts, module.to_file(kernel.address), survey);
@@ -232,6 +239,8 @@ struct Survey<'a> {
     module: &'a LoadedModule,
     wave_size: WaveSize,
     sources: Sources,
+    /// The function that each entry with no name holds the variables of, by the key of that entry.
+    inlined_owners: HashMap<u64, Die>,
 }
 
 impl Survey<'_> {
@@ -309,13 +318,22 @@ impl Survey<'_> {
 
     /// The entries that may own variables which a function's code uses: its own, and those of what
     /// it has inlined.
-    fn scopes_of(function: &Die, scopes: &mut Vec<Die>) {
+    fn scopes_of(&mut self, function: &Die, scopes: &mut Vec<Die>) {
         if is_function_tag(function.tag()) {
-            scopes.extend(function.lineage().chain(holders_of_statics(function)));
+            let holders = holders_of_statics(function);
+            for holder in holders.iter().filter(|holder| holder.name().is_none()) {
+                // Any instance's name sorts where the right one would, among other functions'.
+                if belongs_to(self.module, holder, function) == Some(true)
+                    || !self.inlined_owners.contains_key(&holder.key())
+                {
+                    self.inlined_owners.insert(holder.key(), function.clone());
+                }
+            }
+            scopes.extend(function.lineage().chain(holders));
         }
         let nested = function
             .children_tagged(|tag| matches!(tag, DW_TAG_lexical_block | DW_TAG_inlined_subroutine));
-        nested.for_each(|inner| Self::scopes_of(&inner, scopes));
+        nested.for_each(|inner| self.scopes_of(&inner, scopes));
     }
 
     fn candidates(
@@ -332,7 +350,7 @@ impl Survey<'_> {
             let matters = *site == Site::Kernel || !uses.accesses.is_empty() || uses.looks_up;
             let Some(function) = self.entry_at(address).filter(|_| matters) else { continue };
             let mut own_scopes = Vec::new();
-            Self::scopes_of(&function, &mut own_scopes);
+            self.scopes_of(&function, &mut own_scopes);
             let own = match site {
                 Site::Kernel => Owner::Kernel,
                 Site::Callee => Owner::Callee,
@@ -375,9 +393,14 @@ impl Survey<'_> {
                 let is_large_array =
                     matches!(ty.bare_kind(), TypeKind::Array { .. }) && ty.size() >= 16;
                 let candidate = Candidate {
-                    linkage_name: die
-                        .linkage_name()
-                        .unwrap_or_else(|| mangle(&scope, owner, &name, earlier)),
+                    linkage_name: die.linkage_name().unwrap_or_else(|| {
+                        mangle(
+                            self.inlined_owners.get(&key).unwrap_or(&scope),
+                            owner,
+                            &name,
+                            earlier,
+                        )
+                    }),
                     size: ty.size(),
                     alignment: die
                         .constant(DW_AT_alignment)
@@ -498,16 +521,7 @@ fn mangle(scope: &Die, owner: Owner, name: &str, earlier: usize) -> String {
     if owner == Owner::File {
         return name.to_owned();
     }
-    let plain = scope.name().map(|function| format!("{}{function}", function.len()));
-    let function = scope
-        .linkage_name()
-        .and_then(|mangled| Some(mangled.strip_prefix("_Z")?.to_owned()))
-        .or(plain);
     let discriminator = earlier.checked_sub(1).map(|index| format!("_{index}"));
-    format!(
-        "_ZZ{}E{}{name}{}",
-        function.unwrap_or_default(),
-        name.len(),
-        discriminator.unwrap_or_default()
-    )
+    let prefix = statics_prefix(scope).unwrap_or_default();
+    format!("{prefix}{}{name}{}", name.len(), discriminator.unwrap_or_default())
 }

@@ -344,6 +344,14 @@ impl Unit {
             Some(list) => self.range_list(&list).unwrap_or_default(),
             None => self.single_range(entry).into_iter().collect(),
         };
+        // GCC gives an inlined call no bytes if its work became an operand of the caller's next
+        // instruction. Its lines are still there, and must not be taken for the caller's.
+        if let [only] = &mut ranges[..]
+            && only.start == only.end
+            && self.tag(entry) == DW_TAG_inlined_subroutine
+        {
+            only.end = only.start.saturating_add(1);
+        }
         ranges.retain(|range| !range.is_empty() && self.is_live(range.start));
         ranges
     }
