@@ -63,7 +63,11 @@ static IDLE: &[Idle] = &[
     fixed("range-stepping", ON, "a line is always stepped as a range"),
     fixed("script-extension", OFF, "every script is read as commands"),
     fixed("startup-quietly", OFF, "-q leaves out the greeting"),
-    fixed("target-wide-charset", &["auto; currently UTF-32", "auto", "UTF-32"], "wide strings are UTF-16 or UTF-32, by their width"),
+    fixed(
+        "target-wide-charset",
+        &["auto; currently UTF-32", "auto", "UTF-32"],
+        "wide strings are UTF-16 or UTF-32, by their width",
+    ),
     fixed("tui mouse-events", OFF, "the mouse is left to the terminal"),
     fixed("write", OFF, "programs and core files are never written to"),
     harmless("code-cache", ON, AFRESH),

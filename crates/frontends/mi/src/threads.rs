@@ -123,7 +123,7 @@ fn groups(session: &mut Session, request: &Request) -> Reply {
         let code =
             session.wire.inferiors.borrow().get(&id).copied().flatten().map(crate::events::octal);
         let inferior = session.debugger.engine.inferior(id)?;
-        let executable = inferior.executable.as_ref().map(|path| wb_sys::text::from_os(path));
+        let executable = inferior.executable.as_ref().map(wb_sys::text::from_os);
         let group = tuple! { "id" => format!("i{id}"), "type" => "process", "pid" => inferior.pid(), "exit-code" => code, "executable" => executable };
         let threads = (options.value("--recurse") == Some("1"))
             .then(|| describe(session.debugger, |it| it.key.inferior == id));

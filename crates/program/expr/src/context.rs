@@ -69,7 +69,7 @@ pub trait Context {
 
     fn warn(&self, _message: &str) {}
 
-    /// Adds what a person should know about a value. `make` is not called where nobody would see it.
+    /// Adds what a person should know about a value. `make` runs only if someone will see it.
     fn note(&self, _make: &dyn Fn() -> Option<String>) {}
 
     /// Of the copies that GPUs have of one variable, the one that this thread would use.

@@ -1,6 +1,7 @@
 //! Compares the debugger with the truth on generated HIP programs, which mix storage classes,
 //! translation units, templates, devices and optimisation levels. Each value that it prints must be
-//! the one that the program then reports; it may refuse some, but only shared ones or in optimised code.
+//! the one that the program then reports; it may refuse some, but only shared ones or in optimised
+//! code.
 
 mod generate;
 

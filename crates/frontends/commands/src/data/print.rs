@@ -17,7 +17,7 @@ pub fn register(table: &mut Table) {
              Usage: print [OPTION... --] [/FORMAT] [EXPRESSION]\n\
              \"print -lanes EXPRESSION\" shows it in every lane of the wave, and -workgroup in the whole group.\n\
              \"print -summary ARRAY\" gives an array's extremes and counts its NaNs, and -heatmap also draws it.\n\
-             \"print -tile [16x16] RESULT\" gathers a matrix instruction's result from the lanes, as a matrix.\n\
+             \"print -tile [16x16] RESULT\" gathers a matrix instruction's result from the lanes.\n\
              FORMAT is x (hexadecimal), z (the same with zeros), d, u, o, t (binary), a (address), c (character),\n\
              f (floating point), s (string) or r (a container's own fields).\n\
              An OPTION, such as -pretty or -elements 10, stands for the `set print` setting of that name.\n\

@@ -241,7 +241,8 @@ impl Debugger {
                 say!(
                     self,
                     "{indent}  In thread {}, inactive lane {} got through this loop, and is masked \
-                     off until the wave's other lanes do. If it holds the lock, it cannot release it.",
+                     off until the wave's other lanes do. If it holds the lock, it cannot \
+                     release it.",
                     self.engine.thread_id_text(key),
                     lanes.trailing_zeros()
                 );

@@ -81,7 +81,8 @@ impl Debugger {
                 [] => Some(if is_one_tile { 16 } else { 32 }),
                 [side] => Some(side),
                 _ => bail!(
-                    "This function makes tiles of several shapes. Say which, as in \"print -tile 16x16 NAME\"."
+                    "This function makes tiles of several shapes. Say which, as in \
+                     \"print -tile 16x16 NAME\"."
                 ),
             },
             _ => None,

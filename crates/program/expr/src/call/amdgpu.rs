@@ -95,8 +95,8 @@ impl Lowered {
         let natural = members.iter().map(|member| member.lowered.alignment).max().unwrap_or(1);
         // A derived class may use the tail padding of a class that is not plain data.
         let is_tight = members.iter().any(|member| member.offset % member.lowered.alignment != 0)
-            || ty.size() % natural != 0
-            || data_size(ty) % natural != 0 && !is_plain_data(ty, depth);
+            || !ty.size().is_multiple_of(natural)
+            || !data_size(ty).is_multiple_of(natural) && !is_plain_data(ty, depth);
         let mut lowered = Self { alignment: if is_tight { 1 } else { natural }, ..Self::default() };
         let mut end = 0u64;
         for member in members {
