@@ -64,8 +64,9 @@ impl NamePattern {
     pub(crate) fn linkage_fragment(&self) -> &str {
         let identifier = |component: &'_ str| {
             let word = base_name(component).trim_start_matches('~');
-            !word.starts_with("operator")
-                && word.bytes().all(|byte| is_identifier_byte(byte) || byte == b'.')
+            // Locations try a file's name as a function's too. No operator has a dot.
+            word.contains('.') && !word.contains(['(', ' '])
+                || !word.starts_with("operator") && word.bytes().all(is_identifier_byte)
         };
         if self.text.contains(" for ") || self.text.contains(" thunk to ") {
             return "_ZT";
@@ -176,6 +177,14 @@ fn comparable(canonical: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::NamePattern;
+
+    #[test]
+    fn a_files_name_is_not_compared_with_every_mangled_name() {
+        for file in ["lane-kept.hip", "operators.cu", "main.c"] {
+            assert_eq!(NamePattern::function(file, false).linkage_fragment(), file);
+        }
+        assert_eq!(NamePattern::function("Box::operator-", false).linkage_fragment(), "Box");
+    }
 
     #[test]
     fn wild_matching_ignores_what_was_left_out() {
