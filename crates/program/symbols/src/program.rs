@@ -187,6 +187,9 @@ impl Program {
 
     /// The problems met in any module since the last call, to be shown after `warning: `.
     pub fn take_warnings(&self) -> Vec<String> {
+        if crate::dwarf::sections::Warnings::are_all_shown() {
+            return Vec::new();
+        }
         self.modules.iter().flat_map(|loaded| loaded.module.take_warnings()).collect()
     }
 }

@@ -6,6 +6,7 @@ mod device;
 mod host;
 mod kernels;
 mod launch;
+mod scaling;
 mod screen;
 mod startup;
 
@@ -26,6 +27,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("amd", device::through_library),
     ("host", host::run_all),
     ("startup", startup::run),
+    ("scaling", scaling::run_all),
     ("kernels", kernels::speed),
     ("observers", kernels::observers),
     ("checks", kernels::checks),

@@ -5,6 +5,7 @@ mod catch;
 mod exception;
 mod hit;
 mod launch;
+mod libraries;
 mod sites;
 mod store;
 mod watch;
@@ -21,7 +22,7 @@ use crate::evaluate::Test;
 use crate::location::{Found, Spec, Unresolved};
 use crate::{Engine, Error, Event, InferiorId, Result, Scope, ThreadKey};
 use std::collections::BTreeSet;
-use wb_symbols::{CodeLocation, LoadedModule, Program};
+use wb_symbols::CodeLocation;
 
 #[derive(Clone)]
 pub enum Kind {
@@ -112,24 +113,6 @@ impl Breakpoint {
         self.inferior
             .or(self.thread.map(|thread| thread.inferior))
             .is_none_or(|only| only == inferior)
-    }
-
-    fn may_be_in(&self, code: &Program) -> bool {
-        match (&self.kind, self.spec()) {
-            (Kind::Catch(catch), _) => code.modules().iter().any(|it| catch.may_be_in(it)),
-            (_, Some(Spec::Place(place))) => match (&place.file, &place.function) {
-                (Some(file), _) => {
-                    !code.find_source_files(file).is_empty()
-                        || !code.find_functions(file, place.qualified).is_empty()
-                }
-                (None, Some(name)) => {
-                    !code.find_functions(name, place.qualified).is_empty()
-                        || !code.resolve_function(name, place.qualified, None).locations.is_empty()
-                }
-                (None, None) => false,
-            },
-            _ => false,
-        }
     }
 
     /// The locations that can stop a thread of this inferior, with their indices.
@@ -267,16 +250,20 @@ impl Engine {
             (_, Some(spec)) => self.resolve_location(scope, &spec)?,
             (_, None) => Vec::new(),
         };
-        let sites = places.into_iter().map(|place| Site {
-            inferior: id,
-            place,
-            enabled: true,
-            condition_error: None,
-            test: None,
-        });
-        let mut sites: Vec<Site> = sites.collect();
+        Ok(self.sites_at(id, places, breakpoint))
+    }
+
+    fn sites_at(
+        &mut self,
+        inferior: InferiorId,
+        places: Vec<Found>,
+        breakpoint: &Breakpoint,
+    ) -> Vec<Site> {
+        let site =
+            |place| Site { inferior, place, enabled: true, condition_error: None, test: None };
+        let mut sites: Vec<Site> = places.into_iter().map(site).collect();
         sites.iter_mut().for_each(|site| self.fit_condition(site, breakpoint));
-        Ok(sites)
+        sites
     }
 
     fn bind_condition(&mut self, scope: Scope, breakpoint: &mut Breakpoint) {
@@ -375,29 +362,6 @@ impl Engine {
         _ = self.update_sites(id);
     }
 
-    /// Looks again only for the breakpoints that these libraries have a bearing on.
-    pub(crate) fn on_libraries_changed(
-        &mut self,
-        id: InferiorId,
-        came: &Program,
-        went: &[LoadedModule],
-    ) {
-        let is_concerned = |breakpoint: &&Breakpoint| {
-            let is_gone = |site: &Site| went.iter().any(|gone| gone.contains(site.place.address));
-            let mut sites = breakpoint.locations.iter().filter(|site| site.inferior == id);
-            // A condition may name a library's variables.
-            let has_condition = breakpoint.condition.is_some() && !went.is_empty();
-            sites.any(|site| has_condition || site.condition_error.is_some() || is_gone(site))
-                || breakpoint.may_be_in(came)
-        };
-        let concerned = self.breakpoints().filter(is_concerned).map(|it| it.number);
-        for number in concerned.collect::<Vec<_>>() {
-            self.relocate(id, number);
-        }
-        self.rearm_watchpoints(id);
-        _ = self.update_sites(id);
-    }
-
     fn relocate(&mut self, id: InferiorId, number: u32) {
         let Some(mut breakpoint) = self.breakpoints.remove(number) else { return };
         let (old, mut all): (Vec<Site>, Vec<Site>) =
@@ -420,9 +384,10 @@ impl Engine {
             a.place.address == b.place.address
                 || identity(a).is_some_and(|it| Some(it) == identity(b))
         };
+        let disabled: Vec<&Site> = old.iter().filter(|old| !old.enabled).collect();
+        let is_new = old.iter().all(|old| old.condition_error.is_none());
         for site in &mut new {
-            site.enabled = !old.iter().any(|old| !old.enabled && same_place(old, site));
-            let is_new = old.iter().all(|old| old.condition_error.is_none());
+            site.enabled = !disabled.iter().any(|old| same_place(old, site));
             if let Some(error) =
                 site.condition_error.as_ref().filter(|_| is_new && site.place.on_gpu)
             {

@@ -1,6 +1,6 @@
 //! All the breakpoints, indexed so that a stop or a change costs no more when there are many.
 
-use super::{Breakpoint, Kind};
+use super::{Breakpoint, Kind, Site};
 use crate::{InferiorId, ThreadKey};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,6 +74,19 @@ impl Breakpoints {
         }
         self.of_threads.extend(breakpoint.thread.map(|thread| (thread, number)));
         self.all.insert(number, breakpoint);
+        self.note_change(number);
+    }
+
+    pub(super) fn add_locations(&mut self, number: u32, sites: Vec<Site>) {
+        let Some(Breakpoint { locations, .. }) = self.all.get_mut(&number) else { return };
+        for site in sites {
+            let (id, address) = (site.inferior, site.place.address);
+            self.places.insert((id, address, number));
+            self.unsettled.entry(id).or_default().insert(address);
+            let index =
+                locations.partition_point(|it| (it.inferior, it.place.address) <= (id, address));
+            locations.insert(index, site);
+        }
         self.note_change(number);
     }
 

@@ -1,5 +1,6 @@
 //! The DWARF sections of one file. Compressed ones are unpacked when first used.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::bytes::Bytes;
@@ -50,7 +51,20 @@ struct WarningLog {
     shown: usize,
 }
 
+/// How many warnings of all modules are still to be shown.
+static UNSHOWN: AtomicUsize = AtomicUsize::new(0);
+
+impl Drop for WarningLog {
+    fn drop(&mut self) {
+        UNSHOWN.fetch_sub(self.messages.len() - self.shown, Ordering::Relaxed);
+    }
+}
+
 impl Warnings {
+    pub fn are_all_shown() -> bool {
+        UNSHOWN.load(Ordering::Relaxed) == 0
+    }
+
     /// A broken file has many faults, and the first few tell the story.
     const MAX_PER_MODULE: usize = 3;
 
@@ -60,6 +74,7 @@ impl Warnings {
             && !log.messages.contains(&message)
         {
             log.messages.push(message);
+            UNSHOWN.fetch_add(1, Ordering::Relaxed);
         }
     }
 
@@ -67,6 +82,7 @@ impl Warnings {
         let Ok(mut log) = self.0.lock() else { return Vec::new() };
         let new = log.messages[log.shown..].to_vec();
         log.shown = log.messages.len();
+        UNSHOWN.fetch_sub(new.len(), Ordering::Relaxed);
         new
     }
 }
