@@ -112,7 +112,8 @@ pub fn open(path: &Path) -> TargetResult<Core> {
             ));
         }
         if segment.p_type(endian) == elf::PT_LOAD {
-            host.memory.add_segment(address, offset, saved, segment.p_memsz(endian));
+            let writable = segment.p_flags(endian).0 & elf::PF_W.0 != 0;
+            host.memory.add_segment(address, offset, saved, segment.p_memsz(endian), writable);
         } else if segment.p_type(endian) == elf::PT_NOTE {
             let bytes = read(offset, saved)?;
             for note in NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes)
@@ -170,10 +171,7 @@ is_from_kernel = thread.is_some();
     if is_from_kernel {
         host.memory.doubt_zeros();
     }
-    for file in host.memory.check_files() {
-        let file = file.display();
-        warnings.push(format!("{file} is newer than the core file, and may have changed since."));
-    }
+    warnings.extend(host.memory.check_files());
     let selected = snapshot.as_ref().and_then(|snapshot| snapshot.selected);
     let (wave, signal) =
         selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));

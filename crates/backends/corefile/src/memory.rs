@@ -33,7 +33,8 @@ pub struct SavedMemory {
     saved: Ranges<u64>,
     /// With the file and the offset in it.
     files: Ranges<(PathBuf, u64)>,
-    zeros: Ranges<()>,
+    /// With whether the program could write to them.
+    zeros: Ranges<bool>,
     /// Whether each file is still the one that was mapped.
     is_unchanged: HashMap<PathBuf, bool>,
 }
@@ -49,10 +50,17 @@ impl SavedMemory {
         }
     }
 
-    pub fn add_segment(&mut self, address: u64, offset: u64, saved: u64, size: u64) {
+    pub fn add_segment(
+        &mut self,
+        address: u64,
+        offset: u64,
+        saved: u64,
+        size: u64,
+        writable: bool,
+    ) {
         let end = |length: u64| address.saturating_add(length);
         self.saved.insert(address..end(saved), offset);
-        self.zeros.insert(end(saved)..end(size), ());
+        self.zeros.insert(end(saved)..end(size), writable);
     }
 
     pub fn add_file(&mut self, range: Range<u64>, path: PathBuf, offset: u64) {
@@ -64,18 +72,21 @@ impl SavedMemory {
     }
 
     /// The kernel leaves out memory that was never touched just as it does memory that the program
-    /// kept from it. Only what follows a file, its zeroed variables, is taken to be the first kind.
+    /// kept from it. Only what is read-only, or follows a file as its zeroed variables do, is taken to
+    /// be the first kind.
     pub fn doubt_zeros(&mut self) {
-        self.zeros.0.retain(|&start, _| self.files.get(start.wrapping_sub(1)).is_some());
+        self.zeros.0.retain(|&start, (_, writable)| {
+            !*writable || self.files.get(start.wrapping_sub(1)).is_some()
+        });
     }
 
-    /// Finds out which files can be read in the core's place. Gives those that are newer than the
-    /// core and have no build id to be checked by.
-    pub fn check_files(&mut self) -> Vec<PathBuf> {
+    /// Finds out which files can be read in the core's place, and gives warnings. Programs and
+    /// libraries that are missing or differ are warned of when their symbols are looked for.
+    pub fn check_files(&mut self) -> Vec<String> {
         let written = self.core.metadata().and_then(|core| core.modified()).ok();
-        let mut doubtful = Vec::new();
+        let mut warnings = Vec::new();
         for (&start, (_, (path, offset))) in &self.files.0 {
-            let Some(file) = path.metadata().ok().filter(|file| file.is_file()) else { continue };
+            
             if self.is_unchanged.contains_key(path) {
                 continue;
             }
@@ -83,16 +94,22 @@ impl SavedMemory {
             let is_elf = *offset == 0
                 && self.read_saved(start, &mut then).is_some()
                 && then.starts_with(b"\x7fELF");
+            let name = path.display();
+            let Some(file) = path.metadata().ok().filter(|file| file.is_file()) else {
+                if !is_elf && self.saved.get(start).is_none() {
+                    warnings.push(format!("Can't open file {name} during file-backed mapping note processing"));
+                }
+                self.is_unchanged.insert(path.clone(), false);
+                continue;
+            };
             _ = File::open(path).and_then(|file| file.read_at(&mut now, 0));
             // `strip` changes the header, and nothing else that is loaded.
             let differs = is_elf && then[ELF_HEADER_SIZE..] != now[ELF_HEADER_SIZE..];
             let has_id = is_elf && then.windows(BUILD_ID_NOTE.len()).any(|it| it == BUILD_ID_NOTE);
             let is_doubtful = !differs && !has_id && file.modified().ok() > written;
-            doubtful.extend(is_doubtful.then(|| path.clone()));
+            if is_doubtful { warnings.push(format!("{name} is newer than the core file, and may have changed since.")); }
             self.is_unchanged.insert(path.clone(), !differs && !is_doubtful);
-        }
-        doubtful
-    }
+        } warnings }
 
     fn read_saved(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
         let (range, offset) = self.saved.get(address)?;
@@ -111,7 +128,7 @@ impl SavedMemory {
             self.is_unchanged.get(path).filter(|&&is_unchanged| is_unchanged)?;
             return read_within(&File::open(path).ok()?, &range, *offset, address, buffer);
         }
-        let (range, ()) = self.zeros.get(address)?;
+        let (range, _) = self.zeros.get(address)?;
         let length = (length as u64).min(range.end - address) as usize;
         buffer[..length].fill(0);
         Some(length)

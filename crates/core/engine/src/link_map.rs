@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::process_files::auxiliary_value;
-use std::collections::HashSet;
+
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -15,6 +15,9 @@ const PT_PHDR: u32 = 6;
 const DT_DEBUG: u64 = 21;
 const RT_CONSISTENT: u32 = 0;
 const RT_ADD: u32 = 1;
+/// A list that the program has corrupted may have no end.
+const MAX_ENTRIES: usize = 1 << 17;
+const WINDOW: u64 = 1 << 15;
 /// glibc has 16 namespaces.
 const MAX_NAMESPACES: usize = 64;
 
@@ -55,20 +58,24 @@ pub(crate) enum Listing {
     Whole(Vec<Entry>),
     /// These have joined those of the last listing.
     Added(Vec<Entry>),
+    /// The entries at these addresses have left it.
+    Removed(Vec<u64>),
 }
 
 /// The linker's `r_debug`, and what has been seen of it.
 #[derive(Clone)]
 pub(crate) struct Rendezvous {
     address: u64,
-    /// The last entry, while it is known that none has been removed.
-    last: Option<u64>,
-    is_adding: bool,
+    /// The addresses of the entries, as last listed.
+    known: Vec<u64>,
+    /// The states that it has been seen in since.
+    has_added: bool,
+    has_removed: bool,
 }
 
 impl Rendezvous {
     pub fn at(address: u64) -> Self {
-        Self { address, last: None, is_adding: false }
+        Self { address, known: Vec::new(), has_added: false, has_removed: false }
     }
 
     /// Finds it through the program's own dynamic section, for when the linker's file is missing.
@@ -100,8 +107,8 @@ impl Rendezvous {
         while namespace != 0 && firsts.len() < MAX_NAMESPACES {
             let [version, first, _, state] = read_words(host, namespace).ok()?;
             if state as u32 != RT_CONSISTENT {
-                self.is_adding = state as u32 == RT_ADD;
-                self.last.take_if(|_| !self.is_adding);
+                self.has_added |= state as u32 == RT_ADD;
+                self.has_removed |= state as u32 != RT_ADD;
                 return None;
             }
             firsts.push(first);
@@ -109,27 +116,42 @@ impl Rendezvous {
             let following = (version as u32 >= 2).then(|| read_words(host, namespace + 40).ok());
             namespace = following.flatten().map_or(0, |[following]| following);
         }
-        let was_adding = std::mem::take(&mut self.is_adding);
-        let known = self.last.take().filter(|_| was_adding && firsts.len() == 1);
+        let states = (std::mem::take(&mut self.has_added), std::mem::take(&mut self.has_removed));
         let mut entries = Vec::new();
-        for &first in &firsts {
-            walk(host, known.unwrap_or(first), &mut entries);
+        if let ((true, false), Some(&last), [_]) = (states, self.known.last(), &firsts[..]) {
+            walk(host, last, &mut entries);
+            let added = entries.get(1..)?.to_vec();
+            self.known.extend(added.iter().map(|entry| entry.address));
+            return Some(Listing::Added(added));
         }
-        self.last = Some(entries.last()?.address);
-        Some(if known.is_some() {
-            Listing::Added(entries.split_off(1))
-        } else {
-            Listing::Whole(entries)
-        })
+        firsts.iter().for_each(|&first| walk(host, first, &mut entries));
+        let before =
+            std::mem::replace(&mut self.known, entries.iter().map(|it| it.address).collect());
+        let mut remaining = self.known.iter().peekable();
+        let removed =
+            before.into_iter().filter(|old| remaining.next_if_eq(&old).is_none()).collect();
+        if states == (false, true) && firsts.len() == 1 && remaining.next().is_none() {
+            return Some(Listing::Removed(removed));
+        }
+        (!entries.is_empty()).then_some(Listing::Whole(entries))
     }
 }
 
 fn walk(host: &dyn Host, mut address: u64, entries: &mut Vec<Entry>) {
-    // A list that the program has corrupted may have no end.
-    let mut seen = HashSet::new();
-    while address != 0 && seen.insert(address) {
-        let Ok([bias, name, dynamic, next]) = read_words(host, address) else { return };
-        entries.push(Entry { address, bias, name, dynamic });
-        address = next;
+    // Entries lie close together on the heap, so one read serves many.
+    let (mut start, mut window) = (0, Vec::new());
+    while address != 0 && entries.len() < MAX_ENTRIES {
+        if address < start || address - start >= window.len().saturating_sub(31) as u64 {
+            let Ok(bytes) =
+                read_bytes(host, address, WINDOW).or_else(|_| read_bytes(host, address, 32))
+            else {
+                return;
+            };
+            (start, window) = (address, bytes);
+        }
+        let words = window[(address - start) as usize..].as_chunks().0;
+        let word = |index: usize| u64::from_le_bytes(words[index]);
+        entries.push(Entry { address, bias: word(0), name: word(1), dynamic: word(2) });
+        address = word(3);
     }
 }

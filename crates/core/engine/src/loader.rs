@@ -437,6 +437,9 @@ impl Engine {
         let (host, loader) = (&*process.host, &mut process.loader);
         let (added, went) = match loader.rendezvous.as_mut()?.read(host)? {
             Listing::Added(entries) => (entries, Vec::new()),
+            Listing::Removed(gone) => {
+                (Vec::new(), loader.libraries.remove(|it| gone.contains(&it.link_map)))
+            }
             Listing::Whole(entries) => loader.compare_with(entries),
         };
         let mut came = Vec::new();
