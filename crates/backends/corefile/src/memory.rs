@@ -86,7 +86,6 @@ impl SavedMemory {
         let written = self.core.metadata().and_then(|core| core.modified()).ok();
         let mut warnings = Vec::new();
         for (&start, (_, (path, offset))) in &self.files.0 {
-            
             if self.is_unchanged.contains_key(path) {
                 continue;
             }
@@ -97,7 +96,9 @@ impl SavedMemory {
             let name = path.display();
             let Some(file) = path.metadata().ok().filter(|file| file.is_file()) else {
                 if !is_elf && self.saved.get(start).is_none() {
-                    warnings.push(format!("Can't open file {name} during file-backed mapping note processing"));
+                    warnings.push(format!(
+                        "Can't open file {name} during file-backed mapping note processing"
+                    ));
                 }
                 self.is_unchanged.insert(path.clone(), false);
                 continue;
@@ -107,9 +108,15 @@ impl SavedMemory {
             let differs = is_elf && then[ELF_HEADER_SIZE..] != now[ELF_HEADER_SIZE..];
             let has_id = is_elf && then.windows(BUILD_ID_NOTE.len()).any(|it| it == BUILD_ID_NOTE);
             let is_doubtful = !differs && !has_id && file.modified().ok() > written;
-            if is_doubtful { warnings.push(format!("{name} is newer than the core file, and may have changed since.")); }
+            if is_doubtful {
+                warnings.push(format!(
+                    "{name} is newer than the core file, and may have changed since."
+                ));
+            }
             self.is_unchanged.insert(path.clone(), !differs && !is_doubtful);
-        } warnings }
+        }
+        warnings
+    }
 
     fn read_saved(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
         let (range, offset) = self.saved.get(address)?;

@@ -38,12 +38,42 @@ pub fn check_owner(stream: &UnixStream, pid: u32) -> TargetResult<()> {
     Ok(())
 }
 
+/// A device's socket is in its program's network namespace, and is named for the id that the
+/// program has in its own container.
+fn connect(pid: u32) -> TargetResult<Option<UnixStream>> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+    let own_id = ids.and_then(|ids| ids.split_whitespace().last()?.parse().ok()).unwrap_or(pid);
+    let address = match std::fs::metadata(format!("/proc/{pid}/ns/pid")) {
+        Ok(container) => protocol::socket_address_in(container.ino(), own_id)?,
+        Err(_) => protocol::socket_address(pid)?,
+    };
+    let theirs = format!("/proc/{pid}/ns/net");
+    let [ours, other] =
+        ["/proc/thread-self/ns/net", &theirs].map(|link| std::fs::read_link(link).ok());
+    if other.is_none() || other == ours {
+        return Ok(UnixStream::connect_addr(&address).ok());
+    }
+    let namespace = std::fs::File::open(theirs)?;
+    // Only the thread that enters a namespace is in it.
+    let entered = std::thread::spawn(move || {
+        let network = Some(rustix::thread::LinkNameSpaceType::Network);
+        rustix::thread::move_into_link_name_space(namespace.as_fd(), network).ok()?;
+        Some(UnixStream::connect_addr(&address).ok())
+    });
+    entered.join().ok().flatten().ok_or_else(|| {
+        TargetError::Failed(
+            "The simulated GPU is in another network namespace; debug it from there, or as root."
+                .into(),
+        )
+    })
+}
+
 impl Connection {
     /// `None` if the process has no device.
     pub fn open(pid: u32, peers: &mut Peers) -> TargetResult<Option<(Self, Greeting)>> {
-        let Ok(stream) = UnixStream::connect_addr(&protocol::socket_address(pid)?) else {
-            return Ok(None);
-        };
+        let Some(stream) = connect(pid)? else { return Ok(None) };
         check_owner(&stream, pid)?;
         let ids = peers.ids.upgrade().map_or_else(|| ids::create_file().map(Rc::new), Ok)?;
         peers.ids = Rc::downgrade(&ids);

@@ -28,7 +28,7 @@ const TRACE_EVERYTHING: i32 = libc::PTRACE_O_TRACESYSGOOD
 /// Which process traces the programs that are attached to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tracer {
-    /// The debugger. A program outlives its death only while it is stopped, outside any call.
+    /// The debugger. A program outlives its death only while all of it is stopped.
     Debugger,
     /// A [`keeper`]. This executable must act as one when it is given [`keeper::ARGUMENT`].
     Keeper,

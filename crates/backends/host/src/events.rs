@@ -123,6 +123,12 @@ impl Process {
             Status::Exited(code) => self.on_death(tid, Exit::Code(code)),
             Status::Killed(signal) => self.on_death(tid, Exit::Signal(signal)),
             Status::Exiting => self.on_exiting(tid)?,
+            // A real thread takes the first one's id when it execs.
+            Status::Exec if tid != self.pid => {
+                self.threads.remove(&tid);
+                self.events.push(HostEvent::ThreadExited(thread_id(tid)));
+                ptrace::detach(tid, 0)?;
+            }
             Status::Exec => self.on_exec()?,
             Status::Clone | Status::Fork | Status::Vfork => self.on_birth(tid, status)?,
             Status::VforkDone => {
@@ -162,8 +168,8 @@ impl Process {
         let others = self.threads.values().any(|other| other.tid != tid && !other.exiting);
         let first = tid == self.pid;
         let thread = self.thread_mut(tid)?;
-        let only_this_thread =
-            thread.general().is_ok_and(|general| general.orig_rax == libc::SYS_exit as u64);
+        let only_this_thread = thread.is_own_process
+            || thread.general().is_ok_and(|general| general.orig_rax == libc::SYS_exit as u64);
         thread.exiting = true;
         thread.restart(Restart::Continue, 0);
         self.exiting |= !only_this_thread || !others;
@@ -213,13 +219,16 @@ impl Process {
             _ => return self.carry_on(tid, false),
         }
         let flags = self.clone_flags(tid)?;
-        if flags & libc::CLONE_THREAD as u64 != 0 {
-            self.threads.insert(new, Thread::new(new));
+        let has = |flag: i32| flags & flag as u64 != 0;
+        if has(libc::CLONE_THREAD) || status == Status::Clone && has(libc::CLONE_VM) {
+            let mut thread = Thread::new(new);
+            thread.is_own_process = !has(libc::CLONE_THREAD);
+            self.threads.insert(new, thread);
             self.events.push(HostEvent::ThreadCreated(thread_id(new)));
             return self.carry_on(tid, false);
         }
         let vfork = status == Status::Vfork;
-        let child = Box::new(self.forked(new, flags & libc::CLONE_VM as u64 != 0)?);
+        let child = Box::new(self.forked(new, has(libc::CLONE_VM))?);
         self.thread_mut(tid)?.vfork_child = vfork.then_some(new);
         self.mark_stopped(tid)?;
         self.events.push(HostEvent::Forked { thread: thread_id(tid), child, vfork });

@@ -67,7 +67,7 @@ impl Process {
     }
 
     /// When its tracer dies, a process goes on as it is. So while all of an exposed one is stopped,
-    /// it holds no trap, no debug register and no order to step.
+    /// it holds no trap, no debug register, no order to step and no call of ours.
     pub(crate) fn tidy_if_stopped(&mut self) {
         let is_moving = |it: &crate::thread::Thread| it.resumed && !it.exiting;
         if !self.is_exposed || self.threads.values().any(is_moving) {
@@ -88,6 +88,7 @@ impl Process {
                     Some(status) => self.mailbox.put_back(thread.tid, status),
                 }
             }
+            thread.park();
         }
     }
 }

@@ -127,7 +127,13 @@ impl Process {
         match self.threads.get(&tid_of(thread)) {
             Some(thread) if thread.exiting => Err(TargetError::Exited),
             Some(thread) if thread.resumed => Err(TargetError::Running),
-            Some(thread) => Ok(thread),
+            Some(thread) => {
+                if thread.unpark() {
+                    // It is parked again before the debugger waits.
+                    ask_for_another_turn();
+                }
+                Ok(thread)
+            }
             None => Err(TargetError::Exited),
         }
     }
@@ -211,6 +217,7 @@ impl Target for Process {
             if let Some(thread) =
                 self.threads.get_mut(&tid).filter(|thread| !thread.resumed && !thread.exiting)
             {
+                thread.unpark();
                 thread.resumed = true;
                 thread.mode = resume.mode.clone();
                 thread.undelivered = None;
@@ -307,10 +314,7 @@ impl Host for Process {
     }
 
     fn save_registers(&self, thread: ThreadId) -> TargetResult<Vec<u8>> {
-        let thread = self.stopped(thread)?;
-        let general =
-            ptrace::registers_to_words(thread.general()?).into_iter().flat_map(u64::to_le_bytes);
-        Ok(general.chain(ptrace::extended_state(thread.tid)?).collect())
+        self.stopped(thread)?.save_registers()
     }
 
     fn restore_registers(&self, thread: ThreadId, saved: &[u8]) -> TargetResult<()> {
@@ -319,6 +323,7 @@ impl Host for Process {
 
     fn set_state_before_call(&mut self, thread: ThreadId, saved: Option<&[u8]>) {
         let Some(thread) = self.threads.get_mut(&tid_of(thread)) else { return };
+        thread.unpark();
         if let Some((_, signal)) = thread.before_call.take() {
             thread.undelivered = signal;
         }

@@ -1,7 +1,7 @@
 //! One traced thread: its registers, and what it was told to do.
 
 use crate::memory::Memory;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use wb_sys::Pid;
 use wb_sys::ptrace::{self, Registers, Restart, SignalInfo};
 use wb_target::{
@@ -22,6 +22,8 @@ pub struct Thread {
     /// Between a resume and the next event, whatever stops we handle ourselves meanwhile.
     pub resumed: bool,
     pub exiting: bool,
+    /// `clone` made it a process of its own, which only shares the memory.
+    pub is_own_process: bool,
     pub stop_requested: bool,
     pub mode: ResumeMode,
     /// A step is suspended while a signal's handler runs, and goes on when the thread is back here.
@@ -39,6 +41,8 @@ pub struct Thread {
     pub undelivered: Option<Signal>,
     /// Its registers and that signal, from before the debugger made it call a function.
     pub before_call: Option<(Vec<u8>, Option<Signal>)>,
+    /// Its real registers, while the kernel has those from before the call.
+    pub parked: RefCell<Option<Vec<u8>>>,
     /// The child of its last vfork.
     pub vfork_child: Option<Pid>,
     /// It is to go on, with or without stepping over a breakpoint, when that child lets it.
@@ -54,6 +58,7 @@ impl Thread {
             tid,
             resumed: false,
             exiting: false,
+            is_own_process: false,
             stop_requested: false,
             mode: ResumeMode::Continue,
             detour: None,
@@ -63,6 +68,7 @@ impl Thread {
             takes_signal: false,
             undelivered: None,
             before_call: None,
+            parked: RefCell::default(),
             vfork_child: None,
             deferred_step_over: None,
             was_stepped: Cell::new(false),
@@ -98,6 +104,28 @@ impl Thread {
         self.general.set(None);
         self.was_stepped.set(how == Restart::Step);
         _ = ptrace::restart(self.tid, how, signal);
+    }
+
+    pub fn save_registers(&self) -> TargetResult<Vec<u8>> {
+        let general =
+            ptrace::registers_to_words(self.general()?).into_iter().flat_map(u64::to_le_bytes);
+        Ok(general.chain(ptrace::extended_state(self.tid)?).collect())
+    }
+
+    /// Makes a thread that is stopped in a call go on from before it, should we die now.
+    pub fn park(&self) {
+        if let Some((before, _)) =
+            self.before_call.as_ref().filter(|_| self.parked.borrow().is_none())
+            && let Ok(real) = self.save_registers()
+        {
+            self.parked.replace(Some(real));
+            _ = self.restore_registers(before);
+        }
+    }
+
+    /// Says whether it was parked.
+    pub fn unpark(&self) -> bool {
+        self.parked.take().map(|real| self.restore_registers(&real)).is_some()
     }
 
     pub fn restore_registers(&self, saved: &[u8]) -> TargetResult<()> {

@@ -33,8 +33,9 @@ impl Engine {
             || self.events.iter().any(|event| matches!(event, Event::Stopped(_)))
     }
 
+    /// Whether long work should be given up.
     pub fn take_interrupt(&self) -> bool {
-        self.interrupts.take()
+        self.interrupts.take() || self.is_told_to_end()
     }
 
     /// Whether the debugger has been told to end, or has lost its terminal.

@@ -76,7 +76,8 @@ impl Engine {
         }
         if strands_step {
             let reason = "Not resuming: switched threads before following fork child.";
-            self.report(StopReport::new(key, Cause::Failed(reason.into())));
+            self.warn(reason);
+            self.report(StopReport::new(key, Cause::Arrived));
         }
         Ok(key)
     }

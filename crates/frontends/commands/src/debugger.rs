@@ -196,6 +196,7 @@ impl Debugger {
     pub fn read_line(&mut self, prompt: &str, is_command: bool) -> Result<Option<String>> {
         self.paint();
         self.output.console().start_line(prompt, is_command);
+        self.report_attached_threads();
         loop {
             self.output.console().flush();
             // A question is about things as they were, so news waits until it has been answered.

@@ -97,6 +97,7 @@ impl Debugger {
         if self.engine.is_told_to_end() {
             return Err(Error::Exit(0));
         }
+        self.report_attached_threads();
         if self.options.trace_commands {
             say!(self, "{}{line}", "+".repeat(self.scripts.sources.len() + 1));
         }

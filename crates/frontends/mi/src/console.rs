@@ -143,6 +143,15 @@ impl Console for MiConsole {
         self.wire.send(records);
     }
 
+    fn is_closed(&self) -> bool {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        let Some(output) = self.wire.output.as_ref().filter(|_| self.wire.relay.is_some()) else {
+            return false;
+        };
+        let mut watched = [PollFd::new(output, PollFlags::empty())];
+        poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+    }
+
     fn keeps_own_log(&self) -> bool {
         true
     }

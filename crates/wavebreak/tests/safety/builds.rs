@@ -142,3 +142,17 @@ fn gpu_code_is_read_from_the_file_that_the_process_has() {
     assert_has(&said, "$1 = 70");
     assert_has(&program.finish(), "wrong 0");
 }
+
+#[test]
+fn kernels_are_debugged_in_a_container() {
+    let mut command = Command::new("unshare");
+    command.args(["-Urp", "--kill-child", "--mount-proc"]);
+    // Entering another network namespace takes privileges.
+    command.args(rustix::process::geteuid().is_root().then_some("--net"));
+    command.arg(crate::support::debugger()).arg("run").arg(compile("gpu/survivor.hip", &[]));
+    let mut container = Running::start(&mut command);
+    let program = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", container.pid()));
+    let commands = ["break -qualified grow", "continue", "print blockDim.x"];
+    assert_has(&output_of(debugger(&commands).args(["-p", program.unwrap().trim()])), "$1 = 64");
+    assert_has(&container.finish(), "wrong 0");
+}

@@ -165,17 +165,13 @@ fn with_one_thread_stopped_in_non_stop_mode() {
 
 #[test]
 fn in_calls_that_did_not_return() {
-    end_host_program(
-        &[],
-        &[
-            Run("break add", ""),
-            Run("print add(1, 2)", "will be abandoned"),
-            Run("set direct-call-timeout 1", ""),
-            Run("set scheduler-locking on", ""),
-            Run("delete 1", ""),
-            Run("print crashes()", "SIGSEGV"),
-        ],
-    );
+    end_stopped_host_program(&[
+        Run("break add", ""),
+        Run("print add(1, 2)", "will be abandoned"),
+        Run("delete 1", ""),
+        Run("print crashes()", "SIGSEGV"),
+        Run("backtrace", "add (sum=1, step=2)"),
+    ]);
 }
 
 #[test]

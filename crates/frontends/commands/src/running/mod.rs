@@ -19,6 +19,13 @@ use wb_engine::{Cause, Event, InferiorId, Motion, StepKind, ThreadKey};
 /// The full-screen interface would flicker if it showed every step as running.
 const SHORTEST_SHOWN_RUN: std::time::Duration = std::time::Duration::from_millis(250);
 
+#[derive(Clone, Copy)]
+struct Steps {
+    kind: StepKind,
+    is_reversed: bool,
+    count: i64,
+}
+
 #[derive(Default)]
 pub struct RunState {
     /// The thread whose stop a foreground command is waiting for, in its inferior.
@@ -32,7 +39,9 @@ pub struct RunState {
     /// More steps follow this one.
     pub mid_count: bool,
     /// The threads that make a count of steps in the background, and how many are still to come.
-    steps_left: std::collections::BTreeMap<ThreadKey, (StepKind, i64)>,
+    steps_left: std::collections::BTreeMap<ThreadKey, Steps>,
+    /// The thread that an attach in non-stop mode has shown, until the others have been too.
+    attached: Option<ThreadKey>,
     /// Why the program last stopped, for `info program`, and the breakpoints that it stopped at.
     last_reason: Vec<String>,
     last_hits: Vec<u32>,
@@ -79,31 +88,33 @@ impl Debugger {
         let key = self.engine.stopped_thread(self.scope)?;
         self.move_thread(Motion::Step(kind), true)?;
         if count > 1 {
-            self.run.steps_left.insert(key, (kind, count - 1));
+            self.run
+                .steps_left
+                .insert(key, Steps { kind, is_reversed: self.run.is_reversed, count: count - 1 });
         }
         Ok(())
     }
 
     /// The step that is to follow an event, if that ends one of a count in the background.
-    fn take_next_step(&mut self, event: &Event) -> Option<(ThreadKey, StepKind)> {
+    fn take_next_step(&mut self, event: &Event) -> Option<(ThreadKey, Steps)> {
         let Event::Stopped(report) = event else { return None };
         let own = report.thread.and_then(|key| self.run.steps_left.remove_entry(&key));
         let stops_all = !self.engine.is_non_stop();
         self.run.steps_left.retain(|&key, _| !stops_all && self.engine.thread(key).is_ok());
-        let (key, (kind, left)) = own?;
+        let (key, steps) = own?;
         let is_plain = matches!(report.causes[..], [Cause::Stepped { .. }]);
         if !is_plain || stops_all && self.engine.is_stop_due() {
             return None;
         }
-        if left > 1 {
-            self.run.steps_left.insert(key, (kind, left - 1));
+        if steps.count > 1 {
+            self.run.steps_left.insert(key, Steps { count: steps.count - 1, ..steps });
         }
-        Some((key, kind))
+        Some((key, steps))
     }
 
-    fn step_on(&mut self, key: ThreadKey, kind: StepKind) {
+    fn step_on(&mut self, key: ThreadKey, Steps { kind, is_reversed, .. }: Steps) {
         let scope = self.engine.scope_of(key);
-        let resumed = if self.run.is_reversed {
+        let resumed = if is_reversed {
             self.engine.resume_backward(scope, Motion::Step(kind))
         } else {
             self.engine.resume(scope, Motion::Step(kind))
@@ -111,6 +122,14 @@ impl Debugger {
         if let Err(error) = resumed {
             self.run.steps_left.remove(&key);
             complain!(self, "{error}");
+        }
+    }
+
+    /// As in GDB, the other threads' stops follow the prompt, or else come before the next command.
+    pub(crate) fn report_attached_threads(&mut self) {
+        if let Some(shown) = self.run.attached.take() {
+            self.engine.report_other_stopped_threads(shown);
+            self.show_events();
         }
     }
 

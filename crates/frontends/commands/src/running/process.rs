@@ -269,8 +269,9 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
         return debugger.after_resume(true);
     }
     debugger.show_stop_place(true)?;
-    if debugger.engine.is_non_stop() {
-        debugger.engine.report_other_stopped_threads(thread);
+    debugger.run.attached = debugger.engine.is_non_stop().then_some(thread);
+    if !debugger.is_typed() {
+        debugger.report_attached_threads();
     }
     Ok(())
 }
@@ -301,6 +302,7 @@ impl Debugger {
                 Style::File.of(program.display())
             );
         }
+        self.output.console().flush();
         self.engine.detach(id)?;
         self.announce_end(id, pid, "detached");
         Ok(())

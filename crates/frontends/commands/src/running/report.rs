@@ -34,6 +34,9 @@ fn signal_text(signal: Signal) -> String {
 impl Debugger {
     pub fn show_events(&mut self) {
         while let Some(event) = self.engine.next_event() {
+            if self.is_no_news(&event) {
+                continue;
+            }
             let next_step = self.take_next_step(&event);
             let was_mid_count = self.run.mid_count;
             self.run.mid_count |= next_step.is_some();
@@ -44,8 +47,8 @@ impl Debugger {
             self.output.is_for_all.set(was_for_all);
             observers.iter().for_each(|observer| observer.after(self, &event));
             self.run.mid_count = was_mid_count;
-            if let Some((key, kind)) = next_step {
-                self.step_on(key, kind);
+            if let Some((key, steps)) = next_step {
+                self.step_on(key, steps);
             }
         }
         // The report of a process's end waits for the other processes to stop, and then selects its
@@ -57,6 +60,14 @@ impl Debugger {
         for warning in self.program().take_warnings() {
             warning!(self, "{warning}");
         }
+    }
+
+    /// In non-stop mode, that nothing runs any more matters only to a command that is waiting.
+    fn is_no_news(&self, event: &Event) -> bool {
+        let Event::Stopped(report) = event else { return false };
+        matches!(report.causes[..], [Cause::NothingLeftRunning])
+            && self.engine.is_non_stop()
+            && self.run.awaited.is_none()
     }
 
     fn show_event(&mut self, event: &Event) {

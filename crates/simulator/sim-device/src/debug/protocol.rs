@@ -137,6 +137,11 @@ pub struct Snapshot {
 /// behind.
 pub fn socket_address(pid: u32) -> io::Result<SocketAddr> {
     let namespace = std::fs::metadata("/proc/self/ns/pid").map_or(0, |found| found.ino());
+    socket_address_in(namespace, pid)
+}
+
+/// The same, for the process that has this id in the PID namespace with this inode.
+pub fn socket_address_in(namespace: u64, pid: u32) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("wavebreak-gpu/{namespace}/{pid}"))
 }
 
