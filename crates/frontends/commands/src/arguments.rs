@@ -14,7 +14,15 @@ pub fn next_word(text: &str) -> (&str, &str) {
 
 /// Words as a shell would split them, for file names.
 pub fn quoted_words(text: &str) -> Result<Vec<String>> {
-    shlex::split(text).ok_or_else(|| error!("Unmatched quote in: {text}"))
+    let has_quoted_word = text.split_whitespace().any(|word| word.starts_with(['"', '\'']));
+    let escaped =
+        if has_apostrophe(text) && !has_quoted_word { &text.replace('\'', "\\'") } else { text };
+    shlex::split(escaped).ok_or_else(|| error!("Unmatched quote in: {text}"))
+}
+
+/// In `bob's/ann's` a shell would see quotes, and so find another file.
+fn has_apostrophe(text: &str) -> bool {
+    text.split_once('\'').is_some_and(|(before, _)| before.ends_with(char::is_alphanumeric))
 }
 
 /// A file's name, with `~` expanded.
@@ -31,11 +39,11 @@ pub fn expand_home(name: &str) -> PathBuf {
 /// The whole text as one file's name: quoted, or bare with its spaces.
 pub fn file_name(text: &str) -> PathBuf {
     let (literal, is_quoted) = (expand_home(text), text.starts_with(['"', '\'']));
-    // In `bob's/ann's` a shell would see quotes, and so find another file.
-    let is_apostrophe = |(at, _): (usize, &str)| text[..at].ends_with(char::is_alphanumeric);
-    let has_apostrophe = text.match_indices('\'').next().is_some_and(is_apostrophe);
+
     match shlex::split(text).as_deref() {
-        Some([name]) if is_quoted || !has_apostrophe && !literal.exists() => expand_home(name),
+        Some([name]) if is_quoted || !has_apostrophe(text) && !literal.exists() => {
+            expand_home(name)
+        }
         _ => literal,
     }
 }
@@ -153,4 +161,16 @@ pub fn basic_regex(pattern: &str) -> Result<regex_lite::Regex> {
     }
     regex_lite::Regex::new(&translated)
         .map_err(|error| error!("Invalid regexp ({error}): {pattern}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_apostrophe_inside_a_name_is_no_quote() {
+        assert_eq!(quoted_words("bob's/ann's x").unwrap(), ["bob's/ann's", "x"]);
+        assert_eq!(file_name("'a b'"), PathBuf::from("a b"));
+        assert_eq!(file_name("bob's and ann's"), PathBuf::from("bob's and ann's"));
+    }
 }

@@ -142,9 +142,16 @@ pub(crate) fn listen(device: &'static Device) -> io::Result<()> {
     Ok(())
 }
 
+/// A debugger outside our container has the pid 0 here, which rustix cannot represent.
 pub(crate) fn is_trusted(stream: &UnixStream) -> bool {
-    rustix::net::sockopt::socket_peercred(stream)
-        .is_ok_and(|peer| peer.uid.is_root() || peer.uid == rustix::process::geteuid())
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let mut size = size_of::<libc::ucred>() as libc::socklen_t;
+    let (socket, place) = (std::os::fd::AsRawFd::as_raw_fd(stream), (&raw mut peer).cast());
+    // SAFETY: the pointer and the size are those of `peer`.
+    let result = unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut size)
+    };
+    result == 0 && (peer.uid == 0 || peer.uid == rustix::process::geteuid().as_raw())
 }
 
 fn program_has_gone() -> bool {
