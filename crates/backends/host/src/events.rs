@@ -129,6 +129,7 @@ impl Process {
                 self.events.push(HostEvent::ThreadExited(thread_id(tid)));
                 ptrace::detach(tid, 0)?;
             }
+            Status::Exec if self.is_guest => self.detach_threads(&[]),
             Status::Exec => self.on_exec()?,
             Status::Clone | Status::Fork | Status::Vfork => self.on_birth(tid, status)?,
             Status::VforkDone => {
@@ -180,8 +181,18 @@ impl Process {
     }
 
     fn on_exec(&mut self) -> TargetResult<()> {
-        self.memory = crate::memory::Memory::open(self.pid)?;
+        let memory = crate::memory::Memory::open(self.pid);
         self.release_guests();
+        let Ok(memory) = memory else {
+            // Its breakpoints have gone with its old memory.
+            self.threads = [(self.pid, Thread::new(self.pid))].into();
+            self.detach_threads(&[]);
+            self.launched = false;
+            let reason = "runs a program that we may not read, and goes on by itself";
+            self.events.push(HostEvent::Lost(format!("Process {} {reason}.", self.pid)));
+            return Ok(());
+        };
+        self.memory = memory;
         self.lender = Default::default();
         self.exiting = false;
         self.triggers.clear();

@@ -24,6 +24,11 @@ pub type Guests = Rc<RefCell<Vec<Process>>>;
 /// The guests of the process whose memory this one runs in.
 pub type Lender = Weak<RefCell<Vec<Process>>>;
 
+fn may_trace_privileged_programs() -> bool {
+    let own = rustix::thread::capabilities(None);
+    own.is_ok_and(|sets| sets.effective.contains(rustix::thread::CapabilitySet::SYS_PTRACE))
+}
+
 impl Process {
     /// Hands this process over to the one whose memory it runs in. False if there is none.
     pub(crate) fn become_guest(&mut self, pending: &[(ThreadId, Signal)]) -> TargetResult<bool> {
@@ -33,7 +38,9 @@ impl Process {
         let mut guest = Self::new(self.pid, [], self.mailbox.clone(), false)?;
         guest.memory.inherit(&self.memory, true);
         guest.threads = std::mem::take(&mut self.threads);
-        guest.catch_syscalls = true;
+        guest.is_guest = true;
+        // Its system calls are watched only for the sake of `is_exec_privileged`.
+        guest.catch_syscalls = !may_trace_privileged_programs();
         self.gone = true;
         for thread in guest.threads() {
             let signal = pending.iter().find(|(owner, _)| *owner == thread);
@@ -114,8 +121,10 @@ impl Process {
             HostEvent::ThreadCreated(thread) | HostEvent::VforkDone(thread) => {
                 self.let_go(thread, None)
             }
-            HostEvent::Executed => self.detach_threads(&[]),
-            HostEvent::ThreadExited(_) | HostEvent::Exited(_) | HostEvent::Lost(_) => {}
+            HostEvent::Executed
+            | HostEvent::ThreadExited(_)
+            | HostEvent::Exited(_)
+            | HostEvent::Lost(_) => {}
         }
     }
 

@@ -43,6 +43,7 @@ pub struct Process {
     pub(crate) launched: bool,
     /// It was attached to, and nobody would clean up in it if this process were killed.
     pub(crate) is_exposed: bool,
+    pub(crate) is_guest: bool,
     pub(crate) guests: Guests,
     pub(crate) lender: Lender,
 }
@@ -90,6 +91,7 @@ impl Process {
             in_process: InProcess::default(),
             launched,
             is_exposed: false,
+            is_guest: false,
             guests: Guests::default(),
             lender: Lender::default(),
         })

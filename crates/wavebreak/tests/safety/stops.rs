@@ -16,7 +16,17 @@ fn no_hit_is_lost_while_a_child_shares_the_memory() {
         "info breakpoints 1",
     ];
     for how in ["system", "popen", "posix_spawn", "vfork", "clone"] {
-        let said = output_of(debugger(&commands).arg("--args").arg(&program).arg(how));
+        let mut command = debugger(&commands);
+        // An ordinary user's debugger also has to follow the child's system calls.
+        if how == "popen" && rustix::process::geteuid().is_root() {
+            let mut ordinary = std::process::Command::new("setpriv");
+            ordinary
+                .arg("--bounding-set=-sys_ptrace")
+                .arg(command.get_program())
+                .args(command.get_args());
+            command = ordinary;
+        }
+        let said = output_of(command.arg("--args").arg(&program).arg(how));
         assert_has(&said, " failures 0\n");
         let calls = said.split("calls ").nth(1).unwrap().split(' ').next().unwrap();
         assert_has(&said, &format!("already hit {calls} time"));
