@@ -1,4 +1,4 @@
-// Convolutions by every solver that MIOpen offers for them, the hand-written ones among them.
+// Convolutions by every solver that MIOpen offers for them and can build.
 #include <miopen/miopen.h>
 #include "reference.h"
 
@@ -42,7 +42,7 @@ template <class T> void convolve(std::string name, miopenDataType_t type, int ch
         y.upload();
         OK(miopenConvolutionForwardImmediate(handle, tw, w.device, tx, x.device, convolution, ty, y.device,
                                              workspace.device, solvers[i].workspace_size, solvers[i].solution_id));
-        // Winograd's transforms are not exact.
+        // Some solvers add in the narrow type.
         y.expect(wanted, sizeof(T) == 4 ? 1e-3 : 0.25,
                  name + " window " + std::to_string(window) + " solver " + std::to_string(solvers[i].solution_id));
     }
@@ -50,6 +50,8 @@ template <class T> void convolve(std::string name, miopenDataType_t type, int ch
 }
 
 int main() {
+    // Debian leaves out their sources, and on RDNA cards nothing else would be offered.
+    setenv("MIOPEN_DEBUG_CONV_WINOGRAD", "0", 1);
     OK(miopenCreate(&handle));
     for (int window : {1, 3}) {
         convolve<float>("f32", miopenFloat, 32, 32, 9, window);

@@ -120,8 +120,9 @@ fn hold_writers(range: &SharedRange) -> Option<Descriptor> {
         (0xc020_aa00, [range.address, range.size, 2, 0]),
         (0xc018_aa06, [range.address, range.size, 1, 0]),
     ];
-    // SAFETY: it takes only flags. Where it is allowed, system calls that write there wait too.
+    // Where it is allowed, system calls that write there wait too.
     let open = |flags: c_int| {
+        // SAFETY: it takes only flags.
         Descriptor::new(unsafe { c::syscall(SYS_USERFAULTFD, c::CLOEXEC | flags) } as c_int)
     };
     let faults = open(0).or_else(|| open(USER_MODE_ONLY))?;

@@ -323,14 +323,14 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
             return unsafe { move_narrow::<STORE>(&mut *file, op, exec, window.base, offsets) };
         }
         match (bytes, stride) {
-            // SAFETY: as above.
             (8, 4) => {
+                // SAFETY: as above.
                 return unsafe {
                     move_wide::<STORE, 2>(simd, file, op, exec, window.base, offsets)
                 };
             }
-            // SAFETY: as above.
             (16, 4) => {
+                // SAFETY: as above.
                 return unsafe {
                     move_wide::<STORE, 4>(simd, file, op, exec, window.base, offsets)
                 };
