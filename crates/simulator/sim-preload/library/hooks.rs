@@ -41,6 +41,11 @@ unsafe fn classify<'a>(path: *const c_char) -> Option<Special<'a>> {
         _ if path.starts_with(b"/dev/dri/renderD") => {
             device::running().and(Some(Special::RenderNode))
         }
+        // Only a program that drives the card without AMD's runtime asks this.
+        _ if path.ends_with(b"/device/ip_discovery/die/0") && device::running().is_some() => {
+            c::complain(b"wavebreak: the simulated GPU does not provide ip_discovery; use it through HIP, HSA or OpenCL.\n");
+            None
+        }
         _ => topology().map(Special::Description),
     }
 }
