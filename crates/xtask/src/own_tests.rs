@@ -63,7 +63,8 @@ pub const ROCSPARSE: OwnTests = OwnTests {
 
 pub const ROCSOLVER: OwnTests = OwnTests {
     program: "librocsolver0-tests/rocsolver-test",
-    filter: "checkin*",
+    // Debian leaves out the matrices of these cases.
+    filter: "checkin*:-*CSRRF*",
     cases: Cases::InProgram,
     one_in: 97,
 };
@@ -76,7 +77,7 @@ pub fn is_tally(line: &str) -> bool {
 impl OwnTests {
     /// Writes the sample to `directory`, and gives the command that runs it in `root`.
     pub fn prepare(&self, root: &Path, directory: &Path) -> Result<Vec<PathBuf>> {
-        let (mut variables, mut options) = (Vec::new(), Vec::new());
+        let (mut variables, mut options) = (vec!["GTEST_BRIEF=1".to_string()], Vec::new());
         match self.cases {
             Cases::InProgram => {
                 variables.push(format!("GTEST_TOTAL_SHARDS={}", self.one_in));

@@ -33,10 +33,15 @@ int one_rank(int rank, int *channel) {
 
 int main() {
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+    // On gfx942 RCCL asks for this, unless it can read the firmware's version.
+    setenv("HSA_NO_SCRATCH_RECLAIM", "1", 1);
     int channel[2];
     OK(pipe(channel));
-    for (int rank : {0, 1})
+    for (int rank : {0, 1}) {
         if (fork() == 0) exit(one_rank(rank, channel));
+        // If the first rank dies, the second must not wait for it.
+        if (rank == 0) close(channel[1]);
+    }
     for (int status; wait(&status) > 0;) EXPECT(status == 0, "a rank ended with status %#x", status);
 
     ncclComm_t groups[2];

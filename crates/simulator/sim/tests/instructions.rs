@@ -425,10 +425,10 @@ fn an_address_of_more_than_48_bits_is_a_bus_error() {
 }
 
 #[test]
-fn other_waves_read_a_shared_variable_before_a_few_lanes_replace_it() {
+fn other_waves_read_a_shared_variable_before_the_first_replaces_it() {
     let narrowings = [
         (Arch::Gfx90a, "v_cmp_eq_u32 vcc, 0, v0\ns_and_saveexec_b64 s[8:9], vcc"),
-        (Arch::Gfx1100, "v_cmpx_gt_u32 5, v0"),
+        (Arch::Gfx1100, "v_cmpx_gt_u32 32, v0"),
     ];
     for (arch, narrow) in narrowings {
         let source = format!(

@@ -72,11 +72,10 @@ handlers! {
     }
 
     /// Precedes a store to shared memory. On a card the waves leave a barrier together, and
-    /// libraries count on that: all read a shared value, and a few lanes then replace it, with no
+    /// libraries count on that: all read a shared value, and some then replace it, with no
     /// second barrier. So before the first such store, the other waves get their turn.
     pub fn give_way(registers, op, context) {
-        let is_by_a_few = (1..context.lanes as u32).contains(&registers.exec().count_ones());
-        if is_by_a_few && std::mem::take(&mut registers.scalars[slot::MAY_BE_AHEAD]) != 0 {
+        if registers.exec() != 0 && std::mem::take(&mut registers.scalars[slot::MAY_BE_AHEAD]) != 0 {
             return op.exit(Reason::GiveWay);
         }
         op.proceed(registers, context)
