@@ -33,6 +33,7 @@ __global__ void results(int *out) {
   int value = 42, other = 43;
   PrivateInt *mine = (PrivateInt *)&value;
   int guard = 7;
+  SharedInt *none = nullptr;
   SharedInt *common = (SharedInt *)cells;
   four(), tagged(), mixed(), built(); // @pointers
   int sum = price(threadIdx.x);

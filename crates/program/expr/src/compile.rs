@@ -81,11 +81,7 @@ impl Scalar {
     /// Zero or one.
     fn truth(self) -> Condition {
         let op = if self.ty.float_format().is_some() { Op::FloatNotEqual } else { Op::NotEqual };
-        binary(
-            op,
-            self.code,
-            Condition::Constant(self.ty.pointer_space().map_or(0, AddressSpace::null)),
-        )
+        binary(op, self.code, Condition::Constant(self.ty.null()))
     }
 
     fn is_flat(&self) -> bool {

@@ -454,7 +454,7 @@ impl Value {
         let value = crate::gpu_types::unwrapped(self.referent(cx)?, cx)?;
         match value.ty.bare_kind() {
             TypeKind::Float(_) | TypeKind::Decimal => Ok(!value.to_float(cx)?.is_zero()),
-            TypeKind::Pointer { space, .. } => Ok(value.raw_number(cx)? != space.null().into()),
+            TypeKind::Pointer { .. } => Ok(value.raw_number(cx)? != value.ty.null().into()),
             TypeKind::Array { vector: false, .. } | TypeKind::Function(_) => Ok(true),
             TypeKind::Void => bail!("Invalid type combination in equality test."),
             TypeKind::Record(_)
@@ -465,6 +465,14 @@ impl Value {
             }
             _ => Ok(value.bytes(cx)?.iter().any(|&byte| byte != 0)),
         }
+    }
+
+    /// Whether this is `0` or `nullptr` as typed, which stand for the null of any pointer type.
+    pub(crate) fn is_null_constant(&self, cx: &dyn Context) -> bool {
+        let is_plain_pointer = self.ty.pointer_space() == Some(Default::default());
+        self.location().is_none()
+            && (self.ty.is_integral() || is_plain_pointer)
+            && self.is_true(cx) == Ok(false)
     }
 
     /// The characters of a `char` array, or those that a pointer leads to, up to the first NUL.

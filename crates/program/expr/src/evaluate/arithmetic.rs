@@ -110,6 +110,8 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
             || value.ty().is_integral()
             || matches!(value.ty().bare_kind(), TypeKind::MemberPointer { .. })
     };
+    let is_narrow =
+        |value: &Value| value.ty().pointer_space().is_some_and(|space| space.address_bits() == 32);
     let flat = |value: &Value| convert(value, &Builtin::UnsignedLong.ty(), cx)?.to_integer(cx);
     match op {
         BinaryOp::Equal | BinaryOp::NotEqual if !is_word(a) || !is_word(b) => {
@@ -117,6 +119,12 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
         }
         _ if op.is_comparison() && (!is_word(a) || !is_word(b)) => {
             bail!("Invalid type combination in ordering comparison.")
+        }
+        BinaryOp::Equal | BinaryOp::NotEqual if is_narrow(a) && b.is_null_constant(cx) => {
+            Ok(truth(a.is_true(cx)? == (op == BinaryOp::NotEqual), cx))
+        }
+        BinaryOp::Equal | BinaryOp::NotEqual if is_narrow(b) && a.is_null_constant(cx) => {
+            with_pointer(op, b, a, cx)
         }
         _ if op.is_comparison() => Ok(truth(holds(op, Some(flat(a)?.cmp(&flat(b)?))), cx)),
         BinaryOp::Add if a.ty().is_integral() && b.ty().is_pointer() => with_pointer(op, b, a, cx),

@@ -160,6 +160,10 @@ pub fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
             )
         }
         (Float(_), _) if is_scalar => Value::from_float(ty.clone(), value.to_float(cx)?),
+        // Only for the program's own types: `local#0` is a place.
+        (Pointer { .. }, _) if ty.llvm_version().is_some() && value.is_null_constant(cx) => {
+            Value::from_integer(ty.clone(), ty.null().into())
+        }
         (Pointer { target, space }, Pointer { .. }) => Value::from_integer(
             ty.clone(),
             address_in_space(adjusted_address(&value, target, cx)?, *space, cx)?.into(),

@@ -75,6 +75,12 @@ pub(crate) fn pointer_space(die: &Die) -> AddressSpace {
     stated.unwrap_or_else(by_class)
 }
 
+/// Before clang 22, a C++ pointer declared with `address_space` is null at 0, though the first
+/// variable of its space lies there too.
+pub(crate) fn has_zero_for_null(pointer: &Die) -> bool {
+    pointer.language().is_cpp() && llvm_version(pointer).is_some_and(|version| version < 22)
+}
+
 pub(crate) fn is_vector_register(id: RegisterId) -> bool {
     matches!(classify(id), Register::Vector(_) | Register::Accumulation(_))
 }

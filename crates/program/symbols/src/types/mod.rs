@@ -285,6 +285,15 @@ impl Type {
         }
     }
 
+    /// The number in a null pointer of this type.
+    pub fn null(&self) -> u64 {
+        let TypeKind::Pointer { space, .. } = self.bare_kind() else { return 0 };
+        if self.bare().0.die.as_ref().is_some_and(crate::amdgpu::has_zero_for_null) {
+            return 0;
+        }
+        space.null()
+    }
+
     pub fn bare_kind(&self) -> &TypeKind {
         self.bare().kind()
     }

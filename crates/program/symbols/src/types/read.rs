@@ -160,6 +160,11 @@ impl Reader {
                     4,
                 );
             }
+            // These keep their entry, since their null depends on who compiled them.
+            DW_TAG_pointer_type if pointer_space(die).address_bits() == 32 => {
+                size = 4;
+                TypeKind::Pointer { target: self.type_of(die), space: pointer_space(die) }
+            }
             DW_TAG_pointer_type => return self.type_of(die).pointer_in(pointer_space(die)),
             DW_TAG_reference_type => {
                 return self.type_of(die).reference_in(pointer_space(die), false);
