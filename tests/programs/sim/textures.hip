@@ -169,7 +169,9 @@ int main() {
     has_images.download();
     EXPECT(has_images[0] || is_card("gfx9"), "an RDNA card has no images");
     if (!has_images[0]) return report();
-    for (Shape shape : {LINE, PLANE, VOLUME, LAYERS, PITCHED}) filters_and_modes(shape);
+    for (Shape shape : {LINE, PLANE, VOLUME, LAYERS}) filters_and_modes(shape);
+    // The first RDNA cards cannot be told a pitch.
+    if (!is_card("gfx101")) filters_and_modes(PITCHED);
     format<uchar4, uchar4, 4>(hipChannelFormatKindUnsigned);
     format<uchar4, float4, 4>(hipChannelFormatKindUnsigned, 255);
     format<char2, float2, 2>(hipChannelFormatKindSigned, 127);
