@@ -447,3 +447,30 @@ fn other_waves_read_a_shared_variable_before_the_first_replaces_it() {
         assert_eq!(rig.data()[..256], [0; 256], "{arch}");
     }
 }
+
+/// The addresses are those that hipBLASLt's kernels give.
+#[test]
+fn a_transposing_load_of_bytes_fills_a_matrix_operand() {
+    let source = "v_lshlrev_b32 v1, 3, v0
+        v_lshrrev_b32 v2, 3, v0
+        v_and_b32 v3, 3, v0
+        v_lshl_add_u32 v2, v2, 2, v3
+        v_bfe_u32 v3, v0, 2, 1
+        v_lshl_add_u32 v2, v2, 1, v3
+        v_mul_lo_u32 v4, v2, 0x08080808
+        v_add_nc_u32 v4, 0x03020100, v4
+        v_add_nc_u32 v5, 0x04040404, v4
+        global_store_b64 v1, v[4:5], s[4:5]
+        global_load_tr_b64 v[4:5], v1, s[4:5]
+        global_store_b64 v1, v[4:5], s[4:5]
+        s_endpgm";
+    let mut rig = Rig::new(Arch::Gfx1201, 32, source);
+    assert_eq!(rig.run(), Outcome::Finished);
+    // Each byte held its own position in the 16 by 16 matrix.
+    let bytes: Vec<u8> = rig.data()[..64].iter().flat_map(|word| word.to_le_bytes()).collect();
+    let wanted = (0..=255u8).map(|at| {
+        let (lane, element) = (at / 8, at % 8);
+        (lane / 16 * 8 + element) * 16 + lane % 16
+    });
+    assert_eq!(bytes, wanted.collect::<Vec<_>>());
+}

@@ -96,15 +96,18 @@ pub struct Transposition {
     pub group_lanes: usize,
     pub elements: usize,
     pub element_bits: usize,
+    /// Where a row takes several lanes, neighbouring lanes load the same part of this many rows.
+    pub rows_together: usize,
 }
 
 #[inline(never)]
 fn transpose_lanes(registers: &mut Registers, op: &Op, shape: Transposition) {
-    let Transposition { group_lanes, elements, element_bits } = shape;
+    let Transposition { group_lanes, elements, element_bits, rows_together } = shape;
     for lane in lanes_of(registers.exec()) {
         let column = lane % group_lanes;
         for row in 0..elements {
-            let from = lane - column + (row * group_lanes + column) / elements;
+            let part = (row / rows_together * group_lanes + column) / elements;
+            let from = lane - column + part * rows_together + row % rows_together;
             let value = field(
                 registers,
                 op.sources[0],

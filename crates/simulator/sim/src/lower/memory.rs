@@ -443,11 +443,11 @@ impl Builder {
         dwords: u8,
         result: Place,
     ) -> Option<()> {
-        let (group_lanes, element_bits) = match name {
-            "ds_read_b64_tr_b16" => (16, 16),
-            "ds_read_b64_tr_b8" => (16, 8),
-            "global_load_tr_b128" if self.is_wave32() => (8, 16),
-            "global_load_tr_b64" if self.is_wave32() => (8, 8),
+        let (group_lanes, element_bits, rows_together) = match name {
+            "ds_read_b64_tr_b16" => (16, 16, 1),
+            "ds_read_b64_tr_b8" => (16, 8, 1),
+            "global_load_tr_b128" if self.is_wave32() => (8, 16, 1),
+            "global_load_tr_b64" if self.is_wave32() => (16, 8, 4),
             _ => return None,
         };
         let loaded = [(); 4].map(|()| self.temporary_row())[0];
@@ -460,6 +460,7 @@ impl Builder {
         let shape = Transposition {
             group_lanes,
             element_bits,
+            rows_together,
             elements: usize::from(dwords) * 32 / element_bits,
         };
         let op = Op::new(repack).reading(&[loaded]).writing(&[result]);
