@@ -4,6 +4,9 @@ program bounds
   integer, allocatable :: grown(:)
   character(len=5) :: word
   real(kind=16) :: quad
+  integer :: first, c2
+  common /block/ first, c2
+  c2 = 5
   grid = reshape([(i, i = 1, 6)], [2, 3])
   shifted = [10, 20, 30]
   grown = [1, 2]

@@ -8,10 +8,23 @@ enum Shape {
     Box { width: i16, height: i16 },
 }
 
+#[allow(dead_code)]
+#[repr(i16)]
+enum Signed {
+    Below(u8) = -2,
+    Above(u8) = 254,
+}
+
+fn pair() -> [u64; 2] {
+    [7, 8] // @pair
+}
+
 fn main() {
+    let offsets = [Signed::Below(1), Signed::Above(2)];
     let shapes = [Shape::Dot, Shape::Circle(5), Shape::Box { width: 2, height: -3 }];
     let number = 7;
     // These keep their discriminant in a value that the member cannot have.
     let (some, none) = (Some(&number), None::<char>);
     println!("{shapes:?} {some:?} {none:?}"); // @ready
+    println!("{:?} {}", pair(), offsets.len());
 }

@@ -1,6 +1,6 @@
 //! Variables that are not simply where their entry says. A `__device__` variable has a stand-in on
 //! the host and a copy in each translation unit and on each GPU; a `__managed__` one is reached
-//! through a pointer.
+//! through a pointer, and so is one that a library exports.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -194,6 +194,21 @@ impl Variable {
             return None;
         }
         Some(self.module().symbol(&self.linkage_name()).filter(|it| !it.is_code())?.address)
+    }
+
+    /// The address of the pointer through which a library reaches a variable that it exports. The
+    /// dynamic linker may have pointed that at another file's variable of the same name.
+    pub(crate) fn binding_slot(&self, program: &Program) -> Option<u64> {
+        let (loaded, file) = (self.module(), &self.module().module);
+        if file.arch() != Arch::X86_64 {
+            return None;
+        }
+        let address = loaded.to_file(self.static_address()?);
+        let read = || crate::elf::symbols::variable_slots(&file.elf).unwrap_or_default();
+        let slot = *file.variable_slots.get_or_init(read).get(&address)?;
+        let stands_in =
+            self.managed_pointer().is_some() || self.undescribed_twin(program).is_some();
+        (!stands_in && program.modules().contains(loaded)).then(|| loaded.to_runtime(slot))
     }
 
     /// The address of the pointer through which the program reaches a managed variable.

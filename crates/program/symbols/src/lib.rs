@@ -16,6 +16,7 @@ mod elf;
 mod error;
 mod frame;
 mod function;
+mod hoisted;
 mod listing;
 mod location;
 mod macros;

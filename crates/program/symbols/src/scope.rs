@@ -15,6 +15,7 @@ use crate::{Function, Language, LoadedModule, Program, SourceFile, Symbol, Type,
 
 /// How many `using` directives and aliases one look-up follows in a row.
 const MAX_IMPORT_DEPTH: usize = 16;
+const MAX_ENCLOSING_SCOPES: usize = 64;
 
 #[derive(Clone, Debug)]
 pub enum Entity {
@@ -62,7 +63,9 @@ pub(crate) fn block_entries(block: &Die) -> Vec<Die> {
         let has_no_code =
             || !child.has(DW_AT_low_pc) && !child.has(DW_AT_ranges) && !block.ranges().is_empty();
         match child.tag() {
-            DW_TAG_GNU_formal_parameter_pack => entries.extend(child.children()),
+            DW_TAG_GNU_formal_parameter_pack | DW_TAG_common_block => {
+                entries.extend(child.children())
+            }
             DW_TAG_lexical_block if has_no_code() && !child.has(DW_AT_abstract_origin) => {
                 entries.extend(block_entries(&child))
             }
@@ -344,7 +347,27 @@ impl Scope {
         for block in self.blocks.iter().cloned().chain(around.filter(|_| !is_inlined)) {
             let block = &block;
             let mut tag = None;
-            for die in block_entries(block) {
+            let mut entries = block_entries(block);
+            if let Some(pc) = self.pc
+                && domain == Domain::Ordinary
+                && block.unit.is_from_clang()
+                && is_function_tag(block.tag())
+            {
+                let is_namesake = |die: &&Die| {
+                    matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter) && named(die)
+                };
+                let mut namesakes: Vec<Die> = entries.iter().filter(is_namesake).cloned().collect();
+                // An inlined function's variable may be listed under two of its entries.
+                let mut places = BTreeSet::new();
+                namesakes.retain(|die| places.insert(die.declared_at().map(|at| at.line)));
+                if namesakes.len() > 1 {
+                    match crate::hoisted::in_scope(module, block, namesakes, pc) {
+                        None => entries.retain(|die| !named(die)),
+                        found => return found,
+                    }
+                }
+            }
+            for die in entries {
                 let (kind, die) = match die.tag() {
                     DW_TAG_enumeration_type if let Some(found) = die.children().find(named) => {
                         (Kind::Enumerator, found)
@@ -352,7 +375,7 @@ impl Scope {
                     _ if !named(&die) => continue,
                     DW_TAG_variable | DW_TAG_formal_parameter if die.flag(DW_AT_declaration) => {
                         return self
-                            .global(name, domain)
+                            .search(name, domain, None)
                             .or(Some(Entity::Variable(Variable::new(module, die))));
                     }
                     DW_TAG_variable | DW_TAG_formal_parameter => (Kind::Variable, die),
@@ -389,11 +412,34 @@ impl Scope {
         None
     }
 
+    /// A name that the functions around a lambda or a local class declare, or that is the
+    /// function's own but is not described in it.
+    fn in_enclosing_functions(&self, name: &str, domain: Domain) -> Option<Entity> {
+        let (module, function) = (self.module.as_ref()?, self.blocks.last()?);
+        if domain == Domain::Ordinary
+            && let Some(variable) = crate::amdgpu::stray_static(module, function, name)
+        {
+            return Some(Entity::Variable(variable));
+        }
+        let outer = |die: &Die| die.declaration().parent();
+        let around = std::iter::successors(outer(function), outer).take(MAX_ENCLOSING_SCOPES);
+        let blocks: Vec<Die> = around
+            .filter(|die| matches!(die.tag(), DW_TAG_subprogram | DW_TAG_lexical_block))
+            .collect();
+        if blocks.is_empty() {
+            return None;
+        }
+        Self { blocks, ..self.clone() }.local(name, domain)
+    }
+
     /// A name, perhaps qualified, that is declared outside functions. It is looked for in the
     /// enclosing classes and namespaces from the inside out, and where `using` leads.
     pub fn global(&self, name: &str, domain: Domain) -> Option<Entity> {
         let pattern = NamePattern::function(name, false);
         if !pattern.has_parameters() {
+            if let found @ Some(_) = self.in_enclosing_functions(name, domain) {
+                return found;
+            }
             // In CUDA code, what is in a namespace also goes by the mangled name that nvcc
             // describes it with.
             let is_cuda = self.unit.as_ref().is_some_and(|root| root.unit.is_from_nvcc);
@@ -576,6 +622,11 @@ impl Scope {
                 // declarations.
                 let rank = match kind {
                     Kind::VariableDeclaration => 4,
+                    Kind::Variable
+                        if Variable::new(module, die.clone()).stray_owner().is_some() =>
+                    {
+                        continue;
+                    }
                     Kind::Variable
                         if !die.has(DW_AT_location)
                             && !die.has(DW_AT_const_value)

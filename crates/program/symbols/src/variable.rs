@@ -161,6 +161,11 @@ impl Variable {
         frame: Option<&Frame>,
         machine: &dyn Machine,
     ) -> Result<Location> {
+        // The slot holds zero until the library has been linked.
+        let read = |slot| machine.read_u64(Address::global(slot)).ok();
+        if let Some(address @ 1..) = self.binding_slot(program).and_then(read) {
+            return Ok(Location::memory(Address::global(address)));
+        }
         if let Some(location) = self.linked_location(program) {
             return Ok(location);
         }
@@ -169,6 +174,9 @@ impl Variable {
             && self.constant().is_none()
         {
             return Ok(Location::absent(Absence::because("its GPU code has not been loaded")));
+        }
+        if let Some(address) = self.second_definition() {
+            return Ok(Location::memory(Address::global(address)));
         }
         let location = match self
             .evaluate(Evaluator::new(machine).in_frame(frame), frame.map(Frame::lookup_pc))

@@ -174,8 +174,7 @@ fn cuda_result_location(ty: &Type) -> Option<Location> {
 /// known.
 pub fn return_value(ty: &Type, cx: &dyn Context) -> Result<Option<Value>> {
     ty.complete_from(cx.program());
-    // Rust's own convention for these is not that of C, and is not written down.
-    if ty.is_record() && ty.bare().language() == Some(wb_symbols::Language::Rust) {
+    if cx.machine().arch() == Arch::X86_64 && system_v::unknown_convention(ty).is_some() {
         return Ok(None);
     }
     match result_location(ty, cx) {

@@ -26,6 +26,26 @@ enum Class {
     Extended,
 }
 
+/// Why it cannot be told where a value of this type is passed, if so.
+pub(super) fn unknown_convention(ty: &Type) -> Option<&'static str> {
+    let is_whole_vector = |(part, _, _): &(Type, u64, u64)| {
+        matches!(part.bare_kind(), TypeKind::Array { vector: true, .. }) && part.size() == ty.size()
+    };
+    if ty.is_record() && ty.bare().language() == Some(wb_symbols::Language::Rust) {
+        Some("Rust does not pass it as C does")
+    } else if matches!(ty.bare_kind(), TypeKind::Array { vector: false, .. }) {
+        Some("C has no way to pass an array")
+    } else if matches!(ty.size(), 32 | 64)
+        && !(ty.is_record() && ty.is_passed_by_reference())
+        && leaves(ty, 256)
+            .is_some_and(|parts| !parts.is_empty() && parts.iter().all(is_whole_vector))
+    {
+        Some("where a vector of this size goes depends on the compiler's options")
+    } else {
+        None
+    }
+}
+
 /// `None` for a value that goes in memory.
 fn classify(ty: &Type) -> Option<Vec<Class>> {
     if ty.size() > 16 || ty.is_record() && ty.is_passed_by_reference() {
@@ -73,6 +93,9 @@ pub(super) fn push_extended_results(pieces: &[Piece], cx: &dyn Context) -> Resul
 }
 
 pub(super) fn result_location(ty: &Type) -> Option<Location> {
+    if unknown_convention(ty).is_some() {
+        return None;
+    }
     if matches!(ty.bare_kind(), TypeKind::Complex(part) if part.float_format() == Some(FloatFormat::Extended))
     {
         return Some(Location::composite([extended_result(0), extended_result(1)].concat()));
@@ -175,6 +198,9 @@ pub(super) fn call(
     result: &Type,
     cx: &dyn Context,
 ) -> Result<Value> {
+    if let Some(why) = values.iter().map(Value::ty).chain([result]).find_map(unknown_convention) {
+        bail!("Cannot call {name}, because of an argument or its result: {why}.");
+    }
     let machine = cx.machine();
     let mut top = machine.read_register_u64(x86::RSP)?.wrapping_sub(RED_ZONE);
     let (mut arguments, mut copies) = (Arguments::default(), Vec::new());

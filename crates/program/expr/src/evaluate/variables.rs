@@ -8,12 +8,17 @@ use crate::{Context, Overlay, Result, Value};
 /// A variable's value in the selected frame, or in the nearest one outside it that belongs to its
 /// function.
 pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
-    let instance = match variable.is_static_of_inlined_function().then(|| cx.frame()).flatten() {
+    let instance = match variable.needs_own_instance().then(|| cx.frame()).flatten() {
         Some(frame) => variable.own_instance(&frame, cx.machine()),
         None => Ok(variable.clone()),
     };
     let variable = &match instance.and_then(|instance| copy_in_use(&instance, cx)) {
         Ok(copy) => copy,
+        // Even the type may be another's.
+        Err(_) if variable.rivals().iter().any(|it| !it.ty().is_same(&variable.ty())) => bail!(
+            "The compiler did not record which variable named \"{}\" is this function's.",
+            variable.name()
+        ),
         Err(why) => return Ok(Value::absent(variable.ty(), why)),
     };
     let mut ty = variable.ty();

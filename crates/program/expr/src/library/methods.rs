@@ -4,7 +4,7 @@ use super::wrappers::{optional_value, owned_pointer, reference_counts, variant_i
 use super::{Contents, Items, Labels, contents, elements, find_any, template_name};
 use crate::builtin::Classify;
 use crate::evaluate::arithmetic::{binary, truth};
-use crate::evaluate::convert::{address_of, decay};
+use crate::evaluate::convert::{address_of, convert, decay};
 use crate::evaluate::dereference;
 use crate::syntax::BinaryOp;
 use crate::{Builtin, Context, Overlay, Result, Value, member};
@@ -51,7 +51,11 @@ fn matching(items: Items, keyed: bool, key: &Value, cx: &dyn Context) -> Result<
     let mut found = Vec::new();
     for item in items {
         let item = item?;
-        if equal(&if keyed { member(&item, "first", cx)? } else { item.clone() }, key, cx)? {
+        let own = if keyed { member(&item, "first", cx)? } else { item.clone() };
+        // The container's methods take a key of its own type.
+        let is_number = own.ty().is_integral() || own.ty().float_format().is_some();
+        let key = if is_number { convert(&key.referent(cx)?, own.ty(), cx)? } else { key.clone() };
+        if equal(&own, &key, cx)? {
             found.push(item);
         }
     }

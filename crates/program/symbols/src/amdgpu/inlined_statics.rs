@@ -24,20 +24,37 @@ pub(super) fn belongs_to(module: &LoadedModule, holder: &Die, function: &Die) ->
 }
 
 impl Variable {
-    pub fn is_static_of_inlined_function(&self) -> bool {
+    /// Whether it takes a frame to tell if this is the variable that its name means.
+    pub fn needs_own_instance(&self) -> bool {
+        self.is_static_of_inlined_function() || !self.rivals().is_empty()
+    }
+
+    /// Each kernel has room for the shared variables that it uses.
+    pub(super) fn may_have_storage(&self, frame: &Frame, machine: &dyn Machine) -> bool {
+        !self.location(frame.program(), Some(frame), machine).is_ok_and(
+            |it| matches!(it.place, Place::Absent(why) if why == Absence::because(NO_STORAGE)),
+        )
+    }
+
+    fn is_static_of_inlined_function(&self) -> bool {
         let is_holder = |die: Die| die.tag() == DW_TAG_subprogram && die.name().is_none();
         self.die.unit.is_from_clang() && self.die.parent().is_some_and(is_holder)
     }
 
     /// The variable of this name that belongs to the instance which `frame` runs.
     pub fn own_instance(&self, frame: &Frame, machine: &dyn Machine) -> Result<Self, Absence> {
-        let function = frame.function().filter(|_| self.is_static_of_inlined_function());
+        if !self.is_static_of_inlined_function() {
+            return self.own_rival(frame, machine);
+        }
+        let function = frame.function();
         let holders = function.and_then(|it| it.die()).map(holders_of_statics).unwrap_or_default();
         let is_among = self.die.parent().is_some_and(|holder| holders.contains(&holder));
         let Some(function) = function.filter(|_| is_among && holders.len() > 1) else {
             return Ok(self.clone());
         };
-        let namesake = |holder: &Die| holder.children().find(|die| die.name() == self.die.name());
+        let is_namesake =
+            |die: &Die| die.name() == self.die.name() && die.declared_at() == self.declared_at();
+        let namesake = |holder: &Die| holder.children().find(is_namesake);
         let mut instances: Vec<Self> =
             holders.iter().filter_map(namesake).map(|die| Self::new(self.module(), die)).collect();
         let is_own = |it: &Self| belongs_to(self.module(), &it.die.parent()?, function.die()?);
@@ -45,14 +62,8 @@ impl Variable {
         if let Some(own) = verdicts.and_then(|all| all.iter().position(|&is_own| is_own)) {
             return Ok(instances.swap_remove(own));
         }
-        // Each kernel has room for the shared variables of the instances that it uses.
         let count = instances.len();
-        instances.retain(|instance| {
-            let location = instance.location(frame.program(), Some(frame), machine);
-            !location.is_ok_and(
-                |it| matches!(it.place, Place::Absent(why) if why == Absence::because(NO_STORAGE)),
-            )
-        });
+        instances.retain(|instance| instance.may_have_storage(frame, machine));
         match &instances[..] {
             [only] if count == holders.len() && !function.is_optimised() => Ok(only.clone()),
             _ => Err(Absence::because(
@@ -64,7 +75,7 @@ impl Variable {
 
 impl crate::Function {
     /// Clang describes the calls of optimised functions only.
-    fn is_optimised(&self) -> bool {
+    pub(super) fn is_optimised(&self) -> bool {
         std::iter::successors(self.die().cloned(), Die::parent)
             .any(|die| die.has(DW_AT_call_all_calls) || die.has(DW_AT_GNU_all_call_sites))
     }

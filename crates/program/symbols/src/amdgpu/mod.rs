@@ -9,6 +9,7 @@ mod lds_uses;
 mod prologue;
 mod shared;
 mod stray_lines;
+mod stray_statics;
 mod unwind;
 
 pub use calling::{PassedArgument, PassedKind};
@@ -16,6 +17,7 @@ pub(crate) use code::{DeviceCode, barriers_in};
 use gimli::constants::*;
 pub(crate) use shared::{SharedClaim, holders_of_statics, llvm_version, shared_variable_location};
 pub(crate) use stray_lines::mend_stray_lines;
+pub(crate) use stray_statics::stray_static;
 pub(crate) use unwind::unwind_without_cfi;
 use wb_target::amdgpu::{self as gpu, Register, classify, sgpr};
 use wb_target::{Address, AddressSpace, Arch, Machine, RegisterId};

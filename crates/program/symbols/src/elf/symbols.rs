@@ -266,6 +266,24 @@ pub(crate) fn exported(file: &Elf, name: &str) -> Option<Symbol> {
     Table::load(file, elf::SHT_DYNSYM)?.named(name).into_iter().next()
 }
 
+/// The slots through which an x86-64 file reaches its own exported variables, by their addresses.
+pub(crate) fn variable_slots(file: &Elf) -> Option<HashMap<u64, u64>> {
+    let dynamic = Table::load(file, elf::SHT_DYNSYM)?;
+    let mut slots = HashMap::new();
+    for section in file.sections.iter().filter(|it| it.kind == elf::SHT_RELA && it.allocated) {
+        for relocation in file.raw(section)?.chunks_exact(24) {
+            if little_endian(&relocation[8..12]) as u32 == elf::R_X86_64_GLOB_DAT.0 {
+                let entry = dynamic.entries().get(little_endian(&relocation[12..16]) as usize)?;
+                // A marker such as `_end` may share its address with a variable.
+                if dynamic.kind(entry) == Some(SymbolKind::Data) && entry.st_size.get(LE) > 0 {
+                    slots.insert(entry.st_value.get(LE), little_endian(&relocation[..8]));
+                }
+            }
+        }
+    }
+    Some(slots)
+}
+
 /// Names each x86-64 stub after the relocation of the slot that it jumps through.
 fn plt_stubs(file: &Elf) -> Option<Vec<Symbol>> {
     const JUMP_THROUGH_SLOT: [u8; 2] = [0xff, 0x25];

@@ -43,6 +43,10 @@ fn plus(a: Condition, offset: u64) -> Condition {
 impl Variable {
     /// Where the variable is whenever a thread is at `pc`, if that can be said simply.
     pub fn formula_at(&self, program: &Program, pc: u64) -> Option<Formula> {
+        if let Some(slot) = self.binding_slot(program) {
+            let (space, address) = (AddressSpace::Global, Condition::Constant(slot).into());
+            return Some(Formula::Memory(space, Condition::Load { space, size: 8, address }));
+        }
         if let Some(location) = self.linked_location(program) {
             let Place::Memory(address) = location.place else { return None };
             return Some(Formula::Memory(address.space, Condition::Constant(address.offset)));
@@ -53,7 +57,8 @@ impl Variable {
         if is_foreign_copy && !self.is_cuda()
             || self.managed_pointer().is_some()
             || self.undescribed_twin(program).is_some()
-            || self.is_static_of_inlined_function()
+            || self.needs_own_instance()
+            || self.second_definition().is_some()
         {
             return None;
         }

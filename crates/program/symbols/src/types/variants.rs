@@ -37,8 +37,11 @@ impl Type {
             field.bit_size.map_or(field.ty.size().saturating_mul(8), u64::from).min(128)
         });
         let mask = u128::MAX.checked_shr(128 - width as u32).unwrap_or(0);
+        let signed = self.discriminant().is_some_and(|field| {
+            matches!(field.ty.bare_kind(), super::TypeKind::Integer { signed: true })
+        });
         let is_selected = |variant: &&Die| {
-            selector(variant).is_some_and(|selector| (selector ^ discriminant) & mask == 0)
+            selector(variant, signed).is_some_and(|selector| (selector ^ discriminant) & mask == 0)
         };
         let is_default = |variant: &&Die| !variant.has(DW_AT_discr_value);
         let Some(chosen) =
@@ -66,10 +69,17 @@ impl Type {
     }
 }
 
-fn selector(variant: &Die) -> Option<u128> {
+fn selector(variant: &Die, signed: bool) -> Option<u128> {
     let attribute = variant.attribute(DW_AT_discr_value)?;
     Some(match attribute.constant() {
         Some(number) if attribute.is_signed() => i128::from(number as i64) as u128,
+        // LLVM writes a negative one in the fewest bytes that hold it.
+        Some(number) if signed => match attribute.form {
+            DW_FORM_data1 => number as i8 as u128,
+            DW_FORM_data2 => number as i16 as u128,
+            DW_FORM_data4 => number as i32 as u128,
+            _ => number as i64 as u128,
+        },
         Some(number) => number.into(),
         None => attribute.bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)),
     })

@@ -1,0 +1,2 @@
+#define SECOND
+#include "namesake.c"
