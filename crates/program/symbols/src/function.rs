@@ -147,9 +147,23 @@ impl Function {
 
     /// False when the optimiser changed how arguments and results are passed.
     pub fn follows_calling_convention(&self) -> bool {
+        self.returns_by_convention() && !self.is_clone("constprop")
+    }
+
+    /// False when the optimiser may have dropped the result, or moved it.
+    pub fn returns_by_convention(&self) -> bool {
         let convention =
             |die: &Die| die.holder(DW_AT_calling_convention)?.constant(DW_AT_calling_convention);
         self.die().and_then(convention) != Some(DW_CC_nocall.0.into())
+            && !self.is_clone("isra")
+            && !self.is_clone("part")
+    }
+
+    /// GCC describes an altered copy of a function just as the original. Only its symbol tells,
+    /// as in `scale.isra.0`.
+    fn is_clone(&self, kind: &str) -> bool {
+        let symbol = self.module().symbol_at(self.entry()).filter(|_| !self.is_inlined());
+        symbol.is_some_and(|it| it.linkage_name.split('.').skip(1).any(|part| part == kind))
     }
 
     pub fn language(&self) -> Option<Language> {

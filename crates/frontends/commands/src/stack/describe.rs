@@ -204,7 +204,7 @@ impl Debugger {
         };
         let context = self.engine.evaluation(self.scope);
         let value = function
-            .follows_calling_convention()
+            .returns_by_convention()
             .then(|| wb_expr::return_value(&ty, &context))
             .transpose()?
             .flatten();
