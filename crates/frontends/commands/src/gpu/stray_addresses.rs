@@ -77,13 +77,21 @@ fn nearest_argument(view: &View, address: u64) -> Option<String> {
             pointers.extend(pointers_in(&parameter.name(), &parameter.ty(), &passed, view, 0));
         }
     }
-    let distance = |pointer: &Pointer| pointer.address.abs_diff(address);
-    let nearest = pointers.into_iter().min_by_key(distance).filter(|it| distance(it) < REACH)?;
+    // Just past the end of a large block, the start of another may be nearer than its own.
+    let pid = view.inferior.pid().filter(|_| view.inferior.is_live());
+    let distance = |pointer: &Pointer| {
+        let from_start = pointer.address.abs_diff(address);
+        let mapping = pid.and_then(|pid| mapping_at(pid, pointer.address));
+        let usable = mapping.filter(|(_, permissions, _)| permissions.starts_with('r'));
+        let past_end = usable.and_then(|(range, ..)| address.checked_sub(range.end));
+        (past_end.unwrap_or(from_start), from_start)
+    };
+    let nearest = pointers.into_iter().min_by_key(distance).filter(|it| distance(it).0 < REACH)?;
     let offset = address.wrapping_sub(nearest.address) as i64;
     let index = offset.div_euclid(nearest.element_size.clamp(1, REACH) as i64);
     let name = nearest.name;
     Some(format!(
-        "Of the blocks that the kernel was given, {name} starts nearest: this is {name}[{index}]."
+        "Of the blocks that the kernel was given, {name} lies nearest: this is {name}[{index}]."
     ))
 }
 
