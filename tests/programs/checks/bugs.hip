@@ -91,6 +91,18 @@ KERNEL reduction_without_barrier(int *out) {
     }
     if (T == 0) *out = sums[0];
 }
+KERNEL volatile_is_no_barrier(int *out) {
+    __shared__ int sums[N];
+    volatile int *live = sums;
+    sums[T] = T;
+    __syncthreads();
+    for (int half = N / 2; half > 0; half /= 2) {
+        if (T < half) live[T] += live[T + half]; // @race
+        // The last steps are within one wave.
+        if (half > 32) BARRIER_UNLESS_BUG;
+    }
+    if (T == 0) *out = live[0];
+}
 KERNEL shared_counter(int *out) {
     __shared__ int count;
     if (T == 0) count = 0;
@@ -249,6 +261,17 @@ __global__ void locks_and_flags(int *state, int *partial) {
     for (int seen = *largest, old; seen < I && (old = atomicCAS(largest, seen, I)) != seen;) seen = old;
     if (T == 64) printf("%s", "");
 }
+__global__ void flag_between_waves(int *out) {
+    __shared__ int value;
+    __shared__ volatile int is_ready;
+    if (T == 0) is_ready = 0;
+    __syncthreads();
+    if (T == 0) value = 7, __threadfence_block(), is_ready = 1;
+    if (T < 64) return;
+    while (!is_ready) {}
+    __threadfence_block();
+    out[T] = value;
+}
 
 template <class Element = int> Element *fresh(size_t count) {
     Element *block;
@@ -281,6 +304,7 @@ template <bool BUG> int run() {
     read_before_barrier<BUG><<<1, N>>>(fresh(N));
     overwrite_before_barrier<BUG><<<1, N>>>(fresh(N));
     reduction_without_barrier<BUG><<<1, N>>>(fresh(1));
+    volatile_is_no_barrier<BUG><<<1, N>>>(fresh(1));
     shared_counter<BUG><<<1, N>>>(fresh(N));
     global_counter<BUG><<<4, 64>>>(zeros(1));
     blocks_overlap<BUG><<<4, 64>>>(fresh(N));
@@ -304,6 +328,7 @@ template <bool BUG> int run() {
     return_before_barrier<BUG><<<1, N>>>(fresh(N), 128);
     uneven_loop<BUG><<<1, N>>>(zeros(N), 300);
 
+    flag_between_waves<<<1, N>>>(fresh(N));
     locks_and_flags<<<8, N>>>(zeros(5), fresh(8));
     if (hipDeviceSynchronize() != hipSuccess) return 2;
 

@@ -457,6 +457,15 @@ pub fn stamp(op: &Op, context: &Context<'_>, checking: &Checking<'_>, time: u64)
     }
 }
 
+/// Whether the lanes touch different places of shared memory. If that is volatile, it is data that
+/// counts on lock-step, as in a reduction, rather than a signal to another wave.
+fn is_of_shared_array(registers: &Registers, op: &Op, context: &Context<'_>) -> bool {
+    let mut shared = lanes_of(registers.exec())
+        .map(|lane| access::target(registers, op, context, lane).address)
+        .take_while(|address| address.space == AddressSpace::Local);
+    shared.next().is_some_and(|first| shared.any(|address| address != first))
+}
+
 #[inline(never)]
 fn inspect<'c>(
     registers: &mut Registers,
@@ -472,7 +481,10 @@ fn inspect<'c>(
     let marks = [
         (is_atomic, flag::ATOMIC),
         (access.kind == Kind::Atomic(Atomic::CompareSwap), flag::COMPARES),
-        (access.is_coherent && !is_atomic, flag::HARMLESS),
+        (
+            access.is_coherent && !is_atomic && !is_of_shared_array(registers, op, context),
+            flag::HARMLESS,
+        ),
     ];
     let mut stamp = stamp(op, context, checking, checking.checker.tick());
     stamp.flags |= marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1).sum::<u8>();
