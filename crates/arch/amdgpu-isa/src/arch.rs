@@ -176,6 +176,12 @@ impl Arch {
         self == Arch::Gfx90a
     }
 
+    /// Whether an atomic addition of singles in global memory takes denormals for zero, whatever
+    /// the mode.
+    pub fn flushes_atomic_sums(self) -> bool {
+        matches!(self, Arch::Gfx908 | Arch::Gfx90a)
+    }
+
     pub fn is_gfx94x(self) -> bool {
         matches!(self, Arch::Gfx942 | Arch::Gfx950)
     }

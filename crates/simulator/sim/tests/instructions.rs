@@ -474,3 +474,56 @@ fn a_transposing_load_of_bytes_fills_a_matrix_operand() {
     });
     assert_eq!(bytes, wanted.collect::<Vec<_>>());
 }
+
+#[test]
+fn a_mode_limits_halves_that_overflow_and_keeps_true_infinities() {
+    let (infinite_single, million) = (f32::INFINITY.to_bits(), 1e6f32.to_bits());
+    // Two halves, of which the low one is 60000 and the high one minus infinity.
+    let inputs = |register: u32, _| match register {
+        1 => million,
+        2 => infinite_single,
+        3 => 0xfc00_7b53,
+        _ => 0,
+    };
+    let common = "v_cvt_f16_f32_e64 v4, -v1
+        v_cvt_f16_f32 v5, v2
+        v_pk_add_f16 v6, v3, v3
+        v_fma_mixlo_f16 v7, v1, v1, v1
+        v_mul_f16 v3, v3, v3";
+    let cases = [
+        (Arch::Gfx950, "v_cvt_pk_f16_f32 v8, v1, v2"),
+        (
+            Arch::Gfx1201,
+            "s_cvt_f16_f32 s8, 1e6
+            s_cvt_f16_f32 s9, 0x7f800000
+            s_pack_ll_b32_b16 s8, s8, s9
+            v_mov_b32 v8, s8",
+        ),
+    ];
+    for (arch, own) in cases {
+        for (mode, large) in [(0, 0x7c00), (1, 0x7bff)] {
+            let source = format!("s_setreg_imm32_b32 hwreg(1, 23, 1), {mode}\n{common}\n{own}");
+            let rig = run(arch, arch.default_wave_size(), &source, inputs);
+            assert_eq!(
+                [4, 5, 6, 7, 8].map(|register| rig.lanes(register)[0]),
+                [0x8000 | large, 0x7c00, 0xfc00_0000 | large, large, 0x7c00_0000 | large],
+                "{arch}"
+            );
+            assert_eq!(rig.lanes(3)[0] & 0xffff, large, "{arch}");
+        }
+    }
+}
+
+#[test]
+fn early_atomic_additions_in_global_memory_drop_denormals() {
+    let source = "v_lshlrev_b32 v2, 2, v0
+        global_atomic_add_f32 v2, v1, s[4:5]
+        ds_add_f32 v2, v1
+        ds_read_b32 v3, v2";
+    let one = 1f32.to_bits();
+    for (arch, kept) in [(Arch::Gfx908, 0), (Arch::Gfx90a, 0), (Arch::Gfx942, 9)] {
+        let rig = run(arch, WaveSize::Wave64, source, |_, lane| if lane == 0 { 9 } else { one });
+        assert_eq!(rig.data()[..2], [kept, one], "{arch}");
+        assert_eq!(rig.lanes(3)[..2], [9, one], "{arch}");
+    }
+}

@@ -31,6 +31,8 @@ pub enum Atomic {
     Xor,
     MaskOr,
     FloatAdd,
+    /// Of singles, in which a denormal operand or sum counts as zero.
+    FlushingAdd,
     FloatMin,
     FloatMax,
     FloatCompareSwap,
@@ -77,6 +79,10 @@ impl Atomic {
             Atomic::Xor => old ^ data,
             Atomic::MaskOr => old & !data | second,
             Atomic::FloatAdd => encode(real(old) + real(data)),
+            Atomic::FlushingAdd => {
+                let single = |value: u64| float::flush(f32::from_bits(value as u32));
+                float::flush(single(old) + single(data)).to_bits().into()
+            }
             Atomic::FloatMin => encode(float::min(real(old), real(data))),
             Atomic::FloatMax => encode(float::max(real(old), real(data))),
             Atomic::PackedHalfAdd => {

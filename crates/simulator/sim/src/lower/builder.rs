@@ -213,6 +213,13 @@ impl Builder {
             .writing([result, if function.has_flag { flag } else { NOWHERE }].as_flattened())
             .with_immediate(masks | if inverted { u32::MAX.into() } else { 0 })
             .with_detail(Detail::Function(function.one_lane));
+        let mut infinities = None;
+        if function.result == Type::F16 && self.limits_halves() && result[0] != Place::DISCARD {
+            let notes =
+                if function.is_vector { self.temporary_row() } else { self.temporary_scalar() };
+            self.note_infinities(&function, arguments, notes);
+            infinities = Some(notes);
+        }
         if self.follows_undefined() {
             self.push_check(check::follow_function, &op, Detail::Followed(Box::new(function)));
         }
@@ -225,6 +232,9 @@ impl Builder {
             special => {
                 self.ops.extend([set_control(special), op, set_control(USUAL_FLOAT_CONTROL)])
             }
+        }
+        if let Some(notes) = infinities {
+            self.limit_half(&function, result[0], notes);
         }
     }
 

@@ -346,10 +346,17 @@ impl Builder {
         &mut self,
         instruction: &Instruction,
         location: Location,
-        atomic: Atomic,
+        mut atomic: Atomic,
         mut data: Data,
     ) {
         let mut dwords = instruction.operand(Role::Data(0)).map_or(1, |operand| operand.dwords);
+        if atomic == Atomic::FloatAdd
+            && dwords == 1
+            && location.space != Space::Local
+            && self.variant.arch.flushes_atomic_sums()
+        {
+            atomic = Atomic::FlushingAdd;
+        }
         if instruction.name.contains("cmpswap") {
             dwords /= 2;
             data.second = data.first.plus(dwords.into());

@@ -6,6 +6,7 @@
 
 mod builder;
 mod cross_lane;
+mod half_overflow;
 mod image;
 mod matrix;
 mod memory;

@@ -135,7 +135,7 @@ impl Builder {
         if let Some(function) = self.number_first(name) {
             return Some(semantics::classify(name, function));
         }
-        let function = semantics::vector(name)?;
+        let function = self.limited_function(name).or_else(|| semantics::vector(name))?;
         let ignores_clamp =
             function.result.is_float() || name.starts_with("cvt") || name.starts_with("frexp");
         if clamp && !ignores_clamp {
