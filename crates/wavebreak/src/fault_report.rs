@@ -12,16 +12,22 @@ pub const CORE_VARIABLE: &str = "WAVEBREAK_SIM_CORE";
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
+    with_quiet_debugger("sim", move |debugger| match &words[..] {
+        [pid, signal, work_item] => report(debugger, pid, signal.parse()?, work_item),
+        _ => Err(Error::Message("that is for the simulated GPU's own use.".into())),
+    })
+}
+
+pub fn with_quiet_debugger(
+    gpu: &'static str,
+    report: impl FnOnce(&mut Debugger) -> Result + Send + 'static,
+) -> ExitCode {
     crate::debug::on_large_stack(move || {
-        let [pid, signal, work_item] = &words[..] else {
-            return Err("that is for the simulated GPU's own use.".into());
-        };
         let options = wb_cli::Options { batch: true, silent: true, ..Default::default() };
         let mut debugger =
-            Debugger::new(crate::debug::engine(Some("sim"))?, wb_cli::console_for(&options));
+            Debugger::new(crate::debug::engine(Some(gpu))?, wb_cli::console_for(&options));
         debugger.options.batch = true;
-        let outcome =
-            debugger.guarded(|debugger| report(debugger, pid, signal.parse()?, work_item));
+        let outcome = debugger.guarded(report);
         debugger.shut_down();
         outcome
             .map(|()| ExitCode::SUCCESS)

@@ -12,6 +12,7 @@ macro_rules! complain {
 mod check;
 mod debug;
 mod doctor;
+mod dump_report;
 mod fault_report;
 mod gpu_choice;
 mod run;
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
         Some(argument) if argument == wb_sim_device::REPORT_ARGUMENT.as_bytes() => {
             fault_report::main
         }
+        Some(argument) if argument == dump_report::ARGUMENT.as_bytes() => dump_report::main,
         Some(argument) if argument == DEVICE_ARGUMENT.to_bytes() => return wb_sim_device::main(),
         Some(argument) if argument == wb_host::keeper::ARGUMENT.as_bytes() => {
             return wb_host::keeper::main();

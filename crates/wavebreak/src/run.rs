@@ -12,7 +12,7 @@ use crate::gpu_choice::GpuChoice;
 
 const USAGE: &str =
     "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--core=FILE] PROGRAM [ARGUMENT...]
-Runs PROGRAM on a simulated AMD GPU, with no debugger, and exits as it does.
+Runs PROGRAM with no debugger, and exits as it does: HIP on a simulated AMD GPU, CUDA on the card.
 A seed shuffles the order of the waves, the same way for the same N.
 If a kernel faults, its source line and backtrace are shown, and with --core a core file is left.";
 
@@ -56,6 +56,11 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     environment.extend(core.map(|path| (crate::fault_report::CORE_VARIABLE.into(), path.into())));
     if let Some(Err(error)) = settings.map(|settings| settings.apply(&mut environment)) {
         return fail(CANNOT_EXECUTE, &format!("cannot set up the simulator: {error}."));
+    }
+    if wb_gpu_nvidia::has_device()
+        && let Err(error) = crate::dump_report::arrange(&mut environment)
+    {
+        complain!("a fault in a CUDA kernel will not be shown: {error}.");
     }
     let exec = |path: &OsString| {
         Command::new(path).arg0(program).args(arguments).envs(&environment).exec()

@@ -23,8 +23,9 @@ __global__ void nothing() {}
 int main(int, char **argv) {
     std::string what = argv[1];
     int *out;
-    cudaMalloc(&out, 65536 * sizeof *out);
+    cudaMalloc(&out, (what == "millions" ? 1 << 24 : 65536) * sizeof *out);
     if (what == "crowd") crowd<<<256, 256>>>(out);
+    if (what == "millions") crowd<<<65536, 256>>>(out);
     if (what == "loop") loop<<<1, 32>>>(out);
     for (int i = 0; what == "launches" && i < 10000; i++) nothing<<<1, 1>>>();
     std::printf("status %d\n", cudaDeviceSynchronize());

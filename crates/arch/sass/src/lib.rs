@@ -2,13 +2,15 @@
 //! encoding is not published: it is taken from what `nvdisasm` makes of compiled code, and an
 //! unknown opcode gets the cautious answer.
 
+pub mod assemble;
+pub mod filter;
 mod rehearsal;
 mod text;
 
 use std::ops::Range;
 
 pub use rehearsal::{Code, rehearse};
-pub use text::{Listings, disassembler, find_disassembler};
+pub use text::{Listings, disassemble, disassembler, find_disassembler};
 
 /// Of every instruction, in bytes.
 pub const SIZE: u64 = 16;
@@ -18,6 +20,8 @@ const ZERO: u32 = 255;
 
 // Opcodes, without the three bits that say what kind the operands are.
 const MOV: u32 = 0x002;
+const NOP: u32 = 0x118;
+const S2R: u32 = 0x119;
 const BAR: u32 = 0x11d;
 const CALL_ABS: u32 = 0x143;
 const CALL_REL: u32 = 0x144;
@@ -31,6 +35,11 @@ const INDIRECT: [u32; 6] = [0x149, 0x14a, 0x14c, 0x14f, 0x158, 0x159];
 const LOADS: [u32; 4] = [0x180, 0x181, 0x183, 0x184];
 /// `ST`, `STG`, `STL` and `STS`.
 const STORES: [u32; 4] = [0x185, 0x186, 0x187, 0x188];
+const LDC: u32 = 0x182;
+const MEMBAR: u32 = 0x192;
+/// `SEL`, `IADD3`, `LEA`, `LOP3`, `PRMT`, `SHF`, `FMUL`, `FADD`, `FFMA`, `IMAD` and `I2FP`.
+const ARITHMETIC: [u32; 11] =
+    [0x007, 0x010, 0x011, 0x012, 0x016, 0x019, 0x020, 0x021, 0x023, 0x024, 0x045];
 const WITH_IMMEDIATE: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +80,10 @@ impl Instruction {
         Some(Self { bits: u128::from_le_bytes(*bytes.first_chunk()?), sm })
     }
 
+    pub fn bytes(self) -> [u8; SIZE as usize] {
+        self.bits.to_le_bytes()
+    }
+
     fn field(self, first: u32, count: u32) -> u32 {
         (self.bits >> first) as u32 & ((1 << count) - 1)
     }
@@ -102,7 +115,58 @@ impl Instruction {
     /// Whether a warp may execute it while still waiting at a barrier: it goes on until it touches
     /// memory or jumps.
     pub fn passes_barrier(self) -> bool {
-        matches!(self.opcode(), 0x000..=0x119 | 0x182)
+        matches!(self.opcode(), 0x000..=S2R | LDC)
+    }
+
+    /// Whether it may hold a warp until others have done something: barriers of a block or a
+    /// cluster, a warp group's matrix instructions, and waits for registers or an earlier kernel.
+    pub fn waits_for_other_warps(self) -> bool {
+        const CLUSTER_WAIT: u32 = 0xdc7;
+        let is_hoppers = matches!(self.opcode(), 0x02e | 0x1c5 | 0x1c8 | 0x1f0..=0x1f3)
+            || self.field(0, 12) == CLUSTER_WAIT;
+        self.opcode() == BAR || self.sm >= 90 && is_hoppers
+    }
+
+    /// Whether lanes that have just executed it can do so again with no harm.
+    pub fn is_repeatable(self) -> bool {
+        const WITH_CARRY: u32 = 74;
+        const NO_PREDICATE: u32 = 7;
+        // From sm_100 an operand may be a pair.
+        let reach = if self.sm >= 100 { 1 } else { 0 };
+        let overwrites = |source: u32| self.field(16, 8).abs_diff(self.field(source, 8)) <= reach;
+        match self.opcode() {
+            NOP | S2R | MEMBAR | MOV | BRA | EXIT => true,
+            LDC => !self.written().1.contains(&self.field(24, 8)),
+            opcode if ARITHMETIC.contains(&opcode) && !self.is_guarded() => {
+                let takes_carry = matches!(opcode, 0x010 | 0x011 | 0x024)
+                    && self.field(WITH_CARRY, 1) == 1
+                    || opcode == 0x012 && self.field(81, 3) != NO_PREDICATE;
+                let has_second_register = self.field(9, 3) == 1;
+                !(takes_carry
+                    || overwrites(24)
+                    || overwrites(64)
+                    || has_second_register && overwrites(32))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it does the same at any address, and cannot fault. Only unoptimised code qualifies,
+    /// in which no instruction counts on the timing of its neighbours.
+    pub fn is_movable(self) -> bool {
+        const LONGEST_STALL: u32 = 15;
+        let is_plain = matches!(self.opcode(), 0x000..=0x02a | 0x045 | NOP | S2R | LDC);
+        let is_jump = matches!(self.flow(0), Flow::Jump(_));
+        self.opcode() == MEMBAR || (is_plain || is_jump) && self.field(105, 4) == LONGEST_STALL
+    }
+
+    /// The target of a `JMP` to a constant address.
+    pub fn absolute_jump(self) -> Option<u64> {
+        (self.opcode() == INDIRECT[1] && self.has_immediate()).then(|| self.displacement())
+    }
+
+    pub fn is_nop(self) -> bool {
+        self.opcode() == NOP
     }
 
     /// The constant of a jump or call, in bytes.
@@ -146,14 +210,14 @@ impl Instruction {
             | 0x01c
             | 0x02a
             | 0x080..=0x0ca
-            | 0x118
+            | NOP
             | BAR
             | 0x141..=0x14d
             | RET
             | BPT
-            | 0x192 => (0, 0),
+            | MEMBAR => (0, 0),
             opcode if STORES.contains(&opcode) => (0, 0),
-            opcode if LOADS.contains(&opcode) || opcode == 0x182 => {
+            opcode if LOADS.contains(&opcode) || opcode == LDC => {
                 (1, self.access_size().div_ceil(4))
             }
             // Common 32-bit arithmetic, of which sm_100 has 64-bit forms.
@@ -168,7 +232,7 @@ impl Instruction {
             | 0x021
             | 0x023
             | 0x024
-            | 0x119 => (1, if self.sm >= 100 { 2 } else { 1 }),
+            | S2R => (1, if self.sm >= 100 { 2 } else { 1 }),
             0x000..=0x032 | 0x100..=0x113 => (0, 2),
             _ => (0, ZERO),
         };

@@ -69,6 +69,11 @@ fn add_mapped_files(note: &[u8], memory: &mut SavedMemory) -> Option<()> {
     Some(())
 }
 
+/// A host side with no threads and no memory, for a GPU's dump that comes without a core file.
+pub fn no_host(dump: &Path) -> TargetResult<Box<dyn Host>> {
+    Ok(Box::new(SavedHost::empty(File::open(dump)?)))
+}
+
 pub fn open(path: &Path) -> TargetResult<Core> {
     let failed = |error: std::io::Error| {
         TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)))
@@ -91,13 +96,7 @@ pub fn open(path: &Path) -> TargetResult<Core> {
         return Err(not_core());
     }
     let segments = header.program_headers(endian, &start).map_err(|_| not_core())?;
-    let mut host = SavedHost {
-        pid: 0,
-        name: String::new(),
-        threads: Vec::new(),
-        auxiliary_vector: Vec::new(),
-        memory: SavedMemory::new(file.try_clone()?),
-    };
+    let mut host = SavedHost::empty(file.try_clone()?);
     let (mut command_line, mut signal, mut snapshot, mut warnings) =
         (String::new(), None, None, Vec::new());
     // The kernel writes a thread before the process, and debuggers the other way round.
@@ -180,6 +179,16 @@ is_from_kernel = thread.is_some();
 }
 
 impl SavedHost {
+    fn empty(file: File) -> Self {
+        Self {
+            pid: 0,
+            name: String::new(),
+            threads: Vec::new(),
+            auxiliary_vector: Vec::new(),
+            memory: SavedMemory::new(file),
+        }
+    }
+
     fn thread(&self, id: ThreadId) -> TargetResult<&SavedThread> {
         self.threads.iter().find(|thread| thread.id == id.0).ok_or(TargetError::Exited)
     }

@@ -9,5 +9,5 @@ mod regions;
 mod snapshot;
 mod write;
 
-pub use host::{Core, open};
+pub use host::{Core, no_host, open};
 pub use write::{Selection, write};

@@ -1,5 +1,9 @@
 //! The calls of the API, with their arguments and the layouts of what they give.
 
+use std::cell::Cell;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use wb_target::{AddressSpace, TargetError, little_endian};
 
 use crate::Source;
@@ -7,6 +11,11 @@ use crate::driver::Argument::{In, Number, Out};
 use crate::driver::{Argument, Bell, Call, Driver, Status};
 use crate::library::Library;
 use crate::recording::{Recorder, Replayer};
+use crate::warps::DeviceState;
+
+/// The kind of event that is made up when it is time to look for a fault that the driver has not
+/// announced. The driver's own use of it, for a time-out, has ended.
+pub const TIME_TO_LOOK: u32 = 9;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Failure(pub Call, pub Status);
@@ -44,6 +53,7 @@ pub enum Event {
     ImageUnloaded { handle: u64 },
     FunctionsLoaded { handle: u64 },
     Suspended,
+    TimeToLook,
     AttachComplete,
     DetachComplete,
     InternalError(Status),
@@ -91,25 +101,45 @@ fn with<'a>(
 /// An initialised API. Dropping it finalises it.
 pub struct Api {
     driver: Box<dyn Driver>,
+    is_finalised: Cell<bool>,
 }
 
 impl Api {
     pub fn start(
         source: &Source,
         bell: &Bell,
-        session: u32,
+        (pid, session): (u32, u32),
         in_background: bool,
     ) -> std::result::Result<Self, String> {
-        let library = || Library::open(bell, session, in_background).map(Box::new);
+        let library = || Library::open(bell, pid, session, in_background).map(Box::new);
         let driver: Box<dyn Driver> = match source {
             Source::Card => library()?,
             Source::Record(path) => Box::new(Recorder::new(library()?, path)?),
             Source::Replay(path) => Box::new(Replayer::open(path, bell)?),
         };
         match driver.call(Call::Initialize, &mut []) {
-            Status::SUCCESS => Ok(Self { driver }),
+            Status::SUCCESS => Ok(Self::over(driver)),
             status => Err(status.to_string()),
         }
+    }
+
+    /// For a driver that is ready for calls.
+    pub fn over(driver: Box<dyn Driver>) -> Self {
+        Self { driver, is_finalised: Cell::new(false) }
+    }
+
+    /// Leaves the library free for another process. Every call fails from then on.
+    pub fn finalise(&self) {
+        _ = self.command(Call::Finalize, &[]);
+        self.is_finalised.set(true);
+    }
+
+    pub fn is_finalised(&self) -> bool {
+        self.is_finalised.get()
+    }
+
+    pub fn saved_state(&self, device: u32) -> Option<DeviceState> {
+        self.driver.saved_state(device)
     }
 
     pub fn start_outcome(&self) -> Option<Status> {
@@ -117,6 +147,9 @@ impl Api {
     }
 
     fn call(&self, call: Call, mut arguments: Vec<Argument>) -> Result {
+        if self.is_finalised() {
+            return Err(Failure(call, Status::UNINITIALISED));
+        }
         let status = self.driver.call(call, &mut arguments);
         if status == Status::SUCCESS { Ok(()) } else { Err(Failure(call, status)) }
     }
@@ -176,6 +209,7 @@ impl Api {
             4 => Event::InternalError(Status(u32_at(&event, 4))),
             7 => Event::ContextCreated { device },
             8 => Event::ContextDestroyed { device },
+            TIME_TO_LOOK => Event::TimeToLook,
             10 => Event::AttachComplete,
             11 => Event::DetachComplete,
             12 => Event::ImageUnloaded { handle },
@@ -242,9 +276,7 @@ impl Api {
         offset: u64,
     ) -> Option<[u8; SIZE]> {
         let (bank, mut bytes) = (self.constant_bank(device, grid, 0).ok()?, [0; SIZE]);
-        self.transfer(AddressSpace::Global, None, bank + offset, Out(&mut bytes))?
-            .ok()
-            .map(|()| bytes)
+        self.global_memory(bank.wrapping_add(offset), Out(&mut bytes)).ok().map(|()| bytes)
     }
 
     /// The address of a bank. Bank 0 has what the driver gives every kernel, and the arguments.
@@ -259,6 +291,15 @@ impl Api {
     pub fn resources(&self, seat: Seat) -> Result<(u32, u32)> {
         self.get::<8>(Call::ReadWarpResources, seat.of_warp())
             .map(|it| (u32_at(&it, 0), u32_at(&it, 4)))
+    }
+
+    /// The multiprocessors that hold an exception, whether or not its warp is still there.
+    pub fn faulted_sms(&self, device: u32, count: u32) -> Result<Vec<u32>> {
+        let words = count.div_ceil(64);
+        let mut mask = vec![0; 8 * words as usize];
+        let arguments = vec![Number(device.into()), Out(&mut mask), Number(words.into())];
+        self.call(Call::ReadDeviceExceptionState, arguments)?;
+        Ok((0..count).filter(|sm| mask[*sm as usize / 8] >> (sm % 8) & 1 == 1).collect())
     }
 
     /// The code of the exception, and its pc if that is known.
@@ -292,6 +333,27 @@ impl Api {
             Call::ReadCodeMemory,
             with(numbers(&[device.into(), address]), [Out(buffer), size]),
         )
+    }
+
+    /// Of the program's own memory, on the host.
+    pub fn read_program(&self, address: u64, buffer: &mut [u8]) -> Result {
+        self.call(Call::ReadProgram, vec![Number(address), Out(buffer)])
+    }
+
+    pub fn write_program(&self, address: u64, bytes: &[u8]) -> Result {
+        self.call(Call::WriteProgram, vec![Number(address), In(bytes)])
+    }
+
+    /// With all memory, but without a second copy of each cubin.
+    pub fn write_dump(&self, path: &Path) -> Result {
+        const SKIP_UNRELOCATED_IMAGES: u64 = 1;
+        let name = [path.as_os_str().as_bytes(), b"\0"].concat();
+        self.call(Call::GenerateCoredump, vec![In(&name), Number(SKIP_UNRELOCATED_IMAGES)])
+    }
+
+    pub fn global_memory(&self, address: u64, data: Argument) -> Result {
+        let too_large = Err(Failure(Call::ReadGlobalMemory, Status::INVALID_ARGUMENTS));
+        self.transfer(AddressSpace::Global, None, address, data).unwrap_or(too_large)
     }
 
     /// Reads into an `Out`, or writes an `In`. Only global memory needs no lane.
@@ -383,6 +445,6 @@ impl Api {
 
 impl Drop for Api {
     fn drop(&mut self) {
-        _ = self.command(Call::Finalize, &[]);
+        self.finalise();
     }
 }

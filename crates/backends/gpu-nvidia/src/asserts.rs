@@ -23,8 +23,9 @@ impl Card {
     /// If a warp is about to fail an assertion, lets it print the message, and from then on shows
     /// it as it was.
     pub fn catch_assert(&mut self) -> TargetResult<()> {
-        let is_failing =
-            |&id: &ThreadId| self.warp(id).is_ok_and(|(_, warp)| self.guards.contains(&warp.pc()));
+        let is_failing = |&id: &ThreadId| {
+            self.warp(id).is_ok_and(|(_, warp)| self.sites.guards.contains(&warp.pc()))
+        };
         let Some(id) = self.seats.keys().copied().find(is_failing) else { return Ok(()) };
         let (seat, warp) = self
             .warp(id)
@@ -36,10 +37,7 @@ impl Card {
         let registers = all
             .filter_map(|(lane, it)| Some(((lane, it), self.read_register(lane, it).ok()?)))
             .collect();
-        if !warp.broken {
-            self.step(id)?;
-        }
-        self.run_warps(&[seat], &[self.images.end_of_function(warp.pc()) - wb_sass::SIZE])?;
+        self.run_warps(&[id], &[])?;
         self.seats.insert(id, seat);
         self.failed_assert = Some(FailedAssert { id, warp, registers });
         Ok(())

@@ -2,25 +2,29 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 use wb_sass::{Flow, Instruction};
 use wb_target::nvidia::WARP_SIZE;
 use wb_target::{
-    Agent, Apertures, Arch, GpuEvent, TargetError, TargetResult, ThreadId, Trigger, WavePlace,
+    Agent, Apertures, Arch, GpuEvent, TargetError, TargetResult, ThreadId, WavePlace, lanes_of,
 };
 
 use crate::api::{Api, Event, Failure, GridInfo, Seat, u32_at};
 use crate::asserts::FailedAssert;
 use crate::driver::{Bell, Call, Status};
 use crate::hits::Hits;
-use crate::images::Images;
+use crate::hooks::Hooks;
+use crate::images::{Images, restore_section_addresses};
 use crate::inspect::Cache;
+use crate::sites::Sites;
 use crate::walk::Walk;
 use crate::warps::{DeviceState, Warp};
 
 pub struct Device {
     pub agent: Agent,
     pub sm: u16,
+    pub uniform_registers: u32,
     contexts: u32,
     record_sizes: [u8; 532],
     buffer: Vec<u8>,
@@ -41,10 +45,12 @@ pub enum Phase {
     Attaching,
     Live,
     Detached,
+    /// There is only a dump.
+    Saved,
 }
 
 pub struct Card {
-    pub api: Api,
+    pub api: Rc<Api>,
     pub bell: Bell,
     pub pid: u32,
     pub phase: Phase,
@@ -62,12 +68,13 @@ pub struct Card {
     /// The engine wants it to stay so.
     pub paused: bool,
     must_acknowledge: bool,
-    pub breakpoints: BTreeMap<u64, Vec<Trigger>>,
-    /// Breakpoints where assertions fail.
-    pub guards: BTreeSet<u64>,
+    /// The driver hangs if a device is suspended while its context is being destroyed.
+    pub looks_to_skip: u32,
+    /// Why the devices' warps are not known, although they should be suspended.
+    pub blindness: Option<Failure>,
+    pub sites: Sites,
+    pub hooks: Hooks,
     pub failed_assert: Option<FailedAssert>,
-    /// Breakpoints that only bound a warp's way.
-    fences: BTreeSet<u64>,
     pub hits: Hits,
     pub walk: Option<Walk>,
     pub events: Vec<GpuEvent>,
@@ -93,7 +100,34 @@ impl Device {
         };
         let record_sizes = api.record_sizes(device)?;
         let buffer = vec![0; u32_at(&record_sizes, 0) as usize];
-        Ok(Self { agent, sm, contexts: 0, record_sizes, buffer, state: DeviceState::default() })
+        let uniform_registers = count(Call::GetNumUniformRegisters)?;
+        Ok(Self { sm, uniform_registers, record_sizes, buffer, ..Self::of(agent) })
+    }
+
+    fn of(agent: Agent) -> Self {
+        Self {
+            agent,
+            sm: 0,
+            uniform_registers: 0,
+            contexts: 0,
+            record_sizes: [0; 532],
+            buffer: Vec::new(),
+            state: DeviceState::default(),
+        }
+    }
+
+    /// One card that cannot be debugged must not hide the others.
+    fn refused(device: u32, Failure(_, status): Failure) -> Self {
+        Self::of(Agent {
+            id: u64::from(device) + 1,
+            gpu_id: device.into(),
+            arch: Arch::Nvidia(0),
+            name: format!("unknown: {status}"),
+            debuggable: false,
+            cores: 0,
+            waves_per_core: 0,
+            location: String::new(),
+        })
     }
 }
 
@@ -128,13 +162,18 @@ impl Grid {
         )
     }
 
+    fn warp_count(&self) -> u64 {
+        let blocks = self.info.blocks.iter();
+        blocks.fold(self.warps_per_block(), |all, &count| all.wrapping_mul(count.into()))
+    }
+
     fn warps_per_block(&self) -> u64 {
         self.info.block_size.iter().product::<u32>().div_ceil(WARP_SIZE).into()
     }
 }
 
 impl Card {
-    pub fn new(api: Api, bell: Bell, pid: u32, phase: Phase) -> Self {
+    pub fn new(api: Rc<Api>, bell: Bell, pid: u32, phase: Phase) -> Self {
         Self {
             api,
             bell,
@@ -151,10 +190,11 @@ impl Card {
             suspended: false,
             paused: false,
             must_acknowledge: false,
-            breakpoints: BTreeMap::new(),
-            guards: BTreeSet::new(),
+            looks_to_skip: 0,
+            blindness: None,
+            sites: Sites::default(),
+            hooks: Hooks::default(),
             failed_assert: None,
-            fences: BTreeSet::new(),
             hits: Hits::default(),
             walk: None,
             events: Vec::new(),
@@ -179,12 +219,12 @@ impl Card {
     }
 
     pub fn instruction_at(&self, address: u64) -> Option<Instruction> {
-        let (device, bytes) = self.images.code_at(address)?;
-        let sm = self.devices.get(device as usize)?.sm;
-        let instruction = Instruction::decode(sm, bytes)?;
-        if !matches!(instruction.flow(address), Flow::Call(Some(_))) {
+        let instruction = self.images.instruction_at(address)?;
+        if !matches!(instruction.flow(address), Flow::Call(Some(_))) || self.phase == Phase::Saved {
             return Some(instruction);
         }
+        let (device, _) = self.images.code_at(address)?;
+        let sm = self.devices.get(device as usize)?.sm;
         // The driver fills in the targets of calls properly only on the device.
         let read = || {
             let mut bytes = [0; wb_sass::SIZE as usize];
@@ -196,55 +236,94 @@ impl Card {
         *self.calls.borrow_mut().entry(address).or_insert_with(read)
     }
 
-    fn devices_in_use(&self) -> impl Iterator<Item = u32> + use<> {
-        let in_use = (0..).zip(&self.devices).filter(|(_, device)| device.contexts > 0);
-        in_use.map(|(index, _)| index).collect::<Vec<_>>().into_iter()
+    pub fn devices_in_use(&self) -> Vec<u32> {
+        let is_used = |device: &Device| device.contexts > 0 && device.agent.debuggable;
+        (0..).zip(&self.devices).filter(|(_, it)| is_used(it)).map(|(index, _)| index).collect()
+    }
+
+    /// False if the last block of each running kernel has started, and is still there.
+    pub fn may_have_blocks_waiting(&self) -> bool {
+        self.grids.values().filter(|grid| !grid.info.is_drivers).any(|grid| {
+            let end = grid.first_warp.saturating_add(grid.warp_count());
+            let last_block = ThreadId(end.saturating_sub(grid.warps_per_block()))..ThreadId(end);
+            self.seats.range(last_block).next().is_none()
+        })
+    }
+
+    /// The real pc of each lane that is in code of ours.
+    pub fn displaced_pcs(&self) -> BTreeSet<u64> {
+        let mut found = BTreeSet::new();
+        let warps = self.devices.iter().flat_map(|device| device.state.warps.values());
+        for warp in warps.filter(|warp| warp.pcs != warp.real_pcs) {
+            found.extend(lanes_of(warp.live).map(|lane| warp.real_pcs[lane as usize]));
+        }
+        found
     }
 
     pub fn read_events(&mut self) -> TargetResult<()> {
         self.bell.silence();
-        let (mut has_stopped, mut code_changed) = (false, false);
+        let (mut must_suspend, mut code_changed) = (false, false);
+        let guards = self.sites.guards.len();
         for queue in [0, 1] {
             while let Some(event) = self.api.next_event(queue)? {
                 self.must_acknowledge |= queue == 0;
-                has_stopped |= matches!(event, Event::Suspended);
+                // A stop's event may be stale, from one that was found by suspending, so the device
+                // is made sure of.
+                must_suspend |= matches!(event, Event::Suspended);
+                if matches!(event, Event::TimeToLook) {
+                    must_suspend |= self.looks_to_skip == 0;
+                    self.looks_to_skip = self.looks_to_skip.saturating_sub(1);
+                }
                 code_changed |= self.take_in(event)?;
             }
         }
         if code_changed && self.phase == Phase::Live {
             self.events.push(GpuEvent::CodeObjectsChanged);
         }
-        // The event may be stale, from a stop that was found by suspending, so the device is made
-        // sure of.
-        if has_stopped && self.phase == Phase::Live { self.suspend() } else { Ok(()) }
+        must_suspend |= self.sites.guards.len() > guards;
+        if must_suspend && self.phase == Phase::Live { self.suspend() } else { Ok(()) }
+    }
+
+    /// Finds a fault that the driver has not announced, before what is left of it goes.
+    pub fn look_for_fault(&mut self) -> TargetResult<()> {
+        if self.suspended || self.phase != Phase::Live {
+            return Ok(());
+        }
+        self.suspend()?;
+        if self.events.is_empty() { self.advance() } else { Ok(()) }
+    }
+
+    fn note_context(&mut self, device: u32) -> TargetResult<()> {
+        if self.devices.is_empty() {
+            // Otherwise every launch waits for the debugger.
+            const DEFER: u64 = 1;
+            self.api.command(Call::SetKernelLaunchNotificationMode, &[DEFER])?;
+            let describe = |index| {
+                Device::describe(&self.api, index).unwrap_or_else(|it| Device::refused(index, it))
+            };
+            self.devices = (0..self.api.count(Call::GetNumDevices, &[])?).map(describe).collect();
+        }
+        if let Some(Device { agent, contexts, .. }) = self.devices.get_mut(device as usize) {
+            *contexts += 1;
+            if !agent.debuggable {
+                let warning = format!("Kernels on GPU {device} ({}) are not shown.", agent.name);
+                self.events.push(GpuEvent::Warning(warning));
+            }
+        }
+        if self.phase == Phase::Starting {
+            self.go_live();
+        }
+        Ok(())
     }
 
     /// Says whether the program's code has changed.
     fn take_in(&mut self, event: Event) -> TargetResult<bool> {
         match event {
-            Event::ContextCreated { device } => {
-                if self.devices.is_empty() {
-                    // Otherwise every launch waits for the debugger.
-                    const DEFER: u64 = 1;
-                    self.api.command(Call::SetKernelLaunchNotificationMode, &[DEFER])?;
-                    let all = 0..self.api.count(Call::GetNumDevices, &[])?;
-                    self.devices = all
-                        .map(|index| Device::describe(&self.api, index))
-                        .collect::<Result<_, _>>()?;
-                }
-                self.devices
-                    .get_mut(device as usize)
-                    .into_iter()
-                    .for_each(|device| device.contexts += 1);
-                if self.phase == Phase::Starting {
-                    self.go_live();
-                }
-            }
+            Event::ContextCreated { device } => self.note_context(device)?,
             Event::ContextDestroyed { device } => {
-                self.devices
-                    .get_mut(device as usize)
-                    .into_iter()
-                    .for_each(|it| it.contexts = it.contexts.saturating_sub(1));
+                if let Some(device) = self.devices.get_mut(device as usize) {
+                    device.contexts = device.contexts.saturating_sub(1);
+                }
             }
             Event::ImageLoaded { device, handle, size, is_drivers: false } => {
                 return self.fetch_image(device, handle, size);
@@ -254,15 +333,16 @@ impl Card {
             {
                 return self.fetch_image(device, handle, size);
             }
-            Event::ImageUnloaded { handle } => {
+            Event::ImageUnloaded { handle } if self.images.bytes(handle).is_some() => {
                 self.images.remove(handle);
-                self.breakpoints.retain(|&address, _| self.images.code_at(address).is_some());
-                self.guards.retain(|&address| self.images.code_at(address).is_some());
+                self.hooks.forget_image(handle);
+                self.sites.retain(|address| self.images.code_at(address).is_some());
                 return Ok(true);
             }
             Event::AttachComplete => {
+                // A fault that is found at once is described by the code.
+                self.events.push(GpuEvent::CodeObjectsChanged);
                 self.go_live();
-                return Ok(true);
             }
             Event::DetachComplete => self.phase = Phase::Detached,
             Event::InternalError(status) => {
@@ -275,10 +355,20 @@ impl Card {
 
     fn fetch_image(&mut self, device: u32, handle: u64, size: u64) -> TargetResult<bool> {
         self.calls.take();
-        let assert_entry = self.images.put(device, handle, self.api.image(device, handle, size)?);
-        if let Some(address) = assert_entry.filter(|&address| !self.is_planted(address)) {
-            self.guards.extend(self.plant(Call::SetBreakpoint, address).map(|()| address));
+        let sm = self.devices.get(device as usize).map_or(0, |device| device.sm);
+        let mut bytes = self.api.image(device, handle, size)?;
+        restore_section_addresses(&mut bytes);
+        if self.images.bytes(handle).is_none() && sm == wb_sass::assemble::SM {
+            match self.phase {
+                Phase::Attaching => self.hooks.adopt(&self.api, device, handle, &bytes),
+                Phase::Live if self.hooks.device == Some(device) => {
+                    self.hooks.patch(&self.api, handle, &bytes);
+                }
+                _ => {}
+            }
         }
+        self.hooks.note_loaded(&self.api, handle, &mut bytes)?;
+        self.sites.guards.extend(self.images.put((device, sm), handle, bytes));
         Ok(true)
     }
 
@@ -300,48 +390,72 @@ impl Card {
         if std::mem::replace(&mut self.suspended, true) {
             return Ok(());
         }
+        // Each is stopped before any is read, so that none runs on meanwhile.
         for device in self.devices_in_use() {
             match self.api.command(Call::SuspendDevice, &[device.into()]) {
-                Ok(()) | Err(Failure(_, Status::ALREADY_SUSPENDED)) => self.refresh(device)?,
+                Ok(()) | Err(Failure(_, Status::ALREADY_SUSPENDED)) => {}
+                Err(failure @ Failure(_, Status::DID_NOT_STOP)) => {
+                    self.blindness = Some(failure);
+                    self.events.push(GpuEvent::Warning(TargetError::from(failure).to_string()));
+                }
                 Err(failure) => return Err(failure.into()),
             }
         }
+        self.devices_in_use().into_iter().try_for_each(|device| self.refresh(device))?;
         let resident: BTreeSet<_> = (0..)
             .zip(&self.devices)
             .flat_map(|(index, it)| it.state.warps.values().map(move |warp| (index, warp.grid)))
             .collect();
         self.grids.retain(|key, _| resident.contains(key));
-        self.note_hits()?;
-        self.set_fences(BTreeSet::new()).map_err(TargetError::from)
+        let noted = self.note_hits();
+        self.sites.fences.clear();
+        noted
     }
 
-    /// `fences` are where the devices are to stop besides.
-    pub fn resume(&mut self, fences: BTreeSet<u64>) -> TargetResult<()> {
-        self.leave_breakpoint()?;
-        self.set_fences(fences)?;
+    /// Lets the devices run, with `walker` to stop at the `fences`. Gives false if it has had to move
+    /// some warps first, and must be called again once they have been looked at.
+    pub fn resume(&mut self, walker: Option<ThreadId>, fences: Vec<u64>) -> TargetResult<bool> {
+        self.sites.fences = fences.into_iter().collect();
+        self.plan_run(walker)?;
+        if self.escort_some()? {
+            self.bell.ring();
+            return Ok(false);
+        }
+        self.plant_plan()?;
         for device in self.devices_in_use() {
             match self.api.command(Call::ResumeDevice, &[device.into()]) {
                 Ok(()) | Err(Failure(_, Status::RUNNING)) => {}
                 Err(failure) => return Err(failure.into()),
             }
         }
-        (self.suspended, self.failed_assert) = (false, None);
+        self.suspended = false;
+        self.blindness = None;
+        self.failed_assert = None;
+        self.hits.note_resumed();
         self.seats.clear();
         self.cache.take();
-        Ok(())
+        Ok(true)
     }
 
     /// Reads a device's warps again, after some of them have moved.
     pub fn refresh(&mut self, index: u32) -> TargetResult<()> {
         self.cache.take();
         let device = &mut self.devices[index as usize];
-        let length = self.api.device_state(index, &mut device.buffer)?;
         self.seats.retain(|_, seat| seat.device != index);
-        let decoded =
-            device.state.update(&device.record_sizes, device.agent.cores, &device.buffer[..length]);
-        decoded.ok_or_else(|| {
-            TargetError::Failed("The CUDA driver describes its warps in an unknown way.".into())
-        })?;
+        if let Some(saved) = self.api.saved_state(index) {
+            device.state = saved;
+        } else {
+            let length = self.api.device_state(index, &mut device.buffer)?;
+            let records = &device.buffer[..length];
+            device.state.update(&device.record_sizes, device.agent.cores, records).ok_or_else(
+                || {
+                    TargetError::Failed(
+                        "The CUDA driver describes its warps in an unknown way.".into(),
+                    )
+                },
+            )?;
+        }
+        device.state.place_lanes(|pc| self.hooks.shown_pc(pc));
         for (&(sm, place), warp) in device.state.warps.iter().filter(|(_, warp)| warp.live != 0) {
             let grid = match self.grids.entry((index, warp.grid)) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
@@ -355,12 +469,9 @@ impl Card {
                         first_warp,
                         apertures: Default::default(),
                     });
-                    let count = info
-                        .blocks
-                        .iter()
-                        .fold(grid.warps_per_block(), |all, &it| all.wrapping_mul(it.into()));
-                    self.last_warp =
-                        self.last_warp.wrapping_add(if info.is_drivers { 0 } else { count });
+                    if !info.is_drivers {
+                        self.last_warp = self.last_warp.wrapping_add(grid.warp_count());
+                    }
                     grid
                 }
             };
@@ -372,64 +483,11 @@ impl Card {
         Ok(())
     }
 
-    pub fn plant(&self, call: Call, address: u64) -> crate::api::Result {
-        self.images
-            .code_at(address)
-            .map_or(Ok(()), |(device, _)| self.api.command(call, &[device.into(), address]))
-    }
-
-    pub fn is_planted(&self, address: u64) -> bool {
-        self.breakpoints.contains_key(&address)
-            || self.fences.contains(&address)
-            || self.guards.contains(&address)
-    }
-
-    pub fn set_breakpoint(&mut self, address: u64, triggers: &[Trigger]) -> TargetResult<()> {
-        if self.images.code_at(address).is_none() || !address.is_multiple_of(wb_sass::SIZE) {
-            return Err(TargetError::Failed(format!(
-                "No instruction of the program's CUDA code starts at {address:#x}."
-            )));
-        }
-        if !self.is_planted(address) {
-            self.plant(Call::SetBreakpoint, address)?;
-        }
-        self.breakpoints.insert(address, triggers.to_vec());
-        Ok(())
-    }
-
-    pub fn remove_breakpoint(&mut self, address: u64) -> TargetResult<()> {
-        if self.breakpoints.remove(&address).is_some() && !self.is_planted(address) {
-            self.plant(Call::UnsetBreakpoint, address)?;
-        }
-        Ok(())
-    }
-
-    /// Leaves nothing of the debugger's on the devices.
+    /// Has the devices' next run leave nothing of the debugger's in the program's way.
     pub fn release_all(&mut self) -> TargetResult<()> {
         self.hits = Hits::default();
-        let mut planted: BTreeSet<u64> =
-            std::mem::take(&mut self.breakpoints).into_keys().collect();
-        planted.append(&mut self.guards);
-        Ok(planted
-            .into_iter()
-            .try_for_each(|address| self.plant(Call::UnsetBreakpoint, address))?)
-    }
-
-    pub fn set_fences(&mut self, wanted: BTreeSet<u64>) -> crate::api::Result {
-        let changes = &self.fences ^ &wanted;
-        self.fences = wanted;
-        changes
-            .into_iter()
-            .filter(|at| !self.breakpoints.contains_key(at) && !self.guards.contains(at))
-            .try_for_each(|address| {
-                self.plant(
-                    if self.fences.contains(&address) {
-                        Call::SetBreakpoint
-                    } else {
-                        Call::UnsetBreakpoint
-                    },
-                    address,
-                )
-            })
+        self.sites.breakpoints.clear();
+        self.sites.guards.clear();
+        Ok(self.hooks.unpatch(&self.api)?)
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use rustix::event::{EventfdFlags, eventfd};
 
+use crate::warps::DeviceState;
+
 macro_rules! calls {
     ($($name:ident = $slot:literal,)*) => {
         /// The calls that are used, each with its place in the table of revision 163.
@@ -54,10 +56,13 @@ calls! {
     ReadPredicates = 106,
     WritePredicates = 107,
     GetDeviceName = 111,
+    ReadDeviceExceptionState = 113,
+    GetNumUniformRegisters = 114,
     ReadUniformRegisterRange = 115,
     WriteUniformRegister = 116,
     ReadUniformPredicates = 118,
     WriteUniformPredicates = 119,
+    GenerateCoredump = 127,
     GetDeviceInfoSizes = 129,
     GetDeviceInfo = 130,
     GetConstBankAddress = 131,
@@ -66,6 +71,9 @@ calls! {
     ReadSmException = 135,
     GetGridInfo = 137,
     ReadWarpResources = 141,
+    // Ours, and not in the table. As calls, they are recorded with the rest.
+    ReadProgram = 1000,
+    WriteProgram = 1001,
 }
 
 pub enum Argument<'a> {
@@ -81,12 +89,20 @@ pub struct Status(pub u32);
 
 impl Status {
     pub const SUCCESS: Self = Self(0);
+    pub const INVALID_ARGUMENTS: Self = Self(0x04);
+    pub const UNINITIALISED: Self = Self(0x05);
+    pub const BAD_ACCESS: Self = Self(0x08);
     pub const ALREADY_SUSPENDED: Self = Self(0x0f);
     pub const RUNNING: Self = Self(0x10);
-    pub const INCOMPATIBLE: Self = Self(0x13);
     pub const NO_EVENT: Self = Self(0x16);
+    pub const NOT_ON_DEVICE: Self = Self(0x1e);
     pub const ATTACH_NOT_POSSIBLE: Self = Self(0x28);
     pub const CANNOT_RESUME_WARP: Self = Self(0x29);
+    pub const NOT_IN_DUMP: Self = Self(0x2d);
+    /// Ours: the driver gave up waiting for the device to stop.
+    pub const DID_NOT_STOP: Self = Self(0xfffd);
+    /// Ours: a dump cannot be changed or run.
+    pub const NOT_LIVE: Self = Self(0xfffe);
     /// Ours: a recording does not have the call.
     pub const NOT_RECORDED: Self = Self(0xffff);
 }
@@ -95,6 +111,7 @@ impl std::fmt::Display for Status {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.0 {
             0x0a => f.write_str("an internal error of the driver"),
+            0x0b => f.write_str("the card cannot be debugged"),
             0x10 => f.write_str("the device is running"),
             0x14 => {
                 f.write_str("the driver could not start its debugger; check that libcudadebugger.so.1 is installed")
@@ -104,7 +121,10 @@ impl std::fmt::Display for Status {
             0x20 => f.write_str("the driver's libraries do not match its kernel module; reboot after an upgrade"),
             0x27 => f.write_str("there is no CUDA device; see `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
             0x28 => f.write_str("the driver does not allow attaching, as under its multi-process service"),
+            0x2d => f.write_str("the dump does not hold that"),
             0x2e => f.write_str("the driver or the card does not support this"),
+            0xfffd => f.write_str("the card did not stop, so its kernels cannot be seen"),
+            0xfffe => f.write_str("a dump cannot be changed or run"),
             0xffff => f.write_str("the recording does not have this call"),
             code => write!(f, "error {code:#x} of the CUDA debugger API"),
         }
@@ -118,6 +138,11 @@ pub trait Driver {
     /// call would wait.
     fn start_outcome(&self) -> Option<Status> {
         Some(Status::SUCCESS)
+    }
+
+    /// The warps of a device that does not run, which need no decoding.
+    fn saved_state(&self, _device: u32) -> Option<DeviceState> {
+        None
     }
 
     /// Runs work that makes very many calls.

@@ -1,23 +1,46 @@
 //! What the card can say of a fault.
 
-use wb_sass::{Flow, MemoryAccess, SIZE};
+use std::ops::Range;
+
+use wb_sass::{Flow, SIZE};
 use wb_target::nvidia::general;
 use wb_target::{
     Address, AddressSpace, Fault, GpuEvent, Lane, Signal, ThreadId, lanes_of, little_endian,
 };
 
+use crate::api::Failure;
 use crate::card::Card;
+use crate::driver::Argument::Out;
+use crate::driver::Status;
 use crate::warps::Warp;
 
 const MISALIGNED: [u32; 2] = [6, 11];
-const BAD_ADDRESS: [u32; 4] = [1, 5, 10, 14];
+const BAD_ADDRESS: [u32; 5] = [1, 5, 10, 14, 30];
 pub const ASSERT: u32 = 12;
+
+/// `__trap()` and `__brkpt()` are the same instruction.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trap {
+    Abort,
+    Breakpoint,
+    /// There is no PTX to tell by.
+    Either,
+}
+
+/// What a read of a lane's address says of it.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Mapped,
+    Unmapped,
+    /// A dump leaves out the host's memory, which the card may be able to reach.
+    NotInDump,
+}
 
 fn meaning(exception: u32) -> (Signal, String) {
     let (signal, words) = match exception {
-        1 | 10 | 14 => (libc::SIGSEGV, "access to an illegal address"),
-        2 | 3 | 9 => (libc::SIGSEGV, "stack overflow"),
-        4 => (libc::SIGILL, "illegal instruction"),
+        1 | 10 | 14 | 30 => (libc::SIGSEGV, "access to an illegal address"),
+        2 | 3 | 9 | 35 => (libc::SIGSEGV, "stack overflow"),
+        4 | 26 | 27 => (libc::SIGILL, "illegal instruction"),
         5 => (libc::SIGSEGV, "access outside shared or local memory"),
         6 | 11 => (libc::SIGBUS, "access to a misaligned address"),
         7 => (libc::SIGSEGV, "access to an address space that the instruction cannot reach"),
@@ -26,9 +49,22 @@ fn meaning(exception: u32) -> (Signal, String) {
         13 => {
             (libc::SIGABRT, "bad call of the device runtime, such as of free with a wrong pointer")
         }
+        15 | 16 => (libc::SIGSEGV, "system-wide atomic on memory that does not allow it"),
         17 => (libc::SIGSEGV, "access outside the cluster's shared memory"),
-        18 => (libc::SIGSEGV, "access to a block of the cluster that has ended or not begun"),
+        18 | 34 => (libc::SIGSEGV, "access to a block of the cluster that has ended or not begun"),
         19 => (libc::SIGABRT, "stack corrupted"),
+        20 => (libc::SIGSEGV, "access to tensor memory that is not allocated"),
+        21 => (libc::SIGABRT, "tensor memory not freed at the kernel's end"),
+        22 => (libc::SIGILL, "call that needs a newer driver"),
+        23 => (libc::SIGBUS, "jump to a misaligned address"),
+        24 => (libc::SIGSEGV, "pc beyond the address space"),
+        25 => (libc::SIGILL, "use of a misaligned register"),
+        28 => (libc::SIGILL, "use of a register that the kernel does not have"),
+        29 => (libc::SIGSEGV, "load from an invalid address in constant memory"),
+        31 => (libc::SIGABRT, "arrival at an mbarrier that is locked, or expects no more"),
+        32 => (libc::SIGBUS, "uncorrectable error in the cluster's shared memory"),
+        33 => (libc::SIGSEGV, "stack beyond the limit that the program set"),
+        36 => (libc::SIGSEGV, "failed request to the tensor memory accelerator"),
         other => return (libc::SIGSEGV, format!("CUDA exception {other}")),
     };
     (signal, words.into())
@@ -39,41 +75,77 @@ fn sentence(words: &str) -> String {
 }
 
 impl Card {
-    /// Whether a warp that is broken at no breakpoint of ours has executed a trap.
-    pub fn has_trapped(&self, warp: &Warp) -> bool {
-        let is_trap = |pc| self.instruction_at(pc).is_some_and(|it| it.flow(pc) == Flow::Trap);
-        warp.broken
-            && !self.is_planted(warp.pc())
-            && (is_trap(warp.pc()) || is_trap(warp.pc().wrapping_sub(SIZE)))
+    /// The trap instruction that a warp has executed, if it is broken at no breakpoint of ours.
+    pub fn trap_executed_by(&self, warp: &Warp) -> Option<u64> {
+        if !warp.broken || self.sites.explains_trap_at(warp.real_pc()) {
+            return None;
+        }
+        let is_trap =
+            |&pc: &u64| self.instruction_at(pc).is_some_and(|it| it.flow(pc) == Flow::Trap);
+        [warp.pc().wrapping_sub(SIZE), warp.pc()].into_iter().find(is_trap)
     }
 
-    /// The faulting access, if the warp has come straight from it and its address is still in the
-    /// registers.
-    fn intact_access(&self, warp: &Warp) -> Option<MemoryAccess> {
-        let start = warp.error_pc.filter(|&pc| pc <= warp.pc())?;
-        let faulting = self.instruction_at(start).filter(|it| !it.is_guarded())?;
-        let access = faulting.memory_access()?;
-        let keeps_address = |pc: u64| {
+    pub fn kind_of_trap(&self, address: u64) -> Trap {
+        match self.images.ptx_statement_at(address) {
+            Some(statement) if statement.contains("brkpt;") => Trap::Breakpoint,
+            Some(_) => Trap::Abort,
+            None => Trap::Either,
+        }
+    }
+
+    fn reach(&self, lane: Lane, address: Address) -> Reach {
+        if self.read_memory(Some(lane), address, &mut [0]).is_ok() {
+            return Reach::Mapped;
+        }
+        match self.api.global_memory(address.offset, Out(&mut [0])) {
+            Err(Failure(_, Status::NOT_ON_DEVICE)) => Reach::Mapped,
+            Err(Failure(_, Status::NOT_IN_DUMP)) => Reach::NotInDump,
+            _ => Reach::Unmapped,
+        }
+    }
+
+    /// Whether the active lanes have come straight from `start`, with these registers unchanged.
+    fn has_kept(&self, warp: &Warp, start: u64, registers: Range<u32>) -> bool {
+        let keeps = |pc: u64| {
             self.instruction_at(pc).is_some_and(|it| {
                 let (_, written) = it.written();
                 let goes_on = matches!(it.flow(pc), Flow::Next | Flow::Barrier)
                     || it.flow(pc) == Flow::Jump(pc + SIZE);
-                goes_on
-                    && !written.contains(&access.low_register)
-                    && !written.contains(&(access.low_register + 1))
+                let is_in_place = it.copy().is_some_and(|(to, from)| to == from);
+                let overwrites = registers.clone().any(|register| written.contains(&register));
+                // Lanes that rejoined the warp on the way never made the access.
+                goes_on && (is_in_place || !overwrites) && !it.joins_lanes()
             })
         };
-        // Lanes that rejoined the warp on the way never made the access.
-        let rejoins = |pc: u64| self.instruction_at(pc).is_none_or(|it| it.joins_lanes());
-        (start..warp.pc())
-            .step_by(SIZE as usize)
-            .all(|pc| keeps_address(pc) && !rejoins(pc))
-            .then_some(access)
+        start <= warp.pc() && (start..warp.pc()).step_by(SIZE as usize).all(keeps)
+    }
+
+    /// A load often overwrites its own address. But one that fails gives zero, so a lane is known to
+    /// be at fault if every other has got something else.
+    fn only_failed_load(&self, id: ThreadId, warp: &Warp, size: u32) -> Option<Fault> {
+        let (_, result) = self.instruction_at(warp.error_pc?)?.written();
+        if result.is_empty() || !self.has_kept(warp, warp.error_pc? + SIZE, result.clone()) {
+            return None;
+        }
+        let is_zero = |&index: &u32| {
+            let word = |number| self.read_register(Lane { thread: id, index }, general(number));
+            result.clone().all(|number| word(number).map_or(true, |it| little_endian(&it) == 0))
+        };
+        let [lane] = lanes_of(warp.active).filter(is_zero).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let description = format!("{size}-byte load from an unmapped address");
+        Some(Fault { lanes: 1 << lane, address: None, description, exact: true })
     }
 
     /// The hardware flags every lane, so the culprits are found by trying each lane's address.
     fn culprits(&self, id: ThreadId, warp: &Warp, exception: u32) -> Option<Fault> {
-        let access = self.intact_access(warp)?;
+        let start = warp.error_pc?;
+        let access = self.instruction_at(start).filter(|it| !it.is_guarded())?.memory_access()?;
+        if !self.has_kept(warp, start, access.low_register..access.low_register + 2) {
+            let is_bad_load = !access.is_store && BAD_ADDRESS.contains(&exception);
+            return if is_bad_load { self.only_failed_load(id, warp, access.size) } else { None };
+        }
         let address_in = |lane: Lane| {
             let word = |n| {
                 self.read_register(lane, general(access.low_register + n))
@@ -86,25 +158,29 @@ impl Card {
             )
         };
         let is_misaligned = MISALIGNED.contains(&exception);
-        let bad_address = |index: u32| {
-            let lane = Lane { thread: id, index };
-            let is_bad = |address: &Address| match is_misaligned {
-                true => !address.offset.is_multiple_of(access.size.into()),
-                false => {
-                    BAD_ADDRESS.contains(&exception)
-                        && self.read_memory(Some(lane), *address, &mut [0]).is_err()
-                }
+        let lanes = lanes_of(warp.active).map(|index| Lane { thread: id, index });
+        let mut bad: Vec<(Lane, Address)> =
+            lanes.filter_map(|lane| Some((lane, address_in(lane)?))).collect();
+        if is_misaligned {
+            bad.retain(|(_, address)| !address.offset.is_multiple_of(access.size.into()));
+        } else if BAD_ADDRESS.contains(&exception) {
+            let reaches: Vec<Reach> = bad.iter().map(|&(lane, at)| self.reach(lane, at)).collect();
+            // Where other lanes' addresses are in the dump, the array is not the host's.
+            let is_bad = |reach: &Reach| {
+                *reach == Reach::Unmapped
+                    || *reach == Reach::NotInDump && reaches.contains(&Reach::Mapped)
             };
-            Some((index, address_in(lane).filter(is_bad)?.offset))
-        };
-        let bad: Vec<(u32, u64)> = lanes_of(warp.active).filter_map(bad_address).collect();
-        let &(_, address) = bad.first()?;
+            bad = bad.into_iter().zip(&reaches).filter(|it| is_bad(it.1)).map(|it| it.0).collect();
+        } else {
+            return None;
+        }
+        let address = bad.first()?.1.offset;
         let (verb, kind) = (
             if access.is_store { "store to" } else { "load from" },
             if is_misaligned { "misaligned" } else { "unmapped" },
         );
         Some(Fault {
-            lanes: bad.iter().map(|(lane, _)| 1 << lane).sum(),
+            lanes: bad.iter().map(|(lane, _)| 1 << lane.index).sum(),
             address: Some(Address::global(address)),
             description: format!("{}-byte {verb} {kind} address {address:#x}", access.size),
             exact: true,
@@ -112,8 +188,12 @@ impl Card {
     }
 
     pub fn describe_fault(&self, id: ThreadId, warp: &Warp) -> (Signal, Fault) {
+        let trap = || match self.trap_executed_by(warp).map(|at| self.kind_of_trap(at)) {
+            Some(Trap::Either) => "trap instruction; if it is a __brkpt(), \"signal 0\" goes on",
+            _ => "trap instruction",
+        };
         let (signal, words) =
-            warp.exception.map_or((libc::SIGABRT, "trap instruction".into()), meaning);
+            warp.exception.map_or_else(|| (libc::SIGABRT, trap().into()), meaning);
         let is_precise = matches!(warp.exception, None | Some(ASSERT));
         let plain = || {
             let description = match warp.error_pc {
@@ -139,15 +219,24 @@ impl Card {
         )
     }
 
-    /// A fault that is left only as its multiprocessor's, or that is in one of the driver's
-    /// kernels.
-    pub fn fault_without_warp(&self) -> Option<GpuEvent> {
-        let mut faulted = (0..)
-            .zip(&self.devices)
-            .flat_map(|(at, it)| it.state.faulted_sms.iter().map(move |&sm| (at, sm)));
-        let (exception, pc) = faulted
-            .find_map(|(at, sm)| self.api.sm_exception(at, sm).ok().filter(|it| it.0 != 0))?;
+    /// The exceptions that the multiprocessors hold, each with its pc. One stays there after its warp
+    /// has ended, and the driver does not always announce it.
+    pub fn held_exceptions(&self) -> Vec<(u32, Option<u64>)> {
+        let mut found = Vec::new();
+        for device in self.devices_in_use() {
+            let count = self.devices[device as usize].agent.cores;
+            let sms = self.api.faulted_sms(device, count).unwrap_or_default().into_iter();
+            let exceptions = sms.filter_map(|sm| self.api.sm_exception(device, sm).ok());
+            found.extend(exceptions.filter(|(code, _)| *code != 0));
+        }
+        found.dedup();
+        found
+    }
+
+    /// For a fault whose warp has ended, or is in one of the driver's kernels.
+    pub fn describe_fault_without_warp(&self, (exception, pc): (u32, Option<u64>)) -> GpuEvent {
         let (signal, words) = meaning(exception);
-        Some(GpuEvent::FaultOfEndedWave { signal, pc, description: sentence(&words) })
+        let pc = pc.map(|pc| self.hooks.shown_pc(pc));
+        GpuEvent::FaultOfEndedWave { signal, pc, description: sentence(&words) }
     }
 }

@@ -6,15 +6,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustix::process::{Pid, Signal, kill_process};
 use wb_target::{
-    GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetResult, ThreadId, Trigger, lanes_of,
+    Fault, GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetResult, ThreadId, Trigger,
+    lanes_of,
 };
 
-use crate::card::Card;
+use crate::card::{Card, Phase};
+use crate::faults::Trap;
 use crate::inspect::LaneView;
+use crate::placement::Placement;
+use crate::sites::Site;
 use crate::walk::Walk;
+use crate::warps::Warp;
 
 /// How many warps' conditions are tested before the engine gets a turn.
 const WARPS_PER_TURN: usize = 128;
+
+/// After this many warps have stopped for a condition that did not hold, the user is told why it is
+/// slow.
+const SLOW_AFTER: u32 = 4096;
 
 pub const ENDED: &str = "The program is being ended: if it went on, NVIDIA's driver would drop the fault and tell it \
                          that the kernel had succeeded.";
@@ -38,9 +47,20 @@ pub struct Hits {
     pub held: BTreeSet<ThreadId>,
     /// Warps whose end is to be reported.
     followed: BTreeSet<ThreadId>,
-    /// Warps that were stepped to an address. The driver would stop them again at a breakpoint
-    /// there.
-    pub stepped_to: BTreeMap<ThreadId, u64>,
+    /// Where each warp was when it last trapped or was moved. It is not to stop there again.
+    pub seen_at: BTreeMap<ThreadId, u64>,
+    /// The real pc of each warp that has trapped while the whole device ran, and not moved since.
+    pub trapped_at: BTreeMap<ThreadId, u64>,
+    /// Warps that have trapped, and whose condition the card will test when they go on.
+    pub left_to_filter: BTreeSet<ThreadId>,
+    /// How often each warp has been moved out of the way of the next run.
+    pub escorts: BTreeMap<ThreadId, u32>,
+    /// Warps that have executed a `__brkpt()`, and have yet to be reported.
+    own_breakpoints: BTreeSet<ThreadId>,
+    /// How many warps have stopped in vain at each breakpoint.
+    misses: BTreeMap<u64, u32>,
+    /// The exceptions that multiprocessors may still hold, although the user has seen them.
+    known_exceptions: Vec<(u32, Option<u64>)>,
     /// Warps that were brought through a barrier for another's sake.
     pub past_barrier: BTreeSet<ThreadId>,
     /// The breakpoints that the selected warp has stopped at since the user last continued.
@@ -50,13 +70,87 @@ pub struct Hits {
     health: Health,
 }
 
+impl Hits {
+    /// Forgets where the warps were, and a fault.
+    pub fn note_resumed(&mut self) {
+        self.health = Health::Good;
+        self.past_barrier.clear();
+        self.seen_at.clear();
+        self.trapped_at.clear();
+        self.left_to_filter.clear();
+        self.escorts.clear();
+        self.own_breakpoints.clear();
+    }
+}
+
 impl Card {
     /// Looks at the warps after the devices have run.
     pub fn note_hits(&mut self) -> TargetResult<()> {
-        let broken =
-            self.seats.keys().filter(|&&id| self.warp(id).is_ok_and(|(_, warp)| warp.broken));
-        self.hits.untested = broken.copied().collect();
-        self.note_ends_and_faults()
+        let mut doubtful = 0;
+        self.hits.untested.clear();
+        for id in self.seats.keys().copied().collect::<Vec<_>>() {
+            let (_, warp) = self.warp(id)?;
+            let (pc, real_pc) = (warp.pc(), warp.real_pc());
+            // One that has come to a pad would trap there next, but the pad is about to be left.
+            if warp.broken || self.sites.is_pad(real_pc) {
+                self.hits.untested.insert(id);
+                self.hits.seen_at.insert(id, pc);
+                self.hits.trapped_at.insert(id, real_pc);
+            } else if self.sites.plan.get(&real_pc) == Some(&Site::Planted(Placement::Risky)) {
+                doubtful += 1;
+            }
+        }
+        if doubtful > 0 {
+            self.events.push(GpuEvent::Warning(format!(
+                "The driver may have moved {doubtful} warps back to a breakpoint that they were \
+                 past, which would change the program's results. Another line is safer."
+            )));
+        }
+        self.note_ends_and_faults()?;
+        if self.hits.health == Health::Good {
+            self.note_fault_without_warp();
+        }
+        Ok(())
+    }
+
+    /// After warps have been moved: those that have come to a breakpoint are yet to be tested.
+    pub fn note_moved(&mut self, ids: &[ThreadId], has_stopped: impl Fn(&Warp) -> bool) {
+        // A block that has started meanwhile is held at its kernel's entry, where a breakpoint may be.
+        let is_newly_held = |id: &ThreadId| {
+            !self.hits.seen_at.contains_key(id)
+                && !self.hits.left_to_filter.contains(id)
+                && !ids.contains(id)
+                && self.warp(*id).is_ok_and(|(_, warp)| warp.broken)
+        };
+        let started: Vec<ThreadId> = self.seats.keys().copied().filter(is_newly_held).collect();
+        for &id in ids.iter().chain(&started) {
+            self.hits.trapped_at.remove(&id);
+            self.hits.left_to_filter.remove(&id);
+            let before = self.hits.seen_at.remove(&id);
+            let Ok((_, warp)) = self.warp(id) else { continue };
+            let pc = warp.pc();
+            if !has_stopped(warp) {
+                // The move ends when one warp arrives. This one has yet to leave our code.
+                if before == Some(pc) && warp.real_pc() != pc {
+                    self.hits.seen_at.insert(id, pc);
+                }
+                continue;
+            }
+            self.hits.seen_at.insert(id, pc);
+            if self.sites.is_breakpoint(pc) || self.sites.plan.contains_key(&pc) {
+                self.hits.untested.insert(id);
+            }
+        }
+    }
+
+    fn note_fault_without_warp(&mut self) {
+        let mut held = self.held_exceptions().into_iter();
+        if let Some(exception) = held.find(|it| !self.hits.known_exceptions.contains(it)) {
+            self.hits.health = Health::Doomed;
+            self.walk = None;
+            self.paused = true;
+            self.events.push(self.describe_fault_without_warp(exception));
+        }
     }
 
     pub fn note_ends_and_faults(&mut self) -> TargetResult<()> {
@@ -68,25 +162,49 @@ impl Card {
         if self.hits.health != Health::Good {
             return Ok(());
         }
-        self.catch_assert()?;
-        let warps = self.seats.keys().filter_map(|&id| Some((id, self.warp(id).ok()?.1)));
-        let faulted = warps.filter(|(_, warp)| warp.exception.is_some() || self.has_trapped(warp));
-        // A whole multiprocessor may be flagged for the fault of one warp.
-        if let Some((id, warp)) = faulted.min_by_key(|(_, warp)| warp.error_pc.is_none()) {
-            let (signal, fault) = self.describe_fault(id, warp);
-            (self.hits.health, self.walk) = (Health::Faulted(id), None);
-            self.report(id, StopReason::Signal { signal, fault: Some(fault) })?;
-        } else if let Some(event) = self.fault_without_warp() {
-            (self.hits.health, self.walk, self.paused) = (Health::Doomed, None, true);
-            self.events.push(event);
+        if self.phase != Phase::Saved {
+            self.catch_assert()?;
         }
+        let warps = self.seats.keys().filter_map(|&id| Some((id, self.warp(id).ok()?.1)));
+        let (mut faulted, mut paused) = (Vec::new(), Vec::new());
+        let mut traps = BTreeMap::new();
+        for (id, warp) in warps {
+            let trap = self.trap_executed_by(warp);
+            match trap.map(|at| *traps.entry(at).or_insert_with(|| self.kind_of_trap(at))) {
+                Some(Trap::Breakpoint) if warp.exception.is_none() => paused.push(id),
+                None if warp.exception.is_none() => {}
+                _ => faulted.push((id, warp)),
+            }
+        }
+        // A whole multiprocessor may be flagged for the fault of one warp.
+        if let Some((id, warp)) = faulted.into_iter().min_by_key(|(_, it)| it.error_pc.is_none()) {
+            let (signal, fault) = self.describe_fault(id, warp);
+            self.hits.health = Health::Faulted(id);
+            self.hits.known_exceptions = self.held_exceptions();
+            self.walk = None;
+            self.report(id, StopReason::Signal { signal, fault: Some(fault) })?;
+        }
+        self.hits.untested.extend(&paused);
+        self.hits.own_breakpoints.extend(paused);
         Ok(())
+    }
+
+    /// Why a warp that is at a breakpoint, ours or the program's, is to stop.
+    pub fn reason_to_stop(&self, id: ThreadId) -> Option<StopReason> {
+        if !self.hits.own_breakpoints.contains(&id) {
+            return self.trigger_for(id).map(|_| StopReason::Breakpoint);
+        }
+        let lanes = self.warp(id).ok()?.1.active.into();
+        let description = "breakpoint in the program".into();
+        let fault = Fault { lanes, address: None, description, exact: true };
+        Some(StopReason::Signal { signal: libc::SIGTRAP, fault: Some(fault) })
     }
 
     pub fn report(&mut self, id: ThreadId, reason: StopReason) -> TargetResult<()> {
         let wave = self.wave(id)?;
         let (pc, active_lanes) = wave.position.unwrap_or_default();
         self.hits.untested.remove(&id);
+        self.hits.own_breakpoints.remove(&id);
         self.hits.held.insert(id);
         self.events.push(GpuEvent::WaveStopped(
             Box::new(wave),
@@ -106,24 +224,45 @@ impl Card {
             trigger.thread.is_none_or(|only| only == id)
                 && trigger.condition.as_ref().is_none_or(holds_in)
         };
-        self.breakpoints.get(&warp.pc())?.iter().find(admits)
+        self.sites.breakpoints.get(&warp.pc())?.iter().find(admits)
     }
 
     /// Takes warps off the list up to the first that is to stop, or until a turn's work is done.
-    pub fn next_hit(&mut self) -> Option<ThreadId> {
-        let (mut last, mut hit) = (None, None);
+    pub fn next_hit(&mut self) -> Option<(ThreadId, StopReason)> {
+        let (mut missed, mut hit) = (Vec::new(), None);
         self.api.batch(|| {
-            let mut turn = self
-                .hits
-                .untested
-                .iter()
-                .copied()
-                .take(WARPS_PER_TURN)
-                .inspect(|&id| last = Some(id));
-            hit = turn.find(|&id| self.trigger_for(id).is_some());
+            for &id in self.hits.untested.iter().take(WARPS_PER_TURN) {
+                hit = self.reason_to_stop(id).map(|reason| (id, reason));
+                if hit.is_some() {
+                    break;
+                }
+                missed.push(id);
+            }
         });
-        self.hits.untested.retain(|&id| Some(id) > last);
-        hit
+        missed.into_iter().for_each(|id| self.note_miss(id));
+        hit.inspect(|(id, _)| _ = self.hits.untested.remove(id))
+    }
+
+    fn note_miss(&mut self, id: ThreadId) {
+        self.hits.untested.remove(&id);
+        let Ok(pc) = self.warp(id).map(|(_, warp)| warp.pc()) else { return };
+        let mut triggers = self.sites.breakpoints.get(&pc).into_iter().flatten();
+        if !triggers.any(|trigger| trigger.condition.is_some() && !trigger.holds_dispatch) {
+            return;
+        }
+        let misses = self.hits.misses.entry(pc).or_default();
+        *misses = misses.saturating_add(1);
+        if *misses == SLOW_AFTER {
+            let limit = if self.hooks.is_hook(pc) {
+                "from registers, the stack and the coordinates, in a kernel with a small stack"
+            } else {
+                "at a line of sm_90 code that was built with -G, and loaded under the debugger"
+            };
+            self.events.push(GpuEvent::Notice(format!(
+                "[Each warp stops to have its condition tested, which is slow. The card can test \
+                 one only {limit}]"
+            )));
+        }
     }
 
     pub fn let_go(&mut self, resume: &Resume) {
@@ -137,8 +276,12 @@ impl Card {
         if self.hits.health == Health::Faulted(id) && resume.signal.is_some() {
             self.hits.health = Health::Doomed;
         }
-        let has_waypoint =
-            self.breakpoints.values().flatten().any(|it| it.thread == Some(id) && it.without_lanes);
+        let has_waypoint = self
+            .sites
+            .breakpoints
+            .values()
+            .flatten()
+            .any(|it| it.thread == Some(id) && it.without_lanes);
         if resume.mode != ResumeMode::Continue || has_waypoint {
             self.hits.shown.extend(self.warp(id).map(|(_, warp)| warp.pc()));
             self.hits.untested.remove(&id);
@@ -151,8 +294,7 @@ impl Card {
 
     pub fn pause(&mut self) -> TargetResult<()> {
         (self.paused, self.walk, self.hits.continued) = (true, None, None);
-        self.suspend()?;
-        Ok(self.set_fences(BTreeSet::new())?)
+        self.suspend()
     }
 
     /// Does the next piece of what the engine has asked for, and rings the bell if there is more.
@@ -161,7 +303,7 @@ impl Card {
         {
             self.walk = Some(Walk::new(id, ResumeMode::Continue));
         }
-        if !self.suspended || self.paused && self.walk.is_none() {
+        if !self.suspended || self.paused && self.walk.is_none() || self.phase == Phase::Saved {
             return Ok(());
         }
         match self.hits.health {
@@ -172,29 +314,31 @@ impl Card {
             }
             _ if self.walk.is_some() => self.walk_on()?,
             _ if !self.hits.held.is_empty() => {}
-            _ => match self.next_hit() {
-                Some(id) => self.report(id, StopReason::Breakpoint)?,
-                None if self.hits.untested.is_empty() => {
-                    self.hits.shown.clear();
-                    self.resume(BTreeSet::new())?;
-                }
-                None => self.bell.ring(),
-            },
+            _ => self.report_or_resume()?,
         }
         Ok(())
     }
 
-    /// Has the warps that were stepped to a breakpoint execute its instruction, and forgets a
-    /// fault.
-    pub fn leave_breakpoint(&mut self) -> TargetResult<()> {
-        self.hits.health = Health::Good;
-        self.hits.past_barrier.clear();
-        for (id, pc) in std::mem::take(&mut self.hits.stepped_to) {
-            if self.warp(id).is_ok_and(|(_, it)| it.pc() == pc && self.is_planted(pc)) {
-                self.step(id)?;
+    fn report_or_resume(&mut self) -> TargetResult<()> {
+        self.refilter_hits()?;
+        match self.next_hit() {
+            Some((id, reason)) => self.report(id, reason)?,
+            None if self.hits.untested.is_empty() => {
+                self.hits.shown.clear();
+                self.resume(None, Vec::new())?;
             }
+            None => self.bell.ring(),
         }
         Ok(())
+    }
+
+    pub fn unpause(&mut self) {
+        self.paused = false;
+        // The host's threads may be about to exit as if all were well.
+        if self.hits.health == Health::Doomed {
+            self.end_program();
+        }
+        self.bell.ring();
     }
 
     pub fn has_faulted(&self) -> bool {

@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
-use wb_target::nvidia::{self, Register, WARP_SIZE, classify};
+use wb_sass::filter::{Filter, SavedAt};
+use wb_target::nvidia::{self, Register, STACK_POINTER, WARP_SIZE, classify};
 use wb_target::{
     Address, AddressSpace, Apertures, Arch, Dispatch, Lane, Machine, RegisterId, RegisterInfo,
     TargetError, TargetResult, ThreadId, Wave, WorkItem, little_endian,
 };
 
 use crate::api::{Failure, Seat, u64_at};
-use crate::card::Card;
+use crate::card::{Card, Phase};
 use crate::driver::Argument::{In, Out};
 use crate::driver::{Argument, Status};
 use crate::warps::Warp;
@@ -35,10 +36,7 @@ impl Card {
         let is_window = |base: u64| {
             base != 0
                 && base.is_multiple_of(SIZE)
-                && matches!(
-                    self.api.transfer(AddressSpace::Global, None, base, Out(&mut [0])),
-                    Some(Err(_))
-                )
+                && self.api.global_memory(base, Out(&mut [0])).is_err()
         };
         (is_window(local_base) && is_window(private_base)).then_some(Apertures {
             local_base,
@@ -95,6 +93,7 @@ impl Card {
     }
 
     pub fn dispatches(&self) -> TargetResult<Vec<Dispatch>> {
+        self.blindness.map_or(Ok(()), Err)?;
         let mut all: Vec<Dispatch> = Vec::new();
         for &id in self.seats.keys() {
             let (seat, warp) = self.warp(id)?;
@@ -153,7 +152,9 @@ impl Card {
             };
             match self.api.transfer(space, through, address.offset, data) {
                 Some(Ok(())) => return Ok(()),
-                Some(Err(failure @ Failure(_, Status::RUNNING | Status::NOT_RECORDED))) => {
+                Some(Err(
+                    failure @ Failure(_, Status::RUNNING | Status::NOT_RECORDED | Status::NOT_LIVE),
+                )) => {
                     return Err(failure.into());
                 }
                 _ => {}
@@ -171,7 +172,16 @@ impl Card {
         let is_flat = matches!(address.space, AddressSpace::Global | AddressSpace::Generic);
         if let Some((device, code)) = self.images.code_at(address.offset).filter(|_| is_flat) {
             let count = code.len().min(buffer.len());
-            self.api.read_code(device, address.offset, &mut buffer[..count])?;
+            if self.phase == Phase::Saved {
+                buffer[..count].copy_from_slice(&code[..count]);
+            } else {
+                self.api.read_code(device, address.offset, &mut buffer[..count])?;
+            }
+            for (at, (byte, &compiled)) in (address.offset..).zip(buffer.iter_mut().zip(code)) {
+                if self.hooks.has_replaced(at - at % wb_sass::SIZE) {
+                    *byte = compiled;
+                }
+            }
             return if count < buffer.len() {
                 Err(TargetError::Memory(address.plus(count as u64)))
             } else {
@@ -222,8 +232,44 @@ impl Card {
     }
 
     pub fn registers(&self, id: ThreadId) -> Vec<RegisterInfo> {
-        let count = self.warp(id).ok().and_then(|(seat, _)| self.api.resources(seat).ok());
-        nvidia::registers(count.map_or(0, |(_, registers)| registers.min(255)))
+        let Ok((seat, _)) = self.warp(id) else { return nvidia::registers(0, 0) };
+        let general = self.api.resources(seat).map_or(0, |(_, registers)| registers.min(255));
+        nvidia::registers(general, self.devices[seat.device as usize].uniform_registers.min(255))
+    }
+
+    /// The filter that a lane is in, with the index of its next instruction.
+    fn filter_of(&self, lane: Lane) -> Option<(&Filter, usize)> {
+        let (_, warp) = self.warp(lane.thread).ok().filter(|it| it.1.is_live(lane.index))?;
+        self.hooks.origin(warp.real_pcs[lane.index as usize])?.filter
+    }
+
+    /// Whether a register holds a filter's value just now, and the program's is on the stack.
+    pub fn is_in_filters_use(&self, lane: Lane, id: RegisterId) -> bool {
+        self.filter_of(lane).is_some_and(|(filter, at)| filter.saved_register(at, id).is_some())
+    }
+
+    /// The word on a lane's stack in which a filter keeps a register, and its address.
+    fn saved_word(&self, lane: Lane, saved: SavedAt) -> TargetResult<(Address, u32)> {
+        let top = little_endian(&self.read_register(lane, STACK_POINTER)?);
+        let address =
+            Address::new(AddressSpace::PrivateLane, top.wrapping_add_signed(saved.offset.into()));
+        let mut word = [0; 4];
+        self.read_memory(Some(lane), address, &mut word)?;
+        Ok((address, u32::from_le_bytes(word)))
+    }
+
+    /// Changes the copy that a filter will put back. Says whether the register itself must be left.
+    fn write_saved_register(&self, lane: Lane, id: RegisterId, value: u32) -> TargetResult<bool> {
+        let Some((filter, index)) = self.filter_of(lane) else { return Ok(false) };
+        if id == STACK_POINTER {
+            let reason = "The lane is testing a condition on its stack; \"stepi\" takes it out.";
+            return Err(TargetError::Unsupported(reason.into()));
+        }
+        let Some(saved) = filter.copy_of_register(id) else { return Ok(false) };
+        let (address, old) = self.saved_word(lane, saved)?;
+        let new = saved.bit.map_or(value, |bit| old & !(1 << bit) | u32::from(value != 0) << bit);
+        self.write_memory(Some(lane), address, &new.to_le_bytes())?;
+        Ok(filter.is_computing(index))
     }
 
     fn live_lane(&self, lane: Lane) -> TargetResult<Seat> {
@@ -248,6 +294,10 @@ impl Card {
         {
             return Ok(word.clone());
         }
+        if let Some(saved) = self.filter_of(lane).and_then(|(it, at)| it.saved_register(at, id)) {
+            let (_, word) = self.saved_word(lane, saved)?;
+            return Ok(saved.bit.map_or(word, |bit| word >> bit & 1).to_le_bytes().to_vec());
+        }
         let (seat, warp) = self.warp(lane.thread)?;
         let predicate = |lane, number: u32| {
             self.api.predicates(seat, lane).map(|all| all.as_chunks().0[number as usize])
@@ -261,6 +311,12 @@ impl Card {
             }
             Register::Uniform(number) => self.api.uniform_register(seat, number)?,
             Register::UniformPredicate(number) => predicate(None, number)?,
+            // The driver cannot unwind code of ours.
+            Register::ReturnAddress(_)
+                if warp.real_pcs[lane.index as usize % 32] != warp.pc_of(lane.index) =>
+            {
+                return Ok(vec![0; 8]);
+            }
             Register::ReturnAddress(depth) => {
                 let callers = self.api.return_addresses(seat, lane.index)?.into_iter();
                 let mut own = callers.filter(|&address| self.images.code_at(address).is_some());
@@ -300,6 +356,9 @@ impl Card {
             return Err(TargetError::Unsupported(
                 "The warp is shown as it was before its assertion failed.".into(),
             ));
+        }
+        if self.write_saved_register(lane, id, value)? {
+            return Ok(());
         }
         let set_predicate = |lane, number: u32| {
             let mut all = self.api.predicates(seat, lane)?;

@@ -7,28 +7,39 @@
 mod api;
 mod asserts;
 mod card;
+mod connection;
+mod detour;
 mod driver;
+mod dump;
+mod escort;
 mod faults;
 mod gpu;
 mod hits;
+mod hooks;
 mod images;
 mod inspect;
 mod library;
+mod look_timer;
+mod placement;
 mod process;
 mod recording;
 mod route;
+mod sites;
+mod turns;
 mod walk;
 mod warps;
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use library::{describe_cards, describe_library};
+use connection::Connection;
+use gpu::NvidiaGpu;
+pub use library::{describe_cards, describe_library, has_device};
+use turns::Turns;
 pub use wb_sass::find_disassembler;
-use wb_target::{Gpu, GpuBackend, HostAccess, TargetError, TargetResult};
+use wb_target::{Gpu, GpuBackend, Host, HostAccess, TargetError, TargetResult};
 
 /// Where the API's answers come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,20 +51,11 @@ pub enum Source {
     Replay(PathBuf),
 }
 
-/// No call of the API names a process, so it serves one at a time.
-struct Turns {
-    source: Source,
-    served: Cell<Option<u32>>,
-    /// Names the connection, which must be new for each process: a child may have inherited the
-    /// last one.
-    session: Cell<u32>,
-}
-
 pub struct NvidiaBackend(Rc<Turns>);
 
 impl NvidiaBackend {
     pub fn new(source: Source) -> Self {
-        Self(Rc::new(Turns { source, served: Cell::new(None), session: Cell::new(0) }))
+        Self(Rc::new(Turns::new(source)))
     }
 }
 
@@ -64,7 +66,8 @@ impl GpuBackend for NvidiaBackend {
 
     fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>> {
         if host.has_library(process::LIBRARY) {
-            return Ok(Some(Box::new(gpu::NvidiaGpu::new(Rc::clone(&self.0), host)?)));
+            let connection = Connection::new(Rc::clone(&self.0), host)?;
+            return Ok(Some(Box::new(NvidiaGpu(connection))));
         }
         // With no driver installed, a CUDA program never gets as far as loading it.
         if host.has_section(".nv_fatbin")
@@ -74,6 +77,19 @@ impl GpuBackend for NvidiaBackend {
             return Err(refusal(library::NO_DRIVER));
         }
         Ok(None)
+    }
+
+    fn reserve_for(&mut self, pid: u32) -> Option<u32> {
+        self.0.reserve_for(pid)
+    }
+
+    fn open_dump(
+        &self,
+        path: &Path,
+        core: Option<&dyn Host>,
+    ) -> Option<TargetResult<Box<dyn Gpu>>> {
+        let connection = |card| Connection::of_dump(Rc::clone(&self.0), card);
+        Some(dump::open(path, core)?.map(|card| Box::new(NvidiaGpu(connection(card))) as _))
     }
 }
 

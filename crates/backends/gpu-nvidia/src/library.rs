@@ -4,21 +4,31 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::driver::{Argument, Bell, Call, Driver, Status};
-use crate::process::client_variables;
+use crate::look_timer::LookTimer;
+use crate::process::{client_variables, memory_of};
 
 /// The version that the calls and structures here are those of. Later drivers serve it too.
-pub const VERSION: [u32; 3] = [13, 0, 163];
+const VERSION: [u32; 3] = [13, 0, 163];
+/// That of driver 570, the first with every call that is used.
+const OLDEST_REVISION: u32 = 150;
 pub const NO_DRIVER: &str =
-    "there is no NVIDIA driver; install version 580 or later, and check it with `nvidia-smi`";
+    "there is no NVIDIA driver; install version 570 or later, and check it with `nvidia-smi`";
 
 const SET_CALLBACK: usize = 147;
+/// The form before revision 163, which passes no data of ours.
+const SET_OLD_CALLBACK: usize = 73;
+/// The driver waits this long for a device to stop, and then says that it has.
+const SUSPEND_TIME_OUT: Duration = Duration::from_secs(5);
 const HEAD_START: Duration = Duration::from_millis(100);
+const READY_WITHIN: Duration = Duration::from_secs(5);
 const MAX_ARGUMENTS: usize = 8;
 
 /// Every argument is an integer or a pointer, and the System V ABI lets a function ignore those
@@ -46,8 +56,12 @@ extern "C" fn on_event(_: *mut c_void) {
     _ = BELL.lock().map(|bell| bell.as_ref().map(Bell::ring));
 }
 
+pub fn has_device() -> bool {
+    std::path::Path::new("/dev/nvidiactl").exists()
+}
+
 pub fn has_kernel_driver() -> bool {
-    std::path::Path::new("/dev/nvidiactl").exists() || load().is_ok()
+    has_device() || load().is_ok()
 }
 
 /// It is never unloaded, because it leaves threads behind.
@@ -67,30 +81,39 @@ fn export<T: Copy>(name: &str) -> Result<T, String> {
         .map_err(|_| format!("libcuda.so.1 lacks {name}, so it is a stub: {NO_DRIVER}"))
 }
 
-/// The table of calls, and the version of the driver's API.
-fn table() -> Result<(Table, String), String> {
+fn drivers_version() -> Result<[u32; 3], String> {
     let get_version: unsafe extern "C" fn(*mut u32, *mut u32, *mut u32) -> u32 =
         export("cudbgGetAPIVersion")?;
+    let [mut major, mut minor, mut revision] = [0; 3];
+    // SAFETY: it only writes through its pointers.
+    unsafe { get_version(&raw mut major, &raw mut minor, &raw mut revision) };
+    Ok([major, minor, revision])
+}
+
+/// The version that is spoken: ours, or that of an older driver.
+pub fn version_in_use() -> [u32; 3] {
+    drivers_version().ok().filter(|version| version[2] < VERSION[2]).unwrap_or(VERSION)
+}
+
+/// The table of calls, and the version of the driver's API.
+fn table() -> Result<(Table, String), String> {
     let get_table: unsafe extern "C" fn(u32, u32, u32, *mut *const Function) -> u32 =
         export("cudbgGetAPI")?;
-    let ([mut major, mut minor, mut revision], mut table) = ([0; 3], std::ptr::null());
-    // SAFETY: both only write through their pointers.
-    let status = unsafe {
-        get_version(&raw mut major, &raw mut minor, &raw mut revision);
-        if revision < VERSION[2] {
-            Status::INCOMPATIBLE
-        } else {
-            Status(get_table(VERSION[0], VERSION[1], VERSION[2], &raw mut table))
-        }
-    };
-    let version = format!("{major}.{minor}.{revision}");
-    match status {
+    let version = drivers_version()?.map(|number| number.to_string()).join(".");
+    let [major, minor, revision] = version_in_use();
+    if revision < OLDEST_REVISION {
+        return Err(format!(
+            "the driver's debugger API is version {version}, and revision {OLDEST_REVISION} is \
+             needed; install driver 570 or later"
+        ));
+    }
+    let mut table = std::ptr::null();
+    // SAFETY: it only writes through its pointer.
+    match Status(unsafe { get_table(major, minor, revision, &raw mut table) }) {
         Status::SUCCESS if !table.is_null() => Ok((Table(table), version)),
-        _ if revision < VERSION[2] => Err(format!(
-            "the driver's debugger API is version {version}, and 13.0.163 is needed; install driver 580 or later"
-        )),
         _ => Err(format!(
-            "the driver's debugger API is version {version}, and no longer serves 13.0.163; update wavebreak"
+            "the driver's debugger API is version {version}, and no longer serves \
+             {major}.{minor}.{revision}; update wavebreak"
         )),
     }
 }
@@ -131,12 +154,19 @@ pub struct Library {
     is_in_background: bool,
     /// What initialising it gave.
     outcome: Arc<OnceLock<Status>>,
+    program: File,
+    timer: LookTimer,
 }
 
 impl Library {
     /// With `is_in_background`, [`Call::Initialize`] ends while the program runs, and then rings
     /// the bell.
-    pub fn open(bell: &Bell, session: u32, is_in_background: bool) -> Result<Self, String> {
+    pub fn open(
+        bell: &Bell,
+        pid: u32,
+        session: u32,
+        is_in_background: bool,
+    ) -> Result<Self, String> {
         let (table, _) = table()?;
         for (name, value) in client_variables(session) {
             let variable: *mut u32 = export(name)?;
@@ -145,7 +175,14 @@ impl Library {
             unsafe { variable.write(value) };
         }
         _ = BELL.lock().map(|mut slot| *slot = Some(bell.clone()));
-        Ok(Self { table, processor: sched_getcpu(), is_in_background, outcome: Arc::default() })
+        Ok(Self {
+            table,
+            processor: sched_getcpu(),
+            is_in_background,
+            outcome: Arc::default(),
+            program: memory_of(pid).map_err(|error| error.to_string())?,
+            timer: LookTimer::start(bell),
+        })
     }
 
     /// The library looks for the program's copy as it is initialised, and then only every half
@@ -168,10 +205,17 @@ impl Library {
             std::thread::sleep(delay);
             // The threads that it starts keep this one's processor.
             keep_to(processor);
-            let status = table.call(Call::Initialize as usize, words);
+            let mut status = table.call(Call::Initialize as usize, words);
+            // A program that is being attached to may not have its side ready yet.
+            let deadline = Instant::now() + READY_WITHIN;
+            while status == Status::UNINITIALISED && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(1));
+                status = table.call(Call::Initialize as usize, words);
+            }
+            let is_old = version_in_use() != VERSION;
             words[0] = (on_event as *const ()).expose_provenance() as u64;
             _ = outcome.set(if status == Status::SUCCESS {
-                table.call(SET_CALLBACK, words)
+                table.call(if is_old { SET_OLD_CALLBACK } else { SET_CALLBACK }, words)
             } else {
                 status
             });
@@ -179,19 +223,8 @@ impl Library {
         });
         if self.is_in_background { Status::SUCCESS } else { *self.outcome.wait() }
     }
-}
 
-fn keep_to(processor: usize) {
-    let mut only = CpuSet::new();
-    only.set(processor);
-    _ = sched_setaffinity(None, &only);
-}
-
-impl Driver for Library {
-    fn call(&self, call: Call, arguments: &mut [Argument]) -> Status {
-        if call == Call::Initialize {
-            return self.initialise();
-        }
+    fn call_table(&self, call: Call, arguments: &mut [Argument]) -> Status {
         let mut words = [0; MAX_ARGUMENTS];
         for (word, argument) in words.iter_mut().zip(arguments) {
             *word = match argument {
@@ -204,6 +237,47 @@ impl Driver for Library {
             Status::SUCCESS => self.table.call(call as usize, words),
             failure => failure,
         }
+    }
+}
+
+fn keep_to(processor: usize) {
+    let mut only = CpuSet::new();
+    only.set(processor);
+    _ = sched_setaffinity(None, &only);
+}
+
+impl Driver for Library {
+    fn call(&self, call: Call, arguments: &mut [Argument]) -> Status {
+        use Argument::{In, Number, Out};
+        let status_of =
+            |result: std::io::Result<()>| result.map_or(Status::BAD_ACCESS, |()| Status::SUCCESS);
+        match (call, &mut *arguments) {
+            (Call::Initialize, _) => return self.initialise(),
+            (Call::ReadProgram, [Number(address), Out(buffer)]) => {
+                return status_of(self.program.read_exact_at(buffer, *address));
+            }
+            (Call::WriteProgram, [Number(address), In(bytes)]) => {
+                return status_of(self.program.write_all_at(bytes, *address));
+            }
+            _ => {}
+        }
+        let started = Instant::now();
+        let status = self.call_table(call, arguments);
+        match (call, status, arguments) {
+            (Call::SuspendDevice, Status::SUCCESS, _) if started.elapsed() >= SUSPEND_TIME_OUT => {
+                return Status::DID_NOT_STOP;
+            }
+            (Call::SuspendDevice, ..) => self.timer.note_suspended(started.elapsed()),
+            (Call::ResumeDevice, ..) => self.timer.note_resumed(),
+            (Call::GetNextEvent, Status::NO_EVENT, [Number(1), Out(event)])
+                if self.timer.take_due() =>
+            {
+                event[..4].copy_from_slice(&crate::api::TIME_TO_LOOK.to_le_bytes());
+                return Status::SUCCESS;
+            }
+            _ => {}
+        }
+        status
     }
 
     fn start_outcome(&self) -> Option<Status> {

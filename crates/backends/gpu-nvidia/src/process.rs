@@ -1,9 +1,11 @@
 //! The debugged program's side of the API: variables and functions that its copy of the driver's
 //! library exports.
 
+use std::fs::File;
+
 use wb_target::{HostAccess, TargetResult};
 
-use crate::library::VERSION;
+use crate::library::version_in_use;
 
 pub const LIBRARY: &str = "libcuda.so";
 
@@ -15,7 +17,7 @@ const CAPABILITIES: u32 = 0xf;
 pub fn client_variables(session: u32) -> [(&'static str, u32); 3] {
     [
         ("cudbgApiClientPid", std::process::id()),
-        ("cudbgApiClientRevision", VERSION[2]),
+        ("cudbgApiClientRevision", version_in_use()[2]),
         ("cudbgSessionId", session),
     ]
 }
@@ -40,14 +42,20 @@ pub fn introduce_debugger(host: &dyn HostAccess, session: u32) -> TargetResult<(
     variables.try_for_each(|(name, value)| set(host, name, value))
 }
 
+/// The variables that are zero in a program with no debugger.
+pub fn signs_of_debugger(host: &dyn HostAccess) -> TargetResult<Vec<u64>> {
+    ["cudbgIpcFlag", "cudbgDebuggerCapabilities", "cudbgDebuggerInitialized", "cudbgApiClientPid"]
+        .into_iter()
+        .map(|name| export(host, name))
+        .collect()
+}
+
 pub fn forget_debugger(host: &dyn HostAccess) -> TargetResult<()> {
-    let variables = [
-        "cudbgIpcFlag",
-        "cudbgDebuggerCapabilities",
-        "cudbgDebuggerInitialized",
-        "cudbgApiClientPid",
-    ];
-    variables.into_iter().try_for_each(|name| set(host, name, 0))
+    signs_of_debugger(host)?.into_iter().try_for_each(|address| host.write(address, &[0; 4]))
+}
+
+pub fn memory_of(pid: u32) -> std::io::Result<File> {
+    File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))
 }
 
 /// Whether `cuInit` has run, which opens this device.

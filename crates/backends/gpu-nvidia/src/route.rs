@@ -41,7 +41,7 @@ impl<'a> Route<'a> {
         let (instruction, next) = ((self.code)(*pc)?, ((pc + SIZE, callers.clone()), false));
         let jump = |target: u64| ((target, callers.clone()), target <= *pc);
         let taken = match instruction.flow(*pc) {
-            Flow::Barrier if self.alone => return None,
+            _ if self.alone && instruction.waits_for_other_warps() => return None,
             Flow::Next | Flow::Barrier => return Some(vec![next]),
             Flow::Jump(target) => return Some(vec![jump(target)]),
             Flow::Branch(target) if target <= *pc => return Some(vec![next, jump(target)]),

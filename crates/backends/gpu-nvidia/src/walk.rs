@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use wb_sass::{Flow, SIZE};
+use wb_target::nvidia::WARP_SIZE;
 use wb_target::{GpuEvent, ResumeMode, StopReason, TargetError, TargetResult, ThreadId, lanes_of};
 
 use crate::api::{Failure, Seat};
@@ -24,7 +25,6 @@ pub struct Walk {
     moves: u32,
     /// The warp may have moved since it was last looked at.
     has_moved: bool,
-    device_has_run: bool,
     /// It waits for other warps, and cannot move alone.
     is_blocked: bool,
     told_of_block: bool,
@@ -42,7 +42,6 @@ impl Walk {
             mode,
             moves: 0,
             has_moved: false,
-            device_has_run: false,
             is_blocked: false,
             told_of_block: false,
             waiting,
@@ -97,15 +96,57 @@ impl Card {
     /// through.
     pub fn awaited_barrier(&self, id: ThreadId, warp: &Warp) -> Option<u64> {
         let got_through = warp.broken
-            || self.hits.stepped_to.contains_key(&id)
+            || self.hits.seen_at.contains_key(&id)
             || self.hits.past_barrier.contains(&id);
-        self.barrier_before(warp.pc()).filter(|_| !got_through)
+        let barrier = self.barrier_before(warp.pc())?;
+        (!got_through && !self.is_in_loop_after(barrier, id, warp.pc())).then_some(barrier)
+    }
+
+    /// Whether a warp is in a loop that follows a barrier, and another of its block is further on
+    /// in it, and so through.
+    fn is_in_loop_after(&self, barrier: u64, id: ThreadId, pc: u64) -> bool {
+        const LONGEST_LOOP: usize = 256;
+        let closes_loop = |&at: &u64| {
+            let flow = self.instruction_at(at).map(|instruction| instruction.flow(at));
+            matches!(flow, Some(Flow::Jump(to) | Flow::Branch(to)) if barrier < to && to <= pc)
+        };
+        let mut ahead = (pc..).step_by(SIZE as usize).take(LONGEST_LOOP);
+        let Some(end) = ahead.find(closes_loop) else { return false };
+        let mates = self.block_of(id).into_iter().filter_map(|mate| self.warp(mate).ok());
+        let mut pcs = mates.map(|(_, warp)| warp.pc());
+        pcs.any(|at| (pc..=end).contains(&at) && self.barrier_before(at).is_none())
+    }
+
+    /// The warps of one's block, itself included.
+    fn block_of(&self, id: ThreadId) -> Vec<ThreadId> {
+        let block = |id| self.warp(id).ok().map(|(seat, it)| (seat.device, it.grid, it.block));
+        let near = ThreadId(id.0.saturating_sub(31))..=ThreadId(id.0.saturating_add(31));
+        self.seats.range(near).map(|(&id, _)| id).filter(|&it| block(it) == block(id)).collect()
+    }
+
+    /// Whether a warp is at an instruction that waits for other warps, or may be waiting in one.
+    pub fn needs_other_warps(&self, id: ThreadId, warp: &Warp) -> bool {
+        let waits = |pc| self.instruction_at(pc).is_some_and(|it| it.waits_for_other_warps());
+        let may_be_waiting = waits(warp.pc().wrapping_sub(SIZE))
+            && !self.hits.seen_at.contains_key(&id)
+            && !self.hits.past_barrier.contains(&id);
+        waits(warp.pc()) || may_be_waiting || self.awaited_barrier(id, warp).is_some()
+    }
+
+    /// Only a block's barrier can be crossed by moving the warps of one multiprocessor. Moving a warp
+    /// alone into any other wait would never return.
+    fn needs_whole_device(&self, id: ThreadId) -> bool {
+        self.warp(id).is_ok_and(|(_, warp)| {
+            self.needs_other_warps(id, warp)
+                && !self.is_barrier(warp.pc())
+                && self.barrier_before(warp.pc()).is_none()
+        })
     }
 
     /// False in a kernel that calls nothing of its own, which saves asking each lane for its
     /// callers.
     fn has_return_ahead(&self, pc: u64) -> bool {
-        let mut ahead = (pc..self.images.end_of_function(pc)).step_by(SIZE as usize);
+        let mut ahead = (pc..self.images.function_at(pc).end).step_by(SIZE as usize);
         ahead.any(|at| {
             self.instruction_at(at).is_some_and(|instruction| instruction.flow(at) == Flow::Return)
         })
@@ -119,8 +160,11 @@ impl Card {
             if starts.iter().all(|(known, _)| *known != pc) {
                 // Lanes at one pc may have come by different calls, so they stop at the return
                 // unless they agree.
-                let together = lanes_of(warp.live).filter(|&other| warp.pc_of(other) == pc);
-                let may_return = self.has_return_ahead(pc);
+                let together =
+                    (0..WARP_SIZE).filter(|&it| warp.is_live(it) && warp.pc_of(it) == pc);
+                // The driver cannot unwind code of ours.
+                let is_at_home = together.clone().all(|it| warp.real_pcs[it as usize] == pc);
+                let may_return = is_at_home && self.has_return_ahead(pc);
                 let mut stacks = together
                     .take_while(|_| may_return)
                     .map(|it| self.api.return_addresses(seat, it).ok());
@@ -138,7 +182,7 @@ impl Card {
     fn stops(&self, walk: &Walk, alone: bool) -> TargetResult<Vec<u64>> {
         let ((seat, warp), code) = (self.warp(walk.warp)?, |pc| self.instruction_at(pc));
         let (lane, mut route) = (walk.lane(warp), Route::new(&code, alone));
-        let is_breakpoint = |pc| self.breakpoints.contains_key(&pc);
+        let is_breakpoint = |pc| self.sites.is_breakpoint(pc);
         let starts = self.starts(seat, warp, lane);
         let is_active = warp.active >> lane & 1 == 1;
         if walk.is_goal(starts[0].0) && (walk.is_blocked || !is_active) {
@@ -154,55 +198,49 @@ impl Card {
 
     /// Runs warps of one multiprocessor to the first of `stops` that each comes to. Says whether
     /// they could run.
-    pub fn run_warps(&mut self, seats: &[Seat], stops: &[u64]) -> TargetResult<bool> {
+    pub fn run_warps(&mut self, ids: &[ThreadId], stops: &[u64]) -> TargetResult<bool> {
+        let seats: Vec<Seat> =
+            ids.iter().map(|&id| Ok(self.warp(id)?.0)).collect::<TargetResult<_>>()?;
         let Seat { device, sm, .. } = seats[0];
         // Going on from the call's own stop costs one move, and from any other breakpoint two.
-        let target = stops[0];
-        self.set_fences(stops[1..].iter().copied().collect())?;
+        // With no stop, they are on their way to the kernel's end.
+        let unreachable =
+            || self.warp(ids[0]).map(|it| self.images.function_at(it.1.pc()).end - SIZE);
+        let target = stops.first().map_or_else(unreachable, |&first| Ok(first))?;
+        self.sites.fences = stops.iter().copied().collect();
+        self.plant_for_move(ids, stops.get(1..).unwrap_or_default())?;
         let mask = seats.iter().map(|seat| 1 << seat.warp).sum();
         match self.api.command(Call::ResumeWarpsUntilPc, &[device.into(), sm.into(), mask, target])
         {
-            Err(Failure(_, Status::CANNOT_RESUME_WARP)) => Ok(false),
-            result => {
-                result.map_err(TargetError::from).and_then(|()| self.refresh(device)).map(|()| true)
-            }
+            Err(Failure(_, Status::CANNOT_RESUME_WARP)) => return Ok(false),
+            result => result.map_err(TargetError::from)?,
         }
+        self.refresh(device)?;
+        self.note_moved(ids, |warp| warp.broken);
+        Ok(true)
     }
 
-    /// After a step, the driver takes lanes that are just past a breakpoint to have hit it, and
-    /// moves them back to it, even if they came by a jump. So such breakpoints are lifted
-    /// meanwhile.
+    /// One instruction of the program's, with no breakpoint for the driver to move lanes back to.
     pub fn step(&mut self, id: ThreadId) -> TargetResult<()> {
-        self.set_fences(BTreeSet::new())?;
-        let (seat, warp) = self.warp(id)?;
-        let (pc, mut arrivals) =
-            (warp.pc(), lanes_of(warp.live).map(|lane| warp.pc_of(lane)).collect::<BTreeSet<_>>());
-        let mut goes_anywhere = false;
-        match self.instruction_at(pc).map(|instruction| instruction.flow(pc)) {
-            Some(Flow::Jump(target) | Flow::Branch(target)) => _ = arrivals.insert(target),
-            Some(Flow::Return | Flow::Indirect) => goes_anywhere = true,
-            _ => {}
+        let (_, warp) = self.warp(id)?;
+        if self.hooks.is_returning(warp.real_pc()) {
+            self.run_warps(&[id], &[warp.pc()])?;
         }
-        let is_in_the_way = |&at: &u64| {
-            let is_before_label =
-                || self.instruction_at(at).is_some_and(|it| it.flow(at) != Flow::Next);
-            at != pc && (arrivals.contains(&(at + SIZE)) || goes_anywhere && is_before_label())
-        };
-        let lifted: Vec<u64> = self.breakpoints.keys().copied().filter(is_in_the_way).collect();
-        lifted.iter().try_for_each(|&at| self.plant(Call::UnsetBreakpoint, at))?;
-        let stepped = self.api.step(seat);
-        lifted.iter().try_for_each(|&at| self.plant(Call::SetBreakpoint, at)).and(stepped)?;
-        self.refresh(seat.device)
-    }
-
-    /// Whether the driver may be left to step a warp off its breakpoint, with all the others in
-    /// place.
-    fn goes_straight_on(&self, pc: u64) -> bool {
-        self.instruction_at(pc).is_some_and(|it| it.flow(pc) == Flow::Next && !it.joins_lanes())
+        let (seat, warp) = self.warp(id)?;
+        // The driver cannot step in code of ours.
+        if let Some(next) = self.hooks.successor(warp.pc()) {
+            return self.run_warps(&[id], &[next]).map(drop);
+        }
+        self.sites.fences.clear();
+        self.plant_for_move(&[id], &[])?;
+        self.api.step(seat)?;
+        self.refresh(seat.device)?;
+        self.note_moved(&[id], |_| true);
+        Ok(())
     }
 
     fn move_alone(&mut self, walk: &mut Walk) -> TargetResult<()> {
-        let (seat, before) = self.warp(walk.warp).map(|(seat, warp)| (seat, warp.clone()))?;
+        let before = self.warp(walk.warp)?.1.clone();
         let pc = before.pc();
         if self.is_barrier(pc) {
             return self.cross_barrier(walk);
@@ -210,9 +248,8 @@ impl Card {
         // A warp that was interrupted here may still be waiting, and a single step would then run
         // its whole block.
         let may_be_waiting = self.awaited_barrier(walk.warp, &before).is_some();
-        let mut stops = self.stops(walk, true)?;
-        let would_stop_at_once = stops.contains(&pc)
-            || self.is_planted(pc) && !(before.broken && self.goes_straight_on(pc));
+        let stops = self.stops(walk, true)?;
+        let would_stop_at_once = stops.contains(&pc);
         let is_one_instruction =
             walk.is_goal(pc + SIZE) && walk.lane(&before) == before.first_active();
         if self.images.code_at(pc).is_none()
@@ -221,9 +258,7 @@ impl Card {
             walk.has_moved = true;
             return self.step(walk.warp);
         }
-        // With no stop, it is on its way to the kernel's end.
-        stops.extend(stops.is_empty().then(|| self.images.end_of_function(pc) - SIZE));
-        let could_run = self.run_warps(&[seat], &stops)?;
+        let could_run = self.run_warps(&[walk.warp], &stops)?;
         match self.warp(walk.warp) {
             Ok((_, after))
                 if could_run
@@ -248,29 +283,19 @@ impl Card {
         let launch = |id| self.warp(id).map(|(seat, warp)| (seat.device, warp.grid));
         let is_familiar =
             self.hits.shown.contains(&self.warp(id)?.1.pc()) && launch(id)? == launch(walk.warp)?;
-        match self.trigger_for(id) {
-            None => {}
-            Some(trigger) if self.paused || trigger.condition.is_none() && is_familiar => {
-                _ = walk.passed.insert(id)
-            }
-            Some(_) => return self.report(id, StopReason::Breakpoint).map(|()| false),
+        let Some(reason) = self.reason_to_stop(id) else { return Ok(true) };
+        let is_plain = self.trigger_for(id).is_some_and(|trigger| trigger.condition.is_none());
+        if self.paused || reason == StopReason::Breakpoint && is_plain && is_familiar {
+            walk.passed.insert(id);
+            return Ok(true);
         }
-        Ok(true)
+        self.report(id, reason).map(|()| false)
     }
 
     /// One move towards having the whole block past its barrier: first all come to it, then all go
     /// through.
     fn cross_barrier(&mut self, walk: &mut Walk) -> TargetResult<()> {
-        let (seat, own) = self.warp(walk.warp).map(|(seat, warp)| (seat, warp.clone()))?;
-        let is_mate = |id: &ThreadId| {
-            self.warp(*id).is_ok_and(|(at, it)| {
-                (at.device, it.grid, it.block) == (seat.device, own.grid, own.block)
-            })
-        };
-        let near =
-            ThreadId(walk.warp.0.saturating_sub(31))..=ThreadId(walk.warp.0.saturating_add(31));
-        let block: Vec<ThreadId> =
-            self.seats.range(near).map(|(&id, _)| id).filter(is_mate).collect();
+        let (own, block) = (self.warp(walk.warp)?.1.clone(), self.block_of(walk.warp));
         for &id in &block {
             if self.hits.held.contains(&id)
                 || self.hits.untested.remove(&id) && !self.may_pass(walk, id)?
@@ -297,21 +322,16 @@ impl Card {
             for start in self.starts(*seat, warp, warp.first_active()) {
                 match self.is_barrier(start.0) && late.is_empty() {
                     true => route.stop_at(start.0 + SIZE),
-                    false => route.add(&start, &|_| false),
+                    false => route.add(&start, &|pc| self.sites.is_breakpoint(pc)),
                 }
             }
         }
-        let (stops, seats) =
-            (route.stops, moving.iter().map(|(_, seat, _)| *seat).collect::<Vec<_>>());
-        let must_step = |warp: &Warp| {
-            stops.contains(&warp.pc()) && !warp.broken
-                || self.is_planted(warp.pc()) && !self.goes_straight_on(warp.pc())
-        };
-        let stuck = late.iter().find(|(.., warp)| must_step(warp));
+        let (stops, ids) = (route.stops, moving.iter().map(|(id, ..)| *id).collect::<Vec<_>>());
+        let stuck = late.iter().find(|(.., warp)| stops.contains(&warp.pc()));
         if let Some((id, ..)) = stuck {
             return self.step(*id);
         }
-        if !self.run_warps(&seats, &stops)? {
+        if !self.run_warps(&ids, &stops)? {
             // Those that are just past a barrier's instruction were already waiting in it.
             let past = moving.iter().filter(|(.., warp)| self.barrier_before(warp.pc()).is_some());
             let known = walk.waiting.len();
@@ -325,12 +345,6 @@ impl Card {
         if let (false, Some((id, ..))) = (moving.iter().any(moved), late.first()) {
             return self.step(*id);
         }
-        let at_breakpoint = |id: &ThreadId| {
-            self.warp(*id).is_ok_and(|(_, it)| it.broken && self.breakpoints.contains_key(&it.pc()))
-        };
-        let hits: Vec<ThreadId> =
-            moving.iter().filter(|it| moved(it)).map(|it| it.0).filter(at_breakpoint).collect();
-        self.hits.untested.extend(hits.into_iter().filter(|&id| id != walk.warp));
         if late.is_empty() {
             walk.is_blocked = self.warp(walk.warp).is_ok_and(|(_, warp)| !warp.broken);
             walk.has_moved = !walk.is_blocked;
@@ -346,7 +360,7 @@ impl Card {
         if self.paused || !self.hits.held.is_empty() {
             return Ok(false);
         }
-        while let Some(id) = self.next_hit() {
+        while let Some((id, _)) = self.next_hit() {
             if !self.may_pass(walk, id)? {
                 return Ok(false);
             }
@@ -358,11 +372,13 @@ impl Card {
         if stops.contains(&warp.pc()) && !walk.is_blocked {
             return Ok(false);
         }
-        if walk.is_blocked || self.is_barrier(warp.pc()) {
-            self.hits.stepped_to.remove(&walk.warp);
+        if walk.is_blocked {
+            self.hits.seen_at.remove(&walk.warp);
         }
-        (walk.device_has_run, walk.is_blocked) = (true, false);
-        self.resume(stops.into_iter().collect()).map(|()| true)
+        if self.resume(Some(walk.warp), stops)? {
+            walk.is_blocked = false;
+        }
+        Ok(true)
     }
 
     /// Says whether the walk is over.
@@ -370,46 +386,51 @@ impl Card {
         let warp = self.warp(walk.warp)?.1.clone();
         // After the whole device has run, the warp is where it is for a reason only if it has hit
         // something.
-        let has_moved = match std::mem::take(&mut walk.device_has_run) {
-            true => self.hits.untested.remove(&walk.warp),
-            false => std::mem::take(&mut walk.has_moved),
-        };
-        if !has_moved && warp.is_live(walk.lane(&warp)) {
+        let has_hit = self.hits.untested.remove(&walk.warp);
+        let has_moved = std::mem::take(&mut walk.has_moved);
+        if !has_hit && !has_moved && warp.is_live(walk.lane(&warp)) {
             return Ok(false);
         }
-        self.hits.stepped_to.insert(walk.warp, warp.pc());
-        let reason = match () {
-            () if walk.has_arrived(&warp) => StopReason::Stepped,
-            () if self.trigger_for(walk.warp).is_some() => StopReason::Breakpoint,
-            () => return Ok(false),
+        self.hits.seen_at.insert(walk.warp, warp.pc());
+        let reason = match self.reason_to_stop(walk.warp) {
+            Some(signal @ StopReason::Signal { .. }) => signal,
+            _ if walk.has_arrived(&warp) => StopReason::Stepped,
+            Some(reason) => reason,
+            None => return Ok(false),
         };
         self.hits.shown.insert(warp.pc());
         self.report(walk.warp, reason).map(|()| true)
     }
 
+    fn is_cut_short(&self, walk: &Walk, was_faulted: bool) -> bool {
+        self.warp(walk.warp).is_err() || self.has_faulted() && !was_faulted
+    }
+
     /// Makes one move.
     pub fn walk_on(&mut self) -> TargetResult<()> {
         let Some(mut walk) = self.walk.take() else { return Ok(()) };
-        let mut is_over = self.look_at_walker(&mut walk)?;
-        if !is_over
-            && !((walk.moves >= MOVES_ALONE || walk.is_blocked) && self.run_device(&mut walk)?)
-        {
-            if walk.is_blocked {
-                let is_news = !std::mem::replace(&mut walk.told_of_block, true);
-                self.events.extend(is_news.then_some(GpuEvent::WaveBlocked(walk.warp)));
-                self.walk = Some(walk);
-                return Ok(());
-            }
+        if self.look_at_walker(&mut walk)? {
+            self.events.splice(..0, walk.notice());
+            self.bell.ring();
+            return Ok(());
+        }
+        let is_stuck = walk.is_blocked || self.needs_whole_device(walk.warp);
+        let was_faulted = self.has_faulted();
+        let is_over = if (walk.moves >= MOVES_ALONE || is_stuck) && self.run_device(&mut walk)? {
+            // Making way for the run may have ended the warp, or found a fault.
+            self.suspended && self.is_cut_short(&walk, was_faulted)
+        } else if is_stuck {
+            let is_news = !std::mem::replace(&mut walk.told_of_block, true);
+            self.events.extend(is_news.then_some(GpuEvent::WaveBlocked(walk.warp)));
+            self.walk = Some(walk);
+            return Ok(());
+        } else {
             walk.moves += 1;
             self.move_alone(&mut walk)?;
-            let was_faulted = self.has_faulted();
             self.note_ends_and_faults()?;
-            is_over = self.warp(walk.warp).is_err()
-                || self.has_faulted() && !was_faulted
-                || self.look_at_walker(&mut walk)?;
-        }
+            self.is_cut_short(&walk, was_faulted) || self.look_at_walker(&mut walk)?
+        };
         if is_over {
-            self.set_fences(BTreeSet::new())?;
             self.events.splice(..0, walk.notice());
         } else {
             self.walk = Some(walk);

@@ -15,7 +15,9 @@ pub struct Warp {
     /// The lanes whose threads have not ended.
     pub live: u32,
     pub active: u32,
+    /// In the program's own code. See [`crate::hooks`].
     pub pcs: [u64; WARP_SIZE as usize],
+    pub real_pcs: [u64; WARP_SIZE as usize],
     /// Stopped by a breakpoint or a trap. Moving another warp of its multiprocessor clears this.
     pub broken: bool,
     /// The lanes that are in a routine of the driver. Their pc is that after the call, and their
@@ -33,6 +35,11 @@ impl Warp {
     /// That of the active lanes.
     pub fn pc(&self) -> u64 {
         self.pcs[self.first_active() as usize]
+    }
+
+    /// Where the active lanes really are, which may be in code of ours.
+    pub fn real_pc(&self) -> u64 {
+        self.real_pcs[self.first_active() as usize]
     }
 
     pub fn is_live(&self, lane: u32) -> bool {
@@ -73,29 +80,40 @@ impl Layout<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct DeviceState {
     /// By multiprocessor, and place in it.
     pub warps: BTreeMap<(u32, u32), Warp>,
-    pub faulted_sms: Vec<u32>,
 }
 
 impl DeviceState {
+    /// Works out where each lane is in the program's own code.
+    pub fn place_lanes(&mut self, shown_pc: impl Fn(u64) -> u64) {
+        let mut last = (0, 0);
+        for warp in self.warps.values_mut() {
+            for (pc, &real) in warp.pcs.iter_mut().zip(&warp.real_pcs) {
+                if real != last.0 {
+                    last = (real, shown_pc(real));
+                }
+                *pc = last.1;
+            }
+            warp.error_pc = warp.error_pc.map(&shown_pc);
+        }
+    }
+
     /// Takes in a whole state or the changes to one. `None` if it does not fit the sizes.
     pub fn update(&mut self, sizes: &[u8], sm_count: u32, mut input: &[u8]) -> Option<()> {
         const WHOLE: u32 = 0;
         let [device, sm_layout, warp_layout, lane_layout] =
             [0, 1, 2, 3].map(|level| Layout(&sizes[4 + 132 * level..]));
         let header = device.record(&mut input)?;
-        let [changed, busy, faulted, ..] = device.attributes(u32_at(header, 4), &mut input)?;
+        let [changed, busy, ..] = device.attributes(u32_at(header, 4), &mut input)?;
         let has = |mask: &[u8], sm: u32| {
             mask.get(sm as usize / 8).is_some_and(|byte| byte >> (sm % 8) & 1 == 1)
         };
         if u32_at(header, 0) == WHOLE {
             self.warps.clear();
         }
-        self.faulted_sms =
-            (0..sm_count).filter(|&sm| faulted.is_some_and(|mask| has(mask, sm))).collect();
         for sm in (0..sm_count).filter(|&sm| changed.is_none_or(|mask| has(mask, sm))) {
             let (mut valid, mut broken, mut changed) = (0, 0, 0);
             if has(busy?, sm) {
@@ -135,7 +153,7 @@ fn read_warp(
     (warp.exception, warp.error_pc) =
         (exception.map(|it| u32_at(it, 0)), error_pc.map(|it| u64_at(it, 0)));
     for lane in lanes_of(warp.live & changed.map_or(u32::MAX, |mask| u32_at(mask, 0))) {
-        warp.pcs[lane as usize] = u64_at(lane_layout.record(input)?, 0);
+        warp.real_pcs[lane as usize] = u64_at(lane_layout.record(input)?, 0);
         if lanes_have_attributes.is_some() {
             let flags = u32_at(input.split_off(..4)?, 0);
             lane_layout.attributes(flags, input)?;

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 use wb_sys::Pid;
+use wb_sys::ptrace::{self, Restart};
 use wb_sys::wait::{self, Status};
 
 #[derive(Clone, Default)]
@@ -51,6 +52,29 @@ impl Mailbox {
                 self.0.borrow_mut().push_back((tid, status));
             }
         })
+    }
+
+    /// If the process is killed meanwhile, its first thread's end is told only after the others'. So
+    /// threads that are on their way out are let go.
+    pub fn wait_for_step(&self, tid: Pid) -> Option<Status> {
+        let let_go = |&(other, status): &(Pid, Status)| {
+            if other != tid && matches!(status, Status::Exiting) {
+                _ = ptrace::restart(other, Restart::Continue, 0);
+            }
+        };
+        if let Some((_, status)) = self.take(|other| other == tid) {
+            return Some(status);
+        }
+        self.0.borrow().iter().for_each(let_go);
+        loop {
+            match wait::wait_any()? {
+                (other, status) if other == tid => return Some(status),
+                news => {
+                    let_go(&news);
+                    self.0.borrow_mut().push_back(news);
+                }
+            }
+        }
     }
 
     /// For a status that depends on no other's being taken, as a birth or a death does.

@@ -141,7 +141,7 @@ impl Process {
         let already_postponed = thread.postponed.len();
         let status = loop {
             thread.restart(how, 0);
-            match self.mailbox.wait_for(tid).unwrap_or(Status::Exiting) {
+            match self.mailbox.wait_for_step(tid).unwrap_or(Status::Exiting) {
                 // An old interrupt, or the return from the system call that the thread was stopped
                 // in.
                 Status::Paused => {}

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 
 /// One kind of GPU, for the life of the debugger.
 pub trait GpuBackend {
@@ -23,6 +24,23 @@ pub trait GpuBackend {
     /// while the runtime is absent. An error is shown once, as a warning, and host debugging goes
     /// on.
     fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>>;
+
+    /// Where the GPUs of only one process can be debugged at a time, chooses that process. Gives the
+    /// one that must be let go first.
+    fn reserve_for(&mut self, _pid: u32) -> Option<u32> {
+        None
+    }
+
+    /// Opens a file of the kind that [`Gpu::write_dump`] and the GPU's driver write. `None` for any
+    /// other kind. A fault comes as an event, after [`Gpu::pause`], and so does a warning if the file
+    /// is of another process than the host's `core`.
+    fn open_dump(
+        &self,
+        _path: &Path,
+        _core: Option<&dyn crate::Host>,
+    ) -> Option<TargetResult<Box<dyn Gpu>>> {
+        None
+    }
 }
 
 /// What a GPU back end may ask of the process's host side.
@@ -112,6 +130,22 @@ pub trait Gpu: Target {
     /// too, as zeros.
     fn is_device_memory(&self, _address: u64) -> bool {
         false
+    }
+
+    /// Whether an interrupt or an attach selects a running wave, rather than a host thread.
+    fn is_selected_by_interrupts(&self) -> bool {
+        false
+    }
+
+    /// The core that a wave is on, and its slot there, if the device tells.
+    fn hardware_slot(&self, _wave: ThreadId) -> Option<(u32, u32)> {
+        None
+    }
+
+    /// Saves the paused devices in a file of their driver's own format. `None` if their state belongs
+    /// in the host's core file.
+    fn write_dump(&self, _path: &Path) -> Option<TargetResult<()>> {
+        None
     }
 
     /// False when [`Target::set_watchpoint`] can only refuse.

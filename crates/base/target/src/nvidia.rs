@@ -66,7 +66,7 @@ pub fn classify(id: RegisterId) -> Register {
     match (id.0 >> 24, id.0 & 0xff_ffff) {
         (5, n @ 0..255) => Register::General(n),
         (2, n @ 0..7) => Register::Predicate(n),
-        (11, n @ 0..63) => Register::Uniform(n),
+        (11, n @ 0..255) => Register::Uniform(n),
         (9, n @ 0..7) => Register::UniformPredicate(n),
         (0xfe, n) => Register::ConstantBank(n),
         (0xff, n) => Register::ReturnAddress(n),
@@ -74,8 +74,9 @@ pub fn classify(id: RegisterId) -> Register {
     }
 }
 
-/// The registers of a lane that was given `count` general ones.
-pub fn registers(count: u32) -> Vec<RegisterInfo> {
+/// The registers of a lane that was given `count` general ones, on a card with so many uniform
+/// ones.
+pub fn registers(count: u32, uniform_count: u32) -> Vec<RegisterInfo> {
     use RegisterGroup::{General, Scalar, System};
     use RegisterKind::{CodePointer, Signed, Unsigned};
     let mut all = Vec::new();
@@ -84,7 +85,7 @@ pub fn registers(count: u32) -> Vec<RegisterInfo> {
     };
     (0..count).for_each(|n| add(&format!("R{n}"), general(n), 4, Signed, &[General]));
     (0..7).for_each(|n| add(&format!("P{n}"), predicate(n), 4, Unsigned, &[General]));
-    (0..63).for_each(|n| add(&format!("UR{n}"), uniform(n), 4, Signed, &[Scalar]));
+    (0..uniform_count).for_each(|n| add(&format!("UR{n}"), uniform(n), 4, Signed, &[Scalar]));
     (0..7).for_each(|n| add(&format!("UP{n}"), uniform_predicate(n), 4, Unsigned, &[Scalar]));
     add("pc", PC, 8, CodePointer, &[General]);
     add("exec", EXEC, 4, Unsigned, &[General]);

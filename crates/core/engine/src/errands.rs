@@ -1,19 +1,28 @@
 //! Running the program for a GPU back end whose driver attaches and detaches from inside it.
 
-use crate::{Engine, Error, Event, InferiorId, Result};
-use std::time::Instant;
+use crate::gpu::{RUNTIME, is_in};
+use crate::{Engine, Error, Event, InferiorId, Result, ThreadKey};
+use std::time::{Duration, Instant};
 use wb_expr::Call;
 use wb_target::{Errand, Machine, x86};
 
 /// More than the 128 bytes below the stack pointer that a function may use unannounced.
 const RED_ZONE: u64 = 256;
 
+/// For this long, threads that are not in the runtime stay where they are. After it, one of them is
+/// taken to hold a lock that the driver needs.
+const HOLD_BYSTANDERS: Duration = Duration::from_secs(3);
+
 impl Engine {
     /// The process is stopped before and after, unless it ends meanwhile. The stops of others wait.
     pub(crate) fn run_gpu_errands(&mut self, id: InferiorId, leaving: bool) {
         let told = self.events.len();
         self.control.on_errand = Some(id);
-        let result = self.run_errands(id, leaving);
+        let mut has_run = false;
+        let result = self.run_errands(id, leaving, &mut has_run);
+        if has_run || result.is_err() {
+            self.stop_for_errand(id);
+        }
         self.control.on_errand = None;
         // To the user it has not run.
         let mut news = self.events.split_off(told.min(self.events.len()));
@@ -22,7 +31,13 @@ impl Engine {
         result.unwrap_or_else(|error| self.warn(error));
     }
 
-    fn run_errands(&mut self, id: InferiorId, leaving: bool) -> Result {
+    fn stop_for_errand(&mut self, id: InferiorId) {
+        self.stop_inferior_quietly(id);
+        self.await_host_threads(id);
+    }
+
+    fn run_errands(&mut self, id: InferiorId, leaving: bool, has_run: &mut bool) -> Result {
+        let (started, mut bystanders) = (Instant::now(), None);
         while let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some())
         {
             let Some(errand) =
@@ -30,23 +45,40 @@ impl Engine {
             else {
                 break;
             };
-            let outcome = match errand {
-                Errand::Call(address) => self.call_for_gpu(id, address),
+            let held: &[ThreadKey] = if leaving || started.elapsed() > HOLD_BYSTANDERS {
+                &[]
+            } else {
+                bystanders.get_or_insert_with(|| self.threads_outside_runtime(id))
+            };
+            match errand {
+                Errand::Call(address) => {
+                    self.stop_for_errand(id);
+                    self.call_for_gpu(id, address)?;
+                    self.stop_for_errand(id);
+                }
+                // It is not stopped between two runs: the driver takes an interrupted system call
+                // for a failure.
                 Errand::Run(time) => {
-                    self.free_inferior(id);
+                    self.control.free.insert(id);
+                    let keys = self.keys_of(id).into_iter().filter(|key| !held.contains(key));
+                    keys.for_each(|key| self.mark_running(key));
                     self.control.work_left = true;
                     let deadline = Instant::now() + time;
                     while let Some(left) = deadline.checked_duration_since(Instant::now()) {
                         self.turn_for(None, Some(left));
                     }
-                    Ok(())
                 }
-            };
-            self.stop_inferior_quietly(id);
-            self.await_host_threads(id);
-            outcome?;
+            }
+            *has_run = true;
         }
         Ok(())
+    }
+
+    fn threads_outside_runtime(&self, id: InferiorId) -> Vec<ThreadKey> {
+        let is_outside = |&key: &ThreadKey| {
+            !self.frames_from(self.scope_of(key)).take(64).any(|frame| is_in(&frame, &RUNTIME))
+        };
+        self.threads_of(id).filter(|it| !it.is_wave()).map(|it| it.key).filter(is_outside).collect()
     }
 
     fn call_for_gpu(&mut self, id: InferiorId, address: u64) -> Result {
@@ -60,6 +92,7 @@ impl Engine {
         let stack_pointer =
             self.view(scope)?.read_register_u64(x86::RSP)?.wrapping_sub(RED_ZONE) & !15;
         self.control.free.insert(id);
+        // The call may need a lock of the C library, and then would never return.
         others.iter().for_each(|&key| self.mark_running(key));
         let may_call = std::mem::replace(&mut self.settings.may_call_functions, true);
         let name = self.inferior(id)?.code_name(address).unwrap_or_default();

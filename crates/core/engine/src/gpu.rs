@@ -9,6 +9,13 @@ use wb_target::{
     TargetError, TargetResult, ThreadId, Wave,
 };
 
+/// The libraries of the GPU runtimes.
+pub(crate) const RUNTIME: [&str; 3] = ["libamdhip64", "libhsa-runtime", "libcuda"];
+
+pub(crate) fn is_in(frame: &wb_symbols::Frame, libraries: &[&str]) -> bool {
+    frame.module().is_some_and(|it| libraries.iter().any(|name| it.module.name().contains(name)))
+}
+
 pub(crate) struct GpuSide {
     pub device: Box<dyn Gpu>,
     pub waves: HashMap<ThreadId, ThreadKey>,
@@ -288,15 +295,16 @@ impl Engine {
         pc: Option<u64>,
         what: &str,
     ) {
-        let (Ok(inferior), Some(thread)) = (self.inferior(id), self.threads_of(id).next()) else {
-            return;
-        };
+        let Ok(inferior) = self.inferior(id) else { return };
         let function = pc.and_then(|pc| inferior.code_name(pc)).map(|name| format!(" in {name}"));
         let line = pc
             .and_then(|pc| inferior.program.line_at(pc))
             .map(|it| format!(" at {}:{}", it.file.name(), it.line));
         let place: String = function.into_iter().chain(line).collect();
         let description = format!("{what}{place}, by a wave that has since ended");
+        let Some(thread) = self.threads_of(id).next() else {
+            return self.notice(description + ".");
+        };
         let fault = Some(wb_target::Fault { lanes: 0, address: None, description, exact: true });
         self.report(crate::StopReport::new(thread.key, crate::Cause::Signal { signal, fault }));
     }
@@ -319,14 +327,8 @@ impl Engine {
     /// A wave that runs alone still needs the runtime's threads, which serve its `printf` and
     /// `malloc`.
     pub(crate) fn release_service_threads(&mut self, id: InferiorId) {
-        const RUNTIME: [&str; 3] = ["libamdhip64", "libhsa-runtime", "libcuda"];
         const SYSTEM: [&str; 6] =
             ["libhsakmt", "libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
-        let is_in = |frame: &wb_symbols::Frame, names: &[&str]| {
-            frame
-                .module()
-                .is_some_and(|it| names.iter().any(|name| it.module.name().contains(name)))
-        };
         for key in self
             .threads_of(id)
             .filter(|it| !it.is_wave() && it.pending.is_none())

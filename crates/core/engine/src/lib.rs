@@ -15,6 +15,7 @@ mod event_loop;
 mod forks;
 mod frames;
 mod gpu;
+mod gpu_focus;
 mod indirect;
 mod inferior;
 mod lifecycle;

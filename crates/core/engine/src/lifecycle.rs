@@ -69,7 +69,9 @@ impl Engine {
             )));
         }
         let host = self.host_backend.attach(pid)?;
-        self.adopt_with_program(id, host)
+        let first = self.adopt_with_program(id, host)?;
+        self.report_earlier_fault(id);
+        Ok(first)
     }
 
     /// In non-stop mode each thread has a state of its own, so an attach is news of each.

@@ -331,6 +331,12 @@ impl Engine {
             }
         }
         let any = !batches.is_empty();
+        // A device that must end the program does so before the host can run to its exit.
+        for id in self.control.free.clone() {
+            if !batches.contains_key(&(id, true)) {
+                self.unpause_gpu(id);
+            }
+        }
         for ((id, is_wave), resumes) in batches {
             let is_free = self.control.free.contains(&id);
             let Ok(process) = self.process_mut(id) else { continue };
@@ -440,7 +446,7 @@ impl Engine {
 
     pub(crate) fn finish_halting(&mut self) {
         self.control.awaited.retain(|key| self.threads.contains_key(key));
-        let Some(reports) = self.control.halting.take_if(|_| self.control.awaited.is_empty())
+        let Some(mut reports) = self.control.halting.take_if(|_| self.control.awaited.is_empty())
         else {
             return;
         };
@@ -451,6 +457,7 @@ impl Engine {
             _ = self.set_activity(key, None);
         }
         self.control.to_resume.clear();
+        reports.iter_mut().for_each(|report| self.show_interrupt_in_wave(report));
         self.events.extend(reports.into_iter().map(|report| Event::Stopped(Box::new(report))));
     }
 

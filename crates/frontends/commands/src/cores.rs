@@ -4,7 +4,7 @@ use crate::arguments::file_name;
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use wb_engine::{Scope, signals};
 
 pub fn register(table: &mut Table) {
@@ -23,7 +23,16 @@ pub fn register(table: &mut Table) {
         "Debug processes of this machine, which is always so. Editors send it.",
     );
     table
-        .add("target core", core_file, "The same as \"core-file\".")
+        .add(
+            "target core",
+            target_core,
+            "The same as \"core-file\", which can also take a GPU's own dump of the same process.\n\
+             Usage: target core CORE [DUMP]",
+        )
+        .complete(Complete::File)
+        .once();
+    table
+        .add("target cudacore", core_file, "The same as \"core-file\", in cuda-gdb's spelling.")
         .complete(Complete::File)
         .once();
     table
@@ -51,6 +60,21 @@ fn core_file(debugger: &mut Debugger, name: &str) -> Result {
     Ok(())
 }
 
+fn target_core(debugger: &mut Debugger, names: &str) -> Result {
+    match names.split_once(' ') {
+        Some((core, dump)) if !file_name(names).exists() && file_name(core).exists() => {
+            debugger.open_core(&file_name(core))?;
+            debugger.open_core(&file_name(dump.trim()))
+        }
+        _ => core_file(debugger, names),
+    }
+}
+
+/// Where the state goes of a GPU whose driver has a format of its own.
+fn dump_beside(core: &Path) -> PathBuf {
+    core.with_added_extension("gpu")
+}
+
 impl Debugger {
     /// The core will name the selected thread as the one that got `signal`.
     pub fn write_core(&self, path: &Path, signal: Option<wb_target::Signal>) -> Result {
@@ -63,18 +87,20 @@ impl Debugger {
         if self.engine.threads_of(inferior.id).any(|thread| thread.is_running()) {
             bail!("Some threads are running; stop them all first, with \"interrupt -a\".");
         }
-        let is_cuda = |library: &&wb_engine::Library| {
-            matches!(library.loaded.module.arch(), wb_target::Arch::Nvidia(_))
-        };
-        if inferior.libraries().any(|library| is_cuda(&library)) {
-            warning!(
-                self,
-                "The state of NVIDIA GPUs cannot be saved; the core file holds only the host's."
-            );
+        let dump = dump_beside(path);
+        let dumped = inferior.gpu().and_then(|gpu| gpu.write_dump(&dump));
+        match &dumped {
+            Some(Ok(())) => {
+                say!(self, "Saved the GPU's state in {}", Style::File.of(dump.display()))
+            }
+            Some(Err(error)) => {
+                warning!(self, "The core file holds only the host's state. {error}")
+            }
+            None => {}
         }
-        let code = inferior
-            .libraries()
-            .filter(|library| library.loaded.module.arch().is_gpu() && !is_cuda(library));
+        let libraries =
+            inferior.libraries().filter(|library| library.loaded.module.arch().is_gpu());
+        let code = libraries.take_while(|_| dumped.is_none());
         let code: Vec<(&str, u64, &[u8])> = code
             .map(|it| (it.name.as_str(), it.loaded.bias, &it.loaded.module.image()[..]))
             .collect();
@@ -97,7 +123,39 @@ impl Debugger {
         )?)
     }
 
+    /// Opens a core file, or a GPU's own dump. A dump is added to a core file that has no GPU's state.
     pub fn open_core(&mut self, path: &Path) -> Result {
+        if self.open_gpu_dump(path)? {
+            return Ok(());
+        }
+        self.open_host_core(path)?;
+        if self.inferior().gpu().is_none() {
+            self.open_gpu_dump(&dump_beside(path))?;
+        }
+        Ok(())
+    }
+
+    /// Gives false if the file is no such dump.
+    fn open_gpu_dump(&mut self, path: &Path) -> Result<bool> {
+        let (inferior, id) = (self.inferior(), self.scope.inferior);
+        let with_core = inferior.core_file.is_some() && inferior.gpu().is_none();
+        let Some(gpu) = self.engine.open_gpu_dump(id, path, with_core).transpose()? else {
+            return Ok(false);
+        };
+        if !with_core {
+            self.give_up_process()?;
+        }
+        self.engine.adopt_gpu_dump(id, gpu, wb_corefile::no_host(path)?)?;
+        self.inferior_mut().core_file.get_or_insert(std::path::absolute(path)?);
+        let has_faulted = self.engine.is_stop_due();
+        self.show_events();
+        if !has_faulted && let Some(wave) = self.engine.running_wave(id) {
+            self.switch_to(self.engine.scope_of(wave))?;
+        }
+        Ok(true)
+    }
+
+    fn open_host_core(&mut self, path: &Path) -> Result {
         let core = wb_corefile::open(path)?;
         self.give_up_process()?;
         core.warnings.iter().for_each(|warning| warning!(self, "{warning}"));

@@ -248,7 +248,7 @@ impl Compiler<'_> {
             Node::WorkItem(WorkItemName::WarpSize) if arch.is_gpu() => {
                 unsigned(Condition::WaveSize)
             }
-            Node::Convenience(name) if name == "_lane" && arch.is_gpu() => {
+            Node::Convenience(name) if matches!(&**name, "_lane" | "laneid") && arch.is_gpu() => {
                 Some(Scalar::flag(Condition::Lane))
             }
             Node::Member { object, member, .. }

@@ -46,6 +46,7 @@ pub use listing::{Category, Declaration, UnitInfo};
 pub use location::{Formula, ImplicitPointer, Location, Piece, Place, copy_bits};
 pub use macros::{Macro, Macros};
 pub use module::Module;
+pub use nvidia::{cubin_kernel_entries, cubin_line_starts, cubin_ptx_statement};
 pub use program::{LoadedModule, Program};
 pub use scope::{Domain, Entity, Scope};
 pub use source::{CodeLocation, LineInfo, Resolution, SourceFile, SourcePosition};

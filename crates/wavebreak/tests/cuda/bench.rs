@@ -60,6 +60,41 @@ impl Work {
     }
 }
 
+/// 16.8 million threads, beside the same program with no debugger. `BASELINE` names an earlier
+/// wavebreak, to show what hooks cost a program that has no condition.
+fn conditions_on_the_card(program: &[String], at_store: &str) {
+    let median = |run: &dyn Fn() -> f64| {
+        let mut times: Vec<f64> = (0..5).map(|_| run()).collect();
+        times.sort_by(f64::total_cmp);
+        times[2]
+    };
+    let time = |debugger: &Path, commands: &[&str], expected| {
+        let commands = commands.iter().map(|&line| line.into()).collect();
+        let work = Work { name: "", program: program.into(), commands, expected, runs: 1 };
+        median(&|| work.seconds(debugger))
+    };
+    let alone = median(&|| {
+        let started = Instant::now();
+        assert!(Command::new(&program[0]).args(&program[1..]).output().unwrap().status.success());
+        started.elapsed().as_secs_f64()
+    });
+    let (ours, test) = (crate::support::debugger(), "id == 16000000");
+    let (set, change) = (format!("{at_store} if {test}"), format!("condition 1 {test}"));
+    let before = time(&ours, &[&set, "run", "print id", "continue"], "$1 = 16000000");
+    println!(
+        "condition set before run: {before:.2} s, {:.2} x no debugger ({alone:.2} s)",
+        before / alone
+    );
+    let commands = ["break crowd", "run", "delete", &set, STAMP, "continue", STAMP, "print id"];
+    println!("condition set at a stop: {:.2} s", time(&ours, &commands, "$1 = 16000000"));
+    let commands = [at_store, "run", &change, STAMP, "continue", STAMP, "print id"];
+    println!("condition changed at a stop: {:.2} s", time(&ours, &commands, "$1 = 16000000"));
+    if let Some(baseline) = std::env::var_os("BASELINE") {
+        let [new, old] = [&ours, Path::new(&baseline)].map(|it| time(it, &["run"], "status 0"));
+        println!("no condition: {new:.2} s, {:.2} x the baseline ({old:.2} s)", new / old);
+    }
+}
+
 pub fn main(filter: Option<&str>) {
     const SOURCE: &str = "cuda/bench.cu";
     let program = |flags: &[&str], what: &str| {
@@ -100,6 +135,9 @@ pub fn main(filter: Option<&str>) {
         work("first stop", debug("loop"), &[&in_loop, "run", "print/d threadIdx.x"], "$1 = 0", 5),
         work("10,000 launches", optimised, &["run"], "status 0", 5),
     ];
+    if filter.is_none_or(|filter| filter.contains("card")) {
+        conditions_on_the_card(&debug("millions"), &at("store"));
+    }
     println!("{:<18}{:>10}{:>10}{:>8}", "work", "wavebreak", "cuda-gdb", "speed");
     for work in all.iter().filter(|work| {
         filter.is_none_or(|filter| filter.split(',').any(|it| work.name.contains(it)))

@@ -208,7 +208,7 @@ fn an_old_driver_is_named() {
         .unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(
-        errors.contains("API is version 12.4.144, and 13.0.163 is needed; install driver 580"),
+        errors.contains("API is version 12.4.144, and revision 150 is needed; install driver 570"),
         "{errors}"
     );
     assert!(String::from_utf8_lossy(&output.stdout).contains("Breakpoint 1, main"));

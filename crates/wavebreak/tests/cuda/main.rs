@@ -6,10 +6,13 @@ mod bench;
 mod compiled;
 #[path = "../../../program/symbols/tests/support/damage.rs"]
 mod damage;
+mod dumps;
 #[path = "../../../program/symbols/tests/support/exercise.rs"]
 mod exercise;
+mod filters;
 #[path = "../player/mod.rs"]
 mod player;
+mod scripted;
 #[allow(dead_code)]
 #[path = "../support/mod.rs"]
 mod support;
@@ -29,6 +32,12 @@ struct Case {
     variant: String,
 }
 
+/// How long a card is waited for.
+fn patience() -> Duration {
+    let seconds = std::env::var("PATIENCE").ok().and_then(|text| text.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(60))
+}
+
 fn gpu(choice: &str) -> Gpu {
     // nvcc gives host files their whole paths, and a recording's sources are where it was made.
     let sources =
@@ -39,7 +48,7 @@ fn gpu(choice: &str) -> Gpu {
         arguments: ["-iex", "set filename-display basename", "-iex", &sources]
             .map(String::from)
             .into(),
-        patience: support::bundle().map(|_| Duration::from_secs(40)),
+        patience: support::bundle().map(|_| patience()),
     }
 }
 
@@ -144,13 +153,15 @@ fn main() {
                 .into_iter()
                 .map(|case| Trial::test(case.name.clone(), move || case.play_on_card(record))),
         );
+        trials.extend(scripted::trials().into_iter().chain(dumps::trials_on_card(record)));
     } else {
         let replayed = cases().into_iter().filter(Case::is_replayed);
         trials.extend(
             replayed
                 .map(|case| Trial::test(format!("replay {}", case.name), move || case.replay())),
         );
-        trials.extend(compiled::trials());
+        trials
+            .extend(compiled::trials().into_iter().chain(dumps::trials()).chain(filters::trials()));
     }
     libtest_mimic::run(&arguments, trials).exit();
 }

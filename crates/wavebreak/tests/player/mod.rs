@@ -208,7 +208,6 @@ pub fn play_file(
 ) -> Result<(), Failed> {
     let mut player = Player::default();
     player.gpu = gpu.clone();
-    player.names.insert("variant".into(), variant.into());
     let scratch = tempfile::tempdir_in(crate::support::scratch())?;
     player.names.insert("scratch".into(), scratch.path().to_str().unwrap().into());
     player.names.insert(
@@ -224,7 +223,8 @@ pub fn play_file(
             }
             continue;
         }
-        let line = player.expand(line);
+        // A variant may be the name of a marker.
+        let line = player.expand(&line.replace("{variant}", variant));
         if !player.play(&line) {
             return Err(format!(
                 "{}\n\nline {} failed: {line}",

@@ -1,5 +1,6 @@
 //! Catchpoints: stops for events rather than places.
 
+use super::driver_failures::{self, ApiFailure};
 use super::{Hits, Kind};
 use crate::location::Found;
 use crate::{Cause, Engine, Inferior, Scope, ThreadKey, signals};
@@ -53,7 +54,9 @@ impl ExceptionEvent {
 /// A call into the HIP runtime whose result is awaited.
 pub(crate) struct ApiCall {
     pub thread: ThreadKey,
-    return_address: u64,
+    pub(super) return_address: u64,
+    /// If the driver has told of one already.
+    pub(super) failure: Option<ApiFailure>,
 }
 
 /// The runtime's functions whose result is not a new `hipError_t`.
@@ -105,6 +108,7 @@ impl Catch {
                 symbols
                     .filter(|it| it.global && it.is_code() && fails(&it.linkage_name))
                     .map(|it| it.address)
+                    .chain(driver_failures::reporter(inferior))
                     .collect()
             }
             _ => Vec::new(),
@@ -259,6 +263,9 @@ impl Engine {
                     self.hit_catchpoint(key, number, &format!("exception {verb}"), None, hits);
                 }
             }
+            Catch::HipError if self.is_at_failure_reporter(key) => {
+                self.on_failure_reported(key, hits)
+            }
             // The runtime calls its own entry points too, and only the outermost result is the
             // program's.
             Catch::HipError if self.control.api_calls.iter().all(|call| call.thread != key) => {
@@ -266,13 +273,20 @@ impl Engine {
                 let top = view
                     .read_register_u64(x86::RSP)
                     .and_then(|sp| view.read_u64(Address::global(sp)));
-                self.control
-                    .api_calls
-                    .extend(top.map(|return_address| ApiCall { thread: key, return_address }));
+                self.control.api_calls.extend(top.map(|return_address| ApiCall {
+                    thread: key,
+                    return_address,
+                    failure: None,
+                }));
                 self.refresh_sites(key.inferior);
             }
             _ => {}
         }
+    }
+
+    fn is_at_failure_reporter(&self, key: ThreadKey) -> bool {
+        let view = self.view(self.scope_of(key));
+        view.is_ok_and(|view| view.pc().ok() == driver_failures::reporter(view.inferior))
     }
 
     pub(super) fn api_returns(&self) -> impl Iterator<Item = (ThreadKey, u64)> {
@@ -282,8 +296,11 @@ impl Engine {
     /// Looks at the result, if the thread has just come back from the HIP runtime.
     pub(crate) fn gather_api_result(&mut self, key: ThreadKey, pc: u64, hits: &mut Hits) {
         let Some(index) = self.api_returns().position(|call| call == (key, pc)) else { return };
-        self.control.api_calls.remove(index);
+        let call = self.control.api_calls.remove(index);
         self.refresh_sites(key.inferior);
+        if let Some(failure) = call.failure {
+            return self.stop_for_failure(key, failure, hits);
+        }
         let scope = Scope::of_lane(key, 0);
         let code = self
             .view(scope)
@@ -303,6 +320,18 @@ impl Engine {
                 .unwrap_or_else(|_| "?".into())
         });
         let detail = format!("HIP API call failed with error {name} ({code}): {text}");
+        let cause = crate::Cause::HipError { code, name, text };
+        self.hit_error_catchpoints(key, "HIP error", &detail, cause, hits);
+    }
+
+    pub(super) fn hit_error_catchpoints(
+        &mut self,
+        key: ThreadKey,
+        what: &str,
+        detail: &str,
+        cause: Cause,
+        hits: &mut Hits,
+    ) {
         let earlier = hits.causes.len();
         for number in self
             .catchpoints()
@@ -310,10 +339,10 @@ impl Engine {
             .map(|(number, _)| number)
             .collect::<Vec<_>>()
         {
-            self.hit_catchpoint(key, number, "HIP error", Some(detail.clone()), hits);
+            self.hit_catchpoint(key, number, what, Some(detail.into()), hits);
         }
         if hits.causes.len() > earlier {
-            hits.causes.push(crate::Cause::HipError { code, name, text });
+            hits.causes.push(cause);
         }
     }
 }

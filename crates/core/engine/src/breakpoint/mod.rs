@@ -2,6 +2,7 @@
 //! back ends plant.
 
 mod catch;
+mod driver_failures;
 mod exception;
 mod hit;
 mod launch;

@@ -6,7 +6,7 @@ use wb_expr::{Value, string_value};
 
 impl Engine {
     /// The names, without `$`, that `show convenience` lists beside the stored variables.
-    pub const COMPUTED_VARIABLES: [&str; 17] = [
+    pub const COMPUTED_VARIABLES: [&str; 18] = [
         "_inferior",
         "_inferior_thread_count",
         "_thread",
@@ -14,6 +14,7 @@ impl Engine {
         "_thread_systag",
         "_thread_name",
         "_lane",
+        "laneid",
         "_lane_count",
         "_lane_systag",
         "_lane_name",
@@ -49,7 +50,7 @@ impl Engine {
             "_gthread" => number(thread.map(|thread| thread.global)),
             "_thread_systag" => text(thread.map(|thread| thread.label())),
             "_thread_name" => text(thread.and_then(|thread| self.thread_name(thread))),
-            "_lane" => number(wave.map(|_| scope.lane.into())),
+            "_lane" | "laneid" => number(wave.map(|_| scope.lane.into())),
             "_lane_count" => number(
                 thread.filter(|thread| thread.is_wave()).map(|thread| thread.used_lanes().into()),
             ),

@@ -7,18 +7,21 @@ use crate::settings::Field;
 use crate::style::Style;
 use crate::table::Table;
 use crate::{Debugger, Result};
+use std::collections::BTreeMap;
 use wb_engine::breakpoint::{Catch, Kind};
 use wb_engine::{Scope, Thread, ThreadKey};
 use wb_target::{WavePlace, WorkItem};
 
-const USAGE: &str = "Usage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [lane N]";
+const USAGE: &str =
+    "Usage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [device N] [sm N] [warp N] [lane N]";
 
 pub fn register(table: &mut Table) {
     table.add(
         "cuda",
         select,
         "Select a thread of a kernel by its coordinates; with no values, show those of the selected one.\n\
-         Usage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [lane N]",
+         Usage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [device N] [sm N] [warp N] [lane N]\n\
+         \"cuda attach\" debugs the selected inferior's kernels, and lets go of another's.",
     );
     table.group("info cuda", "List the state of the GPU in cuda-gdb's terms.");
     table.add(
@@ -32,6 +35,8 @@ pub fn register(table: &mut Table) {
         threads,
         "List the kernels' threads, with those at one place on one line.",
     );
+    table.add("info cuda blocks", blocks, "List the blocks that are running, in runs.");
+    table.add("info cuda sms", sms, "List the multiprocessors that have warps, and which.");
     table.add("info cuda warps", warps, "List the warps of the selected block.");
     table.add(
         "info cuda lanes",
@@ -46,6 +51,15 @@ pub fn register(table: &mut Table) {
         },
         "Breaking on kernel launches is set to {}.",
         "whether each of the program's kernels stops at its start: application or none. It is \"catch launch\".",
+    );
+    table.setting(
+        "cuda api_failures",
+        Field::Custom {
+            get: |it| if error_catchpoint(it).is_some() { "stop" } else { "hide" }.into(),
+            set: api_failures,
+        },
+        "What a failed call of the runtime does is set to {}.",
+        "whether a failed call of the runtime or the driver stops: stop or hide. It is \"catch hiperr\".",
     );
 }
 
@@ -66,6 +80,25 @@ fn break_on_launch(debugger: &mut Debugger, text: &str) -> Result {
     }
 }
 
+fn error_catchpoint(debugger: &Debugger) -> Option<u32> {
+    let mut all = debugger.engine.breakpoints();
+    all.find(|it| matches!(it.kind, Kind::Catch(Catch::HipError))).map(|it| it.number)
+}
+
+fn api_failures(debugger: &mut Debugger, text: &str) -> Result {
+    match text {
+        "ignore" => warning!(debugger, "Failed calls are not listed; \"stop\" stops at each."),
+        "stop_all" => warning!(debugger, "A call that answers \"not ready\" does not stop."),
+        "stop" | "hide" => {}
+        _ => bail!("\"stop\" or \"hide\" expected."),
+    }
+    match (text.starts_with("stop"), error_catchpoint(debugger)) {
+        (true, None) => debugger.execute("catch hiperr"),
+        (false, Some(number)) => Ok(debugger.engine.delete_breakpoint(number)?),
+        _ => Ok(()),
+    }
+}
+
 fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x},{y},{z})")
 }
@@ -80,6 +113,35 @@ impl Debugger {
             .thread()
             .and_then(|thread| placed(thread).map(|(place, size)| (thread, place, size)));
         found.ok_or_else(|| error!("Focus is not set on any active CUDA kernel."))
+    }
+
+    /// A warp's device, its multiprocessor, and its place in that.
+    fn hardware_place(&self, thread: &Thread) -> Option<[u64; 3]> {
+        let (sm, warp) = self.inferior().gpu()?.hardware_slot(thread.id)?;
+        Some([thread.wave.as_ref()?.agent - 1, sm.into(), warp.into()])
+    }
+
+    fn selected_hardware_place(&self) -> Result<[u64; 3]> {
+        let place = self.hardware_place(self.selected_warp()?.0);
+        place.ok_or_else(|| error!("This GPU does not tell where its waves are."))
+    }
+
+    /// The first warp at the given parts of a place. The parts before them are the selected warp's.
+    fn warp_at(&mut self, given: [Option<&str>; 3]) -> Result<ThreadKey> {
+        self.engine.refresh_waves()?;
+        let (mut wanted, selected) = ([None; 3], self.selected_hardware_place().ok());
+        let last = given.iter().rposition(Option::is_some).unwrap_or(0);
+        for (axis, text) in given.iter().enumerate().take(last + 1) {
+            wanted[axis] = match text {
+                Some(text) => Some(text.parse::<u64>().map_err(|_| error!("{USAGE}"))?),
+                None => selected.map(|place| place[axis]),
+            };
+        }
+        let fits =
+            |place: [u64; 3]| (0..3).all(|axis| wanted[axis].is_none_or(|it| it == place[axis]));
+        let mut waves = self.engine.threads_of(self.scope.inferior).filter(|it| it.is_wave());
+        let found = waves.find(|thread| self.hardware_place(thread).is_some_and(fits));
+        found.map(|thread| thread.key).ok_or_else(|| error!("No warp is known to be there."))
     }
 
     /// `None` for a lane with no thread, or whose thread has ended.
@@ -101,16 +163,18 @@ impl Debugger {
 }
 
 fn select(debugger: &mut Debugger, arguments: &str) -> Result {
-    const AXES: [&str; 4] = ["kernel", "block", "thread", "lane"];
+    const AXES: [&str; 7] = ["kernel", "block", "thread", "device", "sm", "warp", "lane"];
+    const HARDWARE: [&str; 3] = ["device", "sm", "warp"];
+    if arguments == "attach" {
+        debugger.engine.claim_gpu(debugger.scope.inferior)?;
+        debugger.show_events();
+        say!(debugger, "The kernels of inferior {} are debugged.", debugger.scope.inferior);
+        return Ok(());
+    }
     let spaced = arguments.replace('(', " (").replace(", ", ",");
     let mut words = spaced.split_whitespace().peekable();
     let mut given: Vec<(&str, Option<&str>)> = Vec::new();
     while let Some(axis) = words.next() {
-        if ["device", "sm", "warp", "grid"].contains(&axis) {
-            bail!(
-                "\"cuda {axis}\" is not supported; select a warp with \"thread N\", or by block and thread."
-            );
-        }
         if !AXES.contains(&axis) {
             bail!("{USAGE}");
         }
@@ -121,22 +185,29 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
     if AXES.iter().all(|axis| value(axis).is_none()) {
         let (_, place, size) = debugger.selected_warp()?;
         let (lane, item) = (debugger.scope.lane, place.work_item(size, debugger.scope.lane));
-        let values = [
-            place.dispatch.to_string(),
-            triple(item.block_index),
-            triple(item.thread_index),
-            lane.to_string(),
+        let mut values = vec![
+            ("kernel", place.dispatch.to_string()),
+            ("block", triple(item.block_index)),
+            ("thread", triple(item.thread_index)),
         ];
-        let asked = AXES
+        if given.iter().any(|(axis, _)| HARDWARE.contains(axis)) {
+            let place = debugger.selected_hardware_place()?.map(|number| number.to_string());
+            values.extend(HARDWARE.into_iter().zip(place));
+        }
+        values.push(("lane", lane.to_string()));
+        let asked = values
             .iter()
-            .zip(values)
-            .filter(|(axis, _)| given.is_empty() || given.iter().any(|it| it.0 == **axis));
+            .filter(|(axis, _)| given.is_empty() || given.iter().any(|it| it.0 == *axis));
         say!(
             debugger,
             "{}",
             asked.map(|(axis, value)| format!("{axis} {value}")).collect::<Vec<_>>().join(", ")
         );
         return Ok(());
+    }
+    if HARDWARE.iter().any(|axis| value(axis).is_some()) {
+        let warp = debugger.warp_at(HARDWARE.map(value))?;
+        debugger.switch_to(debugger.engine.scope_of(warp))?;
     }
     let coordinates: String =
         ["block", "thread"].iter().filter_map(|it| Some(format!(" {it} {}", value(it)?))).collect();
@@ -251,6 +322,49 @@ fn threads(debugger: &mut Debugger, _: &str) -> Result {
             ]
             .concat(),
         );
+    }
+    show(debugger, &grid)
+}
+
+fn blocks(debugger: &mut Debugger, _: &str) -> Result {
+    debugger.engine.refresh_waves()?;
+    let number = |place: WavePlace| {
+        let ([across, down, _], [x, y, z]) = (place.groups_in_grid(), place.group.map(u64::from));
+        (place.dispatch, (z * u64::from(down) + y) * u64::from(across) + x)
+    };
+    let places = debugger.engine.threads_of(debugger.scope.inferior).filter_map(placed);
+    let resident: BTreeMap<_, _> = places.map(|(place, _)| (number(place), place.group)).collect();
+    let resident: Vec<((u64, u64), [u32; 3])> = resident.into_iter().collect();
+    let selected = debugger.selected_warp().ok().map(|(_, place, _)| number(place));
+    let mut grid = columns(&["Kernel", "BlockIdx", "To BlockIdx", "Count", "State"]);
+    for run in resident.chunk_by(|(a, _), (b, _)| *b == (a.0, a.1 + 1)) {
+        let (((kernel, _), first), (_, last)) = (run[0], run[run.len() - 1]);
+        grid.row(vec![
+            marker(run.iter().any(|(number, _)| Some(*number) == selected)),
+            kernel.to_string(),
+            triple(first),
+            triple(last),
+            run.len().to_string(),
+            "running".into(),
+        ]);
+    }
+    show(debugger, &grid)
+}
+
+fn sms(debugger: &mut Debugger, _: &str) -> Result {
+    debugger.engine.refresh_waves()?;
+    let mut masks: BTreeMap<[u64; 2], u64> = BTreeMap::new();
+    for thread in debugger.engine.threads_of(debugger.scope.inferior).filter(|it| it.is_wave()) {
+        let Some([device, sm, warp]) = debugger.hardware_place(thread) else {
+            bail!("This GPU does not tell where its waves are.");
+        };
+        *masks.entry([device, sm]).or_default() |= 1 << (warp % 64);
+    }
+    let selected = debugger.selected_hardware_place().ok().map(|[device, sm, _]| [device, sm]);
+    let mut grid = columns(&["Dev", "SM", "Active Warps Mask"]);
+    for (place @ [device, sm], mask) in masks {
+        let marker = marker(selected == Some(place));
+        grid.row(vec![marker, device.to_string(), sm.to_string(), format!("{mask:#018x}")]);
     }
     show(debugger, &grid)
 }

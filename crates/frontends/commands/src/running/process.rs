@@ -261,12 +261,19 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
         None => say!(debugger, "Attaching to process {pid}"),
     }
     let thread = debugger.engine.attach(id, pid)?;
+    let has_faulted = debugger.engine.is_stop_due();
     debugger.show_events();
+    if has_faulted {
+        return check_program(debugger);
+    }
     debugger.scope = Scope::of_lane(thread, 0);
     check_program(debugger)?;
     if background {
         debugger.engine.resume_process(id)?;
         return debugger.after_resume(true);
+    }
+    if let Some(wave) = debugger.engine.running_wave(id) {
+        return debugger.switch_to(debugger.engine.scope_of(wave));
     }
     debugger.show_stop_place(true)?;
     debugger.run.attached = debugger.engine.is_non_stop().then_some(thread);

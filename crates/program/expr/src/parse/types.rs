@@ -76,12 +76,35 @@ impl Parser<'_, '_> {
     pub(super) fn type_name(&mut self) -> Result<Option<Type>> {
         self.attempt(|parser| {
             parser.deepen()?;
+            let mut space = parser.storage_qualifier();
             let Some(mut ty) = parser.specifiers()? else { return Ok(None) };
+            space = space.or_else(|| parser.storage_qualifier());
             for derivation in parser.declarator()? {
-                ty = derive(ty, derivation)?;
+                ty = match (derivation, space) {
+                    (Derivation::Pointer, Some(_)) => {
+                        ty.pointer_in(space.take().unwrap_or_default())
+                    }
+                    (derivation, _) => derive(ty, derivation)?,
+                };
             }
             Ok(Some(ty))
         })
+    }
+
+    /// cuda-gdb's way to say what a pointer points into, as in `(@shared int *) 0x400`.
+    fn storage_qualifier(&mut self) -> Option<AddressSpace> {
+        let rest = self.rest.trim_start().strip_prefix('@')?;
+        let end = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let space = match &rest[..end] {
+            "global" | "managed_global" | "constant" => AddressSpace::Global,
+            "generic" => AddressSpace::Generic,
+            "shared" => AddressSpace::Local,
+            "local" => AddressSpace::PrivateLane,
+            "parameter" => AddressSpace::Parameter,
+            _ => return None,
+        };
+        self.rest = rest[end..].trim_start();
+        Some(space)
     }
 
     pub(super) fn qualifiers(&mut self) -> Qualifiers {

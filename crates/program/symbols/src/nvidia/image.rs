@@ -25,16 +25,16 @@ pub(crate) fn prepare(file: &mut Elf) {
     }
 }
 
-fn symbol_table(file: &Elf) -> SymbolTable<'_, elf::FileHeader64<LE>> {
-    let data = &*file.data;
+fn symbol_table(data: &[u8]) -> SymbolTable<'_, elf::FileHeader64<LE>> {
     let read = || {
         elf::FileHeader64::<LE>::parse(data)?.sections(LE, data)?.symbols(LE, data, elf::SHT_SYMTAB)
     };
     read().unwrap_or_default()
 }
 
-pub(super) fn kernel_entries(file: &Elf) -> HashSet<u64> {
-    let kernels = symbol_table(file).iter().filter(|symbol| symbol.st_other.0 & IS_KERNEL != 0);
+/// 0 for a kernel that is not loaded.
+pub fn cubin_kernel_entries(image: &[u8]) -> HashSet<u64> {
+    let kernels = symbol_table(image).iter().filter(|symbol| symbol.st_other.0 & IS_KERNEL != 0);
     kernels.map(|symbol| symbol.st_value.get(LE)).collect()
 }
 
@@ -52,7 +52,7 @@ pub(crate) fn unmanaged_variables(file: &Elf) -> Vec<Symbol> {
 }
 
 fn objects(file: &Elf, is_wanted: impl Fn(&elf::Sym64<LE>) -> bool) -> Vec<Symbol> {
-    let table = symbol_table(file);
+    let table = symbol_table(&file.data);
     let describe = |entry: &elf::Sym64<LE>| {
         Some(Symbol {
             linkage_name: text(table.symbol_name(LE, entry).ok()?),

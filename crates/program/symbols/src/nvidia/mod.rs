@@ -7,6 +7,7 @@ mod inlined_rows;
 mod line_units;
 mod ptx;
 mod register_map;
+mod rows;
 mod storage;
 mod tracking;
 mod unwind;
@@ -16,9 +17,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use fatbin::parse_fatbins;
 use gimli::constants::*;
+pub use image::cubin_kernel_entries;
 pub(crate) use image::{prepare, unmanaged_variables, with_all_code_placed};
 pub(crate) use inlined_rows::{call_of_early_row, callees_of_row};
 use register_map::RegisterMap;
+pub use rows::{cubin_line_starts, cubin_ptx_statement};
 pub(crate) use storage::{Storage, describe, storage_of};
 pub(crate) use unwind::{real_pc, unwind};
 use wb_sass::Instruction;
@@ -42,7 +45,7 @@ pub(crate) struct CudaCode {
 
 impl Module {
     pub(crate) fn is_cuda_kernel(&self, entry: u64) -> bool {
-        self.cuda_code.kernels.get_or_init(|| image::kernel_entries(&self.elf)).contains(&entry)
+        self.cuda_code.kernels.get_or_init(|| cubin_kernel_entries(&self.elf.data)).contains(&entry)
     }
 
     pub(crate) fn cuda_variable_at(&self, address: u64) -> Option<Symbol> {

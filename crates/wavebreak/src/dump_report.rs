@@ -1,0 +1,65 @@
+//! `wavebreak run` on an NVIDIA card. When a kernel faults, the driver writes a dump, and pipes it to
+//! this, which says where the fault was.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::process::ExitCode;
+
+use wb_commands::{Debugger, Result};
+use wb_sys::files::{NewFile, Readers};
+
+use crate::fault_report::CORE_VARIABLE;
+
+pub const ARGUMENT: &str = "--report-gpu-dump";
+const ENABLE: &str = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
+
+/// Has the driver call us, unless the user has asked it for dumps of their own.
+pub fn arrange(environment: &mut BTreeMap<OsString, OsString>) -> std::io::Result<()> {
+    if environment.contains_key(std::ffi::OsStr::new(ENABLE)) {
+        return Ok(());
+    }
+    let program = std::env::current_exe()?;
+    let quoted = shlex::bytes::try_quote(program.as_os_str().as_bytes());
+    let command = [b"|", &*quoted.map_err(std::io::Error::other)?, b" ", ARGUMENT.as_bytes()];
+    // The driver then aborts the program. Told not to, it would report the kernel a success.
+    let mut flags = String::from("skip_nonrelocated_elf_images");
+    if !environment.contains_key(std::ffi::OsStr::new(CORE_VARIABLE)) {
+        flags += ",skip_global_memory";
+    }
+    let variables = [
+        (ENABLE, "1".into()),
+        ("CUDA_COREDUMP_FILE", OsString::from_vec(command.concat())),
+        ("CUDA_COREDUMP_GENERATION_FLAGS", flags.into()),
+        ("CUDA_COREDUMP_SHOW_PROGRESS", "0".into()),
+    ];
+    environment.extend(variables.map(|(name, value)| (name.into(), value)));
+    Ok(())
+}
+
+pub fn main(_: &[OsString]) -> ExitCode {
+    crate::fault_report::with_quiet_debugger("nvidia", |debugger| {
+        let mut dump = tempfile::NamedTempFile::new()?;
+        std::io::copy(&mut std::io::stdin(), &mut dump)?;
+        report(debugger, dump.path())?;
+        if let Some(path) = std::env::var_os(CORE_VARIABLE) {
+            let mut core = NewFile::create(Path::new(&path), Readers::Owner)?;
+            std::io::copy(&mut dump.reopen()?, &mut core.file)?;
+            core.finish()?;
+            complain!("saved {}.", path.display());
+        }
+        Ok(())
+    })
+}
+
+fn report(debugger: &mut Debugger, dump: &Path) -> Result {
+    let (mut text, opened) = debugger.capture(|debugger| debugger.open_core(dump));
+    opened?;
+    if debugger.thread().is_some() {
+        text += &debugger.capture(|debugger| debugger.execute("backtrace")).0;
+    }
+    _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! The driver's own dumps: made on a card, and opened anywhere.
+
+use crate::scripted::{debug, trial};
+use crate::support::compile::{compile, marked_line};
+use libtest_mimic::Trial;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const SOURCE: &str = "cuda/dumped.cu";
+const LIGHT: &str = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,\
+                     skip_local_memory,skip_constbank_memory";
+
+/// Each dump's name, the program's argument, and the driver's flags.
+const KINDS: [[&str; 3]; 3] = [
+    ["store", "store", "skip_nonrelocated_elf_images"],
+    ["light", "store", LIGHT],
+    ["assert", "assert", "skip_nonrelocated_elf_images"],
+];
+
+fn kept(name: &str) -> PathBuf {
+    crate::support::repository().join(format!("tests/cuda/recordings/{name}.dump.gz"))
+}
+
+fn unpacked(name: &str) -> Vec<u8> {
+    let output = Command::new("gzip").arg("-dc").arg(kept(name)).output().unwrap();
+    assert!(output.status.success());
+    output.stdout
+}
+
+fn ask(dump: &[u8], commands: &[&str]) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, dump).unwrap();
+    let open = format!("target cudacore {}", file.path().display());
+    let all = [&open[..]].into_iter().chain(commands.iter().copied()).map(String::from);
+    debug(&all.collect::<Vec<_>>(), &[])
+}
+
+fn assert_has(text: &str, expected: &[&str]) {
+    expected.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+}
+
+fn place(marker: &str) -> String {
+    format!("dumped.cu:{}\n", marked_line(SOURCE, marker).unwrap())
+}
+
+/// The values follow from the source.
+fn check(name: &str, dump: &[u8]) {
+    let commands = [
+        "bt",
+        "p copy",
+        "up",
+        "p id",
+        "p tile[26]",
+        "p total",
+        "p weights",
+        "p/x out[200]",
+        "p id = 1",
+    ];
+    let text = ask(dump, &commands);
+    match name {
+        "store" => assert_has(
+            &text,
+            &[
+                "received signal SIGBUS",
+                "Lane 5: 4-byte store to misaligned address",
+                &place("poke"),
+                &place("call"),
+                "$1 = {93, 94, 95}",
+                "$2 = 37\n$3 = 52\n$4 = 41\n$5 = {1, 2, 3, 4}\n$6 = 0x1010101",
+                "a dump cannot be changed",
+            ],
+        ),
+        "light" => assert_has(
+            &text,
+            &["holds no global or shared or local memory", &place("poke"), "Cannot access memory"],
+        ),
+        _ => {
+            assert_has(&text, &["Lane 5: assertion failed", &place("assert")]);
+            // The driver has overwritten the registers.
+            assert_has(&ask(dump, &["p id"]), &["$1 = <optimized out>"]);
+        }
+    }
+}
+
+fn a_damaged_dump_opens_as_far_as_it_goes() {
+    let dump = unpacked("light");
+    assert_has(&ask(&dump[..dump.len() - 2000], &[]), &["is truncated", "SIGBUS"]);
+    assert_has(&ask(&dump[..dump.len() / 2], &[]), &["the dump is truncated"]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let tables = section_table(&dump).filter(|(kind, _)| *kind != IMAGE).map(|(_, bytes)| bytes);
+    let mut targets: Vec<_> = tables.filter(|bytes| !bytes.is_empty()).collect();
+    targets.extend(std::iter::repeat_n(number(&dump, 40)..dump.len(), targets.len()));
+    for _ in 0..20 {
+        let mut damaged = dump.clone();
+        for _ in 0..30 {
+            damaged[random.usize(random.clone().choice(&targets).unwrap().clone())] = random.u8(..);
+        }
+        let text = ask(&damaged, &["info threads", "bt", "info cuda kernels", "echo end\\n"]);
+        assert!(text.contains("end\n") && !text.contains("panicked"), "{text}");
+    }
+}
+
+const IMAGE: u32 = 0x8000_0007;
+
+fn number(bytes: &[u8], at: usize) -> usize {
+    wb_target::little_endian(&bytes[at..]) as usize
+}
+
+fn section_table(dump: &[u8]) -> impl Iterator<Item = (u32, std::ops::Range<usize>)> {
+    dump[number(dump, 40)..].chunks_exact(64).map(|header| {
+        (number(header, 4) as u32, number(header, 24)..number(header, 24) + number(header, 32))
+    })
+}
+
+/// The driver's own code is not ours to keep, so its sections are given the type that means none.
+fn keep(name: &str, mut dump: Vec<u8>) {
+    let (table, sections) = (number(&dump, 40), section_table(&dump).collect::<Vec<_>>());
+    for (index, (kind, bytes)) in sections.into_iter().enumerate() {
+        if kind == IMAGE && !dump[bytes.clone()].windows(9).any(|it| it == b"dumped.cu") {
+            dump[bytes].fill(0);
+            dump[table + 64 * index + 4..][..4].fill(0);
+        }
+    }
+    let plain = kept(name).with_extension("");
+    std::fs::write(&plain, dump).unwrap();
+    assert!(Command::new("gzip").arg("-9nf").arg(plain).status().unwrap().success());
+}
+
+fn make([name, argument, flags]: [&str; 3], record: bool) {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("dump");
+    Command::new(compile(SOURCE, &["CC=nvcc"]))
+        .arg(argument)
+        .env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1")
+        .env("CUDA_COREDUMP_FILE", &path)
+        .env("CUDA_COREDUMP_GENERATION_FLAGS", format!("{flags},skip_abort"))
+        .output()
+        .unwrap();
+    let dump = std::fs::read(path).unwrap();
+    if record {
+        keep(name, dump.clone());
+    }
+    check(name, &dump);
+}
+
+fn run_says_where_a_kernel_faulted() {
+    let directory = tempfile::tempdir().unwrap();
+    let (program, core) = (compile(SOURCE, &["CC=nvcc"]), directory.path().join("core"));
+    let mut run = Command::new(crate::support::debugger());
+    let output =
+        run.arg("run").arg(format!("--core={}", core.display())).arg(&program).arg("store");
+    let output = output.output().unwrap();
+    assert!(!output.status.success());
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert_has(&text, &["Lane 5: 4-byte store", &place("poke"), &place("call")]);
+    let arguments: [&Path; 2] = [&program, &core];
+    assert_has(&debug(&["print total".into()], &arguments), &["$1 = 41"]);
+}
+
+pub fn trials_on_card(record: bool) -> Vec<Trial> {
+    let made = KINDS.map(|kind| trial(&format!("dump {}", kind[0]), move || make(kind, record)));
+    made.into_iter().chain([trial("run with a dump", run_says_where_a_kernel_faulted)]).collect()
+}
+
+pub fn trials() -> Vec<Trial> {
+    let opened =
+        KINDS.map(|[name, ..]| trial(&format!("dump {name}"), || check(name, &unpacked(name))));
+    opened
+        .into_iter()
+        .chain([trial("damaged dumps", a_damaged_dump_opens_as_far_as_it_goes)])
+        .collect()
+}
