@@ -13,6 +13,8 @@ const INTEGER_ARGUMENTS: [RegisterId; 6] =
 const VECTOR_ARGUMENTS: u32 = 8;
 /// What a function may use below the stack pointer without moving it.
 const RED_ZONE: u64 = 128;
+const HIDDEN_COPY_CONSTRUCTOR: &str =
+    "the debug information does not say whether default arguments give it a copy constructor";
 
 /// The class of eight bytes of a value. Where members of two classes share them, the later one here
 /// wins.
@@ -35,6 +37,8 @@ pub(super) fn unknown_convention(ty: &Type) -> Option<&'static str> {
         Some("Rust does not pass it as C does")
     } else if matches!(ty.bare_kind(), TypeKind::Array { vector: false, .. }) {
         Some("C has no way to pass an array")
+    } else if ty.size() <= 16 && ty.may_have_hidden_copy_constructor() {
+        Some(HIDDEN_COPY_CONSTRUCTOR)
     } else if matches!(ty.size(), 32 | 64)
         && !(ty.is_record() && ty.is_passed_by_reference())
         && leaves(ty, 256)
@@ -198,7 +202,12 @@ pub(super) fn call(
     result: &Type,
     cx: &dyn Context,
 ) -> Result<Value> {
-    if let Some(why) = values.iter().map(Value::ty).chain([result]).find_map(unknown_convention) {
+    let mut unknown = values.iter().map(Value::ty).chain([result]).find_map(unknown_convention);
+    // A large result is in memory either way, but a large argument may be a copy or its address.
+    if values.iter().any(|value| value.ty().may_have_hidden_copy_constructor()) {
+        unknown = Some(HIDDEN_COPY_CONSTRUCTOR);
+    }
+    if let Some(why) = unknown {
         bail!("Cannot call {name}, because of an argument or its result: {why}.");
     }
     let machine = cx.machine();

@@ -435,6 +435,39 @@ impl Type {
         }
     }
 
+    /// `T(const T &, int)` is a copy constructor if the `int` has a default. g++ records neither
+    /// that, nor how the class is passed.
+    pub fn may_have_hidden_copy_constructor(&self) -> bool {
+        self.class_entry().is_some_and(|die| die.constant(DW_AT_calling_convention).is_none())
+            && !self.is_passed_by_reference()
+            && self.any_class(MAX_TYPE_DEPTH, true, &Self::copies_only_with_more_arguments)
+    }
+
+    fn copies_only_with_more_arguments(&self) -> bool {
+        let Some(class) = self.class_entry() else { return false };
+        let own_name = class.name().unwrap_or_default();
+        // Whether each constructor that takes the class first is one that moves.
+        let (mut plain, mut longer) = (Vec::new(), Vec::new());
+        for method in class.children_tagged(|tag| tag == DW_TAG_subprogram) {
+            if method.name().unwrap_or_default() != base_name(&own_name) {
+                continue;
+            }
+            let function = Self::from_die(&method);
+            let TypeKind::Function(signature) = function.kind() else { continue };
+            let [first, rest @ ..] = &signature.parameters[signature.artificial..] else {
+                continue;
+            };
+            match first.bare_kind() {
+                TypeKind::Reference { target, rvalue, .. } if target.is_same(self) => {
+                    if rest.is_empty() { plain.push(*rvalue) } else { longer.push(*rvalue) }
+                }
+                _ => {}
+            }
+        }
+        // Beside a plain one of its kind, defaults would make every copy ambiguous.
+        longer.iter().any(|moves| !plain.contains(moves))
+    }
+
     fn has_special_members(&self) -> bool {
         let Some(class) = self.class_entry() else { return false };
         let own_name = class.name().unwrap_or_default();
