@@ -6,7 +6,7 @@ use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
-use wb_sim_device::debug::protocol::{MAX_TRANSFER, Request, Snapshot};
+use wb_sim_device::debug::protocol::{MAX_TRANSFER, Request, Snapshot, is_watched_access};
 use wb_sim_device::{APERTURES, Card, like_hardware};
 use wb_target::{
     Address, AddressSpace, Agent, Arch, Arrival, CallProgress, Caller, Capabilities, CodeObject,
@@ -38,7 +38,7 @@ pub struct SimGpu {
     runtime: Option<Runtime>,
     events: Vec<GpuEvent>,
     paused: bool,
-    holds_a_copy: bool,
+    owes_acknowledgement: bool,
     watches: BTreeMap<WatchId, Watch>,
     /// The limit on a history's bytes, while recording.
     recording: Option<u64>,
@@ -60,7 +60,7 @@ impl SimGpu {
             runtime: None,
             events: Vec::new(),
             paused: false,
-            holds_a_copy: false,
+            owes_acknowledgement: false,
             watches: BTreeMap::new(),
             recording: None,
             cache: RefCell::default(),
@@ -345,13 +345,12 @@ impl Gpu for SimGpu {
                 }
             }
         }
-        self.holds_a_copy |=
-            self.events.iter().any(|event| matches!(event, GpuEvent::WatchedByCopy(_)));
+        self.owes_acknowledgement |= self.events.iter().any(is_watched_access);
         Ok(std::mem::take(&mut self.events))
     }
 
     fn acknowledge_events(&mut self) -> TargetResult<()> {
-        if std::mem::take(&mut self.holds_a_copy) {
+        if std::mem::take(&mut self.owes_acknowledgement) {
             self.tell(&Request::Acknowledge)
         } else {
             Ok(())

@@ -121,6 +121,7 @@ impl Engine {
                 return self.finish_halting();
             }
             progressed |= self.let_threads_go();
+            self.acknowledge_watch_stops();
             self.finish_halting();
             if !progressed {
                 return;

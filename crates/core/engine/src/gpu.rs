@@ -26,6 +26,8 @@ pub(crate) struct GpuSide {
     paused: bool,
     /// Not even those.
     quiet: bool,
+    /// A watchpoint has fired, and the device waits until that stop has been examined.
+    keeps_watched_values: bool,
     /// The first thread numbers of each dispatch, in the inferior and globally. A dispatch takes a
     /// number for each of its waves when it is first seen, so that a wave's number does not depend
     /// on which others have been.
@@ -46,6 +48,7 @@ impl GpuSide {
             started: false,
             paused: false,
             quiet: false,
+            keeps_watched_values: false,
             numbers,
             is_recording: false,
             present: None,
@@ -229,11 +232,34 @@ impl Engine {
         if events.is_empty() {
             return;
         }
+        let is_watch_stop = |event: &GpuEvent| match event {
+            GpuEvent::WaveStopped(_, stop) => {
+                matches!(stop.reason, wb_target::StopReason::Watchpoints { .. })
+            }
+            _ => false,
+        };
+        if let Some(gpu) = self.gpu_mut(id).filter(|_| events.iter().any(is_watch_stop)) {
+            gpu.keeps_watched_values |= gpu.device.capabilities().always_exact;
+        }
         for event in events {
             self.on_gpu_event(id, event);
         }
-        if let Some(gpu) = self.gpu_mut(id) {
+        if let Some(gpu) = self.gpu_mut(id).filter(|gpu| !gpu.keeps_watched_values) {
             gpu.device.acknowledge_events().unwrap_or_else(|error| self.warn(error));
+        }
+    }
+
+    /// Lets the GPUs change watched memory again, once the stops that are due have been examined.
+    pub(crate) fn acknowledge_watch_stops(&mut self) {
+        for id in self.inferior_ids() {
+            let is_kept = self.gpu_mut(id).is_some_and(|gpu| gpu.keeps_watched_values);
+            if !is_kept || self.control.halting.is_some() || self.next_stop().is_some() {
+                continue;
+            }
+            if let Some(gpu) = self.gpu_mut(id) {
+                gpu.keeps_watched_values = false;
+                gpu.device.acknowledge_events().unwrap_or_else(|error| self.warn(error));
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use wb_target::{GpuEvent, Resume, ResumeMode, StopReason, ThreadId, Trigger, amd
 
 use super::Halt;
 use super::inspect::stop_event;
-use super::protocol::Request;
+use super::protocol::{Request, is_watched_access};
 use crate::Device;
 use crate::schedule::{Phase, Run, State, is_followed};
 
@@ -22,8 +22,7 @@ impl State {
                 Arc::make_mut(&mut self.observers).set_watchpoint(id, &watch)
             }
             Request::SetWatchpoint(id, None) => {
-                Arc::make_mut(&mut self.observers).remove_watchpoint(id);
-                self.runs_mut().for_each(|run| run.serial = false);
+                Arc::make_mut(&mut self.observers).remove_watchpoint(id)
             }
             Request::Resume(waves) => {
                 self.return_to_present(device);
@@ -45,8 +44,17 @@ impl State {
                 self.unpause();
             }
             Request::PreciseExceptions(on) => self.set_precise_exceptions(on),
-            Request::Acknowledge => self.queues.values_mut().for_each(|queue| queue.held = false),
+            Request::Acknowledge => self.acknowledge(),
             _ => {}
+        }
+    }
+
+    fn acknowledge(&mut self) {
+        let Some(debugger) = &mut self.debugger else { return };
+        // An access that the debugger has yet to hear of gets an acknowledgement of its own.
+        if !debugger.events.iter().any(is_watched_access) {
+            debugger.owes_acknowledgement = false;
+            self.queues.values_mut().for_each(|queue| queue.held = false);
         }
     }
 
@@ -190,7 +198,6 @@ impl State {
         self.reset_observers(device);
         self.pause();
         self.queues.values_mut().for_each(|queue| queue.held = false);
-        self.runs_mut().for_each(|run| run.serial = false);
         self.unpause();
     }
 }

@@ -7,6 +7,7 @@ use wb_sim::{Event, WorkGroup};
 use wb_target::{GpuEvent, StopReason};
 
 use super::inspect::stop_event;
+use super::protocol::is_watched_access;
 use super::{BREAKPOINT_TRAP, Halt};
 use crate::attention::{Casualty, Inquest};
 use crate::card::RESIDENT_WAVES;
@@ -112,11 +113,6 @@ impl State {
             }
             _ => self.end_gathering(),
         }
-        if let (Event::Watchpoint { .. }, Some(run)) =
-            (&event, self.queues.get_mut(&queue).and_then(|q| q.run.as_mut()))
-        {
-            run.serial = true;
-        }
         let (Some(debugger), Some(reason)) = (&mut self.debugger, event.stop_reason()) else {
             return;
         };
@@ -131,6 +127,7 @@ impl State {
 
     pub fn report(&mut self, event: GpuEvent) {
         let Some(debugger) = &mut self.debugger else { return };
+        debugger.owes_acknowledgement |= is_watched_access(&event) && !debugger.is_library();
         debugger.events.push(event);
         if !matches!(self.phase, Phase::Gathering { .. }) {
             self.notify();

@@ -51,6 +51,8 @@ pub(crate) struct Debugger {
     holding: HashSet<u64>,
     /// When it was told of a stop, if it has let no wave go since.
     awaited_since: Option<Instant>,
+    /// Watched memory has been accessed, and must stay as it is until the debugger has looked.
+    pub owes_acknowledgement: bool,
     /// It has asked for the arithmetic exceptions of every wave.
     precise_exceptions: bool,
     recorder: history::Recorder,
@@ -217,6 +219,7 @@ fn attach(
         unconditional: HashSet::new(),
         holding: HashSet::new(),
         awaited_since: None,
+        owes_acknowledgement: false,
         precise_exceptions: false,
         recorder: history::Recorder::default(),
         call: None,

@@ -12,15 +12,23 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wb_target::{
-    Address, DeviceCall, Journey, Lane, Moment, RegisterId, Resume, ThreadId, Trigger, Watch,
-    WatchId,
+    Address, DeviceCall, GpuEvent, Journey, Lane, Moment, RegisterId, Resume, StopReason, ThreadId,
+    Trigger, Watch, WatchId,
 };
 
 /// Changes with the layout of any message, since a program may outlive the version that started it.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 pub const MAX_TRANSFER: usize = 16 << 20;
 /// Private memory is sent ahead of need in lines of this many bytes.
 pub const STACK_LINE: u64 = 256;
+
+pub fn is_watched_access(event: &GpuEvent) -> bool {
+    match event {
+        GpuEvent::WaveStopped(_, stop) => matches!(stop.reason, StopReason::Watchpoints { .. }),
+        GpuEvent::WatchedByCopy(_) => true,
+        _ => false,
+    }
+}
 
 /// Each variant names the type of its answer, which is sent inside a `TargetResult`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,7 +92,7 @@ pub enum Request {
     /// The byte of the program that a hidden breakpoint replaces, to be put back if the debugger is
     /// killed.
     RestoreOnLoss(u64, u8),
-    /// Lets the queues go that were held for a watched copy.
+    /// Lets the device go on, which does nothing after an event that [`is_watched_access`].
     Acknowledge,
     Detach,
     /// `Vec<Range<u64>>`: the groups of this dispatch that are yet to start.

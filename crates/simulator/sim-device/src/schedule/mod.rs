@@ -15,6 +15,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::thread::futex;
 use wb_sim::{Observers, WorkGroup};
+use wb_target::AddressSpace;
 
 use crate::Device;
 use crate::card::{MAX_CARDS, RESIDENT_WAVES};
@@ -166,9 +167,18 @@ impl State {
         self.queues.values_mut().filter_map(|queue| queue.run.as_mut())
     }
 
+    /// The debugger reads a watched value after it hears of an access, so no other access may come
+    /// between. One thing at a time runs while global memory is watched, and nothing after a hit.
+    fn waits_for_watchpoints(&self) -> bool {
+        let mut watches = self.observers.watchpoints().iter();
+        self.debugger.as_ref().is_some_and(|debugger| debugger.owes_acknowledgement)
+            || self.busy_workers > 0
+                && watches.any(|(_, watch)| watch.address.space == AddressSpace::Global)
+    }
+
     /// The next piece of work, from the queues in turn.
     fn take_work(&mut self) -> Option<(u32, Work)> {
-        if self.is_in_the_past() {
+        if self.is_in_the_past() || self.waits_for_watchpoints() {
             return None;
         }
         let mut resident = [0; MAX_CARDS];

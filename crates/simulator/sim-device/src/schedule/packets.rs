@@ -22,7 +22,10 @@ impl State {
         let mut served = false;
         for queue in queues.values_mut() {
             for _ in 0..PACKETS_PER_POLL {
-                match if queue.is_active() { self.advance(device, queue) } else { Ok(false) } {
+                if !queue.is_active() || self.waits_for_watchpoints() {
+                    break;
+                }
+                match self.advance(device, queue) {
                     Ok(true) => served = true,
                     Ok(false) => break,
                     Err(error) => queue.fail(device, error),

@@ -47,8 +47,6 @@ pub struct Run {
     pub instructions: i64,
     /// Short dispatches stay on one worker: that is quicker, and gives the same order on every run.
     pub parallel: bool,
-    /// A watchpoint has fired, so each further change should be seen alone.
-    pub serial: bool,
     /// Counts the program's own dispatches, from 1.
     pub launch_number: u64,
     pub is_recorded: bool,
@@ -82,7 +80,6 @@ impl Run {
             workers: 0,
             instructions: 0,
             parallel: false,
-            serial: false,
             launch_number: 0,
             is_recorded: false,
             history: None,
@@ -105,7 +102,7 @@ impl Run {
 
     /// Whether several workers may run it at once.
     pub fn is_shared(&self) -> bool {
-        self.parallel && !self.serial && !self.is_recorded && self.shuffle.is_none()
+        self.parallel && !self.is_recorded && self.shuffle.is_none()
     }
 
     pub fn unstarted_groups(&self) -> impl Iterator<Item = Range<u64>> {
