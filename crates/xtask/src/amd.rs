@@ -12,6 +12,7 @@ const SKIPPED: &[(&str, &str)] = &[
         "watch-global-and-shared",
         "a card watches neither reads, nor local memory, nor the copy engine",
     ),
+    ("watch-concurrent-waves", "only the simulator keeps other waves from writing after a hit"),
     ("hand-written", "it is assembled by Debian 12's clang 19"),
     ("run-fault", "it is about `wavebreak run`, which always simulates"),
     ("reverse-", "only the simulator records"),
