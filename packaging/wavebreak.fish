@@ -7,6 +7,8 @@ complete -c wavebreak -l core -r -d 'A core file'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l format -x -a 'text json sarif'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l output -r
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l nan -d 'Report the first NaN'
+complete -c wavebreak -n '__fish_seen_subcommand_from check' -l allow-no-kernels -d 'Accept a run with no kernel'
+complete -c wavebreak -n $debugs -s s -l symbols -r -d 'Take the symbols from this file'
 complete -c wavebreak -n $debugs -l args -d 'The program and its arguments'
 complete -c wavebreak -n $debugs -l no-escape-args -d 'The same, but the shell expands them again'
 complete -c wavebreak -n $debugs -s p -l pid -x -a '(__fish_complete_pids)' -d 'Attach to a process'

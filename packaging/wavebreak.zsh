@@ -7,7 +7,7 @@ local -a common=(
 case $words[2] in
     run | check)
         local -a own=('--core=-[leave a core file if a kernel faults]:file:_files')
-        [[ $words[2] == check ]] && own=('--nan[report the first NaN]' '--format=-[of the report]:format:(text json sarif)' '--output=-[for the report]:file:_files')
+        [[ $words[2] == check ]] && own=('--allow-no-kernels[accept a run with no kernel]' '--nan[report the first NaN]' '--format=-[of the report]:format:(text json sarif)' '--output=-[for the report]:file:_files')
         shift words
         ((CURRENT--))
         _arguments -S $common $own '*::program:_normal'
@@ -21,6 +21,7 @@ case $words[2] in
             '*-ex[run a command]:command:' '*-iex[run a command before the program is loaded]:command:' \
             '*-x[run the commands in a file]:file:_files' '*-ix[the same, before the program is loaded]:file:_files' \
             {-c,--core=}'[open a core file]:core:_files' \
+            {-s,--symbols=}'[take the symbols from this file]:file:_files' \
             {-p,--pid=}'[attach to a process]:process:_pids' \
             {-i,--interpreter=}'[the interface to speak]:name:(console dap mi mi2 mi3 mi4)' \
             '*'{-d,--directory=}'[also look for sources there]:directory:_files -/' \

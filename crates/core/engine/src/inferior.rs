@@ -104,6 +104,11 @@ impl Inferior {
         self.host().is_some_and(Host::is_live)
     }
 
+    /// Whether the process's program or one of its libraries has such a section.
+    pub fn has_section(&self, name: &str) -> bool {
+        self.process.as_ref().is_some_and(|process| process.loader.has_section(name))
+    }
+
     pub fn was_attached(&self) -> bool {
         self.process.as_ref().is_some_and(|process| process.attached)
     }

@@ -15,6 +15,7 @@ mod card;
 mod checks;
 pub mod debug;
 mod driver;
+pub mod journal;
 mod memory;
 mod queue;
 mod schedule;
@@ -46,6 +47,7 @@ struct Device {
     memory: Memory,
     scheduler: Scheduler,
     checks: Option<Checks>,
+    journal: Option<journal::Journal>,
     seed: Option<u64>,
     casualties: std::sync::mpsc::Sender<attention::Casualty>,
 }
@@ -118,6 +120,7 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
         memory,
         scheduler: Scheduler::default(),
         checks: Checks::from_environment(),
+        journal: journal::Journal::from_environment(program.as_raw_pid() as u32),
         seed,
         casualties,
     }));

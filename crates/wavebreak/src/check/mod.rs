@@ -1,38 +1,42 @@
 //! `wavebreak check`: runs a program to its end under the simulator's checks, and reports what they
 //! find.
 
+mod coverage;
+mod job;
 mod report;
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
 
+use coverage::Gap;
+use job::{Job, Outcome};
 use report::{Format, Report};
 use wb_commands::check::{Checks, set_checks, set_seed};
 use wb_commands::find_program;
-use wb_engine::{Cause, Engine, Event, InferiorId, StopReport};
+use wb_engine::{Engine, InferiorId};
 use wb_target::Exit;
 
 const USAGE: &str = "\
 Usage: wavebreak check [--gpu=sim:ARCH] [--nan] [--seed N] [--format=text|json|sarif] [--output=FILE]
-                       PROGRAM [ARGUMENT...]
-Runs PROGRAM on a simulated AMD GPU, and reports stray accesses, races, use of unwritten memory and partial barriers.
+                       [--allow-no-kernels] PROGRAM [ARGUMENT...]
+Runs PROGRAM and its children on a simulated AMD GPU, and reports stray accesses, races, use of unwritten memory and partial barriers.
 --nan adds NaNs and infinities that arithmetic makes. A seed shuffles the order of the waves.
 Text goes to standard error, and the other formats to standard output, unless FILE is given.
-The exit status is 1 if anything was found, and otherwise the program's.";
+The exit status is 1 if anything was found, 2 if something could not be checked, and otherwise the program's.
+--allow-no-kernels accepts a run in which no kernel was launched.";
 
 const FOUND: u8 = 1;
 const FAILED: u8 = 2;
-const SIGINT: i32 = 2;
-const SIGTRAP: i32 = 5;
 
 struct Options<'a> {
     gpu: &'a str,
     checks: Checks,
     seed: Option<u64>,
+    allows_no_kernels: bool,
     format: Format,
     output: Option<&'a str>,
     program: &'a OsString,
@@ -43,6 +47,7 @@ struct Options<'a> {
 fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
     let (mut gpu, mut format, mut output) = ("sim", Format::Text, None);
     let (mut checks, mut seed) = (Checks::On, None);
+    let mut allows_no_kernels = false;
     while let Some(argument) =
         arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-'))
     {
@@ -54,6 +59,7 @@ fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
             ("--format", "json") => format = Format::Json,
             ("--format", "sarif") => format = Format::Sarif,
             ("--output", path) if !path.is_empty() => output = Some(path),
+            ("--allow-no-kernels", "") => allows_no_kernels = true,
             ("--nan", "") => checks = Checks::WithNan,
             _ if let Some(value) = crate::run::take_seed(argument, &mut arguments) => {
                 seed = Some(value?)
@@ -64,7 +70,7 @@ fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
         }
     }
     let (program, arguments) = arguments.split_first().ok_or(format!("which program?\n{USAGE}"))?;
-    Ok(Some(Options { gpu, checks, seed, format, output, program, arguments }))
+    Ok(Some(Options { gpu, checks, seed, allows_no_kernels, format, output, program, arguments }))
 }
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
@@ -78,22 +84,36 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     }))
 }
 
-fn start(options: &Options<'_>) -> Result<(Engine, InferiorId), Box<dyn Error>> {
+fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && &start == b"#!"
+}
+
+fn start(options: &Options<'_>, journal: &Path) -> Result<(Engine, InferiorId), Box<dyn Error>> {
     let gpus = crate::gpu_choice::backends(Some(options.gpu))?;
     let mut engine =
         Engine::new(Box::new(wb_host::PtraceBackend::new(wb_host::Tracer::Debugger)?), gpus)?;
+    engine.settings.detach_on_fork = false;
+    engine.settings.schedule_multiple = true;
     let id = engine.inferiors().next().ok_or("there is no inferior")?.id;
-    engine.load_executable(id, Some(&find_program(Path::new(options.program))))?;
+    let mut program = find_program(Path::new(options.program));
+    let mut arguments: Vec<OsString> = Vec::new();
+    if is_script(&program) {
+        let script = std::path::absolute(std::mem::replace(&mut program, "/bin/sh".into()))?;
+        arguments.extend(["-c".into(), r#"exec "$0" "$@""#.into(), script.into()]);
+    }
+    arguments.extend_from_slice(options.arguments);
+    engine.load_executable(id, Some(&program))?;
     let setup = &mut engine.inferior_mut(id)?.setup;
     set_checks(setup, options.checks);
     if options.seed.is_some() {
         set_seed(setup, options.seed);
     }
-    let quoted =
-        shlex::bytes::try_join(options.arguments.iter().map(|argument| argument.as_bytes()))?;
+    setup.environment.insert(wb_sim_device::journal::VARIABLE.into(), journal.into());
+    let quoted = shlex::bytes::try_join(arguments.iter().map(|argument| argument.as_bytes()))?;
     setup.arguments = wb_sys::text::from_bytes(&quoted);
     engine.launch(id)?;
-    engine.resume_process(id)?;
     Ok((engine, id))
 }
 
@@ -105,64 +125,22 @@ fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
         (None, Format::Text) => Box::new(std::io::stderr()),
         (None, _) => Box::new(std::io::stdout()),
     };
-    let (mut engine, id) = start(options)?;
-    let mut reports: Vec<Report> = Vec::new();
-    let exit = loop {
-        let stop = match engine.next_event() {
-            Some(Event::Stopped(stop)) => stop,
-            Some(Event::Warning(text)) => {
-                complain!("warning: {text}");
-                continue;
-            }
-            Some(_) => continue,
-            None => {
-                let wake = engine.turn(None, true);
-                if wake.interrupt || wake.terminate {
-                    engine.kill(id)?;
-                    break Exit::Signal(SIGINT);
-                }
-                continue;
-            }
-        };
-        if let Some(report) = Report::of_stop(&engine, &stop)
-            .filter(|new| !reports.iter().any(|old| old.is_same_fault(new)))
-        {
-            if options.format == Format::Text {
-                writeln!(output, "{report}")?;
-            }
-            reports.push(report);
-        }
-        if let Some(exit) = go_on(&mut engine, &stop)? {
-            break exit;
-        }
+    let journal = tempfile::NamedTempFile::new()?;
+    let (engine, id) = start(options, journal.path())?;
+    let mut show = |report: &Report| match options.format {
+        Format::Text => writeln!(output, "{report}"),
+        Format::Json | Format::Sarif => Ok(()),
     };
-    output.write_all(options.format.conclusion(&reports).as_bytes())?;
+    let Outcome { exit, findings, mut coverage } =
+        Job::new(engine, id, journal.path()).run(&mut show)?;
+    if coverage.launches == 0 && coverage.gaps.is_empty() && !options.allows_no_kernels {
+        coverage.gaps.push(Gap::NoKernel);
+    }
+    output.write_all(options.format.conclusion(&findings, &coverage).as_bytes())?;
     Ok(match exit {
-        _ if !reports.is_empty() => FOUND,
+        _ if !findings.is_empty() => FOUND,
+        _ if !coverage.gaps.is_empty() => FAILED,
         Exit::Code(code) => code as u8,
         Exit::Signal(signal) => 128 + signal as u8,
     })
-}
-
-/// Resumes after a stop, unless the program has ended or a wave has met a fault that it cannot get
-/// past.
-fn go_on(engine: &mut Engine, stop: &StopReport) -> Result<Option<Exit>, Box<dyn Error>> {
-    for cause in &stop.causes {
-        match cause {
-            Cause::Exited { exit, .. } => return Ok(Some(*exit)),
-            Cause::Failed(reason) => return Err(reason.clone().into()),
-            Cause::Signal { signal, fault }
-                if fault.is_some() && *signal != SIGTRAP || *signal == SIGINT =>
-            {
-                engine.kill(stop.inferior)?;
-                return Ok(Some(Exit::Signal(*signal)));
-            }
-            _ => {}
-        }
-    }
-    let scope = stop
-        .thread
-        .map_or(wb_engine::Scope::of_inferior(stop.inferior), |thread| engine.scope_of(thread));
-    engine.resume(scope, wb_engine::Motion::Continue)?;
-    Ok(None)
 }

@@ -4,9 +4,11 @@ use std::fmt;
 
 use serde_json::{Value, json};
 use wb_commands::check::{Explanation, is_library_code};
-use wb_engine::{Cause, Engine, Scope, StopReport};
+use wb_engine::{Engine, Inferior, Scope, ThreadKey};
 use wb_symbols::SourcePosition;
-use wb_target::{Machine, WorkItem};
+use wb_target::{Fault, Machine, Signal, WorkItem};
+
+use super::coverage::{Coverage, Gap};
 
 const MAX_FRAMES: usize = 32;
 
@@ -25,47 +27,97 @@ struct Place {
     position: Option<SourcePosition>,
 }
 
+#[derive(Clone)]
+pub struct Process {
+    pub pid: u32,
+    name: String,
+    /// In a job that a launcher has started.
+    rank: Option<u32>,
+}
+
 pub struct Report {
     kind: String,
     message: String,
-    item: WorkItem,
+    process: Process,
+    /// `None` on the host.
+    item: Option<WorkItem>,
     /// Innermost first, and never empty.
     frames: Vec<Place>,
     related: Vec<Place>,
 }
 
+impl Process {
+    pub fn of(inferior: &Inferior) -> Option<Self> {
+        const RANKS: [&str; 5] =
+            ["RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="];
+        let pid = inferior.pid()?;
+        let name = inferior.executable.as_ref()?.file_name()?.to_string_lossy().into_owned();
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let environment = String::from_utf8_lossy(&environment);
+        let rank = RANKS.into_iter().find_map(|prefix| {
+            environment.split('\0').find_map(|entry| entry.strip_prefix(prefix)?.parse().ok())
+        });
+        Some(Self { pid, name, rank })
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({ "pid": self.pid, "name": self.name, "rank": self.rank })
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rank = self.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+        write!(f, "process {} ({}{rank})", self.pid, self.name.escape_debug())
+    }
+}
+
 impl Report {
-    pub fn of_stop(engine: &Engine, stop: &StopReport) -> Option<Report> {
-        let (signal, fault) = stop.causes.iter().find_map(|cause| match cause {
-            Cause::Signal { signal, fault } => Some(*signal).zip(fault.as_ref()),
-            _ => None,
-        })?;
-        let scope = Scope::of_lane(stop.thread?, fault.lanes.trailing_zeros() % 64);
-        let view = engine.view(scope).ok()?;
-        let explanation = Explanation::new(&fault.description, &view.inferior.program);
-        let (kind, message) = explanation.finding().unwrap_or(("fault", explanation.summary));
+    pub fn of_signal(
+        engine: &Engine,
+        thread: ThreadKey,
+        process: Process,
+        signal: Signal,
+        fault: Option<&Fault>,
+    ) -> Report {
+        let scope = fault.map_or(engine.scope_of(thread), |fault| {
+            Scope::of_lane(thread, fault.lanes.trailing_zeros() % 64)
+        });
+        let view = engine.view(scope).ok();
         let frames = engine.backtrace(scope).take(MAX_FRAMES).map(|frame| Place {
             label: frame.function().map_or("??".into(), |function| function.name()),
             address: frame.pc(),
             position: frame.position().filter(|position| position.line > 0),
         });
-        let related = explanation.related.into_iter().map(|it| Place {
+        let mut frames: Vec<Place> = frames.collect();
+        if frames.is_empty() {
+            frames.push(Place { label: "??".into(), address: 0, position: None });
+        }
+        let is_wave = engine.thread(thread).is_ok_and(|thread| thread.is_wave());
+        let (kind, message) = if is_wave {
+            ("trap", "the kernel trapped, as a failed assert does".into())
+        } else {
+            ("crash", format!("the process was ended by {}", wb_engine::signals::name(signal)))
+        };
+        let item = view.as_ref().and_then(|view| view.work_item());
+        let mut report =
+            Report { kind: kind.into(), message, process, item, frames, related: Vec::new() };
+        if let Some((fault, view)) = fault.zip(view).filter(|_| is_wave) {
+            report.explain(Explanation::new(&fault.description, &view.inferior.program));
+            let more = wb_commands::check::describe_stray_address(engine, scope, signal, fault);
+            report.message.extend(more.map(|more| format!(". {more}")));
+        }
+        report
+    }
+
+    fn explain(&mut self, explanation: Explanation<'_>) {
+        let (kind, message) = explanation.finding().unwrap_or(("fault", explanation.summary));
+        (self.kind, self.message) = (kind.into(), message.into());
+        self.related.extend(explanation.related.into_iter().map(|it| Place {
             label: it.what.into(),
             address: it.address,
             position: it.position,
-        });
-        let frames = Some(frames.collect::<Vec<_>>()).filter(|frames| !frames.is_empty())?;
-        Some(Report {
-            kind: kind.into(),
-            message: match wb_commands::check::describe_stray_address(engine, scope, signal, fault)
-            {
-                Some(more) => format!("{message}. {more}"),
-                None => message.into(),
-            },
-            item: view.work_item()?,
-            frames,
-            related: related.collect(),
-        })
+        }));
     }
 
     /// The innermost frame in the user's own code.
@@ -85,16 +137,17 @@ impl Report {
             ends.sort();
             ends
         };
-        self.kind == other.kind && ends(self) == ends(other)
+        self.kind == other.kind
+            && self.process.name == other.process.name
+            && ends(self) == ends(other)
     }
 
-    fn work_item(&self) -> String {
+    fn culprit(&self) -> String {
         let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
-        format!(
-            "block {}, thread {}",
-            triple(self.item.block_index),
-            triple(self.item.thread_index)
-        )
+        let item = self.item.as_ref().map(|item| {
+            format!("block {}, thread {} of ", triple(item.block_index), triple(item.thread_index))
+        });
+        format!("{}{}", item.unwrap_or_default(), self.process)
     }
 
     fn to_json(&self) -> Value {
@@ -112,8 +165,9 @@ impl Report {
             "message": self.message,
             "file": main["file"],
             "line": main["line"],
-            "block": self.item.block_index,
-            "thread": self.item.thread_index,
+            "block": self.item.as_ref().map(|item| item.block_index),
+            "thread": self.item.as_ref().map(|item| item.thread_index),
+            "process": self.process.to_json(),
             "backtrace": self.frames.iter().map(|frame| place(frame, "function")).collect::<Value>(),
             "related": self.related.iter().map(|related| place(related, "what")).collect::<Value>(),
         })
@@ -132,7 +186,7 @@ impl Report {
         json!({
             "ruleId": self.kind,
             "level": "error",
-            "message": { "text": format!("{}, in {}", self.message, self.work_item()) },
+            "message": { "text": format!("{}, in {}", self.message, self.culprit()) },
             "locations": [location(self.place())],
             "relatedLocations": self.related.iter().map(location).collect::<Value>(),
             "stacks": [{ "frames": self.frames.iter().map(|frame| json!({ "location": location(frame) })).collect::<Value>() }],
@@ -171,7 +225,7 @@ impl fmt::Display for Report {
             self.place(),
             self.kind,
             self.message,
-            self.work_item()
+            self.culprit()
         )?;
         (0..).zip(&self.frames).try_for_each(|(level, frame)| {
             writeln!(f, "    #{level} {} at {frame}", frame.label)
@@ -182,25 +236,45 @@ impl fmt::Display for Report {
 
 impl Format {
     /// What is written once the program has ended.
-    pub fn conclusion(self, reports: &[Report]) -> String {
-        match (self, reports.len()) {
-            (Format::Text, 0) => "wavebreak: no faults found.\n".into(),
-            (Format::Text, 1) => "wavebreak: 1 fault found.\n".into(),
-            (Format::Text, count) => format!("wavebreak: {count} faults found.\n"),
-            (Format::Json, _) => {
-                format!(
-                    "{:#}\n",
-                    json!({ "faults": reports.iter().map(Report::to_json).collect::<Value>() })
-                )
+    pub fn conclusion(self, reports: &[Report], coverage: &Coverage) -> String {
+        match self {
+            Format::Text => last_lines(reports.len(), coverage),
+            Format::Json => {
+                let faults: Value = reports.iter().map(Report::to_json).collect();
+                format!("{:#}\n", json!({ "faults": faults, "coverage": coverage.to_json() }))
             }
-            (Format::Sarif, _) => {
-                let tool = json!({ "driver": { "name": "wavebreak", "version": env!("CARGO_PKG_VERSION") } });
-                let results: Value = reports.iter().map(Report::to_sarif).collect();
-                format!(
-                    "{:#}\n",
-                    json!({ "version": "2.1.0", "runs": [{ "tool": tool, "results": results }] })
-                )
+            Format::Sarif => {
+                let notice =
+                    |gap: &Gap| json!({ "level": "error", "message": { "text": gap.to_string() } });
+                let run = json!({
+                    "tool": { "driver": { "name": "wavebreak", "version": env!("CARGO_PKG_VERSION") } },
+                    "results": reports.iter().map(Report::to_sarif).collect::<Value>(),
+                    "invocations": [{
+                        "executionSuccessful": coverage.gaps.is_empty(),
+                        "toolExecutionNotifications": coverage.gaps.iter().map(notice).collect::<Value>(),
+                    }],
+                    "properties": { "coverage": coverage.to_json() },
+                });
+                format!("{:#}\n", json!({ "version": "2.1.0", "runs": [run] }))
             }
         }
     }
+}
+
+fn last_lines(faults: usize, coverage: &Coverage) -> String {
+    let left = coverage.left_running.iter();
+    let left: String =
+        left.map(|it| format!("wavebreak: {it} still runs, and is no longer checked.\n")).collect();
+    let gaps: Vec<String> = coverage.gaps.iter().map(Gap::to_string).collect();
+    let found = match faults {
+        0 if gaps.is_empty() => "no faults found in".into(),
+        0 => "saw".into(),
+        1 => "1 fault found in".into(),
+        count => format!("{count} faults found in"),
+    };
+    let mut text = format!("{left}wavebreak: {found} {coverage}");
+    if !gaps.is_empty() {
+        text += &format!(", but the check is incomplete: {}", gaps.join("; "));
+    }
+    text + ".\n"
 }

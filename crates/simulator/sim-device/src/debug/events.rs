@@ -30,6 +30,11 @@ impl State {
         events: Vec<(usize, Event)>,
     ) {
         for (wave, event) in events {
+            if let (Event::Fault(fault), Some(journal)) = (&event, &device.journal)
+                && matches!(fault.kind, wb_sim::FaultKind::Unimplemented)
+            {
+                journal.add(crate::journal::Entry::Refusal);
+            }
             let seen = self.debugger.is_some()
                 && self.queues[&queue].run.as_ref().is_some_and(|run| !run.internal);
             match event {

@@ -8,6 +8,7 @@ use wb_target::{AddressSpace, GpuEvent, WatchKind};
 use super::shuffle::Shuffle;
 use super::{Run, State};
 use crate::Device;
+use crate::journal::Entry;
 use crate::queue::aql::{self, DispatchPacket, Progress};
 use crate::queue::sdma::{CopyEngine, Touch};
 use crate::queue::{Queue, QueueError, QueueKind};
@@ -122,6 +123,12 @@ impl State {
         self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
         if !internal {
             self.launches += 1;
+            if let Some(journal) = &device.journal {
+                let DispatchPacket { grid_size, group_size, .. } = run.packet;
+                let along = |axis: usize| grid_size[axis].div_ceil(group_size[axis].max(1));
+                let blocks = (0..3).map(along).fold(1u64, |all, it| all.saturating_mul(it.into()));
+                journal.add(Entry::Launch { blocks });
+            }
             run.launch_number = self.launches;
             run.shuffle = device.seed.map(|seed| Shuffle::new(seed, self.launches));
             self.begin_history(&mut run);

@@ -1,0 +1,246 @@
+//! Runs a program and all its descendants to their end, and gathers what they meet.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTRAP};
+use wb_engine::{Cause, Engine, Event, InferiorId, StopReport};
+use wb_sim_device::journal::{self, Entry};
+use wb_target::{Exit, Signal};
+
+use super::coverage::{Coverage, Gap};
+use super::report::{Process, Report};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+const CRASHES: [Signal; 5] = [SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV];
+/// After the first process has ended, how long the others have to load a GPU runtime.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// What is remembered of a process for when it has gone.
+struct Member {
+    process: Process,
+    uses_gpu: bool,
+    has_cuda_code: bool,
+    /// A kernel has failed, so that the runtime's abort is no news.
+    has_failed: bool,
+    /// The last signal that may turn out to be a crash.
+    crash: Option<(Signal, Report)>,
+}
+
+pub struct Job<'a> {
+    engine: Engine,
+    first: InferiorId,
+    journal: &'a Path,
+    members: BTreeMap<InferiorId, Member>,
+    /// How and when the first process ended.
+    end: Option<(Exit, Instant)>,
+    with_cuda_code: Vec<Process>,
+    findings: Vec<Report>,
+    coverage: Coverage,
+}
+
+pub struct Outcome {
+    pub exit: Exit,
+    pub findings: Vec<Report>,
+    pub coverage: Coverage,
+}
+
+impl<'a> Job<'a> {
+    /// The first process has been launched.
+    pub fn new(engine: Engine, first: InferiorId, journal: &'a Path) -> Self {
+        Self {
+            engine,
+            first,
+            journal,
+            members: BTreeMap::new(),
+            end: None,
+            with_cuda_code: Vec::new(),
+            findings: Vec::new(),
+            coverage: Coverage::default(),
+        }
+    }
+
+    /// `show` is given each distinct finding as it is made.
+    pub fn run(mut self, show: &mut dyn FnMut(&Report) -> std::io::Result<()>) -> Result<Outcome> {
+        let (mut is_stopped, mut shown) = (true, 0);
+        let exit = loop {
+            while let Some(event) = self.engine.next_event() {
+                is_stopped |= matches!(event, Event::Stopped(_));
+                self.take_in(event)?;
+            }
+            self.findings[shown..].iter().try_for_each(&mut *show)?;
+            shown = self.findings.len();
+            if let Some(exit) = self.exit_if_over() {
+                break exit;
+            }
+            if std::mem::take(&mut is_stopped) {
+                self.engine.prune_inferiors(&[self.first]);
+                self.engine.resume_all()?;
+            }
+            let patience = self.end.map(|_| GRACE);
+            let wake = self.engine.turn_among(&[], patience);
+            if wake.interrupt || wake.terminate {
+                self.interrupt()?;
+            }
+        };
+        self.finish(exit)
+    }
+
+    fn live(&self) -> Vec<InferiorId> {
+        self.engine.inferiors().filter(|it| it.is_live()).map(|it| it.id).collect()
+    }
+
+    fn exit_if_over(&self) -> Option<Exit> {
+        let (exit, ended) = self.end?;
+        let mut live = self.engine.inferiors().filter(|inferior| inferior.is_live());
+        let is_in_grace = ended.elapsed() < GRACE;
+        (!live.any(|inferior| is_in_grace || inferior.gpu().is_some())).then_some(exit)
+    }
+
+    fn finish(mut self, exit: Exit) -> Result<Outcome> {
+        for id in self.live() {
+            let process = self.member(id).map(|member| member.process.clone());
+            self.coverage.left_running.extend(process);
+            _ = self.engine.detach(id);
+        }
+        let mut coverage = self.coverage;
+        coverage.count(&journal::read(self.journal)?);
+        // A library may hold code for several vendors.
+        self.with_cuda_code.retain(|process| !coverage.processes.contains(&process.pid));
+        coverage.gaps.extend(self.with_cuda_code.into_iter().map(Gap::Cuda));
+        Ok(Outcome { exit, findings: self.findings, coverage })
+    }
+
+    fn interrupt(&mut self) -> Result {
+        self.coverage.gaps.push(Gap::Interrupted);
+        self.end.get_or_insert((Exit::Signal(SIGINT), Instant::now()));
+        Ok(self.live().into_iter().try_for_each(|id| self.engine.kill(id))?)
+    }
+
+    /// Brings what is known of a process up to date, if it still runs.
+    fn member(&mut self, id: InferiorId) -> Option<&mut Member> {
+        if let Ok(inferior) = self.engine.inferior(id)
+            && let Some(process) = Process::of(inferior)
+        {
+            let member = self.members.entry(id).or_insert_with(|| Member {
+                process: process.clone(),
+                uses_gpu: false,
+                has_cuda_code: false,
+                has_failed: false,
+                crash: None,
+            });
+            member.process = process;
+            member.uses_gpu |= inferior.gpu().is_some();
+            member.has_cuda_code = inferior.has_section(".nv_fatbin");
+        }
+        self.members.get_mut(&id)
+    }
+
+    fn take_in(&mut self, event: Event) -> Result {
+        match event {
+            Event::Stopped(stop) => return self.on_stop(&stop),
+            Event::Warning(text) => complain!("warning: {text}"),
+            Event::ProcessStarted { inferior, .. } | Event::LibraryChanged { inferior, .. } => {
+                self.member(inferior);
+            }
+            Event::ProcessEnded { inferior, exit } => self.on_end(inferior, exit),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, finding: Report) {
+        if !self.findings.iter().any(|old| old.is_same_fault(&finding)) {
+            self.findings.push(finding);
+        }
+    }
+
+    fn on_stop(&mut self, stop: &StopReport) -> Result {
+        for cause in &stop.causes {
+            match cause {
+                Cause::Failed(reason) => self.coverage.gaps.push(Gap::Lost(reason.clone())),
+                Cause::Interrupted => {
+                    let reason = "a process was stopped, or its GPU was lost";
+                    self.coverage.gaps.push(Gap::Lost(reason.into()));
+                    self.end_process(stop.inferior, SIGINT);
+                }
+                Cause::Signal { signal: SIGINT, .. } => self.interrupt()?,
+                Cause::Signal { signal, fault } => {
+                    self.on_signal(stop, *signal, fault.as_ref())?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn on_signal(
+        &mut self,
+        stop: &StopReport,
+        signal: Signal,
+        fault: Option<&wb_target::Fault>,
+    ) -> Result {
+        let Some(Ok(thread)) = stop.thread.map(|key| self.engine.thread(key)) else {
+            return Ok(());
+        };
+        let (key, is_wave) = (thread.key, thread.is_wave());
+        if !is_wave && !CRASHES.contains(&signal) {
+            return Ok(());
+        }
+        let Some(process) = self.member(stop.inferior).map(|it| it.process.clone()) else {
+            return Ok(());
+        };
+        let finding = Report::of_signal(&self.engine, key, process.clone(), signal, fault);
+        let member = self.members.get_mut(&stop.inferior).ok_or("a process has been lost")?;
+        if !is_wave {
+            member.crash = Some((signal, finding));
+            return Ok(());
+        }
+        member.has_failed |= signal != SIGTRAP;
+        let is_refusal = |&(_, entry): &(u32, Entry)| matches!(entry, Entry::Refusal);
+        if signal == SIGILL && journal::read(self.journal)?.iter().any(is_refusal) {
+            complain!("{finding}");
+            self.coverage.gaps.push(Gap::RefusedInstruction(process));
+        } else {
+            self.add(finding);
+        }
+        // The wave cannot get past it.
+        if fault.is_some() && signal != SIGTRAP {
+            self.end_process(stop.inferior, signal);
+        }
+        Ok(())
+    }
+
+    fn end_process(&mut self, id: InferiorId, signal: Signal) {
+        _ = self.engine.kill(id);
+        if id == self.first {
+            self.end.get_or_insert((Exit::Signal(signal), Instant::now()));
+        }
+    }
+
+    fn on_end(&mut self, id: InferiorId, exit: Option<Exit>) {
+        if id == self.first {
+            self.end.get_or_insert((exit.unwrap_or(Exit::Signal(SIGINT)), Instant::now()));
+        }
+        let Some(member) = self.members.remove(&id) else { return };
+        if member.has_cuda_code {
+            self.with_cuda_code.push(member.process.clone());
+        }
+        // How a helper such as `yes` ends is its parent's business.
+        let matters = (id == self.first || member.uses_gpu) && !member.has_failed;
+        let Some(Exit::Signal(signal)) = exit.filter(|_| matters) else { return };
+        match member.crash.filter(|(last, _)| *last == signal) {
+            Some((_, finding)) => self.add(finding),
+            // Workers that are forked from a program are often ended so.
+            None if id != self.first && !self.has_launched(member.process.pid) => {}
+            None => self.coverage.gaps.push(Gap::Killed(member.process, signal)),
+        }
+    }
+
+    fn has_launched(&self, pid: u32) -> bool {
+        journal::read(self.journal).map_or(true, |all| all.iter().any(|(it, _)| *it == pid))
+    }
+}

@@ -1,0 +1,27 @@
+// Each way in which a checked run can end. The argument chooses one.
+#include <cassert>
+#include <csignal>
+#include <cstdio>
+#include <hip/hip_runtime.h>
+#include <string>
+
+__global__ void fill(int *out, int count) {
+    assert(count > 0);  // @assert
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) out[i] = i;  // @store
+}
+
+int main(int, char **argv) {
+    std::string way = argv[1];
+    int *out, last = 0;
+    (void)hipMalloc(&out, 100 * sizeof *out);
+    (void)hipMemset(out, 0, 100 * sizeof *out);
+    int count = way == "assert" ? 0 : way == "overrun" ? 101 : 100;
+    if (way != "idle") fill<<<2, 64>>>(way == "null" ? nullptr : out, count);
+    (void)hipMemcpy(&last, out + 99, sizeof last, hipMemcpyDeviceToHost);
+    std::printf("last %d\n", last);
+    std::fflush(stdout);
+    if (way == "crash") *(volatile int *)nullptr = 1;  // @crash
+    if (way == "killed") raise(SIGKILL);
+    return way == "failing" ? 7 : 0;
+}
