@@ -7,7 +7,7 @@ use wb_target::GpuBackend;
 libfuzzer_sys::fuzz_target!(|dump: &[u8]| {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, dump).unwrap();
-    if let Some(Ok(mut gpu)) = NvidiaBackend::new(Source::Card).open_dump(file.path(), None) {
+    if let Some(Ok(gpu)) = NvidiaBackend::new(Source::Card).open_dump(file.path(), None) {
         _ = gpu.waves();
     }
 });
