@@ -124,10 +124,7 @@ impl State {
         if !internal {
             self.launches += 1;
             if let Some(journal) = &device.journal {
-                let DispatchPacket { grid_size, group_size, .. } = run.packet;
-                let along = |axis: usize| grid_size[axis].div_ceil(group_size[axis].max(1));
-                let blocks = (0..3).map(along).fold(1u64, |all, it| all.saturating_mul(it.into()));
-                journal.add(Entry::Launch { blocks });
+                journal.add(Entry::Launch { blocks: run.dispatch.group_count() });
             }
             run.launch_number = self.launches;
             run.shuffle = device.seed.map(|seed| Shuffle::new(seed, self.launches));
