@@ -28,7 +28,7 @@ pub struct Home {
     pub frame: Option<(FrameId, Expression)>,
     /// The names that it could see when it was made. A floating object follows the selection
     /// instead.
-    pub names: Option<wb_symbols::Scope>,
+    pub names: Option<wb_symbols::LexicalScope>,
     pub is_cpp: bool,
 }
 

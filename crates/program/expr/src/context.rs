@@ -1,6 +1,6 @@
 //! What an expression is evaluated in.
 
-use wb_symbols::{Absence, Frame, Language, LoadedModule, Program, Scope, Variable};
+use wb_symbols::{Absence, Frame, Language, LexicalScope, LoadedModule, Program, Variable};
 use wb_target::{DeviceCall, Machine, RegisterId};
 
 use crate::{Call, PrintOptions, Result, Store, Value};
@@ -17,7 +17,7 @@ pub trait Context {
 
     /// Where names are looked up. To parse a breakpoint's condition, give [`Program::scope_at`] its
     /// address.
-    fn scope(&self) -> Scope {
+    fn scope(&self) -> LexicalScope {
         self.frame().map_or_else(|| self.program().default_scope(), |frame| frame.scope())
     }
 
@@ -89,7 +89,7 @@ pub struct Overlay<'a> {
     pub machine: Option<&'a dyn Machine>,
     pub options: Option<&'a PrintOptions>,
     pub frame: Option<Frame>,
-    pub scope: Option<Scope>,
+    pub scope: Option<LexicalScope>,
     pub dry_run: bool,
 }
 
@@ -135,7 +135,7 @@ impl Context for Overlay<'_> {
         self.options.unwrap_or_else(|| self.base.options())
     }
 
-    fn scope(&self) -> Scope {
+    fn scope(&self) -> LexicalScope {
         self.scope
             .clone()
             .or_else(|| self.frame.as_ref().map(Frame::scope))

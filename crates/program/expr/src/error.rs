@@ -5,8 +5,12 @@ use wb_target::TargetError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// With the text from where it stopped making sense.
     #[error("A syntax error in expression, near `{0}'.")]
     Syntax(String),
+    /// Text that is no expression, for a reason that has words of its own.
+    #[error("{0}")]
+    Malformed(String),
     /// A name that means nothing here, though it may elsewhere or once a library has loaded.
     #[error("{0}")]
     UnknownName(String),
@@ -16,6 +20,34 @@ pub enum Error {
     Absent(Absence),
     #[error("{0}")]
     Other(String),
+}
+
+/// What a caller may act on. The message is only for people.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Syntax,
+    NoSuchSymbol,
+    /// An address could not be read or written.
+    Memory,
+    /// The value is optimised out, or cannot be found here for another reason.
+    OptimizedOut,
+    Other,
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Syntax(_) | Self::Malformed(_) => ErrorKind::Syntax,
+            Self::UnknownName(_) => ErrorKind::NoSuchSymbol,
+            Self::Target(TargetError::Memory(_)) => ErrorKind::Memory,
+            Self::Absent(_) => ErrorKind::OptimizedOut,
+            Self::Target(_) | Self::Other(_) => ErrorKind::Other,
+        }
+    }
+
+    pub(crate) fn no_symbol(name: &str) -> Self {
+        Self::UnknownName(format!("No symbol \"{name}\" in current context."))
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -32,6 +64,10 @@ impl From<wb_symbols::Error> for Error {
 
 macro_rules! error {
     ($($message:tt)*) => { $crate::Error::Other(format!($($message)*)) };
+}
+
+macro_rules! malformed {
+    ($($message:tt)*) => { $crate::Error::Malformed(format!($($message)*)) };
 }
 
 macro_rules! bail {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use wb_symbols::{Function, Scope, Type, Variable};
+use wb_symbols::{Function, LexicalScope, Type, Variable};
 use wb_target::{
     Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetResult, WorkItem,
 };
@@ -39,7 +39,7 @@ impl Expression {
     pub fn parse(text: &str, cx: &dyn Context) -> Result<Self> {
         match Self::parse_until(text, true, cx)? {
             (expression, "") => Ok(expression),
-            (_, rest) if rest.starts_with(')') => bail!("Junk after end of expression."),
+            (_, rest) if rest.starts_with(')') => Err(malformed!("Junk after end of expression.")),
             (_, rest) => Err(Error::Syntax(rest.to_owned())),
         }
     }
@@ -51,7 +51,7 @@ impl Expression {
 
     fn parse_until<'t>(text: &'t str, commas: bool, cx: &dyn Context) -> Result<(Self, &'t str)> {
         if text.trim().is_empty() {
-            bail!("Argument required (expression to compute).");
+            return Err(malformed!("Argument required (expression to compute)."));
         }
         let macros = crate::visible_macros(cx);
         let expansion =
@@ -60,7 +60,7 @@ impl Expression {
         let mut parser = Parser::new(expanded, cx);
         let root = Rc::new(parser.whole(commas).map_err(|error| match error {
             Error::Syntax(rest) if rest.is_empty() => {
-                error!("A syntax error in expression, near the end of `{}'.", text.trim())
+                malformed!("A syntax error in expression, near the end of `{}'.", text.trim())
             }
             other => other,
         })?);
@@ -129,7 +129,7 @@ impl Expression {
     }
 
     /// Whether all those variables can be seen from `scope`.
-    pub fn is_visible_in(&self, scope: &Scope) -> bool {
+    pub fn is_visible_in(&self, scope: &LexicalScope) -> bool {
         self.uses.locals.iter().all(|variable| scope.holds(variable))
     }
 

@@ -30,7 +30,7 @@ mod value;
 pub use builtin::{Builtin, code_pointer, string_value};
 pub use call::{Call, call_function, return_value, set_return_value};
 pub use context::{Context, Overlay};
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use evaluate::convert::convert as converted;
 pub use evaluate::{
     cast, dynamic_value, inactive_lane_note, member, setting_value, variable_value,

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use wb_symbols::{Absence, Location, Place, Type, TypeKind, copy_bits};
+use wb_symbols::{Absence, Location, Storage, Type, TypeKind, copy_bits};
 use wb_target::{Address, AddressSpace};
 
 use crate::builtin::Classify;
@@ -156,7 +156,8 @@ impl Value {
 
     /// The bytes of memory that hold the value, a bit-field included.
     pub fn extent(&self) -> Option<(Address, u64)> {
-        let Location { place: wb_symbols::Place::Memory(address), bit_offset } = self.location()?
+        let Location { storage: wb_symbols::Storage::Memory(address), bit_offset } =
+            self.location()?
         else {
             return None;
         };
@@ -171,7 +172,10 @@ impl Value {
     /// Whether it can be assigned to.
     pub fn is_assignable(&self) -> bool {
         let has_storage = |location: &Location| {
-            matches!(location.place, Place::Memory(_) | Place::Register(_) | Place::Composite(_))
+            matches!(
+                location.storage,
+                Storage::Memory(_) | Storage::Register(_) | Storage::Composite(_)
+            )
         };
         !self.read_only
             && (matches!(self.home, Home::Variable(..)) || self.location().is_some_and(has_storage))
@@ -286,7 +290,7 @@ impl Value {
 
     /// Why none of the value exists, if none does.
     pub fn absence(&self, cx: &dyn Context) -> Result<Option<Absence>> {
-        if let Some(Location { place: Place::Absent(why), .. }) = self.location() {
+        if let Some(Location { storage: Storage::Absent(why), .. }) = self.location() {
             return Ok(Some(why.clone()));
         }
         let (contents, bits) = (self.contents(cx)?, self.ty.size().saturating_mul(8));
@@ -441,7 +445,8 @@ impl Value {
         let first_piece = self
             .location()
             .and_then(|location| location.pieces(self.ty.size() * 8).into_iter().next());
-        if let Some(Place::ImplicitPointer(pointer)) = first_piece.map(|piece| piece.location.place)
+        if let Some(Storage::ImplicitPointer(pointer)) =
+            first_piece.map(|piece| piece.location.storage)
         {
             let variable = pointer.target.instance_in(cx.frame().as_ref());
             let location = variable.location(cx.program(), cx.frame().as_ref(), cx.machine())?;

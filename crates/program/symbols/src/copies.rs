@@ -172,7 +172,7 @@ impl Variable {
     pub fn static_address(&self) -> Option<u64> {
         if self.is_cuda() {
             self.located()?;
-            let crate::nvidia::Storage::Fixed(address) = crate::nvidia::storage_of(self, None)
+            let crate::nvidia::NvccStorage::Fixed(address) = crate::nvidia::storage_of(self, None)
             else {
                 return None;
             };

@@ -45,7 +45,7 @@ pub enum Domain {
 
 /// A place from which names are looked up.
 #[derive(Clone)]
-pub struct Scope {
+pub struct LexicalScope {
     program: Program,
     module: Option<LoadedModule>,
     unit: Option<Die>,
@@ -162,20 +162,20 @@ struct Import {
 }
 
 impl Program {
-    pub fn scope_at(&self, pc: u64) -> Scope {
+    pub fn scope_at(&self, pc: u64) -> LexicalScope {
         let module = self.module_at(pc);
         let mut blocks = module.map(|module| blocks_at(module, pc)).unwrap_or_default();
         blocks.truncate(
             blocks.iter().position(|block| is_function_tag(block.tag())).map_or(0, |last| last + 1),
         );
-        Scope::at(self, module, blocks, pc)
+        LexicalScope::at(self, module, blocks, pc)
     }
 
     /// The scope with no frame: the file that holds `main`.
-    pub fn default_scope(&self) -> Scope {
+    pub fn default_scope(&self) -> LexicalScope {
         let main = self.main_function();
         let unit = main.as_ref().and_then(|main| main.die().map(Die::root));
-        Scope {
+        LexicalScope {
             program: self.clone(),
             module: self.executable().cloned(),
             unit,
@@ -186,7 +186,7 @@ impl Program {
     }
 
     /// The scope of a source file's static names.
-    pub fn file_scope(&self, suffix: &str) -> Option<Scope> {
+    pub fn file_scope(&self, suffix: &str) -> Option<LexicalScope> {
         self.modules().iter().find_map(|module| {
             let mut units = module.units_with_file(suffix);
             units.retain(|root| {
@@ -195,7 +195,7 @@ impl Program {
             let is_primary =
                 |root: &Die| SourceFile::new(&root.unit.name, &root.unit.directory).matches(suffix);
             let unit = units.into_iter().min_by_key(|root| !is_primary(root))?;
-            Some(Scope {
+            Some(LexicalScope {
                 program: self.clone(),
                 module: Some(module.clone()),
                 unit: Some(unit),
@@ -207,7 +207,7 @@ impl Program {
     }
 
     /// The scope of a function's outermost block.
-    pub fn function_scope(&self, function: &Function) -> Scope {
+    pub fn function_scope(&self, function: &Function) -> LexicalScope {
         // GCC puts a C++ constructor's variables in a block of their own.
         let pc = function.after_prologue();
         let mut blocks = blocks_at(function.module(), pc);
@@ -218,11 +218,11 @@ impl Program {
         blocks.truncate(end);
         let inlined = blocks.iter().rev().skip(1).position(|block| is_function_tag(block.tag()));
         blocks.drain(..inlined.map_or(0, |from_end| end - 1 - from_end));
-        Scope::at(self, Some(function.module()), blocks, pc)
+        LexicalScope::at(self, Some(function.module()), blocks, pc)
     }
 }
 
-impl Scope {
+impl LexicalScope {
     pub(crate) fn at(
         program: &Program,
         module: Option<&LoadedModule>,
@@ -696,7 +696,7 @@ fn entity(module: &LoadedModule, kind: Kind, die: Die) -> Option<Entity> {
 }
 
 struct Search<'a> {
-    scope: &'a Scope,
+    scope: &'a LexicalScope,
     imports: &'a [Import],
     domain: Domain,
     /// Where functions are gathered, if the search is to go on past them.

@@ -12,8 +12,8 @@ use crate::location::operation::{Operation, decode};
 use crate::location::{Evaluator, Object, constant_bytes};
 use crate::nvidia;
 use crate::{
-    Absence, Error, Frame, Function, LoadedModule, Location, Place, Program, Result,
-    SourcePosition, SymbolKind, Type, TypeKind,
+    Absence, Error, Frame, Function, LoadedModule, Location, Program, Result, SourcePosition,
+    Storage, SymbolKind, Type, TypeKind,
 };
 
 #[derive(Clone, PartialEq)]
@@ -184,14 +184,14 @@ impl Variable {
             Err(Error::Absent(why)) => Location::absent(why),
             located => located?,
         };
-        match &location.place {
-            Place::Memory(address) if self.is_in_own_file(*address) => {
+        match &location.storage {
+            Storage::Memory(address) if self.is_in_own_file(*address) => {
                 match self.managed_pointer().is_none().then(|| self.undescribed_twin(program)) {
                     Some(Some(on_device)) => Ok(on_device),
                     _ => self.module.behind_indirection(address.offset, machine),
                 }
             }
-            Place::Absent(why) if self.is_parameter() => {
+            Storage::Absent(why) if self.is_parameter() => {
                 Ok(self.lost_parameter(why, frame, machine).unwrap_or(location))
             }
             _ => Ok(location),
@@ -245,7 +245,7 @@ impl Variable {
             let symbol = module.symbol(&self.linkage_name())?;
             Some(match symbol.kind {
                 SymbolKind::ThreadLocal => {
-                    Place::ThreadLocal(module.clone(), symbol.address).into()
+                    Storage::ThreadLocal(module.clone(), symbol.address).into()
                 }
                 _ => Location::memory(Address::global(symbol.address)),
             })

@@ -78,7 +78,7 @@ impl Context for Evaluation<'_> {
         self.engine.borrow().frame(self.scope).ok()
     }
 
-    fn scope(&self) -> wb_symbols::Scope {
+    fn scope(&self) -> wb_symbols::LexicalScope {
         let listed = || {
             let position = self.engine.borrow().values.listed.clone()?;
             Some(self.program.file_scope(position.file.name())?.at_line(position))

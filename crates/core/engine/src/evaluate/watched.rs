@@ -38,8 +38,8 @@ impl Subject {
             return Ok(Self::Expression(expression));
         }
         let value = expression.evaluate(&context)?.referent(&context)?;
-        match value.location().map(|location| &location.place) {
-            Some(wb_symbols::Place::Memory(_)) => Ok(Self::Location(value)),
+        match value.location().map(|location| &location.storage) {
+            Some(wb_symbols::Storage::Memory(_)) => Ok(Self::Location(value)),
             _ => Err(Error::new("Attempt to take address of value not located in memory.")),
         }
     }

@@ -1,6 +1,6 @@
 //! Calling a device function: how clang passes arguments on AMD GPUs.
 
-use wb_symbols::{Function, Location, Place, Type, TypeKind};
+use wb_symbols::{Function, Location, Storage, Type, TypeKind};
 use wb_target::amdgpu::{self, Register};
 use wb_target::{Address, AddressSpace, DeviceCall};
 
@@ -141,7 +141,7 @@ impl Arguments<'_> {
             .ok_or_else(|| error!("How such an argument is passed is not known."))?;
         let mut done = 0;
         for piece in layout.pieces(ty.size() * 8) {
-            if matches!(piece.location.place, Place::Register(_)) {
+            if matches!(piece.location.storage, Storage::Register(_)) {
                 let mut dword = [0; 4];
                 wb_symbols::copy_bits(bytes, done, &mut dword, 0, piece.bits);
                 self.add_dword(u32::from_le_bytes(dword));
@@ -213,7 +213,7 @@ pub(super) fn call(
     let location = in_registers.map_or(Location::value(&memory), |location| {
         let mut pieces = location.pieces(result.size() * 8);
         for piece in &mut pieces {
-            if let Place::Register(register) = piece.location.place
+            if let Storage::Register(register) = piece.location.storage
                 && let Register::Vector(number) = amdgpu::classify(register)
             {
                 piece.location = Location::value(&vectors[number as usize].to_le_bytes());

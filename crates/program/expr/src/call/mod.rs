@@ -201,7 +201,7 @@ pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bo
     for piece in location.pieces(bytes.len() as u64 * 8) {
         let mut part = vec![0; piece.bits.div_ceil(8) as usize];
         wb_symbols::copy_bits(bytes, done, &mut part, 0, piece.bits);
-        if matches!(piece.location.place, wb_symbols::Place::Register(_)) {
+        if matches!(piece.location.storage, wb_symbols::Storage::Register(_)) {
             piece.location.write_bits(cx.machine(), piece.bits, &part)?;
         }
         done += piece.bits;

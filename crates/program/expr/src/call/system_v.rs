@@ -1,6 +1,6 @@
 //! The x86-64 System V calling convention.
 
-use wb_symbols::{FloatFormat, Location, Piece, Place, Type, TypeKind};
+use wb_symbols::{FloatFormat, Location, Piece, Storage, Type, TypeKind};
 use wb_target::{Address, RegisterId, x86};
 
 use super::{Call, leaves, padding};
@@ -243,9 +243,9 @@ pub(super) fn call(
         for Piece { location, .. } in &mut pieces {
             if let Some((_, bytes)) = returned
                 .iter()
-                .find(|(id, _)| matches!(location.place, Place::Register(own) if own == *id))
+                .find(|(id, _)| matches!(location.storage, Storage::Register(own) if own == *id))
             {
-                location.place = Place::Value(bytes.as_slice().into());
+                location.storage = Storage::Value(bytes.as_slice().into());
             }
         }
         Location::composite(pieces)

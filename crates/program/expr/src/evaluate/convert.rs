@@ -11,9 +11,9 @@ use crate::{Builtin, Context, Result, Value, call};
 
 pub(crate) fn address_of(value: &Value, cx: &dyn Context) -> Result<Value> {
     let value = value.referent(cx)?;
-    match (value.address(), value.location().map(|location| &location.place)) {
+    match (value.address(), value.location().map(|location| &location.storage)) {
         (Some(address), _) if value.bits.is_none() => Ok(Value::pointer(value.ty(), address)),
-        (_, Some(wb_symbols::Place::Absent(why))) => Err(crate::Error::Absent(why.clone())),
+        (_, Some(wb_symbols::Storage::Absent(why))) => Err(crate::Error::Absent(why.clone())),
         _ => bail!("Attempt to take address of value not located in memory."),
     }
 }

@@ -144,7 +144,7 @@ pub(crate) fn own_field(class: &Type, name: &str) -> Option<Field> {
             own => (own == name).then(|| field.clone()),
         })
     }
-    search(class, name, 0).or_else(|| class.bases().iter().find_map(|base| base.as_field(name)))
+    search(class, name, 0)
 }
 
 pub(crate) fn own_methods(class: &Type, name: &str) -> Vec<Method> {

@@ -15,7 +15,7 @@ pub use members::{dynamic_value, member};
 use overload::{call_method, call_operator};
 pub use variables::{inactive_lane_note, variable_value};
 use wb_symbols::{
-    Absence, Language, LoadedModule, Place, Spelling, Symbol, SymbolKind, Type, TypeKind,
+    Absence, Language, LoadedModule, Spelling, Storage, Symbol, SymbolKind, Type, TypeKind,
 };
 use wb_target::Address;
 
@@ -91,7 +91,7 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         Node::Functions(name, functions) => functions
             .first()
             .map(overload::function_value)
-            .ok_or_else(|| error!("No symbol \"{name}\" in current context.")),
+            .ok_or_else(|| crate::Error::no_symbol(name)),
         Node::Symbol(_, symbol) if !symbol.is_code() => {
             bail!("'{}' has unknown type; cast it to its declared type", symbol.name())
         }
@@ -321,8 +321,8 @@ fn unary(op: UnaryOp, operand: &Node, cx: &dyn Context) -> Result<Value> {
     {
         return Ok(result);
     }
-    match (op, operand, value.location().map(|location| &location.place)) {
-        (UnaryOp::AddressOf, Node::Variable(variable), Some(Place::Register(id)))
+    match (op, operand, value.location().map(|location| &location.storage)) {
+        (UnaryOp::AddressOf, Node::Variable(variable), Some(Storage::Register(id)))
             if !value.ty().is_reference() =>
         {
             let register = cx

@@ -198,9 +198,7 @@ pub(crate) fn call_overloaded(
         }
         _ => match best_function(name, functions, arguments, cx) {
             (0, _) => {
-                return Err(Error::UnknownName(format!(
-                    "No symbol \"{name}\" in current context."
-                )));
+                return Err(Error::no_symbol(name));
             }
             (_, None) => bail!("Cannot resolve function {name} to any overloaded instance"),
             (_, Some((function, ranks))) => {

@@ -1,6 +1,6 @@
 //! From a variable to its value, and what a person should know before trusting that.
 
-use wb_symbols::{Absence, Frame, Location, Place, Variable};
+use wb_symbols::{Absence, Frame, Location, Storage, Variable};
 use wb_target::{Address, AddressSpace, Arch, amdgpu};
 
 use crate::{Context, Overlay, Result, Value};
@@ -30,7 +30,7 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     }
     let location = frame.and_then(|frame| {
         match variable.location(cx.program(), frame.as_ref(), cx.machine())? {
-            Location { place: Place::ThreadLocal(..), .. } if frame.is_none() => {
+            Location { storage: Storage::ThreadLocal(..), .. } if frame.is_none() => {
                 bail!("Cannot read `{}' without registers", variable.name())
             }
             location => locate(location, cx),
@@ -38,7 +38,7 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     });
     match location {
         Ok(location) if location.address().is_some() || !cx.is_dry_run() => {
-            if let Place::Absent(Absence::KnownOnEntry(_)) = location.place {
+            if let Storage::Absent(Absence::KnownOnEntry(_)) = location.storage {
                 cx.note(&|| entry_value_note(variable, cx));
             }
             Ok(Value::located(ty, location))
@@ -84,8 +84,8 @@ fn owning_frame(variable: &Variable, cx: &dyn Context) -> Result<Option<Frame>> 
 }
 
 fn locate(location: Location, cx: &dyn Context) -> Result<Location> {
-    match &location.place {
-        Place::ThreadLocal(module, offset) => {
+    match &location.storage {
+        Storage::ThreadLocal(module, offset) => {
             Ok(Location::memory(Address::global(cx.thread_local_address(module, *offset)?)))
         }
         _ => Ok(location),
@@ -135,7 +135,7 @@ pub(crate) fn shared_register_note(
     cx: &dyn Context,
 ) -> Option<String> {
     let is_scalar = |piece: &wb_symbols::Piece| {
-        matches!(piece.location.place, Place::Register(id)
+        matches!(piece.location.storage, Storage::Register(id)
             if matches!(amdgpu::classify(id), amdgpu::Register::Scalar(_)))
     };
     (matches!(cx.machine().arch(), Arch::Amdgpu(_)) && location.pieces(bits).iter().any(is_scalar))

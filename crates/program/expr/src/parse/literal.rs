@@ -18,7 +18,9 @@ pub(crate) enum Unit {
 
 /// Reads what follows a backslash.
 pub(crate) fn escape(rest: &mut &str) -> Result<Unit> {
-    let Some(first) = rest.chars().next() else { bail!("Unterminated string in expression.") };
+    let Some(first) = rest.chars().next() else {
+        return Err(malformed!("Unterminated string in expression."));
+    };
     let mut digits = |skip: usize, radix: u32, most: usize| {
         let tail = &rest[skip..];
         let length = tail.chars().take(most).take_while(|c| c.is_digit(radix)).count();
@@ -28,11 +30,14 @@ pub(crate) fn escape(rest: &mut &str) -> Result<Unit> {
     Ok(match first {
         '0'..='7' => Unit::Code(digits(0, 8, 3).unwrap_or(0)),
         'x' => Unit::Code(
-            digits(1, 16, 16).ok_or_else(|| error!("\\x escape without a following hex digit"))?,
+            digits(1, 16, 16)
+                .ok_or_else(|| malformed!("\\x escape without a following hex digit"))?,
         ),
         'u' | 'U' => {
             let code = digits(1, 16, if first == 'u' { 4 } else { 8 }).and_then(char::from_u32);
-            Unit::Character(code.ok_or_else(|| error!("\\u escape without a following hex digit"))?)
+            Unit::Character(
+                code.ok_or_else(|| malformed!("\\u escape without a following hex digit"))?,
+            )
         }
         _ => {
             *rest = &rest[first.len_utf8()..];
@@ -96,11 +101,11 @@ impl<'t> Parser<'t, '_> {
             element = match (element, kind) {
                 (None | Some(Builtin::Char), _) => Some(kind),
                 (Some(earlier), _) if kind == earlier || kind == Builtin::Char => element,
-                _ => bail!("Undefined string concatenation."),
+                _ => return Err(malformed!("Undefined string concatenation.")),
             };
             units.extend(
                 quoted(&mut rest, '"')?
-                    .ok_or_else(|| error!("Unterminated string in expression."))?,
+                    .ok_or_else(|| malformed!("Unterminated string in expression."))?,
             );
             self.continue_at(rest);
         }
@@ -113,9 +118,10 @@ impl<'t> Parser<'t, '_> {
     /// `None` also for several characters between single quotes, which are a name.
     pub(super) fn character_literal(&mut self) -> Result<Option<Value>> {
         let Some((kind, mut rest)) = self.opening('\'') else { return Ok(None) };
-        let units = quoted(&mut rest, '\'')?.ok_or_else(|| error!("Unmatched single quote."))?;
+        let units =
+            quoted(&mut rest, '\'')?.ok_or_else(|| malformed!("Unmatched single quote."))?;
         match units.len() {
-            0 => bail!("Empty character constant."),
+            0 => return Err(malformed!("Empty character constant.")),
             1 => self.continue_at(rest),
             _ => return Ok(None),
         }
@@ -145,7 +151,7 @@ impl<'t> Parser<'t, '_> {
             true => float(text),
             false => integer(text, radix)?,
         };
-        let value = value.ok_or_else(|| error!("Invalid number \"{written}\"."))?;
+        let value = value.ok_or_else(|| malformed!("Invalid number \"{written}\"."))?;
         if !imaginary {
             return Ok(Some(value));
         }
@@ -187,7 +193,7 @@ fn integer(text: &str, default_radix: u32) -> Result<Option<Value>> {
     if digits.is_empty() || !digits.chars().all(|c| c.is_digit(radix)) || suffix.len() > 3 {
         return Ok(None);
     }
-    let too_large = || error!("Numeric constant too large.");
+    let too_large = || malformed!("Numeric constant too large.");
     let value = u128::from_str_radix(digits, radix).map_err(|_| too_large())?;
     use Builtin::*;
     let candidates =

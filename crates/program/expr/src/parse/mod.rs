@@ -5,7 +5,7 @@ pub(crate) mod literal;
 pub(crate) mod name;
 mod types;
 
-use wb_symbols::{Scope, Variable};
+use wb_symbols::{LexicalScope, Variable};
 use wb_target::AddressSpace;
 
 use crate::syntax::{BINARY_OPERATORS, BinaryOp, CastKind, Node, UnaryOp};
@@ -47,7 +47,7 @@ pub(crate) struct Uses {
 pub(crate) struct Parser<'t, 'c> {
     rest: &'t str,
     cx: &'c dyn Context,
-    scope: Scope,
+    scope: LexicalScope,
     cpp: bool,
     depth: usize,
     pub uses: Uses,
@@ -117,7 +117,9 @@ impl<'t, 'c> Parser<'t, 'c> {
 
     fn syntax_error(&self) -> Error {
         match self.rest.chars().next() {
-            Some(c @ ('#' | '`' | '\\' | ';')) => error!("Invalid character '{c}' in expression."),
+            Some(c @ ('#' | '`' | '\\' | ';')) => {
+                malformed!("Invalid character '{c}' in expression.")
+            }
             _ => Error::Syntax(self.rest.to_owned()),
         }
     }

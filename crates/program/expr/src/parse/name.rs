@@ -1,7 +1,9 @@
 //! Names: qualified, templated and quoted ones, and what they refer to.
 
 use wb_symbols::names::{canonical_name, operator_name_length, split_name};
-use wb_symbols::{Domain, Entity, Function, Language, Scope, Spelling, Type, TypeKind, Variable};
+use wb_symbols::{
+    Domain, Entity, Function, Language, LexicalScope, Spelling, Type, TypeKind, Variable,
+};
 
 use super::{Parser, is_word_character};
 use crate::builtin::Classify;
@@ -13,7 +15,7 @@ use crate::{Builtin, Error, Result, Value};
 enum Meaning {
     Entity(Entity),
     Node(Node),
-    File(Scope),
+    File(LexicalScope),
 }
 
 const WORK_ITEM_NAMES: [(&str, WorkItemName); 5] = [
@@ -394,7 +396,7 @@ impl<'t> Parser<'t, '_> {
             None if self.cpp && self.peek() == "(" && !global => {
                 Ok((name.clone(), Meaning::Node(Node::Functions(name, Vec::new()))))
             }
-            None => Err(Error::UnknownName(format!("No symbol \"{name}\" in current context."))),
+            None => Err(Error::no_symbol(&name)),
         }
     }
 
@@ -564,9 +566,7 @@ impl<'t> Parser<'t, '_> {
             let qualifier = path.join("::");
             class = Parser { depth: self.depth + 8, ..Parser::new(&qualifier, self.cx) }
                 .type_by_name(Domain::Qualifier);
-            class.as_ref().ok_or_else(|| {
-                Error::UnknownName(format!("No symbol \"{qualifier}\" in current context."))
-            })?;
+            class.as_ref().ok_or_else(|| Error::no_symbol(&qualifier))?;
         }
         Ok(MemberName {
             class,

@@ -48,7 +48,7 @@ pub fn describe_type(ty: &Type, flags: TypeFlags, cx: &dyn Context) -> String {
     let spelling = Spelling::new(describer.cpp);
     let nested = cx.options().nested_type_limit.unwrap_or(MAX_DEPTH);
     spelling.declare_with(ty, "", true, &mut |base| {
-        describer.definition(base, Place { level: 0, offset: 0, nested })
+        describer.definition(base, Nesting { level: 0, offset: 0, nested })
     })
 }
 
@@ -59,7 +59,7 @@ struct Describer<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct Nesting {
     level: usize,
     /// In bits, within the outermost struct.
     offset: u64,
@@ -114,7 +114,7 @@ struct Body<'a> {
     class: &'a Type,
     spelling: Spelling<'a>,
     in_typedefs: Spelling<'a>,
-    place: Place,
+    nesting: Nesting,
     out: String,
     /// The label in force, if labels are needed at all.
     access: Option<Option<Access>>,
@@ -123,14 +123,14 @@ struct Body<'a> {
 }
 
 impl Describer<'_> {
-    fn definition(&self, ty: &Type, place: Place) -> String {
+    fn definition(&self, ty: &Type, nesting: Nesting) -> String {
         ty.complete_from(self.cx.program());
         let (ty, name) = (ty.bare(), ty.name().map(|name| format!("{name} ")).unwrap_or_default());
         match ty.kind() {
-            TypeKind::Record(record) if place.level < MAX_DEPTH => {
-                self.record(ty, record.keyword, place)
+            TypeKind::Record(record) if nesting.level < MAX_DEPTH => {
+                self.record(ty, record.keyword, nesting)
             }
-            TypeKind::Enum(enumeration) => self.enumeration(ty, &name, enumeration, place),
+            TypeKind::Enum(enumeration) => self.enumeration(ty, &name, enumeration, nesting),
             TypeKind::Namespace => format!("namespace {}", name.trim_end()),
             TypeKind::Function(_) => "<unknown return type> ()".to_owned(),
             TypeKind::Flags(fields) => {
@@ -154,10 +154,11 @@ impl Describer<'_> {
         ty: &Type,
         name: &str,
         enumeration: &Enumeration,
-        place: Place,
+        nesting: Nesting,
     ) -> String {
         let margin = " ".repeat(
-            4 * place.level + if self.flags.offsets && place.level > 0 { OFFSET_COLUMN } else { 0 },
+            4 * nesting.level
+                + if self.flags.offsets && nesting.level > 0 { OFFSET_COLUMN } else { 0 },
         );
         let enumerators = enumeration
             .enumerators
@@ -180,7 +181,7 @@ impl Describer<'_> {
         )
     }
 
-    fn record(&self, class: &Type, keyword: RecordKeyword, place: Place) -> String {
+    fn record(&self, class: &Type, keyword: RecordKeyword, nesting: Nesting) -> String {
         let arguments = if self.flags.raw { Vec::new() } else { class.template_arguments() };
         let typedefs = class
             .nested_types(|_| !self.flags.raw)
@@ -246,18 +247,18 @@ impl Describer<'_> {
             class,
             spelling,
             in_typedefs,
-            place,
+            nesting,
             out: String::new(),
             access: None,
             end: 0,
         };
         body.write(keyword);
         let margin = if self.flags.offsets {
-            OFFSET_COLUMN + if place.level == 0 { 2 } else { 0 }
+            OFFSET_COLUMN + if nesting.level == 0 { 2 } else { 0 }
         } else {
             0
         };
-        format!("{head}{{\n{}{}}}", body.out, " ".repeat(margin + 4 * place.level))
+        format!("{head}{{\n{}{}}}", body.out, " ".repeat(margin + 4 * nesting.level))
     }
 }
 
@@ -267,7 +268,7 @@ impl Body<'_> {
         let _ = writeln!(
             self.out,
             "{comment:column$}{}{text}",
-            " ".repeat(4 * self.place.level + indent)
+            " ".repeat(4 * self.nesting.level + indent)
         );
     }
 
@@ -318,13 +319,16 @@ impl Body<'_> {
             sorted.sort_by_key(|method| first_of(method));
             sorted.into_iter().for_each(|method| self.method(method));
         }
-        if let Some(nested) =
-            self.place.nested.checked_sub(1).filter(|_| inner.iter().any(|ty| !ty.name.is_empty()))
+        if let Some(nested) = self
+            .nesting
+            .nested
+            .checked_sub(1)
+            .filter(|_| inner.iter().any(|ty| !ty.name.is_empty()))
         {
             self.gap();
             for ty in inner.iter().filter(|ty| !ty.name.is_empty()) {
-                let place = Place { level: self.place.level + 1, offset: 0, nested };
-                self.member(ty.access, "", &self.describer.definition(&ty.ty, place));
+                let nesting = Nesting { level: self.nesting.level + 1, offset: 0, nested };
+                self.member(ty.access, "", &self.describer.definition(&ty.ty, nesting));
             }
         }
         if flags.typedefs && !typedefs.is_empty() {
@@ -361,7 +365,7 @@ impl Body<'_> {
         let number =
             |value: u64| if hexadecimal { format!("{value:#06x}") } else { format!("{value:6}") };
         let (offset, size) =
-            (self.place.offset.wrapping_add(field.bit_offset), number(field.ty.size()));
+            (self.nesting.offset.wrapping_add(field.bit_offset), number(field.ty.size()));
         if keyword == RecordKeyword::Union {
             return format!("/*                {size} */");
         }
@@ -381,14 +385,14 @@ impl Body<'_> {
     fn field(&mut self, field: &Field, keyword: RecordKeyword) {
         let offsets = self.describer.flags.offsets && !field.is_static;
         let comment = if offsets { self.offset_comment(field, keyword) } else { String::new() };
-        let place = Place {
-            level: self.place.level + 1,
-            offset: self.place.offset.wrapping_add(field.bit_offset),
+        let nesting = Nesting {
+            level: self.nesting.level + 1,
+            offset: self.nesting.offset.wrapping_add(field.bit_offset),
             nested: 0,
         };
         let is_inline = |base: &Type| {
             base.is_record()
-                && (base.name().is_none() && self.place.level == 0
+                && (base.name().is_none() && self.nesting.level == 0
                     || offsets && matches!(field.ty.unqualified().kind(), TypeKind::Record(_)))
         };
         let mut text =
@@ -398,9 +402,9 @@ impl Body<'_> {
                 false,
                 &mut |base| match base.kind() {
                     TypeKind::Enum(_) if base.name().is_none() => {
-                        self.describer.definition(base, place)
+                        self.describer.definition(base, nesting)
                     }
-                    _ if is_inline(base) => self.describer.definition(base, place),
+                    _ if is_inline(base) => self.describer.definition(base, nesting),
                     _ => self.spelling.base_name(base),
                 },
             );

@@ -1,7 +1,7 @@
 //! A context with no process, whose memory is the program's file. The fuzz target shares it.
 
 use wb_expr::{Context, PrintOptions, Store};
-use wb_symbols::{Frame, Program, Scope};
+use wb_symbols::{Frame, LexicalScope, Program};
 use wb_target::{Address, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult};
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Context for AtRest {
         &self.options
     }
 
-    fn scope(&self) -> Scope {
+    fn scope(&self) -> LexicalScope {
         self.program.scope_at(self.program.main_function().map_or(0, |main| main.entry()))
     }
 }

@@ -33,7 +33,7 @@ pub struct PassedArgument {
 }
 
 struct Declared {
-    place: Range<u64>,
+    storage: Range<u64>,
     name: Option<String>,
     kind: PassedKind,
 }
@@ -69,7 +69,7 @@ fn read_arguments(kernel: &Value) -> Option<KernelArguments> {
             arguments.hidden.get_or_insert(offset);
         } else {
             arguments.declared.push(Declared {
-                place: offset..offset.checked_add(argument[".size"].as_u64()?)?,
+                storage: offset..offset.checked_add(argument[".size"].as_u64()?)?,
                 name: argument[".name"].as_str().map(str::to_owned),
                 kind: kind_of(argument),
             });
@@ -130,17 +130,17 @@ impl Function {
         else {
             return Vec::new();
         };
-        let read = |place: &Range<u64>| {
-            let mut bytes = vec![0; usize::from(u16::try_from(place.end - place.start).ok()?)];
+        let read = |storage: &Range<u64>| {
+            let mut bytes = vec![0; usize::from(u16::try_from(storage.end - storage.start).ok()?)];
             machine
-                .read_memory(Address::global(block.wrapping_add(place.start)), &mut bytes)
+                .read_memory(Address::global(block.wrapping_add(storage.start)), &mut bytes)
                 .ok()?;
             Some(bytes)
         };
         let passed = |it: &Declared| PassedArgument {
             name: it.name.clone(),
             kind: it.kind,
-            bytes: read(&it.place),
+            bytes: read(&it.storage),
         };
         arguments.declared.iter().map(passed).collect()
     }
@@ -155,12 +155,13 @@ impl Variable {
             self.function().filter(|function| Some(function.entry()) == machine.kernel_entry())?;
         let (declared, parameters) =
             (&kernel.kernel_arguments()?.declared, kernel.parameter_entries());
-        let place = &declared.get(parameters.iter().position(|entry| *entry == self.die)?)?.place;
-        if declared.len() != parameters.len() || place.end - place.start != self.ty().size() {
+        let storage =
+            &declared.get(parameters.iter().position(|entry| *entry == self.die)?)?.storage;
+        if declared.len() != parameters.len() || storage.end - storage.start != self.ty().size() {
             return None;
         }
         let mut bytes = vec![0; usize::from(u16::try_from(self.ty().size()).ok()?)];
-        machine.read_memory(Address::global(block.wrapping_add(place.start)), &mut bytes).ok()?;
+        machine.read_memory(Address::global(block.wrapping_add(storage.start)), &mut bytes).ok()?;
         Some(Location::value(&bytes))
     }
 }

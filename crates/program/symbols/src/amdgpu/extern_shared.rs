@@ -4,7 +4,7 @@
 use wb_target::{Address, AddressSpace, Arch, Machine};
 
 use super::shared::{function_text, static_local_size};
-use crate::{Program, Scope};
+use crate::{LexicalScope, Program};
 
 /// The element types, as they are spelled, of the arrays called `name` that this line declares so.
 fn declared_types(line: &str, name: &str) -> Vec<String> {
@@ -38,7 +38,7 @@ fn declared_type(statement: &str, name: &str) -> Option<String> {
         .then(|| words.into_iter().filter(|word| !is_attribute(word)).collect::<Vec<_>>().join(" "))
 }
 
-impl Scope {
+impl LexicalScope {
     /// The element type of the `extern __shared__` array that `name` means here, as the source
     /// spells it.
     pub fn extern_shared_type(&self, name: &str) -> Option<String> {

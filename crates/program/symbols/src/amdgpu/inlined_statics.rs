@@ -6,7 +6,7 @@ use wb_target::Machine;
 
 use super::shared::{NO_STORAGE, holders_of_statics};
 use crate::dwarf::Die;
-use crate::{Absence, Frame, LoadedModule, Place, Variable};
+use crate::{Absence, Frame, LoadedModule, Storage, Variable};
 
 /// How the symbols of a function's static variables start.
 pub(super) fn statics_prefix(function: &Die) -> Option<String> {
@@ -32,7 +32,7 @@ impl Variable {
     /// Each kernel has room for the shared variables that it uses.
     pub(super) fn may_have_storage(&self, frame: &Frame, machine: &dyn Machine) -> bool {
         !self.location(frame.program(), Some(frame), machine).is_ok_and(
-            |it| matches!(it.place, Place::Absent(why) if why == Absence::because(NO_STORAGE)),
+            |it| matches!(it.storage, Storage::Absent(why) if why == Absence::because(NO_STORAGE)),
         )
     }
 

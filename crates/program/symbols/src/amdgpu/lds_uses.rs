@@ -53,16 +53,16 @@ enum Value {
 const UNKNOWN: Value = Value::Indexed(0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Place {
+enum Holder {
     Register(Register),
     Stack(i32),
 }
 
 #[derive(Clone, Default)]
 struct Values {
-    whole: HashMap<Place, Value>,
+    whole: HashMap<Holder, Value>,
     /// The scalars that are kept in lanes, which move with their vector when it is spilled.
-    lanes: HashMap<Place, Rc<HashMap<u32, Value>>>,
+    lanes: HashMap<Holder, Rc<HashMap<u32, Value>>>,
 }
 
 fn sum(first: Value, second: Value) -> Value {
@@ -85,11 +85,11 @@ fn inexact(value: Value) -> Value {
 }
 
 impl Values {
-    fn get(&self, place: Place) -> Value {
+    fn get(&self, place: Holder) -> Value {
         self.whole.get(&place).copied().unwrap_or(UNKNOWN)
     }
 
-    fn set(&mut self, place: Place, value: Value) {
+    fn set(&mut self, place: Holder, value: Value) {
         _ = if value == UNKNOWN {
             self.whole.remove(&place)
         } else {
@@ -99,7 +99,7 @@ impl Values {
 
     fn read(&self, operand: &Operand, dword: u8) -> Value {
         match (Register::of(operand, dword), code::constant(operand, dword)) {
-            (Some(register), _) => self.get(Place::Register(register)),
+            (Some(register), _) => self.get(Holder::Register(register)),
             (_, Some(bits)) => Value::Constant(bits as i32),
             _ if operand.value == wb_amdgpu_isa::Value::Special(Special::SharedBase)
                 && dword == 1 =>
@@ -110,8 +110,8 @@ impl Values {
         }
     }
 
-    fn lane(&self, vector: Option<&Operand>, lane: Option<&Operand>) -> Option<(Place, u32)> {
-        Some((Place::Register(Register::of(vector?, 0)?), code::constant(lane?, 0)?))
+    fn lane(&self, vector: Option<&Operand>, lane: Option<&Operand>) -> Option<(Holder, u32)> {
+        Some((Holder::Register(Register::of(vector?, 0)?), code::constant(lane?, 0)?))
     }
 
     /// The first two dwords of the destination.
@@ -179,10 +179,10 @@ impl Values {
     }
 
     fn move_lanes(&mut self, instruction: &Instruction) -> Option<()> {
-        let register = |operand: &Operand| Register::of(operand, 0).map(Place::Register);
+        let register = |operand: &Operand| Register::of(operand, 0).map(Holder::Register);
         let (from, to) = match code::stack_access(instruction) {
-            Some(access) if access.stores => (register(access.data)?, Place::Stack(access.offset)),
-            Some(access) => (Place::Stack(access.offset), register(access.data)?),
+            Some(access) if access.stores => (register(access.data)?, Holder::Stack(access.offset)),
+            Some(access) => (Holder::Stack(access.offset), register(access.data)?),
             None if code::is_move(instruction) => {
                 (register(instruction.source(0)?)?, register(instruction.destination()?)?)
             }
@@ -193,7 +193,7 @@ impl Values {
 
     fn execute(&mut self, instruction: &Instruction, pc: u64) {
         self.move_lanes(instruction);
-        let mut changes: Vec<(Place, Value)> = Vec::new();
+        let mut changes: Vec<(Holder, Value)> = Vec::new();
         for operation in [Some(instruction), instruction.dual.as_deref()].into_iter().flatten() {
             if let ("v_writelane_b32", Some(source)) = (operation.name, operation.source(0)) {
                 let value = inexact(self.read(source, 0));
@@ -203,13 +203,13 @@ impl Values {
                 continue;
             }
             changes.extend(
-                code::written(operation).map(|register| (Place::Register(register), UNKNOWN)),
+                code::written(operation).map(|register| (Holder::Register(register), UNKNOWN)),
             );
             let register =
-                |operand: &Operand, dword: u8| Register::of(operand, dword).map(Place::Register);
+                |operand: &Operand, dword: u8| Register::of(operand, dword).map(Holder::Register);
             if let Some(access) = code::stack_access(operation) {
                 for dword in 0..access.data.dwords {
-                    let slot = Place::Stack(access.offset + 4 * i32::from(dword));
+                    let slot = Holder::Stack(access.offset + 4 * i32::from(dword));
                     match access.stores {
                         true => changes.push((slot, self.read(access.data, dword))),
                         false => {
@@ -232,7 +232,7 @@ impl Values {
 
     /// The local address in a pair of registers, if they hold a generic pointer to local memory.
     fn local_pointer(&self, low: u8) -> Option<Value> {
-        let get = |number: u8| self.get(Place::Register(Register::Vector(number)));
+        let get = |number: u8| self.get(Holder::Register(Register::Vector(number)));
         (get(low.checked_add(1)?) == Value::Aperture).then(|| get(low))
     }
 
@@ -319,7 +319,7 @@ pub fn find(instructions: &[(u64, Instruction)], is_kernel: bool) -> Uses {
         values.execute(instruction, *pc);
         if calls {
             (0..32)
-                .for_each(|number| values.set(Place::Register(Register::Vector(number)), UNKNOWN));
+                .for_each(|number| values.set(Holder::Register(Register::Vector(number)), UNKNOWN));
         }
     }
     if uses.looks_up {

@@ -25,7 +25,7 @@ use wb_target::{Address, AddressSpace, Arch, Machine, RegisterId};
 use crate::dwarf::Die;
 use crate::location::Object;
 use crate::location::operation::Operation;
-use crate::{Absence, Error, Location, Place, Result};
+use crate::{Absence, Error, Location, Result, Storage};
 
 const DW_AT_LLVM_ADDRESS_SPACE: DwAt = DwAt(0x3e10);
 
@@ -130,7 +130,7 @@ pub(crate) fn returns_with_frame_pointer_as_is(module: &crate::Module, address: 
 
 /// Call frame information may read eight bytes of `exec` even in a wave of 32 lanes.
 pub(crate) fn readable_size(location: &Location, size: u8, machine: &dyn Machine) -> u8 {
-    let is_exec = matches!(location.place, Place::Register(wb_target::amdgpu::EXEC))
+    let is_exec = matches!(location.storage, Storage::Register(wb_target::amdgpu::EXEC))
         && machine.arch().is_gpu();
     if is_exec { size.min((machine.wave_size() / 8) as u8) } else { size }
 }

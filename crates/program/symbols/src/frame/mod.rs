@@ -16,7 +16,7 @@ use crate::function::{blocks_at, is_function_tag};
 use crate::location::Evaluator;
 use crate::location::operation::Operation;
 use crate::{
-    Absence, Error, Function, LineInfo, LoadedModule, Location, Program, Result, Scope,
+    Absence, Error, Function, LexicalScope, LineInfo, LoadedModule, Location, Program, Result,
     SourcePosition, Variable,
 };
 
@@ -364,11 +364,11 @@ impl Frame {
     }
 
     /// The names that the frame's code can see.
-    pub fn scope(&self) -> Scope {
+    pub fn scope(&self) -> LexicalScope {
         let mut per_function =
             self.physical.blocks.split_inclusive(|block| is_function_tag(block.tag()));
         let blocks = per_function.nth(self.depth).unwrap_or_default().to_vec();
-        Scope::at(self.program(), self.module(), blocks, self.lookup_pc())
+        LexicalScope::at(self.program(), self.module(), blocks, self.lookup_pc())
     }
 
     pub fn arguments(&self) -> Vec<Variable> {
@@ -407,7 +407,7 @@ impl Frame {
             let (location, mut bytes) =
                 (self.register(register.id), vec![0; register.size as usize]);
             let in_place =
-                matches!(location.place, crate::Place::Register(id) if id == register.id);
+                matches!(location.storage, crate::Storage::Register(id) if id == register.id);
             match (!in_place).then(|| location.read(machine, &mut bytes)) {
                 Some(Ok(())) => values.push((register.id, bytes)),
                 None | Some(Err(Error::Absent(_))) => {}

@@ -5,7 +5,7 @@ use wb_target::Arch;
 use super::operation::{Operation, decode};
 use crate::dwarf::Die;
 use crate::frame::register_id;
-use crate::{Place, Program, Variable, amdgpu};
+use crate::{Program, Storage, Variable, amdgpu};
 
 impl Variable {
     /// What follows "is" in `info address`.
@@ -13,8 +13,8 @@ impl Variable {
         if self.constant().is_some() {
             return "constant".to_owned();
         }
-        if let Some(Place::Memory(address)) =
-            self.linked_location(program).map(|location| location.place)
+        if let Some(Storage::Memory(address)) =
+            self.linked_location(program).map(|location| location.storage)
         {
             return format!("static storage at address {address}");
         }
@@ -76,12 +76,12 @@ impl Variable {
         let operations = decoded.into_iter().map(|(_, operation)| operation);
         let operations: Vec<_> = operations.filter(|it| !matches!(it, Nop | PieceEnd)).collect();
         let piece = |operations: &[Operation]| match operations {
-            [place @ .., Piece { bits, .. }] => {
+            [storage @ .., Piece { bits, .. }] => {
                 let size = match bits % 8 {
                     0 => format!("{}-byte", bits / 8),
                     _ => format!("{bits}-bit"),
                 };
-                format!("{} [{size} piece]", self.describe_operations(die, place))
+                format!("{} [{size} piece]", self.describe_operations(die, storage))
             }
             whole => self.describe_operations(die, whole),
         };

@@ -5,7 +5,7 @@ use wb_target::{Address, AddressSpace, Arch, Machine, RegisterId};
 
 use super::number::{Class, GENERIC, Number, NumberType, Provenance};
 use super::operation::{Operation, decode};
-use super::{ImplicitPointer, Location, Piece, Place};
+use super::{ImplicitPointer, Location, Piece, Storage};
 use crate::dwarf::Die;
 use crate::dwarf::form::{Attribute, Encoding};
 use crate::frame::Registers;
@@ -254,7 +254,8 @@ impl Run<'_> {
     fn pop_sized(&mut self, bits: u64) -> Result<Location> {
         let location = self.pop_location()?;
         let is_gpu_variable = self.context.entry.is_some() && self.context.arch().is_gpu();
-        let too_wide = is_gpu_variable && bits > 32 && matches!(location.place, Place::Register(_));
+        let too_wide =
+            is_gpu_variable && bits > 32 && matches!(location.storage, Storage::Register(_));
         Ok(if too_wide {
             Location::composite(vec![Piece { location, bits: 32 }])
         } else {
@@ -293,8 +294,8 @@ impl Run<'_> {
         {
             return Ok(base);
         }
-        let location = match location.place {
-            Place::Absent(Absence::NotSaved) if self.context.entry.is_some() => {
+        let location = match location.storage {
+            Storage::Absent(Absence::NotSaved) if self.context.entry.is_some() => {
                 Location::absent(Absence::OptimizedOut)
             }
             _ => location,
@@ -506,13 +507,15 @@ impl Run<'_> {
             Operation::StackValue => self.stack_value()?,
             Operation::LaneBit(low, high) => self.lane_bit(low, high)?,
             Operation::ImplicitValue(bytes) => Location::value(bytes),
-            Operation::ImplicitPointer(entry, offset) => Place::ImplicitPointer(ImplicitPointer {
-                target: context.variable_at(entry)?,
-                offset,
-            })
-            .into(),
+            Operation::ImplicitPointer(entry, offset) => {
+                Storage::ImplicitPointer(ImplicitPointer {
+                    target: context.variable_at(entry)?,
+                    offset,
+                })
+                .into()
+            }
             Operation::ThreadLocal => {
-                Place::ThreadLocal(context.module()?.clone(), self.pop_u64()?).into()
+                Storage::ThreadLocal(context.module()?.clone(), self.pop_u64()?).into()
             }
             Operation::Undefined => Location::absent(Absence::OptimizedOut),
             Operation::PieceEnd => self.pop_location()?,

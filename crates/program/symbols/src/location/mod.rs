@@ -20,13 +20,13 @@ use crate::{Absence, Error, LoadedModule, Result, Type, Variable};
 /// The first bit of a value. How many bits follow is for its type to say.
 #[derive(Clone, Debug)]
 pub struct Location {
-    pub place: Place,
+    pub storage: Storage,
     /// Below eight for memory.
     pub bit_offset: u64,
 }
 
 #[derive(Clone, Debug)]
-pub enum Place {
+pub enum Storage {
     Memory(Address),
     /// One of the thread's registers as they are now. In a vector register the offset picks the
     /// lane.
@@ -53,36 +53,36 @@ pub struct ImplicitPointer {
     pub offset: i64,
 }
 
-impl From<Place> for Location {
-    fn from(place: Place) -> Self {
-        Self { place, bit_offset: 0 }
+impl From<Storage> for Location {
+    fn from(storage: Storage) -> Self {
+        Self { storage, bit_offset: 0 }
     }
 }
 
 impl Location {
     pub fn memory(address: Address) -> Self {
-        Place::Memory(address).into()
+        Storage::Memory(address).into()
     }
 
     pub fn register(register: RegisterId) -> Self {
-        Place::Register(register).into()
+        Storage::Register(register).into()
     }
 
     pub fn value(bytes: &[u8]) -> Self {
-        Place::Value(bytes.into()).into()
+        Storage::Value(bytes.into()).into()
     }
 
     pub fn absent(why: Absence) -> Self {
-        Place::Absent(why).into()
+        Storage::Absent(why).into()
     }
 
     pub fn composite(pieces: Vec<Piece>) -> Self {
-        Place::Composite(pieces.into()).into()
+        Storage::Composite(pieces.into()).into()
     }
 
     /// The address, if the value starts on a byte in memory.
     pub fn address(&self) -> Option<Address> {
-        if let (Place::Memory(address), 0) = (&self.place, self.bit_offset) {
+        if let (Storage::Memory(address), 0) = (&self.storage, self.bit_offset) {
             Some(*address)
         } else {
             None
@@ -92,9 +92,9 @@ impl Location {
     /// Moves by a number of bytes, which wraps to go backwards.
     #[must_use]
     pub fn plus_bytes(&self, bytes: u64) -> Self {
-        match &self.place {
-            Place::Memory(address) => {
-                Self { place: Place::Memory(address.plus(bytes)), bit_offset: self.bit_offset }
+        match &self.storage {
+            Storage::Memory(address) => {
+                Self { storage: Storage::Memory(address.plus(bytes)), bit_offset: self.bit_offset }
             }
             _ => self.plus_bits(bytes.wrapping_mul(8)),
         }
@@ -103,18 +103,18 @@ impl Location {
     #[must_use]
     pub fn plus_bits(&self, bits: u64) -> Self {
         let bit_offset = self.bit_offset.wrapping_add(bits);
-        match &self.place {
-            Place::Memory(address) => Self {
-                place: Place::Memory(address.plus(bit_offset / 8)),
+        match &self.storage {
+            Storage::Memory(address) => Self {
+                storage: Storage::Memory(address.plus(bit_offset / 8)),
                 bit_offset: bit_offset % 8,
             },
-            place => Self { place: place.clone(), bit_offset },
+            storage => Self { storage: storage.clone(), bit_offset },
         }
     }
 
     /// The first `bits` bits as pieces that are not composite themselves.
     pub fn pieces(&self, bits: u64) -> Vec<Piece> {
-        let Place::Composite(pieces) = &self.place else {
+        let Storage::Composite(pieces) = &self.storage else {
             return vec![Piece { location: self.clone(), bits }];
         };
         let (mut flat, mut skip, mut left) = (Vec::new(), self.bit_offset, bits);
@@ -147,7 +147,7 @@ impl Location {
         for Piece { location, bits } in self.pieces(bits) {
             let mut present = 0;
             let mut why = Absence::OptimizedOut;
-            match location.storage(machine, bits) {
+            match location.holding_bytes(machine, bits) {
                 Ok(storage) => {
                     present =
                         (storage.len() as u64 * 8).saturating_sub(location.bit_offset).min(bits);
@@ -163,18 +163,18 @@ impl Location {
     }
 
     /// The bytes that hold a simple location's bits, from the one that `bit_offset` counts from.
-    fn storage(&self, machine: &dyn Machine, bits: u64) -> Result<Vec<u8>> {
-        match &self.place {
-            Place::Memory(address) => {
+    fn holding_bytes(&self, machine: &dyn Machine, bits: u64) -> Result<Vec<u8>> {
+        match &self.storage {
+            Storage::Memory(address) => {
                 let mut bytes = vec![0; (self.bit_offset + bits).div_ceil(8) as usize];
                 machine.read_memory(*address, &mut bytes)?;
                 Ok(bytes)
             }
-            Place::Register(register) => Ok(machine.read_register(*register)?),
-            Place::Value(bytes) => Ok(bytes.to_vec()),
-            Place::ImplicitPointer(_) => Err(Error::Absent(Absence::SyntheticPointer)),
-            Place::Absent(why) => Err(Error::Absent(why.clone())),
-            Place::ThreadLocal(..) | Place::Composite(_) => {
+            Storage::Register(register) => Ok(machine.read_register(*register)?),
+            Storage::Value(bytes) => Ok(bytes.to_vec()),
+            Storage::ImplicitPointer(_) => Err(Error::Absent(Absence::SyntheticPointer)),
+            Storage::Absent(why) => Err(Error::Absent(why.clone())),
+            Storage::ThreadLocal(..) | Storage::Composite(_) => {
                 Err(Error::Absent(Absence::because("a part of it is in thread-local storage")))
             }
         }
@@ -208,22 +208,22 @@ impl Location {
             || Error::Unsupported("Left operand of assignment is not an lvalue.".to_owned());
         let pieces = self.pieces(bits);
         for piece in &pieces {
-            match &piece.location.place {
-                Place::Memory(_) | Place::Register(_) => {}
-                Place::Absent(why) => return Err(Error::Absent(why.clone())),
+            match &piece.location.storage {
+                Storage::Memory(_) | Storage::Register(_) => {}
+                Storage::Absent(why) => return Err(Error::Absent(why.clone())),
                 _ => return Err(not_writable()),
             }
         }
         let mut done = 0;
         for Piece { location, bits } in pieces {
-            let mut storage = location.storage(machine, bits)?;
+            let mut storage = location.holding_bytes(machine, bits)?;
             if location.bit_offset.saturating_add(bits) > storage.len() as u64 * 8 {
                 return Err(not_writable());
             }
             copy_bits(bytes, done, &mut storage, location.bit_offset, bits);
-            match location.place {
-                Place::Register(register) => machine.write_register(register, &storage)?,
-                Place::Memory(address) => machine.write_memory(address, &storage)?,
+            match location.storage {
+                Storage::Register(register) => machine.write_register(register, &storage)?,
+                Storage::Memory(address) => machine.write_memory(address, &storage)?,
                 _ => {}
             }
             done += bits;

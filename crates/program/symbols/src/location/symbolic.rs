@@ -8,7 +8,7 @@ use super::operation::{Operation, decode};
 use crate::dwarf::Die;
 use crate::frame::cfi::{CfaRule, Row};
 use crate::frame::register_id;
-use crate::{LoadedModule, Place, Program, Variable, amdgpu};
+use crate::{LoadedModule, Program, Storage, Variable, amdgpu};
 
 #[derive(Clone, Debug)]
 pub enum Formula {
@@ -48,7 +48,7 @@ impl Variable {
             return Some(Formula::Memory(space, Condition::Load { space, size: 8, address }));
         }
         if let Some(location) = self.linked_location(program) {
-            let Place::Memory(address) = location.place else { return None };
+            let Storage::Memory(address) = location.storage else { return None };
             return Some(Formula::Memory(address.space, Condition::Constant(address.offset)));
         }
         program.modules().contains(self.module()).then_some(())?;

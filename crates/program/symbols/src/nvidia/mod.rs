@@ -22,7 +22,7 @@ pub(crate) use image::{prepare, unmanaged_variables, with_all_code_placed};
 pub(crate) use inlined_rows::{call_of_early_row, callees_of_row};
 use register_map::RegisterMap;
 pub use rows::{cubin_line_starts, cubin_ptx_statement};
-pub(crate) use storage::{Storage, describe, storage_of};
+pub(crate) use storage::{NvccStorage, describe, storage_of};
 pub(crate) use unwind::{real_pc, unwind};
 use wb_sass::Instruction;
 use wb_target::Arch;
@@ -40,7 +40,7 @@ pub(crate) struct CudaCode {
     kernels: OnceLock<HashSet<u64>>,
     variables: OnceLock<Vec<Symbol>>,
     registers: OnceLock<HashMap<String, Arc<RegisterMap>>>,
-    storage: Mutex<HashMap<VariableAt, Storage>>,
+    storage: Mutex<HashMap<VariableAt, NvccStorage>>,
 }
 
 impl Module {

@@ -14,14 +14,14 @@ pub(super) const SECTION: &str = ".nv_debug_info_reg_sass";
 pub(super) struct Span {
     pub word: u32,
     /// A class in the top byte, and a register or an offset below.
-    pub place: u32,
+    pub storage: u32,
     /// From the instruction that sets it, or the first of a block, to the last that needs it.
     pub code: RangeInclusive<u64>,
 }
 
 impl Span {
     pub fn general_register(&self) -> Option<u32> {
-        (self.place >> 8 == wb_target::nvidia::general(0).0 >> 8).then_some(self.place & 0xff)
+        (self.storage >> 8 == wb_target::nvidia::general(0).0 >> 8).then_some(self.storage & 0xff)
     }
 }
 
@@ -54,9 +54,9 @@ pub(super) fn parse(section: &[u8]) -> HashMap<String, Arc<RegisterMap>> {
         let (name, mut map) = (text(input.string()?), RegisterMap::default());
         for _ in 0..input.unsigned(4)? {
             let (word, register) = (input.unsigned(4)? as u32 & 3, text(input.string()?));
-            let (place, code) =
+            let (storage, code) =
                 (input.unsigned(4)? as u32, input.unsigned(4)?..=input.unsigned(4)?);
-            map.0.entry(register).or_default().push(Span { word, place, code });
+            map.0.entry(register).or_default().push(Span { word, storage, code });
         }
         Ok((name, Arc::new(map)))
     };

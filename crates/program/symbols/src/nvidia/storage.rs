@@ -13,7 +13,7 @@ use super::tracking::{Assignment, Body};
 use crate::bytes::Cursor;
 use crate::dwarf::{Die, cached};
 use crate::frame::cfi::CfaRule;
-use crate::{Absence, Error, Formula, Frame, Location, Piece, Place, Result, Variable};
+use crate::{Absence, Error, Formula, Frame, Location, Piece, Result, Storage, Variable};
 
 /// Thirty-two bits of a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub(crate) enum Word {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Storage {
+pub(crate) enum NvccStorage {
     Fixed(Address),
     InFrame(i64),
     /// What the kernel was passed, which all its threads share and so must not write to; and its
@@ -119,9 +119,9 @@ pub(crate) fn describe(die: &Die, expression: &[u8]) -> Option<String> {
 }
 
 fn word_at(span: &Span) -> Option<Word> {
-    let number = span.place & 0xff_ffff;
-    Some(match span.place >> 24 {
-        2 | 5 | 9 | 11 => Word::Register(RegisterId(span.place)),
+    let number = span.storage & 0xff_ffff;
+    Some(match span.storage >> 24 {
+        2 | 5 | 9 | 11 => Word::Register(RegisterId(span.storage)),
         4 if number.is_multiple_of(2) => Word::Register(general(number / 2)),
         4 => Word::UpperHalf(general(number / 2)),
         6 => Word::Spilled(None, number.into()),
@@ -229,13 +229,13 @@ fn locate(
     die: &Die,
     list: Vec<(Range<u64>, &[u8])>,
     pc: Option<u64>,
-) -> Option<Storage> {
+) -> Option<NvccStorage> {
     let simple = |shape: &Shape| match *shape {
         Shape::Address(0) if space_of(die) == AddressSpace::Global => {
-            Some(Storage::Absent(Absence::because("the driver has not given it an address")))
+            Some(NvccStorage::Absent(Absence::because("the driver has not given it an address")))
         }
-        Shape::Address(address) => Some(Storage::Fixed(Address::new(space_of(die), address))),
-        Shape::InFrame(offset) => Some(Storage::InFrame(offset)),
+        Shape::Address(address) => Some(NvccStorage::Fixed(Address::new(space_of(die), address))),
+        Shape::InFrame(offset) => Some(NvccStorage::InFrame(offset)),
         _ => None,
     };
     let is_single = matches!(list[..], [(Range { start: 0, end: u64::MAX }, _)]);
@@ -264,7 +264,9 @@ fn locate(
         && variable.ty().name() == Some("bool")
         && super::ptx::is_constant(&loaded.module, &function.linkage_name, name) == Some(true)
     {
-        return Some(Storage::Absent(Absence::because("nvcc describes only its initial value")));
+        return Some(NvccStorage::Absent(Absence::because(
+            "nvcc describes only its initial value",
+        )));
     }
     let offsets = (0..function.size).step_by(SIZE as usize);
     let code = offsets
@@ -297,30 +299,30 @@ fn locate(
         (shape, std::iter::once(first).chain(others).collect())
     };
     match shape {
-        Shape::Register(_) => words.map(Storage::Words).or_else(|| {
-            Some(Storage::Argument(
+        Shape::Register(_) => words.map(NvccStorage::Words).or_else(|| {
+            Some(NvccStorage::Argument(
                 super::arguments::passed_at(variable).filter(|_| is_unassigned)?,
                 variable.ty().size(),
             ))
         }),
-        Shape::Behind(_, offset) => Some(Storage::Behind(words?, space_of(die), *offset)),
+        Shape::Behind(_, offset) => Some(NvccStorage::Behind(words?, space_of(die), *offset)),
         other => simple(other),
     }
 }
 
 /// Where a variable is for a lane at `pc`; in a caller, that is an address inside the call.
-pub(crate) fn storage_of(variable: &Variable, pc: Option<u64>) -> Storage {
+pub(crate) fn storage_of(variable: &Variable, pc: Option<u64>) -> NvccStorage {
     let key = (variable.die.unit.index, variable.die.offset, pc.unwrap_or(0));
     cached(&variable.module().module.cuda_code.storage, key, || {
         let found = variable.with_expressions(|die, list| locate(variable, die, list, pc));
-        found.ok().flatten().flatten().unwrap_or(Storage::Absent(Absence::OptimizedOut))
+        found.ok().flatten().flatten().unwrap_or(NvccStorage::Absent(Absence::OptimizedOut))
     })
 }
 
 impl Word {
     fn location(self, frame: &Frame, machine: &dyn Machine) -> Result<Location> {
         let register = |id| match frame.register(id) {
-            Location { place: Place::Absent(_), .. } => Location::absent(Absence::OptimizedOut),
+            Location { storage: Storage::Absent(_), .. } => Location::absent(Absence::OptimizedOut),
             location => location,
         };
         Ok(match self {
@@ -362,7 +364,7 @@ fn with_constant(op: BinaryOp, value: Condition, constant: i64) -> Condition {
     Condition::Binary(op, value.into(), Condition::Constant(constant as u64).into())
 }
 
-impl Storage {
+impl NvccStorage {
     pub fn needs_frame(&self) -> bool {
         matches!(self, Self::InFrame(_) | Self::Absent(Absence::OptimizedOut))
     }

@@ -84,12 +84,6 @@ pub struct Base {
 }
 
 impl Base {
-    /// nvcc gives a base class a name, such as `__b_4Base`, by which it can also be reached as a
-    /// member.
-    pub fn as_field(&self, name: &str) -> Option<Field> {
-        (self.die.name()? == name).then(|| Some(read_field(&self.die, &self.die.parent()?)))?
-    }
-
     /// Where this base is within the derived object at `object`.
     pub fn address_in(&self, object: Address, machine: &dyn Machine) -> Result<Address> {
         match self.die.attribute(DW_AT_data_member_location).and_then(|location| location.block()) {

@@ -76,11 +76,11 @@ impl Wave {
         let word = |image: &[u8], at: usize| wb_target::little_endian(&image[at..at + 8]);
         for entry in section(".rela.dyn").step_by(24) {
             let symbol = section(".dynsym").start + 24 * (word(&image, entry + 8) >> 32) as usize;
-            let (place, value) = (
+            let (storage, value) = (
                 word(&image, entry) as usize,
                 BIAS + word(&image, symbol + 8) + word(&image, entry + 16),
             );
-            image[place..place + 8].copy_from_slice(&value.to_le_bytes());
+            image[storage..storage + 8].copy_from_slice(&value.to_le_bytes());
         }
         let mut memory = MemoryMap::default();
         map(&mut memory, BIAS, image);

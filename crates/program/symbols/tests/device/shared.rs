@@ -4,7 +4,7 @@
 use std::fmt::Write as _;
 
 use wb_sim::{Event, Outcome};
-use wb_symbols::{Domain, Entity, Frame, Place};
+use wb_symbols::{Domain, Entity, Frame, Storage};
 
 use crate::harness::{Wave, compile};
 
@@ -143,7 +143,7 @@ fn check(seed: u64, build: (u32, &str, u32)) -> (usize, usize) {
             let Some(Entity::Variable(variable)) = found else { panic!("{build:?}: no {name}") };
             let location = variable.location(&wave.program, Some(&frame), &wave).unwrap();
             let place = format!("{}: {name} in kernel{kernel}", code_object.display());
-            if let Place::Absent(why) = &location.place {
+            if let Storage::Absent(why) = &location.storage {
                 println!("{place}: {why:?}");
                 continue;
             }
