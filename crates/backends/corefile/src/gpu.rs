@@ -124,11 +124,11 @@ impl Target for SavedGpu {
 
 impl Gpu for SavedGpu {
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            stops_single_waves: true,
-            version: "A core file".into(),
-            ..Capabilities::default()
-        }
+        Capabilities { stops_single_waves: true, ..Capabilities::default() }
+    }
+
+    fn version(&self) -> String {
+        "A core file".into()
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {

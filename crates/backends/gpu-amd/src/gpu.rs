@@ -362,11 +362,11 @@ impl Target for AmdGpu {
 
 impl Gpu for AmdGpu {
     fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            stops_single_waves: true,
-            version: self.process.session.describe(),
-            ..Capabilities::default()
-        }
+        Capabilities { stops_single_waves: true, ..Capabilities::default() }
+    }
+
+    fn version(&self) -> String {
+        self.process.session.describe()
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {

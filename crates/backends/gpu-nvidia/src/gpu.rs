@@ -6,7 +6,7 @@ use std::path::Path;
 use wb_target::{
     Address, Agent, Capabilities, CodeObject, Dispatch, Errand, Gpu, GpuEvent, HostAccess, Lane,
     Queue, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError, TargetResult,
-    ThreadId, Trigger, Watch, WatchId, Wave,
+    ThreadId, Trigger, Watch, WatchId, Watchpoints, Wave,
 };
 
 use crate::card::{Card, Phase};
@@ -122,10 +122,15 @@ impl Gpu for NvidiaGpu {
         Capabilities {
             stops_single_waves: false,
             always_exact: true,
-            read_watchpoints: false,
-            version: crate::describe_library()
-                .unwrap_or_else(|_| "a recording of the CUDA debugger API".into()),
+            watchpoints: Watchpoints::None(
+                "NVIDIA's debugger API has no watchpoints on the device; use a conditional breakpoint.",
+            ),
+            is_selected_by_interrupts: true,
         }
+    }
+
+    fn version(&self) -> String {
+        crate::describe_library().unwrap_or_else(|_| "a recording of the CUDA debugger API".into())
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {
@@ -198,10 +203,6 @@ impl Gpu for NvidiaGpu {
         })
     }
 
-    fn is_selected_by_interrupts(&self) -> bool {
-        true
-    }
-
     fn hardware_slot(&self, wave: ThreadId) -> Option<(u32, u32)> {
         self.card().ok()?.seats.get(&wave).map(|seat| (seat.sm, seat.warp))
     }
@@ -209,10 +210,6 @@ impl Gpu for NvidiaGpu {
     fn write_dump(&self, path: &Path) -> Option<TargetResult<()>> {
         let card = self.card().ok().filter(|card| card.phase == Phase::Live)?;
         Some(crate::dump::write(card, path))
-    }
-
-    fn has_watchpoints(&self) -> bool {
-        false
     }
 
     fn next_errand(

@@ -12,7 +12,7 @@ use wb_target::{
     Address, AddressSpace, Agent, Arch, Arrival, CallProgress, Caller, Capabilities, CodeObject,
     DeviceCall, Dispatch, Executed, Gpu, GpuEvent, HostAccess, Journey, Lane, Moment, Queue,
     Recorder, Recording, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError,
-    TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Wave, amdgpu,
+    TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Watchpoints, Wave, amdgpu,
 };
 
 use crate::cache::Cache;
@@ -319,9 +319,13 @@ impl Gpu for SimGpu {
         Capabilities {
             stops_single_waves: true,
             always_exact: !self.like_hardware,
-            read_watchpoints: !self.like_hardware,
-            version: format!("wavebreak simulator {}", env!("CARGO_PKG_VERSION")),
+            watchpoints: if self.like_hardware { Watchpoints::Writes } else { Watchpoints::All },
+            is_selected_by_interrupts: false,
         }
+    }
+
+    fn version(&self) -> String {
+        format!("wavebreak simulator {}", env!("CARGO_PKG_VERSION"))
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {

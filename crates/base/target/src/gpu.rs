@@ -68,6 +68,8 @@ pub trait HostAccess {
 /// *paused* with the whole device. Stopped and paused waves can be read and written.
 pub trait Gpu: Target {
     fn capabilities(&self) -> Capabilities;
+    /// The library or driver in use.
+    fn version(&self) -> String;
 
     /// Readable when [`Gpu::take_events`] may have something. `None` while there is nothing to wait
     /// for.
@@ -132,11 +134,6 @@ pub trait Gpu: Target {
         false
     }
 
-    /// Whether an interrupt or an attach selects a running wave, rather than a host thread.
-    fn is_selected_by_interrupts(&self) -> bool {
-        false
-    }
-
     /// The core that a wave is on, and its slot there, if the device tells.
     fn hardware_slot(&self, _wave: ThreadId) -> Option<(u32, u32)> {
         None
@@ -146,11 +143,6 @@ pub trait Gpu: Target {
     /// in the host's core file.
     fn write_dump(&self, _path: &Path) -> Option<TargetResult<()>> {
         None
-    }
-
-    /// False when [`Target::set_watchpoint`] can only refuse.
-    fn has_watchpoints(&self) -> bool {
-        true
     }
 
     /// What the program must do next for an attach to be complete or, with `leaving`, before
@@ -176,15 +168,25 @@ pub enum Errand {
     Run(std::time::Duration),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// All that a back end can or cannot do. The engine refuses the rest by name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Capabilities {
     /// One wave can be stopped while others run, which non-stop mode needs.
     pub stops_single_waves: bool,
     /// Faults and watchpoints stop at the very instruction, whatever `precise-memory` says.
     pub always_exact: bool,
-    pub read_watchpoints: bool,
-    /// The library or driver in use, for `show amdgpu version`.
-    pub version: String,
+    pub watchpoints: Watchpoints,
+    /// An interrupt or an attach selects a running wave, rather than a host thread.
+    pub is_selected_by_interrupts: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Watchpoints {
+    /// With the sentence that tells the user so.
+    None(&'static str),
+    #[default]
+    Writes,
+    All,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -329,7 +331,7 @@ pub struct Wave {
 }
 
 /// A wave's loop that changes no memory which others can see.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Polling {
     /// The global and local memory that it reads, with the sizes.
     pub reads: Vec<(crate::Address, usize)>,

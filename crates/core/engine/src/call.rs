@@ -2,17 +2,22 @@
 
 use crate::plan::{Activity, Plan};
 use crate::thread::Pending;
+use crate::thread_state::ThreadState;
 use crate::{
-    Cause, Engine, Error, Event, InferiorId, Result, Scope, StopReport, ThreadKey, View, signals,
+    Cause, Engine, Error, ErrorKind, Event, InferiorId, Result, Scope, StopReport, ThreadKey, View,
+    signals,
 };
 use std::time::{Duration, Instant};
+use wb_arch::HOST;
 use wb_expr::Call;
-use wb_target::{Address, Machine, RegisterId, Signal, x86};
+use wb_target::{Machine, RegisterId, Signal};
 
 /// A call runs alone at first, so that looking at a value moves nothing else. After this long it is
 /// taken to be waiting for another thread, and they all run.
 const ALONE_FOR: Duration = Duration::from_secs(1);
 
+/// How often a call that is waited for looks at the clock and at the front end.
+const LOOK_UP_EVERY: Duration = Duration::from_millis(50);
 const TERMINATE: &str = "_ZSt9terminatev";
 
 /// A thread as it was before a call.
@@ -38,42 +43,40 @@ impl SavedState {
 
 /// What a thread was in the middle of when a condition or a `dprintf` made it call.
 struct Suspended {
-    running: bool,
+    state: ThreadState,
     activity: Option<Activity>,
     pending: Option<Pending>,
 }
 
 fn enter(view: &View, call: &Call, return_address: u64) -> Result {
-    let top = call.stack_pointer.wrapping_sub(8);
-    view.write_memory(Address::global(top), &return_address.to_le_bytes())?;
-    call.registers
-        .iter()
-        .try_for_each(|(register, bytes)| view.write_register(*register, bytes))?;
-    view.write_register(x86::RSP, &top.to_le_bytes())?;
-    Ok(view.write_register(x86::RIP, &call.address.to_le_bytes())?)
+    for (register, bytes) in &call.registers {
+        view.write_register(*register, bytes)?;
+    }
+    Ok(HOST.enter_call(view, call.address, call.stack_pointer, return_address)?)
+}
+
+/// What a call may do, beside return.
+#[derive(Clone, Copy)]
+pub(crate) struct CallLimits {
+    pub timeout: Option<Duration>,
+    pub unwind_on_timeout: bool,
+    pub unwind_on_signal: bool,
 }
 
 impl Engine {
     /// The unfinished calls of a thread count from the innermost.
     pub(crate) fn abandoned_call(&self, scope: Scope, index: usize) -> Option<&SavedState> {
-        self.control
-            .abandoned_calls
-            .iter()
-            .rev()
-            .filter(|call| Some(call.thread) == scope.thread)
-            .nth(index)
+        self.calls.abandoned_in(scope.thread?).nth(index)
     }
 
     fn is_in_call(&self, key: ThreadKey) -> bool {
-        self.control.calls.contains(&key)
-            || self.control.abandoned_calls.iter().any(|call| call.thread == key)
+        self.calls.is_active_in(key) || self.calls.abandoned_in(key).next().is_some()
     }
 
     /// Gives up the unfinished calls of a process that is to go on without us. They would return to
     /// its entry point.
     pub(crate) fn unwind_calls(&mut self, id: InferiorId) {
-        let calls = self.control.abandoned_calls.extract_if(.., |call| call.thread.inferior == id);
-        for saved in calls.filter(|call| call.is_outermost).collect::<Vec<_>>() {
+        for saved in self.calls.take_abandoned_of(id).into_iter().filter(|call| call.is_outermost) {
             // What the thread stopped for in the call, a fault above all, is not the program's.
             if let Some(thread) = self.threads.get_mut(&saved.thread) {
                 thread.pending.take_if(|pending| matches!(pending, Pending::Stop(_)));
@@ -95,8 +98,9 @@ impl Engine {
 
     fn save_state(&mut self, key: ThreadKey) -> Result<SavedState> {
         let view = self.view(self.scope_of(key))?;
-        let general = (0..=x86::RIP.0)
-            .map(RegisterId)
+        let general = HOST
+            .general_registers()
+            .into_iter()
             .map(|id| Ok((id, view.read_register(id)?)))
             .collect::<Result<_>>()?;
         let everything = self.process(key.inferior)?.host.save_registers(self.thread(key)?.id)?;
@@ -127,59 +131,89 @@ impl Engine {
             self.process_mut(saved.thread.inferior)?.host.set_state_before_call(id, None);
         }
         let thread = self.thread_mut(saved.thread)?;
-        (thread.signal, thread.seen_pc, thread.unentered_calls) =
-            (saved.signal, saved.seen_pc, saved.unentered_calls);
+        thread.signal = saved.signal;
+        thread.seen_pc = saved.seen_pc;
+        thread.unentered_calls = saved.unentered_calls;
         thread.forget_frames();
         Ok(())
     }
 
-    /// Runs the event loop until the function returns, and gives the registers that its result may
-    /// be in.
+    /// Makes a call for an expression, as the user's settings allow.
     pub(crate) fn call_function(
         &mut self,
         scope: Scope,
         call: &Call,
     ) -> Result<Vec<(RegisterId, Vec<u8>)>> {
-        let key = scope
-            .thread
-            .filter(|_| self.inferior(scope.inferior).is_ok_and(|inferior| inferior.is_live()));
-        let key = key.ok_or_else(|| Error::new("You can't do that without a process to debug."))?;
-        let thread = self.thread(key)?;
-        match () {
-            () if thread.is_wave() => {
-                return Err(Error::new("This target does not support function calls."));
-            }
-            () if self.is_replaying(key.inferior) => {
-                return Err(Error::new(
-                    "Host functions cannot be called in the past. Use \"record goto end\" first.",
-                ));
-            }
-            () if !thread.held => {
-                return Err(Error::new(
-                    "Cannot call functions while the selected thread is running.",
-                ));
-            }
-            () if !self.settings.may_call_functions => {
-                return Err(Error::new(
-                    "Cannot call functions in the program: may-call-functions is off.",
-                ));
-            }
-            () => {}
+        let key = self.callable_thread(scope)?;
+        self.check_calls_are_allowed()?;
+        self.call_within(key, call, self.call_limits(key))
+    }
+
+    pub(crate) fn check_calls_are_allowed(&self) -> Result {
+        if !self.settings.may_call_functions {
+            return Err(Error::new(
+                "Cannot call functions in the program: may-call-functions is off.",
+            ));
         }
+        Ok(())
+    }
+
+    pub(crate) fn call_limits(&self, key: ThreadKey) -> CallLimits {
+        let settings = &self.settings;
+        let seconds = if self.thread(key).is_ok_and(|thread| thread.is_running()) {
+            settings.indirect_call_timeout
+        } else {
+            settings.direct_call_timeout
+        };
+        CallLimits {
+            timeout: seconds.map(|seconds| Duration::from_secs(seconds as u64)),
+            unwind_on_timeout: settings.unwind_on_timeout,
+            unwind_on_signal: settings.unwind_on_signal,
+        }
+    }
+
+    pub(crate) fn callable_thread(&self, scope: Scope) -> Result<ThreadKey> {
+        let (Some(key), true) = (scope.thread, self.inferior(scope.inferior)?.is_live()) else {
+            return Err(Error::of_kind(
+                ErrorKind::NotRunning,
+                "You can't do that without a process to debug.",
+            ));
+        };
+        let thread = self.thread(key)?;
+        let (kind, refusal) = if thread.is_wave() {
+            (ErrorKind::Unsupported, "This target does not support function calls.")
+        } else if self.is_replaying(key.inferior) {
+            (
+                ErrorKind::Unsupported,
+                "Host functions cannot be called in the past. Use \"record goto end\" first.",
+            )
+        } else if !thread.state.is_held() {
+            (ErrorKind::Running, "Cannot call functions while the selected thread is running.")
+        } else {
+            return Ok(key);
+        };
+        Err(Error::of_kind(kind, refusal))
+    }
+
+    /// Runs the event loop until the function returns, and gives the registers that its result may
+    /// be in.
+    pub(crate) fn call_within(
+        &mut self,
+        key: ThreadKey,
+        call: &Call,
+        limits: CallLimits,
+    ) -> Result<Vec<(RegisterId, Vec<u8>)>> {
         self.refuse_with_shadow_stack(key, "call a function")?;
         let (scope, saved) = (self.scope_of(key), self.save_state(key)?);
         let return_address = self.process(key.inferior)?.loader.entry;
-        let libraries = self
-            .process(key.inferior)?
-            .loader
-            .named("")
-            .filter(|_| self.settings.unwind_on_terminate);
-        let terminate = libraries.filter_map(|it| {
-            Some(it.loaded.to_runtime(it.loaded.module.exported_symbol(TERMINATE)?.address))
-        });
-        let ends: Vec<u64> = [return_address].into_iter().chain(terminate).collect();
+        let mut ends = vec![return_address];
+        if self.settings.unwind_on_terminate {
+            ends.extend(self.process(key.inferior)?.loader.named("").filter_map(|it| {
+                Some(it.loaded.to_runtime(it.loaded.module.exported_symbol(TERMINATE)?.address))
+            }));
+        }
         let outcome = enter(&self.view(scope)?, call, return_address)
-            .and_then(|()| self.run_call(key, &ends));
+            .and_then(|()| self.run_call(key, &ends, limits.timeout));
         let pc = self.view(scope).and_then(|view| view.pc());
         match outcome {
             Ok(_) if pc.is_ok_and(|pc| ends[1..].contains(&pc)) => {
@@ -203,89 +237,88 @@ impl Engine {
                     .collect();
                 self.restore_state(&saved).and(result)
             }
-            Ok(report) => Err(self.abandon_call(saved, report, &call.name)),
+            Ok(report) => Err(self.abandon_call(saved, report, &call.name, limits)),
             Err(error) => self.restore_state(&saved).and(Err(error)),
         }
     }
 
-    fn run_call(&mut self, key: ThreadKey, ends: &[u64]) -> Result<StopReport> {
+    fn run_call(
+        &mut self,
+        key: ThreadKey,
+        ends: &[u64],
+        timeout: Option<Duration>,
+    ) -> Result<StopReport> {
         let thread = self.thread_mut(key)?;
         thread.forget_frames();
         let suspended = Suspended {
-            running: std::mem::take(&mut thread.running),
+            state: std::mem::replace(&mut thread.state, ThreadState::Stopped),
             activity: thread.activity.take(),
             pending: thread.pending.take(),
         };
-        let (was_waiting, holding) = (self.waiting.remove(&key), self.control.hold_hits_until);
-        self.control.calls.push(key);
+        let was_waiting = self.waiting.remove(&key);
+        let held_hits = self.held_hits;
+        self.calls.begin(key);
         let started = self.start(self.scope_of(key), Some(Plan::call_ending_at(ends)), false);
         // A breakpoint on the function's first instruction is to be hit.
         self.threads.entry(key).and_modify(|thread| thread.seen_pc = None);
-        let limit = if suspended.running {
-            self.settings.indirect_call_timeout
-        } else {
-            self.settings.direct_call_timeout
-        };
-        let outcome = started.map(|()| {
-            self.await_call(key, limit.map(|seconds| Duration::from_secs(seconds as u64)))
-        });
-        self.control.calls.pop();
-        self.control.hold_hits_until = holding;
+        let outcome = started.map(|()| self.await_call(key, timeout));
+        self.calls.end();
+        self.held_hits = held_hits;
         _ = self.set_activity(key, suspended.activity);
         if let Some(thread) = self.threads.get_mut(&key) {
-            (thread.running, thread.pending) = (suspended.running, suspended.pending);
+            thread.state.set_running(suspended.state.is_running());
+            if suspended.state.is_stopping() {
+                thread.state.ask_to_stop();
+            }
+            thread.pending = suspended.pending;
             self.waiting.extend(was_waiting.then_some(key));
         }
         outcome
     }
 
-    fn await_call(&mut self, key: ThreadKey, limit: Option<Duration>) -> StopReport {
-        let is_alone = !self.non_stop && !self.control.free.contains(&key.inferior);
-        let (mut deadline, mut end) = (
-            is_alone.then(|| Instant::now() + ALONE_FOR),
-            limit.map(|limit| Instant::now() + limit),
-        );
-        let (mut freed, was_shared) = (false, std::mem::take(&mut self.control.call_is_shared));
-        let report = loop {
-            let wake = self.turn_for(
-                None,
-                deadline
-                    .into_iter()
-                    .chain(end)
-                    .min()
-                    .map(|next| next.saturating_duration_since(Instant::now())),
-            );
-            if let Some(report) = self.control.call_outcome.take() {
+    fn await_call(&mut self, key: ThreadKey, timeout: Option<Duration>) -> StopReport {
+        let started = Instant::now();
+        let mut is_alone = !self.non_stop && !self.scheduler.is_free(key.inferior);
+        let mut is_stopping = false;
+        let mut timed_out = false;
+        let mut report = loop {
+            let wake = self.turn_for(None, Some(LOOK_UP_EVERY));
+            if let Some(report) = self.calls.take_outcome() {
                 break report;
             }
-            if wake.interrupt
-                || wake.terminate
-                || end.take_if(|end| *end <= Instant::now()).is_some()
-            {
+            let is_overdue = timeout.is_some_and(|timeout| started.elapsed() >= timeout);
+            if !is_stopping && (wake.interrupt || is_overdue || self.should_give_up(started)) {
+                is_stopping = true;
+                timed_out = is_overdue;
                 self.request_stop(key);
-                self.control.work_left = true;
+                self.work_left = true;
             }
-            if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+            if is_alone && started.elapsed() >= ALONE_FOR {
+                is_alone = false;
                 self.free_inferior(key.inferior);
-                (freed, self.control.work_left, self.control.call_is_shared) = (true, true, true);
+                self.calls.set_shared(true);
+                self.work_left = true;
             }
         };
-        self.control.call_is_shared = was_shared;
-        if freed {
+        if self.calls.is_shared() {
+            self.calls.set_shared(false);
             self.halt_now();
         }
-        let timed_out =
-            limit.is_some() && end.is_none() && matches!(report.causes[..], [Cause::Interrupted]);
-        if timed_out {
-            StopReport { causes: vec![Cause::Interrupted, Cause::TimedOut], ..report }
-        } else {
-            report
+        if timed_out && matches!(report.causes[..], [Cause::Interrupted]) {
+            report.causes.push(Cause::TimedOut);
         }
+        report
     }
 
     /// Says why a call did not return. The thread stays in it, unless the user has asked for it to
     /// be put back.
-    fn abandon_call(&mut self, saved: SavedState, report: StopReport, name: &str) -> Error {
+    fn abandon_call(
+        &mut self,
+        saved: SavedState,
+        report: StopReport,
+        name: &str,
+        limits: CallLimits,
+    ) -> Error {
         let abandoned = format!(
             "Evaluation of the expression containing the function\n({name}) will be abandoned."
         );
@@ -295,10 +328,8 @@ impl Engine {
         let elsewhere = report.thread.is_some_and(|key| key != saved.thread);
         let timed_out = report.causes.iter().any(|cause| matches!(cause, Cause::TimedOut));
         let unwinding = match signal {
-            _ if timed_out && self.settings.unwind_on_timeout => {
-                Some(("timed out".to_owned(), "timeout"))
-            }
-            Some(signal) if self.settings.unwind_on_signal && !elsewhere => Some((
+            _ if timed_out && limits.unwind_on_timeout => Some(("timed out".to_owned(), "timeout")),
+            Some(signal) if limits.unwind_on_signal && !elsewhere => Some((
                 format!(
                     "received signal {}, {}",
                     signals::name(signal),
@@ -308,7 +339,9 @@ impl Engine {
             )),
             _ => None,
         };
-        if let Some((what, setting)) = unwinding.filter(|_| self.restore_state(&saved).is_ok()) {
+        if let Some((what, setting)) = unwinding
+            && self.restore_state(&saved).is_ok()
+        {
             return Error::new(format!(
                 "The program being debugged {what}\nwhile in a function called from GDB.  \
                  GDB has restored the context\nto what it was before the call.  To change this behavior use\n\
@@ -344,14 +377,15 @@ impl Engine {
             }
         };
         if report.thread.is_some() {
-            self.control.abandoned_calls.push(saved);
+            self.calls.abandon(saved);
             self.refresh_sites(report.inferior);
         }
         // A condition that made the call reports the stop itself.
-        if report.thread.is_none_or(|key| self.thread(key).is_ok_and(|thread| !thread.running)) {
+        if report.thread.is_none_or(|key| self.thread(key).is_ok_and(|thread| !thread.is_running()))
+        {
             self.events.push_back(Event::Stopped(Box::new(report)));
         } else {
-            self.control.broken_condition = Some(report.causes);
+            self.calls.break_condition(report.causes);
         }
         Error::new(message)
     }
@@ -359,22 +393,18 @@ impl Engine {
     /// If an abandoned call has returned at last, puts its thread back as it was. Says whether it
     /// has.
     pub(crate) fn finish_abandoned_call(&mut self, key: ThreadKey, pc: u64) -> Result<bool> {
-        let returned =
-            !self.control.calls.contains(&key) && self.process(key.inferior)?.loader.entry == pc;
-        let Some(index) =
-            self.control.abandoned_calls.iter().rposition(|call| returned && call.thread == key)
-        else {
+        if self.calls.is_active_in(key) || self.process(key.inferior)?.loader.entry != pc {
             return Ok(false);
-        };
-        let saved = self.control.abandoned_calls.remove(index);
+        }
+        let Some(saved) = self.calls.take_innermost_abandoned(key) else { return Ok(false) };
         self.refresh_sites(key.inferior);
         self.restore_state(&saved).map(|()| true)
     }
 
     /// Puts a thread back as it was, if `finish` has brought it to the end of a call that the
-    /// debugger made.
-    pub fn leave_finished_call(&mut self, key: ThreadKey) -> Result {
-        self.finish_abandoned_call(key, self.view(self.scope_of(key))?.pc()?).map(drop)
+    /// debugger made. Says whether it has.
+    pub fn leave_finished_call(&mut self, key: ThreadKey) -> Result<bool> {
+        self.finish_abandoned_call(key, self.view(self.scope_of(key))?.pc()?)
     }
 
     /// Makes the caller of the scope's frame the innermost frame.
@@ -387,13 +417,14 @@ impl Engine {
             .find(|frame| !frame.is_gone())
             .ok_or_else(|| Error::new("Cannot return from the outermost frame."))?;
         // The calls that the debugger made in between are given up.
-        let outermost = self.saved_state_for(outer).and_then(|saved| {
-            self.control.abandoned_calls.iter().position(|it| std::ptr::eq(it, saved))
+        let depth = self
+            .saved_state_for(outer)
+            .and_then(|saved| self.calls.abandoned_in(key).position(|it| std::ptr::eq(it, saved)));
+        let given_up = depth.and_then(|depth| {
+            (0..=depth).filter_map(|_| self.calls.take_innermost_abandoned(key)).last()
         });
-        if let Some(index) = outermost {
-            let given_up: Vec<SavedState> =
-                self.control.abandoned_calls.extract_if(index.., |it| it.thread == key).collect();
-            self.restore_state(&given_up[0])?;
+        if let Some(outermost) = given_up {
+            self.restore_state(&outermost)?;
             self.refresh_sites(key.inferior);
         }
         caller.make_innermost(&self.view(Scope { frame: 0, ..scope })?)?;

@@ -2,7 +2,7 @@
 //! nothing to put back.
 
 use crate::{Engine, Error, Result, Scope};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use wb_target::{CallProgress, Caller, DeviceCall, Lane};
 
 impl Engine {
@@ -12,15 +12,16 @@ impl Engine {
         let thread = thread.ok_or_else(|| {
             Error::new("A device function can be called only in a wave: select one.")
         })?;
-        if !self.settings.may_call_functions {
-            return Err(Error::new(
-                "Cannot call functions in the program: may-call-functions is off.",
-            ));
-        }
+        self.check_calls_are_allowed()?;
         let lane = Lane { thread: thread.id, index: scope.lane };
         let caller = self.gpu_mut(scope.inferior).and_then(|gpu| gpu.device.caller());
         Ok((
-            caller.ok_or_else(|| Error::new("This target does not support function calls."))?,
+            caller.ok_or_else(|| {
+                Error::of_kind(
+                    crate::ErrorKind::Unsupported,
+                    "This target does not support function calls.",
+                )
+            })?,
             lane,
         ))
     }
@@ -41,21 +42,28 @@ impl Engine {
         let (caller, lane) = self.caller(scope)?;
         let mut progress = caller.begin_call(lane, call).map_err(Error::from);
         let mut is_served = false;
+        let started = Instant::now();
         while let Ok(CallProgress::Running { waiting }) = progress {
             if waiting && may_serve && !std::mem::replace(&mut is_served, true) {
                 self.release_service_threads(id);
-                self.control.work_left = true;
+                self.work_left = true;
             }
             let wake =
                 is_served.then(|| self.turn_for(None, Some(Duration::from_millis(waiting.into()))));
-            progress = match wake.is_some_and(|wake| wake.interrupt || wake.terminate)
+            let is_interrupted = wake.is_some_and(|wake| wake.interrupt)
                 || self.take_interrupt()
-            {
-                true => Err(Error::new("The call was interrupted, and has been abandoned.")),
-                false if waiting && !may_serve && !self.non_stop => Err(Error::new(
+                || self.should_give_up(started);
+            progress = if is_interrupted {
+                Err(Error::of_kind(
+                    crate::ErrorKind::Interrupted,
+                    "The call was interrupted, and has been abandoned.",
+                ))
+            } else if waiting && !may_serve && !self.non_stop {
+                Err(Error::new(
                     "The function waits for the host or another wave, which cannot run now.",
-                )),
-                false => self.caller(scope).and_then(|(caller, _)| Ok(caller.continue_call()?)),
+                ))
+            } else {
+                self.caller(scope).and_then(|(caller, _)| Ok(caller.continue_call()?))
             };
         }
         if is_served {

@@ -1,13 +1,19 @@
 //! What the engine tells its front end.
 
-use crate::breakpoint::WatchReport;
-use crate::{InferiorId, ThreadKey};
+use crate::breakpoint::{Caught, WatchReport};
+use crate::{Error, InferiorId, ThreadKey};
+use serde::{Deserialize, Serialize};
 use wb_symbols::Function;
 use wb_target::{Exit, Fault, LaneMask, Signal};
 
 pub enum Event {
     /// In all-stop mode everything has stopped; in non-stop mode, this thread has.
     Stopped(Box<StopReport>),
+    Changed(Change),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
     Resumed(ThreadKey),
     /// Waves come and go without these two.
     ThreadCreated {
@@ -22,6 +28,8 @@ pub enum Event {
         label: String,
         announce: bool,
     },
+    InferiorAdded(InferiorId),
+    InferiorRemoved(InferiorId),
     ProcessStarted {
         inferior: InferiorId,
         pid: u32,
@@ -81,6 +89,7 @@ impl StopReport {
     }
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Cause {
     /// `location` counts from 1, and is given when the breakpoint has several.
     Breakpoint {
@@ -91,18 +100,10 @@ pub enum Cause {
     },
     Watchpoint(WatchReport),
     WatchpointLeftScope(u32),
-    /// `what` is the text in parentheses, such as `forked process 42`.
     Catchpoint {
         number: u32,
         temporary: bool,
-        what: String,
-        detail: Option<String>,
-    },
-    /// Follows the catchpoint that it set off.
-    HipError {
-        code: u32,
-        name: String,
-        text: String,
+        caught: Caught,
     },
     Signal {
         signal: Signal,
@@ -118,7 +119,7 @@ pub enum Cause {
         same_frame: bool,
     },
     /// `finish` is done; the function is the one whose value can be fetched.
-    Finished(Option<Function>),
+    Finished(#[serde(skip)] Option<Function>),
     /// `until` or `advance` is done.
     Arrived,
     /// A function that the debugger called has returned.
@@ -136,5 +137,5 @@ pub enum Cause {
     /// A condition called a function that did not return; the other causes say where it is now.
     ConditionAbandoned(String),
     /// The command in progress cannot go on.
-    Failed(String),
+    Failed(Error),
 }

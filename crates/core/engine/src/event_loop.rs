@@ -5,6 +5,8 @@ use crate::thread::Pending;
 use crate::{Engine, Event, InferiorId, ThreadKey};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use wb_target::{HostEvent, Stop, StopReason, ThreadId};
 
@@ -18,7 +20,34 @@ pub struct Wake {
     pub terminate: bool,
 }
 
+/// Counts the requests to interrupt that a front end has received, on a thread of its own, and has
+/// not come to yet.
+#[derive(Clone, Default)]
+pub struct QueuedInterrupts(Arc<AtomicUsize>);
+
+impl QueuedInterrupts {
+    pub fn add(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn remove(&self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 impl Engine {
+    pub fn queued_interrupts(&self) -> QueuedInterrupts {
+        self.queued_interrupts.clone()
+    }
+
+    /// For a wait in the middle of a request. A client may send its requests far ahead, so one to
+    /// interrupt is taken to be about this wait only once that has lasted a while.
+    pub(crate) fn should_give_up(&self, started: Instant) -> bool {
+        const PATIENCE: Duration = Duration::from_secs(1);
+        let is_asked = self.queued_interrupts.0.load(Ordering::Relaxed) > 0;
+        is_asked && started.elapsed() > PATIENCE || self.is_told_to_end()
+    }
+
     pub fn next_event(&mut self) -> Option<Event> {
         self.events.pop_front()
     }
@@ -29,7 +58,7 @@ impl Engine {
 
     /// Whether a stop is among the events still to be taken, or is about to be.
     pub fn is_stop_due(&self) -> bool {
-        self.control.halting.is_some()
+        self.halting.is_underway()
             || self.events.iter().any(|event| matches!(event, Event::Stopped(_)))
     }
 
@@ -59,11 +88,8 @@ impl Engine {
 
     /// Like [`Engine::turn`], but it waits on any number of inputs, and no longer than `patience`.
     pub fn turn_among(&mut self, inputs: &[BorrowedFd<'_>], patience: Option<Duration>) -> Wake {
-        let until_deadline = self
-            .control
-            .hold_hits_until
-            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let now = std::mem::take(&mut self.control.work_left).then_some(Duration::ZERO);
+        let until_deadline = self.held_hits.time_left();
+        let now = std::mem::take(&mut self.work_left).then_some(Duration::ZERO);
         let timeout = [patience, until_deadline, now]
             .into_iter()
             .flatten()
@@ -81,19 +107,13 @@ impl Engine {
             descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
         // A signal that interrupts the wait has also written to its pipe.
         _ = rustix::io::retry_on_intr(|| poll(&mut watched, timeout.as_ref()));
-        let ready: Vec<bool> = watched.iter().map(|it| !it.revents().is_empty()).collect();
-        let ready_gpus: Vec<InferiorId> = gpus
-            .iter()
-            .zip(&ready[3..])
-            .filter(|(_, ready)| **ready)
-            .map(|((id, _), _)| *id)
-            .collect();
-        let wake = Wake {
-            input: ready[ready.len() - inputs.len()..].contains(&true),
-            interrupt: ready[0] && self.interrupts.take(),
-            terminate: ready[1],
-        };
-        if ready[2] {
+        let mut ready = watched.iter().map(|it| !it.revents().is_empty());
+        let [interrupt, terminate, host] = std::array::from_fn(|_| ready.next() == Some(true));
+        let gpus = gpus.iter().zip(&mut ready).filter(|(_, is_ready)| *is_ready);
+        let ready_gpus: Vec<InferiorId> = gpus.map(|((id, _), _)| *id).collect();
+        let input = ready.any(|is_ready| is_ready);
+        let wake = Wake { input, interrupt: interrupt && self.interrupts.take(), terminate };
+        if host {
             self.host_backend.collect();
         }
         for id in ready_gpus {
@@ -117,7 +137,7 @@ impl Engine {
             progressed |= self.act_on_stops();
             // What the user is told of a stop must come before what the program prints after it.
             if self.events.len() > told {
-                self.control.work_left = true;
+                self.work_left = true;
                 return self.finish_halting();
             }
             progressed |= self.let_threads_go();
@@ -130,25 +150,24 @@ impl Engine {
                 break;
             }
         }
-        self.control.work_left = true;
+        self.work_left = true;
     }
 
     /// Waits for host threads that have been asked to stop, which they do at once.
     pub(crate) fn await_host_threads(&mut self, id: InferiorId) {
         self.take_host_events(id);
-        while self.threads_of(id).any(|thread| !thread.held && !thread.is_wave()) {
+        while self.threads_of(id).any(|thread| !thread.state.is_held() && !thread.is_wave()) {
             _ = poll(
                 &mut [PollFd::from_borrowed_fd(self.host_backend.notifier(), PollFlags::IN)],
                 None,
             );
             self.host_backend.collect();
             self.take_host_events(id);
-            let born: Vec<ThreadKey> = self.keys_of(id);
-            born.into_iter().for_each(|key| {
-                _ = self.threads.entry(key).and_modify(|thread| thread.running = false)
-            });
+            for key in self.keys_of(id) {
+                self.threads.entry(key).and_modify(|thread| thread.state.set_running(false));
+            }
         }
-        self.control.work_left = true;
+        self.work_left = true;
     }
 
     fn take_host_events(&mut self, id: InferiorId) -> bool {
@@ -183,8 +202,8 @@ impl Engine {
     fn on_thread_created(&mut self, id: InferiorId, thread: ThreadId) {
         let running = self.new_threads_run(id);
         let key = self.add_host_thread(id, thread, true);
-        self.threads.entry(key).and_modify(|thread| thread.running = running);
-        self.control.to_resume.push(key);
+        self.threads.entry(key).and_modify(|thread| thread.state.set_running(running));
+        self.scheduler.queue(key);
     }
 
     fn file_host_stop(&mut self, id: InferiorId, thread: ThreadId, pending: Pending) {
@@ -202,13 +221,16 @@ impl Engine {
     /// be running.
     pub(crate) fn file_stop(&mut self, key: ThreadKey, pending: Pending) {
         let Some(thread) = self.threads.get_mut(&key) else { return };
-        thread.held = true;
+        if let Pending::Stop(stop) = &pending {
+            tracing::debug!(?key, ?stop, "stopped");
+        }
+        thread.state.set_held(true);
         thread.forget_frames();
-        self.control.awaited.remove(&key);
+        self.halting.stop_awaiting(key);
         if matches!(pending, Pending::Stop(Stop { reason: StopReason::Requested, .. }))
-            && !thread.stop_wanted
+            && !thread.state.is_stopping()
         {
-            self.control.to_resume.push(key);
+            self.scheduler.queue(key);
         } else {
             thread.pending = Some(pending);
             self.waiting.insert(key);

@@ -2,7 +2,7 @@
 
 use crate::inferior::{Inferior, Process, Vfork};
 use crate::thread::Pending;
-use crate::{Cause, Engine, Event, InferiorId, Result, StopReport, ThreadKey};
+use crate::{Cause, Change, Engine, InferiorId, Result, StopReport, ThreadKey};
 use wb_target::Host;
 
 impl Engine {
@@ -33,7 +33,7 @@ impl Engine {
             child,
             vfork.then_some(Vfork::Child { parent: id, detach_parent: detach }),
         )?;
-        let was_free = self.control.free.contains(&id);
+        let was_free = self.scheduler.is_free(id);
         let both_run = self.non_stop || self.settings.schedule_multiple && was_free;
         if vfork && (follow_child || !both_run) {
             self.process_mut(id)?.vfork = Some(Vfork::HeldParent);
@@ -52,15 +52,16 @@ impl Engine {
             return Ok(parent);
         }
         let activity = self.thread_mut(parent)?.activity.take();
-        self.control.busy.remove(&parent);
+        self.scheduler.set_has_command(parent, false);
         self.update_sites(id)?;
         self.set_activity(key, activity)?;
-        self.events.push_back(Event::Followed(key));
+        self.tell(Change::Followed(key));
         if detach {
             self.move_watchpoints(parent, key);
         }
         // Another thread's step cannot end in the child, which would therefore run to its end.
-        let strands_step = !both_run && self.control.busy.iter().any(|other| other.inferior == id);
+        let strands_step =
+            !both_run && self.scheduler.commanded().any(|other| other.inferior == id);
         if detach && !vfork {
             self.detach_parent(
                 id,
@@ -72,7 +73,7 @@ impl Engine {
         } else if !both_run {
             self.stop_inferior_quietly(id);
         } else {
-            self.control.to_resume.push(parent);
+            self.scheduler.queue(parent);
         }
         if strands_step {
             let reason = "Not resuming: switched threads before following fork child.";
@@ -108,12 +109,14 @@ impl Engine {
         let (pid, thread) = (child.pid(), wb_target::ThreadId(child.pid().into()));
         let original = self.process(parent)?;
         let mut process = Process::new(child, original.attached);
-        (process.loader, process.sites, process.vfork) =
-            (original.loader.for_child(), original.sites.for_child(), vfork);
+        process.loader = original.loader.for_child();
+        process.sites = original.sites.for_child();
+        process.vfork = vfork;
         let inferior = self.inferior_mut(id)?;
-        (inferior.process, inferior.is_forked) = (Some(process), true);
+        inferior.process = Some(process);
+        inferior.is_forked = true;
         self.announce_process(format!("[New inferior {id} (process {pid})]"));
-        self.events.push_back(Event::ProcessStarted { inferior: id, pid });
+        self.tell(Change::ProcessStarted { inferior: id, pid });
         let key = self.add_host_thread(id, thread, false);
         self.apply_host_settings(id);
         self.rebuild_program(id);
@@ -123,12 +126,12 @@ impl Engine {
 
     /// Stops one inferior's threads with nothing reported, while other inferiors run.
     pub(crate) fn stop_inferior_quietly(&mut self, id: InferiorId) {
-        self.control.free.remove(&id);
+        self.scheduler.restrain(id);
         let mut moving = Vec::new();
         for key in self.keys_of(id) {
             if let Some(thread) = self.threads.get_mut(&key) {
-                thread.running = false;
-                moving.extend((!thread.held && !thread.is_wave()).then_some(thread.id));
+                thread.state.set_running(false);
+                moving.extend((!thread.state.is_held() && !thread.is_wave()).then_some(thread.id));
             }
         }
         if let Ok(process) = self.process_mut(id) {
@@ -141,7 +144,7 @@ impl Engine {
         self.announce_process(message);
         self.stop_inferior_quietly(id);
         self.await_host_threads(id);
-        self.run_gpu_errands(id, true);
+        self.run_for_driver(id, true);
         let Some(pid) = self.inferior(id).ok().and_then(|inferior| inferior.pid()) else { return };
         match self.detach_stopped(id).inspect(|()| self.drop_locations_of(id)) {
             Ok(()) => self.announce_process(format!("[Inferior {id} (process {pid}) detached]")),
@@ -166,23 +169,23 @@ impl Engine {
                 &format!("[Detaching vfork parent process {pid} after child {what}]"),
             );
         } else {
-            self.control.to_resume.extend(self.keys_of(parent));
+            self.scheduler.queue_all(self.keys_of(parent));
         }
     }
 
     pub(crate) fn on_vfork_done(&mut self, id: InferiorId) {
         if let Ok(process) = self.process_mut(id) {
             process.vfork = None;
-            self.control.to_resume.extend(self.keys_of(id));
+            self.scheduler.queue_all(self.keys_of(id));
         }
     }
 
     /// The old program is gone at once, whether or not the user hears of it yet.
     pub(crate) fn on_exec(&mut self, old: InferiorId) {
-        let running = self.threads_of(old).any(|thread| thread.running);
-        for key in self.control.busy.clone().into_iter().filter(|key| key.inferior == old) {
+        let running = self.threads_of(old).any(|thread| thread.is_running());
+        for key in self.keys_of(old) {
             self.threads.entry(key).and_modify(|thread| thread.activity = None);
-            self.control.busy.remove(&key);
+            self.scheduler.set_has_command(key, false);
         }
         self.end_vfork(old);
         let Ok(Process { host, attached, host_threads, .. }) = self
@@ -193,8 +196,11 @@ impl Engine {
         };
         let (pid, path) = (host.pid(), host.executable());
         let leader = wb_target::ThreadId(pid.into());
-        let survivor =
-            host_threads.get(&leader).copied().filter(|_| !self.settings.new_inferior_on_exec);
+        let survivor = if self.settings.new_inferior_on_exec {
+            None
+        } else {
+            host_threads.get(&leader).copied()
+        };
         for key in self.keys_of(old).into_iter().filter(|&key| Some(key) != survivor) {
             self.remove_thread(key, false);
         }
@@ -205,12 +211,12 @@ impl Engine {
         ));
         let mut id = old;
         if self.settings.new_inferior_on_exec {
-            self.events.push_back(Event::ProcessEnded { inferior: old, exit: None });
+            self.tell(Change::ProcessEnded { inferior: old, exit: None });
             id = self.clone_inferior(old).unwrap_or(old);
             self.notice(format!("[New inferior {id}]\n[New process {pid}]"));
-            self.events.push_back(Event::ProcessStarted { inferior: id, pid });
-            if self.control.free.remove(&old) {
-                self.control.free.insert(id);
+            self.tell(Change::ProcessStarted { inferior: id, pid });
+            if self.scheduler.restrain(old) {
+                self.scheduler.free(id);
             }
         }
         self.load_program_of(id, &*host);
@@ -219,10 +225,12 @@ impl Engine {
         self.inferiors.entry(id).and_modify(|inferior| inferior.process = Some(process));
         let key = survivor.unwrap_or_else(|| self.add_host_thread(id, leader, false));
         self.threads.entry(key).and_modify(|thread| {
-            (thread.running, thread.handle, thread.seen_pc) = (running, 0, None)
+            thread.state.set_running(running);
+            thread.handle = 0;
+            thread.seen_pc = None;
         });
         if id != old {
-            self.events.push_back(Event::Followed(key));
+            self.tell(Change::Followed(key));
         }
         self.file_stop(key, Pending::Exec);
         self.map_program(key);

@@ -1,10 +1,31 @@
 //! Threads' call stacks, unwound only as far as they are asked for.
 
 use crate::{Engine, Error, Result, Scope, View};
-use wb_symbols::{Frame, FrameId};
+use serde::{Deserialize, Serialize};
+use wb_symbols::{Frame, FrameId, Function, SourcePosition};
 
 /// A corrupt stack can run in a circle.
 const MAX_FRAMES: usize = 2_000_000;
+
+/// Where a frame is, as plain data that outlasts it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CodePosition {
+    pub address: u64,
+    pub function: Option<String>,
+    pub position: Option<SourcePosition>,
+    pub module: Option<String>,
+}
+
+impl CodePosition {
+    pub fn of(frame: &Frame) -> Self {
+        Self {
+            address: frame.pc(),
+            function: frame.function().map(Function::name),
+            position: frame.position(),
+            module: frame.module().map(|loaded| loaded.module.name().to_owned()),
+        }
+    }
+}
 
 pub(crate) struct Stack {
     /// Each frame, and how many unfinished calls by the debugger lie between it and the innermost.
@@ -26,9 +47,10 @@ impl Engine {
         look: impl FnOnce(&Stack) -> T,
     ) -> Result<T> {
         let view = self.view(Scope { frame: 0, ..scope })?;
-        let thread = view.thread.ok_or_else(|| Error::new("No stack."))?;
-        if thread.running && !thread.held {
-            return Err(Error::new("Selected thread is running."));
+        let thread =
+            view.thread.ok_or_else(|| Error::of_kind(crate::ErrorKind::NotRunning, "No stack."))?;
+        if thread.is_running() && !thread.state.is_held() {
+            return Err(Error::of_kind(crate::ErrorKind::Running, "Selected thread is running."));
         }
         let mut cached = thread.stack.borrow_mut();
         let lane = thread.has_own_lanes().then_some(scope.lane);
@@ -60,12 +82,12 @@ impl Engine {
     fn unwind_once(&self, scope: Scope, view: View, stack: &mut Stack) {
         let Some((last, calls)) = stack.frames.last().cloned() else { return };
         let saved = |calls: usize| self.abandoned_call(scope, calls.checked_sub(1)?);
-        let next = match saved(calls + 1).filter(|_| self.is_call_frame(scope, &last)) {
-            Some(state) => {
+        let next = match saved(calls + 1) {
+            Some(state) if self.is_call_frame(scope, &last) => {
                 Frame::innermost(last.program(), &View { saved: Some(state), ..view }, 0)
                     .map(|it| Some((it, calls + 1)))
             }
-            None => last
+            _ => last
                 .caller(&View { saved: saved(calls), ..view })
                 .map(|caller| caller.map(|it| (it, calls))),
         };
@@ -90,7 +112,10 @@ impl Engine {
 
     /// The registers to see a frame with, if it is outside a call that the debugger made.
     pub(crate) fn saved_state_for(&self, scope: Scope) -> Option<&crate::call::SavedState> {
-        self.abandoned_call(scope, 0).filter(|_| scope.frame > 0)?;
+        if scope.frame == 0 {
+            return None;
+        }
+        self.abandoned_call(scope, 0)?;
         let calls = self.with_stack(scope, scope.frame, |stack| {
             stack.frames.get(scope.frame).map(|(_, calls)| *calls)
         });
@@ -113,8 +138,12 @@ impl Engine {
     }
 
     pub fn frame(&self, scope: Scope) -> Result<Frame> {
-        self.frame_at(scope, scope.frame)?
-            .ok_or_else(|| Error::new(format!("No frame at level {}.", scope.frame)))
+        self.frame_at(scope, scope.frame)?.ok_or_else(|| {
+            Error::of_kind(
+                crate::ErrorKind::NotFound,
+                format!("No frame at level {}.", scope.frame),
+            )
+        })
     }
 
     /// The frames of a backtrace, innermost first.
@@ -126,9 +155,13 @@ impl Engine {
     pub fn unwind_error(&self, scope: Scope) -> Option<Error> {
         let cut_at_main =
             |stack: &Stack| stack.main.is_some() && !self.settings.backtrace_past_main;
-        self.with_stack(scope, 0, |stack| stack.end.clone().filter(|_| !cut_at_main(stack))?.err())
-            .ok()
-            .flatten()
+        self.with_stack(
+            scope,
+            0,
+            |stack| if cut_at_main(stack) { None } else { stack.end.clone()?.err() },
+        )
+        .ok()
+        .flatten()
     }
 
     /// From the scope's frame outwards, past `main` too.

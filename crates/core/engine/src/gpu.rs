@@ -4,16 +4,19 @@ use crate::inferior::Process;
 use crate::thread::Pending;
 use crate::{Engine, Error, InferiorId, Result, Thread, ThreadKey};
 use std::collections::{BTreeSet, HashMap, HashSet};
+use wb_arch::Precision;
 use wb_target::{
     Address, Gpu, GpuEvent, Host, HostAccess, Machine, RegisterId, RegisterInfo, Resume,
     TargetError, TargetResult, ThreadId, Wave,
 };
 
-/// The libraries of the GPU runtimes.
-pub(crate) const RUNTIME: [&str; 3] = ["libamdhip64", "libhsa-runtime", "libcuda"];
+pub(crate) fn is_in_runtime(frame: &wb_symbols::Frame) -> bool {
+    frame.module().is_some_and(|it| wb_arch::is_runtime_library(it.module.name()))
+}
 
-pub(crate) fn is_in(frame: &wb_symbols::Frame, libraries: &[&str]) -> bool {
-    frame.module().is_some_and(|it| libraries.iter().any(|name| it.module.name().contains(name)))
+fn is_in_system_library(frame: &wb_symbols::Frame) -> bool {
+    const SYSTEM: [&str; 5] = ["libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
+    frame.module().is_some_and(|it| SYSTEM.iter().any(|name| it.module.name().contains(name)))
 }
 
 pub(crate) struct GpuSide {
@@ -119,7 +122,7 @@ struct HostThread<'a>(&'a dyn Host, ThreadId);
 
 impl Machine for HostThread<'_> {
     fn arch(&self) -> wb_target::Arch {
-        wb_target::Arch::X86_64
+        wb_arch::HOST.arch()
     }
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
@@ -221,8 +224,9 @@ impl Engine {
                 self.drop_gpu(id);
                 self.refresh_sites(id);
                 // The program may be waiting for the GPU, and the user for the program.
-                let first = self.threads_of(id).find(|it| it.running && !it.is_wave());
-                if let Some(key) = first.map(|it| it.key).filter(|_| self.control.halting.is_none())
+                let first = self.threads_of(id).find(|it| it.is_running() && !it.is_wave());
+                if let Some(key) = first.map(|it| it.key)
+                    && !self.halting.is_underway()
                 {
                     self.request_stop(key);
                 }
@@ -238,7 +242,9 @@ impl Engine {
             }
             _ => false,
         };
-        if let Some(gpu) = self.gpu_mut(id).filter(|_| events.iter().any(is_watch_stop)) {
+        if events.iter().any(is_watch_stop)
+            && let Some(gpu) = self.gpu_mut(id)
+        {
             gpu.keeps_watched_values |= gpu.device.capabilities().always_exact;
         }
         for event in events {
@@ -253,7 +259,7 @@ impl Engine {
     pub(crate) fn acknowledge_watch_stops(&mut self) {
         for id in self.inferior_ids() {
             let is_kept = self.gpu_mut(id).is_some_and(|gpu| gpu.keeps_watched_values);
-            if !is_kept || self.control.halting.is_some() || self.next_stop().is_some() {
+            if !is_kept || self.halting.is_underway() || self.next_stop().is_some() {
                 continue;
             }
             if let Some(gpu) = self.gpu_mut(id) {
@@ -299,10 +305,13 @@ impl Engine {
     }
 
     fn on_runtime_started(&mut self, id: InferiorId) {
-        let must_pause = !self.non_stop && !self.control.free.contains(&id);
+        let must_pause = !self.non_stop && !self.scheduler.is_free(id);
         let Some(gpu) = self.gpu_mut(id) else { return };
-        (gpu.started, gpu.paused, gpu.quiet) = (true, false, false);
-        (gpu.precise_memory, gpu.precise_alu_exceptions) = (false, false);
+        gpu.started = true;
+        gpu.paused = false;
+        gpu.quiet = false;
+        gpu.precise_memory = false;
+        gpu.precise_alu_exceptions = false;
         if !gpu.device.capabilities().stops_single_waves && std::mem::take(&mut self.non_stop) {
             self.warn("This GPU stops only as a whole, so non-stop mode has been turned off.");
         }
@@ -339,22 +348,19 @@ impl Engine {
     /// be shown.
     fn on_wave_blocked(&mut self, id: InferiorId, wave: ThreadId) {
         let Some(&key) = self.gpu_mut(id).and_then(|gpu| gpu.waves.get(&wave)) else { return };
-        if self.control.busy.contains(&key) {
-            self.control.hold_hits_until = None;
+        if self.scheduler.has_command(key) {
+            self.held_hits.end_step();
         }
-        let alone =
-            !self.non_stop && self.control.halting.is_none() && !self.control.free.contains(&id);
-        if alone && self.thread(key).is_ok_and(|thread| thread.running) {
+        let alone = !self.non_stop && !self.halting.is_underway() && !self.scheduler.is_free(id);
+        if alone && self.thread(key).is_ok_and(|thread| thread.is_running()) {
             let reason = "The wave is waiting at a barrier for the rest of its work-group, which scheduler-locking holds.";
-            self.report(crate::StopReport::new(key, crate::Cause::Failed(reason.into())));
+            self.report(crate::StopReport::new(key, crate::Cause::Failed(Error::new(reason))));
         }
     }
 
     /// A wave that runs alone still needs the runtime's threads, which serve its `printf` and
     /// `malloc`.
     pub(crate) fn release_service_threads(&mut self, id: InferiorId) {
-        const SYSTEM: [&str; 6] =
-            ["libhsakmt", "libc.so", "libpthread", "libstdc++", "libwavebreak-", "linux-vdso"];
         for key in self
             .threads_of(id)
             .filter(|it| !it.is_wave() && it.pending.is_none())
@@ -363,13 +369,13 @@ impl Engine {
         {
             let serves = self.threads[&key].serves_gpu || {
                 let frames: Vec<_> = self.frames_from(self.scope_of(key)).take(64).collect();
-                frames.iter().any(|it| is_in(it, &RUNTIME))
-                    && frames.iter().all(|it| is_in(it, &RUNTIME) || is_in(it, &SYSTEM))
+                frames.iter().any(is_in_runtime)
+                    && frames.iter().all(|it| is_in_runtime(it) || is_in_system_library(it))
             };
             // A thread that has yet to reach the runtime's code is looked at again next time.
             if serves {
                 self.threads.entry(key).and_modify(|thread| thread.serves_gpu = true);
-                self.control.serving.insert(key);
+                self.scheduler.add_serving(key);
                 self.mark_running(key);
             }
         }
@@ -388,11 +394,11 @@ impl Engine {
             gpu.precise_alu_exceptions = alu;
         }
         let refused = [
-            (memory && !gpu.precise_memory, "memory access"),
-            (alu && !gpu.precise_alu_exceptions, "ALU exceptions"),
+            (memory && !gpu.precise_memory, Precision::Memory),
+            (alu && !gpu.precise_alu_exceptions, Precision::Arithmetic),
         ];
         for (_, what) in refused.into_iter().filter(|(refused, _)| *refused) {
-            self.warn(format!("AMDGPU precise {what} reporting could not be enabled."));
+            self.warn(format!("{} could not be enabled.", what.title()));
         }
     }
 
@@ -432,8 +438,8 @@ impl Engine {
         let key = ThreadKey { inferior: id, number };
         self.gpu_mut(id).and_then(|gpu| gpu.waves.insert(wave.id, key));
         let mut thread = Thread::new(key, global, wave.id, Some(Box::new(wave)));
-        thread.running = (self.non_stop || self.new_threads_run(id))
-            && self.inferior(id).is_ok_and(|it| it.is_live());
+        let is_live = self.inferior(id).is_ok_and(|it| it.is_live());
+        thread.state.set_running(is_live && (self.non_stop || self.new_threads_run(id)));
         self.threads.insert(key, thread);
         key
     }
@@ -454,9 +460,7 @@ impl Engine {
             .map(|(_, key)| *key)
             .collect();
         // A wave with a command is followed, and its end will come as an event.
-        for key in
-            ended.into_iter().filter(|key| !self.control.busy.contains(key)).collect::<Vec<_>>()
-        {
+        for key in ended.into_iter().filter(|key| !self.has_command(*key)).collect::<Vec<_>>() {
             self.remove_thread(key, false);
         }
         for wave in waves {
@@ -474,32 +478,42 @@ impl Engine {
             let Some(thread) = self.threads.get_mut(&key).filter(|thread| thread.is_wave()) else {
                 continue;
             };
-            thread.running &= report;
-            thread.stop_wanted = thread.running;
-            paused.extend((!thread.held).then_some(thread.id));
+            if report {
+                thread.state.ask_to_stop();
+            } else {
+                thread.state.set_running(false);
+            }
+            paused.extend((!thread.state.is_held()).then_some(thread.id));
         }
-        if let Some(gpu) = self.gpu_mut(id).filter(|_| !paused.is_empty()) {
+        if !paused.is_empty()
+            && let Some(gpu) = self.gpu_mut(id)
+        {
             gpu.device.stop(&paused).unwrap_or_else(|error| self.warn(error));
         }
     }
 
     pub(crate) fn pause_gpu(&mut self, id: InferiorId) {
         let Some(gpu) = self.gpu_mut(id).filter(|gpu| gpu.started && !gpu.quiet) else { return };
-        (gpu.paused, gpu.quiet) = (true, true);
+        gpu.paused = true;
+        gpu.quiet = true;
         let result = gpu.device.pause();
         self.take_gpu_events(id);
         // A device that has gone has been warned of just now.
         if let (Err(error), Some(_)) = (result, self.gpu_mut(id)) {
             self.warn(error);
         }
-        if self.threads_of(id).any(|thread| thread.is_wave() && !thread.held && thread.noticed) {
+        if self
+            .threads_of(id)
+            .any(|thread| thread.is_wave() && !thread.state.is_held() && thread.noticed)
+        {
             _ = self.refresh_waves_of(id);
         }
     }
 
     pub(crate) fn unpause_gpu(&mut self, id: InferiorId) {
         if let Some(gpu) = self.gpu_mut(id).filter(|gpu| gpu.paused) {
-            (gpu.paused, gpu.quiet) = (false, false);
+            gpu.paused = false;
+            gpu.quiet = false;
             gpu.device.unpause().unwrap_or_else(|error| self.warn(error));
         }
     }

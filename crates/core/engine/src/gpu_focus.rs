@@ -2,7 +2,7 @@
 
 use crate::inferior::Process;
 use crate::thread::Pending;
-use crate::{Cause, Engine, Error, Event, InferiorId, Result, StopReport, ThreadKey, signals};
+use crate::{Cause, Change, Engine, Error, InferiorId, Result, StopReport, ThreadKey, signals};
 use std::path::Path;
 use wb_target::{Gpu, Host, Stop, StopReason};
 
@@ -10,7 +10,7 @@ impl Engine {
     /// The first wave of the oldest dispatch, on a device that wants one selected.
     pub fn running_wave(&mut self, id: InferiorId) -> Option<ThreadKey> {
         let gpu = self.gpu_mut(id).filter(|gpu| gpu.started)?;
-        if !gpu.device.is_selected_by_interrupts() {
+        if !gpu.device.capabilities().is_selected_by_interrupts {
             return None;
         }
         let wave = gpu.device.waves().ok()?.into_iter().next()?;
@@ -41,7 +41,7 @@ impl Engine {
                 && thread.is_wave()
                 && thread.pending.as_ref().is_some_and(is_fault)
             {
-                thread.running = true;
+                thread.state.set_running(true);
                 self.act_on_stops();
                 break;
             }
@@ -54,13 +54,16 @@ impl Engine {
         let inferior = self.inferior(id)?;
         let pid = inferior.pid().filter(|_| inferior.is_live()).ok_or_else(Error::not_running)?;
         if self.is_anything_running() {
-            return Err(Error::new("Some threads are running; stop them all first."));
+            return Err(Error::of_kind(
+                crate::ErrorKind::Running,
+                "Some threads are running; stop them all first.",
+            ));
         }
         let holders: Vec<u32> =
             self.gpu_backends.iter_mut().filter_map(|it| it.reserve_for(pid)).collect();
         for other in self.inferior_ids() {
             if self.inferior(other)?.pid().is_some_and(|pid| holders.contains(&pid)) {
-                self.run_gpu_errands(other, true);
+                self.run_for_driver(other, true);
                 let left = self.process_mut(other)?.with_gpu(None, |gpu, host| gpu.detach(host));
                 self.drop_gpu(other);
                 self.refresh_sites(other);
@@ -69,7 +72,7 @@ impl Engine {
         }
         self.process_mut(id)?.gpu_refused = false;
         self.probe_gpu(id, None);
-        self.run_gpu_errands(id, false);
+        self.run_for_driver(id, false);
         self.pause_gpu(id);
         self.report_earlier_fault(id);
         Ok(())
@@ -83,7 +86,7 @@ impl Engine {
         path: &Path,
         with_core: bool,
     ) -> Option<Result<Box<dyn Gpu>>> {
-        let host = self.inferior(id).ok()?.host().filter(|_| with_core);
+        let host = if with_core { self.inferior(id).ok()?.host() } else { None };
         let opened = self.gpu_backends.iter().find_map(|backend| backend.open_dump(path, host))?;
         Some(opened.map_err(Error::from))
     }
@@ -101,7 +104,7 @@ impl Engine {
             let pid = no_host.pid();
             inferior.last_thread = 0;
             inferior.process = Some(Process::new(no_host, true));
-            self.events.push_back(Event::ProcessStarted { inferior: id, pid });
+            self.tell(Change::ProcessStarted { inferior: id, pid });
             self.rebuild_program(id);
         }
         self.process_mut(id)?.gpu = Some(crate::gpu::GpuSide::new(gpu, Default::default()));

@@ -3,14 +3,24 @@
 
 use crate::location::Found;
 use crate::{Engine, Inferior, ThreadKey};
+use wb_arch::HOST;
 use wb_symbols::Function;
-use wb_target::{Address, Machine, x86};
+use wb_target::Address;
 
 /// A resolver that has a breakpoint is running, and its answer is awaited.
-pub(crate) struct Resolving {
-    pub thread: ThreadKey,
-    pub return_address: u64,
+struct ResolverCall {
+    thread: ThreadKey,
+    return_address: u64,
     resolver: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct ResolverCalls(Vec<ResolverCall>);
+
+impl ResolverCalls {
+    pub fn return_addresses(&self) -> impl Iterator<Item = (ThreadKey, u64)> {
+        self.0.iter().map(|call| (call.thread, call.return_address))
+    }
 }
 
 impl Inferior {
@@ -60,28 +70,23 @@ impl Inferior {
 impl Engine {
     pub(crate) fn await_resolver(&mut self, thread: ThreadKey, resolver: u64) {
         let Ok(view) = self.view(self.scope_of(thread)) else { return };
-        let top =
-            view.read_register_u64(x86::RSP).and_then(|sp| view.read_u64(Address::global(sp)));
-        self.control.resolving.extend(top.map(|return_address| Resolving {
-            thread,
-            return_address,
-            resolver,
-        }));
+        let Ok(return_address) = HOST.return_address(&view) else { return };
+        if let Ok(process) = self.process_mut(thread.inferior) {
+            process.resolver_calls.0.push(ResolverCall { thread, return_address, resolver });
+        }
         self.refresh_sites(thread.inferior);
     }
 
     /// Moves breakpoints to the resolver's answer, if the thread has just come back from one.
     pub(crate) fn take_resolver_result(&mut self, thread: ThreadKey, pc: u64) {
-        let returned = self
-            .control
-            .resolving
+        let Ok(process) = self.process_mut(thread.inferior) else { return };
+        let returned = process
+            .resolver_calls
+            .0
             .extract_if(.., |it| (it.thread, it.return_address) == (thread, pc))
             .last();
-        let Some(Resolving { resolver, .. }) = returned else { return };
-        let answer = self
-            .view(self.scope_of(thread))
-            .ok()
-            .and_then(|view| view.read_register_u64(x86::RAX).ok());
+        let Some(ResolverCall { resolver, .. }) = returned else { return };
+        let answer = self.view(self.scope_of(thread)).ok().and_then(|view| HOST.result(&view).ok());
         if let Ok(process) = self.process_mut(thread.inferior) {
             process.loader.chosen.extend(answer.map(|code| (resolver, code)));
         }

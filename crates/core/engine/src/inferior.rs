@@ -3,7 +3,8 @@
 use crate::breakpoint::Sites;
 use crate::gpu::GpuSide;
 use crate::loader::Loader;
-use crate::{Engine, Error, Result, ThreadKey};
+use crate::{Change, Engine, Error, Result, ThreadKey};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fmt;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use wb_symbols::{Module, Program};
 use wb_target::{Gpu, Host, ThreadId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InferiorId(pub u32);
 
 impl fmt::Display for InferiorId {
@@ -39,6 +40,8 @@ pub struct Inferior {
     pub program: Program,
     /// The file that stands in for its process.
     pub core_file: Option<PathBuf>,
+    /// How its process ended by itself, until it has another.
+    pub last_exit: Option<wb_target::Exit>,
     pub(crate) main: Option<Arc<Module>>,
     /// Symbols for code that the dynamic linker does not know of.
     pub(crate) added_symbols: Vec<wb_symbols::LoadedModule>,
@@ -57,6 +60,9 @@ pub(crate) struct Process {
     pub loader: Loader,
     pub sites: Sites,
     pub compilations: crate::runtime_compilers::Compilations,
+    pub launches: crate::breakpoint::Launches,
+    pub api_calls: crate::breakpoint::ApiCalls,
+    pub resolver_calls: crate::indirect::ResolverCalls,
     pub attached: bool,
     pub vfork: Option<Vfork>,
 }
@@ -80,6 +86,9 @@ impl Process {
             loader: Loader::default(),
             sites: Sites::default(),
             compilations: Default::default(),
+            launches: Default::default(),
+            api_calls: Default::default(),
+            resolver_calls: Default::default(),
             attached,
             vfork: None,
         }
@@ -146,13 +155,15 @@ impl Engine {
     }
 
     pub fn inferior(&self, id: InferiorId) -> Result<&Inferior> {
-        self.inferiors.get(&id).ok_or_else(|| Error::new(format!("Inferior ID {id} not known.")))
+        self.inferiors.get(&id).ok_or_else(|| {
+            Error::of_kind(crate::ErrorKind::NotFound, format!("Inferior ID {id} not known."))
+        })
     }
 
     pub fn inferior_mut(&mut self, id: InferiorId) -> Result<&mut Inferior> {
-        self.inferiors
-            .get_mut(&id)
-            .ok_or_else(|| Error::new(format!("Inferior ID {id} not known.")))
+        self.inferiors.get_mut(&id).ok_or_else(|| {
+            Error::of_kind(crate::ErrorKind::NotFound, format!("Inferior ID {id} not known."))
+        })
     }
 
     pub(crate) fn process(&self, id: InferiorId) -> Result<&Process> {
@@ -186,18 +197,24 @@ impl Engine {
                 process: None,
                 last_thread: 0,
                 is_forked: false,
+                last_exit: None,
             },
         );
+        self.tell(Change::InferiorAdded(id));
         id
     }
 
     /// A new inferior with the same program and setup, and no process.
     pub fn clone_inferior(&mut self, original: InferiorId) -> Result<InferiorId> {
-        let Inferior { setup, executable, main, .. } = self.inferior(original)?;
-        let copied = (setup.clone(), executable.clone(), main.clone());
+        let original = self.inferior(original)?;
+        let setup = original.setup.clone();
+        let executable = original.executable.clone();
+        let main = original.main.clone();
         let id = self.add_inferior();
         let inferior = self.inferior_mut(id)?;
-        (inferior.setup, inferior.executable, inferior.main) = copied;
+        inferior.setup = setup;
+        inferior.executable = executable;
+        inferior.main = main;
         self.reset_program(id);
         Ok(id)
     }
@@ -207,6 +224,7 @@ impl Engine {
             return Err(Error::new(format!("Can not remove active inferior {id}.")));
         }
         self.inferiors.remove(&id);
+        self.tell(Change::InferiorRemoved(id));
         self.forget_inferior_in_breakpoints(id);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use crate::inferior::Process;
 use crate::process_files;
 use crate::thread::Pending;
-use crate::{Cause, Engine, Error, Event, InferiorId, Result, StopReport, ThreadKey, signals};
+use crate::{Cause, Change, Engine, Error, InferiorId, Result, StopReport, ThreadKey, signals};
 use std::path::Path;
 
 use wb_target::{Exit, Host, Launch, Stop, StopReason};
@@ -125,7 +125,7 @@ impl Engine {
             (None, None) => {}
         }
         let key = self.adopt(id, host, true)?;
-        self.run_gpu_errands(id, false);
+        self.run_for_driver(id, false);
         self.pause_gpu(id);
         self.catch_code_objects(id);
         if self.non_stop {
@@ -146,8 +146,9 @@ impl Engine {
         let (pid, threads) = (host.pid(), host.threads());
         let inferior = self.inferior_mut(id)?;
         inferior.last_thread = 0;
+        inferior.last_exit = None;
         inferior.process = Some(Process::new(host, attached));
-        self.events.push_back(Event::ProcessStarted { inferior: id, pid });
+        self.tell(Change::ProcessStarted { inferior: id, pid });
         let keys: Vec<_> = threads
             .iter()
             .enumerate()
@@ -182,18 +183,18 @@ impl Engine {
     pub fn detach(&mut self, id: InferiorId) -> Result {
         let was_running: Vec<ThreadKey> = self
             .threads()
-            .filter(|it| it.running && it.key.inferior != id)
+            .filter(|it| it.is_running() && it.key.inferior != id)
             .map(|it| it.key)
             .collect();
-        let was_free = self.control.free.clone();
-        if self.threads_of(id).any(|thread| !thread.held && !thread.is_wave()) {
+        let were_free = self.scheduler.free_inferiors();
+        if self.threads_of(id).any(|thread| !thread.state.is_held() && !thread.is_wave()) {
             self.halt_now();
             was_running.into_iter().for_each(|key| self.mark_running(key));
-            self.control.free = was_free;
-            self.control.work_left = true;
+            were_free.into_iter().for_each(|id| self.scheduler.free(id));
+            self.work_left = true;
         }
         self.unwind_calls(id);
-        self.run_gpu_errands(id, true);
+        self.run_for_driver(id, true);
         self.process(id)
             .map_err(|_| Error::new("The program ended before it could be detached."))?;
         self.detach_stopped(id)
@@ -240,30 +241,30 @@ impl Engine {
         self.set_integer("_exitsignal", signal);
         self.mourn(id, Some(exit));
         // A stop that was about to be reported is of no use once its thread has gone.
-        self.control
-            .halting
-            .iter_mut()
-            .for_each(|reports| reports.retain(|report| report.inferior != id));
+        self.halting.drop_reports_of(id);
         self.report(StopReport::without_thread(id, Cause::Exited { pid, exit }));
     }
 
     pub(crate) fn on_process_lost(&mut self, id: InferiorId, reason: String) {
         self.mourn(id, None);
-        self.report(StopReport::without_thread(id, Cause::Failed(reason)));
+        self.report(StopReport::without_thread(id, Cause::Failed(Error::new(reason))));
     }
 
     /// Forgets a process that has ended or been let go.
     pub(crate) fn mourn(&mut self, id: InferiorId, exit: Option<Exit>) {
         self.end_vfork(id);
-        self.control.free.remove(&id);
-        self.inferiors.entry(id).and_modify(|inferior| inferior.core_file = None);
+        self.scheduler.restrain(id);
+        self.inferiors.entry(id).and_modify(|inferior| {
+            inferior.core_file = None;
+            inferior.last_exit = exit;
+        });
         let process = self.inferiors.get_mut(&id).and_then(|inferior| inferior.process.take());
         for key in self.keys_of(id) {
             self.remove_thread(key, false);
         }
         self.exited_labels.retain(|key, _| key.inferior != id);
         drop(process);
-        self.events.push_back(Event::ProcessEnded { inferior: id, exit });
+        self.tell(Change::ProcessEnded { inferior: id, exit });
         self.on_process_gone(id);
     }
 

@@ -4,13 +4,13 @@
 use crate::breakpoint::Site;
 use crate::link_map::{Entry, Listing, Rendezvous, read_bytes, read_words};
 use crate::process_files::{self, AT_ENTRY, auxiliary_value, program_bias};
-use crate::{Engine, Error, Event, Inferior, InferiorId, Result, ThreadKey};
+use crate::{Change, Engine, Error, Event, Inferior, InferiorId, Result, ThreadKey};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use wb_symbols::{LoadedModule, Module, Program};
 use wb_sys::text;
-use wb_target::{CodeObject, Host, little_endian, x86};
+use wb_target::{CodeObject, Host, little_endian};
 
 const AT_BASE: u64 = 7;
 const AT_SYSINFO_EHDR: u64 = 33;
@@ -173,18 +173,18 @@ impl Inferior {
             .as_ref()
             .ok_or_else(|| Error::new("Cannot access thread-local storage without a process."))?;
         let (host, loader) = (&*process.host, &process.loader);
-        let pointer = little_endian(&host.read_register(thread, x86::FS_BASE)?);
+        let pointer = little_endian(&host.read_register(thread, wb_arch::HOST.thread_pointer())?);
         let missing = || {
             Error::new(format!(
                 "Cannot find thread-local storage for `{}' in this thread.",
                 module.module.name()
             ))
         };
-        let library = loader
-            .named("")
-            .find(|library| library.loaded == *module)
-            .filter(|_| pointer != 0)
-            .ok_or_else(missing)?;
+        let library =
+            loader.named("").find(|library| library.loaded == *module).ok_or_else(missing)?;
+        if pointer == 0 {
+            return Err(missing());
+        }
         let field = |name: &str| -> Result<u64> {
             let descriptor =
                 loader.named("").find_map(|library| library.symbol(name)).ok_or_else(missing)?;
@@ -249,8 +249,9 @@ impl Engine {
             std::thread::spawn(move || module.prepare_index());
         }
         let inferior = self.inferior_mut(id)?;
-        (inferior.executable, inferior.main) = (path, main);
-        match self.keys_of(id).first().filter(|_| self.process(id).is_ok()) {
+        inferior.executable = path;
+        inferior.main = main;
+        match self.keys_of(id).first() {
             Some(&thread) => self.map_program(thread),
             None => self.reset_program(id),
         }
@@ -299,7 +300,7 @@ impl Engine {
                     gone.module.name()
                 ));
             }
-            if let Some(path) = path.as_ref().filter(|_| is_main) {
+            if is_main && let Some(path) = &path {
                 self.notice(format!("`{}' has changed; re-reading symbols.", path.display()));
                 main = self.reopen_program(id, path).inspect_err(|error| self.warn(error)).ok();
             }
@@ -320,10 +321,8 @@ impl Engine {
 
     pub fn reload_executable_if_changed(&mut self, id: InferiorId) -> Result {
         let inferior = self.inferior(id)?;
-        if let Some(path) = inferior
-            .executable
-            .clone()
-            .filter(|_| inferior.main.as_ref().is_none_or(|it| it.is_stale()))
+        if let Some(path) = inferior.executable.clone()
+            && inferior.main.as_ref().is_none_or(|it| it.is_stale())
         {
             self.notice(format!("`{}' has changed; re-reading symbols.", path.display()));
             self.load_executable(id, Some(&path))?;
@@ -427,7 +426,7 @@ impl Engine {
 
     fn announce_libraries(&mut self, inferior: InferiorId, changes: &[(String, bool)]) {
         for (name, loaded) in changes.iter().cloned() {
-            self.events.push_back(Event::LibraryChanged { inferior, name, loaded });
+            self.tell(Change::LibraryChanged { inferior, name, loaded });
         }
     }
 
@@ -457,7 +456,7 @@ impl Engine {
                 }
                 Err(error) => {
                     let warning = format!("Could not load shared library symbols: {error}");
-                    self.events.push_back(Event::Warning(warning));
+                    self.events.push_back(Event::Changed(Change::Warning(warning)));
                     loader.unreadable.insert((name, bias));
                 }
             }
@@ -498,7 +497,7 @@ impl Engine {
                 }
                 Err(error) => {
                     let warning = format!("Could not read the GPU code in {name}: {error}");
-                    self.events.push_back(Event::Warning(warning));
+                    self.events.push_back(Event::Changed(Change::Warning(warning)));
                     loader.unreadable.extend(is_old.then_some((name, bias)));
                 }
             }
@@ -539,7 +538,10 @@ impl Engine {
     /// false.
     pub fn discard_library_symbols(&mut self, id: InferiorId, discard: bool) {
         self.rebuild_program(id);
-        let Some(inferior) = self.inferiors.get_mut(&id).filter(|_| discard) else { return };
+        if !discard {
+            return;
+        }
+        let Some(inferior) = self.inferiors.get_mut(&id) else { return };
         inferior.process.iter_mut().for_each(|process| process.loader.is_discarded = true);
         let main = inferior.program.executable().cloned();
         inferior

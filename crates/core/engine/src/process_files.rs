@@ -257,8 +257,9 @@ pub(crate) fn read_code_object(
     let module = Module::from_bytes(&object.uri, bytes)?;
     let differs =
         |code: &Segment| has_contents_of(host, &module, code, object.load_bias) == Some(false);
-    let is_amd = matches!(module.arch(), wb_target::Arch::Amdgpu(_));
-    if is_old && !is_sure && is_amd && loads(&module).filter(|it| it.executable).any(differs) {
+    let is_comparable = !wb_arch::architecture(module.arch()).loads_functions_apart();
+    if is_old && !is_sure && is_comparable && loads(&module).filter(|it| it.executable).any(differs)
+    {
         return Err(Error::new("it has changed since the process loaded it."));
     }
     Ok(module)

@@ -17,6 +17,7 @@ use wb_target::{
 };
 
 /// A wave's thread as it is in the present.
+#[derive(Default)]
 struct Parked {
     held: bool,
     pending: Option<Pending>,
@@ -89,12 +90,10 @@ impl Engine {
     fn traveller(&mut self, scope: Scope, motion: &Motion) -> Result<ThreadKey> {
         let orphaned =
             *motion == Motion::Continue && scope.thread.is_none_or(|key| self.thread(key).is_err());
-        let substitute = self
-            .keys_of(scope.inferior)
-            .first()
-            .filter(|_| orphaned)
-            .map(|&key| self.scope_of(key));
-        let key = self.stopped_thread(substitute.unwrap_or(scope))?;
+        let key = match self.keys_of(scope.inferior).first() {
+            Some(&first) if orphaned => self.stopped_thread(self.scope_of(first))?,
+            _ => self.stopped_thread(scope)?,
+        };
         if !self.is_recording(key.inferior) {
             return Err(Error::new(
                 "Target does not support this command without a recording: use \"record\".",
@@ -168,9 +167,9 @@ impl Engine {
         let is_locked = self.settings.scheduler_locking == SchedulerLocking::On && wave.is_some();
         let alone = is_locked || destination.is_some() || self.has_command(key);
         let journey = Journey { wave, route, alone, direct, step_over: true, searched: None };
-        self.control.hold_hits_until = None;
-        self.control.to_resume.clear();
-        self.control.travel = Some(Travel { key, journey, destination });
+        self.held_hits.end_step();
+        self.scheduler.clear_queue();
+        self.travel = Some(Travel { key, journey, destination });
         if !self.is_replaying(key.inferior) {
             self.park_waves(key);
         }
@@ -184,10 +183,14 @@ impl Engine {
             .filter(|it| it.key.inferior == origin.inferior && it.is_wave())
         {
             self.waiting.remove(&thread.key);
-            let (held, pending, signal) =
-                (thread.held, thread.pending.take(), thread.signal.take());
-            let (seen_pc, unentered_calls) = (thread.seen_pc, thread.unentered_calls);
-            waves.insert(thread.id, Parked { held, pending, signal, seen_pc, unentered_calls });
+            let parked = Parked {
+                held: thread.state.is_held(),
+                pending: thread.pending.take(),
+                signal: thread.signal.take(),
+                seen_pc: thread.seen_pc,
+                unentered_calls: thread.unentered_calls,
+            };
+            waves.insert(thread.id, parked);
         }
         if let Some(gpu) = self.gpu_mut(origin.inferior) {
             gpu.present = Some(Present { origin, waves });
@@ -198,23 +201,20 @@ impl Engine {
     /// examined.
     fn show_moment(&mut self, id: InferiorId, shown: Option<ThreadKey>, is_present: bool) {
         self.refresh_waves_of(id).unwrap_or_else(|error| self.warn(error));
-        let present = self.gpu_mut(id).and_then(|gpu| gpu.present.take_if(|_| is_present));
+        let present =
+            if is_present { self.gpu_mut(id).and_then(|gpu| gpu.present.take()) } else { None };
         let mut parked = present.map(|present| present.waves).unwrap_or_default();
         for thread in self.threads.values_mut().filter(|it| it.key.inferior == id && it.is_wave()) {
             let is_shown = Some(thread.key) == shown;
-            let blank = Parked {
-                held: false,
-                pending: None,
-                signal: None,
-                seen_pc: None,
-                unentered_calls: 0,
-            };
             let Parked { held, pending, signal, seen_pc, unentered_calls } =
-                parked.remove(&thread.id).unwrap_or(blank);
+                parked.remove(&thread.id).unwrap_or_default();
             self.waiting.extend(pending.is_some().then_some(thread.key));
-            (thread.held, thread.pending, thread.signal) = (held || is_shown, pending, signal);
+            thread.state.set_held(held || is_shown);
+            thread.pending = pending;
+            thread.signal = signal;
             if !is_shown {
-                (thread.seen_pc, thread.unentered_calls) = (seen_pc, unentered_calls);
+                thread.seen_pc = seen_pc;
+                thread.unentered_calls = unentered_calls;
             }
             thread.forget_frames();
         }
@@ -223,7 +223,7 @@ impl Engine {
 
     /// Ends the command in progress, if there is one, for a report about this thread.
     pub(crate) fn end_travel(&mut self, shown: Option<ThreadKey>) {
-        let Some(Travel { key, journey, .. }) = self.control.travel.take() else { return };
+        let Some(Travel { key, journey, .. }) = self.travel.take() else { return };
         _ = self.set_activity(key, None);
         let recording = self
             .recorder(key.inferior)
@@ -256,14 +256,15 @@ impl Engine {
 
     /// Makes one leg of the journey, and reports its end if the user is to hear of it.
     pub(crate) fn travel_on(&mut self) {
-        let Some(mut travel) = self.control.travel.take() else { return };
+        let Some(mut travel) = self.travel.take() else { return };
         let mut hits = Hits::default();
         let key = self.make_leg(&mut travel, &mut hits).unwrap_or_else(|error| {
-            hits.causes.push(Cause::Failed(error.to_string()));
+            hits.causes.push(Cause::Failed(error));
             hits.stop = true;
             travel.key
         });
-        (self.control.travel, self.control.work_left) = (Some(travel), true);
+        self.travel = Some(travel);
+        self.work_left = true;
         match hits.stop {
             true if self.threads.contains_key(&key) => self.conclude(key, hits),
             true => self.report(StopReport {
@@ -295,7 +296,8 @@ impl Engine {
         let mut journey = travel.journey.clone();
         self.prepare_single_step_back(key, &mut journey)?;
         let arrival = self.recorder(id)?.travel(&journey)?;
-        (travel.journey.step_over, travel.journey.searched) = (false, None);
+        travel.journey.step_over = false;
+        travel.journey.searched = None;
         self.threads_of(id).for_each(crate::Thread::forget_frames);
         match arrival {
             Arrival::Underway(searched) => travel.journey.searched = Some(searched),
@@ -304,8 +306,8 @@ impl Engine {
                 self.examine_in_history(stopped, stop, hits)?;
                 let arrived =
                     travel.destination.take_if(|destination| destination.moment == Some(moment));
-                if let Some(Destination { cause, unentered_calls, .. }) =
-                    arrived.filter(|_| !hits.stop)
+                if let Some(Destination { cause, unentered_calls, .. }) = arrived
+                    && !hits.stop
                 {
                     hits.unentered_calls = unentered_calls;
                     finish(stopped, cause, hits);
@@ -354,7 +356,7 @@ impl Engine {
     }
 
     fn examine_in_history(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
-        self.threads.entry(key).and_modify(|thread| thread.held = true);
+        self.threads.entry(key).and_modify(|thread| thread.state.set_held(true));
         self.examine_stop(key, stop, hits)
     }
 
@@ -370,7 +372,7 @@ impl Engine {
         self.refresh_waves_of(id)?;
         let origin =
             self.gpu_mut(id).and_then(|gpu| gpu.present.as_ref()).map(|present| present.origin);
-        let key = origin.filter(|_| !travel.journey.alone).unwrap_or(travel.key);
+        let key = if travel.journey.alone { travel.key } else { origin.unwrap_or(travel.key) };
         let wave = self.thread(key).ok().and_then(|thread| thread.wave.as_ref());
         if let Some((thread, (pc, active_lanes))) =
             wave.and_then(|wave| Some((wave.id, wave.position?)))

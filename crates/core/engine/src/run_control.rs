@@ -3,18 +3,14 @@
 use crate::inferior::Vfork;
 use crate::plan::{Activity, Plan};
 use crate::{
-    Cause, Engine, Error, Event, InferiorId, Result, SchedulerLocking, Scope, StopReport,
+    Cause, Change, Engine, Error, Event, InferiorId, Result, SchedulerLocking, Scope, StopReport,
     ThreadKey, signals,
 };
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use wb_target::{Resume, ResumeMode, Signal};
 
-/// How long a stepped wave is given before other waves' hits are reported after all: it may be
-/// spinning on them.
-const STEP_PRIORITY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepKind {
     Into,
     Over,
@@ -25,7 +21,7 @@ pub enum StepKind {
 }
 
 /// How a thread is to move.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Motion {
     Continue,
     /// Continue from a pc that has just been set, where a breakpoint is hit at once.
@@ -40,45 +36,6 @@ pub enum Motion {
         addresses: Vec<(u64, usize)>,
         this_frame: bool,
     },
-}
-
-#[derive(Default)]
-pub(crate) struct Control {
-    /// Inferiors whose threads all run, so that new threads and waves do too.
-    pub free: BTreeSet<InferiorId>,
-    /// Threads that may be held for no reason.
-    pub to_resume: Vec<ThreadKey>,
-    /// The runtime's threads that run only for the sake of a wave that runs alone.
-    pub serving: BTreeSet<ThreadKey>,
-    /// Threads with a command in progress.
-    pub busy: BTreeSet<ThreadKey>,
-    /// Set while everything is being stopped; the reports are given once it has.
-    pub halting: Option<Vec<StopReport>>,
-    pub awaited: BTreeSet<ThreadKey>,
-    /// While a wave is being stepped, other waves' breakpoint hits wait, so that the user is not
-    /// thrown about.
-    pub hold_hits_until: Option<Instant>,
-    /// The threads in calls that the debugger made, innermost last, and how the innermost ended.
-    pub calls: Vec<ThreadKey>,
-    pub call_outcome: Option<StopReport>,
-    /// The innermost call has taken so long that the other threads run, and their stops are looked
-    /// at.
-    pub call_is_shared: bool,
-    /// Why a call that a condition made has stopped, which is reported in place of the breakpoint.
-    pub broken_condition: Option<Vec<Cause>>,
-    pub resolving: Vec<crate::indirect::Resolving>,
-    /// Calls that stopped before they returned.
-    pub abandoned_calls: Vec<crate::call::SavedState>,
-    pub api_calls: Vec<crate::breakpoint::ApiCall>,
-    pub launches: crate::breakpoint::Launches,
-    /// Watchpoints that a copy has fired, in non-stop mode, waiting for a thread to stop and be
-    /// shown with.
-    pub copy_reports: Vec<StopReport>,
-    pub travel: Option<crate::reverse::Travel>,
-    /// This program runs only for a GPU back end's sake, so its breakpoints wait.
-    pub on_errand: Option<InferiorId>,
-    /// The next turn must not wait.
-    pub work_left: bool,
 }
 
 impl Engine {
@@ -115,15 +72,15 @@ impl Engine {
 
     /// Whether the thread is in the middle of a step or the like.
     pub fn has_command(&self, key: ThreadKey) -> bool {
-        self.control.busy.contains(&key)
+        self.scheduler.has_command(key)
     }
 
     fn runs_for_user(&self, thread: &crate::Thread) -> bool {
-        thread.running && !self.control.serving.contains(&thread.key)
+        thread.is_running() && !self.scheduler.is_serving(thread.key)
     }
 
     pub fn is_anything_running(&self) -> bool {
-        self.control.halting.is_some() || self.threads().any(|thread| self.runs_for_user(thread))
+        self.halting.is_underway() || self.threads().any(|thread| self.runs_for_user(thread))
     }
 
     /// The process that should have the terminal: one whose host threads run, and so can take a
@@ -140,7 +97,7 @@ impl Engine {
     }
 
     pub(crate) fn new_threads_run(&self, id: InferiorId) -> bool {
-        self.control.halting.is_none() && (self.non_stop || self.control.free.contains(&id))
+        !self.halting.is_underway() && (self.non_stop || self.scheduler.is_free(id))
     }
 
     /// The scope's thread, if it is there to be moved.
@@ -150,10 +107,14 @@ impl Engine {
         }
         let thread = scope.thread.and_then(|key| self.threads.get(&key));
         let thread = thread.ok_or_else(|| {
-            Error::new("Cannot execute this command without a live selected thread.")
+            Error::of_kind(
+                crate::ErrorKind::NotRunning,
+                "Cannot execute this command without a live selected thread.",
+            )
         })?;
-        if thread.running {
-            return Err(Error::new(
+        if thread.is_running() {
+            return Err(Error::of_kind(
+                crate::ErrorKind::Running,
                 "Cannot execute this command while the selected thread is running.",
             ));
         }
@@ -167,12 +128,9 @@ impl Engine {
         let orphaned = motion == Motion::Continue
             && !self.non_stop
             && scope.thread.is_none_or(|key| self.thread(key).is_err());
-        let substitute = self
-            .threads_of(scope.inferior)
-            .next()
-            .filter(|_| orphaned)
-            .map(|thread| self.scope_of(thread.key));
-        let scope = substitute.unwrap_or(scope);
+        let substitute =
+            self.threads_of(scope.inferior).next().map(|thread| self.scope_of(thread.key));
+        let scope = if orphaned { substitute.unwrap_or(scope) } else { scope };
         let key = self.stopped_thread(scope)?;
         let locked = match self.settings.scheduler_locking {
             SchedulerLocking::On => !orphaned,
@@ -199,7 +157,9 @@ impl Engine {
         let jumped = motion == Motion::Jumped;
         let plan = Plan::for_motion(self, scope, motion)?;
         self.start(scope, plan, !self.non_stop && !locked)?;
-        self.threads.entry(key).and_modify(|thread| _ = thread.seen_pc.take_if(|_| jumped));
+        if jumped && let Some(thread) = self.threads.get_mut(&key) {
+            thread.seen_pc = None;
+        }
         if locked && !self.non_stop && self.thread(key)?.is_wave() {
             self.release_service_threads(key.inferior);
         }
@@ -233,8 +193,12 @@ impl Engine {
             thread.seen_pc = Some(pc);
         }
         // A wave that was only paused needs to be told how to move.
-        thread.held |= thread.activity.is_some() || !with_others;
-        self.events.extend(self.control.calls.is_empty().then_some(Event::Resumed(key)));
+        if thread.activity.is_some() || !with_others {
+            thread.state.set_held(true);
+        }
+        if !self.calls.is_active() {
+            self.tell(Change::Resumed(key));
+        }
         self.mark_running(key);
         if with_others {
             let all = self.settings.schedule_multiple;
@@ -242,12 +206,15 @@ impl Engine {
                 .into_iter()
                 .filter(|&id| all || id == key.inferior)
                 .for_each(|id| self.free_inferior(id));
-        } else if self.non_stop && self.control.calls.is_empty() {
-            self.control.free.insert(key.inferior);
+        } else if self.non_stop && !self.calls.is_active() {
+            self.scheduler.free(key.inferior);
         }
-        self.control.hold_hits_until =
-            (steps_wave && !self.non_stop).then(|| Instant::now() + STEP_PRIORITY);
-        self.control.work_left = true;
+        if steps_wave && !self.non_stop {
+            self.held_hits.hold_for_step();
+        } else {
+            self.held_hits.end_step();
+        }
+        self.work_left = true;
         Ok(())
     }
 
@@ -260,10 +227,12 @@ impl Engine {
             }
         }
         let stopped: Vec<ThreadKey> =
-            self.threads().filter(|thread| !thread.running).map(|thread| thread.key).collect();
-        self.events.extend(stopped.into_iter().map(Event::Resumed));
+            self.threads().filter(|thread| !thread.is_running()).map(|thread| thread.key).collect();
+        for key in stopped {
+            self.tell(Change::Resumed(key));
+        }
         self.inferior_ids().into_iter().for_each(|id| self.free_inferior(id));
-        self.control.work_left = true;
+        self.work_left = true;
         Ok(())
     }
 
@@ -271,29 +240,31 @@ impl Engine {
     /// settings.
     pub fn resume_process(&mut self, id: InferiorId) -> Result {
         self.update_sites(id)?;
-        self.events.extend(self.keys_of(id).first().copied().map(Event::Resumed));
+        if let Some(&first) = self.keys_of(id).first() {
+            self.tell(Change::Resumed(first));
+        }
         let all = self.settings.schedule_multiple && !self.non_stop;
         self.inferior_ids()
             .into_iter()
             .filter(|&other| all || other == id)
             .for_each(|id| self.free_inferior(id));
-        self.control.work_left = true;
+        self.work_left = true;
         Ok(())
     }
 
     pub(crate) fn free_inferior(&mut self, id: InferiorId) {
         if self.inferior(id).is_ok_and(|inferior| inferior.is_live()) {
             self.leave_past(id);
-            self.control.free.insert(id);
+            self.scheduler.free(id);
             self.keys_of(id).into_iter().for_each(|key| self.mark_running(key));
         }
     }
 
     pub(crate) fn mark_running(&mut self, key: ThreadKey) {
         if let Some(thread) = self.threads.get_mut(&key) {
-            thread.running = true;
+            thread.state.set_running(true);
             thread.forget_frames();
-            self.control.to_resume.push(key);
+            self.scheduler.queue(key);
         }
     }
 
@@ -304,62 +275,59 @@ impl Engine {
         };
         let changes_sites = has_waypoints(&thread.activity) || has_waypoints(&activity);
         thread.activity = activity;
-        _ = if thread.activity.is_some() {
-            self.control.busy.insert(key)
-        } else {
-            self.control.busy.remove(&key)
-        };
+        self.scheduler.set_has_command(key, thread.activity.is_some());
         if changes_sites { self.update_sites(key.inferior) } else { Ok(()) }
     }
 
     /// Resumes, in one request to each back end, the threads that are meant to run and have nothing
     /// waiting.
     pub(crate) fn let_threads_go(&mut self) -> bool {
-        if self.control.halting.is_some() || self.next_stop().is_some() {
+        if self.halting.is_underway() || self.next_stop().is_some() {
             return false;
         }
-        if self.control.travel.is_some() {
+        if self.travel.is_some() {
             self.travel_on();
             return false;
         }
         let mut batches: BTreeMap<(InferiorId, bool), Vec<Resume>> = BTreeMap::new();
-        let mut keys = std::mem::take(&mut self.control.to_resume);
-        keys.sort_unstable();
-        for key in keys {
+        for key in self.scheduler.take_queue() {
             if let Some((is_wave, resume)) = self.release(key) {
                 batches.entry((key.inferior, is_wave)).or_default().push(resume);
             }
         }
         let any = !batches.is_empty();
         // A device that must end the program does so before the host can run to its exit.
-        for id in self.control.free.clone() {
+        for id in self.scheduler.free_inferiors() {
             if !batches.contains_key(&(id, true)) {
                 self.unpause_gpu(id);
             }
         }
         for ((id, is_wave), resumes) in batches {
-            let is_free = self.control.free.contains(&id);
+            tracing::debug!(inferior = id.0, is_wave, count = resumes.len(), first = ?resumes[0], "resuming");
+            let is_free = self.scheduler.is_free(id);
             let Ok(process) = self.process_mut(id) else { continue };
-            let result = match process.gpu.as_mut().filter(|_| is_wave) {
-                Some(gpu) => gpu.resume(&resumes, is_free),
-                None => process.host.resume(&resumes),
+            let result = match &mut process.gpu {
+                Some(gpu) if is_wave => gpu.resume(&resumes, is_free),
+                _ => process.host.resume(&resumes),
             };
             result.unwrap_or_else(|error| self.warn(error));
         }
-        for id in self.control.free.clone() {
+        for id in self.scheduler.free_inferiors() {
             self.unpause_gpu(id);
         }
         any
     }
 
     fn release(&mut self, key: ThreadKey) -> Option<(bool, Resume)> {
-        let thread =
-            self.threads.get(&key).filter(|thread| thread.running && thread.pending.is_none())?;
+        let thread = self
+            .threads
+            .get(&key)
+            .filter(|thread| thread.is_running() && thread.pending.is_none())?;
         let is_wave = thread.is_wave();
         if self.process(key.inferior).ok()?.vfork == Some(Vfork::HeldParent) {
             return None;
         }
-        let resume = thread.held.then(|| {
+        let resume = thread.state.is_held().then(|| {
             let pc = || self.view(self.scope_of(key)).and_then(|view| view.pc()).ok();
             let planned = thread
                 .activity
@@ -382,8 +350,10 @@ impl Engine {
             }
         });
         let thread = self.threads.get_mut(&key)?;
-        (thread.held, thread.seen_pc, thread.signal, thread.unentered_calls) =
-            (false, None, None, 0);
+        thread.state.set_held(false);
+        thread.seen_pc = None;
+        thread.signal = None;
+        thread.unentered_calls = 0;
         thread.forget_frames();
         thread.wave.iter_mut().for_each(|wave| wave.position = None);
         if !thread.noticed {
@@ -396,47 +366,40 @@ impl Engine {
     /// stopped too.
     pub(crate) fn report(&mut self, mut report: StopReport) {
         self.end_travel(report.thread);
-        for mut copy in
-            self.control.copy_reports.extract_if(.., |copy| copy.thread == report.thread)
-        {
-            report.causes.retain(|cause| !matches!(cause, Cause::Interrupted));
-            report.causes.append(&mut copy.causes);
-            report.commands.append(&mut copy.commands);
-        }
-        let in_call = self.control.calls.last().is_some_and(|&caller| {
-            report.thread.map_or(report.inferior == caller.inferior, |key| key == caller)
-        });
+        tracing::debug!(thread = ?report.thread, causes = ?report.causes, "reporting a stop");
+        self.halting.merge_deferred(&mut report);
         if let Some(key) = report.thread {
             _ = self.set_activity(key, None);
             if let Ok(thread) = self.thread_mut(key) {
-                (thread.running, thread.stop_wanted) = (false, false);
+                thread.state.set_running(false);
             }
         }
-        if in_call || self.control.call_is_shared && !self.non_stop && report.thread.is_some() {
-            self.control.call_outcome = Some(report);
+        if self.calls.is_ended_by(&report, self.non_stop) {
+            self.calls.set_outcome(report);
         } else if self.non_stop {
             self.events.push_back(Event::Stopped(Box::new(report)));
         } else {
             self.begin_halting();
-            self.control.halting.get_or_insert_default().push(report);
+            self.halting.add(report);
         }
     }
 
     pub(crate) fn begin_halting(&mut self) {
-        if self.control.halting.is_some() {
+        if self.halting.is_underway() {
             return;
         }
-        self.control.halting = Some(Vec::new());
-        self.control.free.clear();
-        self.control.serving.clear();
-        self.control.hold_hits_until = None;
+        self.halting.begin();
+        self.scheduler.restrain_all();
+        self.held_hits.end_step();
         for id in self.inferior_ids() {
             let moving: Vec<_> = self
                 .threads_of(id)
-                .filter(|it| !it.held && !it.is_wave())
+                .filter(|it| !it.state.is_held() && !it.is_wave())
                 .map(|it| (it.key, it.id))
                 .collect();
-            self.control.awaited.extend(moving.iter().map(|(key, _)| *key));
+            for &(key, _) in &moving {
+                self.halting.await_thread(key);
+            }
             if let Ok(process) = self.process_mut(id) {
                 _ = process.host.stop(&moving.into_iter().map(|(_, id)| id).collect::<Vec<_>>());
             }
@@ -445,18 +408,16 @@ impl Engine {
     }
 
     pub(crate) fn finish_halting(&mut self) {
-        self.control.awaited.retain(|key| self.threads.contains_key(key));
-        let Some(mut reports) = self.control.halting.take_if(|_| self.control.awaited.is_empty())
-        else {
+        let Some(mut reports) = self.halting.finish() else {
             return;
         };
         for thread in self.threads.values_mut() {
-            (thread.running, thread.stop_wanted) = (false, false);
+            thread.state.set_running(false);
         }
-        for key in self.control.busy.clone() {
+        for key in self.scheduler.commanded().collect::<Vec<_>>() {
             _ = self.set_activity(key, None);
         }
-        self.control.to_resume.clear();
+        self.scheduler.clear_queue();
         reports.iter_mut().for_each(|report| self.show_interrupt_in_wave(report));
         self.events.extend(reports.into_iter().map(|report| Event::Stopped(Box::new(report))));
     }
@@ -466,19 +427,19 @@ impl Engine {
     pub(crate) fn halt_now(&mut self) {
         self.begin_halting();
         self.finish_halting();
-        while self.control.halting.is_some() {
+        while self.halting.is_underway() {
             self.turn_for(None, None);
         }
     }
 
     /// Stops the scope's thread, or with `all` or in all-stop mode, everything.
     pub fn interrupt(&mut self, scope: Scope, all: bool) {
-        self.control.work_left = true;
+        self.work_left = true;
         if !self.non_stop {
             let selected = scope.thread.and_then(|key| self.threads.get(&key));
             let is_host = |thread: &&crate::Thread| self.runs_for_user(thread) && !thread.is_wave();
             let stepped_wave =
-                selected.filter(|thread| thread.running && thread.activity.is_some());
+                selected.filter(|thread| thread.is_running() && thread.activity.is_some());
             let victim =
                 stepped_wave.or(selected.filter(is_host)).or_else(|| self.threads().find(is_host));
             if let Some(key) = victim
@@ -493,13 +454,17 @@ impl Engine {
             return;
         }
         let wanted = |thread: &&crate::Thread| {
-            thread.running && if all { !thread.is_wave() } else { Some(thread.key) == scope.thread }
+            thread.is_running()
+                && if all { !thread.is_wave() } else { Some(thread.key) == scope.thread }
         };
         for key in self.threads().filter(wanted).map(|thread| thread.key).collect::<Vec<_>>() {
             self.request_stop(key);
         }
-        for id in self.inferior_ids().into_iter().filter(|_| all) {
-            self.control.free.remove(&id);
+        if !all {
+            return;
+        }
+        for id in self.inferior_ids() {
+            self.scheduler.restrain(id);
             self.pause_gpu(id);
             self.hold_paused_waves(id, true);
         }
@@ -507,17 +472,17 @@ impl Engine {
 
     pub(crate) fn request_stop(&mut self, key: ThreadKey) {
         let Ok(thread) = self.thread_mut(key) else { return };
-        thread.stop_wanted = true;
+        thread.state.ask_to_stop();
         let (id, is_wave) = (thread.id, thread.is_wave());
-        if thread.held && thread.pending.is_none() {
+        if !thread.is_running() || thread.state.is_held() && thread.pending.is_none() {
             return self.report(StopReport::new(key, Cause::Interrupted));
         }
-        if !thread.held
+        if !thread.state.is_held()
             && let Ok(process) = self.process_mut(key.inferior)
         {
-            let result = match process.gpu.as_mut().filter(|_| is_wave) {
-                Some(gpu) => gpu.device.stop(&[id]),
-                None => process.host.stop(&[id]),
+            let result = match &mut process.gpu {
+                Some(gpu) if is_wave => gpu.device.stop(&[id]),
+                _ => process.host.stop(&[id]),
             };
             result.unwrap_or_else(|error| self.warn(error));
         }
@@ -531,12 +496,12 @@ impl Engine {
         // When a host thread ends because its whole process does, that is the news.
         let process_ends =
             !thread.is_wave() && self.process(key.inferior).is_ok_and(|it| it.host.is_exiting());
-        if process_ends || self.control.halting.is_some() {
+        if process_ends || self.halting.is_underway() {
             return;
         }
         if had_command {
             self.report(StopReport::without_thread(key.inferior, Cause::CommandAborted));
-        } else if thread.running && !self.is_anything_running() {
+        } else if thread.is_running() && !self.is_anything_running() {
             self.report(StopReport::without_thread(key.inferior, Cause::NothingLeftRunning));
         }
     }

@@ -1,49 +1,35 @@
-//! Keeps the source of kernels that are compiled while the program runs. hipRTC and NVRTC leave no
+//! Keeps the source of kernels that are compiled while the program runs. Their compilers leave no
 //! file of it.
 
 use crate::inferior::Process;
 use crate::{Engine, ThreadKey, View};
 use std::collections::HashMap;
+use wb_arch::{CompilerCall, HOST, RUNTIMES};
 use wb_symbols::{Module, remember_source};
-use wb_target::{Address, Machine, RegisterId, little_endian, x86};
+use wb_target::{Address, Machine, little_endian};
 
-#[derive(Clone, Copy)]
-enum Entry {
-    /// Takes the place for a handle, a text, its name, and a count, texts and names of headers.
-    Create,
-    /// Takes a handle and a buffer for the code.
-    GetCode,
-}
-
-const ENTRIES: [(&str, &str, Entry); 5] = [
-    ("libhiprtc", "hiprtcCreateProgram", Entry::Create),
-    ("libhiprtc", "hiprtcGetCode", Entry::GetCode),
-    ("libamdhip64", "hiprtcCreateProgram", Entry::Create),
-    ("libamdhip64", "hiprtcGetCode", Entry::GetCode),
-    ("libnvrtc", "nvrtcCreateProgram", Entry::Create),
-];
-/// `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
-const ARGUMENTS: [u32; 6] = [5, 4, 1, 2, 8, 9];
 const MAX_TEXT_SIZE: usize = 16 << 20;
 const MAX_CODE_SIZE: u64 = 256 << 20;
 const MAX_HEADERS: u64 = 4096;
 const PAGE: u64 = 4096;
 
-/// hipRTC compiles each text under a path of its own making, which only the code tells.
+/// A compiler may compile each text under a path of its own making, which only the code tells.
 #[derive(Default)]
 pub(crate) struct Compilations {
     /// By the handle that the compiler gave it, until its code is fetched.
     texts: HashMap<u64, Vec<u8>>,
     /// Each thread that is in a compiler, with where it will return and what it asked for.
-    calls: HashMap<ThreadKey, (u64, Entry, [u64; 6])>,
+    calls: HashMap<ThreadKey, (u64, CompilerCall, [u64; 6])>,
 }
 
 impl Process {
-    fn compiler_entries(&self) -> impl Iterator<Item = (u64, Entry)> {
-        ENTRIES.iter().flat_map(|&(library, function, entry)| {
-            let addresses = self.loader.named(library).filter_map(|it| it.symbol(function));
-            addresses.map(move |address| (address, entry))
-        })
+    fn compiler_entries(&self) -> impl Iterator<Item = (u64, CompilerCall)> {
+        RUNTIMES.iter().flat_map(|runtime| runtime.compilers()).flat_map(
+            |&(library, function, entry)| {
+                let addresses = self.loader.named(library).filter_map(|it| it.symbol(function));
+                addresses.map(move |address| (address, entry))
+            },
+        )
     }
 
     pub(crate) fn compiler_hooks(&self) -> impl Iterator<Item = u64> {
@@ -98,9 +84,9 @@ impl Engine {
         let process = self.process(key.inferior).ok()?;
         let entered = process.compiler_entries().find(|(address, _)| *address == pc);
         if let Some((_, entry)) = entered {
-            let top = view.read_register_u64(x86::RSP).ok()?;
-            let return_address = view.read_u64(Address::global(top)).ok()?;
-            let arguments = ARGUMENTS.map(|it| view.read_register_u64(RegisterId(it)).unwrap_or(0));
+            let return_address = HOST.return_address(&view).ok()?;
+            let arguments =
+                HOST.argument_registers().map(|it| view.read_register_u64(it).unwrap_or(0));
             let calls = &mut self.process_mut(key.inferior).ok()?.compilations.calls;
             calls.insert(key, (return_address, entry, arguments));
             self.refresh_sites(key.inferior);
@@ -108,11 +94,11 @@ impl Engine {
         }
         let &(_, entry, arguments) =
             process.compilations.calls.get(&key).filter(|it| it.0 == pc)?;
-        let has_succeeded = view.read_register_u64(x86::RAX).is_ok_and(|status| status as u32 == 0);
+        let has_succeeded = HOST.result(&view).is_ok_and(|status| status as u32 == 0);
         let (created, file) = match entry {
             _ if !has_succeeded => (None, None),
-            Entry::Create => (note_creation(&view, arguments), None),
-            Entry::GetCode => {
+            CompilerCall::Create => (note_creation(&view, arguments), None),
+            CompilerCall::GetCode => {
                 (None, read_code(&view, arguments[1]).and_then(|it| it.main_source()))
             }
         };

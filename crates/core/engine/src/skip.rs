@@ -54,35 +54,22 @@ pub struct Skips {
     last_number: u64,
 }
 
-/// The toolkits' headers, where `threadIdx.x` and `__syncthreads()` are functions that nobody means
-/// to step into.
-const GPU_HEADERS: [&str; 4] =
-    ["/hip/amd_detail/", "/include/hip/", "/__clang_hip_", "/__clang_cuda_"];
-
-/// CUDA's directory has no usual name, so it is known by a header that it holds, at most `depth`
-/// levels up.
+/// In a toolkit's headers `threadIdx.x` and `__syncthreads()` are functions that nobody means to
+/// step into.
 fn is_toolkit_header(path: &std::path::Path, depth: usize) -> bool {
-    GPU_HEADERS.iter().any(|header| path.to_string_lossy().contains(header))
-        || path
-            .ancestors()
-            .skip(1)
-            .take(depth)
-            .any(|directory| directory.join("cuda_runtime_api.h").exists())
+    wb_arch::RUNTIMES.iter().any(|runtime| runtime.is_header(path, depth))
 }
 
-/// Also true of the template libraries that come with CUDA, which `step` does enter: they call the
-/// user's code.
+/// Also true of the template libraries that come with a toolkit, which `step` does enter: they call
+/// the user's code.
 pub fn is_library_source(path: &std::path::Path) -> bool {
     is_toolkit_header(path, usize::MAX)
 }
 
 fn file_of(function: &Function) -> Option<wb_symbols::SourceFile> {
-    let file = function
-        .module()
-        .line_at(function.entry())
-        .filter(|_| !function.is_inlined())
-        .map(|line| line.file);
-    file.or_else(|| function.declared_at().map(|position| position.file))
+    let entry =
+        if function.is_inlined() { None } else { function.module().line_at(function.entry()) };
+    entry.map(|line| line.file).or_else(|| function.declared_at().map(|position| position.file))
 }
 
 fn is_in_toolkit(function: &Function) -> bool {

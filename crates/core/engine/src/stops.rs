@@ -1,9 +1,9 @@
 //! Why a thread stopped, and whether the user is to hear of it.
 
-use crate::breakpoint::{Catch, Hits};
+use crate::breakpoint::{Caught, Hits};
 use crate::thread::Pending;
-use crate::{Cause, Engine, Event, Result, StopReport, Thread, ThreadKey, signals};
-use std::time::Instant;
+use crate::{Cause, Change, Engine, Result, StopReport, Thread, ThreadKey, signals};
+
 use wb_target::{Fault, Host, LaneMask, Signal, Stop, StopReason};
 
 /// How many stops are looked at before the loop attends to other things.
@@ -12,12 +12,15 @@ const STOPS_PER_TURN: usize = 8192;
 impl Engine {
     /// The first waiting thread whose stop may be looked at now.
     pub(crate) fn next_stop(&self) -> Option<ThreadKey> {
-        if self.control.halting.is_some() {
+        if self.halting.is_underway() {
             return None;
         }
-        if let Some(caller) = self.control.calls.last() {
+        if let Some(caller) = self.calls.caller() {
+            if self.calls.has_outcome() {
+                return None;
+            }
             let running = |key: &&ThreadKey| {
-                self.control.call_is_shared && self.threads.get(key).is_some_and(|it| it.running)
+                self.calls.is_shared() && self.threads.get(key).is_some_and(|it| it.is_running())
             };
             // The call may be waiting for a library that another thread is loading.
             let is_loading = |key: &&ThreadKey| {
@@ -26,35 +29,36 @@ impl Engine {
                     self.process(key.inferior).ok().and_then(|it| it.loader.hook),
                 );
                 let is_hook = |pc: u64| Some(pc) == hook && !self.has_breakpoint_at(**key, pc);
-                thread.running
+                thread.is_running()
                     && matches!(thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if is_hook(pc))
             };
             let next = self
                 .waiting
-                .get(caller)
+                .get(&caller)
                 .or_else(|| self.waiting.iter().find(|it| running(it) || is_loading(it)));
-            return next.copied().filter(|_| self.control.call_outcome.is_none());
+            return next.copied();
         }
         let is_due = |thread: &&Thread| {
-            let held_back = (self.control.on_errand.is_some()
-                || self.control.hold_hits_until.is_some() && thread.is_wave())
+            let held_back = self.held_hits.holds_hit(thread.is_wave())
                 && matches!(&thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if self.has_breakpoint_at(thread.key, *pc));
-            self.control.on_errand.is_none_or(|id| id == thread.key.inferior)
-                && thread.running
+            !self.held_hits.holds_inferior(thread.key.inferior)
+                && thread.is_running()
                 && (thread.activity.is_some() || !held_back)
         };
-        let commanded = self.control.busy.iter().filter(|key| self.waiting.contains(key));
+        let commanded = self.scheduler.commanded().filter(|key| self.waiting.contains(key));
         commanded
-            .chain(&self.waiting)
-            .filter_map(|key| self.threads.get(key))
+            .chain(self.waiting.iter().copied())
+            .filter_map(|key| self.threads.get(&key))
             .find(is_due)
             .map(|thread| thread.key)
     }
 
     pub(crate) fn act_on_stops(&mut self) -> bool {
-        self.control.hold_hits_until.take_if(|deadline| *deadline <= Instant::now());
+        self.held_hits.end_step_if_overdue();
         let mut count = 0;
-        while let Some(key) = self.next_stop().filter(|_| count < STOPS_PER_TURN) {
+        while count < STOPS_PER_TURN
+            && let Some(key) = self.next_stop()
+        {
             count += 1;
             self.waiting.remove(&key);
             let Some(pending) = self.threads.get_mut(&key).and_then(|thread| thread.pending.take())
@@ -64,7 +68,7 @@ impl Engine {
             let mut hits = Hits::default();
             if let Err(error) = self.examine(key, pending, &mut hits) {
                 hits.stop = true;
-                hits.causes.push(Cause::Failed(error.to_string()));
+                hits.causes.push(Cause::Failed(error));
             }
             self.conclude(key, hits);
         }
@@ -72,30 +76,33 @@ impl Engine {
     }
 
     pub(crate) fn conclude(&mut self, key: ThreadKey, mut hits: Hits) {
-        if let Some(causes) = self.control.broken_condition.take() {
+        if let Some(causes) = self.calls.take_broken_condition() {
             hits = Hits { stop: true, causes, ..Hits::default() };
         }
         let Some(thread) = self.threads.get(&key) else { return };
         // The interrupt must show, or a count of steps would go on.
-        if thread.stop_wanted && matches!(hits.causes[..], [Cause::Stepped { .. }]) {
+        if thread.state.is_stopping() && matches!(hits.causes[..], [Cause::Stepped { .. }]) {
             hits.causes = vec![Cause::Interrupted];
         }
-        if !hits.stop && thread.stop_wanted && thread.pending.is_none() {
+        if !hits.stop && thread.state.is_stopping() && thread.pending.is_none() {
             hits.causes.push(Cause::Interrupted);
         } else if !hits.stop {
-            return self.control.to_resume.push(key);
+            return self.scheduler.queue(key);
         }
         let scope = crate::Scope::of_lane(key, hits.lane.unwrap_or(thread.lane));
         let pc = self.view(scope).and_then(|view| view.pc()).ok();
         let faulted = hits.causes.iter().any(|cause| matches!(cause, Cause::Signal { .. }));
-        let usual = || {
-            pc.filter(|_| !faulted)
-                .map_or(0, |pc| self.unentered_calls_at(key, pc, hits.function.as_ref()))
+        let unentered = match (hits.unentered_calls, pc) {
+            (Some(count), _) => count,
+            (None, Some(pc)) if !faulted => {
+                self.unentered_calls_at(key, pc, hits.function.as_ref())
+            }
+            (None, _) => 0,
         };
-        let unentered = hits.unentered_calls.unwrap_or_else(usual);
         if let Ok(thread) = self.thread_mut(key) {
-            (thread.lane, thread.unentered_calls, thread.seen_pc) =
-                (hits.lane.unwrap_or(thread.lane), unentered, pc);
+            thread.lane = scope.lane;
+            thread.unentered_calls = unentered;
+            thread.seen_pc = pc;
         }
         self.report(StopReport {
             inferior: key.inferior,
@@ -107,7 +114,7 @@ impl Engine {
 
     /// Inlined calls that start at `pc` are shown as yet to be made, down to the function that a
     /// breakpoint meant.
-    fn unentered_calls_at(
+    pub fn unentered_calls_at(
         &self,
         key: ThreadKey,
         pc: u64,
@@ -128,12 +135,10 @@ impl Engine {
             Pending::Exec => {
                 let program = self.inferior(key.inferior)?.executable.clone().unwrap_or_default();
                 let execve = crate::breakpoint::syscall_number("execve").unwrap_or_default();
-                let returned = |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&execve));
-                self.gather_catches(key, "returned from syscall execve", returned, hits);
+                self.gather_catches(key, Caught::Syscall { number: execve, entering: false }, hits);
                 self.gather_catches(
                     key,
-                    &format!("exec'd {}", program.display()),
-                    |catch| matches!(catch, Catch::Exec),
+                    Caught::Exec { program: wb_sys::text::from_os(program) },
                     hits,
                 );
             }
@@ -150,13 +155,7 @@ impl Engine {
         vfork: bool,
         hits: &mut Hits,
     ) -> Result {
-        let what = format!("{} process {}", if vfork { "vforked" } else { "forked" }, child.pid());
-        self.gather_catches(
-            key,
-            &what,
-            |catch| matches!((catch, vfork), (Catch::Fork, false) | (Catch::Vfork, true)),
-            hits,
-        );
+        self.gather_catches(key, Caught::Fork { pid: child.pid(), vfork }, hits);
         if hits.stop {
             self.file_stop(key, Pending::CaughtFork { child, vfork });
             return Ok(());
@@ -178,13 +177,7 @@ impl Engine {
                 self.examine_signal(key, signal, fault, hits)?
             }
             StopReason::Syscall { number, entering } => {
-                let what = format!(
-                    "{} syscall {}",
-                    if entering { "call to" } else { "returned from" },
-                    crate::breakpoint::syscall_name(number)
-                );
-                let wanted = |catch: &Catch| matches!(catch, Catch::Syscalls(list) if list.is_empty() || list.contains(&number));
-                self.gather_catches(key, &what, wanted, hits);
+                self.gather_catches(key, Caught::Syscall { number, entering }, hits);
             }
             // The user has moved the thread since it stopped.
             _ if moved => {}
@@ -211,8 +204,11 @@ impl Engine {
 
     /// For a back end that learns of code objects with no host thread stopped.
     pub(crate) fn catch_code_objects(&mut self, id: crate::InferiorId) {
-        let running = self.threads_of(id).find(|it| it.running && !it.is_wave()).map(|it| it.key);
-        if let Some(key) = running.filter(|_| self.control.on_errand.is_none()) {
+        let running =
+            self.threads_of(id).find(|it| it.is_running() && !it.is_wave()).map(|it| it.key);
+        if let Some(key) = running
+            && !self.held_hits.is_for_driver()
+        {
             let mut hits = Hits::default();
             self.gather_code_object_catches(key, &mut hits);
             self.report_for_gpu(key, hits);
@@ -235,11 +231,11 @@ impl Engine {
     ) -> Result {
         let handling = self.signals[signal];
         self.thread_mut(key)?.signal = handling.pass.then_some(signal);
-        self.gather_signal_catches(key, signal, hits);
+        self.gather_catches(key, Caught::Signal(signal), hits);
         if hits.stop {
             return Ok(());
         }
-        if handling.stop || signal == signals::SIGINT && !self.control.calls.is_empty() {
+        if handling.stop || signal == signals::SIGINT && self.calls.is_active() {
             // Where the culprit is not known, it is at least one of the active lanes.
             let lanes = fault.as_ref().map(|fault| fault.lanes).filter(|&lanes| lanes != 0);
             let lanes = lanes.unwrap_or(self.active_lanes(self.thread(key)?));
@@ -256,7 +252,7 @@ impl Engine {
             return Ok(());
         }
         if handling.print {
-            self.events.push_back(Event::SignalPassed { thread: key, signal });
+            self.tell(Change::SignalPassed { thread: key, signal });
         }
         self.step_around_handler(key)
     }
@@ -276,9 +272,10 @@ impl Engine {
             process.loader.hook == Some(pc),
             process.gpu.as_ref().is_some_and(|gpu| gpu.hooks.contains(&pc)),
         );
-        self.threads
-            .entry(key)
-            .and_modify(|thread| (thread.seen_pc, thread.unentered_calls) = (Some(pc), 0));
+        self.threads.entry(key).and_modify(|thread| {
+            thread.seen_pc = Some(pc);
+            thread.unentered_calls = 0;
+        });
         if is_gpu_hook {
             self.on_gpu_hook(key, pc);
             self.gather_code_object_catches(key, hits);

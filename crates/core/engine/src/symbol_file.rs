@@ -9,7 +9,7 @@ impl Engine {
         let inferior = self.inferior_mut(id)?;
         let Some(main) = &inferior.main else { return Ok(()) };
         inferior.main = Some(main.with_symbols_of(source)?);
-        match self.keys_of(id).first().filter(|_| self.process(id).is_ok()) {
+        match self.keys_of(id).first() {
             Some(&thread) => self.map_program(thread),
             None => self.reset_program(id),
         }

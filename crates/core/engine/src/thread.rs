@@ -2,12 +2,15 @@
 
 use crate::frames::Stack;
 use crate::plan::Activity;
-use crate::{Engine, Error, Event, InferiorId, Result};
+use crate::thread_state::ThreadState;
+use crate::{Change, Engine, Error, InferiorId, Result};
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
-use wb_target::{Host, LaneMask, Signal, Stop, ThreadId, Wave, x86};
+use wb_arch::{Architecture, HOST};
+use wb_target::{Host, LaneMask, Signal, Stop, ThreadId, Wave};
 
 /// The id that the user knows a thread by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ThreadKey {
     pub inferior: InferiorId,
     pub number: u64,
@@ -39,12 +42,7 @@ pub struct Thread {
     pub lane: u32,
     pub given_name: Option<String>,
     pub lane_names: std::collections::BTreeMap<u32, String>,
-    /// The user has let it run, whatever stops the engine is dealing with meanwhile.
-    pub(crate) running: bool,
-    /// Its back end has it stopped. A wave that is only paused with its device is not held.
-    pub(crate) held: bool,
-    /// A stop has been asked for, and is to be reported.
-    pub(crate) stop_wanted: bool,
+    pub(crate) state: ThreadState,
     /// The user has seen or chosen it. Other waves are forgotten when they go on.
     pub(crate) noticed: bool,
     pub(crate) pending: Option<Pending>,
@@ -68,14 +66,13 @@ impl Thread {
             key,
             global,
             id,
-            held: wave.is_none(),
+            state: if wave.is_some() { ThreadState::Paused } else { ThreadState::Stopped },
             noticed: wave.is_none(),
             wave,
             lane: 0,
             given_name: None,
             lane_names: Default::default(),
-            running: false,
-            stop_wanted: false,
+
             pending: None,
             seen_pc: None,
             signal: None,
@@ -88,16 +85,20 @@ impl Thread {
     }
 
     pub fn is_running(&self) -> bool {
-        self.running
+        self.state.is_running()
     }
 
     pub fn is_wave(&self) -> bool {
         self.wave.is_some()
     }
 
-    /// Whether each lane has its own pc and registers, as in a CUDA warp.
+    pub fn architecture(&self) -> &'static dyn Architecture {
+        wb_arch::architecture(self.wave.as_ref().map_or(HOST.arch(), |wave| wave.arch))
+    }
+
+    /// Whether each lane has its own pc and registers.
     pub fn has_own_lanes(&self) -> bool {
-        self.wave.as_ref().is_some_and(|wave| matches!(wave.arch, wb_target::Arch::Nvidia(_)))
+        self.architecture().lanes_have_own_pc()
     }
 
     pub fn pending_signal(&self) -> Option<Signal> {
@@ -115,41 +116,28 @@ impl Thread {
         self.stack.take();
     }
 
-    /// As `Thread 0x7ffff7a5e740 (LWP 42)`, or `AMDGPU Wave 1:1:1:3 (0,0,0)/2`.
+    /// As `Thread 0x7ffff7a5e740 (LWP 42)`, or a wave's ids, its group and its place in that.
     pub fn label(&self) -> String {
         match &self.wave {
             Some(wave) => {
                 let index = wave.place.map_or("?".into(), |place| place.index_in_group.to_string());
-                format!(
-                    "{} {} {}/{index}",
-                    wave_words(wave).0,
-                    wave_path(wave),
-                    group_position(wave)
-                )
+                format!("{} {}/{index}", wb_arch::wave_labels(wave).0, group_position(wave))
             }
             None if self.handle == 0 => format!("process {}", self.id.0),
             None => format!("Thread {:#x} (LWP {})", self.handle, self.id.0),
         }
     }
 
-    /// As `AMDGPU Lane 1:1:1:3/5 (0,0,0)[133,0,0]`. A host thread has only its own label.
+    /// The wave's ids, the lane, and its work-item. A host thread has only its own label.
     pub fn lane_label(&self, lane: u32) -> String {
         let Some(wave) = &self.wave else { return self.label() };
         let item = wave.place.map(|place| place.work_item(wave.size, lane).thread_index);
         format!(
-            "{} {}/{lane} {}[{}]",
-            wave_words(wave).1,
-            wave_path(wave),
+            "{}/{lane} {}[{}]",
+            wb_arch::wave_labels(wave).1,
             group_position(wave),
             coordinates(item)
         )
-    }
-}
-
-fn wave_words(wave: &Wave) -> (&'static str, &'static str) {
-    match wave.arch {
-        wb_target::Arch::Nvidia(_) => ("CUDA Warp", "CUDA Lane"),
-        _ => ("AMDGPU Wave", "AMDGPU Lane"),
     }
 }
 
@@ -159,14 +147,6 @@ fn coordinates(position: Option<[u32; 3]>) -> String {
 
 pub(crate) fn group_position(wave: &Wave) -> String {
     format!("({})", coordinates(wave.place.map(|place| place.group)))
-}
-
-fn wave_path(wave: &Wave) -> String {
-    let dispatch = wave.place.map_or("?".into(), |place| place.dispatch.to_string());
-    match wave.arch {
-        wb_target::Arch::Nvidia(_) => format!("{}:{dispatch}:{}", wave.agent, wave.id.0),
-        _ => format!("{}:{}:{dispatch}:{}", wave.agent, wave.queue, wave.id.0),
-    }
 }
 
 /// A kernel's name as a thread's: bare, and no longer than the 16 characters that ROCgdb allows.
@@ -206,14 +186,15 @@ impl Engine {
     }
 
     pub fn thread(&self, key: ThreadKey) -> Result<&Thread> {
-        self.threads.get(&key).ok_or_else(|| Error::new("The current thread has terminated."))
+        self.threads.get(&key).ok_or_else(|| {
+            Error::of_kind(crate::ErrorKind::NotRunning, "The current thread has terminated.")
+        })
     }
 
     pub fn thread_mut(&mut self, key: ThreadKey) -> Result<&mut Thread> {
-        let thread = self
-            .threads
-            .get_mut(&key)
-            .ok_or_else(|| Error::new("The current thread has terminated."))?;
+        let thread = self.threads.get_mut(&key).ok_or_else(|| {
+            Error::of_kind(crate::ErrorKind::NotRunning, "The current thread has terminated.")
+        })?;
         thread.noticed = true;
         Ok(thread)
     }
@@ -265,15 +246,10 @@ impl Engine {
             process.host_threads.insert(id, key);
             thread.handle = process
                 .host
-                .read_register(id, x86::FS_BASE)
+                .read_register(id, HOST.thread_pointer())
                 .map_or(0, |bytes| wb_target::little_endian(&bytes));
         }
-        self.events.push_back(Event::ThreadCreated {
-            thread: key,
-            global,
-            label: thread.label(),
-            announce,
-        });
+        self.tell(Change::ThreadCreated { thread: key, global, label: thread.label(), announce });
         self.threads.insert(key, thread);
         key
     }
@@ -286,7 +262,7 @@ impl Engine {
             return;
         };
         if let Some(Ok(pointer)) =
-            inferior.host().map(|it| it.read_register(thread.id, x86::FS_BASE))
+            inferior.host().map(|it| it.read_register(thread.id, HOST.thread_pointer()))
         {
             thread.handle = wb_target::little_endian(&pointer);
         }
@@ -295,15 +271,16 @@ impl Engine {
     pub(crate) fn remove_thread(&mut self, key: ThreadKey, announce: bool) -> Option<Thread> {
         let thread = self.threads.remove(&key)?;
         self.waiting.remove(&key);
-        self.control.busy.remove(&key);
+        self.scheduler.set_has_command(key, false);
+        self.halting.stop_awaiting(key);
         if let Ok(process) = self.process_mut(key.inferior) {
-            match process.gpu.as_mut().filter(|_| thread.is_wave()) {
-                Some(gpu) => gpu.waves.remove(&thread.id),
-                None => process.host_threads.remove(&thread.id),
+            match &mut process.gpu {
+                Some(gpu) if thread.is_wave() => gpu.waves.remove(&thread.id),
+                _ => process.host_threads.remove(&thread.id),
             };
         }
         if announce || !thread.is_wave() {
-            self.events.push_back(Event::ThreadExited {
+            self.tell(Change::ThreadExited {
                 thread: key,
                 global: thread.global,
                 label: thread.label(),
@@ -325,7 +302,6 @@ impl Engine {
     /// Says that the innermost frames of these threads are about to be shown, so that waves can be
     /// read in one go.
     pub fn prefetch_frames(&self, keys: &[ThreadKey]) {
-        use wb_target::amdgpu::{EXEC, PC, sgpr};
         for (inferior, gpu) in
             self.inferiors().filter_map(|inferior| Some((inferior.id, inferior.gpu()?)))
         {
@@ -333,21 +309,20 @@ impl Engine {
                 .iter()
                 .filter(|key| key.inferior == inferior)
                 .filter_map(|key| self.threads.get(key));
-            let waves: Vec<ThreadId> =
-                threads.filter(|it| it.is_wave() && !it.running).map(|it| it.id).collect();
-            gpu.prefetch(&waves, &[PC, EXEC, sgpr(30), sgpr(31), sgpr(32), sgpr(33)]);
+            let waves: Vec<&Thread> =
+                threads.filter(|it| it.is_wave() && !it.is_running()).collect();
+            if let Some(first) = waves.first() {
+                let ids: Vec<ThreadId> = waves.iter().map(|wave| wave.id).collect();
+                gpu.prefetch(&ids, &first.architecture().frame_registers());
+            }
         }
     }
 
     /// Whether a lane's work-item has ended while others of its wave go on.
     pub fn lane_has_ended(&self, thread: &Thread, lane: u32) -> bool {
-        use wb_target::Machine;
-        let view = self
-            .view(crate::Scope::of_lane(thread.key, lane))
-            .ok()
-            .filter(|_| thread.has_own_lanes());
-        view.and_then(|view| view.read_register_u64(wb_target::nvidia::LIVE).ok())
-            .is_some_and(|live| live >> lane & 1 == 0)
+        let view = self.view(crate::Scope::of_lane(thread.key, lane)).ok();
+        let live = view.and_then(|view| thread.architecture().live_lanes(&view));
+        live.is_some_and(|live| live >> lane & 1 == 0)
     }
 
     /// The exec mask of a stopped wave; 1 for a host thread.

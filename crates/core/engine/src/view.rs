@@ -1,13 +1,15 @@
 //! Looking through one thread and lane.
 
 use crate::{Engine, Error, Inferior, InferiorId, Result, Thread, ThreadKey};
+use serde::{Deserialize, Serialize};
+use wb_arch::HOST;
 use wb_target::{
     Address, AddressSpace, Apertures, Arch, Lane, Machine, RegisterId, RegisterInfo, Target,
     TargetError, TargetResult, WorkItem,
 };
 
 /// Whom a request is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
     pub inferior: InferiorId,
     pub thread: Option<ThreadKey>,
@@ -63,12 +65,11 @@ impl Engine {
         self.threads_of(scope.inferior).for_each(Thread::forget_frames);
         self.refresh_watched_values(scope.inferior);
         let Ok(view) = self.view(scope) else { return };
-        if let Some(key) = view
-            .thread
-            .filter(|thread| thread.is_wave() && !thread.has_own_lanes())
-            .map(|thread| thread.key)
+        if let Some(thread) = view.thread
+            && let Some(exec) = thread.architecture().exec_register()
         {
-            let position = view.pc().ok().zip(view.read_register_u64(wb_target::amdgpu::EXEC).ok());
+            let key = thread.key;
+            let position = view.pc().ok().zip(view.read_register_u64(exec).ok());
             if let Some(wave) = self.threads.get_mut(&key).and_then(|thread| thread.wave.as_mut()) {
                 wave.position = position.or(wave.position);
             }
@@ -137,7 +138,7 @@ impl View<'_> {
 
 impl Machine for View<'_> {
     fn arch(&self) -> Arch {
-        self.thread.and_then(|thread| thread.wave.as_ref()).map_or(Arch::X86_64, |wave| wave.arch)
+        self.thread.and_then(|thread| thread.wave.as_ref()).map_or(HOST.arch(), |wave| wave.arch)
     }
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
@@ -188,10 +189,8 @@ impl Machine for View<'_> {
     }
 
     fn registers(&self) -> Vec<RegisterInfo> {
-        self.own_target().map_or_else(
-            |_| wb_target::x86::registers(),
-            |(target, thread)| target.registers(thread.id),
-        )
+        self.own_target()
+            .map_or_else(|_| HOST.registers(), |(target, thread)| target.registers(thread.id))
     }
 
     fn lane(&self) -> u32 {

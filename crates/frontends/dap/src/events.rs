@@ -4,8 +4,9 @@ use crate::wire::event;
 use crate::{Json, breakpoints};
 use serde_json::json;
 use wb_commands::Debugger;
+use wb_commands::breakpoints::{caught_details, caught_summary};
 use wb_commands::check::Explanation;
-use wb_engine::{Cause, Event, StopReport, signals};
+use wb_engine::{Cause, Change, Event, StopReport, signals};
 use wb_target::Exit;
 
 pub fn stopped(debugger: &Debugger, reason: &str) -> Json {
@@ -51,13 +52,13 @@ fn observe(debugger: &mut Debugger, happened: &Event) {
                 on_stop(debugger, report);
             }
         }
-        Event::ThreadCreated { global, .. } => {
+        Event::Changed(Change::ThreadCreated { global, .. }) => {
             event("thread", json!({ "reason": "started", "threadId": global }))
         }
-        Event::ThreadExited { global, .. } => {
+        Event::Changed(Change::ThreadExited { global, .. }) => {
             event("thread", json!({ "reason": "exited", "threadId": global }))
         }
-        Event::ProcessStarted { inferior, pid } => {
+        Event::Changed(Change::ProcessStarted { inferior, pid }) => {
             let name = debugger
                 .engine
                 .inferior(*inferior)
@@ -69,7 +70,9 @@ fn observe(debugger: &mut Debugger, happened: &Event) {
                 json!({ "name": name.display().to_string(), "systemProcessId": pid, "isLocalProcess": true }),
             );
         }
-        Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => {
+        Event::Changed(Change::BreakpointChanged(number))
+            if debugger.engine.breakpoint(*number).is_ok() =>
+        {
             event(
                 "breakpoint",
                 json!({ "reason": "changed", "breakpoint": breakpoints::describe(debugger, *number) }),
@@ -88,8 +91,9 @@ fn exception(debugger: &Debugger, cause: &Cause) -> Option<Json> {
                 .map(|it| format!(": {}", Explanation::new(&it.description, debugger.program())));
             (signals::name(*signal), signals::description(*signal) + &detail.unwrap_or_default())
         }
-        Cause::Catchpoint { what, detail, .. } => {
-            (what.clone(), detail.clone().unwrap_or_else(|| what.clone()))
+        Cause::Catchpoint { caught, .. } => {
+            let summary = caught_summary(caught).unwrap_or_default();
+            (summary.clone(), caught_details(caught, &debugger.engine).unwrap_or(summary))
         }
         _ => return None,
     };

@@ -55,7 +55,7 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
     let (sites, lists_sites) = shown_sites(breakpoint);
     let (original, script) = match &breakpoint.kind {
         Kind::Watch(watchpoint) => (Some(watchpoint.text.clone()), breakpoint.commands.clone()),
-        Kind::Catch(Catch::HipError) => {
+        Kind::Catch(Catch::ApiError) => {
             (Some("-function __hipOnError".into()), breakpoint.commands.clone())
         }
         Kind::Catch(_) => (None, breakpoint.commands.clone()),
@@ -72,7 +72,7 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
             let fields = tuple! { "what" => what.as_ref().and_then(|it| it.lines().next()), "catch-type" => kind };
             match catch {
                 Catch::Exception { .. } => fields.with("regexp", pattern),
-                Catch::HipError => fields,
+                Catch::ApiError => fields,
                 _ => fields.with("thread-groups", list([format!("i{}", debugger.scope.inferior)])),
             }
         }

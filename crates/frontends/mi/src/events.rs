@@ -5,7 +5,8 @@ use crate::record::{address, list, named};
 use crate::{Tuple, breakpoints, stack};
 use wb_commands::Debugger;
 use wb_commands::interfaces::Observer;
-use wb_engine::{Cause, Event, InferiorId, Scope, StopReport, ThreadKey, signals};
+use wb_engine::breakpoint::{ApiError, Caught, syscall_name};
+use wb_engine::{Cause, Change, Event, InferiorId, Scope, StopReport, ThreadKey, signals};
 use wb_target::{Address, AddressSpace, Exit, WatchKind};
 
 fn group(id: InferiorId) -> String {
@@ -78,7 +79,9 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
         .filter(|_| alone)
         .map_or("all".into(), |thread| thread.global.to_string());
     wire.send(&tuple! { "thread-id" => id }.record("*running"));
-    if !matches!(engine.peek_event(), Some(Event::Resumed(_))) && wire.prompt_due.take() {
+    if !matches!(engine.peek_event(), Some(Event::Changed(Change::Resumed(_))))
+        && wire.prompt_due.take()
+    {
         wire.prompt();
     }
 }
@@ -105,7 +108,9 @@ impl Observer for Wire {
     fn before(&self, debugger: &mut Debugger, event: &Event) {
         if matches!(
             event,
-            Event::Stopped(_) | Event::ThreadExited { .. } | Event::ProcessEnded { .. }
+            Event::Stopped(_)
+                | Event::Changed(Change::ThreadExited { .. })
+                | Event::Changed(Change::ProcessEnded { .. })
         ) {
             self.pass_on_program_output();
         }
@@ -123,19 +128,19 @@ impl Observer for Wire {
     fn after(&self, debugger: &mut Debugger, event: &Event) {
         let (head, results) = match event {
             Event::Stopped(report) => return on_stop(self, debugger, report),
-            &Event::Resumed(key) => return on_resume(self, debugger, key),
-            Event::ThreadCreated { thread, global, .. } => (
+            &Event::Changed(Change::Resumed(key)) => return on_resume(self, debugger, key),
+            Event::Changed(Change::ThreadCreated { thread, global, .. }) => (
                 "=thread-created",
                 tuple! { "id" => *global, "group-id" => group(thread.inferior) },
             ),
-            Event::ThreadExited { thread, global, .. } => {
+            Event::Changed(Change::ThreadExited { thread, global, .. }) => {
                 ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
             }
-            Event::ProcessStarted { inferior, pid } => {
+            Event::Changed(Change::ProcessStarted { inferior, pid }) => {
                 self.inferiors.borrow_mut().insert(*inferior, None);
                 ("=thread-group-started", tuple! { "id" => group(*inferior), "pid" => *pid })
             }
-            Event::ProcessEnded { inferior, exit } => {
+            Event::Changed(Change::ProcessEnded { inferior, exit }) => {
                 let code = if let Some(Exit::Code(code)) = exit { Some(*code) } else { None };
                 self.inferiors.borrow_mut().entry(*inferior).and_modify(|last| *last = code);
                 (
@@ -143,20 +148,22 @@ impl Observer for Wire {
                     tuple! { "id" => group(*inferior), "exit-code" => code.map(octal) },
                 )
             }
-            Event::LibraryChanged { inferior, name, loaded } => {
+            Event::Changed(Change::LibraryChanged { inferior, name, loaded }) => {
                 let head = if *loaded { "=library-loaded" } else { "=library-unloaded" };
                 (head, library(debugger, *inferior, name, false))
             }
-            &Event::MemoryWritten { scope, address, length }
+            &Event::Changed(Change::MemoryWritten { scope, address, length })
                 if !self.client_writes_memory.get() =>
             {
                 ("=memory-changed", memory_change(debugger, scope, address, length))
             }
             // One that has deleted itself is announced after the stop that it caused.
-            Event::BreakpointChanged(number) if debugger.engine.breakpoint(*number).is_ok() => {
+            Event::Changed(Change::BreakpointChanged(number))
+                if debugger.engine.breakpoint(*number).is_ok() =>
+            {
                 return announce_breakpoints(self, debugger);
             }
-            Event::BreakpointChanged(_)
+            Event::Changed(Change::BreakpointChanged(_))
                 if debugger.engine.is_anything_running() && !debugger.engine.is_stop_due() =>
             {
                 return announce_breakpoints(self, debugger);
@@ -165,10 +172,10 @@ impl Observer for Wire {
         };
         self.send(&results.record(head));
         // Their hit counts start again.
-        if matches!(event, Event::ProcessStarted { .. }) {
+        if matches!(event, Event::Changed(Change::ProcessStarted { .. })) {
             announce_breakpoints(self, debugger);
         }
-        if let Event::ThreadCreated { thread, global, announce: true, .. } = event
+        if let Event::Changed(Change::ThreadCreated { thread, global, announce: true, .. }) = event
             && debugger.engine.thread(*thread).is_ok_and(|thread| thread.is_running())
         {
             self.send(&tuple! { "thread-id" => *global }.record("*running"));
@@ -205,14 +212,29 @@ fn signal_fields(signal: i32) -> Tuple {
     tuple! { "signal-name" => signals::name(signal), "signal-meaning" => signals::description(signal) }
 }
 
-/// From `Inferior loaded NAME`, with a line for each further name.
-fn libraries_changed(detail: &str) -> Tuple {
-    let (verb, names) =
-        detail.trim().trim_start_matches("Inferior ").split_once(' ').unwrap_or_default();
-    Tuple::default().with(
-        if verb == "loaded" { "added" } else { "removed" },
-        named("library", names.lines().map(str::trim)),
-    )
+/// The reason, and the fields that follow the catchpoint's own.
+fn caught_fields(caught: &Caught) -> (&'static str, Tuple) {
+    match caught {
+        Caught::Fork { pid, vfork } => {
+            (if *vfork { "vfork" } else { "fork" }, tuple! { "newpid" => *pid })
+        }
+        Caught::Exec { program } => ("exec", tuple! { "new-exec" => program }),
+        Caught::Syscall { number, entering } => (
+            if *entering { "syscall-entry" } else { "syscall-return" },
+            tuple! { "syscall-number" => *number, "syscall-name" => syscall_name(*number) },
+        ),
+        Caught::Libraries { loaded, names } => {
+            let field = if *loaded { "added" } else { "removed" };
+            ("solib-event", Tuple::default().with(field, named("library", names)))
+        }
+        Caught::ApiError(ApiError { code, name, text, .. }) => (
+            "breakpoint-hit",
+            tuple! { "hiperr-code" => *code, "hiperr-name" => name, "hiperr-str" => text },
+        ),
+        Caught::Signal(_) | Caught::Exception(_) | Caught::Launch(_) => {
+            ("breakpoint-hit", Tuple::default())
+        }
+    }
 }
 
 fn reason(cause: &Cause, is_wave: bool) -> Tuple {
@@ -240,33 +262,12 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
                 .with("value", value)
         }
         Cause::WatchpointLeftScope(number) => because("watchpoint-scope").with("wpnum", *number),
-        Cause::Catchpoint { number, temporary, what, detail } => {
-            let (first, last) =
-                (what.split(' ').next().unwrap_or_default(), what.rsplit(' ').next());
-            let call = || {
-                let number = last.and_then(wb_engine::breakpoint::syscall_number);
-                tuple! { "syscall-number" => number, "syscall-name" => last }
-            };
-            let (why, details) = match first {
-                "forked" => ("fork", tuple! { "newpid" => last }),
-                "vforked" => ("vfork", tuple! { "newpid" => last }),
-                "exec'd" => {
-                    ("exec", tuple! { "new-exec" => what.split_once(' ').map(|(_, path)| path) })
-                }
-                "call" => ("syscall-entry", call()),
-                "returned" => ("syscall-return", call()),
-                "" => ("solib-event", libraries_changed(detail.as_deref().unwrap_or_default())),
-                "exception" => {
-                    return tuple! { "bkptno" => *number, "reason" => "breakpoint-hit", "disp" => disposition(*temporary) };
-                }
-                _ => ("breakpoint-hit", Tuple::default()),
-            };
-            because(why)
-                .and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number })
-                .and(details)
+        Cause::Catchpoint { number, temporary, caught: Caught::Exception(_) } => {
+            tuple! { "bkptno" => *number, "reason" => "breakpoint-hit", "disp" => disposition(*temporary) }
         }
-        Cause::HipError { code, name, text } => {
-            tuple! { "hiperr-code" => *code, "hiperr-name" => name, "hiperr-str" => text }
+        Cause::Catchpoint { number, temporary, caught } => {
+            let (why, details) = caught_fields(caught);
+            because(why).with("disp", disposition(*temporary)).with("bkptno", *number).and(details)
         }
         Cause::Signal { signal, .. } => because("signal-received").and(signal_fields(*signal)),
         Cause::Interrupted => because("signal-received")

@@ -1,5 +1,6 @@
 //! Source files and lines, and the code that they stand for.
 
+use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
@@ -13,8 +14,24 @@ use crate::function::blocks_at;
 use crate::{Function, LoadedModule, Program};
 
 /// Two are equal when they have the same full path.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "RecordedNames", into = "RecordedNames")]
 pub struct SourceFile(Arc<FileNames>);
+
+/// The name, the directory and the build id. The path follows from them, and may not be UTF-8.
+type RecordedNames = (String, String, Vec<u8>);
+
+impl From<RecordedNames> for SourceFile {
+    fn from((name, directory, build_id): RecordedNames) -> Self {
+        Self::in_module(&name, &directory, &build_id)
+    }
+}
+
+impl From<SourceFile> for RecordedNames {
+    fn from(SourceFile(names): SourceFile) -> Self {
+        (names.name.clone(), names.directory.clone(), names.build_id.clone())
+    }
+}
 
 #[derive(Debug)]
 struct FileNames {
@@ -102,7 +119,7 @@ fn tidy(path: &Path) -> PathBuf {
     tidy
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourcePosition {
     pub file: SourceFile,
     pub line: u32,

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTRAP};
-use wb_engine::{Cause, Engine, Event, InferiorId, StopReport};
+use wb_engine::{Cause, Change, Engine, Event, InferiorId, StopReport};
 use wb_sim_device::journal::{self, Entry};
 use wb_target::{Exit, Signal};
 
@@ -142,11 +142,12 @@ impl<'a> Job<'a> {
     fn take_in(&mut self, event: Event) -> Result {
         match event {
             Event::Stopped(stop) => return self.on_stop(&stop),
-            Event::Warning(text) => complain!("warning: {text}"),
-            Event::ProcessStarted { inferior, .. } | Event::LibraryChanged { inferior, .. } => {
+            Event::Changed(Change::Warning(text)) => complain!("warning: {text}"),
+            Event::Changed(Change::ProcessStarted { inferior, .. })
+            | Event::Changed(Change::LibraryChanged { inferior, .. }) => {
                 self.member(inferior);
             }
-            Event::ProcessEnded { inferior, exit } => self.on_end(inferior, exit),
+            Event::Changed(Change::ProcessEnded { inferior, exit }) => self.on_end(inferior, exit),
             _ => {}
         }
         Ok(())
@@ -161,7 +162,7 @@ impl<'a> Job<'a> {
     fn on_stop(&mut self, stop: &StopReport) -> Result {
         for cause in &stop.causes {
             match cause {
-                Cause::Failed(reason) => self.coverage.gaps.push(Gap::Lost(reason.clone())),
+                Cause::Failed(reason) => self.coverage.gaps.push(Gap::Lost(reason.to_string())),
                 Cause::Interrupted => {
                     let reason = "a process was stopped, or its GPU was lost";
                     self.coverage.gaps.push(Gap::Lost(reason.into()));

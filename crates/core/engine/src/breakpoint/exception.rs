@@ -3,7 +3,8 @@
 
 use super::catch::ExceptionEvent;
 use crate::{Engine, ThreadKey};
-use wb_target::{Address, Machine, x86};
+use wb_arch::HOST;
+use wb_target::{Address, Machine};
 
 /// The size of the unwinder's header, which the object follows.
 const UNWINDER_HEADER: u64 = 32;
@@ -33,9 +34,9 @@ impl Engine {
         let view = self.view(scope).ok()?;
         let word = |address: u64| view.read_u64(Address::global(address)).ok();
         let class_of = |header: u64| is_dependent(word(header)?);
-        let argument = view.read_register_u64(x86::RDI).ok()?;
+        let argument = HOST.argument(&view, 0).ok()?;
         let (info, object) = if event == ExceptionEvent::Throw {
-            (view.read_register_u64(x86::RSI).ok()?, argument)
+            (HOST.argument(&view, 1).ok()?, argument)
         } else {
             let header = match being_handled {
                 Some(start) => UNWINDER_OFFSETS

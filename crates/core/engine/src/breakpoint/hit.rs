@@ -2,7 +2,7 @@
 
 use super::{Disposition, Kind};
 use crate::evaluate::Test;
-use crate::{Cause, Engine, Event, Scope, ThreadKey};
+use crate::{Cause, Change, Engine, Scope, ThreadKey};
 use wb_target::{LaneMask, lanes_of};
 
 /// The breakpoints that stop a thread, gathered for one report.
@@ -54,10 +54,10 @@ impl Engine {
                 self.on_catch_site(key, number, &catch, hits);
                 continue;
             }
-            let candidates = breakpoint
-                .lane
-                .filter(|_| site.place.on_gpu)
-                .map_or(active, |lane| active & 1 << (lane % 64));
+            let candidates = match breakpoint.lane {
+                Some(lane) if site.place.on_gpu => active & 1 << (lane % 64),
+                _ => active,
+            };
             let print = if let Kind::Print { arguments, .. } = &breakpoint.kind {
                 Some(arguments.clone())
             } else {
@@ -104,13 +104,14 @@ impl Engine {
             Some(condition) => self.lanes_where(key, number, candidates, &condition, test),
             None => candidates,
         };
-        let Some(breakpoint) = self.breakpoints.get_mut(number).filter(|_| lanes != 0) else {
+        if lanes == 0 {
             return 0;
-        };
+        }
+        let Some(breakpoint) = self.breakpoints.get_mut(number) else { return 0 };
         breakpoint.hits += 1;
         let ignored = breakpoint.ignore_count > 0;
         breakpoint.ignore_count -= u64::from(ignored);
-        self.events.push_back(Event::BreakpointChanged(number));
+        self.tell(Change::BreakpointChanged(number));
         if ignored { 0 } else { lanes }
     }
 
@@ -131,10 +132,8 @@ impl Engine {
             {
                 continue;
             }
-            let (pc, abandoned) = (
-                self.view(scope).and_then(|view| view.pc()).ok(),
-                self.control.abandoned_calls.len(),
-            );
+            let (pc, abandoned) =
+                (self.view(scope).and_then(|view| view.pc()).ok(), self.calls.abandoned().count());
             let verdict = match test {
                 Some(test) => {
                     test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from)
@@ -145,22 +144,20 @@ impl Engine {
                 Ok(holds) => lanes |= LaneMask::from(holds) << lane,
                 Err(error) => {
                     let sites = self.breakpoint(number).map_or(&[][..], |it| &it.locations);
-                    let index = sites
-                        .iter()
-                        .position(|site| Some(site.place.address) == pc)
-                        .filter(|_| sites.len() > 1);
-                    let location = index.map(|index| format!(".{}", index + 1)).unwrap_or_default();
+                    let index = sites.iter().position(|site| Some(site.place.address) == pc);
+                    let location = match index {
+                        Some(index) if sites.len() > 1 => format!(".{}", index + 1),
+                        _ => String::new(),
+                    };
                     let message = format!(
                         "Error in testing condition for breakpoint {number}{location}:\n{error}"
                     );
-                    match self
-                        .control
-                        .broken_condition
-                        .as_mut()
-                        .filter(|_| self.control.abandoned_calls.len() > abandoned)
-                    {
-                        Some(causes) => causes.push(Cause::ConditionAbandoned(message)),
-                        None => self.notice(message),
+                    let is_in_call = self.calls.abandoned().count() > abandoned;
+                    match self.calls.broken_condition() {
+                        Some(causes) if is_in_call => {
+                            causes.push(Cause::ConditionAbandoned(message))
+                        }
+                        _ => self.notice(message),
                     }
                     return lanes | 1 << lane;
                 }
@@ -190,8 +187,8 @@ impl Engine {
             Disposition::Keep => Ok(()),
             Disposition::Delete => self.delete_breakpoint(number),
             Disposition::Disable(left) => self.edit_breakpoint(number, |breakpoint| {
-                (breakpoint.disposition, breakpoint.enabled) =
-                    (Disposition::Disable(left.saturating_sub(1)), left > 1);
+                breakpoint.disposition = Disposition::Disable(left.saturating_sub(1));
+                breakpoint.enabled = left > 1;
             }),
         };
     }
@@ -200,17 +197,17 @@ impl Engine {
         let on_host = self.thread(key).is_ok_and(|thread| !thread.is_wave());
         for lane in lanes_of(lanes) {
             let scope = Scope::of_lane(key, lane);
-            let result = match self.settings.dprintf_call.clone().filter(|_| on_host) {
-                Some((function, channel)) => {
+            let result = match self.settings.dprintf_call.clone() {
+                Some((function, channel)) if on_host => {
                     let comma = if channel.is_empty() { "" } else { "," };
                     self.evaluate_for_effect(
                         scope,
                         &format!("(void) {function} ({channel}{comma}{arguments})"),
                     )
                 }
-                None => self
+                _ => self
                     .format_printf(scope, arguments)
-                    .map(|text| self.events.push_back(Event::Printed(text))),
+                    .map(|text| self.tell(Change::Printed(text))),
             };
             if let Err(error) = result {
                 return self.warn(error);

@@ -4,64 +4,36 @@
 //! The host has moved on by the time that a kernel starts, so its stack is noted at each call of
 //! the runtime that launches one, and matched with the dispatch by the place in the queue.
 
-use super::Hits;
+use super::{Caught, Hits, KernelLaunch, LaunchOrigin};
 use crate::location::Found;
-use crate::{Engine, Inferior, InferiorId, Scope, ThreadKey};
+use crate::{CodePosition, Engine, Inferior, InferiorId, Scope, ThreadKey};
 use std::collections::{BTreeMap, VecDeque};
+use wb_arch::{HOST, RUNTIMES};
 use wb_symbols::{Frame, Function};
-use wb_target::{Machine, WavePlace, x86};
+use wb_target::WavePlace;
 
 /// Makes a back end stop just one wave of each dispatch.
 pub(super) const FIRST_WORK_ITEM: &str = "blockIdx.x == 0 && blockIdx.y == 0 && blockIdx.z == 0 && threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0";
 
-/// Their first argument is the kernel's host stub or handle, or else something with no name.
-const LAUNCHERS: [&str; 17] = [
-    "hipLaunchKernel",
-    "hipLaunchKernel_spt",
-    "hipLaunchByPtr",
-    "hipExtLaunchKernel",
-    "hipLaunchCooperativeKernel",
-    "hipModuleLaunchKernel",
-    "hipModuleLaunchCooperativeKernel",
-    "hipExtModuleLaunchKernel",
-    "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j",
-    "hipGraphLaunch",
-    "cudaLaunchKernel",
-    "cudaLaunchKernel_ptsz",
-    "cudaLaunchKernelExC",
-    "cudaLaunchCooperativeKernel",
-    "cudaGraphLaunch",
-    "cuLaunchKernel",
-    "cuLaunchKernelEx",
-];
-const RUNTIMES: [&str; 3] = ["libamdhip64", "libcudart", "libcuda.so"];
 const MOST_FRAMES: usize = 24;
 /// More than a queue holds.
 const MOST_CALLS: usize = 1 << 16;
 
 struct LaunchCall {
-    inferior: InferiorId,
     /// Without its scope and template arguments, if the call shows which kernel it is for.
     kernel: Option<String>,
     /// A graph launches many.
     is_graph: bool,
     /// How many packets each queue had been given before.
     packets: BTreeMap<u64, u64>,
-    stack: String,
+    origin: LaunchOrigin,
 }
 
 #[derive(Default)]
 pub(crate) struct Launches {
     calls: VecDeque<LaunchCall>,
     /// The dispatch that each catchpoint last saw, and where that came from.
-    last: BTreeMap<u32, (InferiorId, u64, String)>,
-}
-
-impl Launches {
-    pub(super) fn forget(&mut self, inferior: InferiorId) {
-        self.calls.retain(|call| call.inferior != inferior);
-        self.last.retain(|_, (owner, ..)| *owner != inferior);
-    }
+    last: BTreeMap<u32, (u64, Option<LaunchOrigin>)>,
 }
 
 fn bare_name(name: &str) -> String {
@@ -72,12 +44,16 @@ fn bare_name(name: &str) -> String {
 }
 
 pub(super) fn is_runtime(library: &wb_symbols::LoadedModule) -> bool {
-    RUNTIMES.iter().any(|name| library.module.name().contains(name))
+    wb_arch::is_api_library(library.module.name())
+}
+
+fn launchers() -> impl Iterator<Item = &'static str> {
+    RUNTIMES.into_iter().flat_map(|runtime| runtime.launchers()).copied()
 }
 
 fn is_in_runtime(frame: &Frame) -> bool {
     frame.module().is_some_and(is_runtime)
-        || frame.function().is_some_and(|it| LAUNCHERS.contains(&it.linkage_name().as_str()))
+        || frame.function().is_some_and(|it| launchers().any(|name| name == it.linkage_name()))
 }
 
 /// The starts of the kernels that `name` means, or of all, and the runtime's ways to launch one.
@@ -92,8 +68,9 @@ pub(super) fn locate(inferior: &Inferior, name: Option<&str>) -> Vec<Found> {
             })
             .collect(),
     };
-    let is_programs =
-        |kernel: &Function| kernel.is_kernel() && !kernel.name().starts_with("__amd_rocclr_");
+    let is_programs = |kernel: &Function| {
+        kernel.is_kernel() && !RUNTIMES.iter().any(|it| it.is_own_kernel(&kernel.name()))
+    };
     let kernels = functions.into_iter().filter(is_programs).map(|kernel| {
         let location = kernel.breakpoint_location();
         Found {
@@ -103,9 +80,9 @@ pub(super) fn locate(inferior: &Inferior, name: Option<&str>) -> Vec<Found> {
             on_gpu: true,
         }
     });
-    let launchers = modules
+    let on_host = modules
         .filter(|loaded| Some(*loaded) == program.executable() || is_runtime(loaded))
-        .flat_map(|loaded| LAUNCHERS.iter().filter_map(|name| loaded.symbol(name)))
+        .flat_map(|loaded| launchers().filter_map(|name| loaded.symbol(name)))
         .filter(|symbol| symbol.kind == wb_symbols::SymbolKind::Function)
         .map(|symbol| Found {
             address: symbol.address,
@@ -113,7 +90,7 @@ pub(super) fn locate(inferior: &Inferior, name: Option<&str>) -> Vec<Found> {
             position: None,
             on_gpu: false,
         });
-    let mut places: Vec<Found> = kernels.chain(launchers).collect();
+    let mut places: Vec<Found> = kernels.chain(on_host).collect();
     places.sort_by_key(|place| place.address);
     places.dedup_by_key(|place| place.address);
     places
@@ -153,67 +130,51 @@ impl Engine {
             return;
         }
         let is_stub = |frame: &&Frame| frame.function().is_some_and(Function::is_kernel_stub);
-        let handle = view.read_register_u64(x86::RDI).ok();
+        let handle = HOST.argument(&view, 0).ok();
         let handle = handle.and_then(|at| {
             view.inferior.program.symbol_at(at).filter(|symbol| symbol.address == at)
         });
-        let describe = |(level, frame): (usize, &Frame)| {
-            let name = frame.function().map_or("??".into(), Function::name);
-            match (frame.position(), frame.module()) {
-                (Some(position), _) => {
-                    format!("\n  #{level:<2} {name} at {}:{}", position.file.name(), position.line)
-                }
-                (None, Some(loaded)) => {
-                    format!("\n  #{level:<2} {name} from {}", loaded.module.name())
-                }
-                (None, None) => format!("\n  #{level:<2} {:#x}", frame.pc()),
-            }
-        };
         // The compiler's own frames lie between the launcher and the line that the user wrote.
         let stub = frames.iter().rposition(|frame| is_stub(&frame));
         let callers = frames.iter().skip(1 + stub.unwrap_or(0));
-        // CUDA's handle has no name, but the outermost of nvcc's frames has the kernel's.
+        // Where the handle has no name, the outermost of the compiler's frames has the kernel's.
         let stand_in = stub
             .and_then(|at| frames[at].function())
             .map(Function::name)
             .filter(|name| !name.contains("_stub_"));
         let queues = view.inferior.gpu().and_then(|gpu| gpu.queues().ok()).unwrap_or_default();
         let call = LaunchCall {
-            inferior: key.inferior,
             kernel: handle.map(|symbol| symbol.name()).or(stand_in).map(|name| bare_name(&name)),
             is_graph: frames
                 .first()
                 .and_then(Frame::function)
                 .is_some_and(|it| it.name().contains("Graph")),
             packets: queues.iter().filter_map(|queue| Some((queue.id, queue.indices?.1))).collect(),
-            stack: format!(
-                "Launched by thread {} from:{}",
-                self.thread_id_text(key),
-                callers.enumerate().map(describe).collect::<String>()
-            ),
+            origin: LaunchOrigin { thread: key, frames: callers.map(CodePosition::of).collect() },
         };
-        let calls = &mut self.control.launches.calls;
+        let Ok(process) = self.process_mut(key.inferior) else { return };
+        let calls = &mut process.launches.calls;
         if calls.len() == MOST_CALLS {
             calls.pop_front();
         }
         calls.push_back(call);
     }
 
-    fn take_launch_stack(
+    fn take_launch_origin(
         &mut self,
         id: InferiorId,
         place: WavePlace,
         kernel: &str,
-    ) -> Option<String> {
+    ) -> Option<LaunchOrigin> {
         let gpu = self.inferior(id).ok()?.gpu()?;
         let dispatch =
             gpu.dispatches().ok()?.into_iter().find(|dispatch| dispatch.id == place.dispatch)?;
         let counts_packets =
             gpu.queues().ok()?.iter().any(|it| it.id == dispatch.queue && it.indices.is_some());
-        let (calls, kernel) = (&mut self.control.launches.calls, bare_name(kernel));
+        let calls = &mut self.process_mut(id).ok()?.launches.calls;
+        let kernel = bare_name(kernel);
         let fits = |call: &LaunchCall| {
-            call.inferior == id
-                && call.kernel.as_ref().is_none_or(|name| *name == kernel)
+            call.kernel.as_ref().is_none_or(|name| *name == kernel)
                 && call
                     .packets
                     .get(&dispatch.queue)
@@ -227,9 +188,9 @@ impl Engine {
             calls.iter().position(fits)
         }?;
         if calls[index].is_graph && counts_packets {
-            return Some(calls[index].stack.clone());
+            return Some(calls[index].origin.clone());
         }
-        calls.remove(index).map(|call| call.stack)
+        calls.remove(index).map(|call| call.origin)
     }
 
     fn on_dispatch_started(
@@ -239,31 +200,31 @@ impl Engine {
         place: WavePlace,
         hits: &mut Hits,
     ) {
-        let is_this = |(inferior, dispatch, _): &&(InferiorId, u64, String)| {
-            (*inferior, *dispatch) == (key.inferior, place.dispatch)
-        };
-        if self.control.launches.last.get(&number).is_some_and(|last| is_this(&last)) {
+        let Ok(process) = self.process(key.inferior) else { return };
+        let last = &process.launches.last;
+        if last.get(&number).is_some_and(|(dispatch, _)| *dispatch == place.dispatch) {
             return;
         }
+        let seen = last.values().find(|(dispatch, _)| *dispatch == place.dispatch).cloned();
         let function = self
             .inferior(key.inferior)
             .ok()
             .and_then(|it| it.program.outer_function_at(place.kernel_entry));
         let kernel = function.as_ref().map_or("??".into(), Function::name);
-        let seen =
-            self.control.launches.last.values().find(is_this).map(|(.., stack)| stack.clone());
-        let stack = seen.or_else(|| self.take_launch_stack(key.inferior, place, &kernel));
-        let stack = stack.unwrap_or_else(|| {
-            "The host's call was not seen; it may have come before the catchpoint.".into()
-        });
-        let sizes = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
-        let what = format!(
-            "launch of {kernel}<<<{}, {}>>>",
-            sizes(place.groups_in_grid()),
-            sizes(place.group_size)
-        );
-        self.control.launches.last.insert(number, (key.inferior, place.dispatch, stack.clone()));
+        let origin = match seen {
+            Some((_, origin)) => origin,
+            None => self.take_launch_origin(key.inferior, place, &kernel),
+        };
+        if let Ok(process) = self.process_mut(key.inferior) {
+            process.launches.last.insert(number, (place.dispatch, origin.clone()));
+        }
         hits.function = hits.function.take().or(function);
-        self.hit_catchpoint(key, number, &what, Some(stack), hits);
+        let launch = KernelLaunch {
+            kernel,
+            grid_size: place.groups_in_grid(),
+            group_size: place.group_size,
+            origin,
+        };
+        self.hit_catchpoint(key, number, Caught::Launch(launch), hits);
     }
 }

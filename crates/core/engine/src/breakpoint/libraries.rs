@@ -3,7 +3,7 @@
 
 use super::{Breakpoint, Kind, Site};
 use crate::location::{Found, Line, Place, Spec};
-use crate::{Engine, Event, InferiorId};
+use crate::{Change, Engine, InferiorId};
 use wb_symbols::{Function, LoadedModule, Program};
 
 /// What a change of the libraries means for one breakpoint.
@@ -96,7 +96,7 @@ impl Engine {
                     let bare = Breakpoint { condition, ..Breakpoint::new(breakpoint.kind.clone()) };
                     let sites = self.sites_at(id, places, &bare);
                     self.breakpoints.add_locations(number, sites);
-                    self.events.push_back(Event::BreakpointChanged(number));
+                    self.tell(Change::BreakpointChanged(number));
                 }
             }
         }

@@ -1,27 +1,32 @@
 //! Breakpoints, watchpoints and catchpoints as the user knows them. `sites` turns them into what
 //! back ends plant.
 
+mod api_errors;
 mod catch;
-mod driver_failures;
+mod caught;
 mod exception;
 mod hit;
 mod launch;
 mod libraries;
+mod pattern;
 mod sites;
 mod store;
 mod watch;
 
-pub(crate) use catch::ApiCall;
+pub(crate) use api_errors::ApiCalls;
 pub use catch::{Catch, ExceptionEvent, syscall_name, syscall_number};
+pub use caught::{ApiError, Caught, KernelLaunch, LaunchOrigin};
 pub(crate) use hit::Hits;
 pub(crate) use launch::Launches;
+pub use pattern::Pattern;
+use serde::{Deserialize, Serialize};
 pub(crate) use sites::Sites;
 pub(crate) use store::Breakpoints;
 pub use watch::{WatchReport, Watchpoint};
 
 use crate::evaluate::Test;
 use crate::location::{Found, Spec, Unresolved};
-use crate::{Engine, Error, Event, InferiorId, Result, Scope, ThreadKey};
+use crate::{Change, Engine, Error, InferiorId, Result, Scope, ThreadKey};
 use std::collections::BTreeSet;
 use wb_symbols::CodeLocation;
 
@@ -41,7 +46,7 @@ pub enum Kind {
 }
 
 /// What becomes of a breakpoint when it is hit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Disposition {
     Keep,
     Delete,
@@ -74,7 +79,7 @@ pub struct Breakpoint {
     pub commands: Vec<String>,
     pub locations: Vec<Site>,
     /// What a catchpoint last caught.
-    pub last_event: Option<String>,
+    pub last_caught: Option<Caught>,
     /// A watchpoint's condition, with its names as they were where it was given.
     bound_condition: Option<wb_expr::Expression>,
 }
@@ -94,7 +99,7 @@ impl Breakpoint {
             inferior: None,
             commands: Vec::new(),
             locations: Vec::new(),
-            last_event: None,
+            last_caught: None,
             bound_condition: None,
         }
     }
@@ -144,7 +149,7 @@ impl Draft {
 }
 
 fn no_such_breakpoint(number: u32) -> Error {
-    Error::new(format!("No breakpoint number {number}."))
+    Error::of_kind(crate::ErrorKind::NotFound, format!("No breakpoint number {number}."))
 }
 
 impl Engine {
@@ -204,11 +209,11 @@ impl Engine {
                 Err(_) => {}
             }
         }
-        let draft = Draft {
-            unresolved: unresolved.filter(|_| breakpoint.locations.is_empty()),
-            breakpoint,
-        };
-        if let Some(condition) = draft.breakpoint.condition.as_ref().filter(|_| !force) {
+        if !breakpoint.locations.is_empty() {
+            unresolved = None;
+        }
+        let draft = Draft { unresolved, breakpoint };
+        if !force && let Some(condition) = &draft.breakpoint.condition {
             self.vet_condition(scope, &draft.breakpoint, condition)?;
         }
         Ok(draft)
@@ -268,8 +273,10 @@ impl Engine {
     }
 
     fn bind_condition(&mut self, scope: Scope, breakpoint: &mut Breakpoint) {
-        let text =
-            breakpoint.condition.as_ref().filter(|_| matches!(breakpoint.kind, Kind::Watch(_)));
+        if !matches!(breakpoint.kind, Kind::Watch(_)) {
+            return;
+        }
+        let text = breakpoint.condition.as_ref();
         let parsed =
             text.and_then(|text| wb_expr::Expression::parse(text, &self.evaluation(scope)).ok());
         breakpoint.bound_condition = parsed.filter(|expression| expression.needs_frame());
@@ -285,7 +292,8 @@ impl Engine {
         let result = condition
             .map(|text| self.compile_condition(site.inferior, site.place.address, text))
             .transpose();
-        (site.test, site.condition_error) = (result.clone().ok().flatten(), result.err());
+        site.test = result.clone().ok().flatten();
+        site.condition_error = result.err();
     }
 
     pub fn add_breakpoint(&mut self, mut breakpoint: Breakpoint) -> u32 {
@@ -324,8 +332,9 @@ impl Engine {
         force: bool,
     ) -> Result {
         let mut breakpoint = self.breakpoint(number)?.clone();
-        if let Some(condition) =
-            condition.filter(|_| !force && !matches!(breakpoint.kind, Kind::Catch(_)))
+        if let Some(condition) = condition
+            && !force
+            && !matches!(breakpoint.kind, Kind::Catch(_))
         {
             self.vet_condition(scope, &breakpoint, condition)?;
         }
@@ -389,8 +398,9 @@ impl Engine {
         let is_new = old.iter().all(|old| old.condition_error.is_none());
         for site in &mut new {
             site.enabled = !disabled.iter().any(|old| same_place(old, site));
-            if let Some(error) =
-                site.condition_error.as_ref().filter(|_| is_new && site.place.on_gpu)
+            if let Some(error) = &site.condition_error
+                && is_new
+                && site.place.on_gpu
             {
                 self.warn(format!(
                     "failed to validate condition at breakpoint {number}, disabling that location:\n  {error}"
@@ -399,7 +409,7 @@ impl Engine {
         }
         if !new.iter().map(|site| site.place.address).eq(old.iter().map(|site| site.place.address))
         {
-            self.events.push_back(Event::BreakpointChanged(number));
+            self.tell(Change::BreakpointChanged(number));
         }
         all.extend(new);
         all.sort_by_key(|site| (site.inferior, site.place.address));
@@ -413,10 +423,7 @@ impl Engine {
 
     pub(crate) fn on_process_gone(&mut self, id: InferiorId) {
         self.drop_watchpoints_of_process(id);
-        self.control.launches.forget(id);
-        self.control.api_calls.retain(|call| call.thread.inferior != id);
-        self.control.resolving.retain(|call| call.thread.inferior != id);
-        self.control.abandoned_calls.retain(|call| call.thread.inferior != id);
+        self.calls.take_abandoned_of(id);
         // The libraries go, but the program keeps its addresses, so that what the user has noted
         // still holds.
         if let Ok(inferior) = self.inferior_mut(id) {
@@ -442,7 +449,7 @@ impl Engine {
                 "Thread-specific breakpoint {number} deleted - thread {id} no longer in the thread list."
             ));
             _ = self.delete_breakpoint(number);
-            self.events.push_back(Event::BreakpointChanged(number));
+            self.tell(Change::BreakpointChanged(number));
         }
         self.drop_watchpoints_of_thread(thread);
     }

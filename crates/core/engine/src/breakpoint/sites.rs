@@ -93,7 +93,7 @@ impl Wanted {
 
 fn lane_condition(site: &Site, lane: Option<u32>) -> Option<Condition> {
     let compiled = site.test.as_ref().and_then(|test| test.compiled.clone());
-    let Some(lane) = lane.filter(|_| site.place.on_gpu) else { return compiled };
+    let (Some(lane), true) = (lane, site.place.on_gpu) else { return compiled };
     let test = Condition::Binary(
         BinaryOp::Equal,
         Condition::Lane.into(),
@@ -122,10 +122,14 @@ impl Engine {
                 continue;
             }
             let is_launch = matches!(breakpoint.kind, Kind::Catch(Catch::Launch(_)));
+            let is_tested_there = on_gpu || self.settings.conditions_in_target;
             let trigger = Trigger {
                 thread: thread.map(|thread| thread.id),
-                condition: lane_condition(site, breakpoint.lane)
-                    .filter(|_| on_gpu || self.settings.conditions_in_target),
+                condition: if is_tested_there {
+                    lane_condition(site, breakpoint.lane)
+                } else {
+                    None
+                },
                 without_lanes: !self.settings.lane_divergence,
                 holds_dispatch: is_launch && on_gpu && !self.non_stop,
             };
@@ -143,16 +147,17 @@ impl Engine {
         let hooks = process.gpu.iter().flat_map(|gpu| &gpu.hooks).chain(&process.loader.hook);
         let hooks = hooks.copied().chain(process.compiler_hooks());
         let mut sites: Vec<_> = hooks.map(|address| (false, address, Trigger::default())).collect();
-        let busy = self.control.busy.iter().filter_map(|key| self.threads.get(key));
+        let busy = self.scheduler.commanded().filter_map(|key| self.threads.get(&key));
         let waypoints = busy.flat_map(|thread| {
             thread.activity.iter().flat_map(|it| &it.waypoints).map(|it| (thread.key, it.address))
         });
-        let calls =
-            self.control.abandoned_calls.iter().map(|call| (call.thread, process.loader.entry));
-        let calls =
-            calls.chain(self.control.resolving.iter().map(|it| (it.thread, it.return_address)));
-        let own: Vec<(ThreadKey, u64)> =
-            waypoints.chain(calls).chain(self.watch_exits()).chain(self.api_returns()).collect();
+        let calls = self.calls.abandoned().map(|call| (call.thread, process.loader.entry));
+        let calls = calls.chain(process.resolver_calls.return_addresses());
+        let own: Vec<(ThreadKey, u64)> = waypoints
+            .chain(calls)
+            .chain(self.watch_exits())
+            .chain(process.api_calls.return_addresses())
+            .collect();
         for (thread, address) in own
             .into_iter()
             .filter(|(key, _)| key.inferior == id)

@@ -3,10 +3,13 @@
 use super::{Breakpoint, Hits, Kind};
 use crate::evaluate::{Observation, Subject};
 use crate::{
-    Cause, Engine, Error, Event, InferiorId, Result, Scope, StopReport, Thread, ThreadKey,
+    Cause, Change, Engine, Error, InferiorId, Result, Scope, StopReport, Thread, ThreadKey,
 };
+use serde::{Deserialize, Serialize};
 use wb_symbols::FrameId;
-use wb_target::{AddressSpace, Gpu, Lane, LaneMask, Machine, Watch, WatchId, WatchKind};
+use wb_target::{
+    AddressSpace, Gpu, Lane, LaneMask, Machine, Watch, WatchId, WatchKind, Watchpoints,
+};
 
 #[derive(Clone)]
 pub struct Watchpoint {
@@ -27,10 +30,12 @@ pub struct Watchpoint {
     blind_on_host: bool,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub struct WatchReport {
     pub number: u32,
     pub kind: WatchKind,
-    pub title: &'static str,
+    /// See [`Watchpoint::single_steps`].
+    pub single_steps: bool,
     pub expression: String,
     /// Given when the value has changed.
     pub old: Option<String>,
@@ -42,15 +47,6 @@ pub struct WatchReport {
 }
 
 impl Watchpoint {
-    pub fn title(&self) -> &'static str {
-        match self.kind {
-            WatchKind::Write if self.single_steps => "Watchpoint",
-            WatchKind::Write => "Hardware watchpoint",
-            WatchKind::Read => "Hardware read watchpoint",
-            WatchKind::Access => "Hardware access (read/write) watchpoint",
-        }
-    }
-
     fn is_about(&self, thread: &Thread) -> bool {
         let owned_by_thread = self.owner.map(|(owner, _)| owner == thread.key);
         self.inferior == thread.key.inferior
@@ -62,8 +58,16 @@ impl Watchpoint {
     }
 }
 
-fn can_watch(device: &dyn wb_target::Gpu, kind: WatchKind) -> bool {
-    device.has_watchpoints() && (kind == WatchKind::Write || device.capabilities().read_watchpoints)
+fn can_watch(device: &dyn Gpu, kind: WatchKind) -> bool {
+    match device.capabilities().watchpoints {
+        Watchpoints::None(_) => false,
+        Watchpoints::Writes => kind == WatchKind::Write,
+        Watchpoints::All => true,
+    }
+}
+
+fn has_watchpoints(device: &dyn Gpu) -> bool {
+    can_watch(device, WatchKind::Write)
 }
 
 impl Engine {
@@ -115,10 +119,8 @@ impl Engine {
                     .iter()
                     .any(|(address, _)| resolved(&view, *address).space != AddressSpace::Global)
         };
-        let owner = scope
-            .thread
-            .filter(|_| frame.is_some() || is_private(&last))
-            .map(|key| (key, scope.lane));
+        let has_owner = frame.is_some() || is_private(&last);
+        let owner = if has_owner { scope.thread.map(|key| (key, scope.lane)) } else { None };
         let on_host = view.thread.is_none_or(|thread| !thread.is_wave());
         let is_ours = last.memory.is_empty() && text.starts_with('$');
         let single_steps =
@@ -160,13 +162,12 @@ impl Engine {
                 Scope::of_lane(key, lane)
             });
         let view = self.view(scope)?;
-        let memory = watchpoint
-            .last
-            .memory
-            .iter()
-            .filter(|_| view.inferior.is_live() && !watchpoint.single_steps);
+        let is_planted = view.inferior.is_live() && !watchpoint.single_steps;
+        let memory = if is_planted { &watchpoint.last.memory[..] } else { &[] };
         let count = watchpoint.last.memory.len();
-        if let Some(gpu) = view.inferior.gpu().filter(|gpu| !gpu.has_watchpoints()) {
+        if let Some(gpu) = view.inferior.gpu()
+            && let Watchpoints::None(refusal) = gpu.capabilities().watchpoints
+        {
             let is_on_device = |&(address, _): &(wb_target::Address, u64)| {
                 resolved(&view, address).space != AddressSpace::Global
                     || gpu.is_device_memory(address.offset)
@@ -174,17 +175,13 @@ impl Engine {
             if view.thread.is_some_and(Thread::is_wave)
                 || watchpoint.last.memory.iter().any(is_on_device)
             {
-                return Err(Error::new(
-                    "NVIDIA's debugger API has no watchpoints on the device; use a conditional breakpoint.",
-                ));
+                return Err(Error::of_kind(crate::ErrorKind::Unsupported, refusal));
             }
         }
-        let wanted = memory.enumerate().map(|(index, &(address, length))| {
+        let wanted = memory.iter().enumerate().map(|(index, &(address, length))| {
             let address = resolved(&view, address);
-            let owner = view
-                .thread
-                .filter(|_| address.space != AddressSpace::Global)
-                .map(|it| Lane { thread: it.id, index: scope.lane });
+            let lane = view.thread.map(|it| Lane { thread: it.id, index: scope.lane });
+            let owner = if address.space == AddressSpace::Global { None } else { lane };
             // What only leads to the value matters when it changes, not when it is read.
             Watch {
                 address,
@@ -222,8 +219,7 @@ impl Engine {
         let is_host_local = watchpoint
             .owner
             .is_some_and(|(key, _)| self.thread(key).is_ok_and(|thread| !thread.is_wave()));
-        if self.inferior(watchpoint.inferior)?.gpu().is_some_and(Gpu::has_watchpoints)
-            && !is_host_local
+        if self.inferior(watchpoint.inferior)?.gpu().is_some_and(has_watchpoints) && !is_host_local
         {
             if !std::mem::replace(&mut watchpoint.blind_on_host, true) {
                 let text = &watchpoint.text;
@@ -264,7 +260,7 @@ impl Engine {
             .process(id)?
             .gpu
             .as_ref()
-            .filter(|gpu| gpu.started && gpu.device.has_watchpoints());
+            .filter(|gpu| gpu.started && has_watchpoints(&*gpu.device));
         let Some(gpu) = gpu else { return Ok(()) };
         let mut armed =
             self.watchpoints().filter(|(it, watchpoint)| it.enabled && watchpoint.inferior == id);
@@ -302,7 +298,7 @@ impl Engine {
             owner
                 .thread
                 .and_then(|key| self.threads.get(&key))
-                .is_some_and(|it| it.held || !it.running)
+                .is_some_and(|it| it.state.is_held() || !it.is_running())
         };
         match (owner.filter(is_stopped), watchpoint.frame) {
             (Some(owner), Some((frame, _))) => match self.find_frame(owner, frame) {
@@ -325,7 +321,7 @@ impl Engine {
             }
             let thread = engine
                 .threads_of(watchpoint.inferior)
-                .find(|thread| thread.held)
+                .find(|thread| thread.state.is_held())
                 .map(|thread| thread.key);
             watchpoint.last = engine
                 .observe(watchpoint, Scope { thread, ..Scope::of_inferior(watchpoint.inferior) });
@@ -385,7 +381,7 @@ impl Engine {
     }
 
     pub(crate) fn needs_single_steps(&self, thread: &Thread) -> bool {
-        self.control.calls.is_empty()
+        !self.calls.is_active()
             && self
                 .watchpoints()
                 .any(|(it, own)| it.enabled && own.single_steps && own.is_about(thread))
@@ -463,7 +459,7 @@ impl Engine {
             counts.then(|| WatchReport {
                 number,
                 kind: watchpoint.kind,
-                title: watchpoint.title(),
+                single_steps: watchpoint.single_steps,
                 expression: watchpoint.text.clone(),
                 old: (changed && watchpoint.kind != WatchKind::Read).then_some(before.text),
                 new: watchpoint.last.text.clone(),
@@ -471,8 +467,8 @@ impl Engine {
                 by_copy,
             })
         });
-        if let Some(report) =
-            report.flatten().filter(|_| self.admit(key, number, 1 << scope.lane, None) != 0)
+        if let Some(report) = report.flatten()
+            && self.admit(key, number, 1 << scope.lane, None) != 0
         {
             self.record_hit(number, 1 << scope.lane, Cause::Watchpoint(report), hits);
         }
@@ -519,7 +515,7 @@ impl Engine {
             commands: hits.commands,
         };
         if self.non_stop {
-            self.control.copy_reports.push(report);
+            self.halting.defer(report);
             self.request_stop(key);
         } else {
             self.report(report);
@@ -545,7 +541,7 @@ impl Engine {
                 hits.causes.push(Cause::WatchpointLeftScope(number));
             }
             _ = self.delete_breakpoint(number);
-            self.events.push_back(Event::BreakpointChanged(number));
+            self.tell(Change::BreakpointChanged(number));
         }
     }
 
@@ -555,7 +551,7 @@ impl Engine {
         }) {
             self.notice(format!("\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid."));
             _ = self.delete_breakpoint(number);
-            self.events.push_back(Event::BreakpointChanged(number));
+            self.tell(Change::BreakpointChanged(number));
         }
     }
 

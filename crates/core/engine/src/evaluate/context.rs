@@ -1,6 +1,6 @@
 //! The engine as the expression language sees it.
 
-use crate::{Engine, Event, Scope, View};
+use crate::{Change, Engine, Scope, View};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use wb_expr::{Call, Context, PrintOptions, Store, Value};
@@ -176,13 +176,13 @@ impl Context for Evaluation<'_> {
     }
 
     fn warn(&self, message: &str) {
-        self.engine.borrow_mut().events.push_back(Event::Warning(message.into()));
+        self.engine.borrow_mut().tell(Change::Warning(message.into()));
     }
 }
 
 impl Machine for Evaluation<'_> {
     fn arch(&self) -> Arch {
-        self.look(|view| Ok(view.arch())).unwrap_or(Arch::X86_64)
+        self.look(|view| Ok(view.arch())).unwrap_or(wb_arch::HOST.arch())
     }
 
     fn read_memory(&self, address: Address, buffer: &mut [u8]) -> TargetResult<()> {
@@ -192,8 +192,8 @@ impl Machine for Evaluation<'_> {
     fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
         self.has_written.set(true);
         self.look(|view| view.write_memory(address, bytes))?;
-        let written = Event::MemoryWritten { scope: self.scope, address, length: bytes.len() };
-        self.engine.borrow_mut().events.push_back(written);
+        let written = Change::MemoryWritten { scope: self.scope, address, length: bytes.len() };
+        self.engine.borrow_mut().tell(written);
         Ok(())
     }
 

@@ -3,12 +3,12 @@
 use crate::{Engine, Error, Result, Scope};
 use wb_expr::{Expression, Value};
 use wb_symbols::{Function, Type, TypeKind};
-use wb_target::{LaneMask, Machine, amdgpu, lanes_of};
+use wb_target::{LaneMask, Machine, RegisterId, lanes_of};
 
 /// What has been checked and worked out before anything is changed.
 pub struct ForcedReturn {
-    /// The lanes that made the call, where a wave's lanes return together.
-    callers: Option<LaneMask>,
+    /// The lanes that made the call, and the register for them, where lanes return together.
+    callers: Option<(RegisterId, LaneMask)>,
     /// Each lane and its result.
     results: Vec<(u32, Value)>,
 }
@@ -28,14 +28,16 @@ fn result_type(function: Option<&Function>, text: &str, value: &Value) -> Result
 
 impl Engine {
     /// The lanes that are active now, and those that made the call which the scope's frame is.
-    fn lanes_of_call(&self, scope: Scope) -> Result<Option<(LaneMask, LaneMask)>> {
+    fn lanes_of_call(
+        &self,
+        scope: Scope,
+        exec: Option<RegisterId>,
+    ) -> Result<Option<(LaneMask, LaneMask)>> {
         let view = self.view(scope)?;
-        let Some(thread) = view.thread.filter(|it| it.is_wave() && !it.has_own_lanes()) else {
-            return Ok(None);
-        };
+        let (Some(thread), Some(exec)) = (view.thread, exec) else { return Ok(None) };
         let active = self.active_lanes(thread);
         let Some(caller) = self.frames_from(scope).nth(1) else { return Ok(None) };
-        match caller.register(amdgpu::EXEC).read_number(&view, view.wave_size() as usize / 8) {
+        match caller.register(exec).read_number(&view, view.wave_size() as usize / 8) {
             Ok(callers) => Ok(Some((active, callers))),
             Err(_) if active.count_ones() == thread.used_lanes() => Ok(Some((active, active))),
             Err(_) => Err(Error::new(
@@ -46,8 +48,9 @@ impl Engine {
 
     pub fn prepare_return(&mut self, scope: Scope, text: &str) -> Result<ForcedReturn> {
         let function = self.frame(scope)?.function().cloned();
-        let lanes = self.lanes_of_call(scope)?;
-        let callers = lanes.map(|(_, callers)| callers);
+        let exec = wb_arch::architecture(self.view(scope)?.arch()).exec_register();
+        let lanes = self.lanes_of_call(scope, exec)?;
+        let callers = exec.zip(lanes.map(|(_, callers)| callers));
         let mut results = Vec::new();
         if text.is_empty() {
             return Ok(ForcedReturn { callers, results });
@@ -59,7 +62,7 @@ impl Engine {
                  Give a value that uses none.",
             ));
         }
-        for lane in lanes_of(callers.unwrap_or(1 << scope.lane)) {
+        for lane in lanes_of(callers.map_or(1 << scope.lane, |(_, lanes)| lanes)) {
             let context = self.evaluation(Scope { lane, ..scope });
             let value = expression.evaluate(&context)?;
             if let Some(ty) = result_type(function.as_ref(), text, &value)? {
@@ -73,10 +76,10 @@ impl Engine {
     pub fn pop_frame(&mut self, scope: Scope, prepared: ForcedReturn) -> Result {
         self.unwind_to_caller(scope)?;
         let scope = Scope { frame: 0, ..scope };
-        if let Some(callers) = prepared.callers {
+        if let Some((exec, callers)) = prepared.callers {
             let context = self.evaluation(scope);
-            let size = context.read_register(amdgpu::EXEC)?.len().min(8);
-            context.write_register(amdgpu::EXEC, &callers.to_le_bytes()[..size])?;
+            let size = context.read_register(exec)?.len().min(8);
+            context.write_register(exec, &callers.to_le_bytes()[..size])?;
         }
         for (lane, value) in prepared.results {
             let context = self.evaluation(Scope { lane, ..scope });

@@ -35,12 +35,6 @@ pub(crate) struct Test {
     pub compiled: Option<Condition>,
 }
 
-impl From<wb_expr::Error> for Error {
-    fn from(error: wb_expr::Error) -> Self {
-        Self::new(error.to_string())
-    }
-}
-
 impl Engine {
     pub fn evaluate_integer(&mut self, scope: Scope, text: &str) -> Result<i64> {
         let context = self.evaluation(scope);
@@ -61,15 +55,15 @@ impl Engine {
     pub(crate) fn evaluate_variable(&mut self, scope: Scope, name: &str) -> Result<Option<i64>> {
         let context = self.evaluation(scope);
         let value = wb_expr::evaluate(name, &context)?;
-        match () {
-            () if value.is_void() => Ok(None),
-            () if matches!(value.ty().bare_kind(), TypeKind::Integer { .. }) => {
-                Ok(Some(value.to_integer(&context)? as i64))
-            }
-            () => Err(Error::new(
-                "Convenience variables used in line specs must have integer values.",
-            )),
+        if value.is_void() {
+            return Ok(None);
         }
+        if !matches!(value.ty().bare_kind(), TypeKind::Integer { .. }) {
+            return Err(Error::new(
+                "Convenience variables used in line specs must have integer values.",
+            ));
+        }
+        Ok(Some(value.to_integer(&context)? as i64))
     }
 
     pub(crate) fn evaluate_for_effect(&mut self, scope: Scope, text: &str) -> Result {

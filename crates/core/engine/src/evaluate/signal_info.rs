@@ -1,4 +1,4 @@
-//! `$_siginfo`: Linux's `siginfo_t` on x86-64.
+//! `$_siginfo`: Linux's `siginfo_t`.
 
 use crate::{Engine, Scope};
 use wb_expr::Value;

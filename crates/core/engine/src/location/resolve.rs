@@ -57,7 +57,7 @@ impl From<Unresolved> for Error {
 }
 
 fn not_found<T>(message: String) -> std::result::Result<T, Unresolved> {
-    Err(Unresolved::NotFound(Error::new(message)))
+    Err(Unresolved::NotFound(Error::of_kind(crate::ErrorKind::NotFound, message)))
 }
 
 const NO_SYMBOLS: &str = "No symbol table is loaded.  Use the \"file\" command.";

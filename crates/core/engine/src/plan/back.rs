@@ -93,7 +93,8 @@ impl LineSearch {
     /// Looks at an instruction of any lane, and at the address that followed it.
     fn note_flow(&mut self, program: &Program, executed: &Executed, depth: i64, next_pc: u64) {
         if depth < self.floor {
-            (self.floor, self.own) = (depth, program.functions_at(executed.pc));
+            self.floor = depth;
+            self.own = program.functions_at(executed.pc);
             self.statements.clear();
         }
         if let Some(candidate) = self
@@ -179,7 +180,7 @@ impl Engine {
                 last = Some(executed);
             }
             if self.take_interrupt() {
-                return Err(Error::new("Quit"));
+                return Err(Error::interrupted());
             }
         }
     }
@@ -230,7 +231,8 @@ impl Engine {
                 let inner = self.frames_from(innermost).take(scope.frame);
                 let own_depth =
                     -(inner.filter(|frame| frame.kind() != FrameKind::Inlined).count() as i64);
-                let inlined = frame.function().filter(|_| frame.kind() == FrameKind::Inlined);
+                let inlined =
+                    if frame.kind() == FrameKind::Inlined { frame.function() } else { None };
                 self.look_back(scope, |_, executed, depth| {
                     let has_left =
                         |function: &Function| is_lanes(executed) && !function.contains(executed.pc);

@@ -6,7 +6,7 @@ mod escape;
 mod step;
 
 use crate::breakpoint::Hits;
-use crate::{Cause, Engine, Error, Motion, Result, Scope, StepKind, ThreadKey};
+use crate::{Cause, Change, Engine, Error, Motion, Result, Scope, StepKind, ThreadKey};
 pub(crate) use back::Destination;
 use step::Step;
 use wb_symbols::{Frame, FrameId, FrameKind, Function, Program};
@@ -101,7 +101,9 @@ impl<'a> Position<'a> {
     }
 
     fn real_frame(&self) -> Result<Frame> {
-        self.real_frames().next().ok_or_else(|| Error::new("No stack."))
+        self.real_frames()
+            .next()
+            .ok_or_else(|| Error::of_kind(crate::ErrorKind::NotRunning, "No stack."))
     }
 
     fn step_while(&self, range: std::ops::Range<u64>) -> Next {
@@ -159,7 +161,8 @@ impl Plan {
             }
             Motion::Reach { addresses, this_frame } => {
                 let mut outer = engine.frames_from(scope).filter(Frame::is_real);
-                let frame = outer.next().filter(|_| this_frame).map(|frame| frame.id());
+                let own = outer.next().map(|frame| frame.id());
+                let frame = if this_frame { own } else { None };
                 let targets = addresses.into_iter().map(|(address, calls)| Waypoint {
                     address,
                     frame,
@@ -303,8 +306,10 @@ impl Engine {
             .filter(|it| it.activity.is_some() && self.lane_has_ended(it, it.lane))
         {
             hits.lane = hits.lane.or(Some(self.active_lanes(thread).trailing_zeros() % 64));
-            hits.causes
-                .push(Cause::Failed(format!("The thread of lane {} has ended.", thread.lane)));
+            hits.causes.push(Cause::Failed(Error::new(format!(
+                "The thread of lane {} has ended.",
+                thread.lane
+            ))));
             hits.stop = true;
             return Ok(());
         }
@@ -365,9 +370,9 @@ impl Engine {
             return Ok(false);
         }
         self.thread_mut(key)?.unentered_calls = remaining;
-        self.events.push_back(crate::Event::Resumed(key));
+        self.tell(Change::Resumed(key));
         self.report(crate::StopReport::new(key, Cause::Stepped { same_frame: false }));
-        self.control.work_left = true;
+        self.work_left = true;
         Ok(true)
     }
 }

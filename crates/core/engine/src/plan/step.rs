@@ -62,7 +62,9 @@ impl Step {
 
     pub(super) fn next(&mut self, position: &Position) -> Result<Next> {
         let mut frames = position.real_frames();
-        let frame = frames.next().ok_or_else(|| Error::new("No stack."))?;
+        let frame = frames
+            .next()
+            .ok_or_else(|| Error::of_kind(crate::ErrorKind::NotRunning, "No stack."))?;
         if self.body.take() == Some(position.pc) {
             return Ok(self.done(position, frame.id(), None));
         }
@@ -145,13 +147,13 @@ impl Step {
             };
         }
         if let Some(callee) = unentered.checked_sub(1).and_then(|index| functions.get(index)) {
-            return match () {
-                () if callee.call_site() != self.line => {
-                    self.done(position, frame, Some(unentered))
-                }
-                () if enters(callee) => self.done(position, frame, Some(unentered - 1)),
-                () => position.step_while(line.range),
-            };
+            if callee.call_site() != self.line {
+                return self.done(position, frame, Some(unentered));
+            }
+            if enters(callee) {
+                return self.done(position, frame, Some(unentered - 1));
+            }
+            return position.step_while(line.range);
         }
         let skipped = functions
             .first()
@@ -159,12 +161,10 @@ impl Step {
         if skipped && self.kind == StepKind::Into && functions[0].is_inlined() {
             return position.step_while(line.range);
         }
-        // nvcc gives a loop's test one row with the code before the loop, so going round lands in
-        // its middle.
-        let is_cuda = functions
+        let merges_loop_rows = functions
             .first()
-            .is_some_and(|it| matches!(it.module().module.arch(), wb_target::Arch::Nvidia(_)));
-        let goes_round = is_cuda && ours.is_some() && position.pc < self.range.start;
+            .is_some_and(|it| wb_arch::architecture(it.module().module.arch()).merges_loop_rows());
+        let goes_round = merges_loop_rows && ours.is_some() && position.pc < self.range.start;
         let starts_another =
             (position.pc == line.range.start || goes_round) && Some(line.position()) != self.line;
         if starts_another && line.is_statement && !skipped {
@@ -173,8 +173,9 @@ impl Step {
         // After the middle of a line, the start of the next one counts; after a line that is no
         // statement, ours stays.
         if !starts_another || ours.is_none() {
-            (self.line, self.frame, self.function) =
-                (Some(line.position()), frame, functions.into_iter().next());
+            self.line = Some(line.position());
+            self.frame = frame;
+            self.function = functions.into_iter().next();
         }
         self.range = line.range;
         position.step_while(self.range.clone())

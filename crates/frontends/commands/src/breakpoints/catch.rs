@@ -2,9 +2,9 @@
 
 use crate::table::{Complete, Handler, Table};
 use crate::{Debugger, Result};
-use regex_lite::Regex;
+
 use wb_engine::breakpoint::{
-    Breakpoint, Catch, Disposition, ExceptionEvent, Kind, syscall_name, syscall_number,
+    Breakpoint, Catch, Disposition, ExceptionEvent, Kind, Pattern, syscall_name, syscall_number,
 };
 use wb_engine::signals;
 
@@ -39,7 +39,7 @@ pub fn register(table: &mut Table) {
         ),
         (
             "hiperr",
-            |it, text| catch(it, text, |_, rest| plain(rest, Catch::HipError)),
+            |it, text| catch(it, text, |_, rest| plain(rest, Catch::ApiError)),
             "Stop when a call of the HIP runtime fails.\n$_hiperr holds the error.",
         ),
         (
@@ -92,11 +92,8 @@ fn plain(rest: &str, catch: Catch) -> Result<Catch> {
     if rest.is_empty() { Ok(catch) } else { bail!("Junk at end of arguments.") }
 }
 
-fn pattern(text: &str) -> Result<Option<Regex>> {
-    (!text.is_empty())
-        .then(|| Regex::new(text))
-        .transpose()
-        .map_err(|error| error!("Invalid regexp: {error}"))
+fn pattern(text: &str) -> Result<Option<Pattern>> {
+    if text.is_empty() { Ok(None) } else { Ok(Some(text.to_owned().try_into()?)) }
 }
 
 fn library(text: &str, loaded: bool) -> Result<Catch> {
@@ -143,14 +140,14 @@ fn syscall_list(_: &mut Debugger, text: &str) -> Result<Catch> {
 
 /// The words after `catch` that make this catchpoint.
 pub fn command_words(catch: &Catch) -> String {
-    let regex = |pattern: &Option<Regex>| {
+    let regex = |pattern: &Option<Pattern>| {
         pattern.as_ref().map(|pattern| pattern.as_str().to_owned()).into_iter().collect()
     };
     let (kind, arguments): (&str, Vec<String>) = match catch {
         Catch::Fork => ("fork", Vec::new()),
         Catch::Vfork => ("vfork", Vec::new()),
         Catch::Exec => ("exec", Vec::new()),
-        Catch::HipError => ("hiperr", Vec::new()),
+        Catch::ApiError => ("hiperr", Vec::new()),
         Catch::Launch(kernel) => ("launch", kernel.iter().cloned().collect()),
         Catch::Signals { all: true, .. } => ("signal all", Vec::new()),
         Catch::Signals { listed, .. } => {
@@ -172,7 +169,7 @@ pub fn command_words(catch: &Catch) -> String {
 fn announcement(catch: &Catch) -> String {
     let words = command_words(catch);
     match catch {
-        Catch::HipError => "HIP error".into(),
+        Catch::ApiError => "HIP error".into(),
         Catch::Launch(kernel) => format!("launch of {}", kernel.as_deref().unwrap_or("any kernel")),
         Catch::Signals { all: true, .. } => "any signal".into(),
         Catch::Signals { listed, .. } if listed.is_empty() => "standard signals".into(),

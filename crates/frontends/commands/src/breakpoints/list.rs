@@ -6,7 +6,7 @@ use crate::style::Style;
 use crate::table::{Complete, Table};
 use crate::{Debugger, Result, file_error};
 use std::fmt::Write;
-use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, Kind, Site};
+use wb_engine::breakpoint::{Breakpoint, Catch, Caught, Disposition, Kind, Site};
 use wb_engine::location::{Place, Spec};
 use wb_target::WatchKind;
 
@@ -76,14 +76,13 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
         _ => return None,
     };
     let words = command_words(catch);
-    let last_event =
-        breakpoint.last_event.as_ref().and_then(|event| Some(event.split_once(' ')?.1));
+
     let (kind, arguments) = words.split_once(' ').unwrap_or((&words, ""));
     Some(match (catch, arguments) {
         (Catch::Launch(kernel), _) => {
             format!("launch of {}", kernel.as_deref().unwrap_or("any kernel"))
         }
-        (Catch::HipError, _) => "catch hiperr".into(),
+        (Catch::ApiError, _) => "catch hiperr".into(),
         (Catch::Signals { .. }, "") => "signal <standard signals>".into(),
         (Catch::Signals { .. }, "all") => "signal <any signal>".into(),
         (Catch::Signals { .. }, _) => format!("signal {arguments}"),
@@ -99,11 +98,13 @@ pub fn what(breakpoint: &Breakpoint) -> Option<String> {
         (Catch::Library { .. }, _) => format!("{kind} of library matching {arguments}"),
         (Catch::Exception { .. }, "") => format!("exception {kind}"),
         (Catch::Exception { .. }, _) => format!("exception {kind}\n\tmatching: {arguments}"),
-        (Catch::Exec, _) if let Some(program) = last_event => {
+        (Catch::Exec, _) if let Some(Caught::Exec { program }) = &breakpoint.last_caught => {
             format!("exec, program \"{program}\" ")
         }
-        (Catch::Fork | Catch::Vfork, _) if let Some(process) = last_event => {
-            format!("{kind}, {process} ")
+        (Catch::Fork | Catch::Vfork, _)
+            if let Some(Caught::Fork { pid, .. }) = breakpoint.last_caught =>
+        {
+            format!("{kind}, process {pid} ")
         }
         _ => kind.into(),
     })

@@ -1,6 +1,7 @@
 //! Breakpoints, watchpoints and catchpoints.
 
 mod catch;
+mod caught;
 mod create;
 mod list;
 mod manage;
@@ -11,8 +12,10 @@ pub use menu::Ambiguity;
 pub use syscall_groups::words as syscall_words;
 
 pub use catch::command_words;
+pub use caught::{caught_details, caught_summary};
 pub use create::DprintfOptions;
 pub use list::{disposition_name, location_text, shown_sites, type_name, what};
+pub use watch::watch_title;
 
 use crate::table::{Class, Table};
 

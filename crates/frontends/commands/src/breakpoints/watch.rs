@@ -69,7 +69,21 @@ fn watch(debugger: &mut Debugger, arguments: &str, kind: WatchKind) -> Result {
     let number = debugger.engine.add_watchpoint(draft.breakpoint)?;
     debugger.last_breakpoints = vec![number];
     if let Kind::Watch(watchpoint) = &debugger.engine.breakpoint(number)?.kind {
-        say!(debugger, "{} {number}: {}", watchpoint.title(), watchpoint.text);
+        say!(
+            debugger,
+            "{} {number}: {}",
+            watch_title(watchpoint.kind, watchpoint.single_steps),
+            watchpoint.text
+        );
     }
     Ok(())
+}
+
+pub fn watch_title(kind: WatchKind, single_steps: bool) -> &'static str {
+    match kind {
+        WatchKind::Write if single_steps => "Watchpoint",
+        WatchKind::Write => "Hardware watchpoint",
+        WatchKind::Read => "Hardware read watchpoint",
+        WatchKind::Access => "Hardware access (read/write) watchpoint",
+    }
 }

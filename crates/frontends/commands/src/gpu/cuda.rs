@@ -82,7 +82,7 @@ fn break_on_launch(debugger: &mut Debugger, text: &str) -> Result {
 
 fn error_catchpoint(debugger: &Debugger) -> Option<u32> {
     let mut all = debugger.engine.breakpoints();
-    all.find(|it| matches!(it.kind, Kind::Catch(Catch::HipError))).map(|it| it.number)
+    all.find(|it| matches!(it.kind, Kind::Catch(Catch::ApiError))).map(|it| it.number)
 }
 
 fn api_failures(debugger: &mut Debugger, text: &str) -> Result {

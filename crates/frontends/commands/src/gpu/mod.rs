@@ -138,7 +138,7 @@ fn show_precision(debugger: &mut Debugger, memory: bool) -> Result {
 
 fn show_version(debugger: &mut Debugger, _: &str) -> Result {
     match debugger.inferior().gpu() {
-        Some(gpu) => say!(debugger, "{}", gpu.capabilities().version),
+        Some(gpu) => say!(debugger, "{}", gpu.version()),
         None => say!(debugger, "{}; the program is not using a GPU.", crate::VERSION),
     }
     Ok(())

@@ -1,10 +1,11 @@
 //! Telling the user of the engine's events.
 
+use crate::breakpoints::{caught_details, caught_summary, watch_title};
 use crate::style::Style;
 use crate::{Debugger, Result};
 use std::fmt::Write;
 use wb_engine::breakpoint::WatchReport;
-use wb_engine::{Cause, Event, Scope, StopReport, ThreadKey, signals};
+use wb_engine::{Cause, Change, Event, Scope, StopReport, ThreadKey, signals};
 use wb_target::{Exit, Fault, LaneMask, Signal, WatchKind};
 
 /// As `1-10 13`.
@@ -73,13 +74,17 @@ impl Debugger {
     fn show_event(&mut self, event: &Event) {
         match event {
             Event::Stopped(report) => self.on_stop(report),
-            Event::ThreadCreated { label, announce: true, .. } if self.options.thread_events => {
+            Event::Changed(Change::ThreadCreated { label, announce: true, .. })
+                if self.options.thread_events =>
+            {
                 say!(self, "[New {label}]")
             }
-            Event::ThreadExited { label, announce: true, .. } if self.options.thread_events => {
+            Event::Changed(Change::ThreadExited { label, announce: true, .. })
+                if self.options.thread_events =>
+            {
                 say!(self, "[{label} exited]")
             }
-            &Event::ProcessEnded { inferior, exit } => {
+            &Event::Changed(Change::ProcessEnded { inferior, exit }) => {
                 if self.scope.inferior == inferior {
                     (self.scope, self.run.is_reversed) = (Scope::of_inferior(inferior), false);
                 }
@@ -87,21 +92,25 @@ impl Debugger {
                     self.run.awaited = None;
                 }
             }
-            &Event::Followed(key) if self.run.awaited.is_some() || !self.engine.is_non_stop() => {
+            &Event::Changed(Change::Followed(key))
+                if self.run.awaited.is_some() || !self.engine.is_non_stop() =>
+            {
                 self.scope = Scope::of_lane(key, 0);
                 self.run.awaited = self.run.awaited.map(|_| (key.inferior, Some(key)));
             }
-            &Event::SignalPassed { thread, signal } => {
+            &Event::Changed(Change::SignalPassed { thread, signal }) => {
                 say!(self, "\n{} received signal {}.", self.subject(thread), signal_text(signal))
             }
-            Event::LibraryChanged { name, loaded: true, .. } if self.options.verbose => {
+            Event::Changed(Change::LibraryChanged { name, loaded: true, .. })
+                if self.options.verbose =>
+            {
                 say!(self, "Loaded {}", Style::File.of(name))
             }
-            Event::Printed(text) => out!(self, "{text}"),
-            Event::Notice(text) => {
+            Event::Changed(Change::Printed(text)) => out!(self, "{text}"),
+            Event::Changed(Change::Notice(text)) => {
                 text.lines().for_each(|line| say!(self, "{}", Style::Plain.of(line)))
             }
-            Event::Warning(text) => warning!(self, "{text}"),
+            Event::Changed(Change::Warning(text)) => warning!(self, "{text}"),
             _ => {}
         }
     }
@@ -347,14 +356,12 @@ impl Debugger {
                 };
                 write!(heading, "\n{hit_by}{kind} {number}{location}, {lanes}")
             }
-            Cause::Catchpoint { number, temporary, what, detail } if !is_named => {
+            Cause::Catchpoint { number, temporary, caught } if !is_named => {
                 let kind = if *temporary { "Temporary catchpoint" } else { "Catchpoint" };
-                let what = if what.is_empty() {
-                    String::new()
-                } else {
-                    format!(" ({})", Style::Plain.of(what))
-                };
-                let rest = detail.as_ref().map_or(", ".into(), |detail| {
+                let what = caught_summary(caught)
+                    .map(|what| format!(" ({})", Style::Plain.of(what)))
+                    .unwrap_or_default();
+                let rest = caught_details(caught, &self.engine).map_or(", ".into(), |detail| {
                     detail
                         .lines()
                         .map(|line| format!("\n{}", Style::Plain.of(line)))
@@ -366,13 +373,14 @@ impl Debugger {
             Cause::Watchpoint(WatchReport {
                 number,
                 kind,
-                title,
+                single_steps,
                 expression,
                 old,
                 new,
                 by_copy,
                 ..
             }) => {
+                let title = watch_title(*kind, *single_steps);
                 _ = write!(heading, "\n{hit_by}{title} {number}: {expression}\n\n");
                 _ = match (old, kind) {
                     (Some(old), _) => writeln!(heading, "Old value = {old}\nNew value = {new}"),

@@ -1,13 +1,11 @@
 //! Running the program for a GPU back end whose driver attaches and detaches from inside it.
 
-use crate::gpu::{RUNTIME, is_in};
-use crate::{Engine, Error, Event, InferiorId, Result, ThreadKey};
+use crate::gpu::is_in_runtime;
+use crate::{Change, Engine, Error, Event, InferiorId, Result, ThreadKey};
 use std::time::{Duration, Instant};
+use wb_arch::HOST;
 use wb_expr::Call;
-use wb_target::{Errand, Machine, x86};
-
-/// More than the 128 bytes below the stack pointer that a function may use unannounced.
-const RED_ZONE: u64 = 256;
+use wb_target::Errand;
 
 /// For this long, threads that are not in the runtime stay where they are. After it, one of them is
 /// taken to hold a lock that the driver needs.
@@ -15,33 +13,32 @@ const HOLD_BYSTANDERS: Duration = Duration::from_secs(3);
 
 impl Engine {
     /// The process is stopped before and after, unless it ends meanwhile. The stops of others wait.
-    pub(crate) fn run_gpu_errands(&mut self, id: InferiorId, leaving: bool) {
+    pub(crate) fn run_for_driver(&mut self, id: InferiorId, leaving: bool) {
         let told = self.events.len();
-        self.control.on_errand = Some(id);
+        self.held_hits.hold_for_driver(Some(id));
         let mut has_run = false;
-        let result = self.run_errands(id, leaving, &mut has_run);
+        let result = self.make_driver_calls(id, leaving, &mut has_run);
         if has_run || result.is_err() {
-            self.stop_for_errand(id);
+            self.stop_for_driver(id);
         }
-        self.control.on_errand = None;
+        self.held_hits.hold_for_driver(None);
         // To the user it has not run.
         let mut news = self.events.split_off(told.min(self.events.len()));
-        news.retain(|event| !matches!(event, Event::Resumed(_)));
+        news.retain(|event| !matches!(event, Event::Changed(Change::Resumed(_))));
         self.events.extend(news);
         result.unwrap_or_else(|error| self.warn(error));
     }
 
-    fn stop_for_errand(&mut self, id: InferiorId) {
+    fn stop_for_driver(&mut self, id: InferiorId) {
         self.stop_inferior_quietly(id);
         self.await_host_threads(id);
     }
 
-    fn run_errands(&mut self, id: InferiorId, leaving: bool, has_run: &mut bool) -> Result {
+    fn make_driver_calls(&mut self, id: InferiorId, leaving: bool, has_run: &mut bool) -> Result {
         let (started, mut bystanders) = (Instant::now(), None);
         while let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some())
         {
-            let Some(errand) =
-                process.with_gpu(None, |gpu, host| gpu.next_errand(leaving, host))?
+            let Some(task) = process.with_gpu(None, |gpu, host| gpu.next_errand(leaving, host))?
             else {
                 break;
             };
@@ -50,19 +47,19 @@ impl Engine {
             } else {
                 bystanders.get_or_insert_with(|| self.threads_outside_runtime(id))
             };
-            match errand {
+            match task {
                 Errand::Call(address) => {
-                    self.stop_for_errand(id);
+                    self.stop_for_driver(id);
                     self.call_for_gpu(id, address)?;
-                    self.stop_for_errand(id);
+                    self.stop_for_driver(id);
                 }
                 // It is not stopped between two runs: the driver takes an interrupted system call
                 // for a failure.
                 Errand::Run(time) => {
-                    self.control.free.insert(id);
+                    self.scheduler.free(id);
                     let keys = self.keys_of(id).into_iter().filter(|key| !held.contains(key));
                     keys.for_each(|key| self.mark_running(key));
-                    self.control.work_left = true;
+                    self.work_left = true;
                     let deadline = Instant::now() + time;
                     while let Some(left) = deadline.checked_duration_since(Instant::now()) {
                         self.turn_for(None, Some(left));
@@ -76,7 +73,7 @@ impl Engine {
 
     fn threads_outside_runtime(&self, id: InferiorId) -> Vec<ThreadKey> {
         let is_outside = |&key: &ThreadKey| {
-            !self.frames_from(self.scope_of(key)).take(64).any(|frame| is_in(&frame, &RUNTIME))
+            !self.frames_from(self.scope_of(key)).take(64).any(|frame| is_in_runtime(&frame))
         };
         self.threads_of(id).filter(|it| !it.is_wave()).map(|it| it.key).filter(is_outside).collect()
     }
@@ -89,16 +86,12 @@ impl Engine {
             .collect();
         let (&caller, others) = hosts.split_first().ok_or_else(Error::not_running)?;
         let scope = self.scope_of(caller);
-        let stack_pointer =
-            self.view(scope)?.read_register_u64(x86::RSP)?.wrapping_sub(RED_ZONE) & !15;
-        self.control.free.insert(id);
+        let stack_pointer = HOST.free_stack(&self.view(scope)?, 0)?;
+        self.scheduler.free(id);
         // The call may need a lock of the C library, and then would never return.
         others.iter().for_each(|&key| self.mark_running(key));
-        let may_call = std::mem::replace(&mut self.settings.may_call_functions, true);
         let name = self.inferior(id)?.code_name(address).unwrap_or_default();
-        let result = self
-            .call_function(scope, &Call { address, name, stack_pointer, registers: Vec::new() });
-        self.settings.may_call_functions = may_call;
-        result.map(drop)
+        let call = Call { address, name, stack_pointer, registers: Vec::new() };
+        self.call_within(self.callable_thread(scope)?, &call, self.call_limits(caller)).map(drop)
     }
 }
