@@ -51,7 +51,7 @@ pub fn engine(gpu: Option<&str>) -> Result<Engine, String> {
     let engine = wb_host::PtraceBackend::new(crate::gpu_choice::tracer(gpu)?)
         .and_then(|host| Engine::new(Box::new(host), gpus));
     let mut engine = engine.map_err(|error| error.to_string())?;
-    engine.rehearse = wb_rehearsal::rehearse;
+    engine.rehearse = wb_spin::find_spin;
     Ok(engine)
 }
 

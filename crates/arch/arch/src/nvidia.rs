@@ -76,7 +76,7 @@ impl Architecture for Nvidia {
             }
             let places = wave.call_stack(index);
             code.extend(&wb_sass::disassembler()?, &*lane, places, &|at| wave.section_at(at))?;
-            if let Some(polling) = wb_sass::rehearse(&*lane, code) {
+            if let Some(polling) = wb_sass::find_spin(&*lane, code) {
                 return Ok(Some(Spin { polling, past_lock: 0 }));
             }
         }

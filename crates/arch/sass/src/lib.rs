@@ -4,12 +4,12 @@
 
 pub mod assemble;
 pub mod filter;
-mod rehearsal;
+mod spin;
 mod text;
 
 use std::ops::Range;
 
-pub use rehearsal::{Code, rehearse};
+pub use spin::{Code, find_spin};
 pub use text::{Listings, disassemble, disassembler, find_disassembler};
 
 /// Of every instruction, in bytes.
@@ -99,6 +99,11 @@ impl Instruction {
     /// Whether a predicate decides which lanes execute it.
     pub fn is_guarded(self) -> bool {
         self.field(12, 4) != 7
+    }
+
+    /// The number of that predicate, and the value with which a lane executes it.
+    pub fn guard(self) -> (u32, bool) {
+        (self.field(12, 3), self.field(15, 1) == 0)
     }
 
     /// Whether some of the lanes that come to a jump, call, return or exit may go on to the next

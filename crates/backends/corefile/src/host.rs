@@ -147,8 +147,9 @@ pub fn open(path: &Path) -> TargetResult<Core> {
                     }
                     (NT_SIGINFO, Some(thread)) => thread.signal_info = Some(contents.into()),
                     (NT_PRPSINFO, thread) => {
-is_from_kernel = thread.is_some();
-                        (host.pid, host.name) = (number(PRPSINFO_PID) as u32, text(contents.get(PRPSINFO_NAME)));
+                        is_from_kernel = thread.is_some();
+                        host.pid = number(PRPSINFO_PID) as u32;
+                        host.name = text(contents.get(PRPSINFO_NAME));
                         command_line = text(contents.get(PRPSINFO_ARGUMENTS));
                     }
                     (NT_AUXV, _) => {
@@ -204,11 +205,12 @@ impl Target for SavedHost {
         let mut done = 0;
         while done < buffer.len() {
             let at = address.plus(done as u64);
-            let is_global = matches!(at.space, AddressSpace::Global | AddressSpace::Generic);
+            if !matches!(at.space, AddressSpace::Global | AddressSpace::Generic) {
+                return Err(TargetError::Memory(at));
+            }
             done += self
                 .memory
                 .read_some(at.offset, &mut buffer[done..])
-                .filter(|_| is_global)
                 .ok_or(TargetError::Memory(at))?;
         }
         Ok(())

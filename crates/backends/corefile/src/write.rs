@@ -55,10 +55,8 @@ fn host_notes(host: &dyn Host, regions: &[Region], selection: &Selection) -> Tar
     for thread in threads {
         let saved = host.save_registers(thread)?;
         let (general, extended) = saved.split_at(PRSTATUS_REGISTERS.len());
-        let signal = selection
-            .signal
-            .filter(|_| !selection.is_wave && thread == selection.thread)
-            .unwrap_or(0);
+        let is_selected = !selection.is_wave && thread == selection.thread;
+        let signal = if is_selected { selection.signal.unwrap_or(0) } else { 0 };
         let mut status = [0; PRSTATUS_SIZE];
         status[PRSTATUS_SIGNAL] = signal as u8;
         status[PRSTATUS_TID..][..4].copy_from_slice(&(thread.0 as u32).to_le_bytes());

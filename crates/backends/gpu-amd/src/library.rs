@@ -140,7 +140,7 @@ macro_rules! call {
     ($session:expr, $function:ident($($argument:expr),*)) => {{
         // SAFETY: see the comment on this macro, and that on `Session`.
         let status = unsafe { ($session.0.functions.$function)($($argument),*) };
-        $session.check(status)
+        $session.check(format_args!(stringify!($function)), status)
     }};
 }
 
@@ -176,7 +176,8 @@ impl Session {
         self.0.describe()
     }
 
-    fn check(&self, status: Status) -> Result<()> {
+    fn check(&self, call: std::fmt::Arguments, status: Status) -> Result<()> {
+        tracing::debug!("{call} = {status:?}");
         self.0.calls.update(|calls| calls + 1);
         if status == status::SUCCESS {
             return Ok(());
@@ -195,12 +196,15 @@ impl Session {
         // SAFETY: the query names the answer's type, and the library checks its size and fills it
         // on success.
         unsafe {
-            self.check((query.function)(&self.0.functions)(
-                handle,
-                query.number,
-                size_of::<T>(),
-                answer.as_mut_ptr().cast(),
-            ))?;
+            self.check(
+                format_args!("query {} of {handle}", query.number),
+                (query.function)(&self.0.functions)(
+                    handle,
+                    query.number,
+                    size_of::<T>(),
+                    answer.as_mut_ptr().cast(),
+                ),
+            )?;
             Ok(answer.assume_init())
         }
     }
@@ -234,12 +238,10 @@ impl Session {
         // SAFETY: without the last pointer it always stores a count and an array, which is then
         // ours.
         unsafe {
-            self.check(which(&self.0.functions)(
-                process,
-                &mut count,
-                &mut handles,
-                std::ptr::null_mut(),
-            ))?;
+            self.check(
+                format_args!("a list of process {process}"),
+                which(&self.0.functions)(process, &mut count, &mut handles, std::ptr::null_mut()),
+            )?;
             Ok(take(handles, count))
         }
     }
@@ -307,7 +309,11 @@ impl Session {
     /// `None` if this version has no such setting.
     pub fn set_precise_alu_exceptions(&self, process: Handle, on: bool) -> Option<Result<()>> {
         // SAFETY: it takes a handle and a number.
-        self.0.set_alu_precision.map(|set| self.check(unsafe { set(process, on.into()) }))
+        self.0.set_alu_precision.map(|set| {
+            self.check(format_args!("set_alu_exceptions_precision"), unsafe {
+                set(process, on.into())
+            })
+        })
     }
 
     pub fn stop_wave(&self, wave: Handle) -> Result<()> {

@@ -8,9 +8,9 @@ use wb_target::{AddressSpace, TargetError, little_endian};
 
 use crate::Source;
 use crate::driver::Argument::{In, Number, Out};
-use crate::driver::{Argument, Bell, Call, Driver, Status};
+use crate::driver::{Argument, Call, Driver, Notifier, Status};
 use crate::library::Library;
-use crate::recording::{Recorder, Replayer};
+use crate::recording::{Recorder, Replayer, question};
 use crate::warps::DeviceState;
 
 /// The kind of event that is made up when it is time to look for a fault that the driver has not
@@ -30,13 +30,13 @@ impl From<Failure> for TargetError {
 
 /// Where a warp is on the card. It may be elsewhere after the device has run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Seat {
+pub struct WarpSlot {
     pub device: u32,
     pub sm: u32,
     pub warp: u32,
 }
 
-impl Seat {
+impl WarpSlot {
     fn of_warp(self) -> Vec<Argument<'static>> {
         numbers(&[self.device.into(), self.sm.into(), self.warp.into()])
     }
@@ -102,22 +102,25 @@ fn with<'a>(
 pub struct Api {
     driver: Box<dyn Driver>,
     is_finalised: Cell<bool>,
+    has_hung: Cell<bool>,
 }
 
 impl Api {
     pub fn start(
         source: &Source,
-        bell: &Bell,
+        notifier: &Notifier,
         (pid, session): (u32, u32),
         in_background: bool,
     ) -> std::result::Result<Self, String> {
-        let library = || Library::open(bell, pid, session, in_background).map(Box::new);
+        let library = || Library::open(notifier, pid, session, in_background).map(Box::new);
         let driver: Box<dyn Driver> = match source {
             Source::Card => library()?,
             Source::Record(path) => Box::new(Recorder::new(library()?, path)?),
-            Source::Replay(path) => Box::new(Replayer::open(path, bell)?),
+            Source::Replay(path) => Box::new(Replayer::open(path, notifier)?),
         };
-        match driver.call(Call::Initialize, &mut []) {
+        let status = driver.call(Call::Initialize, &mut []);
+        tracing::debug!("Initialize for process {pid} = {:#x}", status.0);
+        match status {
             Status::SUCCESS => Ok(Self::over(driver)),
             status => Err(status.to_string()),
         }
@@ -125,7 +128,7 @@ impl Api {
 
     /// For a driver that is ready for calls.
     pub fn over(driver: Box<dyn Driver>) -> Self {
-        Self { driver, is_finalised: Cell::new(false) }
+        Self { driver, is_finalised: Cell::new(false), has_hung: Cell::new(false) }
     }
 
     /// Leaves the library free for another process. Every call fails from then on.
@@ -136,6 +139,10 @@ impl Api {
 
     pub fn is_finalised(&self) -> bool {
         self.is_finalised.get()
+    }
+
+    pub fn has_hung(&self) -> bool {
+        self.has_hung.get()
     }
 
     pub fn saved_state(&self, device: u32) -> Option<DeviceState> {
@@ -150,7 +157,13 @@ impl Api {
         if self.is_finalised() {
             return Err(Failure(call, Status::UNINITIALISED));
         }
+        // Before the call too, so that one which never returns is the last in the log.
+        tracing::debug!("{}", question(call, &arguments));
         let status = self.driver.call(call, &mut arguments);
+        tracing::debug!("{call:?} = {:#x}", status.0);
+        if status == Status::HUNG {
+            self.has_hung.set(true);
+        }
         if status == Status::SUCCESS { Ok(()) } else { Err(Failure(call, status)) }
     }
 
@@ -288,8 +301,8 @@ impl Api {
     }
 
     /// The bytes of shared memory, and the number of registers.
-    pub fn resources(&self, seat: Seat) -> Result<(u32, u32)> {
-        self.get::<8>(Call::ReadWarpResources, seat.of_warp())
+    pub fn resources(&self, slot: WarpSlot) -> Result<(u32, u32)> {
+        self.get::<8>(Call::ReadWarpResources, slot.of_warp())
             .map(|it| (u32_at(&it, 0), u32_at(&it, 4)))
     }
 
@@ -314,12 +327,12 @@ impl Api {
     }
 
     /// Innermost first.
-    pub fn return_addresses(&self, seat: Seat, lane: u32) -> Result<Vec<u64>> {
+    pub fn return_addresses(&self, slot: WarpSlot, lane: u32) -> Result<Vec<u64>> {
         const ROOM: usize = wb_target::nvidia::RETURN_ADDRESSES as usize;
         let (mut addresses, mut depth, mut in_driver) = ([0; 8 * ROOM], [0; 4], [0; 4]);
         let results =
             [Out(&mut addresses), Number(ROOM as u64), Out(&mut depth), Out(&mut in_driver)];
-        self.call(Call::ReadAllVirtualReturnAddresses, with(seat.of_lane(lane), results))?;
+        self.call(Call::ReadAllVirtualReturnAddresses, with(slot.of_lane(lane), results))?;
         Ok(addresses
             .chunks(8)
             .take(u32::from_le_bytes(depth) as usize)
@@ -360,7 +373,7 @@ impl Api {
     pub fn transfer(
         &self,
         space: AddressSpace,
-        lane: Option<(Seat, u32)>,
+        lane: Option<(WarpSlot, u32)>,
         address: u64,
         data: Argument,
     ) -> Option<Result> {
@@ -368,17 +381,17 @@ impl Api {
             (AddressSpace::Global, _) => {
                 ([Call::ReadGlobalMemory, Call::WriteGlobalMemory], Vec::new())
             }
-            (AddressSpace::Generic, Some((seat, lane))) => {
-                ([Call::ReadGenericMemory, Call::WriteGenericMemory], seat.of_lane(lane))
+            (AddressSpace::Generic, Some((slot, lane))) => {
+                ([Call::ReadGenericMemory, Call::WriteGenericMemory], slot.of_lane(lane))
             }
-            (AddressSpace::PrivateLane, Some((seat, lane))) => {
-                ([Call::ReadLocalMemory, Call::WriteLocalMemory], seat.of_lane(lane))
+            (AddressSpace::PrivateLane, Some((slot, lane))) => {
+                ([Call::ReadLocalMemory, Call::WriteLocalMemory], slot.of_lane(lane))
             }
-            (AddressSpace::Local, Some((seat, _))) => {
-                ([Call::ReadSharedMemory, Call::WriteSharedMemory], seat.of_warp())
+            (AddressSpace::Local, Some((slot, _))) => {
+                ([Call::ReadSharedMemory, Call::WriteSharedMemory], slot.of_warp())
             }
-            (AddressSpace::Parameter, Some((seat, _))) => {
-                ([Call::ReadParamMemory, Call::WriteParamMemory], seat.of_warp())
+            (AddressSpace::Parameter, Some((slot, _))) => {
+                ([Call::ReadParamMemory, Call::WriteParamMemory], slot.of_warp())
             }
             _ => return None,
         };
@@ -393,52 +406,52 @@ impl Api {
         ))
     }
 
-    pub fn register(&self, seat: Seat, lane: u32, number: u32) -> Result<[u8; 4]> {
-        self.get(Call::ReadRegister, with(seat.of_lane(lane), [Number(number.into())]))
+    pub fn register(&self, slot: WarpSlot, lane: u32, number: u32) -> Result<[u8; 4]> {
+        self.get(Call::ReadRegister, with(slot.of_lane(lane), [Number(number.into())]))
     }
 
-    pub fn set_register(&self, seat: Seat, lane: u32, number: u32, value: u32) -> Result {
+    pub fn set_register(&self, slot: WarpSlot, lane: u32, number: u32, value: u32) -> Result {
         self.call(
             Call::WriteRegister,
-            with(seat.of_lane(lane), numbers(&[number.into(), value.into()])),
+            with(slot.of_lane(lane), numbers(&[number.into(), value.into()])),
         )
     }
 
-    pub fn uniform_register(&self, seat: Seat, number: u32) -> Result<[u8; 4]> {
-        self.get(Call::ReadUniformRegisterRange, with(seat.of_warp(), numbers(&[number.into(), 1])))
+    pub fn uniform_register(&self, slot: WarpSlot, number: u32) -> Result<[u8; 4]> {
+        self.get(Call::ReadUniformRegisterRange, with(slot.of_warp(), numbers(&[number.into(), 1])))
     }
 
-    pub fn set_uniform_register(&self, seat: Seat, number: u32, value: u32) -> Result {
+    pub fn set_uniform_register(&self, slot: WarpSlot, number: u32, value: u32) -> Result {
         self.call(
             Call::WriteUniformRegister,
-            with(seat.of_warp(), numbers(&[number.into(), value.into()])),
+            with(slot.of_warp(), numbers(&[number.into(), value.into()])),
         )
     }
 
     /// Eight words: a lane's, or with no lane the uniform ones.
-    pub fn predicates(&self, seat: Seat, lane: Option<u32>) -> Result<[u8; 32]> {
+    pub fn predicates(&self, slot: WarpSlot, lane: Option<u32>) -> Result<[u8; 32]> {
         match lane {
-            Some(lane) => self.get(Call::ReadPredicates, with(seat.of_lane(lane), [Number(8)])),
-            None => self.get(Call::ReadUniformPredicates, with(seat.of_warp(), [Number(8)])),
+            Some(lane) => self.get(Call::ReadPredicates, with(slot.of_lane(lane), [Number(8)])),
+            None => self.get(Call::ReadUniformPredicates, with(slot.of_warp(), [Number(8)])),
         }
     }
 
-    pub fn set_predicates(&self, seat: Seat, lane: Option<u32>, words: &[u8; 32]) -> Result {
+    pub fn set_predicates(&self, slot: WarpSlot, lane: Option<u32>, words: &[u8; 32]) -> Result {
         match lane {
             Some(lane) => {
-                self.call(Call::WritePredicates, with(seat.of_lane(lane), [Number(8), In(words)]))
+                self.call(Call::WritePredicates, with(slot.of_lane(lane), [Number(8), In(words)]))
             }
             None => self
-                .call(Call::WriteUniformPredicates, with(seat.of_warp(), [Number(8), In(words)])),
+                .call(Call::WriteUniformPredicates, with(slot.of_warp(), [Number(8), In(words)])),
         }
     }
 
     /// One instruction of the active lanes. Where lanes wait for each other, that may only change
     /// which are active.
-    pub fn step(&self, seat: Seat) -> Result {
+    pub fn step(&self, slot: WarpSlot) -> Result {
         const ANY_LANE: u64 = u32::MAX as u64;
         const NOT_OVER_WARP_BARRIERS: u64 = 1;
-        let arguments = with(seat.of_warp(), numbers(&[ANY_LANE, 1, NOT_OVER_WARP_BARRIERS]));
+        let arguments = with(slot.of_warp(), numbers(&[ANY_LANE, 1, NOT_OVER_WARP_BARRIERS]));
         self.get::<8>(Call::SingleStepWarp, arguments).map(drop)
     }
 }

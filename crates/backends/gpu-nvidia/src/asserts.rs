@@ -26,11 +26,11 @@ impl Card {
         let is_failing = |&id: &ThreadId| {
             self.warp(id).is_ok_and(|(_, warp)| self.sites.guards.contains(&warp.pc()))
         };
-        let Some(id) = self.seats.keys().copied().find(is_failing) else { return Ok(()) };
-        let (seat, warp) = self
+        let Some(id) = self.slots.keys().copied().find(is_failing) else { return Ok(()) };
+        let (slot, warp) = self
             .warp(id)
-            .map(|(seat, warp)| (seat, Warp { exception: Some(ASSERT), ..warp.clone() }))?;
-        let (_, count) = self.api.resources(seat)?;
+            .map(|(slot, warp)| (slot, Warp { exception: Some(ASSERT), ..warp.clone() }))?;
+        let (_, count) = self.api.resources(slot)?;
         let lanes = lanes_of(warp.active).map(|index| Lane { thread: id, index });
         let all =
             lanes.flat_map(|lane| (0..count.min(255)).map(move |number| (lane, general(number))));
@@ -38,7 +38,7 @@ impl Card {
             .filter_map(|(lane, it)| Some(((lane, it), self.read_register(lane, it).ok()?)))
             .collect();
         self.run_warps(&[id], &[])?;
-        self.seats.insert(id, seat);
+        self.slots.insert(id, slot);
         self.failed_assert = Some(FailedAssert { id, warp, registers });
         Ok(())
     }

@@ -10,9 +10,9 @@ use wb_target::{
     Agent, Apertures, Arch, GpuEvent, TargetError, TargetResult, ThreadId, WavePlace, lanes_of,
 };
 
-use crate::api::{Api, Event, Failure, GridInfo, Seat, u32_at};
+use crate::api::{Api, Event, Failure, GridInfo, WarpSlot, u32_at};
 use crate::asserts::FailedAssert;
-use crate::driver::{Bell, Call, Status};
+use crate::driver::{Call, Notifier, Status};
 use crate::hits::Hits;
 use crate::hooks::Hooks;
 use crate::images::{Images, restore_section_addresses};
@@ -51,7 +51,7 @@ pub enum Phase {
 
 pub struct Card {
     pub api: Rc<Api>,
-    pub bell: Bell,
+    pub notifier: Notifier,
     pub pid: u32,
     pub phase: Phase,
     pub devices: Vec<Device>,
@@ -62,7 +62,7 @@ pub struct Card {
     last_dispatch: u64,
     last_warp: u64,
     /// The warps of the program's own kernels, while the devices are suspended.
-    pub seats: BTreeMap<ThreadId, Seat>,
+    pub slots: BTreeMap<ThreadId, WarpSlot>,
     pub cache: RefCell<Cache>,
     pub suspended: bool,
     /// The engine wants it to stay so.
@@ -173,10 +173,10 @@ impl Grid {
 }
 
 impl Card {
-    pub fn new(api: Rc<Api>, bell: Bell, pid: u32, phase: Phase) -> Self {
+    pub fn new(api: Rc<Api>, notifier: Notifier, pid: u32, phase: Phase) -> Self {
         Self {
             api,
-            bell,
+            notifier,
             pid,
             phase,
             devices: Vec::new(),
@@ -185,7 +185,7 @@ impl Card {
             grids: HashMap::new(),
             last_dispatch: 0,
             last_warp: 0,
-            seats: BTreeMap::new(),
+            slots: BTreeMap::new(),
             cache: RefCell::default(),
             suspended: false,
             paused: false,
@@ -201,8 +201,8 @@ impl Card {
         }
     }
 
-    pub fn warp(&self, id: ThreadId) -> TargetResult<(Seat, &Warp)> {
-        let seat = *self.seats.get(&id).ok_or(if self.suspended {
+    pub fn warp(&self, id: ThreadId) -> TargetResult<(WarpSlot, &Warp)> {
+        let slot = *self.slots.get(&id).ok_or(if self.suspended {
             TargetError::Exited
         } else {
             TargetError::Running
@@ -210,12 +210,12 @@ impl Card {
         let kept =
             self.failed_assert.as_ref().filter(|failed| failed.id == id).map(|failed| &failed.warp);
         let warp = kept
-            .or_else(|| self.devices[seat.device as usize].state.warps.get(&(seat.sm, seat.warp)));
-        Ok((seat, warp.ok_or(TargetError::Exited)?))
+            .or_else(|| self.devices[slot.device as usize].state.warps.get(&(slot.sm, slot.warp)));
+        Ok((slot, warp.ok_or(TargetError::Exited)?))
     }
 
-    pub fn grid_of(&self, seat: Seat, warp: &Warp) -> &Grid {
-        &self.grids[&(seat.device, warp.grid)]
+    pub fn grid_of(&self, slot: WarpSlot, warp: &Warp) -> &Grid {
+        &self.grids[&(slot.device, warp.grid)]
     }
 
     pub fn instruction_at(&self, address: u64) -> Option<Instruction> {
@@ -246,7 +246,7 @@ impl Card {
         self.grids.values().filter(|grid| !grid.info.is_drivers).any(|grid| {
             let end = grid.first_warp.saturating_add(grid.warp_count());
             let last_block = ThreadId(end.saturating_sub(grid.warps_per_block()))..ThreadId(end);
-            self.seats.range(last_block).next().is_none()
+            self.slots.range(last_block).next().is_none()
         })
     }
 
@@ -261,7 +261,7 @@ impl Card {
     }
 
     pub fn read_events(&mut self) -> TargetResult<()> {
-        self.bell.silence();
+        self.notifier.clear();
         let (mut must_suspend, mut code_changed) = (false, false);
         let guards = self.sites.guards.len();
         for queue in [0, 1] {
@@ -418,7 +418,7 @@ impl Card {
         self.sites.fences = fences.into_iter().collect();
         self.plan_run(walker)?;
         if self.escort_some()? {
-            self.bell.ring();
+            self.notifier.notify();
             return Ok(false);
         }
         self.plant_plan()?;
@@ -432,7 +432,7 @@ impl Card {
         self.blindness = None;
         self.failed_assert = None;
         self.hits.note_resumed();
-        self.seats.clear();
+        self.slots.clear();
         self.cache.take();
         Ok(true)
     }
@@ -441,7 +441,7 @@ impl Card {
     pub fn refresh(&mut self, index: u32) -> TargetResult<()> {
         self.cache.take();
         let device = &mut self.devices[index as usize];
-        self.seats.retain(|_, seat| seat.device != index);
+        self.slots.retain(|_, slot| slot.device != index);
         if let Some(saved) = self.api.saved_state(index) {
             device.state = saved;
         } else {
@@ -477,7 +477,7 @@ impl Card {
             };
             if !grid.info.is_drivers {
                 let id = ThreadId(grid.first_warp.wrapping_add(grid.place(warp).1));
-                self.seats.insert(id, Seat { device: index, sm, warp: place });
+                self.slots.insert(id, WarpSlot { device: index, sm, warp: place });
             }
         }
         Ok(())
@@ -487,6 +487,7 @@ impl Card {
     pub fn release_all(&mut self) -> TargetResult<()> {
         self.hits = Hits::default();
         self.sites.breakpoints.clear();
+        self.sites.checked.clear();
         self.sites.guards.clear();
         Ok(self.hooks.unpatch(&self.api)?)
     }

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use wb_target::x86::{RDI, RSI};
-use wb_target::{Errand, GpuEvent, HostAccess, TargetError, TargetResult};
+use wb_target::{DriverCall, GpuEvent, HostAccess, TargetError, TargetResult};
 
 use crate::api::Api;
 use crate::card::{Card, Phase};
 use crate::detour::{Detour, Progress, Step};
-use crate::driver::{Bell, Call, Status};
+use crate::driver::{Call, Notifier, Status};
 use crate::turns::{Holder, Turns};
 use crate::{Source, hooks, process, refusal};
 
@@ -22,7 +22,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 /// What the program was last asked to do, and until when.
 #[derive(Clone, Copy)]
-enum Chore {
+enum Handshake {
     None,
     BeginAttach(Option<Instant>),
     CalledAttach(Instant),
@@ -90,7 +90,7 @@ pub struct Connection {
     pid: u32,
     /// While the process has the API.
     pub card: Option<Card>,
-    chore: Chore,
+    handshake: Handshake,
     /// Our breakpoints in the program.
     awaited: BTreeMap<u64, Moment>,
     detour: Option<(Moment, Detour)>,
@@ -100,7 +100,15 @@ pub struct Connection {
 impl Connection {
     fn idle(turns: Rc<Turns>, pid: u32) -> Self {
         let awaited = BTreeMap::new();
-        Self { turns, pid, card: None, chore: Chore::None, awaited, detour: None, warning: None }
+        Self {
+            turns,
+            pid,
+            card: None,
+            handshake: Handshake::None,
+            awaited,
+            detour: None,
+            warning: None,
+        }
     }
 
     pub fn new(turns: Rc<Turns>, host: &mut dyn HostAccess) -> TargetResult<Self> {
@@ -108,7 +116,7 @@ impl Connection {
         // A child that was forked after CUDA had started has the files, but cannot use them.
         let is_inherited = process::get(host, "cudbgApiClientPid")? == std::process::id();
         if process::has_started_cuda(host.pid()) && !is_inherited {
-            connection.chore = Chore::BeginAttach(None);
+            connection.handshake = Handshake::BeginAttach(None);
         } else {
             process::export(host, "cuInit")?;
             connection.wait_for(Moment::Start, host)?;
@@ -145,8 +153,9 @@ impl Connection {
         in_background: bool,
         host: &mut dyn HostAccess,
     ) -> TargetResult<()> {
-        let (bell, names) = (Bell::new()?, (self.pid, self.turns.session()));
-        let api = Api::start(&self.turns.source, &bell, names, in_background).map_err(refusal)?;
+        let (notifier, names) = (Notifier::new()?, (self.pid, self.turns.session()));
+        let api =
+            Api::start(&self.turns.source, &notifier, names, in_background).map_err(refusal)?;
         let api = Rc::new(api);
         self.turns.give_to(Holder {
             pid: self.pid,
@@ -154,7 +163,7 @@ impl Connection {
             variables: process::signs_of_debugger(host)?,
             is_using_device: phase == Phase::Attaching,
         });
-        let card = self.card.insert(Card::new(api, bell, self.pid, phase));
+        let card = self.card.insert(Card::new(api, notifier, self.pid, phase));
         if matches!(self.turns.source, Source::Replay(_)) {
             card.hooks.device = Some(0);
         }
@@ -194,15 +203,15 @@ impl Connection {
         if card.phase == Phase::Live {
             self.turns.note_use_of_device(self.pid);
         }
-        if matches!(self.chore, Chore::Attaching(_)) && card.phase != Phase::Attaching {
-            self.chore = Chore::None;
+        if matches!(self.handshake, Handshake::Attaching(_)) && card.phase != Phase::Attaching {
+            self.handshake = Handshake::None;
             process::set(host, "cudbgIpcFlag", 1)?;
         }
         if card.events.is_empty() {
             card.acknowledge()?;
             card.advance()?;
         } else {
-            card.bell.ring();
+            card.notifier.notify();
         }
         events.append(&mut card.events);
         Ok(events)
@@ -322,92 +331,101 @@ impl Connection {
             status => return Err(refusal(status)),
         }
         if process::get(host, "cudbgResumeForAttachDetach")? == 0 {
-            self.chore = Chore::None;
+            self.handshake = Handshake::None;
             self.start(Phase::Starting, false, host)?;
             return process::set(host, "cudbgIpcFlag", 1);
         }
-        self.chore = Chore::Attaching(Instant::now() + PATIENCE);
+        self.handshake = Handshake::Attaching(Instant::now() + PATIENCE);
         self.start(Phase::Attaching, false, host)
     }
 
-    pub fn attach_errand(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Errand>> {
+    pub fn attach_call(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<DriverCall>> {
         self.card.take_if(|card| card.api.is_finalised());
         let is_chosen = self.turns.is_reserved_for(self.pid) && self.card.is_none();
-        if is_chosen && matches!(self.chore, Chore::None) && process::has_started_cuda(self.pid) {
-            self.chore = Chore::BeginAttach(None);
+        if is_chosen
+            && matches!(self.handshake, Handshake::None)
+            && process::has_started_cuda(self.pid)
+        {
+            self.handshake = Handshake::BeginAttach(None);
         }
-        self.next_attach_errand(host).inspect_err(|_| {
-            self.chore = Chore::None;
+        self.next_attach_call(host).inspect_err(|_| {
+            self.handshake = Handshake::None;
             self.end();
         })
     }
 
-    fn next_attach_errand(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Errand>> {
-        match self.chore {
-            Chore::BeginAttach(deadline) => {
+    fn next_attach_call(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<DriverCall>> {
+        match self.handshake {
+            Handshake::BeginAttach(deadline) => {
                 self.turns.free_for(self.pid)?;
                 process::introduce_debugger(host, self.turns.session())?;
-                self.chore = Chore::CalledAttach(deadline.unwrap_or(Instant::now() + RETRY_FOR));
-                Ok(Some(Errand::Call(process::export(host, "cudbgApiAttach")?)))
+                self.handshake =
+                    Handshake::CalledAttach(deadline.unwrap_or(Instant::now() + RETRY_FOR));
+                Ok(Some(DriverCall::Call(process::export(host, "cudbgApiAttach")?)))
             }
             // The thread that made the call holds one of the driver's locks.
-            Chore::CalledAttach(deadline)
+            Handshake::CalledAttach(deadline)
                 if Self::attach_status(host)? == Status::ATTACH_NOT_POSSIBLE
                     && Instant::now() < deadline =>
             {
                 process::set(host, "cudbgReportedDriverInternalErrorCode", 0)?;
-                self.chore = Chore::BeginAttach(Some(deadline));
-                Ok(Some(Errand::Run(RETRY_AFTER)))
+                self.handshake = Handshake::BeginAttach(Some(deadline));
+                Ok(Some(DriverCall::Run(RETRY_AFTER)))
             }
-            Chore::CalledAttach(_) => {
+            Handshake::CalledAttach(_) => {
                 self.finish_attach_call(host)?;
-                Ok(matches!(self.chore, Chore::Attaching(_)).then_some(Errand::Run(MOMENT)))
+                Ok(matches!(self.handshake, Handshake::Attaching(_))
+                    .then_some(DriverCall::Run(MOMENT)))
             }
-            Chore::Attaching(deadline) if Instant::now() < deadline => {
-                Ok(Some(Errand::Run(MOMENT)))
+            Handshake::Attaching(deadline) if Instant::now() < deadline => {
+                Ok(Some(DriverCall::Run(MOMENT)))
             }
-            Chore::Attaching(_) => Err(refusal("the driver did not finish attaching")),
+            Handshake::Attaching(_) => Err(refusal("the driver did not finish attaching")),
             _ => Ok(None),
         }
     }
 
     pub fn is_leaving(&self) -> bool {
-        use Chore::{CalledDetach, Detaching, Left, Released};
-        matches!(self.chore, Released | CalledDetach | Detaching(_) | Left)
+        use Handshake::{CalledDetach, Detaching, Left, Released};
+        matches!(self.handshake, Released | CalledDetach | Detaching(_) | Left)
     }
 
-    pub fn detach_errand(&mut self, host: &dyn HostAccess) -> TargetResult<Option<Errand>> {
+    pub fn detach_call(&mut self, host: &dyn HostAccess) -> TargetResult<Option<DriverCall>> {
         // Its thread would return to a breakpoint that has gone.
         if self.detour.is_some() {
-            return Ok(Some(Errand::Run(MOMENT)));
+            return Ok(Some(DriverCall::Run(MOMENT)));
         }
         let is_served = |card: &&mut Card| card.phase != Phase::Saved && !card.api.is_finalised();
         let Some(card) = self.card.as_mut().filter(is_served).filter(|card| !card.has_faulted())
         else {
             return Ok(None);
         };
-        let errand;
-        (self.chore, errand) = match self.chore {
-            Chore::CalledDetach => match process::get(host, "cudbgResumeForAttachDetach")? {
-                0 => (Chore::Left, None),
+        let (handshake, call) = match self.handshake {
+            Handshake::CalledDetach => match process::get(host, "cudbgResumeForAttachDetach")? {
+                0 => (Handshake::Left, None),
                 flag => {
                     card.api.command(Call::RequestCleanupOnDetach, &[flag.into()])?;
-                    (Chore::Detaching(Instant::now() + RETRY_FOR), Some(Errand::Run(MOMENT)))
+                    (
+                        Handshake::Detaching(Instant::now() + RETRY_FOR),
+                        Some(DriverCall::Run(MOMENT)),
+                    )
                 }
             },
-            Chore::Detaching(deadline)
+            Handshake::Detaching(deadline)
                 if card.phase != Phase::Detached && Instant::now() < deadline =>
             {
-                (self.chore, Some(Errand::Run(MOMENT)))
+                (self.handshake, Some(DriverCall::Run(MOMENT)))
             }
-            Chore::Detaching(_) | Chore::Left => (Chore::Left, None),
-            Chore::Released => {
-                (Chore::CalledDetach, Some(Errand::Call(process::export(host, "cudbgApiDetach")?)))
-            }
+            Handshake::Detaching(_) | Handshake::Left => (Handshake::Left, None),
+            Handshake::Released => (
+                Handshake::CalledDetach,
+                Some(DriverCall::Call(process::export(host, "cudbgApiDetach")?)),
+            ),
             // A thread that is in the middle of a fork could make no call.
-            _ => (Chore::Released, card.release_all().map(|()| Some(Errand::Run(MOMENT)))?),
+            _ => (Handshake::Released, card.release_all().map(|()| Some(DriverCall::Run(MOMENT)))?),
         };
-        Ok(errand)
+        self.handshake = handshake;
+        Ok(call)
     }
 
     pub fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()> {
@@ -416,7 +434,7 @@ impl Connection {
         };
         if card.has_faulted() {
             card.end_program();
-            return Err(TargetError::Failed(crate::hits::ENDED.into()));
+            return Err(TargetError::Failed(card.why_ended().into()));
         }
         let released = match card.phase {
             Phase::Live if card.suspended => {

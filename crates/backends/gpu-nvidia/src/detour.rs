@@ -54,7 +54,8 @@ impl Detour {
         let thread = host.stopped_thread().ok_or(TargetError::Running)?;
         let stack_pointer = thread.read_register_u64(RSP)?;
         let is_first = self.start.is_none();
-        if is_first && has_shadow_stack(host.pid()) {
+        // It would refuse a return to where no call was made.
+        if is_first && host.has_shadow_stack() {
             return Err(TargetError::Unsupported("the program has a shadow stack".into()));
         }
         let arguments = ARGUMENTS.iter().map(|&register| thread.read_register_u64(register));
@@ -67,7 +68,8 @@ impl Detour {
             return Ok(Progress::UnderWay);
         }
         let result = if is_first { 0 } else { thread.read_register_u64(RAX)? as u32 };
-        let Some(step) = self.steps.pop_front().filter(|_| result == 0) else {
+        let next = if result == 0 { self.steps.pop_front() } else { None };
+        let Some(step) = next else {
             enter(&*thread, entry, start.stack_pointer, &start.arguments)?;
             return Ok(Progress::Done(result));
         };
@@ -88,10 +90,4 @@ fn enter(thread: &dyn Machine, pc: u64, stack_pointer: u64, arguments: &[u64]) -
     registers
         .chain([(RSP, stack_pointer), (RIP, pc)])
         .try_for_each(|(register, value)| thread.write_register(register, &value.to_le_bytes()))
-}
-
-/// It would refuse a return to where no call was made.
-fn has_shadow_stack(pid: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    status.lines().any(|line| line.starts_with("x86_Thread_features:") && line.contains("shstk"))
 }

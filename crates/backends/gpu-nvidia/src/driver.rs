@@ -99,6 +99,8 @@ impl Status {
     pub const ATTACH_NOT_POSSIBLE: Self = Self(0x28);
     pub const CANNOT_RESUME_WARP: Self = Self(0x29);
     pub const NOT_IN_DUMP: Self = Self(0x2d);
+    /// Ours: this call, or an earlier one, has never returned.
+    pub const HUNG: Self = Self(0xfffc);
     /// Ours: the driver gave up waiting for the device to stop.
     pub const DID_NOT_STOP: Self = Self(0xfffd);
     /// Ours: a dump cannot be changed or run.
@@ -123,6 +125,7 @@ impl std::fmt::Display for Status {
             0x28 => f.write_str("the driver does not allow attaching, as under its multi-process service"),
             0x2d => f.write_str("the dump does not hold that"),
             0x2e => f.write_str("the driver or the card does not support this"),
+            0xfffc => f.write_str("the driver's debugger library has hung, and serves no program until wavebreak is started again"),
             0xfffd => f.write_str("the card did not stop, so its kernels cannot be seen"),
             0xfffe => f.write_str("a dump cannot be changed or run"),
             0xffff => f.write_str("the recording does not have this call"),
@@ -153,23 +156,23 @@ pub trait Driver {
 
 /// Wakes the event loop, from any thread.
 #[derive(Clone)]
-pub struct Bell(Arc<OwnedFd>);
+pub struct Notifier(Arc<OwnedFd>);
 
-impl Bell {
+impl Notifier {
     pub fn new() -> std::io::Result<Self> {
         Ok(Self(Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)))
     }
 
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 
-    pub fn silence(&self) {
+    pub fn clear(&self) {
         _ = rustix::io::read(&self.0, &mut [0; 8]);
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for Notifier {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

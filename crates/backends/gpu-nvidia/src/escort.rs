@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use wb_sass::{Flow, SIZE};
 use wb_target::{TargetResult, ThreadId, lanes_of};
 
-use crate::api::Seat;
+use crate::api::WarpSlot;
 use crate::card::Card;
 use crate::placement::Placement;
 use crate::route::Route;
@@ -82,12 +82,12 @@ impl Card {
             return Ok(false);
         }
         let zones = self.zones();
-        let warps = self.seats.keys().filter_map(|&id| Some((id, self.warp(id).ok()?)));
+        let warps = self.slots.keys().filter_map(|&id| Some((id, self.warp(id).ok()?)));
         let mut in_the_way = warps.filter(|(id, (_, warp))| self.is_in_the_way(&zones, *id, warp));
-        let Some(first @ (first_id, (seat, warp))) = in_the_way.next() else { return Ok(false) };
+        let Some(first @ (first_id, (slot, warp))) = in_the_way.next() else { return Ok(false) };
         let pc = warp.pc();
-        let is_alike = |(_, (other_seat, other)): &(ThreadId, (Seat, &Warp))| {
-            (other_seat.device, other_seat.sm, other.pc()) == (seat.device, seat.sm, pc)
+        let is_alike = |(_, (other_slot, other)): &(ThreadId, (WarpSlot, &Warp))| {
+            (other_slot.device, other_slot.sm, other.pc()) == (slot.device, slot.sm, pc)
         };
         let group: Vec<_> = [first].into_iter().chain(in_the_way.filter(is_alike)).collect();
 

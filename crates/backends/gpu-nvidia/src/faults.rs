@@ -1,9 +1,10 @@
 //! What the card can say of a fault.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
-use wb_sass::{Flow, SIZE};
-use wb_target::nvidia::general;
+use wb_sass::{Flow, MemoryAccess, SIZE};
+use wb_target::nvidia::{general, predicate};
 use wb_target::{
     Address, AddressSpace, Fault, GpuEvent, Lane, Signal, ThreadId, lanes_of, little_endian,
 };
@@ -72,6 +73,23 @@ fn meaning(exception: u32) -> (Signal, String) {
 
 fn sentence(words: &str) -> String {
     words[..1].to_uppercase() + &words[1..]
+}
+
+/// `None` if no lane's address is bad.
+fn access_fault(
+    access: MemoryAccess,
+    bad: &[(Lane, Address)],
+    is_misaligned: bool,
+) -> Option<Fault> {
+    let address = bad.first()?.1.offset;
+    let verb = if access.is_store { "store to" } else { "load from" };
+    let kind = if is_misaligned { "misaligned" } else { "unmapped" };
+    Some(Fault {
+        lanes: bad.iter().map(|(lane, _)| 1 << lane.index).sum(),
+        address: Some(Address::global(address)),
+        description: format!("{}-byte {verb} {kind} address {address:#x}", access.size),
+        exact: true,
+    })
 }
 
 impl Card {
@@ -146,21 +164,10 @@ impl Card {
             let is_bad_load = !access.is_store && BAD_ADDRESS.contains(&exception);
             return if is_bad_load { self.only_failed_load(id, warp, access.size) } else { None };
         }
-        let address_in = |lane: Lane| {
-            let word = |n| {
-                self.read_register(lane, general(access.low_register + n))
-                    .map(|it| little_endian(&it))
-                    .ok()
-            };
-            Some(
-                Address::new(AddressSpace::Generic, word(1)? << 32 | word(0)?)
-                    .plus(access.offset as u64),
-            )
-        };
         let is_misaligned = MISALIGNED.contains(&exception);
         let lanes = lanes_of(warp.active).map(|index| Lane { thread: id, index });
         let mut bad: Vec<(Lane, Address)> =
-            lanes.filter_map(|lane| Some((lane, address_in(lane)?))).collect();
+            lanes.filter_map(|lane| Some((lane, self.address_in(lane, access)?))).collect();
         if is_misaligned {
             bad.retain(|(_, address)| !address.offset.is_multiple_of(access.size.into()));
         } else if BAD_ADDRESS.contains(&exception) {
@@ -174,17 +181,47 @@ impl Card {
         } else {
             return None;
         }
-        let address = bad.first()?.1.offset;
-        let (verb, kind) = (
-            if access.is_store { "store to" } else { "load from" },
-            if is_misaligned { "misaligned" } else { "unmapped" },
-        );
-        Some(Fault {
-            lanes: bad.iter().map(|(lane, _)| 1 << lane.index).sum(),
-            address: Some(Address::global(address)),
-            description: format!("{}-byte {verb} {kind} address {address:#x}", access.size),
-            exact: true,
-        })
+        access_fault(access, &bad, is_misaligned)
+    }
+
+    fn address_in(&self, lane: Lane, access: MemoryAccess) -> Option<Address> {
+        let word = |number| self.read_register(lane, general(number)).ok();
+        let low = little_endian(&word(access.low_register)?);
+        let high = little_endian(&word(access.low_register + 1)?);
+        Some(Address::new(AddressSpace::Generic, high << 32 | low).plus(access.offset as u64))
+    }
+
+    /// What would become of the load or store that a warp is about to execute, if it is to be checked.
+    pub fn coming_fault(&self, id: ThreadId) -> Option<(Signal, Fault)> {
+        const PAGE: u64 = 4096;
+        let (_, warp) = self.warp(id).ok()?;
+        if !self.sites.checked.contains_key(&warp.pc()) {
+            return None;
+        }
+        let instruction = self.instruction_at(warp.pc())?;
+        let access = instruction.memory_access()?;
+        let executes = |lane: &Lane| {
+            let (number, wanted) = instruction.guard();
+            let is_wanted = |value: Vec<u8>| (little_endian(&value) != 0) == wanted;
+            !instruction.is_guarded()
+                || self.read_register(*lane, predicate(number)).is_ok_and(is_wanted)
+        };
+        let lanes = lanes_of(warp.active).map(|index| Lane { thread: id, index }).filter(executes);
+        let with_address = lanes.filter_map(|lane| Some((lane, self.address_in(lane, access)?)));
+        let (mut aligned, misaligned): (Vec<_>, Vec<_>) = with_address
+            .partition(|(_, address)| address.offset.is_multiple_of(access.size.into()));
+        let (signal, mut fault) = if misaligned.is_empty() {
+            let mut pages = HashMap::new();
+            aligned.retain(|&(lane, at)| {
+                *pages.entry(at.offset / PAGE).or_insert_with(|| self.reach(lane, at))
+                    == Reach::Unmapped
+            });
+            (libc::SIGSEGV, access_fault(access, &aligned, false)?)
+        } else {
+            (libc::SIGBUS, access_fault(access, &misaligned, true)?)
+        };
+        fault.description += ", which has yet to be executed";
+        Some((signal, fault))
     }
 
     pub fn describe_fault(&self, id: ThreadId, warp: &Warp) -> (Signal, Fault) {

@@ -4,8 +4,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use wb_target::{
-    Address, Agent, Capabilities, CodeObject, Dispatch, Errand, Gpu, GpuEvent, HostAccess, Lane,
-    Queue, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError, TargetResult,
+    Address, Agent, Capabilities, CodeObject, Dispatch, DriverCall, Gpu, GpuEvent, HostAccess,
+    Lane, Queue, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError, TargetResult,
     ThreadId, Trigger, Watch, WatchId, Watchpoints, Wave,
 };
 
@@ -87,7 +87,7 @@ impl Target for NvidiaGpu {
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> TargetResult<()> {
-        self.card_mut()?.sites.breakpoints.remove(&address);
+        self.card_mut()?.sites.remove(address);
         Ok(())
     }
 
@@ -112,7 +112,7 @@ impl Target for NvidiaGpu {
                 card.events.push(GpuEvent::WaveExited(id));
             }
         }
-        card.bell.ring();
+        card.notifier.notify();
         Ok(())
     }
 }
@@ -126,6 +126,7 @@ impl Gpu for NvidiaGpu {
                 "NVIDIA's debugger API has no watchpoints on the device; use a conditional breakpoint.",
             ),
             is_selected_by_interrupts: true,
+            checks_accesses: true,
         }
     }
 
@@ -134,7 +135,7 @@ impl Gpu for NvidiaGpu {
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {
-        self.0.card.as_ref().map(|card| card.bell.as_fd())
+        self.0.card.as_ref().map(|card| card.notifier.as_fd())
     }
 
     fn take_events(&mut self, host: &mut dyn HostAccess) -> TargetResult<Vec<GpuEvent>> {
@@ -185,7 +186,7 @@ impl Gpu for NvidiaGpu {
     }
 
     fn waves(&self) -> TargetResult<Vec<Wave>> {
-        self.0.card.iter().flat_map(|card| card.seats.keys().map(|&id| card.wave(id))).collect()
+        self.0.card.iter().flat_map(|card| card.slots.keys().map(|&id| card.wave(id))).collect()
     }
 
     fn set_precise_memory(&mut self, _: bool) -> TargetResult<()> {
@@ -204,7 +205,7 @@ impl Gpu for NvidiaGpu {
     }
 
     fn hardware_slot(&self, wave: ThreadId) -> Option<(u32, u32)> {
-        self.card().ok()?.seats.get(&wave).map(|seat| (seat.sm, seat.warp))
+        self.card().ok()?.slots.get(&wave).map(|slot| (slot.sm, slot.warp))
     }
 
     fn write_dump(&self, path: &Path) -> Option<TargetResult<()>> {
@@ -212,12 +213,12 @@ impl Gpu for NvidiaGpu {
         Some(crate::dump::write(card, path))
     }
 
-    fn next_errand(
+    fn next_driver_call(
         &mut self,
         leaving: bool,
         host: &mut dyn HostAccess,
-    ) -> TargetResult<Option<Errand>> {
-        if leaving { self.0.detach_errand(host) } else { self.0.attach_errand(host) }
+    ) -> TargetResult<Option<DriverCall>> {
+        if leaving { self.0.detach_call(host) } else { self.0.attach_call(host) }
     }
 
     fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()> {

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustix::process::{Pid, Signal, kill_process};
 use wb_target::{
-    Fault, GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetResult, ThreadId, Trigger,
-    lanes_of,
+    Fault, GpuEvent, Lane, Resume, ResumeMode, Stop, StopReason, TargetError, TargetResult,
+    ThreadId, Trigger, lanes_of,
 };
 
 use crate::card::{Card, Phase};
@@ -24,9 +24,6 @@ const WARPS_PER_TURN: usize = 128;
 /// After this many warps have stopped for a condition that did not hold, the user is told why it is
 /// slow.
 const SLOW_AFTER: u32 = 4096;
-
-pub const ENDED: &str = "The program is being ended: if it went on, NVIDIA's driver would drop the fault and tell it \
-                         that the kernel had succeeded.";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Health {
@@ -88,7 +85,7 @@ impl Card {
     pub fn note_hits(&mut self) -> TargetResult<()> {
         let mut doubtful = 0;
         self.hits.untested.clear();
-        for id in self.seats.keys().copied().collect::<Vec<_>>() {
+        for id in self.slots.keys().copied().collect::<Vec<_>>() {
             let (_, warp) = self.warp(id)?;
             let (pc, real_pc) = (warp.pc(), warp.real_pc());
             // One that has come to a pad would trap there next, but the pad is about to be left.
@@ -122,7 +119,7 @@ impl Card {
                 && !ids.contains(id)
                 && self.warp(*id).is_ok_and(|(_, warp)| warp.broken)
         };
-        let started: Vec<ThreadId> = self.seats.keys().copied().filter(is_newly_held).collect();
+        let started: Vec<ThreadId> = self.slots.keys().copied().filter(is_newly_held).collect();
         for &id in ids.iter().chain(&started) {
             self.hits.trapped_at.remove(&id);
             self.hits.left_to_filter.remove(&id);
@@ -154,7 +151,7 @@ impl Card {
     }
 
     pub fn note_ends_and_faults(&mut self) -> TargetResult<()> {
-        for id in self.hits.followed.extract_if(.., |id| !self.seats.contains_key(id)) {
+        for id in self.hits.followed.extract_if(.., |id| !self.slots.contains_key(id)) {
             self.events
                 .extend(self.walk.take_if(|walk| walk.warp == id).and_then(|walk| walk.notice()));
             self.events.push(GpuEvent::WaveExited(id));
@@ -165,7 +162,7 @@ impl Card {
         if self.phase != Phase::Saved {
             self.catch_assert()?;
         }
-        let warps = self.seats.keys().filter_map(|&id| Some((id, self.warp(id).ok()?.1)));
+        let warps = self.slots.keys().filter_map(|&id| Some((id, self.warp(id).ok()?.1)));
         let (mut faulted, mut paused) = (Vec::new(), Vec::new());
         let mut traps = BTreeMap::new();
         for (id, warp) in warps {
@@ -191,6 +188,9 @@ impl Card {
 
     /// Why a warp that is at a breakpoint, ours or the program's, is to stop.
     pub fn reason_to_stop(&self, id: ThreadId) -> Option<StopReason> {
+        if let Some((signal, fault)) = self.coming_fault(id) {
+            return Some(StopReason::Signal { signal, fault: Some(fault) });
+        }
         if !self.hits.own_breakpoints.contains(&id) {
             return self.trigger_for(id).map(|_| StopReason::Breakpoint);
         }
@@ -268,11 +268,11 @@ impl Card {
     pub fn let_go(&mut self, resume: &Resume) {
         let id = resume.thread;
         self.hits.held.remove(&id);
-        _ = if resume.followed {
-            self.hits.followed.insert(id)
+        if resume.followed {
+            self.hits.followed.insert(id);
         } else {
-            self.hits.followed.remove(&id)
-        };
+            self.hits.followed.remove(&id);
+        }
         if self.hits.health == Health::Faulted(id) && resume.signal.is_some() {
             self.hits.health = Health::Doomed;
         }
@@ -289,23 +289,48 @@ impl Card {
         } else {
             self.hits.continued = Some(id);
         }
-        self.bell.ring();
+        self.notifier.notify();
     }
 
     pub fn pause(&mut self) -> TargetResult<()> {
-        (self.paused, self.walk, self.hits.continued) = (true, None, None);
+        self.paused = true;
+        self.walk = None;
+        self.hits.continued = None;
         self.suspend()
     }
 
-    /// Does the next piece of what the engine has asked for, and rings the bell if there is more.
+    /// Does the next piece of what the engine has asked for, and notifies the engine if there is more.
     pub fn advance(&mut self) -> TargetResult<()> {
-        if let Some(id) = self.hits.continued.take().filter(|_| self.paused && self.walk.is_none())
+        if let Some(id) = self.hits.continued.take()
+            && self.paused
+            && self.walk.is_none()
         {
             self.walk = Some(Walk::new(id, ResumeMode::Continue));
         }
         if !self.suspended || self.paused && self.walk.is_none() || self.phase == Phase::Saved {
             return Ok(());
         }
+        let walker = self.walk.as_ref().map(|walk| walk.warp);
+        match self.do_next_piece() {
+            Err(_) if self.api.has_hung() => self.report_hang(walker),
+            result => result,
+        }
+    }
+
+    /// The devices can never run again, but the host's threads are still there to be looked at.
+    fn report_hang(&mut self, walker: Option<ThreadId>) -> TargetResult<()> {
+        self.hits.health = Health::Doomed;
+        self.walk = None;
+        self.paused = true;
+        let id = walker.or(self.slots.keys().next().copied()).ok_or(TargetError::Exited)?;
+        let description =
+            "NVIDIA's driver has hung in moving a warp, so the card can no longer be read or run"
+                .into();
+        let fault = Fault { lanes: 0, address: None, description, exact: true };
+        self.report(id, StopReason::Signal { signal: libc::SIGABRT, fault: Some(fault) })
+    }
+
+    fn do_next_piece(&mut self) -> TargetResult<()> {
         match self.hits.health {
             Health::Doomed => self.end_program(),
             Health::Killed => {}
@@ -327,7 +352,7 @@ impl Card {
                 self.hits.shown.clear();
                 self.resume(None, Vec::new())?;
             }
-            None => self.bell.ring(),
+            None => self.notifier.notify(),
         }
         Ok(())
     }
@@ -338,16 +363,25 @@ impl Card {
         if self.hits.health == Health::Doomed {
             self.end_program();
         }
-        self.bell.ring();
+        self.notifier.notify();
     }
 
     pub fn has_faulted(&self) -> bool {
         self.hits.health != Health::Good
     }
 
+    pub fn why_ended(&self) -> &'static str {
+        if self.api.has_hung() {
+            "The program is being ended: NVIDIA's driver has hung, so its kernels cannot go on."
+        } else {
+            "The program is being ended: if it went on, NVIDIA's driver would drop the fault and \
+             tell it that the kernel had succeeded."
+        }
+    }
+
     pub fn end_program(&mut self) {
         self.hits.health = Health::Killed;
-        self.events.push(GpuEvent::Warning(ENDED.into()));
+        self.events.push(GpuEvent::Warning(self.why_ended().into()));
         _ = Pid::from_raw(self.pid as i32).map(|pid| kill_process(pid, Signal::KILL));
     }
 }

@@ -9,7 +9,7 @@ use wb_target::{
     TargetError, TargetResult, ThreadId, Wave, WorkItem, little_endian,
 };
 
-use crate::api::{Failure, Seat, u64_at};
+use crate::api::{Failure, WarpSlot, u64_at};
 use crate::card::{Card, Phase};
 use crate::driver::Argument::{In, Out};
 use crate::driver::{Argument, Status};
@@ -28,10 +28,10 @@ const PAGE: u64 = 4096;
 impl Card {
     /// The windows' addresses are among the constants that the driver gives a kernel, at places
     /// that the API does not tell. So they are believed only if memory can be read through them.
-    fn find_apertures(&self, seat: Seat, warp: &Warp) -> Option<Apertures> {
+    fn find_apertures(&self, slot: WarpSlot, warp: &Warp) -> Option<Apertures> {
         const SIZE: u64 = 1 << 24;
-        let offset = if self.devices[seat.device as usize].sm >= 100 { 0x2f0 } else { 0x18 };
-        let bases: [u8; 16] = self.api.driver_constants(seat.device, warp.grid, offset)?;
+        let offset = if self.devices[slot.device as usize].sm >= 100 { 0x2f0 } else { 0x18 };
+        let bases: [u8; 16] = self.api.driver_constants(slot.device, warp.grid, offset)?;
         let (local_base, private_base) = (u64_at(&bases, 0), u64_at(&bases, 8));
         let is_window = |base: u64| {
             base != 0
@@ -45,11 +45,11 @@ impl Card {
         })
     }
 
-    fn apertures(&self, seat: Seat, warp: &Warp) -> Apertures {
+    fn apertures(&self, slot: WarpSlot, warp: &Warp) -> Apertures {
         let unknown = Apertures { local_base: 0, private_base: 0, size: 0 };
-        let grid = self.grid_of(seat, warp);
+        let grid = self.grid_of(slot, warp);
         let first =
-            *grid.apertures.get_or_init(|| self.find_apertures(seat, warp).unwrap_or(unknown));
+            *grid.apertures.get_or_init(|| self.find_apertures(slot, warp).unwrap_or(unknown));
         // The windows on the shared memory of a cluster's blocks lie one after another.
         Apertures {
             local_base: first.local_base + first.size * grid.place_in_cluster(warp).1,
@@ -59,16 +59,21 @@ impl Card {
 
     /// If a generic address is in the shared memory of another block of a warp's cluster: where it
     /// is for that block, and a lane of the block unless it has ended.
-    fn in_cluster(&self, seat: Seat, warp: &Warp, address: u64) -> Option<(Address, Option<Lane>)> {
-        let (grid, windows) = (self.grid_of(seat, warp), self.apertures(seat, warp));
+    fn in_cluster(
+        &self,
+        slot: WarpSlot,
+        warp: &Warp,
+        address: u64,
+    ) -> Option<(Address, Option<Lane>)> {
+        let (grid, windows) = (self.grid_of(slot, warp), self.apertures(slot, warp));
         let (cluster, own_rank) = grid.place_in_cluster(warp);
         let offset = address.checked_sub(windows.local_base - own_rank * windows.size)?;
         let blocks: u64 = grid.info.cluster_size.map(u64::from).iter().product();
         let rank =
             offset.checked_div(windows.size).filter(|&rank| rank < blocks && rank != own_rank)?;
-        let owner = self.seats.keys().find_map(|&thread| {
+        let owner = self.slots.keys().find_map(|&thread| {
             let (at, other) = self.warp(thread).ok()?;
-            let is_owner = (at.device, other.grid) == (seat.device, warp.grid)
+            let is_owner = (at.device, other.grid) == (slot.device, warp.grid)
                 && grid.place_in_cluster(other) == (cluster, rank);
             is_owner.then(|| Lane { thread, index: other.first_active() })
         });
@@ -76,8 +81,8 @@ impl Card {
     }
 
     pub fn wave(&self, id: ThreadId) -> TargetResult<Wave> {
-        let (seat, warp) = self.warp(id)?;
-        let (agent, grid) = (&self.devices[seat.device as usize].agent, self.grid_of(seat, warp));
+        let (slot, warp) = self.warp(id)?;
+        let (agent, grid) = (&self.devices[slot.device as usize].agent, self.grid_of(slot, warp));
         let (place, _) = grid.place(warp);
         Ok(Wave {
             id,
@@ -85,7 +90,7 @@ impl Card {
             agent: agent.id,
             queue: 0,
             size: WARP_SIZE,
-            apertures: self.apertures(seat, warp),
+            apertures: self.apertures(slot, warp),
             // A place cannot describe more than 2^32 threads along an axis.
             place: Some(place).filter(|place| !place.grid_size.contains(&u32::MAX)),
             position: Some((warp.shown_pc(warp.first_active()), warp.active.into())),
@@ -95,15 +100,15 @@ impl Card {
     pub fn dispatches(&self) -> TargetResult<Vec<Dispatch>> {
         self.blindness.map_or(Ok(()), Err)?;
         let mut all: Vec<Dispatch> = Vec::new();
-        for &id in self.seats.keys() {
-            let (seat, warp) = self.warp(id)?;
-            let (place, _) = self.grid_of(seat, warp).place(warp);
+        for &id in self.slots.keys() {
+            let (slot, warp) = self.warp(id)?;
+            let (place, _) = self.grid_of(slot, warp).place(warp);
             if all.last().is_some_and(|last| last.id == place.dispatch) {
                 continue;
             }
             all.push(Dispatch {
                 id: place.dispatch,
-                agent: u64::from(seat.device) + 1,
+                agent: u64::from(slot.device) + 1,
                 queue: 0,
                 packet_id: warp.grid,
                 dimensions: 3,
@@ -112,7 +117,7 @@ impl Card {
                 barrier: false,
                 acquire_scope: 0,
                 release_scope: 0,
-                local_size: self.api.resources(seat)?.0,
+                local_size: self.api.resources(slot)?.0,
                 private_size: 0,
                 kernel_descriptor: 0,
                 kernel_arguments: 0,
@@ -131,16 +136,16 @@ impl Card {
     ) -> TargetResult<()> {
         let warp = lane.map(|lane| self.warp(lane.thread)).transpose()?;
         let address =
-            warp.map_or(address, |(seat, warp)| self.apertures(seat, warp).resolve(address));
-        let flat = warp.filter(|_| address.space == AddressSpace::Global);
-        if let Some((there, owner)) =
-            flat.and_then(|(seat, warp)| self.in_cluster(seat, warp, address.offset))
+            warp.map_or(address, |(slot, warp)| self.apertures(slot, warp).resolve(address));
+        if address.space == AddressSpace::Global
+            && let Some((slot, warp)) = warp
+            && let Some((there, owner)) = self.in_cluster(slot, warp, address.offset)
         {
             return self.transfer(Some(owner.ok_or(TargetError::Memory(address))?), there, data);
         }
-        let through = lane.zip(warp).map(|(lane, (seat, warp))| match address.space {
-            AddressSpace::PrivateLane => (seat, lane.index),
-            _ => (seat, if warp.is_live(lane.index) { lane.index } else { warp.first_active() }),
+        let through = lane.zip(warp).map(|(lane, (slot, warp))| match address.space {
+            AddressSpace::PrivateLane => (slot, lane.index),
+            _ => (slot, if warp.is_live(lane.index) { lane.index } else { warp.first_active() }),
         });
         // If the windows are not known, the driver resolves what is in them.
         let spaces = [address.space, AddressSpace::Generic];
@@ -170,7 +175,7 @@ impl Card {
         buffer: &mut [u8],
     ) -> TargetResult<()> {
         let is_flat = matches!(address.space, AddressSpace::Global | AddressSpace::Generic);
-        if let Some((device, code)) = self.images.code_at(address.offset).filter(|_| is_flat) {
+        if is_flat && let Some((device, code)) = self.images.code_at(address.offset) {
             let count = code.len().min(buffer.len());
             if self.phase == Phase::Saved {
                 buffer[..count].copy_from_slice(&code[..count]);
@@ -189,8 +194,8 @@ impl Card {
             };
         }
         if let (AddressSpace::Parameter, Some(lane)) = (address.space, lane) {
-            let (seat, warp) = self.warp(lane.thread)?;
-            let key = (self.grid_of(seat, warp).dispatch, address.offset, buffer.len());
+            let (slot, warp) = self.warp(lane.thread)?;
+            let key = (self.grid_of(slot, warp).dispatch, address.offset, buffer.len());
             if let Some(bytes) = self.cache.borrow().parameters.get(&key) {
                 buffer.copy_from_slice(bytes);
                 return Ok(());
@@ -232,9 +237,9 @@ impl Card {
     }
 
     pub fn registers(&self, id: ThreadId) -> Vec<RegisterInfo> {
-        let Ok((seat, _)) = self.warp(id) else { return nvidia::registers(0, 0) };
-        let general = self.api.resources(seat).map_or(0, |(_, registers)| registers.min(255));
-        nvidia::registers(general, self.devices[seat.device as usize].uniform_registers.min(255))
+        let Ok((slot, _)) = self.warp(id) else { return nvidia::registers(0, 0) };
+        let general = self.api.resources(slot).map_or(0, |(_, registers)| registers.min(255));
+        nvidia::registers(general, self.devices[slot.device as usize].uniform_registers.min(255))
     }
 
     /// The filter that a lane is in, with the index of its next instruction.
@@ -272,8 +277,8 @@ impl Card {
         Ok(filter.is_computing(index))
     }
 
-    fn live_lane(&self, lane: Lane) -> TargetResult<Seat> {
-        let (seat, warp) = self.warp(lane.thread)?;
+    fn live_lane(&self, lane: Lane) -> TargetResult<WarpSlot> {
+        let (slot, warp) = self.warp(lane.thread)?;
         match () {
             () if !warp.is_live(lane.index) => {
                 Err(TargetError::Failed("this lane's thread has ended".into()))
@@ -281,7 +286,7 @@ impl Card {
             () if warp.in_driver >> lane.index & 1 == 1 => Err(TargetError::Failed(
                 "a routine of the driver is using this lane's registers".into(),
             )),
-            () => Ok(seat),
+            () => Ok(slot),
         }
     }
 
@@ -298,9 +303,9 @@ impl Card {
             let (_, word) = self.saved_word(lane, saved)?;
             return Ok(saved.bit.map_or(word, |bit| word >> bit & 1).to_le_bytes().to_vec());
         }
-        let (seat, warp) = self.warp(lane.thread)?;
+        let (slot, warp) = self.warp(lane.thread)?;
         let predicate = |lane, number: u32| {
-            self.api.predicates(seat, lane).map(|all| all.as_chunks().0[number as usize])
+            self.api.predicates(slot, lane).map(|all| all.as_chunks().0[number as usize])
         };
         let word = match classify(id) {
             Register::General(number) => {
@@ -309,7 +314,7 @@ impl Card {
             Register::Predicate(number) => {
                 self.live_lane(lane).map(|_| predicate(Some(lane.index), number))??
             }
-            Register::Uniform(number) => self.api.uniform_register(seat, number)?,
+            Register::Uniform(number) => self.api.uniform_register(slot, number)?,
             Register::UniformPredicate(number) => predicate(None, number)?,
             // The driver cannot unwind code of ours.
             Register::ReturnAddress(_)
@@ -318,14 +323,14 @@ impl Card {
                 return Ok(vec![0; 8]);
             }
             Register::ReturnAddress(depth) => {
-                let callers = self.api.return_addresses(seat, lane.index)?.into_iter();
+                let callers = self.api.return_addresses(slot, lane.index)?.into_iter();
                 let mut own = callers.filter(|&address| self.images.code_at(address).is_some());
                 return Ok(own.nth(depth as usize).unwrap_or(0).to_le_bytes().to_vec());
             }
             Register::ConstantBank(bank) => {
                 return Ok(self
                     .api
-                    .constant_bank(seat.device, warp.grid, bank)?
+                    .constant_bank(slot.device, warp.grid, bank)?
                     .to_le_bytes()
                     .to_vec());
             }
@@ -351,7 +356,7 @@ impl Card {
     }
 
     pub fn write_register(&self, lane: Lane, id: RegisterId, bytes: &[u8]) -> TargetResult<()> {
-        let (seat, value) = (self.live_lane(lane)?, little_endian(bytes) as u32);
+        let (slot, value) = (self.live_lane(lane)?, little_endian(bytes) as u32);
         if self.failed_assert.as_ref().is_some_and(|failed| failed.id == lane.thread) {
             return Err(TargetError::Unsupported(
                 "The warp is shown as it was before its assertion failed.".into(),
@@ -361,15 +366,15 @@ impl Card {
             return Ok(());
         }
         let set_predicate = |lane, number: u32| {
-            let mut all = self.api.predicates(seat, lane)?;
+            let mut all = self.api.predicates(slot, lane)?;
             all[4 * number as usize] = (value != 0).into();
-            self.api.set_predicates(seat, lane, &all)
+            self.api.set_predicates(slot, lane, &all)
         };
         self.cache.take();
         Ok(match classify(id) {
-            Register::General(number) => self.api.set_register(seat, lane.index, number, value),
+            Register::General(number) => self.api.set_register(slot, lane.index, number, value),
             Register::Predicate(number) => set_predicate(Some(lane.index), number),
-            Register::Uniform(number) => self.api.set_uniform_register(seat, number, value),
+            Register::Uniform(number) => self.api.set_uniform_register(slot, number, value),
             Register::UniformPredicate(number) => set_predicate(None, number),
             Register::Special(_) | Register::ReturnAddress(_) | Register::ConstantBank(_) => {
                 return Err(TargetError::Unsupported(
@@ -388,7 +393,7 @@ impl Machine for LaneView<'_> {
         Arch::Nvidia(
             self.0
                 .warp(self.1.thread)
-                .map_or(0, |(seat, _)| self.0.devices[seat.device as usize].sm),
+                .map_or(0, |(slot, _)| self.0.devices[slot.device as usize].sm),
         )
     }
 

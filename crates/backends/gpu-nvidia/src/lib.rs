@@ -28,6 +28,7 @@ mod sites;
 mod turns;
 mod walk;
 mod warps;
+mod watchdog;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -6,14 +6,17 @@
 use std::ffi::c_void;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use crate::driver::{Argument, Bell, Call, Driver, Status};
+use crate::driver::{Argument, Call, Driver, Notifier, Status};
 use crate::look_timer::LookTimer;
 use crate::process::{client_variables, memory_of};
+use crate::watchdog::Watchdog;
 
 /// The version that the calls and structures here are those of. Later drivers serve it too.
 const VERSION: [u32; 3] = [13, 0, 163];
@@ -27,6 +30,8 @@ const SET_CALLBACK: usize = 147;
 const SET_OLD_CALLBACK: usize = 73;
 /// The driver waits this long for a device to stop, and then says that it has.
 const SUSPEND_TIME_OUT: Duration = Duration::from_secs(5);
+/// A move usually takes 20 ms, and one through a barrier 300.
+const MOVE_TIME_OUT: Duration = Duration::from_secs(10);
 const HEAD_START: Duration = Duration::from_millis(100);
 const READY_WITHIN: Duration = Duration::from_secs(5);
 const MAX_ARGUMENTS: usize = 8;
@@ -42,18 +47,42 @@ struct Table(*const Function);
 unsafe impl Send for Table {}
 
 impl Table {
-    fn call(self, slot: usize, [a, b, c, d, e, f, g, h]: [u64; MAX_ARGUMENTS]) -> Status {
-        // SAFETY: the slot is in the table of the version that was asked for. `Api` gives each call
-        // the arguments that it is declared with, and buffers of the sizes that it passes.
+    /// # Safety
+    /// The slot must be in the table of the version that was asked for, and the words must be the
+    /// arguments that its function is declared with.
+    unsafe fn call(self, slot: usize, [a, b, c, d, e, f, g, h]: [u64; MAX_ARGUMENTS]) -> Status {
+        // SAFETY: the caller vouches for both.
         Status(unsafe { self.0.add(slot).read()(a, b, c, d, e, f, g, h) })
+    }
+
+    fn initialise(self) -> Status {
+        // SAFETY: every version has it, and it takes nothing.
+        unsafe { self.call(Call::Initialize as usize, [0; MAX_ARGUMENTS]) }
+    }
+
+    fn finalise(self) -> Status {
+        // SAFETY: every version has it, and it takes nothing.
+        unsafe { self.call(Call::Finalize as usize, [0; MAX_ARGUMENTS]) }
+    }
+
+    fn set_callback(self) -> Status {
+        let slot = if version_in_use() == VERSION { SET_CALLBACK } else { SET_OLD_CALLBACK };
+        let mut words = [0; MAX_ARGUMENTS];
+        words[0] = (on_event as *const ()).expose_provenance() as u64;
+        // SAFETY: the slot suits the version. Both forms take a function of one pointer, and the
+        // newer one also data for it, which may be null.
+        unsafe { self.call(slot, words) }
     }
 }
 
 /// The library's threads may call back after a session has ended, so this outlives them all.
-static BELL: Mutex<Option<Bell>> = Mutex::new(None);
+static NOTIFIER: Mutex<Option<Notifier>> = Mutex::new(None);
+
+/// The library serves one call at a time, so after one that never returns it is not called again.
+static HAS_HUNG: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn on_event(_: *mut c_void) {
-    _ = BELL.lock().map(|bell| bell.as_ref().map(Bell::ring));
+    _ = NOTIFIER.lock().map(|notifier| notifier.as_ref().map(Notifier::notify));
 }
 
 pub fn has_device() -> bool {
@@ -156,17 +185,21 @@ pub struct Library {
     outcome: Arc<OnceLock<Status>>,
     program: File,
     timer: LookTimer,
+    watchdog: Watchdog<(Status, u64)>,
 }
 
 impl Library {
-    /// With `is_in_background`, [`Call::Initialize`] ends while the program runs, and then rings
-    /// the bell.
+    /// With `is_in_background`, [`Call::Initialize`] ends while the program runs, and then wakes
+    /// the engine.
     pub fn open(
-        bell: &Bell,
+        notifier: &Notifier,
         pid: u32,
         session: u32,
         is_in_background: bool,
     ) -> Result<Self, String> {
+        if HAS_HUNG.load(Relaxed) {
+            return Err(Status::HUNG.to_string());
+        }
         let (table, _) = table()?;
         for (name, value) in client_variables(session) {
             let variable: *mut u32 = export(name)?;
@@ -174,14 +207,15 @@ impl Library {
             // been initialised.
             unsafe { variable.write(value) };
         }
-        _ = BELL.lock().map(|mut slot| *slot = Some(bell.clone()));
+        _ = NOTIFIER.lock().map(|mut slot| *slot = Some(notifier.clone()));
         Ok(Self {
             table,
             processor: sched_getcpu(),
             is_in_background,
             outcome: Arc::default(),
             program: memory_of(pid).map_err(|error| error.to_string())?,
-            timer: LookTimer::start(bell),
+            timer: LookTimer::start(notifier),
+            watchdog: Watchdog::start(),
         })
     }
 
@@ -191,53 +225,84 @@ impl Library {
     /// its copy up.
     fn initialise(&self) -> Status {
         let (table, processor, outcome) = (self.table, self.processor, Arc::clone(&self.outcome));
-        let mut words = [0; MAX_ARGUMENTS];
         let delay = if self.is_in_background { HEAD_START } else { Duration::ZERO };
         if self.is_in_background {
             let mut status = Status::SUCCESS;
-            self.batch(&mut || status = table.call(Call::Initialize as usize, words));
+            self.batch(&mut || status = table.initialise());
             if status != Status::SUCCESS {
                 return status;
             }
-            table.call(Call::Finalize as usize, words);
+            table.finalise();
         }
         std::thread::spawn(move || {
             std::thread::sleep(delay);
             // The threads that it starts keep this one's processor.
             keep_to(processor);
-            let mut status = table.call(Call::Initialize as usize, words);
+            let mut status = table.initialise();
             // A program that is being attached to may not have its side ready yet.
             let deadline = Instant::now() + READY_WITHIN;
             while status == Status::UNINITIALISED && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(1));
-                status = table.call(Call::Initialize as usize, words);
+                status = table.initialise();
             }
-            let is_old = version_in_use() != VERSION;
-            words[0] = (on_event as *const ()).expose_provenance() as u64;
-            _ = outcome.set(if status == Status::SUCCESS {
-                table.call(if is_old { SET_OLD_CALLBACK } else { SET_CALLBACK }, words)
-            } else {
-                status
-            });
+            if status == Status::SUCCESS {
+                status = table.set_callback();
+            }
+            _ = outcome.set(status);
             on_event(std::ptr::null_mut());
         });
         if self.is_in_background { Status::SUCCESS } else { *self.outcome.wait() }
     }
 
     fn call_table(&self, call: Call, arguments: &mut [Argument]) -> Status {
-        let mut words = [0; MAX_ARGUMENTS];
-        for (word, argument) in words.iter_mut().zip(arguments) {
-            *word = match argument {
-                Argument::Number(number) => *number,
-                Argument::In(bytes) => bytes.as_ptr().expose_provenance() as u64,
-                Argument::Out(bytes) => bytes.as_mut_ptr().expose_provenance() as u64,
-            };
-        }
-        match *self.outcome.wait() {
-            Status::SUCCESS => self.table.call(call as usize, words),
-            failure => failure,
+        match (*self.outcome.wait(), call) {
+            (_, Call::GetNextEvent) if HAS_HUNG.load(Relaxed) => Status::NO_EVENT,
+            _ if HAS_HUNG.load(Relaxed) => Status::HUNG,
+            (Status::SUCCESS, Call::SingleStepWarp | Call::ResumeWarpsUntilPc) => {
+                self.move_warps(call, arguments)
+            }
+            // SAFETY: `Api` gives each call the arguments that it is declared with, and buffers of
+            // the sizes that it passes.
+            (Status::SUCCESS, _) => unsafe { self.table.call(call as usize, words_of(arguments)) },
+            (failure, _) => failure,
         }
     }
+
+    fn move_warps(&self, call: Call, arguments: &mut [Argument]) -> Status {
+        let table = self.table;
+        let mut words = words_of(arguments);
+        let mask_at = arguments.iter().position(|it| matches!(it, Argument::Out(_)));
+        let job = move || {
+            // The caller's buffer would not outlive a call that is given up.
+            let mut moved = 0u64;
+            if let Some(at) = mask_at {
+                words[at] = (&raw mut moved).expose_provenance() as u64;
+            }
+            // SAFETY: `Api` gives these calls numbers, and at most a pointer to one 64-bit mask.
+            let status = unsafe { table.call(call as usize, words) };
+            (status, moved)
+        };
+        let Some((status, moved)) = self.watchdog.run(MOVE_TIME_OUT, job) else {
+            HAS_HUNG.store(true, Relaxed);
+            return Status::HUNG;
+        };
+        if let Some(Argument::Out(mask)) = arguments.last_mut() {
+            mask.copy_from_slice(&moved.to_le_bytes());
+        }
+        status
+    }
+}
+
+fn words_of(arguments: &mut [Argument]) -> [u64; MAX_ARGUMENTS] {
+    let mut words = [0; MAX_ARGUMENTS];
+    for (word, argument) in words.iter_mut().zip(arguments) {
+        *word = match argument {
+            Argument::Number(number) => *number,
+            Argument::In(bytes) => bytes.as_ptr().expose_provenance() as u64,
+            Argument::Out(bytes) => bytes.as_mut_ptr().expose_provenance() as u64,
+        };
+    }
+    words
 }
 
 fn keep_to(processor: usize) {

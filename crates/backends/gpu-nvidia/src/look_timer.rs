@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use crate::driver::Bell;
+use crate::driver::Notifier;
 
 const TICK: Duration = Duration::from_millis(250);
 const SHORTEST_RUN: Duration = Duration::from_millis(750);
@@ -15,16 +15,16 @@ pub struct LookTimer {
     /// `None` while they are suspended.
     due: Cell<Option<Instant>>,
     interval: Cell<Duration>,
-    /// Dropping it ends the thread that rings.
+    /// Dropping it ends the thread that notifies.
     _ticking: Sender<()>,
 }
 
 impl LookTimer {
-    pub fn start(bell: &Bell) -> Self {
-        let ((sender, receiver), bell) = (mpsc::channel(), bell.clone());
+    pub fn start(notifier: &Notifier) -> Self {
+        let ((sender, receiver), notifier) = (mpsc::channel(), notifier.clone());
         std::thread::spawn(move || {
             while receiver.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                bell.ring();
+                notifier.notify();
             }
         });
         let due = Cell::new(Some(Instant::now() + SHORTEST_RUN));

@@ -10,7 +10,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::driver::{Argument, Bell, Call, Driver, Status};
+use crate::driver::{Argument, Call, Driver, Notifier, Status};
 
 fn bytes_text(bytes: &[u8]) -> String {
     format!(
@@ -19,7 +19,7 @@ fn bytes_text(bytes: &[u8]) -> String {
     )
 }
 
-fn question(call: Call, arguments: &[Argument]) -> String {
+pub fn question(call: Call, arguments: &[Argument]) -> String {
     let words = arguments.iter().map(|argument| match argument {
         Argument::Number(number) => format!(" {number:x}"),
         Argument::In(bytes) => bytes_text(bytes),
@@ -101,7 +101,7 @@ struct Period {
 pub struct Replayer {
     periods: Vec<Period>,
     current: Cell<usize>,
-    bell: Bell,
+    notifier: Notifier,
 }
 
 fn parse_line(line: &str) -> Option<(Call, &str, Answer)> {
@@ -114,7 +114,7 @@ fn parse_line(line: &str) -> Option<(Call, &str, Answer)> {
 }
 
 impl Replayer {
-    pub fn open(path: &Path, bell: &Bell) -> Result<Self, String> {
+    pub fn open(path: &Path, notifier: &Notifier) -> Result<Self, String> {
         let text = std::fs::read_to_string(path)
             .map_err(|error| format!("{}: {error}", path.display()))?;
         let (mut periods, mut period) = (Vec::new(), Period::default());
@@ -133,7 +133,7 @@ impl Replayer {
             }
         }
         periods.push(period);
-        Ok(Self { periods, current: Cell::new(0), bell: bell.clone() })
+        Ok(Self { periods, current: Cell::new(0), notifier: notifier.clone() })
     }
 
     fn answer(&self, call: Call, question: &str) -> Result<Answer, Status> {
@@ -150,7 +150,7 @@ impl Replayer {
             .filter(|(expected, _)| expected == question)
             .ok_or(Status::NOT_RECORDED)?;
         self.current.set(self.current.get() + 1);
-        self.bell.ring();
+        self.notifier.notify();
         Ok(answer.clone())
     }
 }

@@ -24,6 +24,9 @@ pub enum Site {
 #[derive(Default)]
 pub struct Sites {
     pub breakpoints: BTreeMap<u64, Vec<Trigger>>,
+    /// The loads and stores that warps stop at to have their addresses checked, each with the
+    /// address that the engine knows its piece of code by.
+    pub checked: BTreeMap<u64, u64>,
     /// Since warps that had stopped were last sent through the filters.
     has_changed: bool,
     /// Where assertions fail.
@@ -39,7 +42,16 @@ pub struct Sites {
 
 impl Sites {
     pub fn is_breakpoint(&self, address: u64) -> bool {
-        self.breakpoints.contains_key(&address) || self.guards.contains(&address)
+        self.breakpoints.contains_key(&address) || self.stops_every_warp(address)
+    }
+
+    fn stops_every_warp(&self, address: u64) -> bool {
+        self.guards.contains(&address) || self.checked.contains_key(&address)
+    }
+
+    pub fn remove(&mut self, address: u64) {
+        self.breakpoints.remove(&address);
+        self.checked.retain(|_, start| *start != address);
     }
 
     /// Whether a warp that has trapped at an address has done so for us.
@@ -54,6 +66,7 @@ impl Sites {
     /// Forgets what was in code that has gone.
     pub fn retain(&mut self, is_code: impl Fn(u64) -> bool) {
         self.breakpoints.retain(|&address, _| is_code(address));
+        self.checked.retain(|&address, _| is_code(address));
         self.plan.retain(|&address, _| is_code(address));
         for addresses in [&mut self.guards, &mut self.fences, &mut self.planted] {
             addresses.retain(|&address| is_code(address));
@@ -81,10 +94,22 @@ impl Card {
                 "No instruction of the program's CUDA code starts at {address:#x}."
             )));
         }
-        self.sites.breakpoints.insert(address, triggers.to_vec());
+        self.sites.remove(address);
+        for trigger in triggers {
+            let Some(end) = trigger.checks_accesses_until else {
+                self.sites.breakpoints.entry(address).or_default().push(trigger.clone());
+                continue;
+            };
+            let end = end.min(self.images.function_at(address).end);
+            for at in (address..end).step_by(wb_sass::SIZE as usize) {
+                if self.images.instruction_at(at).is_some_and(|it| it.memory_access().is_some()) {
+                    self.sites.checked.insert(at, address);
+                }
+            }
+        }
         self.sites.has_changed = true;
         // It is planted when they go on.
-        self.bell.ring();
+        self.notifier.notify();
         self.suspend()
     }
 
@@ -108,7 +133,8 @@ impl Card {
     /// For a move of some warps, in which no breakpoint may be in their way. New blocks can start
     /// meanwhile, so they are held at the start of each kernel that could take them to one.
     pub fn plant_for_move(&mut self, movers: &[ThreadId], stops: &[u64]) -> crate::api::Result {
-        let mut wanted = self.images.kernels_near(self.sites.breakpoints.keys().copied());
+        let addresses = self.sites.breakpoints.keys().chain(self.sites.checked.keys());
+        let mut wanted = self.images.kernels_near(addresses.copied());
         for (_, warp) in movers.iter().filter_map(|&id| self.warp(id).ok()) {
             wanted.remove(&warp.pc());
         }
@@ -130,8 +156,8 @@ impl Card {
     /// True in the lanes of one warp, and of its like in other launches.
     fn is_warp(&self, id: ThreadId) -> Option<Condition> {
         use Condition::Constant;
-        let (seat, warp) = self.warp(id).ok()?;
-        let (place, _) = self.grid_of(seat, warp).place(warp);
+        let (slot, warp) = self.warp(id).ok()?;
+        let (place, _) = self.grid_of(slot, warp).place(warp);
         let thread = |axis| Condition::Builtin(Builtin::ThreadIndex, axis);
         let flat = [1, 0].into_iter().fold(thread(2), |outer, axis| {
             let size = Constant(place.group_size[usize::from(axis)].into());
@@ -146,7 +172,7 @@ impl Card {
 
     /// What must hold for a warp to stop at an address. `None` if every warp does.
     fn condition_at(&self, address: u64, walker: Option<ThreadId>) -> Option<Condition> {
-        if self.sites.guards.contains(&address) {
+        if self.sites.stops_every_warp(address) {
             return None;
         }
         let mut fence = None;
@@ -196,8 +222,9 @@ impl Card {
 
     /// Decides how to stop at each breakpoint, and `walker` at each fence, and arms the hooks.
     pub fn plan_run(&mut self, walker: Option<ThreadId>) -> TargetResult<()> {
-        let Sites { breakpoints, guards, fences, .. } = &self.sites;
+        let Sites { breakpoints, checked, guards, fences, .. } = &self.sites;
         let mut addresses: Vec<u64> = breakpoints.keys().chain(guards).copied().collect();
+        addresses.extend(checked.keys().filter(|address| !breakpoints.contains_key(address)));
         addresses.extend(fences.iter().filter(|&&address| !self.sites.is_breakpoint(address)));
         let occupied = self.displaced_pcs();
         self.hooks.disarm_all_but(&self.api, &addresses, &occupied)?;

@@ -10,7 +10,7 @@ use wb_sass::{Flow, SIZE};
 use wb_target::nvidia::WARP_SIZE;
 use wb_target::{GpuEvent, ResumeMode, StopReason, TargetError, TargetResult, ThreadId, lanes_of};
 
-use crate::api::{Failure, Seat};
+use crate::api::{Failure, WarpSlot};
 use crate::card::Card;
 use crate::driver::{Call, Status};
 use crate::route::{Place, Route};
@@ -119,9 +119,9 @@ impl Card {
 
     /// The warps of one's block, itself included.
     fn block_of(&self, id: ThreadId) -> Vec<ThreadId> {
-        let block = |id| self.warp(id).ok().map(|(seat, it)| (seat.device, it.grid, it.block));
+        let block = |id| self.warp(id).ok().map(|(slot, it)| (slot.device, it.grid, it.block));
         let near = ThreadId(id.0.saturating_sub(31))..=ThreadId(id.0.saturating_add(31));
-        self.seats.range(near).map(|(&id, _)| id).filter(|&it| block(it) == block(id)).collect()
+        self.slots.range(near).map(|(&id, _)| id).filter(|&it| block(it) == block(id)).collect()
     }
 
     /// Whether a warp is at an instruction that waits for other warps, or may be waiting in one.
@@ -153,7 +153,7 @@ impl Card {
     }
 
     /// Each group of lanes that are together, starting with `first`'s.
-    fn starts(&self, seat: Seat, warp: &Warp, first: u32) -> Vec<Place> {
+    fn starts(&self, slot: WarpSlot, warp: &Warp, first: u32) -> Vec<Place> {
         let mut starts: Vec<Place> = Vec::new();
         for lane in std::iter::once(first).chain(lanes_of(warp.live)) {
             let pc = warp.pc_of(lane);
@@ -167,7 +167,7 @@ impl Card {
                 let may_return = is_at_home && self.has_return_ahead(pc);
                 let mut stacks = together
                     .take_while(|_| may_return)
-                    .map(|it| self.api.return_addresses(seat, it).ok());
+                    .map(|it| self.api.return_addresses(slot, it).ok());
                 let callers = stacks
                     .next()
                     .flatten()
@@ -180,10 +180,10 @@ impl Card {
 
     /// The stops for the walking warp, the likeliest first.
     fn stops(&self, walk: &Walk, alone: bool) -> TargetResult<Vec<u64>> {
-        let ((seat, warp), code) = (self.warp(walk.warp)?, |pc| self.instruction_at(pc));
+        let ((slot, warp), code) = (self.warp(walk.warp)?, |pc| self.instruction_at(pc));
         let (lane, mut route) = (walk.lane(warp), Route::new(&code, alone));
         let is_breakpoint = |pc| self.sites.is_breakpoint(pc);
-        let starts = self.starts(seat, warp, lane);
+        let starts = self.starts(slot, warp, lane);
         let is_active = warp.active >> lane & 1 == 1;
         if walk.is_goal(starts[0].0) && (walk.is_blocked || !is_active) {
             route.stop_at(starts[0].0);
@@ -192,16 +192,20 @@ impl Card {
         {
             route.add(&starts[0], &|pc| walk.is_goal(pc) || is_breakpoint(pc));
         }
-        starts[1..].iter().filter(|_| alone).for_each(|start| route.add(start, &is_breakpoint));
+        if alone {
+            for start in &starts[1..] {
+                route.add(start, &is_breakpoint);
+            }
+        }
         Ok(route.stops)
     }
 
     /// Runs warps of one multiprocessor to the first of `stops` that each comes to. Says whether
     /// they could run.
     pub fn run_warps(&mut self, ids: &[ThreadId], stops: &[u64]) -> TargetResult<bool> {
-        let seats: Vec<Seat> =
+        let slots: Vec<WarpSlot> =
             ids.iter().map(|&id| Ok(self.warp(id)?.0)).collect::<TargetResult<_>>()?;
-        let Seat { device, sm, .. } = seats[0];
+        let WarpSlot { device, sm, .. } = slots[0];
         // Going on from the call's own stop costs one move, and from any other breakpoint two.
         // With no stop, they are on their way to the kernel's end.
         let unreachable =
@@ -209,7 +213,7 @@ impl Card {
         let target = stops.first().map_or_else(unreachable, |&first| Ok(first))?;
         self.sites.fences = stops.iter().copied().collect();
         self.plant_for_move(ids, stops.get(1..).unwrap_or_default())?;
-        let mask = seats.iter().map(|seat| 1 << seat.warp).sum();
+        let mask = slots.iter().map(|slot| 1 << slot.warp).sum();
         match self.api.command(Call::ResumeWarpsUntilPc, &[device.into(), sm.into(), mask, target])
         {
             Err(Failure(_, Status::CANNOT_RESUME_WARP)) => return Ok(false),
@@ -226,15 +230,15 @@ impl Card {
         if self.hooks.is_returning(warp.real_pc()) {
             self.run_warps(&[id], &[warp.pc()])?;
         }
-        let (seat, warp) = self.warp(id)?;
+        let (slot, warp) = self.warp(id)?;
         // The driver cannot step in code of ours.
         if let Some(next) = self.hooks.successor(warp.pc()) {
             return self.run_warps(&[id], &[next]).map(drop);
         }
         self.sites.fences.clear();
         self.plant_for_move(&[id], &[])?;
-        self.api.step(seat)?;
-        self.refresh(seat.device)?;
+        self.api.step(slot)?;
+        self.refresh(slot.device)?;
         self.note_moved(&[id], |_| true);
         Ok(())
     }
@@ -280,7 +284,7 @@ impl Card {
     /// shown the user, as all of that launch would stop there. Any other hit is reported, and holds
     /// it.
     fn may_pass(&mut self, walk: &mut Walk, id: ThreadId) -> TargetResult<bool> {
-        let launch = |id| self.warp(id).map(|(seat, warp)| (seat.device, warp.grid));
+        let launch = |id| self.warp(id).map(|(slot, warp)| (slot.device, warp.grid));
         let is_familiar =
             self.hits.shown.contains(&self.warp(id)?.1.pc()) && launch(id)? == launch(walk.warp)?;
         let Some(reason) = self.reason_to_stop(id) else { return Ok(true) };
@@ -308,8 +312,8 @@ impl Card {
             .iter()
             .filter(|id| !walk.waiting.contains(id))
             .filter_map(|&id| Some((id, self.warp(id).ok()?)));
-        let movable: Vec<(ThreadId, Seat, Warp)> =
-            movable.map(|(id, (seat, warp))| (id, seat, warp.clone())).collect();
+        let movable: Vec<(ThreadId, WarpSlot, Warp)> =
+            movable.map(|(id, (slot, warp))| (id, slot, warp.clone())).collect();
         let late: Vec<_> =
             movable.iter().filter(|(.., warp)| !self.is_barrier(warp.pc())).collect();
         let (moving, code) =
@@ -318,8 +322,8 @@ impl Card {
             });
         let mut route = Route::new(&code, true);
         route.stop_at(if late.is_empty() { own.pc() + SIZE } else { own.pc() });
-        for (_, seat, warp) in &moving {
-            for start in self.starts(*seat, warp, warp.first_active()) {
+        for (_, slot, warp) in &moving {
+            for start in self.starts(*slot, warp, warp.first_active()) {
                 match self.is_barrier(start.0) && late.is_empty() {
                     true => route.stop_at(start.0 + SIZE),
                     false => route.add(&start, &|pc| self.sites.is_breakpoint(pc)),
@@ -339,7 +343,7 @@ impl Card {
             walk.is_blocked = walk.waiting.len() == known;
             return Ok(());
         }
-        let moved = |(id, _, before): &&(ThreadId, Seat, Warp)| {
+        let moved = |(id, _, before): &&(ThreadId, WarpSlot, Warp)| {
             self.warp(*id).map_or(true, |(_, it)| it.pcs != before.pcs)
         };
         if let (false, Some((id, ..))) = (moving.iter().any(moved), late.first()) {
@@ -349,7 +353,9 @@ impl Card {
             walk.is_blocked = self.warp(walk.warp).is_ok_and(|(_, warp)| !warp.broken);
             walk.has_moved = !walk.is_blocked;
             walk.waiting.clear();
-            self.hits.past_barrier.extend(block.iter().filter(|_| walk.has_moved));
+            if walk.has_moved {
+                self.hits.past_barrier.extend(&block);
+            }
         }
         Ok(())
     }
@@ -411,7 +417,7 @@ impl Card {
         let Some(mut walk) = self.walk.take() else { return Ok(()) };
         if self.look_at_walker(&mut walk)? {
             self.events.splice(..0, walk.notice());
-            self.bell.ring();
+            self.notifier.notify();
             return Ok(());
         }
         let is_stuck = walk.is_blocked || self.needs_whole_device(walk.warp);
@@ -435,7 +441,7 @@ impl Card {
         } else {
             self.walk = Some(walk);
         }
-        self.bell.ring();
+        self.notifier.notify();
         Ok(())
     }
 }

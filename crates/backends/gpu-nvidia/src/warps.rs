@@ -50,9 +50,11 @@ impl Warp {
     pub fn shown_pc(&self, lane: u32) -> u64 {
         let real = self.pc_of(lane);
         let in_driver = self.is_live(lane) && self.in_driver >> lane & 1 == 1;
-        self.error_pc
-            .filter(|_| real == self.pc())
-            .unwrap_or(real.wrapping_sub(u64::from(in_driver) * wb_sass::SIZE))
+        match self.error_pc {
+            Some(error_pc) if real == self.pc() => error_pc,
+            _ if in_driver => real.wrapping_sub(wb_sass::SIZE),
+            _ => real,
+        }
     }
 
     /// A lane that has ended is shown where the warp is.
@@ -119,7 +121,8 @@ impl DeviceState {
             if has(busy?, sm) {
                 let record = sm_layout.record(&mut input)?;
                 let [changed_warps, ..] = sm_layout.attributes(u32_at(record, 16), &mut input)?;
-                (valid, broken) = (u64_at(record, 0), u64_at(record, 8));
+                valid = u64_at(record, 0);
+                broken = u64_at(record, 8);
                 changed = changed_warps.map_or(u64::MAX, |mask| u64_at(mask, 0));
             }
             self.warps
@@ -146,12 +149,14 @@ fn read_warp(
     let record = layout.record(input)?;
     let [changed, lanes_have_attributes, exception, error_pc, _, _, _, in_driver, ..] =
         layout.attributes(u32_at(record, 40), input)?;
-    (warp.grid, warp.block, warp.first_thread) =
-        (u64_at(record, 0), triple_at(record, 8), triple_at(record, 20));
-    (warp.live, warp.active) = (u32_at(record, 32), u32_at(record, 36));
+    warp.grid = u64_at(record, 0);
+    warp.block = triple_at(record, 8);
+    warp.first_thread = triple_at(record, 20);
+    warp.live = u32_at(record, 32);
+    warp.active = u32_at(record, 36);
     warp.in_driver = in_driver.map_or(0, |mask| u32_at(mask, 0));
-    (warp.exception, warp.error_pc) =
-        (exception.map(|it| u32_at(it, 0)), error_pc.map(|it| u64_at(it, 0)));
+    warp.exception = exception.map(|it| u32_at(it, 0));
+    warp.error_pc = error_pc.map(|it| u64_at(it, 0));
     for lane in lanes_of(warp.live & changed.map_or(u32::MAX, |mask| u32_at(mask, 0))) {
         warp.real_pcs[lane as usize] = u64_at(lane_layout.record(input)?, 0);
         if lanes_have_attributes.is_some() {

@@ -321,6 +321,7 @@ impl Gpu for SimGpu {
             always_exact: !self.like_hardware,
             watchpoints: if self.like_hardware { Watchpoints::Writes } else { Watchpoints::All },
             is_selected_by_interrupts: false,
+            checks_accesses: false,
         }
     }
 

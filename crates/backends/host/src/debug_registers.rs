@@ -40,7 +40,8 @@ fn pieces(watch: &Watch) -> Vec<Slot> {
     let next = || {
         let length = [8, 4, 2, 1].into_iter().find(|&size| address % size == 0 && size <= left)?;
         let slot = Slot { address, length, access };
-        (address, left) = (address.wrapping_add(length), left - length);
+        address = address.wrapping_add(length);
+        left -= length;
         Some(slot)
     };
     std::iter::from_fn(next).take(SLOTS + 1).collect()

@@ -78,7 +78,8 @@ impl Process {
 
     fn mark_stopped(&mut self, tid: Pid) -> TargetResult<()> {
         let thread = self.thread_mut(tid)?;
-        (thread.resumed, thread.stop_requested) = (false, false);
+        thread.resumed = false;
+        thread.stop_requested = false;
         self.end_detour(tid)
     }
 

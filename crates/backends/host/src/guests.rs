@@ -32,7 +32,10 @@ fn may_trace_privileged_programs() -> bool {
 impl Process {
     /// Hands this process over to the one whose memory it runs in. False if there is none.
     pub(crate) fn become_guest(&mut self, pending: &[(ThreadId, Signal)]) -> TargetResult<bool> {
-        let Some(guests) = self.lender.upgrade().filter(|_| !self.exiting) else {
+        if self.exiting {
+            return Ok(false);
+        }
+        let Some(guests) = self.lender.upgrade() else {
             return Ok(false);
         };
         let mut guest = Self::new(self.pid, [], self.mailbox.clone(), false)?;

@@ -268,8 +268,10 @@ impl Process {
     /// If the thread has stopped in a trampoline, moves it to the breakpoint or just past it. Gives
     /// the breakpoint's address if it is now there.
     pub(crate) fn leave_trampoline(&mut self, tid: Pid) -> TargetResult<Option<u64>> {
-        let Some(thread) = self.threads.get(&tid).filter(|_| !self.in_process.placed.is_empty())
-        else {
+        if self.in_process.placed.is_empty() {
+            return Ok(None);
+        }
+        let Some(thread) = self.threads.get(&tid) else {
             return Ok(None);
         };
         let general = thread.general()?;
@@ -283,10 +285,12 @@ impl Process {
         let rip = placed.site + if stage.passed { placed.trampoline.covered as u64 } else { 0 };
         // The system call that it may have just made is ours, and not to be restarted.
         thread.set_general(Registers { rsp, rip, orig_rax: u64::MAX, ..general })?;
-        for (register, offset, size) in SAVED.into_iter().filter(|_| stage.saved) {
-            let mut bytes = vec![0; size];
-            self.memory.read_raw(rsp - u64::from(FRAME_DEPTH - offset), &mut bytes)?;
-            thread.write_register(register, &bytes)?;
+        if stage.saved {
+            for (register, offset, size) in SAVED {
+                let mut bytes = vec![0; size];
+                self.memory.read_raw(rsp - u64::from(FRAME_DEPTH - offset), &mut bytes)?;
+                thread.write_register(register, &bytes)?;
+            }
         }
         Ok((!stage.passed).then_some(placed.site))
     }

@@ -45,7 +45,7 @@ impl Process {
         _ = self.memory.read(general.rip, &mut bytes);
         let registers = std::array::from_fn(|number| *encoded_register(&mut general, number));
         let load = |address, size| {
-            ptrace::load(tid, address, size).filter(|_| !self.debug_registers.is_watching())
+            if self.debug_registers.is_watching() { None } else { ptrace::load(tid, address, size) }
         };
         let Some(effect) = wb_x86::emulate(&bytes, general.rip, &registers, load) else {
             return Ok(false);

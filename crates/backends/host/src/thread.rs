@@ -114,8 +114,8 @@ impl Thread {
 
     /// Makes a thread that is stopped in a call go on from before it, should we die now.
     pub fn park(&self) {
-        if let Some((before, _)) =
-            self.before_call.as_ref().filter(|_| self.parked.borrow().is_none())
+        if let Some((before, _)) = &self.before_call
+            && self.parked.borrow().is_none()
             && let Ok(real) = self.save_registers()
         {
             self.parked.replace(Some(real));

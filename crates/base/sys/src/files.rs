@@ -70,7 +70,9 @@ impl NewFile {
         let mode = if readers == Readers::Owner || older.is_some() { 0o600 } else { 0o666 };
         let file =
             File::options().read(true).write(true).create_new(true).mode(mode).open(&unfinished)?;
-        if let Some(older) = older.as_ref().filter(|_| readers == Readers::Usual) {
+        if readers == Readers::Usual
+            && let Some(older) = &older
+        {
             // Only root may give a file away, and not every file system has modes.
             _ = std::os::unix::fs::fchown(&file, Some(older.uid()), Some(older.gid()));
             _ = file.set_permissions(Permissions::from_mode(older.mode() & 0o777));

@@ -54,8 +54,13 @@ fn wait(pid: Pid, flags: i32) -> io::Result<Option<(Pid, Status)>> {
         let found = unsafe {
             libc::waitpid(pid, &raw mut status, flags | libc::__WALL | libc::__WNOTHREAD)
         };
-        if found >= 0 {
-            return Ok((found > 0).then(|| (found, Status::decode(status))));
+        if found == 0 {
+            return Ok(None);
+        }
+        if found > 0 {
+            let status = Status::decode(status);
+            tracing::debug!("thread {found}: {status:?}");
+            return Ok(Some((found, status)));
         }
         let error = io::Error::last_os_error();
         if error.kind() != io::ErrorKind::Interrupted {

@@ -46,6 +46,9 @@ pub struct Trigger {
     /// When a dispatch's first wave stops here, its others are to go no further until the debugger
     /// has acted, if the back end can hold them.
     pub holds_dispatch: bool,
+    /// No wave stops at the address itself. One stops, with a fault, before any load or store from
+    /// there up to this address that would fail. Only for a GPU that `checks_accesses`.
+    pub checks_accesses_until: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -57,6 +57,8 @@ pub trait HostAccess {
     fn write(&self, address: u64, bytes: &[u8]) -> TargetResult<()>;
     /// The host thread that is stopped for this call, if there is one.
     fn stopped_thread(&self) -> Option<Box<dyn Machine + '_>>;
+    /// [`crate::Host::has_shadow_stack`], for that thread.
+    fn has_shadow_stack(&self) -> bool;
     /// Plants a breakpoint that the user never sees; hits go to [`Gpu::host_breakpoint_hit`].
     fn add_breakpoint(&mut self, address: u64) -> TargetResult<()>;
     fn remove_breakpoint(&mut self, address: u64) -> TargetResult<()>;
@@ -147,11 +149,11 @@ pub trait Gpu: Target {
 
     /// What the program must do next for an attach to be complete or, with `leaving`, before
     /// [`Gpu::detach`].
-    fn next_errand(
+    fn next_driver_call(
         &mut self,
         _leaving: bool,
         _host: &mut dyn HostAccess,
-    ) -> TargetResult<Option<Errand>> {
+    ) -> TargetResult<Option<DriverCall>> {
         Ok(None)
     }
 
@@ -161,7 +163,7 @@ pub trait Gpu: Target {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Errand {
+pub enum DriverCall {
     /// Call this function, which takes nothing, while the other threads run.
     Call(u64),
     /// Run for this long.
@@ -178,6 +180,8 @@ pub struct Capabilities {
     pub watchpoints: Watchpoints,
     /// An interrupt or an attach selects a running wave, rather than a host thread.
     pub is_selected_by_interrupts: bool,
+    /// It serves [`crate::Trigger::checks_accesses_until`].
+    pub checks_accesses: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use crate::{Change, Engine, Error, Event, InferiorId, Result, ThreadKey};
 use std::time::{Duration, Instant};
 use wb_arch::HOST;
 use wb_expr::Call;
-use wb_target::Errand;
+use wb_target::DriverCall;
 
 /// For this long, threads that are not in the runtime stay where they are. After it, one of them is
 /// taken to hold a lock that the driver needs.
@@ -38,7 +38,8 @@ impl Engine {
         let (started, mut bystanders) = (Instant::now(), None);
         while let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some())
         {
-            let Some(task) = process.with_gpu(None, |gpu, host| gpu.next_errand(leaving, host))?
+            let Some(task) =
+                process.with_gpu(None, |gpu, host| gpu.next_driver_call(leaving, host))?
             else {
                 break;
             };
@@ -48,14 +49,14 @@ impl Engine {
                 bystanders.get_or_insert_with(|| self.threads_outside_runtime(id))
             };
             match task {
-                Errand::Call(address) => {
+                DriverCall::Call(address) => {
                     self.stop_for_driver(id);
                     self.call_for_gpu(id, address)?;
                     self.stop_for_driver(id);
                 }
                 // It is not stopped between two runs: the driver takes an interrupted system call
                 // for a failure.
-                Errand::Run(time) => {
+                DriverCall::Run(time) => {
                     self.scheduler.free(id);
                     let keys = self.keys_of(id).into_iter().filter(|key| !held.contains(key));
                     keys.for_each(|key| self.mark_running(key));

@@ -108,6 +108,10 @@ impl HostAccess for Access<'_> {
         Some(Box::new(HostThread(self.host, self.stopped?)))
     }
 
+    fn has_shadow_stack(&self) -> bool {
+        self.stopped.is_some_and(|thread| self.host.has_shadow_stack(thread))
+    }
+
     fn add_breakpoint(&mut self, address: u64) -> TargetResult<()> {
         self.read(address, &mut [0]).map(|()| _ = self.hooks.insert(address))
     }
@@ -386,7 +390,9 @@ impl Engine {
     pub fn apply_gpu_settings(&mut self, id: InferiorId) {
         let Ok(inferior) = self.inferior(id) else { return };
         let (memory, alu) = (inferior.setup.precise_memory, inferior.setup.precise_alu_exceptions);
+        let has_autostep = self.has_autostep();
         let Some(gpu) = self.gpu_mut(id).filter(|gpu| gpu.started) else { return };
+        let memory = memory || has_autostep && !gpu.device.capabilities().checks_accesses;
         if memory != gpu.precise_memory && gpu.device.set_precise_memory(memory).is_ok() {
             gpu.precise_memory = memory;
         }

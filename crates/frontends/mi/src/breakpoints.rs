@@ -62,7 +62,9 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
         Kind::Print { arguments, .. } => {
             (Some(location_text(breakpoint)), vec![format!("printf {arguments}")])
         }
-        Kind::Code { .. } => (Some(location_text(breakpoint)), breakpoint.commands.clone()),
+        Kind::Code { .. } | Kind::Autostep { .. } => {
+            (Some(location_text(breakpoint)), breakpoint.commands.clone())
+        }
     };
     let location = match (&breakpoint.kind, sites) {
         (Kind::Catch(catch), _) => {

@@ -59,7 +59,7 @@ fn decoder_agrees_with_nvdisasm(sm: u16, level: &str) {
         let destination = first.and_then(|it| it.trim().strip_prefix('R')?.parse::<u32>().ok());
         let only_reads = expected != Flow::Next
             || ["SETP", "WARPSYNC", "R2P", "FCHK"].iter().any(|it| found[3].contains(it));
-        if let Some(register) = destination.filter(|_| !only_reads) {
+        if !only_reads && let Some(register) = destination {
             let last = register + u32::from(found[4].contains(".64") || found[4].contains(".WIDE"));
             assert!(
                 [register, last].iter().all(|it| instruction.written().1.contains(it)),

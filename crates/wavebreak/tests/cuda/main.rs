@@ -114,15 +114,12 @@ impl Case {
     }
 
     /// The program runs until it loads the driver's library, where a stand-in keeps it.
-    fn replay(&self) -> Result<(), Failed> {
+    fn replay(&self, edit: impl FnOnce(String) -> String) -> Result<(), Failed> {
         let directory = tempfile::tempdir()?;
         let log = directory.path().join("recording");
-        let unpacked = Command::new("gzip")
-            .arg("-dc")
-            .arg(self.recording())
-            .stdout(std::fs::File::create(&log)?)
-            .status()?;
-        assert!(unpacked.success());
+        let unpacked = Command::new("gzip").arg("-dc").arg(self.recording()).output()?;
+        assert!(unpacked.status.success());
+        std::fs::write(&log, edit(String::from_utf8(unpacked.stdout)?))?;
         std::fs::copy(
             compile("cuda/driver_stand_in.c", &["-shared", "-fPIC"]),
             directory.path().join("libcuda.so.1"),
@@ -132,6 +129,22 @@ impl Case {
         gpu.environment.push(("CUDA_HOME".into(), support::nvcc::toolkit().display().to_string()));
         play_file(&self.text, &self.variant, &gpu, &|| true)
     }
+}
+
+/// The recording's only step is given the status of a call that never returned.
+fn a_hung_driver_gives_a_prompt() -> Result<(), Failed> {
+    let mut case = cases().into_iter().find(|case| case.name == "optimised").unwrap();
+    case.text.truncate(case.text.find("$ replay ends").unwrap());
+    case.text += "...driver has hung in moving a warp...\n\
+                  (gdb) continue\n\
+                  ...The program is being ended: NVIDIA's driver has hung...\n\
+                  Program terminated with signal SIGKILL, Killed.\n\
+                  $ replay ends\n";
+    case.replay(|log| {
+        let step = log.find("SingleStepWarp").unwrap();
+        let status = step + log[step..].find(" = ").unwrap();
+        format!("{} = fffc\n", &log[..status])
+    })
 }
 
 fn main() {
@@ -156,10 +169,10 @@ fn main() {
         trials.extend(scripted::trials().into_iter().chain(dumps::trials_on_card(record)));
     } else {
         let replayed = cases().into_iter().filter(Case::is_replayed);
-        trials.extend(
-            replayed
-                .map(|case| Trial::test(format!("replay {}", case.name), move || case.replay())),
-        );
+        trials.extend(replayed.map(|case| {
+            Trial::test(format!("replay {}", case.name), move || case.replay(|log| log))
+        }));
+        trials.push(Trial::test("hung driver", a_hung_driver_gives_a_prompt));
         trials
             .extend(compiled::trials().into_iter().chain(dumps::trials()).chain(filters::trials()));
     }

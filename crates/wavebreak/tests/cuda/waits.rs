@@ -110,13 +110,13 @@ pub fn waiting_loops_are_found(sm: u16) {
             let polling =
                 Polling { reads, repeats_exactly: kernel != "on_bytes", has_begun: false };
             assert_eq!(
-                wb_sass::rehearse(&start(kernel, numbers), &code),
+                wb_sass::find_spin(&start(kernel, numbers), &code),
                 Some(polling),
                 "{kernel} {numbers:?}"
             );
         }
     }
     for kernel in ["counts", "searches", "gets_the_lock"] {
-        assert_eq!(wb_sass::rehearse(&start(kernel, [0, 0]), &code), None, "{kernel}");
+        assert_eq!(wb_sass::find_spin(&start(kernel, [0, 0]), &code), None, "{kernel}");
     }
 }

@@ -2,7 +2,7 @@
 
 use super::contents::{Dump, Row, SavedDevice};
 use super::file::{Kind, Section};
-use crate::api::{Seat, u32_at, u64_at};
+use crate::api::{WarpSlot, u32_at, u64_at};
 use crate::driver::{Argument, Call, Driver, Status};
 use crate::warps::DeviceState;
 
@@ -59,13 +59,13 @@ impl Dump {
         Some(())
     }
 
-    fn read_shared(&self, seat: Seat, address: u64, buffer: &mut [u8]) -> Option<()> {
-        let section = self.below(self.warps.get(&seat)?.block, Kind::SharedMemory)?;
+    fn read_shared(&self, slot: WarpSlot, address: u64, buffer: &mut [u8]) -> Option<()> {
+        let section = self.below(self.warps.get(&slot)?.block, Kind::SharedMemory)?;
         self.file.read(section, address, buffer)
     }
 
-    fn read_local(&self, seat: Seat, lane: u64, address: u64, buffer: &mut [u8]) -> Option<()> {
-        let section = self.below(self.lane(seat, lane as u32)?, Kind::LocalMemory)?;
+    fn read_local(&self, slot: WarpSlot, lane: u64, address: u64, buffer: &mut [u8]) -> Option<()> {
+        let section = self.below(self.lane(slot, lane as u32)?, Kind::LocalMemory)?;
         self.file.read(section, address.checked_sub(section.address)?, buffer)
     }
 
@@ -126,12 +126,12 @@ impl Dump {
     fn about_warp(
         &self,
         call: Call,
-        seat: Seat,
+        slot: WarpSlot,
         numbers: &[u64],
         results: &mut [&mut [u8]],
     ) -> Option<()> {
-        let (device, warp) = (self.devices.get(seat.device as usize)?, self.warps.get(&seat)?);
-        let of_lane = |lane: u64, kind| self.below(self.lane(seat, lane as u32)?, kind);
+        let (device, warp) = (self.devices.get(slot.device as usize)?, self.warps.get(&slot)?);
+        let of_lane = |lane: u64, kind| self.below(self.lane(slot, lane as u32)?, kind);
         match (call, numbers, results) {
             (Call::ReadWarpResources, _, [resources]) => {
                 let shared = self.below(warp.block, Kind::SharedMemory).map_or(0, |it| it.size);
@@ -167,16 +167,16 @@ impl Dump {
                 self.file.read(self.below(*at, Kind::Parameters)?, offset, buffer)
             }
             (Call::ReadSharedMemory, &[address, _], [buffer]) => {
-                self.read_shared(seat, address, buffer)
+                self.read_shared(slot, address, buffer)
             }
             (Call::ReadLocalMemory, &[lane, address, _], [buffer]) => {
-                self.read_local(seat, lane, address, buffer)
+                self.read_local(slot, lane, address, buffer)
             }
             (Call::ReadGenericMemory, &[lane, address, _], [buffer]) => {
                 let (shared, local) = device.windows;
                 match (address.wrapping_sub(shared), address.wrapping_sub(local)) {
-                    (offset @ ..WINDOW_SIZE, _) => self.read_shared(seat, offset, buffer),
-                    (_, offset @ ..WINDOW_SIZE) => self.read_local(seat, lane, offset, buffer),
+                    (offset @ ..WINDOW_SIZE, _) => self.read_shared(slot, offset, buffer),
+                    (_, offset @ ..WINDOW_SIZE) => self.read_local(slot, lane, offset, buffer),
                     _ => self.read_global(address, buffer),
                 }
             }
@@ -198,8 +198,8 @@ impl Dump {
                 let of_device = self.devices.get(device as usize)?;
                 self.about_device(call, of_device, rest, results).or_else(|| {
                     let (&[sm, warp], rest) = rest.split_first_chunk()?;
-                    let seat = Seat { device: device as u32, sm: sm as u32, warp: warp as u32 };
-                    self.about_warp(call, seat, rest, results)
+                    let slot = WarpSlot { device: device as u32, sm: sm as u32, warp: warp as u32 };
+                    self.about_warp(call, slot, rest, results)
                 })
             }
             _ => None,

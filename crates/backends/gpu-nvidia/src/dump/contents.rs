@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use wb_target::nvidia::WARP_SIZE;
 
 use super::file::{DumpFile, Kind, Section};
-use crate::api::{Seat, triple_at, u32_at, u64_at};
+use crate::api::{WarpSlot, triple_at, u32_at, u64_at};
 use crate::faults::ASSERT;
 use crate::warps::{DeviceState, Warp};
 
@@ -52,7 +52,7 @@ pub struct SavedImage {
 pub struct Dump {
     pub file: DumpFile,
     pub devices: Vec<SavedDevice>,
-    pub warps: BTreeMap<Seat, SavedWarp>,
+    pub warps: BTreeMap<WarpSlot, SavedWarp>,
     pub images: Vec<SavedImage>,
     /// Global and managed memory, by address.
     pub memory: BTreeMap<u64, Section>,
@@ -128,12 +128,12 @@ impl Dump {
             }
             for (block_at, block) in self.rows_below(sm_at, Kind::Blocks, MOST_WARPS) {
                 for (warp_at, warp) in self.rows_below(block_at, Kind::Warps, MOST_WARPS) {
-                    let seat = Seat { device: at.1, sm: number, warp: u32_at(&warp, 8) };
+                    let slot = WarpSlot { device: at.1, sm: number, warp: u32_at(&warp, 8) };
                     if let Some((state, saved)) =
                         self.read_warp(&device, (block_at, &block), (warp_at, &warp))
                     {
-                        device.state.warps.insert((seat.sm, seat.warp), state);
-                        self.warps.insert(seat, saved);
+                        device.state.warps.insert((slot.sm, slot.warp), state);
+                        self.warps.insert(slot, saved);
                     }
                 }
             }
@@ -174,8 +174,8 @@ impl Dump {
         Some((warp, saved))
     }
 
-    pub fn lane(&self, seat: Seat, lane: u32) -> Option<Row> {
-        let warp = self.warps.get(&seat)?;
+    pub fn lane(&self, slot: WarpSlot, lane: u32) -> Option<Row> {
+        let warp = self.warps.get(&slot)?;
         Some((warp.lanes, (*warp.rows.get(lane as usize)?)?.into()))
     }
 

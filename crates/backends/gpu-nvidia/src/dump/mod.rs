@@ -14,7 +14,7 @@ use wb_target::{GpuEvent, Host, Lane, TargetError, TargetResult, ThreadId, lanes
 
 use crate::api::Api;
 use crate::card::{Card, Phase};
-use crate::driver::Bell;
+use crate::driver::Notifier;
 use contents::Dump;
 use file::{DumpFile, Kind};
 
@@ -32,7 +32,7 @@ pub fn open(path: &Path, core: Option<&dyn Host>) -> Option<TargetResult<Card>> 
             warnings.push(format!("may be of another process: the core file has no thread {pid}"));
         }
         let mut card =
-            Card::new(Rc::new(Api::over(Box::new(dump))), Bell::new()?, pid, Phase::Saved);
+            Card::new(Rc::new(Api::over(Box::new(dump))), Notifier::new()?, pid, Phase::Saved);
         let warn = |warning| GpuEvent::Warning(format!("{} {warning}.", path.display()));
         card.events.extend(warnings.into_iter().map(warn));
         card.events.extend([GpuEvent::CodeObjectsChanged, GpuEvent::RuntimeStarted]);
@@ -64,11 +64,11 @@ fn hide_hooks(card: &Card, path: &Path) -> TargetResult<()> {
             card.images.bytes(image.handle).filter(|it| it.len() as u64 == image.bytes.size);
         clean.map_or(Ok(()), |bytes| output.write_all_at(bytes, image.bytes.offset))?;
     }
-    for &thread in card.seats.keys() {
-        let (seat, warp) = card.warp(thread)?;
+    for &thread in card.slots.keys() {
+        let (slot, warp) = card.warp(thread)?;
         let is_displaced = |&lane: &u32| warp.pc_of(lane) != warp.real_pcs[lane as usize];
         for index in lanes_of(warp.live).filter(is_displaced) {
-            let Some((table, row)) = dump.lane(seat, index) else { continue };
+            let Some((table, row)) = dump.lane(slot, index) else { continue };
             output.write_all_at(&warp.pc_of(index).to_le_bytes(), table.offset_of_row(row))?;
             let lane = Lane { thread, index };
             for (kind, register) in

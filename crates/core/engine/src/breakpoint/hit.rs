@@ -50,6 +50,9 @@ impl Engine {
                 continue;
             }
             let Ok(breakpoint) = self.breakpoint(number) else { continue };
+            if matches!(breakpoint.kind, Kind::Autostep { .. }) {
+                continue;
+            }
             if let Kind::Catch(catch) = breakpoint.kind.clone() {
                 self.on_catch_site(key, number, &catch, hits);
                 continue;

@@ -2,6 +2,7 @@
 //! back ends plant.
 
 mod api_errors;
+mod autostep;
 mod catch;
 mod caught;
 mod exception;
@@ -40,6 +41,11 @@ pub enum Kind {
     Print {
         spec: Spec,
         arguments: String,
+    },
+    /// Never stops by itself, but makes faults in this many lines exact.
+    Autostep {
+        spec: Spec,
+        lines: u32,
     },
     Watch(Box<Watchpoint>),
     Catch(Catch),
@@ -106,7 +112,9 @@ impl Breakpoint {
 
     pub fn spec(&self) -> Option<Spec> {
         match &self.kind {
-            Kind::Code { spec, .. } | Kind::Print { spec, .. } => Some(spec.clone()),
+            Kind::Code { spec, .. } | Kind::Print { spec, .. } | Kind::Autostep { spec, .. } => {
+                Some(spec.clone())
+            }
             Kind::Catch(_) | Kind::Watch(_) => None,
         }
     }
@@ -253,6 +261,10 @@ impl Engine {
         let places = match (&breakpoint.kind, breakpoint.spec()) {
             _ if !breakpoint.applies_to(id) => Vec::new(),
             (Kind::Catch(catch), _) => catch.locate(self.inferior(id)?),
+            (&Kind::Autostep { lines, .. }, Some(spec)) => {
+                let starts = self.resolve_location(scope, &spec)?;
+                autostep::locate(&self.inferior(id)?.program, starts, lines)
+            }
             (_, Some(spec)) => self.resolve_location(scope, &spec)?,
             (_, None) => Vec::new(),
         };

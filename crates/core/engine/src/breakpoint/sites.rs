@@ -117,6 +117,12 @@ impl Engine {
             });
             let Some(site) = site else { continue };
             let on_gpu = site.place.on_gpu;
+            if matches!(breakpoint.kind, Kind::Autostep { .. }) {
+                if let Some(trigger) = self.autostep_trigger(id, address) {
+                    wanted.add(on_gpu, address, trigger);
+                }
+                continue;
+            }
             if matches!(breakpoint.kind, Kind::Code { hardware: true, .. }) && !on_gpu {
                 wanted.hardware.insert(address);
                 continue;
@@ -132,6 +138,7 @@ impl Engine {
                 },
                 without_lanes: !self.settings.lane_divergence,
                 holds_dispatch: is_launch && on_gpu && !self.non_stop,
+                checks_accesses_until: None,
             };
             let stops_every_thread = !on_gpu && thread.is_none() && trigger.condition.is_none();
             wanted.add(on_gpu, address, trigger);

@@ -70,7 +70,7 @@ impl Breakpoints {
         match breakpoint.kind {
             Kind::Watch(_) => _ = self.watchpoints.insert(number),
             Kind::Catch(_) => _ = self.catchpoints.insert(number),
-            Kind::Code { .. } | Kind::Print { .. } => {}
+            Kind::Code { .. } | Kind::Print { .. } | Kind::Autostep { .. } => {}
         }
         self.of_threads.extend(breakpoint.thread.map(|thread| (thread, number)));
         self.all.insert(number, breakpoint);

@@ -329,6 +329,7 @@ impl Debugger {
         self.warn_of_invalid_conditions(breakpoint);
         let kind = match (&breakpoint.kind, breakpoint.is_temporary()) {
             (Kind::Print { .. }, _) => "Dprintf",
+            (Kind::Autostep { .. }, _) => "Autostep",
             (Kind::Code { hardware: true, .. }, _) => "Hardware assisted breakpoint",
             (_, true) => "Temporary breakpoint",
             (_, false) => "Breakpoint",

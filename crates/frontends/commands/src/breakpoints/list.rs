@@ -54,6 +54,7 @@ pub fn type_name(breakpoint: &Breakpoint) -> &'static str {
         Kind::Code { hardware: false, .. } => "breakpoint",
         Kind::Code { hardware: true, .. } => "hw breakpoint",
         Kind::Print { .. } => "dprintf",
+        Kind::Autostep { .. } => "autostep",
         Kind::Catch(_) => "catchpoint",
         Kind::Watch(watchpoint) => match watchpoint.kind {
             WatchKind::Write if watchpoint.single_steps => "watchpoint",
@@ -267,6 +268,7 @@ fn script_for(debugger: &Debugger, breakpoint: &Breakpoint) -> String {
         Kind::Code { spec, hardware } => {
             format!("{temporary}{}break {spec}", if *hardware { "h" } else { "" })
         }
+        Kind::Autostep { spec, lines } => format!("autostep {spec} for {lines} lines"),
         Kind::Print { spec, arguments } => format!("dprintf {spec},{arguments}"),
         Kind::Catch(catch) => format!("{temporary}catch {}", command_words(catch)),
         Kind::Watch(watchpoint) => {

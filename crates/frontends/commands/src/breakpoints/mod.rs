@@ -1,5 +1,6 @@
 //! Breakpoints, watchpoints and catchpoints.
 
+mod autostep;
 mod catch;
 mod caught;
 mod create;
@@ -21,9 +22,14 @@ use crate::table::{Class, Table};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Breakpoints;
-    for register in
-        [create::register, watch::register, catch::register, manage::register, list::register]
-    {
+    for register in [
+        create::register,
+        autostep::register,
+        watch::register,
+        catch::register,
+        manage::register,
+        list::register,
+    ] {
         register(table);
     }
 }

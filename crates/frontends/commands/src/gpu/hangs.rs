@@ -194,7 +194,7 @@ impl Debugger {
                 let places = self.engine.backtrace(scope).map(|frame| frame.pc()).collect();
                 let read = || code.extend(&wb_sass::disassembler()?, &lane, places, &function_at);
                 read().map_err(|message| error!("{message}"))?;
-                if let polling @ Some(_) = wb_sass::rehearse(&lane, code) {
+                if let polling @ Some(_) = wb_sass::find_spin(&lane, code) {
                     return Ok(polling);
                 }
             }

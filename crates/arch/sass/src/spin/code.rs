@@ -36,9 +36,13 @@ impl Code {
     ) -> Result<(), String> {
         let Arch::Nvidia(sm) = machine.arch() else { return Ok(()) };
         let (mut all, mut found) = (Vec::new(), BTreeMap::new());
-        while let Some(place) = places.pop().filter(|_| all.len() < MOST_AT_ONCE) {
-            let is_new = !self.0.contains_key(&place) && !found.contains_key(&place);
-            let Some(range) = function_at(place).filter(|_| is_new) else { continue };
+        while all.len() < MOST_AT_ONCE
+            && let Some(place) = places.pop()
+        {
+            if self.0.contains_key(&place) || found.contains_key(&place) {
+                continue;
+            }
+            let Some(range) = function_at(place) else { continue };
             let (origin, mut bytes) =
                 (range.start - all.len() as u64, vec![0; (range.end - range.start) as usize]);
             machine

@@ -118,9 +118,10 @@ impl Lane<'_> {
     fn access(&mut self, statement: &Statement, space: AddressSpace) -> Option<()> {
         let (size, count) = (statement.size(), statement.word_count());
         let at = statement.operands.iter().position(|it| matches!(it, Operand::Memory(_)))?;
-        let address = self
-            .address(&statement.operands[at], space)
-            .filter(|_| statement.has_only(&ACCESS_MODIFIERS))?;
+        if !statement.has_only(&ACCESS_MODIFIERS) {
+            return None;
+        }
+        let address = self.address(&statement.operands[at], space)?;
         let (results, inputs) = (&statement.operands[..at], &statement.operands[at + 1..]);
         let mut input =
             |index: usize| Some(statement.widen(self.words(inputs.get(index)?, count)?));

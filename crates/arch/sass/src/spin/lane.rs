@@ -60,7 +60,10 @@ impl<'a> Lane<'a> {
             (self.machine.read_register_u64(constant_bank(bank)).ok()?, [0; 4]);
         self.machine.read_memory(Address::global(start.wrapping_add(offset)), &mut bytes).ok()?;
         self.constants.insert((bank, offset), u32::from_le_bytes(bytes));
-        Some(u32::from_le_bytes(bytes)).filter(|_| self.constants.len() < MOST_BYTES / 4)
+        if self.constants.len() >= MOST_BYTES / 4 {
+            return None;
+        }
+        Some(u32::from_le_bytes(bytes))
     }
 
     fn special(&self, name: &str) -> Option<u32> {

@@ -25,7 +25,7 @@ const LAP: i64 = 20_000;
 /// Few kernels are given more arguments than this, and reading them is no waiting.
 const ARGUMENTS_SIZE: u64 = 256;
 
-struct Rehearsal<'a> {
+struct WaveCopy<'a> {
     machine: &'a dyn Machine,
     memory: Arc<CopiedMemory>,
     map: MemoryMap,
@@ -36,18 +36,18 @@ struct Rehearsal<'a> {
 
 /// Also gives the lanes that have got out of a loop in which the others try to take a lock. `None`
 /// if the wave gets on by itself, or cannot be copied.
-pub fn rehearse(
+pub fn find_spin(
     machine: &dyn Machine,
     dispatch: &Dispatch,
     place: WavePlace,
     is_code: &dyn Fn(u64) -> bool,
 ) -> Option<(Polling, LaneMask)> {
-    let mut rehearsal = Rehearsal::copy(machine, dispatch, place)?;
-    let stopped_at = rehearsal.pc();
-    rehearsal.run(&Observers::default(), |_, _| false)?;
-    rehearsal.memory.take_traffic();
+    let mut copy = WaveCopy::new(machine, dispatch, place)?;
+    let stopped_at = copy.pc();
+    copy.run(&Observers::default(), |_, _| false)?;
+    copy.memory.take_traffic();
 
-    let (mut observers, wave) = (Observers::default(), &rehearsal.group.waves()[rehearsal.index]);
+    let (mut observers, wave) = (Observers::default(), &copy.group.waves()[copy.index]);
     let (lap_start, always) = (wave.pc(), [Trigger { without_lanes: true, ..Trigger::default() }]);
     [lap_start, stopped_at].into_iter().for_each(|pc| observers.set_breakpoint(pc, &always));
     let owner = Some(Lane { thread: wave.id, index: 0 });
@@ -58,18 +58,18 @@ pub fn rehearse(
         owner,
     };
     // One watchpoint for each word tells which are read. Most loops read none, so ask that first.
-    let local_size = rehearsal.group.dispatch().local_size();
+    let local_size = copy.group.dispatch().local_size();
     observers.set_watchpoint(WatchId(0), &local(0, local_size.max(1)));
-    let (mut reads_local, mut has_begun, mut laps, start) = (false, false, 0, rehearsal.state());
-    let repeats_exactly = rehearsal.run(&observers, |rehearsal, event| {
+    let (mut reads_local, mut has_begun, mut laps, start) = (false, false, 0, copy.state());
+    let repeats_exactly = copy.run(&observers, |copy, event| {
         reads_local |= matches!(event, Event::Watchpoint { .. });
-        let is_at = |pc: u64| *event == Event::Breakpoint && rehearsal.pc() == pc;
+        let is_at = |pc: u64| *event == Event::Breakpoint && copy.pc() == pc;
         has_begun |= is_at(stopped_at);
         laps += usize::from(is_at(lap_start));
-        is_at(lap_start) && rehearsal.state() == start
+        is_at(lap_start) && copy.state() == start
     })?;
-    let traffic = rehearsal.memory.take_traffic();
-    if traffic.changed || laps == 0 || rehearsal.state().local != start.local {
+    let traffic = copy.memory.take_traffic();
+    if traffic.changed || laps == 0 || copy.state().local != start.local {
         return None;
     }
     let is_argument =
@@ -85,7 +85,7 @@ pub fn rehearse(
         (0..local_size.div_ceil(4))
             .for_each(|word| observers.set_watchpoint(WatchId(word), &local(4 * word, 4)));
         let mut laps_left = 2 * laps.min(32);
-        rehearsal.run(&observers, |_, event| {
+        copy.run(&observers, |_, event| {
             match event {
                 Event::Watchpoint { hits, .. } => {
                     words.extend(hits.iter().map(|word| u64::from(word.0)))
@@ -101,7 +101,7 @@ pub fn rehearse(
     if !repeats_exactly && !(1..laps / 4).contains(&reads.len()) {
         return None;
     }
-    let past_lock = rehearsal.lanes_past_lock().unwrap_or(0);
+    let past_lock = copy.lanes_past_lock().unwrap_or(0);
     Some((Polling { reads, repeats_exactly, has_begun }, past_lock))
 }
 
@@ -113,8 +113,8 @@ struct State {
     local: Vec<u8>,
 }
 
-impl<'a> Rehearsal<'a> {
-    fn copy(machine: &'a dyn Machine, dispatch: &Dispatch, place: WavePlace) -> Option<Self> {
+impl<'a> WaveCopy<'a> {
+    fn new(machine: &'a dyn Machine, dispatch: &Dispatch, place: WavePlace) -> Option<Self> {
         let Arch::Amdgpu(gfx) = machine.arch() else { return None };
         let (arch, memory) =
             (wb_sim::Arch::from_name(&format!("gfx{gfx:x}"))?, Arc::new(CopiedMemory::default()));

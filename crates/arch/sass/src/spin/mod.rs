@@ -18,7 +18,7 @@ use wb_target::{Machine, Polling};
 const LAP: usize = 10_000;
 
 /// `None` if the lane gets on by itself, or does something that cannot be copied.
-pub fn rehearse(machine: &dyn Machine, code: &Code) -> Option<Polling> {
+pub fn find_spin(machine: &dyn Machine, code: &Code) -> Option<Polling> {
     let mut lane = Lane::copy(machine)?;
     let stopped_at = lane.own.pc;
     (0..LAP).try_for_each(|_| lane.step(code))?;

@@ -78,11 +78,13 @@ impl IndirectMemory for CopiedMemory {
 
     fn write(&self, address: u64, bytes: &[u8]) -> bool {
         let mut pages = self.pages();
-        let is_there = pages.has_all(address, bytes.len());
-        for (&byte, at) in bytes.iter().zip(address..).filter(|_| is_there) {
+        if !pages.has_all(address, bytes.len()) {
+            return false;
+        }
+        for (&byte, at) in bytes.iter().zip(address..) {
             let before = std::mem::replace(pages.byte(at), byte);
             pages.traffic.changed |= before != byte;
         }
-        is_there
+        true
     }
 }

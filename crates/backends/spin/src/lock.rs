@@ -1,7 +1,7 @@
 //! Lanes that have left a loop. The compiler gathers them in a mask, takes that from `exec` each
 //! time round, and lets them go on only once no lane is left.
 
-use super::Rehearsal;
+use super::WaveCopy;
 use wb_amdgpu_isa::{Instruction, MAX_INSTRUCTION_SIZE, Value, WaveSize, decode, scalar};
 use wb_sim::{Environment, Event, Observers, Outcome};
 use wb_target::{Address, Arch, LaneMask, ResumeMode, amdgpu, little_endian};
@@ -15,7 +15,7 @@ fn is_exchange(name: &str) -> bool {
         .any(|part| name.contains(part))
 }
 
-impl Rehearsal<'_> {
+impl WaveCopy<'_> {
     fn next_instruction(&self) -> Option<Instruction> {
         let Arch::Amdgpu(gfx) = self.machine.arch() else { return None };
         let arch = wb_amdgpu_isa::Arch::from_name(&format!("gfx{gfx:x}"))?;
