@@ -323,7 +323,8 @@ impl Control {
             let fault = Fault {
                 lanes: 0,
                 address: None,
-                description: String::new(),
+                problem: wb_target::Problem::Unexplained,
+                related: Vec::new(),
                 exact: self.precise_memory,
             };
             return self.report(

@@ -6,7 +6,8 @@ use std::ops::Range;
 use wb_sass::{Flow, MemoryAccess, SIZE};
 use wb_target::nvidia::{general, predicate};
 use wb_target::{
-    Address, AddressSpace, Fault, GpuEvent, Lane, Signal, ThreadId, lanes_of, little_endian,
+    Access, AccessKind, Address, AddressSpace, BadAddress, Fault, GpuEvent, Lane, Problem, Signal,
+    ThreadId, lanes_of, little_endian,
 };
 
 use crate::api::Failure;
@@ -82,14 +83,14 @@ fn access_fault(
     is_misaligned: bool,
 ) -> Option<Fault> {
     let address = bad.first()?.1.offset;
-    let verb = if access.is_store { "store to" } else { "load from" };
-    let kind = if is_misaligned { "misaligned" } else { "unmapped" };
-    Some(Fault {
-        lanes: bad.iter().map(|(lane, _)| 1 << lane.index).sum(),
-        address: Some(Address::global(address)),
-        description: format!("{}-byte {verb} {kind} address {address:#x}", access.size),
-        exact: true,
-    })
+    let kind = if access.is_store { AccessKind::Store } else { AccessKind::Load };
+    let problem = Problem::BadAccess {
+        access: Access { kind, bytes: access.size.into() },
+        address: Some(address),
+        reason: if is_misaligned { BadAddress::Misaligned } else { BadAddress::Unmapped },
+    };
+    let lanes = bad.iter().map(|(lane, _)| 1 << lane.index).sum();
+    Some(Fault::new(lanes, Some(Address::global(address)), problem))
 }
 
 impl Card {
@@ -152,8 +153,9 @@ impl Card {
         let [lane] = lanes_of(warp.active).filter(is_zero).collect::<Vec<_>>()[..] else {
             return None;
         };
-        let description = format!("{size}-byte load from an unmapped address");
-        Some(Fault { lanes: 1 << lane, address: None, description, exact: true })
+        let access = Access { kind: AccessKind::Load, bytes: size.into() };
+        let problem = Problem::BadAccess { access, address: None, reason: BadAddress::Unmapped };
+        Some(Fault::new(1 << lane, None, problem))
     }
 
     /// The hardware flags every lane, so the culprits are found by trying each lane's address.
@@ -220,7 +222,7 @@ impl Card {
         } else {
             (libc::SIGBUS, access_fault(access, &misaligned, true)?)
         };
-        fault.description += ", which has yet to be executed";
+        fault.problem = Problem::Foreseen(Box::new(fault.problem));
         Some((signal, fault))
     }
 
@@ -241,12 +243,8 @@ impl Card {
                     sentence(&words)
                 ),
             };
-            Fault {
-                lanes: if is_precise { warp.active.into() } else { 0 },
-                address: None,
-                description,
-                exact: true,
-            }
+            let lanes = if is_precise { warp.active.into() } else { 0 };
+            Fault::new(lanes, None, Problem::DeviceSpecific(description))
         };
         (
             signal,

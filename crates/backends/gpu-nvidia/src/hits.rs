@@ -195,8 +195,8 @@ impl Card {
             return self.trigger_for(id).map(|_| StopReason::Breakpoint);
         }
         let lanes = self.warp(id).ok()?.1.active.into();
-        let description = "breakpoint in the program".into();
-        let fault = Fault { lanes, address: None, description, exact: true };
+        let problem = wb_target::Problem::DeviceSpecific("breakpoint in the program".into());
+        let fault = Fault::new(lanes, None, problem);
         Some(StopReason::Signal { signal: libc::SIGTRAP, fault: Some(fault) })
     }
 
@@ -326,7 +326,7 @@ impl Card {
         let description =
             "NVIDIA's driver has hung in moving a warp, so the card can no longer be read or run"
                 .into();
-        let fault = Fault { lanes: 0, address: None, description, exact: true };
+        let fault = Fault::new(0, None, wb_target::Problem::DeviceSpecific(description));
         self.report(id, StopReason::Signal { signal: libc::SIGABRT, fault: Some(fault) })
     }
 

@@ -1,7 +1,7 @@
 //! What host threads and waves have in common: memory, registers, breakpoints, resuming and
 //! stopping.
 
-use crate::{Address, Condition, RegisterId, RegisterInfo, TargetResult};
+use crate::{Address, Condition, Fault, RegisterId, RegisterInfo, TargetResult};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -114,20 +114,6 @@ pub enum StopReason {
     Signal { signal: Signal, fault: Option<Fault> },
     /// A host thread enters or leaves a system call that is being caught.
     Syscall { number: u64, entering: bool },
-}
-
-/// What a GPU can say about a signal.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fault {
-    /// The lanes at fault, or 0 if not known.
-    pub lanes: LaneMask,
-    /// What the first of those lanes tried to reach.
-    pub address: Option<Address>,
-    /// Words that fit after "Lane 6: ", such as "4-byte store to unmapped address 0x10"; empty if
-    /// there are none.
-    pub description: String,
-    /// False when the wave may have run past the faulting instruction.
-    pub exact: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -85,6 +85,11 @@ pub trait Gpu: Target {
     /// The host thread stays stopped until the events that this causes have been acknowledged.
     fn host_breakpoint_hit(&mut self, address: u64, host: &mut dyn HostAccess) -> TargetResult<()>;
 
+    /// Asked before a host thread's `SIGSEGV`, with its address, or its `SIGTRAP` is acted on.
+    fn examine_host_signal(&self, _thread: ThreadId, _address: Option<u64>) -> crate::HostSignal {
+        crate::HostSignal::Foreign
+    }
+
     /// Returns once no wave runs and none can start. Stops that came first are then ready in
     /// `take_events`; the other waves report nothing, and a step in progress is forgotten. While
     /// the device is paused, [`Target::resume`] lets exactly the named waves run (scheduler

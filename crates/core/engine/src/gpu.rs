@@ -344,7 +344,8 @@ impl Engine {
         let Some(thread) = self.threads_of(id).next() else {
             return self.notice(description + ".");
         };
-        let fault = Some(wb_target::Fault { lanes: 0, address: None, description, exact: true });
+        let fault =
+            Some(wb_target::Fault::new(0, None, wb_target::Problem::DeviceSpecific(description)));
         self.report(crate::StopReport::new(thread.key, crate::Cause::Signal { signal, fault }));
     }
 

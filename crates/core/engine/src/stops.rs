@@ -4,7 +4,7 @@ use crate::breakpoint::{Caught, Hits};
 use crate::thread::Pending;
 use crate::{Cause, Change, Engine, Result, StopReport, Thread, ThreadKey, signals};
 
-use wb_target::{Fault, Host, LaneMask, Signal, Stop, StopReason};
+use wb_target::{Fault, Host, HostSignal, LaneMask, Signal, Stop, StopReason};
 
 /// How many stops are looked at before the loop attends to other things.
 const STOPS_PER_TURN: usize = 8192;
@@ -222,6 +222,25 @@ impl Engine {
             .map_or(1, |thread| LaneMask::MAX >> (LaneMask::BITS - thread.used_lanes().max(1)))
     }
 
+    /// The checks raise signals in host threads, and guard memory from them.
+    fn ask_gpu_about_signal(&self, key: ThreadKey, signal: Signal) -> HostSignal {
+        const ADDRESS_IN_SIGINFO: usize = 16;
+        let ask = || {
+            let (thread, process) = (self.thread(key).ok()?, self.process(key.inferior).ok()?);
+            let address = match signal {
+                _ if thread.is_wave() => return None,
+                signals::SIGTRAP => None,
+                signals::SIGSEGV => {
+                    let info = process.host.signal_info(thread.id).ok()?;
+                    Some(wb_target::little_endian(info.get(ADDRESS_IN_SIGINFO..)?))
+                }
+                _ => return None,
+            };
+            Some(self.inferior(key.inferior).ok()?.gpu()?.examine_host_signal(thread.id, address))
+        };
+        ask().unwrap_or(HostSignal::Foreign)
+    }
+
     fn examine_signal(
         &mut self,
         key: ThreadKey,
@@ -229,6 +248,19 @@ impl Engine {
         fault: Option<Fault>,
         hits: &mut Hits,
     ) -> Result {
+        match self.ask_gpu_about_signal(key, signal) {
+            HostSignal::Foreign => {}
+            HostSignal::Internal => {
+                self.thread_mut(key)?.signal = (signal != signals::SIGTRAP).then_some(signal);
+                return self.step_around_handler(key);
+            }
+            HostSignal::Finding(fault) => {
+                self.thread_mut(key)?.signal = (signal != signals::SIGTRAP).then_some(signal);
+                hits.causes.push(Cause::Signal { signal: signals::SIGTRAP, fault: Some(fault) });
+                hits.stop = true;
+                return Ok(());
+            }
+        }
         let handling = self.signals[signal];
         self.thread_mut(key)?.signal = handling.pass.then_some(signal);
         self.gather_catches(key, Caught::Signal(signal), hits);

@@ -86,9 +86,10 @@ fn observe(debugger: &mut Debugger, happened: &Event) {
 fn exception(debugger: &Debugger, cause: &Cause) -> Option<Json> {
     let (id, description) = match cause {
         Cause::Signal { signal, fault } => {
-            let fault = fault.as_ref().filter(|fault| !fault.description.is_empty());
+            let fault =
+                fault.as_ref().filter(|fault| fault.problem != wb_target::Problem::Unexplained);
             let detail = fault
-                .map(|it| format!(": {}", Explanation::new(&it.description, debugger.program())));
+                .map(|it| format!(": {}", Explanation::new(it, &debugger.engine, debugger.scope)));
             (signals::name(*signal), signals::description(*signal) + &detail.unwrap_or_default())
         }
         Cause::Catchpoint { caught, .. } => {

@@ -2,17 +2,15 @@
 //! blocks' histories.
 
 use std::collections::{HashMap, VecDeque};
-use std::ffi::OsStr;
-use std::fmt::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
-use wb_sim::{Allocation, Checker, Finding, FindingKind, MemoryMap};
+use wb_sim::{Allocation, CheckFailure, Checker, MemoryMap};
 use wb_sim_preload::protocol::{
-    BLOCK_ALLOCATED, BLOCK_CALLERS, BLOCK_FREED, BLOCK_OFFERED, CHECK_VARIABLE, reserved_size,
+    BLOCK_ALLOCATED, BLOCK_CALLERS, BLOCK_FREED, BLOCK_OFFERED, reserved_size,
 };
+use wb_target::{FindingKind, FindingKinds, PlaceRole, RelatedPlace};
 
 use crate::bytes::Fields;
 
@@ -42,10 +40,10 @@ pub struct Checks {
 
 impl Checks {
     pub fn from_environment() -> Option<Checks> {
-        std::env::var_os(OsStr::from_bytes(CHECK_VARIABLE.to_bytes())).map(|value| Checks {
-            checker: Arc::new(Checker::new(value == "nan")),
-            blocks: Mutex::default(),
-        })
+        let kinds = std::env::var(FindingKinds::VARIABLE).ok()?;
+        let kinds = FindingKinds::from_list(&kinds).unwrap_or_default();
+        let checker = Arc::new(Checker::new(kinds.contains(FindingKind::NotFinite)));
+        Some(Checks { checker, blocks: Mutex::default() })
     }
 
     /// Answers a `BlockMessage`.
@@ -107,32 +105,19 @@ impl Checks {
         Some(start)
     }
 
-    /// Rewrites the description as `KIND: WHAT`, then `; WHAT ELSE at ADDRESS...` for each other
-    /// place involved. A debugger turns those into source lines. The addresses lie within
-    /// instructions, innermost caller first.
-    pub fn complete(&self, finding: &mut Finding) {
-        let mut text = format!("{}: {}", finding.kind.name(), finding.description);
-        if let Some(earlier) = &finding.earlier {
-            let what = match finding.kind {
-                FindingKind::Race => "the other access is",
-                FindingKind::NotFinite => "it was produced",
-                _ => "it was loaded",
-            };
-            _ = write!(text, "; {what} at {:#x}", earlier.pc);
-            finding.caller.iter().for_each(|caller| _ = write!(text, " {caller:#x}"));
-        }
-        if let Some(block) = self.blocks.lock().by_start.get(&finding.allocation.unwrap_or(0)) {
-            for (what, callers) in
-                [("allocated", Some(&block.allocated_by)), ("freed", block.freed_by.as_ref())]
-            {
-                if let Some(callers) = callers.filter(|callers| !callers.is_empty()) {
-                    _ = write!(text, "; the block was {what} at");
-                    callers
-                        .iter()
-                        .for_each(|returns_to| _ = write!(text, " {:#x}", returns_to - 1));
-                }
+    /// Adds the history of the block that a finding is about.
+    pub fn complete(&self, failure: &mut CheckFailure) {
+        let blocks = self.blocks.lock();
+        let Some(block) = blocks.by_start.get(&failure.allocation.unwrap_or(0)) else { return };
+        let history = [
+            (PlaceRole::Allocated, Some(&block.allocated_by)),
+            (PlaceRole::Freed, block.freed_by.as_ref()),
+        ];
+        for (role, callers) in history {
+            if let Some(callers) = callers.filter(|callers| !callers.is_empty()) {
+                let stack = callers.iter().map(|returns_to| returns_to - 1).collect();
+                failure.fault.related.push(RelatedPlace { role, stack });
             }
         }
-        finding.description = text;
     }
 }

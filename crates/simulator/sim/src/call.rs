@@ -159,7 +159,7 @@ impl Call {
                     wave.resume(ResumeMode::Continue, false);
                     continue;
                 }
-                Outcome::Event { event: Event::Fault(fault), .. } => fault.description,
+                Outcome::Event { event: Event::Fault(fault), .. } => fault.problem.to_string(),
                 Outcome::Event { .. } => "it trapped, as a failed assertion does".into(),
                 Outcome::Finished | Outcome::Blocked => "it ended the wave".into(),
                 _ => return CallProgress::Running { waiting: outcome == Outcome::Sleeping },

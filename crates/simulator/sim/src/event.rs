@@ -1,8 +1,6 @@
 //! Why running a work-group came to a halt.
 
-use wb_target::{Address, LaneMask, Signal, StopReason, WatchId};
-
-use crate::Finding;
+use wb_target::{Address, LaneMask, Problem, Signal, StopReason, WatchId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -36,7 +34,7 @@ pub enum Event {
     Fault(Box<Fault>),
     /// A check has found a bug. The instruction at the pc has had its effect, and resuming goes on
     /// after it.
-    Finding(Box<Finding>),
+    Finding(Box<CheckFailure>),
     /// `s_trap`. After a debug trap (3) the pc has moved on; after any other it is still on the
     /// instruction.
     Trap(u8),
@@ -70,8 +68,32 @@ pub struct Fault {
     pub lanes: LaneMask,
     /// What the first of those lanes tried to reach.
     pub address: Option<Address>,
-    /// Such as "4-byte store to unmapped address 0x10".
-    pub description: String,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CheckFailure {
+    pub pc: u64,
+    pub fault: wb_target::Fault,
+    /// The [`crate::Allocation::id`] of the block that the address is in or near.
+    pub allocation: Option<u64>,
+}
+
+impl CheckFailure {
+    pub(crate) fn new(
+        pc: u64,
+        lanes: LaneMask,
+        address: Option<Address>,
+        finding: wb_target::Finding,
+    ) -> CheckFailure {
+        let fault = wb_target::Fault::new(lanes, address, Problem::Finding(finding));
+        CheckFailure { pc, fault, allocation: None }
+    }
+
+    pub(crate) fn with_place(mut self, role: wb_target::PlaceRole, stack: Vec<u64>) -> Self {
+        self.fault.related.push(wb_target::RelatedPlace { role, stack });
+        self
+    }
 }
 
 impl Fault {
@@ -95,14 +117,12 @@ impl Event {
                 StopReason::Watchpoints { hits: hits.clone(), lanes: *lanes }
             }
             Event::Fault(fault) => {
-                let Fault { lanes, address, description, .. } = (**fault).clone();
-                let details = wb_target::Fault { lanes, address, description, exact: true };
+                let details =
+                    wb_target::Fault::new(fault.lanes, fault.address, fault.problem.clone());
                 StopReason::Signal { signal: fault.signal(), fault: Some(details) }
             }
-            Event::Finding(finding) => {
-                let Finding { lanes, address, description, .. } = (**finding).clone();
-                let details = wb_target::Fault { lanes, address, description, exact: true };
-                StopReason::Signal { signal: libc::SIGTRAP, fault: Some(details) }
+            Event::Finding(failure) => {
+                StopReason::Signal { signal: libc::SIGTRAP, fault: Some(failure.fault.clone()) }
             }
             Event::Trap(2) => StopReason::Signal { signal: libc::SIGABRT, fault: None },
             Event::Trap(_) => StopReason::Signal { signal: libc::SIGTRAP, fault: None },

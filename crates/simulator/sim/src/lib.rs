@@ -31,10 +31,10 @@ mod snapshot;
 mod wave;
 
 pub use call::Call;
-pub use check::{Allocation, Checker, EarlierAccess, Finding, FindingKind};
+pub use check::{Allocation, Checker};
 pub use debug::Observers;
 pub use dispatch::{APERTURES, Dispatch, Launch, LaunchError};
-pub use event::{Event, Fault, FaultKind, Outcome};
+pub use event::{CheckFailure, Event, Fault, FaultKind, Outcome};
 pub use exec::simd::Level as SimdLevel;
 pub use executor::{Environment, Executor};
 pub use group::WorkGroup;

@@ -31,7 +31,7 @@ fn a_bad_store_names_its_lanes_and_has_no_effect() {
     let fault = fault_of(&mut rig);
     assert_eq!((fault.kind, fault.lanes), (FaultKind::Memory { write: true }, 0b111 << 61));
     assert_eq!(
-        fault.description,
+        fault.problem.to_string(),
         format!("4-byte store to unmapped address {:#x}", DATA + 61 * 68)
     );
     assert_eq!((rig.line(0), fault.pc), (1, rig.addresses[1]));
@@ -62,7 +62,10 @@ fn each_kind_of_fault_says_what_happened() {
         ("s_setvskip s0, s1", "the simulator does not implement \"s_setvskip s0, s1\" at 0x100100"),
     ];
     for (instruction, description) in cases {
-        assert_eq!(fault_of(&mut Rig::new(Arch::Gfx90a, 1, instruction)).description, description);
+        assert_eq!(
+            fault_of(&mut Rig::new(Arch::Gfx90a, 1, instruction)).problem.to_string(),
+            description
+        );
     }
 }
 

@@ -15,10 +15,10 @@ use std::process::ExitCode;
 use coverage::Gap;
 use job::{Job, Outcome};
 use report::{Format, Report};
-use wb_commands::check::{Checks, set_checks, set_seed};
+use wb_commands::check::{set_checks, set_seed};
 use wb_commands::find_program;
 use wb_engine::{Engine, InferiorId};
-use wb_target::Exit;
+use wb_target::{Exit, FindingKind, FindingKinds};
 
 const USAGE: &str = "\
 Usage: wavebreak check [--gpu=sim:ARCH] [--nan] [--seed N] [--format=text|json|sarif] [--output=FILE]
@@ -34,7 +34,7 @@ const FAILED: u8 = 2;
 
 struct Options<'a> {
     gpu: &'a str,
-    checks: Checks,
+    checks: FindingKinds,
     seed: Option<u64>,
     allows_no_kernels: bool,
     format: Format,
@@ -46,7 +46,7 @@ struct Options<'a> {
 /// `None` asks for the usage.
 fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
     let (mut gpu, mut format, mut output) = ("sim", Format::Text, None);
-    let (mut checks, mut seed) = (Checks::On, None);
+    let (mut checks, mut seed) = (FindingKinds::default(), None);
     let mut allows_no_kernels = false;
     while let Some(argument) =
         arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-'))
@@ -60,7 +60,7 @@ fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
             ("--format", "sarif") => format = Format::Sarif,
             ("--output", path) if !path.is_empty() => output = Some(path),
             ("--allow-no-kernels", "") => allows_no_kernels = true,
-            ("--nan", "") => checks = Checks::WithNan,
+            ("--nan", "") => checks = checks.with(FindingKind::NotFinite),
             _ if let Some(value) = crate::run::take_seed(argument, &mut arguments) => {
                 seed = Some(value?)
             }
@@ -106,7 +106,7 @@ fn start(options: &Options<'_>, journal: &Path) -> Result<(Engine, InferiorId), 
     arguments.extend_from_slice(options.arguments);
     engine.load_executable(id, Some(&program))?;
     let setup = &mut engine.inferior_mut(id)?.setup;
-    set_checks(setup, options.checks);
+    set_checks(setup, Some(options.checks));
     if options.seed.is_some() {
         set_seed(setup, options.seed);
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde_json::{Value, json};
-use wb_commands::check::{Explanation, is_library_code};
+use wb_commands::check::{Call, Explanation, is_library_code};
 use wb_engine::{Engine, Inferior, Scope, ThreadKey};
 use wb_symbols::SourcePosition;
 use wb_target::{Fault, Machine, Signal, WorkItem};
@@ -102,21 +102,24 @@ impl Report {
         let item = view.as_ref().and_then(|view| view.work_item());
         let mut report =
             Report { kind: kind.into(), message, process, item, frames, related: Vec::new() };
-        if let Some((fault, view)) = fault.zip(view).filter(|_| is_wave) {
-            report.explain(Explanation::new(&fault.description, &view.inferior.program));
+        if let Some(fault) = fault {
+            report.explain(Explanation::new(fault, engine, scope));
             let more = wb_commands::check::describe_stray_address(engine, scope, signal, fault);
             report.message.extend(more.map(|more| format!(". {more}")));
         }
         report
     }
 
-    fn explain(&mut self, explanation: Explanation<'_>) {
-        let (kind, message) = explanation.finding().unwrap_or(("fault", explanation.summary));
-        (self.kind, self.message) = (kind.into(), message.into());
-        self.related.extend(explanation.related.into_iter().map(|it| Place {
-            label: it.what.into(),
-            address: it.address,
-            position: it.position,
+    fn explain(&mut self, explanation: Explanation) {
+        self.kind = explanation.kind.unwrap_or("fault").into();
+        self.message = explanation.message;
+        self.related.extend(explanation.related.iter().map(|it| {
+            let call = Call::best_of(&it.calls);
+            Place {
+                label: it.what().into(),
+                address: call.address,
+                position: call.position.clone(),
+            }
         }));
     }
 

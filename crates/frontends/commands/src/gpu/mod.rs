@@ -5,12 +5,14 @@ mod arrays;
 pub mod check;
 mod crowds;
 mod cuda;
+mod fault_text;
 mod groups;
 mod hangs;
 mod lanes;
 pub mod listings;
 mod stray_addresses;
 mod tiles;
+mod variable_names;
 
 pub use across::LaneValue;
 pub use groups::{GroupMap, GroupState};

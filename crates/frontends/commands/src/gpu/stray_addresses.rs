@@ -103,11 +103,12 @@ pub fn describe_stray_address(
     fault: &Fault,
 ) -> Option<String> {
     let view = engine.view(scope).ok()?;
-    let address = fault.address.filter(|_| signal == signals::SIGSEGV)?;
-    let address = view.apertures()?.resolve(address);
+    if signal != signals::SIGSEGV {
+        return None;
+    }
+    let address = view.apertures()?.resolve(fault.address?);
     // What the simulator's checks find is in memory that the GPU does reach.
-    let explanation = super::check::Explanation::new(&fault.description, &view.inferior.program);
-    if address.space != AddressSpace::Global || explanation.finding().is_some() {
+    if address.space != AddressSpace::Global || fault.finding().is_some() {
         return None;
     }
     match host_place(engine, &view, address.offset) {

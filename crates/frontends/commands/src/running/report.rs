@@ -6,7 +6,7 @@ use crate::{Debugger, Result};
 use std::fmt::Write;
 use wb_engine::breakpoint::WatchReport;
 use wb_engine::{Cause, Change, Event, Scope, StopReport, ThreadKey, signals};
-use wb_target::{Exit, Fault, LaneMask, Signal, WatchKind};
+use wb_target::{Exit, LaneMask, Problem, Signal, WatchKind};
 
 /// As `1-10 13`.
 pub fn lane_ranges(mut lanes: LaneMask) -> String {
@@ -283,23 +283,19 @@ impl Debugger {
         match cause {
             Cause::Signal { signal, fault } => {
                 say!(self, "\n{} received signal {}.", self.subject(key), signal_text(*signal));
-                match fault.as_ref().filter(|fault| !fault.description.is_empty()) {
-                    Some(Fault { lanes: 0, description, .. }) => say!(self, "{description}."),
-                    Some(Fault { lanes, description, .. }) => {
-                        let others = lanes & (lanes - 1);
-                        let also = if others == 0 {
-                            String::new()
-                        } else {
-                            format!(" (also {})", lanes_phrase(others))
-                        };
-                        let description =
-                            crate::check::Explanation::new(description, &self.inferior().program)
-                                .to_string();
-                        say!(self, "Lane {}: {description}{also}.", lanes.trailing_zeros());
-                    }
-                    None => {}
-                }
                 let scope = self.engine.scope_of(key);
+                if let Some(fault) = fault.as_ref().filter(|it| it.problem != Problem::Unexplained)
+                {
+                    let text = crate::check::Explanation::new(fault, &self.engine, scope);
+                    let lane = fault.lanes.trailing_zeros();
+                    match fault.lanes & fault.lanes.wrapping_sub(1) {
+                        _ if fault.lanes == 0 => say!(self, "{text}."),
+                        0 => say!(self, "Lane {lane}: {text}."),
+                        others => {
+                            say!(self, "Lane {lane}: {text} (also {}).", lanes_phrase(others))
+                        }
+                    }
+                }
                 if let Some(text) = fault.as_ref().and_then(|fault| {
                     crate::check::describe_stray_address(&self.engine, scope, *signal, fault)
                 }) {

@@ -66,10 +66,10 @@ impl State {
         let Some(queue) = self.queues.get_mut(&queue).filter(|queue| !queue.failed) else { return };
         let (signal, culprits, what) = match (event, event.stop_reason()) {
             (Event::Fault(fault), Some(StopReason::Signal { signal, .. })) => {
-                (signal, fault.lanes, &*fault.description)
+                (signal, fault.lanes, fault.problem.to_string())
             }
             (_, Some(StopReason::Signal { signal, .. })) => {
-                (signal, group.waves()[wave].exec(), "the kernel trapped")
+                (signal, group.waves()[wave].exec(), "the kernel trapped".into())
             }
             _ => return queue.fail_for_wave(device, event),
         };

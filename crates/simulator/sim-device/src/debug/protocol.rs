@@ -17,7 +17,7 @@ use wb_target::{
 };
 
 /// Changes with the layout of any message, since a program may outlive the version that started it.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 pub const MAX_TRANSFER: usize = 16 << 20;
 /// Private memory is sent ahead of need in lines of this many bytes.
 pub const STACK_LINE: u64 = 256;

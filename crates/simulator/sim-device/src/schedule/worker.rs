@@ -243,7 +243,7 @@ impl Worker {
                     }
                     crate::say(&format!(
                         "GPU fault at {:#x}: {}.",
-                        finding.pc, finding.description
+                        finding.pc, finding.fault.problem
                     ));
                     group.waves_mut()[wave].resume(ResumeMode::Continue, false);
                 }
@@ -388,13 +388,12 @@ fn internal_error(group: &mut WorkGroup) -> Outcome {
     let index = group.waves().iter().position(running).unwrap_or(0);
     let wave = &mut group.waves_mut()[index];
     wave.halt();
-    let description = "internal error in the simulator, at or after this instruction".into();
     let fault = Fault {
         kind: FaultKind::Unimplemented,
         pc: wave.pc(),
         lanes: wave.exec(),
         address: None,
-        description,
+        problem: wb_target::Problem::Internal,
     };
     Outcome::Event { wave: index, event: Event::Fault(Box::new(fault)) }
 }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use wb_target::{Address, AddressSpace};
+use wb_target::{
+    AccessKind, Address, AddressSpace, Bounds, BoundsOf, Finding, FindingKind, PlaceRole, Usage,
+};
 
 use super::allocations::{Block, poison};
 use super::pages::PAGE_BYTES;
 use super::races::{Cell, Observer, Stamp, flag};
 use super::undefined::Shadow;
-use super::{Checking, EarlierAccess, Finding, FindingKind, lock};
+use super::{Checking, EarlierAccess, lock};
+use crate::CheckFailure;
 use crate::exec::access::{self, Access, Kind, Space, access_of};
 use crate::exec::atomic::Atomic;
 use crate::exec::control::handlers;
@@ -16,11 +19,6 @@ use crate::exec::footprint::Footprint;
 use crate::exec::{Context, Cursor, Exit, Op, Place};
 use crate::lower::mode;
 use crate::registers::{Registers, lanes_of, slot};
-
-pub fn name_of(address: Address) -> String {
-    let space = if address.space == AddressSpace::Local { "shared " } else { "" };
-    format!("{space}address {:#x}", address.offset)
-}
 
 /// One lane's access, as a bit for each of its up to 64 bytes.
 type ByteMask = u64;
@@ -52,22 +50,11 @@ impl Inspection<'_, '_> {
         if self.access.is_scalar { self.registers.exec() } else { 1 << lane }
     }
 
-    fn finding(&self, kind: FindingKind, lane: usize, address: Address, detail: &str) -> Finding {
-        let description = format!("{} {}{detail}", self.access.describe(), name_of(address));
-        let lanes = self.reported_lanes(lane);
-        Finding {
-            kind,
-            pc: self.op.pc,
-            lanes,
-            address: Some(address),
-            description,
-            allocation: None,
-            earlier: None,
-            caller: None,
-        }
+    fn failure(&self, lane: usize, address: Address, finding: Finding) -> CheckFailure {
+        CheckFailure::new(self.op.pc, self.reported_lanes(lane), Some(address), finding)
     }
 
-    fn earlier(&self, stamp: Stamp, writes: bool) -> EarlierAccess {
+    fn earlier(&self, stamp: Stamp) -> EarlierAccess {
         let dispatch = self.context.dispatch;
         let block = dispatch.group_position((stamp.wave >> 5).into());
         let item = dispatch
@@ -77,7 +64,6 @@ impl Inspection<'_, '_> {
             pc: dispatch.entry().wrapping_add_signed(stamp.pc.into()),
             block,
             thread: item.thread_index,
-            writes,
         }
     }
 
@@ -195,48 +181,39 @@ impl Inspection<'_, '_> {
         address: Address,
         (stamp, writes): (Stamp, bool),
     ) {
-        let earlier = self.earlier(stamp, writes);
+        let earlier = self.earlier(stamp);
         let allocation = self.block_at(checking, address).map(|block| block.allocation.id);
         checking.knowledge.report(FindingKind::Race, (self.op.pc, earlier.pc), || {
-            let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
-            let kind = if stamp.flags & flag::ATOMIC != 0 {
-                "an atomic operation"
-            } else if writes {
-                "a store"
-            } else {
-                "a load"
+            let other = match writes {
+                _ if stamp.flags & flag::ATOMIC != 0 => AccessKind::Atomic,
+                true => AccessKind::Store,
+                false => AccessKind::Load,
             };
-            let detail = format!(
-                " races with {kind} by block {}, thread {}",
-                triple(earlier.block),
-                triple(earlier.thread)
-            );
-            Finding {
-                allocation,
-                earlier: Some(earlier),
-                ..self.finding(FindingKind::Race, lane, address, &detail)
-            }
+            let EarlierAccess { pc, block, thread } = earlier;
+            let finding = Finding::Race { access: self.access.describe(), other, block, thread };
+            let failure = self.failure(lane, address, finding);
+            CheckFailure { allocation, ..failure.with_place(PlaceRole::OtherAccess, vec![pc]) }
         });
     }
 
     #[cold]
     fn report_stray(&self, checking: &mut Checking<'_>, lane: usize, address: Address) {
-        let (kind, allocation, place) = match self.block_at(checking, address) {
+        let access = self.access.describe();
+        let (finding, allocation) = match self.block_at(checking, address) {
             Some(block) => {
                 let allocations = lock(&checking.checker.allocations);
-                let (kind, id, place) =
-                    allocations.explain(&block, address.offset, self.access.bytes.into());
-                (kind, Some(id), place)
+                let (finding, id) = allocations.explain(&block, address.offset, access);
+                (finding, Some(id))
             }
-            None => (
-                FindingKind::OutOfBounds,
-                None,
-                format!("beyond the work-group's {} bytes", self.context.dispatch.local_size()),
-            ),
+            None => {
+                let size = self.context.dispatch.local_size().into();
+                let bounds = Bounds { of: BoundsOf::SharedMemory, start: 0, size };
+                (Finding::OutOfBounds { access, bounds }, None)
+            }
         };
-        let finding =
-            || Finding { allocation, ..self.finding(kind, lane, address, &format!(", {place}")) };
-        checking.knowledge.report(kind, (self.op.pc, self.op.pc), finding);
+        let kind = finding.kind();
+        let failure = || CheckFailure { allocation, ..self.failure(lane, address, finding) };
+        checking.knowledge.report(kind, (self.op.pc, self.op.pc), failure);
     }
 
     /// Which of the bytes that a lane stores were themselves never written.
@@ -383,7 +360,7 @@ impl Inspection<'_, '_> {
                         op.pc,
                         lane,
                         self.reported_lanes(lane),
-                        "in an address",
+                        Usage::Address,
                     );
                 }
             }
@@ -430,18 +407,13 @@ impl Inspection<'_, '_> {
             .shadow
             .get_or_insert_with(|| Box::new(Shadow::new(self.context.scratch.limit())));
         if unwritten != 0 && address.space != AddressSpace::PrivateLane {
-            shadow.origins[lane] = Some((address, self.earlier(self.observer.stamp, false)));
+            shadow.origins[lane] = Some((address, self.earlier(self.observer.stamp)));
         }
         let computes = matches!(self.access.kind, Kind::Atomic(atomic) if atomic != Atomic::Swap);
         let is_used = computes && std::mem::take(&mut unwritten) != 0;
         self.mark_result(shadow, lane, unwritten);
         if is_used {
-            checking.report_undefined(
-                self.op.pc,
-                lane,
-                self.reported_lanes(lane),
-                "in an atomic operation",
-            );
+            checking.report_undefined(self.op.pc, lane, self.reported_lanes(lane), Usage::Atomic);
         }
     }
 }

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use super::lock;
 use super::pages::{PAGE_BYTES, Page};
-use super::{FindingKind, lock};
 use crate::MemoryMap;
 use crate::exec::footprint::Footprint;
 use crate::registers::lanes_of;
+use wb_target::{Access, Bounds, BoundsOf, Finding};
 
 /// Memory outside the program's blocks is followed in pieces of at most this size.
 const PIECE_OF_THE_REST: u64 = 64 << 20;
@@ -141,45 +142,19 @@ impl Allocations {
 
     /// What is wrong with an access in what `block` reserves, and the block that it was probably
     /// meant for.
-    pub fn explain(&self, block: &Block, address: u64, length: u64) -> (FindingKind, u64, String) {
-        let Allocation { start, size, id, .. } = block.allocation;
-        let (end, bytes) = (start + size, |count: u64| {
-            format!("{count} byte{}", if count == 1 { "" } else { "s" })
-        });
-        let next = self
-            .0
-            .range(address..)
-            .next()
-            .map(|(_, next)| &next.allocation)
-            .filter(|next| next.id != 0);
-        let (id, place) = match next
-            .filter(|next| address >= end && next.start - address < address - end)
-        {
-            Some(next) => (
-                next.id,
-                format!("{} before a block of {}", bytes(next.start - address), bytes(next.size)),
-            ),
-            None if block.is_freed.load(SeqCst) && (start..end).contains(&address) => {
-                return (
-                    FindingKind::UseAfterFree,
-                    id,
-                    format!("{} into a freed block of {}", bytes(address - start), bytes(size)),
-                );
+    pub fn explain(&self, block: &Block, address: u64, access: Access) -> (Finding, u64) {
+        let bounds =
+            |it: &Allocation| Bounds { of: BoundsOf::Block, start: it.start, size: it.size };
+        let own = &block.allocation;
+        let end = own.start + own.size;
+        let next = self.0.range(address..).next().map(|(_, next)| &next.allocation);
+        match next.filter(|it| it.id != 0 && address >= end && it.start - address < address - end) {
+            Some(next) => (Finding::OutOfBounds { access, bounds: bounds(next) }, next.id),
+            None if block.is_freed.load(SeqCst) && (own.start..end).contains(&address) => {
+                (Finding::UseAfterFree { access, bounds: bounds(own) }, own.id)
             }
-            None if address < start => {
-                (id, format!("{} before a block of {}", bytes(start - address), bytes(size)))
-            }
-            None if address < end => (
-                id,
-                format!(
-                    "which ends {} after a block of {}",
-                    bytes(address + length - end),
-                    bytes(size)
-                ),
-            ),
-            None => (id, format!("{} after a block of {}", bytes(address - end), bytes(size))),
-        };
-        (FindingKind::OutOfBounds, id, place)
+            None => (Finding::OutOfBounds { access, bounds: bounds(own) }, own.id),
+        }
     }
 }
 

@@ -3,7 +3,10 @@
 //! Compiled division, the maths library and `a ? b : c` all make them in passing and then throw
 //! them away. So one is only noted where it is made, and reported if its lane goes on to store it.
 
-use super::{Checking, EarlierAccess, Finding, FindingKind};
+use wb_target::{Finding, FindingKind, PlaceRole, Usage};
+
+use super::Checking;
+use crate::CheckFailure;
 use crate::exec::access::{Access, Kind, access_of};
 use crate::exec::control::handlers;
 use crate::exec::lanewise::{Function, Type};
@@ -165,36 +168,18 @@ pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &m
             continue;
         };
         let caller = made.caller;
-        let name = |is_nan: bool| if is_nan { "a NaN" } else { "an infinity" };
         checking.knowledge.report(
             FindingKind::NotFinite,
             (made.pc, caller.unwrap_or(made.pc)),
             || {
-                let usage = if access.kind == Kind::Store {
-                    "is stored"
-                } else {
-                    "goes into an atomic operation"
+                let finding = Finding::NotFinite {
+                    is_nan: made.value.is_nan(),
+                    began_as_nan: made.began_as_nan,
+                    usage: if access.kind == Kind::Store { Usage::Store } else { Usage::Atomic },
                 };
-                let descent = if made.began_as_nan == made.value.is_nan() {
-                    String::new()
-                } else {
-                    format!(" that comes from {}", name(made.began_as_nan))
-                };
-                Finding {
-                    kind: FindingKind::NotFinite,
-                    pc: op.pc,
-                    lanes: 1 << lane,
-                    address: None,
-                    description: format!("{}{descent} {usage}", name(made.value.is_nan())),
-                    allocation: None,
-                    caller,
-                    earlier: Some(EarlierAccess {
-                        pc: made.pc,
-                        block: [0; 3],
-                        thread: [0; 3],
-                        writes: false,
-                    }),
-                }
+                let stack = std::iter::once(made.pc).chain(caller).collect();
+                CheckFailure::new(op.pc, 1 << lane, None, finding)
+                    .with_place(PlaceRole::Produced, stack)
             },
         );
     }

@@ -14,12 +14,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use wb_target::{Address, LaneMask};
+use wb_target::{Finding, FindingKind};
 
 use crate::exec::control::handlers;
 use crate::exec::{Context, Cursor, Exit, Reason};
 use crate::registers::{Registers, slot};
-use crate::{Event, MemoryMap, WorkGroup};
+use crate::{CheckFailure, Event, MemoryMap, WorkGroup};
 pub(crate) use accesses::{check_access, note_fence};
 pub use allocations::Allocation;
 use allocations::{Allocations, Block};
@@ -32,29 +32,6 @@ use races::Clock;
 use undefined::Shadow;
 pub(crate) use undefined::{follow_function, forget_results};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum FindingKind {
-    OutOfBounds,
-    UseAfterFree,
-    Race,
-    Uninitialised,
-    PartialBarrier,
-    NotFinite,
-}
-
-impl FindingKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            FindingKind::OutOfBounds => "out-of-bounds",
-            FindingKind::UseAfterFree => "use-after-free",
-            FindingKind::Race => "race",
-            FindingKind::Uninitialised => "uninitialised",
-            FindingKind::PartialBarrier => "partial-barrier",
-            FindingKind::NotFinite => "not-finite",
-        }
-    }
-}
-
 /// The first access of a race, the load that brought unwritten memory into a register, or the
 /// making of a NaN.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,24 +39,6 @@ pub struct EarlierAccess {
     pub pc: u64,
     pub block: [u32; 3],
     pub thread: [u32; 3],
-    pub writes: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub kind: FindingKind,
-    pub pc: u64,
-    /// The first lane that was found to do it, or the lanes at a barrier.
-    pub lanes: LaneMask,
-    pub address: Option<Address>,
-    /// Such as "4-byte store to 0x7f0000001000, 0 bytes after a block of 4096 bytes".
-    pub description: String,
-    /// The [`Allocation::id`] of the block that the address is in or near.
-    pub allocation: Option<u64>,
-    pub earlier: Option<EarlierAccess>,
-    /// The last call that has returned a NaN, which has a source line if the maths library does
-    /// not.
-    pub caller: Option<u64>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -120,7 +79,7 @@ pub(crate) struct Knowledge {
     version: u64,
     reads: Arc<Mutex<Reads>>,
     /// The finding of the instruction that is running.
-    pending: Option<Box<Finding>>,
+    pending: Option<Box<CheckFailure>>,
 }
 
 impl Checker {
@@ -198,7 +157,12 @@ impl Knowledge {
 
     /// Keeps a finding for the end of its instruction, unless it is an old one or the instruction
     /// already has one.
-    fn report(&mut self, kind: FindingKind, pcs: (u64, u64), finding: impl FnOnce() -> Finding) {
+    fn report(
+        &mut self,
+        kind: FindingKind,
+        pcs: (u64, u64),
+        finding: impl FnOnce() -> CheckFailure,
+    ) {
         if self.pending.is_none()
             && lock(&self.checker.reported).insert((kind, pcs.0.min(pcs.1), pcs.0.max(pcs.1)))
         {
@@ -302,7 +266,7 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
 pub(crate) fn pass_barrier(
     group: &mut WorkGroup,
     knowledge: &mut Knowledge,
-) -> Option<(usize, Box<Finding>)> {
+) -> Option<(usize, Box<CheckFailure>)> {
     group.checks.begin_phase(
         knowledge.checker.tick(),
         group.checks.phase.wrapping_add(1),
@@ -320,17 +284,8 @@ pub(crate) fn pass_barrier(
     let all: u32 = group.dispatch.clipped_size(group.position).iter().product();
     if arrived < all {
         let pc = first.pc - 4;
-        knowledge.report(FindingKind::PartialBarrier, (pc, pc), || Finding {
-            kind: FindingKind::PartialBarrier,
-            pc,
-            lanes: first.exec(),
-            address: None,
-            description: format!(
-                "only {arrived} of the work-group's {all} work-items reached this barrier"
-            ),
-            allocation: None,
-            earlier: None,
-            caller: None,
+        knowledge.report(FindingKind::PartialBarrier, (pc, pc), || {
+            CheckFailure::new(pc, first.exec(), None, Finding::PartialBarrier { arrived, all })
         });
     }
     knowledge.pending.take().map(|finding| (index, finding))

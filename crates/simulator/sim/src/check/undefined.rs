@@ -1,12 +1,13 @@
 //! Follows unwritten bits through a wave's registers, to the instruction that computes with them.
 
-use super::{Checking, EarlierAccess, Finding, FindingKind};
+use super::{Checking, EarlierAccess};
+use crate::CheckFailure;
 use crate::exec::control::handlers;
 use crate::exec::lanewise::{Function, Type};
 use crate::exec::{Context, Cursor, Detail, Exit, Op, Place};
 use crate::registers::{RegisterFile, Registers, lanes_of};
 use crate::scratch::Scratch;
-use wb_target::Address;
+use wb_target::{Address, Finding, FindingKind, PlaceRole, Usage};
 
 /// A bit is set wherever the wave's own registers or private memory hold an unwritten bit.
 pub struct Shadow {
@@ -41,25 +42,16 @@ impl Shadow {
 }
 
 impl Checking<'_> {
-    /// `usage` is how the value was used, such as "in a comparison".
-    pub fn report_undefined(&mut self, pc: u64, lane: usize, lanes: u64, usage: &str) {
+    pub fn report_undefined(&mut self, pc: u64, lane: usize, lanes: u64, usage: Usage) {
         let origins = self.wave.shadow.as_ref().map(|shadow| &shadow.origins);
         let origin =
             origins.and_then(|origins| origins[lane].as_ref().or(origins.iter().flatten().next()));
         self.knowledge.report(FindingKind::Uninitialised, (pc, pc), || {
-            let source = origin
-                .map_or("memory".to_string(), |(address, _)| super::accesses::name_of(*address));
-            Finding {
-                kind: FindingKind::Uninitialised,
-                pc,
-                lanes,
-                address: origin.map(|origin| origin.0),
-                description: format!(
-                    "a value from {source}, which nothing has written, is used {usage}"
-                ),
-                allocation: None,
-                caller: None,
-                earlier: origin.map(|origin| origin.1.clone()),
+            let address = origin.map(|origin| origin.0);
+            let failure = CheckFailure::new(pc, lanes, address, Finding::Uninitialised { usage });
+            match origin {
+                Some((_, load)) => failure.with_place(PlaceRole::Loaded, vec![load.pc]),
+                None => failure,
             }
         });
     }
@@ -135,7 +127,8 @@ fn follow(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
     }
     op.results[2..].iter().for_each(|&place| shadow.clear(place, exec));
     if let Some(lane) = first_use {
-        let usage = if function.result == Type::None { "in a comparison" } else { "in arithmetic" };
+        let usage =
+            if function.result == Type::None { Usage::Comparison } else { Usage::Arithmetic };
         checking.report_undefined(
             op.pc,
             lane,

@@ -6,7 +6,7 @@
 //! offset in the next two. Sources 4 and 5 are the first registers of the data and of an atomic's
 //! second operand.
 
-use wb_target::{Address, AddressSpace};
+use wb_target::{AccessKind, Address, AddressSpace, BadAddress, Problem};
 
 use super::atomic::{Atomic, update_global};
 use super::buffer::{self, Addressing};
@@ -54,13 +54,13 @@ impl Access {
         !matches!(self.kind, Kind::Load { .. })
     }
 
-    pub fn describe(self) -> String {
-        let verb = match self.kind {
-            Kind::Load { .. } => "load from",
-            Kind::Store => "store to",
-            Kind::Atomic(_) => "atomic operation on",
+    pub fn describe(self) -> wb_target::Access {
+        let kind = match self.kind {
+            Kind::Load { .. } => AccessKind::Load,
+            Kind::Store => AccessKind::Store,
+            Kind::Atomic(_) => AccessKind::Atomic,
         };
-        format!("{}-byte {verb}", self.bytes)
+        wb_target::Access { kind, bytes: self.bytes.into() }
     }
 }
 
@@ -126,46 +126,40 @@ fn is_canonical(address: u64) -> bool {
 }
 
 /// Why the access may not go ahead, if there is a reason.
-fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<(FaultKind, String)> {
+fn objection(context: &Context<'_>, access: Access, target: Target) -> Option<BadAddress> {
     let Target { address: Address { space, offset }, length } = target;
-    let violation = FaultKind::Memory { write: access.writes() };
-    let (kind, place) = match space {
+    let is_atomic = matches!(access.kind, Kind::Atomic(_));
+    Some(match space {
         _ if length == 0 => return None,
         AddressSpace::Local if offset as usize + length > context.local.len() => {
-            let size = context.dispatch.local_size();
-            (violation, format!("shared address {offset:#x}, beyond the work-group's {size} bytes"))
+            BadAddress::BeyondShared(context.dispatch.local_size())
         }
         AddressSpace::PrivateLane if !context.scratch.holds(offset, length) => {
-            let size = context.scratch.limit();
-            (
-                violation,
-                format!(
-                    "private address {offset:#x}, beyond the work-item's stack of {size} bytes"
-                ),
-            )
+            BadAddress::BeyondStack(context.scratch.limit())
         }
-        AddressSpace::Global if !is_canonical(offset) => {
-            (FaultKind::Address, format!("address {offset:#x}, which is outside the address range"))
-        }
+        AddressSpace::Global if !is_canonical(offset) => BadAddress::OutsideAddressRange,
         AddressSpace::Global => match context.memory.check(offset, length, access.writes()) {
-            Err(bad) if context.memory.region(bad).is_some() => {
-                (violation, format!("read-only address {offset:#x}"))
-            }
-            Err(bad) if bad != offset => {
-                (violation, format!("address {offset:#x}, which is unmapped from {bad:#x}"))
-            }
-            Err(_) => (violation, format!("unmapped address {offset:#x}")),
-            Ok(())
-                if matches!(access.kind, Kind::Atomic(_))
-                    && !offset.is_multiple_of(length as u64) =>
-            {
-                (FaultKind::Address, format!("misaligned address {offset:#x}"))
-            }
+            Err(bad) if context.memory.region(bad).is_some() => BadAddress::ReadOnly,
+            Err(bad) if bad != offset => BadAddress::UnmappedFrom(bad),
+            Err(_) => BadAddress::Unmapped,
+            Ok(()) if is_atomic && !offset.is_multiple_of(length as u64) => BadAddress::Misaligned,
             Ok(()) => return None,
         },
         _ => return None,
+    })
+}
+
+/// Its lanes are yet to be filled in.
+#[cold]
+fn bad_access(op: &Op, address: Address, reason: BadAddress) -> Fault {
+    let access = access_of(op);
+    let kind = match reason {
+        BadAddress::OutsideAddressRange | BadAddress::Misaligned => FaultKind::Address,
+        _ => FaultKind::Memory { write: access.writes() },
     };
-    Some((kind, format!("{} {place}", access.describe())))
+    let problem =
+        Problem::BadAccess { access: access.describe(), address: Some(address.offset), reason };
+    Fault { kind, pc: op.pc, lanes: 0, address: Some(address), problem }
 }
 
 pub fn read(context: &Context<'_>, lane: usize, address: Address, buffer: &mut [u8]) -> Option<()> {
@@ -312,10 +306,9 @@ fn access_lanes(
     let access = access_of(op);
     let mut fault: Option<Fault> = None;
     for &(lane, target) in targets {
-        if let Some((kind, description)) = objection(context, access, target) {
-            let address = Some(target.address);
-            fault.get_or_insert(Fault { kind, pc: op.pc, lanes: 0, address, description }).lanes |=
-                reported(lane);
+        if let Some(reason) = objection(context, access, target) {
+            let fault = fault.get_or_insert_with(|| bad_access(op, target.address, reason));
+            fault.lanes |= reported(lane);
         }
     }
     fault.map_or(Ok(()), Err)?;
@@ -327,15 +320,8 @@ fn access_lanes(
     }
     // The host can unmap indirect memory at any time, so this much can still fail.
     let gone = |&(lane, target): &(usize, Target)| Fault {
-        kind: FaultKind::Memory { write: access.writes() },
-        pc: op.pc,
         lanes: reported(lane),
-        address: Some(target.address),
-        description: format!(
-            "{} unmapped host address {:#x}",
-            access.describe(),
-            target.address.offset
-        ),
+        ..bad_access(op, target.address, BadAddress::UnmappedByHost)
     };
     let is_plain = !matches!(access.kind, Kind::Atomic(_)) && access.bytes <= 16;
     if is_plain

@@ -139,10 +139,9 @@ fn record(registers: &mut Registers, op: Cursor<'_>, context: &mut Context<'_>) 
         }
     }
     if trapped != 0 {
-        let names: Vec<&str> = lanes_of(trapped.into()).map(|bit| NAMES[bit]).collect();
-        let description = format!("arithmetic exception: {}", names.join(", "));
-        let fault =
-            Fault { kind: FaultKind::Arithmetic, pc: op.pc, lanes, address: None, description };
+        let names = lanes_of(trapped.into()).map(|bit| NAMES[bit].to_owned());
+        let problem = wb_target::Problem::Arithmetic(names.collect());
+        let fault = Fault { kind: FaultKind::Arithmetic, pc: op.pc, lanes, address: None, problem };
         context.event = Some(Box::new(Event::Fault(Box::new(fault))));
     }
 }

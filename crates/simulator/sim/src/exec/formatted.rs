@@ -22,13 +22,13 @@ fn convert_and_access(
     let generation = context.dispatch.arch().generation();
     let code = flags >> 12 & if generation >= Generation::Gfx11 { 0x3f } else { 0x7f };
     let Some(format) = Format::decode(generation, code) else {
-        let description = format!("the simulator does not implement buffer format {code}");
+        let problem = wb_target::Problem::NotSimulated(format!("buffer format {code}"));
         return Err(Box::new(Fault {
             kind: FaultKind::Unimplemented,
             pc: op.pc,
             lanes: registers.exec(),
             address: None,
-            description,
+            problem,
         }));
     };
     let (access, raw) = (access_of(op), Place::row(row::TEMPORARY));

@@ -242,7 +242,7 @@ fn carry_out<'a>(
         pc: op.pc,
         lanes: registers.exec(),
         address: None,
-        description: format!("the simulator does not implement {what}"),
+        problem: wb_target::Problem::NotSimulated(what.to_string()),
     })?;
     step(&work, registers);
     Ok(())

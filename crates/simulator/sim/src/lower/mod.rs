@@ -19,7 +19,7 @@ mod vector;
 use wb_amdgpu_isa::{
     Arch, ControlFlow, DecodeError, Encoding, Instruction, MAX_INSTRUCTION_SIZE, WaveSize, decode,
 };
-use wb_target::Address;
+use wb_target::{Address, Problem};
 
 use crate::exec::simd::Level;
 use crate::exec::{Block, Detail, Op, control};
@@ -90,8 +90,12 @@ pub mod mode {
         FLOAT | DX10_CLAMP | IEEE | TRAPS | SATURATE_NARROW_FLOATS | INDEX_REGISTERS;
 }
 
-fn fault(kind: FaultKind, pc: u64, address: Option<u64>, description: String) -> Box<Fault> {
-    Box::new(Fault { kind, pc, lanes: 0, address: address.map(Address::global), description })
+fn fault(kind: FaultKind, pc: u64, address: Option<u64>, problem: Problem) -> Box<Fault> {
+    Box::new(Fault { kind, pc, lanes: 0, address: address.map(Address::global), problem })
+}
+
+fn illegal(instruction: String, pc: u64) -> Box<Fault> {
+    fault(FaultKind::IllegalInstruction, pc, None, Problem::IllegalInstruction { instruction, pc })
 }
 
 fn fetch(memory: &MemoryMap, variant: Variant, pc: u64) -> Result<Instruction, Box<Fault>> {
@@ -100,15 +104,10 @@ fn fetch(memory: &MemoryMap, variant: Variant, pc: u64) -> Result<Instruction, B
         .read(pc, &mut bytes)
         .map_or_else(|end| end.wrapping_sub(pc) as usize, |()| bytes.len());
     decode(variant.arch, variant.wave_size, &bytes[..readable]).map_err(|error| match error {
-        DecodeError::Truncated => fault(
-            FaultKind::Memory { write: false },
-            pc,
-            Some(pc),
-            format!("jump to unmapped address {pc:#x}"),
-        ),
-        DecodeError::Illegal(_) => {
-            fault(FaultKind::IllegalInstruction, pc, None, format!("{error} at {pc:#x}"))
+        DecodeError::Truncated => {
+            fault(FaultKind::Memory { write: false }, pc, Some(pc), Problem::BadJump { target: pc })
         }
+        DecodeError::Illegal(word) => illegal(format!("{word:#010x}"), pc),
     })
 }
 
@@ -121,12 +120,7 @@ fn lower(
     pc: u64,
 ) -> Result<bool, Box<Fault>> {
     if ["v_illegal", "s_code_end"].contains(&instruction.name) {
-        return Err(fault(
-            FaultKind::IllegalInstruction,
-            pc,
-            None,
-            format!("illegal instruction {instruction} at {pc:#x}"),
-        ));
+        return Err(illegal(instruction.to_string(), pc));
     }
     let mut builder = Builder::new(level, variant, pc.wrapping_add(instruction.size.into()));
     let lowered = match instruction.encoding {
@@ -141,8 +135,8 @@ fn lower(
         _ => builder.memory(instruction),
     };
     if lowered.is_none() {
-        let description = format!("the simulator does not implement \"{instruction}\" at {pc:#x}");
-        return Err(fault(FaultKind::Unimplemented, pc, None, description));
+        let problem = Problem::NotSimulated(format!("\"{instruction}\" at {pc:#x}"));
+        return Err(fault(FaultKind::Unimplemented, pc, None, problem));
     }
     builder.finish_instruction(instruction.control_flow(pc) == ControlFlow::Next);
     ops.append(&mut builder.ops);
