@@ -308,12 +308,10 @@ impl Session {
 
     /// `None` if this version has no such setting.
     pub fn set_precise_alu_exceptions(&self, process: Handle, on: bool) -> Option<Result<()>> {
+        let set = self.0.set_alu_precision?;
         // SAFETY: it takes a handle and a number.
-        self.0.set_alu_precision.map(|set| {
-            self.check(format_args!("set_alu_exceptions_precision"), unsafe {
-                set(process, on.into())
-            })
-        })
+        let status = unsafe { set(process, on.into()) };
+        Some(self.check(format_args!("set_alu_exceptions_precision"), status))
     }
 
     pub fn stop_wave(&self, wave: Handle) -> Result<()> {

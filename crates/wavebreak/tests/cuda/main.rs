@@ -147,6 +147,37 @@ fn a_hung_driver_gives_a_prompt() -> Result<(), Failed> {
     })
 }
 
+/// The recording's warp, which stopped just after a store, is put before it with one bad address.
+fn autostep_names_the_lane_before_the_store() -> Result<(), Failed> {
+    let mut case = cases().into_iter().find(|case| case.name == "last-line").unwrap();
+    case.text.truncate(case.text.find("(gdb)").unwrap());
+    case.text += "(gdb) autostep unannounced.cu:{store}\n\
+                  (gdb) run\n\
+                  Lane 9: 4-byte store to unmapped address 0x4000000024, which has yet...\n\
+                  (gdb) print/d threadIdx.x\n\
+                  $1 = 9\n\
+                  $ replay ends\n";
+    case.replay(|log| {
+        let word_after = |text: &str| log.split(text).nth(1).unwrap().split(' ').next().unwrap();
+        let exit = u64::from_str_radix(word_after(" SetBreakpoint 0 "), 16).unwrap();
+        let store = exit - wb_sass::SIZE;
+        let sm = word_after(" ReadRegister 0 ");
+        let bytes = |pc: u64| format!("{:016x}", pc.swap_bytes())[..12].to_owned();
+        let mut log = log
+            .replace(&format!(" {exit:x} "), &format!(" {store:x} "))
+            .replace(&bytes(exit), &bytes(store));
+        for lane in 0..32 {
+            let high = if lane == 9 { 0x40 } else { 0x20 };
+            for low in [2, 4, 6] {
+                let question = format!("0 ReadRegister 0 {sm} 0 {lane:x}");
+                log += &format!("{question} {low} = 0 x{:02x}\n", 4 * lane);
+                log += &format!("{question} {} = 0 x{high:02x}\n", low + 1);
+            }
+        }
+        log + "0 ReadGlobalMemory 2000000000 1 = 0 x\n"
+    })
+}
+
 fn main() {
     let (own, rest): (Vec<String>, Vec<String>) =
         std::env::args().partition(|word| word == "--record" || word == "--bench");
@@ -173,6 +204,7 @@ fn main() {
             Trial::test(format!("replay {}", case.name), move || case.replay(|log| log))
         }));
         trials.push(Trial::test("hung driver", a_hung_driver_gives_a_prompt));
+        trials.push(Trial::test("autostep", autostep_names_the_lane_before_the_store));
         trials
             .extend(compiled::trials().into_iter().chain(dumps::trials()).chain(filters::trials()));
     }
