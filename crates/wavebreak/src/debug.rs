@@ -1,6 +1,7 @@
 //! The debugger proper: the one place where back ends and front ends meet.
 
 use std::ffi::OsString;
+use wb_session::Session;
 
 use std::process::ExitCode;
 use wb_cli::{Options, Request};
@@ -22,7 +23,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
                 wb_commands::GDB_LEVEL
             )
         }
-        Ok(Request::Configuration) => wb_commands::CONFIGURATION.to_owned(),
+        Ok(Request::Configuration) => wb_dialects::CONFIGURATION.to_owned(),
         Err(reason) => {
             return fail(&format!(
                 "{reason}\nUse `wavebreak --help' for a complete list of options."
@@ -46,29 +47,31 @@ pub fn on_large_stack(
         .map_or_else(|error| fail(&error.to_string()), |it| it.join().unwrap_or(ExitCode::FAILURE))
 }
 
-pub fn engine(gpu: Option<&str>) -> Result<Engine, String> {
+pub fn session(gpu: Option<&str>) -> Result<Session, String> {
     let gpus = crate::gpu_choice::backends(gpu)?;
     let engine = wb_host::PtraceBackend::new(crate::gpu_choice::tracer(gpu)?)
         .and_then(|host| Engine::new(Box::new(host), gpus));
-    let mut engine = engine.map_err(|error| error.to_string())?;
-    engine.rehearse = wb_spin::find_spin;
-    Ok(engine)
+    Ok(Session::new(engine.map_err(|error| error.to_string())?, wb_spin::find_spin))
 }
 
 fn debug(options: &Options) -> Result<ExitCode, String> {
-    let engine = engine(options.gpu.as_deref())?;
+    let session = session(options.gpu.as_deref())?;
+    let table = wb_dialects::command_table();
     let status = match options.interpreter.as_deref() {
         None | Some("console" | "tui") => {
-            let mut debugger = Debugger::new(engine, wb_cli::console_for(options));
+            let mut debugger = Debugger::new(session, table, wb_cli::console_for(options));
             debugger.screen.painter =
                 wb_cli::can_edit(options).then(|| Box::<wb_tui::FullScreen>::default() as _);
             wb_mi::offer(&mut debugger);
             wb_cli::run(debugger, options)
         }
         Some(name @ ("mi" | "mi2" | "mi3" | "mi4")) => {
-            wb_mi::run(engine, options, name).map_err(|error| error.to_string())?
+            let prepare = |debugger: &mut Debugger| {
+                wb_cli::prepare(debugger, options).map(|_| !options.batch)
+            };
+            wb_mi::run(session, table, name, prepare).map_err(|error| error.to_string())?
         }
-        Some("dap") => wb_dap::run(engine).map_err(|error| error.to_string())?,
+        Some("dap") => wb_dap::run(session, table).map_err(|error| error.to_string())?,
         Some(other) => return Err(format!("Interpreter `{other}' unrecognized")),
     };
     Ok(ExitCode::from(status as u8))

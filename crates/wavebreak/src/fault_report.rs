@@ -14,7 +14,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
     with_quiet_debugger("sim", move |debugger| match &words[..] {
         [pid, signal, work_item] => report(debugger, pid, signal.parse()?, work_item),
-        _ => Err(Error::Message("that is for the simulated GPU's own use.".into())),
+        _ => Err(Error::new("that is for the simulated GPU's own use.")),
     })
 }
 
@@ -24,10 +24,13 @@ pub fn with_quiet_debugger(
 ) -> ExitCode {
     crate::debug::on_large_stack(move || {
         let options = wb_cli::Options { batch: true, silent: true, ..Default::default() };
-        let mut debugger =
-            Debugger::new(crate::debug::engine(Some(gpu))?, wb_cli::console_for(&options));
+        let mut debugger = Debugger::new(
+            crate::debug::session(Some(gpu))?,
+            wb_commands::command_table(),
+            wb_cli::console_for(&options),
+        );
         debugger.options.batch = true;
-        let outcome = debugger.guarded(report);
+        let outcome = wb_commands::guarded(&mut debugger, report);
         debugger.shut_down();
         outcome
             .map(|()| ExitCode::SUCCESS)
@@ -38,12 +41,12 @@ pub fn with_quiet_debugger(
 fn report(debugger: &mut Debugger, pid: &str, signal: i32, work_item: &str) -> Result {
     debugger.execute_top_level(&format!("attach {pid}"))?;
     debugger.execute_top_level(&format!("focus {work_item}"))?;
-    let (Some(thread), scope) = (debugger.thread(), debugger.scope) else {
+    let (Some(thread), scope) = (debugger.thread(), debugger.session.selection()) else {
         return Err(Error::Interrupted);
     };
     let mut text = format!("In lane {} of {}:\n", scope.lane, thread.label());
     let positions: Vec<_> =
-        debugger.engine.backtrace(scope).filter_map(|frame| frame.position()).collect();
+        debugger.session.engine().backtrace(scope).filter_map(|frame| frame.position()).collect();
     let own = positions
         .iter()
         .find(|position| !wb_commands::check::is_library_code(position))
@@ -52,9 +55,9 @@ fn report(debugger: &mut Debugger, pid: &str, signal: i32, work_item: &str) -> R
     text += &debugger.capture(|debugger| debugger.execute("backtrace")).0;
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
     if let Some(path) = std::env::var_os(CORE_VARIABLE) {
-        let outcome = debugger.write_core(Path::new(&path), Some(signal));
+        let outcome = debugger.session.write_core(Path::new(&path), Some(signal));
         let news = outcome
-            .map_or_else(|error| error.to_string(), |()| format!("saved {}.", path.display()));
+            .map_or_else(|error| error.to_string(), |_| format!("saved {}.", path.display()));
         _ = writeln!(std::io::stderr(), "wavebreak: {news}");
     }
     Ok(())

@@ -282,7 +282,7 @@ impl Engine {
         let mut is_stopping = false;
         let mut timed_out = false;
         let mut report = loop {
-            let wake = self.turn_for(None, Some(LOOK_UP_EVERY));
+            let wake = self.turn(&[], Some(LOOK_UP_EVERY));
             if let Some(report) = self.calls.take_outcome() {
                 break report;
             }

@@ -49,7 +49,7 @@ impl Engine {
                 self.work_left = true;
             }
             let wake =
-                is_served.then(|| self.turn_for(None, Some(Duration::from_millis(waiting.into()))));
+                is_served.then(|| self.turn(&[], Some(Duration::from_millis(waiting.into()))));
             let is_interrupted = wake.is_some_and(|wake| wake.interrupt)
                 || self.take_interrupt()
                 || self.should_give_up(started);

@@ -63,7 +63,7 @@ impl Engine {
                     self.work_left = true;
                     let deadline = Instant::now() + time;
                     while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-                        self.turn_for(None, Some(left));
+                        self.turn(&[], Some(left));
                     }
                 }
             }

@@ -104,3 +104,15 @@ impl From<std::io::Error> for Error {
         Self::new(error.to_string())
     }
 }
+
+impl From<std::num::ParseIntError> for Error {
+    fn from(error: std::num::ParseIntError) -> Self {
+        Self::of_kind(ErrorKind::Syntax, error.to_string())
+    }
+}
+
+impl From<std::num::TryFromIntError> for Error {
+    fn from(error: std::num::TryFromIntError) -> Self {
+        Self::new(error.to_string())
+    }
+}

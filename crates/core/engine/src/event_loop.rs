@@ -72,22 +72,9 @@ impl Engine {
         self.terminations.has_arrived()
     }
 
-    /// Waits until something happens, and deals with it. With `wants_events`, it does not wait
-    /// while there are some.
-    pub fn turn(&mut self, input: Option<BorrowedFd<'_>>, wants_events: bool) -> Wake {
-        self.turn_for(input, (wants_events && !self.events.is_empty()).then_some(Duration::ZERO))
-    }
-
-    pub(crate) fn turn_for(
-        &mut self,
-        input: Option<BorrowedFd<'_>>,
-        patience: Option<Duration>,
-    ) -> Wake {
-        self.turn_among(input.as_slice(), patience)
-    }
-
-    /// Like [`Engine::turn`], but it waits on any number of inputs, and no longer than `patience`.
-    pub fn turn_among(&mut self, inputs: &[BorrowedFd<'_>], patience: Option<Duration>) -> Wake {
+    /// Waits until something happens or an input is readable, but no longer than `patience`, and
+    /// deals with it.
+    pub fn turn(&mut self, inputs: &[BorrowedFd<'_>], patience: Option<Duration>) -> Wake {
         let until_deadline = self.held_hits.time_left();
         let now = std::mem::take(&mut self.work_left).then_some(Duration::ZERO);
         let timeout = [patience, until_deadline, now]

@@ -39,7 +39,7 @@ mod thread_state;
 mod view;
 
 pub use error::{Error, ErrorKind, Result};
-pub use evaluate::Evaluation;
+pub use evaluate::{Evaluation, ForcedReturn};
 pub use event::{Cause, Change, Event, StopReport};
 pub use event_loop::{QueuedInterrupts, Wake};
 pub use frames::CodePosition;
@@ -52,23 +52,13 @@ pub use view::{Scope, View};
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use wb_sys::signals::SignalPipe;
-use wb_target::{Dispatch, GpuBackend, HostBackend, Machine, Polling, WavePlace};
-
-/// Its last argument says whether an address holds code.
-pub type Rehearse = fn(
-    &dyn Machine,
-    &Dispatch,
-    WavePlace,
-    &dyn Fn(u64) -> bool,
-) -> Option<(Polling, wb_target::LaneMask)>;
+use wb_target::{GpuBackend, HostBackend};
 
 pub struct Engine {
     pub settings: Settings,
     pub signals: signals::SignalTable,
     pub skips: skip::Skips,
     pub values: evaluate::Values,
-    /// Finds what a stopped wave waits for. Only the binary knows of the simulator that can.
-    pub rehearse: Rehearse,
     non_stop: bool,
     inferiors: BTreeMap<InferiorId, Inferior>,
     threads: BTreeMap<ThreadKey, Thread>,
@@ -110,7 +100,6 @@ impl Engine {
             skips: skip::Skips::default(),
             values: evaluate::Values::default(),
 
-            rehearse: |_, _, _, _| None,
             non_stop: false,
             inferiors: BTreeMap::new(),
             threads: BTreeMap::new(),

@@ -428,7 +428,7 @@ impl Engine {
         self.begin_halting();
         self.finish_halting();
         while self.halting.is_underway() {
-            self.turn_for(None, None);
+            self.turn(&[], None);
         }
     }
 

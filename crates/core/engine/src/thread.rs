@@ -101,6 +101,11 @@ impl Thread {
         self.architecture().lanes_have_own_pc()
     }
 
+    /// A wave's place in its dispatch, if that is known, and its size.
+    pub fn placed(&self) -> Option<(wb_target::WavePlace, u32)> {
+        self.wave.as_ref().and_then(|wave| Some((wave.place?, wave.size)))
+    }
+
     pub fn pending_signal(&self) -> Option<Signal> {
         self.signal
     }

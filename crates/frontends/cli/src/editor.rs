@@ -30,13 +30,13 @@ struct Prompt {
 #[derive(Clone)]
 pub struct Outbox {
     inputs: Sender<Input>,
-    bell: Arc<PipeWriter>,
+    arrivals: Arc<PipeWriter>,
 }
 
 impl Outbox {
     pub fn send(&self, input: Input) {
         _ = self.inputs.send(input);
-        _ = (&*self.bell).write_all(&[0]);
+        _ = (&*self.arrivals).write_all(&[0]);
     }
 }
 
@@ -78,7 +78,7 @@ pub struct EditorConsole {
     prompts: Sender<Prompt>,
     offers: Sender<Completions>,
     inputs: Receiver<Input>,
-    bell: PipeReader,
+    arrivals: PipeReader,
     printer: Box<dyn ExternalPrinter>,
     /// While a line is being edited: the terminal's own modes, and text waiting to go above that
     /// line.
@@ -138,10 +138,10 @@ impl EditorConsole {
         let config = Config::builder().completion_type(CompletionType::List);
         let mut editor = rustyline::Editor::with_config(config.bracketed_paste(false).build())?;
         let printer = Box::new(editor.create_external_printer()?);
-        let (bell, ringer) = io::pipe()?;
+        let (arrivals, announcer) = io::pipe()?;
         let ((prompts, asked), (offers, offered), (sender, inputs)) =
             (channel(), channel(), channel());
-        let outbox = Outbox { inputs: sender, bell: Arc::new(ringer) };
+        let outbox = Outbox { inputs: sender, arrivals: Arc::new(announcer) };
         editor.set_helper(Some(Helper { outbox: outbox.clone(), offers: offered }));
         let mode = SharedMode::default();
         keys::bind(&mut editor, &outbox, &mode);
@@ -155,7 +155,7 @@ impl EditorConsole {
             prompts,
             offers,
             inputs,
-            bell,
+            arrivals,
             printer,
             editing: None,
             mode,
@@ -234,11 +234,11 @@ impl Console for EditorConsole {
     }
 
     fn input(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+        self.arrivals.as_fd()
     }
 
     fn take_input(&mut self) -> Option<Input> {
-        _ = self.bell.read(&mut [0]);
+        _ = self.arrivals.read(&mut [0]);
         let input = self.inputs.try_recv().unwrap_or(Input::End);
         if let Input::Line(line) = &input {
             self.remember(&format!(

@@ -5,10 +5,10 @@ mod keys;
 mod options;
 mod plain;
 mod progress;
-mod relay;
+
 mod screen;
 mod startup;
 
 pub use options::{Options, Request, USAGE, parse_options};
-pub use relay::{Relay, protocol_streams};
+
 pub use startup::{can_edit, console_for, prepare, run};

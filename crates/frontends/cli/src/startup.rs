@@ -27,7 +27,7 @@ pub fn console_for(options: &Options) -> Box<dyn Console> {
 
 /// Reports a failure and goes on, unless it is the wish to quit. Says whether all went well.
 fn attempt(debugger: &mut Debugger, work: impl FnOnce(&mut Debugger) -> Result) -> Result<bool> {
-    match debugger.guarded(work) {
+    match wb_commands::guarded(debugger, work) {
         Ok(()) => Ok(true),
         Err(Error::Exit(status)) => Err(Error::Exit(status)),
         Err(error) => {
@@ -63,7 +63,7 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     }
     let mut well = true;
     let home_file =
-        home_init_file().filter(|_| !options.no_init_files && !options.no_home_init_file);
+        if options.no_init_files || options.no_home_init_file { None } else { home_init_file() };
     for step in home_file.clone().map(Step::File).iter().chain(&options.early_steps) {
         well = run_step(debugger, step)?;
     }
@@ -76,7 +76,7 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     }
     for directory in &options.directories {
         well = attempt(debugger, |debugger| {
-            debugger.run_lines(vec![format!("directory {directory}")]).map_err(|it| it.1)
+            wb_commands::change_directories(debugger, false, directory)
         })?;
     }
     if let Some(program) = &options.program {
@@ -87,9 +87,7 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     }
     debugger.set_program_arguments(&options.arguments, options.expands_arguments);
     if let Some(terminal) = &options.terminal {
-        well = attempt(debugger, |debugger| {
-            debugger.execute(&format!("set inferior-tty {terminal}"))
-        })?;
+        well = attempt(debugger, |debugger| debugger.set_setting("inferior-tty", terminal))?;
     }
     let second = options.core_or_pid.as_ref();
     let bare_pid = second.and_then(|word| word.to_str()).filter(|word| word.parse::<u32>().is_ok());
@@ -98,9 +96,9 @@ pub fn prepare(debugger: &mut Debugger, options: &Options) -> Result<bool> {
     } else if let Some(core) = options.core.as_deref().or(second.map(Path::new)) {
         well = attempt(debugger, |debugger| debugger.open_core(core))?;
     }
-    let local_file = Path::new(".gdbinit").canonicalize().ok();
+    let reads_local_file = !options.no_init_files && debugger.options.runs_local_init_file;
     let local_file =
-        local_file.filter(|_| !options.no_init_files && debugger.options.runs_local_init_file);
+        if reads_local_file { Path::new(".gdbinit").canonicalize().ok() } else { None };
     if let Some(path) = local_file.filter(|path| {
         home_init_file().and_then(|home| home.canonicalize().ok()).as_ref() != Some(path)
     }) {
@@ -143,7 +141,7 @@ pub fn run(mut debugger: Debugger, options: &Options) -> i32 {
         Ok(status) | Err(Error::Exit(status)) => status,
         Err(_) => 1,
     };
-    let child_status = debugger.engine.last_exit_status().unwrap_or(-1);
+    let child_status = debugger.session.engine().last_exit_status().unwrap_or(-1);
     debugger.shut_down();
     if options.return_child_result { child_status } else { status }
 }

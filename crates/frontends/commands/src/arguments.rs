@@ -89,23 +89,28 @@ impl Numbers {
 
 impl Debugger {
     /// Digits, or a convenience variable or history value that holds an integer.
-    pub fn parse_number(&mut self, word: &str) -> Result<u64> {
+    pub fn parse_signed(&mut self, word: &str) -> Result<i128> {
         if word.starts_with('$') {
-            let context = self.engine.evaluation(self.scope);
+            let context = self.session.evaluation(self.session.selection());
             let value = wb_expr::evaluate(word, &context)?;
             if !matches!(value.ty().bare_kind(), wb_symbols::TypeKind::Integer { .. }) {
                 bail!("Convenience variable must have integer value.");
             }
-            let number = value.to_integer(&context)?;
-            return u64::try_from(number).map_err(|_| error!("negative value"));
+            return Ok(value.to_integer(&context)?);
         }
         if word
             .strip_prefix('-')
             .is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit() || c == '$'))
         {
-            bail!("negative value");
+            return Ok(-self.parse_signed(&word[1..]).unwrap_or(1).max(1));
         }
-        word.parse().map_err(|_| error!("Arguments must be numbers or '$' variables."))
+        word.parse::<u64>()
+            .map(i128::from)
+            .map_err(|_| error!("Arguments must be numbers or '$' variables."))
+    }
+
+    pub fn parse_number(&mut self, word: &str) -> Result<u64> {
+        u64::try_from(self.parse_signed(word)?).map_err(|_| error!("negative value"))
     }
 
     pub fn parse_range(&mut self, word: &str) -> Result<RangeInclusive<u64>> {

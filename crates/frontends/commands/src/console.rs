@@ -76,6 +76,10 @@ pub trait Console {
     fn asks_questions(&self) -> bool {
         true
     }
+    /// False where the client asked for the stop, and hears of it in its own way.
+    fn shows_stop(&self, _stop: &wb_session::Stop) -> bool {
+        true
+    }
     fn set_screen_mode(&mut self, _mode: ScreenMode) {}
     /// Shows the last few lines again, and the one that is being typed, after the terminal has been
     /// wiped.

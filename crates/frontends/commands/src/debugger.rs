@@ -5,10 +5,11 @@ use crate::interpreter::Scripts;
 use crate::output::Output;
 use crate::table::Table;
 use crate::{Error, Result};
-use wb_engine::{Engine, Inferior, InferiorId, Scope, Thread};
+use wb_engine::{Inferior, Scope, Thread};
+use wb_session::Session;
 use wb_sys::terminal::Terminal;
 
-/// The settings of the command layer. The engine has its own.
+/// The settings of the command layer. The session has its own.
 pub struct Options {
     pub prompt: String,
     /// Replaces the prompt, with its escapes worked out each time.
@@ -42,7 +43,7 @@ pub struct Options {
     pub dprintf: crate::breakpoints::DprintfOptions,
     pub thread_events: bool,
     pub frames: crate::stack::FrameOptions,
-    pub intel_syntax: bool,
+
     /// Whether stops show the next line's instructions; `None` means only where there is no source.
     pub disassemble_next_line: Option<bool>,
     pub mismatch: crate::running::Mismatch,
@@ -79,7 +80,7 @@ impl Default for Options {
             dprintf: Default::default(),
             thread_events: true,
             frames: Default::default(),
-            intel_syntax: false,
+
             disassemble_next_line: Some(false),
             mismatch: Default::default(),
         }
@@ -87,64 +88,69 @@ impl Default for Options {
 }
 
 pub struct Debugger {
+    pub session: Session,
     pub interfaces: crate::interfaces::Interfaces,
-    pub engine: Engine,
     pub output: Output,
     pub table: Table,
     pub options: Options,
-    /// The selected inferior, thread, lane and frame.
-    pub scope: Scope,
-    pub(crate) scripts: Scripts,
-    pub run: crate::running::RunState,
-    pub sources: crate::sources::Sources,
     pub screen: crate::screen::Screen,
+    pub(crate) scripts: Scripts,
     pub(crate) data: crate::data::State,
-    pub(crate) cuda_listings: wb_sass::Listings,
-    /// The breakpoints that the last command made, for `commands` with no number.
+    /// The breakpoints that the last command to make several made, for `commands` with no number.
     pub(crate) last_breakpoints: Vec<u32>,
+    /// The file that was last said to be missing, which is not said again at each step in it.
+    pub(crate) missing_source: std::cell::RefCell<Option<wb_symbols::SourceFile>>,
+    /// Why a count of steps in the foreground could not go on.
+    pub(crate) step_failure: Option<Error>,
     pub(crate) terminal: Terminal,
-    /// The inferiors that will be selected again when an `apply` ends.
-    pub(crate) saved_inferiors: Vec<InferiorId>,
+}
+
+impl AsMut<Debugger> for Debugger {
+    fn as_mut(&mut self) -> &mut Debugger {
+        self
+    }
 }
 
 impl Debugger {
-    pub fn new(engine: Engine, console: Box<dyn Console>) -> Self {
+    pub fn new(session: Session, table: Table, console: Box<dyn Console>) -> Self {
         Self {
+            session,
             interfaces: Default::default(),
-            engine,
             output: Output::new(console),
-            table: crate::command_table(),
+            table,
             options: Options::default(),
-            scope: Scope::of_inferior(InferiorId(1)),
-            scripts: Scripts::default(),
-            run: Default::default(),
-            sources: Default::default(),
             screen: Default::default(),
+            scripts: Scripts::default(),
             data: Default::default(),
-            cuda_listings: Default::default(),
             last_breakpoints: Vec::new(),
+            missing_source: Default::default(),
+            step_failure: None,
             terminal: Terminal::default(),
-            saved_inferiors: Vec::new(),
         }
     }
 
     pub fn inferior(&self) -> &Inferior {
-        self.engine.inferior(self.scope.inferior).expect("the selected inferior cannot be removed")
-    }
-
-    pub fn inferior_mut(&mut self) -> &mut Inferior {
-        self.engine
-            .inferior_mut(self.scope.inferior)
-            .expect("the selected inferior cannot be removed")
+        self.session.inferior()
     }
 
     pub fn program(&self) -> &wb_symbols::Program {
-        &self.inferior().program
+        self.session.program()
     }
 
-    /// The selected thread, unless there is none or it has ended.
     pub fn thread(&self) -> Option<&Thread> {
-        self.engine.thread(self.scope.thread?).ok()
+        self.session.thread()
+    }
+
+    /// Runs `work` with another selection, and goes back to this one.
+    pub fn with_scope<T>(
+        &mut self,
+        scope: Scope,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let saved = self.session.select_for_now(scope);
+        let result = work(self);
+        self.session.restore_selection(saved);
+        result
     }
 
     pub fn report_error(&mut self, error: &Error) {
@@ -154,41 +160,25 @@ impl Debugger {
 
     /// For loops that can take long, so that Ctrl-C, SIGTERM or a closed pipe ends them.
     pub fn check_interrupt(&self) -> Result {
-        if self.engine.is_told_to_end() {
+        self.check_told_to_end()?;
+        if self.session.engine().take_interrupt() { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    pub(crate) fn check_told_to_end(&self) -> Result {
+        if self.session.engine().is_told_to_end() {
             return Err(Error::Exit(0));
         }
         if self.output.console().is_closed() {
             return Err(Error::Exit(1));
         }
-        if self.engine.take_interrupt() { Err(Error::Interrupted) } else { Ok(()) }
+        Ok(())
     }
 
     /// Runs `work`, and gives what it printed in place of showing it.
     pub fn capture(&mut self, work: impl FnOnce(&mut Self) -> Result) -> (String, Result) {
         self.output.start_capture();
-        let result = self.guarded(work);
+        let result = crate::guarded(self, work);
         (self.output.end_capture(), result)
-    }
-
-    /// Runs `work` with another selection, and goes back to this one.
-    pub fn with_scope<T>(
-        &mut self,
-        scope: Scope,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let before = std::mem::replace(&mut self.scope, scope);
-        self.saved_inferiors.push(before.inferior);
-        let result = work(self);
-        self.saved_inferiors.pop();
-        self.scope = match self.engine.inferior(before.inferior).map(|inferior| inferior.host()) {
-            Ok(Some(_)) if before.frame > 0 && self.engine.frame(before).is_err() => {
-                Scope { frame: 0, ..before }
-            }
-            Ok(Some(_)) => before,
-            Ok(None) => Scope::of_inferior(before.inferior),
-            Err(_) => self.scope,
-        };
-        result
     }
 
     /// The user's next line, or `None` at the end of the input. The programs' events are served
@@ -202,7 +192,7 @@ impl Debugger {
             // A question is about things as they were, so news waits until it has been answered.
             let wake = self.wait(true, is_command, None)?;
             if is_command {
-                let has_news = self.engine.peek_event().is_some();
+                let has_news = self.session.has_events();
                 self.show_events();
                 self.run_due_commands_or_complain()?;
                 if has_news {

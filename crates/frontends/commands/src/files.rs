@@ -6,7 +6,8 @@ use crate::settings::Field;
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use wb_session::find_program;
 
 pub fn register(table: &mut Table) {
     table.class = Class::Files;
@@ -27,7 +28,7 @@ pub fn register(table: &mut Table) {
         .alias(&["info dll"]);
     table.add(
         "nosharedlibrary",
-        |it, _| Ok(it.engine.discard_library_symbols(it.scope.inferior, true)),
+        |it, _| Ok(it.session.discard_library_symbols(true)),
         "Stop using the symbols of host libraries, until the libraries next change.",
     );
     table
@@ -56,10 +57,10 @@ pub fn register(table: &mut Table) {
     table.setting(
         "sysroot",
         Field::Custom {
-            get: |it| it.engine.settings.sysroot.clone(),
+            get: |it| it.session.engine().settings.sysroot.clone(),
             set: |it, path| {
-                it.engine.settings.sysroot = wb_sys::text::from_os(file_name(path.trim_start_matches("target:")));
-                Ok(it.engine.reopen_libraries())
+                it.session.settings_mut().sysroot = wb_sys::text::from_os(file_name(path.trim_start_matches("target:")));
+                Ok(it.session.reopen_libraries())
             },
         },
         "The current system root is \"{}\".",
@@ -68,10 +69,10 @@ pub fn register(table: &mut Table) {
     table.setting(
         "solib-search-path",
         Field::Custom {
-            get: |it| it.engine.settings.library_path.clone(),
+            get: |it| it.session.engine().settings.library_path.clone(),
             set: |it, path| {
-                it.engine.settings.library_path = path.into();
-                Ok(it.engine.reopen_libraries())
+                it.session.settings_mut().library_path = path.into();
+                Ok(it.session.reopen_libraries())
             },
         },
         "The search path for loading non-absolute shared library symbol files is {}.",
@@ -82,33 +83,21 @@ pub fn register(table: &mut Table) {
         .alias(&["info target"]);
     table.add(
         "sharedlibrary",
-        |it, _| Ok(it.engine.discard_library_symbols(it.scope.inferior, false)),
+        |it, _| Ok(it.session.discard_library_symbols(false)),
         "Use the symbols of every library again.",
     );
     table.setting(
         "stop-on-solib-events",
-        Field::Flag(|it| &mut it.engine.settings.stop_on_library_events),
+        Field::Flag(|it| &mut it.session.settings_mut().stop_on_library_events),
         "Stopping for shared library events is {}.",
         "whether the program stops when its libraries change.",
     );
 }
 
-/// A bare name that is not in the working directory is looked for on the PATH.
-pub fn find_program(path: &Path) -> PathBuf {
-    let directories = std::env::var_os("PATH")
-        .filter(|_| !path.exists() && path.components().count() == 1)
-        .unwrap_or_default();
-    let found = std::env::split_paths(&directories)
-        .map(|directory| directory.join(path))
-        .find(|candidate| candidate.is_file());
-    found.unwrap_or_else(|| path.to_owned())
-}
-
 impl Debugger {
     pub fn load_program(&mut self, path: &Path) -> Result {
         let path = find_program(path);
-        self.engine.load_executable(self.scope.inferior, Some(&path))?;
-        self.sources.forget_position();
+        self.session.load_program(Some(&path))?;
         if !self.options.batch {
             say!(self, "Reading symbols from {}...", Style::File.of(path.display()));
             self.show_events();
@@ -133,7 +122,7 @@ fn file(debugger: &mut Debugger, arguments: &str) -> Result {
     if debugger.is_typed() && debugger.inferior().is_live() && !debugger.confirm(question)? {
         bail!("File not changed.");
     }
-    let current = debugger.inferior().executable.clone().filter(|_| debugger.is_typed());
+    let current = if debugger.is_typed() { debugger.inferior().executable.clone() } else { None };
     if !name.is_empty() {
         let path = file_name(name);
         let question = format!("Load new symbol table from \"{}\"? ", path.display());
@@ -148,8 +137,7 @@ fn file(debugger: &mut Debugger, arguments: &str) -> Result {
     {
         bail!("Not confirmed.");
     }
-    debugger.engine.load_executable(debugger.scope.inferior, None)?;
-    debugger.sources.forget_position();
+    debugger.session.load_program(None)?;
     say!(debugger, "No symbol file now.");
     Ok(())
 }
@@ -169,7 +157,8 @@ fn add_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
         [name, address] | [name, address, "-s", ..] => (name, Some(".text"), address),
         _ => bail!("Unrecognized argument \"{}\"", words[1]),
     };
-    let (path, number) = (crate::arguments::expand_home(name), debugger.evaluate_address(number)?);
+    let (path, number) =
+        (crate::arguments::expand_home(name), debugger.session.evaluate_address(number)?);
     let module = wb_symbols::Module::open(&path)?;
     let start = section.map(|section| {
         module
@@ -185,24 +174,18 @@ fn add_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Not confirmed.");
     }
     say!(debugger, "Reading symbols from {}...", Style::File.of(path.display()));
-    Ok(debugger.engine.edit_added_symbols(debugger.scope.inferior, |added| {
-        added.push(wb_symbols::LoadedModule::new(module, bias))
-    })?)
+    Ok(debugger.session.add_symbols(wb_symbols::LoadedModule::new(module, bias))?)
 }
 
 fn remove_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
     let address = arguments
         .strip_prefix("-a ")
-        .map(|address| debugger.evaluate_address(address))
+        .map(|address| debugger.session.evaluate_address(address))
         .transpose()?;
-    let (path, mut found) = (file_name(arguments), false);
-    debugger.engine.edit_added_symbols(debugger.scope.inferior, |added| {
-        let is_meant = |it: &mut wb_symbols::LoadedModule| {
-            address.map_or(it.module.path() == Some(&path), |at| it.contains(at))
-        };
-        found = added.extract_if(.., is_meant).count() > 0;
-    })?;
-    if found { Ok(()) } else { bail!("No symbol file found") }
+    let path = file_name(arguments);
+    Ok(debugger.session.remove_symbols(|it| {
+        address.map_or(it.module.path() == Some(&path), |at| it.contains(at))
+    })?)
 }
 
 fn info_probes(debugger: &mut Debugger, arguments: &str) -> Result {
@@ -263,10 +246,9 @@ fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
                 .filter(|segment| segment.kind == wb_symbols::SegmentKind::Load)
                 .map(|it| it.range())
         };
-        // A cubin's segments have no addresses; its functions have.
-        let is_cuda = matches!(module.arch(), wb_target::Arch::Nvidia(_));
+        let is_scattered = wb_arch::architecture(module.arch()).loads_functions_apart();
         let functions = module.sections().iter().filter(|it| it.executable).map(|it| it.range());
-        let ranges: Vec<_> = if is_cuda { functions.collect() } else { loads().collect() };
+        let ranges: Vec<_> = if is_scattered { functions.collect() } else { loads().collect() };
         let (from, to) = (
             ranges.iter().map(|range| range.start).min(),
             ranges.iter().map(|range| range.end).max(),
@@ -304,7 +286,8 @@ fn info_files(debugger: &mut Debugger, _: &str) -> Result {
     }
     say!(
         debugger,
-        "Local exec file:\n\t`{name}', file type elf64-x86-64.\n\tEntry point: {:#x}",
+        "Local exec file:\n\t`{name}', file type {}.\n\tEntry point: {:#x}",
+        wb_arch::HOST.file_format(),
         main.to_runtime(main.module.entry())
     );
     for loaded in debugger.program().modules() {

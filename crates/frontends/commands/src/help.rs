@@ -97,7 +97,10 @@ fn apropos(debugger: &mut Debugger, pattern: &str) -> Result {
     if pattern.is_empty() {
         bail!("REGEXP string is empty");
     }
-    let pattern = regex_lite::RegexBuilder::new(pattern).case_insensitive(true).build()?;
+    let pattern = regex_lite::RegexBuilder::new(pattern)
+        .case_insensitive(true)
+        .build()
+        .map_err(crate::Error::new)?;
     let matches =
         |command: &Command| pattern.is_match(&command.name) || pattern.is_match(&command.help);
     list(
@@ -111,7 +114,7 @@ fn apropos(debugger: &mut Debugger, pattern: &str) -> Result {
 pub fn reference(table: &Table) -> String {
     let mut page = String::from(
         "# Command reference\n\n\
-         Generated from the command table: `UPDATE_DOCS=1 cargo test -p wb-commands` rewrites it.\n\
+         Generated from the command table: `UPDATE_DOCS=1 cargo test -p wb-dialects` rewrites it.\n\
          Any unambiguous abbreviation of a command will do. Each `set` has a matching `show`.\n",
     );
     for (class, _, summary) in CLASSES.iter().filter(|(class, ..)| *class != Class::UserDefined) {

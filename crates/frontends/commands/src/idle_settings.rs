@@ -14,7 +14,7 @@ pub struct Idle {
     pub is_harmless: bool,
 }
 
-const fn fixed(name: &'static str, truths: &'static [&'static str], why: &'static str) -> Idle {
+pub const fn fixed(name: &'static str, truths: &'static [&'static str], why: &'static str) -> Idle {
     Idle { name, truths, why, is_harmless: false }
 }
 
@@ -32,7 +32,6 @@ const OWN_LOOK: &str = "the full-screen interface has one look";
 
 #[rustfmt::skip]
 static IDLE: &[Idle] = &[
-    fixed("architecture", &["auto", "i386:x86-64"], "each thread has its own architecture"),
     fixed("auto-load gdb-scripts", OFF, NO_SCRIPTS),
     fixed("auto-load guile-scripts", OFF, NO_SCRIPTS),
     fixed("auto-load libthread-db", OFF, "threads are found without that library"),
@@ -92,13 +91,20 @@ static TARGET_NON_STOP: Idle =
     fixed("target-non-stop", ON_OR_AUTO, "threads are always controlled one by one");
 
 impl Idle {
+    pub fn help(&self) -> String {
+        format!("a value that has no effect: {}.", self.why)
+    }
+
     pub fn value(&self, debugger: &Debugger) -> String {
         debugger.options.idle.get(self.name).map_or(self.truths[0], String::as_str).into()
     }
 
     pub fn set(&self, debugger: &mut Debugger, text: &str) -> Result {
         let is_flag = self.truths.iter().any(|truth| matches!(*truth, "on" | "off"));
-        let text = parse_flag(text).ok().filter(|_| is_flag).map_or(text, |flag| on_off(flag));
+        let text = match parse_flag(text) {
+            Ok(flag) if is_flag => on_off(flag),
+            _ => text,
+        };
         if self.is_harmless {
             debugger.options.idle.insert(self.name, text.into());
         } else if !self.truths.iter().any(|truth| truth.eq_ignore_ascii_case(text)) {
@@ -106,13 +112,6 @@ impl Idle {
         }
         Ok(())
     }
-}
-
-fn set_debug(debugger: &mut Debugger, text: &str) -> Result {
-    if !matches!(text.split_whitespace().last(), Some("0" | "off")) {
-        warning!(debugger, "Setting debug has no effect: GDB's internal logs do not exist here.");
-    }
-    Ok(())
 }
 
 pub fn register(table: &mut Table) {
@@ -124,9 +123,9 @@ pub fn register(table: &mut Table) {
             "demangle-style" => "The current C++ demangling style is \"{}\".",
             _ => "It is {}, and has no effect.",
         };
-        let help = format!("a value that has no effect: {}.", idle.why);
+        let help = idle.help();
         // These have commands of their own, which say what is in force.
-        if matches!(idle.name, "architecture" | "editing" | "endian") {
+        if matches!(idle.name, "editing" | "endian") {
             table.unshown_setting(idle.name, Field::Idle(idle), &help);
         } else {
             table.setting(idle.name, Field::Idle(idle), shown, &help);
@@ -137,7 +136,7 @@ pub fn register(table: &mut Table) {
         |debugger, text| TARGET_NON_STOP.set(debugger, text),
         "Accepted for GDB's scripts: it is always so.",
     );
-    table.add("set debug", set_debug, "Accepted for GDB's scripts. It has no effect.");
+
     table.add(
         "set style",
         |_, _| Ok(()),

@@ -47,15 +47,15 @@ pub fn register(table: &mut Table) {
         "follow-fork-mode",
         Field::Choice {
             words: &["parent", "child"],
-            get: |it| it.engine.settings.follow_child.into(),
-            set: |it, index| Ok(it.engine.settings.follow_child = index == 1),
+            get: |it| it.session.engine().settings.follow_child.into(),
+            set: |it, index| Ok(it.session.settings_mut().follow_child = index == 1),
         },
         "Debugger response to a program call of fork or vfork is \"{}\".",
         "which process is followed after a fork: parent or child.",
     );
     table.setting(
         "detach-on-fork",
-        Field::Flag(|it| &mut it.engine.settings.detach_on_fork),
+        Field::Flag(|it| &mut it.session.settings_mut().detach_on_fork),
         "Whether gdb will detach the child of a fork is {}.",
         "whether the process that is not followed after a fork is let go.",
     );
@@ -63,21 +63,21 @@ pub fn register(table: &mut Table) {
         "follow-exec-mode",
         Field::Choice {
             words: &["same", "new"],
-            get: |it| it.engine.settings.new_inferior_on_exec.into(),
-            set: |it, index| Ok(it.engine.settings.new_inferior_on_exec = index == 1),
+            get: |it| it.session.engine().settings.new_inferior_on_exec.into(),
+            set: |it, index| Ok(it.session.settings_mut().new_inferior_on_exec = index == 1),
         },
         "Follow exec mode is \"{}\".",
         "whether an exec goes on in the same inferior or a new one.",
     );
     table.setting(
         "schedule-multiple",
-        Field::Flag(|it| &mut it.engine.settings.schedule_multiple),
+        Field::Flag(|it| &mut it.session.settings_mut().schedule_multiple),
         "Resuming the execution of threads of all processes is {}.",
         "whether all-stop commands let every inferior run, not only the selected one.",
     );
     table.setting(
         "print inferior-events",
-        Field::Flag(|it| &mut it.engine.settings.inferior_events),
+        Field::Flag(|it| &mut it.session.settings_mut().inferior_events),
         "Printing of inferior events is {}.",
         "whether processes that are forked, killed or let go are announced.",
     );
@@ -94,6 +94,22 @@ fn heading(inferior: &Inferior) -> String {
 }
 
 impl Debugger {
+    pub(crate) fn switch_to_inferior(&mut self, id: InferiorId) -> Result {
+        say!(self, "[Switching to inferior {}]", heading(self.session.engine().inferior(id)?));
+        let scope = self.session.selection_in(id);
+        if scope.thread.is_some() {
+            return self.switch_to(scope);
+        }
+        self.session.select(scope);
+        Ok(())
+    }
+
+    pub fn announce_inferior(&mut self, id: InferiorId, is_connected: bool) {
+        self.show_events();
+        let connection = if is_connected { " on connection 1 (native)" } else { "" };
+        say!(self, "[New inferior {id}]\nAdded inferior {id}{connection}");
+    }
+
     fn inferior_numbers(&mut self, text: &str) -> Result<Vec<InferiorId>> {
         if text.is_empty() {
             bail!("Requires argument (inferior id(s)).");
@@ -102,7 +118,11 @@ impl Debugger {
         let ids = numbers.iter().take(1 << 16).map(|number| InferiorId(number as u32));
         Ok(ids
             .filter(|&id| {
-                self.engine.inferior(id).inspect_err(|error| warning!(self, "{error}")).is_ok()
+                self.session
+                    .engine()
+                    .inferior(id)
+                    .inspect_err(|error| warning!(self, "{error}"))
+                    .is_ok()
             })
             .collect())
     }
@@ -113,13 +133,8 @@ fn select(debugger: &mut Debugger, number: &str) -> Result {
         say!(debugger, "[Current inferior is {}]", heading(debugger.inferior()));
         return Ok(());
     }
-    let id = InferiorId(debugger.evaluate_integer(number)? as u32);
-    say!(debugger, "[Switching to inferior {}]", heading(debugger.engine.inferior(id)?));
-    let remembered = debugger.thread().map(|thread| thread.key).filter(|key| key.inferior == id);
-    match remembered.or_else(|| debugger.engine.threads_of(id).next().map(|thread| thread.key)) {
-        Some(key) => debugger.switch_to(debugger.engine.scope_of(key)),
-        None => Ok(debugger.scope = Scope::of_inferior(id)),
-    }
+    let id = InferiorId(debugger.session.evaluate_integer(number)? as u32);
+    debugger.switch_to_inferior(id)
 }
 
 fn list(debugger: &mut Debugger, wanted: &str) -> Result {
@@ -131,8 +146,11 @@ fn list(debugger: &mut Debugger, wanted: &str) -> Result {
         ("Connection", 20),
         ("Executable", 17),
     ]);
-    for inferior in
-        debugger.engine.inferiors().filter(|inferior| numbers.admits(inferior.id.0.into()))
+    for inferior in debugger
+        .session
+        .engine()
+        .inferiors()
+        .filter(|inferior| numbers.admits(inferior.id.0.into()))
     {
         let connection = inferior
             .host()
@@ -141,7 +159,11 @@ fn list(debugger: &mut Debugger, wanted: &str) -> Result {
             Style::File.of(inferior.executable.clone().unwrap_or_default().display().to_string());
         let relation = match (
             inferior.vfork_parent(),
-            debugger.engine.inferiors().find(|other| other.vfork_parent() == Some(inferior.id)),
+            debugger
+                .session
+                .engine()
+                .inferiors()
+                .find(|other| other.vfork_parent() == Some(inferior.id)),
         ) {
             (Some(parent), _) => format!("\n\tis vfork child of inferior {parent}"),
             (None, Some(child)) => format!("\n\tis vfork parent of inferior {}", child.id),
@@ -151,7 +173,7 @@ fn list(debugger: &mut Debugger, wanted: &str) -> Result {
                 .map(|path| format!("\n\tcore file {}", Style::File.of(path.display())))
                 .unwrap_or_default(),
         };
-        let selected = marker(inferior.id == debugger.scope.inferior);
+        let selected = marker(inferior.id == debugger.session.selection().inferior);
         grid.row(vec![
             selected,
             inferior.id.to_string(),
@@ -178,7 +200,7 @@ fn creation_options(
     while let Some(word) = words.next() {
         match word.as_str() {
             "-copies" => {
-                copies = debugger.evaluate_integer(
+                copies = debugger.session.evaluate_integer(
                     &words.next().ok_or_else(|| error!("No argument to -copies"))?,
                 )?
             }
@@ -199,13 +221,9 @@ fn add(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Invalid argument")
     };
     for _ in 0..copies {
-        let id = debugger.engine.add_inferior();
+        let id = debugger.session.add_inferior();
         let is_connected = debugger.inferior().is_live() && !arguments.contains("-no-connection");
-        say!(
-            debugger,
-            "[New inferior {id}]\nAdded inferior {id}{}",
-            if is_connected { " on connection 1 (native)" } else { "" }
-        );
+        debugger.announce_inferior(id, is_connected);
         if let Some(program) = &program {
             debugger.with_scope(Scope::of_inferior(id), |debugger| {
                 debugger.load_program(&expand_home(program))
@@ -219,11 +237,13 @@ fn clone(debugger: &mut Debugger, arguments: &str) -> Result {
     let (copies, None, number) = creation_options(debugger, arguments)? else {
         bail!("Invalid argument")
     };
-    let original = number.map(|number| debugger.evaluate_integer(&number)).transpose()?;
+    let original = number.map(|number| debugger.session.evaluate_integer(&number)).transpose()?;
     for _ in 0..copies {
-        let id = debugger.engine.clone_inferior(
-            original.map_or(debugger.scope.inferior, |number| InferiorId(number as u32)),
-        )?;
+        let id = debugger
+            .session
+            .clone_inferior(original.map_or(debugger.session.selection().inferior, |number| {
+                InferiorId(number as u32)
+            }))?;
         say!(debugger, "[New inferior {id}]\nAdded inferior {id}.");
     }
     Ok(())
@@ -231,9 +251,9 @@ fn clone(debugger: &mut Debugger, arguments: &str) -> Result {
 
 fn remove(debugger: &mut Debugger, list: &str) -> Result {
     for id in debugger.inferior_numbers(list)? {
-        if id == debugger.scope.inferior || debugger.saved_inferiors.contains(&id) {
+        if debugger.session.is_in_use(id) {
             warning!(debugger, "Can not remove current inferior {id}.");
-        } else if let Err(error) = debugger.engine.remove_inferior(id) {
+        } else if let Err(error) = debugger.session.remove_inferior(id) {
             warning!(debugger, "{error}");
         }
     }
@@ -246,7 +266,7 @@ fn each_live(
     action: fn(&mut Debugger, InferiorId) -> Result,
 ) -> Result {
     for id in debugger.inferior_numbers(list)? {
-        if debugger.engine.inferior(id)?.is_live() {
+        if debugger.session.engine().inferior(id)?.is_live() {
             action(debugger, id)?;
         } else {
             warning!(debugger, "Inferior ID {id} is not running.");

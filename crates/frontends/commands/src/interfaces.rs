@@ -10,7 +10,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
-use wb_engine::{Event, Scope, Wake};
+use wb_engine::{Scope, Wake};
+use wb_session::Event;
 
 /// A front end's way to learn what happens, at whichever interface that was asked for.
 pub trait Observer {
@@ -18,8 +19,7 @@ pub trait Observer {
     fn before(&self, _debugger: &mut Debugger, _event: &Event) {}
     fn after(&self, debugger: &mut Debugger, event: &Event);
     fn setting_changed(&self, _name: &str, _value: &str) {}
-    /// Breakpoints, inferiors and the selection change with no event, so this is the time to look
-    /// at them.
+    /// A command may change breakpoints and the selection many times; only the outcome is news.
     fn command_ended(&self, _debugger: &mut Debugger, _chose_thread: bool) {}
 }
 
@@ -127,11 +127,8 @@ impl Debugger {
         wants_events: bool,
         patience: Option<Duration>,
     ) -> Result<Wake> {
-        let patience = if wants_events && self.engine.peek_event().is_some() {
-            Some(Duration::ZERO)
-        } else {
-            patience
-        };
+        let patience =
+            if wants_events && self.session.has_events() { Some(Duration::ZERO) } else { patience };
         let waiting = self
             .interfaces
             .serving
@@ -146,7 +143,7 @@ impl Debugger {
                 .iter()
                 .chain(reads.then_some(&*own))
                 .map(|console| console.input());
-            self.engine.turn_among(&inputs.collect::<Vec<_>>(), patience)
+            self.session.turn(&inputs.collect::<Vec<_>>(), patience)
         };
         if wake.input && !waiting.is_empty() {
             self.show_events();
@@ -171,7 +168,9 @@ impl Debugger {
             Some(other) => Ok(self.act_on(other.clone())),
             None => Ok(()),
         };
-        if let Err(error @ Error::Message(_)) = &result {
+        if let Err(error) = &result
+            && error.is_failure()
+        {
             self.report_error(error);
         }
         if matches!(input, Some(Input::Line(_) | Input::Interrupted)) {
@@ -190,7 +189,8 @@ impl Debugger {
                 self.output.swap_console(index);
                 self.interfaces.serving = Some(index);
                 let result = (guests[index].1)(self, &line);
-                (self.interfaces.guests, self.interfaces.serving) = (guests, None);
+                self.interfaces.guests = guests;
+                self.interfaces.serving = None;
                 self.output.swap_console(index);
                 self.paint();
                 only_exit(result)
@@ -215,19 +215,21 @@ impl Debugger {
         let name = command.map_or("", |(id, _)| &self.table[id].name);
         let (chose_inferior, chose_thread) =
             (name == "inferior", matches!(name, "inferior" | "thread" | "lane"));
-        let (scope, old) = (self.scope, before.0);
+        let (scope, old) = (self.session.selection(), before.0);
         if (chose_thread || scope != old)
-            && self.resumptions() == before.1
+            && self.session.resumptions() == before.1
             && !self.output.others.get_mut().is_empty()
         {
-            let (text, _) = self.capture(|debugger| match () {
-                () if chose_inferior => debugger.execute(&format!("inferior {}", scope.inferior)),
-                () if chose_thread || (scope.thread, scope.lane) != (old.thread, old.lane) => {
+            let (text, _) = self.capture(|debugger| {
+                if chose_inferior {
+                    debugger.switch_to_inferior(scope.inferior)
+                } else if chose_thread || (scope.thread, scope.lane) != (old.thread, old.lane) {
                     debugger.switch_to(scope)
+                } else {
+                    debugger.show_frame(true)
                 }
-                () => debugger.show_frame(true),
             });
-            self.scope = scope;
+            self.session.select(scope);
             self.output
                 .others
                 .get_mut()

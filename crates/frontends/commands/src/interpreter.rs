@@ -35,19 +35,31 @@ pub struct Scripts {
     /// not the selected one.
     pub due: Vec<(Option<wb_engine::Scope>, Vec<String>)>,
     pub in_breakpoint_commands: bool,
-    /// Counts the commands that set the program running.
-    pub resumptions: u64,
+}
+
+/// Runs one request of any front end. A bug of ours fails that request, and keeps the program.
+pub fn guarded<C: AsMut<Debugger>, T>(
+    client: &mut C,
+    work: impl FnOnce(&mut C) -> Result<T>,
+) -> Result<T> {
+    let attempt = catch_unwind(AssertUnwindSafe(|| {
+        client.as_mut().session.reopen_overwritten_files();
+        work(client)
+    }));
+    attempt.unwrap_or_else(|_| {
+let debugger = client.as_mut();
+debugger.scripts = Scripts::default();
+debugger.output.address_all();
+debugger.session.end_wait();
+debugger.terminal.take_back();
+bail!("That was a bug in wavebreak; please report it. The command failed, and the program is kept.")
+})
 }
 
 impl Debugger {
     /// Whether the running command was typed, and so may ask questions and be talkative.
     pub fn is_typed(&self) -> bool {
         self.scripts.sources.is_empty() && !self.options.batch
-    }
-
-    /// How many commands have set the program running.
-    pub fn resumptions(&self) -> u64 {
-        self.scripts.resumptions
     }
 
     pub fn in_script(&self) -> bool {
@@ -68,8 +80,8 @@ impl Debugger {
 
     /// Runs a line and what follows from it. A bug of ours fails the command and keeps the program.
     pub fn execute_top_level(&mut self, line: &str) -> Result {
-        self.guarded(|debugger| {
-            let before = (debugger.scope, debugger.resumptions());
+        guarded(self, |debugger| {
+            let before = (debugger.session.selection(), debugger.session.resumptions());
             let result = debugger.execute(line);
             debugger.show_events();
             debugger.announce_changes(if result.is_ok() { line } else { "" }, before);
@@ -80,21 +92,13 @@ impl Debugger {
         })
     }
 
-    pub fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result) -> Result {
-        catch_unwind(AssertUnwindSafe(|| { self.engine.reopen_overwritten_files(); work(self) })).unwrap_or_else(|_| {
-            self.scripts = Scripts::default();
-            self.terminal.take_back();
-            bail!("That was a bug in wavebreak; please report it. The command failed, and the program is kept.")
-        })
-    }
-
     pub fn execute(&mut self, line: &str) -> Result {
         line.clone_into(&mut self.scripts.current_line);
         let line = line.trim();
         if line.is_empty() || line.starts_with('#') {
             return Ok(());
         }
-        if self.engine.is_told_to_end() {
+        if self.session.engine().is_told_to_end() {
             return Err(Error::Exit(0));
         }
         self.report_attached_threads();
@@ -116,14 +120,7 @@ impl Debugger {
                 help::list_subcommands(self, id);
             }
             Action::Group => help::list_subcommands(self, id),
-            Action::Set(setting) => {
-                let name = self.table[id].name.replacen("set ", "", 1);
-                self.changing_setting(
-                    &name,
-                    |it| setting.value(it),
-                    |it| setting.set(it, &arguments),
-                )?
-            }
+            Action::Set(setting) => self.change_setting(id, &setting, &arguments)?,
             Action::Show(setting) => {
                 let text = setting.show(self);
                 say!(self, "{text}");
@@ -145,10 +142,10 @@ impl Debugger {
     pub fn run_hook(&mut self, id: CommandId, kind: &str) -> Result {
         let name = &self.table[id].name;
         let (prefix, word) = name.split_at(name.rfind(' ').map_or(0, |space| space + 1));
-        let hook = self
-            .table
-            .exactly(&format!("{prefix}{kind}{word}"))
-            .filter(|_| !self.scripts.hooked.contains(&id));
+        if self.scripts.hooked.contains(&id) {
+            return Ok(());
+        }
+        let hook = self.table.exactly(&format!("{prefix}{kind}{word}"));
         let Some(Action::Script(body)) = hook.map(|hook| self.table[hook].action.clone()) else {
             return Ok(());
         };
@@ -185,10 +182,10 @@ impl Debugger {
     fn run_source(&mut self) -> Result {
         while let Some(line) = self.next_script_line() {
             self.check_interrupt()?;
-            let resumptions = self.scripts.resumptions;
+            let resumptions = self.session.resumptions();
             self.execute(&self.substitute_arguments(&line)?)?;
             self.show_events();
-            if self.scripts.in_breakpoint_commands && self.scripts.resumptions != resumptions {
+            if self.scripts.in_breakpoint_commands && self.session.resumptions() != resumptions {
                 return Err(Error::Resumed);
             }
             self.run_due_commands()?;
@@ -283,9 +280,7 @@ impl Debugger {
         let result = self.run_lines(text.lines().map(str::to_owned).collect());
         self.scripts.files.pop();
         result.map_err(|(line, error)| match error {
-            Error::Message(message) if !message.contains("Error in sourced command file:") => {
-                error!("{}:{line}: Error in sourced command file:\n{message}", path.display())
-            }
+            Error::Failed(error) => Error::FailedInFile { path: path.to_owned(), line, error },
             other => other,
         })
     }

@@ -1,8 +1,5 @@
-//! The command language: one table of commands over the engine, and the [`Debugger`] that runs them
+//! The command language: one table of commands over the session, and the [`Debugger`] that runs them
 //! for a console.
-
-// A one-line handler is `Ok(effect)`.
-#![allow(clippy::unit_arg)]
 
 #[macro_use]
 mod error;
@@ -13,27 +10,28 @@ pub mod arguments;
 pub mod breakpoints;
 mod completion;
 pub mod console;
-mod cores;
+pub mod cores;
 mod data;
 mod debugger;
 pub mod disassembly;
-mod evaluate;
+
 mod files;
 pub mod gpu;
-mod grid;
+pub mod grid;
 pub mod help;
 pub mod history;
-mod idle_settings;
+pub mod idle_settings;
 mod inferiors;
-pub mod inspect;
+
 pub mod interfaces;
 mod interpreter;
-pub mod numbers;
+mod logging;
 mod registers;
 mod running;
+pub mod scale;
 pub mod screen;
 mod scripting;
-mod settings;
+pub mod settings;
 mod shell;
 mod sources;
 mod stack;
@@ -47,13 +45,14 @@ mod threads;
 pub use data::declaration_text;
 pub use debugger::{Debugger, Options};
 pub use error::{Error, Result, file_error};
-pub use files::find_program;
 pub use gpu::check;
+pub use interpreter::guarded;
 pub use output::Log;
-pub use running::lane_ranges;
-pub use support::{CONFIGURATION, GDB_LEVEL, VERSION};
+pub use running::{lane_ranges, parse_pid};
+pub use sources::change_directories;
+pub use support::{GDB_LEVEL, VERSION};
 
-/// Every built-in command.
+/// The commands that name no vendor.
 pub fn command_table() -> table::Table {
     let mut table = table::Table::empty();
     let modules = [
@@ -81,6 +80,7 @@ pub fn command_table() -> table::Table {
         idle_settings::register,
         history::register,
         status::register,
+        logging::register,
     ];
     modules.into_iter().for_each(|register: fn(&mut table::Table)| register(&mut table));
     table

@@ -22,12 +22,14 @@ pub struct Output {
     pub(crate) others: RefCell<Vec<Box<dyn Console>>>,
     /// What is written is news of the program, which they get too.
     pub(crate) is_for_all: Cell<bool>,
+    /// While a stop is shown: whether each console does without its text, this one's first.
+    left_out: RefCell<Vec<bool>>,
 }
 
 impl Output {
     pub fn new(console: Box<dyn Console>) -> Self {
-        let (captures, others, is_for_all) = Default::default();
-        Self { console: RefCell::new(console), captures, log: None, others, is_for_all }
+        let (captures, others, is_for_all, left_out) = Default::default();
+        Self { console: RefCell::new(console), captures, log: None, others, is_for_all, left_out }
     }
 
     pub(crate) fn swap_console(&mut self, other: usize) {
@@ -46,13 +48,25 @@ impl Output {
     }
 
     pub fn write(&self, stream: Stream, text: &str) {
+        let is_left_out = |index: usize| {
+            stream == Stream::Output && self.left_out.borrow().get(index) == Some(&true)
+        };
         if self.is_for_all.get() {
-            self.others.borrow_mut().iter_mut().for_each(|console| console.write(stream, text));
+            for (index, console) in (1..).zip(self.others.borrow_mut().iter_mut()) {
+                if !is_left_out(index) {
+                    console.write(stream, text);
+                }
+            }
+        }
+        if is_left_out(0) {
+            return;
         }
         if let (Stream::Output, Some(capture)) = (stream, self.captures.borrow_mut().last_mut()) {
             return capture.push_str(text);
         }
-        if let Some(log) = self.log.as_ref().filter(|_| !self.console().keeps_own_log()) {
+        if let Some(log) = &self.log
+            && !self.console().keeps_own_log()
+        {
             let logged = (&log.file).write_all(&wb_sys::text::to_bytes(&plain(text)));
             if log.redirect && logged.is_ok() {
                 return;
@@ -61,16 +75,30 @@ impl Output {
         self.console().write(stream, text);
     }
 
-    pub fn start_capture(&self) {
+    /// Sends what follows only to the consoles that show this stop as text. Says whether any does.
+    pub(crate) fn address_stop(&self, stop: &wb_session::Stop) -> bool {
+        let mut left_out = vec![!self.console().shows_stop(stop)];
+        left_out.extend(self.others.borrow().iter().map(|console| !console.shows_stop(stop)));
+        let is_shown = left_out.contains(&false);
+        self.left_out.replace(left_out);
+        is_shown
+    }
+
+    pub(crate) fn address_all(&self) {
+        self.left_out.take();
+    }
+
+    pub(crate) fn start_capture(&self) {
         self.captures.borrow_mut().push(String::new());
     }
 
-    pub fn end_capture(&self) -> String {
+    pub(crate) fn end_capture(&self) -> String {
         self.captures.borrow_mut().pop().unwrap_or_default()
     }
 }
 
 /// Writes formatted text, with no line end.
+#[macro_export]
 macro_rules! out {
     ($debugger:expr, $($format:tt)*) => {
         $debugger.output.write($crate::console::Stream::Output, &format!($($format)*))
@@ -78,6 +106,7 @@ macro_rules! out {
 }
 
 /// Writes a formatted line.
+#[macro_export]
 macro_rules! say {
     ($debugger:expr, $($format:tt)*) => {
         $debugger.output.write($crate::console::Stream::Output, &(format!($($format)*) + "\n"))
@@ -85,12 +114,14 @@ macro_rules! say {
 }
 
 /// Writes a line to the error stream, without ending the command.
+#[macro_export]
 macro_rules! complain {
     ($debugger:expr, $($format:tt)*) => {
         $debugger.output.write($crate::console::Stream::Error, &(format!($($format)*) + "\n"))
     };
 }
 
+#[macro_export]
 macro_rules! warning {
-    ($debugger:expr, $($format:tt)*) => { complain!($debugger, "warning: {}", format!($($format)*)) };
+    ($debugger:expr, $($format:tt)*) => { $crate::complain!($debugger, "warning: {}", format!($($format)*)) };
 }

@@ -47,16 +47,20 @@ fn texts(name: &str, context: &dyn Context) -> wb_expr::Result<(String, String)>
 }
 
 fn show(debugger: &mut Debugger, names: &str) -> Result {
-    debugger.selected_frame("The program has no registers now.")?;
-    let context = debugger.engine.evaluation(debugger.scope);
+    debugger.session.selected_frame("The program has no registers now.")?;
+    let context = debugger.session.evaluation(debugger.session.selection());
     let all = context.registers();
     for word in names.split_whitespace() {
         let name = word.trim_start_matches('$');
         let by_name: Vec<&RegisterInfo> = all.iter().filter(|it| it.name == name).collect();
         let alias = match name {
             "pc" => all.iter().find(|it| it.kind == RegisterKind::CodePointer),
-            "sp" => all.iter().find(|it| it.name == "rsp"),
-            "fp" => all.iter().find(|it| it.name == "rbp"),
+            "sp" => all
+                .iter()
+                .find(|it| it.id == wb_arch::HOST.stack_pointer() && !context.arch().is_gpu()),
+            "fp" => all
+                .iter()
+                .find(|it| it.id == wb_arch::HOST.frame_pointer() && !context.arch().is_gpu()),
             _ => None,
         };
         let rows: Vec<(&str, &RegisterInfo)> = match (

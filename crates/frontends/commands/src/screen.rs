@@ -92,7 +92,8 @@ impl Screen {
     }
 
     fn arrange(&mut self, layout: Layout, registers: Option<RegisterGroup>) {
-        (self.layout, self.registers) = (layout, registers);
+        self.layout = layout;
+        self.registers = registers;
         if !self.windows().contains(&self.focus) {
             self.focus = Window::Command;
         }
@@ -177,7 +178,7 @@ impl Debugger {
             (true, Window::Command) => ScreenMode::On,
             (true, _) => ScreenMode::ArrowsScroll,
         });
-        let painted = self.guarded(|debugger| Ok(painter.paint(debugger)));
+        let painted = crate::guarded(self, |debugger| Ok(painter.paint(debugger)));
         self.screen.painter = Some(painter);
         if let Err(error) = painted {
             self.screen.enabled = false;
@@ -199,17 +200,10 @@ impl Debugger {
                     * screen.height_of(screen.scrolling_window()).saturating_sub(2).max(1) as i64
             }
             Key::Lanes(count) => {
-                let Some(thread) =
-                    self.scope.thread.and_then(|key| self.engine.thread_mut(key).ok())
-                else {
-                    return;
-                };
-                thread.lane = self
-                    .scope
-                    .lane
-                    .saturating_add_signed(count)
-                    .min(thread.used_lanes().saturating_sub(1));
-                self.scope.lane = thread.lane;
+                let Some(thread) = self.session.thread() else { return };
+                let last = thread.used_lanes().saturating_sub(1);
+                let lane = self.session.selection().lane.saturating_add_signed(count).min(last);
+                _ = self.session.select_lane(wb_engine::Scope { lane, ..self.session.selection() });
             }
         }
     }

@@ -87,7 +87,7 @@ pub fn register(table: &mut Table) {
     table.add("dont-repeat", dont_repeat, "Keep an empty line from repeating the current command.");
     table.define(
         "stop",
-        Action::Run(|_, _| Ok(())),
+        Action::Run(Rc::new(|_, _| Ok(()))),
         "Do nothing. It exists so that hook-stop can be defined.".into(),
     );
     for language in ["python", "guile"] {
@@ -173,7 +173,7 @@ fn run_if(debugger: &mut Debugger, condition: &str) -> Result {
     let split = debugger.nest(&lines).iter().position(|line| *line == (0, "else"));
     let (then, otherwise) =
         split.map_or((&lines[..], &[][..]), |at| (&lines[..at], &lines[at + 1..]));
-    let chosen = if debugger.evaluate_truth(condition)? { then } else { otherwise };
+    let chosen = if debugger.session.evaluate_truth(condition)? { then } else { otherwise };
     debugger.run_block(chosen)
 }
 
@@ -182,7 +182,7 @@ fn run_while(debugger: &mut Debugger, condition: &str) -> Result {
         bail!("\"while\" command requires an argument.");
     }
     let lines = debugger.read_block(1)?;
-    while debugger.evaluate_truth(condition)? {
+    while debugger.session.evaluate_truth(condition)? {
         debugger.check_interrupt()?;
         match debugger.run_block(&lines) {
             Ok(()) | Err(Error::LoopContinue) => {}
@@ -235,8 +235,8 @@ fn define(debugger: &mut Debugger, text: &str) -> Result {
             _ if existing.is_prefix => bail!("Cannot redefine built-in prefix command \"{name}\"."),
             _ => Some(format!("Really redefine built-in command \"{name}\"? ")),
         };
-        if let Some(question) =
-            question.filter(|_| debugger.is_typed() || existing.class != Class::UserDefined)
+        if let Some(question) = question
+            && (debugger.is_typed() || existing.class != Class::UserDefined)
             && !debugger.confirm(&question)?
         {
             bail!("Command \"{name}\" not redefined.");
@@ -323,7 +323,7 @@ fn source(debugger: &mut Debugger, arguments: &str) -> Result {
     }
     let mut path = file_name(name);
     if !path.exists() && (flags.contains(&"-s") || !name.contains('/')) {
-        path = debugger.sources.find_script(&path).unwrap_or(path);
+        path = debugger.session.sources().find_script(&path).unwrap_or(path);
     }
     if let Err(error) = path.metadata().map(drop).map_err(|error| crate::file_error(&path, &error))
         && debugger.in_script()

@@ -1,6 +1,6 @@
 //! Settings. One declaration gives `set NAME`, `show NAME` and `with NAME`.
 
-use crate::table::{Action, Class, Complete, Table};
+use crate::table::{Action, Class, CommandId, Complete, Table};
 use crate::{Debugger, Result};
 use std::rc::Rc;
 
@@ -88,7 +88,7 @@ impl Setting {
             }
             Field::Limit(field) if "unlimited".starts_with(text) => *field(debugger) = None,
             Field::Limit(field) => {
-                let number = debugger.evaluate_integer(text)?;
+                let number = debugger.session.evaluate_integer(text)?;
                 let limit =
                     u32::try_from(number).map_err(|_| error!("integer {number} out of range"))?;
                 *field(debugger) = (limit != 0).then_some(limit as usize);
@@ -98,10 +98,7 @@ impl Setting {
             Field::Choice { words, set, .. } => set(debugger, parse_choice(words, text)?)?,
             Field::Custom { set, .. } => set(debugger, text)?,
         }
-        debugger.engine.settings_changed();
-        if debugger.scope.frame > 0 && debugger.engine.frame(debugger.scope).is_err() {
-            debugger.scope.frame = 0;
-        }
+        debugger.session.settings_changed();
         Ok(())
     }
 
@@ -111,6 +108,31 @@ impl Setting {
 }
 
 impl Debugger {
+    /// Sets one, and tells the interfaces.
+    pub(crate) fn change_setting(
+        &mut self,
+        id: CommandId,
+        setting: &Setting,
+        value: &str,
+    ) -> Result {
+        let name = self.table[id].name.replacen("set ", "", 1);
+        self.changing_setting(&name, |it| setting.value(it), |it| setting.set(it, value))
+    }
+
+    /// By its whole name, without `set`.
+    pub fn setting(&self, name: &str) -> Result<(CommandId, Rc<Setting>)> {
+        let id = self.table.exactly(&format!("set {name}"));
+        match id.map(|id| (id, &self.table[id].action)) {
+            Some((id, Action::Set(setting))) => Ok((id, Rc::clone(setting))),
+            _ => bail!("There is no setting \"{name}\"."),
+        }
+    }
+
+    pub fn set_setting(&mut self, name: &str, value: &str) -> Result {
+        let (id, setting) = self.setting(name)?;
+        self.change_setting(id, &setting, value)
+    }
+
     /// If a line is the `set` of a setting, that setting's name and present value.
     pub fn setting_named_by(&mut self, line: &str) -> Option<(String, String)> {
         let command = self.table[self.table.resolve(line).ok()?.0].clone();

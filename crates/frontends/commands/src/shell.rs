@@ -88,7 +88,7 @@ pub fn register(table: &mut Table) {
         "logging debugredirect",
         Field::Flag(|it| &mut it.options.log_debug_redirect),
         "Sending debug output to the log file alone is {}.",
-        "the same for the debugger's own debug output, of which there is none.",
+        "the same for the debugger's own debug output, which always goes to standard error.",
     );
     table.class = Class::Files;
     table
@@ -102,7 +102,7 @@ pub fn register(table: &mut Table) {
     table.add("pwd", show_directory, "Show the debugger's working directory.");
 }
 
-fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result {
+pub(crate) fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result {
     let shell = std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into());
     let mut command = Command::new(&shell);
     if !line.is_empty() {
@@ -124,17 +124,17 @@ fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>) -> Result
         }
         child.wait()
     })?;
-    while !debugger.engine.turn(Some(ended.as_fd()), false).input {
-        if debugger.engine.is_told_to_end() {
+    while !debugger.session.turn(&[ended.as_fd()], None).input {
+        if debugger.session.engine().is_told_to_end() {
             return Err(crate::Error::Exit(0));
         }
     }
     let status = waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     let status = status.map_err(|error| file_error(shell.as_ref(), &error))?;
-    debugger.engine.take_interrupt();
-    debugger.engine.reopen_overwritten_files();
-    debugger.engine.set_integer("_shell_exitcode", status.code().map(i64::from));
-    debugger.engine.set_integer("_shell_exitsignal", status.signal().map(i64::from));
+    debugger.session.engine().take_interrupt();
+    debugger.session.reopen_overwritten_files();
+    debugger.session.set_integer("_shell_exitcode", status.code().map(i64::from));
+    debugger.session.set_integer("_shell_exitsignal", status.signal().map(i64::from));
     Ok(())
 }
 

@@ -1,35 +1,11 @@
-//! Finding and reading source files, and the line that the user is looking at.
+//! Where source files are looked for, and showing one of their lines.
 
 use crate::arguments::{expand_home, quoted_words};
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
-use std::time::SystemTime;
-use wb_symbols::{SourceFile, SourcePosition};
-
-pub struct SourceText {
-    pub path: PathBuf,
-    pub lines: Vec<String>,
-    modified: Option<SystemTime>,
-}
-
-#[derive(Default)]
-pub struct Sources {
-    /// Searched before the compilation directory and the working one.
-    directories: Vec<PathBuf>,
-    substitutions: Vec<(PathBuf, PathBuf)>,
-    texts: RefCell<HashMap<SourceFile, Rc<SourceText>>>,
-    /// The line last shown, which bare line numbers refer to.
-    pub position: Option<SourcePosition>,
-    /// The first and last lines of the last listing, until a frame is shown.
-    pub listed: Option<(u32, u32)>,
-    /// The file that was last said to be missing, which is not said again at each step in it.
-    missing: RefCell<Option<SourceFile>>,
-}
+use wb_symbols::SourcePosition;
 
 pub fn register(table: &mut Table) {
     table.class = Class::Files;
@@ -71,79 +47,11 @@ pub fn register(table: &mut Table) {
     );
 }
 
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok()?.modified().ok()
-}
-
-impl Sources {
-    pub fn forget_position(&mut self) {
-        (self.position, self.listed) = (None, None);
-    }
-
-    pub fn forget_texts(&self) {
-        self.texts.take();
-    }
-
-    pub fn search_path(&self) -> String {
-        self.directories
-            .iter()
-            .map(|directory| format!("{}:", directory.display()))
-            .collect::<String>()
-            + "$cdir:$cwd"
-    }
-
-    /// Where a source file is now, or where it was if it cannot be found.
-    pub fn find(&self, file: &SourceFile) -> PathBuf {
-        let substituted = self
-            .substitutions
-            .iter()
-            .find_map(|(from, to)| Some(to.join(file.path().strip_prefix(from).ok()?)));
-        let recorded = substituted.unwrap_or_else(|| file.path().to_owned());
-        let name = &*wb_sys::text::to_path(file.name());
-        let tails = [
-            name.strip_prefix("/").unwrap_or(name),
-            recorded.strip_prefix("/").unwrap_or(&recorded),
-            name.file_name().map_or(name, Path::new),
-        ];
-        let within = |directory: &Path| tails.map(|tail| directory.join(tail));
-        let mut candidates: Vec<PathBuf> =
-            self.directories.iter().flat_map(|directory| within(directory)).collect();
-        candidates.insert(if name.is_absolute() { 0 } else { candidates.len() }, recorded.clone());
-        candidates.extend(std::env::current_dir().iter().flat_map(|directory| within(directory)));
-        candidates
-            .into_iter()
-            .find(|candidate| candidate.is_file())
-            .or_else(|| file.download())
-            .unwrap_or_else(|| recorded.clone())
-    }
-
-    pub fn find_script(&self, name: &Path) -> Option<PathBuf> {
-        self.directories
-            .iter()
-            .map(|directory| directory.join(name))
-            .find(|candidate| candidate.is_file())
-    }
-
-    pub fn text(&self, file: &SourceFile) -> std::io::Result<Rc<SourceText>> {
-        if let Some(text) =
-            self.texts.borrow().get(file).filter(|text| text.modified == modified(&text.path))
-        {
-            return Ok(Rc::clone(text));
-        }
-        let path = self.find(file);
-        let bytes = std::fs::read(&path).or_else(|error| file.unsaved_text().ok_or(error))?;
-        let lines = encoding_rs::UTF_8.decode(&bytes).0.lines().map(str::to_owned).collect();
-        let text = Rc::new(SourceText { modified: modified(&path), path, lines });
-        self.texts.borrow_mut().insert(file.clone(), Rc::clone(&text));
-        Ok(text)
-    }
-}
-
 impl Debugger {
     /// As `12<TAB>text`, or what is wrong in place of the text.
     pub fn source_line(&self, position: &SourcePosition) -> String {
         let (number, name) = (position.line, Style::File.of(position.file.name()));
-        match self.sources.text(&position.file) {
+        match self.session.sources().text(&position.file) {
             Ok(text) => match text.lines.get((number as usize).wrapping_sub(1)) {
                 Some(line) => format!("{number}\t{}", Style::Plain.of(line)),
                 None => format!(
@@ -151,27 +59,30 @@ impl Debugger {
                     text.lines.len()
                 ),
             },
-            Err(_)
-                if self.sources.missing.replace(Some(position.file.clone())).as_ref()
-                    == Some(&position.file) =>
-            {
-                format!("{number}\tin {name}")
-            }
-            Err(error) => format!("warning: {number}\t{name}: {}", wb_sys::describe(&error)),
+            Err(error) => match self.missing_source_text(position, &error) {
+                (text, true) => format!("warning: {text}"),
+                (text, false) => text,
+            },
         }
     }
 
-    /// The line that the user is looking at: the last one shown, or else the start of `main`.
-    pub fn current_position(&self) -> Option<SourcePosition> {
-        self.sources
-            .position
-            .clone()
-            .or_else(|| self.program().main_function()?.breakpoint_location().position)
+    /// With whether that is news: a file is said to be missing once, not at each step in it.
+    pub(crate) fn missing_source_text(
+        &self,
+        position: &SourcePosition,
+        error: &std::io::Error,
+    ) -> (String, bool) {
+        let (number, name) = (position.line, Style::File.of(position.file.name()));
+        if self.missing_source.replace(Some(position.file.clone())).as_ref() == Some(&position.file)
+        {
+            return (format!("{number}\tin {name}"), false);
+        }
+        (format!("{number}\t{name}: {}", wb_sys::describe(error)), true)
     }
 }
 
 fn show_directories(debugger: &Debugger) -> Result {
-    say!(debugger, "Source directories searched: {}", debugger.sources.search_path());
+    say!(debugger, "Source directories searched: {}", debugger.session.sources().search_path());
     Ok(())
 }
 
@@ -188,10 +99,9 @@ fn add_directories(debugger: &mut Debugger, text: &str) -> Result {
         if !path.is_dir() {
             complain!(debugger, "Warning: {}: No such file or directory.", path.display());
         }
-        debugger.sources.directories.retain(|other| *other != path);
-        debugger.sources.directories.insert(0, path);
+        debugger.session.sources_mut().add_directory(path);
     }
-    debugger.sources.texts.take();
+
     Ok(())
 }
 
@@ -206,12 +116,14 @@ fn set_directories(debugger: &mut Debugger, text: &str) -> Result {
     change_directories(debugger, true, text)
 }
 
-fn change_directories(debugger: &mut Debugger, clears: bool, added: &str) -> Result {
+pub fn change_directories(debugger: &mut Debugger, clears: bool, added: &str) -> Result {
     let change = |it: &mut Debugger| {
-        it.sources.directories.retain(|_| !clears);
+        if clears {
+            it.session.sources_mut().clear_directories();
+        }
         add_directories(it, added)
     };
-    debugger.changing_setting("directories", |it| it.sources.search_path(), change)
+    debugger.changing_setting("directories", |it| it.session.sources().search_path(), change)
 }
 
 fn substitute(debugger: &mut Debugger, text: &str) -> Result {
@@ -225,12 +137,7 @@ fn substitute(debugger: &mut Debugger, text: &str) -> Result {
     if from.is_empty() {
         bail!("First argument must be at least one character long");
     }
-    debugger.sources.substitutions.retain(|(old, _)| old != Path::new(from));
-    debugger
-        .sources
-        .substitutions
-        .push((Path::new(from).components().collect(), expand_home(to).components().collect()));
-    debugger.sources.texts.take();
+    debugger.session.sources_mut().add_substitution(Path::new(from), &expand_home(to));
     Ok(())
 }
 
@@ -240,17 +147,22 @@ fn unsubstitute(debugger: &mut Debugger, text: &str) -> Result {
             bail!("Incorrect usage, too many arguments in command")
         }
         Some(from)
-            if debugger.sources.substitutions.iter().all(|(old, _)| old != Path::new(from)) =>
+            if debugger
+                .session
+                .sources()
+                .substitutions()
+                .iter()
+                .all(|(old, _)| old != Path::new(from)) =>
         {
             bail!("No substitution rule defined for `{from}'")
         }
-        Some(from) => debugger.sources.substitutions.retain(|(old, _)| old != Path::new(from)),
+        Some(from) => debugger.session.sources_mut().remove_substitutions(Some(Path::new(from))),
         None if debugger.confirm("Delete all source path substitution rules? ")? => {
-            debugger.sources.substitutions.clear()
+            debugger.session.sources_mut().remove_substitutions(None)
         }
         None => bail!("Canceled"),
     }
-    debugger.sources.texts.take();
+
     Ok(())
 }
 
@@ -262,8 +174,9 @@ fn show_substitutions(debugger: &mut Debugger, text: &str) -> Result {
         _ => bail!("Too many arguments in command"),
     }
     debugger
-        .sources
-        .substitutions
+        .session
+        .sources()
+        .substitutions()
         .iter()
         .filter(|(from, _)| words.iter().all(|path| Path::new(path).starts_with(from)))
         .for_each(|(from, to)| say!(debugger, "  `{}' -> `{}'.", from.display(), to.display()));

@@ -37,7 +37,8 @@ fn connections(debugger: &mut Debugger, _: &str) -> Result {
         [(true, "native", "Native process"), (false, "core", "Local core dump file")]
     {
         if debugger
-            .engine
+            .session
+            .engine()
             .inferiors()
             .any(|it| it.host().is_some_and(|host| host.is_live() == is_live))
         {
@@ -53,8 +54,11 @@ fn connections(debugger: &mut Debugger, _: &str) -> Result {
 }
 
 fn commands(debugger: &mut Debugger, text: &str) -> Result {
-    let middle =
-        if text.is_empty() { usize::MAX } else { debugger.evaluate_integer(text)?.max(0) as usize };
+    let middle = if text.is_empty() {
+        usize::MAX
+    } else {
+        debugger.session.evaluate_integer(text)?.max(0) as usize
+    };
     let typed = &debugger.scripts.typed;
     let first = middle
         .saturating_sub(COMMANDS_SHOWN / 2 + 1)
@@ -77,8 +81,10 @@ fn compare_sections(debugger: &mut Debugger, wanted: &str) -> Result {
     };
     let (mut is_any, mut is_same) = (false, true);
     for section in main.module.sections().iter().filter(is_wanted) {
-        let (range, machine) =
-            (main.range_to_runtime(section.range()), debugger.engine.evaluation(debugger.scope));
+        let (range, machine) = (
+            main.range_to_runtime(section.range()),
+            debugger.session.evaluation(debugger.session.selection()),
+        );
         let matches = range.clone().step_by(4096).all(|address| {
             let length = (range.end - address).min(4096) as usize;
             let (mut in_file, mut in_memory) = (vec![0; length], vec![0; length]);

@@ -12,11 +12,6 @@ pub const VERSION: &str = concat!("wavebreak ", env!("CARGO_PKG_VERSION"));
 /// The version of GDB whose commands and MI these are. Editors choose what to send by it.
 pub const GDB_LEVEL: &str = "18.1";
 
-/// Scripts look for `--with-amd-dbgapi` to learn whether a debugger handles AMD GPUs.
-pub const CONFIGURATION: &str = "This debugger was configured as follows:\n   \
-    configure --host=x86_64-linux-gnu --target=x86_64-linux-gnu\n\
-    \t     --with-amd-dbgapi\n\t     --without-guile\n\t     --without-python\n";
-
 /// The words of a setting that is on, off, or left to the debugger.
 pub const AUTO_ON_OFF: &[&str] = &["auto", "on", "off"];
 
@@ -37,17 +32,13 @@ pub fn register(table: &mut Table) {
         |debugger, _| Ok(say!(debugger, "{VERSION}")),
         "Show the debugger's version.",
     );
-    table.add(
-        "show configuration",
-        |debugger, _| Ok(out!(debugger, "{CONFIGURATION}")),
-        "Show what the debugger was built with.",
-    );
+
     table.class = Class::Support;
     table.group("maintenance", "Look at, or change, the debugger's inner workings.").alias(&["mt"]);
     table.add(
         "maintenance flush register-cache",
         |it, _| {
-            it.engine.settings_changed();
+            it.session.settings_changed();
             Ok(say!(it, "Register cache flushed."))
         },
         "Work out frames afresh.",
@@ -55,7 +46,7 @@ pub fn register(table: &mut Table) {
     table.add(
         "maintenance flush source-cache",
         |it, _| {
-            it.sources.forget_texts();
+            it.session.sources().forget_texts();
             Ok(say!(it, "Source cache flushed."))
         },
         "Read source files afresh.",
@@ -216,15 +207,18 @@ fn add_safe_path(debugger: &mut Debugger, directory: &str) -> Result {
 }
 
 fn quit(debugger: &mut Debugger, status: &str) -> Result {
-    let status = if status.is_empty() { 0 } else { debugger.evaluate_integer(status)? as i32 };
-    let fates = debugger.engine.inferiors().filter(|inferior| inferior.is_live()).map(|inferior| {
-        let fate = if inferior.was_attached() { "detached" } else { "killed" };
-        format!(
-            "\tInferior {} [process {}] will be {fate}.\n",
-            inferior.id,
-            inferior.pid().unwrap_or(0)
-        )
-    });
+    let status =
+        if status.is_empty() { 0 } else { debugger.session.evaluate_integer(status)? as i32 };
+    let fates = debugger.session.engine().inferiors().filter(|inferior| inferior.is_live()).map(
+        |inferior| {
+            let fate = if inferior.was_attached() { "detached" } else { "killed" };
+            format!(
+                "\tInferior {} [process {}] will be {fate}.\n",
+                inferior.id,
+                inferior.pid().unwrap_or(0)
+            )
+        },
+    );
     let fates: String = fates.collect();
     if !fates.is_empty()
         && debugger.is_typed()
@@ -261,7 +255,7 @@ impl Debugger {
                     Style::Plain.of(directory.display()).to_string()
                 }
                 'f' => {
-                    let frame = self.engine.frame(self.scope).ok();
+                    let frame = self.session.engine().frame(self.session.selection()).ok();
                     let name = frame.and_then(|frame| Some(frame.function()?.name()));
                     Style::Plain.of(name.unwrap_or("<no frame>".into())).to_string()
                 }
@@ -313,16 +307,21 @@ impl Debugger {
     pub fn shut_down(mut self) {
         self.terminal.take_back();
         let live: Vec<_> = self
-            .engine
+            .session
+            .engine()
             .inferiors()
             .filter(|it| it.is_live())
             .map(|it| (it.id, it.was_attached()))
             .collect();
         for (id, attached) in live {
-            _ = if attached { self.detach(id) } else { self.engine.kill(id).map_err(Error::from) };
+            _ = if attached {
+                self.detach(id)
+            } else {
+                self.session.kill(id).map(drop).map_err(Error::from)
+            };
         }
         self.output.console().flush();
         // Freeing the symbols would only make the user wait.
-        std::mem::forget(self.engine);
+        std::mem::forget(self.session);
     }
 }

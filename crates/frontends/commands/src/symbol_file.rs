@@ -1,12 +1,12 @@
 //! `symbol-file` and `exec-file`: a program's symbols and its code, from two files.
 
 use crate::arguments::{file_name, take_flags};
-use crate::files::find_program;
+
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use std::path::Path;
-use wb_symbols::Module;
+use wb_session::find_program;
 
 pub fn register(table: &mut Table) {
     table.class = Class::Files;
@@ -37,9 +37,7 @@ impl Debugger {
             return self.load_program(path);
         }
         let path = find_program(path);
-        let source = Module::open(&path)?;
-        self.engine.use_symbols(self.scope.inferior, Some(&source))?;
-        self.sources.forget_position();
+        self.session.load_symbols(Some(&path))?;
         if !self.options.batch {
             say!(self, "Reading symbols from {}...", Style::File.of(path.display()));
         }
@@ -54,11 +52,12 @@ fn symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
     }
     let path = (!name.is_empty()).then(|| file_name(name));
     let described = debugger.inferior().main_module().filter(|main| main.has_symbols());
-    let question = described.filter(|_| debugger.is_typed()).map(|main| match &path {
+    let question = described.map(|main| match &path {
         Some(path) => format!("Load new symbol table from \"{}\"? ", path.display()),
         None => format!("Discard symbol table from `{}'? ", main.name()),
     });
     if let Some(question) = question
+        && debugger.is_typed()
         && !debugger.confirm(&question)?
     {
         bail!("Not confirmed.");
@@ -66,27 +65,16 @@ fn symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
     if let Some(path) = path {
         return debugger.load_symbols(&path);
     }
-    debugger.engine.use_symbols(debugger.scope.inferior, None)?;
-    debugger.sources.forget_position();
+    debugger.session.load_symbols(None)?;
     say!(debugger, "No symbol file now.");
     Ok(())
 }
 
 fn exec_file(debugger: &mut Debugger, name: &str) -> Result {
-    let id = debugger.scope.inferior;
-    let before = debugger.inferior().main_module().and(debugger.program().executable().cloned());
-    let path = (!name.is_empty()).then(|| find_program(&file_name(name)));
-    debugger.engine.load_executable(id, path.as_deref())?;
-    let Some(main) = debugger.inferior().main_module() else {
+    if name.is_empty() {
+        debugger.session.load_code(None)?;
         say!(debugger, "No executable file now.");
         return Ok(());
-    };
-    if let Some(before) = before.map(|loaded| loaded.module)
-        && before.has_debug_info()
-        && !main.has_debug_info()
-        && main.is_same_build(&before)
-    {
-        debugger.engine.use_symbols(id, Some(&before))?;
     }
-    Ok(())
+    Ok(debugger.session.load_code(Some(&file_name(name)))?)
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 pub type Handler = fn(&mut Debugger, &str) -> Result;
+pub type SharedHandler = Rc<dyn Fn(&mut Debugger, &str) -> Result>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
@@ -39,7 +40,7 @@ pub enum Complete {
 
 #[derive(Clone)]
 pub enum Action {
-    Run(Handler),
+    Run(SharedHandler),
     /// It only holds subcommands.
     Group,
     Set(Rc<Setting>),
@@ -184,12 +185,14 @@ impl Table {
 
     pub fn define(&mut self, name: &str, action: Action, help: Cow<'static, str>) -> Added<'_> {
         let id = self.declare(name);
-        (self[id].action, self[id].help, self[id].class) = (action, help, self.class);
+        self[id].action = action;
+        self[id].help = help;
+        self[id].class = self.class;
         Added(self, id)
     }
 
     pub fn add(&mut self, name: &str, handler: Handler, help: &'static str) -> Added<'_> {
-        self.define(name, Action::Run(handler), help.into())
+        self.define(name, Action::Run(Rc::new(handler)), help.into())
     }
 
     pub fn group(&mut self, name: &str, help: &'static str) -> Added<'_> {
@@ -263,7 +266,8 @@ impl Table {
             };
             let prefix =
                 if command == ROOT { String::new() } else { format!("{} ", self[command].name) };
-            match matches.first().filter(|_| !word.is_empty()) {
+            let first = if word.is_empty() { None } else { matches.first() };
+            match first {
                 Some(first) if matches.iter().all(|other| other.command == first.command) => {
                     (command, rest, preset) = (first.command, after, &first.arguments);
                 }

@@ -4,7 +4,7 @@ use crate::arguments::{next_word, split_id_list, take_flags};
 use crate::grid::{Grid, marker};
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
-use crate::{Debugger, Error, Result};
+use crate::{Debugger, Result};
 use std::ops::RangeInclusive;
 use wb_engine::{InferiorId, Scope, Thread, ThreadKey};
 
@@ -102,28 +102,30 @@ impl Debugger {
         {
             let invalid =
                 || error!("Invalid thread ID: {}", format!("{} {command}", text.trim()).trim_end());
-            let number = |debugger: &mut Self, part: &str| match debugger.parse_number(part) {
-                Ok(number) => Ok(number),
-                Err(error) if error.to_string() == "negative value" && !word.starts_with('-') => {
-                    Err(if part.starts_with('$') { error!("{error}: {word}") } else { error })
-                }
+            let number = |debugger: &mut Self, part: &str| match debugger.parse_signed(part) {
+                Ok(number @ 0..) => Ok(number as u64),
+                Ok(_) if word.starts_with('-') => Err(invalid()),
+                Ok(_) if part.starts_with('$') => bail!("negative value: {word}"),
+                Ok(_) => bail!("negative value"),
                 Err(error) if part.starts_with('$') => Err(error!("{error}\n{}", invalid())),
                 Err(_) => Err(invalid()),
             };
             let (inferior, numbers) = match word.split_once('.') {
                 Some((inferior, numbers)) => (InferiorId(number(self, inferior)? as u32), numbers),
-                None => (self.scope.inferior, word),
+                None => (self.session.selection().inferior, word),
             };
             let range = match numbers.split_once('-').filter(|(first, _)| !first.is_empty()) {
                 _ if numbers == "*" => 1..=u64::MAX,
                 Some((first, last)) => number(self, first)?..=self.parse_number(last).unwrap_or(0),
                 None => number(self, numbers).map(|only| only..=only)?,
             };
-            match () {
-                () if inferior.0 == 0 || *range.start() == 0 => return Err(invalid()),
-                () if range.is_empty() => bail!("inverted range"),
-                () => ranges.push((inferior, range)),
+            if inferior.0 == 0 || *range.start() == 0 {
+                return Err(invalid());
             }
+            if range.is_empty() {
+                bail!("inverted range");
+            }
+            ranges.push((inferior, range));
             text = rest;
         }
         Ok(IdList(ranges))
@@ -136,40 +138,67 @@ impl Debugger {
             }
             _ => bail!("Invalid thread ID: {word}"),
         };
-        self.engine
+        self.session
+            .engine()
             .inferior(key.inferior)
             .map_err(|_| error!("No inferior number '{}'", key.inferior))?;
-        self.engine.refresh_waves()?;
+        self.session.refresh_waves()?;
         let shown = if word.contains('.') {
             format!("{}.{}", key.inferior, key.number)
         } else {
-            self.engine.thread_id_text(key)
+            self.session.engine().thread_id_text(key)
         };
-        self.engine.thread(key).map(|_| key).map_err(|_| error!("Unknown thread {shown}."))
+        self.session
+            .engine()
+            .thread(key)
+            .map(|_| key)
+            .map_err(|_| error!("Unknown thread {shown}."))
     }
 
-    /// As `thread 2 (Thread 0x... (LWP 7))`, or `thread 9, lane 6 (AMDGPU Lane ...)`.
-    pub fn selection_text(&self, thread: &Thread, lane: u32) -> String {
+    /// As `2 (Thread 0x... (LWP 7))`, or `9, lane 6 (...)`.
+    pub(crate) fn thread_and_lane(&self, thread: &Thread, lane: u32) -> String {
         let lane_text = if thread.is_wave() { format!(", lane {lane}") } else { String::new() };
         format!(
-            "thread {}{lane_text} ({})",
-            self.engine.thread_id_text(thread.key),
+            "{}{lane_text} ({})",
+            self.session.engine().thread_id_text(thread.key),
             thread.lane_label(lane)
         )
     }
 
+    pub(crate) fn show_selected_thread(&self) -> Result {
+        let Some(key) = self.session.selection().thread else { bail!("No thread selected") };
+        match self.thread() {
+            Some(thread) => say!(
+                self,
+                "[Current thread is {}]",
+                self.thread_and_lane(thread, self.session.selection().lane)
+            ),
+            None => {
+                let label = self.session.engine().label_of_exited(key).unwrap_or("?");
+                say!(
+                    self,
+                    "[Current thread is {} ({label}) (exited)]",
+                    self.session.engine().thread_id_text(key)
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Selects a thread and lane, and says so.
     pub fn switch_to(&mut self, scope: Scope) -> Result {
-        let key = scope.thread.ok_or_else(|| error!("No thread selected."))?;
-        self.engine.thread_mut(key)?.lane = scope.lane;
-        self.scope = scope;
-        let thread = self.engine.thread(key)?;
+        self.session.select_lane(scope)?;
+        let Some(thread) = self.thread() else { return Ok(()) };
         if thread.is_running() {
-            say!(self, "[Switching to {}](running)", self.selection_text(thread, scope.lane));
+            say!(
+                self,
+                "[Switching to thread {}](running)",
+                self.thread_and_lane(thread, scope.lane)
+            );
             return Ok(());
         }
-        say!(self, "[Switching to {}]", self.selection_text(thread, scope.lane));
-        if self.engine.active_lanes(thread) >> scope.lane & 1 == 0 {
+        say!(self, "[Switching to thread {}]", self.thread_and_lane(thread, scope.lane));
+        if self.session.engine().active_lanes(thread) >> scope.lane & 1 == 0 {
             warning!(self, "Current lane is inactive.");
         }
         self.show_frame(true)
@@ -190,9 +219,9 @@ impl Debugger {
             match result {
                 Ok(()) if flags.silent && text.is_empty() => {}
                 Ok(()) => out!(debugger, "{heading}{text}"),
-                Err(Error::Message(_)) if flags.silent => {}
-                Err(Error::Message(message)) if flags.go_on => {
-                    say!(debugger, "{heading}{text}{message}")
+                Err(error) if error.is_failure() && flags.silent => {}
+                Err(error) if error.is_failure() && flags.go_on => {
+                    say!(debugger, "{heading}{text}{error}")
                 }
                 Err(error) => {
                     out!(debugger, "{heading}{text}");
@@ -204,8 +233,11 @@ impl Debugger {
     }
 
     fn target_id(&self, thread: &Thread) -> String {
-        let name =
-            self.engine.thread_name(thread).map(|name| format!(" \"{}\"", Style::Plain.of(name)));
+        let name = self
+            .session
+            .engine()
+            .thread_name(thread)
+            .map(|name| format!(" \"{}\"", Style::Plain.of(name)));
         thread.label() + &name.unwrap_or_default()
     }
 }
@@ -213,27 +245,13 @@ impl Debugger {
 fn select(debugger: &mut Debugger, arguments: &str) -> Result {
     let (id, lane) = next_word(arguments);
     if id.is_empty() {
-        let Some(key) = debugger.scope.thread else { bail!("No thread selected") };
-        match (debugger.thread(), debugger.engine.label_of_exited(key)) {
-            (Some(thread), _) => say!(
-                debugger,
-                "[Current thread is {}]",
-                &debugger.selection_text(thread, debugger.scope.lane)["thread ".len()..]
-            ),
-            (None, label) => say!(
-                debugger,
-                "[Current thread is {} ({}) (exited)]",
-                debugger.engine.thread_id_text(key),
-                label.unwrap_or("?")
-            ),
-        }
-        return Ok(());
+        return debugger.show_selected_thread();
     }
     let key = debugger.parse_thread(id)?;
     let scope = if lane.is_empty() {
-        debugger.engine.scope_of(key)
+        debugger.session.engine().scope_of(key)
     } else {
-        Scope::of_lane(key, debugger.parse_lane(key, lane)?)
+        Scope::of_lane(key, debugger.session.evaluate_lane(key, lane)?)
     };
     debugger.switch_to(scope)
 }
@@ -244,7 +262,7 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Unrecognized option at: {wanted}");
     }
     let ids = debugger.parse_id_list(wanted)?;
-    debugger.engine.refresh_waves()?;
+    debugger.session.refresh_waves()?;
     let [global, stopped, running] =
         ["-gid", "-stopped", "-running"].map(|flag| flags.contains(&flag));
     let is_wanted = |it: &&Thread| {
@@ -252,36 +270,45 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
             && (stopped == running || it.is_running() == running)
     };
     let keys: Vec<ThreadKey> =
-        debugger.engine.threads().filter(is_wanted).map(|thread| thread.key).collect();
-    debugger.engine.prefetch_frames(&keys);
+        debugger.session.engine().threads().filter(is_wanted).map(|thread| thread.key).collect();
+    debugger.session.engine().prefetch_frames(&keys);
     let mut columns = vec![("", 1), ("Id", 4), ("GId", 4), ("Target Id", 17), ("Frame", 0)];
     columns.retain(|(heading, _)| global || *heading != "GId");
     let mut grid = Grid::new(&columns);
     for key in keys {
         debugger.check_interrupt()?;
-        let thread = debugger.engine.thread(key)?;
-        let mut cells =
-            vec![marker(Some(key) == debugger.scope.thread), debugger.engine.thread_id_text(key)];
+        let thread = debugger.session.engine().thread(key)?;
+        let mut cells = vec![
+            marker(Some(key) == debugger.session.selection().thread),
+            debugger.session.engine().thread_id_text(key),
+        ];
         cells.extend(global.then(|| thread.global.to_string()));
         cells.push(debugger.target_id(thread));
         cells.push(if thread.is_running() {
             "(running)".into()
         } else {
-            debugger.describe_frame(debugger.engine.scope_of(key), false)
+            debugger.describe_frame(debugger.session.engine().scope_of(key), false)
         });
         grid.row(cells);
     }
-    match (grid.is_empty(), debugger.scope.thread.filter(|_| debugger.thread().is_none())) {
+    match (
+        grid.is_empty(),
+        debugger
+            .session
+            .selection()
+            .thread
+            .filter(|&key| debugger.session.engine().thread(key).is_err()),
+    ) {
         (true, _) if arguments.is_empty() => say!(debugger, "No threads."),
         (true, _) => say!(debugger, "No threads matched."),
         (false, Some(key)) if arguments.is_empty() => {
-            let id = debugger.engine.thread_id_text(key);
+            let id = debugger.session.engine().thread_id_text(key);
             say!(
                 debugger,
                 "{grid}\nThe current thread <Thread ID {id}> has terminated.  See `help thread'."
             );
         }
-        (false, None) if arguments.is_empty() && debugger.scope.thread.is_none() => {
+        (false, None) if arguments.is_empty() && debugger.session.selection().thread.is_none() => {
             say!(debugger, "{grid}\nNo selected thread.  See `help thread'.")
         }
         (false, _) => out!(debugger, "{grid}"),
@@ -325,8 +352,9 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
             }
         );
     }
-    debugger.engine.refresh_waves()?;
-    let mut keys: Vec<ThreadKey> = debugger.engine.threads().map(|thread| thread.key).collect();
+    debugger.session.refresh_waves()?;
+    let mut keys: Vec<ThreadKey> =
+        debugger.session.engine().threads().map(|thread| thread.key).collect();
     if let Some(IdList(ranges)) = &list {
         let last = |id: InferiorId| {
             keys.iter().filter(|key| key.inferior == id).map(|key| key.number).max().unwrap_or(0)
@@ -344,20 +372,23 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
     } else if !flags.contains(&"-ascending") {
         keys.reverse();
     }
-    debugger.engine.prefetch_frames(&keys);
+    debugger.session.engine().prefetch_frames(&keys);
     let starred =
         list.iter().flat_map(|IdList(ranges)| ranges).filter(|(_, range)| *range.end() == u64::MAX);
-    let unknown: Vec<InferiorId> =
-        starred.map(|(id, _)| *id).filter(|&id| debugger.engine.inferior(id).is_err()).collect();
+    let unknown: Vec<InferiorId> = starred
+        .map(|(id, _)| *id)
+        .filter(|&id| debugger.session.engine().inferior(id).is_err())
+        .collect();
     for key in keys {
-        let id = debugger.engine.thread_id_text(key);
+        let id = debugger.session.engine().thread_id_text(key);
         match debugger
-            .engine
+            .session
+            .engine()
             .thread(key)
             .map(|thread| format!("\nThread {id} ({}):", debugger.target_id(thread)))
         {
             Ok(heading) => debugger.apply_in(
-                debugger.engine.scope_of(key),
+                debugger.session.engine().scope_of(key),
                 |_| heading,
                 apply_flags,
                 command,
@@ -372,10 +403,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 fn name(debugger: &mut Debugger, name: &str) -> Result {
-    let key = debugger.scope.thread.ok_or_else(|| error!("No thread selected"))?;
-    debugger.engine.thread_mut(key)?.given_name =
-        Some(name.to_owned()).filter(|name| !name.is_empty());
-    Ok(())
+    let key = debugger.session.selection().thread.ok_or_else(|| error!("No thread selected"))?;
+    Ok(debugger.session.name_thread(key, (!name.is_empty()).then(|| name.into()))?)
 }
 
 fn find(debugger: &mut Debugger, pattern: &str) -> Result {
@@ -383,18 +412,18 @@ fn find(debugger: &mut Debugger, pattern: &str) -> Result {
         bail!("Command requires an argument.");
     }
     let regex = crate::arguments::basic_regex(pattern)?;
-    debugger.engine.refresh_waves()?;
+    debugger.session.refresh_waves()?;
     let mut any = false;
-    for thread in debugger.engine.threads() {
-        let id = debugger.engine.thread_id_text(thread.key);
+    for thread in debugger.session.engine().threads() {
+        let id = debugger.session.engine().thread_id_text(thread.key);
         let name_kind = if thread.given_name.is_some() { "name" } else { "target name" };
         let own = debugger
-            .engine
+            .session
+            .engine()
             .thread_name(thread)
             .map(|name| (id.clone(), name_kind, name))
             .into_iter();
-        let lanes = (0..thread.used_lanes())
-            .filter(|_| thread.is_wave())
+        let lanes = (0..if thread.is_wave() { thread.used_lanes() } else { 0 })
             .map(|lane| (format!("{id}, lane {lane}"), "target id", thread.lane_label(lane)));
         for (who, what, text) in own
             .chain([(id.clone(), "target id", thread.label())])

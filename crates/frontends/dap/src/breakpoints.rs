@@ -1,57 +1,60 @@
 //! Each request gives the whole of one set of breakpoints. Those that are as before stay, with
 //! their hit counts.
 
-use crate::{Handler, Json, Reply, Session, items, number, text};
+use crate::{Adapter, Handler, Json, Reply, items, number, text};
 use serde_json::json;
-use wb_commands::{Debugger, Result, inspect};
+use wb_commands::{Debugger, Result};
 use wb_engine::Scope;
-use wb_engine::breakpoint::{Breakpoint, Kind};
+use wb_engine::breakpoint::{Catch, ExceptionEvent};
 use wb_engine::location::{Line, Place, Spec};
+use wb_session::variables as tree;
+use wb_session::{BreakpointChange, NewBreakpoint, Trigger};
 use wb_target::WatchKind;
 
 pub const REQUESTS: &[(&str, Handler)] = &[
     ("setBreakpoints", at_lines),
-    ("setFunctionBreakpoints", |session, arguments| {
-        replace(session, "functions", items(arguments, "breakpoints"), |session, wanted| {
-            let (spec, _) = session.debugger.parse_location(text(wanted, "name")?)?;
-            add_code(session, spec, wanted)
+    ("setFunctionBreakpoints", |adapter, arguments| {
+        replace(adapter, "functions", items(arguments, "breakpoints"), |adapter, wanted| {
+            let (spec, _) = adapter.debugger.session.parse_location(text(wanted, "name")?)?;
+            add_code(adapter, spec, wanted)
         })
     }),
-    ("setInstructionBreakpoints", |session, arguments| {
-        replace(session, "instructions", items(arguments, "breakpoints"), |session, wanted| {
+    ("setInstructionBreakpoints", |adapter, arguments| {
+        replace(adapter, "instructions", items(arguments, "breakpoints"), |adapter, wanted| {
             let address = format!(
                 "{} + {}",
                 text(wanted, "instructionReference")?,
                 wanted["offset"].as_i64().unwrap_or(0)
             );
-            add_code(session, Spec::Address(address), wanted)
+            add_code(adapter, Spec::Address(address), wanted)
         })
     }),
-    ("setExceptionBreakpoints", |session, arguments| {
-        replace(session, "exceptions", items(arguments, "filters"), add_catch)
+    ("setExceptionBreakpoints", |adapter, arguments| {
+        replace(adapter, "exceptions", items(arguments, "filters"), add_catch)
     }),
     ("dataBreakpointInfo", data_info),
-    ("setDataBreakpoints", |session, arguments| {
-        replace(session, "data", items(arguments, "breakpoints"), add_watch)
+    ("setDataBreakpoints", |adapter, arguments| {
+        replace(adapter, "data", items(arguments, "breakpoints"), add_watch)
     }),
 ];
 
-/// The word after `catch`, and the editor's label for it.
-pub const EXCEPTION_FILTERS: [(&str, &str); 4] = [
-    ("launch", "Kernel launches"),
-    ("hiperr", "HIP errors"),
-    ("throw", "C++ throw"),
-    ("catch", "C++ catch"),
+/// The word after `catch`, the editor's label for it, and what it catches.
+pub const EXCEPTION_FILTERS: [(&str, &str, Catch); 4] = [
+    ("launch", "Kernel launches", Catch::Launch(None)),
+    ("hiperr", "HIP errors", Catch::ApiError),
+    ("throw", "C++ throw", Catch::Exception { event: ExceptionEvent::Throw, pattern: None }),
+    ("catch", "C++ catch", Catch::Exception { event: ExceptionEvent::Catch, pattern: None }),
 ];
 
 pub fn describe(debugger: &Debugger, number: u32) -> Json {
-    let Ok(breakpoint) = debugger.engine.breakpoint(number) else {
+    let Ok(breakpoint) = debugger.session.engine().breakpoint(number) else {
         return json!({ "verified": false });
     };
     let site = breakpoint.spec().and(breakpoint.locations.first());
     let verified = site.is_some() || breakpoint.spec().is_none();
-    let inferior = debugger.scope.inferior;
-    let displacement = breakpoint.spec().and_then(|it| debugger.engine.displacement(inferior, &it));
+    let inferior = debugger.session.selection().inferior;
+    let displacement =
+        breakpoint.spec().and_then(|it| debugger.session.engine().displacement(inferior, &it));
     json!({
         "id": number,
         "verified": verified,
@@ -63,32 +66,34 @@ pub fn describe(debugger: &Debugger, number: u32) -> Json {
 }
 
 fn replace(
-    session: &mut Session,
+    adapter: &mut Adapter,
     set: &str,
     wanted: &[Json],
-    add: impl Fn(&mut Session, &Json) -> Result<u32>,
+    add: impl Fn(&mut Adapter, &Json) -> Result<u32>,
 ) -> Reply {
-    let (kept, gone): (Vec<_>, Vec<_>) = session
+    let (kept, gone): (Vec<_>, Vec<_>) = adapter
         .breakpoints
         .remove(set)
         .unwrap_or_default()
         .into_iter()
         .partition(|(old, _)| wanted.contains(old));
-    gone.into_iter().for_each(|(_, number)| _ = session.debugger.engine.delete_breakpoint(number));
+    gone.into_iter().for_each(|(_, number)| {
+        _ = adapter.debugger.session.change_breakpoint(number, BreakpointChange::Delete)
+    });
     let mut answers = Vec::new();
     for wanted in wanted {
         let existing = kept.iter().find(|(old, number)| {
-            old == wanted && session.debugger.engine.breakpoint(*number).is_ok()
+            old == wanted && adapter.debugger.session.engine().breakpoint(*number).is_ok()
         });
         answers.push(
-            match existing.map_or_else(|| add(session, wanted), |(_, number)| Ok(*number)) {
+            match existing.map_or_else(|| add(adapter, wanted), |(_, number)| Ok(*number)) {
                 Ok(number) => {
-                    session
+                    adapter
                         .breakpoints
                         .entry(set.into())
                         .or_default()
                         .push((wanted.clone(), number));
-                    describe(&session.debugger, number)
+                    describe(&adapter.debugger, number)
                 }
                 Err(error) => {
                     json!({ "verified": false, "reason": "failed", "message": error.to_string() })
@@ -99,8 +104,8 @@ fn replace(
     Ok(json!({ "breakpoints": answers }))
 }
 
-fn qualified(kind: Kind, wanted: &Json) -> Result<Breakpoint> {
-    let mut breakpoint = Breakpoint::new(kind);
+fn qualified(trigger: Trigger, wanted: &Json) -> Result<NewBreakpoint> {
+    let mut breakpoint = NewBreakpoint::new(trigger);
     breakpoint.condition =
         wanted["condition"].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
     if let Some(hit) = wanted["hitCondition"].as_str().filter(|text| !text.trim().is_empty()) {
@@ -133,25 +138,23 @@ fn log_arguments(message: &str) -> String {
     format!("\"{format}\\n\"{values}")
 }
 
-fn add_code(session: &mut Session, spec: Spec, wanted: &Json) -> Result<u32> {
-    let kind = match wanted["logMessage"].as_str().filter(|message| !message.is_empty()) {
-        Some(message) => Kind::Print { spec, arguments: log_arguments(message) },
-        None => Kind::Code { spec, hardware: false },
+fn add_code(adapter: &mut Adapter, spec: Spec, wanted: &Json) -> Result<u32> {
+    let trigger = match wanted["logMessage"].as_str().filter(|message| !message.is_empty()) {
+        Some(message) => Trigger::Print { spec, arguments: log_arguments(message) },
+        None => Trigger::Code { spec, hardware: false },
     };
-    let draft = session.debugger.engine.draft_breakpoint(
-        session.debugger.scope,
-        qualified(kind, wanted)?,
-        false,
-    )?;
-    Ok(session.debugger.engine.add_breakpoint(draft.breakpoint))
+    Ok(adapter
+        .debugger
+        .session
+        .add_breakpoint(adapter.debugger.session.selection(), qualified(trigger, wanted)?)?)
 }
 
-fn at_lines(session: &mut Session, arguments: &Json) -> Reply {
-    let path = text(&arguments["source"], "path")?;
-    replace(session, &format!("file {path}"), items(arguments, "breakpoints"), |session, wanted| {
+fn at_lines(adapter: &mut Adapter, arguments: &Json) -> Reply {
+    let path = &adapter.source_path(&arguments["source"])?;
+    replace(adapter, &format!("file {path}"), items(arguments, "breakpoints"), |adapter, wanted| {
         let line = Some(Line::Number(number(wanted, "line")?.try_into()?));
         add_code(
-            session,
+            adapter,
             Spec::Place(Place {
                 file: Some(path.into()),
                 line,
@@ -163,25 +166,27 @@ fn at_lines(session: &mut Session, arguments: &Json) -> Reply {
     })
 }
 
-fn add_catch(session: &mut Session, filter: &Json) -> Result<u32> {
-    let Some((kind, _)) = EXCEPTION_FILTERS.iter().find(|(kind, _)| filter == kind) else {
+fn add_catch(adapter: &mut Adapter, filter: &Json) -> Result<u32> {
+    let Some((.., catch)) = EXCEPTION_FILTERS.into_iter().find(|(word, ..)| filter == word) else {
         bail!("There is no filter {filter}.")
     };
-    session.command(&format!("catch {kind}"))?;
-    Ok(session.debugger.engine.last_breakpoint_number())
+    Ok(adapter.debugger.session.add_breakpoint(
+        adapter.debugger.session.selection(),
+        NewBreakpoint::new(Trigger::Catch(catch)),
+    )?)
 }
 
 /// The id names the frame as well as the expression, since private memory is a lane's own.
-fn data_info(session: &mut Session, arguments: &Json) -> Reply {
+fn data_info(adapter: &mut Adapter, arguments: &Json) -> Reply {
     let impossible = |why: String| Ok(json!({ "dataId": null, "description": why }));
     let (scope, expression) = match arguments["variablesReference"].as_u64() {
-        Some(1..) => match session.child_expression(arguments) {
+        Some(1..) => match adapter.child_expression(arguments) {
             Ok(found) => found,
             Err(error) => return impossible(error.to_string()),
         },
-        _ => (session.frame_scope(arguments)?, text(arguments, "name")?.to_owned()),
+        _ => (adapter.frame_scope(arguments)?, text(arguments, "name")?.to_owned()),
     };
-    let context = session.debugger.engine.evaluation(scope);
+    let context = adapter.debugger.session.evaluation(scope);
     let value = match wb_expr::evaluate(&expression, &context) {
         Ok(value) if value.extent().is_some() => value,
         Ok(_) => {
@@ -189,31 +194,28 @@ fn data_info(session: &mut Session, arguments: &Json) -> Reply {
         }
         Err(error) => return impossible(error.to_string()),
     };
-    let description = if inspect::is_aggregate(value.ty()) {
+    let description = if tree::is_aggregate(value.ty()) {
         format!("all of {expression}")
     } else {
         expression.clone()
     };
-    session.frames.push(scope);
-    let id = format!("{} {expression}", session.frames.len());
+    adapter.frames.push(scope);
+    let id = format!("{} {expression}", adapter.frames.len());
     Ok(
         json!({ "dataId": id, "description": description, "accessTypes": ["write", "read", "readWrite"], "canPersist": false }),
     )
 }
 
-fn add_watch(session: &mut Session, wanted: &Json) -> Result<u32> {
+fn add_watch(adapter: &mut Adapter, wanted: &Json) -> Result<u32> {
     let (frame, expression) = text(wanted, "dataId")?.split_once(' ').unwrap_or_default();
-    let scope: Scope = session.frame_scope(&json!({ "frameId": frame.parse::<u64>()? }))?;
+    let scope: Scope = adapter.frame_scope(&json!({ "frameId": frame.parse::<u64>()? }))?;
     let kind = match wanted["accessType"].as_str() {
         Some("read") => WatchKind::Read,
         Some("readWrite") => WatchKind::Access,
         _ => WatchKind::Write,
     };
-    let watchpoint = session.debugger.engine.draft_watchpoint(scope, expression, kind, true)?;
-    Ok(session
-        .debugger
-        .engine
-        .add_watchpoint(qualified(Kind::Watch(Box::new(watchpoint)), wanted)?)?)
+    let trigger = Trigger::Watch { expression: expression.into(), kind, by_location: true };
+    Ok(adapter.debugger.session.add_breakpoint(scope, qualified(trigger, wanted)?)?)
 }
 
 #[cfg(test)]

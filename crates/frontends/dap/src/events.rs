@@ -1,4 +1,4 @@
-//! The engine's events as the protocol's.
+//! The session's events as the protocol's.
 
 use crate::wire::event;
 use crate::{Json, breakpoints};
@@ -6,61 +6,61 @@ use serde_json::json;
 use wb_commands::Debugger;
 use wb_commands::breakpoints::{caught_details, caught_summary};
 use wb_commands::check::Explanation;
-use wb_engine::{Cause, Change, Event, StopReport, signals};
+use wb_engine::{Cause, Change, signals};
+use wb_session::{Event, Stop};
 use wb_target::Exit;
 
 pub fn stopped(debugger: &Debugger, reason: &str) -> Json {
-    json!({ "reason": reason, "threadId": debugger.thread().map(|thread| thread.global), "allThreadsStopped": !debugger.engine.is_non_stop() })
+    json!({ "reason": reason, "threadId": debugger.thread().map(|thread| thread.global), "allThreadsStopped": !debugger.session.engine().is_non_stop() })
 }
 
 pub struct Events {
-    pub relay: wb_cli::Relay,
+    pub relay: wb_stdio::Relay,
     pub exception: std::rc::Rc<std::cell::RefCell<Json>>,
 }
 
 impl wb_commands::interfaces::Observer for Events {
-    fn before(&self, debugger: &mut Debugger, happened: &Event) {
+    fn before(&self, _: &mut Debugger, happened: &Event) {
         if matches!(happened, Event::Stopped(_)) {
             self.relay.drain();
-            debugger.output.start_capture();
         }
     }
 
     fn after(&self, debugger: &mut Debugger, happened: &Event) {
-        if let Event::Stopped(report) = happened {
-            self.exception
-                .replace(report.causes.iter().find_map(|cause| exception(debugger, cause)).into());
+        debugger.output.console().flush();
+        match happened {
+            Event::Stopped(stop) if stop.is_final && !is_passed_over(debugger, stop) => {
+                self.exception.replace(
+                    stop.causes.iter().find_map(|cause| exception(debugger, cause)).into(),
+                );
+                on_stop(debugger, stop);
+            }
+            Event::Changed(change) => on_change(debugger, change),
+            _ => {}
         }
-        observe(debugger, happened);
     }
 }
 
-fn observe(debugger: &mut Debugger, happened: &Event) {
-    match happened {
-        Event::Stopped(report) => {
-            // The editor shows the place itself. The text matters where it has more to say.
-            let text = debugger.output.end_capture();
-            if report.causes.iter().any(|cause| !matches!(cause, Cause::Stepped { .. })) {
-                crate::wire::output("console", &wb_commands::style::plain(&text));
-            }
-            // A silent breakpoint whose commands resume the program is no stop to the user.
-            let goes_on = report
-                .commands
-                .iter()
-                .any(|lines| lines.last().is_some_and(|it| it.starts_with("cont")));
-            if !goes_on || !report.causes.is_empty() {
-                on_stop(debugger, report);
-            }
-        }
-        Event::Changed(Change::ThreadCreated { global, .. }) => {
+/// A silent breakpoint whose commands resume the program is no stop to the user.
+fn is_passed_over(debugger: &Debugger, stop: &Stop) -> bool {
+    let resumes = |line: &String| {
+        debugger.table.resolve(line).is_ok_and(|(id, _)| debugger.table[id].name == "continue")
+    };
+    stop.causes.is_empty() && stop.commands.iter().any(|lines| lines.last().is_some_and(resumes))
+}
+
+fn on_change(debugger: &Debugger, change: &Change) {
+    match change {
+        Change::ThreadCreated { global, .. } => {
             event("thread", json!({ "reason": "started", "threadId": global }))
         }
-        Event::Changed(Change::ThreadExited { global, .. }) => {
+        Change::ThreadExited { global, .. } => {
             event("thread", json!({ "reason": "exited", "threadId": global }))
         }
-        Event::Changed(Change::ProcessStarted { inferior, pid }) => {
+        Change::ProcessStarted { inferior, pid } => {
             let name = debugger
-                .engine
+                .session
+                .engine()
                 .inferior(*inferior)
                 .ok()
                 .and_then(|it| it.executable.clone())
@@ -70,8 +70,8 @@ fn observe(debugger: &mut Debugger, happened: &Event) {
                 json!({ "name": name.display().to_string(), "systemProcessId": pid, "isLocalProcess": true }),
             );
         }
-        Event::Changed(Change::BreakpointChanged(number))
-            if debugger.engine.breakpoint(*number).is_ok() =>
+        Change::BreakpointChanged(number)
+            if debugger.session.engine().breakpoint(*number).is_ok() =>
         {
             event(
                 "breakpoint",
@@ -88,22 +88,26 @@ fn exception(debugger: &Debugger, cause: &Cause) -> Option<Json> {
         Cause::Signal { signal, fault } => {
             let fault =
                 fault.as_ref().filter(|fault| fault.problem != wb_target::Problem::Unexplained);
-            let detail = fault
-                .map(|it| format!(": {}", Explanation::new(it, &debugger.engine, debugger.scope)));
+            let detail = fault.map(|it| {
+                format!(
+                    ": {}",
+                    Explanation::new(it, debugger.session.engine(), debugger.session.selection())
+                )
+            });
             (signals::name(*signal), signals::description(*signal) + &detail.unwrap_or_default())
         }
         Cause::Catchpoint { caught, .. } => {
             let summary = caught_summary(caught).unwrap_or_default();
-            (summary.clone(), caught_details(caught, &debugger.engine).unwrap_or(summary))
+            (summary.clone(), caught_details(caught, debugger.session.engine()).unwrap_or(summary))
         }
         _ => return None,
     };
     Some(json!({ "exceptionId": id, "description": description, "breakMode": "always" }))
 }
 
-fn on_stop(debugger: &mut Debugger, report: &StopReport) {
+fn on_stop(debugger: &mut Debugger, stop: &Stop) {
     let (mut reason, mut description, mut hits) = ("step", None, Vec::new());
-    for cause in &report.causes {
+    for cause in &stop.causes {
         reason = match cause {
             Cause::Exited { exit, .. } => {
                 let (Exit::Code(code) | Exit::Signal(code)) = exit;
@@ -111,7 +115,7 @@ fn on_stop(debugger: &mut Debugger, report: &StopReport) {
                     "exited",
                     json!({ "exitCode": if matches!(exit, Exit::Signal(_)) { 128 + code } else { *code } }),
                 );
-                if !debugger.engine.inferiors().any(|inferior| inferior.is_live()) {
+                if !debugger.session.engine().inferiors().any(|inferior| inferior.is_live()) {
                     return event("terminated", json!({}));
                 }
                 "pause"
@@ -134,17 +138,13 @@ fn on_stop(debugger: &mut Debugger, report: &StopReport) {
         };
     }
     // A stop must name a thread, also when the one that was being stepped has ended.
-    if let Some(key) = debugger
-        .engine
-        .threads()
-        .next()
-        .map(|thread| thread.key)
-        .filter(|_| debugger.thread().is_none())
-    {
-        debugger.scope = debugger.engine.scope_of(key);
+    let first = debugger.session.engine().threads().next().map(|thread| thread.key);
+    if let (None, Some(key)) = (debugger.thread(), first) {
+        debugger.session.select(debugger.session.engine().scope_of(key));
     }
     let mut body = stopped(debugger, reason);
-    (body["text"], body["description"]) = (description.clone().into(), description.into());
+    body["text"] = description.clone().into();
+    body["description"] = description.into();
     body["hitBreakpointIds"] = hits.into();
     event("stopped", body);
 }

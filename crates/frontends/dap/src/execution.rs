@@ -1,43 +1,45 @@
 //! Starting, moving and ending the program.
 
-use crate::{Handler, Json, Reply, Session, events, items, text};
+use crate::{Adapter, Handler, Json, Reply, events, items, text};
 use serde_json::json;
 use std::path::Path;
 use wb_commands::{Error, Result};
-use wb_engine::{Motion, Scope, StepKind};
+use wb_engine::{Scope, StepKind};
+use wb_session::{Movement, Resume, StopAt, Wait};
 
 pub const REQUESTS: &[(&str, Handler)] = &[
     ("initialize", initialize),
     ("launch", launch),
     ("attach", attach),
-    ("configurationDone", |session, _| {
-        session.configured = true;
-        begin(session).map(|()| Json::Null)
+    ("configurationDone", |adapter, _| {
+        adapter.configured = true;
+        begin(adapter).map(|()| Json::Null)
     }),
-    ("continue", |session, arguments| {
-        resume(session, arguments, Motion::Continue).map(|_| json!({ "allThreadsContinued": true }))
+    ("continue", |adapter, arguments| {
+        resume(adapter, arguments, Movement::Continue)
+            .map(|_| json!({ "allThreadsContinued": true }))
     }),
-    ("next", |session, arguments| {
-        step(session, arguments, StepKind::Over, StepKind::InstructionOver)
+    ("next", |adapter, arguments| {
+        step(adapter, arguments, StepKind::Over, StepKind::InstructionOver)
     }),
-    ("stepIn", |session, arguments| {
-        step(session, arguments, StepKind::Into, StepKind::Instruction)
+    ("stepIn", |adapter, arguments| {
+        step(adapter, arguments, StepKind::Into, StepKind::Instruction)
     }),
-    ("stepOut", |session, arguments| resume(session, arguments, Motion::Finish)),
-    ("stepBack", |session, arguments| {
+    ("stepOut", |adapter, arguments| resume(adapter, arguments, Movement::Finish)),
+    ("stepBack", |adapter, arguments| {
         let kind = if arguments["granularity"] == "instruction" {
             StepKind::InstructionOver
         } else {
             StepKind::Over
         };
-        go_back(session, arguments, Motion::Step(kind))
+        go_back(adapter, arguments, Movement::Step { kind, count: 1 })
     }),
-    ("reverseContinue", |session, arguments| go_back(session, arguments, Motion::Continue)),
-    ("pause", |session, _| {
-        session.debugger.engine.interrupt(session.debugger.scope, true);
+    ("reverseContinue", |adapter, arguments| go_back(adapter, arguments, Movement::Continue)),
+    ("pause", |adapter, _| {
+        adapter.debugger.session.interrupt(true);
         Ok(Json::Null)
     }),
-    ("exceptionInfo", |session, _| match session.exception.borrow().clone() {
+    ("exceptionInfo", |adapter, _| match adapter.exception.borrow().clone() {
         Json::Null => bail!("The program did not stop for an exception."),
         exception => Ok(exception),
     }),
@@ -48,19 +50,16 @@ pub const REQUESTS: &[(&str, Handler)] = &[
 ];
 
 pub enum Start {
-    Run {
-        stop_in_main: bool,
-        record: bool,
-    },
+    Run(wb_session::Start),
     /// The process or core file is there already, stopped.
     Show,
 }
 
-fn initialize(session: &mut Session, arguments: &Json) -> Reply {
+fn initialize(adapter: &mut Adapter, arguments: &Json) -> Reply {
     crate::wire::set_origins(arguments);
-    session.afterwards.push(("initialized", Json::Null));
+    adapter.afterwards.push(("initialized", Json::Null));
     let filters = crate::breakpoints::EXCEPTION_FILTERS
-        .map(|(filter, label)| json!({ "filter": filter, "label": label }));
+        .map(|(filter, label, _)| json!({ "filter": filter, "label": label }));
     let mut capabilities =
         json!({ "exceptionBreakpointFilters": filters, "supportTerminateDebuggee": true });
     let supported = "ConfigurationDoneRequest FunctionBreakpoints ConditionalBreakpoints HitConditionalBreakpoints LogPoints \
@@ -73,20 +72,20 @@ fn initialize(session: &mut Session, arguments: &Json) -> Reply {
     Ok(capabilities)
 }
 
-fn load(session: &mut Session, arguments: &Json) -> Result {
+fn load(adapter: &mut Adapter, arguments: &Json) -> Result {
     if let Some(program) = arguments["program"].as_str() {
-        session.debugger.load_program(Path::new(program))?;
+        adapter.debugger.load_program(Path::new(program))?;
     }
     items(arguments, "setupCommands")
         .iter()
         .filter_map(Json::as_str)
-        .try_for_each(|line| session.command(line).map(drop))
+        .try_for_each(|line| adapter.command(line).map(drop))
 }
 
-fn launch(session: &mut Session, arguments: &Json) -> Reply {
+fn launch(adapter: &mut Adapter, arguments: &Json) -> Reply {
     text(arguments, "program")?;
-    load(session, arguments)?;
-    session.debugger.set_program_arguments(
+    load(adapter, arguments)?;
+    adapter.debugger.set_program_arguments(
         &items(arguments, "args")
             .iter()
             .filter_map(Json::as_str)
@@ -94,7 +93,7 @@ fn launch(session: &mut Session, arguments: &Json) -> Reply {
             .collect::<Vec<_>>(),
         false,
     );
-    let setup = &mut session.debugger.inferior_mut().setup;
+    let setup = &mut adapter.debugger.session.setup_mut();
     setup.directory = arguments["cwd"].as_str().unwrap_or_default().into();
     let variables = arguments["env"].as_object().into_iter().flatten();
     for (name, value) in variables {
@@ -106,98 +105,95 @@ fn launch(session: &mut Session, arguments: &Json) -> Reply {
     let stop_in_main = ["stopOnEntry", "stopAtBeginningOfMainSubprogram"]
         .iter()
         .any(|name| arguments[name] == true);
-    session.start = Some(Start::Run { stop_in_main, record: arguments["record"] == true });
-    begin(session).map(|()| Json::Null)
+    adapter.start = Some(Start::Run(wb_session::Start {
+        stop_at: stop_in_main.then_some(StopAt::Main),
+        record: arguments["record"] == true,
+        wait: Wait::Background,
+    }));
+    begin(adapter).map(|()| Json::Null)
 }
 
-fn attach(session: &mut Session, arguments: &Json) -> Reply {
-    load(session, arguments)?;
+fn attach(adapter: &mut Adapter, arguments: &Json) -> Reply {
+    load(adapter, arguments)?;
     match (arguments["coreFile"].as_str(), &arguments["pid"]) {
-        (Some(core), _) => session.debugger.open_core(Path::new(core))?,
+        (Some(core), _) => adapter.debugger.open_core(Path::new(core))?,
         (None, Json::Null) => bail!("The request needs a \"pid\" or a \"coreFile\"."),
         (None, pid) => {
-            _ = session.command(&format!("attach {}", pid.to_string().trim_matches('"')))?
+            _ = adapter
+                .debugger
+                .attach(wb_commands::parse_pid(pid.to_string().trim_matches('"'))?)?
         }
     }
-    session.start = Some(Start::Show);
-    begin(session).map(|()| Json::Null)
+    adapter.start = Some(Start::Show);
+    begin(adapter).map(|()| Json::Null)
 }
 
 /// Clients send the launch before or after their breakpoints, so the program starts when both have
 /// come.
-fn begin(session: &mut Session) -> Result {
-    match session.start.take_if(|_| session.configured) {
-        Some(Start::Run { stop_in_main, record }) => {
-            if stop_in_main || record {
-                session.command("tbreak -qualified main")?;
-            }
-            if record {
-                let lines: &[&str] =
-                    if stop_in_main { &["record"] } else { &["silent", "record", "continue &"] };
-                let (engine, lines) =
-                    (&mut session.debugger.engine, lines.iter().map(|line| (*line).into()));
-                engine.edit_breakpoint(engine.last_breakpoint_number(), |it| {
-                    it.commands = lines.collect()
-                })?;
-            }
-            let (engine, id) = (&mut session.debugger.engine, session.debugger.scope.inferior);
-            session.debugger.scope = Scope::of_lane(engine.launch(id)?, 0);
-            engine.resume_process(id)?;
+fn begin(adapter: &mut Adapter) -> Result {
+    if !adapter.configured {
+        return Ok(());
+    }
+    match adapter.start.take() {
+        Some(Start::Run(request)) => {
+            let prepared = adapter.debugger.session.prepare_start(request)?;
+            adapter.debugger.session.start(prepared)?;
         }
         Some(Start::Show) => {
-            session.afterwards.push(("stopped", events::stopped(&session.debugger, "pause")))
+            adapter.afterwards.push(("stopped", events::stopped(&adapter.debugger, "pause")))
         }
         None => {}
     }
     Ok(())
 }
 
-fn resume(session: &mut Session, arguments: &Json, motion: Motion) -> Reply {
-    let scope = session.thread_scope(arguments).or_else(|error| {
-        if motion == Motion::Continue { Ok(session.debugger.scope) } else { Err(error) }
-    })?;
-    session.debugger.engine.resume(scope, motion)?;
-    session.debugger.scope = scope;
-    session.forget_handles();
-    Ok(Json::Null)
+fn resume(adapter: &mut Adapter, arguments: &Json, movement: Movement) -> Reply {
+    match adapter.thread_scope(arguments) {
+        Ok(scope) => adapter.debugger.session.select(scope),
+        // The thread that the editor last saw may have ended.
+        Err(_) if matches!(movement, Movement::Continue) => {}
+        Err(error) => return Err(error),
+    }
+    set_off(adapter, Resume::new(movement, Wait::Background))
 }
 
-fn go_back(session: &mut Session, arguments: &Json, motion: Motion) -> Reply {
-    let scope = session.thread_scope(arguments)?;
-    if !session.debugger.engine.is_recording(scope.inferior) {
+fn go_back(adapter: &mut Adapter, arguments: &Json, movement: Movement) -> Reply {
+    let scope = adapter.thread_scope(arguments)?;
+    if !adapter.debugger.session.engine().is_recording(scope.inferior) {
         bail!(
             "Nothing is being recorded. Launch with \"record\": true, or type \"record\" in the debug console."
         );
     }
-    session.debugger.engine.resume_backward(scope, motion)?;
-    session.debugger.scope = scope;
-    session.forget_handles();
+    adapter.debugger.session.select(scope);
+    set_off(adapter, Resume { movement, in_reverse: true, wait: Wait::Background })
+}
+
+fn set_off(adapter: &mut Adapter, request: Resume) -> Reply {
+    adapter.debugger.session.resume(request)?;
+    adapter.forget_handles();
     Ok(Json::Null)
 }
 
 fn step(
-    session: &mut Session,
+    adapter: &mut Adapter,
     arguments: &Json,
     by_line: StepKind,
     by_instruction: StepKind,
 ) -> Reply {
-    resume(
-        session,
-        arguments,
-        Motion::Step(if arguments["granularity"] == "instruction" {
-            by_instruction
-        } else {
-            by_line
-        }),
-    )
+    let kind = if arguments["granularity"] == "instruction" { by_instruction } else { by_line };
+    resume(adapter, arguments, Movement::Step { kind, count: 1 })
 }
 
 /// A target's id is its line, as the thread can only be moved within its own file.
-fn goto_targets(session: &mut Session, arguments: &Json) -> Reply {
+fn goto_targets(adapter: &mut Adapter, arguments: &Json) -> Reply {
     let (path, line) =
         (text(&arguments["source"], "path")?, crate::number(arguments, "line")?.try_into()?);
-    let frame = session.debugger.engine.frame(Scope { frame: 0, ..session.debugger.scope })?;
-    let places = session.debugger.program().resolve_line(path, line).locations.into_iter();
+    let frame = adapter
+        .debugger
+        .session
+        .engine()
+        .frame(Scope { frame: 0, ..adapter.debugger.session.selection() })?;
+    let places = adapter.debugger.program().resolve_line(path, line).locations.into_iter();
     let mut reachable =
         places.filter(|place| frame.outer_function().is_some_and(|it| it.contains(place.address)));
     let target = reachable.next().and_then(|place| place.position).map(
@@ -206,10 +202,10 @@ fn goto_targets(session: &mut Session, arguments: &Json) -> Reply {
     Ok(json!({ "targets": target.as_slice() }))
 }
 
-fn goto(session: &mut Session, arguments: &Json) -> Reply {
+fn goto(adapter: &mut Adapter, arguments: &Json) -> Reply {
     let (scope, line) =
-        (session.thread_scope(arguments)?, crate::number(arguments, "targetId")?.try_into()?);
-    let frame = session.debugger.engine.frame(scope)?;
+        (adapter.thread_scope(arguments)?, crate::number(arguments, "targetId")?.try_into()?);
+    let frame = adapter.debugger.session.engine().frame(scope)?;
     let code = frame
         .position()
         .map(|at| frame.program().code_of_line(&wb_symbols::SourcePosition { line, ..at }));
@@ -219,34 +215,37 @@ fn goto(session: &mut Session, arguments: &Json) -> Reply {
     else {
         bail!("Line {line} is not in the thread's function.")
     };
-    session.debugger.scope = scope;
-    session.command(&format!("set var $pc = {address:#x}"))?;
-    session.forget_handles();
-    session.afterwards.push(("stopped", events::stopped(&session.debugger, "goto")));
+    adapter.debugger.session.select(scope);
+    adapter.debugger.session.set_pc(address)?;
+    adapter.forget_handles();
+    adapter.afterwards.push(("stopped", events::stopped(&adapter.debugger, "goto")));
     Ok(Json::Null)
 }
 
-fn live_inferiors(session: &Session) -> Vec<wb_engine::InferiorId> {
-    session
+fn live_inferiors(adapter: &Adapter) -> Vec<wb_engine::InferiorId> {
+    adapter
         .debugger
-        .engine
+        .session
+        .engine()
         .inferiors()
         .filter(|inferior| inferior.is_live())
         .map(|inferior| inferior.id)
         .collect()
 }
 
-fn terminate(session: &mut Session, _: &Json) -> Reply {
-    live_inferiors(session).into_iter().try_for_each(|id| session.debugger.engine.kill(id))?;
-    session.afterwards.push(("terminated", json!({})));
+fn terminate(adapter: &mut Adapter, _: &Json) -> Reply {
+    live_inferiors(adapter)
+        .into_iter()
+        .try_for_each(|id| adapter.debugger.session.kill(id).map(drop))?;
+    adapter.afterwards.push(("terminated", json!({})));
     Ok(Json::Null)
 }
 
-fn disconnect(session: &mut Session, arguments: &Json) -> Reply {
-    for id in live_inferiors(session) {
+fn disconnect(adapter: &mut Adapter, arguments: &Json) -> Reply {
+    for id in live_inferiors(adapter) {
         match arguments["terminateDebuggee"].as_bool() {
-            Some(true) => session.debugger.engine.kill(id)?,
-            Some(false) => session.debugger.engine.detach(id)?,
+            Some(true) => _ = adapter.debugger.session.kill(id)?,
+            Some(false) => _ = adapter.debugger.session.detach(id)?,
             None => {}
         }
     }

@@ -1,24 +1,24 @@
-//! The Debug Adapter Protocol, over the same engine and commands as the command line.
+//! The Debug Adapter Protocol, over the same session as the command line.
 
-macro_rules! bail {
-    ($($format:tt)*) => { return Err(wb_commands::Error::Message(format!($($format)*))) };
-}
+#[macro_use(bail)]
+extern crate wb_commands;
 
+mod adapter;
 mod breakpoints;
 mod events;
 mod execution;
 mod inspection;
-mod session;
+
 mod variables;
 mod wire;
 
-pub use session::run;
+pub use adapter::run;
 
+use adapter::Adapter;
 use serde_json::Value as Json;
-use session::Session;
 
 type Reply = wb_commands::Result<Json>;
-type Handler = fn(&mut Session, &Json) -> Reply;
+type Handler = fn(&mut Adapter, &Json) -> Reply;
 
 const REQUESTS: [&[(&str, Handler)]; 4] =
     [execution::REQUESTS, breakpoints::REQUESTS, inspection::REQUESTS, variables::REQUESTS];

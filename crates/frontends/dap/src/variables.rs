@@ -1,11 +1,11 @@
 //! Scopes, variables and expressions. On a wave, every value can be opened to show it in all lanes.
 
-use crate::{Handler, Json, Reply, Session, events, number, text};
+use crate::{Adapter, Handler, Json, Reply, events, number, text};
 use serde_json::json;
 use wb_commands::Result;
-use wb_commands::inspect::{self, Child};
 use wb_engine::Scope;
 use wb_expr::Context;
+use wb_session::variables::{self as tree, Child};
 use wb_symbols::Type;
 use wb_target::{Machine, RegisterGroup};
 
@@ -13,12 +13,12 @@ pub const REQUESTS: &[(&str, Handler)] = &[
     ("scopes", scopes),
     ("variables", variables),
     ("evaluate", evaluate),
-    ("setVariable", |session, arguments| {
-        let (scope, expression) = session.child_expression(arguments)?;
-        assign(session, scope, &expression, arguments)
+    ("setVariable", |adapter, arguments| {
+        let (scope, expression) = adapter.child_expression(arguments)?;
+        assign(adapter, scope, &expression, arguments)
     }),
-    ("setExpression", |session, arguments| {
-        assign(session, session.frame_scope(arguments)?, text(arguments, "expression")?, arguments)
+    ("setExpression", |adapter, arguments| {
+        assign(adapter, adapter.frame_scope(arguments)?, text(arguments, "expression")?, arguments)
     }),
 ];
 
@@ -33,7 +33,7 @@ pub enum Node {
     Registers,
     WorkItem,
     Value { expression: String, ty: Type },
-    Items { expression: String, holding: std::rc::Rc<inspect::Holding> },
+    Items { expression: String, holding: std::rc::Rc<tree::Holding> },
     Lanes(String),
 }
 
@@ -47,7 +47,7 @@ struct Row {
     text: Option<String>,
 }
 
-impl Session {
+impl Adapter {
     fn reference(&mut self, scope: Scope, node: Node) -> usize {
         self.nodes.push((scope, node));
         self.nodes.len()
@@ -74,17 +74,18 @@ impl Session {
             let Some(key) = scope.thread else { return Ok(Vec::new()) };
             let values = self
                 .debugger
+                .session
                 .values_in_lanes(key, scope.frame, expression, None)?
                 .into_iter()
                 .zip(0..);
-            let in_lane = |(value, lane): (wb_commands::gpu::LaneValue, u32)| Row {
+            let in_lane = |(value, lane): (wb_session::gpu::LaneValue, u32)| Row {
                 scope: Scope { lane, ..scope },
                 text: Some(value.text),
                 ..row(format!("lane {lane}"), expression.clone())
             };
             return Ok(values.map(in_lane).collect());
         }
-        let context = self.debugger.engine.evaluation(scope);
+        let context = self.debugger.session.evaluation(scope);
         Ok(match node {
             Node::Locals => {
                 let mut seen = std::collections::HashSet::new();
@@ -107,7 +108,7 @@ impl Session {
                 .map(|name| named(name.into()))
                 .into(),
             Node::Value { expression, ty } => {
-                let children = inspect::children("", expression, ty, range, &context).into_iter();
+                let children = tree::children("", expression, ty, range, &context).into_iter();
                 children
                     .map(|child| Row {
                         anonymous: child.anonymous,
@@ -152,7 +153,7 @@ impl Session {
     }
 
     fn describe(&mut self, row: Row, arguments: &Json) -> Result<Json> {
-        let mut context = self.debugger.engine.evaluation(row.scope);
+        let mut context = self.debugger.session.evaluation(row.scope);
         context.options.format = (arguments["format"]["hex"] == true).then_some('x');
         let value = wb_expr::evaluate(&row.expression, &context)?;
         let ty = row.anonymous.clone().unwrap_or_else(|| value.ty().clone());
@@ -163,12 +164,12 @@ impl Session {
         };
         let is_pointer = matches!(ty.bare_kind(), wb_symbols::TypeKind::Pointer { .. });
         let memory = if is_pointer { value.to_address(&context).ok() } else { value.address() };
-        let holding = inspect::Holding::of(&value, &context).filter(|_| row.anonymous.is_none());
-        let length = holding.as_ref().map(|holding| holding.length).or(inspect::array_length(&ty));
+        let holding = tree::Holding::of(&value, &context).filter(|_| row.anonymous.is_none());
+        let length = holding.as_ref().map(|holding| holding.length).or(tree::array_length(&ty));
         let has_lanes = context.arch().is_gpu() && row.text.is_none();
-        let opens = length.unwrap_or_else(|| inspect::child_count(&ty, &context)) > 0 || has_lanes;
+        let opens = length.unwrap_or_else(|| tree::child_count(&ty, &context)) > 0 || has_lanes;
         // An editor has no use for a base class where the whole object is known.
-        let derived = inspect::most_derived(&row.expression, &value, &context)
+        let derived = tree::most_derived(&row.expression, &value, &context)
             .filter(|_| row.anonymous.is_none());
         let (expression, ty) = derived.unwrap_or((row.expression, ty));
         let (type_name, named) =
@@ -186,10 +187,10 @@ impl Session {
     }
 }
 
-fn scopes(session: &mut Session, arguments: &Json) -> Reply {
-    let scope = session.frame_scope(arguments)?;
-    let on_gpu = session.debugger.engine.view(scope)?.arch().is_gpu();
-    let context = session.debugger.engine.evaluation(scope);
+fn scopes(adapter: &mut Adapter, arguments: &Json) -> Reply {
+    let scope = adapter.frame_scope(arguments)?;
+    let on_gpu = adapter.debugger.session.engine().view(scope)?.arch().is_gpu();
+    let context = adapter.debugger.session.evaluation(scope);
     let frame = wb_expr::Context::frame(&context);
     let is_inactive = frame.and_then(|it| wb_expr::inactive_lane_note(&it, &context)).is_some();
     drop(context);
@@ -200,43 +201,44 @@ fn scopes(session: &mut Session, arguments: &Json) -> Reply {
         ("Registers", Some("registers"), Node::Registers),
     ];
     let rows = all.into_iter().filter(|(_, hint, _)| on_gpu || hint.is_some()).map(|(name, hint, node)| {
-        json!({ "name": name, "presentationHint": hint, "expensive": false, "variablesReference": session.reference(scope, node) })
+        json!({ "name": name, "presentationHint": hint, "expensive": false, "variablesReference": adapter.reference(scope, node) })
     });
     Ok(json!({ "scopes": rows.collect::<Vec<_>>() }))
 }
 
-fn variables(session: &mut Session, arguments: &Json) -> Reply {
-    let (scope, node) = session.node(arguments)?;
+fn variables(adapter: &mut Adapter, arguments: &Json) -> Reply {
+    let (scope, node) = adapter.node(arguments)?;
     let (start, count) = (
         arguments["start"].as_u64().unwrap_or(0),
         arguments["count"].as_u64().filter(|&count| count > 0).unwrap_or(PAGE),
     );
-    let is_array = matches!(&node, Node::Value { ty, .. } if inspect::array_length(ty).is_some())
+    let is_array = matches!(&node, Node::Value { ty, .. } if tree::array_length(ty).is_some())
         || matches!(node, Node::Items { .. });
-    let mut rows = session.rows(scope, &node, start..start.saturating_add(count.min(PAGE)))?;
+    let mut rows = adapter.rows(scope, &node, start..start.saturating_add(count.min(PAGE)))?;
     rows.retain(|_| arguments["filter"] != if is_array { "named" } else { "indexed" });
     let mut described = Vec::new();
     for row in rows.into_iter().skip(if is_array { 0 } else { start as usize }).take(count as usize)
     {
         let (name, expression) = (row.name.clone(), row.expression.clone());
-        let mut fields = session.describe(row, arguments).unwrap_or_else(
+        let mut fields = adapter.describe(row, arguments).unwrap_or_else(
             |error| json!({ "value": format!("<error: {error}>"), "variablesReference": 0 }),
         );
-        (fields["name"], fields["evaluateName"]) = (name.into(), expression.into());
+        fields["name"] = name.into();
+        fields["evaluateName"] = expression.into();
         described.push(fields);
     }
     if let Node::Value { expression, .. } | Node::Items { expression, .. } = node
         && start == 0
         && arguments["filter"] != "indexed"
-        && session.debugger.engine.view(scope)?.arch().is_gpu()
+        && adapter.debugger.session.engine().view(scope)?.arch().is_gpu()
     {
-        described.push(json!({ "name": ALL_LANES, "value": "", "variablesReference": session.reference(scope, Node::Lanes(expression)) }));
+        described.push(json!({ "name": ALL_LANES, "value": "", "variablesReference": adapter.reference(scope, Node::Lanes(expression)) }));
     }
     Ok(json!({ "variables": described }))
 }
 
-fn value_of(session: &mut Session, scope: Scope, expression: &str, arguments: &Json) -> Reply {
-    session.describe(
+fn value_of(adapter: &mut Adapter, scope: Scope, expression: &str, arguments: &Json) -> Reply {
+    adapter.describe(
         Row {
             name: String::new(),
             expression: expression.into(),
@@ -248,29 +250,30 @@ fn value_of(session: &mut Session, scope: Scope, expression: &str, arguments: &J
     )
 }
 
-fn assign(session: &mut Session, mut scope: Scope, expression: &str, arguments: &Json) -> Reply {
+fn assign(adapter: &mut Adapter, mut scope: Scope, expression: &str, arguments: &Json) -> Reply {
     let value = text(arguments, "value")?;
-    if let Some(key) = scope.thread.filter(|_| expression == LANE) {
-        scope.lane = session.debugger.parse_lane(key, value)?;
-        session.debugger.engine.thread_mut(key)?.lane = scope.lane;
-        session.debugger.scope = scope;
-        session.afterwards.push(("invalidated", json!({ "areas": ["all"] })));
+    if let Some(key) = scope.thread
+        && expression == LANE
+    {
+        scope.lane = adapter.debugger.session.evaluate_lane(key, value)?;
+        adapter.debugger.session.select_lane(scope)?;
+        adapter.afterwards.push(("invalidated", json!({ "areas": ["all"] })));
     } else {
         wb_expr::evaluate(
             &format!("({expression}) = ({value})"),
-            &session.debugger.engine.evaluation(scope),
+            &adapter.debugger.session.evaluation(scope),
         )?;
     }
-    value_of(session, scope, expression, arguments)
+    value_of(adapter, scope, expression, arguments)
 }
 
-fn evaluate(session: &mut Session, arguments: &Json) -> Reply {
-    let (scope, expression) = (session.frame_scope(arguments)?, text(arguments, "expression")?);
+fn evaluate(adapter: &mut Adapter, arguments: &Json) -> Reply {
+    let (scope, expression) = (adapter.frame_scope(arguments)?, text(arguments, "expression")?);
     // In the console, what starts with no command's name is an expression.
-    if let Some((id, _)) =
-        session.debugger.table.resolve(expression).ok().filter(|_| arguments["context"] == "repl")
+    if let Ok((id, _)) = adapter.debugger.table.resolve(expression)
+        && arguments["context"] == "repl"
     {
-        let name = session.debugger.table[id].name.trim_start_matches("reverse-");
+        let name = adapter.debugger.table[id].name.trim_start_matches("reverse-");
         // These must not wait for the stop, or the editor could not pause the program.
         let resumes = [
             "continue", "next", "step", "nexti", "stepi", "finish", "until", "advance", "run",
@@ -280,30 +283,32 @@ fn evaluate(session: &mut Session, arguments: &Json) -> Reply {
             "{expression}{}",
             if resumes.contains(&name) && !expression.ends_with('&') { " &" } else { "" }
         );
-        session.debugger.scope = scope;
-        let resumptions = session.debugger.resumptions();
-        let result = session.command(&line)?;
-        if session.debugger.resumptions() != resumptions {
-            session.forget_handles();
-            let thread = session.debugger.thread().filter(|thread| thread.is_running());
+        adapter.debugger.session.select(scope);
+        let resumptions = adapter.debugger.session.resumptions();
+        let result = adapter.command(&line)?;
+        if adapter.debugger.session.resumptions() != resumptions {
+            adapter.forget_handles();
+            let thread = adapter.debugger.thread().filter(|thread| thread.is_running());
             let body = thread
                 .map(|thread| json!({ "threadId": thread.global, "allThreadsContinued": true }));
-            session.afterwards.extend(body.map(|body| ("continued", body)));
-        } else if (session.debugger.scope.thread, session.debugger.scope.lane)
-            != (scope.thread, scope.lane)
+            adapter.afterwards.extend(body.map(|body| ("continued", body)));
+        } else if (
+            adapter.debugger.session.selection().thread,
+            adapter.debugger.session.selection().lane,
+        ) != (scope.thread, scope.lane)
         {
-            session.afterwards.push(("stopped", events::stopped(&session.debugger, "goto")));
+            adapter.afterwards.push(("stopped", events::stopped(&adapter.debugger, "goto")));
         }
         return Ok(json!({ "result": result.trim_end(), "variablesReference": 0 }));
     }
     // Pointing at something must not change it.
     if arguments["context"] == "hover"
-        && wb_expr::Expression::parse(expression, &session.debugger.engine.evaluation(scope))?
+        && wb_expr::Expression::parse(expression, &adapter.debugger.session.evaluation(scope))?
             .is_assignment()
     {
         bail!("An assignment is not evaluated for a hover.");
     }
-    let mut fields = value_of(session, scope, expression, arguments)?;
+    let mut fields = value_of(adapter, scope, expression, arguments)?;
     fields["result"] = fields["value"].take();
     Ok(fields)
 }

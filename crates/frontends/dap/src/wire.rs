@@ -3,11 +3,12 @@
 use crate::Json;
 use serde_json::json;
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, PoisonError};
 use wb_commands::console::{Completions, Console, Input, Stream};
 use wb_commands::style::Style;
+use wb_stdio::Inbox;
 
 const MAX_MESSAGE: usize = 64 << 20;
 
@@ -34,9 +35,11 @@ pub fn shift_positions(value: &mut Json, amount: i64) {
                     .lock()
                     .unwrap_or_else(PoisonError::into_inner)
                     .contains(&name.as_str());
-                match field.as_u64().filter(|_| shifted) {
-                    Some(position) => *field = position.saturating_add_signed(amount).into(),
-                    None => shift_positions(field, amount),
+                match field.as_u64() {
+                    Some(position) if shifted => {
+                        *field = position.saturating_add_signed(amount).into()
+                    }
+                    _ => shift_positions(field, amount),
                 }
             }
         }
@@ -89,29 +92,67 @@ pub fn output(category: &str, text: &str) {
     }
 }
 
-/// Each message comes to the session as one line of input.
+/// A header that gives no usable length goes on as a message, and is answered as a malformed one.
+fn read_message(input: &mut BufReader<File>) -> Option<String> {
+    const MAX_HEADER: usize = 4096;
+    let mut header = Vec::new();
+    while !header.ends_with(b"\r\n\r\n") && header.len() < MAX_HEADER {
+        if input.take(MAX_HEADER as u64).read_until(b'\n', &mut header).ok()? == 0 {
+            return None;
+        }
+    }
+    let header = String::from_utf8_lossy(&header).into_owned();
+    let length = header
+        .to_ascii_lowercase()
+        .rsplit_once("content-length:")
+        .and_then(|(_, rest)| rest.lines().next()?.trim().parse().ok());
+    let Some(length @ 1..=MAX_MESSAGE) = length else { return Some(header) };
+    let mut body = vec![0; length];
+    input.read_exact(&mut body).ok()?;
+    Some(String::from_utf8_lossy(&body).into_owned())
+}
+
+fn is_interrupt(message: &str) -> bool {
+    let request: Json = serde_json::from_str(message).unwrap_or_default();
+    matches!(request["command"].as_str(), Some("pause" | "terminate" | "disconnect"))
+}
+
+/// Each message comes to the adapter as one line of input.
 pub struct DapConsole {
-    input: File,
-    received: Vec<u8>,
-    /// The length of the body being read, once its header has been.
-    length: Option<usize>,
+    input: Inbox,
+    /// Text that is sent in one event at the next flush.
+    unsent: String,
 }
 
 impl DapConsole {
-    pub fn new(input: File) -> Self {
-        Self { input, received: Vec::new(), length: None }
+    pub fn new(input: File, interrupts: wb_engine::QueuedInterrupts) -> std::io::Result<Self> {
+        Ok(Self {
+            input: Inbox::start(input, read_message, is_interrupt, interrupts)?,
+            unsent: String::new(),
+        })
     }
 }
 
 impl Console for DapConsole {
     fn write(&mut self, stream: Stream, text: &str) {
-        output(
-            if stream == Stream::Error { "stderr" } else { "console" },
-            &wb_commands::style::plain(text),
-        );
+        let text = wb_commands::style::plain(text);
+        match stream {
+            Stream::Output => self.unsent += &text,
+            Stream::Error => {
+                self.flush();
+                output("stderr", &text);
+            }
+        }
     }
 
-    fn flush(&mut self) {}
+    fn flush(&mut self) {
+        output("console", &std::mem::take(&mut self.unsent));
+    }
+
+    /// The editor shows the place itself. The text matters where it has more to say.
+    fn shows_stop(&self, stop: &wb_session::Stop) -> bool {
+        stop.causes.iter().any(|cause| !matches!(cause, wb_engine::Cause::Stepped { .. }))
+    }
 
     fn is_interactive(&self) -> bool {
         false
@@ -123,29 +164,8 @@ impl Console for DapConsole {
         self.input.as_fd()
     }
 
-    /// Reads no further than the message's end, so that the next one still shows as input that is
-    /// waiting.
     fn take_input(&mut self) -> Option<Input> {
-        let mut buffer = vec![0; self.length.map_or(1, |length| length - self.received.len())];
-        match rustix::io::read(self.input(), &mut buffer[..]) {
-            Ok(count @ 1..) => self.received.extend(&buffer[..count]),
-            Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => return None,
-            _ => return Some(Input::End),
-        }
-        let has_header = self.length.is_none()
-            && (self.received.ends_with(b"\r\n\r\n") || self.received.len() > 4096);
-        if !has_header && self.length != Some(self.received.len()) {
-            return None;
-        }
-        let text = String::from_utf8_lossy(&std::mem::take(&mut self.received)).into_owned();
-        let length = text
-            .to_ascii_lowercase()
-            .rsplit_once("content-length:")
-            .and_then(|(_, rest)| rest.lines().next()?.trim().parse().ok());
-        self.length = length.filter(|length| has_header && (1..=MAX_MESSAGE).contains(length));
-        // A header that gives no usable length goes on as a message, and is answered as a malformed
-        // one.
-        self.length.is_none().then_some(Input::Line(text))
+        Some(self.input.take().map_or(Input::End, Input::Line))
     }
 
     fn abandon_line(&mut self) -> bool {

@@ -2,11 +2,14 @@
 
 use crate::console::Wire;
 use crate::record::{Field, address, list, quoted};
-use crate::{Handler, Reply, Request, Session, Tuple, threads};
+use crate::{Exchange, Handler, Reply, Request, Tuple, done, threads};
 
-use wb_commands::breakpoints::{disposition_name, location_text, shown_sites, type_name, what};
-use wb_commands::{Debugger, Result};
-use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, Kind, Site};
+use wb_commands::Debugger;
+use wb_commands::breakpoints::{
+    disposition_name, location_text, pattern, shown_sites, type_name, what,
+};
+use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, ExceptionEvent, Kind, Site};
+use wb_session::{BreakpointChange, NewBreakpoint, Trigger};
 use wb_target::WatchKind;
 
 pub const COMMANDS: &[(&str, Handler)] = &[
@@ -17,20 +20,24 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("break-info", |it, request| {
         table(it, request.arguments.first().and_then(|number| number.parse().ok()))
     }),
-    ("break-delete", |it, request| change(it, &format!("delete {}", request.raw))),
-    ("break-enable", |it, request| change(it, &format!("enable {}", request.raw))),
-    ("break-disable", |it, request| change(it, &format!("disable {}", request.raw))),
-    ("break-after", |it, request| change(it, &format!("ignore {}", request.raw))),
+    ("break-delete", |it, request| change_each(it, request, BreakpointChange::Delete)),
+    ("break-enable", |it, request| change_each(it, request, BreakpointChange::Enable(true))),
+    ("break-disable", |it, request| change_each(it, request, BreakpointChange::Enable(false))),
+    ("break-after", ignore),
     ("break-condition", condition),
     ("break-commands", commands),
     ("fix-multi-location-breakpoint-output", |it, _| mend(it, |wire| &wire.nests_locations)),
     ("fix-breakpoint-script-output", |it, _| mend(it, |wire| &wire.lists_scripts)),
-    ("catch-load", |it, request| catch(it, request, "load")),
-    ("catch-unload", |it, request| catch(it, request, "unload")),
-    ("catch-throw", |it, request| catch(it, request, "throw")),
-    ("catch-rethrow", |it, request| catch(it, request, "rethrow")),
-    ("catch-catch", |it, request| catch(it, request, "catch")),
-    ("catch-hiperr", |it, request| catch(it, request, "hiperr")),
+    ("catch-load", |it, request| {
+        catch(it, request, |pattern| Catch::Library { loaded: true, pattern })
+    }),
+    ("catch-unload", |it, request| {
+        catch(it, request, |pattern| Catch::Library { loaded: false, pattern })
+    }),
+    ("catch-throw", |it, request| catch_exception(it, request, ExceptionEvent::Throw)),
+    ("catch-rethrow", |it, request| catch_exception(it, request, ExceptionEvent::Rethrow)),
+    ("catch-catch", |it, request| catch_exception(it, request, ExceptionEvent::Catch)),
+    ("catch-hiperr", |it, request| catch(it, request, |_| Catch::ApiError)),
 ];
 
 fn yes_no(flag: bool) -> &'static str {
@@ -39,11 +46,15 @@ fn yes_no(flag: bool) -> &'static str {
 
 fn place(debugger: &Debugger, site: &Site) -> Tuple {
     let (function, position) = (site.place.function.as_ref(), site.place.position.as_ref());
-    let symbol = debugger.engine.inferior(site.inferior).ok().filter(|_| position.is_none());
+    let symbol = if position.is_none() {
+        debugger.session.engine().inferior(site.inferior).ok()
+    } else {
+        None
+    };
     let symbol = symbol.map(|it| {
         wb_commands::disassembly::symbolic(&it.program, site.place.address).trim().to_owned()
     });
-    tuple! { "addr" => address(site.place.address), "func" => function.filter(|_| position.is_some()).map(|it| it.signature()), "at" => symbol }
+    tuple! { "addr" => address(site.place.address), "func" => position.and(function).map(|it| it.signature()), "at" => symbol }
         .and(crate::stack::source_fields(debugger, position))
         .with("thread-groups", list([format!("i{}", site.inferior)]))
 }
@@ -75,7 +86,10 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
             match catch {
                 Catch::Exception { .. } => fields.with("regexp", pattern),
                 Catch::ApiError => fields,
-                _ => fields.with("thread-groups", list([format!("i{}", debugger.scope.inferior)])),
+                _ => fields.with(
+                    "thread-groups",
+                    list([format!("i{}", debugger.session.selection().inferior)]),
+                ),
             }
         }
         (Kind::Watch(watchpoint), _) => {
@@ -87,7 +101,7 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
     };
     let thread = breakpoint
         .thread
-        .and_then(|key| debugger.engine.thread(key).ok())
+        .and_then(|key| debugger.session.engine().thread(key).ok())
         .map(|thread| thread.global);
     let restriction = tuple! { "thread" => thread, "lane" => breakpoint.lane, "inferior" => breakpoint.inferior.map(|id| id.0) };
     let script = (!script.is_empty()).then(|| match wire.lists_scripts.get() {
@@ -106,7 +120,8 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
             "script" => script,
             "original-location" => original,
         });
-    let locations = sites.iter().enumerate().filter(|_| lists_sites).map(|(index, site)| {
+    let listed = if lists_sites { sites } else { &[] };
+    let locations = listed.iter().enumerate().map(|(index, site)| {
         let enabled = if site.condition_error.is_some() { "N" } else { yes_no(site.enabled) };
         tuple! { "number" => format!("{number}.{}", index + 1), "enabled" => enabled }
             .and(place(debugger, site))
@@ -124,7 +139,7 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
 /// Notes the breakpoints as they are now. Gives each that has changed since they were last noted,
 /// as it was and as it is.
 pub fn note_changes(wire: &Wire, debugger: &Debugger) -> Vec<(u32, Option<Tuple>, Option<Tuple>)> {
-    let (engine, mut noted) = (&debugger.engine, wire.breakpoints.borrow_mut());
+    let (engine, mut noted) = (debugger.session.engine(), wire.breakpoints.borrow_mut());
     let revision = wire.breakpoint_revision.replace(engine.breakpoint_revision());
     let changes = engine.breakpoints_changed_since(revision).into_iter().filter_map(|number| {
         let now = engine.breakpoint(number).ok().map(|it| record(wire, debugger, it));
@@ -137,34 +152,14 @@ pub fn note_changes(wire: &Wire, debugger: &Debugger) -> Vec<(u32, Option<Tuple>
     changes.collect()
 }
 
-/// The client knows what it asked for, so there are no notifications.
-fn change(session: &mut Session, line: &str) -> Reply {
-    let reply = session.quietly(line);
-    note_changes(&session.wire, session.debugger);
-    reply
+fn mend(exchange: &mut Exchange, form: fn(&Wire) -> &std::cell::Cell<bool>) -> Reply {
+    form(&exchange.wire).set(true);
+    exchange.wire.breakpoint_revision.set(0);
+    note_changes(&exchange.wire, exchange.debugger);
+    done()
 }
 
-fn mend(session: &mut Session, form: fn(&Wire) -> &std::cell::Cell<bool>) -> Reply {
-    form(&session.wire).set(true);
-    session.wire.breakpoint_revision.set(0);
-    change(session, "")
-}
-
-/// Runs a command that makes one breakpoint, and gives its number.
-fn create(session: &mut Session, line: &str) -> Result<u32> {
-    let before = session.debugger.engine.last_breakpoint_number();
-    change(session, line)?;
-    let number = session.debugger.engine.last_breakpoint_number();
-    if number == before { bail!("No breakpoint was made.") } else { Ok(number) }
-}
-
-fn edited(session: &mut Session, number: u32, edit: impl FnOnce(&mut Breakpoint)) -> Reply {
-    session.debugger.engine.edit_breakpoint(number, edit)?;
-    change(session, "")?;
-    Ok(session.wire.breakpoints.borrow().get(&number).cloned().unwrap_or_default())
-}
-
-fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
+fn insert(exchange: &mut Exchange, request: &Request, prints: bool) -> Reply {
     let explicit = ["--source", "--function", "--label", "--line"];
     let options = request.options(
         &["-t", "-h", "-f", "-d", "--qualified", "--force-condition"],
@@ -184,95 +179,173 @@ fn insert(session: &mut Session, request: &Request, prints: bool) -> Reply {
     }
     let location =
         format!("{}{location}", if options.has("--qualified") { "-qualified " } else { "" });
-    let (spec, garbage) = session.debugger.parse_location(&location)?;
+    let (spec, garbage) = exchange.debugger.session.parse_location(&location)?;
     if !garbage.trim().is_empty() {
         bail!("Garbage '{}' at end of location", garbage.trim());
     }
-    let mut breakpoint = Breakpoint::new(match rest {
-        [format, values @ ..] if prints => Kind::Print {
+    let mut breakpoint = NewBreakpoint::new(match rest {
+        [format, values @ ..] if prints => Trigger::Print {
             spec,
             arguments: [quoted(format)].iter().chain(values).cloned().collect::<Vec<_>>().join(","),
         },
         [] if prints => bail!("-dprintf-insert: Missing <format>"),
-        [] => Kind::Code { spec, hardware: options.has("-h") },
+        [] => Trigger::Code { spec, hardware: options.has("-h") },
         _ => bail!("-break-insert: Garbage following <location>"),
     });
     if let Some(id) = options.value("-p") {
-        let Ok(key) = threads::by_global_id(session.debugger, id) else {
+        let Ok(key) = threads::by_global_id(exchange.debugger, id) else {
             bail!("Unknown thread {id}.")
         };
         breakpoint.thread = Some(key);
     }
     breakpoint.inferior =
-        options.value("-g").map(|group| session.inferior_named(group)).transpose()?;
+        options.value("-g").map(|group| exchange.inferior_named(group)).transpose()?;
     breakpoint.ignore_count = options.value("-i").map(str::parse).transpose()?.unwrap_or(0);
-    (breakpoint.condition, breakpoint.enabled) =
-        (options.value("-c").map(str::to_owned), !options.has("-d"));
+    breakpoint.condition = options.value("-c").map(str::to_owned);
+    breakpoint.enabled = !options.has("-d");
+    breakpoint.force_condition = options.has("--force-condition");
     if options.has("-t") {
         breakpoint.disposition = Disposition::Delete;
     }
-    let pending = session.debugger.options.pending_breakpoints.replace(options.has("-f"));
-    let force = options.has("--force-condition");
-    let (_, placed) =
-        session.debugger.capture(|debugger| debugger.place_breakpoint(breakpoint, force).map(drop));
-    session.debugger.options.pending_breakpoints = pending;
-    placed?;
-    edited(session, session.debugger.engine.last_breakpoint_number(), |_| {})
+    let debugger = &mut *exchange.debugger;
+    let draft = debugger.session.draft_breakpoint(debugger.session.selection(), breakpoint)?;
+    match draft.not_found() {
+        Some(error) if options.has("-f") => exchange.wire.complain(&format!("{error}\n")),
+        Some(error) => return Err(error.clone().into()),
+        None => {}
+    }
+    let number = debugger.session.add_drafted(draft)?;
+    debugger.warn_about_breakpoint(debugger.session.engine().breakpoint(number)?);
+    Ok(noted(exchange, number))
 }
 
-fn watch(session: &mut Session, request: &Request) -> Reply {
+/// A breakpoint's record. The client knows what it asked for, so it gets no notification of that.
+fn noted(exchange: &Exchange, number: u32) -> Tuple {
+    note_changes(&exchange.wire, exchange.debugger);
+    exchange.wire.breakpoints.borrow().get(&number).cloned().unwrap_or_default()
+}
+
+fn change(exchange: &mut Exchange, number: u32, change: BreakpointChange) -> Reply {
+    exchange.debugger.session.change_breakpoint(number, change)?;
+    note_changes(&exchange.wire, exchange.debugger);
+    done()
+}
+
+/// For `N`, `N-M` and `N.LOCATION`, or with none of those all. Numbers that are no breakpoint's are
+/// passed over.
+fn change_each(exchange: &mut Exchange, request: &Request, wanted: BreakpointChange) -> Reply {
+    let (locations, whole): (Vec<&str>, Vec<&str>) =
+        request.raw.split_whitespace().partition(|word| word.contains('.'));
+    for (number, location) in locations.iter().filter_map(|word| word.split_once('.')) {
+        let BreakpointChange::Enable(enabled) = wanted else {
+            bail!("Arguments must be numbers or '$' variables.")
+        };
+        for location in exchange.debugger.parse_range(location)? {
+            change(
+                exchange,
+                number.parse()?,
+                BreakpointChange::EnableLocation { location: location as usize, enabled },
+            )?;
+        }
+    }
+    if whole.is_empty() && !locations.is_empty() {
+        return done();
+    }
+    let numbers = exchange.debugger.parse_numbers(&whole.join(" "))?;
+    let existing: Vec<u32> = match numbers.0[..] {
+        [ref only] if only.start() == only.end() => Vec::from_iter(
+            u32::try_from(*only.start())
+                .ok()
+                .filter(|&it| exchange.debugger.session.engine().breakpoint(it).is_ok()),
+        ),
+        _ => exchange
+            .debugger
+            .session
+            .engine()
+            .breakpoints()
+            .map(|it| it.number)
+            .filter(|&it| numbers.admits(it.into()))
+            .collect(),
+    };
+    for number in existing {
+        change(exchange, number, wanted.clone())?;
+    }
+    done()
+}
+
+fn ignore(exchange: &mut Exchange, request: &Request) -> Reply {
+    let [number, count @ ..] = &request.arguments[..] else { return request.usage("NUMBER COUNT") };
+    let number = exchange.debugger.parse_number(number)?.try_into()?;
+    let count = exchange.debugger.session.evaluate_integer(&count.join(" "))?.max(0) as u64;
+    change(exchange, number, BreakpointChange::IgnoreCount(count))
+}
+
+fn watch(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["-r", "-a"], &[])?;
     let [expression] = options.rest else { bail!("-break-watch: Missing <expression>") };
-    let (command, name) = match (options.has("-r"), options.has("-a")) {
+    let (kind, name) = match (options.has("-r"), options.has("-a")) {
         (true, _) => (WatchKind::Read, "hw-rwpt"),
         (_, true) => (WatchKind::Access, "hw-awpt"),
         _ => (WatchKind::Write, "wpt"),
     };
-    let number =
-        create(session, &format!("{}watch {expression}", ["", "r", "a"][command as usize]))?;
+    let watchpoint = exchange.debugger.parse_watchpoint(expression, kind)?;
+    let number = exchange
+        .debugger
+        .session
+        .add_breakpoint(exchange.debugger.session.selection(), watchpoint)?;
+    note_changes(&exchange.wire, exchange.debugger);
     Ok(Tuple::default().with(name, tuple! { "number" => number, "exp" => expression }))
 }
 
-fn catch(session: &mut Session, request: &Request, kind: &str) -> Reply {
+fn catch_exception(exchange: &mut Exchange, request: &Request, event: ExceptionEvent) -> Reply {
+    catch(exchange, request, |pattern| Catch::Exception { event, pattern })
+}
+
+fn catch(
+    exchange: &mut Exchange,
+    request: &Request,
+    make: impl FnOnce(Option<wb_engine::breakpoint::Pattern>) -> Catch,
+) -> Reply {
     let options = request.options(&["-t", "-d"], &["-r", "-c"])?;
-    let pattern =
-        options.value("-r").or(options.rest.first().map(String::as_str)).unwrap_or_default();
-    let condition =
-        options.value("-c").map(|condition| format!(" if {condition}")).unwrap_or_default();
-    let number = create(
-        session,
-        &format!("{}catch {kind} {pattern}{condition}", if options.has("-t") { "t" } else { "" }),
-    )?;
-    edited(session, number, |breakpoint| breakpoint.enabled = !options.has("-d"))
+    let text = options.value("-r").or(options.rest.first().map(String::as_str)).unwrap_or_default();
+    let catchpoint = NewBreakpoint {
+        enabled: !options.has("-d"),
+        disposition: if options.has("-t") { Disposition::Delete } else { Disposition::Keep },
+        condition: options.value("-c").map(str::to_owned),
+        ..NewBreakpoint::new(Trigger::Catch(make(pattern(text)?)))
+    };
+    let number = exchange
+        .debugger
+        .session
+        .add_breakpoint(exchange.debugger.session.selection(), catchpoint)?;
+    Ok(noted(exchange, number))
 }
 
-fn condition(session: &mut Session, request: &Request) -> Reply {
+fn condition(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["--force"], &[])?;
-    if options.rest.is_empty() {
-        bail!("-break-condition: Missing the <number> argument");
-    }
-    let force = if options.has("--force") { "-force" } else { "" };
-    let line = format!("condition {force} {}", options.rest.join(" "));
-    // What it has to say of each location is for the user to see.
-    let result = session.debugger.run_lines(vec![line]);
-    change(session, "")?;
-    result.map(|()| Tuple::default()).map_err(|(_, error)| error)
+    let [number, expression @ ..] = options.rest else {
+        bail!("-break-condition: Missing the <number> argument")
+    };
+    let number = exchange.debugger.parse_number(number)?.try_into()?;
+    exchange.debugger.set_condition(number, expression.join(" ").trim(), options.has("--force"))?;
+    note_changes(&exchange.wire, exchange.debugger);
+    done()
 }
 
-fn commands(session: &mut Session, request: &Request) -> Reply {
+fn commands(exchange: &mut Exchange, request: &Request) -> Reply {
     let [number, lines @ ..] = &request.arguments[..] else {
         return request.usage("NUMBER [COMMAND...]");
     };
-    edited(session, number.parse()?, |breakpoint| breakpoint.commands = lines.to_vec())
-        .map(|_| Tuple::default())
+    change(exchange, number.parse()?, BreakpointChange::Commands(lines.to_vec()))
 }
 
-fn table(session: &mut Session, only: Option<u32>) -> Reply {
-    let rows = session
+fn table(exchange: &mut Exchange, only: Option<u32>) -> Reply {
+    let rows = exchange
         .debugger
-        .engine
+        .session
+        .engine()
         .breakpoints()
-        .map(|it| (it.number, record(&session.wire, session.debugger, it)))
+        .map(|it| (it.number, record(&exchange.wire, exchange.debugger, it)))
         .filter(|(number, _)| only.is_none_or(|only| only == *number));
     let rows: Vec<Tuple> = rows.map(|(_, row)| row).collect();
     let columns = [

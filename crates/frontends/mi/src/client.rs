@@ -3,13 +3,13 @@
 
 use crate::console::{MiConsole, Wire, send_program_output};
 use crate::variables::Variables;
-use crate::{Session, events};
+use crate::{Exchange, events};
 use std::cell::RefCell;
 use std::fs::File;
 use std::rc::Rc;
 use wb_commands::interfaces::{Guest, MachineInterface};
+use wb_commands::table::Table;
 use wb_commands::{Debugger, Error, Result};
-use wb_engine::Engine;
 
 /// What lasts from one command to the next.
 #[derive(Default)]
@@ -21,7 +21,7 @@ struct Client {
 impl Client {
     fn answer(&mut self, debugger: &mut Debugger, wire: &Rc<Wire>, line: &str) -> Result {
         let Self { variables, registers } = self;
-        Session { debugger, wire: Rc::clone(wire), variables, registers }.answer(line)
+        Exchange { debugger, wire: Rc::clone(wire), variables, registers }.answer(line)
     }
 }
 
@@ -41,8 +41,7 @@ impl MachineInterface for Offer {
         events::announce_inferiors(&wire, debugger);
         events::note_state(&wire, debugger);
         wire.prompt();
-        let console =
-            Box::new(MiConsole { wire: Rc::clone(&wire), input: terminal, line: Vec::new() });
+        let console = Box::new(MiConsole::new(Rc::clone(&wire), terminal, &debugger.session)?);
         let observer = Rc::clone(&wire);
         Ok(Guest {
             console,
@@ -67,17 +66,23 @@ impl MachineInterface for Offer {
 }
 
 /// Talks MI on the standard streams until told to exit, and gives the exit status.
-pub fn run(engine: Engine, options: &wb_cli::Options, name: &str) -> std::io::Result<i32> {
-    let (input, output) = wb_cli::protocol_streams()?;
+/// `prepare` does what the command line asks for, and says whether a conversation is to follow.
+pub fn run(
+    session: wb_session::Session,
+    table: Table,
+    name: &str,
+    prepare: impl FnOnce(&mut Debugger) -> Result<bool>,
+) -> std::io::Result<i32> {
+    let (input, output) = wb_stdio::protocol_streams()?;
     let for_program = output.try_clone()?;
-    let relay = wb_cli::Relay::start(move |text| send_program_output(&for_program, text))?;
+    let relay = wb_stdio::Relay::start(move |text| send_program_output(&for_program, text))?;
     let wire = Rc::new(Wire { relay: Some(relay), ..Wire::new(name, Some(output)) });
-    let console = MiConsole { wire: Rc::clone(&wire), input, line: Vec::new() };
-    let mut debugger = Debugger::new(engine, Box::new(console));
+    let console = MiConsole::new(Rc::clone(&wire), input, &session)?;
+    let mut debugger = Debugger::new(session, table, Box::new(console));
     debugger.interfaces.observers.push(wire.clone());
     offer(&mut debugger);
-    events::announce_inferiors(&wire, &debugger);
-    let status = match converse(&mut debugger, &wire, options) {
+    debugger.show_events();
+    let status = match converse(&mut debugger, &wire, prepare) {
         Err(Error::Exit(status)) => status,
         _ => 0,
     };
@@ -85,18 +90,22 @@ pub fn run(engine: Engine, options: &wb_cli::Options, name: &str) -> std::io::Re
     Ok(status)
 }
 
-fn converse(debugger: &mut Debugger, wire: &Rc<Wire>, options: &wb_cli::Options) -> Result {
-    wb_cli::prepare(debugger, options)?;
+fn converse(
+    debugger: &mut Debugger,
+    wire: &Rc<Wire>,
+    prepare: impl FnOnce(&mut Debugger) -> Result<bool>,
+) -> Result {
+    let goes_on = prepare(debugger)?;
     wire.prompt();
     let mut client = Client::default();
-    if options.batch {
+    if !goes_on {
         return Ok(());
     }
     loop {
         match debugger.read_line("", true) {
             Ok(Some(line)) => client.answer(debugger, wire, &line)?,
             Ok(None) => return Ok(()),
-            Err(Error::Interrupted) => debugger.engine.interrupt(debugger.scope, true),
+            Err(Error::Interrupted) => debugger.session.interrupt(true),
             Err(error) => return Err(error),
         }
     }

@@ -4,13 +4,15 @@ use crate::record::quoted;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{IsTerminal, Write};
+use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 use wb_commands::Log;
 use wb_commands::console::{Completions, Console, Input, Stream};
-use wb_engine::{InferiorId, Scope};
+use wb_engine::{Cause, Scope};
+use wb_session::{Session, Stop};
+use wb_stdio::Inbox;
 
 /// What the console, the commands and the event observer of one client share.
 #[derive(Default)]
@@ -18,12 +20,11 @@ pub struct Wire {
     /// Without one, the records gather in `gathered`.
     pub output: Option<File>,
     pub gathered: RefCell<String>,
-    pub relay: Option<wb_cli::Relay>,
+    pub relay: Option<wb_stdio::Relay>,
     pub log: RefCell<Option<Rc<Log>>>,
     /// The token of the command in progress, until its result has been sent.
     pub unanswered: RefCell<Option<String>>,
-    /// Console text is dropped, as a record says the same.
-    pub muted: Cell<bool>,
+
     /// An MI command of this client is in progress, so it need not be told what that changes.
     pub in_mi_command: Cell<bool>,
     /// The command's whole purpose is a write, which the client need not be told of.
@@ -37,11 +38,10 @@ pub struct Wire {
     /// also ask for.
     pub nests_locations: Cell<bool>,
     pub lists_scripts: Cell<bool>,
-    /// As the client last heard of them: each breakpoint, each inferior with its last exit code,
-    /// and the selection.
+    /// As the client last heard of them: each breakpoint, and the selection.
     pub breakpoints: RefCell<BTreeMap<u32, crate::Tuple>>,
     pub breakpoint_revision: Cell<u64>,
-    pub inferiors: RefCell<BTreeMap<InferiorId, Option<i32>>>,
+
     pub selection: Cell<Option<Scope>>,
 }
 
@@ -74,7 +74,7 @@ pub fn send_program_output(mut output: &File, text: &str) {
 
 impl Wire {
     pub fn pass_on_program_output(&self) {
-        self.relay.iter().for_each(wb_cli::Relay::drain);
+        self.relay.iter().for_each(wb_stdio::Relay::drain);
     }
 
     /// `name` is `mi`, or that with a version.
@@ -120,15 +120,33 @@ impl Wire {
 }
 
 pub struct MiConsole {
-    pub wire: Rc<Wire>,
-    pub input: File,
-    pub line: Vec<u8>,
+    wire: Rc<Wire>,
+    input: Inbox,
+}
+
+/// A line that the input ends in the middle of is dropped.
+fn read_line(input: &mut BufReader<File>) -> Option<String> {
+    let mut line = Vec::new();
+    input.read_until(b'\n', &mut line).ok()?;
+    Some(wb_sys::text::from_bytes(line.strip_suffix(b"\n")?).trim_end_matches('\r').into())
+}
+
+fn is_interrupt(line: &str) -> bool {
+    line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).split_whitespace().next()
+        == Some("-exec-interrupt")
+}
+
+impl MiConsole {
+    pub fn new(wire: Rc<Wire>, input: File, session: &Session) -> std::io::Result<Self> {
+        let interrupts = session.engine().queued_interrupts();
+        Ok(Self { wire, input: Inbox::start(input, read_line, is_interrupt, interrupts)? })
+    }
 }
 
 impl Console for MiConsole {
     fn write(&mut self, stream: Stream, text: &str) {
         match stream {
-            Stream::Output if self.wire.muted.get() || text.is_empty() => {}
+            Stream::Output if text.is_empty() => {}
             Stream::Output => {
                 self.wire.partial_line.borrow_mut().push_str(text);
                 if text.ends_with('\n') {
@@ -145,11 +163,15 @@ impl Console for MiConsole {
 
     fn is_closed(&self) -> bool {
         use rustix::event::{PollFd, PollFlags, Timespec, poll};
-        let Some(output) = self.wire.output.as_ref().filter(|_| self.wire.relay.is_some()) else {
-            return false;
-        };
+        let (Some(output), Some(_)) = (&self.wire.output, &self.wire.relay) else { return false };
         let mut watched = [PollFd::new(output, PollFlags::empty())];
         poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+    }
+
+    fn shows_stop(&self, stop: &Stop) -> bool {
+        let was_asked_for =
+            |it: &Cause| matches!(it, Cause::Stepped { .. } | Cause::Finished(_) | Cause::Arrived);
+        !self.wire.resumed_by_mi_command.get() || !stop.causes.iter().all(was_asked_for)
     }
 
     fn keeps_own_log(&self) -> bool {
@@ -179,21 +201,7 @@ impl Console for MiConsole {
     }
 
     fn take_input(&mut self) -> Option<Input> {
-        loop {
-            let mut byte = [0];
-            match rustix::io::read(&self.input, &mut byte) {
-                Ok(1) if byte == *b"\n" => {
-                    let line = wb_sys::text::from_bytes(&std::mem::take(&mut self.line));
-                    return Some(Input::Line(line.trim_end_matches('\r').into()));
-                }
-                Ok(1) => self.line.push(byte[0]),
-                Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => return None,
-                _ => return Some(Input::End),
-            }
-            if rustix::io::ioctl_fionread(&self.input).unwrap_or(0) == 0 {
-                return None;
-            }
-        }
+        Some(self.input.take().map_or(Input::End, Input::Line))
     }
 
     fn abandon_line(&mut self) -> bool {

@@ -1,11 +1,11 @@
 //! `-data-*`: expressions, registers, memory and instructions.
 
 use crate::record::{Field, address, list, named};
-use crate::{Handler, Reply, Request, Session, Tuple};
+use crate::{Exchange, Handler, Reply, Request, Tuple};
 use wb_commands::{Debugger, Result};
 use wb_expr::{Context, Value};
 use wb_symbols::Type;
-use wb_target::{Address, AddressSpace, Machine, RegisterInfo, TargetError};
+use wb_target::{Address, AddressSpace, Machine, RegisterInfo};
 
 pub const COMMANDS: &[(&str, Handler)] = &[
     ("data-evaluate-expression", evaluate),
@@ -23,18 +23,18 @@ pub const COMMANDS: &[(&str, Handler)] = &[
 /// The most that one command reads or writes.
 const MAX_BYTES: u64 = 64 << 20;
 
-fn evaluate(session: &mut Session, request: &Request) -> Reply {
+fn evaluate(exchange: &mut Exchange, request: &Request) -> Reply {
     let [expression] = &request.arguments[..] else {
         return request.usage("-data-evaluate-expression expression");
     };
-    let context = session.debugger.engine.evaluation(session.debugger.scope);
+    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
     Ok(
         tuple! { "value" => wb_expr::format_plain(&wb_expr::evaluate(expression, &context)?, &context)? },
     )
 }
 
 fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usize, RegisterInfo)>> {
-    let all = debugger.engine.view(debugger.scope)?.registers();
+    let all = debugger.session.engine().view(debugger.session.selection())?.registers();
     if numbers.is_empty() {
         return Ok(all.into_iter().enumerate().collect());
     }
@@ -47,23 +47,23 @@ fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usiz
     }
 }
 
-fn register_names(session: &mut Session, request: &Request) -> Reply {
-    let registers = chosen_registers(session.debugger, &request.arguments)?;
+fn register_names(exchange: &mut Exchange, request: &Request) -> Reply {
+    let registers = chosen_registers(exchange.debugger, &request.arguments)?;
     Ok(
         tuple! { "register-names" => list(registers.into_iter().map(|(_, register)| register.name)) },
     )
 }
 
-fn register_values(session: &mut Session, request: &Request) -> Reply {
+fn register_values(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["--skip-unavailable"], &[])?;
     let [format, numbers @ ..] = options.rest else {
         return request.usage(
             "-data-list-register-values [--skip-unavailable] <format> [<regnum1>...<regnumN>]",
         );
     };
-    session.debugger.selected_frame("No registers.")?;
-    let registers = chosen_registers(session.debugger, numbers)?;
-    let mut context = session.debugger.engine.evaluation(session.debugger.scope);
+    exchange.debugger.session.selected_frame("No registers.")?;
+    let registers = chosen_registers(exchange.debugger, numbers)?;
+    let mut context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
     context.options.format = format
         .chars()
         .next()
@@ -79,25 +79,27 @@ fn register_values(session: &mut Session, request: &Request) -> Reply {
     Ok(tuple! { "register-values" => list(rows) })
 }
 
-fn changed_registers(session: &mut Session, _: &Request) -> Reply {
-    let context = session.debugger.engine.evaluation(session.debugger.scope);
+fn changed_registers(exchange: &mut Exchange, _: &Request) -> Reply {
+    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
     let read = |register: &RegisterInfo| {
         Some(wb_expr::register_value(register, &context).ok()?.bytes(&context).ok()?.to_vec())
     };
     let before =
-        std::mem::replace(session.registers, context.registers().iter().map(read).collect());
-    let changed = (0..session.registers.len())
-        .filter(|&number| before.get(number) != session.registers.get(number));
+        std::mem::replace(exchange.registers, context.registers().iter().map(read).collect());
+    let changed = (0..exchange.registers.len())
+        .filter(|&number| before.get(number) != exchange.registers.get(number));
     Ok(tuple! { "changed-registers" => list(changed) })
 }
 
-fn write_registers(session: &mut Session, request: &Request) -> Reply {
+fn write_registers(exchange: &mut Exchange, request: &Request) -> Reply {
     for pair in request.arguments.get(1..).unwrap_or_default().chunks(2) {
         let [_, value] = pair else {
             bail!("-data-write-register-values: Regs and vals are not in pairs.")
         };
-        for (_, register) in chosen_registers(session.debugger, &pair[..1])? {
-            session.quietly(&format!("set var ${} = {value}", register.name))?;
+        for (_, register) in chosen_registers(exchange.debugger, &pair[..1])? {
+            let context =
+                exchange.debugger.session.evaluation(exchange.debugger.session.selection());
+            wb_expr::evaluate(&format!("${} = {value}", register.name), &context)?;
         }
     }
     Ok(Tuple::default())
@@ -117,19 +119,12 @@ fn start_of(context: &dyn Context, expression: &str, offset: Option<&str>) -> Re
     Ok(wb_expr::evaluate(expression, context)?.to_address(context)?.plus(offset as u64))
 }
 
-/// As much as can be read from the start.
-fn read(context: &dyn Context, start: Address, count: u64) -> Result<Vec<u8>> {
+fn read(debugger: &Debugger, start: Address, count: u64) -> Result<Vec<u8>> {
     if count > MAX_BYTES {
         bail!("At most {MAX_BYTES} bytes can be read at a time.");
     }
-    let mut bytes = vec![0; count as usize];
-    match context.machine().read_memory(start, &mut bytes) {
-        Ok(()) => Ok(bytes),
-        Err(TargetError::Memory(end))
-            if end.offset > start.offset && end.offset - start.offset < count =>
-        {
-            read(context, start, end.offset - start.offset)
-        }
+    match debugger.session.read_memory(start, count as usize) {
+        Ok(bytes) => Ok(bytes),
         Err(_) => bail!("Unable to read memory."),
     }
 }
@@ -138,21 +133,22 @@ fn hex(bytes: &[u8], separator: &str) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(separator)
 }
 
-fn read_bytes(session: &mut Session, request: &Request) -> Reply {
+fn read_bytes(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&[], &["-o"])?;
     let [expression, count] = options.rest else {
         return request.usage("[ -o OFFSET ] ADDR LENGTH.");
     };
-    let context = session.debugger.engine.evaluation(session.debugger.scope);
+    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
     let start = start_of(&context, expression, options.value("-o"))?;
-    let bytes = read(&context, start, count.parse()?)?;
+    drop(context);
+    let bytes = read(exchange.debugger, start, count.parse()?)?;
     let end = address_text(start.plus(bytes.len() as u64));
     Ok(
         tuple! { "memory" => list([tuple! { "begin" => address_text(start), "offset" => address(0), "end" => end, "contents" => hex(&bytes, "") }]) },
     )
 }
 
-fn read_words(session: &mut Session, request: &Request) -> Reply {
+fn read_words(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&[], &["-o"])?;
     let [expression, format, size, rows, columns, filler @ ..] = options.rest else {
         return request.usage("ADDR WORD-FORMAT WORD-SIZE NR-ROWS NR-COLS [ASCHAR].");
@@ -163,11 +159,13 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
             "-data-read-memory: the word's size must be 1, 2, 4 or 8, and there must be rows and columns."
         );
     }
-    let mut context = session.debugger.engine.evaluation(session.debugger.scope);
-    let (start, row_size) =
-        (start_of(&context, expression, options.value("-o"))?, size.saturating_mul(columns));
+    let scope = exchange.debugger.session.selection();
+    let start =
+        start_of(&exchange.debugger.session.evaluation(scope), expression, options.value("-o"))?;
+    let row_size = size.saturating_mul(columns);
     let total = row_size.saturating_mul(rows);
-    let bytes = read(&context, start, total)?;
+    let bytes = read(exchange.debugger, start, total)?;
+    let mut context = exchange.debugger.session.evaluation(scope);
     context.options.format =
         format.chars().next().map(|letter| if letter == 'x' { 'z' } else { letter });
     let word = |at: u64| {
@@ -194,7 +192,7 @@ fn read_words(session: &mut Session, request: &Request) -> Reply {
     })
 }
 
-fn write_bytes(session: &mut Session, request: &Request) -> Reply {
+fn write_bytes(exchange: &mut Exchange, request: &Request) -> Reply {
     let [expression, contents, count @ ..] = &request.arguments[..] else {
         bail!("Usage: ADDR DATA [COUNT].")
     };
@@ -210,7 +208,7 @@ fn write_bytes(session: &mut Session, request: &Request) -> Reply {
         .transpose()?
         .unwrap_or(pattern.len() as u64)
         .min(MAX_BYTES);
-    let context = session.debugger.engine.evaluation(session.debugger.scope);
+    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
     context.write_memory(
         start_of(&context, expression, None)?,
         &pattern.into_iter().cycle().take(count as usize).collect::<Vec<_>>(),
@@ -218,14 +216,14 @@ fn write_bytes(session: &mut Session, request: &Request) -> Reply {
     Ok(Tuple::default())
 }
 
-fn write_word(session: &mut Session, request: &Request) -> Reply {
+fn write_word(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&[], &["-o"])?;
     let [expression, _, size, value] = options.rest else {
         return request.usage("[-o COLUMN_OFFSET] ADDR FORMAT WORD-SIZE VALUE.");
     };
     let (size, column): (usize, i64) =
         (size.parse()?, options.value("-o").map_or(Ok(0), str::parse)?);
-    let context = session.debugger.engine.evaluation(session.debugger.scope);
+    let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
     let bytes = wb_expr::evaluate(value, &context)?.to_integer(&context)?.to_le_bytes();
     let Some(word) = bytes.get(..size) else {
         bail!("-data-write-memory: a word has at most 16 bytes.")
@@ -247,9 +245,12 @@ fn code_range(
         options.value("-f").zip(options.value("-l")),
     ) {
         (Some((start, end)), None, None) => {
-            return Ok(Some(debugger.evaluate_address(start)?..debugger.evaluate_address(end)?));
+            return Ok(Some(
+                debugger.session.evaluate_address(start)?
+                    ..debugger.session.evaluate_address(end)?,
+            ));
         }
-        (None, Some(address), None) => debugger.evaluate_address(address)?,
+        (None, Some(address), None) => debugger.session.evaluate_address(address)?,
         (None, None, Some((file, _))) if debugger.program().find_source_files(file).is_empty() => {
             bail!("-data-disassemble: Invalid filename.")
         }
@@ -270,10 +271,10 @@ fn code_range(
     }
 }
 
-fn disassemble(session: &mut Session, request: &Request) -> Reply {
+fn disassemble(exchange: &mut Exchange, request: &Request) -> Reply {
     let options =
         request.options(&["--source"], &["-s", "-e", "-a", "-f", "-l", "-n", "--opcodes"])?;
-    let debugger = &mut *session.debugger;
+    let debugger = &mut *exchange.debugger;
     let Some(mut range) = code_range(debugger, &options)? else {
         return request.usage("( -f filename -l linenum [-n howmany] | -s startaddr -e endaddr | -a addr ) [ --opcodes mode ] [ --source ] [ [--] mode ].");
     };
@@ -301,17 +302,14 @@ fn disassemble(session: &mut Session, request: &Request) -> Reply {
             break;
         }
         let (instruction, symbol) = (
-            debugger.instruction_at(range.start)?,
+            debugger.session.instruction_at(range.start)?,
             debugger.program().describe_address(range.start),
         );
-        let position = debugger
-            .program()
-            .line_at(range.start)
-            .filter(|_| with_source)
-            .map(|line| line.position());
+        let line = if with_source { debugger.program().line_at(range.start) } else { None };
+        let position = line.map(|line| line.position());
         let (name, offset) = symbol.unzip();
         let bytes = with_bytes.then(|| hex(&instruction.bytes, " "));
-        let row = tuple! { "address" => address(range.start), "func-name" => name, "offset" => offset, "opcodes" => bytes, "inst" => instruction.text };
+        let row = tuple! { "address" => address(range.start), "func-name" => name, "offset" => offset, "opcodes" => bytes, "inst" => wb_commands::disassembly::instruction_text(&instruction) };
         match lines.last_mut().filter(|(last, _)| *last == position) {
             Some((_, rows)) => rows.push(row),
             None => lines.push((position, vec![row])),

@@ -1,4 +1,4 @@
-//! The engine's events as asynchronous records.
+//! The session's events as asynchronous records.
 
 use crate::console::Wire;
 use crate::record::{address, list, named};
@@ -6,7 +6,8 @@ use crate::{Tuple, breakpoints, stack};
 use wb_commands::Debugger;
 use wb_commands::interfaces::Observer;
 use wb_engine::breakpoint::{ApiError, Caught, syscall_name};
-use wb_engine::{Cause, Change, Event, InferiorId, Scope, StopReport, ThreadKey, signals};
+use wb_engine::{Cause, Change, InferiorId, Scope, ThreadKey, signals};
+use wb_session::{Event, Returned, Stop};
 use wb_target::{Address, AddressSpace, Exit, WatchKind};
 
 fn group(id: InferiorId) -> String {
@@ -26,7 +27,8 @@ pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
 
 pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str, has_symbols: bool) -> Tuple {
     let found = debugger
-        .engine
+        .session
+        .engine()
         .inferior(inferior)
         .ok()
         .and_then(|it| it.libraries().rfind(|library| library.name == name));
@@ -39,27 +41,19 @@ pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str, has_symbol
     tuple! { "id" => name, "target-name" => name, "host-name" => name, "symbols-loaded" => loaded, "thread-group" => group(inferior), "ranges" => ranges }
 }
 
+/// For a client that comes late.
 pub fn announce_inferiors(wire: &Wire, debugger: &Debugger) {
-    let mut known = wire.inferiors.borrow_mut();
-    for (id, _) in known.extract_if(.., |id, _| debugger.engine.inferior(*id).is_err()) {
-        wire.send(&tuple! { "id" => group(id) }.record("=thread-group-removed"));
-    }
-    for inferior in debugger.engine.inferiors() {
-        known.entry(inferior.id).or_insert_with(|| {
-            wire.send(&tuple! { "id" => group(inferior.id) }.record("=thread-group-added"));
-            None
-        });
+    for inferior in debugger.session.engine().inferiors() {
+        wire.send(&tuple! { "id" => group(inferior.id) }.record("=thread-group-added"));
     }
 }
 
 pub fn note_selection(wire: &Wire, debugger: &Debugger) {
-    wire.selection.set(Some(debugger.scope));
+    wire.selection.set(Some(debugger.session.selection()));
 }
 
 /// Takes it that the client knows how things stand.
 pub fn note_state(wire: &Wire, debugger: &Debugger) {
-    wire.inferiors
-        .replace(debugger.engine.inferiors().map(|inferior| (inferior.id, None)).collect());
     breakpoints::note_changes(wire, debugger);
     note_selection(wire, debugger);
 }
@@ -71,15 +65,14 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
         wire.prompt_due.set(true);
         wire.send(&format!("{token}^running\n"));
     }
-    let engine = &debugger.engine;
+    let engine = debugger.session.engine();
     let alone = engine.is_non_stop() || engine.threads().any(|thread| !thread.is_running());
-    let id = engine
-        .thread(key)
-        .ok()
-        .filter(|_| alone)
-        .map_or("all".into(), |thread| thread.global.to_string());
+    let id = match engine.thread(key) {
+        Ok(thread) if alone => thread.global.to_string(),
+        _ => "all".into(),
+    };
     wire.send(&tuple! { "thread-id" => id }.record("*running"));
-    if !matches!(engine.peek_event(), Some(Event::Changed(Change::Resumed(_))))
+    if !matches!(engine.peek_event(), Some(wb_engine::Event::Changed(Change::Resumed(_))))
         && wire.prompt_due.take()
     {
         wire.prompt();
@@ -87,7 +80,7 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
 }
 
 fn memory_change(debugger: &Debugger, scope: Scope, place: Address, length: usize) -> Tuple {
-    let thread = scope.thread.and_then(|key| debugger.engine.thread(key).ok());
+    let thread = scope.thread.and_then(|key| debugger.session.engine().thread(key).ok());
     let wave = thread.and_then(|thread| thread.wave.as_ref());
     let (place, id) = (
         wave.map_or(place, |wave| wave.apertures.resolve(place)),
@@ -98,14 +91,17 @@ fn memory_change(debugger: &Debugger, scope: Scope, place: Address, length: usiz
         AddressSpace::PrivateWave => tuple! { "thread-id" => id },
         _ => tuple! { "thread-group" => group(scope.inferior) },
     };
-    let section =
-        debugger.program().section_at(place.offset).filter(|_| place.space == AddressSpace::Global);
+    let section = if place.space == AddressSpace::Global {
+        debugger.program().section_at(place.offset)
+    } else {
+        None
+    };
     let kind = section.filter(|(_, section)| section.name.starts_with(".text")).map(|_| "code");
     owner.and(tuple! { "addr" => crate::data::address_text(place), "len" => format!("{length:#x}"), "type" => kind })
 }
 
 impl Observer for Wire {
-    fn before(&self, debugger: &mut Debugger, event: &Event) {
+    fn before(&self, _: &mut Debugger, event: &Event) {
         if matches!(
             event,
             Event::Stopped(_)
@@ -114,57 +110,54 @@ impl Observer for Wire {
         ) {
             self.pass_on_program_output();
         }
-        // A fork makes an inferior with no command.
-        announce_inferiors(self, debugger);
-        if let Event::Stopped(report) = event {
-            let was_asked_for = |it: &Cause| {
-                matches!(it, Cause::Stepped { .. } | Cause::Finished(_) | Cause::Arrived)
-            };
-            self.muted
-                .set(self.resumed_by_mi_command.get() && report.causes.iter().all(was_asked_for));
-        }
     }
 
     fn after(&self, debugger: &mut Debugger, event: &Event) {
-        let (head, results) = match event {
-            Event::Stopped(report) => return on_stop(self, debugger, report),
-            &Event::Changed(Change::Resumed(key)) => return on_resume(self, debugger, key),
-            Event::Changed(Change::ThreadCreated { thread, global, .. }) => (
+        let change = match event {
+            Event::Stopped(stop) => return on_stop(self, debugger, stop),
+            Event::Changed(change) => change,
+            Event::SteppingOut(_) => return,
+        };
+        let (head, results) = match change {
+            Change::InferiorAdded(id) => ("=thread-group-added", tuple! { "id" => group(*id) }),
+            Change::InferiorRemoved(id) => ("=thread-group-removed", tuple! { "id" => group(*id) }),
+            &Change::Resumed(key) => return on_resume(self, debugger, key),
+            Change::ThreadCreated { thread, global, .. } => (
                 "=thread-created",
                 tuple! { "id" => *global, "group-id" => group(thread.inferior) },
             ),
-            Event::Changed(Change::ThreadExited { thread, global, .. }) => {
+            Change::ThreadExited { thread, global, .. } => {
                 ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
             }
-            Event::Changed(Change::ProcessStarted { inferior, pid }) => {
-                self.inferiors.borrow_mut().insert(*inferior, None);
+            Change::ProcessStarted { inferior, pid } => {
                 ("=thread-group-started", tuple! { "id" => group(*inferior), "pid" => *pid })
             }
-            Event::Changed(Change::ProcessEnded { inferior, exit }) => {
+            Change::ProcessEnded { inferior, exit } => {
                 let code = if let Some(Exit::Code(code)) = exit { Some(*code) } else { None };
-                self.inferiors.borrow_mut().entry(*inferior).and_modify(|last| *last = code);
+
                 (
                     "=thread-group-exited",
                     tuple! { "id" => group(*inferior), "exit-code" => code.map(octal) },
                 )
             }
-            Event::Changed(Change::LibraryChanged { inferior, name, loaded }) => {
+            Change::LibraryChanged { inferior, name, loaded } => {
                 let head = if *loaded { "=library-loaded" } else { "=library-unloaded" };
                 (head, library(debugger, *inferior, name, false))
             }
-            &Event::Changed(Change::MemoryWritten { scope, address, length })
+            &Change::MemoryWritten { scope, address, length }
                 if !self.client_writes_memory.get() =>
             {
                 ("=memory-changed", memory_change(debugger, scope, address, length))
             }
             // One that has deleted itself is announced after the stop that it caused.
-            Event::Changed(Change::BreakpointChanged(number))
-                if debugger.engine.breakpoint(*number).is_ok() =>
+            Change::BreakpointChanged(number)
+                if debugger.session.engine().breakpoint(*number).is_ok() =>
             {
                 return announce_breakpoints(self, debugger);
             }
-            Event::Changed(Change::BreakpointChanged(_))
-                if debugger.engine.is_anything_running() && !debugger.engine.is_stop_due() =>
+            Change::BreakpointChanged(_)
+                if debugger.session.engine().is_anything_running()
+                    && !debugger.session.engine().is_stop_due() =>
             {
                 return announce_breakpoints(self, debugger);
             }
@@ -172,11 +165,11 @@ impl Observer for Wire {
         };
         self.send(&results.record(head));
         // Their hit counts start again.
-        if matches!(event, Event::Changed(Change::ProcessStarted { .. })) {
+        if matches!(change, Change::ProcessStarted { .. }) {
             announce_breakpoints(self, debugger);
         }
-        if let Event::Changed(Change::ThreadCreated { thread, global, announce: true, .. }) = event
-            && debugger.engine.thread(*thread).is_ok_and(|thread| thread.is_running())
+        if let Change::ThreadCreated { thread, global, announce: true, .. } = change
+            && debugger.session.engine().thread(*thread).is_ok_and(|thread| thread.is_running())
         {
             self.send(&tuple! { "thread-id" => *global }.record("*running"));
         }
@@ -189,11 +182,11 @@ impl Observer for Wire {
     }
 
     fn command_ended(&self, debugger: &mut Debugger, chose_thread: bool) {
-        announce_inferiors(self, debugger);
         announce_breakpoints(self, debugger);
-        let has_moved = self.selection.replace(Some(debugger.scope)) != Some(debugger.scope);
-        if let Some(id) =
-            debugger.thread().map(|thread| thread.global).filter(|_| has_moved || chose_thread)
+        let has_moved = self.selection.replace(Some(debugger.session.selection()))
+            != Some(debugger.session.selection());
+        if let Some(id) = debugger.thread().map(|thread| thread.global)
+            && (has_moved || chose_thread)
         {
             self.send(
                 &tuple! { "id" => id }
@@ -291,22 +284,20 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
     }
 }
 
-fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport) {
-    wire.muted.set(false);
+fn on_stop(wire: &Wire, debugger: &mut Debugger, stop: &Stop) {
     note_selection(wire, debugger);
-    if debugger.run.mid_count && debugger.run.step_completed {
+    if !stop.is_final {
         return;
     }
-    let thread = report
-        .thread
-        .and_then(|key| debugger.engine.thread(key).ok())
+    let thread = stop
+        .place
+        .and_then(|place| debugger.session.engine().thread(place.thread?).ok())
         .map(|it| (it.key, it.global, it.is_wave()));
     let is_wave = thread.is_some_and(|(.., is_wave)| is_wave);
     // Of several breakpoints at one place, the first stands for all.
-    let first_hit =
-        report.causes.iter().position(|cause| matches!(cause, Cause::Breakpoint { .. }));
+    let first_hit = stop.causes.iter().position(|cause| matches!(cause, Cause::Breakpoint { .. }));
     let causes =
-        report.causes.iter().enumerate().filter(|&(at, cause)| {
+        stop.causes.iter().enumerate().filter(|&(at, cause)| {
             Some(at) == first_hit || !matches!(cause, Cause::Breakpoint { .. })
         });
     let mut results =
@@ -314,27 +305,30 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, report: &StopReport) {
     // With no cause and no silent breakpoint, an abandoned call has returned, and things are as
     // they were before it.
     let is_at_breakpoint = |key: ThreadKey| {
-        let pc = debugger.engine.frame(Scope::of_lane(key, 0)).map(|frame| frame.pc());
-        pc.is_ok_and(|pc| debugger.engine.breakpoints_at(key.inferior, pc).next().is_some())
+        let pc = debugger.session.engine().frame(Scope::of_lane(key, 0)).map(|frame| frame.pc());
+        pc.is_ok_and(|pc| {
+            debugger.session.engine().breakpoints_at(key.inferior, pc).next().is_some()
+        })
     };
     let is_news = |(key, ..): &(ThreadKey, u64, bool)| {
-        !report.causes.is_empty() || !report.commands.is_empty() || is_at_breakpoint(*key)
+        !stop.causes.is_empty() || !stop.commands.is_empty() || is_at_breakpoint(*key)
     };
     if let Some((key, global, _)) = thread.filter(is_news) {
-        let scope = debugger.engine.scope_of(key);
-        let is_in_linker = matches!(report.causes[..], [Cause::LibraryEvent]);
-        let returned = debugger
-            .run
-            .returned
-            .clone()
-            .map(|(number, text)| tuple! { "gdb-result-var" => format!("${number}"), "return-value" => text });
-        let stopped = if debugger.engine.is_non_stop() {
+        let scope = debugger.session.engine().scope_of(key);
+        let is_in_linker = matches!(stop.causes[..], [Cause::LibraryEvent]);
+        let returned = match &stop.returned {
+            Some(Ok(Returned::Value { history_number, text, .. })) => {
+                tuple! { "gdb-result-var" => format!("${history_number}"), "return-value" => debugger.returned_text(text) }
+            }
+            _ => Tuple::default(),
+        };
+        let stopped = if debugger.session.engine().is_non_stop() {
             list([global])
         } else {
             crate::record::Field::Text("all".into())
         };
-        let frame = stack::frame(debugger, scope, false, true).filter(|_| !is_in_linker);
-        results = results.with("frame", frame).and(returned.unwrap_or_default());
+        let frame = if is_in_linker { None } else { stack::frame(debugger, scope, false, true) };
+        results = results.with("frame", frame).and(returned);
         results = results.and(
             tuple! { "thread-id" => global, "lane-id" => is_wave.then_some(scope.lane), "stopped-threads" => stopped },
         );

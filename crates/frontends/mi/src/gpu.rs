@@ -1,11 +1,11 @@
 //! ROCgdb's listings of agents, queues, dispatches and lanes.
 
 use crate::record::{address, list};
-use crate::{Handler, Reply, Request, Session, Tuple, stack};
-use wb_commands::gpu::listings::{
-    agent_label, dispatch_label, fence_text, queue_label, sizes_text,
-};
+use crate::{Exchange, Handler, Reply, Request, Tuple, stack};
+use wb_arch::{agent_label, dispatch_label, queue_label};
+use wb_commands::gpu::listings::{fence_text, sizes_text};
 use wb_engine::Scope;
+use wb_session::gpu::LaneState;
 use wb_target::Wave;
 
 pub const COMMANDS: &[(&str, Handler)] = &[
@@ -15,21 +15,21 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("lane-info", lanes),
 ];
 
-fn current(session: &Session, of_wave: fn(&Wave) -> Option<u64>) -> Option<String> {
-    let thread = session.debugger.thread()?;
+fn current(exchange: &Exchange, of_wave: fn(&Wave) -> Option<u64>) -> Option<String> {
+    let thread = exchange.debugger.thread()?;
     Some(format!("{}.{}", thread.key.inferior, of_wave(thread.wave.as_ref()?)?))
 }
 
-fn agents(session: &mut Session, request: &Request) -> Reply {
-    let ids = session.debugger.parse_id_list(&request.arguments.join(" "))?;
-    let all = session.debugger.gpu_items(|gpu| gpu.agents())?;
+fn agents(exchange: &mut Exchange, request: &Request) -> Reply {
+    let ids = exchange.debugger.parse_id_list(&request.arguments.join(" "))?;
+    let all = exchange.debugger.session.gpu_items(|gpu| gpu.agents())?;
     let rows = all.iter().filter(|(inferior, agent)| ids.admits(inferior.id, agent.id)).map(
         |(inferior, agent)| {
             tuple! {
                 "id" => format!("{}.{}", inferior.id, agent.id),
                 "state" => if agent.debuggable { "A" } else { "U" },
                 "target-id" => agent_label(agent),
-                "architecture" => agent.arch.to_string().rsplit(':').next(),
+                "architecture" => wb_arch::processor_name(agent.arch),
                 "name" => &agent.name,
                 "cores" => agent.cores,
                 "threads" => agent.cores * agent.waves_per_core,
@@ -38,13 +38,13 @@ fn agents(session: &mut Session, request: &Request) -> Reply {
         },
     );
     Ok(
-        tuple! { "agents" => list(rows), "current-agent-id" => current(session, |wave| Some(wave.agent)) },
+        tuple! { "agents" => list(rows), "current-agent-id" => current(exchange, |wave| Some(wave.agent)) },
     )
 }
 
-fn queues(session: &mut Session, request: &Request) -> Reply {
-    let ids = session.debugger.parse_id_list(&request.arguments.join(" "))?;
-    let all = session.debugger.gpu_items(|gpu| gpu.queues())?;
+fn queues(exchange: &mut Exchange, request: &Request) -> Reply {
+    let ids = exchange.debugger.parse_id_list(&request.arguments.join(" "))?;
+    let all = exchange.debugger.session.gpu_items(|gpu| gpu.queues())?;
     let rows = all.iter().filter(|(inferior, queue)| ids.admits(inferior.id, queue.id)).map(
         |(inferior, queue)| {
             tuple! {
@@ -59,13 +59,13 @@ fn queues(session: &mut Session, request: &Request) -> Reply {
         },
     );
     Ok(
-        tuple! { "queues" => list(rows), "current-queue-id" => current(session, |wave| Some(wave.queue)) },
+        tuple! { "queues" => list(rows), "current-queue-id" => current(exchange, |wave| Some(wave.queue)) },
     )
 }
 
-fn dispatches(session: &mut Session, request: &Request) -> Reply {
-    let ids = session.debugger.parse_id_list(&request.arguments.join(" "))?;
-    let all = session.debugger.gpu_items(|gpu| gpu.dispatches())?;
+fn dispatches(exchange: &mut Exchange, request: &Request) -> Reply {
+    let ids = exchange.debugger.parse_id_list(&request.arguments.join(" "))?;
+    let all = exchange.debugger.session.gpu_items(|gpu| gpu.dispatches())?;
     let rows =
         all.iter().filter(|(inferior, dispatch)| ids.admits(inferior.id, dispatch.id)).map(|(inferior, dispatch)| {
             tuple! {
@@ -83,12 +83,12 @@ fn dispatches(session: &mut Session, request: &Request) -> Reply {
             }
         });
     Ok(
-        tuple! { "dispatches" => list(rows), "current-dispatch-id" => current(session, |wave| Some(wave.place?.dispatch)) },
+        tuple! { "dispatches" => list(rows), "current-dispatch-id" => current(exchange, |wave| Some(wave.place?.dispatch)) },
     )
 }
 
-fn lanes(session: &mut Session, request: &Request) -> Reply {
-    let debugger = &mut *session.debugger;
+fn lanes(exchange: &mut Exchange, request: &Request) -> Reply {
+    let debugger = &mut *exchange.debugger;
     let numbers = debugger.parse_numbers(&request.arguments.join(" "))?;
     let Some((key, count)) = debugger.thread().map(|thread| (thread.key, thread.used_lanes()))
     else {
@@ -96,12 +96,12 @@ fn lanes(session: &mut Session, request: &Request) -> Reply {
     };
     let mut rows: Vec<Tuple> = Vec::new();
     for lane in (0..count).filter(|&lane| numbers.admits(lane.into())) {
-        let thread = debugger.engine.thread(key)?;
-        let (state, label) = (debugger.lane_state(thread, lane), thread.lane_label(lane));
-        let frame =
-            (state == 'A').then(|| stack::frame(debugger, Scope::of_lane(key, lane), true, true));
+        let thread = debugger.session.engine().thread(key)?;
+        let (state, label) = (debugger.session.lane_state(thread, lane), thread.lane_label(lane));
+        let frame = (state == LaneState::Active)
+            .then(|| stack::frame(debugger, Scope::of_lane(key, lane), true, true));
         rows.push(
-            tuple! { "id" => lane, "state" => state, "target-id" => label, "frame" => frame },
+            tuple! { "id" => lane, "state" => state.letter(), "target-id" => label, "frame" => frame },
         );
     }
     Ok(tuple! { "lanes" => list(rows) })

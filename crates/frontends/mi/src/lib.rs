@@ -1,5 +1,8 @@
 //! GDB/MI, versions 2 to 4, with ROCgdb's additions for waves and lanes.
 
+#[macro_use(bail)]
+extern crate wb_commands;
+
 #[macro_use]
 mod record;
 
@@ -8,12 +11,13 @@ mod client;
 mod console;
 mod data;
 mod events;
+mod exchange;
 mod execution;
 mod gpu;
 mod object;
 mod processes;
 mod request;
-mod session;
+
 mod stack;
 mod support;
 mod symbols;
@@ -22,12 +26,12 @@ mod variables;
 
 pub use client::{offer, run};
 
+use exchange::{Exchange, done};
 use record::Tuple;
 use request::Request;
-use session::Session;
 
 type Reply = wb_commands::Result<Tuple>;
-type Handler = fn(&mut Session, &Request) -> Reply;
+type Handler = fn(&mut Exchange, &Request) -> Reply;
 
 const COMMANDS: [&[(&str, Handler)]; 9] = [
     breakpoints::COMMANDS,

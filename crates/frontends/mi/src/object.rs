@@ -5,10 +5,10 @@ use crate::stack::Values;
 use std::ops::Range;
 use std::rc::Rc;
 use wb_commands::Debugger;
-use wb_commands::inspect::{self, Child, Holding};
 use wb_engine::Scope;
 use wb_expr::library::Labels;
 use wb_expr::{Context, Expression, Overlay, PrintOptions, Value};
+use wb_session::variables::{self as tree, Child, Holding};
 use wb_symbols::{Access, FrameId, Program, Type, TypeKind};
 
 pub const FORMATS: [(&str, Option<char>); 6] = [
@@ -67,13 +67,19 @@ impl Home {
         debugger: &mut Debugger,
         work: impl FnOnce(&dyn Context) -> T,
     ) -> Option<T> {
-        let is_bound = self.frame.is_some() || self.scope.inferior != debugger.scope.inferior;
-        let mut scope = if is_bound { self.scope } else { debugger.scope };
+        let is_bound =
+            self.frame.is_some() || self.scope.inferior != debugger.session.selection().inferior;
+        let mut scope = if is_bound { self.scope } else { debugger.session.selection() };
         if let Some((id, root)) = &self.frame {
-            scope.frame = debugger.engine.find_frame(scope, *id)?;
-            debugger.engine.frame(scope).ok().filter(|frame| root.is_visible_in(&frame.scope()))?;
+            scope.frame = debugger.session.engine().find_frame(scope, *id)?;
+            debugger
+                .session
+                .engine()
+                .frame(scope)
+                .ok()
+                .filter(|frame| root.is_visible_in(&frame.scope()))?;
         }
-        let base = debugger.engine.evaluation(scope);
+        let base = debugger.session.evaluation(scope);
         // A library's addresses change from run to run, so the names of an earlier one are no use.
         let names = self
             .names
@@ -146,11 +152,11 @@ impl Object {
             return indices.map(|index| (index, child(item(index)))).collect();
         }
         let Some(ty) = &self.ty else { return Vec::new() };
-        let all = inspect::children(&self.node.label, &self.whole, ty, range.clone(), context);
-        if inspect::array_length(ty).is_some() {
+        let all = tree::children(&self.node.label, &self.whole, ty, range.clone(), context);
+        if tree::array_length(ty).is_some() {
             return indices.zip(all.into_iter().map(child)).collect();
         }
-        if !self.home.is_cpp || inspect::record_of(ty).is_none() {
+        if !self.home.is_cpp || tree::record_of(ty).is_none() {
             return (0..)
                 .zip(all.into_iter().map(child))
                 .filter(|(index, _)| range.contains(index))
@@ -192,11 +198,11 @@ impl Object {
             PrintOptions { format: FORMATS[format].1, object: false, ..context.options().clone() };
         let context = Overlay::with_options(context, &options);
         let plain = |value: &Value| wb_expr::format_plain(&value.referent(&context)?, &context);
-        match (&self.ty, self.ty.as_ref().and_then(inspect::array_length)) {
+        match (&self.ty, self.ty.as_ref().and_then(tree::array_length)) {
             _ if self.section.is_some() => String::new(),
             _ if let Some(holding) = &self.holding => holding.summary.clone(),
             (_, Some(length)) => format!("[{length}]"),
-            (Some(ty), _) if inspect::is_aggregate(ty) => "{...}".into(),
+            (Some(ty), _) if tree::is_aggregate(ty) => "{...}".into(),
             _ => value.and_then(|value| plain(value).ok()).unwrap_or_default(),
         }
     }
@@ -216,7 +222,7 @@ impl Object {
             self.node.anonymous.clone().or_else(|| parsed.ty(context).ok()).or_else(of_value)?;
         let is_place = value.as_ref().is_some_and(Value::is_assignable);
         self.editable = is_place
-            && !inspect::is_aggregate(&ty)
+            && !tree::is_aggregate(&ty)
             && !matches!(ty.bare_kind(), TypeKind::Function(_));
         let holding = value
             .as_ref()
@@ -224,7 +230,7 @@ impl Object {
             .and_then(|value| Holding::of(value, context));
         let derived = value.as_ref().filter(|_| context.options().object);
         let derived =
-            derived.and_then(|value| inspect::most_derived(&self.node.expression, value, context));
+            derived.and_then(|value| tree::most_derived(&self.node.expression, value, context));
         let (whole, ty) = derived.unwrap_or((self.node.expression.clone(), ty));
         (self.whole, self.holding) = (whole, holding.map(Rc::new));
         (self.type_name, self.ty) = (wb_expr::type_name(&ty, context), Some(ty));
@@ -232,19 +238,19 @@ impl Object {
     }
 
     pub fn refresh(&mut self, debugger: &mut Debugger) {
-        let inferior = debugger.engine.inferior(self.home.scope.inferior);
+        let inferior = debugger.session.engine().inferior(self.home.scope.inferior);
         self.is_invalid |= inferior.map_or(true, |it| self.home.has_lost_its_code(&it.program));
         let home = Some(self.home.clone()).filter(|_| !self.is_invalid);
         let look = |context: &dyn Context| {
             let value = if self.section.is_none() { self.evaluate(context)? } else { None };
-            self.child_count =
-                match (&self.holding, self.ty.as_ref().and_then(inspect::array_length)) {
-                    (Some(holding), _) => {
-                        holding.length << u8::from(holding.labels == Some(Labels::Keys))
-                    }
-                    (None, Some(length)) => length,
-                    (None, None) => self.new_children(0..u64::MAX, context).len() as u64,
-                };
+            self.child_count = match (&self.holding, self.ty.as_ref().and_then(tree::array_length))
+            {
+                (Some(holding), _) => {
+                    holding.length << u8::from(holding.labels == Some(Labels::Keys))
+                }
+                (None, Some(length)) => length,
+                (None, None) => self.new_children(0..u64::MAX, context).len() as u64,
+            };
             Some(self.text_of(value.as_ref(), self.format, context))
         };
         self.value = home.and_then(|home| home.within(debugger, look)).flatten();
@@ -256,7 +262,7 @@ impl Object {
     pub fn shown_value(&self, values: Values) -> Option<String> {
         let is_simple = self.section.is_some()
             || self.holding.is_some()
-            || !self.ty.as_ref().is_some_and(inspect::is_aggregate);
+            || !self.ty.as_ref().is_some_and(tree::is_aggregate);
         (values == Values::All || values == Values::Simple && is_simple)
             .then(|| self.value.clone().unwrap_or_default())
     }
@@ -286,7 +292,7 @@ impl Object {
 
     pub fn describe(&self, debugger: &Debugger, values: Values) -> Tuple {
         let owner = self.home.scope.thread.filter(|_| self.home.frame.is_some());
-        let thread = owner.and_then(|key| debugger.engine.thread(key).ok());
+        let thread = owner.and_then(|key| debugger.session.engine().thread(key).ok());
         let fields = tuple! {
             "numchild" => self.known_children(),
             "value" => self.shown_value(values),

@@ -23,10 +23,6 @@ macro_rules! tuple {
     };
 }
 
-macro_rules! bail {
-    ($($format:tt)*) => { return Err(wb_commands::Error::Message(format!($($format)*))) };
-}
-
 pub trait IntoField {
     fn into_field(self) -> Option<Field>;
 }

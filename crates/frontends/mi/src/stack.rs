@@ -1,10 +1,11 @@
 //! `-stack-*`, and the `frame` tuple.
 
 use crate::record::{Field, address, list, named};
-use crate::{Handler, Reply, Request, Session, Tuple};
-use wb_commands::{Debugger, Result, inspect};
+use crate::{Exchange, Handler, Reply, Request, Tuple};
+use wb_commands::{Debugger, Result};
 use wb_engine::Scope;
-use wb_symbols::{FrameKind, SourcePosition, Variable};
+use wb_session::variables as tree;
+use wb_symbols::{SourcePosition, Variable};
 
 pub const COMMANDS: &[(&str, Handler)] = &[
     ("stack-list-frames", frames),
@@ -36,7 +37,7 @@ pub fn parse_values(word: &str) -> Result<Values> {
 }
 
 pub fn source_fields(debugger: &Debugger, position: Option<&SourcePosition>) -> Tuple {
-    let fields = |it: &SourcePosition| tuple! { "file" => it.file.name(), "fullname" => wb_sys::text::from_os(debugger.sources.find(&it.file)), "line" => it.line };
+    let fields = |it: &SourcePosition| tuple! { "file" => it.file.name(), "fullname" => wb_sys::text::from_os(debugger.session.sources().find(&it.file)), "line" => it.line };
     position.map(fields).unwrap_or_default()
 }
 
@@ -46,18 +47,14 @@ pub fn frame(
     with_level: bool,
     with_arguments: bool,
 ) -> Option<Tuple> {
-    let frame = debugger.engine.frame(scope).ok()?;
-    let head =
-        tuple! { "level" => with_level.then_some(scope.frame), "addr" => address(frame.pc()) };
-    let special = match frame.kind() {
-        FrameKind::Signal => Some("<signal handler called>"),
-        _ => debugger.engine.is_call_frame(scope, &frame).then_some("<function called from gdb>"),
-    };
-    if special.is_some() {
-        return Some(head.with("func", special));
+    let info = debugger.session.frame_info(scope).ok()?;
+    let head = tuple! { "level" => with_level.then_some(scope.frame), "addr" => address(info.pc) };
+    if let Some(name) = info.role.placeholder() {
+        return Some(head.with("func", name));
     }
+    let frame = debugger.session.engine().frame(scope).ok()?;
     let arguments = with_arguments.then(|| {
-        let context = debugger.engine.evaluation(scope);
+        let context = debugger.session.evaluation(scope);
         let pairs = frame
             .arguments()
             .into_iter()
@@ -65,72 +62,71 @@ pub fn frame(
             .chain(wb_expr::format_passed_arguments(&context, true));
         list(pairs.map(|(name, value)| tuple! { "name" => name, "value" => value }))
     });
-    let library = frame.module().filter(|module| {
-        frame.position().is_none() && Some(*module) != frame.program().executable()
-    });
-    let fields = head.and(
-        tuple! { "func" => frame.function().map_or("??".into(), |function| function.name()), "args" => arguments },
-    );
-    let fields = fields.and(source_fields(debugger, frame.position().as_ref()));
-    Some(fields.and(
-        tuple! { "from" => library.map(|it| it.module.name()), "arch" => frame.arch().to_string() },
-    ))
+    let fields =
+        head.and(tuple! { "func" => info.function.unwrap_or("??".into()), "args" => arguments });
+    let fields = fields.and(source_fields(debugger, info.position.as_ref()));
+    Some(fields.and(tuple! { "from" => info.library, "arch" => info.arch.to_string() }))
 }
 
 /// The scopes of all the frames, or of those from LOW to HIGH.
 fn levels(
-    session: &Session,
+    exchange: &Exchange,
     request: &Request,
     bounds: &[String],
     usage: &str,
 ) -> Result<Vec<Scope>> {
-    let debugger = &session.debugger;
+    let debugger = &exchange.debugger;
     let (low, high) = match bounds {
         [] => (0, usize::MAX),
         [low, high] => (low.parse()?, high.parse().unwrap_or(usize::MAX)),
         _ => return request.usage(usage),
     };
-    debugger.selected_frame("No registers.")?;
-    let count = debugger.engine.backtrace(debugger.scope).take(high.saturating_add(1)).count();
+    debugger.session.selected_frame("No registers.")?;
+    let count = debugger
+        .session
+        .engine()
+        .backtrace(debugger.session.selection())
+        .take(high.saturating_add(1))
+        .count();
     if low >= count {
         bail!("-{}: Not enough frames in stack.", request.name);
     }
-    Ok((low..count).map(|frame| Scope { frame, ..debugger.scope }).collect())
+    Ok((low..count).map(|frame| Scope { frame, ..debugger.session.selection() }).collect())
 }
 
-fn frames(session: &mut Session, request: &Request) -> Reply {
+fn frames(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["--no-frame-filters"], &[])?;
     let scopes =
-        levels(session, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
+        levels(exchange, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
     Ok(
-        tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(session.debugger, scope, true, false))) },
+        tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(exchange.debugger, scope, true, false))) },
     )
 }
 
-fn depth(session: &mut Session, request: &Request) -> Reply {
+fn depth(exchange: &mut Exchange, request: &Request) -> Reply {
     let limit = match &request.arguments[..] {
         [] => usize::MAX,
         [limit] => limit.parse().unwrap_or(usize::MAX),
         _ => return request.usage("[MAX_DEPTH]"),
     };
-    session.debugger.selected_frame("No registers.")?;
+    exchange.debugger.session.selected_frame("No registers.")?;
     Ok(
-        tuple! { "depth" => session.debugger.engine.backtrace(session.debugger.scope).take(limit).count() },
+        tuple! { "depth" => exchange.debugger.session.engine().backtrace(exchange.debugger.session.selection()).take(limit).count() },
     )
 }
 
-fn info_frame(session: &mut Session, request: &Request) -> Reply {
+fn info_frame(exchange: &mut Exchange, request: &Request) -> Reply {
     if !request.arguments.is_empty() {
         bail!("-stack-info-frame: No arguments allowed");
     }
-    session.debugger.selected_frame("No registers.")?;
-    let scope = session.debugger.scope;
-    Ok(tuple! { "frame" => frame(session.debugger, scope, true, false) })
+    exchange.debugger.session.selected_frame("No registers.")?;
+    let scope = exchange.debugger.session.selection();
+    Ok(tuple! { "frame" => frame(exchange.debugger, scope, true, false) })
 }
 
-fn select(session: &mut Session, request: &Request) -> Reply {
+fn select(exchange: &mut Exchange, request: &Request) -> Reply {
     let [level] = &request.arguments[..] else { return request.usage("FRAME_SPEC") };
-    session.quietly(&format!("select-frame {level}"))
+    exchange.debugger.select_frame(level).and(crate::done())
 }
 
 /// `marked` says which are arguments, in a list that mixes them with locals.
@@ -144,19 +140,17 @@ fn variable_list(
     if values == Values::None && !marked {
         return named("name", variables.iter().map(Variable::name));
     }
-    let context = debugger.engine.evaluation(scope);
+    let context = debugger.session.evaluation(scope);
     list(variables.iter().enumerate().map(|(index, variable)| {
         let (name, ty) = (variable.name(), variable.ty());
-        let shown =
-            values == Values::All || values == Values::Simple && !inspect::is_aggregate(&ty);
+        let shown = values == Values::All || values == Values::Simple && !tree::is_aggregate(&ty);
         let value = shown.then(|| wb_expr::format_variable(variable, 0, &context));
         // Variables of one name are told apart by where they are declared. The innermost comes
         // first.
         let is_namesake = |other: &Variable| other.name() == name;
         let is_shadowed = variables[..index].iter().any(is_namesake);
-        let place = variable
-            .declared_at()
-            .filter(|_| is_shadowed || variables[index + 1..].iter().any(is_namesake));
+        let has_namesake = is_shadowed || variables[index + 1..].iter().any(is_namesake);
+        let place = if has_namesake { variable.declared_at() } else { None };
         tuple! {
             "name" => &name,
             "arg" => (marked && variable.is_parameter()).then_some("1"),
@@ -180,25 +174,27 @@ fn print_values<'a>(request: &'a Request, usage: &str) -> Result<(Values, &'a [S
     Ok((parse_values(values)?, rest))
 }
 
-fn arguments(session: &mut Session, request: &Request) -> Reply {
+fn arguments(exchange: &mut Exchange, request: &Request) -> Reply {
     const USAGE: &str =
         "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES [FRAME_LOW FRAME_HIGH]";
     let (values, bounds) = print_values(request, USAGE)?;
-    let frames = levels(session, request, bounds, USAGE)?.into_iter().map(|scope| {
-        let arguments = session.debugger.engine.frame(scope).map(|frame| frame.arguments()).unwrap_or_default();
-        tuple! { "level" => scope.frame, "args" => variable_list(session.debugger, scope, &arguments, values, false) }
+    let frames = levels(exchange, request, bounds, USAGE)?.into_iter().map(|scope| {
+        let arguments = exchange.debugger.session.engine().frame(scope).map(|frame| frame.arguments()).unwrap_or_default();
+        tuple! { "level" => scope.frame, "args" => variable_list(exchange.debugger, scope, &arguments, values, false) }
     });
     Ok(tuple! { "stack-args" => named("frame", frames) })
 }
 
-fn variables(session: &mut Session, request: &Request, with_arguments: bool) -> Reply {
+fn variables(exchange: &mut Exchange, request: &Request, with_arguments: bool) -> Reply {
     let (values, _) =
         print_values(request, "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES")?;
-    let (frame, scope) =
-        (session.debugger.selected_frame("No frame selected.")?, session.debugger.scope);
+    let (frame, scope) = (
+        exchange.debugger.session.selected_frame("No frame selected.")?,
+        exchange.debugger.session.selection(),
+    );
     let all =
         [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
     let name = if with_arguments { "variables" } else { "locals" };
     Ok(Tuple::default()
-        .with(name, variable_list(session.debugger, scope, &all, values, with_arguments)))
+        .with(name, variable_list(exchange.debugger, scope, &all, values, with_arguments)))
 }

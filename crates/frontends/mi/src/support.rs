@@ -1,13 +1,14 @@
 //! Settings, files, the environment, and what the client may ask about the debugger itself.
 
 use crate::record::{list, quoted};
-use crate::{Handler, Reply, Request, Session, Tuple};
+use crate::{Exchange, Handler, Reply, Request, Tuple, done};
+use wb_commands::arguments::file_name;
 use wb_commands::console::Stream;
 use wb_commands::{Error, GDB_LEVEL};
 
 pub const COMMANDS: &[(&str, Handler)] = &[
     ("gdb-exit", |_, _| Err(Error::Exit(0))),
-    ("gdb-set", |it, request| it.quietly(&format!("set {}", request.raw))),
+    ("gdb-set", set),
     ("gdb-show", show),
     ("gdb-version", version),
     ("interpreter-exec", interpreter_exec),
@@ -22,17 +23,23 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     // There are none to turn on.
     ("enable-frame-filters", |_, _| Ok(Tuple::default())),
     ("file-exec-and-symbols", load),
-    ("file-exec-file", |it, request| it.quietly(&format!("exec-file {}", request.raw))),
-    ("file-symbol-file", |it, request| it.quietly(&format!("symbol-file {}", request.raw))),
+    ("file-exec-file", |it, request| {
+        it.debugger.session.load_code(named_file(request).as_deref())?;
+        done()
+    }),
+    ("file-symbol-file", |it, request| {
+        it.debugger.session.load_symbols(named_file(request).as_deref())?;
+        done()
+    }),
     ("file-list-shared-libraries", libraries),
-    ("environment-cd", |it, request| it.quietly(&format!("cd {}", request.raw))),
+    ("environment-cd", change_directory),
     ("environment-pwd", |_, _| {
         Ok(tuple! { "cwd" => wb_sys::text::from_os(std::env::current_dir()?) })
     }),
     ("environment-directory", source_path),
     ("environment-path", program_path),
     ("inferior-tty-set", |it, request| {
-        it.quietly(&format!("set inferior-tty {}", request.arguments.join(" ")))
+        it.debugger.set_setting("inferior-tty", &request.arguments.join(" ")).and(done())
     }),
     ("inferior-tty-show", |it, _| {
         Ok(
@@ -55,9 +62,13 @@ const FEATURES: [&str; 11] = [
     "simple-values-ref-types",
 ];
 
-fn target_features(session: &mut Session, _: &Request) -> Reply {
-    let debugger = &session.debugger;
-    let reverse = debugger.engine.is_recording(debugger.scope.inferior).then_some("reverse");
+fn target_features(exchange: &mut Exchange, _: &Request) -> Reply {
+    let debugger = &exchange.debugger;
+    let reverse = debugger
+        .session
+        .engine()
+        .is_recording(debugger.session.selection().inferior)
+        .then_some("reverse");
     Ok(
         tuple! { "features" => list([debugger.interfaces.asynchronous.then_some("async"), reverse]) },
     )
@@ -65,23 +76,23 @@ fn target_features(session: &mut Session, _: &Request) -> Reply {
 
 /// Clients read the level of the interface from this line, in which the parentheses are the
 /// vendor's.
-fn version(session: &mut Session, _: &Request) -> Reply {
-    session.debugger.output.write(
+fn version(exchange: &mut Exchange, _: &Request) -> Reply {
+    exchange.debugger.output.write(
         Stream::Output,
         &format!("GNU gdb ({}, compatible) {GDB_LEVEL}\n", wb_commands::VERSION),
     );
     Ok(Tuple::default())
 }
 
-fn show(session: &mut Session, request: &Request) -> Reply {
-    match session.debugger.setting_named_by(&format!("set {}", request.raw)) {
+fn show(exchange: &mut Exchange, request: &Request) -> Reply {
+    match exchange.debugger.setting_named_by(&format!("set {}", request.raw)) {
         Some((_, value)) => Ok(tuple! { "value" => value }),
-        None if request.raw == "version" => version(session, request),
-        None => session.console_command(&format!("show {}", request.raw)),
+        None if request.raw == "version" => version(exchange, request),
+        None => exchange.console_command(&format!("show {}", request.raw)),
     }
 }
 
-fn interpreter_exec(session: &mut Session, request: &Request) -> Reply {
+fn interpreter_exec(exchange: &mut Exchange, request: &Request) -> Reply {
     let [interpreter, first, more @ ..] = &request.arguments[..] else {
         return request.usage("-interpreter-exec interp command");
     };
@@ -90,21 +101,21 @@ fn interpreter_exec(session: &mut Session, request: &Request) -> Reply {
     }
     for line in [first].into_iter().chain(more) {
         let wrapped = format!("interpreter-exec {interpreter} {}", quoted(line));
-        session.console_command(if interpreter == "console" { line } else { &wrapped })?;
+        exchange.console_command(if interpreter == "console" { line } else { &wrapped })?;
     }
     Ok(Tuple::default())
 }
 
-fn command_exists(_: &mut Session, request: &Request) -> Reply {
+fn command_exists(_: &mut Exchange, request: &Request) -> Reply {
     let [name] = &request.arguments[..] else { return request.usage("MI_COMMAND_NAME") };
     Ok(
         tuple! { "command" => tuple! { "exists" => crate::handler(name.trim_start_matches('-')).is_some() } },
     )
 }
 
-fn complete(session: &mut Session, request: &Request) -> Reply {
+fn complete(exchange: &mut Exchange, request: &Request) -> Reply {
     let [line] = &request.arguments[..] else { return request.usage("-complete COMMAND") };
-    let completions = session.debugger.complete(line);
+    let completions = exchange.debugger.complete(line);
     let matches: Vec<String> = completions
         .candidates
         .iter()
@@ -113,45 +124,63 @@ fn complete(session: &mut Session, request: &Request) -> Reply {
     let common = matches.first().zip(matches.last()).map(|(a, b)| {
         a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect::<String>()
     });
-    let reached = Some(matches.len()) == session.debugger.options.max_completions;
+    let reached = Some(matches.len()) == exchange.debugger.options.max_completions;
     Ok(
         tuple! { "completion" => common, "matches" => list(matches), "max_completions_reached" => u32::from(reached) },
     )
 }
 
-fn load(session: &mut Session, request: &Request) -> Reply {
-    session.quietly(&format!("file {}", request.raw))
+/// Its arguments are those of the user's own `set` command.
+fn set(exchange: &mut Exchange, request: &Request) -> Reply {
+    let line = format!("set {}", request.raw);
+    exchange.quietly(|debugger| debugger.run_lines(vec![line]).map_err(|(_, error)| error))
 }
 
-fn libraries(session: &mut Session, request: &Request) -> Reply {
+fn named_file(request: &Request) -> Option<std::path::PathBuf> {
+    let (_, name) = wb_commands::arguments::take_flags(&request.raw, &["-readnow"]);
+    (!name.is_empty()).then(|| file_name(name))
+}
+
+fn load(exchange: &mut Exchange, request: &Request) -> Reply {
+    exchange.debugger.session.load_program(named_file(request).as_deref())?;
+    done()
+}
+
+fn change_directory(_: &mut Exchange, request: &Request) -> Reply {
+    let path = named_file(request).unwrap_or_else(|| file_name("~"));
+    std::env::set_current_dir(&path).map_err(|error| wb_commands::file_error(&path, &error))?;
+    done()
+}
+
+fn libraries(exchange: &mut Exchange, request: &Request) -> Reply {
     let (debugger, pattern) =
-        (&*session.debugger, wb_commands::arguments::basic_regex(&request.arguments.join(" "))?);
+        (&*exchange.debugger, wb_commands::arguments::basic_regex(&request.arguments.join(" "))?);
     let matching =
         debugger.inferior().libraries().filter(|library| pattern.is_match(&library.name));
     Ok(
-        tuple! { "shared-libraries" => list(matching.map(|it| crate::events::library(debugger, debugger.scope.inferior, &it.name, true))) },
+        tuple! { "shared-libraries" => list(matching.map(|it| crate::events::library(debugger, debugger.session.selection().inferior, &it.name, true))) },
     )
 }
 
-fn source_path(session: &mut Session, request: &Request) -> Reply {
+fn source_path(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["-r"], &[])?;
-    if options.has("-r") {
-        session.quietly("directory")?;
-    }
-    if !options.rest.is_empty() {
-        session.quietly(&format!("directory {}", quoted(&options.rest.join(":"))))?;
-    }
-    Ok(tuple! { "source-path" => session.debugger.sources.search_path() })
+    wb_commands::change_directories(
+        exchange.debugger,
+        options.has("-r"),
+        &quoted(&options.rest.join(":")),
+    )?;
+    Ok(tuple! { "source-path" => exchange.debugger.session.sources().search_path() })
 }
 
-fn program_path(session: &mut Session, request: &Request) -> Reply {
+fn program_path(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["-r"], &[])?;
     if options.has("-r") {
         let own = std::env::var_os("PATH").unwrap_or_default();
-        session.debugger.inferior_mut().setup.environment.insert("PATH".into(), own);
+        exchange.debugger.session.setup_mut().environment.insert("PATH".into(), own);
     }
-    let path = session
+    let path = exchange
         .debugger
+        .session
         .prepend_to_path(&options.rest.iter().map(Into::into).collect::<Vec<_>>())?;
     Ok(tuple! { "path" => wb_sys::text::from_os(path) })
 }

@@ -1,7 +1,7 @@
 //! `-symbol-*`, and the lists of source files.
 
 use crate::record::{address, list};
-use crate::{Handler, Reply, Request, Session, Tuple};
+use crate::{Exchange, Handler, Reply, Request, Tuple};
 use std::collections::BTreeMap;
 use wb_commands::arguments::basic_regex;
 use wb_symbols::{Category, SourceFile, SourcePosition, Spelling};
@@ -15,12 +15,12 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("file-list-exec-source-files", all_sources),
 ];
 
-fn declarations(session: &mut Session, request: &Request, category: Category) -> Reply {
+fn declarations(exchange: &mut Exchange, request: &Request, category: Category) -> Reply {
     let options =
         request.options(&["--include-nondebug"], &["--name", "--type", "--max-results"])?;
     let [names, types] =
         ["--name", "--type"].map(|option| basic_regex(options.value(option).unwrap_or_default()));
-    let (names, types, program) = (names?, types?, session.debugger.program());
+    let (names, types, program) = (names?, types?, exchange.debugger.program());
     let mut room = match options.value("--max-results").map(|text| (text, text.parse())) {
         Some((text, Err(_))) => bail!("invalid value for --max-results argument: {text}"),
         Some((_, Ok(most))) => most,
@@ -61,13 +61,13 @@ fn declarations(session: &mut Session, request: &Request, category: Category) ->
     Ok(tuple! { "symbols" => tuple! { "debug" => files, "nondebug" => plain } })
 }
 
-fn lines(session: &mut Session, request: &Request) -> Reply {
+fn lines(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name] = &request.arguments[..] else { return request.usage("SOURCE_FILENAME") };
-    let (debugger, mut rows) = (&*session.debugger, Vec::new());
+    let (debugger, mut rows) = (&*exchange.debugger, Vec::new());
     let Some(file) = debugger.program().find_source_files(name).into_iter().next() else {
         bail!("-symbol-list-lines: Unknown source file name.")
     };
-    for line in 1..=debugger.sources.text(&file)?.lines.len() as u32 {
+    for line in 1..=debugger.session.sources().text(&file)?.lines.len() as u32 {
         debugger.check_interrupt()?;
         let code = debugger.program().code_of_line(&SourcePosition { file: file.clone(), line });
         rows.extend(
@@ -82,21 +82,21 @@ fn lines(session: &mut Session, request: &Request) -> Reply {
     )
 }
 
-fn current_source(session: &mut Session, _: &Request) -> Reply {
-    let debugger = &session.debugger;
-    let Some(position) = debugger.current_position() else {
+fn current_source(exchange: &mut Exchange, _: &Request) -> Reply {
+    let debugger = &exchange.debugger;
+    let Some(position) = debugger.session.current_position() else {
         bail!("-file-list-exec-source-file: No symtab")
     };
     let has_macros = debugger.program().unit_of(&position.file).is_some_and(|unit| unit.has_macros);
     Ok(tuple! {
         "line" => position.line,
         "file" => position.file.name(),
-        "fullname" => wb_sys::text::from_os(debugger.sources.find(&position.file)),
+        "fullname" => wb_sys::text::from_os(debugger.session.sources().find(&position.file)),
         "macro-info" => u32::from(has_macros),
     })
 }
 
-fn all_sources(session: &mut Session, request: &Request) -> Reply {
+fn all_sources(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["--group-by-objfile", "--basename", "--dirname"], &[])?;
     let pattern = basic_regex(&options.rest.join(" "))?;
     let matches = |file: &&SourceFile| {
@@ -112,7 +112,7 @@ fn all_sources(session: &mut Session, request: &Request) -> Reply {
     };
     let rows_of =
         |files: Vec<SourceFile>| files.iter().filter(matches).map(row).collect::<Vec<_>>();
-    let modules = session.debugger.program().modules().iter();
+    let modules = exchange.debugger.program().modules().iter();
     if !options.has("--group-by-objfile") {
         return Ok(
             tuple! { "files" => list(modules.flat_map(|loaded| rows_of(loaded.source_files()))) },

@@ -3,12 +3,12 @@
 use crate::object::{FORMATS, Home, Object};
 use crate::record::{list, named};
 use crate::stack::{Values, parse_values};
-use crate::{Handler, Reply, Request, Session, Tuple};
+use crate::{Exchange, Handler, Reply, Request, Tuple};
 use std::collections::HashMap;
 use std::ops::Range;
 use wb_commands::Result;
-use wb_commands::inspect::Child;
 use wb_expr::{Context, Expression};
+use wb_session::variables::Child;
 use wb_symbols::Language;
 
 /// The most children that one command makes. A container that has not been initialised may claim
@@ -105,31 +105,31 @@ fn names_register(text: &str, context: &dyn Context) -> bool {
     })
 }
 
-fn create(session: &mut Session, request: &Request) -> Reply {
+fn create(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name, frame, text] = &request.arguments[..] else {
         return request.usage("NAME FRAME EXPRESSION.");
     };
-    let Session { debugger, variables, .. } = session;
+    let Exchange { debugger, variables, .. } = exchange;
     variables.made += usize::from(name == "-");
     let name = if name == "-" { format!("var{}", variables.made) } else { name.clone() };
     if !name.starts_with(char::is_alphabetic) {
         bail!("-var-create: name of object must begin with a letter");
     }
-    let mut scope = debugger.scope;
+    let mut scope = debugger.session.selection();
     if !matches!(frame.as_str(), "*" | "@") {
-        let wanted = debugger.evaluate_address(frame)?;
-        let found = debugger.engine.backtrace(scope).position(|frame| {
-            [frame.id().stack, frame.id().stack.wrapping_sub(16)].contains(&wanted)
+        let wanted = debugger.session.evaluate_address(frame)?;
+        let found = debugger.session.engine().backtrace(scope).position(|frame| {
+            [frame.id().stack, wb_arch::HOST.frame_base(frame.id().stack)].contains(&wanted)
         });
         let Some(level) = found else { bail!("Failed to find the specified frame") };
         scope.frame = level;
     }
-    let context = debugger.engine.evaluation(scope);
+    let context = debugger.session.evaluation(scope);
     let Ok(root) = Expression::parse(text, &context) else {
         bail!("-var-create: unable to create variable object")
     };
     if root.named_type().is_some() {
-        session.wire.complain("Attempt to use a type name as an expression.\n");
+        exchange.wire.complain("Attempt to use a type name as an expression.\n");
         bail!("-var-create: unable to create variable object");
     }
     if variables.objects.contains_key(&name) {
@@ -159,8 +159,8 @@ fn create(session: &mut Session, request: &Request) -> Reply {
     Ok(reply)
 }
 
-fn delete(session: &mut Session, request: &Request) -> Reply {
-    let (options, variables) = (request.options(&["-c"], &[])?, &mut session.variables);
+fn delete(exchange: &mut Exchange, request: &Request) -> Reply {
+    let (options, variables) = (request.options(&["-c"], &[])?, &mut exchange.variables);
     let [name] = options.rest else { return request.usage("[-c] EXPRESSION.") };
     variables.get(name)?;
     let mut count = variables.delete_children(name);
@@ -180,14 +180,15 @@ fn parse_range(from: &str, to: &str) -> Range<u64> {
 /// Makes those children in `range` that do not exist yet. Gives the names of them all, and whether
 /// each is new.
 fn make_children(
-    session: &mut Session,
+    exchange: &mut Exchange,
     name: &str,
     range: Range<u64>,
 ) -> Result<Vec<(String, bool)>> {
-    let Session { debugger, variables, .. } = session;
+    let Exchange { debugger, variables, .. } = exchange;
     let range = range.start..range.end.min(range.start.saturating_add(MOST_CHILDREN));
-    let children =
-        variables.get(name)?.new_children(range, &debugger.engine.evaluation(debugger.scope));
+    let children = variables
+        .get(name)?
+        .new_children(range, &debugger.session.evaluation(debugger.session.selection()));
     let mut names = Vec::new();
     for (index, mut child) in children {
         debugger.check_interrupt()?;
@@ -208,15 +209,15 @@ fn make_children(
     Ok(names)
 }
 
-fn child_row(session: &Session, name: &str, values: Values) -> Option<Tuple> {
-    let child = session.variables.objects.get(name)?;
+fn child_row(exchange: &Exchange, name: &str, values: Values) -> Option<Tuple> {
+    let child = exchange.variables.objects.get(name)?;
     Some(
         tuple! { "name" => name, "exp" => &child.node.label }
-            .and(child.describe(session.debugger, values)),
+            .and(child.describe(exchange.debugger, values)),
     )
 }
 
-fn list_children(session: &mut Session, request: &Request) -> Reply {
+fn list_children(exchange: &mut Exchange, request: &Request) -> Reply {
     let (values, name, range) = match &request.arguments[..] {
         [name] => (Values::None, name, 0..u64::MAX),
         [values, name] => (parse_values(values)?, name, 0..u64::MAX),
@@ -224,10 +225,10 @@ fn list_children(session: &mut Session, request: &Request) -> Reply {
         [values, name, from, to] => (parse_values(values)?, name, parse_range(from, to)),
         _ => return request.usage("[PRINT_VALUES] NAME [FROM TO]"),
     };
-    let names = make_children(session, name, range.clone())?;
+    let names = make_children(exchange, name, range.clone())?;
     let rows: Vec<Tuple> =
-        names.iter().filter_map(|(child, _)| child_row(session, child, values)).collect();
-    let parent = session.variables.get(name)?;
+        names.iter().filter_map(|(child, _)| child_row(exchange, child, values)).collect();
+    let parent = exchange.variables.get(name)?;
     parent.range = Some(0..range.end.max(parent.range.as_ref().map_or(0, |range| range.end)));
     let mut hint = parent.dynamic_fields();
     hint.0.retain(|(field, _)| *field == "displayhint");
@@ -240,45 +241,45 @@ fn list_children(session: &mut Session, request: &Request) -> Reply {
 
 /// Brings the listed children of a container into line with its length. Gives the new ones, if
 /// their number changed.
-fn follow_length(session: &mut Session, name: &str) -> Result<Option<Vec<String>>> {
-    let object = session.variables.get(name)?;
+fn follow_length(exchange: &mut Exchange, name: &str) -> Result<Option<Vec<String>>> {
+    let object = exchange.variables.get(name)?;
     let Some(range) = object.range.clone().filter(|_| object.holding.is_some()) else {
         return Ok(None);
     };
     let before = object.children.clone();
-    let wanted = make_children(session, name, range)?;
+    let wanted = make_children(exchange, name, range)?;
     let kept: std::collections::HashSet<&String> = wanted.iter().map(|(child, _)| child).collect();
     for child in before.iter().filter(|child| !kept.contains(child)) {
-        session.variables.delete_children(child);
-        session.variables.objects.remove(child);
+        exchange.variables.delete_children(child);
+        exchange.variables.objects.remove(child);
     }
-    session.variables.get(name)?.children.retain(|child| kept.contains(child));
+    exchange.variables.get(name)?.children.retain(|child| kept.contains(child));
     let new: Vec<String> =
         wanted.iter().filter(|(_, is_new)| *is_new).map(|(child, _)| child.clone()).collect();
     Ok((wanted.len() != before.len() || !new.is_empty()).then_some(new))
 }
 
 fn update_tree(
-    session: &mut Session,
+    exchange: &mut Exchange,
     name: &str,
     by_name: bool,
     values: Values,
     changes: &mut Vec<Tuple>,
 ) -> Result {
     let Some(object) =
-        session.variables.objects.get_mut(name).filter(|object| by_name || !object.frozen)
+        exchange.variables.objects.get_mut(name).filter(|object| by_name || !object.frozen)
     else {
         return Ok(());
     };
     let owner = object.home.scope.thread.filter(|_| object.home.frame.is_some());
     if owner.is_some_and(|key| {
-        session.debugger.engine.thread(key).is_ok_and(|thread| thread.is_running())
+        exchange.debugger.session.engine().thread(key).is_ok_and(|thread| thread.is_running())
     }) {
         return Ok(());
     }
     let (value, type_name, had_more) =
         (object.value.clone(), object.type_name.clone(), object.has_more());
-    object.refresh(session.debugger);
+    object.refresh(exchange.debugger);
     if object.is_invalid {
         changes.push(tuple! { "name" => name, "in_scope" => "invalid", "has_more" => 0 });
         return Ok(());
@@ -289,10 +290,10 @@ fn update_tree(
         || object.has_more() != had_more;
     if type_changed {
         object.range = None;
-        session.variables.delete_children(name);
+        exchange.variables.delete_children(name);
     }
-    let new_children = if in_scope { follow_length(session, name)? } else { None };
-    let object = &session.variables.objects[name];
+    let new_children = if in_scope { follow_length(exchange, name)? } else { None };
+    let object = &exchange.variables.objects[name];
     if has_changed || type_changed || new_children.is_some() {
         let fields = tuple! {
             "name" => name,
@@ -304,7 +305,7 @@ fn update_tree(
         };
         let rows = new_children.filter(|names| !names.is_empty());
         let rows =
-            rows.map(|names| list(names.iter().map(|child| child_row(session, child, values))));
+            rows.map(|names| list(names.iter().map(|child| child_row(exchange, child, values))));
         changes.push(
             fields
                 .and(object.dynamic_fields())
@@ -313,32 +314,32 @@ fn update_tree(
         );
     }
     let children = if in_scope { object.children.clone() } else { Vec::new() };
-    children.iter().try_for_each(|child| update_tree(session, child, false, values, changes))
+    children.iter().try_for_each(|child| update_tree(exchange, child, false, values, changes))
 }
 
-fn set_update_range(session: &mut Session, request: &Request) -> Reply {
+fn set_update_range(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name, from, to] = &request.arguments[..] else { return request.usage("VAROBJ FROM TO") };
-    session.variables.get(name)?.range = Some(parse_range(from, to));
+    exchange.variables.get(name)?.range = Some(parse_range(from, to));
     Ok(Tuple::default())
 }
 
-fn set_visualizer(session: &mut Session, request: &Request) -> Reply {
+fn set_visualizer(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name, visualizer] = &request.arguments[..] else {
         return request.usage("NAME VISUALIZER_FUNCTION.");
     };
-    session.variables.get(name)?.shows_contents = match visualizer.as_str() {
+    exchange.variables.get(name)?.shows_contents = match visualizer.as_str() {
         "None" => false,
         "gdb.default_visualizer" => true,
         _ => bail!(
             "-var-set-visualizer: there is no Python, so the choice is None or gdb.default_visualizer."
         ),
     };
-    session.variables.delete_children(name);
-    session.variables.get(name)?.refresh(session.debugger);
+    exchange.variables.delete_children(name);
+    exchange.variables.get(name)?.refresh(exchange.debugger);
     Ok(Tuple::default())
 }
 
-fn update(session: &mut Session, request: &Request) -> Reply {
+fn update(exchange: &mut Exchange, request: &Request) -> Reply {
     let (values, name) = match &request.arguments[..] {
         [name] => (Values::None, name),
         [values, name] => (parse_values(values)?, name),
@@ -346,34 +347,34 @@ fn update(session: &mut Session, request: &Request) -> Reply {
     };
     let mut changes = Vec::new();
     if name == "*" || name == "@" {
-        for root in session.variables.roots.clone().iter().rev() {
-            if name == "*" || session.variables.get(root)?.home.names.is_none() {
-                update_tree(session, root, false, values, &mut changes)?;
+        for root in exchange.variables.roots.clone().iter().rev() {
+            if name == "*" || exchange.variables.get(root)?.home.names.is_none() {
+                update_tree(exchange, root, false, values, &mut changes)?;
             }
         }
     } else {
-        session.variables.get(name)?;
-        update_tree(session, name, true, values, &mut changes)?;
+        exchange.variables.get(name)?;
+        update_tree(exchange, name, true, values, &mut changes)?;
     }
     Ok(tuple! { "changelist" => list(changes) })
 }
 
-fn assign(session: &mut Session, request: &Request) -> Reply {
+fn assign(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name, text] = &request.arguments[..] else { return request.usage("NAME EXPRESSION.") };
-    let object = session.variables.get(name)?;
+    let object = exchange.variables.get(name)?;
     if !object.editable {
         bail!("-var-assign: Variable object is not editable");
     }
     let assignment = format!("({}) = ({text})", object.node.expression);
     let Some(result) = object
         .home
-        .within(session.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop))
+        .within(exchange.debugger, |context| wb_expr::evaluate(&assignment, context).map(drop))
     else {
         bail!("-var-assign: Could not assign expression to variable object");
     };
     result?;
     let before = object.value.clone();
-    object.refresh(session.debugger);
+    object.refresh(exchange.debugger);
     object.assigned |= object.value != before;
     Ok(tuple! { "value" => object.value.as_ref() })
 }
@@ -387,31 +388,31 @@ fn parse_format(word: &str) -> Result<usize> {
     }
 }
 
-fn evaluate(session: &mut Session, request: &Request) -> Reply {
+fn evaluate(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&[], &["-f"])?;
     let [name] = options.rest else { return request.usage("[-f FORMAT] NAME") };
-    let object = session.variables.get(name)?;
+    let object = exchange.variables.get(name)?;
     let value = match options.value("-f").map(parse_format).transpose()? {
         Some(format) => {
-            object.home.within(session.debugger, |context| object.text(format, context))
+            object.home.within(exchange.debugger, |context| object.text(format, context))
         }
         None => object.value.clone(),
     };
     Ok(tuple! { "value" => value.unwrap_or_default() })
 }
 
-fn set_format(session: &mut Session, request: &Request) -> Reply {
+fn set_format(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name, format] = &request.arguments[..] else { return request.usage("NAME FORMAT.") };
-    let object = session.variables.get(name)?;
+    let object = exchange.variables.get(name)?;
     object.format = parse_format(format)?;
-    object.refresh(session.debugger);
+    object.refresh(exchange.debugger);
     Ok(
         tuple! { "format" => FORMATS[object.format].0, "value" => object.value.clone().unwrap_or_default() },
     )
 }
 
-fn set_frozen(session: &mut Session, request: &Request) -> Reply {
+fn set_frozen(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name, flag] = &request.arguments[..] else { return request.usage("NAME FROZEN_FLAG.") };
-    session.variables.get(name)?.frozen = flag == "1";
+    exchange.variables.get(name)?.frozen = flag == "1";
     Ok(Tuple::default())
 }

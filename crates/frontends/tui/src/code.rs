@@ -12,7 +12,8 @@ const MARGIN: usize = 2;
 
 fn code_breakpoints(debugger: &Debugger) -> impl Iterator<Item = &Breakpoint> {
     debugger
-        .engine
+        .session
+        .engine()
         .breakpoints()
         .filter(|breakpoint| matches!(breakpoint.kind, Kind::Code { .. } | Kind::Print { .. }))
 }
@@ -30,8 +31,8 @@ fn marked_lines(debugger: &Debugger, file: &SourceFile) -> Vec<(u32, bool)> {
             );
         }
         if let (Some(Spec::Place(place)), []) = (breakpoint.spec(), &breakpoint.locations[..])
-            && let Some(Line::Number(line)) =
-                place.line.filter(|_| place.file.iter().any(|name| file.matches(name)))
+            && let Some(Line::Number(line)) = place.line
+            && place.file.iter().any(|name| file.matches(name))
         {
             marks.push((line, breakpoint.enabled));
         }
@@ -57,12 +58,13 @@ impl SourceWindow {
     pub fn draw(&mut self, debugger: &Debugger, size: Size, scrolled: i64) -> Pane {
         let frame = crate::stopped_frame(debugger);
         let current = frame.as_ref().and_then(|frame| frame.position());
-        let listed = debugger.sources.listed.zip(debugger.sources.position.clone());
+        let listed =
+            debugger.session.sources().listed().zip(debugger.session.sources().position().cloned());
         let listed =
             listed.map(|((first, last), it)| SourcePosition { line: first.midpoint(last), ..it });
         let wanted = listed
             .or(current.clone())
-            .or_else(|| debugger.current_position().filter(|_| frame.is_none()));
+            .or_else(|| if frame.is_none() { debugger.session.current_position() } else { None });
         let Some(wanted) = wanted else {
             let why = if frame.is_some() {
                 "No source here; \"layout asm\" shows instructions."
@@ -71,7 +73,7 @@ impl SourceWindow {
             };
             return Pane::message("Source", why);
         };
-        let text = match debugger.sources.text(&wanted.file) {
+        let text = match debugger.session.sources().text(&wanted.file) {
             Ok(text) => text,
             Err(error) => return Pane::message(wanted.file.name(), &wb_sys::describe(&error)),
         };
@@ -103,7 +105,7 @@ impl SourceWindow {
                 is_current,
             )
             .with(DIM, &format!("{number:digits$} "))
-            .then(if is_current { code.inked(REVERSE) } else { code })
+            .then(if is_current { code.coloured(REVERSE) } else { code })
         });
         // The end of a long path says the most.
         let name = wanted.file.name();
@@ -131,29 +133,31 @@ pub struct AssemblyWindow {
 impl AssemblyWindow {
     pub fn draw(&mut self, debugger: &Debugger, size: Size, scrolled: i64) -> Pane {
         let pc = crate::stopped_frame(debugger).map(|frame| frame.pc());
-        let Some(wanted) = pc
-            .or(self.anchor.filter(|_| debugger.thread().is_some()))
-            .or_else(|| Some(debugger.program().main_function()?.entry()))
+        let last = debugger.thread().and(self.anchor);
+        let Some(wanted) =
+            pc.or(last).or_else(|| Some(debugger.program().main_function()?.entry()))
         else {
             return Pane::message("Assembly", "No instructions.");
         };
         let height = size.height.saturating_sub(1);
         let back = |from: u64, count: usize| {
-            debugger.preceding_instructions(from, count).first().map_or(from, |at| *at)
+            debugger.session.preceding_instructions(from, count).first().map_or(from, |at| *at)
         };
         let is_in_view =
             self.shown[..self.shown.len().min(height).saturating_sub(MARGIN)].contains(&wanted);
         let has_moved = self.anchor.replace(wanted) != Some(wanted) && !is_in_view;
-        let top = self
-            .shown
-            .first()
-            .filter(|_| !has_moved)
-            .map_or_else(|| back(wanted, height / 3), |top| *top);
+        let top = match self.shown.first() {
+            Some(&top) if !has_moved => top,
+            _ => back(wanted, height / 3),
+        };
         let mut address = back(top, scrolled.min(0).unsigned_abs() as usize);
         let instructions = std::iter::from_fn(|| {
-            let instruction = debugger.instruction_at(address).ok()?;
+            let instruction = debugger.session.instruction_at(address).ok()?;
             let next = address.checked_add(instruction.bytes.len() as u64)?;
-            Some((std::mem::replace(&mut address, next), instruction.text))
+            Some((
+                std::mem::replace(&mut address, next),
+                wb_commands::disassembly::instruction_text(&instruction),
+            ))
         });
         let instructions: Vec<_> =
             instructions.skip(scrolled.max(0) as usize).take(height).collect();
@@ -178,7 +182,7 @@ impl AssemblyWindow {
                 pc == Some(*address),
             )
             .with(DIM, &format!("{address:#x} {:8} ", offset.unwrap_or_default()))
-            .then(if pc == Some(*address) { code.inked(REVERSE) } else { code })
+            .then(if pc == Some(*address) { code.coloured(REVERSE) } else { code })
         });
         let named = debugger.program().describe_address(if self.shown.contains(&wanted) {
             wanted

@@ -1,10 +1,10 @@
 //! The map of a dispatch's work-groups.
 
-use crate::text::{BLUE, CYAN, DIM, GREEN, Ink, PLAIN, Pane, RED, Row, Size, YELLOW};
-use wb_commands::gpu::{GroupMap, GroupState};
+use crate::text::{BLUE, CYAN, Colour, DIM, GREEN, PLAIN, Pane, RED, Row, Size, YELLOW};
+use wb_session::gpu::{GroupMap, GroupState};
 
 /// Each has a shape of its own, so that the map can be read without colour.
-const STATES: [(GroupState, &str, Ink, &str); 7] = [
+const STATES: [(GroupState, &str, Colour, &str); 7] = [
     (GroupState::Selected, "◆", YELLOW, "selected"),
     (GroupState::Here, "■", GREEN, "at this pc"),
     (GroupState::AtBarrier, "▲", RED, "at a barrier"),
@@ -16,7 +16,7 @@ const STATES: [(GroupState, &str, Ink, &str); 7] = [
 
 fn cell(state: GroupState) -> Row {
     let shown = STATES.iter().find(|(known, ..)| *known == state);
-    shown.map(|(_, shape, ink, _)| Row::of(ink, shape)).unwrap_or_default()
+    shown.map(|(_, shape, colour, _)| Row::of(colour, shape)).unwrap_or_default()
 }
 
 fn legend(map: &GroupMap, width: usize) -> Vec<Row> {

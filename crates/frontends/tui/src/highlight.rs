@@ -1,6 +1,6 @@
 //! Colours for C, C++, HIP and CUDA, and for the Python that some kernels are written in.
 
-use crate::text::{BLUE, CYAN, DIM, GREEN, Ink, MAGENTA, PLAIN, RED, Row, YELLOW};
+use crate::text::{BLUE, CYAN, Colour, DIM, GREEN, MAGENTA, PLAIN, RED, Row, YELLOW};
 
 const KEYWORDS: &str = "alignas alignof asm break case catch class co_await co_return const constexpr const_cast continue \
     decltype default delete do dynamic_cast else enum explicit extern false final for friend goto if inline mutable \
@@ -28,7 +28,7 @@ impl Highlighter {
         Self { is_python: name.ends_with(".py"), in_comment: false }
     }
 
-    fn word_ink(self, word: &str, rest: &str) -> Ink {
+    fn word_colour(self, word: &str, rest: &str) -> Colour {
         match () {
             () if word.starts_with(|c: char| c.is_ascii_digit()) => RED,
             () if is_among(if self.is_python { PYTHON_KEYWORDS } else { KEYWORDS }, word) => BLUE,
@@ -39,8 +39,8 @@ impl Highlighter {
         }
     }
 
-    /// The length and ink of the token that `text` starts with.
-    fn token(&mut self, text: &str, first: char, starts_line: bool) -> (usize, Ink) {
+    /// The length and colour of the token that `text` starts with.
+    fn token(&mut self, text: &str, first: char, starts_line: bool) -> (usize, Colour) {
         let (open, close, remark) =
             if self.is_python { ("\"\"\"", "\"\"\"", "#") } else { ("/*", "*/", "//") };
         let word_end = |from: usize, also: &[char]| {
@@ -67,21 +67,21 @@ impl Highlighter {
             }
             _ if first.is_alphanumeric() || first == '_' => {
                 let end = word_end(0, if first.is_ascii_digit() { &['.', '\''] } else { &[] });
-                (end, self.word_ink(&text[..end], &text[end..]))
+                (end, self.word_colour(&text[..end], &text[end..]))
             }
             _ => (first.len_utf8(), PLAIN),
         }
     }
 
-    fn tokens<'a>(&mut self, mut line: &'a str) -> impl Iterator<Item = (&'a str, Ink)> {
+    fn tokens<'a>(&mut self, mut line: &'a str) -> impl Iterator<Item = (&'a str, Colour)> {
         let mut starts_line = true;
         std::iter::from_fn(move || {
             let first = line.chars().next()?;
-            let (length, ink) = self.token(line, first, starts_line);
+            let (length, colour) = self.token(line, first, starts_line);
             starts_line &= first.is_whitespace();
             let token;
             (token, line) = line.split_at(length);
-            Some((token, ink))
+            Some((token, colour))
         })
     }
 
@@ -93,7 +93,7 @@ impl Highlighter {
     }
 
     pub fn row(&mut self, line: &str) -> Row {
-        self.tokens(line).fold(Row::default(), |row, (token, ink)| row.with(ink, token))
+        self.tokens(line).fold(Row::default(), |row, (token, colour)| row.with(colour, token))
     }
 }
 

@@ -2,9 +2,10 @@
 
 use crate::text::{BOLD, CYAN, DIM, GREEN, PLAIN, Pane, RED, REVERSE, Row, YELLOW};
 use wb_commands::Debugger;
-use wb_commands::gpu::LaneValue;
-use wb_commands::numbers::Scale;
+use wb_commands::scale::Scale;
 use wb_commands::style::Style;
+use wb_session::gpu::LaneState;
+use wb_session::gpu::LaneValue;
 
 const LANES_IN_A_RUN: usize = 8;
 const WIDEST_LABEL: usize = 18;
@@ -47,7 +48,7 @@ fn table(
     width: usize,
 ) -> Vec<Row> {
     let text = |value: &LaneValue| {
-        if value.text == "<inactive>" { "·".into() } else { value.text.clone() }
+        if value.is_inactive { "·".into() } else { value.text.clone() }
     };
     let values = || watched.iter().flat_map(|(_, values)| values);
     let Some(count) = watched.iter().map(|(_, values)| values.len()).max() else {
@@ -57,10 +58,10 @@ fn table(
         values().map(|value| text(value).chars().count()).max().unwrap_or(0).clamp(2, WIDEST_VALUE);
     let fitting = (width.saturating_sub(label_width) / (column + 1)).clamp(1, count.max(1));
     let first = selected.saturating_sub(fitting / 2).min(count.saturating_sub(fitting));
-    let row = |label: Row, ink, cell: &dyn Fn(usize) -> String| {
+    let row = |label: Row, colour, cell: &dyn Fn(usize) -> String| {
         (first..first + fitting).fold(label.fitted(label_width), |row, lane| {
-            let ink = if lane == selected { REVERSE } else { ink };
-            row.then(Row::of(ink, &format!("{:>column$}", cell(lane))).fitted(column))
+            let colour = if lane == selected { REVERSE } else { colour };
+            row.then(Row::of(colour, &format!("{:>column$}", cell(lane))).fitted(column))
                 .with(PLAIN, " ")
         })
     };
@@ -73,32 +74,37 @@ fn table(
 /// `None` unless a stopped wave is selected. Where rows are short, the bars give way to the values.
 pub fn draw(debugger: &mut Debugger, width: usize, most_rows: usize) -> Option<Pane> {
     let thread = debugger.thread().filter(|thread| thread.is_wave() && !thread.is_running())?;
-    let (key, scope, wave) = (thread.key, debugger.scope, thread.wave.as_ref()?);
-    let states: Vec<char> = (0..wave.size).map(|lane| debugger.lane_state(thread, lane)).collect();
-    let active = states.iter().filter(|state| **state == 'A').count();
+    let (key, scope, wave) = (thread.key, debugger.session.selection(), thread.wave.as_ref()?);
+    let states: Vec<LaneState> =
+        (0..wave.size).map(|lane| debugger.session.lane_state(thread, lane)).collect();
+    let active = states.iter().filter(|state| **state == LaneState::Active).count();
     let item = wave.place.map(|place| place.work_item(wave.size, scope.lane).thread_index);
     let title = format!(
         "Lane {}{}{}; {active} of {} active",
         scope.lane,
         item.map(|[x, y, z]| format!(", thread ({x},{y},{z})")).unwrap_or_default(),
-        if states.get(scope.lane as usize) == Some(&'A') { "" } else { ", is inactive" },
+        if states.get(scope.lane as usize) == Some(&LaneState::Active) {
+            ""
+        } else {
+            ", is inactive"
+        },
         thread.used_lanes(),
     );
     let mut watched = Vec::new();
     for (expression, format) in
         debugger.displayed_expressions().into_iter().take(most_rows.saturating_sub(3))
     {
-        let values = debugger.values_in_lanes(key, scope.frame, &expression, format);
+        let values = debugger.session.values_in_lanes(key, scope.frame, &expression, format);
         watched.extend(values.map(|values| (Row::of(CYAN, &format!(" {expression} ")), values)));
     }
     let strip_width = states.len() + states.len() / LANES_IN_A_RUN;
     let widest = watched.iter().map(|(label, _)| label.width()).max().unwrap_or(0);
     let label_width = widest.min(WIDEST_LABEL).min(width.saturating_sub(strip_width)).max(8);
-    let lane = |(lane, state): (u32, &char)| match (state, lane == scope.lane) {
-        ('A', true) => Row::of(YELLOW, "◆"),
+    let lane = |(lane, state): (u32, &LaneState)| match (state, lane == scope.lane) {
+        (LaneState::Active, true) => Row::of(YELLOW, "◆"),
         (_, true) => Row::of(YELLOW, "◇"),
-        ('A', _) => Row::of(GREEN, "■"),
-        ('I', _) => Row::of(DIM, "·"),
+        (LaneState::Active, _) => Row::of(GREEN, "■"),
+        (LaneState::Inactive, _) => Row::of(DIM, "·"),
         _ => Row::of(PLAIN, " "),
     };
     let mut rows = vec![

@@ -26,7 +26,7 @@ pub struct FullScreen {
     shown: Option<(Vec<Row>, usize)>,
     /// Listing thousands of waves takes a while, so the map is kept until the program moves or the
     /// selection does.
-    map: Option<wb_commands::gpu::GroupMap>,
+    map: Option<wb_session::gpu::GroupMap>,
     map_moment: Option<(u64, Option<wb_engine::ThreadKey>, Option<u32>)>,
     source: code::SourceWindow,
     assembly: code::AssemblyWindow,
@@ -51,11 +51,11 @@ fn terminal_size() -> Size {
 /// A running thread may be held for a moment, somewhere that is of no interest.
 fn stopped_frame(debugger: &Debugger) -> Option<wb_symbols::Frame> {
     debugger.thread().filter(|thread| !thread.is_running())?;
-    debugger.engine.frame(debugger.scope).ok()
+    debugger.session.engine().frame(debugger.session.selection()).ok()
 }
 
 fn status_line(debugger: &Debugger, width: usize) -> Row {
-    let (engine, inferior) = (&debugger.engine, debugger.inferior());
+    let (engine, inferior) = (debugger.session.engine(), debugger.inferior());
     let who = match debugger.thread() {
         Some(thread) => {
             let name =
@@ -72,13 +72,13 @@ fn status_line(debugger: &Debugger, width: usize) -> Row {
                 .position()
                 .map(|position| format!("  line {}", position.line))
                 .unwrap_or_default();
-            format!("#{} {name}{line}  pc {:#x}", debugger.scope.frame, frame.pc())
+            format!("#{} {name}{line}  pc {:#x}", debugger.session.selection().frame, frame.pc())
         }
         None if engine.is_anything_running() => "running".into(),
         None => String::new(),
     };
     let core = if inferior.core_file.is_some() { "core file  " } else { "" };
-    Row::of(REVERSE, &format!(" {core}{who}  {place}")).fitted(width).inked(REVERSE)
+    Row::of(REVERSE, &format!(" {core}{who}  {place}")).fitted(width).coloured(REVERSE)
 }
 
 impl FullScreen {
@@ -90,17 +90,25 @@ impl FullScreen {
         scrolled: i64,
         has_focus: bool,
     ) -> Vec<Row> {
-        let lanes = lanes::draw(debugger, size.width, size.height / 2)
-            .filter(|_| size.height >= 2 * FEWEST_ROWS);
+        let lanes = if size.height >= 2 * FEWEST_ROWS {
+            lanes::draw(debugger, size.width, size.height / 2)
+        } else {
+            None
+        };
         let lanes_size =
             Size { height: lanes.as_ref().map_or(0, |pane| pane.rows.len() + 1), ..size };
-        let moment =
-            Some((debugger.resumptions(), debugger.scope.thread, debugger.inferior().pid()));
-        let moment = moment.filter(|_| !debugger.engine.is_anything_running());
+        let is_stopped = !debugger.session.engine().is_anything_running();
+        let moment = is_stopped.then(|| {
+            (
+                debugger.session.resumptions(),
+                debugger.session.selection().thread,
+                debugger.inferior().pid(),
+            )
+        });
         if std::mem::replace(&mut self.map_moment, moment) != moment || moment.is_none() {
-            self.map = debugger.group_map().ok().flatten();
+            self.map = debugger.session.group_map().ok().flatten();
         }
-        let map = self.map.as_ref().filter(|_| size.width >= NARROWEST_WITH_MAP);
+        let map = if size.width >= NARROWEST_WITH_MAP { self.map.as_ref() } else { None };
         let map_width = map.as_ref().map_or(0, |_| ((size.width / 3) / 8 * 8).clamp(24, 64) + 2);
         let map_size = Size { width: map_width, height: size.height - lanes_size.height };
         let source_size =
@@ -195,7 +203,7 @@ impl Painter for FullScreen {
             (None, Some(_)) => format!("{LEAVE_FULL_SCREEN}{start}"),
             (None, None) => start,
         };
-        let colour = debugger.output.console().has_colour();
+        let has_colour = debugger.output.console().has_colour();
         // With the cursor saved and hidden, and no wrapping in case the terminal has shrunk
         // meanwhile.
         text += "\x1b7\x1b[?25l\x1b[?7l";
@@ -204,7 +212,7 @@ impl Painter for FullScreen {
             .enumerate()
             .filter(|(index, row)| before.is_none_or(|it| it[*index] != **row))
         {
-            text += &format!("\x1b[{}H{}", index + 1, row.render(colour));
+            text += &format!("\x1b[{}H{}", index + 1, row.render(has_colour));
         }
         send(&(text + "\x1b[?7h\x1b[?25h\x1b8"));
         if before.is_none() {

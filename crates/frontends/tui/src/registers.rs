@@ -46,7 +46,7 @@ impl RegisterWindow {
         if crate::stopped_frame(debugger).is_none() {
             return Pane::message(&title, "No stopped thread is selected.");
         }
-        let (resumptions, scope) = (debugger.resumptions(), debugger.scope);
+        let (resumptions, scope) = (debugger.session.resumptions(), debugger.session.selection());
         match self.moment.replace((resumptions, scope)) {
             Some((_, before)) if before != scope => self.earlier.clear(),
             Some((before, _)) if before != resumptions => {
@@ -54,7 +54,7 @@ impl RegisterWindow {
             }
             _ => {}
         }
-        let context = debugger.engine.evaluation(scope);
+        let context = debugger.session.evaluation(scope);
         if context.arch().is_gpu() {
             title += &format!(", in lane {}", scope.lane);
         }

@@ -7,39 +7,39 @@ use wb_commands::style::Style;
 const TAB_STOP: usize = 8;
 
 /// The parameters of a terminal's "select graphic rendition" sequence.
-pub type Ink = &'static str;
+pub type Colour = &'static str;
 
-pub const PLAIN: Ink = "";
-pub const DIM: Ink = "2";
-pub const BOLD: Ink = "1";
-pub const RED: Ink = "31";
-pub const GREEN: Ink = "32";
-pub const YELLOW: Ink = "33";
-pub const BLUE: Ink = "94";
-pub const MAGENTA: Ink = "35";
-pub const CYAN: Ink = "36";
-pub const REVERSE: Ink = "7";
+pub const PLAIN: Colour = "";
+pub const DIM: Colour = "2";
+pub const BOLD: Colour = "1";
+pub const RED: Colour = "31";
+pub const GREEN: Colour = "32";
+pub const YELLOW: Colour = "33";
+pub const BLUE: Colour = "94";
+pub const MAGENTA: Colour = "35";
+pub const CYAN: Colour = "36";
+pub const REVERSE: Colour = "7";
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Row {
     /// A character that takes two columns is followed by none in the second.
-    cells: Vec<(Option<char>, Ink)>,
+    cells: Vec<(Option<char>, Colour)>,
 }
 
 impl Row {
-    pub fn of(ink: Ink, text: &str) -> Self {
-        Self::default().with(ink, text)
+    pub fn of(colour: Colour, text: &str) -> Self {
+        Self::default().with(colour, text)
     }
 
     pub fn width(&self) -> usize {
         self.cells.len()
     }
 
-    pub fn push(&mut self, ink: Ink, text: &str) {
-        let mut current = ink;
+    pub fn push(&mut self, colour: Colour, text: &str) {
+        let mut current = colour;
         for c in text.chars() {
             match (Style::of_mark(c), c.width()) {
-                (Some(Style::Plain), _) => current = ink,
+                (Some(Style::Plain), _) => current = colour,
                 (Some(style), _) => current = style.rendition(),
                 _ if c == '\t' => {
                     self.fill(current, ' ', (self.width() + 1).next_multiple_of(TAB_STOP))
@@ -53,8 +53,8 @@ impl Row {
         }
     }
 
-    pub fn with(mut self, ink: Ink, text: &str) -> Self {
-        self.push(ink, text);
+    pub fn with(mut self, colour: Colour, text: &str) -> Self {
+        self.push(colour, text);
         self
     }
 
@@ -63,8 +63,8 @@ impl Row {
         self
     }
 
-    pub fn fill(&mut self, ink: Ink, filler: char, width: usize) {
-        self.cells.resize(width.max(self.width()), (Some(filler), ink));
+    pub fn fill(&mut self, colour: Colour, filler: char, width: usize) {
+        self.cells.resize(width.max(self.width()), (Some(filler), colour));
     }
 
     /// Exactly this wide.
@@ -79,18 +79,20 @@ impl Row {
         self
     }
 
-    pub fn inked(mut self, ink: Ink) -> Self {
-        self.cells.iter_mut().for_each(|cell| cell.1 = ink);
+    pub fn coloured(mut self, colour: Colour) -> Self {
+        self.cells.iter_mut().for_each(|cell| cell.1 = colour);
         self
     }
 
-    /// Without `colour`, only what marks the selection is kept.
-    pub fn render(&self, colour: bool) -> String {
+    /// Without `has_colour`, only what marks the selection is kept.
+    pub fn render(&self, has_colour: bool) -> String {
         let (mut text, mut current) = (String::new(), PLAIN);
-        for &(c, ink) in &self.cells {
-            let ink = if colour || [REVERSE, BOLD, DIM].contains(&ink) { ink } else { PLAIN };
-            if std::mem::replace(&mut current, ink) != ink {
-                text += &if ink == PLAIN { "\x1b[m".into() } else { format!("\x1b[0;{ink}m") };
+        for &(c, colour) in &self.cells {
+            let colour =
+                if has_colour || [REVERSE, BOLD, DIM].contains(&colour) { colour } else { PLAIN };
+            if std::mem::replace(&mut current, colour) != colour {
+                text +=
+                    &if colour == PLAIN { "\x1b[m".into() } else { format!("\x1b[0;{colour}m") };
             }
             text.extend(c);
         }
@@ -141,6 +143,6 @@ mod tests {
     #[test]
     fn tabs_and_wide_characters_take_their_columns() {
         assert_eq!(Row::of(PLAIN, "ab\t字").width(), 10);
-        assert_eq!(Row::of(PLAIN, "字字字").fitted(4).inked(PLAIN).render(false), "字… ");
+        assert_eq!(Row::of(PLAIN, "字字字").fitted(4).coloured(PLAIN).render(false), "字… ");
     }
 }

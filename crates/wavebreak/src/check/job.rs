@@ -81,7 +81,7 @@ impl<'a> Job<'a> {
                 self.engine.resume_all()?;
             }
             let patience = self.end.map(|_| GRACE);
-            let wake = self.engine.turn_among(&[], patience);
+            let wake = self.engine.turn(&[], patience);
             if wake.interrupt || wake.terminate {
                 self.interrupt()?;
             }

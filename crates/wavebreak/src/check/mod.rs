@@ -16,8 +16,8 @@ use coverage::Gap;
 use job::{Job, Outcome};
 use report::{Format, Report};
 use wb_commands::check::{set_checks, set_seed};
-use wb_commands::find_program;
 use wb_engine::{Engine, InferiorId};
+use wb_session::find_program;
 use wb_target::{Exit, FindingKind, FindingKinds};
 
 const USAGE: &str = "\

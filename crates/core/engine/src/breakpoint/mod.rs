@@ -146,6 +146,11 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// Why it would be pending, unless that is only for GPU code that has yet to load.
+    pub fn not_found(&self) -> Option<&Error> {
+        if let Some(Unresolved::NotFound(error)) = &self.unresolved { Some(error) } else { None }
+    }
+
     /// Where it will be once its GPU code has loaded.
     pub fn awaited(&self) -> Option<&CodeLocation> {
         if let Some(Unresolved::AwaitsGpu(location)) = &self.unresolved {

@@ -8,6 +8,7 @@ mod variables;
 mod watched;
 
 pub use context::Evaluation;
+pub use forced_return::ForcedReturn;
 pub(crate) use watched::{Observation, Subject};
 
 use crate::{Engine, Error, InferiorId, Result, Scope};

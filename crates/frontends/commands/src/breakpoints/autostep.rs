@@ -1,8 +1,8 @@
-//! cuda-gdb's `autostep`.
+//! `autostep`: exact faults in some lines of a kernel.
 
 use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
-use wb_engine::breakpoint::{Breakpoint, Kind};
+use wb_session::{NewBreakpoint, Trigger};
 
 pub fn register(table: &mut Table) {
     table
@@ -23,11 +23,9 @@ fn autostep(debugger: &mut Debugger, arguments: &str) -> Result {
         [count, unit] if "lines".starts_with(unit) => count.parse().ok(),
         _ => None,
     };
-    let (spec, rest) = debugger.parse_location(location)?;
+    let (spec, rest) = debugger.session.parse_location(location)?;
     let (Some(lines @ 1..), "") = (lines, rest.trim()) else {
         bail!("Usage: autostep LOCATION [for N lines]");
     };
-    debugger.place_breakpoint(Breakpoint::new(Kind::Autostep { spec, lines }), false)?;
-    debugger.engine.apply_gpu_settings(debugger.scope.inferior);
-    Ok(())
+    debugger.place_breakpoint(NewBreakpoint::new(Trigger::Autostep { spec, lines }))
 }

@@ -1,90 +1,75 @@
 //! `catch` and `tcatch`.
 
-use crate::table::{Complete, Handler, Table};
+use crate::table::{Action, Complete, Table};
 use crate::{Debugger, Result};
+use wb_session::{NewBreakpoint, Trigger};
 
 use wb_engine::breakpoint::{
-    Breakpoint, Catch, Disposition, ExceptionEvent, Kind, Pattern, syscall_name, syscall_number,
+    Catch, Disposition, ExceptionEvent, Pattern, syscall_name, syscall_number,
 };
 use wb_engine::signals;
+
+type Parse = fn(&mut Debugger, &str) -> Result<Catch>;
+
+/// Each word after `catch`, how its arguments are read, and its help.
+const KINDS: [(&str, Parse, &str); 12] = [
+    (
+        "launch",
+        |_, rest| Ok(Catch::Launch((!rest.is_empty()).then(|| rest.into()))),
+        "Stop in the first work-item of a kernel, and show the host's stack that launched it.\n\
+             Usage: catch launch [KERNEL]\nWith \"ignore\", it stops at a later launch.",
+    ),
+    ("fork", |_, rest| plain(rest, Catch::Fork), "Stop when the program forks."),
+    ("vfork", |_, rest| plain(rest, Catch::Vfork), "Stop when the program calls vfork."),
+    ("exec", |_, rest| plain(rest, Catch::Exec), "Stop when the program execs another."),
+    (
+        "hiperr",
+        |_, rest| plain(rest, Catch::ApiError),
+        "Stop when a call of the HIP runtime fails.\n$_hiperr holds the error.",
+    ),
+    ("signal", signal_list, "Stop at signals.\nUsage: catch signal [SIGNAL... | all]"),
+    (
+        "syscall",
+        syscall_list,
+        "Stop as system calls start and return.\nUsage: catch syscall [NAME | NUMBER | group:GROUP]...\n\
+             The groups are process, signal, memory, ipc, network, file and descriptor.",
+    ),
+    (
+        "load",
+        |_, rest| library(rest, true),
+        "Stop when a library is loaded.\nUsage: catch load [REGEXP]",
+    ),
+    (
+        "unload",
+        |_, rest| library(rest, false),
+        "Stop when a library is unloaded.\nUsage: catch unload [REGEXP]",
+    ),
+    (
+        "throw",
+        |_, rest| exception(rest, ExceptionEvent::Throw),
+        "Stop when a C++ exception is thrown.\nUsage: catch throw [TYPE-REGEXP]",
+    ),
+    (
+        "rethrow",
+        |_, rest| exception(rest, ExceptionEvent::Rethrow),
+        "Stop when a C++ exception is thrown again.",
+    ),
+    (
+        "catch",
+        |_, rest| exception(rest, ExceptionEvent::Catch),
+        "Stop when a C++ exception is caught.\nUsage: catch catch [TYPE-REGEXP]",
+    ),
+];
 
 pub fn register(table: &mut Table) {
     table.group("catch", "Stop at an event. Each kind takes \"if CONDITION\" last.");
     table.add("tcatch", temporary, "Like \"catch\", but deleted when it is hit.");
-    let kinds: [(&str, Handler, &'static str); 12] = [
-        (
-            "launch",
-            |it, text| {
-                catch(it, text, |_, rest| {
-                    Ok(Catch::Launch(Some(rest.into()).filter(|_| !rest.is_empty())))
-                })
-            },
-            "Stop in the first work-item of a kernel, and show the host's stack that launched it.\n\
-             Usage: catch launch [KERNEL]\nWith \"ignore\", it stops at a later launch.",
-        ),
-        (
-            "fork",
-            |it, text| catch(it, text, |_, rest| plain(rest, Catch::Fork)),
-            "Stop when the program forks.",
-        ),
-        (
-            "vfork",
-            |it, text| catch(it, text, |_, rest| plain(rest, Catch::Vfork)),
-            "Stop when the program calls vfork.",
-        ),
-        (
-            "exec",
-            |it, text| catch(it, text, |_, rest| plain(rest, Catch::Exec)),
-            "Stop when the program execs another.",
-        ),
-        (
-            "hiperr",
-            |it, text| catch(it, text, |_, rest| plain(rest, Catch::ApiError)),
-            "Stop when a call of the HIP runtime fails.\n$_hiperr holds the error.",
-        ),
-        (
-            "signal",
-            |it, text| catch(it, text, signal_list),
-            "Stop at signals.\nUsage: catch signal [SIGNAL... | all]",
-        ),
-        (
-            "syscall",
-            |it, text| catch(it, text, syscall_list),
-            "Stop as system calls start and return.\nUsage: catch syscall [NAME | NUMBER | group:GROUP]...\n\
-             The groups are process, signal, memory, ipc, network, file and descriptor.",
-        ),
-        (
-            "load",
-            |it, text| catch(it, text, |_, rest| library(rest, true)),
-            "Stop when a library is loaded.\nUsage: catch load [REGEXP]",
-        ),
-        (
-            "unload",
-            |it, text| catch(it, text, |_, rest| library(rest, false)),
-            "Stop when a library is unloaded.\nUsage: catch unload [REGEXP]",
-        ),
-        (
-            "throw",
-            |it, text| catch(it, text, |_, rest| exception(rest, ExceptionEvent::Throw)),
-            "Stop when a C++ exception is thrown.\nUsage: catch throw [TYPE-REGEXP]",
-        ),
-        (
-            "rethrow",
-            |it, text| catch(it, text, |_, rest| exception(rest, ExceptionEvent::Rethrow)),
-            "Stop when a C++ exception is thrown again.",
-        ),
-        (
-            "catch",
-            |it, text| catch(it, text, |_, rest| exception(rest, ExceptionEvent::Catch)),
-            "Stop when a C++ exception is caught.\nUsage: catch catch [TYPE-REGEXP]",
-        ),
-    ];
-    for (name, handler, help) in kinds {
-        table.add(&format!("catch {name}"), handler, help).complete(if name == "syscall" {
-            Complete::Syscalls
-        } else {
-            Complete::Nothing
-        });
+    for (name, parse, help) in KINDS {
+        let handler =
+            move |it: &mut Debugger, text: &str| catch(it, text, parse, Disposition::Keep);
+        table
+            .define(&format!("catch {name}"), Action::Run(std::rc::Rc::new(handler)), help.into())
+            .complete(if name == "syscall" { Complete::Syscalls } else { Complete::Nothing });
     }
 }
 
@@ -92,7 +77,7 @@ fn plain(rest: &str, catch: Catch) -> Result<Catch> {
     if rest.is_empty() { Ok(catch) } else { bail!("Junk at end of arguments.") }
 }
 
-fn pattern(text: &str) -> Result<Option<Pattern>> {
+pub fn pattern(text: &str) -> Result<Option<Pattern>> {
     if text.is_empty() { Ok(None) } else { Ok(Some(text.to_owned().try_into()?)) }
 }
 
@@ -106,7 +91,10 @@ fn exception(text: &str, event: ExceptionEvent) -> Result<Catch> {
 
 fn signal_list(debugger: &mut Debugger, text: &str) -> Result<Catch> {
     let mut listed = Vec::new();
-    for word in text.split_whitespace().filter(|_| text != "all") {
+    if text == "all" {
+        return Ok(Catch::Signals { listed, all: true });
+    }
+    for word in text.split_whitespace() {
         match word {
             "all" => bail!("'all' cannot be caught with other signals"),
             _ if signals::from_name(word).is_none() && word.parse::<i32>().is_err() => {
@@ -115,7 +103,7 @@ fn signal_list(debugger: &mut Debugger, text: &str) -> Result<Catch> {
             _ => listed.extend(debugger.parse_signal(word)?),
         }
     }
-    Ok(Catch::Signals { listed, all: text == "all" })
+    Ok(Catch::Signals { listed, all: false })
 }
 
 fn syscall_list(_: &mut Debugger, text: &str) -> Result<Catch> {
@@ -187,38 +175,48 @@ fn announcement(catch: &Catch) -> String {
     }
 }
 
+pub fn add_catchpoint(
+    debugger: &mut Debugger,
+    catch: Catch,
+    disposition: Disposition,
+    condition: Option<&str>,
+) -> Result {
+    // GDB says "Temporary" only of the kinds that it catches with a breakpoint.
+    let says_so = disposition == Disposition::Delete
+        && matches!(catch, Catch::Exception { .. } | Catch::ApiError);
+    let noun = if says_so { "Temporary catchpoint" } else { "Catchpoint" };
+    let what = announcement(&catch);
+    let request = NewBreakpoint {
+        disposition,
+        condition: condition.map(str::to_owned),
+        ..NewBreakpoint::new(Trigger::Catch(catch))
+    };
+    let number = debugger.session.add_breakpoint(debugger.session.selection(), request)?;
+    say!(debugger, "{noun} {number} ({what})");
+    Ok(())
+}
+
 fn catch(
     debugger: &mut Debugger,
     arguments: &str,
-    parse: fn(&mut Debugger, &str) -> Result<Catch>,
+    parse: Parse,
+    disposition: Disposition,
 ) -> Result {
     let padded = format!(" {arguments}");
     let (rest, condition) = padded
         .split_once(" if ")
         .map_or((arguments, None), |(rest, condition)| (rest.trim(), Some(condition.trim())));
     let catch = parse(debugger, rest)?;
-    let what = announcement(&catch);
-    let mut breakpoint = Breakpoint::new(Kind::Catch(catch));
-    breakpoint.condition = condition.map(str::to_owned);
-    let draft = debugger.engine.draft_breakpoint(debugger.scope, breakpoint, true)?;
-    let number = debugger.engine.add_breakpoint(draft.breakpoint);
-    debugger.last_breakpoints = vec![number];
-    say!(debugger, "Catchpoint {number} ({what})");
-    Ok(())
+    add_catchpoint(debugger, catch, disposition, condition)
 }
 
 fn temporary(debugger: &mut Debugger, arguments: &str) -> Result {
-    let before = debugger.engine.last_breakpoint_number();
-    let (text, result) =
-        debugger.capture(|debugger| debugger.execute(&format!("catch {arguments}")));
-    // GDB says "Temporary" only of the kinds that it catches with a breakpoint.
-    let says_so =
-        ["(throw)", "(rethrow)", "(catch)", "(HIP error)"].iter().any(|kind| text.contains(kind));
-    out!(debugger, "{}", text.replacen("Catchpoint", "Temporary catchpoint", says_so.into()));
-    match debugger.engine.last_breakpoint_number() {
-        number if number == before => result,
-        number => Ok(debugger
-            .engine
-            .edit_breakpoint(number, |breakpoint| breakpoint.disposition = Disposition::Delete)?),
+    let (id, rest) = debugger.table.resolve(&format!("catch {arguments}"))?;
+    match KINDS
+        .iter()
+        .find(|(name, ..)| debugger.table[id].name.strip_prefix("catch ") == Some(name))
+    {
+        Some(&(_, parse, _)) => catch(debugger, &rest, parse, Disposition::Delete),
+        None => Ok(crate::help::list_subcommands(debugger, id)),
     }
 }

@@ -9,7 +9,8 @@ use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
 use wb_engine::InferiorId;
 use wb_engine::breakpoint::{Breakpoint, Disposition, Draft, Kind};
-use wb_engine::location::{Spec, Unresolved};
+use wb_engine::location::{Place, Spec};
+use wb_session::{NewBreakpoint, Trigger};
 
 #[derive(Default)]
 pub struct DprintfOptions {
@@ -87,8 +88,8 @@ pub fn register(table: &mut Table) {
         "breakpoint condition-evaluation",
         Field::Choice {
             words: &["host", "target", "auto"],
-            get: |it| it.engine.settings.conditions_in_target.into(),
-            set: |it, index| Ok(it.engine.settings.conditions_in_target = index > 0),
+            get: |it| it.session.engine().settings.conditions_in_target.into(),
+            set: |it, index| Ok(it.session.settings_mut().conditions_in_target = index > 0),
         },
         "Breakpoint condition evaluation mode is {}.",
         "where the conditions of host breakpoints are tested.\n\
@@ -140,31 +141,13 @@ impl Debugger {
     fn change_dprintf(&mut self, change: impl FnOnce(&mut DprintfOptions)) -> Result {
         let options = &mut self.options.dprintf;
         change(options);
-        self.engine.settings.dprintf_call =
+        self.session.settings_mut().dprintf_call =
             options.calls.then(|| (options.function().into(), options.channel.clone()));
         Ok(())
     }
 
-    /// Takes a location off the front of `text`, and makes it independent of where the user is.
-    pub fn parse_location<'a>(&mut self, text: &'a str) -> Result<(Spec, &'a str)> {
-        let (spec, rest) = self.engine.parse_location(self.scope, text)?;
-        let needs_position = matches!(&spec, Spec::Place(place) if place.line.is_some());
-        let current = needs_position.then(|| self.current_position()).flatten();
-        Ok((self.engine.anchor_location(self.scope, spec, current.as_ref())?, rest))
-    }
-
-    pub fn set_temporary_breakpoint(&mut self, arguments: &str) -> Result {
-        create(self, arguments, true, false)
-    }
-
-    /// Reads `thread`, `lane`, `inferior` and `if` into the breakpoint. Says whether the condition
-    /// is forced.
-    pub fn parse_qualifiers(
-        &mut self,
-        mut text: &str,
-        breakpoint: &mut Breakpoint,
-    ) -> Result<bool> {
-        let mut force = false;
+    /// Reads `thread`, `lane`, `inferior` and `if` into the breakpoint.
+    pub fn parse_qualifiers(&mut self, mut text: &str, breakpoint: &mut NewBreakpoint) -> Result {
         loop {
             text = text.trim();
             if let Some(condition) = text
@@ -186,7 +169,7 @@ impl Debugger {
                 "" if breakpoint.thread.is_some() && breakpoint.inferior.is_some() => {
                     bail!("You can specify only one of thread, inferior, or task.")
                 }
-                "" => return Ok(force),
+                "" => return Ok(()),
                 "lane" | "-lane" => {
                     breakpoint.lane = Some(
                         self.parse_number(value)
@@ -197,7 +180,8 @@ impl Debugger {
                     )
                 }
                 _ if is("-force-condition") => {
-                    (force, text) = (true, rest);
+                    breakpoint.force_condition = true;
+                    text = rest;
                     continue;
                 }
                 _ if is("thread") && breakpoint.thread.is_some() => {
@@ -214,7 +198,8 @@ impl Debugger {
                             .map_err(|_| error!("Junk '{value}' after inferior keyword."))?,
                     );
                     breakpoint.inferior = Some(
-                        self.engine
+                        self.session
+                            .engine()
                             .inferior(id)
                             .map_err(|_| error!("No inferior number '{id}'"))?
                             .id,
@@ -231,9 +216,9 @@ impl Debugger {
     }
 
     /// Makes the breakpoint, unless it would be pending and the user does not want that.
-    pub fn place_breakpoint(&mut self, breakpoint: Breakpoint, force: bool) -> Result<Option<u32>> {
-        let draft = self.engine.draft_breakpoint(self.scope, breakpoint, force)?;
-        if let Some(Unresolved::NotFound(error)) = &draft.unresolved {
+    pub(super) fn place_breakpoint(&mut self, request: NewBreakpoint) -> Result {
+        let draft = self.session.draft_breakpoint(self.session.selection(), request.clone())?;
+        if let Some(error) = draft.not_found() {
             if self.options.pending_breakpoints == Some(false) {
                 return Err(error.clone().into());
             }
@@ -243,20 +228,19 @@ impl Debugger {
                 super::type_name(&draft.breakpoint)
             );
             if self.options.pending_breakpoints.is_none() && !self.ask(&question, Some(false))? {
-                return Ok(None);
+                return Ok(());
             }
         }
         let Some(chosen) = self.choose_meanings(&draft.breakpoint)? else {
-            return self.add_drafted(draft).map(Some);
+            return self.add_drafted(draft).map(drop);
         };
         let mut made = Vec::new();
         for meaning in chosen {
-            let mut breakpoint = draft.breakpoint.clone();
-            breakpoint.locations.clear();
-            if let Kind::Code { spec, .. } | Kind::Print { spec, .. } = &mut breakpoint.kind {
+            let mut request = request.clone();
+            if let Trigger::Code { spec, .. } | Trigger::Print { spec, .. } = &mut request.trigger {
                 *spec = meaning;
             }
-            let draft = self.engine.draft_breakpoint(self.scope, breakpoint, force)?;
+            let draft = self.session.draft_breakpoint(self.session.selection(), request)?;
             made.push(self.add_drafted(draft)?);
         }
         if made.len() > 1 {
@@ -266,30 +250,29 @@ impl Debugger {
             );
         }
         self.last_breakpoints = made;
-        Ok(self.last_breakpoints.last().copied())
+        Ok(())
     }
 
     fn add_drafted(&mut self, draft: Draft) -> Result<u32> {
-        self.note_others_at_same_place(&draft);
-        if let Kind::Code { spec, .. } | Kind::Print { spec, .. } = &draft.breakpoint.kind
-            && let Some(displacement) = self.engine.displacement(self.scope.inferior, spec)
-        {
-            warning!(self, "{displacement}");
+        if self.is_typed() {
+            self.note_others_at_same_place(&draft);
         }
-        let number = self.engine.add_breakpoint(draft.breakpoint);
-        self.last_breakpoints = vec![number];
-        self.announce_breakpoint(self.engine.breakpoint(number)?);
+        let number = self.session.add_drafted(draft)?;
+        self.announce_breakpoint(number)?;
         Ok(number)
     }
 
     fn note_others_at_same_place(&self, Draft { breakpoint, .. }: &Draft) {
-        for site in breakpoint.locations.iter().filter(|_| self.is_typed()) {
+        for site in &breakpoint.locations {
             let others: Vec<String> = self
-                .engine
+                .session
+                .engine()
                 .breakpoints_at(site.inferior, site.place.address)
                 .map(|other| {
                     let thread = match (other.thread, breakpoint.thread) {
-                        (Some(key), _) => format!(" (thread {})", self.engine.thread_id_text(key)),
+                        (Some(key), _) => {
+                            format!(" (thread {})", self.session.engine().thread_id_text(key))
+                        }
                         (None, Some(_)) => " (all threads)".into(),
                         (None, None) => String::new(),
                     };
@@ -313,7 +296,13 @@ impl Debugger {
         }
     }
 
-    pub fn warn_of_invalid_conditions(&self, breakpoint: &Breakpoint) {
+    /// Says where a new breakpoint is not what was asked for.
+    pub fn warn_about_breakpoint(&self, breakpoint: &Breakpoint) {
+        if let Some(displacement) = breakpoint.spec().and_then(|spec| {
+            self.session.engine().displacement(self.session.selection().inferior, &spec)
+        }) {
+            warning!(self, "{displacement}");
+        }
         for (index, site) in breakpoint.locations.iter().enumerate() {
             if let Some(error) = &site.condition_error {
                 warning!(
@@ -325,8 +314,14 @@ impl Debugger {
         }
     }
 
-    fn announce_breakpoint(&self, breakpoint: &Breakpoint) {
-        self.warn_of_invalid_conditions(breakpoint);
+    pub fn announce_breakpoint(&self, number: u32) -> Result {
+        let breakpoint = self.session.engine().breakpoint(number)?;
+        self.warn_about_breakpoint(breakpoint);
+        self.describe_new_breakpoint(breakpoint);
+        Ok(())
+    }
+
+    fn describe_new_breakpoint(&self, breakpoint: &Breakpoint) {
         let kind = match (&breakpoint.kind, breakpoint.is_temporary()) {
             (Kind::Print { .. }, _) => "Dprintf",
             (Kind::Autostep { .. }, _) => "Autostep",
@@ -369,18 +364,16 @@ fn trailing_qualifiers(text: &str) -> usize {
                 && ["thread", "task"].iter().any(|it| it.starts_with(keyword));
         let ends_operand =
             earlier.trim_end().ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
-        head = match () {
-            () if last.starts_with("-force") && "-force-condition".starts_with(last) => {
-                before.trim_end()
-            }
-            () if takes_value
-                && ends_operand
-                && last.starts_with(|c: char| c.is_alphanumeric() || c == '$') =>
-            {
-                earlier.trim_end()
-            }
-            () => return head.len(),
-        };
+        if last.starts_with("-force") && "-force-condition".starts_with(last) {
+            head = before.trim_end();
+        } else if takes_value
+            && ends_operand
+            && last.starts_with(|c: char| c.is_alphanumeric() || c == '$')
+        {
+            head = earlier.trim_end();
+        } else {
+            return head.len();
+        }
     }
 }
 
@@ -390,32 +383,31 @@ fn create(debugger: &mut Debugger, arguments: &str, temporary: bool, hardware: b
         ("-lane", rest) => (format!("lane {}", next_word(rest).0), next_word(rest).1),
         _ => (String::new(), arguments),
     };
-    let (mut spec, rest) = debugger.parse_location(arguments)?;
+    let (mut spec, rest) = debugger.session.parse_location(arguments)?;
     let abbreviated = if let Spec::Address(text) = &mut spec {
         text.split_off(trailing_qualifiers(text))
     } else {
         String::new()
     };
-    let mut breakpoint = Breakpoint::new(Kind::Code { spec, hardware });
+    let mut breakpoint = NewBreakpoint::new(Trigger::Code { spec, hardware });
     if temporary {
         breakpoint.disposition = Disposition::Delete;
     }
-    let force =
-        debugger.parse_qualifiers(&format!("{lane} {abbreviated} {rest}"), &mut breakpoint)?;
-    debugger.place_breakpoint(breakpoint, force).map(drop)
+    debugger.parse_qualifiers(&format!("{lane} {abbreviated} {rest}"), &mut breakpoint)?;
+    debugger.place_breakpoint(breakpoint)
 }
 
 fn dprintf(debugger: &mut Debugger, arguments: &str) -> Result {
     if arguments.is_empty() || arguments.starts_with(',') {
         bail!("Format string required");
     }
-    let (spec, rest) = debugger.parse_location(arguments)?;
+    let (spec, rest) = debugger.session.parse_location(arguments)?;
     let arguments = rest.trim().trim_start_matches(',').trim().to_owned();
     match arguments.chars().next() {
         None => bail!("Format string required"),
-        Some('"') => debugger
-            .place_breakpoint(Breakpoint::new(Kind::Print { spec, arguments }), false)
-            .map(drop),
+        Some('"') => {
+            debugger.place_breakpoint(NewBreakpoint::new(Trigger::Print { spec, arguments }))
+        }
         Some(_) => bail!("Bad format string"),
     }
 }
@@ -437,18 +429,24 @@ fn regex_break(debugger: &mut Debugger, arguments: &str) -> Result {
     let mut made = Vec::new();
     for ((source, name), declaration) in functions {
         debugger.check_interrupt()?;
-        create(
-            debugger,
-            &format!("-qualified -source '{source}' -function '{name}'"),
-            false,
-            false,
-        )?;
+        let place = Place {
+            file: Some(source.into()),
+            function: Some(name.clone()),
+            qualified: true,
+            explicit: true,
+            ..Place::default()
+        };
+        let before = debugger.session.engine().last_breakpoint_number();
+        debugger.place_breakpoint(NewBreakpoint::new(Trigger::Code {
+            spec: Spec::Place(place),
+            hardware: false,
+        }))?;
         say!(
             debugger,
             "{}",
             crate::data::declaration_text(declaration, wb_symbols::Category::Functions)
         );
-        made.append(&mut debugger.last_breakpoints);
+        made.extend(before + 1..=debugger.session.engine().last_breakpoint_number());
     }
     match made[..] {
         [] => say!(debugger, "No breakpoints made."),

@@ -123,14 +123,15 @@ impl Debugger {
                 format!("{function}at {}:{}", Style::File.of(position.file.name()), position.line)
             }
             (None, _) => self
-                .engine
+                .session
+                .engine()
                 .inferior(site.inferior)
                 .map(|it| crate::disassembly::symbolic(&it.program, site.place.address))
                 .unwrap_or_default()
                 .trim_start()
                 .to_owned(),
         };
-        let inferior = if self.engine.has_several_inferiors() {
+        let inferior = if self.session.engine().has_several_inferiors() {
             format!(" inf {}", site.inferior)
         } else {
             String::new()
@@ -142,7 +143,7 @@ impl Debugger {
         let plural = |count: u64| if count == 1 { "" } else { "s" };
         breakpoint.condition.iter().for_each(|condition| say!(self, "\tstop only if {condition}"));
         breakpoint.thread.iter().for_each(|&key| {
-            say!(self, "\tstop only in thread {}", self.engine.thread_id_text(key))
+            say!(self, "\tstop only in thread {}", self.session.engine().thread_id_text(key))
         });
         breakpoint.lane.iter().for_each(|lane| say!(self, "\tstop only in lane {lane}"));
         breakpoint.inferior.iter().for_each(|id| say!(self, "\tstop only in inferior {id}"));
@@ -164,7 +165,7 @@ impl Debugger {
         for (depth, line) in self.nest(&breakpoint.commands) {
             say!(self, "{:width$}{line}", "", width = 8 + 2 * depth);
         }
-        match (&breakpoint.kind, &self.engine.settings.dprintf_call) {
+        match (&breakpoint.kind, &self.session.engine().settings.dprintf_call) {
             (Kind::Print { arguments, .. }, None) => say!(self, "        printf {arguments}"),
             (Kind::Print { arguments, .. }, Some((function, channel))) => {
                 say!(
@@ -207,7 +208,10 @@ impl Debugger {
             type_name(breakpoint)
         );
         self.show_details(breakpoint);
-        for (index, site) in sites.iter().enumerate().filter(|_| lists_sites) {
+        if !lists_sites {
+            return;
+        }
+        for (index, site) in sites.iter().enumerate() {
             let enabled = match (site.condition_error.is_some(), site.enabled, breakpoint.enabled) {
                 (true, ..) => "N*",
                 (_, false, _) => "n",
@@ -231,7 +235,7 @@ fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
     let wanted = |it: &&Breakpoint| {
         numbers.admits(it.number.into()) && (!only_watchpoints || matches!(it.kind, Kind::Watch(_)))
     };
-    let shown: Vec<&Breakpoint> = debugger.engine.breakpoints().filter(wanted).collect();
+    let shown: Vec<&Breakpoint> = debugger.session.engine().breakpoints().filter(wanted).collect();
     let Some(type_width) = shown.iter().map(|breakpoint| type_name(breakpoint).len().max(14)).max()
     else {
         match (list, only_watchpoints) {
@@ -250,7 +254,12 @@ fn info(debugger: &mut Debugger, list: &str, only_watchpoints: bool) -> Result {
     say!(debugger, "Num     {:type_width$} Disp Enb Address            What", "Type");
     shown.iter().for_each(|breakpoint| debugger.show_breakpoint(breakpoint, type_width));
     if let Some(site) = shown.iter().flat_map(|breakpoint| shown_sites(breakpoint).0).next_back() {
-        debugger.engine.values.store.set_variable("_", wb_expr::code_pointer(site.place.address));
+        debugger
+            .session
+            .engine()
+            .values
+            .store
+            .set_variable("_", wb_expr::code_pointer(site.place.address));
     }
     if shown
         .iter()
@@ -272,7 +281,12 @@ fn script_for(debugger: &Debugger, breakpoint: &Breakpoint) -> String {
         Kind::Print { spec, arguments } => format!("dprintf {spec},{arguments}"),
         Kind::Catch(catch) => format!("{temporary}catch {}", command_words(catch)),
         Kind::Watch(watchpoint) => {
-            format!("{}watch {}", ["", "r", "a"][watchpoint.kind as usize], watchpoint.text)
+            let command = match watchpoint.kind {
+                WatchKind::Write => "watch",
+                WatchKind::Read => "rwatch",
+                WatchKind::Access => "awatch",
+            };
+            format!("{command} {}", watchpoint.text)
         }
     };
     let mut script = format!("with breakpoint pending on -- {command}");
@@ -310,8 +324,12 @@ fn save(debugger: &mut Debugger, name: &str) -> Result {
     if name.is_empty() {
         bail!("Argument required (file name in which to save breakpoints).");
     }
-    let script: String =
-        debugger.engine.breakpoints().map(|breakpoint| script_for(debugger, breakpoint)).collect();
+    let script: String = debugger
+        .session
+        .engine()
+        .breakpoints()
+        .map(|breakpoint| script_for(debugger, breakpoint))
+        .collect();
     if script.is_empty() {
         warning!(debugger, "Nothing to save.");
         return Ok(());

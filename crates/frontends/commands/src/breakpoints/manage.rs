@@ -3,8 +3,8 @@
 use crate::arguments::{next_word, take_flags};
 use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
-use wb_engine::breakpoint::{Breakpoint, Disposition, Kind};
-use wb_engine::location::{Line, Place, Spec};
+use wb_engine::breakpoint::{Disposition, Kind};
+use wb_session::BreakpointChange;
 
 pub fn register(table: &mut Table) {
     table
@@ -24,19 +24,19 @@ pub fn register(table: &mut Table) {
     table
         .add(
             "disable",
-            |it, list| switch(it, list, false, None),
+            |it, list| switch(it, list, BreakpointChange::Enable(false)),
             "Disable some breakpoints, or all.\nUsage: disable [NUMBER[.LOCATION]...]",
         )
         .alias(&["dis", "disa"]);
     table.add(
         "disable breakpoints",
-        |it, list| switch(it, list, false, None),
+        |it, list| switch(it, list, BreakpointChange::Enable(false)),
         "The same as \"disable\".",
     );
     table
         .add(
             "enable",
-            |it, list| switch(it, list, true, None),
+            |it, list| switch(it, list, BreakpointChange::Enable(true)),
             "Enable some breakpoints, or all.\nUsage: enable [NUMBER[.LOCATION]...]",
         )
         .alias(&["en"]);
@@ -92,29 +92,26 @@ impl Debugger {
     /// The breakpoints that a list names. Those that do not exist are remarked on.
     fn breakpoint_numbers(&mut self, list: &str) -> Result<Vec<u32>> {
         let numbers = self.parse_numbers(list)?;
-        let last = u64::from(self.engine.last_breakpoint_number());
-        let ranges = numbers
-            .0
+        Ok(self.existing_breakpoints(numbers.0))
+    }
+
+    fn existing_breakpoints(&self, ranges: Vec<std::ops::RangeInclusive<u64>>) -> Vec<u32> {
+        let last = u64::from(self.session.engine().last_breakpoint_number());
+        let ranges = ranges
             .into_iter()
             .flat_map(|range| *range.start()..=(*range.end()).min(last.max(*range.start()) + 8));
         let exists = |&number: &u32| {
-            self.engine.breakpoint(number).inspect_err(|error| say!(self, "{error}")).is_ok()
+            self.session
+                .engine()
+                .breakpoint(number)
+                .inspect_err(|error| say!(self, "{error}"))
+                .is_ok()
         };
-        Ok(ranges.map(|number| number.try_into().unwrap_or(u32::MAX)).filter(exists).collect())
+        ranges.map(|number| number.try_into().unwrap_or(u32::MAX)).filter(exists).collect()
     }
 
     fn all_breakpoints(&self) -> Vec<u32> {
-        self.engine.breakpoints().map(|breakpoint| breakpoint.number).collect()
-    }
-
-    /// Sets the ignore count, and gives the words that say so.
-    pub fn ignore_breakpoint(&mut self, number: u32, count: u64) -> Result<String> {
-        self.engine.edit_breakpoint(number, |breakpoint| breakpoint.ignore_count = count)?;
-        Ok(match count {
-            0 => format!("Will stop next time breakpoint {number} is reached."),
-            1 => format!("Will ignore next crossing of breakpoint {number}."),
-            _ => format!("Will ignore next {count} crossings of breakpoint {number}."),
-        })
+        self.session.engine().breakpoints().map(|breakpoint| breakpoint.number).collect()
     }
 }
 
@@ -132,46 +129,17 @@ fn delete(debugger: &mut Debugger, list: &str) -> Result {
         return Ok(());
     }
     // One may have deleted itself while the question waited.
-    numbers.into_iter().for_each(|number| _ = debugger.engine.delete_breakpoint(number));
+    numbers.into_iter().for_each(|number| {
+        _ = debugger.session.change_breakpoint(number, BreakpointChange::Delete)
+    });
     Ok(())
 }
 
 fn clear(debugger: &mut Debugger, location: &str) -> Result {
-    let (spec, _) = debugger.parse_location(location).map_err(|error| {
-        if location.is_empty() { error!("No source file specified.") } else { error }
+    let (spec, _) = debugger.session.parse_location(location).map_err(|error| {
+        if location.is_empty() { error!("No source file specified.") } else { error.into() }
     })?;
-    let places = match debugger.engine.resolve_location(debugger.scope, &spec) {
-        Err(unresolved)
-            if debugger.engine.breakpoints().all(|it| it.spec().as_ref() != Some(&spec)) =>
-        {
-            return Err(wb_engine::Error::from(unresolved).into());
-        }
-        found => found.unwrap_or_default(),
-    };
-    let by_line =
-        matches!(spec, Spec::Here | Spec::Place(Place { line: Some(Line::Number(_)), .. }))
-            || location.is_empty();
-    let is_there = |breakpoint: &&Breakpoint| {
-        let pairs = || {
-            breakpoint
-                .locations
-                .iter()
-                .flat_map(|site| places.iter().map(|place| (&site.place, place)))
-        };
-        breakpoint.spec().is_some_and(|own| {
-            own == spec
-                || pairs().any(|(a, b)| {
-                    a.address == b.address
-                        || by_line && a.position.is_some() && a.position == b.position
-                })
-        })
-    };
-    let numbers: Vec<u32> = debugger
-        .engine
-        .breakpoints()
-        .filter(is_there)
-        .map(|breakpoint| breakpoint.number)
-        .collect();
+    let numbers = debugger.session.breakpoints_at(&spec, location.is_empty())?;
     if numbers.is_empty() {
         bail!("No breakpoint at {}.", if location.is_empty() { "this line" } else { location });
     }
@@ -179,7 +147,9 @@ fn clear(debugger: &mut Debugger, location: &str) -> Result {
         let listed: String = numbers.iter().map(|number| format!("{number} ")).collect();
         say!(debugger, "Deleted breakpoint{} {listed}", if numbers.len() > 1 { "s" } else { "" });
     }
-    Ok(numbers.into_iter().try_for_each(|number| debugger.engine.delete_breakpoint(number))?)
+    Ok(numbers.into_iter().try_for_each(|number| {
+        debugger.session.change_breakpoint(number, BreakpointChange::Delete)
+    })?)
 }
 
 /// `N`, `N-M`, or with `what` a location's number or range.
@@ -205,28 +175,17 @@ fn checked_range(
     Ok(range)
 }
 
-fn switch(
-    debugger: &mut Debugger,
-    list: &str,
-    enabled: bool,
-    disposition: Option<Disposition>,
-) -> Result {
-    let edit = |it: &mut Breakpoint| {
-        (it.enabled, it.disposition) = (enabled, disposition.unwrap_or(it.disposition))
-    };
+fn switch(debugger: &mut Debugger, list: &str, change: BreakpointChange) -> Result {
     if list.is_empty() {
-        return Ok(debugger
-            .all_breakpoints()
-            .into_iter()
-            .try_for_each(|number| debugger.engine.edit_breakpoint(number, edit))?);
+        for number in debugger.all_breakpoints() {
+            debugger.session.change_breakpoint(number, change.clone())?;
+        }
     }
     for word in list.split_whitespace() {
         let Some((number, locations)) = word.split_once('.') else {
             let range = checked_range(debugger, word, word, "breakpoint")?;
-            for number in
-                debugger.breakpoint_numbers(&format!("{}-{}", range.start(), range.end()))?
-            {
-                debugger.engine.edit_breakpoint(number, edit)?;
+            for number in debugger.existing_breakpoints(vec![range]) {
+                debugger.session.change_breakpoint(number, change.clone())?;
             }
             continue;
         };
@@ -236,29 +195,17 @@ fn switch(
             bail!("Bad breakpoint number '{}'", if number.contains('-') { number } else { word });
         }
         let number = *checked_range(debugger, number, word, "breakpoint")?.start() as u32;
-        let context = if locations.is_empty() { word } else { locations };
-        for index in checked_range(
-            debugger,
-            locations,
-            context,
-            if locations.is_empty() { "breakpoint" } else { "breakpoint location" },
-        )? {
-            let breakpoint = debugger
-                .engine
-                .breakpoint(number)
-                .map_err(|_| error!("Bad breakpoint number '{number}'"))?;
-            let site = breakpoint
-                .locations
-                .get(index as usize - 1)
-                .ok_or_else(|| error!("Bad breakpoint location number '{index}'"))?;
-            if enabled && site.condition_error.is_some() {
-                bail!(
-                    "Breakpoint {number}'s condition is invalid at location {index}, cannot enable."
-                );
-            }
-            debugger.engine.edit_breakpoint(number, |breakpoint| {
-                breakpoint.locations[index as usize - 1].enabled = enabled
-            })?;
+        let (context, what) = if locations.is_empty() {
+            (word, "breakpoint")
+        } else {
+            (locations, "breakpoint location")
+        };
+        let enabled = !matches!(change, BreakpointChange::Enable(false));
+        for location in checked_range(debugger, locations, context, what)? {
+            debugger.session.change_breakpoint(
+                number,
+                BreakpointChange::EnableLocation { location: location as usize, enabled },
+            )?;
         }
     }
     Ok(())
@@ -268,7 +215,7 @@ fn enable_as(debugger: &mut Debugger, list: &str, disposition: Disposition) -> R
     if list.is_empty() {
         bail!("Argument required (one or more breakpoint numbers).");
     }
-    switch(debugger, list, true, Some(disposition))
+    switch(debugger, list, BreakpointChange::EnableWith(disposition))
 }
 
 fn enable_count(debugger: &mut Debugger, arguments: &str) -> Result {
@@ -289,42 +236,55 @@ fn condition(debugger: &mut Debugger, arguments: &str) -> Result {
     let number = debugger
         .parse_number(number)
         .map_err(|_| error!("Bad breakpoint argument: '{arguments}'"))? as u32;
-    let was_invalid: Vec<bool> = debugger
-        .engine
-        .breakpoint(number)?
-        .locations
-        .iter()
-        .map(|it| it.condition_error.is_some())
-        .collect();
-    debugger.engine.set_condition(
-        debugger.scope,
-        number,
-        Some(expression).filter(|text| !text.is_empty()),
-        !flags.is_empty(),
-    )?;
-    for (index, (site, was_invalid)) in
-        debugger.engine.breakpoint(number)?.locations.iter().zip(was_invalid).enumerate()
-    {
-        match &site.condition_error {
-            Some(error) => warning!(
-                debugger,
-                "failed to validate condition at location {number}.{}, disabling:\n  {error}",
-                index + 1
-            ),
-            None if was_invalid => {
-                say!(
-                    debugger,
-                    "Breakpoint {number}'s condition is now valid at location {}, enabling.",
-                    index + 1
-                )
-            }
-            None => {}
-        }
-    }
+    debugger.set_condition(number, expression, !flags.is_empty())?;
     if expression.is_empty() && debugger.is_typed() {
         say!(debugger, "Breakpoint {number} now unconditional.");
     }
     Ok(())
+}
+
+impl Debugger {
+    /// Also says at which locations it has become invalid, or valid again.
+    pub fn set_condition(&mut self, number: u32, expression: &str, force: bool) -> Result {
+        let was_invalid: Vec<bool> = self
+            .session
+            .engine()
+            .breakpoint(number)?
+            .locations
+            .iter()
+            .map(|it| it.condition_error.is_some())
+            .collect();
+        let text = (!expression.is_empty()).then(|| expression.into());
+        self.session.change_breakpoint(number, BreakpointChange::Condition { text, force })?;
+        for (index, (site, was_invalid)) in
+            self.session.engine().breakpoint(number)?.locations.iter().zip(was_invalid).enumerate()
+        {
+            match &site.condition_error {
+                Some(error) => warning!(
+                    self,
+                    "failed to validate condition at location {number}.{}, disabling:\n  {error}",
+                    index + 1
+                ),
+                None if was_invalid => {
+                    say!(
+                        self,
+                        "Breakpoint {number}'s condition is now valid at location {}, enabling.",
+                        index + 1
+                    )
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn ignore_text(number: u32, count: u64) -> String {
+    match count {
+        0 => format!("Will stop next time breakpoint {number} is reached."),
+        1 => format!("Will ignore next crossing of breakpoint {number}."),
+        _ => format!("Will ignore next {count} crossings of breakpoint {number}."),
+    }
 }
 
 fn ignore(debugger: &mut Debugger, arguments: &str) -> Result {
@@ -338,19 +298,23 @@ fn ignore(debugger: &mut Debugger, arguments: &str) -> Result {
     if count.is_empty() {
         bail!("Second argument (specified ignore-count) is missing.");
     }
-    let count = debugger.evaluate_integer(count)?.max(0) as u64;
-    let message = debugger.ignore_breakpoint(number, count)?;
+    let count = debugger.session.evaluate_integer(count)?.max(0) as u64;
+    debugger.session.change_breakpoint(number, BreakpointChange::IgnoreCount(count))?;
     if debugger.is_typed() {
-        say!(debugger, "{message}");
+        say!(debugger, "{}", ignore_text(number, count));
     }
     Ok(())
 }
 
 fn commands(debugger: &mut Debugger, list: &str) -> Result {
-    let latest = match debugger.last_breakpoints[..] {
-        [] if list.is_empty() => bail!("Argument required (one or more breakpoint numbers)."),
-        [first, .., last] if list.is_empty() => format!("{first}-{last}"),
-        [only] if list.is_empty() => only.to_string(),
+    let latest = match (
+        list,
+        debugger.session.engine().last_breakpoint_number(),
+        &debugger.last_breakpoints[..],
+    ) {
+        ("", 0, _) => bail!("Argument required (one or more breakpoint numbers)."),
+        ("", newest, [first, .., last]) if *last == newest => format!("{first}-{last}"),
+        ("", newest, _) => newest.to_string(),
         _ => list.to_owned(),
     };
     let numbers = debugger.breakpoint_numbers(&latest)?;
@@ -365,16 +329,14 @@ fn commands(debugger: &mut Debugger, list: &str) -> Result {
     }
     let lines = debugger.read_block(0)?;
     for number in numbers {
-        if matches!(debugger.engine.breakpoint(number)?.kind, Kind::Print { .. })
+        if matches!(debugger.session.engine().breakpoint(number)?.kind, Kind::Print { .. })
             && !lines.is_empty()
         {
             bail!(
                 "A dprintf does not stop, so it cannot have commands; use \"break\" with \"printf\" and \"continue\"."
             );
         }
-        debugger
-            .engine
-            .edit_breakpoint(number, |breakpoint| breakpoint.commands.clone_from(&lines))?;
+        debugger.session.change_breakpoint(number, BreakpointChange::Commands(lines.clone()))?;
     }
     Ok(())
 }

@@ -16,11 +16,10 @@ impl Debugger {
     /// The locations that the user wants breakpoints of their own for, or `None` for one breakpoint
     /// on them all.
     pub(super) fn choose_meanings(&mut self, breakpoint: &Breakpoint) -> Result<Option<Vec<Spec>>> {
-        let Some(Spec::Place(place)) =
-            breakpoint.spec().filter(|_| self.options.ambiguity != Ambiguity::All)
-        else {
+        if self.options.ambiguity == Ambiguity::All {
             return Ok(None);
-        };
+        }
+        let Some(Spec::Place(place)) = breakpoint.spec() else { return Ok(None) };
         let described = breakpoint.locations.iter().filter_map(|site| {
             Some((
                 wb_sys::text::from_os(site.place.position.as_ref()?.file.path()),

@@ -12,10 +12,11 @@ mod watch;
 pub use menu::Ambiguity;
 pub use syscall_groups::words as syscall_words;
 
-pub use catch::command_words;
+pub use catch::{add_catchpoint, command_words, pattern};
 pub use caught::{caught_details, caught_summary};
 pub use create::DprintfOptions;
 pub use list::{disposition_name, location_text, shown_sites, type_name, what};
+pub use manage::ignore_text;
 pub use watch::watch_title;
 
 use crate::table::{Class, Table};

@@ -4,7 +4,8 @@ use crate::arguments::take_flags;
 use crate::settings::Field;
 use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
-use wb_engine::breakpoint::{Breakpoint, Kind};
+use wb_engine::breakpoint::Kind;
+use wb_session::{NewBreakpoint, Trigger};
 use wb_target::WatchKind;
 
 pub fn register(table: &mut Table) {
@@ -35,9 +36,10 @@ pub fn register(table: &mut Table) {
     table.setting(
         "can-use-hw-watchpoints",
         Field::Custom {
-            get: |it| u8::from(it.engine.settings.hardware_watchpoints).to_string(),
+            get: |it| u8::from(it.session.engine().settings.hardware_watchpoints).to_string(),
             set: |it, text| {
-                Ok(it.engine.settings.hardware_watchpoints = it.evaluate_integer(text)? != 0)
+                Ok(it.session.settings_mut().hardware_watchpoints =
+                    it.session.evaluate_integer(text)? != 0)
             },
         },
         "Debugger's willingness to use watchpoint hardware is {}.",
@@ -45,30 +47,35 @@ pub fn register(table: &mut Table) {
     );
 }
 
-fn watch(debugger: &mut Debugger, arguments: &str, kind: WatchKind) -> Result {
-    let (flags, text) = take_flags(arguments, &["-location"]);
-    if text.is_empty() {
-        bail!("Argument required (expression to compute).");
+impl Debugger {
+    pub fn parse_watchpoint(&mut self, arguments: &str, kind: WatchKind) -> Result<NewBreakpoint> {
+        let (flags, text) = take_flags(arguments, &["-location"]);
+        if text.is_empty() {
+            bail!("Argument required (expression to compute).");
+        }
+        let starts_qualifier = |&(at, _): &(usize, &str)| {
+            let ends_operand = text[..at]
+                .trim_end()
+                .ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
+            ends_operand && wb_engine::location::starts_with_keyword(text[at..].trim_start())
+        };
+        let (expression, rest) = text.split_at(
+            text.match_indices(' ').find(starts_qualifier).map_or(text.len(), |(at, _)| at),
+        );
+        let mut request = NewBreakpoint::new(Trigger::Watch {
+            expression: expression.trim().into(),
+            kind,
+            by_location: !flags.is_empty(),
+        });
+        self.parse_qualifiers(rest, &mut request)?;
+        Ok(request)
     }
-    let starts_qualifier = |&(at, _): &(usize, &str)| {
-        let ends_operand =
-            text[..at].trim_end().ends_with(|c: char| c.is_alphanumeric() || "_)]'\"".contains(c));
-        ends_operand && wb_engine::location::starts_with_keyword(text[at..].trim_start())
-    };
-    let (expression, rest) = text
-        .split_at(text.match_indices(' ').find(starts_qualifier).map_or(text.len(), |(at, _)| at));
-    let watchpoint = debugger.engine.draft_watchpoint(
-        debugger.scope,
-        expression.trim(),
-        kind,
-        !flags.is_empty(),
-    )?;
-    let mut breakpoint = Breakpoint::new(Kind::Watch(Box::new(watchpoint)));
-    let force = debugger.parse_qualifiers(rest, &mut breakpoint)?;
-    let draft = debugger.engine.draft_breakpoint(debugger.scope, breakpoint, force)?;
-    let number = debugger.engine.add_watchpoint(draft.breakpoint)?;
-    debugger.last_breakpoints = vec![number];
-    if let Kind::Watch(watchpoint) = &debugger.engine.breakpoint(number)?.kind {
+}
+
+fn watch(debugger: &mut Debugger, arguments: &str, kind: WatchKind) -> Result {
+    let request = debugger.parse_watchpoint(arguments, kind)?;
+    let number = debugger.session.add_breakpoint(debugger.session.selection(), request)?;
+    if let Kind::Watch(watchpoint) = &debugger.session.engine().breakpoint(number)?.kind {
         say!(
             debugger,
             "{} {number}: {}",

@@ -43,8 +43,9 @@ impl Debugger {
     /// Of the function that was named, or else of the selected frame's.
     fn label_names(&self, given: &Given) -> Vec<String> {
         let current = || {
-            self.engine
-                .frame(self.scope)
+            self.session
+                .engine()
+                .frame(self.session.selection())
                 .ok()
                 .and_then(|frame| frame.function().cloned())
                 .into_iter()

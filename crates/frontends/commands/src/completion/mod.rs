@@ -144,11 +144,17 @@ impl Debugger {
             ),
             Complete::Breakpoints | Complete::Skips => {
                 let numbers: Vec<String> = match kind {
-                    Complete::Skips => {
-                        self.engine.skips.list.iter().map(|skip| skip.number.to_string()).collect()
-                    }
+                    Complete::Skips => self
+                        .session
+                        .engine()
+                        .skips
+                        .list
+                        .iter()
+                        .map(|skip| skip.number.to_string())
+                        .collect(),
                     _ => self
-                        .engine
+                        .session
+                        .engine()
                         .breakpoints()
                         .map(|breakpoint| breakpoint.number.to_string())
                         .collect(),
@@ -179,7 +185,7 @@ impl Debugger {
                 if let keyword @ ("struct" | "union" | "enum" | "class") =
                     line[from..word_start].trim() =>
             {
-                let context = self.engine.evaluation(self.scope);
+                let context = self.session.evaluation(self.session.selection());
                 let mut names =
                     context.program().complete(&line[word_start..], &[Category::Types], limit);
                 names.retain(|name| {
@@ -209,8 +215,11 @@ impl Debugger {
                 if !line[from..].trim_start_matches("-force ").contains(' ')
                     && !line[word_start..].starts_with('$') =>
             {
-                let numbers =
-                    self.engine.breakpoints().map(|breakpoint| breakpoint.number.to_string());
+                let numbers = self
+                    .session
+                    .engine()
+                    .breakpoints()
+                    .map(|breakpoint| breakpoint.number.to_string());
                 let words = numbers.chain((word_start == from).then(|| "-force".into()));
                 (word_start, words.filter(|word| word.starts_with(&line[word_start..])).collect())
             }
@@ -225,7 +234,7 @@ impl Debugger {
                 (
                     start,
                     complete_name(
-                        &self.engine.evaluation(self.scope),
+                        &self.session.evaluation(self.session.selection()),
                         object,
                         &line[start..],
                         limit,

@@ -104,7 +104,7 @@ impl Debugger {
 
     /// The expression as it reads here, or `None` where its variables are out of scope.
     fn bind_display(&mut self, display: &Display) -> Option<wb_expr::Result<Expression>> {
-        let context = self.engine.evaluation(self.scope);
+        let context = self.session.evaluation(self.session.selection());
         let Some(wanted) = &display.function else {
             // It named no locals, so one that happens to have the same name here must not stand in.
             let outside = wb_expr::Overlay {

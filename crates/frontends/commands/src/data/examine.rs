@@ -176,7 +176,7 @@ impl Debugger {
             }),
             _ => Type::integer(&format!("int{}_t", 8 * width), width, true),
         };
-        let store = self.engine.values.store.clone();
+        let store = self.session.engine().values.store.clone();
         store.set_variable("_", Value::pointer(&ty, address));
         if letter == 'i' {
             let (line, length) = self
@@ -213,7 +213,7 @@ impl Debugger {
     /// The start of the last `count` strings before `end`, and how many there are. One that is
     /// longer than the limit on characters counts as several.
     fn strings_before(&mut self, end: Address, count: u64, width: u64) -> Result<(Address, u64)> {
-        let options = &self.engine.values.options;
+        let options = &self.session.engine().values.options;
         let limit = options
             .characters
             .unwrap_or(options.elements)
@@ -239,7 +239,7 @@ impl Debugger {
     }
 
     fn instructions_before(&mut self, end: Address, count: u64) -> Result<(Address, u64)> {
-        let found = self.preceding_instructions(end.offset, count as usize);
+        let found = self.session.preceding_instructions(end.offset, count as usize);
         let start = found.first().copied().unwrap_or(end.offset);
         if (found.len() as u64) < count {
             say!(

@@ -95,7 +95,12 @@ impl Debugger {
     /// Where listing starts when nothing has been shown: the frame's line, or else the head of
     /// `main`.
     fn listing_origin(&self) -> Result<SourcePosition> {
-        let from_frame = self.engine.frame(self.scope).ok().map(|frame| frame.position());
+        let from_frame = self
+            .session
+            .engine()
+            .frame(self.session.selection())
+            .ok()
+            .map(|frame| frame.position());
         let position = from_frame.unwrap_or_else(|| self.program().main_function()?.declared_at());
         position.ok_or_else(|| {
             match self.program().modules().iter().any(|loaded| loaded.module.has_debug_info()) {
@@ -113,7 +118,7 @@ impl Debugger {
             Spec::Place(Place { line: Some(line), function: None, file, .. }) => {
                 let base = || {
                     base.clone()
-                        .or_else(|| self.sources.position.clone())
+                        .or_else(|| self.session.sources().position().cloned())
                         .map_or_else(|| self.listing_origin(), Ok)
                 };
                 let line = match *line {
@@ -155,13 +160,8 @@ impl Debugger {
             _ => Vec::new(),
         };
         if targets.is_empty() {
-            let spec = self.engine.anchor_location(
-                self.scope,
-                spec.clone(),
-                self.current_position().as_ref(),
-            )?;
-            let found =
-                self.engine.resolve_location(self.scope, &spec).map_err(wb_engine::Error::from)?;
+            let spec = self.session.anchor_location(spec.clone())?;
+            let found = self.session.resolve_location(&spec)?;
             targets.extend(
                 found.into_iter().map(|found| Target {
                     entry: Some(found.address),
@@ -173,7 +173,7 @@ impl Debugger {
         targets.retain(|target| {
             seen.insert((
                 target.position.clone(),
-                target.entry.filter(|_| target.position.is_none()),
+                if target.position.is_none() { target.entry } else { None },
             ))
         });
         targets.sort_by_key(|target| {
@@ -190,7 +190,7 @@ impl Debugger {
         text: &str,
         base: Option<SourcePosition>,
     ) -> Result<Vec<Target>> {
-        match self.engine.parse_location(self.scope, text)? {
+        match self.session.parse_relative_location(text)? {
             (spec, "") => self.targets_of(&spec, base),
             (_, junk) => bail!("malformed linespec error: unexpected string, \"{junk}\""),
         }
@@ -202,9 +202,10 @@ impl Debugger {
 
     fn show_lines(&mut self, file: &SourceFile, first: u32, last: u32) -> Result {
         let position = |line| SourcePosition { file: file.clone(), line };
-        let Ok(text) = self.sources.text(file) else {
-            bail!("{}", self.source_line(&position(first)).trim_start_matches("warning: "));
-        };
+        let text =
+            self.session.sources().text(file).map_err(|error| {
+                error!("{}", self.missing_source_text(&position(first), &error).0)
+            })?;
         let length = text.lines.len() as u32;
         if first > length {
             bail!("Line number {first} out of range; {} has {length} lines.", file.name());
@@ -214,9 +215,8 @@ impl Debugger {
             say!(self, "{line}\t{}", Style::Plain.of(&text.lines[line as usize - 1]));
         }
         let last = last.clamp(first, length);
-        self.engine.values.listed =
-            Some(position(last.min(first.saturating_add(self.list_size() / 2))));
-        (self.sources.position, self.sources.listed) = (Some(position(last)), Some((first, last)));
+        let middle = position(last.min(first.saturating_add(self.list_size() / 2)));
+        self.session.note_listing(middle, first, last);
         Ok(())
     }
 
@@ -233,9 +233,10 @@ impl Debugger {
     }
 
     fn list_onwards(&mut self, backwards: bool) -> Result {
-        let position = self.sources.position.clone().map_or_else(|| self.listing_origin(), Ok)?;
+        let position =
+            self.session.sources().position().cloned().map_or_else(|| self.listing_origin(), Ok)?;
         let file = &position.file;
-        match self.sources.listed {
+        match self.session.sources().listed() {
             None if backwards && self.list_size() == 1 => {
                 self.show_until(file, position.line.saturating_sub(1).max(1))
             }
@@ -243,7 +244,11 @@ impl Debugger {
             Some((1, _)) if backwards => bail!("Already at the start of {}.", file.name()),
             Some((first, _)) if backwards => self.show_until(file, first - 1),
             Some((_, last))
-                if self.sources.text(file).is_ok_and(|text| last as usize >= text.lines.len()) =>
+                if self
+                    .session
+                    .sources()
+                    .text(file)
+                    .is_ok_and(|text| last as usize >= text.lines.len()) =>
             {
                 bail!(
                     "End of the file was already reached, use \"list .\" to list the current location again"
@@ -310,7 +315,7 @@ fn list(debugger: &mut Debugger, text: &str) -> Result {
         }
         _ => {}
     }
-    let (spec, rest) = debugger.engine.parse_location(debugger.scope, text)?;
+    let (spec, rest) = debugger.session.parse_relative_location(text)?;
     if !rest.is_empty() && !rest.starts_with(',') {
         bail!("Junk at end of line specification.");
     }
@@ -350,9 +355,9 @@ fn edit(debugger: &mut Debugger, text: &str) -> Result {
     let Some(SourcePosition { file, line }) = debugger.range_end(&targets, "", text)? else {
         return Ok(());
     };
-    let path = debugger.sources.find(&file);
-    let quoted = shlex::try_quote(&path.to_string_lossy())?.into_owned();
-    debugger.execute(&format!("shell ${{EDITOR:-vi}} +{line} {quoted}"))
+    let path = debugger.session.sources().find(&file);
+    let quoted = shlex::try_quote(&path.to_string_lossy()).map_err(crate::Error::new)?.into_owned();
+    crate::shell::run_shell(debugger, &format!("${{EDITOR:-vi}} +{line} {quoted}"), None)
 }
 
 fn search(debugger: &mut Debugger, text: &str, forwards: bool) -> Result {
@@ -362,12 +367,13 @@ fn search(debugger: &mut Debugger, text: &str, forwards: bool) -> Result {
         bail!("No previous regular expression");
     }
     let pattern = basic_regex(&debugger.data.last_search)?;
-    let from = debugger.sources.position.clone().map_or_else(
+    let from = debugger.session.sources().position().cloned().map_or_else(
         || debugger.listing_origin().map(|origin| SourcePosition { line: 0, ..origin }),
         Ok,
     )?;
     let source = debugger
-        .sources
+        .session
+        .sources()
         .text(&from.file)
         .map_err(|error| crate::file_error(from.file.path(), &error))?;
     let mut matches = (1..)
@@ -381,7 +387,7 @@ fn search(debugger: &mut Debugger, text: &str, forwards: bool) -> Result {
     };
     let line = found.ok_or_else(|| error!("Expression not found"))?;
     debugger.show_lines(&from.file, line, line)?;
-    debugger.sources.listed = None;
-    debugger.engine.set_integer("_", Some(line.into()));
+    debugger.session.sources_mut().look_at(SourcePosition { line, ..from });
+    debugger.session.set_integer("_", Some(line.into()));
     Ok(())
 }

@@ -163,13 +163,13 @@ fn main_name(debugger: &mut Debugger, _: &str) -> Result {
 }
 
 fn source(debugger: &mut Debugger, _: &str) -> Result {
-    let Some(file) = debugger.sources.position.as_ref().map(|position| &position.file) else {
+    let Some(file) = debugger.session.sources().position().map(|position| &position.file) else {
         say!(debugger, "No current source file.");
         return Ok(());
     };
     say!(debugger, "Current source file is {}", Style::File.of(file.name()));
     say!(debugger, "Compilation directory is {}", Style::File.of(file.compilation_directory()));
-    if let Ok(text) = debugger.sources.text(file) {
+    if let Ok(text) = debugger.session.sources().text(file) {
         say!(debugger, "Located in {}", Style::File.of(text.path.display()));
         say!(
             debugger,

@@ -51,7 +51,14 @@ fn expand(debugger: &mut Debugger, text: &str) -> Result {
 fn define(debugger: &mut Debugger, text: &str) -> Result {
     let defined = Macro::parse(text)
         .ok_or_else(|| error!("usage: macro define NAME[(ARGUMENT-LIST)] [REPLACEMENT-LIST]"))?;
-    debugger.engine.values.store.macros.borrow_mut().insert(defined.name.clone(), defined);
+    debugger
+        .session
+        .engine()
+        .values
+        .store
+        .macros
+        .borrow_mut()
+        .insert(defined.name.clone(), defined);
     Ok(())
 }
 
@@ -59,13 +66,21 @@ fn undefine(debugger: &mut Debugger, name: &str) -> Result {
     if name.is_empty() {
         bail!("usage: macro undef NAME");
     }
-    debugger.engine.values.store.macros.borrow_mut().remove(name);
+    debugger.session.engine().values.store.macros.borrow_mut().remove(name);
     Ok(())
 }
 
 fn list(debugger: &mut Debugger, _: &str) -> Result {
-    let mut definitions: Vec<String> =
-        debugger.engine.values.store.macros.borrow().values().map(Macro::to_string).collect();
+    let mut definitions: Vec<String> = debugger
+        .session
+        .engine()
+        .values
+        .store
+        .macros
+        .borrow()
+        .values()
+        .map(Macro::to_string)
+        .collect();
     definitions.sort();
     definitions.iter().for_each(|definition| say!(debugger, "macro define {definition}"));
     Ok(())
@@ -74,11 +89,8 @@ fn list(debugger: &mut Debugger, _: &str) -> Result {
 fn list_visible(debugger: &mut Debugger, location: &str) -> Result {
     let mut scope = debugger.evaluating(|context| Ok(context.scope()))?;
     if !location.is_empty() {
-        let (spec, _) = debugger.parse_location(location)?;
-        let found = debugger
-            .engine
-            .resolve_location(debugger.scope, &spec)
-            .map_err(wb_engine::Error::from)?;
+        let (spec, _) = debugger.session.parse_location(location)?;
+        let found = debugger.session.resolve_location(&spec)?;
         scope = found.first().map_or(scope, |found| debugger.program().scope_at(found.address));
     }
     let macros: std::collections::BTreeMap<String, Macro> = scope.macros().into_iter().collect();
@@ -106,7 +118,7 @@ fn describe(debugger: &mut Debugger, text: &str) -> Result {
     }
     let Some(found) = debugger.evaluating(|context| Ok(visible_macros(context).remove(name)))?
     else {
-        let place = debugger.current_position().map_or("<user-defined>:-1".into(), |at| {
+        let place = debugger.session.current_position().map_or("<user-defined>:-1".into(), |at| {
             format!("{}:{}", at.file.path().display(), at.line)
         });
         say!(

@@ -98,7 +98,7 @@ impl Debugger {
     fn read_bytes(&mut self, address: Address, length: u64) -> Result<Vec<u8>> {
         self.check_interrupt()?;
         let mut bytes = vec![0; length as usize];
-        self.engine.view(self.scope)?.read_memory(address, &mut bytes)?;
+        self.session.engine().view(self.session.selection())?.read_memory(address, &mut bytes)?;
         Ok(bytes)
     }
 
@@ -164,7 +164,7 @@ fn find(debugger: &mut Debugger, mut text: &str) -> Result {
         bail!("Search space too small to contain pattern.");
     }
     let found = search(debugger, start, length, &pattern, options.count.unwrap_or(i64::MAX))?;
-    debugger.engine.set_integer("numfound", Some(found));
+    debugger.session.set_integer("numfound", Some(found));
     match found {
         0 => say!(debugger, "Pattern not found."),
         _ => say!(debugger, "{found} pattern{} found.", if found > 1 { "s" } else { "" }),
@@ -197,7 +197,12 @@ fn search(
             let address = at.plus(index as u64);
             let shown = debugger.evaluating(|context| Ok(format_address(address, context)))?;
             say!(debugger, "{shown}");
-            debugger.engine.values.store.set_variable("_", Value::pointer(&Type::void(), address));
+            debugger
+                .session
+                .engine()
+                .values
+                .store
+                .set_variable("_", Value::pointer(&Type::void(), address));
             found += 1;
             if found >= most {
                 return Ok(found);

@@ -87,7 +87,7 @@ pub fn register(table: &mut Table) {
 impl Debugger {
     /// With no expression, a command takes the last value.
     pub(super) fn require_history(&self, expression: &str) -> Result {
-        if expression.is_empty() && self.engine.values.store.history_length() == 0 {
+        if expression.is_empty() && self.session.engine().values.store.history_length() == 0 {
             bail!("The history is empty.");
         }
         Ok(())
@@ -130,7 +130,7 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
     if debugger.print_across(text)? {
         return Ok(());
     }
-    let mut options = debugger.engine.values.options.clone();
+    let mut options = debugger.session.engine().values.options.clone();
     let (format, raw, text) = debugger.print_format(options.apply_flags(text)?, "print")?;
     debugger.require_history(text)?;
     (options.format, options.raw_values) = (format, options.raw_values || raw);
@@ -203,7 +203,7 @@ fn initialise(debugger: &mut Debugger, text: &str) -> Result {
     let Some(name) = expression.assigned_variable() else {
         bail!("Init-if-undefined requires an assignment to a convenience variable.")
     };
-    if debugger.engine.values.store.variable(name).is_some_and(|value| !value.is_void()) {
+    if debugger.session.engine().values.store.variable(name).is_some_and(|value| !value.is_void()) {
         return Ok(());
     }
     debugger.evaluating(|context| expression.evaluate(context).map(drop))
@@ -214,11 +214,11 @@ fn text_of(value: &Value, context: &dyn Context) -> String {
 }
 
 fn show_values(debugger: &mut Debugger, text: &str) -> Result {
-    let length = debugger.engine.values.store.history_length() as i64;
+    let length = debugger.session.engine().values.store.history_length() as i64;
     let first = match text {
         "" => length - 9,
         "+" => debugger.data.next_history_value,
-        number => debugger.evaluate_integer(number)?.saturating_sub(5),
+        number => debugger.session.evaluate_integer(number)?.saturating_sub(5),
     }
     .clamp(1, length + 1);
     for number in first..(first + 10).min(length + 1) {

@@ -34,7 +34,7 @@ const ENTRY_VALUES: [EntryValues; 7] = {
 };
 
 fn options(debugger: &mut Debugger) -> &mut PrintOptions {
-    &mut debugger.engine.values.options
+    debugger.session.print_options_mut()
 }
 
 macro_rules! flag {
@@ -226,7 +226,11 @@ pub fn parse_count(debugger: &mut Debugger, text: &str) -> Result<Option<usize>>
     if text.is_empty() {
         bail!("Argument required (integer to set it to, or \"unlimited\").");
     }
-    match if "unlimited".starts_with(text) { -1 } else { debugger.evaluate_integer(text)? } {
+    match if "unlimited".starts_with(text) {
+        -1
+    } else {
+        debugger.session.evaluate_integer(text)?
+    } {
         -1 => Ok(None),
         count @ 0..=0x7fff_ffff => Ok(Some(count as usize)),
         count => bail!("integer {count} out of range"),
@@ -318,9 +322,15 @@ fn radix_text(radix: u32) -> String {
     format!("decimal {radix}, hex {radix:x}, octal {radix:o}")
 }
 
-/// Sets the radices that `which` names, as it is spelled in the message.
-fn set_radix(debugger: &mut Debugger, text: &str, which: &str) -> Result {
-    let (input, output) = (which.starts_with("Input"), which.contains("utput"));
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Radices {
+    Input,
+    Output,
+    Both,
+}
+
+fn set_radix(debugger: &mut Debugger, text: &str, which: Radices) -> Result {
+    let (input, output) = (which != Radices::Output, which != Radices::Input);
     let radix = if text.is_empty() {
         10
     } else {
@@ -333,11 +343,18 @@ fn set_radix(debugger: &mut Debugger, text: &str, which: &str) -> Result {
         bail!("Nonsense input radix \"decimal {radix}\"; input radix unchanged.");
     }
     let (radix, options) = (radix as u32, options(debugger));
-    (options.input_radix, options.output_radix) = (
-        if input { radix } else { options.input_radix },
-        if output { radix } else { options.output_radix },
-    );
+    if input {
+        options.input_radix = radix;
+    }
+    if output {
+        options.output_radix = radix;
+    }
     if debugger.is_typed() {
+        let which = match which {
+            Radices::Input => "Input radix",
+            Radices::Output => "Output radix",
+            Radices::Both => "Input and output radices",
+        };
         say!(debugger, "{which} now set to {}.", radix_text(radix));
     }
     Ok(())
@@ -389,7 +406,7 @@ fn show_language(debugger: &mut Debugger, _: &str) -> Result {
 fn register_language(table: &mut Table) {
     table.add(
         "set radix",
-        |it, text| set_radix(it, text, "Input and output radices"),
+        |it, text| set_radix(it, text, Radices::Both),
         "Set the base in which numbers are read and shown.\nUsage: set radix [BASE]",
     );
     table.add("show radix", show_radix, "Show the bases in which numbers are read and shown.");
@@ -397,7 +414,7 @@ fn register_language(table: &mut Table) {
         "input-radix",
         Field::Custom {
             get: |it| options(it).input_radix.to_string(),
-            set: |it, text| set_radix(it, text, "Input radix"),
+            set: |it, text| set_radix(it, text, Radices::Input),
         },
         "Default input radix for entering numbers is {}.",
         "the base in which numbers are read.",
@@ -406,7 +423,7 @@ fn register_language(table: &mut Table) {
         "output-radix",
         Field::Custom {
             get: |it| options(it).output_radix.to_string(),
-            set: |it, text| set_radix(it, text, "Output radix"),
+            set: |it, text| set_radix(it, text, Radices::Output),
         },
         "Default output radix for printing of values is {}.",
         "the base in which numbers are shown: 8, 10 or 16.",
@@ -517,14 +534,16 @@ impl Debugger {
         if !text.contains("$_gdb_setting") {
             return;
         }
+        let mut values = std::collections::HashMap::new();
         for id in self.table.descendants(crate::table::ROOT) {
             if let crate::table::Action::Set(setting) = self.table[id].action.clone() {
                 let (name, value) = (
                     self.table[id].name.trim_start_matches("set ").to_owned(),
                     setting.value(self),
                 );
-                self.engine.values.settings.insert(name, value);
+                values.insert(name, value);
             }
         }
+        self.session.publish_settings(values);
     }
 }

@@ -68,13 +68,17 @@ impl Debugger {
             false => say!(self, "{name} is at address {start} but contains no code."),
         }
         self.data.examined.next = Some(Address::global(info.range.start));
-        self.engine.values.store.set_variable("_", wb_expr::code_pointer(info.range.start));
+        self.session
+            .engine()
+            .values
+            .store
+            .set_variable("_", wb_expr::code_pointer(info.range.start));
     }
 }
 
 fn line(debugger: &mut Debugger, text: &str) -> Result {
     if let Some(expression) = text.strip_prefix('*') {
-        let address = debugger.evaluate_address(expression)?;
+        let address = debugger.session.evaluate_address(expression)?;
         match debugger.program().line_at(address) {
             Some(info) => debugger.describe_line(info.line, &info),
             None => {
@@ -99,11 +103,11 @@ fn line(debugger: &mut Debugger, text: &str) -> Result {
                 .collect(),
             (None, None) => Vec::new(),
         };
-        let asked = target
-            .position
-            .as_ref()
-            .filter(|_| target.entry.is_none())
-            .map(|position| position.line);
+        let asked = if target.entry.is_none() {
+            target.position.as_ref().map(|position| position.line)
+        } else {
+            None
+        };
         lines.iter().for_each(|info| debugger.describe_line(asked.unwrap_or(info.line), info));
         match (&target.position, target.entry) {
             _ if !lines.is_empty() => {}
@@ -120,7 +124,8 @@ fn line(debugger: &mut Debugger, text: &str) -> Result {
                 debugger.code_address(entry.unwrap_or(0))
             ),
         }
-        if let Some(SourcePosition { file, line }) = target.position.filter(|_| debugger.is_typed())
+        if let Some(SourcePosition { file, line }) = target.position
+            && debugger.is_typed()
         {
             debugger.scripts.repeat = format!("info line '{}':{}", file.path().display(), line + 1);
         }
@@ -157,7 +162,7 @@ fn symbol(debugger: &mut Debugger, text: &str) -> Result {
     if text.is_empty() {
         bail!("Argument required (address).");
     }
-    let address = debugger.evaluate_address(text)?;
+    let address = debugger.session.evaluate_address(text)?;
     let program = debugger.program();
     let Some(symbol) = program.symbol_at(address) else {
         say!(debugger, "No symbol matches {text}.");
@@ -175,7 +180,7 @@ fn symbol(debugger: &mut Debugger, text: &str) -> Result {
         Some((module, section)) => {
             format!("section {} of {}", section.name, Style::File.of(module.module.name()))
         }
-        // NVIDIA's driver places each variable by itself.
+        // A GPU's driver may place each variable by itself.
         None => "device memory".into(),
     };
     say!(debugger, "{}{offset} in {place}", Style::Function.of(symbol.name()));
@@ -186,7 +191,7 @@ fn address(debugger: &mut Debugger, name: &str) -> Result {
     if name.is_empty() {
         bail!("Argument required.");
     }
-    let context = debugger.engine.evaluation(debugger.scope);
+    let context = debugger.session.evaluation(debugger.session.selection());
     let (scope, name) = (context.scope(), name.trim_matches('\''));
     let local = scope.local(name, Domain::Ordinary);
     let is_member = scope.class().is_some_and(|class| {
@@ -234,14 +239,8 @@ fn scope(debugger: &mut Debugger, text: &str) -> Result {
     if text.is_empty() {
         bail!("requires an argument (function, line or *addr) to define a scope");
     }
-    let (spec, _) = debugger.engine.parse_location(debugger.scope, text)?;
-    let spec = debugger.engine.anchor_location(
-        debugger.scope,
-        spec,
-        debugger.current_position().as_ref(),
-    )?;
-    let found =
-        debugger.engine.resolve_location(debugger.scope, &spec).map_err(wb_engine::Error::from)?;
+    let (spec, _) = debugger.session.parse_location(text)?;
+    let found = debugger.session.resolve_location(&spec)?;
     let program = debugger.program();
     let variables =
         found.first().map(|found| program.scope_at(found.address).variables()).unwrap_or_default();

@@ -80,7 +80,7 @@ fn real_type(expression: &Expression, ty: &Type, context: &dyn Context) -> Optio
 }
 
 fn show_type(debugger: &mut Debugger, text: &str, in_full: bool) -> Result {
-    let mut flags = TypeFlags::new(&debugger.engine.values.options);
+    let mut flags = TypeFlags::new(&debugger.session.engine().values.options);
     let text = parse_flags(text, &mut flags)?;
     debugger.require_history(text)?;
     let shown = debugger.evaluating(|context| {

@@ -1,30 +1,17 @@
 //! One expression in many lanes.
 
 use crate::arguments::next_word;
-use crate::numbers::Number;
+
 use crate::style::plain;
 use crate::{Debugger, Result};
-use wb_engine::{Scope, ThreadKey};
-use wb_target::WavePlace;
+use wb_session::gpu::LaneValue;
+use wb_session::numbers::Number;
 
 /// Fewer equal steps than this are shown one by one, and so are fewer unrelated values.
 const SHORTEST_RUN: usize = 4;
 const LONGEST_PERIOD: usize = 8;
 /// Unrelated values share a line while it is no wider than this.
 const LINE_WIDTH: usize = 100;
-
-/// A lane's value as text, and as a number if it is one.
-#[derive(Clone, Debug)]
-pub struct LaneValue {
-    pub text: String,
-    pub number: Option<Number>,
-}
-
-impl LaneValue {
-    fn absent(why: &str) -> Self {
-        Self { text: format!("<{why}>"), number: None }
-    }
-}
 
 /// The difference between the first two, if it is exact.
 fn step(values: &[LaneValue]) -> Option<Number> {
@@ -58,14 +45,14 @@ fn pattern(values: &[LaneValue]) -> Option<(usize, String)> {
         .windows(2)
         .take_while(|pair| step(pair).is_some() && step(pair) == step(values))
         .count();
-    let progression =
-        step(values).filter(|_| equal.is_none() && even >= SHORTEST_RUN).map(|step| {
-            let step = match step {
-                Number::Integer(step) => step.to_string(),
-                Number::Real(step) => step.to_string(),
-            };
-            (even, format!("{} ... {} (step {step})", listed(&values[..2]), values[even - 1].text))
-        });
+    let stride = if equal.is_none() && even >= SHORTEST_RUN { step(values) } else { None };
+    let progression = stride.map(|step| {
+        let step = match step {
+            Number::Integer(step) => step.to_string(),
+            Number::Real(step) => step.to_string(),
+        };
+        (even, format!("{} ... {} (step {step})", listed(&values[..2]), values[even - 1].text))
+    });
     let periodic = (2..=LONGEST_PERIOD).find_map(|period| {
         let times = Some(repeating(period) / period).filter(|&times| times >= SHORTEST_RUN)?;
         (repeating(1) < period)
@@ -103,83 +90,6 @@ fn compact(values: &[LaneValue]) -> Vec<String> {
 }
 
 impl Debugger {
-    /// An expression in each used lane of a wave, in the call that `frame` is, if the wave is in
-    /// it.
-    pub fn values_in_lanes(
-        &mut self,
-        key: ThreadKey,
-        frame: usize,
-        expression: &str,
-        format: Option<char>,
-    ) -> Result<Vec<LaneValue>> {
-        let thread = self.engine.thread(key)?;
-        let (count, active) = (thread.used_lanes(), self.engine.active_lanes(thread));
-        let parsed = wb_expr::Expression::parse(
-            expression,
-            &self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, 0) }),
-        )?;
-        let values = (0..count).map(|lane| {
-            let mut context = self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, lane) });
-            context.options.format = format;
-            // What an inactive lane holds for the code that the others are in means nothing.
-            if active >> lane & 1 == 0 && parsed.needs_frame() {
-                return LaneValue::absent("inactive");
-            }
-            let seen = parsed.evaluate(&context).and_then(|value| {
-                let text = plain(&wb_expr::format_plain(&value, &context)?);
-                // A string or a symbol after an address says more than the address does.
-                let number = Number::of(&value, &context).filter(|_| !text.contains(['"', '<']));
-                Ok(LaneValue { text, number })
-            });
-            seen.unwrap_or_else(|error| LaneValue::absent(&format!("error: {error}")))
-        });
-        Ok(values.collect())
-    }
-
-    /// The same for every work-item of a wave's group, in their order.
-    fn values_in_group(
-        &mut self,
-        own: WavePlace,
-        size: u32,
-        text: &str,
-        format: Option<char>,
-    ) -> Result<Vec<LaneValue>> {
-        let (selected, function) = (self.scope, self.engine.frame(self.scope)?.function().cloned());
-        self.engine.refresh_waves()?;
-        let mut values = Vec::new();
-        let places = (0..).map(|index_in_group| WavePlace { index_in_group, ..own });
-        for place in places.take_while(|place| place.used_lanes(size) > 0) {
-            let is_there = |it: &&wb_engine::Thread| {
-                it.wave.as_ref().is_some_and(|wave| wave.place == Some(place))
-            };
-            let mate = self
-                .engine
-                .threads_of(selected.inferior)
-                .find(is_there)
-                .map(|it| (it.key, it.is_running()));
-            let seen = match mate {
-                None => Err("ended"),
-                Some((_, true)) => Err("running"),
-                Some((key, _)) if place == own => {
-                    Ok(self.values_in_lanes(key, selected.frame, text, format)?)
-                }
-                Some((key, _)) => {
-                    let mut frames = self.engine.backtrace(Scope::of_lane(key, 0));
-                    let frame = frames.position(|frame| frame.function() == function.as_ref());
-                    drop(frames);
-                    let evaluate = |frame| {
-                        self.values_in_lanes(key, frame, text, format).or(Err("not in scope"))
-                    };
-                    frame.ok_or("elsewhere").and_then(evaluate)
-                }
-            };
-            values.extend(seen.unwrap_or_else(|why| {
-                vec![LaneValue::absent(why); place.used_lanes(size) as usize]
-            }));
-        }
-        Ok(values)
-    }
-
     /// The forms of `print` that show many values at once. Says whether the arguments were for one
     /// of those.
     pub fn print_across(&mut self, arguments: &str) -> Result<bool> {
@@ -208,16 +118,9 @@ impl Debugger {
             .strip_prefix('/')
             .map(next_word)
             .map_or((None, text), |(letter, rest)| (letter.chars().next(), rest));
-        let wave =
-            self.thread().and_then(|thread| Some((thread.key, thread.wave.as_deref()?.clone())));
-        let (key, wave) = wave.ok_or_else(|| error!("The selected thread is not a GPU wave."))?;
-        self.engine.frame(self.scope)?;
-        let values = match (whole_group, wave.place) {
-            (false, _) => self.values_in_lanes(key, self.scope.frame, expression, format)?,
-            (true, Some(place)) => self.values_in_group(place, wave.size, expression, format)?,
-            (true, None) => bail!("This wave's work-group is not known."),
-        };
-        Ok(compact(&values).iter().for_each(|line| say!(self, "{line}")))
+        let values = self.session.values_across(expression, format, whole_group)?;
+        compact(&values).iter().for_each(|line| say!(self, "{}", plain(line)));
+        Ok(())
     }
 }
 
@@ -229,6 +132,7 @@ mod tests {
         let value = |number: i128| LaneValue {
             text: number.to_string(),
             number: Some(Number::Integer(number)),
+            is_inactive: false,
         };
         compact(&numbers.into_iter().map(value).collect::<Vec<_>>())
     }
@@ -259,6 +163,7 @@ mod tests {
             let value = |real: f32| LaneValue {
                 text: real.to_string(),
                 number: Some(Number::Real(real.into())),
+                is_inactive: false,
             };
             compact(&(0..8).map(|lane| value(lane as f32 * step)).collect::<Vec<_>>())
         };

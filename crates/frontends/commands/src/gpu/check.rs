@@ -70,7 +70,7 @@ fn variable(debugger: &Debugger, name: &str) -> Option<String> {
 }
 
 fn change_setup(debugger: &mut Debugger, change: impl FnOnce(&mut Setup)) -> crate::Result {
-    change(&mut debugger.engine.inferior_mut(debugger.scope.inferior)?.setup);
+    change(debugger.session.setup_mut());
     if debugger.inferior().is_live() {
         say!(debugger, "This takes effect when the program is next run.");
     }

@@ -5,7 +5,8 @@ use crate::grid::{Grid, marker};
 use crate::table::{Complete, Table};
 use crate::threads::ApplyFlags;
 use crate::{Debugger, Result};
-use wb_engine::{Scope, Thread, ThreadKey};
+use wb_engine::{Scope, Thread};
+use wb_session::gpu::LaneState;
 
 const FILTERS: [&str; 3] = ["-all", "-active", "-inactive"];
 
@@ -56,54 +57,43 @@ fn lane_count(thread: &Thread) -> u32 {
 }
 
 impl Debugger {
+    pub fn switch_to_lane(&mut self, text: &str) -> Result {
+        let key = self.selected_thread()?.key;
+        let lane = self.session.evaluate_lane(key, text)?;
+        self.switch_to(Scope::of_lane(key, lane))
+    }
+
     fn selected_thread(&self) -> Result<&Thread> {
         self.thread().ok_or_else(|| error!("No thread selected."))
-    }
-
-    pub fn parse_lane(&mut self, key: ThreadKey, text: &str) -> Result<u32> {
-        let lane = self.evaluate_integer(text)?;
-        let count = lane_count(self.engine.thread(key)?);
-        u32::try_from(lane)
-            .ok()
-            .filter(|&lane| lane < count)
-            .ok_or_else(|| error!("Lane {lane} does not exist on this thread."))
-    }
-
-    pub fn lane_state(&self, thread: &Thread, lane: u32) -> char {
-        match () {
-            () if lane >= thread.used_lanes() => 'U',
-            () if thread.is_running() => 'R',
-            () if self.engine.active_lanes(thread) >> lane & 1 == 1 => 'A',
-            () => 'I',
-        }
     }
 
     /// With no flag, the lanes that have a work-item; but a lane asked for by number is always
     /// meant.
     fn passes_filter(&self, thread: &Thread, lane: u32, flags: &[&str], named: bool) -> bool {
         let [all, active, inactive] = FILTERS.map(|flag| flags.contains(&flag));
-        match self.lane_state(thread, lane) {
+        match self.session.lane_state(thread, lane) {
             _ if all => true,
-            state if active || inactive => active && state == 'A' || inactive && state == 'I',
-            state => named || state != 'U',
+            state if active || inactive => {
+                active && state == LaneState::Active || inactive && state == LaneState::Inactive
+            }
+            state => named || state != LaneState::Unused,
         }
     }
 }
 
 fn select(debugger: &mut Debugger, text: &str) -> Result {
-    let (thread, lane) = (debugger.selected_thread()?, debugger.scope.lane);
+    let (thread, lane) = (debugger.selected_thread()?, debugger.session.selection().lane);
     let key = thread.key;
     if text.is_empty() {
         say!(
             debugger,
             "[Current lane is {lane}, thread {} ({})]",
-            debugger.engine.thread_id_text(key),
+            debugger.session.engine().thread_id_text(key),
             thread.lane_label(lane)
         );
         return Ok(());
     }
-    let lane = debugger.parse_lane(key, text)?;
-    debugger.switch_to(Scope::of_lane(key, lane))
+    debugger.switch_to_lane(text)
 }
 
 fn list(debugger: &mut Debugger, arguments: &str) -> Result {
@@ -123,21 +113,24 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
         }
         let name =
             thread.lane_names.get(&lane).map(|name| format!(" \"{name}\"")).unwrap_or_default();
-        let (state, label) = (debugger.lane_state(thread, lane), thread.lane_label(lane) + &name);
+        let (state, label) =
+            (debugger.session.lane_state(thread, lane), thread.lane_label(lane) + &name);
         let frame = match state {
             _ if thread.is_running() => "(running)".into(),
-            'A' => debugger.describe_frame(Scope::of_lane(key, lane), false),
-            'I' if debugger.engine.lane_has_ended(thread, lane) => "(ended)".into(),
-            'I' if thread.has_own_lanes() => {
+            LaneState::Active => debugger.describe_frame(Scope::of_lane(key, lane), false),
+            LaneState::Inactive if debugger.session.engine().lane_has_ended(thread, lane) => {
+                "(ended)".into()
+            }
+            LaneState::Inactive if thread.has_own_lanes() => {
                 debugger.describe_frame(Scope::of_lane(key, lane), false)
             }
-            'I' => "(inactive)".into(),
+            LaneState::Inactive => "(inactive)".into(),
             _ => "(unused)".into(),
         };
         grid.row(vec![
-            marker(lane == debugger.scope.lane),
+            marker(lane == debugger.session.selection().lane),
             lane.to_string(),
-            state.into(),
+            state.letter().into(),
             label,
             frame,
         ]);
@@ -166,7 +159,7 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
     let named = !numbers.0.is_empty();
     for range in if named { numbers.0 } else { vec![0..=count - 1] } {
         for lane in *range.start()..=(*range.end()).min(count.max(*range.start())) {
-            let thread = debugger.engine.thread(key)?;
+            let thread = debugger.session.engine().thread(key)?;
             if lane >= count {
                 warning!(debugger, "Lane {lane} does not exist on this thread.");
             } else if debugger.passes_filter(thread, lane as u32, &flags, named) {
@@ -184,10 +177,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 fn name(debugger: &mut Debugger, name: &str) -> Result {
-    let (key, lane) = (debugger.selected_thread()?.key, debugger.scope.lane);
-    let names = &mut debugger.engine.thread_mut(key)?.lane_names;
-    _ = if name.is_empty() { names.remove(&lane) } else { names.insert(lane, name.to_owned()) };
-    Ok(())
+    let (key, lane) = (debugger.selected_thread()?.key, debugger.session.selection().lane);
+    Ok(debugger.session.name_lane(key, lane, (!name.is_empty()).then(|| name.into()))?)
 }
 
 fn find(debugger: &mut Debugger, pattern: &str) -> Result {
@@ -210,6 +201,6 @@ fn find(debugger: &mut Debugger, pattern: &str) -> Result {
     if found.is_none() {
         say!(debugger, "No lanes match '{pattern}'");
     }
-    debugger.engine.set_integer("_lane_find", found);
+    debugger.session.set_integer("_lane_find", found);
     Ok(())
 }

@@ -5,8 +5,10 @@ use crate::grid::{Grid, marker};
 use crate::style::Style;
 use crate::table::Table;
 use crate::{Debugger, Result};
+use wb_arch::{agent_label, dispatch_label, queue_label};
 use wb_engine::{Inferior, InferiorId};
-use wb_target::{Agent, Dispatch, Gpu, Queue, TargetResult, Wave};
+use wb_session::gpu::kernel_name;
+use wb_target::{Dispatch, Queue, Wave};
 
 pub fn register(table: &mut Table) {
     table.add("info agents", agents, "List the GPUs.\nUsage: info agents [ID...]");
@@ -25,57 +27,13 @@ pub fn register(table: &mut Table) {
     );
 }
 
-pub fn agent_label(agent: &Agent) -> String {
-    match agent.arch {
-        wb_target::Arch::Nvidia(_) => format!("CUDA Device {}", agent.gpu_id),
-        _ => format!("AMDGPU Agent (GPUID {})", agent.gpu_id),
-    }
-}
-
-pub fn queue_label(queue: &Queue) -> String {
-    format!("AMDGPU Queue {}:{} (QID {})", queue.agent, queue.id, queue.os_id)
-}
-
-pub fn dispatch_label(dispatch: &Dispatch) -> String {
-    // Only NVIDIA's back end knows of no queues.
-    if dispatch.queue == 0 {
-        return format!(
-            "CUDA Kernel {}:{} (grid {})",
-            dispatch.agent, dispatch.id, dispatch.packet_id as i64
-        );
-    }
-    format!(
-        "AMDGPU Dispatch {}:{}:{} (PKID {})",
-        dispatch.agent, dispatch.queue, dispatch.id, dispatch.packet_id
-    )
-}
-
-pub(super) fn kernel_name(inferior: &Inferior, dispatch: &Dispatch) -> String {
-    inferior
-        .code_name(dispatch.kernel_entry)
-        .unwrap_or_else(|| format!("{:#x}", dispatch.kernel_entry))
-}
-
 fn address(value: u64) -> String {
     Style::Address.of(format!("{value:#018x}")).to_string()
 }
 
 impl Debugger {
-    pub fn gpu_items<T>(
-        &self,
-        fetch: fn(&dyn Gpu) -> TargetResult<Vec<T>>,
-    ) -> Result<Vec<(&Inferior, T)>> {
-        let mut all = Vec::new();
-        for (inferior, gpu) in
-            self.engine.inferiors().filter_map(|inferior| Some((inferior, inferior.gpu()?)))
-        {
-            all.extend(fetch(gpu)?.into_iter().map(|item| (inferior, item)));
-        }
-        Ok(all)
-    }
-
     fn gpu_id_text(&self, inferior: InferiorId, id: u64) -> String {
-        if self.engine.has_several_inferiors() {
+        if self.session.engine().has_several_inferiors() {
             format!("{inferior}.{id}")
         } else {
             id.to_string()
@@ -97,7 +55,7 @@ impl Debugger {
     }
 
     fn id_width(&self) -> usize {
-        if self.engine.has_several_inferiors() { 6 } else { 4 }
+        if self.session.engine().has_several_inferiors() { 6 } else { 4 }
     }
 
     fn show_listing(&self, grid: &Grid, noun: &str, wanted: &str) -> Result {
@@ -110,7 +68,7 @@ impl Debugger {
     }
 }
 
-fn agents(debugger: &mut Debugger, wanted: &str) -> Result {
+pub fn agents(debugger: &mut Debugger, wanted: &str) -> Result {
     let ids = debugger.parse_id_list(wanted)?;
     let columns = [
         ("", 1),
@@ -125,12 +83,13 @@ fn agents(debugger: &mut Debugger, wanted: &str) -> Result {
     ];
     let mut grid = Grid::new(&columns);
     for (inferior, agent) in debugger
+        .session
         .gpu_items(|gpu| gpu.agents())?
         .iter()
         .filter(|(it, agent)| ids.admits(it.id, agent.id))
     {
         let mut row = debugger.row_start(inferior.id, agent.id, |wave| Some(wave.agent));
-        let architecture = agent.arch.to_string().rsplit(':').next().unwrap_or_default().to_owned();
+        let architecture = wb_arch::processor_name(agent.arch);
         row.extend([
             if agent.debuggable { "A" } else { "U" }.into(),
             agent_label(agent),
@@ -161,6 +120,7 @@ fn queues(debugger: &mut Debugger, wanted: &str) -> Result {
     ];
     let mut grid = Grid::new(&columns);
     for (inferior, queue) in debugger
+        .session
         .gpu_items(|gpu| gpu.queues())?
         .iter()
         .filter(|(it, queue)| ids.admits(it.id, queue.id))
@@ -185,7 +145,7 @@ fn queues(debugger: &mut Debugger, wanted: &str) -> Result {
 
 fn packets(debugger: &mut Debugger, _: &str) -> Result {
     let mut grid = Grid::new(&[("Queue", 9), ("Waiting", 7), ("Packet Ids", 0)]);
-    for (_, queue) in debugger.gpu_items(|gpu| gpu.queues())? {
+    for (_, queue) in debugger.session.gpu_items(|gpu| gpu.queues())? {
         if let Some((read, write)) = queue.indices.filter(|(read, write)| write > read) {
             grid.row(vec![
                 queue_label(&queue),
@@ -233,15 +193,16 @@ fn dispatches(debugger: &mut Debugger, arguments: &str) -> Result {
         ("Workgroup", 9),
         ("Fence", 7),
     ];
-    columns.extend(
-        ["Address Spaces", "Kernel Descriptor", "Kernel Args", "Completion Signal"]
-            .map(|it| (it, 0))
-            .into_iter()
-            .filter(|_| full),
-    );
+    if full {
+        columns.extend(
+            ["Address Spaces", "Kernel Descriptor", "Kernel Args", "Completion Signal"]
+                .map(|it| (it, 0)),
+        );
+    }
     columns.push(("Kernel Function", 0));
     let mut grid = Grid::new(&columns);
     for (inferior, dispatch) in debugger
+        .session
         .gpu_items(|gpu| gpu.dispatches())?
         .iter()
         .filter(|(it, dispatch)| ids.admits(it.id, dispatch.id))
@@ -283,7 +244,7 @@ fn dispatches(debugger: &mut Debugger, arguments: &str) -> Result {
         grid.row(row);
     }
     debugger.show_listing(&grid, "dispatches", wanted)?;
-    if wanted.is_empty() && debugger.engine.refresh_waves().is_ok() {
+    if wanted.is_empty() && debugger.session.refresh_waves().is_ok() {
         debugger.show_unstarted_groups();
     }
     Ok(())
@@ -322,7 +283,7 @@ fn find_queues(debugger: &mut Debugger, pattern: &str) -> Result {
         debugger,
         pattern,
         "queues",
-        debugger.gpu_items(|gpu| gpu.queues())?.into_iter().map(describe).collect(),
+        debugger.session.gpu_items(|gpu| gpu.queues())?.into_iter().map(describe).collect(),
     )
 }
 
@@ -338,6 +299,11 @@ fn find_dispatches(debugger: &mut Debugger, pattern: &str) -> Result {
         debugger,
         pattern,
         "dispatches",
-        debugger.gpu_items(|gpu| gpu.dispatches())?.into_iter().flat_map(describe).collect(),
+        debugger
+            .session
+            .gpu_items(|gpu| gpu.dispatches())?
+            .into_iter()
+            .flat_map(describe)
+            .collect(),
     )
 }

@@ -4,7 +4,6 @@ mod across;
 mod arrays;
 pub mod check;
 mod crowds;
-mod cuda;
 mod fault_text;
 mod groups;
 mod hangs;
@@ -14,11 +13,10 @@ mod stray_addresses;
 mod tiles;
 mod variable_names;
 
-pub use across::LaneValue;
-pub use groups::{GroupMap, GroupState};
+pub use groups::coordinates;
 
 use crate::grid::Grid;
-use crate::settings::{Field, on_off, parse_flag};
+use crate::settings::{on_off, parse_flag};
 use crate::table::{Class, Table};
 use crate::{Debugger, Result};
 use wb_target::{AddressSpace, Machine};
@@ -32,51 +30,7 @@ pub fn register(table: &mut Table) {
     hangs::register(table);
     crowds::register(table);
     listings::register(table);
-    cuda::register(table);
-    table.setting(
-        "amdgpu precise-memory",
-        Field::Custom {
-            get: |it| on_off(it.inferior().setup.precise_memory).into(),
-            set: |it, text| set_precision(it, text, |setup| &mut setup.precise_memory),
-        },
-        "AMDGPU precise memory access reporting is {}.",
-        "whether a card stops right at a faulting or watched access, which is slow. The simulator always does.",
-    );
-    table.setting(
-        "amdgpu precise-alu-exceptions",
-        Field::Custom {
-            get: |it| on_off(it.inferior().setup.precise_alu_exceptions).into(),
-            set: |it, text| set_precision(it, text, |setup| &mut setup.precise_alu_exceptions),
-        },
-        "AMDGPU precise ALU exceptions reporting is {}.",
-        "whether a card stops right at an arithmetic exception. The simulator always does.",
-    );
-    table.add(
-        "show amdgpu precise-memory",
-        |it, _| show_precision(it, true),
-        "Show whether memory accesses are reported precisely.",
-    );
-    table.add(
-        "show amdgpu precise-alu-exceptions",
-        |it, _| show_precision(it, false),
-        "Show whether arithmetic exceptions are reported precisely.",
-    );
-    table.add(
-        "set amdgpu lds-exception",
-        |_, text| {
-            if parse_flag(text)? {
-                bail!("No supported GPU raises exceptions for shared memory that is out of range.")
-            } else {
-                Ok(())
-            }
-        },
-        "Only \"off\" is supported: the GPUs that have this exception are not.",
-    );
-    table.add(
-        "show amdgpu version",
-        show_version,
-        "Show which library or simulator drives the GPU.",
-    );
+
     table.add(
         "show endian",
         |it, _| {
@@ -93,8 +47,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "maintenance set lane-divergence-support",
         |debugger, text| {
-            debugger.engine.settings.lane_divergence = parse_flag(text)?;
-            Ok(debugger.engine.settings_changed())
+            debugger.session.settings_mut().lane_divergence = parse_flag(text)?;
+            Ok(debugger.session.settings_changed())
         },
         "Set whether steps and breakpoints heed which lanes are active.\nUsage: maintenance set lane-divergence-support on | off",
     );
@@ -104,53 +58,18 @@ pub fn register(table: &mut Table) {
             Ok(say!(
                 it,
                 "Support for lane divergence is {}.",
-                on_off(it.engine.settings.lane_divergence)
+                on_off(it.session.engine().settings.lane_divergence)
             ))
         },
         "Show whether steps and breakpoints heed which lanes are active.",
     );
 }
 
-fn set_precision(
-    debugger: &mut Debugger,
-    text: &str,
-    field: fn(&mut wb_engine::Setup) -> &mut bool,
-) -> Result {
-    *field(&mut debugger.inferior_mut().setup) = parse_flag(text)?;
-    debugger.engine.apply_gpu_settings(debugger.scope.inferior);
-    Ok(())
-}
-
-fn show_precision(debugger: &mut Debugger, memory: bool) -> Result {
-    let (setup, active) =
-        (&debugger.inferior().setup, debugger.engine.gpu_precision(debugger.scope.inferior));
-    let (what, wanted, active) = if memory {
-        ("memory access", setup.precise_memory, active.0)
-    } else {
-        ("ALU exceptions", setup.precise_alu_exceptions, active.1)
-    };
-    say!(
-        debugger,
-        "AMDGPU precise {what} reporting is {} (currently {}).",
-        on_off(wanted),
-        if active { "enabled" } else { "disabled" }
-    );
-    Ok(())
-}
-
-fn show_version(debugger: &mut Debugger, _: &str) -> Result {
-    match debugger.inferior().gpu() {
-        Some(gpu) => say!(debugger, "{}", gpu.version()),
-        None => say!(debugger, "{}; the program is not using a GPU.", crate::VERSION),
-    }
-    Ok(())
-}
-
 fn show_architecture(debugger: &mut Debugger, _: &str) -> Result {
     say!(
         debugger,
         "The target architecture is set to \"auto\" (currently \"{}\").",
-        debugger.engine.view(debugger.scope)?.arch()
+        debugger.session.engine().view(debugger.session.selection())?.arch()
     );
     Ok(())
 }

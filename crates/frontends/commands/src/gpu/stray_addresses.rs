@@ -3,7 +3,7 @@
 
 use wb_engine::{Engine, Scope, View, signals};
 use wb_symbols::{Location, Type, TypeKind};
-use wb_target::{AddressSpace, Fault, Machine, Signal, x86};
+use wb_target::{AddressSpace, Fault, Machine, Signal};
 
 /// A pointer that lies further off is unlikely to be the one that went astray.
 const REACH: u64 = 1 << 30;
@@ -33,7 +33,7 @@ fn host_place(engine: &Engine, view: &View, address: u64) -> Option<String> {
     let (range, permissions, name) = mapping_at(pid, address)?;
     let has_stack_here = |thread: &wb_engine::Thread| {
         let view = engine.view(Scope::of_lane(thread.key, 0)).ok().filter(|_| !thread.is_wave());
-        let top = view.and_then(|view| view.read_register_u64(x86::RSP).ok());
+        let top = view.and_then(|view| view.read_register_u64(wb_arch::HOST.stack_pointer()).ok());
         top.is_some_and(|top| range.contains(&top) && top <= address)
     };
     match name.as_str() {

@@ -10,49 +10,49 @@ use wb_sys::text;
 pub fn register(table: &mut Table) {
     table.setting(
         "args",
-        Field::Text(|it| &mut it.inferior_mut().setup.arguments),
+        Field::Text(|it| &mut it.session.setup_mut().arguments),
         "Argument list to give program being debugged when it is started is \"{}\".",
         "the program's arguments, as the shell would take them.",
     );
     table.setting(
         "cwd",
-        Field::Text(|it| &mut it.inferior_mut().setup.directory),
+        Field::Text(|it| &mut it.session.setup_mut().directory),
         "Current working directory that will be used when starting the inferior is \"{}\".",
         "the directory that the program starts in.",
     );
     table.setting(
         "inferior-tty",
-        Field::Text(|it| &mut it.inferior_mut().setup.terminal),
+        Field::Text(|it| &mut it.session.setup_mut().terminal),
         "Terminal for future runs of program being debugged is \"{}\".",
         "the terminal that the program is given.",
     );
     table
         .add(
             "tty",
-            |it, name| it.execute(&format!("set inferior-tty {name}")),
+            |it, name| it.set_setting("inferior-tty", name),
             "The same as \"set inferior-tty\".",
         )
         .complete(Complete::File);
     table.setting(
         "exec-wrapper",
-        Field::Text(|it| &mut it.engine.settings.exec_wrapper),
+        Field::Text(|it| &mut it.session.settings_mut().exec_wrapper),
         "The wrapper for running programs is \"{}\".",
         "a command, such as \"env A=1\" or \"taskset 1\", that is given the program and execs it.",
     );
     table.add(
         "unset exec-wrapper",
-        |it, _| Ok(it.engine.settings.exec_wrapper.clear()),
+        |it, _| Ok(it.session.settings_mut().exec_wrapper.clear()),
         "Start programs directly again.",
     );
     table.setting(
         "startup-with-shell",
-        Field::Flag(|it| &mut it.engine.settings.startup_with_shell),
+        Field::Flag(|it| &mut it.session.settings_mut().startup_with_shell),
         "Use of shell to start subprocesses is {}.",
         "whether the shell expands the program's arguments.",
     );
     table.setting(
         "disable-randomization",
-        Field::Flag(|it| &mut it.engine.settings.disable_randomization),
+        Field::Flag(|it| &mut it.session.settings_mut().disable_randomization),
         "Disabling randomization of debuggee's virtual address space is {}.",
         "whether the program gets the same addresses on every run.",
     );
@@ -82,14 +82,6 @@ pub fn register(table: &mut Table) {
 }
 
 impl Debugger {
-    /// Puts directories first in the program's `PATH`, and gives all of that.
-    pub fn prepend_to_path(&mut self, added: &[std::path::PathBuf]) -> Result<OsString> {
-        let path = self.inferior_mut().setup.environment.entry("PATH".into()).or_default();
-        let kept: Vec<_> = std::env::split_paths(path).filter(|old| !added.contains(old)).collect();
-        *path = std::env::join_paths(added.iter().chain(&kept))?;
-        Ok(path.clone())
-    }
-
     /// Takes words that a shell has already split, so they are quoted against the next one. If that
     /// is to `expand` them, only those are that it would split.
     pub fn set_program_arguments(&mut self, words: &[OsString], expand: bool) {
@@ -103,7 +95,7 @@ impl Debugger {
             }
         };
         if !words.is_empty() {
-            self.inferior_mut().setup.arguments =
+            self.session.setup_mut().arguments =
                 words.iter().map(quoted).collect::<Vec<_>>().join(" ");
         }
     }
@@ -121,14 +113,14 @@ fn set(debugger: &mut Debugger, text: &str) -> Result {
     if value.is_empty() {
         say!(debugger, "Setting environment variable \"{name}\" to null value.");
     }
-    debugger.inferior_mut().setup.environment.insert(text::to_os(name), text::to_os(value));
+    debugger.session.setup_mut().environment.insert(text::to_os(name), text::to_os(value));
     Ok(())
 }
 
 fn add_to_path(debugger: &mut Debugger, text: &str) -> Result {
     let added =
         text.split([' ', ':']).filter(|name| !name.is_empty()).map(crate::arguments::expand_home);
-    debugger.prepend_to_path(&added.collect::<Vec<_>>())?;
+    debugger.session.prepend_to_path(&added.collect::<Vec<_>>())?;
     if debugger.is_typed() { show_path(debugger) } else { Ok(()) }
 }
 
@@ -141,9 +133,9 @@ fn show_path(debugger: &Debugger) -> Result {
 
 fn unset(debugger: &mut Debugger, name: &str) -> Result {
     if !name.is_empty() {
-        debugger.inferior_mut().setup.environment.remove(&text::to_os(name));
+        debugger.session.setup_mut().environment.remove(&text::to_os(name));
     } else if !debugger.is_typed() || debugger.confirm("Delete all environment variables? ")? {
-        debugger.inferior_mut().setup.environment.clear();
+        debugger.session.setup_mut().environment.clear();
     }
     Ok(())
 }

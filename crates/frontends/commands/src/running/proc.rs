@@ -215,7 +215,11 @@ fn auxiliary_vector(debugger: &mut Debugger, _: &str) -> Result {
             Some('d') => value.to_string(),
             Some('s') => format!(
                 "{value:#x} \"{}\"",
-                Style::Plain.of(debugger.engine.view(debugger.scope)?.read_c_string(value))
+                Style::Plain.of(debugger
+                    .session
+                    .engine()
+                    .view(debugger.session.selection())?
+                    .read_c_string(value))
             ),
             _ => format!("{value:#x}"),
         };

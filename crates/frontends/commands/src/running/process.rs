@@ -5,13 +5,14 @@ use crate::settings::{Field, on_off, parse_flag};
 use crate::style::Style;
 use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
-use wb_engine::{InferiorId, SchedulerLocking, Scope};
+use wb_engine::{InferiorId, SchedulerLocking, signals};
+use wb_session::{Attached, Movement, Start, StopAt, Wait};
 
 pub fn register(table: &mut Table) {
     table
         .add(
             "run",
-            |debugger, arguments| run(debugger, arguments, Until::End),
+            |debugger, arguments| run(debugger, arguments, None),
             "Start the program.\nUsage: run [ARGUMENTS] [&]\n\
              The shell expands the arguments and may redirect. With none, the last ones are used.",
         )
@@ -21,14 +22,14 @@ pub fn register(table: &mut Table) {
     table
         .add(
             "start",
-            |it, arguments| run(it, arguments, Until::Main),
+            |it, arguments| run(it, arguments, Some(StopAt::Main)),
             "Start the program, and stop in main.\nUsage: start [ARGUMENTS]",
         )
         .once();
     table
         .add(
             "starti",
-            |it, arguments| run(it, arguments, Until::FirstInstruction),
+            |it, arguments| run(it, arguments, Some(StopAt::FirstInstruction)),
             "Start the program, stopped at its first instruction.\nUsage: starti [ARGUMENTS]",
         )
         .once();
@@ -53,8 +54,8 @@ pub fn register(table: &mut Table) {
     table.setting(
         "non-stop",
         Field::Custom {
-            get: |it| on_off(it.engine.is_non_stop()).into(),
-            set: |it, text| Ok(it.engine.set_non_stop(parse_flag(text)?)?),
+            get: |it| on_off(it.session.engine().is_non_stop()).into(),
+            set: |it, text| Ok(it.session.set_non_stop(parse_flag(text)?)?),
         },
         "Controlling the inferior in non-stop mode is {}.",
         "whether the other threads and waves go on when one stops.\nChanging it stops whatever is running.",
@@ -69,21 +70,21 @@ pub fn register(table: &mut Table) {
         "scheduler-locking",
         Field::Choice {
             words: &["off", "on", "step", "replay"],
-            get: |it| it.engine.settings.scheduler_locking as usize,
-            set: |it, index| Ok(it.engine.settings.scheduler_locking = LOCKING[index]),
+            get: |it| it.session.engine().settings.scheduler_locking as usize,
+            set: |it, index| Ok(it.session.settings_mut().scheduler_locking = LOCKING[index]),
         },
         "Mode for locking scheduler during execution is \"{}\".",
         "when only the selected thread or wave runs: always (on), while stepping (step), or never.",
     );
     table.setting(
         "unwind-on-signal",
-        Field::Flag(|it| &mut it.engine.settings.unwind_on_signal),
+        Field::Flag(|it| &mut it.session.settings_mut().unwind_on_signal),
         "Unwinding of stack if a signal is received while in a call dummy is {}.",
         "whether a thread is put back as it was when a function that an expression calls gets a signal.",
     );
     table.add(
         "set unwindonsignal",
-        |it, flag| it.execute(&format!("set unwind-on-signal {flag}")),
+        |it, flag| it.set_setting("unwind-on-signal", flag),
         "The older name of \"set unwind-on-signal\".",
     );
     table.add(
@@ -93,25 +94,25 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "unwind-on-terminating-exception",
-        Field::Flag(|it| &mut it.engine.settings.unwind_on_terminate),
+        Field::Flag(|it| &mut it.session.settings_mut().unwind_on_terminate),
         "Unwind stack if a C++ exception is unhandled while in a call dummy is {}.",
         "whether a thread is put back as it was when a function that an expression calls throws out of it.",
     );
     table.setting(
         "unwind-on-timeout",
-        Field::Flag(|it| &mut it.engine.settings.unwind_on_timeout),
+        Field::Flag(|it| &mut it.session.settings_mut().unwind_on_timeout),
         "Unwinding of stack if a timeout occurs while in a call dummy is {}.",
         "whether a thread is put back as it was when a function that an expression calls takes too long.",
     );
     table.setting(
         "direct-call-timeout",
-        Field::Limit(|it| &mut it.engine.settings.direct_call_timeout),
+        Field::Limit(|it| &mut it.session.settings_mut().direct_call_timeout),
         "Timeout for direct inferior function calls is \"{}\".",
         "how many seconds a function may take that a command calls.",
     );
     table.setting(
         "indirect-call-timeout",
-        Field::Limit(|it| &mut it.engine.settings.indirect_call_timeout),
+        Field::Limit(|it| &mut it.session.settings_mut().indirect_call_timeout),
         "Timeout for indirect inferior function calls is \"{}\".",
         "how many seconds a function may take that a breakpoint's condition calls.",
     );
@@ -135,7 +136,7 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "may-call-functions",
-        Field::Flag(|it| &mut it.engine.settings.may_call_functions),
+        Field::Flag(|it| &mut it.session.settings_mut().may_call_functions),
         "Permission to call functions in the program is {}.",
         "whether expressions may call the program's functions.",
     );
@@ -158,67 +159,24 @@ pub enum Mismatch {
 
 const MISMATCH_WORDS: &[&str] = &["ask", "warn", "off"];
 
-fn check_program(debugger: &mut Debugger) -> Result {
-    let how = debugger.options.mismatch;
-    let Some((named, actual)) =
-        debugger.inferior().mismatched_program().filter(|_| how != Mismatch::Off)
-    else {
-        return Ok(());
-    };
-    let (named, handling) = (named.display(), MISMATCH_WORDS[how as usize]);
-    warning!(
-        debugger,
-        "Build ID mismatch between current exec-file {named}\nand automatically determined exec-file {}\n\
-         exec-file-mismatch handling is currently \"{handling}\"",
-        actual.display()
-    );
-    if how == Mismatch::Ask
-        && debugger.confirm(&format!("Load new symbol table from \"{}\"? ", actual.display()))?
-    {
-        debugger.engine.load_running_program(debugger.scope.inferior)?;
-        debugger.sources.forget_position();
-        say!(debugger, "Reading symbols from {}...", Style::File.of(actual.display()));
-        debugger.show_events();
-    }
-    Ok(())
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Until {
-    FirstInstruction,
-    Main,
-    End,
-}
-
-fn run(debugger: &mut Debugger, arguments: &str, until: Until) -> Result {
-    let (arguments, background) = split_background(arguments);
-    let id = debugger.scope.inferior;
-    if until == Until::Main && debugger.program().modules().is_empty() {
-        bail!("No symbol table loaded.  Use the \"file\" command.");
-    }
+fn run(debugger: &mut Debugger, arguments: &str, stop_at: Option<StopAt>) -> Result {
+    let (arguments, wait) = split_background(arguments);
     let question =
         "The program being debugged has been started already.\nStart it from the beginning? ";
     if debugger.inferior().is_live() && debugger.is_typed() && !debugger.confirm(question)? {
         bail!("Program not restarted.");
     }
-    if debugger.inferior().host().is_some() {
-        debugger.engine.kill(id)?;
-        debugger.show_events();
-    }
-    debugger.engine.reload_executable_if_changed(id)?;
+    let prepared = debugger.session.prepare_start(Start { stop_at, record: false, wait })?;
     debugger.show_events();
-    if until == Until::Main {
-        let inferior = if debugger.engine.has_several_inferiors() {
-            format!(" inferior {id}")
-        } else {
-            String::new()
-        };
-        debugger.set_temporary_breakpoint(&format!("-qualified main{inferior}"))?;
+    if let Some(number) = prepared.main_breakpoint() {
+        debugger.announce_breakpoint(number)?;
     }
     if !arguments.is_empty() {
-        arguments.clone_into(&mut debugger.inferior_mut().setup.arguments);
+        arguments.clone_into(&mut debugger.session.setup_mut().arguments);
     }
-    if let Some(program) = debugger.inferior().executable.as_ref().filter(|_| debugger.is_typed()) {
+    if debugger.is_typed()
+        && let Some(program) = &debugger.inferior().executable
+    {
         say!(
             debugger,
             "Starting program: {} {}",
@@ -227,29 +185,19 @@ fn run(debugger: &mut Debugger, arguments: &str, until: Until) -> Result {
         );
     }
     debugger.output.console().flush();
-    let thread = debugger.engine.launch(id)?;
-    debugger.show_events();
-    debugger.scope = Scope::of_lane(thread, 0);
-    if until == Until::FirstInstruction {
-        say!(debugger, "\nProgram stopped.");
-        debugger.run_stop_hook();
-        return debugger.show_stop_place(true);
+    debugger.session.start(prepared)?;
+    if stop_at != Some(StopAt::FirstInstruction) {
+        return debugger.wait_for_stop();
     }
-    debugger.engine.resume_process(id)?;
-    debugger.after_resume(background)
+    debugger.show_events();
+    say!(debugger, "\nProgram stopped.");
+    debugger.run_stop_hook();
+    debugger.show_stop_place(true)
 }
 
 fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (pid, background) = split_background(arguments);
-    if pid.is_empty() {
-        bail!("Argument required (process-id to attach).");
-    }
-    let pid: u32 = pid
-        .parse()
-        .ok()
-        .filter(|&pid| pid <= i32::MAX as u32)
-        .ok_or_else(|| error!("Illegal process-id: {pid}."))?;
-    let id = debugger.scope.inferior;
+    let (pid, wait) = split_background(arguments);
+    let pid = parse_pid(pid)?;
     debugger.give_up_process()?;
     match &debugger.inferior().executable {
         _ if !debugger.is_typed() => {}
@@ -260,30 +208,59 @@ fn attach(debugger: &mut Debugger, arguments: &str) -> Result {
         ),
         None => say!(debugger, "Attaching to process {pid}"),
     }
-    let thread = debugger.engine.attach(id, pid)?;
-    let has_faulted = debugger.engine.is_stop_due();
-    debugger.show_events();
-    if has_faulted {
-        return check_program(debugger);
+    match debugger.attach(pid)? {
+        Attached::Faulted => Ok(()),
+        _ if wait == Wait::Background => debugger.move_on(Movement::ContinueProcess, wait),
+        Attached::Wave => debugger.switch_to(debugger.session.selection()),
+        Attached::HostThread => {
+            debugger.show_stop_place(true)?;
+            if !debugger.is_typed() {
+                debugger.report_attached_threads();
+            }
+            Ok(())
+        }
     }
-    debugger.scope = Scope::of_lane(thread, 0);
-    check_program(debugger)?;
-    if background {
-        debugger.engine.resume_process(id)?;
-        return debugger.after_resume(true);
+}
+
+pub fn parse_pid(text: &str) -> Result<u32> {
+    if text.is_empty() {
+        bail!("Argument required (process-id to attach).");
     }
-    if let Some(wave) = debugger.engine.running_wave(id) {
-        return debugger.switch_to(debugger.engine.scope_of(wave));
-    }
-    debugger.show_stop_place(true)?;
-    debugger.run.attached = debugger.engine.is_non_stop().then_some(thread);
-    if !debugger.is_typed() {
-        debugger.report_attached_threads();
-    }
-    Ok(())
+    text.parse()
+        .ok()
+        .filter(|&pid| pid <= i32::MAX as u32)
+        .ok_or_else(|| error!("Illegal process-id: {text}."))
 }
 
 impl Debugger {
+    /// Also does as `exec-file-mismatch` says.
+    pub fn attach(&mut self, pid: u32) -> Result<Attached> {
+        let attached = self.session.attach(pid)?;
+        self.show_events();
+        let how = self.options.mismatch;
+        if how == Mismatch::Off {
+            return Ok(attached);
+        }
+        let Some((named, actual)) = self.inferior().mismatched_program() else {
+            return Ok(attached);
+        };
+        let (named, actual, handling) =
+            (named.display(), actual.display(), MISMATCH_WORDS[how as usize]);
+        warning!(
+            self,
+            "Build ID mismatch between current exec-file {named}\nand automatically determined exec-file {actual}\n\
+             exec-file-mismatch handling is currently \"{handling}\""
+        );
+        if how == Mismatch::Ask
+            && self.confirm(&format!("Load new symbol table from \"{actual}\"? "))?
+        {
+            self.session.load_running_program()?;
+            say!(self, "Reading symbols from {}...", Style::File.of(actual));
+            self.show_events();
+        }
+        Ok(attached)
+    }
+
     /// Makes room in the selected inferior for another process or a core file.
     pub fn give_up_process(&mut self) -> Result {
         if self.inferior().is_live()
@@ -291,15 +268,13 @@ impl Debugger {
         {
             bail!("Program not killed.");
         }
-        if self.inferior().host().is_some() {
-            self.engine.kill(self.scope.inferior)?;
-            self.show_events();
-        }
+        self.session.give_up_process()?;
+        self.show_events();
         Ok(())
     }
 
     pub fn detach(&mut self, id: InferiorId) -> Result {
-        let inferior = self.engine.inferior(id)?;
+        let inferior = self.session.engine().inferior(id)?;
         let pid = inferior.pid().ok_or_else(wb_engine::Error::not_running)?;
         if self.is_typed() {
             let program = inferior.executable.clone().unwrap_or_default();
@@ -310,21 +285,20 @@ impl Debugger {
             );
         }
         self.output.console().flush();
-        self.engine.detach(id)?;
+        self.session.detach(id)?;
         self.announce_end(id, pid, "detached");
         Ok(())
     }
 
     pub fn kill(&mut self, id: InferiorId) -> Result {
-        let pid = self.engine.inferior(id)?.pid().ok_or_else(wb_engine::Error::not_running)?;
-        self.engine.kill(id)?;
+        let pid = self.session.kill(id)?;
         self.announce_end(id, pid, "killed");
         Ok(())
     }
 
     fn announce_end(&mut self, id: InferiorId, pid: u32, how: &str) {
         self.show_events();
-        if self.engine.settings.inferior_events {
+        if self.session.engine().settings.inferior_events {
             say!(self, "[Inferior {id} (process {pid}) {how}]");
         }
     }
@@ -332,9 +306,9 @@ impl Debugger {
 
 fn detach(debugger: &mut Debugger) -> Result {
     if debugger.inferior().host().is_some_and(|host| !host.is_live()) {
-        return debugger.execute("core-file");
+        return debugger.close_core();
     }
-    debugger.detach(debugger.scope.inferior)
+    debugger.detach(debugger.session.selection().inferior)
 }
 
 fn kill(debugger: &mut Debugger, _: &str) -> Result {
@@ -344,25 +318,29 @@ fn kill(debugger: &mut Debugger, _: &str) -> Result {
     if !debugger.confirm("Kill the program being debugged? ")? {
         bail!("Not confirmed.");
     }
-    debugger.kill(debugger.scope.inferior)
+    debugger.kill(debugger.session.selection().inferior)
 }
 
 fn interrupt(debugger: &mut Debugger, arguments: &str) -> Result {
     let all = arguments == "-a";
-    if all && !debugger.engine.is_non_stop() {
+    if all && !debugger.session.engine().is_non_stop() {
         bail!("`-a' is meaningless in all-stop mode.");
     }
-    debugger.engine.interrupt(debugger.scope, all);
+    debugger.session.interrupt(all);
     // A script goes straight on to its next command, which expects the stop.
     let still_running = |it: &Debugger| {
-        if all || !it.engine.is_non_stop() {
-            it.engine.is_anything_running()
+        if all || !it.session.engine().is_non_stop() {
+            it.session.engine().is_anything_running()
         } else {
             it.thread().is_some_and(|it| it.is_running())
         }
     };
     while !debugger.is_typed() && still_running(debugger) {
-        if debugger.engine.turn(None, true).interrupt {
+        if debugger
+            .session
+            .turn(&[], debugger.session.has_events().then_some(std::time::Duration::ZERO))
+            .interrupt
+        {
             return Err(crate::Error::Interrupted);
         }
         debugger.check_interrupt()?;
@@ -372,12 +350,11 @@ fn interrupt(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 fn info_program(debugger: &mut Debugger, _: &str) -> Result {
-    let last = debugger
-        .run
-        .last_shown
-        .filter(|_| !debugger.engine.is_non_stop())
-        .and_then(|(key, _)| debugger.engine.thread(key).ok());
-    let Some(thread) = last.or(debugger.thread()).filter(|_| debugger.inferior().is_live()) else {
+    let last = debugger.session.last_stop();
+    let shown = if debugger.session.engine().is_non_stop() { None } else { last.shown };
+    let thread =
+        shown.and_then(|(key, _)| debugger.session.engine().thread(key).ok()).or(debugger.thread());
+    let (Some(thread), true) = (thread, debugger.inferior().is_live()) else {
         say!(debugger, "The program being debugged is not being run.");
         return Ok(());
     };
@@ -385,26 +362,37 @@ fn info_program(debugger: &mut Debugger, _: &str) -> Result {
         bail!("Selected thread is running.");
     }
     let origin = if debugger.inferior().was_attached() { "attached" } else { "child" };
-    let which = if debugger.engine.is_non_stop() { "Selected" } else { "Last stopped for" };
+    let which =
+        if debugger.session.engine().is_non_stop() { "Selected" } else { "Last stopped for" };
     say!(
         debugger,
         "{which} thread {} ({}).",
-        debugger.engine.thread_id_text(thread.key),
+        debugger.session.engine().thread_id_text(thread.key),
         thread.label()
     );
     say!(debugger, "\tUsing the running image of {origin} {}.", thread.label());
     say!(
         debugger,
         "Program stopped at {:#x}.",
-        debugger.engine.view(debugger.engine.scope_of(thread.key))?.pc()?
+        debugger.session.engine().view(debugger.session.engine().scope_of(thread.key))?.pc()?
     );
-    for &number in &debugger.run.last_hits {
-        match debugger.engine.breakpoint(number) {
+    for &number in &last.breakpoints {
+        match debugger.session.engine().breakpoint(number) {
             Ok(_) => say!(debugger, "It stopped at breakpoint {number}."),
             Err(_) => say!(debugger, "It stopped at a breakpoint that has since been deleted."),
         }
     }
-    debugger.run.last_reason.iter().for_each(|reason| say!(debugger, "{reason}"));
+    if let Some(signal) = last.signal {
+        say!(
+            debugger,
+            "It stopped at signal {}, {}.",
+            signals::name(signal),
+            signals::description(signal)
+        );
+    }
+    if last.was_stepped {
+        say!(debugger, "It stopped after being stepped.");
+    }
     if debugger.is_typed() {
         say!(debugger, "Type \"info stack\" or \"info registers\" for more information.");
     }

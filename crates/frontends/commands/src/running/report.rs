@@ -1,11 +1,13 @@
-//! Telling the user of the engine's events.
+//! Telling the user of the session's events.
 
 use crate::breakpoints::{caught_details, caught_summary, watch_title};
 use crate::style::Style;
 use crate::{Debugger, Result};
 use std::fmt::Write;
+use wb_arch::Precision;
 use wb_engine::breakpoint::WatchReport;
-use wb_engine::{Cause, Change, Event, Scope, StopReport, ThreadKey, signals};
+use wb_engine::{Cause, Change, Scope, ThreadKey, signals};
+use wb_session::{Event, FrameRole, Stop};
 use wb_target::{Exit, LaneMask, Problem, Signal, WatchKind};
 
 /// As `1-10 13`.
@@ -34,152 +36,122 @@ fn signal_text(signal: Signal) -> String {
 
 impl Debugger {
     pub fn show_events(&mut self) {
-        while let Some(event) = self.engine.next_event() {
-            if self.is_no_news(&event) {
-                continue;
+        loop {
+            while let Some(event) = self.session.next_event() {
+                self.show_event(&event);
             }
-            let next_step = self.take_next_step(&event);
-            let was_mid_count = self.run.mid_count;
-            self.run.mid_count |= next_step.is_some();
-            let observers = self.interfaces.observers.clone();
-            observers.iter().for_each(|observer| observer.before(self, &event));
-            let was_for_all = self.output.is_for_all.replace(true);
-            self.show_event(&event);
-            self.output.is_for_all.set(was_for_all);
-            observers.iter().for_each(|observer| observer.after(self, &event));
-            self.run.mid_count = was_mid_count;
-            if let Some((key, steps)) = next_step {
-                self.step_on(key, steps);
+            // The commands that are due may be for an inferior whose process has ended.
+            if self.scripts.due.is_empty() {
+                self.session.prune_inferiors();
             }
-        }
-        // The report of a process's end waits for the other processes to stop, and then selects its
-        // inferior.
-        if self.scripts.due.is_empty() && !self.engine.is_stop_due() {
-            self.engine
-                .prune_inferiors(&[&self.saved_inferiors[..], &[self.scope.inferior]].concat());
+            if !self.session.has_events() {
+                break;
+            }
         }
         for warning in self.program().take_warnings() {
             warning!(self, "{warning}");
         }
     }
 
-    /// In non-stop mode, that nothing runs any more matters only to a command that is waiting.
-    fn is_no_news(&self, event: &Event) -> bool {
-        let Event::Stopped(report) = event else { return false };
-        matches!(report.causes[..], [Cause::NothingLeftRunning])
-            && self.engine.is_non_stop()
-            && self.run.awaited.is_none()
+    fn show_event(&mut self, event: &Event) {
+        let observers = self.interfaces.observers.clone();
+        observers.iter().for_each(|observer| observer.before(self, event));
+        let was_for_all = self.output.is_for_all.replace(true);
+        match event {
+            Event::Stopped(stop) => self.on_stop(stop),
+            Event::Changed(change) => self.show_change(change),
+            Event::SteppingOut(function) => {
+                let name = Style::Function.of(function);
+                say!(
+                    self,
+                    "Single stepping until exit from function {name},\nwhich has no line number information."
+                );
+            }
+        }
+        self.output.is_for_all.set(was_for_all);
+        observers.iter().for_each(|observer| observer.after(self, event));
+        if let Event::Stopped(stop) = event
+            && let Err(error) = self.session.go_on_after(stop)
+        {
+            if stop.was_awaited {
+                self.step_failure = Some(error.into());
+            } else {
+                complain!(self, "{error}");
+            }
+        }
     }
 
-    fn show_event(&mut self, event: &Event) {
-        match event {
-            Event::Stopped(report) => self.on_stop(report),
-            Event::Changed(Change::ThreadCreated { label, announce: true, .. })
-                if self.options.thread_events =>
-            {
+    fn show_change(&self, change: &Change) {
+        match change {
+            Change::ThreadCreated { label, announce: true, .. } if self.options.thread_events => {
                 say!(self, "[New {label}]")
             }
-            Event::Changed(Change::ThreadExited { label, announce: true, .. })
-                if self.options.thread_events =>
-            {
+            Change::ThreadExited { label, announce: true, .. } if self.options.thread_events => {
                 say!(self, "[{label} exited]")
             }
-            &Event::Changed(Change::ProcessEnded { inferior, exit }) => {
-                if self.scope.inferior == inferior {
-                    (self.scope, self.run.is_reversed) = (Scope::of_inferior(inferior), false);
-                }
-                if exit.is_none() && !self.engine.is_anything_running() {
-                    self.run.awaited = None;
-                }
-            }
-            &Event::Changed(Change::Followed(key))
-                if self.run.awaited.is_some() || !self.engine.is_non_stop() =>
-            {
-                self.scope = Scope::of_lane(key, 0);
-                self.run.awaited = self.run.awaited.map(|_| (key.inferior, Some(key)));
-            }
-            &Event::Changed(Change::SignalPassed { thread, signal }) => {
+            &Change::SignalPassed { thread, signal } => {
                 say!(self, "\n{} received signal {}.", self.subject(thread), signal_text(signal))
             }
-            Event::Changed(Change::LibraryChanged { name, loaded: true, .. })
-                if self.options.verbose =>
-            {
+            Change::LibraryChanged { name, loaded: true, .. } if self.options.verbose => {
                 say!(self, "Loaded {}", Style::File.of(name))
             }
-            Event::Changed(Change::Printed(text)) => out!(self, "{text}"),
-            Event::Changed(Change::Notice(text)) => {
+            Change::Printed(text) => out!(self, "{text}"),
+            Change::Notice(text) => {
                 text.lines().for_each(|line| say!(self, "{}", Style::Plain.of(line)))
             }
-            Event::Changed(Change::Warning(text)) => warning!(self, "{text}"),
+            Change::Warning(text) => warning!(self, "{text}"),
             _ => {}
         }
     }
 
+    fn on_stop(&mut self, stop: &Stop) {
+        if stop.was_awaited {
+            self.terminal.take_back();
+        }
+        let result = match stop.place {
+            Some(place) if stop.is_selected => self.show_stop(stop, place),
+            Some(place) => self.with_scope(place, |debugger| debugger.show_stop(stop, place)),
+            None => Ok(self.show_ending(stop)),
+        };
+        self.output.address_all();
+        result.unwrap_or_else(|error| complain!(self, "{error}"));
+        if self.options.exec_done_display && !stop.was_awaited && stop.is_final {
+            say!(self, "completed.");
+        }
+        let place = if stop.is_selected { None } else { stop.place };
+        self.scripts.due.extend(stop.commands.iter().map(|commands| (place, commands.clone())));
+    }
+
     /// `Program`, or `Thread 2 "name"` once there has been more than one.
     fn subject(&self, key: ThreadKey) -> String {
-        if !self.engine.has_had_several_threads() {
+        if !self.session.engine().has_had_several_threads() {
             return "Program".into();
         }
-        let name = self.engine.thread(key).ok().and_then(|thread| self.engine.thread_name(thread));
+        let name = self
+            .session
+            .engine()
+            .thread(key)
+            .ok()
+            .and_then(|thread| self.session.engine().thread_name(thread));
         let name = name.map(|name| format!(" \"{}\"", Style::Plain.of(name))).unwrap_or_default();
-        format!("Thread {}{name}", self.engine.thread_id_text(key))
+        format!("Thread {}{name}", self.session.engine().thread_id_text(key))
     }
 
     fn hit_by(&self, key: ThreadKey) -> String {
-        if self.engine.has_had_several_threads() {
+        if self.session.engine().has_had_several_threads() {
             format!("{} hit ", self.subject(key))
         } else {
             String::new()
         }
     }
 
-    fn on_stop(&mut self, report: &StopReport) {
-        let thread = report.thread.filter(|&key| self.engine.thread(key).is_ok());
-        // In non-stop mode another thread's stop also ends a `continue`, which is likely waiting
-        // for that thread.
-        let ends_wait = |&(inferior, awaited): &(_, Option<ThreadKey>)| {
-            let is_stepping = awaited.is_some_and(|key| self.engine.has_command(key));
-            let concerns = thread == awaited
-                || !is_stepping && (inferior == report.inferior || thread.is_some());
-            !self.engine.is_non_stop() || self.run.any_stop_will_do || concerns
-        };
-        let in_foreground = self.run.awaited.as_ref().is_some_and(ends_wait);
-        self.run.awaited.take_if(|_| in_foreground);
-        let is_plain_step = matches!(report.causes[..], [Cause::Stepped { .. }]);
-        if in_foreground || self.run.mid_count {
-            self.run.step_completed = is_plain_step;
-        }
-        if in_foreground {
-            self.terminal.take_back();
-        }
-        let takes_focus = in_foreground
-            || !self.engine.is_non_stop()
-            || self.scope.thread.is_none_or(|key| Some(key) == thread);
-        let result = match thread.map(|key| self.engine.scope_of(key)) {
-            Some(scope) if takes_focus => {
-                self.scope = scope;
-                self.show_stop(report, scope, !self.run.mid_count || !is_plain_step)
-            }
-            Some(scope) => {
-                self.with_scope(scope, |debugger| debugger.show_stop(report, scope, true))
-            }
-            None => Ok(self.show_ending(report)),
-        };
-        result.unwrap_or_else(|error| complain!(self, "{error}"));
-        if self.options.exec_done_display && !in_foreground && !self.run.mid_count {
-            say!(self, "completed.");
-        }
-        let scope = thread.filter(|_| !takes_focus).map(|key| self.engine.scope_of(key));
-        self.scripts.due.extend(report.commands.iter().map(|commands| (scope, commands.clone())));
-    }
-
-    fn show_ending(&mut self, report: &StopReport) {
-        for cause in &report.causes {
+    fn show_ending(&mut self, stop: &Stop) {
+        for cause in &stop.causes {
             match *cause {
                 Cause::Exited { pid, exit: Exit::Code(code) } => {
                     let how =
                         if code == 0 { "normally".into() } else { format!("with code {code:02o}") };
-                    say!(self, "[Inferior {} (process {pid}) exited {how}]", report.inferior);
+                    say!(self, "[Inferior {} (process {pid}) exited {how}]", stop.inferior);
                 }
                 Cause::Exited { exit: Exit::Signal(signal), .. } => {
                     say!(
@@ -195,9 +167,6 @@ impl Debugger {
                 _ => {}
             }
         }
-        if !self.engine.is_non_stop() && report.inferior != self.scope.inferior {
-            self.scope = Scope::of_inferior(report.inferior);
-        }
         self.run_stop_hook();
     }
 
@@ -209,58 +178,52 @@ impl Debugger {
         }
     }
 
-    fn show_stop(&mut self, report: &StopReport, scope: Scope, is_final: bool) -> Result {
-        let Some(key) = scope.thread else { return Ok(()) };
-        (self.run.last_hits, self.run.last_reason, self.run.returned) =
-            (Vec::new(), Vec::new(), None);
-        for cause in &report.causes {
-            self.announce_signal(key, cause);
-        }
-        let moved = self.run.last_shown.replace((key, scope.lane)) != Some((key, scope.lane));
-        let thread = self.engine.thread(key)?;
-        match () {
-            () if !moved || self.engine.is_non_stop() => {}
-            () if thread.is_wave() => {
-                say!(self, "[Switching to {}]", self.selection_text(thread, scope.lane))
+    fn show_stop(&mut self, stop: &Stop, place: Scope) -> Result {
+        let Some(key) = place.thread else { return Ok(()) };
+        if self.output.address_stop(stop) {
+            stop.causes.iter().for_each(|cause| self.announce_signal(key, cause));
+            if stop.has_switched && !self.session.engine().is_non_stop() {
+                let thread = self.session.engine().thread(key)?;
+                let who = if thread.is_wave() {
+                    format!("thread {}", self.thread_and_lane(thread, place.lane))
+                } else {
+                    thread.label()
+                };
+                say!(self, "[Switching to {who}]");
             }
-            () => say!(self, "[Switching to {}]", thread.label()),
         }
-        if is_final {
+        if stop.is_final {
             self.run_stop_hook();
         }
-        if report.causes.is_empty() || self.scope != scope {
+        if stop.causes.is_empty()
+            || self.session.selection() != place
+            || !self.output.address_stop(stop)
+        {
             return Ok(());
         }
         let mut heading = String::new();
-        for cause in &report.causes {
+        for cause in &stop.causes {
             self.add_heading(key, cause, &mut heading);
         }
         out!(self, "{heading}");
-        let same_frame =
-            matches!(report.causes[..], [Cause::Stepped { same_frame: true }]) && !moved;
-        // nvcc's wrappers for `assert` and `__trap` have no lines, so a fault in one is shown at
-        // its call.
-        let faulted =
-            report.causes.iter().any(|cause| matches!(cause, Cause::Signal { fault: Some(_), .. }));
-        let caller =
-            || self.engine.backtrace(scope).take(2).position(|frame| frame.position().is_some());
-        if faulted && self.engine.thread(key)?.has_own_lanes() && caller() == Some(1) {
-            self.scope.frame = 1;
+        if place.frame > 0 {
             return self.show_frame(true);
         }
-        self.show_stop_place(!same_frame)?;
-        for cause in &report.causes {
+        if let (true, Some(name)) = (stop.left_call, FrameRole::DebuggerCall.placeholder()) {
+            say!(self, "{}", Style::Metadata.of(name));
+        } else {
+            let same_frame = matches!(stop.causes[..], [Cause::Stepped { same_frame: true }]);
+            self.show_stop_place(!same_frame || stop.has_switched)?;
+        }
+        if let Some(returned) = stop.returned.clone() {
+            self.show_returned(&returned?);
+        }
+        for cause in &stop.causes {
             match cause {
-                Cause::Finished(function) => {
-                    function.iter().try_for_each(|function| self.show_returned_value(function))?;
-                    self.engine.leave_finished_call(key)?;
-                }
                 Cause::ConditionAbandoned(message) => complain!(self, "{message}"),
-                Cause::Watchpoint(WatchReport { imprecise: true, .. }) => say!(
-                    self,
-                    "Warning: precise memory signal reporting is not enabled, watchpoint stop\n\
-                     location may not be accurate.  See \"show amdgpu precise-memory\"."
-                ),
+                Cause::Watchpoint(WatchReport { imprecise: true, .. }) => {
+                    say!(self, "{}", Precision::LATE_WATCHPOINT)
+                }
                 _ => {}
             }
         }
@@ -279,14 +242,14 @@ impl Debugger {
         Ok(())
     }
 
-    fn announce_signal(&mut self, key: ThreadKey, cause: &Cause) {
+    fn announce_signal(&self, key: ThreadKey, cause: &Cause) {
         match cause {
             Cause::Signal { signal, fault } => {
                 say!(self, "\n{} received signal {}.", self.subject(key), signal_text(*signal));
-                let scope = self.engine.scope_of(key);
+                let scope = self.session.engine().scope_of(key);
                 if let Some(fault) = fault.as_ref().filter(|it| it.problem != Problem::Unexplained)
                 {
-                    let text = crate::check::Explanation::new(fault, &self.engine, scope);
+                    let text = crate::check::Explanation::new(fault, self.session.engine(), scope);
                     let lane = fault.lanes.trailing_zeros();
                     match fault.lanes & fault.lanes.wrapping_sub(1) {
                         _ if fault.lanes == 0 => say!(self, "{text}."),
@@ -297,42 +260,30 @@ impl Debugger {
                     }
                 }
                 if let Some(text) = fault.as_ref().and_then(|fault| {
-                    crate::check::describe_stray_address(&self.engine, scope, *signal, fault)
+                    crate::check::describe_stray_address(
+                        self.session.engine(),
+                        scope,
+                        *signal,
+                        fault,
+                    )
                 }) {
                     say!(self, "{}", Style::Plain.of(text));
                 }
                 if fault.as_ref().is_some_and(|fault| !fault.exact) {
-                    self.warn_imprecise(*signal);
+                    match *signal {
+                        signals::SIGSEGV => {
+                            say!(self, "{}", Precision::Memory.late_fault_warning())
+                        }
+                        signals::SIGFPE => {
+                            say!(self, "{}", Precision::Arithmetic.late_fault_warning())
+                        }
+                        _ => {}
+                    }
                 }
-                self.run
-                    .last_reason
-                    .push(format!("It stopped at signal {}.", signal_text(*signal)));
             }
             Cause::Interrupted => say!(self, "\n{} stopped.", self.subject(key)),
             Cause::NoHistory => say!(self, "\nNo more reverse-execution history."),
             Cause::Failed(reason) => complain!(self, "{reason}"),
-            Cause::Stepped { .. } => {
-                self.run.last_reason.push("It stopped after being stepped.".into())
-            }
-            Cause::Breakpoint { number, .. } | Cause::Watchpoint(WatchReport { number, .. }) => {
-                self.run.last_hits.push(*number)
-            }
-            _ => {}
-        }
-    }
-
-    fn warn_imprecise(&self, signal: Signal) {
-        match signal {
-            signals::SIGSEGV => say!(
-                self,
-                "Warning: precise memory violation signal reporting is not enabled, reported\n\
-                 location may not be accurate.  See \"show amdgpu precise-memory\"."
-            ),
-            signals::SIGFPE => say!(
-                self,
-                "Warning: precise ALU exception reporting is not enabled, reported location\n\
-                 may not be accurate.  See \"show amdgpu precise-alu-exceptions\"."
-            ),
             _ => {}
         }
     }
@@ -340,7 +291,7 @@ impl Debugger {
     /// Only the first breakpoint or catchpoint is named, as its words run on into the frame's.
     fn add_heading(&self, key: ThreadKey, cause: &Cause, heading: &mut String) {
         let (hit_by, is_named) = (self.hit_by(key), heading.ends_with(", "));
-        let is_wave = self.engine.thread(key).is_ok_and(|thread| thread.is_wave());
+        let is_wave = self.session.engine().thread(key).is_ok_and(|thread| thread.is_wave());
         _ = match cause {
             Cause::Breakpoint { number, location, temporary, lanes } if !is_named => {
                 let kind = if *temporary { "Temporary breakpoint" } else { "Breakpoint" };
@@ -357,13 +308,14 @@ impl Debugger {
                 let what = caught_summary(caught)
                     .map(|what| format!(" ({})", Style::Plain.of(what)))
                     .unwrap_or_default();
-                let rest = caught_details(caught, &self.engine).map_or(", ".into(), |detail| {
-                    detail
-                        .lines()
-                        .map(|line| format!("\n{}", Style::Plain.of(line)))
-                        .collect::<String>()
-                        + "\n"
-                });
+                let rest =
+                    caught_details(caught, self.session.engine()).map_or(", ".into(), |detail| {
+                        detail
+                            .lines()
+                            .map(|line| format!("\n{}", Style::Plain.of(line)))
+                            .collect::<String>()
+                            + "\n"
+                    });
                 write!(heading, "\n{hit_by}{kind} {number}{what}{rest}")
             }
             Cause::Watchpoint(WatchReport {

@@ -2,9 +2,10 @@
 
 use super::motion::{finish, resume, step};
 use crate::settings::Field;
-use crate::table::{Handler, Table};
+use crate::table::Table;
 use crate::{Debugger, Result};
 use wb_engine::StepKind;
+use wb_session::{Direction, Movement, Wait};
 
 pub fn register(table: &mut Table) {
     table
@@ -31,56 +32,50 @@ pub fn register(table: &mut Table) {
     table
         .add(
             "reverse-continue",
-            |it, rest| backwards(it, rest, resume),
+            |it, rest| resume(it, rest, true),
             "Go back until any wave meets a breakpoint or a watchpoint.\nUsage: reverse-continue [N]",
         )
         .alias(&["rc"]);
     table
         .add(
             "reverse-step",
-            |it, count| backwards(it, count, |it, count| step(it, count, StepKind::Into)),
+            |it, count| step(it, count, StepKind::Into, true),
             "Go back to the start of a line, entering calls at their ends.\nUsage: reverse-step [N]",
         )
         .alias(&["rs"]);
     table
         .add(
             "reverse-next",
-            |it, count| backwards(it, count, |it, count| step(it, count, StepKind::Over)),
+            |it, count| step(it, count, StepKind::Over, true),
             "Go back to the start of a line of this function.\nUsage: reverse-next [N]",
         )
         .alias(&["rn"]);
     table
         .add(
             "reverse-stepi",
-            |it, count| backwards(it, count, |it, count| step(it, count, StepKind::Instruction)),
+            |it, count| step(it, count, StepKind::Instruction, true),
             "Undo one instruction.\nUsage: reverse-stepi [N]",
         )
         .alias(&["rsi"]);
     table
         .add(
             "reverse-nexti",
-            |it, count| {
-                backwards(it, count, |it, count| step(it, count, StepKind::InstructionOver))
-            },
+            |it, count| step(it, count, StepKind::InstructionOver, true),
             "Undo one instruction, or a whole call.\nUsage: reverse-nexti [N]",
         )
         .alias(&["rni"]);
     table.add(
         "reverse-finish",
-        |it, rest| backwards(it, rest, finish),
+        |it, rest| finish(it, rest, true),
         "Go back to the call of the selected frame.",
     );
     table.setting(
         "exec-direction",
         Field::Choice {
             words: &["forward", "reverse"],
-            get: |it| it.run.is_reversed.into(),
+            get: |it| (it.session.direction() == Direction::Backward).into(),
             set: |it, index| {
-                if index == 1 && !it.engine.is_recording(it.scope.inferior) {
-                    bail!("Target does not support this operation without a recording: use \"record\".");
-                }
-                it.run.is_reversed = index == 1;
-                Ok(())
+                Ok(it.session.set_direction([Direction::Forward, Direction::Backward][index])?)
             },
         },
         "The direction of execution is {}.",
@@ -88,7 +83,7 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "record memory-limit",
-        Field::Limit(|it| &mut it.engine.settings.record_limit),
+        Field::Limit(|it| &mut it.session.settings_mut().record_limit),
         "The most mebibytes that a dispatch's history may take is {}.",
         "how many MiB a dispatch's history may take, before its oldest part is dropped.",
     );
@@ -98,16 +93,16 @@ fn start(debugger: &mut Debugger, arguments: &str) -> Result {
     if !arguments.is_empty() {
         bail!("Undefined record command: \"{arguments}\".  Try \"help record\".");
     }
-    if debugger.engine.is_recording(debugger.scope.inferior) {
+    if debugger.session.engine().is_recording(debugger.session.selection().inferior) {
         bail!(
             "The process is already being recorded.  Use \"record stop\" to stop recording first."
         );
     }
-    Ok(debugger.engine.set_recording(debugger.scope.inferior, true)?)
+    Ok(debugger.session.set_recording(true)?)
 }
 
 fn require_recording(debugger: &Debugger) -> Result {
-    if !debugger.engine.is_recording(debugger.scope.inferior) {
+    if !debugger.session.engine().is_recording(debugger.session.selection().inferior) {
         bail!("No recording is currently active.");
     }
     Ok(())
@@ -115,11 +110,10 @@ fn require_recording(debugger: &Debugger) -> Result {
 
 fn stop(debugger: &mut Debugger, _: &str) -> Result {
     require_recording(debugger)?;
-    if debugger.engine.is_replaying(debugger.scope.inferior) {
+    if debugger.session.engine().is_replaying(debugger.session.selection().inferior) {
         go_to(debugger, "end")?;
     }
-    debugger.engine.set_recording(debugger.scope.inferior, false)?;
-    debugger.run.is_reversed = false;
+    debugger.session.set_recording(false)?;
     say!(debugger, "Process record is stopped and all execution logs are deleted.");
     Ok(())
 }
@@ -127,17 +121,17 @@ fn stop(debugger: &mut Debugger, _: &str) -> Result {
 fn go_to(debugger: &mut Debugger, place: &str) -> Result {
     require_recording(debugger)?;
     let is_start = crate::settings::parse_choice(&["begin", "start", "end"], place)? < 2;
-    debugger.engine.go_to_end_of_history(debugger.scope, is_start)?;
-    debugger.after_resume(false)
+    let movement = if is_start { Movement::ToStartOfHistory } else { Movement::ToEndOfHistory };
+    debugger.move_on(movement, Wait::Foreground)
 }
 
 fn describe(debugger: &mut Debugger, _: &str) -> Result {
-    if !debugger.engine.is_recording(debugger.scope.inferior) {
+    if !debugger.session.engine().is_recording(debugger.session.selection().inferior) {
         say!(debugger, "No recording is currently active.");
         return Ok(());
     }
     say!(debugger, "Active record target: the simulated GPU");
-    let Some(recording) = debugger.engine.recording(debugger.scope)? else {
+    let Some(recording) = debugger.session.recording()? else {
         say!(debugger, "No instructions have been logged.");
         return Ok(());
     };
@@ -154,14 +148,4 @@ fn describe(debugger: &mut Debugger, _: &str) -> Result {
         say!(debugger, "Replay mode: {} of them have been undone.", recording.ahead);
     }
     Ok(())
-}
-
-fn backwards(debugger: &mut Debugger, arguments: &str, handler: Handler) -> Result {
-    if debugger.run.is_reversed {
-        bail!("Already in reverse mode. Use the forward command, or 'set exec-dir forward'.");
-    }
-    debugger.run.is_reversed = true;
-    let result = handler(debugger, arguments);
-    debugger.run.is_reversed = false;
-    result
 }

@@ -3,7 +3,7 @@
 use super::split_background;
 use crate::table::Table;
 use crate::{Debugger, Result};
-use wb_engine::{Motion, SchedulerLocking, signals};
+use wb_engine::{SchedulerLocking, signals};
 use wb_target::Signal;
 
 pub fn register(table: &mut Table) {
@@ -43,7 +43,7 @@ impl Debugger {
         }
         match signals::from_name(text) {
             Some(signal) => Ok(Some(signal)),
-            None => Some(self.evaluate_integer(text)?)
+            None => Some(self.session.evaluate_integer(text)?)
                 .filter(|&number| number != 0)
                 .map(numbered)
                 .transpose(),
@@ -53,7 +53,7 @@ impl Debugger {
     fn show_handling(&self, shown: impl IntoIterator<Item = Signal>) {
         say!(self, "Signal        Stop\tPrint\tPass to program\tDescription");
         for signal in shown {
-            let handling = self.engine.signals[signal];
+            let handling = self.session.engine().signals[signal];
             let [stop, print, pass] = [handling.stop, handling.print, handling.pass]
                 .map(|on| if on { "Yes" } else { "No" });
             say!(
@@ -117,16 +117,22 @@ fn handle(debugger: &mut Debugger, arguments: &str) -> Result {
     for (&signal, &action) in
         chosen.iter().flat_map(|signal| actions.iter().map(move |action| (signal, action)))
     {
-        let handling = &mut debugger.engine.signals[signal];
+        let handling = &mut debugger.session.signals_mut()[signal];
         match action {
-            "stop" => (handling.stop, handling.print) = (true, true),
+            "stop" => {
+                handling.stop = true;
+                handling.print = true;
+            }
             "nostop" => handling.stop = false,
             "print" => handling.print = true,
-            "noprint" => (handling.stop, handling.print) = (false, false),
+            "noprint" => {
+                handling.stop = false;
+                handling.print = false;
+            }
             _ => handling.pass = matches!(action, "pass" | "noignore"),
         }
     }
-    debugger.engine.settings_changed();
+    debugger.session.settings_changed();
     if debugger.is_typed() && !chosen.is_empty() {
         debugger.show_handling(chosen);
     }
@@ -145,18 +151,19 @@ fn info(debugger: &mut Debugger, name: &str) -> Result {
 }
 
 fn send(debugger: &mut Debugger, arguments: &str) -> Result {
-    let (name, background) = split_background(arguments);
-    let thread = debugger.engine.stopped_thread(debugger.scope)?;
+    let (name, wait) = split_background(arguments);
+    let thread = debugger.session.engine().stopped_thread(debugger.session.selection())?;
     let signal = debugger.parse_signal(name)?;
-    let resumes_others = !debugger.engine.is_non_stop()
-        && debugger.engine.settings.scheduler_locking != SchedulerLocking::On;
+    let resumes_others = !debugger.session.engine().is_non_stop()
+        && debugger.session.engine().settings.scheduler_locking != SchedulerLocking::On;
     let others = debugger
-        .engine
+        .session
+        .engine()
         .threads_of(thread.inferior)
         .filter(|other| resumes_others && other.key != thread);
     let notes: String = others
         .filter_map(|other| {
-            Some((debugger.engine.thread_id_text(other.key), other.pending_signal()?))
+            Some((debugger.session.engine().thread_id_text(other.key), other.pending_signal()?))
         })
         .map(|(id, it)| {
             format!(
@@ -167,7 +174,7 @@ fn send(debugger: &mut Debugger, arguments: &str) -> Result {
         })
         .collect();
     if !notes.is_empty() {
-        let id = debugger.engine.thread_id_text(thread);
+        let id = debugger.session.engine().thread_id_text(thread);
         let question = format!(
             "Note:\n{notes}Continuing thread {id} (the current thread) with specified signal will\n\
              still deliver the signals noted above to their respective threads.\nContinue anyway? "
@@ -176,20 +183,20 @@ fn send(debugger: &mut Debugger, arguments: &str) -> Result {
             bail!("Not confirmed.");
         }
     }
-    debugger.engine.queue_signal(thread, signal)?;
+    debugger.session.queue_signal(thread, signal)?;
     match signal {
         _ if !debugger.is_typed() => {}
         Some(signal) => say!(debugger, "Continuing with signal {}.", signals::name(signal)),
         None => say!(debugger, "Continuing with no signal."),
     }
-    debugger.move_thread(Motion::Continue, background)
+    debugger.move_on(wb_session::Movement::Continue, wait)
 }
 
 fn queue(debugger: &mut Debugger, name: &str) -> Result {
-    let thread = debugger.engine.stopped_thread(debugger.scope)?;
+    let thread = debugger.session.engine().stopped_thread(debugger.session.selection())?;
     let signal = debugger.parse_signal(name)?;
-    if signal.is_some_and(|signal| !debugger.engine.signals[signal].pass) {
+    if signal.is_some_and(|signal| !debugger.session.engine().signals[signal].pass) {
         bail!("Signal handling set to not pass this signal to the program.");
     }
-    Ok(debugger.engine.queue_signal(thread, signal)?)
+    Ok(debugger.session.queue_signal(thread, signal)?)
 }

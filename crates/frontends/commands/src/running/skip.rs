@@ -89,7 +89,11 @@ fn skip(debugger: &mut Debugger, arguments: &str) -> Result {
             "-fi" => file = Some(FilePattern::Name(value)),
             "-gf" => file = Some(FilePattern::glob(value)?),
             "-fu" => function = Some(FunctionPattern::Name(value)),
-            _ => function = Some(FunctionPattern::Regex(regex_lite::Regex::new(&value)?)),
+            _ => {
+                function = Some(FunctionPattern::Regex(
+                    regex_lite::Regex::new(&value).map_err(crate::Error::new)?,
+                ))
+            }
         }
     }
     let name = |noun: &str, (is_pattern, text): (bool, &str)| {
@@ -103,7 +107,7 @@ fn skip(debugger: &mut Debugger, arguments: &str) -> Result {
         (None, file) => name("File", file.unwrap_or_default()),
     };
     say!(debugger, "{subject} will be skipped when stepping.");
-    debugger.engine.skips.add(file, function);
+    debugger.session.skips_mut().add(file, function);
     Ok(())
 }
 
@@ -122,15 +126,25 @@ fn function_text(pattern: &FunctionPattern) -> (bool, &str) {
 }
 
 fn skip_function(debugger: &mut Debugger, name: &str) -> Result {
-    let current =
-        || Some(debugger.engine.frame(debugger.scope).ok()?.function().cloned()?.signature());
+    let current = || {
+        Some(
+            debugger
+                .session
+                .engine()
+                .frame(debugger.session.selection())
+                .ok()?
+                .function()
+                .cloned()?
+                .signature(),
+        )
+    };
     let name = if name.is_empty() {
         current().ok_or_else(|| error!("No default function now."))?
     } else {
         name.to_owned()
     };
     say!(debugger, "Function {name} will be skipped when stepping.");
-    debugger.engine.skips.add(None, Some(FunctionPattern::Name(name)));
+    debugger.session.skips_mut().add(None, Some(FunctionPattern::Name(name)));
     Ok(())
 }
 
@@ -138,8 +152,9 @@ fn skip_file(debugger: &mut Debugger, name: &str) -> Result {
     let current = || {
         Some(
             debugger
-                .engine
-                .frame(debugger.scope)
+                .session
+                .engine()
+                .frame(debugger.session.selection())
                 .ok()?
                 .position()?
                 .file
@@ -154,7 +169,7 @@ fn skip_file(debugger: &mut Debugger, name: &str) -> Result {
         name.to_owned()
     };
     say!(debugger, "File {name} will be skipped when stepping.");
-    debugger.engine.skips.add(Some(FilePattern::Name(name)), None);
+    debugger.session.skips_mut().add(Some(FilePattern::Name(name)), None);
     Ok(())
 }
 
@@ -169,14 +184,15 @@ fn save(debugger: &mut Debugger, name: &str) -> Result {
             shlex::try_quote(text).unwrap_or_default()
         )
     };
-    let lines = debugger.engine.skips.list.iter().filter(|skip| skip.enabled).map(|skip| {
-        let file = skip.file.as_ref().map(|file| option("-file", "-gfile", file_text(file)));
-        let function = skip
-            .function
-            .as_ref()
-            .map(|function| option("-function", "-rfunction", function_text(function)));
-        format!("skip{}{}\n", file.unwrap_or_default(), function.unwrap_or_default())
-    });
+    let lines =
+        debugger.session.engine().skips.list.iter().filter(|skip| skip.enabled).map(|skip| {
+            let file = skip.file.as_ref().map(|file| option("-file", "-gfile", file_text(file)));
+            let function = skip
+                .function
+                .as_ref()
+                .map(|function| option("-function", "-rfunction", function_text(function)));
+            format!("skip{}{}\n", file.unwrap_or_default(), function.unwrap_or_default())
+        });
     let path = crate::arguments::file_name(name);
     wb_sys::files::write(&path, &wb_sys::text::to_bytes(&lines.collect::<String>()))
         .map_err(|error| crate::file_error(&path, &error))
@@ -185,7 +201,7 @@ fn save(debugger: &mut Debugger, name: &str) -> Result {
 /// Enables, disables, or with `None` deletes.
 fn change(debugger: &mut Debugger, list: &str, enabled: Option<bool>) -> Result {
     let numbers = debugger.parse_numbers(list)?;
-    let skips = &mut debugger.engine.skips.list;
+    let skips = &mut debugger.session.skips_mut().list;
     if !list.is_empty() && !skips.iter().any(|skip| numbers.admits(skip.number)) {
         bail!("No skiplist entries found with number {list}.");
     }
@@ -204,7 +220,9 @@ fn list(debugger: &mut Debugger, list: &str) -> Result {
     let mut grid =
         Grid::new(&[("Num", 5), ("Enb", 3), ("Glob", 4), ("File", 20), ("RE", 2), ("Function", 0)]);
     let letter = |yes: bool| if yes { "y" } else { "n" }.to_owned();
-    for skip in debugger.engine.skips.list.iter().filter(|skip| numbers.admits(skip.number)) {
+    for skip in
+        debugger.session.engine().skips.list.iter().filter(|skip| numbers.admits(skip.number))
+    {
         let (is_glob, file) = skip.file.as_ref().map_or((false, "<none>"), file_text);
         let (is_regex, function) = skip.function.as_ref().map_or((false, "<none>"), function_text);
         grid.row(vec![

@@ -5,8 +5,8 @@ use crate::style::Style;
 use crate::table::Table;
 use crate::{Debugger, Result};
 use wb_engine::Scope;
-use wb_expr::Context;
-use wb_symbols::{Frame, FrameKind, Function, SourceFile};
+use wb_session::{FrameInfo, Returned};
+use wb_symbols::SourceFile;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum FileNames {
@@ -86,60 +86,45 @@ impl Debugger {
         match self.options.frames.file_names {
             FileNames::Relative => file.name().to_owned(),
             FileNames::Basename => file.name().rsplit('/').next().unwrap_or_default().to_owned(),
-            FileNames::Absolute => self.sources.find(file).display().to_string(),
+            FileNames::Absolute => self.session.sources().find(file).display().to_string(),
         }
     }
 
     pub(super) fn arguments_text(&mut self, scope: Scope) -> String {
-        wb_expr::format_arguments(&self.engine.evaluation(scope))
+        wb_expr::format_arguments(&self.session.evaluation(scope))
     }
 
-    fn shows_address(&self, frame: &Frame) -> bool {
-        let is_mid_call = frame.lookup_pc() != frame.pc()
-            && frame.position() == frame.line_info().map(|line| line.position());
+    fn shows_address(&self, frame: &FrameInfo) -> bool {
         let is_wanted = match self.options.frames.detail {
             Detail::ShortLocation => false,
-            detail => {
-                detail == Detail::LocationAndAddress || is_mid_call || !frame.is_at_line_start()
-            }
+            Detail::LocationAndAddress => true,
+            _ => frame.is_mid_line,
         };
-        self.engine.values.options.address && is_wanted
+        self.session.engine().values.options.address && is_wanted
     }
 
     /// As `#1  0x401136 in f (n=1) at a.c:3`, with or without the level.
     pub fn describe_frame(&mut self, scope: Scope, with_level: bool) -> String {
         let level = if with_level { format!("#{:<2} ", scope.frame) } else { String::new() };
-        let frame = match self.engine.frame(scope) {
-            Ok(frame) if frame.kind() == FrameKind::Signal => {
-                return format!("{level}{}", Style::Metadata.of("<signal handler called>"));
-            }
-            Ok(frame) if self.engine.is_call_frame(scope, &frame) => {
-                return format!("{level}{}", Style::Metadata.of("<function called from gdb>"));
-            }
+        let frame = match self.session.frame_info(scope) {
             Ok(frame) => frame,
             Err(error) => return format!("{level}<error: {error}>"),
         };
+        if let Some(name) = frame.role.placeholder() {
+            return format!("{level}{}", Style::Metadata.of(name));
+        }
         let address = if self.shows_address(&frame) {
-            format!("{} in ", Style::Address.of(format!("{:#018x}", frame.pc())))
+            format!("{} in ", Style::Address.of(format!("{:#018x}", frame.pc)))
         } else {
             String::new()
         };
-        let name = frame.function().map_or(
-            "??".into(),
-            if self.engine.values.options.demangle {
-                Function::name
-            } else {
-                Function::linkage_name
-            },
-        );
-        let is_library =
-            |module: &&wb_symbols::LoadedModule| Some(*module) != frame.program().executable();
-        let place = match (frame.position(), frame.module().filter(is_library)) {
+        let name = frame.function.as_deref().unwrap_or("??");
+        let place = match (&frame.position, &frame.library) {
             _ if self.options.frames.detail == Detail::ShortLocation => String::new(),
             (Some(position), _) => {
                 format!(" at {}:{}", Style::File.of(self.file_text(&position.file)), position.line)
             }
-            (None, Some(library)) => format!(" from {}", Style::File.of(library.module.name())),
+            (None, Some(library)) => format!(" from {}", Style::File.of(library)),
             (None, None) => String::new(),
         };
         format!(
@@ -159,7 +144,8 @@ impl Debugger {
         let detail = self.options.frames.detail;
         let with_source = matches!(detail, Detail::SourceLine | Detail::SourceAndLocation)
             || with_source && detail == Detail::Auto;
-        let position = if with_source { self.engine.frame(scope)?.position() } else { None };
+        let position =
+            if with_source { self.session.engine().frame(scope)?.position() } else { None };
         if detail != Detail::SourceLine || position.is_none() {
             let line = self.describe_frame(scope, with_level);
             say!(self, "{line}");
@@ -169,65 +155,43 @@ impl Debugger {
 
     /// The selected frame and its source line.
     pub fn show_frame(&mut self, with_level: bool) -> Result {
-        self.list_frame(self.scope, with_level, true)?;
-        if let Some(position) = self.engine.frame(self.scope)?.position() {
-            self.sources.forget_position();
-            self.sources.position = Some(position);
-        }
+        self.list_frame(self.session.selection(), with_level, true)?;
+        self.session.look_at_frame();
         Ok(())
     }
 
     /// Only the source line, for a stop in the frame that the user already sees.
     pub fn show_frame_line(&mut self) -> Result {
-        let frame = self.engine.frame(self.scope)?;
+        let frame = self.session.frame_info(self.session.selection())?;
         let is_enough = matches!(self.options.frames.detail, Detail::Auto | Detail::SourceLine);
-        let Some(position) = frame.position().filter(|_| is_enough) else {
+        let (Some(position), true) = (frame.position.clone(), is_enough) else {
             return self.show_frame(false);
         };
         let address = if self.shows_address(&frame) {
-            format!("{}\t", Style::Address.of(format!("{:#018x}", frame.pc())))
+            format!("{}\t", Style::Address.of(format!("{:#018x}", frame.pc)))
         } else {
             String::new()
         };
         say!(self, "{address}{}", self.source_line(&position));
-        self.sources.forget_position();
-        self.sources.position = Some(position);
+        self.session.sources_mut().look_at(position);
         Ok(())
     }
 
-    pub fn show_returned_value(&mut self, function: &Function) -> Result {
-        let Some(ty) = function
-            .return_type()
-            .filter(|ty| !matches!(ty.bare_kind(), wb_symbols::TypeKind::Void))
-        else {
-            return Ok(());
-        };
-        let context = self.engine.evaluation(self.scope);
-        let value = function
-            .returns_by_convention()
-            .then(|| wb_expr::return_value(&ty, &context))
-            .transpose()?
-            .flatten();
-        let Some(value) = value else {
-            say!(
-                self,
-                "Value returned has type: {}. Cannot determine contents",
-                wb_expr::type_name(&ty, &context)
-            );
-            return Ok(());
-        };
-        let frame = context.frame();
-        if let Some(note) = frame.and_then(|frame| wb_expr::inactive_lane_note(&frame, &context)) {
-            complain!(self, "note: {note}");
+    /// As `set print finish` wants it.
+    pub fn returned_text<'a>(&self, text: &'a str) -> &'a str {
+        if self.options.frames.hide_returned_value { "<not displayed>" } else { text }
+    }
+
+    pub(crate) fn show_returned(&self, returned: &Returned) {
+        match returned {
+            Returned::Unknown { type_name } => {
+                say!(self, "Value returned has type: {type_name}. Cannot determine contents")
+            }
+            Returned::Value { history_number, text, note } => {
+                self.show_notes(Vec::from_iter(note.clone()));
+                let name = Style::Variable.of(format!("${history_number}"));
+                say!(self, "Value returned is {name} = {}", self.returned_text(text));
+            }
         }
-        let number = context.store().record(&value, &context)?;
-        let text = if self.options.frames.hide_returned_value {
-            "<not displayed>".into()
-        } else {
-            wb_expr::format_value(&value, &context)?
-        };
-        say!(self, "Value returned is {} = {text}", Style::Variable.of(format!("${number}")));
-        self.run.returned = Some((number, text));
-        Ok(())
     }
 }

@@ -49,8 +49,12 @@ impl Debugger {
                 _ => break,
             };
         }
-        let (names, frame) = (basic_regex(filter)?, self.selected_frame("No frame selected.")?);
-        let passed = wb_expr::format_passed_arguments(&self.engine.evaluation(self.scope), false);
+        let (names, frame) =
+            (basic_regex(filter)?, self.session.selected_frame("No frame selected.")?);
+        let passed = wb_expr::format_passed_arguments(
+            &self.session.evaluation(self.session.selection()),
+            false,
+        );
         if arguments && !passed.is_empty() && types.is_none() {
             for (name, value) in passed.iter().filter(|(name, _)| names.is_match(name)) {
                 say!(self, "{} = {value}", Style::Variable.of(name));
@@ -58,11 +62,12 @@ impl Debugger {
             return Ok(());
         }
         if !frame.function().is_some_and(|function| function.has_debug_info()) {
-            return Ok(if !quiet {
-                say!(self, "No symbol table info available.")
-            });
+            if !quiet {
+                say!(self, "No symbol table info available.");
+            }
+            return Ok(());
         }
-        let mut context = self.engine.evaluation(self.scope);
+        let mut context = self.session.evaluation(self.session.selection());
         context.gather_notes();
         let mut variables = if arguments { frame.arguments() } else { frame.locals() };
         variables.retain(|it| {
@@ -79,7 +84,8 @@ impl Debugger {
             };
             let (is_shadowed, shadows) =
                 (has_namesake(&variables[..index]), has_namesake(&variables[index + 1..]));
-            let note = variable.declared_at().filter(|_| is_shadowed || shadows).map(|at| {
+            let declared = if is_shadowed || shadows { variable.declared_at() } else { None };
+            let note = declared.map(|at| {
                 let file = at.file.name().rsplit('/').next().unwrap_or_default().to_owned();
                 format!(
                     "\t<{}:{}{}>",
@@ -109,10 +115,10 @@ impl Debugger {
 }
 
 fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
-    let scope = Scope { frame: debugger.frame_level(which)?, ..debugger.scope };
-    let frame = debugger.engine.frame(scope)?;
+    let scope = Scope { frame: debugger.frame_level(which)?, ..debugger.session.selection() };
+    let frame = debugger.session.engine().frame(scope)?;
     let address = |frame: &wb_symbols::Frame| frame.cfa().unwrap_or_default();
-    let view = debugger.engine.view(scope)?;
+    let view = debugger.session.engine().view(scope)?;
     let registers = view.registers();
     let name_of = |id| {
         registers.iter().find(|register| register.id == id).map_or("?", |register| &register.name)
@@ -138,14 +144,17 @@ fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
         .flatten()
         .map_or("<not saved>".into(), |pc| format!("{pc:#x}"));
     say!(debugger, " {pc_name} = {:#x}{function}{place}; saved {pc_name} = {saved_pc}", frame.pc());
-    let caller =
-        debugger.engine.frame_at(scope, scope.frame + 1)?.map(|caller| match frame.is_inlined() {
+    let caller = debugger.session.engine().frame_at(scope, scope.frame + 1)?.map(|caller| {
+        match frame.is_inlined() {
             true => format!(" inlined into frame {}", scope.frame + 1),
             false if frame.is_gone() => " tail call frame".into(),
             false => format!(" called by frame at {}", address(&caller)),
-        });
-    let callee =
-        scope.frame.checked_sub(1).and_then(|level| debugger.engine.frame_at(scope, level).ok()?);
+        }
+    });
+    let callee = scope
+        .frame
+        .checked_sub(1)
+        .and_then(|level| debugger.session.engine().frame_at(scope, level).ok()?);
     let neighbours: Vec<String> = caller
         .into_iter()
         .chain(callee.map(|callee| format!(" caller of frame at {}", address(&callee))))
@@ -161,11 +170,11 @@ fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
         .iter()
         .filter_map(|(id, place)| Some(format!("{} at {}", name_of(*id), place.address()?)))
         .collect();
-    // On x86-64 the arguments and locals are reckoned from where the frame pointer would be.
+    // On the host the arguments and locals are reckoned from where the frame pointer would be.
     let base = if frame.arch().is_gpu() {
         address(&frame)
     } else {
-        address(&frame).plus(16u64.wrapping_neg())
+        wb_target::Address::global(wb_arch::HOST.frame_base(address(&frame).offset))
     };
     let arguments = debugger.arguments_text(scope);
     say!(

@@ -11,7 +11,6 @@ use crate::table::{Class, Complete, Table};
 use crate::threads::ApplyFlags;
 use crate::{Debugger, Result};
 use wb_engine::Scope;
-use wb_symbols::Frame;
 
 pub fn register(table: &mut Table) {
     table.class = Class::Stack;
@@ -30,11 +29,11 @@ pub fn register(table: &mut Table) {
     table
         .add(
             "frame",
-            |debugger, which| select(debugger, which).and_then(|()| debugger.show_frame(true)),
+            |debugger, which| debugger.select_frame(which).and_then(|()| debugger.show_frame(true)),
             "Select a frame, and show it.\nUsage: frame [[level] N | function NAME | address STACK-ADDRESS]",
         )
         .alias(&["f"]);
-    table.add("select-frame", select, "Like \"frame\", but show nothing.");
+    table.add("select-frame", Debugger::select_frame, "Like \"frame\", but show nothing.");
     table.add(
         "up",
         |it, count| shift(it, count, 1).and_then(|()| it.show_frame(true)),
@@ -70,13 +69,13 @@ pub fn register(table: &mut Table) {
     );
     table.setting(
         "backtrace past-main",
-        Field::Flag(|it| &mut it.engine.settings.backtrace_past_main),
+        Field::Flag(|it| &mut it.session.settings_mut().backtrace_past_main),
         "Whether backtraces should continue past \"main\" is {}.",
         "whether backtraces go on past main.",
     );
     table.setting(
         "backtrace limit",
-        Field::Limit(|it| &mut it.engine.settings.backtrace_limit),
+        Field::Limit(|it| &mut it.session.settings_mut().backtrace_limit),
         "An upper bound on the number of backtrace levels is {}.",
         "how many frames a backtrace has at most.",
     );
@@ -85,20 +84,24 @@ pub fn register(table: &mut Table) {
 }
 
 impl Debugger {
-    /// `absent` is the message for when there is no thread.
-    pub fn selected_frame(&self, absent: &str) -> Result<Frame> {
-        self.thread().ok_or_else(|| error!("{absent}"))?;
-        Ok(self.engine.frame(self.scope)?)
+    pub fn select_frame(&mut self, which: &str) -> Result {
+        let level = self.frame_level(which)?;
+        self.session.select_frame(level);
+        Ok(())
     }
 
     /// The level that `frame`'s arguments name.
     fn frame_level(&mut self, which: &str) -> Result<usize> {
-        self.selected_frame(if which.is_empty() { "No stack." } else { "No registers." })?;
+        self.session.selected_frame(if which.is_empty() {
+            "No stack."
+        } else {
+            "No registers."
+        })?;
         let (keyword, argument) = next_word(which);
         let is =
             |name: &str| name.starts_with(keyword) && (keyword == name || !argument.is_empty());
         if which.is_empty() {
-            Ok(self.scope.frame)
+            Ok(self.session.selection().frame)
         } else if is("function") {
             if argument.is_empty() {
                 bail!("Missing function name argument");
@@ -108,17 +111,21 @@ impl Debugger {
                 bail!("Function \"{argument}\" not defined.");
             }
             let level = self
-                .engine
-                .backtrace(self.scope)
+                .session
+                .engine()
+                .backtrace(self.session.selection())
                 .position(|frame| frame.function().is_some_and(|it| functions.contains(it)));
             level.ok_or_else(|| error!("No frame for function \"{argument}\"."))
         } else if is("address") {
             if argument.is_empty() {
                 bail!("Missing address argument to view a frame");
             }
-            let address = self.evaluate_address(argument)?;
-            let level =
-                self.engine.backtrace(self.scope).position(|frame| frame.id().stack == address);
+            let address = self.session.evaluate_address(argument)?;
+            let level = self
+                .session
+                .engine()
+                .backtrace(self.session.selection())
+                .position(|frame| frame.id().stack == address);
             level.ok_or_else(|| error!("No frame at address {argument}."))
         } else if keyword == "view" {
             bail!("Frames outside the backtrace cannot be viewed.")
@@ -127,9 +134,12 @@ impl Debugger {
             if text.is_empty() {
                 bail!("Missing level argument");
             }
-            let level = usize::try_from(self.evaluate_integer(text)?).ok();
+            let level = usize::try_from(self.session.evaluate_integer(text)?).ok();
             let exists = |&level: &usize| {
-                self.engine.frame_at(self.scope, level).is_ok_and(|frame| frame.is_some())
+                self.session
+                    .engine()
+                    .frame_at(self.session.selection(), level)
+                    .is_ok_and(|frame| frame.is_some())
             };
             level.filter(exists).ok_or_else(|| error!("No frame at level {text}."))
         }
@@ -141,8 +151,9 @@ impl Debugger {
             None => 0..usize::MAX,
             Some(count @ 0..) => 0..count as usize,
             Some(count) => {
-                self.engine
-                    .backtrace(self.scope)
+                self.session
+                    .engine()
+                    .backtrace(self.session.selection())
                     .count()
                     .saturating_sub(count.unsigned_abs() as usize)..usize::MAX
             }
@@ -150,18 +161,15 @@ impl Debugger {
     }
 }
 
-fn select(debugger: &mut Debugger, which: &str) -> Result {
-    debugger.scope.frame = debugger.frame_level(which)?;
-    Ok(())
-}
-
 fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
-    debugger.selected_frame("No stack.")?;
-    let count = if text.is_empty() { 1 } else { debugger.evaluate_integer(text)? };
-    let wanted = (debugger.scope.frame as i64).saturating_add(count.saturating_mul(direction));
+    debugger.session.selected_frame("No stack.")?;
+    let count = if text.is_empty() { 1 } else { debugger.session.evaluate_integer(text)? };
+    let wanted =
+        (debugger.session.selection().frame as i64).saturating_add(count.saturating_mul(direction));
     let level = debugger
-        .engine
-        .backtrace(debugger.scope)
+        .session
+        .engine()
+        .backtrace(debugger.session.selection())
         .take(wanted.max(0) as usize + 1)
         .count()
         .saturating_sub(1);
@@ -175,7 +183,7 @@ fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
             }
         );
     }
-    debugger.scope.frame = level;
+    debugger.session.select_frame(level);
     Ok(())
 }
 
@@ -183,13 +191,14 @@ fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
     if arguments == "-merged" {
         return debugger.show_merged_backtrace();
     }
-    debugger.selected_frame("No stack.")?;
+    debugger.session.selected_frame("No stack.")?;
     let (full, count, prefix) = backtrace_options(arguments);
     if !prefix.is_empty() {
         return debugger
             .execute(&format!("{prefix}backtrace {} {count}", if full { "-full" } else { "" }));
     }
-    let count = (!count.is_empty()).then(|| debugger.evaluate_integer(count)).transpose()?;
+    let count =
+        (!count.is_empty()).then(|| debugger.session.evaluate_integer(count)).transpose()?;
     show_backtrace(debugger, full, count)
 }
 
@@ -223,18 +232,17 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
                 && word != "-"
                 && (name.starts_with(word) || name[1..].starts_with(word))
         };
-        text = match () {
-            () if is("-full") => {
-                full = true;
-                rest
-            }
-            () if is("-no-filters") || is("-hide") || word == "--" => rest,
-            () if let Some((setting, rest)) = take_setting(text) => {
-                prefix += &setting;
-                rest
-            }
-            () => break,
-        };
+        if is("-full") {
+            full = true;
+            text = rest;
+        } else if is("-no-filters") || is("-hide") || word == "--" {
+            text = rest;
+        } else if let Some((setting, rest)) = take_setting(text) {
+            prefix += &setting;
+            text = rest;
+        } else {
+            break;
+        }
     }
     let (text, full) = text.strip_suffix(" full").map_or((text, full), |count| (count, true));
     (full, text, prefix)
@@ -243,10 +251,11 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
 fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Result {
     let levels = debugger.levels(count);
     for level in levels.start.. {
-        let scope = Scope { frame: level, ..debugger.scope };
-        if debugger.engine.frame_at(scope, level)?.is_none() {
+        let scope = Scope { frame: level, ..debugger.session.selection() };
+        if debugger.session.engine().frame_at(scope, level)?.is_none() {
             debugger
-                .engine
+                .session
+                .engine()
                 .unwind_error(scope)
                 .iter()
                 .for_each(|error| say!(debugger, "Backtrace stopped: {error}"));
@@ -270,7 +279,7 @@ fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Re
 }
 
 fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
-    debugger.selected_frame("No stack.")?;
+    debugger.session.selected_frame("No stack.")?;
     let (levels, rest): (Box<dyn Iterator<Item = usize>>, &str) = match next_word(arguments) {
         ("", _) => bail!("Missing COUNT argument."),
         ("all", rest) => (Box::new(0..), rest),
@@ -309,8 +318,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Please specify a command to apply on the selected frames");
     }
     for level in levels {
-        let scope = Scope { frame: level, ..debugger.scope };
-        if debugger.engine.frame_at(scope, level)?.is_none() {
+        let scope = Scope { frame: level, ..debugger.session.selection() };
+        if debugger.session.engine().frame_at(scope, level)?.is_none() {
             break;
         }
         debugger.apply_in(

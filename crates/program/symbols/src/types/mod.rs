@@ -92,7 +92,7 @@ pub enum FloatFormat {
 }
 
 /// A format of eight bits or fewer: OCP's FP8, FP6, FP4 and E8M0, and AMD's FNUZ forms of FP8.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct SmallFloat {
     pub exponent_bits: u8,
     pub fraction_bits: u8,
@@ -100,7 +100,7 @@ pub struct SmallFloat {
 }
 
 /// Which codes of a small float are not finite numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Specials {
     None,
     /// Infinities and NaNs, as in IEEE 754.

@@ -7,7 +7,7 @@ use wb_commands::{Debugger, Error, Result};
 use wb_engine::{InferiorId, Scope};
 
 /// One client's use of the debugger, for the length of a command.
-pub struct Session<'a> {
+pub struct Exchange<'a> {
     pub debugger: &'a mut Debugger,
     pub wire: Rc<Wire>,
     pub variables: &'a mut crate::variables::Variables,
@@ -15,26 +15,31 @@ pub struct Session<'a> {
     pub registers: &'a mut Vec<Option<Vec<u8>>>,
 }
 
-impl Session<'_> {
+impl AsMut<Debugger> for Exchange<'_> {
+    fn as_mut(&mut self) -> &mut Debugger {
+        self.debugger
+    }
+}
+
+impl Exchange<'_> {
     /// Fails only to say that the debugger is to exit.
     pub fn answer(&mut self, line: &str) -> Result {
         let line = line.trim_start();
         let (token, command) =
             line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(line.len()));
-        let (command, before) =
-            (command.trim_start(), (self.debugger.scope, self.debugger.resumptions()));
+        let (command, before) = (
+            command.trim_start(),
+            (self.debugger.session.selection(), self.debugger.session.resumptions()),
+        );
         self.wire.unanswered.replace(Some(token.to_owned()));
         self.wire.in_mi_command.set(command.starts_with('-'));
         let writes = ["-data-write-memory", "-var-assign"].iter().any(|it| command.starts_with(it));
         self.wire.client_writes_memory.set(writes);
-        let attempt = std::panic::AssertUnwindSafe(|| self.execute(command));
-        let reply = std::panic::catch_unwind(attempt)
-            .unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));
-        self.wire.muted.set(false);
+        let reply = wb_commands::guarded(self, |it| it.execute(command));
         self.debugger.show_events();
         self.wire.pass_on_program_output();
         if self.wire.in_mi_command.take() {
-            self.wire.selection.set(Some(self.debugger.scope));
+            self.wire.selection.set(Some(self.debugger.session.selection()));
             self.debugger.announce_changes("", before);
         }
         self.wire.log.replace(self.debugger.output.log.clone());
@@ -47,7 +52,7 @@ impl Session<'_> {
             }
             // It resumed the program, and was answered then.
             Ok(_)
-                if self.debugger.engine.is_anything_running()
+                if self.debugger.session.engine().is_anything_running()
                     || self.debugger.interfaces.asynchronous =>
             {
                 return Ok(());
@@ -58,9 +63,9 @@ impl Session<'_> {
                 return Err(Error::Exit(status));
             }
             Err(error) => {
-                let code = error
-                    .to_string()
-                    .starts_with("Undefined MI command")
+                let name = wb_commands::arguments::next_word(command).0.strip_prefix('-');
+                let code = name
+                    .is_some_and(|name| crate::handler(name).is_none())
                     .then_some("undefined-command");
                 self.wire.send(
                     &tuple! { "msg" => error.to_string(), "code" => code }
@@ -81,41 +86,38 @@ impl Session<'_> {
         let Some(handler) = crate::handler(&request.name) else {
             bail!("Undefined MI command: {}", request.name)
         };
-        let (before, scope) = (self.debugger.scope, self.scope_of(&request)?);
-        let language = self
-            .debugger
-            .setting_named_by("set language")
-            .map(|(_, name)| name)
-            .unwrap_or_default();
-        if let Some(name) = &request.language
-            && (matches!(name.as_str(), "auto" | "local" | "unknown")
-                || self.set_language(name).is_err())
-        {
-            bail!("Invalid --language argument: {name}");
-        }
-        self.debugger.scope = scope;
+        let (before, scope) = (self.debugger.session.selection(), self.scope_of(&request)?);
+        let language =
+            request.language.as_ref().map(|name| self.swap_language(name)).transpose()?;
+        self.debugger.session.select(scope);
         let reply = handler(self, &request);
         // `--thread` and the like hold for one command, unless it has itself moved the selection.
         let selects = matches!(request.name.as_str(), "thread-select" | "stack-select-frame");
-        if self.debugger.scope == scope && !selects && self.wire.unanswered.borrow().is_some() {
-            self.debugger.scope = before;
+        if self.debugger.session.selection() == scope
+            && !selects
+            && self.wire.unanswered.borrow().is_some()
+        {
+            self.debugger.session.select(before);
         }
-        if request.language.is_some() {
-            self.set_language(&language)?;
+        if let Some(language) = language {
+            self.debugger.setting("language")?.1.set(self.debugger, &language)?;
         }
         reply
     }
 
-    /// It is for one command, so nobody is told.
-    fn set_language(&mut self, name: &str) -> Reply {
-        let observers = std::mem::take(&mut self.debugger.interfaces.observers);
-        let reply = self.quietly(&format!("set language {name}"));
-        self.debugger.interfaces.observers = observers;
-        reply
+    /// Gives the one that was set. It is for one command, so nobody is told.
+    fn swap_language(&mut self, name: &str) -> Result<String> {
+        let (_, setting) = self.debugger.setting("language")?;
+        let before = setting.value(self.debugger);
+        if matches!(name, "auto" | "local" | "unknown") || setting.set(self.debugger, name).is_err()
+        {
+            bail!("Invalid --language argument: {name}");
+        }
+        Ok(before)
     }
 
     fn scope_of(&mut self, request: &Request) -> Result<Scope> {
-        let mut scope = self.debugger.scope;
+        let mut scope = self.debugger.session.selection();
         if let Some(id) = request
             .group
             .as_deref()
@@ -123,26 +125,22 @@ impl Session<'_> {
             .transpose()?
             .filter(|&id| id != scope.inferior)
         {
-            let engine = &self.debugger.engine;
-            scope = engine
-                .threads_of(id)
-                .next()
-                .map_or(Scope::of_inferior(id), |thread| engine.scope_of(thread.key));
+            scope = self.debugger.session.selection_in(id);
         }
         if let Some(thread) = &request.thread {
             let key = threads::by_global_id(self.debugger, thread)?;
             scope = if Some(key) == scope.thread {
                 Scope { frame: 0, ..scope }
             } else {
-                self.debugger.engine.scope_of(key)
+                self.debugger.session.engine().scope_of(key)
             };
         }
         if let Some((lane, key)) = request.lane.as_deref().zip(scope.thread) {
-            scope.lane = self.debugger.parse_lane(key, lane)?;
+            scope.lane = self.debugger.session.evaluate_lane(key, lane)?;
         }
         if let Some(frame) = &request.frame {
             let level = frame.parse().ok().filter(|&level| {
-                self.debugger.engine.frame_at(scope, level).is_ok_and(|it| it.is_some())
+                self.debugger.session.engine().frame_at(scope, level).is_ok_and(|it| it.is_some())
             });
             let Some(level) = level else { bail!("Invalid frame id: {frame}") };
             scope.frame = level;
@@ -152,7 +150,7 @@ impl Session<'_> {
 
     pub fn inferior_named(&self, group: &str) -> Result<InferiorId> {
         let id = group.strip_prefix('i').and_then(|number| number.parse().ok()).map(InferiorId);
-        match id.filter(|&id| self.debugger.engine.inferior(id).is_ok()) {
+        match id.filter(|&id| self.debugger.session.engine().inferior(id).is_ok()) {
             Some(id) => Ok(id),
             None => bail!("Invalid thread group id '{group}'"),
         }
@@ -167,19 +165,22 @@ impl Session<'_> {
         let result =
             if line.trim().is_empty() { Ok(()) } else { self.debugger.execute_typed(line) };
         self.wire.in_mi_command.set(was_in_mi_command);
-        if let Err(error @ Error::Message(_)) = &result {
+        if let Err(error) = &result
+            && error.is_failure()
+        {
             self.wire.complain(&format!("{error}\n"));
         }
         result.map(|()| Tuple::default())
     }
 
-    /// Runs a command-line command for its effect, with no questions and none of its text.
-    pub fn quietly(&mut self, line: &str) -> Reply {
-        self.debugger
-            .capture(|debugger| {
-                debugger.run_lines(vec![line.to_owned()]).map_err(|(_, error)| error)
-            })
-            .1?;
-        Ok(Tuple::default())
+    /// For the few requests that only the command line's own code can serve: its text is dropped.
+    pub fn quietly(&mut self, work: impl FnOnce(&mut Debugger) -> Result) -> Reply {
+        self.debugger.capture(work).1?;
+        done()
     }
+}
+
+/// The reply that has no results.
+pub fn done() -> Reply {
+    Ok(Tuple::default())
 }

@@ -1,21 +1,35 @@
 //! cuda-gdb's spellings. They work on every back end: a warp is a wave, and a kernel's number is
 //! its dispatch's.
 
-use super::listings::kernel_name;
-use crate::grid::{Grid, marker};
-use crate::settings::Field;
-use crate::style::Style;
-use crate::table::Table;
-use crate::{Debugger, Result};
 use std::collections::BTreeMap;
-use wb_engine::breakpoint::{Catch, Kind};
+use wb_commands::breakpoints::add_catchpoint;
+use wb_commands::gpu::{coordinates, listings};
+use wb_commands::grid::{Grid, marker};
+use wb_commands::settings::Field;
+use wb_commands::style::Style;
+use wb_commands::table::{Class, Complete, Table};
+use wb_commands::{Debugger, Result};
+use wb_engine::breakpoint::{Catch, Disposition, Kind};
 use wb_engine::{Scope, Thread, ThreadKey};
+use wb_session::BreakpointChange;
+use wb_session::gpu::LaneState;
+use wb_session::gpu::kernel_name;
 use wb_target::{WavePlace, WorkItem};
 
 const USAGE: &str =
     "Usage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [device N] [sm N] [warp N] [lane N]";
 
 pub fn register(table: &mut Table) {
+    table.class = Class::Files;
+    table
+        .add(
+            "target cudacore",
+            wb_commands::cores::core_file,
+            "The same as \"core-file\", in cuda-gdb's spelling.",
+        )
+        .complete(Complete::File)
+        .once();
+    table.class = Class::Gpu;
     table.add(
         "cuda",
         select,
@@ -26,7 +40,7 @@ pub fn register(table: &mut Table) {
     table.group("info cuda", "List the state of the GPU in cuda-gdb's terms.");
     table.add(
         "info cuda devices",
-        |it, _| it.execute("info agents"),
+        |it, _| listings::agents(it, ""),
         "The same as \"info agents\".",
     );
     table.add("info cuda kernels", kernels, "List the kernels that are running.");
@@ -64,14 +78,18 @@ pub fn register(table: &mut Table) {
 }
 
 fn launch_catchpoint(debugger: &Debugger) -> Option<u32> {
-    let mut all = debugger.engine.breakpoints();
+    let mut all = debugger.session.engine().breakpoints();
     all.find(|it| matches!(it.kind, Kind::Catch(Catch::Launch(None)))).map(|it| it.number)
 }
 
 fn break_on_launch(debugger: &mut Debugger, text: &str) -> Result {
     match (text, launch_catchpoint(debugger)) {
-        ("application" | "all", None) => debugger.execute("catch launch"),
-        ("none", Some(number)) => Ok(debugger.engine.delete_breakpoint(number)?),
+        ("application" | "all", None) => {
+            add_catchpoint(debugger, Catch::Launch(None), Disposition::Keep, None)
+        }
+        ("none", Some(number)) => {
+            Ok(debugger.session.change_breakpoint(number, BreakpointChange::Delete)?)
+        }
         ("application" | "all" | "none", _) => Ok(()),
         ("system", _) => {
             bail!("The driver's own kernels are not shown, so they cannot be stopped at.")
@@ -81,7 +99,7 @@ fn break_on_launch(debugger: &mut Debugger, text: &str) -> Result {
 }
 
 fn error_catchpoint(debugger: &Debugger) -> Option<u32> {
-    let mut all = debugger.engine.breakpoints();
+    let mut all = debugger.session.engine().breakpoints();
     all.find(|it| matches!(it.kind, Kind::Catch(Catch::ApiError))).map(|it| it.number)
 }
 
@@ -93,8 +111,10 @@ fn api_failures(debugger: &mut Debugger, text: &str) -> Result {
         _ => bail!("\"stop\" or \"hide\" expected."),
     }
     match (text.starts_with("stop"), error_catchpoint(debugger)) {
-        (true, None) => debugger.execute("catch hiperr"),
-        (false, Some(number)) => Ok(debugger.engine.delete_breakpoint(number)?),
+        (true, None) => add_catchpoint(debugger, Catch::ApiError, Disposition::Keep, None),
+        (false, Some(number)) => {
+            Ok(debugger.session.change_breakpoint(number, BreakpointChange::Delete)?)
+        }
         _ => Ok(()),
     }
 }
@@ -103,72 +123,77 @@ fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x},{y},{z})")
 }
 
-fn placed(thread: &Thread) -> Option<(WavePlace, u32)> {
-    thread.wave.as_ref().and_then(|wave| Some((wave.place?, wave.size)))
+fn selected_warp(debugger: &Debugger) -> Result<(&Thread, WavePlace, u32)> {
+    let found = debugger
+        .thread()
+        .and_then(|thread| thread.placed().map(|(place, size)| (thread, place, size)));
+    found.ok_or_else(|| error!("Focus is not set on any active CUDA kernel."))
 }
 
-impl Debugger {
-    fn selected_warp(&self) -> Result<(&Thread, WavePlace, u32)> {
-        let found = self
-            .thread()
-            .and_then(|thread| placed(thread).map(|(place, size)| (thread, place, size)));
-        found.ok_or_else(|| error!("Focus is not set on any active CUDA kernel."))
-    }
+/// A warp's device, its multiprocessor, and its place in that.
+fn hardware_place(debugger: &Debugger, thread: &Thread) -> Option<[u64; 3]> {
+    let (sm, warp) = debugger.inferior().gpu()?.hardware_slot(thread.id)?;
+    Some([thread.wave.as_ref()?.agent - 1, sm.into(), warp.into()])
+}
 
-    /// A warp's device, its multiprocessor, and its place in that.
-    fn hardware_place(&self, thread: &Thread) -> Option<[u64; 3]> {
-        let (sm, warp) = self.inferior().gpu()?.hardware_slot(thread.id)?;
-        Some([thread.wave.as_ref()?.agent - 1, sm.into(), warp.into()])
-    }
+fn selected_hardware_place(debugger: &Debugger) -> Result<[u64; 3]> {
+    let place = hardware_place(debugger, selected_warp(debugger)?.0);
+    place.ok_or_else(|| error!("This GPU does not tell where its waves are."))
+}
 
-    fn selected_hardware_place(&self) -> Result<[u64; 3]> {
-        let place = self.hardware_place(self.selected_warp()?.0);
-        place.ok_or_else(|| error!("This GPU does not tell where its waves are."))
+/// The first warp at the given parts of a place. The parts before them are the selected warp's.
+fn warp_at(debugger: &mut Debugger, given: [Option<&str>; 3]) -> Result<ThreadKey> {
+    debugger.session.refresh_waves()?;
+    let (mut wanted, selected) = ([None; 3], selected_hardware_place(debugger).ok());
+    let last = given.iter().rposition(Option::is_some).unwrap_or(0);
+    for (axis, text) in given.iter().enumerate().take(last + 1) {
+        wanted[axis] = match text {
+            Some(text) => Some(text.parse::<u64>().map_err(|_| error!("{USAGE}"))?),
+            None => selected.map(|place| place[axis]),
+        };
     }
+    let fits = |place: [u64; 3]| (0..3).all(|axis| wanted[axis].is_none_or(|it| it == place[axis]));
+    let mut waves = debugger
+        .session
+        .engine()
+        .threads_of(debugger.session.selection().inferior)
+        .filter(|it| it.is_wave());
+    let found = waves.find(|thread| hardware_place(debugger, thread).is_some_and(fits));
+    found.map(|thread| thread.key).ok_or_else(|| error!("No warp is known to be there."))
+}
 
-    /// The first warp at the given parts of a place. The parts before them are the selected warp's.
-    fn warp_at(&mut self, given: [Option<&str>; 3]) -> Result<ThreadKey> {
-        self.engine.refresh_waves()?;
-        let (mut wanted, selected) = ([None; 3], self.selected_hardware_place().ok());
-        let last = given.iter().rposition(Option::is_some).unwrap_or(0);
-        for (axis, text) in given.iter().enumerate().take(last + 1) {
-            wanted[axis] = match text {
-                Some(text) => Some(text.parse::<u64>().map_err(|_| error!("{USAGE}"))?),
-                None => selected.map(|place| place[axis]),
-            };
-        }
-        let fits =
-            |place: [u64; 3]| (0..3).all(|axis| wanted[axis].is_none_or(|it| it == place[axis]));
-        let mut waves = self.engine.threads_of(self.scope.inferior).filter(|it| it.is_wave());
-        let found = waves.find(|thread| self.hardware_place(thread).is_some_and(fits));
-        found.map(|thread| thread.key).ok_or_else(|| error!("No warp is known to be there."))
+/// `None` for a lane with no thread, or whose thread has ended.
+fn lane_pc(debugger: &Debugger, thread: &Thread, lane: u32) -> Option<u64> {
+    let is_live =
+        lane < thread.used_lanes() && !debugger.session.engine().lane_has_ended(thread, lane);
+    if !is_live {
+        return None;
     }
+    debugger.session.engine().view(Scope::of_lane(thread.key, lane)).ok()?.pc().ok()
+}
 
-    /// `None` for a lane with no thread, or whose thread has ended.
-    fn lane_pc(&self, thread: &Thread, lane: u32) -> Option<u64> {
-        let is_live = lane < thread.used_lanes() && !self.engine.lane_has_ended(thread, lane);
-        self.engine.view(Scope::of_lane(thread.key, lane)).ok().filter(|_| is_live)?.pc().ok()
-    }
-
-    fn pc_and_line(&self, pc: u64) -> [String; 3] {
-        let line = self.program().line_at(pc);
-        let file =
-            line.as_ref().map_or("n/a".into(), |line| Style::File.of(line.file.name()).to_string());
-        [
-            Style::Address.of(format!("{pc:#018x}")).to_string(),
-            file,
-            line.map_or(0, |line| line.line).to_string(),
-        ]
-    }
+fn pc_and_line(debugger: &Debugger, pc: u64) -> [String; 3] {
+    let line = debugger.program().line_at(pc);
+    let file =
+        line.as_ref().map_or("n/a".into(), |line| Style::File.of(line.file.name()).to_string());
+    [
+        Style::Address.of(format!("{pc:#018x}")).to_string(),
+        file,
+        line.map_or(0, |line| line.line).to_string(),
+    ]
 }
 
 fn select(debugger: &mut Debugger, arguments: &str) -> Result {
     const AXES: [&str; 7] = ["kernel", "block", "thread", "device", "sm", "warp", "lane"];
     const HARDWARE: [&str; 3] = ["device", "sm", "warp"];
     if arguments == "attach" {
-        debugger.engine.claim_gpu(debugger.scope.inferior)?;
+        debugger.session.claim_gpu()?;
         debugger.show_events();
-        say!(debugger, "The kernels of inferior {} are debugged.", debugger.scope.inferior);
+        say!(
+            debugger,
+            "The kernels of inferior {} are debugged.",
+            debugger.session.selection().inferior
+        );
         return Ok(());
     }
     let spaced = arguments.replace('(', " (").replace(", ", ",");
@@ -183,15 +208,18 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
     let value =
         |axis: &str| given.iter().find(|(name, _)| *name == axis).and_then(|(_, value)| *value);
     if AXES.iter().all(|axis| value(axis).is_none()) {
-        let (_, place, size) = debugger.selected_warp()?;
-        let (lane, item) = (debugger.scope.lane, place.work_item(size, debugger.scope.lane));
+        let (_, place, size) = selected_warp(debugger)?;
+        let (lane, item) = (
+            debugger.session.selection().lane,
+            place.work_item(size, debugger.session.selection().lane),
+        );
         let mut values = vec![
             ("kernel", place.dispatch.to_string()),
             ("block", triple(item.block_index)),
             ("thread", triple(item.thread_index)),
         ];
         if given.iter().any(|(axis, _)| HARDWARE.contains(axis)) {
-            let place = debugger.selected_hardware_place()?.map(|number| number.to_string());
+            let place = selected_hardware_place(debugger)?.map(|number| number.to_string());
             values.extend(HARDWARE.into_iter().zip(place));
         }
         values.push(("lane", lane.to_string()));
@@ -206,32 +234,34 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
         return Ok(());
     }
     if HARDWARE.iter().any(|axis| value(axis).is_some()) {
-        let warp = debugger.warp_at(HARDWARE.map(value))?;
-        debugger.switch_to(debugger.engine.scope_of(warp))?;
+        let warp = warp_at(debugger, HARDWARE.map(value))?;
+        debugger.switch_to(debugger.session.engine().scope_of(warp))?;
     }
-    let coordinates: String =
-        ["block", "thread"].iter().filter_map(|it| Some(format!(" {it} {}", value(it)?))).collect();
+    let block = value("block").map(coordinates).transpose()?;
+    let item = value("thread").map(coordinates).transpose()?;
+    let has_coordinates = block.is_some() || item.is_some();
     if let Some(kernel) = value("kernel") {
-        debugger.engine.refresh_waves()?;
+        debugger.session.refresh_waves()?;
         let is_of_kernel = |thread: &&Thread| {
-            placed(thread).is_some_and(|(place, _)| place.dispatch.to_string() == kernel)
+            thread.placed().is_some_and(|(place, _)| place.dispatch.to_string() == kernel)
         };
         let first = debugger
-            .engine
-            .threads_of(debugger.scope.inferior)
+            .session
+            .engine()
+            .threads_of(debugger.session.selection().inferior)
             .find(is_of_kernel)
             .map(|thread| thread.key);
         let first =
             Scope::of_lane(first.ok_or_else(|| error!("No kernel {kernel} is running."))?, 0);
-        if coordinates.is_empty() {
+        if !has_coordinates {
             debugger.switch_to(first)?;
         }
-        debugger.scope = first;
+        debugger.session.select(first);
     }
-    if !coordinates.is_empty() {
-        debugger.execute(&format!("focus{coordinates}"))?;
+    if has_coordinates {
+        debugger.focus(block, item)?;
     }
-    value("lane").map_or(Ok(()), |lane| debugger.execute(&format!("lane {lane}")))
+    value("lane").map_or(Ok(()), |lane| debugger.switch_to_lane(lane))
 }
 
 fn show(debugger: &Debugger, grid: &Grid) -> Result {
@@ -251,8 +281,8 @@ fn columns(names: &[&str]) -> Grid {
 
 fn kernels(debugger: &mut Debugger, _: &str) -> Result {
     let mut grid = columns(&["Kernel", "Dev", "Grid", "GridDim", "BlockDim", "Invocation"]);
-    let selected = debugger.selected_warp().ok().map(|(_, place, _)| place.dispatch);
-    for (inferior, it) in debugger.gpu_items(|gpu| gpu.dispatches())? {
+    let selected = selected_warp(debugger).ok().map(|(_, place, _)| place.dispatch);
+    for (inferior, it) in debugger.session.gpu_items(|gpu| gpu.dispatches())? {
         let blocks = [0, 1, 2].map(|axis| it.grid_size[axis].div_ceil(it.group_size[axis].max(1)));
         let numbers = [it.id, it.agent - 1, it.packet_id].map(|number| number.to_string());
         let name = Style::Function.of(kernel_name(inferior, &it)).to_string();
@@ -279,19 +309,21 @@ struct Run {
 }
 
 fn threads(debugger: &mut Debugger, _: &str) -> Result {
-    debugger.engine.refresh_waves()?;
+    debugger.session.refresh_waves()?;
     let mut runs: Vec<Run> = Vec::new();
-    for thread in debugger.engine.threads_of(debugger.scope.inferior) {
-        let Some((place, size)) = placed(thread) else { continue };
-        for (lane, pc) in (0..size).filter_map(|lane| Some((lane, debugger.lane_pc(thread, lane)?)))
+    for thread in debugger.session.engine().threads_of(debugger.session.selection().inferior) {
+        let Some((place, size)) = thread.placed() else { continue };
+        for (lane, pc) in
+            (0..size).filter_map(|lane| Some((lane, lane_pc(debugger, thread, lane)?)))
         {
             let (kernel, item) = (place.dispatch, place.work_item(size, lane));
-            let is_selected =
-                (Some(thread.key), lane) == (debugger.scope.thread, debugger.scope.lane);
+            let is_selected = (Some(thread.key), lane)
+                == (debugger.session.selection().thread, debugger.session.selection().lane);
             match runs.last_mut().filter(|run| (run.kernel, run.pc) == (kernel, pc)) {
                 Some(run) => {
-                    (run.last, run.count, run.is_selected) =
-                        (item, run.count + 1, run.is_selected || is_selected)
+                    run.last = item;
+                    run.count += 1;
+                    run.is_selected |= is_selected;
                 }
                 None => {
                     runs.push(Run { kernel, pc, first: item, last: item, count: 1, is_selected })
@@ -318,7 +350,7 @@ fn threads(debugger: &mut Debugger, _: &str) -> Result {
                 [marker(is_selected), kernel.to_string()].as_slice(),
                 &ends,
                 &[count.to_string()],
-                &debugger.pc_and_line(pc),
+                &pc_and_line(debugger, pc),
             ]
             .concat(),
         );
@@ -327,15 +359,19 @@ fn threads(debugger: &mut Debugger, _: &str) -> Result {
 }
 
 fn blocks(debugger: &mut Debugger, _: &str) -> Result {
-    debugger.engine.refresh_waves()?;
+    debugger.session.refresh_waves()?;
     let number = |place: WavePlace| {
         let ([across, down, _], [x, y, z]) = (place.groups_in_grid(), place.group.map(u64::from));
         (place.dispatch, (z * u64::from(down) + y) * u64::from(across) + x)
     };
-    let places = debugger.engine.threads_of(debugger.scope.inferior).filter_map(placed);
+    let places = debugger
+        .session
+        .engine()
+        .threads_of(debugger.session.selection().inferior)
+        .filter_map(Thread::placed);
     let resident: BTreeMap<_, _> = places.map(|(place, _)| (number(place), place.group)).collect();
     let resident: Vec<((u64, u64), [u32; 3])> = resident.into_iter().collect();
-    let selected = debugger.selected_warp().ok().map(|(_, place, _)| number(place));
+    let selected = selected_warp(debugger).ok().map(|(_, place, _)| number(place));
     let mut grid = columns(&["Kernel", "BlockIdx", "To BlockIdx", "Count", "State"]);
     for run in resident.chunk_by(|(a, _), (b, _)| *b == (a.0, a.1 + 1)) {
         let (((kernel, _), first), (_, last)) = (run[0], run[run.len() - 1]);
@@ -352,15 +388,20 @@ fn blocks(debugger: &mut Debugger, _: &str) -> Result {
 }
 
 fn sms(debugger: &mut Debugger, _: &str) -> Result {
-    debugger.engine.refresh_waves()?;
+    debugger.session.refresh_waves()?;
     let mut masks: BTreeMap<[u64; 2], u64> = BTreeMap::new();
-    for thread in debugger.engine.threads_of(debugger.scope.inferior).filter(|it| it.is_wave()) {
-        let Some([device, sm, warp]) = debugger.hardware_place(thread) else {
+    for thread in debugger
+        .session
+        .engine()
+        .threads_of(debugger.session.selection().inferior)
+        .filter(|it| it.is_wave())
+    {
+        let Some([device, sm, warp]) = hardware_place(debugger, thread) else {
             bail!("This GPU does not tell where its waves are.");
         };
         *masks.entry([device, sm]).or_default() |= 1 << (warp % 64);
     }
-    let selected = debugger.selected_hardware_place().ok().map(|[device, sm, _]| [device, sm]);
+    let selected = selected_hardware_place(debugger).ok().map(|[device, sm, _]| [device, sm]);
     let mut grid = columns(&["Dev", "SM", "Active Warps Mask"]);
     for (place @ [device, sm], mask) in masks {
         let marker = marker(selected == Some(place));
@@ -370,8 +411,8 @@ fn sms(debugger: &mut Debugger, _: &str) -> Result {
 }
 
 fn warps(debugger: &mut Debugger, _: &str) -> Result {
-    debugger.engine.refresh_waves()?;
-    let (selected, own, _) = debugger.selected_warp()?;
+    debugger.session.refresh_waves()?;
+    let (selected, own, _) = selected_warp(debugger)?;
     let mut grid = columns(&[
         "Thread",
         "Wp",
@@ -383,17 +424,17 @@ fn warps(debugger: &mut Debugger, _: &str) -> Result {
         "Filename",
         "Line",
     ]);
-    let id = |key: ThreadKey| debugger.engine.thread_id_text(key);
-    for thread in debugger.engine.threads_of(debugger.scope.inferior) {
+    let id = |key: ThreadKey| debugger.session.engine().thread_id_text(key);
+    for thread in debugger.session.engine().threads_of(debugger.session.selection().inferior) {
         let in_block =
-            placed(thread).filter(|(it, _)| (it.dispatch, it.group) == (own.dispatch, own.group));
+            thread.placed().filter(|(it, _)| (it.dispatch, it.group) == (own.dispatch, own.group));
         let Some(((place, size), (pc, active))) =
             in_block.zip(thread.wave.as_ref().and_then(|it| it.position))
         else {
             continue;
         };
         let live: u64 = (0..size)
-            .filter(|&lane| debugger.lane_pc(thread, lane).is_some())
+            .filter(|&lane| lane_pc(debugger, thread, lane).is_some())
             .map(|lane| 1 << lane)
             .sum();
         let masks = [active, live & !active].map(|mask| format!("{mask:#010x}"));
@@ -405,7 +446,7 @@ fn warps(debugger: &mut Debugger, _: &str) -> Result {
                 start.as_slice(),
                 &masks,
                 &[place.group, first.thread_index].map(triple),
-                &debugger.pc_and_line(pc),
+                &pc_and_line(debugger, pc),
             ]
             .concat(),
         );
@@ -414,17 +455,21 @@ fn warps(debugger: &mut Debugger, _: &str) -> Result {
 }
 
 fn lanes(debugger: &mut Debugger, _: &str) -> Result {
-    let (thread, place, size) = debugger.selected_warp()?;
+    let (thread, place, size) = selected_warp(debugger)?;
     let mut grid = columns(&["Ln", "State", "ThreadIdx", "PC", "Filename", "Line"]);
-    for (lane, pc) in (0..size).filter_map(|lane| Some((lane, debugger.lane_pc(thread, lane)?))) {
-        let state = if debugger.lane_state(thread, lane) == 'A' { "active" } else { "divergent" };
+    for (lane, pc) in (0..size).filter_map(|lane| Some((lane, lane_pc(debugger, thread, lane)?))) {
+        let state = if debugger.session.lane_state(thread, lane) == LaneState::Active {
+            "active"
+        } else {
+            "divergent"
+        };
         let start = [
-            marker(lane == debugger.scope.lane),
+            marker(lane == debugger.session.selection().lane),
             lane.to_string(),
             state.into(),
             triple(place.work_item(size, lane).thread_index),
         ];
-        grid.row([start.as_slice(), &debugger.pc_and_line(pc)].concat());
+        grid.row([start.as_slice(), &pc_and_line(debugger, pc)].concat());
     }
     show(debugger, &grid)
 }

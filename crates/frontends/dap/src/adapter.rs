@@ -5,10 +5,11 @@ use crate::{Json, Reply, events, wire};
 use serde_json::json;
 use std::collections::HashMap;
 use std::rc::Rc;
+use wb_commands::table::Table;
 use wb_commands::{Debugger, Error, Result};
-use wb_engine::{Engine, Scope};
+use wb_engine::Scope;
 
-pub struct Session {
+pub struct Adapter {
     pub debugger: Debugger,
     /// Frames and variables are known to the client by their index plus one, until the program next
     /// moves.
@@ -16,6 +17,8 @@ pub struct Session {
     pub nodes: Vec<(Scope, Node)>,
     /// The breakpoints that each kind of request last set, by what the client asked for.
     pub breakpoints: HashMap<String, Vec<(Json, u32)>>,
+    /// The sources that have no file, known to the client by their index plus one.
+    pub sources: Vec<wb_symbols::SourceFile>,
     /// What starts or shows the program, once the client has set its breakpoints.
     pub start: Option<crate::execution::Start>,
     pub configured: bool,
@@ -26,42 +29,48 @@ pub struct Session {
 }
 
 /// Talks the protocol on the standard streams until the client disconnects.
-pub fn run(engine: Engine) -> std::io::Result<i32> {
-    let (input, output) = wb_cli::protocol_streams()?;
+pub fn run(session: wb_session::Session, table: Table) -> std::io::Result<i32> {
+    let (input, output) = wb_stdio::protocol_streams()?;
     wire::open(output);
-    let relay = wb_cli::Relay::start(|text| wire::output("stdout", text))?;
-    let mut debugger = Debugger::new(engine, Box::new(wire::DapConsole::new(input)));
+    let relay = wb_stdio::Relay::start(|text| wire::output("stdout", text))?;
+    let console = wire::DapConsole::new(input, session.engine().queued_interrupts())?;
+    let mut debugger = Debugger::new(session, table, Box::new(console));
     let exception = Rc::default();
     debugger
         .interfaces
         .observers
         .push(Rc::new(events::Events { relay, exception: Rc::clone(&exception) }));
-    (
-        debugger.options.confirm,
-        debugger.options.thread_events,
-        debugger.options.pending_breakpoints,
-    ) = (false, false, Some(true));
-    let (frames, nodes, breakpoints, afterwards) = Default::default();
-    let mut session = Session {
+    debugger.options.confirm = false;
+    debugger.options.thread_events = false;
+    debugger.options.pending_breakpoints = Some(true);
+    let (frames, nodes, breakpoints, sources, afterwards) = Default::default();
+    let mut adapter = Adapter {
         debugger,
         frames,
         nodes,
         breakpoints,
+        sources,
         start: None,
         configured: false,
         exception,
         afterwards,
     };
-    while let Ok(Some(message)) = session.debugger.read_line("", true) {
-        if !session.answer(&message) {
+    while let Ok(Some(message)) = adapter.debugger.read_line("", true) {
+        if !adapter.answer(&message) {
             break;
         }
     }
-    session.debugger.shut_down();
+    adapter.debugger.shut_down();
     Ok(0)
 }
 
-impl Session {
+impl AsMut<Debugger> for Adapter {
+    fn as_mut(&mut self) -> &mut Debugger {
+        &mut self.debugger
+    }
+}
+
+impl Adapter {
     /// Says whether the conversation goes on.
     fn answer(&mut self, message: &str) -> bool {
         let mut request: serde_json::Result<Json> = serde_json::from_str(message);
@@ -71,15 +80,14 @@ impl Session {
             .map_or((None, None), |it| (it["seq"].as_u64(), it["command"].as_str()));
         let handler =
             crate::REQUESTS.into_iter().flatten().find(|(name, _)| Some(*name) == command);
-        let attempt = std::panic::AssertUnwindSafe(|| match (&request, handler) {
-            (Ok(request), Some((_, handler))) => handler(self, &request["arguments"]),
+        let reply: Reply = wb_commands::guarded(self, |it| match (&request, handler) {
+            (Ok(request), Some((_, handler))) => handler(it, &request["arguments"]),
             (Ok(_), None) => {
                 bail!("The request \"{}\" is not supported.", command.unwrap_or_default())
             }
             (Err(error), _) => bail!("The message is not valid JSON: {error}"),
         });
-        let reply: Reply = std::panic::catch_unwind(attempt)
-            .unwrap_or_else(|_| bail!("That was a bug in wavebreak; the program is kept."));
+        self.debugger.output.console().flush();
         let goes_on = !matches!(reply, Err(Error::Exit(_)));
         // The schema wants a number even where the request had none, and no client counts this far.
         let mut response = json!({ "type": "response", "request_seq": sequence.unwrap_or(i32::MAX as u64), "command": command.unwrap_or_default(), "success": true });
@@ -87,8 +95,9 @@ impl Session {
             Ok(body) => response["body"] = body,
             Err(Error::Exit(_)) => {}
             Err(error) => {
-                (response["success"], response["message"], response["body"]) =
-                    (false.into(), error.to_string().into(), json!({}))
+                response["success"] = false.into();
+                response["message"] = error.to_string().into();
+                response["body"] = json!({});
             }
         }
         wire::send(response);
@@ -96,7 +105,7 @@ impl Session {
         goes_on
     }
 
-    /// Runs a command-line command, and gives what it printed.
+    /// Runs one of the user's own command lines, and gives what it printed.
     pub fn command(&mut self, line: &str) -> Result<String> {
         let (text, result) = self.debugger.capture(|debugger| {
             debugger.run_lines(vec![line.to_owned()]).map_err(|(_, error)| error)
@@ -111,22 +120,26 @@ impl Session {
 
     pub fn thread_scope(&mut self, arguments: &Json) -> Result<Scope> {
         let id = crate::number(arguments, "threadId")?;
-        let Some(thread) = self.debugger.engine.threads().find(|thread| thread.global == id) else {
+        let Some(thread) =
+            self.debugger.session.engine().threads().find(|thread| thread.global == id)
+        else {
             bail!("There is no thread {id}.")
         };
-        Ok(self.debugger.engine.scope_of(thread.key))
+        Ok(self.debugger.session.engine().scope_of(thread.key))
     }
 
     /// The frame that a request names, in the lane that its wave now has selected; or else the
     /// selected one.
     pub fn frame_scope(&self, arguments: &Json) -> Result<Scope> {
-        let Some(id) = arguments["frameId"].as_u64() else { return Ok(self.debugger.scope) };
+        let Some(id) = arguments["frameId"].as_u64() else {
+            return Ok(self.debugger.session.selection());
+        };
         let Some(&scope) = self.frames.get((id as usize).wrapping_sub(1)) else {
             bail!("There is no frame {id}.")
         };
         Ok(scope.thread.map_or(scope, |key| Scope {
             frame: scope.frame,
-            ..self.debugger.engine.scope_of(key)
+            ..self.debugger.session.engine().scope_of(key)
         }))
     }
 }

@@ -1,0 +1,78 @@
+//! Call frames, as they are listed.
+
+use crate::{Error, ErrorKind, Result, Session};
+use serde::{Deserialize, Serialize};
+use wb_engine::Scope;
+use wb_symbols::{Frame, FrameKind, Function, SourcePosition};
+use wb_target::Arch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FrameRole {
+    Function,
+    SignalHandler,
+    /// Where a function that the debugger called will return to.
+    DebuggerCall,
+}
+
+impl FrameRole {
+    /// What stands for the name of a frame that is no function's.
+    pub fn placeholder(self) -> Option<&'static str> {
+        match self {
+            Self::Function => None,
+            Self::SignalHandler => Some("<signal handler called>"),
+            Self::DebuggerCall => Some("<function called from gdb>"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FrameInfo {
+    pub role: FrameRole,
+    pub arch: Arch,
+    pub pc: u64,
+    /// The pc is in the middle of a line, or of a call, so the line does not say where it is.
+    pub is_mid_line: bool,
+    pub function: Option<String>,
+    pub position: Option<SourcePosition>,
+    /// Given where there is no position, unless the code is the program's own.
+    pub library: Option<String>,
+}
+
+impl Session {
+    /// `absent` is the message for when there is no thread.
+    pub fn selected_frame(&self, absent: &str) -> Result<Frame> {
+        if self.thread().is_none() {
+            return Err(Error::of_kind(ErrorKind::NotRunning, absent));
+        }
+        self.engine.frame(self.selection)
+    }
+
+    pub fn frame_info(&self, scope: Scope) -> Result<FrameInfo> {
+        let frame = self.engine.frame(scope)?;
+        let role = match frame.kind() {
+            FrameKind::Signal => FrameRole::SignalHandler,
+            _ if self.engine.is_call_frame(scope, &frame) => FrameRole::DebuggerCall,
+            _ => FrameRole::Function,
+        };
+        let position = frame.position();
+        let is_mid_call = frame.lookup_pc() != frame.pc()
+            && position == frame.line_info().map(|line| line.position());
+        let name = if self.engine.values.options.demangle {
+            Function::name
+        } else {
+            Function::linkage_name
+        };
+        let library = frame
+            .module()
+            .filter(|&module| position.is_none() && Some(module) != frame.program().executable());
+        Ok(FrameInfo {
+            role,
+            arch: frame.arch(),
+            pc: frame.pc(),
+            is_mid_line: is_mid_call || !frame.is_at_line_start(),
+            function: frame.function().map(name),
+            library: library.map(|loaded| loaded.module.name().to_owned()),
+            position,
+        })
+    }
+}
