@@ -12,11 +12,11 @@ program bounds
   grown = [1, 2]
   word = "hello"
   quad = 1.5
-  call total(grid, 2, 3) ! // @call
+  call total(grid, 2, 3) ! @call
   print "(i0)", sum(grid) + shifted(0)
 contains
   subroutine total(cells, rows, columns)
     integer :: rows, columns, cells(0:rows - 1, columns)
-    cells(0, 1) = cells(0, 1) + 1 ! // @inside
+    cells(0, 1) = cells(0, 1) + 1 ! @inside
   end subroutine
 end program

@@ -59,6 +59,7 @@ impl Numeric {
         let size = ty.size() as usize;
         Some(match ty.bare_kind() {
             TypeKind::Bool if size == 1 => Self::Bool,
+            TypeKind::Bool if matches!(size, 2 | 4 | 8) => Self::Integer { size, signed: false },
             &(TypeKind::Integer { signed } | TypeKind::Character { signed })
                 if matches!(size, 1 | 2 | 4 | 8) =>
             {

@@ -57,7 +57,9 @@ impl Session {
     }
 
     fn break_in_main(&mut self) -> Result<u32> {
-        let main = Place { function: Some("main".into()), qualified: true, ..Place::default() };
+        let program = self.program().main_function().filter(|it| it.is_main_program());
+        let name = program.map_or_else(|| "main".to_owned(), |program| program.name());
+        let main = Place { function: Some(name), qualified: true, ..Place::default() };
         let request = NewBreakpoint {
             disposition: Disposition::Delete,
             inferior: self.engine.has_several_inferiors().then_some(self.selection.inferior),

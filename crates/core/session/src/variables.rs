@@ -33,12 +33,16 @@ pub fn record_of(ty: &Type) -> Option<&Type> {
 /// Whether the value is shown only through its children.
 pub fn is_aggregate(ty: &Type) -> bool {
     let ty = without_reference(ty);
-    matches!(ty.kind(), TypeKind::Record(_) | TypeKind::Array { .. }) && small_float(ty).is_none()
+    matches!(ty.kind(), TypeKind::Record(_)) && small_float(ty).is_none()
+        || array_length(ty).is_some()
 }
 
 pub fn array_length(ty: &Type) -> Option<u64> {
     let ty = without_reference(ty);
-    matches!(ty.kind(), TypeKind::Array { .. }).then(|| ty.array_length().unwrap_or(0))
+    // A Fortran string is shown whole, and an array that is not allocated says so.
+    let has_elements = !ty.is_string() && !ty.has_descriptor();
+    (matches!(ty.kind(), TypeKind::Array { .. }) && has_elements)
+        .then(|| ty.array_length().unwrap_or(0))
 }
 
 pub fn child_count(ty: &Type, context: &dyn Context) -> u64 {
@@ -59,6 +63,10 @@ pub fn children(
         access: None,
         anonymous: None,
     };
+    if let Some(parts) = wb_expr::language::parts(expression, ty, range.clone(), context.language())
+    {
+        return parts.into_iter().map(|part| child(part.label, part.expression)).collect();
+    }
     if let Some(length) = array_length(ty) {
         return (range.start..range.end.min(length))
             .map(|index| i128::from(without_reference(ty).first_index()) + i128::from(index))

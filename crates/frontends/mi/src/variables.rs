@@ -9,7 +9,6 @@ use std::ops::Range;
 use wb_commands::Result;
 use wb_expr::{Context, Expression};
 use wb_session::variables::Child;
-use wb_symbols::Language;
 
 /// The most children that one command makes. A container that has not been initialised may claim
 /// any length.
@@ -144,7 +143,7 @@ fn create(exchange: &mut Exchange, request: &Request) -> Reply {
         scope,
         frame: call,
         names: is_fixed.then(|| context.scope()),
-        is_cpp: context.language() != Language::C,
+        is_cpp: context.language().is_cpp(),
     };
     drop(context);
     let node =

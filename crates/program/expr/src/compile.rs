@@ -11,15 +11,15 @@ use crate::syntax::{BinaryOp, CastKind, Node, UnaryOp, WorkItemName};
 use crate::{Builtin, Context};
 
 /// An object: where it is, and of what type.
-struct Object {
-    formula: Formula,
-    ty: Type,
+pub(crate) struct Object {
+    pub formula: Formula,
+    pub ty: Type,
 }
 
 /// A scalar: an integer extended to 64 bits, an address, or the bits of an `f64`.
-struct Scalar {
-    code: Condition,
-    ty: Type,
+pub(crate) struct Scalar {
+    pub code: Condition,
+    pub ty: Type,
 }
 
 pub(crate) struct Compiler<'a> {
@@ -27,7 +27,7 @@ pub(crate) struct Compiler<'a> {
     pub pc: u64,
 }
 
-fn binary(op: Op, a: Condition, b: Condition) -> Condition {
+pub(crate) fn binary(op: Op, a: Condition, b: Condition) -> Condition {
     match (&a, &b) {
         (Condition::Constant(a), Condition::Constant(b)) if let Some(folded) = op.apply(*a, *b) => {
             Condition::Constant(folded)
@@ -45,7 +45,7 @@ fn unary(op: Conversion, operand: Condition) -> Condition {
     }
 }
 
-fn select(test: Condition, then: Condition, otherwise: Condition) -> Condition {
+pub(crate) fn select(test: Condition, then: Condition, otherwise: Condition) -> Condition {
     Condition::Select { test: test.into(), then: then.into(), otherwise: otherwise.into() }
 }
 
@@ -74,12 +74,12 @@ impl Scalar {
         Some(Self { code, ty: ty.clone() })
     }
 
-    fn flag(code: Condition) -> Self {
+    pub fn flag(code: Condition) -> Self {
         Self { code, ty: Builtin::Int.ty() }
     }
 
     /// Zero or one.
-    fn truth(self) -> Condition {
+    pub fn truth(self) -> Condition {
         let op = if self.ty.float_format().is_some() { Op::FloatNotEqual } else { Op::NotEqual };
         binary(op, self.code, Condition::Constant(self.ty.null()))
     }
@@ -88,7 +88,7 @@ impl Scalar {
         self.ty.pointer_space().is_none_or(|space| space.address_bits() == 64)
     }
 
-    fn convert(self, ty: &Type) -> Option<Self> {
+    pub fn convert(self, ty: &Type) -> Option<Self> {
         let code = match (self.ty.float_format(), ty.float_format()) {
             _ if matches!(ty.bare_kind(), TypeKind::Bool) => self.truth(),
             _ if !self.is_flat() || ty.is_pointer() && ty.target().is_some_and(Type::is_record) => {
@@ -121,8 +121,13 @@ impl Scalar {
     }
 }
 
+/// The first index of such an array may be known only once its bounds have been read.
+fn element_is_fortran(array: &Type) -> bool {
+    crate::language::dimensions(array).1.bare().language() == Some(wb_symbols::Language::Fortran)
+}
+
 impl Object {
-    fn part(self, ty: Type, bit_offset: u64) -> Option<Self> {
+    pub fn part(self, ty: Type, bit_offset: u64) -> Option<Self> {
         let formula = match self.formula {
             Formula::Memory(space, address) => Formula::Memory(
                 space,
@@ -152,9 +157,10 @@ impl Object {
         Some(Self { formula: Formula::Memory(*space, self.bits(ty.size())?), ty: target.clone() })
     }
 
-    fn load(self) -> Option<Scalar> {
+    pub fn load(self) -> Option<Scalar> {
         let ty = self.ty.clone();
         match (ty.bare_kind(), &self.formula) {
+            (TypeKind::Array { first, .. }, _) if *first != 0 || element_is_fortran(&ty) => None,
             (TypeKind::Array { element, vector: false, .. }, Formula::Memory(space, address)) => {
                 Some(Scalar { code: address.clone(), ty: element.pointer_in(*space) })
             }
@@ -168,7 +174,7 @@ impl Compiler<'_> {
         self.scalar(node).map(Scalar::truth)
     }
 
-    fn pointee(&self, pointer: Scalar) -> Option<Object> {
+    pub fn pointee(&self, pointer: Scalar) -> Option<Object> {
         // A number cast to a pointer may be a generic address.
         let on_gpu = self.cx.program().module_at(self.pc)?.module.arch().is_gpu();
         let space = pointer.ty.pointer_space().map(|space| {
@@ -180,7 +186,7 @@ impl Compiler<'_> {
         })
     }
 
-    fn object(&self, node: &Node) -> Option<Object> {
+    pub fn object(&self, node: &Node) -> Option<Object> {
         let object = match node {
             Node::Variable(variable) => {
                 let is_here =
@@ -201,6 +207,7 @@ impl Compiler<'_> {
                     self.field(node).filter(|(_, field)| field.bit_size.is_none())?;
                 object.part(field.ty, field.bit_offset)?
             }
+            Node::Fortran(node) => self.fortran_object(node)?,
             _ => return None,
         };
         object.referent()
@@ -236,7 +243,7 @@ impl Compiler<'_> {
         Some(Scalar { code, ty: field.ty })
     }
 
-    fn scalar(&self, node: &Node) -> Option<Scalar> {
+    pub fn scalar(&self, node: &Node) -> Option<Scalar> {
         let (zero, one) = (Condition::Constant(0), Condition::Constant(1));
         let unsigned = |code| Some(Scalar { code, ty: Builtin::UnsignedInt.ty() });
         let arch = self.cx.program().module_at(self.pc)?.module.arch();
@@ -302,12 +309,13 @@ impl Compiler<'_> {
                     ty: then.ty,
                 })
             }
+            Node::Fortran(node) => self.fortran_scalar(node),
             Node::Cast(CastKind::Plain, ty, operand) => self.scalar(operand)?.convert(ty),
             _ => self.object(node).map_or_else(|| self.bit_field(node), Object::load),
         }
     }
 
-    fn arithmetic(&self, op: BinaryOp, a: Scalar, b: Scalar) -> Option<Scalar> {
+    pub fn arithmetic(&self, op: BinaryOp, a: Scalar, b: Scalar) -> Option<Scalar> {
         use BinaryOp::*;
         if matches!(op, Greater | GreaterOrEqual) {
             return self.arithmetic(if op == Greater { Less } else { LessOrEqual }, b, a);

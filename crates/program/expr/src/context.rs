@@ -10,6 +10,10 @@ pub trait Context {
     fn program(&self) -> &Program;
     /// With no process, one that reads the program's files.
     fn machine(&self) -> &dyn Machine;
+    /// The same machine, for reads that a watchpoint on the expression need not watch.
+    fn unwatched_machine(&self) -> &dyn Machine {
+        self.machine()
+    }
     /// The selected frame; `None` without a stopped thread.
     fn frame(&self) -> Option<Frame>;
     fn store(&self) -> &Store;
@@ -87,6 +91,7 @@ pub trait Context {
 pub struct Overlay<'a> {
     pub base: &'a dyn Context,
     pub machine: Option<&'a dyn Machine>,
+    pub unwatched: Option<&'a dyn Machine>,
     pub options: Option<&'a PrintOptions>,
     pub frame: Option<Frame>,
     pub scope: Option<LexicalScope>,
@@ -98,6 +103,7 @@ impl<'a> Overlay<'a> {
         Self {
             base,
             machine: None,
+            unwatched: None,
             options: None,
             frame: None,
             scope: None,
@@ -121,6 +127,10 @@ impl Context for Overlay<'_> {
 
     fn machine(&self) -> &dyn Machine {
         self.machine.unwrap_or_else(|| self.base.machine())
+    }
+
+    fn unwatched_machine(&self) -> &dyn Machine {
+        self.unwatched.or(self.machine).unwrap_or_else(|| self.base.unwatched_machine())
     }
 
     fn frame(&self) -> Option<Frame> {

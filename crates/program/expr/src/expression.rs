@@ -8,7 +8,9 @@ use wb_target::{
     Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetResult, WorkItem,
 };
 
-use crate::parse::{Parser, Uses};
+use crate::language::fortran::FortranNode;
+use crate::language::rules;
+use crate::parse::Uses;
 use crate::syntax::Node;
 use crate::{Context, Error, Overlay, Result, Value};
 
@@ -57,14 +59,14 @@ impl Expression {
         let expansion =
             (!macros.is_empty()).then(|| crate::expand_macros(text, &macros)).transpose()?;
         let expanded = expansion.as_ref().map_or(text, |expansion| &expansion.text);
-        let mut parser = Parser::new(expanded, cx);
-        let root = Rc::new(parser.whole(commas).map_err(|error| match error {
-            Error::Syntax(rest) if rest.is_empty() => {
-                malformed!("A syntax error in expression, near the end of `{}'.", text.trim())
-            }
-            other => other,
-        })?);
-        let end = expanded.len() - parser.rest().len();
+        let parsed =
+            rules(cx.language()).parse(expanded, commas, cx).map_err(|error| match error {
+                Error::Syntax(rest) if rest.is_empty() => {
+                    malformed!("A syntax error in expression, near the end of `{}'.", text.trim())
+                }
+                other => other,
+            })?;
+        let end = expanded.len() - parsed.rest.len();
         let rest = &text[expansion
             .as_ref()
             .map_or(Some(end), |expansion| expansion.typed_offset(end))
@@ -72,8 +74,8 @@ impl Expression {
         Ok((
             Self {
                 text: text[..text.len() - rest.len()].trim().into(),
-                root,
-                uses: Rc::new(parser.uses),
+                root: Rc::new(parsed.root),
+                uses: Rc::new(parsed.uses),
             },
             rest,
         ))
@@ -98,7 +100,11 @@ impl Expression {
 
     /// The type of the result, found without side effects.
     pub fn ty(&self, cx: &dyn Context) -> Result<Type> {
-        crate::evaluate::type_of(&self.root, cx)
+        if let Some(ty) = self.named_type() {
+            return Ok(ty.clone());
+        }
+        let cx = &Overlay::dry(cx);
+        Ok(rules(cx.language()).shown_type(&self.evaluate(cx)?, cx))
     }
 
     /// What stands for the type of a lone variable that has no debug information.
@@ -109,7 +115,10 @@ impl Expression {
 
     /// Whether the outermost operator changes something.
     pub fn is_assignment(&self) -> bool {
-        matches!(*self.root, Node::Assign(..) | Node::Increment { .. } | Node::Comma(..))
+        match &*self.root {
+            Node::Fortran(node) => matches!(**node, FortranNode::Assign(..)),
+            node => matches!(node, Node::Assign(..) | Node::Increment { .. } | Node::Comma(..)),
+        }
     }
 
     /// The name of the convenience variable that the expression assigns to.
@@ -147,11 +156,12 @@ impl Expression {
     /// Evaluates, and notes what the result depends on.
     pub fn watch(&self, cx: &dyn Context) -> Watched {
         let recorder = Recorder { machine: cx.machine(), memory: RefCell::default() };
-        let recording = Overlay { machine: Some(&recorder), ..Overlay::new(cx) };
+        let recording =
+            Overlay { machine: Some(&recorder), unwatched: Some(cx.machine()), ..Overlay::new(cx) };
         let value = self.evaluate(&recording).and_then(|value| value.referent(&recording));
         let value = value.and_then(|value| value.read(&recording).map(|()| value));
         let in_register = |variable: &Variable| {
-            let value = crate::variable_value(variable, cx);
+            let value = crate::evaluate::variables::stored_value(variable, cx);
             value.is_ok_and(|value| value.address().is_none())
         };
         let uses_registers = self.uses.registers || self.uses.locals.iter().any(in_register);

@@ -106,7 +106,7 @@ pub(crate) fn string_bytes(value: &Value, width: usize, cx: &dyn Context) -> Res
     if let Some(text) = crate::library::text_of(&value, cx) {
         return text;
     }
-    if value.ty().is_array() && value.address().is_none() {
+    if value.ty().is_string() || value.ty().is_array() && value.address().is_none() {
         return Ok(value
             .bytes(cx)?
             .chunks(width)

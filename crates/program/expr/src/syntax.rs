@@ -156,4 +156,5 @@ pub(crate) enum Node {
     SizeOf(Box<Node>),
     AlignOf(Box<Node>),
     TypeId(Box<Node>),
+    Fortran(Box<crate::language::fortran::FortranNode>),
 }

@@ -4,12 +4,13 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use wb_symbols::{Absence, Location, Storage, Type, TypeKind, copy_bits};
+use wb_symbols::{Absence, Location, RunTime, Storage, Type, TypeKind, copy_bits};
 use wb_target::{Address, AddressSpace};
 
 use crate::builtin::Classify;
 use crate::decimal::Decimal;
 use crate::float::Float;
+use crate::language::rules;
 use crate::{Builtin, Context, Error, Result};
 
 /// No value is larger than this, whatever `max-value-size` says.
@@ -174,7 +175,10 @@ impl Value {
         let has_storage = |location: &Location| {
             matches!(
                 location.storage,
-                Storage::Memory(_) | Storage::Register(_) | Storage::Composite(_)
+                Storage::Memory(_)
+                    | Storage::Register(_)
+                    | Storage::Composite(_)
+                    | Storage::Strided(_)
             )
         };
         !self.read_only
@@ -191,6 +195,40 @@ impl Value {
         let fits = ty.size() <= self.ty.size() || self.location().is_none();
         let contents = if fits { self.contents.clone() } else { OnceCell::new() };
         Self { ty, contents, ..self.clone() }
+    }
+
+    /// The same as another type of the same size.
+    pub(crate) fn retyped(self, ty: Type) -> Self {
+        Self { ty, ..self }
+    }
+
+    /// The array that a descriptor describes; any other value as it is. A descriptor that is not in
+    /// the program has to be given as `copy`.
+    pub(crate) fn through_descriptor(
+        self,
+        copy: Option<Location>,
+        frame: Option<&wb_symbols::Frame>,
+        cx: &dyn Context,
+    ) -> Result<Self> {
+        /// Both compilers write the address of the data, or the word after it, when they allocate
+        /// or associate. Watching the bounds too would take more debug registers than there are.
+        const WATCHED_BYTES: usize = 16;
+        let Some(descriptor) =
+            copy.as_ref().or(self.location()).filter(|_| self.ty.has_descriptor())
+        else {
+            return Ok(self);
+        };
+        let at = RunTime { program: cx.program(), frame, machine: cx.unwatched_machine() };
+        if let (Some(address), true) = (descriptor.address(), self.ty.has_changing_descriptor()) {
+            _ = cx.machine().read_memory(address, &mut [0; WATCHED_BYTES]);
+        }
+        match self.ty.through_descriptor(descriptor, at) {
+            Ok((ty, location)) => {
+                Ok(Self { read_only: self.read_only, ..Self::located(ty, location) })
+            }
+            Err(_) if cx.is_dry_run() => Ok(Self::absent(self.ty, Absence::NotAllocated)),
+            Err(error) => Err(error.into()),
+        }
     }
 
     fn contents(&self, cx: &dyn Context) -> Result<&Contents> {
@@ -227,16 +265,17 @@ impl Value {
     fn fetch(&self, cx: &dyn Context) -> Result<Contents> {
         let size = self.readable_size(cx)?;
         let mut bytes = vec![0; size as usize];
-        let has_contents =
-            size > 0 && !self.ty.is_void() && self.ty.signature().is_none() && !cx.is_dry_run();
-        let Some(location) = self.location().filter(|_| has_contents) else {
+        let is_needed = !cx.is_dry_run() || rules(cx.language()).types_depend_on_values();
+        let has_contents = size > 0 && !self.ty.is_void() && self.ty.signature().is_none();
+        let (Some(location), true) = (self.location(), has_contents && is_needed) else {
             return Ok(Contents::new(bytes, Vec::new()));
         };
         let bits = self.bits.map_or(size * 8, |bits| u64::from(bits).min(size * 8));
         if let Some(address) = location.address() {
             crate::evaluate::variables::note_pending_barrier(address, cx);
         }
-        let mut holes = location.read_partly(cx.machine(), bits, &mut bytes)?;
+        let read = location.read_partly(cx.machine(), bits, &mut bytes);
+        let mut holes = if cx.is_dry_run() { Vec::new() } else { read? };
         if self.bits.is_some() {
             bytes = self.widen_field(&bytes, bits);
             holes.truncate(1);
@@ -316,7 +355,9 @@ impl Value {
     pub fn part(&self, ty: Type, bit_offset: u64, bits: Option<u32>) -> Self {
         let home = match &self.home {
             Home::Nowhere => Home::Nowhere,
-            Home::Program(location) => Home::Program(location.plus_bits(bit_offset)),
+            Home::Program(location) => Home::Program(
+                location.plus_bits(bit_offset).narrowed_to(ty.size().saturating_mul(8)),
+            ),
             Home::Variable(name, at) => {
                 Home::Variable(name.clone(), Some(at.unwrap_or(0).wrapping_add(bit_offset)))
             }
@@ -327,7 +368,9 @@ impl Value {
         let held = contents.bytes(bit_offset.saturating_add(width).div_ceil(8));
         let contents = match held {
             // What lies beyond, as the elements of a flexible array do, is read from the program.
-            None if self.address().is_some() => return part,
+            None if self.location().is_some_and(|it| it.address_of_byte(0).is_some()) => {
+                return part;
+            }
             None => Contents::new(Vec::new(), vec![(0..u64::MAX, Absence::OptimizedOut)]),
             Some(held) if bits.is_some() => {
                 let mut field = [0; 16];
@@ -452,7 +495,11 @@ impl Value {
             let location = variable.location(cx.program(), cx.frame().as_ref(), cx.machine())?;
             return Ok(Self::located(target.clone(), location.plus_bytes(pointer.offset as u64)));
         }
-        Ok(Self::at(target.clone(), resolve_generic(self.stored_address(cx)?, cx)))
+        let object = Self::at(target.clone(), resolve_generic(self.stored_address(cx)?, cx));
+        if target.has_descriptor() {
+            return object.through_descriptor(None, cx.frame().as_ref(), cx);
+        }
+        Ok(object)
     }
 
     pub fn is_true(&self, cx: &dyn Context) -> Result<bool> {
@@ -460,6 +507,9 @@ impl Value {
         match value.ty.bare_kind() {
             TypeKind::Float(_) | TypeKind::Decimal => Ok(!value.to_float(cx)?.is_zero()),
             TypeKind::Pointer { .. } => Ok(value.raw_number(cx)? != value.ty.null().into()),
+            TypeKind::Array { .. } if cx.language() == wb_symbols::Language::Fortran => {
+                bail!("An array is neither true nor false. Use any() or all().")
+            }
             TypeKind::Array { vector: false, .. } | TypeKind::Function(_) => Ok(true),
             TypeKind::Void => bail!("Invalid type combination in equality test."),
             TypeKind::Record(_)

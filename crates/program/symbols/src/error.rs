@@ -50,6 +50,10 @@ pub enum Absence {
     NotSaved,
     /// A pointer that exists only in the debug information.
     SyntheticPointer,
+    /// Fortran's allocatable, pointer and optional objects, when there is nothing behind them.
+    NotAllocated,
+    NotAssociated,
+    NotPresent,
     /// The value exists, but cannot be found for the reason given, which may be empty.
     Unavailable(Arc<str>),
 }
@@ -67,6 +71,9 @@ impl Absence {
             }
             Self::NotSaved => "register has not been saved in frame".to_owned(),
             Self::SyntheticPointer => "value is a synthetic pointer".to_owned(),
+            Self::NotAllocated => "value is not allocated".to_owned(),
+            Self::NotAssociated => "pointer is not associated".to_owned(),
+            Self::NotPresent => "optional argument is not present".to_owned(),
             Self::Unavailable(reason) if reason.is_empty() => "value is not available".to_owned(),
             Self::Unavailable(reason) => format!("value is not available: {reason}"),
         }
@@ -79,6 +86,9 @@ impl fmt::Display for Absence {
             Self::OptimizedOut | Self::KnownOnEntry(_) => f.write_str("<optimized out>"),
             Self::NotSaved => f.write_str("<not saved>"),
             Self::SyntheticPointer => f.write_str("<synthetic pointer>"),
+            Self::NotAllocated => f.write_str("<not allocated>"),
+            Self::NotAssociated => f.write_str("<not associated>"),
+            Self::NotPresent => f.write_str("<not present>"),
             Self::Unavailable(reason) if reason.is_empty() => f.write_str("<unavailable>"),
             Self::Unavailable(reason) => write!(f, "<unavailable: {reason}>"),
         }

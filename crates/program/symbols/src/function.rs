@@ -193,6 +193,9 @@ impl Function {
     }
 
     fn assembler_name(&self, die: &Die) -> Option<String> {
+        if die.language() == Language::Fortran {
+            return None;
+        }
         die.linkage_name().filter(|name| !name.starts_with("_Z"))
     }
 
@@ -262,6 +265,14 @@ impl Function {
         }
         if die.unit.has_location_lists() && !die.unit.is_from_clang() {
             return Some(entry);
+        }
+        if die.language() == Language::Fortran && !die.inherited_flag(DW_AT_artificial) {
+            // gfortran sets up its arguments' bounds on the procedure's first and last lines.
+            let first = rows().next()?;
+            let last = rows().filter(|row| row.file == first.file).map(|row| row.line).max()?;
+            if let Some(body) = rows().find(|row| row.line != first.line && row.line != last) {
+                return Some(body.address);
+            }
         }
         rows().nth(1).map(|second| second.address)
     }
@@ -372,6 +383,7 @@ impl Function {
 
 pub(crate) fn signature(die: &Die) -> String {
     match die.linkage_name() {
+        _ if die.language() == Language::Fortran => die.qualified_name().unwrap_or_default(),
         Some(name) => demangle(&name).unwrap_or(name),
         None if !die.language().is_cpp() => die.name().unwrap_or_default(),
         None => declared_signature(die),
@@ -503,6 +515,13 @@ impl Program {
         if !found.is_empty() {
             return found;
         }
+        if name.contains(|c: char| c.is_ascii_uppercase()) {
+            let mut found = self.find_functions(&name.to_ascii_lowercase(), qualified);
+            found.retain(|function| function.language() == Some(Language::Fortran));
+            if !found.is_empty() {
+                return found;
+            }
+        }
         let spelled_out = self.without_typedefs(name).unwrap_or_else(|| name.to_owned());
         let respelled = (spelled_out != canonical_name(name)).then(|| spelled_out.clone());
         for other_name in respelled.into_iter().chain(self.in_base_classes(&spelled_out)) {
@@ -619,11 +638,14 @@ impl Program {
         Resolution { locations: locate(self), in_device_code: locate(&self.embedded_device_code()) }
     }
 
-    /// The executable's `main`. This needs no index.
+    /// The executable's `main`, or its Fortran `program`. In C this needs no index.
     pub fn main_function(&self) -> Option<Function> {
         let executable = self.executable()?;
         match executable.symbol("main").filter(Symbol::is_code) {
-            Some(symbol) => Some(Function::from_symbol(executable, symbol)),
+            Some(symbol) => {
+                let main = Function::from_symbol(executable, symbol);
+                main.main_program().or(Some(main))
+            }
             None => executable
                 .described_functions(&NamePattern::exact("main"), false)
                 .into_iter()

@@ -43,12 +43,15 @@ pub use error::{Absence, Error, Result};
 pub use frame::{Frame, FrameId, FrameKind, Stack};
 pub use function::Function;
 pub use listing::{Category, Declaration, UnitInfo};
-pub use location::{Formula, ImplicitPointer, Location, Piece, Storage, copy_bits};
+pub use location::{
+    ArrayFormula, DimensionFormula, Formula, ImplicitPointer, Location, Piece, Step, Storage,
+    copy_bits,
+};
 pub use macros::{Macro, Macros};
 pub use module::Module;
 pub use nvidia::{cubin_kernel_entries, cubin_line_starts, cubin_ptx_statement};
 pub use program::{LoadedModule, Program};
-pub use scope::{Domain, Entity, LexicalScope};
+pub use scope::{CommonBlock, Domain, Entity, LexicalScope};
 pub use source::{CodeLocation, LineInfo, Resolution, SourceFile, SourcePosition};
 pub use types::*;
 pub use unsaved_sources::remember_source;

@@ -15,6 +15,8 @@ pub enum Category {
     Variables,
     Types,
     Enumerators,
+    /// Fortran's.
+    Modules,
 }
 
 impl Category {
@@ -24,6 +26,7 @@ impl Category {
             Self::Variables => kind == Kind::Variable,
             Self::Types => matches!(kind, Kind::Tag | Kind::Typedef),
             Self::Enumerators => kind == Kind::Enumerator,
+            Self::Modules => kind == Kind::Module,
         }
     }
 }
@@ -161,11 +164,13 @@ impl Program {
             names.len() < limit
         };
         'modules: for module in self.modules().iter().chain(self.embedded_device_code().modules()) {
-            for &category in categories {
+            let modules = categories.contains(&Category::Variables).then_some(&Category::Modules);
+            for &category in categories.iter().chain(modules) {
                 // A linkage name holds the names of the scopes too, which spares working them out.
                 let may_match = |die: &Die| {
                     die.name().is_some_and(|name| name.starts_with(word))
                         || die.linkage_name().is_some_and(|name| name.contains(word))
+                        || die.language() == Language::Fortran
                 };
                 let described = module
                     .indexed_entries(category)

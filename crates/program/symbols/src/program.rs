@@ -63,6 +63,11 @@ impl LoadedModule {
             .collect()
     }
 
+    /// Whether an entry is of this module's debug information.
+    pub(crate) fn describes(&self, entry: &Die) -> bool {
+        self.module.dwarf().is_some_and(|dwarf| Arc::ptr_eq(dwarf, &entry.dwarf))
+    }
+
     pub(crate) fn unit_at(&self, address: u64) -> Option<Die> {
         self.module.dwarf()?.unit_at(self.to_file(address))
     }

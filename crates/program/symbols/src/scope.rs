@@ -1,9 +1,12 @@
 //! What a name means at a place in the program: C's blocks and files, C++'s namespaces.
 
+mod fortran;
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use fortran::CommonBlock;
 use gimli::constants::*;
 
 use crate::dwarf::index::Kind;
@@ -27,6 +30,8 @@ pub enum Entity {
     Constant(Type, Vec<u8>),
     /// By its qualified name.
     Namespace(String),
+    /// A module of Fortran, by its name.
+    FortranModule(String),
     /// Something known only from the ELF symbol table.
     Symbol(LoadedModule, Symbol),
     /// The qualified names of variables that `using` directives make equally visible.
@@ -106,7 +111,8 @@ pub(crate) fn block_entries(block: &Die) -> Vec<Die> {
 
 pub(crate) fn block_variables(module: &LoadedModule, block: &Die) -> Vec<Variable> {
     let is_variable = |die: &Die| {
-        matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter) && die.name().is_some()
+        matches!(die.tag(), DW_TAG_variable | DW_TAG_formal_parameter | DW_TAG_constant)
+            && die.name().is_some()
     };
     let variables =
         block_entries(block).into_iter().filter(is_variable).map(|die| Variable::new(module, die));
@@ -328,14 +334,21 @@ impl LexicalScope {
 
     fn admits(&self, domain: Domain, kind: Kind, die: &Die) -> bool {
         match domain {
-            Domain::Ordinary => kind != Kind::Tag || die.language().is_cpp(),
+            Domain::Ordinary => {
+                kind != Kind::Tag || die.language().is_cpp() || die.language() == Language::Fortran
+            }
             Domain::Tag => kind == Kind::Tag,
-            Domain::Qualifier => matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace),
+            Domain::Qualifier => {
+                matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace | Kind::Module)
+            }
         }
     }
 
     /// A name declared in the function's blocks.
     pub fn local(&self, name: &str, domain: Domain) -> Option<Entity> {
+        if self.language() == Some(Language::Fortran) && domain == Domain::Ordinary {
+            return self.fortran_local(name);
+        }
         let module = self.module.as_ref()?;
         let named = |die: &Die| die.name().is_some_and(|own| own == name);
         // GNU C's nested functions see the blocks that they were written in.
@@ -445,7 +458,15 @@ impl LexicalScope {
             let is_cuda = self.unit.as_ref().is_some_and(|root| root.unit.is_from_nvcc);
             let plain = crate::names::demangle(name)
                 .filter(|plain| is_cuda && split_name(plain).parameters.is_none());
-            return self.search(plain.as_deref().unwrap_or(name), domain, None);
+            let found = self.search(plain.as_deref().unwrap_or(name), domain, None);
+            if self.language() == Some(Language::Fortran) && domain == Domain::Ordinary {
+                // Such as the `c` and `x` that the maths library keeps to itself.
+                let is_private = |entity: &Entity| matches!(entity, Entity::Variable(it) if !it.is_external() && it.language() != Language::Fortran);
+                return found
+                    .filter(|it| !is_private(it))
+                    .or_else(|| self.in_any_fortran_module(name));
+            }
+            return found;
         }
         let mut functions = self.overloads(split_name(name).name);
         functions.retain(|function| function.takes(&pattern));
@@ -611,7 +632,7 @@ impl LexicalScope {
                     .chain(classes)
             {
                 let is_type =
-                    matches!(kind, Kind::Tag | Kind::Typedef | Kind::Namespace | Kind::Enumerator);
+                    !matches!(kind, Kind::Function | Kind::Variable | Kind::VariableDeclaration);
                 if !self.admits(domain, kind, &die)
                     || kind == Kind::Function && seen_kinds.contains(&kind)
                 {
@@ -683,6 +704,7 @@ fn entity(module: &LoadedModule, kind: Kind, die: Die) -> Option<Entity> {
         }
         Kind::Tag | Kind::Typedef => Entity::Type(Type::from_die(&die)),
         Kind::Namespace => Entity::Namespace(die.qualified_name()?),
+        Kind::Module => Entity::FortranModule(die.name()?),
         Kind::Enumerator => {
             let ty = if die.tag() == DW_TAG_enumerator {
                 Type::from_die(&die.parent()?)

@@ -168,6 +168,17 @@ struct Candidate {
     position: SourcePosition,
 }
 
+impl Candidate {
+    fn is_in_fortran_prologue(&self) -> bool {
+        if self.unit.language() != crate::Language::Fortran {
+            return false;
+        }
+        let address = self.module.to_runtime(self.row.address);
+        let function = self.module.functions_at(address).pop();
+        function.is_some_and(|it| (it.entry()..it.after_prologue()).contains(&address))
+    }
+}
+
 impl LoadedModule {
     pub fn line_at(&self, address: u64) -> Option<LineInfo> {
         let mut row = self.row_at(address)?;
@@ -269,9 +280,11 @@ impl LoadedModule {
 }
 
 /// Keeps the first address of each block, moved past the prologue if it is in one.
-fn breakpoint_locations(candidates: Vec<Candidate>) -> Vec<CodeLocation> {
+fn breakpoint_locations(mut candidates: Vec<Candidate>) -> Vec<CodeLocation> {
     let mut seen = HashSet::new();
     let mut locations = Vec::new();
+    // In Fortran a line of the body may have rows in the prologue too, which come first.
+    candidates.sort_by_cached_key(Candidate::is_in_fortran_prologue);
     for Candidate { module, unit, row, position } in candidates {
         let mut address = module.to_runtime(row.address);
         let mut callees = 0;

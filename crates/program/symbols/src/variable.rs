@@ -12,8 +12,8 @@ use crate::location::operation::{Operation, decode};
 use crate::location::{Evaluator, Object, constant_bytes};
 use crate::nvidia;
 use crate::{
-    Absence, Error, Frame, Function, LoadedModule, Location, Program, Result, SourcePosition,
-    Storage, SymbolKind, Type, TypeKind,
+    Absence, Error, Frame, Function, Language, LoadedModule, Location, Program, Result,
+    SourcePosition, Storage, SymbolKind, Type, TypeKind,
 };
 
 #[derive(Clone, PartialEq)]
@@ -56,6 +56,38 @@ impl Variable {
 
     pub fn is_parameter(&self) -> bool {
         self.die.tag() == DW_TAG_formal_parameter
+    }
+
+    pub fn language(&self) -> Language {
+        self.die.language()
+    }
+
+    /// Whether the compiler made it up, as it does the length of a Fortran string.
+    pub fn is_artificial(&self) -> bool {
+        self.die.inherited_flag(DW_AT_artificial)
+    }
+
+    /// Whether it is the compiler's own, with a name that no source could have: `.omp.iv`.
+    pub(crate) fn is_internal(&self) -> bool {
+        self.is_artificial() && self.name().starts_with('.')
+    }
+
+    /// Whether a Fortran parameter is passed as itself rather than by its address. DWARF does not
+    /// say, but such a one starts out in a register or in its own frame.
+    pub fn is_passed_by_value(&self) -> bool {
+        let is_own = self.with_expressions(|die, expressions| {
+            let operations = decode(expressions.first()?.1, die.unit.header.encoding).ok()?;
+            Some(matches!(
+                operations[..],
+                [(_, Operation::Register(_) | Operation::FrameOffset(_))]
+            ))
+        });
+        is_own.ok().flatten().flatten().unwrap_or(false)
+    }
+
+    /// What compiled it, in that compiler's words.
+    pub fn producer(&self) -> Option<String> {
+        self.die.declaration().root().string(DW_AT_producer)
     }
 
     pub fn is_external(&self) -> bool {

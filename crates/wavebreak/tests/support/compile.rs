@@ -38,6 +38,8 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
         "hip" if flags.iter().any(|flag| flag.starts_with("--offload-arch")) => ("hipcc", &[]),
         "hip" => ("hipcc", &hip_target.split(' ').collect::<Vec<_>>()),
         "cc" => ("g++", &["-pthread"]),
+        // Module files go where the program does.
+        "f90" => ("gfortran", &["-J", directory.to_str().unwrap()]),
         _ => ("gcc", &["-pthread"]),
     };
     let compiler = flags.iter().find_map(|flag| flag.strip_prefix("CC=")).unwrap_or(compiler);
@@ -73,7 +75,7 @@ pub fn marked_line(name: &str, marker: &str) -> Option<usize> {
     source
         .lines()
         .position(|line| {
-            ["//", "#"].iter().any(|comment| line.ends_with(&format!("{comment} @{marker}")))
+            ["//", "#", "!"].iter().any(|comment| line.ends_with(&format!("{comment} @{marker}")))
         })
         .map(|index| index + 1)
 }

@@ -5,11 +5,11 @@ use crate::{Error, Result, Session};
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::path::Path;
+use wb_expr::language::subscripts;
 use wb_expr::library::{Contents, contents, is_contiguous};
 use wb_expr::{Context, Value};
-use wb_symbols::{Type, TypeKind};
+use wb_symbols::{Language, Location, Type, TypeKind};
 use wb_sys::files::{NewFile, Readers};
-use wb_target::{Address, Machine};
 
 /// How much is read at a time, so that an array of any size needs little memory and Ctrl-C is
 /// heeded.
@@ -20,7 +20,7 @@ const MAP_COLUMNS: u64 = 64;
 const MAP_ROWS: u64 = 32;
 
 enum Storage {
-    Memory(Address),
+    Memory(Location),
     /// It was in registers, or in the history.
     Bytes(Vec<u8>),
 }
@@ -31,6 +31,9 @@ struct Array {
     element_name: String,
     /// The slowest axis first.
     shape: Vec<u64>,
+    /// The first index of each axis.
+    origin: Vec<i64>,
+    language: Language,
 }
 
 /// The length and element of one axis: of an array, or of a vector type such as `float4`.
@@ -64,7 +67,14 @@ impl Array {
         let value = wb_expr::evaluate(expression, &context)?.referent(&context)?;
         let value = contiguous(&value, &context).unwrap_or(value);
         let (mut shape, mut ty) = (Vec::new(), value.ty().clone());
+        if value.ty().has_descriptor()
+            && let Some(why) = value.absence(&context)?
+        {
+            return Err(wb_expr::Error::Absent(why).into());
+        }
+        let mut origin = Vec::new();
         while let Some((length, element)) = axis(&ty) {
+            origin.push(ty.first_index());
             shape.push(length);
             ty = element;
         }
@@ -81,14 +91,14 @@ impl Array {
         if size.is_none_or(|size| size == 0) {
             bail!("The array is empty, or its length is not known.");
         }
-        let storage = match value.address() {
-            Some(address) => Storage::Memory(address),
+        let storage = match value.location().filter(|it| it.address_of_byte(0).is_some()) {
+            Some(location) => Storage::Memory(location.clone()),
             None if value.absence(&context)?.is_some() => {
                 bail!("Some of the array has been optimized out.")
             }
             None => Storage::Bytes(value.bytes(&context)?.to_vec()),
         };
-        Ok(Self { storage, element, element_name, shape })
+        Ok(Self { storage, element, element_name, shape, origin, language: context.language() })
     }
 
     fn count(&self) -> u64 {
@@ -106,7 +116,7 @@ impl Array {
         for offset in (0..size).step_by(CHUNK as usize) {
             session.check_interrupt()?;
             let chunk = &mut buffer[..CHUNK.min(size - offset) as usize];
-            view.read_memory(start.plus(offset), chunk)?;
+            start.plus_bytes(offset).read(&view, chunk).map_err(wb_expr::Error::from)?;
             visit(chunk)?;
         }
         Ok(())
@@ -144,6 +154,8 @@ pub struct ArraySummary {
     pub element_name: String,
     /// The slowest axis first.
     pub shape: Vec<u64>,
+    origin: Vec<i64>,
+    language: Language,
     /// Of the finite elements, each with its first index.
     pub least: Option<(Number, u64)>,
     pub greatest: Option<(Number, u64)>,
@@ -159,6 +171,8 @@ impl ArraySummary {
             element: array.element,
             element_name: array.element_name.clone(),
             shape: array.shape.clone(),
+            origin: array.origin.clone(),
+            language: array.language,
             least: None,
             greatest: None,
             sum: 0.0,
@@ -191,14 +205,19 @@ impl ArraySummary {
         (finite > 0).then(|| self.sum / finite as f64)
     }
 
-    /// As `[3][17]`.
+    /// As `[3][17]`, or `(18,4)`.
     pub fn subscripts(&self, mut index: u64) -> String {
-        let mut text = String::new();
-        for length in self.shape.iter().rev() {
-            text.insert_str(0, &format!("[{}]", index % length));
+        let mut indices = Vec::new();
+        for (length, &first) in self.shape.iter().zip(&self.origin).rev() {
+            indices.insert(0, (i128::from(first) + i128::from(index % length)).to_string());
             index /= length;
         }
-        text
+        subscripts(&indices, self.language)
+    }
+
+    /// The lengths, written as subscripts are.
+    pub fn extents(&self) -> String {
+        subscripts(&self.shape.iter().map(u64::to_string).collect::<Vec<_>>(), self.language)
     }
 }
 
@@ -248,17 +267,24 @@ impl Cells {
 }
 
 /// Version 1.0 of NumPy's format. It has no bfloat16 and no smaller floats, which are widened.
-fn npy_header(element: Numeric, shape: &[u64]) -> Vec<u8> {
+fn npy_header(array: &Array) -> Vec<u8> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
-    let (letter, size) = match element {
+    let (letter, size) = match array.element {
         Numeric::Bool => ('b', 1),
         Numeric::Integer { size, signed } => (if signed { 'i' } else { 'u' }, size),
         Numeric::Brain | Numeric::Small(_) => ('f', 4),
         real => ('f', real.size()),
     };
-    let shape: String = shape.iter().map(|length| format!("{length},")).collect();
+    // The axes keep the order that the program's own subscripts have.
+    let mut lengths = array.shape.clone();
+    let is_column_major = array.language == Language::Fortran;
+    if is_column_major {
+        lengths.reverse();
+    }
+    let order = if is_column_major { "True" } else { "False" };
+    let shape: String = lengths.iter().map(|length| format!("{length},")).collect();
     let fields =
-        format!("{{'descr': '<{letter}{size}', 'fortran_order': False, 'shape': ({shape})}}");
+        format!("{{'descr': '<{letter}{size}', 'fortran_order': {order}, 'shape': ({shape})}}");
     let length = (MAGIC.len() + 2 + fields.len() + 1).next_multiple_of(64) - MAGIC.len() - 2;
     [
         MAGIC,
@@ -301,7 +327,7 @@ impl Session {
         let array = Array::evaluate(self, expression)?;
         let failed = |error: std::io::Error| Error::of_file(path, &error);
         let mut new = NewFile::create(path, Readers::Usual).map_err(failed)?;
-        new.file.write_all(&npy_header(array.element, &array.shape)).map_err(failed)?;
+        new.file.write_all(&npy_header(&array)).map_err(failed)?;
         array.each_chunk(self, |chunk| {
             if !matches!(array.element, Numeric::Brain | Numeric::Small(_)) {
                 return new.file.write_all(chunk).map_err(failed);

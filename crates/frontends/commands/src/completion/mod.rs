@@ -226,10 +226,10 @@ impl Debugger {
             Complete::Location | Complete::Expression | Complete::Condition => {
                 let start = tail(line, |c| c.is_alphanumeric() || "_$:".contains(c)).max(from);
                 let before = line[from..start]
-                    .strip_suffix('.')
+                    .strip_suffix(['.', '%'])
                     .or_else(|| line[from..start].strip_suffix("->"));
                 let object = before.map(|before| {
-                    &before[tail(before, |c| c.is_alphanumeric() || "_$.->[]".contains(c))..]
+                    &before[tail(before, |c| c.is_alphanumeric() || "_$.->[]%".contains(c))..]
                 });
                 (
                     start,

@@ -5,7 +5,8 @@ use crate::style::Style;
 use crate::table::{Class, Table};
 use crate::{Debugger, Result};
 use std::collections::{BTreeMap, BTreeSet};
-use wb_symbols::{Category, Declaration, Spelling, TypeKind};
+use wb_expr::language::declare;
+use wb_symbols::{Category, Declaration, Language, Spelling, TypeKind};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Status;
@@ -36,15 +37,16 @@ pub fn register(table: &mut Table) {
 }
 
 #[derive(Default)]
-struct Query<'a> {
-    quiet: bool,
+pub(super) struct Query<'a> {
+    pub quiet: bool,
     described_only: bool,
-    type_pattern: String,
-    pattern: &'a str,
+    pub type_pattern: String,
+    pub module_pattern: String,
+    pub pattern: &'a str,
 }
 
 impl<'a> Query<'a> {
-    fn parse(mut text: &'a str) -> Result<Self> {
+    pub fn parse(mut text: &'a str) -> Result<Self> {
         let mut query = Self::default();
         while text.starts_with('-') {
             let flag;
@@ -53,11 +55,17 @@ impl<'a> Query<'a> {
                 "--" => break,
                 "-q" => query.quiet = true,
                 "-n" => query.described_only = true,
-                "-t" => {
+                "-t" | "-m" => {
                     let quoted =
                         text.strip_prefix(['\'', '"']).and_then(|rest| rest.split_once(&text[..1]));
                     let (pattern, rest) = quoted.unwrap_or_else(|| next_word(text));
-                    (query.type_pattern, text) = (pattern.to_owned(), rest.trim_start());
+                    let slot = if flag == "-t" {
+                        &mut query.type_pattern
+                    } else {
+                        &mut query.module_pattern
+                    };
+                    pattern.clone_into(slot);
+                    text = rest.trim_start();
                 }
                 _ => bail!("Unrecognized option at: {flag} {text}"),
             }
@@ -65,7 +73,7 @@ impl<'a> Query<'a> {
         Ok(Self { pattern: text, ..query })
     }
 
-    fn heading(&self, noun: &str) -> String {
+    pub fn heading(&self, noun: &str) -> String {
         match (self.pattern, &*self.type_pattern) {
             ("", "") => format!("All defined {noun}s:"),
             ("", ty) => {
@@ -84,6 +92,14 @@ pub fn declaration_text(declaration: &Declaration, category: Category) -> String
         (Spelling::new(declaration.language.is_cpp()), declaration);
     let linkage = if declaration.is_external { "" } else { "static " };
     match (category, ty.kind()) {
+        (Category::Types, TypeKind::Record(_)) if declaration.language == Language::Fortran => {
+            format!("{};", declare(ty, "", declaration.language))
+        }
+        (Category::Functions | Category::Variables, _)
+            if declaration.language == Language::Fortran =>
+        {
+            format!("{};", declare(ty, name, declaration.language))
+        }
         (Category::Types, TypeKind::Typedef(meaning)) => {
             format!("typedef {} {name};", spelling.name(meaning))
         }
@@ -106,7 +122,7 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
     let mut by_file: BTreeMap<String, BTreeSet<(bool, String, String)>> = BTreeMap::new();
     for declaration in program.declarations(category, &wanted) {
         if query.type_pattern.is_empty()
-            || types.is_match(&Spelling::new(declaration.language.is_cpp()).name(&declaration.ty))
+            || types.is_match(&declare(&declaration.ty, "", declaration.language))
         {
             let (file, line) = declaration.position.as_ref().map_or_else(Default::default, |at| {
                 (at.file.name().to_owned(), format!("{}:", at.line))

@@ -2,6 +2,7 @@
 
 mod display;
 mod examine;
+mod fortran;
 mod hex_files;
 mod list;
 mod listings;
@@ -58,6 +59,7 @@ pub fn register(table: &mut Table) {
         types::register,
         symbols::register,
         listings::register,
+        fortran::register,
         list::register,
         settings::register,
     ];

@@ -386,7 +386,7 @@ fn set_language(debugger: &mut Debugger, index: usize) -> Result {
         "fortran" => Some(Language::Fortran),
         _ => Some(Language::C),
     };
-    if matches!(LANGUAGES[index], "fortran" | "ada" | "d" | "go" | "pascal" | "modula-2" | "rust") {
+    if matches!(LANGUAGES[index], "ada" | "d" | "go" | "pascal" | "modula-2" | "rust") {
         warning!(debugger, "Expressions are still read and shown as in C.");
     }
     Ok(())

@@ -217,7 +217,9 @@ fn address(debugger: &mut Debugger, name: &str) -> Result {
         }
         Some(Entity::Constant(..)) => "constant".to_owned(),
         Some(Entity::Ambiguous(names)) => format!("ambiguous between {}", names.join(" and ")),
-        Some(Entity::Type(_) | Entity::Namespace(_)) => "a typedef".to_owned(),
+        Some(Entity::Type(_) | Entity::Namespace(_) | Entity::FortranModule(_)) => {
+            "a typedef".to_owned()
+        }
         Some(Entity::Symbol(module, symbol)) if symbol.kind == SymbolKind::ThreadLocal => {
             format!(
                 "a thread-local variable at offset {:#x} in the thread-local storage for `{}'",

@@ -27,7 +27,7 @@ impl Debugger {
     }
 
     fn describe_array(&self, summary: &ArraySummary) {
-        let shape: String = summary.shape.iter().map(|length| format!("[{length}]")).collect();
+        let shape = summary.extents();
         say!(self, "{} {shape}", Style::Plain.of(&summary.element_name));
         for (name, extreme) in [("minimum", summary.least), ("maximum", summary.greatest)] {
             if let Some((number, index)) = extreme {

@@ -98,6 +98,17 @@ pub fn call_function(
     result: Option<&Type>,
     cx: &dyn Context,
 ) -> Result<Value> {
+    call_with_chain(function, arguments, result, None, cx)
+}
+
+/// The same, for a nested function that reaches its host's variables through `chain`.
+pub(crate) fn call_with_chain(
+    function: &Value,
+    arguments: &[Value],
+    result: Option<&Type>,
+    chain: Option<u64>,
+    cx: &dyn Context,
+) -> Result<Value> {
     let function = function.referent(cx)?;
     let ty = if function.ty().is_pointer() {
         function.ty().target().unwrap_or(function.ty())
@@ -147,7 +158,7 @@ pub fn call_function(
     let prepared = arguments.iter().enumerate().map(|(index, argument)| {
         prepare(argument, signature.parameters.get(index), signature.prototyped, cx)
     });
-    system_v::call(address, name, &prepared.collect::<Result<Vec<_>>>()?, result, cx)
+    system_v::call(address, name, &prepared.collect::<Result<Vec<_>>>()?, result, chain, cx)
 }
 
 /// Where a function that returns a `ty` leaves it, unless that is in memory that the caller chose.

@@ -200,8 +200,10 @@ pub(super) fn call(
     name: String,
     values: &[Value],
     result: &Type,
+    chain: Option<u64>,
     cx: &dyn Context,
 ) -> Result<Value> {
+    const STATIC_CHAIN: RegisterId = RegisterId(10);
     let mut unknown = values.iter().map(Value::ty).chain([result]).find_map(unknown_convention);
     // A large result is in memory either way, but a large argument may be a copy or its address.
     if values.iter().any(|value| value.ty().may_have_hidden_copy_constructor()) {
@@ -233,6 +235,7 @@ pub(super) fn call(
     }
     // A variadic function is told how many vector registers hold arguments.
     let mut registers = vec![(x86::RAX, (arguments.vectors.len() as u64).to_le_bytes().to_vec())];
+    registers.extend(chain.map(|chain| (STATIC_CHAIN, chain.to_le_bytes().to_vec())));
     registers.extend(INTEGER_ARGUMENTS.into_iter().zip(arguments.integers));
     arguments.vectors.iter_mut().for_each(|register| register.resize(16, 0));
     registers.extend((0..).map(x86::xmm).zip(arguments.vectors));

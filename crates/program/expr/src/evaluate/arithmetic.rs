@@ -10,10 +10,7 @@ use crate::syntax::{BinaryOp, UnaryOp};
 use crate::{Builtin, Context, Result, Value};
 
 pub(crate) fn truth(holds: bool, cx: &dyn Context) -> Value {
-    Value::from_integer(
-        if cx.language().is_cpp() { Builtin::Bool } else { Builtin::Int }.ty(),
-        holds.into(),
-    )
+    Value::from_integer(crate::language::rules(cx.language()).truth_type(), holds.into())
 }
 
 /// In C++ an enum whose values all fit becomes an `int`, even when it is stored as unsigned.
@@ -43,7 +40,7 @@ pub(crate) fn common_type(a: &Type, b: &Type) -> Type {
     }
 }
 
-fn holds(op: BinaryOp, order: Option<Ordering>) -> bool {
+pub(crate) fn holds(op: BinaryOp, order: Option<Ordering>) -> bool {
     order.map_or(op == BinaryOp::NotEqual, |order| match op {
         BinaryOp::Equal => order.is_eq(),
         BinaryOp::NotEqual => order.is_ne(),
@@ -261,7 +258,7 @@ pub(crate) fn complex_parts(value: &Value) -> [Value; 2] {
     }
 }
 
-fn make_complex(real: &Value, imaginary: &Value, cx: &dyn Context) -> Result<Value> {
+pub(crate) fn make_complex(real: &Value, imaginary: &Value, cx: &dyn Context) -> Result<Value> {
     let part = common_type(real.ty(), imaginary.ty());
     let bytes =
         [convert(real, &part, cx)?.bytes(cx)?, convert(imaginary, &part, cx)?.bytes(cx)?].concat();

@@ -1,6 +1,6 @@
 //! Casts, implicit conversions and assignment.
 
-use wb_symbols::{Length, Type, TypeKind, copy_bits};
+use wb_symbols::{Absence, Length, Storage, Type, TypeKind, copy_bits};
 use wb_target::{Address, AddressSpace};
 
 use super::members::{self, base_path, unique_base};
@@ -13,7 +13,14 @@ pub(crate) fn address_of(value: &Value, cx: &dyn Context) -> Result<Value> {
     let value = value.referent(cx)?;
     match (value.address(), value.location().map(|location| &location.storage)) {
         (Some(address), _) if value.bits.is_none() => Ok(Value::pointer(value.ty(), address)),
-        (_, Some(wb_symbols::Storage::Absent(why))) => Err(crate::Error::Absent(why.clone())),
+        // A pointer to the whole would take it to have no gaps.
+        (None, Some(Storage::Strided(_))) => {
+            address_of(&value.element(crate::language::dimensions(value.ty()).1, 0), cx)
+        }
+        (_, Some(Storage::Absent(Absence::NotAllocated | Absence::NotAssociated))) => {
+            Ok(Value::pointer(value.ty(), Address::global(0)))
+        }
+        (_, Some(Storage::Absent(why))) => Err(crate::Error::Absent(why.clone())),
         _ => bail!("Attempt to take address of value not located in memory."),
     }
 }

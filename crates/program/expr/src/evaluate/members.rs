@@ -2,7 +2,7 @@
 
 use wb_symbols::names::{base_name, split_name};
 use wb_symbols::{
-    Absence, Base, Domain, Entity, Field, Function, Method, Spelling, Type, TypeKind,
+    Absence, Base, Domain, Entity, Field, Function, Location, Method, Spelling, Type, TypeKind,
 };
 use wb_target::Address;
 
@@ -197,7 +197,15 @@ pub(crate) fn field_value(object: &Value, field: &Field, cx: &dyn Context) -> Re
         return static_value(object.ty(), field, cx);
     }
     field.ty.complete_from(cx.program());
-    Ok(object.part(field.ty.clone(), field.bit_offset, field.bit_size))
+    let part = object.part(field.ty.clone(), field.bit_offset, field.bit_size);
+    if !field.ty.has_descriptor() {
+        return Ok(part);
+    }
+    let copy = match part.location() {
+        Some(_) => None,
+        None => Some(Location::value(object.bytes(cx)?).plus_bits(field.bit_offset)),
+    };
+    part.through_descriptor(copy, cx.frame().as_ref(), cx)
 }
 
 pub(crate) fn static_value(class: &Type, field: &Field, cx: &dyn Context) -> Result<Value> {

@@ -21,6 +21,7 @@ use wb_target::Address;
 
 use crate::builtin::{Classify, undescribed_function, work_item_vector};
 use crate::gpu_types::{plain_type, unwrapped};
+use crate::language::fortran::arrays::{Selection, select};
 use crate::syntax::{BinaryOp, CastKind, MemberName, Node, UnaryOp, WorkItemName};
 use crate::value::Home;
 use crate::{Builtin, Context, Overlay, Result, Value, call_function};
@@ -79,6 +80,7 @@ pub(crate) fn evaluate(node: &Node, cx: &dyn Context) -> Result<Value> {
         Node::Call(callee, arguments) => call(callee, arguments, None, cx),
         Node::Cast(kind, ty, operand) => cast_node(*kind, ty, operand, cx),
         Node::Array(elements) => array(elements, cx),
+        Node::Fortran(node) => crate::language::fortran::evaluate(node, cx),
         _ => leaf(node, cx),
     }
 }
@@ -663,17 +665,12 @@ fn call_value(
     result: Option<&Type>,
     cx: &dyn Context,
 ) -> Result<Value> {
-    // Fortran's subscripts, of which the first varies fastest.
+    // Fortran's subscripts, in an expression that is otherwise C.
     if function.ty().referent().is_array() && cx.language() == Language::Fortran {
-        let mut element = function.referent(cx)?;
-        for index in arguments.iter().rev() {
-            element = element_at(&element, &index.referent(cx)?, cx)?;
-        }
-        let is_string = element.ty().target().is_some_and(|it| it.name() == Some("character"));
-        if element.ty().is_array() && !is_string {
-            bail!("Wrong number of subscripts");
-        }
-        return Ok(element);
+        let index =
+            |value: &Value| value.to_integer(cx).map(|it| Selection::Index((it as i64).into()));
+        let indices = arguments.iter().map(index).collect::<Result<Vec<_>>>()?;
+        return select(&function.referent(cx)?, &indices, cx);
     }
     let operands: Vec<Value> = [function].into_iter().chain(arguments).collect();
     match operands[0]

@@ -1,13 +1,41 @@
 //! From a variable to its value, and what a person should know before trusting that.
 
-use wb_symbols::{Absence, Frame, Location, Storage, Variable};
+use wb_symbols::{Absence, Frame, Language, Location, RunTime, Storage, Variable};
 use wb_target::{Address, AddressSpace, Arch, amdgpu};
 
+use crate::builtin::Classify;
 use crate::{Context, Overlay, Result, Value};
 
 /// A variable's value in the selected frame, or in the nearest one outside it that belongs to its
 /// function.
 pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
+    if variable.language() != Language::Fortran && !variable.ty().has_descriptor() {
+        return stored_value(variable, cx);
+    }
+    // Where an argument is, and the bounds of an array that has no descriptor, do not change.
+    let unwatched = Overlay { machine: Some(cx.unwatched_machine()), ..Overlay::new(cx) };
+    let value = stored_value(variable, &unwatched)?;
+    let is_null =
+        value.address().is_some_and(|it| it.offset == 0 && it.space != AddressSpace::PrivateLane);
+    if variable.is_parameter() && is_null && !cx.is_dry_run() {
+        return Ok(Value::absent(value.ty().clone(), Absence::NotPresent));
+    }
+    let declared = variable.ty();
+    let is_deferred_string = declared.is_pointer()
+        && declared.target().is_some_and(|it| it.is_string() && it.has_dynamic_length());
+    if let (true, Some(string)) = (is_deferred_string, value.ty().target()) {
+        return crate::language::fortran::components::allocated_string(&value, string, cx);
+    }
+    let frame = if variable.needs_frame() {
+        owning_frame(variable, &unwatched).ok().flatten()
+    } else {
+        cx.frame()
+    };
+    value.through_descriptor(None, frame.as_ref(), cx)
+}
+
+/// The same, but of an array with a descriptor it gives the descriptor.
+pub(crate) fn stored_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     let instance = match variable.needs_own_instance().then(|| cx.frame()).flatten() {
         Some(frame) => variable.own_instance(&frame, cx.machine()),
         None => Ok(variable.clone()),
@@ -24,8 +52,11 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     let mut ty = variable.ty();
     ty.complete_from(cx.program());
     let frame = if variable.needs_frame() { owning_frame(variable, cx) } else { Ok(cx.frame()) };
+    if let Ok(frame) = &frame {
+        let at = RunTime { program: cx.program(), frame: frame.as_ref(), machine: cx.machine() };
+        ty = ty.resolve_lengths(at);
+    }
     if let Ok(Some(frame)) = &frame {
-        ty = ty.resolve_lengths(frame, cx.machine());
         cx.note(&|| variable.needs_frame().then(|| inactive_lane_note(frame, cx))?);
     }
     let location = frame.and_then(|frame| {
@@ -36,8 +67,9 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
             location => locate(location, cx),
         }
     });
+    let reads_for_types = crate::language::rules(cx.language()).types_depend_on_values();
     match location {
-        Ok(location) if location.address().is_some() || !cx.is_dry_run() => {
+        Ok(location) if location.address().is_some() || !cx.is_dry_run() || reads_for_types => {
             if let Storage::Absent(Absence::KnownOnEntry(_)) = location.storage {
                 cx.note(&|| entry_value_note(variable, cx));
             }

@@ -180,7 +180,7 @@ fn float(text: &str) -> Option<Value> {
     Some(Value::from_float(ty, Float::parse(&digits, format)?))
 }
 
-fn integer(text: &str, default_radix: u32) -> Result<Option<Value>> {
+pub(crate) fn integer(text: &str, default_radix: u32) -> Result<Option<Value>> {
     let digits = text.trim_end_matches(['u', 'l']);
     let suffix = &text[digits.len()..];
     let (radix, digits) = match digits.as_bytes() {

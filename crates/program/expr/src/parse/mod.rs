@@ -4,8 +4,10 @@
 pub(crate) mod literal;
 pub(crate) mod name;
 mod types;
+mod uses;
 
-use wb_symbols::{LexicalScope, Variable};
+pub(crate) use uses::{Uses, unknown_name};
+use wb_symbols::LexicalScope;
 use wb_target::AddressSpace;
 
 use crate::syntax::{BINARY_OPERATORS, BinaryOp, CastKind, Node, UnaryOp};
@@ -33,16 +35,6 @@ const ALTERNATIVES: [(&str, &str); 11] = [
     ("or_eq", "|="),
     ("xor_eq", "^="),
 ];
-
-/// What an expression refers to.
-#[derive(Default)]
-pub(crate) struct Uses {
-    /// The variables that live in a frame.
-    pub locals: Vec<Variable>,
-    pub registers: bool,
-    /// Anything that can change.
-    pub state: bool,
-}
 
 pub(crate) struct Parser<'t, 'c> {
     rest: &'t str,
@@ -339,7 +331,8 @@ impl<'t, 'c> Parser<'t, 'c> {
             return self.list("}").map(Node::Array);
         }
         if self.peek().starts_with('$') {
-            return Ok(self.dollar());
+            let name = &self.advance()[1..];
+            return Ok(self.uses.dollar(name, &self.scope, self.cx));
         }
         match self.attempt(Self::keyword)? {
             Some(node) => Ok(node),
@@ -381,29 +374,7 @@ impl<'t, 'c> Parser<'t, 'c> {
         self.expect(")").map(|()| Some(Node::Cast(kind, ty, operand.into())))
     }
 
-    fn dollar(&mut self) -> Node {
-        self.uses.state = true;
-        let name = &self.advance()[1..];
-        let back = name
-            .strip_prefix('$')
-            .and_then(|count| if count.is_empty() { Some(1) } else { count.parse::<i64>().ok() });
-        if let Some(number) =
-            back.map(|count| -count).or(if name.is_empty() { Some(0) } else { name.parse().ok() })
-        {
-            return Node::History(number);
-        }
-        if !name.starts_with('_')
-            && crate::registers::find_register(name, self.arch(), self.cx).is_some()
-        {
-            self.uses.registers = true;
-            return Node::Register(name.to_owned());
-        }
-        Node::Convenience(name.to_owned())
-    }
-
-    /// That of the code where the expression will be evaluated.
     fn arch(&self) -> wb_target::Arch {
-        let module = self.scope.module().filter(|_| self.scope.pc().is_some());
-        module.map_or_else(|| self.cx.machine().arch(), |loaded| loaded.module.arch())
+        uses::arch(&self.scope, self.cx)
     }
 }

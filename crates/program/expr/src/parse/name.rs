@@ -1,15 +1,14 @@
 //! Names: qualified, templated and quoted ones, and what they refer to.
 
 use wb_symbols::names::{canonical_name, operator_name_length, split_name};
-use wb_symbols::{
-    Domain, Entity, Function, Language, LexicalScope, Spelling, Type, TypeKind, Variable,
-};
+use wb_symbols::{Domain, Entity, Function, Language, LexicalScope, Spelling, Type, Variable};
 
+use super::uses::{has_symbols, unknown_name};
 use super::{Parser, is_word_character};
 use crate::builtin::Classify;
 use crate::evaluate::members;
 use crate::syntax::{CastKind, MemberName, Node, Parameters, WorkItemName};
-use crate::{Builtin, Error, Result, Value};
+use crate::{Builtin, Error, Result};
 
 /// What the part of a name read so far means.
 enum Meaning {
@@ -187,8 +186,8 @@ impl<'t> Parser<'t, '_> {
                 .iter()
                 .find(|field| field.name == "this" || field.name == "__this")?
                 .clone();
-            (class, object) =
-                (outer.ty.target().unwrap_or(&outer.ty).clone(), member(object, &outer.name));
+            class = outer.ty.target().unwrap_or(&outer.ty).clone();
+            object = member(object, &outer.name);
         }
         None
     }
@@ -335,6 +334,9 @@ impl<'t> Parser<'t, '_> {
             Meaning::Node(Node::Scoped(member, _)) => {
                 members::method_functions(member, self.cx).iter().find_map(in_function)
             }
+            Meaning::Entity(Entity::FortranModule(module)) => {
+                self.scope.in_fortran_module(module, name)
+            }
             Meaning::File(scope) => scope.global(name, domain),
             _ => None,
         };
@@ -381,22 +383,13 @@ impl<'t> Parser<'t, '_> {
                 .filter(|_| inner.rest.is_empty())
                 .map(|(_, found)| found)
         });
-        let has_symbols = self
-            .cx
-            .program()
-            .modules()
-            .iter()
-            .any(|loaded| loaded.module.has_symbols() || loaded.module.has_debug_info());
         match found {
             Some(meaning) => Ok((name, meaning)),
-            None if !has_symbols => Err(Error::UnknownName(
-                "No symbol table is loaded.  Use the \"file\" command.".to_owned(),
-            )),
             // It may be found in the namespaces of its arguments.
-            None if self.cpp && self.peek() == "(" && !global => {
+            None if self.cpp && self.peek() == "(" && !global && has_symbols(self.cx) => {
                 Ok((name.clone(), Meaning::Node(Node::Functions(name, Vec::new()))))
             }
-            None => Err(Error::no_symbol(&name)),
+            None => Err(unknown_name(&name, self.cx)),
         }
     }
 
@@ -437,7 +430,8 @@ impl<'t> Parser<'t, '_> {
                     _ => format!("No symbol \"{name}\" in specified context."),
                 }));
             };
-            (outer_name, meaning) = (format!("{outer_name}::{name}"), inner);
+            outer_name = format!("{outer_name}::{name}");
+            meaning = inner;
         }
     }
 
@@ -486,18 +480,6 @@ impl<'t> Parser<'t, '_> {
         self.attempt(by_name).ok().flatten().inspect(|ty| ty.complete_from(self.cx.program()))
     }
 
-    fn note(&mut self, node: &Node) {
-        match node {
-            Node::Variable(variable) => {
-                self.uses.state = true;
-                self.uses.locals.extend(variable.needs_frame().then(|| variable.clone()));
-            }
-            Node::Member { object, .. } | Node::Scoped(_, Some(object)) => self.note(object),
-            Node::Literal(_) | Node::Functions(..) | Node::Type(_) => {}
-            _ => self.uses.state = true,
-        }
-    }
-
     pub(super) fn named(&mut self) -> Result<Node> {
         let converted = |parser: &mut Self| Ok(parser.specifiers()?.filter(|_| parser.eat("(")));
         if self.cpp
@@ -520,28 +502,14 @@ impl<'t> Parser<'t, '_> {
             return Err(self.syntax_error());
         }
         let (name, meaning) = self.nested(|parser| parser.qualified_name(Domain::Ordinary))?;
-        let node = match meaning {
-            Meaning::Node(node) => node,
-            Meaning::File(_) => return Err(self.syntax_error()),
-            Meaning::Entity(Entity::Variable(variable)) => Node::Variable(variable),
-            Meaning::Entity(Entity::Functions(functions)) => Node::Functions(name, functions),
-            Meaning::Entity(Entity::Type(ty)) => Node::Type(ty),
-            Meaning::Entity(Entity::Constant(ty, bytes)) => {
-                Node::Literal(Value::from_bytes(ty, bytes))
+        match meaning {
+            Meaning::Node(node) => {
+                self.uses.note(&node);
+                Ok(node)
             }
-            Meaning::Entity(Entity::Namespace(name)) => {
-                Node::Type(Type::new(TypeKind::Namespace, Some(&name), 0))
-            }
-            Meaning::Entity(Entity::Symbol(module, symbol)) => Node::Symbol(module, symbol),
-            Meaning::Entity(Entity::Ambiguous(names)) => {
-                bail!(
-                    "Reference to \"{name}\" is ambiguous, possibilities are: {}",
-                    names.join(" and ")
-                )
-            }
-        };
-        self.note(&node);
-        Ok(node)
+            Meaning::File(_) => Err(self.syntax_error()),
+            Meaning::Entity(entity) => self.uses.entity(name, entity),
+        }
     }
 
     /// What follows `.` or `->`.

@@ -35,7 +35,8 @@ impl Printer<'_> {
         if let Some(end) = bytes.chunks(kind.0).position(is_nul).filter(|_| self.options.null_stop)
         {
             let shown = end.min(self.options.character_limit());
-            (bytes, more) = (&bytes[..shown * kind.0], shown < end);
+            bytes = &bytes[..shown * kind.0];
+            more = shown < end;
         } else if !more && bytes.rchunks(kind.0).next().is_some_and(is_nul) {
             bytes = &bytes[..bytes.len() - kind.0];
         }
@@ -43,7 +44,7 @@ impl Printer<'_> {
     }
 
     /// Starts an element or a field.
-    pub(super) fn separate(&mut self, first: bool, on_own_line: bool, depth: usize) {
+    pub fn separate(&mut self, first: bool, on_own_line: bool, depth: usize) {
         self.out += if first {
             ""
         } else if on_own_line {
@@ -77,9 +78,11 @@ impl Printer<'_> {
 
             if run > threshold {
                 self.out += &format!(" <repeats {run} times>");
-                (index, shown) = (index + run as u64, shown + threshold);
+                index += run as u64;
+                shown += threshold;
             } else {
-                (index, shown) = (index + 1, shown + 1);
+                index += 1;
+                shown += 1;
             }
         }
 

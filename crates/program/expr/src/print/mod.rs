@@ -14,14 +14,16 @@ pub use passed::format_passed_arguments;
 pub use scalar::{format_address, format_scalar, format_symbolic};
 pub use text::format_string_at;
 use text::{string_at, text_kind};
+pub(crate) use types::describe_c_type;
 pub use types::{TypeFlags, describe_type, type_name};
 pub use virtual_tables::describe_virtual_tables;
-use wb_symbols::{Absence, Spelling, Type, TypeKind, Variable};
+use wb_symbols::{Absence, Type, TypeKind, Variable};
 use wb_target::{Address, AddressSpace};
 
 use crate::builtin::Classify;
 use crate::evaluate::arithmetic::complex_parts;
 use crate::evaluate::members;
+use crate::language::{Rules, rules};
 use crate::{Context, Error, Overlay, Result, Value, dynamic_value, gpu_types, variable_value};
 
 /// Values inside values are cut off here, whatever `max-depth` says.
@@ -29,10 +31,11 @@ const MAX_DEPTH: usize = 200;
 /// One value's text ends here.
 pub const MAX_OUTPUT_SIZE: usize = 64 << 20;
 
-struct Printer<'a> {
-    cx: &'a dyn Context,
-    options: &'a PrintOptions,
-    out: String,
+pub(crate) struct Printer<'a> {
+    pub cx: &'a dyn Context,
+    pub options: &'a PrintOptions,
+    rules: &'static dyn Rules,
+    pub out: String,
     /// Shows structs and arrays as `...`.
     summary: bool,
     /// How many levels in the first line is, as `info locals` indents.
@@ -165,6 +168,7 @@ impl<'a> Printer<'a> {
         Self {
             cx,
             options: cx.options(),
+            rules: rules(cx.language()),
             out: String::new(),
             summary: false,
             margin: 0,
@@ -177,11 +181,11 @@ impl<'a> Printer<'a> {
     }
 
     fn type_name(&self, ty: &Type) -> String {
-        Spelling::new(self.cx.language().is_cpp()).name(ty)
+        self.rules.declare(ty, "")
     }
 
     /// The format letter that applies to numbers.
-    fn number_format(&self) -> Option<char> {
+    pub fn number_format(&self) -> Option<char> {
         self.options.format.filter(|&letter| letter != 's')
     }
 
@@ -234,7 +238,7 @@ impl<'a> Printer<'a> {
 
     /// Shows a part of a value. What is wrong with it does not keep the other parts from being
     /// shown.
-    fn part(&mut self, value: Result<Value>, depth: usize) {
+    pub fn part(&mut self, value: Result<Value>, depth: usize) {
         if let Err(error) = value.and_then(|value| self.value(&value, depth)) {
             self.out += &format!("<error reading variable: {error}>");
         }
@@ -251,7 +255,8 @@ impl<'a> Printer<'a> {
             crate::library::template_name(ty.referent()),
             Some("basic_string" | "basic_string_view")
         );
-        let is_aggregate = is_aggregate && (!is_string || self.options.raw_values);
+        let is_aggregate =
+            is_aggregate && !ty.is_string() && (!is_string || self.options.raw_values);
         if self.out.len() > MAX_OUTPUT_SIZE || self.summary && is_aggregate {
             self.out += "...";
             return Ok(());
@@ -272,9 +277,13 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
+    pub fn exceeds_depth(&self, depth: usize) -> bool {
+        depth >= MAX_DEPTH
+            || self.options.max_depth.is_some_and(|limit| depth - self.anonymous_levels >= limit)
+    }
+
     fn is_too_deep(&mut self, depth: usize) -> bool {
-        let too_deep = depth >= MAX_DEPTH
-            || self.options.max_depth.is_some_and(|limit| depth - self.anonymous_levels >= limit);
+        let too_deep = self.exceeds_depth(depth);
         self.out += if too_deep { "{...}" } else { "" };
         too_deep
     }
@@ -285,6 +294,9 @@ impl<'a> Printer<'a> {
             (!self.options.raw_values).then(|| crate::library::contents(value, cx)).flatten()
         {
             return self.standard(contents, depth);
+        }
+        if self.rules.print(self, value, depth)? {
+            return Ok(());
         }
         let text = match ty.bare_kind() {
             TypeKind::Array { element, .. } => return self.array(value, element, depth),
@@ -397,7 +409,7 @@ impl<'a> Printer<'a> {
         self.value(&referent, depth)
     }
 
-    fn new_line(&mut self, depth: usize) {
+    pub fn new_line(&mut self, depth: usize) {
         self.out += "\n";
         self.out += &"  ".repeat(self.margin + depth);
     }

@@ -104,6 +104,16 @@ pub(crate) fn quote_character(bytes: &[u8], prefix: &str, options: &PrintOptions
 /// A string with its runs of one character folded, and `...` if it goes on.
 pub(crate) fn quote_string(
     bytes: &[u8],
+    kind: (usize, &str),
+    more: bool,
+    options: &PrintOptions,
+) -> String {
+    quote_between('"', bytes, kind, more, options)
+}
+
+pub(crate) fn quote_between(
+    quote: char,
+    bytes: &[u8],
     (width, prefix): (usize, &str),
     mut more: bool,
     options: &PrintOptions,
@@ -121,9 +131,9 @@ pub(crate) fn quote_string(
         more |= room < run.len();
         let run = &run[..room];
         if folded || !in_quotes {
-            out += if in_quotes { "\"" } else { "" };
+            out.extend(in_quotes.then_some(quote));
             out += if shown > 0 { ", " } else { "" };
-            out += if folded { "" } else { "\"" };
+            out.extend((!folded).then_some(quote));
         }
         in_quotes = !folded;
         if folded {
@@ -134,17 +144,15 @@ pub(crate) fn quote_string(
                 run.len()
             );
         } else {
-            run.iter().for_each(|&unit| write_character(&mut out, unit, width, '"', options));
+            run.iter().for_each(|&unit| write_character(&mut out, unit, width, quote, options));
         }
         shown += run.len();
     }
-    out += if decoded.is_empty() {
-        "\"\""
+    if decoded.is_empty() {
+        out.extend([quote, quote]);
     } else if in_quotes {
-        "\""
-    } else {
-        ""
-    };
+        out.push(quote);
+    }
     out + if more { "..." } else { "" }
 }
 

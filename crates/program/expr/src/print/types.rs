@@ -6,6 +6,7 @@ use wb_symbols::{Access, Enumeration, Field, Method, RecordKeyword, Spelling, Ty
 
 use crate::builtin::Classify;
 use crate::evaluate::members::{class_name, constructor_name};
+use crate::language::rules;
 use crate::{Context, PrintOptions, Value, format_plain};
 
 /// Members of members are spelled out no deeper than this.
@@ -39,11 +40,15 @@ impl TypeFlags {
 
 /// A type's name, as `whatis` shows it.
 pub fn type_name(ty: &Type, cx: &dyn Context) -> String {
-    Spelling::new(cx.language().is_cpp()).name(ty)
+    rules(cx.language()).declare(ty, "")
 }
 
 /// A type with its typedefs unrolled and its members listed.
 pub fn describe_type(ty: &Type, flags: TypeFlags, cx: &dyn Context) -> String {
+    rules(cx.language()).describe_type(ty, flags, cx)
+}
+
+pub(crate) fn describe_c_type(ty: &Type, flags: TypeFlags, cx: &dyn Context) -> String {
     let describer = Describer { cx, cpp: cx.language().is_cpp(), flags };
     let spelling = Spelling::new(describer.cpp);
     let nested = cx.options().nested_type_limit.unwrap_or(MAX_DEPTH);

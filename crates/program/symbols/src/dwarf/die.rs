@@ -210,10 +210,30 @@ impl Die {
 
     /// The scopes as text, ending in `::` unless there are none.
     pub fn scope_prefix(&self) -> String {
-        if !self.language().is_cpp() {
+        match self.language() {
+            Language::Fortran => self.fortran_prefix(),
+            language if language.is_cpp() => {
+                self.scope_names().into_iter().map(|name| name + "::").collect()
+            }
+            _ => String::new(),
+        }
+    }
+
+    /// A procedure or variable is named after its module, and a contained procedure after its host.
+    fn fortran_prefix(&self) -> String {
+        let is_procedure = self.declaration().tag() == DW_TAG_subprogram;
+        if !is_procedure && !matches!(self.tag(), DW_TAG_variable | DW_TAG_constant) {
             return String::new();
         }
-        self.scope_names().into_iter().map(|name| name + "::").collect()
+        let outer = |die: &Self| die.declaration().parent();
+        let around = std::iter::successors(outer(self), outer).take(MAX_SCOPES);
+        let mut prefix = String::new();
+        for scope in around.take_while(|die| is_procedure || die.tag() != DW_TAG_subprogram) {
+            if let (DW_TAG_module | DW_TAG_subprogram, Some(name)) = (scope.tag(), scope.name()) {
+                prefix = format!("{name}::{prefix}");
+            }
+        }
+        prefix
     }
 
     pub fn qualified_name(&self) -> Option<String> {
@@ -221,7 +241,7 @@ impl Die {
         Some(if self.language().is_cpp() {
             self.scope_prefix() + &canonical_name(&name)
         } else {
-            name
+            self.scope_prefix() + &name
         })
     }
 }

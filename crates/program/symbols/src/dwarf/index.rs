@@ -5,9 +5,9 @@ use gimli::constants::*;
 
 use super::form::{Abbreviation, Attribute};
 use super::unit::Unit;
-use crate::Result;
 use crate::bytes::{Cursor, text};
 use crate::names::{ANONYMOUS_NAMESPACE, canonical_name, name_hash};
+use crate::{Language, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -22,6 +22,8 @@ pub(crate) enum Kind {
     Typedef,
     Enumerator,
     Namespace,
+    /// Fortran's.
+    Module,
 }
 
 #[derive(Clone, Copy)]
@@ -50,6 +52,7 @@ struct Level {
     scoped: bool,
     in_class: bool,
     in_function: bool,
+    in_common_block: bool,
 }
 
 pub(crate) struct Indexer<'a> {
@@ -76,6 +79,7 @@ impl<'a> Indexer<'a> {
             tag == DW_TAG_inlined_subroutine && spec.name == DW_AT_abstract_origin && foreign
         });
         let cpp = self.unit.language.is_none_or(|language| language.is_cpp());
+        let fortran = self.unit.language == Some(Language::Fortran);
         let (mut levels, mut level) = (Vec::new(), Level::default());
         while !self.input.at_end() {
             let offset = self.input.position as u32;
@@ -92,6 +96,16 @@ impl<'a> Indexer<'a> {
                 let summary = self.summarize(abbreviation)?;
                 self.add(tag, offset, &summary, level);
                 match tag {
+                    // Contained procedures and common blocks are found from outside.
+                    DW_TAG_subprogram if fortran => {
+                        inner.in_function = true;
+                        inner.scoped = true;
+                    }
+                    DW_TAG_module => inner.scoped = true,
+                    DW_TAG_common_block => {
+                        inner.in_common_block = true;
+                        inner.scoped &= !level.in_function;
+                    }
                     DW_TAG_subprogram => {
                         let searched = summary.has_code && inlines_foreign_code;
                         if let Some(sibling) =
@@ -163,11 +177,13 @@ impl<'a> Indexer<'a> {
             DW_TAG_variable if summary.declaration && !summary.has_value => {
                 Kind::VariableDeclaration
             }
-            DW_TAG_variable => Kind::Variable,
+            DW_TAG_common_block => return,
+            DW_TAG_variable | DW_TAG_constant => Kind::Variable,
             DW_TAG_typedef | DW_TAG_base_type | DW_TAG_unspecified_type => Kind::Typedef,
             DW_TAG_enumerator => Kind::Enumerator,
             DW_TAG_namespace => Kind::Namespace,
             _ if summary.declaration => return,
+            DW_TAG_module => Kind::Module,
             _ => Kind::Tag,
         };
         let mangled = summary
@@ -195,7 +211,9 @@ impl<'a> Indexer<'a> {
             (None, None) => None,
         };
         if let Some(hash) = hash {
-            self.entries.push(Entry { hash, offset, kind, scoped: level.scoped });
+            // Fortran's types go by their own names alone.
+            let is_plain = kind == Kind::Tag && self.unit.language == Some(Language::Fortran);
+            self.entries.push(Entry { hash, offset, kind, scoped: level.scoped && !is_plain });
         }
     }
 
@@ -215,11 +233,13 @@ impl<'a> Indexer<'a> {
 fn is_of_interest(tag: DwTag, level: Level, inlines_foreign_code: bool) -> bool {
     match tag {
         DW_TAG_inlined_subroutine => inlines_foreign_code,
-        DW_TAG_subprogram => true,
+        DW_TAG_subprogram | DW_TAG_common_block => true,
+        DW_TAG_variable if level.in_common_block => true,
         _ if level.in_function => false,
         DW_TAG_structure_type | DW_TAG_class_type | DW_TAG_union_type | DW_TAG_enumeration_type => {
             true
         }
+        DW_TAG_module | DW_TAG_constant => true,
         DW_TAG_namespace | DW_TAG_enumerator | DW_TAG_base_type | DW_TAG_unspecified_type => true,
         // Members of a class are found through the class.
         DW_TAG_typedef | DW_TAG_variable => !level.in_class,

@@ -306,8 +306,10 @@ impl Frame {
 
     /// Whether this is the program's `main`, where backtraces end.
     pub fn is_main(&self) -> bool {
-        let is_main =
-            |function: &Function| function.linkage_name() == "main" && function.name() == "main";
+        let is_main = |function: &Function| {
+            function.linkage_name() == "main" && function.name() == "main"
+                || function.is_main_program()
+        };
         !self.is_inlined()
             && self.module() == self.program().executable()
             && self.function().is_some_and(is_main)
@@ -372,12 +374,17 @@ impl Frame {
     }
 
     pub fn arguments(&self) -> Vec<Variable> {
-        self.function().map(Function::parameters).unwrap_or_default()
+        let parameters = self.function().map(Function::parameters).unwrap_or_default();
+        parameters.into_iter().filter(|parameter| !parameter.is_internal()).collect()
     }
 
     /// The innermost block's first.
     pub fn locals(&self) -> Vec<Variable> {
-        self.scope().variables().into_iter().filter(|variable| !variable.is_parameter()).collect()
+        self.scope()
+            .variables()
+            .into_iter()
+            .filter(|it| !it.is_parameter() && !it.is_internal())
+            .collect()
     }
 
     pub(crate) fn registers(&self) -> &Registers {
@@ -542,29 +549,6 @@ impl Frame {
             |byte: &u8| [DW_OP_entry_value.0, DW_OP_GNU_entry_value.0].contains(byte);
         let expression = target.block().filter(|code| !code.iter().any(is_entry_value))?;
         evaluator.in_frame(Some(self)).number(expression, None).ok()
-    }
-
-    /// An attribute that may be a constant, an expression or a reference to a variable.
-    pub(crate) fn dynamic_attribute(
-        &self,
-        die: &Die,
-        name: DwAt,
-        machine: &dyn Machine,
-    ) -> Result<u64> {
-        let absent = || Error::Absent(Absence::OptimizedOut);
-        let attribute = die.attribute(name).ok_or_else(absent)?;
-        let evaluator =
-            Evaluator { entry: Some(die), module: self.module(), ..Evaluator::new(machine) }
-                .in_frame(Some(self));
-        if let Some(expression) = attribute.block() {
-            return evaluator.number(expression, None);
-        }
-        if let Some(constant) = attribute.constant() {
-            return Ok(constant);
-        }
-        let (module, holder) =
-            (self.module().ok_or_else(absent)?, die.follow(&attribute).ok_or_else(absent)?);
-        Variable::new(module, holder).instance_in(Some(self)).number(evaluator)
     }
 
     /// In an inlined or cloned function, entries refer to the abstract variable and not to this

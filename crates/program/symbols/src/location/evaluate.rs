@@ -34,6 +34,8 @@ pub(crate) struct Evaluator<'a> {
     pub frame: Option<&'a Frame>,
     pub registers: Option<&'a Registers>,
     pub object: Option<Object>,
+    /// What `DW_OP_push_object_address` pushes: an array's descriptor.
+    pub object_location: Option<&'a Location>,
     pub nesting: u32,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Evaluator<'a> {
             frame: None,
             registers: None,
             object: None,
+            object_location: None,
             nesting: 0,
         }
     }
@@ -502,6 +505,17 @@ impl Run<'_> {
             Operation::Register(number) => self.register(number)?,
             Operation::EntryRegister(number) => {
                 context.frame()?.register_on_entry(context.register_id(number))
+            }
+            Operation::ObjectAddress => context
+                .object_location
+                .cloned()
+                .ok_or_else(|| Error::malformed("an expression refers to no object"))?,
+            // A descriptor that is not in memory has parts all the same.
+            Operation::PlusConstant(bytes)
+                if context.object_location.is_some()
+                    && matches!(self.stack.last(), Some(Item::Location(it)) if it.address().is_none()) =>
+            {
+                self.pop_location()?.plus_bytes(bytes)
             }
             Operation::CallFrameAddress => Location::memory(context.frame()?.known_cfa()?),
             Operation::StackValue => self.stack_value()?,

@@ -1,16 +1,20 @@
 //! Where a value's bits are, and the DWARF expressions that say so.
 
+mod array_formula;
 mod describe;
 mod evaluate;
 mod number;
 pub(crate) mod operation;
+mod strided;
 mod symbolic;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use array_formula::{ArrayFormula, DimensionFormula};
 pub(crate) use evaluate::{Evaluator, Object};
 use gimli::constants::*;
+pub use strided::Step;
 pub use symbolic::Formula;
 use wb_target::{Address, Machine, RegisterId};
 
@@ -34,6 +38,8 @@ pub enum Storage {
     /// Bits that are stored nowhere.
     Value(Arc<[u8]>),
     Composite(Arc<[Piece]>),
+    /// In memory, with gaps. The offset counts as if there were none.
+    Strided(Arc<strided::Strided>),
     /// At an offset in the module's block of thread-local storage, which only the engine can find.
     ThreadLocal(LoadedModule, u64),
     ImplicitPointer(ImplicitPointer),
@@ -114,8 +120,10 @@ impl Location {
 
     /// The first `bits` bits as pieces that are not composite themselves.
     pub fn pieces(&self, bits: u64) -> Vec<Piece> {
-        let Storage::Composite(pieces) = &self.storage else {
-            return vec![Piece { location: self.clone(), bits }];
+        let pieces = match &self.storage {
+            Storage::Composite(pieces) => pieces,
+            Storage::Strided(array) => return array.pieces(self.bit_offset, bits),
+            _ => return vec![Piece { location: self.clone(), bits }],
         };
         let (mut flat, mut skip, mut left) = (Vec::new(), self.bit_offset, bits);
         for piece in pieces.iter() {
@@ -123,7 +131,8 @@ impl Location {
             if taken > 0 {
                 flat.extend(piece.location.plus_bits(skip).pieces(taken));
             }
-            (skip, left) = (skip.saturating_sub(piece.bits), left - taken);
+            skip = skip.saturating_sub(piece.bits);
+            left -= taken;
         }
         flat.extend(
             (left > 0).then(|| Piece { location: Self::absent(Absence::OptimizedOut), bits: left }),
@@ -174,7 +183,7 @@ impl Location {
             Storage::Value(bytes) => Ok(bytes.to_vec()),
             Storage::ImplicitPointer(_) => Err(Error::Absent(Absence::SyntheticPointer)),
             Storage::Absent(why) => Err(Error::Absent(why.clone())),
-            Storage::ThreadLocal(..) | Storage::Composite(_) => {
+            Storage::ThreadLocal(..) | Storage::Composite(_) | Storage::Strided(_) => {
                 Err(Error::Absent(Absence::because("a part of it is in thread-local storage")))
             }
         }

@@ -30,9 +30,11 @@ struct Translator<'a> {
     entry: &'a Die,
     pc: u64,
     implicit: bool,
+    /// The address of the descriptor, for the expressions in an array's type.
+    object: Option<(AddressSpace, &'a Condition)>,
 }
 
-fn binary(op: BinaryOp, a: Condition, b: Condition) -> Condition {
+pub(super) fn binary(op: BinaryOp, a: Condition, b: Condition) -> Condition {
     Condition::Binary(op, a.into(), b.into())
 }
 
@@ -83,7 +85,8 @@ impl Variable {
             if arch.is_gpu() {
                 amdgpu::rewrite_lane_mask(&mut operations, Some(self.object()));
             }
-            let translator = Translator { module: self.module(), entry, pc, implicit };
+            let translator =
+                Translator { module: self.module(), entry, pc, implicit, object: None };
             let mut operations: Vec<Operation> =
                 operations.into_iter().map(|(_, operation)| operation).collect();
             operations
@@ -91,6 +94,28 @@ impl Variable {
             translator.pieces(&operations)
         });
         translated.ok()??
+    }
+}
+
+/// The number that an expression in a type computes, with the space that it is an address in.
+pub(super) fn attribute_formula(
+    module: &LoadedModule,
+    entry: &Die,
+    expression: &[u8],
+    pc: u64,
+    object: (AddressSpace, &Condition),
+) -> Option<(AddressSpace, Condition)> {
+    let operations = decode(expression, entry.unit.header.encoding).ok()?;
+    let operations: Vec<Operation> = operations.into_iter().map(|(_, it)| it).collect();
+    let is_address =
+        |it: &Operation| matches!(it, Operation::Address(_) | Operation::IndexedAddress(_));
+    if !module.describes(entry) && operations.iter().any(is_address) {
+        return None;
+    }
+    let implicit = module.module.arch().is_gpu();
+    match (Translator { module, entry, pc, implicit, object: Some(object) }).run(&operations)? {
+        Item::Number(number, space) => Some((space, number)),
+        _ => None,
     }
 }
 
@@ -239,6 +264,10 @@ impl Translator<'_> {
                     Item::Number(pop_number()?.0, amdgpu::address_space(space).ok()?)
                 }
                 (Constant(value), _) => number(value),
+                (ObjectAddress, _) => {
+                    let (space, address) = self.object?;
+                    Item::Number(address.clone(), space)
+                }
                 (Address(address @ 1..), _) => number(self.module.to_runtime(address)),
                 (IndexedAddress(index), _) => {
                     number(self.module.to_runtime(self.entry.unit.indexed_address(index)?))

@@ -1,9 +1,10 @@
-//! C and C++ types, read from DWARF or made up by an expression.
+//! Types, read from DWARF or made up by an expression.
 //!
 //! A class's members are read when first asked for, so a type that refers to itself unfolds as far
 //! as it is followed and holds no cycle.
 
-mod array;
+pub(crate) mod array;
+mod descriptor;
 mod read;
 mod record;
 mod spelling;
@@ -11,6 +12,8 @@ mod variants;
 
 use std::sync::{Arc, OnceLock};
 
+use array::ArrayForm;
+pub use descriptor::RunTime;
 pub use record::*;
 pub use spelling::Spelling;
 use wb_target::{AddressSpace, FlagField};
@@ -30,6 +33,7 @@ struct TypeData {
     size: u64,
     name: OnceLock<Option<String>>,
     die: Option<Die>,
+    form: ArrayForm,
 }
 
 pub enum TypeKind {
@@ -168,11 +172,12 @@ pub struct Signature {
 
 impl Type {
     pub fn new(kind: TypeKind, name: Option<&str>, size: u64) -> Self {
-        Self(Arc::new(TypeData { kind, size, name: name.map(str::to_owned).into(), die: None }))
+        let name = name.map(str::to_owned).into();
+        Self(Arc::new(TypeData { kind, size, name, die: None, form: ArrayForm::default() }))
     }
 
     /// Stands in for a type whose values would be shown wrongly if its description were read in
-    /// part. `what` is such as "an array with a descriptor".
+    /// part. `what` is such as "a big-endian number".
     fn not_understood(what: &str) -> Self {
         Self::new(TypeKind::Unknown, Some(&format!("<{what}, which is not understood>")), 0)
     }
@@ -264,6 +269,7 @@ impl Type {
                     None,
                     self.0.size,
                 )
+                .in_form(self.0.form, self.0.die.clone())
             }
             _ => Self::new(TypeKind::Qualified(qualifiers, self.clone()), None, 0),
         }

@@ -1,12 +1,11 @@
 //! Builds types from their DWARF entries.
 
 use gimli::constants::*;
-use wb_target::Machine;
 
 use super::*;
+use crate::amdgpu;
 use crate::dwarf::is_class_tag;
 use crate::names::canonical_name;
-use crate::{Frame, amdgpu};
 
 /// Bounds the work on entries that refer to themselves without passing through a class.
 const MAX_ENTRIES_PER_TYPE: usize = 20_000;
@@ -14,7 +13,9 @@ const MAX_ENTRIES_PER_TYPE: usize = 20_000;
 pub(super) fn type_name(die: &Die) -> Option<String> {
     match die.tag() {
         DW_TAG_base_type | DW_TAG_unspecified_type => die.name().map(|name| canonical_name(&name)),
-        DW_TAG_subprogram | DW_TAG_inlined_subroutine => None,
+        DW_TAG_subprogram | DW_TAG_inlined_subroutine | DW_TAG_array_type | DW_TAG_string_type => {
+            None
+        }
         // A class with no name of its own is known by that of the typedef that declared it.
         _ => die
             .qualified_name()
@@ -37,19 +38,20 @@ impl Type {
         Reader { budget: MAX_ENTRIES_PER_TYPE, depth: 0 }.type_of(die)
     }
 
-    /// Fills in the lengths of variable-length arrays as they are in `frame`.
+    /// Fills in the lengths of variable-length arrays and strings as they are now.
     #[must_use]
-    pub fn resolve_lengths(&self, frame: &Frame, machine: &dyn Machine) -> Self {
-        self.resolved(frame, machine).unwrap_or_else(|| self.clone())
+    pub fn resolve_lengths(&self, at: RunTime) -> Self {
+        self.resolved(at).unwrap_or_else(|| self.clone())
     }
 
     /// `None` when nothing in the type varies.
-    fn resolved(&self, frame: &Frame, machine: &dyn Machine) -> Option<Self> {
-        let resolved = |inner: &Self| inner.resolved(frame, machine);
+    fn resolved(&self, at: RunTime) -> Option<Self> {
+        let resolved = |inner: &Self| inner.resolved(at);
         Some(match self.kind() {
+            _ if self.has_descriptor() => return None,
             TypeKind::Array { element, length: Length::Dynamic(DynamicLength(range)), .. } => {
                 let element = resolved(element).unwrap_or_else(|| element.clone());
-                array::resolved(element, range, frame, machine)
+                array::resolved(element, range, at)
             }
             TypeKind::Array { element, first, .. } => {
                 array::with_bounds(resolved(element)?, *first, self.array_length())
@@ -87,7 +89,8 @@ impl Type {
             if !matches!(field.ty.bare_kind(), TypeKind::Pointer { .. })
                 && let Some(ty) = resolved(&field.ty)
             {
-                (field.ty, varies) = (ty, true);
+                field.ty = ty;
+                varies = true;
             }
             let bits = field.bit_size.map_or(field.ty.size().checked_mul(8)?, u64::from);
             end = end.max(field.bit_offset.checked_add(bits).filter(|&end| end < 1 << 48)?);
@@ -207,7 +210,14 @@ impl Reader {
             }
             _ => return unreadable(),
         };
-        Type(Arc::new(TypeData { kind, size, name: OnceLock::new(), die: Some(die.clone()) }))
+        let die = Some(die.clone());
+        Type(Arc::new(TypeData {
+            kind,
+            size,
+            name: OnceLock::new(),
+            die,
+            form: ArrayForm::default(),
+        }))
     }
 
     fn enumeration(&mut self, die: &Die) -> Enumeration {
@@ -244,7 +254,9 @@ impl Reader {
             parameters: Vec::new(),
             artificial: 0,
             variadic: false,
-            prototyped: die.language().is_cpp() || die.inherited_flag(DW_AT_prototyped),
+            prototyped: die.language().is_cpp()
+                || die.language() == Language::Fortran
+                || die.inherited_flag(DW_AT_prototyped),
         };
         for child in described.children() {
             let parameters = match child.tag() {
@@ -258,6 +270,7 @@ impl Reader {
             for parameter in parameters {
                 let mut ty = self.type_of(&parameter);
                 if parameter.inherited_flag(DW_AT_artificial)
+                    && die.language() != Language::Fortran
                     && signature.artificial == signature.parameters.len()
                 {
                     // GCC declares a constructor with hidden parameters that the variants which
@@ -265,7 +278,8 @@ impl Reader {
                     if signature.artificial > 0 {
                         continue;
                     }
-                    (ty, signature.artificial) = (ty.qualified(Qualifiers::CONST), 1);
+                    ty = ty.qualified(Qualifiers::CONST);
+                    signature.artificial = 1;
                 }
                 signature.parameters.push(ty);
             }
@@ -282,7 +296,11 @@ fn base_kind(die: &Die, size: u64) -> TypeKind {
         4 => Some(FloatFormat::Single),
         8 => Some(FloatFormat::Double),
         // Fortran names its types by their kinds.
-        16 if name.contains("128") || name.contains("kind=16") || name.ends_with("*16") => {
+        16 if name.contains("128")
+            || name.contains("kind=16")
+            || name.ends_with("*16")
+            || name.ends_with("*32") =>
+        {
             Some(FloatFormat::Quad)
         }
         10 | 12 | 16 => Some(FloatFormat::Extended),
@@ -303,10 +321,13 @@ fn base_kind(die: &Die, size: u64) -> TypeKind {
         DW_ATE_decimal_float if matches!(size, 4 | 8 | 16) => TypeKind::Decimal,
         DW_ATE_boolean => TypeKind::Bool,
         DW_ATE_signed if name == "wchar_t" => TypeKind::Character { signed: true },
+        DW_ATE_unsigned if name.starts_with("character") => TypeKind::Character { signed: false },
         DW_ATE_signed => TypeKind::Integer { signed: true },
         DW_ATE_unsigned | DW_ATE_address => TypeKind::Integer { signed: false },
         DW_ATE_signed_char => TypeKind::Character { signed: true },
-        DW_ATE_unsigned_char | DW_ATE_UTF => TypeKind::Character { signed: false },
+        DW_ATE_unsigned_char | DW_ATE_UTF | DW_ATE_ASCII | DW_ATE_UCS => {
+            TypeKind::Character { signed: false }
+        }
         _ => TypeKind::Unknown,
     }
 }

@@ -113,13 +113,7 @@ impl Method {
     /// Its code, if that is in the unit that declares it. The methods of lambdas have no name to be
     /// found by.
     pub fn definition(&self, program: &crate::Program) -> Option<crate::Function> {
-        let is_home = |loaded: &&crate::LoadedModule| {
-            loaded
-                .module
-                .dwarf()
-                .is_some_and(|dwarf| std::sync::Arc::ptr_eq(dwarf, &self.die.dwarf))
-        };
-        let module = program.modules().iter().find(is_home)?;
+        let module = program.modules().iter().find(|loaded| loaded.describes(&self.die))?;
         let functions = self.die.tree().nodes.iter().filter(|node| node.tag == DW_TAG_subprogram);
         let mut functions = functions.map(|node| self.die.at(node.offset));
         let die = functions.find(|die| {

@@ -89,8 +89,11 @@ pub fn exercise(image: &[u8]) -> usize {
                 location.is_ok_and(|location| location.read_number(&machine, 4).is_ok()),
             );
             answers += usize::from(variable.formula_at(&program, machine.pc).is_some());
-            answers += look_into(&variable.ty().resolve_lengths(frame, &machine))
-                + variable.describe_location(&program).len();
+            answers += look_into(&variable.ty().resolve_lengths(wb_symbols::RunTime {
+                program: frame.program(),
+                frame: Some(frame),
+                machine: &machine,
+            })) + variable.describe_location(&program).len();
         }
     }
     answers
