@@ -9,7 +9,8 @@ use player::{Gpu, play_file, variants};
 fn main() {
     let repeats: u32 = std::env::var("REPEAT").map_or(1, |count| count.parse().unwrap());
     let mut trials = Vec::new();
-    for entry in std::fs::read_dir(support::repository().join("tests/transcripts")).unwrap() {
+    let directory = std::env::var("TRANSCRIPTS").unwrap_or("tests/transcripts".into());
+    for entry in std::fs::read_dir(support::repository().join(directory)).unwrap() {
         let path = entry.unwrap().path();
         let text = std::fs::read_to_string(&path).unwrap();
         for variant in variants(&text, &Gpu::default()) {

@@ -6,6 +6,7 @@ mod bench;
 mod cuda;
 mod install_test;
 mod libraries;
+mod offload;
 mod own_tests;
 mod package;
 mod packages;
@@ -33,6 +34,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
                           run AMD's tests of rocRAND and rocPRIM on the simulator
   stacks [--gpu=ARCH] [--root=ROOT] [--kernels=COUNT] [--wavebreak=PATH] [NAME...]
                           check AMD's libraries, OpenCL, CuPy, Triton and tinygrad against the host
+  offload [NAME]          debug OpenMP offload from GCC and LLVM, flang's Fortran, and OpenCL
   architectures [NAME...] play the GPU transcripts and run the checks' tests on each family of
                           simulated cards, in each wave size
   cuda-suite [ARGUMENTS]  pack the tests for NVIDIA cards into target/cuda-suite; with ARGUMENTS
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Some(("architectures", names)) => architectures::main(names),
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),
+        Some(("offload", name)) => offload::main(name),
         Some(("stacks", rest)) => stacks::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),
         _ => Err(USAGE.into()),

@@ -7,6 +7,8 @@ mod architecture;
 mod cuda;
 mod hip;
 mod nvidia;
+mod opencl;
+mod openmp;
 mod precision;
 mod runtime;
 mod tiles;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-pub const RUNTIMES: [&dyn GpuRuntime; 2] = [&crate::hip::Hip, &crate::cuda::Cuda];
+pub const RUNTIMES: [&dyn GpuRuntime; 4] =
+    [&crate::hip::Hip, &crate::cuda::Cuda, &crate::openmp::OpenMp, &crate::opencl::OpenCl];
 
 /// A library is named by a part of its file name.
 pub trait GpuRuntime {
@@ -49,6 +50,11 @@ pub enum CompilerCall {
     Create,
     /// Takes a handle and a buffer for the code.
     GetCode,
+    /// Takes a context, and a count, texts and lengths of the pieces of one source.
+    CreateFromPieces,
+    /// Takes options as its fourth argument. Where the library `runtime` is loaded, `advice` says
+    /// from those and the program's environment what the user should know.
+    Build { runtime: &'static str, advice: fn(&str, &[String]) -> Option<&'static str> },
 }
 
 /// How a debugger learns that a call of the runtime has failed.
@@ -56,6 +62,7 @@ pub enum CompilerCall {
 pub enum Failures {
     Returned(&'static ReturnedErrors),
     Reported(&'static ReportedErrors),
+    Unseen,
 }
 
 /// The debugger looks at the result of each call.

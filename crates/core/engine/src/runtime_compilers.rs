@@ -5,7 +5,7 @@ use crate::inferior::Process;
 use crate::{Engine, ThreadKey, View};
 use std::collections::HashMap;
 use wb_arch::{CompilerCall, HOST, RUNTIMES};
-use wb_symbols::{Module, remember_source};
+use wb_symbols::{Module, remember_nameless_source, remember_source};
 use wb_target::{Address, Machine, little_endian};
 
 const MAX_TEXT_SIZE: usize = 16 << 20;
@@ -20,6 +20,7 @@ pub(crate) struct Compilations {
     texts: HashMap<u64, Vec<u8>>,
     /// Each thread that is in a compiler, with where it will return and what it asked for.
     calls: HashMap<ThreadKey, (u64, CompilerCall, [u64; 6])>,
+    has_advised: bool,
 }
 
 impl Process {
@@ -77,6 +78,37 @@ fn note_creation(view: &View, arguments: [u64; 6]) -> Option<(u64, Vec<u8>)> {
     Some((item(handle, 0)?, text))
 }
 
+/// A length of zero, or none, means that a piece ends with a NUL.
+fn read_pieces(view: &View, arguments: [u64; 6]) -> Option<Vec<u8>> {
+    let [_, count, texts, lengths, ..] = arguments;
+    let item = |list, index: u64| view.read_u64(Address::global(list).plus(8 * index)).ok();
+    let mut text = Vec::new();
+    for index in 0..u64::from(count as u32) {
+        let start = item(texts, index)?;
+        let length = if lengths == 0 { 0 } else { item(lengths, index)? as usize };
+        if text.len().saturating_add(length) > MAX_TEXT_SIZE {
+            return None;
+        }
+        if length == 0 {
+            text.extend(read_text(view, start)?);
+        } else {
+            let mut piece = vec![0; length];
+            view.read_memory(Address::global(start), &mut piece).ok()?;
+            text.extend(piece);
+        }
+    }
+    Some(text)
+}
+
+/// As it is now, since a program may set variables for its own libraries.
+fn read_environment(view: &View) -> Option<Vec<String>> {
+    const MAX_VARIABLES: u64 = 1 << 16;
+    let environ = view.inferior.program.symbol("__environ")?.address;
+    let list = Address::global(view.read_u64(Address::global(environ)).ok()?);
+    let entries = (0..MAX_VARIABLES).map_while(|index| view.read_u64(list.plus(8 * index)).ok());
+    Some(entries.take_while(|&entry| entry != 0).map(|entry| view.read_c_string(entry)).collect())
+}
+
 impl Engine {
     /// To be called for a thread that is at a breakpoint.
     pub(crate) fn follow_compilers(&mut self, key: ThreadKey, pc: u64) -> Option<()> {
@@ -87,6 +119,20 @@ impl Engine {
             let return_address = HOST.return_address(&view).ok()?;
             let arguments =
                 HOST.argument_registers().map(|it| view.read_register_u64(it).unwrap_or(0));
+            if let CompilerCall::CreateFromPieces = entry {
+                return read_pieces(&view, arguments).map(remember_nameless_source);
+            }
+            if let CompilerCall::Build { runtime, advice } = entry {
+                if process.compilations.has_advised
+                    || process.loader.named(runtime).next().is_none()
+                {
+                    return None;
+                }
+                let advice = advice(&view.read_c_string(arguments[3]), &read_environment(&view)?)?;
+                self.process_mut(key.inferior).ok()?.compilations.has_advised = true;
+                self.warn(advice.to_owned());
+                return Some(());
+            }
             let calls = &mut self.process_mut(key.inferior).ok()?.compilations.calls;
             calls.insert(key, (return_address, entry, arguments));
             self.refresh_sites(key.inferior);
@@ -97,6 +143,7 @@ impl Engine {
         let has_succeeded = HOST.result(&view).is_ok_and(|status| status as u32 == 0);
         let (created, file) = match entry {
             _ if !has_succeeded => (None, None),
+            CompilerCall::CreateFromPieces | CompilerCall::Build { .. } => (None, None),
             CompilerCall::Create => (note_creation(&view, arguments), None),
             CompilerCall::GetCode => {
                 (None, read_code(&view, arguments[1]).and_then(|it| it.main_source()))

@@ -202,6 +202,18 @@ impl Compiler<'_> {
                 self.scalar(base)?,
                 self.scalar(index)?,
             )?)?,
+            Node::Member { object, member, arrow: false }
+                if let Some(vector) = self.object(object).filter(|it| it.ty.is_vector()) =>
+            {
+                let [index] =
+                    crate::opencl::components(&member.name, vector.ty.array_length()?)?[..]
+                else {
+                    return None;
+                };
+                let element = vector.ty.target()?.clone();
+                let bit_offset = index * element.size() * 8;
+                vector.part(element, bit_offset)?
+            }
             Node::Member { .. } => {
                 let (object, field) =
                     self.field(node).filter(|(_, field)| field.bit_size.is_none())?;
@@ -266,6 +278,17 @@ impl Compiler<'_> {
                     .position(|axis| *axis == member.name)
                     .filter(|_| arch.is_gpu())?;
                 unsigned(Condition::Builtin(builtin, axis as u8))
+            }
+            Node::WorkItemQuery(crate::opencl::Query::Common(builtin), dimension)
+                if arch.is_gpu() =>
+            {
+                let Condition::Constant(axis @ 0..3) = self.scalar(dimension)?.code else {
+                    return None;
+                };
+                Some(Scalar {
+                    code: Condition::Builtin(*builtin, axis as u8),
+                    ty: Builtin::UnsignedLong.ty(),
+                })
             }
             Node::Register(name) => {
                 let (register, None) = crate::registers::find_register(name, arch, self.cx)? else {

@@ -19,6 +19,7 @@ pub mod gpu_types;
 pub mod language;
 pub mod library;
 mod macros;
+mod opencl;
 mod parse;
 mod print;
 mod printf;

@@ -122,6 +122,8 @@ pub(crate) enum Node {
     /// `Class::name`, with the `this` that it may be a member of.
     Scoped(MemberName, Option<Box<Node>>),
     WorkItem(WorkItemName),
+    /// Such as `get_global_id(0)`.
+    WorkItemQuery(crate::opencl::Query, Box<Node>),
     /// An `extern __shared__` array of this type.
     ExternShared(Type),
     /// Positive for `$N`; otherwise back from the last value.

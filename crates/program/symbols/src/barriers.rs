@@ -26,6 +26,10 @@ impl LoadedModule {
         if !matches!(self.module.arch(), Arch::Amdgpu(_)) {
             return None;
         }
+        // A region's barriers come after its body, but are on its directive's line.
+        if self.functions_at(address).iter().any(crate::Function::is_outlined) {
+            return None;
+        }
         let function = self.module.symbol_at(self.to_file(address))?;
         let barriers = amdgpu::barriers_in(&self.module, &function);
         let barriers = barriers.iter().map(|&barrier| self.to_runtime(barrier));

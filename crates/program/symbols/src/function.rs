@@ -14,6 +14,9 @@ use crate::{
     SymbolKind, Type, TypeKind, Variable,
 };
 
+/// Clang puts the body of an OpenCL kernel in a function of its own, which the kernel only calls.
+const KERNEL_BODY: &str = "__clang_ocl_kern_imp_";
+
 /// The code of a function, or one inlined instance of it. It may be known only by its ELF symbol.
 #[derive(Clone)]
 pub struct Function {
@@ -166,6 +169,10 @@ impl Function {
         symbol.is_some_and(|it| it.linkage_name.split('.').skip(1).any(|part| part == kind))
     }
 
+    pub fn is_from_gcc(&self) -> bool {
+        self.die().is_some_and(|die| die.unit.is_from_gcc())
+    }
+
     pub fn language(&self) -> Option<Language> {
         self.die().map(Die::language)
     }
@@ -180,6 +187,9 @@ impl Function {
     /// The qualified name without parameters, as a backtrace shows it. A name that comes from a
     /// mangled symbol alone keeps them.
     pub fn name(&self) -> String {
+        if let Some(region) = self.region_name() {
+            return region;
+        }
         match &self.origin {
             Origin::Described(die) => match die.linkage_name().and_then(|name| demangle(&name)) {
                 Some(signature) => split_name(&signature).name.to_owned(),
@@ -195,6 +205,9 @@ impl Function {
     fn assembler_name(&self, die: &Die) -> Option<String> {
         if die.language() == Language::Fortran {
             return None;
+        }
+        if die.language() == Language::OpenCl {
+            return die.name().map(|name| name.trim_start_matches(KERNEL_BODY).to_owned());
         }
         die.linkage_name().filter(|name| !name.starts_with("_Z"))
     }
@@ -631,6 +644,12 @@ impl Program {
     ) -> Resolution {
         let locate = |program: &Self| {
             let mut functions = program.find_functions(name, qualified);
+            if functions.iter().any(|function| function.language() == Some(Language::OpenCl)) {
+                let bodies = program.find_functions(&format!("{KERNEL_BODY}{name}"), true);
+                let has_body = |it: &Function| bodies.iter().any(|body| body.module == it.module);
+                functions.retain(|function| !has_body(function));
+                functions.extend(bodies);
+            }
             functions
                 .retain(|function| file_suffix.is_none_or(|suffix| function.is_in_file(suffix)));
             functions.iter().map(Function::breakpoint_location).collect()

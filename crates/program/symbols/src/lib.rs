@@ -23,6 +23,7 @@ mod macros;
 mod module;
 pub mod names;
 mod nvidia;
+mod openmp;
 mod program;
 pub mod progress;
 mod scope;
@@ -54,7 +55,7 @@ pub use program::{LoadedModule, Program};
 pub use scope::{CommonBlock, Domain, Entity, LexicalScope};
 pub use source::{CodeLocation, LineInfo, Resolution, SourceFile, SourcePosition};
 pub use types::*;
-pub use unsaved_sources::remember_source;
+pub use unsaved_sources::{remember_nameless_source, remember_source};
 pub use variable::Variable;
 
 pub use elf::probes::Probe;

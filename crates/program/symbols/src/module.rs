@@ -405,6 +405,7 @@ impl Module {
         let cuda = nvidia::parse_fatbins(&self.elf.contents(".nv_fatbin")?)?;
         let mut entries = parse_bundles(&self.elf.contents(".hip_fatbin")?)?;
         entries.extend(cuda.into_iter().filter_map(|entry| placed(entry.target, &entry.image)));
+        entries.extend(self.elf.offload_images()?);
         Ok(entries)
     }
 

@@ -180,12 +180,14 @@ impl Program {
     /// The GPU code carried by the host modules that have debug information, loaded or not. Its
     /// addresses are those of the files, and mean nothing in the process.
     pub fn embedded_device_code(&self) -> Self {
-        let has_hip_code =
-            |module: &Module| module.section(".hip_fatbin").is_some() && module.has_debug_info();
+        let has_described_code = |module: &Module| {
+            (module.section(".hip_fatbin").is_some() || module.elf.offload_section().is_some())
+                && module.has_debug_info()
+        };
         let hosts = self
             .modules
             .iter()
-            .filter(|it| has_hip_code(&it.module) || it.module.has_cuda_code_for_user());
+            .filter(|it| has_described_code(&it.module) || it.module.has_cuda_code_for_user());
         let modules = hosts.flat_map(|host| host.module.device_modules());
         Self::new(modules.map(|module| LoadedModule::new(module.clone(), 0)))
     }

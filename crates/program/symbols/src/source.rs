@@ -85,6 +85,9 @@ impl SourceFile {
                 .canonicalize()
                 .is_ok_and(|real| suffix.canonicalize().is_ok_and(|s| s == real))
         };
+        if self.was_read_from(suffix) {
+            return true;
+        }
         self.path().file_name() == suffix.file_name()
             && (to_path(self.name()).ends_with(suffix)
                 || self.path().ends_with(tidy(suffix))
@@ -231,7 +234,14 @@ impl LoadedModule {
 
     pub(crate) fn units_with_file(&self, suffix: &str) -> Vec<Die> {
         let base_name = suffix.rsplit('/').next().unwrap_or(suffix);
-        self.module.dwarf().map(|dwarf| dwarf.units_mentioning(base_name)).unwrap_or_default()
+        let Some(dwarf) = self.module.dwarf() else { return Vec::new() };
+        let units = dwarf.units_mentioning(base_name);
+        if !units.is_empty() || !self.module.arch().is_gpu() {
+            return units;
+        }
+        let mut nameless = dwarf.units_mentioning(crate::unsaved_sources::NAMELESS_FILE);
+        nameless.retain(|root| dwarf.files(&root.unit).all().iter().any(|it| it.matches(suffix)));
+        nameless
     }
 
     /// Adds the statements of the first line at or after `line`, unless earlier ones were found
@@ -279,10 +289,27 @@ impl LoadedModule {
     }
 }
 
+/// See [`Function::flang_level`].
+fn keep_innermost_outlined(candidates: &mut Vec<Candidate>) {
+    let level = |it: &Candidate| {
+        if it.unit.language() != crate::Language::Fortran {
+            return None;
+        }
+        let functions = it.module.functions_at(it.module.to_runtime(it.row.address));
+        let (region, level) = functions.first()?.flang_level()?;
+        Some(((Arc::as_ptr(&it.module.module), region), level))
+    };
+    let levels: Vec<_> = candidates.iter().filter_map(level).collect();
+    candidates.retain(|candidate| {
+        level(candidate).is_none_or(|own| levels.iter().all(|it| it.0 != own.0 || it.1 >= own.1))
+    });
+}
+
 /// Keeps the first address of each block, moved past the prologue if it is in one.
 fn breakpoint_locations(mut candidates: Vec<Candidate>) -> Vec<CodeLocation> {
     let mut seen = HashSet::new();
     let mut locations = Vec::new();
+    keep_innermost_outlined(&mut candidates);
     // In Fortran a line of the body may have rows in the prologue too, which come first.
     candidates.sort_by_cached_key(Candidate::is_in_fortran_prologue);
     for Candidate { module, unit, row, position } in candidates {

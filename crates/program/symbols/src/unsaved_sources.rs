@@ -13,6 +13,8 @@ const MAX_TOTAL_SIZE: usize = 256 << 20;
 struct Unsaved {
     /// `None` where different texts have had one name.
     texts: HashMap<PathBuf, Option<Vec<u8>>>,
+    /// Those that were given no name, by their MD5 checksum.
+    nameless: HashMap<[u8; 16], Vec<u8>>,
     total_size: usize,
 }
 
@@ -29,7 +31,46 @@ pub fn remember_source(name: PathBuf, text: Vec<u8>) {
     }
 }
 
+/// What AMD's OpenCL calls the temporary file that it compiles.
+pub(crate) const NAMELESS_FILE: &str = "CompileSource";
+
+/// Keeps text whose name only the compiled code will tell, by giving its checksum.
+pub fn remember_nameless_source(text: Vec<u8>) {
+    let sources = &mut *SOURCES.lock().unwrap_or_else(PoisonError::into_inner);
+    if sources.total_size + text.len() <= MAX_TOTAL_SIZE {
+        let size = text.len();
+        if sources.nameless.insert(md5::compute(&text).0, text).is_none() {
+            sources.total_size += size;
+        }
+    }
+}
+
+/// To be called for each file of that name in a line table.
+pub(crate) fn name_source(file: &SourceFile, checksum: &[u8; 16]) {
+    let sources = SOURCES.lock().unwrap_or_else(PoisonError::into_inner);
+    let text = sources.nameless.get(checksum).cloned();
+    drop(sources);
+    if let Some(text) = text {
+        remember_source(file.path().to_owned(), text);
+    }
+}
+
 impl SourceFile {
+    /// Whether this is nameless text that a program read from the file at `path`.
+    pub(crate) fn was_read_from(&self, path: &std::path::Path) -> bool {
+        if !self.path().ends_with(NAMELESS_FILE) {
+            return false;
+        }
+        let Some(text) = self.unsaved_text() else { return false };
+        let in_home = std::path::Path::new(self.compilation_directory()).join(path);
+        [path, &in_home].into_iter().any(|path| {
+            // A program may hand over the NUL that it put after the text.
+            path.is_file()
+                && std::fs::read(path)
+                    .is_ok_and(|own| own == text.strip_suffix(&[0]).unwrap_or(&text))
+        })
+    }
+
     /// The text that was compiled as this file, if it was seen and no other could be meant.
     pub fn unsaved_text(&self) -> Option<Vec<u8>> {
         let sources = SOURCES.lock().unwrap_or_else(PoisonError::into_inner);

@@ -11,6 +11,7 @@ use crate::function::is_function_tag;
 use crate::location::operation::{Operation, decode};
 use crate::location::{Evaluator, Object, constant_bytes};
 use crate::nvidia;
+use crate::openmp::{CounterSlot, counter_slot};
 use crate::{
     Absence, Error, Frame, Function, Language, LoadedModule, Location, Program, Result,
     SourcePosition, Storage, SymbolKind, Type, TypeKind,
@@ -51,7 +52,7 @@ impl Variable {
 
     /// The declared type. See also [`Type::resolve_lengths`].
     pub fn ty(&self) -> Type {
-        Type::of_entry(&self.die)
+        crate::openmp::unwrapped_type(&self.die).unwrap_or_else(|| Type::of_entry(&self.die))
     }
 
     pub fn is_parameter(&self) -> bool {
@@ -69,7 +70,7 @@ impl Variable {
 
     /// Whether it is the compiler's own, with a name that no source could have: `.omp.iv`.
     pub(crate) fn is_internal(&self) -> bool {
-        self.is_artificial() && self.name().starts_with('.')
+        self.is_artificial() && (self.name().starts_with('.') || self.name() == "dyn_ptr")
     }
 
     /// Whether a Fortran parameter is passed as itself rather than by its address. DWARF does not
@@ -140,6 +141,10 @@ impl Variable {
     ) -> Result<Option<T>> {
         let Some(die) = self.located() else { return Ok(None) };
         let Some(attribute) = die.attribute(DW_AT_location) else { return Ok(None) };
+        if let Some(CounterSlot::At(offset)) = counter_slot(&die) {
+            let expression = in_frame(offset);
+            return Ok(Some(read(&die, vec![(0..u64::MAX, &expression)])));
+        }
         let mut expressions = die.unit.locations(&attribute)?;
         if attribute.block().is_none() {
             expressions
@@ -193,6 +198,14 @@ impl Variable {
         frame: Option<&Frame>,
         machine: &dyn Machine,
     ) -> Result<Location> {
+        if self.is_stale_counter() {
+            return Ok(Location::absent(Absence::because(
+                "clang describes a copy of it that the loop does not use",
+            )));
+        }
+        if frame.is_some_and(Frame::is_waiting_copy) && self.needs_frame() {
+            return Ok(Location::absent(Absence::because("only the team's first thread has it")));
+        }
         // The slot holds zero until the library has been linked.
         let read = |slot| machine.read_u64(Address::global(slot)).ok();
         if let Some(address @ 1..) = self.binding_slot(program).and_then(read) {
@@ -228,6 +241,10 @@ impl Variable {
             }
             _ => Ok(location),
         }
+    }
+
+    pub(crate) fn is_stale_counter(&self) -> bool {
+        matches!(counter_slot(&self.die), Some(CounterSlot::Unknown))
     }
 
     fn is_in_own_file(&self, address: Address) -> bool {
@@ -367,6 +384,12 @@ impl Variable {
         });
         on_entry.ok()??
     }
+}
+
+/// The expression for a slot of the frame. LEB128 allows a number more bytes than it needs.
+fn in_frame(offset: i64) -> Vec<u8> {
+    let group = |index: u32| (offset >> (7 * index)) as u8 & 0x7f;
+    [DW_OP_fbreg.0].into_iter().chain((0..7).map(|it| group(it) | 0x80)).chain([group(7)]).collect()
 }
 
 /// The linker leaves 0 or -1 as the address of a variable that it dropped.

@@ -109,6 +109,32 @@ fn pick(bundles: &[Bundle], preferred: &str) -> Result<Card, String> {
 }
 
 fn targets_in(path: &Path) -> Option<Vec<String>> {
+    hip_targets_in(path).or_else(|| offload_targets_in(path))
+}
+
+/// OpenMP's images are plain ELF files: LLVM's in a section of their own, and GCC's among the data.
+fn offload_targets_in(path: &Path) -> Option<Vec<String>> {
+    const AMDGPU: u16 = 224;
+    let cache = ReadCache::new(File::open(path).ok()?);
+    let file = object::File::parse(&cache).ok()?;
+    let in_data = || file.section_by_name(".gnu.offload_funcs").and(file.section_by_name(".data"));
+    let contents = file.section_by_name(".llvm.offloading").or_else(in_data)?.data().ok()?;
+    let target = |header: &[u8]| {
+        let flags = header.u32_at(48);
+        let feature = |name: &str, shift: u32| match flags >> shift & 3 {
+            2 => format!(":{name}-"),
+            3 => format!(":{name}+"),
+            _ => String::new(),
+        };
+        let processor = wb_amdgpu_isa::Arch::processor_of_elf_flags(flags)?;
+        Some(format!("{processor}{}{}", feature("sramecc", 10), feature("xnack", 8)))
+    };
+    let headers =
+        contents.windows(64).filter(|it| it.starts_with(b"\x7fELF") && it.u16_at(18) == AMDGPU);
+    Some(headers.filter_map(target).collect::<Vec<_>>()).filter(|targets| !targets.is_empty())
+}
+
+fn hip_targets_in(path: &Path) -> Option<Vec<String>> {
     let cache = ReadCache::new(File::open(path).ok()?);
     let (offset, _) =
         object::File::parse(&cache).ok()?.section_by_name(".hip_fatbin")?.file_range()?;

@@ -48,6 +48,7 @@ fn functions_that_can_fail(inferior: &Inferior, errors: &ReturnedErrors) -> Vec<
 
 pub(super) fn locate(inferior: &Inferior) -> Vec<u64> {
     let addresses = RUNTIMES.iter().flat_map(|runtime| match runtime.failures() {
+        Failures::Unseen => Vec::new(),
         Failures::Returned(errors) => functions_that_can_fail(inferior, errors),
         Failures::Reported(errors) => {
             Vec::from_iter(symbol(inferior, errors.library, errors.reporter))
@@ -63,13 +64,14 @@ impl Engine {
         let library = module.map_or("", |loaded| loaded.module.name());
         let failures =
             RUNTIMES.iter().map(|runtime| runtime.failures()).find(|failures| match failures {
+                Failures::Unseen => false,
                 Failures::Returned(errors) => library.contains(errors.library),
                 Failures::Reported(errors) => library.contains(errors.library),
             });
         match failures {
             Some(Failures::Returned(errors)) => self.on_api_entered(key, errors),
             Some(Failures::Reported(errors)) => self.on_failure_reported(key, errors, hits),
-            None => {}
+            Some(Failures::Unseen) | None => {}
         }
     }
 

@@ -51,9 +51,8 @@ fn launchers() -> impl Iterator<Item = &'static str> {
     RUNTIMES.into_iter().flat_map(|runtime| runtime.launchers()).copied()
 }
 
-fn is_in_runtime(frame: &Frame) -> bool {
-    frame.module().is_some_and(is_runtime)
-        || frame.function().is_some_and(|it| launchers().any(|name| name == it.linkage_name()))
+fn is_launcher(frame: &Frame) -> bool {
+    frame.function().is_some_and(|it| launchers().any(|name| name == it.linkage_name()))
 }
 
 /// The starts of the kernels that `name` means, or of all, and the runtime's ways to launch one.
@@ -126,7 +125,8 @@ impl Engine {
             return;
         };
         // One launcher may call another, and only the outer call is the program's.
-        if frames.iter().skip(1).any(is_in_runtime) {
+        let is_called_by_runtime = frames.get(1).and_then(Frame::module).is_some_and(is_runtime);
+        if is_called_by_runtime || frames.iter().skip(1).any(is_launcher) {
             return;
         }
         let is_stub = |frame: &&Frame| frame.function().is_some_and(Function::is_kernel_stub);

@@ -384,6 +384,7 @@ fn set_language(debugger: &mut Debugger, index: usize) -> Result {
         "hip" => Some(Language::Hip),
         "rust" => Some(Language::Rust),
         "fortran" => Some(Language::Fortran),
+        "opencl" => Some(Language::OpenCl),
         _ => Some(Language::C),
     };
     if matches!(LANGUAGES[index], "ada" | "d" | "go" | "pascal" | "modula-2" | "rust") {

@@ -204,3 +204,14 @@ pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
     pieces.push(padding(8 * ty.size().checked_sub(done)?));
     Some(Location::composite(pieces))
 }
+
+/// GCC returns a scalar from `v8` on.
+pub(super) fn gcc_result_location(ty: &Type, lane: u32) -> Option<Location> {
+    const FIRST: u32 = 8;
+    let word = |index| {
+        let register = Location::register(wb_target::amdgpu::vgpr(FIRST + index));
+        wb_symbols::Piece { location: register.plus_bytes(4 * u64::from(lane)), bits: 32 }
+    };
+    let is_scalar = ty.is_number() || ty.is_pointer();
+    (is_scalar && ty.size() <= 8).then(|| Location::composite(vec![word(0), word(1)]))
+}

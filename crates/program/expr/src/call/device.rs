@@ -170,6 +170,12 @@ pub(super) fn call(
     if function.is_kernel() {
         bail!("{} is a kernel, which only the host can launch.", function.name());
     }
+    if function.is_from_gcc() {
+        bail!(
+            "Cannot call {}: calls of GPU code that GCC compiled are not supported.",
+            function.name()
+        );
+    }
     if !function.follows_calling_convention() {
         bail!(
             "Cannot call the function '{}' which does not follow the target calling convention.",

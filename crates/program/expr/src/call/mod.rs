@@ -4,7 +4,7 @@ mod amdgpu;
 mod device;
 mod system_v;
 
-use wb_symbols::{Location, Type, TypeKind};
+use wb_symbols::{Function, Location, Type, TypeKind};
 use wb_target::{Address, Arch, RegisterId, x86};
 
 use crate::builtin::{Classify, undescribed_function};
@@ -165,6 +165,11 @@ pub(crate) fn call_with_chain(
 fn result_location(ty: &Type, cx: &dyn Context) -> Option<Location> {
     match cx.machine().arch() {
         Arch::X86_64 => system_v::result_location(ty),
+        Arch::Amdgpu(_)
+            if cx.frame().is_some_and(|it| it.function().is_some_and(Function::is_from_gcc)) =>
+        {
+            amdgpu::gcc_result_location(ty, cx.machine().lane())
+        }
         Arch::Amdgpu(_) => amdgpu::result_location(ty, cx.machine().lane()),
         Arch::Nvidia(_) => cuda_result_location(ty),
     }

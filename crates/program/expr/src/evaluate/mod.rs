@@ -100,6 +100,7 @@ fn leaf(node: &Node, cx: &dyn Context) -> Result<Value> {
         Node::Symbol(module, symbol) => symbol_value(module, symbol, cx),
         Node::Scoped(member, this) => scoped(member, this.as_deref(), cx),
         Node::WorkItem(name) => Ok(work_item(*name, cx)),
+        Node::WorkItemQuery(query, dimension) => query.evaluate(&evaluate(dimension, cx)?, cx),
         Node::ExternShared(ty) => Ok(match cx.program().extern_shared_address(cx.machine()) {
             Some(address) => Value::at(ty.clone(), address),
             None => Value::absent(
@@ -502,13 +503,11 @@ fn member_access(
     cx: &dyn Context,
 ) -> Result<Value> {
     let value = evaluate(object, cx)?;
-    // A GPU vector's elements go by the names of the axes.
-    if let (true, Some(axis), Some(element)) = (
-        value.ty().is_vector(),
-        ["x", "y", "z", "w"].iter().position(|axis| *axis == member.name),
-        value.ty().target(),
-    ) {
-        return Ok(value.element(element, axis as u64));
+    if value.ty().referent().is_vector() {
+        return crate::opencl::swizzle(&value.referent(cx)?, &member.name, cx);
+    }
+    if arrow && value.ty().is_pointer() && value.ty().target().is_some_and(Type::is_vector) {
+        return crate::opencl::swizzle(&dereference(&value, cx)?, &member.name, cx);
     }
     let object = object_of(value, arrow, cx)?;
     let whole = cx.options().object.then(|| dynamic_value(&object, cx)).flatten();

@@ -334,10 +334,30 @@ impl<'t, 'c> Parser<'t, 'c> {
             let name = &self.advance()[1..];
             return Ok(self.uses.dollar(name, &self.scope, self.cx));
         }
+        if let Some(query) = self.attempt(Self::work_item_query)? {
+            return Ok(query);
+        }
         match self.attempt(Self::keyword)? {
             Some(node) => Ok(node),
             None => self.named(),
         }
+    }
+
+    fn work_item_query(&mut self) -> Result<Option<Node>> {
+        let Some(query) = crate::opencl::Query::named(self.advance()) else { return Ok(None) };
+        if !self.is_opencl() || !self.eat("(") {
+            return Ok(None);
+        }
+        self.deepen()?;
+        self.uses.state = true;
+        let dimension = self.expression()?;
+        self.expect(")").map(|()| Some(Node::WorkItemQuery(query, dimension.into())))
+    }
+
+    /// Without debug information, any kernel may be.
+    fn is_opencl(&self) -> bool {
+        self.cx.language() == wb_symbols::Language::OpenCl
+            || self.arch().is_gpu() && self.scope.language().is_none()
     }
 
     fn keyword(&mut self) -> Result<Option<Node>> {

@@ -17,7 +17,7 @@ enum Meaning {
     File(LexicalScope),
 }
 
-const WORK_ITEM_NAMES: [(&str, WorkItemName); 5] = [
+pub(crate) const WORK_ITEM_NAMES: [(&str, WorkItemName); 5] = [
     ("threadIdx", WorkItemName::Vector(wb_target::Builtin::ThreadIndex)),
     ("blockIdx", WorkItemName::Vector(wb_target::Builtin::BlockIndex)),
     ("blockDim", WorkItemName::Vector(wb_target::Builtin::BlockSize)),
@@ -280,6 +280,11 @@ impl<'t> Parser<'t, '_> {
             "_Bool" => Builtin::Bool,
             "_Float16" => Builtin::Half,
             "_Float128" | "__float128" => Builtin::Float128,
+            "uchar" if self.is_opencl() => Builtin::UnsignedChar,
+            "ushort" if self.is_opencl() => Builtin::UnsignedShort,
+            "uint" if self.is_opencl() => Builtin::UnsignedInt,
+            "ulong" if self.is_opencl() => Builtin::UnsignedLong,
+            "half" if self.is_opencl() => Builtin::Half,
             _ if !self.cpp => return None,
             "bool" => Builtin::Bool,
             "wchar_t" => Builtin::WideChar,

@@ -91,8 +91,19 @@ impl Parser<'_, '_> {
         })
     }
 
-    /// cuda-gdb's way to say what a pointer points into, as in `(@shared int *) 0x400`.
+    /// What a pointer points into: OpenCL's `(__local int *) 0x400`, or `(@shared int *) 0x400`.
     fn storage_qualifier(&mut self) -> Option<AddressSpace> {
+        let in_opencl = match self.peek().trim_start_matches("__") {
+            "global" | "constant" => Some(AddressSpace::Global),
+            "generic" => Some(AddressSpace::Generic),
+            "local" => Some(AddressSpace::Local),
+            "private" => Some(AddressSpace::PrivateLane),
+            _ => None,
+        };
+        if in_opencl.is_some() && self.is_opencl() {
+            self.advance();
+            return in_opencl;
+        }
         let rest = self.rest.trim_start().strip_prefix('@')?;
         let end = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
         let space = match &rest[..end] {

@@ -44,6 +44,8 @@ pub(super) struct KernelArguments {
     declared: Vec<Declared>,
     /// Where those begin that the runtime adds.
     hidden: Option<u64>,
+    /// Each of those, without the `hidden_` that its kind starts with.
+    added: HashMap<String, Range<u64>>,
 }
 
 fn kind_of(argument: &Value) -> PassedKind {
@@ -65,8 +67,10 @@ fn read_arguments(kernel: &Value) -> Option<KernelArguments> {
     let mut arguments = KernelArguments::default();
     for argument in kernel[".args"].as_array()? {
         let offset = argument[".offset"].as_u64()?;
-        if argument[".value_kind"].as_str()?.starts_with("hidden_") {
+        if let Some(name) = argument[".value_kind"].as_str()?.strip_prefix("hidden_") {
             arguments.hidden.get_or_insert(offset);
+            let end = offset.checked_add(argument[".size"].as_u64()?)?;
+            arguments.added.insert(name.to_owned(), offset..end);
         } else {
             arguments.declared.push(Declared {
                 storage: offset..offset.checked_add(argument[".size"].as_u64()?)?,
@@ -107,6 +111,13 @@ impl Function {
     /// How far into a kernel's arguments those begin that the runtime adds.
     pub fn hidden_arguments_offset(&self) -> Option<u64> {
         self.kernel_arguments()?.hidden
+    }
+
+    /// One of those, such as `global_offset_x`, as the dispatch passed it to this kernel.
+    pub fn hidden_argument(&self, name: &str, machine: &dyn Machine) -> Option<u64> {
+        let bytes = self.kernel_arguments()?.added.get(name)?;
+        let address = Address::global(machine.kernel_arguments()?).plus(bytes.start);
+        Location::memory(address).read_number(machine, (bytes.end - bytes.start) as usize).ok()
     }
 
     /// Where the waves of a kernel with preloaded arguments start. Nothing before it runs.

@@ -225,6 +225,10 @@ impl Die {
         if !is_procedure && !matches!(self.tag(), DW_TAG_variable | DW_TAG_constant) {
             return String::new();
         }
+        // What the compiler outlines has its host's name in its own.
+        if self.name().is_some_and(|name| name.contains('.')) {
+            return String::new();
+        }
         let outer = |die: &Self| die.declaration().parent();
         let around = std::iter::successors(outer(self), outer).take(MAX_SCOPES);
         let mut prefix = String::new();

@@ -9,6 +9,7 @@ use super::unit::{Unit, slice};
 use crate::Result;
 use crate::bytes::{string_at, text};
 use crate::source::SourceFile;
+use crate::unsaved_sources::{NAMELESS_FILE, name_source};
 
 type Program<'a> = gimli::IncompleteLineProgram<EndianSlice<'a, LittleEndian>>;
 
@@ -65,6 +66,9 @@ impl Files {
                 && header.version() >= 5;
             let file =
                 SourceFile::in_module(&name, if in_home { "" } else { &unit.directory }, build_id);
+            if header.file_has_md5() && name.ends_with(NAMELESS_FILE) {
+                name_source(&file, entry.md5());
+            }
             files.push(if file == primary && file.path().is_absolute() {
                 primary.clone()
             } else {
@@ -103,7 +107,8 @@ pub(crate) struct LineTable {
 }
 
 impl LineTable {
-    pub fn read(unit: &Unit) -> Result<Self> {
+    /// A row at one of `entries` stays, even if it only repeats the line of the row before it.
+    pub fn read(unit: &Unit, entries: &[u64]) -> Result<Self> {
         let Some(program) = program(unit)? else { return Ok(Self::default()) };
         let mut sequences: Vec<Vec<Row>> = Vec::new();
         let mut sequence: Vec<Row> = Vec::new();
@@ -128,7 +133,8 @@ impl LineTable {
                 if unit.is_live(first_address) && finished.len() > 1 {
                     sequences.push(finished);
                 }
-                (start, pending_prologue_end) = (None, false);
+                start = None;
+                pending_prologue_end = false;
                 continue;
             }
             // Code of no line belongs to the line before it, so that stepping does not stop there.
@@ -138,7 +144,8 @@ impl LineTable {
                 continue;
             }
             let last = sequence.last();
-            let same_line = last.is_some_and(|last| (last.file, last.line) == (row.file, row.line));
+            let same_line = last.is_some_and(|last| (last.file, last.line) == (row.file, row.line))
+                && entries.binary_search(&row.address).is_err();
             discriminated = raw.discriminator() != 0 || (same_line && discriminated);
             let adds_statement = row.is_statement && last.is_some_and(|last| !last.is_statement);
             if same_line && discriminated && !row.prologue_end && !adds_statement {

@@ -200,7 +200,13 @@ impl Dwarf {
     }
 
     pub fn lines<'u>(&self, unit: &'u Unit) -> &'u LineTable {
-        unit.lines.get_or_init(|| self.or_warn(LineTable::read(unit)))
+        unit.lines.get_or_init(|| {
+            // GCC starts one outlined function on the line that the one before it ends on.
+            let functions =
+                if unit.has_outlined_code() { &self.tree(unit).functions[..] } else { &[] };
+            let entries: Vec<u64> = functions.iter().map(|(range, _)| range.start).collect();
+            self.or_warn(LineTable::read(unit, &entries))
+        })
     }
 
     /// The root entry of the unit whose code holds a file address.

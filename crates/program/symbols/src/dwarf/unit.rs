@@ -26,16 +26,18 @@ pub enum Language {
     Assembly,
     Rust,
     Fortran,
+    OpenCl,
     Other,
 }
 
 impl Language {
     fn from_dwarf(code: u64) -> Self {
         match code {
-            0x01 | 0x02 | 0x0c | 0x15 | 0x1d | 0x2c | 0x3e => Self::C,
+            0x01 | 0x02 | 0x0c | 0x1d | 0x2c | 0x3e => Self::C,
             0x04 | 0x19 | 0x1a | 0x21 | 0x2a | 0x2b | 0x3a => Self::Cpp,
             0x30 | 0x8100 => Self::Hip,
             0x8001 | 0x31 => Self::Assembly,
+            0x15 => Self::OpenCl,
             0x1c => Self::Rust,
             0x07 | 0x08 | 0x0e | 0x22 | 0x23 | 0x2d => Self::Fortran,
             _ => Self::Other,
@@ -55,6 +57,7 @@ impl Language {
             Self::Assembly => "asm",
             Self::Rust => "rust",
             Self::Fortran => "fortran",
+            Self::OpenCl => "opencl",
             Self::Other => "minimal",
         }
     }
@@ -425,6 +428,15 @@ impl Unit {
 
     pub fn is_from_clang(&self) -> bool {
         self.root_string(DW_AT_producer).is_some_and(|producer| producer.contains("clang"))
+    }
+
+    pub fn is_from_gcc(&self) -> bool {
+        self.root_string(DW_AT_producer).is_some_and(|producer| producer.starts_with("GNU "))
+    }
+
+    /// As far as GCC's record of its options tells.
+    pub fn has_outlined_code(&self) -> bool {
+        self.root_string(DW_AT_producer).is_some_and(|producer| producer.contains(" -fopen"))
     }
 
     /// Location lists mean optimised code, whose variables are described from the first instruction

@@ -81,6 +81,7 @@ struct Physical {
     unwound: Result<Unwound>,
     /// For the frame of a tail call: the tail calls before it, and the real caller.
     tail_call: Option<(Vec<u64>, Rc<Physical>)>,
+    is_waiting_copy: bool,
 }
 
 #[derive(Clone)]
@@ -129,6 +130,7 @@ impl Physical {
             registers,
             unwound,
             tail_call: None,
+            is_waiting_copy: false,
         }
     }
 
@@ -196,8 +198,10 @@ impl Frame {
             return Ok(None);
         };
         let registers = physical.registers.of_caller(unwound, physical.arch);
-        let caller =
+        let mut caller =
             Physical::new(&physical.program, machine, pc, !unwound.is_signal_frame, registers);
+        caller.is_waiting_copy = physical.arch.is_gpu()
+            && self.function().is_some_and(|it| it.linkage_name() == crate::openmp::WORKER_ENTRY);
         let caller = Self { physical: Rc::new(caller), depth: 0, level };
 
         // A handler may run on a stack of its own, anywhere.
@@ -232,6 +236,11 @@ impl Frame {
     /// Whether it is, or is inlined in, a function that has ended with a tail call.
     pub fn is_gone(&self) -> bool {
         self.physical.tail_call.is_some()
+    }
+
+    /// Whether this is an OpenMP kernel's frame in a thread that never runs the kernel's own code.
+    pub(crate) fn is_waiting_copy(&self) -> bool {
+        self.physical.is_waiting_copy
     }
 
     fn switches_stacks(&self) -> bool {

@@ -144,8 +144,17 @@ fn apply_row(row: &Row, site: &Site, machine: &dyn Machine) -> Result<Unwound> {
         ..Evaluator::new(machine)
     };
     let cfa = canonical_frame_address(row, site, &evaluator)?;
+    // Only GCC keeps a wave's stack in global memory.
+    let is_from_gcc = matches!(arch, Arch::Amdgpu(_)) && cfa.space == AddressSpace::Global;
+    if is_from_gcc && site.function.as_ref().is_some_and(Function::is_kernel) {
+        return Ok(Unwound::outermost(cfa));
+    }
     let locate = |evaluator: &Evaluator, id: RegisterId, rule: &Rule| {
         let located = match rule {
+            // It computes the return address, and calls that the place where it is.
+            Rule::Expression(expression) if is_from_gcc && id == arch.pc_register() => evaluator
+                .number(expression, None)
+                .map(|value| Location::value(&value.to_le_bytes())),
             Rule::Undefined => Ok(Location::absent(Absence::NotSaved)),
             Rule::SameValue => Ok(site.registers.location(id)),
             Rule::Offset(offset) => Ok(Location::memory(cfa.plus(*offset as u64))),
@@ -173,7 +182,11 @@ fn apply_row(row: &Row, site: &Site, machine: &dyn Machine) -> Result<Unwound> {
     let evaluator =
         Evaluator { registers: with_exec.as_ref().or(evaluator.registers), ..evaluator };
     let mut saved: Vec<_> = rules().map(|(id, rule)| (id, locate(&evaluator, id, rule))).collect();
-    if let Some((id, value)) = caller_stack_pointer(cfa, machine)
+    if is_from_gcc {
+        let halves = [cfa.offset as u32, (cfa.offset >> 32) as u32];
+        let stack_pointer = [16, 17].map(gpu::sgpr).into_iter().zip(halves);
+        saved.extend(stack_pointer.map(|(id, half)| (id, Location::value(&half.to_le_bytes()))));
+    } else if let Some((id, value)) = caller_stack_pointer(cfa, machine)
         .filter(|(id, _)| saved.iter().all(|(other, _)| other != id))
     {
         saved.push((id, Location::value(&value.to_le_bytes())));

@@ -59,6 +59,7 @@ impl Variable {
         if is_foreign_copy && !self.is_cuda()
             || self.managed_pointer().is_some()
             || self.undescribed_twin(program).is_some()
+            || self.is_stale_counter()
             || self.needs_own_instance()
             || self.second_definition().is_some()
         {
@@ -235,9 +236,44 @@ impl Translator<'_> {
                 let CfaRule::Register { register, offset, .. } = row.cfa else { return None };
                 (register, offset)
             }
+            [(_, Operation::CallFrameAddress)] => {
+                return Some(Item::Number(
+                    plus(self.flat_frame_address()?, offset as u64),
+                    AddressSpace::Global,
+                ));
+            }
             _ => return None,
         };
         self.register_offset(register, base.wrapping_add(offset))
+    }
+
+    /// GCC keeps a wave's stack in global memory, and its address in a pair of scalar registers.
+    fn flat_frame_address(&self) -> Option<Condition> {
+        use Operation::{Binary, Constant, RegisterOffset};
+        let row = self.module.module.call_frames().row_at(self.module.to_file(self.pc)).ok()??;
+        let CfaRule::Expression(expression) = &row.cfa else { return None };
+        let operations = decode(expression, self.entry.unit.header.encoding).ok()?;
+        let operations: Vec<Operation> = operations.into_iter().map(|(_, it)| it).collect();
+        let [
+            RegisterOffset(high, 0),
+            Constant(32),
+            Binary(DW_OP_shl),
+            RegisterOffset(low, 0),
+            Binary(DW_OP_plus),
+            ref rest @ ..,
+        ] = operations[..]
+        else {
+            return None;
+        };
+        let offset = match *rest {
+            [] => 0,
+            [Constant(size), Binary(DW_OP_minus)] => size.wrapping_neg(),
+            _ => return None,
+        };
+        let [high, low] =
+            [high, low].map(|number| Condition::Register(register_id(self.arch(), number)));
+        let high = binary(BinaryOp::ShiftLeft, high, Condition::Constant(32));
+        Some(plus(binary(BinaryOp::Add, high, low), offset))
     }
 
     fn run(&self, mut operations: &[Operation]) -> Option<Item> {

@@ -125,10 +125,11 @@ impl LexicalScope {
     pub(super) fn fortran_local(&self, name: &str) -> Option<Entity> {
         let loaded = self.module.as_ref()?;
         let mut search = Search { scope: self, visited: Vec::new() };
-        self.scoping_units().iter().find_map(|unit| match unit.tag() {
+        let found = self.scoping_units().iter().find_map(|unit| match unit.tag() {
             DW_TAG_module => search.in_module(&unit.name()?, name),
             _ => search.in_unit(loaded, unit, name),
-        })
+        });
+        found.or_else(|| self.function()?.variable_around_flang_loop(name).map(Entity::Variable))
     }
 
     /// `module::name`, which may be one that the module gets from another.
@@ -197,8 +198,7 @@ impl Function {
         machine: &dyn Machine,
     ) -> Result<Option<u64>> {
         let Some(die) = self.die() else { return Ok(None) };
-        let is_from_gcc = die.root().string(DW_AT_producer).is_some_and(|it| it.starts_with("GNU"));
-        if is_from_gcc && !die.has(DW_AT_static_link) {
+        if die.unit.is_from_gcc() && !die.has(DW_AT_static_link) {
             return Ok(None);
         }
         let from_code = || {

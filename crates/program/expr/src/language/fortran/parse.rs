@@ -9,7 +9,7 @@ use super::types::Intrinsic;
 use crate::builtin::Classify;
 use crate::language::Parsed;
 use crate::parse::{Uses, unknown_name};
-use crate::syntax::{BinaryOp, CastKind, Node, UnaryOp};
+use crate::syntax::{BinaryOp, CastKind, MemberName, Node, UnaryOp, WorkItemName};
 use crate::{Context, Error, MAX_NESTING, Result, Value};
 
 const NOT: u8 = 4;
@@ -448,6 +448,13 @@ impl<'t> Parser<'t, '_> {
         {
             return self.intrinsic(function);
         }
+        let mut coordinates = crate::parse::name::WORK_ITEM_NAMES.iter();
+        if !found.as_ref().is_some_and(is_fortran)
+            && self.scope.module().is_some_and(|loaded| loaded.module.arch().is_gpu())
+            && let Some(&(_, which)) = coordinates.find(|it| it.0.eq_ignore_ascii_case(word))
+        {
+            return self.work_item(which);
+        }
         // In `a(n::2)` the colons are a range's.
         while self.is_at("::") && !self.is_range_from(found.as_ref()) {
             self.eat("::");
@@ -459,6 +466,17 @@ impl<'t> Parser<'t, '_> {
             return Err(unknown_name(&name, self.cx));
         };
         self.uses.entity(name, entity)
+    }
+
+    /// `threadIdx%x`, which counts from 0 as the debugger's listings do.
+    fn work_item(&mut self, which: WorkItemName) -> Result<Node> {
+        self.uses.state = true;
+        if which == WorkItemName::WarpSize || !(self.eat("%") || self.eat(".")) {
+            return Ok(Node::WorkItem(which));
+        }
+        let name = self.required_word()?.to_ascii_lowercase();
+        let member = MemberName { class: None, name, parameters: None };
+        Ok(Node::Member { object: Node::WorkItem(which).into(), member, arrow: false })
     }
 
     fn is_range_from(&self, found: Option<&Entity>) -> bool {

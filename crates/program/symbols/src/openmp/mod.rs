@@ -1,0 +1,162 @@
+//! The functions that compilers outline from OpenMP regions, and what their debug information gets
+//! wrong.
+
+mod loop_counters;
+
+use gimli::constants::*;
+pub(crate) use loop_counters::{CounterSlot, counter_slot};
+
+use crate::dwarf::Die;
+use crate::location::operation::{Operation, decode};
+use crate::names::{demangle, split_name};
+use crate::{Function, Type, TypeKind, Variable};
+
+const LLVM_KERNEL: &str = "__omp_offloading_";
+const FLANG_REGION: &str = "..omp_par";
+
+/// In `libgomp`, where each thread of a team but the first goes at once, to wait for work.
+pub(crate) const WORKER_ENTRY: &str = "gomp_gcn_enter_kernel";
+
+/// `_QMgridPrelax` is `grid::relax`.
+fn flang_name(mangled: &str) -> Option<String> {
+    let path = mangled.strip_prefix("_Q")?;
+    if path == "Qmain" {
+        return Some("MAIN".to_owned());
+    }
+    let names = path.split(|c: char| c.is_ascii_uppercase()).filter(|name| !name.is_empty());
+    Some(names.collect::<Vec<_>>().join("::"))
+}
+
+/// The routine that an outlined function's name says it came from, and the line if it says that.
+fn origin(name: &str) -> Option<(String, Option<u32>)> {
+    let (routine, line) = match name.strip_prefix(LLVM_KERNEL) {
+        // After two numbers that stand for the file.
+        Some(rest) => {
+            let rest = rest.splitn(3, '_').nth(2)?;
+            rest.rmatch_indices("_l").find_map(|(at, _)| {
+                let digits = rest[at + 2..].split(|c: char| !c.is_ascii_digit()).next()?;
+                Some((&rest[..at], Some(digits.parse().ok()?)))
+            })?
+        }
+        None => {
+            let marks = ["._omp_fn.", "_omp_outlined", ".omp_outlined", FLANG_REGION];
+            (&name[..marks.iter().filter_map(|mark| name.find(mark)).min()?], None)
+        }
+    };
+    let in_cpp = demangle(routine).map(|signature| split_name(&signature).name.to_owned());
+    Some((in_cpp.or_else(|| flang_name(routine)).unwrap_or_else(|| routine.to_owned()), line))
+}
+
+/// Flang splits a region into nested functions, and numbers them from the inside out.
+fn flang_level(die: &Die) -> Option<(String, u32)> {
+    let name = die.name()?;
+    match name.split_once(FLANG_REGION) {
+        Some((region, number)) => {
+            Some((region.to_owned(), number.trim_start_matches('.').parse().unwrap_or(0)))
+        }
+        None => name.starts_with(LLVM_KERNEL).then_some((name, u32::MAX)),
+    }
+}
+
+impl Function {
+    pub(crate) fn is_outlined(&self) -> bool {
+        self.die().and_then(Die::name).is_some_and(|name| origin(&name).is_some())
+    }
+
+    /// For GPU code that was outlined, such as `main[omp region at line 13]`.
+    pub(crate) fn region_name(&self) -> Option<String> {
+        if !self.module().module.arch().is_gpu() {
+            return None;
+        }
+        let own = self.die().and_then(Die::name).unwrap_or_else(|| self.linkage_name());
+        let (routine, kernel_line) = origin(&own)?;
+        // GCC nests it in the routine, which has the source's name.
+        let around = std::iter::successors(self.die().map(Die::declaration), Die::parent);
+        let mut routines = around.filter(|die| die.tag() == DW_TAG_subprogram);
+        let described = routines.find(|die| die.name().is_some_and(|it| origin(&it).is_none()));
+        let routine = described.and_then(|die| die.qualified_name()).unwrap_or(routine);
+        let first_row = || Some(self.module().line_at(self.entry())?.line);
+        let line = self.declared_at().map(|at| at.line).filter(|&line| line > 0);
+        Some(match kernel_line.or(line).or_else(first_row) {
+            Some(line) => format!("{routine}[omp region at line {line}]"),
+            None => format!("{routine}[omp region]"),
+        })
+    }
+
+    /// Its region, and how far out in that it is. Flang gives the outer functions rows for the
+    /// lines of the loop's body too.
+    pub(crate) fn flang_level(&self) -> Option<(String, u32)> {
+        flang_level(self.die().filter(|die| die.language() == crate::Language::Fortran)?)
+    }
+
+    /// A variable of the functions that flang wraps around a loop's body, which has none itself.
+    pub(crate) fn variable_around_flang_loop(&self, name: &str) -> Option<Variable> {
+        let (region, level) = self.flang_level()?;
+        let unit = self.die()?.root();
+        let mut around: Vec<(u32, Die)> = unit
+            .children_tagged(|tag| tag == DW_TAG_subprogram)
+            .filter_map(|die| Some((flang_level(&die).filter(|it| it.0 == region)?.1, die)))
+            .filter(|(other, _)| *other > level && *other != u32::MAX)
+            .collect();
+        around.sort_by_key(|(level, _)| *level);
+        let is_named = |die: &Die| die.name().is_some_and(|own| own.eq_ignore_ascii_case(name));
+        let namesakes =
+            around.iter().filter_map(|(_, function)| function.children().find(is_named));
+        let mut variables = namesakes.map(|die| Variable::new(self.module(), die));
+        let first = variables.next()?;
+        if !is_briefly_borrowed(&first) {
+            return Some(first);
+        }
+        variables.find(|it| !is_briefly_borrowed(it)).or(Some(first))
+    }
+}
+
+/// Clang wraps a region in a function whose scalars are all `unsigned long`, with the value in the
+/// low bytes. The function inside has the real types.
+pub(crate) fn unwrapped_type(parameter: &Die) -> Option<Type> {
+    if parameter.tag() != DW_TAG_formal_parameter || !parameter.inherited_flag(DW_AT_artificial) {
+        return None;
+    }
+    let own = Type::of_entry(parameter);
+    if own.name() != Some("unsigned long") {
+        return None;
+    }
+    let wrapper = parameter.declaration().parent()?;
+    let inner_name = wrapper.name().filter(|name| name.contains("omp_"))? + "_debug__";
+    let unit = wrapper.root();
+    let mut functions = unit.children_tagged(|tag| tag == DW_TAG_subprogram);
+    let inner = functions.find(|it| it.string(DW_AT_name).as_ref() == Some(&inner_name))?;
+    let namesake = inner.children().find(|it| it.name() == parameter.name())?;
+    let ty = Type::of_entry(&namesake);
+    (ty.size() <= own.size() && !matches!(ty.bare_kind(), TypeKind::Reference { .. })).then_some(ty)
+}
+
+/// Whether a variable is the caller's, through a pointer that is described for only part of the
+/// function.
+fn is_briefly_borrowed(variable: &Variable) -> bool {
+    let is_borrowed = variable.with_expressions(|die, expressions| {
+        let (range, expression) = expressions.first()?;
+        let operations = decode(expression, die.unit.header.encoding).ok()?;
+        Some(range.end != u64::MAX && matches!(operations.last()?, (_, Operation::Load { .. })))
+    });
+    is_borrowed.ok().flatten().flatten().unwrap_or(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::origin;
+
+    #[test]
+    fn each_compilers_names_give_the_routine() {
+        for (name, routine, line) in [
+            ("main._omp_fn.2", "main", None),
+            ("__omp_offloading_fe00_9a_a_l2_l13_debug___omp_outlined", "a_l2", Some(13)),
+            ("__omp_offloading_fe00_9a__ZN2ns1fEi_l7", "ns::f", Some(7)),
+            ("__omp_offloading_fe00_9a__QMgridPrelax_l15..omp_par.2", "grid::relax", Some(15)),
+            ("step_omp_outlined_debug__", "step", None),
+        ] {
+            assert_eq!(origin(name), Some((routine.to_owned(), line)), "{name}");
+        }
+        assert_eq!(origin("omp_get_thread_num"), None);
+    }
+}
