@@ -10,7 +10,11 @@ _wavebreak() {
         --format:*) words="text json sarif" files="" ;;
         -p:* | --pid:*) words=$(cd /proc && echo [0-9]*) files="" ;;
         *:-*:run) words="--core --gpu --help --seed" files="" ;;
-        *:-*:check) words="--allow-no-kernels --format --gpu --help --nan --output --seed" files="" ;;
+        *:-*:check)
+            words="--allow-no-kernels --disable --enable --format --gpu --help --nan --output --seed --suppressions
+                   --write-suppressions"
+            files=""
+            ;;
         *:-*:*)
             words="--args -batch -batch-silent --cd --configuration --core --directory -ex --gpu --help -iex
                    --interpreter -ix -nh --no-escape-args -nx --pid --quiet -return-child-result --seed --symbols

@@ -6,6 +6,10 @@ complete -c wavebreak -l help -d 'List the options'
 complete -c wavebreak -l core -r -d 'A core file'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l format -x -a 'text json sarif'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l output -r
+complete -c wavebreak -n '__fish_seen_subcommand_from check' -l enable -x -d 'Look for these kinds too'
+complete -c wavebreak -n '__fish_seen_subcommand_from check' -l disable -x -d 'Do not look for these kinds'
+complete -c wavebreak -n '__fish_seen_subcommand_from check' -l suppressions -r
+complete -c wavebreak -n '__fish_seen_subcommand_from check' -l write-suppressions -r
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l nan -d 'Report the first NaN'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l allow-no-kernels -d 'Accept a run with no kernel'
 complete -c wavebreak -n $debugs -s s -l symbols -r -d 'Take the symbols from this file'

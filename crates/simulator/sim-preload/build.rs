@@ -1,4 +1,4 @@
-//! Compiles `library/` into the shared object that `src/lib.rs` embeds.
+//! Compiles `library/` into the two shared objects that `src/lib.rs` embeds.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::{env, fs, path::PathBuf, process::Command};
@@ -6,8 +6,15 @@ use std::{env, fs, path::PathBuf, process::Command};
 fn main() {
     println!("cargo::rerun-if-changed=library");
     println!("cargo::rerun-if-changed=src/protocol.rs");
+    println!("cargo::rerun-if-changed=src/calls.rs");
+    println!("cargo::rustc-check-cfg=cfg(checks)");
+    build("PLAIN", &[]);
+    build("CHECKING", &["--cfg=checks"]);
+}
+
+fn build(variant: &str, options: &[&str]) {
     let variable = |name: &str| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
-    let output = PathBuf::from(variable("OUT_DIR")).join("preload.so");
+    let output = PathBuf::from(variable("OUT_DIR")).join(format!("{variant}.so"));
     let object = output.with_extension("o");
 
     // Under `cargo clippy` the wrapper is the linter, so the library is linted like any other code.
@@ -29,6 +36,7 @@ fn main() {
         ])
         .args(["-Cpanic=abort", "-Copt-level=2", "-Clto", "-Ccodegen-units=1", "--target"])
         .arg(variable("TARGET"))
+        .args(options)
         // Only the object is wanted, but it holds all that it needs only if the archive is made.
         .arg(format!("--emit=obj={0},link={0}.a", object.display()));
     assert!(rustc.status().expect("rustc runs").success(), "the preload library did not compile");
@@ -44,5 +52,5 @@ fn main() {
 
     let mut hasher = DefaultHasher::new();
     hasher.write(&fs::read(&output).expect("rustc wrote the library"));
-    println!("cargo::rustc-env=PRELOAD_HASH={:016x}", hasher.finish());
+    println!("cargo::rustc-env={variant}_HASH={:016x}", hasher.finish());
 }

@@ -202,7 +202,7 @@ fn nvidia_cards(report: &mut String) {
 }
 
 fn simulator(report: &mut String, choice: &GpuChoice) {
-    match wb_sim_preload::install() {
+    match wb_sim_preload::install(false) {
         Ok(path) => line(report, "driver", path.display()),
         Err(error) => missing(
             report,

@@ -45,6 +45,7 @@ fn main() -> ExitCode {
     while let Some(option) = arguments.get(position).map(|argument| argument.as_bytes()) {
         position += match option {
             b"--seed" => 2,
+            _ if option == check::CTEST_OPTION.as_bytes() => 2,
             _ if option.starts_with(b"--gpu=") || option.starts_with(b"--seed=") => 1,
             _ => break,
         };

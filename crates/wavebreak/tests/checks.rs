@@ -9,12 +9,6 @@ use std::process::Command;
 use serde_json::Value;
 use support::compile::{compile, source_path};
 
-const PROGRAM: &str = "checks/bugs.hip";
-
-fn check(optimisation: &str, format: &str, which: &str) -> (Option<i32>, Value) {
-    check_with(PROGRAM, optimisation, &[&format!("--format={format}")], which)
-}
-
 /// The exit status and the report.
 fn check_with(
     program: &str,
@@ -25,66 +19,116 @@ fn check_with(
     let report = tempfile::NamedTempFile::new().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_wavebreak"));
     command.arg("check").args(options).arg(format!("--output={}", report.path().display()));
-    let output = command.arg(compile(program, &["-w", optimisation])).arg(which).output().unwrap();
+    let output = command
+        .arg(compile(program, &["-w", optimisation, "-ldl", "-pthread"]))
+        .arg(which)
+        .output()
+        .unwrap();
     assert!(output.stdout.ends_with(b"finished\n"), "{output:?}");
     (output.status.code(), serde_json::from_reader(report).unwrap())
 }
 
 /// Each bug's kind, and the lines at which it may be reported.
-fn planted() -> Vec<(String, Vec<u64>)> {
+fn planted(program: &str, optimisation: &str) -> Vec<(String, Vec<u64>)> {
     let mut bugs: BTreeMap<(String, String), Vec<u64>> = BTreeMap::new();
-    for (line, number) in std::fs::read_to_string(source_path(PROGRAM)).unwrap().lines().zip(1u64..)
-    {
-        if let Some((_, marker)) = line.split_once("; // @") {
-            let (kind, name) = marker
-                .split_once(' ')
-                .map_or((marker, number.to_string()), |(kind, name)| (kind, name.into()));
-            bugs.entry((kind.into(), name)).or_default().push(number);
-        }
+    let source = std::fs::read_to_string(source_path(program)).unwrap();
+    for (line, number) in source.lines().zip(1u64..) {
+        let Some((_, marker)) = line.split_once(" // @") else { continue };
+        let name = match marker.split_once(' ') {
+            Some((_, "at-O0")) if optimisation != "-O0" => continue,
+            None | Some((_, "at-O0")) => number.to_string(),
+            Some((_, name)) => name.into(),
+        };
+        let kind = marker.split(' ').next().unwrap();
+        bugs.entry((kind.into(), name)).or_default().push(number);
     }
     bugs.into_iter().map(|((kind, _), lines)| (kind, lines)).collect()
 }
 
-fn finds_the_bugs_and_no_others(optimisation: &str) {
-    let (status, report) = check(optimisation, "json", "planted");
-    let (bugs, faults) = (planted(), report["faults"].as_array().unwrap());
-    let is = |fault: &Value, (kind, lines): &(String, Vec<u64>)| {
-        fault["kind"] == **kind && lines.iter().any(|&line| fault["line"] == line)
+/// Gives the faults that were found at -O2.
+fn finds_the_bugs_and_no_others(name: &str, options: &[&str], count: usize) -> Vec<Value> {
+    let program = format!("checks/{name}.hip");
+    let run = |optimisation, format, which| {
+        check_with(&program, optimisation, &[options, &[format]].concat(), which)
     };
-    let missed: Vec<_> =
-        bugs.iter().filter(|bug| !faults.iter().any(|fault| is(fault, bug))).collect();
-    let unexpected: Vec<_> =
-        faults.iter().filter(|fault| !bugs.iter().any(|bug| is(fault, bug))).collect();
-    assert!(
-        missed.is_empty() && unexpected.is_empty(),
-        "missed {missed:?}\nunexpected {unexpected:#?}"
-    );
-    assert!(bugs.len() >= 30 && status == Some(1));
+    assert_eq!(planted(&program, "-O2").len(), count);
+    let (mut faults, mut complaints) = (Vec::new(), String::new());
+    for optimisation in ["-O0", "-O2"] {
+        let (status, report) = run(optimisation, "--format=json", "planted");
+        faults =
+            ["faults", "warnings"].map(|list| report[list].as_array().unwrap().clone()).concat();
+        let bugs = planted(&program, optimisation);
+        let is = |fault: &Value, (kind, lines): &(String, Vec<u64>)| {
+            fault["kind"] == **kind && lines.iter().any(|&line| fault["line"] == line)
+        };
+        for bug in bugs.iter().filter(|bug| !faults.iter().any(|fault| is(fault, bug))) {
+            complaints += &format!("{optimisation}: missed {bug:?}\n");
+        }
+        for fault in faults.iter().filter(|fault| !bugs.iter().any(|bug| is(fault, bug))) {
+            let [line, kind, message] = ["line", "kind", "message"].map(|field| &fault[field]);
+            complaints += &format!("{optimisation}: unexpected at {line}: {kind} {message}\n");
+        }
+        assert_eq!(status, Some(1), "{complaints}");
 
-    let freed = faults.iter().find(|fault| fault["kind"] == "use-after-free").unwrap();
-    let history: Vec<_> = freed["related"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|place| (place["what"].as_str(), place["line"].is_u64()))
-        .collect();
+        let (status, report) = run(optimisation, "--format=sarif", "mended");
+        for result in report["runs"][0]["results"].as_array().unwrap() {
+            let line = &result["locations"][0]["physicalLocation"]["region"];
+            complaints += &format!("{optimisation}: in a twin, at {line}: {}\n", result["message"]);
+        }
+        assert_eq!(status, Some(0), "{complaints}");
+    }
+    assert!(complaints.is_empty(), "{complaints}");
+    faults
+}
+
+fn first<'a>(faults: &'a [Value], kind: &str) -> &'a Value {
+    faults.iter().find(|fault| fault["kind"] == kind).unwrap()
+}
+
+/// What each related place is, given that it has a line.
+fn related(fault: &Value) -> Vec<&str> {
+    let places = fault["related"].as_array().unwrap().iter();
+    places.filter(|it| it["line"].is_u64()).map(|it| it["what"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn within_a_launch() {
+    let faults = finds_the_bugs_and_no_others("bugs", &[], 39);
+    let freed = first(&faults, "use-after-free");
+    assert_eq!(related(freed), ["the block was allocated", "the block was freed"]);
+    assert_eq!(freed["launch"][0]["function"], "run<true>");
+}
+
+#[test]
+fn within_a_wave() {
+    let faults = finds_the_bugs_and_no_others("waves", &[], 25);
+    let says = |text: &str| faults.iter().any(|it| it["message"].as_str().unwrap().contains(text));
+    assert!(says("load from b[8][0], 0 bytes after b") && says("store to y[-1]"), "{faults:#?}");
+}
+
+#[test]
+fn of_every_allocator() {
+    finds_the_bugs_and_no_others("allocators", &[], 39);
+}
+
+#[test]
+fn of_the_devices_heap() {
+    finds_the_bugs_and_no_others("heap", &[], 3);
+}
+
+#[test]
+fn between_streams_and_with_the_host() {
+    let faults = finds_the_bugs_and_no_others("streams", &[], 23);
     assert_eq!(
-        history,
-        [(Some("the block was allocated"), true), (Some("the block was freed"), true)]
+        related(first(&faults, "host-race")),
+        ["the other access is", "the other work was enqueued", "the block was allocated"]
     );
-
-    let (status, report) = check(optimisation, "sarif", "mended");
-    assert_eq!((status, &report["runs"][0]["results"]), (Some(0), &Value::Array(Vec::new())));
 }
 
 #[test]
-fn unoptimised() {
-    finds_the_bugs_and_no_others("-O0");
-}
-
-#[test]
-fn optimised() {
-    finds_the_bugs_and_no_others("-O2");
+fn that_are_asked_for() {
+    finds_the_bugs_and_no_others("optional", &["--enable=all"], 7);
+    assert_eq!(check_with("checks/optional.hip", "-O2", &["--format=json"], "planted").0, Some(0));
 }
 
 #[test]

@@ -95,8 +95,88 @@ fn a_failed_assert_and_a_crash_are_findings() {
 #[test]
 fn a_run_that_was_not_checked_does_not_pass() {
     alone("idle").assert_incomplete("no kernel ran");
+    alone("refused").assert_incomplete("not simulated");
+    in_shell("$PROGRAM clean; env -u LD_PRELOAD $PROGRAM idle; true")
+        .assert_incomplete("did not start");
     alone("killed").assert_incomplete("SIGKILL");
     in_shell("$PROGRAM killed; true").assert_incomplete("SIGKILL");
     let verdict = check(&["--allow-no-kernels", "sh", "-c", "$PROGRAM idle"]);
     assert_eq!((verdict.status, &verdict.printed[..]), (0, "last 0\n"));
+}
+
+#[test]
+fn kinds_can_be_switched_off_and_reports_suppressed() {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("known").display().to_string();
+    let overrun = |option: &str| check(&[option, "sh", "-c", "$PROGRAM overrun"]);
+    let verdict = overrun("--disable=out-of-bounds,race");
+    assert_eq!(verdict.status, 0);
+    assert_eq!(verdict.report["coverage"]["disabled"], json!(["out-of-bounds", "race"]));
+
+    overrun(&format!("--write-suppressions={file}")).only_fault("out-of-bounds", "store");
+    let written = std::fs::read_to_string(&file).unwrap();
+    assert_eq!(written, "out-of-bounds function=fill file=verdicts.hip\n");
+    let cases = [
+        (&written[..], 0),
+        ("\u{feff}# All of it\r\n* file=checks/*.hip\r\n", 0),
+        ("out-of-bounds library=verdicts", 0),
+        ("race function=fill\nout-of-bounds function=fill file=other.hip", 1),
+    ];
+    for (text, status) in cases {
+        std::fs::write(&file, text).unwrap();
+        let verdict = overrun(&format!("--suppressions={file}"));
+        assert_eq!(
+            (verdict.status, &verdict.report["coverage"]["suppressed"]),
+            (status, &json!(1 - status)),
+            "{text}"
+        );
+    }
+    std::fs::write(&file, "\nrace fuction=fill").unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wavebreak"));
+    let output = command.args(["check", "--suppressions", &file, "true"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("known:2: \"fuction=fill\" is not"));
+}
+
+#[test]
+fn each_rank_can_have_its_own_file_and_each_sarif_result_has_one() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wavebreak"));
+    command.args(["check", "--format=sarif", "--output=rank%r.sarif", "sh", "-c"]);
+    command.arg("RANK=0 $PROGRAM clean; RANK=1 $PROGRAM overrun").current_dir(&directory);
+    let output = command.env("PROGRAM", compile(PROGRAM, &["-g0"])).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    let [clean, faulty] = [0, 1].map(|rank| {
+        let text = std::fs::read(directory.path().join(format!("rank{rank}.sarif"))).unwrap();
+        serde_json::from_slice::<Value>(&text).unwrap()["runs"][0]["results"].clone()
+    });
+    let file = &faulty[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
+    assert!(clean == json!([]) && file.as_str().unwrap().ends_with("/verdicts"), "{faulty:#}");
+}
+
+#[test]
+fn ctest_can_be_checked_and_can_use_the_checks() {
+    let directory = tempfile::tempdir().unwrap();
+    let project = format!(
+        "cmake_minimum_required(VERSION 3.19)\nproject(tests NONE)\ninclude(CTest)\n\
+         add_test(clean {0} clean)\nadd_test(overrun {0} overrun)\n",
+        compile(PROGRAM, &[]).display()
+    );
+    std::fs::write(directory.path().join("CMakeLists.txt"), project).unwrap();
+    let run = |program: &str, arguments: &[&str]| {
+        let output = Command::new(program).args(arguments).current_dir(&directory).output();
+        let output = output.expect("`cargo xtask test` installs cmake");
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    let checker = format!("-DMEMORYCHECK_COMMAND={}", env!("CARGO_BIN_EXE_wavebreak"));
+    run(
+        "cmake",
+        &[".", &checker, "-DMEMORYCHECK_TYPE=CudaSanitizer", "-DMEMORYCHECK_COMMAND_OPTIONS=check"],
+    );
+    let printed = run("ctest", &["-T", "memcheck"]);
+    assert!(
+        printed.contains("1 tests failed out of 2") && printed.contains("Out-of-bounds - 1"),
+        "{printed}"
+    );
+    check(&["ctest", "--test-dir", directory.path().to_str().unwrap()])
+        .only_fault("out-of-bounds", "store");
 }

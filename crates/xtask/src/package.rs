@@ -41,6 +41,7 @@ pub fn deb(binary: &Path) -> Result<PathBuf> {
             ("packaging/wavebreak.bash", "usr/share/bash-completion/completions/wavebreak"),
             ("packaging/wavebreak.fish", "usr/share/fish/vendor_completions.d/wavebreak.fish"),
             ("packaging/wavebreak.zsh", "usr/share/zsh/vendor-completions/_wavebreak"),
+            ("packaging/wavebreak.h", "usr/include/wavebreak.h"),
             ("LICENSE-MIT", "usr/share/doc/wavebreak/copyright"),
             ("README.md", "usr/share/doc/wavebreak/README.md"),
         ],

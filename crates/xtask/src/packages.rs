@@ -25,6 +25,7 @@ pub const TESTS: &[Package] = &[
     ("lld-22", "ld.lld-22"),
     ("libc++-19-dev", ""),
     ("libc++abi-19-dev", ""),
+    ("cmake", "ctest"),
     ("curl", "curl"),
     ("dwz", "dwz"),
     ("gdb", "gdb"),

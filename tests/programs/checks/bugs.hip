@@ -224,10 +224,25 @@ KERNEL barrier_in_branch(int *out) {
         if (BUG) __builtin_amdgcn_s_barrier(); // @partial-barrier
     }
     if (!BUG) __syncthreads();
+    out[T] = 2;
+}
+KERNEL waves_skip_barrier(int *out) {
+    if (!BUG || T < 128) __syncthreads(); // @partial-barrier
+    out[T] = 2;
+}
+KERNEL two_barriers(int *out) {
+    if (BUG && T < 128) {
+        out[T] = 1;
+        __syncthreads(); // @partial-barrier two
+        out[T] += 2;
+    } else {
+        __syncthreads(); // @partial-barrier two
+        atomicExch(&out[T], 2);
+    }
 }
 KERNEL return_before_barrier(int *out, int count) {
     if (BUG && T >= count) return;
-    __builtin_amdgcn_s_barrier(); // @partial-barrier
+    __builtin_amdgcn_s_barrier(); // @early-exit
     if (T < count) out[T] = 1;
 }
 KERNEL uneven_loop(int *out, int count) {
@@ -235,9 +250,16 @@ KERNEL uneven_loop(int *out, int count) {
         out[T] += i;
         __builtin_amdgcn_s_barrier(); // @partial-barrier
     }
+    atomicAdd(&out[T], 1);
 }
 
 // Right code that a checker could mistake, run both times.
+
+// The windows overlap, and what two blocks store there is the same.
+__global__ void overlapping_windows(int *out) {
+    int first = 127 * blockIdx.x + 2 * T;
+    out[first] = first, out[first + 1] = first + 1;
+}
 
 __global__ void locks_and_flags(int *state, int *partial) {
     __shared__ int any, is_last;
@@ -325,9 +347,12 @@ template <bool BUG> int run() {
     sum_includes_padding<BUG><<<1, N>>>(fresh<Padded>(N), fresh(N));
 
     barrier_in_branch<BUG><<<1, N>>>(fresh(N));
-    return_before_barrier<BUG><<<1, N>>>(fresh(N), 128);
+    waves_skip_barrier<BUG><<<1, N>>>(fresh(N));
+    two_barriers<BUG><<<1, N>>>(fresh(N));
+    return_before_barrier<BUG><<<1, N>>>(fresh(N), 100);
     uneven_loop<BUG><<<1, N>>>(zeros(N), 300);
 
+    overlapping_windows<<<8, 64>>>(fresh(1024));
     flag_between_waves<<<1, N>>>(fresh(N));
     locks_and_flags<<<8, N>>>(zeros(5), fresh(8));
     if (hipDeviceSynchronize() != hipSuccess) return 2;

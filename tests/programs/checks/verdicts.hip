@@ -11,6 +11,8 @@ __global__ void fill(int *out, int count) {
     if (i < count) out[i] = i;  // @store
 }
 
+__global__ void refused() { asm volatile("s_setvskip s0, s0"); }
+
 int main(int, char **argv) {
     std::string way = argv[1];
     int *out, last = 0;
@@ -18,6 +20,7 @@ int main(int, char **argv) {
     (void)hipMemset(out, 0, 100 * sizeof *out);
     int count = way == "assert" ? 0 : way == "overrun" ? 101 : 100;
     if (way != "idle") fill<<<2, 64>>>(way == "null" ? nullptr : out, count);
+    if (way == "refused") refused<<<1, 1>>>();
     (void)hipMemcpy(&last, out + 99, sizeof last, hipMemcpyDeviceToHost);
     std::printf("last %d\n", last);
     std::fflush(stdout);

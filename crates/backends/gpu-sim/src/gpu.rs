@@ -7,17 +7,17 @@ use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 use wb_sim_device::debug::protocol::{MAX_TRANSFER, Request, Snapshot, is_watched_access};
+use wb_sim_device::loader::Loader;
 use wb_sim_device::{APERTURES, Card, like_hardware};
 use wb_target::{
     Address, AddressSpace, Agent, Arch, Arrival, CallProgress, Caller, Capabilities, CodeObject,
-    DeviceCall, Dispatch, Executed, Gpu, GpuEvent, HostAccess, Journey, Lane, Moment, Queue,
-    Recorder, Recording, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError,
+    DeviceCall, Dispatch, Executed, Gpu, GpuEvent, HostAccess, HostSignal, Journey, Lane, Moment,
+    Queue, Recorder, Recording, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError,
     TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Watchpoints, Wave, amdgpu,
 };
 
 use crate::cache::Cache;
 use crate::connection::{Connection, Peers};
-use crate::loader::Loader;
 
 /// A card has four watch registers, and each covers an aligned doubleword here.
 const HARDWARE_WATCH_REGISTERS: u64 = 4;
@@ -100,7 +100,7 @@ impl SimGpu {
             self.events
                 .push(GpuEvent::Notice(format!("[No usable GPU found: simulating {cards}{why}]")));
         }
-        let loader = Loader::at(host, greeting.loader_state)?;
+        let loader = Loader::at(&|at, buffer| host.read(at, buffer), greeting.loader_state)?;
         for address in [self.hook, loader.breakpoint] {
             let mut original = [0];
             host.read(address, &mut original)?;
@@ -179,8 +179,9 @@ impl SimGpu {
         };
         let mut code = [0; wb_amdgpu_isa::MAX_INSTRUCTION_SIZE];
         let arch = wb_amdgpu_isa::Arch::from_name(&format!("gfx{gfx:x}"));
-        let arch =
-            arch.filter(|_| self.read_memory(None, Address::global(stop.pc), &mut code).is_ok());
+        if self.read_memory(None, Address::global(stop.pc), &mut code).is_err() {
+            return;
+        }
         let Some(Ok(instruction)) =
             arch.map(|arch| wb_amdgpu_isa::decode(arch, arch.default_wave_size(), &code))
         else {
@@ -366,12 +367,19 @@ impl Gpu for SimGpu {
         match &self.runtime {
             None if address == self.hook => self.connect(host)?,
             Some(_) if address == self.hook => self.disconnect(host),
-            Some(runtime) if runtime.loader.is_consistent(host)? => {
+            Some(runtime)
+                if runtime.loader.is_consistent(&|at, buffer| host.read(at, buffer))? =>
+            {
                 self.events.push(GpuEvent::CodeObjectsChanged)
             }
             _ => {}
         }
         Ok(())
+    }
+
+    fn examine_host_signal(&self, thread: ThreadId, address: Option<u64>) -> HostSignal {
+        let answer = self.ask(&Request::ExamineSignal(thread, address));
+        answer.ok().flatten().unwrap_or(HostSignal::Foreign)
     }
 
     fn pause(&mut self) -> TargetResult<()> {
@@ -390,7 +398,9 @@ impl Gpu for SimGpu {
     }
 
     fn code_objects(&self, host: &dyn HostAccess) -> TargetResult<Vec<CodeObject>> {
-        self.runtime.as_ref().map_or(Ok(Vec::new()), |runtime| runtime.loader.code_objects(host))
+        self.runtime.as_ref().map_or(Ok(Vec::new()), |runtime| {
+            runtime.loader.code_objects(&|at, buffer| host.read(at, buffer))
+        })
     }
 
     fn agents(&self) -> TargetResult<Vec<Agent>> {

@@ -4,7 +4,6 @@ mod cache;
 mod connection;
 pub mod driver;
 mod gpu;
-mod loader;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

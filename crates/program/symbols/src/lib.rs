@@ -10,6 +10,7 @@
 mod amdgpu;
 mod barriers;
 mod bytes;
+mod columns;
 mod copies;
 mod dwarf;
 mod elf;
@@ -34,6 +35,7 @@ mod variable;
 
 pub use amdgpu::{PassedArgument, PassedKind};
 pub use bytes::Bytes;
+pub use columns::ColumnRow;
 pub use dwarf::{Language, MAX_ENTRY_DEPTH};
 pub use elf::bundle::{BundleEntry, parse_bundles};
 pub use elf::debug_file::{debug_file_directories, set_debug_file_directories};

@@ -80,7 +80,7 @@ impl SourceFile {
     }
 
     /// The text, from where it was when it was compiled.
-    pub(crate) fn read(&self) -> Option<Vec<u8>> {
+    pub fn read(&self) -> Option<Vec<u8>> {
         std::fs::read(self.path()).ok().or_else(|| self.unsaved_text())
     }
 }

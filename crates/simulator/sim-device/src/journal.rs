@@ -15,8 +15,8 @@ pub enum Entry {
     Launch {
         blocks: u64,
     },
-    /// A wave came to an instruction that is not simulated.
-    Refusal,
+    /// The device could not start.
+    Failure,
 }
 
 pub(crate) struct Journal {

@@ -9,14 +9,15 @@
 // structures.
 #![allow(unsafe_code)]
 
-mod attention;
 mod bytes;
 mod card;
 mod checks;
 pub mod debug;
 mod driver;
 pub mod journal;
+pub mod loader;
 mod memory;
+mod notices;
 mod queue;
 mod schedule;
 mod selection;
@@ -32,10 +33,10 @@ use std::process::ExitCode;
 use rustix::net::SendFlags;
 use rustix::process::Pid;
 
-pub use attention::REPORT_ARGUMENT;
 pub use card::{Card, simulated_architectures};
 use checks::Checks;
 use memory::Memory;
+pub use notices::REPORT_ARGUMENT;
 use schedule::Scheduler;
 use selection::LoadedFiles;
 pub use settings::{Settings, like_hardware, parse_cards, parse_seed};
@@ -49,7 +50,7 @@ struct Device {
     checks: Option<Checks>,
     journal: Option<journal::Journal>,
     seed: Option<u64>,
-    casualties: std::sync::mpsc::Sender<attention::Casualty>,
+    fault_reports: std::sync::mpsc::Sender<notices::FaultReport>,
 }
 
 /// Writes one line to the program's standard error, which may be closed.
@@ -70,6 +71,12 @@ pub fn main() -> ExitCode {
         }
         Err(reason) => {
             say(&format!("{reason}."));
+            if let Ok(peer) = rustix::net::sockopt::socket_peercred(socket)
+                && let Some(journal) =
+                    journal::Journal::from_environment(peer.pid.as_raw_pid() as u32)
+            {
+                journal.add(journal::Entry::Failure);
+            }
             let _ = rustix::net::send(socket, &[0], SendFlags::NOSIGNAL);
             ExitCode::FAILURE
         }
@@ -113,16 +120,16 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     let topology =
         driver::topology::write(&cards, files.need_shared_virtual_memory()).map_err(failed)?;
     let memory = Memory::new(memory_file, program_memory.into()).map_err(failed)?;
-    let (casualties, to_attend) = std::sync::mpsc::channel();
+    let (fault_reports, to_report) = std::sync::mpsc::channel();
     let device = &*Box::leak(Box::new(Device {
         program,
         cards,
         memory,
         scheduler: Scheduler::default(),
-        checks: Checks::from_environment(),
+        checks: Checks::from_environment()?,
         journal: journal::Journal::from_environment(program.as_raw_pid() as u32),
         seed,
-        casualties,
+        fault_reports,
     }));
     device.lock().reset_observers(device);
 
@@ -137,6 +144,6 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
         }
     }));
     schedule::start_workers(device).and_then(|()| debug::listen(device)).map_err(failed)?;
-    attention::start(device, to_attend).map_err(failed)?;
+    notices::start(device, to_report).map_err(failed)?;
     Ok((device, topology))
 }

@@ -202,7 +202,8 @@ impl Memory {
         if let Some((&before, &room)) =
             free.range(..offset).next_back().filter(|&(at, room)| at + room == offset)
         {
-            (offset, size) = (before, size + room);
+            offset = before;
+            size += room;
         }
         free.insert(offset, size);
     }
@@ -304,6 +305,19 @@ impl Memory {
         Ok(())
     }
 
+    /// Writes part of one page, unless anything has ever touched that page.
+    pub fn fill_if_untouched(&self, address: u64, bytes: impl FnOnce() -> Vec<u8>) {
+        let Ok((Backing::Shared { file_offset }, _)) = self.locate(address) else { return };
+        let next_data = rustix::fs::seek(&self.file, rustix::fs::SeekFrom::Data(file_offset));
+        let is_hole = match next_data {
+            Ok(offset) => offset > file_offset,
+            Err(error) => error == rustix::io::Errno::NXIO,
+        };
+        if is_hole && !self.is_borrowed(file_offset) {
+            _ = rustix::io::pwrite(&self.file, &bytes(), file_offset);
+        }
+    }
+
     pub fn copy(&self, mut from: u64, mut to: u64, mut size: u64) -> Result<(), Unmapped> {
         const CHUNK: u64 = 256 << 10;
         let mut buffer = Vec::new();
@@ -331,7 +345,9 @@ impl Memory {
                     _ => self.write(to, &buffer)?,
                 }
             }
-            (from, to, size) = (from + length, to + length, size - length);
+            from += length;
+            to += length;
+            size -= length;
         }
         Ok(())
     }

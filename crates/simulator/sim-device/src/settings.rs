@@ -57,7 +57,8 @@ impl Settings {
     /// Makes a program with this environment, and all that it starts, use the simulator.
     pub fn apply(&self, environment: &mut BTreeMap<OsString, OsString>) -> io::Result<()> {
         let users = environment.get(OsStr::new("LD_PRELOAD")).map(OsString::as_os_str);
-        let preload = wb_sim_preload::preload_list(users, &wb_sim_preload::install()?);
+        let is_checked = environment.contains_key(OsStr::new(wb_target::FindingKinds::VARIABLE));
+        let preload = wb_sim_preload::preload_list(users, &wb_sim_preload::install(is_checked)?);
         environment.insert("LD_PRELOAD".into(), preload);
         // A binary that was replaced while we run is still named by its old path.
         let program = env::current_exe()?.into_os_string();

@@ -39,7 +39,6 @@ unsafe extern "C" {
     pub safe fn ftruncate(fd: c_int, size: u64) -> c_int;
     fn clock_gettime(clock: c_int, time: &mut Timespec) -> c_int;
     fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
     fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     fn write(fd: c_int, bytes: *const u8, size: usize) -> isize;
@@ -171,6 +170,22 @@ pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+pub const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
+pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// The checks define a `dlsym` of their own.
+pub fn real_dlsym() -> Dlsym {
+    static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
+    if ADDRESS.load(Relaxed).is_null() {
+        // SAFETY: the names are C strings.
+        let address = unsafe { dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
+        assert!(!address.is_null());
+        ADDRESS.store(address, Relaxed);
+    }
+    // SAFETY: that is its type.
+    unsafe { core::mem::transmute::<*mut c_void, Dlsym>(ADDRESS.load(Relaxed)) }
+}
+
 /// The definition of a function that ours hides, looked up on first use.
 pub struct Hidden {
     name: &'static CStr,
@@ -201,9 +216,17 @@ impl Hidden {
         unsafe { core::mem::transmute_copy(&address) }
     }
 
+    /// Whether this is the definition that is hidden, as it becomes if none has been looked up.
+    #[cfg(checks)]
+    pub fn adopt(&self, address: *mut c_void) -> bool {
+        let former =
+            self.address.compare_exchange(core::ptr::null_mut(), address, Relaxed, Relaxed);
+        !address.is_null() && former.err().is_none_or(|known| known == address)
+    }
+
     #[cold]
     fn find(&self) -> *mut c_void {
-        const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
+        let dlsym = real_dlsym();
         const LAZY_IF_LOADED: c_int = 5;
         // SAFETY: the names are C strings, and each handle is a pseudo-handle or one that `dlopen`
         // gave.

@@ -88,7 +88,9 @@ fn create(control: &Control, arguments: &mut CreateArguments) -> Result<(), c_in
     event.auto_reset.store(arguments.auto_reset, SeqCst);
     event.signalled.store(0, SeqCst);
     event.set_at.store(0, SeqCst);
-    (arguments.id, arguments.slot, arguments.trigger_data) = (id, id, id);
+    arguments.id = id;
+    arguments.slot = id;
+    arguments.trigger_data = id;
     arguments.page_offset = 1 << 31;
     Ok(())
 }

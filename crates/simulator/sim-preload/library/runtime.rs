@@ -4,7 +4,7 @@
 //! the runtime finds it, and a program that probes for HIP by a weak symbol or `dlsym` does not.
 
 use crate::c::Hidden;
-use crate::{blocks, device, registered};
+use crate::{device, registered};
 
 macro_rules! export {
     ($($name:literal at $version:literal => $function:path,)*) => {$(
@@ -19,8 +19,6 @@ macro_rules! export {
 }
 
 export! {
-    "hipMalloc" at "hip_4.2" => blocks::hip_malloc,
-    "hipFree" at "hip_4.2" => blocks::hip_free,
     "hipHostRegister" at "hip_4.2" => registered::hip_host_register,
     "hipHostUnregister" at "hip_4.2" => registered::hip_host_unregister,
     "hsa_signal_wait_scacquire" at "ROCR_1" => wait_for_signal,

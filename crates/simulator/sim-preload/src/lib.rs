@@ -1,6 +1,7 @@
 //! Carries the library that stands in for AMD's kernel driver inside a program, and gives the
 //! environment that makes a program load it. The library's own source is in `library/`.
 
+pub mod calls;
 pub mod protocol;
 
 // Never compiled from here: naming the library's source lets `cargo fmt` reach it.
@@ -14,7 +15,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+/// Each build's bytes, and their hash.
+const PLAIN: (&[u8], &str) =
+    (include_bytes!(concat!(env!("OUT_DIR"), "/PLAIN.so")), env!("PLAIN_HASH"));
+const CHECKING: (&[u8], &str) =
+    (include_bytes!(concat!(env!("OUT_DIR"), "/CHECKING.so")), env!("CHECKING_HASH"));
 pub const LIBRARY_PREFIX: &str = "libwavebreak-sim-";
 
 /// Whether a loaded library is this one, which a debugger keeps out of the user's sight.
@@ -49,15 +54,16 @@ pub fn cache_directory() -> io::Result<PathBuf> {
 
 /// Unpacks the library under a name made from its content, so that it outlives this process and
 /// this version.
-pub fn install() -> io::Result<PathBuf> {
-    let path = cache_directory()?.join(format!("{LIBRARY_PREFIX}{}.so", env!("PRELOAD_HASH")));
-    if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
+pub fn install(with_checks: bool) -> io::Result<PathBuf> {
+    let (library, hash) = if with_checks { CHECKING } else { PLAIN };
+    let path = cache_directory()?.join(format!("{LIBRARY_PREFIX}{hash}.so"));
+    if !fs::read(&path).is_ok_and(|present| present == library) {
         let partial = path.with_extension(format!(
             "{}.{}",
             std::process::id(),
             rustix::thread::gettid().as_raw_pid()
         ));
-        fs::write(&partial, LIBRARY).and_then(|()| fs::rename(&partial, &path)).inspect_err(
+        fs::write(&partial, library).and_then(|()| fs::rename(&partial, &path)).inspect_err(
             |_| {
                 let _ = fs::remove_file(&partial);
             },

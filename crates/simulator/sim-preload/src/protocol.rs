@@ -114,28 +114,6 @@ impl Control {
     }
 }
 
-/// When this variable is set, the simulator's checks are on.
-pub const CHECK_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_CHECK";
-/// The family of our own ioctls about blocks, and their numbers.
-pub const BLOCK_IOCTL: u8 = b'W';
-pub const BLOCK_ALLOCATED: u8 = 1;
-pub const BLOCK_FREED: u8 = 2;
-/// As [`BLOCK_ALLOCATED`], unless memory in use ends right before the block, where an index of -1
-/// would go unseen. Then the answer's address is zero, and the block stays unused, as a margin for
-/// the one that is allocated next.
-pub const BLOCK_OFFERED: u8 = 3;
-pub const BLOCK_CALLERS: usize = 6;
-
-/// The answer to [`BLOCK_FREED`] has a size if the block was already free. Otherwise its address is
-/// that of a block to release now, or zero.
-#[repr(C)]
-pub struct BlockMessage {
-    pub address: u64,
-    pub size: u64,
-    /// Return addresses, innermost first, then zeros.
-    pub callers: [u64; BLOCK_CALLERS],
-}
-
 /// The request of one of our own ioctls, which takes a `T`.
 pub const fn own_request<T>(family: u8, number: u8) -> u32 {
     const IN_AND_OUT: u32 = 3 << 30;
@@ -153,8 +131,3 @@ pub const FORK_ENDED: u8 = 4;
 /// What became of the range in the last answer.
 pub const RANGE_MOVED: u8 = 5;
 pub const RANGE_NOT_MOVED: u8 = 6;
-
-/// What is really allocated for a checked block: whole pages, with at least one to spare.
-pub const fn reserved_size(size: u64) -> u64 {
-    size.saturating_add(2 * 4096 - 1) & !4095
-}

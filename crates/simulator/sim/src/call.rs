@@ -83,7 +83,8 @@ impl Call {
         group.local.copy_from_slice(&original.local);
         let wave = &mut group.waves[0];
         WaveSnapshot::of(&original.waves[index], dispatch).restore(wave);
-        (wave.pc, wave.progress) = (call.address, Progress::Ready);
+        wave.pc = call.address;
+        wave.progress = Progress::Ready;
 
         let area = wave.call_area();
         wave.scratch.set_limit(

@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock};
 use wb_amdgpu_isa::{Arch, Generation, WaveSize, scalar};
 use wb_target::{Apertures, WavePlace};
 
-use crate::MemoryMap;
 use crate::global_barrier::GlobalBarriers;
 use crate::lower::mode;
 use crate::registers::{EXEC, Registers, Row, row, slot};
 use crate::scratch::SCRATCH_BASE;
+use crate::{LaunchFacts, MemoryMap};
 
 /// Where generic addresses of local and private memory lie. The driver must tell the runtime the
 /// same.
@@ -107,6 +107,7 @@ pub struct Dispatch {
     pub(crate) global_barriers: GlobalBarriers,
     /// For the checks: its number, counting from 1, and when this one began.
     pub(crate) checked: OnceLock<(u32, u64)>,
+    facts: OnceLock<LaunchFacts>,
 }
 
 impl Dispatch {
@@ -145,6 +146,7 @@ impl Dispatch {
             work_item_ids: Vec::new(),
             global_barriers: GlobalBarriers::default(),
             checked: OnceLock::new(),
+            facts: OnceLock::new(),
         };
         dispatch.fill_scalars(memory)?;
         let size = dispatch.launch.group_size;
@@ -164,6 +166,16 @@ impl Dispatch {
 
     pub fn launch(&self) -> &Launch {
         &self.launch
+    }
+
+    /// Tells the checks of it. That has no effect once it has begun to run.
+    pub fn set_facts(&self, facts: LaunchFacts) {
+        self.facts.get_or_init(|| facts);
+    }
+
+    #[inline(always)]
+    pub fn facts(&self) -> &LaunchFacts {
+        self.facts.get_or_init(LaunchFacts::default)
     }
 
     pub fn wave_size(&self) -> WaveSize {
@@ -239,6 +251,12 @@ impl Dispatch {
 
     pub(crate) fn allocated_local_size(&self) -> usize {
         self.local_size().next_multiple_of(LOCAL_GRANULE) as usize
+    }
+
+    /// The bytes of private memory that the runtime has set aside for each lane.
+    pub(crate) fn private_size_on_a_card(&self) -> u32 {
+        let size = self.launch.private_size.max(self.descriptor.private_size);
+        size.min(4 * MAX_PRIVATE_SIZE).next_multiple_of(16)
     }
 
     /// The bytes of private memory that a lane may touch. A stack whose depth the compiler could

@@ -75,23 +75,25 @@ pub struct Fault {
 pub struct CheckFailure {
     pub pc: u64,
     pub fault: wb_target::Fault,
-    /// The [`crate::Allocation::id`] of the block that the address is in or near.
-    pub allocation: Option<u64>,
 }
 
 impl CheckFailure {
-    pub(crate) fn new(
+    pub fn new(
         pc: u64,
         lanes: LaneMask,
         address: Option<Address>,
         finding: wb_target::Finding,
     ) -> CheckFailure {
         let fault = wb_target::Fault::new(lanes, address, Problem::Finding(finding));
-        CheckFailure { pc, fault, allocation: None }
+        CheckFailure { pc, fault }
     }
 
-    pub(crate) fn with_place(mut self, role: wb_target::PlaceRole, stack: Vec<u64>) -> Self {
-        self.fault.related.push(wb_target::RelatedPlace { role, stack });
+    /// An empty stack adds nothing.
+    #[must_use]
+    pub fn with_place(mut self, role: wb_target::PlaceRole, stack: Vec<u64>) -> Self {
+        if !stack.is_empty() {
+            self.fault.related.push(wb_target::RelatedPlace { role, stack });
+        }
         self
     }
 }

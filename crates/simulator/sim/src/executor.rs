@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wb_target::{ResumeMode, ThreadId};
+use wb_target::{FindingKind, ResumeMode, ThreadId};
 
 use crate::check::{self, Checking, Knowledge};
 use crate::code_cache::CodeCache;
@@ -108,7 +108,10 @@ impl Executor {
         group.has_run = true;
         let kinds = [
             (checker.is_some(), watched::CHECKS),
-            (checker.is_some_and(|checker| checker.finds_specials), watched::SPECIALS),
+            (
+                checker.is_some_and(|checker| checker.kinds.contains(FindingKind::NotFinite)),
+                watched::SPECIALS,
+            ),
             (history.is_some(), watched::RECORDING),
             (group.shuffle.is_some(), watched::SHUFFLING),
         ];
@@ -139,7 +142,8 @@ impl Executor {
                 if !group.barrier_can_open() {
                     return if slept { Outcome::Sleeping } else { standstill(group) };
                 }
-                (idle, group.turn) = (0, 0);
+                idle = 0;
+                group.turn = 0;
                 if let Some(finding) = pass_barrier(group, session) {
                     return finding;
                 }
@@ -204,8 +208,9 @@ impl Executor {
                 if running & bit == 0 {
                     continue;
                 }
-                (context.scratch, context.wave, context.target) =
-                    (&mut wave.scratch, (wave.id, index), wave.pc);
+                context.scratch = &mut wave.scratch;
+                context.wave = (wave.id, index);
+                context.target = wave.pc;
                 let mut left = TURN_LENGTH;
                 let exit = self.code.run_blocks(
                     &mut wave.registers,
@@ -225,7 +230,8 @@ impl Executor {
                         continue;
                     }
                     Reason::End if !wave.followed => {
-                        (wave.pc, wave.progress) = (exit.at.pc, Progress::Ended)
+                        wave.pc = exit.at.pc;
+                        wave.progress = Progress::Ended;
                     }
                     _ => {
                         let (target, event) = (context.target, context.event.take());
@@ -447,7 +453,8 @@ fn settle(
         Reason::Yield => (at.next_pc(), Some(Pause::Yield)),
         Reason::GiveWay => (at.pc, Some(Pause::Yield)),
         Reason::Retry => {
-            (wave.step_over, wave.stepped) = (true, false);
+            wave.step_over = true;
+            wave.stepped = false;
             (at.pc, Some(Pause::Sleep))
         }
         Reason::Finding => {

@@ -53,8 +53,12 @@ impl WorkGroup {
         if !Arc::ptr_eq(&self.dispatch, dispatch) {
             self.dispatch = dispatch.clone();
         }
-        (self.index, self.position, self.turn) = (index, dispatch.group_position(index), 0);
-        (self.has_run, self.link, self.shuffle) = (false, None, None);
+        self.index = index;
+        self.position = dispatch.group_position(index);
+        self.turn = 0;
+        self.has_run = false;
+        self.link = None;
+        self.shuffle = None;
         self.checks.invalidate();
         self.local.clear();
         self.local.resize(dispatch.allocated_local_size(), 0);
@@ -67,11 +71,16 @@ impl WorkGroup {
         }
         let (entry, private_limit) = (dispatch.entry(), dispatch.private_limit());
         for (number, wave) in self.waves[..self.wave_count].iter_mut().enumerate() {
-            (wave.id, wave.arch, wave.size, wave.pc) =
-                (ThreadId(0), dispatch.arch(), dispatch.wave_size(), entry);
-            (wave.progress, wave.mode) = (Progress::Ready, Some(ResumeMode::Continue));
-            (wave.followed, wave.step_over, wave.stepped, wave.completed) =
-                (false, false, false, None);
+            wave.id = ThreadId(0);
+            wave.arch = dispatch.arch();
+            wave.size = dispatch.wave_size();
+            wave.pc = entry;
+            wave.progress = Progress::Ready;
+            wave.mode = Some(ResumeMode::Continue);
+            wave.followed = false;
+            wave.step_over = false;
+            wave.stepped = false;
+            wave.completed = None;
             wave.scratch.reset(private_limit);
             dispatch.initialise(
                 &mut wave.registers,

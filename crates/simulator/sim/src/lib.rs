@@ -31,7 +31,10 @@ mod snapshot;
 mod wave;
 
 pub use call::Call;
-pub use check::{Allocation, Checker};
+pub use check::{
+    Allocation, Block, Checker, Contents, LaunchFacts, Operation, Owner, Rival, Rows, SourceLookup,
+    Subscript, Use, WaveAt, poison_for,
+};
 pub use debug::Observers;
 pub use dispatch::{APERTURES, Dispatch, Launch, LaunchError};
 pub use event::{CheckFailure, Event, Fault, FaultKind, Outcome};
@@ -41,6 +44,6 @@ pub use group::WorkGroup;
 pub use history::{Found, Groups, History};
 pub use lower::is_implemented;
 pub use memory::{Backing, IndirectMemory, MemoryMap, Region};
-pub use shuffle::Dice;
+pub use shuffle::Random;
 pub use wave::Wave;
 pub use wb_amdgpu_isa::{Arch, WaveSize};

@@ -129,11 +129,10 @@ impl RegisterFile {
         let mapping = unsafe {
             libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0)
         };
-        let Some(registers) = NonNull::new(mapping.cast()).filter(|_| mapping != libc::MAP_FAILED)
-        else {
-            std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>())
-        };
-        RegisterFile(registers)
+        match NonNull::new(mapping.cast()) {
+            Some(registers) if mapping != libc::MAP_FAILED => RegisterFile(registers),
+            _ => std::alloc::handle_alloc_error(std::alloc::Layout::new::<Registers>()),
+        }
     }
 
     /// Zero, but for the rows that describe the lanes.

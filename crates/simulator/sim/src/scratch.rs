@@ -46,7 +46,7 @@ impl Scratch {
 
     /// The row at an aligned address, if it has been touched.
     pub fn row_at(&self, address: u64) -> Option<&Row> {
-        self.rows.get(address as usize / 4).filter(|_| address.is_multiple_of(4))
+        if address.is_multiple_of(4) { self.rows.get(address as usize / 4) } else { None }
     }
 
     #[cold]

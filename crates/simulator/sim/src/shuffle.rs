@@ -13,10 +13,10 @@ use crate::wave::Progress;
 /// A stream of random numbers that is the same in every version, since users keep seeds
 /// (SplitMix64).
 #[derive(Clone, Copy, Debug)]
-pub struct Dice(pub u64);
+pub struct Random(pub u64);
 
-impl Dice {
-    pub fn roll(&mut self) -> u64 {
+impl Random {
+    pub fn next_number(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -24,21 +24,21 @@ impl Dice {
     }
 
     pub fn pick<T>(&mut self, mut choices: impl Iterator<Item = T> + Clone) -> Option<T> {
-        choices.nth(self.roll().checked_rem(choices.clone().count() as u64)? as usize)
+        choices.nth(self.next_number().checked_rem(choices.clone().count() as u64)? as usize)
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Shuffle {
-    dice: Dice,
+    random: Random,
     /// The wave that is in the middle of its turn.
     pub turn: Option<usize>,
 }
 
 impl WorkGroup {
     /// Until it is reset, running it gives one turn to one wave.
-    pub fn shuffle(&mut self, dice: Dice) {
-        self.shuffle = Some(Shuffle { dice, turn: None });
+    pub fn shuffle(&mut self, random: Random) {
+        self.shuffle = Some(Shuffle { random, turn: None });
     }
 
     /// The wave of a shuffled group whose turn is not over.
@@ -54,11 +54,12 @@ impl WorkGroup {
         {
             return Some(index);
         }
-        let index = shuffle.dice.pick((0..waves.len()).filter(|&index| waves[index].can_run()))?;
+        let index =
+            shuffle.random.pick((0..waves.len()).filter(|&index| waves[index].can_run()))?;
         // Turns of every scale, from one access to hundreds.
-        let longest = 1 << (shuffle.dice.roll() % 9);
+        let longest = 1 << (shuffle.random.next_number() % 9);
         waves[index].registers.scalars[slot::ACCESSES_LEFT] =
-            1 + (shuffle.dice.roll() % longest) as u32;
+            1 + (shuffle.random.next_number() % longest) as u32;
         shuffle.turn = Some(index);
         shuffle.turn
     }

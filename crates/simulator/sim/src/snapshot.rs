@@ -40,7 +40,9 @@ impl WaveSnapshot {
     }
 
     pub fn restore(&self, wave: &mut Wave) {
-        (wave.id, wave.pc, wave.progress) = (self.id, self.pc, self.progress);
+        wave.id = self.id;
+        wave.pc = self.pc;
+        wave.progress = self.progress;
         wave.registers.scalars[..slot::DISCARD].copy_from_slice(&self.scalars);
         for (first, rows) in [row::VECTOR, row::ACCUMULATION].into_iter().zip(&self.rows) {
             wave.registers.rows[first..][..rows.len()].copy_from_slice(rows);

@@ -164,13 +164,16 @@ impl Wave {
         self.step_over |= step_over;
         self.stepped = false;
         if let Some((_, next)) = self.completed.take().filter(|&(shown, _)| shown == self.pc) {
-            (self.pc, self.step_over, self.stepped) = (next, false, true);
+            self.pc = next;
+            self.step_over = false;
+            self.stepped = true;
         }
     }
 
     /// Shows the pc on an instruction that has run, until the wave is resumed.
     pub(crate) fn show_completed(&mut self, pc: u64, next: u64) {
-        (self.pc, self.completed) = (pc, Some((pc, next)));
+        self.pc = pc;
+        self.completed = Some((pc, next));
     }
 
     /// The part of its scratch that has been touched, with 64 lanes interleaved.

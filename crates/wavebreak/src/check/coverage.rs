@@ -6,6 +6,7 @@ use std::fmt;
 use serde_json::{Value, json};
 use wb_sim_device::journal::Entry;
 
+use super::formats::process_json;
 use super::report::Process;
 
 /// Something that went unchecked.
@@ -14,6 +15,8 @@ pub enum Gap {
     Interrupted,
     Cuda(Process),
     RefusedInstruction(Process),
+    /// It has loaded the runtime, but has lost the environment or the device has failed.
+    NoSimulator(Process),
     Killed(Process, wb_target::Signal),
     /// The debugger lost hold of a process or of its GPU.
     Lost(String),
@@ -28,6 +31,10 @@ pub struct Coverage {
     pub gaps: Vec<Gap>,
     /// Those with no GPU runtime that outlived the job, such as daemons.
     pub left_running: Vec<Process>,
+    /// How many distinct reports were left out.
+    pub suppressed: usize,
+    /// The default kinds that were switched off.
+    pub disabled: Vec<&'static str>,
 }
 
 impl Coverage {
@@ -48,7 +55,9 @@ impl Coverage {
             "launches": self.launches,
             "blocks": self.blocks,
             "unchecked": self.gaps.iter().map(Gap::to_string).collect::<Value>(),
-            "leftRunning": self.left_running.iter().map(Process::to_json).collect::<Value>(),
+            "suppressed": self.suppressed,
+            "disabled": self.disabled,
+            "leftRunning": self.left_running.iter().map(process_json).collect::<Value>(),
         })
     }
 }
@@ -64,6 +73,7 @@ impl fmt::Display for Gap {
             Self::RefusedInstruction(process) => {
                 write!(f, "{process} came to an instruction that is not simulated")
             }
+            Self::NoSimulator(process) => write!(f, "the simulator did not start in {process}"),
             Self::Killed(process, signal) => {
                 write!(f, "{process} was ended by {}", wb_engine::signals::name(*signal))
             }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTRAP};
 use wb_engine::{Cause, Change, Engine, Event, InferiorId, StopReport};
 use wb_sim_device::journal::{self, Entry};
-use wb_target::{Exit, Signal};
+use wb_target::{Exit, Problem, Signal};
 
 use super::coverage::{Coverage, Gap};
 use super::report::{Process, Report};
@@ -23,6 +23,7 @@ const GRACE: Duration = Duration::from_secs(1);
 struct Member {
     process: Process,
     uses_gpu: bool,
+    has_runtime: bool,
     has_cuda_code: bool,
     /// A kernel has failed, so that the runtime's abort is no news.
     has_failed: bool,
@@ -38,11 +39,14 @@ pub struct Job<'a> {
     /// How and when the first process ended.
     end: Option<(Exit, Instant)>,
     with_cuda_code: Vec<Process>,
+    /// The first process, and each that has had a GPU runtime.
+    processes: Vec<Process>,
     findings: Vec<Report>,
     coverage: Coverage,
 }
 
 pub struct Outcome {
+    pub processes: Vec<Process>,
     pub exit: Exit,
     pub findings: Vec<Report>,
     pub coverage: Coverage,
@@ -58,12 +62,13 @@ impl<'a> Job<'a> {
             members: BTreeMap::new(),
             end: None,
             with_cuda_code: Vec::new(),
+            processes: Vec::new(),
             findings: Vec::new(),
             coverage: Coverage::default(),
         }
     }
 
-    /// `show` is given each distinct finding as it is made.
+    /// `show` is given each process's distinct findings as they are made.
     pub fn run(mut self, show: &mut dyn FnMut(&Report) -> std::io::Result<()>) -> Result<Outcome> {
         let (mut is_stopped, mut shown) = (true, 0);
         let exit = loop {
@@ -107,11 +112,20 @@ impl<'a> Job<'a> {
             _ = self.engine.detach(id);
         }
         let mut coverage = self.coverage;
-        coverage.count(&journal::read(self.journal)?);
+        let journal = journal::read(self.journal)?;
+        coverage.count(&journal);
+        for process in &self.processes {
+            if journal
+                .iter()
+                .any(|(pid, entry)| *pid == process.pid && matches!(entry, Entry::Failure))
+            {
+                coverage.gaps.push(Gap::NoSimulator(process.clone()));
+            }
+        }
         // A library may hold code for several vendors.
         self.with_cuda_code.retain(|process| !coverage.processes.contains(&process.pid));
         coverage.gaps.extend(self.with_cuda_code.into_iter().map(Gap::Cuda));
-        Ok(Outcome { exit, findings: self.findings, coverage })
+        Ok(Outcome { exit, processes: self.processes, findings: self.findings, coverage })
     }
 
     fn interrupt(&mut self) -> Result {
@@ -122,21 +136,37 @@ impl<'a> Job<'a> {
 
     /// Brings what is known of a process up to date, if it still runs.
     fn member(&mut self, id: InferiorId) -> Option<&mut Member> {
-        if let Ok(inferior) = self.engine.inferior(id)
-            && let Some(process) = Process::of(inferior)
-        {
-            let member = self.members.entry(id).or_insert_with(|| Member {
+        let Some(inferior) = self.engine.inferior(id).ok().filter(|it| it.pid().is_some()) else {
+            return self.members.get_mut(&id);
+        };
+        let uses_gpu = inferior.gpu().is_some();
+        // Its environment changes only with an exec, and matters only once it has a GPU.
+        let is_current = self.members.get(&id).is_some_and(|member| {
+            inferior.executable.as_ref() == Some(&member.process.executable)
+                && (member.uses_gpu || !uses_gpu)
+        });
+        if !is_current && let Some(process) = Process::of(inferior) {
+            if uses_gpu || id == self.first {
+                self.processes.retain(|known| known.pid != process.pid);
+                self.processes.push(process.clone());
+            }
+            let new = || Member {
                 process: process.clone(),
-                uses_gpu: false,
+                uses_gpu,
+                has_runtime: false,
                 has_cuda_code: false,
                 has_failed: false,
                 crash: None,
-            });
-            member.process = process;
-            member.uses_gpu |= inferior.gpu().is_some();
-            member.has_cuda_code = inferior.has_section(".nv_fatbin");
+            };
+            self.members.entry(id).or_insert_with(new).process = process.clone();
         }
-        self.members.get_mut(&id)
+        let member = self.members.get_mut(&id)?;
+        member.uses_gpu |= uses_gpu;
+        let mut modules = inferior.program.modules().iter();
+        member.has_runtime |=
+            !uses_gpu && modules.any(|it| it.module.name().contains("/libhsa-runtime64"));
+        member.has_cuda_code = inferior.has_section(".nv_fatbin");
+        Some(member)
     }
 
     fn take_in(&mut self, event: Event) -> Result {
@@ -154,7 +184,11 @@ impl<'a> Job<'a> {
     }
 
     fn add(&mut self, finding: Report) {
-        if !self.findings.iter().any(|old| old.is_same_fault(&finding)) {
+        if !self
+            .findings
+            .iter()
+            .any(|old| old.process.pid == finding.process.pid && old.is_same_fault(&finding))
+        {
             self.findings.push(finding);
         }
     }
@@ -188,7 +222,8 @@ impl<'a> Job<'a> {
             return Ok(());
         };
         let (key, is_wave) = (thread.key, thread.is_wave());
-        if !is_wave && !CRASHES.contains(&signal) {
+        let is_finding = fault.is_some_and(|fault| fault.finding().is_some());
+        if !is_wave && !is_finding && !CRASHES.contains(&signal) {
             return Ok(());
         }
         let Some(process) = self.member(stop.inferior).map(|it| it.process.clone()) else {
@@ -196,20 +231,20 @@ impl<'a> Job<'a> {
         };
         let finding = Report::of_signal(&self.engine, key, process.clone(), signal, fault);
         let member = self.members.get_mut(&stop.inferior).ok_or("a process has been lost")?;
-        if !is_wave {
+        if !is_wave && !is_finding {
             member.crash = Some((signal, finding));
             return Ok(());
         }
         member.has_failed |= signal != SIGTRAP;
-        let is_refusal = |&(_, entry): &(u32, Entry)| matches!(entry, Entry::Refusal);
-        if signal == SIGILL && journal::read(self.journal)?.iter().any(is_refusal) {
+        let problem = fault.map_or(&Problem::Unexplained, |fault| &fault.problem);
+        if matches!(problem, Problem::NotSimulated(_) | Problem::Internal) {
             complain!("{finding}");
             self.coverage.gaps.push(Gap::RefusedInstruction(process));
         } else {
             self.add(finding);
         }
         // The wave cannot get past it.
-        if fault.is_some() && signal != SIGTRAP {
+        if *problem != Problem::Unexplained && !is_finding {
             self.end_process(stop.inferior, signal);
         }
         Ok(())
@@ -227,12 +262,17 @@ impl<'a> Job<'a> {
             self.end.get_or_insert((exit.unwrap_or(Exit::Signal(SIGINT)), Instant::now()));
         }
         let Some(member) = self.members.remove(&id) else { return };
+        if member.has_runtime && !member.uses_gpu {
+            self.coverage.gaps.push(Gap::NoSimulator(member.process.clone()));
+        }
         if member.has_cuda_code {
             self.with_cuda_code.push(member.process.clone());
         }
         // How a helper such as `yes` ends is its parent's business.
-        let matters = (id == self.first || member.uses_gpu) && !member.has_failed;
-        let Some(Exit::Signal(signal)) = exit.filter(|_| matters) else { return };
+        if id != self.first && !member.uses_gpu || member.has_failed {
+            return;
+        }
+        let Some(Exit::Signal(signal)) = exit else { return };
         match member.crash.filter(|(last, _)| *last == signal) {
             Some((_, finding)) => self.add(finding),
             // Workers that are forked from a program are often ended so.

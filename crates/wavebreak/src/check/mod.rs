@@ -2,9 +2,13 @@
 //! find.
 
 mod coverage;
+mod formats;
 mod job;
+mod options;
 mod report;
+mod suppressions;
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::OsString;
 use std::io::{Read, Write};
@@ -13,65 +17,19 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use coverage::Gap;
+use formats::Format;
 use job::{Job, Outcome};
-use report::{Format, Report};
+pub use options::CTEST_OPTION;
+use options::{Options, USAGE, parse};
+use report::{Process, Report};
+use suppressions::Suppressions;
 use wb_commands::check::{set_checks, set_seed};
 use wb_engine::{Engine, InferiorId};
 use wb_session::find_program;
-use wb_target::{Exit, FindingKind, FindingKinds};
-
-const USAGE: &str = "\
-Usage: wavebreak check [--gpu=sim:ARCH] [--nan] [--seed N] [--format=text|json|sarif] [--output=FILE]
-                       [--allow-no-kernels] PROGRAM [ARGUMENT...]
-Runs PROGRAM and its children on a simulated AMD GPU, and reports stray accesses, races, use of unwritten memory and partial barriers.
---nan adds NaNs and infinities that arithmetic makes. A seed shuffles the order of the waves.
-Text goes to standard error, and the other formats to standard output, unless FILE is given.
-The exit status is 1 if anything was found, 2 if something could not be checked, and otherwise the program's.
---allow-no-kernels accepts a run in which no kernel was launched.";
+use wb_target::{Exit, FindingKind, Severity};
 
 const FOUND: u8 = 1;
 const FAILED: u8 = 2;
-
-struct Options<'a> {
-    gpu: &'a str,
-    checks: FindingKinds,
-    seed: Option<u64>,
-    allows_no_kernels: bool,
-    format: Format,
-    output: Option<&'a str>,
-    program: &'a OsString,
-    arguments: &'a [OsString],
-}
-
-/// `None` asks for the usage.
-fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> {
-    let (mut gpu, mut format, mut output) = ("sim", Format::Text, None);
-    let (mut checks, mut seed) = (FindingKinds::default(), None);
-    let mut allows_no_kernels = false;
-    while let Some(argument) =
-        arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-'))
-    {
-        arguments = &arguments[1..];
-        match argument.split_once('=').unwrap_or((argument, "")) {
-            ("--gpu", choice) if choice.starts_with("sim") => gpu = choice,
-            ("--gpu", _) => return Err("the checks run only on the simulator.".into()),
-            ("--format", "text") => format = Format::Text,
-            ("--format", "json") => format = Format::Json,
-            ("--format", "sarif") => format = Format::Sarif,
-            ("--output", path) if !path.is_empty() => output = Some(path),
-            ("--allow-no-kernels", "") => allows_no_kernels = true,
-            ("--nan", "") => checks = checks.with(FindingKind::NotFinite),
-            _ if let Some(value) = crate::run::take_seed(argument, &mut arguments) => {
-                seed = Some(value?)
-            }
-            ("--", "") => break,
-            ("-h" | "--help", "") => return Ok(None),
-            _ => return Err(format!("unrecognized option {argument:?}.\n{USAGE}")),
-        }
-    }
-    let (program, arguments) = arguments.split_first().ok_or(format!("which program?\n{USAGE}"))?;
-    Ok(Some(Options { gpu, checks, seed, allows_no_kernels, format, output, program, arguments }))
-}
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let outcome = parse(arguments).map_err(Box::from).and_then(|options| match options {
@@ -97,16 +55,16 @@ fn start(options: &Options<'_>, journal: &Path) -> Result<(Engine, InferiorId), 
     engine.settings.detach_on_fork = false;
     engine.settings.schedule_multiple = true;
     let id = engine.inferiors().next().ok_or("there is no inferior")?.id;
-    let mut program = find_program(Path::new(options.program));
+    let mut program = find_program(Path::new(&options.command[0]));
     let mut arguments: Vec<OsString> = Vec::new();
     if is_script(&program) {
         let script = std::path::absolute(std::mem::replace(&mut program, "/bin/sh".into()))?;
         arguments.extend(["-c".into(), r#"exec "$0" "$@""#.into(), script.into()]);
     }
-    arguments.extend_from_slice(options.arguments);
+    arguments.extend_from_slice(&options.command[1..]);
     engine.load_executable(id, Some(&program))?;
     let setup = &mut engine.inferior_mut(id)?.setup;
-    set_checks(setup, Some(options.checks));
+    set_checks(setup, Some(options.kinds));
     if options.seed.is_some() {
         set_seed(setup, options.seed);
     }
@@ -117,29 +75,109 @@ fn start(options: &Options<'_>, journal: &Path) -> Result<(Engine, InferiorId), 
     Ok((engine, id))
 }
 
-fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
-    let mut output: Box<dyn Write> = match (options.output, options.format) {
-        (Some(path), _) => {
-            Box::new(std::fs::File::create(path).map_err(|error| format!("{path}: {error}."))?)
+fn create(path: &str) -> Result<std::fs::File, String> {
+    std::fs::File::create(path).map_err(|error| format!("{path}: {error}."))
+}
+
+/// A process with no rank counts as rank 0.
+fn file_for(pattern: &str, pid: u32, rank: Option<u32>) -> String {
+    let fill = |part: &str| {
+        part.replace("%p", &pid.to_string()).replace("%r", &rank.unwrap_or(0).to_string())
+    };
+    pattern.split("%%").map(fill).collect::<Vec<_>>().join("%")
+}
+
+fn is_new(report: &Report, earlier: &[Report]) -> bool {
+    !earlier.iter().any(|old| old.is_same_fault(report))
+}
+
+/// Each fault once, whichever processes it was found in.
+fn distinct<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Vec<Report> {
+    let mut kept = Vec::new();
+    for report in reports {
+        if is_new(report, &kept) {
+            kept.push(report.clone());
         }
-        (None, Format::Text) => Box::new(std::io::stderr()),
-        (None, _) => Box::new(std::io::stdout()),
+    }
+    kept
+}
+
+fn write_each(pattern: &str, format: Format, outcome: &Outcome) -> Result<(), Box<dyn Error>> {
+    let file = |process: &Process| file_for(pattern, process.pid, process.rank);
+    let has_launched = |process: &&Process| outcome.coverage.processes.contains(&process.pid);
+    let mut files: BTreeMap<String, Vec<&Report>> =
+        outcome.processes.iter().filter(has_launched).map(|it| (file(it), Vec::new())).collect();
+    for report in &outcome.findings {
+        files.entry(file(&report.process)).or_default().push(report);
+    }
+    if files.is_empty() {
+        files.extend(outcome.processes.first().map(|first| (file(first), Vec::new())));
+    }
+    for (path, reports) in files {
+        create(&path)?
+            .write_all(format.document(&distinct(reports), 0, &outcome.coverage).as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Leaves out what is suppressed, and the warning of a barrier that turned out to be a fault.
+fn sift(outcome: &mut Outcome, suppressions: &Suppressions) {
+    let all = std::mem::take(&mut outcome.findings);
+    let is_superseded = |report: &&Report| {
+        report.is(FindingKind::EarlyExit)
+            && all
+                .iter()
+                .any(|it| it.is(FindingKind::PartialBarrier) && it.is_at_same_place(report))
+    };
+    let (suppressed, kept): (Vec<&Report>, Vec<&Report>) =
+        all.iter().filter(|it| !is_superseded(it)).partition(|it| suppressions.matches(it));
+    outcome.coverage.suppressed = distinct(suppressed).len();
+    outcome.findings = kept.into_iter().cloned().collect();
+}
+
+fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
+    let mut suppressions = Suppressions::default();
+    options.suppressions.iter().try_for_each(|path| suppressions.read(path))?;
+    let pattern = options.output.filter(|it| file_for(it, 0, None) != file_for(it, 1, Some(1)));
+    let mut output: Option<Box<dyn Write>> = match (options.output, options.format) {
+        _ if pattern.is_some() => None,
+        (Some(path), _) => Some(Box::new(create(&file_for(path, 0, None))?)),
+        (None, Format::Text | Format::CTest) => Some(Box::new(std::io::stderr())),
+        (None, Format::Json | Format::Sarif) => Some(Box::new(std::io::stdout())),
     };
     let journal = tempfile::NamedTempFile::new()?;
     let (engine, id) = start(options, journal.path())?;
-    let mut show = |report: &Report| match options.format {
-        Format::Text => writeln!(output, "{report}"),
-        Format::Json | Format::Sarif => Ok(()),
+    let mut shown = Vec::new();
+    let mut show = |report: &Report| {
+        let is_due = report.severity == Severity::Error
+            && !suppressions.matches(report)
+            && is_new(report, &shown);
+        if let (Some(output), Format::Text, true) = (&mut output, options.format, is_due) {
+            writeln!(output, "{report}")?;
+            shown.push(report.clone());
+        }
+        Ok(())
     };
-    let Outcome { exit, findings, mut coverage } =
-        Job::new(engine, id, journal.path()).run(&mut show)?;
+    let mut outcome = Job::new(engine, id, journal.path()).run(&mut show)?;
+    if let Some(path) = options.new_suppressions {
+        create(path)?.write_all(suppressions::text_for(&outcome.findings).as_bytes())?;
+    }
+    sift(&mut outcome, &suppressions);
+    let coverage = &mut outcome.coverage;
     if coverage.launches == 0 && coverage.gaps.is_empty() && !options.allows_no_kernels {
         coverage.gaps.push(Gap::NoKernel);
     }
-    output.write_all(options.format.conclusion(&findings, &coverage).as_bytes())?;
-    Ok(match exit {
-        _ if !findings.is_empty() => FOUND,
-        _ if !coverage.gaps.is_empty() => FAILED,
+    let disabled = FindingKind::all().filter(|&it| it.is_default() && !options.kinds.contains(it));
+    coverage.disabled = disabled.map(FindingKind::name).collect();
+    if let Some(output) = &mut output {
+        let text = options.format.document(&distinct(&outcome.findings), shown.len(), coverage);
+        output.write_all(text.as_bytes())?;
+    } else if let Some(pattern) = pattern {
+        write_each(pattern, options.format, &outcome)?;
+    }
+    Ok(match outcome.exit {
+        _ if outcome.findings.iter().any(|it| it.severity == Severity::Error) => FOUND,
+        _ if !outcome.coverage.gaps.is_empty() => FAILED,
         Exit::Code(code) => code as u8,
         Exit::Signal(signal) => 128 + signal as u8,
     })

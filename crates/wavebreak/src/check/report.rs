@@ -1,49 +1,36 @@
-//! One finding, and the forms that it is written in.
+//! One finding, with all that is known of it.
 
 use std::fmt;
+use std::path::PathBuf;
 
-use serde_json::{Value, json};
-use wb_commands::check::{Call, Explanation, is_library_code};
+use wb_commands::check::{Call, ExplainedPlace, Explanation};
 use wb_engine::{Engine, Inferior, Scope, ThreadKey};
-use wb_symbols::SourcePosition;
-use wb_target::{Fault, Machine, Signal, WorkItem};
-
-use super::coverage::{Coverage, Gap};
+use wb_target::{Fault, FindingKind, Machine, PlaceRole, Problem, Severity, Signal, WorkItem};
 
 const MAX_FRAMES: usize = 32;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Text,
-    Json,
-    Sarif,
-}
-
-/// A frame, or another place that has to do with a finding.
-struct Place {
-    /// The function, or what happened there.
-    label: String,
-    address: u64,
-    position: Option<SourcePosition>,
-}
 
 #[derive(Clone)]
 pub struct Process {
     pub pid: u32,
-    name: String,
+    pub executable: PathBuf,
     /// In a job that a launcher has started.
-    rank: Option<u32>,
+    pub rank: Option<u32>,
 }
 
+#[derive(Clone)]
 pub struct Report {
-    kind: String,
-    message: String,
-    process: Process,
+    /// A [`FindingKind`]'s name, or for what ends a process `fault`, `trap` or `crash`.
+    pub kind: &'static str,
+    pub severity: Severity,
+    pub message: String,
+    pub process: Process,
     /// `None` on the host.
-    item: Option<WorkItem>,
+    pub item: Option<WorkItem>,
     /// Innermost first, and never empty.
-    frames: Vec<Place>,
-    related: Vec<Place>,
+    pub frames: Vec<Call>,
+    pub related: Vec<ExplainedPlace>,
+    /// The host's calls that launched the kernel, if they are known.
+    pub launch: Vec<Call>,
 }
 
 impl Process {
@@ -51,24 +38,24 @@ impl Process {
         const RANKS: [&str; 5] =
             ["RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "SLURM_PROCID="];
         let pid = inferior.pid()?;
-        let name = inferior.executable.as_ref()?.file_name()?.to_string_lossy().into_owned();
+        let executable = inferior.executable.clone()?;
         let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         let environment = String::from_utf8_lossy(&environment);
         let rank = RANKS.into_iter().find_map(|prefix| {
             environment.split('\0').find_map(|entry| entry.strip_prefix(prefix)?.parse().ok())
         });
-        Some(Self { pid, name, rank })
+        Some(Self { pid, executable, rank })
     }
 
-    pub fn to_json(&self) -> Value {
-        json!({ "pid": self.pid, "name": self.name, "rank": self.rank })
+    pub fn name(&self) -> std::borrow::Cow<'_, str> {
+        self.executable.file_name().unwrap_or_default().to_string_lossy()
     }
 }
 
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rank = self.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
-        write!(f, "process {} ({}{rank})", self.pid, self.name.escape_debug())
+        write!(f, "process {} ({}{rank})", self.pid, self.name().escape_debug())
     }
 }
 
@@ -80,204 +67,144 @@ impl Report {
         signal: Signal,
         fault: Option<&Fault>,
     ) -> Report {
-        let scope = fault.map_or(engine.scope_of(thread), |fault| {
-            Scope::of_lane(thread, fault.lanes.trailing_zeros() % 64)
-        });
-        let view = engine.view(scope).ok();
-        let frames = engine.backtrace(scope).take(MAX_FRAMES).map(|frame| Place {
-            label: frame.function().map_or("??".into(), |function| function.name()),
-            address: frame.pc(),
-            position: frame.position().filter(|position| position.line > 0),
-        });
-        let mut frames: Vec<Place> = frames.collect();
-        if frames.is_empty() {
-            frames.push(Place { label: "??".into(), address: 0, position: None });
-        }
         let is_wave = engine.thread(thread).is_ok_and(|thread| thread.is_wave());
+        let scope = match fault {
+            Some(fault) if is_wave => Scope::of_lane(thread, fault.lanes.trailing_zeros() % 64),
+            _ => engine.scope_of(thread),
+        };
+        let frames = engine.backtrace(scope).take(MAX_FRAMES).map(|frame| Call::of_frame(&frame));
+        let mut frames: Vec<Call> = frames.filter(|call| !call.is_debuggers()).collect();
+        if frames.is_empty() {
+            frames.push(Call::default());
+        }
         let (kind, message) = if is_wave {
             ("trap", "the kernel trapped, as a failed assert does".into())
         } else {
             ("crash", format!("the process was ended by {}", wb_engine::signals::name(signal)))
         };
-        let item = view.as_ref().and_then(|view| view.work_item());
-        let mut report =
-            Report { kind: kind.into(), message, process, item, frames, related: Vec::new() };
+        let mut report = Report {
+            kind,
+            severity: Severity::Error,
+            message,
+            process,
+            item: engine.view(scope).ok().and_then(|view| view.work_item()),
+            frames,
+            related: Vec::new(),
+            launch: Vec::new(),
+        };
         if let Some(fault) = fault {
-            report.explain(Explanation::new(fault, engine, scope));
+            report.explain(fault, Explanation::new(fault, engine, scope));
             let more = wb_commands::check::describe_stray_address(engine, scope, signal, fault);
             report.message.extend(more.map(|more| format!(". {more}")));
         }
         report
     }
 
-    fn explain(&mut self, explanation: Explanation) {
-        self.kind = explanation.kind.unwrap_or("fault").into();
-        self.message = explanation.message;
-        self.related.extend(explanation.related.iter().map(|it| {
-            let call = Call::best_of(&it.calls);
-            Place {
-                label: it.what().into(),
-                address: call.address,
-                position: call.position.clone(),
+    fn explain(&mut self, fault: &Fault, explanation: Explanation) {
+        if fault.problem != Problem::Unexplained {
+            self.kind = explanation.kind.unwrap_or("fault");
+            self.message = explanation.message;
+        }
+        self.severity = fault.finding().map_or(Severity::Error, |it| it.kind().severity());
+        for place in explanation.related {
+            match place.role {
+                PlaceRole::Launched => self.launch = place.calls,
+                // The process's last moments say nothing of a leak.
+                PlaceRole::Allocated if self.is(FindingKind::Leak) => self.frames = place.calls,
+                _ => self.related.push(place),
             }
-        }));
+        }
     }
 
-    /// The innermost frame in the user's own code.
-    fn place(&self) -> &Place {
-        let is_users = |frame: &&Place| {
-            frame.position.as_ref().is_some_and(|position| !is_library_code(position))
-        };
-        self.frames.iter().find(is_users).unwrap_or(&self.frames[0])
+    pub fn is(&self, kind: FindingKind) -> bool {
+        self.kind == kind.name()
+    }
+
+    fn calls_of(&self, roles: &[PlaceRole]) -> Option<&[Call]> {
+        self.related.iter().find(|place| roles.contains(&place.role)).map(|place| &place.calls[..])
+    }
+
+    /// The backtrace of what is wrong, which some findings only come to light after.
+    fn cause(&self) -> &[Call] {
+        self.calls_of(&[PlaceRole::FirstUsed, PlaceRole::Barrier, PlaceRole::Shuffled])
+            .unwrap_or(&self.frames)
+    }
+
+    /// The frames that a suppression may match.
+    pub fn own_frames(&self) -> impl Iterator<Item = &Call> {
+        self.cause().iter().chain(&self.frames).chain(&self.launch)
+    }
+
+    /// The innermost frame in the user's own code, on the side that it was found.
+    pub fn own_place(&self) -> &Call {
+        Call::best_of(self.cause())
+    }
+
+    /// The same, or for a library's kernel the user's line that launched it.
+    pub fn place(&self) -> &Call {
+        self.cause()
+            .iter()
+            .chain(&self.launch)
+            .find(|call| call.is_users())
+            .unwrap_or(self.own_place())
+    }
+
+    pub fn is_at_same_place(&self, other: &Report) -> bool {
+        self.process.name() == other.process.name() && self.ends() == other.ends()
     }
 
     /// One line is many instructions, and a race is the same from either end.
-    pub fn is_same_fault(&self, other: &Report) -> bool {
-        let ends = |report: &Report| {
-            let other_end = report.related.first().filter(|_| report.kind == "race");
-            let mut ends =
-                [report.place(), other_end.unwrap_or(report.place())].map(Place::to_string);
-            ends.sort();
-            ends
-        };
-        self.kind == other.kind
-            && self.process.name == other.process.name
-            && ends(self) == ends(other)
+    fn ends(&self) -> [String; 2] {
+        let other_end = self.calls_of(&[PlaceRole::OtherAccess, PlaceRole::OtherEnqueued]);
+        let mut ends =
+            [self.own_place(), other_end.map_or(self.own_place(), Call::best_of)].map(|call| {
+                match (&call.position, &call.function) {
+                    // Addresses differ from one process to the next.
+                    (None, Some(function)) => format!("{function} {:#x}", call.address % 4096),
+                    _ => call.to_string(),
+                }
+            });
+        ends.sort();
+        ends
     }
 
-    fn culprit(&self) -> String {
+    pub fn is_same_fault(&self, other: &Report) -> bool {
+        self.kind == other.kind && self.is_at_same_place(other)
+    }
+
+    pub fn culprit(&self) -> String {
         let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
         let item = self.item.as_ref().map(|item| {
             format!("block {}, thread {} of ", triple(item.block_index), triple(item.thread_index))
         });
         format!("{}{}", item.unwrap_or_default(), self.process)
     }
-
-    fn to_json(&self) -> Value {
-        let place = |place: &Place, label: &str| {
-            let (file, line) = place
-                .position
-                .as_ref()
-                .map(|at| (at.file.path().to_string_lossy(), at.line))
-                .unzip();
-            json!({ label: place.label, "file": file, "line": line, "address": format!("{:#x}", place.address) })
-        };
-        let main = place(self.place(), "function");
-        json!({
-            "kind": self.kind,
-            "message": self.message,
-            "file": main["file"],
-            "line": main["line"],
-            "block": self.item.as_ref().map(|item| item.block_index),
-            "thread": self.item.as_ref().map(|item| item.thread_index),
-            "process": self.process.to_json(),
-            "backtrace": self.frames.iter().map(|frame| place(frame, "function")).collect::<Value>(),
-            "related": self.related.iter().map(|related| place(related, "what")).collect::<Value>(),
-        })
-    }
-
-    fn to_sarif(&self) -> Value {
-        let location = |place: &Place| {
-            let physical = match &place.position {
-                Some(at) => {
-                    json!({ "artifactLocation": { "uri": file_uri(at) }, "region": { "startLine": at.line } })
-                }
-                None => json!({ "address": { "absoluteAddress": place.address } }),
-            };
-            json!({ "physicalLocation": physical, "message": { "text": place.label } })
-        };
-        json!({
-            "ruleId": self.kind,
-            "level": "error",
-            "message": { "text": format!("{}, in {}", self.message, self.culprit()) },
-            "locations": [location(self.place())],
-            "relatedLocations": self.related.iter().map(location).collect::<Value>(),
-            "stacks": [{ "frames": self.frames.iter().map(|frame| json!({ "location": location(frame) })).collect::<Value>() }],
-        })
-    }
 }
 
-fn file_uri(position: &SourcePosition) -> String {
-    let escape = |&byte: &u8| match byte {
-        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    let path: String =
-        position.file.path().as_os_str().as_encoded_bytes().iter().map(escape).collect();
-    if path.starts_with('/') { format!("file://{path}") } else { path }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.position {
-            Some(position) => {
-                write!(f, "{}:{}", position.file.name().escape_debug(), position.line)
-            }
-            None => write!(f, "{:#x}", self.address),
-        }
+fn write_frames(f: &mut fmt::Formatter<'_>, indent: &str, frames: &[Call]) -> fmt::Result {
+    for (level, frame) in frames.iter().enumerate() {
+        writeln!(f, "{indent}#{level} {} at {frame}", frame.name())?;
     }
+    Ok(())
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "{}: {}: {}\n    in {}",
-            self.place(),
-            self.kind,
-            self.message,
-            self.culprit()
-        )?;
-        (0..).zip(&self.frames).try_for_each(|(level, frame)| {
-            writeln!(f, "    #{level} {} at {frame}", frame.label)
-        })?;
-        self.related.iter().try_for_each(|place| writeln!(f, "    {} at {place}", place.label))
-    }
-}
-
-impl Format {
-    /// What is written once the program has ended.
-    pub fn conclusion(self, reports: &[Report], coverage: &Coverage) -> String {
-        match self {
-            Format::Text => last_lines(reports.len(), coverage),
-            Format::Json => {
-                let faults: Value = reports.iter().map(Report::to_json).collect();
-                format!("{:#}\n", json!({ "faults": faults, "coverage": coverage.to_json() }))
-            }
-            Format::Sarif => {
-                let notice =
-                    |gap: &Gap| json!({ "level": "error", "message": { "text": gap.to_string() } });
-                let run = json!({
-                    "tool": { "driver": { "name": "wavebreak", "version": env!("CARGO_PKG_VERSION") } },
-                    "results": reports.iter().map(Report::to_sarif).collect::<Value>(),
-                    "invocations": [{
-                        "executionSuccessful": coverage.gaps.is_empty(),
-                        "toolExecutionNotifications": coverage.gaps.iter().map(notice).collect::<Value>(),
-                    }],
-                    "properties": { "coverage": coverage.to_json() },
-                });
-                format!("{:#}\n", json!({ "version": "2.1.0", "runs": [run] }))
+        let severity = match self.severity {
+            Severity::Error => "",
+            Severity::Warning => "warning: ",
+            Severity::Note => "note: ",
+        };
+        writeln!(f, "{}: {severity}{}: {}", self.place(), self.kind, self.message)?;
+        writeln!(f, "    in {}", self.culprit())?;
+        write_frames(f, "    ", &self.frames)?;
+        let launch = ExplainedPlace { role: PlaceRole::Launched, calls: self.launch.clone() };
+        for place in self.related.iter().chain([&launch]).filter(|place| !place.calls.is_empty()) {
+            writeln!(f, "    {} at {}", place.what(), Call::best_of(&place.calls))?;
+            if place.calls.len() > 1 {
+                write_frames(f, "        ", &place.calls)?;
             }
         }
+        Ok(())
     }
-}
-
-fn last_lines(faults: usize, coverage: &Coverage) -> String {
-    let left = coverage.left_running.iter();
-    let left: String =
-        left.map(|it| format!("wavebreak: {it} still runs, and is no longer checked.\n")).collect();
-    let gaps: Vec<String> = coverage.gaps.iter().map(Gap::to_string).collect();
-    let found = match faults {
-        0 if gaps.is_empty() => "no faults found in".into(),
-        0 => "saw".into(),
-        1 => "1 fault found in".into(),
-        count => format!("{count} faults found in"),
-    };
-    let mut text = format!("{left}wavebreak: {found} {coverage}");
-    if !gaps.is_empty() {
-        text += &format!(", but the check is incomplete: {}", gaps.join("; "));
-    }
-    text + ".\n"
 }

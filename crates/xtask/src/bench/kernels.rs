@@ -99,18 +99,18 @@ pub fn observers(bench: &Bench) -> Result {
 }
 
 pub fn checks(bench: &Bench) -> Result {
-    let (program, mut ratios) = (bench.program(SOURCE, "-O2")?, Vec::new());
-    for kernel in KERNELS {
-        let mut check = Command::new(&bench.wavebreak);
-        check.arg("check");
-        let (checked, plain) = (
-            measure(check, &program, &[kernel])?.0,
-            measure(bench.without_debugger(), &program, &[kernel])?.0,
-        );
-        report(&format!("{kernel}, with all the checks"), checked, "the run without", plain);
-        ratios.push(checked.div_duration_f64(plain));
+    for optimisation in ["-O2", "-O0"] {
+        let (program, mut ratios) = (bench.program(SOURCE, optimisation)?, Vec::new());
+        for kernel in KERNELS {
+            let mut check = Command::new(&bench.wavebreak);
+            check.arg("check");
+            let checked = measure(check, &program, &[kernel])?.0;
+            let plain = measure(bench.without_debugger(), &program, &[kernel])?.0;
+            report(&format!("{kernel} {optimisation}, checked"), checked, "the run without", plain);
+            ratios.push(checked.div_duration_f64(plain));
+        }
+        report_figure("geometric mean", format!("{:>8.2} x", geometric_mean(&ratios)));
     }
-    report_figure("geometric mean", format!("{:>8.2} x", geometric_mean(&ratios)));
     Ok(())
 }
 

@@ -3,29 +3,35 @@
 use std::fmt;
 
 use wb_engine::{Engine, Scope};
-use wb_symbols::{Program, SourcePosition};
+use wb_symbols::{Frame, LoadedModule, Program, SourcePosition};
 use wb_target::{
-    Access, AccessKind, Address, Bounds, BoundsOf, Fault, Finding, PlaceRole, Usage, address_phrase,
+    Access, AccessKind, Address, Bounds, BoundsOf, CodeSource, Fault, Finding, PlaceRole, Usage,
+    address_phrase,
 };
 
 use super::variable_names::Namer;
 
 /// Whether a line belongs to the compiler or to an installed library, rather than to the user.
 pub fn is_library_code(position: &SourcePosition) -> bool {
-    ["/usr/include", "/usr/lib", "/usr/bin", "/opt/rocm"]
-        .iter()
-        .any(|prefix| position.file.path().to_string_lossy().starts_with(prefix))
+    let path = position.file.path().to_string_lossy();
+    let parts = ["/include/hip/", "/include/c++/", "/lib/clang/", "/device-libs/"];
+    ["/usr/include", "/usr/lib", "/usr/bin", "/opt/rocm"].iter().any(|it| path.starts_with(it))
+        || parts.iter().any(|part| path.contains(part))
+        || path.ends_with("/wavebreak.h")
 }
 
 /// One frame of a stack that is known only by its addresses.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Call {
     pub function: Option<String>,
     pub address: u64,
     pub position: Option<SourcePosition>,
+    /// The path of the program or library that has the code, if a file has it.
+    pub library: Option<String>,
 }
 
 /// Another place that has to do with a fault.
+#[derive(Clone)]
 pub struct ExplainedPlace {
     pub role: PlaceRole,
     /// Innermost first, and never empty.
@@ -78,13 +84,22 @@ fn calls_at(stack: &[u64], program: &Program) -> Vec<Call> {
         let is_known = |position: &SourcePosition| position.line > 0;
         let mut position = program.line_at(address).map(|line| line.position()).filter(is_known);
         let functions = program.functions_at(address);
+        let library = program.module_at(address).and_then(file_of);
         if functions.is_empty() {
-            calls.push(Call { function: None, address, position: position.take() });
+            calls.push(Call {
+                function: None,
+                address,
+                position: position.take(),
+                library: library.clone(),
+            });
         }
         for function in functions {
             let name = function.name();
+            if name == "_start" && !calls.is_empty() {
+                return calls;
+            }
             let is_main = name == "main";
-            calls.push(Call { function: Some(name), address, position });
+            calls.push(Call { function: Some(name), address, position, library: library.clone() });
             if is_main {
                 return calls;
             }
@@ -94,7 +109,33 @@ fn calls_at(stack: &[u64], program: &Program) -> Vec<Call> {
     calls
 }
 
+fn file_of(loaded: &LoadedModule) -> Option<String> {
+    match CodeSource::from_uri(loaded.module.name()) {
+        Some(CodeSource::File { path, .. }) => Some(path.to_string_lossy().into()),
+        Some(_) => None,
+        None => Some(loaded.module.name().into()),
+    }
+}
+
 impl Call {
+    pub fn of_frame(frame: &Frame) -> Self {
+        Self {
+            function: frame.function().map(|function| function.name()),
+            address: frame.pc(),
+            position: frame.position().filter(|position| position.line > 0),
+            library: frame.module().and_then(file_of),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.function.as_deref().unwrap_or("??")
+    }
+
+    /// Whether it is in the library that the debugger has put in the program.
+    pub fn is_debuggers(&self) -> bool {
+        self.library.as_ref().is_some_and(|path| path.contains("/libwavebreak-"))
+    }
+
     pub fn is_users(&self) -> bool {
         // The stub that launches a kernel has the kernel's own line.
         let is_stub = self.function.as_ref().is_some_and(|name| name.contains("__device_stub__"));

@@ -108,6 +108,12 @@ impl Function {
         module.device_code.kernels.get_or_init(|| read_kernels(module)).get(&self.linkage_name())
     }
 
+    /// Where in a kernel's arguments each declared one is.
+    pub fn kernel_argument_layout(&self) -> Vec<Range<u64>> {
+        let declared = self.kernel_arguments().into_iter().flat_map(|it| &it.declared);
+        declared.map(|argument| argument.storage.clone()).collect()
+    }
+
     /// How far into a kernel's arguments those begin that the runtime adds.
     pub fn hidden_arguments_offset(&self) -> Option<u64> {
         self.kernel_arguments()?.hidden

@@ -13,7 +13,7 @@ use crate::unsaved_sources::{NAMELESS_FILE, name_source};
 
 type Program<'a> = gimli::IncompleteLineProgram<EndianSlice<'a, LittleEndian>>;
 
-fn program(unit: &Unit) -> Result<Option<Program<'_>>> {
+pub(crate) fn program(unit: &Unit) -> Result<Option<Program<'_>>> {
     let Some(offset) = unit.line_program else { return Ok(None) };
     let section = gimli::DebugLine::from(slice(unit.linked.get(Id::Line)));
     let address_size = unit.header.encoding.address_size;

@@ -164,7 +164,8 @@ impl State {
 
     pub(crate) fn pause(&mut self) {
         self.end_gathering();
-        (self.paused, self.phase) = (true, Phase::Free);
+        self.paused = true;
+        self.phase = Phase::Free;
         for run in self.runs_mut() {
             run.groups.values_mut().flat_map(|group| group.waves_mut()).for_each(Wave::halt);
             run.refresh();

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use wb_sim::{Event, WorkGroup};
-use wb_target::{GpuEvent, StopReason};
+use wb_target::{Fault, GpuEvent, PlaceRole, Problem, RelatedPlace, StopReason};
 
 use super::inspect::stop_event;
 use super::protocol::is_watched_access;
 use super::{BREAKPOINT_TRAP, Halt};
-use crate::attention::{Casualty, Inquest};
 use crate::card::RESIDENT_WAVES;
+use crate::notices::{FaultReport, FaultReporting};
 use crate::schedule::{Phase, Run, State, is_followed};
 use crate::{Device, say};
 
@@ -30,11 +30,6 @@ impl State {
         events: Vec<(usize, Event)>,
     ) {
         for (wave, event) in events {
-            if let (Event::Fault(fault), Some(journal)) = (&event, &device.journal)
-                && matches!(fault.kind, wb_sim::FaultKind::Unimplemented)
-            {
-                journal.add(crate::journal::Entry::Refusal);
-            }
             let seen = self.debugger.is_some()
                 && self.queues[&queue].run.as_ref().is_some_and(|run| !run.internal);
             match event {
@@ -73,7 +68,7 @@ impl State {
             }
             _ => return queue.fail_for_wave(device, event),
         };
-        if self.inquest == Inquest::NotNeeded {
+        if self.fault_reporting == FaultReporting::NotNeeded {
             let lanes = group.waves()[wave].size().lanes() as u32;
             let item = group.place(wave).work_item(lanes, culprits.trailing_zeros() % lanes);
             let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
@@ -86,11 +81,13 @@ impl State {
             ));
             let can_be_seen =
                 self.debugger.is_none() && queue.run.as_ref().is_some_and(|run| !run.internal);
-            if can_be_seen && device.casualties.send(Casualty { signal, block, thread }).is_ok() {
-                self.inquest = Inquest::Open;
+            if can_be_seen
+                && device.fault_reports.send(FaultReport { signal, block, thread }).is_ok()
+            {
+                self.fault_reporting = FaultReporting::InProgress;
             }
         }
-        if self.inquest == Inquest::Open {
+        if self.fault_reporting == FaultReporting::InProgress {
             return;
         }
         queue.fail_for_wave(device, event);
@@ -118,9 +115,18 @@ impl State {
             }
             _ => self.end_gathering(),
         }
-        let (Some(debugger), Some(reason)) = (&mut self.debugger, event.stop_reason()) else {
+        let (Some(debugger), Some(mut reason)) = (&mut self.debugger, event.stop_reason()) else {
             return;
         };
+        if let (StopReason::Signal { fault, .. }, Some(launch)) =
+            (&mut reason, &group.dispatch().facts().operation)
+        {
+            let fault =
+                fault.get_or_insert_with(|| Fault::new(wave.exec(), None, Problem::Unexplained));
+            fault
+                .related
+                .push(RelatedPlace { role: PlaceRole::Launched, stack: launch.stack.clone() });
+        }
         debugger.awaited_since = Some(Instant::now());
         debugger.stopped.insert(wave.id, Halt { event: Some(event), pc: wave.pc() });
         self.report(stop_event(device, self, &self.queues[&queue], group, index, reason));
@@ -128,6 +134,11 @@ impl State {
 
     fn stops_every_wave(&self, pc: u64) -> bool {
         self.debugger.as_ref().is_some_and(|debugger| debugger.unconditional.contains(&pc))
+    }
+
+    /// Whether wavebreak is the debugger, rather than AMD's library or none.
+    pub fn has_own_debugger(&self) -> bool {
+        self.debugger.as_ref().is_some_and(|debugger| !debugger.is_library())
     }
 
     pub fn report(&mut self, event: GpuEvent) {

@@ -58,13 +58,15 @@ impl State {
     pub fn begin_history(&mut self, run: &mut Run) {
         if let Some(Recorder { limit: Some(limit), finished, .. }) = self.recorder() {
             let former = finished.take().and_then(|(_, run)| run.history);
-            (run.is_recorded, run.history) =
-                (true, Some(History::new(&run.dispatch, *limit, former)));
+            run.is_recorded = true;
+            run.history = Some(History::new(&run.dispatch, *limit, former));
         }
     }
 
     pub fn keep_history(&mut self, queue: u64, run: Run) {
-        if let Some(recorder) = self.recorder().filter(|_| run.is_recorded) {
+        if run.is_recorded
+            && let Some(recorder) = self.recorder()
+        {
             recorder.finished = Some((queue, run));
         }
     }
@@ -107,11 +109,8 @@ impl State {
         let is_visited = |id: u32| recorder.visit.as_ref().is_none_or(|visit| visit.queue == id);
         let queues = self.queues.iter().filter(|(id, _)| is_visited(**id)).map(|(_, queue)| queue);
         let running = queues.filter_map(|queue| Some((queue.debug_id, queue.run.as_ref()?)));
-        let finished = recorder
-            .finished
-            .iter()
-            .filter(|_| recorder.visit.is_none())
-            .map(|(queue, run)| (*queue, run));
+        let finished = if recorder.visit.is_none() { recorder.finished.as_ref() } else { None };
+        let finished = finished.map(|(queue, run)| (*queue, run));
         running
             .chain(finished)
             .filter(|(_, run)| run.history.as_ref().is_some_and(|history| !history.is_empty()))

@@ -75,7 +75,8 @@ impl State {
     pub(super) fn list_queues(&self, device: &Device) -> Vec<wb_target::Queue> {
         let describe = |(&os_id, queue): (&u32, &Queue)| {
             let compute = queue.kind == QueueKind::Compute;
-            let written = device.memory.load_u64(queue.ring.write_pointer).ok().filter(|_| compute);
+            let written =
+                if compute { device.memory.load_u64(queue.ring.write_pointer).ok() } else { None };
             wb_target::Queue {
                 id: queue.debug_id,
                 agent: self.agent_of(queue.card),
@@ -201,8 +202,10 @@ impl State {
         register: RegisterId,
     ) -> TargetResult<Vec<u8>> {
         let (_, group, index) = self.standing(id)?;
-        let value = group.waves()[index].read_register(register);
-        value.filter(|_| is_allocated(group, register)).ok_or(TargetError::NoSuchRegister)
+        if !is_allocated(group, register) {
+            return Err(TargetError::NoSuchRegister);
+        }
+        group.waves()[index].read_register(register).ok_or(TargetError::NoSuchRegister)
     }
 
     pub(super) fn write_register(

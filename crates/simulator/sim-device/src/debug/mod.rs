@@ -103,12 +103,13 @@ impl Debugger {
         // Above any id that a debugger is given, so that nothing which names a wave can mean one of
         // these.
         const UNSEEN_WAVES: u64 = 1 << 63;
-        (run.debug_id, run.first_wave) = match run.internal {
-            true => (0, UNSEEN_WAVES),
-            false => {
-                (self.ids.take(Kind::Dispatch, 1), self.ids.take(Kind::Wave, run.wave_count()))
-            }
-        };
+        if run.internal {
+            run.debug_id = 0;
+            run.first_wave = UNSEEN_WAVES;
+        } else {
+            run.debug_id = self.ids.take(Kind::Dispatch, 1);
+            run.first_wave = self.ids.take(Kind::Wave, run.wave_count());
+        }
         run.groups.values_mut().for_each(|group| number_waves(group, run.first_wave));
     }
 }
@@ -184,8 +185,10 @@ fn serve(device: &Device, mut stream: &UnixStream) -> io::Result<()> {
             break;
         }
     }
-    for (address, byte) in replaced.into_iter().filter(|_| !detaching) {
-        let _ = device.memory.program().write_at(&[byte], address);
+    if !detaching {
+        for (address, byte) in replaced {
+            let _ = device.memory.program().write_at(&[byte], address);
+        }
     }
     device.halted().detach(device);
     if detaching { protocol::send(&mut stream, &TargetResult::Ok(())) } else { Ok(()) }
@@ -263,6 +266,14 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
             let snapshots: Vec<_> =
                 waves.iter().map(|&wave| state.snapshot(wave, &vectors)).collect();
             protocol::send(out, &TargetResult::Ok(snapshots))
+        }
+        Request::ExamineSignal(thread, address) => {
+            let verdict =
+                device.checks.as_ref().map(|it| it.examine_signal(thread.0 as u32, address));
+            protocol::send(
+                out,
+                &TargetResult::Ok(verdict.unwrap_or(wb_target::HostSignal::Foreign)),
+            )
         }
         Request::Scratch(wave) => protocol::send(out, &device.halted().scratch(wave)),
         Request::ReadRegister(wave, register) => {

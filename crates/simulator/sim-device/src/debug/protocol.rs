@@ -101,6 +101,8 @@ pub enum Request {
     Scratch(ThreadId),
     /// `()`: whether every wave is to record its arithmetic exceptions.
     PreciseExceptions(bool),
+    /// `HostSignal`, for a host thread and the address of its `SIGSEGV`, or for its `SIGTRAP`.
+    ExamineSignal(ThreadId, Option<u64>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

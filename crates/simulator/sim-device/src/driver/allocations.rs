@@ -1,6 +1,7 @@
 //! The memory that the runtime has asked the driver for, or has imported, by its handles.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustix::io::Errno;
@@ -118,14 +119,16 @@ impl Allocations {
         self.by_handle.get(&handle).and_then(|it| it.buffer.as_ref()).ok_or(Errno::INVAL)
     }
 
-    pub fn free(&mut self, handle: u64) -> Result<(), Errno> {
+    /// Gives the addresses that it had.
+    pub fn free(&mut self, handle: u64) -> Result<Option<Range<u64>>, Errno> {
         let allocation = self.by_handle.remove(&handle).ok_or(Errno::INVAL)?;
         allocation
             .on_card
             .inspect(|&card| *self.used_by_card.entry(card).or_default() -= allocation.size);
-        if allocation.start != 0 {
-            self.memory.unmap(allocation.start, allocation.size);
+        if allocation.start == 0 {
+            return Ok(None);
         }
-        Ok(())
+        self.memory.unmap(allocation.start, allocation.size);
+        Ok(Some(allocation.start..allocation.start + allocation.size))
     }
 }

@@ -21,7 +21,8 @@ use std::sync::LazyLock;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use wb_sim::APERTURES;
-use wb_sim_preload::protocol::{BLOCK_IOCTL, IoctlMessage, MOVE_IOCTL, SharedRange};
+use wb_sim_preload::calls::CHECK_IOCTL;
+use wb_sim_preload::protocol::{IoctlMessage, MOVE_IOCTL, SharedRange};
 
 use crate::bytes::Fields;
 use crate::card::Card;
@@ -153,9 +154,9 @@ impl Driver {
         let [number, family, ..] = message.request.to_le_bytes();
         match family {
             b'K' => return self.memory_ioctl(number, message),
-            BLOCK_IOCTL => {
+            CHECK_IOCTL => {
                 let checks = self.device.checks.as_ref().ok_or(Errno::NOTTY)?;
-                checks.serve(&self.device.memory.snapshot(), number, &mut message.argument)?
+                checks.serve(self.device, number, &mut message.argument)?
             }
             MOVE_IOCTL => self.registered.serve(number, &mut message.argument)?,
             _ => return render::ioctl(self, number, message),
@@ -176,7 +177,10 @@ impl Driver {
             }
             FREE_MEMORY => {
                 self.exports.forget_closed_descriptors();
-                self.allocations.free(argument.u64_at(0))?
+                let freed = self.allocations.free(argument.u64_at(0))?;
+                if let (Some(range), Some(checks)) = (freed, &self.device.checks) {
+                    checks.forget(range);
+                }
             }
             MAP_MEMORY => {
                 argument.set_u32(20, argument.u32_at(16));

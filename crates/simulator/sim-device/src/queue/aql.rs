@@ -96,6 +96,19 @@ pub fn retire(
     signal::complete(memory, completion_signal, started)
 }
 
+/// The arguments of the packet with this index, if it launches a kernel. It may have been retired.
+pub fn kernel_arguments(memory: &Memory, ring: &Ring, index: u64) -> Option<Vec<u8>> {
+    const SIZE_IN_DESCRIPTOR: u64 = 8;
+    const LARGEST: u32 = 4096;
+    let address = packet_address(&Ring { position: index, ..*ring });
+    let packet: [u8; PACKET_SIZE as usize] = memory.read_array(address).ok()?;
+    let packet = dispatch_packet(&packet, address, index);
+    let size = memory.load_u32(packet.kernel_descriptor.checked_add(SIZE_IN_DESCRIPTOR)?).ok()?;
+    let mut bytes = vec![0; size.min(LARGEST) as usize];
+    memory.read(packet.arguments, &mut bytes).ok()?;
+    Some(bytes)
+}
+
 fn packet_address(ring: &Ring) -> u64 {
     ring.address + ring.position * PACKET_SIZE % ring.size
 }

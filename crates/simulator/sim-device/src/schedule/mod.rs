@@ -20,7 +20,8 @@ use wb_target::AddressSpace;
 use crate::Device;
 use crate::card::{MAX_CARDS, RESIDENT_WAVES};
 use crate::debug::Debugger;
-use crate::queue::Queue;
+use crate::memory::Memory;
+use crate::queue::{Queue, QueueKind};
 use run::Work;
 pub use run::{Run, number_waves};
 pub use worker::{is_running_a_group, start_workers};
@@ -66,7 +67,7 @@ pub struct State {
     pub code_version: u64,
     /// How many dispatches of the program's own have started.
     launches: u64,
-    pub inquest: crate::attention::Inquest,
+    pub fault_reporting: crate::notices::FaultReporting,
     /// Whether the kernel with this descriptor is the runtime's own.
     internal_kernels: HashMap<u64, bool>,
     busy_workers: usize,
@@ -163,6 +164,22 @@ impl State {
         self.queues.values().filter_map(|queue| queue.run.as_ref())
     }
 
+    /// Whether all that the runtime has asked for is done.
+    pub fn is_idle(&self, memory: &Memory) -> bool {
+        self.queues.values().all(|queue| {
+            let written = memory.load_u64(queue.ring.write_pointer).unwrap_or(0);
+            queue.failed || queue.run.is_none() && written <= queue.ring.position
+        })
+    }
+
+    /// The index of the next packet that the runtime will write to each queue of launches.
+    pub fn write_positions(&self, memory: &Memory) -> HashMap<u32, u64> {
+        let computing = self.queues.iter().filter(|(_, queue)| queue.kind == QueueKind::Compute);
+        computing
+            .filter_map(|(&id, it)| Some((id, memory.load_u64(it.ring.write_pointer).ok()?)))
+            .collect()
+    }
+
     pub fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
         self.queues.values_mut().filter_map(|queue| queue.run.as_mut())
     }
@@ -195,7 +212,7 @@ impl State {
                 self.queues.iter_mut().filter(|(id, _)| (**id > last) == later_first)
             {
                 let (active, card) = (queue.is_active(), queue.card);
-                let Some(run) = queue.run.as_mut().filter(|_| active) else { continue };
+                let (Some(run), true) = (&mut queue.run, active) else { continue };
                 let is_held = self.debugger.as_ref().is_some_and(|debugger| debugger.holds(run));
                 if is_held || run.workers > 0 && !run.is_shared() {
                     continue;

@@ -21,12 +21,12 @@ impl State {
     pub(super) fn serve_queues(&mut self, device: &Device) -> bool {
         let mut queues = std::mem::take(&mut self.queues);
         let mut served = false;
-        for queue in queues.values_mut() {
+        for (&id, queue) in &mut queues {
             for _ in 0..PACKETS_PER_POLL {
                 if !queue.is_active() || self.waits_for_watchpoints() {
                     break;
                 }
-                match self.advance(device, queue) {
+                match self.advance(device, id, queue) {
                     Ok(true) => served = true,
                     Ok(false) => break,
                     Err(error) => queue.fail(device, error),
@@ -37,7 +37,7 @@ impl State {
         served
     }
 
-    fn advance(&mut self, device: &Device, queue: &mut Queue) -> Result<bool, QueueError> {
+    fn advance(&mut self, device: &Device, id: u32, queue: &mut Queue) -> Result<bool, QueueError> {
         if queue.run.as_ref().is_some_and(|run| !run.is_finished()) {
             return Ok(false);
         }
@@ -58,7 +58,9 @@ impl State {
                 Progress::Idle => return Ok(false),
                 Progress::Retired => {}
                 Progress::CodeChanged => self.code_changed(),
-                Progress::Dispatch(packet) => queue.run = Some(self.start(device, queue, packet)?),
+                Progress::Dispatch(packet) => {
+                    queue.run = Some(self.start(device, id, queue, packet)?)
+                }
             }
         }
         Ok(true)
@@ -90,6 +92,7 @@ impl State {
     fn start(
         &mut self,
         device: &Device,
+        id: u32,
         queue: &Queue,
         packet: DispatchPacket,
     ) -> Result<Run, QueueError> {
@@ -123,6 +126,9 @@ impl State {
         self.debugger.iter().for_each(|debugger| debugger.number_run(&mut run));
         if !internal {
             self.launches += 1;
+            if let Some(checks) = &device.checks {
+                checks.prepare(device, self.loader_state, id, &run.dispatch);
+            }
             if let Some(journal) = &device.journal {
                 journal.add(Entry::Launch { blocks: run.dispatch.group_count() });
             }

@@ -167,7 +167,8 @@ impl Run {
                 if self.sleeps >= taking_turns { PATIENCE_WHILE_SLEEPING } else { PATIENCE };
             if self.last_progress.elapsed() > patience {
                 self.width = 2 * taking_turns;
-                (self.last_progress, self.turns) = (Instant::now(), 0);
+                self.last_progress = Instant::now();
+                self.turns = 0;
             }
         }
         let starts_one = has_room && (self.ready.is_empty() || taking_turns < self.width);
@@ -183,7 +184,9 @@ impl Run {
             if quickly { LARGEST_BATCH.min(2 * self.batch) } else { self.batch.div_ceil(2) };
         self.width = 1;
         self.shuffle.iter_mut().for_each(|shuffle| shuffle.turns = 0);
-        (self.last_progress, self.turns, self.sleeps) = (Instant::now(), 0, 0);
+        self.last_progress = Instant::now();
+        self.turns = 0;
+        self.sleeps = 0;
     }
 
     pub fn park(&mut self, group: Box<WorkGroup>, slept: bool) {

@@ -1,7 +1,7 @@
 //! Chooses by a seed which work-group has the next turn. No clock takes part, so the order is the
 //! same on every run.
 
-use wb_sim::{Dice, WorkGroup};
+use wb_sim::{Random, WorkGroup};
 
 use super::is_followed;
 use super::run::{Run, Work};
@@ -16,7 +16,7 @@ const TURNS_PER_GROUP: usize = 256;
 #[derive(Clone, Copy)]
 pub struct Shuffle {
     seed: u64,
-    dice: Dice,
+    random: Random,
     /// The group of a wave whose turn is not over.
     unfinished: Option<u64>,
     /// Whole turns since a group last finished.
@@ -25,12 +25,12 @@ pub struct Shuffle {
 
 impl Shuffle {
     pub fn new(seed: u64, launch_number: u64) -> Self {
-        let seed = Dice(Dice(seed).roll() ^ launch_number).roll();
-        Self { seed, dice: Dice(seed), unfinished: None, turns: 0 }
+        let seed = Random(Random(seed).next_number() ^ launch_number).next_number();
+        Self { seed, random: Random(seed), unfinished: None, turns: 0 }
     }
 
     pub fn apply(&self, group: &mut WorkGroup) {
-        group.shuffle(Dice(Dice(self.seed ^ (group.index() + 1)).roll()));
+        group.shuffle(Random(Random(self.seed ^ (group.index() + 1)).next_number()));
     }
 
     pub fn note_turn(&mut self, group: &WorkGroup) {
@@ -65,7 +65,7 @@ impl Run {
                 .unstarted
                 .range(..window_end)
                 .flat_map(|(&start, &end)| start..end.min(window_end));
-            let chosen = shuffle.dice.pick(window)?;
+            let chosen = shuffle.random.pick(window)?;
             let (&start, &end) = self.unstarted.range(..=chosen).next_back()?;
             self.unstarted.remove(&start);
             self.give_back(start..chosen);
@@ -73,7 +73,7 @@ impl Run {
             Work::Fresh(chosen..chosen + 1)
         } else {
             self.ready.make_contiguous().sort_unstable();
-            let chosen = *shuffle.dice.pick(self.ready.iter())?;
+            let chosen = *shuffle.random.pick(self.ready.iter())?;
             self.take_ready(|group| group.index() == chosen)?
         };
         self.shuffle = Some(shuffle);

@@ -205,9 +205,8 @@ impl Worker {
     fn run_group(&mut self, group: &mut WorkGroup, turn: &mut Turn) -> Outcome {
         let steps: Vec<(usize, ResumeMode)> = (0..)
             .zip(group.waves())
-            .filter_map(|(index, wave)| {
-                Some((index, wave.mode().filter(|_| wave.followed)?.clone()))
-            })
+            .filter(|(_, wave)| wave.followed)
+            .filter_map(|(index, wave)| Some((index, wave.mode()?.clone())))
             .collect();
         loop {
             let (wave, event) = match self.stride(group, turn) {
@@ -235,8 +234,7 @@ impl Worker {
                 Event::Finding(_) if turn.internal => {
                     group.waves_mut()[wave].resume(ResumeMode::Continue, false)
                 }
-                Event::Finding(mut finding) => {
-                    self.device.checks.iter().for_each(|checks| checks.complete(&mut finding));
+                Event::Finding(finding) => {
                     if turn.debugged {
                         turn.events.push((wave, Event::Finding(finding)));
                         return Outcome::Preempted;

@@ -5,7 +5,7 @@
 
 use wb_target::{Finding, FindingKind, PlaceRole, Usage};
 
-use super::Checking;
+use super::{Checking, Site};
 use crate::CheckFailure;
 use crate::exec::access::{Access, Kind, access_of};
 use crate::exec::control::handlers;
@@ -61,7 +61,7 @@ struct Made {
     pc: u64,
     began_as_nan: bool,
     /// How deep in calls the wave is that holds it, and the last call that has returned it.
-    depth: i32,
+    depth: usize,
     caller: Option<u64>,
 }
 
@@ -142,7 +142,7 @@ fn note(registers: &Registers, op: &Op, function: &Function, checking: &mut Chec
             (&mut specials.0[lane].made, (op.immediate as usize..4).filter_map(argument));
         let inherited =
             inputs.clone().find_map(|input| made.iter().find(|made| made.value == input).copied());
-        let depth = checking.wave.depth;
+        let depth = checking.wave.calls.depth();
         let entry = match inherited {
             Some(origin) => Made { value, ..origin },
             None if inputs.any(|input| input.is_nan() || !value.is_nan()) => continue,
@@ -170,7 +170,7 @@ pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &m
         let caller = made.caller;
         checking.knowledge.report(
             FindingKind::NotFinite,
-            (made.pc, caller.unwrap_or(made.pc)),
+            [made.pc, caller.unwrap_or(made.pc)].map(|pc| Site { pc, callers: 0 }),
             || {
                 let finding = Finding::NotFinite {
                     is_nan: made.value.is_nan(),
@@ -185,39 +185,26 @@ pub fn check_stored(registers: &Registers, op: &Op, access: Access, checking: &m
     }
 }
 
-/// What a function has made and does not return has been thrown away.
-#[inline(never)]
-fn leave_function(registers: &Registers, return_address: u64, depth: i32, specials: &mut Specials) {
-    const RESULT_BYTES: u8 = 16;
-    for lane in lanes_of(registers.exec()) {
-        specials.0[lane].made.retain_mut(|made| {
-            if made.depth <= depth {
-                return true;
-            }
-            (made.depth, made.caller) = (depth, Some(return_address.wrapping_sub(4)));
-            specials_in(registers, Place::row(row::VECTOR), lane, RESULT_BYTES, made.value.kind)
-                .any(|it| it == made.value)
-        });
+impl Specials {
+    /// What a function has made and does not return has been thrown away.
+    #[inline(never)]
+    pub fn leave_function(&mut self, registers: &Registers, return_address: u64, depth: usize) {
+        const RESULT_BYTES: u8 = 16;
+        for lane in lanes_of(registers.exec()) {
+            self.0[lane].made.retain_mut(|made| {
+                if made.depth <= depth {
+                    return true;
+                }
+                made.depth = depth;
+                made.caller = Some(return_address.wrapping_sub(4));
+                specials_in(registers, Place::row(row::VECTOR), lane, RESULT_BYTES, made.value.kind)
+                    .any(|it| it == made.value)
+            });
+        }
     }
 }
 
 handlers! {
-    pub(crate) fn note_call(registers, op, context) {
-        context.checking.iter_mut().for_each(|checking| checking.wave.depth += 1);
-        op.proceed(registers, context)
-    }
-
-    /// Comes before a return, with the same operands.
-    pub(crate) fn note_return(registers, op, context) {
-        if let Some(Checking { wave, .. }) = &mut context.checking {
-            wave.depth -= 1;
-            if let Some(specials) = &mut wave.specials {
-                leave_function(registers, registers.get_pair(op.sources[0], op.sources[1]), wave.depth, specials);
-            }
-        }
-        op.proceed(registers, context)
-    }
-
     /// Follows a load, with the same operands.
     pub(crate) fn note_loaded_specials(registers, op, context) {
         if let Some(checking) = &mut context.checking

@@ -3,43 +3,54 @@
 
 mod accesses;
 mod allocations;
+mod barriers;
+mod block;
+mod calls;
+mod dataflow;
 mod finite;
+mod heap;
+mod inspection;
 mod pages;
 mod quick;
 mod races;
+mod stack;
+mod streams;
 mod undefined;
+mod variables;
+mod waits;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use wb_target::{Finding, FindingKind};
+use wb_target::{Access, AccessKind, FindingKind, FindingKinds};
 
 use crate::exec::control::handlers;
 use crate::exec::{Context, Cursor, Exit, Reason};
 use crate::registers::{Registers, slot};
 use crate::{CheckFailure, Event, MemoryMap, WorkGroup};
-pub(crate) use accesses::{check_access, note_fence};
-pub use allocations::Allocation;
-use allocations::{Allocations, Block};
+pub(crate) use accesses::{check_access, check_spill, note_fence};
+use allocations::Allocations;
+pub use allocations::{Allocation, Owner};
+use barriers::Shortfall;
+pub(crate) use barriers::pass_barrier;
+pub use block::{Block, Contents, poison_for};
+use calls::{CallStack, CallTree, RecentCalls, Site};
+pub(crate) use calls::{note_call, note_return};
 use finite::Specials;
-pub(crate) use finite::{note_call, note_loaded_specials, note_return, note_specials};
+pub(crate) use finite::{note_loaded_specials, note_specials};
 use pages::{PAGE_BYTES, Page};
 pub(crate) use quick::CheckSharedLoad;
 use quick::Reads;
 use races::Clock;
+use streams::OpenUse;
+pub use streams::{Operation, Rival, Rows, Use};
 use undefined::Shadow;
-pub(crate) use undefined::{follow_function, forget_results};
-
-/// The first access of a race, the load that brought unwritten memory into a register, or the
-/// making of a NaN.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct EarlierAccess {
-    pub pc: u64,
-    pub block: [u32; 3],
-    pub thread: [u32; 3],
-}
+pub(crate) use undefined::{follow_function, follow_shuffle, forget_results};
+pub use variables::{SourceLookup, Subscript, WaveAt};
+pub(crate) use waits::PendingLoads;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -50,13 +61,24 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[repr(align(128))]
 struct Apart<T>(T);
 
+/// What the checks are told of a launch.
+#[derive(Default)]
+pub struct LaunchFacts {
+    /// Without it, races with other launches are not looked for.
+    pub operation: Option<Arc<Operation>>,
+    /// Its runtime, such as OpenMP's, leaves work-items out of barriers on purpose.
+    pub has_own_barrier_rules: bool,
+    /// The addresses of the functions behind `malloc` and `free`.
+    pub heap_functions: Option<[u64; 2]>,
+}
+
 /// What the checks know of global memory and have reported.
 #[derive(Default)]
 pub struct Checker {
-    /// Whether NaNs and infinities are looked for too.
-    pub(crate) finds_specials: bool,
+    pub kinds: FindingKinds,
+    source: Option<Arc<dyn SourceLookup>>,
     allocations: Mutex<Allocations>,
-    /// Changes whenever a block goes away.
+    /// Changes whenever a block comes or goes.
     version: AtomicU64,
     /// Moves on with everything that can order accesses.
     time: Apart<AtomicU64>,
@@ -64,27 +86,39 @@ pub struct Checker {
     /// judged by the very store whose value it gets.
     order: Apart<Mutex<()>>,
     dispatches: AtomicU32,
+    /// The host has waited for every operation up to this number.
+    settled: AtomicU64,
     /// One list for each executor.
     reads: Mutex<Vec<Arc<Mutex<Reads>>>>,
-    /// Each kind of finding is reported once for an instruction, and a race once for a pair of
-    /// them.
-    reported: Mutex<HashSet<(FindingKind, u64, u64)>>,
+    calls: Mutex<CallTree>,
+    /// Each kind of finding is reported once for a site, and a race once for a pair of them.
+    reported: Mutex<HashSet<(FindingKind, [Site; 2])>>,
+}
+
+/// A block that an executor has used lately.
+struct KnownBlock {
+    block: Arc<Block>,
+    open_use: Option<OpenUse>,
 }
 
 /// What one executor keeps for the checks.
 pub(crate) struct Knowledge {
     pub checker: Arc<Checker>,
-    /// The blocks that it has used lately, as of this version.
-    blocks: Vec<Arc<Block>>,
+    /// As of this version.
+    blocks: Vec<KnownBlock>,
     version: u64,
     reads: Arc<Mutex<Reads>>,
+    recent_calls: RecentCalls,
+    subscripts: variables::Subscripts,
+    /// Pairs of a load and a store that have been looked at for a lost update.
+    traced: HashSet<[Site; 2]>,
     /// The finding of the instruction that is running.
     pending: Option<Box<CheckFailure>>,
 }
 
 impl Checker {
-    pub fn new(finds_specials: bool) -> Checker {
-        Checker { finds_specials, ..Checker::default() }
+    pub fn new(kinds: FindingKinds, source: Option<Arc<dyn SourceLookup>>) -> Checker {
+        Checker { kinds, source, ..Checker::default() }
     }
 
     /// A time after that of every access so far, and before that of every later one.
@@ -98,31 +132,64 @@ impl Checker {
         self.time.0.load(SeqCst) + 1
     }
 
-    /// Notes a block, whose id must not be 0. A `fresh` one is filled with a pattern, by which its
-    /// bytes are known to be unwritten until anything at all, the host included, writes them.
-    pub fn allocate(&self, memory: &MemoryMap, allocation: Allocation, fresh: bool) {
-        lock(&self.allocations).add(memory, allocation, fresh);
+    fn change_blocks(&self, change: impl FnOnce(&mut Allocations)) {
+        change(&mut lock(&self.allocations));
         self.version.fetch_add(1, SeqCst);
+    }
+
+    /// Notes a block, in place of whatever it overlaps.
+    pub fn add(&self, allocation: Allocation, contents: Contents) {
+        self.change_blocks(|all| all.add(allocation, contents));
+    }
+
+    /// From now on, only the blocks that are added within this range may be used.
+    pub fn add_pool(&self, range: Range<u64>) {
+        self.change_blocks(|all| all.add_pool(range));
+    }
+
+    pub fn pool_at(&self, address: u64) -> Option<Range<u64>> {
+        lock(&self.allocations).pool_at(address)
+    }
+
+    /// The memory may now be used for something else.
+    pub fn forget(&self, range: Range<u64>) {
+        self.change_blocks(|all| all.remove(range));
+    }
+
+    /// The program's block, live or freed, that has this address in it or in its margins.
+    pub fn block_at(&self, address: u64) -> Option<Arc<Block>> {
+        lock(&self.allocations).reserving(address).filter(|it| it.allocation.is_programs()).cloned()
     }
 
     /// Whether the byte before `start` can be reached with no finding, as the runtime's own memory
     /// can.
     pub fn follows_unchecked(&self, memory: &MemoryMap, start: u64) -> bool {
         let before = start.wrapping_sub(1);
-        memory.region(before).is_some() && !lock(&self.allocations).is_reserved(before)
+        memory.region(before).is_some()
+            && self.block_at(before).is_none()
+            && self.pool_at(before).is_none()
     }
 
-    /// From now on any access to the block at `start` is a finding. Its memory should stay mapped
-    /// and unused.
-    pub fn free(&self, start: u64) {
-        lock(&self.allocations).free(start);
-        self.version.fetch_add(1, SeqCst);
+    /// What is wrong with an access that is not within a live block.
+    pub fn explain_stray(&self, address: u64, access: Access) -> Option<CheckFailure> {
+        lock(&self.allocations).explain(address, access)
     }
 
-    /// The block's memory may now be used for something else.
-    pub fn forget(&self, start: u64) {
-        lock(&self.allocations).remove(start);
-        self.version.fetch_add(1, SeqCst);
+    /// Notes that an operation copies, fills or frees part of a block, and gives what that races
+    /// with.
+    pub fn add_transfer(
+        &self,
+        operation: &Arc<Operation>,
+        block: &Block,
+        transfer: (Rows, AccessKind),
+    ) -> Option<Rival> {
+        let settled = self.settled.load(SeqCst);
+        block.uses.add_transfer(operation, block.allocation.range(), transfer, settled)
+    }
+
+    /// The host has waited for all operations up to this one.
+    pub fn settle(&self, number: u64) {
+        self.settled.store(number, SeqCst);
     }
 }
 
@@ -135,24 +202,63 @@ impl Knowledge {
             blocks: Vec::new(),
             version: 0,
             reads,
+            recent_calls: RecentCalls::default(),
+            subscripts: variables::Subscripts::default(),
+            traced: HashSet::new(),
             pending: None,
         }
+    }
+
+    /// Drops the blocks that it remembers if any has changed, and says whether one has.
+    fn forget_blocks(&mut self) -> bool {
+        let version = self.checker.version.load(SeqCst);
+        let has_changed = std::mem::replace(&mut self.version, version) != version;
+        if has_changed {
+            self.blocks.clear();
+        }
+        has_changed
     }
 
     /// The index in `blocks` of the one that an address is in. `None` if it is unmapped.
     #[inline(always)]
     fn find_block(&mut self, address: u64, memory: &MemoryMap) -> Option<usize> {
-        let known =
-            self.blocks.iter().position(|block| block.allocation.reserved.contains(&address));
-        known.or_else(|| self.look_up_block(address, memory))
+        let holds = |known: &KnownBlock| known.block.allocation.reserved.contains(&address);
+        self.blocks.iter().position(holds).or_else(|| self.look_up_block(address, memory))
     }
 
     #[cold]
     fn look_up_block(&mut self, address: u64, memory: &MemoryMap) -> Option<usize> {
-        const REMEMBERED: usize = 16;
-        self.blocks.insert(0, lock(&self.checker.allocations).at(address, memory)?);
+        const REMEMBERED: usize = 24;
+        let block = lock(&self.checker.allocations).at(address, memory)?;
+        self.blocks.insert(0, KnownBlock { block, open_use: None });
         self.blocks.truncate(REMEMBERED);
         Some(0)
+    }
+
+    /// Notes a launch's access of the block with this index, and gives what it races with.
+    #[inline(always)]
+    fn note_use(
+        &mut self,
+        index: usize,
+        operation: &Arc<Operation>,
+        (range, kind): (Range<u64>, AccessKind),
+        site: Site,
+    ) -> Option<Rival> {
+        let KnownBlock { block, open_use } = &mut self.blocks[index];
+        if !matches!(block.allocation.owner, Owner::Device | Owner::Host | Owner::Variable) {
+            return None;
+        }
+        if !open_use.as_ref().is_some_and(|open| open.is_of(operation)) {
+            let settled = self.checker.settled.load(SeqCst);
+            *open_use = Some(block.uses.open(operation, block.allocation.range(), settled));
+        }
+        open_use.as_mut()?.touch(&block.uses, range, kind, site)
+    }
+
+    fn would_report(&self, kind: FindingKind, [one, other]: [Site; 2]) -> bool {
+        self.pending.is_none()
+            && self.checker.kinds.contains(kind)
+            && !lock(&self.checker.reported).contains(&(kind, [one.min(other), one.max(other)]))
     }
 
     /// Keeps a finding for the end of its instruction, unless it is an old one or the instruction
@@ -160,13 +266,14 @@ impl Knowledge {
     fn report(
         &mut self,
         kind: FindingKind,
-        pcs: (u64, u64),
-        finding: impl FnOnce() -> CheckFailure,
+        [one, other]: [Site; 2],
+        failure: impl FnOnce() -> CheckFailure,
     ) {
         if self.pending.is_none()
-            && lock(&self.checker.reported).insert((kind, pcs.0.min(pcs.1), pcs.0.max(pcs.1)))
+            && self.checker.kinds.contains(kind)
+            && lock(&self.checker.reported).insert((kind, [one.min(other), one.max(other)]))
         {
-            self.pending = Some(Box::new(finding()));
+            self.pending = Some(Box::new(failure()));
         }
     }
 }
@@ -176,6 +283,7 @@ pub(crate) struct GroupChecks {
     /// Whether the fields describe the group that is running.
     is_current: bool,
     dispatch: u32,
+    kernel: u64,
     local: Vec<Page>,
     /// When its waves last left a barrier, and how many they have passed.
     barrier_time: u64,
@@ -185,20 +293,38 @@ pub(crate) struct GroupChecks {
     /// Whether it has been written since, and if not, who has read it.
     is_being_written: bool,
     reads: Reads,
+    shortfall: Option<Shortfall>,
 }
 
 #[derive(Default)]
 pub(crate) struct WaveChecks {
     clock: Clock,
-    /// Made when the wave first loads something unwritten.
+    /// Made when the wave first holds an undefined value.
     shadow: Option<Box<Shadow>>,
     /// Made when the wave first makes a NaN or an infinity.
     specials: Option<Box<Specials>>,
-    /// How many calls it is in, if those are looked for.
-    depth: i32,
+    calls: CallStack,
+    heap_call: Option<Box<heap::HeapCall>>,
+    stack: stack::Stack,
+    /// The lanes that were inactive at the group's last partial barrier.
+    absent: u64,
+    /// Since the last barrier.
+    last_store: Option<Site>,
 }
 
 impl WaveChecks {
+    /// Keeps the room of its lists.
+    fn reset(&mut self, time: u64) {
+        self.clock = Clock::starting_at(time);
+        self.shadow = None;
+        self.specials = None;
+        self.calls.clear();
+        self.heap_call = None;
+        self.stack.clear();
+        self.absent = 0;
+        self.last_store = None;
+    }
+
     /// The wave has passed a barrier of the whole grid, which opened at this time.
     pub(crate) fn catch_up_to(&mut self, time: u64) {
         self.clock = self.clock.joined(Clock::starting_at(time));
@@ -222,10 +348,11 @@ impl GroupChecks {
     }
 
     fn begin_phase(&mut self, time: u64, phase: u32, local_size: u32) {
-        self.is_all_written =
-            4 * self.local.iter().map(Page::dwords_tagged_as_written).sum::<usize>()
-                >= local_size as usize;
-        (self.barrier_time, self.phase, self.is_being_written) = (time, phase, false);
+        let written_dwords: usize = self.local.iter().map(Page::dwords_tagged_as_written).sum();
+        self.is_all_written = 4 * written_dwords >= local_size as usize;
+        self.barrier_time = time;
+        self.phase = phase;
+        self.is_being_written = false;
         self.reads.clear();
         self.local.iter_mut().for_each(Page::forget_accesses);
     }
@@ -235,11 +362,8 @@ impl GroupChecks {
 pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
     // An instruction that faulted may have left a finding.
     knowledge.pending = None;
+    knowledge.forget_blocks();
     let checker = &*knowledge.checker;
-    let version = checker.version.load(SeqCst);
-    if std::mem::replace(&mut knowledge.version, version) != version {
-        knowledge.blocks.clear();
-    }
     if std::mem::replace(&mut group.checks.is_current, true) {
         return;
     }
@@ -249,46 +373,17 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
         .get_or_init(|| (checker.dispatches.fetch_add(1, SeqCst) + 1, checker.tick()));
     let (checks, size) = (&mut group.checks, group.dispatch.local_size() as usize);
     checks.dispatch = serial;
+    checks.kernel = group.dispatch.kernel_address();
+    checks.shortfall = None;
     checks.local.resize_with(size.div_ceil(PAGE_BYTES as usize), Page::new);
-    checks
-        .local
-        .iter_mut()
-        .zip((0..).step_by(PAGE_BYTES as usize))
-        .for_each(|(page, start)| page.reset(size - start));
+    for (page, start) in checks.local.iter_mut().zip((0..).step_by(PAGE_BYTES as usize)) {
+        page.reset(size - start);
+    }
     checks.begin_phase(started, 0, size as u32);
     for wave in group.waves_mut() {
-        wave.checks = WaveChecks { clock: Clock::starting_at(started), ..WaveChecks::default() };
+        wave.checks.reset(started);
         wave.registers.scalars[slot::HOLDS_UNDEFINED] = 0;
     }
-}
-
-/// Looks at a barrier that is about to open. A finding comes with the wave to show it in.
-pub(crate) fn pass_barrier(
-    group: &mut WorkGroup,
-    knowledge: &mut Knowledge,
-) -> Option<(usize, Box<CheckFailure>)> {
-    group.checks.begin_phase(
-        knowledge.checker.tick(),
-        group.checks.phase.wrapping_add(1),
-        group.dispatch.local_size(),
-    );
-    let clock =
-        group.waves().iter().fold(Clock::default(), |clock, wave| clock.joined(wave.checks.clock));
-    group.waves_mut().iter_mut().for_each(|wave| wave.checks.clock = clock);
-
-    let is_present = |wave: &&crate::Wave| wave.is_at_barrier() && wave.exec() != 0;
-    let index = group.waves().iter().position(|wave| is_present(&wave))?;
-    let first = &group.waves[index];
-    let here = group.waves().iter().filter(is_present).filter(|wave| wave.pc == first.pc);
-    let arrived: u32 = here.map(|wave| wave.exec().count_ones()).sum();
-    let all: u32 = group.dispatch.clipped_size(group.position).iter().product();
-    if arrived < all {
-        let pc = first.pc - 4;
-        knowledge.report(FindingKind::PartialBarrier, (pc, pc), || {
-            CheckFailure::new(pc, first.exec(), None, Finding::PartialBarrier { arrived, all })
-        });
-    }
-    knowledge.pending.take().map(|finding| (index, finding))
 }
 
 handlers! {

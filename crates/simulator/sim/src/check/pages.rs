@@ -112,7 +112,8 @@ impl Page {
         self.dwords = bytes.div_ceil(4).min(DWORDS);
         self.tags[..self.dwords].fill(0);
         self.log.clear();
-        (self.written, self.cells) = (0, None);
+        self.written = 0;
+        self.cells = None;
     }
 
     /// For shared memory, at a barrier.
@@ -158,7 +159,8 @@ impl Page {
                 refused |=
                     (*tag != 0) & (differs(tag::GROUP) | !differs(tag::PHASE) & differs(tag::WAVE));
                 let new = own | tag::WRITTEN | tag::JUST_WRITTEN;
-                (changed, unwritten) = (changed | *tag ^ new, unwritten + (!*tag & tag::WRITTEN));
+                changed |= *tag ^ new;
+                unwritten += !*tag & tag::WRITTEN;
                 *tag = new;
             }
             self.written += std::mem::take(&mut unwritten) as usize;
@@ -174,7 +176,8 @@ impl Page {
                 let among_groups =
                     if differs(tag::GROUP) { tag::GROUP | written } else { within_group };
                 *tag = if old == 0 { own } else { among_groups };
-                (changed, unwritten) = (changed | old ^ *tag, unwritten | written ^ tag::WRITTEN);
+                changed |= old ^ *tag;
+                unwritten |= written ^ tag::WRITTEN;
             }
         }
         if refused {
@@ -226,7 +229,9 @@ fn apply(cells: &mut [Cell], run: &Run) {
                 Stamp { lane: run.stamp.lane + lane, flags: run.stamp.flags | bytes, ..run.stamp },
             );
             if run.writes {
-                (cell.write, cell.written, cell.is_known) = (stamp, flag::BYTES, true);
+                cell.write = stamp;
+                cell.written = flag::BYTES;
+                cell.is_known = true;
             } else {
                 cell.note_read(stamp);
             }

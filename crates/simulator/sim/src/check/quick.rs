@@ -7,13 +7,13 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
 
-use wb_target::AddressSpace;
+use wb_target::{AccessKind, AddressSpace};
 
 use super::accesses::stamp;
-use super::allocations::Block;
+use super::block::Block;
 use super::pages::{Actor, Clearance, PAGE_BYTES, Run};
 use super::races::Stamp;
-use super::{Checker, Checking, GroupChecks, lock};
+use super::{Checker, Checking, GroupChecks, Owner, lock};
 use crate::exec::access::access_of;
 use crate::exec::footprint::Footprint;
 use crate::exec::simd::{Kernel, Simd};
@@ -260,11 +260,32 @@ impl Checking<'_> {
     ) -> bool {
         let (span, dispatch, memory) = (footprint.span(), self.group.dispatch, context.memory);
         let Some(index) = self.knowledge.find_block(span.start, memory) else { return false };
-        let block = &*self.knowledge.blocks[index];
-        let usable = block.usable();
+        let block = &*self.knowledge.blocks[index].block;
+        let usable = &block.usable;
         if span.start < usable.start || span.end > usable.end.min(block.allocation.reserved.end) {
             return false;
         }
+        let is_hosts = block.allocation.owner == Owner::Host;
+        if let Some(operation) = &context.dispatch.facts().operation
+            && (outline.is_dense || outline.writes || operation.has_company || is_hosts)
+        {
+            let kind = if outline.writes { AccessKind::Store } else { AccessKind::Load };
+            let site =
+                self.site(context.dispatch.entry().wrapping_add_signed(outline.stamp.pc.into()));
+            let is_alone = outline.all_runs(
+                &footprint.offsets,
+                #[inline(always)]
+                |page, run| {
+                    let start = (page * PAGE_BYTES).wrapping_add_signed(run.offset.into());
+                    let range = start..start + u64::from(run.lanes) * u64::from(run.bytes);
+                    self.knowledge.note_use(index, operation, (range, kind), site).is_none()
+                },
+            );
+            if !is_alone {
+                return false;
+            }
+        }
+        let block = &*self.knowledge.blocks[index].block;
         if outline.writes {
             self.checker.begin_writing(block, dispatch);
         } else if block.last_writer.load(SeqCst) < dispatch
@@ -307,26 +328,30 @@ impl Kernel for CheckSharedLoad {
     ) -> Exit<'a> {
         let (bytes, lanes) = (access_of(&op).bytes, registers.exec());
         let base = registers.get_pair(op.sources[2], op.sources[3]).wrapping_add(op.immediate);
-        let limit =
-            u64::from(context.dispatch.local_size()).checked_sub(base.saturating_add(bytes.into()));
-        let (Some(limit), Some(checking), true) =
-            (limit, &context.checking, op.sources[0].is_row())
-        else {
+        let (Some(checking), true) = (&mut context.checking, op.sources[0].is_row()) else {
             return super::check_access(registers, op, context);
         };
-        let (group, offsets) = (&checking.group, &registers.rows[op.sources[0].index()].0);
+        let (group, allowed) = (&checking.group, checking.shared_range_for(&op));
+        // The lowest offset that a lane may have, and how far above that it may be.
+        let lowest = allowed.start.saturating_sub(base);
+        let end = allowed.end.min(context.dispatch.local_size().into());
+        let Some(limit) = end.checked_sub(base.saturating_add(lowest + u64::from(bytes))) else {
+            return super::check_access(registers, op, context);
+        };
+        let offsets = &registers.rows[op.sources[0].index()].0;
         // Not a closure, which would be compiled without the level's features unless it were
         // inlined.
         let halves = offsets.as_chunks().0;
-        let (low, high) =
-            (simd.rebase(halves[0], 0, limit as u32).1, simd.rebase(halves[1], 0, limit as u32).1);
+        let low = simd.rebase(halves[0], lowest as u32, limit as u32).1;
+        let high = simd.rebase(halves[1], lowest as u32, limit as u32).1;
         let beyond = u64::from(low) | u64::from(high) << 32;
         if group.is_being_written || !group.is_all_written || beyond & lanes != 0 {
             return super::check_access(registers, op, context);
         }
-        let stamp = stamp(&op, context, checking, checking.checker.now());
         let actor = Actor::new(checking.group_index, group.phase, context.wave.1);
-        if let Some(checking) = &mut context.checking {
+        checking.note_activity(op.pc, lanes, false);
+        let stamp = context.checking.as_ref().map(|it| stamp(&op, context, it, it.checker.now()));
+        if let (Some(checking), Some(stamp)) = (&mut context.checking, stamp) {
             let outline =
                 Outline { stamp, actor, base, lanes, bytes, is_dense: false, writes: false };
             checking.group.reads.push(&outline, offsets);

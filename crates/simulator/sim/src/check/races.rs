@@ -27,6 +27,7 @@ pub struct Stamp {
     pub wave: u32,
     /// From the kernel's entry.
     pub pc: i32,
+    pub callers: super::calls::Callers,
     pub lane: u8,
     pub flags: u8,
 }
@@ -61,7 +62,8 @@ impl Clock {
     }
 
     pub fn fence(&mut self) {
-        (self.visible, self.has_fenced) = (self.seen, true);
+        self.visible = self.seen;
+        self.has_fenced = true;
     }
 
     /// The wave has read, in a way that synchronises, what `write` stored.
@@ -156,6 +158,15 @@ impl Cell {
     pub fn read(&mut self, observer: &Observer) -> Option<Stamp> {
         self.note_read(observer.stamp);
         observer.conflicts(&self.write, true).then_some(self.write)
+    }
+
+    /// The observer's own load of these bytes, if it has made one since the last barrier.
+    pub fn own_read(&self, observer: &Observer) -> Option<Stamp> {
+        self.reads.into_iter().find(|read| {
+            read.wave == observer.stamp.wave
+                && read.flags & observer.stamp.flags & flag::BYTES != 0
+                && read.time() > observer.barrier_time
+        })
     }
 
     /// The access that a write would race with, and whether that was a write too.

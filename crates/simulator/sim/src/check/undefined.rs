@@ -1,63 +1,180 @@
-//! Follows unwritten bits through a wave's registers, to the instruction that computes with them.
+//! Follows undefined bits through a wave's registers, to where they come to matter.
+//!
+//! Code often computes with such a value and then drops the result, as the upper lanes of a
+//! reduction do. So arithmetic only leaves a mark, and the finding comes when the result is stored,
+//! compared or used as an address.
 
-use super::{Checking, EarlierAccess};
+use std::collections::HashMap;
+
+use wb_target::{Address, Finding, FindingKind, PlaceRole, Usage};
+
+use super::{Checking, Site};
 use crate::CheckFailure;
 use crate::exec::control::handlers;
 use crate::exec::lanewise::{Function, Type};
 use crate::exec::{Context, Cursor, Detail, Exit, Op, Place};
-use crate::registers::{RegisterFile, Registers, lanes_of};
+use crate::lower::mode;
+use crate::registers::{RegisterFile, Registers, lanes_of, slot};
 use crate::scratch::Scratch;
-use wb_target::{Address, Finding, FindingKind, PlaceRole, Usage};
 
-/// A bit is set wherever the wave's own registers or private memory hold an unwritten bit.
+/// Where an undefined value comes from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    /// `None` for an inactive lane.
+    pub address: Option<Address>,
+    /// The load or the shuffle.
+    pub site: Site,
+    pub first_use: Option<Site>,
+}
+
+/// Which bits of a dword are undefined and, if any is, the index of their origin.
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    pub bits: u32,
+    pub origin: u32,
+}
+
+/// The marks of a wave's registers and private memory: first their bits, then their origins.
 pub struct Shadow {
-    pub registers: RegisterFile,
-    pub scratch: Scratch,
-    /// For each lane, the last unwritten memory that it loaded.
-    pub origins: Vec<Option<(Address, EarlierAccess)>>,
+    registers: [RegisterFile; 2],
+    scratch: [Scratch; 2],
+    origins: Vec<Origin>,
+    /// A lane's later origin at the same places replaces its earlier one.
+    indices: HashMap<(Site, Option<Site>, usize), u32>,
 }
 
 impl Shadow {
-    pub fn new(private_limit: u32) -> Shadow {
+    fn new(private_limit: u32) -> Shadow {
         let mut scratch = Scratch::default();
         scratch.reset(private_limit);
-        Shadow { registers: RegisterFile::zeroed(), scratch, origins: vec![None; 64] }
+        Shadow {
+            registers: [RegisterFile::zeroed(), RegisterFile::zeroed()],
+            scratch: [scratch.clone(), scratch],
+            origins: Vec::new(),
+            indices: HashMap::new(),
+        }
     }
 
-    pub fn get(&self, place: Place, lane: usize) -> u32 {
-        if place.as_constant().is_some() { 0 } else { self.registers.lane(place, lane) }
+    pub fn get(&self, place: Place, lane: usize) -> Mark {
+        if place.as_constant().is_some() {
+            return Mark::default();
+        }
+        Mark {
+            bits: self.registers[0].lane(place, lane),
+            origin: self.registers[1].lane(place, lane),
+        }
     }
 
-    fn is_clean(&self, place: Place) -> bool {
-        place.as_constant().is_some()
-            || self.registers.all_lanes(place).iter().fold(0, |any, bits| any | bits) == 0
+    pub fn set(&mut self, place: Place, lane: usize, mark: Mark) {
+        self.registers[0].set_lane(place, lane, mark.bits);
+        self.registers[1].set_lane(place, lane, mark.origin);
     }
 
-    fn clear(&mut self, place: Place, lanes: u64) {
+    /// The origin of the first of these places that has an undefined bit.
+    pub fn origin_in(
+        &self,
+        places: impl IntoIterator<Item = Place>,
+        lane: usize,
+    ) -> Option<Origin> {
+        let mut marks = places.into_iter().map(|place| self.get(place, lane));
+        marks.find(|mark| mark.bits != 0).map(|mark| self.origin(mark))
+    }
+
+    pub fn origin(&self, mark: Mark) -> Origin {
+        self.origins[mark.origin as usize]
+    }
+
+    pub fn add_origin(&mut self, origin: Origin, lane: usize) -> u32 {
+        let next = self.origins.len() as u32;
+        let index = *self.indices.entry((origin.site, origin.first_use, lane)).or_insert(next);
+        if index == next {
+            self.origins.push(origin);
+        }
+        self.origins[index as usize] = origin;
+        index
+    }
+
+    #[inline(always)]
+    pub fn is_clean(&self, place: Place) -> bool {
+        if place.is_row() {
+            return self.registers[0].rows[place.index()].0.iter().fold(0, |any, it| any | it) == 0;
+        }
+        self.get(place, 0).bits == 0
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self, place: Place, lanes: u64) {
         if !self.is_clean(place) {
-            lanes_of(if place.is_row() { lanes } else { 1 })
-                .for_each(|lane| self.registers.set_lane(place, lane, 0));
+            for lane in lanes_of(if place.is_row() { lanes } else { 1 }) {
+                self.registers[0].set_lane(place, lane, 0);
+            }
+        }
+    }
+
+    /// The marks of up to a dword of private memory.
+    pub fn read_private(&self, lane: usize, address: u64, bytes: usize) -> Mark {
+        let (mut bits, mut origin) = ([0; 4], [0; 4]);
+        self.scratch[0].read(lane, address, &mut bits[..bytes]);
+        self.scratch[1].read(lane, address & !3, &mut origin);
+        Mark { bits: u32::from_le_bytes(bits), origin: u32::from_le_bytes(origin) }
+    }
+
+    pub fn write_private(&mut self, lane: usize, address: u64, bytes: usize, mark: Mark) {
+        self.scratch[0].write(lane, address, &mark.bits.to_le_bytes()[..bytes]);
+        if mark.bits != 0 {
+            self.scratch[1].write(lane, address & !3, &mark.origin.to_le_bytes());
+        }
+    }
+
+    /// Moves the marks of one aligned dword for lanes that have one address.
+    #[inline(always)]
+    pub fn move_private(&mut self, register: Place, address: u64, lanes: u64, is_store: bool) {
+        let row = self.scratch[0].row_at(address);
+        if row.is_none_or(|row| row.0.iter().fold(0, |any, it| any | it) == 0)
+            && self.is_clean(register)
+        {
+            return;
+        }
+        for (registers, scratch) in self.registers.iter_mut().zip(&mut self.scratch) {
+            let Some(rows) = scratch.rows_up_to(address + 4) else { return };
+            let (kept, held) =
+                (&mut rows[address as usize / 4].0, &mut registers.rows[register.index()].0);
+            let (from, to) = if is_store { (held, kept) } else { (kept, held) };
+            lanes_of(lanes).for_each(|lane| to[lane] = from[lane]);
         }
     }
 }
 
 impl Checking<'_> {
-    pub fn report_undefined(&mut self, pc: u64, lane: usize, lanes: u64, usage: Usage) {
-        let origins = self.wave.shadow.as_ref().map(|shadow| &shadow.origins);
-        let origin =
-            origins.and_then(|origins| origins[lane].as_ref().or(origins.iter().flatten().next()));
-        self.knowledge.report(FindingKind::Uninitialised, (pc, pc), || {
-            let address = origin.map(|origin| origin.0);
-            let failure = CheckFailure::new(pc, lanes, address, Finding::Uninitialised { usage });
-            match origin {
-                Some((_, load)) => failure.with_place(PlaceRole::Loaded, vec![load.pc]),
-                None => failure,
+    /// From the next instruction on, the wave runs code that follows its marks.
+    pub(super) fn shadow(&mut self, registers: &mut Registers, private_limit: u32) -> &mut Shadow {
+        registers.scalars[slot::HOLDS_UNDEFINED] = mode::HOLDS_UNDEFINED;
+        self.wave.shadow.get_or_insert_with(|| Box::new(Shadow::new(private_limit)))
+    }
+
+    pub(super) fn report_undefined(&mut self, pc: u64, lanes: u64, origin: Origin, usage: Usage) {
+        let (finding, role) = match origin.address {
+            Some(_) if origin.first_use.is_some() => {
+                (Finding::Uninitialised { usage: Usage::Arithmetic }, PlaceRole::Loaded)
             }
+            Some(_) => (Finding::Uninitialised { usage }, PlaceRole::Loaded),
+            None => (Finding::InactiveLane { usage }, PlaceRole::Shuffled),
+        };
+        let (site, checker) = (self.site(pc), self.checker);
+        let first_use = origin.first_use.filter(|it| *it != site);
+        let key = if origin.address.is_none() { origin.site } else { first_use.unwrap_or(site) };
+        self.knowledge.report(finding.kind(), [key; 2], || {
+            CheckFailure::new(pc, lanes, origin.address, finding)
+                .with_place(role, checker.backtrace(origin.site))
+                .with_place(
+                    PlaceRole::FirstUsed,
+                    first_use.map_or_else(Vec::new, |it| checker.backtrace(it)),
+                )
         });
     }
 }
 
-/// The bits of one lane's result that depend on unwritten ones, found by trying other values in
+/// The bits of one lane's result that depend on undefined ones, found by trying other values in
 /// their place.
 fn dependent_bits(
     registers: &Registers,
@@ -69,7 +186,7 @@ fn dependent_bits(
     let unwritten = |index: usize, dword: usize| match function.arguments[index] {
         Type::None | Type::Flag => 0,
         kind => {
-            shadow.get(op.sources[2 * index + dword], lane)
+            shadow.get(op.sources[2 * index + dword], lane).bits
                 & if kind.is_half() { 0xffff } else { u32::MAX }
         }
     };
@@ -100,8 +217,41 @@ fn dependent_bits(
     [0, 1].map(|dword| zeros[dword] ^ ones[dword] | zeros[dword] ^ large[dword])
 }
 
+/// Gives the marks of one lane's result, or the origin of an unwritten value that it compares.
+fn follow_lane(
+    registers: &Registers,
+    shadow: &mut Shadow,
+    (op, function, site): (&Op, &Function, Site),
+    lane: usize,
+) -> Result<[Mark; 2], Origin> {
+    let mut bits = dependent_bits(registers, shadow, op, function, lane);
+    let marks = op.sources.map(|place| shadow.get(place, lane));
+    // Of the two sides of a selection, the one that is no fault yet gets the benefit of the doubt.
+    let undefined = marks.iter().filter(|mark| mark.bits != 0);
+    let is_used = |mark: &&Mark| shadow.origin(**mark).first_use.is_some();
+    let source = undefined.max_by_key(|mark| is_used(mark) == function.computes);
+    let (Some(&source), true) = (source, bits != [0; 2]) else { return Ok([Mark::default(); 2]) };
+    let (origin, mut index) = (shadow.origin(source), source.origin);
+    // A compiler may add a byte or a short together with the padding above it, and then drop the
+    // upper bits.
+    let low_words = marks.iter().step_by(2).fold(bits[0], |any, mark| any | mark.bits);
+    let is_narrow = matches!(function.result, Type::U16 | Type::U32) && low_words & 0xff == 0;
+    if function.computes && !is_narrow {
+        if function.result == Type::None {
+            // Inactive lanes read as zero, so only the choice of such a value does harm.
+            return if origin.address.is_some() { Err(origin) } else { Ok([Mark::default(); 2]) };
+        }
+        bits = [u32::MAX; 2];
+        if origin.first_use.is_none() && origin.address.is_some() {
+            index = shadow.add_origin(Origin { first_use: Some(site), ..origin }, lane);
+        }
+    }
+    Ok(bits.map(|bits| Mark { bits, origin: index }))
+}
+
 #[inline(never)]
 fn follow(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
+    let site = checking.site(op.pc);
     let (Detail::Followed(function), Some(shadow)) = (&op.detail, &mut checking.wave.shadow) else {
         return;
     };
@@ -109,43 +259,76 @@ fn follow(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
     if op.sources.iter().all(|&place| shadow.is_clean(place)) {
         return op.results.iter().for_each(|&place| shadow.clear(place, exec));
     }
-    let mut first_use = None;
+    let mut compared = None;
     for lane in lanes_of(if function.is_vector { exec } else { 1 }) {
-        let mut bits = dependent_bits(registers, shadow, op, function, lane);
-        // A compiler may add a byte or a short together with the padding above it, and then drop
-        // the upper bits.
-        let is_narrow = || {
-            let low_words = op.sources.iter().step_by(2).map(|&place| shadow.get(place, lane));
-            matches!(function.result, Type::U16 | Type::U32)
-                && low_words.fold(bits[0], |any, word| any | word) & 0xff == 0
-        };
-        if function.computes && bits != [0; 2] && !is_narrow() {
-            (first_use, bits) = (first_use.or(Some(lane)), [0; 2]);
-        }
-        shadow.registers.set_lane(op.results[0], lane, bits[0]);
-        shadow.registers.set_lane(op.results[1], lane, bits[1]);
+        let marks =
+            follow_lane(registers, shadow, (op, function, site), lane).unwrap_or_else(|origin| {
+                compared.get_or_insert((lane, origin));
+                [Mark::default(); 2]
+            });
+        shadow.set(op.results[0], lane, marks[0]);
+        shadow.set(op.results[1], lane, marks[1]);
     }
     op.results[2..].iter().for_each(|&place| shadow.clear(place, exec));
-    if let Some(lane) = first_use {
-        let usage =
-            if function.result == Type::None { Usage::Comparison } else { Usage::Arithmetic };
-        checking.report_undefined(
-            op.pc,
-            lane,
-            if function.is_vector { 1 << lane } else { exec },
-            usage,
-        );
+    if let Some((lane, origin)) = compared {
+        let lanes = if function.is_vector { 1 << lane } else { exec };
+        checking.report_undefined(op.pc, lanes, origin, Usage::Comparison);
+    }
+}
+
+/// The trail ends here, so what has been computed from unwritten memory is reported now.
+#[inline(never)]
+fn forget(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
+    let Some(shadow) = &mut checking.wave.shadow else { return };
+    let mut computed = None;
+    if !shadow.is_clean(op.sources[0]) {
+        computed = lanes_of(registers.exec()).find_map(|lane| {
+            let origin = shadow.origin_in([op.sources[0]], lane)?;
+            origin.first_use.map(|_| (lane, origin))
+        });
+    }
+    op.results.iter().for_each(|&place| shadow.clear(place, registers.exec()));
+    (1..op.immediate as usize).for_each(|dword| shadow.clear(op.results[0].plus(dword), u64::MAX));
+    if let Some((lane, origin)) = computed {
+        checking.report_undefined(op.pc, 1 << lane, origin, Usage::Arithmetic);
     }
 }
 
 #[inline(never)]
-fn forget(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
-    let Some(shadow) = &mut checking.wave.shadow else { return };
-    op.results.iter().for_each(|&place| shadow.clear(place, registers.exec()));
-    (1..op.immediate as usize).for_each(|dword| shadow.clear(op.results[0].plus(dword), u64::MAX));
+fn shuffle(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
+    let Some(checking) = &mut context.checking else { return };
+    let exec = registers.exec();
+    let (offset, reach) = (registers.get(op.sources[2]), op.immediate as u32);
+    let addresses = registers.all_lanes(op.sources[1]);
+    let source = |lane: usize| {
+        (addresses[lane].wrapping_add(offset) >> 2 & reach | lane as u32 & !reach) as usize
+    };
+    let reads_all = registers.get(op.sources[3]) != 0
+        || !checking.checker.kinds.contains(FindingKind::InactiveLane);
+    let is_inactive = |lane: usize| !reads_all && exec >> source(lane) & 1 == 0;
+    if checking.wave.shadow.is_none() && !lanes_of(exec).any(is_inactive) {
+        return;
+    }
+    let origin = Origin { address: None, site: checking.site(op.pc), first_use: None };
+    let shadow = checking.shadow(registers, context.scratch.limit());
+    let undefined = Mark { bits: u32::MAX, origin: shadow.add_origin(origin, 0) };
+    let offered: [Mark; 64] = std::array::from_fn(|lane| shadow.get(op.sources[0], lane));
+    for lane in lanes_of(exec) {
+        let mark = if is_inactive(lane) { undefined } else { offered[source(lane)] };
+        shadow.set(op.results[0], lane, mark);
+    }
 }
 
 handlers! {
+    /// Comes before a `Pull`, with the same operands.
+    pub(crate) fn follow_shuffle(registers, op, context) {
+        let is_whole = registers.exec().count_ones() as usize == context.lanes;
+        if !is_whole || registers.scalars[slot::HOLDS_UNDEFINED] != 0 {
+            shuffle(registers, &op, context);
+        }
+        op.proceed(registers, context)
+    }
+
     /// Comes before a lane function, with the same operands.
     pub(crate) fn follow_function(registers, op, context) {
         if let Some(checking) = &mut context.checking {

@@ -132,9 +132,12 @@ handlers! {
 
     /// Stands before and after each float operation in a mode other than the usual one.
     pub fn set_float_control(registers, op, context) {
-        // SAFETY: only a lane function runs before the usual value is restored. It is reached
-        // through a pointer and gets its operands from memory, so the compiler cannot move or fold
-        // its arithmetic. The low half of the immediate is the value.
+        // SAFETY: Rust leaves it undefined to run its code under another value, and this is the one
+        // place that does so, knowingly: rounding each lane in software would be many times slower.
+        // It is confined to one lane function, after which the usual value is restored. That is
+        // reached through a pointer and gets its operands from memory, so the compiler cannot move
+        // or fold its arithmetic, and `float_modes.hip` tests what comes of it. The low half of the
+        // immediate is the value.
         unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const op.immediate, options(nostack)) };
         op.proceed(registers, context)
     }

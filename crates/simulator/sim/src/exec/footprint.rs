@@ -35,29 +35,48 @@ impl Footprint {
     /// The same, for a caller that is vectorised already.
     #[inline(always)]
     pub fn measure(registers: &Registers, op: &Op) -> Option<Footprint> {
+        let space = access_of(op).space;
+        if matches!(space, Space::Buffer(_) | Space::Texel) {
+            return None;
+        }
+        Self::gather(registers, op, space, registers.get_pair(op.sources[2], op.sources[3]))
+    }
+
+    /// The same for a buffer access, if it is of private memory.
+    #[inline(always)]
+    pub fn of_stack_buffer(registers: &Registers, op: &Op, lanes: usize) -> Option<Footprint> {
+        let base = super::buffer::scratch_offset(registers, op)? >> lanes.trailing_zeros();
+        Self::gather(registers, op, Space::Private, base.into())
+    }
+
+    #[inline(always)]
+    fn gather(registers: &Registers, op: &Op, space: Space, scalar_part: u64) -> Option<Footprint> {
         let (access, lanes) = (access_of(op), registers.exec());
-        if access.is_scalar || lanes == 0 || matches!(access.space, Space::Buffer(_) | Space::Texel)
-        {
+        if access.is_scalar || lanes == 0 {
             return None;
         }
         let (first, bytes) = (lanes.trailing_zeros() as usize & 63, u32::from(access.bytes));
-        let (lows, highs) =
+        let (mut lows, highs) =
             (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
+        let mut common = scalar_part.wrapping_add(op.immediate);
+        // These addresses have 32 bits, so a lane's own part may be negative.
+        if matches!(space, Space::Local | Space::Private) {
+            lows.iter_mut().for_each(|low| *low = low.wrapping_add(common as u32));
+            common = 0;
+        }
         let active = lane_masks(lanes);
         let (mut lowest, mut highest, mut other_high, mut astray) = (u32::MAX, 0, 0, 0);
         for lane in 0..64 {
-            (lowest, highest) =
-                (lowest.min(lows[lane] | !active[lane]), highest.max(lows[lane] & active[lane]));
+            lowest = lowest.min(lows[lane] | !active[lane]);
+            highest = highest.max(lows[lane] & active[lane]);
             other_high |= (highs[lane] ^ highs[first]) & active[lane];
             let expected = lows[first]
                 .wrapping_add((lane as u32).wrapping_sub(first as u32).wrapping_mul(bytes));
             astray |= (lows[lane] ^ expected) & active[lane];
         }
         let vector = u64::from(lowest) | u64::from(highs[first]) << 32;
-        let sum = vector
-            .wrapping_add(registers.get_pair(op.sources[2], op.sources[3]))
-            .wrapping_add(op.immediate);
-        let Address { space, offset: base } = match access.space {
+        let sum = vector.wrapping_add(common);
+        let Address { space, offset: base } = match space {
             Space::Local => Address::new(AddressSpace::Local, sum & 0xffff_ffff),
             Space::Private => Address::new(AddressSpace::PrivateLane, sum & 0xffff_ffff),
             Space::Generic => APERTURES.resolve(Address::new(AddressSpace::Generic, sum)),
@@ -95,6 +114,12 @@ impl Footprint {
     #[inline(always)]
     pub fn span(&self) -> Range<u64> {
         self.base..self.base + u64::from(self.highest_offset + self.bytes)
+    }
+
+    /// Whether each lane's address is a multiple of the size, if that is a power of two.
+    pub fn is_aligned(&self) -> bool {
+        let all = self.offsets.iter().fold(self.base as u32, |all, offset| all | offset);
+        !self.bytes.is_power_of_two() || all.is_multiple_of(self.bytes)
     }
 
     pub fn dense_span(&self) -> Option<Range<u64>> {

@@ -50,11 +50,15 @@ fn convert_and_access(
     let bytes = format.bytes() as u8;
     let mut plain =
         Op::new(control::end).reading(&op.sources).writing(&[raw]).with_immediate(op.immediate);
-    (plain.sources[4], plain.pc, plain.detail) =
-        (raw, op.pc, Detail::Access(Access { bytes, ..access }));
+    plain.sources[4] = raw;
+    plain.pc = op.pc;
+    plain.detail = Detail::Access(Access { bytes, ..access });
     access::access_active_lanes(registers, &plain, context)?;
 
-    for dword in (0..dwords).filter(|_| access.reads()) {
+    if !access.reads() {
+        return Ok(());
+    }
+    for dword in 0..dwords {
         for lane in lanes_of(registers.exec()) {
             let value = format.select(flags >> (3 * dword), |component| {
                 let (place, low) = position(component);

@@ -98,12 +98,17 @@ impl<'a> Work<'a> {
             let is_float = self.sampler.is_some();
             Some(if is_float { (F16::from_bits(half).0 as f32).to_bits() } else { half.into() })
         };
-        let third =
-            if given.has_layers { nth(given.axes) } else { nth(2).filter(|_| given.axes == 3) };
+        let third = if given.has_layers {
+            nth(given.axes)
+        } else if given.axes == 3 {
+            nth(2)
+        } else {
+            None
+        };
         [
             nth(0),
-            nth(1).filter(|_| given.axes > 1 && own.axes > 1),
-            third.filter(|_| own.has_layers || own.axes == 3),
+            if given.axes > 1 && own.axes > 1 { nth(1) } else { None },
+            if own.has_layers || own.axes == 3 { third } else { None },
         ]
     }
 

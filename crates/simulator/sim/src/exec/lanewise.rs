@@ -211,9 +211,13 @@ pub struct Source {
 }
 
 impl Source {
-    /// A scalar is copied to the lanes of broadcast row `spare`, which must be below 8.
+    /// A scalar is copied to the lanes of broadcast row `spare`.
+    ///
+    /// # Safety
+    ///
+    /// `registers` must be the running wave's, and outlive the result. `spare` must be below 8.
     #[inline(always)]
-    pub fn new(registers: *mut Registers, place: Place, spare: usize) -> Source {
+    pub unsafe fn new(registers: *mut Registers, place: Place, spare: usize) -> Source {
         // SAFETY: callers pass the running wave's registers, and the row is in bounds.
         unsafe {
             if place.is_row() {
@@ -288,10 +292,12 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
         macro_rules! prepare {
             ($($index:literal)*) => {$(
                 if const { F::ARGUMENTS[$index].dwords() > 0 } {
-                    sources[2 * $index] = Source::new(file, op.sources[2 * $index], 2 * $index);
+                    // SAFETY: `file` is the running wave's, and there are four arguments at most.
+                    sources[2 * $index] = unsafe { Source::new(file, op.sources[2 * $index], 2 * $index) };
                 }
                 if const { F::ARGUMENTS[$index].dwords() > 1 } {
-                    sources[2 * $index + 1] = Source::new(file, op.sources[2 * $index + 1], 2 * $index + 1);
+                    // SAFETY: as above.
+                    sources[2 * $index + 1] = unsafe { Source::new(file, op.sources[2 * $index + 1], 2 * $index + 1) };
                 }
                 if const { matches!(F::ARGUMENTS[$index], Type::Flag) } {
                     // SAFETY: `file` is the running wave's.

@@ -265,10 +265,12 @@ impl<'a> Cursor<'a> {
         Cursor(start, PhantomData)
     }
 
-    /// The next operation. The jump that ends a block never asks for it.
+    /// # Safety
+    ///
+    /// This must not be the last operation of its block.
     #[inline(always)]
-    pub fn next(self) -> Cursor<'a> {
-        // SAFETY: this is not the block's last operation.
+    unsafe fn next(self) -> Cursor<'a> {
+        // SAFETY: the caller says that there is another.
         Cursor(unsafe { self.0.add(1) }, PhantomData)
     }
 
@@ -281,7 +283,9 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn proceed(self, registers: &mut Registers, context: &mut Context<'_>) -> Exit<'a> {
-        self.next().run(registers, context)
+        // SAFETY: only handlers call this, on their own operation. `Block::new` makes the last one a
+        // jump, whose handler does not.
+        unsafe { self.next() }.run(registers, context)
     }
 
     #[inline(always)]

@@ -76,8 +76,10 @@ fn reach(
     };
     let Backing::Direct(base) = region.backing else { return None };
     let before = address - region.start;
-    let after =
-        (region.length - before).checked_sub(bytes).filter(|_| region.writable || !write)?;
+    if write && !region.writable {
+        return None;
+    }
+    let after = (region.length - before).checked_sub(bytes)?;
     Some((base.wrapping_add(before as usize), before, after))
 }
 
@@ -146,18 +148,19 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
                 None => {
                     let (base, size) = buffer::raw_range(registers, op, context, addressing)?;
                     let offset = u64::from(low) + op.immediate;
-                    (address, room) =
-                        (base + offset, size.checked_sub(offset + u64::from(Self::bytes(op)))?);
+                    address = base + offset;
+                    room = size.checked_sub(offset + u64::from(Self::bytes(op)))?;
                     AddressSpace::Global
                 }
             },
         };
         let file = std::ptr::from_mut(registers);
-        if SPACE != LOCAL
-            && op.sources[1].is_row()
-            && !all_equal(simd, Source::new(file, op.sources[1], 1), exec, high)
-        {
-            return None;
+        if SPACE != LOCAL && op.sources[1].is_row() {
+            // SAFETY: `file` is the running wave's, and outlives the source.
+            let highs = unsafe { Source::new(file, op.sources[1], 1) };
+            if !all_equal(simd, highs, exec, high) {
+                return None;
+            }
         }
 
         let bytes = u64::from(Self::bytes(op));
@@ -182,18 +185,21 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         }
         // A lane's own low dword must not wrap, since its high one is taken to be the first lane's.
         if SPACE != LOCAL {
-            (before, after) =
-                (before.min(low.into()).min(REACH), after.min((!low).into()).min(room.min(REACH)));
+            before = before.min(low.into()).min(REACH);
+            after = after.min((!low).into()).min(room.min(REACH));
         }
         let window = Window {
             base: pointer.wrapping_sub(before as usize),
             limit: (before + after) as u32,
             origin: low.wrapping_sub(before as u32),
         };
-        let lows = Source::new(file, op.sources[0], 0);
+        // SAFETY: `file` is the running wave's, and outlives the source.
+        let lows = unsafe { Source::new(file, op.sources[0], 0) };
         if SPACE == ATOMIC {
-            let offsets = offsets_within(simd, lows, exec, window)
-                .filter(|_| space != AddressSpace::PrivateLane)?;
+            if space == AddressSpace::PrivateLane {
+                return None;
+            }
+            let offsets = offsets_within(simd, lows, exec, window)?;
             // SAFETY: every active lane's offset is within the window, and `file` is the running
             // wave's.
             return unsafe {
@@ -240,11 +246,9 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
         {
             for (half, lanes) in row.0.as_chunks_mut::<32>().0.iter_mut().enumerate() {
                 if STORE {
-                    simd.update(
-                        lanes,
-                        exec[half],
-                        Source::new(file, data_row(op.sources[4], dword), 2).half(half),
-                    );
+                    // SAFETY: `file` is the running wave's, and outlives the source.
+                    let values = unsafe { Source::new(file, data_row(op.sources[4], dword), 2) };
+                    simd.update(lanes, exec[half], values.half(half));
                 } else {
                     // SAFETY: a load's results are rows of the running wave.
                     unsafe {
@@ -286,7 +290,8 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
                 [0; 32],
             );
             for lane in 0..32 {
-                (highest, all_bits) = (highest.max(addresses[lane]), all_bits | addresses[lane]);
+                highest = highest.max(addresses[lane]);
+                all_bits |= addresses[lane];
                 offsets[half][lane] = addresses[lane] / 4 * ROW_BYTES as u32
                     + (half * 32 + lane) as u32 * 4
                     + addresses[lane] % 4;

@@ -84,7 +84,8 @@ impl<T: Copy> Log<T> {
 
     pub fn clear(&mut self) {
         self.drop_before(u64::MAX);
-        (self.dropped_chunks, self.end) = (0, 0);
+        self.dropped_chunks = 0;
+        self.end = 0;
     }
 }
 

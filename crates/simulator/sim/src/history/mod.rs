@@ -267,7 +267,8 @@ impl History {
     ) -> T {
         let (pc, loaded, stores) =
             (group.waves[wave].pc, self.tape.loaded.end(), self.tape.stores.end());
-        (self.tape.executed, self.tape.cursor) = (0, None);
+        self.tape.executed = 0;
+        self.tape.cursor = None;
         let outcome = run(group, &mut self.tape);
         if let (length @ 1.., Some(Link { last_slice, episode: Some(episode), .. })) =
             (self.tape.executed, &mut group.link)
@@ -287,8 +288,8 @@ impl History {
                 self.slices[slice.previous].next = *last_slice;
             }
             let episode = &mut self.episodes[(*episode - self.dropped_episodes) as usize];
-            (episode.first_slice, episode.last_slice) =
-                (episode.first_slice.min(*last_slice), *last_slice);
+            episode.first_slice = episode.first_slice.min(*last_slice);
+            episode.last_slice = *last_slice;
             episode.instructions += u64::from(length);
         }
         outcome

@@ -71,8 +71,9 @@ impl History {
                 group.open_barrier();
             }
             let wave = &mut group.waves[slice.wave as usize];
-            (wave.pc, wave.progress, self.tape.cursor) =
-                (slice.pc, Progress::Ready, Some(slice.loaded));
+            wave.pc = slice.pc;
+            wave.progress = Progress::Ready;
+            self.tape.cursor = Some(slice.loaded);
             for at in (0..slice.length).map(|step| moment(index, step)).take_while(|&at| at < end) {
                 execute(&mut group, slice.wave as usize, at, &mut self.tape);
             }

@@ -186,7 +186,7 @@ impl History {
         let step = if let Route::Forward(mode) = &journey.route { Some(mode) } else { None };
         let group = self.replay(episode, span.end, |group, index, moment, tape| {
             let wave = group.waves[index].id;
-            let own_step = step.filter(|_| Some(wave) == journey.wave);
+            let own_step = if Some(wave) == journey.wave { step } else { None };
             let ends_step = own_step.is_some_and(|mode| {
                 *mode != ResumeMode::Continue && group.waves[index].ends_step(mode)
             });
@@ -209,7 +209,8 @@ impl History {
             }
         });
         self.past.spare.push(group);
-        (self.past.constant_memory, self.past.searcher) = (Some(constant), Some(executor));
+        self.past.constant_memory = Some(constant);
+        self.past.searcher = Some(executor);
     }
 
     /// Where a journey ends for a mark, if it does.
@@ -278,15 +279,18 @@ impl History {
         let (span, otherwise) = match journey.route {
             Route::Back { until } => {
                 let end = until.map_or(start, |until| until.clamp(start, now));
-                let found = match until.filter(|_| end < now) {
-                    Some(_) => Found::Stop(wave_at(self, end), StopReason::Stepped),
-                    None => Found::Start(wave_at(self, start)),
+                let found = if until.is_some() && end < now {
+                    Found::Stop(wave_at(self, end), StopReason::Stepped)
+                } else {
+                    Found::Start(wave_at(self, start))
                 };
                 (end..journey.searched.unwrap_or(now), (end, found))
             }
             Route::Forward(_) => {
                 let own_next = journey.wave.and_then(|wave| self.next_of(wave, now));
-                self.past.seen.extend(own_next.filter(|_| journey.step_over));
+                if journey.step_over {
+                    self.past.seen.extend(own_next);
+                }
                 (
                     journey.searched.unwrap_or(now)..self.present(),
                     (self.present(), Found::Present { moved: own_next.is_some() }),

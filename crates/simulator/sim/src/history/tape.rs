@@ -128,7 +128,8 @@ fn log_overwritten(registers: &Registers, op: &Op, context: &Context<'_>, tape: 
     {
         if target.address.offset != start.wrapping_add(length as u64) {
             tape.note_store(context.memory, start, length, step);
-            (start, length) = (target.address.offset, 0);
+            start = target.address.offset;
+            length = 0;
         }
         length += target.length;
     }
@@ -150,7 +151,8 @@ handlers! {
     /// operation only the lanes that stay within the work-group.
     pub fn before_access(registers, op, context) {
         if let Some(tape) = context.tape.take() {
-            (tape.global_lanes, tape.exec) = (global_lanes(registers, &op, context), registers.exec());
+            tape.global_lanes = global_lanes(registers, &op, context);
+            tape.exec = registers.exec();
             if tape.is_replaying() {
                 if context.watching.is_active() {
                     show_to_watchpoints(registers, &op, context, tape.global_lanes);

@@ -86,24 +86,21 @@ impl Builder {
         // On gfx10 and gfx11 the two halves of a wave64 are permuted apart.
         let whole_wave =
             !self.is_wave32() && matches!(self.generation(), Generation::Gfx9 | Generation::Gfx12);
-        let handler: Handler = if instruction.name == "ds_permute_b32" {
-            cross_lane::push
-        } else {
-            self.level.handler::<Pull>()
-        };
         let sources = [
             data,
             address[0],
             Place::constant(offset),
             Place::constant(instruction.name.contains("_fi_").into()),
         ];
-        self.push(
-            Op::new(handler).reading(&sources).writing(&target).with_immediate(if whole_wave {
-                63
-            } else {
-                31
-            }),
-        );
+        let reach = if whole_wave { 63 } else { 31 };
+        let op = |handler: Handler| {
+            Op::new(handler).reading(&sources).writing(&target).with_immediate(reach)
+        };
+        if instruction.name == "ds_permute_b32" {
+            self.push(op(cross_lane::push));
+        } else {
+            self.push_shuffle(op(self.level.handler::<Pull>()));
+        }
         Some(())
     }
 

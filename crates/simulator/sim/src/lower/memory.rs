@@ -111,11 +111,16 @@ impl Builder {
             return None;
         }
         if words.has_prefix(&["inv", "wb", "discard"]) {
-            self.push(Op::new(if self.is_observed_for(watched::CHECKS) {
+            const DEVICE_SCOPE: u8 = 2;
+            let is_for_group = instruction.name == "buffer_gl0_inv"
+                || instruction.name.starts_with("global_")
+                    && instruction.modifiers.scope < DEVICE_SCOPE;
+            let handler: Handler = if self.is_observed_for(watched::CHECKS) {
                 check::note_fence
             } else {
                 control::memory_fence
-            }));
+            };
+            self.push(Op::new(handler).with_immediate((!is_for_group).into()));
         } else if words.has(&["memtime", "memrealtime"]) {
             let tick = if words.has(&["memtime"]) { SHADER_TICK } else { REAL_TIME_TICK };
             self.read_clock(&self.target(instruction.destination()?)?, tick);
@@ -164,7 +169,8 @@ impl Builder {
         let space = match instruction.encoding {
             Encoding::Smem if words.has(&["scratch"]) => return None,
             Encoding::Smem if words.has(&["buffer"]) => {
-                (vector, scalar[1]) = (narrow(scalar_offset), Place::ZERO);
+                vector = narrow(scalar_offset);
+                scalar[1] = Place::ZERO;
                 Space::Buffer(Addressing { indexed: false, formatted: false })
             }
             Encoding::Smem => {
@@ -258,7 +264,8 @@ impl Builder {
             (Role::Destination, &mut data.result),
         ] {
             if let Some((first, width)) = register(role) {
-                (*place, dwords) = (first?, width);
+                *place = first?;
+                dwords = width;
             }
         }
         let load = Kind::Load { signed: words.has(&["sbyte", "sshort", "i8", "i16"]) };
@@ -361,7 +368,7 @@ impl Builder {
             dwords /= 2;
             data.second = data.first.plus(dwords.into());
         } else if instruction.name.starts_with("ds_cmpst_") {
-            (data.first, data.second) = (data.second, data.first);
+            std::mem::swap(&mut data.first, &mut data.second);
         }
         let returns_in_place = matches!(instruction.encoding, Encoding::Mubuf | Encoding::Smem);
         if returns_in_place
@@ -373,7 +380,8 @@ impl Builder {
             .operand(Role::Data(0))
             .is_some_and(|operand| operand.value == Value::Scalar(wb_amdgpu_isa::scalar::NULL))
         {
-            (data.first, data.second) = (Place::ZERO, Place::ZERO);
+            data.first = Place::ZERO;
+            data.second = Place::ZERO;
         }
         self.access(location, Kind::Atomic(atomic), dwords * 4, data);
     }

@@ -21,6 +21,7 @@ use wb_amdgpu_isa::{
 };
 use wb_target::{Address, Problem};
 
+use crate::check::PendingLoads;
 use crate::exec::simd::Level;
 use crate::exec::{Block, Detail, Op, control};
 use crate::{Fault, FaultKind, MemoryMap, Observers};
@@ -111,18 +112,22 @@ fn fetch(memory: &MemoryMap, variant: Variant, pc: u64) -> Result<Instruction, B
     })
 }
 
-/// Appends an instruction's operations. Returns whether the block may go on after it.
+/// Appends an instruction's operations. `check` is to come before them. Returns whether the block
+/// may go on after it.
 fn lower(
     ops: &mut Vec<Op>,
     instruction: &Instruction,
     level: Level,
     variant: Variant,
     pc: u64,
+    check: Option<Op>,
 ) -> Result<bool, Box<Fault>> {
     if ["v_illegal", "s_code_end"].contains(&instruction.name) {
         return Err(illegal(instruction.to_string(), pc));
     }
     let mut builder = Builder::new(level, variant, pc.wrapping_add(instruction.size.into()));
+    builder.may_find = check.is_some();
+    builder.ops.extend(check);
     let lowered = match instruction.encoding {
         Encoding::Sop1 | Encoding::Sop2 | Encoding::Sopk | Encoding::Sopc | Encoding::Sopp => {
             builder.scalar(instruction, pc)
@@ -160,7 +165,7 @@ pub fn is_implemented(instruction: &Instruction, wave_size: WaveSize) -> bool {
         purpose: Purpose::Run,
         watched: 0,
     };
-    let outcome = lower(&mut Vec::new(), instruction, Level::best(), variant, 0);
+    let outcome = lower(&mut Vec::new(), instruction, Level::best(), variant, 0, None);
     !outcome.is_err_and(|fault| fault.kind == FaultKind::Unimplemented)
 }
 
@@ -174,6 +179,10 @@ pub fn block(
     mut pc: u64,
 ) -> Block {
     let (mut ops, mut instructions) = (Vec::new(), 0);
+    let mut loads = PendingLoads::default();
+    let check_waits = |instruction: &Instruction, pc: u64, loads: &mut PendingLoads| {
+        if variant.watched & watched::CHECKS != 0 { loads.step(instruction, pc) } else { None }
+    };
     loop {
         let (first, fetched) = (ops.len(), fetch(memory, variant, pc));
         if variant.purpose == Purpose::Run
@@ -189,7 +198,9 @@ pub fn block(
         }
         let lowered = fetched.and_then(|instruction| {
             let next_pc = pc.wrapping_add(instruction.size.into());
+            let check = check_waits(&instruction, pc, &mut loads);
             if instruction.name == "v_add_co_u32"
+                && check.is_none()
                 && variant.purpose == Purpose::Run
                 && variant.mode & mode::HOLDS_UNDEFINED == 0
                 && !observers.breakpoints.contains_key(&next_pc)
@@ -197,11 +208,12 @@ pub fn block(
                 && let mut builder = Builder::new(level, variant, next_pc)
                 && builder.wide_addition(&instruction, &next).is_some()
             {
+                check_waits(&next, next_pc, &mut loads);
                 ops.append(&mut builder.ops);
                 instructions += 1;
                 return Ok((instruction.size + next.size, true));
             }
-            Ok((instruction.size, lower(&mut ops, &instruction, level, variant, pc)?))
+            Ok((instruction.size, lower(&mut ops, &instruction, level, variant, pc, check)?))
         });
         let (size, goes_on) = lowered.unwrap_or_else(|fault| {
             ops.push(Op::new(control::fail).with_detail(Detail::Fault(fault)));
@@ -209,12 +221,16 @@ pub fn block(
         });
         instructions += 1;
         for op in &mut ops[first..] {
-            (op.pc, op.size, op.instructions) = (pc, size, instructions);
+            op.pc = pc;
+            op.size = size;
+            op.instructions = instructions;
         }
         pc = pc.wrapping_add(size.into());
+        // A load is followed to its wait, if that is not far.
+        let longest = if loads.is_empty() { MAX_BLOCK_OPS } else { 2 * MAX_BLOCK_OPS };
         if !goes_on
             || variant.purpose != Purpose::Run
-            || ops.len().max(instructions.into()) >= MAX_BLOCK_OPS
+            || ops.len().max(instructions.into()) >= longest
         {
             return Block::new(ops, instructions, pc);
         }

@@ -47,6 +47,11 @@ impl Builder {
                         || self.follows_undefined());
                     let handler = match access.space {
                         Space::Local if is_simple => self.level.handler::<check::CheckSharedLoad>(),
+                        Space::Private | Space::Buffer(_)
+                            if !op.sources[0].is_row() && !self.follows_undefined() =>
+                        {
+                            check::check_spill
+                        }
                         _ => check::check_access,
                     };
                     self.push_check(handler, &op, Detail::Access(access));
@@ -66,6 +71,17 @@ impl Builder {
         self.ops.push(op);
     }
 
+    /// Adds a `Pull`, which takes undefined values with it and may make some.
+    pub fn push_shuffle(&mut self, op: Op) {
+        if self.is_observed_for(watched::CHECKS) {
+            self.ops.push(
+                beside(check::follow_shuffle, &op, Detail::None).with_immediate(op.immediate),
+            );
+            self.may_find = true;
+        }
+        self.ops.push(op);
+    }
+
     /// Adds an operation whose result takes so many registers.
     pub fn push_wide(&mut self, op: Op, dwords: u8) {
         if self.follows_undefined() {
@@ -81,10 +97,12 @@ impl Builder {
         if self.is_observed_for(watched::RECORDING | watched::REPLAY) && tape::is_logged(access) {
             let [before, after] = [tape::before_access, tape::after_access]
                 .map(|handler| beside(handler, &op, Detail::Access(access)));
+            self.ops.push(before);
             // A scalar access would happen whatever exec says.
-            let own =
-                Some(op).filter(|_| !(access.is_scalar && self.is_observed_for(watched::REPLAY)));
-            self.ops.extend([Some(before), own, Some(after)].into_iter().flatten());
+            if !(access.is_scalar && self.is_observed_for(watched::REPLAY)) {
+                self.ops.push(op);
+            }
+            self.ops.push(after);
         } else {
             self.ops.push(op);
         }
@@ -143,9 +161,9 @@ impl Builder {
 
     pub fn follow_calls(&mut self, flow: ControlFlow, jump: &Op) {
         let handler: Handler = match flow {
-            _ if !self.is_observed_for(watched::SPECIALS) => return,
+            _ if !self.is_observed_for(watched::CHECKS) => return,
             ControlFlow::Call { .. } | ControlFlow::IndirectCall { .. } => check::note_call,
-            ControlFlow::Return => check::note_return,
+            ControlFlow::Return | ControlFlow::IndirectJump => check::note_return,
             _ => return,
         };
         self.ops.push(beside(handler, jump, Detail::None));

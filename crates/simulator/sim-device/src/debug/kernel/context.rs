@@ -161,12 +161,12 @@ fn enter_trap_handler(memory: &Memory, saved: &mut [u8], event: &Event) {
         }
         Event::Fault(fault) => {
             // A card traps after the access, where the simulator stops before it.
-            let code = memory
-                .read_array::<MAX_INSTRUCTION_SIZE>(pc)
-                .ok()
-                .filter(|_| fault.address.is_some() || fault.kind == FaultKind::Arithmetic);
-            let access = code.and_then(|code| decode(Arch::Gfx90a, WaveSize::Wave64, &code).ok());
-            pc += access.map_or(0, |instruction| u64::from(instruction.size));
+            if (fault.address.is_some() || fault.kind == FaultKind::Arithmetic)
+                && let Ok(code) = memory.read_array::<MAX_INSTRUCTION_SIZE>(pc)
+                && let Ok(instruction) = decode(Arch::Gfx90a, WaveSize::Wave64, &code)
+            {
+                pc += u64::from(instruction.size);
+            }
             causes = match fault.kind {
                 FaultKind::Memory { .. } => TRAPSTS_MEMORY_VIOLATION | TRAPSTS_PAGE_FAULT,
                 FaultKind::Address => TRAPSTS_MEMORY_VIOLATION,
@@ -361,7 +361,10 @@ impl Context {
             .control_stack_size
             .checked_sub(control_stack.len() as u64)
             .filter(|&start| start >= GAP);
-        let start = start.filter(|_| end <= self.address + self.size).ok_or(Unmapped(end))?;
+        if end > self.address + self.size {
+            return Err(Unmapped(end));
+        }
+        let start = start.ok_or(Unmapped(end))?;
         writes
             .into_iter()
             .try_for_each(|(address, bytes): (u64, Vec<u8>)| memory.write(address, &bytes))?;
@@ -410,10 +413,12 @@ impl Context {
             *end += shape.record() as u64;
             if Some(index) == first {
                 let key = group.waves()[0].id;
-                match former_locals.get(&key).filter(|_| all_held) {
-                    Some(&former) if former == *end => {}
-                    Some(&former) => _ = writes.insert(*end, moved(former, shape.local)?),
-                    None => {
+                match former_locals.get(&key) {
+                    Some(&former) if all_held && former == *end => {}
+                    Some(&former) if all_held => {
+                        _ = writes.insert(*end, moved(former, shape.local)?)
+                    }
+                    _ => {
                         let mut bytes = vec![0; shape.local];
                         group.read_memory(
                             &MemoryMap::default(),
@@ -481,7 +486,7 @@ impl Context {
                     wave.set_scratch_bytes(&scratch[..used.next_multiple_of(ROW)]);
                 }
             }
-            if let Some(&address) = self.locals.get(&group.waves()[0].id).filter(|_| any_runs) {
+            if any_runs && let Some(&address) = self.locals.get(&group.waves()[0].id) {
                 let mut bytes = vec![0; shape.local];
                 memory.read(address, &mut bytes)?;
                 group.write_memory(

@@ -101,7 +101,8 @@ pub fn device_entry(card: &Card) -> Vec<u8> {
 pub(crate) fn announce_runtime(device: &Device) {
     let mut state = device.lock();
     let Some(session) = state.session() else { return };
-    (session.runtime_changed, session.runtime_waits) = (true, true);
+    session.runtime_changed = true;
+    session.runtime_waits = true;
     state.debugger.iter_mut().for_each(super::Debugger::ring);
     while state.session().is_some_and(|session| session.runtime_waits) && !super::program_has_gone()
     {
@@ -138,8 +139,8 @@ impl State {
                 match debugger.stopped.get(&wave.id).and_then(|halt| halt.event.as_ref()) {
                     Some(event @ Event::Fault(fault)) => match fault.kind {
                         FaultKind::Memory { .. } => {
-                            (session.faulted_card, session.last_fault) =
-                                (Some(queue.card), Some(event.clone()));
+                            session.faulted_card = Some(queue.card);
+                            session.last_fault = Some(event.clone());
                             WAVE_MEMORY_VIOLATION
                         }
                         FaultKind::Address => exception::WAVE_ADDRESS_ERROR,
@@ -203,8 +204,11 @@ impl State {
             }
             SEND_RUNTIME_EVENT if mask & PROCESS_RUNTIME != 0 => session.runtime_waits = false,
             SEND_RUNTIME_EVENT => {
-                let fault =
-                    session.last_fault.clone().filter(|_| mask & DEVICE_MEMORY_VIOLATION != 0);
+                let fault = if mask & DEVICE_MEMORY_VIOLATION != 0 {
+                    session.last_fault.clone()
+                } else {
+                    None
+                };
                 match (self.queues.get_mut(&arguments.u32_at(12)), fault) {
                     (Some(queue), Some(fault)) => queue.fail_for_wave(device, &fault),
                     (Some(queue), None) => queue.raise(device, mask & WAVE_EXCEPTIONS),
@@ -272,8 +276,8 @@ impl State {
             let raised = queue.exceptions;
             queue.exceptions &= !cleared;
             (raised, Some(queue.card), id)
-        } else if let Some(card) =
-            session.faulted_card.filter(|_| enabled & DEVICE_MEMORY_VIOLATION != 0)
+        } else if enabled & DEVICE_MEMORY_VIOLATION != 0
+            && let Some(card) = session.faulted_card
         {
             session.faulted_card.take_if(|_| cleared & DEVICE_MEMORY_VIOLATION != 0);
             (DEVICE_MEMORY_VIOLATION, Some(card), 0)
@@ -380,7 +384,9 @@ impl State {
             return Some(());
         }
         let run = queue.run.as_ref().filter(|run| !run.internal && !run.groups.is_empty());
-        queue.context.scratch = queue.context.scratch.or(free_slice.filter(|_| run.is_some()));
+        if run.is_some() {
+            queue.context.scratch = queue.context.scratch.or(free_slice);
+        }
         let saved =
             queue.context.save(&device.memory, &queue.ring, run, &self.debugger.as_ref()?.stopped);
         saved

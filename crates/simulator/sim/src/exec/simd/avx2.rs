@@ -68,7 +68,8 @@ impl Avx2 {
         const STEPS: Lanes = {
             let (mut steps, mut lane) = ([0; 32], 0);
             while lane < 32 {
-                (steps[lane], lane) = (4 * lane as u32, lane + 1);
+                steps[lane] = 4 * lane as u32;
+                lane += 1;
             }
             steps
         };

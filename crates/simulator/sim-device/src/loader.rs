@@ -1,7 +1,7 @@
 //! The runtime's list of code objects, which has the layout of the C library's `r_debug` and
 //! `link_map`.
 
-use wb_target::{CodeObject, CodeSource, HostAccess, TargetResult};
+use wb_target::{CodeObject, CodeSource, TargetResult};
 
 const FIRST_OBJECT: u64 = 8;
 const BREAKPOINT: u64 = 16;
@@ -15,6 +15,9 @@ const NEXT: u64 = 24;
 const MAX_OBJECTS: usize = 1 << 20;
 const MAX_URI: usize = 16 << 10;
 
+/// Reads the program's memory.
+pub type Read<'a> = &'a dyn Fn(u64, &mut [u8]) -> TargetResult<()>;
+
 #[derive(Clone, Copy)]
 pub struct Loader {
     state: u64,
@@ -22,19 +25,19 @@ pub struct Loader {
     pub breakpoint: u64,
 }
 
-fn word(host: &dyn HostAccess, address: u64) -> TargetResult<u64> {
+fn word(read: Read<'_>, address: u64) -> TargetResult<u64> {
     let mut bytes = [0; 8];
-    host.read(address, &mut bytes)?;
+    read(address, &mut bytes)?;
     Ok(u64::from_le_bytes(bytes))
 }
 
-fn text(host: &dyn HostAccess, mut address: u64) -> TargetResult<String> {
+pub(crate) fn text(read: Read<'_>, mut address: u64) -> TargetResult<String> {
     const BLOCK: u64 = 256;
     let mut bytes = Vec::new();
     while !bytes.contains(&0) && bytes.len() < MAX_URI {
         // Aligned blocks never run into the next page.
         let mut block = vec![0; (BLOCK - address % BLOCK) as usize];
-        host.read(address, &mut block)?;
+        read(address, &mut block)?;
         address += block.len() as u64;
         bytes.extend(block);
     }
@@ -42,27 +45,27 @@ fn text(host: &dyn HostAccess, mut address: u64) -> TargetResult<String> {
 }
 
 impl Loader {
-    pub fn at(host: &dyn HostAccess, state: u64) -> TargetResult<Self> {
-        Ok(Self { state, breakpoint: word(host, state + BREAKPOINT)? })
+    pub fn at(read: Read<'_>, state: u64) -> TargetResult<Self> {
+        Ok(Self { state, breakpoint: word(read, state + BREAKPOINT)? })
     }
 
     /// False between the two calls that surround a change.
-    pub fn is_consistent(self, host: &dyn HostAccess) -> TargetResult<bool> {
-        Ok(word(host, self.state + STATE)? as u32 == 0)
+    pub fn is_consistent(self, read: Read<'_>) -> TargetResult<bool> {
+        Ok(word(read, self.state + STATE)? as u32 == 0)
     }
 
-    pub fn code_objects(self, host: &dyn HostAccess) -> TargetResult<Vec<CodeObject>> {
+    pub fn code_objects(self, read: Read<'_>) -> TargetResult<Vec<CodeObject>> {
         let mut objects = Vec::new();
-        let mut link = word(host, self.state + FIRST_OBJECT)?;
+        let mut link = word(read, self.state + FIRST_OBJECT)?;
         for _ in 0..MAX_OBJECTS {
             if link == 0 {
                 break;
             }
-            let uri = text(host, word(host, link + NAME)?)?;
+            let uri = text(read, word(read, link + NAME)?)?;
             if let Some(source) = CodeSource::from_uri(&uri) {
-                objects.push(CodeObject { uri, load_bias: word(host, link + LOAD_BIAS)?, source });
+                objects.push(CodeObject { uri, load_bias: word(read, link + LOAD_BIAS)?, source });
             }
-            link = word(host, link + NEXT)?;
+            link = word(read, link + NEXT)?;
         }
         Ok(objects)
     }

@@ -17,7 +17,7 @@ const FIRST_NEWS: u64 = 4;
 const LONGEST_SILENCE: u64 = 64;
 
 /// A work-item that has faulted with no debugger there.
-pub struct Casualty {
+pub struct FaultReport {
     pub signal: i32,
     pub block: [u32; 3],
     pub thread: [u32; 3],
@@ -26,30 +26,30 @@ pub struct Casualty {
 /// The runtime ends the program when it hears of a fault, so it hears only once a debugger has had
 /// a look.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Inquest {
+pub enum FaultReporting {
     #[default]
     NotNeeded,
-    Open,
-    Closed,
+    InProgress,
+    Done,
 }
 
-pub fn start(device: &'static Device, casualties: Receiver<Casualty>) -> std::io::Result<()> {
+pub fn start(device: &'static Device, reports: Receiver<FaultReport>) -> std::io::Result<()> {
     let shows_progress =
         std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb");
     let mut seconds = HashMap::new();
-    let attend = move || {
+    let serve = move || {
         loop {
-            match casualties.recv_timeout(if shows_progress { TICK } else { Duration::MAX }) {
-                Ok(casualty) => hold_inquest(device, &casualty),
+            match reports.recv_timeout(if shows_progress { TICK } else { Duration::MAX }) {
+                Ok(report) => report_fault(device, &report),
                 Err(RecvTimeoutError::Timeout) => seconds = tell_progress(device, &seconds),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
     };
-    std::thread::Builder::new().name("gpu-attention".into()).spawn(attend).map(drop)
+    std::thread::Builder::new().name("gpu-notices".into()).spawn(serve).map(drop)
 }
 
-fn hold_inquest(device: &Device, Casualty { signal, block, thread }: &Casualty) {
+fn report_fault(device: &Device, FaultReport { signal, block, thread }: &FaultReport) {
     device.halted().pause();
     let triple = |[x, y, z]: &[u32; 3]| format!("{x},{y},{z}");
     let mut reporter = Command::new("/proc/self/exe");
@@ -62,7 +62,7 @@ fn hold_inquest(device: &Device, Casualty { signal, block, thread }: &Casualty) 
     }
     // The wave faults again, since the instruction has had no effect.
     let mut state = device.halted();
-    state.inquest = Inquest::Closed;
+    state.fault_reporting = FaultReporting::Done;
     state.unpause();
 }
 

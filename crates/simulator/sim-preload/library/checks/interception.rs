@@ -1,0 +1,167 @@
+//! Stands between the program and each followed function of the runtime, however it is found.
+
+use core::arch::global_asm;
+use core::ffi::{CStr, c_char, c_int, c_void};
+
+use super::{message, message_with_callers, tell};
+use crate::c::{self, Hidden};
+use crate::calls::{
+    FOLLOWED, FOLLOWED_WITH_ZERO, MAX_ARGUMENTS, about, next, with_followed_functions,
+};
+use crate::device;
+
+/// How far apart the functions' stubs are.
+const STUB_BYTES: usize = 16;
+const REGISTER_ARGUMENTS: usize = 6;
+
+static HIDDEN: [Hidden; FOLLOWED.len()] = {
+    let mut all = [const { Hidden::new(c"") }; FOLLOWED.len()];
+    let mut index = 0;
+    while index < all.len() {
+        all[index] = Hidden::named(FOLLOWED_WITH_ZERO[index]);
+        index += 1;
+    }
+    all
+};
+
+/// Each stub has the runtime's version, as in `runtime.rs`, and passes its number on.
+macro_rules! stubs {
+    ($($version:literal: $($name:literal)*;)*) => {
+        global_asm!(
+            ".text",
+            ".p2align 4",
+            ".globl wavebreak_stubs",
+            ".hidden wavebreak_stubs",
+            "wavebreak_stubs:",
+            ".cfi_startproc",
+            ".set stub_number, 0",
+            $($(
+                ".p2align 4",
+                concat!(".globl hook_", $name),
+                concat!(".type hook_", $name, ", @function"),
+                concat!("hook_", $name, ": mov $stub_number, %r11d"),
+                "jmp 2f",
+                concat!(".symver hook_", $name, ", ", $name, "@", $version, ", remove"),
+                ".set stub_number, stub_number + 1",
+            )*)*
+            "2: push %rbp",
+            ".cfi_def_cfa_offset 16",
+            ".cfi_offset %rbp, -16",
+            "mov %rsp, %rbp",
+            ".cfi_def_cfa_register %rbp",
+            "push %r9; push %r8; push %rcx; push %rdx; push %rsi; push %rdi",
+            "mov %r11, %rdi; mov %rsp, %rsi; lea 8(%rbp), %rdx",
+            "call {}",
+            "leave",
+            ".cfi_def_cfa %rsp, 8",
+            "ret",
+            ".cfi_endproc",
+            sym intercept,
+            options(att_syntax),
+        );
+    };
+}
+with_followed_functions!(stubs);
+
+unsafe extern "C" {
+    static wavebreak_stubs: u8;
+    fn dladdr(address: u64, information: *mut [*const c_char; 4]) -> c_int;
+}
+
+fn is_in_hip(address: u64) -> bool {
+    let mut information = [core::ptr::null(); 4];
+    // SAFETY: the array has the layout of `Dl_info`, whose first member is a file's name.
+    unsafe {
+        dladdr(address, &mut information) != 0
+            && !information[0].is_null()
+            && CStr::from_ptr(information[0]).to_bytes().windows(8).any(|part| part == b"amdhip64")
+    }
+}
+
+/// # Safety
+/// The arguments must suit the function with this number. `stack` is where its return address is.
+unsafe extern "C" fn intercept(
+    function: usize,
+    registers: &[u64; REGISTER_ARGUMENTS],
+    stack: *const u64,
+) -> c_int {
+    #[rustfmt::skip]
+    type Function = unsafe extern "C" fn(
+        u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64,
+    ) -> c_int;
+    // A runtime's first call starts the device, which must hear of that call too.
+    device::started();
+    let mut call = message_with_callers(registers);
+    call.function = function as u32;
+    // SAFETY: every argument is an integer or a pointer, and a function ignores those that it does
+    // not take. Above a caller's arguments lies more of its stack.
+    unsafe {
+        for index in REGISTER_ARGUMENTS..MAX_ARGUMENTS {
+            call.arguments[index] = stack.add(1 + index - REGISTER_ARGUMENTS).read_volatile();
+        }
+        call.is_from_runtime = (FOLLOWED[function].starts_with("hsa") && is_in_hip(*stack)).into();
+        tell(about::CALL_BEGINS, &mut call);
+        if call.next == next::SKIP {
+            return 0;
+        }
+        let hidden: Function = HIDDEN[function].get();
+        let mut arguments = call.arguments;
+        loop {
+            let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = arguments;
+            let status = hidden(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p);
+            let mut end = message(&arguments);
+            end.status = status;
+            tell(about::CALL_ENDS, &mut end);
+            if end.next == next::DESCRIBE_GRAPH {
+                super::graphs::describe(end.arguments[0], end.arguments[1]);
+            }
+            if end.next != next::CALL_AGAIN {
+                return status;
+            }
+            arguments = end.arguments;
+        }
+    }
+}
+
+// `dlsym` goes by its caller's address, so the real one is reached by a jump.
+global_asm!(
+    ".globl dlsym",
+    ".type dlsym, @function",
+    "dlsym:",
+    ".cfi_startproc",
+    "push rdi; push rsi; push rsi",
+    ".cfi_adjust_cfa_offset 24",
+    "call {}",
+    "pop rsi; pop rsi; pop rdi",
+    ".cfi_adjust_cfa_offset -24",
+    "test rax, rax",
+    "jnz 2f",
+    "jmp rdx",
+    "2: ret",
+    ".cfi_endproc",
+    sym look_up,
+);
+
+#[repr(C)]
+struct Lookup {
+    /// Null if the C library is to answer.
+    stub: *const u8,
+    dlsym: c::Dlsym,
+}
+
+/// # Safety
+/// As for `dlsym`.
+unsafe extern "C" fn look_up(handle: *mut c_void, name: *const c_char) -> Lookup {
+    let mut answer = Lookup { stub: core::ptr::null(), dlsym: c::real_dlsym() };
+    // SAFETY: the caller vouches for both arguments.
+    unsafe {
+        let wanted = CStr::from_ptr(name).to_bytes();
+        if handle != c::RTLD_NEXT
+            && let Some(function) = FOLLOWED.iter().position(|it| it.as_bytes() == wanted)
+            && HIDDEN[function].adopt((answer.dlsym)(handle, name))
+        {
+            answer.stub = (&raw const wavebreak_stubs).wrapping_add(STUB_BYTES * function);
+        }
+    }
+    answer
+}
