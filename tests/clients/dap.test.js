@@ -170,12 +170,36 @@ session("attaching, pausing and letting go", async (client) => {
   }
 });
 
+session("a pause ends a call that would never return", async (client) => {
+  const place = marked("gpu/blur.hip", "report");
+  const { threadId, frame } = await runTo(client, { program: program("blur"), args: null, env: [] }, place);
+  const call = client.value(frame, "(unsigned) sleep(100000)");
+  await Promise.all([assert.rejects(call), client.ask("pause", { threadId })]);
+  const { stackFrames } = await client.ask("stackTrace", { threadId });
+  assert.equal(await client.value(stackFrames.find((it) => it.name === "main"), "result[326]"), "978");
+  await client.until("stopped", "continue", { threadId });
+  await client.until("exited", "continue", { threadId });
+  assert.match(client.printed("stdout"), /result\[326\] = 978/);
+});
+
+session("a kernel that has no file is served from memory", async (client) => {
+  await client.ask("launch", { program: program("compiled_late") });
+  await client.ask("setFunctionBreakpoints", { breakpoints: [{ name: "late" }] });
+  const { threadId } = await client.until("stopped", "configurationDone");
+  const textAt = async (id) => (await client.ask("source", (await client.topFrame(id)).source)).content;
+  assert.match(await textAt(threadId), /\*out = 1;/);
+  const second = await client.until("stopped", "continue", { threadId });
+  assert.match(await textAt(second.threadId), /\*out = 20;/);
+  await client.until("exited", "continue", { threadId: second.threadId });
+  assert.equal(client.printed("stdout"), "sum 21\n");
+});
+
 session("bad messages, and output that poses as something else", async (client) => {
   for (const junk of ["Content-Length: 5\r\n\r\n{nope", "Content-Length: 2\r\n\r\n[]", "Length: x\r\n\r\n"]) {
     client.outputStream.write(junk);
   }
   await assert.rejects(client.ask("noSuchRequest", {}), /not supported/);
-  await assert.rejects(client.ask("stackTrace", { threadId: "one" }), /needs a number/);
+  await assert.rejects(client.ask("stackTrace", { threadId: "one" }), /threadId: invalid type: string "one"/);
   assert.equal(client.messages.filter((message) => message.success === false).length, 5);
   await client.ask("launch", { program: "/usr/bin/printf", args: ["\\033[2JContent-Length: 2\\r\\n\\r\\n{}é"] });
   assert.equal((await client.until("exited", "configurationDone")).exitCode, 0);

@@ -81,6 +81,16 @@ class Session(unittest.TestCase):
         self.ask("-var-assign list.[1] 41")
         self.assertEqual(self.ask("-data-evaluate-expression squares.back()")["value"], "41")
 
+    def test_an_interrupt_ends_a_call(self) -> None:
+        self.ask(f"-file-exec-and-symbols {os.environ['PROGRAM_blur']}")
+        self.resume("-exec-run --start")
+        self.ask("-gdb-set unwind-on-signal on")
+        self.debugger.write('-data-evaluate-expression "(unsigned) sleep(100000)"', read_response=False)
+        self.ask("-exec-interrupt", "error")
+        self.next_record("result")
+        self.assertEqual(self.ask("-stack-info-frame")["frame"]["func"], "main")
+        self.assertEqual(self.resume("-exec-continue")["reason"], "exited-normally")
+
     def test_failed_calls_and_assignments_are_announced(self) -> None:
         self.ask(f"-file-exec-and-symbols {os.environ['PROGRAM_copies']}")
         self.ask("-catch-hiperr")

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
-use support::compile::{compile, source_path};
+use support::compile::{compile, marked_line, source_path};
 
 fn run(command: &mut Command) {
     let output = command
@@ -68,10 +68,18 @@ fn run_client(program: &str, arguments: &[&str]) {
         .env("WAVEBREAK", env!("CARGO_BIN_EXE_wavebreak"))
         .env("SOURCES", source_path(""))
         .env("SCRATCH", scratch.path())
+        .env("STORE_LINE", marked_line("gpu/blur.hip", "store").unwrap().to_string())
         .env("PROGRAM_copies", compile("gpu/copies.hip", &["copies-other.hip"]));
-    for source in ["gpu/blur.hip", "gpu/plate.hip", "gpu/trouble.hip", "host/growing.cc"] {
+    for source in [
+        "gpu/blur.hip",
+        "gpu/compiled-late.hip",
+        "gpu/plate.hip",
+        "gpu/trouble.hip",
+        "host/growing.cc",
+    ] {
         let path = compile(source, &[]);
-        command.env(format!("PROGRAM_{}", path.file_name().unwrap().display()), path);
+        let name = path.file_name().unwrap().display().to_string();
+        command.env(format!("PROGRAM_{}", name.replace('-', "_")), path);
     }
     run(&mut command);
 }
@@ -91,6 +99,22 @@ fn debug_adapter_test_support_with_the_schema() {
     run_client("node", &["dap.test.js"]);
 }
 
+#[test]
+fn emacs() {
+    run_client("emacs", &["--batch", "--quick", "--load=emacs.el"]);
+}
+
+#[test]
+fn neovim() {
+    run_client("nvim", &["--clean", "--headless", "-c", "luafile neovim.lua"]);
+}
+
+#[test]
+#[ignore = "`cargo xtask vscode-test` installs what it needs, and runs it"]
+fn vscode() {
+    run_client("node", &["vscode.test.js"]);
+}
+
 /// Here rather than in .ci/run, since the linters need what the clients' installation brings.
 #[test]
 fn the_tests_pass_their_linters() {
@@ -98,6 +122,17 @@ fn the_tests_pass_their_linters() {
         run(Command::new(program).current_dir(&*DIRECTORY).args(arguments))
     };
     lint("node", &["node_modules/eslint/bin/eslint.js", "--ignore-pattern=python", "."]);
+    lint("luacheck", &["--globals=vim", "neovim.lua"]);
+    lint(
+        "emacs",
+        &[
+            "--batch",
+            "--quick",
+            "--eval=(setq byte-compile-error-on-warn t)",
+            "--funcall=batch-byte-compile",
+            "emacs.el",
+        ],
+    );
     lint("pyflakes3", &["with_pygdbmi.py"]);
     lint(
         "mypy",

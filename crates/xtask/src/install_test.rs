@@ -18,7 +18,7 @@ pub fn main() -> Result {
     fs::create_dir(&place)?;
     let result = install_and_try(&place);
     fs::remove_dir_all(&place)?;
-    result.and_then(|()| package::vsix())
+    result.and_then(|()| package::vsix().map(drop))
 }
 
 /// A repository of the working tree as it stands, committed or not.

@@ -15,6 +15,7 @@ mod shell;
 mod stacks;
 mod suite;
 mod transcripts;
+mod vscode;
 
 use std::process::{Command, ExitCode};
 
@@ -40,6 +41,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   cuda-suite [ARGUMENTS]  pack the tests for NVIDIA cards into target/cuda-suite; with ARGUMENTS
                           (--all, --record, --bench or a name), run them here too
   deb, vsix               build the Debian package, or the VS Code extension
+  vscode-test             debug a kernel in VS Code, as code-server in a headless browser
   install-test            install with cargo and from the package, and try both as an ordinary user
   root NAME [COMMAND...]  run COMMAND under another ROCm: trixie, sid or experimental";
 
@@ -53,7 +55,8 @@ fn main() -> ExitCode {
             shell::build_release().and_then(|binary| package::deb(&binary)).map(drop)
         }
         Some(("install-test", [])) => install_test::main(),
-        Some(("vsix", [])) => package::vsix(),
+        Some(("vsix", [])) => package::vsix().map(drop),
+        Some(("vscode-test", [])) => vscode::test(),
         Some(("suite", rest)) => suite::main(rest),
         Some(("architectures", names)) => architectures::main(names),
         Some(("bench", names)) => bench::main(names),

@@ -70,7 +70,7 @@ pub fn deb(binary: &Path) -> Result<PathBuf> {
     Ok(package)
 }
 
-pub fn vsix() -> Result {
+pub fn vsix() -> Result<PathBuf> {
     crate::packages::require(&[("zip", "zip")])?;
     let (root, package) = (empty_directory("vsix")?, format!("../wavebreak-{VERSION}.vsix"));
     lay_out(
@@ -87,6 +87,7 @@ pub fn vsix() -> Result {
     fill_in(&root.join("extension.vsixmanifest"), "@VERSION@", VERSION)?;
     let options = ["--quiet", "--recurse-paths", "--no-dir-entries", "--filesync", &package, "."];
     run(Command::new("zip").current_dir(&root).args(options))?;
-    println!("{}", root.join(package).canonicalize()?.display());
-    Ok(())
+    let package = root.join(package).canonicalize()?;
+    println!("{}", package.display());
+    Ok(package)
 }

@@ -1,5 +1,6 @@
 //! The Debian packages that the chores need, and installing them.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -28,6 +29,9 @@ pub const TESTS: &[Package] = &[
     ("cmake", "ctest"),
     ("curl", "curl"),
     ("dwz", "dwz"),
+    ("emacs-nox", "emacs"),
+    ("neovim", "nvim"),
+    ("lua-check", "luacheck"),
     ("gdb", "gdb"),
     ("gfortran", "gfortran"),
     ("mypy", "mypy"),
@@ -41,11 +45,12 @@ pub const TESTS: &[Package] = &[
     ("zsh", "zsh"),
 ];
 
-fn is_on_path(program: &str) -> bool {
+pub fn find_on_path(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path)
         .chain(["/usr/sbin".into()])
-        .any(|directory| directory.join(program).is_file())
+        .map(|directory| directory.join(program))
+        .find(|path| path.is_file())
 }
 
 fn is_installed(package: &str) -> bool {
@@ -65,8 +70,9 @@ fn is_debian_12() -> bool {
 /// Installs what is missing on Debian 12, and names it elsewhere. A package with no program is
 /// given with "".
 pub fn require(packages: &[Package]) -> Result {
-    let missing =
-        packages.iter().filter(|(package, program)| !is_on_path(program) && !is_installed(package));
+    let missing = packages
+        .iter()
+        .filter(|(package, program)| find_on_path(program).is_none() && !is_installed(package));
     let missing: Vec<&str> = missing.map(|(package, _)| *package).collect();
     if missing.is_empty() {
         return Ok(());

@@ -52,7 +52,7 @@ impl Engine {
     /// Debugs this inferior's GPUs, and lets go of another's where only one can be served.
     pub fn claim_gpu(&mut self, id: InferiorId) -> Result {
         let inferior = self.inferior(id)?;
-        let pid = inferior.pid().filter(|_| inferior.is_live()).ok_or_else(Error::not_running)?;
+        let pid = inferior.live_pid().ok_or_else(Error::not_running)?;
         if self.is_anything_running() {
             return Err(Error::of_kind(
                 crate::ErrorKind::Running,

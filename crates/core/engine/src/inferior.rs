@@ -104,6 +104,10 @@ impl Inferior {
         Some(&*self.process.as_ref()?.gpu.as_ref()?.device)
     }
 
+    pub fn live_pid(&self) -> Option<u32> {
+        if self.is_live() { self.pid() } else { None }
+    }
+
     pub fn pid(&self) -> Option<u32> {
         self.host().map(Host::pid)
     }

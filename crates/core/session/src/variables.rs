@@ -138,7 +138,10 @@ pub struct Holding {
 
 impl Holding {
     pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
-        let value = value.referent(context).ok().filter(|_| !context.options().raw_values)?;
+        if context.options().raw_values {
+            return None;
+        }
+        let value = value.referent(context).ok()?;
         if value.ty().has_variants() {
             let summary = wb_expr::format_plain(&value, context).ok()?;
             return Some(Self { summary, labels: None, length: 0, is_indexed: false });

@@ -100,13 +100,17 @@ fn apply_history_settings(editor: &mut Editor, before: Option<&History>, now: &H
     if now.save {
         _ = editor.clear_history();
     }
-    if let Some(path) = now.file.as_ref().filter(|_| now.save || before.is_none()) {
+    if let Some(path) = &now.file
+        && (now.save || before.is_none())
+    {
         _ = editor.load_history(path);
     }
 }
 
 fn save_history(editor: &mut Editor, settings: &History) {
-    if let Some(path) = settings.file.as_ref().filter(|_| settings.save) {
+    if let Some(path) = &settings.file
+        && settings.save
+    {
         _ = path.parent().map(std::fs::create_dir_all);
         _ = editor.append_history(path);
     }

@@ -20,7 +20,10 @@ pub fn register(table: &mut Table) {
         .once();
     table.add(
         "target native",
-        |it, _| Ok(say!(it, "Done.  Use the \"run\" command to start a process.")),
+        |it, _| {
+            say!(it, "Done.  Use the \"run\" command to start a process.");
+            Ok(())
+        },
         "Debug processes of this machine, which is always so. Editors send it.",
     );
     table

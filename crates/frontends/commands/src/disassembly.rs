@@ -25,7 +25,7 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: AUTO_ON_OFF,
             get: |it| auto_index(it.options.disassemble_next_line),
-            set: |it, index| Ok(it.options.disassemble_next_line = auto_value(index)),
+            set: |it, index| { it.options.disassemble_next_line = auto_value(index); Ok(()) },
         },
         "Debugger's willingness to use disassemble-next-line is {}.",
         "whether a stop shows the instructions of its line; auto means only where there is no source.",

@@ -262,10 +262,12 @@ fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
         let symbols = if module.has_debug_info() { "Yes" } else { "Yes (*)" };
         grid.row(vec![from, to, symbols.into(), Style::File.of(&library.name).to_string()]);
     }
-    match () {
-        () if !grid.is_empty() => out!(debugger, "{}", grid.to_string().replacen(" \n", "\n", 1)),
-        () if pattern.is_empty() => say!(debugger, "No shared libraries loaded at this time."),
-        () => say!(debugger, "No shared libraries matched."),
+    if !grid.is_empty() {
+        out!(debugger, "{}", grid.to_string().replacen(" \n", "\n", 1));
+    } else if pattern.is_empty() {
+        say!(debugger, "No shared libraries loaded at this time.");
+    } else {
+        say!(debugger, "No shared libraries matched.");
     }
     if any_bare {
         say!(debugger, "(*): Shared library is missing debugging information.");

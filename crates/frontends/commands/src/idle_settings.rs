@@ -145,10 +145,11 @@ pub fn register(table: &mut Table) {
     table.add(
         "info mem",
         |it, _| {
-            Ok(say!(
+            say!(
                 it,
                 "Using memory regions provided by the target.\nThere are no memory regions defined."
-            ))
+            );
+            Ok(())
         },
         "List memory regions with attributes of their own. There are none.",
     );

@@ -48,7 +48,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["parent", "child"],
             get: |it| it.session.engine().settings.follow_child.into(),
-            set: |it, index| Ok(it.session.settings_mut().follow_child = index == 1),
+            set: |it, index| {
+                it.session.settings_mut().follow_child = index == 1;
+                Ok(())
+            },
         },
         "Debugger response to a program call of fork or vfork is \"{}\".",
         "which process is followed after a fork: parent or child.",
@@ -64,7 +67,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["same", "new"],
             get: |it| it.session.engine().settings.new_inferior_on_exec.into(),
-            set: |it, index| Ok(it.session.settings_mut().new_inferior_on_exec = index == 1),
+            set: |it, index| {
+                it.session.settings_mut().new_inferior_on_exec = index == 1;
+                Ok(())
+            },
         },
         "Follow exec mode is \"{}\".",
         "whether an exec goes on in the same inferior or a new one.",

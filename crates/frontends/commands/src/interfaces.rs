@@ -94,7 +94,8 @@ fn new_ui(debugger: &mut Debugger, arguments: &str) -> Result {
     debugger.output.others.get_mut().push(console);
     debugger.interfaces.observers.push(Rc::clone(&observer));
     debugger.interfaces.guests.push((observer, answer));
-    Ok(say!(debugger, "New UI allocated"))
+    say!(debugger, "New UI allocated");
+    Ok(())
 }
 
 /// Any other failure is the business of the interface that met it.
@@ -111,11 +112,11 @@ fn has_input(console: &dyn Console) -> bool {
 
 impl Debugger {
     pub(crate) fn machine_interface(&self, name: &str) -> Result<Rc<dyn MachineInterface>> {
-        let machine = self
-            .interfaces
-            .machine
-            .clone()
-            .filter(|_| matches!(name, "mi" | "mi2" | "mi3" | "mi4"));
+        let machine = if matches!(name, "mi" | "mi2" | "mi3" | "mi4") {
+            self.interfaces.machine.clone()
+        } else {
+            None
+        };
         machine.ok_or_else(|| error!("Could not find interpreter \"{name}\"."))
     }
 

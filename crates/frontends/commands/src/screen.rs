@@ -112,7 +112,10 @@ pub fn register(table: &mut Table) {
     );
     table.add(
         "tui disable",
-        |debugger, _| Ok(debugger.screen.enabled = false),
+        |debugger, _| {
+            debugger.screen.enabled = false;
+            Ok(())
+        },
         "Go back to the plain command line.",
     );
     table
@@ -168,7 +171,8 @@ impl Debugger {
         if self.screen.painter.is_none() {
             bail!("Cannot enable the TUI: it needs a terminal that can move its cursor.");
         }
-        Ok(self.screen.enabled = true)
+        self.screen.enabled = true;
+        Ok(())
     }
 
     pub(crate) fn paint(&mut self) {
@@ -251,7 +255,8 @@ fn layout(debugger: &mut Debugger, word: &str) -> Result {
 fn registers(debugger: &mut Debugger, word: &str) -> Result {
     let group = GROUPS[parse_choice(GROUP_WORDS, word)?];
     debugger.enable_screen()?;
-    Ok(debugger.screen.registers = Some(group))
+    debugger.screen.registers = Some(group);
+    Ok(())
 }
 
 /// Whether `focus WORD` is about a window, as it is in GDB, rather than a work-item.
@@ -272,7 +277,8 @@ pub fn focus(debugger: &mut Debugger, word: &str) -> Result {
     let window = shown_window(&debugger.screen, word)?;
     debugger.enable_screen()?;
     debugger.screen.focus = window;
-    Ok(say!(debugger, "Focus set to {} window.", WINDOW_WORDS[window as usize]))
+    say!(debugger, "Focus set to {} window.", WINDOW_WORDS[window as usize]);
+    Ok(())
 }
 
 fn window_height(debugger: &mut Debugger, arguments: &str) -> Result {
@@ -294,7 +300,8 @@ fn refresh(debugger: &mut Debugger, _: &str) -> Result {
 
 fn list_windows(debugger: &mut Debugger, _: &str) -> Result {
     if !debugger.screen.enabled {
-        return Ok(say!(debugger, "The TUI is not active."));
+        say!(debugger, "The TUI is not active.");
+        return Ok(());
     }
     debugger.paint();
     let mut grid = Grid::new(&[("Name", 10), ("Lines", 5), ("Focus", 0)]);

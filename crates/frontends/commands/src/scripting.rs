@@ -328,7 +328,8 @@ fn source(debugger: &mut Debugger, arguments: &str) -> Result {
     if let Err(error) = path.metadata().map(drop).map_err(|error| crate::file_error(&path, &error))
         && debugger.in_script()
     {
-        return Ok(warning!(debugger, "{error}"));
+        warning!(debugger, "{error}");
+        return Ok(());
     }
     let traced = debugger.options.trace_commands;
     debugger.options.trace_commands |= flags.contains(&"-v");

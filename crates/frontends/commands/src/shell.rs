@@ -61,7 +61,10 @@ pub fn register(table: &mut Table) {
         "logging file",
         Field::Custom {
             get: |it| it.options.log_file.clone(),
-            set: |it, name| Ok(next_log(it).log_file = name.into()),
+            set: |it, name| {
+                next_log(it).log_file = name.into();
+                Ok(())
+            },
         },
         "The current logfile is \"{}\".",
         "the log file.",
@@ -70,7 +73,10 @@ pub fn register(table: &mut Table) {
         "logging overwrite",
         Field::Custom {
             get: |it| on_off(it.options.log_overwrite).into(),
-            set: |it, text| Ok(next_log(it).log_overwrite = parse_flag(text)?),
+            set: |it, text| {
+                next_log(it).log_overwrite = parse_flag(text)?;
+                Ok(())
+            },
         },
         "Overwriting the log file is {}.",
         "whether logging empties the file first.",
@@ -79,7 +85,10 @@ pub fn register(table: &mut Table) {
         "logging redirect",
         Field::Custom {
             get: |it| on_off(it.options.log_redirect).into(),
-            set: |it, text| Ok(next_log(it).log_redirect = parse_flag(text)?),
+            set: |it, text| {
+                next_log(it).log_redirect = parse_flag(text)?;
+                Ok(())
+            },
         },
         "Sending output to the log file alone is {}.",
         "whether logged output is kept off the terminal.",

@@ -29,7 +29,10 @@ pub fn register(table: &mut Table) {
     table.group("show", "Show the debugger's settings.");
     table.add(
         "show version",
-        |debugger, _| Ok(say!(debugger, "{VERSION}")),
+        |debugger, _| {
+            say!(debugger, "{VERSION}");
+            Ok(())
+        },
         "Show the debugger's version.",
     );
 
@@ -39,7 +42,8 @@ pub fn register(table: &mut Table) {
         "maintenance flush register-cache",
         |it, _| {
             it.session.settings_changed();
-            Ok(say!(it, "Register cache flushed."))
+            say!(it, "Register cache flushed.");
+            Ok(())
         },
         "Work out frames afresh.",
     );
@@ -47,7 +51,8 @@ pub fn register(table: &mut Table) {
         "maintenance flush source-cache",
         |it, _| {
             it.session.sources().forget_texts();
-            Ok(say!(it, "Source cache flushed."))
+            say!(it, "Source cache flushed.");
+            Ok(())
         },
         "Read source files afresh.",
     );
@@ -89,7 +94,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: AUTO_ON_OFF,
             get: |it| auto_index(it.options.interactive),
-            set: |it, index| Ok(it.options.interactive = auto_value(index)),
+            set: |it, index| {
+                it.options.interactive = auto_value(index);
+                Ok(())
+            },
         },
         "Debugger's interactive mode is {}.",
         "whether someone is there to answer questions; auto means when the input is a terminal.",
@@ -140,7 +148,8 @@ pub fn register(table: &mut Table) {
         "show editing",
         |it, _| {
             let state = on_off(it.output.console().is_interactive());
-            Ok(say!(it, "Editing of command lines as they are typed is {state}."))
+            say!(it, "Editing of command lines as they are typed is {state}.");
+            Ok(())
         },
         "Show whether lines can be edited and completed as they are typed.",
     );

@@ -1,7 +1,9 @@
 //! The conversation: each request gets one response, and then come the events that it caused.
 
+use crate::bodies::{Event, Exception};
+use crate::breakpoints::{Asked, Set};
 use crate::variables::Node;
-use crate::{Json, Reply, events, wire};
+use crate::{events, requests, wire};
 use serde_json::json;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -16,16 +18,16 @@ pub struct Adapter {
     pub frames: Vec<Scope>,
     pub nodes: Vec<(Scope, Node)>,
     /// The breakpoints that each kind of request last set, by what the client asked for.
-    pub breakpoints: HashMap<String, Vec<(Json, u32)>>,
+    pub breakpoints: HashMap<Set, Vec<(Asked, u32)>>,
     /// The sources that have no file, known to the client by their index plus one.
     pub sources: Vec<wb_symbols::SourceFile>,
     /// What starts or shows the program, once the client has set its breakpoints.
     pub start: Option<crate::execution::Start>,
     pub configured: bool,
     /// What the last stop for a fault, a signal or a catchpoint was about.
-    pub exception: Rc<std::cell::RefCell<Json>>,
+    pub exception: Rc<std::cell::RefCell<Option<Exception>>>,
     /// Events to send after the response.
-    pub afterwards: Vec<(&'static str, Json)>,
+    pub afterwards: Vec<Event>,
 }
 
 /// Talks the protocol on the standard streams until the client disconnects.
@@ -73,24 +75,25 @@ impl AsMut<Debugger> for Adapter {
 impl Adapter {
     /// Says whether the conversation goes on.
     fn answer(&mut self, message: &str) -> bool {
-        let mut request: serde_json::Result<Json> = serde_json::from_str(message);
-        request.iter_mut().for_each(|request| wire::shift_positions(request, 1));
+        let request = wire::parse_request(message);
         let (sequence, command) = request
             .as_ref()
             .map_or((None, None), |it| (it["seq"].as_u64(), it["command"].as_str()));
-        let handler =
-            crate::REQUESTS.into_iter().flatten().find(|(name, _)| Some(*name) == command);
-        let reply: Reply = wb_commands::guarded(self, |it| match (&request, handler) {
-            (Ok(request), Some((_, handler))) => handler(it, &request["arguments"]),
-            (Ok(_), None) => {
-                bail!("The request \"{}\" is not supported.", command.unwrap_or_default())
+        let reply = wb_commands::guarded(self, |adapter| match &request {
+            Ok(request) => {
+                requests::answer(adapter, command.unwrap_or_default(), &request["arguments"])
             }
-            (Err(error), _) => bail!("The message is not valid JSON: {error}"),
+            Err(error) => bail!("The message is not valid JSON: {error}"),
         });
         self.debugger.output.console().flush();
         let goes_on = !matches!(reply, Err(Error::Exit(_)));
         // The schema wants a number even where the request had none, and no client counts this far.
-        let mut response = json!({ "type": "response", "request_seq": sequence.unwrap_or(i32::MAX as u64), "command": command.unwrap_or_default(), "success": true });
+        let mut response = json!({
+            "type": "response",
+            "request_seq": sequence.unwrap_or(i32::MAX as u64),
+            "command": command.unwrap_or_default(),
+            "success": true,
+        });
         match reply {
             Ok(body) => response["body"] = body,
             Err(Error::Exit(_)) => {}
@@ -101,7 +104,7 @@ impl Adapter {
             }
         }
         wire::send(response);
-        self.afterwards.drain(..).for_each(|(name, body)| wire::event(name, body));
+        self.afterwards.drain(..).for_each(wire::event);
         goes_on
     }
 
@@ -118,8 +121,7 @@ impl Adapter {
         self.nodes.clear();
     }
 
-    pub fn thread_scope(&mut self, arguments: &Json) -> Result<Scope> {
-        let id = crate::number(arguments, "threadId")?;
+    pub fn thread_scope(&self, id: u64) -> Result<Scope> {
         let Some(thread) =
             self.debugger.session.engine().threads().find(|thread| thread.global == id)
         else {
@@ -130,11 +132,11 @@ impl Adapter {
 
     /// The frame that a request names, in the lane that its wave now has selected; or else the
     /// selected one.
-    pub fn frame_scope(&self, arguments: &Json) -> Result<Scope> {
-        let Some(id) = arguments["frameId"].as_u64() else {
+    pub fn frame_scope(&self, id: Option<usize>) -> Result<Scope> {
+        let Some(id) = id else {
             return Ok(self.debugger.session.selection());
         };
-        let Some(&scope) = self.frames.get((id as usize).wrapping_sub(1)) else {
+        let Some(&scope) = self.frames.get(id.wrapping_sub(1)) else {
             bail!("There is no frame {id}.")
         };
         Ok(scope.thread.map_or(scope, |key| Scope {

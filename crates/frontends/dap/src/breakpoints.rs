@@ -1,42 +1,41 @@
 //! Each request gives the whole of one set of breakpoints. Those that are as before stay, with
 //! their hit counts.
 
-use crate::{Adapter, Handler, Json, Reply, items, number, text};
-use serde_json::json;
+use crate::Adapter;
+use crate::arguments::{
+    self, AccessType, AtData, AtFunction, AtInstruction, Breakpoints, Qualifiers, Wanted,
+};
+use crate::bodies::{Breakpoint, DataBreakpointInfo, Field, field};
 use wb_commands::{Debugger, Result};
-use wb_engine::Scope;
+
 use wb_engine::breakpoint::{Catch, ExceptionEvent};
 use wb_engine::location::{Line, Place, Spec};
 use wb_session::variables as tree;
 use wb_session::{BreakpointChange, NewBreakpoint, Trigger};
 use wb_target::WatchKind;
 
-pub const REQUESTS: &[(&str, Handler)] = &[
-    ("setBreakpoints", at_lines),
-    ("setFunctionBreakpoints", |adapter, arguments| {
-        replace(adapter, "functions", items(arguments, "breakpoints"), |adapter, wanted| {
-            let (spec, _) = adapter.debugger.session.parse_location(text(wanted, "name")?)?;
-            add_code(adapter, spec, wanted)
-        })
-    }),
-    ("setInstructionBreakpoints", |adapter, arguments| {
-        replace(adapter, "instructions", items(arguments, "breakpoints"), |adapter, wanted| {
-            let address = format!(
-                "{} + {}",
-                text(wanted, "instructionReference")?,
-                wanted["offset"].as_i64().unwrap_or(0)
-            );
-            add_code(adapter, Spec::Address(address), wanted)
-        })
-    }),
-    ("setExceptionBreakpoints", |adapter, arguments| {
-        replace(adapter, "exceptions", items(arguments, "filters"), add_catch)
-    }),
-    ("dataBreakpointInfo", data_info),
-    ("setDataBreakpoints", |adapter, arguments| {
-        replace(adapter, "data", items(arguments, "breakpoints"), add_watch)
-    }),
-];
+type Reply = Result<Field<Vec<Breakpoint>>>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Set {
+    File(String),
+    Functions,
+    Instructions,
+    Exceptions,
+    Data,
+}
+
+/// One breakpoint, in the client's terms.
+#[derive(PartialEq)]
+pub struct Asked(Site, Qualifiers);
+
+#[derive(PartialEq)]
+enum Site {
+    Code(Spec),
+    Function(String),
+    Exception(String),
+    Data(String, Option<AccessType>),
+}
 
 /// The word after `catch`, the editor's label for it, and what it catches.
 pub const EXCEPTION_FILTERS: [(&str, &str, Catch); 4] = [
@@ -46,69 +45,124 @@ pub const EXCEPTION_FILTERS: [(&str, &str, Catch); 4] = [
     ("catch", "C++ catch", Catch::Exception { event: ExceptionEvent::Catch, pattern: None }),
 ];
 
-pub fn describe(debugger: &Debugger, number: u32) -> Json {
+pub fn describe(debugger: &Debugger, number: u32) -> Breakpoint {
     let Ok(breakpoint) = debugger.session.engine().breakpoint(number) else {
-        return json!({ "verified": false });
+        return Breakpoint::default();
     };
     let site = breakpoint.spec().and(breakpoint.locations.first());
     let verified = site.is_some() || breakpoint.spec().is_none();
     let inferior = debugger.session.selection().inferior;
     let displacement =
         breakpoint.spec().and_then(|it| debugger.session.engine().displacement(inferior, &it));
-    json!({
-        "id": number,
-        "verified": verified,
-        "reason": (!verified).then_some("pending"),
-        "message": displacement.or((!verified).then(|| "Its code has not been loaded yet.".into())),
-        "line": site.and_then(|site| site.place.position.as_ref()).map(|position| position.line),
-        "instructionReference": site.map(|site| format!("{:#x}", site.place.address)),
-    })
+    Breakpoint {
+        id: Some(number),
+        verified,
+        reason: (!verified).then_some("pending"),
+        message: displacement.or((!verified).then(|| "Its code has not been loaded yet.".into())),
+        line: site.and_then(|site| site.place.position.as_ref()).map(|position| position.line),
+        instruction_reference: site.map(|site| format!("{:#x}", site.place.address)),
+    }
 }
 
-fn replace(
-    adapter: &mut Adapter,
-    set: &str,
-    wanted: &[Json],
-    add: impl Fn(&mut Adapter, &Json) -> Result<u32>,
-) -> Reply {
-    let (kept, gone): (Vec<_>, Vec<_>) = adapter
-        .breakpoints
-        .remove(set)
-        .unwrap_or_default()
-        .into_iter()
-        .partition(|(old, _)| wanted.contains(old));
-    gone.into_iter().for_each(|(_, number)| {
-        _ = adapter.debugger.session.change_breakpoint(number, BreakpointChange::Delete)
+fn asked<T>(wanted: Vec<Wanted<T>>, site: impl Fn(T) -> Site) -> Vec<Asked> {
+    wanted.into_iter().map(|it| Asked(site(it.place), it.qualifiers)).collect()
+}
+
+pub fn at_lines(adapter: &mut Adapter, request: arguments::SourceBreakpoints) -> Reply {
+    let path = adapter.source_path(&request.source)?;
+    let wanted = asked(request.breakpoints, |at| {
+        Site::Code(Spec::Place(Place {
+            file: Some(path.clone()),
+            line: Some(Line::Number(at.line)),
+            explicit: true,
+            ..Place::default()
+        }))
     });
+    replace(adapter, Set::File(path), wanted)
+}
+
+pub fn at_functions(adapter: &mut Adapter, request: Breakpoints<AtFunction>) -> Reply {
+    replace(adapter, Set::Functions, asked(request.breakpoints, |at| Site::Function(at.name)))
+}
+
+pub fn at_instructions(adapter: &mut Adapter, request: Breakpoints<AtInstruction>) -> Reply {
+    let wanted = asked(request.breakpoints, |at| {
+        Site::Code(Spec::Address(format!("{} + {}", at.instruction_reference, at.offset)))
+    });
+    replace(adapter, Set::Instructions, wanted)
+}
+
+pub fn at_exceptions(adapter: &mut Adapter, request: arguments::ExceptionBreakpoints) -> Reply {
+    let wanted = |filter| Asked(Site::Exception(filter), Qualifiers::default());
+    replace(adapter, Set::Exceptions, request.filters.into_iter().map(wanted).collect())
+}
+
+pub fn at_data(adapter: &mut Adapter, request: Breakpoints<AtData>) -> Reply {
+    let wanted = asked(request.breakpoints, |at| Site::Data(at.data_id, at.access_type));
+    replace(adapter, Set::Data, wanted)
+}
+
+fn replace(adapter: &mut Adapter, set: Set, wanted: Vec<Asked>) -> Reply {
+    let before = adapter.breakpoints.remove(&set).unwrap_or_default();
+    let (kept, gone): (Vec<_>, Vec<_>) =
+        before.into_iter().partition(|(old, _)| wanted.contains(old));
+    for (_, number) in gone {
+        _ = adapter.debugger.session.change_breakpoint(number, BreakpointChange::Delete);
+    }
     let mut answers = Vec::new();
     for wanted in wanted {
         let existing = kept.iter().find(|(old, number)| {
-            old == wanted && adapter.debugger.session.engine().breakpoint(*number).is_ok()
+            *old == wanted && adapter.debugger.session.engine().breakpoint(*number).is_ok()
         });
-        answers.push(
-            match existing.map_or_else(|| add(adapter, wanted), |(_, number)| Ok(*number)) {
-                Ok(number) => {
-                    adapter
-                        .breakpoints
-                        .entry(set.into())
-                        .or_default()
-                        .push((wanted.clone(), number));
-                    describe(&adapter.debugger, number)
-                }
-                Err(error) => {
-                    json!({ "verified": false, "reason": "failed", "message": error.to_string() })
-                }
-            },
-        );
+        match existing.map_or_else(|| add(adapter, &wanted), |(_, number)| Ok(*number)) {
+            Ok(number) => {
+                adapter.breakpoints.entry(set.clone()).or_default().push((wanted, number));
+                answers.push(describe(&adapter.debugger, number));
+            }
+            Err(error) => answers.push(Breakpoint {
+                reason: Some("failed"),
+                message: Some(error.to_string()),
+                ..Breakpoint::default()
+            }),
+        }
     }
-    Ok(json!({ "breakpoints": answers }))
+    Ok(field("breakpoints", answers))
 }
 
-fn qualified(trigger: Trigger, wanted: &Json) -> Result<NewBreakpoint> {
+fn add(adapter: &mut Adapter, Asked(site, qualifiers): &Asked) -> Result<u32> {
+    let at_code = |spec| match qualifiers.log_message.as_str() {
+        "" => Trigger::Code { spec, hardware: false },
+        message => Trigger::Print { spec, arguments: log_arguments(message) },
+    };
+    let mut scope = adapter.debugger.session.selection();
+    let trigger = match site {
+        Site::Code(spec) => at_code(spec.clone()),
+        Site::Function(name) => at_code(adapter.debugger.session.parse_location(name)?.0),
+        Site::Exception(filter) => match EXCEPTION_FILTERS.into_iter().find(|it| it.0 == filter) {
+            Some((.., catch)) => Trigger::Catch(catch),
+            None => bail!("There is no filter \"{filter}\"."),
+        },
+        Site::Data(id, access) => {
+            let (frame, expression) = id.split_once(' ').unwrap_or_default();
+            scope = adapter.frame_scope(Some(frame.parse()?))?;
+            let kind = match access {
+                Some(AccessType::Read) => WatchKind::Read,
+                Some(AccessType::ReadWrite) => WatchKind::Access,
+                Some(AccessType::Write) | None => WatchKind::Write,
+            };
+            Trigger::Watch { expression: expression.into(), kind, by_location: true }
+        }
+    };
+    Ok(adapter.debugger.session.add_breakpoint(scope, qualified(trigger, qualifiers)?)?)
+}
+
+fn qualified(trigger: Trigger, qualifiers: &Qualifiers) -> Result<NewBreakpoint> {
     let mut breakpoint = NewBreakpoint::new(trigger);
-    breakpoint.condition =
-        wanted["condition"].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
-    if let Some(hit) = wanted["hitCondition"].as_str().filter(|text| !text.trim().is_empty()) {
+    if !qualifiers.condition.trim().is_empty() {
+        breakpoint.condition = Some(qualifiers.condition.clone());
+    }
+    let hit = qualifiers.hit_condition.trim();
+    if !hit.is_empty() {
         let (relation, count) = hit.split_at(hit.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
         let (relation @ ("" | ">=" | ">" | "=" | "=="), Ok(count)) =
             (relation.trim(), count.trim().parse::<u64>())
@@ -138,53 +192,18 @@ fn log_arguments(message: &str) -> String {
     format!("\"{format}\\n\"{values}")
 }
 
-fn add_code(adapter: &mut Adapter, spec: Spec, wanted: &Json) -> Result<u32> {
-    let trigger = match wanted["logMessage"].as_str().filter(|message| !message.is_empty()) {
-        Some(message) => Trigger::Print { spec, arguments: log_arguments(message) },
-        None => Trigger::Code { spec, hardware: false },
-    };
-    Ok(adapter
-        .debugger
-        .session
-        .add_breakpoint(adapter.debugger.session.selection(), qualified(trigger, wanted)?)?)
-}
-
-fn at_lines(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let path = &adapter.source_path(&arguments["source"])?;
-    replace(adapter, &format!("file {path}"), items(arguments, "breakpoints"), |adapter, wanted| {
-        let line = Some(Line::Number(number(wanted, "line")?.try_into()?));
-        add_code(
-            adapter,
-            Spec::Place(Place {
-                file: Some(path.into()),
-                line,
-                explicit: true,
-                ..Place::default()
-            }),
-            wanted,
-        )
-    })
-}
-
-fn add_catch(adapter: &mut Adapter, filter: &Json) -> Result<u32> {
-    let Some((.., catch)) = EXCEPTION_FILTERS.into_iter().find(|(word, ..)| filter == word) else {
-        bail!("There is no filter {filter}.")
-    };
-    Ok(adapter.debugger.session.add_breakpoint(
-        adapter.debugger.session.selection(),
-        NewBreakpoint::new(Trigger::Catch(catch)),
-    )?)
-}
-
 /// The id names the frame as well as the expression, since private memory is a lane's own.
-fn data_info(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let impossible = |why: String| Ok(json!({ "dataId": null, "description": why }));
-    let (scope, expression) = match arguments["variablesReference"].as_u64() {
-        Some(1..) => match adapter.child_expression(arguments) {
+pub fn data_info(
+    adapter: &mut Adapter,
+    request: arguments::DataBreakpointInfo,
+) -> Result<DataBreakpointInfo> {
+    let impossible = |description| Ok(DataBreakpointInfo { description, ..Default::default() });
+    let (scope, expression) = match request.variables_reference {
+        0 => (adapter.frame_scope(request.frame_id)?, request.name),
+        parent => match adapter.child_expression(parent, &request.name) {
             Ok(found) => found,
             Err(error) => return impossible(error.to_string()),
         },
-        _ => (adapter.frame_scope(arguments)?, text(arguments, "name")?.to_owned()),
     };
     let context = adapter.debugger.session.evaluation(scope);
     let value = match wb_expr::evaluate(&expression, &context) {
@@ -200,22 +219,12 @@ fn data_info(adapter: &mut Adapter, arguments: &Json) -> Reply {
         expression.clone()
     };
     adapter.frames.push(scope);
-    let id = format!("{} {expression}", adapter.frames.len());
-    Ok(
-        json!({ "dataId": id, "description": description, "accessTypes": ["write", "read", "readWrite"], "canPersist": false }),
-    )
-}
-
-fn add_watch(adapter: &mut Adapter, wanted: &Json) -> Result<u32> {
-    let (frame, expression) = text(wanted, "dataId")?.split_once(' ').unwrap_or_default();
-    let scope: Scope = adapter.frame_scope(&json!({ "frameId": frame.parse::<u64>()? }))?;
-    let kind = match wanted["accessType"].as_str() {
-        Some("read") => WatchKind::Read,
-        Some("readWrite") => WatchKind::Access,
-        _ => WatchKind::Write,
-    };
-    let trigger = Trigger::Watch { expression: expression.into(), kind, by_location: true };
-    Ok(adapter.debugger.session.add_breakpoint(scope, qualified(trigger, wanted)?)?)
+    Ok(DataBreakpointInfo {
+        data_id: Some(format!("{} {expression}", adapter.frames.len())),
+        description,
+        access_types: Some(["write", "read", "readWrite"]),
+        can_persist: Some(false),
+    })
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! The session's events as the protocol's.
 
+use crate::bodies::{self, Exception, Stopped};
+use crate::breakpoints;
 use crate::wire::event;
-use crate::{Json, breakpoints};
-use serde_json::json;
 use wb_commands::Debugger;
 use wb_commands::breakpoints::{caught_details, caught_summary};
 use wb_commands::check::Explanation;
@@ -10,13 +10,18 @@ use wb_engine::{Cause, Change, signals};
 use wb_session::{Event, Stop};
 use wb_target::Exit;
 
-pub fn stopped(debugger: &Debugger, reason: &str) -> Json {
-    json!({ "reason": reason, "threadId": debugger.thread().map(|thread| thread.global), "allThreadsStopped": !debugger.session.engine().is_non_stop() })
+pub fn stopped(debugger: &Debugger, reason: &'static str) -> Stopped {
+    Stopped {
+        reason,
+        thread_id: debugger.thread().map(|thread| thread.global),
+        all_threads_stopped: !debugger.session.engine().is_non_stop(),
+        ..Stopped::default()
+    }
 }
 
 pub struct Events {
     pub relay: wb_stdio::Relay,
-    pub exception: std::rc::Rc<std::cell::RefCell<Json>>,
+    pub exception: std::rc::Rc<std::cell::RefCell<Option<Exception>>>,
 }
 
 impl wb_commands::interfaces::Observer for Events {
@@ -30,9 +35,8 @@ impl wb_commands::interfaces::Observer for Events {
         debugger.output.console().flush();
         match happened {
             Event::Stopped(stop) if stop.is_final && !is_passed_over(debugger, stop) => {
-                self.exception.replace(
-                    stop.causes.iter().find_map(|cause| exception(debugger, cause)).into(),
-                );
+                self.exception
+                    .replace(stop.causes.iter().find_map(|cause| exception(debugger, cause)));
                 on_stop(debugger, stop);
             }
             Event::Changed(change) => on_change(debugger, change),
@@ -52,10 +56,10 @@ fn is_passed_over(debugger: &Debugger, stop: &Stop) -> bool {
 fn on_change(debugger: &Debugger, change: &Change) {
     match change {
         Change::ThreadCreated { global, .. } => {
-            event("thread", json!({ "reason": "started", "threadId": global }))
+            event(bodies::Event::Thread { reason: "started", thread_id: *global })
         }
         Change::ThreadExited { global, .. } => {
-            event("thread", json!({ "reason": "exited", "threadId": global }))
+            event(bodies::Event::Thread { reason: "exited", thread_id: *global })
         }
         Change::ProcessStarted { inferior, pid } => {
             let name = debugger
@@ -65,26 +69,25 @@ fn on_change(debugger: &Debugger, change: &Change) {
                 .ok()
                 .and_then(|it| it.executable.clone())
                 .unwrap_or_default();
-            event(
-                "process",
-                json!({ "name": name.display().to_string(), "systemProcessId": pid, "isLocalProcess": true }),
-            );
+            event(bodies::Event::Process {
+                name: name.display().to_string(),
+                system_process_id: *pid,
+                is_local_process: true,
+            });
         }
         Change::BreakpointChanged(number)
             if debugger.session.engine().breakpoint(*number).is_ok() =>
         {
-            event(
-                "breakpoint",
-                json!({ "reason": "changed", "breakpoint": breakpoints::describe(debugger, *number) }),
-            );
+            let breakpoint = breakpoints::describe(debugger, *number);
+            event(bodies::Event::Breakpoint { reason: "changed", breakpoint });
         }
         _ => {}
     }
 }
 
 /// The answer to `exceptionInfo`.
-fn exception(debugger: &Debugger, cause: &Cause) -> Option<Json> {
-    let (id, description) = match cause {
+fn exception(debugger: &Debugger, cause: &Cause) -> Option<Exception> {
+    let (exception_id, description) = match cause {
         Cause::Signal { signal, fault } => {
             let fault =
                 fault.as_ref().filter(|fault| fault.problem != wb_target::Problem::Unexplained);
@@ -102,7 +105,7 @@ fn exception(debugger: &Debugger, cause: &Cause) -> Option<Json> {
         }
         _ => return None,
     };
-    Some(json!({ "exceptionId": id, "description": description, "breakMode": "always" }))
+    Some(Exception { exception_id, description, break_mode: "always" })
 }
 
 fn on_stop(debugger: &mut Debugger, stop: &Stop) {
@@ -110,13 +113,13 @@ fn on_stop(debugger: &mut Debugger, stop: &Stop) {
     for cause in &stop.causes {
         reason = match cause {
             Cause::Exited { exit, .. } => {
-                let (Exit::Code(code) | Exit::Signal(code)) = exit;
-                event(
-                    "exited",
-                    json!({ "exitCode": if matches!(exit, Exit::Signal(_)) { 128 + code } else { *code } }),
-                );
+                let exit_code = match *exit {
+                    Exit::Code(code) => code,
+                    Exit::Signal(signal) => 128 + signal,
+                };
+                event(bodies::Event::Exited { exit_code });
                 if !debugger.session.engine().inferiors().any(|inferior| inferior.is_live()) {
-                    return event("terminated", json!({}));
+                    return event(bodies::Event::Terminated {});
                 }
                 "pause"
             }
@@ -130,8 +133,8 @@ fn on_stop(debugger: &mut Debugger, stop: &Stop) {
                 "data breakpoint"
             }
             Cause::Signal { signal: signals::SIGINT, .. } | Cause::Interrupted => "pause",
-            _ if let Some(mut exception) = exception(debugger, cause) => {
-                description = Some(exception["description"].take());
+            _ if let Some(exception) = exception(debugger, cause) => {
+                description = Some(exception.description);
                 "exception"
             }
             _ => reason,
@@ -142,9 +145,10 @@ fn on_stop(debugger: &mut Debugger, stop: &Stop) {
     if let (None, Some(key)) = (debugger.thread(), first) {
         debugger.session.select(debugger.session.engine().scope_of(key));
     }
-    let mut body = stopped(debugger, reason);
-    body["text"] = description.clone().into();
-    body["description"] = description.into();
-    body["hitBreakpointIds"] = hits.into();
-    event("stopped", body);
+    event(bodies::Event::Stopped(Stopped {
+        text: description.clone(),
+        description,
+        hit_breakpoint_ids: Some(hits),
+        ..stopped(debugger, reason)
+    }));
 }

@@ -1,53 +1,14 @@
 //! Starting, moving and ending the program.
 
-use crate::{Adapter, Handler, Json, Reply, events, items, text};
-use serde_json::json;
+use crate::arguments::{self, Environment, Granularity, Move, Pid};
+use crate::bodies::{Event, Exception, Field, GotoTarget, field};
+use crate::{Adapter, events};
+use serde::de::IgnoredAny;
+use serde_json::{Value as Json, json};
 use std::path::Path;
 use wb_commands::{Error, Result};
 use wb_engine::{Scope, StepKind};
 use wb_session::{Movement, Resume, StopAt, Wait};
-
-pub const REQUESTS: &[(&str, Handler)] = &[
-    ("initialize", initialize),
-    ("launch", launch),
-    ("attach", attach),
-    ("configurationDone", |adapter, _| {
-        adapter.configured = true;
-        begin(adapter).map(|()| Json::Null)
-    }),
-    ("continue", |adapter, arguments| {
-        resume(adapter, arguments, Movement::Continue)
-            .map(|_| json!({ "allThreadsContinued": true }))
-    }),
-    ("next", |adapter, arguments| {
-        step(adapter, arguments, StepKind::Over, StepKind::InstructionOver)
-    }),
-    ("stepIn", |adapter, arguments| {
-        step(adapter, arguments, StepKind::Into, StepKind::Instruction)
-    }),
-    ("stepOut", |adapter, arguments| resume(adapter, arguments, Movement::Finish)),
-    ("stepBack", |adapter, arguments| {
-        let kind = if arguments["granularity"] == "instruction" {
-            StepKind::InstructionOver
-        } else {
-            StepKind::Over
-        };
-        go_back(adapter, arguments, Movement::Step { kind, count: 1 })
-    }),
-    ("reverseContinue", |adapter, arguments| go_back(adapter, arguments, Movement::Continue)),
-    ("pause", |adapter, _| {
-        adapter.debugger.session.interrupt(true);
-        Ok(Json::Null)
-    }),
-    ("exceptionInfo", |adapter, _| match adapter.exception.borrow().clone() {
-        Json::Null => bail!("The program did not stop for an exception."),
-        exception => Ok(exception),
-    }),
-    ("gotoTargets", goto_targets),
-    ("goto", goto),
-    ("terminate", terminate),
-    ("disconnect", disconnect),
-];
 
 pub enum Start {
     Run(wb_session::Start),
@@ -55,77 +16,71 @@ pub enum Start {
     Show,
 }
 
-fn initialize(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    crate::wire::set_origins(arguments);
-    adapter.afterwards.push(("initialized", Json::Null));
+pub fn initialize(adapter: &mut Adapter, arguments: arguments::Initialize) -> Result<Json> {
+    crate::wire::set_origins(&arguments);
+    adapter.afterwards.push(Event::Initialized);
     let filters = crate::breakpoints::EXCEPTION_FILTERS
         .map(|(filter, label, _)| json!({ "filter": filter, "label": label }));
     let mut capabilities =
         json!({ "exceptionBreakpointFilters": filters, "supportTerminateDebuggee": true });
-    let supported = "ConfigurationDoneRequest FunctionBreakpoints ConditionalBreakpoints HitConditionalBreakpoints LogPoints \
-        InstructionBreakpoints DataBreakpoints EvaluateForHovers SetVariable SetExpression CompletionsRequest ReadMemoryRequest \
-        WriteMemoryRequest DisassembleRequest SteppingGranularity TerminateRequest DelayedStackTraceLoading ValueFormattingOptions \
-        ModulesRequest ExceptionInfoRequest GotoTargetsRequest StepBack";
+    let supported = "ConfigurationDoneRequest FunctionBreakpoints ConditionalBreakpoints \
+        HitConditionalBreakpoints LogPoints InstructionBreakpoints DataBreakpoints \
+        EvaluateForHovers SetVariable SetExpression CompletionsRequest ReadMemoryRequest \
+        WriteMemoryRequest DisassembleRequest SteppingGranularity TerminateRequest \
+        DelayedStackTraceLoading ValueFormattingOptions ModulesRequest ExceptionInfoRequest \
+        GotoTargetsRequest StepBack";
     supported
         .split_whitespace()
         .for_each(|name| capabilities[format!("supports{name}")] = true.into());
     Ok(capabilities)
 }
 
-fn load(adapter: &mut Adapter, arguments: &Json) -> Result {
-    if let Some(program) = arguments["program"].as_str() {
-        adapter.debugger.load_program(Path::new(program))?;
+fn load(adapter: &mut Adapter, program: Option<&Path>, setup_commands: &[String]) -> Result {
+    if let Some(program) = program {
+        adapter.debugger.load_program(program)?;
     }
-    items(arguments, "setupCommands")
-        .iter()
-        .filter_map(Json::as_str)
-        .try_for_each(|line| adapter.command(line).map(drop))
+    setup_commands.iter().try_for_each(|line| adapter.command(line).map(drop))
 }
 
-fn launch(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    text(arguments, "program")?;
-    load(adapter, arguments)?;
-    adapter.debugger.set_program_arguments(
-        &items(arguments, "args")
-            .iter()
-            .filter_map(Json::as_str)
-            .map(Into::into)
-            .collect::<Vec<_>>(),
-        false,
-    );
-    let setup = &mut adapter.debugger.session.setup_mut();
-    setup.directory = arguments["cwd"].as_str().unwrap_or_default().into();
-    let variables = arguments["env"].as_object().into_iter().flatten();
-    for (name, value) in variables {
-        _ = match value.as_str() {
-            Some(value) => setup.environment.insert(name.into(), value.into()),
-            None => setup.environment.remove(std::ffi::OsStr::new(name)),
-        };
-    }
-    let stop_in_main = ["stopOnEntry", "stopAtBeginningOfMainSubprogram"]
-        .iter()
-        .any(|name| arguments[name] == true);
-    adapter.start = Some(Start::Run(wb_session::Start {
-        stop_at: stop_in_main.then_some(StopAt::Main),
-        record: arguments["record"] == true,
-        wait: Wait::Background,
-    }));
-    begin(adapter).map(|()| Json::Null)
-}
-
-fn attach(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    load(adapter, arguments)?;
-    match (arguments["coreFile"].as_str(), &arguments["pid"]) {
-        (Some(core), _) => adapter.debugger.open_core(Path::new(core))?,
-        (None, Json::Null) => bail!("The request needs a \"pid\" or a \"coreFile\"."),
-        (None, pid) => {
-            _ = adapter
-                .debugger
-                .attach(wb_commands::parse_pid(pid.to_string().trim_matches('"'))?)?
+pub fn launch(adapter: &mut Adapter, launch: arguments::Launch) -> Result {
+    load(adapter, Some(&launch.program), &launch.setup_commands)?;
+    let words: Vec<_> = launch.args.into_iter().map(Into::into).collect();
+    adapter.debugger.set_program_arguments(&words, false);
+    let setup = adapter.debugger.session.setup_mut();
+    setup.directory = launch.cwd;
+    if let Some(Environment::Variables(variables)) = launch.env {
+        for (name, value) in variables {
+            match value {
+                Some(value) => setup.environment.insert(name.into(), value.into()),
+                None => setup.environment.remove(std::ffi::OsStr::new(&name)),
+            };
         }
     }
+    let stop_in_main = launch.stop_on_entry || launch.stop_at_beginning_of_main_subprogram;
+    adapter.start = Some(Start::Run(wb_session::Start {
+        stop_at: stop_in_main.then_some(StopAt::Main),
+        record: launch.record,
+        wait: Wait::Background,
+    }));
+    begin(adapter)
+}
+
+pub fn attach(adapter: &mut Adapter, attach: arguments::Attach) -> Result {
+    load(adapter, attach.program.as_deref(), &attach.setup_commands)?;
+    let debugger = &mut adapter.debugger;
+    match (attach.core_file, attach.pid) {
+        (Some(core), _) => debugger.open_core(&core)?,
+        (None, Some(Pid::Number(pid))) => _ = debugger.attach(pid)?,
+        (None, Some(Pid::Text(pid))) => _ = debugger.attach(wb_commands::parse_pid(&pid)?)?,
+        (None, None) => bail!("The request needs a \"pid\" or a \"coreFile\"."),
+    }
     adapter.start = Some(Start::Show);
-    begin(adapter).map(|()| Json::Null)
+    begin(adapter)
+}
+
+pub fn configuration_done(adapter: &mut Adapter, _: IgnoredAny) -> Result {
+    adapter.configured = true;
+    begin(adapter)
 }
 
 /// Clients send the launch before or after their breakpoints, so the program starts when both have
@@ -140,15 +95,52 @@ fn begin(adapter: &mut Adapter) -> Result {
             adapter.debugger.session.start(prepared)?;
         }
         Some(Start::Show) => {
-            adapter.afterwards.push(("stopped", events::stopped(&adapter.debugger, "pause")))
+            adapter.afterwards.push(Event::Stopped(events::stopped(&adapter.debugger, "pause")))
         }
         None => {}
     }
     Ok(())
 }
 
-fn resume(adapter: &mut Adapter, arguments: &Json, movement: Movement) -> Reply {
-    match adapter.thread_scope(arguments) {
+pub fn go_on(adapter: &mut Adapter, request: Move) -> Result<Field<bool>> {
+    resume(adapter, &request, Movement::Continue)?;
+    Ok(field("allThreadsContinued", true))
+}
+
+pub fn next(adapter: &mut Adapter, request: Move) -> Result {
+    resume(adapter, &request, step(&request, StepKind::Over, StepKind::InstructionOver))
+}
+
+pub fn step_in(adapter: &mut Adapter, request: Move) -> Result {
+    resume(adapter, &request, step(&request, StepKind::Into, StepKind::Instruction))
+}
+
+pub fn step_out(adapter: &mut Adapter, request: Move) -> Result {
+    resume(adapter, &request, Movement::Finish)
+}
+
+pub fn step_back(adapter: &mut Adapter, request: Move) -> Result {
+    go_back(adapter, &request, step(&request, StepKind::Over, StepKind::InstructionOver))
+}
+
+pub fn reverse_continue(adapter: &mut Adapter, request: Move) -> Result {
+    go_back(adapter, &request, Movement::Continue)
+}
+
+pub fn pause(adapter: &mut Adapter, _: IgnoredAny) -> Result {
+    adapter.debugger.session.interrupt(true);
+    Ok(())
+}
+
+pub fn exception_info(adapter: &mut Adapter, _: IgnoredAny) -> Result<Exception> {
+    let Some(exception) = adapter.exception.borrow().clone() else {
+        bail!("The program did not stop for an exception.")
+    };
+    Ok(exception)
+}
+
+fn resume(adapter: &mut Adapter, request: &Move, movement: Movement) -> Result {
+    match adapter.thread_scope(request.thread_id) {
         Ok(scope) => adapter.debugger.session.select(scope),
         // The thread that the editor last saw may have ended.
         Err(_) if matches!(movement, Movement::Continue) => {}
@@ -157,8 +149,8 @@ fn resume(adapter: &mut Adapter, arguments: &Json, movement: Movement) -> Reply 
     set_off(adapter, Resume::new(movement, Wait::Background))
 }
 
-fn go_back(adapter: &mut Adapter, arguments: &Json, movement: Movement) -> Reply {
-    let scope = adapter.thread_scope(arguments)?;
+fn go_back(adapter: &mut Adapter, request: &Move, movement: Movement) -> Result {
+    let scope = adapter.thread_scope(request.thread_id)?;
     if !adapter.debugger.session.engine().is_recording(scope.inferior) {
         bail!(
             "Nothing is being recorded. Launch with \"record\": true, or type \"record\" in the debug console."
@@ -168,26 +160,23 @@ fn go_back(adapter: &mut Adapter, arguments: &Json, movement: Movement) -> Reply
     set_off(adapter, Resume { movement, in_reverse: true, wait: Wait::Background })
 }
 
-fn set_off(adapter: &mut Adapter, request: Resume) -> Reply {
+fn set_off(adapter: &mut Adapter, request: Resume) -> Result {
     adapter.debugger.session.resume(request)?;
     adapter.forget_handles();
-    Ok(Json::Null)
+    Ok(())
 }
 
-fn step(
-    adapter: &mut Adapter,
-    arguments: &Json,
-    by_line: StepKind,
-    by_instruction: StepKind,
-) -> Reply {
-    let kind = if arguments["granularity"] == "instruction" { by_instruction } else { by_line };
-    resume(adapter, arguments, Movement::Step { kind, count: 1 })
+fn step(request: &Move, by_line: StepKind, by_instruction: StepKind) -> Movement {
+    let is_instruction = request.granularity == Some(Granularity::Instruction);
+    Movement::Step { kind: if is_instruction { by_instruction } else { by_line }, count: 1 }
 }
 
 /// A target's id is its line, as the thread can only be moved within its own file.
-fn goto_targets(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let (path, line) =
-        (text(&arguments["source"], "path")?, crate::number(arguments, "line")?.try_into()?);
+pub fn goto_targets(
+    adapter: &mut Adapter,
+    arguments::GotoTargets { source, line }: arguments::GotoTargets,
+) -> Result<Field<Vec<GotoTarget>>> {
+    let path = &adapter.source_path(&source)?;
     let frame = adapter
         .debugger
         .session
@@ -196,15 +185,14 @@ fn goto_targets(adapter: &mut Adapter, arguments: &Json) -> Reply {
     let places = adapter.debugger.program().resolve_line(path, line).locations.into_iter();
     let mut reachable =
         places.filter(|place| frame.outer_function().is_some_and(|it| it.contains(place.address)));
-    let target = reachable.next().and_then(|place| place.position).map(
-        |position| json!({ "id": position.line, "label": format!("line {}", position.line), "line": position.line }),
-    );
-    Ok(json!({ "targets": target.as_slice() }))
+    let line = reachable.next().and_then(|place| place.position).map(|position| position.line);
+    let target = line.map(|line| GotoTarget { id: line, label: format!("line {line}"), line });
+    Ok(field("targets", target.into_iter().collect()))
 }
 
-fn goto(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let (scope, line) =
-        (adapter.thread_scope(arguments)?, crate::number(arguments, "targetId")?.try_into()?);
+pub fn goto(adapter: &mut Adapter, request: arguments::Goto) -> Result {
+    let scope = adapter.thread_scope(request.thread_id)?;
+    let line = request.target_id;
     let frame = adapter.debugger.session.engine().frame(scope)?;
     let code = frame
         .position()
@@ -218,8 +206,8 @@ fn goto(adapter: &mut Adapter, arguments: &Json) -> Reply {
     adapter.debugger.session.select(scope);
     adapter.debugger.session.set_pc(address)?;
     adapter.forget_handles();
-    adapter.afterwards.push(("stopped", events::stopped(&adapter.debugger, "goto")));
-    Ok(Json::Null)
+    adapter.afterwards.push(Event::Stopped(events::stopped(&adapter.debugger, "goto")));
+    Ok(())
 }
 
 fn live_inferiors(adapter: &Adapter) -> Vec<wb_engine::InferiorId> {
@@ -233,17 +221,17 @@ fn live_inferiors(adapter: &Adapter) -> Vec<wb_engine::InferiorId> {
         .collect()
 }
 
-fn terminate(adapter: &mut Adapter, _: &Json) -> Reply {
+pub fn terminate(adapter: &mut Adapter, _: IgnoredAny) -> Result {
     live_inferiors(adapter)
         .into_iter()
         .try_for_each(|id| adapter.debugger.session.kill(id).map(drop))?;
-    adapter.afterwards.push(("terminated", json!({})));
-    Ok(Json::Null)
+    adapter.afterwards.push(Event::Terminated {});
+    Ok(())
 }
 
-fn disconnect(adapter: &mut Adapter, arguments: &Json) -> Reply {
+pub fn disconnect(adapter: &mut Adapter, request: arguments::Disconnect) -> Result {
     for id in live_inferiors(adapter) {
-        match arguments["terminateDebuggee"].as_bool() {
+        match request.terminate_debuggee {
             Some(true) => _ = adapter.debugger.session.kill(id)?,
             Some(false) => _ = adapter.debugger.session.detach(id)?,
             None => {}

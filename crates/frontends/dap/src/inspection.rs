@@ -1,25 +1,17 @@
 //! Threads, stacks, modules, memory and instructions.
 
-use crate::{Adapter, Handler, Json, Reply, number, text};
+use crate::bodies::{
+    Completion, Field, Instruction, Memory, Module, Source, StackFrame, Thread, field,
+};
+use crate::{Adapter, arguments};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::json;
+use serde::de::IgnoredAny;
 use wb_commands::Result;
 use wb_commands::style::{Style, plain};
 use wb_engine::Scope;
 use wb_symbols::SourcePosition;
 use wb_target::Address;
-
-pub const REQUESTS: &[(&str, Handler)] = &[
-    ("threads", threads),
-    ("stackTrace", stack_trace),
-    ("source", source_text),
-    ("modules", modules),
-    ("completions", completions),
-    ("readMemory", read_memory),
-    ("writeMemory", write_memory),
-    ("disassemble", disassemble),
-];
 
 /// Beside the selected wave, so that thousands do not flood the list. `thread N` in the console
 /// reaches the others.
@@ -27,7 +19,7 @@ const LISTED_WAVES: usize = 32;
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_INSTRUCTIONS: u64 = 1 << 16;
 
-fn threads(adapter: &mut Adapter, _: &Json) -> Reply {
+pub fn threads(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<Vec<Thread>>> {
     adapter.debugger.session.refresh_waves()?;
     let (engine, selected) =
         (&adapter.debugger.session.engine(), adapter.debugger.session.selection().thread);
@@ -41,130 +33,140 @@ fn threads(adapter: &mut Adapter, _: &Json) -> Reply {
     let unlisted = engine.threads().count() - listed.len();
     let last_wave = listed.iter().rfind(|thread| thread.is_wave()).map(|thread| thread.key);
     let rows = listed.into_iter().map(|thread| {
-        let name = format!("{} {}", engine.thread_name(thread).unwrap_or_default(), thread.lane_label(thread.lane));
-        let more = if Some(thread.key) == last_wave && unlisted > 0 { format!(" (and {unlisted} more waves)") } else { String::new() };
-        json!({ "id": thread.global, "name": plain(&Style::Plain.of(name.trim()).to_string()) + &more })
+        let name = format!(
+            "{} {}",
+            engine.thread_name(thread).unwrap_or_default(),
+            thread.lane_label(thread.lane)
+        );
+        let more = if Some(thread.key) == last_wave && unlisted > 0 {
+            format!(" (and {unlisted} more waves)")
+        } else {
+            String::new()
+        };
+        Thread { id: thread.global, name: plain(&Style::Plain.of(name.trim()).to_string()) + &more }
     });
-    Ok(json!({ "threads": rows.collect::<Vec<_>>() }))
+    Ok(field("threads", rows.collect()))
 }
 
 impl Adapter {
     /// A kernel that was compiled while the program ran has no file, so the client asks us for its text.
-    fn source(&mut self, position: &SourcePosition) -> Json {
+    fn source(&mut self, position: &SourcePosition) -> Source {
         let path = self.debugger.session.sources().find(&position.file);
-        let name = path.file_name().map(|name| name.to_string_lossy());
-        if path.exists() || position.file.unsaved_text().is_none() {
-            return json!({ "name": name, "path": path.to_string_lossy() });
+        let mut source = Source {
+            name: path.file_name().map(|name| name.to_string_lossy().into()),
+            path: path.to_string_lossy().into(),
+            source_reference: None,
+        };
+        if !path.exists() && position.file.unsaved_text().is_some() {
+            let index =
+                self.sources.iter().position(|it| *it == position.file).unwrap_or_else(|| {
+                    self.sources.push(position.file.clone());
+                    self.sources.len() - 1
+                });
+            source.source_reference = Some(index + 1);
         }
-        let index = self.sources.iter().position(|it| *it == position.file).unwrap_or_else(|| {
-            self.sources.push(position.file.clone());
-            self.sources.len() - 1
-        });
-        json!({ "name": name, "path": path.to_string_lossy(), "sourceReference": index + 1 })
+        source
     }
 
-    fn unsaved_source(&self, source: &Json) -> Option<&wb_symbols::SourceFile> {
-        self.sources.get((source["sourceReference"].as_u64()? as usize).checked_sub(1)?)
+    fn unsaved_source(&self, source: &arguments::Source) -> Option<&wb_symbols::SourceFile> {
+        self.sources.get(source.source_reference.checked_sub(1)?)
     }
 
-    pub fn source_path(&self, source: &Json) -> Result<String> {
-        match self.unsaved_source(source) {
-            Some(file) => Ok(wb_sys::text::from_os(file.path())),
-            None => text(source, "path").map(str::to_owned),
+    pub fn source_path(&self, source: &arguments::Source) -> Result<String> {
+        match (self.unsaved_source(source), &source.path) {
+            (Some(file), _) => Ok(wb_sys::text::from_os(file.path())),
+            (None, Some(path)) => Ok(path.clone()),
+            (None, None) => bail!("The source needs a \"path\"."),
         }
     }
 }
 
-fn source_text(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let Some(file) = adapter.unsaved_source(arguments) else { bail!("There is no such source.") };
-    Ok(json!({ "content": adapter.debugger.session.sources().text(file)?.lines.join("\n") }))
+pub fn source_text(adapter: &mut Adapter, source: arguments::Source) -> Result<Field<String>> {
+    let Some(file) = adapter.unsaved_source(&source) else { bail!("There is no such source.") };
+    Ok(field("content", adapter.debugger.session.sources().text(file)?.lines.join("\n")))
 }
 
-fn stack_trace(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let scope = adapter.thread_scope(arguments)?;
-    let first = arguments["startFrame"].as_u64().unwrap_or(0) as usize;
-    let count = arguments["levels"]
-        .as_u64()
-        .filter(|&levels| levels > 0)
-        .map_or(usize::MAX, |levels| levels as usize);
+pub fn stack_trace(
+    adapter: &mut Adapter,
+    request: arguments::StackTrace,
+) -> Result<Field<Vec<StackFrame>>> {
+    let scope = adapter.thread_scope(request.thread_id)?;
+    let count = if request.levels == 0 { usize::MAX } else { request.levels };
     adapter.debugger.session.engine().frame(scope)?;
     let mut frames = Vec::new();
-    for level in (first..usize::MAX).take(count) {
+    for level in (request.start_frame..usize::MAX).take(count) {
         let scope = Scope { frame: level, ..scope };
         let Ok(frame) = adapter.debugger.session.frame_info(scope) else { break };
         adapter.frames.push(scope);
-        frames.push(json!({
-            "id": adapter.frames.len(),
-            "name": frame.function.as_deref().unwrap_or("??"),
-            "source": frame.position.as_ref().map(|position| adapter.source(position)),
-            "line": frame.position.as_ref().map_or(0, |position| position.line),
-            "column": u32::from(frame.position.is_some()),
-            "instructionPointerReference": format!("{:#x}", frame.pc),
-        }));
+        frames.push(StackFrame {
+            id: adapter.frames.len(),
+            name: frame.function.unwrap_or_else(|| "??".into()),
+            source: frame.position.as_ref().map(|position| adapter.source(position)),
+            line: frame.position.as_ref().map_or(0, |position| position.line),
+            column: frame.position.is_some().into(),
+            instruction_pointer_reference: format!("{:#x}", frame.pc),
+        });
     }
-    Ok(json!({ "stackFrames": frames }))
+    Ok(field("stackFrames", frames))
 }
 
-fn modules(adapter: &mut Adapter, _: &Json) -> Reply {
-    let rows =
-        adapter.debugger.inferior().libraries().map(
-            |library| json!({ "id": library.name, "name": library.name.rsplit('/').next(), "path": library.name }),
-        );
-    Ok(json!({ "modules": rows.collect::<Vec<_>>() }))
+pub fn modules(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<Vec<Module>>> {
+    let rows = adapter.debugger.inferior().libraries().map(|library| Module {
+        id: library.name.clone(),
+        name: library.name.rsplit('/').next().unwrap_or_default().into(),
+        path: library.name.clone(),
+    });
+    Ok(field("modules", rows.collect()))
 }
 
-fn completions(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let line: String = text(arguments, "text")?
-        .chars()
-        .take((number(arguments, "column")? as usize).saturating_sub(1))
-        .collect();
-    let found = adapter
-        .debugger
-        .with_scope(adapter.frame_scope(arguments)?, |debugger| Ok(debugger.complete(&line)))?;
+pub fn completions(
+    adapter: &mut Adapter,
+    request: arguments::Completions,
+) -> Result<Field<Vec<Completion>>> {
+    let line: String = request.text.chars().take(request.column.saturating_sub(1)).collect();
+    let scope = adapter.frame_scope(request.frame_id)?;
+    let found = adapter.debugger.with_scope(scope, |debugger| Ok(debugger.complete(&line)))?;
     let length = line[found.start..].chars().count();
-    Ok(
-        json!({ "targets": found.candidates.iter().map(|label| json!({ "label": label, "length": length })).collect::<Vec<_>>() }),
-    )
+    let targets = found.candidates.into_iter().map(|label| Completion { label, length });
+    Ok(field("targets", targets.collect()))
 }
 
 /// A reference is an address as the expression language writes it, with its space.
-fn referenced(adapter: &mut Adapter, arguments: &Json) -> Result<Address> {
+fn referenced(adapter: &mut Adapter, memory: &arguments::Memory) -> Result<Address> {
     let context = adapter.debugger.session.evaluation(adapter.debugger.session.selection());
-    let start =
-        wb_expr::evaluate(text(arguments, "memoryReference")?, &context)?.to_address(&context)?;
-    Ok(start.plus(arguments["offset"].as_i64().unwrap_or(0) as u64))
+    let start = wb_expr::evaluate(&memory.memory_reference, &context)?.to_address(&context)?;
+    Ok(start.plus(memory.offset as u64))
 }
 
-fn read_memory(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let (start, count) = (referenced(adapter, arguments)?, number(arguments, "count")?);
-    let bytes = adapter
-        .debugger
-        .session
-        .read_memory(start, count.min(MAX_BYTES) as usize)
-        .unwrap_or_default();
-    Ok(
-        json!({ "address": format!("{:#x}", start.offset), "data": BASE64_STANDARD.encode(&bytes), "unreadableBytes": count - bytes.len() as u64 }),
-    )
+pub fn read_memory(adapter: &mut Adapter, request: arguments::ReadMemory) -> Result<Memory> {
+    let start = referenced(adapter, &request.start)?;
+    let count = request.count.min(MAX_BYTES);
+    let bytes = adapter.debugger.session.read_memory(start, count as usize).unwrap_or_default();
+    Ok(Memory {
+        address: format!("{:#x}", start.offset),
+        data: BASE64_STANDARD.encode(&bytes),
+        unreadable_bytes: count - bytes.len() as u64,
+    })
 }
 
-fn write_memory(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let (start, bytes) = (
-        referenced(adapter, arguments)?,
-        BASE64_STANDARD.decode(text(arguments, "data")?).map_err(wb_commands::Error::new)?,
-    );
+pub fn write_memory(
+    adapter: &mut Adapter,
+    request: arguments::WriteMemory,
+) -> Result<Field<usize>> {
+    let start = referenced(adapter, &request.start)?;
+    let bytes = BASE64_STANDARD.decode(request.data).map_err(wb_commands::Error::new)?;
     adapter.debugger.session.write_memory(start, &bytes)?;
-    Ok(json!({ "bytesWritten": bytes.len() }))
+    Ok(field("bytesWritten", bytes.len()))
 }
 
-fn disassemble(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let (start, count) = (
-        referenced(adapter, arguments)?.offset,
-        number(arguments, "instructionCount")?.min(MAX_INSTRUCTIONS) as usize,
-    );
-    let (debugger, offset) = (
-        &adapter.debugger,
-        arguments["instructionOffset"].as_i64().unwrap_or(0).clamp(-(1 << 16), 1 << 16),
-    );
+pub fn disassemble(
+    adapter: &mut Adapter,
+    request: arguments::Disassemble,
+) -> Result<Field<Vec<Instruction>>> {
+    let start = referenced(adapter, &request.start)?.offset;
+    let count = request.instruction_count.min(MAX_INSTRUCTIONS) as usize;
+    let offset = request.instruction_offset.clamp(-(1 << 16), 1 << 16);
+    let debugger = &adapter.debugger;
     let following = |address: &u64| {
         Some(address.wrapping_add(
             debugger.session.instruction_at(*address).map_or(1, |it| it.bytes.len() as u64),
@@ -183,17 +185,34 @@ fn disassemble(adapter: &mut Adapter, arguments: &Json) -> Reply {
         .skip((earlier.len() as i64 + offset).max(0) as usize);
     let addresses: Vec<_> =
         padding.chain(known.map(|address| (address, true))).take(count).collect();
-    let rows = addresses.into_iter().map(|(address, is_known)| { let (Ok(instruction), true) = (adapter.debugger.session.instruction_at(address), is_known) else {
-            return json!({ "address": format!("{address:#x}"), "instruction": "??", "presentationHint": "invalid" });
-        };
-        let position = adapter.debugger.program().line_at(address).filter(|line| line.line > 0).map(|line| line.position());
-        json!({
-            "address": format!("{address:#x}"),
-            "instruction": plain(&wb_commands::disassembly::instruction_text(&instruction)),
-            "instructionBytes": instruction.bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "),
-            "location": position.as_ref().map(|position| adapter.source(position)),
-            "line": position.map(|position| position.line),
-        })
-    });
-    Ok(json!({ "instructions": rows.collect::<Vec<_>>() }))
+    let row = |(address, is_known)| {
+        if is_known { instruction_at(adapter, address) } else { invalid_instruction(address) }
+    };
+    Ok(field("instructions", addresses.into_iter().map(row).collect()))
+}
+
+fn invalid_instruction(address: u64) -> Instruction {
+    Instruction {
+        address: format!("{address:#x}"),
+        instruction: "??".into(),
+        presentation_hint: Some("invalid"),
+        ..Instruction::default()
+    }
+}
+
+fn instruction_at(adapter: &mut Adapter, address: u64) -> Instruction {
+    let Ok(instruction) = adapter.debugger.session.instruction_at(address) else {
+        return invalid_instruction(address);
+    };
+    let line = adapter.debugger.program().line_at(address).filter(|line| line.line > 0);
+    let position = line.map(|line| line.position());
+    let bytes: Vec<_> = instruction.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    Instruction {
+        address: format!("{address:#x}"),
+        instruction: plain(&wb_commands::disassembly::instruction_text(&instruction)),
+        instruction_bytes: Some(bytes.join(" ")),
+        location: position.as_ref().map(|position| adapter.source(position)),
+        line: position.map(|position| position.line),
+        presentation_hint: None,
+    }
 }

@@ -1,26 +1,14 @@
 //! Scopes, variables and expressions. On a wave, every value can be opened to show it in all lanes.
 
-use crate::{Adapter, Handler, Json, Reply, events, number, text};
-use serde_json::json;
+use crate::arguments::{self, Filter, Format};
+use crate::bodies::{self, Details, Evaluated, Event, Field, Value, Variable, field};
+use crate::{Adapter, events};
 use wb_commands::Result;
 use wb_engine::Scope;
 use wb_expr::Context;
 use wb_session::variables::{self as tree, Child};
 use wb_symbols::Type;
 use wb_target::{Machine, RegisterGroup};
-
-pub const REQUESTS: &[(&str, Handler)] = &[
-    ("scopes", scopes),
-    ("variables", variables),
-    ("evaluate", evaluate),
-    ("setVariable", |adapter, arguments| {
-        let (scope, expression) = adapter.child_expression(arguments)?;
-        assign(adapter, scope, &expression, arguments)
-    }),
-    ("setExpression", |adapter, arguments| {
-        assign(adapter, adapter.frame_scope(arguments)?, text(arguments, "expression")?, arguments)
-    }),
-];
 
 const ALL_LANES: &str = "[all lanes]";
 const LANE: &str = "$_lane";
@@ -53,9 +41,8 @@ impl Adapter {
         self.nodes.len()
     }
 
-    fn node(&self, arguments: &Json) -> Result<(Scope, Node)> {
-        let id = number(arguments, "variablesReference")?;
-        let Some(node) = self.nodes.get((id as usize).wrapping_sub(1)) else {
+    fn node(&self, id: usize) -> Result<(Scope, Node)> {
+        let Some(node) = self.nodes.get(id.wrapping_sub(1)) else {
             bail!("There is no variable {id}; the program has moved since.")
         };
         Ok(node.clone())
@@ -136,8 +123,8 @@ impl Adapter {
     }
 
     /// The scope and the expression of the child that a request names.
-    pub fn child_expression(&mut self, arguments: &Json) -> Result<(Scope, String)> {
-        let ((scope, node), name) = (self.node(arguments)?, text(arguments, "name")?);
+    pub fn child_expression(&mut self, parent: usize, name: &str) -> Result<(Scope, String)> {
+        let (scope, node) = self.node(parent)?;
         let index = name
             .trim_start_matches('[')
             .split(']')
@@ -152,9 +139,9 @@ impl Adapter {
         Ok((row.scope, row.expression))
     }
 
-    fn describe(&mut self, row: Row, arguments: &Json) -> Result<Json> {
+    fn describe(&mut self, row: Row, format: Format) -> Result<Value> {
         let mut context = self.debugger.session.evaluation(row.scope);
-        context.options.format = (arguments["format"]["hex"] == true).then_some('x');
+        context.options.format = format.hex.then_some('x');
         let value = wb_expr::evaluate(&row.expression, &context)?;
         let ty = row.anonymous.clone().unwrap_or_else(|| value.ty().clone());
         let text = match row.text.clone().or(row.anonymous.as_ref().map(|_| "{...}".into())) {
@@ -164,31 +151,40 @@ impl Adapter {
         };
         let is_pointer = matches!(ty.bare_kind(), wb_symbols::TypeKind::Pointer { .. });
         let memory = if is_pointer { value.to_address(&context).ok() } else { value.address() };
-        let holding = tree::Holding::of(&value, &context).filter(|_| row.anonymous.is_none());
+        let holding =
+            if row.anonymous.is_none() { tree::Holding::of(&value, &context) } else { None };
         let length = holding.as_ref().map(|holding| holding.length).or(tree::array_length(&ty));
         let has_lanes = context.arch().is_gpu() && row.text.is_none();
         let opens = length.unwrap_or_else(|| tree::child_count(&ty, &context)) > 0 || has_lanes;
         // An editor has no use for a base class where the whole object is known.
-        let derived = tree::most_derived(&row.expression, &value, &context)
-            .filter(|_| row.anonymous.is_none());
+        let derived = match row.anonymous {
+            None => tree::most_derived(&row.expression, &value, &context),
+            Some(_) => None,
+        };
         let (expression, ty) = derived.unwrap_or((row.expression, ty));
-        let (type_name, named) =
-            (wb_expr::type_name(&ty, &context), length.filter(|_| has_lanes).map(|_| 1));
+        let type_name = wb_expr::type_name(&ty, &context);
         drop(context);
         let node = match holding {
             Some(holding) => Node::Items { expression, holding: holding.into() },
             None => Node::Value { expression, ty },
         };
         let reference = if opens { self.reference(row.scope, node) } else { 0 };
-        let length = length.map(|length| length.min(i32::MAX as u64));
-        Ok(
-            json!({ "value": text, "type": type_name, "variablesReference": reference, "indexedVariables": length, "namedVariables": named, "memoryReference": memory.map(|it| it.to_string()) }),
-        )
+        let details = Details {
+            type_name: Some(type_name),
+            variables_reference: reference,
+            indexed_variables: length.map(|length| length.min(i32::MAX as u64)),
+            named_variables: (length.is_some() && has_lanes).then_some(1),
+            memory_reference: memory.map(|it| it.to_string()),
+        };
+        Ok(Value { value: text, details })
     }
 }
 
-fn scopes(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let scope = adapter.frame_scope(arguments)?;
+pub fn scopes(
+    adapter: &mut Adapter,
+    request: arguments::Scopes,
+) -> Result<Field<Vec<bodies::Scope>>> {
+    let scope = adapter.frame_scope(request.frame_id)?;
     let on_gpu = adapter.debugger.session.engine().view(scope)?.arch().is_gpu();
     let context = adapter.debugger.session.evaluation(scope);
     let frame = wb_expr::Context::frame(&context);
@@ -200,115 +196,135 @@ fn scopes(adapter: &mut Adapter, arguments: &Json) -> Reply {
         ("Work-item", None, Node::WorkItem),
         ("Registers", Some("registers"), Node::Registers),
     ];
-    let rows = all.into_iter().filter(|(_, hint, _)| on_gpu || hint.is_some()).map(|(name, hint, node)| {
-        json!({ "name": name, "presentationHint": hint, "expensive": false, "variablesReference": adapter.reference(scope, node) })
+    let shown = all.into_iter().filter(|(_, hint, _)| on_gpu || hint.is_some());
+    let rows = shown.map(|(name, presentation_hint, node)| bodies::Scope {
+        name,
+        presentation_hint,
+        expensive: false,
+        variables_reference: adapter.reference(scope, node),
     });
-    Ok(json!({ "scopes": rows.collect::<Vec<_>>() }))
+    Ok(field("scopes", rows.collect()))
 }
 
-fn variables(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let (scope, node) = adapter.node(arguments)?;
-    let (start, count) = (
-        arguments["start"].as_u64().unwrap_or(0),
-        arguments["count"].as_u64().filter(|&count| count > 0).unwrap_or(PAGE),
-    );
+pub fn variables(
+    adapter: &mut Adapter,
+    request: arguments::Variables,
+) -> Result<Field<Vec<Variable>>> {
+    let (scope, node) = adapter.node(request.variables_reference)?;
+    let start = request.start;
+    let count = if request.count == 0 { PAGE } else { request.count };
     let is_array = matches!(&node, Node::Value { ty, .. } if tree::array_length(ty).is_some())
         || matches!(node, Node::Items { .. });
     let mut rows = adapter.rows(scope, &node, start..start.saturating_add(count.min(PAGE)))?;
-    rows.retain(|_| arguments["filter"] != if is_array { "named" } else { "indexed" });
+    if request.filter == Some(if is_array { Filter::Named } else { Filter::Indexed }) {
+        rows.clear();
+    }
     let mut described = Vec::new();
     for row in rows.into_iter().skip(if is_array { 0 } else { start as usize }).take(count as usize)
     {
-        let (name, expression) = (row.name.clone(), row.expression.clone());
-        let mut fields = adapter.describe(row, arguments).unwrap_or_else(
-            |error| json!({ "value": format!("<error: {error}>"), "variablesReference": 0 }),
-        );
-        fields["name"] = name.into();
-        fields["evaluateName"] = expression.into();
-        described.push(fields);
+        let name = row.name.clone();
+        let evaluate_name = Some(row.expression.clone());
+        let value = adapter.describe(row, request.format).unwrap_or_else(|error| Value {
+            value: format!("<error: {error}>"),
+            ..Value::default()
+        });
+        described.push(Variable { name, evaluate_name, value });
     }
     if let Node::Value { expression, .. } | Node::Items { expression, .. } = node
         && start == 0
-        && arguments["filter"] != "indexed"
+        && request.filter != Some(Filter::Indexed)
         && adapter.debugger.session.engine().view(scope)?.arch().is_gpu()
     {
-        described.push(json!({ "name": ALL_LANES, "value": "", "variablesReference": adapter.reference(scope, Node::Lanes(expression)) }));
+        let mut value = Value::default();
+        value.details.variables_reference = adapter.reference(scope, Node::Lanes(expression));
+        described.push(Variable { name: ALL_LANES.into(), evaluate_name: None, value });
     }
-    Ok(json!({ "variables": described }))
+    Ok(field("variables", described))
 }
 
-fn value_of(adapter: &mut Adapter, scope: Scope, expression: &str, arguments: &Json) -> Reply {
-    adapter.describe(
-        Row {
-            name: String::new(),
-            expression: expression.into(),
-            scope,
-            anonymous: None,
-            text: None,
-        },
-        arguments,
-    )
+fn value_of(
+    adapter: &mut Adapter,
+    scope: Scope,
+    expression: &str,
+    format: Format,
+) -> Result<Value> {
+    let expression = expression.into();
+    let row = Row { name: String::new(), expression, scope, anonymous: None, text: None };
+    adapter.describe(row, format)
 }
 
-fn assign(adapter: &mut Adapter, mut scope: Scope, expression: &str, arguments: &Json) -> Reply {
-    let value = text(arguments, "value")?;
+pub fn set_variable(adapter: &mut Adapter, request: arguments::SetVariable) -> Result<Value> {
+    let (scope, expression) =
+        adapter.child_expression(request.variables_reference, &request.name)?;
+    let scope = assign(adapter, scope, &expression, &request.value)?;
+    value_of(adapter, scope, &expression, request.format)
+}
+
+pub fn set_expression(adapter: &mut Adapter, request: arguments::SetExpression) -> Result<Value> {
+    let scope = adapter.frame_scope(request.frame_id)?;
+    let scope = assign(adapter, scope, &request.expression, &request.value)?;
+    value_of(adapter, scope, &request.expression, request.format)
+}
+
+/// Gives where the new value can be read.
+fn assign(adapter: &mut Adapter, mut scope: Scope, expression: &str, value: &str) -> Result<Scope> {
     if let Some(key) = scope.thread
         && expression == LANE
     {
         scope.lane = adapter.debugger.session.evaluate_lane(key, value)?;
         adapter.debugger.session.select_lane(scope)?;
-        adapter.afterwards.push(("invalidated", json!({ "areas": ["all"] })));
+        adapter.afterwards.push(Event::Invalidated { areas: ["all"] });
     } else {
         wb_expr::evaluate(
             &format!("({expression}) = ({value})"),
             &adapter.debugger.session.evaluation(scope),
         )?;
     }
-    value_of(adapter, scope, expression, arguments)
+    Ok(scope)
 }
 
-fn evaluate(adapter: &mut Adapter, arguments: &Json) -> Reply {
-    let (scope, expression) = (adapter.frame_scope(arguments)?, text(arguments, "expression")?);
+pub fn evaluate(adapter: &mut Adapter, request: arguments::Evaluate) -> Result<Evaluated> {
+    let scope = adapter.frame_scope(request.frame_id)?;
+    let expression = &request.expression;
     // In the console, what starts with no command's name is an expression.
-    if let Ok((id, _)) = adapter.debugger.table.resolve(expression)
-        && arguments["context"] == "repl"
+    if request.context == "repl"
+        && let Ok((id, _)) = adapter.debugger.table.resolve(expression)
     {
-        let name = adapter.debugger.table[id].name.trim_start_matches("reverse-");
         // These must not wait for the stop, or the editor could not pause the program.
-        let resumes = [
+        const RESUMING: [&str; 10] = [
             "continue", "next", "step", "nexti", "stepi", "finish", "until", "advance", "run",
             "start",
         ];
-        let line = format!(
-            "{expression}{}",
-            if resumes.contains(&name) && !expression.ends_with('&') { " &" } else { "" }
-        );
-        adapter.debugger.session.select(scope);
-        let resumptions = adapter.debugger.session.resumptions();
-        let result = adapter.command(&line)?;
-        if adapter.debugger.session.resumptions() != resumptions {
-            adapter.forget_handles();
-            let thread = adapter.debugger.thread().filter(|thread| thread.is_running());
-            let body = thread
-                .map(|thread| json!({ "threadId": thread.global, "allThreadsContinued": true }));
-            adapter.afterwards.extend(body.map(|body| ("continued", body)));
-        } else if (
-            adapter.debugger.session.selection().thread,
-            adapter.debugger.session.selection().lane,
-        ) != (scope.thread, scope.lane)
-        {
-            adapter.afterwards.push(("stopped", events::stopped(&adapter.debugger, "goto")));
-        }
-        return Ok(json!({ "result": result.trim_end(), "variablesReference": 0 }));
+        let name = adapter.debugger.table[id].name.trim_start_matches("reverse-");
+        let suffix = if RESUMING.contains(&name) && !expression.ends_with('&') { " &" } else { "" };
+        let result = run_in_console(adapter, scope, &format!("{expression}{suffix}"))?;
+        return Ok(Evaluated { result: result.trim_end().into(), details: Details::default() });
     }
     // Pointing at something must not change it.
-    if arguments["context"] == "hover"
+    if request.context == "hover"
         && wb_expr::Expression::parse(expression, &adapter.debugger.session.evaluation(scope))?
             .is_assignment()
     {
         bail!("An assignment is not evaluated for a hover.");
     }
-    let mut fields = value_of(adapter, scope, expression, arguments)?;
-    fields["result"] = fields["value"].take();
-    Ok(fields)
+    let Value { value: result, details } = value_of(adapter, scope, expression, request.format)?;
+    Ok(Evaluated { result, details })
+}
+
+/// The editor is told if the command resumes the program, or selects another thread or lane.
+fn run_in_console(adapter: &mut Adapter, scope: Scope, line: &str) -> Result<String> {
+    adapter.debugger.session.select(scope);
+    let resumptions = adapter.debugger.session.resumptions();
+    let output = adapter.command(line)?;
+    let now = adapter.debugger.session.selection();
+    if adapter.debugger.session.resumptions() != resumptions {
+        adapter.forget_handles();
+        if let Some(thread) = adapter.debugger.thread().filter(|thread| thread.is_running()) {
+            let thread_id = thread.global;
+            adapter.afterwards.push(Event::Continued { thread_id, all_threads_continued: true });
+        }
+    } else if (now.thread, now.lane) != (scope.thread, scope.lane) {
+        adapter.afterwards.push(Event::Stopped(events::stopped(&adapter.debugger, "goto")));
+    }
+    Ok(output)
 }

@@ -1,7 +1,8 @@
 //! The protocol's framing, and the console as output events.
 
-use crate::Json;
-use serde_json::json;
+use crate::arguments::Initialize;
+use crate::bodies::Event;
+use serde_json::{Value as Json, json};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -19,15 +20,15 @@ static OUTPUT: Mutex<Option<(File, u64)>> = Mutex::new(None);
 /// The fields that the client counts from 0. Everywhere else they count from 1.
 static COUNTED_FROM_ZERO: Mutex<Vec<&str>> = Mutex::new(Vec::new());
 
-pub fn set_origins(initialize: &Json) {
-    let origins = [("linesStartAt1", "line"), ("columnsStartAt1", "column")];
-    let from_zero = origins.into_iter().filter(|(option, _)| initialize[option] == false);
+pub fn set_origins(initialize: &Initialize) {
+    let origins = [(initialize.lines_start_at1, "line"), (initialize.columns_start_at1, "column")];
+    let from_zero = origins.into_iter().filter(|(from_one, _)| *from_one == Some(false));
     *COUNTED_FROM_ZERO.lock().unwrap_or_else(PoisonError::into_inner) =
         from_zero.map(|(_, field)| field).collect();
 }
 
 /// Adds `amount` to each line and column that the client counts from 0.
-pub fn shift_positions(value: &mut Json, amount: i64) {
+fn shift_positions(value: &mut Json, amount: i64) {
     match value {
         Json::Object(fields) => {
             for (name, field) in fields {
@@ -48,16 +49,27 @@ pub fn shift_positions(value: &mut Json, amount: i64) {
     }
 }
 
-/// What is absent is left out. Only `dataId` is required and may be null.
+/// Null means absent, except for `dataId` and for the variables of an environment.
 fn without_nulls(value: &mut Json) {
     match value {
         Json::Object(fields) => {
             fields.retain(|name, field| !field.is_null() || name == "dataId");
-            fields.values_mut().for_each(without_nulls);
+            let inner = fields.iter_mut().filter(|(name, _)| *name != "env");
+            inner.for_each(|(_, field)| without_nulls(field));
         }
         Json::Array(items) => items.iter_mut().for_each(without_nulls),
         _ => {}
     }
+}
+
+pub fn parse_request(message: &str) -> serde_json::Result<Json> {
+    let mut request: Json = serde_json::from_str(message)?;
+    without_nulls(&mut request);
+    shift_positions(&mut request, 1);
+    if let Some(fields) = request.as_object_mut() {
+        fields.entry("arguments").or_insert(json!({}));
+    }
+    Ok(request)
 }
 
 pub fn open(output: File) {
@@ -77,18 +89,20 @@ pub fn send(mut message: Json) {
     _ = output.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes());
 }
 
-pub fn event(name: &str, body: Json) {
-    send(json!({ "type": "event", "event": name, "body": body }));
+pub fn event(event: Event) {
+    let mut message = json!(event);
+    message["type"] = "event".into();
+    send(message);
 }
 
 /// Editors act on the terminal's control sequences, so those are spelled out.
-pub fn output(category: &str, text: &str) {
+pub fn output(category: &'static str, text: &str) {
     let spelled = |line: &str| {
         wb_commands::style::plain(&Style::Plain.of(line.trim_end_matches('\r')).to_string())
     };
     let lines: Vec<String> = text.split('\n').map(spelled).collect();
     if !text.is_empty() {
-        event("output", json!({ "category": category, "output": lines.join("\n") }));
+        event(Event::Output { category, output: lines.join("\n") });
     }
 }
 

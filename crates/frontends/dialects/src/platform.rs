@@ -28,7 +28,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["att", "intel"],
             get: |it| (*it.session.syntax_mut() == Syntax::Intel).into(),
-            set: |it, index| Ok(*it.session.syntax_mut() = [Syntax::Att, Syntax::Intel][index]),
+            set: |it, index| {
+                *it.session.syntax_mut() = [Syntax::Att, Syntax::Intel][index];
+                Ok(())
+            },
         },
         "The disassembly flavor is \"{}\".",
         "the syntax of x86 instructions: att or intel.",

@@ -62,6 +62,11 @@ pub struct Object {
 }
 
 impl Home {
+    /// The thread, if it is tied to a frame.
+    pub fn owner(&self) -> Option<wb_engine::ThreadKey> {
+        if self.frame.is_some() { self.scope.thread } else { None }
+    }
+
     pub fn within<T>(
         &self,
         debugger: &mut Debugger,
@@ -162,9 +167,11 @@ impl Object {
                 .filter(|(index, _)| range.contains(index))
                 .collect();
         }
-        let wrapped = |node: &Child| match node.access.filter(|_| node.anonymous.is_none()) {
-            Some(_) => Child { expression: format!("({})", node.expression), ..node.clone() },
-            None => node.clone(),
+        let wrapped = |node: &Child| match (node.access, &node.anonymous) {
+            (Some(_), None) => {
+                Child { expression: format!("({})", node.expression), ..node.clone() }
+            }
+            _ => node.clone(),
         };
         let members =
             all.iter().filter(|node| node.access == self.section).map(|node| child(wrapped(node)));
@@ -224,11 +231,11 @@ impl Object {
         self.editable = is_place
             && !tree::is_aggregate(&ty)
             && !matches!(ty.bare_kind(), TypeKind::Function(_));
-        let holding = value
-            .as_ref()
-            .filter(|_| self.shows_contents)
-            .and_then(|value| Holding::of(value, context));
-        let derived = value.as_ref().filter(|_| context.options().object);
+        let holding = match &value {
+            Some(value) if self.shows_contents => Holding::of(value, context),
+            _ => None,
+        };
+        let derived = if context.options().object { value.as_ref() } else { None };
         let derived =
             derived.and_then(|value| tree::most_derived(&self.node.expression, value, context));
         let (whole, ty) = derived.unwrap_or((self.node.expression.clone(), ty));
@@ -240,7 +247,7 @@ impl Object {
     pub fn refresh(&mut self, debugger: &mut Debugger) {
         let inferior = debugger.session.engine().inferior(self.home.scope.inferior);
         self.is_invalid |= inferior.map_or(true, |it| self.home.has_lost_its_code(&it.program));
-        let home = Some(self.home.clone()).filter(|_| !self.is_invalid);
+        let home = (!self.is_invalid).then(|| self.home.clone());
         let look = |context: &dyn Context| {
             let value = if self.section.is_none() { self.evaluate(context)? } else { None };
             self.child_count = match (&self.holding, self.ty.as_ref().and_then(tree::array_length))
@@ -291,7 +298,7 @@ impl Object {
     }
 
     pub fn describe(&self, debugger: &Debugger, values: Values) -> Tuple {
-        let owner = self.home.scope.thread.filter(|_| self.home.frame.is_some());
+        let owner = self.home.owner();
         let thread = owner.and_then(|key| debugger.session.engine().thread(key).ok());
         let fields = tuple! {
             "numchild" => self.known_children(),

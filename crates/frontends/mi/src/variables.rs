@@ -135,10 +135,8 @@ fn create(exchange: &mut Exchange, request: &Request) -> Reply {
         bail!("Duplicate variable object name");
     }
     let is_fixed = frame != "@";
-    let call = context
-        .frame()
-        .filter(|_| is_fixed && (root.needs_frame() || names_register(text, &context)))
-        .map(|frame| (frame.id(), root));
+    let is_tied = is_fixed && (root.needs_frame() || names_register(text, &context));
+    let call = if is_tied { context.frame().map(|frame| (frame.id(), root)) } else { None };
     let home = Home {
         scope,
         frame: call,
@@ -242,7 +240,7 @@ fn list_children(exchange: &mut Exchange, request: &Request) -> Reply {
 /// their number changed.
 fn follow_length(exchange: &mut Exchange, name: &str) -> Result<Option<Vec<String>>> {
     let object = exchange.variables.get(name)?;
-    let Some(range) = object.range.clone().filter(|_| object.holding.is_some()) else {
+    let (Some(range), Some(_)) = (object.range.clone(), &object.holding) else {
         return Ok(None);
     };
     let before = object.children.clone();
@@ -270,7 +268,7 @@ fn update_tree(
     else {
         return Ok(());
     };
-    let owner = object.home.scope.thread.filter(|_| object.home.frame.is_some());
+    let owner = object.home.owner();
     if owner.is_some_and(|key| {
         exchange.debugger.session.engine().thread(key).is_ok_and(|thread| thread.is_running())
     }) {
@@ -296,7 +294,7 @@ fn update_tree(
     if has_changed || type_changed || new_children.is_some() {
         let fields = tuple! {
             "name" => name,
-            "value" => object.shown_value(values).filter(|_| in_scope),
+            "value" => if in_scope { object.shown_value(values) } else { None },
             "in_scope" => in_scope,
             "type_changed" => type_changed,
             "new_type" => type_changed.then_some(&object.type_name),

@@ -29,13 +29,18 @@ impl Highlighter {
     }
 
     fn word_colour(self, word: &str, rest: &str) -> Colour {
-        match () {
-            () if word.starts_with(|c: char| c.is_ascii_digit()) => RED,
-            () if is_among(if self.is_python { PYTHON_KEYWORDS } else { KEYWORDS }, word) => BLUE,
-            () if is_among(TYPES, word) || word.ends_with("_t") => GREEN,
-            () if is_among(BUILT_INS, word) || word.starts_with("__") => MAGENTA,
-            () if rest.starts_with('(') => YELLOW,
-            () => PLAIN,
+        if word.starts_with(|c: char| c.is_ascii_digit()) {
+            RED
+        } else if is_among(if self.is_python { PYTHON_KEYWORDS } else { KEYWORDS }, word) {
+            BLUE
+        } else if is_among(TYPES, word) || word.ends_with("_t") {
+            GREEN
+        } else if is_among(BUILT_INS, word) || word.starts_with("__") {
+            MAGENTA
+        } else if rest.starts_with('(') {
+            YELLOW
+        } else {
+            PLAIN
         }
     }
 

@@ -15,7 +15,10 @@ use wb_target::{Address, Agent, Machine, little_endian};
 fn agent_at(agents: &[Agent], location: &str) -> Option<u64> {
     let (slot, _) = location.rsplit_once('.')?;
     let mut there = agents.iter().filter(|agent| agent.location.starts_with(slot));
-    there.next().filter(|_| there.next().is_none()).map(|agent| agent.id)
+    match (there.next(), there.next()) {
+        (Some(only), None) => Some(only.id),
+        _ => None,
+    }
 }
 
 impl Engine {

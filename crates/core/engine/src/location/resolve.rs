@@ -74,8 +74,8 @@ fn find_label(
     }
     let in_file =
         |function: &&Function| place.file.as_ref().is_none_or(|file| function.is_in_file(file));
-    if let Some(file) =
-        place.file.as_ref().filter(|_| !functions.iter().any(|function| in_file(&function)))
+    if let Some(file) = &place.file
+        && !functions.iter().any(|function| in_file(&function))
     {
         return not_found(format!("Function \"{function}\" not defined in \"{file}\"."));
     }
@@ -188,8 +188,8 @@ impl Engine {
             Spec::Place(place) => place,
         };
         if let (Some(line), None) = (place.line, &place.function) {
-            let current =
-                current.filter(|_| place.file.is_none() || matches!(line, Line::Offset(_)));
+            let is_relative = place.file.is_none() || matches!(line, Line::Offset(_));
+            let current = if is_relative { current } else { None };
             if let Some(current) = current {
                 place.in_current_file = place.file.is_none();
                 place.file.get_or_insert_with(|| wb_sys::text::from_os(current.file.path()));
@@ -200,20 +200,22 @@ impl Engine {
                 ));
             }
         }
-        let bare_word = place
-            .function
-            .as_ref()
-            .filter(|_| place.file.is_none() && place.label.is_none() && !place.explicit);
-        let label =
-            bare_word.or(place.label.as_ref().filter(|_| place.function.is_none())).cloned();
+        let label = match (&place.function, &place.label) {
+            (None, Some(label)) => Some(label.clone()),
+            (Some(bare_word), None) if place.file.is_none() && !place.explicit => {
+                Some(bare_word.clone())
+            }
+            _ => None,
+        };
         let function = label.as_ref().and_then(|_| self.frame(scope).ok()?.function().cloned());
         if let Some((label, function)) =
             label.zip(function).filter(|(label, function)| function.label(label).is_some())
         {
-            let is_function = bare_word.is_some()
+            let is_function = place.function.is_some()
                 && !self.inferior(scope.inferior)?.program.find_functions(&label, false).is_empty();
             if !is_function {
-                (place.function, place.label) = (Some(function.name()), Some(label));
+                place.function = Some(function.name());
+                place.label = Some(label);
             }
         }
         Ok(Spec::Place(place))

@@ -66,7 +66,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: AUTO_ON_OFF,
             get: |it| auto_index(it.options.pending_breakpoints),
-            set: |it, index| Ok(it.options.pending_breakpoints = auto_value(index)),
+            set: |it, index| {
+                it.options.pending_breakpoints = auto_value(index);
+                Ok(())
+            },
         },
         "Debugger's behavior regarding pending breakpoints is {}.",
         "whether a location that is not found makes a pending breakpoint; auto asks.",
@@ -77,8 +80,8 @@ pub fn register(table: &mut Table) {
             words: &["all", "ask", "cancel"],
             get: |it| it.options.ambiguity as usize,
             set: |it, index| {
-                Ok(it.options.ambiguity =
-                    [Ambiguity::All, Ambiguity::Ask, Ambiguity::Cancel][index])
+                it.options.ambiguity = [Ambiguity::All, Ambiguity::Ask, Ambiguity::Cancel][index];
+                Ok(())
             },
         },
         "How the debugger handles ambiguities in expressions is \"{}\".",
@@ -89,7 +92,7 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["host", "target", "auto"],
             get: |it| it.session.engine().settings.conditions_in_target.into(),
-            set: |it, index| Ok(it.session.settings_mut().conditions_in_target = index > 0),
+            set: |it, index| { it.session.settings_mut().conditions_in_target = index > 0; Ok(()) },
         },
         "Breakpoint condition evaluation mode is {}.",
         "where the conditions of host breakpoints are tested.\n\
@@ -378,7 +381,7 @@ fn trailing_qualifiers(text: &str) -> usize {
 }
 
 fn create(debugger: &mut Debugger, arguments: &str, temporary: bool, hardware: bool) -> Result {
-    // AMD's guides put the lane first.
+    // Other debuggers' guides put the lane first.
     let (lane, arguments) = match next_word(arguments) {
         ("-lane", rest) => (format!("lane {}", next_word(rest).0), next_word(rest).1),
         _ => (String::new(), arguments),

@@ -38,8 +38,9 @@ pub fn register(table: &mut Table) {
         Field::Custom {
             get: |it| u8::from(it.session.engine().settings.hardware_watchpoints).to_string(),
             set: |it, text| {
-                Ok(it.session.settings_mut().hardware_watchpoints =
-                    it.session.evaluate_integer(text)? != 0)
+                it.session.settings_mut().hardware_watchpoints =
+                    it.session.evaluate_integer(text)? != 0;
+                Ok(())
             },
         },
         "Debugger's willingness to use watchpoint hardware is {}.",

@@ -61,8 +61,14 @@ impl Debugger {
 
     fn following_words(&self, with_options: bool) -> Vec<String> {
         let has_gpu_code = !self.program().embedded_device_code().modules().is_empty();
-        let options = OPTIONS.into_iter().filter(|_| with_options);
-        options.chain(KEYWORDS).chain(has_gpu_code.then_some("lane")).map(String::from).collect()
+        let options = if with_options { &OPTIONS[..] } else { &[] };
+        options
+            .iter()
+            .copied()
+            .chain(KEYWORDS)
+            .chain(has_gpu_code.then_some("lane"))
+            .map(String::from)
+            .collect()
     }
 
     /// The candidates for the end of `text`, and how many of its last bytes they replace.
@@ -74,7 +80,7 @@ impl Debugger {
                 .iter()
                 .chain(&OPTIONS)
                 .find(|option| word.len() > 1 && option.starts_with(word));
-            let Some(&option) = option.filter(|_| rest.len() > word.len()) else { break };
+            let (Some(&option), true) = (option, rest.len() > word.len()) else { break };
             if option == "-qualified" {
                 rest = after;
                 continue;
@@ -98,7 +104,8 @@ impl Debugger {
         }
         let is_closed = rest.matches('(').count() == rest.matches(')').count()
             && rest.matches('\'').count().is_multiple_of(2);
-        match rest.rsplit_once(' ').filter(|_| is_closed) {
+        let last_word = if is_closed { rest.rsplit_once(' ') } else { None };
+        match last_word {
             _ if explicit && !rest.contains(' ') => {
                 self.complete_part(rest, |_| self.following_words(true))
             }

@@ -89,14 +89,16 @@ fn complete_name(
     } else {
         let everything =
             [Category::Variables, Category::Functions, Category::Types, Category::Enumerators];
-        let built_in = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"]
-            .into_iter()
-            .filter(|_| context.machine().arch().is_gpu());
+        let built_in = if context.machine().arch().is_gpu() {
+            vec!["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"]
+        } else {
+            Vec::new()
+        };
         let locals = context.scope().variables().into_iter().map(|variable| variable.name());
         let macros = wb_expr::visible_macros(context).into_keys();
         locals
             .chain(macros)
-            .chain(built_in.map(String::from))
+            .chain(built_in.into_iter().map(String::from))
             .chain(context.program().complete(prefix, &everything, limit))
             .collect()
     };

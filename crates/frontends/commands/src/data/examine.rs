@@ -102,8 +102,8 @@ fn examine(debugger: &mut Debugger, text: &str) -> Result {
         _ => debugger.evaluating(|context| evaluate(expression, context)?.to_address(context))?,
     };
     let (letter, size) = debugger.data.examined.complete(format);
-    let count =
-        format.count.or(debugger.data.examined.last.count.filter(|_| text.is_empty())).unwrap_or(1);
+    let repeated = if text.is_empty() { debugger.data.examined.last.count } else { None };
+    let count = format.count.or(repeated).unwrap_or(1);
     let kept_size = if matches!(letter, 's' | 'i') && format.size.is_none() {
         debugger.data.examined.last.size
     } else {

@@ -167,7 +167,7 @@ fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Resu
 }
 
 fn main_name(debugger: &mut Debugger, _: &str) -> Result {
-    Ok(say!(
+    say!(
         debugger,
         "{}",
         debugger
@@ -175,7 +175,8 @@ fn main_name(debugger: &mut Debugger, _: &str) -> Result {
             .main_function()
             .ok_or_else(|| error!("There is no function \"main\"."))?
             .name()
-    ))
+    );
+    Ok(())
 }
 
 fn source(debugger: &mut Debugger, _: &str) -> Result {

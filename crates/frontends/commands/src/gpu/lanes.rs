@@ -135,10 +135,12 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
             frame,
         ]);
     }
-    match () {
-        () if !grid.is_empty() => out!(debugger, "{grid}"),
-        () if wanted.is_empty() => say!(debugger, "No lanes."),
-        () => say!(debugger, "No lanes match '{wanted}'."),
+    if !grid.is_empty() {
+        out!(debugger, "{grid}");
+    } else if wanted.is_empty() {
+        say!(debugger, "No lanes.");
+    } else {
+        say!(debugger, "No lanes match '{wanted}'.");
     }
     Ok(())
 }

@@ -59,10 +59,12 @@ impl Debugger {
     }
 
     fn show_listing(&self, grid: &Grid, noun: &str, wanted: &str) -> Result {
-        match () {
-            () if !grid.is_empty() => out!(self, "{grid}"),
-            () if wanted.is_empty() => say!(self, "No {noun} are currently active."),
-            () => say!(self, "No active {noun} match '{wanted}'."),
+        if !grid.is_empty() {
+            out!(self, "{grid}");
+        } else if wanted.is_empty() {
+            say!(self, "No {noun} are currently active.");
+        } else {
+            say!(self, "No active {noun} match '{wanted}'.");
         }
         Ok(())
     }

@@ -34,7 +34,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "show endian",
         |it, _| {
-            Ok(say!(it, "The target endianness is set automatically (currently little endian)."))
+            say!(it, "The target endianness is set automatically (currently little endian).");
+            Ok(())
         },
         "Show the byte order.",
     );
@@ -55,11 +56,12 @@ pub fn register(table: &mut Table) {
     table.add(
         "maintenance show lane-divergence-support",
         |it, _| {
-            Ok(say!(
+            say!(
                 it,
                 "Support for lane divergence is {}.",
                 on_off(it.session.engine().settings.lane_divergence)
-            ))
+            );
+            Ok(())
         },
         "Show whether steps and breakpoints heed which lanes are active.",
     );

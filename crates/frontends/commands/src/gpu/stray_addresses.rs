@@ -29,7 +29,7 @@ fn host_place(engine: &Engine, view: &View, address: u64) -> Option<String> {
         let name = name.unwrap_or_else(|| loaded.module.name().to_owned());
         return (!loaded.module.arch().is_gpu()).then(|| format!("in the host's {name}"));
     }
-    let pid = view.inferior.pid().filter(|_| view.inferior.is_live())?;
+    let pid = view.inferior.live_pid()?;
     let (range, permissions, name) = mapping_at(pid, address)?;
     let has_stack_here = |thread: &wb_engine::Thread| {
         let view = engine.view(Scope::of_lane(thread.key, 0)).ok().filter(|_| !thread.is_wave());
@@ -78,7 +78,7 @@ fn nearest_argument(view: &View, address: u64) -> Option<String> {
         }
     }
     // Just past the end of a large block, the start of another may be nearer than its own.
-    let pid = view.inferior.pid().filter(|_| view.inferior.is_live());
+    let pid = view.inferior.live_pid();
     let distance = |pointer: &Pointer| {
         let from_start = pointer.address.abs_diff(address);
         let mapping = pid.and_then(|pid| mapping_at(pid, pointer.address));

@@ -56,7 +56,7 @@ pub fn register(table: &mut Table) {
 
 fn show(debugger: &mut Debugger, pid: &str, parts: &[Part]) -> Result {
     let pid = match pid {
-        "" => debugger.inferior().pid().filter(|_| debugger.inferior().is_live()),
+        "" => debugger.inferior().live_pid(),
         _ => Some(pid.parse().map_err(|_| error!("Too many parameters: {pid}"))?),
     };
     let pid = pid.ok_or_else(|| error!("No current process: you must name one."))?;
@@ -71,17 +71,19 @@ fn read(process: &Path, name: &str) -> Result<String> {
 }
 
 fn command_line(debugger: &Debugger, process: &Path) -> Result {
-    Ok(say!(
+    say!(
         debugger,
         "cmdline = '{}'",
         Style::Plain.of(read(process, "cmdline")?.replace('\0', " ").trim_end())
-    ))
+    );
+    Ok(())
 }
 
 fn link(debugger: &Debugger, process: &Path, name: &str) -> Result {
     let path = process.join(name);
     let target = std::fs::read_link(&path).map_err(|error| file_error(&path, &error))?;
-    Ok(say!(debugger, "{name} = '{}'", Style::File.of(target.display())))
+    say!(debugger, "{name} = '{}'", Style::File.of(target.display()));
+    Ok(())
 }
 
 fn directory(debugger: &Debugger, process: &Path) -> Result {
@@ -146,7 +148,7 @@ fn mappings(debugger: &Debugger, process: &Path) -> Result {
 /// A core file has a note that lists the files which were mapped.
 fn mappings_of(debugger: &mut Debugger, pid: &str) -> Result {
     const NT_FILE: u32 = 0x4649_4c45;
-    let Some(path) = debugger.inferior().core_file.as_ref().filter(|_| pid.is_empty()) else {
+    let (Some(path), "") = (&debugger.inferior().core_file, pid) else {
         return show(debugger, pid, &[mappings]);
     };
     let core = wb_symbols::Module::open(path)?;

@@ -71,7 +71,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["off", "on", "step", "replay"],
             get: |it| it.session.engine().settings.scheduler_locking as usize,
-            set: |it, index| Ok(it.session.settings_mut().scheduler_locking = LOCKING[index]),
+            set: |it, index| {
+                it.session.settings_mut().scheduler_locking = LOCKING[index];
+                Ok(())
+            },
         },
         "Mode for locking scheduler during execution is \"{}\".",
         "when only the selected thread or wave runs: always (on), while stepping (step), or never.",
@@ -128,7 +131,8 @@ pub fn register(table: &mut Table) {
             words: MISMATCH_WORDS,
             get: |it| it.options.mismatch as usize,
             set: |it, index| {
-                Ok(it.options.mismatch = [Mismatch::Ask, Mismatch::Warn, Mismatch::Off][index])
+                it.options.mismatch = [Mismatch::Ask, Mismatch::Warn, Mismatch::Off][index];
+                Ok(())
             },
         },
         "exec-file-mismatch handling is currently \"{}\".",

@@ -234,10 +234,12 @@ fn list(debugger: &mut Debugger, list: &str) -> Result {
             function.into(),
         ]);
     }
-    match () {
-        () if !grid.is_empty() => out!(debugger, "{}", grid.to_string().replacen(" \n", "\n", 1)),
-        () if list.is_empty() => say!(debugger, "Not skipping any files or functions."),
-        () => say!(debugger, "No skiplist entries found with number {list}."),
+    if !grid.is_empty() {
+        out!(debugger, "{}", grid.to_string().replacen(" \n", "\n", 1));
+    } else if list.is_empty() {
+        say!(debugger, "Not skipping any files or functions.");
+    } else {
+        say!(debugger, "No skiplist entries found with number {list}.");
     }
     Ok(())
 }

@@ -43,7 +43,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["relative", "basename", "absolute"],
             get: |it| it.options.frames.file_names as usize,
-            set: |it, index| Ok(it.options.frames.file_names = FILE_NAMES[index]),
+            set: |it, index| {
+                it.options.frames.file_names = FILE_NAMES[index];
+                Ok(())
+            },
         },
         "Filenames are displayed as \"{}\".",
         "how a frame's source file is named.",
@@ -64,7 +67,10 @@ pub fn register(table: &mut Table) {
                 "short-location",
             ],
             get: |it| it.options.frames.detail as usize,
-            set: |it, index| Ok(it.options.frames.detail = DETAILS[index]),
+            set: |it, index| {
+                it.options.frames.detail = DETAILS[index];
+                Ok(())
+            },
         },
         "Printing of frame information is \"{}\".",
         "what is said of a frame: its function, address, file, and line of source.",
@@ -74,7 +80,10 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["on", "off"],
             get: |it| it.options.frames.hide_returned_value.into(),
-            set: |it, index| Ok(it.options.frames.hide_returned_value = index == 1),
+            set: |it, index| {
+                it.options.frames.hide_returned_value = index == 1;
+                Ok(())
+            },
         },
         "Printing of return value after `finish' is {}.",
         "whether \"finish\" shows the value that was returned.",
