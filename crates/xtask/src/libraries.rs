@@ -93,7 +93,8 @@ impl Runner {
 
     fn cases(&self, program: &Path) -> Result<Vec<String>> {
         let listing = self.command(program)?.arg("--gtest_list_tests").output()?.stdout;
-        let (mut suite, mut cases) = (String::new(), Vec::new());
+        let mut suite = String::new();
+        let mut cases = Vec::new();
         for line in String::from_utf8_lossy(&listing).lines() {
             let Some(word) = line.split_whitespace().next() else { continue };
             if !line.starts_with(' ') {
@@ -129,7 +130,9 @@ impl Runner {
                 .try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
         });
         let pid = lines.recv()?;
-        let (mut started, mut said, mut previous) = (Instant::now(), Vec::new(), String::new());
+        let mut started = Instant::now();
+        let mut said = Vec::new();
+        let mut previous = String::new();
         while left > 0 {
             let received = lines.recv_timeout(self.options.limit.saturating_sub(started.elapsed()));
             let verdict = received.as_ref().map(|line| line.get(..12).unwrap_or(""));
@@ -145,7 +148,8 @@ impl Runner {
                     privileged("sh").args(["-c", "kill -KILL \"$0\"", &pid]).status()?;
                 }
                 Ok("[ RUN      ]") => {
-                    (started, said) = (Instant::now(), Vec::new());
+                    started = Instant::now();
+                    said = Vec::new();
                     continue;
                 }
                 Ok(_) => {
@@ -221,8 +225,9 @@ pub fn main(arguments: &[String]) -> Result {
             tally.unfinished.iter().for_each(|case| println!("    too slow: {case}"));
             tally.reports.iter().for_each(|report| println!("    reported in {report}"));
             all.reports.extend(tally.reports);
-            (all.total, all.passed, all.skipped) =
-                (all.total + tally.total, all.passed + tally.passed, all.skipped + tally.skipped);
+            all.total = all.total + tally.total;
+            all.passed = all.passed + tally.passed;
+            all.skipped = all.skipped + tally.skipped;
             all.failed.extend(tally.failed);
             all.unfinished.extend(tally.unfinished);
         }

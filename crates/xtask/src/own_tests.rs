@@ -77,7 +77,8 @@ pub fn is_tally(line: &str) -> bool {
 impl OwnTests {
     /// Writes the sample to `directory`, and gives the command that runs it in `root`.
     pub fn prepare(&self, root: &Path, directory: &Path) -> Result<Vec<PathBuf>> {
-        let (mut variables, mut options) = (vec!["GTEST_BRIEF=1".to_string()], Vec::new());
+        let mut variables = vec!["GTEST_BRIEF=1".to_string()];
+        let mut options = Vec::new();
         match self.cases {
             Cases::InProgram => {
                 variables.push(format!("GTEST_TOTAL_SHARDS={}", self.one_in));

@@ -72,7 +72,8 @@ pub fn deb(binary: &Path) -> Result<PathBuf> {
 
 pub fn vsix() -> Result<PathBuf> {
     crate::packages::require(&[("zip", "zip")])?;
-    let (root, package) = (empty_directory("vsix")?, format!("../wavebreak-{VERSION}.vsix"));
+    let root = empty_directory("vsix")?;
+    let package = format!("../wavebreak-{VERSION}.vsix");
     lay_out(
         &root,
         &[

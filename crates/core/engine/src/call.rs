@@ -104,13 +104,15 @@ impl Engine {
             .map(|id| Ok((id, view.read_register(id)?)))
             .collect::<Result<_>>()?;
         let everything = self.process(key.inferior)?.host.save_registers(self.thread(key)?.id)?;
-        let (id, is_outermost) = (self.thread(key)?.id, !self.is_in_call(key));
+        let id = self.thread(key)?.id;
+        let is_outermost = !self.is_in_call(key);
         if is_outermost {
             self.process_mut(key.inferior)?.host.set_state_before_call(id, Some(&everything));
         }
         let thread = self.thread_mut(key)?;
-        let (signal, seen_pc, unentered_calls) =
-            (thread.signal.take(), thread.seen_pc.take(), thread.unentered_calls);
+        let signal = thread.signal.take();
+        let seen_pc = thread.seen_pc.take();
+        let unentered_calls = thread.unentered_calls;
         Ok(SavedState {
             thread: key,
             is_outermost,
@@ -204,7 +206,8 @@ impl Engine {
         limits: CallLimits,
     ) -> Result<Vec<(RegisterId, Vec<u8>)>> {
         self.refuse_with_shadow_stack(key, "call a function")?;
-        let (scope, saved) = (self.scope_of(key), self.save_state(key)?);
+        let scope = self.scope_of(key);
+        let saved = self.save_state(key)?;
         let return_address = self.process(key.inferior)?.loader.entry;
         let mut ends = vec![return_address];
         if self.settings.unwind_on_terminate {

@@ -35,7 +35,8 @@ impl Engine {
     }
 
     fn make_driver_calls(&mut self, id: InferiorId, leaving: bool, has_run: &mut bool) -> Result {
-        let (started, mut bystanders) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut bystanders = None;
         while let Some(process) = self.process_mut(id).ok().filter(|process| process.gpu.is_some())
         {
             let Some(task) =

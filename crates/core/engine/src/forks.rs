@@ -14,8 +14,11 @@ impl Engine {
         mut child: Box<dyn Host>,
         vfork: bool,
     ) -> Result<ThreadKey> {
-        let (id, pid, verb) = (parent.inferior, child.pid(), if vfork { "vfork" } else { "fork" });
-        let (follow_child, detach) = (self.settings.follow_child, self.settings.detach_on_fork);
+        let id = parent.inferior;
+        let pid = child.pid();
+        let verb = if vfork { "vfork" } else { "fork" };
+        let follow_child = self.settings.follow_child;
+        let detach = self.settings.detach_on_fork;
         if detach && !follow_child {
             self.announce_process(format!("[Detaching after {verb} from child process {pid}]"));
             child.detach(&[])?;
@@ -106,7 +109,8 @@ impl Engine {
         vfork: Option<Vfork>,
     ) -> Result<ThreadKey> {
         let id = self.clone_inferior(parent)?;
-        let (pid, thread) = (child.pid(), wb_target::ThreadId(child.pid().into()));
+        let pid = child.pid();
+        let thread = wb_target::ThreadId(child.pid().into());
         let original = self.process(parent)?;
         let mut process = Process::new(child, original.attached);
         process.loader = original.loader.for_child();
@@ -163,7 +167,8 @@ impl Engine {
         let Ok(process) = self.process_mut(parent) else { return };
         process.vfork = None;
         if detach_parent {
-            let (pid, what) = (process.host.pid(), if exited { "exit" } else { "exec" });
+            let pid = process.host.pid();
+            let what = if exited { "exit" } else { "exec" };
             self.detach_parent(
                 parent,
                 &format!("[Detaching vfork parent process {pid} after child {what}]"),
@@ -194,7 +199,8 @@ impl Engine {
         else {
             return;
         };
-        let (pid, path) = (host.pid(), host.executable());
+        let pid = host.pid();
+        let path = host.executable();
         let leader = wb_target::ThreadId(pid.into());
         let survivor = if self.settings.new_inferior_on_exec {
             None

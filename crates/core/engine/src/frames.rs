@@ -62,8 +62,8 @@ impl Engine {
             None => {
                 let first =
                     Frame::innermost(&view.inferior.program, &view, thread.unentered_calls)?;
-                let (main, unentered_calls) =
-                    (first.is_main().then_some(0), thread.unentered_calls);
+                let main = first.is_main().then_some(0);
+                let unentered_calls = thread.unentered_calls;
                 cached.insert(Stack {
                     frames: vec![(first, 0)],
                     end: None,

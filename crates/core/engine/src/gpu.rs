@@ -43,7 +43,8 @@ pub(crate) struct GpuSide {
 
 impl GpuSide {
     pub fn new(device: Box<dyn Gpu>, hooks: BTreeSet<u64>) -> Self {
-        let (waves, numbers) = (HashMap::new(), HashMap::new());
+        let waves = HashMap::new();
+        let numbers = HashMap::new();
         Self {
             device,
             waves,
@@ -390,7 +391,8 @@ impl Engine {
     /// honour.
     pub fn apply_gpu_settings(&mut self, id: InferiorId) {
         let Ok(inferior) = self.inferior(id) else { return };
-        let (memory, alu) = (inferior.setup.precise_memory, inferior.setup.precise_alu_exceptions);
+        let memory = inferior.setup.precise_memory;
+        let alu = inferior.setup.precise_alu_exceptions;
         let has_autostep = self.has_autostep();
         let Some(gpu) = self.gpu_mut(id).filter(|gpu| gpu.started) else { return };
         let memory = memory || has_autostep && !gpu.device.capabilities().checks_accesses;

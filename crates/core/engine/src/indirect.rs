@@ -27,7 +27,8 @@ impl Inferior {
     /// The code that a resolver has picked, if it has been seen to, or its answer is in some
     /// module's linkage table.
     pub(crate) fn chosen_by(&self, resolver: &Function) -> Option<Function> {
-        let (process, own) = (self.process.as_ref()?, resolver.module());
+        let process = self.process.as_ref()?;
+        let own = resolver.module();
         let slots =
             self.program.modules().iter().filter(|loaded| !loaded.module.arch().is_gpu()).flat_map(
                 |loaded| {

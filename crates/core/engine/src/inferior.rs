@@ -137,7 +137,8 @@ impl Inferior {
 
     /// The file that was named and the one that the process runs, if they are different programs.
     pub fn mismatched_program(&self) -> Option<(PathBuf, PathBuf)> {
-        let (host, main) = (self.host()?, self.main.as_ref()?);
+        let host = self.host()?;
+        let main = self.main.as_ref()?;
         if crate::process_files::runs(host, main) {
             return None;
         }

@@ -46,7 +46,8 @@ impl Engine {
         }
         let first = self.adopt(id, host, false)?;
         if let Some((named, actual)) = self.inferior(id)?.mismatched_program() {
-            let (named, actual) = (named.display(), actual.display());
+            let named = named.display();
+            let actual = actual.display();
             self.warn(format!(
                 "The process runs {actual}, not the build of {named} that was read."
             ));
@@ -143,7 +144,8 @@ impl Engine {
         if !self.inferiors().any(|inferior| inferior.process.is_some()) {
             self.last_global_thread = 0;
         }
-        let (pid, threads) = (host.pid(), host.threads());
+        let pid = host.pid();
+        let threads = host.threads();
         let inferior = self.inferior_mut(id)?;
         inferior.last_thread = 0;
         inferior.last_exit = None;

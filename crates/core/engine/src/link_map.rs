@@ -80,7 +80,8 @@ impl Rendezvous {
 
     /// Finds it through the program's own dynamic section, for when the linker's file is missing.
     pub fn find(host: &dyn Host) -> Option<Self> {
-        let (table, count) = (auxiliary_value(host, AT_PHDR)?, auxiliary_value(host, AT_PHNUM)?);
+        let table = auxiliary_value(host, AT_PHDR)?;
+        let count = auxiliary_value(host, AT_PHNUM)?;
         let headers = read_bytes(host, table, 56 * count.min(u16::MAX.into())).ok()?;
         let address_of = |kind: u32| {
             let header = headers.chunks(56).find(|header| header[..4] == kind.to_le_bytes())?;
@@ -139,7 +140,8 @@ impl Rendezvous {
 
 fn walk(host: &dyn Host, mut address: u64, entries: &mut Vec<Entry>) {
     // Entries lie close together on the heap, so one read serves many.
-    let (mut start, mut window) = (0, Vec::new());
+    let mut start = 0;
+    let mut window = Vec::new();
     while address != 0 && entries.len() < MAX_ENTRIES {
         if address < start || address - start >= window.len().saturating_sub(31) as u64 {
             let Ok(bytes) =
@@ -147,7 +149,8 @@ fn walk(host: &dyn Host, mut address: u64, entries: &mut Vec<Entry>) {
             else {
                 return;
             };
-            (start, window) = (address, bytes);
+            start = address;
+            window = bytes;
         }
         let words = window[(address - start) as usize..].as_chunks().0;
         let word = |index: usize| u64::from_le_bytes(words[index]);

@@ -172,7 +172,8 @@ impl Inferior {
             .process
             .as_ref()
             .ok_or_else(|| Error::new("Cannot access thread-local storage without a process."))?;
-        let (host, loader) = (&*process.host, &process.loader);
+        let host = &*process.host;
+        let loader = &process.loader;
         let pointer = little_endian(&host.read_register(thread, wb_arch::HOST.thread_pointer())?);
         let missing = || {
             Error::new(format!(
@@ -293,7 +294,8 @@ impl Engine {
             let added: Vec<_> =
                 inferior.added_symbols.extract_if(.., |it| it.module.is_overwritten()).collect();
             let is_main = inferior.main.take_if(|main| main.is_overwritten()).is_some();
-            let (path, mut main) = (inferior.executable.clone(), inferior.main.clone());
+            let path = inferior.executable.clone();
+            let mut main = inferior.main.clone();
             for gone in added {
                 self.warn(format!(
                     "{} has been overwritten; its symbols are dropped.",
@@ -433,7 +435,8 @@ impl Engine {
     /// Gives the libraries that came, and those that went.
     fn update_libraries(&mut self, id: InferiorId) -> Option<(Vec<Library>, Vec<Library>)> {
         let process = self.inferiors.get_mut(&id)?.process.as_mut()?;
-        let (host, loader) = (&*process.host, &mut process.loader);
+        let host = &*process.host;
+        let loader = &mut process.loader;
         let (added, went) = match loader.rendezvous.as_mut()?.read(host)? {
             Listing::Added(entries) => (entries, Vec::new()),
             Listing::Removed(gone) => {
@@ -443,7 +446,8 @@ impl Engine {
         };
         let mut came = Vec::new();
         for entry in added {
-            let (path, bias) = (entry.path(host), entry.bias);
+            let path = entry.path(host);
+            let bias = entry.bias;
             let name = text::from_os(&path);
             let is_vdso = name.starts_with("linux-vdso.") || name.starts_with("linux-gate.");
             if name.is_empty() || is_vdso || loader.unreadable.contains(&(name.clone(), bias)) {

@@ -118,7 +118,8 @@ fn ways_to_mapping(host: &dyn Host, address: u64) -> Vec<PathBuf> {
     let Some(mapping) = mappings(host).into_iter().find(|it| it.range.contains(&address)) else {
         return Vec::new();
     };
-    let (pid, name) = (live_thread(host), &mapping.name);
+    let pid = live_thread(host);
+    let name = &mapping.name;
     let mut ways = vec![name.clone(), in_root_of(host, name)];
     // A deleted library can be opened only with privileges, or through a descriptor left open.
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
@@ -151,7 +152,8 @@ impl ModuleCache {
         usual: Vec<PathBuf>,
         fits: impl Fn(&Module) -> bool,
     ) -> Result<Arc<Module>> {
-        let (mut failure, mut mismatch) = (None, None);
+        let mut failure = None;
+        let mut mismatch = None;
         let own = std::iter::once_with(|| ways_to_mapping(host, inside)).flatten();
         for path in usual.into_iter().chain(own) {
             match self.open_as(if path.starts_with("/proc") { name } else { &path }, &path) {

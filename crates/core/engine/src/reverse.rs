@@ -279,7 +279,8 @@ impl Engine {
 
     /// Gives the thread that has stopped.
     fn make_leg(&mut self, travel: &mut Travel, hits: &mut Hits) -> Result<ThreadKey> {
-        let (key, id) = (travel.key, travel.key.inferior);
+        let key = travel.key;
+        let id = travel.key.inferior;
         if let (Route::Forward(mode), Ok(thread)) = (&mut travel.journey.route, self.thread(key)) {
             let planned = thread
                 .activity

@@ -473,7 +473,8 @@ impl Engine {
     pub(crate) fn request_stop(&mut self, key: ThreadKey) {
         let Ok(thread) = self.thread_mut(key) else { return };
         thread.state.ask_to_stop();
-        let (id, is_wave) = (thread.id, thread.is_wave());
+        let id = thread.id;
+        let is_wave = thread.is_wave();
         if !thread.is_running() || thread.state.is_held() && thread.pending.is_none() {
             return self.report(StopReport::new(key, Cause::Interrupted));
         }

@@ -24,10 +24,8 @@ impl Engine {
             };
             // The call may be waiting for a library that another thread is loading.
             let is_loading = |key: &&ThreadKey| {
-                let (thread, hook) = (
-                    &self.threads[key],
-                    self.process(key.inferior).ok().and_then(|it| it.loader.hook),
-                );
+                let thread = &self.threads[key];
+                let hook = self.process(key.inferior).ok().and_then(|it| it.loader.hook);
                 let is_hook = |pc: u64| Some(pc) == hook && !self.has_breakpoint_at(**key, pc);
                 thread.is_running()
                     && matches!(thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if is_hook(pc))
@@ -226,7 +224,8 @@ impl Engine {
     fn ask_gpu_about_signal(&self, key: ThreadKey, signal: Signal) -> HostSignal {
         const ADDRESS_IN_SIGINFO: usize = 16;
         let ask = || {
-            let (thread, process) = (self.thread(key).ok()?, self.process(key.inferior).ok()?);
+            let thread = self.thread(key).ok()?;
+            let process = self.process(key.inferior).ok()?;
             let address = match signal {
                 _ if thread.is_wave() => return None,
                 signals::SIGTRAP => None,
@@ -300,10 +299,8 @@ impl Engine {
         hits: &mut Hits,
     ) -> Result {
         let process = self.process(key.inferior)?;
-        let (is_linker_hook, is_gpu_hook) = (
-            process.loader.hook == Some(pc),
-            process.gpu.as_ref().is_some_and(|gpu| gpu.hooks.contains(&pc)),
-        );
+        let is_linker_hook = process.loader.hook == Some(pc);
+        let is_gpu_hook = process.gpu.as_ref().is_some_and(|gpu| gpu.hooks.contains(&pc));
         self.threads.entry(key).and_modify(|thread| {
             thread.seen_pc = Some(pc);
             thread.unentered_calls = 0;

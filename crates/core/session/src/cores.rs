@@ -142,7 +142,8 @@ impl Session {
             lane: self.selection.lane,
             signal,
         };
-        let (name, start) = (path.display().to_string(), std::time::Instant::now());
+        let name = path.display().to_string();
+        let start = std::time::Instant::now();
         let _task = wb_symbols::progress::Task::begin(move || {
             format!("Writing {name}: {} s", start.elapsed().as_secs())
         });

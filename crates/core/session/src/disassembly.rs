@@ -66,7 +66,8 @@ impl Session {
     /// The addresses of up to `count` instructions before one. They can only be told apart going
     /// forwards, so this starts from a function's entry or a line's start, and may give fewer.
     pub fn preceding_instructions(&self, address: u64, count: usize) -> Vec<u64> {
-        let (program, mut found) = (self.program(), Vec::new());
+        let program = self.program();
+        let mut found = Vec::new();
         while found.len() < count {
             let end = found.first().copied().unwrap_or(address);
             // Padding between functions belongs to neither.

@@ -84,7 +84,8 @@ impl Session {
             (true, Direction::Forward) => Direction::Backward,
             (false, direction) => direction,
         };
-        let (engine, selection) = (&self.engine, self.selection);
+        let engine = &self.engine;
+        let selection = self.selection;
         match request.movement {
             Movement::ContinueAll if !engine.is_non_stop() => {
                 bail!("`-a' is meaningless in all-stop mode.")

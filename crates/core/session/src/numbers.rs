@@ -44,7 +44,8 @@ impl Number {
 }
 
 fn half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 0x1f), f64::from(bits & 0x3ff));
+    let exponent = i32::from(bits >> 10 & 0x1f);
+    let fraction = f64::from(bits & 0x3ff);
     let magnitude = match exponent {
         0 => fraction * 2f64.powi(-24),
         31 if fraction == 0.0 => f64::INFINITY,
@@ -86,7 +87,8 @@ impl Numeric {
     }
 
     pub fn decode(self, bytes: &[u8]) -> Number {
-        let (bits, unused) = (wb_target::little_endian(bytes), 64 - 8 * self.size());
+        let bits = wb_target::little_endian(bytes);
+        let unused = 64 - 8 * self.size();
         match self {
             Self::Integer { signed: true, .. } => {
                 Number::Integer(((bits << unused) as i64 >> unused).into())

@@ -202,8 +202,8 @@ pub fn most_derived(
     let ty = ty.qualified(value.ty().qualifiers());
     // The distance is given outright, since a cast cannot undo a virtual base.
     let back = object.address()?.offset.wrapping_sub(whole.address()?.offset) as i64;
-    let (name, start) =
-        (wb_expr::type_name(&whole.ty().pointer(), context), if is_pointer { "" } else { "&" });
+    let name = wb_expr::type_name(&whole.ty().pointer(), context);
+    let start = if is_pointer { "" } else { "&" };
     let pointer = match back {
         0 => format!("({name}) (void *) {start}({expression})"),
         _ => format!("({name}) ((char *) {start}({expression}) - {back})"),

@@ -232,7 +232,8 @@ impl Console for EditorConsole {
             self.editing = tcgetattr(io::stdin()).ok().map(|modes| (modes, String::new()));
             self.prompt = wb_commands::style::plain(prompt);
             crate::progress::make_way(false);
-            let (text, history) = (self.prompt.clone(), self.history.clone());
+            let text = self.prompt.clone();
+            let history = self.history.clone();
             _ = self.prompts.send(Prompt { text, is_command, history });
         }
     }

@@ -128,7 +128,8 @@ fn find_option(word: &str, name: &str) -> Result<(&'static str, bool), String> {
 }
 
 pub fn parse_options(words: impl IntoIterator<Item = OsString>) -> Result<Request, String> {
-    let (mut options, mut bare) = (Options::default(), Vec::new());
+    let mut options = Options::default();
+    let mut bare = Vec::new();
     let mut words = words.into_iter();
     while let Some(word) = words.next() {
         let text = wb_sys::text::from_os(&word);

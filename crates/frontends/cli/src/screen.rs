@@ -37,7 +37,8 @@ impl Screen {
     }
 
     pub fn render(&self, text: &str) -> String {
-        let (mut rendered, mut current) = (String::with_capacity(text.len()), Style::Plain);
+        let mut rendered = String::with_capacity(text.len());
+        let mut current = Style::Plain;
         for c in text.chars() {
             match Style::of_mark(c) {
                 None => rendered.push(c),

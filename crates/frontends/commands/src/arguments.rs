@@ -38,7 +38,8 @@ pub fn expand_home(name: &str) -> PathBuf {
 
 /// The whole text as one file's name: quoted, or bare with its spaces.
 pub fn file_name(text: &str) -> PathBuf {
-    let (literal, is_quoted) = (expand_home(text), text.starts_with(['"', '\'']));
+    let literal = expand_home(text);
+    let is_quoted = text.starts_with(['"', '\'']);
 
     match shlex::split(text).as_deref() {
         Some([name]) if is_quoted || !has_apostrophe(text) && !literal.exists() => {
@@ -147,7 +148,8 @@ pub fn split_id_list(text: &str) -> (&str, &str) {
 /// A pattern as GDB takes it: POSIX basic syntax, in which parentheses, braces and `|` are
 /// themselves unless escaped.
 pub fn basic_regex(pattern: &str) -> Result<regex_lite::Regex> {
-    let (mut translated, mut characters) = (String::new(), pattern.chars());
+    let mut translated = String::new();
+    let mut characters = pattern.chars();
     while let Some(c) = characters.next() {
         match (c, (c == '\\').then(|| characters.next()).flatten()) {
             (_, Some(operator @ ('(' | ')' | '|' | '{' | '}'))) => translated.push(operator),

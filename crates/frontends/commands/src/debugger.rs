@@ -248,8 +248,8 @@ impl Debugger {
             Some(false) => ("y", "[n]"),
         };
         let (preamble, last_line) = question.split_at(question.rfind('\n').map_or(0, |at| at + 1));
-        let (prompt, letter) =
-            (format!("{last_line}({yes} or {no}) "), if assumed { 'Y' } else { 'N' });
+        let prompt = format!("{last_line}({yes} or {no}) ");
+        let letter = if assumed { 'Y' } else { 'N' };
         let someone_there = self
             .options
             .interactive

@@ -69,7 +69,8 @@ impl Debugger {
     /// A line for `x/i`, and the instruction's length.
     pub fn instruction_line(&self, address: u64) -> Result<(String, u64)> {
         let instruction = self.session.instruction_at(address)?;
-        let (bytes, text) = (&instruction.bytes, instruction_text(&instruction));
+        let bytes = &instruction.bytes;
+        let text = instruction_text(&instruction);
         let shown = Style::Address.of(format!("{address:#x}"));
         Ok((
             format!(
@@ -98,7 +99,8 @@ impl Debugger {
         function: Option<&Function>,
         modifiers: &str,
     ) -> Result {
-        let (mut address, mut shown) = (range.start, None::<SourcePosition>);
+        let mut address = range.start;
+        let mut shown = None::<SourcePosition>;
         while address < range.end {
             self.check_interrupt()?;
             let position = self
@@ -119,7 +121,8 @@ impl Debugger {
                 say!(self, "{}", self.source_line(&position));
             }
             let instruction = self.session.instruction_at(address)?;
-            let (bytes, text) = (&instruction.bytes, instruction_text(&instruction));
+            let bytes = &instruction.bytes;
+            let text = instruction_text(&instruction);
             let label = function.map_or_else(
                 || label_text(self.session.code_label(address).as_ref()),
                 |it| format!(" <{:+}>", address.wrapping_sub(it.entry()) as i64),

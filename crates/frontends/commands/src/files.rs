@@ -157,8 +157,8 @@ fn add_symbol_file(debugger: &mut Debugger, arguments: &str) -> Result {
         [name, address] | [name, address, "-s", ..] => (name, Some(".text"), address),
         _ => bail!("Unrecognized argument \"{}\"", words[1]),
     };
-    let (path, number) =
-        (crate::arguments::expand_home(name), debugger.session.evaluate_address(number)?);
+    let path = crate::arguments::expand_home(name);
+    let number = debugger.session.evaluate_address(number)?;
     let module = wb_symbols::Module::open(&path)?;
     let start = section.map(|section| {
         module
@@ -200,7 +200,8 @@ fn info_probes(debugger: &mut Debugger, arguments: &str) -> Result {
         ("Object", 0),
     ]);
     for loaded in debugger.program().modules() {
-        let (mut probes, file) = (loaded.module.probes(), loaded.module.name());
+        let mut probes = loaded.module.probes();
+        let file = loaded.module.name();
         probes.retain(|it| {
             patterns
                 .iter()
@@ -249,10 +250,8 @@ fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {
         let is_scattered = wb_arch::architecture(module.arch()).loads_functions_apart();
         let functions = module.sections().iter().filter(|it| it.executable).map(|it| it.range());
         let ranges: Vec<_> = if is_scattered { functions.collect() } else { loads().collect() };
-        let (from, to) = (
-            ranges.iter().map(|range| range.start).min(),
-            ranges.iter().map(|range| range.end).max(),
-        );
+        let from = ranges.iter().map(|range| range.start).min();
+        let to = ranges.iter().map(|range| range.end).max();
         let [from, to] = [from, to].map(|it| {
             Style::Address
                 .of(format!("{:#018x}", library.loaded.to_runtime(it.unwrap_or(0))))

@@ -201,7 +201,9 @@ fn creation_options(
     debugger: &mut Debugger,
     text: &str,
 ) -> Result<(i64, Option<String>, Option<String>)> {
-    let (mut copies, mut program, mut other) = (1, None, None);
+    let mut copies = 1;
+    let mut program = None;
+    let mut other = None;
     let mut words = quoted_words(text)?.into_iter();
     while let Some(word) = words.next() {
         match word.as_str() {

@@ -83,7 +83,8 @@ fn new_ui(debugger: &mut Debugger, arguments: &str) -> Result {
     if debugger.interfaces.serving.is_some() {
         bail!("Only the first interface can add another.");
     }
-    let (machine, path) = (debugger.machine_interface(name)?, file_name(path));
+    let machine = debugger.machine_interface(name)?;
+    let path = file_name(path);
     let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
     let terminal = rustix::fs::open(&path, flags, rustix::fs::Mode::empty());
     let terminal = terminal.map_err(|error| crate::file_error(&path, &error.into()))?;
@@ -138,7 +139,8 @@ impl Debugger {
         // list of commands.
         let waiting = if wants_events && !self.interfaces.is_nested { waiting } else { 0..0 };
         let mut wake = {
-            let (own, mut others) = (self.output.console(), self.output.others.borrow_mut());
+            let own = self.output.console();
+            let mut others = self.output.others.borrow_mut();
             others.iter_mut().for_each(|console| console.flush());
             let inputs = others[waiting.clone()]
                 .iter()
@@ -214,9 +216,10 @@ impl Debugger {
         // Choosing the selected thread again is how a user makes an editor show it.
         let command = self.table.resolve(line).ok().filter(|(_, arguments)| !arguments.is_empty());
         let name = command.map_or("", |(id, _)| &self.table[id].name);
-        let (chose_inferior, chose_thread) =
-            (name == "inferior", matches!(name, "inferior" | "thread" | "lane"));
-        let (scope, old) = (self.session.selection(), before.0);
+        let chose_inferior = name == "inferior";
+        let chose_thread = matches!(name, "inferior" | "thread" | "lane");
+        let scope = self.session.selection();
+        let old = before.0;
         if (chose_thread || scope != old)
             && self.session.resumptions() == before.1
             && !self.output.others.get_mut().is_empty()

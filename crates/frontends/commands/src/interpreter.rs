@@ -210,7 +210,8 @@ impl Debugger {
         if std::mem::replace(&mut self.scripts.in_breakpoint_commands, true) {
             return Ok(());
         }
-        let (mut result, was_for_all) = (Ok(()), self.output.is_for_all.replace(true));
+        let mut result = Ok(());
+        let was_for_all = self.output.is_for_all.replace(true);
         while result.is_ok() && !self.scripts.due.is_empty() {
             let (scope, commands) = self.scripts.due.remove(0);
             let arguments = std::mem::take(&mut self.scripts.arguments);
@@ -242,7 +243,8 @@ impl Debugger {
 
     pub fn substitute_arguments(&self, line: &str) -> Result<String> {
         let Some(arguments) = self.scripts.arguments.last() else { return Ok(line.to_owned()) };
-        let (mut result, mut rest) = (String::new(), line);
+        let mut result = String::new();
+        let mut rest = line;
         while let Some((before, after)) = rest.split_once("$arg") {
             result += before;
             let digits = after.find(|c: char| !c.is_ascii_digit()).unwrap_or(after.len());
@@ -288,7 +290,10 @@ impl Debugger {
 
 /// Splits at spaces outside quotes and parentheses, and keeps the quotes.
 fn split_arguments(text: &str) -> Vec<String> {
-    let (mut words, mut quote, mut escaped, mut depth) = (vec![String::new()], None, false, 0usize);
+    let mut words = vec![String::new()];
+    let mut quote = None;
+    let mut escaped = false;
+    let mut depth = 0usize;
     for c in text.chars() {
         match (c, quote) {
             _ if std::mem::take(&mut escaped) => {}

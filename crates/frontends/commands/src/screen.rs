@@ -283,7 +283,8 @@ pub fn focus(debugger: &mut Debugger, word: &str) -> Result {
 
 fn window_height(debugger: &mut Debugger, arguments: &str) -> Result {
     let (word, rows) = next_word(arguments);
-    let (window, rows) = (shown_window(&debugger.screen, word)?, rows.replace(' ', ""));
+    let window = shown_window(&debugger.screen, word)?;
+    let rows = rows.replace(' ', "");
     let number: i16 = rows.parse().map_err(|_| error!("Usage: winheight WINDOW [+ | -]ROWS"))?;
     debugger.enable_screen()?;
     debugger.paint();

@@ -124,7 +124,8 @@ impl Debugger {
 
     /// Reads commands up to the `end` that matches, from the script or the console.
     pub fn read_block(&mut self, indent: usize) -> Result<Vec<String>> {
-        let (mut lines, mut depth) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut depth = 0;
         while let Some(line) = self.next_block_line(indent + depth)? {
             let line = line.trim();
             match line {

@@ -126,7 +126,8 @@ pub(crate) fn run_shell(debugger: &mut Debugger, line: &str, input: Option<&str>
     let (ended, running) = std::io::pipe()?;
     let input = input.map(wb_sys::text::to_bytes);
     let waiter = std::thread::Builder::new().name("shell".into()).spawn(move || {
-        let (_running, mut child) = (running, command.spawn()?);
+        let _running = running;
+        let mut child = command.spawn()?;
         if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
             // A command such as `head` may stop reading early.
             _ = stdin.write_all(&input);
@@ -191,8 +192,9 @@ fn set_logging(debugger: &mut Debugger, text: &str) -> Result {
     } else if debugger.output.log.is_some() {
         say!(debugger, "Already logging to {name}.");
     } else {
-        let (path, overwrite, redirect) =
-            (file_name(&name), debugger.options.log_overwrite, debugger.options.log_redirect);
+        let path = file_name(&name);
+        let overwrite = debugger.options.log_overwrite;
+        let redirect = debugger.options.log_redirect;
         let file = std::fs::File::options()
             .create(true)
             .write(true)

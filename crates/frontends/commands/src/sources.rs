@@ -50,7 +50,8 @@ pub fn register(table: &mut Table) {
 impl Debugger {
     /// As `12<TAB>text`, or what is wrong in place of the text.
     pub fn source_line(&self, position: &SourcePosition) -> String {
-        let (number, name) = (position.line, Style::File.of(position.file.name()));
+        let number = position.line;
+        let name = Style::File.of(position.file.name());
         match self.session.sources().text(&position.file) {
             Ok(text) => match text.lines.get((number as usize).wrapping_sub(1)) {
                 Some(line) => format!("{number}\t{}", Style::Plain.of(line)),
@@ -72,7 +73,8 @@ impl Debugger {
         position: &SourcePosition,
         error: &std::io::Error,
     ) -> (String, bool) {
-        let (number, name) = (position.line, Style::File.of(position.file.name()));
+        let number = position.line;
+        let name = Style::File.of(position.file.name());
         if self.missing_source.replace(Some(position.file.clone())).as_ref() == Some(&position.file)
         {
             return (format!("{number}\tin {name}"), false);

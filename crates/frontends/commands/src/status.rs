@@ -79,24 +79,25 @@ fn compare_sections(debugger: &mut Debugger, wanted: &str) -> Result {
         "-r" => !section.writable,
         name => section.name == name,
     };
-    let (mut is_any, mut is_same) = (false, true);
+    let mut is_any = false;
+    let mut is_same = true;
     for section in main.module.sections().iter().filter(is_wanted) {
-        let (range, machine) = (
-            main.range_to_runtime(section.range()),
-            debugger.session.evaluation(debugger.session.selection()),
-        );
+        let range = main.range_to_runtime(section.range());
+        let machine = debugger.session.evaluation(debugger.session.selection());
         let matches = range.clone().step_by(4096).all(|address| {
             let length = (range.end - address).min(4096) as usize;
-            let (mut in_file, mut in_memory) = (vec![0; length], vec![0; length]);
+            let mut in_file = vec![0; length];
+            let mut in_memory = vec![0; length];
             main.module.read(main.to_file(address), &mut in_file) == length
                 && machine.read_memory(Address::global(address), &mut in_memory).is_ok()
                 && in_file == in_memory
         });
         drop(machine);
-        let (name, verdict) =
-            (Style::Plain.of(&section.name), if matches { "matched." } else { "MIS-MATCHED!" });
+        let name = Style::Plain.of(&section.name);
+        let verdict = if matches { "matched." } else { "MIS-MATCHED!" };
         say!(debugger, "Section {name}, range {:#x} -- {:#x}: {verdict}", range.start, range.end);
-        (is_any, is_same) = (true, is_same && matches);
+        is_any = true;
+        is_same = is_same && matches;
     }
     if !is_any {
         bail!("No loaded section named '{wanted}'.");

@@ -252,7 +252,8 @@ impl Debugger {
     }
 
     fn expand_prompt(&self, template: &str) -> Result<String> {
-        let (mut prompt, mut letters) = (String::new(), template.chars());
+        let mut prompt = String::new();
+        let mut letters = template.chars();
         while let Some(letter) = letters.next() {
             if letter != '\\' {
                 prompt.push(letter);

@@ -249,7 +249,9 @@ impl Table {
 
     /// The command that a line names, and its arguments.
     pub fn resolve(&self, line: &str) -> Result<(CommandId, String)> {
-        let (mut command, mut rest, mut preset) = (ROOT, line, "");
+        let mut command = ROOT;
+        let mut rest = line;
+        let mut preset = "";
         while !self[command].words.is_empty() {
             let (word, after) = split_word(rest);
             if command != ROOT && word.is_empty() {
@@ -269,7 +271,9 @@ impl Table {
             let first = if word.is_empty() { None } else { matches.first() };
             match first {
                 Some(first) if matches.iter().all(|other| other.command == first.command) => {
-                    (command, rest, preset) = (first.command, after, &first.arguments);
+                    command = first.command;
+                    rest = after;
+                    preset = &first.arguments;
                 }
                 Some(_)
                     if matches!(self[command].action, Action::Group)

@@ -360,7 +360,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
             keys.iter().filter(|key| key.inferior == id).map(|key| key.number).max().unwrap_or(0)
         };
         let expand = |(inferior, range): &(InferiorId, RangeInclusive<u64>)| {
-            let (inferior, is_star) = (*inferior, *range.end() == u64::MAX);
+            let inferior = *inferior;
+            let is_star = *range.end() == u64::MAX;
             let numbers =
                 *range.start()..=(*range.end()).min(last(inferior).max(*range.start()) + 64);
             let known = &keys;

@@ -179,7 +179,8 @@ fn qualified(trigger: Trigger, qualifiers: &Qualifiers) -> Result<NewBreakpoint>
 
 /// `a is {a}` as the arguments of `printf`.
 fn log_arguments(message: &str) -> String {
-    let (mut format, mut values) = (String::new(), String::new());
+    let mut format = String::new();
+    let mut values = String::new();
     for piece in message.split_inclusive('}') {
         let (literal, expression) =
             piece.strip_suffix('}').and_then(|piece| piece.split_once('{')).unwrap_or((piece, ""));

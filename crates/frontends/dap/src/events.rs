@@ -109,7 +109,9 @@ fn exception(debugger: &Debugger, cause: &Cause) -> Option<Exception> {
 }
 
 fn on_stop(debugger: &mut Debugger, stop: &Stop) {
-    let (mut reason, mut description, mut hits) = ("step", None, Vec::new());
+    let mut reason = "step";
+    let mut description = None;
+    let mut hits = Vec::new();
     for cause in &stop.causes {
         reason = match cause {
             Cause::Exited { exit, .. } => {

@@ -21,8 +21,8 @@ const MAX_INSTRUCTIONS: u64 = 1 << 16;
 
 pub fn threads(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<Vec<Thread>>> {
     adapter.debugger.session.refresh_waves()?;
-    let (engine, selected) =
-        (&adapter.debugger.session.engine(), adapter.debugger.session.selection().thread);
+    let engine = &adapter.debugger.session.engine();
+    let selected = adapter.debugger.session.selection().thread;
     let mut room = LISTED_WAVES;
     let listed = engine.threads().filter(|thread| {
         !thread.is_wave()

@@ -144,7 +144,8 @@ fn selected_hardware_place(debugger: &Debugger) -> Result<[u64; 3]> {
 /// The first warp at the given parts of a place. The parts before them are the selected warp's.
 fn warp_at(debugger: &mut Debugger, given: [Option<&str>; 3]) -> Result<ThreadKey> {
     debugger.session.refresh_waves()?;
-    let (mut wanted, selected) = ([None; 3], selected_hardware_place(debugger).ok());
+    let mut wanted = [None; 3];
+    let selected = selected_hardware_place(debugger).ok();
     let last = given.iter().rposition(Option::is_some).unwrap_or(0);
     for (axis, text) in given.iter().enumerate().take(last + 1) {
         wanted[axis] = match text {
@@ -209,10 +210,8 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
         |axis: &str| given.iter().find(|(name, _)| *name == axis).and_then(|(_, value)| *value);
     if AXES.iter().all(|axis| value(axis).is_none()) {
         let (_, place, size) = selected_warp(debugger)?;
-        let (lane, item) = (
-            debugger.session.selection().lane,
-            place.work_item(size, debugger.session.selection().lane),
-        );
+        let lane = debugger.session.selection().lane;
+        let item = place.work_item(size, debugger.session.selection().lane);
         let mut values = vec![
             ("kernel", place.dispatch.to_string()),
             ("block", triple(item.block_index)),
@@ -316,7 +315,8 @@ fn threads(debugger: &mut Debugger, _: &str) -> Result {
         for (lane, pc) in
             (0..size).filter_map(|lane| Some((lane, lane_pc(debugger, thread, lane)?)))
         {
-            let (kernel, item) = (place.dispatch, place.work_item(size, lane));
+            let kernel = place.dispatch;
+            let item = place.work_item(size, lane);
             let is_selected = (Some(thread.key), lane)
                 == (debugger.session.selection().thread, debugger.session.selection().lane);
             match runs.last_mut().filter(|run| (run.kernel, run.pc) == (kernel, pc)) {

@@ -45,7 +45,8 @@ fn yes_no(flag: bool) -> &'static str {
 }
 
 fn place(debugger: &Debugger, site: &Site) -> Tuple {
-    let (function, position) = (site.place.function.as_ref(), site.place.position.as_ref());
+    let function = site.place.function.as_ref();
+    let position = site.place.position.as_ref();
     let symbol = if position.is_none() {
         debugger.session.engine().inferior(site.inferior).ok()
     } else {
@@ -62,7 +63,8 @@ fn place(debugger: &Debugger, site: &Site) -> Tuple {
 /// A breakpoint as `bkpt={...}`. Version 2 puts its locations after that, and later ones inside.
 fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
     let disposition = disposition_name(breakpoint);
-    let (what, number) = (what(breakpoint), breakpoint.number);
+    let what = what(breakpoint);
+    let number = breakpoint.number;
     let (sites, lists_sites) = shown_sites(breakpoint);
     let (original, script) = match &breakpoint.kind {
         Kind::Watch(watchpoint) => (Some(watchpoint.text.clone()), breakpoint.commands.clone()),
@@ -139,7 +141,8 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
 /// Notes the breakpoints as they are now. Gives each that has changed since they were last noted,
 /// as it was and as it is.
 pub fn note_changes(wire: &Wire, debugger: &Debugger) -> Vec<(u32, Option<Tuple>, Option<Tuple>)> {
-    let (engine, mut noted) = (debugger.session.engine(), wire.breakpoints.borrow_mut());
+    let engine = debugger.session.engine();
+    let mut noted = wire.breakpoints.borrow_mut();
     let revision = wire.breakpoint_revision.replace(engine.breakpoint_revision());
     let changes = engine.breakpoints_changed_since(revision).into_iter().filter_map(|number| {
         let now = engine.breakpoint(number).ok().map(|it| record(wire, debugger, it));
@@ -168,10 +171,12 @@ fn insert(exchange: &mut Exchange, request: &Request, prints: bool) -> Reply {
     let parts = explicit.iter().filter_map(|option| {
         Some(format!("{} {} ", &option[1..], wb_engine::location::quoted(options.value(option)?)))
     });
-    let (mut location, mut rest) = (parts.collect::<String>(), options.rest);
+    let mut location = parts.collect::<String>();
+    let mut rest = options.rest;
     if location.is_empty() {
         let [first, after @ ..] = rest else { bail!("-{}: Missing <location>", request.name) };
-        (location, rest) = (first.clone(), after);
+        location = first.clone();
+        rest = after;
     } else if explicit[1..].iter().all(|option| !options.has(option)) {
         bail!("-{}: --source option requires --function, --label, or --line", request.name);
     } else if !prints && !rest.is_empty() {

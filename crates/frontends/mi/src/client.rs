@@ -36,8 +36,8 @@ pub fn offer(debugger: &mut Debugger) {
 
 impl MachineInterface for Offer {
     fn open(&self, debugger: &mut Debugger, name: &str, terminal: File) -> Result<Guest> {
-        let (wire, mut client) =
-            (Rc::new(Wire::new(name, Some(terminal.try_clone()?))), Client::default());
+        let wire = Rc::new(Wire::new(name, Some(terminal.try_clone()?)));
+        let mut client = Client::default();
         events::announce_inferiors(&wire, debugger);
         events::note_state(&wire, debugger);
         wire.prompt();

@@ -58,8 +58,8 @@ fn send_records(mut output: &File, records: &str, in_bare_line: &mut bool) {
 /// As `@` records. A terminal gets a line as it is, as from GDB, if it cannot be taken for anything
 /// else.
 pub fn send_program_output(mut output: &File, text: &str) {
-    let (mut in_bare_line, is_terminal) =
-        (IN_BARE_LINE.lock().unwrap_or_else(PoisonError::into_inner), output.is_terminal());
+    let mut in_bare_line = IN_BARE_LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_terminal = output.is_terminal();
     for line in text.split_inclusive('\n') {
         let is_harmless = (*in_bare_line || line.starts_with(char::is_alphabetic))
             && !line.contains(|c: char| c.is_control() && c != '\n' && c != '\t');

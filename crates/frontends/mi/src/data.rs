@@ -301,10 +301,8 @@ fn disassemble(exchange: &mut Exchange, request: &Request) -> Reply {
         if range.is_empty() {
             break;
         }
-        let (instruction, symbol) = (
-            debugger.session.instruction_at(range.start)?,
-            debugger.program().describe_address(range.start),
-        );
+        let instruction = debugger.session.instruction_at(range.start)?;
+        let symbol = debugger.program().describe_address(range.start);
         let line = if with_source { debugger.program().line_at(range.start) } else { None };
         let position = line.map(|line| line.position());
         let (name, offset) = symbol.unzip();

@@ -82,10 +82,8 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
 fn memory_change(debugger: &Debugger, scope: Scope, place: Address, length: usize) -> Tuple {
     let thread = scope.thread.and_then(|key| debugger.session.engine().thread(key).ok());
     let wave = thread.and_then(|thread| thread.wave.as_ref());
-    let (place, id) = (
-        wave.map_or(place, |wave| wave.apertures.resolve(place)),
-        thread.map(|thread| thread.global),
-    );
+    let place = wave.map_or(place, |wave| wave.apertures.resolve(place));
+    let id = thread.map(|thread| thread.global);
     let owner = match place.space {
         AddressSpace::PrivateLane => tuple! { "thread-id" => id, "lane-id" => scope.lane },
         AddressSpace::PrivateWave => tuple! { "thread-id" => id },

@@ -27,10 +27,8 @@ impl Exchange<'_> {
         let line = line.trim_start();
         let (token, command) =
             line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(line.len()));
-        let (command, before) = (
-            command.trim_start(),
-            (self.debugger.session.selection(), self.debugger.session.resumptions()),
-        );
+        let command = command.trim_start();
+        let before = (self.debugger.session.selection(), self.debugger.session.resumptions());
         self.wire.unanswered.replace(Some(token.to_owned()));
         self.wire.in_mi_command.set(command.starts_with('-'));
         let writes = ["-data-write-memory", "-var-assign"].iter().any(|it| command.starts_with(it));
@@ -86,7 +84,8 @@ impl Exchange<'_> {
         let Some(handler) = crate::handler(&request.name) else {
             bail!("Undefined MI command: {}", request.name)
         };
-        let (before, scope) = (self.debugger.session.selection(), self.scope_of(&request)?);
+        let before = self.debugger.session.selection();
+        let scope = self.scope_of(&request)?;
         let language =
             request.language.as_ref().map(|name| self.swap_language(name)).transpose()?;
         self.debugger.session.select(scope);

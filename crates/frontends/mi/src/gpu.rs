@@ -97,7 +97,8 @@ fn lanes(exchange: &mut Exchange, request: &Request) -> Reply {
     let mut rows: Vec<Tuple> = Vec::new();
     for lane in (0..count).filter(|&lane| numbers.admits(lane.into())) {
         let thread = debugger.session.engine().thread(key)?;
-        let (state, label) = (debugger.session.lane_state(thread, lane), thread.lane_label(lane));
+        let state = debugger.session.lane_state(thread, lane);
+        let label = thread.lane_label(lane);
         let frame = (state == LaneState::Active)
             .then(|| stack::frame(debugger, Scope::of_lane(key, lane), true, true));
         rows.push(

@@ -239,8 +239,10 @@ impl Object {
         let derived =
             derived.and_then(|value| tree::most_derived(&self.node.expression, value, context));
         let (whole, ty) = derived.unwrap_or((self.node.expression.clone(), ty));
-        (self.whole, self.holding) = (whole, holding.map(Rc::new));
-        (self.type_name, self.ty) = (wb_expr::type_name(&ty, context), Some(ty));
+        self.whole = whole;
+        self.holding = holding.map(Rc::new);
+        self.type_name = wb_expr::type_name(&ty, context);
+        self.ty = Some(ty);
         Some(value)
     }
 

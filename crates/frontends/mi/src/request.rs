@@ -64,7 +64,8 @@ impl Request {
                 "--thread-group" => &mut request.group,
                 "--language" => &mut request.language,
                 "--all" => {
-                    (request.all, rest) = (true, after);
+                    request.all = true;
+                    rest = after;
                     continue;
                 }
                 _ => break,
@@ -86,7 +87,8 @@ impl Request {
 
     /// `with_value` and `flags` are the options that the command knows.
     pub fn options(&self, flags: &[&str], with_value: &[&str]) -> Result<Options<'_>> {
-        let (mut found, mut rest) = (Vec::new(), &self.arguments[..]);
+        let mut found = Vec::new();
+        let mut rest = &self.arguments[..];
         loop {
             rest = match rest {
                 [end, after @ ..] if end == "--" => return Ok(Options { found, rest: after }),

@@ -142,7 +142,8 @@ fn variable_list(
     }
     let context = debugger.session.evaluation(scope);
     list(variables.iter().enumerate().map(|(index, variable)| {
-        let (name, ty) = (variable.name(), variable.ty());
+        let name = variable.name();
+        let ty = variable.ty();
         let shown = values == Values::All || values == Values::Simple && !tree::is_aggregate(&ty);
         let value = shown.then(|| wb_expr::format_variable(variable, 0, &context));
         // Variables of one name are told apart by where they are declared. The innermost comes
@@ -188,10 +189,8 @@ fn arguments(exchange: &mut Exchange, request: &Request) -> Reply {
 fn variables(exchange: &mut Exchange, request: &Request, with_arguments: bool) -> Reply {
     let (values, _) =
         print_values(request, "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES")?;
-    let (frame, scope) = (
-        exchange.debugger.session.selected_frame("No frame selected.")?,
-        exchange.debugger.session.selection(),
-    );
+    let frame = exchange.debugger.session.selected_frame("No frame selected.")?;
+    let scope = exchange.debugger.session.selection();
     let all =
         [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
     let name = if with_arguments { "variables" } else { "locals" };

@@ -153,8 +153,8 @@ fn change_directory(_: &mut Exchange, request: &Request) -> Reply {
 }
 
 fn libraries(exchange: &mut Exchange, request: &Request) -> Reply {
-    let (debugger, pattern) =
-        (&*exchange.debugger, wb_commands::arguments::basic_regex(&request.arguments.join(" "))?);
+    let debugger = &*exchange.debugger;
+    let pattern = wb_commands::arguments::basic_regex(&request.arguments.join(" "))?;
     let matching =
         debugger.inferior().libraries().filter(|library| pattern.is_match(&library.name));
     Ok(

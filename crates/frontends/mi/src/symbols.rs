@@ -20,7 +20,9 @@ fn declarations(exchange: &mut Exchange, request: &Request, category: Category) 
         request.options(&["--include-nondebug"], &["--name", "--type", "--max-results"])?;
     let [names, types] =
         ["--name", "--type"].map(|option| basic_regex(options.value(option).unwrap_or_default()));
-    let (names, types, program) = (names?, types?, exchange.debugger.program());
+    let names = names?;
+    let types = types?;
+    let program = exchange.debugger.program();
     let mut room = match options.value("--max-results").map(|text| (text, text.parse())) {
         Some((text, Err(_))) => bail!("invalid value for --max-results argument: {text}"),
         Some((_, Ok(most))) => most,
@@ -30,7 +32,8 @@ fn declarations(exchange: &mut Exchange, request: &Request, category: Category) 
     let mut by_file: BTreeMap<(String, String), BTreeMap<(String, u32), Tuple>> = BTreeMap::new();
     for declaration in program.declarations(category, &wanted) {
         let ty = Spelling::new(declaration.language.is_cpp()).name(&declaration.ty);
-        let (position, is_type) = (declaration.position.as_ref(), category == Category::Types);
+        let position = declaration.position.as_ref();
+        let is_type = category == Category::Types;
         if room == 0 || !types.is_match(&ty) {
             continue;
         }
@@ -63,7 +66,8 @@ fn declarations(exchange: &mut Exchange, request: &Request, category: Category) 
 
 fn lines(exchange: &mut Exchange, request: &Request) -> Reply {
     let [name] = &request.arguments[..] else { return request.usage("SOURCE_FILENAME") };
-    let (debugger, mut rows) = (&*exchange.debugger, Vec::new());
+    let debugger = &*exchange.debugger;
+    let mut rows = Vec::new();
     let Some(file) = debugger.program().find_source_files(name).into_iter().next() else {
         bail!("-symbol-list-lines: Unknown source file name.")
     };

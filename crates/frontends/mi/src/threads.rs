@@ -49,7 +49,8 @@ fn describe(
     Ok(list(keys.into_iter().map(|key| {
         let thread = debugger.session.engine().thread(key).ok()?;
         let head = tuple! { "id" => thread.global, "target-id" => thread.label(), "name" => debugger.session.engine().thread_name(thread) };
-        let (running, scope) = (thread.is_running(), debugger.session.engine().scope_of(key));
+let running = thread.is_running();
+let scope = debugger.session.engine().scope_of(key);
         let frame = if running { None } else { stack::frame(debugger, scope, true, true) };
         Some(head.and(tuple! { "frame" => frame, "state" => if running { "running" } else { "stopped" } }))
     })))
@@ -73,12 +74,14 @@ fn list_ids(exchange: &mut Exchange, _: &Request) -> Reply {
         .engine()
         .threads()
         .fold(Tuple::default(), |ids, thread| ids.with("thread-id", thread.global));
-    let (current, count) = (exchange.debugger.thread().map(|thread| thread.global), ids.0.len());
+    let current = exchange.debugger.thread().map(|thread| thread.global);
+    let count = ids.0.len();
     Ok(tuple! { "thread-ids" => ids, "current-thread-id" => current, "number-of-threads" => count })
 }
 
 fn select(exchange: &mut Exchange, request: &Request) -> Reply {
-    let (options, debugger) = (request.options(&[], &["-l"])?, &mut *exchange.debugger);
+    let options = request.options(&[], &["-l"])?;
+    let debugger = &mut *exchange.debugger;
     let [id] = options.rest else { bail!("-thread-select: USAGE: threadnum.") };
     let Ok(key) = by_global_id(debugger, id) else { bail!("Thread ID {id} not known.") };
     let lane =

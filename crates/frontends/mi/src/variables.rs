@@ -157,7 +157,8 @@ fn create(exchange: &mut Exchange, request: &Request) -> Reply {
 }
 
 fn delete(exchange: &mut Exchange, request: &Request) -> Reply {
-    let (options, variables) = (request.options(&["-c"], &[])?, &mut exchange.variables);
+    let options = request.options(&["-c"], &[])?;
+    let variables = &mut exchange.variables;
     let [name] = options.rest else { return request.usage("[-c] EXPRESSION.") };
     variables.get(name)?;
     let mut count = variables.delete_children(name);
@@ -274,14 +275,16 @@ fn update_tree(
     }) {
         return Ok(());
     }
-    let (value, type_name, had_more) =
-        (object.value.clone(), object.type_name.clone(), object.has_more());
+    let value = object.value.clone();
+    let type_name = object.type_name.clone();
+    let had_more = object.has_more();
     object.refresh(exchange.debugger);
     if object.is_invalid {
         changes.push(tuple! { "name" => name, "in_scope" => "invalid", "has_more" => 0 });
         return Ok(());
     }
-    let (in_scope, type_changed) = (object.value.is_some(), object.type_name != type_name);
+    let in_scope = object.value.is_some();
+    let type_changed = object.type_name != type_name;
     let has_changed = std::mem::take(&mut object.assigned)
         || object.value != value
         || object.has_more() != had_more;

@@ -41,8 +41,8 @@ impl Relay {
         modes.output_modes -= OutputModes::OPOST;
         tcsetattr(&side, OptionalActions::Now, &modes)?;
         stdio::dup2_stdin(&side).and(stdio::dup2_stdout(&side)).and(stdio::dup2_stderr(&side))?;
-        let (watched, decoder) =
-            (master.try_clone()?, encoding_rs::UTF_8.new_decoder_without_bom_handling());
+        let watched = master.try_clone()?;
+        let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
         let relay = Self(Arc::new(Mutex::new(Source {
             master: master.into(),
             decoder,
@@ -61,8 +61,8 @@ impl Relay {
     /// Passes on what has been written so far, so that it comes before the news of a stop or an
     /// exit.
     pub fn drain(&self) {
-        let (mut source, mut buffer) =
-            (self.0.lock().unwrap_or_else(PoisonError::into_inner), [0; 4096]);
+        let mut source = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buffer = [0; 4096];
         for _ in 0..MOST_READS {
             let Ok(count @ 1..) = source.master.read(&mut buffer) else { return };
             // Each byte can become a replacement character, and a few may be left from the last

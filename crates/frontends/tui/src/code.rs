@@ -77,8 +77,8 @@ impl SourceWindow {
             Ok(text) => text,
             Err(error) => return Pane::message(wanted.file.name(), &wb_sys::describe(&error)),
         };
-        let (height, index) =
-            (size.height.saturating_sub(1), (wanted.line as usize).saturating_sub(1));
+        let height = size.height.saturating_sub(1);
+        let index = (wanted.line as usize).saturating_sub(1);
         let anchor = Some((wanted.clone(), frame.map(|frame| frame.pc())));
         let before = std::mem::replace(&mut self.anchor, anchor);
         let margin = MARGIN.min(height / 4);
@@ -94,8 +94,8 @@ impl SourceWindow {
 
         let mut highlighter = Highlighter::for_file(wanted.file.name());
         text.lines[..self.top].iter().for_each(|line| highlighter.pass(line));
-        let (marks, digits) =
-            (marked_lines(debugger, &wanted.file), text.lines.len().to_string().len());
+        let marks = marked_lines(debugger, &wanted.file);
+        let digits = text.lines.len().to_string().len();
         let rows = (1..).zip(&text.lines).skip(self.top).take(height).map(|(number, line)| {
             let is_current =
                 current.as_ref().is_some_and(|it| it.line == number && it.file == wanted.file);

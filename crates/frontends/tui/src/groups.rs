@@ -42,7 +42,8 @@ fn legend(map: &GroupMap, width: usize) -> Vec<Row> {
 /// The cells in a row, and the groups that each stands for. A grid keeps its own shape if that
 /// fits.
 fn arrangement(map: &GroupMap, columns: u64, rows: u64) -> (u64, u64) {
-    let (across, count) = (u64::from(map.place.groups_in_grid()[0]), map.count());
+    let across = u64::from(map.place.groups_in_grid()[0]);
+    let count = map.count();
     if across < count && across <= columns && count / across <= rows {
         return (across, 1);
     }

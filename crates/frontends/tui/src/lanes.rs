@@ -74,7 +74,9 @@ fn table(
 /// `None` unless a stopped wave is selected. Where rows are short, the bars give way to the values.
 pub fn draw(debugger: &mut Debugger, width: usize, most_rows: usize) -> Option<Pane> {
     let thread = debugger.thread().filter(|thread| thread.is_wave() && !thread.is_running())?;
-    let (key, scope, wave) = (thread.key, debugger.session.selection(), thread.wave.as_ref()?);
+    let key = thread.key;
+    let scope = debugger.session.selection();
+    let wave = thread.wave.as_ref()?;
     let states: Vec<LaneState> =
         (0..wave.size).map(|lane| debugger.session.lane_state(thread, lane)).collect();
     let active = states.iter().filter(|state| **state == LaneState::Active).count();

@@ -55,7 +55,8 @@ fn stopped_frame(debugger: &Debugger) -> Option<wb_symbols::Frame> {
 }
 
 fn status_line(debugger: &Debugger, width: usize) -> Row {
-    let (engine, inferior) = (debugger.session.engine(), debugger.inferior());
+    let engine = debugger.session.engine();
+    let inferior = debugger.inferior();
     let who = match debugger.thread() {
         Some(thread) => {
             let name =
@@ -129,20 +130,23 @@ impl FullScreen {
     /// Every row above the command window.
     fn compose(&mut self, debugger: &mut Debugger, size: Size) -> Vec<Row> {
         let screen = &mut debugger.screen;
-        let (mut windows, scrolling) =
-            (screen.windows(), (screen.scrolling_window(), std::mem::take(&mut screen.scrolled)));
+        let mut windows = screen.windows();
+        let scrolling = (screen.scrolling_window(), std::mem::take(&mut screen.scrolled));
         windows.pop();
         let usual = (size.height / 3) as i32;
         let most = (size.height - 1).saturating_sub(2 * windows.len()).max(1) as i32;
         let command_rows = (usual + screen.extra_command_rows).max(FEWEST_ROWS as i32).min(most);
         screen.extra_command_rows = command_rows - usual.max(FEWEST_ROWS as i32).min(most);
-        let (focus, layout, group) = (screen.focus, screen.layout, screen.registers);
-        let (mut rows, mut heights, room) =
-            (Vec::new(), Vec::new(), size.height - 1 - command_rows as usize);
+        let focus = screen.focus;
+        let layout = screen.layout;
+        let group = screen.registers;
+        let mut rows = Vec::new();
+        let mut heights = Vec::new();
+        let room = size.height - 1 - command_rows as usize;
         for (index, &window) in windows.iter().enumerate() {
             let size = Size { height: (room - rows.len()) / (windows.len() - index), ..size };
-            let (scrolled, has_focus) =
-                (if window == scrolling.0 { scrolling.1 } else { 0 }, window == focus);
+            let scrolled = if window == scrolling.0 { scrolling.1 } else { 0 };
+            let has_focus = window == focus;
             rows.extend(match (window, group) {
                 (Window::Registers, Some(group)) => {
                     self.registers.draw(debugger, group, size, scrolled).framed(size, has_focus)
@@ -168,7 +172,8 @@ impl FullScreen {
 
 impl Painter for FullScreen {
     fn paint(&mut self, debugger: &mut Debugger) {
-        let (size, is_spoiled) = (terminal_size(), std::mem::take(&mut debugger.screen.is_spoiled));
+        let size = terminal_size();
+        let is_spoiled = std::mem::take(&mut debugger.screen.is_spoiled);
         if self.shown.is_some() || debugger.screen.enabled {
             debugger.output.console().flush();
         }

@@ -24,7 +24,8 @@ fn text_of(register: &RegisterInfo, context: &dyn Context) -> wb_expr::Result<St
     {
         return wb_expr::format_plain(&value, context);
     }
-    let (bytes, lane) = (value.bytes(context)?, context.machine().lane() as usize);
+    let bytes = value.bytes(context)?;
+    let lane = context.machine().lane() as usize;
     let bytes = if register.kind == RegisterKind::PerLane {
         bytes.chunks(4).nth(lane).unwrap_or(bytes)
     } else {
@@ -46,7 +47,8 @@ impl RegisterWindow {
         if crate::stopped_frame(debugger).is_none() {
             return Pane::message(&title, "No stopped thread is selected.");
         }
-        let (resumptions, scope) = (debugger.session.resumptions(), debugger.session.selection());
+        let resumptions = debugger.session.resumptions();
+        let scope = debugger.session.selection();
         match self.moment.replace((resumptions, scope)) {
             Some((_, before)) if before != scope => self.earlier.clear(),
             Some((before, _)) if before != resumptions => {

@@ -86,7 +86,8 @@ impl Row {
 
     /// Without `has_colour`, only what marks the selection is kept.
     pub fn render(&self, has_colour: bool) -> String {
-        let (mut text, mut current) = (String::new(), PLAIN);
+        let mut text = String::new();
+        let mut current = PLAIN;
         for &(c, colour) in &self.cells {
             let colour =
                 if has_colour || [REVERSE, BOLD, DIM].contains(&colour) { colour } else { PLAIN };

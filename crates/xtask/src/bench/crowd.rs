@@ -42,8 +42,8 @@ pub fn run(bench: &Bench) -> Result {
     );
 
     let core = crate::shell::target_directory().join("crowd.core");
-    let (write, open) =
-        (format!("gcore {}", core.display()), format!("core-file {}", core.display()));
+    let write = format!("gcore {}", core.display());
+    let open = format!("core-file {}", core.display());
     let measured = ["set confirm off", STAMP, &write, STAMP, &open, STAMP];
     let (_, output) = timed(
         bench.debugger(&[&to_crowd[..], &measured].concat()).arg(&program),

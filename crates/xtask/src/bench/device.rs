@@ -58,7 +58,8 @@ pub fn run(bench: &Bench) -> Result {
 /// What a breakpoint costs on a card is the suspension of its queues, so that must not grow with
 /// the waves.
 pub fn through_library(bench: &Bench) -> Result {
-    let (root, program) = (roots::prepare("sid")?, shell::workspace().join("target/device-sid"));
+    let root = roots::prepare("sid")?;
+    let program = shell::workspace().join("target/device-sid");
     let flags = ["hipcc", "-g", "-O0", "--offload-arch=gfx90a", "-o"];
     shell::run(
         roots::enter(&root)?.args(flags).arg(&program).arg(shell::workspace().join(SOURCE)),
@@ -111,7 +112,8 @@ fn idle_share(bench: &Bench, program: &Path) -> Result<f64> {
         .collect();
     let total = || processes.iter().map(|pid| busy_time(pid)).sum::<Duration>();
     std::thread::sleep(Duration::from_millis(200));
-    let (before, started) = (total(), Instant::now());
+    let before = total();
+    let started = Instant::now();
     std::thread::sleep(Duration::from_secs(3));
     let share = total().saturating_sub(before).div_duration_f64(started.elapsed());
     child.kill()?;

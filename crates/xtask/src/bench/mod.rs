@@ -134,7 +134,8 @@ pub fn median_time(command: &mut Command, expected: &str) -> Result<Duration> {
 }
 
 pub fn report(work: &str, time: Duration, baseline: &str, baseline_time: Duration) {
-    let (ours, theirs) = (time.as_secs_f64(), baseline_time.as_secs_f64());
+    let ours = time.as_secs_f64();
+    let theirs = baseline_time.as_secs_f64();
     println!("  {work:<58} {ours:>8.3} s  {:>6.2} x {baseline} ({theirs:.3} s)", ours / theirs);
 }
 

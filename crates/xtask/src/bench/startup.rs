@@ -40,10 +40,9 @@ fn large_program() -> Result<PathBuf> {
     };
     fs::write(directory.join("unit.cc"), UNIT)?;
     tool("g++", &["-g", "-c", "unit.cc"])?;
-    let (mut main, mut objects) = (
-        String::from("int stop_here(int sum) { return sum; }\nint main() {\n  int sum = 0;\n"),
-        Vec::new(),
-    );
+    let mut main =
+        String::from("int stop_here(int sum) { return sum; }\nint main() {\n  int sum = 0;\n");
+    let mut objects = Vec::new();
     for unit in 0..UNITS {
         objects.push(format!("unit{unit}.o"));
         tool("objcopy", &[&format!("--redefine-sym=work=work{unit}"), "unit.o", &objects[unit]])?;
@@ -61,7 +60,8 @@ fn large_program() -> Result<PathBuf> {
 }
 
 fn compare(bench: &Bench, title: &str, program: &Path, function: &str, arguments: &str) -> Result {
-    let (stop, start) = (format!("break {function}"), format!("run {arguments}"));
+    let stop = format!("break {function}");
+    let start = format!("run {arguments}");
     let commands = [&*stop, &*start, "bt", PRINT_PEAK];
     let mut ours = bench.debugger(&commands);
     let mut gdb = super::host::gdb(&commands);

@@ -126,7 +126,8 @@ impl Engine {
         text: &str,
         test: Option<&Test>,
     ) -> LaneMask {
-        let (mut lanes, compiled) = (0, test.and_then(|test| test.compiled.as_ref()));
+        let mut lanes = 0;
+        let compiled = test.and_then(|test| test.compiled.as_ref());
         for lane in lanes_of(candidates) {
             let scope = Scope::of_lane(key, lane);
             if compiled
@@ -135,8 +136,8 @@ impl Engine {
             {
                 continue;
             }
-            let (pc, abandoned) =
-                (self.view(scope).and_then(|view| view.pc()).ok(), self.calls.abandoned().count());
+            let pc = self.view(scope).and_then(|view| view.pc()).ok();
+            let abandoned = self.calls.abandoned().count();
             let verdict = match test {
                 Some(test) => {
                     test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from)

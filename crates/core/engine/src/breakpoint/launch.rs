@@ -57,7 +57,8 @@ fn is_launcher(frame: &Frame) -> bool {
 
 /// The starts of the kernels that `name` means, or of all, and the runtime's ways to launch one.
 pub(super) fn locate(inferior: &Inferior, name: Option<&str>) -> Vec<Found> {
-    let (program, modules) = (&inferior.program, inferior.program.modules().iter());
+    let program = &inferior.program;
+    let modules = inferior.program.modules().iter();
     let functions: Vec<Function> = match name {
         Some(name) => program.find_functions(name, false),
         None => (modules.clone().filter(|loaded| loaded.module.arch().is_gpu()))

@@ -80,7 +80,8 @@ impl Breakpoints {
     pub(super) fn add_locations(&mut self, number: u32, sites: Vec<Site>) {
         let Some(Breakpoint { locations, .. }) = self.all.get_mut(&number) else { return };
         for site in sites {
-            let (id, address) = (site.inferior, site.place.address);
+            let id = site.inferior;
+            let address = site.place.address;
             self.places.insert((id, address, number));
             self.unsettled.entry(id).or_default().insert(address);
             let index =

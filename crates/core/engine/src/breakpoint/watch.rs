@@ -132,7 +132,8 @@ impl Engine {
             }));
         }
         let text = if by_location { format!("-location {text}") } else { text.to_owned() };
-        let (inferior, planted) = (scope.inferior, Vec::new());
+        let inferior = scope.inferior;
+        let planted = Vec::new();
         Ok(Watchpoint {
             text,
             kind,

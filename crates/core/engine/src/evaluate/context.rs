@@ -29,7 +29,8 @@ impl Engine {
             .inferior(scope.inferior)
             .map(|inferior| inferior.program.clone())
             .unwrap_or_default();
-        let (store, options) = (Rc::clone(&self.values.store), self.values.options.clone());
+        let store = Rc::clone(&self.values.store);
+        let options = self.values.options.clone();
         Evaluation {
             engine: RefCell::new(self),
             scope,

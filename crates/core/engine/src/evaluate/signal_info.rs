@@ -52,11 +52,9 @@ fn value(bytes: Vec<u8>) -> Value {
         &Type::integer("long", 8, true),
     );
     let pointer = &Type::void().pointer();
-    let (pid, uid, payload) = (
-        ("si_pid", int),
-        ("si_uid", unsigned),
-        &union(&[("sival_int", int), ("sival_ptr", pointer)]),
-    );
+    let pid = ("si_pid", int);
+    let uid = ("si_uid", unsigned);
+    let payload = &union(&[("sival_int", int), ("sival_ptr", pointer)]);
     let by_cause = union(&[
         ("_pad", &int.array(Some(28))),
         ("_kill", &structure(&[pid, uid])),

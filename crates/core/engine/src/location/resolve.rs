@@ -230,7 +230,8 @@ impl Engine {
         let Resolution { locations, in_device_code } =
             self.inferior(id).ok()?.program.resolve_line(file, wanted);
         locations.iter().chain(&in_device_code).find_map(|location| {
-            let (function, position) = (location.function.as_ref()?, location.position.as_ref()?);
+            let function = location.function.as_ref()?;
+            let position = location.position.as_ref()?;
             let start = function.declared_at().filter(|start| start.file == position.file)?;
             // A line just above a function holds its result type, or a comment on it.
             (position.line >= start.line && start.line > wanted.saturating_add(1)).then(|| {

@@ -74,7 +74,10 @@ pub fn quoted(name: &str) -> String {
 
 /// The offsets of the characters that stand outside quotes, brackets and operators' names.
 fn top_level(text: &str) -> Result<Vec<usize>> {
-    let (mut offsets, mut quote, mut depth, mut skip_to) = (Vec::new(), None, 0usize, 0);
+    let mut offsets = Vec::new();
+    let mut quote = None;
+    let mut depth = 0usize;
+    let mut skip_to = 0;
     for (at, c) in text.char_indices() {
         if at < skip_to {
             continue;

@@ -62,8 +62,8 @@ impl LineSearch {
         pc: u64,
         is_own_frame: bool,
     ) -> Option<Statement> {
-        let (row, mut functions) =
-            (program.line_at(pc).filter(|row| row.line != 0)?, program.functions_at(pc));
+        let row = program.line_at(pc).filter(|row| row.line != 0)?;
+        let mut functions = program.functions_at(pc);
         if functions
             .last()
             .is_some_and(|outer| (outer.entry()..outer.after_prologue()).contains(&pc))
@@ -124,7 +124,8 @@ impl LineSearch {
         }
         let Some(statement) = self.statements[&key].clone() else { return false };
         if let Some(later) = &self.candidate {
-            let (function, line) = (&later.statement.functions[0], &later.statement.line);
+            let function = &later.statement.functions[0];
+            let line = &later.statement.line;
             let is_inlined_there =
                 |pair: &[Function]| pair[1] == *function && pair[0].call_site() == *line;
             let is_part_of_it = match depth.cmp(&later.depth) {
@@ -203,7 +204,8 @@ impl Engine {
                     .into_iter()
                     .skip_while(|it| Some(it) != started_in.as_ref())
                     .collect();
-                let (enters_calls, statements) = (kind == StepKind::Into, HashMap::new());
+                let enters_calls = kind == StepKind::Into;
+                let statements = HashMap::new();
                 let mut search = LineSearch {
                     enters_calls,
                     floor: 0,

@@ -22,7 +22,8 @@ pub(crate) struct Step {
 impl Step {
     pub(super) fn new(position: &Position, kind: StepKind) -> Result<Self> {
         let shown = position.engine.frame(crate::Scope { frame: 0, ..position.scope })?;
-        let (frame, function) = (position.real_frame()?.id(), shown.function().cloned());
+        let frame = position.real_frame()?.id();
+        let function = shown.function().cloned();
         let outer = position.program.outer_function_at(position.pc);
         let range = match (row_at(position), outer) {
             (Some(line), Some(outer)) if kind == StepKind::Forward => {

@@ -99,8 +99,8 @@ impl Session {
     /// Of the selected wave's dispatch, or else of the first that has waves.
     pub fn group_map(&mut self) -> Result<Option<GroupMap>> {
         self.engine.refresh_waves()?;
-        let (inferior, selected) =
-            (self.selection.inferior, self.thread().filter(|thread| thread.is_wave()));
+        let inferior = self.selection.inferior;
+        let selected = self.thread().filter(|thread| thread.is_wave());
         let first = || self.engine.threads_of(inferior).find_map(Thread::placed);
         let Some((place, wave_size)) = selected.and_then(Thread::placed).or_else(first) else {
             return Ok(None);
@@ -154,7 +154,8 @@ impl Session {
             let Some((place, size)) = thread.placed() else { continue };
             let per_group = place.group_size.iter().product::<u32>().div_ceil(size).max(1);
             let (rank, count) = place.rank(size);
-            let (group, groups) = (rank / u64::from(per_group), count / u64::from(per_group));
+            let group = rank / u64::from(per_group);
+            let groups = count / u64::from(per_group);
             let known = last_resident.entry((thread.key.inferior, place.dispatch));
             known.and_modify(|(last, _)| *last = group.max(*last)).or_insert((group, groups));
         }

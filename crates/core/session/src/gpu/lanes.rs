@@ -79,7 +79,8 @@ impl Session {
         whole_group: bool,
     ) -> Result<Vec<LaneValue>> {
         let thread = self.selected_wave()?;
-        let (key, placed) = (thread.key, thread.placed());
+        let key = thread.key;
+        let placed = thread.placed();
         self.engine.frame(self.selection)?;
         match (whole_group, placed) {
             (false, _) => self.values_in_lanes(key, self.selection.frame, expression, format),
@@ -98,7 +99,8 @@ impl Session {
         format: Option<char>,
     ) -> Result<Vec<LaneValue>> {
         let thread = self.engine.thread(key)?;
-        let (count, active) = (thread.used_lanes(), self.engine.active_lanes(thread));
+        let count = thread.used_lanes();
+        let active = self.engine.active_lanes(thread);
         let parsed = wb_expr::Expression::parse(
             expression,
             &self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, 0) }),
@@ -130,8 +132,8 @@ impl Session {
         text: &str,
         format: Option<char>,
     ) -> Result<Vec<LaneValue>> {
-        let (selected, function) =
-            (self.selection, self.engine.frame(self.selection)?.function().cloned());
+        let selected = self.selection;
+        let function = self.engine.frame(self.selection)?.function().cloned();
         self.engine.refresh_waves()?;
         let mut values = Vec::new();
         let places = (0..).map(|index_in_group| WavePlace { index_in_group, ..own });

@@ -20,7 +20,8 @@ pub struct Tile {
 impl Session {
     pub fn tile(&mut self, expression: &str, stated_side: Option<usize>) -> Result<Tile> {
         let wave = self.selected_wave()?;
-        let (architecture, active) = (wave.architecture(), self.engine.active_lanes(wave));
+        let architecture = wave.architecture();
+        let active = self.engine.active_lanes(wave);
         let (element, lanes) = self.elements_by_lane(expression)?;
         let shape = TileShape { stated_side, element_size: element.size(), count: lanes[0].len() };
         let frame = self.engine.frame(self.selection)?;

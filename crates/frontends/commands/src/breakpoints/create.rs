@@ -332,7 +332,8 @@ impl Debugger {
             (_, true) => "Temporary breakpoint",
             (_, false) => "Breakpoint",
         };
-        let (number, text) = (breakpoint.number, location_text(breakpoint));
+        let number = breakpoint.number;
+        let text = location_text(breakpoint);
         let Some(first) = breakpoint.locations.first() else {
             return say!(self, "{kind} {number} ({text}) pending.");
         };

@@ -73,7 +73,9 @@ impl Debugger {
 
     /// The candidates for the end of `text`, and how many of its last bytes they replace.
     pub(super) fn complete_location(&self, text: &str, limit: usize) -> (usize, Vec<String>) {
-        let (mut given, mut rest, mut explicit) = (Given::default(), text, false);
+        let mut given = Given::default();
+        let mut rest = text;
+        let mut explicit = false;
         loop {
             let (word, after) = next_word(rest);
             let option = ["-line"]
@@ -100,7 +102,8 @@ impl Debugger {
                 "-line" if value.parse::<i64>().is_err() => return (0, Vec::new()),
                 _ => {}
             }
-            (rest, explicit) = (following, true);
+            rest = following;
+            explicit = true;
         }
         let is_closed = rest.matches('(').count() == rest.matches(')').count()
             && rest.matches('\'').count().is_multiple_of(2);

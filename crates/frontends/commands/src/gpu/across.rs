@@ -63,7 +63,8 @@ fn pattern(values: &[LaneValue]) -> Option<(usize, String)> {
 
 /// One line for each pattern or outlier. Many unrelated values are listed several to a line.
 fn compact(values: &[LaneValue]) -> Vec<String> {
-    let (mut lines, mut start) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut start = 0;
     while start < values.len() {
         let rest = &values[start..];
         let long_pattern =

@@ -30,7 +30,8 @@ pub(super) fn focus(debugger: &mut Debugger, arguments: &str) -> Result {
     if crate::screen::names_window(arguments) {
         return crate::screen::focus(debugger, arguments);
     }
-    let (mut block, mut item) = (None, None);
+    let mut block = None;
+    let mut item = None;
     for pair in arguments.replace(", ", ",").split_whitespace().collect::<Vec<_>>().chunks(2) {
         match pair {
             ["block", position] => block = Some(coordinates(position)?),

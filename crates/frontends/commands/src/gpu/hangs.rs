@@ -60,7 +60,8 @@ impl Debugger {
     }
 
     fn show_barrier_wait(&self, BarrierWait { crowd, groups, late }: &BarrierWait) {
-        let (position, groups) = (position_text(&crowd.position), counted(*groups, "work-group"));
+        let position = position_text(&crowd.position);
+        let groups = counted(*groups, "work-group");
         say!(self, "At the barrier in {position}: {} of {groups}.", self.crowd(&crowd.waves));
         for late in late {
             let position = position_text(&late.crowd.position);
@@ -77,8 +78,8 @@ impl Debugger {
         } else {
             format!("Unfinished: {}", Style::Function.of(kernels.join(", ")))
         };
-        let (id, function) =
-            (self.session.engine().thread_id_text(*thread), Style::Function.of(function));
+        let id = self.session.engine().thread_id_text(*thread);
+        let function = Style::Function.of(function);
         say!(self, "Thread {id} is in {function}, called from {}. {work}.", position_text(caller));
     }
 }

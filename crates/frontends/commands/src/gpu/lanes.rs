@@ -82,7 +82,8 @@ impl Debugger {
 }
 
 fn select(debugger: &mut Debugger, text: &str) -> Result {
-    let (thread, lane) = (debugger.selected_thread()?, debugger.session.selection().lane);
+    let thread = debugger.selected_thread()?;
+    let lane = debugger.session.selection().lane;
     let key = thread.key;
     if text.is_empty() {
         say!(
@@ -113,8 +114,8 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
         }
         let name =
             thread.lane_names.get(&lane).map(|name| format!(" \"{name}\"")).unwrap_or_default();
-        let (state, label) =
-            (debugger.session.lane_state(thread, lane), thread.lane_label(lane) + &name);
+        let state = debugger.session.lane_state(thread, lane);
+        let label = thread.lane_label(lane) + &name;
         let frame = match state {
             _ if thread.is_running() => "(running)".into(),
             LaneState::Active => debugger.describe_frame(Scope::of_lane(key, lane), false),
@@ -156,8 +157,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
     if command.is_empty() {
         bail!("Please specify a command following the lane ID list");
     }
-    let (key, count) =
-        (debugger.selected_thread()?.key, u64::from(lane_count(debugger.selected_thread()?)));
+    let key = debugger.selected_thread()?.key;
+    let count = u64::from(lane_count(debugger.selected_thread()?));
     let named = !numbers.0.is_empty();
     for range in if named { numbers.0 } else { vec![0..=count - 1] } {
         for lane in *range.start()..=(*range.end()).min(count.max(*range.start())) {
@@ -179,7 +180,8 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
 }
 
 fn name(debugger: &mut Debugger, name: &str) -> Result {
-    let (key, lane) = (debugger.selected_thread()?.key, debugger.session.selection().lane);
+    let key = debugger.selected_thread()?.key;
+    let lane = debugger.session.selection().lane;
     Ok(debugger.session.name_lane(key, lane, (!name.is_empty()).then(|| name.into()))?)
 }
 
@@ -187,7 +189,8 @@ fn find(debugger: &mut Debugger, pattern: &str) -> Result {
     if pattern.is_empty() {
         bail!("Command requires an argument.");
     }
-    let (regex, thread) = (basic_regex(pattern)?, debugger.selected_thread()?);
+    let regex = basic_regex(pattern)?;
+    let thread = debugger.selected_thread()?;
     let mut found = None;
     for lane in 0..thread.used_lanes() {
         let name = thread.lane_names.get(&lane).map(|name| ("name", name.clone()));

@@ -185,7 +185,8 @@ pub fn sizes_text(dispatch: &Dispatch, sizes: [u32; 3]) -> String {
 
 fn dispatches(debugger: &mut Debugger, arguments: &str) -> Result {
     let (flags, wanted) = take_flags(arguments, &["-full"]);
-    let (ids, full) = (debugger.parse_id_list(wanted)?, !flags.is_empty());
+    let ids = debugger.parse_id_list(wanted)?;
+    let full = !flags.is_empty();
     let mut columns = vec![
         ("", 1),
         ("Id", debugger.id_width()),

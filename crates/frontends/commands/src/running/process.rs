@@ -248,8 +248,9 @@ impl Debugger {
         let Some((named, actual)) = self.inferior().mismatched_program() else {
             return Ok(attached);
         };
-        let (named, actual, handling) =
-            (named.display(), actual.display(), MISMATCH_WORDS[how as usize]);
+        let named = named.display();
+        let actual = actual.display();
+        let handling = MISMATCH_WORDS[how as usize];
         warning!(
             self,
             "Build ID mismatch between current exec-file {named}\nand automatically determined exec-file {actual}\n\

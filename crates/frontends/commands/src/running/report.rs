@@ -290,7 +290,8 @@ impl Debugger {
 
     /// Only the first breakpoint or catchpoint is named, as its words run on into the frame's.
     fn add_heading(&self, key: ThreadKey, cause: &Cause, heading: &mut String) {
-        let (hit_by, is_named) = (self.hit_by(key), heading.ends_with(", "));
+        let hit_by = self.hit_by(key);
+        let is_named = heading.ends_with(", ");
         let is_wave = self.session.engine().thread(key).is_ok_and(|thread| thread.is_wave());
         _ = match cause {
             Cause::Breakpoint { number, location, temporary, lanes } if !is_named => {

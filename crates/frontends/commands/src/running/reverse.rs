@@ -135,7 +135,8 @@ fn describe(debugger: &mut Debugger, _: &str) -> Result {
         say!(debugger, "No instructions have been logged.");
         return Ok(());
     };
-    let (dispatch, count) = (recording.dispatch, recording.behind + recording.ahead);
+    let dispatch = recording.dispatch;
+    let count = recording.behind + recording.ahead;
     let mebibytes = recording.bytes as f64 / f64::from(1 << 20);
     say!(
         debugger,

@@ -70,7 +70,8 @@ fn handle(debugger: &mut Debugger, arguments: &str) -> Result {
     if arguments.is_empty() {
         bail!("Argument required (signal to handle).");
     }
-    let (mut chosen, mut actions) = (std::collections::BTreeSet::new(), Vec::new());
+    let mut chosen = std::collections::BTreeSet::new();
+    let mut actions = Vec::new();
     const WORDS: [(&str, usize); 9] = [
         ("all", 1),
         ("stop", 1),
@@ -93,7 +94,8 @@ fn handle(debugger: &mut Debugger, arguments: &str) -> Result {
             Some((action, _)) => actions.push(*action),
             None if word.starts_with(|c: char| c.is_ascii_digit()) => {
                 let (first, last) = word.split_once('-').unwrap_or((word, word));
-                let (first, last) = (numbered(first.parse()?)?, numbered(last.parse()?)?);
+                let first = numbered(first.parse()?)?;
+                let last = numbered(last.parse()?)?;
                 chosen.extend(first.min(last)..=first.max(last));
             }
             None => {

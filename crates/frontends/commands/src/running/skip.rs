@@ -66,7 +66,8 @@ fn skip(debugger: &mut Debugger, arguments: &str) -> Result {
     if !arguments.starts_with('-') {
         return skip_function(debugger, arguments);
     }
-    let (mut file, mut function) = (None, None);
+    let mut file = None;
+    let mut function = None;
     let mut words = quoted_words(arguments)?.into_iter();
     while let Some(option) = words.next() {
         let known = ["-fi", "-file", "-gfi", "-gfile", "-fu", "-function", "-rfu", "-rfunction"]

@@ -34,7 +34,8 @@ impl Debugger {
         mut filter: &str,
         indent: usize,
     ) -> Result {
-        let (mut quiet, mut types) = (false, None);
+        let mut quiet = false;
+        let mut types = None;
         loop {
             filter = match next_word(filter) {
                 ("-q", rest) => {
@@ -49,8 +50,8 @@ impl Debugger {
                 _ => break,
             };
         }
-        let (names, frame) =
-            (basic_regex(filter)?, self.session.selected_frame("No frame selected.")?);
+        let names = basic_regex(filter)?;
+        let frame = self.session.selected_frame("No frame selected.")?;
         let passed = wb_expr::format_passed_arguments(
             &self.session.evaluation(self.session.selection()),
             false,
@@ -82,8 +83,8 @@ impl Debugger {
             let has_namesake = |others: &[wb_symbols::Variable]| {
                 others.iter().any(|other| other.name() == variable.name())
             };
-            let (is_shadowed, shadows) =
-                (has_namesake(&variables[..index]), has_namesake(&variables[index + 1..]));
+            let is_shadowed = has_namesake(&variables[..index]);
+            let shadows = has_namesake(&variables[index + 1..]);
             let declared = if is_shadowed || shadows { variable.declared_at() } else { None };
             let note = declared.map(|at| {
                 let file = at.file.name().rsplit('/').next().unwrap_or_default().to_owned();
