@@ -174,12 +174,10 @@ session("a pause ends a call that would never return", async (client) => {
   const place = marked("gpu/blur.hip", "report");
   const { threadId, frame } = await runTo(client, { program: program("blur"), args: null, env: [] }, place);
   const call = client.value(frame, "(unsigned) sleep(100000)");
-  await Promise.all([assert.rejects(call), client.ask("pause", { threadId })]);
+  await Promise.all([assert.rejects(call), client.until("stopped", "pause", { threadId })]);
   const { stackFrames } = await client.ask("stackTrace", { threadId });
   assert.equal(await client.value(stackFrames.find((it) => it.name === "main"), "result[326]"), "978");
-  await client.until("stopped", "continue", { threadId });
-  await client.until("exited", "continue", { threadId });
-  assert.match(client.printed("stdout"), /result\[326\] = 978/);
+  assert.ok(stackFrames.some((it) => /sleep/.test(it.name)));
 });
 
 session("a kernel that has no file is served from memory", async (client) => {

@@ -122,7 +122,7 @@ fn the_tests_pass_their_linters() {
         run(Command::new(program).current_dir(&*DIRECTORY).args(arguments))
     };
     lint("node", &["node_modules/eslint/bin/eslint.js", "--ignore-pattern=python", "."]);
-    lint("luacheck", &["--globals=vim", "neovim.lua"]);
+    lint("luacheck", &["neovim.lua", "--globals=vim"]);
     lint(
         "emacs",
         &[

@@ -330,7 +330,9 @@ impl Engine {
         });
         let elsewhere = report.thread.is_some_and(|key| key != saved.thread);
         let timed_out = report.causes.iter().any(|cause| matches!(cause, Cause::TimedOut));
-        let unwinding = match signal {
+        // An editor's interrupt is its Ctrl-C.
+        let is_interrupted = matches!(report.causes[..], [Cause::Interrupted]);
+        let unwinding = match signal.or(is_interrupted.then_some(signals::SIGINT)) {
             _ if timed_out && limits.unwind_on_timeout => Some(("timed out".to_owned(), "timeout")),
             Some(signal) if limits.unwind_on_signal && !elsewhere => Some((
                 format!(

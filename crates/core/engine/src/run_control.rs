@@ -186,14 +186,16 @@ impl Engine {
         let activity = plan.map(|plan| Activity::begin(self, scope, plan)).transpose()?;
         let steps_wave = activity.is_some() && self.thread(key)?.is_wave();
         self.set_activity(key, activity)?;
+        let non_stop = self.non_stop;
         let thread = self.thread_mut(key)?;
         thread.lane = scope.lane;
         // Where the user has been looking is no news, unless the pc has been moved since.
         if thread.pending.is_none() && thread.seen_pc.is_none() {
             thread.seen_pc = Some(pc);
         }
-        // A wave that was only paused needs to be told how to move.
-        if thread.activity.is_some() || !with_others {
+        // A wave that was only paused needs to be told how to move. In non-stop mode it has been
+        // asked to stop instead, and is told when that is heard of.
+        if !non_stop && (thread.activity.is_some() || !with_others) {
             thread.state.set_held(true);
         }
         if !self.calls.is_active() {

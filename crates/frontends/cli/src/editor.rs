@@ -123,7 +123,8 @@ fn edit_lines(mut editor: Editor, prompts: &Receiver<Prompt>, outbox: &Outbox) {
         let history = applied.insert(prompt.history);
         outbox.send(match editor.readline(&prompt.text) {
             Ok(line) => {
-                if prompt.is_command && editor.add_history_entry(&line).unwrap_or(false) {
+                let is_users = prompt.is_command && !line.starts_with(wb_commands::SERVER_PREFIX);
+                if is_users && editor.add_history_entry(&line).unwrap_or(false) {
                     save_history(&mut editor, history);
                 }
                 Input::Line(line)

@@ -5,6 +5,10 @@ use crate::{Debugger, Error, Result, help};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
+/// An editor that types into our terminal puts this first. Its line is neither remembered nor
+/// repeated.
+pub const SERVER_PREFIX: &str = "server ";
+
 /// How deep scripts and definitions may call one another.
 const MAX_DEPTH: usize = 1024;
 
@@ -68,6 +72,10 @@ impl Debugger {
 
     /// Runs a line that the user typed. An empty one repeats the last.
     pub fn execute_typed(&mut self, line: &str) -> Result {
+        if let Some(command) = line.strip_prefix(SERVER_PREFIX) {
+            return self.execute_top_level(command);
+        }
+
         self.scripts.typed.extend((!line.trim().is_empty()).then(|| line.to_owned()));
         let line =
             if line.trim().is_empty() { self.scripts.repeat.clone() } else { line.to_owned() };

@@ -46,6 +46,7 @@ pub use data::declaration_text;
 pub use debugger::{Debugger, Options};
 pub use error::{Error, Result, file_error};
 pub use gpu::check;
+pub use interpreter::SERVER_PREFIX;
 pub use interpreter::guarded;
 pub use output::Log;
 pub use running::{lane_ranges, parse_pid};

@@ -79,7 +79,8 @@ impl Processor {
         runner.is_stopped = false;
         runner.is_stepping = request.mode != ResumeMode::Continue;
         runner.is_followed = request.followed;
-        runner.passes_breakpoint = request.step_over;
+        // It holds until the instruction has been executed, even if a stop comes first.
+        runner.passes_breakpoint |= request.step_over;
         if let Some(running) = &mut self.paused_but_for {
             running.insert(id);
         }
