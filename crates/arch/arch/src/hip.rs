@@ -75,6 +75,10 @@ impl GpuRuntime for Hip {
         ["/hip/amd_detail/", "/include/hip/", "/__clang_hip_"].iter().any(|it| path.contains(it))
     }
 
+    fn install_prefix(&self) -> Option<&'static str> {
+        Some("/opt/rocm")
+    }
+
     fn compilers(&self) -> &'static [(&'static str, &'static str, CompilerCall)] {
         &[
             ("libhiprtc", "hiprtcCreateProgram", CompilerCall::Create),

@@ -26,6 +26,11 @@ pub trait GpuRuntime {
     }
     /// Whether a file is one of its headers, at most `depth` directories below their root.
     fn is_header(&self, path: &Path, depth: usize) -> bool;
+    /// How the paths of its toolkit start, where that has a usual place of its own.
+    fn install_prefix(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The library and the name of each function that compiles kernels while the program runs.
     fn compilers(&self) -> &'static [(&'static str, &'static str, CompilerCall)];
 
@@ -34,6 +39,13 @@ pub trait GpuRuntime {
     fn devices(&self) -> Option<&'static dyn DeviceQueries> {
         None
     }
+}
+
+pub fn is_in_toolkit(path: &Path) -> bool {
+    RUNTIMES
+        .iter()
+        .filter_map(|it| it.install_prefix())
+        .any(|it| path.to_string_lossy().starts_with(it))
 }
 
 pub fn is_api_library(name: &str) -> bool {

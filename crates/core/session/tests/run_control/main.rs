@@ -15,7 +15,7 @@ use wb_engine::{Cause, Change, Engine, StepKind, ThreadKey};
 use wb_session::{Event, Movement, NewBreakpoint, Resume, Session, Stop, Trigger, Wait};
 use wb_target::ThreadId;
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 300;
 /// Which instruction of the loop has the breakpoint.
 const BREAKPOINT: u64 = 2;
 
@@ -105,8 +105,11 @@ impl User {
                     assert_eq!(executed % LOOP_LENGTH, BREAKPOINT);
                     assert!(self.hits.insert((id, executed)), "hit twice: {stop:?}");
                 }
-                Cause::Stepped { .. } if stop.is_final => assert_eq!(executed, self.steps[&id]),
-                Cause::Stepped { .. } => {}
+                // Another stop that is due cuts a count of steps short.
+                Cause::Stepped { .. } if stop.is_final && !self.session.engine().is_stop_due() => {
+                    assert_eq!(executed, self.steps[&id])
+                }
+                Cause::Stepped { .. } => assert!(executed <= self.steps[&id]),
                 Cause::Interrupted | Cause::Signal { .. } => _ = self.shown.insert((id, executed)),
                 _ => panic!("{stop:?}"),
             }

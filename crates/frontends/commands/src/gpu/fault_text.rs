@@ -15,9 +15,10 @@ use super::variable_names::Namer;
 pub fn is_library_code(position: &SourcePosition) -> bool {
     let path = position.file.path().to_string_lossy();
     let parts = ["/include/hip/", "/include/c++/", "/lib/clang/", "/device-libs/"];
-    ["/usr/include", "/usr/lib", "/usr/bin", "/opt/rocm"].iter().any(|it| path.starts_with(it))
+    ["/usr/include", "/usr/lib", "/usr/bin"].iter().any(|it| path.starts_with(it))
         || parts.iter().any(|part| path.contains(part))
         || path.ends_with("/wavebreak.h")
+        || wb_arch::is_in_toolkit(position.file.path())
 }
 
 /// One frame of a stack that is known only by its addresses.
