@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub struct SignalPipe {
     reader: UnixStream,
     arrived: Arc<AtomicBool>,
+    handlers: Vec<signal_hook::SigId>,
 }
 
 impl SignalPipe {
@@ -18,11 +19,12 @@ impl SignalPipe {
         let (reader, writer) = UnixStream::pair()?;
         reader.set_nonblocking(true)?;
         let arrived = Arc::default();
+        let mut handlers = Vec::new();
         for &signal in signals {
-            signal_hook::flag::register(signal, Arc::clone(&arrived))?;
-            signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+            handlers.push(signal_hook::flag::register(signal, Arc::clone(&arrived))?);
+            handlers.push(signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?);
         }
-        Ok(Self { reader, arrived })
+        Ok(Self { reader, arrived, handlers })
     }
 
     /// Whether any has ever arrived.
@@ -33,6 +35,14 @@ impl SignalPipe {
     /// Whether any has arrived since the last call.
     pub fn take(&self) -> bool {
         (&self.reader).read(&mut [0; 4096]).is_ok_and(|count| count > 0)
+    }
+}
+
+impl Drop for SignalPipe {
+    fn drop(&mut self) {
+        for &handler in &self.handlers {
+            signal_hook::low_level::unregister(handler);
+        }
     }
 }
 

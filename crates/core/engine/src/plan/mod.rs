@@ -6,11 +6,12 @@ mod escape;
 mod step;
 
 use crate::breakpoint::Hits;
+use crate::thread::Pending;
 use crate::{Cause, Change, Engine, Error, Motion, Result, Scope, StepKind, ThreadKey};
 pub(crate) use back::Destination;
 use step::Step;
 use wb_symbols::{Frame, FrameId, FrameKind, Function, Program};
-use wb_target::ResumeMode;
+use wb_target::{ResumeMode, StopReason};
 
 /// An address at which the command wants to look again.
 #[derive(Clone)]
@@ -67,6 +68,8 @@ pub(crate) struct Activity {
     pub waypoints: Vec<Waypoint>,
     /// How to go on at the waypoint, when that only ends a signal handler's interruption.
     interrupted: Option<ResumeMode>,
+    /// The stop that is filed on the thread ended an earlier command's move, and is no progress.
+    follows_earlier_move: bool,
 }
 
 /// Where a stopped thread is.
@@ -236,12 +239,26 @@ impl Plan {
     }
 }
 
+fn has_unexamined_move(engine: &Engine, scope: Scope) -> bool {
+    let Ok(view) = engine.view(Scope { frame: 0, ..scope }) else { return false };
+    let Some(Pending::Stop(stop)) = view.thread.and_then(|it| it.pending.as_ref()) else {
+        return false;
+    };
+    matches!(stop.reason, StopReason::Stepped | StopReason::Watchpoints { .. })
+        && view.pc() == Ok(stop.pc)
+}
+
 impl Activity {
     pub fn begin(engine: &Engine, scope: Scope, mut plan: Plan) -> Result<Self> {
         let position = Position::of(engine, scope)?;
         let first = plan.first(&position)?;
-        let mut activity =
-            Self { plan, mode: ResumeMode::Step, waypoints: Vec::new(), interrupted: None };
+        let mut activity = Self {
+            plan,
+            mode: ResumeMode::Step,
+            waypoints: Vec::new(),
+            interrupted: None,
+            follows_earlier_move: has_unexamined_move(engine, scope),
+        };
         activity.follow(&position, first);
         Ok(activity)
     }
@@ -318,6 +335,7 @@ impl Engine {
         else {
             return Ok(());
         };
+        let executed = !std::mem::take(&mut activity.follows_earlier_move) && executed;
         let had_waypoints = !activity.waypoints.is_empty();
         let outcome = Position::of(self, self.scope_of(key))
             .and_then(|position| activity.advance(&position, executed));

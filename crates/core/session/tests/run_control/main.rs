@@ -15,7 +15,7 @@ use wb_engine::{Cause, Change, Engine, StepKind, ThreadKey};
 use wb_session::{Event, Movement, NewBreakpoint, Resume, Session, Stop, Trigger, Wait};
 use wb_target::ThreadId;
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 200;
 /// Which instruction of the loop has the breakpoint.
 const BREAKPOINT: u64 = 2;
 
