@@ -48,9 +48,13 @@ pub fn on_large_stack(
 }
 
 pub fn session(gpu: Option<&str>) -> Result<Session, String> {
+    session_with(gpu, crate::gpu_choice::tracer(gpu)?)
+}
+
+pub fn session_with(gpu: Option<&str>, tracer: wb_host::Tracer) -> Result<Session, String> {
     let gpus = crate::gpu_choice::backends(gpu)?;
-    let engine = wb_host::PtraceBackend::new(crate::gpu_choice::tracer(gpu)?)
-        .and_then(|host| Engine::new(Box::new(host), gpus));
+    let engine =
+        wb_host::PtraceBackend::new(tracer).and_then(|host| Engine::new(Box::new(host), gpus));
     Ok(Session::new(engine.map_err(|error| error.to_string())?, wb_spin::find_spin))
 }
 

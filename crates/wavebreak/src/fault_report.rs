@@ -49,7 +49,7 @@ fn report(debugger: &mut Debugger, pid: &str, signal: i32, work_item: &str) -> R
         debugger.session.engine().backtrace(scope).filter_map(|frame| frame.position()).collect();
     let own = positions
         .iter()
-        .find(|position| !wb_commands::check::is_library_code(position))
+        .find(|position| !wb_faults::is_library_code(position))
         .or(positions.first());
     text.extend(own.map(|position| debugger.source_line(position) + "\n"));
     text += &debugger.capture(|debugger| debugger.execute("backtrace")).0;

@@ -9,7 +9,6 @@ macro_rules! complain {
     }};
 }
 
-mod check;
 mod debug;
 mod doctor;
 mod dump_report;
@@ -38,6 +37,10 @@ fn print(text: &str) -> ExitCode {
     }
 }
 
+fn check(arguments: &[OsString]) -> ExitCode {
+    wb_check::main(arguments, |gpu| debug::session_with(Some(gpu), wb_host::Tracer::Debugger))
+}
+
 fn main() -> ExitCode {
     let mut arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     // These may stand before a subcommand as well as after it.
@@ -45,14 +48,14 @@ fn main() -> ExitCode {
     while let Some(option) = arguments.get(position).map(|argument| argument.as_bytes()) {
         position += match option {
             b"--seed" => 2,
-            _ if option == check::CTEST_OPTION.as_bytes() => 2,
+            _ if option == wb_check::CTEST_OPTION.as_bytes() => 2,
             _ if option.starts_with(b"--gpu=") || option.starts_with(b"--seed=") => 1,
             _ => break,
         };
     }
     let subcommand = match arguments.get(position).map(|argument| argument.as_bytes()) {
         Some(b"run") => run::main,
-        Some(b"check") => check::main,
+        Some(b"check") => check,
         Some(b"doctor") => doctor::main,
         Some(argument) if argument == wb_sim_device::REPORT_ARGUMENT.as_bytes() => {
             fault_report::main

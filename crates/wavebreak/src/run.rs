@@ -75,7 +75,7 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
 }
 
 /// The value of `--seed=N` or of `--seed N`, if `option` is one of them. `rest` follows it.
-pub fn take_seed(option: &str, rest: &mut &[OsString]) -> Option<Result<u64, String>> {
+fn take_seed(option: &str, rest: &mut &[OsString]) -> Option<Result<u64, String>> {
     let text = match option.strip_prefix("--seed")? {
         "" => rest.split_off_first().map(|next| next.to_string_lossy()).unwrap_or_default(),
         attached => attached.strip_prefix('=')?.into(),

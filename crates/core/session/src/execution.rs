@@ -154,6 +154,11 @@ impl Session {
         Ok(())
     }
 
+    /// Lets every stopped thread of every inferior go on, with no wait, whatever the mode.
+    pub fn resume_everything(&mut self) -> Result {
+        self.engine.resume_all()
+    }
+
     fn set_moving(&mut self, scope: Scope, motion: Motion, direction: Direction) -> Result {
         match direction {
             Direction::Forward => self.engine.resume(scope, motion),

@@ -5,8 +5,8 @@ use crate::breakpoints;
 use crate::wire::event;
 use wb_commands::Debugger;
 use wb_commands::breakpoints::{caught_details, caught_summary};
-use wb_commands::check::Explanation;
 use wb_engine::{Cause, Change, signals};
+use wb_faults::Explanation;
 use wb_session::{Event, Stop};
 use wb_target::Exit;
 

@@ -39,7 +39,7 @@ use memory::Memory;
 pub use notices::REPORT_ARGUMENT;
 use schedule::Scheduler;
 use selection::LoadedFiles;
-pub use settings::{Settings, like_hardware, parse_cards, parse_seed};
+pub use settings::{SEED_VARIABLE, Settings, like_hardware, parse_cards, parse_seed};
 pub use wb_sim::APERTURES;
 
 struct Device {

@@ -12,7 +12,7 @@ use crate::card::{Card, MAX_CARDS, simulated_names};
 const CARDS_VARIABLE: &str = "WAVEBREAK_SIM_CARDS";
 const ANNOUNCE_VARIABLE: &str = "WAVEBREAK_SIM_ANNOUNCE";
 
-const SEED_VARIABLE: &str = "WAVEBREAK_SIM_SEED";
+pub const SEED_VARIABLE: &str = "WAVEBREAK_SIM_SEED";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {

@@ -1,7 +1,5 @@
 //! The simulator's checks: turning them and shuffling on.
 
-pub use super::fault_text::{Call, ExplainedPlace, Explanation, is_library_code};
-pub use super::stray_addresses::describe_stray_address;
 use crate::Debugger;
 use crate::settings::Field;
 use crate::table::Table;
@@ -89,10 +87,10 @@ fn kinds(debugger: &Debugger) -> Option<FindingKinds> {
 }
 
 /// `None` turns the checks off.
-pub fn set_checks(setup: &mut Setup, kinds: Option<FindingKinds>) {
+fn set_checks(setup: &mut Setup, kinds: Option<FindingKinds>) {
     set_variable(setup, FindingKinds::VARIABLE, kinds.map(FindingKinds::list).as_deref());
 }
 
-pub fn set_seed(setup: &mut Setup, seed: Option<u64>) {
+fn set_seed(setup: &mut Setup, seed: Option<u64>) {
     set_variable(setup, SEED_VARIABLE, seed.map(|seed| seed.to_string()).as_deref());
 }

@@ -4,14 +4,11 @@ mod across;
 mod arrays;
 pub mod check;
 mod crowds;
-mod fault_text;
 mod groups;
 mod hangs;
 mod lanes;
 pub mod listings;
-mod stray_addresses;
 mod tiles;
-mod variable_names;
 
 pub use groups::coordinates;
 

@@ -249,7 +249,7 @@ impl Debugger {
                 let scope = self.session.engine().scope_of(key);
                 if let Some(fault) = fault.as_ref().filter(|it| it.problem != Problem::Unexplained)
                 {
-                    let text = crate::check::Explanation::new(fault, self.session.engine(), scope);
+                    let text = wb_faults::Explanation::new(fault, self.session.engine(), scope);
                     let lane = fault.lanes.trailing_zeros();
                     match fault.lanes & fault.lanes.wrapping_sub(1) {
                         _ if fault.lanes == 0 => say!(self, "{text}."),
@@ -260,12 +260,7 @@ impl Debugger {
                     }
                 }
                 if let Some(text) = fault.as_ref().and_then(|fault| {
-                    crate::check::describe_stray_address(
-                        self.session.engine(),
-                        scope,
-                        *signal,
-                        fault,
-                    )
+                    wb_faults::describe_stray_address(self.session.engine(), scope, *signal, fault)
                 }) {
                     say!(self, "{}", Style::Plain.of(text));
                 }

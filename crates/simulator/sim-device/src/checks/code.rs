@@ -55,7 +55,8 @@ fn read_object(device: &Device, object: &CodeObject) -> Option<LoadedModule> {
     let bytes = match &object.source {
         CodeSource::HostMemory { address, size } => read(device.memory.program(), *address, *size)?,
         CodeSource::File { path, offset, size } => {
-            let file = std::fs::File::open(path).ok()?;
+            let directory = PathBuf::from(format!("/proc/{}/cwd", device.program.as_raw_pid()));
+            let file = std::fs::File::open(directory.join(path)).ok()?;
             read(&file, *offset, size.or(file.metadata().ok()?.len().checked_sub(*offset))?)?
         }
         _ => return None,
@@ -261,7 +262,8 @@ impl SourceLookup for Code {
             // A caller's frame is not where the registers say.
             Some(start) if start.space != AddressSpace::PrivateLane || pc == own_pc => {
                 let ty = variable.ty();
-                Subscript::Array { start, size: ty.size(), has_numbers: has_numbers(&ty) }
+                let has_own_place = known.object_at(own_pc).is_some_and(|it| it.columns.contains_key(&own_pc));
+ Subscript::Array { start, size: ty.size(), has_numbers: has_numbers(&ty), has_own_place }
             }
             _ => Subscript::Unplaced,
         }

@@ -106,7 +106,7 @@ impl Checking<'_> {
         }
         self.wave.stack.is_scaled |=
             matches!(access.space, Space::Buffer(_)) && is_on_stack(registers, op);
-        if let Some(address) = stack::fixed_address(registers, op, context.lanes) {
+        if stack::may_be_spill(op) && let Some(address) = stack::fixed_address(registers, op, context.lanes) {
             return self.clear_uniform(op, context, address, lanes);
         }
         let has_sound_address = self
@@ -129,7 +129,7 @@ impl Checking<'_> {
             _ => Footprint::measure(registers, op),
         };
         let (Some(footprint), true) = (&footprint, has_sound_address) else { return false };
-        if op.sources[0].is_row()
+        if !access.is_scalar
             && let Some(bounds) =
                 self.array_overrun(registers, op, context, (footprint.space, footprint.span()))
         {

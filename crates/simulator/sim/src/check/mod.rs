@@ -45,6 +45,7 @@ use pages::{PAGE_BYTES, Page};
 pub(crate) use quick::CheckSharedLoad;
 use quick::Reads;
 use races::Clock;
+pub(crate) use stack::may_be_spill;
 use streams::OpenUse;
 pub use streams::{Operation, Rival, Rows, Use};
 use undefined::Shadow;

@@ -6,7 +6,7 @@ use super::Checking;
 use crate::CheckFailure;
 use crate::exec::access::{Space, access_of};
 use crate::exec::buffer::scratch_offset;
-use crate::exec::{Context, Op};
+use crate::exec::{Context, Op, Place};
 use crate::registers::Registers;
 
 #[derive(Default)]
@@ -75,11 +75,22 @@ impl Checking<'_> {
     }
 }
 
-/// The address of an access that is of private memory and has no vector part, as a spill is.
+/// Whether an access is at a fixed place in its frame, if it is of private memory at all.
+#[inline(always)]
+pub fn may_be_spill(op: &Op) -> bool {
+    const STACK_AND_FRAME_POINTERS: [Place; 2] = [Place::scalar(32), Place::scalar(33)];
+    let base = op.sources[2];
+    !op.sources[0].is_row()
+        && match access_of(op).space {
+            Space::Private => base.as_constant().is_some() || STACK_AND_FRAME_POINTERS.contains(&base),
+            space => matches!(space, Space::Buffer(_)),
+        }
+}
+
+/// The address of an access that [`may_be_spill`], if it is of private memory.
 #[inline(always)]
 pub fn fixed_address(registers: &Registers, op: &Op, lanes: usize) -> Option<u64> {
     let base = match access_of(op).space {
-        _ if op.sources[0].is_row() => return None,
         Space::Private => registers.get(op.sources[2]),
         Space::Buffer(_) => scratch_offset(registers, op)? >> lanes.trailing_zeros(),
         _ => return None,

@@ -44,6 +44,8 @@ pub enum Subscript {
         start: Address,
         size: u64,
         has_numbers: bool,
+        /// The instruction does not just have the place of the one before it.
+        has_own_place: bool,
     },
 }
 
@@ -127,7 +129,7 @@ impl Checking<'_> {
         match source.array_at(&place) {
             Subscript::None => return NAMELESS,
             Subscript::Unplaced => {}
-            Subscript::Array { start, size, has_numbers } => {
+            Subscript::Array { start, size, has_numbers, has_own_place } => {
                 entry.array = Some((start.space, start.offset..start.offset + size));
                 let is_merged = || {
                     super::dataflow::fetch(context, op.pc).is_none_or(|it| it.has_two_addresses())
@@ -136,7 +138,7 @@ impl Checking<'_> {
                     _ if !has_numbers => 0,
                     // Unoptimised code has true places.
                     Space::Generic => size,
-                    _ if is_merged() => 0,
+                    _ if !has_own_place || is_merged() => 0,
                     _ => access.bytes.into(),
                 };
             }

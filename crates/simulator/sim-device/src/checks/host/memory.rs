@@ -14,6 +14,8 @@ use crate::checks::calls::{self, Call, Request, Size, StreamName};
 /// The runtime packs blocks up to this size beside its own. A larger one is mapped alone.
 const LARGEST_PACKED: u64 = 2 << 20;
 const MAX_RETRIES: u32 = 2;
+/// An address that no runtime can free.
+const NO_BLOCK: u64 = 1;
 
 impl Host {
     /// What HIP allocates for itself is left alone.
@@ -79,7 +81,7 @@ impl Host {
         if self.blocks.is_quarantined(start) {
             self.report_invalid_free(open);
             // HSA is to refuse it, as it would have.
-            message.arguments[0] += 1;
+            message.arguments[0] = NO_BLOCK;
             return;
         }
         let stack =
@@ -210,6 +212,10 @@ impl Host {
         self.guards.drop_block(address);
         let Some(held) = self.blocks.at(address) else { return };
         let allocation = held.allocation.clone();
+        if self.blocks.is_quarantined(allocation.start) {
+            // HSA still knows the block, so HIP might accept it.
+            exchange.message.arguments[0] = NO_BLOCK;
+        }
         if held.freed_at.is_some() || allocation.start != address {
             return self.report_invalid_free(open);
         }

@@ -1,5 +1,8 @@
 //! Puts a fault into words, with its places and variables looked up in the program.
 
+mod stray_addresses;
+mod variable_names;
+
 use std::fmt;
 
 use wb_engine::{Engine, Scope};
@@ -9,7 +12,8 @@ use wb_target::{
     address_phrase,
 };
 
-use super::variable_names::Namer;
+pub use stray_addresses::describe_stray_address;
+use variable_names::Namer;
 
 /// Whether a line belongs to the compiler or to an installed library, rather than to the user.
 pub fn is_library_code(position: &SourcePosition) -> bool {

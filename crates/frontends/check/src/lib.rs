@@ -23,21 +23,27 @@ pub use options::CTEST_OPTION;
 use options::{Options, USAGE, parse};
 use report::{Process, Report};
 use suppressions::Suppressions;
-use wb_commands::check::{set_checks, set_seed};
-use wb_engine::{Engine, InferiorId};
-use wb_session::find_program;
-use wb_target::{Exit, FindingKind, Severity};
+use wb_session::{Session, Start, StopAt, Wait, find_program};
+use wb_target::{Exit, FindingKind, FindingKinds, Severity};
 
 const FOUND: u8 = 1;
 const FAILED: u8 = 2;
 
-pub fn main(arguments: &[OsString]) -> ExitCode {
+/// Writes a line to standard error. There is nowhere to say that this has failed.
+fn complain(message: impl std::fmt::Display) {
+    _ = writeln!(std::io::stderr(), "wavebreak: {message}");
+}
+
+/// Makes a session for the value of `--gpu`.
+type OpenSession = fn(&str) -> Result<Session, String>;
+
+pub fn main(arguments: &[OsString], open: OpenSession) -> ExitCode {
     let outcome = parse(arguments).map_err(Box::from).and_then(|options| match options {
-        Some(options) => check(&options),
+        Some(options) => check(&options, open),
         None => Ok(writeln!(std::io::stdout(), "{USAGE}").map(|()| 0)?),
     });
     ExitCode::from(outcome.unwrap_or_else(|reason| {
-        complain!("{reason}");
+        complain(reason);
         FAILED
     }))
 }
@@ -48,13 +54,15 @@ fn is_script(path: &Path) -> bool {
     read.is_ok() && &start == b"#!"
 }
 
-fn start(options: &Options<'_>, journal: &Path) -> Result<(Engine, InferiorId), Box<dyn Error>> {
-    let gpus = crate::gpu_choice::backends(Some(options.gpu))?;
-    let mut engine =
-        Engine::new(Box::new(wb_host::PtraceBackend::new(wb_host::Tracer::Debugger)?), gpus)?;
-    engine.settings.detach_on_fork = false;
-    engine.settings.schedule_multiple = true;
-    let id = engine.inferiors().next().ok_or("there is no inferior")?.id;
+/// Leaves the program before its first instruction.
+fn start(
+    session: &mut Session,
+    options: &Options<'_>,
+    journal: &Path,
+) -> Result<(), Box<dyn Error>> {
+    session.settings_mut().detach_on_fork = false;
+    session.settings_mut().schedule_multiple = true;
+    session.settings_changed();
     let mut program = find_program(Path::new(&options.command[0]));
     let mut arguments: Vec<OsString> = Vec::new();
     if is_script(&program) {
@@ -62,17 +70,19 @@ fn start(options: &Options<'_>, journal: &Path) -> Result<(Engine, InferiorId), 
         arguments.extend(["-c".into(), r#"exec "$0" "$@""#.into(), script.into()]);
     }
     arguments.extend_from_slice(&options.command[1..]);
-    engine.load_executable(id, Some(&program))?;
-    let setup = &mut engine.inferior_mut(id)?.setup;
-    set_checks(setup, Some(options.kinds));
-    if options.seed.is_some() {
-        set_seed(setup, options.seed);
+    session.load_program(Some(&program))?;
+    let setup = session.setup_mut();
+    setup.environment.insert(FindingKinds::VARIABLE.into(), options.kinds.list().into());
+    if let Some(seed) = options.seed {
+        setup.environment.insert(wb_sim_device::SEED_VARIABLE.into(), seed.to_string().into());
     }
     setup.environment.insert(wb_sim_device::journal::VARIABLE.into(), journal.into());
     let quoted = shlex::bytes::try_join(arguments.iter().map(|argument| argument.as_bytes()))?;
     setup.arguments = wb_sys::text::from_bytes(&quoted);
-    engine.launch(id)?;
-    Ok((engine, id))
+    let request =
+        Start { stop_at: Some(StopAt::FirstInstruction), record: false, wait: Wait::Background };
+    let prepared = session.prepare_start(request)?;
+    Ok(session.start(prepared)?)
 }
 
 fn create(path: &str) -> Result<std::fs::File, String> {
@@ -135,7 +145,7 @@ fn sift(outcome: &mut Outcome, suppressions: &Suppressions) {
     outcome.findings = kept.into_iter().cloned().collect();
 }
 
-fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
+fn check(options: &Options<'_>, open: OpenSession) -> Result<u8, Box<dyn Error>> {
     let mut suppressions = Suppressions::default();
     options.suppressions.iter().try_for_each(|path| suppressions.read(path))?;
     let pattern = options.output.filter(|it| file_for(it, 0, None) != file_for(it, 1, Some(1)));
@@ -146,7 +156,8 @@ fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
         (None, Format::Json | Format::Sarif) => Some(Box::new(std::io::stdout())),
     };
     let journal = tempfile::NamedTempFile::new()?;
-    let (engine, id) = start(options, journal.path())?;
+    let mut session = open(options.gpu)?;
+    start(&mut session, options, journal.path())?;
     let mut shown = Vec::new();
     let mut show = |report: &Report| {
         let is_due = report.severity == Severity::Error
@@ -158,7 +169,7 @@ fn check(options: &Options<'_>) -> Result<u8, Box<dyn Error>> {
         }
         Ok(())
     };
-    let mut outcome = Job::new(engine, id, journal.path()).run(&mut show)?;
+    let mut outcome = Job::new(session, journal.path()).run(&mut show)?;
     if let Some(path) = options.new_suppressions {
         create(path)?.write_all(suppressions::text_for(&outcome.findings).as_bytes())?;
     }

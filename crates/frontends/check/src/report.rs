@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use wb_commands::check::{Call, ExplainedPlace, Explanation};
 use wb_engine::{Engine, Inferior, Scope, ThreadKey};
+use wb_faults::{Call, ExplainedPlace, Explanation};
 use wb_target::{Fault, FindingKind, Machine, PlaceRole, Problem, Severity, Signal, WorkItem};
 
 const MAX_FRAMES: usize = 32;
@@ -94,7 +94,7 @@ impl Report {
         };
         if let Some(fault) = fault {
             report.explain(fault, Explanation::new(fault, engine, scope));
-            let more = wb_commands::check::describe_stray_address(engine, scope, signal, fault);
+            let more = wb_faults::describe_stray_address(engine, scope, signal, fault);
             report.message.extend(more.map(|more| format!(". {more}")));
         }
         report

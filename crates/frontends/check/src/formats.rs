@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use wb_commands::check::Call;
+use wb_faults::Call;
 use wb_target::{FindingKind, Severity};
 
 use super::coverage::{Coverage, Gap};

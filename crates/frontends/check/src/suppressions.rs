@@ -2,7 +2,7 @@
 //! and `library=`, each with a pattern.
 
 use glob::Pattern;
-use wb_commands::check::Call;
+use wb_faults::Call;
 use wb_target::FindingKind;
 
 use super::report::Report;

@@ -64,10 +64,6 @@ pub fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> 
         arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-'))
     {
         arguments = &arguments[1..];
-        if let Some(seed) = crate::run::take_seed(argument, &mut arguments) {
-            options.seed = Some(seed?);
-            continue;
-        }
         let (name, attached) = argument.split_once('=').unzip();
         let mut value = || {
             let given = attached.or_else(|| arguments.split_off_first()?.to_str());
@@ -76,6 +72,9 @@ pub fn parse(mut arguments: &[OsString]) -> Result<Option<Options<'_>>, String> 
         match name.unwrap_or(argument) {
             "--gpu" => options.gpu = value()?,
             "--format" => options.format = Format::from_name(value()?)?,
+            "--seed" => {
+                options.seed = Some(wb_sim_device::parse_seed(value()?).map_err(|it| it + ".")?)
+            }
             "--output" => options.output = Some(value()?),
             CTEST_OPTION => {
                 options.output = Some(value()?);

@@ -6,10 +6,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTRAP};
-use wb_engine::{Cause, Change, Engine, Event, InferiorId, StopReport};
+use wb_engine::{Cause, Change, InferiorId};
+use wb_session::{Event, Session, Stop};
 use wb_sim_device::journal::{self, Entry};
 use wb_target::{Exit, Problem, Signal};
 
+use super::complain;
 use super::coverage::{Coverage, Gap};
 use super::report::{Process, Report};
 
@@ -32,7 +34,7 @@ struct Member {
 }
 
 pub struct Job<'a> {
-    engine: Engine,
+    session: Session,
     first: InferiorId,
     journal: &'a Path,
     members: BTreeMap<InferiorId, Member>,
@@ -53,11 +55,11 @@ pub struct Outcome {
 }
 
 impl<'a> Job<'a> {
-    /// The first process has been launched.
-    pub fn new(engine: Engine, first: InferiorId, journal: &'a Path) -> Self {
+    /// The first process has been started, and is selected.
+    pub fn new(session: Session, journal: &'a Path) -> Self {
         Self {
-            engine,
-            first,
+            first: session.selection().inferior,
+            session,
             journal,
             members: BTreeMap::new(),
             end: None,
@@ -72,7 +74,7 @@ impl<'a> Job<'a> {
     pub fn run(mut self, show: &mut dyn FnMut(&Report) -> std::io::Result<()>) -> Result<Outcome> {
         let (mut is_stopped, mut shown) = (true, 0);
         let exit = loop {
-            while let Some(event) = self.engine.next_event() {
+            while let Some(event) = self.session.next_event() {
                 is_stopped |= matches!(event, Event::Stopped(_));
                 self.take_in(event)?;
             }
@@ -82,11 +84,11 @@ impl<'a> Job<'a> {
                 break exit;
             }
             if std::mem::take(&mut is_stopped) {
-                self.engine.prune_inferiors(&[self.first]);
-                self.engine.resume_all()?;
+                self.session.prune_inferiors();
+                self.session.resume_everything()?;
             }
             let patience = self.end.map(|_| GRACE);
-            let wake = self.engine.turn(&[], patience);
+            let wake = self.session.turn(&[], patience);
             if wake.interrupt || wake.terminate {
                 self.interrupt()?;
             }
@@ -95,12 +97,12 @@ impl<'a> Job<'a> {
     }
 
     fn live(&self) -> Vec<InferiorId> {
-        self.engine.inferiors().filter(|it| it.is_live()).map(|it| it.id).collect()
+        self.session.engine().inferiors().filter(|it| it.is_live()).map(|it| it.id).collect()
     }
 
     fn exit_if_over(&self) -> Option<Exit> {
         let (exit, ended) = self.end?;
-        let mut live = self.engine.inferiors().filter(|inferior| inferior.is_live());
+        let mut live = self.session.engine().inferiors().filter(|inferior| inferior.is_live());
         let is_in_grace = ended.elapsed() < GRACE;
         (!live.any(|inferior| is_in_grace || inferior.gpu().is_some())).then_some(exit)
     }
@@ -109,7 +111,7 @@ impl<'a> Job<'a> {
         for id in self.live() {
             let process = self.member(id).map(|member| member.process.clone());
             self.coverage.left_running.extend(process);
-            _ = self.engine.detach(id);
+            _ = self.session.detach(id);
         }
         let mut coverage = self.coverage;
         let journal = journal::read(self.journal)?;
@@ -131,12 +133,14 @@ impl<'a> Job<'a> {
     fn interrupt(&mut self) -> Result {
         self.coverage.gaps.push(Gap::Interrupted);
         self.end.get_or_insert((Exit::Signal(SIGINT), Instant::now()));
-        Ok(self.live().into_iter().try_for_each(|id| self.engine.kill(id))?)
+        Ok(self.live().into_iter().try_for_each(|id| self.session.kill(id).map(drop))?)
     }
 
     /// Brings what is known of a process up to date, if it still runs.
     fn member(&mut self, id: InferiorId) -> Option<&mut Member> {
-        let Some(inferior) = self.engine.inferior(id).ok().filter(|it| it.pid().is_some()) else {
+        let Some(inferior) =
+            self.session.engine().inferior(id).ok().filter(|it| it.pid().is_some())
+        else {
             return self.members.get_mut(&id);
         };
         let uses_gpu = inferior.gpu().is_some();
@@ -172,7 +176,7 @@ impl<'a> Job<'a> {
     fn take_in(&mut self, event: Event) -> Result {
         match event {
             Event::Stopped(stop) => return self.on_stop(&stop),
-            Event::Changed(Change::Warning(text)) => complain!("warning: {text}"),
+            Event::Changed(Change::Warning(text)) => complain(format!("warning: {text}")),
             Event::Changed(Change::ProcessStarted { inferior, .. })
             | Event::Changed(Change::LibraryChanged { inferior, .. }) => {
                 self.member(inferior);
@@ -193,7 +197,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn on_stop(&mut self, stop: &StopReport) -> Result {
+    fn on_stop(&mut self, stop: &Stop) -> Result {
         for cause in &stop.causes {
             match cause {
                 Cause::Failed(reason) => self.coverage.gaps.push(Gap::Lost(reason.to_string())),
@@ -214,11 +218,13 @@ impl<'a> Job<'a> {
 
     fn on_signal(
         &mut self,
-        stop: &StopReport,
+        stop: &Stop,
         signal: Signal,
         fault: Option<&wb_target::Fault>,
     ) -> Result {
-        let Some(Ok(thread)) = stop.thread.map(|key| self.engine.thread(key)) else {
+        let Some(Ok(thread)) =
+            stop.place.and_then(|place| place.thread).map(|key| self.session.engine().thread(key))
+        else {
             return Ok(());
         };
         let (key, is_wave) = (thread.key, thread.is_wave());
@@ -229,7 +235,7 @@ impl<'a> Job<'a> {
         let Some(process) = self.member(stop.inferior).map(|it| it.process.clone()) else {
             return Ok(());
         };
-        let finding = Report::of_signal(&self.engine, key, process.clone(), signal, fault);
+        let finding = Report::of_signal(self.session.engine(), key, process.clone(), signal, fault);
         let member = self.members.get_mut(&stop.inferior).ok_or("a process has been lost")?;
         if !is_wave && !is_finding {
             member.crash = Some((signal, finding));
@@ -238,7 +244,7 @@ impl<'a> Job<'a> {
         member.has_failed |= signal != SIGTRAP;
         let problem = fault.map_or(&Problem::Unexplained, |fault| &fault.problem);
         if matches!(problem, Problem::NotSimulated(_) | Problem::Internal) {
-            complain!("{finding}");
+            complain(finding);
             self.coverage.gaps.push(Gap::RefusedInstruction(process));
         } else {
             self.add(finding);
@@ -251,7 +257,7 @@ impl<'a> Job<'a> {
     }
 
     fn end_process(&mut self, id: InferiorId, signal: Signal) {
-        _ = self.engine.kill(id);
+        _ = self.session.kill(id);
         if id == self.first {
             self.end.get_or_insert((Exit::Signal(signal), Instant::now()));
         }
