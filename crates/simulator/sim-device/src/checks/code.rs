@@ -262,8 +262,14 @@ impl SourceLookup for Code {
             // A caller's frame is not where the registers say.
             Some(start) if start.space != AddressSpace::PrivateLane || pc == own_pc => {
                 let ty = variable.ty();
-                let has_own_place = known.object_at(own_pc).is_some_and(|it| it.columns.contains_key(&own_pc));
- Subscript::Array { start, size: ty.size(), has_numbers: has_numbers(&ty), has_own_place }
+                let has_own_place =
+                    known.object_at(own_pc).is_some_and(|it| it.columns.contains_key(&own_pc));
+                Subscript::Array {
+                    start,
+                    size: ty.size(),
+                    has_numbers: has_numbers(&ty),
+                    has_own_place,
+                }
             }
             _ => Subscript::Unplaced,
         }

@@ -106,7 +106,9 @@ impl Checking<'_> {
         }
         self.wave.stack.is_scaled |=
             matches!(access.space, Space::Buffer(_)) && is_on_stack(registers, op);
-        if stack::may_be_spill(op) && let Some(address) = stack::fixed_address(registers, op, context.lanes) {
+        if stack::may_be_spill(op)
+            && let Some(address) = stack::fixed_address(registers, op, context.lanes)
+        {
             return self.clear_uniform(op, context, address, lanes);
         }
         let has_sound_address = self

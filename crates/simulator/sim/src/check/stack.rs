@@ -82,7 +82,9 @@ pub fn may_be_spill(op: &Op) -> bool {
     let base = op.sources[2];
     !op.sources[0].is_row()
         && match access_of(op).space {
-            Space::Private => base.as_constant().is_some() || STACK_AND_FRAME_POINTERS.contains(&base),
+            Space::Private => {
+                base.as_constant().is_some() || STACK_AND_FRAME_POINTERS.contains(&base)
+            }
             space => matches!(space, Space::Buffer(_)),
         }
 }

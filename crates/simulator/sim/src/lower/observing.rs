@@ -47,8 +47,7 @@ impl Builder {
                         || self.follows_undefined());
                     let handler = match access.space {
                         Space::Local if is_simple => self.level.handler::<check::CheckSharedLoad>(),
-                        _ if check::may_be_spill(&op) && !self.follows_undefined() =>
-                        {
+                        _ if check::may_be_spill(&op) && !self.follows_undefined() => {
                             check::check_spill
                         }
                         _ => check::check_access,
