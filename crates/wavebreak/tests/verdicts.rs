@@ -98,6 +98,8 @@ fn a_run_that_was_not_checked_does_not_pass() {
     alone("refused").assert_incomplete("not simulated");
     in_shell("$PROGRAM clean; env -u LD_PRELOAD $PROGRAM idle; true")
         .assert_incomplete("did not start");
+    alone("unawaited").only_fault("out-of-bounds", "late");
+    alone("abandoned").assert_incomplete("ended before its kernels");
     alone("killed").assert_incomplete("SIGKILL");
     in_shell("$PROGRAM killed; true").assert_incomplete("SIGKILL");
     let verdict = check(&["--allow-no-kernels", "sh", "-c", "$PROGRAM idle"]);

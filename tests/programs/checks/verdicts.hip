@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <hip/hip_runtime.h>
 #include <string>
+#include <unistd.h>
 
 __global__ void fill(int *out, int count) {
     assert(count > 0);  // @assert
@@ -12,6 +13,11 @@ __global__ void fill(int *out, int count) {
 }
 
 __global__ void refused() { asm volatile("s_setvskip s0, s0"); }
+
+__global__ void slow(volatile int *out, int rounds) {
+    for (int round = 0; round < rounds; round++) *out = round;
+    out[100] = 1;  // @late
+}
 
 int main(int, char **argv) {
     std::string way = argv[1];
@@ -24,6 +30,8 @@ int main(int, char **argv) {
     (void)hipMemcpy(&last, out + 99, sizeof last, hipMemcpyDeviceToHost);
     std::printf("last %d\n", last);
     std::fflush(stdout);
+    if (way == "unawaited") slow<<<1, 1>>>(out, 200000);
+    if (way == "abandoned") slow<<<1, 1>>>(out, 2000000000), sleep(2), _exit(0);
     if (way == "crash") *(volatile int *)nullptr = 1;  // @crash
     if (way == "killed") raise(SIGKILL);
     return way == "failing" ? 7 : 0;

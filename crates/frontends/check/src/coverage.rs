@@ -17,6 +17,8 @@ pub enum Gap {
     RefusedInstruction(Process),
     /// It has loaded the runtime, but has lost the environment or the device has failed.
     NoSimulator(Process),
+    /// It has ended while a kernel of its own ran.
+    Unfinished(Process),
     Killed(Process, wb_target::Signal),
     /// The debugger lost hold of a process or of its GPU.
     Lost(String),
@@ -74,6 +76,7 @@ impl fmt::Display for Gap {
                 write!(f, "{process} came to an instruction that is not simulated")
             }
             Self::NoSimulator(process) => write!(f, "the simulator did not start in {process}"),
+            Self::Unfinished(process) => write!(f, "{process} ended before its kernels did"),
             Self::Killed(process, signal) => {
                 write!(f, "{process} was ended by {}", wb_engine::signals::name(*signal))
             }

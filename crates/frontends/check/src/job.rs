@@ -116,12 +116,21 @@ impl<'a> Job<'a> {
         let mut coverage = self.coverage;
         let journal = journal::read(self.journal)?;
         coverage.count(&journal);
+        let is_explained = !coverage.gaps.is_empty();
         for process in &self.processes {
-            if journal
-                .iter()
-                .any(|(pid, entry)| *pid == process.pid && matches!(entry, Entry::Failure))
-            {
+            let count = |wanted: fn(&Entry) -> bool| {
+                journal.iter().filter(|(pid, entry)| *pid == process.pid && wanted(entry)).count()
+            };
+            let has_fault =
+                self.findings.iter().any(|it| it.process.pid == process.pid && it.is_fatal());
+            if count(|entry| matches!(entry, Entry::Failure)) > 0 {
                 coverage.gaps.push(Gap::NoSimulator(process.clone()));
+            } else if count(|it| matches!(it, Entry::Launch { .. }))
+                > count(|it| matches!(it, Entry::End))
+                && !has_fault
+                && !is_explained
+            {
+                coverage.gaps.push(Gap::Unfinished(process.clone()));
             }
         }
         // A library may hold code for several vendors.

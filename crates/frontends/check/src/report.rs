@@ -116,6 +116,11 @@ impl Report {
         }
     }
 
+    /// Whether it is what ends a process, rather than a check's finding.
+    pub fn is_fatal(&self) -> bool {
+        FindingKind::from_name(self.kind).is_none()
+    }
+
     pub fn is(&self, kind: FindingKind) -> bool {
         self.kind == kind.name()
     }

@@ -92,7 +92,7 @@ impl Suppressions {
 /// A file that matches these reports. It names no lines, so that it outlasts edits.
 pub fn text_for(reports: &[Report]) -> String {
     let mut lines = Vec::new();
-    for report in reports.iter().filter(|report| FindingKind::from_name(report.kind).is_some()) {
+    for report in reports.iter().filter(|report| !report.is_fatal()) {
         let frame = report.own_place();
         let last_part = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
         let home = match &frame.position {

@@ -15,6 +15,8 @@ pub enum Entry {
     Launch {
         blocks: u64,
     },
+    /// A launch has run to its end.
+    End,
     /// The device could not start.
     Failure,
 }

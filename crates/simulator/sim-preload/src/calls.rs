@@ -30,7 +30,8 @@ macro_rules! with_followed_functions {
                 "hipEventElapsedTime" "hipEventDestroy" "hipDeviceSynchronize" "hipCtxSynchronize"
                 "hipDeviceReset" "hipSetDevice" "hipDeviceEnablePeerAccess" "hipFuncSetAttribute"
                 "hipGetSymbolAddress" "hipModuleLoad" "hipModuleLoadData" "hipModuleGetFunction"
-                "hipModuleGetGlobal" "hipMemPrefetchAsync" "hipMemAdvise" "hipMallocArray";
+                "hipModuleGetGlobal" "hipMemPrefetchAsync" "hipMemAdvise" "hipMallocArray"
+                "__hipUnregisterFatBinary";
             "hip_4.3": "hipGraphInstantiate" "hipGraphExecDestroy" "hipGraphLaunch" "hipStreamBeginCapture" "hipStreamEndCapture"
                 "hipWaitExternalSemaphoresAsync";
             "hip_4.4": "hipStreamWaitValue32" "hipStreamWaitValue64" "hipStreamWriteValue32"

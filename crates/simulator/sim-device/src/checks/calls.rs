@@ -91,6 +91,8 @@ pub enum Call {
     EndCapture(StreamName),
     /// It orders streams, or the host, by values in memory.
     OrderByValue,
+    /// The program, or a library with kernels, is ending.
+    Unload,
     /// Only its failure is of interest.
     Other,
 }
@@ -210,6 +212,7 @@ pub fn decode(message: &CallMessage) -> Call {
         "hsa_amd_ipc_memory_create" => Call::ExportFromHsa,
         "hipFree" | "hipHostFree" | "hipFreeHost" => Call::Free { stream: None },
         "hipFreeAsync" => Call::Free { stream: Some(stream(1)) },
+        "__hipUnregisterFatBinary" => Call::Unload,
         "hipMemGetAddressRange" => Call::GetAddressRange,
         "hipLaunchKernel" | "hipLaunchCooperativeKernel" => launch(7, 0),
         "hipExtLaunchKernel" => launch(7, a[9]),

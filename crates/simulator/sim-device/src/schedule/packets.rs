@@ -44,6 +44,9 @@ impl State {
         if !queue.watched.is_empty() {
             self.hold_for_watches(queue);
         } else if let Some(run) = queue.run.take() {
+            if let (Some(journal), false) = (&device.journal, run.internal) {
+                journal.add(Entry::End);
+            }
             aql::retire(
                 &device.memory,
                 &mut queue.ring,

@@ -90,7 +90,9 @@ unsafe extern "C" fn intercept(
         u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64,
     ) -> c_int;
     // A runtime's first call starts the device, which must hear of that call too.
-    device::started();
+    if !FOLLOWED[function].starts_with("__") {
+        device::started();
+    }
     let mut call = message_with_callers(registers);
     call.function = function as u32;
     // SAFETY: every argument is an integer or a pointer, and a function ignores those that it does

@@ -138,7 +138,11 @@ impl Host {
             }
             about::GUARD_HIT => self.guard_hit(exchange),
             about::SYSTEM_CALL => self.system_call(exchange),
-            about::EXIT => self.report_leaks(),
+            // Kernels that nobody waits for are to be checked too.
+            about::EXIT => match self.wait_for_gpu(exchange) {
+                Progress::Busy => {}
+                Progress::Idle | Progress::Stuck => self.report_leaks(),
+            },
             about::POOL_BEGINS..=about::PIECE_FREED => self.change_pool(exchange, number),
             about::GRAPH_NODE => self.add_node(exchange),
             about::GRAPH_EDGES => self.add_edges(exchange),
@@ -231,6 +235,7 @@ impl Host {
                 self.guards.drop_uses(|_| true);
                 self.streams.add_callback(stream);
             }
+            Call::Unload => _ = self.wait_for_gpu(exchange),
             Call::OrderByValue => {
                 self.guards.drop_uses(|_| true);
                 self.knows_order = false;
