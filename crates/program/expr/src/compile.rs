@@ -189,10 +189,11 @@ impl Compiler<'_> {
     pub fn object(&self, node: &Node) -> Option<Object> {
         let object = match node {
             Node::Variable(variable) => {
-                let is_here =
-                    !variable.needs_frame() || self.cx.program().scope_at(self.pc).holds(variable);
+                if variable.needs_frame() && !self.cx.program().scope_at(self.pc).holds(variable) {
+                    return None;
+                }
                 Object {
-                    formula: variable.formula_at(self.cx.program(), self.pc).filter(|_| is_here)?,
+                    formula: variable.formula_at(self.cx.program(), self.pc)?,
                     ty: variable.ty(),
                 }
             }
@@ -233,8 +234,10 @@ impl Compiler<'_> {
             Some(pointer) => self.pointee(pointer.load()?)?,
             None => self.pointee(self.scalar(object)?)?,
         };
-        let declarer =
-            members::declarer(&object.ty, &member.name).ok()?.filter(|_| member.class.is_none())?;
+        if member.class.is_some() {
+            return None;
+        }
+        let declarer = members::declarer(&object.ty, &member.name).ok()??;
         let mut field =
             members::own_field(&declarer.ty, &member.name).filter(|field| !field.is_static)?;
         field.bit_offset = field.bit_offset.wrapping_add(declarer.fixed_offset()?.wrapping_mul(8));
@@ -273,10 +276,10 @@ impl Compiler<'_> {
             Node::Member { object, member, .. }
                 if let Node::WorkItem(WorkItemName::Vector(builtin)) = **object =>
             {
-                let axis = ["x", "y", "z"]
-                    .iter()
-                    .position(|axis| *axis == member.name)
-                    .filter(|_| arch.is_gpu())?;
+                if !arch.is_gpu() {
+                    return None;
+                }
+                let axis = ["x", "y", "z"].iter().position(|axis| *axis == member.name)?;
                 unsigned(Condition::Builtin(builtin, axis as u8))
             }
             Node::WorkItemQuery(crate::opencl::Query::Common(builtin), dimension)

@@ -63,12 +63,12 @@ impl Decimal {
                 .max(exponent.saturating_neg());
             let divisor = 10u128.pow(excess.min(38) as u32);
             let (kept, dropped) = (coefficient / divisor, coefficient % divisor);
-            (coefficient, exponent) =
-                (kept + u128::from(dropped + kept % 2 > divisor / 2), exponent + excess);
+            coefficient = kept + u128::from(dropped + kept % 2 > divisor / 2);
+            exponent += excess;
         }
         while exponent > highest && coefficient < limit / 10 {
-            (coefficient, exponent) =
-                (coefficient * 10, if coefficient == 0 { highest } else { exponent - 1 });
+            coefficient *= 10;
+            exponent = if coefficient == 0 { highest } else { exponent - 1 };
         }
         let coefficient_bits = width - 1 - exponent_bits;
         match coefficient >> coefficient_bits {

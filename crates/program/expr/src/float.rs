@@ -208,7 +208,8 @@ impl Digits {
             let (multiplier, mut carry) = (factor.pow(left.min(12)), 0);
             for limb in &mut limbs {
                 let product = *limb * multiplier + carry;
-                (*limb, carry) = (product % BASE, product / BASE);
+                *limb = product % BASE;
+                carry = product / BASE;
             }
             limbs.extend((carry > 0).then_some(carry));
             left = left.saturating_sub(12);

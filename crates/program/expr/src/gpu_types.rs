@@ -13,7 +13,10 @@ const AXES: [&str; 4] = ["x", "y", "z", "w"];
 /// The format and the count of the numbers in a class such as `__hip_fp8x2_e4m3_fnuz`,
 /// `__nv_fp4_e2m1` or `c10::Float8_e5m2`.
 fn smallest_floats(ty: &Type) -> Option<(Type, SmallFloat, u64)> {
-    let name = ty.bare().name().filter(|_| ty.is_record() && ty.size() <= 4)?;
+    if !ty.is_record() || ty.size() > 4 {
+        return None;
+    }
+    let name = ty.bare().name()?;
     let starts = ["__hip_fp", "__nv_fp", "c10::Float", "torch::headeronly::Float"];
     let (width, kind) =
         starts.iter().find_map(|start| name.strip_prefix(start))?.split_once('_')?;
@@ -37,10 +40,15 @@ fn smallest_floats(ty: &Type) -> Option<(Type, SmallFloat, u64)> {
 
 /// The number that a class such as `__half` holds.
 pub fn small_float(ty: &Type) -> Option<Type> {
-    if let Some((number, _, 1)) = smallest_floats(ty).filter(|_| ty.size() == 1) {
+    if ty.size() == 1
+        && let Some((number, _, 1)) = smallest_floats(ty)
+    {
         return Some(number);
     }
-    match ty.bare().name().filter(|_| ty.is_record() && ty.size() == 2)? {
+    if !ty.is_record() || ty.size() != 2 {
+        return None;
+    }
+    match ty.bare().name()? {
         "__half" | "c10::Half" => Some(Builtin::Half.ty()),
         "hip_bfloat16" | "__hip_bfloat16" | "__nv_bfloat16" | "c10::BFloat16" => {
             Some(Builtin::Brain.ty())
@@ -64,7 +72,10 @@ fn nibbles(ty: &Type) -> Option<Type> {
 
 /// The element and the length of a class such as `float4`.
 pub fn short_vector(ty: &Type) -> Option<(Type, u64)> {
-    let (element, length) = match base_name(ty.bare().name().filter(|_| ty.is_record())?) {
+    if !ty.is_record() {
+        return None;
+    }
+    let (element, length) = match base_name(ty.bare().name()?) {
         "HIP_vector_type" => {
             let [element, length] = &ty.template_arguments()[..] else { return None };
             (element.ty.clone(), wide_number(length.value.as_ref()?) as u64)

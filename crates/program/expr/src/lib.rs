@@ -7,6 +7,7 @@
 #[macro_use]
 mod error;
 
+mod arch;
 mod builtin;
 mod call;
 mod compile;

@@ -134,12 +134,14 @@ impl Expander<'_> {
                 Some(given) => self.expand(given.clone(), depth + 1)?,
                 None => vec![token.clone()],
             };
-            match output.last_mut().filter(|_| before == Some("##")) {
-                Some(last) if last.text == "," && new.is_empty() => _ = output.pop(),
-                Some(last) if last.text != "," && !new.is_empty() => {
-                    last.text += &new.remove(0).text
+            if before == Some("##")
+                && let Some(last) = output.last_mut()
+            {
+                if last.text == "," && new.is_empty() {
+                    output.pop();
+                } else if last.text != "," && !new.is_empty() {
+                    last.text += &new.remove(0).text;
                 }
-                _ => {}
             }
             output.extend(new);
         }

@@ -71,7 +71,8 @@ fn parse_conversion(rest: &mut &str) -> Result<Part> {
     let Some(letter) = rest.chars().next() else {
         bail!("Incomplete format specifier at end of format string")
     };
-    (conversion.letter, *rest) = (letter, &rest[letter.len_utf8()..]);
+    conversion.letter = letter;
+    *rest = &rest[letter.len_utf8()..];
     let plain = conversion.flags.chars().all(|flag| flag == '-');
     let appropriate = match letter {
         '%' => return Ok(Part::Text("%".to_owned())),

@@ -1,8 +1,9 @@
 //! Registers as values.
 
 use wb_symbols::{Field, FloatFormat, Location, RecordKeyword, Signature, Type, TypeKind};
-use wb_target::{Arch, RegisterId, RegisterInfo, RegisterKind, TargetError, amdgpu, x86};
+use wb_target::{Arch, RegisterId, RegisterInfo, RegisterKind, TargetError};
 
+use crate::arch::processor;
 use crate::{Builtin, Context, Result, Value};
 
 /// The value of a register in the selected frame.
@@ -74,47 +75,6 @@ pub(crate) fn register_type(register: &RegisterInfo) -> Type {
     }
 }
 
-/// A part of an x86 register, such as `eax` or `r8w`: the whole one's name, the offset and the
-/// size.
-fn x86_part(name: &str) -> Option<(String, u64, u32)> {
-    if let Some(suffix) = name
-        .strip_prefix('r')
-        .and_then(|rest| rest.chars().last())
-        .filter(|_| name.len() > 2 && name.is_ascii())
-        && name[1..name.len() - 1].parse::<u8>().is_ok()
-    {
-        let size = [('d', 4), ('w', 2), ('l', 1), ('b', 1)]
-            .iter()
-            .find(|(letter, _)| *letter == suffix)?
-            .1;
-        return Some((name[..name.len() - 1].to_owned(), 0, size));
-    }
-    ["ax", "bx", "cx", "dx", "si", "di", "bp", "sp"].iter().find_map(|word| {
-        let byte = word.strip_suffix('x').unwrap_or(word);
-        let (offset, size) = match name {
-            _ if name.strip_prefix('e') == Some(word) => (0, 4),
-            _ if name == *word => (0, 2),
-            _ if name.strip_suffix('l') == Some(byte) => (0, 1),
-            _ if name.strip_suffix('h') == Some(byte) && byte.len() == 1 => (1, 1),
-            _ => return None,
-        };
-        Some((format!("r{word}"), offset, size))
-    })
-}
-
-fn standard_name(name: &str, arch: Arch) -> &str {
-    match (name, arch) {
-        ("pc", Arch::X86_64) => "rip",
-        ("sp", Arch::X86_64) => "rsp",
-        ("fp", Arch::X86_64) => "rbp",
-        ("ps", Arch::X86_64) => "eflags",
-        ("sp", Arch::Amdgpu(_)) => "s32",
-        ("fp", Arch::Amdgpu(_)) => "s33",
-        ("sp", Arch::Nvidia(_)) => "R1",
-        _ => name,
-    }
-}
-
 /// The register of a name among those of `arch`, and the part of it that is meant.
 pub(crate) fn find_register(
     name: &str,
@@ -122,16 +82,14 @@ pub(crate) fn find_register(
     cx: &dyn Context,
 ) -> Option<(RegisterInfo, Option<(u64, u32)>)> {
     let own = if cx.machine().arch() == arch { cx.machine().registers() } else { Vec::new() };
-    let registers = match arch {
-        Arch::X86_64 if own.is_empty() => x86::registers(),
-        Arch::Amdgpu(_) if own.is_empty() => amdgpu::registers(64, 106, 256, 256),
-        _ => own,
-    };
+    let processor = processor(arch);
+    let registers = if own.is_empty() { processor.all_registers() } else { own };
     let named = |name: &str| registers.iter().find(|register| register.name == name).cloned();
-    named(standard_name(name, arch)).map(|register| (register, None)).or_else(|| {
-        let (whole, offset, size) = x86_part(name).filter(|_| arch == Arch::X86_64)?;
-        Some((named(&whole)?, Some((offset, size))))
-    })
+    if let Some(register) = named(processor.standard_register(name).unwrap_or(name)) {
+        return Some((register, None));
+    }
+    let (whole, offset, size) = processor.register_part(name)?;
+    Some((named(&whole)?, Some((offset, size))))
 }
 
 pub(crate) fn named_register_value(name: &str, cx: &dyn Context) -> Result<Value> {

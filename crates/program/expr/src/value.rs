@@ -213,9 +213,10 @@ impl Value {
         /// Both compilers write the address of the data, or the word after it, when they allocate
         /// or associate. Watching the bounds too would take more debug registers than there are.
         const WATCHED_BYTES: usize = 16;
-        let Some(descriptor) =
-            copy.as_ref().or(self.location()).filter(|_| self.ty.has_descriptor())
-        else {
+        if !self.ty.has_descriptor() {
+            return Ok(self);
+        }
+        let Some(descriptor) = copy.as_ref().or(self.location()) else {
             return Ok(self);
         };
         let at = RunTime { program: cx.program(), frame, machine: cx.unwatched_machine() };
@@ -247,8 +248,11 @@ impl Value {
             return Ok(size);
         }
         let element =
-            std::iter::successors(Some(&self.ty), |ty| ty.target().filter(|_| ty.is_array()))
-                .last();
+            std::iter::successors(
+                Some(&self.ty),
+                |ty| if ty.is_array() { ty.target() } else { None },
+            )
+            .last();
         let printed = options
             .elements
             .zip(element)
@@ -334,7 +338,10 @@ impl Value {
         }
         let (contents, bits) = (self.contents(cx)?, self.ty.size().saturating_mul(8));
         let missing: u64 = contents.holes(0, bits).map(|(hole, _)| hole.end - hole.start).sum();
-        Ok(contents.holes(0, bits).next().filter(|_| missing >= bits).map(|(_, why)| why.clone()))
+        if missing < bits {
+            return Ok(None);
+        }
+        Ok(contents.holes(0, bits).next().map(|(_, why)| why.clone()))
     }
 
     /// Whether two values that have been read have the same bits, and lack the same ones.
@@ -468,9 +475,9 @@ impl Value {
     /// number.
     pub fn to_address(&self, cx: &dyn Context) -> Result<Address> {
         let value = self.referent(cx)?;
-        match value.address().filter(|_| value.ty.is_array() || value.ty.signature().is_some()) {
-            Some(address) => Ok(address),
-            None => Ok(resolve_generic(value.stored_address(cx)?, cx)),
+        match value.address() {
+            Some(address) if value.ty.is_array() || value.ty.signature().is_some() => Ok(address),
+            _ => Ok(resolve_generic(value.stored_address(cx)?, cx)),
         }
     }
 

@@ -165,7 +165,10 @@ impl Function {
     /// GCC describes an altered copy of a function just as the original. Only its symbol tells,
     /// as in `scale.isra.0`.
     fn is_clone(&self, kind: &str) -> bool {
-        let symbol = self.module().symbol_at(self.entry()).filter(|_| !self.is_inlined());
+        if self.is_inlined() {
+            return false;
+        }
+        let symbol = self.module().symbol_at(self.entry());
         symbol.is_some_and(|it| it.linkage_name.split('.').skip(1).any(|part| part == kind))
     }
 
@@ -294,10 +297,10 @@ impl Function {
     fn frame_setup_length(&self) -> u64 {
         const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
         let file = &self.module.module;
-        let code = file
-            .bytes_from(self.module.to_file(self.entry()))
-            .filter(|_| file.arch() == Arch::X86_64);
-        let code = code.unwrap_or_default();
+        let code = match file.bytes_from(self.module.to_file(self.entry())) {
+            Some(code) if file.arch() == Arch::X86_64 => code,
+            _ => &[],
+        };
         let skipped = if code.starts_with(END_BRANCH) { END_BRANCH.len() } else { 0 };
         match code[skipped..] {
             [0x55, 0x48, 0x89, 0xe5, ..] | [0x55, 0x48, 0x8b, 0xec, ..] => skipped as u64 + 4,
@@ -311,7 +314,10 @@ impl Function {
         // Code that starts with an inlined call is still at the line of that call.
         let inner =
             self.module.functions_at(address).into_iter().take_while(|inner| inner != self).last();
-        let call = inner.filter(|_| self.has_debug_info()).and_then(|inner| inner.call_site());
+        let call = match inner {
+            Some(inner) if self.has_debug_info() => inner.call_site(),
+            _ => None,
+        };
         let position =
             call.or_else(|| self.module.line_at(address).as_ref().map(LineInfo::position));
         CodeLocation {
@@ -571,7 +577,9 @@ impl Program {
             .then(|| self.default_scope().global(&class.join("::"), crate::Domain::Tag));
         let Some(Some(crate::Entity::Type(class))) = class else { return Vec::new() };
         let (mut classes, mut next) = (vec![class], 0);
-        while let Some(class) = classes.get(next).filter(|_| next < MAX_BASES).cloned() {
+        while next < MAX_BASES
+            && let Some(class) = classes.get(next).cloned()
+        {
             classes.extend(class.bases().iter().map(|base| base.ty.clone()));
             next += 1;
         }

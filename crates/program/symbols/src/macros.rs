@@ -163,10 +163,12 @@ impl Replay<'_> {
             _ => return Err(Error::malformed("unknown macro directive")),
         };
         let written = self.root.unit.string(&Attribute { form, number, bytes }).map(text);
-        let Some(found) = written.as_deref().and_then(Macro::parse).filter(|_| self.reaches(line))
-        else {
+        let Some(found) = written.as_deref().and_then(Macro::parse) else {
             return Ok(());
         };
+        if !self.reaches(line) {
+            return Ok(());
+        }
         match kind {
             DW_MACRO_define | DW_MACRO_define_strp | DW_MACRO_define_strx => {
                 let defined = Macro { origin: self.origin(line), ..found };

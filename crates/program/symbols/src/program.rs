@@ -163,10 +163,11 @@ impl Program {
                     || self.module_at(address).is_some_and(|loaded| loaded.module.has_debug_info());
                 let numbered =
                     name.split_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
-                let plain = numbered
-                    .filter(|_| !symbol.is_code() && is_described())
-                    .map(|(plain, _)| plain.to_owned());
-                (plain.unwrap_or(name), address - symbol.address)
+                let name = match numbered {
+                    Some((plain, _)) if !symbol.is_code() && is_described() => plain.to_owned(),
+                    _ => name,
+                };
+                (name, address - symbol.address)
             }),
         }
     }

@@ -40,7 +40,9 @@ impl Drop for Task {
     fn drop(&mut self) {
         let mut state = state();
         state.tasks.retain(|(_, describe)| !Arc::ptr_eq(describe, &self.0));
-        if let Some(show) = state.show.filter(|_| std::mem::take(&mut state.is_shown)) {
+        if let Some(show) = state.show
+            && std::mem::take(&mut state.is_shown)
+        {
             show("");
         }
     }

@@ -357,7 +357,11 @@ impl LexicalScope {
             around.take_while(|die| matches!(die.tag(), DW_TAG_subprogram | DW_TAG_lexical_block));
         let is_inlined =
             self.blocks.last().is_some_and(|function| function.tag() != DW_TAG_subprogram);
-        for block in self.blocks.iter().cloned().chain(around.filter(|_| !is_inlined)) {
+        let mut blocks = self.blocks.clone();
+        if !is_inlined {
+            blocks.extend(around);
+        }
+        for block in blocks {
             let block = &block;
             let mut tag = None;
             let mut entries = block_entries(block);
@@ -510,7 +514,9 @@ impl LexicalScope {
         let pattern = NamePattern::exact(name);
         let found = self.search_order().into_iter().flat_map(|module| {
             let mut symbols = module.symbols_matching(&pattern);
-            symbols.extend(module.symbol(name).filter(|_| name.ends_with("@plt")));
+            if name.ends_with("@plt") {
+                symbols.extend(module.symbol(name));
+            }
             symbols.into_iter().map(move |symbol| (module.clone(), symbol))
         });
         let best = found
@@ -555,10 +561,11 @@ impl LexicalScope {
         let is_import = |tag| matches!(tag, DW_TAG_imported_module | DW_TAG_imported_declaration);
         let import = |home: Option<String>, die: Die| {
             let source = die.reference(DW_AT_import)?;
-            let name = die
-                .string(DW_AT_name)
-                .or_else(|| source.name())
-                .filter(|_| die.tag() != DW_TAG_imported_module);
+            let name = if die.tag() == DW_TAG_imported_module {
+                None
+            } else {
+                die.string(DW_AT_name).or_else(|| source.name())
+            };
             Some(Import { home, name, source })
         };
         let line = self
@@ -566,7 +573,7 @@ impl LexicalScope {
             .and_then(|pc| self.module.as_ref()?.line_at(pc))
             .map(|info| u64::from(info.line));
         // GCC before 13 gives a directive the line where its block ends.
-        let line = line.filter(|_| root.unit.is_from_clang());
+        let line = if root.unit.is_from_clang() { line } else { None };
         let reached = |die: &Die| {
             is_import(die.tag()) && die.constant(DW_AT_decl_line) <= line.or(Some(u64::MAX))
         };
@@ -618,11 +625,10 @@ impl LexicalScope {
         let mut fallback: Option<(u8, Entity)> = None;
         for module in modules {
             let Some(dwarf) = module.module.dwarf() else { continue };
-            let own_unit = self
-                .unit
-                .as_ref()
-                .filter(|_| Some(module) == self.module.as_ref())
-                .map(|root| root.unit.index);
+            let own_unit = match &self.unit {
+                Some(root) if Some(module) == self.module.as_ref() => Some(root.unit.index),
+                _ => None,
+            };
             let mut seen_kinds = Vec::new();
             // A class's name is hidden by anything else of that name, and every unit has a copy of
             // the class.
@@ -802,7 +808,10 @@ impl Search<'_> {
         let name_of = |entity: &Entity| {
             if let Entity::Variable(it) = entity { it.die.qualified_name() } else { None }
         };
-        let Some(name) = name_of(&first).filter(|_| by_directive) else { return Some(first) };
+        if !by_directive {
+            return Some(first);
+        }
+        let Some(name) = name_of(&first) else { return Some(first) };
         let (directed, declared): (Vec<_>, Vec<_>) =
             found.partition(|(_, by_directive)| *by_directive);
         let names: BTreeSet<String> =

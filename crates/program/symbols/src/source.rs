@@ -186,7 +186,8 @@ impl LoadedModule {
     pub fn line_at(&self, address: u64) -> Option<LineInfo> {
         let mut row = self.row_at(address)?;
         if let Some(call) = crate::nvidia::call_of_early_row(self, &row) {
-            (row.file, row.line) = (call.file, call.line);
+            row.file = call.file;
+            row.line = call.line;
         }
         Some(row)
     }
@@ -206,7 +207,10 @@ impl LoadedModule {
     /// As `line_at`, but nothing for code that merely follows a line's.
     pub(crate) fn own_line_at(&self, address: u64) -> Option<LineInfo> {
         let Die { dwarf, unit, .. } = &self.unit_at(address)?;
-        self.line_at(address).filter(|_| !dwarf.lines(unit).is_lineless(self.to_file(address)))
+        if dwarf.lines(unit).is_lineless(self.to_file(address)) {
+            return None;
+        }
+        self.line_at(address)
     }
 
     /// The line table of each unit whose main source file `wanted` accepts. Ranges are empty, and

@@ -117,16 +117,19 @@ impl Variable {
     /// This variable as `frame` has it, if it is declared by a function that is inlined there.
     #[must_use]
     pub fn instance_in(&self, frame: Option<&Frame>) -> Self {
-        let instance = frame
-            .filter(|_| !self.die.has(DW_AT_location))
-            .and_then(|frame| frame.instance_of(&self.die));
+        if self.die.has(DW_AT_location) {
+            return self.clone();
+        }
+        let instance = frame.and_then(|frame| frame.instance_of(&self.die));
         instance.map_or_else(|| self.clone(), |die| Self::new(&self.module, die))
     }
 
     /// The bytes of a constant that has no storage.
     pub fn constant(&self) -> Option<Vec<u8>> {
+        if self.die.has(DW_AT_location) {
+            return None;
+        }
         constant_bytes(&self.die.holder(DW_AT_const_value)?, &self.ty())
-            .filter(|_| !self.die.has(DW_AT_location))
     }
 
     /// The entry with the location: a static local's is in the abstract instance of its function.
@@ -336,7 +339,7 @@ impl Variable {
                 return pc.map(|_| Location::absent(Absence::OptimizedOut)).ok_or(Error::NoFrame);
             };
             let operations = decode(expression, die.unit.header.encoding)?;
-            if let Some(claim) = amdgpu::shared_claim(&operations).filter(|_| on_amdgpu) {
+            if on_amdgpu && let Some(claim) = amdgpu::shared_claim(&operations) {
                 return Ok(shared(claim));
             }
             if is_discarded(die, &operations) {

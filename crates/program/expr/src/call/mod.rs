@@ -1,12 +1,11 @@
 //! Calling the program's functions, and finding what a function has returned.
 
-mod amdgpu;
-mod device;
-mod system_v;
+pub(crate) mod system_v;
 
-use wb_symbols::{Function, Location, Type, TypeKind};
+use wb_symbols::{Location, Type, TypeKind};
 use wb_target::{Address, Arch, RegisterId, x86};
 
+use crate::arch::{call_device_function, processor};
 use crate::builtin::{Classify, undescribed_function};
 use crate::evaluate::convert::{convert, decay};
 use crate::{Builtin, Context, Result, Value};
@@ -153,37 +152,12 @@ pub(crate) fn call_with_chain(
     if cx.machine().arch().is_gpu()
         || cx.program().module_at(address).is_some_and(|it| it.module.arch().is_gpu())
     {
-        return device::call(address, arguments, &signature.parameters, result, cx);
+        return call_device_function(address, arguments, &signature.parameters, result, cx);
     }
     let prepared = arguments.iter().enumerate().map(|(index, argument)| {
         prepare(argument, signature.parameters.get(index), signature.prototyped, cx)
     });
     system_v::call(address, name, &prepared.collect::<Result<Vec<_>>>()?, result, chain, cx)
-}
-
-/// Where a function that returns a `ty` leaves it, unless that is in memory that the caller chose.
-fn result_location(ty: &Type, cx: &dyn Context) -> Option<Location> {
-    match cx.machine().arch() {
-        Arch::X86_64 => system_v::result_location(ty),
-        Arch::Amdgpu(_)
-            if cx.frame().is_some_and(|it| it.function().is_some_and(Function::is_from_gcc)) =>
-        {
-            amdgpu::gcc_result_location(ty, cx.machine().lane())
-        }
-        Arch::Amdgpu(_) => amdgpu::result_location(ty, cx.machine().lane()),
-        Arch::Nvidia(_) => cuda_result_location(ty),
-    }
-}
-
-/// The value's bytes, as they would lie in memory, are in the registers from `R4` on.
-fn cuda_result_location(ty: &Type) -> Option<Location> {
-    const LARGEST_IN_REGISTERS: u64 = 48;
-    let word = |n| wb_symbols::Piece {
-        location: Location::register(wb_target::nvidia::general(4 + n)),
-        bits: 32,
-    };
-    (ty.size() <= LARGEST_IN_REGISTERS && !(ty.is_record() && ty.is_passed_by_reference()))
-        .then(|| Location::composite((0..ty.size().div_ceil(4) as u32).map(word).collect()))
 }
 
 /// What a function returned, in a thread that has just come back from it. `None` if that cannot be
@@ -193,7 +167,7 @@ pub fn return_value(ty: &Type, cx: &dyn Context) -> Result<Option<Value>> {
     if cx.machine().arch() == Arch::X86_64 && system_v::unknown_convention(ty).is_some() {
         return Ok(None);
     }
-    match result_location(ty, cx) {
+    match processor(cx.machine().arch()).result_location(ty, cx) {
         Some(location) => Value::located(ty.clone(), location).detached(cx).map(Some),
         None if cx.machine().arch() == Arch::X86_64 => Ok(Some(Value::at(
             ty.clone(),
@@ -211,7 +185,9 @@ pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bo
     if ty.is_integral() && ty.size() < 4 {
         value = convert(&value, &Builtin::Int.ty(), cx)?;
     }
-    let Some(location) = result_location(value.ty(), cx) else { return Ok(false) };
+    let Some(location) = processor(cx.machine().arch()).result_location(value.ty(), cx) else {
+        return Ok(false);
+    };
     let bytes = value.bytes(cx)?;
     let mut done = 0;
     for piece in location.pieces(bytes.len() as u64 * 8) {
@@ -230,7 +206,7 @@ pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bo
 
 /// The scalars and vectors that make up a type, each with its bit offset and width. `None` past
 /// `limit` of them.
-fn leaves(ty: &Type, limit: usize) -> Option<Vec<(Type, u64, u64)>> {
+pub(crate) fn leaves(ty: &Type, limit: usize) -> Option<Vec<(Type, u64, u64)>> {
     let (mut pending, mut leaves) = (vec![(ty.clone(), 0u64, None::<u32>)], Vec::new());
     for _ in 0..16 * limit {
         let Some((ty, offset, bits)) = pending.pop() else {
@@ -274,6 +250,6 @@ fn leaves(ty: &Type, limit: usize) -> Option<Vec<(Type, u64, u64)>> {
 }
 
 /// Bits of a value that no register holds.
-fn padding(bits: u64) -> wb_symbols::Piece {
+pub(crate) fn padding(bits: u64) -> wb_symbols::Piece {
     wb_symbols::Piece { location: Location::value(&vec![0; bits.div_ceil(8) as usize]), bits }
 }

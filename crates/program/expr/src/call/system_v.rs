@@ -96,7 +96,7 @@ pub(super) fn push_extended_results(pieces: &[Piece], cx: &dyn Context) -> Resul
     Ok(())
 }
 
-pub(super) fn result_location(ty: &Type) -> Option<Location> {
+pub(crate) fn result_location(ty: &Type) -> Option<Location> {
     if unknown_convention(ty).is_some() {
         return None;
     }

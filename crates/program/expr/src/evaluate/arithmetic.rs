@@ -236,13 +236,9 @@ fn elementwise(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<V
     {
         return Ok(truth((a.bytes(cx)? == b.bytes(cx)?) == (op == BinaryOp::Equal), cx));
     }
-    let operand = |value: &Value, part: &Type, index| match value
-        .ty()
-        .target()
-        .filter(|_| value.ty().is_vector())
-    {
-        Some(own) => Ok(value.element(own, index)),
-        None => convert(value, part, cx),
+    let operand = |value: &Value, part: &Type, index| match value.ty().target() {
+        Some(own) if value.ty().is_vector() => Ok(value.element(own, index)),
+        _ => convert(value, part, cx),
     };
     assemble(
         ty,

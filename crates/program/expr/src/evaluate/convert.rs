@@ -234,8 +234,9 @@ pub(crate) fn reinterpret_cast(value: &Value, ty: &Type, cx: &dyn Context) -> Re
 }
 
 pub(crate) fn dynamic_cast(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
-    let Some(class) = ty.target().filter(|_| !ty.is_array()) else {
-        bail!("Argument to dynamic_cast must be a pointer or reference type")
+    let class = match ty.target() {
+        Some(class) if !ty.is_array() => class,
+        _ => bail!("Argument to dynamic_cast must be a pointer or reference type"),
     };
     if !class.is_record() && !class.is_void() {
         bail!("Argument to dynamic_cast must be pointer to class or `void *'");

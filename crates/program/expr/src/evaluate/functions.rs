@@ -112,7 +112,7 @@ fn caller_is(
     let levels = usize::try_from(levels).map_err(|_| error!("nframes must be >= 0"))?;
 
     let frames = std::iter::successors(cx.frame(), |frame| {
-        frame.caller(cx.machine()).ok().flatten().filter(|_| !frame.is_main())
+        if frame.is_main() { None } else { frame.caller(cx.machine()).ok().flatten() }
     });
     let mut considered = frames.take(levels.saturating_add(1)).skip(if any { 0 } else { levels });
     Ok(considered.any(|frame| frame.function().is_some_and(|function| wanted(&function.name()))))
@@ -126,11 +126,10 @@ pub fn setting_value(
     cx: &dyn Context,
 ) -> Result<Value> {
     let [name] = arguments else { bail!("You must provide one argument to {function}") };
-    let name = name
-        .to_text(cx)
-        .ok()
-        .filter(|_| name.ty().is_array())
-        .ok_or_else(|| error!("First argument of {function} must be a string."))?;
+    let name = match name.to_text(cx) {
+        Ok(text) if name.ty().is_array() => text,
+        _ => bail!("First argument of {function} must be a string."),
+    };
     let text = settings.get(&name).ok_or_else(|| {
         error!("First argument of {function} must be a valid setting of the 'show' command.")
     })?;

@@ -361,8 +361,10 @@ pub(crate) fn virtual_table(object: &Value, cx: &dyn Context) -> Result<Address>
 
 /// The whole object that `object` is a part of, as its virtual table tells.
 pub fn dynamic_value(object: &Value, cx: &dyn Context) -> Option<Value> {
-    let address =
-        object.address().filter(|_| object.ty().is_record() && object.ty().is_dynamic_class())?;
+    let address = object.address()?;
+    if !object.ty().is_record() || !object.ty().is_dynamic_class() {
+        return None;
+    }
     let table = virtual_table(&Value::at(object.ty().clone(), address), cx).ok()?;
     let name = cx.program().symbol_at(table.offset.wrapping_sub(1))?.name();
     let name = name.strip_prefix("vtable for ")?;

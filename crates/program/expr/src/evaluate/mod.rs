@@ -510,12 +510,13 @@ fn member_access(
         return crate::opencl::swizzle(&dereference(&value, cx)?, &member.name, cx);
     }
     let object = object_of(value, arrow, cx)?;
-    let whole = cx.options().object.then(|| dynamic_value(&object, cx)).flatten();
-    members::named_member(
-        &whole.filter(|_| !members::has_member(object.ty(), &member.name)).unwrap_or(object),
-        member,
-        cx,
-    )
+    if cx.options().object
+        && let Some(whole) = dynamic_value(&object, cx)
+        && !members::has_member(object.ty(), &member.name)
+    {
+        return members::named_member(&whole, member, cx);
+    }
+    members::named_member(&object, member, cx)
 }
 
 fn subscript(base: &Node, index: &Node, cx: &dyn Context) -> Result<Value> {
@@ -540,14 +541,14 @@ fn element_at(base: &Value, index: &Value, cx: &dyn Context) -> Result<Value> {
             }
             let inside =
                 base.ty().array_length().is_some_and(|length| (0..length.into()).contains(&index));
-            match base.address().filter(|_| !vector) {
+            match base.address() {
                 _ if inside => Ok(base.element(element, index as u64)),
-                Some(address) => Ok(Value::at(
+                Some(address) if !vector => Ok(Value::at(
                     element.clone(),
                     address.plus((index as u64).wrapping_mul(element.size())),
                 )),
-                None if let Some(why) = base.absence(cx)? => Err(crate::Error::Absent(why)),
-                None => bail!("no such vector element"),
+                _ if let Some(why) = base.absence(cx)? => Err(crate::Error::Absent(why)),
+                _ => bail!("no such vector element"),
             }
         }
         TypeKind::Pointer { .. } if index.ty().is_integral() && !index.is_true(cx)? => {

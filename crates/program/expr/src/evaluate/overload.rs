@@ -23,7 +23,8 @@ const IMPOSSIBLE: u8 = 100;
 
 fn rank_pointee(parameter: &Type, argument: &Type) -> Rank {
     let (wanted, given) = (parameter.qualifiers(), argument.qualifiers());
-    match base_path(argument, parameter).filter(|_| argument.is_record()) {
+    let path = if argument.is_record() { base_path(argument, parameter) } else { None };
+    match path {
         _ if wanted.union(given) != wanted
             && (parameter.is_same(argument) || parameter.is_void()) =>
         {
@@ -224,13 +225,16 @@ struct Bound {
 
 impl Bound {
     fn arguments(&self, written: &[Value]) -> Vec<Value> {
-        self.this.iter().filter(|_| !self.method.is_static()).chain(written).cloned().collect()
+        if self.method.is_static() {
+            return written.to_vec();
+        }
+        self.this.iter().chain(written).cloned().collect()
     }
 
     fn call(&self, arguments: &[Value], dispatch: bool, cx: &dyn Context) -> Result<Value> {
-        let address = match (self.method.virtual_slot.filter(|_| dispatch), &self.this) {
+        let address = match (self.method.virtual_slot, &self.this) {
             _ if cx.is_dry_run() => 0,
-            (Some(slot), Some(this)) => {
+            (Some(slot), Some(this)) if dispatch => {
                 let table = members::virtual_table(&this.follow(&self.class, cx)?, cx)?;
                 cx.machine().read_u64(table.plus(8 * slot))?
             }
@@ -257,8 +261,8 @@ fn best_method(
     let mut candidates = Vec::new();
     for declarer in members::declarers(class, &member.name) {
         let methods = members::selected_methods(&declarer.ty, member);
-        let this = match object.filter(|_| methods.iter().any(|method| !method.is_static())) {
-            Some(object) => {
+        let this = match object {
+            Some(object) if methods.iter().any(|method| !method.is_static()) => {
                 let in_memory =
                     Value::at(object.ty().clone(), crate::call::memory_address(object, cx)?);
                 let part = declarer.within(&in_memory, cx)?;
@@ -267,7 +271,7 @@ fn best_method(
                     cx,
                 )?)
             }
-            None => None,
+            _ => None,
         };
         candidates.extend(methods.into_iter().map(|method| Bound {
             class: declarer.ty.clone(),

@@ -1,8 +1,9 @@
 //! From a variable to its value, and what a person should know before trusting that.
 
 use wb_symbols::{Absence, Frame, Language, Location, RunTime, Storage, Variable};
-use wb_target::{Address, AddressSpace, Arch, amdgpu};
+use wb_target::{Address, AddressSpace};
 
+use crate::arch::processor;
 use crate::builtin::Classify;
 use crate::{Context, Overlay, Result, Value};
 
@@ -131,16 +132,11 @@ fn entry_value_note(variable: &Variable, cx: &dyn Context) -> Option<String> {
     Some(format!("{}@entry, the value that was passed, is {text}.", variable.name()))
 }
 
-/// The lanes of an AMD wave share one pc, so one that sits out this code still seems to be in it.
+/// Where the lanes of a wave share one pc, one that sits out this code still seems to be in it.
 pub fn inactive_lane_note(frame: &Frame, cx: &dyn Context) -> Option<String> {
     let (machine, lane) = (cx.machine(), cx.machine().lane());
-    if !matches!(machine.arch(), Arch::Amdgpu(_)) {
-        return None;
-    }
-    let size = machine.wave_size() as usize / 8;
-    let in_frame = frame.register(amdgpu::EXEC).read_number(machine, size).ok();
-    let active = in_frame.or_else(|| machine.read_register_u64(amdgpu::EXEC).ok())?;
-    (active >> lane & 1 == 0)
+    processor(machine.arch())
+        .is_lane_inactive(frame, machine)
         .then(|| format!("lane {lane} is inactive here, so its values may be stale or never set."))
 }
 
@@ -166,10 +162,11 @@ pub(crate) fn shared_register_note(
     bits: u64,
     cx: &dyn Context,
 ) -> Option<String> {
-    let is_scalar = |piece: &wb_symbols::Piece| {
-        matches!(piece.location.storage, Storage::Register(id)
-            if matches!(amdgpu::classify(id), amdgpu::Register::Scalar(_)))
-    };
-    (matches!(cx.machine().arch(), Arch::Amdgpu(_)) && location.pieces(bits).iter().any(is_scalar))
+    let processor = processor(cx.machine().arch());
+    let is_shared = |piece: &wb_symbols::Piece| matches!(piece.location.storage, Storage::Register(id) if processor.is_shared_by_lanes(id));
+    location
+        .pieces(bits)
+        .iter()
+        .any(is_shared)
         .then(|| "that is in a scalar register, so it has changed in every lane.".to_owned())
 }

@@ -136,7 +136,10 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
 
 /// What an iterator is at.
 fn pointee(name: &str, iterator: &Value, cx: &dyn Context) -> Option<Value> {
-    let argument = type_argument(iterator.ty(), 0, cx).filter(|_| name.contains("_iter"))?;
+    if !name.contains("_iter") {
+        return None;
+    }
+    let argument = type_argument(iterator.ty(), 0, cx)?;
     let node = word(iterator, 0, cx).filter(|&node| node != 0)?;
     let nested = |wanted: &str| {
         Some(iterator.ty().nested_types(|own| own == wanted).pop()?.ty.bare().clone())

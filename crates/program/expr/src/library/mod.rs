@@ -45,7 +45,10 @@ pub enum Contents<'a> {
 
 /// The name of the standard template that `ty` is an instance of, such as `vector`.
 pub(crate) fn template_name(ty: &Type) -> Option<&str> {
-    let name = ty.bare().name().filter(|_| ty.is_record())?;
+    if !ty.is_record() {
+        return None;
+    }
+    let name = ty.bare().name()?;
     if !name.starts_with("std::") && !name.starts_with("__gnu_cxx::") {
         return gpu_libraries::template_name(name);
     }
@@ -87,7 +90,9 @@ fn find(value: &Value, name: &str, cx: &dyn Context) -> Option<Value> {
             if field.name == name {
                 return field_value(&next, field, cx).ok();
             }
-            pending.extend(field_value(&next, field, cx).ok().filter(|_| field.ty.is_record()));
+            if field.ty.is_record() {
+                pending.extend(field_value(&next, field, cx).ok());
+            }
         }
         pending
             .extend(next.ty().bases().iter().filter_map(|base| base_value(&next, base, cx).ok()));

@@ -153,7 +153,8 @@ impl<'t, 'c> Parser<'t, 'c> {
     /// An expression, or the name of a type.
     pub fn whole(&mut self, commas: bool) -> Result<Node> {
         let alone = |parser: &mut Self| {
-            Ok(parser.type_name()?.filter(|_| matches!(parser.peek(), "" | ")")))
+            let ty = parser.type_name()?;
+            Ok(if matches!(parser.peek(), "" | ")") { ty } else { None })
         };
         match self.attempt(alone)? {
             Some(ty) => Ok(Node::Type(ty)),
@@ -237,7 +238,10 @@ impl<'t, 'c> Parser<'t, 'c> {
 
     /// A type between brackets, the first of which has been read.
     fn bracketed_type(&mut self, close: &str) -> Result<Option<wb_symbols::Type>> {
-        Ok(self.type_name()?.filter(|_| self.eat(close)))
+        Ok(match self.type_name()? {
+            Some(ty) if self.eat(close) => Some(ty),
+            _ => None,
+        })
     }
 
     fn prefixed(&mut self) -> Result<Option<Node>> {

@@ -67,7 +67,8 @@ impl<'t> Parser<'t, '_> {
     /// One component of a name, without template arguments.
     fn component(&mut self) -> Result<String> {
         let anonymous = wb_symbols::names::ANONYMOUS_NAMESPACE;
-        let length = match operator_name_length(self.rest).filter(|_| self.cpp) {
+        let operator = if self.cpp { operator_name_length(self.rest) } else { None };
+        let length = match operator {
             Some(length) => length,
             None if self.rest.starts_with(anonymous) => anonymous.len(),
             None if self.eat("~") => return Ok(format!("~{}", self.advance())),
@@ -94,7 +95,10 @@ impl<'t> Parser<'t, '_> {
         name: &mut String,
         find: &dyn Fn(&Self, &str) -> Option<Meaning>,
     ) -> Option<Meaning> {
-        let Some(length) = template_arguments_length(self.rest).filter(|_| self.cpp) else {
+        if !self.cpp {
+            return find(self, name);
+        }
+        let Some(length) = template_arguments_length(self.rest) else {
             return find(self, name);
         };
         let plain = find(self, name);
@@ -172,7 +176,7 @@ impl<'t> Parser<'t, '_> {
         for _ in 0..8 {
             class.complete_from(self.cx.program());
             let is_closure = class.bare().name().is_none_or(|name| name.contains("<lambda"));
-            let captured = Some(format!("__{name}")).filter(|_| is_closure);
+            let captured = is_closure.then(|| format!("__{name}"));
             let is_constructor = members::base_named(&class, name).is_some();
             if let Some(found) = [Some(name.to_owned()), captured]
                 .iter()
@@ -229,8 +233,8 @@ impl<'t> Parser<'t, '_> {
             // debug information.
             Some(entity)
                 if self.is_private_to_a_library(&entity)
-                    && let Some(own) =
-                        self.own_symbol(name).filter(|_| domain == Domain::Ordinary) =>
+                    && domain == Domain::Ordinary
+                    && let Some(own) = self.own_symbol(name) =>
             {
                 Some(Meaning::Entity(own))
             }
@@ -357,7 +361,8 @@ impl<'t> Parser<'t, '_> {
         let (global, quoted) = (self.eat("::"), self.peek() == "'");
         let mut name = self.component()?;
         let qualifies = |parser: &Self, name: &str| {
-            let arguments = template_arguments_length(parser.rest).filter(|_| name.ends_with('>'));
+            let arguments =
+                if name.ends_with('>') { template_arguments_length(parser.rest) } else { None };
             parser.rest[arguments.unwrap_or(0)..].trim_start().starts_with("::")
         };
         let find = |parser: &Self, name: &str| {
@@ -382,11 +387,13 @@ impl<'t> Parser<'t, '_> {
                 Parser { depth: self.depth + 8, cpp: true, ..Parser::new(&name, self.cx) };
             let is_compound =
                 quoted && split_name(&name).components.len() > 1 && !name.contains('\'');
-            is_compound
-                .then(|| inner.qualified_name(domain).ok())
-                .flatten()
-                .filter(|_| inner.rest.is_empty())
-                .map(|(_, found)| found)
+            if is_compound
+                && let Ok((_, found)) = inner.qualified_name(domain)
+                && inner.rest.is_empty()
+            {
+                return Some(found);
+            }
+            None
         });
         match found {
             Some(meaning) => Ok((name, meaning)),
@@ -486,7 +493,12 @@ impl<'t> Parser<'t, '_> {
     }
 
     pub(super) fn named(&mut self) -> Result<Node> {
-        let converted = |parser: &mut Self| Ok(parser.specifiers()?.filter(|_| parser.eat("(")));
+        let converted = |parser: &mut Self| {
+            Ok(match parser.specifiers()? {
+                Some(ty) if parser.eat("(") => Some(ty),
+                _ => None,
+            })
+        };
         if self.cpp
             && let Some(ty) = self.attempt(converted)?
         {
@@ -500,10 +512,13 @@ impl<'t> Parser<'t, '_> {
         {
             bail!("current stack frame does not contain a variable named `this'");
         }
-        if self
-            .attempt(|parser| Ok(parser.specifiers()?.filter(|_| !parser.continues())))?
-            .is_some()
-        {
+        let lone_type = |parser: &mut Self| {
+            Ok(match parser.specifiers()? {
+                Some(ty) if !parser.continues() => Some(ty),
+                _ => None,
+            })
+        };
+        if self.attempt(lone_type)?.is_some() {
             return Err(self.syntax_error());
         }
         let (name, meaning) = self.nested(|parser| parser.qualified_name(Domain::Ordinary))?;
@@ -522,11 +537,10 @@ impl<'t> Parser<'t, '_> {
         let mut path = Vec::new();
         while path.is_empty() || self.eat("::") {
             let mut name = self.component()?;
-            let arguments = template_arguments_length(self.rest)
-                .filter(|_| self.cpp)
-                .map(|length| self.rest.split_at(length));
-            if let Some((arguments, rest)) =
-                arguments.filter(|(_, rest)| rest.trim_start().starts_with([':', '(']))
+            if self.cpp
+                && let Some(length) = template_arguments_length(self.rest)
+                && let (arguments, rest) = self.rest.split_at(length)
+                && rest.trim_start().starts_with([':', '('])
             {
                 name = canonical_name(&format!("{name} {arguments}"));
                 self.continue_at(rest);

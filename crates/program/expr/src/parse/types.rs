@@ -220,9 +220,13 @@ impl Parser<'_, '_> {
 
     fn pointer(&mut self) -> Result<Option<Derivation>> {
         if self.cpp && self.at_name() {
-            let class =
-                self.type_by_name(Domain::Qualifier).filter(|_| self.eat("::") && self.eat("*"));
-            return Ok(class.map(Derivation::MemberPointer));
+            if let Some(class) = self.type_by_name(Domain::Qualifier)
+                && self.eat("::")
+                && self.eat("*")
+            {
+                return Ok(Some(Derivation::MemberPointer(class)));
+            }
+            return Ok(None);
         }
         Ok(match self.advance() {
             "*" => Some(Derivation::Pointer),

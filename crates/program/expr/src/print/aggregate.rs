@@ -22,7 +22,8 @@ impl Printer<'_> {
         let bytes = value.leading_bytes(self.cx)?;
         let is_whole = bytes.len() as u64 == value.ty().size()
             || bytes.len() / element.size() as usize >= self.options.character_limit();
-        match text_kind(element).filter(|_| as_text && is_whole) {
+        let kind = if as_text && is_whole { text_kind(element) } else { None };
+        match kind {
             Some(kind) => self.string(bytes, kind, (bytes.len() as u64) < value.ty().size()),
             None if self.is_too_deep(depth) => {}
             None => self.elements(value, element, length, depth),
@@ -32,7 +33,8 @@ impl Printer<'_> {
 
     fn string(&mut self, mut bytes: &[u8], kind: (usize, &str), mut more: bool) {
         let is_nul = |unit: &[u8]| unit.iter().all(|&byte| byte == 0);
-        if let Some(end) = bytes.chunks(kind.0).position(is_nul).filter(|_| self.options.null_stop)
+        if self.options.null_stop
+            && let Some(end) = bytes.chunks(kind.0).position(is_nul)
         {
             let shown = end.min(self.options.character_limit());
             bytes = &bytes[..shown * kind.0];
@@ -180,11 +182,10 @@ impl Printer<'_> {
         }
 
         let value = field_value(object, field, self.cx);
-        let address = value
-            .as_ref()
-            .ok()
-            .and_then(Value::address)
-            .filter(|_| field.is_static && !field.ty.is_number());
+        let address = match &value {
+            Ok(value) if field.is_static && !field.ty.is_number() => value.address(),
+            _ => None,
+        };
         match (address, &value) {
             (Some(address), _) if self.statics.contains(&address) => {
                 self.out += "<same as static member of an already seen type>"

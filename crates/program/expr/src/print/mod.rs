@@ -98,10 +98,10 @@ pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, St
         }
     };
     let (value, mode) = (variable_value(variable, cx), settings.entry_values);
-    let on_entry = cx
-        .frame()
-        .filter(|_| mode != EntryValues::No)
-        .and_then(|frame| variable.entry_location(&frame, cx.machine()));
+    let on_entry = match cx.frame() {
+        Some(frame) if mode != EntryValues::No => variable.entry_location(&frame, cx.machine()),
+        _ => None,
+    };
     let (now, entry_name) = (show(&value), format!("{name}@entry"));
     let is_gone = now == Absence::OptimizedOut.to_string();
     // Every kernel has its arguments' entry values, which are only noise beside values that are
@@ -204,8 +204,10 @@ impl<'a> Printer<'a> {
         } else {
             Some(value.clone())
         };
-        let whole =
-            object.filter(|_| self.options.object).and_then(|object| dynamic_value(&object, cx));
+        let whole = match object {
+            Some(object) if self.options.object => dynamic_value(&object, cx),
+            _ => None,
+        };
         let shown = match (whole, ty.bare_kind()) {
             (Some(whole), TypeKind::Pointer { .. }) => {
                 crate::evaluate::convert::address_of(&whole, cx)?
@@ -247,7 +249,9 @@ impl<'a> Printer<'a> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
         let ty = value.ty();
         ty.complete_from(self.cx.program());
-        if let Some(plain) = gpu_types::plain_type(ty).filter(|_| !self.options.raw_values) {
+        if !self.options.raw_values
+            && let Some(plain) = gpu_types::plain_type(ty)
+        {
             return self.value(&value.with_type(plain), depth);
         }
         let is_aggregate = ty.referent().is_record() || ty.referent().is_array();
@@ -349,9 +353,12 @@ impl<'a> Printer<'a> {
         let kind = text_kind(target)
             .or((self.options.format == Some('s') && target.size() == 1 && target.is_integral())
                 .then_some((1, "")));
-        let string = kind
-            .filter(|_| !is_null)
-            .map(|kind| string_at(crate::value::resolve_generic(address, cx), kind, cx).0);
+        let string = match kind {
+            Some(kind) if !is_null => {
+                Some(string_at(crate::value::resolve_generic(address, cx), kind, cx).0)
+            }
+            _ => None,
+        };
         let number = self.options.address.then(|| address.to_string());
         Ok([number, symbol, string].into_iter().flatten().collect::<Vec<_>>().join(" "))
     }

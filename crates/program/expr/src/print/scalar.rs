@@ -11,8 +11,10 @@ use crate::{Context, Result, Value};
 
 /// `<name+offset>` for an address inside a function or variable.
 pub fn format_symbolic(address: Address, cx: &dyn Context) -> Option<String> {
-    let flat = matches!(address.space, AddressSpace::Global | AddressSpace::Generic);
-    let (name, offset) = cx.program().describe_address(address.offset).filter(|_| flat)?;
+    if !matches!(address.space, AddressSpace::Global | AddressSpace::Generic) {
+        return None;
+    }
+    let (name, offset) = cx.program().describe_address(address.offset)?;
     if cx.options().max_symbolic_offset.is_some_and(|limit| offset > limit as u64) {
         return None;
     }
@@ -86,8 +88,13 @@ pub fn format_scalar(
                 cx,
             ));
         }
-        'f' | 's' => match ty.float_format().or(float_of_size(size).filter(|_| letter == 'f')) {
+        'f' | 's' => match ty.float_format() {
             Some(format) => format_float(bits, format),
+            None if letter == 'f'
+                && let Some(format) = float_of_size(size) =>
+            {
+                format_float(bits, format)
+            }
             None => extend(bits, 8 * size as u64, ty.is_signed()).to_string(),
         },
         _ => bail!("Undefined output format \"{letter}\"."),

@@ -169,13 +169,11 @@ impl Describer<'_> {
             .enumerators
             .iter()
             .map(|(own, value)| format!("\n{margin}    {}{own} = {value}", enumeration.prefix));
-        let underlying = enumeration
-            .underlying
-            .as_ref()
-            .filter(|_| self.cpp && ty.language().is_some_and(|language| language.is_cpp()));
-        let underlying = underlying
-            .map(|base| format!(": {} ", Spelling::new(true).name(base.bare())))
-            .unwrap_or_default();
+        let is_cpp = self.cpp && ty.language().is_some_and(|language| language.is_cpp());
+        let underlying = match &enumeration.underlying {
+            Some(base) if is_cpp => format!(": {} ", Spelling::new(true).name(base.bare())),
+            _ => String::new(),
+        };
         let body = match enumerators.collect::<Vec<_>>().join(",") {
             none if none.is_empty() => format!("\n{margin}    <no enum values>"),
             some => some,
@@ -324,11 +322,8 @@ impl Body<'_> {
             sorted.sort_by_key(|method| first_of(method));
             sorted.into_iter().for_each(|method| self.method(method));
         }
-        if let Some(nested) = self
-            .nesting
-            .nested
-            .checked_sub(1)
-            .filter(|_| inner.iter().any(|ty| !ty.name.is_empty()))
+        if let Some(nested) = self.nesting.nested.checked_sub(1)
+            && inner.iter().any(|ty| !ty.name.is_empty())
         {
             self.gap();
             for ty in inner.iter().filter(|ty| !ty.name.is_empty()) {

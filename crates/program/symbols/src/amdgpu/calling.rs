@@ -142,9 +142,11 @@ impl Function {
         let is_undescribed_kernel = Some(self.entry()) == machine.kernel_entry()
             && !self.is_inlined()
             && self.parameters().is_empty();
-        let block = machine.kernel_arguments().filter(|_| is_undescribed_kernel);
-        let (Some(block), Some(arguments)) = (block, block.and_then(|_| self.kernel_arguments()))
-        else {
+        if !is_undescribed_kernel {
+            return Vec::new();
+        }
+        let Some(block) = machine.kernel_arguments() else { return Vec::new() };
+        let Some(arguments) = self.kernel_arguments() else {
             return Vec::new();
         };
         let read = |storage: &Range<u64>| {
@@ -167,7 +169,10 @@ impl Variable {
     /// The bytes that the dispatch passed for this parameter of its kernel. They stay there until
     /// the kernel ends.
     pub fn passed_to_kernel(&self, machine: &dyn Machine) -> Option<Location> {
-        let block = machine.kernel_arguments().filter(|_| self.is_parameter())?;
+        if !self.is_parameter() {
+            return None;
+        }
+        let block = machine.kernel_arguments()?;
         let kernel =
             self.function().filter(|function| Some(function.entry()) == machine.kernel_entry())?;
         let (declared, parameters) =

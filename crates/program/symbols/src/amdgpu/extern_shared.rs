@@ -56,7 +56,7 @@ impl LexicalScope {
             types.extend(at_file_scope.flat_map(|line| declared_types(line, name)));
         }
         types.dedup();
-        types.pop().filter(|_| types.is_empty())
+        if types.len() == 1 { types.pop() } else { None }
     }
 }
 

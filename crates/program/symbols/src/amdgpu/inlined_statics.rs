@@ -49,8 +49,9 @@ impl Variable {
         let function = frame.function();
         let holders = function.and_then(|it| it.die()).map(holders_of_statics).unwrap_or_default();
         let is_among = self.die.parent().is_some_and(|holder| holders.contains(&holder));
-        let Some(function) = function.filter(|_| is_among && holders.len() > 1) else {
-            return Ok(self.clone());
+        let function = match function {
+            Some(function) if is_among && holders.len() > 1 => function,
+            _ => return Ok(self.clone()),
         };
         let is_namesake =
             |die: &Die| die.name() == self.die.name() && die.declared_at() == self.declared_at();

@@ -271,9 +271,12 @@ impl Problem<'_> {
             },
         );
         let mut orders = vec![Order::Contrary];
-        orders
-            .extend(by_definition.into_iter().filter(|_| self.is_old() || self.version.is_none()));
-        orders.extend((!self.is_old()).then_some(Order::ByName));
+        if self.is_old() || self.version.is_none() {
+            orders.extend(by_definition);
+        }
+        if !self.is_old() {
+            orders.push(Order::ByName);
+        }
         orders
     }
 
@@ -281,8 +284,10 @@ impl Problem<'_> {
         let name = |field: &Field| {
             let candidate = &self.candidates[field.candidate];
             let index = candidate.scalars.iter().position(|&(offset, _)| offset == field.part);
-            let suffix = index.filter(|_| field.storage.split).map(|index| format!(".{index}"));
-            candidate.linkage_name.clone() + &suffix.unwrap_or_default()
+            match index {
+                Some(index) if field.storage.split => format!("{}.{index}", candidate.linkage_name),
+                _ => candidate.linkage_name.clone(),
+            }
         };
         match order {
             Order::ByName => fields.sort_by_cached_key(name),

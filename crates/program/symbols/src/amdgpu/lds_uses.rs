@@ -217,8 +217,8 @@ impl Values {
                         }
                     }
                 }
-            } else if let Some(destination) =
-                operation.destination().filter(|_| code::written(operation).next().is_some())
+            } else if let Some(destination) = operation.destination()
+                && code::written(operation).next().is_some()
             {
                 let results = (0..destination.dwords).zip(self.results(operation, pc));
                 changes.extend(
@@ -256,7 +256,7 @@ impl Values {
             || name.contains("permute")
             || name.contains("swizzle")
         {
-            let address = pointer(Role::Address).filter(|_| name.starts_with("flat_"));
+            let address = if name.starts_with("flat_") { pointer(Role::Address) } else { None };
             let address = address.map(|address| sum(address, Value::Constant(offset)));
             return address.into_iter().chain(pointer(Role::Data(0)).map(inexact)).collect();
         }
@@ -277,7 +277,10 @@ impl Values {
 
 fn width_of(instruction: &Instruction) -> i64 {
     let bits = instruction.name.rsplit('_').find_map(|part| part.get(1..)?.parse::<i64>().ok());
-    bits.filter(|_| instruction.name.starts_with("ds_")).map_or(1, |bits| (bits / 8).max(1))
+    match bits {
+        Some(bits) if instruction.name.starts_with("ds_") => (bits / 8).max(1),
+        _ => 1,
+    }
 }
 
 /// A kernel knows the offsets of its variables, so nothing that it loads is taken for one.

@@ -196,8 +196,11 @@ impl State {
     /// callee to leave alone.
     fn call(&mut self) {
         for number in (0..STACK_POINTER).chain(scalar::VCC..scalar::EXEC) {
-            let value =
-                self.scalar(number).filter(|_| !(RETURN_ADDRESS..STACK_POINTER).contains(&number));
+            let value = if (RETURN_ADDRESS..STACK_POINTER).contains(&number) {
+                None
+            } else {
+                self.scalar(number)
+            };
             // The links between frames, ours or a caller's, must have survived if any code goes on
             // to use them.
             let is_link = |value: &Scalar| {
@@ -232,10 +235,9 @@ impl State {
                 instruction.source(index).and_then(|from| Register::of(from, 0))
                     == Some(Register::Scalar(scalar::EXEC))
             };
-            on_entry.filter(|_| {
-                is_exec(0) && source(1, half) == on_entry
-                    || is_exec(1) && source(0, half) == on_entry
-            })
+            let adds_to_entry = is_exec(0) && source(1, half) == on_entry
+                || is_exec(1) && source(0, half) == on_entry;
+            if adds_to_entry { on_entry } else { None }
         };
         let sets_frame = instruction.destination().and_then(|to| Register::of(to, 0))
             == Some(Register::Scalar(FRAME_POINTER));

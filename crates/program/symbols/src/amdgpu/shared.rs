@@ -165,7 +165,10 @@ fn enclosing_function(die: &Die) -> Option<Die> {
 /// the source ties to the function.
 pub(crate) fn holders_of_statics(inlined: &Die) -> Vec<Die> {
     let is_inlined = inlined.tag() == DW_TAG_inlined_subroutine && inlined.unit.is_from_clang();
-    let Some(origin) = inlined.reference(DW_AT_abstract_origin).filter(|_| is_inlined) else {
+    if !is_inlined {
+        return Vec::new();
+    }
+    let Some(origin) = inlined.reference(DW_AT_abstract_origin) else {
         return Vec::new();
     };
     let root = origin.root();
@@ -348,7 +351,10 @@ impl Survey<'_> {
         let mut names = Some(HashSet::new());
         for (&address, (site, uses)) in functions {
             let matters = *site == Site::Kernel || !uses.accesses.is_empty() || uses.looks_up;
-            let Some(function) = self.entry_at(address).filter(|_| matters) else { continue };
+            if !matters {
+                continue;
+            }
+            let Some(function) = self.entry_at(address) else { continue };
             let mut own_scopes = Vec::new();
             self.scopes_of(&function, &mut own_scopes);
             let own = match site {

@@ -138,9 +138,10 @@ impl Abbreviations {
             }
             let implicit = if form == DW_FORM_implicit_const { input.sleb()? } else { 0 };
             let size = form_size(form, self.encoding);
-            fixed_size = fixed_size
-                .filter(|_| size != VARIABLE_SIZE)
-                .and_then(|sum| sum.checked_add(size.into()));
+            fixed_size = match fixed_size {
+                Some(sum) if size != VARIABLE_SIZE => sum.checked_add(size.into()),
+                _ => None,
+            };
             self.specs.push(Spec { name, form, size, implicit });
         }
     }

@@ -186,10 +186,10 @@ impl<'a> Indexer<'a> {
             DW_TAG_module => Kind::Module,
             _ => Kind::Tag,
         };
-        let mangled = summary
-            .name
-            .filter(|_| self.unit.is_from_nvcc)
-            .and_then(|name| self.unit.string(&name));
+        let mangled = match summary.name {
+            Some(name) if self.unit.is_from_nvcc => self.unit.string(&name),
+            _ => None,
+        };
         if let Some([scopes @ .., name]) =
             mangled.and_then(|it| super::nvcc::components(&text(it))).as_deref()
         {

@@ -123,7 +123,10 @@ impl Dwarf {
         let header = self.units().slots.get(index as usize)?.header.clone();
         let unit = Unit::parse(index, header, self.supplement.clone(), root_only);
         let skeleton = unit.inspect_err(|error| self.warn(error)).ok()?;
-        let Some(name) = split::split_file_name(&skeleton).filter(|_| !root_only) else {
+        if root_only {
+            return Some(skeleton);
+        }
+        let Some(name) = split::split_file_name(&skeleton) else {
             return Some(skeleton);
         };
         let program = self.program_path.as_deref();

@@ -98,7 +98,7 @@ impl Header {
         let mut input = Cursor::at(section, offset as usize);
         let (length, offset_size) = input.initial_length()?;
         let size = length.saturating_add(input.position as u64 - offset);
-        let data = section.slice(offset, size).filter(|_| size <= u32::MAX.into());
+        let data = if size <= u32::MAX.into() { section.slice(offset, size) } else { None };
         let data =
             data.ok_or_else(|| Error::malformed("a unit runs past the end of its section"))?;
         let version = input.unsigned(2)? as u16;
@@ -219,8 +219,9 @@ impl Unit {
             locations: number(DW_AT_loclists_base).unwrap_or(after_header(8)),
             low_pc: 0,
         };
-        (self.language, self.line_program) =
-            (number(DW_AT_language).map(Language::from_dwarf), number(DW_AT_stmt_list));
+        let language = number(DW_AT_language).map(Language::from_dwarf);
+        self.line_program = number(DW_AT_stmt_list);
+        self.language = language;
         self.bases = bases;
         self.bases.low_pc =
             self.attribute(root, DW_AT_low_pc).and_then(|low| self.address(&low)).unwrap_or(0);
@@ -238,10 +239,12 @@ impl Unit {
                 .attribute(skeleton.header.root, DW_AT_GNU_ranges_base)
                 .map_or(0, |a| a.number);
         }
-        (self.bases.addresses, self.bases.low_pc) =
-            (skeleton.bases.addresses, skeleton.bases.low_pc);
-        (self.linked, self.line_program) = (skeleton.linked, skeleton.line_program);
-        (self.directory, self.ranges) = (skeleton.directory, skeleton.ranges);
+        self.bases.addresses = skeleton.bases.addresses;
+        self.bases.low_pc = skeleton.bases.low_pc;
+        self.linked = skeleton.linked;
+        self.line_program = skeleton.line_program;
+        self.directory = skeleton.directory;
+        self.ranges = skeleton.ranges;
     }
 
     fn offset_size(&self) -> u8 {

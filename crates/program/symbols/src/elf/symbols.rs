@@ -56,7 +56,7 @@ struct Table {
 impl Table {
     fn load(file: &Elf, kind: elf::SectionType) -> Option<Self> {
         let section = file.sections.iter().find(|section| section.kind == kind)?;
-        let versions = file.section(".gnu.version").filter(|_| kind == elf::SHT_DYNSYM);
+        let versions = if kind == elf::SHT_DYNSYM { file.section(".gnu.version") } else { None };
         Some(Self {
             entries: file.raw(section)?,
             strings: file.raw(file.sections.get(section.link as usize)?)?,

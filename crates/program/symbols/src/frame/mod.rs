@@ -219,7 +219,7 @@ impl Frame {
                 "previous frame inner to this frame (corrupt stack?)".to_owned(),
             ));
         }
-        let callee = self.function().filter(|_| same_stack);
+        let callee = if same_stack { self.function() } else { None };
         let jumps =
             callee.map(|callee| tail_calls::between(&caller, callee, machine)).unwrap_or_default();
         Ok(Some(Self {

@@ -15,7 +15,10 @@ const MAX_SITES: usize = 256;
 /// first to last.
 pub(super) fn between(caller: &Frame, callee: &Function, machine: &dyn Machine) -> Vec<u64> {
     let called = || {
-        let site = caller.site_in_progress().filter(|_| caller.arch() == Arch::X86_64)?;
+        if caller.arch() != Arch::X86_64 {
+            return None;
+        }
+        let site = caller.site_in_progress()?;
         let address = match called_function(&site) {
             _ if caller.calls(&site, callee, machine) => return None,
             Some(origin) => entry_of(caller.program(), caller.module()?, origin)?,
@@ -91,8 +94,10 @@ impl Search<'_> {
         };
         for site in call_sites(die).filter(is_tail_call) {
             self.seen += 1;
-            let after =
-                address_after(&site, function.module()).filter(|_| self.seen <= MAX_SITES)?;
+            if self.seen > MAX_SITES {
+                return None;
+            }
+            let after = address_after(&site, function.module())?;
             if self.path.contains(&after) {
                 continue;
             }

@@ -289,11 +289,9 @@ impl Run<'_> {
         {
             return Ok(Location::absent(Absence::OptimizedOut));
         }
-        if let Some(base) = self
-            .context
-            .frame
-            .filter(|_| self.context.entry.is_some())
-            .and_then(|frame| frame.own_frame_pointer(id, self.context.machine))
+        if self.context.entry.is_some()
+            && let Some(frame) = self.context.frame
+            && let Some(base) = frame.own_frame_pointer(id, self.context.machine)
         {
             return Ok(base);
         }

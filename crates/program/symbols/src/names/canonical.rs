@@ -51,9 +51,11 @@ impl<'a> Writer<'a> {
 
     fn copy_token(&mut self) {
         let token = self.advance();
-        match token.strip_prefix("operator").filter(|_| operator_name_length(token).is_some()) {
-            Some(operator) => self.push_operator(operator.trim()),
-            None => self.push(token),
+        match token.strip_prefix("operator") {
+            Some(operator) if operator_name_length(token).is_some() => {
+                self.push_operator(operator.trim())
+            }
+            _ => self.push(token),
         }
     }
 

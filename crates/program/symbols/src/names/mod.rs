@@ -33,13 +33,9 @@ fn without_internal_namespaces(name: String) -> String {
         let has_hash = piece
             .split_once('_')
             .is_some_and(|(hash, _)| hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok());
-        match piece
-            .trim_start_matches(is_word)
-            .strip_prefix("::")
-            .filter(|_| has_hash && !plain.ends_with(is_word))
-        {
-            Some(rest) => plain += rest,
-            None => plain.extend(["_INTERNAL_", piece]),
+        match piece.trim_start_matches(is_word).strip_prefix("::") {
+            Some(rest) if has_hash && !plain.ends_with(is_word) => plain += rest,
+            _ => plain.extend(["_INTERNAL_", piece]),
         }
     }
     plain
@@ -159,7 +155,9 @@ pub fn split_name(text: &str) -> SplitName<'_> {
             }
             close @ (b')' | b'>' | b']' | b'}') => {
                 depth = depth.saturating_sub(1);
-                if let Some((_, end)) = parentheses.as_mut().filter(|_| close == b')' && depth == 0)
+                if close == b')'
+                    && depth == 0
+                    && let Some((_, end)) = &mut parentheses
                 {
                     *end = at.min(*end);
                 }

@@ -18,7 +18,8 @@ const UNLOADED_CODE: u64 = 1 << 60;
 /// only lines.
 pub(crate) fn prepare(file: &mut Elf) {
     for section in file.sections.iter_mut().filter(|section| section.address == 0) {
-        (section.allocated, section.executable) = (false, false);
+        section.allocated = false;
+        section.executable = false;
     }
     if file.section(super::register_map::SECTION).is_none() {
         super::line_units::add_to(file);
@@ -117,7 +118,9 @@ pub(crate) fn with_all_code_placed(data: &[u8]) -> Option<Bytes> {
             let (at, info) =
                 (target.checked_add(little_endian(entry))?, little_endian(&entry[8..]));
             let symbol = symbols.symbol(SymbolIndex((info >> 32) as usize)).ok();
-            if let Some(address) = symbol.and_then(placed).filter(|_| info as u32 == ADDRESS_64) {
+            if info as u32 == ADDRESS_64
+                && let Some(address) = symbol.and_then(placed)
+            {
                 let addend = if width == 24 { &entry[16..] } else { data.get(at as usize..)? };
                 put(at, address.wrapping_add(little_endian(addend)))?;
             }

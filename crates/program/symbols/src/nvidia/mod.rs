@@ -77,7 +77,8 @@ pub(crate) fn is_host_stand_in(function: &Function) -> bool {
     }
     // The stand-in of a template is static: only its symbol has a mangled name, and that may have
     // an `L` more.
-    let symbol = function.module().symbol_at(function.entry()).filter(|_| !function.is_inlined());
+    let symbol =
+        if function.is_inlined() { None } else { function.module().symbol_at(function.entry()) };
     let name = symbol.map_or_else(|| function.linkage_name(), |it| it.linkage_name);
     let unmarked = name.match_indices('L').map(|(at, _)| [&name[..at], &name[at + 1..]].concat());
     let names: Vec<String> = unmarked.chain([name.clone()]).collect();

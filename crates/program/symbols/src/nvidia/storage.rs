@@ -250,8 +250,7 @@ fn locate(
     {
         list[0].1 = Some(Shape::Register(register));
     }
-    if let Some(storage) =
-        list.first().filter(|_| is_single).and_then(|(_, shape)| simple(shape.as_ref()?))
+    if is_single && let Some(storage) = list.first().and_then(|(_, shape)| simple(shape.as_ref()?))
     {
         return Some(storage);
     }
@@ -300,8 +299,11 @@ fn locate(
     };
     match shape {
         Shape::Register(_) => words.map(NvccStorage::Words).or_else(|| {
+            if !is_unassigned {
+                return None;
+            }
             Some(NvccStorage::Argument(
-                super::arguments::passed_at(variable).filter(|_| is_unassigned)?,
+                super::arguments::passed_at(variable)?,
                 variable.ty().size(),
             ))
         }),

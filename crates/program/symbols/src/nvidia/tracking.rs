@@ -50,7 +50,8 @@ impl Holders {
 
     fn common_with(self, other: Self) -> Self {
         let registers = std::array::from_fn(|word| self.registers[word] & other.registers[word]);
-        Self { range: self.range.filter(|_| self.range == other.range), registers }
+        let range = if self.range == other.range { self.range } else { None };
+        Self { range, registers }
     }
 }
 

@@ -41,8 +41,9 @@ pub(crate) fn unwind(row: Option<&Row>, site: &Site, machine: &dyn Machine) -> R
     let read =
         |register: u32| site.registers.location(RegisterId(register)).read_number(machine, 4);
     let has_stack = read(STACK_POINTER.0).is_ok();
-    let Some(row) = row.filter(|_| has_stack) else {
-        return by_drivers_word(site, has_stack, machine);
+    let row = match row {
+        Some(row) if has_stack => row,
+        _ => return by_drivers_word(site, has_stack, machine),
     };
     let CfaRule::Register { register, offset, .. } = row.cfa else {
         return Err(Error::malformed("a frame has no address"));

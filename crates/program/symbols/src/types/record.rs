@@ -182,11 +182,10 @@ impl Record {
 /// Clang only declares `std::string`, leaving it to the library's debug information. Its layout is
 /// part of the ABI.
 fn known_layout(name: &str) -> Option<Type> {
-    let character = name
-        .strip_prefix("std::__cxx11::basic_string<")?
-        .split(',')
-        .next()
-        .filter(|_| name.ends_with("> >"))?;
+    if !name.ends_with("> >") {
+        return None;
+    }
+    let character = name.strip_prefix("std::__cxx11::basic_string<")?.split(',').next()?;
     let size = [("char", 1), ("wchar_t", 4)].iter().find(|(own, _)| *own == character)?.1;
     let character = Type::new(TypeKind::Character { signed: true }, Some(character), size);
     let fields = vec![

@@ -52,7 +52,7 @@ fn join(left: &str, right: &str) -> String {
 impl Signature {
     /// The qualifiers of a method: those of the object that `this` points to.
     pub fn object_qualifiers(&self) -> Qualifiers {
-        let this = self.parameters.first().filter(|_| self.artificial > 0);
+        let this = if self.artificial > 0 { self.parameters.first() } else { None };
         this.and_then(Type::target).map(Type::qualifiers).unwrap_or_default()
     }
 

@@ -112,8 +112,10 @@ fn pass(argument: &Node, parameter: &Variable, cx: &dyn Context) -> Result<(Valu
         let Node::Variable(variable) = argument else { return Err(mismatch(&value)) };
         let own = stored_value(variable, cx)?;
         let is_alike = own.ty().has_changing_descriptor() && own.ty().is_same(&wanted);
-        let descriptor = own.address().filter(|_| is_alike).ok_or_else(|| mismatch(&value))?;
-        return by_address(descriptor, value.ty());
+        return match own.address() {
+            Some(descriptor) if is_alike => by_address(descriptor, value.ty()),
+            _ => Err(mismatch(&value)),
+        };
     }
     let takes_as_is = wanted.is_pointer() || wanted.is_record() && wanted.is_same(value.ty());
     let mut value = if takes_as_is { value } else { target(value, cx)? };

@@ -116,11 +116,14 @@ fn selection(subscript: &Subscript, cx: &dyn Context) -> Result<Selection> {
     let optional = |node: &Option<Node>| node.as_ref().map(|node| index(node, cx)).transpose();
     Ok(match subscript {
         Subscript::Index(node) => Selection::Index(index(node, cx)?),
-        Subscript::Range([first, last, step]) => Selection::Range {
-            first: optional(first)?,
-            last: optional(last)?,
-            step: optional(step)?.unwrap_or(1),
-        },
+        Subscript::Range(parts) => {
+            let [first, last, step] = &**parts;
+            Selection::Range {
+                first: optional(first)?,
+                last: optional(last)?,
+                step: optional(step)?.unwrap_or(1),
+            }
+        }
     })
 }
 

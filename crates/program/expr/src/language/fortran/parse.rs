@@ -324,7 +324,7 @@ impl<'t> Parser<'t, '_> {
             }
             break;
         }
-        Ok(Subscript::Range(parts))
+        Ok(Subscript::Range(Box::new(parts)))
     }
 
     fn is_c_function(&self, callee: &Node) -> bool {

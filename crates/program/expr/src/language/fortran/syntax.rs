@@ -18,7 +18,7 @@ pub(crate) enum Operator {
 pub(crate) enum Subscript {
     Index(Node),
     /// `first:last:step`.
-    Range([Option<Node>; 3]),
+    Range(Box<[Option<Node>; 3]>),
 }
 
 #[derive(Clone)]

@@ -4,8 +4,8 @@ use wb_symbols::names::{base_name, split_name};
 use wb_symbols::{Access, Field, Location, Method, Piece, RecordKeyword, Type, TypeKind};
 use wb_target::amdgpu::vgpr;
 
-use super::padding;
 use crate::builtin::Classify;
+use crate::call::padding;
 
 /// Clang returns an aggregate through memory when it counts more registers than this for it.
 pub(super) const MAX_AGGREGATE_REGISTERS: u64 = 16;

@@ -4,11 +4,11 @@ use wb_symbols::{Function, Location, Storage, Type, TypeKind};
 use wb_target::amdgpu::{self, Register};
 use wb_target::{Address, AddressSpace, DeviceCall};
 
-use super::amdgpu::{
+use super::results::{
     MAX_AGGREGATE_REGISTERS, estimated_registers, is_returned_in_memory, result_location,
 };
-use super::leaves;
 use crate::builtin::Classify;
+use crate::call::leaves;
 use crate::evaluate::convert::convert;
 use crate::{Context, Result, Value};
 
@@ -152,7 +152,7 @@ impl Arguments<'_> {
     }
 }
 
-pub(super) fn call(
+pub(crate) fn call(
     address: u64,
     values: &[Value],
     parameters: &[Type],
