@@ -80,7 +80,7 @@ impl Adapter {
                     .scope()
                     .variables()
                     .into_iter()
-                    .filter(|variable| seen.insert(variable.name()))
+                    .filter(|variable| !variable.is_internal() && seen.insert(variable.name()))
                     .collect();
                 visible.sort_by_key(|variable| !variable.is_parameter());
                 visible.into_iter().map(|variable| named(variable.name())).collect()

@@ -143,7 +143,7 @@ fn variable_list(
     let context = debugger.session.evaluation(scope);
     list(variables.iter().enumerate().map(|(index, variable)| {
         let name = variable.name();
-        let ty = variable.ty();
+        let ty = wb_expr::variable_type(variable, &context);
         let shown = values == Values::All || values == Values::Simple && !tree::is_aggregate(&ty);
         let value = shown.then(|| wb_expr::format_variable(variable, 0, &context));
         // Variables of one name are told apart by where they are declared. The innermost comes

@@ -36,7 +36,7 @@ pub use context::{Context, Overlay};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::convert::convert as converted;
 pub use evaluate::{
-    cast, dynamic_value, inactive_lane_note, member, setting_value, variable_value,
+    cast, dynamic_value, inactive_lane_note, member, setting_value, variable_type, variable_value,
 };
 pub use expression::{Expression, Watched, evaluate};
 pub use macros::{Expansion, expand_macros, visible_macros};

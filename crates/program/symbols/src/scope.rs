@@ -329,7 +329,12 @@ impl LexicalScope {
     /// The locals and parameters in scope, the innermost block's first.
     pub fn variables(&self) -> Vec<Variable> {
         let Some(module) = &self.module else { return Vec::new() };
-        self.blocks.iter().flat_map(|block| block_variables(module, block)).collect()
+        let own: Vec<_> =
+            self.blocks.iter().flat_map(|block| block_variables(module, block)).collect();
+        match self.function() {
+            Some(function) if own.is_empty() => function.variables_around_flang_loop(),
+            _ => own,
+        }
     }
 
     fn admits(&self, domain: Domain, kind: Kind, die: &Die) -> bool {

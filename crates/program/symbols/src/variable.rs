@@ -69,7 +69,7 @@ impl Variable {
     }
 
     /// Whether it is the compiler's own, with a name that no source could have: `.omp.iv`.
-    pub(crate) fn is_internal(&self) -> bool {
+    pub fn is_internal(&self) -> bool {
         self.is_artificial() && (self.name().starts_with('.') || self.name() == "dyn_ptr")
     }
 

@@ -13,7 +13,7 @@ use convert::{address_of, assign, decay};
 pub use functions::setting_value;
 pub use members::{dynamic_value, member};
 use overload::{call_method, call_operator};
-pub use variables::{inactive_lane_note, variable_value};
+pub use variables::{inactive_lane_note, variable_type, variable_value};
 use wb_symbols::{
     Absence, Language, LoadedModule, Spelling, Storage, Symbol, SymbolKind, Type, TypeKind,
 };

@@ -1,6 +1,6 @@
 //! From a variable to its value, and what a person should know before trusting that.
 
-use wb_symbols::{Absence, Frame, Language, Location, RunTime, Storage, Variable};
+use wb_symbols::{Absence, Frame, Language, Location, RunTime, Storage, Type, Variable};
 use wb_target::{Address, AddressSpace};
 
 use crate::arch::processor;
@@ -35,7 +35,17 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     value.through_descriptor(None, frame.as_ref(), cx)
 }
 
-/// The same, but of an array with a descriptor it gives the descriptor.
+/// A variable's type, with the bounds that it has now where the language shows those.
+pub fn variable_type(variable: &Variable, cx: &dyn Context) -> Type {
+    if crate::language::rules(variable.language()).types_depend_on_values()
+        && let Ok(value) = variable_value(variable, cx)
+    {
+        return value.ty().clone();
+    }
+    variable.ty()
+}
+
+/// As `variable_value`, but of an array with a descriptor it gives the descriptor.
 pub(crate) fn stored_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     let instance = match variable.needs_own_instance().then(|| cx.frame()).flatten() {
         Some(frame) => variable.own_instance(&frame, cx.machine()),

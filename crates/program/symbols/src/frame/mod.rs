@@ -389,11 +389,14 @@ impl Frame {
 
     /// The innermost block's first.
     pub fn locals(&self) -> Vec<Variable> {
-        self.scope()
-            .variables()
-            .into_iter()
-            .filter(|it| !it.is_parameter() && !it.is_internal())
-            .collect()
+        let is_argument = |it: &Variable| it.is_parameter() && !self.has_borrowed_variables();
+        let variables = self.scope().variables().into_iter();
+        variables.filter(|it| !is_argument(it) && !it.is_internal()).collect()
+    }
+
+    /// Whether its variables are those of the functions around it.
+    fn has_borrowed_variables(&self) -> bool {
+        self.function().is_some_and(|it| it.flang_level().is_some() && it.parameters().is_empty())
     }
 
     pub(crate) fn registers(&self) -> &Registers {

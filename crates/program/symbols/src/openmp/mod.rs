@@ -89,25 +89,32 @@ impl Function {
         flang_level(self.die().filter(|die| die.language() == crate::Language::Fortran)?)
     }
 
-    /// A variable of the functions that flang wraps around a loop's body, which has none itself.
-    pub(crate) fn variable_around_flang_loop(&self, name: &str) -> Option<Variable> {
-        let (region, level) = self.flang_level()?;
-        let unit = self.die()?.root();
+    /// The variables of the functions that flang wraps around a loop's body, which has none itself.
+    /// Each name is given once.
+    pub(crate) fn variables_around_flang_loop(&self) -> Vec<Variable> {
+        let (Some((region, level)), Some(die)) = (self.flang_level(), self.die()) else {
+            return Vec::new();
+        };
+        let unit = die.root();
         let mut around: Vec<(u32, Die)> = unit
             .children_tagged(|tag| tag == DW_TAG_subprogram)
             .filter_map(|die| Some((flang_level(&die).filter(|it| it.0 == region)?.1, die)))
             .filter(|(other, _)| *other > level && *other != u32::MAX)
             .collect();
         around.sort_by_key(|(level, _)| *level);
-        let is_named = |die: &Die| die.name().is_some_and(|own| own.eq_ignore_ascii_case(name));
-        let namesakes =
-            around.iter().filter_map(|(_, function)| function.children().find(is_named));
-        let mut variables = namesakes.map(|die| Variable::new(self.module(), die));
-        let first = variables.next()?;
-        if !is_briefly_borrowed(&first) {
-            return Some(first);
+        let is_variable = |tag| matches!(tag, DW_TAG_variable | DW_TAG_formal_parameter);
+        let mut variables: Vec<Variable> = Vec::new();
+        for die in around.iter().flat_map(|(_, function)| function.children_tagged(is_variable)) {
+            let variable = Variable::new(self.module(), die);
+            match variables.iter_mut().find(|inner| inner.name() == variable.name()) {
+                None => variables.push(variable),
+                Some(inner) if is_briefly_borrowed(inner) && !is_briefly_borrowed(&variable) => {
+                    *inner = variable;
+                }
+                Some(_) => {}
+            }
         }
-        variables.find(|it| !is_briefly_borrowed(it)).or(Some(first))
+        variables
     }
 }
 

@@ -129,7 +129,10 @@ impl LexicalScope {
             DW_TAG_module => search.in_module(&unit.name()?, name),
             _ => search.in_unit(loaded, unit, name),
         });
-        found.or_else(|| self.function()?.variable_around_flang_loop(name).map(Entity::Variable))
+        found.or_else(|| {
+            let mut around = self.function()?.variables_around_flang_loop().into_iter();
+            around.find(|it| it.name().eq_ignore_ascii_case(name)).map(Entity::Variable)
+        })
     }
 
     /// `module::name`, which may be one that the module gets from another.

@@ -186,6 +186,34 @@ pub(super) fn elements(value: &Value, cx: &dyn Context) -> Result<Vec<Value>> {
     Ok((0..count).map(|index| value.element(element, index)).collect())
 }
 
+/// Reads an array a piece at a time, so it may be far larger than `max-value-size`.
+pub(super) fn visit_elements(
+    array: &Value,
+    cx: &dyn Context,
+    mut visit: impl FnMut(u64, Value) -> Result<()>,
+) -> Result<()> {
+    /// The work cannot be interrupted.
+    const MAX_ELEMENTS: u64 = 1 << 22;
+    const PIECE_BYTES: u64 = 1 << 14;
+    let count = extents(array)?.into_iter().fold(1, u64::saturating_mul);
+    if count > MAX_ELEMENTS {
+        bail!("The array has over {MAX_ELEMENTS} elements. Take a section, or use print -summary.");
+    }
+    let element = dimensions(array.ty()).1;
+    let room = cx.options().max_value_size.map_or(PIECE_BYTES, |it| PIECE_BYTES.min(it as u64));
+    let per_piece = (room / element.size().max(1)).max(1);
+    for first in (0..count).step_by(per_piece as usize) {
+        let length = per_piece.min(count - first);
+        let bit_offset = first.wrapping_mul(element.size()).wrapping_mul(8);
+        let piece = array.part(element.array(Some(length)), bit_offset, None);
+        piece.read(cx)?;
+        for index in 0..length {
+            visit(first + index, piece.element(element, index))?;
+        }
+    }
+    Ok(())
+}
+
 /// An array of these extents, whose elements are converted to the type `element`.
 pub(super) fn assemble(
     extents: &[u64],

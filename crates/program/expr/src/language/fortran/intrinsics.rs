@@ -1,9 +1,9 @@
 //! The intrinsic functions.
 
-use wb_symbols::{Absence, Type, TypeKind};
+use wb_symbols::{Absence, FloatFormat, Type, TypeKind};
 
 use super::arrays::{
-    absence, assemble, characters, elements, elementwise, extents, has_rank, require_present,
+    absence, assemble, characters, elementwise, extents, has_rank, require_present, visit_elements,
 };
 use super::components::{polymorphic_data, target};
 use super::evaluate::beside;
@@ -44,8 +44,10 @@ pub(crate) enum Function {
     LenTrim,
     Loc,
     Max,
+    Maxloc,
     Maxval,
     Min,
+    Minloc,
     Minval,
     Mod,
     Modulo,
@@ -91,8 +93,10 @@ const FUNCTIONS: &[(&str, Function, &[&str], usize)] = {
         ("len_trim", LenTrim, &["string"], 1),
         ("loc", Loc, &["x"], 1),
         ("max", Max, MANY, 2),
+        ("maxloc", Maxloc, &["array"], 1),
         ("maxval", Maxval, &["array"], 1),
         ("min", Min, MANY, 2),
+        ("minloc", Minloc, &["array"], 1),
         ("minval", Minval, &["array"], 1),
         ("mod", Mod, &["a", "p"], 2),
         ("modulo", Modulo, &["a", "p"], 2),
@@ -190,9 +194,22 @@ pub(super) fn call(
         Allocated | Associated | Present | Loc | Kind | Rank => call.inquiry(subject),
         Lbound | Ubound | Shape | Size => call.bounds(subject),
         Len | LenTrim | Trim => call.of_string(subject),
-        All | Any | Count | Sum | Maxval | Minval => call.reduction(subject),
+        All | Any | Count | Sum | Maxval | Minval | Maxloc | Minloc => call.reduction(subject),
         _ => elementwise(&call.values, &|scalars| call.elemental(scalars), cx),
     }
+}
+
+/// Whether the processor can compute with it, which is far quicker than the general arithmetic.
+fn is_native(ty: &Type) -> bool {
+    matches!(ty.float_format(), Some(FloatFormat::Single | FloatFormat::Double))
+}
+
+fn native(value: &Value, cx: &dyn Context) -> Result<f64> {
+    let bits = value.raw_number(cx)?;
+    Ok(match value.ty().size() {
+        4 => f32::from_bits(bits as u32).into(),
+        _ => f64::from_bits(bits as u64),
+    })
 }
 
 impl Call<'_> {
@@ -224,7 +241,7 @@ impl Call<'_> {
                 TypeKind::Array { element: part, .. } | TypeKind::Complex(part) => {
                     Ok(Value::integer(part.size() as i64))
                 }
-                TypeKind::Float(wb_symbols::FloatFormat::Extended) => Ok(Value::integer(10)),
+                TypeKind::Float(FloatFormat::Extended) => Ok(Value::integer(10)),
                 _ if element.is_number() => Ok(Value::integer(element.size() as i64)),
                 _ => bail!("argument to kind must be an intrinsic type"),
             },
@@ -362,36 +379,96 @@ impl Call<'_> {
             bail!("{} can only be applied to arrays", self.function.name());
         }
         let cx = self.cx;
-        let values = elements(array, cx)?;
         match self.function {
-            Function::Sum => {
-                let zero = converted(&Value::integer(0), dimensions(array.ty()).1, cx)?;
-                values.iter().try_fold(zero, |sum, next| binary(BinaryOp::Add, &sum, next, cx))
+            Function::Sum if is_native(dimensions(array.ty()).1) => {
+                let ty = dimensions(array.ty()).1;
+                let (mut single, mut double) = (0f32, 0f64);
+                visit_elements(array, cx, |_, next| {
+                    let next = native(&next, cx)?;
+                    single += next as f32;
+                    double += next;
+                    Ok(())
+                })?;
+                Ok(from_double(ty, if ty.size() == 4 { single.into() } else { double }))
             }
-            Function::Maxval | Function::Minval => self.extreme(&values),
+            Function::Sum => {
+                let mut sum = converted(&Value::integer(0), dimensions(array.ty()).1, cx)?;
+                visit_elements(array, cx, |_, next| {
+                    sum = binary(BinaryOp::Add, &sum, &next, cx)?;
+                    Ok(())
+                })?;
+                Ok(sum)
+            }
+            Function::Maxval | Function::Minval => self.extreme_element(array)?.1.detached(cx),
+            Function::Maxloc | Function::Minloc => {
+                self.position(array, self.extreme_element(array)?.0)
+            }
             _ => {
-                let truths = values.iter().map(|it| it.is_true(cx)).collect::<Result<Vec<_>>>()?;
-                let count = truths.iter().filter(|&&holds| holds).count();
+                let (mut true_ones, mut false_ones) = (0, 0);
+                visit_elements(array, cx, |_, next| {
+                    if next.is_true(cx)? {
+                        true_ones += 1;
+                    } else {
+                        false_ones += 1;
+                    }
+                    Ok(())
+                })?;
                 Ok(match self.function {
-                    Function::All => truth(count == truths.len(), cx),
-                    Function::Any => truth(count > 0, cx),
-                    _ => Value::integer(count as i64),
+                    Function::All => truth(false_ones == 0, cx),
+                    Function::Any => truth(true_ones > 0, cx),
+                    _ => Value::integer(true_ones),
                 })
             }
         }
     }
 
-    /// A NaN is passed over, unless there is nothing else.
+    /// The first of the greatest or least elements, and how many come before it.
+    fn extreme_element(&self, array: &Value) -> Result<(u64, Value)> {
+        let mut best: Option<(u64, Value)> = None;
+        visit_elements(array, self.cx, |index, next| {
+            match &best {
+                Some((_, so_far)) if !self.beats(&next, so_far)? => {}
+                _ => best = Some((index, next)),
+            }
+            Ok(())
+        })?;
+        best.ok_or_else(|| error!("The array is empty."))
+    }
+
+    /// As the standard has it, each dimension counts from 1 whatever its lower bound.
+    fn position(&self, array: &Value, mut index: u64) -> Result<Value> {
+        let ty = self.result_type(Intrinsic::Integer)?;
+        let mut subscripts = Vec::new();
+        for length in extents(array)? {
+            subscripts.push(Value::from_integer(ty.clone(), (index % length + 1).into()));
+            index /= length;
+        }
+        assemble(&[subscripts.len() as u64], &ty, &subscripts, self.cx)
+    }
+
     fn extreme(&self, values: &[Value]) -> Result<Value> {
-        let is_most = matches!(self.function, Function::Max | Function::Maxval);
-        let beats = if is_most { BinaryOp::Greater } else { BinaryOp::Less };
-        let mut best = values.first().ok_or_else(|| error!("The array is empty."))?;
+        let mut best = &values[0];
         for value in values {
-            if self.holds(beats, value, best)? || self.holds(BinaryOp::NotEqual, best, best)? {
+            if self.beats(value, best)? {
                 best = value;
             }
         }
         best.detached(self.cx)
+    }
+
+    /// A NaN is passed over, unless there is nothing else.
+    fn beats(&self, value: &Value, best: &Value) -> Result<bool> {
+        let is_most = matches!(self.function, Function::Max | Function::Maxval | Function::Maxloc);
+        if is_native(value.ty()) && is_native(best.ty()) {
+            let (value, best) = (native(value, self.cx)?, native(best, self.cx)?);
+            let is_better = if is_most { value > best } else { value < best };
+            return Ok(is_better || best.is_nan() && !value.is_nan());
+        }
+        let better = if is_most { BinaryOp::Greater } else { BinaryOp::Less };
+        if self.holds(BinaryOp::NotEqual, best, best)? {
+            return self.holds(BinaryOp::Equal, value, value);
+        }
+        self.holds(better, value, best)
     }
 
     fn holds(&self, op: BinaryOp, a: &Value, b: &Value) -> Result<bool> {
