@@ -246,7 +246,8 @@ impl Compiler<'_> {
 
     fn bit_field(&self, node: &Node) -> Option<Scalar> {
         let (object, field) = self.field(node)?;
-        let (bits, shift) = (u64::from(field.bit_size?), field.bit_offset % 8);
+        let bits = u64::from(field.bit_size?);
+        let shift = field.bit_offset % 8;
         let stored = object
             .part(field.ty.clone(), field.bit_offset - shift)?
             .bits((shift + bits).div_ceil(8))?;
@@ -259,7 +260,8 @@ impl Compiler<'_> {
     }
 
     pub fn scalar(&self, node: &Node) -> Option<Scalar> {
-        let (zero, one) = (Condition::Constant(0), Condition::Constant(1));
+        let zero = Condition::Constant(0);
+        let one = Condition::Constant(1);
         let unsigned = |code| Some(Scalar { code, ty: Builtin::UnsignedInt.ty() });
         let arch = self.cx.program().module_at(self.pc)?.module.arch();
         match node {
@@ -328,7 +330,8 @@ impl Compiler<'_> {
             }
             Node::Binary(op, a, b) => self.arithmetic(*op, self.scalar(a)?, self.scalar(b)?),
             Node::Conditional(test, then, otherwise) => {
-                let (then, otherwise) = (self.scalar(then)?, self.scalar(otherwise)?);
+                let then = self.scalar(then)?;
+                let otherwise = self.scalar(otherwise)?;
                 then.ty.is_same(&otherwise.ty).then_some(())?;
                 Some(Scalar {
                     code: select(self.condition(test)?, then.code, otherwise.code),

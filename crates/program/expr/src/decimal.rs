@@ -49,7 +49,8 @@ impl Decimal {
     /// Rounded to the format's digits, ties to even.
     pub fn to_bits(self, size: u64) -> u128 {
         let (width, digits, exponent_bits, bias) = format(size);
-        let (sign, infinity) = (u128::from(self.negative) << (width - 1), 0b11110 << (width - 6));
+        let sign = u128::from(self.negative) << (width - 1);
+        let infinity = 0b11110 << (width - 6);
         let (mut coefficient, mut exponent) = match self.magnitude {
             Magnitude::Finite { coefficient, exponent } => {
                 (coefficient, exponent.saturating_add(bias))
@@ -57,12 +58,14 @@ impl Decimal {
             Magnitude::Infinite => return sign | infinity,
             Magnitude::NotANumber => return sign | 0b11111 << (width - 6),
         };
-        let (limit, highest) = (10u128.pow(digits), (3 << (exponent_bits - 2)) - 1);
+        let limit = 10u128.pow(digits);
+        let highest = (3 << (exponent_bits - 2)) - 1;
         while coefficient >= limit || exponent < 0 {
             let excess = (coefficient.max(1).ilog10() as i32 + 1 - digits as i32)
                 .max(exponent.saturating_neg());
             let divisor = 10u128.pow(excess.min(38) as u32);
-            let (kept, dropped) = (coefficient / divisor, coefficient % divisor);
+            let kept = coefficient / divisor;
+            let dropped = coefficient % divisor;
             coefficient = kept + u128::from(dropped + kept % 2 > divisor / 2);
             exponent += excess;
         }

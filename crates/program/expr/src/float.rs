@@ -112,7 +112,8 @@ impl Float {
     /// The magnitude as `mantissa * 2^exponent`.
     fn parts(self) -> (u128, i32) {
         let bits = self.0.to_bits();
-        let (fraction, biased) = (bits & ((1 << 112) - 1), (bits >> 112 & 0x7fff) as i32);
+        let fraction = bits & ((1 << 112) - 1);
+        let biased = (bits >> 112 & 0x7fff) as i32;
         let mantissa = if biased == 0 { fraction } else { fraction | 1 << 112 };
         let zeros = if mantissa == 0 { return (0, 0) } else { mantissa.trailing_zeros() };
         (mantissa >> zeros, biased.max(1) - 16383 - 112 + zeros as i32)
@@ -131,7 +132,8 @@ impl Float {
         if conversion == 'a' {
             return self.hexadecimal(precision);
         }
-        let (mut digits, precision) = (Digits::of(self.parts()), precision.unwrap_or(6));
+        let mut digits = Digits::of(self.parts());
+        let precision = precision.unwrap_or(6);
         match conversion {
             'e' => digits.scientific(precision, alternate),
             'f' => digits.fixed(precision, alternate),
@@ -205,7 +207,8 @@ impl Digits {
         let (factor, mut left): (u64, u32) =
             (if exponent < 0 { 5 } else { 2 }, exponent.unsigned_abs());
         while left > 0 {
-            let (multiplier, mut carry) = (factor.pow(left.min(12)), 0);
+            let multiplier = factor.pow(left.min(12));
+            let mut carry = 0;
             for limb in &mut limbs {
                 let product = *limb * multiplier + carry;
                 *limb = product % BASE;

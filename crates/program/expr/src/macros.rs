@@ -24,7 +24,8 @@ impl Token {
 
 fn tokens(text: &str) -> Vec<Token> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
-    let (mut all, mut offset) = (Vec::new(), 0);
+    let mut all = Vec::new();
+    let mut offset = 0;
     while let Some(first) = text[offset..].chars().next() {
         let rest = &text[offset..];
         let mut escaped = false;
@@ -151,7 +152,8 @@ impl Expander<'_> {
 
 /// Replaces each `__VA_OPT__(...)` with what it holds, or with nothing.
 fn resolve_optional(body: Vec<Token>, is_kept: bool) -> Result<Vec<Token>> {
-    let (mut output, mut body) = (Vec::new(), body.into_iter());
+    let mut output = Vec::new();
+    let mut body = body.into_iter();
     while let Some(token) = body.next() {
         if token.text != "__VA_OPT__" {
             output.push(token);

@@ -247,7 +247,8 @@ pub fn format_printf(arguments: &str, cx: &dyn Context) -> Result<String> {
         }
     }
     let format = String::from_utf8_lossy(&encode(&format, 1)).into_owned();
-    let (mut format, mut parts) = (format.as_str(), Vec::new());
+    let mut format = format.as_str();
+    let mut parts = Vec::new();
     while let Some((text, tail)) = format.split_once('%') {
         format = tail;
         parts.extend([Part::Text(text.to_owned()), parse_conversion(&mut format)?]);
@@ -272,7 +273,8 @@ pub fn format_printf(arguments: &str, cx: &dyn Context) -> Result<String> {
             values.next().map_or(Ok(String::new()), |value| conversion.apply(value, cx))
         }
         Part::Value(flags) => {
-            let (mut options, flags) = (cx.options().clone(), format!("{flags} --"));
+            let mut options = cx.options().clone();
+            let flags = format!("{flags} --");
             let unused = if flags.starts_with('-') {
                 options.apply_flags(&flags)?
             } else {

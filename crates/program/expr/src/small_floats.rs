@@ -14,9 +14,10 @@ pub fn width(format: SmallFloat) -> u32 {
 /// Exactly. Bits above the format's own are ignored.
 pub fn decode(code: u8, format: SmallFloat) -> f64 {
     let SmallFloat { exponent_bits, fraction_bits, specials } = format;
-    let (code, ones) = (i32::from(code), |bits: u8| (1 << bits) - 1);
-    let (exponent, fraction) =
-        (code >> fraction_bits & ones(exponent_bits), code & ones(fraction_bits));
+    let code = i32::from(code);
+    let ones = |bits: u8| (1 << bits) - 1;
+    let exponent = code >> fraction_bits & ones(exponent_bits);
+    let fraction = code & ones(fraction_bits);
     let is_negative = code >> (exponent_bits + fraction_bits) & 1 == 1;
     let bias = ones(exponent_bits - 1) + i32::from(specials == Specials::NanForMinusZero);
     let is_top = exponent == ones(exponent_bits);

@@ -242,7 +242,8 @@ impl Value {
 
     /// How many bytes may be read. Of a long array that is enough to print its start.
     fn readable_size(&self, cx: &dyn Context) -> Result<u64> {
-        let (size, options) = (self.ty.size(), cx.options());
+        let size = self.ty.size();
+        let options = cx.options();
         let limit = options.max_value_size.map_or(MAX_SIZE, |limit| limit as u64).min(MAX_SIZE);
         if size <= limit {
             return Ok(size);
@@ -315,7 +316,8 @@ impl Value {
 
     /// Fails if any part of the value does not exist.
     pub fn bytes(&self, cx: &dyn Context) -> Result<&[u8]> {
-        let (contents, size) = (self.contents(cx)?, self.ty.size());
+        let contents = self.contents(cx)?;
+        let size = self.ty.size();
         if let Some((_, why)) = contents.holes(0, size.saturating_mul(8)).next() {
             return Err(Error::Absent(why.clone()));
         }
@@ -326,7 +328,8 @@ impl Value {
 
     /// The bytes up to the first that does not exist.
     pub(crate) fn leading_bytes(&self, cx: &dyn Context) -> Result<&[u8]> {
-        let (contents, bits) = (self.contents(cx)?, self.ty.size().saturating_mul(8));
+        let contents = self.contents(cx)?;
+        let bits = self.ty.size().saturating_mul(8);
         let present = contents.holes(0, bits).map(|(hole, _)| hole.start).min().unwrap_or(bits);
         Ok(contents.bytes(present / 8).unwrap_or_default())
     }
@@ -336,7 +339,8 @@ impl Value {
         if let Some(Location { storage: Storage::Absent(why), .. }) = self.location() {
             return Ok(Some(why.clone()));
         }
-        let (contents, bits) = (self.contents(cx)?, self.ty.size().saturating_mul(8));
+        let contents = self.contents(cx)?;
+        let bits = self.ty.size().saturating_mul(8);
         let missing: u64 = contents.holes(0, bits).map(|(hole, _)| hole.end - hole.start).sum();
         if missing < bits {
             return Ok(None);
@@ -349,7 +353,8 @@ impl Value {
         let (Some(ours), Some(theirs)) = (self.contents.get(), other.contents.get()) else {
             return false;
         };
-        let (size, bits) = (self.ty.size(), self.ty.size().saturating_mul(8));
+        let size = self.ty.size();
+        let bits = self.ty.size().saturating_mul(8);
         let present = |contents: &Contents| {
             size.min(contents.whole.bytes.len().saturating_sub(contents.start) as u64)
         };

@@ -56,7 +56,8 @@ impl LoadedModule {
     /// Where the line at `address` goes on after such a barrier, if it does.
     pub(crate) fn past_barriers(&self, address: u64) -> Option<u64> {
         let (mut next, _) = self.barrier_ahead_of(address)?;
-        let (here, function) = (call_chain(self, address), self.symbol_at(address)?);
+        let here = call_chain(self, address);
+        let function = self.symbol_at(address)?;
         loop {
             let end = self.line_at(next)?.range.end;
             if end <= next || end - function.address >= function.size {

@@ -123,7 +123,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn long_leb(&mut self, mut byte: u8) -> Result<(u64, u32)> {
-        let (mut value, mut bits) = (0u64, 0u32);
+        let mut value = 0u64;
+        let mut bits = 0u32;
         loop {
             value |= u64::from(byte & 0x7f).checked_shl(bits).unwrap_or(0);
             bits = bits.saturating_add(7);

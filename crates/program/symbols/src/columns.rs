@@ -18,7 +18,8 @@ impl LoadedModule {
     pub fn column_rows(&self, address: u64) -> Vec<ColumnRow> {
         let Some(Die { dwarf, unit, .. }) = &self.unit_at(address) else { return Vec::new() };
         let Ok(Some(program)) = lines::program(unit) else { return Vec::new() };
-        let (mut all, mut rows) = (Vec::new(), program.rows());
+        let mut all = Vec::new();
+        let mut rows = program.rows();
         let mut last: Option<gimli::LineRow> = None;
         while let Ok(Some((_, &next))) = rows.next_row() {
             if let Some(row) = last.replace(next)

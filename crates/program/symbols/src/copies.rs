@@ -199,7 +199,8 @@ impl Variable {
     /// The address of the pointer through which a library reaches a variable that it exports. The
     /// dynamic linker may have pointed that at another file's variable of the same name.
     pub(crate) fn binding_slot(&self, program: &Program) -> Option<u64> {
-        let (loaded, file) = (self.module(), &self.module().module);
+        let loaded = self.module();
+        let file = &self.module().module;
         if file.arch() != Arch::X86_64 {
             return None;
         }

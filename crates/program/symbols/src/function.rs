@@ -366,8 +366,8 @@ impl Function {
         let labels =
             die.tree().descendants(die.offset).iter().filter(|node| node.tag == DW_TAG_label);
         let locate = |label: Die| {
-            let (address, position) =
-                (self.module.to_runtime(label.address(DW_AT_low_pc)?), label.declared_at());
+            let address = self.module.to_runtime(label.address(DW_AT_low_pc)?);
+            let position = label.declared_at();
             Some((
                 label.name()?,
                 CodeLocation {
@@ -576,7 +576,8 @@ impl Program {
         let class = (!class.is_empty())
             .then(|| self.default_scope().global(&class.join("::"), crate::Domain::Tag));
         let Some(Some(crate::Entity::Type(class))) = class else { return Vec::new() };
-        let (mut classes, mut next) = (vec![class], 0);
+        let mut classes = vec![class];
+        let mut next = 0;
         while next < MAX_BASES
             && let Some(class) = classes.get(next).cloned()
         {
@@ -595,9 +596,11 @@ impl Program {
     fn without_typedefs(&self, name: &str) -> Option<String> {
         let canonical = canonical_name(name);
         canonical.contains([':', '(']).then_some(())?;
-        let (scope, spelling) = (self.default_scope(), crate::Spelling::new(true));
+        let scope = self.default_scope();
+        let spelling = crate::Spelling::new(true);
         let is_name = |c: char| c.is_alphanumeric() || c == '_';
-        let (mut spelled_out, mut rest) = (String::new(), canonical.as_str());
+        let mut spelled_out = String::new();
+        let mut rest = canonical.as_str();
         while let Some(start) = rest.find(is_name) {
             let (word, tail) = rest[start..]
                 .split_at(rest[start..].find(|c| !is_name(c)).unwrap_or(rest.len() - start));

@@ -58,7 +58,8 @@ fn is_open(lines: &[&str], name: &str, declared: u32, here: u32) -> Option<bool>
     let first = (declared as usize).checked_sub(1)?;
     let start = lines.get(first)?.match_indices(name).map(|(at, _)| at).find(|&at| {
         let is_in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
-        let (before, after) = (&lines[first][..at], &lines[first][at + name.len()..]);
+        let before = &lines[first][..at];
+        let after = &lines[first][at + name.len()..];
         !before.ends_with(is_in_word) && !after.starts_with(is_in_word)
     })?;
     let text = lines.get(first..here as usize - 1)?.join("\n");

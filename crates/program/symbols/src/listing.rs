@@ -105,7 +105,8 @@ impl Program {
             } else {
                 Type::from_die(&die)
             };
-            let (position, is_external) = (die.declared_at(), die.inherited_flag(DW_AT_external));
+            let position = die.declared_at();
+            let is_external = die.inherited_flag(DW_AT_external);
             Some(Declaration { name, ty, position, is_external, language: die.language() })
         };
         self.modules()

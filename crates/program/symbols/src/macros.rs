@@ -127,15 +127,16 @@ impl Replay<'_> {
     fn table(&mut self, offset: u64, depth: usize) -> Result<()> {
         let unit = &self.root.unit;
         let mut input = Cursor::at(unit.header.sections.get(Id::Macro), offset as usize);
-        let (_version, flags) = (input.unsigned(2)?, input.u8()?);
+        let _version = input.unsigned(2)?;
+        let flags = input.u8()?;
         let offset_size = if flags & 1 == 0 { 4 } else { 8 };
         input.take(if flags & 2 == 0 { 0 } else { offset_size.into() })?;
         while !self.finished {
             match DwMacro(input.u8()?) {
                 DwMacro(0) => break,
                 DW_MACRO_start_file => {
-                    let (line, file) =
-                        (input.uleb()? as u32, self.root.dwarf.files(unit).get(input.uleb()?));
+                    let line = input.uleb()? as u32;
+                    let file = self.root.dwarf.files(unit).get(input.uleb()?);
                     self.reaches(line);
                     self.files.push((file.unwrap_or_else(|| SourceFile::new("", "")), line));
                 }

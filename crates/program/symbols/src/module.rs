@@ -277,7 +277,8 @@ impl Module {
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         let mut done = 0;
         while done < buffer.len() {
-            let (at, rest) = (address.wrapping_add(done as u64), &mut buffer[done..]);
+            let at = address.wrapping_add(done as u64);
+            let rest = &mut buffer[done..];
             let section = self.section_at(at);
             if section.is_none() && !self.sections().is_empty() && done == 0 {
                 break;

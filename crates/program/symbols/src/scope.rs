@@ -279,7 +279,8 @@ impl LexicalScope {
             for (name, body) in
                 [("__LINE__", at.line.to_string()), ("__FILE__", format!("{:?}", at.file.name()))]
             {
-                let (name, origin) = (name.to_owned(), vec![at.clone()]);
+                let name = name.to_owned();
+                let origin = vec![at.clone()];
                 macros.insert(name.clone(), crate::Macro { name, parameters: None, body, origin });
             }
         }
@@ -437,7 +438,8 @@ impl LexicalScope {
     /// A name that the functions around a lambda or a local class declare, or that is the
     /// function's own but is not described in it.
     fn in_enclosing_functions(&self, name: &str, domain: Domain) -> Option<Entity> {
-        let (module, function) = (self.module.as_ref()?, self.blocks.last()?);
+        let module = self.module.as_ref()?;
+        let function = self.blocks.last()?;
         if domain == Domain::Ordinary
             && let Some(variable) = crate::amdgpu::stray_static(module, function, name)
         {

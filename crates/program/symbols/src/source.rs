@@ -222,8 +222,8 @@ impl LoadedModule {
         let table = |Die { dwarf, unit, .. }: &Die| {
             let primary = Some(SourceFile::new(&unit.name, &unit.directory)).filter(&wanted)?;
             let describe = |row: &Row| {
-                let (file, address) =
-                    (dwarf.files(unit).get(row.file.into())?, self.to_runtime(row.address));
+                let file = dwarf.files(unit).get(row.file.into())?;
+                let address = self.to_runtime(row.address);
                 Some(LineInfo {
                     file,
                     line: row.line,
@@ -375,7 +375,8 @@ impl Program {
     /// Where a breakpoint on `FILE:LINE` goes: that line, or else the next one that has code on the
     /// host or the device. Empty if the file has no code from there on.
     pub fn resolve_line(&self, file_suffix: &str, line: u32) -> Resolution {
-        let (mut best, embedded) = (Vec::new(), self.embedded_device_code());
+        let mut best = Vec::new();
+        let embedded = self.embedded_device_code();
         for module in self.modules().iter().chain(embedded.modules()) {
             module.nearest_rows(&|file| file.matches(file_suffix), file_suffix, line, &mut best);
         }

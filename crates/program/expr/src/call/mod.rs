@@ -207,7 +207,8 @@ pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bo
 /// The scalars and vectors that make up a type, each with its bit offset and width. `None` past
 /// `limit` of them.
 pub(crate) fn leaves(ty: &Type, limit: usize) -> Option<Vec<(Type, u64, u64)>> {
-    let (mut pending, mut leaves) = (vec![(ty.clone(), 0u64, None::<u32>)], Vec::new());
+    let mut pending = vec![(ty.clone(), 0u64, None::<u32>)];
+    let mut leaves = Vec::new();
     for _ in 0..16 * limit {
         let Some((ty, offset, bits)) = pending.pop() else {
             return (leaves.len() <= limit).then_some(leaves);

@@ -104,7 +104,9 @@ pub(crate) fn result_location(ty: &Type) -> Option<Location> {
     {
         return Some(Location::composite([extended_result(0), extended_result(1)].concat()));
     }
-    let (mut integers, mut vectors, mut pieces) = ([x86::RAX, x86::RDX].into_iter(), 0, Vec::new());
+    let mut integers = [x86::RAX, x86::RDX].into_iter();
+    let mut vectors = 0;
+    let mut pieces = Vec::new();
     for class in classify(ty)? {
         let location = match class {
             Class::Extended => return Some(Location::composite(extended_result(0).to_vec())),
@@ -214,7 +216,8 @@ pub(super) fn call(
     }
     let machine = cx.machine();
     let mut top = machine.read_register_u64(x86::RSP)?.wrapping_sub(RED_ZONE);
-    let (mut arguments, mut copies) = (Arguments::default(), Vec::new());
+    let mut arguments = Arguments::default();
+    let mut copies = Vec::new();
     let in_registers =
         if result.is_void() { Some(Location::value(&[0])) } else { result_location(result) };
     if in_registers.is_none() {

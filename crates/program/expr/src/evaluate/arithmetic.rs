@@ -52,8 +52,10 @@ pub(crate) fn holds(op: BinaryOp, order: Option<Ordering>) -> bool {
 }
 
 pub(crate) fn binary(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
-    let (a, b) = (a.referent(cx)?, b.referent(cx)?);
-    let (left, right) = (a.ty(), b.ty());
+    let a = a.referent(cx)?;
+    let b = b.referent(cx)?;
+    let left = a.ty();
+    let right = b.ty();
     if left.is_vector() || right.is_vector() {
         return elementwise(op, &a, &b, cx);
     }
@@ -154,10 +156,11 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
 fn numeric(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
     let is_shift = matches!(op, BinaryOp::ShiftLeft | BinaryOp::ShiftRight) && b.ty().is_integral();
     let ty = common_type(a.ty(), if is_shift { a.ty() } else { b.ty() });
-    let (left, right) =
-        (convert(a, &ty, cx)?, if is_shift { b.clone() } else { convert(b, &ty, cx)? });
+    let left = convert(a, &ty, cx)?;
+    let right = if is_shift { b.clone() } else { convert(b, &ty, cx)? };
     if let Some(format) = ty.float_format() {
-        let (x, y) = (left.to_float(cx)?, right.to_float(cx)?);
+        let x = left.to_float(cx)?;
+        let y = right.to_float(cx)?;
         if op.is_comparison() {
             return Ok(truth(holds(op, x.partial_cmp(&y)), cx));
         }
@@ -166,7 +169,9 @@ fn numeric(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value
             .ok_or_else(|| error!("Integer-only operation {}.", op.text()))?;
         return Ok(Value::from_float(ty, result));
     }
-    let (x, y, signed) = (left.to_integer(cx)?, right.to_integer(cx)?, ty.is_signed());
+    let x = left.to_integer(cx)?;
+    let y = right.to_integer(cx)?;
+    let signed = ty.is_signed();
     let result = match op {
         BinaryOp::Add => x.wrapping_add(y),
         BinaryOp::Subtract => x.wrapping_sub(y),
@@ -209,7 +214,8 @@ fn assemble(
     element: impl Fn(&Type, u64) -> Result<Value>,
     cx: &dyn Context,
 ) -> Result<Value> {
-    let (mut bytes, part) = (Vec::new(), ty.target().cloned().unwrap_or_else(Type::void));
+    let mut bytes = Vec::new();
+    let part = ty.target().cloned().unwrap_or_else(Type::void);
     for index in 0..ty.array_length().unwrap_or(0) {
         bytes.extend(convert(&element(&part, index)?, &part, cx)?.bytes(cx)?);
     }
@@ -276,8 +282,8 @@ fn complex(op: BinaryOp, x: &Value, y: &Value, cx: &dyn Context) -> Result<Value
         ),
         Divide => {
             let norm = products(Add, [&c, &c, &d, &d])?;
-            let (real, imaginary) =
-                (products(Add, [&a, &c, &b, &d])?, products(Subtract, [&b, &c, &a, &d])?);
+            let real = products(Add, [&a, &c, &b, &d])?;
+            let imaginary = products(Subtract, [&b, &c, &a, &d])?;
             make_complex(&apply(Divide, &real, &norm)?, &apply(Divide, &imaginary, &norm)?, cx)
         }
         Equal | NotEqual => {

@@ -139,7 +139,8 @@ pub fn convert(value: &Value, ty: &Type, cx: &dyn Context) -> Result<Value> {
     if !ty.is_array() && !ty.is_record() && !ty.is_void() && ty.signature().is_none() {
         value = decay(&value, cx)?;
     }
-    let (from, same_size) = (value.ty().clone(), ty.size() == value.ty().size());
+    let from = value.ty().clone();
+    let same_size = ty.size() == value.ty().size();
     let is_scalar = from.is_number()
         || from.is_pointer()
         || matches!(from.bare_kind(), MemberPointer { .. } | Decimal);
@@ -241,7 +242,8 @@ pub(crate) fn dynamic_cast(value: &Value, ty: &Type, cx: &dyn Context) -> Result
     if !class.is_record() && !class.is_void() {
         bail!("Argument to dynamic_cast must be pointer to class or `void *'");
     }
-    let (value, null) = (value.referent(cx)?, Value::from_integer(ty.clone(), 0));
+    let value = value.referent(cx)?;
+    let null = Value::from_integer(ty.clone(), 0);
     let object = match value.ty().target() {
         _ if ty.is_reference() && value.ty().is_record() => value.clone(),
         _ if ty.is_reference() => bail!("Argument to dynamic_cast does not have class type"),
@@ -327,7 +329,8 @@ pub(crate) fn assign(target: &Value, value: &Value, cx: &dyn Context) -> Result<
     }
     let target = target.referent(cx)?;
     let converted = assignable(value, target.ty(), cx)?;
-    let (bytes, size) = (converted.bytes(cx)?, target.ty().size() * 8);
+    let bytes = converted.bytes(cx)?;
+    let size = target.ty().size() * 8;
     let bits = target.bits.map_or(size, |bits| size.min(bits.into()));
     if bits < size && !matches!(converted.to_integer(cx)? >> (bits - 1), -1..=1) {
         cx.warn(&format!("Value does not fit in {bits} bits."));
@@ -344,7 +347,8 @@ pub(crate) fn assign(target: &Value, value: &Value, cx: &dyn Context) -> Result<
                 .computed_variable(name)
                 .or_else(|| cx.store().variable(name))
                 .unwrap_or_else(Value::void);
-            let (mut contents, offset) = (whole.bytes(cx)?.to_vec(), offset.unwrap_or(0));
+            let mut contents = whole.bytes(cx)?.to_vec();
+            let offset = offset.unwrap_or(0);
             if offset.saturating_add(bits) > contents.len() as u64 * 8 {
                 bail!("Left operand of assignment is not an lvalue.");
             }

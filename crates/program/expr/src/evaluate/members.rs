@@ -274,7 +274,8 @@ pub(crate) fn qualified_part(
 
 pub(crate) fn named_member(object: &Value, member: &MemberName, cx: &dyn Context) -> Result<Value> {
     object.ty().complete_from(cx.program());
-    let (object, name) = (qualified_part(object, member, cx)?, &member.name);
+    let object = qualified_part(object, member, cx)?;
+    let name = &member.name;
     let Some(declarer) = declarer(object.ty(), name)? else {
         match subobjects(object.ty(), &|ty| class_name(ty) == name).first() {
             Some(base) => return base.within(&object, cx),

@@ -264,12 +264,13 @@ fn through_member_pointer(
     pointer: &Node,
     cx: &dyn Context,
 ) -> Result<(Value, Option<Value>)> {
-    let (object, pointer) =
-        (object_of(evaluate(object, cx)?, false, cx)?, evaluate(pointer, cx)?.referent(cx)?);
+    let object = object_of(evaluate(object, cx)?, false, cx)?;
+    let pointer = evaluate(pointer, cx)?.referent(cx)?;
     let TypeKind::MemberPointer { class, target } = pointer.ty().bare_kind() else {
         bail!("non-pointer-to-member value used in pointer-to-member construct")
     };
-    let (object, bits) = (convert::convert(&object, class, cx)?, pointer.raw_number(cx)?);
+    let object = convert::convert(&object, class, cx)?;
+    let bits = pointer.raw_number(cx)?;
     if target.signature().is_none() {
         return Ok((object.part(target.clone(), (bits as u64).wrapping_mul(8), None), None));
     }
@@ -520,7 +521,8 @@ fn member_access(
 }
 
 fn subscript(base: &Node, index: &Node, cx: &dyn Context) -> Result<Value> {
-    let (base, index) = (evaluate(base, cx)?.referent(cx)?, evaluate(index, cx)?.referent(cx)?);
+    let base = evaluate(base, cx)?.referent(cx)?;
+    let index = evaluate(index, cx)?.referent(cx)?;
     if let Some(result) = operator("[]", &[base.clone(), index.clone()], cx)? {
         return Ok(result);
     }

@@ -22,7 +22,8 @@ const NONSTANDARD: u8 = 10;
 const IMPOSSIBLE: u8 = 100;
 
 fn rank_pointee(parameter: &Type, argument: &Type) -> Rank {
-    let (wanted, given) = (parameter.qualifiers(), argument.qualifiers());
+    let wanted = parameter.qualifiers();
+    let given = argument.qualifiers();
     let path = if argument.is_record() { base_path(argument, parameter) } else { None };
     match path {
         _ if wanted.union(given) != wanted
@@ -318,7 +319,8 @@ pub(crate) fn call_operator(
     if !operands.iter().any(is_class) || !cx.language().is_cpp() {
         return Ok(None);
     }
-    let (name, object) = (format!("operator{operator}"), operands[0].referent(cx)?);
+    let name = format!("operator{operator}");
+    let object = operands[0].referent(cx)?;
     let member = MemberName { class: None, name: name.clone(), parameters: None };
     let method = best_method(object.ty(), Some(&object), &member, &operands[1..], cx)?;
     let function = (!matches!(operator, "=" | "[]" | "()" | "->"))

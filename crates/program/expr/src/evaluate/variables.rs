@@ -144,7 +144,8 @@ fn entry_value_note(variable: &Variable, cx: &dyn Context) -> Option<String> {
 
 /// Where the lanes of a wave share one pc, one that sits out this code still seems to be in it.
 pub fn inactive_lane_note(frame: &Frame, cx: &dyn Context) -> Option<String> {
-    let (machine, lane) = (cx.machine(), cx.machine().lane());
+    let machine = cx.machine();
+    let lane = cx.machine().lane();
     processor(machine.arch())
         .is_lane_inactive(frame, machine)
         .then(|| format!("lane {lane} is inactive here, so its values may be stale or never set."))

@@ -64,7 +64,8 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
         "array" => find(value, "_M_elems", cx).map(Contents::Alias),
         "vector" if find(value, "_M_start", cx)?.ty().target().is_none() => bit_vector(value, cx),
         "vector" => {
-            let (start, length) = (find(value, "_M_start", cx)?, distance(value, "_M_finish", cx)?);
+            let start = find(value, "_M_start", cx)?;
+            let length = distance(value, "_M_finish", cx)?;
             let summary = format!(
                 "std::vector of length {length}, capacity {}",
                 distance(value, "_M_end_of_storage", cx)?
@@ -116,8 +117,8 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             )
         }
         "map" | "multimap" | "set" | "multiset" => {
-            let (count, element) =
-                (number(value, "_M_node_count", cx)?, element_type(value.ty(), labels, cx)?);
+            let count = number(value, "_M_node_count", cx)?;
+            let element = element_type(value.ty(), labels, cx)?;
             let first = number(&find(value, "_M_header", cx)?, "_M_left", cx)?;
             container(
                 counted(name, count),
@@ -127,8 +128,8 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             )
         }
         "unordered_map" | "unordered_multimap" | "unordered_set" | "unordered_multiset" => {
-            let (count, first) =
-                (number(value, "_M_element_count", cx)?, number(value, "_M_nxt", cx)?);
+            let count = number(value, "_M_element_count", cx)?;
+            let first = number(value, "_M_nxt", cx)?;
             container(
                 counted(name, count),
                 labels,
@@ -256,8 +257,8 @@ pub(super) fn element_type(container: &Type, labels: Labels, cx: &dyn Context) -
 }
 
 fn bit_vector<'a>(value: &Value, cx: &'a dyn Context) -> Option<Contents<'a>> {
-    let (start, finish) =
-        (number(&find(value, "_M_start", cx)?, "_M_p", cx)?, find(value, "_M_finish", cx)?);
+    let start = number(&find(value, "_M_start", cx)?, "_M_p", cx)?;
+    let finish = find(value, "_M_finish", cx)?;
     let bits_to = |end: u64| end.wrapping_sub(start).wrapping_mul(8);
     let length =
         bits_to(number(&finish, "_M_p", cx)?).wrapping_add(number(&finish, "_M_offset", cx)?);

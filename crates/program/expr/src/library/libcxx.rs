@@ -56,7 +56,8 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
         Some(Contents::Container { summary, labels, length, items })
     };
     let labels = if name.ends_with("map") { Labels::Keys } else { Labels::Indices };
-    let (word, element) = (|index| word(value, index, cx), || element_type(value.ty(), labels, cx));
+    let word = |index| word(value, index, cx);
+    let element = || element_type(value.ty(), labels, cx);
     match name {
         _ if class_name(value.ty()).contains("polymorphic_allocator") => None,
         "basic_string" => string(value, cx).map(Contents::Text),

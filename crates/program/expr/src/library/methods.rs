@@ -38,7 +38,8 @@ pub(crate) fn text_of(value: &Value, cx: &dyn Context) -> Option<Result<Vec<u8>>
 }
 
 fn equal(a: &Value, b: &Value, cx: &dyn Context) -> Result<bool> {
-    let (a, b) = (a.referent(cx)?, b.referent(cx)?);
+    let a = a.referent(cx)?;
+    let b = b.referent(cx)?;
     if [&a, &b].iter().any(|value| matches!(contents(value, cx), Some(Contents::Text(_)))) {
         return Ok(
             crate::printf::string_bytes(&a, 1, cx)? == crate::printf::string_bytes(&b, 1, cx)?
@@ -144,7 +145,8 @@ pub(crate) fn call_method(
     arguments: &[Value],
     cx: &dyn Context,
 ) -> Option<Result<Value>> {
-    let (name, cx) = (template_name(object.ty())?, &reading(cx));
+    let name = template_name(object.ty())?;
+    let cx = &reading(cx);
     let length = || sequence(object, cx).map(|(_, length, _)| length);
     let at = |index: u64| item(object, &size(index), cx);
     match (method, arguments) {

@@ -123,10 +123,8 @@ fn array_at(pointer: &Value, length: u64, cx: &dyn Context) -> Option<Value> {
 }
 
 fn elements<'a>(array: Value) -> Items<'a> {
-    let (length, element) = (
-        array.ty().array_length().unwrap_or(0),
-        array.ty().target().cloned().unwrap_or_else(Type::void),
-    );
+    let length = array.ty().array_length().unwrap_or(0);
+    let element = array.ty().target().cloned().unwrap_or_else(Type::void);
     Box::new(Indexed { range: 0..length, get: move |index| Ok(array.element(&element, index)) })
 }
 

@@ -42,8 +42,8 @@ pub(super) fn contents<'a>(name: &str, value: &Value, cx: &'a dyn Context) -> Op
             None => holding(format!("{} [no contained value]", title()?), Labels::None, Vec::new()),
         },
         "variant" => {
-            let (index, mut storage) =
-                (variant_index(value, cx)?, find_any(value, &["_M_u", "__data", "__data_"], cx)?);
+            let index = variant_index(value, cx)?;
+            let mut storage = find_any(value, &["_M_u", "__data", "__data_"], cx)?;
             let member = |outer: &Value, names: [&str; 3]| {
                 names.iter().find_map(|name| crate::member(outer, name, cx).ok())
             };

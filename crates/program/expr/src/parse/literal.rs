@@ -96,7 +96,8 @@ impl<'t> Parser<'t, '_> {
     }
 
     pub(super) fn string_literal(&mut self) -> Result<Option<Value>> {
-        let (mut element, mut units) = (None, Vec::new());
+        let mut element = None;
+        let mut units = Vec::new();
         while let Some((kind, mut rest)) = self.opening('"') {
             element = match (element, kind) {
                 (None | Some(Builtin::Char), _) => Some(kind),

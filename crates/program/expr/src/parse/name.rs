@@ -27,7 +27,8 @@ pub(crate) const WORK_ITEM_NAMES: [(&str, WorkItemName); 5] = [
 
 /// The length of the template argument list that `text` may start with.
 fn template_arguments_length(text: &str) -> Option<usize> {
-    let (mut angles, mut parentheses) = (0, 0);
+    let mut angles = 0;
+    let mut parentheses = 0;
     for (at, c) in text.char_indices() {
         match c {
             '<' if parentheses == 0 => angles += 1,
@@ -136,7 +137,8 @@ impl<'t> Parser<'t, '_> {
     /// Template arguments as a compiler writes them: with typedefs replaced.
     fn without_typedefs(&self, arguments: &str) -> Option<String> {
         let mut parser = Parser { depth: self.depth + 8, ..Parser::new(arguments, self.cx) };
-        let (spelling, mut written) = (Spelling::new(true), Vec::new());
+        let spelling = Spelling::new(true);
+        let mut written = Vec::new();
         while written.is_empty() || parser.eat(",") {
             written.push(match parser.type_name().ok()? {
                 Some(ty) => {
@@ -172,7 +174,8 @@ impl<'t> Parser<'t, '_> {
             let member = MemberName { class: None, name: name.to_owned(), parameters: None };
             Node::Member { object: object.into(), member, arrow: true }
         };
-        let (mut class, mut object) = (this.ty().target()?.clone(), Node::Variable(this));
+        let mut class = this.ty().target()?.clone();
+        let mut object = Node::Variable(this);
         for _ in 0..8 {
             class.complete_from(self.cx.program());
             let is_closure = class.bare().name().is_none_or(|name| name.contains("<lambda"));
@@ -358,7 +361,8 @@ impl<'t> Parser<'t, '_> {
     }
 
     fn first_component(&mut self, domain: Domain) -> Result<(String, Meaning)> {
-        let (global, quoted) = (self.eat("::"), self.peek() == "'");
+        let global = self.eat("::");
+        let quoted = self.peek() == "'";
         let mut name = self.component()?;
         let qualifies = |parser: &Self, name: &str| {
             let arguments =

@@ -37,7 +37,8 @@ const SPECIFIERS: [&str; 13] = [
 fn specified_type(words: &[&str]) -> Option<Type> {
     use Builtin::*;
     let count = |word| words.iter().filter(|&&own| own == word).count();
-    let (unsigned, signed) = (count("unsigned") > 0, count("signed") + count("__signed__") > 0);
+    let unsigned = count("unsigned") > 0;
+    let signed = count("signed") + count("__signed__") > 0;
     let pick = |plain, without_sign| if unsigned { without_sign } else { plain };
     let is_base =
         |word: &&str| matches!(*word, "void" | "char" | "int" | "float" | "double" | "__int128");
@@ -134,7 +135,9 @@ impl Parser<'_, '_> {
     }
 
     pub(super) fn specifiers(&mut self) -> Result<Option<Type>> {
-        let (start, mut qualifiers, mut words) = (self.rest, self.qualifiers(), Vec::new());
+        let start = self.rest;
+        let mut qualifiers = self.qualifiers();
+        let mut words = Vec::new();
         while SPECIFIERS.contains(&self.peek()) {
             words.push(self.advance());
             qualifiers = qualifiers.union(self.qualifiers());
@@ -248,7 +251,8 @@ impl Parser<'_, '_> {
 
     /// A list of types in parentheses, and whether it ends in `...`.
     fn parameter_types(&mut self) -> Result<Option<(Vec<Type>, bool)>> {
-        let (mut types, mut variadic) = (Vec::new(), false);
+        let mut types = Vec::new();
+        let mut variadic = false;
         if !self.eat("(") {
             return Ok(None);
         }

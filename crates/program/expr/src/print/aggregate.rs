@@ -61,7 +61,8 @@ impl Printer<'_> {
 
     fn elements(&mut self, array: &Value, element: &Type, length: u64, depth: usize) {
         let limit = self.options.elements.unwrap_or(usize::MAX);
-        let (mut shown, mut index) = (0, 0);
+        let mut shown = 0;
+        let mut index = 0;
         self.out += "{";
         while index < length && shown < limit && self.out.len() < MAX_OUTPUT_SIZE {
             self.separate(index == 0, self.options.array, depth);
@@ -100,7 +101,8 @@ impl Printer<'_> {
         if is_union && depth > 0 && !self.options.unions {
             self.out += "{...}";
         } else if !self.is_too_deep(depth) {
-            let (seen, is_static) = (self.statics.len(), std::mem::take(&mut self.in_static));
+            let seen = self.statics.len();
+            let is_static = std::mem::take(&mut self.in_static);
             let outer = self.enclosing.len();
             self.enclosing.extend(value.extent());
             self.class(value, depth, &mut Vec::new());
@@ -114,7 +116,8 @@ impl Printer<'_> {
 
     /// `shared` names the virtual bases shown so far: each is shown once.
     fn class(&mut self, value: &Value, depth: usize, shared: &mut Vec<String>) {
-        let (ty, pretty) = (value.ty(), self.options.pretty);
+        let ty = value.ty();
+        let pretty = self.options.pretty;
         self.out += "{";
         for base in ty.bases() {
             let name = class_name(&base.ty);

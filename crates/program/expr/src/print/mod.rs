@@ -76,7 +76,8 @@ pub fn format_variable(variable: &Variable, margin: usize, cx: &dyn Context) -> 
 /// A parameter of the selected frame as a backtrace shows it: a name and a value, and perhaps a
 /// second pair for its value on entry.
 pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, String)> {
-    let (name, settings) = (variable.name(), cx.options());
+    let name = variable.name();
+    let settings = cx.options();
     if matches!(settings.frame_arguments, FrameArguments::None | FrameArguments::Presence) {
         return vec![(name, "...".to_owned())];
     }
@@ -97,12 +98,14 @@ pub fn format_argument(variable: &Variable, cx: &dyn Context) -> Vec<(String, St
             Err(error) => format!("{}<error reading variable: {error}>", printer.out),
         }
     };
-    let (value, mode) = (variable_value(variable, cx), settings.entry_values);
+    let value = variable_value(variable, cx);
+    let mode = settings.entry_values;
     let on_entry = match cx.frame() {
         Some(frame) if mode != EntryValues::No => variable.entry_location(&frame, cx.machine()),
         _ => None,
     };
-    let (now, entry_name) = (show(&value), format!("{name}@entry"));
+    let now = show(&value);
+    let entry_name = format!("{name}@entry");
     let is_gone = now == Absence::OptimizedOut.to_string();
     // Every kernel has its arguments' entry values, which are only noise beside values that are
     // known.
@@ -190,7 +193,8 @@ impl<'a> Printer<'a> {
     }
 
     fn top_level(&mut self, value: &Value) -> Result<()> {
-        let (ty, cx) = (value.ty(), self.cx);
+        let ty = value.ty();
+        let cx = self.cx;
         let is_indirect = ty.is_pointer() || ty.is_reference();
         let is_c_string = matches!(ty.unqualified().kind(), TypeKind::Pointer { target, .. }
             if matches!(target.unqualified().name(), Some("char" | "wchar_t" | "char16_t" | "char32_t")));
@@ -293,7 +297,8 @@ impl<'a> Printer<'a> {
     }
 
     fn present(&mut self, value: &Value, depth: usize) -> Result<()> {
-        let (ty, cx) = (value.ty(), self.cx);
+        let ty = value.ty();
+        let cx = self.cx;
         if let Some(contents) =
             (!self.options.raw_values).then(|| crate::library::contents(value, cx)).flatten()
         {
@@ -344,7 +349,8 @@ impl<'a> Printer<'a> {
     }
 
     fn pointer(&self, value: &Value, target: &Type) -> Result<String> {
-        let (address, cx) = (value.stored_address(self.cx)?, self.cx);
+        let address = value.stored_address(self.cx)?;
+        let cx = self.cx;
         if target.signature().is_some() {
             return Ok(format_address(address, cx));
         }
@@ -365,7 +371,8 @@ impl<'a> Printer<'a> {
 
     fn member_pointer(&self, value: &Value, class: &Type, target: &Type) -> Result<String> {
         let bits = value.raw_number(self.cx)?;
-        let (number, adjustment) = (bits as u64, (bits >> 64) as i64);
+        let number = bits as u64;
+        let adjustment = (bits >> 64) as i64;
         if target.signature().is_none() {
             let field_at = |ty: &Type, base: u64| {
                 let field = ty.fields().iter().find(|field| {
@@ -389,8 +396,8 @@ impl<'a> Printer<'a> {
                 format_address(Address::new(AddressSpace::Global, number), self.cx)
             }
             Some((method, owner)) => {
-                let (owner, parameters) =
-                    (members::class_name(&owner), method.signature.written_parameters());
+                let owner = members::class_name(&owner);
+                let parameters = method.signature.written_parameters();
                 return Ok(format!("&virtual {owner}::{}{parameters}", method.name));
             }
             None => format!("&virtual table offset {}", number / 8),

@@ -32,7 +32,8 @@ fn format_bytes(kind: PassedKind, bytes: &[u8], shown: FrameArguments) -> String
             bytes.chunks(4).map(|word| format!("{:#x}", little_endian(word))).collect();
         return format!("{{{}}}", words.join(", "));
     }
-    let (bits, unused) = (little_endian(bytes), 64 - 8 * bytes.len());
+    let bits = little_endian(bytes);
+    let unused = 64 - 8 * bytes.len();
     match (kind, bytes.len()) {
         (PassedKind::Signed, _) => ((bits << unused) as i64 >> unused).to_string(),
         (PassedKind::Unsigned, _) => bits.to_string(),

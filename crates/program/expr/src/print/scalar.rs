@@ -65,7 +65,8 @@ pub fn format_scalar(
     cx: &dyn Context,
 ) -> Result<String> {
     let ty = value.ty();
-    let (bits, size) = (value.raw_number(cx)?, ty.size().min(16) as usize);
+    let bits = value.raw_number(cx)?;
+    let size = ty.size().min(16) as usize;
     let width = |digits: usize| if padded || letter == 'z' { digits } else { 0 };
     let number = match letter {
         'x' | 'z' => format!("0x{:01$x}", bits, width(2 * size)),
@@ -114,7 +115,8 @@ fn enumerator(enumeration: &Enumeration, value: i128) -> String {
     if !are_flags || value <= 0 || enumeration.enumerators.is_empty() {
         return value.to_string();
     }
-    let (mut left, mut names) = (value, Vec::new());
+    let mut left = value;
+    let mut names = Vec::new();
     for (own, flag) in &enumeration.enumerators {
         names.extend((left & flag != 0).then(|| name(own)));
         left &= !flag;
@@ -135,7 +137,8 @@ fn flags(fields: &[FlagField], bits: u128) -> String {
 
 /// A number, character or enumerator in its type's own format.
 pub(super) fn natural(value: &Value, cx: &dyn Context) -> Result<String> {
-    let (ty, options) = (value.ty(), cx.options());
+    let ty = value.ty();
+    let options = cx.options();
     let number = || match options.output_radix {
         16 => format_scalar(value, 'x', false, cx),
         8 => format_scalar(value, 'o', false, cx),

@@ -118,7 +118,9 @@ pub(crate) fn quote_between(
     mut more: bool,
     options: &PrintOptions,
 ) -> String {
-    let (mut out, mut in_quotes, mut shown) = (prefix.to_owned(), false, 0);
+    let mut out = prefix.to_owned();
+    let mut in_quotes = false;
+    let mut shown = 0;
     let decoded = decode(bytes, width, options.utf8);
     for run in decoded.chunk_by(|a, b| a == b) {
         if shown >= options.character_limit() {
@@ -171,7 +173,8 @@ pub(crate) fn read_string(
     cx: &dyn Context,
 ) -> ReadString {
     let mut string = ReadString { bytes: Vec::new(), terminated: false, error: None };
-    let (limit, mut step) = (limit.saturating_mul(width).min(MAX_STRING_SIZE), 256);
+    let limit = limit.saturating_mul(width).min(MAX_STRING_SIZE);
+    let mut step = 256;
     while string.bytes.len() < limit {
         let mut chunk = vec![0; step.min(limit - string.bytes.len())];
         match cx.machine().read_memory(address.plus(string.bytes.len() as u64), &mut chunk) {
@@ -196,7 +199,8 @@ pub fn format_string_at(address: Address, width: usize, cx: &dyn Context) -> (St
 }
 
 pub(crate) fn string_at(address: Address, kind: (usize, &str), cx: &dyn Context) -> (String, u64) {
-    let (options, width) = (cx.options(), kind.0.max(1));
+    let options = cx.options();
+    let width = kind.0.max(1);
     let string = read_string(address, width, options.character_limit(), cx);
     let goes_on =
         || !read_string(address.plus(string.bytes.len() as u64), width, 1, cx).bytes.is_empty();

@@ -235,8 +235,8 @@ impl Describer<'_> {
             let _ = write!(head, "[with {}] ", named.join(", "));
         }
         for (index, base) in class.bases().iter().enumerate() {
-            let (lead, sharing) =
-                (if index == 0 { ":" } else { "," }, if base.is_virtual { " virtual" } else { "" });
+            let lead = if index == 0 { ":" } else { "," };
+            let sharing = if base.is_virtual { " virtual" } else { "" };
             head.truncate(head.len() - usize::from(index > 0));
             let _ = write!(
                 head,
@@ -288,7 +288,8 @@ impl Body<'_> {
     }
 
     fn write(&mut self, keyword: RecordKeyword) {
-        let (class, flags) = (self.class, self.describer.flags);
+        let class = self.class;
+        let flags = self.describer.flags;
         let fields: Vec<&Field> = class.fields().iter().filter(|field| !field.artificial).collect();
         let mut methods = class.methods(|_| true);
         methods.retain(|method| !method.artificial);
@@ -364,8 +365,8 @@ impl Body<'_> {
         let hexadecimal = self.describer.flags.hexadecimal;
         let number =
             |value: u64| if hexadecimal { format!("{value:#06x}") } else { format!("{value:6}") };
-        let (offset, size) =
-            (self.nesting.offset.wrapping_add(field.bit_offset), number(field.ty.size()));
+        let offset = self.nesting.offset.wrapping_add(field.bit_offset);
+        let size = number(field.ty.size());
         if keyword == RecordKeyword::Union {
             return format!("/*                {size} */");
         }

@@ -45,7 +45,8 @@ pub fn describe_virtual_tables(value: &Value, cx: &dyn Context) -> Result<String
     }
     let mut out = String::new();
     for (address, (part, slots)) in tables.iter().filter(|(_, (_, slots))| *slots > 0) {
-        let (table, gap) = (virtual_table(part, cx)?, if out.is_empty() { "" } else { "\n" });
+        let table = virtual_table(part, cx)?;
+        let gap = if out.is_empty() { "" } else { "\n" };
         let _ = writeln!(
             out,
             "{gap}vtable for '{}' @ {table} (subobject @ {address}):",

@@ -175,8 +175,8 @@ impl Variable {
         let block = machine.kernel_arguments()?;
         let kernel =
             self.function().filter(|function| Some(function.entry()) == machine.kernel_entry())?;
-        let (declared, parameters) =
-            (&kernel.kernel_arguments()?.declared, kernel.parameter_entries());
+        let declared = &kernel.kernel_arguments()?.declared;
+        let parameters = kernel.parameter_entries();
         let storage =
             &declared.get(parameters.iter().position(|entry| *entry == self.die)?)?.storage;
         if declared.len() != parameters.len() || storage.end - storage.start != self.ty().size() {

@@ -330,7 +330,8 @@ impl Problem<'_> {
     }
 
     fn lay_out(&self, fates: &[Fate], order: Order) -> Option<Layout> {
-        let (mut fields, mut end) = (Vec::new(), 0u64);
+        let mut fields = Vec::new();
+        let mut end = 0u64;
         for which in [Block::Module, Block::Kernel] {
             let mut block = self.fields(fates, which);
             self.sort(&mut block, order);
@@ -468,7 +469,8 @@ struct Search<'a> {
 impl Search<'_> {
     /// The ways in which a candidate could be stored in a block.
     fn storages(&self, index: usize, block: Block) -> impl Iterator<Item = Storage> + use<> {
-        let (problem, candidate) = (self.problem, &self.problem.candidates[index]);
+        let problem = self.problem;
+        let candidate = &self.problem.candidates[index];
         let split = problem
             .candidates
             .iter()
@@ -573,7 +575,8 @@ mod tests {
     use super::*;
 
     fn array(name: &str, element: u64, count: u64) -> Candidate {
-        let (linkage_name, size) = (name.into(), element * count);
+        let linkage_name = name.into();
+        let size = element * count;
         Candidate {
             linkage_name,
             size,

@@ -239,7 +239,8 @@ impl Values {
     /// The local addresses that an instruction reaches, stores as a pointer, or passes to a
     /// function.
     fn addresses(&self, instruction: &Instruction, calls: bool) -> Vec<Value> {
-        let (name, offset) = (instruction.name, instruction.modifiers.offset);
+        let name = instruction.name;
+        let offset = instruction.modifiers.offset;
         let pointer = |role: Role| match instruction
             .operand(role)
             .filter(|operand| operand.dwords == 2)?
@@ -290,7 +291,8 @@ pub fn find(instructions: &[(u64, Instruction)], is_kernel: bool) -> Uses {
         _ => None,
     };
     let targets: HashSet<u64> = instructions.iter().filter_map(target_of).collect();
-    let (mut uses, mut values) = (Uses::default(), Values::default());
+    let mut uses = Uses::default();
+    let mut values = Values::default();
     for (pc, instruction) in instructions {
         if targets.contains(pc) {
             // Another path may bring other values.
@@ -310,8 +312,8 @@ pub fn find(instructions: &[(u64, Instruction)], is_kernel: bool) -> Uses {
             else {
                 return None;
             };
-            let (exact, indexed) =
-                (address == Value::Constant(offset), address == Value::Indexed(offset));
+            let exact = address == Value::Constant(offset);
+            let indexed = address == Value::Indexed(offset);
             Some(Access { pc: *pc, offset: offset.into(), width, exact, indexed })
         }));
         match (flow, instruction.source(0).map(|pair| values.read(pair, 0))) {

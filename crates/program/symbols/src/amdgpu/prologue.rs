@@ -216,7 +216,8 @@ impl State {
         let source = |index: u8, dword: u8| self.read(instruction.source(index)?, dword);
         let sum = || {
             let (first, second, subtracts) = code::scalar_sum(instruction)?;
-            let (first, second) = (self.read(first, 0)?, self.read(second, 0)?);
+            let first = self.read(first, 0)?;
+            let second = self.read(second, 0)?;
             let amount = if subtracts { second.plus.wrapping_neg() } else { second.plus };
             let origin = if second.origin == Origin::Zero { first.origin } else { second.origin };
             let is_offset =
@@ -281,7 +282,8 @@ impl State {
             }
             return Some(());
         }
-        let (destination, source) = (instruction.destination()?, instruction.source(0)?);
+        let destination = instruction.destination()?;
+        let source = instruction.source(0)?;
         if instruction.name == "v_writelane_b32" {
             let lane =
                 self.read(instruction.source(1)?, 0).filter(|lane| lane.origin == Origin::Zero)?;

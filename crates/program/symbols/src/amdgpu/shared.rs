@@ -54,8 +54,8 @@ pub(crate) fn shared_variable_location(
     _frame: Option<&Frame>,
     machine: &dyn Machine,
 ) -> Location {
-    let (module, die) =
-        (variable.module(), variable.die.lineage().last().unwrap_or_else(|| variable.die.clone()));
+    let module = variable.module();
+    let die = variable.die.lineage().last().unwrap_or_else(|| variable.die.clone());
     let because = |why: &str| Location::absent(Absence::because(why));
     let mut sources = Sources::default();
     let unlocated = *claim == SharedClaim::NoLocation;
@@ -250,7 +250,8 @@ impl Survey<'_> {
     fn uses(&self, address: u64) -> Option<Arc<Uses>> {
         let file = &self.module.module;
         let symbol = file.symbol_at(address)?;
-        let (arch, bytes) = (code::arch_of(file)?, code::bytes_of(file, &symbol)?);
+        let arch = code::arch_of(file)?;
+        let bytes = code::bytes_of(file, &symbol)?;
         let find = || {
             let instructions = code::instructions(arch, self.wave_size, symbol.address, bytes);
             Arc::new(lds_uses::find(&instructions, is_kernel(file, &symbol)))
@@ -261,7 +262,8 @@ impl Survey<'_> {
     /// The functions whose code tells something, by their addresses in the file.
     fn functions(&self, kernel: u64) -> BTreeMap<u64, (Site, Arc<Uses>)> {
         let file = &self.module.module;
-        let (mut functions, mut pending) = (BTreeMap::new(), vec![kernel]);
+        let mut functions = BTreeMap::new();
+        let mut pending = vec![kernel];
         while let Some(address) = pending
             .pop()
             .map(|callee| file.symbol_at(callee).map_or(kernel, |symbol| symbol.address))
@@ -388,12 +390,14 @@ impl Survey<'_> {
             self.variables_in(&scope, &mut variables);
             let mut repeats: HashMap<String, usize> = HashMap::new();
             for die in variables {
-                let (ty, name) = (Type::of_entry(&die), die.name().unwrap_or_default());
+                let ty = Type::of_entry(&die);
+                let name = die.name().unwrap_or_default();
                 let earlier =
                     *repeats.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
                 let mut scalars = Vec::new();
                 // A compiler that writes locations drops that of a variable which it splits.
-                let (located, unreliable) = (die.has(DW_AT_location), writes_no_locations(&die));
+                let located = die.has(DW_AT_location);
+                let unreliable = writes_no_locations(&die);
                 let splits = (unreliable || !located) && scalars_of(&ty, 0, &mut scalars).is_some();
                 // Device code follows the host's rule for these.
                 let is_large_array =

@@ -35,7 +35,8 @@ pub(crate) fn mend_stray_lines(elf: &Elf, rows: &mut [Row]) {
     };
     let mut later = HashSet::new();
     for next in (1..rows.len()).rev() {
-        let (row, following) = (rows[next - 1], rows[next]);
+        let row = rows[next - 1];
+        let following = rows[next];
         if following.prologue_end || following.line == 0 {
             later.clear();
         } else if following.is_statement {

@@ -24,7 +24,8 @@ pub(crate) fn stray_static(module: &LoadedModule, function: &Die, name: &str) ->
     if !may_have_strays(module, function) {
         return None;
     }
-    let (own, symbol) = (statics_prefix(function), function.linkage_name().unwrap_or_default());
+    let own = statics_prefix(function);
+    let symbol = function.linkage_name().unwrap_or_default();
     file_variables(module, function, name).into_iter().find(|variable| {
         let owner = variable.stray_owner();
         owner.is_some_and(|owner| symbol.starts_with(&owner) || Some(owner) == own)

@@ -29,11 +29,13 @@ impl Plan {
         pc: u64,
         after_call: bool,
     ) -> Option<Arc<Self>> {
-        let (file, pc) = (&module.module, module.to_file(pc));
+        let file = &module.module;
+        let pc = module.to_file(pc);
         let caches = &file.device_code;
         cached(&caches.plans, (pc, after_call), || {
             let symbol = file.symbol_at(pc.wrapping_sub(after_call.into()))?;
-            let (arch, bytes) = (code::arch_of(file)?, code::bytes_of(file, &symbol)?);
+            let arch = code::arch_of(file)?;
+            let bytes = code::bytes_of(file, &symbol)?;
             let analyse = || Arc::new(Analysis::new(arch, wave_size, symbol.address, bytes));
             let analysis = cached(&caches.analyses, symbol.address, analyse);
             let state = if after_call { analysis.during_call(pc) } else { analysis.before(pc) }?;
@@ -166,7 +168,8 @@ impl Unwinder<'_> {
     }
 
     fn follows_a_call(&self, address: u64) -> bool {
-        let (file, call) = (&self.module.module, self.module.to_file(address).wrapping_sub(4));
+        let file = &self.module.module;
+        let call = self.module.to_file(address).wrapping_sub(4);
         let decoded = code::arch_of(file)
             .zip(file.bytes_from(call))
             .and_then(|(arch, bytes)| wb_amdgpu_isa::decode(arch, self.wave_size, bytes).ok());
@@ -179,8 +182,8 @@ impl Unwinder<'_> {
     }
 
     fn return_address(&self) -> Option<u64> {
-        let (lows, highs) =
-            (self.values_on_entry(RETURN_ADDRESS), self.values_on_entry(RETURN_ADDRESS + 1));
+        let lows = self.values_on_entry(RETURN_ADDRESS);
+        let highs = self.values_on_entry(RETURN_ADDRESS + 1);
         let mut addresses = lows
             .iter()
             .flat_map(|&low| highs.iter().map(move |&high| u64::from(high) << 32 | u64::from(low)));
@@ -194,7 +197,8 @@ impl Unwinder<'_> {
             return Some(0);
         }
         let plan = Plan::at(self.module, self.wave_size, return_address, true)?;
-        let (stack, frame) = (plan.state.scalar(STACK_POINTER)?, plan.state.scalar(FRAME_POINTER)?);
+        let stack = plan.state.scalar(STACK_POINTER)?;
+        let frame = plan.state.scalar(FRAME_POINTER)?;
         (stack.origin == frame.origin)
             .then(|| stack_pointer.wrapping_add_signed(frame.plus.wrapping_sub(stack.plus)))
     }
@@ -221,7 +225,8 @@ impl Unwinder<'_> {
     }
 
     fn add_vector(&self, register: Register, lanes_on_entry: Option<u64>, unwound: &mut Unwound) {
-        let (id, registers) = (id_of(register), self.site.registers);
+        let id = id_of(register);
+        let registers = self.site.registers;
         let copy = self
             .plan
             .state

@@ -127,11 +127,13 @@ impl Abbreviations {
     }
 
     fn parse_one(&mut self, input: &mut Cursor) -> Result<Abbreviation> {
-        let (tag, has_children) = (input.uleb()? as u16, input.u8()? != 0);
+        let tag = input.uleb()? as u16;
+        let has_children = input.u8()? != 0;
         let first = self.specs.len() as u32;
         let mut fixed_size = Some(0u32);
         loop {
-            let (name, form) = (DwAt(input.uleb()? as u16), DwForm(input.uleb()? as u16));
+            let name = DwAt(input.uleb()? as u16);
+            let form = DwForm(input.uleb()? as u16);
             if name.0 == 0 && form.0 == 0 {
                 let specs = first..self.specs.len() as u32;
                 return Ok(Abbreviation { tag, has_children, fixed_size, specs });

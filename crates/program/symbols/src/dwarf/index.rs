@@ -80,7 +80,8 @@ impl<'a> Indexer<'a> {
         });
         let cpp = self.unit.language.is_none_or(|language| language.is_cpp());
         let fortran = self.unit.language == Some(Language::Fortran);
-        let (mut levels, mut level) = (Vec::new(), Level::default());
+        let mut levels = Vec::new();
+        let mut level = Level::default();
         while !self.input.at_end() {
             let offset = self.input.position as u32;
             let Some(abbreviation) = abbreviations.read(&mut self.input)? else {
@@ -138,7 +139,8 @@ impl<'a> Indexer<'a> {
     }
 
     fn summarize(&mut self, abbreviation: &Abbreviation) -> Result<Summary<'a>> {
-        let (abbreviations, input) = (&self.unit.abbreviations, &mut self.input);
+        let abbreviations = &self.unit.abbreviations;
+        let input = &mut self.input;
         let mut summary = Summary::default();
         for spec in abbreviations.specs(abbreviation) {
             match spec.name {

@@ -112,8 +112,11 @@ impl LineTable {
         let Some(program) = program(unit)? else { return Ok(Self::default()) };
         let mut sequences: Vec<Vec<Row>> = Vec::new();
         let mut sequence: Vec<Row> = Vec::new();
-        let (mut discriminated, mut pending_prologue_end) = (false, false);
-        let (mut start, mut lineless, mut lineless_from) = (None, Vec::new(), None);
+        let mut discriminated = false;
+        let mut pending_prologue_end = false;
+        let mut start = None;
+        let mut lineless = Vec::new();
+        let mut lineless_from = None;
         let mut rows = program.rows();
         while let Some((_, raw)) = rows.next_row()? {
             let mut row = Row {

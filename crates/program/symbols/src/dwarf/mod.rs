@@ -282,8 +282,10 @@ impl Dwarf {
             return index;
         }
         self.prepare(&[Id::Info, Id::Abbrev, Id::Str]);
-        let (count, done) = (self.unit_count(), Arc::new(std::sync::atomic::AtomicU32::new(0)));
-        let (seen, order) = (Arc::clone(&done), std::sync::atomic::Ordering::Relaxed);
+        let count = self.unit_count();
+        let done = Arc::new(std::sync::atomic::AtomicU32::new(0));
+        let seen = Arc::clone(&done);
+        let order = std::sync::atomic::Ordering::Relaxed;
         let _task = crate::progress::Task::begin(move || {
             format!("Indexing debug information: {} of {count} units", seen.load(order))
         });

@@ -30,7 +30,8 @@ pub(crate) struct Tree {
 impl Tree {
     /// Keeps what was read before an error.
     pub fn build(unit: &Unit) -> (Self, Result<()>) {
-        let (mut tree, mut open) = (Self::default(), Vec::new());
+        let mut tree = Self::default();
+        let mut open = Vec::new();
         let result = tree.scan(unit, &mut open);
         for index in open {
             tree.nodes[index as usize].end = tree.nodes.len() as u32;
@@ -46,7 +47,8 @@ impl Tree {
     fn scan(&mut self, unit: &Unit, open: &mut Vec<u32>) -> Result<()> {
         let mut input = Cursor::at(&unit.header.data, unit.header.root as usize);
         while !input.at_end() {
-            let (offset, index) = (input.position as u32, self.nodes.len() as u32);
+            let offset = input.position as u32;
+            let index = self.nodes.len() as u32;
             let Some(abbreviation) = unit.abbreviations.read(&mut input)? else {
                 let Some(closed) = open.pop() else { break };
                 self.nodes[closed as usize].end = index;

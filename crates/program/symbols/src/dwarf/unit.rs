@@ -80,7 +80,8 @@ pub(crate) struct Header {
 impl Header {
     /// The units of a section, up to the first broken one.
     pub fn list(sections: &Arc<Sections>, id: Id) -> (Vec<Self>, Option<Error>) {
-        let (mut headers, mut offset) = (Vec::new(), 0);
+        let mut headers = Vec::new();
+        let mut offset = 0;
         while offset < sections.get(id).len() as u64 {
             match Self::parse(sections, id, offset) {
                 Ok(header) => {
@@ -117,7 +118,8 @@ impl Header {
         if !matches!(address_size, 4 | 8) {
             return Err(Error::malformed(format!("unsupported address size {address_size}")));
         }
-        let (mut signature, mut split_id) = (None, None);
+        let mut signature = None;
+        let mut split_id = None;
         match kind {
             DW_UT_type | DW_UT_split_type => {
                 signature = Some((input.unsigned(8)?, input.unsigned(offset_size)? as u32))
@@ -125,8 +127,8 @@ impl Header {
             DW_UT_skeleton | DW_UT_split_compile => split_id = Some(input.unsigned(8)?),
             _ => {}
         }
-        let (encoding, root) =
-            (Encoding { version, address_size, offset_size }, input.position as u64 - offset);
+        let encoding = Encoding { version, address_size, offset_size };
+        let root = input.position as u64 - offset;
         let sections = sections.clone();
         Ok(Self {
             sections,
@@ -390,8 +392,8 @@ impl Unit {
         };
         let lists = gimli::RangeLists::new(slice(section).into(), slice(section).into());
         let addresses = gimli::DebugAddr::from(slice(self.linked.get(Id::Addr)));
-        let (encoding, base) =
-            (self.header.encoding.for_gimli(), gimli::DebugAddrBase(self.bases.addresses as usize));
+        let encoding = self.header.encoding.for_gimli();
+        let base = gimli::DebugAddrBase(self.bases.addresses as usize);
         let list = lists
             .ranges(gimli::RangeListsOffset(offset), encoding, self.bases.low_pc, &addresses, base)
             .ok()?;
@@ -415,8 +417,8 @@ impl Unit {
         );
         let lists = gimli::LocationLists::new(slice(section).into(), slice(section).into());
         let addresses = gimli::DebugAddr::from(slice(self.linked.get(Id::Addr)));
-        let (encoding, base) =
-            (self.header.encoding.for_gimli(), gimli::DebugAddrBase(self.bases.addresses as usize));
+        let encoding = self.header.encoding.for_gimli();
+        let base = gimli::DebugAddrBase(self.bases.addresses as usize);
         let mut list = if sections.split {
             lists.locations_dwo(offset, encoding, self.bases.low_pc, &addresses, base)?
         } else {

@@ -41,8 +41,9 @@ fn parse_plain(bundle: &Bytes, entries: &mut Vec<BundleEntry>) -> Result<usize> 
     }
     let mut end = 0;
     for _ in 0..header.unsigned(8)? {
-        let (offset, size, name_size) =
-            (header.unsigned(8)?, header.unsigned(8)?, header.unsigned(8)?);
+        let offset = header.unsigned(8)?;
+        let size = header.unsigned(8)?;
+        let name_size = header.unsigned(8)?;
         let name = text(header.take(name_size)?);
         let image = bundle
             .slice(offset, size)
@@ -58,7 +59,8 @@ fn parse_plain(bundle: &Bytes, entries: &mut Vec<BundleEntry>) -> Result<usize> 
 
 fn parse_compressed(bundle: &Bytes, entries: &mut Vec<BundleEntry>) -> Result<usize> {
     let mut header = Cursor::at(bundle, COMPRESSED_MAGIC.len());
-    let (version, method) = (header.unsigned(2)?, header.unsigned(2)?);
+    let version = header.unsigned(2)?;
+    let method = header.unsigned(2)?;
     let width = match version {
         2 => 4,
         3 => 8,
@@ -68,8 +70,9 @@ fn parse_compressed(bundle: &Bytes, entries: &mut Vec<BundleEntry>) -> Result<us
             )));
         }
     };
-    let (total, unpacked_size, _hash) =
-        (header.unsigned(width)?, header.unsigned(width)?, header.take(8)?);
+    let total = header.unsigned(width)?;
+    let unpacked_size = header.unsigned(width)?;
+    let _hash = header.take(8)?;
     let packed = header.take(total.saturating_sub(header.position as u64))?;
     parse_plain(&decompress(packed, method == 1, unpacked_size)?, entries)?;
     Ok(header.position)

@@ -97,7 +97,8 @@ fn by_debug_link(elf: &Elf, path: &Path, warn: &dyn Fn(String)) -> Option<DebugF
             }
         };
         if !matches {
-            let (found, path) = (found.display(), path.display());
+            let found = found.display();
+let path = path.display();
             warn(format!("the debug information found in \"{found}\" does not match \"{path}\" (CRC mismatch)."));
         }
         matches.then_some(DebugFile { path: found, elf: debug })

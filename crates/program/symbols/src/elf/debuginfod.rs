@@ -88,10 +88,8 @@ impl Debuginfod {
         for server in self.urls.split_whitespace() {
             let url =
                 format!("{}/buildid/{}/{request}", server.trim_end_matches('/'), hex(build_id));
-            let (what, growing) = (
-                if request == "debuginfo" { "debug information" } else { "source" },
-                unfinished.clone(),
-            );
+            let what = if request == "debuginfo" { "debug information" } else { "source" };
+            let growing = unfinished.clone();
             let from = format!("Downloading {what} from {server}");
             let _task = crate::progress::Task::begin(move || {
                 format!(

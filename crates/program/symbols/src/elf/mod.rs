@@ -129,7 +129,9 @@ impl Elf {
             .iter()
             .map(|raw| section(raw, table.section_name(LE, raw).unwrap_or_default()))
             .collect();
-        let (machine, kind, entry) = (header.e_machine(LE), header.e_type(LE), header.e_entry(LE));
+        let machine = header.e_machine(LE);
+        let kind = header.e_type(LE);
+        let entry = header.e_entry(LE);
         let flags = header.e_flags(LE).0;
         Ok(Self { data, machine, kind, flags, entry, sections, segments })
     }
@@ -156,7 +158,8 @@ impl Elf {
         let raw = self.raw(section).ok_or_else(cut)?;
         let mut header = Cursor::new(&raw);
         if section.compressed {
-            let (method, size) = (header.unsigned(8)? as u32, header.unsigned(8)?);
+            let method = header.unsigned(8)? as u32;
+            let size = header.unsigned(8)?;
             header.take(8)?;
             decompress(header.rest(), method == 2, size)
         } else if section.name.starts_with(".zdebug") && header.take(4)? == b"ZLIB" {
@@ -194,8 +197,9 @@ impl Elf {
             let mut notes = Cursor::new(area.unwrap_or_default());
             std::iter::from_fn(move || {
                 loop {
-                    let (name_size, size, found) =
-                        (notes.unsigned(4).ok()?, notes.unsigned(4).ok()?, notes.unsigned(4));
+                    let name_size = notes.unsigned(4).ok()?;
+                    let size = notes.unsigned(4).ok()?;
+                    let found = notes.unsigned(4);
                     let name = notes.take(name_size.next_multiple_of(4)).ok()?;
                     let description = notes.take(size).ok()?;
                     notes.position = notes.position.next_multiple_of(4);

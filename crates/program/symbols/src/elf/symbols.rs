@@ -293,8 +293,8 @@ fn plt_stubs(file: &Elf) -> Option<Vec<Symbol>> {
         file.sections.iter().filter(|section| section.kind == elf::SHT_RELA && section.allocated)
     {
         for relocation in file.raw(section)?.chunks_exact(24) {
-            let (kind, symbol) =
-                (little_endian(&relocation[8..12]) as u32, little_endian(&relocation[12..16]));
+            let kind = little_endian(&relocation[8..12]) as u32;
+            let symbol = little_endian(&relocation[12..16]);
             if [elf::R_X86_64_JUMP_SLOT.0, elf::R_X86_64_GLOB_DAT.0, elf::R_X86_64_IRELATIVE.0]
                 .contains(&kind)
             {

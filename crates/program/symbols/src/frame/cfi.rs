@@ -192,13 +192,16 @@ impl Table {
 
     fn common(&self, offset: usize) -> Result<Common<'_>> {
         let (mut input, _) = self.record(offset)?;
-        let (version, augmentation) = (input.u8()?, input.string()?);
+        let version = input.u8()?;
+        let augmentation = input.string()?;
         if version >= 4 {
             input.take(2)?;
         }
-        let (code_factor, data_factor) = (input.uleb()?, input.sleb()?);
+        let code_factor = input.uleb()?;
+        let data_factor = input.sleb()?;
         let return_register = if version == 1 { input.u8()?.into() } else { input.uleb()? as u32 };
-        let (mut pointer_encoding, has_augmentation_data) = (0, augmentation.starts_with(b"z"));
+        let mut pointer_encoding = 0;
+        let has_augmentation_data = augmentation.starts_with(b"z");
         if has_augmentation_data {
             let mut data = Cursor::new(input.block()?);
             for letter in augmentation.iter().take_while(|&&letter| letter != b'[') {

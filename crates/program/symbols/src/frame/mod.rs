@@ -118,7 +118,8 @@ impl Physical {
             registers: &registers,
         };
         let unwound = unwind::unwind(&site, machine);
-        let (program, arch) = (program.clone(), machine.arch());
+        let program = program.clone();
+        let arch = machine.arch();
         Self {
             program,
             arch,
@@ -180,7 +181,8 @@ impl Frame {
 
     /// The next frame out, or `None` after the outermost. It does not stop at `main`.
     pub fn caller(&self, machine: &dyn Machine) -> Result<Option<Self>> {
-        let (physical, level) = (&self.physical, self.level + 1);
+        let physical = &self.physical;
+        let level = self.level + 1;
         if self.is_inlined() {
             return Ok(Some(Self { physical: physical.clone(), depth: self.depth + 1, level }));
         }
@@ -208,7 +210,8 @@ impl Frame {
         let same_stack = !unwound.is_signal_frame
             && caller.kind() != FrameKind::Signal
             && caller.cfa().is_some();
-        let (ours, theirs) = (self.id().physical(), caller.id().physical());
+        let ours = self.id().physical();
+        let theirs = caller.id().physical();
         if same_stack && ours == theirs {
             return Err(Error::Unwind(
                 "previous frame identical to this frame (corrupt stack?)".to_owned(),
@@ -423,8 +426,8 @@ impl Frame {
     pub fn make_innermost(&self, machine: &dyn Machine) -> Result<()> {
         let mut values = Vec::new();
         for register in machine.registers() {
-            let (location, mut bytes) =
-                (self.register(register.id), vec![0; register.size as usize]);
+            let location = self.register(register.id);
+            let mut bytes = vec![0; register.size as usize];
             let in_place =
                 matches!(location.storage, crate::Storage::Register(id) if id == register.id);
             match (!in_place).then(|| location.read(machine, &mut bytes)) {
@@ -467,8 +470,8 @@ impl Frame {
         let (function, base) = self.base_expression().ok()??;
         let base = crate::location::operation::decode(base, function.unit.header.encoding).ok()?;
         let [(_, Operation::Register(number))] = base[..] else { return None };
-        let (cfa, current) =
-            (self.cfa()?.offset, self.register(pointer).read_number(machine, size).ok()?);
+        let cfa = self.cfa()?.offset;
+        let current = self.register(pointer).read_number(machine, size).ok()?;
         let (own, is_callers) = match self.arch() {
             Arch::Amdgpu(_) if crate::amdgpu::stack_counts_lane_bytes(self.arch()) => {
                 let own = cfa / u64::from(machine.wave_size().max(1));
@@ -518,7 +521,8 @@ impl Frame {
     pub(crate) fn calling_site(&self, machine: &dyn Machine) -> Option<(Self, Die)> {
         let real = Self { depth: self.physical.functions.len().checked_sub(1)?, ..self.clone() };
         let caller = real.caller(machine).ok()??;
-        let (site, function) = (caller.site_in_progress()?, real.function()?);
+        let site = caller.site_in_progress()?;
+        let function = real.function()?;
         let is_target = caller.calls(&site, function, machine);
         // After a tail call to itself, the caller's arguments would be those of an earlier call.
         let calls_itself = |site: Die| {
@@ -542,7 +546,8 @@ impl Frame {
         let Some((called, module)) = called_function(site).zip(self.module()) else {
             return self.call_target(site, machine) == Some(function.entry());
         };
-        let (name, own) = (Function::described(module, called).linkage_name(), function.module());
+        let name = Function::described(module, called).linkage_name();
+        let own = function.module();
         name == function.linkage_name()
             || own
                 .module

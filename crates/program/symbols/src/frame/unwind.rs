@@ -111,7 +111,8 @@ pub(super) fn unwind(site: &Site, machine: &dyn Machine) -> Result<Unwound> {
 }
 
 fn canonical_frame_address(row: &Row, site: &Site, evaluator: &Evaluator) -> Result<Address> {
-    let (machine, arch) = (evaluator.machine, evaluator.machine.arch());
+    let machine = evaluator.machine;
+    let arch = evaluator.machine.arch();
     match row.cfa {
         CfaRule::Register { register, offset, space } => {
             let location = site.registers.location(register_id(arch, register));

@@ -334,7 +334,8 @@ impl Run<'_> {
             |number, size| self.load(&self.register(number)?, size, GENERIC).map(|word| word.bits);
         let mask = word(low, if is_vcc { (machine.wave_size() / 8) as u8 } else { 4 })?
             | high.map_or(Ok(0), |high| word(high, 4))? << 32;
-        let (first, own) = (mask as u8 & 1, (mask >> (machine.lane() % 64)) as u8 & 1);
+        let first = mask as u8 & 1;
+        let own = (mask >> (machine.lane() % 64)) as u8 & 1;
         // One register holds a plain number, unless that is all that a mask takes. Then it may be
         // either.
         Ok(match (high.is_some() || is_vcc, machine.wave_size()) {
@@ -541,7 +542,8 @@ impl Run<'_> {
             }
             Operation::OffsetConstant(bytes) => self.pop_location()?.plus_bytes(bytes),
             Operation::Offset | Operation::BitOffset => {
-                let (by, location) = (self.pop_u64()?, self.pop_location()?);
+                let by = self.pop_u64()?;
+                let location = self.pop_location()?;
                 if operation == Operation::Offset {
                     location.plus_bytes(by)
                 } else {
@@ -553,8 +555,9 @@ impl Run<'_> {
                 Self::repeated(bits, count, |_| location.clone())?
             }
             Operation::SelectPieces { bits, count } => {
-                let (mask, set, clear) =
-                    (self.pop_u64()?, self.pop_location()?, self.pop_location()?);
+                let mask = self.pop_u64()?;
+                let set = self.pop_location()?;
+                let clear = self.pop_location()?;
                 let pick = |index: u64| {
                     if mask.checked_shr(index as u32).unwrap_or(0) & 1 == 1 { &set } else { &clear }
                 };

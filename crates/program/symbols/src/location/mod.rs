@@ -125,7 +125,9 @@ impl Location {
             Storage::Strided(array) => return array.pieces(self.bit_offset, bits),
             _ => return vec![Piece { location: self.clone(), bits }],
         };
-        let (mut flat, mut skip, mut left) = (Vec::new(), self.bit_offset, bits);
+        let mut flat = Vec::new();
+        let mut skip = self.bit_offset;
+        let mut left = bits;
         for piece in pieces.iter() {
             let taken = piece.bits.saturating_sub(skip).min(left);
             if taken > 0 {
@@ -152,7 +154,8 @@ impl Location {
             machine.read_memory(address, &mut buffer[..bits as usize / 8])?;
             return Ok(Vec::new());
         }
-        let (mut holes, mut done) = (Vec::new(), 0);
+        let mut holes = Vec::new();
+        let mut done = 0;
         for Piece { location, bits } in self.pieces(bits) {
             let mut present = 0;
             let mut why = Absence::OptimizedOut;
@@ -248,7 +251,8 @@ pub fn copy_bits(source: &[u8], from: u64, target: &mut [u8], to: u64, count: u6
         target[to as usize / 8..][..whole].copy_from_slice(&source[from as usize / 8..][..whole]);
     }
     for bit in whole as u64 * 8..count {
-        let (from, to) = (from + bit, to + bit);
+        let from = from + bit;
+        let to = to + bit;
         let byte = &mut target[to as usize / 8];
         *byte =
             *byte & !(1 << (to % 8)) | (source[from as usize / 8] >> (from % 8) & 1) << (to % 8);

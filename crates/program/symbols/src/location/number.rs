@@ -122,7 +122,8 @@ impl Number {
         if self.ty.class == Class::Float {
             return self.float_binary(op, other);
         }
-        let (a, b) = (self.bits, other.bits);
+        let a = self.bits;
+        let b = other.bits;
         let unsigned = self.ty.class == Class::Unsigned;
         let order = if unsigned { a.cmp(&b) } else { self.signed().cmp(&other.signed()) };
         let shift = b.min(127) as u32;
@@ -149,7 +150,8 @@ impl Number {
     }
 
     fn float_binary(self, op: DwOp, other: Self) -> Result<Self> {
-        let (a, b) = (self.float()?, other.float()?);
+        let a = self.float()?;
+        let b = other.float()?;
         match op {
             DW_OP_plus => Self::from_float(a + b, self.ty),
             DW_OP_minus => Self::from_float(a - b, self.ty),

@@ -95,7 +95,8 @@ impl Operation<'_> {
 
 /// The operations of an expression, each with its byte offset.
 pub(crate) fn decode(expression: &[u8], encoding: Encoding) -> Result<Vec<(usize, Operation<'_>)>> {
-    let (mut input, mut operations) = (Cursor::new(expression), Vec::new());
+    let mut input = Cursor::new(expression);
+    let mut operations = Vec::new();
     while !input.at_end() {
         operations.push((input.position, decode_one(&mut input, encoding)?));
     }
@@ -124,7 +125,8 @@ fn decode_one<'a>(input: &mut Cursor<'a>, encoding: Encoding) -> Result<Operatio
         DW_OP_addrx | DW_OP_GNU_addr_index => IndexedAddress(input.uleb()?),
         DW_OP_constx | DW_OP_GNU_const_index => IndexedConstant(input.uleb()?),
         DW_OP_const_type | DW_OP_GNU_const_type => {
-            let (ty, size) = (input.uleb()? as u32, input.u8()?);
+            let ty = input.uleb()? as u32;
+            let size = input.u8()?;
             TypedConstant(ty, input.take(size.into())?)
         }
         DW_OP_regx => Register(input.uleb()? as u32),

@@ -46,7 +46,8 @@ impl Variable {
     /// Where the variable is whenever a thread is at `pc`, if that can be said simply.
     pub fn formula_at(&self, program: &Program, pc: u64) -> Option<Formula> {
         if let Some(slot) = self.binding_slot(program) {
-            let (space, address) = (AddressSpace::Global, Condition::Constant(slot).into());
+            let space = AddressSpace::Global;
+            let address = Condition::Constant(slot).into();
             return Some(Formula::Memory(space, Condition::Load { space, size: 8, address }));
         }
         if let Some(location) = self.linked_location(program) {
@@ -130,7 +131,8 @@ impl Translator<'_> {
         if !operations.iter().any(is_piece) {
             return self.finish(self.run(operations)?);
         }
-        let (mut whole, mut done) = (Condition::Constant(0), 0);
+        let mut whole = Condition::Constant(0);
+        let mut done = 0;
         for piece in operations.split_inclusive(is_piece) {
             let (&Operation::Piece { bits, offset: 0 }, operations) = piece.split_last()? else {
                 return None;
@@ -165,7 +167,8 @@ impl Translator<'_> {
 
     /// Whether this is the frame pointer, in a prologue or epilogue.
     fn holds_callers_frame(&self, id: RegisterId) -> bool {
-        let (file, pc) = (&self.module.module, self.module.to_file(self.pc));
+        let file = &self.module.module;
+        let pc = self.module.to_file(self.pc);
         if self.arch() == Arch::X86_64 {
             let by_stack = |row: &Row| matches!(row.cfa, CfaRule::Register { register: 7, .. });
             let is_base = self.frame_register() == Some(x86::RBP);

@@ -100,7 +100,8 @@ impl<'a> Writer<'a> {
     }
 
     fn item(&mut self, depth: usize) {
-        let (mut constant, mut volatile) = (false, false);
+        let mut constant = false;
+        let mut volatile = false;
         let mut builtin = Vec::new();
         let mut named = false;
         loop {

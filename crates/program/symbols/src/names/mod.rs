@@ -135,7 +135,9 @@ pub struct SplitName<'a> {
 pub fn split_name(text: &str) -> SplitName<'_> {
     let bytes = text.as_bytes();
     let mut components = Vec::new();
-    let (mut start, mut at, mut depth) = (0, 0, 0usize);
+    let mut start = 0;
+    let mut at = 0;
+    let mut depth = 0usize;
     let mut parentheses: Option<(usize, usize)> = None;
     while at < bytes.len() {
         let word_start = at == 0 || !is_identifier_byte(bytes[at - 1]);

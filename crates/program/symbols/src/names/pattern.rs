@@ -156,7 +156,8 @@ fn comparable(canonical: &str) -> String {
         return canonical.to_owned();
     }
     let mut out = String::with_capacity(canonical.len());
-    let (mut in_number, mut spaced) = (false, false);
+    let mut in_number = false;
+    let mut spaced = false;
     for c in canonical.chars() {
         let is_word = |c: char| !c.is_ascii() || is_identifier_byte(c as u8);
         let after_word = out.chars().next_back().is_some_and(is_word);

@@ -23,10 +23,13 @@ fn arguments(variable: &Variable) -> Option<(String, u64, Address)> {
         .elf
         .contents(&format!(".nv.info.{}", kernel.linkage_name()))
         .ok()?;
-    let (mut input, mut base, mut offsets) = (Cursor::new(&section), None, Vec::new());
+    let mut input = Cursor::new(&section);
+    let mut base = None;
+    let mut offsets = Vec::new();
     while !input.at_end() {
-        let (format, attribute, size) =
-            (input.u8().ok()?, input.u8().ok()?, input.unsigned(2).ok()?);
+        let format = input.u8().ok()?;
+        let attribute = input.u8().ok()?;
+        let size = input.unsigned(2).ok()?;
         let record = input.take(if format == SIZED { size } else { 0 }).ok()?;
         let half_word = |at: usize| Cursor::at(record, at).unsigned(2).ok();
         match attribute {

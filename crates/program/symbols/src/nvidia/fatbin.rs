@@ -22,15 +22,17 @@ struct Entry {
 /// The machine code of each fat binary in a `.nv_fatbin` section, for its newest architecture: the
 /// sources are the same for all, and the driver hands over what it really loads.
 pub(crate) fn parse_fatbins(section: &Bytes) -> Result<Vec<BundleEntry>> {
-    let (mut input, mut found) = (Cursor::new(section), Vec::new());
+    let mut input = Cursor::new(section);
+    let mut found = Vec::new();
     while let Some(padding) = input.rest().iter().position(|&byte| byte != 0) {
         let start = input.position + padding;
         input.position = start;
         if input.unsigned(4)? != MAGIC {
             return Err(Error::malformed("not a CUDA fat binary"));
         }
-        let (_version, header_size, size) =
-            (input.unsigned(2)?, input.unsigned(2)?, input.unsigned(8)?);
+        let _version = input.unsigned(2)?;
+        let header_size = input.unsigned(2)?;
+        let size = input.unsigned(8)?;
         let body = section.slice(start as u64 + header_size.max(16), size).ok_or_else(cut_short)?;
         input.position = start + header_size.max(16) as usize + body.len();
         found.extend(
@@ -46,15 +48,18 @@ fn cut_short() -> Error {
 
 fn entries(body: &Bytes) -> Result<Vec<Entry>> {
     const SHORTEST_HEADER: u64 = 64;
-    let (mut start, mut found) = (0, Vec::new());
+    let mut start = 0;
+    let mut found = Vec::new();
     while start < body.len() {
         let field = |at: usize, size: u8| Cursor::at(body, start + at).unsigned(size);
         let header_size = field(4, 4)?.max(SHORTEST_HEADER);
         let payload = body.slice(start as u64 + header_size, field(8, 8)?).ok_or_else(cut_short)?;
         let next = start + header_size as usize + payload.len();
         if field(0, 2)? == MACHINE_CODE {
-            let (packed_size, sm, flags, unpacked_size) =
-                (field(16, 4)?, field(28, 4)?, field(40, 8)?, field(56, 8)?);
+            let packed_size = field(16, 4)?;
+            let sm = field(28, 4)?;
+            let flags = field(40, 8)?;
+            let unpacked_size = field(56, 8)?;
             found.push(Entry { sm, flags, payload, packed_size, unpacked_size });
         }
         start = next;

@@ -115,8 +115,8 @@ pub(crate) fn with_all_code_placed(data: &[u8]) -> Option<Bytes> {
         let target = sections.iter().nth(table.sh_info(LE) as usize)?.sh_offset(LE);
         let width = if table.sh_type(LE) == elf::SHT_RELA { 24 } else { 16 };
         for entry in table.data(LE, data).ok()?.chunks_exact(width) {
-            let (at, info) =
-                (target.checked_add(little_endian(entry))?, little_endian(&entry[8..]));
+            let at = target.checked_add(little_endian(entry))?;
+            let info = little_endian(&entry[8..]);
             let symbol = symbols.symbol(SymbolIndex((info >> 32) as usize)).ok();
             if info as u32 == ADDRESS_64
                 && let Some(address) = symbol.and_then(placed)

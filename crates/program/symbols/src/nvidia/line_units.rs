@@ -53,13 +53,17 @@ type Program<'a> = gimli::IncompleteLineProgram<EndianSlice<'a, LittleEndian>>;
 
 fn sequences(program: Program) -> Result<Vec<Vec<Row>>> {
     let header = program.header().clone();
-    let (mut instructions, mut rows) = (header.instructions(), program.rows());
-    let (mut all, mut sequence, mut inlined) = (Vec::new(), Vec::new(), None);
+    let mut instructions = header.instructions();
+    let mut rows = program.rows();
+    let mut all = Vec::new();
+    let mut sequence = Vec::new();
+    let mut inlined = None;
     while let Some(instruction) = instructions.next_instruction(&header)? {
         match instruction {
             LineInstruction::UnknownExtended(INLINED_AT, operands) => {
                 let mut operands = Cursor::new(operands.slice());
-                let (call, name) = (operands.uleb()? as usize, operands.uleb()?);
+                let call = operands.uleb()? as usize;
+                let name = operands.uleb()?;
                 inlined = call
                     .checked_sub(1)
                     .filter(|&call| call < sequence.len())
@@ -205,10 +209,10 @@ impl Writer {
 
 fn abbreviations() -> Vec<u8> {
     let [name, linkage_name] = [DW_AT_name, DW_AT_linkage_name].map(|it| (it, DW_FORM_string));
-    let (ranges, word) =
-        ((DW_AT_ranges, DW_FORM_sec_offset), |attribute| (attribute, DW_FORM_data4));
-    let (directory, lines) =
-        ((DW_AT_comp_dir, DW_FORM_string), (DW_AT_stmt_list, DW_FORM_sec_offset));
+    let ranges = (DW_AT_ranges, DW_FORM_sec_offset);
+    let word = |attribute| (attribute, DW_FORM_data4);
+    let directory = (DW_AT_comp_dir, DW_FORM_string);
+    let lines = (DW_AT_stmt_list, DW_FORM_sec_offset);
     let origin = (DW_AT_abstract_origin, DW_FORM_ref4);
     type Kind<'a> = (u8, DwTag, &'a [(DwAt, DwForm)]);
     let kinds: [Kind; 4] = [
@@ -254,7 +258,8 @@ pub(super) fn add_to(file: &mut Elf) {
     let mut functions: Vec<Symbol> =
         Symbols::new(file, None).all().filter(Symbol::is_code).collect();
     functions.sort_by_key(|function| function.address);
-    let (mut writer, mut offset) = (Writer::default(), 0);
+    let mut writer = Writer::default();
+    let mut offset = 0;
     let section = gimli::DebugLine::new(&lines, LittleEndian);
     while let Ok(program) = section.program(gimli::DebugLineOffset(offset), 8, None, None) {
         let size = program.header().unit_length()
@@ -271,7 +276,8 @@ pub(super) fn add_to(file: &mut Elf) {
         (".debug_abbrev", abbreviations()),
     ] {
         file.sections.iter_mut().filter(|old| old.name == name).for_each(|old| old.name.clear());
-        let (file_offset, size) = (data.len() as u64, contents.len() as u64);
+        let file_offset = data.len() as u64;
+        let size = contents.len() as u64;
         file.sections.push(Section {
             name: name.into(),
             file_offset,

@@ -51,11 +51,13 @@ impl RegisterMap {
 pub(super) fn parse(section: &[u8]) -> HashMap<String, Arc<RegisterMap>> {
     let mut input = Cursor::new(section);
     let mut function = || -> Result<(String, Arc<RegisterMap>)> {
-        let (name, mut map) = (text(input.string()?), RegisterMap::default());
+        let name = text(input.string()?);
+        let mut map = RegisterMap::default();
         for _ in 0..input.unsigned(4)? {
-            let (word, register) = (input.unsigned(4)? as u32 & 3, text(input.string()?));
-            let (storage, code) =
-                (input.unsigned(4)? as u32, input.unsigned(4)?..=input.unsigned(4)?);
+            let word = input.unsigned(4)? as u32 & 3;
+            let register = text(input.string()?);
+            let storage = input.unsigned(4)? as u32;
+            let code = input.unsigned(4)?..=input.unsigned(4)?;
             map.0.entry(register).or_default().push(Span { word, storage, code });
         }
         Ok((name, Arc::new(map)))

@@ -23,7 +23,8 @@ fn rows(image: &[u8], table: &str) -> Option<Vec<(u64, u64)>> {
         .collect();
     let data = section(image, table)?;
     let programs = gimli::DebugLine::from(EndianSlice::new(data, LittleEndian));
-    let (mut next, mut found) = (0, Vec::new());
+    let mut next = 0;
+    let mut found = Vec::new();
     while let Ok(program) = programs.program(gimli::DebugLineOffset(next), 8, None, None) {
         let header = program.header();
         next += usize::from(header.format().initial_length_size()) + header.unit_length();

@@ -271,7 +271,8 @@ fn locate(
     let code = offsets
         .map_while(|offset| loaded.module.cuda_instruction(function.address + offset))
         .collect();
-    let (body, pc) = (Body { code, map: &map }, pc? - function.address);
+    let body = Body { code, map: &map };
+    let pc = pc? - function.address;
     let word_count = |shape: &Shape| match shape {
         Shape::Behind(name, _) => 1 + u32::from(map.spans(name).iter().any(|span| span.word == 1)),
         _ => variable.ty().size().div_ceil(4).clamp(1, 4) as u32,

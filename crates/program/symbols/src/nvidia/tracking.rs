@@ -57,7 +57,8 @@ impl Holders {
 
 impl Body<'_> {
     fn successors(&self, index: usize) -> Vec<usize> {
-        let (instruction, at) = (self.code[index], |address: u64| (address / SIZE) as usize);
+        let instruction = self.code[index];
+        let at = |address: u64| (address / SIZE) as usize;
         let mut next = match instruction.flow(index as u64 * SIZE) {
             Flow::Jump(target) => vec![at(target)],
             Flow::Branch(target) => vec![at(target), index + 1],
@@ -80,7 +81,9 @@ impl Body<'_> {
     }
 
     fn after(&self, index: usize, before: Holders) -> Holders {
-        let (instruction, at, mut after) = (self.code[index], index as u64 * SIZE, before);
+        let instruction = self.code[index];
+        let at = index as u64 * SIZE;
+        let mut after = before;
         if let Some((destination, source)) = instruction.copy() {
             after.set(destination, before.contains(source));
             return after;

@@ -219,7 +219,8 @@ impl Function {
     fn chain_offset_in_calls(&self) -> Option<i64> {
         const CALL: u8 = 0xe8;
         const MAX_ARGUMENT_CODE: usize = 96;
-        let (module, range) = (self.module(), self.ranges().into_iter().next()?);
+        let module = self.module();
+        let range = self.ranges().into_iter().next()?;
         let code = module.module.bytes_from(module.to_file(range.start))?;
         let code = code.get(..(range.end - range.start) as usize)?;
         let calls_contained = |at: usize| {

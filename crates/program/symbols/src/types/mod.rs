@@ -399,7 +399,8 @@ impl Type {
     /// describe them.
     pub fn is_same(&self, other: &Self) -> bool {
         use TypeKind::*;
-        let (a, b) = (self.bare(), other.bare());
+        let a = self.bare();
+        let b = other.bare();
         match (a.kind(), b.kind()) {
             _ if Arc::ptr_eq(&a.0, &b.0) || a.0.die.is_some() && a.0.die == b.0.die => true,
             (Pointer { target: x, .. }, Pointer { target: y, .. })

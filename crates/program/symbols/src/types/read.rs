@@ -78,7 +78,9 @@ impl Type {
         keyword: RecordKeyword,
         resolved: impl Fn(&Self) -> Option<Self>,
     ) -> Option<Self> {
-        let (mut fields, mut end, mut varies) = (self.fields().to_vec(), 0u64, false);
+        let mut fields = self.fields().to_vec();
+        let mut end = 0u64;
+        let mut varies = false;
         for field in &mut fields {
             if varies && keyword != RecordKeyword::Union {
                 field.bit_offset = field

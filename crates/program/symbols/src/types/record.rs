@@ -59,7 +59,9 @@ pub struct Field {
 
 impl Field {
     pub fn new(name: &str, ty: Type, offset: u64) -> Self {
-        let (name, bit_offset, access) = (name.to_owned(), offset * 8, Access::Public);
+        let name = name.to_owned();
+        let bit_offset = offset * 8;
+        let access = Access::Public;
         Self {
             name,
             ty,
@@ -434,7 +436,8 @@ impl Type {
         let Some(class) = self.class_entry() else { return false };
         let own_name = class.name().unwrap_or_default();
         // Whether each constructor that takes the class first is one that moves.
-        let (mut plain, mut longer) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut longer = Vec::new();
         for method in class.children_tagged(|tag| tag == DW_TAG_subprogram) {
             if method.name().unwrap_or_default() != base_name(&own_name) {
                 continue;
@@ -458,7 +461,8 @@ impl Type {
     fn has_special_members(&self) -> bool {
         let Some(class) = self.class_entry() else { return false };
         let own_name = class.name().unwrap_or_default();
-        let (mut copies, mut deleted) = (0, 0);
+        let mut copies = 0;
+        let mut deleted = 0;
         for method in class.children_tagged(|tag| tag == DW_TAG_subprogram) {
             let name = method.name().unwrap_or_default();
             let provided =

@@ -89,8 +89,11 @@ impl Spelling<'_> {
         unroll: bool,
         write_base: &mut dyn FnMut(&Type) -> String,
     ) -> String {
-        let (mut ty, mut declarator, mut qualifiers) = (ty, name.to_owned(), Qualifiers::default());
-        let (mut after_pointer, mut attribute) = (false, String::new());
+        let mut ty = ty;
+        let mut declarator = name.to_owned();
+        let mut qualifiers = Qualifiers::default();
+        let mut after_pointer = false;
+        let mut attribute = String::new();
         loop {
             let mut point = |sigil: &str, declarator: &str| {
                 after_pointer = true;

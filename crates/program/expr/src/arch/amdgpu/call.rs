@@ -91,7 +91,8 @@ impl Arguments<'_> {
     fn add(&mut self, argument: &Value, parameter: &Type, function: &Function) -> Result<()> {
         let cx = self.cx;
         if parameter.is_reference() {
-            let (referent, target) = (argument.referent(cx)?, parameter.referent());
+            let referent = argument.referent(cx)?;
+            let target = parameter.referent();
             let object = if target.is_same(referent.ty()) {
                 referent
             } else {
@@ -105,7 +106,8 @@ impl Arguments<'_> {
             return self.add_address_of(argument, parameter);
         }
         let value = convert(argument, parameter, cx)?;
-        let (ty, bytes) = (value.ty(), value.bytes(cx)?);
+        let ty = value.ty();
+        let bytes = value.bytes(cx)?;
         let members = leaves(ty, 1).map(|leaves| leaves.len());
         if ty.is_record() && ty.is_passed_by_reference() {
             bail!(
@@ -182,7 +184,9 @@ pub(crate) fn call(
             function.name()
         );
     }
-    let (temporaries, vectors, stack) = (Vec::new(), Vec::new(), Vec::new());
+    let temporaries = Vec::new();
+    let vectors = Vec::new();
+    let stack = Vec::new();
     let mut arguments = Arguments {
         cx,
         area,

@@ -191,7 +191,9 @@ pub(super) fn result_location(ty: &Type, lane: u32) -> Option<Location> {
         true => vec![(0, ty.size())],
         false => Lowered::of(ty, MAX_DEPTH)?.scalars,
     };
-    let (mut pieces, mut registers, mut done) = (Vec::new(), 0..MAX_REGISTERS as u32, 0);
+    let mut pieces = Vec::new();
+    let mut registers = 0..MAX_REGISTERS as u32;
+    let mut done = 0;
     for (offset, size) in scalars {
         pieces.push(padding(8 * offset.checked_sub(done)?));
         for start in (0..size).step_by(4) {

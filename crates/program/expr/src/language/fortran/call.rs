@@ -98,7 +98,8 @@ fn pass(argument: &Node, parameter: &Variable, cx: &dyn Context) -> Result<(Valu
     let wanted = parameter.ty();
     let value = evaluate(argument, cx)?;
     let mismatch = |value: &Value| {
-        let (wanted, given) = (declare(&wanted, ""), declare(value.ty(), ""));
+        let wanted = declare(&wanted, "");
+        let given = declare(value.ty(), "");
         error!("The argument {} is {wanted}, not {given}.", parameter.name())
     };
     if parameter.is_passed_by_value() && !wanted.is_array() {
@@ -120,7 +121,8 @@ fn pass(argument: &Node, parameter: &Variable, cx: &dyn Context) -> Result<(Valu
     let takes_as_is = wanted.is_pointer() || wanted.is_record() && wanted.is_same(value.ty());
     let mut value = if takes_as_is { value } else { target(value, cx)? };
     require_present(&value)?;
-    let (element, wanted_element) = (dimensions(value.ty()).1.clone(), dimensions(&wanted).1);
+    let element = dimensions(value.ty()).1.clone();
+    let wanted_element = dimensions(&wanted).1;
     let is_alike = match (element.bare_kind(), wanted_element.bare_kind()) {
         (TypeKind::Record(_), _) => element.is_same(wanted_element),
         (TypeKind::Array { .. }, _) => wanted_element.is_string(),

@@ -268,7 +268,8 @@ impl Call<'_> {
     fn is_associated(&self, pointer: &Value) -> Result<bool> {
         let Some(other) = self.values.get(1) else { return self.leads_somewhere(pointer) };
         let other = polymorphic_data(other.clone(), self.cx)?;
-        let (a, b) = (target(pointer.clone(), self.cx)?, target(other.clone(), self.cx)?);
+        let a = target(pointer.clone(), self.cx)?;
+        let b = target(other.clone(), self.cx)?;
         let ((ours, element), (theirs, other_element)) = (dimensions(a.ty()), dimensions(b.ty()));
         let is_alike = ours.len() == theirs.len()
             && std::mem::discriminant(element.bare_kind())
@@ -382,7 +383,8 @@ impl Call<'_> {
         match self.function {
             Function::Sum if is_native(dimensions(array.ty()).1) => {
                 let ty = dimensions(array.ty()).1;
-                let (mut single, mut double) = (0f32, 0f64);
+                let mut single = 0f32;
+                let mut double = 0f64;
                 visit_elements(array, cx, |_, next| {
                     let next = native(&next, cx)?;
                     single += next as f32;
@@ -404,7 +406,8 @@ impl Call<'_> {
                 self.position(array, self.extreme_element(array)?.0)
             }
             _ => {
-                let (mut true_ones, mut false_ones) = (0, 0);
+                let mut true_ones = 0;
+                let mut false_ones = 0;
                 visit_elements(array, cx, |_, next| {
                     if next.is_true(cx)? {
                         true_ones += 1;
@@ -460,7 +463,8 @@ impl Call<'_> {
     fn beats(&self, value: &Value, best: &Value) -> Result<bool> {
         let is_most = matches!(self.function, Function::Max | Function::Maxval | Function::Maxloc);
         if is_native(value.ty()) && is_native(best.ty()) {
-            let (value, best) = (native(value, self.cx)?, native(best, self.cx)?);
+            let value = native(value, self.cx)?;
+            let best = native(best, self.cx)?;
             let is_better = if is_most { value > best } else { value < best };
             return Ok(is_better || best.is_nan() && !value.is_nan());
         }

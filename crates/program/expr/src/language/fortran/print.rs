@@ -10,7 +10,8 @@ use crate::print::{MAX_OUTPUT_SIZE, Printer};
 use crate::{Result, Value, format_plain};
 
 pub(super) fn print(printer: &mut Printer, value: &Value, depth: usize) -> Result<bool> {
-    let (ty, cx) = (value.ty(), printer.cx);
+    let ty = value.ty();
+    let cx = printer.cx;
     let is_formatted = printer.number_format().is_some();
     match ty.bare_kind() {
         TypeKind::Array { .. } if ty.is_string() && !is_formatted => string(printer, value)?,
