@@ -33,8 +33,10 @@ function makeWorkspace() {
 }
 
 async function startServer(t) {
-  const PATH = `${path.dirname(WAVEBREAK)}:${process.env.PATH}`;
-  const env = { ...process.env, PATH, PASSWORD: password, EXTENSIONS_GALLERY: "{}", XDG_DATA_HOME: SCRATCH };
+  // VS Code takes its PATH from a login shell, so the debugger is put where `cargo install` puts it.
+  fs.mkdirSync(`${SCRATCH}/.cargo/bin`, { recursive: true });
+  fs.symlinkSync(WAVEBREAK, `${SCRATCH}/.cargo/bin/wavebreak`);
+  const env = { ...process.env, HOME: SCRATCH, XDG_DATA_HOME: SCRATCH, PASSWORD: password, EXTENSIONS_GALLERY: "{}" };
   const places = [`--user-data-dir=${SCRATCH}/data`, `--extensions-dir=${SCRATCH}/extensions`, `--config=${SCRATCH}/config.yaml`];
   execFileSync("code-server", [...places, "--install-extension", EXTENSION], { env });
   const quiet = ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"];
@@ -59,10 +61,9 @@ test("stops in a kernel, changes lane and reads a variable", async (t) => {
   const workspace = makeWorkspace();
   const url = await startServer(t);
   const browser = await chromium.launch({ executablePath: CHROMIUM });
-  t.after(() => browser.close());
   const page = await browser.newPage({ viewport: { width: 1280, height: 860 } });
   page.setDefaultTimeout(120000);
-  t.after(() => page.close());
+  t.after(() => browser.close());
   await page.route((address) => address.hostname !== "127.0.0.1", (route) => route.abort());
   await page.request.post(`${url}login`, { form: { password } });
   await page.goto(`${url}?workspace=${encodeURIComponent(workspace)}`);
@@ -75,21 +76,24 @@ test("stops in a kernel, changes lane and reads a variable", async (t) => {
   await page.locator(".breakpoint-widget .view-line").click();
   await page.keyboard.insertText("i == 326");
   await page.keyboard.press("Enter");
-  await pick(page, ">Debug: Start Debugging", "Start Debugging");
+  await page.locator(".codicon-debug-breakpoint-conditional").first().waitFor();
+  await page.keyboard.press("F5");
 
   const variables = page.locator(".debug-variables");
   const variable = (text) => variables.getByRole("treeitem", { name: text, exact: true });
   await variable("sum, value 3912").waitFor();
-  await page.locator(".debug-call-stack").getByRole("treeitem", { name: `Stack Frame blur, line ${line}` }).first().waitFor();
+  await page.locator(".debug-call-stack .stack-frame", { hasText: new RegExp(`^blur.*blur.hip${line}:`) }).waitFor();
 
+  await page.getByRole("button", { name: "Watch Section" }).click();
   await variable("Scope Work-item").click();
   await variable("$_lane, value 6").locator(".value").dblclick();
   await variables.locator("input").fill("7");
   await page.keyboard.press("Enter");
   await variable("sum, value 3924").waitFor();
   await variable("i, value 327").waitFor();
+  await pick(page, ">Debug: Clear Console", "Clear Console");
   if (PICTURE) await page.screenshot({ path: PICTURE });
 
-  await pick(page, ">Debug: Continue", "Debug: Continue");
+  await page.locator(".debug-toolbar").getByRole("button", { name: "Continue" }).click();
   await page.locator(".repl").getByText("result[326] = 978, result[327] = 981").waitFor();
 });

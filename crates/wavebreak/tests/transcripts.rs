@@ -1,4 +1,4 @@
-//! Plays each file of tests/transcripts through a terminal. docs/testing.md describes the format.
+//! Plays each file of tests/transcripts through a terminal. docs/contributing/testing.md describes the format.
 
 mod player;
 mod support;

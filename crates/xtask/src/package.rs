@@ -46,10 +46,13 @@ pub fn deb(binary: &Path) -> Result<PathBuf> {
             ("README.md", "usr/share/doc/wavebreak/README.md"),
         ],
     )?;
-    for directory in ["docs", "examples"] {
+    for directory in ["docs", "docs/contributing", "examples"] {
         for entry in fs::read_dir(shell::workspace().join(directory))? {
-            let name = format!("{directory}/{}", entry?.file_name().display());
-            lay_out(&root, &[(&name, &format!("usr/share/doc/wavebreak/{name}"))])?;
+            let entry = entry?;
+            let name = format!("{directory}/{}", entry.file_name().display());
+            if entry.path().is_file() {
+                lay_out(&root, &[(&name, &format!("usr/share/doc/wavebreak/{name}"))])?;
+            }
         }
     }
     // The binary needs a C library as new as the one that it was linked with.

@@ -1,4 +1,4 @@
-//! Plays a transcript through a terminal. docs/testing.md describes the format.
+//! Plays a transcript through a terminal. docs/contributing/testing.md describes the format.
 
 use crate::support::compile::{compile, hip_target, marked_line};
 use crate::support::terminal::{PROMPT, Terminal};
