@@ -392,7 +392,7 @@ impl<'a> Printer<'a> {
         let mut adjusted = fixed_parts(class).filter(|(_, base)| *base == adjustment as u64);
         let text = match adjusted.find_map(|(ty, _)| Some((in_slot(&ty)?, ty))) {
             _ if number == 0 => return Ok("NULL".to_owned()),
-            _ if number % 2 == 0 => {
+            _ if number.is_multiple_of(2) => {
                 format_address(Address::new(AddressSpace::Global, number), self.cx)
             }
             Some((method, owner)) => {
