@@ -10,6 +10,7 @@ _wavebreak() {
         --format:*) words="text json sarif" files="" ;;
         -p:* | --pid:*) words=$(cd /proc && echo [0-9]*) files="" ;;
         *:-*:run) words="--core --gpu --help --seed" files="" ;;
+        *:-*:doctor) words="--gpu --help --self-test" files="" ;;
         *:-*:check)
             words="--allow-no-kernels --disable --enable --format --gpu --help --nan --output --seed --suppressions
                    --write-suppressions"

@@ -4,6 +4,7 @@ complete -c wavebreak -l gpu -x -a 'auto sim amd nvidia none' -d 'The GPU to use
 complete -c wavebreak -l seed -x -d 'Shuffle the order of simulated waves'
 complete -c wavebreak -l help -d 'List the options'
 complete -c wavebreak -l core -r -d 'A core file'
+complete -c wavebreak -n '__fish_seen_subcommand_from doctor' -l self-test -d 'Test debugging on this GPU'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l format -x -a 'text json sarif'
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l output -r
 complete -c wavebreak -n '__fish_seen_subcommand_from check' -l enable -x -d 'Look for these kinds too'

@@ -12,6 +12,11 @@ case $words[2] in
         ((CURRENT--))
         _arguments -S $common $own '*::program:_normal'
         ;;
+    doctor)
+        shift words
+        ((CURRENT--))
+        _arguments $common[1] $common[3] '--self-test[test debugging on this GPU]'
+        ;;
     *)
         _arguments -S $common \
             '--args[the program and its arguments]:*::program:_normal' \

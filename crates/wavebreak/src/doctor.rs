@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
+use wb_gpu_sim::NoCard;
 use wb_sim_device::{Card, like_hardware, simulated_architectures};
 
-use crate::gpu_choice::{GpuChoice, amd_card_is_usable};
+use crate::gpu_choice::{self, GpuChoice};
 
-const TOPOLOGY: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+const USAGE: &str = "Usage: wavebreak doctor [--gpu=CHOICE] [--self-test]
+Says what is installed, what is missing and how to get it.
+--self-test compiles a HIP program, debugs it in ten ways, and writes wavebreak-self-test.txt.";
 
 fn line(report: &mut String, topic: &str, text: impl std::fmt::Display) {
     *report += &format!("  {topic:<18}{text}\n");
@@ -21,10 +24,19 @@ fn missing(report: &mut String, topic: &str, what: &str, cure: &str) {
 }
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
-    let options: Option<Vec<&str>> =
-        arguments.iter().map(|word| word.to_str()?.strip_prefix("--gpu=")).collect();
-    let choice = options.ok_or("Usage: wavebreak doctor [--gpu=CHOICE]".into());
-    let choice = match choice.and_then(|options| GpuChoice::new(options.last().copied())) {
+    let (mut gpu, mut tests_itself) = (None, false);
+    for argument in arguments {
+        match argument.to_str().unwrap_or_default() {
+            "--self-test" => tests_itself = true,
+            "-h" | "--help" => return crate::print(&format!("{USAGE}\n")),
+            option if let Some(value) = option.strip_prefix("--gpu=") => gpu = Some(value),
+            _ => {
+                complain!("unrecognized option {argument:?}.\n{USAGE}");
+                return ExitCode::from(2);
+            }
+        }
+    }
+    let choice = match GpuChoice::new(gpu) {
         Ok(choice) => choice,
         Err(reason) => {
             complain!("{reason}");
@@ -41,7 +53,8 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     nvidia_cards(report);
     *report += "\nSimulator\n";
     simulator(report, &choice);
-    crate::print(&format!("{report}\n{}\n", verdict(&choice)))
+    *report += &format!("\n{}\n", verdict(&choice));
+    if tests_itself { crate::self_test::main(&choice, report) } else { crate::print(report) }
 }
 
 fn host(report: &mut String) {
@@ -70,7 +83,7 @@ fn search_path(variable: &str) -> Vec<PathBuf> {
     env::var_os(variable).map(|list| env::split_paths(&list).collect()).unwrap_or_default()
 }
 
-fn find_program(name: &str) -> Option<PathBuf> {
+pub fn find_program(name: &str) -> Option<PathBuf> {
     let directories = search_path("PATH").into_iter().chain([rocm_directory().join("bin")]);
     directories.map(|directory| directory.join(name)).find(|path| path.is_file())
 }
@@ -122,28 +135,6 @@ fn hip(report: &mut String) {
     }
 }
 
-/// What can be done with a card, from the kernel's description of it. `None` for a CPU.
-fn describe_node(properties: &str) -> Option<String> {
-    const DEBUGGING: u32 = 0x8000;
-    const DEBUGGING_FIRMWARE: u32 = 0x2000_0000;
-    let number = |name: &str| -> Option<u32> {
-        properties.lines().find_map(|line| line.strip_prefix(name)?.parse().ok())
-    };
-    let version = number("gfx_target_version ").filter(|&version| version != 0)?;
-    let processor = format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
-    let property = match number("capability ").unwrap_or(0) {
-        bits if bits & DEBUGGING == 0 => {
-            "cannot be debugged with this driver; update it, or use --gpu=sim"
-        }
-        bits if bits & DEBUGGING_FIRMWARE == 0 => {
-            "cannot be debugged with this firmware; update it, or use --gpu=sim"
-        }
-        _ => Card::for_target(&processor)
-            .map_or("not a card that we know", |card| sharing(&card, true)),
-    };
-    Some(format!("{processor}: {property}"))
-}
-
 fn sharing(card: &Card, keeps_limits: bool) -> &'static str {
     match (card.debugs_several_processes(), keeps_limits) {
         (true, _) => "can be debugged in several processes at once",
@@ -169,12 +160,17 @@ fn amd_cards(report: &mut String) {
             format!("missing, and needed only for a card: {reason}"),
         ),
     }
-    let nodes =
-        (0..).map_while(|node| fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")).ok());
-    for (index, description) in
-        nodes.filter_map(|properties| describe_node(&properties)).enumerate()
-    {
-        line(report, &format!("device {index}"), description);
+    for (index, card) in gpu_choice::amd_cards().iter().enumerate() {
+        let known = Card::for_target(&card.processor).map_or("", |card| sharing(&card, true));
+        let property = card.obstacle.as_deref().unwrap_or(known);
+        line(report, &format!("device {index}"), format!("{}: {property}", card.processor));
+    }
+    if let Some(version) = env::var_os(gpu_choice::OVERRIDE_VARIABLE) {
+        line(
+            report,
+            "override",
+            format!("{}={}", gpu_choice::OVERRIDE_VARIABLE, version.display()),
+        );
     }
 }
 
@@ -225,17 +221,25 @@ fn simulator(report: &mut String, choice: &GpuChoice) {
     cards.iter().for_each(|card| line(report, &card.target(), sharing(card, like_hardware())));
 }
 
+fn automatic_verdict() -> String {
+    let (cards, overridden) = (gpu_choice::amd_cards(), env::var_os(gpu_choice::OVERRIDE_VARIABLE));
+    if let Some(NoCard::Unsuitable(reason)) = gpu_choice::reason_to_simulate(cards, &[], None) {
+        return format!("HIP programs will run on the simulator, because {reason}.");
+    }
+    let able = cards.iter().filter(|card| card.obstacle.is_none());
+    let mut names: Vec<String> =
+        able.map(|card| gpu_choice::runs_as(&card.processor, overridden.as_deref())).collect();
+    names.dedup();
+    format!(
+        "HIP programs with code for {} will run on the AMD card, and others on the simulator.",
+        names.join(" or ")
+    )
+}
+
 fn verdict(choice: &GpuChoice) -> String {
     match choice {
         GpuChoice::None => "GPU support is switched off: only host code can be debugged.".into(),
-        GpuChoice::Auto if amd_card_is_usable() => {
-            match wb_gpu_amd::check_driver().and_then(|_| wb_gpu_amd::describe_library()) {
-                Ok(_) => "HIP programs will run on the AMD card.".into(),
-                Err(_) => {
-                    "HIP programs will run on the AMD card, but only their host code can be debugged: see above.".into()
-                }
-            }
-        }
+        GpuChoice::Auto if !gpu_choice::amd_cards().is_empty() => automatic_verdict(),
         GpuChoice::Nvidia(_) => {
             "Only CUDA kernels will be debugged; HIP programs get no simulator.".into()
         }
@@ -246,26 +250,5 @@ fn verdict(choice: &GpuChoice) -> String {
         }
         _ => "HIP programs will run on the simulator, with the GPU that they were compiled for."
             .into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::describe_node;
-
-    #[test]
-    fn a_card_that_cannot_be_debugged_is_named() {
-        let card = |capability: u32| {
-            describe_node(&format!("gfx_target_version 90008\ncapability {capability}\n"))
-        };
-        assert_eq!(
-            card(0x2000_8000).unwrap(),
-            "gfx908: can be debugged in only one process at a time"
-        );
-        assert!(
-            card(0x8000).unwrap().contains("this firmware")
-                && card(0).unwrap().contains("this driver")
-        );
-        assert_eq!(describe_node("gfx_target_version 0\n"), None);
     }
 }

@@ -1,18 +1,22 @@
 //! `--gpu=` and `WAVEBREAK_GPU`: which back ends serve a session.
 
+use std::collections::BTreeMap;
 use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::sync::OnceLock;
 
 use rustix::fs::Access;
-use wb_gpu_amd::{AmdBackend, Driver};
+use wb_gpu_amd::{AmdBackend, Driver, InstalledCard};
 use wb_gpu_nvidia::{NvidiaBackend, Source};
-use wb_gpu_sim::{Role, SimBackend, driver};
+use wb_gpu_sim::{NoCard, Role, SimBackend, driver};
 use wb_host::Tracer;
-use wb_sim_device::{Card, Settings, parse_cards};
+use wb_sim_device::{Card, Settings, gpu_targets, parse_cards, processor_of_version};
 use wb_target::GpuBackend;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GpuChoice {
-    /// A card if there is one, and the simulator otherwise.
+    /// A card if it can be debugged and the program has code for it, and the simulator otherwise.
     Auto,
     None,
     /// With no cards, one that suits the program.
@@ -53,13 +57,73 @@ impl GpuChoice {
     }
 }
 
-pub fn amd_card_is_usable() -> bool {
+pub const OVERRIDE_VARIABLE: &str = "HSA_OVERRIDE_GFX_VERSION";
+
+pub fn amd_cards() -> &'static [InstalledCard] {
+    static CARDS: OnceLock<Vec<InstalledCard>> = OnceLock::new();
+    CARDS.get_or_init(wb_gpu_amd::installed_cards)
+}
+
+/// The processor whose code the runtime loads on a card, given the value of [`OVERRIDE_VARIABLE`].
+pub fn runs_as(processor: &str, overridden: Option<&OsStr>) -> String {
+    overridden
+        .and_then(|version| processor_of_version(version.to_str()?))
+        .unwrap_or(processor.into())
+}
+
+/// A target's features are not compared, since the card's own are not known here.
+fn has_code_for(targets: &[String], processor: &str) -> bool {
+    targets.iter().filter_map(|target| target.split(':').next()).any(|name| {
+        Card::for_target(processor).is_some_and(|card| card.runs(name))
+            || name == "gfx11-generic" && processor.starts_with("gfx11")
+    })
+}
+
+/// Why `auto` simulates for a program with code for these targets. One with none may load any.
+pub fn reason_to_simulate(
+    cards: &[InstalledCard],
+    targets: &[String],
+    overridden: Option<&OsStr>,
+) -> Option<NoCard> {
+    let mut reasons = Vec::new();
+    for InstalledCard { processor, obstacle } in cards {
+        let loaded = runs_as(processor, overridden);
+        let reason = match obstacle {
+            _ if !targets.is_empty() && !has_code_for(targets, &loaded) => {
+                format!("the program has no code for this machine's {loaded}")
+            }
+            Some(obstacle) => format!("this machine's {processor} {obstacle}"),
+            None => return None,
+        };
+        if !reasons.contains(&reason) {
+            reasons.push(reason);
+        }
+    }
+    Some(if reasons.is_empty() {
+        NoCard::Absent
+    } else {
+        NoCard::Unsuitable(reasons.join(", and "))
+    })
+}
+
+fn choose_for_program(
+    program: &Path,
+    environment: &BTreeMap<OsString, OsString>,
+) -> Option<NoCard> {
+    if amd_cards().is_empty() {
+        return Some(NoCard::Absent);
+    }
+    let overridden = environment.get(OsStr::new(OVERRIDE_VARIABLE)).map(OsString::as_os_str);
+    reason_to_simulate(amd_cards(), &gpu_targets(program), overridden)
+}
+
+fn amd_driver_opens() -> bool {
     rustix::fs::access("/dev/kfd", Access::READ_OK | Access::WRITE_OK).is_ok()
 }
 
 /// AMD's driver serves only a process's tracer. NVIDIA's has only been tried with one that is.
 pub fn tracer(option: Option<&str>) -> Result<Tracer, String> {
-    let has_card = amd_card_is_usable() || std::path::Path::new("/dev/nvidiactl").exists();
+    let has_card = amd_driver_opens() || Path::new("/dev/nvidiactl").exists();
     Ok(match GpuChoice::new(option)? {
         GpuChoice::Auto if has_card => Tracer::Debugger,
         GpuChoice::Amd | GpuChoice::AmdOnSim(_) | GpuChoice::Nvidia(_) => Tracer::Debugger,
@@ -85,14 +149,22 @@ pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String
                 suspensions: driver::suspensions,
             }));
             vec![
-                simulator(Role::UnderLibrary(Settings { cards, ..Settings::default() })),
+                simulator(Role::UnderLibrary(Settings {
+                    cards,
+                    like_linux: true,
+                    ..Settings::default()
+                })),
                 Box::new(library),
             ]
         }
-        GpuChoice::Auto if amd_card_is_usable() => {
-            vec![simulator(Role::AttachOnly), Box::new(AmdBackend::new(None)), nvidia(Source::Card)]
+        GpuChoice::Auto => {
+            let mut all = vec![simulator(Role::Fallback(choose_for_program))];
+            if amd_driver_opens() {
+                all.push(Box::new(AmdBackend::new(None)));
+            }
+            all.push(nvidia(Source::Card));
+            all
         }
-        GpuChoice::Auto => vec![simulator(Role::Fallback), nvidia(Source::Card)],
         GpuChoice::Nvidia(source) => vec![nvidia(source)],
     })
 }
@@ -100,6 +172,25 @@ pub fn backends(option: Option<&str>) -> Result<Vec<Box<dyn GpuBackend>>, String
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_card_is_chosen_only_if_it_can_be_debugged_and_has_code() {
+        let cards = [
+            InstalledCard { processor: "gfx1036".into(), obstacle: Some("is unable".into()) },
+            InstalledCard { processor: "gfx1101".into(), obstacle: None },
+        ];
+        let reason = |targets: &[&str], overridden: Option<&str>| {
+            let targets: Vec<String> = targets.iter().map(ToString::to_string).collect();
+            reason_to_simulate(&cards, &targets, overridden.map(OsStr::new))
+        };
+        for targets in [&[][..], &["gfx90a", "gfx1101:xnack-"], &["gfx11-generic"]] {
+            assert_eq!(reason(targets, None), None);
+        }
+        assert_eq!(reason(&["gfx1100"], Some("11.0.0")), None);
+        let both = "this machine's gfx1036 is unable, and the program has no code for this machine's gfx1101";
+        assert_eq!(reason(&["gfx1036"], None), Some(NoCard::Unsuitable(both.into())));
+        assert_eq!(reason_to_simulate(&[], &[], None), Some(NoCard::Absent));
+    }
 
     #[test]
     fn a_choice_names_its_cards_or_its_mistake() {

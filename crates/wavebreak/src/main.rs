@@ -15,6 +15,7 @@ mod dump_report;
 mod fault_report;
 mod gpu_choice;
 mod run;
+mod self_test;
 
 use std::ffi::OsString;
 use std::io::Write;

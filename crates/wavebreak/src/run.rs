@@ -46,8 +46,9 @@ pub fn main(mut arguments: &[OsString]) -> ExitCode {
     };
     let settings = match GpuChoice::new(option) {
         Ok(GpuChoice::Auto) => Some(Settings { announce: true, seed, ..Settings::default() }),
-        Ok(GpuChoice::Sim(cards) | GpuChoice::AmdOnSim(cards)) => {
-            Some(Settings { cards, seed, ..Settings::default() })
+        Ok(GpuChoice::Sim(cards)) => Some(Settings { cards, seed, ..Settings::default() }),
+        Ok(GpuChoice::AmdOnSim(cards)) => {
+            Some(Settings { cards, seed, like_linux: true, ..Settings::default() })
         }
         Ok(_) => None,
         Err(reason) => return fail(BAD_USAGE, &reason),

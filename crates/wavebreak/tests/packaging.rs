@@ -27,7 +27,13 @@ fn every_option_is_in_the_manual_page_and_the_completions() {
     let help = |arguments: &[&str]| {
         output_of(Command::new(env!("CARGO_BIN_EXE_wavebreak")).args(arguments))
     };
-    let usage = [help(&["--help"]), help(&["run", "--help"]), help(&["check", "--help"])].concat();
+    let usage = [
+        help(&["--help"]),
+        help(&["run", "--help"]),
+        help(&["check", "--help"]),
+        help(&["doctor", "--help"]),
+    ]
+    .concat();
     let options: Vec<&str> =
         words(&usage).filter_map(|word| word.strip_prefix('-')).filter(|it| it.len() > 1).collect();
     assert!(options.contains(&"-gpu") && options.contains(&"tui"));

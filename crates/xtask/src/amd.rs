@@ -2,12 +2,12 @@
 
 use std::process::Command;
 
-use crate::shell::{Result, run};
+use crate::shell::{Result, run, test_program};
 use crate::{roots, transcripts};
 
 /// The transcripts that are left out, by a part of their names, and why.
 const SKIPPED: &[(&str, &str)] = &[
-    ("gfx1030", "it needs another processor than gfx90a"),
+    ("gfx1030", "it names its own processor"),
     (
         "watch-global-and-shared",
         "a card watches neither reads, nor local memory, nor the copy engine",
@@ -20,12 +20,65 @@ const SKIPPED: &[(&str, &str)] = &[
     ("hip-errors", "it expects the error codes of Debian 12's runtime"),
 ];
 
-/// Why the test of this name, a transcript's and perhaps a variant's, is not played.
-fn reason_to_skip(test: &str, choice: &str) -> Option<&'static str> {
-    if choice == "amd" && test == "busy-device" {
-        return Some("it needs a simulated gfx908");
+/// Those that are left out too on another card than a gfx90a.
+const SKIPPED_ELSEWHERE: &[(&str, &str)] = &[
+    ("gfx", "it names its own processor"),
+    ("two-inferiors", "it names its own processor"),
+    ("copies", "it names its own processor"),
+    ("matrix-tiles", "it names its own processor"),
+    ("fork-", "what it tries is on the host"),
+];
+
+struct Setup<'a> {
+    /// `None` for a real card.
+    root: Option<&'a str>,
+    processor: &'a str,
+}
+
+impl Setup<'_> {
+    /// Why the test of this name, a transcript's and perhaps a variant's, is not played.
+    fn reason_to_skip(&self, test: &str) -> Option<&'static str> {
+        let elsewhere = if self.processor == "gfx90a" { &[] } else { SKIPPED_ELSEWHERE };
+        let listed = SKIPPED.iter().chain(elsewhere).find(|(part, _)| test.contains(part));
+        match test.split(' ').next() {
+            Some("busy-device") if self.root.is_none() => Some("it needs a simulated gfx908"),
+            Some("faults") if self.root == Some("experimental") => {
+                Some("it expects an abort, where this runtime returns an error")
+            }
+            Some("halted-wave") if self.processor.starts_with("gfx11") => {
+                Some("the library lets no one clear the halt bit of a gfx11")
+            }
+            _ => listed.map(|(_, reason)| *reason),
+        }
     }
-    SKIPPED.iter().find(|(part, _)| test.contains(part)).map(|(_, reason)| *reason)
+
+    /// The parts of the names of the tests in `tests/amd` that are left out.
+    fn skipped_tests(&self) -> Vec<&'static str> {
+        let mut skipped = Vec::new();
+        // These choose their own card, or need no more than one.
+        if self.processor != "gfx90a" {
+            skipped.push("anywhere_");
+        }
+        if self.processor.starts_with("gfx11") || self.root == Some("trixie") {
+            println!("skipping AMD's core files: the runtime writes none here");
+            skipped.push("cores::");
+        }
+        skipped
+    }
+
+    fn command(&self) -> Result<Command> {
+        let (mut command, choice) = match self.root {
+            None => (Command::new("env"), "amd".into()),
+            Some(name) => {
+                let root = roots::prepare(name)?;
+                roots::install(name, &root, "librocm-dbgapi0")?;
+                (roots::enter(&root)?, format!("amd-on-sim:{}", self.processor))
+            }
+        };
+        command.arg(format!("WAVEBREAK_GPU={choice}"));
+        command.arg(format!("TEST_HIP_TARGET=--offload-arch={}", self.processor));
+        Ok(command)
+    }
 }
 
 /// Without this, every transcript would wait for its first stop until it timed out.
@@ -36,15 +89,26 @@ fn require_card() -> Result {
     })
 }
 
-pub fn conformance(choice: &str, filters: &[&String]) -> Result {
-    let mut command = if choice == "amd" {
+pub fn conformance(choice: &str, arguments: &[&String]) -> Result {
+    let (roots, filters): (Vec<&String>, Vec<&String>) =
+        arguments.iter().partition(|word| word.starts_with("--root="));
+    let (kind, processor) = choice.split_once(':').unwrap_or((choice, "gfx90a"));
+    if kind == "amd" {
         require_card()?;
-        Command::new("env")
-    } else {
-        // Debian 12 has no such library, and the library refuses its runtime.
-        roots::enter(&roots::prepare("sid")?)?
-    };
-    command.arg(format!("WAVEBREAK_GPU={choice}"));
-    let mut command = transcripts::player(command, filters, |test| reason_to_skip(test, choice))?;
-    run(command.args((choice == "amd").then_some("--test-threads=1")))
+        let setup = Setup { root: None, processor };
+        let mut player =
+            transcripts::player(setup.command()?, &filters, |it| setup.reason_to_skip(it))?;
+        return run(player.arg("--test-threads=1"));
+    }
+    // Debian 12 has no such library, and the library refuses its runtime.
+    let root = roots.last().and_then(|option| option.strip_prefix("--root=")).unwrap_or("sid");
+    let setup = Setup { root: Some(root), processor };
+    let played =
+        run(&mut transcripts::player(setup.command()?, &filters, |it| setup.reason_to_skip(it))?);
+    if !filters.is_empty() {
+        return played;
+    }
+    let mut tests = setup.command()?;
+    tests.args([&test_program("amd")?, "--ignored"]);
+    played.and(run(tests.args(setup.skipped_tests().iter().flat_map(|part| ["--skip", part]))))
 }

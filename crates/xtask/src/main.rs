@@ -26,7 +26,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   demo                    build wavebreak, then debug examples/blur.hip
   test [--gpu=CHOICE] [ARGUMENTS]
                           run the tests; ARGUMENTS go to `cargo test`. With amd or amd-on-sim,
-                          play the GPU transcripts through AMD's debugger library
+                          play the GPU transcripts through AMD's debugger library;
+                          amd-on-sim:ARCH picks the card, and --root=ROOT the version of ROCm
   suite [--gpu=CHOICE] [--raise] LIST...
                           run lists of GDB's own tests, and fail if the score drops
   bench [NAME...]         run the benchmarks, or those named

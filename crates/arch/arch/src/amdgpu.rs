@@ -93,9 +93,7 @@ impl Architecture for Amdgpu {
     }
 
     fn awaited_barrier(&self, wave: &dyn Machine, near: Option<u64>) -> Option<u64> {
-        let barrier = near?;
-        let status = wave.read_register_u64(amdgpu::STATUS).ok()?;
-        amdgpu::is_in_barrier(status as u32).then_some(barrier)
+        near.filter(|_| amdgpu::is_in_barrier(wave))
     }
 
     fn find_spin(&self, wave: &dyn StoppedWave, _: &mut SpinCache) -> Result<Option<Spin>, String> {

@@ -1,21 +1,31 @@
 //! A core file's GPU side. Global memory is in the host's segments.
 
 use crate::host::not_live;
+use crate::memory::SavedMemory;
 use crate::snapshot::{SavedWave, Snapshot, Span};
 use std::os::fd::BorrowedFd;
-use wb_target::amdgpu::Register;
+use std::rc::Rc;
 use wb_target::*;
 
 pub struct SavedGpu {
     snapshot: Snapshot,
     events: Vec<GpuEvent>,
+    /// Code objects besides the snapshot's own.
+    code: Vec<CodeObject>,
+    memory: Option<Rc<SavedMemory>>,
 }
 
 impl SavedGpu {
     pub fn new(mut snapshot: Snapshot) -> Self {
         snapshot.waves.retain(|saved| matches!(saved.wave.size, 32 | 64));
         snapshot.waves.sort_by_key(|saved| saved.wave.id);
-        Self { snapshot, events: vec![GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged] }
+        let events = vec![GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged];
+        Self { snapshot, events, code: Vec::new(), memory: None }
+    }
+
+    /// For a snapshot that refers to the process's memory.
+    pub fn in_memory(snapshot: Snapshot, code: Vec<CodeObject>, memory: Rc<SavedMemory>) -> Self {
+        Self { code, memory: Some(memory), ..Self::new(snapshot) }
     }
 
     fn wave(&self, id: ThreadId) -> TargetResult<&SavedWave> {
@@ -26,9 +36,23 @@ impl SavedGpu {
             .map_err(|_| TargetError::Exited)
     }
 
-    fn byte(&self, (span, size): (Span, u64), offset: u64) -> Option<u8> {
-        (offset < size)
-            .then_some(self.snapshot.get(span)?.get(offset as usize).copied().unwrap_or(0))
+    /// Past its span, a space is zeros up to its size.
+    fn read_space(&self, (span, size): (Span, u64), offset: u64, buffer: &mut [u8]) -> Option<()> {
+        if offset.checked_add(buffer.len() as u64)? > size {
+            return None;
+        }
+        if span.is_in_memory {
+            return self
+                .memory
+                .as_ref()?
+                .read((span.start as u64).checked_add(offset)?, buffer)
+                .ok();
+        }
+        let kept = self.snapshot.get(span)?.get(offset as usize..).unwrap_or_default();
+        let count = kept.len().min(buffer.len());
+        buffer[..count].copy_from_slice(&kept[..count]);
+        buffer[count..].fill(0);
+        Some(())
     }
 }
 
@@ -41,21 +65,22 @@ impl Target for SavedGpu {
     ) -> TargetResult<()> {
         let lane = lane.ok_or(TargetError::Memory(address))?;
         let saved = self.wave(lane.thread)?;
-        for (index, byte) in buffer.iter_mut().enumerate() {
+        for (index, byte) in buffer.chunks_mut(1).enumerate() {
             let at = address.plus(index as u64);
             let Address { space, offset } = saved.wave.apertures.resolve(at);
             let found = match space {
-                AddressSpace::Local => self.byte(saved.local, offset),
-                AddressSpace::PrivateWave => self.byte(saved.private, offset),
+                AddressSpace::Local => self.read_space(saved.local, offset, byte),
+                AddressSpace::PrivateWave => self.read_space(saved.private, offset, byte),
                 // Scratch holds one word of every lane, then the next word of every lane.
-                AddressSpace::PrivateLane => self.byte(
+                AddressSpace::PrivateLane => self.read_space(
                     saved.private,
                     (offset / 4 * u64::from(saved.wave.size) + u64::from(lane.index)) * 4
                         + offset % 4,
+                    byte,
                 ),
                 _ => None,
             };
-            *byte = found.ok_or(TargetError::Memory(at))?;
+            found.ok_or(TargetError::Memory(at))?;
         }
         Ok(())
     }
@@ -66,31 +91,21 @@ impl Target for SavedGpu {
 
     fn registers(&self, thread: ThreadId) -> Vec<RegisterInfo> {
         let Ok(saved) = self.wave(thread) else { return Vec::new() };
-        let count = |wanted: fn(Register) -> bool| {
-            saved
-                .registers
-                .iter()
-                .filter(|(id, _)| wanted(amdgpu::classify(RegisterId(*id))))
-                .count() as u32
-        };
-        let (scalar, vector) = (
-            count(|it| matches!(it, Register::Scalar(_))),
-            count(|it| matches!(it, Register::Vector(_))),
-        );
-        amdgpu::registers(
-            saved.wave.size,
-            scalar,
-            vector,
-            count(|it| matches!(it, Register::Accumulation(_))),
-        )
+        let ids: std::collections::HashSet<u32> =
+            saved.registers.iter().map(|(id, _)| *id).collect();
+        amdgpu::registers_among(saved.wave.size, |id| ids.contains(&id.0))
     }
 
     fn read_register(&self, thread: ThreadId, register: RegisterId) -> TargetResult<Vec<u8>> {
         let saved = self.wave(thread)?.registers.iter().find(|(id, _)| *id == register.0);
-        saved
-            .and_then(|(_, span)| self.snapshot.get(*span))
-            .map(<[u8]>::to_vec)
-            .ok_or(TargetError::NoSuchRegister)
+        let bytes = saved.and_then(|&(_, span)| {
+            if span.is_in_memory {
+                self.memory.as_ref()?.bytes(span.start as u64, span.length)
+            } else {
+                self.snapshot.get(span).map(<[u8]>::to_vec)
+            }
+        });
+        bytes.ok_or(TargetError::NoSuchRegister)
     }
 
     fn write_register(&self, _: ThreadId, _: RegisterId, _: &[u8]) -> TargetResult<()> {
@@ -157,7 +172,7 @@ impl Gpu for SavedGpu {
                 CodeSource::Bytes(self.snapshot.get(code.image).unwrap_or_default().into());
             CodeObject { uri: code.uri.clone(), load_bias: code.load_bias, source }
         });
-        Ok(objects.collect())
+        Ok(objects.chain(self.code.iter().cloned()).collect())
     }
 
     fn agents(&self) -> TargetResult<Vec<Agent>> {

@@ -1,5 +1,6 @@
 //! A core file's host side.
 
+use crate::amd;
 use crate::gpu::SavedGpu;
 use crate::layout::*;
 use crate::memory::SavedMemory;
@@ -10,6 +11,7 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use wb_target::*;
 
 const AT_ENTRY: u64 = 9;
@@ -33,12 +35,24 @@ struct SavedThread {
     signal_info: Option<Vec<u8>>,
 }
 
-struct SavedHost {
+/// One file, read as far as its notes.
+pub(crate) struct Part {
+    pub path: PathBuf,
+    host: SavedHost<SavedMemory>,
+    command_line: String,
+    signal: Option<Signal>,
+    snapshot: Option<Snapshot>,
+    pub amd_note: Option<amd::Note>,
+    pub warnings: Vec<String>,
+}
+
+/// Its memory is shared with the GPU's side once it has all been found.
+struct SavedHost<Memory = Rc<SavedMemory>> {
     pid: u32,
     name: String,
     threads: Vec<SavedThread>,
     auxiliary_vector: Vec<(u64, u64)>,
-    memory: SavedMemory,
+    memory: Memory,
 }
 
 pub(crate) fn not_live<T>() -> TargetResult<T> {
@@ -71,57 +85,67 @@ fn add_mapped_files(note: &[u8], memory: &mut SavedMemory) -> Option<()> {
 
 /// A host side with no threads and no memory, for a GPU's dump that comes without a core file.
 pub fn no_host(dump: &Path) -> TargetResult<Box<dyn Host>> {
-    Ok(Box::new(SavedHost::empty(File::open(dump)?)))
+    Ok(Box::new(SavedHost::empty(File::open(dump)?).share()))
 }
 
-pub fn open(path: &Path) -> TargetResult<Core> {
-    let failed = |error: std::io::Error| {
-        TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)))
-    };
-    let not_core = || {
-        TargetError::Failed(format!(
-            "\"{}\" is not a core dump: file format not recognized",
-            path.display()
-        ))
-    };
-    let file = File::open(path).map_err(failed)?;
-    let size = file.metadata().map_err(failed)?.len();
-    let read = |offset: u64, length: u64| {
-        let mut bytes = vec![0; length.min(size.saturating_sub(offset)) as usize];
-        file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(failed)
-    };
-    let (start, endian) = (object::ReadCache::new(&file), Endianness::Little);
-    let header = FileHeader64::<Endianness>::parse(&start).map_err(|_| not_core())?;
-    if header.e_type(endian) != elf::ET_CORE || header.e_machine(endian) != elf::EM_X86_64 {
-        return Err(not_core());
-    }
-    let segments = header.program_headers(endian, &start).map_err(|_| not_core())?;
-    let mut host = SavedHost::empty(file.try_clone()?);
-    let (mut command_line, mut signal, mut snapshot, mut warnings) =
-        (String::new(), None, None, Vec::new());
-    // The kernel writes a thread before the process, and debuggers the other way round.
-    let mut is_from_kernel = false;
-    for segment in segments {
-        let (offset, saved, address) =
-            (segment.p_offset(endian), segment.p_filesz(endian), segment.p_vaddr(endian));
-        if offset.saturating_add(saved) > size && saved > 0 && warnings.is_empty() {
-            warnings.push(format!(
-                "{} is truncated: some of the program's memory is missing.",
+impl Part {
+    pub fn read(path: &Path) -> TargetResult<Self> {
+        let failed = |error: std::io::Error| {
+            TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)))
+        };
+        let not_core = || {
+            TargetError::Failed(format!(
+                "\"{}\" is not a core dump: file format not recognized",
                 path.display()
-            ));
+            ))
+        };
+        let file = File::open(path).map_err(failed)?;
+        let size = file.metadata().map_err(failed)?.len();
+        let read = |offset: u64, length: u64| {
+            let mut bytes = vec![0; length.min(size.saturating_sub(offset)) as usize];
+            file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(failed)
+        };
+        let (start, endian) = (object::ReadCache::new(&file), Endianness::Little);
+        let header = FileHeader64::<Endianness>::parse(&start).map_err(|_| not_core())?;
+        let is_of_device = header.e_machine(endian) == elf::EM_AMDGPU;
+        if header.e_type(endian) != elf::ET_CORE
+            || header.e_machine(endian) != elf::EM_X86_64 && !is_of_device
+        {
+            return Err(not_core());
         }
-        if segment.p_type(endian) == elf::PT_LOAD {
-            let writable = segment.p_flags(endian).0 & elf::PF_W.0 != 0;
-            host.memory.add_segment(address, offset, saved, segment.p_memsz(endian), writable);
-        } else if segment.p_type(endian) == elf::PT_NOTE {
-            let bytes = read(offset, saved)?;
-            for note in NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes)
-                .map_err(|_| not_core())?
-                .map_while(Result::ok)
+        let segments = header.program_headers(endian, &start).map_err(|_| {
+            TargetError::Failed(format!("\"{}\" is truncated within its headers.", path.display()))
+        })?;
+        let mut amd_note = None;
+        let mut host = SavedHost::empty(file.try_clone()?);
+        let (mut command_line, mut signal, mut snapshot, mut warnings) =
+            (String::new(), None, None, Vec::new());
+        // The kernel writes a thread before the process, and debuggers the other way round.
+        let mut is_from_kernel = false;
+        for segment in segments {
+            let (offset, saved, address) =
+                (segment.p_offset(endian), segment.p_filesz(endian), segment.p_vaddr(endian));
+            // At the limit on a core's size, AMD's runtime leaves the remaining headers blank.
+            let is_blank = is_of_device && segment.p_type(endian) == elf::PT_NULL;
+            if (is_blank || offset.saturating_add(saved) > size && saved > 0) && warnings.is_empty()
             {
-                let (contents, kind) = (note.desc(), note.n_type(endian).0);
-                let number = |at: usize| contents.get(at..at + 4).map_or(0, little_endian);
-                match (kind, host.threads.last_mut()) {
+                warnings.push(format!(
+                    "{} is truncated: some of the program's memory is missing.",
+                    path.display()
+                ));
+            }
+            if segment.p_type(endian) == elf::PT_LOAD {
+                let writable = segment.p_flags(endian).0 & elf::PF_W.0 != 0;
+                host.memory.add_segment(address, offset, saved, segment.p_memsz(endian), writable);
+            } else if segment.p_type(endian) == elf::PT_NOTE {
+                let bytes = read(offset, saved)?;
+                for note in NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes)
+                    .map_err(|_| not_core())?
+                    .map_while(Result::ok)
+                {
+                    let (contents, kind) = (note.desc(), note.n_type(endian).0);
+                    let number = |at: usize| contents.get(at..at + 4).map_or(0, little_endian);
+                    match (kind, host.threads.last_mut()) {
                     (GPU_NOTE_VERSION, _) if note.name() == GPU_NOTE_OWNER.as_bytes() => {
                         snapshot = Snapshot::decode(contents);
                         warnings.extend(
@@ -132,6 +156,10 @@ pub fn open(path: &Path) -> TargetResult<Core> {
                     }
                     _ if note.name() == GPU_NOTE_OWNER.as_bytes() => warnings
                         .push("The GPU's state was written by a newer wavebreak; only the host's is shown.".into()),
+                    (amd::NOTE_TYPE, _) if note.name() == amd::NOTE_OWNER => match amd::Note::parse(contents) {
+                        Ok(note) => amd_note = Some(note),
+                        Err(warning) => warnings.push(warning),
+                    },
                     _ if !matches!(note.name(), b"CORE" | b"LINUX") => {}
                     (NT_PRSTATUS, previous) if let Some(general) = contents.get(PRSTATUS_REGISTERS) => {
                         signal = signal.or(Some(i32::from(contents[PRSTATUS_SIGNAL]))
@@ -159,27 +187,74 @@ pub fn open(path: &Path) -> TargetResult<Core> {
                     (NT_FILE, _) => _ = add_mapped_files(contents, &mut host.memory),
                     _ => {}
                 }
+                }
             }
         }
+        if host.threads.is_empty() && !is_of_device {
+            return Err(TargetError::Failed(format!(
+                "\"{}\" has no threads' registers; it may be truncated.",
+                path.display()
+            )));
+        }
+        if is_from_kernel {
+            host.memory.doubt_zeros();
+        }
+        Ok(Self { path: path.into(), host, command_line, signal, snapshot, amd_note, warnings })
     }
-    if host.threads.is_empty() {
-        return Err(TargetError::Failed(format!(
-            "\"{}\" has no threads' registers; it may be truncated.",
-            path.display()
-        )));
+
+    pub fn pid(&self) -> u32 {
+        self.host.pid
     }
-    if is_from_kernel {
-        host.memory.doubt_zeros();
+
+    pub fn memory(&self) -> &SavedMemory {
+        &self.host.memory
     }
-    warnings.extend(host.memory.check_files());
-    let selected = snapshot.as_ref().and_then(|snapshot| snapshot.selected);
-    let (wave, signal) =
-        selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));
-    let gpu = snapshot.map(|snapshot| Box::new(SavedGpu::new(snapshot)) as Box<dyn Gpu>);
-    Ok(Core { host: Box::new(host), gpu, command_line, signal, wave, warnings })
+
+    pub fn is_device_only(&self) -> bool {
+        self.host.threads.is_empty()
+    }
+
+    pub fn lacks_gpu(&self) -> bool {
+        !self.is_device_only() && self.snapshot.is_none() && self.amd_note.is_none()
+    }
+
+    pub fn join(mut self, device: Part) -> Self {
+        self.host.memory.add_device(device.host.memory);
+        self.amd_note = device.amd_note;
+        self.warnings.extend(device.warnings);
+        self
+    }
+
+    pub fn finish(self, program_code: &[&[u8]]) -> Core {
+        let Self { mut host, command_line, signal, snapshot, amd_note, mut warnings, .. } = self;
+        warnings.extend(host.memory.check_files());
+        let host = host.share();
+        let (gpu, selected) = match (snapshot, amd_note) {
+            (Some(snapshot), _) => {
+                let selected = snapshot.selected;
+                (Some(SavedGpu::new(snapshot)), selected)
+            }
+            (None, Some(note)) => {
+                let reading = amd::read(&note, &host.memory, program_code);
+                warnings.extend(reading.warnings);
+                // With no wave at fault, a signal is some host thread's.
+                let is_hosts =
+                    |(.., own): &(_, _, Option<Signal>)| own.is_none() && !host.threads.is_empty();
+                (Some(reading.gpu), reading.selected.filter(|selected| !is_hosts(selected)))
+            }
+            (None, None) if host.threads.is_empty() => {
+                (Some(SavedGpu::new(Snapshot::default())), None)
+            }
+            (None, None) => (None, None),
+        };
+        let (wave, signal) =
+            selected.map_or((None, signal), |(wave, lane, signal)| (Some((wave, lane)), signal));
+        let gpu = gpu.map(|gpu| Box::new(gpu) as Box<dyn Gpu>);
+        Core { host: Box::new(host), gpu, command_line, signal, wave, warnings }
+    }
 }
 
-impl SavedHost {
+impl SavedHost<SavedMemory> {
     fn empty(file: File) -> Self {
         Self {
             pid: 0,
@@ -190,6 +265,13 @@ impl SavedHost {
         }
     }
 
+    fn share(self) -> SavedHost {
+        let Self { pid, name, threads, auxiliary_vector, memory } = self;
+        SavedHost { pid, name, threads, auxiliary_vector, memory: Rc::new(memory) }
+    }
+}
+
+impl SavedHost {
     fn thread(&self, id: ThreadId) -> TargetResult<&SavedThread> {
         self.threads.iter().find(|thread| thread.id == id.0).ok_or(TargetError::Exited)
     }
@@ -202,18 +284,11 @@ impl Target for SavedHost {
         address: Address,
         buffer: &mut [u8],
     ) -> TargetResult<()> {
-        let mut done = 0;
-        while done < buffer.len() {
-            let at = address.plus(done as u64);
-            if !matches!(at.space, AddressSpace::Global | AddressSpace::Generic) {
-                return Err(TargetError::Memory(at));
-            }
-            done += self
-                .memory
-                .read_some(at.offset, &mut buffer[done..])
-                .ok_or(TargetError::Memory(at))?;
+        if !matches!(address.space, AddressSpace::Global | AddressSpace::Generic) {
+            return Err(TargetError::Memory(address));
         }
-        Ok(())
+        let unreadable = |offset| TargetError::Memory(Address::new(address.space, offset));
+        self.memory.read(address.offset, buffer).map_err(unreadable)
     }
 
     fn write_memory(&self, _: Option<Lane>, _: Address, _: &[u8]) -> TargetResult<()> {

@@ -1,6 +1,8 @@
-//! ELF core files: the kernel's own, and ours, which add the GPU's state in a note.
+//! ELF core files: the kernel's own, ours, which add the GPU's state in a note, and AMD's.
 //! docs/core-files.md has the format.
 
+mod amd;
+mod companion;
 mod gpu;
 mod host;
 mod layout;
@@ -9,5 +11,6 @@ mod regions;
 mod snapshot;
 mod write;
 
-pub use host::{Core, no_host, open};
+pub use companion::{Surroundings, open};
+pub use host::{Core, no_host};
 pub use write::{Selection, write};

@@ -1,6 +1,7 @@
 //! The memory of a core file: what it holds, what the files that were mapped hold, and zeros.
 
 use crate::layout::PAGE;
+use crate::regions::is_device_memory;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::ops::Range;
@@ -31,6 +32,8 @@ pub struct SavedMemory {
     core: File,
     /// With their offsets in the core.
     saved: Ranges<u64>,
+    /// A second core file with the GPU's memory, which the first lacks.
+    device: Option<Box<SavedMemory>>,
     /// With the file and the offset in it.
     files: Ranges<(PathBuf, u64)>,
     /// With whether the program could write to them.
@@ -43,6 +46,7 @@ impl SavedMemory {
     pub fn new(core: File) -> Self {
         Self {
             core,
+            device: None,
             saved: Ranges(BTreeMap::new()),
             files: Ranges(BTreeMap::new()),
             zeros: Ranges(BTreeMap::new()),
@@ -61,6 +65,29 @@ impl SavedMemory {
         let end = |length: u64| address.saturating_add(length);
         self.saved.insert(address..end(saved), offset);
         self.zeros.insert(end(saved)..end(size), writable);
+    }
+
+    pub fn add_device(&mut self, device: SavedMemory) {
+        self.device = Some(Box::new(device));
+    }
+
+    pub fn saved_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.saved.0.iter().map(|(&start, (end, _))| start..*end)
+    }
+
+    /// Fails with the first address that cannot be read.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), u64> {
+        let mut done = 0;
+        while done < buffer.len() {
+            let at = address.wrapping_add(done as u64);
+            done += self.read_some(at, &mut buffer[done..]).ok_or(at)?;
+        }
+        Ok(())
+    }
+
+    pub fn bytes(&self, address: u64, size: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        self.read(address, &mut bytes).ok().map(|()| bytes)
     }
 
     pub fn add_file(&mut self, range: Range<u64>, path: PathBuf, offset: u64) {
@@ -95,7 +122,11 @@ impl SavedMemory {
                 && then.starts_with(b"\x7fELF");
             let name = path.display();
             let Some(file) = path.metadata().ok().filter(|file| file.is_file()) else {
-                if !is_elf && self.saved.get(start).is_none() {
+                if !is_elf
+                    && self.saved.get(start).is_none()
+                    && !path.starts_with("/dev")
+                    && !is_device_memory(path)
+                {
                     warnings.push(format!(
                         "Can't open file {name} during file-backed mapping note processing"
                     ));
@@ -125,6 +156,9 @@ impl SavedMemory {
 
     /// Reads some of the start of `buffer`, and says how much.
     pub fn read_some(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        if let Some(device) = self.device.as_ref().filter(|it| it.saved.get(address).is_some()) {
+            return device.read_saved(address, buffer);
+        }
         if self.saved.get(address).is_some() {
             return self.read_saved(address, buffer);
         }

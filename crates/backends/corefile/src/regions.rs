@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use wb_sys::maps::Mapping;
 
 pub struct Region {
@@ -18,9 +18,20 @@ pub struct Region {
     excluded: bool,
 }
 
+/// Whether this is the name of a GPU's memory, real or simulated. Its driver, not the program, has
+/// marked that as not to be dumped, and it may be readable only by a debugger.
+pub fn is_device_memory(name: &Path) -> bool {
+    let name = wb_sys::maps::without_deleted_mark(name).as_os_str().as_encoded_bytes();
+    name.starts_with(b"/dev/dri/renderD") || name == b"/memfd:wavebreak-gpu"
+}
+
 pub fn read(pid: u32) -> io::Result<Vec<Region>> {
+    Ok(parse(&std::fs::read(format!("/proc/{pid}/smaps"))?))
+}
+
+fn parse(listing: &[u8]) -> Vec<Region> {
     let mut all: Vec<Region> = Vec::new();
-    for line in std::fs::read(format!("/proc/{pid}/smaps"))?.split(|&byte| byte == b'\n') {
+    for line in listing.split(|&byte| byte == b'\n') {
         match (Mapping::parse(line), all.last_mut()) {
             (Some(mapping), _) => all.push(Region { mapping, changed: false, excluded: false }),
             (None, Some(last)) if line.starts_with(b"Anonymous:") || line.starts_with(b"Swap:") => {
@@ -28,18 +39,20 @@ pub fn read(pid: u32) -> io::Result<Vec<Region>> {
             }
             (None, Some(last)) if line.starts_with(b"VmFlags:") => {
                 last.excluded = line.split(|&byte| byte == b' ').any(|flag| flag == b"dd")
+                    && !is_device_memory(&last.mapping.name)
             }
             _ => {}
         }
     }
     all.retain(|region| !region.excluded && region.mapping.name.as_os_str() != "[vsyscall]");
-    Ok(all)
+    all
 }
 
 impl Region {
     /// Whether a reader can get what is not saved of it from a file.
     pub fn is_file(&self) -> bool {
-        self.mapping.name.is_absolute() && !self.mapping.deleted
+        let Mapping { name, deleted, .. } = &self.mapping;
+        name.is_absolute() && !deleted && !is_device_memory(name)
     }
 
     /// As ELF has them: 1 execute, 2 write, 4 read.
@@ -153,5 +166,21 @@ impl Touched {
             }
         }
         Some(parts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cards_memory_is_saved_and_its_doorbells_are_not() {
+        let listing = "\
+7f0000000000-7f0000200000 ---s 100003000 00:05 512 /dev/dri/renderD128
+VmFlags: sh mr mw me ms pf io dc de dd
+7f0000400000-7f0000402000 rw-s c000000000000000 00:05 498 /dev/kfd
+VmFlags: rd wr sh mr mw me ms pf io dc de dd
+";
+        let [memory] = &super::parse(listing.as_bytes())[..] else { panic!("not just one") };
+        assert_eq!((memory.saved_size(), memory.size()), (0x20_0000, 0x20_0000));
+        assert!(!memory.is_file());
     }
 }

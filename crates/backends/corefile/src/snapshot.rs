@@ -3,18 +3,30 @@
 
 use serde::{Deserialize, Serialize};
 use wb_target::{
-    Address, AddressSpace, Agent, Dispatch, Gpu, Lane, Queue, Signal, TargetResult, ThreadId, Wave,
-    amdgpu,
+    Address, AddressSpace, Agent, Dispatch, Gpu, Lane, Queue, Signal, TargetError, TargetResult,
+    ThreadId, Wave, amdgpu,
 };
 
 /// Their registers are asked for together, since a wave has hundreds and each request costs.
 const WAVES_AT_A_TIME: usize = 64;
 
-/// Some of the bytes after the JSON.
+/// How far to read for a wave whose dispatch is not known: for each lane, and for its group.
+const MOST_PRIVATE: u64 = 256 << 10;
+const MOST_LOCAL: u64 = 160 << 10;
+
+/// Some of the bytes after the JSON or, for an AMD core file, of the process's memory.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Span {
     pub start: usize,
     pub length: usize,
+    #[serde(skip)]
+    pub is_in_memory: bool,
+}
+
+impl Span {
+    pub fn in_memory(address: u64, length: u64) -> Self {
+        Self { start: address as usize, length: length as usize, is_in_memory: true }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +64,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn keep(&mut self, bytes: &[u8]) -> Span {
-        let span = Span { start: self.bytes.len(), length: bytes.len() };
+        let span = Span { start: self.bytes.len(), length: bytes.len(), is_in_memory: false };
         self.bytes.extend(bytes);
         span
     }
@@ -70,13 +82,18 @@ impl Snapshot {
     ) -> (Span, u64) {
         let mut bytes = vec![0; size as usize];
         // What cannot be read is left out, and is then unreadable in the core too.
-        if gpu
-            .read_memory(Some(Lane { thread: wave, index: 0 }), Address::new(space, 0), &mut bytes)
-            .is_err()
-        {
-            return (Span::default(), 0);
+        let (lane, start) = (Some(Lane { thread: wave, index: 0 }), Address::new(space, 0));
+        match gpu.read_memory(lane, start, &mut bytes) {
+            Ok(()) => {}
+            Err(TargetError::Memory(end)) if end.space == space => {
+                bytes.truncate(end.offset as usize);
+                if gpu.read_memory(lane, start, &mut bytes).is_err() {
+                    bytes.clear();
+                }
+            }
+            Err(_) => bytes.clear(),
         }
-        (self.keep_trimmed(&bytes), size)
+        (self.keep_trimmed(&bytes), bytes.len() as u64)
     }
 
     fn keep_trimmed(&mut self, bytes: &[u8]) -> Span {
@@ -118,8 +135,9 @@ impl Snapshot {
                 .dispatches
                 .iter()
                 .find(|it| wave.place.is_some_and(|place| place.dispatch == it.id));
-            let (private_size, local_size) = dispatch
-                .map_or((0, 0), |it| (u64::from(it.private_size), u64::from(it.local_size)));
+            let (private_size, local_size) = dispatch.map_or((MOST_PRIVATE, MOST_LOCAL), |it| {
+                (u64::from(it.private_size), u64::from(it.local_size))
+            });
             let private = match gpu.touched_scratch(wave.id) {
                 Some((bytes, size)) => (snapshot.keep_trimmed(&bytes), size),
                 None => snapshot.keep_space(
@@ -129,7 +147,8 @@ impl Snapshot {
                     private_size * u64::from(wave.size),
                 ),
             };
-            let group = groups.entry(wave.place.map(|place| (place.dispatch, place.group)));
+            let group =
+                groups.entry(wave.place.map(|place| (place.dispatch, place.group)).ok_or(wave.id));
             let local = *group.or_insert_with(|| {
                 snapshot.keep_space(gpu, wave.id, AddressSpace::Local, local_size)
             });

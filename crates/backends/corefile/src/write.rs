@@ -277,7 +277,7 @@ mod tests {
         bytes.extend((0..COUNT).flat_map(u64::to_le_bytes));
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let (core, mut word) = (crate::open(file.path()).unwrap(), [0; 8]);
+        let (core, mut word) = (crate::open(file.path(), &Default::default()).unwrap(), [0; 8]);
         core.host.read_memory(None, Address::global((COUNT - 1) * PAGE), &mut word).unwrap();
         assert_eq!(u64::from_le_bytes(word), COUNT - 1);
     }

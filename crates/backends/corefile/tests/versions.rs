@@ -24,7 +24,7 @@ fn open_with_note(version: u32, contents: &[u8]) -> wb_corefile::Core {
     let path =
         std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("version-{version}.core"));
     std::fs::write(&path, [file, notes].concat()).unwrap();
-    wb_corefile::open(&path).unwrap()
+    wb_corefile::open(&path, &Default::default()).unwrap()
 }
 
 #[test]

@@ -61,6 +61,11 @@ pub type GetInfo = unsafe extern "C" fn(Handle, u32, usize, *mut c_void) -> Stat
 pub type List = unsafe extern "C" fn(Handle, *mut usize, *mut *mut Handle, *mut u32) -> Status;
 pub type PlainList = unsafe extern "C" fn(Handle, *mut usize, *mut *mut Handle) -> Status;
 
+pub type ConvertByWave =
+    unsafe extern "C" fn(Handle, u32, Handle, u64, Handle, *mut u64, *mut u64) -> Status;
+pub type ConvertByProcess =
+    unsafe extern "C" fn(Handle, Handle, u32, Handle, u64, Handle, *mut u64, *mut u64) -> Status;
+
 /// A string or an array that the library has allocated with our allocator.
 pub type Allocated<T> = *mut T;
 
@@ -218,7 +223,6 @@ functions! {
     read_register: unsafe extern "C" fn(Handle, Handle, u64, u64, *mut u8) -> Status,
     write_register: unsafe extern "C" fn(Handle, Handle, u64, u64, *const u8) -> Status,
     dwarf_address_space_to_address_space: unsafe extern "C" fn(Handle, u64, *mut Handle) -> Status,
-    convert_address_space: unsafe extern "C" fn(Handle, u32, Handle, u64, Handle, *mut u64, *mut u64) -> Status,
     read_memory: unsafe extern "C" fn(Handle, Handle, u32, Handle, u64, *mut u64, *mut u8) -> Status,
     write_memory: unsafe extern "C" fn(Handle, Handle, u32, Handle, u64, *mut u64, *const u8) -> Status,
 }

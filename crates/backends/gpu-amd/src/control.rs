@@ -47,6 +47,10 @@ struct Tracked {
     is_probed: bool,
     /// It does, and that has been reported.
     is_blocked: bool,
+    /// The exception that it stopped with, until it runs again.
+    fault: u32,
+    /// The watchpoints that fired in the same stop as that fault.
+    unreported_hits: Vec<WatchId>,
 }
 
 #[derive(Default)]
@@ -123,10 +127,9 @@ impl Control {
 
     fn note_if_blocked(&mut self, process: &Process, wave: Handle) {
         let waits = |wave: Handle| {
-            let status = process.read_register(wave, amdgpu::STATUS).ok();
-            status
-                .and_then(|it| it.first_chunk().copied())
-                .is_some_and(|it| amdgpu::is_in_barrier(u32::from_le_bytes(it)))
+            process.facts(wave).is_ok_and(|facts| {
+                amdgpu::is_in_barrier(&LaneView { process, wave: &facts.description, lane: 0 })
+            })
         };
         if waits(wave) && !self.standing_beside(process, wave).all(waits) {
             self.waves.entry(wave).or_default().is_blocked = true;
@@ -176,6 +179,10 @@ impl Control {
         if tracked.standing == Standing::Running {
             return Ok(());
         }
+        let hits = std::mem::take(&mut tracked.unreported_hits);
+        if !hits.is_empty() && resume.signal.is_none() {
+            return self.report(process, wave, StopReason::Watchpoints { hits, lanes: 0 });
+        }
         tracked.step = Some(resume.mode.clone()).filter(|mode| *mode != ResumeMode::Continue);
         if resume.step_over {
             tracked.passes = Some(process.position(wave)?.0);
@@ -186,10 +193,11 @@ impl Control {
 
     fn proceed(&mut self, process: &Process, wave: Handle, exceptions: u32) -> TargetResult<()> {
         let tracked = self.waves.entry(wave).or_default();
-        if tracked.stop_wanted {
+        if tracked.stop_wanted && exceptions == 0 {
             return self.report(process, wave, StopReason::Requested);
         }
-        if self.pausing {
+        // A wave that is given an exception halts itself.
+        if self.pausing && exceptions == 0 {
             (tracked.standing, tracked.step) = (Standing::Paused, None);
             return Ok(());
         }
@@ -216,6 +224,7 @@ impl Control {
             None => tracked.passes = None,
         }
         tracked.standing = Standing::Running;
+        tracked.fault = 0;
         process.forget_registers(wave);
         Ok(process.session.resume_wave(
             wave,
@@ -269,6 +278,14 @@ impl Control {
         released
     }
 
+    /// The library leaves a wave that has faulted halted as it detaches, and the program would wait
+    /// for it for ever. With no debugger, the runtime would have heard of the fault.
+    pub fn pass_on_faults(&mut self, process: &Process) {
+        for (&wave, tracked) in self.waves.iter_mut().filter(|(_, tracked)| tracked.fault != 0) {
+            let _ = process.session.resume_wave(wave, false, std::mem::take(&mut tracked.fault));
+        }
+    }
+
     pub fn holds_copies(&self) -> bool {
         !self.held_copies.is_empty()
     }
@@ -301,7 +318,7 @@ impl Control {
 
     fn stopped(&mut self, process: &Process, wave: Handle) -> TargetResult<()> {
         let (session, facts) = (&process.session, process.facts(wave)?);
-        let reasons = session.info(wave, api::WAVE_STOP_REASON)?;
+        let mut reasons = session.info(wave, api::WAVE_STOP_REASON)?;
         let tracked = self.waves.entry(wave).or_default();
         if let Some(step) = tracked.displaced_step.take() {
             session.complete_displaced_step(wave, step)?;
@@ -309,6 +326,26 @@ impl Control {
         }
         let (step, is_probed) = (tracked.step.clone(), std::mem::take(&mut tracked.is_probed));
         let (mut pc, lanes) = process.position(wave)?;
+
+        // The reasons are a set: news of an access may come late, and together with a breakpoint.
+        let mut is_at_breakpoint = false;
+        if reasons & stop_reason::BREAKPOINT != 0 {
+            let trap = pc - session.info(facts.architecture, api::BREAKPOINT_PC_ADJUST)?;
+            if is_programs_own_trap(process, facts.architecture, trap)? {
+                reasons |= stop_reason::TRAP;
+            } else {
+                process.write_register(wave, amdgpu::PC, &trap.to_le_bytes())?;
+                pc = trap;
+                is_at_breakpoint = true;
+            }
+        }
+        let mut hits = Vec::new();
+        if reasons & stop_reason::WATCHPOINT != 0 {
+            let triggered = session.triggered_watchpoints(wave)?;
+            let fired =
+                self.watches.iter().filter(|(_, watchpoint)| triggered.contains(watchpoint));
+            hits.extend(fired.map(|(&id, _)| id));
+        }
 
         if let Some(&(_, signal, exception)) =
             SIGNALS.iter().find(|(causes, ..)| reasons & causes != 0)
@@ -319,6 +356,9 @@ impl Control {
             if reasons & stop_reason::ASSERT_TRAP != 0 {
                 rewind_to_assert_trap(process, wave, facts.architecture, pc)?;
             }
+            let tracked = self.waves.entry(wave).or_default();
+            tracked.fault = if signal == libc::SIGTRAP { 0 } else { exception };
+            tracked.unreported_hits = hits;
             let is_about_memory = matches!(signal, libc::SIGSEGV | libc::SIGBUS);
             let fault = Fault {
                 lanes: 0,
@@ -333,33 +373,8 @@ impl Control {
                 StopReason::Signal { signal, fault: is_about_memory.then_some(fault) },
             );
         }
-        if reasons & stop_reason::BREAKPOINT != 0 {
-            pc -= session.info(facts.architecture, api::BREAKPOINT_PC_ADJUST)?;
-            let mut instruction = session.breakpoint_instruction(facts.architecture)?;
-            let trap = instruction.clone();
-            if process.read_memory(None, wb_target::Address::global(pc), &mut instruction).is_ok()
-                && instruction == trap
-            {
-                // The program has that trap in its own code.
-                return self.report(
-                    process,
-                    wave,
-                    StopReason::Signal { signal: libc::SIGTRAP, fault: None },
-                );
-            }
-            process.write_register(wave, amdgpu::PC, &pc.to_le_bytes())?;
-            if !facts.internal && self.admits(process, &facts.description, pc, lanes) {
-                return self.report(process, wave, StopReason::Breakpoint);
-            }
-            self.waves.entry(wave).or_default().passes = Some(pc);
-        } else if reasons & stop_reason::WATCHPOINT != 0 {
-            let triggered = session.triggered_watchpoints(wave)?;
-            let hits = self
-                .watches
-                .iter()
-                .filter(|(_, watchpoint)| triggered.contains(watchpoint))
-                .map(|(&id, _)| id)
-                .collect();
+        if !hits.is_empty() {
+            // The engine looks for a breakpoint at the pc too.
             if !facts.internal {
                 return self.report(process, wave, StopReason::Watchpoints { hits, lanes: 0 });
             }
@@ -367,6 +382,11 @@ impl Control {
             self.held_copies.push(wave);
             self.events.push(GpuEvent::WatchedByCopy(hits));
             return Ok(());
+        } else if is_at_breakpoint {
+            if !facts.internal && self.admits(process, &facts.description, pc, lanes) {
+                return self.report(process, wave, StopReason::Breakpoint);
+            }
+            self.waves.entry(wave).or_default().passes = Some(pc);
         } else if let Some(step) = step.filter(|_| reasons & stop_reason::SINGLE_STEP != 0) {
             let goes_on = matches!(step, ResumeMode::StepWhile { range, lane } if range.contains(&pc) || lane.is_some_and(|lane| lanes >> lane & 1 == 0));
             if !goes_on {
@@ -396,6 +416,14 @@ impl Control {
                 || (0..wave.size).filter(|lane| lanes >> lane & 1 != 0).any(holds)
         })
     }
+}
+
+/// Our own breakpoints do not show in what is read.
+fn is_programs_own_trap(process: &Process, architecture: Handle, pc: u64) -> TargetResult<bool> {
+    let trap = process.session.breakpoint_instruction(architecture)?;
+    let mut found = vec![0; trap.len()];
+    Ok(process.read_memory(None, wb_target::Address::global(pc), &mut found).is_ok()
+        && found == trap)
 }
 
 /// The library promises a pc at the trap, but the runtime's handler leaves it past, which may be

@@ -12,15 +12,15 @@ use std::rc::Rc;
 use rustix::event::epoll;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use wb_target::{
-    Address, AddressSpace, Agent, Capabilities, CodeObject, Dispatch, Gpu, GpuEvent, HostAccess,
-    Lane, Queue, RegisterId, RegisterInfo, Resume, Target, TargetError, TargetResult, ThreadId,
-    Trigger, Watch, WatchId, WatchKind, Wave,
+    Address, AddressSpace, Agent, Arch, Capabilities, CodeObject, Dispatch, Gpu, GpuEvent,
+    HostAccess, Lane, Queue, RegisterId, RegisterInfo, Resume, Target, TargetError, TargetResult,
+    ThreadId, Trigger, Watch, WatchId, WatchKind, Wave,
 };
 
 use crate::api::{self, Handle, event, status};
 use crate::client;
 use crate::control::Control;
-use crate::inspect::Process;
+use crate::inspect::{GENERIC_OR_UNKNOWN, Process};
 use crate::library::{Place, Session};
 
 /// How often to look whether a followed wave has ended or waits at a barrier, of which a card says
@@ -45,6 +45,13 @@ impl AmdGpu {
     pub fn attach(session: Rc<Session>, pid: u32) -> Result<Self, String> {
         let process = Process::attach(session, pid)
             .map_err(|reason| [client::take_messages(), vec![reason]].concat().join("; "))?;
+        for agent in process.agents().unwrap_or_default().iter().filter(|it| it.debuggable) {
+            if let Arch::Amdgpu(number) = agent.arch
+                && wb_amdgpu_isa::Arch::from_name(&format!("gfx{number:x}")).is_none()
+            {
+                return Err(format!("gfx{number:x} is not known to this wavebreak"));
+            }
+        }
         let notifier = process
             .session
             .info(process.handle, api::PROCESS_NOTIFIER)
@@ -135,7 +142,13 @@ impl AmdGpu {
                     self.control.events.push(GpuEvent::CodeObjectsChanged)
                 }
                 event::RUNTIME => {
-                    self.runtime_changed(session.info(handle, api::EVENT_RUNTIME_STATE)?)
+                    let state = session.info(handle, api::EVENT_RUNTIME_STATE)?;
+                    // The engine never heard of this runtime, so it would acknowledge nothing.
+                    if state == event::RUNTIME_UNLOADED && !self.runtime_loaded {
+                        session.event_processed(handle)?;
+                        continue;
+                    }
+                    self.runtime_changed(state)
                 }
                 event::QUEUE_ERROR => {
                     self.control.events.push(GpuEvent::Warning("A GPU queue has failed.".into()))
@@ -152,13 +165,13 @@ impl AmdGpu {
     }
 
     fn runtime_changed(&mut self, state: u32) {
-        let was_loaded =
-            std::mem::replace(&mut self.runtime_loaded, state == event::RUNTIME_LOADED);
+        self.runtime_loaded = state == event::RUNTIME_LOADED;
+        // The driver clears the watch registers as a runtime ends, and refuses to be asked to.
+        self.control.watches.clear();
         self.control.events.extend(client::take_messages().into_iter().map(GpuEvent::Warning));
         self.control.events.extend(match state {
             event::RUNTIME_LOADED => vec![GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged],
-            event::RUNTIME_UNLOADED if was_loaded => vec![GpuEvent::CodeObjectsChanged, GpuEvent::RuntimeEnded],
-            event::RUNTIME_UNLOADED => Vec::new(),
+            event::RUNTIME_UNLOADED => vec![GpuEvent::CodeObjectsChanged, GpuEvent::RuntimeEnded],
             _ => {
                 const CURE: &str = "Only host code can be debugged in this process. If the GPU is busy, end the other \
                     debugging session; otherwise install the librocm-dbgapi of the same ROCm release as the runtime.";
@@ -174,6 +187,12 @@ impl AmdGpu {
                 .into_iter()
                 .filter(|agent| !agent.debuggable);
             let warn = |agent: Agent| {
+                if agent.arch == GENERIC_OR_UNKNOWN {
+                    return format!(
+                        "The GPU at {} is not supported by AMD's debugger library, so breakpoints in its kernels will not be hit; --gpu=sim simulates one.",
+                        agent.location
+                    );
+                }
                 format!(
                     "{} ({}) cannot be debugged with this driver and firmware; update them and ROCm, or use --gpu=sim.",
                     agent.name, agent.arch
@@ -218,7 +237,11 @@ impl AmdGpu {
             if at.space == api::GLOBAL_SPACE {
                 Ok(at.address)
             } else {
-                Ok(self.process.session.convert_address(at, api::GLOBAL_SPACE)?)
+                Ok(self.process.session.convert_address(
+                    self.process.handle,
+                    at,
+                    api::GLOBAL_SPACE,
+                )?)
             }
         };
         let (first, last) =
@@ -307,6 +330,13 @@ impl Target for AmdGpu {
                 return refuse("An AMD GPU cannot watch local memory.");
             }
             _ => {}
+        }
+        // It would write to that GPU's table of watchpoints, which it has not made.
+        if self.process.agents()?.iter().any(|agent| agent.arch == GENERIC_OR_UNKNOWN) {
+            return refuse(
+                "AMD's debugger library cannot watch GPU memory on a machine that has a GPU which it \
+                 does not support. Disable that GPU, or use a container without its render node.",
+            );
         }
         let range = self.global_range(watch)?;
         self.batch(|gpu| {
@@ -489,18 +519,21 @@ impl Gpu for AmdGpu {
     }
 
     fn detach(&mut self, host: &mut dyn HostAccess) -> TargetResult<()> {
-        self.release()?;
+        let released = self.release();
+        let detached = self.process.detach();
         self.host_breakpoints.drain().for_each(|(_, address)| _ = host.remove_breakpoint(address));
-        Ok(())
+        // With no runtime there is no wave to be left halted.
+        if self.runtime_loaded { released.and(detached.map_err(Into::into)) } else { Ok(()) }
     }
 }
 
 impl AmdGpu {
     /// Stops every wave first, so that none is left just past a breakpoint's trap. The library
-    /// resumes them as it detaches, which it does when we are dropped.
+    /// resumes them as it detaches, but for those that have faulted.
     fn release(&mut self) -> TargetResult<()> {
         self.pause()?;
         self.acknowledge_events()?;
+        self.control.pass_on_faults(&self.process);
         self.process
             .replaced
             .keys()
@@ -514,6 +547,8 @@ impl AmdGpu {
 impl Drop for AmdGpu {
     fn drop(&mut self) {
         // It fails if the process has gone, and then there is nothing to release.
-        let _ = self.release();
+        if self.process.is_attached() {
+            let _ = self.release();
+        }
     }
 }

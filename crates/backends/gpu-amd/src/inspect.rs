@@ -1,6 +1,6 @@
 //! Listings, registers and memory of one process.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
@@ -9,12 +9,14 @@ use wb_target::amdgpu::{self, Register};
 use wb_target::{
     Address, AddressSpace, Agent, Apertures, Arch, CodeObject, CodeSource, Dispatch, Lane, Machine,
     Queue, RegisterId, RegisterInfo, TargetError, TargetResult, ThreadId, Wave, WavePlace,
-    WorkItem,
+    WorkItem, little_endian,
 };
 
 use crate::api::{self, Handle, status};
 use crate::client::Client;
 use crate::library::{Place, Result, Session};
+
+pub const GENERIC_OR_UNKNOWN: Arch = Arch::Amdgpu(0);
 
 /// The registers of a wave, with the library's handle and the size of each.
 type RegisterSet = HashMap<RegisterId, (Handle, usize)>;
@@ -35,6 +37,7 @@ pub struct Process {
     pub client: Box<Client>,
     /// What each breakpoint instruction replaced, by its address.
     pub replaced: BTreeMap<u64, Vec<u8>>,
+    is_attached: Cell<bool>,
     waves: RefCell<HashMap<Handle, Rc<WaveFacts>>>,
     /// With whether it is the runtime's own.
     dispatches: RefCell<HashMap<Handle, (Dispatch, bool)>>,
@@ -51,7 +54,15 @@ fn register_named(name: &str) -> Option<RegisterId> {
     let specials =
         [("pc", PC), ("exec", EXEC), ("vcc", VCC), ("m0", M0), ("status", STATUS), ("mode", MODE)];
     let more = [("trapsts", TRAPSTS), ("flat_scratch", FLAT_SCRATCH), ("xnack_mask", XNACK_MASK)];
-    let special = specials.into_iter().chain(more).find(|(known, _)| *known == name);
+    let of_gfx12 = [
+        ("state_priv", STATE_PRIV),
+        ("trap_ctrl", TRAP_CTRL),
+        ("excp_flag_priv", EXCP_FLAG_PRIV),
+        ("excp_flag_user", EXCP_FLAG_USER),
+        ("scratch_base", FLAT_SCRATCH),
+    ];
+    let special =
+        specials.into_iter().chain(more).chain(of_gfx12).find(|(known, _)| *known == name);
     special.map(|(_, id)| id).or_else(|| {
         match name.split_at_checked(1).map(|(kind, number)| (kind, number.parse().ok()))? {
             ("s", number) => number.map(sgpr),
@@ -86,12 +97,22 @@ impl Process {
             handle,
             client,
             replaced: BTreeMap::new(),
+            is_attached: Cell::new(true),
             waves,
             dispatches,
             apertures,
             registers,
             contents,
         })
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.is_attached.get()
+    }
+
+    /// The library resumes the stopped waves. The driver allows that only while we trace the process.
+    pub fn detach(&self) -> Result<()> {
+        if self.is_attached.replace(false) { self.session.detach(self.handle) } else { Ok(()) }
     }
 
     fn arch(&self, architecture: Handle) -> Result<Arch> {
@@ -138,16 +159,20 @@ impl Process {
     }
 
     /// Code for a card that cannot be debugged is left out: a breakpoint in it would end the
-    /// program.
+    /// program. Code for no card at all is kept, since `HSA_OVERRIDE_GFX_VERSION` makes the runtime
+    /// load it, and the library knows nothing of that.
     pub fn code_objects(&self) -> Result<Vec<CodeObject>> {
-        let debuggable: Vec<Arch> =
-            self.agents()?.iter().filter(|it| it.debuggable).map(|it| it.arch).collect();
+        let (able, unable): (Vec<Agent>, Vec<Agent>) =
+            self.agents()?.into_iter().partition(|agent| agent.debuggable);
+        let has = |agents: &[Agent], arch: Arch| agents.iter().any(|agent| agent.arch == arch);
         let can_stop = |start: u64| match self
             .architecture_of_code(start)
             .and_then(|known| self.arch(known).ok())
         {
-            Some(arch) if arch != Arch::Amdgpu(0) => debuggable.contains(&arch),
-            _ => !debuggable.is_empty(),
+            _ if able.is_empty() => false,
+            None => unable.is_empty(),
+            Some(GENERIC_OR_UNKNOWN) => true,
+            Some(arch) => has(&able, arch) || !has(&unable, arch),
         };
         let mut objects = Vec::new();
         for handle in
@@ -178,7 +203,7 @@ impl Process {
                 arch: session
                     .info(id, api::AGENT_ARCHITECTURE)
                     .and_then(|known| self.arch(known))
-                    .unwrap_or(Arch::Amdgpu(0)),
+                    .unwrap_or(GENERIC_OR_UNKNOWN),
                 name: session.text(id, api::AGENT_NAME)?,
                 debuggable: session.info(id, api::AGENT_STATE)? == SUPPORTED,
                 cores: session.info(id, api::AGENT_CORES)? as u32,
@@ -285,6 +310,7 @@ impl Process {
         let space = |space: AddressSpace| self.space(architecture, space);
         let base = |from: AddressSpace| {
             self.session.convert_address(
+                self.handle,
                 Place { wave, lane: 0, space: space(from)?, address: 0 },
                 space(AddressSpace::Generic)?,
             )
@@ -357,9 +383,7 @@ impl Process {
 
     pub fn registers(&self, wave: Handle) -> Result<Vec<RegisterInfo>> {
         let set = self.register_set(wave)?;
-        let mut all = amdgpu::registers(self.facts(wave)?.description.size, 106, 256, 256);
-        all.retain(|register| set.contains_key(&register.id));
-        Ok(all)
+        Ok(amdgpu::registers_among(self.facts(wave)?.description.size, |id| set.contains_key(&id)))
     }
 
     /// To be called before a wave runs, and when the library changes its registers.
@@ -394,7 +418,17 @@ impl Process {
         let bytes = if is_vector { bytes } else { &bytes[..size.min(bytes.len())] };
         // Some registers show parts of others.
         self.forget_registers(wave);
-        Ok(self.session.write_register(wave, handle, bytes)?)
+        self.session.write_register(wave, handle, bytes)?;
+        // The library drops what is written to bits that are read-only on this processor.
+        if register == amdgpu::STATUS {
+            let lost = little_endian(bytes) ^ little_endian(&self.read_register(wave, register)?);
+            if lost as u32 & (amdgpu::STATUS_SCC | amdgpu::STATUS_HALT) != 0 {
+                return Err(TargetError::Unsupported(
+                    "SCC and the halt bit cannot be changed through $status on this GPU.".into(),
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn space(&self, architecture: Handle, space: AddressSpace) -> Result<Handle> {
@@ -500,7 +534,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.session.detach(self.handle);
+        let _ = self.detach();
     }
 }
 

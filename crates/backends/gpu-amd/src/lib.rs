@@ -5,24 +5,27 @@
 #![allow(unsafe_code)]
 
 mod api;
+mod cards;
 mod client;
 mod control;
 mod gpu;
 mod inspect;
 mod library;
 mod redirect;
+mod search;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 use std::rc::{Rc, Weak};
 
+pub use cards::{InstalledCard, installed_cards};
 use library::{Library, Session};
 pub use redirect::Driver;
 use wb_target::{Gpu, GpuBackend, HostAccess, TargetError, TargetResult};
 
 pub struct AmdBackend {
     driver: Option<Driver>,
-    library: Option<Rc<Library>>,
     /// Ends with the last process, so that the library's ids start again from 1.
     session: Weak<Session>,
 }
@@ -30,21 +33,18 @@ pub struct AmdBackend {
 impl AmdBackend {
     /// With a `driver`, the library calls that in place of the kernel's.
     pub fn new(driver: Option<Driver>) -> Self {
-        Self { driver, library: None, session: Weak::new() }
+        Self { driver, session: Weak::new() }
     }
 
-    fn session(&mut self) -> Result<Rc<Session>, String> {
+    fn session(&mut self, pid: u32) -> Result<Rc<Session>, String> {
         if let Some(session) = self.session.upgrade() {
             return Ok(session);
         }
         if self.driver.is_none() {
             check_driver()?;
         }
-        let library = self
-            .library
-            .clone()
-            .map_or_else(|| Library::load(self.driver.as_ref()).map(Rc::new), Ok)?;
-        self.library = Some(Rc::clone(&library));
+        let beside = search::runtime_directory(pid);
+        let library = Rc::new(Library::load(self.driver.as_ref(), beside.as_deref())?);
         let session = Rc::new(Session::begin(library).map_err(|error| error.to_string())?);
         self.session = Rc::downgrade(&session);
         Ok(session)
@@ -52,7 +52,11 @@ impl AmdBackend {
 }
 
 impl GpuBackend for AmdBackend {
-    fn prepare_launch(&mut self, _: &mut BTreeMap<OsString, OsString>) -> TargetResult<()> {
+    fn prepare_launch(
+        &mut self,
+        _: &Path,
+        _: &mut BTreeMap<OsString, OsString>,
+    ) -> TargetResult<()> {
         Ok(())
     }
 
@@ -63,14 +67,14 @@ impl GpuBackend for AmdBackend {
         }
         let refuse =
             |reason: String| TargetError::Failed(format!("The GPU cannot be debugged: {reason}."));
-        let session = self.session().map_err(refuse)?;
+        let session = self.session(host.pid()).map_err(refuse)?;
         Ok(Some(Box::new(gpu::AmdGpu::attach(session, host.pid()).map_err(refuse)?)))
     }
 }
 
 /// The library's path and version, or why it cannot be used and the cure.
 pub fn describe_library() -> Result<String, String> {
-    Library::load(None).map(|library| library.describe())
+    Library::load(None, None).map(|library| library.describe())
 }
 
 /// The version of the kernel driver's interface, or why it cannot be used for debugging and the

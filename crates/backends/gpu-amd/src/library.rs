@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use wb_target::TargetError;
@@ -11,16 +11,16 @@ use wb_target::TargetError;
 use crate::api::{self, Allocated, Functions, Handle, HandleList, List, Query, Status, status};
 use crate::client::{self, Client};
 use crate::redirect::{self, Driver};
+use crate::search::{self, FILE_NAME};
 
-/// Minor versions of 0.x: ROCm 5.7 has the first, and ROCm 7 the last ones. In 0.81 a function
-/// takes other arguments.
-const KNOWN_VERSIONS: std::ops::RangeInclusive<u32> = 70..=80;
-
-const FILE_NAME: &str = "librocm-dbgapi.so.0";
+/// Minor versions of 0.x: ROCm 5.7 has the first, and ROCm 10.2 has 0.82. Any new one may change a
+/// function's arguments.
+const KNOWN_VERSIONS: std::ops::RangeInclusive<u32> = 70..=84;
 
 pub struct Library {
     functions: Functions,
     set_alu_precision: Option<unsafe extern "C" fn(Handle, u32) -> Status>,
+    convert_address: Convert,
     version: [u32; 3],
     path: PathBuf,
     driver: Option<Driver>,
@@ -29,32 +29,32 @@ pub struct Library {
     _loaded: std::mem::ManuallyDrop<libloading::Library>,
 }
 
+/// `amd_dbgapi_convert_address_space`, which takes the process first from 0.81 on.
+enum Convert {
+    ByWave(api::ConvertByWave),
+    ByProcess(api::ConvertByProcess),
+}
+
 impl Library {
-    pub fn load(driver: Option<&Driver>) -> Result<Self, String> {
-        let rocm = std::env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
-        // SAFETY: its initialisers are those of an ordinary C++ library.
-        let open = |path: PathBuf| unsafe { libloading::Library::new(&path) };
-        // The one that belongs to the user's ROCm comes first, since a library accepts only
-        // runtimes of about its age.
-        let loaded = open(rocm.join("lib").join(FILE_NAME)).or_else(|_| open(FILE_NAME.into())).map_err(|_| {
-            format!("{FILE_NAME} cannot be loaded; install librocm-dbgapi0 (Debian, Ubuntu) or rocm-dbgapi, or set ROCM_PATH")
-        })?;
-        let broken = |error: libloading::Error| format!("{FILE_NAME} is not as expected: {error}");
+    pub fn load(driver: Option<&Driver>, runtime_directory: Option<&Path>) -> Result<Self, String> {
+        let loaded = search::open(runtime_directory)?;
+        let broken = |error: libloading::Error| {
+            format!("{FILE_NAME} is not as expected: {}", search::linkers_words(&error))
+        };
         let mut version = [0u32; 3];
         // SAFETY: this function has the same type in every version, and writes three numbers.
-        let anchor = unsafe {
+        unsafe {
             let get = loaded
                 .get::<unsafe extern "C" fn(*mut u32, *mut u32, *mut u32)>("amd_dbgapi_get_version")
                 .map_err(broken)?;
             let [major, minor, patch] = &mut version;
             get(major, minor, patch);
-            *get as usize
-        };
+        }
         if version[0] != 0 || !KNOWN_VERSIONS.contains(&version[1]) {
             let cure = if version < [0, 70, 0] {
                 "install that of ROCm 5.7 or later"
             } else {
-                "use a newer wavebreak"
+                "look for a newer wavebreak, or use the library and runtime of ROCm 10.2 or earlier"
             };
             let (first, last) = KNOWN_VERSIONS.into_inner();
             return Err(format!(
@@ -62,9 +62,6 @@ impl Library {
                 version[0], version[1]
             ));
         }
-        let (path, base) = redirect::origin_of(anchor)
-            .ok_or(format!("{FILE_NAME} was loaded, but cannot be found"))?;
-        driver.map_or(Ok(()), |driver| driver.install(&path, base))?;
         // SAFETY: the version is known, and the library is never unloaded.
         let (functions, set_alu_precision) = unsafe {
             (
@@ -72,8 +69,21 @@ impl Library {
                 loaded.get("amd_dbgapi_set_alu_exceptions_precision").ok().map(|found| *found),
             )
         };
+        const CONVERT: &str = "amd_dbgapi_convert_address_space";
+        // SAFETY: as above.
+        let convert_address = unsafe {
+            if version[1] >= 81 {
+                Convert::ByProcess(*loaded.get(CONVERT).map_err(broken)?)
+            } else {
+                Convert::ByWave(*loaded.get(CONVERT).map_err(broken)?)
+            }
+        };
+        let (path, base) = redirect::origin_of(functions.initialize as usize)
+            .ok_or(format!("{FILE_NAME} was loaded, but cannot be found"))?;
+        driver.map_or(Ok(()), |driver| driver.install(&path, base))?;
         Ok(Self {
             functions,
+            convert_address,
             set_alu_precision,
             version,
             path,
@@ -170,6 +180,13 @@ impl Session {
         unsafe { (session.0.functions.set_log_level)(WARNINGS) };
         call!(session, initialize(callbacks.as_ptr()))?;
         Ok(std::mem::ManuallyDrop::into_inner(session))
+    }
+
+    /// Whether the library can debug the processor with this number in ELF headers.
+    pub fn knows_processor(library: &Rc<Library>, elf_machine: u32) -> bool {
+        // It fails if a session is under way, which then serves.
+        let _own = Self::begin(Rc::clone(library));
+        std::mem::ManuallyDrop::new(Self(Rc::clone(library))).architecture(elf_machine).is_ok()
     }
 
     pub fn describe(&self) -> String {
@@ -357,21 +374,28 @@ impl Session {
             .map(|()| space)
     }
 
-    pub fn convert_address(&self, at: Place, to: Handle) -> Result<u64> {
+    pub fn convert_address(&self, process: Handle, at: Place, to: Handle) -> Result<u64> {
+        let Place { wave, lane, space, address } = at;
         let (mut converted, mut contiguous) = (0, 0);
-        call!(
-            self,
-            convert_address_space(
-                at.wave,
-                at.lane,
-                at.space,
-                at.address,
-                to,
-                &mut converted,
-                &mut contiguous
-            )
-        )
-        .map(|()| converted)
+        // SAFETY: both pointers are references to numbers.
+        let status = unsafe {
+            match self.0.convert_address {
+                Convert::ByWave(convert) => {
+                    convert(wave, lane, space, address, to, &mut converted, &mut contiguous)
+                }
+                Convert::ByProcess(convert) => convert(
+                    process,
+                    wave,
+                    lane,
+                    space,
+                    address,
+                    to,
+                    &mut converted,
+                    &mut contiguous,
+                ),
+            }
+        };
+        self.check(format_args!("convert_address_space"), status).map(|()| converted)
     }
 
     /// How many bytes were read.

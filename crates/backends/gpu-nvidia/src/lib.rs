@@ -61,7 +61,11 @@ impl NvidiaBackend {
 }
 
 impl GpuBackend for NvidiaBackend {
-    fn prepare_launch(&mut self, _: &mut BTreeMap<OsString, OsString>) -> TargetResult<()> {
+    fn prepare_launch(
+        &mut self,
+        _: &std::path::Path,
+        _: &mut BTreeMap<OsString, OsString>,
+    ) -> TargetResult<()> {
         Ok(())
     }
 

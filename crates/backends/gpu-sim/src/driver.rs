@@ -148,9 +148,23 @@ fn mark_if_busy(debuggees: &BTreeMap<u32, Debuggee>, pid: u32, cards: &[Card], r
     }
 }
 
+/// Linux serves only the very thread that traces the process.
+fn check_tracer(pid: u32) -> Result<(), c_int> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).or(Err(libc::ESRCH))?;
+    let status = String::from_utf8_lossy(&status);
+    let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
+    // A process on its way out has given up its memory.
+    field("VmSize:").ok_or(libc::ESRCH)?;
+    let tracer = field("TracerPid:").and_then(|text| text.trim().parse().ok());
+    if tracer == Some(rustix::thread::gettid().as_raw_pid()) { Ok(()) } else { Err(libc::EPERM) }
+}
+
 /// Gives the runtime's state.
 fn attach(pid: u32, notifier: OwnedFd, arguments: [u8; 24]) -> Result<Vec<u8>, c_int> {
     let mut debuggees = debuggees();
+    if debuggees.contains_key(&pid) {
+        return Err(libc::EALREADY);
+    }
     let running =
         protocol::socket_address(pid).and_then(|address| UnixStream::connect_addr(&address));
     let (debuggee, runtime) = match running
@@ -208,7 +222,7 @@ fn operate(pid: u32, mut call: DriverCall, room: usize) -> Result<DriverAnswer, 
         (operation::QUERY_EVENT, None) => return Err(libc::EAGAIN),
         (operation::QUEUE_SNAPSHOT, None) => call.arguments[16..20].fill(0),
         (operation::SET_EXCEPTIONS, None) => {}
-        (_, None) => return Err(libc::EPERM),
+        (_, None) => return Err(libc::EACCES),
     }
     Ok(DriverAnswer { result: 0, arguments: call.arguments, buffer: call.buffer })
 }
@@ -217,6 +231,11 @@ fn operate(pid: u32, mut call: DriverCall, room: usize) -> Result<DriverAnswer, 
 /// The pointers, counts and descriptor in the arguments must be valid for the operation.
 unsafe fn debug_trap(trap: &mut DebugTrap) -> c_int {
     let (pid, arguments) = (trap.pid, trap.arguments);
+    if trap.operation != operation::DISABLE
+        && let Err(error) = check_tracer(pid)
+    {
+        return -error;
+    }
     let field =
         |offset: usize, size: usize| little_endian(&arguments[offset..offset + size]) as usize;
     let (address, size) = match trap.operation {

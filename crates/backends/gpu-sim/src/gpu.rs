@@ -16,6 +16,7 @@ use wb_target::{
     TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Watchpoints, Wave, amdgpu,
 };
 
+use crate::NoCard;
 use crate::cache::Cache;
 use crate::connection::{Connection, Peers};
 
@@ -33,7 +34,7 @@ pub struct SimGpu {
     /// The preload library's function that is called when the runtime starts or ends.
     hook: u64,
     peers: Rc<RefCell<Peers>>,
-    announce: bool,
+    announce: Option<NoCard>,
     like_hardware: bool,
     runtime: Option<Runtime>,
     events: Vec<GpuEvent>,
@@ -50,12 +51,12 @@ impl SimGpu {
         host: &mut dyn HostAccess,
         hook: u64,
         peers: Rc<RefCell<Peers>>,
-        announce: bool,
+        announce: Option<NoCard>,
     ) -> TargetResult<Self> {
         let mut gpu = Self {
             hook,
             peers,
-            announce: false,
+            announce: None,
             like_hardware: like_hardware(),
             runtime: None,
             events: Vec::new(),
@@ -92,13 +93,14 @@ impl SimGpu {
             self.events.extend(warnings.map(|warning| GpuEvent::Warning(warning.into())));
             return Ok(());
         }
-        if self.announce {
-            let is_barred = std::path::Path::new("/dev/kfd").exists();
-            let why =
-                if is_barred { "; you may not open /dev/kfd, see `wavebreak doctor`" } else { "" };
+        if let Some(no_card) = &self.announce {
             let cards = greeting.cards.join(", ");
-            self.events
-                .push(GpuEvent::Notice(format!("[No usable GPU found: simulating {cards}{why}]")));
+            self.events.push(GpuEvent::Notice(match no_card {
+                NoCard::Absent => format!("[No usable GPU found: simulating {cards}]"),
+                NoCard::Unsuitable(reason) => {
+                    format!("[Simulating {cards}, because {reason}. --gpu=amd runs the program on the card]")
+                }
+            }));
         }
         let loader = Loader::at(&|at, buffer| host.read(at, buffer), greeting.loader_state)?;
         for address in [self.hook, loader.breakpoint] {

@@ -8,6 +8,7 @@ mod gpu;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 use std::rc::Rc;
 
 use wb_sim_device::Settings;
@@ -20,34 +21,47 @@ use wb_target::{Gpu, GpuBackend, HostAccess, TargetResult};
 pub enum Role {
     /// The user asked for it.
     Chosen(Settings),
-    /// There is no card, which the user is told when a runtime starts.
-    Fallback,
-    /// There is a card: only programs from `wavebreak run` are served, on attaching.
-    AttachOnly,
+    /// For each program, unless a card will do. The function says why none will, which the user is
+    /// told when a runtime starts. Programs from `wavebreak run` are served on attaching in any case.
+    Fallback(fn(&Path, &BTreeMap<OsString, OsString>) -> Option<NoCard>),
     /// Programs run on it, but AMD's library debugs them, through [`driver`].
     UnderLibrary(Settings),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NoCard {
+    Absent,
+    /// With the reason.
+    Unsuitable(String),
+}
+
 pub struct SimBackend {
     role: Role,
+    /// As found for the last program that was started.
+    no_card: Option<NoCard>,
     peers: Rc<RefCell<connection::Peers>>,
 }
 
 impl SimBackend {
     pub fn new(role: Role) -> Self {
-        Self { role, peers: Rc::default() }
+        Self { role, no_card: None, peers: Rc::default() }
     }
 }
 
 impl GpuBackend for SimBackend {
     fn prepare_launch(
         &mut self,
+        program: &Path,
         environment: &mut BTreeMap<OsString, OsString>,
     ) -> TargetResult<()> {
         match &self.role {
             Role::Chosen(settings) | Role::UnderLibrary(settings) => settings.apply(environment)?,
-            Role::Fallback => Settings::default().apply(environment)?,
-            Role::AttachOnly => {}
+            Role::Fallback(why) => {
+                self.no_card = why(program, environment);
+                if self.no_card.is_some() {
+                    Settings::default().apply(environment)?;
+                }
+            }
         }
         Ok(())
     }
@@ -57,7 +71,7 @@ impl GpuBackend for SimBackend {
             return Ok(None);
         }
         let Some(hook) = host.symbol(LIBRARY_PREFIX, RUNTIME_HOOK) else { return Ok(None) };
-        let announce = matches!(self.role, Role::Fallback);
+        let announce = self.no_card.clone();
         Ok(Some(Box::new(gpu::SimGpu::new(host, hook, Rc::clone(&self.peers), announce)?)))
     }
 }

@@ -147,6 +147,10 @@ impl<'a> WaveCopy<'a> {
             // The simulator leaves out a few of a card's status registers.
             _ = wave.write_register(register.id, &machine.read_register(register.id).ok()?);
         }
+        if let Ok(state) = machine.read_register_u64(wb_target::amdgpu::STATE_PRIV) {
+            let status = wb_target::amdgpu::status_with(0, state as u32);
+            wave.write_register(wb_target::amdgpu::STATUS, &status.to_le_bytes());
+        }
         wave.resume(ResumeMode::Continue, true);
         let private_size = dispatch.private_size as usize * machine.wave_size() as usize;
         for (space, size) in [

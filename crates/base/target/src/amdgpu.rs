@@ -1,6 +1,6 @@
 //! The registers of AMD GPUs. Ids are the DWARF numbers for wave64, in either wave size.
 
-use crate::{FlagField, RegisterGroup, RegisterId, RegisterInfo, RegisterKind};
+use crate::{Address, FlagField, Machine, RegisterGroup, RegisterId, RegisterInfo, RegisterKind};
 
 pub const PC: RegisterId = RegisterId(16);
 pub const EXEC: RegisterId = RegisterId(17);
@@ -13,6 +13,18 @@ pub const MODE: RegisterId = RegisterId(0x1002);
 pub const TRAPSTS: RegisterId = RegisterId(0x1003);
 pub const FLAT_SCRATCH: RegisterId = RegisterId(0x1004);
 pub const XNACK_MASK: RegisterId = RegisterId(0x1005);
+// gfx12 has these in place of `trapsts`, and of parts of `status` and `mode`.
+pub const STATE_PRIV: RegisterId = RegisterId(0x1006);
+pub const TRAP_CTRL: RegisterId = RegisterId(0x1007);
+pub const EXCP_FLAG_PRIV: RegisterId = RegisterId(0x1008);
+pub const EXCP_FLAG_USER: RegisterId = RegisterId(0x1009);
+
+pub const STATUS_SCC: u32 = 1;
+pub const STATUS_IN_BARRIER: u32 = 1 << 12;
+pub const STATUS_HALT: u32 = 1 << 13;
+pub const STATE_PRIV_BARRIER_COMPLETE: u32 = 1 << 2;
+pub const STATE_PRIV_SCC: u32 = 1 << 9;
+pub const STATE_PRIV_HALT: u32 = 1 << 14;
 
 pub const fn sgpr(n: u32) -> RegisterId {
     RegisterId(if n < 64 { 32 + n } else { 1088 + n - 64 })
@@ -75,9 +87,25 @@ const STATUS_FIELDS: &[FlagField] = &[
     field("VALID", 16, 1),
 ];
 
-/// Whether a wave with this status waits at a barrier.
-pub fn is_in_barrier(status: u32) -> bool {
-    status & 1 << 12 != 0
+/// gfx12's `status` with SCC and the halt bit where earlier processors have them.
+pub fn status_with(status: u32, state_priv: u32) -> u32 {
+    let moved = |from: u32, to: u32| if state_priv & from != 0 { to } else { 0 };
+    status & !(STATUS_SCC | STATUS_HALT)
+        | moved(STATE_PRIV_SCC, STATUS_SCC)
+        | moved(STATE_PRIV_HALT, STATUS_HALT)
+}
+
+/// Whether a stopped wave waits at a barrier. On gfx12 it then stands on its `s_barrier_wait`.
+pub fn is_in_barrier(wave: &dyn Machine) -> bool {
+    const S_BARRIER_WAIT: [u8; 2] = [0x94, 0xbf];
+    let read = |id: RegisterId| wave.read_register_u64(id);
+    let Ok(state) = read(STATE_PRIV) else {
+        return read(STATUS).is_ok_and(|status| status as u32 & STATUS_IN_BARRIER != 0);
+    };
+    let mut code = [0; 4];
+    state as u32 & STATE_PRIV_BARRIER_COMPLETE == 0
+        && read(PC).and_then(|pc| wave.read_memory(Address::global(pc), &mut code)).is_ok()
+        && code.ends_with(&S_BARRIER_WAIT)
 }
 
 const MODE_FIELDS: &[FlagField] = &[
@@ -110,6 +138,76 @@ const TRAPSTS_FIELDS: &[FlagField] = &[
     field("SAVE_CTX", 10, 1),
     field("ILLEGAL_INST", 11, 1),
 ];
+
+const GFX12_STATUS_FIELDS: &[FlagField] = &[
+    field("PRIV", 5, 1),
+    field("TRAP_EN", 6, 1),
+    field("EXECZ", 9, 1),
+    field("VCCZ", 10, 1),
+    field("IN_WG", 11, 1),
+    field("TRAP", 14, 1),
+    field("VALID", 16, 1),
+    field("NO_VGPRS", 24, 1),
+    field("WAVE64", 29, 1),
+];
+
+const GFX12_MODE_FIELDS: &[FlagField] =
+    &[field("FP_ROUND", 0, 4), field("FP_DENORM", 4, 4), field("FP16_OVFL", 23, 1)];
+
+const STATE_PRIV_FIELDS: &[FlagField] = &[
+    field("BARRIER_COMPLETE", 2, 1),
+    field("SCC", 9, 1),
+    field("SYS_PRIO", 10, 2),
+    field("USER_PRIO", 12, 2),
+    field("HALT", 14, 1),
+    field("SCRATCH_EN", 18, 1),
+];
+
+/// Of `trap_ctrl`, which enables them, and of `excp_flag_user`.
+const ARITHMETIC_FIELDS: &[FlagField] = &[
+    field("INVALID", 0, 1),
+    field("DENORM", 1, 1),
+    field("DIV0", 2, 1),
+    field("OVERFLOW", 3, 1),
+    field("UNDERFLOW", 4, 1),
+    field("INEXACT", 5, 1),
+    field("INT_DIV0", 6, 1),
+];
+
+const EXCP_FLAG_PRIV_FIELDS: &[FlagField] = &[
+    field("ADDR_WATCH", 0, 4),
+    field("MEMVIOL", 4, 1),
+    field("SAVE_CONTEXT", 5, 1),
+    field("ILLEGAL_INST", 6, 1),
+    field("TRAP_AFTER_INST", 11, 1),
+    field("XNACK_ERROR", 12, 1),
+];
+
+/// Those of a wave's possible registers that it `has`, under the names of its processor.
+pub fn registers_among(wave_size: u32, has: impl Fn(RegisterId) -> bool) -> Vec<RegisterInfo> {
+    let mut all = registers(wave_size, 106, 256, 256);
+    if has(STATE_PRIV) {
+        all.retain(|register| ![STATUS, MODE, FLAT_SCRATCH].contains(&register.id));
+        let mut add = |name: &str, id, size, kind| {
+            all.push(RegisterInfo {
+                id,
+                name: name.into(),
+                size,
+                kind,
+                groups: &[RegisterGroup::System],
+            })
+        };
+        add("status", STATUS, 4, RegisterKind::Flags(GFX12_STATUS_FIELDS));
+        add("state_priv", STATE_PRIV, 4, RegisterKind::Flags(STATE_PRIV_FIELDS));
+        add("mode", MODE, 4, RegisterKind::Flags(GFX12_MODE_FIELDS));
+        add("trap_ctrl", TRAP_CTRL, 4, RegisterKind::Flags(ARITHMETIC_FIELDS));
+        add("excp_flag_priv", EXCP_FLAG_PRIV, 4, RegisterKind::Flags(EXCP_FLAG_PRIV_FIELDS));
+        add("excp_flag_user", EXCP_FLAG_USER, 4, RegisterKind::Flags(ARITHMETIC_FIELDS));
+        add("scratch_base", FLAT_SCRATCH, 8, RegisterKind::Unsigned);
+    }
+    all.retain(|register| has(register.id));
+    all
+}
 
 /// The registers of a wave that was given so many of each kind.
 pub fn registers(wave_size: u32, sgprs: u32, vgprs: u32, agprs: u32) -> Vec<RegisterInfo> {

@@ -16,6 +16,7 @@ pub trait GpuBackend {
     /// Adjusts the environment of a program that is about to be started.
     fn prepare_launch(
         &mut self,
+        program: &Path,
         environment: &mut BTreeMap<OsString, OsString>,
     ) -> TargetResult<()>;
 

@@ -37,7 +37,8 @@ impl Engine {
             disable_randomization: self.settings.disable_randomization,
         };
         for index in 0..self.gpu_backends.len() {
-            let prepared = self.gpu_backends[index].prepare_launch(&mut launch.environment);
+            let prepared =
+                self.gpu_backends[index].prepare_launch(&launch.program, &mut launch.environment);
             prepared.unwrap_or_else(|error| self.warn(error));
         }
         let host = self.host_backend.launch(&launch)?;

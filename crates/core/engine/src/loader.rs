@@ -157,6 +157,10 @@ impl Inferior {
         loaded.filter(|library| !is_ours(&library.loaded.module))
     }
 
+    pub fn program_file(&self) -> Option<&Arc<Module>> {
+        self.main.as_ref()
+    }
+
     pub fn code_name(&self, address: u64) -> Option<String> {
         self.program.symbol_at(address).map(|symbol| symbol.name())
     }

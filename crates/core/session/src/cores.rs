@@ -41,13 +41,19 @@ fn dump_beside(core: &Path) -> PathBuf {
 
 impl Session {
     pub fn read_core(&self, path: &Path) -> Result<CoreFile> {
-        match self.read_dump(path)? {
-            Some(dump) => Ok(dump),
-            None => Ok(CoreFile {
-                path: std::path::absolute(path)?,
-                contents: Contents::Host(wb_corefile::open(path)?),
-            }),
+        if let Some(dump) = self.read_dump(path)? {
+            return Ok(dump);
         }
+        let inferior = self.inferior();
+        let code = inferior.program_file().into_iter().flat_map(|file| file.device_modules());
+        let surroundings = wb_corefile::Surroundings {
+            open_core: inferior.core_file.as_deref(),
+            program_code: code.map(|module| &module.image()[..]).collect(),
+        };
+        Ok(CoreFile {
+            path: std::path::absolute(path)?,
+            contents: Contents::Host(wb_corefile::open(path, &surroundings)?),
+        })
     }
 
     /// The dump that was written with the core file that is open, if that has no GPU's state.
@@ -96,12 +102,21 @@ impl Session {
     fn open_host_core(&mut self, core: wb_corefile::Core) -> Result<OpenedCore> {
         core.warnings.iter().for_each(|warning| self.warn(warning));
         let id = self.selection.inferior;
-        let first = self.engine.adopt_core(id, core.host, core.gpu)?;
+        let first = match core.gpu {
+            Some(gpu) if core.host.threads().is_empty() => {
+                self.engine.adopt_gpu_dump(id, gpu, core.host)?;
+                None
+            }
+            gpu => Some(Scope::of_lane(self.engine.adopt_core(id, core.host, gpu)?, 0)),
+        };
         let in_wave = core.wave.and_then(|(wave, lane)| {
             let thread = self.engine.threads_of(id).find(|it| it.is_wave() && it.id == wave)?;
             Some(Scope::of_lane(thread.key, lane.min(thread.used_lanes())))
         });
-        self.select_lane(in_wave.unwrap_or(Scope::of_lane(first, 0)))?;
+        let Some(scope) = in_wave.or(first) else {
+            return Ok(OpenedCore::Dump(Attached::HostThread));
+        };
+        self.select_lane(scope)?;
         self.set_integer("_exitsignal", core.signal.map(i64::from));
         Ok(OpenedCore::Host {
             command_line: core.command_line,

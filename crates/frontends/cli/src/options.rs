@@ -11,7 +11,7 @@ Usage:
     wavebreak [OPTIONS] --args PROGRAM [ARGUMENTS...]
     wavebreak run PROGRAM [ARGUMENTS...]      run on the simulated GPU, with no debugger
     wavebreak check PROGRAM [ARGUMENTS...]    the same, and report races, stray accesses and the like
-    wavebreak doctor                          say what is installed and what is missing
+    wavebreak doctor [--self-test]            say what is installed and missing, or test the GPU
 
 What to debug:
     --args               the words after PROGRAM are its arguments

@@ -39,6 +39,7 @@ use memory::Memory;
 pub use notices::REPORT_ARGUMENT;
 use schedule::Scheduler;
 use selection::LoadedFiles;
+pub use selection::{gpu_targets, processor_of_version};
 pub use settings::{SEED_VARIABLE, Settings, like_hardware, parse_cards, parse_seed};
 pub use wb_sim::APERTURES;
 
@@ -107,7 +108,7 @@ fn start(socket: BorrowedFd) -> Result<(&'static Device, PathBuf), String> {
     let [memory_file, program_memory] =
         debug::protocol::receive_descriptors(socket).map_err(failed)?;
 
-    let Settings { mut cards, announce, seed } = Settings::from_environment()?;
+    let Settings { mut cards, announce, seed, .. } = Settings::from_environment()?;
     let files = LoadedFiles::of(program.as_raw_pid());
     if cards.is_empty() {
         cards.push(files.pick_card()?);

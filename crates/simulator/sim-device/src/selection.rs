@@ -78,13 +78,23 @@ impl LoadedFiles {
     pub fn mismatch(&self, cards: &[Card]) -> Option<String> {
         let bundles = self.bundles();
         let first = bundles.first()?;
+        if crate::settings::is_like_linux()
+            && std::env::var_os("HSA_OVERRIDE_GFX_VERSION").is_some()
+        {
+            return None;
+        }
         let card = cards.iter().find(|card| !first.runs_on(card))?;
         Some(format!("{}, but a {} was asked for", first.describe(), card.target()))
     }
 }
 
+/// The target ids that a program's own file has GPU code for.
+pub fn gpu_targets(program: &Path) -> Vec<String> {
+    targets_in(program).unwrap_or_default()
+}
+
 /// `10.3.0` is gfx1030.
-fn processor_of_version(version: &str) -> Option<String> {
+pub fn processor_of_version(version: &str) -> Option<String> {
     let numbers: Option<Vec<u8>> = version.split('.').map(|number| number.parse().ok()).collect();
     let [major, minor, stepping] = numbers?[..] else { return None };
     Some(format!("gfx{major}{minor:x}{stepping:x}"))

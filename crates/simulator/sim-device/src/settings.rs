@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::{env, io};
 
-use wb_sim_preload::protocol::DEVICE_PROGRAM_VARIABLE;
+use wb_sim_preload::protocol::{DEVICE_PROGRAM_VARIABLE, LIKE_LINUX_VARIABLE};
 
 use crate::card::{Card, MAX_CARDS, simulated_names};
 
@@ -22,6 +22,14 @@ pub struct Settings {
     pub announce: bool,
     /// Shuffles the order in which waves run.
     pub seed: Option<u64>,
+    /// The driver does as Linux's does even where that only harms: the runtime writes core files of
+    /// its own, device memory is left out of the kernel's, and the processor can be overridden.
+    pub like_linux: bool,
+}
+
+/// [`Settings::like_linux`], in the device.
+pub(crate) fn is_like_linux() -> bool {
+    env::var_os(OsStr::from_bytes(LIKE_LINUX_VARIABLE.to_bytes())).is_some()
 }
 
 /// Whether the simulator is to keep the limits that debugging has on real cards.
@@ -69,6 +77,12 @@ impl Settings {
         environment.insert(CARDS_VARIABLE.into(), cards.join(",").into());
         environment.insert(ANNOUNCE_VARIABLE.into(), u8::from(self.announce).to_string().into());
         environment.extend(self.seed.map(|seed| (SEED_VARIABLE.into(), seed.to_string().into())));
+        let like_linux = OsStr::from_bytes(LIKE_LINUX_VARIABLE.to_bytes());
+        if self.like_linux {
+            environment.insert(like_linux.into(), "1".into());
+        } else {
+            environment.remove(like_linux);
+        }
         // Otherwise HIP makes small copies with stores by the host, which the device's watchpoints
         // could not see.
         environment.entry("ROC_ENABLE_LARGE_BAR".into()).or_insert("0".into());
@@ -81,6 +95,7 @@ impl Settings {
             cards: if list.is_empty() { Vec::new() } else { parse_cards(&list)? },
             announce: env::var_os(ANNOUNCE_VARIABLE).is_some_and(|value| value == "1"),
             seed: env::var(SEED_VARIABLE).ok().map(|text| parse_seed(&text)).transpose()?,
+            like_linux: is_like_linux(),
         })
     }
 }

@@ -3,17 +3,18 @@
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_void};
 use core::ptr::{from_mut, null_mut};
-use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 
 use crate::c::{Lock, MAP_FAILED, MAP_SHARED, READ_WRITE};
 use crate::protocol::{
-    Control, IoctlMessage, MAX_IOCTL_BYTES, MAX_PATH_BYTES, MEMORY_FILE_SIZE, NOT_SHARED,
-    SharedRange,
+    Control, IoctlMessage, LIKE_LINUX_VARIABLE, MAX_IOCTL_BYTES, MAX_PATH_BYTES, MEMORY_FILE_SIZE,
+    NOT_DUMPED, NOT_SHARED, SharedRange,
 };
 use crate::{c, registered, spawn};
 
 const MAP_FIXED: c_int = 0x10;
 const MADV_DONTFORK: c_int = 10;
+const MADV_DONTDUMP: c_int = 16;
 const MSG_NOSIGNAL: c_int = 0x4000;
 
 pub struct Device {
@@ -46,6 +47,9 @@ static CONNECTION: Connection = Connection {
     watches_forks: AtomicBool::new(false),
     device: UnsafeCell::new(core::mem::MaybeUninit::uninit()),
 };
+
+/// The descriptor of a file that stands for `/proc/self/maps` the next time that is opened, or -1.
+pub static NEXT_MAPS: AtomicI32 = AtomicI32::new(-1);
 
 pub fn running() -> Option<&'static Device> {
     // SAFETY: `started` says that the device has been written.
@@ -96,6 +100,9 @@ fn drop_processor_overrides() {
     let mut per_node = *b"HSA_OVERRIDE_GFX_VERSION_0\0";
     // SAFETY: the names are C strings.
     unsafe {
+        if !c::getenv(LIKE_LINUX_VARIABLE.as_ptr()).is_null() {
+            return;
+        }
         c::unsetenv(c"HSA_OVERRIDE_GFX_VERSION".as_ptr());
         for digit in b'0'..=b'9' {
             per_node[per_node.len() - 2] = digit;
@@ -238,6 +245,7 @@ impl Device {
     /// `argument` must point to as many bytes as `request` encodes.
     pub unsafe fn forward(&self, request: u32, argument: *mut u8) -> Result<(), c_int> {
         const COPIES_OUT: u32 = 1 << 31;
+        const DEBUG_TRAP: [u8; 2] = [0x26, b'K'];
         let size = (request >> 16 & 0x3fff) as usize;
         if size > MAX_IOCTL_BYTES || argument.is_null() {
             return Err(c::EINVAL);
@@ -259,6 +267,11 @@ impl Device {
             && let Some(descriptor) = received.take()
         {
             message.argument[offset..][..4].copy_from_slice(&descriptor.take().to_ne_bytes());
+        }
+        if (request as u16).to_le_bytes() == DEBUG_TRAP
+            && let Some(listing) = received.take()
+        {
+            NEXT_MAPS.store(listing.take(), SeqCst);
         }
         if request & COPIES_OUT != 0 {
             // SAFETY: as for the copy above.
@@ -321,6 +334,11 @@ fn share(range: &SharedRange, file: c_int) -> Result<(), c_int> {
         return Ok(());
     }
     let (address, size) = (range.address as *mut c_void, range.size as usize);
+    if range.file_offset == NOT_DUMPED {
+        // SAFETY: this advice changes nothing that the program can see.
+        unsafe { c::madvise(address, size, MADV_DONTDUMP) };
+        return Ok(());
+    }
     let (protection, flags, file, offset) = match range.file_offset {
         NOT_SHARED => (0, c::MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE, -1, 0),
         offset => (READ_WRITE, MAP_SHARED, file, offset),

@@ -5,6 +5,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use core::ptr::null_mut;
+use core::sync::atomic::Ordering::SeqCst;
 
 use crate::c::{self, Hidden};
 use crate::protocol::MAX_PATH_BYTES;
@@ -18,6 +19,8 @@ const DRM_IOCTL: u8 = b'd';
 enum Special<'a> {
     Driver,
     RenderNode,
+    /// The process's mappings, when the runtime is about to write a core file.
+    Maps,
     /// A file of the topology, by its path below the directory that the device wrote.
     Description(&'a [u8]),
 }
@@ -35,6 +38,7 @@ unsafe fn classify<'a>(path: *const c_char) -> Option<Special<'a>> {
     };
     match path {
         b"/dev/kfd" => Some(Special::Driver),
+        b"/proc/self/maps" if device::NEXT_MAPS.load(SeqCst) >= 0 => Some(Special::Maps),
         b"/sys/module/amdgpu" => Some(Special::Description(b"/kfd/module")),
         b"/sys/module/amdgpu/initstate" => Some(Special::Description(b"/kfd/module/initstate")),
         // Until the runtime starts, a render node is some other library's business.
@@ -67,6 +71,22 @@ fn redirected<T>(below: &[u8], failure: T, open: impl FnOnce(*const c_char) -> T
     }
 }
 
+/// Calls `open` with a path to the device's listing of the process's mappings.
+#[inline(never)]
+fn with_devices_maps<T>(open: impl FnOnce(*const c_char) -> T) -> T {
+    const DIRECTORY: &[u8] = b"/proc/self/fd/";
+    let listing = device::Descriptor(device::NEXT_MAPS.swap(-1, SeqCst));
+    let mut path = [0u8; 32];
+    path[..DIRECTORY.len()].copy_from_slice(DIRECTORY);
+    let mut number = listing.0.unsigned_abs();
+    let digits = number.checked_ilog10().unwrap_or(0) as usize + 1;
+    for digit in path.iter_mut().skip(DIRECTORY.len()).take(digits).rev() {
+        *digit = b'0' + (number % 10) as u8;
+        number /= 10;
+    }
+    open(path.as_ptr().cast())
+}
+
 /// Defines functions that take a path, between the arguments in brackets. For a device node they
 /// give `$node`, which may call the hidden function with another path.
 macro_rules! path_hooks {
@@ -85,6 +105,7 @@ macro_rules! path_hooks {
                 match classify(path) {
                     None => call(path),
                     Some(Special::Description(below)) => redirected(below, $failure, call),
+                    Some(Special::Maps) => with_devices_maps(call),
                     Some(Special::Driver | Special::RenderNode) => $node(path, call),
                 }
             }

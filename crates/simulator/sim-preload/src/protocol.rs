@@ -56,6 +56,10 @@ pub type BufferName = [u64; 2];
 
 /// As the offset of a [`SharedRange`]: the range is to hold no shared memory any more.
 pub const NOT_SHARED: u64 = u64::MAX;
+/// The same, for a range that stays as it is, but is to be left out of the kernel's core files.
+pub const NOT_DUMPED: u64 = u64::MAX - 1;
+/// Set when the driver is to do as Linux's does even where that only harms.
+pub const LIKE_LINUX_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_LIKE_LINUX";
 
 #[repr(C)]
 pub struct SharedRange {

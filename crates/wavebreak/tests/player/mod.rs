@@ -31,6 +31,9 @@ impl Gpu {
             }
             Some((only @ ("amd" | "cuda"), rest)) => (self.is_cuda == (only == "cuda"), rest),
             Some((only @ ("wave32" | "wave64"), rest)) => (is_wave32 == (only == "wave32"), rest),
+            Some((only @ ("gfx12-card" | "not-gfx12-card"), rest)) => {
+                ((on_card && target.contains("=gfx12")) == (only == "gfx12-card"), rest)
+            }
             _ => return Some(line),
         };
         self.select(rest).filter(|_| applies)

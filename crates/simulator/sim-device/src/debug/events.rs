@@ -90,6 +90,7 @@ impl State {
         if self.fault_reporting == FaultReporting::InProgress {
             return;
         }
+        queue.context.note_fatal(&device.memory, group, wave, event);
         queue.fail_for_wave(device, event);
     }
 

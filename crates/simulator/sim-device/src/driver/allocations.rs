@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use wb_sim_preload::protocol::{NOT_DUMPED, SharedRange};
 
 use super::Reply;
 use super::buffer::{Buffer, Description};
@@ -12,6 +13,7 @@ use crate::bytes::Fields;
 use crate::memory::{Backing, Mapping, Memory};
 
 const DEVICE_MEMORY: u32 = 1;
+const DRIVERS_HOST_MEMORY: u32 = 2;
 const USER_POINTER: u32 = 4;
 const WRITABLE: u32 = 1 << 31;
 
@@ -25,6 +27,15 @@ struct Allocation {
     on_card: Option<u32>,
     /// It was imported, and the program has yet to be given its pages.
     is_unseen: bool,
+}
+
+impl Allocation {
+    /// Its addresses, if Linux would have it mapped from the render node.
+    fn on_render_node(&self) -> Option<std::ops::Range<u64>> {
+        let flags = self.buffer.as_ref()?.description.lock().flags;
+        (self.start != 0 && flags & (DEVICE_MEMORY | DRIVERS_HOST_MEMORY) != 0)
+            .then(|| self.start..self.start + self.size)
+    }
 }
 
 pub struct Allocations {
@@ -111,8 +122,17 @@ impl Allocations {
                 *is_unseen = false;
                 buffer.show_to_program(*start, 0, *size)
             }
+            Some(own) if crate::settings::is_like_linux() && own.on_render_node().is_some() => {
+                let range =
+                    SharedRange { address: own.start, size: own.size, file_offset: NOT_DUMPED };
+                Ok(Reply { share: Some(range), descriptor: None })
+            }
             _ => Ok(Reply::default()),
         }
+    }
+
+    pub fn on_render_node(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        self.by_handle.values().filter_map(Allocation::on_render_node)
     }
 
     pub fn buffer(&self, handle: u64) -> Result<&Arc<Buffer>, Errno> {

@@ -29,6 +29,7 @@ use crate::card::Card;
 use crate::debug::kernel::{self, Context};
 use crate::memory::DOORBELL_OFFSET;
 use crate::queue::{Queue, QueueKind, Ring};
+use crate::settings::is_like_linux;
 use crate::{Device, signal};
 use allocations::Allocations;
 use exports::Exports;
@@ -61,6 +62,7 @@ const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
 const RUNTIME_ENABLE: u8 = 0x25;
+const DEBUG_TRAP: u8 = 0x26;
 /// AMD's own driver has these two.
 const IMPORT_HANDLE: u8 = 0x80;
 const EXPORT_HANDLE: u8 = 0x81;
@@ -186,6 +188,14 @@ impl Driver {
                 argument.set_u32(20, argument.u32_at(16));
                 reply = self.allocations.map(argument.u64_at(0))?;
             }
+            DEBUG_TRAP if is_like_linux() => {
+                let mut state = self.device.halted();
+                state.own_driver_call(self.device, argument)?;
+                if argument.u32_at(4) == kernel::operation::DISABLE {
+                    let ranges = self.allocations.on_render_node().chain(state.saved_scratch());
+                    reply.descriptor = Some(program_maps::listing_of_render_node(ranges)?);
+                }
+            }
             UNMAP_MEMORY => argument.set_u32(20, argument.u32_at(16)),
             AVAILABLE_MEMORY => argument.set_u64(0, self.allocations.available(argument.u32_at(8))),
             SHARED_VIRTUAL_MEMORY => reply = self.shared_virtual.serve(argument)?,
@@ -255,7 +265,9 @@ impl Driver {
             RUNTIME_ENABLE => {
                 // Claiming to dump cores ourselves keeps the runtime from trying to after a fault.
                 const DRIVER_DUMPS_CORES: u32 = 1 << 31;
-                argument.set_u32(12, DRIVER_DUMPS_CORES);
+                const RECORD_ORIGINS: u32 = 2;
+                argument.set_u32(12, if is_like_linux() { 0 } else { DRIVER_DUMPS_CORES });
+                device.lock().records_origins = argument.u32_at(8) & RECORD_ORIGINS != 0;
                 message.announce =
                     self.runtime_changed(argument.u64_at(0), argument.u32_at(8) & 1 != 0);
             }

@@ -2,8 +2,10 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 
+use rustix::io::Errno;
 use rustix::process::Pid;
 
 use crate::memory::PAGE_SIZE;
@@ -32,6 +34,20 @@ fn parse(line: &str) -> Option<Area> {
         is_plain: permissions == "rw-p" && inode == "0" && name != "[stack]",
         shared_from: (name == "/memfd:wavebreak-gpu").then_some(offset),
     })
+}
+
+/// A file that lists these ranges as Linux would if they were mapped from a render node. The runtime
+/// finds by that name what belongs in its core file.
+pub fn listing_of_render_node(ranges: impl Iterator<Item = Range<u64>>) -> Result<OwnedFd, Errno> {
+    let mut ranges: Vec<Range<u64>> = ranges.collect();
+    ranges.sort_by_key(|range| range.start);
+    let line = |Range { start, end }: &Range<u64>| {
+        format!("{start:x}-{end:x} rw-s 00000000 00:05 1 /dev/dri/renderD128\n")
+    };
+    let file = File::from(rustix::fs::memfd_create("maps", rustix::fs::MemfdFlags::CLOEXEC)?);
+    let text: String = ranges.iter().map(line).collect();
+    file.write_all_at(text.as_bytes(), 0).or(Err(Errno::NOMEM))?;
+    Ok(file.into())
 }
 
 impl ProgramMaps {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use crate::card::{COMPUTE_UNITS, Card, WAVES_PER_COMPUTE_UNIT};
+use crate::debug::kernel;
+use crate::settings::is_like_linux;
 
 const CAPABILITY_SRAM_ECC: u64 = 0x0400_0000;
 const CAPABILITY_SHARED_VIRTUAL_MEMORY: u64 = 0x0800_0000;
@@ -74,7 +76,8 @@ impl Files {
         let directory = format!("nodes/{node}");
         let first_simd = 0x8000_0000 + node * 0x1000;
         let simds_per_unit = u64::from(card.simds_per_compute_unit());
-        let capability = u64::from(card.capability())
+        let debugging = if is_like_linux() { kernel::debug_capability(card) } else { 0 };
+        let capability = u64::from(card.capability() | debugging)
             | if shared_virtual_memory { CAPABILITY_SHARED_VIRTUAL_MEMORY } else { 0 }
             | if card.sram_ecc { CAPABILITY_SRAM_ECC } else { 0 };
         self.text(format!("{directory}/gpu_id"), card.gpu_id());

@@ -57,6 +57,8 @@ pub struct State {
     pub queues: BTreeMap<u32, Queue>,
     /// The address of the runtime's `r_debug`, while it is running.
     pub loader_state: u64,
+    /// The runtime has asked that every wave be told its dispatch and work-group.
+    pub records_origins: bool,
     /// The addresses that the runtime has set aside for each card's scratch.
     pub scratch_apertures: HashMap<usize, u64>,
     pub observers: Arc<Observers>,

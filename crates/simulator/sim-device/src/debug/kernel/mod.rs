@@ -3,20 +3,24 @@
 //! library enables it.
 
 mod context;
+mod own_process;
+mod trap;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use context::Context;
 use rustix::io::Errno;
-use wb_sim::{APERTURES, Event, FaultKind};
-use wb_target::{Address, AddressSpace, GpuEvent, Lane, Watch, WatchId, WatchKind};
+use wb_amdgpu_isa::{Arch, Generation};
+use wb_sim::{APERTURES, Event};
+use wb_target::{Address, AddressSpace, Lane, ThreadId, Watch, WatchId, WatchKind};
 
 use super::protocol::{DriverAnswer, DriverCall};
 use crate::bytes::Fields;
 use crate::card::WAVES_PER_COMPUTE_UNIT;
 use crate::memory::Unmapped;
-use crate::queue::{Queue, QueueKind, exception};
+use crate::queue::{Queue, QueueKind};
 use crate::schedule::{Phase, State};
 use crate::{Card, Device, say};
 
@@ -44,6 +48,9 @@ const QUEUE_NEW: u64 = 1 << 30;
 const DEVICE_MEMORY_VIOLATION: u64 = 1 << 32;
 const PROCESS_RUNTIME: u64 = 1 << 47;
 
+const PRECISE_MEMORY: u32 = 1;
+const PRECISE_ARITHMETIC: u32 = 2;
+
 const QUEUE_ERROR: u32 = 1 << 30;
 const QUEUE_INVALID: u32 = 1 << 31;
 const WATCH_REGISTERS: usize = 4;
@@ -66,12 +73,27 @@ pub(crate) struct Session {
     watches: [[bool; WATCH_REGISTERS]; crate::card::MAX_CARDS],
     pub holds_launches: bool,
     flags: u32,
+    /// Waves that run on after an access for which they will trap.
+    late: HashMap<ThreadId, trap::Trap>,
+}
+
+/// The flags that a card takes.
+fn flags_of(card: &Card) -> u32 {
+    let memory = if card.has_precise_memory() { PRECISE_MEMORY } else { 0 };
+    memory | if card.arch.generation() == Generation::Gfx12 { PRECISE_ARITHMETIC } else { 0 }
+}
+
+/// What debugging adds to a card's capabilities.
+pub(crate) fn debug_capability(card: &Card) -> u32 {
+    const DEBUGGING_WITH_FOUR_WATCHES: u32 = 0x3_8000 | 2 << 8 | 0x80;
+    let has = |flag: u32| u32::from(flags_of(card) & flag != 0);
+    DEBUGGING_WITH_FOUR_WATCHES | has(PRECISE_MEMORY) << 18 | has(PRECISE_ARITHMETIC) << 30
 }
 
 /// One card's entry in the device snapshot.
 pub fn device_entry(card: &Card) -> Vec<u8> {
-    const DEBUGGING_WITH_FOUR_WATCHES_AND_PRECISE_MEMORY: u32 = 0x7_8000 | 2 << 8 | 0x80;
-    const WATCH_MASK_BITS_7_TO_30_AND_DISPATCH_DATA: u32 = 0x400 | 30 << 4 | 7;
+    const WATCH_MASK_BITS_7_TO_30: u32 = 30 << 4 | 7;
+    const ALWAYS_RECORDS_ORIGINS: u32 = 0x400;
     let (local, private) = (APERTURES.local_base, APERTURES.private_base);
     let ranges = [
         0,
@@ -82,17 +104,17 @@ pub fn device_entry(card: &Card) -> Vec<u8> {
         0x1_0000,
         (1 << 47) - 1,
     ];
-    // Only this processor's layout of saved waves is written here.
-    let debugging =
-        if card.processor == "gfx90a" { DEBUGGING_WITH_FOUR_WATCHES_AND_PRECISE_MEMORY } else { 0 };
+    // A gfx90a says which dispatch a wave is of only once a debugger or the runtime has asked.
+    let origins = if card.arch == Arch::Gfx90a { 0 } else { ALWAYS_RECORDS_ORIGINS };
+    let engines = wb_amdgpu_saved::engine_count(card.arch);
     let identity =
         [card.gpu_id(), card.pci_location(), 0x1002, 0, 0, 0, 0, 0, card.target_version()];
     let counts =
-        [card.simd_count(), WAVES_PER_COMPUTE_UNIT / card.simds_per_compute_unit(), 8, 1, 1];
+        [card.simd_count(), WAVES_PER_COMPUTE_UNIT / card.simds_per_compute_unit(), engines, 1, 1];
     let words = identity
         .into_iter()
         .chain(counts)
-        .chain([card.capability() | debugging, WATCH_MASK_BITS_7_TO_30_AND_DISPATCH_DATA]);
+        .chain([card.capability() | debug_capability(card), WATCH_MASK_BITS_7_TO_30 | origins]);
     ranges.into_iter().flat_map(u64::to_le_bytes).chain(words.flat_map(u32::to_le_bytes)).collect()
 }
 
@@ -118,40 +140,12 @@ impl State {
     }
 
     fn runtime_info(&self) -> Vec<u8> {
-        [self.loader_state, u64::from(self.loader_state != 0) | 1 << 32]
-            .map(u64::to_le_bytes)
-            .concat()
-    }
-
-    /// Turns the stops so far into the exceptions that their trap handlers would have raised.
-    fn raise_exceptions(&mut self) {
-        for event in self.take_events() {
-            let Some(debugger) = &mut self.debugger else { return };
-            let (GpuEvent::WaveStopped(wave, _), Some(session)) = (event, &mut debugger.session)
-            else {
-                continue;
-            };
-            let Some(queue) = self.queues.values_mut().find(|queue| queue.debug_id == wave.queue)
-            else {
-                continue;
-            };
-            queue.exceptions |=
-                match debugger.stopped.get(&wave.id).and_then(|halt| halt.event.as_ref()) {
-                    Some(event @ Event::Fault(fault)) => match fault.kind {
-                        FaultKind::Memory { .. } => {
-                            session.faulted_card = Some(queue.card);
-                            session.last_fault = Some(event.clone());
-                            WAVE_MEMORY_VIOLATION
-                        }
-                        FaultKind::Address => exception::WAVE_ADDRESS_ERROR,
-                        FaultKind::Arithmetic => exception::WAVE_MATH_ERROR,
-                        _ => exception::WAVE_ILLEGAL_INSTRUCTION,
-                    },
-                    _ => exception::WAVE_TRAP,
-                };
-        }
-        // The copy engine has no watch registers.
-        self.queues.values_mut().for_each(|queue| queue.held = false);
+        [
+            self.loader_state,
+            u64::from(self.loader_state != 0) | u64::from(self.records_origins) << 32,
+        ]
+        .map(u64::to_le_bytes)
+        .concat()
     }
 
     pub(super) fn driver_call(&mut self, device: &Device, call: DriverCall) -> DriverAnswer {
@@ -164,9 +158,9 @@ impl State {
         }
         // Stops that are still being gathered are not news yet, unless the waves are about to be
         // saved.
-        if operation == operation::SUSPEND_QUEUES || !matches!(self.phase, Phase::Gathering { .. })
-        {
-            self.raise_exceptions();
+        let is_saved = operation == operation::SUSPEND_QUEUES;
+        if is_saved || !matches!(self.phase, Phase::Gathering { .. }) {
+            self.raise_exceptions(device, is_saved);
         }
         let result = self.operate(device, operation, &mut arguments, &mut buffer);
         DriverAnswer {
@@ -192,6 +186,9 @@ impl State {
                 .position(|card| card.gpu_id() == arguments.u32_at(offset))
                 .ok_or(Errno::NODEV)
         };
+        if self.loader_state == 0 && (SET_LAUNCH_OVERRIDE..=SET_FLAGS).contains(&number) {
+            return Err(Errno::ACCESS);
+        }
         let session = self.session().ok_or(Errno::INVAL)?;
         match number {
             ENABLE => (session.enabled_exceptions, *buffer) = (mask, info),
@@ -221,7 +218,9 @@ impl State {
             SET_LAUNCH_MODE if matches!(arguments.u32_at(0), 0 | 1 | 3) => {
                 session.holds_launches = arguments.u32_at(0) == 1
             }
-            // Every access is precise in any case.
+            SET_FLAGS if device.cards.iter().any(|it| arguments.u32_at(0) & !flags_of(it) != 0) => {
+                return Err(Errno::ACCESS);
+            }
             SET_FLAGS => {
                 let before = std::mem::replace(&mut session.flags, arguments.u32_at(0));
                 arguments.set_u32(0, before);
@@ -387,8 +386,7 @@ impl State {
         if run.is_some() {
             queue.context.scratch = queue.context.scratch.or(free_slice);
         }
-        let saved =
-            queue.context.save(&device.memory, &queue.ring, run, &self.debugger.as_ref()?.stopped);
+        let saved = queue.context.save(&device.memory, &queue.ring, run);
         saved
             .map_err(|Unmapped(at)| {
                 say(&format!("the waves of a queue cannot be saved at {at:#x}."))
@@ -399,10 +397,9 @@ impl State {
     fn resume_queue(&mut self, device: &Device, id: u32) -> Option<()> {
         let queue = self.queues.get_mut(&id)?;
         match queue.run.as_mut().filter(|run| !run.internal) {
-            Some(run) if std::mem::take(&mut queue.suspended) => queue
-                .context
-                .restore(&device.memory, run, &mut self.debugger.as_mut()?.stopped)
-                .ok(),
+            Some(run) if std::mem::take(&mut queue.suspended) => {
+                queue.context.restore(&device.memory, run).ok()
+            }
             _ => {
                 queue.suspended = false;
                 Some(())
@@ -430,13 +427,25 @@ impl State {
             .set_watchpoint(id, &Watch { address, length: u64::from(!mask) + 1, kind, owner });
     }
 
-    /// When the library goes, whatever it left suspended runs on.
-    pub(super) fn end_session(&mut self, device: &Device) {
+    fn resume_all_queues(&mut self, device: &Device) {
         for id in self.queues.keys().copied().collect::<Vec<_>>() {
             self.resume_queue(device, id);
-            self.queues.entry(id).and_modify(|queue| queue.context.forget_waves());
         }
         self.code_changed();
+    }
+
+    /// When the library goes, the queues that it left suspended run on. The waves that it left
+    /// halted do not, and nor do those that it has yet to hear of.
+    pub(super) fn end_session(&mut self, device: &Device) {
+        if self.session().is_none() {
+            return self.code_changed();
+        }
+        self.raise_exceptions(device, true);
+        self.resume_all_queues(device);
+        let trapped = self.queues.values_mut().flat_map(|queue| queue.context.traps.drain());
+        for (id, _) in Vec::from_iter(trapped) {
+            self.wave_mut(id).into_iter().for_each(context::set_halt_bit);
+        }
     }
 }
 

@@ -1,0 +1,136 @@
+//! Debugging through AMD's library.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::compile::{compile, hip_target, source_path};
+use crate::{SOURCE, debugger, directory, expect, line, program, support};
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn the_self_test_passes_and_leaves_a_report() {
+    let directory = directory();
+    let mut doctor = Command::new(support::debugger());
+    doctor.args(["doctor", "--self-test"]).current_dir(&directory);
+    expect(&mut doctor, &["not on a card", "10 of 10 cases passed"]);
+    let report = std::fs::read_to_string(directory.path().join("wavebreak-self-test.txt")).unwrap();
+    assert!(report.contains("ROCdbgapi 0.") && report.contains("$2 = 183"), "{report}");
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_program_finishes_after_detach() {
+    let commands = [&format!("break {}", line("second")), "run store", "detach"];
+    let output = expect(&mut debugger(&program(), &commands), &["Breakpoint 1, ", "first is 5"]);
+    assert!(!output.contains("amd-dbgapi"), "{output}");
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_fault_reaches_the_runtime_after_detach() {
+    let mut debugger = debugger(&program(), &["run stray", "detach"]);
+    expect(debugger.env("AMD_LOG_LEVEL", "1"), &["SIGSEGV", "emory access fault"]);
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_watchpoint_hit_is_late_unless_memory_is_precise() {
+    let commands = ["tbreak late", "run store", "watch -l *place", "continue", "continue"];
+    let late = expect(&mut debugger(&program(), &commands), &["New value = 5", "first is 5"]);
+    assert!(!late.contains(&line("first")) && !late.contains(&line("second")), "{late}");
+    if ["gfx90a", "gfx94", "gfx12"].iter().any(|name| hip_target().contains(name)) {
+        let commands = [&["set amdgpu precise-memory on"], &commands[..]].concat();
+        expect(&mut debugger(&program(), &commands), &["New value = 5", &line("first")]);
+    }
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_watchpoint_hit_that_comes_with_a_breakpoint_is_reported() {
+    let second = format!("break {}", line("second"));
+    let commands = ["tbreak late", "run store", "watch -l *place", &second, "continue", "continue"];
+    let expected = ["New value = 5", "Breakpoint 3, ", &line("second"), "first is 5"];
+    expect(&mut debugger(&program(), &commands), &expected);
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_fault_that_comes_with_a_breakpoint_leaves_the_pc_at_that() {
+    let commands = [&format!("break {}", line("second")), "run stray"];
+    let output = expect(&mut debugger(&program(), &commands), &["SIGSEGV"]);
+    assert!(output.contains(&format!(") at {}", line("second"))), "{output}");
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn scc_is_in_the_register_that_the_processor_has_it_in() {
+    let register = if hip_target().contains("gfx12") { "$state_priv" } else { "$status" };
+    let commands =
+        [&format!("break {}", line("compared")), "run store", &format!("print {register}")];
+    expect(&mut debugger(&program(), &commands), &["$1 = [", " SCC "]);
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn anywhere_breakpoints_are_hit_in_code_for_an_overridden_processor() {
+    let program = compile(SOURCE, &["--offload-arch=gfx1030"]);
+    let mut debugger = debugger(&program, &["break late", "run store", "info agents", "continue"]);
+    debugger.arg("--gpu=amd-on-sim:gfx1031").env("HSA_OVERRIDE_GFX_VERSION", "10.3.0");
+    expect(&mut debugger, &["hit Breakpoint 1, ", "gfx1031", "first is 5"]);
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn anywhere_a_card_is_debugged_beside_an_integrated_gpu() {
+    let program = compile(SOURCE, &["--offload-arch=gfx1030", "--offload-arch=gfx1036"]);
+    let commands = ["tbreak late", "run store", "watch -l *place", "continue", "continue"];
+    let mut debugger = debugger(&program, &commands);
+    let expected = [
+        "is not supported by AMD's debugger library",
+        "breakpoint 1",
+        "cannot watch",
+        "first is 5",
+    ];
+    expect(debugger.arg("--gpu=amd-on-sim:gfx1030,gfx1036"), &expected);
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn anywhere_a_runtime_that_cannot_be_debugged_can_end() {
+    let mut debugger = debugger(&compile("host/odd_runtime.c", &["-rdynamic"]), &["run"]);
+    expect(&mut debugger, &["Only host code can be debugged", "started 0, ended 0"]);
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn anywhere_a_newer_library_beside_the_programs_runtime_is_used() {
+    let (rocm, system) = (directory(), Path::new("/usr/lib/x86_64-linux-gnu"));
+    let runtime = "libhsa-runtime64.so.1";
+    std::fs::copy(system.join(runtime), rocm.path().join(runtime)).unwrap();
+    let mut gcc = Command::new("gcc");
+    gcc.args(["-shared", "-fPIC", "-o", "librocm-dbgapi.so.0", "-Wl,--no-as-needed"]);
+    gcc.arg(source_path("host/newer_dbgapi.c")).arg(system.join("librocm-dbgapi.so.0"));
+    assert!(gcc.current_dir(&rocm).status().unwrap().success());
+    let path = format!("set environment LD_LIBRARY_PATH={}", rocm.path().display());
+    let commands =
+        [&*path, "break card.hip:put", "run crash", "show amdgpu version", "up", "print tile[5]"];
+    let expected = ["ROCdbgapi 0.82.1", "$1 = 399"];
+    expect(&mut debugger(&program(), &commands), &expected);
+}
+
+/// The debugger itself runs on the simulated driver, and takes that for the machine's.
+#[test]
+#[ignore = "needs AMD's library"]
+fn anywhere_auto_simulates_for_a_program_with_no_code_for_the_card() {
+    let on_machine = |arguments: &[&str]| {
+        let mut command = Command::new(support::debugger());
+        command.args(["run", "--gpu=amd-on-sim:gfx908"]).arg(support::debugger());
+        command.args(arguments).env_remove("WAVEBREAK_GPU");
+        command
+    };
+    let verdict = "with code for gfx908 will run on the AMD card, and others on the simulator";
+    expect(&mut on_machine(&["doctor"]), &["gfx908: can be debugged", verdict]);
+    let mut session = on_machine(&["-nx", "-batch", "-ex", "break late", "-ex", "run store"]);
+    let expected = ["the program has no code for this machine's gfx908", "hit Breakpoint 1, "];
+    expect(session.arg(program()), &expected);
+}
