@@ -225,9 +225,9 @@ pub fn main(arguments: &[String]) -> Result {
             tally.unfinished.iter().for_each(|case| println!("    too slow: {case}"));
             tally.reports.iter().for_each(|report| println!("    reported in {report}"));
             all.reports.extend(tally.reports);
-            all.total = all.total + tally.total;
-            all.passed = all.passed + tally.passed;
-            all.skipped = all.skipped + tally.skipped;
+            all.total += tally.total;
+            all.passed += tally.passed;
+            all.skipped += tally.skipped;
             all.failed.extend(tally.failed);
             all.unfinished.extend(tally.unfinished);
         }
