@@ -74,20 +74,47 @@ fn sources(path: PathBuf) -> Vec<PathBuf> {
     if path.is_dir() { entries(&path).flat_map(sources).collect() } else { vec![path] }
 }
 
+/// The places in a file that have a word which starts with one of `names`.
+fn mentions(file: &Path, names: &[&str], is_read: impl Fn(&str) -> bool) -> Vec<String> {
+    let has_name = |line: &str| {
+        let line = line.to_lowercase();
+        line.split(|it: char| !it.is_ascii_alphanumeric())
+            .any(|word| names.iter().any(|name| word.starts_with(name)))
+    };
+    let text = fs::read_to_string(file).unwrap();
+    let found = text.lines().zip(1..).filter(|(line, _)| is_read(line) && has_name(line));
+    found.map(|(_, number)| format!("{}:{number}", file.display())).collect()
+}
+
+const PROCESSORS: [&str; 7] = ["amd", "nvidia", "x86", "gfx", "sgpr", "vgpr", "sass"];
+
 #[test]
 fn the_neutral_crates_name_no_vendor_and_no_processor() {
-    let names =
-        ["amd", "nvidia", "cuda", "nvcc", "rocm", "hsa", "x86", "gfx", "sgpr", "vgpr", "sass"];
+    let names = [&PROCESSORS[..], &["cuda", "nvcc", "rocm", "hsa"]].concat();
     let neutral = ["core/engine/src", "core/session/src", "frontends/commands/src"];
-    let mut found = Vec::new();
-    for file in neutral.into_iter().flat_map(|folder| sources(crates_folder().join(folder))) {
-        for (index, line) in fs::read_to_string(&file).unwrap().lines().enumerate() {
-            let line = line.to_lowercase();
-            let mut words = line.split(|it: char| !it.is_ascii_alphanumeric());
-            if words.any(|word| names.iter().any(|name| word.starts_with(name))) {
-                found.push(format!("{}:{}", file.display(), index + 1));
-            }
-        }
-    }
+    let files = neutral.into_iter().flat_map(|folder| sources(crates_folder().join(folder)));
+    let found: Vec<_> = files.flat_map(|file| mentions(&file, &names, |_| true)).collect();
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn symbols_and_expressions_keep_processors_in_their_own_modules() {
+    let own = [
+        "symbols/src/lib.rs",
+        "symbols/src/processor.rs",
+        "symbols/src/amdgpu",
+        "symbols/src/nvidia",
+        "symbols/src/x86.rs",
+        "symbols/src/elf",
+        "symbols/src/carried_code.rs",
+        "symbols/src/copies.rs",
+        "expr/src/arch",
+        "expr/src/call/system_v.rs",
+    ];
+    let tier = crates_folder().join("program");
+    let files = entries(&tier).flat_map(|folder| sources(folder.join("src")));
+    let neutral = files.filter(|file| !own.iter().any(|it| file.starts_with(tier.join(it))));
+    let is_code = |line: &str| !line.trim_start().starts_with("//");
+    let found: Vec<_> = neutral.flat_map(|file| mentions(&file, &PROCESSORS, is_code)).collect();
     assert!(found.is_empty(), "{found:#?}");
 }

@@ -1,9 +1,7 @@
 //! Lines whose code begins before a barrier that the source has above them. An optimiser moves
 //! arithmetic up past a barrier, so there the other waves have not yet written their shared memory.
 
-use wb_target::Arch;
-
-use crate::{LoadedModule, SourcePosition, amdgpu};
+use crate::{LoadedModule, SourcePosition};
 
 /// The line that each function at an address is at, from the one that is not inlined inwards.
 fn call_chain(module: &LoadedModule, address: u64) -> Vec<SourcePosition> {
@@ -23,7 +21,7 @@ impl LoadedModule {
     /// The address and line of the last barrier that the source has before the code at `address`,
     /// but that comes only after that code.
     pub fn barrier_ahead_of(&self, address: u64) -> Option<(u64, SourcePosition)> {
-        if !matches!(self.module.arch(), Arch::Amdgpu(_)) {
+        if !self.module.arch().is_gpu() {
             return None;
         }
         // A region's barriers come after its body, but are on its directive's line.
@@ -31,7 +29,7 @@ impl LoadedModule {
             return None;
         }
         let function = self.module.symbol_at(self.to_file(address))?;
-        let barriers = amdgpu::barriers_in(&self.module, &function);
+        let barriers = self.module.processor().barriers_in(&self.module, &function);
         let barriers = barriers.iter().map(|&barrier| self.to_runtime(barrier));
         let (behind, ahead): (Vec<u64>, Vec<u64>) = barriers.partition(|&it| it < address);
         if ahead.is_empty() {

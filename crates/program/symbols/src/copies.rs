@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use wb_target::{Address, AddressSpace, Arch, Machine};
+use wb_target::{Address, Arch, Machine};
 
 use crate::dwarf::Die;
 use crate::dwarf::index::Kind;
@@ -112,7 +112,7 @@ impl Program {
         is_described: bool,
     ) -> Option<Location> {
         if host.arch().is_gpu()
-            || host.section(".hip_fatbin").is_none() && !host.has_cuda_code_for_user()
+            || host.section(".hip_fatbin").is_none() && !host.has_packed_code_for_user()
         {
             return None;
         }
@@ -168,15 +168,14 @@ fn is_same_source(one: &Die, other: &Die) -> bool {
 }
 
 impl Variable {
+    fn is_cuda(&self) -> bool {
+        matches!(self.module().module.arch(), Arch::Nvidia(_))
+    }
+
     /// The address that the debug information gives, if it is the same all through the run.
     pub fn static_address(&self) -> Option<u64> {
-        if self.is_cuda() {
-            self.located()?;
-            let crate::nvidia::NvccStorage::Fixed(address) = crate::nvidia::storage_of(self, None)
-            else {
-                return None;
-            };
-            return (address.space == AddressSpace::Global).then_some(address.offset);
+        if let Some(own) = self.own_locations() {
+            return own.static_address(self);
         }
         let die = self.located()?;
         let expression = die.attribute(gimli::DW_AT_location)?.block()?;

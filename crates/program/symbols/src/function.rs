@@ -4,7 +4,6 @@ use std::fmt;
 use std::ops::Range;
 
 use gimli::constants::*;
-use wb_target::Arch;
 
 use crate::dwarf::Die;
 use crate::dwarf::index::Kind;
@@ -125,20 +124,12 @@ impl Function {
     pub fn is_kernel_stub(&self) -> bool {
         self.linkage_name().contains("__device_stub_")
             || self.name().contains("__device_stub_")
-            || crate::nvidia::is_host_stand_in(self)
+            || self.is_host_stand_in()
     }
 
     /// Whether this is where a GPU dispatch starts.
     pub fn is_kernel(&self) -> bool {
-        let symbol = || self.module.symbol_at(self.entry());
-        match self.module.module.arch() {
-            _ if self.is_inlined() => false,
-            Arch::Amdgpu(_) => {
-                symbol().is_some_and(|it| self.module.symbol(&(it.linkage_name + ".kd")).is_some())
-            }
-            Arch::Nvidia(_) => self.module.module.is_cuda_kernel(self.entry()),
-            Arch::X86_64 => false,
-        }
+        !self.is_inlined() && self.module.module.processor().is_kernel(self)
     }
 
     pub fn is_external(&self) -> bool {
@@ -270,11 +261,9 @@ impl Function {
     fn prologue_end_in_lines(&self, die: &Die, entry: u64) -> Option<u64> {
         let range = die.ranges().into_iter().find(|range| range.contains(&entry))?;
         let rows = || die.dwarf.lines(&die.unit).rows_in(&(entry..range.end));
-        if matches!(self.module.module.arch(), Arch::Nvidia(_)) {
-            return Some(crate::nvidia::after_prologue(
-                self,
-                rows().nth(1).map(|second| second.address),
-            ));
+        let second_row = rows().nth(1).map(|second| second.address);
+        if let Some(end) = self.module.module.processor().prologue_end(self, second_row) {
+            return Some(end);
         }
         if let Some(marked) = rows().find(|row| row.prologue_end) {
             return Some(marked.address);
@@ -290,22 +279,13 @@ impl Function {
                 return Some(body.address);
             }
         }
-        rows().nth(1).map(|second| second.address)
+        second_row
     }
 
-    /// The length of `push %rbp; mov %rsp,%rbp` at the entry, if it is there.
     fn frame_setup_length(&self) -> u64 {
-        const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
         let file = &self.module.module;
-        let code = match file.bytes_from(self.module.to_file(self.entry())) {
-            Some(code) if file.arch() == Arch::X86_64 => code,
-            _ => &[],
-        };
-        let skipped = if code.starts_with(END_BRANCH) { END_BRANCH.len() } else { 0 };
-        match code[skipped..] {
-            [0x55, 0x48, 0x89, 0xe5, ..] | [0x55, 0x48, 0x8b, 0xec, ..] => skipped as u64 + 4,
-            _ => 0,
-        }
+        let code = file.bytes_from(self.module.to_file(self.entry())).unwrap_or_default();
+        file.processor().frame_setup_length(code)
     }
 
     /// Where `break FUNCTION` stops.

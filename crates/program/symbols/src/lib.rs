@@ -10,6 +10,7 @@
 mod amdgpu;
 mod barriers;
 mod bytes;
+mod carried_code;
 mod columns;
 mod copies;
 mod dwarf;
@@ -25,6 +26,7 @@ mod module;
 pub mod names;
 mod nvidia;
 mod openmp;
+mod processor;
 mod program;
 pub mod progress;
 mod scope;
@@ -32,6 +34,7 @@ mod source;
 mod types;
 mod unsaved_sources;
 mod variable;
+mod x86;
 
 pub use amdgpu::{PassedArgument, PassedKind};
 pub use bytes::Bytes;

@@ -13,11 +13,12 @@ use wb_target::Arch;
 use crate::bytes::Bytes;
 use crate::dwarf::Dwarf;
 use crate::dwarf::sections::Warnings;
-use crate::elf::bundle::{BundleEntry, parse_bundles};
+use crate::elf::bundle::BundleEntry;
 use crate::elf::symbols::{Symbol, Symbols};
 use crate::elf::{Elf, SMALLEST_MAPPED, Section, Segment, SegmentKind, debug_file, map_file};
 use crate::frame::cfi::CallFrameInfo;
-use crate::{Error, Result, amdgpu, nvidia};
+use crate::processor::{self, Processor};
+use crate::{Error, Result};
 
 /// Opening one reads only the headers. It holds no run-time state, so runs and inferiors can share
 /// it.
@@ -38,8 +39,7 @@ pub struct Module {
     device_modules: OnceLock<Vec<Arc<Module>>>,
     pub(crate) registered: OnceLock<Vec<Symbol>>,
     pub(crate) variable_slots: OnceLock<HashMap<u64, u64>>,
-    pub(crate) device_code: amdgpu::DeviceCode,
-    pub(crate) cuda_code: nvidia::CudaCode,
+    pub(crate) caches: processor::Caches,
     warnings: Warnings,
 }
 
@@ -98,23 +98,13 @@ impl Module {
         let refuse =
             |why: &str| Error::File(format!("\"{name}\": not in executable format: {why}"));
         let mut elf = Elf::parse(data).map_err(refuse)?;
-        let arch = match elf.machine {
-            elf::EM_X86_64 => Arch::X86_64,
-            elf::EM_AMDGPU => amdgpu::arch_from_flags(elf.flags),
-            // The newer ABI keeps the compute capability in the second byte of the flags.
-            nvidia::MACHINE => {
-                nvidia::prepare(&mut elf);
-                Arch::Nvidia(
-                    (if elf.data[7] == 0x41 { elf.flags >> 8 } else { elf.flags }) as u8 as u16,
-                )
-            }
-            other => {
-                return Err(refuse(&format!(
-                    "it is for another kind of processor (ELF machine {})",
-                    other.0
-                )));
-            }
+        let Some(processor) = processor::of_file(&elf) else {
+            let machine = elf.machine.0;
+            return Err(refuse(&format!(
+                "it is for another kind of processor (ELF machine {machine})"
+            )));
         };
+        let arch = processor.prepare(&mut elf);
         Ok(Self {
             name,
             path: None,
@@ -131,8 +121,7 @@ impl Module {
             device_modules: OnceLock::new(),
             registered: OnceLock::new(),
             variable_slots: OnceLock::new(),
-            device_code: amdgpu::DeviceCode::default(),
-            cuda_code: nvidia::CudaCode::default(),
+            caches: processor::Caches::default(),
             warnings: Warnings::default(),
         })
     }
@@ -258,8 +247,12 @@ impl Module {
             .any(|segment| segment.kind == SegmentKind::Load && segment.range().contains(&address))
     }
 
+    pub(crate) fn processor(&self) -> &'static dyn Processor {
+        processor::of(self.arch)
+    }
+
     fn arch_keeps_addresses_in_sections(&self) -> bool {
-        matches!(self.arch, Arch::Nvidia(_)) || self.segments().is_empty()
+        self.processor().places_sections_singly() || self.segments().is_empty()
     }
 
     /// The file's bytes from `address` to the end of its segment.
@@ -392,34 +385,6 @@ impl Module {
     /// The symbol that covers an address.
     pub fn symbol_at(&self, address: u64) -> Option<Symbol> {
         self.symbol_table().at(&self.elf, self.section_at(address)?, address)
-    }
-
-    /// The GPU code that this host file carries, for every architecture that it was built for. For
-    /// a cubin, itself with the functions that are not loaded yet.
-    pub fn bundle_entries(&self) -> Result<Vec<BundleEntry>> {
-        let placed = |target, image: &Bytes| {
-            Some(BundleEntry { target, image: nvidia::with_all_code_placed(image)? })
-        };
-        if matches!(self.arch, Arch::Nvidia(_)) {
-            return Ok(placed("not loaded".into(), self.image()).into_iter().collect());
-        }
-        let cuda = nvidia::parse_fatbins(&self.elf.contents(".nv_fatbin")?)?;
-        let mut entries = parse_bundles(&self.elf.contents(".hip_fatbin")?)?;
-        entries.extend(cuda.into_iter().filter_map(|entry| placed(entry.target, &entry.image)));
-        entries.extend(self.elf.offload_images()?);
-        Ok(entries)
-    }
-
-    /// Whether it has CUDA code that is worth unpacking before the driver loads it. A library's can
-    /// be gigabytes.
-    pub(crate) fn has_cuda_code_for_user(&self) -> bool {
-        match self.arch {
-            Arch::Nvidia(_) => self.section(".debug_line").is_some(),
-            _ => {
-                self.section(".nv_fatbin").is_some()
-                    && (self.interpreter().is_some() || self.has_debug_info())
-            }
-        }
     }
 
     /// The same code as modules, so that it can be looked at before the runtime loads it.

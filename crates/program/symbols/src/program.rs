@@ -125,7 +125,9 @@ impl Program {
     pub fn symbol_at(&self, address: u64) -> Option<Symbol> {
         match self.module_at(address) {
             Some(module) => module.symbol_at(address),
-            None => self.modules.iter().find_map(|loaded| loaded.module.cuda_variable_at(address)),
+            None => self.modules.iter().find_map(|loaded| {
+                loaded.module.processor().outlying_variable(&loaded.module, address)
+            }),
         }
     }
 
@@ -188,7 +190,7 @@ impl Program {
         let hosts = self
             .modules
             .iter()
-            .filter(|it| has_described_code(&it.module) || it.module.has_cuda_code_for_user());
+            .filter(|it| has_described_code(&it.module) || it.module.has_packed_code_for_user());
         let modules = hosts.flat_map(|host| host.module.device_modules());
         Self::new(modules.map(|module| LoadedModule::new(module.clone(), 0)))
     }

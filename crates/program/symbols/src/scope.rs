@@ -101,7 +101,7 @@ pub(crate) fn block_entries(block: &Die) -> Vec<Die> {
     }
     merged.extend(entries);
     // With several instances of one template, `Variable::own_instance` picks among them later.
-    if let Some(holder) = crate::amdgpu::holders_of_statics(block).first() {
+    if let Some(holder) = crate::dwarf::clang::holders_of_statics(block).first() {
         let is_static =
             |child: &Die| child.tag() == DW_TAG_variable && !child.has(DW_AT_abstract_origin);
         merged.extend(holder.children().take_while(is_static));
@@ -441,7 +441,7 @@ impl LexicalScope {
         let module = self.module.as_ref()?;
         let function = self.blocks.last()?;
         if domain == Domain::Ordinary
-            && let Some(variable) = crate::amdgpu::stray_static(module, function, name)
+            && let Some(variable) = module.module.processor().stray_static(module, function, name)
         {
             return Some(Entity::Variable(variable));
         }

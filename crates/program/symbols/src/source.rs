@@ -185,14 +185,14 @@ impl Candidate {
 impl LoadedModule {
     pub fn line_at(&self, address: u64) -> Option<LineInfo> {
         let mut row = self.row_at(address)?;
-        if let Some(call) = crate::nvidia::call_of_early_row(self, &row) {
+        if let Some(call) = self.module.processor().call_of_early_row(self, &row) {
             row.file = call.file;
             row.line = call.line;
         }
         Some(row)
     }
 
-    fn row_at(&self, address: u64) -> Option<LineInfo> {
+    pub(crate) fn row_at(&self, address: u64) -> Option<LineInfo> {
         let Die { dwarf, unit, .. } = &self.unit_at(address)?;
         let (row, range) = dwarf.lines(unit).row_at(self.to_file(address))?;
         let file = dwarf.files(unit).get(row.file.into())?;
@@ -317,16 +317,11 @@ fn breakpoint_locations(mut candidates: Vec<Candidate>) -> Vec<CodeLocation> {
     // In Fortran a line of the body may have rows in the prologue too, which come first.
     candidates.sort_by_cached_key(Candidate::is_in_fortran_prologue);
     for Candidate { module, unit, row, position } in candidates {
-        let mut address = module.to_runtime(row.address);
-        let mut callees = 0;
-        if matches!(module.module.arch(), wb_target::Arch::Nvidia(_)) {
-            let is_early =
-                |row: &LineInfo| crate::nvidia::call_of_early_row(&module, row).is_some();
-            let early =
-                module.row_at(address).filter(|row| row.position() == position && is_early(row));
-            address = early.map_or(address, |row| row.range.end);
-            callees = crate::nvidia::callees_of_row(&module, address, &position);
-        }
+        let (address, callees) = module.module.processor().stop_for_row(
+            &module,
+            module.to_runtime(row.address),
+            &position,
+        );
         let blocks = blocks_at(&module, address);
         let per_function =
             blocks.split_inclusive(|block| crate::function::is_function_tag(block.tag()));

@@ -3,15 +3,14 @@
 use std::ops::Range;
 
 use gimli::constants::*;
-use wb_target::{Address, AddressSpace, Arch, Machine};
+use wb_target::{Address, AddressSpace, Machine};
 
-use crate::amdgpu::{self, SharedClaim};
 use crate::dwarf::Die;
 use crate::function::is_function_tag;
 use crate::location::operation::{Operation, decode};
 use crate::location::{Evaluator, Object, constant_bytes};
-use crate::nvidia;
 use crate::openmp::{CounterSlot, counter_slot};
+use crate::processor::OwnLocations;
 use crate::{
     Absence, Error, Frame, Function, Language, LoadedModule, Location, Program, Result,
     SourcePosition, Storage, SymbolKind, Type, TypeKind,
@@ -157,14 +156,14 @@ impl Variable {
         Ok(Some(read(&die, expressions)))
     }
 
-    pub(crate) fn is_cuda(&self) -> bool {
-        matches!(self.module.module.arch(), Arch::Nvidia(_))
+    pub(crate) fn own_locations(&self) -> Option<&'static dyn OwnLocations> {
+        self.module.module.processor().own_locations()
     }
 
     /// Whether the variable lives in a frame, and so ends with it.
     pub fn needs_frame(&self) -> bool {
-        if self.is_cuda() {
-            return self.located().is_some() && nvidia::storage_of(self, None).needs_frame();
+        if let Some(own) = self.own_locations() {
+            return own.needs_frame(self);
         }
         let uses_frame = |operation: &Operation| {
             use Operation::*;
@@ -317,19 +316,10 @@ impl Variable {
         if let Some(bytes) = self.constant() {
             return Ok(Location::value(&bytes));
         }
-        if self.is_cuda() {
-            let real_pc = |frame: &Frame| frame.real_pc(evaluator.machine);
-            let pc = evaluator
-                .frame
-                .map(real_pc)
-                .transpose()
-                .or_else(|error| if self.needs_frame() { Err(error) } else { Ok(None) })?;
-            return nvidia::storage_of(self, pc).location(evaluator.frame, evaluator.machine);
+        if let Some(own) = self.own_locations() {
+            return own.location(self, &evaluator);
         }
-        let on_amdgpu = matches!(self.module.module.arch(), Arch::Amdgpu(_));
-        let shared = |claim| {
-            amdgpu::shared_variable_location(self, &claim, evaluator.frame, evaluator.machine)
-        };
+        let processor = self.module.module.processor();
         let located = self.with_expressions(|die, expressions| {
             let holds = |range: &Range<u64>| {
                 pc.map_or(range.start == 0 && range.end == u64::MAX, |pc| range.contains(&pc))
@@ -339,19 +329,21 @@ impl Variable {
                 return pc.map(|_| Location::absent(Absence::OptimizedOut)).ok_or(Error::NoFrame);
             };
             let operations = decode(expression, die.unit.header.encoding)?;
-            if on_amdgpu && let Some(claim) = amdgpu::shared_claim(&operations) {
-                return Ok(shared(claim));
+            if let Some(shared) =
+                processor.find_in_shared_memory(self, Some(&operations), &evaluator)
+            {
+                return Ok(shared);
             }
             if is_discarded(die, &operations) {
                 return Ok(Location::absent(Absence::OptimizedOut));
             }
-            let object = on_amdgpu.then(|| self.object());
+            let object = self.module.module.arch().is_gpu().then(|| self.object());
             Evaluator { module: Some(&self.module), entry: Some(die), object, ..evaluator }
                 .location(expression, None)
         })?;
-        located.unwrap_or_else(|| match on_amdgpu && !self.is_parameter() {
-            true => Ok(shared(SharedClaim::NoLocation)),
-            false => Ok(Location::absent(Absence::OptimizedOut)),
+        located.unwrap_or_else(|| {
+            let shared = processor.find_in_shared_memory(self, None, &evaluator);
+            Ok(shared.unwrap_or_else(|| Location::absent(Absence::OptimizedOut)))
         })
     }
 

@@ -4,10 +4,10 @@ mod amdgpu;
 mod nvidia;
 mod x86;
 
-use wb_symbols::{Frame, Location, Type};
-use wb_target::{Arch, Machine, RegisterId, RegisterInfo};
+use wb_symbols::{Frame, Location, Piece, Type};
+use wb_target::{Address, Arch, Machine, RegisterId, RegisterInfo};
 
-use crate::Context;
+use crate::{Context, Result};
 
 /// Only one kind of GPU can run a call.
 pub(crate) use amdgpu::call::call as call_device_function;
@@ -39,6 +39,20 @@ pub(crate) trait Processor {
     /// Where a function that returns a `ty` leaves it, unless that is in memory that the caller
     /// chose.
     fn result_location(&self, ty: &Type, cx: &dyn Context) -> Option<Location>;
+
+    /// False if the debug information does not tell how a `ty` is returned.
+    fn knows_convention(&self, _ty: &Type) -> bool {
+        true
+    }
+
+    /// The memory that the caller chose, if that can be told after the return.
+    fn result_address(&self, _cx: &dyn Context) -> Result<Option<Address>> {
+        Ok(None)
+    }
+
+    fn after_writing_result(&self, _pieces: &[Piece], _cx: &dyn Context) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) fn processor(arch: Arch) -> &'static dyn Processor {

@@ -1,9 +1,9 @@
-use wb_symbols::{Location, Type};
-use wb_target::{RegisterInfo, x86};
+use wb_symbols::{Location, Piece, Type};
+use wb_target::{Address, RegisterInfo, x86};
 
 use super::Processor;
-use crate::Context;
 use crate::call::system_v;
+use crate::{Context, Result};
 
 pub(super) struct X86;
 
@@ -46,6 +46,18 @@ impl Processor for X86 {
             };
             Some((format!("r{word}"), offset, size))
         })
+    }
+
+    fn knows_convention(&self, ty: &Type) -> bool {
+        system_v::unknown_convention(ty).is_none()
+    }
+
+    fn result_address(&self, cx: &dyn Context) -> Result<Option<Address>> {
+        Ok(Some(Address::global(cx.machine().read_register_u64(x86::RAX)?)))
+    }
+
+    fn after_writing_result(&self, pieces: &[Piece], cx: &dyn Context) -> Result<()> {
+        system_v::push_extended_results(pieces, cx)
     }
 
     fn result_location(&self, ty: &Type, _: &dyn Context) -> Option<Location> {

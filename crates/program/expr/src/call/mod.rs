@@ -3,7 +3,7 @@
 pub(crate) mod system_v;
 
 use wb_symbols::{Location, Type, TypeKind};
-use wb_target::{Address, Arch, RegisterId, x86};
+use wb_target::{Address, RegisterId};
 
 use crate::arch::{call_device_function, processor};
 use crate::builtin::{Classify, undescribed_function};
@@ -26,8 +26,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub const RESULT_REGISTERS: [RegisterId; 6] =
-        [x86::RAX, x86::RDX, x86::xmm(0), x86::xmm(1), x86::st(0), x86::st(1)];
+    pub const RESULT_REGISTERS: [RegisterId; 6] = system_v::RESULT_REGISTERS;
 }
 
 /// The address of a value. A string or array that has none is copied to the program's heap.
@@ -164,16 +163,13 @@ pub(crate) fn call_with_chain(
 /// known.
 pub fn return_value(ty: &Type, cx: &dyn Context) -> Result<Option<Value>> {
     ty.complete_from(cx.program());
-    if cx.machine().arch() == Arch::X86_64 && system_v::unknown_convention(ty).is_some() {
+    let processor = processor(cx.machine().arch());
+    if !processor.knows_convention(ty) {
         return Ok(None);
     }
-    match processor(cx.machine().arch()).result_location(ty, cx) {
+    match processor.result_location(ty, cx) {
         Some(location) => Value::located(ty.clone(), location).detached(cx).map(Some),
-        None if cx.machine().arch() == Arch::X86_64 => Ok(Some(Value::at(
-            ty.clone(),
-            Address::global(cx.machine().read_register_u64(x86::RAX)?),
-        ))),
-        None => Ok(None),
+        None => Ok(processor.result_address(cx)?.map(|address| Value::at(ty.clone(), address))),
     }
 }
 
@@ -198,9 +194,7 @@ pub fn set_return_value(ty: &Type, value: &Value, cx: &dyn Context) -> Result<bo
         }
         done += piece.bits;
     }
-    if cx.machine().arch() == Arch::X86_64 {
-        system_v::push_extended_results(&location.pieces(done), cx)?;
-    }
+    processor(cx.machine().arch()).after_writing_result(&location.pieces(done), cx)?;
     Ok(true)
 }
 

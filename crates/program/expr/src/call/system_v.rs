@@ -8,6 +8,8 @@ use crate::builtin::Classify;
 use crate::evaluate::members;
 use crate::{Context, Result, Value};
 
+pub(super) const RESULT_REGISTERS: [RegisterId; 6] =
+    [x86::RAX, x86::RDX, x86::xmm(0), x86::xmm(1), x86::st(0), x86::st(1)];
 const INTEGER_ARGUMENTS: [RegisterId; 6] =
     [x86::RDI, x86::RSI, x86::RDX, x86::RCX, x86::R8, x86::R9];
 const VECTOR_ARGUMENTS: u32 = 8;
@@ -29,7 +31,7 @@ enum Class {
 }
 
 /// Why it cannot be told where a value of this type is passed, if so.
-pub(super) fn unknown_convention(ty: &Type) -> Option<&'static str> {
+pub(crate) fn unknown_convention(ty: &Type) -> Option<&'static str> {
     let is_whole_vector = |(part, _, _): &(Type, u64, u64)| {
         matches!(part.bare_kind(), TypeKind::Array { vector: true, .. }) && part.size() == ty.size()
     };
@@ -84,7 +86,7 @@ fn extended_result(register: u32) -> [Piece; 2] {
 }
 
 /// The x87's registers are a stack, which must hold the results among `pieces` and nothing else.
-pub(super) fn push_extended_results(pieces: &[Piece], cx: &dyn Context) -> Result<()> {
+pub(crate) fn push_extended_results(pieces: &[Piece], cx: &dyn Context) -> Result<()> {
     const TOP: u32 = 11;
     let count = pieces.iter().filter(|piece| piece.bits == 80).count() as u32;
     if count > 0 {

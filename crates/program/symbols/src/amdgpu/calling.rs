@@ -100,12 +100,12 @@ fn read_kernels(module: &Module) -> HashMap<String, KernelArguments> {
 impl Function {
     /// The major version of the clang that compiled it.
     pub fn llvm_version(&self) -> Option<u32> {
-        super::shared::llvm_version(self.die()?)
+        crate::dwarf::clang::llvm_version(self.die()?)
     }
 
     fn kernel_arguments(&self) -> Option<&KernelArguments> {
         let module = &self.module().module;
-        module.device_code.kernels.get_or_init(|| read_kernels(module)).get(&self.linkage_name())
+        module.caches.amdgpu.kernels.get_or_init(|| read_kernels(module)).get(&self.linkage_name())
     }
 
     /// Where in a kernel's arguments each declared one is.

@@ -46,7 +46,7 @@ pub fn bytes_of<'m>(module: &'m Module, function: &Symbol) -> Option<&'m [u8]> {
 
 /// The addresses at which a function waits for the rest of its work-group.
 pub fn barriers_in(module: &Module, function: &Symbol) -> Arc<[u64]> {
-    crate::dwarf::cached(&module.device_code.barriers, function.address, || {
+    crate::dwarf::cached(&module.caches.amdgpu.barriers, function.address, || {
         let Some((arch, bytes)) = arch_of(module).zip(bytes_of(module, function)) else {
             return Arc::default();
         };

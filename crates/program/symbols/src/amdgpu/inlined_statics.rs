@@ -4,8 +4,9 @@
 use gimli::constants::*;
 use wb_target::Machine;
 
-use super::shared::{NO_STORAGE, holders_of_statics};
+use super::shared::NO_STORAGE;
 use crate::dwarf::Die;
+use crate::dwarf::clang::holders_of_statics;
 use crate::{Absence, Frame, LoadedModule, Storage, Variable};
 
 /// How the symbols of a function's static variables start.

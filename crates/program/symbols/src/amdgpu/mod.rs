@@ -6,16 +6,19 @@ mod extern_shared;
 mod inlined_statics;
 mod lds_layout;
 mod lds_uses;
+mod processor;
 mod prologue;
 mod shared;
 mod stray_lines;
 mod stray_statics;
 mod unwind;
 
+use crate::dwarf::clang::llvm_version;
 pub use calling::{PassedArgument, PassedKind};
 pub(crate) use code::{DeviceCode, barriers_in};
 use gimli::constants::*;
-pub(crate) use shared::{SharedClaim, holders_of_statics, llvm_version, shared_variable_location};
+pub(crate) use processor::Amdgpu;
+pub(crate) use shared::{SharedClaim, shared_variable_location};
 pub(crate) use stray_lines::mend_stray_lines;
 pub(crate) use stray_statics::stray_static;
 pub(crate) use unwind::unwind_without_cfi;
@@ -66,7 +69,7 @@ pub(crate) fn pointer_space(die: &Die) -> AddressSpace {
     let has_old_numbers = || {
         let is_amds = die.root().string(DW_AT_producer).is_some_and(|it| it.starts_with("AMD "));
         die.constant(DW_AT_byte_size) == Some(4)
-            || !is_amds && shared::llvm_version(die).is_some_and(|version| version < 22)
+            || !is_amds && llvm_version(die).is_some_and(|version| version < 22)
     };
     let by_class = || match die.constant(DW_AT_address_class) {
         Some(1) if has_old_numbers() => AddressSpace::PrivateLane,
@@ -97,7 +100,7 @@ pub(crate) fn stack_counts_lane_bytes(arch: Arch) -> bool {
 }
 
 /// The private address that a stack or frame pointer stands for.
-pub(crate) fn frame_address(arch: Arch, wave_size: u32, register: u64) -> Address {
+fn frame_address(arch: Arch, wave_size: u32, register: u64) -> Address {
     let unit = if stack_counts_lane_bytes(arch) { 1 } else { wave_size.max(1) };
     Address::new(AddressSpace::PrivateLane, register / u64::from(unit))
 }

@@ -1,6 +1,7 @@
 //! Where a `__shared__` variable really is. This gathers the facts; [`super::lds_layout`] draws the
 //! conclusion.
 
+use crate::dwarf::clang::{holders_of_statics, llvm_version};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -84,7 +85,8 @@ pub(crate) fn shared_variable_location(
             .lay_out(&kernel),
         )
     };
-    let layout = cached(&module.module.device_code.layouts, module.to_file(kernel.address), survey);
+    let layout =
+        cached(&module.module.caches.amdgpu.layouts, module.to_file(kernel.address), survey);
     let at = |offset: u64| Location::memory(Address::new(AddressSpace::Local, offset));
     match (claim, layout.findings.get(&die.key()).copied().unwrap_or(Finding::Dropped)) {
         (SharedClaim::Offsets(offsets), _)
@@ -160,43 +162,6 @@ fn enclosing_function(die: &Die) -> Option<Die> {
     std::iter::successors(die.parent(), Die::parent).find(|parent| is_function_tag(parent.tag()))
 }
 
-/// Clang does not put an inlined function's static variables under its abstract entry, but under
-/// its copy out of line or, if there is none, under an entry with no name, which only its place in
-/// the source ties to the function.
-pub(crate) fn holders_of_statics(inlined: &Die) -> Vec<Die> {
-    let is_inlined = inlined.tag() == DW_TAG_inlined_subroutine && inlined.unit.is_from_clang();
-    if !is_inlined {
-        return Vec::new();
-    }
-    let Some(origin) = inlined.reference(DW_AT_abstract_origin) else {
-        return Vec::new();
-    };
-    let root = origin.root();
-    let functions = || root.children_tagged(|tag| tag == DW_TAG_subprogram);
-    let holders = functions().filter(|entry| {
-        entry.children().next().is_some_and(|first| first.tag() == DW_TAG_variable)
-    });
-    let is_ours = |holder: &Die| {
-        if holder.name().is_some() {
-            return holder.reference(DW_AT_abstract_origin).as_ref() == Some(&origin);
-        }
-        let (Some(variable), Some(function)) =
-            (holder.children().next().and_then(|first| first.declared_at()), origin.declared_at())
-        else {
-            return false;
-        };
-        let lies_between = |other: Die| {
-            other.declared_at().is_some_and(|at| {
-                at.file == function.file && (function.line + 1..=variable.line).contains(&at.line)
-            })
-        };
-        variable.file == function.file
-            && function.line <= variable.line
-            && !functions().any(lies_between)
-    };
-    holders.filter(is_ours).collect()
-}
-
 /// A static variable looks like a local one, except that LLVM writes it before its function's
 /// parameters.
 fn may_be_unlocated_shared(die: &Die, sources: &mut Sources) -> bool {
@@ -256,7 +221,7 @@ impl Survey<'_> {
             let instructions = code::instructions(arch, self.wave_size, symbol.address, bytes);
             Arc::new(lds_uses::find(&instructions, is_kernel(file, &symbol)))
         };
-        Some(cached(&file.device_code.uses, symbol.address, find))
+        Some(cached(&file.caches.amdgpu.uses, symbol.address, find))
     }
 
     /// The functions whose code tells something, by their addresses in the file.
@@ -514,11 +479,6 @@ impl Survey<'_> {
                 || evidence.iter().any(|evidence| evidence.site != Site::Kernel),
         }
     }
-}
-
-pub(crate) fn llvm_version(die: &Die) -> Option<u32> {
-    let producer = die.root().string(DW_AT_producer)?;
-    producer.split_once("clang version ")?.1.split('.').next()?.parse().ok()
 }
 
 fn writes_no_locations(die: &Die) -> bool {

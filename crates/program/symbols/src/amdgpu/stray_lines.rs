@@ -27,9 +27,6 @@ fn only_moves(arch: Arch, mut code: &[u8]) -> bool {
 /// Gives such rows to the earlier line that follows them, if their own has a statement further on
 /// in the function.
 pub(crate) fn mend_stray_lines(elf: &Elf, rows: &mut [Row]) {
-    if elf.machine != object::elf::EM_AMDGPU {
-        return;
-    }
     let Some(arch) = Arch::from_elf_flags(elf.flags) else {
         return;
     };

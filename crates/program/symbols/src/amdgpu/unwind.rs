@@ -31,7 +31,7 @@ impl Plan {
     ) -> Option<Arc<Self>> {
         let file = &module.module;
         let pc = module.to_file(pc);
-        let caches = &file.device_code;
+        let caches = &file.caches.amdgpu;
         cached(&caches.plans, (pc, after_call), || {
             let symbol = file.symbol_at(pc.wrapping_sub(after_call.into()))?;
             let arch = code::arch_of(file)?;

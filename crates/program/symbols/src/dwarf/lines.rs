@@ -161,7 +161,9 @@ impl LineTable {
         sequences.dedup_by_key(|sequence| sequence[0].address);
         lineless.sort_by_key(|range| (range.start, range.end));
         let mut rows = sequences.concat();
-        crate::amdgpu::mend_stray_lines(&unit.linked.elf, &mut rows);
+        if let Some(processor) = crate::processor::of_file(&unit.linked.elf) {
+            processor.mend_lines(&unit.linked.elf, &mut rows);
+        }
         Ok(Self { rows, lineless })
     }
 

@@ -1,6 +1,7 @@
 //! A module's DWARF. Nothing is read until it is asked for, and what covers all units is read in
 //! parallel.
 
+pub(crate) mod clang;
 mod die;
 pub(crate) mod form;
 pub(crate) mod index;
@@ -230,8 +231,9 @@ impl Dwarf {
         ranges.iter().for_each(|&(_, index)| listed[index as usize] = true);
         let unlisted: Vec<u32> =
             (0..listed.len() as u32).filter(|&index| !listed[index as usize]).collect();
-        // nvcc says only of each function where its code is.
-        let by_function = self.sections.elf.machine == crate::nvidia::MACHINE;
+
+        let by_function = crate::processor::of_file(&self.sections.elf)
+            .is_some_and(|it| it.places_sections_singly());
         for unit in unlisted.into_iter().filter_map(|index| self.parse_unit(index, !by_function)) {
             let functions = if by_function && unit.ranges.is_empty() {
                 &self.tree(&unit).functions[..]

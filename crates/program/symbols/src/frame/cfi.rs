@@ -147,7 +147,7 @@ impl Table {
 
     fn of_debug_file(elf: &Elf) -> Self {
         let mut table = Self::new(elf.contents(".debug_frame").unwrap_or_default(), 0, false);
-        if elf.machine == crate::nvidia::MACHINE {
+        if crate::processor::of_file(elf).is_some_and(|it| it.places_sections_singly()) {
             table.commons = table
                 .offsets()
                 .filter(|&offset| matches!(table.record(offset), Ok((_, None))))

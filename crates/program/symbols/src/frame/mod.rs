@@ -5,11 +5,14 @@ pub(crate) mod cfi;
 mod tail_calls;
 mod unwind;
 
+use crate::processor;
 use std::rc::Rc;
 
 use gimli::constants::*;
-pub(crate) use unwind::{Registers, Site, Unwound, register_id};
-use wb_target::{Address, Arch, Machine, RegisterId, x86};
+pub(crate) use unwind::{
+    Registers, Site, Unwound, apply_row, canonical_frame_address, register_id,
+};
+use wb_target::{Address, Arch, Machine, RegisterId};
 
 use crate::dwarf::Die;
 use crate::function::{blocks_at, is_function_tag};
@@ -147,7 +150,11 @@ impl Physical {
         let number = |value: u64| Location::value(&value.to_le_bytes());
         let with_stack = |pointer: u64, pc: u64| Unwound {
             return_address: Some(number(pc)),
-            saved: vec![(x86::RSP, number(pointer))],
+            saved: Vec::from_iter(
+                processor::of(machine.arch())
+                    .caller_stack_pointer(Address::global(pointer), machine)
+                    .map(|(id, value)| (id, number(value))),
+            ),
             ..Unwound::outermost(callee.cfa)
         };
         let registers = caller
@@ -285,11 +292,6 @@ impl Frame {
         self.pc().wrapping_sub(self.physical.after_call.into())
     }
 
-    /// In CUDA code, the address that says where the variables are.
-    pub(crate) fn real_pc(&self, machine: &dyn Machine) -> Result<u64> {
-        crate::nvidia::real_pc(self.pc(), self.physical.after_call, self.outer_function(), machine)
-    }
-
     pub fn module(&self) -> Option<&LoadedModule> {
         self.physical.module.as_ref()
     }
@@ -343,7 +345,7 @@ impl Frame {
             code: entry(self.function()),
             outer_code: entry(self.outer_function()),
             inline_depth: self.physical.functions.len().saturating_sub(self.depth + 1) as u32,
-            grows_upwards: matches!(self.arch(), Arch::Amdgpu(_)),
+            grows_upwards: processor::of(self.arch()).stack_grows_upwards(),
             outermost: on_gpu
                 && self
                     .physical
@@ -449,11 +451,8 @@ impl Frame {
     /// Clang says that a variable is in a scratch register until after a call has overwritten it.
     /// GCC says so only when it knows that the callee leaves the register alone.
     pub(crate) fn may_have_clobbered(&self, register: RegisterId, variable: &Die) -> bool {
-        let preserved =
-            matches!(register, x86::RBX | x86::RBP | x86::RSP | x86::RIP | RegisterId(12..=15));
         self.physical.after_call
-            && self.arch() == Arch::X86_64
-            && !preserved
+            && processor::of(self.arch()).is_scratch_register(register)
             && variable.unit.is_from_clang()
     }
 
@@ -464,23 +463,18 @@ impl Frame {
         register: RegisterId,
         machine: &dyn Machine,
     ) -> Option<Location> {
-        let (pointer, size) =
-            if self.arch().is_gpu() { (wb_target::amdgpu::sgpr(33), 4) } else { (x86::RBP, 8) };
+        let processor = processor::of(self.arch());
+        let (pointer, size) = processor.frame_pointer()?;
         (register == pointer && !self.physical.after_call).then_some(())?;
         let (function, base) = self.base_expression().ok()??;
         let base = crate::location::operation::decode(base, function.unit.header.encoding).ok()?;
         let [(_, Operation::Register(number))] = base[..] else { return None };
         let cfa = self.cfa()?.offset;
         let current = self.register(pointer).read_number(machine, size).ok()?;
-        let (own, is_callers) = match self.arch() {
-            Arch::Amdgpu(_) if crate::amdgpu::stack_counts_lane_bytes(self.arch()) => {
-                let own = cfa / u64::from(machine.wave_size().max(1));
-                (own, current < own)
-            }
-            Arch::Amdgpu(_) => (cfa, current < cfa),
-            _ => (cfa.wrapping_sub(16), current != cfa.wrapping_sub(16)),
-        };
-        (is_callers && register_id(self.arch(), number) == pointer).then_some(())?;
+        let own = processor.frame_pointer_in_body(cfa, current, machine)?;
+        if processor.register_id(number) != pointer {
+            return None;
+        }
         let nodes = function
             .tree()
             .descendants(function.offset)

@@ -2,7 +2,7 @@
 //! determine them.
 
 use gimli::constants::*;
-use wb_target::{Arch, Machine};
+use wb_target::Machine;
 
 use super::{Frame, call_sites, called_function, is_tail_call};
 use crate::dwarf::Die;
@@ -15,7 +15,7 @@ const MAX_SITES: usize = 256;
 /// first to last.
 pub(super) fn between(caller: &Frame, callee: &Function, machine: &dyn Machine) -> Vec<u64> {
     let called = || {
-        if caller.arch() != Arch::X86_64 {
+        if caller.arch().is_gpu() {
             return None;
         }
         let site = caller.site_in_progress()?;

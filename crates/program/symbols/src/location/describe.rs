@@ -1,11 +1,8 @@
 //! Where a variable is kept, in words.
 
-use wb_target::Arch;
-
 use super::operation::{Operation, decode};
 use crate::dwarf::Die;
-use crate::frame::register_id;
-use crate::{Program, Storage, Variable, amdgpu};
+use crate::{Program, Storage, Variable};
 
 impl Variable {
     /// What follows "is" in `info address`.
@@ -44,34 +41,29 @@ impl Variable {
     }
 
     fn register_name(&self, number: u32) -> String {
-        let arch = self.module().module.arch();
-        let registers = if arch == Arch::X86_64 {
-            wb_target::x86::registers()
-        } else {
-            wb_target::amdgpu::registers(64, 106, 256, 256)
-        };
-        let found = registers.into_iter().find(|register| register.id == register_id(arch, number));
+        let processor = self.module().module.processor();
+        let found = processor
+            .registers()
+            .into_iter()
+            .find(|register| register.id == processor.register_id(number));
         found.map_or_else(|| format!("register {number}"), |register| format!("${}", register.name))
     }
 
     fn describe_expression(&self, die: &Die, expression: &[u8]) -> String {
         use Operation::{Nop, Piece, PieceEnd};
-        if let Some(words) =
-            self.is_cuda().then(|| crate::nvidia::describe(die, expression)).flatten()
-        {
+        if let Some(words) = self.own_locations().and_then(|own| own.describe(die, expression)) {
             return words;
         }
         let mut decoded = match decode(expression, die.unit.header.encoding) {
             Ok(decoded) => decoded,
             Err(error) => return format!("at a location that cannot be read ({error})"),
         };
-        if self.module().module.arch().is_gpu() {
-            if amdgpu::shared_claim(&decoded).is_some() {
-                return "a variable in the work-group's shared memory".to_owned();
-            }
-            if amdgpu::rewrite_upstream(&mut decoded, Some(self.object())).is_err() {
-                return "a variable in registers, of which only one is described".to_owned();
-            }
+        let processor = self.module().module.processor();
+        if processor.claims_shared_memory(&decoded) {
+            return "a variable in the work-group's shared memory".to_owned();
+        }
+        if processor.rewrite(&mut decoded, Some(self.object())).is_err() {
+            return "a variable in registers, of which only one is described".to_owned();
         }
         let operations = decoded.into_iter().map(|(_, operation)| operation);
         let operations: Vec<_> = operations.filter(|it| !matches!(it, Nop | PieceEnd)).collect();

@@ -1,5 +1,6 @@
 //! The interpreter of DWARF expressions. Its stack holds locations as well as numbers.
 
+use crate::processor::{self, Processor};
 use gimli::constants::*;
 use wb_target::{Address, AddressSpace, Arch, Machine, RegisterId};
 
@@ -9,7 +10,7 @@ use super::{ImplicitPointer, Location, Piece, Storage};
 use crate::dwarf::Die;
 use crate::dwarf::form::{Attribute, Encoding};
 use crate::frame::Registers;
-use crate::{Absence, Error, Frame, LoadedModule, Result, Variable, amdgpu};
+use crate::{Absence, Error, Frame, LoadedModule, Result, Variable};
 
 const MAX_STEPS: usize = 100_000;
 /// How far expressions may go through other expressions: frame bases, calls, callers' values.
@@ -101,17 +102,14 @@ impl<'a> Evaluator<'a> {
         self.module.map_or_else(|| self.machine.arch(), |loaded| loaded.module.arch())
     }
 
+    fn processor(&self) -> &'static dyn Processor {
+        processor::of(self.arch())
+    }
+
     fn run(&self, expression: &[u8], initial: Option<Location>) -> Result<Run<'a>> {
         let mut operations = decode(expression, self.encoding())?;
-        let implicit = matches!(self.arch(), Arch::Amdgpu(_))
-            && self.entry.is_some()
-            && !operations.iter().any(|(_, operation)| operation.is_heterogeneous());
-        if implicit {
-            amdgpu::rewrite_upstream(&mut operations, self.object)?;
-        }
-        if matches!(self.arch(), Arch::Amdgpu(_)) && self.entry.is_some() {
-            amdgpu::rewrite_lane_mask(&mut operations, self.object);
-        }
+        let implicit =
+            self.entry.is_some() && self.processor().rewrite(&mut operations, self.object)?;
         let mut run = Run {
             context: *self,
             stack: initial.into_iter().map(Item::Location).collect(),
@@ -267,7 +265,7 @@ impl Run<'_> {
     }
 
     fn pop_space(&mut self) -> Result<AddressSpace> {
-        amdgpu::address_space(self.pop_u64()?)
+        self.context.processor().address_space(self.pop_u64()?)
     }
 
     fn word_size(&self) -> u8 {
@@ -301,7 +299,7 @@ impl Run<'_> {
             }
             _ => location,
         };
-        let in_lane = self.implicit && amdgpu::is_vector_register(id);
+        let in_lane = self.implicit && self.context.processor().is_vector_register(id);
         Ok(if in_lane {
             location.plus_bytes(4 * u64::from(self.context.machine.lane()))
         } else {
@@ -311,34 +309,35 @@ impl Run<'_> {
 
     fn register_offset(&self, number: u32, offset: i64) -> Result<Number> {
         let value = self.load(&self.register(number)?, self.word_size(), GENERIC)?.bits as u64;
-        Ok(match self.context.register_id(number) {
-            id if self.implicit && amdgpu::is_frame_register(id) => {
-                let frame = amdgpu::frame_address(
-                    self.context.arch(),
-                    self.context.machine.wave_size(),
-                    value,
-                );
-                address_number(frame.plus(offset as u64))
-            }
-            _ if self.implicit => {
-                Number::generic(value.wrapping_add_signed(offset)).with(Provenance::NarrowRegister)
-            }
-            _ => Number::generic(value.wrapping_add_signed(offset)),
-        })
+        let context = &self.context;
+        Ok(
+            match context.processor().counts_lane_bytes(context.arch(), context.register_id(number))
+            {
+                Some(counts_lane_bytes) if self.implicit => {
+                    let unit =
+                        if counts_lane_bytes { 1 } else { context.machine.wave_size().max(1) };
+                    let frame = Address::new(AddressSpace::PrivateLane, value / u64::from(unit));
+                    address_number(frame.plus(offset as u64))
+                }
+                _ if self.implicit => Number::generic(value.wrapping_add_signed(offset))
+                    .with(Provenance::NarrowRegister),
+                _ => Number::generic(value.wrapping_add_signed(offset)),
+            },
+        )
     }
 
     fn lane_bit(&self, low: u32, high: Option<u32>) -> Result<Location> {
         let machine = self.context.machine;
-        let is_vcc = self.context.register_id(low) == wb_target::amdgpu::VCC;
+        let is_mask = self.context.processor().is_condition_mask(self.context.register_id(low));
         let word =
             |number, size| self.load(&self.register(number)?, size, GENERIC).map(|word| word.bits);
-        let mask = word(low, if is_vcc { (machine.wave_size() / 8) as u8 } else { 4 })?
+        let mask = word(low, if is_mask { (machine.wave_size() / 8) as u8 } else { 4 })?
             | high.map_or(Ok(0), |high| word(high, 4))? << 32;
         let first = mask as u8 & 1;
         let own = (mask >> (machine.lane() % 64)) as u8 & 1;
         // One register holds a plain number, unless that is all that a mask takes. Then it may be
         // either.
-        Ok(match (high.is_some() || is_vcc, machine.wave_size()) {
+        Ok(match (high.is_some() || is_mask, machine.wave_size()) {
             (true, _) => Location::value(&[own]),
             (false, 32) if first != own => Location::absent(Absence::because(
                 "its register may hold a number or a mask of lanes",
@@ -607,7 +606,7 @@ impl Run<'_> {
             }
             Operation::Load { size, ty } => {
                 let location = self.pop_location()?;
-                let size = amdgpu::readable_size(&location, size, context.machine);
+                let size = context.processor().readable_size(&location, size, context.machine);
                 let loaded = self.load(&location, size, context.number_type(ty)?)?;
                 if self.implicit && size == 8 {
                     loaded.with(Provenance::Address(AddressSpace::Generic))

@@ -2,13 +2,13 @@
 //! ends evaluate themselves. It covers the common shapes; the interpreter covers the rest.
 
 use gimli::constants::*;
-use wb_target::{AddressSpace, Arch, BinaryOp, Condition, RegisterId, UnaryOp, x86};
+use wb_target::{AddressSpace, Arch, BinaryOp, Condition, RegisterId, UnaryOp};
 
 use super::operation::{Operation, decode};
 use crate::dwarf::Die;
-use crate::frame::cfi::{CfaRule, Row};
+use crate::frame::cfi::CfaRule;
 use crate::frame::register_id;
-use crate::{LoadedModule, Program, Storage, Variable, amdgpu};
+use crate::{LoadedModule, Program, Storage, Variable};
 
 #[derive(Clone, Debug)]
 pub enum Formula {
@@ -57,7 +57,7 @@ impl Variable {
         program.modules().contains(self.module()).then_some(())?;
         // Which copy is meant, and where a pointer leads, are found out at each stop.
         let is_foreign_copy = self.is_copied_per_gpu() && !self.module().contains(pc);
-        if is_foreign_copy && !self.is_cuda()
+        if is_foreign_copy && self.own_locations().is_none()
             || self.managed_pointer().is_some()
             || self.undescribed_twin(program).is_some()
             || self.is_stale_counter()
@@ -69,24 +69,17 @@ impl Variable {
         if let Some(bytes) = self.constant() {
             return Some(Formula::Bits(Condition::Constant(wb_target::little_endian(&bytes)), 64));
         }
-        if self.is_cuda() {
-            return crate::nvidia::storage_of(self, Some(pc)).formula(self, pc);
+        if let Some(own) = self.own_locations() {
+            return own.formula(self, pc);
         }
         let translated = self.with_expressions(|entry, expressions| {
             let (_, expression) = expressions.into_iter().find(|(range, _)| range.contains(&pc))?;
             let mut operations = decode(expression, entry.unit.header.encoding).ok()?;
-            let arch = self.module().module.arch();
-            if arch.is_gpu() && amdgpu::shared_claim(&operations).is_some() {
+            let processor = self.module().module.processor();
+            if processor.claims_shared_memory(&operations) {
                 return None;
             }
-            let implicit = arch.is_gpu()
-                && !operations.iter().any(|(_, operation)| operation.is_heterogeneous());
-            if implicit {
-                amdgpu::rewrite_upstream(&mut operations, Some(self.object())).ok()?;
-            }
-            if arch.is_gpu() {
-                amdgpu::rewrite_lane_mask(&mut operations, Some(self.object()));
-            }
+            let implicit = processor.rewrite(&mut operations, Some(self.object())).ok()?;
             let translator =
                 Translator { module: self.module(), entry, pc, implicit, object: None };
             let mut operations: Vec<Operation> =
@@ -165,25 +158,18 @@ impl Translator<'_> {
         })
     }
 
+    fn processor(&self) -> &'static dyn crate::processor::Processor {
+        self.module.module.processor()
+    }
+
     /// Whether this is the frame pointer, in a prologue or epilogue.
     fn holds_callers_frame(&self, id: RegisterId) -> bool {
-        let file = &self.module.module;
-        let pc = self.module.to_file(self.pc);
-        if self.arch() == Arch::X86_64 {
-            let by_stack = |row: &Row| matches!(row.cfa, CfaRule::Register { register: 7, .. });
-            let is_base = self.frame_register() == Some(x86::RBP);
-            return id == x86::RBP
-                && is_base
-                && file.call_frames().row_at(pc).ok().flatten().is_none_or(|row| by_stack(&row));
-        }
-        let in_prologue = || {
-            self.module
-                .functions_at(self.pc)
-                .pop()
-                .is_some_and(|function| self.pc < function.after_prologue())
-        };
-        id == wb_target::amdgpu::sgpr(33)
-            && (in_prologue() || amdgpu::returns_with_frame_pointer_as_is(file, pc))
+        self.processor().frame_pointer().is_some_and(|(pointer, _)| pointer == id)
+            && self.processor().has_callers_frame_pointer(
+                self.module,
+                self.pc,
+                self.frame_register() == Some(id),
+            )
     }
 
     fn frame_register(&self) -> Option<RegisterId> {
@@ -197,30 +183,29 @@ impl Translator<'_> {
     }
 
     fn contents(&self, id: RegisterId, in_lane: bool) -> Option<Condition> {
-        match self.arch() {
-            _ if self.holds_callers_frame(id) => None,
-            Arch::X86_64 => (id.0 <= 32).then_some(Condition::Register(id)),
-            _ if amdgpu::is_vector_register(id) => {
-                (in_lane || self.implicit).then_some(Condition::LaneRegister(id))
-            }
-            _ => Some(Condition::Register(id)),
+        if self.holds_callers_frame(id) {
+            None
+        } else if self.processor().is_vector_register(id) {
+            (in_lane || self.implicit).then_some(Condition::LaneRegister(id))
+        } else {
+            self.processor().register_in_condition(id)
         }
     }
 
     fn register_offset(&self, number: u32, offset: i64) -> Option<Item> {
         let id = register_id(self.arch(), number);
         let base = self.contents(id, false)?;
-        Some(match self.arch() {
-            Arch::X86_64 => Item::Number(plus(base, offset as u64), AddressSpace::Global),
-            _ if !self.implicit || !amdgpu::is_frame_register(id) => return None,
-            arch if amdgpu::stack_counts_lane_bytes(arch) => {
-                Item::Number(plus(base, offset as u64), AddressSpace::PrivateLane)
+        if !self.arch().is_gpu() {
+            return Some(Item::Number(plus(base, offset as u64), AddressSpace::Global));
+        }
+        let frame = match self.processor().counts_lane_bytes(self.arch(), id) {
+            Some(true) if self.implicit => base,
+            Some(false) if self.implicit => {
+                binary(BinaryOp::UnsignedDivide, base, Condition::WaveSize)
             }
-            _ => Item::Number(
-                plus(binary(BinaryOp::UnsignedDivide, base, Condition::WaveSize), offset as u64),
-                AddressSpace::PrivateLane,
-            ),
-        })
+            _ => return None,
+        };
+        Some(Item::Number(plus(frame, offset as u64), AddressSpace::PrivateLane))
     }
 
     fn frame_offset(&self, offset: i64) -> Option<Item> {
@@ -229,7 +214,7 @@ impl Translator<'_> {
         let (register, base) = match decode(expression, function.unit.header.encoding).ok()?[..] {
             [(_, Operation::Register(register))] => (register, 0),
             [(_, Operation::RegisterOffset(register, base))] => (register, base),
-            [(_, Operation::CallFrameAddress)] if self.arch() == Arch::X86_64 => {
+            [(_, Operation::CallFrameAddress)] if !self.arch().is_gpu() => {
                 let row = self
                     .module
                     .module
@@ -300,7 +285,7 @@ impl Translator<'_> {
                 (Register(id), _) => Item::Register(register_id(self.arch(), id), false),
                 (Constant(space), [FormSpaceAddress, rest @ ..]) => {
                     operations = rest;
-                    Item::Number(pop_number()?.0, amdgpu::address_space(space).ok()?)
+                    Item::Number(pop_number()?.0, self.processor().address_space(space).ok()?)
                 }
                 (Constant(value), _) => number(value),
                 (ObjectAddress, _) => {

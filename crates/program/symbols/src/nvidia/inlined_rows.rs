@@ -1,7 +1,5 @@
 //! Where an inlined call starts, nvcc's rows of lines and its ranges of functions disagree.
 
-use wb_target::Arch;
-
 use crate::{Function, LineInfo, LoadedModule, SourcePosition};
 
 /// nvcc gives the line of an inlined call a row of no length, at an address of the callee. For such
@@ -17,8 +15,7 @@ pub(crate) fn callees_of_row(module: &LoadedModule, address: u64, row: &SourcePo
 /// If an inlined function begins with an inlined call of its own, its first row comes before its
 /// range. For such a row, this is the line that calls it.
 pub(crate) fn call_of_early_row(module: &LoadedModule, row: &LineInfo) -> Option<SourcePosition> {
-    let mut entered = matches!(module.module.arch(), Arch::Nvidia(_))
-        .then(|| module.functions_at(row.range.end))?;
+    let mut entered = module.functions_at(row.range.end);
     let caller = module.functions_at(row.range.start).into_iter().next()?;
     entered.truncate(entered.iter().position(|function| *function == caller)?);
     let (outermost, inner) = entered.split_last()?;

@@ -5,6 +5,7 @@ mod fatbin;
 mod image;
 mod inlined_rows;
 mod line_units;
+mod processor;
 mod ptx;
 mod register_map;
 mod rows;
@@ -20,6 +21,7 @@ use gimli::constants::*;
 pub use image::cubin_kernel_entries;
 pub(crate) use image::{prepare, unmanaged_variables, with_all_code_placed};
 pub(crate) use inlined_rows::{call_of_early_row, callees_of_row};
+pub(crate) use processor::Nvidia;
 use register_map::RegisterMap;
 pub use rows::{cubin_line_starts, cubin_ptx_statement};
 pub(crate) use storage::{NvccStorage, describe, storage_of};
@@ -45,13 +47,17 @@ pub(crate) struct CudaCode {
 
 impl Module {
     pub(crate) fn is_cuda_kernel(&self, entry: u64) -> bool {
-        self.cuda_code.kernels.get_or_init(|| cubin_kernel_entries(&self.elf.data)).contains(&entry)
+        self.caches
+            .nvidia
+            .kernels
+            .get_or_init(|| cubin_kernel_entries(&self.elf.data))
+            .contains(&entry)
     }
 
     pub(crate) fn cuda_variable_at(&self, address: u64) -> Option<Symbol> {
         let is_cuda = matches!(self.arch(), Arch::Nvidia(_));
         let all = is_cuda
-            .then(|| self.cuda_code.variables.get_or_init(|| image::variables(&self.elf)))?;
+            .then(|| self.caches.nvidia.variables.get_or_init(|| image::variables(&self.elf)))?;
         let before = &all[..all.partition_point(|variable| variable.address <= address)];
         before.last().filter(|variable| address - variable.address < variable.size).cloned()
     }
@@ -59,7 +65,7 @@ impl Module {
     fn register_map(&self, function: &str) -> Option<Arc<RegisterMap>> {
         let load =
             || register_map::parse(&self.elf.contents(register_map::SECTION).unwrap_or_default());
-        self.cuda_code.registers.get_or_init(load).get(function).cloned()
+        self.caches.nvidia.registers.get_or_init(load).get(function).cloned()
     }
 
     fn cuda_instruction(&self, address: u64) -> Option<Instruction> {
@@ -94,7 +100,7 @@ pub(crate) fn is_host_stand_in(function: &Function) -> bool {
         variables.take(1).any(|node| die.at(node.offset).name().as_deref() == Some("___"))
     };
     function.die().is_some_and(only_exits)
-        || module.has_cuda_code_for_user() && module.device_modules().iter().any(is_kernel_in)
+        || module.has_packed_code_for_user() && module.device_modules().iter().any(is_kernel_in)
 }
 
 /// Where a device function's arguments have all arrived in their places. Optimised code has no

@@ -316,7 +316,7 @@ fn locate(
 /// Where a variable is for a lane at `pc`; in a caller, that is an address inside the call.
 pub(crate) fn storage_of(variable: &Variable, pc: Option<u64>) -> NvccStorage {
     let key = (variable.die.unit.index, variable.die.offset, pc.unwrap_or(0));
-    cached(&variable.module().module.cuda_code.storage, key, || {
+    cached(&variable.module().module.caches.nvidia.storage, key, || {
         let found = variable.with_expressions(|die, list| locate(variable, die, list, pc));
         found.ok().flatten().flatten().unwrap_or(NvccStorage::Absent(Absence::OptimizedOut))
     })

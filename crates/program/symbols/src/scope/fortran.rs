@@ -1,7 +1,7 @@
 //! What a name means in Fortran: host association, `use` and common blocks.
 
 use gimli::constants::*;
-use wb_target::{Machine, x86};
+use wb_target::Machine;
 
 use super::{Domain, Entity, LexicalScope, MAX_ENCLOSING_SCOPES, block_entries, entity, indexed};
 use crate::dwarf::Die;
@@ -205,7 +205,8 @@ impl Function {
             return Ok(None);
         }
         let from_code = || {
-            let base = frame?.register(x86::RBP).read_number(machine, 8).ok()?;
+            let (pointer, size) = crate::processor::of(machine.arch()).frame_pointer()?;
+            let base = frame?.register(pointer).read_number(machine, size).ok()?;
             Some(base.wrapping_add_signed(self.host()?.chain_offset_in_calls()?))
         };
         from_code().map(Some).ok_or_else(|| {

@@ -294,7 +294,10 @@ impl Type {
     /// The number in a null pointer of this type.
     pub fn null(&self) -> u64 {
         let TypeKind::Pointer { space, .. } = self.bare_kind() else { return 0 };
-        if self.bare().0.die.as_ref().is_some_and(crate::amdgpu::has_zero_for_null) {
+        if let Some(die) = &self.bare().0.die
+            && crate::processor::of_file(&die.dwarf.sections.elf)
+                .is_some_and(|it| it.has_zero_for_null(die))
+        {
             return 0;
         }
         space.null()
@@ -388,7 +391,7 @@ impl Type {
 
     /// The major version of the clang that described it.
     pub fn llvm_version(&self) -> Option<u32> {
-        crate::amdgpu::llvm_version(self.bare().0.die.as_ref()?)
+        crate::dwarf::clang::llvm_version(self.bare().0.die.as_ref()?)
     }
 
     pub fn declared_at(&self) -> Option<SourcePosition> {

@@ -3,9 +3,9 @@
 use gimli::constants::*;
 
 use super::*;
-use crate::amdgpu;
 use crate::dwarf::is_class_tag;
 use crate::names::canonical_name;
+use crate::processor;
 
 /// Bounds the work on entries that refer to themselves without passing through a class.
 const MAX_ENTRIES_PER_TYPE: usize = 20_000;
@@ -334,11 +334,7 @@ fn base_kind(die: &Die, size: u64) -> TypeKind {
     }
 }
 
-/// A pointer in GPU code is generic unless it says otherwise.
 fn pointer_space(die: &Die) -> AddressSpace {
-    match die.dwarf.sections.elf.machine {
-        object::elf::EM_X86_64 => AddressSpace::Global,
-        object::elf::EM_AMDGPU => amdgpu::pointer_space(die),
-        _ => AddressSpace::Generic,
-    }
+    processor::of_file(&die.dwarf.sections.elf)
+        .map_or(AddressSpace::Generic, |it| it.pointer_space(die))
 }
