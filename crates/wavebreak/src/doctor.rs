@@ -24,7 +24,8 @@ fn missing(report: &mut String, topic: &str, what: &str, cure: &str) {
 }
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
-    let (mut gpu, mut tests_itself) = (None, false);
+    let mut gpu = None;
+    let mut tests_itself = false;
     for argument in arguments {
         match argument.to_str().unwrap_or_default() {
             "--self-test" => tests_itself = true,
@@ -65,7 +66,8 @@ fn host(report: &mut String) {
     let ptrace = match setting("/proc/sys/kernel/yama/ptrace_scope").as_str() {
         "" | "0" => "allowed",
         "1" => {
-            "allowed for programs that we start; `attach` needs root, or: sysctl kernel.yama.ptrace_scope=0"
+            "allowed for programs that we start; `attach` needs root, or: sysctl \
+             kernel.yama.ptrace_scope=0"
         }
         "2" => "allowed only for root; to allow it: sysctl kernel.yama.ptrace_scope=1",
         _ => {
@@ -222,7 +224,8 @@ fn simulator(report: &mut String, choice: &GpuChoice) {
 }
 
 fn automatic_verdict() -> String {
-    let (cards, overridden) = (gpu_choice::amd_cards(), env::var_os(gpu_choice::OVERRIDE_VARIABLE));
+    let cards = gpu_choice::amd_cards();
+    let overridden = env::var_os(gpu_choice::OVERRIDE_VARIABLE);
     if let Some(NoCard::Unsuitable(reason)) = gpu_choice::reason_to_simulate(cards, &[], None) {
         return format!("HIP programs will run on the simulator, because {reason}.");
     }

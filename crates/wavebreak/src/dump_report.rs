@@ -1,5 +1,5 @@
-//! `wavebreak run` on an NVIDIA card. When a kernel faults, the driver writes a dump, and pipes it to
-//! this, which says where the fault was.
+//! `wavebreak run` on an NVIDIA card. When a kernel faults, the driver writes a dump, and pipes it
+//! to this, which says where the fault was.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

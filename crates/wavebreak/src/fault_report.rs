@@ -41,12 +41,16 @@ pub fn with_quiet_debugger(
 fn report(debugger: &mut Debugger, pid: &str, signal: i32, work_item: &str) -> Result {
     debugger.execute_top_level(&format!("attach {pid}"))?;
     debugger.execute_top_level(&format!("focus {work_item}"))?;
-    let (Some(thread), scope) = (debugger.thread(), debugger.session.selection()) else {
+    let (Some(thread), selection) = (debugger.thread(), debugger.session.selection()) else {
         return Err(Error::Interrupted);
     };
-    let mut text = format!("In lane {} of {}:\n", scope.lane, thread.label());
-    let positions: Vec<_> =
-        debugger.session.engine().backtrace(scope).filter_map(|frame| frame.position()).collect();
+    let mut text = format!("In lane {} of {}:\n", selection.lane, thread.label());
+    let positions: Vec<_> = debugger
+        .session
+        .engine()
+        .backtrace(selection)
+        .filter_map(|frame| frame.position())
+        .collect();
     let own = positions
         .iter()
         .find(|position| !wb_faults::is_library_code(position))

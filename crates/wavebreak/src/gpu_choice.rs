@@ -51,7 +51,8 @@ impl GpuChoice {
             ("nvidia-record", Some(file)) => Ok(Self::Nvidia(Source::Record(file.into()))),
             ("nvidia-replay", Some(file)) => Ok(Self::Nvidia(Source::Replay(file.into()))),
             _ => Err(format!(
-                "{text:?} is not one of auto, none, sim, sim:ARCH, amd, amd-on-sim, nvidia, nvidia-record:FILE or nvidia-replay:FILE"
+                "{text:?} is not one of auto, none, sim, sim:ARCH, amd, amd-on-sim, nvidia, \
+                 nvidia-record:FILE or nvidia-replay:FILE"
             )),
         }
     }
@@ -187,7 +188,8 @@ mod tests {
             assert_eq!(reason(targets, None), None);
         }
         assert_eq!(reason(&["gfx1100"], Some("11.0.0")), None);
-        let both = "this machine's gfx1036 is unable, and the program has no code for this machine's gfx1101";
+        let both = "this machine's gfx1036 is unable, and the program has no code for this \
+                    machine's gfx1101";
         assert_eq!(reason(&["gfx1036"], None), Some(NoCard::Unsuitable(both.into())));
         assert_eq!(reason_to_simulate(&[], &[], None), Some(NoCard::Absent));
     }

@@ -10,8 +10,8 @@ use wb_sim_device::Settings;
 
 use crate::gpu_choice::GpuChoice;
 
-const USAGE: &str =
-    "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--core=FILE] PROGRAM [ARGUMENT...]
+const USAGE: &str = "Usage: wavebreak run [--gpu=sim:ARCH,...] [--seed N] [--core=FILE] PROGRAM \
+                     [ARGUMENT...]
 Runs PROGRAM with no debugger, and exits as it does: HIP on a simulated AMD GPU, CUDA on the card.
 A seed shuffles the order of the waves, the same way for the same N.
 If a kernel faults, its source line and backtrace are shown, and with --core a core file is left.";
@@ -22,7 +22,9 @@ const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 pub fn main(mut arguments: &[OsString]) -> ExitCode {
-    let (mut option, mut seed, mut core) = (None, None, None);
+    let mut option = None;
+    let mut seed = None;
+    let mut core = None;
     while let Some(argument) =
         arguments.first().and_then(|first| first.to_str()).filter(|text| text.starts_with('-'))
     {

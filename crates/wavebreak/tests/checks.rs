@@ -52,7 +52,8 @@ fn finds_the_bugs_and_no_others(name: &str, options: &[&str], count: usize) -> V
         check_with(&program, optimisation, &[options, &[format]].concat(), which)
     };
     assert_eq!(planted(&program, "-O2").len(), count);
-    let (mut faults, mut complaints) = (Vec::new(), String::new());
+    let mut faults = Vec::new();
+    let mut complaints = String::new();
     for optimisation in ["-O0", "-O2"] {
         let (status, report) = run(optimisation, "--format=json", "planted");
         faults =
@@ -171,8 +172,8 @@ fn a_seed_gives_one_order_however_the_waves_are_observed() {
     assert_ne!(first, order(&["run"]));
     assert_ne!(first, order(&["run", "--seed=2"]));
     assert_eq!(first, order(&["check", "--seed=1"]));
-    let script = "set breakpoint pending on;break order.hip:9;ignore 1 20;run;record;watch -l *next;continue;delete;\
-        next;reverse-next;continue;continue";
+    let script = "set breakpoint pending on;break order.hip:9;ignore 1 20;run;record;watch -l \
+                  *next;continue;delete;next;reverse-next;continue;continue";
     let commands = script.split(';').flat_map(|command| ["-ex", command]);
     assert_eq!(
         first,

@@ -80,8 +80,8 @@ impl Drop for Window {
 
 #[test]
 fn a_kernel_of_4096_waves_in_every_layout_and_size() {
-    let (program, line) =
-        (compile("gpu/plate.hip", &[]), marked_line("gpu/plate.hip", "blend").unwrap());
+    let program = compile("gpu/plate.hip", &[]);
+    let line = marked_line("gpu/plate.hip", "blend").unwrap();
     let window = Window::open(&["-nx", "-q", "-tui", "--args", program.to_str().unwrap(), "512"]);
     window.shows(&["─ plate.hip ─", "int main(", "No process", "(gdb)"]);
     window.enter(&format!("break plate.hip:{line}"), &[&format!("● {line} ")]);

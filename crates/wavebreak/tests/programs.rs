@@ -85,7 +85,8 @@ fn combined_source() -> String {
     }
     source
         + &format!(
-            "int main(int, char **argv) {{ int status = 0; while (*++argv) {{ puts(*argv); fflush(stdout); checks = failures = 0;\n{calls}}} return status; }}\n"
+            "int main(int, char **argv) {{ int status = 0; while (*++argv) {{ puts(*argv); \
+             fflush(stdout); checks = failures = 0;\n{calls}}} return status; }}\n"
         )
 }
 

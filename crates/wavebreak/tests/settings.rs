@@ -35,7 +35,8 @@ fn type_lines(state: &Path, arguments: &[&str], lines: &[&str]) {
 #[test]
 fn the_history_is_saved_where_and_if_it_is_asked_to_be() {
     let state = tempfile::tempdir().unwrap();
-    let (usual, other) = (state.path().join("wavebreak/history"), state.path().join("other"));
+    let usual = state.path().join("wavebreak/history");
+    let other = state.path().join("other");
     type_lines(state.path(), &["-ex", "set history save off"], &["print 11"]);
     assert_eq!(std::fs::read_dir(state.path()).unwrap().count(), 0);
 
@@ -104,7 +105,8 @@ fn a_setting_with_no_effect_says_so() {
 
 #[test]
 fn a_symbol_file_describes_the_program_and_does_not_replace_it() {
-    let (home, program) = (tempfile::tempdir().unwrap(), compile("host/basics.c", &[]));
+    let home = tempfile::tempdir().unwrap();
+    let program = compile("host/basics.c", &[]);
     for (option, name) in [("--only-keep-debug", "symbols"), ("--strip-all", "bare")] {
         let mut objcopy = Command::new("objcopy");
         assert!(

@@ -1,4 +1,5 @@
-//! Plays each file of tests/transcripts through a terminal. docs/contributing/testing.md describes the format.
+//! Plays each file of tests/transcripts through a terminal. docs/contributing/testing.md describes
+//! the format.
 
 mod player;
 mod support;
@@ -14,8 +15,8 @@ fn main() {
         let path = entry.unwrap().path();
         let text = std::fs::read_to_string(&path).unwrap();
         for variant in variants(&text, &Gpu::default()) {
-            let (name, text) =
-                (format!("{} {variant}", path.file_stem().unwrap().display()), text.clone());
+            let name = format!("{} {variant}", path.file_stem().unwrap().display());
+            let text = text.clone();
             trials.push(Trial::test(name.trim_end(), move || {
                 (0..repeats)
                     .try_for_each(|_| play_file(&text, &variant, &Gpu::default(), &|| false))

@@ -41,7 +41,9 @@ fn the_tutorial_works_as_written() {
     )
     .unwrap();
     let page = std::fs::read_to_string(support::repository().join("docs/tutorial.md")).unwrap();
-    let (mut debugger, mut unread, mut checked) = (None, String::new(), 0);
+    let mut debugger = None;
+    let mut unread = String::new();
+    let mut checked = 0;
     for line in page.lines().filter_map(|line| line.strip_prefix("    ")) {
         if let Some(program) =
             line.strip_prefix("$ wavebreak ").filter(|rest| rest.starts_with("./"))

@@ -159,8 +159,8 @@ fn each_rank_can_have_its_own_file_and_each_sarif_result_has_one() {
 fn ctest_can_be_checked_and_can_use_the_checks() {
     let directory = tempfile::tempdir().unwrap();
     let project = format!(
-        "cmake_minimum_required(VERSION 3.19)\nproject(tests NONE)\ninclude(CTest)\n\
-         add_test(clean {0} clean)\nadd_test(overrun {0} overrun)\n",
+        "cmake_minimum_required(VERSION 3.19)\nproject(tests \
+         NONE)\ninclude(CTest)\nadd_test(clean {0} clean)\nadd_test(overrun {0} overrun)\n",
         compile(PROGRAM, &[]).display()
     );
     std::fs::write(directory.path().join("CMakeLists.txt"), project).unwrap();

@@ -158,9 +158,9 @@ impl Runner {
                         tally.reports.push(format!("{}\n      {previous}", waiting[0]));
                     }
                     previous = line.into();
-                    said.extend(
-                        received.into_iter().filter(|_| said.len() < 6).collect::<Vec<_>>(),
-                    );
+                    if said.len() < 6 {
+                        said.extend(received);
+                    }
                     continue;
                 }
             }
@@ -193,7 +193,8 @@ impl Tally {
         let Tally { total, passed, skipped, failed, unfinished, reports } = self;
         let tried = passed + skipped + failed.len() + unfinished.len();
         format!(
-            "{tried} of {total} cases: {passed} passed, {skipped} skipped themselves, {} failed, {} too slow{}",
+            "{tried} of {total} cases: {passed} passed, {skipped} skipped themselves, {} failed, \
+             {} too slow{}",
             failed.len(),
             unfinished.len(),
             if reports.is_empty() { String::new() } else { format!("; {} reports", reports.len()) }

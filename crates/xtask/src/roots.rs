@@ -95,8 +95,8 @@ pub fn prepare(name: &str) -> Result<PathBuf> {
 
 /// Adds packages to a root that has been prepared.
 pub fn install(name: &str, root: &Path, packages: &str) -> Result {
-    const SCRIPT: &str = "dpkg --status $2 >/dev/null 2>&1 || \
-        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends -t \"$1\" $2";
+    const SCRIPT: &str = "dpkg --status $2 >/dev/null 2>&1 || DEBIAN_FRONTEND=noninteractive \
+                          apt-get install -y -qq --no-install-recommends -t \"$1\" $2";
     run(enter(root)?.args(["sh", "-c", SCRIPT, "sh", name, packages]))
 }
 

@@ -58,7 +58,8 @@ const STACKS: &[Stack] = &[
     },
     python(
         "cupy",
-        "python3 libhipblas-dev libhipfft0 libhiprand-dev libhipsparse-dev libhipcub-dev librocthrust-dev",
+        "python3 libhipblas-dev libhipfft0 libhiprand-dev libhipsparse-dev libhipcub-dev \
+         librocthrust-dev",
         "cupy-rocm-7-0==14.2.0",
     ),
     python("triton", "python3-dev", "triton==3.9.0"),

@@ -84,7 +84,8 @@ fn split(text: &str) -> (&str, Vec<&str>) {
     let text = text.rsplit(" :: ").next().unwrap_or(text);
     let (name, rest) = text.split_once(' ').unwrap_or((text, ""));
     let mut operands = Vec::new();
-    let (mut depth, mut start) = (0, 0);
+    let mut depth = 0;
+    let mut start = 0;
     for (at, character) in rest.char_indices().chain([(rest.len(), ' ')]) {
         match character {
             '(' | '[' => depth += 1,

@@ -183,7 +183,8 @@ impl Instruction {
     }
 
     fn print_scalar_offset(&self, f: &mut Formatter<'_>, register: &Operand) -> Result {
-        let (offset, generation) = (self.modifiers.offset, self.arch.generation());
+        let offset = self.modifiers.offset;
+        let generation = self.arch.generation();
         let is_null = register.value == Value::Scalar(scalar::NULL);
         if register.value == Value::Off
             || is_null && (offset != 0 || generation == Generation::Gfx12)

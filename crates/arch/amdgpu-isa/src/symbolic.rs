@@ -113,7 +113,9 @@ fn delay(bits: u32) -> String {
         9..=11 => format!("SALU_CYCLE_{}", id - 8),
         _ => id.to_string(),
     };
-    let (first, skip, second) = (field(bits, 0, 4), field(bits, 4, 3), field(bits, 7, 4));
+    let first = field(bits, 0, 4);
+    let skip = field(bits, 4, 3);
+    let second = field(bits, 7, 4);
     let parts = [
         (first != 0).then(|| format!("instid0({})", dependency(first))),
         (skip == 1).then(|| "instskip(NEXT)".to_string()),
@@ -126,7 +128,9 @@ fn delay(bits: u32) -> String {
 
 fn hardware_register(arch: Arch, bits: u32) -> String {
     use Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
-    let (id, offset, size) = (field(bits, 0, 6), field(bits, 6, 5), field(bits, 11, 5) + 1);
+    let id = field(bits, 0, 6);
+    let offset = field(bits, 6, 5);
+    let size = field(bits, 11, 5) + 1;
     let name = match (id, arch.generation()) {
         (1, Gfx12) => "WAVE_MODE",
         (2, Gfx12) => "WAVE_STATUS",
@@ -189,7 +193,9 @@ fn message(arch: Arch, bits: u32) -> String {
 }
 
 pub fn swizzle(bits: u32) -> String {
-    let (and, or, xor) = (field(bits, 0, 5), field(bits, 5, 5), field(bits, 10, 5));
+    let and = field(bits, 0, 5);
+    let or = field(bits, 5, 5);
+    let xor = field(bits, 10, 5);
     let group = 32 - and;
     let pattern = match bits {
         0xe000.. => format!("FFT,{and}"),
@@ -207,7 +213,8 @@ pub fn swizzle(bits: u32) -> String {
             format!("BROADCAST,{group},{or}")
         }
         _ => {
-            let (from_zero, from_one) = (or ^ xor, (and | or) ^ xor);
+            let from_zero = or ^ xor;
+            let from_one = (and | or) ^ xor;
             let letter = |bit: u32| {
                 ['0', 'p', 'i', '1']
                     [(field(from_zero, bit, 1) * 2 + field(from_one, bit, 1)) as usize]
@@ -246,7 +253,8 @@ pub fn data_format(arch: Arch, format: u8) -> String {
     if arch.generation() != Generation::Gfx9 {
         return format!(" format:{format}");
     }
-    let (size, kind) = (usize::from(format & 15), usize::from(format >> 4));
+    let size = usize::from(format & 15);
+    let kind = usize::from(format >> 4);
     let parts = [
         (size != 1).then(|| format!("BUF_DATA_FORMAT_{}", SIZES[size])),
         (kind != 0).then(|| format!("BUF_NUM_FORMAT_{}", KINDS[kind])),
@@ -255,8 +263,8 @@ pub fn data_format(arch: Arch, format: u8) -> String {
 }
 
 pub fn temporal_hint(instruction: &Instruction) -> String {
-    let (hint, scope) =
-        (usize::from(instruction.modifiers.temporal_hint), instruction.modifiers.scope);
+    let hint = usize::from(instruction.modifiers.temporal_hint);
+    let scope = instruction.modifiers.scope;
     let (kind, names) = if instruction.name.contains("atomic") {
         let cascades = if scope >= 2 { ["CASCADE_RT", "CASCADE_NT"] } else { ["", ""] };
         (

@@ -3,7 +3,8 @@
 //! A line of `tables/*.txt` holds a format, an opcode, the mnemonic, and then the operands in
 //! printed order:
 //!
-//! - `FIELD:v2` is two vector registers (`s` scalar, `a` accumulation), and `v1h` half of one; a final `i` marks a
+//! - `FIELD:v2` is two vector registers (`s` scalar, `a` accumulation), and `v1h` half of one; a
+//! final `i` marks a
 //!   16-bit integer;
 //! - `FIELD:mask` is a lane mask, and `FIELD:imm` the field's own bits;
 //! - `vcc` and `literal` have no field.

@@ -94,7 +94,8 @@ fn sample(
     number: u32,
     opcode: &Opcode,
 ) -> Vec<u8> {
-    let (encoding, generation) = (format.encoding, arch.generation());
+    let encoding = format.encoding;
+    let generation = arch.generation();
     let mut bits = format.blank(number);
     let mut set = |field: Field, value: u32| bits = format.set(bits, field, value);
     // Large enough not to be an inline constant, and small enough for any type. Where it is not
@@ -210,10 +211,8 @@ fn sample(
             2 if generation > Generation::Gfx9 => (0xe9, random.bits() << 8),
             _ => (format.get(bits, Field::Src0), extension),
         };
-        (bits, extension) = (
-            format.set(bits, Field::Src0, marker),
-            if word == extension { word } else { word | register },
-        );
+        bits = format.set(bits, Field::Src0, marker);
+        extension = if word == extension { word } else { word | register };
     }
     let size = usize::from(format.dwords) * 4;
     (bits | u128::from(extension) << (8 * size)).to_le_bytes()[..size + 4].to_vec()

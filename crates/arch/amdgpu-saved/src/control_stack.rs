@@ -73,7 +73,9 @@ impl WaveWord {
 /// Each wave of a control stack, with how far below the end of all records its own starts.
 pub fn waves_in(arch: Arch, control_stack: &[u32]) -> Vec<(Shape, WaveWord, u64)> {
     let mut words = control_stack.iter().copied().skip(2);
-    let (mut waves, mut shape, mut depth) = (Vec::new(), Shape::from_word(arch, 0), 0);
+    let mut waves = Vec::new();
+    let mut shape = Shape::from_word(arch, 0);
+    let mut depth = 0;
     while let Some(word) = words.next() {
         if word & IS_EVENT != 0 {
             continue;

@@ -109,7 +109,8 @@ impl Shape {
     pub fn registers(&self) -> Vec<(RegisterId, Range<usize>)> {
         let mut all = Vec::new();
         let mut add = |id, start: usize, size: usize| all.push((id, start..start + size));
-        let (row, mask) = (self.row(), self.lanes as usize / 8);
+        let row = self.row();
+        let mask = self.lanes as usize / 8;
         for number in 0..self.vgprs.min(256) {
             add(vgpr(number), number as usize * row, row);
         }

@@ -88,12 +88,13 @@ impl Architecture for Amdgpu {
 
     fn barrier_near(&self, code: &Code, pc: u64) -> Option<u64> {
         [pc.wrapping_sub(4), pc].into_iter().find(|&address| {
-            matches!(instruction_at(code, address), Ok(Some(it)) if it.name.starts_with("s_barrier"))
+            let instruction = instruction_at(code, address).ok().flatten();
+            instruction.is_some_and(|it| it.name.starts_with("s_barrier"))
         })
     }
 
     fn awaited_barrier(&self, wave: &dyn Machine, near: Option<u64>) -> Option<u64> {
-        near.filter(|_| amdgpu::is_in_barrier(wave))
+        if amdgpu::is_in_barrier(wave) { near } else { None }
     }
 
     fn find_spin(&self, wave: &dyn StoppedWave, _: &mut SpinCache) -> Result<Option<Spin>, String> {
@@ -118,11 +119,9 @@ impl Architecture for Amdgpu {
                     [] => Some(if is_one_tile { 16 } else { 32 }),
                     [side] => Some(side),
                     _ => {
-                        return Err(
-                            "This function makes tiles of several shapes. Say which, as in \
-                                    \"print -tile 16x16 NAME\"."
-                                .into(),
-                        );
+                        return Err("This function makes tiles of several shapes. Say which, as \
+                                    in \"print -tile 16x16 NAME\"."
+                            .into());
                     }
                 }
             }

@@ -7,8 +7,9 @@ pub enum Precision {
 }
 
 impl Precision {
-    pub const LATE_WATCHPOINT: &str = "Warning: precise memory signal reporting is not enabled, watchpoint stop\n\
-         location may not be accurate.  See \"show amdgpu precise-memory\".";
+    pub const LATE_WATCHPOINT: &str = "Warning: precise memory signal reporting is not enabled, \
+                                       watchpoint stop\nlocation may not be accurate.  See \"show \
+                                       amdgpu precise-memory\".";
 
     /// The start of a sentence about the setting.
     pub fn title(self) -> &'static str {
@@ -21,12 +22,12 @@ impl Precision {
     pub fn late_fault_warning(self) -> &'static str {
         match self {
             Self::Memory => {
-                "Warning: precise memory violation signal reporting is not enabled, reported\n\
-                 location may not be accurate.  See \"show amdgpu precise-memory\"."
+                "Warning: precise memory violation signal reporting is not enabled, \
+                 reported\nlocation may not be accurate.  See \"show amdgpu precise-memory\"."
             }
             Self::Arithmetic => {
-                "Warning: precise ALU exception reporting is not enabled, reported location\n\
-                 may not be accurate.  See \"show amdgpu precise-alu-exceptions\"."
+                "Warning: precise ALU exception reporting is not enabled, reported location\nmay \
+                 not be accurate.  See \"show amdgpu precise-alu-exceptions\"."
             }
         }
     }

@@ -27,7 +27,8 @@ impl TileLayout {
 
     /// The block, row and column of a lane's element.
     pub fn place(self, lane: usize, element: usize, lanes: usize) -> (usize, usize, usize) {
-        let (side, group) = (self.side(), lane / self.side());
+        let side = self.side();
+        let group = lane / self.side();
         let (block, row) = match self {
             Self::Mfma { side: 4 } => (group, element),
             Self::Mfma { .. } => {

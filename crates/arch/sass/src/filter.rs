@@ -86,7 +86,8 @@ impl Filter {
         Some(Self { code, jump, registers_saved, body })
     }
 
-    /// Where a register is to be read from, for a lane that is about to execute instruction `index`.
+    /// Where a register is to be read from, for a lane that is about to execute instruction
+    /// `index`.
     pub fn saved_register(&self, index: usize, register: RegisterId) -> Option<SavedAt> {
         saved_at(register).filter(|place| {
             let first = if place.bit.is_some() { self.body.start } else { self.registers_saved };
@@ -129,7 +130,8 @@ fn testable_part(condition: &Condition, pair: u32) -> Option<Vec<Instruction>> {
             }
         }
         Select { test, then, otherwise } if **then == Constant(1) => {
-            let (a, b) = (testable_part(test, pair)?, testable_part(otherwise, pair + 2)?);
+            let a = testable_part(test, pair)?;
+            let b = testable_part(otherwise, pair + 2)?;
             Some(both(BinaryOp::Or, a, b))
         }
         _ => {
@@ -307,7 +309,9 @@ fn binary(op: BinaryOp, a: u32, operand: &Condition) -> Option<Vec<Instruction>>
 fn divide(op: BinaryOp, a: u32) -> Option<Vec<Instruction>> {
     const IS_NEGATIVE: u32 = 1;
     const TEST: u32 = 2;
-    let (divisor, remainder, rounds) = (a + 2, a + 4, a + 6);
+    let divisor = a + 2;
+    let remainder = a + 4;
+    let rounds = a + 6;
     if !PAIRS.contains(&rounds) {
         return None;
     }

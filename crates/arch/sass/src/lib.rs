@@ -264,8 +264,8 @@ impl Instruction {
         let offset = if offset_at == 40 { i64::from(self.field(40, 24)) << 40 >> 40 } else { 0 };
         let is_plain =
             offset_at == 40 || self.field(40, 24) == 0 && (self.sm >= 80 || self.field(32, 8) == 0);
-        let (low_register, is_wide) =
-            (self.field(24, 8), self.field(72, 1) == 1 && self.field(90, 1) == 1);
+        let low_register = self.field(24, 8);
+        let is_wide = self.field(72, 1) == 1 && self.field(90, 1) == 1;
         (is_plain && is_wide && low_register != ZERO).then_some(MemoryAccess {
             is_store,
             size: self.access_size(),

@@ -31,7 +31,8 @@ pub fn emulate(
     load: impl FnOnce(u64, usize) -> Option<u64>,
 ) -> Option<Effect> {
     let instruction = Decoder::with_ip(64, bytes, pc, DecoderOptions::NONE).decode();
-    let (length, target) = (instruction.len(), instruction.op0_register());
+    let length = instruction.len();
+    let target = instruction.op0_register();
     let value = match (instruction.mnemonic(), instruction.op1_kind()) {
         (Mnemonic::Endbr64 | Mnemonic::Nop, _) => return Some(Effect { length, assignment: None }),
         _ if instruction.op0_kind() != OpKind::Register

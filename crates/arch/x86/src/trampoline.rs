@@ -252,7 +252,8 @@ impl Trampoline {
         Some(())
     }
 
-    /// Of the address in rax. Locals and globals are known to be, and the kernel is asked of the rest.
+    /// Of the address in rax. Locals and globals are known to be, and the kernel is asked of the
+    /// rest.
     fn give_up_unless_readable(&mut self, in_frame: bool) {
         let known = if in_frame {
             self.emit(&[0x48, 0x89, 0xc1, 0x48, 0x29, 0xe1]); // mov %rax,%rcx; sub %rsp,%rcx

@@ -49,7 +49,8 @@ pub fn open(path: &Path, surroundings: &Surroundings) -> TargetResult<Core> {
             return Ok(other.join(part).finish(&surroundings.program_code));
         }
         if part.is_device_only() && other.lacks_gpu() && named.as_ref() == Some(&other.path) {
-            let (ours, theirs) = (path.display(), other.path.display());
+            let ours = path.display();
+            let theirs = other.path.display();
             part.warnings
                 .push(format!("{ours} is of another process than {theirs}, which is set aside."));
         }

@@ -105,7 +105,8 @@ impl Part {
             let mut bytes = vec![0; length.min(size.saturating_sub(offset)) as usize];
             file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(failed)
         };
-        let (start, endian) = (object::ReadCache::new(&file), Endianness::Little);
+        let start = object::ReadCache::new(&file);
+        let endian = Endianness::Little;
         let header = FileHeader64::<Endianness>::parse(&start).map_err(|_| not_core())?;
         let is_of_device = header.e_machine(endian) == elf::EM_AMDGPU;
         if header.e_type(endian) != elf::ET_CORE
@@ -118,13 +119,16 @@ impl Part {
         })?;
         let mut amd_note = None;
         let mut host = SavedHost::empty(file.try_clone()?);
-        let (mut command_line, mut signal, mut snapshot, mut warnings) =
-            (String::new(), None, None, Vec::new());
+        let mut command_line = String::new();
+        let mut signal = None;
+        let mut snapshot = None;
+        let mut warnings = Vec::new();
         // The kernel writes a thread before the process, and debuggers the other way round.
         let mut is_from_kernel = false;
         for segment in segments {
-            let (offset, saved, address) =
-                (segment.p_offset(endian), segment.p_filesz(endian), segment.p_vaddr(endian));
+            let offset = segment.p_offset(endian);
+            let saved = segment.p_filesz(endian);
+            let address = segment.p_vaddr(endian);
             // At the limit on a core's size, AMD's runtime leaves the remaining headers blank.
             let is_blank = is_of_device && segment.p_type(endian) == elf::PT_NULL;
             if (is_blank || offset.saturating_add(saved) > size && saved > 0) && warnings.is_empty()
@@ -143,50 +147,62 @@ impl Part {
                     .map_err(|_| not_core())?
                     .map_while(Result::ok)
                 {
-                    let (contents, kind) = (note.desc(), note.n_type(endian).0);
+                    let contents = note.desc();
+                    let kind = note.n_type(endian).0;
                     let number = |at: usize| contents.get(at..at + 4).map_or(0, little_endian);
                     match (kind, host.threads.last_mut()) {
-                    (GPU_NOTE_VERSION, _) if note.name() == GPU_NOTE_OWNER.as_bytes() => {
-                        snapshot = Snapshot::decode(contents);
-                        warnings.extend(
-                            snapshot.is_none().then(|| {
-                                "The GPU's state in the core file is damaged; only the host's is shown.".into()
-                            }),
-                        );
+                        (GPU_NOTE_VERSION, _) if note.name() == GPU_NOTE_OWNER.as_bytes() => {
+                            snapshot = Snapshot::decode(contents);
+                            warnings.extend(snapshot.is_none().then(|| {
+                                "The GPU's state in the core file is damaged; only the host's is \
+                                 shown."
+                                    .into()
+                            }));
+                        }
+                        _ if note.name() == GPU_NOTE_OWNER.as_bytes() => warnings.push(
+                            "The GPU's state was written by a newer wavebreak; only the host's is \
+                             shown."
+                                .into(),
+                        ),
+                        (amd::NOTE_TYPE, _) if note.name() == amd::NOTE_OWNER => {
+                            match amd::Note::parse(contents) {
+                                Ok(note) => amd_note = Some(note),
+                                Err(warning) => warnings.push(warning),
+                            }
+                        }
+                        _ if !matches!(note.name(), b"CORE" | b"LINUX") => {}
+                        (NT_PRSTATUS, previous)
+                            if let Some(general) = contents.get(PRSTATUS_REGISTERS) =>
+                        {
+                            signal = signal.or(Some(i32::from(contents[PRSTATUS_SIGNAL]))
+                                .filter(|&signal| signal != 0 && previous.is_none()));
+                            host.threads.push(SavedThread {
+                                id: number(PRSTATUS_TID),
+                                general: general.into(),
+                                ..SavedThread::default()
+                            });
+                        }
+                        (NT_FPREGSET | NT_X86_XSTATE, Some(thread))
+                            if contents.len() > thread.extended.len() =>
+                        {
+                            thread.extended = contents.into()
+                        }
+                        (NT_SIGINFO, Some(thread)) => thread.signal_info = Some(contents.into()),
+                        (NT_PRPSINFO, thread) => {
+                            is_from_kernel = thread.is_some();
+                            host.pid = number(PRPSINFO_PID) as u32;
+                            host.name = text(contents.get(PRPSINFO_NAME));
+                            command_line = text(contents.get(PRPSINFO_ARGUMENTS));
+                        }
+                        (NT_AUXV, _) => {
+                            host.auxiliary_vector = words(contents)
+                                .step_by(2)
+                                .zip(words(contents).skip(1).step_by(2))
+                                .collect()
+                        }
+                        (NT_FILE, _) => _ = add_mapped_files(contents, &mut host.memory),
+                        _ => {}
                     }
-                    _ if note.name() == GPU_NOTE_OWNER.as_bytes() => warnings
-                        .push("The GPU's state was written by a newer wavebreak; only the host's is shown.".into()),
-                    (amd::NOTE_TYPE, _) if note.name() == amd::NOTE_OWNER => match amd::Note::parse(contents) {
-                        Ok(note) => amd_note = Some(note),
-                        Err(warning) => warnings.push(warning),
-                    },
-                    _ if !matches!(note.name(), b"CORE" | b"LINUX") => {}
-                    (NT_PRSTATUS, previous) if let Some(general) = contents.get(PRSTATUS_REGISTERS) => {
-                        signal = signal.or(Some(i32::from(contents[PRSTATUS_SIGNAL]))
-                            .filter(|&signal| signal != 0 && previous.is_none()));
-                        host.threads.push(SavedThread {
-                            id: number(PRSTATUS_TID),
-                            general: general.into(),
-                            ..SavedThread::default()
-                        });
-                    }
-                    (NT_FPREGSET | NT_X86_XSTATE, Some(thread)) if contents.len() > thread.extended.len() => {
-                        thread.extended = contents.into()
-                    }
-                    (NT_SIGINFO, Some(thread)) => thread.signal_info = Some(contents.into()),
-                    (NT_PRPSINFO, thread) => {
-                        is_from_kernel = thread.is_some();
-                        host.pid = number(PRPSINFO_PID) as u32;
-                        host.name = text(contents.get(PRPSINFO_NAME));
-                        command_line = text(contents.get(PRPSINFO_ARGUMENTS));
-                    }
-                    (NT_AUXV, _) => {
-                        host.auxiliary_vector =
-                            words(contents).step_by(2).zip(words(contents).skip(1).step_by(2)).collect()
-                    }
-                    (NT_FILE, _) => _ = add_mapped_files(contents, &mut host.memory),
-                    _ => {}
-                }
                 }
             }
         }

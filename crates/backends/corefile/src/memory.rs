@@ -99,8 +99,8 @@ impl SavedMemory {
     }
 
     /// The kernel leaves out memory that was never touched just as it does memory that the program
-    /// kept from it. Only what is read-only, or follows a file as its zeroed variables do, is taken to
-    /// be the first kind.
+    /// kept from it. Only what is read-only, or follows a file as its zeroed variables do, is taken
+    /// to be the first kind.
     pub fn doubt_zeros(&mut self) {
         self.zeros.0.retain(|&start, (_, writable)| {
             !*writable || self.files.get(start.wrapping_sub(1)).is_some()
@@ -116,7 +116,8 @@ impl SavedMemory {
             if self.is_unchanged.contains_key(path) {
                 continue;
             }
-            let (mut then, mut now) = ([0; PAGE as usize], [0; PAGE as usize]);
+            let mut then = [0; PAGE as usize];
+            let mut now = [0; PAGE as usize];
             let is_elf = *offset == 0
                 && self.read_saved(start, &mut then).is_some()
                 && then.starts_with(b"\x7fELF");

@@ -84,8 +84,8 @@ impl Region {
     }
 }
 
-/// Finds the pages that have been written. Reading any other would make the kernel commit it, or its
-/// page table, on the program's account.
+/// Finds the pages that have been written. Reading any other would make the kernel commit it, or
+/// its page table, on the program's account.
 pub struct Touched {
     pid: u32,
     page_map: Option<File>,
@@ -130,9 +130,11 @@ impl Touched {
         let path = path.unwrap_or_else(|| mapping.file_link(self.pid));
         path.metadata().ok().filter(|file| file.is_file())?;
         let file = File::open(path).ok()?;
-        let (first, start) = (mapping.file_offset, mapping.range.start);
+        let first = mapping.file_offset;
+        let start = mapping.range.start;
         let end = first + (mapping.range.end - start);
-        let (mut parts, mut at) = (Vec::new(), first);
+        let mut parts = Vec::new();
+        let mut at = first;
         while at < end {
             let from = match rustix::fs::seek(&file, SeekFrom::Data(at)) {
                 Ok(from) if from < end => from / PAGE * PAGE,

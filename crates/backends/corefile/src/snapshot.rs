@@ -82,7 +82,8 @@ impl Snapshot {
     ) -> (Span, u64) {
         let mut bytes = vec![0; size as usize];
         // What cannot be read is left out, and is then unreadable in the core too.
-        let (lane, start) = (Some(Lane { thread: wave, index: 0 }), Address::new(space, 0));
+        let lane = Some(Lane { thread: wave, index: 0 });
+        let start = Address::new(space, 0);
         match gpu.read_memory(lane, start, &mut bytes) {
             Ok(()) => {}
             Err(TargetError::Memory(end)) if end.space == space => {

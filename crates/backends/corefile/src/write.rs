@@ -18,7 +18,7 @@ const PN_XNUM: u16 = u16::MAX;
 const CHUNK: u64 = 1 << 20;
 
 /// The thread or wave that the core is to open on.
-pub struct Selection {
+pub struct OpeningThread {
     pub thread: ThreadId,
     pub is_wave: bool,
     pub lane: u32,
@@ -36,7 +36,11 @@ fn add_note(notes: &mut Vec<u8>, owner: &str, kind: u32, contents: &[u8]) -> io:
     Ok(())
 }
 
-fn host_notes(host: &dyn Host, regions: &[Region], selection: &Selection) -> TargetResult<Vec<u8>> {
+fn host_notes(
+    host: &dyn Host,
+    regions: &[Region],
+    selection: &OpeningThread,
+) -> TargetResult<Vec<u8>> {
     let mut notes = Vec::new();
     let mut info = [0; PRPSINFO_SIZE];
     info[PRPSINFO_PID..][..4].copy_from_slice(&host.pid().to_le_bytes());
@@ -231,7 +235,7 @@ pub fn write(
     host: &dyn Host,
     gpu: Option<&dyn Gpu>,
     code: &[(&str, u64, &[u8])],
-    selection: &Selection,
+    selection: &OpeningThread,
 ) -> TargetResult<()> {
     let regions = regions::read(live_thread(host))?;
     let mut notes = host_notes(host, &regions, selection)?;
@@ -277,7 +281,8 @@ mod tests {
         bytes.extend((0..COUNT).flat_map(u64::to_le_bytes));
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let (core, mut word) = (crate::open(file.path(), &Default::default()).unwrap(), [0; 8]);
+        let core = crate::open(file.path(), &Default::default()).unwrap();
+        let mut word = [0; 8];
         core.host.read_memory(None, Address::global((COUNT - 1) * PAGE), &mut word).unwrap();
         assert_eq!(u64::from_le_bytes(word), COUNT - 1);
     }

@@ -38,7 +38,8 @@ fn version_1_opens() {
         (core.wave, core.signal, core.warnings),
         (Some((ThreadId(5), 1)), Some(11), Vec::new())
     );
-    let (gpu, lane) = (core.gpu.unwrap(), Some(Lane { thread: ThreadId(5), index: 1 }));
+    let gpu = core.gpu.unwrap();
+    let lane = Some(Lane { thread: ThreadId(5), index: 1 });
     assert_eq!(gpu.read_register(ThreadId(5), amdgpu::sgpr(0)).unwrap(), b"sgpr");
     let mut bytes = [9; 4];
     gpu.read_memory(lane, Address::new(AddressSpace::PrivateLane, 0), &mut bytes).unwrap();

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use wb_amdgpu_isa::Arch;
 
-use crate::library::{Library, Session};
+use crate::library::{InitializedLibrary, Library};
 
 const TOPOLOGY: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 /// Those of Ryzen processors, mostly. Installing the library would not help with them.
@@ -40,7 +40,7 @@ fn obstacle_in_library(library: &Result<Rc<Library>, String>, processor: &str) -
     let machine =
         (0..=0xff).find(|&flags| Arch::processor_of_elf_flags(flags) == Some(processor))?;
     match library {
-        Ok(library) if Session::knows_processor(library, machine) => None,
+        Ok(library) if InitializedLibrary::knows_processor(library, machine) => None,
         _ if IN_NO_LIBRARY.contains(&processor) => {
             Some("is not supported by AMD's debugger library".into())
         }

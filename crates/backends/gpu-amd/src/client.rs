@@ -29,7 +29,8 @@ pub fn take_messages() -> Vec<String> {
 /// has it.
 pub fn callbacks(version: u32) -> Vec<*const c_void> {
     // Each change to the row came in a version of its own.
-    let (with_memory_callback, asks_questions) = (version >= 72, version >= 74);
+    let with_memory_callback = version >= 72;
+    let asks_questions = version >= 74;
     let describe = if asks_questions { describe_process as *const c_void } else { give_pid as _ };
     let mut callbacks = vec![
         libc::malloc as _,

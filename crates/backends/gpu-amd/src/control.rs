@@ -175,7 +175,8 @@ impl Control {
     pub fn resume(&mut self, process: &Process, resume: &Resume) -> TargetResult<()> {
         let wave = resume.thread.0;
         let tracked = self.waves.entry(wave).or_default();
-        (tracked.followed, tracked.is_blocked) = (resume.followed, false);
+        tracked.followed = resume.followed;
+        tracked.is_blocked = false;
         if tracked.standing == Standing::Running {
             return Ok(());
         }
@@ -198,7 +199,8 @@ impl Control {
         }
         // A wave that is given an exception halts itself.
         if self.pausing && exceptions == 0 {
-            (tracked.standing, tracked.step) = (Standing::Paused, None);
+            tracked.standing = Standing::Paused;
+            tracked.step = None;
             return Ok(());
         }
         let pc = tracked.passes.map(|_| process.position(wave)).transpose()?.map(|(pc, _)| pc);
@@ -292,7 +294,9 @@ impl Control {
 
     fn report(&mut self, process: &Process, wave: Handle, reason: StopReason) -> TargetResult<()> {
         let tracked = self.waves.entry(wave).or_default();
-        (tracked.standing, tracked.step, tracked.stop_wanted) = (Standing::Stopped, None, false);
+        tracked.standing = Standing::Stopped;
+        tracked.step = None;
+        tracked.stop_wanted = false;
         let (pc, active_lanes) = process.position(wave)?;
         let description =
             Wave { position: Some((pc, active_lanes)), ..process.facts(wave)?.description.clone() };
@@ -317,14 +321,16 @@ impl Control {
     }
 
     fn stopped(&mut self, process: &Process, wave: Handle) -> TargetResult<()> {
-        let (session, facts) = (&process.session, process.facts(wave)?);
+        let session = &process.session;
+        let facts = process.facts(wave)?;
         let mut reasons = session.info(wave, api::WAVE_STOP_REASON)?;
         let tracked = self.waves.entry(wave).or_default();
         if let Some(step) = tracked.displaced_step.take() {
             session.complete_displaced_step(wave, step)?;
             tracked.passes = tracked.passes.filter(|_| reasons == 0);
         }
-        let (step, is_probed) = (tracked.step.clone(), std::mem::take(&mut tracked.is_probed));
+        let step = tracked.step.clone();
+        let is_probed = std::mem::take(&mut tracked.is_probed);
         let (mut pc, lanes) = process.position(wave)?;
 
         // The reasons are a set: news of an access may come late, and together with a breakpoint.

@@ -21,7 +21,7 @@ use crate::api::{self, Handle, event, status};
 use crate::client;
 use crate::control::Control;
 use crate::inspect::{GENERIC_OR_UNKNOWN, Process};
-use crate::library::{Place, Session};
+use crate::library::{InitializedLibrary, LibraryAddress};
 
 /// How often to look whether a followed wave has ended or waits at a barrier, of which a card says
 /// nothing.
@@ -42,7 +42,7 @@ pub struct AmdGpu {
 }
 
 impl AmdGpu {
-    pub fn attach(session: Rc<Session>, pid: u32) -> Result<Self, String> {
+    pub fn attach(session: Rc<InitializedLibrary>, pid: u32) -> Result<Self, String> {
         let process = Process::attach(session, pid)
             .map_err(|reason| [client::take_messages(), vec![reason]].concat().join("; "))?;
         for agent in process.agents().unwrap_or_default().iter().filter(|it| it.debuggable) {
@@ -173,9 +173,11 @@ impl AmdGpu {
             event::RUNTIME_LOADED => vec![GpuEvent::RuntimeStarted, GpuEvent::CodeObjectsChanged],
             event::RUNTIME_UNLOADED => vec![GpuEvent::CodeObjectsChanged, GpuEvent::RuntimeEnded],
             _ => {
-                const CURE: &str = "Only host code can be debugged in this process. If the GPU is busy, end the other \
-                    debugging session; otherwise install the librocm-dbgapi of the same ROCm release as the runtime.";
-                let refusal = "amd-dbgapi: unable to enable GPU debugging due to a restriction error";
+                const CURE: &str = "Only host code can be debugged in this process. If the GPU is \
+                                    busy, end the other debugging session; otherwise install the \
+                                    librocm-dbgapi of the same ROCm release as the runtime.";
+                let refusal =
+                    "amd-dbgapi: unable to enable GPU debugging due to a restriction error";
                 [refusal, CURE].map(|text| GpuEvent::Warning(text.into())).into()
             }
         });
@@ -189,12 +191,14 @@ impl AmdGpu {
             let warn = |agent: Agent| {
                 if agent.arch == GENERIC_OR_UNKNOWN {
                     return format!(
-                        "The GPU at {} is not supported by AMD's debugger library, so breakpoints in its kernels will not be hit; --gpu=sim simulates one.",
+                        "The GPU at {} is not supported by AMD's debugger library, so breakpoints \
+                         in its kernels will not be hit; --gpu=sim simulates one.",
                         agent.location
                     );
                 }
                 format!(
-                    "{} ({}) cannot be debugged with this driver and firmware; update them and ROCm, or use --gpu=sim.",
+                    "{} ({}) cannot be debugged with this driver and firmware; update them and \
+                     ROCm, or use --gpu=sim.",
                     agent.name, agent.arch
                 )
             };
@@ -233,7 +237,7 @@ impl AmdGpu {
     /// the other lanes.
     fn global_range(&self, watch: &Watch) -> TargetResult<(u64, u64)> {
         let global = |address: Address| -> TargetResult<u64> {
-            let at: Place = self.process.place(watch.owner, address)?;
+            let at: LibraryAddress = self.process.place(watch.owner, address)?;
             if at.space == api::GLOBAL_SPACE {
                 Ok(at.address)
             } else {
@@ -244,8 +248,8 @@ impl AmdGpu {
                 )?)
             }
         };
-        let (first, last) =
-            (global(watch.address)?, global(watch.address.plus(watch.length.max(1) - 1))?);
+        let first = global(watch.address)?;
+        let last = global(watch.address.plus(watch.length.max(1) - 1))?;
         Ok((first, last.saturating_sub(first) + 1))
     }
 
@@ -334,8 +338,9 @@ impl Target for AmdGpu {
         // It would write to that GPU's table of watchpoints, which it has not made.
         if self.process.agents()?.iter().any(|agent| agent.arch == GENERIC_OR_UNKNOWN) {
             return refuse(
-                "AMD's debugger library cannot watch GPU memory on a machine that has a GPU which it \
-                 does not support. Disable that GPU, or use a container without its render node.",
+                "AMD's debugger library cannot watch GPU memory on a machine that has a GPU which \
+                 it does not support. Disable that GPU, or use a container without its render \
+                 node.",
             );
         }
         let range = self.global_range(watch)?;

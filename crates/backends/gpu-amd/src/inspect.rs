@@ -14,7 +14,7 @@ use wb_target::{
 
 use crate::api::{self, Handle, status};
 use crate::client::Client;
-use crate::library::{Place, Result, Session};
+use crate::library::{InitializedLibrary, LibraryAddress, Result};
 
 pub const GENERIC_OR_UNKNOWN: Arch = Arch::Amdgpu(0);
 
@@ -31,7 +31,7 @@ pub struct WaveFacts {
 }
 
 pub struct Process {
-    pub session: Rc<Session>,
+    pub session: Rc<InitializedLibrary>,
     pub handle: Handle,
     /// Boxed, since the library keeps its address.
     pub client: Box<Client>,
@@ -74,7 +74,7 @@ fn register_named(name: &str) -> Option<RegisterId> {
 }
 
 impl Process {
-    pub fn attach(session: Rc<Session>, pid: u32) -> Result<Self, String> {
+    pub fn attach(session: Rc<InitializedLibrary>, pid: u32) -> Result<Self, String> {
         let memory =
             std::fs::File::options().read(true).write(true).open(format!("/proc/{pid}/mem"));
         let client = Box::new(Client {
@@ -84,11 +84,10 @@ impl Process {
         });
         // SAFETY: the box is kept until `drop` has detached.
         let handle = unsafe { session.attach(&client) }.map_err(|error| match error.status {
-            status::RESTRICTION => {
-                "another debugger has the program's GPU, or the driver is newer than AMD's library; \
-                 quit that debugger, or update the library"
-                    .into()
-            }
+            status::RESTRICTION => "another debugger has the program's GPU, or the driver is \
+                                    newer than AMD's library; quit that debugger, or update the \
+                                    library"
+                .into(),
             _ => error.to_string(),
         })?;
         let (waves, dispatches, apertures, registers, contents) = Default::default();
@@ -110,7 +109,8 @@ impl Process {
         self.is_attached.get()
     }
 
-    /// The library resumes the stopped waves. The driver allows that only while we trace the process.
+    /// The library resumes the stopped waves. The driver allows that only while we trace the
+    /// process.
     pub fn detach(&self) -> Result<()> {
         if self.is_attached.replace(false) { self.session.detach(self.handle) } else { Ok(()) }
     }
@@ -178,10 +178,8 @@ impl Process {
         for handle in
             self.session.list(self.handle, |functions| functions.process_code_object_list)?
         {
-            let (uri, load_bias) = (
-                self.session.text(handle, api::CODE_OBJECT_URI)?,
-                self.session.info(handle, api::CODE_OBJECT_BIAS)?,
-            );
+            let uri = self.session.text(handle, api::CODE_OBJECT_URI)?;
+            let load_bias = self.session.info(handle, api::CODE_OBJECT_BIAS)?;
             objects.extend(
                 CodeSource::from_uri(&uri)
                     .filter(|_| can_stop(load_bias))
@@ -195,8 +193,8 @@ impl Process {
         const SUPPORTED: u32 = 1;
         let session = &self.session;
         let describe = |id: Handle| {
-            let (domain, slot) =
-                (session.info(id, api::AGENT_PCI_DOMAIN)?, session.info(id, api::AGENT_PCI_SLOT)?);
+            let domain = session.info(id, api::AGENT_PCI_DOMAIN)?;
+            let slot = session.info(id, api::AGENT_PCI_SLOT)?;
             Ok(Agent {
                 id,
                 gpu_id: session.info(id, api::AGENT_OS_ID)?,
@@ -311,7 +309,7 @@ impl Process {
         let base = |from: AddressSpace| {
             self.session.convert_address(
                 self.handle,
-                Place { wave, lane: 0, space: space(from)?, address: 0 },
+                LibraryAddress { wave, lane: 0, space: space(from)?, address: 0 },
                 space(AddressSpace::Generic)?,
             )
         };
@@ -328,8 +326,8 @@ impl Process {
             return Ok(Rc::clone(known));
         }
         let session = &self.session;
-        let (agent, architecture) =
-            (session.info(wave, api::WAVE_AGENT)?, session.info(wave, api::WAVE_ARCHITECTURE)?);
+        let agent = session.info(wave, api::WAVE_AGENT)?;
+        let architecture = session.info(wave, api::WAVE_ARCHITECTURE)?;
         let dispatch = session.info(wave, api::WAVE_DISPATCH).and_then(|id| self.dispatch(id)).ok();
         let place = dispatch.as_ref().and_then(|(dispatch, _)| {
             Some(WavePlace {
@@ -442,7 +440,7 @@ impl Process {
         self.session.address_space(architecture, dwarf_number)
     }
 
-    pub fn place(&self, lane: Option<Lane>, address: Address) -> TargetResult<Place> {
+    pub fn place(&self, lane: Option<Lane>, address: Address) -> TargetResult<LibraryAddress> {
         let facts = lane
             .filter(|_| address.space != AddressSpace::Global)
             .map(|lane| self.facts(lane.thread.0))
@@ -450,9 +448,11 @@ impl Process {
         let resolved =
             facts.as_ref().map_or(address, |facts| facts.description.apertures.resolve(address));
         match (resolved.space, lane.zip(facts)) {
-            (AddressSpace::Global | AddressSpace::Generic, _) => Ok(Place::global(resolved.offset)),
+            (AddressSpace::Global | AddressSpace::Generic, _) => {
+                Ok(LibraryAddress::global(resolved.offset))
+            }
             (AddressSpace::Parameter, _) | (_, None) => Err(TargetError::Memory(address)),
-            (space, Some((lane, facts))) => Ok(Place {
+            (space, Some((lane, facts))) => Ok(LibraryAddress {
                 wave: lane.thread.0,
                 lane: lane.index,
                 space: self.space(facts.architecture, space)?,
@@ -463,14 +463,15 @@ impl Process {
 
     /// The library may move fewer bytes than it was asked to.
     fn transfer(
-        at: Place,
+        at: LibraryAddress,
         address: Address,
         size: usize,
-        mut some: impl FnMut(Place, usize) -> Result<usize>,
+        mut some: impl FnMut(LibraryAddress, usize) -> Result<usize>,
     ) -> TargetResult<()> {
         let mut done = 0;
         while done < size {
-            match some(Place { address: at.address.wrapping_add(done as u64), ..at }, done) {
+            match some(LibraryAddress { address: at.address.wrapping_add(done as u64), ..at }, done)
+            {
                 Ok(count) if count > 0 => done += count,
                 Err(error)
                     if matches!(error.status, status::WAVE_NOT_STOPPED | status::INVALID_WAVE) =>
@@ -485,7 +486,7 @@ impl Process {
 
     /// For each byte of a global range that a breakpoint covers: its index, that breakpoint and the
     /// index in it.
-    fn covered(&self, at: Place, size: usize) -> Vec<(usize, u64, usize)> {
+    fn covered(&self, at: LibraryAddress, size: usize) -> Vec<(usize, u64, usize)> {
         const LONGEST_BREAKPOINT: u64 = 8;
         let near = self.replaced.range(
             at.address.saturating_sub(LONGEST_BREAKPOINT)..at.address.saturating_add(size as u64),

@@ -20,14 +20,14 @@ use std::path::Path;
 use std::rc::{Rc, Weak};
 
 pub use cards::{InstalledCard, installed_cards};
-use library::{Library, Session};
+use library::{InitializedLibrary, Library};
 pub use redirect::Driver;
 use wb_target::{Gpu, GpuBackend, HostAccess, TargetError, TargetResult};
 
 pub struct AmdBackend {
     driver: Option<Driver>,
     /// Ends with the last process, so that the library's ids start again from 1.
-    session: Weak<Session>,
+    session: Weak<InitializedLibrary>,
 }
 
 impl AmdBackend {
@@ -36,7 +36,7 @@ impl AmdBackend {
         Self { driver, session: Weak::new() }
     }
 
-    fn session(&mut self, pid: u32) -> Result<Rc<Session>, String> {
+    fn session(&mut self, pid: u32) -> Result<Rc<InitializedLibrary>, String> {
         if let Some(session) = self.session.upgrade() {
             return Ok(session);
         }
@@ -45,7 +45,8 @@ impl AmdBackend {
         }
         let beside = search::runtime_directory(pid);
         let library = Rc::new(Library::load(self.driver.as_ref(), beside.as_deref())?);
-        let session = Rc::new(Session::begin(library).map_err(|error| error.to_string())?);
+        let session =
+            Rc::new(InitializedLibrary::begin(library).map_err(|error| error.to_string())?);
         self.session = Rc::downgrade(&session);
         Ok(session)
     }
@@ -96,11 +97,15 @@ pub fn check_driver() -> Result<String, String> {
 
 fn explain_open_failure(error: std::io::Error) -> String {
     match error.kind() {
-        std::io::ErrorKind::NotFound => "there is no /dev/kfd, so no AMD card; --gpu=sim simulates one".to_owned(),
-        std::io::ErrorKind::PermissionDenied => {
-            "you may not open /dev/kfd; run `sudo usermod -aG render,video $USER`, then log in again".to_owned()
+        std::io::ErrorKind::NotFound => {
+            "there is no /dev/kfd, so no AMD card; --gpu=sim simulates one".to_owned()
         }
-        _ => format!("/dev/kfd: {error}; `sudo dmesg | grep amdgpu` may say what is wrong with the driver"),
+        std::io::ErrorKind::PermissionDenied => "you may not open /dev/kfd; run `sudo usermod -aG \
+                                                 render,video $USER`, then log in again"
+            .to_owned(),
+        _ => format!(
+            "/dev/kfd: {error}; `sudo dmesg | grep amdgpu` may say what is wrong with the driver"
+        ),
     }
 }
 
@@ -108,8 +113,8 @@ fn judge_driver(version: [u32; 2]) -> Result<String, String> {
     match version {
         [1, minor] if minor >= 13 => Ok(format!("1.{minor}")),
         [major, minor] => Err(format!(
-            "the kernel driver's interface is version {major}.{minor}, and debugging needs 1.13 or a later 1.x; \
-             use Linux 6.5 or later, or AMD's amdgpu-dkms"
+            "the kernel driver's interface is version {major}.{minor}, and debugging needs 1.13 \
+             or a later 1.x; use Linux 6.5 or later, or AMD's amdgpu-dkms"
         )),
     }
 }

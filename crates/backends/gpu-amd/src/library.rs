@@ -143,12 +143,12 @@ impl From<Error> for TargetError {
 ///
 /// Every call below is sound for any handle and number: the library checks those, and answers with
 /// a status.
-pub struct Session(Rc<Library>);
+pub struct InitializedLibrary(Rc<Library>);
 
 /// Calls a function whose pointer arguments, if any, are references of the right types.
 macro_rules! call {
     ($session:expr, $function:ident($($argument:expr),*)) => {{
-        // SAFETY: see the comment on this macro, and that on `Session`.
+        // SAFETY: see the comment on this macro, and that on `InitializedLibrary`.
         let status = unsafe { ($session.0.functions.$function)($($argument),*) };
         $session.check(format_args!(stringify!($function)), status)
     }};
@@ -171,7 +171,7 @@ unsafe fn take<T: Copy>(items: Allocated<T>, count: usize) -> Vec<T> {
     }
 }
 
-impl Session {
+impl InitializedLibrary {
     pub fn begin(library: Rc<Library>) -> Result<Self> {
         const WARNINGS: u32 = 2;
         let session = std::mem::ManuallyDrop::new(Self(library));
@@ -251,7 +251,8 @@ impl Session {
     }
 
     pub fn list(&self, process: Handle, which: fn(&Functions) -> List) -> Result<Vec<Handle>> {
-        let (mut count, mut handles) = (0, std::ptr::null_mut());
+        let mut count = 0;
+        let mut handles = std::ptr::null_mut();
         // SAFETY: without the last pointer it always stores a count and an array, which is then
         // ours.
         unsafe {
@@ -264,7 +265,8 @@ impl Session {
     }
 
     pub fn wave_registers(&self, wave: Handle) -> Result<Vec<Handle>> {
-        let (mut count, mut handles) = (0, std::ptr::null_mut());
+        let mut count = 0;
+        let mut handles = std::ptr::null_mut();
         // SAFETY: the array has that count, and is now ours.
         call!(self, wave_register_list(wave, &mut count, &mut handles))
             .map(|()| unsafe { take(handles, count) })
@@ -272,7 +274,9 @@ impl Session {
 
     /// The read and write indices.
     pub fn packet_indices(&self, queue: Handle) -> Result<(u64, u64)> {
-        let (mut read, mut write, mut size) = (0, 0, 0);
+        let mut read = 0;
+        let mut write = 0;
+        let mut size = 0;
         call!(
             self,
             queue_packet_list(queue, &mut read, &mut write, &mut size, std::ptr::null_mut())
@@ -304,7 +308,8 @@ impl Session {
 
     /// An event and its kind.
     pub fn next_event(&self, process: Handle) -> Result<Option<(Handle, u32)>> {
-        let (mut event, mut kind) = (0, 0);
+        let mut event = 0;
+        let mut kind = 0;
         call!(self, process_next_pending_event(process, &mut event, &mut kind))
             .map(|()| (event != 0).then_some((event, kind)))
     }
@@ -341,7 +346,8 @@ impl Session {
 
     /// `original` is what the breakpoint instruction replaced.
     pub fn start_displaced_step(&self, wave: Handle, original: &[u8]) -> Result<Handle> {
-        let (mut step, padded) = (0, [original, &[0; 16]].concat());
+        let mut step = 0;
+        let padded = [original, &[0; 16]].concat();
         call!(self, displaced_stepping_start(wave, padded.as_ptr(), &mut step)).map(|()| step)
     }
 
@@ -374,9 +380,10 @@ impl Session {
             .map(|()| space)
     }
 
-    pub fn convert_address(&self, process: Handle, at: Place, to: Handle) -> Result<u64> {
-        let Place { wave, lane, space, address } = at;
-        let (mut converted, mut contiguous) = (0, 0);
+    pub fn convert_address(&self, process: Handle, at: LibraryAddress, to: Handle) -> Result<u64> {
+        let LibraryAddress { wave, lane, space, address } = at;
+        let mut converted = 0;
+        let mut contiguous = 0;
         // SAFETY: both pointers are references to numbers.
         let status = unsafe {
             match self.0.convert_address {
@@ -399,7 +406,12 @@ impl Session {
     }
 
     /// How many bytes were read.
-    pub fn read_memory(&self, process: Handle, at: Place, buffer: &mut [u8]) -> Result<usize> {
+    pub fn read_memory(
+        &self,
+        process: Handle,
+        at: LibraryAddress,
+        buffer: &mut [u8],
+    ) -> Result<usize> {
         let mut size = buffer.len() as u64;
         call!(
             self,
@@ -416,7 +428,7 @@ impl Session {
         .map(|()| size as usize)
     }
 
-    pub fn write_memory(&self, process: Handle, at: Place, bytes: &[u8]) -> Result<usize> {
+    pub fn write_memory(&self, process: Handle, at: LibraryAddress, bytes: &[u8]) -> Result<usize> {
         let mut size = bytes.len() as u64;
         call!(
             self,
@@ -434,7 +446,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for InitializedLibrary {
     fn drop(&mut self) {
         let _ = call!(self, finalize());
     }
@@ -442,14 +454,14 @@ impl Drop for Session {
 
 /// An address as the library takes it.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct LibraryAddress {
     pub wave: Handle,
     pub lane: u32,
     pub space: Handle,
     pub address: u64,
 }
 
-impl Place {
+impl LibraryAddress {
     pub fn global(address: u64) -> Self {
         Self { wave: 0, lane: api::NO_LANE, space: api::GLOBAL_SPACE, address }
     }

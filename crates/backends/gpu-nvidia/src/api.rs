@@ -197,7 +197,8 @@ impl Api {
     }
 
     pub fn pci_location(&self, device: u32) -> Result<String> {
-        let (mut bus, mut slot) = ([0; 4], [0; 4]);
+        let mut bus = [0; 4];
+        let mut slot = [0; 4];
         self.call(
             Call::GetDevicePciBusInfo,
             vec![Number(device.into()), Out(&mut bus), Out(&mut slot)],
@@ -211,7 +212,8 @@ impl Api {
             Err(Failure(_, Status::NO_EVENT)) => return Ok(None),
             event => event?,
         };
-        let (device, handle) = (u32_at(&event, 4), u64_at(&event, 32));
+        let device = u32_at(&event, 4);
+        let handle = u64_at(&event, 32);
         Ok(Some(match u32_at(&event, 0) {
             1 => Event::ImageLoaded {
                 device,
@@ -245,7 +247,8 @@ impl Api {
 
     /// Gives the length. After the first call of a stop, the answer holds only what has changed.
     pub fn device_state(&self, device: u32, buffer: &mut [u8]) -> Result<usize> {
-        let (mut length, room) = ([0; 4], buffer.len() as u64);
+        let mut length = [0; 4];
+        let room = buffer.len() as u64;
         self.call(
             Call::GetDeviceInfo,
             with(numbers(&[device.into(), 0]), [Out(buffer), Number(room), Out(&mut length)]),
@@ -262,7 +265,8 @@ impl Api {
 
     pub fn grid(&self, device: u32, sm: u16, grid: u64) -> Result<GridInfo> {
         let info: [u8; 112] = self.get(Call::GetGridInfo, numbers(&[device.into(), grid]))?;
-        let (mut blocks, block_size) = (triple_at(&info, 48), triple_at(&info, 60));
+        let mut blocks = triple_at(&info, 48);
+        let block_size = triple_at(&info, 60);
         // The API says of every cooperative launch that it has one block.
         if blocks == [1; 3]
             && let Some([same_size, real]) = self.sizes_in_constants(device, sm, grid)
@@ -288,13 +292,15 @@ impl Api {
         grid: u64,
         offset: u64,
     ) -> Option<[u8; SIZE]> {
-        let (bank, mut bytes) = (self.constant_bank(device, grid, 0).ok()?, [0; SIZE]);
+        let bank = self.constant_bank(device, grid, 0).ok()?;
+        let mut bytes = [0; SIZE];
         self.global_memory(bank.wrapping_add(offset), Out(&mut bytes)).ok().map(|()| bytes)
     }
 
     /// The address of a bank. Bank 0 has what the driver gives every kernel, and the arguments.
     pub fn constant_bank(&self, device: u32, grid: u64, bank: u32) -> Result<u64> {
-        let (mut address, mut size) = ([0; 8], [0; 4]);
+        let mut address = [0; 8];
+        let mut size = [0; 4];
         let arguments =
             with(numbers(&[device.into(), grid, bank.into()]), [Out(&mut address), Out(&mut size)]);
         self.call(Call::GetConstBankAddress, arguments).map(|()| u64::from_le_bytes(address))
@@ -317,7 +323,9 @@ impl Api {
 
     /// The code of the exception, and its pc if that is known.
     pub fn sm_exception(&self, device: u32, sm: u32) -> Result<(u32, Option<u64>)> {
-        let (mut code, mut pc, mut is_known) = ([0; 4], [0; 8], [0]);
+        let mut code = [0; 4];
+        let mut pc = [0; 8];
+        let mut is_known = [0];
         let arguments = with(
             numbers(&[device.into(), sm.into()]),
             [Out(&mut code), Out(&mut pc), Out(&mut is_known)],
@@ -329,7 +337,9 @@ impl Api {
     /// Innermost first.
     pub fn return_addresses(&self, slot: WarpSlot, lane: u32) -> Result<Vec<u64>> {
         const ROOM: usize = wb_target::nvidia::RETURN_ADDRESSES as usize;
-        let (mut addresses, mut depth, mut in_driver) = ([0; 8 * ROOM], [0; 4], [0; 4]);
+        let mut addresses = [0; 8 * ROOM];
+        let mut depth = [0; 4];
+        let mut in_driver = [0; 4];
         let results =
             [Out(&mut addresses), Number(ROOM as u64), Out(&mut depth), Out(&mut in_driver)];
         self.call(Call::ReadAllVirtualReturnAddresses, with(slot.of_lane(lane), results))?;

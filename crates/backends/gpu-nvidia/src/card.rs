@@ -262,7 +262,8 @@ impl Card {
 
     pub fn read_events(&mut self) -> TargetResult<()> {
         self.notifier.clear();
-        let (mut must_suspend, mut code_changed) = (false, false);
+        let mut must_suspend = false;
+        let mut code_changed = false;
         let guards = self.sites.guards.len();
         for queue in [0, 1] {
             while let Some(event) = self.api.next_event(queue)? {
@@ -412,8 +413,8 @@ impl Card {
         noted
     }
 
-    /// Lets the devices run, with `walker` to stop at the `fences`. Gives false if it has had to move
-    /// some warps first, and must be called again once they have been looked at.
+    /// Lets the devices run, with `walker` to stop at the `fences`. Gives false if it has had to
+    /// move some warps first, and must be called again once they have been looked at.
     pub fn resume(&mut self, walker: Option<ThreadId>, fences: Vec<u64>) -> TargetResult<bool> {
         self.sites.fences = fences.into_iter().collect();
         self.plan_run(walker)?;
@@ -462,7 +463,8 @@ impl Card {
                 std::collections::hash_map::Entry::Vacant(new) => {
                     let info = self.api.grid(index, device.sm, warp.grid)?;
                     self.last_dispatch += u64::from(!info.is_drivers);
-                    let (dispatch, first_warp) = (self.last_dispatch, self.last_warp + 1);
+                    let dispatch = self.last_dispatch;
+                    let first_warp = self.last_warp + 1;
                     let grid = new.insert(Grid {
                         info,
                         dispatch,

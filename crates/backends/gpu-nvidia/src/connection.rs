@@ -153,7 +153,8 @@ impl Connection {
         in_background: bool,
         host: &mut dyn HostAccess,
     ) -> TargetResult<()> {
-        let (notifier, names) = (Notifier::new()?, (self.pid, self.turns.session()));
+        let notifier = Notifier::new()?;
+        let names = (self.pid, self.turns.session());
         let api =
             Api::start(&self.turns.source, &notifier, names, in_background).map_err(refusal)?;
         let api = Rc::new(api);

@@ -39,8 +39,8 @@ pub struct Detour {
 pub enum Progress {
     /// A call is being made, by this thread or another.
     UnderWay,
-    /// The thread is as it was. It has the last call's result; a call that gives other than 0 is the
-    /// last.
+    /// The thread is as it was. It has the last call's result; a call that gives other than 0 is
+    /// the last.
     Done(u32),
 }
 

@@ -115,17 +115,29 @@ impl std::fmt::Display for Status {
             0x0a => f.write_str("an internal error of the driver"),
             0x0b => f.write_str("the card cannot be debugged"),
             0x10 => f.write_str("the device is running"),
-            0x14 => {
-                f.write_str("the driver could not start its debugger; check that libcudadebugger.so.1 is installed")
+            0x14 => f.write_str(
+                "the driver could not start its debugger; check that libcudadebugger.so.1 is \
+                 installed",
+            ),
+            0x17 | 0x18 => {
+                f.write_str("the card drives a display, whose watchdog forbids stopping it")
             }
-            0x17 | 0x18 => f.write_str("the card drives a display, whose watchdog forbids stopping it"),
             0x1c => f.write_str("the connection to the program was lost"),
-            0x20 => f.write_str("the driver's libraries do not match its kernel module; reboot after an upgrade"),
-            0x27 => f.write_str("there is no CUDA device; see `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
-            0x28 => f.write_str("the driver does not allow attaching, as under its multi-process service"),
+            0x20 => f.write_str(
+                "the driver's libraries do not match its kernel module; reboot after an upgrade",
+            ),
+            0x27 => {
+                f.write_str("there is no CUDA device; see `nvidia-smi` and CUDA_VISIBLE_DEVICES")
+            }
+            0x28 => f.write_str(
+                "the driver does not allow attaching, as under its multi-process service",
+            ),
             0x2d => f.write_str("the dump does not hold that"),
             0x2e => f.write_str("the driver or the card does not support this"),
-            0xfffc => f.write_str("the driver's debugger library has hung, and serves no program until wavebreak is started again"),
+            0xfffc => f.write_str(
+                "the driver's debugger library has hung, and serves no program until wavebreak is \
+                 started again",
+            ),
             0xfffd => f.write_str("the card did not stop, so its kernels cannot be seen"),
             0xfffe => f.write_str("a dump cannot be changed or run"),
             0xffff => f.write_str("the recording does not have this call"),

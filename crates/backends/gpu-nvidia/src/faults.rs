@@ -139,8 +139,8 @@ impl Card {
         start <= warp.pc() && (start..warp.pc()).step_by(SIZE as usize).all(keeps)
     }
 
-    /// A load often overwrites its own address. But one that fails gives zero, so a lane is known to
-    /// be at fault if every other has got something else.
+    /// A load often overwrites its own address. But one that fails gives zero, so a lane is known
+    /// to be at fault if every other has got something else.
     fn only_failed_load(&self, id: ThreadId, warp: &Warp, size: u32) -> Option<Fault> {
         let (_, result) = self.instruction_at(warp.error_pc?)?.written();
         if result.is_empty() || !self.has_kept(warp, warp.error_pc? + SIZE, result.clone()) {
@@ -193,7 +193,8 @@ impl Card {
         Some(Address::new(AddressSpace::Generic, high << 32 | low).plus(access.offset as u64))
     }
 
-    /// What would become of the load or store that a warp is about to execute, if it is to be checked.
+    /// What would become of the load or store that a warp is about to execute, if it is to be
+    /// checked.
     pub fn coming_fault(&self, id: ThreadId) -> Option<(Signal, Fault)> {
         const PAGE: u64 = 4096;
         let (_, warp) = self.warp(id).ok()?;
@@ -254,8 +255,8 @@ impl Card {
         )
     }
 
-    /// The exceptions that the multiprocessors hold, each with its pc. One stays there after its warp
-    /// has ended, and the driver does not always announce it.
+    /// The exceptions that the multiprocessors hold, each with its pc. One stays there after its
+    /// warp has ended, and the driver does not always announce it.
     pub fn held_exceptions(&self) -> Vec<(u32, Option<u64>)> {
         let mut found = Vec::new();
         for device in self.devices_in_use() {

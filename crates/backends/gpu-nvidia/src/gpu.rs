@@ -123,7 +123,8 @@ impl Gpu for NvidiaGpu {
             stops_single_waves: false,
             always_exact: true,
             watchpoints: Watchpoints::None(
-                "NVIDIA's debugger API has no watchpoints on the device; use a conditional breakpoint.",
+                "NVIDIA's debugger API has no watchpoints on the device; use a conditional \
+                 breakpoint.",
             ),
             is_selected_by_interrupts: true,
             checks_accesses: true,

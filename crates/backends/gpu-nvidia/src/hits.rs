@@ -87,7 +87,8 @@ impl Card {
         self.hits.untested.clear();
         for id in self.slots.keys().copied().collect::<Vec<_>>() {
             let (_, warp) = self.warp(id)?;
-            let (pc, real_pc) = (warp.pc(), warp.real_pc());
+            let pc = warp.pc();
+            let real_pc = warp.real_pc();
             // One that has come to a pad would trap there next, but the pad is about to be left.
             if warp.broken || self.sites.is_pad(real_pc) {
                 self.hits.untested.insert(id);
@@ -112,7 +113,8 @@ impl Card {
 
     /// After warps have been moved: those that have come to a breakpoint are yet to be tested.
     pub fn note_moved(&mut self, ids: &[ThreadId], has_stopped: impl Fn(&Warp) -> bool) {
-        // A block that has started meanwhile is held at its kernel's entry, where a breakpoint may be.
+        // A block that has started meanwhile is held at its kernel's entry, where a breakpoint may
+        // be.
         let is_newly_held = |id: &ThreadId| {
             !self.hits.seen_at.contains_key(id)
                 && !self.hits.left_to_filter.contains(id)
@@ -163,7 +165,8 @@ impl Card {
             self.catch_assert()?;
         }
         let warps = self.slots.keys().filter_map(|&id| Some((id, self.warp(id).ok()?.1)));
-        let (mut faulted, mut paused) = (Vec::new(), Vec::new());
+        let mut faulted = Vec::new();
+        let mut paused = Vec::new();
         let mut traps = BTreeMap::new();
         for (id, warp) in warps {
             let trap = self.trap_executed_by(warp);
@@ -229,7 +232,8 @@ impl Card {
 
     /// Takes warps off the list up to the first that is to stop, or until a turn's work is done.
     pub fn next_hit(&mut self) -> Option<(ThreadId, StopReason)> {
-        let (mut missed, mut hit) = (Vec::new(), None);
+        let mut missed = Vec::new();
+        let mut hit = None;
         self.api.batch(|| {
             for &id in self.hits.untested.iter().take(WARPS_PER_TURN) {
                 hit = self.reason_to_stop(id).map(|reason| (id, reason));
@@ -299,7 +303,8 @@ impl Card {
         self.suspend()
     }
 
-    /// Does the next piece of what the engine has asked for, and notifies the engine if there is more.
+    /// Does the next piece of what the engine has asked for, and notifies the engine if there is
+    /// more.
     pub fn advance(&mut self) -> TargetResult<()> {
         if let Some(id) = self.hits.continued.take()
             && self.paused
@@ -323,9 +328,9 @@ impl Card {
         self.walk = None;
         self.paused = true;
         let id = walker.or(self.slots.keys().next().copied()).ok_or(TargetError::Exited)?;
-        let description =
-            "NVIDIA's driver has hung in moving a warp, so the card can no longer be read or run"
-                .into();
+        let description = "NVIDIA's driver has hung in moving a warp, so the card can no longer \
+                           be read or run"
+            .into();
         let fault = Fault::new(0, None, wb_target::Problem::DeviceSpecific(description));
         self.report(id, StopReason::Signal { signal: libc::SIGABRT, fault: Some(fault) })
     }

@@ -83,7 +83,8 @@ pub fn restore_section_addresses(image: &mut [u8]) -> Option<()> {
             *start = symbol.st_value.get(LE).min(*start);
         }
     }
-    let (table, count) = (header.e_shoff(LE) as usize, sections.len());
+    let table = header.e_shoff(LE) as usize;
+    let count = sections.len();
     let (headers, _) =
         object::pod::slice_from_bytes_mut::<SectionHeader64<LE>>(image.get_mut(table..)?, count)
             .ok()?;
@@ -107,9 +108,11 @@ impl Images {
             .position(|image| image.handle == handle)
             .map(|at| self.all.remove(at).number);
         self.count += u32::from(known.is_none());
-        let (number, loaded_functions) = (known.unwrap_or(self.count), sections.len());
+        let number = known.unwrap_or(self.count);
+        let loaded_functions = sections.len();
         for CodeSection { address, offset, size, .. } in sections {
-            let (end, image) = (address.saturating_add(size as u64), Arc::clone(&bytes));
+            let end = address.saturating_add(size as u64);
+            let image = Arc::clone(&bytes);
             self.code.insert(address, Code { end, handle, device, sm, image, offset });
         }
         let mut kernels = wb_symbols::cubin_kernel_entries(&bytes);

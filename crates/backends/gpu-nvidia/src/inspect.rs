@@ -32,7 +32,8 @@ impl Card {
         const SIZE: u64 = 1 << 24;
         let offset = if self.devices[slot.device as usize].sm >= 100 { 0x2f0 } else { 0x18 };
         let bases: [u8; 16] = self.api.driver_constants(slot.device, warp.grid, offset)?;
-        let (local_base, private_base) = (u64_at(&bases, 0), u64_at(&bases, 8));
+        let local_base = u64_at(&bases, 0);
+        let private_base = u64_at(&bases, 8);
         let is_window = |base: u64| {
             base != 0
                 && base.is_multiple_of(SIZE)
@@ -65,7 +66,8 @@ impl Card {
         warp: &Warp,
         address: u64,
     ) -> Option<(Address, Option<Lane>)> {
-        let (grid, windows) = (self.grid_of(slot, warp), self.apertures(slot, warp));
+        let grid = self.grid_of(slot, warp);
+        let windows = self.apertures(slot, warp);
         let (cluster, own_rank) = grid.place_in_cluster(warp);
         let offset = address.checked_sub(windows.local_base - own_rank * windows.size)?;
         let blocks: u64 = grid.info.cluster_size.map(u64::from).iter().product();
@@ -82,7 +84,8 @@ impl Card {
 
     pub fn wave(&self, id: ThreadId) -> TargetResult<Wave> {
         let (slot, warp) = self.warp(id)?;
-        let (agent, grid) = (&self.devices[slot.device as usize].agent, self.grid_of(slot, warp));
+        let agent = &self.devices[slot.device as usize].agent;
+        let grid = self.grid_of(slot, warp);
         let (place, _) = grid.place(warp);
         Ok(Wave {
             id,
@@ -209,9 +212,11 @@ impl Card {
         }
         // The driver refuses a range as a whole, and the caller needs what comes before the first
         // bad byte.
-        let (mut done, mut step) = (0, PAGE);
+        let mut done = 0;
+        let mut step = PAGE;
         while done < buffer.len() {
-            let (at, rest) = (address.plus(done as u64), &mut buffer[done..]);
+            let at = address.plus(done as u64);
+            let rest = &mut buffer[done..];
             let count = (step - at.offset % step).min(rest.len() as u64) as usize;
             match self.transfer(lane, at, Out(&mut rest[..count])) {
                 Ok(()) => done += count,
@@ -229,7 +234,8 @@ impl Card {
         bytes: &[u8],
     ) -> TargetResult<()> {
         if address.space == AddressSpace::Parameter {
-            let reason = "A kernel's argument cannot be changed where it was passed: threads have read it already.";
+            let reason = "A kernel's argument cannot be changed where it was passed: threads have \
+                          read it already.";
             return Err(TargetError::Unsupported(reason.into()));
         }
         self.cache.take();
@@ -356,7 +362,8 @@ impl Card {
     }
 
     pub fn write_register(&self, lane: Lane, id: RegisterId, bytes: &[u8]) -> TargetResult<()> {
-        let (slot, value) = (self.live_lane(lane)?, little_endian(bytes) as u32);
+        let slot = self.live_lane(lane)?;
+        let value = little_endian(bytes) as u32;
         if self.failed_assert.as_ref().is_some_and(|failed| failed.id == lane.thread) {
             return Err(TargetError::Unsupported(
                 "The warp is shown as it was before its assertion failed.".into(),

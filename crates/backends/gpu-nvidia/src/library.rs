@@ -164,7 +164,8 @@ pub fn describe_cards() -> Result<Vec<String>, String> {
         return Err(format!("the driver does not start (CUDA error {error}); see `nvidia-smi`"));
     }
     let describe = |device: i32| {
-        let (mut name, mut capability) = ([0; 256], [0; 2]);
+        let mut name = [0; 256];
+        let mut capability = [0; 2];
         // SAFETY: the buffer has the stated size, and each attribute is one `int`.
         let found = unsafe {
             get_name(name.as_mut_ptr(), 255, device) == 0
@@ -224,7 +225,9 @@ impl Library {
     /// left waiting for it hangs or crashes; and then afresh, once the program has had time to set
     /// its copy up.
     fn initialise(&self) -> Status {
-        let (table, processor, outcome) = (self.table, self.processor, Arc::clone(&self.outcome));
+        let table = self.table;
+        let processor = self.processor;
+        let outcome = Arc::clone(&self.outcome);
         let delay = if self.is_in_background { HEAD_START } else { Duration::ZERO };
         if self.is_in_background {
             let mut status = Status::SUCCESS;

@@ -2,8 +2,8 @@
 //!
 //! A warp that traps stops just past the breakpoint, and the driver moves it back. But whenever the
 //! device stops, the driver moves back *every* warp that it finds there: also one that has already
-//! executed the instruction, or that came by a jump. That cannot be seen or undone afterwards. So no
-//! warp may be just past a breakpoint while the device runs, unless a repeat does no harm.
+//! executed the instruction, or that came by a jump. That cannot be seen or undone afterwards. So
+//! no warp may be just past a breakpoint while the device runs, unless a repeat does no harm.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -97,7 +97,8 @@ impl<'a> ControlFlow<'a> {
     }
 
     fn relay(&self, goal: u64) -> Option<Placement> {
-        let (mut traps, mut way) = (BTreeSet::new(), BTreeSet::new());
+        let mut traps = BTreeSet::new();
+        let mut way = BTreeSet::new();
         let mut waiting = self.predecessors(goal)?;
         while let Some(at) = waiting.pop() {
             let instruction = (self.code)(at)?;

@@ -117,7 +117,8 @@ impl Replayer {
     pub fn open(path: &Path, notifier: &Notifier) -> Result<Self, String> {
         let text = std::fs::read_to_string(path)
             .map_err(|error| format!("{}: {error}", path.display()))?;
-        let (mut periods, mut period) = (Vec::new(), Period::default());
+        let mut periods = Vec::new();
+        let mut period = Period::default();
         for (line, number) in text.lines().zip(1..) {
             let (call, question, answer) = parse_line(line)
                 .ok_or_else(|| format!("{}:{number}: this is no recorded call", path.display()))?;

@@ -12,7 +12,7 @@ use wb_sass::{Flow, Instruction, SIZE};
 const LONGEST_SEARCH: usize = 20_000;
 
 /// Where some lanes are: a pc, and the addresses that their calls return to, innermost first.
-pub type Place = (u64, Vec<u64>);
+pub type CallPath = (u64, Vec<u64>);
 
 pub struct Route<'a> {
     code: &'a dyn Fn(u64) -> Option<Instruction>,
@@ -37,8 +37,9 @@ impl<'a> Route<'a> {
 
     /// The likeliest last, and each with whether it may close a loop. `None` if a lane must stop
     /// here to find out.
-    fn successors(&self, (pc, callers): &Place) -> Option<Vec<(Place, bool)>> {
-        let (instruction, next) = ((self.code)(*pc)?, ((pc + SIZE, callers.clone()), false));
+    fn successors(&self, (pc, callers): &CallPath) -> Option<Vec<(CallPath, bool)>> {
+        let instruction = (self.code)(*pc)?;
+        let next = ((pc + SIZE, callers.clone()), false);
         let jump = |target: u64| ((target, callers.clone()), target <= *pc);
         let taken = match instruction.flow(*pc) {
             _ if self.alone && instruction.waits_for_other_warps() => return None,
@@ -67,7 +68,7 @@ impl<'a> Route<'a> {
 
     /// Adds the stops for some lanes. `is_goal` says where they are wanted; it is not asked of
     /// their own pc.
-    pub fn add(&mut self, start: &Place, is_goal: &dyn Fn(u64) -> bool) {
+    pub fn add(&mut self, start: &CallPath, is_goal: &dyn Fn(u64) -> bool) {
         let Some(mut waiting) = self.successors(start) else { return self.stop_at(start.0) };
         let mut seen = HashSet::new();
         while let Some((place, closes_loop)) = waiting.pop() {
@@ -113,7 +114,8 @@ mod tests {
 
     #[test]
     fn calls_are_followed_but_not_recursion() {
-        let (call, recurse) = (relative(0x944, 7, 1), relative(0x944, 0, -1));
+        let call = relative(0x944, 7, 1);
+        let recurse = relative(0x944, 0, -1);
         assert_eq!(stops(&[call, NOP, NOP, RETURN], true, 1..2), [1]);
         assert_eq!(stops(&[call, NOP, recurse, RETURN], true, 1..2), [2, 1]);
     }

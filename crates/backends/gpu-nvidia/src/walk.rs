@@ -13,7 +13,7 @@ use wb_target::{GpuEvent, ResumeMode, StopReason, TargetError, TargetResult, Thr
 use crate::api::{Failure, WarpSlot};
 use crate::card::Card;
 use crate::driver::{Call, Status};
-use crate::route::{Place, Route};
+use crate::route::{CallPath, Route};
 use crate::warps::Warp;
 
 /// After this many moves, the whole device runs if it may.
@@ -36,7 +36,8 @@ pub struct Walk {
 
 impl Walk {
     pub fn new(warp: ThreadId, mode: ResumeMode) -> Self {
-        let (waiting, passed) = (BTreeSet::new(), BTreeSet::new());
+        let waiting = BTreeSet::new();
+        let passed = BTreeSet::new();
         Self {
             warp,
             mode,
@@ -133,8 +134,8 @@ impl Card {
         waits(warp.pc()) || may_be_waiting || self.awaited_barrier(id, warp).is_some()
     }
 
-    /// Only a block's barrier can be crossed by moving the warps of one multiprocessor. Moving a warp
-    /// alone into any other wait would never return.
+    /// Only a block's barrier can be crossed by moving the warps of one multiprocessor. Moving a
+    /// warp alone into any other wait would never return.
     fn needs_whole_device(&self, id: ThreadId) -> bool {
         self.warp(id).is_ok_and(|(_, warp)| {
             self.needs_other_warps(id, warp)
@@ -153,8 +154,8 @@ impl Card {
     }
 
     /// Each group of lanes that are together, starting with `first`'s.
-    fn starts(&self, slot: WarpSlot, warp: &Warp, first: u32) -> Vec<Place> {
-        let mut starts: Vec<Place> = Vec::new();
+    fn starts(&self, slot: WarpSlot, warp: &Warp, first: u32) -> Vec<CallPath> {
+        let mut starts: Vec<CallPath> = Vec::new();
         for lane in std::iter::once(first).chain(lanes_of(warp.live)) {
             let pc = warp.pc_of(lane);
             if starts.iter().all(|(known, _)| *known != pc) {
@@ -181,7 +182,8 @@ impl Card {
     /// The stops for the walking warp, the likeliest first.
     fn stops(&self, walk: &Walk, alone: bool) -> TargetResult<Vec<u64>> {
         let ((slot, warp), code) = (self.warp(walk.warp)?, |pc| self.instruction_at(pc));
-        let (lane, mut route) = (walk.lane(warp), Route::new(&code, alone));
+        let lane = walk.lane(warp);
+        let mut route = Route::new(&code, alone);
         let is_breakpoint = |pc| self.sites.is_breakpoint(pc);
         let starts = self.starts(slot, warp, lane);
         let is_active = warp.active >> lane & 1 == 1;
@@ -299,7 +301,8 @@ impl Card {
     /// One move towards having the whole block past its barrier: first all come to it, then all go
     /// through.
     fn cross_barrier(&mut self, walk: &mut Walk) -> TargetResult<()> {
-        let (own, block) = (self.warp(walk.warp)?.1.clone(), self.block_of(walk.warp));
+        let own = self.warp(walk.warp)?.1.clone();
+        let block = self.block_of(walk.warp);
         for &id in &block {
             if self.hits.held.contains(&id)
                 || self.hits.untested.remove(&id) && !self.may_pass(walk, id)?
@@ -316,10 +319,8 @@ impl Card {
             movable.map(|(id, (slot, warp))| (id, slot, warp.clone())).collect();
         let late: Vec<_> =
             movable.iter().filter(|(.., warp)| !self.is_barrier(warp.pc())).collect();
-        let (moving, code) =
-            (if late.is_empty() { movable.iter().collect() } else { late.clone() }, |pc| {
-                self.instruction_at(pc)
-            });
+        let moving = if late.is_empty() { movable.iter().collect() } else { late.clone() };
+        let code = |pc| self.instruction_at(pc);
         let mut route = Route::new(&code, true);
         route.stop_at(if late.is_empty() { own.pc() + SIZE } else { own.pc() });
         for (_, slot, warp) in &moving {
@@ -330,7 +331,8 @@ impl Card {
                 }
             }
         }
-        let (stops, ids) = (route.stops, moving.iter().map(|(id, ..)| *id).collect::<Vec<_>>());
+        let stops = route.stops;
+        let ids = moving.iter().map(|(id, ..)| *id).collect::<Vec<_>>();
         let stuck = late.iter().find(|(.., warp)| stops.contains(&warp.pc()));
         if let Some((id, ..)) = stuck {
             return self.step(*id);
@@ -374,7 +376,8 @@ impl Card {
         if !self.hits.untested.is_empty() {
             return Ok(true);
         }
-        let (stops, warp) = (self.stops(walk, false)?, self.warp(walk.warp)?.1.clone());
+        let stops = self.stops(walk, false)?;
+        let warp = self.warp(walk.warp)?.1.clone();
         if stops.contains(&warp.pc()) && !walk.is_blocked {
             return Ok(false);
         }

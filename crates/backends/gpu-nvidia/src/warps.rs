@@ -117,7 +117,9 @@ impl DeviceState {
             self.warps.clear();
         }
         for sm in (0..sm_count).filter(|&sm| changed.is_none_or(|mask| has(mask, sm))) {
-            let (mut valid, mut broken, mut changed) = (0, 0, 0);
+            let mut valid = 0;
+            let mut broken = 0;
+            let mut changed = 0;
             if has(busy?, sm) {
                 let record = sm_layout.record(&mut input)?;
                 let [changed_warps, ..] = sm_layout.attributes(u32_at(record, 16), &mut input)?;

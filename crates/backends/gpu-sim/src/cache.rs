@@ -36,7 +36,8 @@ impl Cache {
     pub fn read_stack(&self, lane: Lane, mut address: u64, mut buffer: &mut [u8]) -> Option<()> {
         let lines = &self.waves.get(&lane.thread)?.stack;
         while !buffer.is_empty() {
-            let (start, within) = (address - address % STACK_LINE, (address % STACK_LINE) as usize);
+            let start = address - address % STACK_LINE;
+            let within = (address % STACK_LINE) as usize;
             let (_, _, line) =
                 lines.iter().find(|&&(index, at, _)| (index, at) == (lane.index, start))?;
             let (part, rest) = buffer.split_at_mut(buffer.len().min(STACK_LINE as usize - within));

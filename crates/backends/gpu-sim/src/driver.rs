@@ -230,7 +230,8 @@ fn operate(pid: u32, mut call: DriverCall, room: usize) -> Result<DriverAnswer, 
 /// # Safety
 /// The pointers, counts and descriptor in the arguments must be valid for the operation.
 unsafe fn debug_trap(trap: &mut DebugTrap) -> c_int {
-    let (pid, arguments) = (trap.pid, trap.arguments);
+    let pid = trap.pid;
+    let arguments = trap.arguments;
     if trap.operation != operation::DISABLE
         && let Err(error) = check_tracer(pid)
     {

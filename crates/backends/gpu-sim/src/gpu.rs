@@ -11,8 +11,8 @@ use wb_sim_device::loader::Loader;
 use wb_sim_device::{APERTURES, Card, like_hardware};
 use wb_target::{
     Address, AddressSpace, Agent, Arch, Arrival, CallProgress, Caller, Capabilities, CodeObject,
-    DeviceCall, Dispatch, Executed, Gpu, GpuEvent, HostAccess, HostSignal, Journey, Lane, Moment,
-    Queue, Recorder, Recording, RegisterId, RegisterInfo, Resume, StopReason, Target, TargetError,
+    DeviceCall, Dispatch, Executed, Gpu, GpuEvent, HostAccess, HostSignal, Lane, Moment, Queue,
+    Recorder, Recording, RegisterId, RegisterInfo, Resume, Seek, StopReason, Target, TargetError,
     TargetResult, ThreadId, Trigger, Watch, WatchId, WatchKind, Watchpoints, Wave, amdgpu,
 };
 
@@ -87,7 +87,8 @@ impl SimGpu {
             && !cards.iter().all(Card::debugs_several_processes)
         {
             let warnings = [
-                "amd-dbgapi: At least one agent is busy (debugging may be enabled by another process)",
+                "amd-dbgapi: At least one agent is busy (debugging may be enabled by another \
+                 process)",
                 "amd-dbgapi: unable to enable GPU debugging due to a restriction error",
             ];
             self.events.extend(warnings.map(|warning| GpuEvent::Warning(warning.into())));
@@ -98,7 +99,10 @@ impl SimGpu {
             self.events.push(GpuEvent::Notice(match no_card {
                 NoCard::Absent => format!("[No usable GPU found: simulating {cards}]"),
                 NoCard::Unsuitable(reason) => {
-                    format!("[Simulating {cards}, because {reason}. --gpu=amd runs the program on the card]")
+                    format!(
+                        "[Simulating {cards}, because {reason}. --gpu=amd runs the program on the \
+                         card]"
+                    )
                 }
             }));
         }
@@ -478,9 +482,9 @@ impl Recorder for SimGpu {
         self.list(&Request::Trace(wave, before))
     }
 
-    fn travel(&mut self, journey: &Journey) -> TargetResult<Arrival> {
+    fn travel(&mut self, seek: &Seek) -> TargetResult<Arrival> {
         self.cache.take();
-        self.ask(&Request::Travel(journey.clone()))?.ok_or(TargetError::Exited)
+        self.ask(&Request::Travel(seek.clone()))?.ok_or(TargetError::Exited)
     }
 }
 

@@ -22,7 +22,8 @@ pub enum Role {
     /// The user asked for it.
     Chosen(Settings),
     /// For each program, unless a card will do. The function says why none will, which the user is
-    /// told when a runtime starts. Programs from `wavebreak run` are served on attaching in any case.
+    /// told when a runtime starts. Programs from `wavebreak run` are served on attaching in any
+    /// case.
     Fallback(fn(&Path, &BTreeMap<OsString, OsString>) -> Option<NoCard>),
     /// Programs run on it, but AMD's library debugs them, through [`driver`].
     UnderLibrary(Settings),

@@ -36,7 +36,8 @@ pub struct DebugRegisters {
 /// many.
 fn pieces(watch: &Watch) -> Vec<Slot> {
     let access = if watch.kind == WatchKind::Write { Access::Write } else { Access::ReadOrWrite };
-    let (mut address, mut left) = (watch.address.offset, watch.length);
+    let mut address = watch.address.offset;
+    let mut left = watch.length;
     let next = || {
         let length = [8, 4, 2, 1].into_iter().find(|&size| address % size == 0 && size <= left)?;
         let slot = Slot { address, length, access };

@@ -247,8 +247,8 @@ impl Process {
         Ok(())
     }
 
-    /// What the system call that a thread is in has asked its child to share. The kind of event does
-    /// not tell: that only follows the signal that the child sends when it ends.
+    /// What the system call that a thread is in has asked its child to share. The kind of event
+    /// does not tell: that only follows the signal that the child sends when it ends.
     fn clone_flags(&mut self, tid: Pid) -> TargetResult<u64> {
         let general = self.thread_mut(tid)?.general()?;
         Ok(match general.orig_rax as i64 {

@@ -131,7 +131,8 @@ impl Process {
         }
     }
 
-    /// Whether the thread is about to run a file such as `sudo`, which gets no privileges if traced.
+    /// Whether the thread is about to run a file such as `sudo`, which gets no privileges if
+    /// traced.
     fn is_exec_privileged(&self, thread: ThreadId) -> bool {
         let Some(Ok(general)) = self.threads.get(&tid_of(thread)).map(|it| it.general()) else {
             return false;

@@ -73,7 +73,8 @@ fn gaps(pid: Pid, mappings: &[Mapping]) -> Option<Vec<Range<u64>>> {
     let status =
         String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
     let mut heap_end: u64 = status.rsplit_once(") ")?.1.split(' ').nth(44)?.parse().ok()?;
-    let (mut gaps, mut from) = (Vec::new(), 1 << 16);
+    let mut gaps = Vec::new();
+    let mut from = 1 << 16;
     for mapping in mappings {
         let Range { start, end } = mapping.range;
         if mapping.name.as_os_str() == "[stack]" {
@@ -179,7 +180,8 @@ impl Process {
         let triggers = self.triggers.get(&site)?.iter();
         let conditions: Vec<&Condition> =
             triggers.map(|trigger| trigger.condition.as_ref()).collect::<Option<_>>()?;
-        let (mut bytes, mut present) = ([0; wb_x86::MAX_LENGTH], [0; wb_x86::MAX_LENGTH]);
+        let mut bytes = [0; wb_x86::MAX_LENGTH];
+        let mut present = [0; wb_x86::MAX_LENGTH];
         self.memory
             .read(site, &mut bytes)
             .and_then(|()| self.memory.read_raw(site, &mut present))
@@ -187,7 +189,8 @@ impl Process {
         let mappings = maps::read(self.pid as u32).ok()?;
         let lasting = file_around(site, &mappings);
         let draft = Trampoline::new(&conditions, &bytes, site, site, lasting.clone())?;
-        let (covered, size) = (draft.covered, draft.code.len() as u64);
+        let covered = draft.covered;
+        let size = draft.code.len() as u64;
 
         let gaps = gaps(self.pid, &mappings)?;
         let is_vacant = |range: &Range<u64>| {
@@ -238,7 +241,8 @@ impl Process {
     fn map_page(&mut self, tid: Pid, page: u64) -> Option<()> {
         const SYSCALL: [u8; 2] = [0x0f, 0x05];
         let scratch = self.scratch_address()?;
-        let (before, mut code) = (self.threads[&tid].general().ok()?, SYSCALL);
+        let before = self.threads[&tid].general().ok()?;
+        let mut code = SYSCALL;
         let call = Registers {
             rip: scratch,
             rax: libc::SYS_mmap as u64,

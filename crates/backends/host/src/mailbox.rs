@@ -54,8 +54,8 @@ impl Mailbox {
         })
     }
 
-    /// If the process is killed meanwhile, its first thread's end is told only after the others'. So
-    /// threads that are on their way out are let go.
+    /// If the process is killed meanwhile, its first thread's end is told only after the others'.
+    /// So threads that are on their way out are let go.
     pub fn wait_for_step(&self, tid: Pid) -> Option<Status> {
         let let_go = |&(other, status): &(Pid, Status)| {
             if other != tid && matches!(status, Status::Exiting) {

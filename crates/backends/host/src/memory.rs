@@ -155,7 +155,8 @@ impl Memory {
     /// must be there already.
     pub fn plant_jump(&self, site: u64, jump: &[u8], covered: usize) -> Option<()> {
         self.withdraw_jumps(site..site + jump.len() as u64);
-        let (mut present, own) = (vec![0; jump.len()], covered.min(jump.len()));
+        let mut present = vec![0; jump.len()];
+        let own = covered.min(jump.len());
         self.read_raw(site, &mut present).ok()?;
         let is_alone =
             self.patches.borrow().originals.range(site + 1..site + covered as u64).next().is_none();

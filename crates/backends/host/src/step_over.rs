@@ -41,7 +41,8 @@ impl Process {
     /// Gives the thread the effect of the instruction at its pc, if that is simple. Says whether it
     /// was.
     pub(crate) fn emulate(&self, tid: Pid) -> TargetResult<bool> {
-        let (mut general, mut bytes) = (self.threads[&tid].general()?, [0; wb_x86::MAX_LENGTH]);
+        let mut general = self.threads[&tid].general()?;
+        let mut bytes = [0; wb_x86::MAX_LENGTH];
         _ = self.memory.read(general.rip, &mut bytes);
         let registers = std::array::from_fn(|number| *encoded_register(&mut general, number));
         let load = |address, size| {

@@ -12,7 +12,7 @@ use wb_x86::registers;
 
 /// A pc and a stack pointer, which together tell one visit to an instruction from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct PcAndStack {
     pub pc: u64,
     pub sp: u64,
 }
@@ -27,10 +27,10 @@ pub struct Thread {
     pub stop_requested: bool,
     pub mode: ResumeMode,
     /// A step is suspended while a signal's handler runs, and goes on when the thread is back here.
-    pub detour: Option<Place>,
+    pub detour: Option<PcAndStack>,
     /// A breakpoint here was reported before a signal's handler ran, and must not be again after
     /// it.
-    pub seen_breakpoint: Option<Place>,
+    pub seen_breakpoint: Option<PcAndStack>,
     /// Signals that arrived while we stepped over a breakpoint, and that we sent again.
     pub postponed: Vec<SignalInfo>,
     pub debug_generation: u64,
@@ -95,8 +95,8 @@ impl Thread {
         Ok(())
     }
 
-    pub fn place(&self) -> TargetResult<Place> {
-        self.general().map(|registers| Place { pc: registers.rip, sp: registers.rsp })
+    pub fn place(&self) -> TargetResult<PcAndStack> {
+        self.general().map(|registers| PcAndStack { pc: registers.rip, sp: registers.rsp })
     }
 
     /// A failure means that the thread has been killed, which waiting will report.

@@ -47,8 +47,10 @@ pub fn find_spin(
     copy.run(&Observers::default(), |_, _| false)?;
     copy.memory.take_traffic();
 
-    let (mut observers, wave) = (Observers::default(), &copy.group.waves()[copy.index]);
-    let (lap_start, always) = (wave.pc(), [Trigger { without_lanes: true, ..Trigger::default() }]);
+    let mut observers = Observers::default();
+    let wave = &copy.group.waves()[copy.index];
+    let lap_start = wave.pc();
+    let always = [Trigger { without_lanes: true, ..Trigger::default() }];
     [lap_start, stopped_at].into_iter().for_each(|pc| observers.set_breakpoint(pc, &always));
     let owner = Some(Lane { thread: wave.id, index: 0 });
     let local = |offset: u32, length: u32| Watch {
@@ -60,7 +62,10 @@ pub fn find_spin(
     // One watchpoint for each word tells which are read. Most loops read none, so ask that first.
     let local_size = copy.group.dispatch().local_size();
     observers.set_watchpoint(WatchId(0), &local(0, local_size.max(1)));
-    let (mut reads_local, mut has_begun, mut laps, start) = (false, false, 0, copy.state());
+    let mut reads_local = false;
+    let mut has_begun = false;
+    let mut laps = 0;
+    let start = copy.state();
     let repeats_exactly = copy.run(&observers, |copy, event| {
         reads_local |= matches!(event, Event::Watchpoint { .. });
         let is_at = |pc: u64| *event == Event::Breakpoint && copy.pc() == pc;
@@ -116,10 +121,10 @@ struct State {
 impl<'a> WaveCopy<'a> {
     fn new(machine: &'a dyn Machine, dispatch: &Dispatch, place: WavePlace) -> Option<Self> {
         let Arch::Amdgpu(gfx) = machine.arch() else { return None };
-        let (arch, memory) =
-            (wb_sim::Arch::from_name(&format!("gfx{gfx:x}"))?, Arc::new(CopiedMemory::default()));
-        let (mut map, backing) =
-            (MemoryMap::default(), Backing::Indirect { memory: memory.clone(), address: 0 });
+        let arch = wb_sim::Arch::from_name(&format!("gfx{gfx:x}"))?;
+        let memory = Arc::new(CopiedMemory::default());
+        let mut map = MemoryMap::default();
+        let backing = Backing::Indirect { memory: memory.clone(), address: 0 };
         // SAFETY: the region is not a direct one.
         unsafe { map.insert(Region { start: 0, length: 1 << 47, backing, writable: true }) };
         let launch = Launch {
@@ -157,7 +162,8 @@ impl<'a> WaveCopy<'a> {
             (AddressSpace::Local, dispatch.local_size as usize),
             (AddressSpace::PrivateWave, private_size),
         ] {
-            let (start, mut bytes) = (Address::new(space, 0), vec![0; size]);
+            let start = Address::new(space, 0);
+            let mut bytes = vec![0; size];
             if size > 0 {
                 machine.read_memory(start, &mut bytes).ok()?;
                 let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);

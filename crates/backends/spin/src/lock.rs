@@ -29,7 +29,8 @@ impl WaveCopy<'_> {
     fn lanes_removed_by(&self, instruction: &Instruction) -> Option<LaneMask> {
         let is_and_not =
             ["s_andn2_b", "s_and_not1_b"].iter().any(|it| instruction.name.starts_with(it));
-        let (destination, mask) = (instruction.destination()?, instruction.source(1)?);
+        let destination = instruction.destination()?;
+        let mask = instruction.source(1)?;
         let Value::Scalar(first) = mask.value else { return None };
         if !is_and_not || destination.value != Value::Scalar(scalar::EXEC) {
             return None;
@@ -44,7 +45,8 @@ impl WaveCopy<'_> {
     }
 
     fn step(&mut self) -> Option<()> {
-        let (observers, mut budget) = (Observers::default(), super::LAP);
+        let observers = Observers::default();
+        let mut budget = super::LAP;
         let environment = Environment { memory: &self.map, observers: &observers, code_version: 0 };
         self.group.waves_mut()[self.index].resume(ResumeMode::Step, true);
         while budget > 0 {
@@ -59,7 +61,8 @@ impl WaveCopy<'_> {
 
     /// For a wave that is in its loop: the lanes that have left it, if it tries an exchange.
     pub(super) fn lanes_past_lock(&mut self) -> Option<LaneMask> {
-        let (mut exchanges, mut left) = (0, 0);
+        let mut exchanges = 0;
+        let mut left = 0;
         for _ in 0..MAX_STEPS {
             let instruction = self.next_instruction()?;
             exchanges += usize::from(is_exchange(instruction.name));

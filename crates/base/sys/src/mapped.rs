@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 const PAGE: usize = 4096;
 
-/// The addresses of one mapping. A signal's handler can take no lock, so these are in a plain table.
+/// The addresses of one mapping. A signal's handler can take no lock, so these are in a plain
+/// table.
 struct Slot {
     start: AtomicUsize,
     end: AtomicUsize,

@@ -34,7 +34,10 @@ impl Mapping {
         let mut next = || str::from_utf8(fields.next()?).ok();
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let (start, end) = next()?.split_once('-')?;
-        let (permissions, offset, _device, inode) = (next()?, next()?, next()?, next()?);
+        let permissions = next()?;
+        let offset = next()?;
+        let _device = next()?;
+        let inode = next()?;
         let marked = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start());
         let name = without_deleted_mark(Path::new(marked));
         Some(Self {

@@ -73,7 +73,8 @@ pub fn send_to_thread(pid: Pid, tid: Pid, signal: i32) {
 pub(crate) fn with_blocked<T>(signal: i32, work: impl FnOnce() -> T) -> T {
     // SAFETY: an all-zero sigset_t is valid, and both sets outlive the calls that take them.
     unsafe {
-        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut blocked = std::mem::zeroed();
+        let mut before = std::mem::zeroed();
         libc::sigaddset(&raw mut blocked, signal);
         libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
         let result = work();

@@ -45,8 +45,10 @@ impl Spawn<'_> {
     /// `std::process::Command` will not do: it returns only after the exec, and a seize has to come
     /// before.
     pub fn start(self) -> io::Result<Child> {
-        let (arguments, environment) = (c_strings(self.arguments)?, c_strings(self.environment)?);
-        let (argv, envp) = (pointers(&arguments), pointers(&environment));
+        let arguments = c_strings(self.arguments)?;
+        let environment = c_strings(self.environment)?;
+        let argv = pointers(&arguments);
+        let envp = pointers(&environment);
         let (go_reader, go_writer) = io::pipe()?;
         let (failure, failure_writer) = io::pipe()?;
         // SAFETY: the child makes only async-signal-safe calls, on data prepared above, and never

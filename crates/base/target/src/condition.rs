@@ -112,8 +112,10 @@ impl BinaryOp {
     /// `None` where C leaves the result undefined.
     #[inline]
     pub fn apply(self, a: u64, b: u64) -> Option<u64> {
-        let (signed_a, signed_b) = (a as i64, b as i64);
-        let (float_a, float_b) = (f64::from_bits(a), f64::from_bits(b));
+        let signed_a = a as i64;
+        let signed_b = b as i64;
+        let float_a = f64::from_bits(a);
+        let float_b = f64::from_bits(b);
         Some(match self {
             Self::Add => a.wrapping_add(b),
             Self::Subtract => a.wrapping_sub(b),

@@ -26,15 +26,15 @@ pub trait GpuBackend {
     /// on.
     fn probe(&mut self, host: &mut dyn HostAccess) -> TargetResult<Option<Box<dyn Gpu>>>;
 
-    /// Where the GPUs of only one process can be debugged at a time, chooses that process. Gives the
-    /// one that must be let go first.
+    /// Where the GPUs of only one process can be debugged at a time, chooses that process. Gives
+    /// the one that must be let go first.
     fn reserve_for(&mut self, _pid: u32) -> Option<u32> {
         None
     }
 
     /// Opens a file of the kind that [`Gpu::write_dump`] and the GPU's driver write. `None` for any
-    /// other kind. A fault comes as an event, after [`Gpu::pause`], and so does a warning if the file
-    /// is of another process than the host's `core`.
+    /// other kind. A fault comes as an event, after [`Gpu::pause`], and so does a warning if the
+    /// file is of another process than the host's `core`.
     fn open_dump(
         &self,
         _path: &Path,
@@ -147,8 +147,8 @@ pub trait Gpu: Target {
         None
     }
 
-    /// Saves the paused devices in a file of their driver's own format. `None` if their state belongs
-    /// in the host's core file.
+    /// Saves the paused devices in a file of their driver's own format. `None` if their state
+    /// belongs in the host's core file.
     fn write_dump(&self, _path: &Path) -> Option<TargetResult<()>> {
         None
     }

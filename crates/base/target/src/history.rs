@@ -26,7 +26,7 @@ pub struct Executed {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Route {
-    /// The mode is that of the journey's wave.
+    /// The mode is that of the seek's wave.
     Forward(ResumeMode),
     /// With no moment, to the start of the history.
     Back { until: Option<Moment> },
@@ -34,7 +34,7 @@ pub enum Route {
 
 /// A move through the history of one dispatch, which breakpoints and watchpoints end early.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Journey {
+pub struct Seek {
     /// With none, it is through the dispatch that started last.
     pub wave: Option<ThreadId>,
     pub route: Route,
@@ -56,7 +56,7 @@ pub enum Arrival {
     WaveEnded,
     /// At the start of the history, where this wave is the first to move.
     Start(Box<Wave>),
-    /// Back in the present. Says whether the journey's wave has moved.
+    /// Back in the present. Says whether the seek's wave has moved.
     Present { moved: bool },
     /// Nothing has moved, and no stop has been found up to here.
     Underway(Moment),
@@ -80,12 +80,12 @@ pub trait Recorder {
     /// Keeps up to so many bytes of history for each dispatch. `None` returns to the present and
     /// drops them all.
     fn record(&mut self, limit: Option<u64>) -> TargetResult<()>;
-    /// The history that a journey for this wave would move through, if there is any.
+    /// The history that a seek for this wave would move through, if there is any.
     fn recording(&self, wave: Option<ThreadId>) -> TargetResult<Option<Recording>>;
     /// Some of what the wave executed before a moment, by default the current one, latest first.
     /// Empty at the start.
     fn trace(&self, wave: ThreadId, before: Option<Moment>) -> TargetResult<Vec<Executed>>;
-    fn travel(&mut self, journey: &Journey) -> TargetResult<Arrival>;
+    fn travel(&mut self, seek: &Seek) -> TargetResult<Arrival>;
 }
 
 /// A call whose arguments have been laid out.

@@ -4,8 +4,8 @@ use crate::plan::{Activity, Plan};
 use crate::thread::Pending;
 use crate::thread_state::ThreadState;
 use crate::{
-    Cause, Engine, Error, ErrorKind, Event, InferiorId, Result, Scope, StopReport, ThreadKey, View,
-    signals,
+    Cause, Engine, Error, ErrorKind, Event, InferiorId, Result, Selection, StopReport, ThreadKey,
+    View, signals,
 };
 use std::time::{Duration, Instant};
 use wb_arch::HOST;
@@ -65,8 +65,8 @@ pub(crate) struct CallLimits {
 
 impl Engine {
     /// The unfinished calls of a thread count from the innermost.
-    pub(crate) fn abandoned_call(&self, scope: Scope, index: usize) -> Option<&SavedState> {
-        self.calls.abandoned_in(scope.thread?).nth(index)
+    pub(crate) fn abandoned_call(&self, selection: Selection, index: usize) -> Option<&SavedState> {
+        self.calls.abandoned_in(selection.thread?).nth(index)
     }
 
     fn is_in_call(&self, key: ThreadKey) -> bool {
@@ -97,7 +97,7 @@ impl Engine {
     }
 
     fn save_state(&mut self, key: ThreadKey) -> Result<SavedState> {
-        let view = self.view(self.scope_of(key))?;
+        let view = self.view(self.selection_of(key))?;
         let general = HOST
             .general_registers()
             .into_iter()
@@ -143,10 +143,10 @@ impl Engine {
     /// Makes a call for an expression, as the user's settings allow.
     pub(crate) fn call_function(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         call: &Call,
     ) -> Result<Vec<(RegisterId, Vec<u8>)>> {
-        let key = self.callable_thread(scope)?;
+        let key = self.callable_thread(selection)?;
         self.check_calls_are_allowed()?;
         self.call_within(key, call, self.call_limits(key))
     }
@@ -174,8 +174,9 @@ impl Engine {
         }
     }
 
-    pub(crate) fn callable_thread(&self, scope: Scope) -> Result<ThreadKey> {
-        let (Some(key), true) = (scope.thread, self.inferior(scope.inferior)?.is_live()) else {
+    pub(crate) fn callable_thread(&self, selection: Selection) -> Result<ThreadKey> {
+        let (Some(key), true) = (selection.thread, self.inferior(selection.inferior)?.is_live())
+        else {
             return Err(Error::of_kind(
                 ErrorKind::NotRunning,
                 "You can't do that without a process to debug.",
@@ -206,7 +207,7 @@ impl Engine {
         limits: CallLimits,
     ) -> Result<Vec<(RegisterId, Vec<u8>)>> {
         self.refuse_with_shadow_stack(key, "call a function")?;
-        let scope = self.scope_of(key);
+        let selection = self.selection_of(key);
         let saved = self.save_state(key)?;
         let return_address = self.process(key.inferior)?.loader.entry;
         let mut ends = vec![return_address];
@@ -215,25 +216,25 @@ impl Engine {
                 Some(it.loaded.to_runtime(it.loaded.module.exported_symbol(TERMINATE)?.address))
             }));
         }
-        let outcome = enter(&self.view(scope)?, call, return_address)
+        let outcome = enter(&self.view(selection)?, call, return_address)
             .and_then(|()| self.run_call(key, &ends, limits.timeout));
-        let pc = self.view(scope).and_then(|view| view.pc());
+        let pc = self.view(selection).and_then(|view| view.pc());
         match outcome {
             Ok(_) if pc.is_ok_and(|pc| ends[1..].contains(&pc)) => {
                 self.restore_state(&saved).and(Err(Error::new(format!(
-                    "The program being debugged entered a std::terminate call, most likely\n\
-                 caused by an unhandled C++ exception.  GDB blocked this call in order\n\
-                 to prevent the program from being terminated, and has restored the\n\
-                 context to its original state before the call.\n\
-                 To change this behavior use \"set unwind-on-terminating-exception off\".\n\
-                 Evaluation of the expression containing the function ({})\nwill be abandoned.",
+                    "The program being debugged entered a std::terminate call, most \
+                     likely\ncaused by an unhandled C++ exception.  GDB blocked this call in \
+                     order\nto prevent the program from being terminated, and has restored \
+                     the\ncontext to its original state before the call.\nTo change this behavior \
+                     use \"set unwind-on-terminating-exception off\".\nEvaluation of the \
+                     expression containing the function ({})\nwill be abandoned.",
                     call.name
                 ))))
             }
             Ok(report)
                 if report.causes.iter().any(|cause| matches!(cause, Cause::CallReturned)) =>
             {
-                let view = self.view(scope)?;
+                let view = self.view(selection)?;
                 let result = Call::RESULT_REGISTERS
                     .into_iter()
                     .map(|id| Ok((id, view.read_register(id)?)))
@@ -261,7 +262,7 @@ impl Engine {
         let was_waiting = self.waiting.remove(&key);
         let held_hits = self.held_hits;
         self.calls.begin(key);
-        let started = self.start(self.scope_of(key), Some(Plan::call_ending_at(ends)), false);
+        let started = self.start(self.selection_of(key), Some(Plan::call_ending_at(ends)), false);
         // A breakpoint on the function's first instruction is to be hit.
         self.threads.entry(key).and_modify(|thread| thread.seen_pc = None);
         let outcome = started.map(|()| self.await_call(key, timeout));
@@ -348,10 +349,10 @@ impl Engine {
             && self.restore_state(&saved).is_ok()
         {
             return Error::new(format!(
-                "The program being debugged {what}\nwhile in a function called from GDB.  \
-                 GDB has restored the context\nto what it was before the call.  To change this behavior use\n\
-                 \"set unwind-on-{setting} off\".  Evaluation of the expression containing\n\
-                 the function ({name}) will be abandoned."
+                "The program being debugged {what}\nwhile in a function called from GDB.  GDB has \
+                 restored the context\nto what it was before the call.  To change this behavior \
+                 use\n\"set unwind-on-{setting} off\".  Evaluation of the expression \
+                 containing\nthe function ({name}) will be abandoned."
             ));
         }
         let stays = "When the function is done executing, GDB will silently stop.";
@@ -359,25 +360,28 @@ impl Engine {
             _ if elsewhere => {
                 let what = if signal.is_some() { "received a signal" } else { "stopped" };
                 format!(
-                    "The program {what} in another thread while\nmaking a function call from GDB.\n{abandoned}\n{stays}"
+                    "The program {what} in another thread while\nmaking a function call from \
+                     GDB.\n{abandoned}\n{stays}"
                 )
             }
             _ if timed_out => format!(
-                "The program being debugged timed out while in a function called from GDB.\n\
-                 GDB remains in the frame where the timeout occurred.\n\
-                 To change this behavior use \"set unwind-on-timeout on\".\n{abandoned}\n{stays}"
+                "The program being debugged timed out while in a function called from GDB.\nGDB \
+                 remains in the frame where the timeout occurred.\nTo change this behavior use \
+                 \"set unwind-on-timeout on\".\n{abandoned}\n{stays}"
             ),
             (None, _) => format!(
-                "The program being debugged exited while in a function called from GDB.\n{abandoned}"
+                "The program being debugged exited while in a function called from \
+                 GDB.\n{abandoned}"
             ),
             (_, Some(_)) => format!(
-                "The program being debugged was signaled while in a function called from GDB.\n\
-                 GDB remains in the frame where the signal was received.\n\
-                 To change this behavior use \"set unwind-on-signal on\".\n{abandoned}\n{stays}"
+                "The program being debugged was signaled while in a function called from \
+                 GDB.\nGDB remains in the frame where the signal was received.\nTo change this \
+                 behavior use \"set unwind-on-signal on\".\n{abandoned}\n{stays}"
             ),
             (_, None) => {
                 format!(
-                    "The program being debugged stopped while in a function called from GDB.\n{abandoned}\n{stays}"
+                    "The program being debugged stopped while in a function called from \
+                     GDB.\n{abandoned}\n{stays}"
                 )
             }
         };
@@ -409,14 +413,14 @@ impl Engine {
     /// Puts a thread back as it was, if `finish` has brought it to the end of a call that the
     /// debugger made. Says whether it has.
     pub fn leave_finished_call(&mut self, key: ThreadKey) -> Result<bool> {
-        self.finish_abandoned_call(key, self.view(self.scope_of(key))?.pc()?)
+        self.finish_abandoned_call(key, self.view(self.selection_of(key))?.pc()?)
     }
 
-    /// Makes the caller of the scope's frame the innermost frame.
-    pub(crate) fn unwind_to_caller(&mut self, scope: Scope) -> Result {
-        let key = self.stopped_thread(scope)?;
+    /// Makes the caller of the selected frame the innermost frame.
+    pub(crate) fn unwind_to_caller(&mut self, selection: Selection) -> Result {
+        let key = self.stopped_thread(selection)?;
         self.refuse_with_shadow_stack(key, "force a return")?;
-        let outer = Scope { frame: scope.frame + 1, ..scope };
+        let outer = Selection { frame: selection.frame + 1, ..selection };
         let caller = self
             .frames_from(outer)
             .find(|frame| !frame.is_gone())
@@ -432,10 +436,10 @@ impl Engine {
             self.restore_state(&outermost)?;
             self.refresh_sites(key.inferior);
         }
-        caller.make_innermost(&self.view(Scope { frame: 0, ..scope })?)?;
+        caller.make_innermost(&self.view(Selection { frame: 0, ..selection })?)?;
         self.thread_mut(key)?.unentered_calls = 0;
         self.finish_abandoned_call(key, caller.pc())?;
-        self.state_changed(scope);
+        self.state_changed(selection);
         Ok(())
     }
 }

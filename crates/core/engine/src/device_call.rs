@@ -1,20 +1,22 @@
 //! Calling a device function in one lane. The back end runs it in a copy of the wave, so there is
 //! nothing to put back.
 
-use crate::{Engine, Error, Result, Scope};
+use crate::{Engine, Error, Result, Selection};
 use std::time::{Duration, Instant};
 use wb_target::{CallProgress, Caller, DeviceCall, Lane};
 
 impl Engine {
-    fn caller(&mut self, scope: Scope) -> Result<(&mut dyn Caller, Lane)> {
-        let thread =
-            scope.thread.and_then(|key| self.threads.get(&key)).filter(|thread| thread.is_wave());
+    fn caller(&mut self, selection: Selection) -> Result<(&mut dyn Caller, Lane)> {
+        let thread = selection
+            .thread
+            .and_then(|key| self.threads.get(&key))
+            .filter(|thread| thread.is_wave());
         let thread = thread.ok_or_else(|| {
             Error::new("A device function can be called only in a wave: select one.")
         })?;
         self.check_calls_are_allowed()?;
-        let lane = Lane { thread: thread.id, index: scope.lane };
-        let caller = self.gpu_mut(scope.inferior).and_then(|gpu| gpu.device.caller());
+        let lane = Lane { thread: thread.id, index: selection.lane };
+        let caller = self.gpu_mut(selection.inferior).and_then(|gpu| gpu.device.caller());
         Ok((
             caller.ok_or_else(|| {
                 Error::of_kind(
@@ -26,20 +28,20 @@ impl Engine {
         ))
     }
 
-    pub(crate) fn device_call_area(&mut self, scope: Scope) -> Result<u64> {
-        let (caller, lane) = self.caller(scope)?;
+    pub(crate) fn device_call_area(&mut self, selection: Selection) -> Result<u64> {
+        let (caller, lane) = self.caller(selection)?;
         Ok(caller.call_area(lane.thread)?)
     }
 
     /// Gives the lane's vector registers and the call's memory, as the function left them.
     pub(crate) fn call_device_function(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         call: &DeviceCall,
     ) -> Result<(Vec<u32>, Vec<u8>)> {
-        let id = scope.inferior;
+        let id = selection.inferior;
         let may_serve = !self.non_stop && !self.is_anything_running() && !self.is_replaying(id);
-        let (caller, lane) = self.caller(scope)?;
+        let (caller, lane) = self.caller(selection)?;
         let mut progress = caller.begin_call(lane, call).map_err(Error::from);
         let mut is_served = false;
         let started = Instant::now();
@@ -63,7 +65,7 @@ impl Engine {
                     "The function waits for the host or another wave, which cannot run now.",
                 ))
             } else {
-                self.caller(scope).and_then(|(caller, _)| Ok(caller.continue_call()?))
+                self.caller(selection).and_then(|(caller, _)| Ok(caller.continue_call()?))
             };
         }
         if is_served {

@@ -75,7 +75,7 @@ impl Engine {
 
     fn threads_outside_runtime(&self, id: InferiorId) -> Vec<ThreadKey> {
         let is_outside = |&key: &ThreadKey| {
-            !self.frames_from(self.scope_of(key)).take(64).any(|frame| is_in_runtime(&frame))
+            !self.frames_from(self.selection_of(key)).take(64).any(|frame| is_in_runtime(&frame))
         };
         self.threads_of(id).filter(|it| !it.is_wave()).map(|it| it.key).filter(is_outside).collect()
     }
@@ -87,13 +87,14 @@ impl Engine {
             .map(|thread| thread.key)
             .collect();
         let (&caller, others) = hosts.split_first().ok_or_else(Error::not_running)?;
-        let scope = self.scope_of(caller);
-        let stack_pointer = HOST.free_stack(&self.view(scope)?, 0)?;
+        let selection = self.selection_of(caller);
+        let stack_pointer = HOST.free_stack(&self.view(selection)?, 0)?;
         self.scheduler.free(id);
         // The call may need a lock of the C library, and then would never return.
         others.iter().for_each(|&key| self.mark_running(key));
         let name = self.inferior(id)?.code_name(address).unwrap_or_default();
         let call = Call { address, name, stack_pointer, registers: Vec::new() };
-        self.call_within(self.callable_thread(scope)?, &call, self.call_limits(caller)).map(drop)
+        self.call_within(self.callable_thread(selection)?, &call, self.call_limits(caller))
+            .map(drop)
     }
 }

@@ -54,7 +54,7 @@ pub enum Change {
     BreakpointChanged(u32),
     /// An expression has been assigned to.
     MemoryWritten {
-        scope: crate::Scope,
+        selection: crate::Selection,
         address: wb_target::Address,
         length: usize,
     },

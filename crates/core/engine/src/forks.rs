@@ -48,8 +48,8 @@ impl Engine {
             if self.process(id)?.vfork == Some(Vfork::HeldParent) {
                 self.process_mut(id)?.vfork = None;
                 return Err(crate::Error::new(
-                    "Can not resume the parent process over vfork in the foreground while holding the child stopped.  \
-                     Set \"detach-on-fork\" or \"schedule-multiple\".",
+                    "Can not resume the parent process over vfork in the foreground while holding \
+                     the child stopped.  Set \"detach-on-fork\" or \"schedule-multiple\".",
                 ));
             }
             return Ok(parent);

@@ -1,6 +1,6 @@
 //! Threads' call stacks, unwound only as far as they are asked for.
 
-use crate::{Engine, Error, Result, Scope, View};
+use crate::{Engine, Error, Result, Selection, View};
 use serde::{Deserialize, Serialize};
 use wb_symbols::{Frame, FrameId, Function, SourcePosition};
 
@@ -42,18 +42,18 @@ impl Engine {
     /// Unwinds to `level` if the stack is that deep, and lets `look` see what is known.
     fn with_stack<T>(
         &self,
-        scope: Scope,
+        selection: Selection,
         level: usize,
         look: impl FnOnce(&Stack) -> T,
     ) -> Result<T> {
-        let view = self.view(Scope { frame: 0, ..scope })?;
+        let view = self.view(Selection { frame: 0, ..selection })?;
         let thread =
             view.thread.ok_or_else(|| Error::of_kind(crate::ErrorKind::NotRunning, "No stack."))?;
         if thread.is_running() && !thread.state.is_held() {
             return Err(Error::of_kind(crate::ErrorKind::Running, "Selected thread is running."));
         }
         let mut cached = thread.stack.borrow_mut();
-        let lane = thread.has_own_lanes().then_some(scope.lane);
+        let lane = thread.has_own_lanes().then_some(selection.lane);
         let stack = match cached
             .take()
             .filter(|stack| (stack.unentered_calls, stack.lane) == (thread.unentered_calls, lane))
@@ -74,16 +74,16 @@ impl Engine {
             }
         };
         while stack.frames.len() <= level && stack.end.is_none() {
-            self.unwind_once(scope, view, stack);
+            self.unwind_once(selection, view, stack);
         }
         Ok(look(stack))
     }
 
-    fn unwind_once(&self, scope: Scope, view: View, stack: &mut Stack) {
+    fn unwind_once(&self, selection: Selection, view: View, stack: &mut Stack) {
         let Some((last, calls)) = stack.frames.last().cloned() else { return };
-        let saved = |calls: usize| self.abandoned_call(scope, calls.checked_sub(1)?);
+        let saved = |calls: usize| self.abandoned_call(selection, calls.checked_sub(1)?);
         let next = match saved(calls + 1) {
-            Some(state) if self.is_call_frame(scope, &last) => {
+            Some(state) if self.is_call_frame(selection, &last) => {
                 Frame::innermost(last.program(), &View { saved: Some(state), ..view }, 0)
                     .map(|it| Some((it, calls + 1)))
             }
@@ -105,76 +105,74 @@ impl Engine {
     }
 
     /// Whether this is where a function that the debugger called will return to.
-    pub fn is_call_frame(&self, scope: Scope, frame: &Frame) -> bool {
-        self.abandoned_call(scope, 0).is_some()
-            && self.process(scope.inferior).is_ok_and(|it| it.loader.entry == frame.pc())
+    pub fn is_call_frame(&self, selection: Selection, frame: &Frame) -> bool {
+        self.abandoned_call(selection, 0).is_some()
+            && self.process(selection.inferior).is_ok_and(|it| it.loader.entry == frame.pc())
     }
 
     /// The registers to see a frame with, if it is outside a call that the debugger made.
-    pub(crate) fn saved_state_for(&self, scope: Scope) -> Option<&crate::call::SavedState> {
-        if scope.frame == 0 {
+    pub(crate) fn saved_state_for(&self, selection: Selection) -> Option<&crate::call::SavedState> {
+        if selection.frame == 0 {
             return None;
         }
-        self.abandoned_call(scope, 0)?;
-        let calls = self.with_stack(scope, scope.frame, |stack| {
-            stack.frames.get(scope.frame).map(|(_, calls)| *calls)
+        self.abandoned_call(selection, 0)?;
+        let calls = self.with_stack(selection, selection.frame, |stack| {
+            stack.frames.get(selection.frame).map(|(_, calls)| *calls)
         });
-        self.abandoned_call(scope, calls.ok()??.checked_sub(1)?)
+        self.abandoned_call(selection, calls.ok()??.checked_sub(1)?)
     }
 
-    /// A frame of the scope's thread, as far as a backtrace goes.
-    pub fn frame_at(&self, scope: Scope, level: usize) -> Result<Option<Frame>> {
+    /// A frame of the selected thread, as far as a backtrace goes.
+    pub fn frame_at(&self, selection: Selection, level: usize) -> Result<Option<Frame>> {
         let beyond_main = |stack: &Stack| {
             !self.settings.backtrace_past_main && stack.main.is_some_and(|main| level > main)
         };
         if self.settings.backtrace_limit.is_some_and(|limit| level >= limit.max(1))
-            || level > 0 && self.with_stack(scope, level - 1, beyond_main)?
+            || level > 0 && self.with_stack(selection, level - 1, beyond_main)?
         {
             return Ok(None);
         }
-        self.with_stack(scope, level, |stack| {
+        self.with_stack(selection, level, |stack| {
             stack.frames.get(level).map(|(frame, _)| frame.clone())
         })
     }
 
-    pub fn frame(&self, scope: Scope) -> Result<Frame> {
-        self.frame_at(scope, scope.frame)?.ok_or_else(|| {
+    pub fn frame(&self, selection: Selection) -> Result<Frame> {
+        self.frame_at(selection, selection.frame)?.ok_or_else(|| {
             Error::of_kind(
                 crate::ErrorKind::NotFound,
-                format!("No frame at level {}.", scope.frame),
+                format!("No frame at level {}.", selection.frame),
             )
         })
     }
 
     /// The frames of a backtrace, innermost first.
-    pub fn backtrace(&self, scope: Scope) -> impl Iterator<Item = Frame> {
-        (0..).map_while(move |level| self.frame_at(scope, level).ok().flatten())
+    pub fn backtrace(&self, selection: Selection) -> impl Iterator<Item = Frame> {
+        (0..).map_while(move |level| self.frame_at(selection, level).ok().flatten())
     }
 
     /// Why a backtrace that has been followed to its end stopped short, if it did.
-    pub fn unwind_error(&self, scope: Scope) -> Option<Error> {
+    pub fn unwind_error(&self, selection: Selection) -> Option<Error> {
         let cut_at_main =
             |stack: &Stack| stack.main.is_some() && !self.settings.backtrace_past_main;
-        self.with_stack(
-            scope,
-            0,
-            |stack| if cut_at_main(stack) { None } else { stack.end.clone()?.err() },
-        )
+        self.with_stack(selection, 0, |stack| {
+            if cut_at_main(stack) { None } else { stack.end.clone()?.err() }
+        })
         .ok()
         .flatten()
     }
 
-    /// From the scope's frame outwards, past `main` too.
-    pub(crate) fn frames_from(&self, scope: Scope) -> impl Iterator<Item = Frame> {
-        (scope.frame..).map_while(move |level| {
-            self.with_stack(scope, level, |it| Some(it.frames.get(level)?.0.clone())).ok()?
+    /// From the selected frame outwards, past `main` too.
+    pub(crate) fn frames_from(&self, selection: Selection) -> impl Iterator<Item = Frame> {
+        (selection.frame..).map_while(move |level| {
+            self.with_stack(selection, level, |it| Some(it.frames.get(level)?.0.clone())).ok()?
         })
     }
 
     /// The level of a call that is still in progress.
-    pub fn find_frame(&self, scope: Scope, id: FrameId) -> Option<usize> {
+    pub fn find_frame(&self, selection: Selection, id: FrameId) -> Option<usize> {
         let mut frames = self
-            .frames_from(Scope { frame: 0, ..scope })
+            .frames_from(Selection { frame: 0, ..selection })
             .take_while(|it| !id.physical().is_inner_than(&it.id().physical()));
         frames.position(|frame| frame.id() == id)
     }

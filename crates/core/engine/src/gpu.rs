@@ -359,7 +359,8 @@ impl Engine {
         }
         let alone = !self.non_stop && !self.halting.is_underway() && !self.scheduler.is_free(id);
         if alone && self.thread(key).is_ok_and(|thread| thread.is_running()) {
-            let reason = "The wave is waiting at a barrier for the rest of its work-group, which scheduler-locking holds.";
+            let reason = "The wave is waiting at a barrier for the rest of its work-group, which \
+                          scheduler-locking holds.";
             self.report(crate::StopReport::new(key, crate::Cause::Failed(Error::new(reason))));
         }
     }
@@ -374,7 +375,7 @@ impl Engine {
             .collect::<Vec<_>>()
         {
             let serves = self.threads[&key].serves_gpu || {
-                let frames: Vec<_> = self.frames_from(self.scope_of(key)).take(64).collect();
+                let frames: Vec<_> = self.frames_from(self.selection_of(key)).take(64).collect();
                 frames.iter().any(is_in_runtime)
                     && frames.iter().all(|it| is_in_runtime(it) || is_in_system_library(it))
             };

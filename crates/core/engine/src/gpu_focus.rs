@@ -78,8 +78,8 @@ impl Engine {
         Ok(())
     }
 
-    /// `None` if the file is not a GPU's own dump. It is checked against the inferior's core file, if
-    /// `with_core` says that it belongs to that.
+    /// `None` if the file is not a GPU's own dump. It is checked against the inferior's core file,
+    /// if `with_core` says that it belongs to that.
     pub fn open_gpu_dump(
         &self,
         id: InferiorId,

@@ -70,7 +70,7 @@ impl Inferior {
 
 impl Engine {
     pub(crate) fn await_resolver(&mut self, thread: ThreadKey, resolver: u64) {
-        let Ok(view) = self.view(self.scope_of(thread)) else { return };
+        let Ok(view) = self.view(self.selection_of(thread)) else { return };
         let Ok(return_address) = HOST.return_address(&view) else { return };
         if let Ok(process) = self.process_mut(thread.inferior) {
             process.resolver_calls.0.push(ResolverCall { thread, return_address, resolver });
@@ -87,7 +87,8 @@ impl Engine {
             .extract_if(.., |it| (it.thread, it.return_address) == (thread, pc))
             .last();
         let Some(ResolverCall { resolver, .. }) = returned else { return };
-        let answer = self.view(self.scope_of(thread)).ok().and_then(|view| HOST.result(&view).ok());
+        let answer =
+            self.view(self.selection_of(thread)).ok().and_then(|view| HOST.result(&view).ok());
         if let Ok(process) = self.process_mut(thread.inferior) {
             process.loader.chosen.extend(answer.map(|code| (resolver, code)));
         }

@@ -2,8 +2,8 @@
 //! `wb-target`.
 //!
 //! Requests return at once, and [`Engine::turn`] produces [`Event`]s. Nothing here prints, and
-//! nothing is "current": every request names its [`Scope`]. Non-stop is the native mode; all-stop
-//! is a policy on top of it.
+//! nothing is "current": every request names its [`Selection`]. Non-stop is the native mode;
+//! all-stop is a policy on top of it.
 
 pub mod breakpoint;
 mod call;
@@ -48,7 +48,7 @@ pub use loader::Library;
 pub use run_control::{Motion, StepKind};
 pub use settings::{SchedulerLocking, Settings};
 pub use thread::{Thread, ThreadKey};
-pub use view::{Scope, View};
+pub use view::{Selection, View};
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use wb_sys::signals::SignalPipe;

@@ -65,7 +65,8 @@ impl Engine {
             self.inferiors().find(|inferior| inferior.is_live() && inferior.pid() == Some(pid))
         {
             return Err(Error::new(format!(
-                "warning: process {pid} is already traced by process {}, as inferior {}.\nptrace: Operation not permitted.",
+                "warning: process {pid} is already traced by process {}, as inferior {}.\nptrace: \
+                 Operation not permitted.",
                 std::process::id(),
                 other.id
             )));

@@ -116,7 +116,8 @@ impl Loader {
             || self.main.as_ref().is_some_and(|main| main.loaded.module.section(name).is_some())
     }
 
-    /// Drops the libraries that are not listed. Gives the entries that are new, and those libraries.
+    /// Drops the libraries that are not listed. Gives the entries that are new, and those
+    /// libraries.
     fn compare_with(&mut self, mut entries: Vec<Entry>) -> (Vec<Entry>, Vec<Library>) {
         let program = entries.remove(0);
         self.main.iter_mut().for_each(|main| main.link_map = program.address);
@@ -207,14 +208,13 @@ impl Inferior {
             return Ok(pointer - static_offset);
         }
         let [_, vector] = read_words(host, pointer)?;
-        let ([length], [block]) = (
-            read_words(host, vector.wrapping_sub(16))?,
-            read_words(host, vector.wrapping_add(16 * index))?,
-        );
+        let [length] = read_words(host, vector.wrapping_sub(16))?;
+        let [block] = read_words(host, vector.wrapping_add(16 * index))?;
         if index > length || matches!(block, 0 | u64::MAX) {
             let name = module.module.name();
             return Err(Error::new(format!(
-                "The inferior has not yet allocated storage for thread-local variables in `{name}'."
+                "The inferior has not yet allocated storage for thread-local variables in \
+                 `{name}'."
             )));
         }
         Ok(block)
@@ -270,7 +270,10 @@ impl Engine {
         let (path, main) = match self.modules.open_program(host, &self.settings) {
             Some((path, Ok(module))) => (Some(path), Some(module)),
             Some((path, Err(error))) => {
-                self.warn(format!("{error}\nThe program's symbols are not used; \"file\" reads them from a file that you name."));
+                self.warn(format!(
+                    "{error}\nThe program's symbols are not used; \"file\" reads them from a file \
+                     that you name."
+                ));
                 (if host.is_live() { Some(path) } else { named }, None)
             }
             None => (named, None),

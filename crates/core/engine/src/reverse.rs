@@ -1,6 +1,6 @@
 //! Recording GPU dispatches, and moving through their history in either direction.
 //!
-//! Nothing runs meanwhile. A back end is asked for one leg of a journey at a time, and each leg's
+//! Nothing runs meanwhile. A back end is asked for one leg of a seek at a time, and each leg's
 //! stop is examined as a live one would be, so conditions, ignore counts and the plans of forward
 //! steps need to know nothing of it.
 
@@ -8,12 +8,12 @@ use crate::breakpoint::Hits;
 use crate::plan::{Destination, Plan};
 use crate::thread::Pending;
 use crate::{
-    Cause, Engine, Error, InferiorId, Motion, Result, SchedulerLocking, Scope, StopReport,
+    Cause, Engine, Error, InferiorId, Motion, Result, SchedulerLocking, Selection, StopReport,
     ThreadKey,
 };
 use std::collections::HashMap;
 use wb_target::{
-    Arrival, Journey, Recorder, Recording, ResumeMode, Route, Signal, Stop, StopReason, ThreadId,
+    Arrival, Recorder, Recording, ResumeMode, Route, Seek, Signal, Stop, StopReason, ThreadId,
 };
 
 /// A wave's thread as it is in the present.
@@ -36,7 +36,7 @@ pub(crate) struct Present {
 /// A command in progress.
 pub(crate) struct Travel {
     key: ThreadKey,
-    journey: Journey,
+    seek: Seek,
     /// What a command that goes back reports, if nothing stops it sooner.
     destination: Option<Destination>,
 }
@@ -44,7 +44,8 @@ pub(crate) struct Travel {
 impl Engine {
     pub(crate) fn recorder(&mut self, id: InferiorId) -> Result<&mut dyn Recorder> {
         let gpu = self.process_mut(id)?.gpu.as_mut();
-        let refusal = "Only kernels on the simulated GPU can be recorded, and this process does not use that.";
+        let refusal = "Only kernels on the simulated GPU can be recorded, and this process does \
+                       not use that.";
         gpu.and_then(|gpu| gpu.device.recorder()).ok_or_else(|| Error::new(refusal))
     }
 
@@ -77,22 +78,22 @@ impl Engine {
         Ok(())
     }
 
-    /// The history that the scope's thread would move through.
-    pub fn recording(&mut self, scope: Scope) -> Result<Option<Recording>> {
-        let wave = scope.thread.and_then(|key| self.wave_id(key));
-        Ok(self.recorder(scope.inferior)?.recording(wave)?)
+    /// The history that the selected thread would move through.
+    pub fn recording(&mut self, selection: Selection) -> Result<Option<Recording>> {
+        let wave = selection.thread.and_then(|key| self.wave_id(key));
+        Ok(self.recorder(selection.inferior)?.recording(wave)?)
     }
 
     fn wave_id(&self, key: ThreadKey) -> Option<ThreadId> {
         self.thread(key).ok().filter(|thread| thread.is_wave()).map(|thread| thread.id)
     }
 
-    fn traveller(&mut self, scope: Scope, motion: &Motion) -> Result<ThreadKey> {
-        let orphaned =
-            *motion == Motion::Continue && scope.thread.is_none_or(|key| self.thread(key).is_err());
-        let key = match self.keys_of(scope.inferior).first() {
-            Some(&first) if orphaned => self.stopped_thread(self.scope_of(first))?,
-            _ => self.stopped_thread(scope)?,
+    fn traveller(&mut self, selection: Selection, motion: &Motion) -> Result<ThreadKey> {
+        let orphaned = *motion == Motion::Continue
+            && selection.thread.is_none_or(|key| self.thread(key).is_err());
+        let key = match self.keys_of(selection.inferior).first() {
+            Some(&first) if orphaned => self.stopped_thread(self.selection_of(first))?,
+            _ => self.stopped_thread(selection)?,
         };
         if !self.is_recording(key.inferior) {
             return Err(Error::new(
@@ -106,7 +107,8 @@ impl Engine {
         }
         if *motion != Motion::Continue && self.wave_id(key).is_none() {
             return Err(Error::new(
-                "Host threads are not recorded. Select a wave, or use \"reverse-continue\" and \"continue\".",
+                "Host threads are not recorded. Select a wave, or use \"reverse-continue\" and \
+                 \"continue\".",
             ));
         }
         self.update_sites(key.inferior).map(|()| key)
@@ -114,39 +116,41 @@ impl Engine {
 
     /// Like [`Engine::resume`], but back through the recording. It ends with [`Cause::NoHistory`]
     /// where that begins.
-    pub fn resume_backward(&mut self, scope: Scope, motion: Motion) -> Result {
-        let key = self.traveller(scope, &motion)?;
-        let scope = if scope.thread == Some(key) { scope } else { self.scope_of(key) };
-        let has_history = self.recording(scope)?.is_some_and(|recording| recording.behind > 0);
+    pub fn resume_backward(&mut self, selection: Selection, motion: Motion) -> Result {
+        let key = self.traveller(selection, &motion)?;
+        let selection =
+            if selection.thread == Some(key) { selection } else { self.selection_of(key) };
+        let has_history = self.recording(selection)?.is_some_and(|recording| recording.behind > 0);
         let destination = match motion {
             _ if !has_history => Some(Destination::nowhere()),
             Motion::Continue => None,
-            motion => Some(self.destination_of(scope, &motion)?),
+            motion => Some(self.destination_of(selection, &motion)?),
         };
         let until = destination.as_ref().and_then(|destination| destination.moment);
-        self.start(scope, None, false)?;
+        self.start(selection, None, false)?;
         self.set_out(key, Route::Back { until }, destination, false);
         Ok(())
     }
 
     /// Goes forward through the recording.
-    pub(crate) fn replay(&mut self, scope: Scope, motion: Motion) -> Result {
-        let key = self.traveller(scope, &motion)?;
-        if self.recording(scope)?.is_none() {
+    pub(crate) fn replay(&mut self, selection: Selection, motion: Motion) -> Result {
+        let key = self.traveller(selection, &motion)?;
+        if self.recording(selection)?.is_none() {
             return Err(Error::new("This wave is not of the dispatch that is being replayed."));
         }
-        let plan = Plan::for_motion(self, scope, motion)?;
-        self.start(scope, plan, false)?;
+        let plan = Plan::for_motion(self, selection, motion)?;
+        self.start(selection, plan, false)?;
         self.set_out(key, Route::Forward(ResumeMode::Continue), None, false);
         Ok(())
     }
 
     /// Goes straight to the start of the history or to its end.
-    pub fn go_to_end_of_history(&mut self, scope: Scope, is_start: bool) -> Result {
-        let key = self.traveller(scope, &Motion::Continue)?;
-        let scope = if scope.thread == Some(key) { scope } else { self.scope_of(key) };
-        let destination = self.recording(scope)?.is_none().then(Destination::nowhere);
-        self.start(scope, None, false)?;
+    pub fn go_to_end_of_history(&mut self, selection: Selection, is_start: bool) -> Result {
+        let key = self.traveller(selection, &Motion::Continue)?;
+        let selection =
+            if selection.thread == Some(key) { selection } else { self.selection_of(key) };
+        let destination = self.recording(selection)?.is_none().then(Destination::nowhere);
+        self.start(selection, None, false)?;
         let route = if is_start {
             Route::Back { until: None }
         } else {
@@ -166,10 +170,10 @@ impl Engine {
         let wave = self.wave_id(key);
         let is_locked = self.settings.scheduler_locking == SchedulerLocking::On && wave.is_some();
         let alone = is_locked || destination.is_some() || self.has_command(key);
-        let journey = Journey { wave, route, alone, direct, step_over: true, searched: None };
+        let seek = Seek { wave, route, alone, direct, step_over: true, searched: None };
         self.held_hits.end_step();
         self.scheduler.clear_queue();
-        self.travel = Some(Travel { key, journey, destination });
+        self.travel = Some(Travel { key, seek, destination });
         if !self.is_replaying(key.inferior) {
             self.park_waves(key);
         }
@@ -223,12 +227,12 @@ impl Engine {
 
     /// Ends the command in progress, if there is one, for a report about this thread.
     pub(crate) fn end_travel(&mut self, shown: Option<ThreadKey>) {
-        let Some(Travel { key, journey, .. }) = self.travel.take() else { return };
+        let Some(Travel { key, seek, .. }) = self.travel.take() else { return };
         _ = self.set_activity(key, None);
         let recording = self
             .recorder(key.inferior)
             .ok()
-            .and_then(|recorder| recorder.recording(journey.wave).ok()?);
+            .and_then(|recorder| recorder.recording(seek.wave).ok()?);
         self.show_moment(
             key.inferior,
             shown,
@@ -239,7 +243,7 @@ impl Engine {
     /// For a process that is to run although it is being shown in the past.
     pub(crate) fn leave_past(&mut self, id: InferiorId) {
         let route = Route::Forward(ResumeMode::Continue);
-        let journey = Journey {
+        let seek = Seek {
             wave: None,
             route,
             alone: false,
@@ -248,13 +252,13 @@ impl Engine {
             searched: None,
         };
         if self.is_replaying(id)
-            && self.recorder(id).is_ok_and(|recorder| recorder.travel(&journey).is_ok())
+            && self.recorder(id).is_ok_and(|recorder| recorder.travel(&seek).is_ok())
         {
             self.show_moment(id, None, true);
         }
     }
 
-    /// Makes one leg of the journey, and reports its end if the user is to hear of it.
+    /// Makes one leg of the seek, and reports its end if the user is to hear of it.
     pub(crate) fn travel_on(&mut self) {
         let Some(mut travel) = self.travel.take() else { return };
         let mut hits = Hits::default();
@@ -281,7 +285,7 @@ impl Engine {
     fn make_leg(&mut self, travel: &mut Travel, hits: &mut Hits) -> Result<ThreadKey> {
         let key = travel.key;
         let id = travel.key.inferior;
-        if let (Route::Forward(mode), Ok(thread)) = (&mut travel.journey.route, self.thread(key)) {
+        if let (Route::Forward(mode), Ok(thread)) = (&mut travel.seek.route, self.thread(key)) {
             let planned = thread
                 .activity
                 .as_ref()
@@ -294,14 +298,14 @@ impl Engine {
             hits.unentered_calls = Some(self.thread(key)?.unentered_calls);
             return Ok(finish(key, destination.cause, hits));
         }
-        let mut journey = travel.journey.clone();
-        self.prepare_single_step_back(key, &mut journey)?;
-        let arrival = self.recorder(id)?.travel(&journey)?;
-        travel.journey.step_over = false;
-        travel.journey.searched = None;
+        let mut seek = travel.seek.clone();
+        self.prepare_single_step_back(key, &mut seek)?;
+        let arrival = self.recorder(id)?.travel(&seek)?;
+        travel.seek.step_over = false;
+        travel.seek.searched = None;
         self.threads_of(id).for_each(crate::Thread::forget_frames);
         match arrival {
-            Arrival::Underway(searched) => travel.journey.searched = Some(searched),
+            Arrival::Underway(searched) => travel.seek.searched = Some(searched),
             Arrival::Stopped(wave, stop, moment) => {
                 let stopped = self.note_wave(id, *wave);
                 self.examine_in_history(stopped, stop, hits)?;
@@ -340,11 +344,11 @@ impl Engine {
     }
 
     /// A watchpoint on a register is looked at after each of its wave's instructions.
-    fn prepare_single_step_back(&mut self, key: ThreadKey, journey: &mut Journey) -> Result {
+    fn prepare_single_step_back(&mut self, key: ThreadKey, seek: &mut Seek) -> Result {
         let single_steps =
-            !journey.direct && self.thread(key).is_ok_and(|thread| self.needs_single_steps(thread));
+            !seek.direct && self.thread(key).is_ok_and(|thread| self.needs_single_steps(thread));
         if let (Route::Back { until }, Some(wave), true) =
-            (&mut journey.route, journey.wave, single_steps)
+            (&mut seek.route, seek.wave, single_steps)
         {
             let last = self
                 .recorder(key.inferior)?
@@ -373,11 +377,11 @@ impl Engine {
         self.refresh_waves_of(id)?;
         let origin =
             self.gpu_mut(id).and_then(|gpu| gpu.present.as_ref()).map(|present| present.origin);
-        let key = if travel.journey.alone { travel.key } else { origin.unwrap_or(travel.key) };
+        let key = if travel.seek.alone { travel.key } else { origin.unwrap_or(travel.key) };
         let wave = self.thread(key).ok().and_then(|thread| thread.wave.as_ref());
         if let Some((thread, (pc, active_lanes))) =
             wave.and_then(|wave| Some((wave.id, wave.position?)))
-            && !travel.journey.direct
+            && !travel.seek.direct
             && (moved || key != travel.key)
         {
             self.examine_in_history(

@@ -3,8 +3,8 @@
 use crate::inferior::Vfork;
 use crate::plan::{Activity, Plan};
 use crate::{
-    Cause, Change, Engine, Error, Event, InferiorId, Result, SchedulerLocking, Scope, StopReport,
-    ThreadKey, signals,
+    Cause, Change, Engine, Error, Event, InferiorId, Result, SchedulerLocking, Selection,
+    StopReport, ThreadKey, signals,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ pub enum Motion {
     /// Continue from a pc that has just been set, where a breakpoint is hit at once.
     Jumped,
     Step(StepKind),
-    /// Out of the scope's frame.
+    /// Out of the selected frame.
     Finish,
     /// To one of these addresses or out of the frame. With `this_frame`, deeper calls do not count.
     /// Each comes with how many of the inlined calls that start there are to show as not yet
@@ -100,12 +100,12 @@ impl Engine {
         !self.halting.is_underway() && (self.non_stop || self.scheduler.is_free(id))
     }
 
-    /// The scope's thread, if it is there to be moved.
-    pub fn stopped_thread(&self, scope: Scope) -> Result<ThreadKey> {
-        if !self.inferior(scope.inferior)?.is_live() {
+    /// The selected thread, if it is there to be moved.
+    pub fn stopped_thread(&self, selection: Selection) -> Result<ThreadKey> {
+        if !self.inferior(selection.inferior)?.is_live() {
             return Err(Error::not_running());
         }
-        let thread = scope.thread.and_then(|key| self.threads.get(&key));
+        let thread = selection.thread.and_then(|key| self.threads.get(&key));
         let thread = thread.ok_or_else(|| {
             Error::of_kind(
                 crate::ErrorKind::NotRunning,
@@ -121,17 +121,17 @@ impl Engine {
         Ok(thread.key)
     }
 
-    /// Sets the scope's thread moving, and in all-stop mode the others that the scheduler settings
+    /// Sets the selected thread moving, and in all-stop mode the others that the scheduler settings
     /// allow.
-    pub fn resume(&mut self, scope: Scope, motion: Motion) -> Result {
+    pub fn resume(&mut self, selection: Selection, motion: Motion) -> Result {
         // With its thread gone, an all-stop program can still be continued.
         let orphaned = motion == Motion::Continue
             && !self.non_stop
-            && scope.thread.is_none_or(|key| self.thread(key).is_err());
+            && selection.thread.is_none_or(|key| self.thread(key).is_err());
         let substitute =
-            self.threads_of(scope.inferior).next().map(|thread| self.scope_of(thread.key));
-        let scope = if orphaned { substitute.unwrap_or(scope) } else { scope };
-        let key = self.stopped_thread(scope)?;
+            self.threads_of(selection.inferior).next().map(|thread| self.selection_of(thread.key));
+        let selection = if orphaned { substitute.unwrap_or(selection) } else { selection };
+        let key = self.stopped_thread(selection)?;
         let locked = match self.settings.scheduler_locking {
             SchedulerLocking::On => !orphaned,
             SchedulerLocking::Step => matches!(motion, Motion::Step(_)),
@@ -141,22 +141,22 @@ impl Engine {
             && !self.settings.schedule_multiple
         {
             return Err(Error::new(
-                "Can not resume the parent process over vfork in the foreground while holding the child stopped.  \
-                 Set \"detach-on-fork\" or \"schedule-multiple\".",
+                "Can not resume the parent process over vfork in the foreground while holding the \
+                 child stopped.  Set \"detach-on-fork\" or \"schedule-multiple\".",
             ));
         }
-        self.finish_abandoned_call(key, self.view(Scope { frame: 0, ..scope })?.pc()?)?;
+        self.finish_abandoned_call(key, self.view(Selection { frame: 0, ..selection })?.pc()?)?;
         self.check_watchpoints_fit_gpu(key.inferior)?;
         self.update_sites(key.inferior)?;
-        if motion == Motion::Step(StepKind::Into) && self.enter_inlined_call(scope)? {
+        if motion == Motion::Step(StepKind::Into) && self.enter_inlined_call(selection)? {
             return Ok(());
         }
         if self.is_replaying(key.inferior) {
-            return self.replay(scope, motion);
+            return self.replay(selection, motion);
         }
         let jumped = motion == Motion::Jumped;
-        let plan = Plan::for_motion(self, scope, motion)?;
-        self.start(scope, plan, !self.non_stop && !locked)?;
+        let plan = Plan::for_motion(self, selection, motion)?;
+        self.start(selection, plan, !self.non_stop && !locked)?;
         if jumped && let Some(thread) = self.threads.get_mut(&key) {
             thread.seen_pc = None;
         }
@@ -180,15 +180,20 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn start(&mut self, scope: Scope, plan: Option<Plan>, with_others: bool) -> Result {
-        let key = self.stopped_thread(scope)?;
-        let pc = self.view(Scope { frame: 0, ..scope })?.pc()?;
-        let activity = plan.map(|plan| Activity::begin(self, scope, plan)).transpose()?;
+    pub(crate) fn start(
+        &mut self,
+        selection: Selection,
+        plan: Option<Plan>,
+        with_others: bool,
+    ) -> Result {
+        let key = self.stopped_thread(selection)?;
+        let pc = self.view(Selection { frame: 0, ..selection })?.pc()?;
+        let activity = plan.map(|plan| Activity::begin(self, selection, plan)).transpose()?;
         let steps_wave = activity.is_some() && self.thread(key)?.is_wave();
         self.set_activity(key, activity)?;
         let non_stop = self.non_stop;
         let thread = self.thread_mut(key)?;
-        thread.lane = scope.lane;
+        thread.lane = selection.lane;
         // Where the user has been looking is no news, unless the pc has been moved since.
         if thread.pending.is_none() && thread.seen_pc.is_none() {
             thread.seen_pc = Some(pc);
@@ -305,7 +310,8 @@ impl Engine {
             }
         }
         for ((id, is_wave), resumes) in batches {
-            tracing::debug!(inferior = id.0, is_wave, count = resumes.len(), first = ?resumes[0], "resuming");
+            let count = resumes.len();
+            tracing::debug!(inferior = id.0, is_wave, count, first = ?resumes[0], "resuming");
             let is_free = self.scheduler.is_free(id);
             let Ok(process) = self.process_mut(id) else { continue };
             let result = match &mut process.gpu {
@@ -330,7 +336,7 @@ impl Engine {
             return None;
         }
         let resume = thread.state.is_held().then(|| {
-            let pc = || self.view(self.scope_of(key)).and_then(|view| view.pc()).ok();
+            let pc = || self.view(self.selection_of(key)).and_then(|view| view.pc()).ok();
             let planned = thread
                 .activity
                 .as_ref()
@@ -434,11 +440,11 @@ impl Engine {
         }
     }
 
-    /// Stops the scope's thread, or with `all` or in all-stop mode, everything.
-    pub fn interrupt(&mut self, scope: Scope, all: bool) {
+    /// Stops the selected thread, or with `all` or in all-stop mode, everything.
+    pub fn interrupt(&mut self, selection: Selection, all: bool) {
         self.work_left = true;
         if !self.non_stop {
-            let selected = scope.thread.and_then(|key| self.threads.get(&key));
+            let selected = selection.thread.and_then(|key| self.threads.get(&key));
             let is_host = |thread: &&crate::Thread| self.runs_for_user(thread) && !thread.is_wave();
             let stepped_wave =
                 selected.filter(|thread| thread.is_running() && thread.activity.is_some());
@@ -457,7 +463,7 @@ impl Engine {
         }
         let wanted = |thread: &&crate::Thread| {
             thread.is_running()
-                && if all { !thread.is_wave() } else { Some(thread.key) == scope.thread }
+                && if all { !thread.is_wave() } else { Some(thread.key) == selection.thread }
         };
         for key in self.threads().filter(wanted).map(|thread| thread.key).collect::<Vec<_>>() {
             self.request_stop(key);

@@ -112,7 +112,7 @@ fn read_environment(view: &View) -> Option<Vec<String>> {
 impl Engine {
     /// To be called for a thread that is at a breakpoint.
     pub(crate) fn follow_compilers(&mut self, key: ThreadKey, pc: u64) -> Option<()> {
-        let view = self.view(self.scope_of(key)).ok().filter(|view| !view.arch().is_gpu())?;
+        let view = self.view(self.selection_of(key)).ok().filter(|view| !view.arch().is_gpu())?;
         let process = self.process(key.inferior).ok()?;
         let entered = process.compiler_entries().find(|(address, _)| *address == pc);
         if let Some((_, entry)) = entered {

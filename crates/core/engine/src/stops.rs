@@ -27,8 +27,7 @@ impl Engine {
                 let thread = &self.threads[key];
                 let hook = self.process(key.inferior).ok().and_then(|it| it.loader.hook);
                 let is_hook = |pc: u64| Some(pc) == hook && !self.has_breakpoint_at(**key, pc);
-                thread.is_running()
-                    && matches!(thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if is_hook(pc))
+                thread.is_running() && filed_breakpoint(thread).is_some_and(is_hook)
             };
             let next = self
                 .waiting
@@ -38,7 +37,8 @@ impl Engine {
         }
         let is_due = |thread: &&Thread| {
             let held_back = self.held_hits.holds_hit(thread.is_wave())
-                && matches!(&thread.pending, Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) if self.has_breakpoint_at(thread.key, *pc));
+                && filed_breakpoint(thread)
+                    .is_some_and(|pc| self.has_breakpoint_at(thread.key, pc));
             !self.held_hits.holds_inferior(thread.key.inferior)
                 && thread.is_running()
                 && (thread.activity.is_some() || !held_back)
@@ -87,8 +87,8 @@ impl Engine {
         } else if !hits.stop {
             return self.scheduler.queue(key);
         }
-        let scope = crate::Scope::of_lane(key, hits.lane.unwrap_or(thread.lane));
-        let pc = self.view(scope).and_then(|view| view.pc()).ok();
+        let selection = crate::Selection::of_lane(key, hits.lane.unwrap_or(thread.lane));
+        let pc = self.view(selection).and_then(|view| view.pc()).ok();
         let faulted = hits.causes.iter().any(|cause| matches!(cause, Cause::Signal { .. }));
         let unentered = match (hits.unentered_calls, pc) {
             (Some(count), _) => count,
@@ -98,7 +98,7 @@ impl Engine {
             (None, _) => 0,
         };
         if let Ok(thread) = self.thread_mut(key) {
-            thread.lane = scope.lane;
+            thread.lane = selection.lane;
             thread.unentered_calls = unentered;
             thread.seen_pc = pc;
         }
@@ -162,7 +162,7 @@ impl Engine {
     }
 
     pub(crate) fn examine_stop(&mut self, key: ThreadKey, stop: Stop, hits: &mut Hits) -> Result {
-        let view = self.view(self.scope_of(key))?;
+        let view = self.view(self.selection_of(key))?;
         let moved = view.thread.is_some_and(|it| !it.is_wave()) && view.pc()? != stop.pc;
         let active = if self.settings.lane_divergence {
             stop.active_lanes
@@ -329,5 +329,13 @@ impl Engine {
         // Whatever its command, a thread must not run on from where an abandoned call returns to.
         hits.stop = hits.stop || self.finish_abandoned_call(key, pc)?;
         Ok(())
+    }
+}
+
+/// The pc of a breakpoint's stop that is yet to be examined.
+fn filed_breakpoint(thread: &Thread) -> Option<u64> {
+    match thread.pending {
+        Some(Pending::Stop(Stop { reason: StopReason::Breakpoint, pc, .. })) => Some(pc),
+        _ => None,
     }
 }

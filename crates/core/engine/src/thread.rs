@@ -325,7 +325,7 @@ impl Engine {
 
     /// Whether a lane's work-item has ended while others of its wave go on.
     pub fn lane_has_ended(&self, thread: &Thread, lane: u32) -> bool {
-        let view = self.view(crate::Scope::of_lane(thread.key, lane)).ok();
+        let view = self.view(crate::Selection::of_lane(thread.key, lane)).ok();
         let live = view.and_then(|view| thread.architecture().live_lanes(&view));
         live.is_some_and(|live| live >> lane & 1 == 0)
     }

@@ -10,7 +10,7 @@ use wb_target::{
 
 /// Whom a request is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Scope {
+pub struct Selection {
     pub inferior: InferiorId,
     pub thread: Option<ThreadKey>,
     pub lane: u32,
@@ -18,7 +18,7 @@ pub struct Scope {
     pub frame: usize,
 }
 
-impl Scope {
+impl Selection {
     pub fn of_inferior(inferior: InferiorId) -> Self {
         Self { inferior, thread: None, lane: 0, frame: 0 }
     }
@@ -28,7 +28,7 @@ impl Scope {
     }
 }
 
-/// The [`Machine`] of a scope. With no process it reads the program's file.
+/// The [`Machine`] of a selection. With no process it reads the program's file.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub inferior: &'a Inferior,
@@ -39,32 +39,32 @@ pub struct View<'a> {
 }
 
 impl Engine {
-    pub fn view(&self, scope: Scope) -> Result<View<'_>> {
-        let thread = scope.thread.and_then(|key| self.threads.get(&key));
+    pub fn view(&self, selection: Selection) -> Result<View<'_>> {
+        let thread = selection.thread.and_then(|key| self.threads.get(&key));
         Ok(View {
-            inferior: self.inferior(scope.inferior)?,
+            inferior: self.inferior(selection.inferior)?,
             thread,
-            lane: scope.lane,
-            saved: self.saved_state_for(scope),
+            lane: selection.lane,
+            saved: self.saved_state_for(selection),
         })
     }
 
     /// The innermost frame of a thread, in the lane that it remembers.
-    pub fn scope_of(&self, thread: ThreadKey) -> Scope {
-        Scope::of_lane(thread, self.threads.get(&thread).map_or(0, |thread| thread.lane))
+    pub fn selection_of(&self, thread: ThreadKey) -> Selection {
+        Selection::of_lane(thread, self.threads.get(&thread).map_or(0, |thread| thread.lane))
     }
 
-    pub fn write_memory(&mut self, scope: Scope, address: Address, bytes: &[u8]) -> Result {
-        self.view(scope)?.write_memory(address, bytes)?;
-        self.state_changed(scope);
+    pub fn write_memory(&mut self, selection: Selection, address: Address, bytes: &[u8]) -> Result {
+        self.view(selection)?.write_memory(address, bytes)?;
+        self.state_changed(selection);
         Ok(())
     }
 
     /// To be called after memory or registers have been written through a [`View`].
-    pub fn state_changed(&mut self, scope: Scope) {
-        self.threads_of(scope.inferior).for_each(Thread::forget_frames);
-        self.refresh_watched_values(scope.inferior);
-        let Ok(view) = self.view(scope) else { return };
+    pub fn state_changed(&mut self, selection: Selection) {
+        self.threads_of(selection.inferior).for_each(Thread::forget_frames);
+        self.refresh_watched_values(selection.inferior);
+        let Ok(view) = self.view(selection) else { return };
         if let Some(thread) = view.thread
             && let Some(exec) = thread.architecture().exec_register()
         {

@@ -3,8 +3,8 @@
 use crate::{Error, ErrorKind, Result, Session};
 use serde::{Deserialize, Serialize};
 use wb_engine::breakpoint::{Breakpoint, Catch, Disposition, Draft, Kind};
-use wb_engine::location::{Found, Line, Place, Spec};
-use wb_engine::{InferiorId, Scope, ThreadKey};
+use wb_engine::location::{Found, Line, SourceSpec, Spec};
+use wb_engine::{InferiorId, Selection, ThreadKey};
 use wb_target::WatchKind;
 
 /// What sets a breakpoint off.
@@ -90,7 +90,7 @@ impl Session {
 
     /// Makes a location independent of where the user is.
     pub fn anchor_location(&self, spec: Spec) -> Result<Spec> {
-        let needs_position = matches!(&spec, Spec::Place(place) if place.line.is_some());
+        let needs_position = matches!(&spec, Spec::Source(place) if place.line.is_some());
         let current = if needs_position { self.current_position() } else { None };
         self.engine.anchor_location(self.selection, spec, current.as_ref())
     }
@@ -106,14 +106,18 @@ impl Session {
     }
 
     /// Looks a breakpoint up, so that the user can be asked before it is made.
-    pub fn draft_breakpoint(&mut self, scope: Scope, request: NewBreakpoint) -> Result<Draft> {
+    pub fn draft_breakpoint(
+        &mut self,
+        selection: Selection,
+        request: NewBreakpoint,
+    ) -> Result<Draft> {
         // A catchpoint's condition is about an event, so there is no place to check it at.
         let force = request.force_condition || matches!(request.trigger, Trigger::Catch(_));
         let mut breakpoint = Breakpoint::new(match request.trigger {
             Trigger::Code { spec, hardware } => Kind::Code { spec, hardware },
             Trigger::Print { spec, arguments } => Kind::Print { spec, arguments },
             Trigger::Watch { expression, kind, by_location } => Kind::Watch(Box::new(
-                self.engine.draft_watchpoint(scope, &expression, kind, by_location)?,
+                self.engine.draft_watchpoint(selection, &expression, kind, by_location)?,
             )),
             Trigger::Catch(catch) => Kind::Catch(catch),
             Trigger::Autostep { spec, lines } => Kind::Autostep { spec, lines },
@@ -125,7 +129,7 @@ impl Session {
         breakpoint.thread = request.thread;
         breakpoint.lane = request.lane;
         breakpoint.inferior = request.inferior;
-        self.engine.draft_breakpoint(scope, breakpoint, force)
+        self.engine.draft_breakpoint(selection, breakpoint, force)
     }
 
     pub fn add_drafted(&mut self, Draft { breakpoint, .. }: Draft) -> Result<u32> {
@@ -141,8 +145,8 @@ impl Session {
     }
 
     /// One whose location is not found is pending.
-    pub fn add_breakpoint(&mut self, scope: Scope, request: NewBreakpoint) -> Result<u32> {
-        let draft = self.draft_breakpoint(scope, request)?;
+    pub fn add_breakpoint(&mut self, selection: Selection, request: NewBreakpoint) -> Result<u32> {
+        let draft = self.draft_breakpoint(selection, request)?;
         self.add_drafted(draft)
     }
 
@@ -198,8 +202,8 @@ impl Session {
             Err(_) if is_pending_there => Vec::new(),
             found => found?,
         };
-        let by_line =
-            whole_line || matches!(spec, Spec::Place(Place { line: Some(Line::Number(_)), .. }));
+        let by_line = whole_line
+            || matches!(spec, Spec::Source(SourceSpec { line: Some(Line::Number(_)), .. }));
         let is_there = |own: &Found| {
             places.iter().any(|place| {
                 own.address == place.address

@@ -3,7 +3,7 @@
 use crate::{Attached, Result, Session};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
-use wb_engine::{Scope, ThreadKey};
+use wb_engine::{Selection, ThreadKey};
 use wb_target::{Gpu, Signal};
 
 enum Contents {
@@ -95,7 +95,7 @@ impl Session {
             return Ok(Attached::Faulted);
         }
         let Some(wave) = self.engine.running_wave(id) else { return Ok(Attached::HostThread) };
-        self.selection = self.engine.scope_of(wave);
+        self.selection = self.engine.selection_of(wave);
         Ok(Attached::Wave)
     }
 
@@ -107,16 +107,16 @@ impl Session {
                 self.engine.adopt_gpu_dump(id, gpu, core.host)?;
                 None
             }
-            gpu => Some(Scope::of_lane(self.engine.adopt_core(id, core.host, gpu)?, 0)),
+            gpu => Some(Selection::of_lane(self.engine.adopt_core(id, core.host, gpu)?, 0)),
         };
         let in_wave = core.wave.and_then(|(wave, lane)| {
             let thread = self.engine.threads_of(id).find(|it| it.is_wave() && it.id == wave)?;
-            Some(Scope::of_lane(thread.key, lane.min(thread.used_lanes())))
+            Some(Selection::of_lane(thread.key, lane.min(thread.used_lanes())))
         });
-        let Some(scope) = in_wave.or(first) else {
+        let Some(selection) = in_wave.or(first) else {
             return Ok(OpenedCore::Dump(Attached::HostThread));
         };
-        self.select_lane(scope)?;
+        self.select_lane(selection)?;
         self.set_integer("_exitsignal", core.signal.map(i64::from));
         Ok(OpenedCore::Host {
             command_line: core.command_line,
@@ -125,8 +125,8 @@ impl Session {
         })
     }
 
-    /// The core will name the selected thread as the one that got `signal`. Gives the GPU's own dump,
-    /// if its driver writes one, or why that failed.
+    /// The core will name the selected thread as the one that got `signal`. Gives the GPU's own
+    /// dump, if its driver writes one, or why that failed.
     pub fn write_core(
         &self,
         path: &Path,
@@ -151,7 +151,7 @@ impl Session {
                 objects.map(|it| (it.name.as_str(), it.loaded.bias, &it.loaded.module.image()[..])),
             );
         }
-        let selection = wb_corefile::Selection {
+        let selection = wb_corefile::OpeningThread {
             thread: thread.id,
             is_wave: thread.is_wave(),
             lane: self.selection.lane,

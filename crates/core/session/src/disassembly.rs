@@ -3,7 +3,7 @@
 use crate::{Error, Result, Session};
 use serde::{Deserialize, Serialize};
 use wb_arch::{Code, LONGEST_INSTRUCTION};
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_target::Machine;
 
 /// How many bytes are decoded to find the instruction before another.
@@ -35,14 +35,15 @@ impl Session {
         self.program().describe_address(address).map(|(name, offset)| CodeLabel { name, offset })
     }
 
-    /// Lends the code at an address. Where no module holds that, it is in the thread's architecture.
+    /// Lends the code at an address. Where no module holds that, it is in the thread's
+    /// architecture.
     pub(crate) fn with_code<T>(
         &self,
-        scope: Scope,
+        selection: Selection,
         address: u64,
         look: impl FnOnce(&Code) -> Result<T>,
     ) -> Result<T> {
-        let view = self.engine.view(scope)?;
+        let view = self.engine.view(selection)?;
         let program = &view.inferior.program;
         look(&Code {
             arch: program.module_at(address).map_or(view.arch(), |loaded| loaded.module.arch()),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 use wb_engine::breakpoint::WatchReport;
-use wb_engine::{Cause, Change, InferiorId, Scope, StopReport, ThreadKey, Wake};
+use wb_engine::{Cause, Change, InferiorId, Selection, StopReport, ThreadKey, Wake};
 use wb_expr::Context;
 use wb_symbols::{Function, TypeKind};
 use wb_target::Signal;
@@ -24,7 +24,7 @@ pub enum Event {
 pub struct Stop {
     pub inferior: InferiorId,
     /// The thread, lane and frame to show. `None` when the thread or its process has ended.
-    pub place: Option<Scope>,
+    pub place: Option<Selection>,
     /// Empty when only silent breakpoints were hit.
     pub causes: Vec<Cause>,
     /// The command lists of the breakpoints that were hit.
@@ -135,7 +135,7 @@ impl Session {
                 }
             }
             Change::Followed(key) if self.is_waiting() || !self.engine.is_non_stop() => {
-                self.selection = Scope::of_lane(key, 0);
+                self.selection = Selection::of_lane(key, 0);
                 self.waiting.follow(key);
             }
             _ => {}
@@ -145,7 +145,7 @@ impl Session {
     /// The inferior may have been given another process before its last one's end is heard of.
     pub(crate) fn forget_process(&mut self, id: InferiorId) {
         if self.selection.inferior == id && self.inferior().host().is_none() {
-            self.selection = Scope::of_inferior(id);
+            self.selection = Selection::of_inferior(id);
             self.direction = Direction::Forward;
         }
     }
@@ -202,7 +202,7 @@ impl Session {
         match thread {
             Some(key) => self.follow_thread(key, &mut stop),
             None if is_all_stop && inferior != self.selection.inferior => {
-                self.selection = Scope::of_inferior(inferior)
+                self.selection = Selection::of_inferior(inferior)
             }
             None => {}
         }
@@ -210,7 +210,7 @@ impl Session {
     }
 
     fn follow_thread(&mut self, key: ThreadKey, stop: &mut Stop) {
-        let mut place = self.engine.scope_of(key);
+        let mut place = self.engine.selection_of(key);
         stop.has_switched = self.last_stop.shown != Some((key, place.lane));
         self.last_stop = LastStop::of(&stop.causes, key, place.lane);
         for cause in &stop.causes {
@@ -239,7 +239,7 @@ impl Session {
 
     /// Some compilers' wrappers for `assert` and traps have no lines, so a fault in one is shown at
     /// its call.
-    fn is_in_wrapper(&self, place: Scope) -> bool {
+    fn is_in_wrapper(&self, place: Selection) -> bool {
         let first_with_line =
             || self.engine.backtrace(place).take(2).position(|frame| frame.position().is_some());
         self.engine.view(place).is_ok_and(|view| view.thread.is_some_and(|it| it.has_own_lanes()))
@@ -248,7 +248,7 @@ impl Session {
 
     fn returned_value(
         &mut self,
-        place: Scope,
+        place: Selection,
         function: &Function,
     ) -> std::result::Result<Option<Returned>, Error> {
         let Some(ty) =

@@ -4,7 +4,7 @@ use crate::waiting::Steps;
 use crate::{Error, Event, Result, Session, Stop};
 use serde::{Deserialize, Serialize};
 use wb_engine::location::{Found, Spec};
-use wb_engine::{ForcedReturn, Motion, Scope, StepKind, ThreadKey};
+use wb_engine::{ForcedReturn, Motion, Selection, StepKind, ThreadKey};
 use wb_symbols::FrameKind;
 use wb_target::{Machine, Recording, Signal};
 
@@ -74,8 +74,8 @@ impl Session {
         self.resumptions
     }
 
-    /// Refuses what cannot even be tried, for a front end that announces a request before making it.
-    /// Gives the way that it will go.
+    /// Refuses what cannot even be tried, for a front end that announces a request before making
+    /// it. Gives the way that it will go.
     pub fn check_resume(&self, request: &Resume) -> Result<Direction> {
         let direction = match (request.in_reverse, self.direction) {
             (true, Direction::Backward) => bail!(
@@ -159,25 +159,25 @@ impl Session {
         self.engine.resume_all()
     }
 
-    fn set_moving(&mut self, scope: Scope, motion: Motion, direction: Direction) -> Result {
+    fn set_moving(&mut self, selection: Selection, motion: Motion, direction: Direction) -> Result {
         match direction {
-            Direction::Forward => self.engine.resume(scope, motion),
-            Direction::Backward => self.engine.resume_backward(scope, motion),
+            Direction::Forward => self.engine.resume(selection, motion),
+            Direction::Backward => self.engine.resume_backward(selection, motion),
         }
     }
 
     /// Makes the first of some steps.
-    fn step(&mut self, scope: Scope, steps: Steps) -> Result {
-        let key = self.engine.stopped_thread(scope)?;
+    fn step(&mut self, selection: Selection, steps: Steps) -> Result {
+        let key = self.engine.stopped_thread(selection)?;
         if matches!(steps.kind, StepKind::Into | StepKind::Over)
             && !self.engine.settings.step_without_lines
         {
-            let frame = self.engine.frame(Scope { frame: 0, ..scope })?;
+            let frame = self.engine.frame(Selection { frame: 0, ..selection })?;
             if let (Some(function), None) = (frame.function(), frame.position()) {
                 self.events.push_back(Event::SteppingOut(function.name()));
             }
         }
-        self.set_moving(scope, Motion::Step(steps.kind), steps.direction)?;
+        self.set_moving(selection, Motion::Step(steps.kind), steps.direction)?;
         self.waiting.plan_steps(key, Steps { left: steps.left - 1, ..steps });
         Ok(())
     }
@@ -189,7 +189,7 @@ impl Session {
             return Ok(());
         }
         let result = match self.waiting.take_steps(key) {
-            Some(steps) => self.step(self.engine.scope_of(key), steps),
+            Some(steps) => self.step(self.engine.selection_of(key), steps),
             None => Ok(()),
         };
         if stop.was_awaited
@@ -245,7 +245,8 @@ impl Session {
     pub fn jump_target(&mut self, location: &Spec) -> Result<JumpTarget> {
         self.engine.stopped_thread(self.selection)?;
         let mut places = self.places_for_thread(location)?;
-        let current = self.engine.frame(Scope { frame: 0, ..self.selection })?.function().cloned();
+        let current =
+            self.engine.frame(Selection { frame: 0, ..self.selection })?.function().cloned();
         let is_here = |place: &Found| {
             current.as_ref().is_none_or(|function| function.contains(place.address))
         };

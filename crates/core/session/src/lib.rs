@@ -41,11 +41,11 @@ pub use waiting::SuspendedWait;
 pub use wb_engine::{Error, ErrorKind, Result};
 
 use std::collections::VecDeque;
-use wb_engine::{Engine, InferiorId, Scope};
+use wb_engine::{Engine, InferiorId, Selection};
 
 pub struct Session {
     engine: Engine,
-    selection: Scope,
+    selection: Selection,
     /// The inferiors that will be selected again.
     saved_inferiors: Vec<InferiorId>,
     waiting: waiting::Waiting,
@@ -63,7 +63,7 @@ impl Session {
     pub fn new(engine: Engine, simulate_spin: gpu::SimulateSpin) -> Self {
         Self {
             engine,
-            selection: Scope::of_inferior(InferiorId(1)),
+            selection: Selection::of_inferior(InferiorId(1)),
             saved_inferiors: Vec::new(),
             waiting: Default::default(),
             direction: Direction::Forward,

@@ -4,8 +4,8 @@ use crate::waiting::RecordAt;
 use crate::{Error, Movement, NewBreakpoint, Result, Resume, Session, Trigger, Wait};
 use serde::{Deserialize, Serialize};
 use wb_engine::breakpoint::Disposition;
-use wb_engine::location::{Place, Spec};
-use wb_engine::{InferiorId, Scope};
+use wb_engine::location::{SourceSpec, Spec};
+use wb_engine::{InferiorId, Selection};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Start {
@@ -59,11 +59,11 @@ impl Session {
     fn break_in_main(&mut self) -> Result<u32> {
         let program = self.program().main_function().filter(|it| it.is_main_program());
         let name = program.map_or_else(|| "main".to_owned(), |program| program.name());
-        let main = Place { function: Some(name), qualified: true, ..Place::default() };
+        let main = SourceSpec { function: Some(name), qualified: true, ..SourceSpec::default() };
         let request = NewBreakpoint {
             disposition: Disposition::Delete,
             inferior: self.engine.has_several_inferiors().then_some(self.selection.inferior),
-            ..NewBreakpoint::new(Trigger::Code { spec: Spec::Place(main), hardware: false })
+            ..NewBreakpoint::new(Trigger::Code { spec: Spec::Source(main), hardware: false })
         };
         let draft = self.draft_breakpoint(self.selection, request)?;
         if let Some(error) = draft.not_found() {
@@ -73,7 +73,7 @@ impl Session {
     }
 
     pub fn start(&mut self, PreparedStart { request, main_breakpoint }: PreparedStart) -> Result {
-        self.selection = Scope::of_lane(self.engine.launch(self.selection.inferior)?, 0);
+        self.selection = Selection::of_lane(self.engine.launch(self.selection.inferior)?, 0);
         if let (true, Some(breakpoint)) = (request.record, main_breakpoint) {
             self.waiting.record_at =
                 Some(RecordAt { breakpoint, stops: request.stop_at == Some(StopAt::Main) });
@@ -93,10 +93,10 @@ impl Session {
             return Ok(Attached::Faulted);
         }
         if let Some(wave) = self.engine.running_wave(id) {
-            self.selection = self.engine.scope_of(wave);
+            self.selection = self.engine.selection_of(wave);
             return Ok(Attached::Wave);
         }
-        self.selection = Scope::of_lane(first, 0);
+        self.selection = Selection::of_lane(first, 0);
         self.waiting.attached = self.engine.is_non_stop().then_some(first);
         Ok(Attached::HostThread)
     }
@@ -151,7 +151,7 @@ impl Session {
         };
         self.engine.remove_inferior(id)?;
         if self.selection.inferior == id {
-            self.selection = Scope::of_inferior(other);
+            self.selection = Selection::of_inferior(other);
         }
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! The selected inferior, thread, lane and frame.
 
 use crate::{Error, ErrorKind, Result, Session};
-use wb_engine::{Inferior, InferiorId, Scope, Thread, ThreadKey};
+use wb_engine::{Inferior, InferiorId, Selection, Thread, ThreadKey};
 use wb_symbols::Program;
 
 #[must_use]
-pub struct SavedSelection(Scope);
+pub struct SavedSelection(Selection);
 
 impl Session {
-    pub fn selection(&self) -> Scope {
+    pub fn selection(&self) -> Selection {
         self.selection
     }
 
@@ -27,12 +27,12 @@ impl Session {
         self.engine.thread(self.selection.thread?).ok()
     }
 
-    pub fn select(&mut self, selection: Scope) {
+    pub fn select(&mut self, selection: Selection) {
         self.selection = selection;
     }
 
     /// The thread also remembers the lane, for when it is next selected.
-    pub fn select_lane(&mut self, selection: Scope) -> Result {
+    pub fn select_lane(&mut self, selection: Selection) -> Result {
         let key = selection
             .thread
             .ok_or_else(|| Error::of_kind(ErrorKind::NotRunning, "No thread selected."))?;
@@ -46,14 +46,14 @@ impl Session {
     }
 
     /// The selected thread if it is that inferior's, and otherwise its first.
-    pub fn selection_in(&self, id: InferiorId) -> Scope {
+    pub fn selection_in(&self, id: InferiorId) -> Selection {
         let own = self.thread().filter(|thread| thread.key.inferior == id);
         let thread = own.or_else(|| self.engine.threads_of(id).next());
-        thread.map_or(Scope::of_inferior(id), |thread| self.engine.scope_of(thread.key))
+        thread.map_or(Selection::of_inferior(id), |thread| self.engine.selection_of(thread.key))
     }
 
     /// The inferior that is left is kept until [`Self::restore_selection`].
-    pub fn select_for_now(&mut self, selection: Scope) -> SavedSelection {
+    pub fn select_for_now(&mut self, selection: Selection) -> SavedSelection {
         self.saved_inferiors.push(self.selection.inferior);
         SavedSelection(std::mem::replace(&mut self.selection, selection))
     }
@@ -66,7 +66,7 @@ impl Session {
                 self.selection = before;
                 self.leave_lost_frame();
             }
-            Ok(None) => self.selection = Scope::of_inferior(before.inferior),
+            Ok(None) => self.selection = Selection::of_inferior(before.inferior),
             Err(_) => {}
         }
     }

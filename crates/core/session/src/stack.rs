@@ -2,7 +2,7 @@
 
 use crate::{Error, ErrorKind, Result, Session};
 use serde::{Deserialize, Serialize};
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_symbols::{Frame, FrameKind, Function, SourcePosition};
 use wb_target::Arch;
 
@@ -47,11 +47,11 @@ impl Session {
         self.engine.frame(self.selection)
     }
 
-    pub fn frame_info(&self, scope: Scope) -> Result<FrameInfo> {
-        let frame = self.engine.frame(scope)?;
+    pub fn frame_info(&self, selection: Selection) -> Result<FrameInfo> {
+        let frame = self.engine.frame(selection)?;
         let role = match frame.kind() {
             FrameKind::Signal => FrameRole::SignalHandler,
-            _ if self.engine.is_call_frame(scope, &frame) => FrameRole::DebuggerCall,
+            _ if self.engine.is_call_frame(selection, &frame) => FrameRole::DebuggerCall,
             _ => FrameRole::Function,
         };
         let position = frame.position();

@@ -1,12 +1,12 @@
 //! Expressions and memory.
 
 use crate::{Result, Session};
-use wb_engine::{Evaluation, Scope};
+use wb_engine::{Evaluation, Selection};
 use wb_target::{Address, Machine, TargetError};
 
 impl Session {
-    pub fn evaluation(&mut self, scope: Scope) -> Evaluation<'_> {
-        self.engine.evaluation(scope)
+    pub fn evaluation(&mut self, selection: Selection) -> Evaluation<'_> {
+        self.engine.evaluation(selection)
     }
 
     pub fn evaluate_integer(&mut self, text: &str) -> Result<i64> {

@@ -2,7 +2,7 @@
 
 use crate::{Direction, Session};
 use std::collections::BTreeMap;
-use wb_engine::{Cause, Engine, InferiorId, Scope, StepKind, StopReport, ThreadKey};
+use wb_engine::{Cause, Engine, InferiorId, Selection, StepKind, StopReport, ThreadKey};
 
 #[derive(Clone, Copy)]
 struct Awaited {
@@ -47,7 +47,7 @@ pub(crate) struct Waiting {
 pub struct SuspendedWait(Option<Awaited>);
 
 impl Waiting {
-    pub fn begin(&mut self, selection: Scope, any_stop_will_do: bool) {
+    pub fn begin(&mut self, selection: Selection, any_stop_will_do: bool) {
         self.awaited = Some(Awaited {
             inferior: selection.inferior,
             thread: selection.thread,

@@ -72,7 +72,8 @@ impl<'a> Job<'a> {
 
     /// `show` is given each process's distinct findings as they are made.
     pub fn run(mut self, show: &mut dyn FnMut(&Report) -> std::io::Result<()>) -> Result<Outcome> {
-        let (mut is_stopped, mut shown) = (true, 0);
+        let mut is_stopped = true;
+        let mut shown = 0;
         let exit = loop {
             while let Some(event) = self.session.next_event() {
                 is_stopped |= matches!(event, Event::Stopped(_));
@@ -236,7 +237,8 @@ impl<'a> Job<'a> {
         else {
             return Ok(());
         };
-        let (key, is_wave) = (thread.key, thread.is_wave());
+        let key = thread.key;
+        let is_wave = thread.is_wave();
         let is_finding = fault.is_some_and(|fault| fault.finding().is_some());
         if !is_wave && !is_finding && !CRASHES.contains(&signal) {
             return Ok(());

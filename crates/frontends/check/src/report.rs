@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use wb_engine::{Engine, Inferior, Scope, ThreadKey};
+use wb_engine::{Engine, Inferior, Selection, ThreadKey};
 use wb_faults::{Call, ExplainedPlace, Explanation};
 use wb_target::{Fault, FindingKind, Machine, PlaceRole, Problem, Severity, Signal, WorkItem};
 
@@ -68,11 +68,12 @@ impl Report {
         fault: Option<&Fault>,
     ) -> Report {
         let is_wave = engine.thread(thread).is_ok_and(|thread| thread.is_wave());
-        let scope = match fault {
-            Some(fault) if is_wave => Scope::of_lane(thread, fault.lanes.trailing_zeros() % 64),
-            _ => engine.scope_of(thread),
+        let selection = match fault {
+            Some(fault) if is_wave => Selection::of_lane(thread, fault.lanes.trailing_zeros() % 64),
+            _ => engine.selection_of(thread),
         };
-        let frames = engine.backtrace(scope).take(MAX_FRAMES).map(|frame| Call::of_frame(&frame));
+        let frames =
+            engine.backtrace(selection).take(MAX_FRAMES).map(|frame| Call::of_frame(&frame));
         let mut frames: Vec<Call> = frames.filter(|call| !call.is_debuggers()).collect();
         if frames.is_empty() {
             frames.push(Call::default());
@@ -87,14 +88,14 @@ impl Report {
             severity: Severity::Error,
             message,
             process,
-            item: engine.view(scope).ok().and_then(|view| view.work_item()),
+            item: engine.view(selection).ok().and_then(|view| view.work_item()),
             frames,
             related: Vec::new(),
             launch: Vec::new(),
         };
         if let Some(fault) = fault {
-            report.explain(fault, Explanation::new(fault, engine, scope));
-            let more = wb_faults::describe_stray_address(engine, scope, signal, fault);
+            report.explain(fault, Explanation::new(fault, engine, selection));
+            let more = wb_faults::describe_stray_address(engine, selection, signal, fault);
             report.message.extend(more.map(|more| format!(". {more}")));
         }
         report

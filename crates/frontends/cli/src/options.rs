@@ -10,7 +10,8 @@ Usage:
     wavebreak [OPTIONS] [PROGRAM [CORE | PID]]
     wavebreak [OPTIONS] --args PROGRAM [ARGUMENTS...]
     wavebreak run PROGRAM [ARGUMENTS...]      run on the simulated GPU, with no debugger
-    wavebreak check PROGRAM [ARGUMENTS...]    the same, and report races, stray accesses and the like
+    wavebreak check PROGRAM [ARGUMENTS...]    the same, and report races, stray accesses and the \
+                         like
     wavebreak doctor [--self-test]            say what is installed and missing, or test the GPU
 
 What to debug:

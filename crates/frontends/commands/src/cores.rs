@@ -30,8 +30,8 @@ pub fn register(table: &mut Table) {
         .add(
             "target core",
             target_core,
-            "The same as \"core-file\", which can also take a GPU's own dump of the same process.\n\
-             Usage: target core CORE [DUMP]",
+            "The same as \"core-file\", which can also take a GPU's own dump of the same \
+             process.\nUsage: target core CORE [DUMP]",
         )
         .complete(Complete::File)
         .once();
@@ -40,8 +40,8 @@ pub fn register(table: &mut Table) {
         .add(
             "generate-core-file",
             generate,
-            "Save a core file with the state of the process and of its GPU waves.\n\
-             Usage: generate-core-file [FILE]\nThe default is core.PID.",
+            "Save a core file with the state of the process and of its GPU waves.\nUsage: \
+             generate-core-file [FILE]\nThe default is core.PID.",
         )
         .alias(&["gcore"])
         .complete(Complete::File)
@@ -73,7 +73,8 @@ impl Debugger {
         Ok(())
     }
 
-    /// Opens a core file, or a GPU's own dump. A dump is added to a core file that has no GPU's state.
+    /// Opens a core file, or a GPU's own dump. A dump is added to a core file that has no GPU's
+    /// state.
     pub fn open_core(&mut self, path: &Path) -> Result {
         self.show_core(self.session.read_core(path)?)?;
         self.session.read_dump_beside_core()?.map_or(Ok(()), |dump| self.show_core(dump))

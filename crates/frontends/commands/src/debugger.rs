@@ -5,7 +5,7 @@ use crate::interpreter::Scripts;
 use crate::output::Output;
 use crate::table::Table;
 use crate::{Error, Result};
-use wb_engine::{Inferior, Scope, Thread};
+use wb_engine::{Inferior, Selection, Thread};
 use wb_session::Session;
 use wb_sys::terminal::Terminal;
 
@@ -142,12 +142,12 @@ impl Debugger {
     }
 
     /// Runs `work` with another selection, and goes back to this one.
-    pub fn with_scope<T>(
+    pub fn with_selection<T>(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let saved = self.session.select_for_now(scope);
+        let saved = self.session.select_for_now(selection);
         let result = work(self);
         self.session.restore_selection(saved);
         result

@@ -15,9 +15,9 @@ pub fn register(table: &mut Table) {
         .add(
             "disassemble",
             disassemble,
-            "Show the instructions of a function, or of a range.\n\
-             Usage: disassemble [/s] [/r] [ADDRESS | START,END | START,+LENGTH]\n\
-             /s (or /m) puts in the source lines, /r (or /b) the bytes.",
+            "Show the instructions of a function, or of a range.\nUsage: disassemble [/s] [/r] \
+             [ADDRESS | START,END | START,+LENGTH]\n/s (or /m) puts in the source lines, /r (or \
+             /b) the bytes.",
         )
         .complete(Complete::Location);
     table.setting(
@@ -25,10 +25,14 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: AUTO_ON_OFF,
             get: |it| auto_index(it.options.disassemble_next_line),
-            set: |it, index| { it.options.disassemble_next_line = auto_value(index); Ok(()) },
+            set: |it, index| {
+                it.options.disassemble_next_line = auto_value(index);
+                Ok(())
+            },
         },
         "Debugger's willingness to use disassemble-next-line is {}.",
-        "whether a stop shows the instructions of its line; auto means only where there is no source.",
+        "whether a stop shows the instructions of its line; auto means only where there is no \
+         source.",
     );
 }
 

@@ -35,9 +35,9 @@ pub fn register(table: &mut Table) {
         .add(
             "add-symbol-file",
             add_symbol_file,
-            "Use a file's symbols for code that the dynamic linker does not know of.\n\
-             Usage: add-symbol-file FILE [TEXT-ADDRESS | -o OFFSET | -s SECTION ADDRESS]\n\
-             The file moves as a whole, so that the section, by default .text, lies at the address.",
+            "Use a file's symbols for code that the dynamic linker does not know of.\nUsage: \
+             add-symbol-file FILE [TEXT-ADDRESS | -o OFFSET | -s SECTION ADDRESS]\nThe file moves \
+             as a whole, so that the section, by default .text, lies at the address.",
         )
         .complete(Complete::File)
         .once();
@@ -52,19 +52,22 @@ pub fn register(table: &mut Table) {
     table.add(
         "info probes",
         info_probes,
-        "List SystemTap's probes.\nUsage: info probes [stap] [PROVIDER [NAME [FILE]]]\nEach is a pattern.",
+        "List SystemTap's probes.\nUsage: info probes [stap] [PROVIDER [NAME [FILE]]]\nEach is a \
+         pattern.",
     );
     table.setting(
         "sysroot",
         Field::Custom {
             get: |it| it.session.engine().settings.sysroot.clone(),
             set: |it, path| {
-                it.session.settings_mut().sysroot = wb_sys::text::from_os(file_name(path.trim_start_matches("target:")));
+                it.session.settings_mut().sysroot =
+                    wb_sys::text::from_os(file_name(path.trim_start_matches("target:")));
                 Ok(it.session.reopen_libraries())
             },
         },
         "The current system root is \"{}\".",
-        "the directory that stands for / in the paths of libraries, as for a core file from another machine.",
+        "the directory that stands for / in the paths of libraries, as for a core file from \
+         another machine.",
     );
     table.setting(
         "solib-search-path",
@@ -76,7 +79,8 @@ pub fn register(table: &mut Table) {
             },
         },
         "The search path for loading non-absolute shared library symbol files is {}.",
-        "the directories, with colons between them, to look in for a library that is not at its path.",
+        "the directories, with colons between them, to look in for a library that is not at its \
+         path.",
     );
     table
         .add("info files", info_files, "List the sections of the program and its libraries.")

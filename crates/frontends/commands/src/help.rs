@@ -67,7 +67,8 @@ fn help(debugger: &mut Debugger, topic: &str) -> Result {
         }
         say!(
             debugger,
-            "\n\"help CLASS\" lists a class, \"help COMMAND\" describes a command, \"apropos WORD\" searches."
+            "\n\"help CLASS\" lists a class, \"help COMMAND\" describes a command, \"apropos \
+             WORD\" searches."
         );
         say!(debugger, "Any unambiguous abbreviation of a command will do.");
     } else if topic == "aliases" {
@@ -113,9 +114,9 @@ fn apropos(debugger: &mut Debugger, pattern: &str) -> Result {
 /// The text of docs/commands.md.
 pub fn reference(table: &Table) -> String {
     let mut page = String::from(
-        "# Command reference\n\n\
-         Generated from the command table: `UPDATE_DOCS=1 cargo test -p wb-dialects` rewrites it.\n\
-         Any unambiguous abbreviation of a command will do. Each `set` has a matching `show`.\n",
+        "# Command reference\n\nGenerated from the command table: `UPDATE_DOCS=1 cargo test -p \
+         wb-dialects` rewrites it.\nAny unambiguous abbreviation of a command will do. Each `set` \
+         has a matching `show`.\n",
     );
     for (class, _, summary) in CLASSES.iter().filter(|(class, ..)| *class != Class::UserDefined) {
         _ = write!(page, "\n## {summary}\n");

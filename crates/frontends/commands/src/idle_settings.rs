@@ -147,7 +147,8 @@ pub fn register(table: &mut Table) {
         |it, _| {
             say!(
                 it,
-                "Using memory regions provided by the target.\nThere are no memory regions defined."
+                "Using memory regions provided by the target.\nThere are no memory regions \
+                 defined."
             );
             Ok(())
         },

@@ -6,7 +6,7 @@ use crate::settings::Field;
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
-use wb_engine::{Inferior, InferiorId, Scope};
+use wb_engine::{Inferior, InferiorId, Selection};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Running;
@@ -20,13 +20,15 @@ pub fn register(table: &mut Table) {
         .add(
             "add-inferior",
             add,
-            "Add inferiors that have no process yet.\nUsage: add-inferior [-copies N] [-exec PROGRAM]",
+            "Add inferiors that have no process yet.\nUsage: add-inferior [-copies N] [-exec \
+             PROGRAM]",
         )
         .complete(Complete::File);
     table.add(
         "clone-inferior",
         clone,
-        "Add inferiors with the program and settings of another.\nUsage: clone-inferior [-copies N] [NUMBER]",
+        "Add inferiors with the program and settings of another.\nUsage: clone-inferior [-copies \
+         N] [NUMBER]",
     );
     table.add(
         "remove-inferiors",
@@ -102,11 +104,11 @@ fn heading(inferior: &Inferior) -> String {
 impl Debugger {
     pub(crate) fn switch_to_inferior(&mut self, id: InferiorId) -> Result {
         say!(self, "[Switching to inferior {}]", heading(self.session.engine().inferior(id)?));
-        let scope = self.session.selection_in(id);
-        if scope.thread.is_some() {
-            return self.switch_to(scope);
+        let selection = self.session.selection_in(id);
+        if selection.thread.is_some() {
+            return self.switch_to(selection);
         }
-        self.session.select(scope);
+        self.session.select(selection);
         Ok(())
     }
 
@@ -233,7 +235,7 @@ fn add(debugger: &mut Debugger, arguments: &str) -> Result {
         let is_connected = debugger.inferior().is_live() && !arguments.contains("-no-connection");
         debugger.announce_inferior(id, is_connected);
         if let Some(program) = &program {
-            debugger.with_scope(Scope::of_inferior(id), |debugger| {
+            debugger.with_selection(Selection::of_inferior(id), |debugger| {
                 debugger.load_program(&expand_home(program))
             })?;
         }

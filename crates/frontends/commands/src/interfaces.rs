@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
-use wb_engine::{Scope, Wake};
+use wb_engine::{Selection, Wake};
 use wb_session::Event;
 
 /// A front end's way to learn what happens, at whichever interface that was asked for.
@@ -209,7 +209,7 @@ impl Debugger {
 
     /// Tells every interface what `line` has changed. `before` is the selection and the count of
     /// resumptions then.
-    pub fn announce_changes(&mut self, line: &str, before: (Scope, u64)) {
+    pub fn announce_changes(&mut self, line: &str, before: (Selection, u64)) {
         if self.interfaces.observers.is_empty() {
             return;
         }
@@ -218,22 +218,24 @@ impl Debugger {
         let name = command.map_or("", |(id, _)| &self.table[id].name);
         let chose_inferior = name == "inferior";
         let chose_thread = matches!(name, "inferior" | "thread" | "lane");
-        let scope = self.session.selection();
+        let selection = self.session.selection();
         let old = before.0;
-        if (chose_thread || scope != old)
+        if (chose_thread || selection != old)
             && self.session.resumptions() == before.1
             && !self.output.others.get_mut().is_empty()
         {
             let (text, _) = self.capture(|debugger| {
                 if chose_inferior {
-                    debugger.switch_to_inferior(scope.inferior)
-                } else if chose_thread || (scope.thread, scope.lane) != (old.thread, old.lane) {
-                    debugger.switch_to(scope)
+                    debugger.switch_to_inferior(selection.inferior)
+                } else if chose_thread
+                    || (selection.thread, selection.lane) != (old.thread, old.lane)
+                {
+                    debugger.switch_to(selection)
                 } else {
                     debugger.show_frame(true)
                 }
             });
-            self.session.select(scope);
+            self.session.select(selection);
             self.output
                 .others
                 .get_mut()

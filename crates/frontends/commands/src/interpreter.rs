@@ -35,9 +35,9 @@ pub struct Scripts {
     pub typed: Vec<String>,
     /// The line being run, with the spaces at its end that its arguments have lost.
     pub current_line: String,
-    /// Command lists of the breakpoints that were just hit, with the scope for each where that is
-    /// not the selected one.
-    pub due: Vec<(Option<wb_engine::Scope>, Vec<String>)>,
+    /// Command lists of the breakpoints that were just hit, with the selection for each where that
+    /// is not the selected one.
+    pub due: Vec<(Option<wb_engine::Selection>, Vec<String>)>,
     pub in_breakpoint_commands: bool,
 }
 
@@ -51,13 +51,16 @@ pub fn guarded<C: AsMut<Debugger>, T>(
         work(client)
     }));
     attempt.unwrap_or_else(|_| {
-let debugger = client.as_mut();
-debugger.scripts = Scripts::default();
-debugger.output.address_all();
-debugger.session.end_wait();
-debugger.terminal.take_back();
-bail!("That was a bug in wavebreak; please report it. The command failed, and the program is kept.")
-})
+        let debugger = client.as_mut();
+        debugger.scripts = Scripts::default();
+        debugger.output.address_all();
+        debugger.session.end_wait();
+        debugger.terminal.take_back();
+        bail!(
+            "That was a bug in wavebreak; please report it. The command failed, and the program \
+             is kept."
+        )
+    })
 }
 
 impl Debugger {
@@ -221,14 +224,14 @@ impl Debugger {
         let mut result = Ok(());
         let was_for_all = self.output.is_for_all.replace(true);
         while result.is_ok() && !self.scripts.due.is_empty() {
-            let (scope, commands) = self.scripts.due.remove(0);
+            let (selection, commands) = self.scripts.due.remove(0);
             let arguments = std::mem::take(&mut self.scripts.arguments);
             let run = |it: &mut Self| {
                 it.run_lines(commands)
                     .or_else(|(_, error)| if error == Error::Resumed { Ok(()) } else { Err(error) })
             };
-            result = match scope {
-                Some(scope) => self.with_scope(scope, run),
+            result = match selection {
+                Some(selection) => self.with_selection(selection, run),
                 None => run(self),
             };
             self.scripts.arguments = arguments;

@@ -1,5 +1,5 @@
-//! The command language: one table of commands over the session, and the [`Debugger`] that runs them
-//! for a console.
+//! The command language: one table of commands over the session, and the [`Debugger`] that runs
+//! them for a console.
 
 #[macro_use]
 mod error;

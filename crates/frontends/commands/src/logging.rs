@@ -19,10 +19,15 @@ fn enabled() -> MutexGuard<'static, [bool; TOPICS.len()]> {
 
 pub fn register(table: &mut Table) {
     table.class = Class::Support;
-    table.add("set debug", set, "Log the debugger's own work to standard error.\n\
-         Usage: set debug gpu | host | infrun | all [on | off]\n\
-         gpu is the calls of a card's debugger library, host is ptrace, and infrun is each stop and resume.",
-    ).complete(Complete::Words(&["all", "gpu", "host", "infrun"]));
+    table
+        .add(
+            "set debug",
+            set,
+            "Log the debugger's own work to standard error.\nUsage: set debug gpu | host | infrun \
+             | all [on | off]\ngpu is the calls of a card's debugger library, host is ptrace, and \
+             infrun is each stop and resume.",
+        )
+        .complete(Complete::Words(&["all", "gpu", "host", "infrun"]));
     table.add("show debug", show, "Show which of the debugger's own work is logged.");
 }
 

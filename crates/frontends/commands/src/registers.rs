@@ -19,8 +19,8 @@ pub fn register(table: &mut Table) {
         .add(
             "info registers",
             |debugger, names| show(debugger, if names.is_empty() { "general" } else { names }),
-            "Show the selected frame's registers.\nUsage: info registers [NAME | GROUP]...\n\
-             The groups are general, float, vector, scalar, system and all.",
+            "Show the selected frame's registers.\nUsage: info registers [NAME | GROUP]...\nThe \
+             groups are general, float, vector, scalar, system and all.",
         )
         .alias(&["info r"]);
     table.add(

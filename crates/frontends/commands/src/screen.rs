@@ -106,9 +106,9 @@ pub fn register(table: &mut Table) {
     table.add(
         "tui enable",
         |debugger, _| debugger.enable_screen(),
-        "Show the source, and a kernel's work-groups and lanes, above the prompt.\n\
-         Expressions given to \"display\" are shown across the lanes.\n\
-         Ctrl-X A turns it on and off, Page Up and Page Down scroll, and Shift with Left or Right changes lanes.",
+        "Show the source, and a kernel's work-groups and lanes, above the prompt.\nExpressions \
+         given to \"display\" are shown across the lanes.\nCtrl-X A turns it on and off, Page Up \
+         and Page Down scroll, and Shift with Left or Right changes lanes.",
     );
     table.add(
         "tui disable",
@@ -122,29 +122,31 @@ pub fn register(table: &mut Table) {
         .add(
             "layout",
             layout,
-            "Choose the windows of the full-screen interface, and turn it on.\n\
-             Usage: layout gpu | src | asm | split | regs | next | prev",
+            "Choose the windows of the full-screen interface, and turn it on.\nUsage: layout gpu \
+             | src | asm | split | regs | next | prev",
         )
         .alias(&["tui layout"])
         .complete(Complete::Words(LAYOUT_WORDS));
     table.add(
         "tui new-layout",
         new_layout,
-        "Name a choice of windows, for \"layout\". Their order and sizes stay the usual ones.\n\
-         Usage: tui new-layout NAME WINDOW WEIGHT [WINDOW WEIGHT]...",
+        "Name a choice of windows, for \"layout\". Their order and sizes stay the usual \
+         ones.\nUsage: tui new-layout NAME WINDOW WEIGHT [WINDOW WEIGHT]...",
     );
     table
         .add(
             "tui reg",
             registers,
-            "Show a group of registers in a window.\nUsage: tui reg general | float | vector | scalar | system",
+            "Show a group of registers in a window.\nUsage: tui reg general | float | vector | \
+             scalar | system",
         )
         .complete(Complete::Words(GROUP_WORDS));
     table
         .add(
             "tui focus",
             focus,
-            "Choose the window that the arrow keys scroll.\nUsage: tui focus src | asm | regs | cmd | next | prev",
+            "Choose the window that the arrow keys scroll.\nUsage: tui focus src | asm | regs | \
+             cmd | next | prev",
         )
         .alias(&["fs"])
         .complete(Complete::Words(WINDOW_WORDS));
@@ -152,7 +154,8 @@ pub fn register(table: &mut Table) {
         .add(
             "winheight",
             window_height,
-            "Change a window's height, at the expense of the command window.\nUsage: winheight WINDOW [+ | -]ROWS",
+            "Change a window's height, at the expense of the command window.\nUsage: winheight \
+             WINDOW [+ | -]ROWS",
         )
         .alias(&["wh"])
         .complete(Complete::Words(&WINDOW_WORDS[..4]));
@@ -207,7 +210,9 @@ impl Debugger {
                 let Some(thread) = self.session.thread() else { return };
                 let last = thread.used_lanes().saturating_sub(1);
                 let lane = self.session.selection().lane.saturating_add_signed(count).min(last);
-                _ = self.session.select_lane(wb_engine::Scope { lane, ..self.session.selection() });
+                _ = self
+                    .session
+                    .select_lane(wb_engine::Selection { lane, ..self.session.selection() });
             }
         }
     }

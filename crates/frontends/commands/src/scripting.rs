@@ -13,10 +13,9 @@ pub fn register(table: &mut Table) {
         .add(
             "define",
             define,
-            "Make a command from the lines that follow, up to \"end\".\n\
-             Usage: define NAME\n\
-             In them $arg0, $arg1... are its arguments and $argc their number.\n\
-             hook-NAME and hookpost-NAME run before and after NAME; hook-stop runs at each stop.",
+            "Make a command from the lines that follow, up to \"end\".\nUsage: define NAME\nIn \
+             them $arg0, $arg1... are its arguments and $argc their number.\nhook-NAME and \
+             hookpost-NAME run before and after NAME; hook-stop runs at each stop.",
         )
         .once();
     table
@@ -30,7 +29,8 @@ pub fn register(table: &mut Table) {
         .add(
             "document",
             document,
-            "Give a user-defined command the help that follows, up to \"end\".\nUsage: document NAME",
+            "Give a user-defined command the help that follows, up to \"end\".\nUsage: document \
+             NAME",
         )
         .once();
     table.add(
@@ -67,8 +67,8 @@ pub fn register(table: &mut Table) {
         .add(
             "source",
             source,
-            "Run the commands in a file.\nUsage: source [-v] [-s] FILE\n\
-             -v shows each line as it runs. A bare name, or with -s any, is also looked for in the source directories.",
+            "Run the commands in a file.\nUsage: source [-v] [-s] FILE\n-v shows each line as it \
+             runs. A bare name, or with -s any, is also looked for in the source directories.",
         )
         .complete(Complete::File)
         .once();

@@ -176,9 +176,8 @@ pub fn register(table: &mut Table) {
         .add(
             "with",
             with,
-            "Run a command with a setting changed for it alone.\n\
-             Usage: with SETTING [VALUE] [-- COMMAND]\n\
-             With no COMMAND, the previous one is run again.",
+            "Run a command with a setting changed for it alone.\nUsage: with SETTING [VALUE] [-- \
+             COMMAND]\nWith no COMMAND, the previous one is run again.",
         )
         .alias(&["w"]);
 }

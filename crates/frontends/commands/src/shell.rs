@@ -18,9 +18,8 @@ pub fn register(table: &mut Table) {
         .add(
             "shell",
             |debugger, command| run_shell(debugger, command, None),
-            "Run a shell command, or with none a shell.\n\
-             Usage: shell [COMMAND]\n\
-             $_shell_exitcode or $_shell_exitsignal says how it ended.",
+            "Run a shell command, or with none a shell.\nUsage: shell [COMMAND]\n$_shell_exitcode \
+             or $_shell_exitsignal says how it ended.",
         )
         .alias(&["!"])
         .complete(Complete::File);
@@ -177,7 +176,8 @@ fn next_log(debugger: &mut Debugger) -> &mut crate::Options {
         let name = &debugger.options.log_file;
         warning!(
             debugger,
-            "Currently logging to {name}.  Turn the logging off and on to make the new setting effective."
+            "Currently logging to {name}.  Turn the logging off and on to make the new setting \
+             effective."
         );
     }
     &mut debugger.options

@@ -13,7 +13,8 @@ pub fn register(table: &mut Table) {
         .add(
             "directory",
             directory,
-            "Look for sources in these directories first, or with none forget them.\nUsage: directory [DIRECTORY...]",
+            "Look for sources in these directories first, or with none forget them.\nUsage: \
+             directory [DIRECTORY...]",
         )
         .alias(&["dir"])
         .complete(Complete::File)
@@ -32,7 +33,8 @@ pub fn register(table: &mut Table) {
         .add(
             "set substitute-path",
             substitute,
-            "Look for sources under TO that were compiled under FROM.\nUsage: set substitute-path FROM TO",
+            "Look for sources under TO that were compiled under FROM.\nUsage: set substitute-path \
+             FROM TO",
         )
         .complete(Complete::File);
     table.add(

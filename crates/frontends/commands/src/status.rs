@@ -19,14 +19,15 @@ pub fn register(table: &mut Table) {
     table.add(
         "show commands",
         commands,
-        "List the last ten commands typed in this session, or ten around number N.\nUsage: show commands [N]",
+        "List the last ten commands typed in this session, or ten around number N.\nUsage: show \
+         commands [N]",
     );
     table.class = Class::Data;
     table.add(
         "compare-sections",
         compare_sections,
-        "Check the program's sections in memory against its file; with -r only those that are read-only.\n\
-         Usage: compare-sections [-r | SECTION]",
+        "Check the program's sections in memory against its file; with -r only those that are \
+         read-only.\nUsage: compare-sections [-r | SECTION]",
     );
 }
 

@@ -61,7 +61,8 @@ pub fn register(table: &mut Table) {
         .add(
             "quit",
             quit,
-            "Exit. A program that was started is killed, one that was attached to is let go.\nUsage: quit [STATUS]",
+            "Exit. A program that was started is killed, one that was attached to is let \
+             go.\nUsage: quit [STATUS]",
         )
         .alias(&["q", "exit"]);
     table
@@ -170,8 +171,8 @@ pub fn register(table: &mut Table) {
             debugger.options.runs_local_init_file = false;
             Ok(())
         },
-        "Run no file unasked, which is the .gdbinit in the working directory.\n\
-         Usage: set auto-load off",
+        "Run no file unasked, which is the .gdbinit in the working directory.\nUsage: set \
+         auto-load off",
     );
     table.setting(
         "extended-prompt",
@@ -185,8 +186,8 @@ pub fn register(table: &mut Table) {
             },
         },
         "The extended prompt is \"{}\".",
-        "a prompt that is worked out each time: \\w is the working directory, \\f the function,\n\
-         \\t the thread, \\v the version, and \\e, \\n, \\r and \\\\ are as in C.",
+        "a prompt that is worked out each time: \\w is the working directory, \\f the \
+         function,\n\\t the thread, \\v the version, and \\e, \\n, \\r and \\\\ are as in C.",
     );
 }
 
@@ -308,7 +309,8 @@ impl Debugger {
         let path = path.display();
         warning!(
             self,
-            "File \"{path}\" was not run, as it is not trusted. To trust it, add this line to ~/.gdbinit:\n\tadd-auto-load-safe-path {path}"
+            "File \"{path}\" was not run, as it is not trusted. To trust it, add this line to \
+             ~/.gdbinit:\n\tadd-auto-load-safe-path {path}"
         );
         Ok(())
     }

@@ -14,9 +14,9 @@ pub fn register(table: &mut Table) {
         .add(
             "symbol-file",
             symbol_file,
-            "Take the program's symbols from another file of the same build, or use none.\n\
-             Usage: symbol-file [FILE]\n\
-             The program to run stays as it is. If there is none yet, this is \"file\".",
+            "Take the program's symbols from another file of the same build, or use none.\nUsage: \
+             symbol-file [FILE]\nThe program to run stays as it is. If there is none yet, this is \
+             \"file\".",
         )
         .complete(Complete::File)
         .once();
@@ -24,8 +24,8 @@ pub fn register(table: &mut Table) {
         .add(
             "exec-file",
             exec_file,
-            "Like \"file\", with no questions. Symbols that are from the same build are kept.\n\
-             Usage: exec-file [PROGRAM]",
+            "Like \"file\", with no questions. Symbols that are from the same build are \
+             kept.\nUsage: exec-file [PROGRAM]",
         )
         .complete(Complete::File)
         .once();

@@ -6,7 +6,7 @@ use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
 use std::ops::RangeInclusive;
-use wb_engine::{InferiorId, Scope, Thread, ThreadKey};
+use wb_engine::{InferiorId, Selection, Thread, ThreadKey};
 
 pub fn register(table: &mut Table) {
     table.class = Class::Running;
@@ -26,15 +26,16 @@ pub fn register(table: &mut Table) {
             }
             Ok(())
         },
-        "List host threads and resident waves.\nUsage: info threads [-gid] [-stopped] [-running] [ID...]\n\
-         An ID is N, N-M, INFERIOR.N or INFERIOR.*.",
+        "List host threads and resident waves.\nUsage: info threads [-gid] [-stopped] [-running] \
+         [ID...]\nAn ID is N, N-M, INFERIOR.N or INFERIOR.*.",
     );
     table
         .add(
             "thread apply",
             apply,
-            "Run a command in some threads.\nUsage: thread apply ID... | all [-ascending] [-q] [-c | -s] COMMAND\n\
-             -q leaves out the headings, -c goes on after an error, -s hides errors and empty results.",
+            "Run a command in some threads.\nUsage: thread apply ID... | all [-ascending] [-q] \
+             [-c | -s] COMMAND\n-q leaves out the headings, -c goes on after an error, -s hides \
+             errors and empty results.",
         )
         .complete(Complete::Command);
     table.add(
@@ -186,34 +187,34 @@ impl Debugger {
     }
 
     /// Selects a thread and lane, and says so.
-    pub fn switch_to(&mut self, scope: Scope) -> Result {
-        self.session.select_lane(scope)?;
+    pub fn switch_to(&mut self, selection: Selection) -> Result {
+        self.session.select_lane(selection)?;
         let Some(thread) = self.thread() else { return Ok(()) };
         if thread.is_running() {
             say!(
                 self,
                 "[Switching to thread {}](running)",
-                self.thread_and_lane(thread, scope.lane)
+                self.thread_and_lane(thread, selection.lane)
             );
             return Ok(());
         }
-        say!(self, "[Switching to thread {}]", self.thread_and_lane(thread, scope.lane));
-        if self.session.engine().active_lanes(thread) >> scope.lane & 1 == 0 {
+        say!(self, "[Switching to thread {}]", self.thread_and_lane(thread, selection.lane));
+        if self.session.engine().active_lanes(thread) >> selection.lane & 1 == 0 {
             warning!(self, "Current lane is inactive.");
         }
         self.show_frame(true)
     }
 
-    /// Runs one command of an `apply` in a scope of its own.
+    /// Runs one command of an `apply` with a selection of its own.
     pub fn apply_in(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         heading: impl FnOnce(&mut Self) -> String,
         flags: ApplyFlags,
         command: &str,
     ) -> Result {
         self.check_interrupt()?;
-        self.with_scope(scope, |debugger| {
+        self.with_selection(selection, |debugger| {
             let heading = if flags.quiet { String::new() } else { heading(debugger) + "\n" };
             let (text, result) = debugger.capture(|debugger| debugger.execute(command));
             match result {
@@ -248,12 +249,12 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
         return debugger.show_selected_thread();
     }
     let key = debugger.parse_thread(id)?;
-    let scope = if lane.is_empty() {
-        debugger.session.engine().scope_of(key)
+    let selection = if lane.is_empty() {
+        debugger.session.engine().selection_of(key)
     } else {
-        Scope::of_lane(key, debugger.session.evaluate_lane(key, lane)?)
+        Selection::of_lane(key, debugger.session.evaluate_lane(key, lane)?)
     };
-    debugger.switch_to(scope)
+    debugger.switch_to(selection)
 }
 
 fn list(debugger: &mut Debugger, arguments: &str) -> Result {
@@ -287,7 +288,7 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
         cells.push(if thread.is_running() {
             "(running)".into()
         } else {
-            debugger.describe_frame(debugger.session.engine().scope_of(key), false)
+            debugger.describe_frame(debugger.session.engine().selection_of(key), false)
         });
         grid.row(cells);
     }
@@ -389,7 +390,7 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
             .map(|thread| format!("\nThread {id} ({}):", debugger.target_id(thread)))
         {
             Ok(heading) => debugger.apply_in(
-                debugger.session.engine().scope_of(key),
+                debugger.session.engine().selection_of(key),
                 |_| heading,
                 apply_flags,
                 command,

@@ -9,14 +9,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use wb_commands::table::Table;
 use wb_commands::{Debugger, Error, Result};
-use wb_engine::Scope;
+use wb_engine::Selection;
 
 pub struct Adapter {
     pub debugger: Debugger,
     /// Frames and variables are known to the client by their index plus one, until the program next
     /// moves.
-    pub frames: Vec<Scope>,
-    pub nodes: Vec<(Scope, Node)>,
+    pub frames: Vec<Selection>,
+    pub nodes: Vec<(Selection, Node)>,
     /// The breakpoints that each kind of request last set, by what the client asked for.
     pub breakpoints: HashMap<Set, Vec<(Asked, u32)>>,
     /// The sources that have no file, known to the client by their index plus one.
@@ -121,27 +121,27 @@ impl Adapter {
         self.nodes.clear();
     }
 
-    pub fn thread_scope(&self, id: u64) -> Result<Scope> {
+    pub fn thread_selection(&self, id: u64) -> Result<Selection> {
         let Some(thread) =
             self.debugger.session.engine().threads().find(|thread| thread.global == id)
         else {
             bail!("There is no thread {id}.")
         };
-        Ok(self.debugger.session.engine().scope_of(thread.key))
+        Ok(self.debugger.session.engine().selection_of(thread.key))
     }
 
     /// The frame that a request names, in the lane that its wave now has selected; or else the
     /// selected one.
-    pub fn frame_scope(&self, id: Option<usize>) -> Result<Scope> {
+    pub fn frame_selection(&self, id: Option<usize>) -> Result<Selection> {
         let Some(id) = id else {
             return Ok(self.debugger.session.selection());
         };
-        let Some(&scope) = self.frames.get(id.wrapping_sub(1)) else {
+        let Some(&selection) = self.frames.get(id.wrapping_sub(1)) else {
             bail!("There is no frame {id}.")
         };
-        Ok(scope.thread.map_or(scope, |key| Scope {
-            frame: scope.frame,
-            ..self.debugger.session.engine().scope_of(key)
+        Ok(selection.thread.map_or(selection, |key| Selection {
+            frame: selection.frame,
+            ..self.debugger.session.engine().selection_of(key)
         }))
     }
 }

@@ -9,7 +9,7 @@ use crate::bodies::{Breakpoint, DataBreakpointInfo, Field, field};
 use wb_commands::{Debugger, Result};
 
 use wb_engine::breakpoint::{Catch, ExceptionEvent};
-use wb_engine::location::{Line, Place, Spec};
+use wb_engine::location::{Line, SourceSpec, Spec};
 use wb_session::variables as tree;
 use wb_session::{BreakpointChange, NewBreakpoint, Trigger};
 use wb_target::WatchKind;
@@ -71,11 +71,11 @@ fn asked<T>(wanted: Vec<Wanted<T>>, site: impl Fn(T) -> Site) -> Vec<Asked> {
 pub fn at_lines(adapter: &mut Adapter, request: arguments::SourceBreakpoints) -> Reply {
     let path = adapter.source_path(&request.source)?;
     let wanted = asked(request.breakpoints, |at| {
-        Site::Code(Spec::Place(Place {
+        Site::Code(Spec::Source(SourceSpec {
             file: Some(path.clone()),
             line: Some(Line::Number(at.line)),
             explicit: true,
-            ..Place::default()
+            ..SourceSpec::default()
         }))
     });
     replace(adapter, Set::File(path), wanted)
@@ -134,7 +134,7 @@ fn add(adapter: &mut Adapter, Asked(site, qualifiers): &Asked) -> Result<u32> {
         "" => Trigger::Code { spec, hardware: false },
         message => Trigger::Print { spec, arguments: log_arguments(message) },
     };
-    let mut scope = adapter.debugger.session.selection();
+    let mut selection = adapter.debugger.session.selection();
     let trigger = match site {
         Site::Code(spec) => at_code(spec.clone()),
         Site::Function(name) => at_code(adapter.debugger.session.parse_location(name)?.0),
@@ -144,7 +144,7 @@ fn add(adapter: &mut Adapter, Asked(site, qualifiers): &Asked) -> Result<u32> {
         },
         Site::Data(id, access) => {
             let (frame, expression) = id.split_once(' ').unwrap_or_default();
-            scope = adapter.frame_scope(Some(frame.parse()?))?;
+            selection = adapter.frame_selection(Some(frame.parse()?))?;
             let kind = match access {
                 Some(AccessType::Read) => WatchKind::Read,
                 Some(AccessType::ReadWrite) => WatchKind::Access,
@@ -153,7 +153,7 @@ fn add(adapter: &mut Adapter, Asked(site, qualifiers): &Asked) -> Result<u32> {
             Trigger::Watch { expression: expression.into(), kind, by_location: true }
         }
     };
-    Ok(adapter.debugger.session.add_breakpoint(scope, qualified(trigger, qualifiers)?)?)
+    Ok(adapter.debugger.session.add_breakpoint(selection, qualified(trigger, qualifiers)?)?)
 }
 
 fn qualified(trigger: Trigger, qualifiers: &Qualifiers) -> Result<NewBreakpoint> {
@@ -199,14 +199,14 @@ pub fn data_info(
     request: arguments::DataBreakpointInfo,
 ) -> Result<DataBreakpointInfo> {
     let impossible = |description| Ok(DataBreakpointInfo { description, ..Default::default() });
-    let (scope, expression) = match request.variables_reference {
-        0 => (adapter.frame_scope(request.frame_id)?, request.name),
+    let (selection, expression) = match request.variables_reference {
+        0 => (adapter.frame_selection(request.frame_id)?, request.name),
         parent => match adapter.child_expression(parent, &request.name) {
             Ok(found) => found,
             Err(error) => return impossible(error.to_string()),
         },
     };
-    let context = adapter.debugger.session.evaluation(scope);
+    let context = adapter.debugger.session.evaluation(selection);
     let value = match wb_expr::evaluate(&expression, &context) {
         Ok(value) if value.extent().is_some() => value,
         Ok(_) => {
@@ -219,7 +219,7 @@ pub fn data_info(
     } else {
         expression.clone()
     };
-    adapter.frames.push(scope);
+    adapter.frames.push(selection);
     Ok(DataBreakpointInfo {
         data_id: Some(format!("{} {expression}", adapter.frames.len())),
         description,

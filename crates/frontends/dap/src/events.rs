@@ -145,7 +145,7 @@ fn on_stop(debugger: &mut Debugger, stop: &Stop) {
     // A stop must name a thread, also when the one that was being stepped has ended.
     let first = debugger.session.engine().threads().next().map(|thread| thread.key);
     if let (None, Some(key)) = (debugger.thread(), first) {
-        debugger.session.select(debugger.session.engine().scope_of(key));
+        debugger.session.select(debugger.session.engine().selection_of(key));
     }
     event(bodies::Event::Stopped(Stopped {
         text: description.clone(),

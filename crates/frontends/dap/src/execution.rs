@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 use std::path::Path;
 use wb_commands::{Error, Result};
-use wb_engine::{Scope, StepKind};
+use wb_engine::{Selection, StepKind};
 use wb_session::{Movement, Resume, StopAt, Wait};
 
 pub enum Start {
@@ -24,11 +24,11 @@ pub fn initialize(adapter: &mut Adapter, arguments: arguments::Initialize) -> Re
     let mut capabilities =
         json!({ "exceptionBreakpointFilters": filters, "supportTerminateDebuggee": true });
     let supported = "ConfigurationDoneRequest FunctionBreakpoints ConditionalBreakpoints \
-        HitConditionalBreakpoints LogPoints InstructionBreakpoints DataBreakpoints \
-        EvaluateForHovers SetVariable SetExpression CompletionsRequest ReadMemoryRequest \
-        WriteMemoryRequest DisassembleRequest SteppingGranularity TerminateRequest \
-        DelayedStackTraceLoading ValueFormattingOptions ModulesRequest ExceptionInfoRequest \
-        GotoTargetsRequest StepBack";
+                     HitConditionalBreakpoints LogPoints InstructionBreakpoints DataBreakpoints \
+                     EvaluateForHovers SetVariable SetExpression CompletionsRequest \
+                     ReadMemoryRequest WriteMemoryRequest DisassembleRequest SteppingGranularity \
+                     TerminateRequest DelayedStackTraceLoading ValueFormattingOptions \
+                     ModulesRequest ExceptionInfoRequest GotoTargetsRequest StepBack";
     supported
         .split_whitespace()
         .for_each(|name| capabilities[format!("supports{name}")] = true.into());
@@ -140,8 +140,8 @@ pub fn exception_info(adapter: &mut Adapter, _: IgnoredAny) -> Result<Exception>
 }
 
 fn resume(adapter: &mut Adapter, request: &Move, movement: Movement) -> Result {
-    match adapter.thread_scope(request.thread_id) {
-        Ok(scope) => adapter.debugger.session.select(scope),
+    match adapter.thread_selection(request.thread_id) {
+        Ok(selection) => adapter.debugger.session.select(selection),
         // The thread that the editor last saw may have ended.
         Err(_) if matches!(movement, Movement::Continue) => {}
         Err(error) => return Err(error),
@@ -150,13 +150,14 @@ fn resume(adapter: &mut Adapter, request: &Move, movement: Movement) -> Result {
 }
 
 fn go_back(adapter: &mut Adapter, request: &Move, movement: Movement) -> Result {
-    let scope = adapter.thread_scope(request.thread_id)?;
-    if !adapter.debugger.session.engine().is_recording(scope.inferior) {
+    let selection = adapter.thread_selection(request.thread_id)?;
+    if !adapter.debugger.session.engine().is_recording(selection.inferior) {
         bail!(
-            "Nothing is being recorded. Launch with \"record\": true, or type \"record\" in the debug console."
+            "Nothing is being recorded. Launch with \"record\": true, or type \"record\" in the \
+             debug console."
         );
     }
-    adapter.debugger.session.select(scope);
+    adapter.debugger.session.select(selection);
     set_off(adapter, Resume { movement, in_reverse: true, wait: Wait::Background })
 }
 
@@ -181,7 +182,7 @@ pub fn goto_targets(
         .debugger
         .session
         .engine()
-        .frame(Scope { frame: 0, ..adapter.debugger.session.selection() })?;
+        .frame(Selection { frame: 0, ..adapter.debugger.session.selection() })?;
     let places = adapter.debugger.program().resolve_line(path, line).locations.into_iter();
     let mut reachable =
         places.filter(|place| frame.outer_function().is_some_and(|it| it.contains(place.address)));
@@ -191,9 +192,9 @@ pub fn goto_targets(
 }
 
 pub fn goto(adapter: &mut Adapter, request: arguments::Goto) -> Result {
-    let scope = adapter.thread_scope(request.thread_id)?;
+    let selection = adapter.thread_selection(request.thread_id)?;
     let line = request.target_id;
-    let frame = adapter.debugger.session.engine().frame(scope)?;
+    let frame = adapter.debugger.session.engine().frame(selection)?;
     let code = frame
         .position()
         .map(|at| frame.program().code_of_line(&wb_symbols::SourcePosition { line, ..at }));
@@ -203,7 +204,7 @@ pub fn goto(adapter: &mut Adapter, request: arguments::Goto) -> Result {
     else {
         bail!("Line {line} is not in the thread's function.")
     };
-    adapter.debugger.session.select(scope);
+    adapter.debugger.session.select(selection);
     adapter.debugger.session.set_pc(address)?;
     adapter.forget_handles();
     adapter.afterwards.push(Event::Stopped(events::stopped(&adapter.debugger, "goto")));

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::de::IgnoredAny;
 use wb_commands::Result;
 use wb_commands::style::{Style, plain};
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_symbols::SourcePosition;
 use wb_target::Address;
 
@@ -49,7 +49,8 @@ pub fn threads(adapter: &mut Adapter, _: IgnoredAny) -> Result<Field<Vec<Thread>
 }
 
 impl Adapter {
-    /// A kernel that was compiled while the program ran has no file, so the client asks us for its text.
+    /// A kernel that was compiled while the program ran has no file, so the client asks us for its
+    /// text.
     fn source(&mut self, position: &SourcePosition) -> Source {
         let path = self.debugger.session.sources().find(&position.file);
         let mut source = Source {
@@ -90,14 +91,14 @@ pub fn stack_trace(
     adapter: &mut Adapter,
     request: arguments::StackTrace,
 ) -> Result<Field<Vec<StackFrame>>> {
-    let scope = adapter.thread_scope(request.thread_id)?;
+    let selection = adapter.thread_selection(request.thread_id)?;
     let count = if request.levels == 0 { usize::MAX } else { request.levels };
-    adapter.debugger.session.engine().frame(scope)?;
+    adapter.debugger.session.engine().frame(selection)?;
     let mut frames = Vec::new();
     for level in (request.start_frame..usize::MAX).take(count) {
-        let scope = Scope { frame: level, ..scope };
-        let Ok(frame) = adapter.debugger.session.frame_info(scope) else { break };
-        adapter.frames.push(scope);
+        let selection = Selection { frame: level, ..selection };
+        let Ok(frame) = adapter.debugger.session.frame_info(selection) else { break };
+        adapter.frames.push(selection);
         frames.push(StackFrame {
             id: adapter.frames.len(),
             name: frame.function.unwrap_or_else(|| "??".into()),
@@ -124,8 +125,9 @@ pub fn completions(
     request: arguments::Completions,
 ) -> Result<Field<Vec<Completion>>> {
     let line: String = request.text.chars().take(request.column.saturating_sub(1)).collect();
-    let scope = adapter.frame_scope(request.frame_id)?;
-    let found = adapter.debugger.with_scope(scope, |debugger| Ok(debugger.complete(&line)))?;
+    let selection = adapter.frame_selection(request.frame_id)?;
+    let found =
+        adapter.debugger.with_selection(selection, |debugger| Ok(debugger.complete(&line)))?;
     let length = line[found.start..].chars().count();
     let targets = found.candidates.into_iter().map(|label| Completion { label, length });
     Ok(field("targets", targets.collect()))

@@ -4,7 +4,7 @@ use crate::arguments::{self, Filter, Format};
 use crate::bodies::{self, Details, Evaluated, Event, Field, Value, Variable, field};
 use crate::{Adapter, events};
 use wb_commands::Result;
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_expr::Context;
 use wb_session::variables::{self as tree, Child};
 use wb_symbols::Type;
@@ -25,54 +25,59 @@ pub enum Node {
     Lanes(String),
 }
 
-/// A row to show: its name, its expression, and the scope to evaluate that in.
+/// A row to show: its name, its expression, and the selection to evaluate that in.
 struct Row {
     name: String,
     expression: String,
-    scope: Scope,
+    selection: Selection,
     anonymous: Option<Type>,
     /// The text to show, where it is not simply the expression's value.
     text: Option<String>,
 }
 
 impl Adapter {
-    fn reference(&mut self, scope: Scope, node: Node) -> usize {
-        self.nodes.push((scope, node));
+    fn reference(&mut self, selection: Selection, node: Node) -> usize {
+        self.nodes.push((selection, node));
         self.nodes.len()
     }
 
-    fn node(&self, id: usize) -> Result<(Scope, Node)> {
+    fn node(&self, id: usize) -> Result<(Selection, Node)> {
         let Some(node) = self.nodes.get(id.wrapping_sub(1)) else {
             bail!("There is no variable {id}; the program has moved since.")
         };
         Ok(node.clone())
     }
 
-    fn rows(&mut self, scope: Scope, node: &Node, range: std::ops::Range<u64>) -> Result<Vec<Row>> {
+    fn rows(
+        &mut self,
+        selection: Selection,
+        node: &Node,
+        range: std::ops::Range<u64>,
+    ) -> Result<Vec<Row>> {
         let row = |name: String, expression: String| Row {
             name,
             expression,
-            scope,
+            selection,
             anonymous: None,
             text: None,
         };
         let named = |name: String| row(name.clone(), name);
         if let Node::Lanes(expression) = node {
-            let Some(key) = scope.thread else { return Ok(Vec::new()) };
+            let Some(key) = selection.thread else { return Ok(Vec::new()) };
             let values = self
                 .debugger
                 .session
-                .values_in_lanes(key, scope.frame, expression, None)?
+                .values_in_lanes(key, selection.frame, expression, None)?
                 .into_iter()
                 .zip(0..);
             let in_lane = |(value, lane): (wb_session::gpu::LaneValue, u32)| Row {
-                scope: Scope { lane, ..scope },
+                selection: Selection { lane, ..selection },
                 text: Some(value.text),
                 ..row(format!("lane {lane}"), expression.clone())
             };
             return Ok(values.map(in_lane).collect());
         }
-        let context = self.debugger.session.evaluation(scope);
+        let context = self.debugger.session.evaluation(selection);
         Ok(match node {
             Node::Locals => {
                 let mut seen = std::collections::HashSet::new();
@@ -122,9 +127,9 @@ impl Adapter {
         })
     }
 
-    /// The scope and the expression of the child that a request names.
-    pub fn child_expression(&mut self, parent: usize, name: &str) -> Result<(Scope, String)> {
-        let (scope, node) = self.node(parent)?;
+    /// The selection and the expression of the child that a request names.
+    pub fn child_expression(&mut self, parent: usize, name: &str) -> Result<(Selection, String)> {
+        let (selection, node) = self.node(parent)?;
         let index = name
             .trim_start_matches('[')
             .split(']')
@@ -132,15 +137,15 @@ impl Adapter {
             .and_then(|it| it.parse::<u64>().ok())
             .unwrap_or(0);
         let found = self
-            .rows(scope, &node, index..index.saturating_add(1))?
+            .rows(selection, &node, index..index.saturating_add(1))?
             .into_iter()
             .find(|row| row.name == name);
         let Some(row) = found else { bail!("There is no variable \"{name}\" there.") };
-        Ok((row.scope, row.expression))
+        Ok((row.selection, row.expression))
     }
 
     fn describe(&mut self, row: Row, format: Format) -> Result<Value> {
-        let mut context = self.debugger.session.evaluation(row.scope);
+        let mut context = self.debugger.session.evaluation(row.selection);
         context.options.format = format.hex.then_some('x');
         let value = wb_expr::evaluate(&row.expression, &context)?;
         let ty = row.anonymous.clone().unwrap_or_else(|| value.ty().clone());
@@ -168,7 +173,7 @@ impl Adapter {
             Some(holding) => Node::Items { expression, holding: holding.into() },
             None => Node::Value { expression, ty },
         };
-        let reference = if opens { self.reference(row.scope, node) } else { 0 };
+        let reference = if opens { self.reference(row.selection, node) } else { 0 };
         let details = Details {
             type_name: Some(type_name),
             variables_reference: reference,
@@ -184,9 +189,9 @@ pub fn scopes(
     adapter: &mut Adapter,
     request: arguments::Scopes,
 ) -> Result<Field<Vec<bodies::Scope>>> {
-    let scope = adapter.frame_scope(request.frame_id)?;
-    let on_gpu = adapter.debugger.session.engine().view(scope)?.arch().is_gpu();
-    let context = adapter.debugger.session.evaluation(scope);
+    let selection = adapter.frame_selection(request.frame_id)?;
+    let on_gpu = adapter.debugger.session.engine().view(selection)?.arch().is_gpu();
+    let context = adapter.debugger.session.evaluation(selection);
     let frame = wb_expr::Context::frame(&context);
     let is_inactive = frame.and_then(|it| wb_expr::inactive_lane_note(&it, &context)).is_some();
     drop(context);
@@ -201,7 +206,7 @@ pub fn scopes(
         name,
         presentation_hint,
         expensive: false,
-        variables_reference: adapter.reference(scope, node),
+        variables_reference: adapter.reference(selection, node),
     });
     Ok(field("scopes", rows.collect()))
 }
@@ -210,12 +215,12 @@ pub fn variables(
     adapter: &mut Adapter,
     request: arguments::Variables,
 ) -> Result<Field<Vec<Variable>>> {
-    let (scope, node) = adapter.node(request.variables_reference)?;
+    let (selection, node) = adapter.node(request.variables_reference)?;
     let start = request.start;
     let count = if request.count == 0 { PAGE } else { request.count };
     let is_array = matches!(&node, Node::Value { ty, .. } if tree::array_length(ty).is_some())
         || matches!(node, Node::Items { .. });
-    let mut rows = adapter.rows(scope, &node, start..start.saturating_add(count.min(PAGE)))?;
+    let mut rows = adapter.rows(selection, &node, start..start.saturating_add(count.min(PAGE)))?;
     if request.filter == Some(if is_array { Filter::Named } else { Filter::Indexed }) {
         rows.clear();
     }
@@ -233,10 +238,10 @@ pub fn variables(
     if let Node::Value { expression, .. } | Node::Items { expression, .. } = node
         && start == 0
         && request.filter != Some(Filter::Indexed)
-        && adapter.debugger.session.engine().view(scope)?.arch().is_gpu()
+        && adapter.debugger.session.engine().view(selection)?.arch().is_gpu()
     {
         let mut value = Value::default();
-        value.details.variables_reference = adapter.reference(scope, Node::Lanes(expression));
+        value.details.variables_reference = adapter.reference(selection, Node::Lanes(expression));
         described.push(Variable { name: ALL_LANES.into(), evaluate_name: None, value });
     }
     Ok(field("variables", described))
@@ -244,47 +249,52 @@ pub fn variables(
 
 fn value_of(
     adapter: &mut Adapter,
-    scope: Scope,
+    selection: Selection,
     expression: &str,
     format: Format,
 ) -> Result<Value> {
     let expression = expression.into();
-    let row = Row { name: String::new(), expression, scope, anonymous: None, text: None };
+    let row = Row { name: String::new(), expression, selection, anonymous: None, text: None };
     adapter.describe(row, format)
 }
 
 pub fn set_variable(adapter: &mut Adapter, request: arguments::SetVariable) -> Result<Value> {
-    let (scope, expression) =
+    let (selection, expression) =
         adapter.child_expression(request.variables_reference, &request.name)?;
-    let scope = assign(adapter, scope, &expression, &request.value)?;
-    value_of(adapter, scope, &expression, request.format)
+    let selection = assign(adapter, selection, &expression, &request.value)?;
+    value_of(adapter, selection, &expression, request.format)
 }
 
 pub fn set_expression(adapter: &mut Adapter, request: arguments::SetExpression) -> Result<Value> {
-    let scope = adapter.frame_scope(request.frame_id)?;
-    let scope = assign(adapter, scope, &request.expression, &request.value)?;
-    value_of(adapter, scope, &request.expression, request.format)
+    let selection = adapter.frame_selection(request.frame_id)?;
+    let selection = assign(adapter, selection, &request.expression, &request.value)?;
+    value_of(adapter, selection, &request.expression, request.format)
 }
 
 /// Gives where the new value can be read.
-fn assign(adapter: &mut Adapter, mut scope: Scope, expression: &str, value: &str) -> Result<Scope> {
-    if let Some(key) = scope.thread
+fn assign(
+    adapter: &mut Adapter,
+    mut selection: Selection,
+    expression: &str,
+    value: &str,
+) -> Result<Selection> {
+    if let Some(key) = selection.thread
         && expression == LANE
     {
-        scope.lane = adapter.debugger.session.evaluate_lane(key, value)?;
-        adapter.debugger.session.select_lane(scope)?;
+        selection.lane = adapter.debugger.session.evaluate_lane(key, value)?;
+        adapter.debugger.session.select_lane(selection)?;
         adapter.afterwards.push(Event::Invalidated { areas: ["all"] });
     } else {
         wb_expr::evaluate(
             &format!("({expression}) = ({value})"),
-            &adapter.debugger.session.evaluation(scope),
+            &adapter.debugger.session.evaluation(selection),
         )?;
     }
-    Ok(scope)
+    Ok(selection)
 }
 
 pub fn evaluate(adapter: &mut Adapter, request: arguments::Evaluate) -> Result<Evaluated> {
-    let scope = adapter.frame_scope(request.frame_id)?;
+    let selection = adapter.frame_selection(request.frame_id)?;
     let expression = &request.expression;
     // In the console, what starts with no command's name is an expression.
     if request.context == "repl"
@@ -297,23 +307,24 @@ pub fn evaluate(adapter: &mut Adapter, request: arguments::Evaluate) -> Result<E
         ];
         let name = adapter.debugger.table[id].name.trim_start_matches("reverse-");
         let suffix = if RESUMING.contains(&name) && !expression.ends_with('&') { " &" } else { "" };
-        let result = run_in_console(adapter, scope, &format!("{expression}{suffix}"))?;
+        let result = run_in_console(adapter, selection, &format!("{expression}{suffix}"))?;
         return Ok(Evaluated { result: result.trim_end().into(), details: Details::default() });
     }
     // Pointing at something must not change it.
     if request.context == "hover"
-        && wb_expr::Expression::parse(expression, &adapter.debugger.session.evaluation(scope))?
+        && wb_expr::Expression::parse(expression, &adapter.debugger.session.evaluation(selection))?
             .is_assignment()
     {
         bail!("An assignment is not evaluated for a hover.");
     }
-    let Value { value: result, details } = value_of(adapter, scope, expression, request.format)?;
+    let Value { value: result, details } =
+        value_of(adapter, selection, expression, request.format)?;
     Ok(Evaluated { result, details })
 }
 
 /// The editor is told if the command resumes the program, or selects another thread or lane.
-fn run_in_console(adapter: &mut Adapter, scope: Scope, line: &str) -> Result<String> {
-    adapter.debugger.session.select(scope);
+fn run_in_console(adapter: &mut Adapter, selection: Selection, line: &str) -> Result<String> {
+    adapter.debugger.session.select(selection);
     let resumptions = adapter.debugger.session.resumptions();
     let output = adapter.command(line)?;
     let now = adapter.debugger.session.selection();
@@ -323,7 +334,7 @@ fn run_in_console(adapter: &mut Adapter, scope: Scope, line: &str) -> Result<Str
             let thread_id = thread.global;
             adapter.afterwards.push(Event::Continued { thread_id, all_threads_continued: true });
         }
-    } else if (now.thread, now.lane) != (scope.thread, scope.lane) {
+    } else if (now.thread, now.lane) != (selection.thread, selection.lane) {
         adapter.afterwards.push(Event::Stopped(events::stopped(&adapter.debugger, "goto")));
     }
     Ok(output)

@@ -10,7 +10,7 @@ use wb_commands::style::Style;
 use wb_commands::table::{Class, Complete, Table};
 use wb_commands::{Debugger, Result};
 use wb_engine::breakpoint::{Catch, Disposition, Kind};
-use wb_engine::{Scope, Thread, ThreadKey};
+use wb_engine::{Selection, Thread, ThreadKey};
 use wb_session::BreakpointChange;
 use wb_session::gpu::LaneState;
 use wb_session::gpu::kernel_name;
@@ -33,9 +33,10 @@ pub fn register(table: &mut Table) {
     table.add(
         "cuda",
         select,
-        "Select a thread of a kernel by its coordinates; with no values, show those of the selected one.\n\
-         Usage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [device N] [sm N] [warp N] [lane N]\n\
-         \"cuda attach\" debugs the selected inferior's kernels, and lets go of another's.",
+        "Select a thread of a kernel by its coordinates; with no values, show those of the \
+         selected one.\nUsage: cuda [kernel N] [block X,Y,Z] [thread X,Y,Z] [device N] [sm N] \
+         [warp N] [lane N]\n\"cuda attach\" debugs the selected inferior's kernels, and lets go \
+         of another's.",
     );
     table.group("info cuda", "List the state of the GPU in cuda-gdb's terms.");
     table.add(
@@ -64,7 +65,8 @@ pub fn register(table: &mut Table) {
             set: break_on_launch,
         },
         "Breaking on kernel launches is set to {}.",
-        "whether each of the program's kernels stops at its start: application or none. It is \"catch launch\".",
+        "whether each of the program's kernels stops at its start: application or none. It is \
+         \"catch launch\".",
     );
     table.setting(
         "cuda api_failures",
@@ -73,7 +75,8 @@ pub fn register(table: &mut Table) {
             set: api_failures,
         },
         "What a failed call of the runtime does is set to {}.",
-        "whether a failed call of the runtime or the driver stops: stop or hide. It is \"catch hiperr\".",
+        "whether a failed call of the runtime or the driver stops: stop or hide. It is \"catch \
+         hiperr\".",
     );
 }
 
@@ -170,7 +173,7 @@ fn lane_pc(debugger: &Debugger, thread: &Thread, lane: u32) -> Option<u64> {
     if !is_live {
         return None;
     }
-    debugger.session.engine().view(Scope::of_lane(thread.key, lane)).ok()?.pc().ok()
+    debugger.session.engine().view(Selection::of_lane(thread.key, lane)).ok()?.pc().ok()
 }
 
 fn pc_and_line(debugger: &Debugger, pc: u64) -> [String; 3] {
@@ -234,7 +237,7 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
     }
     if HARDWARE.iter().any(|axis| value(axis).is_some()) {
         let warp = warp_at(debugger, HARDWARE.map(value))?;
-        debugger.switch_to(debugger.session.engine().scope_of(warp))?;
+        debugger.switch_to(debugger.session.engine().selection_of(warp))?;
     }
     let block = value("block").map(coordinates).transpose()?;
     let item = value("thread").map(coordinates).transpose()?;
@@ -251,7 +254,7 @@ fn select(debugger: &mut Debugger, arguments: &str) -> Result {
             .find(is_of_kernel)
             .map(|thread| thread.key);
         let first =
-            Scope::of_lane(first.ok_or_else(|| error!("No kernel {kernel} is running."))?, 0);
+            Selection::of_lane(first.ok_or_else(|| error!("No kernel {kernel} is running."))?, 0);
         if !has_coordinates {
             debugger.switch_to(first)?;
         }

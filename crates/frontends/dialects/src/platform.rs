@@ -6,9 +6,10 @@ use wb_commands::settings::Field;
 use wb_commands::table::{Class, Table};
 
 /// Scripts look for `--with-amd-dbgapi` to learn whether a debugger handles AMD GPUs.
-pub const CONFIGURATION: &str = "This debugger was configured as follows:\n   \
-    configure --host=x86_64-linux-gnu --target=x86_64-linux-gnu\n\
-    \t     --with-amd-dbgapi\n\t     --without-guile\n\t     --without-python\n";
+pub const CONFIGURATION: &str = "This debugger was configured as follows:\n   configure \
+                                 --host=x86_64-linux-gnu --target=x86_64-linux-gnu\n\t     \
+                                 --with-amd-dbgapi\n\t     --without-guile\n\t     \
+                                 --without-python\n";
 
 static ARCHITECTURE: Idle =
     fixed("architecture", &["auto", "i386:x86-64"], "each thread has its own architecture");

@@ -14,7 +14,8 @@ pub fn register(table: &mut Table) {
             set: |it, text| set_precision(it, text, |setup| &mut setup.precise_memory),
         },
         "AMDGPU precise memory access reporting is {}.",
-        "whether a card stops right at a faulting or watched access, which is slow. The simulator always does.",
+        "whether a card stops right at a faulting or watched access, which is slow. The simulator \
+         always does.",
     );
     table.setting(
         "amdgpu precise-alu-exceptions",
@@ -23,8 +24,9 @@ pub fn register(table: &mut Table) {
             set: |it, text| set_precision(it, text, |setup| &mut setup.precise_alu_exceptions),
         },
         "AMDGPU precise ALU exceptions reporting is {}.",
-        "whether a card stops right at an arithmetic exception that the kernel has enabled.\n\
-         The simulator always does. With this on, it also records the others in $trapsts, however large the launch.",
+        "whether a card stops right at an arithmetic exception that the kernel has enabled.\nThe \
+         simulator always does. With this on, it also records the others in $trapsts, however \
+         large the launch.",
     );
     table.add(
         "show amdgpu precise-memory",

@@ -5,7 +5,7 @@ mod variable_names;
 
 use std::fmt;
 
-use wb_engine::{Engine, Scope};
+use wb_engine::{Engine, Selection};
 use wb_symbols::{Frame, LoadedModule, Program, SourcePosition};
 use wb_target::{
     Access, AccessKind, Address, Bounds, BoundsOf, CodeSource, Fault, Finding, PlaceRole, Usage,
@@ -52,17 +52,17 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    /// `scope` is the thread or lane at fault.
-    pub fn new(fault: &Fault, engine: &Engine, scope: Scope) -> Self {
+    /// `selection` is the thread or lane at fault.
+    pub fn new(fault: &Fault, engine: &Engine, selection: Selection) -> Self {
         let message = match fault.finding() {
             Some(finding) => {
                 let address = fault.address.unwrap_or_default();
-                Wording { address, namer: Namer::new(engine, scope) }.of(finding)
+                Wording { address, namer: Namer::new(engine, selection) }.of(finding)
             }
             None => fault.problem.to_string(),
         };
         let mut related = Vec::new();
-        if let Ok(inferior) = engine.inferior(scope.inferior) {
+        if let Ok(inferior) = engine.inferior(selection.inferior) {
             related.extend(fault.related.iter().map(|place| ExplainedPlace {
                 role: place.role,
                 calls: calls_at(&place.stack, &inferior.program),
@@ -73,7 +73,8 @@ impl Explanation {
 }
 
 fn calls_at(stack: &[u64], program: &Program) -> Vec<Call> {
-    // A host's stack runs from our own library through the program to the C library's start-up code.
+    // A host's stack runs from our own library through the program to the C library's start-up
+    // code.
     let is_programs = |address: &u64| {
         program.module_at(*address).is_some_and(|loaded| {
             let name = loaded.module.name();
@@ -251,7 +252,8 @@ impl Wording<'_> {
                 }
             }
         };
-        let (at, end) = (self.address.offset, start + size);
+        let at = self.address.offset;
+        let end = start + size;
         if at < start {
             format!("{access} {target}, {} before {whole}", bytes(start - at))
         } else if at < end {
@@ -277,7 +279,8 @@ impl Wording<'_> {
                 format!("{access} {address}, {}", self.within(bounds, "freed block"))
             }
             Finding::StackOverflow { access, limit } => format!(
-                "{access} {address}, beyond the {limit} bytes of stack that the launch has on a card"
+                "{access} {address}, beyond the {limit} bytes of stack that the launch has on a \
+                 card"
             ),
             Finding::Race { access, other, block, thread } => format!(
                 "{access} {} races with {} by block {}, thread {}",
@@ -310,8 +313,8 @@ impl Wording<'_> {
                 format!("only {arrived} of the work-group's {all} work-items reached this barrier")
             }
             Finding::EarlyExit { arrived, all } => format!(
-                "only {arrived} of the work-group's {all} work-items reached this barrier, \
-                 which is harmless if the rest have ended"
+                "only {arrived} of the work-group's {all} work-items reached this barrier, which \
+                 is harmless if the rest have ended"
             ),
             Finding::NotFinite { is_nan, began_as_nan, usage } => {
                 let mut text = special(is_nan).to_owned();

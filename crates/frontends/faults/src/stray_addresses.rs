@@ -1,7 +1,7 @@
 //! What the address of a GPU's memory fault is: a part of the host's memory, or near a block that
 //! the kernel was given.
 
-use wb_engine::{Engine, Scope, View, signals};
+use wb_engine::{Engine, Selection, View, signals};
 use wb_symbols::{Location, Type, TypeKind};
 use wb_target::{AddressSpace, Fault, Machine, Signal};
 
@@ -17,7 +17,8 @@ fn mapping_at(pid: u32, address: u64) -> Option<(std::ops::Range<u64>, String, S
         let mut words = line.split_whitespace();
         let (start, end) = words.next()?.split_once('-')?;
         let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        let (permissions, name) = (words.next()?, words.nth(3).unwrap_or_default());
+        let permissions = words.next()?;
+        let name = words.nth(3).unwrap_or_default();
         range.contains(&address).then(|| (range, permissions.into(), name.into()))
     })
 }
@@ -32,7 +33,10 @@ fn host_place(engine: &Engine, view: &View, address: u64) -> Option<String> {
     let pid = view.inferior.live_pid()?;
     let (range, permissions, name) = mapping_at(pid, address)?;
     let has_stack_here = |thread: &wb_engine::Thread| {
-        let view = engine.view(Scope::of_lane(thread.key, 0)).ok().filter(|_| !thread.is_wave());
+        if thread.is_wave() {
+            return false;
+        }
+        let view = engine.view(Selection::of_lane(thread.key, 0)).ok();
         let top = view.and_then(|view| view.read_register_u64(wb_arch::HOST.stack_pointer()).ok());
         top.is_some_and(|top| range.contains(&top) && top <= address)
     };
@@ -98,11 +102,11 @@ fn nearest_argument(view: &View, address: u64) -> Option<String> {
 /// A sentence about the address that a lane could not reach, if anything is known of it.
 pub fn describe_stray_address(
     engine: &Engine,
-    scope: Scope,
+    selection: Selection,
     signal: Signal,
     fault: &Fault,
 ) -> Option<String> {
-    let view = engine.view(scope).ok()?;
+    let view = engine.view(selection).ok()?;
     if signal != signals::SIGSEGV {
         return None;
     }

@@ -1,6 +1,6 @@
 //! Names the variable, or the part of one, that a GPU's address belongs to.
 
-use wb_engine::{Engine, Scope};
+use wb_engine::{Engine, Selection};
 use wb_symbols::{Type, TypeKind, Variable};
 use wb_target::{Address, AddressSpace, Machine};
 
@@ -8,17 +8,17 @@ const MAX_FRAMES: usize = 32;
 
 pub struct Namer<'a> {
     engine: &'a Engine,
-    scope: Scope,
+    selection: Selection,
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(engine: &'a Engine, scope: Scope) -> Self {
-        Self { engine, scope }
+    pub fn new(engine: &'a Engine, selection: Selection) -> Self {
+        Self { engine, selection }
     }
 
     /// The variable that holds an address, and where it starts.
     fn holder(&self, address: Address) -> Option<(Variable, u64)> {
-        let view = self.engine.view(self.scope).ok()?;
+        let view = self.engine.view(self.selection).ok()?;
         let program = &view.inferior.program;
         let mut candidates = Vec::new();
         if address.space == AddressSpace::Global {
@@ -26,7 +26,7 @@ impl<'a> Namer<'a> {
             candidates
                 .extend(program.find_variables(&symbol.name()).into_iter().map(|it| (it, None)));
         }
-        for frame in self.engine.backtrace(self.scope).take(MAX_FRAMES) {
+        for frame in self.engine.backtrace(self.selection).take(MAX_FRAMES) {
             let variables = frame.locals().into_iter().chain(frame.arguments());
             candidates.extend(variables.map(|variable| (variable, Some(frame.clone()))));
         }

@@ -55,9 +55,13 @@ fn place(debugger: &Debugger, site: &Site) -> Tuple {
     let symbol = symbol.map(|it| {
         wb_commands::disassembly::symbolic(&it.program, site.place.address).trim().to_owned()
     });
-    tuple! { "addr" => address(site.place.address), "func" => position.and(function).map(|it| it.signature()), "at" => symbol }
-        .and(crate::stack::source_fields(debugger, position))
-        .with("thread-groups", list([format!("i{}", site.inferior)]))
+    tuple![
+        "addr" = address(site.place.address),
+        "func" = position.and(function).map(|it| it.signature()),
+        "at" = symbol
+    ]
+    .and(crate::stack::source_fields(debugger, position))
+    .with("thread-groups", list([format!("i{}", site.inferior)]))
 }
 
 /// A breakpoint as `bkpt={...}`. Version 2 puts its locations after that, and later ones inside.
@@ -84,7 +88,10 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
             let words = wb_commands::breakpoints::command_words(catch);
             let (kind, pattern) =
                 words.split_once(' ').map_or((&*words, None), |(kind, rest)| (kind, Some(rest)));
-            let fields = tuple! { "what" => what.as_ref().and_then(|it| it.lines().next()), "catch-type" => kind };
+            let fields = tuple![
+                "what" = what.as_ref().and_then(|it| it.lines().next()),
+                "catch-type" = kind
+            ];
             match catch {
                 Catch::Exception { .. } => fields.with("regexp", pattern),
                 Catch::ApiError => fields,
@@ -95,47 +102,56 @@ fn record(wire: &Wire, debugger: &Debugger, breakpoint: &Breakpoint) -> Tuple {
             }
         }
         (Kind::Watch(watchpoint), _) => {
-            tuple! { "what" => what, "thread-groups" => list([format!("i{}", watchpoint.inferior)]) }
+            tuple!["what" = what, "thread-groups" = list([format!("i{}", watchpoint.inferior)])]
         }
-        (_, []) => tuple! { "addr" => "<PENDING>", "pending" => location_text(breakpoint) },
+        (_, []) => tuple!["addr" = "<PENDING>", "pending" = location_text(breakpoint)],
         (_, [site]) if !lists_sites => place(debugger, site),
-        _ => tuple! { "addr" => "<MULTIPLE>" },
+        _ => tuple!["addr" = "<MULTIPLE>"],
     };
     let thread = breakpoint
         .thread
         .and_then(|key| debugger.session.engine().thread(key).ok())
         .map(|thread| thread.global);
-    let restriction = tuple! { "thread" => thread, "lane" => breakpoint.lane, "inferior" => breakpoint.inferior.map(|id| id.0) };
+    let restriction = tuple![
+        "thread" = thread,
+        "lane" = breakpoint.lane,
+        "inferior" = breakpoint.inferior.map(|id| id.0)
+    ];
     let script = (!script.is_empty()).then(|| match wire.lists_scripts.get() {
         true => list(script),
         false => {
             Field::Tuple(script.iter().fold(Tuple::default(), |lines, line| lines.with("", line)))
         }
     });
-    let mut fields = tuple! { "number" => number, "type" => type_name(breakpoint), "disp" => disposition, "enabled" => yes_no(breakpoint.enabled) }
-        .and(location)
-        .with("cond", breakpoint.condition.as_ref())
-        .and(restriction.clone())
-        .and(tuple! {
-            "times" => breakpoint.hits,
-            "ignore" => Some(breakpoint.ignore_count).filter(|&count| count > 0),
-            "script" => script,
-            "original-location" => original,
-        });
+    let mut fields = tuple![
+        "number" = number,
+        "type" = type_name(breakpoint),
+        "disp" = disposition,
+        "enabled" = yes_no(breakpoint.enabled)
+    ]
+    .and(location)
+    .with("cond", breakpoint.condition.as_ref())
+    .and(restriction.clone())
+    .and(tuple![
+        "times" = breakpoint.hits,
+        "ignore" = Some(breakpoint.ignore_count).filter(|&count| count > 0),
+        "script" = script,
+        "original-location" = original
+    ]);
     let listed = if lists_sites { sites } else { &[] };
     let locations = listed.iter().enumerate().map(|(index, site)| {
         let enabled = if site.condition_error.is_some() { "N" } else { yes_no(site.enabled) };
-        tuple! { "number" => format!("{number}.{}", index + 1), "enabled" => enabled }
+        tuple!["number" = format!("{number}.{}", index + 1), "enabled" = enabled]
             .and(place(debugger, site))
             .and(restriction.clone())
     });
     if !wire.nests_locations.get() {
-        return locations.fold(tuple! { "bkpt" => fields }, |all, location| all.with("", location));
+        return locations.fold(tuple!["bkpt" = fields], |all, location| all.with("", location));
     }
     if lists_sites {
         fields = fields.with("locations", list(locations));
     }
-    tuple! { "bkpt" => fields }
+    tuple!["bkpt" = fields]
 }
 
 /// Notes the breakpoints as they are now. Gives each that has changed since they were last noted,
@@ -299,7 +315,7 @@ fn watch(exchange: &mut Exchange, request: &Request) -> Reply {
         .session
         .add_breakpoint(exchange.debugger.session.selection(), watchpoint)?;
     note_changes(&exchange.wire, exchange.debugger);
-    Ok(Tuple::default().with(name, tuple! { "number" => number, "exp" => expression }))
+    Ok(Tuple::default().with(name, tuple!["number" = number, "exp" = expression]))
 }
 
 fn catch_exception(exchange: &mut Exchange, request: &Request, event: ExceptionEvent) -> Reply {
@@ -362,8 +378,18 @@ fn table(exchange: &mut Exchange, only: Option<u32>) -> Reply {
         (40, "what", "What"),
     ];
     let header = columns.map(|(width, name, heading)| {
-        tuple! { "width" => width, "alignment" => if name == "what" { 2 } else { -1 }, "col_name" => name, "colhdr" => heading }
+        tuple![
+            "width" = width,
+            "alignment" = if name == "what" { 2 } else { -1 },
+            "col_name" = name,
+            "colhdr" = heading
+        ]
     });
-    let table = tuple! { "nr_rows" => rows.len(), "nr_cols" => columns.len(), "hdr" => list(header), "body" => Field::Results(rows.iter().cloned().fold(Tuple::default(), Tuple::and)) };
-    Ok(tuple! { "BreakpointTable" => table })
+    let table = tuple![
+        "nr_rows" = rows.len(),
+        "nr_cols" = columns.len(),
+        "hdr" = list(header),
+        "body" = Field::Results(rows.iter().cloned().fold(Tuple::default(), Tuple::and))
+    ];
+    Ok(tuple!["BreakpointTable" = table])
 }

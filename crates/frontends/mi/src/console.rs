@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 use wb_commands::Log;
 use wb_commands::console::{Completions, Console, Input, Stream};
-use wb_engine::{Cause, Scope};
+use wb_engine::{Cause, Selection};
 use wb_session::{Session, Stop};
 use wb_stdio::Inbox;
 
@@ -42,7 +42,7 @@ pub struct Wire {
     pub breakpoints: RefCell<BTreeMap<u32, crate::Tuple>>,
     pub breakpoint_revision: Cell<u64>,
 
-    pub selection: Cell<Option<Scope>>,
+    pub selection: Cell<Option<Selection>>,
 }
 
 /// Whether the program has left a bare line unfinished. Its output is sent from another thread, so

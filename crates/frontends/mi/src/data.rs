@@ -28,9 +28,9 @@ fn evaluate(exchange: &mut Exchange, request: &Request) -> Reply {
         return request.usage("-data-evaluate-expression expression");
     };
     let context = exchange.debugger.session.evaluation(exchange.debugger.session.selection());
-    Ok(
-        tuple! { "value" => wb_expr::format_plain(&wb_expr::evaluate(expression, &context)?, &context)? },
-    )
+    Ok(tuple![
+        "value" = wb_expr::format_plain(&wb_expr::evaluate(expression, &context)?, &context)?
+    ])
 }
 
 fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usize, RegisterInfo)>> {
@@ -49,9 +49,7 @@ fn chosen_registers(debugger: &Debugger, numbers: &[String]) -> Result<Vec<(usiz
 
 fn register_names(exchange: &mut Exchange, request: &Request) -> Reply {
     let registers = chosen_registers(exchange.debugger, &request.arguments)?;
-    Ok(
-        tuple! { "register-names" => list(registers.into_iter().map(|(_, register)| register.name)) },
-    )
+    Ok(tuple!["register-names" = list(registers.into_iter().map(|(_, register)| register.name))])
 }
 
 fn register_values(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -74,9 +72,9 @@ fn register_values(exchange: &mut Exchange, request: &Request) -> Reply {
             .and_then(|value| wb_expr::format_plain(&value, &context));
         let text = text.unwrap_or_else(|error| format!("<error: {error}>"));
         let is_wanted = !options.has("--skip-unavailable") || !text.starts_with('<');
-        is_wanted.then(|| tuple! { "number" => *number, "value" => text })
+        is_wanted.then(|| tuple!["number" = *number, "value" = text])
     });
-    Ok(tuple! { "register-values" => list(rows) })
+    Ok(tuple!["register-values" = list(rows)])
 }
 
 fn changed_registers(exchange: &mut Exchange, _: &Request) -> Reply {
@@ -88,7 +86,7 @@ fn changed_registers(exchange: &mut Exchange, _: &Request) -> Reply {
         std::mem::replace(exchange.registers, context.registers().iter().map(read).collect());
     let changed = (0..exchange.registers.len())
         .filter(|&number| before.get(number) != exchange.registers.get(number));
-    Ok(tuple! { "changed-registers" => list(changed) })
+    Ok(tuple!["changed-registers" = list(changed)])
 }
 
 fn write_registers(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -143,9 +141,14 @@ fn read_bytes(exchange: &mut Exchange, request: &Request) -> Reply {
     drop(context);
     let bytes = read(exchange.debugger, start, count.parse()?)?;
     let end = address_text(start.plus(bytes.len() as u64));
-    Ok(
-        tuple! { "memory" => list([tuple! { "begin" => address_text(start), "offset" => address(0), "end" => end, "contents" => hex(&bytes, "") }]) },
-    )
+    Ok(tuple![
+        "memory" = list([tuple![
+            "begin" = address_text(start),
+            "offset" = address(0),
+            "end" = end,
+            "contents" = hex(&bytes, "")
+        ]])
+    ])
 }
 
 fn read_words(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -156,16 +159,20 @@ fn read_words(exchange: &mut Exchange, request: &Request) -> Reply {
     let (size, rows, columns): (u64, u64, u64) = (size.parse()?, rows.parse()?, columns.parse()?);
     if !matches!(size, 1 | 2 | 4 | 8) || rows == 0 || columns == 0 {
         bail!(
-            "-data-read-memory: the word's size must be 1, 2, 4 or 8, and there must be rows and columns."
+            "-data-read-memory: the word's size must be 1, 2, 4 or 8, and there must be rows and \
+             columns."
         );
     }
-    let scope = exchange.debugger.session.selection();
-    let start =
-        start_of(&exchange.debugger.session.evaluation(scope), expression, options.value("-o"))?;
+    let selection = exchange.debugger.session.selection();
+    let start = start_of(
+        &exchange.debugger.session.evaluation(selection),
+        expression,
+        options.value("-o"),
+    )?;
     let row_size = size.saturating_mul(columns);
     let total = row_size.saturating_mul(rows);
     let bytes = read(exchange.debugger, start, total)?;
-    let mut context = exchange.debugger.session.evaluation(scope);
+    let mut context = exchange.debugger.session.evaluation(selection);
     context.options.format =
         format.chars().next().map(|letter| if letter == 'x' { 'z' } else { letter });
     let word = |at: u64| {
@@ -180,16 +187,28 @@ fn read_words(exchange: &mut Exchange, request: &Request) -> Reply {
             Some(_) => filler.chars().next().unwrap_or('.'),
             None => 'X',
         };
-        let ascii = filler.first().map(|filler| (at..at + row_size).map(|at| letter(at, filler)).collect::<String>());
-        tuple! { "addr" => address_text(start.plus(at)), "data" => list((0..columns).map(|column| word(at + column * size))), "ascii" => ascii }
+        let ascii = filler
+            .first()
+            .map(|filler| (at..at + row_size).map(|at| letter(at, filler)).collect::<String>());
+        tuple![
+            "addr" = address_text(start.plus(at)),
+            "data" = list((0..columns).map(|column| word(at + column * size))),
+            "ascii" = ascii
+        ]
     });
     let [next_row, previous_row, next_page, previous_page] =
         [row_size, row_size.wrapping_neg(), total, total.wrapping_neg()]
             .map(|distance| address_text(start.plus(distance)));
-    Ok(tuple! {
-        "addr" => address_text(start), "nr-bytes" => bytes.len(), "total-bytes" => total, "next-row" => next_row, "prev-row" => previous_row,
-        "next-page" => next_page, "prev-page" => previous_page, "memory" => list(table),
-    })
+    Ok(tuple![
+        "addr" = address_text(start),
+        "nr-bytes" = bytes.len(),
+        "total-bytes" = total,
+        "next-row" = next_row,
+        "prev-row" = previous_row,
+        "next-page" = next_page,
+        "prev-page" = previous_page,
+        "memory" = list(table)
+    ])
 }
 
 fn write_bytes(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -276,7 +295,10 @@ fn disassemble(exchange: &mut Exchange, request: &Request) -> Reply {
         request.options(&["--source"], &["-s", "-e", "-a", "-f", "-l", "-n", "--opcodes"])?;
     let debugger = &mut *exchange.debugger;
     let Some(mut range) = code_range(debugger, &options)? else {
-        return request.usage("( -f filename -l linenum [-n howmany] | -s startaddr -e endaddr | -a addr ) [ --opcodes mode ] [ --source ] [ [--] mode ].");
+        return request.usage(
+            "( -f filename -l linenum [-n howmany] | -s startaddr -e endaddr | -a addr ) [ \
+             --opcodes mode ] [ --source ] [ [--] mode ].",
+        );
     };
     let mode = options.rest.first().map_or("0", String::as_str);
     if !matches!(mode, "0" | "1" | "2" | "3" | "4" | "5") {
@@ -307,7 +329,13 @@ fn disassemble(exchange: &mut Exchange, request: &Request) -> Reply {
         let position = line.map(|line| line.position());
         let (name, offset) = symbol.unzip();
         let bytes = with_bytes.then(|| hex(&instruction.bytes, " "));
-        let row = tuple! { "address" => address(range.start), "func-name" => name, "offset" => offset, "opcodes" => bytes, "inst" => wb_commands::disassembly::instruction_text(&instruction) };
+        let row = tuple![
+            "address" = address(range.start),
+            "func-name" = name,
+            "offset" = offset,
+            "opcodes" = bytes,
+            "inst" = wb_commands::disassembly::instruction_text(&instruction)
+        ];
         match lines.last_mut().filter(|(last, _)| *last == position) {
             Some((_, rows)) => rows.push(row),
             None => lines.push((position, vec![row])),
@@ -315,7 +343,7 @@ fn disassemble(exchange: &mut Exchange, request: &Request) -> Reply {
         range.start += instruction.bytes.len() as u64;
     }
     if lines.iter().all(|(position, _)| position.is_none()) {
-        return Ok(tuple! { "asm_insns" => list(lines.into_iter().flat_map(|(_, rows)| rows)) });
+        return Ok(tuple!["asm_insns" = list(lines.into_iter().flat_map(|(_, rows)| rows))]);
     }
     let source_line = |(position, rows): (Option<wb_symbols::SourcePosition>, Vec<Tuple>)| {
         let mut fields = crate::stack::source_fields(debugger, position.as_ref());
@@ -323,5 +351,5 @@ fn disassemble(exchange: &mut Exchange, request: &Request) -> Reply {
         fields.with("line_asm_insn", list(rows))
     };
     let lines: Field = named("src_and_asm_line", lines.into_iter().map(source_line));
-    Ok(tuple! { "asm_insns" => lines })
+    Ok(tuple!["asm_insns" = lines])
 }

@@ -6,7 +6,7 @@ use crate::{Tuple, breakpoints, stack};
 use wb_commands::Debugger;
 use wb_commands::interfaces::Observer;
 use wb_engine::breakpoint::{ApiError, Caught, syscall_name};
-use wb_engine::{Cause, Change, InferiorId, Scope, ThreadKey, signals};
+use wb_engine::{Cause, Change, InferiorId, Selection, ThreadKey, signals};
 use wb_session::{Event, Returned, Stop};
 use wb_target::{Address, AddressSpace, Exit, WatchKind};
 
@@ -20,7 +20,7 @@ pub fn announce_breakpoints(wire: &Wire, debugger: &Debugger) {
         wire.send(&match change {
             (_, None, Some(now)) => now.record("=breakpoint-created"),
             (_, Some(_), Some(now)) => now.record("=breakpoint-modified"),
-            (number, _, None) => tuple! { "id" => number }.record("=breakpoint-deleted"),
+            (number, _, None) => tuple!["id" = number].record("=breakpoint-deleted"),
         });
     }
 }
@@ -35,16 +35,23 @@ pub fn library(debugger: &Debugger, inferior: InferiorId, name: &str, has_symbol
     let text = found.and_then(|library| {
         Some(library.loaded.range_to_runtime(library.loaded.module.section(".text")?.range()))
     });
-    let ranges = text
-        .map(|text| list([tuple! { "from" => address(text.start), "to" => address(text.end) }]));
+    let ranges =
+        text.map(|text| list([tuple!["from" = address(text.start), "to" = address(text.end)]]));
     let loaded = found.map(|_| u32::from(has_symbols));
-    tuple! { "id" => name, "target-name" => name, "host-name" => name, "symbols-loaded" => loaded, "thread-group" => group(inferior), "ranges" => ranges }
+    tuple![
+        "id" = name,
+        "target-name" = name,
+        "host-name" = name,
+        "symbols-loaded" = loaded,
+        "thread-group" = group(inferior),
+        "ranges" = ranges
+    ]
 }
 
 /// For a client that comes late.
 pub fn announce_inferiors(wire: &Wire, debugger: &Debugger) {
     for inferior in debugger.session.engine().inferiors() {
-        wire.send(&tuple! { "id" => group(inferior.id) }.record("=thread-group-added"));
+        wire.send(&tuple!["id" = group(inferior.id)].record("=thread-group-added"));
     }
 }
 
@@ -71,7 +78,7 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
         Ok(thread) if alone => thread.global.to_string(),
         _ => "all".into(),
     };
-    wire.send(&tuple! { "thread-id" => id }.record("*running"));
+    wire.send(&tuple!["thread-id" = id].record("*running"));
     if !matches!(engine.peek_event(), Some(wb_engine::Event::Changed(Change::Resumed(_))))
         && wire.prompt_due.take()
     {
@@ -79,15 +86,20 @@ fn on_resume(wire: &Wire, debugger: &Debugger, key: ThreadKey) {
     }
 }
 
-fn memory_change(debugger: &Debugger, scope: Scope, place: Address, length: usize) -> Tuple {
-    let thread = scope.thread.and_then(|key| debugger.session.engine().thread(key).ok());
+fn memory_change(
+    debugger: &Debugger,
+    selection: Selection,
+    place: Address,
+    length: usize,
+) -> Tuple {
+    let thread = selection.thread.and_then(|key| debugger.session.engine().thread(key).ok());
     let wave = thread.and_then(|thread| thread.wave.as_ref());
     let place = wave.map_or(place, |wave| wave.apertures.resolve(place));
     let id = thread.map(|thread| thread.global);
     let owner = match place.space {
-        AddressSpace::PrivateLane => tuple! { "thread-id" => id, "lane-id" => scope.lane },
-        AddressSpace::PrivateWave => tuple! { "thread-id" => id },
-        _ => tuple! { "thread-group" => group(scope.inferior) },
+        AddressSpace::PrivateLane => tuple!["thread-id" = id, "lane-id" = selection.lane],
+        AddressSpace::PrivateWave => tuple!["thread-id" = id],
+        _ => tuple!["thread-group" = group(selection.inferior)],
     };
     let section = if place.space == AddressSpace::Global {
         debugger.program().section_at(place.offset)
@@ -95,7 +107,11 @@ fn memory_change(debugger: &Debugger, scope: Scope, place: Address, length: usiz
         None
     };
     let kind = section.filter(|(_, section)| section.name.starts_with(".text")).map(|_| "code");
-    owner.and(tuple! { "addr" => crate::data::address_text(place), "len" => format!("{length:#x}"), "type" => kind })
+    owner.and(tuple![
+        "addr" = crate::data::address_text(place),
+        "len" = format!("{length:#x}"),
+        "type" = kind
+    ])
 }
 
 impl Observer for Wire {
@@ -117,35 +133,34 @@ impl Observer for Wire {
             Event::SteppingOut(_) => return,
         };
         let (head, results) = match change {
-            Change::InferiorAdded(id) => ("=thread-group-added", tuple! { "id" => group(*id) }),
-            Change::InferiorRemoved(id) => ("=thread-group-removed", tuple! { "id" => group(*id) }),
+            Change::InferiorAdded(id) => ("=thread-group-added", tuple!["id" = group(*id)]),
+            Change::InferiorRemoved(id) => ("=thread-group-removed", tuple!["id" = group(*id)]),
             &Change::Resumed(key) => return on_resume(self, debugger, key),
-            Change::ThreadCreated { thread, global, .. } => (
-                "=thread-created",
-                tuple! { "id" => *global, "group-id" => group(thread.inferior) },
-            ),
+            Change::ThreadCreated { thread, global, .. } => {
+                ("=thread-created", tuple!["id" = *global, "group-id" = group(thread.inferior)])
+            }
             Change::ThreadExited { thread, global, .. } => {
-                ("=thread-exited", tuple! { "id" => *global, "group-id" => group(thread.inferior) })
+                ("=thread-exited", tuple!["id" = *global, "group-id" = group(thread.inferior)])
             }
             Change::ProcessStarted { inferior, pid } => {
-                ("=thread-group-started", tuple! { "id" => group(*inferior), "pid" => *pid })
+                ("=thread-group-started", tuple!["id" = group(*inferior), "pid" = *pid])
             }
             Change::ProcessEnded { inferior, exit } => {
                 let code = if let Some(Exit::Code(code)) = exit { Some(*code) } else { None };
 
                 (
                     "=thread-group-exited",
-                    tuple! { "id" => group(*inferior), "exit-code" => code.map(octal) },
+                    tuple!["id" = group(*inferior), "exit-code" = code.map(octal)],
                 )
             }
             Change::LibraryChanged { inferior, name, loaded } => {
                 let head = if *loaded { "=library-loaded" } else { "=library-unloaded" };
                 (head, library(debugger, *inferior, name, false))
             }
-            &Change::MemoryWritten { scope, address, length }
+            &Change::MemoryWritten { selection, address, length }
                 if !self.client_writes_memory.get() =>
             {
-                ("=memory-changed", memory_change(debugger, scope, address, length))
+                ("=memory-changed", memory_change(debugger, selection, address, length))
             }
             // One that has deleted itself is announced after the stop that it caused.
             Change::BreakpointChanged(number)
@@ -169,13 +184,13 @@ impl Observer for Wire {
         if let Change::ThreadCreated { thread, global, announce: true, .. } = change
             && debugger.session.engine().thread(*thread).is_ok_and(|thread| thread.is_running())
         {
-            self.send(&tuple! { "thread-id" => *global }.record("*running"));
+            self.send(&tuple!["thread-id" = *global].record("*running"));
         }
     }
 
     fn setting_changed(&self, name: &str, value: &str) {
         if !self.in_mi_command.get() {
-            self.send(&tuple! { "param" => name, "value" => value }.record("=cmd-param-changed"));
+            self.send(&tuple!["param" = name, "value" = value].record("=cmd-param-changed"));
         }
     }
 
@@ -187,7 +202,7 @@ impl Observer for Wire {
             && (has_moved || chose_thread)
         {
             self.send(
-                &tuple! { "id" => id }
+                &tuple!["id" = id]
                     .and(crate::threads::selection(debugger))
                     .record("=thread-selected"),
             );
@@ -200,19 +215,19 @@ pub fn octal(code: i32) -> String {
 }
 
 fn signal_fields(signal: i32) -> Tuple {
-    tuple! { "signal-name" => signals::name(signal), "signal-meaning" => signals::description(signal) }
+    tuple!["signal-name" = signals::name(signal), "signal-meaning" = signals::description(signal)]
 }
 
 /// The reason, and the fields that follow the catchpoint's own.
 fn caught_fields(caught: &Caught) -> (&'static str, Tuple) {
     match caught {
         Caught::Fork { pid, vfork } => {
-            (if *vfork { "vfork" } else { "fork" }, tuple! { "newpid" => *pid })
+            (if *vfork { "vfork" } else { "fork" }, tuple!["newpid" = *pid])
         }
-        Caught::Exec { program } => ("exec", tuple! { "new-exec" => program }),
+        Caught::Exec { program } => ("exec", tuple!["new-exec" = program]),
         Caught::Syscall { number, entering } => (
             if *entering { "syscall-entry" } else { "syscall-return" },
-            tuple! { "syscall-number" => *number, "syscall-name" => syscall_name(*number) },
+            tuple!["syscall-number" = *number, "syscall-name" = syscall_name(*number)],
         ),
         Caught::Libraries { loaded, names } => {
             let field = if *loaded { "added" } else { "removed" };
@@ -220,7 +235,7 @@ fn caught_fields(caught: &Caught) -> (&'static str, Tuple) {
         }
         Caught::ApiError(ApiError { code, name, text, .. }) => (
             "breakpoint-hit",
-            tuple! { "hiperr-code" => *code, "hiperr-name" => name, "hiperr-str" => text },
+            tuple!["hiperr-code" = *code, "hiperr-name" = name, "hiperr-str" = text],
         ),
         Caught::Signal(_) | Caught::Exception(_) | Caught::Launch(_) => {
             ("breakpoint-hit", Tuple::default())
@@ -229,7 +244,7 @@ fn caught_fields(caught: &Caught) -> (&'static str, Tuple) {
 }
 
 fn reason(cause: &Cause, is_wave: bool) -> Tuple {
-    let because = |reason: &str| tuple! { "reason" => reason };
+    let because = |reason: &str| tuple!["reason" = reason];
     let disposition = |temporary: bool| if temporary { "del" } else { "keep" };
     match cause {
         Cause::Breakpoint { number, location, temporary, lanes } => {
@@ -238,7 +253,12 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
                 .map(|lane| lane.to_string())
                 .collect();
             let lanes = is_wave.then(|| lanes.join(" "));
-            because("breakpoint-hit").and(tuple! { "disp" => disposition(*temporary), "bkptno" => *number, "locno" => *location, "hit-lanes" => lanes })
+            because("breakpoint-hit").and(tuple![
+                "disp" = disposition(*temporary),
+                "bkptno" = *number,
+                "locno" = *location,
+                "hit-lanes" = lanes
+            ])
         }
         Cause::Watchpoint(report) => {
             let (why, name) = match report.kind {
@@ -246,15 +266,19 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
                 WatchKind::Read => ("read-watchpoint-trigger", "hw-rwpt"),
                 WatchKind::Access => ("access-watchpoint-trigger", "hw-awpt"),
             };
-            let value = tuple! { "old" => report.old.as_ref() }
+            let value = tuple!["old" = report.old.as_ref()]
                 .with(if report.kind == WatchKind::Read { "value" } else { "new" }, &report.new);
             because(why)
-                .with(name, tuple! { "number" => report.number, "exp" => &report.expression })
+                .with(name, tuple!["number" = report.number, "exp" = &report.expression])
                 .with("value", value)
         }
         Cause::WatchpointLeftScope(number) => because("watchpoint-scope").with("wpnum", *number),
         Cause::Catchpoint { number, temporary, caught: Caught::Exception(_) } => {
-            tuple! { "bkptno" => *number, "reason" => "breakpoint-hit", "disp" => disposition(*temporary) }
+            tuple![
+                "bkptno" = *number,
+                "reason" = "breakpoint-hit",
+                "disp" = disposition(*temporary)
+            ]
         }
         Cause::Catchpoint { number, temporary, caught } => {
             let (why, details) = caught_fields(caught);
@@ -262,7 +286,7 @@ fn reason(cause: &Cause, is_wave: bool) -> Tuple {
         }
         Cause::Signal { signal, .. } => because("signal-received").and(signal_fields(*signal)),
         Cause::Interrupted => because("signal-received")
-            .and(tuple! { "signal-name" => "0", "signal-meaning" => "Signal 0" }),
+            .and(tuple!["signal-name" = "0", "signal-meaning" = "Signal 0"]),
         Cause::LibraryEvent => because("solib-event"),
         Cause::Stepped { .. } => because("end-stepping-range"),
         Cause::Finished(_) => because("function-finished"),
@@ -303,7 +327,8 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, stop: &Stop) {
     // With no cause and no silent breakpoint, an abandoned call has returned, and things are as
     // they were before it.
     let is_at_breakpoint = |key: ThreadKey| {
-        let pc = debugger.session.engine().frame(Scope::of_lane(key, 0)).map(|frame| frame.pc());
+        let pc =
+            debugger.session.engine().frame(Selection::of_lane(key, 0)).map(|frame| frame.pc());
         pc.is_ok_and(|pc| {
             debugger.session.engine().breakpoints_at(key.inferior, pc).next().is_some()
         })
@@ -312,11 +337,14 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, stop: &Stop) {
         !stop.causes.is_empty() || !stop.commands.is_empty() || is_at_breakpoint(*key)
     };
     if let Some((key, global, _)) = thread.filter(is_news) {
-        let scope = debugger.session.engine().scope_of(key);
+        let selection = debugger.session.engine().selection_of(key);
         let is_in_linker = matches!(stop.causes[..], [Cause::LibraryEvent]);
         let returned = match &stop.returned {
             Some(Ok(Returned::Value { history_number, text, .. })) => {
-                tuple! { "gdb-result-var" => format!("${history_number}"), "return-value" => debugger.returned_text(text) }
+                tuple![
+                    "gdb-result-var" = format!("${history_number}"),
+                    "return-value" = debugger.returned_text(text)
+                ]
             }
             _ => Tuple::default(),
         };
@@ -325,11 +353,14 @@ fn on_stop(wire: &Wire, debugger: &mut Debugger, stop: &Stop) {
         } else {
             crate::record::Field::Text("all".into())
         };
-        let frame = if is_in_linker { None } else { stack::frame(debugger, scope, false, true) };
+        let frame =
+            if is_in_linker { None } else { stack::frame(debugger, selection, false, true) };
         results = results.with("frame", frame).and(returned);
-        results = results.and(
-            tuple! { "thread-id" => global, "lane-id" => is_wave.then_some(scope.lane), "stopped-threads" => stopped },
-        );
+        results = results.and(tuple![
+            "thread-id" = global,
+            "lane-id" = is_wave.then_some(selection.lane),
+            "stopped-threads" = stopped
+        ]);
     }
     wire.send(&results.record("*stopped"));
     announce_breakpoints(wire, debugger);

@@ -4,7 +4,7 @@ use crate::console::Wire;
 use crate::{Reply, Request, Tuple, events, threads};
 use std::rc::Rc;
 use wb_commands::{Debugger, Error, Result};
-use wb_engine::{InferiorId, Scope};
+use wb_engine::{InferiorId, Selection};
 
 /// One client's use of the debugger, for the length of a command.
 pub struct Exchange<'a> {
@@ -66,7 +66,7 @@ impl Exchange<'_> {
                     .is_some_and(|name| crate::handler(name).is_none())
                     .then_some("undefined-command");
                 self.wire.send(
-                    &tuple! { "msg" => error.to_string(), "code" => code }
+                    &tuple!["msg" = error.to_string(), "code" = code]
                         .record(&format!("{token}^error")),
                 );
             }
@@ -85,14 +85,14 @@ impl Exchange<'_> {
             bail!("Undefined MI command: {}", request.name)
         };
         let before = self.debugger.session.selection();
-        let scope = self.scope_of(&request)?;
+        let selection = self.selection_of(&request)?;
         let language =
             request.language.as_ref().map(|name| self.swap_language(name)).transpose()?;
-        self.debugger.session.select(scope);
+        self.debugger.session.select(selection);
         let reply = handler(self, &request);
         // `--thread` and the like hold for one command, unless it has itself moved the selection.
         let selects = matches!(request.name.as_str(), "thread-select" | "stack-select-frame");
-        if self.debugger.session.selection() == scope
+        if self.debugger.session.selection() == selection
             && !selects
             && self.wire.unanswered.borrow().is_some()
         {
@@ -115,36 +115,40 @@ impl Exchange<'_> {
         Ok(before)
     }
 
-    fn scope_of(&mut self, request: &Request) -> Result<Scope> {
-        let mut scope = self.debugger.session.selection();
+    fn selection_of(&mut self, request: &Request) -> Result<Selection> {
+        let mut selection = self.debugger.session.selection();
         if let Some(id) = request
             .group
             .as_deref()
             .map(|group| self.inferior_named(group))
             .transpose()?
-            .filter(|&id| id != scope.inferior)
+            .filter(|&id| id != selection.inferior)
         {
-            scope = self.debugger.session.selection_in(id);
+            selection = self.debugger.session.selection_in(id);
         }
         if let Some(thread) = &request.thread {
             let key = threads::by_global_id(self.debugger, thread)?;
-            scope = if Some(key) == scope.thread {
-                Scope { frame: 0, ..scope }
+            selection = if Some(key) == selection.thread {
+                Selection { frame: 0, ..selection }
             } else {
-                self.debugger.session.engine().scope_of(key)
+                self.debugger.session.engine().selection_of(key)
             };
         }
-        if let Some((lane, key)) = request.lane.as_deref().zip(scope.thread) {
-            scope.lane = self.debugger.session.evaluate_lane(key, lane)?;
+        if let Some((lane, key)) = request.lane.as_deref().zip(selection.thread) {
+            selection.lane = self.debugger.session.evaluate_lane(key, lane)?;
         }
         if let Some(frame) = &request.frame {
             let level = frame.parse().ok().filter(|&level| {
-                self.debugger.session.engine().frame_at(scope, level).is_ok_and(|it| it.is_some())
+                self.debugger
+                    .session
+                    .engine()
+                    .frame_at(selection, level)
+                    .is_ok_and(|it| it.is_some())
             });
             let Some(level) = level else { bail!("Invalid frame id: {frame}") };
-            scope.frame = level;
+            selection.frame = level;
         }
-        Ok(scope)
+        Ok(selection)
     }
 
     pub fn inferior_named(&self, group: &str) -> Result<InferiorId> {

@@ -2,7 +2,7 @@
 
 use crate::{Exchange, Handler, Reply, Request, Tuple, done};
 use wb_commands::{Debugger, Result};
-use wb_engine::{Scope, StepKind};
+use wb_engine::{Selection, StepKind};
 use wb_session::{Movement, Resume, Start, StopAt, Wait};
 
 pub const COMMANDS: &[(&str, Handler)] = &[
@@ -68,7 +68,9 @@ fn run(exchange: &mut Exchange, request: &Request) -> Reply {
         .inferiors()
         .filter(|it| request.all && it.id != selected && it.executable.is_some());
     for id in others.map(|inferior| inferior.id).collect::<Vec<_>>() {
-        debugger.with_scope(Scope::of_inferior(id), |it| start(it, stop_at, Wait::Background))?;
+        debugger.with_selection(Selection::of_inferior(id), |it| {
+            start(it, stop_at, Wait::Background)
+        })?;
     }
     start(debugger, stop_at, wait_mode(debugger))?;
     debugger.run_due_commands()?;
@@ -80,7 +82,7 @@ fn threads_of_group(
     debugger: &mut Debugger,
     request: &Request,
     running: bool,
-) -> Result<Option<Vec<Scope>>> {
+) -> Result<Option<Vec<Selection>>> {
     let live = debugger.session.engine().inferiors().filter(|it| it.is_live()).count();
     if request.group.is_none() || !debugger.session.engine().is_non_stop() || live < 2 {
         return Ok(None);
@@ -90,16 +92,16 @@ fn threads_of_group(
     let threads = engine
         .threads_of(debugger.session.selection().inferior)
         .filter(|it| it.is_running() == running);
-    Ok(Some(threads.map(|it| engine.scope_of(it.key)).collect()))
+    Ok(Some(threads.map(|it| engine.selection_of(it.key)).collect()))
 }
 
 fn go_on(exchange: &mut Exchange, request: &Request) -> Reply {
     if let Some(stopped) = threads_of_group(exchange.debugger, request, false)? {
-        for scope in stopped {
+        for selection in stopped {
             let request = Resume::new(Movement::Continue, Wait::Background);
             exchange
                 .debugger
-                .with_scope(scope, |debugger| Ok(debugger.session.resume(request)?))?;
+                .with_selection(selection, |debugger| Ok(debugger.session.resume(request)?))?;
         }
         return done();
     }
@@ -137,9 +139,7 @@ fn jump(exchange: &mut Exchange, request: &Request) -> Reply {
 }
 
 fn selected_frame(debugger: &mut Debugger) -> Reply {
-    Ok(
-        tuple! { "frame" => crate::stack::frame(debugger, debugger.session.selection(), true, true) },
-    )
+    Ok(tuple!["frame" = crate::stack::frame(debugger, debugger.session.selection(), true, true)])
 }
 
 fn pop_frame(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -153,8 +153,10 @@ fn interrupt(exchange: &mut Exchange, request: &Request) -> Reply {
         exchange.debugger.session.interrupt(request.all || request.group.is_some());
         return done();
     };
-    for scope in running {
-        exchange.debugger.with_scope(scope, |debugger| Ok(debugger.session.interrupt(false)))?;
+    for selection in running {
+        exchange
+            .debugger
+            .with_selection(selection, |debugger| Ok(debugger.session.interrupt(false)))?;
     }
     done()
 }
@@ -185,7 +187,10 @@ fn attach(exchange: &mut Exchange, request: &Request) -> Reply {
     }
     debugger.report_attached_threads();
     let id = debugger.thread().map(|thread| thread.global);
-    let stop = tuple! { "frame" => crate::stack::frame(debugger, debugger.session.selection(), false, true), "thread-id" => id };
+    let stop = tuple![
+        "frame" = crate::stack::frame(debugger, debugger.session.selection(), false, true),
+        "thread-id" = id
+    ];
     let stop: Tuple = if debugger.session.engine().is_non_stop() {
         stop.with("stopped-threads", crate::record::list(id))
     } else {
@@ -213,6 +218,6 @@ fn detach(exchange: &mut Exchange, request: &Request) -> Reply {
         }
     };
     exchange.debugger.session.detach(id)?;
-    exchange.debugger.session.select(Scope::of_inferior(id));
+    exchange.debugger.session.select(Selection::of_inferior(id));
     done()
 }

@@ -5,7 +5,7 @@ use crate::stack::Values;
 use std::ops::Range;
 use std::rc::Rc;
 use wb_commands::Debugger;
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_expr::library::Labels;
 use wb_expr::{Context, Expression, Overlay, PrintOptions, Value};
 use wb_session::variables::{self as tree, Child, Holding};
@@ -23,7 +23,7 @@ pub const FORMATS: [(&str, Option<char>); 6] = [
 /// Where an object and all its children are evaluated.
 #[derive(Clone)]
 pub struct Home {
-    pub scope: Scope,
+    pub selection: Selection,
     /// The call that it lives in, and its expression, to tell whether its block is still open.
     pub frame: Option<(FrameId, Expression)>,
     /// The names that it could see when it was made. A floating object follows the selection
@@ -64,7 +64,7 @@ pub struct Object {
 impl Home {
     /// The thread, if it is tied to a frame.
     pub fn owner(&self) -> Option<wb_engine::ThreadKey> {
-        if self.frame.is_some() { self.scope.thread } else { None }
+        if self.frame.is_some() { self.selection.thread } else { None }
     }
 
     pub fn within<T>(
@@ -72,19 +72,19 @@ impl Home {
         debugger: &mut Debugger,
         work: impl FnOnce(&dyn Context) -> T,
     ) -> Option<T> {
-        let is_bound =
-            self.frame.is_some() || self.scope.inferior != debugger.session.selection().inferior;
-        let mut scope = if is_bound { self.scope } else { debugger.session.selection() };
+        let is_bound = self.frame.is_some()
+            || self.selection.inferior != debugger.session.selection().inferior;
+        let mut selection = if is_bound { self.selection } else { debugger.session.selection() };
         if let Some((id, root)) = &self.frame {
-            scope.frame = debugger.session.engine().find_frame(scope, *id)?;
+            selection.frame = debugger.session.engine().find_frame(selection, *id)?;
             debugger
                 .session
                 .engine()
-                .frame(scope)
+                .frame(selection)
                 .ok()
                 .filter(|frame| root.is_visible_in(&frame.scope()))?;
         }
-        let base = debugger.session.evaluation(scope);
+        let base = debugger.session.evaluation(selection);
         // A library's addresses change from run to run, so the names of an earlier one are no use.
         let names = self
             .names
@@ -247,7 +247,7 @@ impl Object {
     }
 
     pub fn refresh(&mut self, debugger: &mut Debugger) {
-        let inferior = debugger.session.engine().inferior(self.home.scope.inferior);
+        let inferior = debugger.session.engine().inferior(self.home.selection.inferior);
         self.is_invalid |= inferior.map_or(true, |it| self.home.has_lost_its_code(&it.program));
         let home = (!self.is_invalid).then(|| self.home.clone());
         let look = |context: &dyn Context| {
@@ -284,7 +284,7 @@ impl Object {
             Some(Labels::None | Labels::Indices) => Some("array"),
             Some(Labels::Named(_)) => None,
         });
-        tuple! { "displayhint" => hint, "dynamic" => self.holding.as_ref().map(|_| "1") }
+        tuple!["displayhint" = hint, "dynamic" = self.holding.as_ref().map(|_| "1")]
     }
 
     /// A container's children count once the client has listed them.
@@ -302,14 +302,14 @@ impl Object {
     pub fn describe(&self, debugger: &Debugger, values: Values) -> Tuple {
         let owner = self.home.owner();
         let thread = owner.and_then(|key| debugger.session.engine().thread(key).ok());
-        let fields = tuple! {
-            "numchild" => self.known_children(),
-            "value" => self.shown_value(values),
-            "type" => self.section.is_none().then_some(&self.type_name),
-            "thread-id" => thread.map(|thread| thread.global),
-            "lane-id" => thread.filter(|thread| thread.is_wave()).map(|_| self.home.scope.lane),
-            "frozen" => self.frozen.then_some("1"),
-        };
+        let fields = tuple![
+            "numchild" = self.known_children(),
+            "value" = self.shown_value(values),
+            "type" = self.section.is_none().then_some(&self.type_name),
+            "thread-id" = thread.map(|thread| thread.global),
+            "lane-id" = thread.filter(|thread| thread.is_wave()).map(|_| self.home.selection.lane),
+            "frozen" = self.frozen.then_some("1")
+        ];
         fields.and(self.dynamic_fields())
     }
 }

@@ -32,10 +32,13 @@ pub fn available(wanted: &[String]) -> Reply {
             Some(String::from_utf8_lossy(&fs::read(directory.join(name)).ok()?).replace('\0', " "))
         };
         let command = read("cmdline").filter(|line| !line.is_empty()).or_else(|| read("comm"))?;
-        Some(tuple! {
-            "id" => pid, "type" => "process", "description" => command.trim_end(), "user" => user.unwrap_or(&uid),
-            "cores" => list(cores(&directory)),
-        })
+        Some(tuple![
+            "id" = pid,
+            "type" = "process",
+            "description" = command.trim_end(),
+            "user" = user.unwrap_or(&uid),
+            "cores" = list(cores(&directory))
+        ])
     };
     let pids: BTreeSet<u32> = fs::read_dir("/proc")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
@@ -43,5 +46,5 @@ pub fn available(wanted: &[String]) -> Reply {
     let is_wanted = |pid: &u32| {
         wanted.is_empty() || wanted.iter().any(|id| id.trim_start_matches('i').parse() == Ok(*pid))
     };
-    Ok(tuple! { "groups" => list(pids.into_iter().filter(is_wanted).filter_map(describe)) })
+    Ok(tuple!["groups" = list(pids.into_iter().filter(is_wanted).filter_map(describe))])
 }

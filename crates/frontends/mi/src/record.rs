@@ -18,7 +18,7 @@ pub struct Tuple(pub Vec<(&'static str, Field)>);
 
 /// `tuple! { "name" => value, ... }`. A value of `None` is left out.
 macro_rules! tuple {
-    ($($name:literal => $value:expr),* $(,)?) => {
+    ($($name:literal = $value:expr),* $(,)?) => {
         $crate::record::Tuple::default()$(.with($name, $value))*
     };
 }
@@ -133,7 +133,7 @@ mod tests {
     #[test]
     fn text_cannot_end_its_string_or_its_line() {
         let tuple =
-            tuple! { "a" => "x\"\n*stopped\x1b", "b" => None::<u32>, "c" => named("n", [1u32, 2]) };
+            tuple!["a" = "x\"\n*stopped\x1b", "b" = None::<u32>, "c" = named("n", [1u32, 2])];
         assert_eq!(
             tuple.record("^done"),
             "^done,a=\"x\\\"\\n*stopped\\033\",c=[n=\"1\",n=\"2\"]\n"

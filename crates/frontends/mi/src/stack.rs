@@ -3,7 +3,7 @@
 use crate::record::{Field, address, list, named};
 use crate::{Exchange, Handler, Reply, Request, Tuple};
 use wb_commands::{Debugger, Result};
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_session::variables as tree;
 use wb_symbols::{SourcePosition, Variable};
 
@@ -31,50 +31,57 @@ pub fn parse_values(word: &str) -> Result<Values> {
         "1" | "--all-values" => Ok(Values::All),
         "2" | "--simple-values" => Ok(Values::Simple),
         _ => bail!(
-            "Unknown value for PRINT_VALUES: must be: 0 or \"--no-values\", 1 or \"--all-values\", 2 or \"--simple-values\""
+            "Unknown value for PRINT_VALUES: must be: 0 or \"--no-values\", 1 or \
+             \"--all-values\", 2 or \"--simple-values\""
         ),
     }
 }
 
 pub fn source_fields(debugger: &Debugger, position: Option<&SourcePosition>) -> Tuple {
-    let fields = |it: &SourcePosition| tuple! { "file" => it.file.name(), "fullname" => wb_sys::text::from_os(debugger.session.sources().find(&it.file)), "line" => it.line };
+    let fields = |it: &SourcePosition| {
+        tuple![
+            "file" = it.file.name(),
+            "fullname" = wb_sys::text::from_os(debugger.session.sources().find(&it.file)),
+            "line" = it.line
+        ]
+    };
     position.map(fields).unwrap_or_default()
 }
 
 pub fn frame(
     debugger: &mut Debugger,
-    scope: Scope,
+    selection: Selection,
     with_level: bool,
     with_arguments: bool,
 ) -> Option<Tuple> {
-    let info = debugger.session.frame_info(scope).ok()?;
-    let head = tuple! { "level" => with_level.then_some(scope.frame), "addr" => address(info.pc) };
+    let info = debugger.session.frame_info(selection).ok()?;
+    let head = tuple!["level" = with_level.then_some(selection.frame), "addr" = address(info.pc)];
     if let Some(name) = info.role.placeholder() {
         return Some(head.with("func", name));
     }
-    let frame = debugger.session.engine().frame(scope).ok()?;
+    let frame = debugger.session.engine().frame(selection).ok()?;
     let arguments = with_arguments.then(|| {
-        let context = debugger.session.evaluation(scope);
+        let context = debugger.session.evaluation(selection);
         let pairs = frame
             .arguments()
             .into_iter()
             .flat_map(|argument| wb_expr::format_argument(&argument, &context))
             .chain(wb_expr::format_passed_arguments(&context, true));
-        list(pairs.map(|(name, value)| tuple! { "name" => name, "value" => value }))
+        list(pairs.map(|(name, value)| tuple!["name" = name, "value" = value]))
     });
     let fields =
-        head.and(tuple! { "func" => info.function.unwrap_or("??".into()), "args" => arguments });
+        head.and(tuple!["func" = info.function.unwrap_or("??".into()), "args" = arguments]);
     let fields = fields.and(source_fields(debugger, info.position.as_ref()));
-    Some(fields.and(tuple! { "from" => info.library, "arch" => info.arch.to_string() }))
+    Some(fields.and(tuple!["from" = info.library, "arch" = info.arch.to_string()]))
 }
 
-/// The scopes of all the frames, or of those from LOW to HIGH.
+/// The selections of all the frames, or of those from LOW to HIGH.
 fn levels(
     exchange: &Exchange,
     request: &Request,
     bounds: &[String],
     usage: &str,
-) -> Result<Vec<Scope>> {
+) -> Result<Vec<Selection>> {
     let debugger = &exchange.debugger;
     let (low, high) = match bounds {
         [] => (0, usize::MAX),
@@ -91,16 +98,24 @@ fn levels(
     if low >= count {
         bail!("-{}: Not enough frames in stack.", request.name);
     }
-    Ok((low..count).map(|frame| Scope { frame, ..debugger.session.selection() }).collect())
+    Ok((low..count).map(|frame| Selection { frame, ..debugger.session.selection() }).collect())
 }
 
 fn frames(exchange: &mut Exchange, request: &Request) -> Reply {
     let options = request.options(&["--no-frame-filters"], &[])?;
-    let scopes =
+    let selections =
         levels(exchange, request, options.rest, "[--no-frame-filters] [FRAME_LOW FRAME_HIGH]")?;
-    Ok(
-        tuple! { "stack" => named("frame", scopes.into_iter().map(|scope| frame(exchange.debugger, scope, true, false))) },
-    )
+    Ok(tuple![
+        "stack" = named(
+            "frame",
+            selections.into_iter().map(|selection| frame(
+                exchange.debugger,
+                selection,
+                true,
+                false
+            ))
+        )
+    ])
 }
 
 fn depth(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -110,9 +125,15 @@ fn depth(exchange: &mut Exchange, request: &Request) -> Reply {
         _ => return request.usage("[MAX_DEPTH]"),
     };
     exchange.debugger.session.selected_frame("No registers.")?;
-    Ok(
-        tuple! { "depth" => exchange.debugger.session.engine().backtrace(exchange.debugger.session.selection()).take(limit).count() },
-    )
+    Ok(tuple![
+        "depth" = exchange
+            .debugger
+            .session
+            .engine()
+            .backtrace(exchange.debugger.session.selection())
+            .take(limit)
+            .count()
+    ])
 }
 
 fn info_frame(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -120,8 +141,8 @@ fn info_frame(exchange: &mut Exchange, request: &Request) -> Reply {
         bail!("-stack-info-frame: No arguments allowed");
     }
     exchange.debugger.session.selected_frame("No registers.")?;
-    let scope = exchange.debugger.session.selection();
-    Ok(tuple! { "frame" => frame(exchange.debugger, scope, true, false) })
+    let selection = exchange.debugger.session.selection();
+    Ok(tuple!["frame" = frame(exchange.debugger, selection, true, false)])
 }
 
 fn select(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -132,7 +153,7 @@ fn select(exchange: &mut Exchange, request: &Request) -> Reply {
 /// `marked` says which are arguments, in a list that mixes them with locals.
 fn variable_list(
     debugger: &mut Debugger,
-    scope: Scope,
+    selection: Selection,
     variables: &[Variable],
     values: Values,
     marked: bool,
@@ -140,7 +161,7 @@ fn variable_list(
     if values == Values::None && !marked {
         return named("name", variables.iter().map(Variable::name));
     }
-    let context = debugger.session.evaluation(scope);
+    let context = debugger.session.evaluation(selection);
     list(variables.iter().enumerate().map(|(index, variable)| {
         let name = variable.name();
         let ty = wb_expr::variable_type(variable, &context);
@@ -152,16 +173,16 @@ fn variable_list(
         let is_shadowed = variables[..index].iter().any(is_namesake);
         let has_namesake = is_shadowed || variables[index + 1..].iter().any(is_namesake);
         let place = if has_namesake { variable.declared_at() } else { None };
-        tuple! {
-            "name" => &name,
-            "arg" => (marked && variable.is_parameter()).then_some("1"),
-            "type" => (values == Values::Simple).then(|| wb_expr::type_name(&ty, &context)),
-            "value" => value,
-            "filename" => place.as_ref().map(|place| place.file.name()),
-            "fullname" => place.as_ref().map(|place| wb_sys::text::from_os(place.file.path())),
-            "line" => place.as_ref().map(|place| place.line),
-            "shadowed" => is_shadowed.then_some(true),
-        }
+        tuple![
+            "name" = &name,
+            "arg" = (marked && variable.is_parameter()).then_some("1"),
+            "type" = (values == Values::Simple).then(|| wb_expr::type_name(&ty, &context)),
+            "value" = value,
+            "filename" = place.as_ref().map(|place| place.file.name()),
+            "fullname" = place.as_ref().map(|place| wb_sys::text::from_os(place.file.path())),
+            "line" = place.as_ref().map(|place| place.line),
+            "shadowed" = is_shadowed.then_some(true)
+        ]
     }))
 }
 
@@ -179,21 +200,30 @@ fn arguments(exchange: &mut Exchange, request: &Request) -> Reply {
     const USAGE: &str =
         "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES [FRAME_LOW FRAME_HIGH]";
     let (values, bounds) = print_values(request, USAGE)?;
-    let frames = levels(exchange, request, bounds, USAGE)?.into_iter().map(|scope| {
-        let arguments = exchange.debugger.session.engine().frame(scope).map(|frame| frame.arguments()).unwrap_or_default();
-        tuple! { "level" => scope.frame, "args" => variable_list(exchange.debugger, scope, &arguments, values, false) }
+    let frames = levels(exchange, request, bounds, USAGE)?.into_iter().map(|selection| {
+        let arguments = exchange
+            .debugger
+            .session
+            .engine()
+            .frame(selection)
+            .map(|frame| frame.arguments())
+            .unwrap_or_default();
+        tuple![
+            "level" = selection.frame,
+            "args" = variable_list(exchange.debugger, selection, &arguments, values, false)
+        ]
     });
-    Ok(tuple! { "stack-args" => named("frame", frames) })
+    Ok(tuple!["stack-args" = named("frame", frames)])
 }
 
 fn variables(exchange: &mut Exchange, request: &Request, with_arguments: bool) -> Reply {
     let (values, _) =
         print_values(request, "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES")?;
     let frame = exchange.debugger.session.selected_frame("No frame selected.")?;
-    let scope = exchange.debugger.session.selection();
+    let selection = exchange.debugger.session.selection();
     let all =
         [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
     let name = if with_arguments { "variables" } else { "locals" };
     Ok(Tuple::default()
-        .with(name, variable_list(exchange.debugger, scope, &all, values, with_arguments)))
+        .with(name, variable_list(exchange.debugger, selection, &all, values, with_arguments)))
 }

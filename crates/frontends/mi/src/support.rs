@@ -12,7 +12,7 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("gdb-show", show),
     ("gdb-version", version),
     ("interpreter-exec", interpreter_exec),
-    ("list-features", |_, _| Ok(tuple! { "features" => list(FEATURES) })),
+    ("list-features", |_, _| Ok(tuple!["features" = list(FEATURES)])),
     ("list-target-features", target_features),
     ("info-gdb-mi-command", command_exists),
     ("complete", complete),
@@ -33,18 +33,17 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     }),
     ("file-list-shared-libraries", libraries),
     ("environment-cd", change_directory),
-    ("environment-pwd", |_, _| {
-        Ok(tuple! { "cwd" => wb_sys::text::from_os(std::env::current_dir()?) })
-    }),
+    ("environment-pwd", |_, _| Ok(tuple!["cwd" = wb_sys::text::from_os(std::env::current_dir()?)])),
     ("environment-directory", source_path),
     ("environment-path", program_path),
     ("inferior-tty-set", |it, request| {
         it.debugger.set_setting("inferior-tty", &request.arguments.join(" ")).and(done())
     }),
     ("inferior-tty-show", |it, _| {
-        Ok(
-            tuple! { "inferior_tty_terminal" => Some(&it.debugger.inferior().setup.terminal).filter(|it| !it.is_empty()) },
-        )
+        Ok(tuple![
+            "inferior_tty_terminal" =
+                Some(&it.debugger.inferior().setup.terminal).filter(|it| !it.is_empty())
+        ])
     }),
 ];
 
@@ -69,9 +68,7 @@ fn target_features(exchange: &mut Exchange, _: &Request) -> Reply {
         .engine()
         .is_recording(debugger.session.selection().inferior)
         .then_some("reverse");
-    Ok(
-        tuple! { "features" => list([debugger.interfaces.asynchronous.then_some("async"), reverse]) },
-    )
+    Ok(tuple!["features" = list([debugger.interfaces.asynchronous.then_some("async"), reverse])])
 }
 
 /// Clients read the level of the interface from this line, in which the parentheses are the
@@ -86,7 +83,7 @@ fn version(exchange: &mut Exchange, _: &Request) -> Reply {
 
 fn show(exchange: &mut Exchange, request: &Request) -> Reply {
     match exchange.debugger.setting_named_by(&format!("set {}", request.raw)) {
-        Some((_, value)) => Ok(tuple! { "value" => value }),
+        Some((_, value)) => Ok(tuple!["value" = value]),
         None if request.raw == "version" => version(exchange, request),
         None => exchange.console_command(&format!("show {}", request.raw)),
     }
@@ -108,9 +105,9 @@ fn interpreter_exec(exchange: &mut Exchange, request: &Request) -> Reply {
 
 fn command_exists(_: &mut Exchange, request: &Request) -> Reply {
     let [name] = &request.arguments[..] else { return request.usage("MI_COMMAND_NAME") };
-    Ok(
-        tuple! { "command" => tuple! { "exists" => crate::handler(name.trim_start_matches('-')).is_some() } },
-    )
+    Ok(tuple![
+        "command" = tuple!["exists" = crate::handler(name.trim_start_matches('-')).is_some()]
+    ])
 }
 
 fn complete(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -125,9 +122,11 @@ fn complete(exchange: &mut Exchange, request: &Request) -> Reply {
         a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect::<String>()
     });
     let reached = Some(matches.len()) == exchange.debugger.options.max_completions;
-    Ok(
-        tuple! { "completion" => common, "matches" => list(matches), "max_completions_reached" => u32::from(reached) },
-    )
+    Ok(tuple![
+        "completion" = common,
+        "matches" = list(matches),
+        "max_completions_reached" = u32::from(reached)
+    ])
 }
 
 /// Its arguments are those of the user's own `set` command.
@@ -157,9 +156,14 @@ fn libraries(exchange: &mut Exchange, request: &Request) -> Reply {
     let pattern = wb_commands::arguments::basic_regex(&request.arguments.join(" "))?;
     let matching =
         debugger.inferior().libraries().filter(|library| pattern.is_match(&library.name));
-    Ok(
-        tuple! { "shared-libraries" => list(matching.map(|it| crate::events::library(debugger, debugger.session.selection().inferior, &it.name, true))) },
-    )
+    Ok(tuple![
+        "shared-libraries" = list(matching.map(|it| crate::events::library(
+            debugger,
+            debugger.session.selection().inferior,
+            &it.name,
+            true
+        )))
+    ])
 }
 
 fn source_path(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -169,7 +173,7 @@ fn source_path(exchange: &mut Exchange, request: &Request) -> Reply {
         options.has("-r"),
         &quoted(&options.rest.join(":")),
     )?;
-    Ok(tuple! { "source-path" => exchange.debugger.session.sources().search_path() })
+    Ok(tuple!["source-path" = exchange.debugger.session.sources().search_path()])
 }
 
 fn program_path(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -182,5 +186,5 @@ fn program_path(exchange: &mut Exchange, request: &Request) -> Reply {
         .debugger
         .session
         .prepend_to_path(&options.rest.iter().map(Into::into).collect::<Vec<_>>())?;
-    Ok(tuple! { "path" => wb_sys::text::from_os(path) })
+    Ok(tuple!["path" = wb_sys::text::from_os(path)])
 }

@@ -41,7 +41,12 @@ fn declarations(exchange: &mut Exchange, request: &Request, category: Category) 
             position.map(|at| (at.file.name().to_owned(), wb_sys::text::from_os(at.file.path())));
         let line = position.map(|position| position.line);
         let description = (!is_type).then(|| wb_commands::declaration_text(&declaration, category));
-        let row = tuple! { "line" => line, "name" => &declaration.name, "type" => (!is_type).then_some(ty), "description" => description };
+        let row = tuple![
+            "line" = line,
+            "name" = &declaration.name,
+            "type" = (!is_type).then_some(ty),
+            "description" = description
+        ];
         let rows = by_file.entry(file.unwrap_or_default()).or_default();
         room -= usize::from(rows.insert((declaration.name, line.unwrap_or(0)), row).is_none());
     }
@@ -49,7 +54,7 @@ fn declarations(exchange: &mut Exchange, request: &Request, category: Category) 
         // A built-in type belongs to no file.
         let (name, path) =
             if name.is_empty() { ("<unknown>".into(), "<unknown>".into()) } else { (name, path) };
-        tuple! { "filename" => name, "fullname" => path, "symbols" => list(rows.into_values()) }
+        tuple!["filename" = name, "fullname" = path, "symbols" = list(rows.into_values())]
     });
     let lists_plain =
         options.has("--include-nondebug") && !options.has("--type") && category != Category::Types;
@@ -58,10 +63,10 @@ fn declarations(exchange: &mut Exchange, request: &Request, category: Category) 
     let plain = plain
         .iter()
         .take(room)
-        .map(|it| tuple! { "address" => address(it.address), "name" => it.name() });
+        .map(|it| tuple!["address" = address(it.address), "name" = it.name()]);
     let [files, plain] = [files.collect(), plain.collect()]
         .map(|rows: Vec<Tuple>| (!rows.is_empty()).then(|| list(rows)));
-    Ok(tuple! { "symbols" => tuple! { "debug" => files, "nondebug" => plain } })
+    Ok(tuple!["symbols" = tuple!["debug" = files, "nondebug" = plain]])
 }
 
 fn lines(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -81,9 +86,10 @@ fn lines(exchange: &mut Exchange, request: &Request) -> Reply {
         );
     }
     rows.sort_unstable();
-    Ok(
-        tuple! { "lines" => list(rows.into_iter().map(|(pc, line)| tuple! { "pc" => address(pc), "line" => line })) },
-    )
+    Ok(tuple![
+        "lines" =
+            list(rows.into_iter().map(|(pc, line)| tuple!["pc" = address(pc), "line" = line]))
+    ])
 }
 
 fn current_source(exchange: &mut Exchange, _: &Request) -> Reply {
@@ -92,12 +98,12 @@ fn current_source(exchange: &mut Exchange, _: &Request) -> Reply {
         bail!("-file-list-exec-source-file: No symtab")
     };
     let has_macros = debugger.program().unit_of(&position.file).is_some_and(|unit| unit.has_macros);
-    Ok(tuple! {
-        "line" => position.line,
-        "file" => position.file.name(),
-        "fullname" => wb_sys::text::from_os(debugger.session.sources().find(&position.file)),
-        "macro-info" => u32::from(has_macros),
-    })
+    Ok(tuple![
+        "line" = position.line,
+        "file" = position.file.name(),
+        "fullname" = wb_sys::text::from_os(debugger.session.sources().find(&position.file)),
+        "macro-info" = u32::from(has_macros)
+    ])
 }
 
 fn all_sources(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -112,19 +118,27 @@ fn all_sources(exchange: &mut Exchange, request: &Request) -> Reply {
         pattern.is_match(&part.unwrap_or_default().to_string_lossy())
     };
     let row = |file: &SourceFile| {
-        tuple! { "file" => file.name(), "fullname" => wb_sys::text::from_os(file.path()), "debug-fully-read" => true }
+        tuple![
+            "file" = file.name(),
+            "fullname" = wb_sys::text::from_os(file.path()),
+            "debug-fully-read" = true
+        ]
     };
     let rows_of =
         |files: Vec<SourceFile>| files.iter().filter(matches).map(row).collect::<Vec<_>>();
     let modules = exchange.debugger.program().modules().iter();
     if !options.has("--group-by-objfile") {
-        return Ok(
-            tuple! { "files" => list(modules.flat_map(|loaded| rows_of(loaded.source_files()))) },
-        );
+        return Ok(tuple![
+            "files" = list(modules.flat_map(|loaded| rows_of(loaded.source_files())))
+        ]);
     }
     let groups = modules.map(|loaded| {
         let state = if loaded.module.has_debug_info() { "fully-read" } else { "none" };
-        tuple! { "filename" => loaded.module.name(), "debug-info" => state, "sources" => list(rows_of(loaded.source_files())) }
+        tuple![
+            "filename" = loaded.module.name(),
+            "debug-info" = state,
+            "sources" = list(rows_of(loaded.source_files()))
+        ]
     });
-    Ok(tuple! { "files" => list(groups) })
+    Ok(tuple!["files" = list(groups)])
 }

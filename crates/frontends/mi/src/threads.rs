@@ -3,7 +3,7 @@
 use crate::record::list;
 use crate::{Exchange, Handler, Reply, Request, Tuple, stack};
 use wb_commands::{Debugger, Result};
-use wb_engine::{Scope, ThreadKey};
+use wb_engine::{Selection, ThreadKey};
 
 pub const COMMANDS: &[(&str, Handler)] = &[
     ("thread-info", info),
@@ -27,10 +27,13 @@ pub fn by_global_id(debugger: &mut Debugger, text: &str) -> Result<ThreadKey> {
 
 /// The selected lane, on a wave, and the selected frame.
 pub fn selection(debugger: &mut Debugger) -> Tuple {
-    let scope = debugger.session.selection();
-    let lane = debugger.thread().filter(|thread| thread.is_wave()).map(|_| scope.lane);
+    let selection = debugger.session.selection();
+    let lane = debugger.thread().filter(|thread| thread.is_wave()).map(|_| selection.lane);
     let is_stopped = debugger.thread().is_some_and(|thread| !thread.is_running());
-    tuple! { "lane-id" => lane, "frame" => is_stopped.then(|| stack::frame(debugger, scope, true, true)) }
+    tuple![
+        "lane-id" = lane,
+        "frame" = is_stopped.then(|| stack::frame(debugger, selection, true, true))
+    ]
 }
 
 fn describe(
@@ -48,11 +51,20 @@ fn describe(
     debugger.session.engine().prefetch_frames(&keys);
     Ok(list(keys.into_iter().map(|key| {
         let thread = debugger.session.engine().thread(key).ok()?;
-        let head = tuple! { "id" => thread.global, "target-id" => thread.label(), "name" => debugger.session.engine().thread_name(thread) };
-let running = thread.is_running();
-let scope = debugger.session.engine().scope_of(key);
-        let frame = if running { None } else { stack::frame(debugger, scope, true, true) };
-        Some(head.and(tuple! { "frame" => frame, "state" => if running { "running" } else { "stopped" } }))
+        let head = tuple![
+            "id" = thread.global,
+            "target-id" = thread.label(),
+            "name" = debugger.session.engine().thread_name(thread)
+        ];
+        let running = thread.is_running();
+        let selection = debugger.session.engine().selection_of(key);
+        let frame = if running { None } else { stack::frame(debugger, selection, true, true) };
+        Some(
+            head.and(tuple![
+                "frame" = frame,
+                "state" = if running { "running" } else { "stopped" }
+            ]),
+        )
     })))
 }
 
@@ -63,7 +75,7 @@ fn info(exchange: &mut Exchange, request: &Request) -> Reply {
     })?;
     let current =
         if only.is_none() { exchange.debugger.thread().map(|thread| thread.global) } else { None };
-    Ok(tuple! { "threads" => threads, "current-thread-id" => current })
+    Ok(tuple!["threads" = threads, "current-thread-id" = current])
 }
 
 fn list_ids(exchange: &mut Exchange, _: &Request) -> Reply {
@@ -76,7 +88,7 @@ fn list_ids(exchange: &mut Exchange, _: &Request) -> Reply {
         .fold(Tuple::default(), |ids, thread| ids.with("thread-id", thread.global));
     let current = exchange.debugger.thread().map(|thread| thread.global);
     let count = ids.0.len();
-    Ok(tuple! { "thread-ids" => ids, "current-thread-id" => current, "number-of-threads" => count })
+    Ok(tuple!["thread-ids" = ids, "current-thread-id" = current, "number-of-threads" = count])
 }
 
 fn select(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -89,10 +101,10 @@ fn select(exchange: &mut Exchange, request: &Request) -> Reply {
     let kept = if debugger.session.selection().thread == Some(key) {
         debugger.session.selection()
     } else {
-        debugger.session.engine().scope_of(key)
+        debugger.session.engine().selection_of(key)
     };
-    debugger.session.select_lane(lane.map_or(kept, |lane| Scope::of_lane(key, lane)))?;
-    Ok(tuple! { "new-thread-id" => id }.and(selection(debugger)))
+    debugger.session.select_lane(lane.map_or(kept, |lane| Selection::of_lane(key, lane)))?;
+    Ok(tuple!["new-thread-id" = id].and(selection(debugger)))
 }
 
 fn groups(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -102,9 +114,9 @@ fn groups(exchange: &mut Exchange, request: &Request) -> Reply {
     }
     if let [group] = options.rest {
         let id = exchange.inferior_named(group)?;
-        return Ok(
-            tuple! { "threads" => describe(exchange.debugger, |thread| thread.key.inferior == id)? },
-        );
+        return Ok(tuple![
+            "threads" = describe(exchange.debugger, |thread| thread.key.inferior == id)?
+        ]);
     }
     let mut groups = Vec::new();
     let mut ids = options
@@ -122,12 +134,18 @@ fn groups(exchange: &mut Exchange, request: &Request) -> Reply {
             _ => None,
         };
         let executable = inferior.executable.as_ref().map(wb_sys::text::from_os);
-        let group = tuple! { "id" => format!("i{id}"), "type" => "process", "pid" => inferior.pid(), "exit-code" => code, "executable" => executable };
+        let group = tuple![
+            "id" = format!("i{id}"),
+            "type" = "process",
+            "pid" = inferior.pid(),
+            "exit-code" = code,
+            "executable" = executable
+        ];
         let threads = (options.value("--recurse") == Some("1"))
             .then(|| describe(exchange.debugger, |it| it.key.inferior == id));
         groups.push(group.with("threads", threads.transpose()?));
     }
-    Ok(tuple! { "groups" => list(groups) })
+    Ok(tuple!["groups" = list(groups)])
 }
 
 fn add_inferior(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -135,8 +153,8 @@ fn add_inferior(exchange: &mut Exchange, request: &Request) -> Reply {
         && exchange.debugger.inferior().is_live();
     let id = exchange.debugger.session.add_inferior();
     exchange.debugger.announce_inferior(id, is_connected);
-    let connection = is_connected.then(|| tuple! { "number" => 1, "name" => "native" });
-    Ok(tuple! { "inferior" => format!("i{id}"), "connection" => connection })
+    let connection = is_connected.then(|| tuple!["number" = 1, "name" = "native"]);
+    Ok(tuple!["inferior" = format!("i{id}"), "connection" = connection])
 }
 
 fn remove_inferior(exchange: &mut Exchange, request: &Request) -> Reply {

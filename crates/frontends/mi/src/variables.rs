@@ -26,30 +26,33 @@ pub const COMMANDS: &[(&str, Handler)] = &[
     ("var-set-update-range", set_update_range),
     ("var-set-visualizer", set_visualizer),
     ("var-show-format", |it, request| {
-        Ok(tuple! { "format" => FORMATS[it.variables.named(request)?.format].0 })
+        Ok(tuple!["format" = FORMATS[it.variables.named(request)?.format].0])
     }),
     ("var-show-attributes", |it, request| {
-        Ok(
-            tuple! { "attr" => if it.variables.named(request)?.editable { "editable" } else { "noneditable" } },
-        )
+        Ok(tuple![
+            "attr" = if it.variables.named(request)?.editable { "editable" } else { "noneditable" }
+        ])
     }),
     ("var-info-num-children", |it, request| {
-        Ok(tuple! { "numchild" => it.variables.named(request)?.known_children() })
+        Ok(tuple!["numchild" = it.variables.named(request)?.known_children()])
     }),
-    ("var-info-type", |it, request| {
-        Ok(tuple! { "type" => &it.variables.named(request)?.type_name })
-    }),
+    ("var-info-type", |it, request| Ok(tuple!["type" = &it.variables.named(request)?.type_name])),
     ("var-info-expression", |it, request| {
         let object = it.variables.named(request)?;
-        Ok(
-            tuple! { "lang" => if object.home.is_cpp { "C++" } else { "C" }, "exp" => &object.node.label },
-        )
+        Ok(tuple![
+            "lang" = if object.home.is_cpp { "C++" } else { "C" },
+            "exp" = &object.node.label
+        ])
     }),
     ("var-info-path-expression", |it, request| {
         let object = it.variables.named(request)?;
-        Ok(
-            tuple! { "path_expr" => if object.section.is_some() || object.node.anonymous.is_some() { "" } else { &object.node.expression } },
-        )
+        Ok(tuple![
+            "path_expr" = if object.section.is_some() || object.node.anonymous.is_some() {
+                ""
+            } else {
+                &object.node.expression
+            }
+        ])
     }),
 ];
 
@@ -114,16 +117,16 @@ fn create(exchange: &mut Exchange, request: &Request) -> Reply {
     if !name.starts_with(char::is_alphabetic) {
         bail!("-var-create: name of object must begin with a letter");
     }
-    let mut scope = debugger.session.selection();
+    let mut selection = debugger.session.selection();
     if !matches!(frame.as_str(), "*" | "@") {
         let wanted = debugger.session.evaluate_address(frame)?;
-        let found = debugger.session.engine().backtrace(scope).position(|frame| {
+        let found = debugger.session.engine().backtrace(selection).position(|frame| {
             [frame.id().stack, wb_arch::HOST.frame_base(frame.id().stack)].contains(&wanted)
         });
         let Some(level) = found else { bail!("Failed to find the specified frame") };
-        scope.frame = level;
+        selection.frame = level;
     }
-    let context = debugger.session.evaluation(scope);
+    let context = debugger.session.evaluation(selection);
     let Ok(root) = Expression::parse(text, &context) else {
         bail!("-var-create: unable to create variable object")
     };
@@ -138,7 +141,7 @@ fn create(exchange: &mut Exchange, request: &Request) -> Reply {
     let is_tied = is_fixed && (root.needs_frame() || names_register(text, &context));
     let call = if is_tied { context.frame().map(|frame| (frame.id(), root)) } else { None };
     let home = Home {
-        scope,
+        selection,
         frame: call,
         names: is_fixed.then(|| context.scope()),
         is_cpp: context.language().is_cpp(),
@@ -148,7 +151,7 @@ fn create(exchange: &mut Exchange, request: &Request) -> Reply {
         Child { label: text.clone(), expression: text.clone(), access: None, anonymous: None };
     let mut object = Object::new(home, node, variables.shows_contents);
     object.refresh(debugger);
-    let reply = tuple! { "name" => &name }
+    let reply = tuple!["name" = &name]
         .and(object.describe(debugger, Values::All))
         .with("has_more", object.has_more());
     variables.objects.insert(name.clone(), object);
@@ -167,7 +170,7 @@ fn delete(exchange: &mut Exchange, request: &Request) -> Reply {
         variables.objects.remove(name);
         variables.roots.retain(|root| root != name);
     }
-    Ok(tuple! { "ndeleted" => count })
+    Ok(tuple!["ndeleted" = count])
 }
 
 /// A negative bound means all.
@@ -210,7 +213,7 @@ fn make_children(
 fn child_row(exchange: &Exchange, name: &str, values: Values) -> Option<Tuple> {
     let child = exchange.variables.objects.get(name)?;
     Some(
-        tuple! { "name" => name, "exp" => &child.node.label }
+        tuple!["name" = name, "exp" = &child.node.label]
             .and(child.describe(exchange.debugger, values)),
     )
 }
@@ -231,10 +234,11 @@ fn list_children(exchange: &mut Exchange, request: &Request) -> Reply {
     let mut hint = parent.dynamic_fields();
     hint.0.retain(|(field, _)| *field == "displayhint");
     let has_more = u32::from(range.start.saturating_add(rows.len() as u64) < parent.child_count);
-    let count = tuple! { "numchild" => rows.len() };
-    Ok(count
-        .and(hint)
-        .and(tuple! { "children" => (!rows.is_empty()).then(|| named("child", rows)), "has_more" => has_more }))
+    let count = tuple!["numchild" = rows.len()];
+    Ok(count.and(hint).and(tuple![
+        "children" = (!rows.is_empty()).then(|| named("child", rows)),
+        "has_more" = has_more
+    ]))
 }
 
 /// Brings the listed children of a container into line with its length. Gives the new ones, if
@@ -280,7 +284,7 @@ fn update_tree(
     let had_more = object.has_more();
     object.refresh(exchange.debugger);
     if object.is_invalid {
-        changes.push(tuple! { "name" => name, "in_scope" => "invalid", "has_more" => 0 });
+        changes.push(tuple!["name" = name, "in_scope" = "invalid", "has_more" = 0]);
         return Ok(());
     }
     let in_scope = object.value.is_some();
@@ -295,14 +299,15 @@ fn update_tree(
     let new_children = if in_scope { follow_length(exchange, name)? } else { None };
     let object = &exchange.variables.objects[name];
     if has_changed || type_changed || new_children.is_some() {
-        let fields = tuple! {
-            "name" => name,
-            "value" => if in_scope { object.shown_value(values) } else { None },
-            "in_scope" => in_scope,
-            "type_changed" => type_changed,
-            "new_type" => type_changed.then_some(&object.type_name),
-            "new_num_children" => (type_changed || new_children.is_some()).then_some(object.known_children()),
-        };
+        let fields = tuple![
+            "name" = name,
+            "value" = if in_scope { object.shown_value(values) } else { None },
+            "in_scope" = in_scope,
+            "type_changed" = type_changed,
+            "new_type" = type_changed.then_some(&object.type_name),
+            "new_num_children" =
+                (type_changed || new_children.is_some()).then_some(object.known_children())
+        ];
         let rows = new_children.filter(|names| !names.is_empty());
         let rows =
             rows.map(|names| list(names.iter().map(|child| child_row(exchange, child, values))));
@@ -331,7 +336,8 @@ fn set_visualizer(exchange: &mut Exchange, request: &Request) -> Reply {
         "None" => false,
         "gdb.default_visualizer" => true,
         _ => bail!(
-            "-var-set-visualizer: there is no Python, so the choice is None or gdb.default_visualizer."
+            "-var-set-visualizer: there is no Python, so the choice is None or \
+             gdb.default_visualizer."
         ),
     };
     exchange.variables.delete_children(name);
@@ -356,7 +362,7 @@ fn update(exchange: &mut Exchange, request: &Request) -> Reply {
         exchange.variables.get(name)?;
         update_tree(exchange, name, true, values, &mut changes)?;
     }
-    Ok(tuple! { "changelist" => list(changes) })
+    Ok(tuple!["changelist" = list(changes)])
 }
 
 fn assign(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -376,14 +382,15 @@ fn assign(exchange: &mut Exchange, request: &Request) -> Reply {
     let before = object.value.clone();
     object.refresh(exchange.debugger);
     object.assigned |= object.value != before;
-    Ok(tuple! { "value" => object.value.as_ref() })
+    Ok(tuple!["value" = object.value.as_ref()])
 }
 
 fn parse_format(word: &str) -> Result<usize> {
     match FORMATS.iter().position(|(name, _)| !word.is_empty() && name.starts_with(word)) {
         Some(format) => Ok(format),
         None => bail!(
-            "Must specify the format as: \"natural\", \"binary\", \"decimal\", \"hexadecimal\", \"octal\" or \"zero-hexadecimal\""
+            "Must specify the format as: \"natural\", \"binary\", \"decimal\", \"hexadecimal\", \
+             \"octal\" or \"zero-hexadecimal\""
         ),
     }
 }
@@ -398,7 +405,7 @@ fn evaluate(exchange: &mut Exchange, request: &Request) -> Reply {
         }
         None => object.value.clone(),
     };
-    Ok(tuple! { "value" => value.unwrap_or_default() })
+    Ok(tuple!["value" = value.unwrap_or_default()])
 }
 
 fn set_format(exchange: &mut Exchange, request: &Request) -> Reply {
@@ -406,9 +413,10 @@ fn set_format(exchange: &mut Exchange, request: &Request) -> Reply {
     let object = exchange.variables.get(name)?;
     object.format = parse_format(format)?;
     object.refresh(exchange.debugger);
-    Ok(
-        tuple! { "format" => FORMATS[object.format].0, "value" => object.value.clone().unwrap_or_default() },
-    )
+    Ok(tuple![
+        "format" = FORMATS[object.format].0,
+        "value" = object.value.clone().unwrap_or_default()
+    ])
 }
 
 fn set_frozen(exchange: &mut Exchange, request: &Request) -> Reply {

@@ -30,7 +30,7 @@ fn marked_lines(debugger: &Debugger, file: &SourceFile) -> Vec<(u32, bool)> {
                 position.map(|position| (position.line, breakpoint.enabled && site.enabled)),
             );
         }
-        if let (Some(Spec::Place(place)), []) = (breakpoint.spec(), &breakpoint.locations[..])
+        if let (Some(Spec::Source(place)), []) = (breakpoint.spec(), &breakpoint.locations[..])
             && let Some(Line::Number(line)) = place.line
             && place.file.iter().any(|name| file.matches(name))
         {

@@ -2,13 +2,16 @@
 
 use crate::text::{BLUE, CYAN, Colour, DIM, GREEN, MAGENTA, PLAIN, RED, Row, YELLOW};
 
-const KEYWORDS: &str = "alignas alignof asm break case catch class co_await co_return const constexpr const_cast continue \
-    decltype default delete do dynamic_cast else enum explicit extern false final for friend goto if inline mutable \
-    namespace new noexcept nullptr operator override private protected public register reinterpret_cast requires return \
-    sizeof static static_assert static_cast struct switch template this throw true try typedef typename union using \
-    virtual volatile while";
-const PYTHON_KEYWORDS: &str = "and as assert break class continue def del elif else except False finally for from if \
-    import in is lambda None not or pass raise return True try while with yield";
+const KEYWORDS: &str = "alignas alignof asm break case catch class co_await co_return const \
+                        constexpr const_cast continue decltype default delete do dynamic_cast \
+                        else enum explicit extern false final for friend goto if inline mutable \
+                        namespace new noexcept nullptr operator override private protected public \
+                        register reinterpret_cast requires return sizeof static static_assert \
+                        static_cast struct switch template this throw true try typedef typename \
+                        union using virtual volatile while";
+const PYTHON_KEYWORDS: &str = "and as assert break class continue def del elif else except False \
+                               finally for from if import in is lambda None not or pass raise \
+                               return True try while with yield";
 const TYPES: &str = "auto bool char dim3 double float half int long short signed unsigned void";
 const BUILT_INS: &str = "threadIdx blockIdx blockDim gridDim warpSize";
 

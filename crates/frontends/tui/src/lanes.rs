@@ -75,17 +75,17 @@ fn table(
 pub fn draw(debugger: &mut Debugger, width: usize, most_rows: usize) -> Option<Pane> {
     let thread = debugger.thread().filter(|thread| thread.is_wave() && !thread.is_running())?;
     let key = thread.key;
-    let scope = debugger.session.selection();
+    let selection = debugger.session.selection();
     let wave = thread.wave.as_ref()?;
     let states: Vec<LaneState> =
         (0..wave.size).map(|lane| debugger.session.lane_state(thread, lane)).collect();
     let active = states.iter().filter(|state| **state == LaneState::Active).count();
-    let item = wave.place.map(|place| place.work_item(wave.size, scope.lane).thread_index);
+    let item = wave.place.map(|place| place.work_item(wave.size, selection.lane).thread_index);
     let title = format!(
         "Lane {}{}{}; {active} of {} active",
-        scope.lane,
+        selection.lane,
         item.map(|[x, y, z]| format!(", thread ({x},{y},{z})")).unwrap_or_default(),
-        if states.get(scope.lane as usize) == Some(&LaneState::Active) {
+        if states.get(selection.lane as usize) == Some(&LaneState::Active) {
             ""
         } else {
             ", is inactive"
@@ -96,13 +96,13 @@ pub fn draw(debugger: &mut Debugger, width: usize, most_rows: usize) -> Option<P
     for (expression, format) in
         debugger.displayed_expressions().into_iter().take(most_rows.saturating_sub(3))
     {
-        let values = debugger.session.values_in_lanes(key, scope.frame, &expression, format);
+        let values = debugger.session.values_in_lanes(key, selection.frame, &expression, format);
         watched.extend(values.map(|values| (Row::of(CYAN, &format!(" {expression} ")), values)));
     }
     let strip_width = states.len() + states.len() / LANES_IN_A_RUN;
     let widest = watched.iter().map(|(label, _)| label.width()).max().unwrap_or(0);
     let label_width = widest.min(WIDEST_LABEL).min(width.saturating_sub(strip_width)).max(8);
-    let lane = |(lane, state): (u32, &LaneState)| match (state, lane == scope.lane) {
+    let lane = |(lane, state): (u32, &LaneState)| match (state, lane == selection.lane) {
         (LaneState::Active, true) => Row::of(YELLOW, "◆"),
         (_, true) => Row::of(YELLOW, "◇"),
         (LaneState::Active, _) => Row::of(GREEN, "■"),
@@ -112,7 +112,7 @@ pub fn draw(debugger: &mut Debugger, width: usize, most_rows: usize) -> Option<P
     let mut rows = vec![
         Row::of(BOLD, " active").fitted(label_width).then(strip((0..).zip(&states).map(lane))),
     ];
-    let table = table(&watched, scope.lane as usize, label_width, width);
+    let table = table(&watched, selection.lane as usize, label_width, width);
     let with_bars = watched
         .iter()
         .filter_map(|(label, values)| Some(label.clone().fitted(label_width).then(bars(values)?)));

@@ -3,14 +3,14 @@
 use crate::text::{CYAN, PLAIN, Pane, REVERSE, Row, Size};
 use std::collections::HashMap;
 use wb_commands::Debugger;
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_expr::Context;
 use wb_target::{Machine, RegisterGroup, RegisterInfo, RegisterKind};
 
 #[derive(Default)]
 pub struct RegisterWindow {
-    /// Where the values were read, by the count of resumptions and the scope.
-    moment: Option<(u64, Scope)>,
+    /// Where the values were read, by the count of resumptions and the selection.
+    moment: Option<(u64, Selection)>,
     values: HashMap<String, String>,
     /// As they were before the thread last moved.
     earlier: HashMap<String, String>,
@@ -48,17 +48,17 @@ impl RegisterWindow {
             return Pane::message(&title, "No stopped thread is selected.");
         }
         let resumptions = debugger.session.resumptions();
-        let scope = debugger.session.selection();
-        match self.moment.replace((resumptions, scope)) {
-            Some((_, before)) if before != scope => self.earlier.clear(),
+        let selection = debugger.session.selection();
+        match self.moment.replace((resumptions, selection)) {
+            Some((_, before)) if before != selection => self.earlier.clear(),
             Some((before, _)) if before != resumptions => {
                 self.earlier = std::mem::take(&mut self.values)
             }
             _ => {}
         }
-        let context = debugger.session.evaluation(scope);
+        let context = debugger.session.evaluation(selection);
         if context.arch().is_gpu() {
-            title += &format!(", in lane {}", scope.lane);
+            title += &format!(", in lane {}", selection.lane);
         }
         let mut registers = context.registers();
         registers.retain(|register| register.groups.contains(&group));

@@ -366,9 +366,8 @@ impl Compiler<'_> {
             true => return None,
             false => common_type(&a.ty, if is_shift { &a.ty } else { &b.ty }),
         };
-        if is_shift
-            && !matches!(b.code, Condition::Constant(count) if count < ty.size() * 8 && b.ty.is_integral())
-        {
+        let count_fits = matches!(b.code, Condition::Constant(count) if count < ty.size() * 8);
+        if is_shift && !(count_fits && b.ty.is_integral()) {
             return None;
         }
         let (is_float, pick) =

@@ -179,7 +179,9 @@ fn resolve_optional(body: Vec<Token>, is_kept: bool) -> Result<Vec<Token>> {
 fn take_arguments(found: &Macro, pending: &mut Vec<Token>) -> Result<Vec<Vec<Token>>> {
     let parameters = found.parameters.as_deref().unwrap_or_default();
     let is_variadic = parameters.last().is_some_and(|last| last.ends_with("..."));
-    let (mut arguments, mut current, mut depth) = (Vec::new(), Vec::<Token>::new(), 0);
+    let mut arguments = Vec::new();
+    let mut current = Vec::<Token>::new();
+    let mut depth = 0;
     loop {
         let token = pending
             .pop()

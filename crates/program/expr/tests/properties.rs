@@ -11,12 +11,15 @@ use wb_expr::{Expression, MAX_NESTING};
 use wb_symbols::Module;
 
 const DECLARATIONS: &str = "
-    signed char c = -7; unsigned char uc = 200; short s = -300; unsigned short us = 65000; int i = -123456;
-    unsigned u = 4000000000u; long l = -5000000000; unsigned long ul = 9000000000000000000ul; bool yes = true;
+    signed char c = -7; unsigned char uc = 200; short s = -300; unsigned short us = 65000; int i = \
+                            -123456;
+    unsigned u = 4000000000u; long l = -5000000000; unsigned long ul = 9000000000000000000ul; bool \
+                            yes = true;
     float f = 2.7f; double d = -0.3; int table[4] = {3, -1, 4, 1000}; int *p = table + 1;
     enum Colour { red, green = 5 } colour = green;
     struct Base { long inherited = 11; };
-    struct Flags : Base { unsigned low : 3 = 5; int middle : 11 = -9; short whole = 77; } flags, *link = &flags;
+    struct Flags : Base { unsigned low : 3 = 5; int middle : 11 = -9; short whole = 77; } flags, \
+                            *link = &flags;
 ";
 const INTEGERS: [&str; 23] = [
     "c",
@@ -54,7 +57,8 @@ impl Random {
     /// One whose value C++ defines, given wrapping arithmetic.
     fn integer(&mut self, depth: u32) -> String {
         let Some(depth) = depth.checked_sub(1) else { return self.pick(&INTEGERS).to_owned() };
-        let (a, b) = (self.integer(depth), self.integer(depth / 2));
+        let a = self.integer(depth);
+        let b = self.integer(depth / 2);
         match self
             .pick(&["binary", "binary", "binary", "divide", "shift", "unary", "cast", "float"])
         {
@@ -127,9 +131,11 @@ fn values_are_those_that_the_compiler_computes() {
 
 #[test]
 fn any_text_gives_a_value_or_a_message() {
-    let tokens = "( ) ( ) [ ] { } < > :: . -> * & && - ++ ! ~ @ ? : , = += / << # ' \" \\ $ $$ $x $rip $1 local 0 1 -1 1e 0x 1.5 2i 1.2df \
-        99999999999 0xffffffffffffffff 'a' \"s\" L\"é\" \"%d%s\" é int char void long unsigned const struct enum sizeof typeof \
-        operator static_cast dynamic_cast entry main flags link Flags Base Colour table p f middle inherited";
+    let tokens = "( ) ( ) [ ] { } < > :: . -> * & && - ++ ! ~ @ ? : , = += / << # ' \" \\ $ $$ $x \
+                  $rip $1 local 0 1 -1 1e 0x 1.5 2i 1.2df 99999999999 0xffffffffffffffff 'a' \
+                  \"s\" L\"é\" \"%d%s\" é int char void long unsigned const struct enum sizeof \
+                  typeof operator static_cast dynamic_cast entry main flags link Flags Base \
+                  Colour table p f middle inherited";
     let tokens: Vec<&str> = tokens.split_whitespace().collect();
     let (context, _) = program_printing("soup", &[]);
     for seed in 0..20 * rounds() {

@@ -472,7 +472,10 @@ impl LexicalScope {
             let found = self.search(plain.as_deref().unwrap_or(name), domain, None);
             if self.language() == Some(Language::Fortran) && domain == Domain::Ordinary {
                 // Such as the `c` and `x` that the maths library keeps to itself.
-                let is_private = |entity: &Entity| matches!(entity, Entity::Variable(it) if !it.is_external() && it.language() != Language::Fortran);
+                let is_private = |entity: &Entity| match entity {
+                    Entity::Variable(it) => !it.is_external() && it.language() != Language::Fortran,
+                    _ => false,
+                };
                 return found
                     .filter(|it| !is_private(it))
                     .or_else(|| self.in_any_fortran_module(name));

@@ -43,7 +43,10 @@ impl Processor for X86 {
     }
 
     fn has_callers_frame_pointer(&self, module: &LoadedModule, pc: u64, is_base: bool) -> bool {
-        let by_stack = |row: &Row| matches!(row.cfa, CfaRule::Register { register, .. } if register == x86::RSP.0);
+        let by_stack = |row: &Row| match row.cfa {
+            CfaRule::Register { register, .. } => register == x86::RSP.0,
+            _ => false,
+        };
         let row = || module.module.call_frames().row_at(module.to_file(pc)).ok().flatten();
         is_base && row().is_none_or(|row| by_stack(&row))
     }

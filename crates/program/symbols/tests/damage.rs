@@ -23,7 +23,8 @@ fn host_code_with_indexed_forms() {
 
 #[test]
 fn device_code() {
-    let script = "clang++-19 -g --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -c shapes.cc; ld.lld-19 -shared shapes.o -o program";
+    let script = "clang++-19 -g --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -c shapes.cc; \
+                  ld.lld-19 -shared shapes.o -o program";
     damage_output_of("damaged_device", script);
 }
 

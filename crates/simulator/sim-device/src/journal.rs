@@ -44,7 +44,8 @@ impl Journal {
 /// Each entry, with its program's process id.
 pub fn read(path: &Path) -> std::io::Result<Vec<(u32, Entry)>> {
     let bytes = std::fs::read(path)?;
-    let (mut rest, mut entries) = (&bytes[..], Vec::new());
+    let mut rest = &bytes[..];
+    let mut entries = Vec::new();
     while let Ok((entry, after)) = postcard::take_from_bytes(rest) {
         entries.push(entry);
         rest = after;

@@ -79,8 +79,8 @@ impl IndirectMemory for ProgramMemory {
         static WARNING: Once = Once::new();
         WARNING.call_once(|| {
             crate::say(&format!(
-                "warning: the host memory at {address:#x} could not be shared with the simulated GPU, \
-                 so a kernel's atomic operations on it are not atomic against the host's."
+                "warning: the host memory at {address:#x} could not be shared with the simulated \
+                 GPU, so a kernel's atomic operations on it are not atomic against the host's."
             ))
         });
     }
@@ -108,8 +108,8 @@ unsafe impl Sync for Memory {}
 impl Memory {
     /// `program` is the program's open `/proc/self/mem`.
     pub fn new(file: OwnedFd, program: File) -> io::Result<Self> {
-        let (protection, flags) =
-            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::NORESERVE);
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        let flags = MapFlags::SHARED | MapFlags::NORESERVE;
         // SAFETY: a fresh mapping disturbs nothing.
         let window = unsafe {
             rustix::mm::mmap(
@@ -175,7 +175,8 @@ impl Memory {
 
     fn show(&self, offset: u64, size: u64, file: BorrowedFd, from: u64) -> io::Result<()> {
         let flags = MapFlags::SHARED | MapFlags::NORESERVE | MapFlags::FIXED;
-        let (start, protection) = (self.pointer(offset).cast(), ProtFlags::READ | ProtFlags::WRITE);
+        let start = self.pointer(offset).cast();
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the range lies in the window, which stays readable and writable.
         unsafe { rustix::mm::mmap(start, size as usize, protection, flags, file, from)? };
         Ok(())
@@ -237,8 +238,8 @@ impl Memory {
                 (Backing::Program { address: a }, Backing::Program { address: b }) => (a, b),
                 _ => continue,
             };
-            let (first, end) =
-                (wanted.max(region_start), (wanted + size).min(region_start + region.length));
+            let first = wanted.max(region_start);
+            let end = (wanted + size).min(region_start + region.length);
             if first < end {
                 self.map(Mapping {
                     start: region.start + (first - region_start),

@@ -69,12 +69,14 @@ fn report_fault(device: &Device, FaultReport { signal, block, thread }: &FaultRe
 /// Takes and gives how long each dispatch has run, by its queue and packet. Time in a debugger does
 /// not count.
 fn tell_progress(device: &Device, before: &HashMap<(u32, u64), u64>) -> HashMap<(u32, u64), u64> {
-    let (state, mut now, mut news) = (device.lock(), HashMap::new(), Vec::new());
+    let state = device.lock();
+    let mut now = HashMap::new();
+    let mut news = Vec::new();
     for (&queue, run) in
         state.queues.iter().filter_map(|(id, queue)| Some((id, queue.run.as_ref()?)))
     {
-        let (key, is_running) =
-            ((queue, run.packet.index), !state.paused && !run.internal && run.workers > 0);
+        let key = (queue, run.packet.index);
+        let is_running = !state.paused && !run.internal && run.workers > 0;
         let seconds = before.get(&key).map_or(0, |seconds| seconds + u64::from(is_running));
         if is_running
             && seconds >= FIRST_NEWS

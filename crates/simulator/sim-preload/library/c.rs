@@ -161,7 +161,8 @@ impl Lock {
 /// No handler of the program's runs on this thread meanwhile.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     const SIG_SETMASK: c_int = 2;
-    let (all, mut former) = (u64::MAX, 0u64);
+    let all = u64::MAX;
+    let mut former = 0u64;
     // SAFETY: the masks are 8 bytes.
     unsafe { syscall(SYS_SIGPROCMASK, SIG_SETMASK, &all, &mut former, 8usize) };
     let result = work();

@@ -333,7 +333,8 @@ fn share(range: &SharedRange, file: c_int) -> Result<(), c_int> {
     if range.size == 0 {
         return Ok(());
     }
-    let (address, size) = (range.address as *mut c_void, range.size as usize);
+    let address = range.address as *mut c_void;
+    let size = range.size as usize;
     if range.file_offset == NOT_DUMPED {
         // SAFETY: this advice changes nothing that the program can see.
         unsafe { c::madvise(address, size, MADV_DONTDUMP) };
@@ -377,7 +378,8 @@ fn message_header(data: &[usize; 2], rights: &mut Rights) -> [usize; 7] {
 }
 
 fn send_descriptors(socket: c_int, descriptors: [c_int; 2]) -> bool {
-    let (data, mut rights) = ([c"".as_ptr() as usize, 1], Rights::of(descriptors));
+    let data = [c"".as_ptr() as usize, 1];
+    let mut rights = Rights::of(descriptors);
     let header = message_header(&data, &mut rights);
     // SAFETY: the header names one byte of data and one control message.
     unsafe { c::sendmsg(socket, header.as_ptr().cast(), MSG_NOSIGNAL) == 1 }

@@ -39,7 +39,8 @@ pub struct Call {
 /// The number by which functions find this kernel's shared variables. Only its code says what that
 /// is.
 fn kernel_number(dispatch: &Dispatch, memory: &MemoryMap) -> Option<u32> {
-    let (mut pc, mut number) = (dispatch.entry(), None);
+    let mut pc = dispatch.entry();
+    let mut number = None;
     loop {
         let mut bytes = [0; MAX_INSTRUCTION_SIZE];
         memory.read(pc, &mut bytes).ok()?;
@@ -77,7 +78,8 @@ impl Call {
         call: &DeviceCall,
         memory: &MemoryMap,
     ) -> Call {
-        let (dispatch, lane) = (&original.dispatch, lane as usize & 63);
+        let dispatch = &original.dispatch;
+        let lane = lane as usize & 63;
         let mut group = WorkGroup::new(dispatch, original.index);
         group.wave_count = 1;
         group.local.copy_from_slice(&original.local);
@@ -91,7 +93,8 @@ impl Call {
             (area as u32 + call.memory.len() as u32).next_multiple_of(4) + MAX_PRIVATE_SIZE,
         );
         wave.scratch.write(lane, area, &call.memory);
-        let (registers, launch) = (&mut *wave.registers, dispatch.launch());
+        let registers = &mut *wave.registers;
+        let launch = dispatch.launch();
         registers.scalars[SCRATCH_DESCRIPTOR..][..4]
             .copy_from_slice(&dispatch.scratch_descriptor());
         let hidden_arguments =
@@ -128,7 +131,8 @@ impl Call {
             RETURN_ADDRESS,
             &[Trigger { without_lanes: true, ..Trigger::default() }],
         );
-        let (local, executor) = (original.local.clone(), Executor::default());
+        let local = original.local.clone();
+        let executor = Executor::default();
         Call { group, local, lane, area, area_size: call.memory.len(), executor, observers }
     }
 
@@ -178,8 +182,8 @@ impl Call {
             *byte = if before == after { *byte } else { after };
         }
         let scratch = &mut original.waves[index].scratch;
-        let (mut before, mut after) =
-            (vec![0; scratch.limit() as usize], vec![0; scratch.limit() as usize]);
+        let mut before = vec![0; scratch.limit() as usize];
+        let mut after = vec![0; scratch.limit() as usize];
         scratch.read(self.lane, 0, &mut before);
         self.group.waves[0].scratch.read(self.lane, 0, &mut after);
         if let Some(last) = before.iter().zip(&after).rposition(|(before, after)| before != after) {

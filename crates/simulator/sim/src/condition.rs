@@ -233,7 +233,8 @@ impl Evaluator<'_, '_> {
     ) -> Shape {
         let context = self.context;
         let read = |lane: usize, offset: u64| {
-            let (mut bytes, address) = ([0; 8], Address::new(space, offset).plus(0));
+            let mut bytes = [0; 8];
+            let address = Address::new(space, offset).plus(0);
             read_as_lane(
                 context.memory,
                 context.local,

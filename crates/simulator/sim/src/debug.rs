@@ -117,8 +117,8 @@ impl Watching {
             return self.watches.push((id, watch.clone()));
         }
         // The wave's scratch interleaves the lanes dword by dword.
-        let (mut at, end) =
-            (watch.address.offset, watch.address.offset.saturating_add(watch.length.min(1 << 16)));
+        let mut at = watch.address.offset;
+        let end = watch.address.offset.saturating_add(watch.length.min(1 << 16));
         while at < end {
             let ((lane, offset), length) = (unswizzle(at, lanes), (4 - at % 4).min(end - at));
             let owner = Some(Lane { thread: ThreadId(0), index: lane as u32 });

@@ -129,8 +129,8 @@ impl Dispatch {
             .iter()
             .try_fold(MAX_GROUP_SIZE, |product, &count| product.checked_mul(count.into()));
         waves.ok_or(LaunchError::GridSize)?;
-        let (needed, available) =
-            (launch.local_size.max(descriptor.local_size), Self::local_capacity(arch));
+        let needed = launch.local_size.max(descriptor.local_size);
+        let available = Self::local_capacity(arch);
         if needed > available {
             return Err(LaunchError::LocalSize { needed, available });
         }
@@ -343,7 +343,8 @@ impl Dispatch {
 
     /// One axis of `threadIdx`, for each lane of a wave.
     pub(crate) fn work_item_ids(&self, group: [u32; 3], wave: usize, axis: usize) -> [u32; 64] {
-        let (size, first) = (self.clipped_size(group), (wave * self.wave_size.lanes()) as u32);
+        let size = self.clipped_size(group);
+        let first = (wave * self.wave_size.lanes()) as u32;
         if size[1..] == [1, 1] {
             return std::array::from_fn(|lane| if axis == 0 { first + lane as u32 } else { 0 });
         }
@@ -389,7 +390,8 @@ impl Dispatch {
         let rsrc2 = self.descriptor.rsrc2;
         let info =
             u32::from(wave == 0) << 31 | (wave as u32) << 20 | (wave as u32) << 6 | waves as u32;
-        let (mut next, system) = (bits(rsrc2, 1, 5) as usize, [group[0], group[1], group[2], info]);
+        let mut next = bits(rsrc2, 1, 5) as usize;
+        let system = [group[0], group[1], group[2], info];
         for index in 0..4 {
             if bits(rsrc2, 7 + index as u32, 1) != 0 {
                 registers.scalars[next] = system[index];

@@ -39,7 +39,7 @@ enum Pause {
 }
 
 /// What the turns of one call of [`Executor::run`] share.
-struct Session<'a> {
+struct SharedByTurns<'a> {
     environment: &'a Environment<'a>,
     knowledge: Option<&'a mut Knowledge>,
     history: Option<&'a mut History>,
@@ -116,8 +116,13 @@ impl Executor {
             (group.shuffle.is_some(), watched::SHUFFLING),
         ];
         let watched = kinds.into_iter().map(|(is_on, kind)| u8::from(is_on) * kind).sum();
-        let mut session =
-            Session { environment, knowledge: knowledge.as_deref_mut(), history, watched, budget };
+        let mut session = SharedByTurns {
+            environment,
+            knowledge: knowledge.as_deref_mut(),
+            history,
+            watched,
+            budget,
+        };
         let outcome = match group.shuffle {
             Some(_) => self.run_shuffled(group, &mut session),
             None => self.run_in_order(group, &mut session),
@@ -127,7 +132,7 @@ impl Executor {
     }
 
     #[inline(always)]
-    fn run_in_order(&mut self, group: &mut WorkGroup, session: &mut Session<'_>) -> Outcome {
+    fn run_in_order(&mut self, group: &mut WorkGroup, session: &mut SharedByTurns<'_>) -> Outcome {
         if session.watched == 0
             && session.environment.observers.watches.is_empty()
             && !self.watching.is_active()
@@ -136,7 +141,8 @@ impl Executor {
             return outcome;
         }
         // How many waves in a row have slept or could not run, and whether any of them slept.
-        let (mut idle, mut slept) = (0, false);
+        let mut idle = 0;
+        let mut slept = false;
         loop {
             if idle >= group.wave_count {
                 if !group.barrier_can_open() {
@@ -172,7 +178,7 @@ impl Executor {
     fn run_unobserved(
         &mut self,
         group: &mut WorkGroup,
-        session: &mut Session<'_>,
+        session: &mut SharedByTurns<'_>,
     ) -> Option<Outcome> {
         let is_free = |wave: &Wave| {
             wave.can_run() && wave.mode == Some(ResumeMode::Continue) && !wave.step_over
@@ -180,12 +186,14 @@ impl Executor {
         if group.turn != 0 || !group.waves().iter().all(is_free) {
             return None;
         }
-        let (environment, arch, wave_size) =
-            (session.environment, group.dispatch.arch(), group.dispatch.wave_size());
+        let environment = session.environment;
+        let arch = group.dispatch.arch();
+        let wave_size = group.dispatch.wave_size();
         let variant = Variant { mode: 0, arch, wave_size, purpose: Purpose::Run, watched: 0 };
         let mut budget = *session.budget;
         // A bit for each wave that has reached the barrier, and for each that is on its way.
-        let (mut waiting, mut running) = (0u64, (1u64 << group.wave_count) - 1);
+        let mut waiting = 0u64;
+        let mut running = (1u64 << group.wave_count) - 1;
         let (index, pause) = 'rounds: loop {
             let mut no_scratch = Scratch::default();
             let mut context = Context {
@@ -234,7 +242,8 @@ impl Executor {
                         wave.progress = Progress::Ended;
                     }
                     _ => {
-                        let (target, event) = (context.target, context.event.take());
+                        let target = context.target;
+                        let event = context.event.take();
                         drop(context);
                         break 'rounds (
                             index,
@@ -265,7 +274,7 @@ impl Executor {
     }
 
     #[inline(never)]
-    fn run_shuffled(&mut self, group: &mut WorkGroup, session: &mut Session<'_>) -> Outcome {
+    fn run_shuffled(&mut self, group: &mut WorkGroup, session: &mut SharedByTurns<'_>) -> Outcome {
         if group.unfinished_turn().is_none()
             && group.barrier_can_open()
             && let Some(finding) = pass_barrier(group, session)
@@ -293,7 +302,7 @@ impl Executor {
         &mut self,
         group: &mut WorkGroup,
         index: usize,
-        session: &mut Session<'_>,
+        session: &mut SharedByTurns<'_>,
     ) -> Pause {
         let Some(history) = session.history.take() else {
             return self.take_turn(group, index, session, None);
@@ -310,7 +319,7 @@ impl Executor {
         &mut self,
         group: &mut WorkGroup,
         index: usize,
-        session: &mut Session<'_>,
+        session: &mut SharedByTurns<'_>,
         mut tape: Option<&mut Tape>,
     ) -> Pause {
         let environment = session.environment;
@@ -363,7 +372,8 @@ impl Executor {
     ) -> (bool, Option<Box<Event>>) {
         self.code.bring_up_to_date(environment);
         let watched = self.watching.prepare(environment.observers, group, index) | watched::REPLAY;
-        let (arch, wave_size) = (group.waves[index].arch, group.waves[index].size);
+        let arch = group.waves[index].arch;
+        let wave_size = group.waves[index].size;
         let mut run = |purpose: Purpose| {
             tape.executed = 0;
             let variant = Variant { mode: 0, arch, wave_size, purpose, watched };
@@ -418,7 +428,8 @@ impl Executor {
         };
         let exit =
             self.code.run_blocks(&mut wave.registers, &mut context, variant, environment, left);
-        let (target, event) = (context.target, context.event.take());
+        let target = context.target;
+        let event = context.event.take();
         drop(context);
         settle(wave, exit, target, event)
     }
@@ -483,7 +494,7 @@ fn stop_for(event: Event, group: &mut WorkGroup, index: usize) -> Outcome {
 /// Opens the barrier that all the waves have reached, and gives what the checks have to say about
 /// it.
 #[inline(always)]
-fn pass_barrier(group: &mut WorkGroup, session: &mut Session<'_>) -> Option<Outcome> {
+fn pass_barrier(group: &mut WorkGroup, session: &mut SharedByTurns<'_>) -> Option<Outcome> {
     let finding =
         session.knowledge.as_mut().and_then(|knowledge| check::pass_barrier(group, knowledge));
     group.open_barrier();

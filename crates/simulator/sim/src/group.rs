@@ -30,7 +30,8 @@ pub struct WorkGroup {
 impl WorkGroup {
     /// The group with this index, which must be below [`Dispatch::group_count`], ready to run.
     pub fn new(dispatch: &Arc<Dispatch>, index: u64) -> WorkGroup {
-        let (waves, local) = (Vec::new(), Vec::new());
+        let waves = Vec::new();
+        let local = Vec::new();
         let mut group = WorkGroup {
             dispatch: dispatch.clone(),
             index,
@@ -69,7 +70,8 @@ impl WorkGroup {
         while self.waves.len() < self.wave_count {
             self.waves.push(Wave::new(dispatch.arch()));
         }
-        let (entry, private_limit) = (dispatch.entry(), dispatch.private_limit());
+        let entry = dispatch.entry();
+        let private_limit = dispatch.private_limit();
         for (number, wave) in self.waves[..self.wave_count].iter_mut().enumerate() {
             wave.id = ThreadId(0);
             wave.arch = dispatch.arch();

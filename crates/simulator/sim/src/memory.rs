@@ -44,7 +44,8 @@ impl Region {
 
     /// The part from `start` to `end`, if any of it is in this region.
     fn clipped(&self, start: u64, end: u64) -> Option<Region> {
-        let (start, end) = (start.max(self.start), end.min(self.end()));
+        let start = start.max(self.start);
+        let end = end.min(self.end());
         let skipped = start - self.start;
         let backing = match &self.backing {
             Backing::Direct(pointer) => Backing::Direct(pointer.wrapping_add(skipped as usize)),

@@ -91,7 +91,8 @@ impl Registers {
 
     /// Whether exec has been changed only to save or restore whole registers.
     pub fn is_spilling(&self, lanes: usize) -> bool {
-        let (exec, all) = (self.exec(), u64::MAX >> (64 - lanes));
+        let exec = self.exec();
+        let all = u64::MAX >> (64 - lanes);
         self.scalars[slot::WHOLE_WAVE] != 0
             && (exec == all || exec == all ^ self.pair(slot::WHOLE_WAVE + 1))
     }
@@ -123,8 +124,8 @@ unsafe impl Sync for RegisterFile {}
 
 impl RegisterFile {
     pub fn zeroed() -> RegisterFile {
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a fresh anonymous mapping disturbs nothing.
         let mapping = unsafe {
             libc::mmap(std::ptr::null_mut(), size_of::<Registers>(), protection, flags, -1, 0)

@@ -48,7 +48,8 @@ impl WorkGroup {
 
     /// The wave that is to run next. Another stands in for one that is halted.
     pub(crate) fn draw_wave(&mut self) -> Option<usize> {
-        let (shuffle, waves) = (self.shuffle.as_mut()?, &mut self.waves[..self.wave_count]);
+        let shuffle = self.shuffle.as_mut()?;
+        let waves = &mut self.waves[..self.wave_count];
         if let Some(index) =
             shuffle.turn.filter(|&index| !waves[index].is_halted() || waves[index].has_ended())
         {

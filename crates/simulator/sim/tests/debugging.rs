@@ -279,12 +279,12 @@ fn conditions_agree_with_the_reference_evaluator() {
         s_mov_b64 exec, s[20:21]
         s_trap 3
         s_trap 3";
-    let (mut rig, mut random) =
-        (Rig::new(Arch::Gfx90a, 64, source), Random(fastrand::Rng::with_seed(5)));
+    let mut rig = Rig::new(Arch::Gfx90a, 64, source);
+    let mut random = Random(fastrand::Rng::with_seed(5));
     let mut stops = 0;
     for _ in 0..3000 {
-        let (condition, lanes) =
-            (random_condition(&mut random, 3), [random.bits() % 64, random.bits() % 64]);
+        let condition = random_condition(&mut random, 3);
+        let lanes = [random.bits() % 64, random.bits() % 64];
         let exec: u64 = 1 << lanes[0] | 1 << lanes[1];
         rig.group.reset(&rig.dispatch, 0);
         for half in 0..2 {

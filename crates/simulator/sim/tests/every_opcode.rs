@@ -43,10 +43,12 @@ fn the_manual_counts_what_is_executed() {
     let manual =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/simulator.md"))
             .unwrap();
-    let (mut missing, mut all_refused) = (Vec::new(), BTreeSet::new());
+    let mut missing = Vec::new();
+    let mut all_refused = BTreeSet::new();
     for arch in Arch::ALL {
-        let (mut executed, mut graphics, mut refused) =
-            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        let mut executed = BTreeSet::new();
+        let mut graphics = BTreeSet::new();
+        let mut refused = BTreeSet::new();
         for (opcode, encoding, bytes) in instructions(arch) {
             let instruction = decode(arch, arch.default_wave_size(), &bytes).unwrap();
             let is_graphics = encoding.is_graphics()

@@ -57,11 +57,12 @@ fn going_to_any_moment_gives_what_was_there() {
     rig.memory.write(rig.dispatch.launch().kernel_object + 44, &1u32.to_le_bytes()).unwrap();
     let dispatch =
         wb_sim::Dispatch::new(Arch::Gfx90a, &rig.memory, rig.dispatch.launch().clone()).unwrap();
-    let (mut group, mut history) =
-        (Box::new(WorkGroup::new(&dispatch, 0)), History::new(&dispatch, u64::MAX, None));
+    let mut group = Box::new(WorkGroup::new(&dispatch, 0));
+    let mut history = History::new(&dispatch, u64::MAX, None);
     let environment =
         Environment { memory: &rig.memory, observers: &rig.observers, code_version: 0 };
-    let (mut random, mut seen) = (Random(fastrand::Rng::with_seed(5)), Vec::new());
+    let mut random = Random(fastrand::Rng::with_seed(5));
+    let mut seen = Vec::new();
     group.waves_mut().iter_mut().for_each(|wave| wave.halt());
     while !group.is_finished() {
         let wave = &mut group.waves_mut()[random.bits() as usize % 3];

@@ -106,10 +106,8 @@ fn eight_bit_floats_follow_their_architecture() {
     };
     // 1.0625 is a tie, which goes to 1. 300 is beyond the 240 of gfx942's format, and rounds to 288
     // in the other.
-    let (older, newer) = (
-        run(Arch::Gfx942, WaveSize::Wave64, source, inputs),
-        run(Arch::Gfx950, WaveSize::Wave64, source, inputs),
-    );
+    let older = run(Arch::Gfx942, WaveSize::Wave64, source, inputs);
+    let newer = run(Arch::Gfx950, WaveSize::Wave64, source, inputs);
     assert_eq!((older.lanes(3)[0], newer.lanes(3)[0]), (0x8040, 0xf938));
     assert_eq!([4, 5].map(|register| f32::from_bits(newer.lanes(register)[0])), [1.0, -288.0]);
 }
@@ -171,7 +169,7 @@ fn a_scaled_product_pairs_the_steps_of_different_formats() {
         _ => 0,
     };
     let source = "v_mfma_scale_f32_16x16x128_f8f6f4 v[4:7], v[8:15], v[16:19], 1.0, v20, v21 \
-            op_sel:[1,0,0] op_sel_hi:[0,0,0] blgp:4
+                  op_sel:[1,0,0] op_sel_hi:[0,0,0] blgp:4
         v_mfma_f32_16x16x128_f8f6f4 v[24:27], v[8:15], v[16:19], 0 blgp:4";
     let rig = run(Arch::Gfx950, WaveSize::Wave64, source, inputs);
     let b = |lane: u32| [1f32, 1.5, 2.0, 3.0][lane as usize % 4];
@@ -469,7 +467,8 @@ fn a_transposing_load_of_bytes_fills_a_matrix_operand() {
     // Each byte held its own position in the 16 by 16 matrix.
     let bytes: Vec<u8> = rig.data()[..64].iter().flat_map(|word| word.to_le_bytes()).collect();
     let wanted = (0..=255u8).map(|at| {
-        let (lane, element) = (at / 8, at % 8);
+        let lane = at / 8;
+        let element = at % 8;
         (lane / 16 * 8 + element) * 16 + lane % 16
     });
     assert_eq!(bytes, wanted.collect::<Vec<_>>());
@@ -477,7 +476,8 @@ fn a_transposing_load_of_bytes_fills_a_matrix_operand() {
 
 #[test]
 fn a_mode_limits_halves_that_overflow_and_keeps_true_infinities() {
-    let (infinite_single, million) = (f32::INFINITY.to_bits(), 1e6f32.to_bits());
+    let infinite_single = f32::INFINITY.to_bits();
+    let million = 1e6f32.to_bits();
     // Two halves, of which the low one is 60000 and the high one minus infinity.
     let inputs = |register: u32, _| match register {
         1 => million,

@@ -69,7 +69,8 @@ impl Case {
             1 << (any % 64),
         ]);
         let slots = SPAN / bytes as u32;
-        let (pattern, anywhere) = (random.bits() % 6, random.bits());
+        let pattern = random.bits() % 6;
+        let anywhere = random.bits();
         let start = random.pick(&[0, slots - 32, slots - 64, slots - 3, anywhere % slots]);
         let offsets = (0..lanes as u32).map(|lane| {
             let slot = [lane, lane / 16, lane % 4, lane ^ 5, 2 * lane, random.bits() % slots]

@@ -96,9 +96,10 @@ fn run_cases(choice: &GpuChoice, record: &mut Record) -> Result<bool, String> {
     record.tell(&format!("Testing --gpu={gpu} with {target} code, on {device}."));
     let directory = tempfile::tempdir().map_err(|error| error.to_string())?;
     compile(directory.path(), &target)?;
-    let (bench, cases) =
-        (Bench { directory: directory.path(), gpu: &gpu }, with_line_numbers(CASES));
-    let (mut count, mut passed) = (0, 0);
+    let bench = Bench { directory: directory.path(), gpu: &gpu };
+    let cases = with_line_numbers(CASES);
+    let mut count = 0;
+    let mut passed = 0;
     for (name, script) in
         cases.split("\n\n").filter_map(|case| case.strip_prefix("# ")?.split_once('\n'))
     {

@@ -49,7 +49,8 @@ impl Crash {
                 panic!("no {start}; kernel.core_pattern must be `core`\n{output}")
             })
         };
-        let (gpucore, core) = (find("gpucore"), find("core"));
+        let gpucore = find("gpucore");
+        let core = find("core");
         let crash = Self { directory, gpucore };
         std::fs::rename(crash.path(&core), crash.path("host")).unwrap();
         crash
@@ -74,7 +75,8 @@ impl Crash {
         };
         let [mut file, device] =
             ["host", &self.gpucore].map(|it| std::fs::read(self.path(it)).unwrap());
-        let (mut all, mut added) = (headers(&file), headers(&device));
+        let mut all = headers(&file);
+        let mut added = headers(&device);
         all.retain(|own| {
             field(own, 32) != 0 || added.iter().all(|it| field(it, 16) != field(own, 16))
         });

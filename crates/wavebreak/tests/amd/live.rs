@@ -104,7 +104,8 @@ fn anywhere_a_runtime_that_cannot_be_debugged_can_end() {
 #[test]
 #[ignore = "needs AMD's library"]
 fn anywhere_a_newer_library_beside_the_programs_runtime_is_used() {
-    let (rocm, system) = (directory(), Path::new("/usr/lib/x86_64-linux-gnu"));
+    let rocm = directory();
+    let system = Path::new("/usr/lib/x86_64-linux-gnu");
     let runtime = "libhsa-runtime64.so.1";
     std::fs::copy(system.join(runtime), rocm.path().join(runtime)).unwrap();
     let mut gcc = Command::new("gcc");

@@ -26,10 +26,8 @@ impl Work {
         let started = Instant::now();
         let output =
             command.arg("--args").args(&self.program).stdin(Stdio::null()).output().unwrap();
-        let (whole, text) = (
-            started.elapsed(),
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
-        );
+        let whole = started.elapsed();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert!(
             text.contains(self.expected),
             "{command:?} did not print {:?}:\n{text}",
@@ -78,8 +76,10 @@ fn conditions_on_the_card(program: &[String], at_store: &str) {
         assert!(Command::new(&program[0]).args(&program[1..]).output().unwrap().status.success());
         started.elapsed().as_secs_f64()
     });
-    let (ours, test) = (crate::support::debugger(), "id == 16000000");
-    let (set, change) = (format!("{at_store} if {test}"), format!("condition 1 {test}"));
+    let ours = crate::support::debugger();
+    let test = "id == 16000000";
+    let set = format!("{at_store} if {test}");
+    let change = format!("condition 1 {test}");
     let before = time(&ours, &[&set, "run", "print id", "continue"], "$1 = 16000000");
     println!(
         "condition set before run: {before:.2} s, {:.2} x no debugger ({alone:.2} s)",
@@ -100,10 +100,11 @@ pub fn main(filter: Option<&str>) {
     let program = |flags: &[&str], what: &str| {
         vec![compile(SOURCE, flags).display().to_string(), what.into()]
     };
-    let (debug, optimised) =
-        (|what| program(&["CC=nvcc"], what), program(&["CC=nvcc", "-O2"], "launches"));
+    let debug = |what| program(&["CC=nvcc"], what);
+    let optimised = program(&["CC=nvcc", "-O2"], "launches");
     let at = |marker| format!("break bench.cu:{}", marked_line(SOURCE, marker).unwrap());
-    let (in_loop, condition) = (at("loop"), at("store") + " if id == 65000");
+    let in_loop = at("loop");
+    let condition = at("store") + " if id == 65000";
     let torch = vec!["python3".into(), source_path("cuda/product.py").display().to_string()];
     let work = |name, program, commands: &[&str], expected, runs| Work {
         name,

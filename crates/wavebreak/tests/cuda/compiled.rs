@@ -36,9 +36,11 @@ fn decoder_agrees_with_nvdisasm(sm: u16, level: &str) {
         .unwrap();
     let line =
         regex_lite::Regex::new(r"/\*(\w+)\*/\s+(@!?U?P\w )?([A-Z0-9_]+)(\S*) ?([^;]*);").unwrap();
-    let (text, mut seen) = (String::from_utf8(output.stdout).unwrap(), 0);
+    let text = String::from_utf8(output.stdout).unwrap();
+    let mut seen = 0;
     for found in line.captures_iter(&text) {
-        let (address, operands) = (u64::from_str_radix(&found[1], 16).unwrap(), found[5].trim());
+        let address = u64::from_str_radix(&found[1], 16).unwrap();
+        let operands = found[5].trim();
         let instruction = Instruction::decode(sm, &code[address as usize..]).unwrap();
         let target = || u64::from_str_radix(operands.rsplit("0x").next().unwrap(), 16).unwrap();
         let is_plain = found.get(2).is_none() && operands.starts_with("0x") && found[4].is_empty();
@@ -120,8 +122,8 @@ fn the_line_of_an_inlined_call_has_one_place() {
 fn every_line_lies_in_its_function() {
     const SOURCE: &str = "cuda/together.cu";
     let host = program(SOURCE, &[]);
-    let (device, line) =
-        (host.embedded_device_code(), |marker| marked_line(SOURCE, marker).unwrap() as u32);
+    let device = host.embedded_device_code();
+    let line = |marker| marked_line(SOURCE, marker).unwrap() as u32;
     let kernel = &device.find_functions("rotate", false)[0];
     for address in
         kernel.ranges()[0].clone().step_by(16).filter(|&at| device.functions_at(at).len() == 1)

@@ -114,7 +114,8 @@ fn section_table(dump: &[u8]) -> impl Iterator<Item = (u32, std::ops::Range<usiz
 
 /// The driver's own code is not ours to keep, so its sections are given the type that means none.
 fn keep(name: &str, mut dump: Vec<u8>) {
-    let (table, sections) = (number(&dump, 40), section_table(&dump).collect::<Vec<_>>());
+    let table = number(&dump, 40);
+    let sections = section_table(&dump).collect::<Vec<_>>();
     for (index, (kind, bytes)) in sections.into_iter().enumerate() {
         if kind == IMAGE && !dump[bytes.clone()].windows(9).any(|it| it == b"dumped.cu") {
             dump[bytes].fill(0);
@@ -145,7 +146,8 @@ fn make([name, argument, flags]: [&str; 3], record: bool) {
 
 fn run_says_where_a_kernel_faulted() {
     let directory = tempfile::tempdir().unwrap();
-    let (program, core) = (compile(SOURCE, &["CC=nvcc"]), directory.path().join("core"));
+    let program = compile(SOURCE, &["CC=nvcc"]);
+    let core = directory.path().join("core");
     let mut run = Command::new(crate::support::debugger());
     let output =
         run.arg("run").arg(format!("--core={}", core.display())).arg(&program).arg("store");

@@ -135,11 +135,9 @@ impl Case {
 fn a_hung_driver_gives_a_prompt() -> Result<(), Failed> {
     let mut case = cases().into_iter().find(|case| case.name == "optimised").unwrap();
     case.text.truncate(case.text.find("$ replay ends").unwrap());
-    case.text += "...driver has hung in moving a warp...\n\
-                  (gdb) continue\n\
-                  ...The program is being ended: NVIDIA's driver has hung...\n\
-                  Program terminated with signal SIGKILL, Killed.\n\
-                  $ replay ends\n";
+    case.text += "...driver has hung in moving a warp...\n(gdb) continue\n...The program is being \
+                  ended: NVIDIA's driver has hung...\nProgram terminated with signal SIGKILL, \
+                  Killed.\n$ replay ends\n";
     case.replay(|log| {
         let step = log.find("SingleStepWarp").unwrap();
         let status = step + log[step..].find(" = ").unwrap();
@@ -151,12 +149,9 @@ fn a_hung_driver_gives_a_prompt() -> Result<(), Failed> {
 fn autostep_names_the_lane_before_the_store() -> Result<(), Failed> {
     let mut case = cases().into_iter().find(|case| case.name == "last-line").unwrap();
     case.text.truncate(case.text.find("(gdb)").unwrap());
-    case.text += "(gdb) autostep unannounced.cu:{store}\n\
-                  (gdb) run\n\
-                  Lane 9: 4-byte store to unmapped address 0x4000000024, which has yet...\n\
-                  (gdb) print/d threadIdx.x\n\
-                  $1 = 9\n\
-                  $ replay ends\n";
+    case.text += "(gdb) autostep unannounced.cu:{store}\n(gdb) run\nLane 9: 4-byte store to \
+                  unmapped address 0x4000000024, which has yet...\n(gdb) print/d threadIdx.x\n$1 \
+                  = 9\n$ replay ends\n";
     case.replay(|log| {
         let word_after = |text: &str| log.split(text).nth(1).unwrap().split(' ').next().unwrap();
         let exit = u64::from_str_radix(word_after(" SetBreakpoint 0 "), 16).unwrap();
@@ -188,7 +183,8 @@ fn main() {
     } else if support::bundle().is_some() {
         // Several debuggers on one card hang.
         arguments.test_threads = Some(1);
-        let (cases, record) = (cases(), !own.is_empty());
+        let cases = cases();
+        let record = !own.is_empty();
         std::thread::scope(|scope| {
             cases.iter().for_each(|case| _ = scope.spawn(|| case.compile()))
         });

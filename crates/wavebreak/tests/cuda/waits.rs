@@ -69,14 +69,16 @@ impl Machine for Start<'_> {
     }
 
     fn work_item(&self) -> Option<WorkItem> {
-        let (thread_index, block_index) = ([THREAD, 0, 0], [0, BLOCK, 0]);
+        let thread_index = [THREAD, 0, 0];
+        let block_index = [0, BLOCK, 0];
         Some(WorkItem { thread_index, block_index, block_size: [32, 1, 1], grid_size: [1, 4, 1] })
     }
 }
 
 pub fn waiting_loops_are_found(sm: u16) {
     let cubin = compile(SOURCE, &["CC=nvcc", "-cubin", &format!("-arch=sm_{sm}"), "-O2"]);
-    let (image, module) = (std::fs::read(&cubin).unwrap(), Module::open(&cubin).unwrap());
+    let image = std::fs::read(&cubin).unwrap();
+    let module = Module::open(&cubin).unwrap();
     let kernels = || {
         module.sections().iter().filter_map(|it| {
             Some((
@@ -90,14 +92,14 @@ pub fn waiting_loops_are_found(sm: u16) {
         let pc = kernels().find(|(name, _)| *name == kernel).unwrap().1.start;
         Start { sm, image: &image, pc, arguments: [&DATA.to_le_bytes(), &numbers[..]].concat() }
     };
-    let (mut code, all) =
-        (wb_sass::Code::default(), kernels().map(|(_, range)| range.start).collect());
+    let mut code = wb_sass::Code::default();
+    let all = kernels().map(|(_, range)| range.start).collect();
     let function_at = |at| kernels().map(|(_, range)| range).find(|range| range.contains(&at));
     code.extend(&toolkit().join("bin/nvdisasm"), &start("counts", [0, 0]), all, &function_at)
         .unwrap();
 
-    let (host, mut random) =
-        (compile(SOURCE, &["CC=nvcc", "-O2"]), fastrand::Rng::with_seed(sm.into()));
+    let host = compile(SOURCE, &["CC=nvcc", "-O2"]);
+    let mut random = fastrand::Rng::with_seed(sm.into());
     for _ in 0..12 {
         let numbers =
             [(); 2].map(|()| random.i32(-2_000_000_000..2_000_000_000) >> random.u32(0..24));

@@ -157,7 +157,8 @@ fn a_program_without_a_gpu_runs_in_place_and_in_silence() {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let (pid, output) = (shell.id(), shell.wait_with_output().unwrap());
+    let pid = shell.id();
+    let output = shell.wait_with_output().unwrap();
     assert!(text(&output.stdout).starts_with(&format!("{pid} libm.so.6:")));
     assert_eq!((output.status.code(), output.stderr.len()), (Some(7), 0));
     assert_eq!(wavebreak(&["run", "/no/such/program"]).output().unwrap().status.code(), Some(127));
@@ -204,7 +205,8 @@ fn a_program_without_hip_finds_none_and_one_driver_that_names_what_it_lacks() {
     assert_eq!(text(&output.stdout), "runtime: 0 0 0 0\n111111 111111 111111 000000 4\n-1\n-1\n");
     assert_eq!(
         text(&output.stderr),
-        "wavebreak: the simulated GPU does not provide system management events (ioctl 'K' 0x1f).\n"
+        "wavebreak: the simulated GPU does not provide system management events (ioctl 'K' \
+         0x1f).\n"
     );
 }
 

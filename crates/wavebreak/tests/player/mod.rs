@@ -36,7 +36,7 @@ impl Gpu {
             }
             _ => return Some(line),
         };
-        self.select(rest).filter(|_| applies)
+        if applies { self.select(rest) } else { None }
     }
 }
 
@@ -128,7 +128,8 @@ impl Player {
                     .collect();
                 let terminal = self.terminal.insert(Terminal::start(&environment, &arguments));
                 terminal.patience = gpu.patience.unwrap_or(terminal.patience);
-                (self.command_start, self.matched) = (0, 0);
+                self.command_start = 0;
+                self.matched = 0;
             }
             ["start", program, arguments @ ..] => {
                 let program = if *program == "wavebreak" {
@@ -152,7 +153,8 @@ impl Player {
     }
 
     fn expect(&mut self, pattern: &str, past_prompt: bool) -> bool {
-        let (start, from) = (self.command_start, self.matched);
+        let start = self.command_start;
+        let from = self.matched;
         let over = |shown: &str| !past_prompt && shown[start..].contains(PROMPT);
         self.terminal()
             .read_until(|shown| find_line(&shown[from..], pattern).is_some() || over(shown));
@@ -166,8 +168,8 @@ impl Player {
             if !self.await_prompt() {
                 return false;
             }
-            let (start, echo) =
-                (self.terminal().shown.len(), format!("{}\n", command.trim_start()));
+            let start = self.terminal().shown.len();
+            let echo = format!("{}\n", command.trim_start());
             self.terminal().type_keys(&echo);
             self.terminal().read_until(|shown| shown[start..].contains(&echo));
             let Some(at) = self.terminal().shown[start..].find(&echo) else { return false };

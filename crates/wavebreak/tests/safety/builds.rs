@@ -64,7 +64,8 @@ fn an_attached_program_that_was_rebuilt_or_deleted_gives_its_own_values() {
 
 #[test]
 fn a_container_is_read_through_its_own_root() {
-    let (theirs, ours) = (built(""), built("-DMOVED=100"));
+    let theirs = built("");
+    let ours = built("-DMOVED=100");
     shell(
         theirs.path(),
         "objcopy --only-keep-debug libown.so libown.debug
@@ -128,7 +129,8 @@ fn a_large_file_that_is_copied_over_is_read_again_or_dropped() {
 fn gpu_code_is_read_from_the_file_that_the_process_has() {
     let directory = TempDir::new_in(crate::support::scratch()).unwrap();
     let path = directory.path().join("program");
-    let (other, own) = (compile("gpu/brief.hip", &[]), compile("gpu/survivor.hip", &[]));
+    let other = compile("gpu/brief.hip", &[]);
+    let own = compile("gpu/survivor.hip", &[]);
     // A process of its own writes it, as a child of another test could hold our descriptor open.
     let copy = |from: &Path| {
         shell(directory.path(), &format!("rm -f program; cp '{}' program", from.display()))

@@ -12,7 +12,8 @@ use tempfile::TempDir;
 
 #[test]
 fn a_core_holds_what_was_touched_and_no_secret_and_commits_nothing() {
-    let (program, directory) = (compile("host/sparse.c", &[]), TempDir::new().unwrap());
+    let program = compile("host/sparse.c", &[]);
+    let directory = TempDir::new().unwrap();
     let commands = ["break ready", "run", "gcore core", "continue"];
     assert_has(
         &output_of(debugger(&commands).current_dir(&directory).arg(&program)),
@@ -107,7 +108,8 @@ fn awkward_paths_work_in_breakpoints_and_their_saved_scripts() {
         let top = TempDir::new_in(support::scratch()).unwrap();
         let directory = top.path().join(OsStr::from_bytes(name));
         fs::create_dir(&directory).unwrap();
-        let (source, program) = (directory.join("a.c"), directory.join("a.out"));
+        let source = directory.join("a.c");
+        let program = directory.join("a.out");
         fs::copy(source_path("host/arguments.c"), &source).unwrap();
         assert!(
             Command::new("gcc")
@@ -134,7 +136,8 @@ fn awkward_paths_work_in_breakpoints_and_their_saved_scripts() {
             .stdout(Stdio::piped());
         let mut editor = editor.spawn().unwrap();
         let requests = format!(
-            "-break-insert \"{source}:{line}\"\n-break-insert --source \"{source}\" --line {line}\n"
+            "-break-insert \"{source}:{line}\"\n-break-insert --source \"{source}\" --line \
+             {line}\n"
         );
         editor.stdin.take().unwrap().write_all(&wb_sys::text::to_bytes(&requests)).unwrap();
         let said = String::from_utf8(editor.wait_with_output().unwrap().stdout).unwrap();

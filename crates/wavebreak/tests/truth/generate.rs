@@ -115,13 +115,15 @@ impl File<'_> {
         expressions.push("given".into());
         for index in 0..self.random.u32(1..4) {
             let (ty, suffix, part) = shape(self.random);
-            let (factor, name) = (self.small(), format!("local{index}"));
+            let factor = self.small();
+            let name = format!("local{index}");
             self.add(format!("  {ty} {name}{suffix};"));
             self.add(format!("  {name}{part} = (threadIdx.x * {factor} + given) % 101;"));
             expressions.push(name + part);
         }
         for index in 0..self.random.u32(1..3) {
-            let (ty, offset) = (self.random.choice(TYPES).unwrap(), self.small());
+            let ty = self.random.choice(TYPES).unwrap();
+            let offset = self.small();
             let name = format!("tile{index}");
             self.add(format!("  __shared__ {ty} {name}[{BLOCK_SIZE}];"));
             self.add(format!("  {name}[threadIdx.x] = (threadIdx.x + {offset} + given) % 103;"));
@@ -205,8 +207,8 @@ impl File<'_> {
             self.add(match storage {
                 Storage::Host | Storage::Managed => format!("  {}", report(&name)),
                 _ => format!(
-                    "  {{ decltype({name}) copy; \
-                     MUST(hipMemcpyFromSymbol(&copy, {name}, sizeof copy)); {} }}",
+                    "  {{ decltype({name}) copy; MUST(hipMemcpyFromSymbol(&copy, {name}, sizeof \
+                     copy)); {} }}",
                     report("copy")
                 ),
             });
@@ -220,10 +222,13 @@ impl File<'_> {
 
 pub fn program(seed: u64) -> Program {
     let random = &mut Rng::with_seed(seed);
-    let (devices, file_count) = (1 + usize::from(seed % 3 != 2), random.usize(2..4));
+    let devices = 1 + usize::from(seed % 3 != 2);
+    let file_count = random.usize(2..4);
     let shared: Vec<Global> = (0..4).map(|it| global(random, &format!("each{it}"), true)).collect();
     let header = shared.iter().fold(COMMON.to_owned(), |text, it| text + &it.declaration + "\n");
-    let (mut files, mut launches, mut inspections) = (Vec::new(), Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut launches = Vec::new();
+    let mut inspections = Vec::new();
     for number in 0..file_count {
         let own = (0..4).map(|it| global(random, &format!("own{number}_{it}"), false));
         let (own, item): (Vec<Global>, _) = (own.collect(), random.u32(..BLOCK_SIZE));

@@ -68,7 +68,9 @@ fn answers(program: &Program, directory: &Path) -> Vec<String> {
 #[test]
 fn each_value_is_the_programs_own_or_is_refused() {
     let first = number_from("FIRST_SEED", 0);
-    let (mut asked, mut refused, mut faults) = (0, 0, Vec::new());
+    let mut asked = 0;
+    let mut refused = 0;
+    let mut faults = Vec::new();
     for seed in first..first + number_from("ROUNDS", 4) {
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("truth/{seed}"));
         let program = generate::program(seed);

@@ -11,7 +11,8 @@ pub fn run(bench: &Bench) -> Result {
     let script = crate::shell::target_directory().join("crowd.gdb");
     std::fs::write(
         &script,
-        "while $_inferior_thread_count < 4096 + $host\n  interrupt -a\n  thread apply 1 continue &\n  shell sleep 0.1\nend\n",
+        "while $_inferior_thread_count < 4096 + $host\n  interrupt -a\n  thread apply 1 continue \
+         &\n  shell sleep 0.1\nend\n",
     )?;
     let wait = format!("source {}", script.display());
     let to_crowd = [

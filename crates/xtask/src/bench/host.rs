@@ -25,7 +25,7 @@ pub fn lldb(commands: &[&str]) -> Command {
 }
 
 /// Commands, and something that they must print.
-type Session<'a> = (&'a [&'a str], &'a str);
+type Script<'a> = (&'a [&'a str], &'a str);
 
 pub fn run_all(bench: &Bench) -> Result {
     packages::require(&[("lldb-19", "lldb-19")])?;
@@ -34,7 +34,7 @@ pub fn run_all(bench: &Bench) -> Result {
     run(Command::new("gcc").args(["-g", "-O0", "-pthread"]).arg(source).arg("-o").arg(&program))?;
     let lldb_steps =
         [&["b count", "run count"][..], &["next"; 1000], &["frame variable n"]].concat();
-    let cases: [(&str, Session, Session); 4] = [
+    let cases: [(&str, Script, Script); 4] = [
         (
             "a condition that is false 30,000 times",
             (&["break visit if n == 30000", "run count"], "visit (n=30000)"),

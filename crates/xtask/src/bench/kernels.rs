@@ -42,7 +42,8 @@ fn line_of(marker: &str) -> Result<usize> {
 
 pub fn speed(bench: &Bench) -> Result {
     let program = bench.program(SOURCE, "-O2")?;
-    let (mut against_host, mut scaling) = (Vec::new(), Vec::new());
+    let mut against_host = Vec::new();
+    let mut scaling = Vec::new();
     for kernel in KERNELS {
         let (device, host) = measure(on_cores(bench, "0,1"), &program, &[kernel])?;
         report(&format!("{kernel}, a million work-items on 2 cores"), device, HOST_LOOP, host);
@@ -100,7 +101,8 @@ pub fn observers(bench: &Bench) -> Result {
 
 pub fn checks(bench: &Bench) -> Result {
     for optimisation in ["-O2", "-O0"] {
-        let (program, mut ratios) = (bench.program(SOURCE, optimisation)?, Vec::new());
+        let program = bench.program(SOURCE, optimisation)?;
+        let mut ratios = Vec::new();
         for kernel in KERNELS {
             let mut check = Command::new(&bench.wavebreak);
             check.arg("check");
@@ -115,14 +117,13 @@ pub fn checks(bench: &Bench) -> Result {
 }
 
 pub fn reverse(bench: &Bench) -> Result {
-    let (program, mut ratios) = (bench.program(SOURCE, "-O2")?, Vec::new());
+    let program = bench.program(SOURCE, "-O2")?;
+    let mut ratios = Vec::new();
     for kernel in KERNELS {
         let mut debugger = bench.debugger(&["break main", "run", "record", "continue"]);
         debugger.arg("--args");
-        let (recorded, plain) = (
-            measure(debugger, &program, &[kernel])?.0,
-            measure(on_cores(bench, "0"), &program, &[kernel])?.0,
-        );
+        let recorded = measure(debugger, &program, &[kernel])?.0;
+        let plain = measure(on_cores(bench, "0"), &program, &[kernel])?.0;
         report(&format!("{kernel}, recorded"), recorded, "a run on one core", plain);
         ratios.push(recorded.div_duration_f64(plain));
     }

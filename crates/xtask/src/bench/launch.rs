@@ -5,8 +5,8 @@ use crate::shell::Result;
 
 /// Prints the peak resident size of the debugger, which is this shell's parent, and of each
 /// simulated device.
-const PRINT_PEAKS: &str = "shell for pid in $PPID $(grep -lx wavebreak-gpu /proc/[0-9]*/comm | cut -d/ -f3); \
-    do grep VmHWM /proc/$pid/status; done";
+const PRINT_PEAKS: &str = "shell for pid in $PPID $(grep -lx wavebreak-gpu /proc/[0-9]*/comm | \
+                           cut -d/ -f3); do grep VmHWM /proc/$pid/status; done";
 
 pub fn run(bench: &Bench) -> Result {
     let program = bench.program("examples/blur.hip", "-O0")?;

@@ -90,9 +90,11 @@ impl Decoder {
             self.modifiers.op_sel = op_sel;
             self.modifiers.op_sel_hi = op_sel_hi | op_sel_hi2 << 2;
             if self.opcode.name.contains("_mix") {
-                (sources.negate, sources.absolute) = (neg.into(), neg_hi.into());
+                sources.negate = neg.into();
+                sources.absolute = neg_hi.into();
             } else {
-                (self.modifiers.neg_lo, self.modifiers.neg_hi) = (neg, neg_hi);
+                self.modifiers.neg_lo = neg;
+                self.modifiers.neg_hi = neg_hi;
             }
         }
     }
@@ -149,7 +151,9 @@ impl Decoder {
         let pair = |low: u32| bits(word, low, 1) | bits(word, low + 8, 1) << 1;
         let file = |is_scalar_bit: u32| if bits(word, is_scalar_bit, 1) == 0 { 256 } else { 0 };
         sources.codes = [bits(word, 0, 8) + file(23), self.get(Field::Vsrc1) + file(31), 0];
-        (sources.sign_extend, sources.negate, sources.absolute) = (pair(19), pair(20), pair(21));
+        sources.sign_extend = pair(19);
+        sources.negate = pair(20);
+        sources.absolute = pair(21);
         let mut sdwa =
             Sdwa { destination: Select::Dword, unused: 0, sources: [select(16)?, select(24)?] };
         if self.format.encoding == Encoding::Vopc {

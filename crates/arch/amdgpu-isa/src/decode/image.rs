@@ -24,7 +24,10 @@ impl Decoder {
         let shape = ImageShape::from_code(self.get(Field::Dim));
         let is_for_graphics =
             [Field::R128, Field::Tfe, Field::Lwe].into_iter().any(|it| self.flag(it));
-        let Some(shape) = shape.filter(|_| !is_for_graphics) else { return Some(()) };
+        if is_for_graphics {
+            return Some(());
+        }
+        let Some(shape) = shape else { return Some(()) };
         let has_short_addresses = self.flag(Field::A16);
         let image = Image {
             action,

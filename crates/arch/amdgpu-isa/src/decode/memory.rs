@@ -102,8 +102,9 @@ impl Decoder {
 
     pub(super) fn flat_memory(&mut self) -> Option<()> {
         self.cache_policy();
-        let (name, encoding, generation) =
-            (self.opcode.name, self.format.encoding, self.arch.generation());
+        let name = self.opcode.name;
+        let encoding = self.format.encoding;
+        let generation = self.arch.generation();
         if ["global_inv", "global_wb", "global_wbinv"].contains(&name) {
             return Some(());
         }
@@ -163,7 +164,10 @@ impl Decoder {
         }
         let descriptor = self.source(self.get(Field::Srsrc) * 4)?;
         self.push(Role::Base, descriptor, 4);
-        let offset = self.source(self.get(Field::Soffset)).filter(|_| !self.extended)?;
+        let offset = self.source(self.get(Field::Soffset))?;
+        if self.extended {
+            return None;
+        }
         self.push(Role::ScalarOffset, offset, 1);
         Some(())
     }

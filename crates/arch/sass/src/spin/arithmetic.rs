@@ -90,7 +90,8 @@ impl Lane<'_> {
     }
 
     pub fn calculate(&mut self, statement: &Statement) -> Option<()> {
-        let (has, only) = (|modifier| statement.has(modifier), |known| statement.has_only(known));
+        let has = |modifier| statement.has(modifier);
+        let only = |known| statement.has_only(known);
         let (to, rest) = statement.operands.split_first()?;
         let (carries, inputs) =
             rest.split_at(rest.iter().take_while(|it| matches!(it, Operand::Predicate(_))).count());
@@ -146,10 +147,8 @@ impl Lane<'_> {
                 );
                 let high =
                     if has("S32") || has("S64") { i128::from(high as i32) } else { high.into() };
-                let (both, shift) = (
-                    high << 32 | i128::from(low),
-                    if has("W") { shift % bits } else { shift.min(bits) },
-                );
+                let both = high << 32 | i128::from(low);
+                let shift = if has("W") { shift % bits } else { shift.min(bits) };
                 (if has("L") { both << shift } else { both >> shift }
                     >> if has("HI") { 32 } else { 0 }) as u32
             }
@@ -160,8 +159,8 @@ impl Lane<'_> {
                 u32::from(value != 0) | self.word(other)?
             }
             ("PLOP3", _) if let [second, a, b, c, table, second_table] = rest => {
-                let (inputs, tables) =
-                    (self.three([a, b, c])?, [self.word(table)?, self.word(second_table)?]);
+                let inputs = self.three([a, b, c])?;
+                let tables = [self.word(table)?, self.word(second_table)?];
                 self.set(second, look_up(inputs, tables[1]) & 1)?;
                 look_up(inputs, tables[0]) & 1
             }
@@ -175,8 +174,8 @@ impl Lane<'_> {
                 return self.set_comparison(statement, order);
             }
             ("SEL", [a, b, which]) if only(&["64"]) => {
-                let (chosen, count) =
-                    (if self.holds(which)? { a } else { b }, if has("64") { 2 } else { 1 });
+                let chosen = if self.holds(which)? { a } else { b };
+                let count = if has("64") { 2 } else { 1 };
                 return self
                     .words(chosen, count)
                     .and_then(|value| self.set_words(to, value, count));
@@ -186,7 +185,8 @@ impl Lane<'_> {
                 1 << self.word(&Operand::Name("SR_LANEID".into()))?
             }
             ("IMNMX" | "VIMNMX", [a, b, is_minimum]) if only(&["U32", "S32"]) && has_no_carries => {
-                let (a, b) = (self.integer(statement, a)?, self.integer(statement, b)?);
+                let a = self.integer(statement, a)?;
+                let b = self.integer(statement, b)?;
                 (if self.holds(is_minimum)? { a.min(b) } else { a.max(b) }) as u32
             }
             ("IABS", [a]) => (self.word(a)? as i32).unsigned_abs(),

@@ -35,7 +35,8 @@ impl Code {
         function_at: &dyn Fn(u64) -> Option<Range<u64>>,
     ) -> Result<(), String> {
         let Arch::Nvidia(sm) = machine.arch() else { return Ok(()) };
-        let (mut all, mut found) = (Vec::new(), BTreeMap::new());
+        let mut all = Vec::new();
+        let mut found = BTreeMap::new();
         while all.len() < MOST_AT_ONCE
             && let Some(place) = places.pop()
         {
@@ -43,8 +44,8 @@ impl Code {
                 continue;
             }
             let Some(range) = function_at(place) else { continue };
-            let (origin, mut bytes) =
-                (range.start - all.len() as u64, vec![0; (range.end - range.start) as usize]);
+            let origin = range.start - all.len() as u64;
+            let mut bytes = vec![0; (range.end - range.start) as usize];
             machine
                 .read_memory(Address::global(range.start), &mut bytes)
                 .map_err(|error| error.to_string())?;

@@ -56,8 +56,8 @@ impl<'a> Lane<'a> {
         if let Some(&value) = self.constants.get(&(bank, offset)) {
             return Some(value);
         }
-        let (start, mut bytes) =
-            (self.machine.read_register_u64(constant_bank(bank)).ok()?, [0; 4]);
+        let start = self.machine.read_register_u64(constant_bank(bank)).ok()?;
+        let mut bytes = [0; 4];
         self.machine.read_memory(Address::global(start.wrapping_add(offset)), &mut bytes).ok()?;
         self.constants.insert((bank, offset), u32::from_le_bytes(bytes));
         if self.constants.len() >= MOST_BYTES / 4 {
@@ -177,9 +177,10 @@ impl<'a> Lane<'a> {
     }
 
     fn peek(&mut self, address: Address, size: usize) -> Option<u128> {
-        let (machine, known) = (self.machine, self.bytes_of(address.space));
-        let (range, mut bytes) =
-            (address.offset..address.offset.checked_add(size as u64)?, [0; 16]);
+        let machine = self.machine;
+        let known = self.bytes_of(address.space);
+        let range = address.offset..address.offset.checked_add(size as u64)?;
+        let mut bytes = [0; 16];
         if known.range(range.clone()).count() < size {
             machine
                 .read_memory(address, &mut bytes[..size])

@@ -23,7 +23,10 @@ pub fn find_spin(machine: &dyn Machine, code: &Code) -> Option<Polling> {
     let stopped_at = lane.own.pc;
     (0..LAP).try_for_each(|_| lane.step(code))?;
     lane.traffic = Default::default();
-    let (start, mut laps, mut has_begun, mut repeats_exactly) = (lane.own.clone(), 0, false, false);
+    let start = lane.own.clone();
+    let mut laps = 0;
+    let mut has_begun = false;
+    let mut repeats_exactly = false;
     for _ in 0..LAP {
         lane.step(code)?;
         has_begun |= lane.own.pc == stopped_at;

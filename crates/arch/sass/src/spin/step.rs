@@ -53,7 +53,8 @@ impl Statement {
 
 impl Lane<'_> {
     pub fn step(&mut self, code: &Code) -> Option<()> {
-        let (pc, line) = (self.own.pc, code.at(self.own.pc)?);
+        let pc = self.own.pc;
+        let line = code.at(self.own.pc)?;
         let (Line { instruction, origin, .. }, statement) = (line, line.statement.as_ref()?);
         self.own.pc += SIZE;
         if !self.holds(&statement.guard)? {
@@ -116,22 +117,26 @@ impl Lane<'_> {
     }
 
     fn access(&mut self, statement: &Statement, space: AddressSpace) -> Option<()> {
-        let (size, count) = (statement.size(), statement.word_count());
+        let size = statement.size();
+        let count = statement.word_count();
         let at = statement.operands.iter().position(|it| matches!(it, Operand::Memory(_)))?;
         if !statement.has_only(&ACCESS_MODIFIERS) {
             return None;
         }
         let address = self.address(&statement.operands[at], space)?;
-        let (results, inputs) = (&statement.operands[..at], &statement.operands[at + 1..]);
+        let results = &statement.operands[..at];
+        let inputs = &statement.operands[at + 1..];
         let mut input =
             |index: usize| Some(statement.widen(self.words(inputs.get(index)?, count)?));
-        let (first, second) = (input(0), input(1));
+        let first = input(0);
+        let second = input(1);
         if statement.name.starts_with("ST") {
             return self.store(address, size, first?);
         }
         let old = statement.widen(self.load(address, size)?);
         if !inputs.is_empty() {
-            let (value, has) = (first?, |modifier| statement.has(modifier));
+            let value = first?;
+            let has = |modifier| statement.has(modifier);
             let new = match () {
                 () if has("CAS") => [old, second?][usize::from(old == value)],
                 () if has("EXCH") => value,

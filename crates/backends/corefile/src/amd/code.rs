@@ -76,7 +76,8 @@ pub fn objects(
     program_code: &[&[u8]],
 ) -> (Vec<CodeObject>, bool) {
     let places = if note.is_of(memory) { listed(note, memory) } else { found(memory) };
-    let (mut objects, mut is_of_program) = (Vec::new(), program_code.is_empty());
+    let mut objects = Vec::new();
+    let mut is_of_program = program_code.is_empty();
     for (load_bias, uri) in places {
         let own = program_code.iter().find(|image| is_loaded_at(image, memory, load_bias));
         is_of_program |= own.is_some();

@@ -25,7 +25,8 @@ pub struct Reading {
 /// `program_code` is the code objects in the program's file.
 pub fn read(note: &Note, memory: &Rc<SavedMemory>, program_code: &[&[u8]]) -> Reading {
     let mut snapshot = Snapshot::default();
-    let (mut warnings, mut unread_queues) = (Vec::new(), 0);
+    let mut warnings = Vec::new();
+    let mut unread_queues = 0;
     for (id, card) in (1..).zip(&note.cards) {
         let arch = Arch::from_name(&card.processor());
         snapshot.agents.push(card.describe(id, arch.is_some()));
@@ -47,8 +48,9 @@ pub fn read(note: &Note, memory: &Rc<SavedMemory>, program_code: &[&[u8]]) -> Re
     }
     if unread_queues > 0 && !note.is_of(memory) {
         warnings.push(
-            "The runtime keeps the waves in host memory, so this file has only device memory.\n\
-             For the waves, add the host's core file of the same crash: target core CORE GPUCORE"
+            "The runtime keeps the waves in host memory, so this file has only device \
+             memory.\nFor the waves, add the host's core file of the same crash: target core CORE \
+             GPUCORE"
                 .into(),
         );
     } else if unread_queues > 0 {
@@ -58,8 +60,8 @@ pub fn read(note: &Note, memory: &Rc<SavedMemory>, program_code: &[&[u8]]) -> Re
     }
     if snapshot.waves.iter().any(|saved| saved.wave.place.is_none()) {
         warnings.push(
-            "The card did not record the waves' dispatches and work-groups. It does if the program \
-             runs with HSA_ENABLE_DEBUG=1."
+            "The card did not record the waves' dispatches and work-groups. It does if the \
+             program runs with HSA_ENABLE_DEBUG=1."
                 .into(),
         );
     }

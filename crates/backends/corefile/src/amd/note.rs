@@ -122,13 +122,15 @@ impl Note {
         let version = u64_at(header, 0);
         if version != 1 {
             return Err(format!(
-                "The note on the GPU's state has the unknown version {version}, so no waves are shown."
+                "The note on the GPU's state has the unknown version {version}, so no waves are \
+                 shown."
             ));
         }
         let (runtime, mut rest) =
             rest.split_at_checked(u64_at(header, 16) as usize).ok_or(damaged)?;
         let mut entries = |at: usize| {
-            let (count, size) = (u32_at(header, at) as usize, u32_at(header, at + 4) as usize);
+            let count = u32_at(header, at) as usize;
+            let size = u32_at(header, at + 4) as usize;
             let all = rest.split_off(..count * size).ok_or(damaged)?;
             Ok::<_, &str>(all.chunks(size.max(1)))
         };

@@ -85,7 +85,8 @@ impl Reader<'_> {
         if !is_compute {
             return Some(());
         }
-        let (mut dispatches, mut is_whole) = (BTreeMap::new(), true);
+        let mut dispatches = BTreeMap::new();
+        let mut is_whole = true;
         for die in 0..self.card.dies {
             let records = self.records(die);
             is_whole &= records.is_some();
@@ -111,7 +112,8 @@ impl Reader<'_> {
         if waves.last().map_or(0, |(.., depth)| *depth) != u64::from(size) {
             return None;
         }
-        let (end, mut local) = (area.checked_add(end.into())?, (0, 0));
+        let end = area.checked_add(end.into())?;
+        let mut local = (0, 0);
         let locate = |(shape, word, depth): (Shape, WaveWord, u64)| {
             let address = end - depth;
             if word.is_first {
@@ -123,10 +125,12 @@ impl Reader<'_> {
     }
 
     fn dispatch(&self, queue: &Queue, slot: u32, id: u64) -> Option<Dispatch> {
-        let (slot, slots) = (u64::from(slot), self.entry.ring_size / PACKET_SIZE);
+        let slot = u64::from(slot);
+        let slots = self.entry.ring_size / PACKET_SIZE;
         let (read_index, _) = queue.indices.filter(|_| slot < slots)?;
         let packet = self.memory.bytes(self.entry.ring.checked_add(slot * PACKET_SIZE)?, 64)?;
-        let (header, descriptor) = (u32_at(&packet, 0), u64_at(&packet, 32));
+        let header = u32_at(&packet, 0);
+        let descriptor = u64_at(&packet, 32);
         let dispatch = Dispatch {
             id,
             agent: self.agent,
@@ -174,7 +178,8 @@ impl Reader<'_> {
         let trailer =
             self.memory.bytes(record.address + shape.trailer_offset() as u64, Trailer::SIZE)?;
         let trailer = Trailer::from_bytes(self.arch, trailer.first_chunk()?);
-        let (signal, mut place) = (signal_of(&trailer), None);
+        let signal = signal_of(&trailer);
+        let mut place = None;
         if self.records_origins
             && let Some(origin) = trailer.origin()
         {
@@ -209,7 +214,8 @@ impl Reader<'_> {
         };
 
         let mut registers: Vec<(u32, Span)> = Vec::new();
-        let (mut exec, mut scratch_base) = (0, 0);
+        let mut exec = 0;
+        let mut scratch_base = 0;
         for (id, range) in shape.registers() {
             let address = record.address + range.start as u64;
             match id {

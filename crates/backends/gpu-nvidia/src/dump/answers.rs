@@ -31,7 +31,8 @@ impl Dump {
         const IMAGE_LOADED: u32 = 1;
         const CONTEXT_CREATED: u32 = 7;
         let mut contexts = (0u32..).zip(&self.devices).filter(|(_, device)| device.has_context);
-        let (index, count) = (self.events_given.get(), contexts.clone().count());
+        let index = self.events_given.get();
+        let count = contexts.clone().count();
         if let Some((device, _)) = contexts.nth(index) {
             put(event, 0, &[CONTEXT_CREATED, device].map(u32::to_le_bytes).concat());
         } else {
@@ -130,7 +131,8 @@ impl Dump {
         numbers: &[u64],
         results: &mut [&mut [u8]],
     ) -> Option<()> {
-        let (device, warp) = (self.devices.get(slot.device as usize)?, self.warps.get(&slot)?);
+        let device = self.devices.get(slot.device as usize)?;
+        let warp = self.warps.get(&slot)?;
         let of_lane = |lane: u64, kind| self.below(self.lane(slot, lane as u32)?, kind);
         match (call, numbers, results) {
             (Call::ReadWarpResources, _, [resources]) => {
@@ -209,7 +211,8 @@ impl Dump {
 
 impl Driver for Dump {
     fn call(&self, call: Call, arguments: &mut [Argument]) -> Status {
-        let (mut numbers, mut results) = (Vec::new(), Vec::new());
+        let mut numbers = Vec::new();
+        let mut results = Vec::new();
         for argument in arguments {
             match argument {
                 Argument::Number(number) => numbers.push(*number),

@@ -121,7 +121,8 @@ impl Dump {
             state: DeviceState::default(),
         };
         for (sm_at, sm) in self.rows_below(at, Kind::Multiprocessors, MOST_MULTIPROCESSORS) {
-            let (number, code) = (u32_at(&sm, 0), u32_at(&sm, 8));
+            let number = u32_at(&sm, 0);
+            let code = u32_at(&sm, 8);
             if code != 0 {
                 let pc = (u32_at(&sm, 12) != 0).then(|| u64_at(&sm, 16));
                 device.exceptions.insert(number, (code, pc));
@@ -147,7 +148,8 @@ impl Dump {
         (block_at, block): (Row, &[u8]),
         (at, row): (Row, &[u8]),
     ) -> Option<(Warp, SavedWarp)> {
-        let (grid, lanes) = (u64_at(block, 0), self.file.child(at.0, at.1, Kind::Lanes)?);
+        let grid = u64_at(block, 0);
+        let lanes = self.file.child(at.0, at.1, Kind::Lanes)?;
         let block_size = triple_at(&device.grids.get(&grid)?.1, 84);
         let mut saved = SavedWarp { block: block_at, row: at, grid, lanes, rows: [None; _] };
         let mut warp = Warp {

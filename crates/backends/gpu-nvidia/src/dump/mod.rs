@@ -27,7 +27,8 @@ pub fn open(path: &Path, core: Option<&dyn Host>) -> Option<TargetResult<Card>> 
     let file = DumpFile::open(std::fs::File::open(path).ok()?)?;
     let read = || {
         let dump = file.and_then(Dump::read).map_err(|reason| failed(path, reason))?;
-        let (mut warnings, pid) = (dump.warnings(), dump.thread_id);
+        let mut warnings = dump.warnings();
+        let pid = dump.thread_id;
         if core.is_some_and(|core| !core.threads().contains(&ThreadId(pid.into()))) {
             warnings.push(format!("may be of another process: the core file has no thread {pid}"));
         }

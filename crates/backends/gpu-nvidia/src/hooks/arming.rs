@@ -182,7 +182,8 @@ impl Hooks {
         let Some(new) = self.arming.current(address).filter(|armed| armed.filter.is_some()) else {
             return Ok(false);
         };
-        let (block, pad) = (new.block, new.pad);
+        let block = new.block;
+        let pad = new.pad;
         let old = self.arming.all.iter_mut().find(|it| Some(it.block) == before && it.pad != pad);
         if let Some(old) = old {
             old.feeds = Some(block);

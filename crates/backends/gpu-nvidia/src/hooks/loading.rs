@@ -197,7 +197,8 @@ impl Hooks {
             });
             let hooks: Vec<Hook> = hooks.collect();
             if !hooks.is_empty() {
-                let (offset, pads) = (section.offset, Vec::new());
+                let offset = section.offset;
+                let pads = Vec::new();
                 patches.push(Patch {
                     offset,
                     hooks,

@@ -25,7 +25,8 @@ pub fn allocation(host: &dyn HostAccess) -> TargetResult<Detour> {
     let mut scratch = [0u32; 16];
     scratch[4..7].copy_from_slice(&[PINNED, 0, ON_DEVICE]);
     scratch[12..15].copy_from_slice(&[ON_DEVICE, 0, READ_WRITE]);
-    let (start, size) = (Number(MEMORY.start), Number(MEMORY.end - MEMORY.start));
+    let start = Number(MEMORY.start);
+    let size = Number(MEMORY.end - MEMORY.start);
     let around = [Number(MEMORY.start - MARGIN), Number(MEMORY.end - MEMORY.start + 2 * MARGIN)];
     let calls = [
         ("cuCtxGetDevice", vec![Pointer(PROPERTIES + 12)]),

@@ -1,9 +1,9 @@
 //! Testing a breakpoint's condition on the card, so that warps which cannot match do not stop.
 //!
-//! Loaded code cannot be changed. So before a `-G` function is loaded, the first instruction of each
-//! of its lines is replaced with a *hook*: a jump to a slot in memory of our own, which holds that
-//! instruction and a jump back. That memory can be written later, to send warps through a filter
-//! first. A warp cannot stop in it, so those that are to stop go on to a *pad*, which is two
+//! Loaded code cannot be changed. So before a `-G` function is loaded, the first instruction of
+//! each of its lines is replaced with a *hook*: a jump to a slot in memory of our own, which holds
+//! that instruction and a jump back. That memory can be written later, to send warps through a
+//! filter first. A warp cannot stop in it, so those that are to stop go on to a *pad*, which is two
 //! instructions in the function's padding.
 //!
 //! None of this is shown: the code reads as it was compiled, and a lane that is in our memory or at
@@ -106,7 +106,8 @@ impl Hooks {
     /// The device reads instructions ahead, so what is given out later must not lie next to it.
     fn allocate(&mut self, size: u64) -> Option<u64> {
         const GAP: u64 = 1024;
-        let (start, size) = (MEMORY.start + self.used, (size + GAP).next_multiple_of(GAP));
+        let start = MEMORY.start + self.used;
+        let size = (size + GAP).next_multiple_of(GAP);
         (start + size <= MEMORY.end).then(|| {
             self.used += size;
             start

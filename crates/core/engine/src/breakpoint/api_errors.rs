@@ -2,7 +2,7 @@
 //! call.
 
 use super::{ApiError, Caught, Hits};
-use crate::{Engine, Inferior, Scope, ThreadKey};
+use crate::{Engine, Inferior, Selection, ThreadKey};
 use wb_arch::{Failures, HOST, RUNTIMES, ReportedErrors, ReturnedErrors};
 use wb_symbols::{Frame, Function};
 use wb_target::{Address, Machine};
@@ -59,7 +59,7 @@ pub(super) fn locate(inferior: &Inferior) -> Vec<u64> {
 
 impl Engine {
     pub(super) fn on_api_site(&mut self, key: ThreadKey, hits: &mut Hits) {
-        let Ok(view) = self.view(Scope::of_lane(key, 0)) else { return };
+        let Ok(view) = self.view(Selection::of_lane(key, 0)) else { return };
         let module = view.pc().ok().and_then(|pc| view.inferior.program.module_at(pc));
         let library = module.map_or("", |loaded| loaded.module.name());
         let failures =
@@ -88,7 +88,7 @@ impl Engine {
         // The runtime calls its own entry points too, and only the outermost result is the
         // program's.
         if process.api_calls.0.iter().all(|call| call.thread != thread)
-            && let Ok(view) = self.view(self.scope_of(thread))
+            && let Ok(view) = self.view(self.selection_of(thread))
             && let Ok(return_address) = HOST.return_address(&view)
         {
             self.await_api_return(ApiCall {
@@ -100,7 +100,7 @@ impl Engine {
     }
 
     fn reported_error(&self, key: ThreadKey, errors: &ReportedErrors) -> Option<ApiError> {
-        let view = self.view(Scope::of_lane(key, 0)).ok()?;
+        let view = self.view(Selection::of_lane(key, 0)).ok()?;
         let word = |name: &str| {
             view.read_u64(Address::global(symbol(view.inferior, errors.library, name)?)).ok()
         };
@@ -118,7 +118,7 @@ impl Engine {
     fn on_failure_reported(&mut self, thread: ThreadKey, errors: &ReportedErrors, hits: &mut Hits) {
         let Some(error) = self.reported_error(thread, errors) else { return };
         let frames: Vec<Frame> =
-            self.backtrace(Scope::of_lane(thread, 0)).take(MOST_FRAMES).collect();
+            self.backtrace(Selection::of_lane(thread, 0)).take(MOST_FRAMES).collect();
         let is_callee = |frame: &Frame| {
             let is_named = |function: &Function| Some(function.name()) == error.function;
             frame.module().is_some_and(|loaded| loaded.module.name().contains(errors.library))
@@ -162,19 +162,20 @@ impl Engine {
     }
 
     fn examine_api_result(&mut self, key: ThreadKey, errors: &ReturnedErrors, hits: &mut Hits) {
-        let scope = Scope::of_lane(key, 0);
+        let selection = Selection::of_lane(key, 0);
         let code =
-            self.view(scope).ok().and_then(|view| HOST.result(&view).ok()).unwrap_or(0) as u32;
+            self.view(selection).ok().and_then(|view| HOST.result(&view).ok()).unwrap_or(0) as u32;
         if !(errors.is_failure)(code) {
             return;
         }
         self.set_integer("_hiperr", Some(code.into()));
-        _ = self.evaluate_for_effect(scope, &format!("$_hiperr = ({}) {code}", errors.type_name));
+        _ = self
+            .evaluate_for_effect(selection, &format!("$_hiperr = ({}) {code}", errors.type_name));
         let [name, text] = [errors.name_function, errors.text_function].map(|function| {
             let address =
-                self.evaluate_address(scope, &format!("((char *(*)(int)) {function})({code})"));
+                self.evaluate_address(selection, &format!("((char *(*)(int)) {function})({code})"));
             address
-                .and_then(|address| Ok(self.view(scope)?.read_c_string(address)))
+                .and_then(|address| Ok(self.view(selection)?.read_c_string(address)))
                 .unwrap_or_else(|_| "?".into())
         });
         self.gather_catches(

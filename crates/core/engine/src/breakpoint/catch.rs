@@ -136,7 +136,7 @@ impl Engine {
         let Some(breakpoint) = self.breakpoints.get_mut(number) else { return };
         let temporary = breakpoint.is_temporary();
         breakpoint.last_caught = Some(caught.clone());
-        let lane = 1 << self.scope_of(key).lane;
+        let lane = 1 << self.selection_of(key).lane;
         if self.admit(key, number, lane, None) != 0 {
             self.record_hit(number, lane, Cause::Catchpoint { number, temporary, caught }, hits);
         }

@@ -27,11 +27,11 @@ impl Engine {
         key: ThreadKey,
         event: ExceptionEvent,
     ) -> Option<(String, u64)> {
-        let scope = self.scope_of(key);
+        let selection = self.selection_of(key);
         let being_handled = (event == ExceptionEvent::Rethrow).then(|| {
-            self.evaluate_address(scope, "*((void **(*)(void)) __cxa_get_globals)()").ok()
+            self.evaluate_address(selection, "*((void **(*)(void)) __cxa_get_globals)()").ok()
         });
-        let view = self.view(scope).ok()?;
+        let view = self.view(selection).ok()?;
         let word = |address: u64| view.read_u64(Address::global(address)).ok();
         let class_of = |header: u64| is_dependent(word(header)?);
         let argument = HOST.argument(&view, 0).ok()?;
@@ -64,7 +64,7 @@ impl Engine {
 
     /// The exception that a thread is about to throw, rethrow or catch, as an expression.
     pub(crate) fn exception_expression(&mut self, key: ThreadKey) -> Option<String> {
-        let view = self.view(self.scope_of(key)).ok()?;
+        let view = self.view(self.selection_of(key)).ok()?;
         let pc = view.pc().ok()?;
         let symbol = view.inferior.program.symbol_at(pc).filter(|symbol| symbol.address == pc)?;
         let event = match symbol.linkage_name.as_str() {

@@ -2,7 +2,7 @@
 
 use super::{Disposition, Kind};
 use crate::evaluate::Test;
-use crate::{Cause, Change, Engine, Scope, ThreadKey};
+use crate::{Cause, Change, Engine, Selection, ThreadKey};
 use wb_target::{LaneMask, lanes_of};
 
 /// The breakpoints that stop a thread, gathered for one report.
@@ -76,7 +76,7 @@ impl Engine {
                     self.set_integer("_hit_locno", Some(location.unwrap_or(1) as i64));
                     hits.function = hits.function.take().or(site.place.function);
                     // A wave stays with the lane that it follows, if that is among those that hit.
-                    let followed = Some(self.scope_of(key).lane);
+                    let followed = Some(self.selection_of(key).lane);
                     hits.lane = hits.lane.or(followed.filter(|lane| lanes >> lane & 1 == 1));
                     self.record_hit(
                         number,
@@ -129,20 +129,20 @@ impl Engine {
         let mut lanes = 0;
         let compiled = test.and_then(|test| test.compiled.as_ref());
         for lane in lanes_of(candidates) {
-            let scope = Scope::of_lane(key, lane);
+            let selection = Selection::of_lane(key, lane);
             if compiled
-                .zip(self.view(scope).ok())
+                .zip(self.view(selection).ok())
                 .is_some_and(|(condition, view)| !condition.may_hold(&view))
             {
                 continue;
             }
-            let pc = self.view(scope).and_then(|view| view.pc()).ok();
+            let pc = self.view(selection).and_then(|view| view.pc()).ok();
             let abandoned = self.calls.abandoned().count();
             let verdict = match test {
                 Some(test) => {
-                    test.expression.holds(&self.evaluation(scope)).map_err(crate::Error::from)
+                    test.expression.holds(&self.evaluation(selection)).map_err(crate::Error::from)
                 }
-                None => self.test_unplaced_condition(number, scope, text),
+                None => self.test_unplaced_condition(number, selection, text),
             };
             match verdict {
                 Ok(holds) => lanes |= LaneMask::from(holds) << lane,
@@ -200,17 +200,17 @@ impl Engine {
     fn run_dprintf(&mut self, key: ThreadKey, lanes: LaneMask, arguments: &str) {
         let on_host = self.thread(key).is_ok_and(|thread| !thread.is_wave());
         for lane in lanes_of(lanes) {
-            let scope = Scope::of_lane(key, lane);
+            let selection = Selection::of_lane(key, lane);
             let result = match self.settings.dprintf_call.clone() {
                 Some((function, channel)) if on_host => {
                     let comma = if channel.is_empty() { "" } else { "," };
                     self.evaluate_for_effect(
-                        scope,
+                        selection,
                         &format!("(void) {function} ({channel}{comma}{arguments})"),
                     )
                 }
                 _ => self
-                    .format_printf(scope, arguments)
+                    .format_printf(selection, arguments)
                     .map(|text| self.tell(Change::Printed(text))),
             };
             if let Err(error) = result {

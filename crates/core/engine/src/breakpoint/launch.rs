@@ -6,14 +6,16 @@
 
 use super::{Caught, Hits, KernelLaunch, LaunchOrigin};
 use crate::location::Found;
-use crate::{CodePosition, Engine, Inferior, InferiorId, Scope, ThreadKey};
+use crate::{CodePosition, Engine, Inferior, InferiorId, Selection, ThreadKey};
 use std::collections::{BTreeMap, VecDeque};
 use wb_arch::{HOST, RUNTIMES};
 use wb_symbols::{Frame, Function};
 use wb_target::WavePlace;
 
 /// Makes a back end stop just one wave of each dispatch.
-pub(super) const FIRST_WORK_ITEM: &str = "blockIdx.x == 0 && blockIdx.y == 0 && blockIdx.z == 0 && threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0";
+pub(super) const FIRST_WORK_ITEM: &str = "blockIdx.x == 0 && blockIdx.y == 0 && blockIdx.z == 0 \
+                                          && threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z \
+                                          == 0";
 
 const MOST_FRAMES: usize = 24;
 /// More than a queue holds.
@@ -119,9 +121,9 @@ impl Engine {
     }
 
     fn note_launch_call(&mut self, key: ThreadKey) {
-        let scope = Scope::of_lane(key, 0);
+        let selection = Selection::of_lane(key, 0);
         let (Ok(view), frames) =
-            (self.view(scope), self.backtrace(scope).take(MOST_FRAMES).collect::<Vec<_>>())
+            (self.view(selection), self.backtrace(selection).take(MOST_FRAMES).collect::<Vec<_>>())
         else {
             return;
         };

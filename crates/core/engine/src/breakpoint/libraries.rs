@@ -2,7 +2,7 @@
 //! program again for each.
 
 use super::{Breakpoint, Kind, Site};
-use crate::location::{Found, Line, Place, Spec};
+use crate::location::{Found, Line, SourceSpec, Spec};
 use crate::{Change, Engine, InferiorId};
 use wb_symbols::{Function, LoadedModule, Program};
 
@@ -23,7 +23,7 @@ fn line_of(place: &Found) -> Option<u32> {
 }
 
 /// `known` is a location that the breakpoint has already.
-fn effect_on_place(place: &Place, known: Option<&Found>, came: &Program) -> Effect {
+fn effect_on_place(place: &SourceSpec, known: Option<&Found>, came: &Program) -> Effect {
     // The rest of a C++ name may be spelled with types that are declared elsewhere.
     let has_function = |name: &String| {
         let parts = wb_symbols::names::split_name(name).components;
@@ -37,10 +37,10 @@ fn effect_on_place(place: &Place, known: Option<&Found>, came: &Program) -> Effe
     }
     let Some(known) = known.filter(|known| !is_stub(known)) else { return Effect::Unknown };
     let resolution = match place {
-        Place { function: Some(name), label: None, file, .. } => {
+        SourceSpec { function: Some(name), label: None, file, .. } => {
             came.resolve_function(name, place.qualified, file.as_deref())
         }
-        Place { function: None, file: Some(file), line: Some(Line::Number(line)), .. } => {
+        SourceSpec { function: None, file: Some(file), line: Some(Line::Number(line)), .. } => {
             came.resolve_line(file, *line)
         }
         _ => return Effect::Unknown,
@@ -71,7 +71,7 @@ impl Breakpoint {
             (Kind::Catch(catch), _) if came.modules().iter().any(|it| catch.may_be_in(it)) => {
                 Effect::Unknown
             }
-            (_, Some(Spec::Place(place))) if self.applies_to(id) => {
+            (_, Some(Spec::Source(place))) if self.applies_to(id) => {
                 effect_on_place(&place, sites().next().map(|site| &site.place), came)
             }
             _ => Effect::Gains(Vec::new()),

@@ -27,7 +27,7 @@ pub use watch::{WatchReport, Watchpoint};
 
 use crate::evaluate::Test;
 use crate::location::{Found, Spec, Unresolved};
-use crate::{Change, Engine, Error, InferiorId, Result, Scope, ThreadKey};
+use crate::{Change, Engine, Error, InferiorId, Result, Selection, ThreadKey};
 use std::collections::BTreeSet;
 use wb_symbols::CodeLocation;
 
@@ -201,22 +201,23 @@ impl Engine {
     /// sense at one.
     pub fn draft_breakpoint(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         mut breakpoint: Breakpoint,
         force: bool,
     ) -> Result<Draft> {
         let mut unresolved = None;
-        self.bind_condition(scope, &mut breakpoint);
+        self.bind_condition(selection, &mut breakpoint);
         let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
-        for id in self.inferior_ids().into_iter().filter(|&id| !is_address || id == scope.inferior)
+        for id in
+            self.inferior_ids().into_iter().filter(|&id| !is_address || id == selection.inferior)
         {
             match self.locate(
-                if id == scope.inferior { scope } else { Scope::of_inferior(id) },
+                if id == selection.inferior { selection } else { Selection::of_inferior(id) },
                 &breakpoint,
             ) {
                 Ok(locations) => breakpoint.locations.extend(locations),
                 Err(Unresolved::Invalid(error)) => return Err(error),
-                Err(why) if id == scope.inferior || matches!(why, Unresolved::AwaitsGpu(_)) => {
+                Err(why) if id == selection.inferior || matches!(why, Unresolved::AwaitsGpu(_)) => {
                     unresolved = Some(why)
                 }
                 Err(_) => {}
@@ -227,14 +228,19 @@ impl Engine {
         }
         let draft = Draft { unresolved, breakpoint };
         if !force && let Some(condition) = &draft.breakpoint.condition {
-            self.vet_condition(scope, &draft.breakpoint, condition)?;
+            self.vet_condition(selection, &draft.breakpoint, condition)?;
         }
         Ok(draft)
     }
 
     /// A condition must make sense at some location, counting those in GPU code that is not loaded
     /// yet.
-    fn vet_condition(&mut self, scope: Scope, breakpoint: &Breakpoint, condition: &str) -> Result {
+    fn vet_condition(
+        &mut self,
+        selection: Selection,
+        breakpoint: &Breakpoint,
+        condition: &str,
+    ) -> Result {
         let mut verdicts: Vec<Result> = Vec::new();
         for site in &breakpoint.locations {
             verdicts.push(
@@ -242,11 +248,11 @@ impl Engine {
             );
         }
         match (&breakpoint.kind, breakpoint.spec()) {
-            (Kind::Watch(_), _) => verdicts.push(self.check_expression(scope, condition)),
+            (Kind::Watch(_), _) => verdicts.push(self.check_expression(selection, condition)),
             (_, Some(spec)) if verdicts.iter().all(Result::is_err) => {
-                for location in self.unloaded_gpu_locations(scope.inferior, &spec) {
+                for location in self.unloaded_gpu_locations(selection.inferior, &spec) {
                     verdicts.push(self.check_in_unloaded_code(
-                        scope.inferior,
+                        selection.inferior,
                         &location,
                         condition,
                     ));
@@ -259,18 +265,18 @@ impl Engine {
 
     fn locate(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         breakpoint: &Breakpoint,
     ) -> std::result::Result<Vec<Site>, Unresolved> {
-        let id = scope.inferior;
+        let id = selection.inferior;
         let places = match (&breakpoint.kind, breakpoint.spec()) {
             _ if !breakpoint.applies_to(id) => Vec::new(),
             (Kind::Catch(catch), _) => catch.locate(self.inferior(id)?),
             (&Kind::Autostep { lines, .. }, Some(spec)) => {
-                let starts = self.resolve_location(scope, &spec)?;
+                let starts = self.resolve_location(selection, &spec)?;
                 autostep::locate(&self.inferior(id)?.program, starts, lines)
             }
-            (_, Some(spec)) => self.resolve_location(scope, &spec)?,
+            (_, Some(spec)) => self.resolve_location(selection, &spec)?,
             (_, None) => Vec::new(),
         };
         Ok(self.sites_at(id, places, breakpoint))
@@ -289,13 +295,13 @@ impl Engine {
         sites
     }
 
-    fn bind_condition(&mut self, scope: Scope, breakpoint: &mut Breakpoint) {
+    fn bind_condition(&mut self, selection: Selection, breakpoint: &mut Breakpoint) {
         if !matches!(breakpoint.kind, Kind::Watch(_)) {
             return;
         }
         let text = breakpoint.condition.as_ref();
-        let parsed =
-            text.and_then(|text| wb_expr::Expression::parse(text, &self.evaluation(scope)).ok());
+        let parsed = text
+            .and_then(|text| wb_expr::Expression::parse(text, &self.evaluation(selection)).ok());
         breakpoint.bound_condition = parsed.filter(|expression| expression.needs_frame());
     }
 
@@ -343,7 +349,7 @@ impl Engine {
 
     pub fn set_condition(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         number: u32,
         condition: Option<&str>,
         force: bool,
@@ -353,12 +359,12 @@ impl Engine {
             && !force
             && !matches!(breakpoint.kind, Kind::Catch(_))
         {
-            self.vet_condition(scope, &breakpoint, condition)?;
+            self.vet_condition(selection, &breakpoint, condition)?;
         }
         breakpoint.condition = condition.map(str::to_owned);
         let mut locations = std::mem::take(&mut breakpoint.locations);
         locations.iter_mut().for_each(|site| self.fit_condition(site, &breakpoint));
-        self.bind_condition(scope, &mut breakpoint);
+        self.bind_condition(selection, &mut breakpoint);
         self.edit_breakpoint(number, |it| *it = Breakpoint { locations, ..breakpoint })
     }
 
@@ -394,7 +400,7 @@ impl Engine {
         let (old, mut all): (Vec<Site>, Vec<Site>) =
             std::mem::take(&mut breakpoint.locations).into_iter().partition(|it| it.inferior == id);
         let is_address = matches!(breakpoint.spec(), Some(Spec::Address(_)));
-        let mut new = match self.locate(Scope::of_inferior(id), &breakpoint) {
+        let mut new = match self.locate(Selection::of_inferior(id), &breakpoint) {
             // An address belongs to its own inferior, and one that came from a frame stays what it
             // was.
             _ if is_address && old.is_empty() && !self.is_fork_child(id) => Vec::new(),
@@ -420,7 +426,8 @@ impl Engine {
                 && site.place.on_gpu
             {
                 self.warn(format!(
-                    "failed to validate condition at breakpoint {number}, disabling that location:\n  {error}"
+                    "failed to validate condition at breakpoint {number}, disabling that \
+                     location:\n  {error}"
                 ));
             }
         }
@@ -463,7 +470,8 @@ impl Engine {
         for number in self.breakpoints.of_thread(thread) {
             let id = self.thread_id_text(thread);
             self.notice(format!(
-                "Thread-specific breakpoint {number} deleted - thread {id} no longer in the thread list."
+                "Thread-specific breakpoint {number} deleted - thread {id} no longer in the \
+                 thread list."
             ));
             _ = self.delete_breakpoint(number);
             self.tell(Change::BreakpointChanged(number));

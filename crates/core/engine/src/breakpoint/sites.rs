@@ -1,5 +1,5 @@
-//! What is planted in a process. At each address where something has changed it is worked out afresh
-//! from all the reasons to stop, and only the difference is sent.
+//! What is planted in a process. At each address where something has changed it is worked out
+//! afresh from all the reasons to stop, and only the difference is sent.
 
 use super::{Catch, Kind, Site};
 

@@ -3,7 +3,7 @@
 use super::{Breakpoint, Hits, Kind};
 use crate::evaluate::{Observation, Subject};
 use crate::{
-    Cause, Change, Engine, Error, InferiorId, Result, Scope, StopReport, Thread, ThreadKey,
+    Cause, Change, Engine, Error, InferiorId, Result, Selection, StopReport, Thread, ThreadKey,
 };
 use serde::{Deserialize, Serialize};
 use wb_symbols::FrameId;
@@ -102,15 +102,15 @@ impl Engine {
     /// With `by_location`, it is the memory that the expression names now that is watched.
     pub fn draft_watchpoint(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         text: &str,
         kind: WatchKind,
         by_location: bool,
     ) -> Result<Watchpoint> {
-        let subject = Subject::new(self, scope, text, by_location)?;
-        let last = subject.observe(self, scope);
-        let frame = subject.needs_frame().then(|| self.frame(scope)).transpose()?;
-        let view = self.view(scope)?;
+        let subject = Subject::new(self, selection, text, by_location)?;
+        let last = subject.observe(self, selection);
+        let frame = subject.needs_frame().then(|| self.frame(selection)).transpose()?;
+        let view = self.view(selection)?;
         let frame = frame.map(|frame| (frame.id(), frame.return_address(&view).ok().flatten()));
         let is_private = |it: &Observation| {
             it.in_registers
@@ -120,7 +120,8 @@ impl Engine {
                     .any(|(address, _)| resolved(&view, *address).space != AddressSpace::Global)
         };
         let has_owner = frame.is_some() || is_private(&last);
-        let owner = if has_owner { scope.thread.map(|key| (key, scope.lane)) } else { None };
+        let owner =
+            if has_owner { selection.thread.map(|key| (key, selection.lane)) } else { None };
         let on_host = view.thread.is_none_or(|thread| !thread.is_wave());
         let is_ours = last.memory.is_empty() && text.starts_with('$');
         let single_steps =
@@ -132,7 +133,7 @@ impl Engine {
             }));
         }
         let text = if by_location { format!("-location {text}") } else { text.to_owned() };
-        let inferior = scope.inferior;
+        let inferior = selection.inferior;
         let planted = Vec::new();
         Ok(Watchpoint {
             text,
@@ -158,11 +159,11 @@ impl Engine {
 
     /// Has the back ends watch whatever memory the last look at the value read.
     fn plant(&mut self, watchpoint: &mut Watchpoint) -> Result {
-        let scope =
-            watchpoint.owner.map_or(Scope::of_inferior(watchpoint.inferior), |(key, lane)| {
-                Scope::of_lane(key, lane)
+        let selection =
+            watchpoint.owner.map_or(Selection::of_inferior(watchpoint.inferior), |(key, lane)| {
+                Selection::of_lane(key, lane)
             });
-        let view = self.view(scope)?;
+        let view = self.view(selection)?;
         let is_planted = view.inferior.is_live() && !watchpoint.single_steps;
         let memory = if is_planted { &watchpoint.last.memory[..] } else { &[] };
         let count = watchpoint.last.memory.len();
@@ -181,7 +182,7 @@ impl Engine {
         }
         let wanted = memory.iter().enumerate().map(|(index, &(address, length))| {
             let address = resolved(&view, address);
-            let lane = view.thread.map(|it| Lane { thread: it.id, index: scope.lane });
+            let lane = view.thread.map(|it| Lane { thread: it.id, index: selection.lane });
             let owner = if address.space == AddressSpace::Global { None } else { lane };
             // What only leads to the value matters when it changes, not when it is read.
             Watch {
@@ -225,15 +226,17 @@ impl Engine {
             if !std::mem::replace(&mut watchpoint.blind_on_host, true) {
                 let text = &watchpoint.text;
                 self.warn(format!(
-                    "The processor's four debug registers do not suffice for `{text}'. Accesses by the GPU and copies \
-                     by its runtime are still seen; those of host threads are not."
+                    "The processor's four debug registers do not suffice for `{text}'. Accesses \
+                     by the GPU and copies by its runtime are still seen; those of host threads \
+                     are not."
                 ));
             }
             return Ok(());
         }
         if watchpoint.kind != WatchKind::Write {
             return Err(Error::new(
-                "The processor's four debug registers do not suffice for this read/access watchpoint.",
+                "The processor's four debug registers do not suffice for this read/access \
+                 watchpoint.",
             ));
         }
         self.disarm(watchpoint);
@@ -267,7 +270,8 @@ impl Engine {
             self.watchpoints().filter(|(it, watchpoint)| it.enabled && watchpoint.inferior == id);
         match armed.find(|(_, watchpoint)| !can_watch(&*gpu.device, watchpoint.kind)) {
             Some((Breakpoint { number, .. }, _)) => Err(Error::new(format!(
-                "Could not insert hardware watchpoint {number}.\nThis GPU can watch only for writes.\nCommand aborted."
+                "Could not insert hardware watchpoint {number}.\nThis GPU can watch only for \
+                 writes.\nCommand aborted."
             ))),
             None => Ok(()),
         }
@@ -285,7 +289,8 @@ impl Engine {
             let gpu = gpu.filter(|gpu| can_watch(&*gpu.device, watch.kind));
             if let Some(Err(error)) = gpu.map(|gpu| gpu.device.set_watchpoint(watch_id, &watch)) {
                 self.warn(format!(
-                    "Could not insert hardware watchpoint {number} on the GPU, so only the host is watched: {error}"
+                    "Could not insert hardware watchpoint {number} on the GPU, so only the host \
+                     is watched: {error}"
                 ));
             }
         }
@@ -293,9 +298,9 @@ impl Engine {
 
     /// Looks at the value again, through its owner if that is stopped and otherwise through
     /// `witness`.
-    fn observe(&mut self, watchpoint: &Watchpoint, witness: Scope) -> Observation {
-        let owner = watchpoint.owner.map(|(key, lane)| Scope::of_lane(key, lane));
-        let is_stopped = |owner: &Scope| {
+    fn observe(&mut self, watchpoint: &Watchpoint, witness: Selection) -> Observation {
+        let owner = watchpoint.owner.map(|(key, lane)| Selection::of_lane(key, lane));
+        let is_stopped = |owner: &Selection| {
             owner
                 .thread
                 .and_then(|key| self.threads.get(&key))
@@ -303,7 +308,7 @@ impl Engine {
         };
         match (owner.filter(is_stopped), watchpoint.frame) {
             (Some(owner), Some((frame, _))) => match self.find_frame(owner, frame) {
-                Some(frame) => watchpoint.subject.observe(self, Scope { frame, ..owner }),
+                Some(frame) => watchpoint.subject.observe(self, Selection { frame, ..owner }),
                 None => watchpoint.last.clone(),
             },
             (Some(owner), None) => watchpoint.subject.observe(self, owner),
@@ -324,8 +329,10 @@ impl Engine {
                 .threads_of(watchpoint.inferior)
                 .find(|thread| thread.state.is_held())
                 .map(|thread| thread.key);
-            watchpoint.last = engine
-                .observe(watchpoint, Scope { thread, ..Scope::of_inferior(watchpoint.inferior) });
+            watchpoint.last = engine.observe(
+                watchpoint,
+                Selection { thread, ..Selection::of_inferior(watchpoint.inferior) },
+            );
             engine.plant(watchpoint).unwrap_or_else(|error| engine.warn(error));
         });
     }
@@ -396,7 +403,7 @@ impl Engine {
         for number in self
             .watchpoint_numbers(|watchpoint| watchpoint.single_steps && watchpoint.is_about(thread))
         {
-            self.check_watchpoint(number, self.scope_of(key), true, false, hits);
+            self.check_watchpoint(number, self.selection_of(key), true, false, hits);
         }
     }
 
@@ -407,17 +414,23 @@ impl Engine {
         lanes: LaneMask,
         hits: &mut Hits,
     ) {
-        let selected = self.scope_of(key).lane;
+        let selected = self.selection_of(key).lane;
         let lane = if lanes == 0 || lanes >> selected & 1 == 1 {
             selected
         } else {
             lanes.trailing_zeros()
         };
-        self.check_fired(Scope::of_lane(key, lane), fired, false, hits);
+        self.check_fired(Selection::of_lane(key, lane), fired, false, hits);
         self.gather_stepped_watch_hits(key, hits);
     }
 
-    fn check_fired(&mut self, scope: Scope, fired: &[WatchId], by_copy: bool, hits: &mut Hits) {
+    fn check_fired(
+        &mut self,
+        selection: Selection,
+        fired: &[WatchId],
+        by_copy: bool,
+        hits: &mut Hits,
+    ) {
         let touched = self
             .watchpoints()
             .filter(|(_, it)| it.planted.iter().any(|(id, _)| fired.contains(id)));
@@ -425,19 +438,19 @@ impl Engine {
             (it.number, own.planted.last().is_some_and(|(id, _)| fired.contains(id)))
         });
         for (number, value_itself) in touched.collect::<Vec<_>>() {
-            self.check_watchpoint(number, scope, value_itself, by_copy, hits);
+            self.check_watchpoint(number, selection, value_itself, by_copy, hits);
         }
     }
 
     fn check_watchpoint(
         &mut self,
         number: u32,
-        scope: Scope,
+        selection: Selection,
         value_touched: bool,
         by_copy: bool,
         hits: &mut Hits,
     ) {
-        let Some(key) = scope.thread else { return };
+        let Some(key) = selection.thread else { return };
         let on_wave = self.thread(key).is_ok_and(Thread::is_wave);
         let is_exact = self
             .inferior(key.inferior)
@@ -446,7 +459,7 @@ impl Engine {
             .is_some_and(|gpu| gpu.capabilities().always_exact);
         let imprecise = on_wave && !is_exact && !self.gpu_precision(key.inferior).0;
         let report = self.with_watchpoint(number, |engine, watchpoint, enabled| {
-            let now = enabled.then(|| engine.observe(watchpoint, scope))?;
+            let now = enabled.then(|| engine.observe(watchpoint, selection))?;
             let changed = now.differs_from(&watchpoint.last);
             let before = std::mem::replace(&mut watchpoint.last, now);
             engine.plant(watchpoint).unwrap_or_else(|error| engine.warn(error));
@@ -469,9 +482,9 @@ impl Engine {
             })
         });
         if let Some(report) = report.flatten()
-            && self.admit(key, number, 1 << scope.lane, None) != 0
+            && self.admit(key, number, 1 << selection.lane, None) != 0
         {
-            self.record_hit(number, 1 << scope.lane, Cause::Watchpoint(report), hits);
+            self.record_hit(number, 1 << selection.lane, Cause::Watchpoint(report), hits);
         }
     }
 
@@ -480,27 +493,27 @@ impl Engine {
     pub(super) fn test_unplaced_condition(
         &mut self,
         number: u32,
-        scope: Scope,
+        selection: Selection,
         text: &str,
     ) -> Result<bool> {
         let Some(bound) = self.breakpoint(number)?.bound_condition.clone() else {
-            return self.evaluate_truth(scope, text);
+            return self.evaluate_truth(selection, text);
         };
         let function = bound.function();
         let Some(frame) =
-            self.frames_from(scope).position(|frame| frame.function() == function.as_ref())
+            self.frames_from(selection).position(|frame| frame.function() == function.as_ref())
         else {
             self.warn("watchpoint condition cannot be tested in the current scope");
             return Ok(true);
         };
-        Ok(bound.holds(&self.evaluation(Scope { frame, ..scope }))?)
+        Ok(bound.holds(&self.evaluation(Selection { frame, ..selection }))?)
     }
 
     /// No thread made the access, so the stop is given to the first host thread.
     pub(crate) fn on_watched_copy(&mut self, id: InferiorId, fired: &[WatchId]) {
         let Some(key) = self.keys_of(id).first().copied() else { return };
         let mut hits = Hits::default();
-        self.check_fired(self.scope_of(key), fired, true, &mut hits);
+        self.check_fired(self.selection_of(key), fired, true, &mut hits);
         self.report_for_gpu(key, hits);
     }
 
@@ -534,7 +547,7 @@ impl Engine {
             let frame = watchpoint.frame.filter(|(_, exit)| {
                 *exit == Some(pc) && watchpoint.owner.is_some_and(|(owner, _)| owner == key)
             });
-            frame.is_some_and(|(frame, _)| self.find_frame(self.scope_of(key), frame).is_none())
+            frame.is_some_and(|(frame, _)| self.find_frame(self.selection_of(key), frame).is_none())
         };
         for number in self.watchpoint_numbers(has_ended) {
             if self.breakpoint(number).is_ok_and(|breakpoint| breakpoint.enabled) {
@@ -550,7 +563,10 @@ impl Engine {
         for number in self.watchpoint_numbers(|watchpoint| {
             watchpoint.owner.is_some_and(|(owner, _)| owner == key)
         }) {
-            self.notice(format!("\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid."));
+            self.notice(format!(
+                "\nWatchpoint {number} deleted because the program has left the block in\nwhich \
+                 its expression is valid."
+            ));
             _ = self.delete_breakpoint(number);
             self.tell(Change::BreakpointChanged(number));
         }

@@ -1,6 +1,6 @@
 //! The engine as the expression language sees it.
 
-use crate::{Change, Engine, Scope, View};
+use crate::{Change, Engine, Selection, View};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use wb_expr::{Call, Context, PrintOptions, Store, Value};
@@ -13,7 +13,7 @@ use wb_target::{
 /// It holds the engine exclusively, because an expression may call a function of the program.
 pub struct Evaluation<'a> {
     pub(super) engine: RefCell<&'a mut Engine>,
-    pub(super) scope: Scope,
+    pub(super) selection: Selection,
     program: Program,
     store: Rc<Store>,
     /// A copy, which a command may change for itself.
@@ -24,16 +24,16 @@ pub struct Evaluation<'a> {
 }
 
 impl Engine {
-    pub fn evaluation(&mut self, scope: Scope) -> Evaluation<'_> {
+    pub fn evaluation(&mut self, selection: Selection) -> Evaluation<'_> {
         let program = self
-            .inferior(scope.inferior)
+            .inferior(selection.inferior)
             .map(|inferior| inferior.program.clone())
             .unwrap_or_default();
         let store = Rc::clone(&self.values.store);
         let options = self.values.options.clone();
         Evaluation {
             engine: RefCell::new(self),
-            scope,
+            selection,
             program,
             store,
             options,
@@ -54,14 +54,14 @@ impl Evaluation<'_> {
     }
 
     fn look<T>(&self, look: impl FnOnce(View) -> TargetResult<T>) -> TargetResult<T> {
-        look(self.engine.borrow().view(self.scope).map_err(|_| TargetError::Exited)?)
+        look(self.engine.borrow().view(self.selection).map_err(|_| TargetError::Exited)?)
     }
 }
 
 impl Drop for Evaluation<'_> {
     fn drop(&mut self) {
         if self.has_written.get() && !std::thread::panicking() {
-            self.engine.get_mut().state_changed(self.scope);
+            self.engine.get_mut().state_changed(self.selection);
         }
     }
 }
@@ -76,7 +76,7 @@ impl Context for Evaluation<'_> {
     }
 
     fn frame(&self) -> Option<Frame> {
-        self.engine.borrow().frame(self.scope).ok()
+        self.engine.borrow().frame(self.selection).ok()
     }
 
     fn scope(&self) -> wb_symbols::LexicalScope {
@@ -110,24 +110,25 @@ impl Context for Evaluation<'_> {
 
     fn computed_variable(&self, name: &str) -> Option<Value> {
         if name == "_exception" {
-            let expression = self.engine.borrow_mut().exception_expression(self.scope.thread?)?;
+            let expression =
+                self.engine.borrow_mut().exception_expression(self.selection.thread?)?;
             let options =
                 PrintOptions { language: Some(wb_symbols::Language::Cpp), ..self.options.clone() };
             return wb_expr::evaluate(&expression, &wb_expr::Overlay::with_options(self, &options))
                 .ok();
         }
-        self.engine.borrow().computed_variable(self.scope, name)
+        self.engine.borrow().computed_variable(self.selection, name)
     }
 
     fn set_computed_variable(&self, name: &str, bytes: &[u8]) -> Option<wb_expr::Result<()>> {
         let outcome = (name == super::signal_info::NAME)
-            .then(|| self.engine.borrow().set_signal_info(self.scope, bytes));
+            .then(|| self.engine.borrow().set_signal_info(self.selection, bytes));
         Some(outcome??.map_err(Into::into))
     }
 
     fn thread_local_address(&self, module: &LoadedModule, offset: u64) -> wb_expr::Result<u64> {
         let engine = self.engine.borrow();
-        let view = engine.view(self.scope).ok();
+        let view = engine.view(self.selection).ok();
         let thread = view.and_then(|view| {
             Some((view.inferior, view.thread.filter(|thread| !thread.is_wave())?))
         });
@@ -144,20 +145,20 @@ impl Context for Evaluation<'_> {
     fn call(&self, call: &Call) -> wb_expr::Result<Vec<(RegisterId, Vec<u8>)>> {
         self.engine
             .borrow_mut()
-            .call_function(self.scope, call)
+            .call_function(self.selection, call)
             .map_err(|error| wb_expr::Error::Other(error.to_string()))
     }
 
     fn device_call_area(&self) -> wb_expr::Result<u64> {
         self.engine
             .borrow_mut()
-            .device_call_area(self.scope)
+            .device_call_area(self.selection)
             .map_err(|it| wb_expr::Error::Other(it.to_string()))
     }
 
     fn call_device(&self, call: &wb_target::DeviceCall) -> wb_expr::Result<(Vec<u32>, Vec<u8>)> {
         self.has_written.set(true);
-        let outcome = self.engine.borrow_mut().call_device_function(self.scope, call);
+        let outcome = self.engine.borrow_mut().call_device_function(self.selection, call);
         outcome.map_err(|error| wb_expr::Error::Other(error.to_string()))
     }
 
@@ -169,7 +170,7 @@ impl Context for Evaluation<'_> {
     }
 
     fn copy_in_use(&self, copies: &[Variable]) -> Result<Variable, Absence> {
-        let (copy, agent) = self.engine.borrow_mut().copy_in_use(self.scope, copies)?;
+        let (copy, agent) = self.engine.borrow_mut().copy_in_use(self.selection, copies)?;
         self.note(&|| {
             Some(format!("each GPU has its own {}; this is that of agent {}.", copy.name(), agent?))
         });
@@ -193,7 +194,8 @@ impl Machine for Evaluation<'_> {
     fn write_memory(&self, address: Address, bytes: &[u8]) -> TargetResult<()> {
         self.has_written.set(true);
         self.look(|view| view.write_memory(address, bytes))?;
-        let written = Change::MemoryWritten { scope: self.scope, address, length: bytes.len() };
+        let written =
+            Change::MemoryWritten { selection: self.selection, address, length: bytes.len() };
         self.engine.borrow_mut().tell(written);
         Ok(())
     }
@@ -215,7 +217,7 @@ impl Machine for Evaluation<'_> {
     }
 
     fn lane(&self) -> u32 {
-        self.scope.lane
+        self.selection.lane
     }
 
     fn wave_size(&self) -> u32 {

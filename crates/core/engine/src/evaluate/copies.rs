@@ -4,7 +4,7 @@
 //! was loaded for. So where there are several, the runtime is asked, by calls that only look.
 
 use crate::call::CallLimits;
-use crate::{Engine, Scope};
+use crate::{Engine, Selection};
 use std::time::Duration;
 use wb_arch::{ANSWER_SIZE, Argument, Asker, HOST, RUNTIMES};
 use wb_expr::Call;
@@ -25,15 +25,15 @@ impl Engine {
     /// Also gives the copy's agent, if there are several that it could have been.
     pub(super) fn copy_in_use(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         copies: &[Variable],
     ) -> Result<(Variable, Option<u64>), Absence> {
-        let gpu = self.inferior(scope.inferior).ok().and_then(|inferior| inferior.gpu());
+        let gpu = self.inferior(selection.inferior).ok().and_then(|inferior| inferior.gpu());
         let agents = gpu.and_then(|gpu| gpu.agents().ok()).unwrap_or_default();
         if agents.len() < 2 {
             return Ok((copies[0].clone(), None));
         }
-        let Some((current, owners)) = self.ask_for_owners(scope, &agents, copies) else {
+        let Some((current, owners)) = self.ask_for_owners(selection, &agents, copies) else {
             if let [only] = copies {
                 return Ok((only.clone(), None));
             }
@@ -52,34 +52,37 @@ impl Engine {
         }
     }
 
-    /// The agent that the scope's thread uses, and that of each copy.
+    /// The agent that the selected thread uses, and that of each copy.
     fn ask_for_owners(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         agents: &[Agent],
         copies: &[Variable],
     ) -> Option<(u64, Vec<u64>)> {
-        let loader = &self.process(scope.inferior).ok()?.loader;
+        let loader = &self.process(selection.inferior).ok()?.loader;
         let mut all = RUNTIMES.iter().filter_map(|runtime| runtime.devices());
         let queries = all.find(|queries| loader.named(queries.library()).next().is_some())?;
-        let thread = self.thread(scope.thread?).ok()?;
+        let thread = self.thread(selection.thread?).ok()?;
         let (current, host) = match thread.wave.as_ref().map(|wave| wave.agent) {
             Some(agent) => {
-                let mut threads = self.threads_of(scope.inferior);
-                (agent, self.scope_of(threads.find(|it| !it.is_wave() && it.state.is_held())?.key))
+                let mut threads = self.threads_of(selection.inferior);
+                (
+                    agent,
+                    self.selection_of(threads.find(|it| !it.is_wave() && it.state.is_held())?.key),
+                )
             }
             None => {
-                let host = self.scope_of(thread.key);
+                let host = self.selection_of(thread.key);
                 let state = self.runtime_state(host, queries.library());
                 let location =
-                    queries.current_device(&mut HostThread { engine: self, scope: host });
+                    queries.current_device(&mut HostThread { engine: self, selection: host });
                 if let Some((start, before)) = state {
                     self.restore_last_error(host, start, &before);
                 }
                 (agent_at(agents, &location?)?, host)
             }
         };
-        let mut thread = HostThread { engine: self, scope: host };
+        let mut thread = HostThread { engine: self, selection: host };
         let owner = |copy: &Variable| {
             agent_at(agents, &queries.owner_of(&mut thread, copy.static_address()?)?)
         };
@@ -87,7 +90,7 @@ impl Engine {
     }
 
     /// Where the runtime keeps what it knows of a thread, and those bytes.
-    fn runtime_state(&self, host: Scope, library: &str) -> Option<(Address, Vec<u8>)> {
+    fn runtime_state(&self, host: Selection, library: &str) -> Option<(Address, Vec<u8>)> {
         let view = self.view(host).ok()?;
         let program = &view.inferior.program;
         let runtime = program.modules().iter().find(|it| it.module.name().contains(library))?;
@@ -99,7 +102,7 @@ impl Engine {
     }
 
     /// A call that succeeds clears the error that the program would be given as its last.
-    fn restore_last_error(&self, host: Scope, start: Address, before: &[u8]) {
+    fn restore_last_error(&self, host: Selection, start: Address, before: &[u8]) {
         let Ok(view) = self.view(host) else { return };
         let mut after = vec![0; before.len()];
         if view.read_memory(start, &mut after).is_err() {
@@ -115,15 +118,15 @@ impl Engine {
 
 struct HostThread<'a> {
     engine: &'a mut Engine,
-    scope: Scope,
+    selection: Selection,
 }
 
 impl Asker for HostThread<'_> {
     fn ask(&mut self, name: &str, arguments: &[Argument]) -> Option<[u8; ANSWER_SIZE]> {
         let engine = &mut *self.engine;
-        let key = engine.callable_thread(self.scope).ok()?;
+        let key = engine.callable_thread(self.selection).ok()?;
         engine.check_calls_are_allowed().ok()?;
-        let view = engine.view(self.scope).ok()?;
+        let view = engine.view(self.selection).ok()?;
         let mut modules = view.inferior.program.modules().iter();
         let address = modules.find_map(|loaded| {
             Some(loaded.to_runtime(loaded.module.exported_symbol(name)?.address))
@@ -152,7 +155,7 @@ impl Asker for HostThread<'_> {
         let results = engine.call_within(key, &call, limits).ok()?;
         let (_, status) =
             results.into_iter().find(|(register, _)| *register == HOST.result_register())?;
-        engine.view(self.scope).ok()?.read_memory(Address::global(room), &mut answer).ok()?;
+        engine.view(self.selection).ok()?.read_memory(Address::global(room), &mut answer).ok()?;
         (little_endian(&status[..4]) == 0).then_some(answer)
     }
 }

@@ -1,6 +1,6 @@
 //! `return`: leaving a function early, with a result for each lane that called it.
 
-use crate::{Engine, Error, Result, Scope};
+use crate::{Engine, Error, Result, Selection};
 use wb_expr::{Expression, Value};
 use wb_symbols::{Function, Type, TypeKind};
 use wb_target::{LaneMask, Machine, RegisterId, lanes_of};
@@ -20,23 +20,23 @@ fn result_type(function: Option<&Function>, text: &str, value: &Value) -> Result
         }
         None if text.starts_with('(') => Ok(Some(value.ty().clone())),
         None => Err(Error::new(
-            "Return value type not available for selected stack frame.\n\
-             Please use an explicit cast of the value to return.",
+            "Return value type not available for selected stack frame.\nPlease use an explicit \
+             cast of the value to return.",
         )),
     }
 }
 
 impl Engine {
-    /// The lanes that are active now, and those that made the call which the scope's frame is.
+    /// The lanes that are active now, and those that made the call which the selected frame is.
     fn lanes_of_call(
         &self,
-        scope: Scope,
+        selection: Selection,
         exec: Option<RegisterId>,
     ) -> Result<Option<(LaneMask, LaneMask)>> {
-        let view = self.view(scope)?;
+        let view = self.view(selection)?;
         let (Some(thread), Some(exec)) = (view.thread, exec) else { return Ok(None) };
         let active = self.active_lanes(thread);
-        let Some(caller) = self.frames_from(scope).nth(1) else { return Ok(None) };
+        let Some(caller) = self.frames_from(selection).nth(1) else { return Ok(None) };
         match caller.register(exec).read_number(&view, view.wave_size() as usize / 8) {
             Ok(callers) => Ok(Some((active, callers))),
             Err(_) if active.count_ones() == thread.used_lanes() => Ok(Some((active, active))),
@@ -46,24 +46,24 @@ impl Engine {
         }
     }
 
-    pub fn prepare_return(&mut self, scope: Scope, text: &str) -> Result<ForcedReturn> {
-        let function = self.frame(scope)?.function().cloned();
-        let exec = wb_arch::architecture(self.view(scope)?.arch()).exec_register();
-        let lanes = self.lanes_of_call(scope, exec)?;
+    pub fn prepare_return(&mut self, selection: Selection, text: &str) -> Result<ForcedReturn> {
+        let function = self.frame(selection)?.function().cloned();
+        let exec = wb_arch::architecture(self.view(selection)?.arch()).exec_register();
+        let lanes = self.lanes_of_call(selection, exec)?;
         let callers = exec.zip(lanes.map(|(_, callers)| callers));
         let mut results = Vec::new();
         if text.is_empty() {
             return Ok(ForcedReturn { callers, results });
         }
-        let expression = Expression::parse(text, &self.evaluation(scope))?;
+        let expression = Expression::parse(text, &self.evaluation(selection))?;
         if expression.needs_frame() && lanes.is_some_and(|(active, all)| all & !active != 0) {
             return Err(Error::new(
-                "Inactive lanes would return too, and their locals may never have been set.\n\
-                 Give a value that uses none.",
+                "Inactive lanes would return too, and their locals may never have been set.\nGive \
+                 a value that uses none.",
             ));
         }
-        for lane in lanes_of(callers.map_or(1 << scope.lane, |(_, lanes)| lanes)) {
-            let context = self.evaluation(Scope { lane, ..scope });
+        for lane in lanes_of(callers.map_or(1 << selection.lane, |(_, lanes)| lanes)) {
+            let context = self.evaluation(Selection { lane, ..selection });
             let value = expression.evaluate(&context)?;
             if let Some(ty) = result_type(function.as_ref(), text, &value)? {
                 let result = wb_expr::converted(&value, &ty, &context)?;
@@ -73,22 +73,22 @@ impl Engine {
         Ok(ForcedReturn { callers, results })
     }
 
-    pub fn pop_frame(&mut self, scope: Scope, prepared: ForcedReturn) -> Result {
-        self.unwind_to_caller(scope)?;
-        let scope = Scope { frame: 0, ..scope };
+    pub fn pop_frame(&mut self, selection: Selection, prepared: ForcedReturn) -> Result {
+        self.unwind_to_caller(selection)?;
+        let selection = Selection { frame: 0, ..selection };
         if let Some((exec, callers)) = prepared.callers {
-            let context = self.evaluation(scope);
+            let context = self.evaluation(selection);
             let size = context.read_register(exec)?.len().min(8);
             context.write_register(exec, &callers.to_le_bytes()[..size])?;
         }
         for (lane, value) in prepared.results {
-            let context = self.evaluation(Scope { lane, ..scope });
+            let context = self.evaluation(Selection { lane, ..selection });
             let is_set = wb_expr::set_return_value(value.ty(), &value, &context)?;
             drop(context);
             if !is_set {
                 self.warn(
-                    "The place for the function's result is not known, \
-                     so the value that you gave is ignored.",
+                    "The place for the function's result is not known, so the value that you gave \
+                     is ignored.",
                 );
                 break;
             }

@@ -1,4 +1,4 @@
-//! Expressions, evaluated in a scope of the engine.
+//! Expressions, evaluated for a selected thread, lane and frame.
 
 mod context;
 mod copies;
@@ -11,7 +11,7 @@ pub use context::Evaluation;
 pub use forced_return::ForcedReturn;
 pub(crate) use watched::{Observation, Subject};
 
-use crate::{Engine, Error, InferiorId, Result, Scope};
+use crate::{Engine, Error, InferiorId, Result, Selection};
 use std::rc::Rc;
 use wb_expr::{Context, Expression, Overlay, PrintOptions, Store, Value};
 use wb_symbols::{CodeLocation, TypeKind};
@@ -37,24 +37,28 @@ pub(crate) struct Test {
 }
 
 impl Engine {
-    pub fn evaluate_integer(&mut self, scope: Scope, text: &str) -> Result<i64> {
-        let context = self.evaluation(scope);
+    pub fn evaluate_integer(&mut self, selection: Selection, text: &str) -> Result<i64> {
+        let context = self.evaluation(selection);
         Ok(wb_expr::evaluate(text, &context)?.to_integer(&context)? as i64)
     }
 
-    pub fn evaluate_address(&mut self, scope: Scope, text: &str) -> Result<u64> {
-        let context = self.evaluation(scope);
+    pub fn evaluate_address(&mut self, selection: Selection, text: &str) -> Result<u64> {
+        let context = self.evaluation(selection);
         Ok(wb_expr::evaluate(text, &context)?.to_address(&context)?.offset)
     }
 
-    pub fn evaluate_truth(&mut self, scope: Scope, text: &str) -> Result<bool> {
-        let context = self.evaluation(scope);
+    pub fn evaluate_truth(&mut self, selection: Selection, text: &str) -> Result<bool> {
+        let context = self.evaluation(selection);
         Ok(Expression::parse(text, &context)?.holds(&context)?)
     }
 
     /// The integer in `$name`, or `None` if it has not been set.
-    pub(crate) fn evaluate_variable(&mut self, scope: Scope, name: &str) -> Result<Option<i64>> {
-        let context = self.evaluation(scope);
+    pub(crate) fn evaluate_variable(
+        &mut self,
+        selection: Selection,
+        name: &str,
+    ) -> Result<Option<i64>> {
+        let context = self.evaluation(selection);
         let value = wb_expr::evaluate(name, &context)?;
         if value.is_void() {
             return Ok(None);
@@ -67,12 +71,16 @@ impl Engine {
         Ok(Some(value.to_integer(&context)? as i64))
     }
 
-    pub(crate) fn evaluate_for_effect(&mut self, scope: Scope, text: &str) -> Result {
-        Ok(wb_expr::evaluate(text, &self.evaluation(scope)).map(drop)?)
+    pub(crate) fn evaluate_for_effect(&mut self, selection: Selection, text: &str) -> Result {
+        Ok(wb_expr::evaluate(text, &self.evaluation(selection)).map(drop)?)
     }
 
-    pub(crate) fn format_printf(&mut self, scope: Scope, arguments: &str) -> Result<String> {
-        Ok(wb_expr::format_printf(arguments, &self.evaluation(scope))?)
+    pub(crate) fn format_printf(
+        &mut self,
+        selection: Selection,
+        arguments: &str,
+    ) -> Result<String> {
+        Ok(wb_expr::format_printf(arguments, &self.evaluation(selection))?)
     }
 
     /// Sets a convenience variable, named without its `$`, or with `None` makes it void.
@@ -83,8 +91,8 @@ impl Engine {
         }
     }
 
-    pub(crate) fn check_expression(&mut self, scope: Scope, text: &str) -> Result {
-        Ok(Expression::parse(text, &self.evaluation(scope)).map(drop)?)
+    pub(crate) fn check_expression(&mut self, selection: Selection, text: &str) -> Result {
+        Ok(Expression::parse(text, &self.evaluation(selection)).map(drop)?)
     }
 
     pub(crate) fn compile_condition(
@@ -93,7 +101,7 @@ impl Engine {
         address: u64,
         text: &str,
     ) -> Result<Test> {
-        let base = self.evaluation(Scope::of_inferior(id));
+        let base = self.evaluation(Selection::of_inferior(id));
         let context =
             Overlay { scope: Some(base.program().scope_at(address)), ..Overlay::new(&base) };
         let expression = Expression::parse(text, &context)?;
@@ -106,7 +114,7 @@ impl Engine {
         location: &CodeLocation,
         text: &str,
     ) -> Result {
-        let base = self.evaluation(Scope::of_inferior(id));
+        let base = self.evaluation(Selection::of_inferior(id));
         // The code's own addresses come first, and the host's names are there too, as they will be
         // once it loads.
         let program = wb_symbols::Program::new(

@@ -1,6 +1,6 @@
 //! `$_siginfo`: Linux's `siginfo_t`.
 
-use crate::{Engine, Scope};
+use crate::{Engine, Selection};
 use wb_expr::Value;
 use wb_symbols::{Field, RecordKeyword, Type};
 use wb_target::{Host, TargetResult, ThreadId};
@@ -8,18 +8,22 @@ use wb_target::{Host, TargetResult, ThreadId};
 pub(super) const NAME: &str = "_siginfo";
 
 impl Engine {
-    fn host_thread(&self, scope: Scope) -> Option<(&dyn Host, ThreadId)> {
-        let thread = self.threads.get(&scope.thread?).filter(|thread| !thread.is_wave())?;
-        Some((self.inferior(scope.inferior).ok()?.host()?, thread.id))
+    fn host_thread(&self, selection: Selection) -> Option<(&dyn Host, ThreadId)> {
+        let thread = self.threads.get(&selection.thread?).filter(|thread| !thread.is_wave())?;
+        Some((self.inferior(selection.inferior).ok()?.host()?, thread.id))
     }
 
-    pub(super) fn signal_info(&self, scope: Scope) -> Option<Value> {
-        let (host, thread) = self.host_thread(scope)?;
+    pub(super) fn signal_info(&self, selection: Selection) -> Option<Value> {
+        let (host, thread) = self.host_thread(selection)?;
         Some(value(host.signal_info(thread).ok()?).in_variable(NAME))
     }
 
-    pub(super) fn set_signal_info(&self, scope: Scope, bytes: &[u8]) -> Option<TargetResult<()>> {
-        self.host_thread(scope).map(|(host, thread)| host.set_signal_info(thread, bytes))
+    pub(super) fn set_signal_info(
+        &self,
+        selection: Selection,
+        bytes: &[u8],
+    ) -> Option<TargetResult<()>> {
+        self.host_thread(selection).map(|(host, thread)| host.set_signal_info(thread, bytes))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The value that a watchpoint is about.
 
-use crate::{Engine, Error, InferiorId, Result, Scope};
+use crate::{Engine, Error, InferiorId, Result, Selection};
 use wb_expr::{Context, Expression, Value};
 use wb_target::{Address, AddressSpace};
 
@@ -23,8 +23,13 @@ pub(crate) struct Observation {
 }
 
 impl Subject {
-    pub fn new(engine: &mut Engine, scope: Scope, text: &str, by_location: bool) -> Result<Self> {
-        let context = engine.evaluation(scope);
+    pub fn new(
+        engine: &mut Engine,
+        selection: Selection,
+        text: &str,
+        by_location: bool,
+    ) -> Result<Self> {
+        let context = engine.evaluation(selection);
         let expression = Expression::parse(text, &context)?;
         if !by_location && expression.is_constant() {
             return Err(Error::new(format!("Cannot watch constant value `{text}'.")));
@@ -52,12 +57,12 @@ impl Subject {
     pub fn rebind(&mut self, engine: &mut Engine, id: InferiorId) -> bool {
         let Self::Expression(expression) = self else { return true };
         let fresh =
-            Expression::parse(expression.text(), &engine.evaluation(Scope::of_inferior(id)));
+            Expression::parse(expression.text(), &engine.evaluation(Selection::of_inferior(id)));
         fresh.map(|fresh| *expression = fresh).is_ok()
     }
 
-    pub fn observe(&self, engine: &mut Engine, scope: Scope) -> Observation {
-        let context = engine.evaluation(scope);
+    pub fn observe(&self, engine: &mut Engine, selection: Selection) -> Observation {
+        let context = engine.evaluation(selection);
         let watched = match self {
             Self::Expression(expression) => expression.watch(&context),
             Self::Location(value) => return Observation::of(value.unread(), Vec::new(), &context),
@@ -101,9 +106,11 @@ impl Observation {
 
     /// The same memory as it is now, for when the expression's own thread is running and cannot be
     /// asked.
-    pub fn again(&self, engine: &mut Engine, scope: Scope) -> Self {
+    pub fn again(&self, engine: &mut Engine, selection: Selection) -> Self {
         match self.value.as_ref().filter(|value| value.extent().is_some()) {
-            Some(value) => Self::of(value.unread(), self.memory.clone(), &engine.evaluation(scope)),
+            Some(value) => {
+                Self::of(value.unread(), self.memory.clone(), &engine.evaluation(selection))
+            }
             None => self.clone(),
         }
     }

@@ -4,4 +4,4 @@ mod resolve;
 mod spec;
 
 pub use resolve::{Found, Unresolved};
-pub use spec::{Line, Place, Spec, quoted, starts_with_keyword};
+pub use spec::{Line, SourceSpec, Spec, quoted, starts_with_keyword};

@@ -1,7 +1,7 @@
 //! From a location as it was written to the addresses that it means now.
 
-use super::{Line, Place, Spec};
-use crate::{Engine, Error, Inferior, Result, Scope, loader};
+use super::{Line, SourceSpec, Spec};
+use crate::{Engine, Error, Inferior, Result, Selection, loader};
 use wb_symbols::{CodeLocation, Function, Program, Resolution, SourcePosition};
 
 /// An address that a location means.
@@ -64,7 +64,7 @@ const NO_SYMBOLS: &str = "No symbol table is loaded.  Use the \"file\" command."
 
 fn find_label(
     program: &Program,
-    place: &Place,
+    place: &SourceSpec,
     function: &str,
     label: &str,
 ) -> std::result::Result<Resolution, Unresolved> {
@@ -88,7 +88,7 @@ fn find_label(
 }
 
 impl Inferior {
-    fn resolve(&self, place: &Place) -> std::result::Result<Vec<Found>, Unresolved> {
+    fn resolve(&self, place: &SourceSpec) -> std::result::Result<Vec<Found>, Unresolved> {
         let program = &self.program;
         let has_debug_info =
             || program.modules().iter().any(|loaded| loaded.module.has_debug_info());
@@ -103,7 +103,7 @@ impl Inferior {
                 && place.label.is_none()
                 && !program.find_functions(file, place.qualified).is_empty()
             {
-                return self.resolve(&Place {
+                return self.resolve(&SourceSpec {
                     file: None,
                     function: place.file.clone(),
                     label: place.function.clone(),
@@ -118,17 +118,17 @@ impl Inferior {
             });
         }
         let (resolution, absent) = match place {
-            Place { function: Some(function), label: Some(label), .. } => {
+            SourceSpec { function: Some(function), label: Some(label), .. } => {
                 (find_label(program, place, function, label)?, String::new())
             }
-            Place { function: Some(function), file, .. } => {
+            SourceSpec { function: Some(function), file, .. } => {
                 let within =
                     file.as_ref().map(|file| format!(" in \"{file}\"")).unwrap_or_default();
                 let resolution =
                     program.resolve_function(function, place.qualified, file.as_deref());
                 (resolution, format!("Function \"{function}\" not defined{within}."))
             }
-            Place { file: Some(file), line: Some(Line::Number(line)), .. } => {
+            SourceSpec { file: Some(file), line: Some(Line::Number(line)), .. } => {
                 let within = if place.in_current_file {
                     "the current file".into()
                 } else {
@@ -139,7 +139,7 @@ impl Inferior {
                     format!("No compiled code for line {line} in {within}."),
                 )
             }
-            Place { label: Some(label), .. } => {
+            SourceSpec { label: Some(label), .. } => {
                 return not_found(format!("No label \"{label}\" defined in current function."));
             }
             _ => return not_found(NO_SYMBOLS.into()),
@@ -160,8 +160,12 @@ impl Inferior {
 
 impl Engine {
     /// Takes a location off the front of `text`.
-    pub fn parse_location<'a>(&mut self, scope: Scope, text: &'a str) -> Result<(Spec, &'a str)> {
-        Spec::parse(text, &mut |name| match self.evaluate_variable(scope, name)? {
+    pub fn parse_location<'a>(
+        &mut self,
+        selection: Selection,
+        text: &'a str,
+    ) -> Result<(Spec, &'a str)> {
+        Spec::parse(text, &mut |name| match self.evaluate_variable(selection, name)? {
             Some(line) => u32::try_from(line)
                 .map(Some)
                 .map_err(|_| Error::new(format!("{name} is not a line number."))),
@@ -173,7 +177,7 @@ impl Engine {
     /// keeps its meaning.
     pub fn anchor_location(
         &self,
-        scope: Scope,
+        selection: Selection,
         spec: Spec,
         current: Option<&SourcePosition>,
     ) -> Result<Spec> {
@@ -181,11 +185,11 @@ impl Engine {
             Spec::Address(_) => return Ok(spec),
             Spec::Here => {
                 let frame = self
-                    .frame(scope)
+                    .frame(selection)
                     .map_err(|_| Error::new("No default breakpoint address now."))?;
                 return Ok(Spec::Address(format!("{:#x}", frame.pc())));
             }
-            Spec::Place(place) => place,
+            Spec::Source(place) => place,
         };
         if let (Some(line), None) = (place.line, &place.function) {
             let is_relative = place.file.is_none() || matches!(line, Line::Offset(_));
@@ -207,23 +211,27 @@ impl Engine {
             }
             _ => None,
         };
-        let function = label.as_ref().and_then(|_| self.frame(scope).ok()?.function().cloned());
+        let function = label.as_ref().and_then(|_| self.frame(selection).ok()?.function().cloned());
         if let Some((label, function)) =
             label.zip(function).filter(|(label, function)| function.label(label).is_some())
         {
             let is_function = place.function.is_some()
-                && !self.inferior(scope.inferior)?.program.find_functions(&label, false).is_empty();
+                && !self
+                    .inferior(selection.inferior)?
+                    .program
+                    .find_functions(&label, false)
+                    .is_empty();
             if !is_function {
                 place.function = Some(function.name());
                 place.label = Some(label);
             }
         }
-        Ok(Spec::Place(place))
+        Ok(Spec::Source(place))
     }
 
     /// Says so if a line has no code, and what stands in for it is in a function further down.
     pub fn displacement(&self, id: crate::InferiorId, spec: &Spec) -> Option<String> {
-        let Spec::Place(Place { function: None, file: Some(file), line, .. }) = spec else {
+        let Spec::Source(SourceSpec { function: None, file: Some(file), line, .. }) = spec else {
             return None;
         };
         let Some(Line::Number(wanted)) = *line else { return None };
@@ -250,35 +258,35 @@ impl Engine {
         id: crate::InferiorId,
         spec: &Spec,
     ) -> Vec<CodeLocation> {
-        let (Ok(Inferior { program, .. }), Spec::Place(place)) = (self.inferior(id), spec) else {
+        let (Ok(Inferior { program, .. }), Spec::Source(place)) = (self.inferior(id), spec) else {
             return Vec::new();
         };
         match place {
-            Place { function: Some(name), .. } => {
+            SourceSpec { function: Some(name), .. } => {
                 program
                     .resolve_function(name, place.qualified, place.file.as_deref())
                     .in_device_code
             }
-            Place { file: Some(file), line: Some(Line::Number(line)), .. } => {
+            SourceSpec { file: Some(file), line: Some(Line::Number(line)), .. } => {
                 program.resolve_line(file, *line).in_device_code
             }
             _ => Vec::new(),
         }
     }
 
-    /// The addresses of an anchored location in the scope's inferior.
+    /// The addresses of an anchored location in the selected inferior.
     pub fn resolve_location(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         spec: &Spec,
     ) -> std::result::Result<Vec<Found>, Unresolved> {
         match spec {
             Spec::Here => Err(Error::new("No default breakpoint address now.").into()),
             Spec::Address(expression) => {
-                let address = self.evaluate_address(scope, expression)?;
-                Ok(vec![Found::at(&self.inferior(scope.inferior)?.program, address)])
+                let address = self.evaluate_address(selection, expression)?;
+                Ok(vec![Found::at(&self.inferior(selection.inferior)?.program, address)])
             }
-            Spec::Place(place) => self.inferior(scope.inferior)?.resolve(place),
+            Spec::Source(place) => self.inferior(selection.inferior)?.resolve(place),
         }
     }
 }

@@ -13,7 +13,7 @@ pub enum Line {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct SourceSpec {
     pub file: Option<String>,
     pub function: Option<String>,
     pub label: Option<String>,
@@ -32,7 +32,7 @@ pub enum Spec {
     /// Nothing was given: the selected frame's pc.
     Here,
     Address(String),
-    Place(Place),
+    Source(SourceSpec),
 }
 
 const KEYWORDS: [&str; 7] =
@@ -153,7 +153,7 @@ impl Spec {
         variable: &mut dyn FnMut(&str) -> Result<Option<u32>>,
     ) -> Result<(Self, &'a str)> {
         let mut text = text.trim_start();
-        let mut place = Place::default();
+        let mut place = SourceSpec::default();
         while starts_with_option(text) && (text.starts_with("-f ") || !starts_with_keyword(text)) {
             text = place.take_option(text)?;
         }
@@ -163,7 +163,7 @@ impl Spec {
                     "Source filename requires function, label, or line offset.",
                 ));
             }
-            return Ok((Self::Place(place), text));
+            return Ok((Self::Source(place), text));
         }
         if text.is_empty() || starts_with_keyword(text) {
             return Ok((Self::Here, text));
@@ -175,11 +175,11 @@ impl Spec {
         }
         let (text, rest) = text.split_at(end_of_location(text, |_| false)?);
         place.take_parts(text.trim(), variable)?;
-        Ok((Self::Place(place), rest))
+        Ok((Self::Source(place), rest))
     }
 }
 
-impl Place {
+impl SourceSpec {
     fn take_option<'a>(&mut self, text: &'a str) -> Result<&'a str> {
         let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let rest = rest.trim_start();
@@ -293,7 +293,7 @@ impl fmt::Display for Spec {
         let place = match self {
             Self::Here => return Ok(()),
             Self::Address(expression) => return write!(f, "*{expression}"),
-            Self::Place(place) => place,
+            Self::Source(place) => place,
         };
         let needs_quotes = |file: &str| {
             file.contains([',', ':', '(', '<', '[', '\'', '"'])

@@ -1,7 +1,7 @@
 //! Where a command that goes back ends. That is read off the instructions that its wave has
 //! executed.
 
-use crate::{Cause, Engine, Error, Motion, Result, Scope, StepKind};
+use crate::{Cause, Engine, Error, Motion, Result, Selection, StepKind};
 use std::collections::HashMap;
 use wb_symbols::{FrameKind, Function, Program, SourcePosition};
 use wb_target::{Executed, Flow, Moment};
@@ -157,18 +157,19 @@ impl LineSearch {
 }
 
 impl Engine {
-    /// Shows `look` what the scope's wave executed, latest first, with how much deeper in calls it
+    /// Shows `look` what the selected wave executed, latest first, with how much deeper in calls it
     /// then was, until that returns true. Gives the last that it was shown, and its answer.
     fn look_back(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         mut look: impl FnMut(&Engine, &Executed, i64) -> bool,
     ) -> Result<Option<(Executed, i64, bool)>> {
-        let wave = self.thread(self.stopped_thread(scope)?)?.id;
+        let wave = self.thread(self.stopped_thread(selection)?)?.id;
         let (mut last, mut depth): (Option<Executed>, i64) = (None, 0);
         loop {
-            let trace =
-                self.recorder(scope.inferior)?.trace(wave, last.map(|executed| executed.moment))?;
+            let trace = self
+                .recorder(selection.inferior)?
+                .trace(wave, last.map(|executed| executed.moment))?;
             if trace.is_empty() {
                 return Ok(last.map(|executed| (executed, depth, false)));
             }
@@ -186,15 +187,19 @@ impl Engine {
         }
     }
 
-    pub(crate) fn destination_of(&mut self, scope: Scope, motion: &Motion) -> Result<Destination> {
-        let program = self.inferior(scope.inferior)?.program.clone();
-        let lanes = if self.settings.lane_divergence { 1 << scope.lane } else { 0 };
+    pub(crate) fn destination_of(
+        &mut self,
+        selection: Selection,
+        motion: &Motion,
+    ) -> Result<Destination> {
+        let program = self.inferior(selection.inferior)?.program.clone();
+        let lanes = if self.settings.lane_divergence { 1 << selection.lane } else { 0 };
         let is_lanes = |executed: &Executed| executed.active_lanes & lanes == lanes;
-        let innermost = Scope { frame: 0, ..scope };
+        let innermost = Selection { frame: 0, ..selection };
         let end = match *motion {
-            Motion::Step(StepKind::Instruction) => self.look_back(scope, |_, _, _| true)?,
+            Motion::Step(StepKind::Instruction) => self.look_back(selection, |_, _, _| true)?,
             Motion::Step(StepKind::InstructionOver) => {
-                self.look_back(scope, |_, _, depth| depth <= 0)?
+                self.look_back(selection, |_, _, depth| depth <= 0)?
             }
             Motion::Step(kind @ (StepKind::Into | StepKind::Over)) => {
                 let mut next_pc = self.view(innermost)?.pc()?;
@@ -214,7 +219,7 @@ impl Engine {
                     statements,
                     candidate: None,
                 };
-                let end = self.look_back(scope, |engine, executed, depth| {
+                let end = self.look_back(selection, |engine, executed, depth| {
                     search.note_flow(
                         &program,
                         executed,
@@ -229,13 +234,13 @@ impl Engine {
                 }
             }
             Motion::Finish => {
-                let frame = self.frame(scope)?;
-                let inner = self.frames_from(innermost).take(scope.frame);
+                let frame = self.frame(selection)?;
+                let inner = self.frames_from(innermost).take(selection.frame);
                 let own_depth =
                     -(inner.filter(|frame| frame.kind() != FrameKind::Inlined).count() as i64);
                 let inlined =
                     if frame.kind() == FrameKind::Inlined { frame.function() } else { None };
-                self.look_back(scope, |_, executed, depth| {
+                self.look_back(selection, |_, executed, depth| {
                     let has_left =
                         |function: &Function| is_lanes(executed) && !function.contains(executed.pc);
                     depth < own_depth || depth == own_depth && inlined.is_some_and(has_left)

@@ -8,11 +8,11 @@ const LONG_JUMPS: [&str; 2] = ["siglongjmp", "__longjmp_chk"];
 const BEGIN_CATCH: &str = "__cxa_begin_catch";
 
 fn entries(position: &Position, names: &[&str]) -> Vec<u64> {
-    let on_host = position.engine.view(position.scope).is_ok_and(|view| !view.arch().is_gpu());
+    let on_host = position.engine.view(position.selection).is_ok_and(|view| !view.arch().is_gpu());
     if !on_host {
         return Vec::new();
     }
-    let process = position.engine.process(position.scope.inferior);
+    let process = position.engine.process(position.selection.inferior);
     let libraries = process.into_iter().flat_map(|it| {
         it.loader
             .named("libc.")
@@ -32,7 +32,7 @@ pub(super) fn waypoints(position: &Position) -> impl Iterator<Item = Waypoint> {
 
 /// If the thread is at one of those places, where it will land, when that can be told.
 pub(super) fn landing(position: &Position) -> Option<Option<u64>> {
-    let view = position.engine.view(position.scope).ok()?;
+    let view = position.engine.view(position.selection).ok()?;
     if entries(position, &[BEGIN_CATCH]).contains(&position.pc) {
         return Some(HOST.return_address(&view).ok());
     }

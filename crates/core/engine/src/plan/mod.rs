@@ -7,7 +7,7 @@ mod step;
 
 use crate::breakpoint::Hits;
 use crate::thread::Pending;
-use crate::{Cause, Change, Engine, Error, Motion, Result, Scope, StepKind, ThreadKey};
+use crate::{Cause, Change, Engine, Error, Motion, Result, Selection, StepKind, ThreadKey};
 pub(crate) use back::Destination;
 use step::Step;
 use wb_symbols::{Frame, FrameId, FrameKind, Function, Program};
@@ -75,7 +75,7 @@ pub(crate) struct Activity {
 /// Where a stopped thread is.
 struct Position<'a> {
     engine: &'a Engine,
-    scope: Scope,
+    selection: Selection,
     program: &'a Program,
     pc: u64,
     /// The selected lane of a wave, when commands follow it through divergence.
@@ -84,23 +84,23 @@ struct Position<'a> {
 }
 
 impl<'a> Position<'a> {
-    fn of(engine: &'a Engine, scope: Scope) -> Result<Self> {
-        let view = engine.view(Scope { frame: 0, ..scope })?;
+    fn of(engine: &'a Engine, selection: Selection) -> Result<Self> {
+        let view = engine.view(Selection { frame: 0, ..selection })?;
         let wave = view.thread.filter(|thread| thread.is_wave() && engine.settings.lane_divergence);
         Ok(Self {
             engine,
-            scope,
+            selection,
             program: &view.inferior.program,
             pc: view.pc()?,
-            lane: wave.map(|_| scope.lane),
+            lane: wave.map(|_| selection.lane),
             lane_is_active: wave
-                .is_none_or(|wave| engine.active_lanes(wave) >> scope.lane & 1 == 1),
+                .is_none_or(|wave| engine.active_lanes(wave) >> selection.lane & 1 == 1),
         })
     }
 
     /// The real frames, without the inlined ones, innermost first.
     fn real_frames(&self) -> impl Iterator<Item = Frame> {
-        self.engine.frames_from(Scope { frame: 0, ..self.scope }).filter(Frame::is_real)
+        self.engine.frames_from(Selection { frame: 0, ..self.selection }).filter(Frame::is_real)
     }
 
     fn real_frame(&self) -> Result<Frame> {
@@ -120,7 +120,7 @@ impl<'a> Position<'a> {
         // What a call by the debugger returns to is no real frame, and has no id to compare.
         let is_call_return = self
             .engine
-            .process(self.scope.inferior)
+            .process(self.selection.inferior)
             .is_ok_and(|process| process.loader.entry == self.pc);
         waypoint.address == self.pc
             && (is_call_return || !waypoint.frame.as_ref().is_some_and(is_deeper))
@@ -128,8 +128,12 @@ impl<'a> Position<'a> {
 }
 
 impl Plan {
-    pub fn for_motion(engine: &Engine, scope: Scope, motion: Motion) -> Result<Option<Self>> {
-        let position = Position::of(engine, scope)?;
+    pub fn for_motion(
+        engine: &Engine,
+        selection: Selection,
+        motion: Motion,
+    ) -> Result<Option<Self>> {
+        let position = Position::of(engine, selection)?;
         Ok(Some(match motion {
             Motion::Continue | Motion::Jumped => return Ok(None),
             Motion::Step(kind @ (StepKind::Instruction | StepKind::InstructionOver)) => {
@@ -140,13 +144,13 @@ impl Plan {
             }
             Motion::Step(kind) => Self::Step(Box::new(Step::new(&position, kind)?)),
             Motion::Finish => {
-                let frame = engine.frame(scope)?;
+                let frame = engine.frame(selection)?;
                 // A frame that a tail call has ended returns when the one that took its place does.
                 let mut outer = frame
                     .is_gone()
                     .then(|| frame.clone())
                     .into_iter()
-                    .chain(engine.frames_from(scope).filter(Frame::is_real));
+                    .chain(engine.frames_from(selection).filter(Frame::is_real));
                 match (frame.kind(), frame.function().cloned(), outer.next(), outer.next()) {
                     (FrameKind::Inlined, Some(function), Some(real), _) if !frame.is_gone() => {
                         Self::LeaveInlined { function, frame: real.id() }
@@ -163,7 +167,7 @@ impl Plan {
                 }
             }
             Motion::Reach { addresses, this_frame } => {
-                let mut outer = engine.frames_from(scope).filter(Frame::is_real);
+                let mut outer = engine.frames_from(selection).filter(Frame::is_real);
                 let own = outer.next().map(|frame| frame.id());
                 let frame = if this_frame { own } else { None };
                 let targets = addresses.into_iter().map(|(address, calls)| Waypoint {
@@ -239,8 +243,8 @@ impl Plan {
     }
 }
 
-fn has_unexamined_move(engine: &Engine, scope: Scope) -> bool {
-    let Ok(view) = engine.view(Scope { frame: 0, ..scope }) else { return false };
+fn has_unexamined_move(engine: &Engine, selection: Selection) -> bool {
+    let Ok(view) = engine.view(Selection { frame: 0, ..selection }) else { return false };
     let Some(Pending::Stop(stop)) = view.thread.and_then(|it| it.pending.as_ref()) else {
         return false;
     };
@@ -249,15 +253,15 @@ fn has_unexamined_move(engine: &Engine, scope: Scope) -> bool {
 }
 
 impl Activity {
-    pub fn begin(engine: &Engine, scope: Scope, mut plan: Plan) -> Result<Self> {
-        let position = Position::of(engine, scope)?;
+    pub fn begin(engine: &Engine, selection: Selection, mut plan: Plan) -> Result<Self> {
+        let position = Position::of(engine, selection)?;
         let first = plan.first(&position)?;
         let mut activity = Self {
             plan,
             mode: ResumeMode::Step,
             waypoints: Vec::new(),
             interrupted: None,
-            follows_earlier_move: has_unexamined_move(engine, scope),
+            follows_earlier_move: has_unexamined_move(engine, selection),
         };
         activity.follow(&position, first);
         Ok(activity)
@@ -337,7 +341,7 @@ impl Engine {
         };
         let executed = !std::mem::take(&mut activity.follows_earlier_move) && executed;
         let had_waypoints = !activity.waypoints.is_empty();
-        let outcome = Position::of(self, self.scope_of(key))
+        let outcome = Position::of(self, self.selection_of(key))
             .and_then(|position| activity.advance(&position, executed));
         let has_waypoints = !activity.waypoints.is_empty();
         self.threads.entry(key).and_modify(|thread| thread.activity = Some(activity));
@@ -359,7 +363,7 @@ impl Engine {
 
     /// A step does not go into the handler of a signal that the user has not stopped for.
     pub(crate) fn step_around_handler(&mut self, key: ThreadKey) -> Result {
-        let here = Position::of(self, self.scope_of(key))?
+        let here = Position::of(self, self.selection_of(key))?
             .real_frame()
             .map(|frame| Waypoint::back_in(&frame));
         let thread = self.thread_mut(key)?;
@@ -377,9 +381,9 @@ impl Engine {
 
     /// `step` at the call of an inlined function only changes the point of view. Says whether that
     /// was all.
-    pub(crate) fn enter_inlined_call(&mut self, scope: Scope) -> Result<bool> {
-        let key = self.stopped_thread(scope)?;
-        let position = Position::of(self, scope)?;
+    pub(crate) fn enter_inlined_call(&mut self, selection: Selection) -> Result<bool> {
+        let key = self.stopped_thread(selection)?;
+        let position = Position::of(self, selection)?;
         let Some(remaining) = self.thread(key)?.unentered_calls.checked_sub(1) else {
             return Ok(false);
         };

@@ -21,7 +21,7 @@ pub(crate) struct Step {
 
 impl Step {
     pub(super) fn new(position: &Position, kind: StepKind) -> Result<Self> {
-        let shown = position.engine.frame(crate::Scope { frame: 0, ..position.scope })?;
+        let shown = position.engine.frame(crate::Selection { frame: 0, ..position.selection })?;
         let frame = position.real_frame()?.id();
         let function = shown.function().cloned();
         let outer = position.program.outer_function_at(position.pc);
@@ -211,7 +211,7 @@ fn callee(position: &Position) -> Option<Function> {
         SymbolKind::Indirect => {
             let resolver =
                 Function::from_symbol(program.module_at(definition.address)?, definition);
-            position.engine.inferior(position.scope.inferior).ok()?.chosen_by(&resolver)
+            position.engine.inferior(position.selection.inferior).ok()?.chosen_by(&resolver)
         }
         _ => None,
     }

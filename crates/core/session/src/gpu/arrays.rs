@@ -66,7 +66,8 @@ impl Array {
         let context = session.engine.evaluation(session.selection);
         let value = wb_expr::evaluate(expression, &context)?.referent(&context)?;
         let value = contiguous(&value, &context).unwrap_or(value);
-        let (mut shape, mut ty) = (Vec::new(), value.ty().clone());
+        let mut shape = Vec::new();
+        let mut ty = value.ty().clone();
         if value.ty().has_descriptor()
             && let Some(why) = value.absence(&context)?
         {
@@ -81,7 +82,8 @@ impl Array {
         let element_name = wb_expr::type_name(ty.unqualified(), &context);
         if shape.is_empty() {
             bail!(
-                "That is not an array: its type is {element_name}. For N elements at a pointer, write *POINTER@N."
+                "That is not an array: its type is {element_name}. For N elements at a pointer, \
+                 write *POINTER@N."
             );
         }
         let element = Numeric::of(&ty).ok_or_else(|| {
@@ -110,8 +112,8 @@ impl Array {
             Storage::Bytes(bytes) => return visit(bytes),
             Storage::Memory(start) => start,
         };
-        let (view, size) =
-            (session.engine.view(session.selection)?, self.count() * self.element.size() as u64);
+        let view = session.engine.view(session.selection)?;
+        let size = self.count() * self.element.size() as u64;
         let mut buffer = vec![0; CHUNK.min(size) as usize];
         for offset in (0..size).step_by(CHUNK as usize) {
             session.check_interrupt()?;
@@ -243,14 +245,16 @@ struct Cells {
 
 impl Cells {
     fn new(array: &Array) -> Self {
-        let (count, last) = (array.count(), array.shape[array.shape.len() - 1]);
+        let count = array.count();
+        let last = array.shape[array.shape.len() - 1];
         let row_length = if count == last {
             count.min(count.div_ceil(MAP_COLUMNS * MAP_ROWS) * MAP_COLUMNS)
         } else {
             last
         };
         let row_count = count.div_ceil(row_length);
-        let (across, down) = (row_length.div_ceil(MAP_COLUMNS), row_count.div_ceil(MAP_ROWS));
+        let across = row_length.div_ceil(MAP_COLUMNS);
+        let down = row_count.div_ceil(MAP_ROWS);
         Self {
             row_length,
             across,

@@ -4,7 +4,7 @@ use crate::{Result, Session};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use wb_engine::skip::is_library_source;
-use wb_engine::{Scope, ThreadKey};
+use wb_engine::{Selection, ThreadKey};
 use wb_symbols::{Frame, SourcePosition};
 
 /// Waves at one of these count as being at the same place.
@@ -96,7 +96,7 @@ impl Session {
 
     /// The innermost frame of the user's own, if there is one.
     pub(super) fn own_position(&self, key: ThreadKey) -> WavePosition {
-        let mut frames = self.engine.backtrace(Scope::of_lane(key, 0)).peekable();
+        let mut frames = self.engine.backtrace(Selection::of_lane(key, 0)).peekable();
         let innermost = frames.peek().cloned();
         frames.find(is_own).or(innermost).as_ref().map_or(WavePosition::Unknown, WavePosition::of)
     }
@@ -110,7 +110,7 @@ impl Session {
         let mut roots = Vec::new();
         for key in self.stopped_waves()? {
             self.check_interrupt()?;
-            let frames: Vec<Frame> = self.engine.backtrace(Scope::of_lane(key, 0)).collect();
+            let frames: Vec<Frame> = self.engine.backtrace(Selection::of_lane(key, 0)).collect();
             add_stack(&mut roots, key, frames.iter().rev().map(WavePosition::of));
         }
         Ok(roots)

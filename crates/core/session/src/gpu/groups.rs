@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use wb_engine::breakpoint::{Breakpoint, Disposition, Kind};
 use wb_engine::location::Spec;
-use wb_engine::{InferiorId, Scope, Thread};
+use wb_engine::{InferiorId, Selection, Thread};
 use wb_target::WavePlace;
 
 /// In the order of how much each matters to someone looking for trouble.
@@ -80,7 +80,7 @@ pub struct Unstarted {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum WorkItemSearch {
-    Found(Scope),
+    Found(Selection),
     Unstarted(UnstartedWorkItem),
 }
 
@@ -172,7 +172,8 @@ impl Session {
         all.filter(|it| it.count > 0).collect()
     }
 
-    /// In the dispatch of [`Self::group_map`]. A coordinate that is left out is the selected lane's.
+    /// In the dispatch of [`Self::group_map`]. A coordinate that is left out is the selected
+    /// lane's.
     pub fn find_work_item(
         &mut self,
         block: Option<[u32; 3]>,
@@ -204,10 +205,10 @@ impl Session {
                 .filter(|(it, _)| it.dispatch == map.place.dispatch && it.group == block)?;
             let lane = (0..thread.used_lanes())
                 .find(|&lane| place.work_item(size, lane).thread_index == item)?;
-            Some(Scope::of_lane(thread.key, lane))
+            Some(Selection::of_lane(thread.key, lane))
         });
-        if let Some(scope) = resident {
-            return Ok(WorkItemSearch::Found(scope));
+        if let Some(selection) = resident {
+            return Ok(WorkItemSearch::Found(selection));
         }
         let number = map.number_of(block);
         if map.state_of(number..number + 1) != GroupState::NotStarted {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use wb_arch::{RUNTIMES, Spin, SpinCache, StoppedWave};
 use wb_engine::skip::is_library_source;
-use wb_engine::{Scope, Thread, ThreadKey};
+use wb_engine::{Selection, Thread, ThreadKey};
 use wb_symbols::{Frame, Function};
 use wb_target::{Address, AddressSpace, Dispatch, LaneMask, Machine, Polling, WavePlace};
 
@@ -95,14 +95,14 @@ struct ExaminedWave<'a> {
 
 impl StoppedWave for ExaminedWave<'_> {
     fn lane(&self, lane: u32) -> std::result::Result<Box<dyn Machine + '_>, String> {
-        let view = self.session.engine.view(Scope::of_lane(self.key, lane));
+        let view = self.session.engine.view(Selection::of_lane(self.key, lane));
         Ok(Box::new(view.map_err(|error| error.to_string())?))
     }
 
     fn call_stack(&self, lane: u32) -> Vec<u64> {
         self.session
             .engine
-            .backtrace(Scope::of_lane(self.key, lane))
+            .backtrace(Selection::of_lane(self.key, lane))
             .map(|frame| frame.pc())
             .collect()
     }
@@ -113,7 +113,7 @@ impl StoppedWave for ExaminedWave<'_> {
     }
 
     fn simulate(&self) -> Option<Spin> {
-        let view = self.session.engine.view(Scope::of_lane(self.key, 0)).ok()?;
+        let view = self.session.engine.view(Selection::of_lane(self.key, 0)).ok()?;
         let (place, _) = view.thread?.placed()?;
         let dispatch = self.dispatches.iter().find(|dispatch| dispatch.id == place.dispatch)?;
         let is_code = |at: u64| {
@@ -175,7 +175,7 @@ impl Session {
             let (pc, _) = thread.wave.as_ref()?.position?;
             *known.entry((thread.key.inferior, pc)).or_insert_with(|| {
                 let look = |code: &wb_arch::Code| Ok(thread.architecture().barrier_near(code, pc));
-                self.with_code(Scope::of_lane(thread.key, 0), pc, look).ok()?
+                self.with_code(Selection::of_lane(thread.key, 0), pc, look).ok()?
             })
         };
         let nearby: Vec<(&Thread, Option<u64>)> =
@@ -184,7 +184,7 @@ impl Session {
             nearby.iter().filter(|(_, near)| near.is_some()).map(|(thread, _)| thread.key);
         self.engine.prefetch_frames(&candidates.collect::<Vec<_>>());
         let awaited = nearby.into_iter().filter_map(|(thread, near)| {
-            let view = self.engine.view(Scope::of_lane(thread.key, 0)).ok()?;
+            let view = self.engine.view(Selection::of_lane(thread.key, 0)).ok()?;
             Some((thread.key, thread.architecture().awaited_barrier(&view, near)?))
         });
         awaited.collect()
@@ -219,7 +219,7 @@ impl Session {
 
     /// The call of the GPU runtime that a host thread is in, and where the program made it.
     fn runtime_call(&self, thread: &Thread) -> Option<(String, WavePosition)> {
-        let frames: Vec<Frame> = self.engine.backtrace(Scope::of_lane(thread.key, 0)).collect();
+        let frames: Vec<Frame> = self.engine.backtrace(Selection::of_lane(thread.key, 0)).collect();
         let is_linked_in = |function: &Function| {
             !function.has_debug_info()
                 && RUNTIMES.iter().any(|it| it.is_linked_in(&function.name()))
@@ -293,7 +293,7 @@ impl Session {
     fn polled_place(&mut self, key: ThreadKey, address: Address, size: usize) -> PolledPlace {
         let name = self.name_of(key, address);
         let mut bytes = vec![0; size];
-        let view = self.engine.view(Scope::of_lane(key, 0));
+        let view = self.engine.view(Selection::of_lane(key, 0));
         let is_read = view.is_ok_and(|view| view.read_memory(address, &mut bytes).is_ok());
         PolledPlace {
             address,
@@ -308,11 +308,11 @@ impl Session {
         /// An argument that lies further below is more likely to point at something else.
         const REACH: u64 = 1 << 16;
         let lane = self.engine.active_lanes(self.engine.thread(key).ok()?).trailing_zeros() % 64;
-        let scope = Scope::of_lane(key, lane);
-        let frames: Vec<Frame> = self.engine.backtrace(scope).collect();
+        let selection = Selection::of_lane(key, lane);
+        let frames: Vec<Frame> = self.engine.backtrace(selection).collect();
         let mut names = Vec::new();
         for (level, frame) in frames.iter().enumerate().rev().filter(|(_, frame)| is_own(frame)) {
-            let context = self.engine.evaluation(Scope { frame: level, ..scope });
+            let context = self.engine.evaluation(Selection { frame: level, ..selection });
             let resolve =
                 |at: Address| context.apertures().map_or(at, |apertures| apertures.resolve(at));
             for name in

@@ -3,7 +3,7 @@
 use crate::numbers::Number;
 use crate::{Error, ErrorKind, Result, Session};
 use serde::{Deserialize, Serialize};
-use wb_engine::{Scope, Thread, ThreadKey};
+use wb_engine::{Selection, Thread, ThreadKey};
 use wb_target::WavePlace;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,10 +103,11 @@ impl Session {
         let active = self.engine.active_lanes(thread);
         let parsed = wb_expr::Expression::parse(
             expression,
-            &self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, 0) }),
+            &self.engine.evaluation(Selection { frame, ..Selection::of_lane(key, 0) }),
         )?;
         let values = (0..count).map(|lane| {
-            let mut context = self.engine.evaluation(Scope { frame, ..Scope::of_lane(key, lane) });
+            let mut context =
+                self.engine.evaluation(Selection { frame, ..Selection::of_lane(key, lane) });
             context.options.format = format;
             // What an inactive lane holds for the code that the others are in means nothing.
             if active >> lane & 1 == 0 && parsed.needs_frame() {
@@ -153,7 +154,7 @@ impl Session {
                     Ok(self.values_in_lanes(key, selected.frame, text, format)?)
                 }
                 Some((key, _)) => {
-                    let mut frames = self.engine.backtrace(Scope::of_lane(key, 0));
+                    let mut frames = self.engine.backtrace(Selection::of_lane(key, 0));
                     let frame = frames.position(|frame| frame.function() == function.as_ref());
                     drop(frames);
                     let evaluate = |frame| {

@@ -1,10 +1,11 @@
-//! The result of a matrix instruction, which is spread over a wave's lanes, as the matrix that it is.
+//! The result of a matrix instruction, which is spread over a wave's lanes, as the matrix that it
+//! is.
 
 use crate::numbers::{Number, Numeric};
 use crate::{Error, Result, Session};
 use serde::{Deserialize, Serialize};
 use wb_arch::TileShape;
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_target::Machine;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,7 +51,7 @@ impl Session {
         let mut kind = Numeric::Single;
         let mut lanes = Vec::new();
         for lane in 0..self.engine.view(self.selection)?.wave_size() {
-            let context = self.engine.evaluation(Scope { lane, ..self.selection });
+            let context = self.engine.evaluation(Selection { lane, ..self.selection });
             let value = wb_expr::evaluate(expression, &context)?.referent(&context)?;
             let element = value.ty().array_length().and(value.ty().target()).and_then(Numeric::of);
             kind =

@@ -86,7 +86,7 @@ impl User {
             self.steps.insert(id, executed + count);
         }
         self.shown.insert((id, executed));
-        self.session.select(engine.scope_of(key));
+        self.session.select(engine.selection_of(key));
         self.session.resume(sent(Resume::new(movement, Wait::Background))).unwrap();
     }
 

@@ -237,7 +237,11 @@ impl Host for Scripted {
 }
 
 impl GpuBackend for Scripted {
-    fn prepare_launch(&mut self, _: &mut BTreeMap<OsString, OsString>) -> TargetResult<()> {
+    fn prepare_launch(
+        &mut self,
+        _: &std::path::Path,
+        _: &mut BTreeMap<OsString, OsString>,
+    ) -> TargetResult<()> {
         Ok(())
     }
 

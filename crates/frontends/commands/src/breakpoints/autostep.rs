@@ -9,9 +9,10 @@ pub fn register(table: &mut Table) {
         .add(
             "autostep",
             autostep,
-            "Make a bad load or store in some lines of a kernel stop at the very instruction, with its lane and address.\n\
-             Usage: autostep LOCATION [for N lines]\n\
-             It is listed, disabled and deleted like a breakpoint. In code with no lines it covers the rest of the function.",
+            "Make a bad load or store in some lines of a kernel stop at the very instruction, \
+             with its lane and address.\nUsage: autostep LOCATION [for N lines]\nIt is listed, \
+             disabled and deleted like a breakpoint. In code with no lines it covers the rest of \
+             the function.",
         )
         .complete(Complete::Location);
 }

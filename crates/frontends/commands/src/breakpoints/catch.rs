@@ -16,8 +16,8 @@ const KINDS: [(&str, Parse, &str); 12] = [
     (
         "launch",
         |_, rest| Ok(Catch::Launch((!rest.is_empty()).then(|| rest.into()))),
-        "Stop in the first work-item of a kernel, and show the host's stack that launched it.\n\
-             Usage: catch launch [KERNEL]\nWith \"ignore\", it stops at a later launch.",
+        "Stop in the first work-item of a kernel, and show the host's stack that launched \
+         it.\nUsage: catch launch [KERNEL]\nWith \"ignore\", it stops at a later launch.",
     ),
     ("fork", |_, rest| plain(rest, Catch::Fork), "Stop when the program forks."),
     ("vfork", |_, rest| plain(rest, Catch::Vfork), "Stop when the program calls vfork."),
@@ -31,8 +31,9 @@ const KINDS: [(&str, Parse, &str); 12] = [
     (
         "syscall",
         syscall_list,
-        "Stop as system calls start and return.\nUsage: catch syscall [NAME | NUMBER | group:GROUP]...\n\
-             The groups are process, signal, memory, ipc, network, file and descriptor.",
+        "Stop as system calls start and return.\nUsage: catch syscall [NAME | NUMBER | \
+         group:GROUP]...\nThe groups are process, signal, memory, ipc, network, file and \
+         descriptor.",
     ),
     (
         "load",

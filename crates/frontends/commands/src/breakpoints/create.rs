@@ -9,7 +9,7 @@ use crate::table::{Complete, Table};
 use crate::{Debugger, Result};
 use wb_engine::InferiorId;
 use wb_engine::breakpoint::{Breakpoint, Disposition, Draft, Kind};
-use wb_engine::location::{Place, Spec};
+use wb_engine::location::{SourceSpec, Spec};
 use wb_session::{NewBreakpoint, Trigger};
 
 #[derive(Default)]
@@ -24,11 +24,11 @@ pub fn register(table: &mut Table) {
         .add(
             "break",
             |debugger, arguments| create(debugger, arguments, false, false),
-            "Stop at a place, in host or GPU code.\n\
-             Usage: break [LOCATION] [thread ID] [lane N] [inferior N] [-force-condition] [if CONDITION]\n\
-             LOCATION is [FILE:]LINE, [FILE:]FUNCTION[:LABEL], +OFFSET, *ADDRESS, or a mix of\n\
-             -source FILE, -function NAME, -label NAME, -line LINE and -qualified.\n\
-             A place in GPU code is pending until that code loads. Its condition is tested in each active lane.",
+            "Stop at a place, in host or GPU code.\nUsage: break [LOCATION] [thread ID] [lane N] \
+             [inferior N] [-force-condition] [if CONDITION]\nLOCATION is [FILE:]LINE, \
+             [FILE:]FUNCTION[:LABEL], +OFFSET, *ADDRESS, or a mix of\n-source FILE, -function \
+             NAME, -label NAME, -line LINE and -qualified.\nA place in GPU code is pending until \
+             that code loads. Its condition is tested in each active lane.",
         )
         .alias(&["b", "br", "bre", "brea"])
         .complete(Complete::Location);
@@ -59,7 +59,12 @@ pub fn register(table: &mut Table) {
         "Stop in every function whose name matches.\nUsage: rbreak [FILE:]REGEXP",
     );
     table
-        .add("dprintf", dprintf, "Print at a place, once for each active lane, without stopping.\nUsage: dprintf LOCATION,\"FORMAT\",EXPR...")
+        .add(
+            "dprintf",
+            dprintf,
+            "Print at a place, once for each active lane, without stopping.\nUsage: dprintf \
+             LOCATION,\"FORMAT\",EXPR...",
+        )
         .complete(Complete::Location);
     table.setting(
         "breakpoint pending",
@@ -92,11 +97,14 @@ pub fn register(table: &mut Table) {
         Field::Choice {
             words: &["host", "target", "auto"],
             get: |it| it.session.engine().settings.conditions_in_target.into(),
-            set: |it, index| { it.session.settings_mut().conditions_in_target = index > 0; Ok(()) },
+            set: |it, index| {
+                it.session.settings_mut().conditions_in_target = index > 0;
+                Ok(())
+            },
         },
         "Breakpoint condition evaluation mode is {}.",
-        "where the conditions of host breakpoints are tested.\n\
-         \"target\", or \"auto\", moves a busy one into the program. \"host\" keeps all in the debugger, and is slower.",
+        "where the conditions of host breakpoints are tested.\n\"target\", or \"auto\", moves a \
+         busy one into the program. \"host\" keeps all in the debugger, and is slower.",
     );
     table.setting(
         "breakpoint always-inserted",
@@ -249,7 +257,8 @@ impl Debugger {
         if made.len() > 1 {
             warning!(
                 self,
-                "Multiple breakpoints were set.\nUse the \"delete\" command to delete unwanted breakpoints."
+                "Multiple breakpoints were set.\nUse the \"delete\" command to delete unwanted \
+                 breakpoints."
             );
         }
         self.last_breakpoints = made;
@@ -433,16 +442,16 @@ fn regex_break(debugger: &mut Debugger, arguments: &str) -> Result {
     let mut made = Vec::new();
     for ((source, name), declaration) in functions {
         debugger.check_interrupt()?;
-        let place = Place {
+        let place = SourceSpec {
             file: Some(source.into()),
             function: Some(name.clone()),
             qualified: true,
             explicit: true,
-            ..Place::default()
+            ..SourceSpec::default()
         };
         let before = debugger.session.engine().last_breakpoint_number();
         debugger.place_breakpoint(NewBreakpoint::new(Trigger::Code {
-            spec: Spec::Place(place),
+            spec: Spec::Source(place),
             hardware: false,
         }))?;
         say!(

@@ -7,7 +7,7 @@ use crate::table::{Complete, Table};
 use crate::{Debugger, Result, file_error};
 use std::fmt::Write;
 use wb_engine::breakpoint::{Breakpoint, Catch, Caught, Disposition, Kind, Site};
-use wb_engine::location::{Place, Spec};
+use wb_engine::location::{SourceSpec, Spec};
 use wb_target::WatchKind;
 
 pub fn register(table: &mut Table) {
@@ -188,7 +188,7 @@ impl Debugger {
                 if !lists_sites
                     && matches!(
                         breakpoint.spec(),
-                        Some(Spec::Place(Place { label: Some(_), .. }))
+                        Some(Spec::Source(SourceSpec { label: Some(_), .. }))
                     ) =>
             {
                 format!(

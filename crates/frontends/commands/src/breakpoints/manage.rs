@@ -61,7 +61,13 @@ pub fn register(table: &mut Table) {
         "Enable breakpoints for some hits.\nUsage: enable count COUNT NUMBER...",
     );
     table
-        .add("condition", condition, "Stop at a breakpoint only if an expression is true, or with none always.\nUsage: condition [-force] NUMBER [EXPR]").complete(Complete::Condition);
+        .add(
+            "condition",
+            condition,
+            "Stop at a breakpoint only if an expression is true, or with none always.\nUsage: \
+             condition [-force] NUMBER [EXPR]",
+        )
+        .complete(Complete::Condition);
     table.add(
         "ignore",
         ignore,
@@ -71,8 +77,8 @@ pub fn register(table: &mut Table) {
         .add(
             "commands",
             commands,
-            "Run the lines that follow, up to \"end\", when breakpoints are hit.\n\
-             Usage: commands [NUMBER...]\nA first line of \"silent\" leaves out the usual report.",
+            "Run the lines that follow, up to \"end\", when breakpoints are hit.\nUsage: commands \
+             [NUMBER...]\nA first line of \"silent\" leaves out the usual report.",
         )
         .once();
     for name in
@@ -324,7 +330,8 @@ fn commands(debugger: &mut Debugger, list: &str) -> Result {
     if debugger.is_typed() {
         say!(
             debugger,
-            "Type commands for breakpoint(s) {latest}, one per line.\nEnd with a line saying just \"end\"."
+            "Type commands for breakpoint(s) {latest}, one per line.\nEnd with a line saying just \
+             \"end\"."
         );
     }
     let lines = debugger.read_block(0)?;
@@ -333,7 +340,8 @@ fn commands(debugger: &mut Debugger, list: &str) -> Result {
             && !lines.is_empty()
         {
             bail!(
-                "A dprintf does not stop, so it cannot have commands; use \"break\" with \"printf\" and \"continue\"."
+                "A dprintf does not stop, so it cannot have commands; use \"break\" with \
+                 \"printf\" and \"continue\"."
             );
         }
         debugger.session.change_breakpoint(number, BreakpointChange::Commands(lines.clone()))?;

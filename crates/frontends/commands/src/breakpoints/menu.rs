@@ -2,7 +2,7 @@
 
 use crate::{Debugger, Result};
 use wb_engine::breakpoint::Breakpoint;
-use wb_engine::location::{Place, Spec};
+use wb_engine::location::{SourceSpec, Spec};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Ambiguity {
@@ -19,7 +19,7 @@ impl Debugger {
         if self.options.ambiguity == Ambiguity::All {
             return Ok(None);
         }
-        let Some(Spec::Place(place)) = breakpoint.spec() else { return Ok(None) };
+        let Some(Spec::Source(place)) = breakpoint.spec() else { return Ok(None) };
         let described = breakpoint.locations.iter().filter_map(|site| {
             Some((
                 wb_sys::text::from_os(site.place.position.as_ref()?.file.path()),
@@ -50,11 +50,11 @@ impl Debugger {
                     .cloned()
                     .ok_or_else(|| error!("No choice number {number}."))?,
             };
-            chosen.push(Spec::Place(Place {
+            chosen.push(Spec::Source(SourceSpec {
                 file: Some(file),
                 function: Some(function),
                 qualified: true,
-                ..Place::default()
+                ..SourceSpec::default()
             }));
         }
         if chosen.is_empty() {

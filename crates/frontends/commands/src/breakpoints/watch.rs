@@ -13,10 +13,9 @@ pub fn register(table: &mut Table) {
         .add(
             "watch",
             |debugger, arguments| watch(debugger, arguments, WatchKind::Write),
-            "Stop when a value changes, on the host or the GPU.\n\
-             Usage: watch [-l] EXPR [thread ID] [if CONDITION]\n\
-             -l watches the memory that EXPR names now. Private memory is that of the selected wave and lane,\n\
-             shared memory that of its work-group.",
+            "Stop when a value changes, on the host or the GPU.\nUsage: watch [-l] EXPR [thread \
+             ID] [if CONDITION]\n-l watches the memory that EXPR names now. Private memory is \
+             that of the selected wave and lane,\nshared memory that of its work-group.",
         )
         .complete(Complete::Expression);
     table

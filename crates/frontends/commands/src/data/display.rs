@@ -25,9 +25,9 @@ pub fn register(table: &mut Table) {
         .add(
             "display",
             display,
-            "Show an expression now and at every stop; with none, show them all.\n\
-             Usage: display[/FORMAT] [EXPRESSION]\n\
-             With a size letter, or the format i or s, it is an address to show as `x` does.",
+            "Show an expression now and at every stop; with none, show them all.\nUsage: \
+             display[/FORMAT] [EXPRESSION]\nWith a size letter, or the format i or s, it is an \
+             address to show as `x` does.",
         )
         .alias(&["disp"])
         .complete(Complete::Expression);
@@ -61,7 +61,8 @@ fn display(debugger: &mut Debugger, text: &str) -> Result {
     }
     let (mut format, text) = Format::parse(text)?;
     if format.size.is_some() || matches!(format.letter, Some('i' | 's')) {
-        (format.letter, format.size) = (format.letter.or(Some('x')), format.size.or(Some('b')));
+        format.letter = format.letter.or(Some('x'));
+        format.size = format.size.or(Some('b'));
     }
     let function = debugger
         .evaluating(|context| Expression::parse(text, context))?
@@ -148,8 +149,8 @@ impl Debugger {
                 let mut notes = Vec::new();
                 let value = self.evaluating(|context| {
                     context.gather_notes();
-                    (context.options.format, context.options.raw_values) =
-                        (letter, context.options.raw_values || format.raw);
+                    context.options.format = letter;
+                    context.options.raw_values = context.options.raw_values || format.raw;
                     let text = format_value(&expression?.evaluate(context)?, context);
                     notes = context.take_notes();
                     text

@@ -18,10 +18,10 @@ pub fn register(table: &mut Table) {
         .add(
             "x",
             examine,
-            "Show memory.\n\
-             Usage: x[/COUNT FORMAT SIZE] [ADDRESS]\n\
-             FORMAT is one of `print`'s letters, or i for instructions. SIZE is b, h, w or g: 1, 2, 4 or 8 bytes.\n\
-             A negative COUNT goes backwards. What is left out stays as it was, and the address goes on.",
+            "Show memory.\nUsage: x[/COUNT FORMAT SIZE] [ADDRESS]\nFORMAT is one of `print`'s \
+             letters, or i for instructions. SIZE is b, h, w or g: 1, 2, 4 or 8 bytes.\nA \
+             negative COUNT goes backwards. What is left out stays as it was, and the address \
+             goes on.",
         )
         .complete(Complete::Expression);
 }
@@ -125,7 +125,8 @@ impl Debugger {
         letter: char,
         size: char,
     ) -> Result {
-        let (mut left, mut width) = (count.unsigned_abs(), bytes_in(size));
+        let mut left = count.unsigned_abs();
+        let mut width = bytes_in(size);
         if letter == 's' && width == 8 {
             warning!(self, "Unable to display strings with size 'g', using 'b' instead.");
             width = 1;
@@ -219,9 +220,12 @@ impl Debugger {
             .unwrap_or(options.elements)
             .map_or(MAX_BACKWARD_SEARCH, |limit| limit as u64);
         let (start, found, failure) = self.evaluating(|context| {
-            let (mut start, mut found, mut length) = (end, 0, 0);
+            let mut start = end;
+            let mut found = 0;
+            let mut length = 0;
             while found < count {
-                let (before, mut unit) = (start.plus(width.wrapping_neg()), [0; 8]);
+                let before = start.plus(width.wrapping_neg());
+                let mut unit = [0; 8];
                 if let Err(error) =
                     context.machine().read_memory(before, &mut unit[..width as usize])
                 {

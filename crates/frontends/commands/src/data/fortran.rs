@@ -15,7 +15,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "info common",
         common_blocks,
-        "Show the Fortran common blocks that the selected frame declares.\nUsage: info common [NAME]",
+        "Show the Fortran common blocks that the selected frame declares.\nUsage: info common \
+         [NAME]",
     );
     table.add(
         "info modules",
@@ -26,14 +27,14 @@ pub fn register(table: &mut Table) {
     table.add(
         "info module functions",
         |debugger, text| members(debugger, text, Category::Functions, "functions"),
-        "List the procedures of Fortran modules.\n\
-         Usage: info module functions [-q] [-m MODULE-PATTERN] [-t TYPE-PATTERN] [PATTERN]",
+        "List the procedures of Fortran modules.\nUsage: info module functions [-q] [-m \
+         MODULE-PATTERN] [-t TYPE-PATTERN] [PATTERN]",
     );
     table.add(
         "info module variables",
         |debugger, text| members(debugger, text, Category::Variables, "variables"),
-        "List the variables of Fortran modules.\n\
-         Usage: info module variables [-q] [-m MODULE-PATTERN] [-t TYPE-PATTERN] [PATTERN]",
+        "List the variables of Fortran modules.\nUsage: info module variables [-q] [-m \
+         MODULE-PATTERN] [-t TYPE-PATTERN] [PATTERN]",
     );
 }
 

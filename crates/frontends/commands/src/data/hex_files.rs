@@ -34,12 +34,15 @@ pub fn encode(encoding: Encoding, address: u64, bytes: Vec<u8>) -> Result<Vec<u8
     }
     if address.saturating_add(bytes.len() as u64) > 1 << 32 {
         bail!(
-            "The address {address:#x} does not fit the 32 bits of this format; use \"dump binary\"."
+            "The address {address:#x} does not fit the 32 bits of this format; use \"dump \
+             binary\"."
         );
     }
     // Each record stays within sixteen aligned bytes, and so within one of Intel's segments.
     let (head, rest) = bytes.split_at((address.wrapping_neg() as usize % 16).min(bytes.len()));
-    let (mut text, mut at, mut segment) = (String::new(), address as u32, 0);
+    let mut text = String::new();
+    let mut at = address as u32;
+    let mut segment = 0;
     for data in [head].into_iter().chain(rest.chunks(16)).filter(|data| !data.is_empty()) {
         if encoding == Encoding::Intel && std::mem::replace(&mut segment, at >> 16) != at >> 16 {
             text += &intel(4, 0, &at.to_be_bytes()[..2]);
@@ -58,7 +61,8 @@ pub fn encode(encoding: Encoding, address: u64, bytes: Vec<u8>) -> Result<Vec<u8
 /// The runs of bytes in a file of either kind, each with its address.
 pub fn decode(text: &str) -> Option<Vec<(u64, Vec<u8>)>> {
     let number = |bytes: &[u8]| bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
-    let (mut runs, mut base) = (Vec::<(u64, Vec<u8>)>::new(), 0);
+    let mut runs = Vec::<(u64, Vec<u8>)>::new();
+    let mut base = 0;
     for record in text.split_whitespace() {
         let (start, digits) =
             record.split_at_checked(if record.starts_with(':') { 1 } else { 2 })?;

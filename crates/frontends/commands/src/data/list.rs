@@ -5,7 +5,7 @@ use crate::settings::Field;
 use crate::style::Style;
 use crate::table::{Class, Complete, Table};
 use crate::{Debugger, Result};
-use wb_engine::location::{Line, Place, Spec};
+use wb_engine::location::{Line, SourceSpec, Spec};
 use wb_symbols::{Function, SourceFile, SourcePosition};
 
 pub fn register(table: &mut Table) {
@@ -14,9 +14,9 @@ pub fn register(table: &mut Table) {
         .add(
             "list",
             list,
-            "Show source lines.\n\
-             Usage: list [LOCATION | FIRST,[LAST] | ,LAST | + | - | .]\n\
-             With nothing or +, it goes on from the last listing; - goes back; . returns to where the frame is.",
+            "Show source lines.\nUsage: list [LOCATION | FIRST,[LAST] | ,LAST | + | - | .]\nWith \
+             nothing or +, it goes on from the last listing; - goes back; . returns to where the \
+             frame is.",
         )
         .alias(&["l"])
         .complete(Complete::Location);
@@ -115,7 +115,7 @@ impl Debugger {
     fn targets_of(&mut self, spec: &Spec, base: Option<SourcePosition>) -> Result<Vec<Target>> {
         let program = self.program().clone();
         let mut targets: Vec<Target> = match spec {
-            Spec::Place(Place { line: Some(line), function: None, file, .. }) => {
+            Spec::Source(SourceSpec { line: Some(line), function: None, file, .. }) => {
                 let base = || {
                     base.clone()
                         .or_else(|| self.session.sources().position().cloned())
@@ -136,7 +136,9 @@ impl Debugger {
                     .map(|file| Target::at(Some(SourcePosition { file, line })))
                     .collect()
             }
-            Spec::Place(Place { function: Some(name), label: None, file, qualified, .. }) => {
+            Spec::Source(SourceSpec {
+                function: Some(name), label: None, file, qualified, ..
+            }) => {
                 let mut functions = program.find_functions(name, *qualified);
                 if functions.iter().all(|function| !function.has_debug_info()) {
                     functions
@@ -251,7 +253,8 @@ impl Debugger {
                     .is_ok_and(|text| last as usize >= text.lines.len()) =>
             {
                 bail!(
-                    "End of the file was already reached, use \"list .\" to list the current location again"
+                    "End of the file was already reached, use \"list .\" to list the current \
+                     location again"
                 )
             }
             Some((_, last)) => self.show_from(file, last + 1),

@@ -13,14 +13,14 @@ pub fn register(table: &mut Table) {
     table.add(
         "info functions",
         |debugger, text| declarations(debugger, text, Category::Functions),
-        "List the functions whose names match.\n\
-         Usage: info functions [-q] [-n] [-t TYPE-PATTERN] [PATTERN]\n\
-         -q leaves out the heading, -n those without debug information.",
+        "List the functions whose names match.\nUsage: info functions [-q] [-n] [-t TYPE-PATTERN] \
+         [PATTERN]\n-q leaves out the heading, -n those without debug information.",
     );
     table.add(
         "info variables",
         |debugger, text| declarations(debugger, text, Category::Variables),
-        "List the global and static variables whose names match.\nUsage: info variables [-q] [-n] [-t TYPE-PATTERN] [PATTERN]",
+        "List the global and static variables whose names match.\nUsage: info variables [-q] [-n] \
+         [-t TYPE-PATTERN] [PATTERN]",
     );
     table.add(
         "info types",
@@ -32,7 +32,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "info sources",
         sources,
-        "List the source files of each module.\nUsage: info sources [-dirname | -basename] [--] [PATTERN]",
+        "List the source files of each module.\nUsage: info sources [-dirname | -basename] [--] \
+         [PATTERN]",
     );
 }
 
@@ -81,7 +82,8 @@ impl<'a> Query<'a> {
             }
             (name, "") => format!("All {noun}s matching regular expression \"{name}\":"),
             (name, ty) => format!(
-                "All {noun}s matching regular expression \"{name}\" with type matching regular expression \"{ty}\":"
+                "All {noun}s matching regular expression \"{name}\" with type matching regular \
+                 expression \"{ty}\":"
             ),
         }
     }
@@ -116,7 +118,8 @@ pub fn declaration_text(declaration: &Declaration, category: Category) -> String
 
 fn declarations(debugger: &mut Debugger, text: &str, category: Category) -> Result {
     let query = Query::parse(text)?;
-    let (names, types) = (basic_regex(query.pattern)?, basic_regex(&query.type_pattern)?);
+    let names = basic_regex(query.pattern)?;
+    let types = basic_regex(&query.type_pattern)?;
     let wanted = |name: &str| names.is_match(name);
     let program = debugger.program();
     let mut by_file: BTreeMap<String, BTreeSet<(bool, String, String)>> = BTreeMap::new();

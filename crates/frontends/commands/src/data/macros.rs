@@ -28,7 +28,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "info macro",
         describe,
-        "Show a macro's definition, or with -all each in this unit.\nUsage: info macro [-all] [--] NAME",
+        "Show a macro's definition, or with -all each in this unit.\nUsage: info macro [-all] \
+         [--] NAME",
     );
     table.add(
         "info macros",
@@ -104,12 +105,14 @@ fn describe(debugger: &mut Debugger, text: &str) -> Result {
     let (flags, name) = crate::arguments::take_flags(text, &["-all"]);
     if name.starts_with('-') && !text.contains("-- ") {
         bail!(
-            "Unrecognized option '{name}' to info macro command.  Try \"help info macro\" for details."
+            "Unrecognized option '{name}' to info macro command.  Try \"help info macro\" for \
+             details."
         );
     }
     if name.is_empty() {
         bail!(
-            "The `info macro' command must be followed by the name\nof a preprocessor macro.  Try \"help info macro\" for details."
+            "The `info macro' command must be followed by the name\nof a preprocessor macro.  Try \
+             \"help info macro\" for details."
         );
     }
     if !flags.is_empty() {

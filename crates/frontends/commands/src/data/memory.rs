@@ -18,9 +18,9 @@ pub fn register(table: &mut Table) {
         .add(
             "find",
             find,
-            "Search memory for a sequence of values.\n\
-             Usage: find [/SIZE] [/COUNT] START, END|+LENGTH, VALUE...\n\
-             SIZE (b, h, w or g) is that of each value. $_ becomes the last match and $numfound their number.",
+            "Search memory for a sequence of values.\nUsage: find [/SIZE] [/COUNT] START, \
+             END|+LENGTH, VALUE...\nSIZE (b, h, w or g) is that of each value. $_ becomes the \
+             last match and $numfound their number.",
         )
         .complete(Complete::Expression);
     table.group("dump", "Write memory or a value to a file, as raw bytes.");
@@ -83,9 +83,10 @@ pub fn register(table: &mut Table) {
         .add(
             "restore",
             restore,
-            "Copy a file's bytes, or some of them, into memory.\nUsage: restore FILE [binary] [OFFSET [START [END]]]\n\
-             A file of hex records has addresses of its own, and those of a binary one count from 0.\n\
-             START and END are such addresses, and OFFSET is added to them.",
+            "Copy a file's bytes, or some of them, into memory.\nUsage: restore FILE [binary] \
+             [OFFSET [START [END]]]\nA file of hex records has addresses of its own, and those of \
+             a binary one count from 0.\nSTART and END are such addresses, and OFFSET is added to \
+             them.",
         )
         .complete(Complete::File);
 }
@@ -181,8 +182,8 @@ fn search(
 ) -> Result<i64> {
     let mut found = 0;
     for offset in (0..length).step_by(CHUNK as usize) {
-        let (at, size) =
-            (start.plus(offset), (length - offset).min(CHUNK + pattern.len() as u64 - 1));
+        let at = start.plus(offset);
+        let size = (length - offset).min(CHUNK + pattern.len() as u64 - 1);
         debugger.check_interrupt()?;
         let Ok(bytes) = debugger.read_bytes(at, size) else {
             warning!(
@@ -230,7 +231,8 @@ fn save_memory(debugger: &mut Debugger, text: &str, append: bool, encoding: Enco
     {
         bail!("Missing {missing}.");
     }
-    let (start, end) = (debugger.address_of(start)?, debugger.address_of(end)?);
+    let start = debugger.address_of(start)?;
+    let end = debugger.address_of(end)?;
     let length = end
         .offset
         .checked_sub(start.offset)
@@ -280,18 +282,16 @@ fn restore(debugger: &mut Debugger, text: &str) -> Result {
         .split_whitespace()
         .map(|number| debugger.address_of(number))
         .collect::<Result<Vec<_>>>()?;
-    let (start, end) =
-        (numbers.get(1).map_or(0, |it| it.offset), numbers.get(2).map_or(u64::MAX, |it| it.offset));
+    let start = numbers.get(1).map_or(0, |it| it.offset);
+    let end = numbers.get(2).map_or(u64::MAX, |it| it.offset);
     if start >= end {
         bail!("Start must be less than end.");
     }
     for (from, bytes) in runs {
         let [first, last] =
             [start, end].map(|bound| bound.saturating_sub(from).min(bytes.len() as u64));
-        let (address, part) = (
-            numbers.first().copied().unwrap_or_default().plus(from + first),
-            &bytes[first as usize..last as usize],
-        );
+        let address = numbers.first().copied().unwrap_or_default().plus(from + first);
+        let part = &bytes[first as usize..last as usize];
         if !part.is_empty() {
             let what = if is_binary { "binary file" } else { "a section of" };
             say!(

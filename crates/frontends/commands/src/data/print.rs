@@ -13,16 +13,17 @@ pub fn register(table: &mut Table) {
         .add(
             "print",
             |debugger, text| print(debugger, text, true),
-            "Show the value of an expression, and add it to the history.\n\
-             Usage: print [OPTION... --] [/FORMAT] [EXPRESSION]\n\
-             \"print -lanes EXPRESSION\" shows it in every lane of the wave, and -workgroup in the whole group.\n\
-             \"print -summary ARRAY\" gives an array's extremes and counts its NaNs, and -heatmap also draws it.\n\
-             \"print -tile [16x16] RESULT\" gathers a matrix instruction's result from the lanes.\n\
-             FORMAT is x (hexadecimal), z (the same with zeros), d, u, o, t (binary), a (address), c (character),\n\
-             f (floating point), s (string) or r (a container's own fields).\n\
-             An OPTION, such as -pretty or -elements 10, stands for the `set print` setting of that name.\n\
-             `$` is the last value, `$N` the one of that number, `$NAME` a register or a variable of your own.\n\
-             `FIRST@COUNT` is the array that starts at FIRST, and `SPACE#ADDRESS` a pointer into a GPU address space.",
+            "Show the value of an expression, and add it to the history.\nUsage: print [OPTION... \
+             --] [/FORMAT] [EXPRESSION]\n\"print -lanes EXPRESSION\" shows it in every lane of \
+             the wave, and -workgroup in the whole group.\n\"print -summary ARRAY\" gives an \
+             array's extremes and counts its NaNs, and -heatmap also draws it.\n\"print -tile \
+             [16x16] RESULT\" gathers a matrix instruction's result from the lanes.\nFORMAT is x \
+             (hexadecimal), z (the same with zeros), d, u, o, t (binary), a (address), c \
+             (character),\nf (floating point), s (string) or r (a container's own fields).\nAn \
+             OPTION, such as -pretty or -elements 10, stands for the `set print` setting of that \
+             name.\n`$` is the last value, `$N` the one of that number, `$NAME` a register or a \
+             variable of your own.\n`FIRST@COUNT` is the array that starts at FIRST, and \
+             `SPACE#ADDRESS` a pointer into a GPU address space.",
         )
         .alias(&["p", "inspect"])
         .complete(Complete::Expression);
@@ -30,43 +31,54 @@ pub fn register(table: &mut Table) {
         .add(
             "call",
             |debugger, text| print(debugger, text, false),
-            "Call a function of the program, and show its result if it has one.\nUsage: call EXPRESSION",
+            "Call a function of the program, and show its result if it has one.\nUsage: call \
+             EXPRESSION",
         )
         .complete(Complete::Expression);
     table
         .add(
             "output",
             output,
-            "Show a value alone: no history number, no line end.\nUsage: output [/FORMAT] EXPRESSION",
+            "Show a value alone: no history number, no line end.\nUsage: output [/FORMAT] \
+             EXPRESSION",
         )
         .complete(Complete::Expression);
     table
         .add(
             "printf",
             printf,
-            "Show values as C's printf would.\nUsage: printf \"FORMAT\", EXPRESSION...\n%V shows a value as `print` does, and %V[OPTIONS] with options.",
+            "Show values as C's printf would.\nUsage: printf \"FORMAT\", EXPRESSION...\n%V shows \
+             a value as `print` does, and %V[OPTIONS] with options.",
         )
         .complete(Complete::Expression);
     table
-        .add("set", set, "Change a setting, or evaluate an expression for its effect.\nUsage: set SETTING VALUE\n       set EXPRESSION")
+        .add(
+            "set",
+            set,
+            "Change a setting, or evaluate an expression for its effect.\nUsage: set SETTING \
+             VALUE\n       set EXPRESSION",
+        )
         .complete(Complete::Expression);
     table
         .add(
             "set variable",
             set,
-            "Evaluate an assignment, even one that reads like a setting.\nUsage: set variable LVALUE = EXPRESSION",
+            "Evaluate an assignment, even one that reads like a setting.\nUsage: set variable \
+             LVALUE = EXPRESSION",
         )
         .alias(&["set var"])
         .complete(Complete::Expression);
     table.add(
         "init-if-undefined",
         initialise,
-        "Set a convenience variable unless it has a value.\nUsage: init-if-undefined $NAME = EXPRESSION",
+        "Set a convenience variable unless it has a value.\nUsage: init-if-undefined $NAME = \
+         EXPRESSION",
     );
     table.add(
         "show values",
         show_values,
-        "List ten values of the history: the last, or those around a number.\nUsage: show values [NUMBER | +]",
+        "List ten values of the history: the last, or those around a number.\nUsage: show values \
+         [NUMBER | +]",
     );
     table
         .add("show convenience", show_convenience, "List the convenience variables.")
@@ -133,7 +145,8 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
     let mut options = debugger.session.engine().values.options.clone();
     let (format, raw, text) = debugger.print_format(options.apply_flags(text)?, "print")?;
     debugger.require_history(text)?;
-    (options.format, options.raw_values) = (format, options.raw_values || raw);
+    options.format = format;
+    options.raw_values = options.raw_values || raw;
     let shown = debugger.evaluating_with_notes(|context| {
         context.options = options;
         let value =
@@ -154,8 +167,8 @@ fn print(debugger: &mut Debugger, text: &str, shows_void: bool) -> Result {
 fn output(debugger: &mut Debugger, text: &str) -> Result {
     let (format, raw, text) = debugger.print_format(text, "output")?;
     let shown = debugger.evaluating(|context| {
-        (context.options.format, context.options.raw_values) =
-            (format, context.options.raw_values || raw);
+        context.options.format = format;
+        context.options.raw_values = context.options.raw_values || raw;
         format_value(&evaluate(text, context)?, context)
     })?;
     show_value(debugger, &shown);

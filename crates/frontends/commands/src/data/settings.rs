@@ -330,7 +330,8 @@ enum Radices {
 }
 
 fn set_radix(debugger: &mut Debugger, text: &str, which: Radices) -> Result {
-    let (input, output) = (which != Radices::Output, which != Radices::Input);
+    let input = which != Radices::Output;
+    let output = which != Radices::Input;
     let radix = if text.is_empty() {
         10
     } else {
@@ -342,7 +343,8 @@ fn set_radix(debugger: &mut Debugger, text: &str, which: Radices) -> Result {
     if !(2..=36).contains(&radix) {
         bail!("Nonsense input radix \"decimal {radix}\"; input radix unchanged.");
     }
-    let (radix, options) = (radix as u32, options(debugger));
+    let radix = radix as u32;
+    let options = options(debugger);
     if input {
         options.input_radix = radix;
     }
@@ -361,7 +363,8 @@ fn set_radix(debugger: &mut Debugger, text: &str, which: Radices) -> Result {
 }
 
 fn show_radix(debugger: &mut Debugger, _: &str) -> Result {
-    let (input, output) = (options(debugger).input_radix, options(debugger).output_radix);
+    let input = options(debugger).input_radix;
+    let output = options(debugger).output_radix;
     match input == output {
         true => say!(debugger, "Input and output radices set to {}.", radix_text(input)),
         false => {
@@ -437,7 +440,8 @@ fn register_language(table: &mut Table) {
             set: set_language,
         },
         "",
-        "the language of expressions: auto, c, c++ or hip. Other names are accepted, and read as C.",
+        "the language of expressions: auto, c, c++ or hip. Other names are accepted, and read as \
+         C.",
     );
     table.add("show language", show_language, "Show the language of expressions.");
     table.setting(
@@ -490,13 +494,17 @@ fn register_language(table: &mut Table) {
             set: |it, index| {
                 let settings = Debuginfod::current();
                 let question = format!("Download debug information from {}? ", settings.urls);
-                Debuginfod { enabled: index == 1 || index == 2 && it.ask(&question, Some(false))?, ..settings }
-                    .install();
+                Debuginfod {
+                    enabled: index == 1 || index == 2 && it.ask(&question, Some(false))?,
+                    ..settings
+                }
+                .install();
                 Ok(())
             },
         },
         "Debuginfod functionality is currently set to \"{}\".",
-        "whether missing debug information and sources are downloaded. Set it before the program is loaded.",
+        "whether missing debug information and sources are downloaded. Set it before the program \
+         is loaded.",
     );
     table.setting(
         "debuginfod urls",
@@ -538,10 +546,8 @@ impl Debugger {
         let mut values = std::collections::HashMap::new();
         for id in self.table.descendants(crate::table::ROOT) {
             if let crate::table::Action::Set(setting) = self.table[id].action.clone() {
-                let (name, value) = (
-                    self.table[id].name.trim_start_matches("set ").to_owned(),
-                    setting.value(self),
-                );
+                let name = self.table[id].name.trim_start_matches("set ").to_owned();
+                let value = setting.value(self);
                 values.insert(name, value);
             }
         }

@@ -35,14 +35,16 @@ pub fn register(table: &mut Table) {
         .add(
             "info scope",
             scope,
-            "List the local variables at a location, and where each is kept.\nUsage: info scope LOCATION",
+            "List the local variables at a location, and where each is kept.\nUsage: info scope \
+             LOCATION",
         )
         .complete(Complete::Location);
     table.class = Class::Support;
     table.add(
         "maintenance info line-table",
         line_table,
-        "List the line tables of the files whose names match.\nUsage: maintenance info line-table [REGEXP]",
+        "List the line tables of the files whose names match.\nUsage: maintenance info line-table \
+         [REGEXP]",
     );
     table.add(
         "demangle",
@@ -62,7 +64,8 @@ impl Debugger {
 
     fn describe_line(&mut self, asked: u32, info: &LineInfo) {
         let name = format!("Line {asked} of \"{}\"", Style::File.of(info.file.name()));
-        let (start, end) = (self.code_address(info.range.start), self.code_address(info.range.end));
+        let start = self.code_address(info.range.start);
+        let end = self.code_address(info.range.end);
         match asked == info.line {
             true => say!(self, "{name} starts at address {start} and ends at {end}."),
             false => say!(self, "{name} is at address {start} but contains no code."),
@@ -146,7 +149,8 @@ fn line_table(debugger: &mut Debugger, text: &str) -> Result {
             say!(debugger, "INDEX  LINE   REL-ADDRESS        UNREL-ADDRESS      IS-STMT");
             for (index, row) in rows.iter().filter(|row| row.file == file).enumerate() {
                 let line = if row.line == 0 { "END".to_owned() } else { row.line.to_string() };
-                let (address, flag) = (row.range.start, if row.is_statement { "Y" } else { "" });
+                let address = row.range.start;
+                let flag = if row.is_statement { "Y" } else { "" };
                 say!(
                     debugger,
                     "{index:<6} {line:<6} {address:#018x} {:#018x} {flag}",
@@ -192,7 +196,8 @@ fn address(debugger: &mut Debugger, name: &str) -> Result {
         bail!("Argument required.");
     }
     let context = debugger.session.evaluation(debugger.session.selection());
-    let (scope, name) = (context.scope(), name.trim_matches('\''));
+    let scope = context.scope();
+    let name = name.trim_matches('\'');
     let local = scope.local(name, Domain::Ordinary);
     let is_member = scope.class().is_some_and(|class| {
         class.fields().iter().any(|field| field.name == name && !field.is_static)

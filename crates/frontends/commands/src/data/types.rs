@@ -16,17 +16,18 @@ pub fn register(table: &mut Table) {
         .add(
             "ptype",
             |debugger, text| show_type(debugger, text, true),
-            "Show a type, or that of an expression, with its members.\n\
-             Usage: ptype[/FLAGS] TYPE | EXPRESSION\n\
-             /o gives offsets and sizes (/x in hexadecimal, /d in decimal), /m and /t leave out methods and typedefs,\n\
-             /M and /T put them in, and /r spells out template arguments.",
+            "Show a type, or that of an expression, with its members.\nUsage: ptype[/FLAGS] TYPE \
+             | EXPRESSION\n/o gives offsets and sizes (/x in hexadecimal, /d in decimal), /m and \
+             /t leave out methods and typedefs,\n/M and /T put them in, and /r spells out \
+             template arguments.",
         )
         .complete(Complete::Expression);
     table
         .add(
             "whatis",
             |debugger, text| show_type(debugger, text, false),
-            "Name the type of an expression, or what a typedef stands for.\nUsage: whatis TYPE | EXPRESSION",
+            "Name the type of an expression, or what a typedef stands for.\nUsage: whatis TYPE | \
+             EXPRESSION",
         )
         .complete(Complete::Expression);
     table

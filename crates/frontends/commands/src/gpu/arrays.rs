@@ -13,7 +13,8 @@ pub fn register(table: &mut Table) {
         .add(
             "dump npy",
             save,
-            "Save an array of numbers, with its shape and type, for NumPy's load.\nUsage: dump npy FILE ARRAY",
+            "Save an array of numbers, with its shape and type, for NumPy's load.\nUsage: dump \
+             npy FILE ARRAY",
         )
         .complete(Complete::File)
         .once();

@@ -15,7 +15,9 @@ pub fn register(table: &mut Table) {
         "gpu check",
         Field::Choice {
             words: &["off", "on", "nan"],
-            get: |it| kinds(it).map_or(0, |kinds| 1 + usize::from(kinds.contains(FindingKind::NotFinite))),
+            get: |it| {
+                kinds(it).map_or(0, |kinds| 1 + usize::from(kinds.contains(FindingKind::NotFinite)))
+            },
             set: |it, index| {
                 let plain = kinds(it).unwrap_or_default().without(FindingKind::NotFinite);
                 let choices = [None, Some(plain), Some(plain.with(FindingKind::NotFinite))];
@@ -23,8 +25,9 @@ pub fn register(table: &mut Table) {
             },
         },
         "Checking of GPU code is {}.",
-        "whether the simulator stops at stray accesses, races, use of unwritten memory and partial barriers.\n\
-         With \"nan\" it also stops where a NaN or an infinity that arithmetic has made is stored.",
+        "whether the simulator stops at stray accesses, races, use of unwritten memory and \
+         partial barriers.\nWith \"nan\" it also stops where a NaN or an infinity that arithmetic \
+         has made is stored.",
     );
     table.setting(
         "gpu finding-kinds",
@@ -39,7 +42,8 @@ pub fn register(table: &mut Table) {
             },
         },
         "The kinds of bug that are looked for are {}.",
-        "the kinds of bug that the simulator looks for, such as \"default,leak\". This turns the checks on.",
+        "the kinds of bug that the simulator looks for, such as \"default,leak\". This turns the \
+         checks on.",
     );
     table.setting(
         "gpu seed",

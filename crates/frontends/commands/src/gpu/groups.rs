@@ -8,9 +8,9 @@ pub fn register(table: &mut Table) {
     table.add(
         "focus",
         focus,
-        "Select a work-item by its coordinates, running until it has started if need be.\n\
-         Usage: focus [block X[,Y[,Z]]] [thread X[,Y[,Z]]]\n\
-         What is left out stays as it is. With the name of a window, it is \"tui focus\".",
+        "Select a work-item by its coordinates, running until it has started if need be.\nUsage: \
+         focus [block X[,Y[,Z]]] [thread X[,Y[,Z]]]\nWhat is left out stays as it is. With the \
+         name of a window, it is \"tui focus\".",
     );
 }
 
@@ -45,7 +45,7 @@ pub(super) fn focus(debugger: &mut Debugger, arguments: &str) -> Result {
 impl Debugger {
     pub fn focus(&mut self, block: Option<[u32; 3]>, item: Option<[u32; 3]>) -> Result {
         let wanted = match self.session.find_work_item(block, item)? {
-            WorkItemSearch::Found(scope) => return self.switch_to(scope),
+            WorkItemSearch::Found(selection) => return self.switch_to(selection),
             WorkItemSearch::Unstarted(wanted) => wanted,
         };
         let standing =

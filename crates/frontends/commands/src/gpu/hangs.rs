@@ -10,8 +10,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "explain",
         explain,
-        "Say who waits for whom: which waves stand at a barrier and which have not come,\n\
-         which spin on which address, and which host calls are waiting for which kernels.",
+        "Say who waits for whom: which waves stand at a barrier and which have not come,\nwhich \
+         spin on which address, and which host calls are waiting for which kernels.",
     );
 }
 
@@ -43,8 +43,8 @@ impl Debugger {
             for &(key, lane) in &spin.past_lock {
                 say!(
                     self,
-                    "{indent}  In thread {}, inactive lane {lane} got through this loop, and is masked \
-                     off until the wave's other lanes do. If it holds the lock, it cannot \
+                    "{indent}  In thread {}, inactive lane {lane} got through this loop, and is \
+                     masked off until the wave's other lanes do. If it holds the lock, it cannot \
                      release it.",
                     self.session.engine().thread_id_text(key)
                 );

@@ -5,7 +5,7 @@ use crate::grid::{Grid, marker};
 use crate::table::{Complete, Table};
 use crate::threads::ApplyFlags;
 use crate::{Debugger, Result};
-use wb_engine::{Scope, Thread};
+use wb_engine::{Selection, Thread};
 use wb_session::gpu::LaneState;
 
 const FILTERS: [&str; 3] = ["-all", "-active", "-inactive"];
@@ -19,15 +19,17 @@ pub fn register(table: &mut Table) {
     table.add(
         "info lanes",
         list,
-        "List the lanes of the selected wave.\nUsage: info lanes [-all | -active | -inactive] [NUMBER...]\n\
-         A lane is A (active), I (inactive), R (running) or, with -all, U (unused: it has no work-item).",
+        "List the lanes of the selected wave.\nUsage: info lanes [-all | -active | -inactive] \
+         [NUMBER...]\nA lane is A (active), I (inactive), R (running) or, with -all, U (unused: \
+         it has no work-item).",
     );
     table
         .add(
             "lane apply",
             apply,
-            "Run a command in some lanes.\nUsage: lane apply NUMBER... | all [-all | -active | -inactive] [-q] [-c | -s] COMMAND\n\
-             -q leaves out the headings, -c goes on after an error, -s hides errors and empty results.",
+            "Run a command in some lanes.\nUsage: lane apply NUMBER... | all [-all | -active | \
+             -inactive] [-q] [-c | -s] COMMAND\n-q leaves out the headings, -c goes on after an \
+             error, -s hides errors and empty results.",
         )
         .complete(Complete::Command);
     table.add(
@@ -60,7 +62,7 @@ impl Debugger {
     pub fn switch_to_lane(&mut self, text: &str) -> Result {
         let key = self.selected_thread()?.key;
         let lane = self.session.evaluate_lane(key, text)?;
-        self.switch_to(Scope::of_lane(key, lane))
+        self.switch_to(Selection::of_lane(key, lane))
     }
 
     fn selected_thread(&self) -> Result<&Thread> {
@@ -118,12 +120,12 @@ fn list(debugger: &mut Debugger, arguments: &str) -> Result {
         let label = thread.lane_label(lane) + &name;
         let frame = match state {
             _ if thread.is_running() => "(running)".into(),
-            LaneState::Active => debugger.describe_frame(Scope::of_lane(key, lane), false),
+            LaneState::Active => debugger.describe_frame(Selection::of_lane(key, lane), false),
             LaneState::Inactive if debugger.session.engine().lane_has_ended(thread, lane) => {
                 "(ended)".into()
             }
             LaneState::Inactive if thread.has_own_lanes() => {
-                debugger.describe_frame(Scope::of_lane(key, lane), false)
+                debugger.describe_frame(Selection::of_lane(key, lane), false)
             }
             LaneState::Inactive => "(inactive)".into(),
             _ => "(unused)".into(),
@@ -168,7 +170,7 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
             } else if debugger.passes_filter(thread, lane as u32, &flags, named) {
                 let heading = format!("\nLane {lane} ({}):", thread.lane_label(lane as u32));
                 debugger.apply_in(
-                    Scope::of_lane(key, lane as u32),
+                    Selection::of_lane(key, lane as u32),
                     |_| heading,
                     apply_flags,
                     command,

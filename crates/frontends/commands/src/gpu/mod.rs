@@ -48,7 +48,8 @@ pub fn register(table: &mut Table) {
             debugger.session.settings_mut().lane_divergence = parse_flag(text)?;
             Ok(debugger.session.settings_changed())
         },
-        "Set whether steps and breakpoints heed which lanes are active.\nUsage: maintenance set lane-divergence-support on | off",
+        "Set whether steps and breakpoints heed which lanes are active.\nUsage: maintenance set \
+         lane-divergence-support on | off",
     );
     table.add(
         "maintenance show lane-divergence-support",

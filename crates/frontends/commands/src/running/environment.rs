@@ -72,7 +72,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "unset environment",
         unset,
-        "Take a variable, or all of them, from the program's environment.\nUsage: unset environment [NAME]",
+        "Take a variable, or all of them, from the program's environment.\nUsage: unset \
+         environment [NAME]",
     );
     table.add(
         "show environment",

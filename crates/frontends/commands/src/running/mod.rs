@@ -60,8 +60,8 @@ impl Debugger {
         }
     }
 
-    /// Lets a program that has been resumed start moving, and serves it and the other interfaces for as
-    /// long as the session waits.
+    /// Lets a program that has been resumed start moving, and serves it and the other interfaces
+    /// for as long as the session waits.
     pub fn wait_for_stop(&mut self) -> Result {
         let is_in_background = !self.session.is_waiting();
         self.show_events();

@@ -13,23 +13,26 @@ use wb_session::{BreakpointChange, Direction, Movement, Resume};
 pub fn register(table: &mut Table) {
     table
         .add(
-            "continue", |it, arguments| resume(it, arguments, false),
-            "Let the program go on.\nUsage: continue [-a] [N] [&]\n\
-             N passes the breakpoint that it stopped at N-1 more times. In non-stop mode, -a resumes every thread.",
+            "continue",
+            |it, arguments| resume(it, arguments, false),
+            "Let the program go on.\nUsage: continue [-a] [N] [&]\nN passes the breakpoint that \
+             it stopped at N-1 more times. In non-stop mode, -a resumes every thread.",
         )
         .alias(&["c", "cont", "fg"]);
     table
         .add(
             "step",
             |debugger, count| step(debugger, count, StepKind::Into, false),
-            "Run to another line, entering calls.\nUsage: step [N]\nA wave runs on while the selected lane is inactive.",
+            "Run to another line, entering calls.\nUsage: step [N]\nA wave runs on while the \
+             selected lane is inactive.",
         )
         .alias(&["s"]);
     table
         .add(
             "next",
             |debugger, count| step(debugger, count, StepKind::Over, false),
-            "Run to another line of this function.\nUsage: next [N]\nA wave runs on while the selected lane is inactive.",
+            "Run to another line of this function.\nUsage: next [N]\nA wave runs on while the \
+             selected lane is inactive.",
         )
         .alias(&["n"]);
     table
@@ -54,7 +57,12 @@ pub fn register(table: &mut Table) {
         )
         .alias(&["fin"]);
     table
-        .add("until", until, "Run to a later line, or to a location in this frame.\nUsage: until [LOCATION]\nIt also stops when the frame returns.")
+        .add(
+            "until",
+            until,
+            "Run to a later line, or to a location in this frame.\nUsage: until [LOCATION]\nIt \
+             also stops when the frame returns.",
+        )
         .alias(&["u"])
         .complete(Complete::Location);
     table

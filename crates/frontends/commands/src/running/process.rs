@@ -13,8 +13,8 @@ pub fn register(table: &mut Table) {
         .add(
             "run",
             |debugger, arguments| run(debugger, arguments, None),
-            "Start the program.\nUsage: run [ARGUMENTS] [&]\n\
-             The shell expands the arguments and may redirect. With none, the last ones are used.",
+            "Start the program.\nUsage: run [ARGUMENTS] [&]\nThe shell expands the arguments and \
+             may redirect. With none, the last ones are used.",
         )
         .alias(&["r"])
         .complete(Complete::File)
@@ -44,7 +44,14 @@ pub fn register(table: &mut Table) {
         )
         .once();
     table.add("kill", kill, "End the process.").alias(&["k"]).once();
-    table.add("interrupt", interrupt, "Stop a program that runs in the background.\nUsage: interrupt [-a]\nIn non-stop mode it stops the selected thread, or with -a all.").once();
+    table
+        .add(
+            "interrupt",
+            interrupt,
+            "Stop a program that runs in the background.\nUsage: interrupt [-a]\nIn non-stop mode \
+             it stops the selected thread, or with -a all.",
+        )
+        .once();
     table.add(
         "info program",
         info_program,
@@ -58,7 +65,8 @@ pub fn register(table: &mut Table) {
             set: |it, text| Ok(it.session.set_non_stop(parse_flag(text)?)?),
         },
         "Controlling the inferior in non-stop mode is {}.",
-        "whether the other threads and waves go on when one stops.\nChanging it stops whatever is running.",
+        "whether the other threads and waves go on when one stops.\nChanging it stops whatever is \
+         running.",
     );
     const LOCKING: [SchedulerLocking; 4] = [
         SchedulerLocking::Off,
@@ -83,7 +91,8 @@ pub fn register(table: &mut Table) {
         "unwind-on-signal",
         Field::Flag(|it| &mut it.session.settings_mut().unwind_on_signal),
         "Unwinding of stack if a signal is received while in a call dummy is {}.",
-        "whether a thread is put back as it was when a function that an expression calls gets a signal.",
+        "whether a thread is put back as it was when a function that an expression calls gets a \
+         signal.",
     );
     table.add(
         "set unwindonsignal",
@@ -99,13 +108,15 @@ pub fn register(table: &mut Table) {
         "unwind-on-terminating-exception",
         Field::Flag(|it| &mut it.session.settings_mut().unwind_on_terminate),
         "Unwind stack if a C++ exception is unhandled while in a call dummy is {}.",
-        "whether a thread is put back as it was when a function that an expression calls throws out of it.",
+        "whether a thread is put back as it was when a function that an expression calls throws \
+         out of it.",
     );
     table.setting(
         "unwind-on-timeout",
         Field::Flag(|it| &mut it.session.settings_mut().unwind_on_timeout),
         "Unwinding of stack if a timeout occurs while in a call dummy is {}.",
-        "whether a thread is put back as it was when a function that an expression calls takes too long.",
+        "whether a thread is put back as it was when a function that an expression calls takes \
+         too long.",
     );
     table.setting(
         "direct-call-timeout",
@@ -253,8 +264,8 @@ impl Debugger {
         let handling = MISMATCH_WORDS[how as usize];
         warning!(
             self,
-            "Build ID mismatch between current exec-file {named}\nand automatically determined exec-file {actual}\n\
-             exec-file-mismatch handling is currently \"{handling}\""
+            "Build ID mismatch between current exec-file {named}\nand automatically determined \
+             exec-file {actual}\nexec-file-mismatch handling is currently \"{handling}\""
         );
         if how == Mismatch::Ask
             && self.confirm(&format!("Load new symbol table from \"{actual}\"? "))?
@@ -379,7 +390,7 @@ fn info_program(debugger: &mut Debugger, _: &str) -> Result {
     say!(
         debugger,
         "Program stopped at {:#x}.",
-        debugger.session.engine().view(debugger.session.engine().scope_of(thread.key))?.pc()?
+        debugger.session.engine().view(debugger.session.engine().selection_of(thread.key))?.pc()?
     );
     for &number in &last.breakpoints {
         match debugger.session.engine().breakpoint(number) {

@@ -6,7 +6,7 @@ use crate::{Debugger, Result};
 use std::fmt::Write;
 use wb_arch::Precision;
 use wb_engine::breakpoint::WatchReport;
-use wb_engine::{Cause, Change, Scope, ThreadKey, signals};
+use wb_engine::{Cause, Change, Selection, ThreadKey, signals};
 use wb_session::{Event, FrameRole, Stop};
 use wb_target::{Exit, LaneMask, Problem, Signal, WatchKind};
 
@@ -64,7 +64,8 @@ impl Debugger {
                 let name = Style::Function.of(function);
                 say!(
                     self,
-                    "Single stepping until exit from function {name},\nwhich has no line number information."
+                    "Single stepping until exit from function {name},\nwhich has no line number \
+                     information."
                 );
             }
         }
@@ -110,7 +111,7 @@ impl Debugger {
         }
         let result = match stop.place {
             Some(place) if stop.is_selected => self.show_stop(stop, place),
-            Some(place) => self.with_scope(place, |debugger| debugger.show_stop(stop, place)),
+            Some(place) => self.with_selection(place, |debugger| debugger.show_stop(stop, place)),
             None => Ok(self.show_ending(stop)),
         };
         self.output.address_all();
@@ -178,7 +179,7 @@ impl Debugger {
         }
     }
 
-    fn show_stop(&mut self, stop: &Stop, place: Scope) -> Result {
+    fn show_stop(&mut self, stop: &Stop, place: Selection) -> Result {
         let Some(key) = place.thread else { return Ok(()) };
         if self.output.address_stop(stop) {
             stop.causes.iter().for_each(|cause| self.announce_signal(key, cause));
@@ -246,10 +247,10 @@ impl Debugger {
         match cause {
             Cause::Signal { signal, fault } => {
                 say!(self, "\n{} received signal {}.", self.subject(key), signal_text(*signal));
-                let scope = self.session.engine().scope_of(key);
+                let selection = self.session.engine().selection_of(key);
                 if let Some(fault) = fault.as_ref().filter(|it| it.problem != Problem::Unexplained)
                 {
-                    let text = wb_faults::Explanation::new(fault, self.session.engine(), scope);
+                    let text = wb_faults::Explanation::new(fault, self.session.engine(), selection);
                     let lane = fault.lanes.trailing_zeros();
                     match fault.lanes & fault.lanes.wrapping_sub(1) {
                         _ if fault.lanes == 0 => say!(self, "{text}."),
@@ -260,7 +261,12 @@ impl Debugger {
                     }
                 }
                 if let Some(text) = fault.as_ref().and_then(|fault| {
-                    wb_faults::describe_stray_address(self.session.engine(), scope, *signal, fault)
+                    wb_faults::describe_stray_address(
+                        self.session.engine(),
+                        selection,
+                        *signal,
+                        fault,
+                    )
                 }) {
                     say!(self, "{}", Style::Plain.of(text));
                 }
@@ -339,7 +345,8 @@ impl Debugger {
             }
             Cause::WatchpointLeftScope(number) => write!(
                 heading,
-                "\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid.\n"
+                "\nWatchpoint {number} deleted because the program has left the block in\nwhich \
+                 its expression is valid.\n"
             ),
             Cause::LibraryEvent => heading.write_str("Stopped due to shared library event\n"),
             _ => Ok(()),

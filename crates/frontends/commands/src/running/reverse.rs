@@ -12,8 +12,8 @@ pub fn register(table: &mut Table) {
         .add(
             "record",
             start,
-            "Record what the simulated GPU does, so that it can be run backwards.\nUsage: record\n\
-             The history is that of one dispatch, and is kept until the next one starts.",
+            "Record what the simulated GPU does, so that it can be run backwards.\nUsage: \
+             record\nThe history is that of one dispatch, and is kept until the next one starts.",
         )
         .alias(&["rec"])
         .once();
@@ -33,14 +33,16 @@ pub fn register(table: &mut Table) {
         .add(
             "reverse-continue",
             |it, rest| resume(it, rest, true),
-            "Go back until any wave meets a breakpoint or a watchpoint.\nUsage: reverse-continue [N]",
+            "Go back until any wave meets a breakpoint or a watchpoint.\nUsage: reverse-continue \
+             [N]",
         )
         .alias(&["rc"]);
     table
         .add(
             "reverse-step",
             |it, count| step(it, count, StepKind::Into, true),
-            "Go back to the start of a line, entering calls at their ends.\nUsage: reverse-step [N]",
+            "Go back to the start of a line, entering calls at their ends.\nUsage: reverse-step \
+             [N]",
         )
         .alias(&["rs"]);
     table

@@ -10,9 +10,9 @@ pub fn register(table: &mut Table) {
     table.add(
         "handle",
         handle,
-        "Say what happens when the program gets a signal.\n\
-         Usage: handle SIGNAL... [stop | nostop] [print | noprint] [pass | nopass]\n\
-         \"all\" means every signal but SIGINT and SIGTRAP. ignore and noignore are nopass and pass.",
+        "Say what happens when the program gets a signal.\nUsage: handle SIGNAL... [stop | \
+         nostop] [print | noprint] [pass | nopass]\n\"all\" means every signal but SIGINT and \
+         SIGTRAP. ignore and noignore are nopass and pass.",
     );
     table
         .add(
@@ -21,7 +21,14 @@ pub fn register(table: &mut Table) {
             "Show what happens for each signal.\nUsage: info signals [SIGNAL]",
         )
         .alias(&["info handle"]);
-    table.add("signal", send, "Go on with this signal, or with 0 none, in place of the one that stopped the thread.\nUsage: signal SIGNAL").once();
+    table
+        .add(
+            "signal",
+            send,
+            "Go on with this signal, or with 0 none, in place of the one that stopped the \
+             thread.\nUsage: signal SIGNAL",
+        )
+        .once();
     table.add(
         "queue-signal",
         queue,
@@ -29,7 +36,8 @@ pub fn register(table: &mut Table) {
     );
 }
 
-const NUMBERS_ONLY: &str = "Only signals 1-15 are valid as numeric signals.\nUse \"info signals\" for a list of symbolic signals.";
+const NUMBERS_ONLY: &str = "Only signals 1-15 are valid as numeric signals.\nUse \"info signals\" \
+                            for a list of symbolic signals.";
 
 fn numbered(number: i64) -> Result<Signal> {
     if (1..=15).contains(&number) { Ok(number as Signal) } else { bail!("{NUMBERS_ONLY}") }
@@ -178,8 +186,9 @@ fn send(debugger: &mut Debugger, arguments: &str) -> Result {
     if !notes.is_empty() {
         let id = debugger.session.engine().thread_id_text(thread);
         let question = format!(
-            "Note:\n{notes}Continuing thread {id} (the current thread) with specified signal will\n\
-             still deliver the signals noted above to their respective threads.\nContinue anyway? "
+            "Note:\n{notes}Continuing thread {id} (the current thread) with specified signal \
+             will\nstill deliver the signals noted above to their respective threads.\nContinue \
+             anyway? "
         );
         if !debugger.confirm(&question)? {
             bail!("Not confirmed.");

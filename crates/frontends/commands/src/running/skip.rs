@@ -11,9 +11,9 @@ pub fn register(table: &mut Table) {
         .add(
             "skip",
             skip,
-            "Keep \"step\" out of some functions.\n\
-             Usage: skip [FUNCTION]\n       skip [-file NAME | -gfile GLOB] [-function NAME | -rfunction REGEXP]\n\
-             On the GPU, the functions of the toolkit's own headers are always skipped.",
+            "Keep \"step\" out of some functions.\nUsage: skip [FUNCTION]\n       skip [-file \
+             NAME | -gfile GLOB] [-function NAME | -rfunction REGEXP]\nOn the GPU, the functions \
+             of the toolkit's own headers are always skipped.",
         )
         .complete(Complete::Location);
     table

@@ -4,7 +4,7 @@ use crate::settings::Field;
 use crate::style::Style;
 use crate::table::Table;
 use crate::{Debugger, Result};
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_session::{FrameInfo, Returned};
 use wb_symbols::SourceFile;
 
@@ -99,8 +99,8 @@ impl Debugger {
         }
     }
 
-    pub(super) fn arguments_text(&mut self, scope: Scope) -> String {
-        wb_expr::format_arguments(&self.session.evaluation(scope))
+    pub(super) fn arguments_text(&mut self, selection: Selection) -> String {
+        wb_expr::format_arguments(&self.session.evaluation(selection))
     }
 
     fn shows_address(&self, frame: &FrameInfo) -> bool {
@@ -113,9 +113,9 @@ impl Debugger {
     }
 
     /// As `#1  0x401136 in f (n=1) at a.c:3`, with or without the level.
-    pub fn describe_frame(&mut self, scope: Scope, with_level: bool) -> String {
-        let level = if with_level { format!("#{:<2} ", scope.frame) } else { String::new() };
-        let frame = match self.session.frame_info(scope) {
+    pub fn describe_frame(&mut self, selection: Selection, with_level: bool) -> String {
+        let level = if with_level { format!("#{:<2} ", selection.frame) } else { String::new() };
+        let frame = match self.session.frame_info(selection) {
             Ok(frame) => frame,
             Err(error) => return format!("{level}<error: {error}>"),
         };
@@ -139,14 +139,14 @@ impl Debugger {
         format!(
             "{level}{address}{} ({}){place}",
             Style::Function.of(name),
-            self.arguments_text(scope)
+            self.arguments_text(selection)
         )
     }
 
     /// A frame, and its source line if `with_source`, unless `print frame-info` says otherwise.
     pub(super) fn list_frame(
         &mut self,
-        scope: Scope,
+        selection: Selection,
         with_level: bool,
         with_source: bool,
     ) -> Result {
@@ -154,9 +154,9 @@ impl Debugger {
         let with_source = matches!(detail, Detail::SourceLine | Detail::SourceAndLocation)
             || with_source && detail == Detail::Auto;
         let position =
-            if with_source { self.session.engine().frame(scope)?.position() } else { None };
+            if with_source { self.session.engine().frame(selection)?.position() } else { None };
         if detail != Detail::SourceLine || position.is_none() {
-            let line = self.describe_frame(scope, with_level);
+            let line = self.describe_frame(selection, with_level);
             say!(self, "{line}");
         }
         Ok(position.iter().for_each(|position| say!(self, "{}", self.source_line(position))))

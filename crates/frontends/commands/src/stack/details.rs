@@ -4,7 +4,7 @@ use crate::arguments::{basic_regex, next_word};
 use crate::style::Style;
 use crate::table::Table;
 use crate::{Debugger, Result};
-use wb_engine::Scope;
+use wb_engine::Selection;
 use wb_target::Machine;
 
 pub fn register(table: &mut Table) {
@@ -16,7 +16,8 @@ pub fn register(table: &mut Table) {
     table.add(
         "info args",
         |it, filter| it.show_variables(true, filter, 0),
-        "Show the selected frame's arguments.\nUsage: info args [-q] [-t TYPE-REGEXP] [NAME-REGEXP]",
+        "Show the selected frame's arguments.\nUsage: info args [-q] [-t TYPE-REGEXP] \
+         [NAME-REGEXP]",
     );
     table
         .add(
@@ -116,17 +117,18 @@ impl Debugger {
 }
 
 fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
-    let scope = Scope { frame: debugger.frame_level(which)?, ..debugger.session.selection() };
-    let frame = debugger.session.engine().frame(scope)?;
+    let selection =
+        Selection { frame: debugger.frame_level(which)?, ..debugger.session.selection() };
+    let frame = debugger.session.engine().frame(selection)?;
     let address = |frame: &wb_symbols::Frame| frame.cfa().unwrap_or_default();
-    let view = debugger.session.engine().view(scope)?;
+    let view = debugger.session.engine().view(selection)?;
     let registers = view.registers();
     let name_of = |id| {
         registers.iter().find(|register| register.id == id).map_or("?", |register| &register.name)
     };
     let pc_name = name_of(view.arch().pc_register());
     let heading = if which.is_empty() {
-        format!("Stack level {}, frame", scope.frame)
+        format!("Stack level {}, frame", selection.frame)
     } else {
         "Stack frame".into()
     };
@@ -145,17 +147,17 @@ fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
         .flatten()
         .map_or("<not saved>".into(), |pc| format!("{pc:#x}"));
     say!(debugger, " {pc_name} = {:#x}{function}{place}; saved {pc_name} = {saved_pc}", frame.pc());
-    let caller = debugger.session.engine().frame_at(scope, scope.frame + 1)?.map(|caller| {
-        match frame.is_inlined() {
-            true => format!(" inlined into frame {}", scope.frame + 1),
+    let caller = debugger.session.engine().frame_at(selection, selection.frame + 1)?.map(
+        |caller| match frame.is_inlined() {
+            true => format!(" inlined into frame {}", selection.frame + 1),
             false if frame.is_gone() => " tail call frame".into(),
             false => format!(" called by frame at {}", address(&caller)),
-        }
-    });
-    let callee = scope
+        },
+    );
+    let callee = selection
         .frame
         .checked_sub(1)
-        .and_then(|level| debugger.session.engine().frame_at(scope, level).ok()?);
+        .and_then(|level| debugger.session.engine().frame_at(selection, level).ok()?);
     let neighbours: Vec<String> = caller
         .into_iter()
         .chain(callee.map(|callee| format!(" caller of frame at {}", address(&callee))))
@@ -177,7 +179,7 @@ fn info_frame(debugger: &mut Debugger, which: &str) -> Result {
     } else {
         wb_target::Address::global(wb_arch::HOST.frame_base(address(&frame).offset))
     };
-    let arguments = debugger.arguments_text(scope);
+    let arguments = debugger.arguments_text(selection);
     say!(
         debugger,
         " Arglist at {base}, args: {arguments}\n Locals at {base}, Previous frame's sp is {}",

@@ -10,7 +10,7 @@ use crate::settings::Field;
 use crate::table::{Class, Complete, Table};
 use crate::threads::ApplyFlags;
 use crate::{Debugger, Result};
-use wb_engine::Scope;
+use wb_engine::Selection;
 
 pub fn register(table: &mut Table) {
     table.class = Class::Stack;
@@ -18,19 +18,19 @@ pub fn register(table: &mut Table) {
         .add(
             "backtrace",
             backtrace,
-            "List the call frames, innermost first.\n\
-             Usage: backtrace [-full] [OPTION...] [N | -N]\n\
-             An OPTION is -past-main, -frame-arguments, -raw-frame-arguments, -frame-info or -entry-values, with the\n\
-             value that the setting of that name would take.\n\
-             N is how many of the innermost, -N of the outermost. -full adds the locals.\n\
-             \"backtrace -merged\" shows one tree for all the stopped waves.",
+            "List the call frames, innermost first.\nUsage: backtrace [-full] [OPTION...] [N | \
+             -N]\nAn OPTION is -past-main, -frame-arguments, -raw-frame-arguments, -frame-info or \
+             -entry-values, with the\nvalue that the setting of that name would take.\nN is how \
+             many of the innermost, -N of the outermost. -full adds the locals.\n\"backtrace \
+             -merged\" shows one tree for all the stopped waves.",
         )
         .alias(&["bt", "where", "info stack", "info s"]);
     table
         .add(
             "frame",
             |debugger, which| debugger.select_frame(which).and_then(|()| debugger.show_frame(true)),
-            "Select a frame, and show it.\nUsage: frame [[level] N | function NAME | address STACK-ADDRESS]",
+            "Select a frame, and show it.\nUsage: frame [[level] N | function NAME | address \
+             STACK-ADDRESS]",
         )
         .alias(&["f"]);
     table.add("select-frame", Debugger::select_frame, "Like \"frame\", but show nothing.");
@@ -56,7 +56,8 @@ pub fn register(table: &mut Table) {
         .add(
             "frame apply",
             apply,
-            "Run a command in some frames.\nUsage: frame apply all | N | -N | level N... [-q] [-c | -s] COMMAND",
+            "Run a command in some frames.\nUsage: frame apply all | N | -N | level N... [-q] [-c \
+             | -s] COMMAND",
         )
         .complete(Complete::Command);
     table.add(
@@ -251,12 +252,12 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
 fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Result {
     let levels = debugger.levels(count);
     for level in levels.start.. {
-        let scope = Scope { frame: level, ..debugger.session.selection() };
-        if debugger.session.engine().frame_at(scope, level)?.is_none() {
+        let selection = Selection { frame: level, ..debugger.session.selection() };
+        if debugger.session.engine().frame_at(selection, level)?.is_none() {
             debugger
                 .session
                 .engine()
-                .unwind_error(scope)
+                .unwind_error(selection)
                 .iter()
                 .for_each(|error| say!(debugger, "Backtrace stopped: {error}"));
             break;
@@ -270,9 +271,9 @@ fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Re
         if level % 64 == 63 {
             debugger.check_interrupt()?;
         }
-        debugger.list_frame(scope, true, false)?;
+        debugger.list_frame(selection, true, false)?;
         if full {
-            debugger.with_scope(scope, |debugger| debugger.show_variables(false, "", 8))?;
+            debugger.with_selection(selection, |debugger| debugger.show_variables(false, "", 8))?;
         }
     }
     Ok(())
@@ -318,13 +319,13 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
         bail!("Please specify a command to apply on the selected frames");
     }
     for level in levels {
-        let scope = Scope { frame: level, ..debugger.session.selection() };
-        if debugger.session.engine().frame_at(scope, level)?.is_none() {
+        let selection = Selection { frame: level, ..debugger.session.selection() };
+        if debugger.session.engine().frame_at(selection, level)?.is_none() {
             break;
         }
         debugger.apply_in(
-            scope,
-            |debugger| debugger.describe_frame(scope, true),
+            selection,
+            |debugger| debugger.describe_frame(selection, true),
             flags,
             command,
         )?;

@@ -102,7 +102,8 @@ pub(crate) fn result_location(ty: &Type) -> Option<Location> {
     if unknown_convention(ty).is_some() {
         return None;
     }
-    if matches!(ty.bare_kind(), TypeKind::Complex(part) if part.float_format() == Some(FloatFormat::Extended))
+    if let TypeKind::Complex(part) = ty.bare_kind()
+        && part.float_format() == Some(FloatFormat::Extended)
     {
         return Some(Location::composite([extended_result(0), extended_result(1)].concat()));
     }
@@ -173,8 +174,13 @@ fn copy_of(value: &Value, cx: &dyn Context) -> Result<Value> {
     let blank = Value::from_bytes(value.ty().clone(), value.bytes(cx)?.to_vec());
     let copy = Value::pointer(value.ty(), super::memory_address(&blank, cx)?);
     let takes_itself = |method: &wb_symbols::Method| {
-        matches!(&method.signature.parameters[method.signature.artificial..], [only]
-        if matches!(only.bare_kind(), TypeKind::Reference { target, rvalue: false, .. } if target.is_same(value.ty())))
+        let [only] = &method.signature.parameters[method.signature.artificial..] else {
+            return false;
+        };
+        match only.bare_kind() {
+            TypeKind::Reference { target, rvalue: false, .. } => target.is_same(value.ty()),
+            _ => false,
+        }
     };
     let name = members::class_name(value.ty());
     if let Some(constructor) = members::own_methods(value.ty(), members::constructor_name(name))
@@ -182,7 +188,12 @@ fn copy_of(value: &Value, cx: &dyn Context) -> Result<Value> {
         .find(takes_itself)
     {
         let code = members::method_value(value.ty(), &constructor, cx);
-        let code = code.map_err(|_| error!("expression cannot be evaluated because a copy constructor for the type '{name}' could not be found (maybe inlined?)"))?;
+        let code = code.map_err(|_| {
+            error!(
+                "expression cannot be evaluated because a copy constructor for the type '{name}' \
+                 could not be found (maybe inlined?)"
+            )
+        })?;
         super::call_function(&code, &[copy.clone(), value.clone()], None, cx)?;
     }
     Ok(copy)

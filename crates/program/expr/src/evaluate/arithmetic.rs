@@ -68,7 +68,8 @@ pub(crate) fn binary(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Re
     if [left, right].iter().any(|ty| matches!(ty.bare_kind(), TypeKind::Decimal)) {
         if !op.is_comparison() {
             bail!(
-                "Arithmetic on decimal floating-point numbers is not supported; cast them to double."
+                "Arithmetic on decimal floating-point numbers is not supported; cast them to \
+                 double."
             );
         }
         return Ok(truth(holds(op, a.to_float(cx)?.partial_cmp(&b.to_float(cx)?)), cx));
@@ -96,7 +97,8 @@ pub(crate) fn stride(pointer: &Type, cx: &dyn Context) -> Result<u64> {
     target.complete_from(cx.program());
     match target.size() {
         0 if target.is_incomplete() => bail!(
-            "Cannot perform pointer math on incomplete type \"{}\", try casting to a known type, or void *.",
+            "Cannot perform pointer math on incomplete type \"{}\", try casting to a known type, \
+             or void *.",
             target.bare().name().unwrap_or_default()
         ),
         size => Ok(size.max(1)),
@@ -140,8 +142,8 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
             let size = stride(a.ty(), cx)?;
             if size != stride(b.ty(), cx)? {
                 bail!(
-                    "First argument of `-' is a pointer and second argument is neither\n\
-                     an integer nor a pointer of the same type."
+                    "First argument of `-' is a pointer and second argument is neither\nan \
+                     integer nor a pointer of the same type."
                 );
             }
             Ok(Value::from_integer(

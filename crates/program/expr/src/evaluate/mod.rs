@@ -21,7 +21,7 @@ use wb_target::Address;
 
 use crate::builtin::{Classify, undescribed_function, work_item_vector};
 use crate::gpu_types::{plain_type, unwrapped};
-use crate::language::fortran::arrays::{Selection, select};
+use crate::language::fortran::arrays::{EvaluatedSubscript, select};
 use crate::syntax::{BinaryOp, CastKind, MemberName, Node, UnaryOp, WorkItemName};
 use crate::value::Home;
 use crate::{Builtin, Context, Overlay, Result, Value, call_function};
@@ -669,8 +669,9 @@ fn call_value(
 ) -> Result<Value> {
     // Fortran's subscripts, in an expression that is otherwise C.
     if function.ty().referent().is_array() && cx.language() == Language::Fortran {
-        let index =
-            |value: &Value| value.to_integer(cx).map(|it| Selection::Index((it as i64).into()));
+        let index = |value: &Value| {
+            value.to_integer(cx).map(|it| EvaluatedSubscript::Index((it as i64).into()))
+        };
         let indices = arguments.iter().map(index).collect::<Result<Vec<_>>>()?;
         return select(&function.referent(cx)?, &indices, cx);
     }

@@ -211,7 +211,8 @@ pub(crate) fn call_overloaded(
     };
     if !function.follows_calling_convention() {
         bail!(
-            "Cannot call the function '{name}' which does not follow the target calling convention."
+            "Cannot call the function '{name}' which does not follow the target calling \
+             convention."
         );
     }
     call_function(&function_value(&function), arguments, result, cx)

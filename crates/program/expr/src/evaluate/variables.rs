@@ -160,8 +160,8 @@ pub(crate) fn note_pending_barrier(address: Address, cx: &dyn Context) {
         let frame = cx.frame()?;
         let (_, barrier) = frame.module()?.barrier_ahead_of(frame.lookup_pc())?;
         Some(format!(
-            "the compiler moved this code before the barrier on line {}, \
-             so shared memory may not be written yet.",
+            "the compiler moved this code before the barrier on line {}, so shared memory may not \
+             be written yet.",
             barrier.line
         ))
     });
@@ -174,7 +174,10 @@ pub(crate) fn shared_register_note(
     cx: &dyn Context,
 ) -> Option<String> {
     let processor = processor(cx.machine().arch());
-    let is_shared = |piece: &wb_symbols::Piece| matches!(piece.location.storage, Storage::Register(id) if processor.is_shared_by_lanes(id));
+    let is_shared = |piece: &wb_symbols::Piece| match piece.location.storage {
+        Storage::Register(id) => processor.is_shared_by_lanes(id),
+        _ => false,
+    };
     location
         .pieces(bits)
         .iter()

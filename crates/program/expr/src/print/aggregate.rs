@@ -97,7 +97,10 @@ impl Printer<'_> {
     }
 
     pub(super) fn record(&mut self, value: &Value, depth: usize) -> Result<()> {
-        let is_union = matches!(value.ty().bare_kind(), TypeKind::Record(record) if record.keyword == RecordKeyword::Union);
+        let is_union = match value.ty().bare_kind() {
+            TypeKind::Record(record) => record.keyword == RecordKeyword::Union,
+            _ => false,
+        };
         if is_union && depth > 0 && !self.options.unions {
             self.out += "{...}";
         } else if !self.is_too_deep(depth) {

@@ -196,8 +196,13 @@ impl<'a> Printer<'a> {
         let ty = value.ty();
         let cx = self.cx;
         let is_indirect = ty.is_pointer() || ty.is_reference();
-        let is_c_string = matches!(ty.unqualified().kind(), TypeKind::Pointer { target, .. }
-            if matches!(target.unqualified().name(), Some("char" | "wchar_t" | "char16_t" | "char32_t")));
+        let is_c_string = match ty.unqualified().kind() {
+            TypeKind::Pointer { target, .. } => matches!(
+                target.unqualified().name(),
+                Some("char" | "wchar_t" | "char16_t" | "char32_t")
+            ),
+            _ => false,
+        };
         if self.number_format().is_some() && !ty.is_reference()
             || value.absence(cx)?.is_some_and(|why| why != Absence::SyntheticPointer)
         {
@@ -229,7 +234,10 @@ impl<'a> Printer<'a> {
             }
             (None, _) => value.clone(),
         };
-        let points_to_method = matches!(ty.bare_kind(), TypeKind::MemberPointer { target, .. } if target.signature().is_some());
+        let points_to_method = match ty.bare_kind() {
+            TypeKind::MemberPointer { target, .. } => target.signature().is_some(),
+            _ => false,
+        };
         // The type says what a method's address is, where `&virtual` and `NULL` need nothing more.
         let holds_address = points_to_method
             && value.raw_number(cx).is_ok_and(|bits| bits as u64 != 0 && bits % 2 == 0);

@@ -228,7 +228,8 @@ pub(crate) fn shared_claim(operations: &[(usize, Operation)]) -> Option<SharedCl
     if is_address && matches!(space_marker(operations, 1), Some(2 | 3)) {
         return Some(SharedClaim::NoAddress);
     }
-    let (mut offsets, mut stack) = (Vec::new(), Vec::<u64>::new());
+    let mut offsets = Vec::new();
+    let mut stack = Vec::<u64>::new();
     for (_, operation) in operations {
         match *operation {
             Operation::Constant(value) => stack.push(value),

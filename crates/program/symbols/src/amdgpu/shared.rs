@@ -100,7 +100,8 @@ pub(crate) fn shared_variable_location(
         (_, Finding::Dropped) if unlocated => Location::absent(Absence::OptimizedOut),
         (_, Finding::Dropped) => because(NO_STORAGE),
         (_, Finding::Uncertain) => because(
-            "the compiler did not record where this __shared__ variable is, and the code leaves it open",
+            "the compiler did not record where this __shared__ variable is, and the code leaves \
+             it open",
         ),
     }
 }

@@ -52,8 +52,8 @@ impl Variable {
         owner.starts_with("_ZZ").then(|| owner.to_owned())
     }
 
-    /// Clang may define a stray twice. The code then uses the second, whose symbol ends in a number,
-    /// while the debug information gives the first.
+    /// Clang may define a stray twice. The code then uses the second, whose symbol ends in a
+    /// number, while the debug information gives the first.
     pub(crate) fn second_definition(&self) -> Option<u64> {
         self.stray_owner()?;
         let first = self.module().symbol_at(self.static_address()?)?.linkage_name + ".";

@@ -86,23 +86,30 @@ fn by_debug_link(elf: &Elf, path: &Path, warn: &dyn Fn(String)) -> Option<DebugF
     let mut directories = vec![home.to_owned(), home.join(".debug")];
     let known_as = home.strip_prefix(foreign_root(home).unwrap_or("/".as_ref())).unwrap_or(home);
     directories.extend(directories_for(Some(&path)).iter().map(|root| root.join(known_as)));
-    directories.iter().map(|directory| directory.join(name)).filter(|found| *found != path).find_map(|found| {
-        let debug = Elf::open(&found)?;
-        let matches = match (elf.build_id(), debug.build_id()) {
-            (Some(ours), Some(theirs)) => ours == theirs,
-            _ => {
-                let mut crc = flate2::Crc::new();
-                crc.update(&debug.data);
-                u64::from(crc.sum()) == checksum
+    directories
+        .iter()
+        .map(|directory| directory.join(name))
+        .filter(|found| *found != path)
+        .find_map(|found| {
+            let debug = Elf::open(&found)?;
+            let matches = match (elf.build_id(), debug.build_id()) {
+                (Some(ours), Some(theirs)) => ours == theirs,
+                _ => {
+                    let mut crc = flate2::Crc::new();
+                    crc.update(&debug.data);
+                    u64::from(crc.sum()) == checksum
+                }
+            };
+            if !matches {
+                let found = found.display();
+                let path = path.display();
+                warn(format!(
+                    "the debug information found in \"{found}\" does not match \"{path}\" (CRC \
+                     mismatch)."
+                ));
             }
-        };
-        if !matches {
-            let found = found.display();
-let path = path.display();
-            warn(format!("the debug information found in \"{found}\" does not match \"{path}\" (CRC mismatch)."));
-        }
-        matches.then_some(DebugFile { path: found, elf: debug })
-    })
+            matches.then_some(DebugFile { path: found, elf: debug })
+        })
 }
 
 /// The separate debug file of `elf`, by build id, debug link or debuginfod.

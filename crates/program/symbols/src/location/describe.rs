@@ -126,7 +126,8 @@ impl Variable {
             [Constant(value), StackValue] => format!("the constant {}", value as i64),
             [Constant(offset), ThreadLocal] => {
                 format!(
-                    "a thread-local variable at offset {offset:#x} in the thread-local storage for `{}'",
+                    "a thread-local variable at offset {offset:#x} in the thread-local storage \
+                     for `{}'",
                     self.module().module.name()
                 )
             }

@@ -511,7 +511,8 @@ impl Run<'_> {
             // A descriptor that is not in memory has parts all the same.
             Operation::PlusConstant(bytes)
                 if context.object_location.is_some()
-                    && matches!(self.stack.last(), Some(Item::Location(it)) if it.address().is_none()) =>
+                    && let Some(Item::Location(location)) = self.stack.last()
+                    && location.address().is_none() =>
             {
                 self.pop_location()?.plus_bytes(bytes)
             }

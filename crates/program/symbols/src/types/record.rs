@@ -469,8 +469,13 @@ impl Type {
                 !method.flag(DW_AT_artificial) && method.constant(DW_AT_defaulted) != Some(1);
             let takes_itself = || match Self::from_die(&method).kind() {
                 TypeKind::Function(signature) => {
-                    matches!(&signature.parameters[signature.artificial..], [only]
-                    if matches!(only.bare_kind(), TypeKind::Reference { target, .. } if target.is_same(self)))
+                    let [only] = &signature.parameters[signature.artificial..] else {
+                        return false;
+                    };
+                    match only.bare_kind() {
+                        TypeKind::Reference { target, .. } => target.is_same(self),
+                        _ => false,
+                    }
                 }
                 _ => false,
             };

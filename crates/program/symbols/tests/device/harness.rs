@@ -21,8 +21,8 @@ pub fn compile(name: &str, source: &str, (version, processor, level): (u32, &str
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR"))
         .join(format!("device/{version}-{processor}-O{level}"));
     std::fs::create_dir_all(&directory).unwrap();
-    let (input, output) =
-        (directory.join(format!("{name}.hip")), directory.join(format!("{name}.co")));
+    let input = directory.join(format!("{name}.hip"));
+    let output = directory.join(format!("{name}.co"));
     std::fs::write(&input, source).unwrap();
     let result = Command::new(format!("clang++-{version}"))
         .args([
@@ -50,7 +50,8 @@ pub struct Wave {
 }
 
 fn map(memory: &mut MemoryMap, start: u64, bytes: Vec<u8>) {
-    let (length, backing) = (bytes.len() as u64, Backing::Direct(bytes.leak().as_mut_ptr()));
+    let length = bytes.len() as u64;
+    let backing = Backing::Direct(bytes.leak().as_mut_ptr());
     // SAFETY: the bytes have been leaked, so they stay for ever and nothing else refers to them.
     unsafe { memory.insert(Region { start, length, backing, writable: true }) };
 }
@@ -76,10 +77,8 @@ impl Wave {
         let word = |image: &[u8], at: usize| wb_target::little_endian(&image[at..at + 8]);
         for entry in section(".rela.dyn").step_by(24) {
             let symbol = section(".dynsym").start + 24 * (word(&image, entry + 8) >> 32) as usize;
-            let (storage, value) = (
-                word(&image, entry) as usize,
-                BIAS + word(&image, symbol + 8) + word(&image, entry + 16),
-            );
+            let storage = word(&image, entry) as usize;
+            let value = BIAS + word(&image, symbol + 8) + word(&image, entry + 16);
             image[storage..storage + 8].copy_from_slice(&value.to_le_bytes());
         }
         let mut memory = MemoryMap::default();

@@ -35,7 +35,8 @@ struct Shared {
 impl Shared {
     fn new(random: &mut Random, tag: u8) -> Self {
         let name = format!("{}{tag}", ["tile", "a", "z", "partial_sums"][random.below(4)]);
-        let (ty, length) = (TYPES[random.below(TYPES.len())], LENGTHS[random.below(LENGTHS.len())]);
+        let ty = TYPES[random.below(TYPES.len())];
+        let length = LENGTHS[random.below(LENGTHS.len())];
         Self { name, ty, length, tag, constant_indices: length == Some(2) }
     }
 
@@ -78,15 +79,20 @@ impl Shared {
 /// The source, and for each kernel the variables that it can name and has written.
 fn generate(random: &mut Random) -> (String, Vec<Vec<Shared>>) {
     let mut source = String::from(
-        "#define SHARED __attribute__((shared))\n#define SYNC __builtin_amdgcn_s_barrier(); asm volatile(\"\" ::: \"memory\");\n",
+        "#define SHARED __attribute__((shared))\n#define SYNC __builtin_amdgcn_s_barrier(); asm \
+         volatile(\"\" ::: \"memory\");\n",
     );
     let file_scope: Vec<Shared> = (100..103).map(|tag| Shared::new(random, tag)).collect();
     file_scope.iter().for_each(|variable| source += &variable.declaration());
     for (index, attribute) in ["noinline", "noinline", "always_inline"].into_iter().enumerate() {
         let own = Shared::new(random, 110 + index as u8);
         let body = [own.declaration(), own.write(), "SYNC\n".into(), own.read()].concat();
-        writeln!(source, "__attribute__((device, {attribute})) void helper{index}(int *out, unsigned t) {{\n{body}}}")
-            .unwrap();
+        writeln!(
+            source,
+            "__attribute__((device, {attribute})) void helper{index}(int *out, unsigned t) \
+             {{\n{body}}}"
+        )
+        .unwrap();
     }
     let mut kernels = Vec::new();
     for kernel in 0..KERNELS {
@@ -108,7 +114,8 @@ fn generate(random: &mut Random) -> (String, Vec<Vec<Shared>>) {
             .filter(|_| random.below(5) == 0)
             .for_each(|helper| writeln!(source, "helper{helper}(out, t);").unwrap());
         if random.below(4) == 0 {
-            source += "extern SHARED long dynamic[];\ndynamic[t] = 0;\nSYNC\nout[t + 1] += dynamic[t + 1];\n";
+            source += "extern SHARED long dynamic[];\ndynamic[t] = 0;\nSYNC\nout[t + 1] += \
+                       dynamic[t + 1];\n";
         }
         used.iter().for_each(|variable| source += &variable.write());
         source += "SYNC\n__builtin_amdgcn_s_sendmsg(1, 0);\nSYNC\n";
@@ -136,7 +143,8 @@ fn check(seed: u64, build: (u32, &str, u32)) -> (usize, usize) {
             frame = caller;
         }
         for shared in variables {
-            let (scope, name) = (frame.scope(), &shared.name);
+            let scope = frame.scope();
+            let name = &shared.name;
             let found = scope
                 .local(name, Domain::Ordinary)
                 .or_else(|| scope.global(name, Domain::Ordinary));

@@ -55,10 +55,12 @@ fn compare(wave: &Wave, calls: &[Call]) -> Result<(), String> {
 fn check(build: (u32, &str, u32)) {
     let mut wave =
         Wave::start(&compile("calls", include_str!("../programs/calls.hip"), build), "kernel", 12);
-    let (mut calls, mut deepest) = (Vec::<Call>::new(), 0);
+    let mut calls = Vec::<Call>::new();
+    let mut deepest = 0;
     let mut seen = std::collections::HashSet::new();
     loop {
-        let (pc, exec) = (wave.group.waves()[0].pc(), wave.group.waves()[0].exec());
+        let pc = wave.group.waves()[0].pc();
+        let exec = wave.group.waves()[0].exec();
         let is_new = seen.insert((
             pc,
             calls.last().map(|call| call.return_address),

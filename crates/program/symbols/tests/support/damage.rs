@@ -12,7 +12,8 @@ impl Random {
 
     pub fn damage(&mut self, bytes: &mut [u8]) {
         for _ in 0..=self.below(6) {
-            let (at, length) = (self.below(bytes.len()), [1, 1, 1, 4, 8][self.below(5)]);
+            let at = self.below(bytes.len());
+            let length = [1, 1, 1, 4, 8][self.below(5)];
             let filler =
                 [0, 0xff, 0x7f, 0x80, self.below(256) as u8, self.below(32) as u8][self.below(6)];
             bytes.iter_mut().skip(at).take(length).for_each(|byte| *byte = filler);
@@ -37,7 +38,8 @@ pub fn survives_damage(image: &[u8], parsed: &[&str]) {
     regions.extend([0..1024, image.len() - 2048..image.len()]);
     let mut affected = 0;
     for seed in 0..rounds() {
-        let (mut random, mut damaged) = (Random(fastrand::Rng::with_seed(seed)), image.to_vec());
+        let mut random = Random(fastrand::Rng::with_seed(seed));
+        let mut damaged = image.to_vec();
         let region = regions[random.below(regions.len())].clone();
         random.damage(&mut damaged[region]);
         let answers = std::panic::catch_unwind(|| exercise(&damaged));

@@ -1,5 +1,6 @@
 //! What each followed function's arguments mean. The positions are those of `hip_runtime_api.h` and
-//! `hsa_ext_amd.h` on x86-64, where a `dim3` takes two and a larger structure starts at the seventh.
+//! `hsa_ext_amd.h` on x86-64, where a `dim3` takes two and a larger structure starts at the
+//! seventh.
 
 use wb_sim::{Owner, Rows};
 use wb_sim_preload::calls::{CallMessage, FOLLOWED};
@@ -201,7 +202,8 @@ impl Arguments<'_> {
 
 pub fn decode(message: &CallMessage) -> Call {
     const NON_BLOCKING: u64 = 1;
-    let (arguments, a) = (Arguments { message, name: name_of(message) }, &message.arguments);
+    let arguments = Arguments { message, name: name_of(message) };
+    let a = &message.arguments;
     let stream = |index: usize| arguments.stream(index);
     let launch =
         |index: usize, event: u64| Call::Launch { stream: stream(index), event, graph: None };

@@ -97,7 +97,8 @@ fn declare_variables(loaded: &LoadedModule, checker: &Checker) {
             checker.add_pool(loaded.range_to_runtime(start..end));
         }
         for reserved in variables.into_iter().map(|range| loaded.range_to_runtime(range)) {
-            let (start, size) = (reserved.start, reserved.end - reserved.start);
+            let start = reserved.start;
+            let size = reserved.end - reserved.start;
             let allocation = Allocation {
                 start,
                 size,
@@ -179,7 +180,8 @@ impl Known {
         lines.get(position.line.checked_sub(1)? as usize).map(Vec::as_slice)
     }
 
-    /// The name of the variable that an instruction's expression is of, and whether it has a subscript.
+    /// The name of the variable that an instruction's expression is of, and whether it has a
+    /// subscript.
     fn name_at(&mut self, pc: u64) -> Option<(String, bool)> {
         let object = self.object_at(pc)?;
         let row_in = |columns: &BTreeMap<u64, wb_symbols::ColumnRow>| {
@@ -240,7 +242,8 @@ impl SourceLookup for Code {
         let Some(module) = known.object_at(own_pc).map(|it| it.module.clone()) else {
             return Subscript::None;
         };
-        let (arch, program) = (module.module.arch(), Program::new([module]));
+        let arch = module.module.arch();
+        let program = Program::new([module]);
         let named = match known.name_at(own_pc) {
             _ if wave.is_atomic => known.atomic_target(&program, wave.stack),
             Some((name, true)) => Some((name, own_pc, 0)),

@@ -102,7 +102,8 @@ mod tests {
             ("f(a)[t] ^= 1;", None),
         ];
         for (marked, array) in cases {
-            let (line, column) = (marked.replace('^', ""), marked.find('^').unwrap() as u32 + 1);
+            let line = marked.replace('^', "");
+            let column = marked.find('^').unwrap() as u32 + 1;
             let named = variable_at(line.as_bytes(), column).filter(|it| it.is_subscripted);
             assert_eq!(named.map(|it| it.name), array, "{marked}");
         }

@@ -85,7 +85,8 @@ impl Guards {
     /// A page of a larger block is left open unless the use spans it, since a system call on the
     /// rest of it would fail.
     pub fn add_use(&mut self, block: &Arc<Block>, usage: Arc<Use>) {
-        let (whole, mut pages) = (block.allocation.range(), Vec::new());
+        let whole = block.allocation.range();
+        let mut pages = Vec::new();
         for page in pages_of(&usage.span()).step_by(PAGE_SIZE as usize) {
             let part = page.max(whole.start)..(page + PAGE_SIZE).min(whole.end);
             let touches = |range: Range<u64>| usage.find(&range, |_| true).is_some();

@@ -1,7 +1,8 @@
 //! Which call of the runtime each dispatch comes from.
 //!
 //! HIP writes a launch's packets before the call returns, in whichever queue the stream happens to
-//! share. Launching calls are made to take turns, so the packets that appear during one are its own.
+//! share. Launching calls are made to take turns, so the packets that appear during one are its
+//! own.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;

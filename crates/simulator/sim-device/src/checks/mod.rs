@@ -61,7 +61,8 @@ impl Checks {
         Ok(())
     }
 
-    /// One of the program's own dispatches is about to start. `loader_state` is the runtime's `r_debug`.
+    /// One of the program's own dispatches is about to start. `loader_state` is the runtime's
+    /// `r_debug`.
     pub fn prepare(&self, device: &Device, loader_state: u64, queue: u32, dispatch: &Dispatch) {
         let mut facts =
             self.code.facts_of(device, &self.checker, loader_state, dispatch.kernel_address());

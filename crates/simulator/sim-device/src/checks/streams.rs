@@ -119,7 +119,8 @@ impl Streams {
         let clock = &mut self.streams[stream].clock;
         clock.resize(clock.len().max(stream + 1), 0);
         clock[stream] = self.count;
-        let (follows, stack) = (clock.clone(), stack.to_vec());
+        let follows = clock.clone();
+        let stack = stack.to_vec();
         Some(Arc::new(Operation {
             stream,
             number: self.count,

@@ -44,7 +44,8 @@ impl State {
     /// In the past, a call may write nothing that outlasts it.
     pub(super) fn continue_call(&mut self, device: &Device) -> TargetResult<CallProgress> {
         let calling = self.debugger.as_mut().and_then(|debugger| debugger.call.take());
-        let (mut calling, is_past) = (calling.ok_or(TargetError::Exited)?, self.is_in_the_past());
+        let mut calling = calling.ok_or(TargetError::Exited)?;
+        let is_past = self.is_in_the_past();
         let memory = if is_past {
             read_only(&device.memory.snapshot()).into()
         } else {

@@ -72,8 +72,9 @@ impl State {
             let lanes = group.waves()[wave].size().lanes() as u32;
             let item = group.place(wave).work_item(lanes, culprits.trailing_zeros() % lanes);
             let triple = |[x, y, z]: [u32; 3]| format!("({x},{y},{z})");
-            let (block, thread, pc) =
-                (item.block_index, item.thread_index, group.waves()[wave].pc());
+            let block = item.block_index;
+            let thread = item.thread_index;
+            let pc = group.waves()[wave].pc();
             say(&format!(
                 "GPU fault at {pc:#x} in block {}, thread {}: {what}.",
                 triple(block),
@@ -172,7 +173,7 @@ impl State {
         else {
             return;
         };
-        debugger.ring();
+        debugger.notify();
         self.start_yielding();
     }
 

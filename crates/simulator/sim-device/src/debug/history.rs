@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wb_sim::{Environment, Found, History};
 use wb_target::{
-    Arrival, Executed, Journey, Moment, Recording, Stop, TargetError, TargetResult, ThreadId,
+    Arrival, Executed, Moment, Recording, Seek, Stop, TargetError, TargetResult, ThreadId,
 };
 
 use super::inspect::describe_wave;
@@ -146,21 +146,24 @@ impl State {
         wave: ThreadId,
         before: Option<Moment>,
     ) -> TargetResult<Vec<Executed>> {
-        let (code_version, memory) = (self.code_version, device.memory.snapshot());
+        let code_version = self.code_version;
+        let memory = device.memory.snapshot();
         let run =
             self.runs_mut().find(|run| run.locate(wave).is_some()).ok_or(TargetError::Exited)?;
         let history = run.history.as_mut().ok_or_else(no_history)?;
         Ok(history.trace(wave, before.unwrap_or(history.now()), &memory, code_version))
     }
 
-    pub(super) fn travel(&mut self, device: &Device, journey: &Journey) -> TargetResult<Arrival> {
-        let (observers, memory) = (Arc::clone(&self.observers), device.memory.snapshot());
+    pub(super) fn travel(&mut self, device: &Device, seek: &Seek) -> TargetResult<Arrival> {
+        let observers = Arc::clone(&self.observers);
+        let memory = device.memory.snapshot();
         let environment =
             Environment { memory: &memory, observers: &observers, code_version: self.code_version };
-        let Run { history: Some(history), groups, .. } = self.visit(journey.wave)? else {
+        let Run { history: Some(history), groups, .. } = self.visit(seek.wave)? else {
             return Err(no_history());
         };
-        let (found, now) = (history.travel(journey, groups, &environment), history.now());
+        let found = history.travel(seek, groups, &environment);
+        let now = history.now();
         if !history.is_in_the_past() {
             self.return_to_present(device);
         }

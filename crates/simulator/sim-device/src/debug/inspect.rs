@@ -168,8 +168,8 @@ impl State {
         let first_line = scalar(FRAME_POINTER) / unit / STACK_LINE * STACK_LINE;
         let lane = wave.exec().trailing_zeros() % wave_size;
         let line = |start: u64| {
-            let (mut bytes, address) =
-                (vec![0; STACK_LINE as usize], Address::new(AddressSpace::PrivateLane, start));
+            let mut bytes = vec![0; STACK_LINE as usize];
+            let address = Address::new(AddressSpace::PrivateLane, start);
             // The last line of a small stack is sent as far as it goes.
             while group
                 .read_memory(&MemoryMap::default(), (index, lane), address, &mut bytes)

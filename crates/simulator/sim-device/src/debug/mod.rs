@@ -37,7 +37,7 @@ pub(crate) struct Halt {
     pc: u64,
 }
 
-pub(crate) struct Debugger {
+pub(crate) struct DebugServer {
     notifications: OwnedFd,
     ids: Ids,
     first_agent: u64,
@@ -58,11 +58,11 @@ pub(crate) struct Debugger {
     recorder: history::Recorder,
     call: Option<calls::Calling>,
     /// Present when the debugger is AMD's library.
-    session: Option<kernel::Session>,
+    session: Option<kernel::DebugState>,
 }
 
-impl Debugger {
-    fn ring(&mut self) {
+impl DebugServer {
+    fn notify(&mut self) {
         if !std::mem::replace(&mut self.notified, true) {
             let _ = rustix::io::write(&self.notifications, b"!");
         }
@@ -149,7 +149,8 @@ pub(crate) fn listen(device: &'static Device) -> io::Result<()> {
 pub(crate) fn is_trusted(stream: &UnixStream) -> bool {
     let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
     let mut size = size_of::<libc::ucred>() as libc::socklen_t;
-    let (socket, place) = (std::os::fd::AsRawFd::as_raw_fd(stream), (&raw mut peer).cast());
+    let socket = std::os::fd::AsRawFd::as_raw_fd(stream);
+    let place = (&raw mut peer).cast();
     // SAFETY: the pointer and the size are those of `peer`.
     let result = unsafe {
         libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut size)
@@ -175,7 +176,8 @@ fn serve(device: &Device, mut stream: &UnixStream) -> io::Result<()> {
     if greeting.is_err() {
         return sent;
     }
-    let (mut detaching, mut replaced) = (false, Vec::new());
+    let mut detaching = false;
+    let mut replaced = Vec::new();
     while let Ok(request) = protocol::receive(&mut reader) {
         detaching = matches!(request, Request::Detach);
         if let Request::RestoreOnLoss(address, byte) = request {
@@ -212,7 +214,7 @@ fn attach(
     }
     let ids = Ids::map(ids)?;
     let first_agent = ids.take(Kind::Agent, device.cards.len() as u64);
-    let debugger = Debugger {
+    let debugger = DebugServer {
         notifications,
         ids,
         first_agent,
@@ -295,7 +297,7 @@ fn answer(device: &Device, request: Request, mut stream: &UnixStream) -> io::Res
         Request::Trace(wave, before) => {
             protocol::send(out, &device.halted().trace(device, wave, before))
         }
-        Request::Travel(journey) => protocol::send(out, &device.halted().travel(device, &journey)),
+        Request::Travel(seek) => protocol::send(out, &device.halted().travel(device, &seek)),
         Request::CallArea(wave) => protocol::send(out, &device.halted().call_area(wave)),
         Request::BeginCall(lane, call) => {
             protocol::send(out, &device.halted().begin_call(device, lane, &call))

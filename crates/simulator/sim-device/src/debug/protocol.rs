@@ -12,7 +12,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wb_target::{
-    Address, DeviceCall, GpuEvent, Journey, Lane, Moment, RegisterId, Resume, StopReason, ThreadId,
+    Address, DeviceCall, GpuEvent, Lane, Moment, RegisterId, Resume, Seek, StopReason, ThreadId,
     Trigger, Watch, WatchId,
 };
 
@@ -67,7 +67,7 @@ pub enum Request {
     /// `Vec<Executed>`
     Trace(ThreadId, Option<Moment>),
     /// `Arrival`
-    Travel(Journey),
+    Travel(Seek),
     /// `u64`
     CallArea(ThreadId),
     /// `CallProgress`, as is the next.

@@ -56,9 +56,11 @@ impl Allocations {
     }
 
     pub fn allocate(&mut self, argument: &mut [u8]) -> Result<Reply, Errno> {
-        let (start, size, program_address) =
-            (argument.u64_at(0), argument.u64_at(8), argument.u64_at(24));
-        let (gpu_id, flags) = (argument.u32_at(32), argument.u32_at(36));
+        let start = argument.u64_at(0);
+        let size = argument.u64_at(8);
+        let program_address = argument.u64_at(24);
+        let gpu_id = argument.u32_at(32);
+        let flags = argument.u32_at(36);
         let on_card = (flags & DEVICE_MEMORY != 0).then_some(gpu_id);
         if size == 0 || start.checked_add(size).is_none() {
             return Err(Errno::INVAL);
@@ -66,7 +68,8 @@ impl Allocations {
         if on_card.is_some() && size > self.available(gpu_id) {
             return Err(Errno::NOMEM);
         }
-        let (mut buffer, mut reply) = (None, Reply::default());
+        let mut buffer = None;
+        let mut reply = Reply::default();
         let mut backing = Backing::Program { address: program_address };
         // A user pointer with two addresses is the program's own data. With one, the runtime has
         // just mapped it.
@@ -90,8 +93,9 @@ impl Allocations {
 
     /// Gives the new handle.
     pub fn import(&mut self, buffer: Arc<Buffer>, start: u64, gpu_id: u32) -> u64 {
-        let (size, backing, flags) =
-            (buffer.size, buffer.backing(), buffer.description.lock().flags);
+        let size = buffer.size;
+        let backing = buffer.backing();
+        let flags = buffer.description.lock().flags;
         let allocation =
             Allocation { start, size, buffer: Some(buffer), on_card: None, is_unseen: start != 0 };
         self.insert(gpu_id, allocation, backing, flags)

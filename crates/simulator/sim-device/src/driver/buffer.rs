@@ -90,7 +90,8 @@ impl Buffer {
     }
 
     /// Where the runtime is to map it from. Another process's pages are not in our file, so that is
-    /// past its end, where an access faults, until [`Buffer::show_to_program`] replaces the mapping.
+    /// past its end, where an access faults, until [`Buffer::show_to_program`] replaces the
+    /// mapping.
     pub fn mapping_offset(&self) -> u64 {
         if self.loan.is_some() { wb_sim_preload::protocol::MEMORY_FILE_SIZE } else { self.offset }
     }

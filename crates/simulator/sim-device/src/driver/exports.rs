@@ -73,7 +73,8 @@ impl Exports {
         let mut key = [0; 8];
         File::open("/dev/urandom")?.read_exact(&mut key)?;
         let key = u64::from_le_bytes(key);
-        let (listener, named) = (UnixListener::bind_addr(&address(key)?)?, Arc::clone(&self.named));
+        let listener = UnixListener::bind_addr(&address(key)?)?;
+        let named = Arc::clone(&self.named);
         std::thread::Builder::new().name("gpu-lender".into()).spawn(move || {
             for stream in listener.incoming().flatten().filter(is_trusted) {
                 let named = Arc::clone(&named);
@@ -129,7 +130,8 @@ impl Exports {
             _ => borrow(self.memory, name).ok(),
         };
         found.ok_or_else(|| {
-            say("a buffer cannot be imported: it has been freed, or it is not from a simulated GPU of this user that is still running.");
+            say("a buffer cannot be imported: it has been freed, or it is not from a simulated \
+                 GPU of this user that is still running.");
             Errno::INVAL
         })
     }

@@ -239,7 +239,8 @@ impl Driver {
     }
 
     fn ioctl(&mut self, number: u8, message: &mut IoctlMessage) -> Result<(), Errno> {
-        let (device, argument) = (self.device, &mut message.argument[..]);
+        let device = self.device;
+        let argument = &mut message.argument[..];
         match number {
             GET_VERSION => {
                 argument.set_u32(0, 1);
@@ -313,7 +314,8 @@ impl Driver {
         let limit = |base: u64| base + APERTURES.size - 1;
         let room = argument.u32_at(8) as usize;
         let entries = self.device.cards.iter().take(room).flat_map(|card| {
-            let (local, private) = (APERTURES.local_base, APERTURES.private_base);
+            let local = APERTURES.local_base;
+            let private = APERTURES.private_base;
             [
                 local,
                 limit(local),

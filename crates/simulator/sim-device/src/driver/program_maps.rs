@@ -27,8 +27,10 @@ fn parse(line: &str) -> Option<Area> {
     let hexadecimal = |text: &str| u64::from_str_radix(text, 16).ok();
     let mut words = line.split_whitespace();
     let (start, end) = words.next()?.split_once('-')?;
-    let (permissions, offset) = (words.next()?, hexadecimal(words.next()?)?);
-    let (inode, name) = (words.nth(1)?, words.next().unwrap_or_default());
+    let permissions = words.next()?;
+    let offset = hexadecimal(words.next()?)?;
+    let inode = words.nth(1)?;
+    let name = words.next().unwrap_or_default();
     Some(Area {
         range: hexadecimal(start)?..hexadecimal(end)?,
         is_plain: permissions == "rw-p" && inode == "0" && name != "[stack]",
@@ -36,8 +38,8 @@ fn parse(line: &str) -> Option<Area> {
     })
 }
 
-/// A file that lists these ranges as Linux would if they were mapped from a render node. The runtime
-/// finds by that name what belongs in its core file.
+/// A file that lists these ranges as Linux would if they were mapped from a render node. The
+/// runtime finds by that name what belongs in its core file.
 pub fn listing_of_render_node(ranges: impl Iterator<Item = Range<u64>>) -> Result<OwnedFd, Errno> {
     let mut ranges: Vec<Range<u64>> = ranges.collect();
     ranges.sort_by_key(|range| range.start);

@@ -66,7 +66,8 @@ impl Registered {
 
     /// Answers a `SharedRange` with the next one to move.
     pub fn serve(&mut self, number: u8, range: &mut [u8]) -> Result<(), Errno> {
-        let (start, size) = (range.u64_at(0), range.u64_at(8));
+        let start = range.u64_at(0);
+        let size = range.u64_at(8);
         match number {
             RANGE_REGISTERED => {
                 self.unregister(start);
@@ -111,7 +112,8 @@ impl Registered {
     }
 
     fn begin_move(&mut self, pages @ (address, size): Pages) -> Option<(Arc<Buffer>, Direction)> {
-        let (device, piece) = (self.device, self.pieces.get_mut(&pages)?);
+        let device = self.device;
+        let piece = self.pieces.get_mut(&pages)?;
         let range = address..address + size;
         if piece.registrations > 0 && !self.is_forking {
             if piece.buffer.is_some()

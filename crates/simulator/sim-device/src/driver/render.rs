@@ -32,8 +32,9 @@ pub(super) fn ioctl(
     number: u8,
     message: &mut IoctlMessage,
 ) -> Result<Reply, Errno> {
-    let (device, handles, argument) =
-        (driver.device, &mut driver.virtual_memory, &mut message.argument[..]);
+    let device = driver.device;
+    let handles = &mut driver.virtual_memory;
+    let argument = &mut message.argument[..];
     match number {
         VERSION => {
             argument.set_u32(0, 3);

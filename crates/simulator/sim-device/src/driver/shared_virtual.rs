@@ -68,7 +68,8 @@ impl SharedVirtual {
     pub fn serve(&mut self, argument: &mut [u8]) -> Result<Reply, Errno> {
         let start = argument.u64_at(0);
         let range = start..start.checked_add(argument.u64_at(8)).ok_or(Errno::INVAL)?;
-        let (operation, count) = (argument.u32_at(16), argument.u32_at(20) as usize);
+        let operation = argument.u32_at(16);
+        let count = argument.u32_at(20) as usize;
         let entries = argument[FIRST_ATTRIBUTE..].chunks_exact_mut(8).take(count);
         let read = |entry: &[u8]| Attribute { kind: entry.u32_at(0), value: entry.u32_at(4) };
         if operation == SET_ATTRIBUTES {
@@ -135,7 +136,8 @@ impl SharedVirtual {
             return Ok(Reply::default());
         };
         self.forget_freed(&maps);
-        let (memory, size) = (&self.device.memory, range.end - range.start);
+        let memory = &self.device.memory;
+        let size = range.end - range.start;
         let buffer = Buffer::new(memory, Description { size, ..Description::default() })?;
         memory.map(Mapping { start: range.start, size, backing: buffer.backing(), writable: true });
         let reply = buffer.show_to_program(range.start, 0, size);

@@ -60,7 +60,8 @@ impl VirtualMemory {
 
     /// Serves a `drm_amdgpu_gem_va`. `None` for an operation that no runtime uses.
     pub fn change(&mut self, argument: &[u8]) -> Option<Result<Reply, Errno>> {
-        let (handle, address) = (argument.u32_at(0), argument.u64_at(16));
+        let handle = argument.u32_at(0);
+        let address = argument.u64_at(16);
         match argument.u32_at(8) {
             MAP => Some(self.map(handle, address, argument)),
             UNMAP => Some(Ok(Reply { share: self.unmap(handle, address), descriptor: None })),
@@ -71,7 +72,8 @@ impl VirtualMemory {
     /// The program sees it too, as it does all the card's memory.
     fn map(&mut self, handle: u32, start: u64, argument: &[u8]) -> Result<Reply, Errno> {
         let buffer = Arc::clone(self.buffer(handle)?);
-        let (skipped, size) = (argument.u64_at(24), argument.u64_at(32));
+        let skipped = argument.u64_at(24);
+        let size = argument.u64_at(32);
         let fits = skipped.checked_add(size).is_some_and(|end| end <= buffer.size);
         if !fits || size == 0 || start.checked_add(size).is_none() {
             return Err(Errno::INVAL);

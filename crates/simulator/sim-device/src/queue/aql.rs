@@ -114,8 +114,9 @@ fn packet_address(ring: &Ring) -> u64 {
 }
 
 fn value_reached(memory: &Memory, packet: &[u8]) -> Result<bool, Unmapped> {
-    let (watched, reference, mask) =
-        (packet.u64_at(8), packet.u64_at(16) as i64, packet.u64_at(24) as i64);
+    let watched = packet.u64_at(8);
+    let reference = packet.u64_at(16) as i64;
+    let mask = packet.u64_at(24) as i64;
     if watched == 0 {
         return Ok(true);
     }

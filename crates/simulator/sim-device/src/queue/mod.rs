@@ -77,7 +77,9 @@ pub mod exception {
 
 impl Queue {
     pub fn new(kind: QueueKind, card: usize, ring: Ring, context: Context) -> Self {
-        let (enabled, failed, held) = (true, false, false);
+        let enabled = true;
+        let failed = false;
+        let held = false;
         Self {
             kind,
             card,

@@ -109,7 +109,8 @@ impl CopyEngine<'_> {
 
     /// Gives the packet's length.
     fn copy_linear(&mut self, packet: &Packet) -> Result<u64, Unmapped> {
-        let (from, size) = (packet.wide(3), packet.bits(1, 0, 30) + 1);
+        let from = packet.wide(3);
+        let size = packet.bits(1, 0, 30) + 1;
         self.copy(from, packet.wide(5), size)?;
         if packet.0[0] & BROADCAST == 0 {
             return Ok(7);
@@ -154,7 +155,8 @@ impl CopyEngine<'_> {
         if polls_a_register {
             return Ok(true);
         }
-        let (value, reference) = (self.memory.load_u32(packet.wide(1))? & packet.0[4], packet.0[3]);
+        let value = self.memory.load_u32(packet.wide(1))? & packet.0[4];
+        let reference = packet.0[3];
         Ok(match packet.bits(0, 28, 3) {
             1 => value < reference,
             2 => value <= reference,

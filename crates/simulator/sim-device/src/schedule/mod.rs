@@ -19,7 +19,7 @@ use wb_target::AddressSpace;
 
 use crate::Device;
 use crate::card::{MAX_CARDS, RESIDENT_WAVES};
-use crate::debug::Debugger;
+use crate::debug::DebugServer;
 use crate::memory::Memory;
 use crate::queue::{Queue, QueueKind};
 use run::Work;
@@ -62,7 +62,7 @@ pub struct State {
     /// The addresses that the runtime has set aside for each card's scratch.
     pub scratch_apertures: HashMap<usize, u64>,
     pub observers: Arc<Observers>,
-    pub debugger: Option<Debugger>,
+    pub debugger: Option<DebugServer>,
     pub phase: Phase,
     /// No packet is served and no group starts. The waves that were running have been halted.
     pub paused: bool,
@@ -204,16 +204,18 @@ impl State {
         for queue in self.queues.values() {
             resident[queue.card] += queue.run.as_ref().map_or(0, Run::resident_waves);
         }
-        let (last, workers) = (self.last_served, self.worker_count);
+        let last = self.last_served;
+        let workers = self.worker_count;
         let saves_waves = self.session().is_some();
         let launches =
             !self.paused && !self.session().is_some_and(|session| session.holds_launches);
-        let awaits_debugger = self.debugger.as_ref().is_some_and(Debugger::is_awaited);
+        let awaits_debugger = self.debugger.as_ref().is_some_and(DebugServer::is_awaited);
         for later_first in [true, false] {
             for (&id, queue) in
                 self.queues.iter_mut().filter(|(id, _)| (**id > last) == later_first)
             {
-                let (active, card) = (queue.is_active(), queue.card);
+                let active = queue.is_active();
+                let card = queue.card;
                 let (Some(run), true) = (&mut queue.run, active) else { continue };
                 let is_held = self.debugger.as_ref().is_some_and(|debugger| debugger.holds(run));
                 if is_held || run.workers > 0 && !run.is_shared() {

@@ -31,7 +31,9 @@ fn node_types() -> (c_int, c_int) {
 #[inline(never)]
 pub unsafe fn describe(executable: u64, graph: u64) {
     const FUNCTION_IN_PARAMETERS: usize = 3;
-    let (mut nodes, mut from, mut to) = ([0u64; MAX_NODES], [0u64; MAX_EDGES], [0u64; MAX_EDGES]);
+    let mut nodes = [0u64; MAX_NODES];
+    let mut from = [0u64; MAX_EDGES];
+    let mut to = [0u64; MAX_EDGES];
     let (kernel, host) = node_types();
     // SAFETY: these are the functions' types, and each is told how much room it has. `parameters`
     // is as large as a `hipKernelNodeParams`.
@@ -44,7 +46,9 @@ pub unsafe fn describe(executable: u64, graph: u64) {
             runtime!(c"hipGraphGetEdges"(graph => u64, from => *mut u64, to => *mut u64, count => &mut usize) -> c_int)
                 == 0
         };
-        let (mut node_count, mut edge_count, null) = (0, 0, core::ptr::null_mut());
+        let mut node_count = 0;
+        let mut edge_count = 0;
+        let null = core::ptr::null_mut();
         let is_listed = list_nodes(null, &mut node_count)
             && list_edges(null, null, &mut edge_count)
             && (1..=MAX_NODES).contains(&node_count)
@@ -55,7 +59,9 @@ pub unsafe fn describe(executable: u64, graph: u64) {
             return;
         }
         for &node in nodes.iter().take(node_count) {
-            let (mut kind, mut parameters, mut name) = (-1, [0u64; 8], core::ptr::null());
+            let mut kind = -1;
+            let mut parameters = [0u64; 8];
+            let mut name = core::ptr::null();
             runtime!(c"hipGraphNodeGetType"(node => u64, &mut kind => &mut c_int) -> c_int);
             if kind == kernel {
                 runtime!(c"hipGraphKernelNodeGetParams"(node => u64, &mut parameters => &mut [u64; 8]) -> c_int);

@@ -49,7 +49,8 @@ fn exchange(number: u8, message: &mut CallMessage) {
 /// The same, and does what the answer asks for.
 fn tell(number: u8, message: &mut CallMessage) {
     let errno = c::errno();
-    let (mut pause, mut slept) = (20, 0u64);
+    let mut pause = 20;
+    let mut slept = 0u64;
     message.waited = 0;
     loop {
         exchange(number, message);

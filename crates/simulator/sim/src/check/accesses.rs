@@ -12,7 +12,7 @@ use crate::exec::access::{self, Kind, Space, access_of};
 use crate::exec::buffer::scratch_offset;
 use crate::exec::control::handlers;
 use crate::exec::footprint::Footprint;
-use crate::exec::{Context, Cursor, Exit, Op, Place};
+use crate::exec::{Context, Cursor, Exit, Op, OperandWord};
 use crate::registers::{Registers, lanes_of};
 
 #[inline(always)]
@@ -28,7 +28,7 @@ pub fn stamp(op: &Op, context: &Context<'_>, checking: &Checking<'_>, time: u64)
 }
 
 /// The registers that a store or an atomic operation writes from, or that a load fills.
-pub fn data_registers(op: &Op) -> impl Iterator<Item = Place> + use<> {
+pub fn data_registers(op: &Op) -> impl Iterator<Item = OperandWord> + use<> {
     let access = access_of(op);
     let first = if access.writes() { op.sources[4] } else { op.results[0] };
     let count = if first.as_constant().is_some() { 0 } else { access.bytes.div_ceil(4) };
@@ -100,7 +100,8 @@ impl Checking<'_> {
     #[inline(always)]
     fn is_cleared(&mut self, registers: &Registers, op: &Op, context: &Context<'_>) -> bool {
         const KERNEL_ARGUMENTS: u64 = 4096;
-        let (access, lanes) = (access_of(op), registers.exec());
+        let access = access_of(op);
+        let lanes = registers.exec();
         if lanes == 0 && !access.is_scalar {
             return true;
         }

@@ -15,7 +15,8 @@ pub struct Shortfall {
     barrier: Site,
     arrived: u32,
     all: u32,
-    /// The last store of a wave that had ended. If the others come to it too, it was past the barrier.
+    /// The last store of a wave that had ended. If the others come to it too, it was past the
+    /// barrier.
     store: Option<Site>,
 }
 
@@ -40,7 +41,8 @@ pub(crate) fn pass_barrier(
     let is_present = |wave: &&Wave| wave.is_at_barrier() && wave.exec() != 0;
     let site = |wave: &Wave| Site { pc: wave.pc - 4, callers: wave.checks.calls.innermost.callers };
     let index = group.waves().iter().position(|wave| is_present(&wave))?;
-    let (barrier, lanes) = (site(&group.waves[index]), group.waves[index].exec());
+    let barrier = site(&group.waves[index]);
+    let lanes = group.waves[index].exec();
     let present = || group.waves().iter().filter(is_present);
     let here = present().filter(|wave| site(wave) == barrier);
     let arrived: u32 = here.map(|wave| wave.exec().count_ones()).sum();
@@ -78,7 +80,8 @@ impl Checking<'_> {
 
     #[inline(never)]
     fn look_for_absentees(&mut self, pc: u64, lanes: u64) {
-        let (site, absent) = (self.site(pc), lanes & self.wave.absent);
+        let site = self.site(pc);
+        let absent = lanes & self.wave.absent;
         let has_come = |it: &mut Shortfall| absent != 0 || it.store == Some(site);
         let Some(Shortfall { barrier, arrived, all, .. }) = self.group.shortfall.take_if(has_come)
         else {

@@ -165,11 +165,13 @@ impl Block {
         if !self.is_poisoned {
             return None;
         }
-        let (start, end) = (range.start.next_multiple_of(4), range.end & !3);
+        let start = range.start.next_multiple_of(4);
+        let end = range.end & !3;
         let mut buffer = [0; PAGE_BYTES as usize];
         (start / PAGE_BYTES..end.div_ceil(PAGE_BYTES)).find_map(|page| {
             self.prepare(page * PAGE_BYTES);
-            let (start, end) = (start.max(page * PAGE_BYTES), end.min((page + 1) * PAGE_BYTES));
+            let start = start.max(page * PAGE_BYTES);
+            let end = end.min((page + 1) * PAGE_BYTES);
             let bytes = &mut buffer[..end.saturating_sub(start) as usize];
             memory.read(start, bytes).ok()?;
             let dwords = || bytes.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword));

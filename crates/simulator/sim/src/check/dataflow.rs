@@ -70,7 +70,8 @@ pub fn reaches(context: &Context<'_>, load: u64, store: u64) -> bool {
     if store.wrapping_sub(load) > FURTHEST {
         return false;
     }
-    let (mut pc, mut holders) = (load, HashSet::new());
+    let mut pc = load;
+    let mut holders = HashSet::new();
     while let Some(instruction) = fetch(context, pc) {
         for part in [Some(&instruction), instruction.dual.as_deref()].into_iter().flatten() {
             let (from, to) = flow(part);

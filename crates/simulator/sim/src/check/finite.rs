@@ -10,7 +10,7 @@ use crate::CheckFailure;
 use crate::exec::access::{Access, Kind, access_of};
 use crate::exec::control::handlers;
 use crate::exec::lanewise::{Function, Type};
-use crate::exec::{Context, Cursor, Detail, Exit, Op, Place};
+use crate::exec::{Context, Cursor, Detail, Exit, Op, OperandWord};
 use crate::registers::{Registers, lanes_of, row};
 
 /// How many different values each lane remembers.
@@ -40,7 +40,12 @@ impl Special {
             .then(|| Special { kind, bits: bits & u64::MAX >> infinity.leading_zeros() })
     }
 
-    fn in_lane(registers: &Registers, kind: Type, pair: &[Place], lane: usize) -> Option<Special> {
+    fn in_lane(
+        registers: &Registers,
+        kind: Type,
+        pair: &[OperandWord],
+        lane: usize,
+    ) -> Option<Special> {
         Self::of(
             kind,
             u64::from(registers.lane(pair[0], lane))
@@ -90,7 +95,7 @@ fn remember<T>(list: &mut Vec<T>, entry: T, is_like_it: impl Fn(&T) -> bool) {
 /// What a lane's data, in registers from `first` on, holds if it is taken as floats of one kind.
 fn specials_in(
     registers: &Registers,
-    first: Place,
+    first: OperandWord,
     lane: usize,
     bytes: u8,
     kind: Type,
@@ -107,7 +112,8 @@ fn specials_in(
 
 #[inline(never)]
 fn note_loaded(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
-    let (first, bytes) = (op.results[0], access_of(op).bytes);
+    let first = op.results[0];
+    let bytes = access_of(op).bytes;
     let mask = if bytes == 2 { 0x7c00 } else { 0x7f80_0000 };
     let has_any = |dword: usize| {
         registers
@@ -138,8 +144,8 @@ fn note(registers: &Registers, op: &Op, function: &Function, checking: &mut Chec
         let argument = |index: usize| {
             Special::in_lane(registers, function.arguments[index], &op.sources[2 * index..], lane)
         };
-        let (made, mut inputs) =
-            (&mut specials.0[lane].made, (op.immediate as usize..4).filter_map(argument));
+        let made = &mut specials.0[lane].made;
+        let mut inputs = (op.immediate as usize..4).filter_map(argument);
         let inherited =
             inputs.clone().find_map(|input| made.iter().find(|made| made.value == input).copied());
         let depth = checking.wave.calls.depth();
@@ -197,8 +203,14 @@ impl Specials {
                 }
                 made.depth = depth;
                 made.caller = Some(return_address.wrapping_sub(4));
-                specials_in(registers, Place::row(row::VECTOR), lane, RESULT_BYTES, made.value.kind)
-                    .any(|it| it == made.value)
+                specials_in(
+                    registers,
+                    OperandWord::row(row::VECTOR),
+                    lane,
+                    RESULT_BYTES,
+                    made.value.kind,
+                )
+                .any(|it| it == made.value)
             });
         }
     }

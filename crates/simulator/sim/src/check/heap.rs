@@ -4,7 +4,7 @@ use wb_target::{Address, Finding};
 
 use super::{Allocation, Checking, Contents, Owner};
 use crate::CheckFailure;
-use crate::exec::{Context, Place};
+use crate::exec::{Context, OperandWord};
 use crate::registers::{Registers, lanes_of, row};
 
 /// What is added to each request, so that an overrun meets no other block.
@@ -39,7 +39,7 @@ pub fn note_call(registers: &mut Registers, pc: u64, target: u64, context: &mut 
         if target != allocate {
             free(checking, pc, lane, argument);
         } else if (1..1 << 31).contains(&argument) {
-            registers.set_lane(Place::row(row::VECTOR), lane, (argument + margin) as u32);
+            registers.set_lane(OperandWord::row(row::VECTOR), lane, (argument + margin) as u32);
             requests.push((lane, argument, argument + margin));
         }
     }

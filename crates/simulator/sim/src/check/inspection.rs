@@ -17,7 +17,7 @@ use super::{Checking, Owner, Site, dataflow, lock};
 use crate::CheckFailure;
 use crate::exec::access::{self, Access, Kind, Space, Target, access_of};
 use crate::exec::atomic::Atomic;
-use crate::exec::{Context, Op, Place};
+use crate::exec::{Context, Op, OperandWord};
 use crate::registers::{Registers, lanes_of};
 
 /// One lane's access, as a bit for each of its up to 64 bytes.
@@ -95,9 +95,8 @@ impl Inspection<'_, '_> {
                 .any(|byte| self.data_byte(lane, byte) != self.data_byte(other, byte))
     }
 
-    /// `part` is the access's bytes in the cell. `bytes` are the cell's that are touched, and `stored`
-    /// those of them that get a
-    /// written value.
+    /// `part` is the access's bytes in the cell. `bytes` are the cell's that are touched, and
+    /// `stored` those of them that get a written value.
     #[inline(always)]
     fn touch(
         &mut self,
@@ -110,7 +109,8 @@ impl Inspection<'_, '_> {
         let stamp = &mut self.observer.stamp;
         stamp.lane = lane as u8;
         stamp.flags = stamp.flags & !flag::BYTES | bytes;
-        let (mut stamp, previous) = (*stamp, cell.write);
+        let mut stamp = *stamp;
+        let previous = cell.write;
         let mut verdict =
             Verdict { unwritten: (bytes & !cell.written).into(), ..Verdict::default() };
         if !self.access.writes() {
@@ -160,7 +160,8 @@ impl Inspection<'_, '_> {
         address: Address,
         undefined: ByteMask,
     ) -> Verdict {
-        let (first, skew) = ((address.offset - base) as usize / 4, address.offset as usize % 4);
+        let first = (address.offset - base) as usize / 4;
+        let skew = address.offset as usize % 4;
         if self.access.bytes == 4 && skew == 0 {
             return self.touch(
                 &mut cells[first],
@@ -171,7 +172,8 @@ impl Inspection<'_, '_> {
             );
         }
         let all = u128::from(u64::MAX >> (64 - self.access.bytes)) << skew;
-        let (stored, mut result) = (all & !(u128::from(undefined) << skew), Verdict::default());
+        let stored = all & !(u128::from(undefined) << skew);
+        let mut result = Verdict::default();
         let count = (skew + usize::from(self.access.bytes)).div_ceil(4);
         for (index, cell) in cells[first..].iter_mut().take(count).enumerate() {
             let part = |mask: u128| (mask >> (4 * index)) as u8 & flag::BYTES;
@@ -208,7 +210,8 @@ impl Inspection<'_, '_> {
         (kind, other): (FindingKind, Site),
         describe: impl FnOnce() -> CheckFailure,
     ) {
-        let (site, was_free) = (checking.site(self.op.pc), checking.knowledge.pending.is_none());
+        let site = checking.site(self.op.pc);
+        let was_free = checking.knowledge.pending.is_none();
         checking.knowledge.report(kind, [site, other], describe);
         if was_free && let Some(failure) = checking.knowledge.pending.take() {
             checking.knowledge.pending = Some(Box::new(self.with_history(checking, *failure)));
@@ -223,8 +226,9 @@ impl Inspection<'_, '_> {
         address: Address,
         (stamp, writes): (Stamp, bool),
     ) {
-        let (site, checker, dispatch) =
-            (self.site_of(stamp), checking.checker, self.context.dispatch);
+        let site = self.site_of(stamp);
+        let checker = checking.checker;
+        let dispatch = self.context.dispatch;
         self.report_between(checking, (FindingKind::Race, site), || {
             let other = match writes {
                 _ if stamp.flags & flag::ATOMIC != 0 => AccessKind::Atomic,
@@ -268,7 +272,8 @@ impl Inspection<'_, '_> {
         address: Address,
         load: Stamp,
     ) {
-        let (load, checker) = (self.site_of(load), checking.checker);
+        let load = self.site_of(load);
+        let checker = checking.checker;
         let sites = [load, checking.site(self.op.pc)];
         if checking.knowledge.traced.contains(&sites) || self.changes_nothing(lane, address, 0..64)
         {
@@ -310,7 +315,8 @@ impl Inspection<'_, '_> {
     /// Looks for a race with another stream's use of the block with this index.
     fn touch_use(&self, checking: &mut Checking<'_>, index: usize, lane: usize, address: Address) {
         let Some(operation) = &self.context.dispatch.facts().operation else { return };
-        let (access, site) = (self.access.describe(), checking.site(self.op.pc));
+        let access = self.access.describe();
+        let site = checking.site(self.op.pc);
         let range = address.offset..address.offset + access.bytes;
         if self.access.is_coherent && access.kind != AccessKind::Atomic {
             return;
@@ -347,7 +353,8 @@ impl Inspection<'_, '_> {
     /// Where the part of the access that must be within the block ends.
     fn end_in(&self, block: &Block, address: u64) -> u64 {
         let end = address.saturating_add(self.access.bytes.into());
-        // A compiler widens a scalar load to a dword, and that of a variable as far as its alignment.
+        // A compiler widens a scalar load to a dword, and that of a variable as far as its
+        // alignment.
         let is_widened = self.access.is_scalar
             && address < block.usable.end
             && (block.allocation.owner == Owner::Variable
@@ -384,13 +391,14 @@ impl Inspection<'_, '_> {
         if end == address.offset + bytes {
             self.touch_use(checking, index, lane, address);
         }
-        let (block, dispatch) = (&*checking.knowledge.blocks[index].block, checking.group.dispatch);
+        let block = &*checking.knowledge.blocks[index].block;
+        let dispatch = checking.group.dispatch;
         if self.access.writes() {
             checking.checker.begin_writing(block, dispatch);
         }
         block.prepare(end - 1);
-        let (number, base) =
-            (address.offset / PAGE_BYTES, address.offset - address.offset % PAGE_BYTES);
+        let number = address.offset / PAGE_BYTES;
+        let base = address.offset - address.offset % PAGE_BYTES;
         let mut page = block.page(number, dispatch);
         let cells = page.cells(false);
         let touched = (address.offset - base) as usize / 4
@@ -421,8 +429,8 @@ impl Inspection<'_, '_> {
         if self.access.writes() {
             checking.group.begin_writing();
         }
-        let (number, end) =
-            (address.offset / PAGE_BYTES, address.offset + u64::from(self.access.bytes));
+        let number = address.offset / PAGE_BYTES;
+        let end = address.offset + u64::from(self.access.bytes);
         let pages = &mut checking.group.local[number as usize..];
         // Of an access that straddles two pages, the second learns only that it has been written.
         if let (Some(beyond @ 1..), true) =
@@ -437,7 +445,8 @@ impl Inspection<'_, '_> {
 
     /// Private memory has no races. It keeps the marks of what is stored there.
     fn touch_private(&mut self, checking: &mut Checking<'_>, lane: usize, address: Address) {
-        let (op, bytes) = (self.op, usize::from(self.access.bytes));
+        let op = self.op;
+        let bytes = usize::from(self.access.bytes);
         checking.grow_stack(op, self.context, 1 << lane, address.offset + bytes as u64);
         let is_written = checking.wave.stack.touch(
             address.offset,
@@ -489,7 +498,8 @@ impl Inspection<'_, '_> {
         lane: usize,
         address: Address,
     ) -> ByteMask {
-        let (op, lanes) = (self.op, self.reported_lanes(lane));
+        let op = self.op;
+        let lanes = self.reported_lanes(lane);
         let Some(shadow) = &checking.wave.shadow else { return 0 };
         if let Some(origin) = shadow.origin_in(op.sources[..4].iter().copied(), lane) {
             checking.report_undefined(op.pc, lanes, origin, Usage::Address);
@@ -520,7 +530,8 @@ impl Inspection<'_, '_> {
     fn inspect_lane(&mut self, checking: &mut Checking<'_>, lane: usize) {
         let Target { address, length } =
             access::target(self.registers, self.op, self.context, lane);
-        let (access, local_size) = (self.access.describe(), self.context.dispatch.local_size());
+        let access = self.access.describe();
+        let local_size = self.context.dispatch.local_size();
         let undefined = self.check_operands(checking, lane, address);
         let verdict = match address.space {
             AddressSpace::PrivateLane => return self.touch_private(checking, lane, address),
@@ -622,7 +633,8 @@ pub fn inspect<'c>(
     if access.space != Space::Local && !is_on_stack(registers, op) && checking.order.is_none() {
         checking.order = Some(lock(&checking.checker.order.0));
     }
-    let (is_atomic, clock) = (matches!(access.kind, Kind::Atomic(_)), checking.wave.clock);
+    let is_atomic = matches!(access.kind, Kind::Atomic(_));
+    let clock = checking.wave.clock;
     let marks = [
         (is_atomic, flag::ATOMIC),
         (access.kind == Kind::Atomic(Atomic::CompareSwap), flag::COMPARES),
@@ -634,7 +646,7 @@ pub fn inspect<'c>(
     let mut stamp = stamp(op, context, checking, checking.checker.tick());
     stamp.flags |= marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1).sum::<u8>();
     let acquires = if is_atomic {
-        op.results[0] != Place::DISCARD
+        op.results[0] != OperandWord::DISCARD
     } else {
         access.is_coherent && access.reads()
     };

@@ -372,7 +372,8 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
         .dispatch
         .checked
         .get_or_init(|| (checker.dispatches.fetch_add(1, SeqCst) + 1, checker.tick()));
-    let (checks, size) = (&mut group.checks, group.dispatch.local_size() as usize);
+    let checks = &mut group.checks;
+    let size = group.dispatch.local_size() as usize;
     checks.dispatch = serial;
     checks.kernel = group.dispatch.kernel_address();
     checks.shortfall = None;

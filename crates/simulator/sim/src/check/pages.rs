@@ -151,7 +151,9 @@ impl Page {
         {
             return Clearance::Refused;
         }
-        let (mut refused, mut changed, mut unwritten) = (false, 0, 0);
+        let mut refused = false;
+        let mut changed = 0;
+        let mut unwritten = 0;
         let tags = &mut self.tags[start / 4..end.div_ceil(4)];
         if run.writes {
             for tag in tags {
@@ -166,7 +168,8 @@ impl Page {
             self.written += std::mem::take(&mut unwritten) as usize;
         } else {
             for tag in tags {
-                let (old, written) = (*tag, *tag & tag::WRITTEN);
+                let old = *tag;
+                let written = *tag & tag::WRITTEN;
                 let differs = |field: u32| (old ^ own) & field != 0;
                 let is_fresh_rival =
                     !differs(tag::PHASE) & differs(tag::WAVE) & (old & tag::JUST_WRITTEN != 0);
@@ -199,7 +202,8 @@ impl Page {
     /// In shared memory, the tags say all about what has been written.
     #[inline(always)]
     pub fn cells(&mut self, is_shared: bool) -> &mut [Cell] {
-        let (tags, log) = (&self.tags[..self.dwords], &mut self.log);
+        let tags = &self.tags[..self.dwords];
+        let log = &mut self.log;
         self.cells.get_or_insert_with(|| make_cells(tags, log, is_shared))
     }
 }
@@ -224,10 +228,9 @@ fn apply(cells: &mut [Cell], run: &Run) {
             let bytes = (0..4)
                 .map(|byte| u8::from((start..end).contains(&(4 * dword + byte))) << byte)
                 .sum::<u8>();
-            let (cell, stamp) = (
-                &mut cells[dword],
-                Stamp { lane: run.stamp.lane + lane, flags: run.stamp.flags | bytes, ..run.stamp },
-            );
+            let cell = &mut cells[dword];
+            let stamp =
+                Stamp { lane: run.stamp.lane + lane, flags: run.stamp.flags | bytes, ..run.stamp };
             if run.writes {
                 cell.write = stamp;
                 cell.written = flag::BYTES;

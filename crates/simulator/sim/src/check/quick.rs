@@ -40,7 +40,8 @@ pub struct Outline {
 /// The lanes whose offset is above that of the lane before by an amount that passes the test.
 #[inline(always)]
 fn by_neighbour(offsets: &[u32; 64], test: impl Fn(u32) -> bool) -> u64 {
-    let (mut before, mut halves) = ([0; 64], [0u32; 2]);
+    let mut before = [0; 64];
+    let mut halves = [0u32; 2];
     before[1..].copy_from_slice(&offsets[..63]);
     for half in 0..2 {
         for lane in 0..32 {
@@ -56,7 +57,8 @@ impl Outline {
     /// it never did.
     #[inline(always)]
     fn all_runs(&self, offsets: &[u32; 64], mut visit: impl FnMut(u64, Run) -> bool) -> bool {
-        let (bytes, mut left) = (u32::from(self.bytes), self.lanes);
+        let bytes = u32::from(self.bytes);
+        let mut left = self.lanes;
         let (follows, repeats) = match self.is_dense {
             true => (left, 0),
             false => (
@@ -75,10 +77,8 @@ impl Outline {
             for page in
                 start / PAGE_BYTES..(start + lanes as u64 * u64::from(bytes)).div_ceil(PAGE_BYTES)
             {
-                let (stamp, offset) = (
-                    Stamp { lane: first as u8, ..self.stamp },
-                    start.wrapping_sub(page * PAGE_BYTES) as i16,
-                );
+                let stamp = Stamp { lane: first as u8, ..self.stamp };
+                let offset = start.wrapping_sub(page * PAGE_BYTES) as i16;
                 if !visit(
                     page,
                     Run {
@@ -187,7 +187,8 @@ impl Checker {
 #[inline(always)]
 fn overlaps_itself(footprint: &Footprint) -> bool {
     let Footprint { offsets, lanes, bytes, .. } = footprint;
-    let (later, rises) = (lanes & (lanes - 1), |gap: u32| gap as i32 >= *bytes as i32);
+    let later = lanes & (lanes - 1);
+    let rises = |gap: u32| gap as i32 >= *bytes as i32;
     let is_one_stretch = (lanes >> lanes.trailing_zeros()).wrapping_add(1).count_ones() <= 1;
     if footprint.is_dense || is_one_stretch && by_neighbour(offsets, rises) & later == later {
         return false;
@@ -225,7 +226,8 @@ impl Checking<'_> {
 
     #[inline(always)]
     fn clear_shared(&mut self, outline: &Outline, footprint: &Footprint, size: u64) -> bool {
-        let (group, span) = (&mut *self.group, footprint.span());
+        let group = &mut *self.group;
+        let span = footprint.span();
         if span.end > size {
             return false;
         }
@@ -258,7 +260,9 @@ impl Checking<'_> {
         footprint: &Footprint,
         context: &Context<'_>,
     ) -> bool {
-        let (span, dispatch, memory) = (footprint.span(), self.group.dispatch, context.memory);
+        let span = footprint.span();
+        let dispatch = self.group.dispatch;
+        let memory = context.memory;
         let Some(index) = self.knowledge.find_block(span.start, memory) else { return false };
         let block = &*self.knowledge.blocks[index].block;
         let usable = &block.usable;
@@ -326,12 +330,14 @@ impl Kernel for CheckSharedLoad {
         op: Cursor<'a>,
         context: &mut Context<'_>,
     ) -> Exit<'a> {
-        let (bytes, lanes) = (access_of(&op).bytes, registers.exec());
+        let bytes = access_of(&op).bytes;
+        let lanes = registers.exec();
         let base = registers.get_pair(op.sources[2], op.sources[3]).wrapping_add(op.immediate);
         let (Some(checking), true) = (&mut context.checking, op.sources[0].is_row()) else {
             return super::check_access(registers, op, context);
         };
-        let (group, allowed) = (&checking.group, checking.shared_range_for(&op));
+        let group = &checking.group;
+        let allowed = checking.shared_range_for(&op);
         // The lowest offset that a lane may have, and how far above that it may be.
         let lowest = allowed.start.saturating_sub(base);
         let end = allowed.end.min(context.dispatch.local_size().into());

@@ -6,7 +6,7 @@ use super::Checking;
 use crate::CheckFailure;
 use crate::exec::access::{Space, access_of};
 use crate::exec::buffer::scratch_offset;
-use crate::exec::{Context, Op, Place};
+use crate::exec::{Context, Op, OperandWord};
 use crate::registers::Registers;
 
 #[derive(Default)]
@@ -78,7 +78,8 @@ impl Checking<'_> {
 /// Whether an access is at a fixed place in its frame, if it is of private memory at all.
 #[inline(always)]
 pub fn may_be_spill(op: &Op) -> bool {
-    const STACK_AND_FRAME_POINTERS: [Place; 2] = [Place::scalar(32), Place::scalar(33)];
+    const STACK_AND_FRAME_POINTERS: [OperandWord; 2] =
+        [OperandWord::scalar(32), OperandWord::scalar(33)];
     let base = op.sources[2];
     !op.sources[0].is_row()
         && match access_of(op).space {

@@ -160,7 +160,8 @@ impl Use {
         self.block.start & !(WORD_BYTES - 1)
     }
 
-    /// Notes the dwords that a kernel's access covers whole, since two streams may share the others.
+    /// Notes the dwords that a kernel's access covers whole, since two streams may share the
+    /// others.
     #[inline(always)]
     fn mark(&self, range: &Range<u64>, kind: AccessKind, site: Site) {
         let Extent::Launch(chunks) = &self.extent else { return };

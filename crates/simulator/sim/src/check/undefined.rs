@@ -12,7 +12,7 @@ use super::{Checking, Site};
 use crate::CheckFailure;
 use crate::exec::control::handlers;
 use crate::exec::lanewise::{Function, Type};
-use crate::exec::{Context, Cursor, Detail, Exit, Op, Place};
+use crate::exec::{Context, Cursor, Detail, Exit, Op, OperandWord};
 use crate::lower::mode;
 use crate::registers::{RegisterFile, Registers, lanes_of, slot};
 use crate::scratch::Scratch;
@@ -55,7 +55,7 @@ impl Shadow {
         }
     }
 
-    pub fn get(&self, place: Place, lane: usize) -> Mark {
+    pub fn get(&self, place: OperandWord, lane: usize) -> Mark {
         if place.as_constant().is_some() {
             return Mark::default();
         }
@@ -65,7 +65,7 @@ impl Shadow {
         }
     }
 
-    pub fn set(&mut self, place: Place, lane: usize, mark: Mark) {
+    pub fn set(&mut self, place: OperandWord, lane: usize, mark: Mark) {
         self.registers[0].set_lane(place, lane, mark.bits);
         self.registers[1].set_lane(place, lane, mark.origin);
     }
@@ -73,7 +73,7 @@ impl Shadow {
     /// The origin of the first of these places that has an undefined bit.
     pub fn origin_in(
         &self,
-        places: impl IntoIterator<Item = Place>,
+        places: impl IntoIterator<Item = OperandWord>,
         lane: usize,
     ) -> Option<Origin> {
         let mut marks = places.into_iter().map(|place| self.get(place, lane));
@@ -95,7 +95,7 @@ impl Shadow {
     }
 
     #[inline(always)]
-    pub fn is_clean(&self, place: Place) -> bool {
+    pub fn is_clean(&self, place: OperandWord) -> bool {
         if place.is_row() {
             return self.registers[0].rows[place.index()].0.iter().fold(0, |any, it| any | it) == 0;
         }
@@ -103,7 +103,7 @@ impl Shadow {
     }
 
     #[inline(always)]
-    pub fn clear(&mut self, place: Place, lanes: u64) {
+    pub fn clear(&mut self, place: OperandWord, lanes: u64) {
         if !self.is_clean(place) {
             for lane in lanes_of(if place.is_row() { lanes } else { 1 }) {
                 self.registers[0].set_lane(place, lane, 0);
@@ -113,7 +113,8 @@ impl Shadow {
 
     /// The marks of up to a dword of private memory.
     pub fn read_private(&self, lane: usize, address: u64, bytes: usize) -> Mark {
-        let (mut bits, mut origin) = ([0; 4], [0; 4]);
+        let mut bits = [0; 4];
+        let mut origin = [0; 4];
         self.scratch[0].read(lane, address, &mut bits[..bytes]);
         self.scratch[1].read(lane, address & !3, &mut origin);
         Mark { bits: u32::from_le_bytes(bits), origin: u32::from_le_bytes(origin) }
@@ -128,7 +129,13 @@ impl Shadow {
 
     /// Moves the marks of one aligned dword for lanes that have one address.
     #[inline(always)]
-    pub fn move_private(&mut self, register: Place, address: u64, lanes: u64, is_store: bool) {
+    pub fn move_private(
+        &mut self,
+        register: OperandWord,
+        address: u64,
+        lanes: u64,
+        is_store: bool,
+    ) {
         let row = self.scratch[0].row_at(address);
         if row.is_none_or(|row| row.0.iter().fold(0, |any, it| any | it) == 0)
             && self.is_clean(register)
@@ -137,8 +144,8 @@ impl Shadow {
         }
         for (registers, scratch) in self.registers.iter_mut().zip(&mut self.scratch) {
             let Some(rows) = scratch.rows_up_to(address + 4) else { return };
-            let (kept, held) =
-                (&mut rows[address as usize / 4].0, &mut registers.rows[register.index()].0);
+            let kept = &mut rows[address as usize / 4].0;
+            let held = &mut registers.rows[register.index()].0;
             let (from, to) = if is_store { (held, kept) } else { (kept, held) };
             lanes_of(lanes).for_each(|lane| to[lane] = from[lane]);
         }
@@ -160,7 +167,8 @@ impl Checking<'_> {
             Some(_) => (Finding::Uninitialised { usage }, PlaceRole::Loaded),
             None => (Finding::InactiveLane { usage }, PlaceRole::Shuffled),
         };
-        let (site, checker) = (self.site(pc), self.checker);
+        let site = self.site(pc);
+        let checker = self.checker;
         let first_use = origin.first_use.filter(|it| *it != site);
         let key = if origin.address.is_none() { origin.site } else { first_use.unwrap_or(site) };
         self.knowledge.report(finding.kind(), [key; 2], || {
@@ -213,7 +221,9 @@ fn dependent_bits(
         };
         (function.one_lane)(std::array::from_fn(argument)).0
     };
-    let (zeros, ones, large) = (with(0), with(u32::MAX), with(0x7e7e_7e7e));
+    let zeros = with(0);
+    let ones = with(u32::MAX);
+    let large = with(0x7e7e_7e7e);
     [0, 1].map(|dword| zeros[dword] ^ ones[dword] | zeros[dword] ^ large[dword])
 }
 
@@ -231,7 +241,8 @@ fn follow_lane(
     let is_used = |mark: &&Mark| shadow.origin(**mark).first_use.is_some();
     let source = undefined.max_by_key(|mark| is_used(mark) == function.computes);
     let (Some(&source), true) = (source, bits != [0; 2]) else { return Ok([Mark::default(); 2]) };
-    let (origin, mut index) = (shadow.origin(source), source.origin);
+    let origin = shadow.origin(source);
+    let mut index = source.origin;
     // A compiler may add a byte or a short together with the padding above it, and then drop the
     // upper bits.
     let low_words = marks.iter().step_by(2).fold(bits[0], |any, mark| any | mark.bits);
@@ -298,7 +309,8 @@ fn forget(registers: &Registers, op: &Op, checking: &mut Checking<'_>) {
 fn shuffle(registers: &mut Registers, op: &Op, context: &mut Context<'_>) {
     let Some(checking) = &mut context.checking else { return };
     let exec = registers.exec();
-    let (offset, reach) = (registers.get(op.sources[2]), op.immediate as u32);
+    let offset = registers.get(op.sources[2]);
+    let reach = op.immediate as u32;
     let addresses = registers.all_lanes(op.sources[1]);
     let source = |lane: usize| {
         (addresses[lane].wrapping_add(offset) >> 2 & reach | lane as u32 & !reach) as usize

@@ -113,7 +113,8 @@ impl Checking<'_> {
         context: &Context<'_>,
         circumstances: Circumstances,
     ) -> u32 {
-        let (key, access) = ((op.pc, op.immediate, circumstances), access_of(op));
+        let key = (op.pc, op.immediate, circumstances);
+        let access = access_of(op);
         if let Some(&index) = self.knowledge.subscripts.indices.get(&key) {
             return index;
         }

@@ -9,7 +9,7 @@ use wb_target::{Finding, PlaceRole};
 use super::dataflow::{Home, registers_of};
 use crate::CheckFailure;
 use crate::exec::control::handlers;
-use crate::exec::{Context, Cursor, Exit, Op, Place};
+use crate::exec::{Context, Cursor, Exit, Op, OperandWord};
 use crate::registers::{Registers, row};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,10 +128,12 @@ impl PendingLoads {
         }
         early.map(|load| {
             let place = match load.register {
-                Home::Vector(number) => Place::row(row::VECTOR + usize::from(number)),
-                Home::Accumulation(number) => Place::row(row::ACCUMULATION + usize::from(number)),
-                Home::Scalar(number) => Place::scalar(number.into()),
-                Home::Spill(_) | Home::Variable => Place::ZERO,
+                Home::Vector(number) => OperandWord::row(row::VECTOR + usize::from(number)),
+                Home::Accumulation(number) => {
+                    OperandWord::row(row::ACCUMULATION + usize::from(number))
+                }
+                Home::Scalar(number) => OperandWord::scalar(number.into()),
+                Home::Spill(_) | Home::Variable => OperandWord::ZERO,
             };
             Op::new(report_missing_wait).reading(&[place]).with_immediate(load.pc)
         })
@@ -147,7 +149,8 @@ fn report(registers: &Registers, op: &Op, context: &mut Context<'_>) {
         index => format!("v{}", index - row::VECTOR),
     };
     let finding = Finding::MissingWait { register };
-    let (load, checker) = (checking.site(op.immediate), checking.checker);
+    let load = checking.site(op.immediate);
+    let checker = checking.checker;
     checking.knowledge.report(finding.kind(), [load; 2], || {
         CheckFailure::new(op.pc, lanes, None, finding)
             .with_place(PlaceRole::Loaded, checker.backtrace(load))

@@ -11,7 +11,7 @@ use wb_target::{AccessKind, Address, AddressSpace, BadAddress, Problem};
 use super::atomic::{Atomic, update_global};
 use super::buffer::{self, Addressing};
 use super::control::handlers;
-use super::{Context, Cursor, Detail, Exit, Op, Place};
+use super::{Context, Cursor, Detail, Exit, Op, OperandWord};
 use crate::registers::{Registers, lanes_of};
 use crate::{APERTURES, Backing, Fault, FaultKind};
 
@@ -187,7 +187,7 @@ fn write(context: &mut Context<'_>, lane: usize, address: Address, bytes: &[u8])
 }
 
 /// Puts one lane's data registers into `buffer`, whose length is a whole number of dwords.
-fn pack(registers: &Registers, first: Place, lane: usize, buffer: &mut [u8]) {
+fn pack(registers: &Registers, first: OperandWord, lane: usize, buffer: &mut [u8]) {
     for (index, dword) in buffer.as_chunks_mut().0.iter_mut().enumerate() {
         *dword = registers
             .lane(if first.as_constant().is_some() { first } else { first.plus(index) }, lane)
@@ -271,7 +271,8 @@ fn perform_in_runs(
         |a: &(usize, Target), b: &(usize, Target)| a.1.address.plus(bytes as u64) == b.1.address;
     let mut buffer = [0; 64 * 16 + 4];
     for run in targets.chunk_by(adjoins) {
-        let (start, length) = (run[0].1.address.offset, run.len() * bytes);
+        let start = run[0].1.address.offset;
+        let length = run.len() * bytes;
         if access.writes() {
             for (&(lane, _), at) in run.iter().zip((0..).step_by(bytes)) {
                 pack(registers, op.sources[4], lane, &mut buffer[at..][..bytes.max(4)]);

@@ -2,7 +2,7 @@
 
 use super::control::handlers;
 use super::simd::{Kernel, Simd};
-use super::{Context, Cursor, Detail, Exit, Place};
+use super::{Context, Cursor, Detail, Exit, OperandWord};
 use crate::registers::{EXEC, Registers, lanes_of, row};
 
 /// Bits of a permutation's immediate.
@@ -13,7 +13,7 @@ pub const FETCH_INACTIVE: u64 = 2;
 fn write_lanes(
     simd: impl Simd,
     registers: &mut Registers,
-    place: Place,
+    place: OperandWord,
     mask: u64,
     values: &[u32; 64],
 ) {
@@ -38,9 +38,10 @@ impl Kernel for Pull {
     ) -> Exit<'a> {
         let exec = registers.exec();
         let readable = if registers.get(op.sources[3]) != 0 { u64::MAX } else { exec };
-        let (data, addresses) =
-            (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
-        let (offset, reach) = (registers.get(op.sources[2]), op.immediate as u32);
+        let data = registers.all_lanes(op.sources[0]);
+        let addresses = registers.all_lanes(op.sources[1]);
+        let offset = registers.get(op.sources[2]);
+        let reach = op.immediate as u32;
         let mut offered = [0; 64];
         for (half, (offered, data)) in
             offered.as_chunks_mut::<32>().0.iter_mut().zip(data.as_chunks().0).enumerate()
@@ -97,12 +98,12 @@ impl Kernel for Permute {
 }
 
 /// The row that is `distance` beyond a vector register, if that is still one.
-fn relative_row(place: Place, distance: u32) -> Option<Place> {
+fn relative_row(place: OperandWord, distance: u32) -> Option<OperandWord> {
     let index = place.index() + distance as usize;
-    (place.is_row() && index < row::ACCUMULATION).then(|| Place::row(index))
+    (place.is_row() && index < row::ACCUMULATION).then(|| OperandWord::row(index))
 }
 
-fn copy_active_lanes(registers: &mut Registers, from: Place, to: Place) {
+fn copy_active_lanes(registers: &mut Registers, from: OperandWord, to: OperandWord) {
     for lane in lanes_of(registers.exec()) {
         registers.set_lane(to, lane, registers.lane(from, lane));
     }
@@ -130,7 +131,8 @@ handlers! {
     /// The reverse of [`Pull`]: each active lane sends to the lane that it names, and the highest
     /// sender wins.
     pub fn push(registers, op, context) {
-        let (offset, reach) = (registers.get(op.sources[2]), op.immediate as usize);
+let offset = registers.get(op.sources[2]);
+let reach = op.immediate as usize;
         let mut received = [0; 64];
         for lane in lanes_of(registers.exec()) {
             let named = registers.lane(op.sources[1], lane).wrapping_add(offset) as usize >> 2;
@@ -145,7 +147,8 @@ handlers! {
     /// `v_permlane16` and its kin. The second source holds each lane's choice within a row of 16,
     /// and the third is 16 to read the neighbouring row.
     pub fn permute_rows(registers, op, context) {
-        let (exec, data) = (registers.exec(), registers.all_lanes(op.sources[0]));
+let exec = registers.exec();
+let data = registers.all_lanes(op.sources[0]);
         let row_change = registers.get(op.sources[2]) as usize;
         for lane in lanes_of(exec) {
             let from = (lane & 48 ^ row_change | registers.lane(op.sources[1], lane) as usize & 15) & 63;
@@ -161,8 +164,10 @@ handlers! {
     /// Exchanges the odd rows of the first result with the even rows of the second; the immediate
     /// is a row's length.
     pub fn swap_rows(registers, op, context) {
-        let (exec, length) = (registers.exec(), op.immediate as usize);
-        let (first, second) = (registers.all_lanes(op.results[0]), registers.all_lanes(op.results[1]));
+let exec = registers.exec();
+let length = op.immediate as usize;
+let first = registers.all_lanes(op.results[0]);
+let second = registers.all_lanes(op.results[1]);
         for lane in lanes_of(exec) {
             if lane & length != 0 {
                 registers.set_lane(op.results[0], lane, second[lane - length]);
@@ -176,7 +181,7 @@ handlers! {
     /// Copies from the register that is the second source beyond the first. Out of range, it reads
     /// v0.
     pub fn read_relative(registers, op, context) {
-        let from = relative_row(op.sources[0], registers.get(op.sources[1])).unwrap_or(Place::row(row::VECTOR));
+        let from = relative_row(op.sources[0], registers.get(op.sources[1])).unwrap_or(OperandWord::row(row::VECTOR));
         copy_active_lanes(registers, from, op.results[0]);
         op.proceed(registers, context)
     }

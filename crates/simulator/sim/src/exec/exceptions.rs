@@ -129,7 +129,8 @@ fn record(registers: &mut Registers, op: Cursor<'_>, context: &mut Context<'_>) 
     if function.raises == Raises::Usual && host_status() & HOST_FLAGS & !no_news == 0 {
         return;
     }
-    let (mut trapped, mut lanes) = (0, 0);
+    let mut trapped = 0;
+    let mut lanes = 0;
     for lane in lanes_of(if function.is_vector { registers.exec() } else { 1 }) {
         let raised = raised_by_lane(function, lane_arguments(registers, op, lane));
         registers.scalars[slot::TRAPSTS] |= raised;

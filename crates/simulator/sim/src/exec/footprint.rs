@@ -51,13 +51,15 @@ impl Footprint {
 
     #[inline(always)]
     fn gather(registers: &Registers, op: &Op, space: Space, scalar_part: u64) -> Option<Footprint> {
-        let (access, lanes) = (access_of(op), registers.exec());
+        let access = access_of(op);
+        let lanes = registers.exec();
         if access.is_scalar || lanes == 0 {
             return None;
         }
-        let (first, bytes) = (lanes.trailing_zeros() as usize & 63, u32::from(access.bytes));
-        let (mut lows, highs) =
-            (registers.all_lanes(op.sources[0]), registers.all_lanes(op.sources[1]));
+        let first = lanes.trailing_zeros() as usize & 63;
+        let bytes = u32::from(access.bytes);
+        let mut lows = registers.all_lanes(op.sources[0]);
+        let highs = registers.all_lanes(op.sources[1]);
         let mut common = scalar_part.wrapping_add(op.immediate);
         // These addresses have 32 bits, so a lane's own part may be negative.
         if matches!(space, Space::Local | Space::Private) {
@@ -65,7 +67,10 @@ impl Footprint {
             common = 0;
         }
         let active = lane_masks(lanes);
-        let (mut lowest, mut highest, mut other_high, mut astray) = (u32::MAX, 0, 0, 0);
+        let mut lowest = u32::MAX;
+        let mut highest = 0;
+        let mut other_high = 0;
+        let mut astray = 0;
         for lane in 0..64 {
             lowest = lowest.min(lows[lane] | !active[lane]);
             highest = highest.max(lows[lane] & active[lane]);

@@ -6,7 +6,7 @@ use wb_amdgpu_isa::Generation;
 use super::access::{self, Access, Kind, access_of};
 use super::control::{self, handlers};
 use super::texel_format::Format;
-use super::{Context, Cursor, Detail, Exit, Op, Place};
+use super::{Context, Cursor, Detail, Exit, Op, OperandWord};
 use crate::registers::{Registers, lanes_of, row};
 use crate::{Fault, FaultKind};
 
@@ -31,7 +31,8 @@ fn convert_and_access(
             problem,
         }));
     };
-    let (access, raw) = (access_of(op), Place::row(row::TEMPORARY));
+    let access = access_of(op);
+    let raw = OperandWord::row(row::TEMPORARY);
     let dwords = usize::from(access.bytes / 4);
     let position = |component: usize| {
         let (dword, low) = format.position(component);

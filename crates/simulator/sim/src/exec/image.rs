@@ -5,7 +5,7 @@ use wb_amdgpu_isa::{Image, ImageAction, Packing};
 
 use super::control::handlers;
 use super::texture::{Sampler, Texture};
-use super::{Context, Cursor, Detail, Exit, Op, Place, access};
+use super::{Context, Cursor, Detail, Exit, Op, OperandWord, access};
 use crate::registers::{Registers, lanes_of};
 use crate::semantics::float::F16;
 use crate::{Fault, FaultKind};
@@ -17,11 +17,11 @@ const STEPS_PER_TEXEL: i64 = 256;
 pub struct Request {
     pub image: Image,
     /// The first registers of the descriptors.
-    pub texture: Place,
-    pub sampler: Option<Place>,
-    pub addresses: Vec<Place>,
+    pub texture: OperandWord,
+    pub sampler: Option<OperandWord>,
+    pub addresses: Vec<OperandWord>,
     /// The registers to store, or to fill.
-    pub data: Place,
+    pub data: OperandWord,
     pub workspace: Workspace,
 }
 
@@ -29,13 +29,13 @@ pub struct Request {
 #[derive(Clone, Copy)]
 pub struct Workspace {
     /// The bytes of a texel, or zero if the current tap is not needed.
-    pub size: Place,
+    pub size: OperandWord,
     /// Two rows, which are zero where the tap lies outside the image.
-    pub address: Place,
-    pub weight: Place,
+    pub address: OperandWord,
+    pub weight: OperandWord,
     /// Four rows each.
-    pub texel: Place,
-    pub sum: Place,
+    pub texel: OperandWord,
+    pub sum: OperandWord,
 }
 
 /// One instruction, with its descriptors read.
@@ -47,11 +47,11 @@ struct Work<'a> {
     tap: usize,
 }
 
-fn words<const N: usize>(registers: &Registers, first: Place, lane: usize) -> [u32; N] {
+fn words<const N: usize>(registers: &Registers, first: OperandWord, lane: usize) -> [u32; N] {
     std::array::from_fn(|word| registers.lane(first.plus(word), lane))
 }
 
-fn set_words(registers: &mut Registers, first: Place, lane: usize, values: &[u32]) {
+fn set_words(registers: &mut Registers, first: OperandWord, lane: usize, values: &[u32]) {
     for (word, &value) in values.iter().enumerate() {
         registers.set_lane(first.plus(word), lane, value);
     }
@@ -86,7 +86,8 @@ impl<'a> Work<'a> {
     /// A lane's x, y, and z or layer, widened to 32 bits.
     fn coordinates(&self, registers: &Registers, lane: usize) -> [Option<u32>; 3] {
         let Request { image, addresses, .. } = self.request;
-        let (given, own) = (image.shape.unwrap_or(self.texture.shape), self.texture.shape);
+        let given = image.shape.unwrap_or(self.texture.shape);
+        let own = self.texture.shape;
         let first = image.derivative_registers(given);
         let word =
             |index: u8| Some(registers.lane(*addresses.get(usize::from(first + index))?, lane));
@@ -115,7 +116,8 @@ impl<'a> Work<'a> {
     /// Along one axis: the tap's texel, and its share of the result.
     fn along(&self, axis: usize, coordinate: u32) -> (i64, f32) {
         let Some(sampler) = &self.sampler else { return (coordinate.into(), 1.0) };
-        let (value, size) = (f64::from(f32::from_bits(coordinate)), self.texture.size[axis]);
+        let value = f64::from(f32::from_bits(coordinate));
+        let size = self.texture.size[axis];
         if axis == 2 && self.texture.shape.has_layers {
             return ((value.round_ties_even() as i64).clamp(0, i64::from(size) - 1), 1.0);
         }
@@ -181,7 +183,8 @@ impl<'a> Work<'a> {
     }
 
     fn add_tap(&self, registers: &mut Registers) {
-        let (workspace, texture) = (self.request.workspace, &self.texture);
+        let workspace = self.request.workspace;
+        let texture = &self.texture;
         for lane in lanes_of(registers.exec()) {
             let stored = match &self.sampler {
                 Some(sampler) if words(registers, workspace.address, lane) == [0, 0] => {

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 use super::exceptions::Raises;
 use super::simd::{Kernel, Lanes, Level, Simd};
-use super::{Context, Cursor, Detail, Exit, Handler, Place};
+use super::{Context, Cursor, Detail, Exit, Handler, OperandWord};
 use crate::registers::{EXEC, Registers, lanes_of, row};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -217,7 +217,7 @@ impl Source {
     ///
     /// `registers` must be the running wave's, and outlive the result. `spare` must be below 8.
     #[inline(always)]
-    pub unsafe fn new(registers: *mut Registers, place: Place, spare: usize) -> Source {
+    pub unsafe fn new(registers: *mut Registers, place: OperandWord, spare: usize) -> Source {
         // SAFETY: callers pass the running wave's registers, and the row is in bounds.
         unsafe {
             if place.is_row() {
@@ -261,7 +261,7 @@ impl Source {
 pub unsafe fn write_half(
     simd: impl Simd,
     registers: *mut Registers,
-    place: Place,
+    place: OperandWord,
     half: usize,
     mask: u32,
     new: Lanes,
@@ -313,7 +313,9 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
                 continue;
             }
             let flags_in = simd.select(mask[half], [1; 32], [0; 32]);
-            let (mut low, mut high, mut flags_out) = ([0; 32], [0; 32], [0; 32]);
+            let mut low = [0; 32];
+            let mut high = [0; 32];
+            let mut flags_out = [0; 32];
             let flags_in = Source { first: &raw const flags_in, step: 0 };
             // The low and the high dword of one lane's result, and its flag.
             macro_rules! compute {
@@ -341,8 +343,8 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
                 // takes slow shuffles.
                 let mut words = [[0u64; 16]; 3];
                 for pair in 0..16 {
-                    let (even, odd) =
-                        (compute!(of_pair(half, pair, false)), compute!(of_pair(half, pair, true)));
+                    let even = compute!(of_pair(half, pair, false));
+                    let odd = compute!(of_pair(half, pair, true));
                     for part in 0..3 {
                         words[part][pair] = u64::from(even[part]) | u64::from(odd[part]) << 32;
                     }
@@ -379,7 +381,8 @@ impl<S, F: LaneFn<S>> Kernel for AllLanes<S, F> {
 #[inline(always)]
 pub fn lane_arguments(registers: &Registers, op: Cursor<'_>, lane: usize) -> Arguments {
     let argument = |index: usize| {
-        let (low, high) = (op.sources[2 * index], op.sources[2 * index + 1]);
+        let low = op.sources[2 * index];
+        let high = op.sources[2 * index + 1];
         if op.immediate >> (32 + index) & 1 != 0 {
             [(registers.get_pair(low, high) >> lane & 1) as u32, 0]
         } else {

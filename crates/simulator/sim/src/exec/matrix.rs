@@ -6,7 +6,7 @@
 //! registers has the first half of the steps in the first four.
 
 use super::simd::{Kernel, Level, Simd};
-use super::{Context, Cursor, Detail, Exit, Op, Place};
+use super::{Context, Cursor, Detail, Exit, Op, OperandWord};
 use crate::registers::{Registers, row};
 use crate::semantics::float::F16;
 use crate::semantics::narrow::{from_bfloat, scale_factor, to_bfloat};
@@ -198,8 +198,9 @@ fn read<T: Number>(
     index: usize,
     bit: usize,
 ) -> [T; 64] {
-    let (matrix, first) = (&product.matrices[index], op.sources[2 * index]);
-    let dword = |offset: usize| -> Place {
+    let matrix = &product.matrices[index];
+    let first = op.sources[2 * index];
+    let dword = |offset: usize| -> OperandWord {
         if first.is_row() { first.plus(bit / 32 + offset) } else { op.sources[2 * index + offset] }
     };
     let wide = size_of::<T>() == 8;
@@ -232,7 +233,8 @@ fn read_sparse<T: Number>(
     item: usize,
     first_position: usize,
 ) -> [T; 64] {
-    let (positions, mut values) = (registers.all_lanes(op.sources[6]), [T::default(); 64]);
+    let positions = registers.all_lanes(op.sources[6]);
+    let mut values = [T::default(); 64];
     for stored in [item / 4 * 2, item / 4 * 2 + 1] {
         let candidates =
             read::<T>(registers, op, product, 0, stored * product.matrices[0].element.bits());
@@ -256,8 +258,8 @@ fn place_in_order<T: Number>(
     values: &[T; 64],
     input: &mut [T],
 ) {
-    let (width, halves) =
-        (product.group_lanes, if product.matrices[index].is_in_halves { 2 } else { 1 });
+    let width = product.group_lanes;
+    let halves = if product.matrices[index].is_in_halves { 2 } else { 1 };
     let together = product.steps_per_lane / halves;
     for (group, values) in values.chunks(width).enumerate() {
         let step = item / together * (product.steps / halves) + group * together + item % together;

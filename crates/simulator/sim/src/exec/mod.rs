@@ -42,27 +42,27 @@ const ROWS_AT: u32 = offset_of!(Registers, rows) as u32;
 /// One dword of an operand: a byte offset into [`Registers`], which is always in bounds.
 /// A constant is the zero slot with its bits added, so that reading any scalar needs no branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct OperandWord {
     at: u32,
     constant: u32,
 }
 
-impl Place {
-    pub const ZERO: Place = Place::constant(0);
-    pub const DISCARD: Place = Place::scalar(slot::DISCARD);
+impl OperandWord {
+    pub const ZERO: OperandWord = OperandWord::constant(0);
+    pub const DISCARD: OperandWord = OperandWord::scalar(slot::DISCARD);
 
-    pub const fn constant(constant: u32) -> Place {
-        Place { at: slot::ZERO as u32 * 4, constant }
+    pub const fn constant(constant: u32) -> OperandWord {
+        OperandWord { at: slot::ZERO as u32 * 4, constant }
     }
 
-    pub const fn scalar(index: usize) -> Place {
+    pub const fn scalar(index: usize) -> OperandWord {
         assert!(index < slot::COUNT);
-        Place { at: index as u32 * 4, constant: 0 }
+        OperandWord { at: index as u32 * 4, constant: 0 }
     }
 
-    pub const fn row(index: usize) -> Place {
+    pub const fn row(index: usize) -> OperandWord {
         assert!(index < row::COUNT);
-        Place { at: ROWS_AT + (index * size_of::<Row>()) as u32, constant: 0 }
+        OperandWord { at: ROWS_AT + (index * size_of::<Row>()) as u32, constant: 0 }
     }
 
     #[inline(always)]
@@ -71,7 +71,7 @@ impl Place {
     }
 
     pub fn as_constant(self) -> Option<u32> {
-        (self.at == Place::ZERO.at).then_some(self.constant)
+        (self.at == OperandWord::ZERO.at).then_some(self.constant)
     }
 
     /// The index of its row, or of its scalar slot.
@@ -85,11 +85,11 @@ impl Place {
     }
 
     /// The register that comes `count` after this one.
-    pub fn plus(self, count: usize) -> Place {
+    pub fn plus(self, count: usize) -> OperandWord {
         if self.is_row() {
-            Place::row(self.index() + count)
+            OperandWord::row(self.index() + count)
         } else {
-            Place::scalar(self.index() + count)
+            OperandWord::scalar(self.index() + count)
         }
     }
 }
@@ -97,13 +97,13 @@ impl Place {
 impl Registers {
     /// The first dword of a place. A row's 64 dwords may be used through it.
     #[inline(always)]
-    fn pointer(&mut self, place: Place) -> *mut u32 {
+    fn pointer(&mut self, place: OperandWord) -> *mut u32 {
         std::ptr::from_mut(self).cast::<u32>().wrapping_byte_add(place.at as usize)
     }
 
     /// A scalar's value, or lane 0 of a row.
     #[inline(always)]
-    pub fn get(&self, place: Place) -> u32 {
+    pub fn get(&self, place: OperandWord) -> u32 {
         // SAFETY: a place is in bounds and aligned.
         unsafe {
             std::ptr::from_ref(self).cast::<u32>().byte_add(place.at as usize).read()
@@ -112,35 +112,38 @@ impl Registers {
     }
 
     #[inline(always)]
-    pub fn get_pair(&self, low: Place, high: Place) -> u64 {
+    pub fn get_pair(&self, low: OperandWord, high: OperandWord) -> u64 {
         u64::from(self.get(low)) | u64::from(self.get(high)) << 32
     }
 
     #[inline(always)]
-    pub fn set(&mut self, place: Place, value: u32) {
+    pub fn set(&mut self, place: OperandWord, value: u32) {
         // SAFETY: a place is in bounds and aligned.
         unsafe { self.pointer(place).write(value) }
     }
 
     #[inline(always)]
-    fn lane_place(place: Place, lane: usize) -> Place {
-        Place { at: place.at + if place.is_row() { (lane as u32 & 63) * 4 } else { 0 }, ..place }
+    fn lane_place(place: OperandWord, lane: usize) -> OperandWord {
+        OperandWord {
+            at: place.at + if place.is_row() { (lane as u32 & 63) * 4 } else { 0 },
+            ..place
+        }
     }
 
     /// What one lane reads from a place.
     #[inline(always)]
-    pub fn lane(&self, place: Place, lane: usize) -> u32 {
+    pub fn lane(&self, place: OperandWord, lane: usize) -> u32 {
         self.get(Self::lane_place(place, lane))
     }
 
     #[inline(always)]
-    pub fn set_lane(&mut self, place: Place, lane: usize, value: u32) {
+    pub fn set_lane(&mut self, place: OperandWord, lane: usize, value: u32) {
         self.set(Self::lane_place(place, lane), value);
     }
 
     /// What every lane reads from a place.
     #[inline(always)]
-    pub fn all_lanes(&self, place: Place) -> [u32; 64] {
+    pub fn all_lanes(&self, place: OperandWord) -> [u32; 64] {
         if place.is_row() { self.rows[place.index()].0 } else { [self.get(place); 64] }
     }
 }
@@ -171,9 +174,9 @@ pub type Handler = for<'a> unsafe fn(&mut Registers, Cursor<'a>, &mut Context<'_
 pub struct Op {
     pub run: Handler,
     /// Up to four operands, each as its low and its high dword.
-    pub sources: [Place; 8],
+    pub sources: [OperandWord; 8],
     /// The low and high dwords of the result, then those of a mask or a flag.
-    pub results: [Place; 4],
+    pub results: [OperandWord; 4],
     pub immediate: u64,
     pub detail: Detail,
     /// The memory region that this operation used last.
@@ -189,8 +192,8 @@ impl Op {
     pub fn new(run: Handler) -> Op {
         Op {
             run,
-            sources: [Place::ZERO; 8],
-            results: [Place::DISCARD; 4],
+            sources: [OperandWord::ZERO; 8],
+            results: [OperandWord::DISCARD; 4],
             immediate: 0,
             detail: Detail::None,
             region_hint: Cell::new(0),
@@ -200,12 +203,12 @@ impl Op {
         }
     }
 
-    pub fn reading(mut self, sources: &[Place]) -> Op {
+    pub fn reading(mut self, sources: &[OperandWord]) -> Op {
         self.sources[..sources.len()].copy_from_slice(sources);
         self
     }
 
-    pub fn writing(mut self, results: &[Place]) -> Op {
+    pub fn writing(mut self, results: &[OperandWord]) -> Op {
         self.results[..results.len()].copy_from_slice(results);
         self
     }
@@ -283,8 +286,8 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn proceed(self, registers: &mut Registers, context: &mut Context<'_>) -> Exit<'a> {
-        // SAFETY: only handlers call this, on their own operation. `Block::new` makes the last one a
-        // jump, whose handler does not.
+        // SAFETY: only handlers call this, on their own operation. `Block::new` makes the last one
+        // a jump, whose handler does not.
         unsafe { self.next() }.run(registers, context)
     }
 

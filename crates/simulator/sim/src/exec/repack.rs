@@ -2,7 +2,7 @@
 //! transposing loads.
 
 use super::control::handlers;
-use super::{Context, Cursor, Detail, Exit, Op, Place};
+use super::{Context, Cursor, Detail, Exit, Op, OperandWord};
 use crate::registers::{Registers, lanes_of};
 use crate::semantics::narrow::{Format, scale_factor};
 
@@ -21,7 +21,7 @@ pub struct Conversion {
 }
 
 /// A constant repeats.
-fn field(registers: &Registers, first: Place, lane: usize, bit: usize, width: usize) -> u32 {
+fn field(registers: &Registers, first: OperandWord, lane: usize, bit: usize, width: usize) -> u32 {
     let dword =
         |bit: usize| {
             u64::from(registers.lane(
@@ -34,16 +34,17 @@ fn field(registers: &Registers, first: Place, lane: usize, bit: usize, width: us
 
 fn set_field(
     registers: &mut Registers,
-    first: Place,
+    first: OperandWord,
     lane: usize,
     bit: usize,
     width: usize,
     value: u32,
 ) {
-    let (mask, value) =
-        (u64::from(u32::MAX >> (32 - width)) << (bit % 32), u64::from(value) << (bit % 32));
+    let mask = u64::from(u32::MAX >> (32 - width)) << (bit % 32);
+    let value = u64::from(value) << (bit % 32);
     for part in 0..(bit % 32 + width).div_ceil(32) {
-        let (place, mask) = (first.plus(bit / 32 + part), (mask >> (32 * part)) as u32);
+        let place = first.plus(bit / 32 + part);
+        let mask = (mask >> (32 * part)) as u32;
         registers.set_lane(
             place,
             lane,
@@ -56,8 +57,8 @@ fn set_field(
 fn convert_lanes(registers: &mut Registers, op: &Op, conversion: &Conversion) {
     let Conversion { from, to, count, .. } = *conversion;
     for lane in lanes_of(registers.exec()) {
-        let (mut seed, scale) =
-            (registers.lane(op.sources[2], lane), registers.lane(op.sources[3], lane));
+        let mut seed = registers.lane(op.sources[2], lane);
+        let scale = registers.lane(op.sources[3], lane);
         let factor = f64::from(scale_factor((scale >> 23) as u8));
         let factor = if to.bits() < from.bits() { 1.0 / factor } else { factor };
         let mut results = [0; 32];

@@ -90,8 +90,8 @@ impl Format {
 
     /// The low bits of `stored`, as a register holds them.
     pub fn widen(self, stored: u32) -> u32 {
-        let (unsigned, signed) =
-            (stored & self.largest(), (stored << (32 - self.bits)) as i32 >> (32 - self.bits));
+        let unsigned = stored & self.largest();
+        let signed = (stored << (32 - self.bits)) as i32 >> (32 - self.bits);
         match self.number {
             Number::UnsignedNormalised => (unsigned as f32 / self.largest() as f32).to_bits(),
             Number::SignedNormalised => {
@@ -115,8 +115,9 @@ impl Format {
     }
 
     pub fn narrow(self, register: u32) -> u32 {
-        let (real, largest, half) =
-            (f32::from_bits(register), self.largest(), (self.largest() / 2) as i32);
+        let real = f32::from_bits(register);
+        let largest = self.largest();
+        let half = (self.largest() / 2) as i32;
         let signed = |value: i32| value.clamp(-half - 1, half) as u32 & largest;
         match self.number {
             Number::UnsignedNormalised => {

@@ -10,7 +10,7 @@ use super::atomic::{Atomic, add, update};
 use super::buffer::{self, scratch_offset};
 use super::lanewise::{Source, write_half};
 use super::simd::{Kernel, Lanes, Level, Simd, for_lanes, opaque};
-use super::{Context, Cursor, Exit, Handler, Op, Place};
+use super::{Context, Cursor, Exit, Handler, Op, OperandWord};
 use crate::registers::{EXEC, Registers, Row, lanes_of};
 use crate::{APERTURES, Backing};
 
@@ -119,8 +119,8 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
     ) -> Option<()> {
         let exec = [registers.scalars[EXEC], registers.scalars[EXEC + 1]];
         let first = registers.exec().trailing_zeros() as usize;
-        let (low, high) =
-            (registers.lane(op.sources[0], first), registers.lane(op.sources[1], first));
+        let low = registers.lane(op.sources[0], first);
+        let high = registers.lane(op.sources[1], first);
         let vector = u64::from(low) | u64::from(high) << 32;
         let mut address = vector
             .wrapping_add(registers.get_pair(op.sources[2], op.sources[3]))
@@ -282,7 +282,8 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
     ) -> Option<()> {
         let bytes = Self::bytes(op);
         let mut offsets = offsets_within(simd, lows, exec, window)?;
-        let (mut highest, mut all_bits) = (0, 0);
+        let mut highest = 0;
+        let mut all_bits = 0;
         for half in 0..2 {
             let addresses = simd.select(
                 exec[half],
@@ -370,8 +371,8 @@ impl<const SPACE: u8, const STORE: bool, const DWORD: bool> Transfer<SPACE, STOR
 
 /// Lowering has made sure that all of an access's data registers are rows.
 #[inline(always)]
-fn data_row(first: Place, dword: usize) -> Place {
-    Place { at: first.at + (dword * ROW_BYTES) as u32, constant: 0 }
+fn data_row(first: OperandWord, dword: usize) -> OperandWord {
+    OperandWord { at: first.at + (dword * ROW_BYTES) as u32, constant: 0 }
 }
 
 #[inline(always)]
@@ -413,16 +414,19 @@ unsafe fn update_lanes(
     shared: bool,
 ) -> Option<()> {
     let Access { kind: Kind::Atomic(atomic), bytes, .. } = access_of(op) else { return None };
-    let (bytes, offsets) = (usize::from(bytes), offsets.as_flattened());
+    let bytes = usize::from(bytes);
+    let offsets = offsets.as_flattened();
     if lanes_of(registers.exec())
         .any(|lane| (base.addr() + offsets[lane] as usize) & (bytes - 1) != 0)
     {
         return None;
     }
-    let pair = |first: Place| {
-        [first, if bytes == 8 && first.is_row() { first.plus(1) } else { Place::ZERO }]
+    let pair = |first: OperandWord| {
+        [first, if bytes == 8 && first.is_row() { first.plus(1) } else { OperandWord::ZERO }]
     };
-    let (data, second, result) = (pair(op.sources[4]), pair(op.sources[5]), op.results[0]);
+    let data = pair(op.sources[4]);
+    let second = pair(op.sources[5]);
+    let result = op.results[0];
     if atomic == Atomic::Add && bytes == 4 && data[0].is_row() {
         let mut values = registers.all_lanes(data[0]);
         for lane in lanes_of(registers.exec()) {
@@ -436,10 +440,11 @@ unsafe fn update_lanes(
         return Some(());
     }
     for lane in lanes_of(registers.exec()) {
-        let value = |[low, high]: [Place; 2]| {
+        let value = |[low, high]: [OperandWord; 2]| {
             u64::from(registers.lane(low, lane)) | u64::from(registers.lane(high, lane)) << 32
         };
-        let (data, second) = (value(data), value(second));
+        let data = value(data);
+        let second = value(second);
         // SAFETY: the caller vouches for the offset, and it is aligned.
         let old = unsafe {
             update(base.add(offsets[lane] as usize), bytes, shared, |old| {

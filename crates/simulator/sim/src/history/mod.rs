@@ -157,7 +157,8 @@ impl History {
 
     fn extent(&self) -> Extent {
         let Tape { loaded, stores, displaced, .. } = &self.tape;
-        let (slices, episodes) = (self.slices.end(), self.episode_bytes);
+        let slices = self.slices.end();
+        let episodes = self.episode_bytes;
         Extent {
             slices,
             loaded: loaded.end(),
@@ -210,7 +211,8 @@ impl History {
     /// Makes sure that a group which is about to run has an episode to go on with.
     pub(crate) fn enter(&mut self, group: &mut WorkGroup) {
         self.stay_within_limit();
-        let (link, began) = (group.link.filter(|link| link.history == self.serial), self.extent());
+        let link = group.link.filter(|link| link.history == self.serial);
+        let began = self.extent();
         let snapshot_bytes = if group.has_run { GroupSnapshot::size_for(group) } else { 0 };
         // One that spans much of the history would take all that with it when it is dropped.
         let goes_on = |episode: &Episode| {
@@ -265,8 +267,9 @@ impl History {
         wave: usize,
         run: impl FnOnce(&mut WorkGroup, &mut Tape) -> T,
     ) -> T {
-        let (pc, loaded, stores) =
-            (group.waves[wave].pc, self.tape.loaded.end(), self.tape.stores.end());
+        let pc = group.waves[wave].pc;
+        let loaded = self.tape.loaded.end();
+        let stores = self.tape.stores.end();
         self.tape.executed = 0;
         self.tape.cursor = None;
         let outcome = run(group, &mut self.tape);

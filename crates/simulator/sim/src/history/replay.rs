@@ -104,7 +104,8 @@ impl History {
         memory: &MemoryMap,
         code_version: u64,
     ) {
-        let (from, to) = (self.stores_before(self.now()), self.stores_before(target));
+        let from = self.stores_before(self.now());
+        let to = self.stores_before(target);
         (to..from).rev().chain(from..to).for_each(|index| self.tape.exchange(memory, index));
         if target == self.present() {
             for (index, group) in std::mem::take(&mut self.past).present {
@@ -113,10 +114,11 @@ impl History {
             }
             return;
         }
-        let (left, reached) = (slice_and_step(self.now()).0, slice_and_step(target).0);
+        let left = slice_and_step(self.now()).0;
+        let reached = slice_and_step(target).0;
         self.past.now = Some(target);
-        let (observers, mut executor) =
-            (Observers::default(), self.past.mover.take().unwrap_or_default());
+        let observers = Observers::default();
+        let mut executor = self.past.mover.take().unwrap_or_default();
         let environment = Environment { memory, observers: &observers, code_version };
         for index in left.min(reached)..=left.max(reached).min(self.slices.end() - 1) {
             let slice = self.slices[index];

@@ -1,4 +1,4 @@
-//! Finds where a journey through the history ends, and what a wave has executed.
+//! Finds where a seek through the history ends, and what a wave has executed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use wb_amdgpu_isa::{Arch, ControlFlow, decode};
 use wb_target::{
-    AddressSpace, Executed, Flow, Journey, LaneMask, Moment, ResumeMode, Route, StopReason,
-    ThreadId, WatchId, WatchKind,
+    AddressSpace, Executed, Flow, LaneMask, Moment, ResumeMode, Route, Seek, StopReason, ThreadId,
+    WatchId, WatchKind,
 };
 
 use super::{Groups, History, moment, slice_and_step};
@@ -16,7 +16,7 @@ use crate::{Environment, Event, MemoryMap, Observers, Wave};
 /// A search pauses this often, so that the user can interrupt it.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-/// How a journey has ended.
+/// How a seek has ended.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Found {
     Stop(ThreadId, StopReason),
@@ -26,7 +26,7 @@ pub enum Found {
     Underway(Moment),
 }
 
-/// An instruction that may end a journey.
+/// An instruction that may end a seek.
 struct Mark {
     wave: ThreadId,
     has_breakpoint: bool,
@@ -97,13 +97,14 @@ impl History {
         let Some(last) = slices.into_iter().find(|slice| self.wave_of(slice) == wave) else {
             return Vec::new();
         };
-        let (observers, mut executor) =
-            (Observers::default(), self.past.searcher.take().unwrap_or_default());
+        let observers = Observers::default();
+        let mut executor = self.past.searcher.take().unwrap_or_default();
         let environment = Environment { memory, observers: &observers, code_version };
-        let (start, mut trace) = (moment(self.start, 0), Vec::new());
+        let start = moment(self.start, 0);
+        let mut trace = Vec::new();
         let group = self.replay(last.episode, before, |group, index, moment, tape| {
-            let (pc, active_lanes) =
-                (group.waves[index].pc, group.waves[index].lanes_for_stepping());
+            let pc = group.waves[index].pc;
+            let active_lanes = group.waves[index].lanes_for_stepping();
             executor.replay_instruction(group, index, &environment, memory, tape);
             if group.waves[index].id == wave && moment >= start {
                 trace.push(Executed {
@@ -146,12 +147,12 @@ impl History {
         constant
     }
 
-    /// Whether a slice has to be run again to know that nothing in it ends the journey.
-    fn may_end(&self, index: u64, journey: &Journey, observers: &Observers) -> bool {
-        let is_own = Some(self.wave_of(&self.slices[index])) == journey.wave;
+    /// Whether a slice has to be run again to know that nothing in it ends the seek.
+    fn may_end(&self, index: u64, seek: &Seek, observers: &Observers) -> bool {
+        let is_own = Some(self.wave_of(&self.slices[index])) == seek.wave;
         let may_fire = |watch: &wb_target::Watch| {
-            let (start, end) =
-                (watch.address.offset, watch.address.offset.saturating_add(watch.length));
+            let start = watch.address.offset;
+            let end = watch.address.offset.saturating_add(watch.length);
             match watch.address.space {
                 AddressSpace::Global if watch.kind == WatchKind::Write => {
                     self.stores_of(index).any(|store| store.start < end && start < store.end)
@@ -163,8 +164,8 @@ impl History {
                 }),
             }
         };
-        is_own && journey.alone && matches!(journey.route, Route::Forward(_))
-            || (is_own || !journey.alone) && !observers.breakpoints.is_empty()
+        is_own && seek.alone && matches!(seek.route, Route::Forward(_))
+            || (is_own || !seek.alone) && !observers.breakpoints.is_empty()
             || observers.watches.iter().any(|(_, watch)| may_fire(watch))
     }
 
@@ -173,7 +174,7 @@ impl History {
         &mut self,
         episode: u64,
         span: &Range<Moment>,
-        journey: &Journey,
+        seek: &Seek,
         environment: &Environment<'_>,
         marks: &mut BTreeMap<Moment, Mark>,
     ) {
@@ -183,10 +184,10 @@ impl History {
             .take()
             .unwrap_or_else(|| self.constant_memory(environment.memory));
         let mut executor = self.past.searcher.take().unwrap_or_default();
-        let step = if let Route::Forward(mode) = &journey.route { Some(mode) } else { None };
+        let step = if let Route::Forward(mode) = &seek.route { Some(mode) } else { None };
         let group = self.replay(episode, span.end, |group, index, moment, tape| {
             let wave = group.waves[index].id;
-            let own_step = if Some(wave) == journey.wave { step } else { None };
+            let own_step = if Some(wave) == seek.wave { step } else { None };
             let ends_step = own_step.is_some_and(|mode| {
                 *mode != ResumeMode::Continue && group.waves[index].ends_step(mode)
             });
@@ -194,13 +195,13 @@ impl History {
                 executor.replay_instruction(group, index, environment, &constant, tape);
             let mark = Mark {
                 wave,
-                has_breakpoint: has_breakpoint && (!journey.alone || Some(wave) == journey.wave),
+                has_breakpoint: has_breakpoint && (!seek.alone || Some(wave) == seek.wave),
                 ends_step,
                 watched: event.and_then(|event| match *event {
                     Event::Watchpoint { hits, lanes } => Some((hits, lanes)),
                     _ => None,
                 }),
-                ends_wave: journey.alone && own_step.is_some() && group.waves[index].has_ended(),
+                ends_wave: seek.alone && own_step.is_some() && group.waves[index].has_ended(),
             };
             if span.contains(&moment)
                 && (mark.has_breakpoint || ends_step || mark.watched.is_some() || mark.ends_wave)
@@ -213,7 +214,7 @@ impl History {
         self.past.searcher = Some(executor);
     }
 
-    /// Where a journey ends for a mark, if it does.
+    /// Where a seek ends for a mark, if it does.
     fn judge(&self, at: Moment, mark: &Mark, route: &Route) -> Option<(Moment, Found)> {
         let stop =
             |moment: Moment, reason: StopReason| Some((moment, Found::Stop(mark.wave, reason)));
@@ -230,21 +231,23 @@ impl History {
         }
     }
 
-    /// The first stop in `span`, in the journey's direction.
+    /// The first stop in `span`, in the seek's direction.
     fn search(
         &mut self,
         span: Range<Moment>,
-        journey: &Journey,
+        seek: &Seek,
         environment: &Environment<'_>,
     ) -> Option<(Moment, Found)> {
-        let (began, is_back) = (Instant::now(), matches!(journey.route, Route::Back { .. }));
-        let (mut marks, mut searched) = (BTreeMap::new(), HashSet::new());
+        let began = Instant::now();
+        let is_back = matches!(seek.route, Route::Back { .. });
+        let mut marks = BTreeMap::new();
+        let mut searched = HashSet::new();
         let (last, step) = slice_and_step(span.end);
         let mut slices = slice_and_step(span.start).0..last + u64::from(step > 0);
         while let Some(index) = if is_back { slices.next_back() } else { slices.next() } {
-            let (episode, own) =
-                (self.slices[index].episode, moment(index, 0)..moment(index + 1, 0));
-            if !searched.contains(&episode) && self.may_end(index, journey, environment.observers) {
+            let episode = self.slices[index].episode;
+            let own = moment(index, 0)..moment(index + 1, 0);
+            if !searched.contains(&episode) && self.may_end(index, seek, environment.observers) {
                 if began.elapsed() > PATIENCE && !searched.is_empty() && marks.is_empty() {
                     return Some((
                         self.now(),
@@ -252,13 +255,13 @@ impl History {
                     ));
                 }
                 searched.insert(episode);
-                self.mark(episode, &span, journey, environment, &mut marks);
+                self.mark(episode, &span, seek, environment, &mut marks);
             }
             while let Some(entry) = if is_back { marks.last_entry() } else { marks.first_entry() }
                 .filter(|entry| own.contains(entry.key()))
             {
                 let (at, mark) = entry.remove_entry();
-                if let Some(end) = self.judge(at, &mark, &journey.route) {
+                if let Some(end) = self.judge(at, &mark, &seek.route) {
                     return Some(end);
                 }
             }
@@ -266,17 +269,18 @@ impl History {
         None
     }
 
-    /// Moves `groups` and global memory to where a journey ends. The history must not be empty.
+    /// Moves `groups` and global memory to where a seek ends. The history must not be empty.
     pub fn travel(
         &mut self,
-        journey: &Journey,
+        seek: &Seek,
         groups: &mut Groups,
         environment: &Environment<'_>,
     ) -> Found {
-        let (now, start) = (self.now(), moment(self.start, 0));
+        let now = self.now();
+        let start = moment(self.start, 0);
         let wave_at =
             |history: &Self, at: Moment| history.wave_of(&history.slices[slice_and_step(at).0]);
-        let (span, otherwise) = match journey.route {
+        let (span, otherwise) = match seek.route {
             Route::Back { until } => {
                 let end = until.map_or(start, |until| until.clamp(start, now));
                 let found = if until.is_some() && end < now {
@@ -284,20 +288,20 @@ impl History {
                 } else {
                     Found::Start(wave_at(self, start))
                 };
-                (end..journey.searched.unwrap_or(now), (end, found))
+                (end..seek.searched.unwrap_or(now), (end, found))
             }
             Route::Forward(_) => {
-                let own_next = journey.wave.and_then(|wave| self.next_of(wave, now));
-                if journey.step_over {
+                let own_next = seek.wave.and_then(|wave| self.next_of(wave, now));
+                if seek.step_over {
                     self.past.seen.extend(own_next);
                 }
                 (
-                    journey.searched.unwrap_or(now)..self.present(),
+                    seek.searched.unwrap_or(now)..self.present(),
                     (self.present(), Found::Present { moved: own_next.is_some() }),
                 )
             }
         };
-        let early = if journey.direct { None } else { self.search(span, journey, environment) };
+        let early = if seek.direct { None } else { self.search(span, seek, environment) };
         let (end, found) = early.unwrap_or(otherwise);
         if matches!(found, Found::Underway(_)) {
             return found;

@@ -8,7 +8,7 @@ use crate::MemoryMap;
 use crate::exec::access::{self, Access, Space, access_of};
 use crate::exec::control::handlers;
 use crate::exec::footprint::Footprint;
-use crate::exec::{Context, Cursor, Exit, Op, Place};
+use crate::exec::{Context, Cursor, Exit, Op, OperandWord};
 use crate::registers::{EXEC, Registers, lanes_of};
 
 /// Bytes of global memory that an instruction wrote.
@@ -52,8 +52,8 @@ impl Tape {
     ) {
         let mut buffer = [0; 1024];
         for done in (0..length).step_by(buffer.len()) {
-            let (address, old) =
-                (address.wrapping_add(done as u64), &mut buffer[..(length - done).min(1024)]);
+            let address = address.wrapping_add(done as u64);
+            let old = &mut buffer[..(length - done).min(1024)];
             if memory.read(address, old).is_ok() {
                 let bytes = self.displaced.append(old);
                 self.stores.append(&[Store { address, bytes, length: old.len() as u32, step }]);
@@ -75,7 +75,7 @@ impl Tape {
 
     /// Logs a register, or in a replay fills it.
     #[inline(always)]
-    fn pass(&mut self, registers: &mut Registers, place: Place, lanes: usize) {
+    fn pass(&mut self, registers: &mut Registers, place: OperandWord, lanes: usize) {
         let dwords = match place.is_row() {
             true => &mut registers.rows[place.index()].0[..lanes],
             false => &mut registers.scalars[place.index()..][..1],
@@ -122,7 +122,8 @@ fn log_overwritten(registers: &Registers, op: &Op, context: &Context<'_>, tape: 
     {
         return tape.note_store(context.memory, span.start, (span.end - span.start) as usize, step);
     }
-    let (mut start, mut length) = (0u64, 0);
+    let mut start = 0u64;
+    let mut length = 0;
     for target in
         lanes_of(tape.global_lanes).map(|lane| access::target(registers, op, context, lane))
     {
@@ -171,7 +172,7 @@ handlers! {
             if tape.is_replaying() {
                 registers.set_pair(EXEC, tape.exec);
             }
-            if tape.global_lanes != 0 && op.results[0] != Place::DISCARD {
+            if tape.global_lanes != 0 && op.results[0] != OperandWord::DISCARD {
                 for dword in 0..usize::from(access_of(&op).bytes).div_ceil(4) {
                     tape.pass(registers, op.results[0].plus(dword), context.lanes);
                 }

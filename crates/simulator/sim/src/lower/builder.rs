@@ -6,27 +6,27 @@ use super::Variant;
 use crate::exec::control::{self, USUAL_FLOAT_CONTROL};
 use crate::exec::lanewise::{self, Function, Type};
 use crate::exec::simd::Level;
-use crate::exec::{Detail, Op, Place};
+use crate::exec::{Detail, Op, OperandWord};
 use crate::registers::{self, row, slot};
 use crate::semantics::float::F16;
 use crate::semantics::integer::step;
 use crate::{APERTURES, check};
 
 /// The low and the high dword of a value or a mask.
-pub type Pair = [Place; 2];
+pub type Pair = [OperandWord; 2];
 
-pub const NOWHERE: Pair = [Place::DISCARD; 2];
-pub const SCC: Place = Place::scalar(slot::SCC);
-pub const M0: Place = Place::scalar(registers::M0);
-pub const MODE: Place = Place::scalar(slot::MODE);
-pub const LANE: Place = Place::row(row::LANE);
+pub const NOWHERE: Pair = [OperandWord::DISCARD; 2];
+pub const SCC: OperandWord = OperandWord::scalar(slot::SCC);
+pub const M0: OperandWord = OperandWord::scalar(registers::M0);
+pub const MODE: OperandWord = OperandWord::scalar(slot::MODE);
+pub const LANE: OperandWord = OperandWord::row(row::LANE);
 
-pub fn narrow(place: Place) -> Pair {
-    [place, Place::ZERO]
+pub fn narrow(place: OperandWord) -> Pair {
+    [place, OperandWord::ZERO]
 }
 
 pub fn constant(value: u64) -> Pair {
-    [Place::constant(value as u32), Place::constant((value >> 32) as u32)]
+    [OperandWord::constant(value as u32), OperandWord::constant((value >> 32) as u32)]
 }
 
 pub struct Builder {
@@ -71,57 +71,57 @@ impl Builder {
     }
 
     /// Temporaries are handed out in order, so several in a row are neighbours.
-    pub fn temporary_row(&mut self) -> Place {
+    pub fn temporary_row(&mut self) -> OperandWord {
         self.rows_used += 1;
         assert!(
             row::TEMPORARY + self.rows_used <= row::VECTOR,
             "an instruction needs too many temporaries"
         );
-        Place::row(row::TEMPORARY + self.rows_used - 1)
+        OperandWord::row(row::TEMPORARY + self.rows_used - 1)
     }
 
-    pub fn temporary_scalar(&mut self) -> Place {
+    pub fn temporary_scalar(&mut self) -> OperandWord {
         self.scalars_used += 1;
-        Place::scalar(slot::TEMPORARY + self.scalars_used - 1)
+        OperandWord::scalar(slot::TEMPORARY + self.scalars_used - 1)
     }
 
     pub fn temporary_rows(&mut self, dwords: usize) -> Pair {
-        [self.temporary_row(), if dwords > 1 { self.temporary_row() } else { Place::DISCARD }]
+        [self.temporary_row(), if dwords > 1 { self.temporary_row() } else { OperandWord::DISCARD }]
     }
 
     /// The places that a lane mask in the register pair at `first` is read from.
     pub fn mask(&self, first: usize) -> Pair {
         [
-            Place::scalar(first),
-            if self.is_wave32() { Place::ZERO } else { Place::scalar(first + 1) },
+            OperandWord::scalar(first),
+            if self.is_wave32() { OperandWord::ZERO } else { OperandWord::scalar(first + 1) },
         ]
     }
 
     /// The places that such a mask is written to.
     pub fn mask_target(&self, first: usize) -> Pair {
         [
-            Place::scalar(first),
-            if self.is_wave32() { Place::DISCARD } else { Place::scalar(first + 1) },
+            OperandWord::scalar(first),
+            if self.is_wave32() { OperandWord::DISCARD } else { OperandWord::scalar(first + 1) },
         ]
     }
 
     /// Where one dword of a register operand is written.
-    pub fn target_dword(&self, operand: &Operand, dword: usize) -> Option<Place> {
+    pub fn target_dword(&self, operand: &Operand, dword: usize) -> Option<OperandWord> {
         Some(match operand.value {
-            _ if dword >= operand.dwords.into() => Place::DISCARD,
-            Value::Scalar(scalar::NULL) => Place::DISCARD,
+            _ if dword >= operand.dwords.into() => OperandWord::DISCARD,
+            Value::Scalar(scalar::NULL) => OperandWord::DISCARD,
             Value::Scalar(first)
                 if self.is_wave32() && usize::from(first) + dword == registers::EXEC + 1 =>
             {
-                Place::DISCARD
+                OperandWord::DISCARD
             }
             Value::Scalar(first) if usize::from(first) + dword == scalar::NULL.into() => {
-                Place::DISCARD
+                OperandWord::DISCARD
             }
-            Value::Scalar(first) => Place::scalar(usize::from(first) + dword),
-            Value::Vector(first) => Place::row(row::VECTOR + usize::from(first) + dword),
+            Value::Scalar(first) => OperandWord::scalar(usize::from(first) + dword),
+            Value::Vector(first) => OperandWord::row(row::VECTOR + usize::from(first) + dword),
             Value::Accumulation(first) => {
-                Place::row(row::ACCUMULATION + usize::from(first) + dword)
+                OperandWord::row(row::ACCUMULATION + usize::from(first) + dword)
             }
             _ => return None,
         })
@@ -137,7 +137,7 @@ impl Builder {
         let pair = match operand.value {
             Value::Scalar(_) | Value::Vector(_) | Value::Accumulation(_) => self
                 .target(operand)?
-                .map(|place| if place == Place::DISCARD { Place::ZERO } else { place }),
+                .map(|place| if place == OperandWord::DISCARD { OperandWord::ZERO } else { place }),
             Value::Integer(value) => constant(i64::from(value) as u64),
             Value::Float(inline) if wide => constant(inline.value().to_bits()),
             Value::Float(inline) if kind == Type::F16 => {
@@ -202,7 +202,7 @@ impl Builder {
         let dwords = function.result.dwords();
         let result: Pair =
             std::array::from_fn(
-                |dword| if dword < dwords { result[dword] } else { Place::DISCARD },
+                |dword| if dword < dwords { result[dword] } else { OperandWord::DISCARD },
             );
         assert!(!function.is_vector || result[..dwords].iter().all(|place| place.is_row()));
         let masks: u64 = (0..4)
@@ -214,7 +214,8 @@ impl Builder {
             .with_immediate(masks | if inverted { u32::MAX.into() } else { 0 })
             .with_detail(Detail::Function(function.one_lane));
         let mut infinities = None;
-        if function.result == Type::F16 && self.limits_halves() && result[0] != Place::DISCARD {
+        if function.result == Type::F16 && self.limits_halves() && result[0] != OperandWord::DISCARD
+        {
             let notes =
                 if function.is_vector { self.temporary_row() } else { self.temporary_scalar() };
             self.note_infinities(&function, arguments, notes);
@@ -243,20 +244,25 @@ impl Builder {
     }
 
     /// Applies a function of dwords, and puts its result in `result`.
-    pub fn compute_into(&mut self, function: Function, arguments: &[Place], result: Place) {
+    pub fn compute_into(
+        &mut self,
+        function: Function,
+        arguments: &[OperandWord],
+        result: OperandWord,
+    ) {
         let arguments: Vec<Pair> = arguments.iter().copied().map(narrow).collect();
         self.apply(function, &arguments, narrow(result));
     }
 
     /// Applies a function of dwords, and returns where its result is. Constants are folded.
-    pub fn compute(&mut self, function: Function, arguments: &[Place]) -> Place {
+    pub fn compute(&mut self, function: Function, arguments: &[OperandWord]) -> OperandWord {
         let mut constants = [[0; 2]; 4];
         let mut known = arguments
             .iter()
             .zip(&mut constants)
             .map(|(place, value)| place.as_constant().map(|bits| value[0] = bits));
         if known.all(|known| known.is_some()) {
-            return Place::constant((function.one_lane)(constants).0[0]);
+            return OperandWord::constant((function.one_lane)(constants).0[0]);
         }
         let result =
             if function.is_vector { self.temporary_row() } else { self.temporary_scalar() };
@@ -264,7 +270,7 @@ impl Builder {
         result
     }
 
-    pub fn copy(&mut self, from: Place, to: Place) {
+    pub fn copy(&mut self, from: OperandWord, to: OperandWord) {
         if from != to {
             self.compute_into(
                 if to.is_row() { step::copy() } else { lanewise::scalar(|a: u32| a) },
@@ -278,23 +284,33 @@ impl Builder {
         self.apply(lanewise::scalar(|a: u64| a), &[from], to);
     }
 
-    pub fn high_half(&mut self, place: Place) -> Place {
-        self.compute(step::shift_right(), &[Place::constant(16), place])
+    pub fn high_half(&mut self, place: OperandWord) -> OperandWord {
+        self.compute(step::shift_right(), &[OperandWord::constant(16), place])
     }
 
     /// Replaces `width` bits of `target`, from bit `low`, with the low bits of `value`.
-    pub fn insert(&mut self, target: Place, value: Place, low: u32, width: u32) {
-        let mask = Place::constant((u32::MAX >> (32 - width)) << low);
-        self.compute_into(step::insert(), &[target, value, Place::constant(low), mask], target);
+    pub fn insert(&mut self, target: OperandWord, value: OperandWord, low: u32, width: u32) {
+        let mask = OperandWord::constant((u32::MAX >> (32 - width)) << low);
+        self.compute_into(
+            step::insert(),
+            &[target, value, OperandWord::constant(low), mask],
+            target,
+        );
     }
 
     /// Applies the `abs` and `neg` modifiers to the sign bits in `sign`.
-    pub fn change_sign(&mut self, place: Place, sign: u32, absolute: bool, negate: bool) -> Place {
+    pub fn change_sign(
+        &mut self,
+        place: OperandWord,
+        sign: u32,
+        absolute: bool,
+        negate: bool,
+    ) -> OperandWord {
         if !absolute && !negate {
             return place;
         }
         let [and, xor] = [if absolute { !sign } else { u32::MAX }, if negate { sign } else { 0 }]
-            .map(Place::constant);
+            .map(OperandWord::constant);
         self.compute(step::and_xor(), &[place, and, xor])
     }
 }

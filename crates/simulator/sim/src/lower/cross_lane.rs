@@ -5,11 +5,12 @@ use wb_amdgpu_isa::{Dpp, DppControl, Generation, Half, Instruction, Operand, Rol
 use super::builder::{Builder, LANE, Pair, constant};
 use crate::exec::cross_lane::{self, FETCH_INACTIVE, Permute, Pull, ZERO_WITHOUT_SOURCE};
 use crate::exec::lanewise::{Type, plain};
-use crate::exec::{Detail, Handler, Op, Place};
+use crate::exec::{Detail, Handler, Op, OperandWord};
 
 /// The lane that `lane` reads under a DPP control, if any.
 fn dpp_source(control: DppControl, lane: u8) -> Option<u8> {
-    let (row, column) = (lane & 48, lane & 15);
+    let row = lane & 48;
+    let column = lane & 15;
     Some(match control {
         DppControl::QuadPermute(choices) => lane & 60 | choices >> (lane % 4 * 2) & 3,
         DppControl::Permute8(choices) => lane & 56 | (choices >> (lane % 8 * 3) & 7) as u8,
@@ -31,7 +32,8 @@ fn dpp_source(control: DppControl, lane: u8) -> Option<u8> {
 
 /// The lane that `lane` reads under a `ds_swizzle_b32` pattern.
 fn swizzle_source(pattern: u32, lane: u32) -> u32 {
-    let (mask, within) = (pattern & 31, lane & 31);
+    let mask = pattern & 31;
+    let within = lane & 31;
     let source = match pattern {
         0xe000.. => (within.reverse_bits() >> 27 >> mask.count_ones()) | within & mask,
         0xc000.. => {
@@ -66,8 +68,8 @@ impl Builder {
         let enabled = (0..64).filter(is_enabled).map(|lane| 1 << lane).sum();
         let options = (u64::from(dpp.bound_control) * ZERO_WITHOUT_SOURCE)
             | (u64::from(dpp.fetch_inactive) * FETCH_INACTIVE);
-        let (from, to) =
-            (self.source(operand, Type::U64)?, self.temporary_rows(operand.dwords.into()));
+        let from = self.source(operand, Type::U64)?;
+        let to = self.temporary_rows(operand.dwords.into());
         self.permute(table, from, to, enabled, options);
         Some(to)
     }
@@ -89,8 +91,8 @@ impl Builder {
         let sources = [
             data,
             address[0],
-            Place::constant(offset),
-            Place::constant(instruction.name.contains("_fi_").into()),
+            OperandWord::constant(offset),
+            OperandWord::constant(instruction.name.contains("_fi_").into()),
         ];
         let reach = if whole_wave { 63 } else { 31 };
         let op = |handler: Handler| {
@@ -108,7 +110,7 @@ impl Builder {
         let target = self.target(instruction.destination()?)?;
         let sources = (0..instruction.source_count())
             .map(|index| Some(self.source(instruction.source(index)?, Type::U32)?[0]));
-        let sources: Vec<Place> = sources.collect::<Option<_>>()?;
+        let sources: Vec<OperandWord> = sources.collect::<Option<_>>()?;
         let simple = |handler: Handler| Op::new(handler).reading(&sources).writing(&target);
         match name {
             "readlane_b32" => self.push(simple(cross_lane::read_lane)),
@@ -122,7 +124,7 @@ impl Builder {
             _ if name.starts_with("movrel") => {
                 let (from, to) = self.relative_distances(name);
                 let mut value = sources[0];
-                if from != Place::ZERO {
+                if from != OperandWord::ZERO {
                     value = self.temporary_row();
                     self.push(
                         Op::new(cross_lane::read_relative)
@@ -145,7 +147,7 @@ impl Builder {
             }
             "swap_b32" | "swaprel_b32" => {
                 let (from, to) = if name == "swap_b32" {
-                    (Place::ZERO, Place::ZERO)
+                    (OperandWord::ZERO, OperandWord::ZERO)
                 } else {
                     self.relative_distances(name)
                 };
@@ -177,7 +179,7 @@ impl Builder {
                     (target[0], low(instruction.destination()?)),
                 ];
                 let values = ends.map(|(place, low)| {
-                    self.compute(plain(u32::wrapping_shr), &[place, Place::constant(low)])
+                    self.compute(plain(u32::wrapping_shr), &[place, OperandWord::constant(low)])
                 });
                 self.insert(ends[0].0, values[1], ends[0].1, 16);
                 self.insert(ends[1].0, values[0], ends[1].1, 16);
@@ -192,7 +194,7 @@ impl Builder {
                     self.compute(choose, &[*sources.get(1)?, *sources.get(2)?, LANE])
                 };
                 let row_change =
-                    Place::constant(if name.starts_with("permlanex") { 16 } else { 0 });
+                    OperandWord::constant(if name.starts_with("permlanex") { 16 } else { 0 });
                 let op_sel = u64::from(instruction.modifiers.op_sel);
                 let options =
                     ((op_sel & 1) * FETCH_INACTIVE) | ((op_sel >> 1 & 1) * ZERO_WITHOUT_SOURCE);

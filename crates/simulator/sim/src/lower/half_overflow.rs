@@ -3,7 +3,7 @@
 
 use super::builder::{Builder, Pair};
 use super::mode;
-use crate::exec::Place;
+use crate::exec::OperandWord;
 use crate::exec::lanewise::{Function, Type, plain, simd};
 use crate::semantics::classify;
 use crate::semantics::float::{F16, pick};
@@ -60,9 +60,10 @@ impl Builder {
     }
 
     /// Comes before a function that gives a half, whose result may replace an operand.
-    pub fn note_infinities(&mut self, function: &Function, arguments: &[Pair], notes: Place) {
+    pub fn note_infinities(&mut self, function: &Function, arguments: &[Pair], notes: OperandWord) {
         let is_dot_product = function.arguments[..3] == [Type::U32, Type::U32, Type::F16];
-        let (mut operands, mut contents) = ([Place::ZERO; 4], 0);
+        let mut operands = [OperandWord::ZERO; 4];
+        let mut contents = 0;
         for (index, argument) in arguments.iter().enumerate().take(3) {
             let content = match function.arguments[index] {
                 Type::F16 => HALF,
@@ -73,12 +74,12 @@ impl Builder {
             operands[index] = argument[0];
             contents |= content << (2 * index);
         }
-        operands[3] = Place::constant(contents);
+        operands[3] = OperandWord::constant(contents);
         self.compute_into(on_unit_of(function, plain(has_infinity)), &operands, notes);
     }
 
     /// Comes after it.
-    pub fn limit_half(&mut self, function: &Function, result: Place, notes: Place) {
+    pub fn limit_half(&mut self, function: &Function, result: OperandWord, notes: OperandWord) {
         self.compute_into(on_unit_of(function, plain(limit)), &[result, notes], result);
     }
 }

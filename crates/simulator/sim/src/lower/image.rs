@@ -5,7 +5,7 @@ use wb_amdgpu_isa::{Image, ImageAction, Instruction, Role, Value};
 use super::builder::Builder;
 use crate::exec::access::{Access, Kind, Space};
 use crate::exec::image::{self, Request, Workspace};
-use crate::exec::{Detail, Handler, Op, Place, control};
+use crate::exec::{Detail, Handler, Op, OperandWord, control};
 use crate::registers::row;
 
 /// Three coordinates, with two derivatives each.
@@ -35,10 +35,11 @@ impl Builder {
         };
         for tap in 0..taps {
             self.push(step(image::locate).with_immediate(tap));
-            let (address, texel) = (workspace.address, workspace.texel);
+            let address = workspace.address;
+            let texel = workspace.texel;
             let op = Op::new(image::access_texels)
-                .reading(&[address, address.plus(1), workspace.size, Place::ZERO, texel])
-                .writing(&[if is_store { Place::DISCARD } else { texel }]);
+                .reading(&[address, address.plus(1), workspace.size, OperandWord::ZERO, texel])
+                .writing(&[if is_store { OperandWord::DISCARD } else { texel }]);
             // The checks do not see it, since only the descriptor says how large it is.
             self.push_access(op.with_detail(Detail::Access(access)), access);
             if !is_store {
@@ -60,10 +61,13 @@ impl Builder {
             let Value::Vector(first) = operand.value else { return None };
             let count = if image.shape.is_some() { operand.dwords.into() } else { MOST_ADDRESSES };
             let registers = (first..=u8::MAX).take(count);
-            addresses.extend(registers.map(|number| Place::row(row::VECTOR + usize::from(number))));
+            addresses.extend(
+                registers.map(|number| OperandWord::row(row::VECTOR + usize::from(number))),
+            );
         }
         let first_register = |role: Role| self.target_dword(instruction.operand(role)?, 0);
-        let (texture, sampler) = (first_register(Role::Base)?, first_register(Role::Sampler));
+        let texture = first_register(Role::Base)?;
+        let sampler = first_register(Role::Sampler);
         let data = first_register(Role::Destination).or(first_register(Role::Data(0)))?;
         let workspace = Workspace {
             size: self.temporary_scalar(),

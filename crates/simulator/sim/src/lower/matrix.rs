@@ -69,8 +69,10 @@ impl Builder {
     }
 
     pub fn matrix(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
-        let (mut shape, modifiers) = (parse(name)?, &instruction.modifiers);
-        let (is_wmma, is_double) = (name.contains("wmma"), shape.result == "f64");
+        let mut shape = parse(name)?;
+        let modifiers = &instruction.modifiers;
+        let is_wmma = name.contains("wmma");
+        let is_double = shape.result == "f64";
         let is_sparse = name.starts_with('s');
         // Here the modifiers that otherwise move lanes name the formats.
         let is_mixed = shape.inputs[0] == "f8f6f4";
@@ -79,7 +81,8 @@ impl Builder {
                 |code: u8| ["fp8", "bf8", "fp6", "bf6", "fp4"].get(usize::from(code)).copied();
             shape.inputs = [format(modifiers.cbsz)?, format(modifiers.blgp)?];
         }
-        let (size, lanes) = (shape.size, self.variant.wave_size.lanes());
+        let size = shape.size;
+        let lanes = self.variant.wave_size.lanes();
         let destination = instruction.destination()?;
         let negated = if is_double && self.variant.arch.is_gfx94x() {
             modifiers.blgp
@@ -88,8 +91,8 @@ impl Builder {
         };
 
         let matrix = |index: usize, type_name: &str| {
-            let (low, high) =
-                (u32::from(negated >> index & 1), u32::from(modifiers.neg_hi >> index & 1));
+            let low = u32::from(negated >> index & 1);
+            let high = u32::from(modifiers.neg_hi >> index & 1);
             let element = self.element(type_name, low != 0)?;
             let signs = if element.bits() == 16 { 0x8000_8000 } else { 0x8000_0000 };
             let (clear, flip) = match element {
@@ -197,7 +200,7 @@ impl Builder {
             sources.extend(self.source(operand, kind)?);
         }
         if let (Some(single), "bf16") = (sources[4].as_constant(), shape.result) {
-            sources[4] = crate::exec::Place::constant(single >> 16);
+            sources[4] = crate::exec::OperandWord::constant(single >> 16);
         }
         let op = Op::new(self.level.handler::<Multiply>())
             .reading(&sources)

@@ -11,7 +11,7 @@ use crate::exec::atomic::Atomic;
 use crate::exec::buffer::Addressing;
 use crate::exec::lanewise::{Type, plain, scalar};
 use crate::exec::repack::{Transposition, repack};
-use crate::exec::{Detail, Handler, Op, Place, control, formatted, transfer};
+use crate::exec::{Detail, Handler, Op, OperandWord, control, formatted, transfer};
 use crate::registers::EXEC;
 use crate::semantics::integer::step;
 
@@ -88,13 +88,14 @@ struct Location {
 /// The first registers of what an access writes to memory, and of what it returns.
 #[derive(Clone, Copy)]
 struct Data {
-    first: Place,
-    second: Place,
-    result: Place,
+    first: OperandWord,
+    second: OperandWord,
+    result: OperandWord,
 }
 
 impl Data {
-    const NONE: Data = Data { first: Place::ZERO, second: Place::ZERO, result: Place::DISCARD };
+    const NONE: Data =
+        Data { first: OperandWord::ZERO, second: OperandWord::ZERO, result: OperandWord::DISCARD };
 }
 
 impl Builder {
@@ -170,7 +171,7 @@ impl Builder {
             Encoding::Smem if words.has(&["scratch"]) => return None,
             Encoding::Smem if words.has(&["buffer"]) => {
                 vector = narrow(scalar_offset);
-                scalar[1] = Place::ZERO;
+                scalar[1] = OperandWord::ZERO;
                 Space::Buffer(Addressing { indexed: false, formatted: false })
             }
             Encoding::Smem => {
@@ -194,7 +195,7 @@ impl Builder {
             _ => Space::Generic,
         };
         if words.has(&["addtid"]) {
-            vector = narrow(self.compute(step::shift_left(), &[Place::constant(2), LANE]));
+            vector = narrow(self.compute(step::shift_left(), &[OperandWord::constant(2), LANE]));
         }
         if space == Space::Local && words.has(&["addtid", "append", "consume"]) {
             scalar = narrow(self.scalar_field(M0, 0, 16));
@@ -339,13 +340,13 @@ impl Builder {
     }
 
     /// Registers with ECC can only be written whole, so the other half is lost.
-    fn write_loaded_half(&mut self, target: Place, loaded: Place, low: u32) {
+    fn write_loaded_half(&mut self, target: OperandWord, loaded: OperandWord, low: u32) {
         if self.variant.mode & mode::HAS_ECC == 0 {
             self.insert(target, loaded, low, 16);
         } else if low == 0 {
-            self.compute_into(step::pack(), &[loaded, Place::ZERO], target);
+            self.compute_into(step::pack(), &[loaded, OperandWord::ZERO], target);
         } else {
-            self.compute_into(step::pack(), &[Place::ZERO, loaded], target);
+            self.compute_into(step::pack(), &[OperandWord::ZERO, loaded], target);
         }
     }
 
@@ -380,8 +381,8 @@ impl Builder {
             .operand(Role::Data(0))
             .is_some_and(|operand| operand.value == Value::Scalar(wb_amdgpu_isa::scalar::NULL))
         {
-            data.first = Place::ZERO;
-            data.second = Place::ZERO;
+            data.first = OperandWord::ZERO;
+            data.second = OperandWord::ZERO;
         }
         self.access(location, Kind::Atomic(atomic), dwords * 4, data);
     }
@@ -420,10 +421,10 @@ impl Builder {
                 (if offset & 0x8000 != 0 { address } else { offset << 17 } >> 17) * 4,
             )
         });
-        let given = [location.vector[0], Place::constant(location.offset as u32)];
+        let given = [location.vector[0], OperandWord::constant(location.offset as u32)];
         let own = self.compute(own, &given);
         let other = self.compute(other, &[own, given[0], given[1]]);
-        let at = |address: Place| Location { vector: narrow(address), offset: 0, ..location };
+        let at = |address: OperandWord| Location { vector: narrow(address), offset: 0, ..location };
         let operand = self.temporary_rows(2)[0];
         self.access(
             at(other),
@@ -435,7 +436,12 @@ impl Builder {
     }
 
     /// `ds_append` and `ds_consume`.
-    fn count_lanes(&mut self, location: Location, atomic: Atomic, result: Place) -> Option<()> {
+    fn count_lanes(
+        &mut self,
+        location: Location,
+        atomic: Atomic,
+        result: OperandWord,
+    ) -> Option<()> {
         let count = self.compute(
             scalar(|low: u32, high: u32| low.count_ones() + high.count_ones()),
             &self.mask(EXEC),
@@ -456,7 +462,7 @@ impl Builder {
         location: Location,
         name: &str,
         dwords: u8,
-        result: Place,
+        result: OperandWord,
     ) -> Option<()> {
         let (group_lanes, element_bits, rows_together) = match name {
             "ds_read_b64_tr_b16" => (16, 16, 1),
@@ -492,7 +498,7 @@ impl Builder {
         self.access(location, load, bytes, Data { result: loaded, ..Data::NONE });
         let slot = self.compute(
             step::shift_left(),
-            &[Place::constant(if wide.is_some() { 4 } else { 2 }), LANE],
+            &[OperandWord::constant(if wide.is_some() { 4 } else { 2 }), LANE],
         );
         let base = self.scalar_field(M0, 0, 18);
         let destination = Location {

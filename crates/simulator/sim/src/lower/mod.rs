@@ -178,13 +178,15 @@ pub fn block(
     variant: Variant,
     mut pc: u64,
 ) -> Block {
-    let (mut ops, mut instructions) = (Vec::new(), 0);
+    let mut ops = Vec::new();
+    let mut instructions = 0;
     let mut loads = PendingLoads::default();
     let check_waits = |instruction: &Instruction, pc: u64, loads: &mut PendingLoads| {
         if variant.watched & watched::CHECKS != 0 { loads.step(instruction, pc) } else { None }
     };
     loop {
-        let (first, fetched) = (ops.len(), fetch(memory, variant, pc));
+        let first = ops.len();
+        let fetched = fetch(memory, variant, pc);
         if variant.purpose == Purpose::Run
             && variant.watched & watched::SHUFFLING == 0
             && fetched.as_ref().is_ok_and(stores_to_shared_memory)

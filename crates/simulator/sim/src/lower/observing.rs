@@ -7,7 +7,7 @@ use super::{mode, watched};
 use crate::exec::access::{Access, Space};
 use crate::exec::exceptions::{self, Raises};
 use crate::exec::lanewise::Function;
-use crate::exec::{Detail, Handler, Op, Place, control};
+use crate::exec::{Detail, Handler, Op, OperandWord, control};
 use crate::history::tape;
 use crate::registers::row;
 use crate::{check, shuffle};
@@ -61,7 +61,7 @@ impl Builder {
                 return self.ops.extend(after);
             }
             Detail::Function(_) => {}
-            _ if self.follows_undefined() && op.results != [Place::DISCARD; 4] => {
+            _ if self.follows_undefined() && op.results != [OperandWord::DISCARD; 4] => {
                 self.push_check(check::forget_results, &op, Detail::None)
             }
             _ => {}
@@ -114,7 +114,7 @@ impl Builder {
     }
 
     /// `tick` is in nanoseconds.
-    pub fn read_clock(&mut self, results: &[Place], tick: u64) {
+    pub fn read_clock(&mut self, results: &[OperandWord], tick: u64) {
         self.push(Op::new(control::read_clock).writing(results).with_immediate(tick));
         if self.is_observed_for(watched::RECORDING | watched::REPLAY) {
             self.ops.push(Op::new(tape::after_clock).writing(results));
@@ -129,7 +129,7 @@ impl Builder {
             && function.is_vector
             && function.result.is_float()
         {
-            let results = [Place::row(row::TRIAL), Place::row(row::TRIAL + 1)];
+            let results = [OperandWord::row(row::TRIAL), OperandWord::row(row::TRIAL + 1)];
             let trial = beside(op.run, op, Detail::Function(function.one_lane))
                 .writing([results, NOWHERE].as_flattened());
             let note = beside(check::note_specials, &trial, Detail::Followed(Box::new(function)));
@@ -145,7 +145,7 @@ impl Builder {
             return;
         }
         let results = match function.is_vector {
-            true => [Place::row(row::TRIAL), Place::row(row::TRIAL + 1)],
+            true => [OperandWord::row(row::TRIAL), OperandWord::row(row::TRIAL + 1)],
             false => NOWHERE,
         };
         self.ops.extend([

@@ -5,7 +5,7 @@ use wb_amdgpu_isa::{Encoding, Value};
 
 use super::builder::{Builder, narrow};
 use super::vector::Operation;
-use crate::exec::Place;
+use crate::exec::OperandWord;
 use crate::exec::lanewise::{Type, plain, simd};
 use crate::semantics::integer::{dot, dot_option, step};
 use crate::semantics::narrow::Fp8;
@@ -55,7 +55,7 @@ impl Builder {
         index: u8,
         kind: Type,
         high: bool,
-    ) -> Option<Place> {
+    ) -> Option<OperandWord> {
         let (takes_high, negate) = operation.element_modifiers(index, high);
         let (operand, [mut place, _]) = self.unmodified_source(operation, index, kind)?;
         if takes_high {
@@ -73,7 +73,7 @@ impl Builder {
                 function.arguments.into_iter().take_while(|&kind| kind != Type::None).zip(0..);
             let elements =
                 kinds.map(|(kind, index)| self.half_element(operation, index, kind, high));
-            let elements: Vec<Place> = elements.collect::<Option<_>>()?;
+            let elements: Vec<OperandWord> = elements.collect::<Option<_>>()?;
             self.compute_into(function, &elements, result);
             self.scale_and_clamp(instruction, function.result, narrow(result));
         }
@@ -119,7 +119,8 @@ impl Builder {
 
     /// Each source is a single, or a half if its bit of `op_sel_hi` is set.
     fn mixed_precision(&mut self, operation: Operation<'_>) -> Option<()> {
-        let (instruction, modifiers) = (operation.instruction, &operation.instruction.modifiers);
+        let instruction = operation.instruction;
+        let modifiers = &operation.instruction.modifiers;
         let mut arguments = Vec::new();
         for index in 0..3 {
             let is_half = bit(modifiers.op_sel_hi, index);
@@ -152,7 +153,8 @@ impl Builder {
     }
 
     fn dot_product(&mut self, operation: Operation<'_>) -> Option<()> {
-        let (name, modifiers) = (operation.name, &operation.instruction.modifiers);
+        let name = operation.name;
+        let modifiers = &operation.instruction.modifiers;
         let element = name.rsplit('_').next()?;
         if name == "dot2_f16_f16" || name == "dot2_bf16_bf16" {
             return self.lanewise(operation, real::find(name)?, &[]);
@@ -164,7 +166,7 @@ impl Builder {
             let as_it_is = [false, true].map(|high| operation.element_modifiers(index, high))
                 == [(false, false), (true, false)];
             if let (Value::Float(inline), "bf16") = (operand.value, element) {
-                place = Place::constant((inline.value() as f32).to_bits() >> 16);
+                place = OperandWord::constant((inline.value() as f32).to_bits() >> 16);
             } else if element.ends_with("16") && (!as_it_is || operand.absolute) {
                 let halves = [
                     self.half_element(operation, index, kind, false)?,
@@ -208,7 +210,7 @@ impl Builder {
             }
             _ => real::find(name)?,
         };
-        arguments.push(narrow(Place::constant(options)));
+        arguments.push(narrow(OperandWord::constant(options)));
         self.write_result(operation, function.computing(), &arguments)
     }
 }

@@ -6,12 +6,12 @@ use super::builder::{Builder, M0, MODE, NOWHERE, Pair, SCC, constant, narrow};
 use super::mode;
 use crate::APERTURES;
 use crate::exec::lanewise::{Function, Type, scalar};
-use crate::exec::{Handler, Op, Place, control};
+use crate::exec::{Handler, Op, OperandWord, control};
 use crate::registers::{EXEC, VCC, slot};
 use crate::semantics::{self, canonical, compare};
 
-const WHOLE_WAVE: Place = Place::scalar(slot::WHOLE_WAVE);
-const EXTRA_MODE: Place = Place::scalar(slot::EXTRA_MODE);
+const WHOLE_WAVE: OperandWord = OperandWord::scalar(slot::WHOLE_WAVE);
+const EXTRA_MODE: OperandWord = OperandWord::scalar(slot::EXTRA_MODE);
 
 /// The hardware register in which gfx12 enables arithmetic traps.
 const TRAP_CONTROL: u32 = 19;
@@ -56,7 +56,7 @@ impl Builder {
             "barrier" | "barrier_wait" => self.leave(control::barrier),
             "sleep" | "sleep_var" => self.leave(control::sleep),
             "sethalt" => {
-                self.copy(Place::constant(immediate & 1), Place::scalar(slot::HALT));
+                self.copy(OperandWord::constant(immediate & 1), OperandWord::scalar(slot::HALT));
                 self.leave(control::end_turn);
             }
             "sendmsg" => self.send_message(immediate)?,
@@ -71,8 +71,8 @@ impl Builder {
                 let value = self.source(instruction.source(1)?, Type::U32)?[0];
                 self.set_register(immediate, value)?;
             }
-            "round_mode" => self.set_mode(Place::constant(immediate), 0, 4),
-            "denorm_mode" => self.set_mode(Place::constant(immediate), 4, 4),
+            "round_mode" => self.set_mode(OperandWord::constant(immediate), 0, 4),
+            "denorm_mode" => self.set_mode(OperandWord::constant(immediate), 4, 4),
             _ if name.starts_with("set_gpr_idx") => self.register_indexing(instruction, name)?,
             _ if name.starts_with("movrel") => self.scalar_relative_move(instruction, name)?,
             _ if name.contains("exec_b") => self.update_exec(instruction, name)?,
@@ -113,10 +113,8 @@ impl Builder {
                 Op::new(control::jump).with_immediate(target)
             }
             ControlFlow::IndirectCall { .. } => {
-                let (callee, saved) = (
-                    self.source(instruction.source(0)?, Type::U64)?,
-                    [self.temporary_scalar(), self.temporary_scalar()],
-                );
+                let callee = self.source(instruction.source(0)?, Type::U64)?;
+                let saved = [self.temporary_scalar(), self.temporary_scalar()];
                 self.copy_scalars(callee, saved);
                 self.copy_scalars(constant(self.next_pc), self.target(instruction.destination()?)?);
                 Op::new(control::jump_indirect).reading(&saved)
@@ -159,12 +157,12 @@ impl Builder {
         let arguments = self.scalar_arguments(instruction, &function, true)?;
         let result =
             instruction.destination().map_or(Some(NOWHERE), |operand| self.target(operand))?;
-        self.apply_with_flag(function, &arguments, result, [SCC, Place::DISCARD], false);
+        self.apply_with_flag(function, &arguments, result, [SCC, OperandWord::DISCARD], false);
         if instruction.name.starts_with("s_mov_")
-            && result[0] == Place::scalar(EXEC)
+            && result[0] == OperandWord::scalar(EXEC)
             && arguments[0][0].as_constant().is_none()
         {
-            self.copy(Place::ZERO, WHOLE_WAVE);
+            self.copy(OperandWord::ZERO, WHOLE_WAVE);
         }
         Some(())
     }
@@ -181,7 +179,7 @@ impl Builder {
             comparison.function.computing(),
             &arguments,
             NOWHERE,
-            [SCC, Place::DISCARD],
+            [SCC, OperandWord::DISCARD],
             comparison.inverted,
         );
         Some(())
@@ -200,12 +198,12 @@ impl Builder {
         if (name.starts_with("or_save") || name.starts_with("xor_save"))
             && instruction.source(0)?.value == Value::Integer(-1)
         {
-            let saved = [1, 2].map(|offset| Place::scalar(slot::WHOLE_WAVE + offset));
+            let saved = [1, 2].map(|offset| OperandWord::scalar(slot::WHOLE_WAVE + offset));
             self.apply_with_flag(
                 scalar(|exec: u64| (exec, true)),
                 &[self.mask(EXEC)],
                 saved,
-                [WHOLE_WAVE, Place::DISCARD],
+                [WHOLE_WAVE, OperandWord::DISCARD],
                 false,
             );
         }
@@ -221,7 +219,7 @@ impl Builder {
             function,
             &[source, self.mask(EXEC)],
             self.mask_target(EXEC),
-            [SCC, Place::DISCARD],
+            [SCC, OperandWord::DISCARD],
             false,
         );
         if name.contains("wrexec") {
@@ -231,45 +229,52 @@ impl Builder {
     }
 
     /// `width` bits of a scalar, from bit `low`.
-    pub fn scalar_field(&mut self, value: Place, low: u32, width: u32) -> Place {
+    pub fn scalar_field(&mut self, value: OperandWord, low: u32, width: u32) -> OperandWord {
         let extract = scalar(|value: u32, low: u32, mask: u32| value.wrapping_shr(low) & mask);
         self.compute(
             extract,
-            &[value, Place::constant(low), Place::constant(u32::MAX >> (32 - width))],
+            &[value, OperandWord::constant(low), OperandWord::constant(u32::MAX >> (32 - width))],
         )
     }
 
-    fn set_scalar_field(&mut self, target: Place, value: Place, low: u32, width: u32) {
+    fn set_scalar_field(&mut self, target: OperandWord, value: OperandWord, low: u32, width: u32) {
         let insert = scalar(|old: u32, new: u32, low: u32, mask: u32| {
             old & !mask | new.wrapping_shl(low) & mask
         });
-        let mask = Place::constant((u32::MAX >> (32 - width)) << low);
-        self.compute_into(insert, &[target, value, Place::constant(low), mask], target);
+        let mask = OperandWord::constant((u32::MAX >> (32 - width)) << low);
+        self.compute_into(insert, &[target, value, OperandWord::constant(low), mask], target);
     }
 
     pub fn clear_exceptions(&mut self) {
-        self.set_scalar_field(Place::scalar(slot::TRAPSTS), Place::ZERO, 0, EXCEPTION_KINDS);
+        self.set_scalar_field(
+            OperandWord::scalar(slot::TRAPSTS),
+            OperandWord::ZERO,
+            0,
+            EXCEPTION_KINDS,
+        );
     }
 
-    fn set_mode(&mut self, value: Place, low: u32, width: u32) {
+    fn set_mode(&mut self, value: OperandWord, low: u32, width: u32) {
         self.set_scalar_field(MODE, value, low, width);
         self.ends_block = true;
     }
 
     /// Where a hardware register that keeps what is written to it is held.
-    fn stored_register(&self, id: u32) -> Option<Place> {
+    fn stored_register(&self, id: u32) -> Option<OperandWord> {
         match (id, self.generation()) {
             (1, _) => Some(MODE),
-            (3, _) | (18, Generation::Gfx12) => Some(Place::scalar(slot::TRAPSTS)),
+            (3, _) | (18, Generation::Gfx12) => Some(OperandWord::scalar(slot::TRAPSTS)),
             (20 | 21, Generation::Gfx10 | Generation::Gfx11 | Generation::Gfx12) => {
-                Some(Place::scalar(slot::FLAT_SCRATCH + id as usize - 20))
+                Some(OperandWord::scalar(slot::FLAT_SCRATCH + id as usize - 20))
             }
             _ => None,
         }
     }
 
-    fn get_register(&mut self, field: u32, result: Place) -> Option<()> {
-        let (id, low, width) = (field & 63, field >> 6 & 31, (field >> 11 & 31) + 1);
+    fn get_register(&mut self, field: u32, result: OperandWord) -> Option<()> {
+        let id = field & 63;
+        let low = field >> 6 & 31;
+        let width = (field >> 11 & 31) + 1;
         let mut value = self.temporary_scalar();
         match id {
             _ if let Some(stored) = self.stored_register(id) => value = stored,
@@ -278,15 +283,15 @@ impl Builder {
             }
             2 => self.push(Op::new(control::read_status).writing(&[value])),
             15 => {
-                value = Place::constant(
+                value = OperandWord::constant(
                     (APERTURES.local_base >> 32 | APERTURES.private_base >> 48) as u32,
                 )
             }
             29 => self.read_clock(&[value], SHADER_TICK),
-            30 => self.read_clock(&[Place::DISCARD, value], SHADER_TICK),
+            30 => self.read_clock(&[OperandWord::DISCARD, value], SHADER_TICK),
             // Where the wave runs and what it has pending: the first slot of the first unit, and
             // nothing.
-            4..=7 | 20 | 23 | 24 => value = Place::ZERO,
+            4..=7 | 20 | 23 | 24 => value = OperandWord::ZERO,
             _ => return None,
         }
         let value = self.scalar_field(value, low, width);
@@ -294,8 +299,10 @@ impl Builder {
         Some(())
     }
 
-    fn set_register(&mut self, field: u32, value: Place) -> Option<()> {
-        let (id, low, width) = (field & 63, field >> 6 & 31, (field >> 11 & 31) + 1);
+    fn set_register(&mut self, field: u32, value: OperandWord) -> Option<()> {
+        let id = field & 63;
+        let low = field >> 6 & 31;
+        let width = (field >> 11 & 31) + 1;
         if id != TRAP_CONTROL || self.generation() != Generation::Gfx12 {
             self.set_scalar_field(self.stored_register(id)?, value, low, width);
         } else if low < EXCEPTION_KINDS {
@@ -314,11 +321,11 @@ impl Builder {
             self.set_scalar_field(M0, index, 0, 8);
         }
         if name.ends_with("_on") || name.ends_with("_mode") {
-            self.set_scalar_field(M0, Place::constant(instruction.immediate()), 12, 4);
+            self.set_scalar_field(M0, OperandWord::constant(instruction.immediate()), 12, 4);
         }
         if name.ends_with("_on") || name.ends_with("_off") {
             self.set_mode(
-                Place::constant(name.ends_with("_on").into()),
+                OperandWord::constant(name.ends_with("_on").into()),
                 mode::INDEX_REGISTERS.ilog2(),
                 1,
             );
@@ -327,14 +334,14 @@ impl Builder {
     }
 
     /// How far beyond its source and its destination a `movrel` instruction reaches.
-    pub fn relative_distances(&mut self, name: &str) -> (Place, Place) {
+    pub fn relative_distances(&mut self, name: &str) -> (OperandWord, OperandWord) {
         match name {
             _ if name.contains("_2_") || name.starts_with("swaprel") => {
                 (self.scalar_field(M0, 0, 10), self.scalar_field(M0, 16, 10))
             }
             _ if name.starts_with("movrelsd") => (M0, M0),
-            _ if name.starts_with("movrels") => (M0, Place::ZERO),
-            _ => (Place::ZERO, M0),
+            _ if name.starts_with("movrels") => (M0, OperandWord::ZERO),
+            _ => (OperandWord::ZERO, M0),
         }
     }
 
@@ -344,7 +351,7 @@ impl Builder {
         let dwords = usize::from(destination.dwords);
         let mut values =
             self.source(instruction.source(0)?, if dwords == 2 { Type::U64 } else { Type::U32 })?;
-        if from != Place::ZERO {
+        if from != OperandWord::ZERO {
             for value in &mut values[..dwords] {
                 let read = Op::new(control::read_scalar_relative)
                     .reading(&[from])
@@ -354,7 +361,7 @@ impl Builder {
             }
         }
         for (&value, target) in values.iter().zip(self.target(destination)?).take(dwords) {
-            if to == Place::ZERO {
+            if to == OperandWord::ZERO {
                 self.copy(value, target);
             } else {
                 self.push(

@@ -6,7 +6,7 @@ use super::builder::Builder;
 use super::mode;
 use crate::exec::lanewise::Type;
 use crate::exec::repack::{Conversion, repack};
-use crate::exec::{Detail, Op, Place};
+use crate::exec::{Detail, Op, OperandWord};
 use crate::registers::row;
 use crate::semantics::integer::step;
 use crate::semantics::narrow::Format;
@@ -16,8 +16,9 @@ impl Builder {
     pub fn scaled_conversion(&mut self, instruction: &Instruction, name: &str) -> Option<()> {
         let words: Vec<&str> = name.split('_').collect();
         let [.., to, from] = words[..] else { return None };
-        let (to, from, is_stochastic) =
-            (Format::named(to)?, Format::named(from)?, words.contains(&"sr"));
+        let to = Format::named(to)?;
+        let from = Format::named(from)?;
+        let is_stochastic = words.contains(&"sr");
         let count = match words.iter().find(|word| word.contains("pk")) {
             None => 1,
             Some(&"pk") => 2,
@@ -38,7 +39,7 @@ impl Builder {
             operands.push(self.change_sign(place, signs, operand.absolute, operand.negate));
         }
         let scale = operands.pop()?;
-        let seed = if is_stochastic { operands.pop()? } else { Place::ZERO };
+        let seed = if is_stochastic { operands.pop()? } else { OperandWord::ZERO };
         // Where all the narrow elements take less than a register, `op_sel` says which part.
         let op_sel = usize::from(instruction.modifiers.op_sel);
         let result_bit = match count * to.bits() {
@@ -51,8 +52,8 @@ impl Builder {
             16 => 16 * (op_sel & 1),
             _ => 0,
         };
-        let (is_interleaved, saturates) =
-            (operands.len() == 2, self.variant.mode & mode::SATURATE_NARROW_FLOATS != 0);
+        let is_interleaved = operands.len() == 2;
+        let saturates = self.variant.mode & mode::SATURATE_NARROW_FLOATS != 0;
         let conversion = Conversion {
             from,
             to,
@@ -78,16 +79,20 @@ impl Builder {
     /// B.
     pub fn load_scales(&mut self, instruction: &Instruction) -> Option<()> {
         for index in 0..2 {
-            let (operand, modifiers) = (instruction.source(index)?, &instruction.modifiers);
+            let operand = instruction.source(index)?;
+            let modifiers = &instruction.modifiers;
             let byte = (modifiers.op_sel >> index & 1) + 2 * (modifiers.op_sel_hi >> index & 1);
             let low =
                 if matches!(operand.value, Value::Float(_)) { 23 } else { 8 * u32::from(byte) };
-            let arguments =
-                [self.source(operand, Type::F32)?[0], Place::constant(low), Place::constant(8)];
+            let arguments = [
+                self.source(operand, Type::F32)?[0],
+                OperandWord::constant(low),
+                OperandWord::constant(8),
+            ];
             self.compute_into(
                 step::extract_unsigned(),
                 &arguments,
-                Place::row(row::SCALES + usize::from(index)),
+                OperandWord::row(row::SCALES + usize::from(index)),
             );
         }
         Some(())

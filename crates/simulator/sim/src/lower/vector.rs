@@ -7,7 +7,7 @@ use wb_amdgpu_isa::{
 use super::builder::{Builder, M0, NOWHERE, Pair, constant, narrow};
 use super::mode;
 use crate::exec::lanewise::{Function, Type, plain, scalar, simd};
-use crate::exec::{Op, Place, cross_lane};
+use crate::exec::{Op, OperandWord, cross_lane};
 use crate::registers::{EXEC, VCC, row};
 use crate::semantics::float::{F16, pick, saturate};
 use crate::semantics::integer::{self, step};
@@ -72,7 +72,7 @@ impl Builder {
                 .push(Some(pair).filter(|pair| pair[1] != result[0] && !carry.contains(&pair[1]))?);
         }
         self.apply_with_flag(integer::add_with_both_carries(), &arguments, result, carry, false);
-        (self.ops.len() == 1 && !carry.contains(&Place::scalar(EXEC))).then_some(())
+        (self.ops.len() == 1 && !carry.contains(&OperandWord::scalar(EXEC))).then_some(())
     }
 
     /// Both operations read their sources before either writes.
@@ -83,8 +83,9 @@ impl Builder {
             self.vector_operation(first, None)?;
             return self.vector_operation(second, None);
         }
-        let (target, old, new) =
-            (self.target(destination)?[0], self.temporary_row(), self.temporary_row());
+        let target = self.target(destination)?[0];
+        let old = self.temporary_row();
+        let new = self.temporary_row();
         self.copy(target, old);
         self.vector_operation(first, None)?;
         self.copy(target, new);
@@ -118,13 +119,13 @@ impl Builder {
                 self.eight_bit_conversion(operation)
             }
             "mbcnt_lo_u32_b32" | "mbcnt_hi_u32_b32" => {
-                let below = Place::row(row::LANES_BELOW + usize::from(name.contains("hi")));
+                let below = OperandWord::row(row::LANES_BELOW + usize::from(name.contains("hi")));
                 self.lanewise(operation, semantics::vector(name)?, &[below])
             }
             "bitop3_b32" | "bitop3_b16" => self.lanewise(
                 operation,
                 semantics::vector(name)?,
-                &[Place::constant(instruction.truth_table().into())],
+                &[OperandWord::constant(instruction.truth_table().into())],
             ),
             _ => self.lanewise(operation, self.function(name, instruction.modifiers.clamp)?, &[]),
         }
@@ -152,13 +153,13 @@ impl Builder {
     }
 
     /// How far `s_set_gpr_idx_on` moves an operand, if it may.
-    fn index_distance(&mut self, operand: &Operand, position: u8) -> Option<Place> {
+    fn index_distance(&mut self, operand: &Operand, position: u8) -> Option<OperandWord> {
         let applies = self.variant.mode & mode::INDEX_REGISTERS != 0
             && matches!(operand.value, Value::Vector(_));
         let distance =
             scalar(|m0: u32, position: u32| pick(m0 >> 12 >> position & 1 != 0, m0 & 0xff, 0));
         (applies && self.generation() == Generation::Gfx9)
-            .then(|| self.compute(distance, &[M0, Place::constant(position.into())]))
+            .then(|| self.compute(distance, &[M0, OperandWord::constant(position.into())]))
     }
 
     /// A source after any movement between lanes or registers. Past the printed ones comes the
@@ -201,14 +202,17 @@ impl Builder {
         if let Some((low, width @ ..32)) = select.map(bit_range) {
             let extract =
                 if operand.sign_extend { step::extract_signed() } else { step::extract_unsigned() };
-            pair[0] =
-                self.compute(extract, &[pair[0], Place::constant(low), Place::constant(width)]);
+            pair[0] = self.compute(
+                extract,
+                &[pair[0], OperandWord::constant(low), OperandWord::constant(width)],
+            );
         }
         let position = if operand.role == Role::Destination { RESULT } else { index };
         if operation.is_high_half(operand, position, kind) {
             pair[0] = self.high_half(pair[0]);
         }
-        let (dword, sign) = (kind.dwords() - 1, if kind.is_half() { 1 << 15 } else { 1 << 31 });
+        let dword = kind.dwords() - 1;
+        let sign = if kind.is_half() { 1 << 15 } else { 1 << 31 };
         pair[dword] = self.change_sign(pair[dword], sign, operand.absolute, operand.negate);
         Some(pair)
     }
@@ -217,7 +221,7 @@ impl Builder {
         &mut self,
         operation: Operation<'_>,
         function: &Function,
-        extra: &[Place],
+        extra: &[OperandWord],
     ) -> Option<Vec<Pair>> {
         let count =
             function.arguments.iter().filter(|&&kind| kind != Type::None).count() - extra.len();
@@ -259,7 +263,7 @@ impl Builder {
         &mut self,
         operation: Operation<'_>,
         function: Function,
-        extra: &[Place],
+        extra: &[OperandWord],
     ) -> Option<()> {
         let arguments = self.arguments(operation, &function, extra)?;
         self.write_result(operation, function, &arguments)
@@ -271,7 +275,8 @@ impl Builder {
         function: Function,
         arguments: &[Pair],
     ) -> Option<()> {
-        let (instruction, kind) = (operation.instruction, function.result);
+        let instruction = operation.instruction;
+        let kind = function.result;
         let destination = instruction.destination()?;
         let target = self
             .target(destination)
@@ -313,15 +318,21 @@ impl Builder {
         } else if width < 32 {
             let extend =
                 if others == 1 { step::extract_signed() } else { step::extract_unsigned() };
-            let extended = self.compute(extend, &[result[0], Place::ZERO, Place::constant(width)]);
-            self.compute_into(step::shift_left(), &[Place::constant(low), extended], target[0]);
+            let extended =
+                self.compute(extend, &[result[0], OperandWord::ZERO, OperandWord::constant(width)]);
+            self.compute_into(
+                step::shift_left(),
+                &[OperandWord::constant(low), extended],
+                target[0],
+            );
         }
         Some(())
     }
 
     /// Applies the output modifier and the clamp to a float, in place.
     pub fn scale_and_clamp(&mut self, instruction: &Instruction, kind: Type, value: Pair) {
-        let (modifiers, gfx12) = (&instruction.modifiers, self.generation() == Generation::Gfx12);
+        let modifiers = &instruction.modifiers;
+        let gfx12 = self.generation() == Generation::Gfx12;
         let keeps_denormals = self.variant.mode >> if kind == Type::F32 { 5 } else { 7 } & 1 != 0;
         // Before gfx12 the hardware ignores the output modifier in these modes.
         if modifiers.omod != 0 && (gfx12 || self.variant.mode & mode::IEEE == 0 && !keeps_denormals)
@@ -366,11 +377,12 @@ impl Builder {
     fn scalar_transcendental(&mut self, operation: Operation<'_>) -> Option<()> {
         let instruction = operation.instruction;
         let function = semantics::vector(&operation.name[2..])?.on_scalar_unit();
-        let (operand, kind) = (instruction.source(0)?, function.arguments[0]);
-        let (value, sign) =
-            (self.source(operand, kind)?[0], if kind.is_half() { 1 << 15 } else { 1 << 31 });
+        let operand = instruction.source(0)?;
+        let kind = function.arguments[0];
+        let value = self.source(operand, kind)?[0];
+        let sign = if kind.is_half() { 1 << 15 } else { 1 << 31 };
         let [and, xor] = [pick(operand.absolute, !sign, u32::MAX), pick(operand.negate, sign, 0)]
-            .map(Place::constant);
+            .map(OperandWord::constant);
         let value = self.compute(step::and_xor().on_scalar_unit(), &[value, and, xor]);
         let target = self.target(instruction.destination()?)?[0];
         self.compute_into(function, &[value], target);
@@ -401,7 +413,7 @@ impl Builder {
         }
         let op_sel = u32::from(operation.instruction.modifiers.op_sel);
         let format = self.eight_bit_format(operation.name).code();
-        let options = Place::constant(
+        let options = OperandWord::constant(
             format | pick(self.variant.mode & mode::SATURATE_NARROW_FLOATS != 0, SATURATE, 0),
         );
         match &*operation.name.replace("bf8", "fp8") {
@@ -412,7 +424,7 @@ impl Builder {
                 self.lanewise(
                     operation,
                     function,
-                    &[Place::constant(8 * byte), Place::constant(format)],
+                    &[OperandWord::constant(8 * byte), OperandWord::constant(format)],
                 )
             }
             "cvt_pk_f32_fp8" => {
@@ -422,7 +434,7 @@ impl Builder {
                         .map(|byte| u64::from(decode(byte.into(), format).to_bits()));
                     low | high << 32
                 });
-                self.lanewise(operation, function, &[Place::constant(format)])
+                self.lanewise(operation, function, &[OperandWord::constant(format)])
             }
             "cvt_pk_fp8_f32" => {
                 let function = plain(|a: f32, b: f32, options: u32| {

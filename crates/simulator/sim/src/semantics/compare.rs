@@ -67,7 +67,8 @@ fn has_class(class: u32, wanted: u32) -> bool {
 
 fn half_class(bits: u16) -> u32 {
     let sign = u32::from(bits >> 15) << 31;
-    let (exponent, mantissa) = (bits >> 10 & 31, u32::from(bits & 0x3ff) << 13);
+    let exponent = bits >> 10 & 31;
+    let mantissa = u32::from(bits & 0x3ff) << 13;
     let single = f32::from_bits(sign | pick(exponent == 31, 255, exponent.into()) << 23 | mantissa);
     class(single, exponent == 0 && mantissa != 0)
 }

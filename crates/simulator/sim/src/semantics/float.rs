@@ -29,7 +29,8 @@ values! {
 impl F16 {
     #[inline(always)]
     pub fn from_bits(bits: u16) -> F16 {
-        let (sign, magnitude) = (u64::from(bits >> 15) << 63, u64::from(bits & 0x7fff) << 42);
+        let sign = u64::from(bits >> 15) << 63;
+        let magnitude = u64::from(bits & 0x7fff) << 42;
         let finite = f64::from_bits(sign | magnitude) * power_of_two(1008);
         F16(if bits & 0x7c00 == 0x7c00 {
             f64::from_bits(sign | 0x7ff << 52 | magnitude)
@@ -272,7 +273,8 @@ pub fn divide_scale<T: Real>(
     step: i32,
 ) -> (T, bool) {
     let gap = numerator.exponent() - denominator.exponent();
-    let (huge_quotient, tiny_quotient) = (gap >= limit, gap <= -limit);
+    let huge_quotient = gap >= limit;
+    let tiny_quotient = gap <= -limit;
     let huge_denominator = denominator.abs() > two_to(T::BIAS - 1);
     let only = |operand: T, step: i32| pick(value == operand, step, 0);
     let mut scale = pick(numerator.exponent() <= T::MANTISSA_BITS + 1, step, 0);
@@ -297,7 +299,8 @@ pub fn divide_fma64(a: f64, b: f64, c: f64, scaled: bool) -> f64 {
     // A denormal result must round once. Where the sum lands on a tie, its own rounding error
     // breaks it.
     let result = sum * power_of_two(scale);
-    let (lost, error) = (sum - result * power_of_two(-scale), a.mul_add(b, c - sum));
+    let lost = sum - result * power_of_two(-scale);
+    let error = a.mul_add(b, c - sum);
     let is_false_tie =
         (lost.abs() == power_of_two(128 - 1075)) & (error != 0.0) & ((error < 0.0) == (lost < 0.0));
     pick(is_false_tie, (sum + lost) * power_of_two(scale), result)
@@ -306,7 +309,8 @@ pub fn divide_fma64(a: f64, b: f64, c: f64, scaled: bool) -> f64 {
 /// Gives a quotient its sign, and the special cases of division their results.
 #[inline(always)]
 pub fn divide_fixup<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
-    let (top, bottom) = (numerator.abs(), denominator.abs());
+    let top = numerator.abs();
+    let bottom = denominator.abs();
     let underflows =
         numerator.exponent() - denominator.exponent() < -(T::BIAS + T::MANTISSA_BITS + 1);
     let mut magnitude =

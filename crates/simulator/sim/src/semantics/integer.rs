@@ -379,7 +379,8 @@ fn find_64(name: &str) -> Option<Function> {
     Some(match name {
         "mov_b64" => simd(|a: Split| a),
         "lshlrev_b64" => simd(|distance: u32, a: Split| {
-            let (near, is_far) = (a.shifted_left(distance), distance & 32 != 0);
+            let near = a.shifted_left(distance);
+            let is_far = distance & 32 != 0;
             Split { low: pick(is_far, 0, near.low), high: pick(is_far, near.low, near.high) }
         }),
         "lshrrev_b64" => simd(|distance: u32, a: u64| a.wrapping_shr(distance)),

@@ -54,8 +54,8 @@ impl Fp8 {
     }
 
     pub fn decode(self, bits: u8) -> f32 {
-        let (exponent, mantissa) =
-            (i32::from(bits & 0x7f) >> self.mantissa_bits, bits & ((1 << self.mantissa_bits) - 1));
+        let exponent = i32::from(bits & 0x7f) >> self.mantissa_bits;
+        let mantissa = bits & ((1 << self.mantissa_bits) - 1);
         let magnitude = match bits & 0x7f {
             _ if self.unsigned_zero && bits == 0x80 => f64::NAN,
             0x7c if self.largest() == 0x7b => f64::INFINITY,

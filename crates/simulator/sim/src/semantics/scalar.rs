@@ -30,7 +30,8 @@ macro_rules! bit_instructions {
         const BITS: u32 = <$unsigned>::BITS;
         /// How far left a field must go to end at the top, and then right to start at the bottom.
         fn field_shifts(control: u32) -> Option<(u32, u32)> {
-            let (low, width) = (control % BITS, control >> 16 & 0x7f);
+            let low = control % BITS;
+            let width = control >> 16 & 0x7f;
             let width = width.min(BITS - low);
             (width > 0).then(|| (BITS - low - width, BITS - width))
         }

@@ -96,7 +96,8 @@ impl Rig {
         let dispatch = Dispatch::new(arch, &memory, launch).unwrap();
         let mut group = WorkGroup::new(&dispatch, 0);
         group.waves_mut().iter_mut().zip(1..).for_each(|(wave, id)| wave.id.0 = id);
-        let (observers, executor) = (Observers::default(), Executor::default());
+        let observers = Observers::default();
+        let executor = Executor::default();
         Rig {
             memory,
             observers,

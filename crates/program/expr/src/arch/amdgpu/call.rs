@@ -111,7 +111,8 @@ impl Arguments<'_> {
         let members = leaves(ty, 1).map(|leaves| leaves.len());
         if ty.is_record() && ty.is_passed_by_reference() {
             bail!(
-                "A device function cannot be given a copy of a class that has its own copy constructor or destructor."
+                "A device function cannot be given a copy of a class that has its own copy \
+                 constructor or destructor."
             );
         }
         let wanted =

@@ -9,7 +9,7 @@ use crate::{Context, Error, Result, Value};
 
 /// A subscript, evaluated.
 #[derive(Clone, Copy)]
-pub(crate) enum Selection {
+pub(crate) enum EvaluatedSubscript {
     Index(i128),
     Range { first: Option<i128>, last: Option<i128>, step: i128 },
 }
@@ -68,14 +68,18 @@ fn too_far() -> Error {
 }
 
 /// The same as in the standard's `array(subscripts)` or `string(first:last)`.
-pub(crate) fn select(array: &Value, selections: &[Selection], cx: &dyn Context) -> Result<Value> {
+pub(crate) fn select(
+    array: &Value,
+    selections: &[EvaluatedSubscript],
+    cx: &dyn Context,
+) -> Result<Value> {
     let (mut bounds, mut element) = dimensions(array.ty());
     let is_substring = bounds.is_empty();
     if is_substring {
         bounds.push(Dimension { first: 1, length: array.ty().array_length() });
         element = array.ty().target().unwrap_or(element);
     }
-    let is_section = selections.iter().any(|it| matches!(it, Selection::Range { .. }));
+    let is_section = selections.iter().any(|it| matches!(it, EvaluatedSubscript::Range { .. }));
     match (absence(array), is_section) {
         (Some(Absence::NotAllocated), true) => bail!("array not allocated"),
         (Some(Absence::NotAssociated), true) => bail!("array not associated"),
@@ -99,9 +103,9 @@ pub(crate) fn select(array: &Value, selections: &[Selection], cx: &dyn Context) 
     for (dimension, selection) in bounds.iter().zip(selections) {
         let bytes = stride.ok_or_else(|| error!("The array's extents are not known here."))?;
         let index = match *selection {
-            Selection::Index(index) if dimension.holds(index) => index,
-            Selection::Index(_) => bail!("no such vector element"),
-            Selection::Range { first, last, step } => {
+            EvaluatedSubscript::Index(index) if dimension.holds(index) => index,
+            EvaluatedSubscript::Index(_) => bail!("no such vector element"),
+            EvaluatedSubscript::Range { first, last, step } => {
                 let (first, count) = dimension.span(first, last, step)?;
                 steps.push(Step { count, stride: (bytes as i64).wrapping_mul(step as i64) });
                 first

@@ -1,6 +1,6 @@
 //! Evaluates the nodes that only Fortran has.
 
-use super::arrays::{self, Selection, assemble, elements, elementwise, extents, has_rank};
+use super::arrays::{self, EvaluatedSubscript, assemble, elements, elementwise, extents, has_rank};
 use super::components::{component, owns_allocations, polymorphic_data, target};
 use super::syntax::{FortranNode, Operator, Subscript, is_default_real};
 use super::{call, intrinsics, operators};
@@ -112,13 +112,13 @@ fn index(node: &Node, cx: &dyn Context) -> Result<i128> {
     Ok(value.to_integer(cx)?.clamp(i64::MIN.into(), i64::MAX.into()))
 }
 
-fn selection(subscript: &Subscript, cx: &dyn Context) -> Result<Selection> {
+fn selection(subscript: &Subscript, cx: &dyn Context) -> Result<EvaluatedSubscript> {
     let optional = |node: &Option<Node>| node.as_ref().map(|node| index(node, cx)).transpose();
     Ok(match subscript {
-        Subscript::Index(node) => Selection::Index(index(node, cx)?),
+        Subscript::Index(node) => EvaluatedSubscript::Index(index(node, cx)?),
         Subscript::Range(parts) => {
             let [first, last, step] = &**parts;
-            Selection::Range {
+            EvaluatedSubscript::Range {
                 first: optional(first)?,
                 last: optional(last)?,
                 step: optional(step)?.unwrap_or(1),

@@ -46,7 +46,8 @@ impl Host {
         if !open.is_padded {
             return;
         }
-        let (start, size) = (exchange.word(result), open.arguments[1]);
+        let start = exchange.word(result);
+        let size = open.arguments[1];
         let reserved = start..start.saturating_add(reserved_size(size));
         // Memory in use ends right before it, where an index of -1 would go unseen. So it stays
         // unused, as a margin for the next.
@@ -77,7 +78,8 @@ impl Host {
     }
 
     pub(super) fn begin_hsa_free(&mut self, exchange: &mut Exchange<'_>, open: &mut OpenCall) {
-        let (message, start) = (&mut *exchange.message, open.arguments[0]);
+        let message = &mut *exchange.message;
+        let start = open.arguments[0];
         if self.blocks.is_quarantined(start) {
             self.report_invalid_free(open);
             // HSA is to refuse it, as it would have.
@@ -242,7 +244,8 @@ impl Host {
         open: &mut OpenCall,
         stream: Option<StreamName>,
     ) {
-        let (status, address) = (exchange.message.status, open.arguments[0]);
+        let status = exchange.message.status;
+        let address = open.arguments[0];
         if matches!(status, calls::INVALID_VALUE | calls::INVALID_DEVICE_POINTER)
             && !open.is_reported
         {
@@ -282,7 +285,8 @@ impl Host {
     /// Serves `wavebreak.h`.
     pub(super) fn change_pool(&mut self, exchange: &mut Exchange<'_>, number: u8) {
         let [start, size, ..] = exchange.message.arguments;
-        let (range, pool) = (start..start.saturating_add(size), self.checker.pool_at(start));
+        let range = start..start.saturating_add(size);
+        let pool = self.checker.pool_at(start);
         // A pool may take a piece back while kernels that use it are still in a stream.
         if number != about::PIECE_ALLOCATED {
             match self.wait_for_gpu(exchange) {
@@ -290,7 +294,8 @@ impl Host {
                 Progress::Busy => return,
                 Progress::Stuck => {
                     crate::say(
-                        "warning: a pool's pieces are no longer checked, since the GPU stayed busy.",
+                        "warning: a pool's pieces are no longer checked, since the GPU stayed \
+                         busy.",
                     );
                     return pool.into_iter().for_each(|pool| self.checker.forget(pool));
                 }

@@ -254,7 +254,8 @@ impl Host {
     }
 
     fn end_call(&mut self, exchange: &mut Exchange<'_>) {
-        let (thread, status) = (exchange.message.thread, exchange.message.status);
+        let thread = exchange.message.thread;
+        let status = exchange.message.status;
         let Some(mut open) = self.open.get_mut(&thread).and_then(Vec::pop) else { return };
         match open.call {
             Call::FreeToHsa => self.end_hsa_free(exchange, &open),

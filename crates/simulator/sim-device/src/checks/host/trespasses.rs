@@ -75,7 +75,8 @@ impl Host {
     }
 
     pub(super) fn guard_hit(&mut self, exchange: &mut Exchange<'_>) {
-        let (thread, address) = (exchange.message.thread, exchange.message.arguments[0]);
+        let thread = exchange.message.thread;
+        let address = exchange.message.arguments[0];
         if !self.is_guards_doing(address) {
             return;
         }

@@ -243,7 +243,8 @@ impl Host {
 
     /// Gives the pointers to pinned and managed blocks among the launch's arguments.
     fn close_launch(&self, exchange: &Exchange<'_>) -> Vec<u64> {
-        let (state, memory) = (exchange.device.lock(), &exchange.device.memory);
+        let state = exchange.device.lock();
+        let memory = &exchange.device.memory;
         let written = exchange.checks.launches.lock().close(&state.write_positions(memory));
         let mut pointers = Vec::new();
         for (queue, packets) in written {

@@ -229,7 +229,8 @@ impl Context {
 
     /// The wave whose scratch lies at a global address, and the offset in it.
     pub fn scratch_owner(&self, run: &Run, address: u64) -> Option<(ThreadId, u64)> {
-        let (offset, size) = (address.checked_sub(self.scratch?)?, scratch_ring(run).wave_size);
+        let offset = address.checked_sub(self.scratch?)?;
+        let size = scratch_ring(run).wave_size;
         let slot = u32::try_from(offset / size).ok()?;
         let owner = self.waves.values().find(|saved| saved.scratch_slot == Some(slot))?;
         Some((owner.id, offset % size))
@@ -325,7 +326,8 @@ impl Context {
             let mut bytes = vec![0; size];
             memory.read(from, &mut bytes).map(|()| bytes)
         };
-        let (shape, waves) = (&layout.shape, living(group));
+        let shape = &layout.shape;
+        let waves = living(group);
         let first = waves.clone().next().map(|(index, _)| index);
         let last = waves.clone().next_back().map(|(index, _)| index);
         let all_held = waves.clone().all(|(index, _)| self.waves[&(group.index(), index)].held);
@@ -379,9 +381,11 @@ impl Context {
     pub fn restore(&mut self, memory: &Memory, run: &mut Run) -> Result<(), Unmapped> {
         let layout = Layout::of(run);
         let shape = &layout.shape;
-        let (mut record, mut trailer) = (vec![0; shape.record_size()], [0; Trailer::SIZE]);
+        let mut record = vec![0; shape.record_size()];
+        let mut trailer = [0; Trailer::SIZE];
         for group in run.groups.values_mut() {
-            let (number, mut any_runs) = (group.index(), false);
+            let number = group.index();
+            let mut any_runs = false;
             for (index, wave) in group.waves_mut().iter_mut().enumerate() {
                 let Some(saved) = self.waves.get_mut(&(number, index)) else { continue };
                 memory.read(saved.address + shape.trailer_offset() as u64, &mut trailer)?;

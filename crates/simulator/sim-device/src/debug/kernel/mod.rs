@@ -60,7 +60,7 @@ pub const RUNTIME_INFO_SIZE: usize = 16;
 
 /// What the driver keeps for a process while debugging is enabled.
 #[derive(Default)]
-pub(crate) struct Session {
+pub(crate) struct DebugState {
     enabled_exceptions: u64,
     /// The runtime has started or ended, and the debugger has not asked about it yet.
     runtime_changed: bool,
@@ -94,7 +94,8 @@ pub(crate) fn debug_capability(card: &Card) -> u32 {
 pub fn device_entry(card: &Card) -> Vec<u8> {
     const WATCH_MASK_BITS_7_TO_30: u32 = 30 << 4 | 7;
     const ALWAYS_RECORDS_ORIGINS: u32 = 0x400;
-    let (local, private) = (APERTURES.local_base, APERTURES.private_base);
+    let local = APERTURES.local_base;
+    let private = APERTURES.private_base;
     let ranges = [
         0,
         local,
@@ -125,7 +126,7 @@ pub(crate) fn announce_runtime(device: &Device) {
     let Some(session) = state.session() else { return };
     session.runtime_changed = true;
     session.runtime_waits = true;
-    state.debugger.iter_mut().for_each(super::Debugger::ring);
+    state.debugger.iter_mut().for_each(super::DebugServer::notify);
     while state.session().is_some_and(|session| session.runtime_waits) && !super::program_has_gone()
     {
         parking_lot::MutexGuard::unlocked(&mut state, || {
@@ -135,7 +136,7 @@ pub(crate) fn announce_runtime(device: &Device) {
 }
 
 impl State {
-    pub(crate) fn session(&mut self) -> Option<&mut Session> {
+    pub(crate) fn session(&mut self) -> Option<&mut DebugState> {
         self.debugger.as_mut()?.session.as_mut()
     }
 
@@ -153,7 +154,7 @@ impl State {
         if operation == operation::ENABLE {
             self.debugger
                 .iter_mut()
-                .for_each(|debugger| debugger.session = Some(Session::default()));
+                .for_each(|debugger| debugger.session = Some(DebugState::default()));
             self.queues.values_mut().for_each(|queue| queue.exceptions = QUEUE_NEW);
         }
         // Stops that are still being gathered are not news yet, unless the waves are about to be
@@ -178,7 +179,8 @@ impl State {
         buffer: &mut Vec<u8>,
     ) -> Result<i32, Errno> {
         use operation::*;
-        let (mask, info) = (arguments.u64_at(0), self.runtime_info());
+        let mask = arguments.u64_at(0);
+        let info = self.runtime_info();
         let card = |offset: usize| {
             device
                 .cards
@@ -196,7 +198,7 @@ impl State {
                 session.enabled_exceptions = mask;
                 // What was raised before it was asked for is news now.
                 if self.queues.values().any(|queue| queue.exceptions & mask != 0) {
-                    self.debugger.iter_mut().for_each(super::Debugger::ring);
+                    self.debugger.iter_mut().for_each(super::DebugServer::notify);
                 }
             }
             SEND_RUNTIME_EVENT if mask & PROCESS_RUNTIME != 0 => session.runtime_waits = false,

@@ -19,7 +19,8 @@ impl State {
     ) -> Result<(), Errno> {
         let number = call.u32_at(4);
         let arguments = &mut call[8..32];
-        let (address, count) = (arguments.u64_at(8), arguments.u32_at(16) as usize);
+        let address = arguments.u64_at(8);
+        let count = arguments.u32_at(16) as usize;
         if self.debugger.is_some() {
             return Err(Errno::ALREADY);
         }

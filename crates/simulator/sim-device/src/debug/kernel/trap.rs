@@ -99,8 +99,8 @@ impl Trap {
 }
 
 impl State {
-    /// Turns the stops so far into the exceptions that their trap handlers would have raised. A wave
-    /// that `is_saved` next waits for its accesses, so nothing stays late.
+    /// Turns the stops so far into the exceptions that their trap handlers would have raised. A
+    /// wave that `is_saved` next waits for its accesses, so nothing stays late.
     pub(super) fn raise_exceptions(&mut self, device: &Device, is_saved: bool) {
         for event in self.take_events() {
             if let GpuEvent::WaveStopped(wave, _) = event {
@@ -110,7 +110,7 @@ impl State {
         if is_saved && let Some(session) = self.session() {
             for wave in Vec::from_iter(session.late.keys().copied()) {
                 self.take_stop(device, wave, true);
-                self.debugger.iter_mut().for_each(crate::debug::Debugger::ring);
+                self.debugger.iter_mut().for_each(crate::debug::DebugServer::notify);
             }
         }
         // The copy engine has no watch registers.

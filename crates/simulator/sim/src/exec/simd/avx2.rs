@@ -38,7 +38,8 @@ impl Avx2 {
     fn blend(self, mask: __m256i, chosen: __m256i, other: __m256i) -> __m256i {
         // SAFETY: `self` proves the features.
         unsafe {
-            let (chosen, other) = (_mm256_castsi256_ps(chosen), _mm256_castsi256_ps(other));
+            let chosen = _mm256_castsi256_ps(chosen);
+            let other = _mm256_castsi256_ps(other);
             _mm256_castps_si256(_mm256_blendv_ps(other, chosen, _mm256_castsi256_ps(mask)))
         }
     }
@@ -66,14 +67,16 @@ impl Avx2 {
     #[inline(always)]
     fn is_in_order(self, offsets: &Lanes, mask: u32) -> bool {
         const STEPS: Lanes = {
-            let (mut steps, mut lane) = ([0; 32], 0);
+            let mut steps = [0; 32];
+            let mut lane = 0;
             while lane < 32 {
                 steps[lane] = 4 * lane as u32;
                 lane += 1;
             }
             steps
         };
-        let (mut astray, steps) = (Self::split(*offsets), Self::split(STEPS));
+        let mut astray = Self::split(*offsets);
+        let steps = Self::split(STEPS);
         for part in 0..4 {
             // SAFETY: `self` proves the features.
             astray[part] = unsafe {
@@ -99,7 +102,8 @@ impl Avx2 {
         mask: u32,
     ) -> Option<Lanes> {
         let last = limit.checked_sub(28)?;
-        let (mut starts, mut distances) = ([0; 4], Self::split(*offsets));
+        let mut starts = [0; 4];
+        let mut distances = Self::split(*offsets);
         let mut far = distances;
         // SAFETY: `self` proves the features, and no start is above `last`.
         unsafe {
@@ -126,10 +130,8 @@ impl Avx2 {
     fn transpose(self, [a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
         // SAFETY: `self` proves the features.
         unsafe {
-            let (low, high) = (
-                [_mm256_unpacklo_epi32(a, b), _mm256_unpacklo_epi32(c, d)],
-                [_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d)],
-            );
+            let low = [_mm256_unpacklo_epi32(a, b), _mm256_unpacklo_epi32(c, d)];
+            let high = [_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d)];
             [
                 _mm256_unpacklo_epi64(low[0], low[1]),
                 _mm256_unpackhi_epi64(low[0], low[1]),
@@ -143,7 +145,8 @@ impl Avx2 {
 impl Simd for Avx2 {
     #[inline(always)]
     fn rebase(self, lanes: Lanes, origin: u32, limit: u32) -> (Lanes, u32) {
-        let (mut offsets, mut within) = (Self::split(lanes), Self::split(lanes));
+        let mut offsets = Self::split(lanes);
+        let mut within = Self::split(lanes);
         for part in 0..4 {
             // SAFETY: `self` proves the features.
             unsafe {
@@ -159,7 +162,8 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn select(self, mask: u32, chosen: Lanes, other: Lanes) -> Lanes {
-        let (chosen, mut result) = (Self::split(chosen), Self::split(other));
+        let chosen = Self::split(chosen);
+        let mut result = Self::split(other);
         for part in 0..4 {
             result[part] = self.blend(self.spread(mask, part), chosen[part], result[part]);
         }
@@ -204,7 +208,8 @@ impl Simd for Avx2 {
             || {
                 let safe =
                     if mask == u32::MAX { *offsets } else { self.select(mask, *offsets, [0; 32]) };
-                let (safe, mut parts) = (opaque(&safe), Self::split([0; 32]));
+                let safe = opaque(&safe);
+                let mut parts = Self::split([0; 32]);
                 for (part, at) in safe.as_chunks::<8>().0.iter().enumerate() {
                     // SAFETY: `self` proves the features. Offset 0 is within the limit, and the
                     // caller vouches for the rest.
@@ -263,10 +268,8 @@ impl Simd for Avx2 {
                 // SAFETY: `self` proves the features, and the caller vouches for `N` dwords at each
                 // offset.
                 items[lane] = unsafe {
-                    let (low, high) = (
-                        base.add(at[lane] as usize).cast(),
-                        base.add(at[lane + 4] as usize).cast(),
-                    );
+                    let low = base.add(at[lane] as usize).cast();
+                    let high = base.add(at[lane + 4] as usize).cast();
                     if N == 4 {
                         _mm256_loadu2_m128i(high, low)
                     } else {
@@ -304,7 +307,8 @@ impl Simd for Avx2 {
                 ]))
             };
         }
-        let (items, offsets) = (opaque(&items), opaque(offsets));
+        let items = opaque(&items);
+        let offsets = opaque(offsets);
         for_lanes(mask, |lane| {
             let item = items[lane / 8][lane % 4][lane / 4 % 2].as_ptr().cast::<[u32; N]>();
             // SAFETY: an item has at least `N` dwords, and the caller vouches for the offset.

@@ -25,7 +25,8 @@ impl Avx512 {
 impl Simd for Avx512 {
     #[inline(always)]
     fn rebase(self, lanes: Lanes, origin: u32, limit: u32) -> (Lanes, u32) {
-        let (mut offsets, mut above) = (Self::split(lanes), 0);
+        let mut offsets = Self::split(lanes);
+        let mut above = 0;
         for part in 0..2 {
             // SAFETY: `self` proves the features.
             unsafe {
@@ -41,7 +42,8 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn select(self, mask: u32, chosen: Lanes, other: Lanes) -> Lanes {
-        let (chosen, mut result) = (Self::split(chosen), Self::split(other));
+        let chosen = Self::split(chosen);
+        let mut result = Self::split(other);
         for part in 0..2 {
             // SAFETY: `self` proves the features.
             result[part] = unsafe {
@@ -69,7 +71,8 @@ impl Simd for Avx512 {
         mask: u32,
         lanes: &mut Lanes,
     ) {
-        let (parts, mut result) = (Self::split(*offsets), Self::split(*lanes));
+        let parts = Self::split(*offsets);
+        let mut result = Self::split(*lanes);
         for part in 0..2 {
             let active = (mask >> (16 * part)) as u16;
             // SAFETY: `self` proves the features. The plain load is within `limit + 4` bytes by the
@@ -98,7 +101,8 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     unsafe fn scatter(self, base: *mut u8, offsets: &Lanes, mask: u32, values: Lanes) {
-        let (offsets, values) = (Self::split(*offsets), Self::split(values));
+        let offsets = Self::split(*offsets);
+        let values = Self::split(values);
         for part in 0..2 {
             let active = (mask >> (16 * part)) as u16;
             // SAFETY: `self` proves the features, and only dwords that the caller vouches for are
