@@ -128,6 +128,27 @@ KERNEL left_by_earlier_call(int *out, int count) {
     out[T] = tally<BUG>(count, count > 0);
     out[T] = tally<BUG>(count, !BUG && count > 0);
 }
+// The twin stores the same undefined sums, and then drops them.
+KERNEL sums_through_shared(int *out, int count) {
+    __shared__ int values[64], sums[64];
+    if (T < count) values[T] = T;
+    __syncthreads();
+    sums[T] = values[63 - T] * 3 + 1; // @uninitialised
+    __syncthreads();
+    if (T < count + BUG) out[T] = sums[63 - T];
+}
+KERNEL inactive_through_shared(int *out, int count) {
+    __shared__ int next[64];
+    if (T < count) next[T] = __shfl_down(T, 1); // @inactive-lane
+    __syncthreads();
+    if (T < count - 1 + BUG) out[T] = next[count - 1 - T - !BUG];
+}
+// Tensile's way to a zero, and an address that is merely wild.
+KERNEL zero_from_beyond(int *out) {
+    int value, address = BUG ? 0xe00000 : 0xf00000;
+    asm volatile("ds_read_b32 %0, %1\ns_waitcnt lgkmcnt(0)" : "=v"(value) : "v"(address)); // @out-of-bounds
+    out[T] = value;
+}
 // The optimiser gives these a value.
 #ifndef __OPTIMIZE__
 KERNEL sum_not_zeroed(float *out) {
@@ -259,6 +280,9 @@ template <bool BUG> void run() {
     array_partly_set<BUG><<<1, 64>>>(fresh(64), 40);
     array_as_index<BUG><<<1, 32>>>(fresh(64), 40);
     left_by_earlier_call<BUG><<<1, 64>>>(fresh(64), 40);
+    sums_through_shared<BUG><<<1, 64>>>(fresh(64), 40);
+    inactive_through_shared<BUG><<<1, 64>>>(fresh(64), 20);
+    zero_from_beyond<BUG><<<1, 64>>>(fresh(64));
 #ifndef __OPTIMIZE__
     sum_not_zeroed<BUG><<<1, 64>>>(fresh<float>(64));
     set_on_one_path<BUG><<<1, 64>>>(fresh(64));

@@ -23,12 +23,15 @@ pub struct Launch {
 /// The index of each queue's next packet.
 pub type Positions = HashMap<u32, u64>;
 
+/// The indices of the packets that a call wrote to one queue.
+type Packets = (Range<u64>, Arc<Launch>);
+
 #[derive(Default)]
 pub struct Launches {
     /// The call that is in progress, and where the queues stood before it.
     open: Option<(Arc<Launch>, Positions)>,
     /// For each queue, in order.
-    written: HashMap<u32, VecDeque<(Range<u64>, Arc<Launch>)>>,
+    written: HashMap<u32, VecDeque<Packets>>,
 }
 
 impl Launches {

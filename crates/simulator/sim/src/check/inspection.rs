@@ -23,6 +23,9 @@ use crate::registers::{Registers, lanes_of};
 /// One lane's access, as a bit for each of its up to 64 bytes.
 type ByteMask = u64;
 
+/// Tensile, which generates rocBLAS's kernels, loads from this shared address to get zeros.
+const TENSILE_ZERO_ADDRESS: u64 = 0xf0_0000;
+
 /// Each byte of a dword as all ones or all zeros, by the low four bits of `bytes`.
 fn spread(bytes: ByteMask) -> u32 {
     u32::from_le_bytes([0, 1, 2, 3].map(|byte| if bytes >> byte & 1 != 0 { 0xff } else { 0 }))
@@ -297,6 +300,9 @@ impl Inspection<'_, '_> {
     fn report_stray(&self, checking: &mut Checking<'_>, lane: usize, address: Address) {
         let access = self.access.describe();
         if address.space == AddressSpace::Local {
+            if address.offset == TENSILE_ZERO_ADDRESS && !self.access.writes() {
+                return;
+            }
             let size = self.context.dispatch.local_size().into();
             let bounds = Bounds { of: BoundsOf::SharedMemory, start: 0, size };
             return self.report(checking, lane, address, Finding::OutOfBounds { access, bounds });
@@ -475,20 +481,20 @@ impl Inspection<'_, '_> {
     }
 
     /// Whether putting an undefined value in shared or global memory is a fault. Copying unwritten
-    /// bytes is none, since they may be padding.
+    /// bytes is none, since they may be padding. What is stored in shared memory is followed on.
     fn is_bad_to_store(&self, checking: &Checking<'_>, origin: Origin, target: Address) -> bool {
+        if matches!(self.access.kind, Kind::Atomic(atomic) if atomic != Atomic::Swap) {
+            return true;
+        }
+        if target.space == AddressSpace::Local && self.access.kind == Kind::Store {
+            return false;
+        }
         let is_unset_variable = |from: Address| {
+            let source = checking.checker.source.as_ref();
             from.space == AddressSpace::PrivateLane
-                && target.space == AddressSpace::Global
-                && checking
-                    .checker
-                    .source
-                    .as_ref()
-                    .is_some_and(|it| it.reads_number_at(origin.site.pc))
+                && source.is_some_and(|it| it.reads_number_at(origin.site.pc))
         };
-        origin.first_use.is_some()
-            || origin.address.is_none_or(is_unset_variable)
-            || matches!(self.access.kind, Kind::Atomic(atomic) if atomic != Atomic::Swap)
+        origin.first_use.is_some() || origin.address.is_none_or(is_unset_variable)
     }
 
     /// Reports undefined operands, and gives the bytes that the lane leaves unwritten by copying.
@@ -496,7 +502,7 @@ impl Inspection<'_, '_> {
         &self,
         checking: &mut Checking<'_>,
         lane: usize,
-        address: Address,
+        Target { address, length }: Target,
     ) -> ByteMask {
         let op = self.op;
         let lanes = self.reported_lanes(lane);
@@ -505,7 +511,8 @@ impl Inspection<'_, '_> {
             checking.report_undefined(op.pc, lanes, origin, Usage::Address);
             return 0;
         }
-        if !self.access.writes() || address.space == AddressSpace::PrivateLane {
+        // A store that a buffer's range drops has no effect.
+        if !self.access.writes() || address.space == AddressSpace::PrivateLane || length == 0 {
             return 0;
         }
         let mut undefined = 0;
@@ -523,6 +530,10 @@ impl Inspection<'_, '_> {
             for (byte, bits) in (first_byte..).zip((mark.bits & stored).to_le_bytes()) {
                 undefined |= u64::from(bits == 0xff) << byte;
             }
+            if address.space == AddressSpace::Local && mark.bits & stored != 0 {
+                let dword = (address.offset + first_byte) / 4;
+                checking.group.origins.insert(dword, shadow.origin(mark));
+            }
         }
         if self.access.kind == Kind::Store { undefined } else { 0 }
     }
@@ -530,9 +541,8 @@ impl Inspection<'_, '_> {
     fn inspect_lane(&mut self, checking: &mut Checking<'_>, lane: usize) {
         let Target { address, length } =
             access::target(self.registers, self.op, self.context, lane);
-        let access = self.access.describe();
-        let local_size = self.context.dispatch.local_size();
-        let undefined = self.check_operands(checking, lane, address);
+        let (access, local_size) = (self.access.describe(), self.context.dispatch.local_size());
+        let undefined = self.check_operands(checking, lane, Target { address, length });
         let verdict = match address.space {
             AddressSpace::PrivateLane => return self.touch_private(checking, lane, address),
             AddressSpace::Local
@@ -596,8 +606,12 @@ impl Inspection<'_, '_> {
         mut unwritten: ByteMask,
     ) {
         let first = address.plus(u64::from(unwritten.trailing_zeros() % 64));
-        let origin =
+        let fresh =
             Origin { address: Some(first), site: checking.site(self.op.pc), first_use: None };
+        let origin = match checking.group.origins.get(&(first.offset / 4)) {
+            Some(&stored) if address.space == AddressSpace::Local => stored,
+            _ => fresh,
+        };
         if unwritten != 0
             && matches!(self.access.kind, Kind::Atomic(atomic) if atomic != Atomic::Swap)
         {

@@ -19,7 +19,7 @@ mod undefined;
 mod variables;
 mod waits;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -48,7 +48,7 @@ use races::Clock;
 pub(crate) use stack::may_be_spill;
 use streams::OpenUse;
 pub use streams::{Operation, Rival, Rows, Use};
-use undefined::Shadow;
+use undefined::{Origin, Shadow};
 pub(crate) use undefined::{follow_function, follow_shuffle, forget_results};
 pub use variables::{SourceLookup, Subscript, WaveAt};
 pub(crate) use waits::PendingLoads;
@@ -286,6 +286,8 @@ pub(crate) struct GroupChecks {
     dispatch: u32,
     kernel: u64,
     local: Vec<Page>,
+    /// Where the undefined values that were stored in shared memory come from, by dword.
+    origins: HashMap<u64, Origin>,
     /// When its waves last left a barrier, and how many they have passed.
     barrier_time: u64,
     phase: u32,
@@ -377,6 +379,7 @@ pub(crate) fn begin(group: &mut WorkGroup, knowledge: &mut Knowledge) {
     checks.dispatch = serial;
     checks.kernel = group.dispatch.kernel_address();
     checks.shortfall = None;
+    checks.origins.clear();
     checks.local.resize_with(size.div_ceil(PAGE_BYTES as usize), Page::new);
     for (page, start) in checks.local.iter_mut().zip((0..).step_by(PAGE_BYTES as usize)) {
         page.reset(size - start);

@@ -93,7 +93,7 @@ pub fn target(registers: &Registers, op: &Op, context: &Context<'_>, lane: usize
     match access.space {
         Space::Global => Target { address: Address::global(sum), length },
         Space::Generic => {
-            let address = APERTURES.resolve(Address::new(AddressSpace::Generic, sum));
+            let address = resolve_generic(sum);
             // The checks report this, and the program goes on as it would have with an LDS
             // instruction.
             let is_dropped = address.space == AddressSpace::Local
@@ -377,5 +377,19 @@ handlers! {
             Ok(()) => op.proceed(registers, context),
             Err(fault) => op.fault(context, fault),
         }
+    }
+}
+
+/// [`wb_target::Apertures::resolve`] for the simulator's own apertures, to be inlined.
+#[inline(always)]
+pub fn resolve_generic(address: u64) -> Address {
+    let local = address.wrapping_sub(APERTURES.local_base);
+    let private = address.wrapping_sub(APERTURES.private_base);
+    if local < APERTURES.size {
+        Address { space: AddressSpace::Local, offset: local }
+    } else if private < APERTURES.size {
+        Address { space: AddressSpace::PrivateLane, offset: private }
+    } else {
+        Address { space: AddressSpace::Global, offset: address }
     }
 }

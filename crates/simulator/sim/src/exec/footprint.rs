@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use wb_target::{Address, AddressSpace};
 
-use super::access::{Space, access_of};
+use super::access::{Space, access_of, resolve_generic};
 use super::{Context, Op};
-use crate::APERTURES;
 use crate::registers::Registers;
 
 /// An access whose active lanes lie in one space, and within 2 GiB of each other.
@@ -84,7 +83,7 @@ impl Footprint {
         let Address { space, offset: base } = match space {
             Space::Local => Address::new(AddressSpace::Local, sum & 0xffff_ffff),
             Space::Private => Address::new(AddressSpace::PrivateLane, sum & 0xffff_ffff),
-            Space::Generic => APERTURES.resolve(Address::new(AddressSpace::Generic, sum)),
+            Space::Generic => resolve_generic(sum),
             _ => Address::global(sum),
         };
         let highest_offset = highest - lowest;
