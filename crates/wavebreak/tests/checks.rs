@@ -102,24 +102,24 @@ fn within_a_launch() {
 
 #[test]
 fn within_a_wave() {
-    let faults = finds_the_bugs_and_no_others("waves", &[], 28);
+    let faults = finds_the_bugs_and_no_others("waves", &[], 40);
     let says = |text: &str| faults.iter().any(|it| it["message"].as_str().unwrap().contains(text));
     assert!(says("load from b[8][0], 0 bytes after b") && says("store to y[-1]"), "{faults:#?}");
 }
 
 #[test]
 fn of_every_allocator() {
-    finds_the_bugs_and_no_others("allocators", &[], 39);
+    finds_the_bugs_and_no_others("allocators", &[], 44);
 }
 
 #[test]
 fn of_the_devices_heap() {
-    finds_the_bugs_and_no_others("heap", &[], 3);
+    finds_the_bugs_and_no_others("heap", &[], 4);
 }
 
 #[test]
 fn between_streams_and_with_the_host() {
-    let faults = finds_the_bugs_and_no_others("streams", &[], 23);
+    let faults = finds_the_bugs_and_no_others("streams", &[], 31);
     assert_eq!(
         related(first(&faults, "host-race")),
         ["the other access is", "the other work was enqueued", "the block was allocated"]

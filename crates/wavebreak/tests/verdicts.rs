@@ -61,7 +61,20 @@ fn a_clean_job_says_what_was_covered() {
     assert_eq!((verdict.status, &verdict.printed[..]), (0, "last 99\nlast 99\ny\n"));
     let counts = ["processes", "launches", "blocks"].map(|it| &verdict.report["coverage"][it]);
     assert_eq!(counts, [2, 2, 4]);
+    assert_eq!(verdict.report["coverage"]["omitted"], json!([]));
     assert_eq!(alone("failing").status, 7);
+}
+
+#[test]
+fn what_could_not_be_looked_for_is_named() {
+    let omitted = |verdict: Verdict| {
+        assert_eq!((verdict.status, &verdict.printed[..]), (0, "last 99\n"));
+        verdict.report["coverage"]["omitted"].to_string()
+    };
+    assert!(omitted(alone("signalling")).contains("host races"));
+    assert!(omitted(in_shell("AMD_DIRECT_DISPATCH=0 $PROGRAM clean")).contains("between launches"));
+    let stripped = compile(PROGRAM, &["-g0"]);
+    assert!(omitted(check(&[stripped.to_str().unwrap(), "clean"])).contains("no -g"));
 }
 
 #[test]

@@ -19,6 +19,8 @@ FILL(over_hsa); // @out-of-bounds
 FILL(over_huge); // @out-of-bounds
 FILL(over_piece); // @out-of-bounds
 FILL(over_variable); // @out-of-bounds
+FILL(far_over); // @out-of-bounds
+READ(freed_async_and_replaced); // @use-after-free
 READ(freed_pinned); // @use-after-free
 READ(freed_async); // @use-after-free
 READ(freed_piece); // @use-after-free
@@ -32,6 +34,10 @@ KERNEL unwritten_in_huge(const int *in, int *out) {
 }
 KERNEL unwritten_async(const int *in, int *out) {
     out[T] = in[T] * 3; // @uninitialised
+}
+
+KERNEL unwritten_managed(int *sums) {
+    sums[T] += T; // @uninitialised
 }
 
 __device__ int table[N];
@@ -65,6 +71,13 @@ template <bool BUG> void overruns() {
     over_looked_up<BUG><<<1, N>>>(block, 10);
     OK(hipGetSymbolAddress((void **)&block, HIP_SYMBOL(table)));
     over_variable<BUG><<<2, N>>>(block, N);
+
+    block = zeros(64 * N);
+    zeros(64 * N);
+    far_over<BUG><<<1, 1>>>(block + (BUG ? 100 * N : 0), 1);
+    OK(hipMallocManaged(&block, N * sizeof(int)));
+    if (!BUG) memset(block, 0, N * sizeof(int));
+    unwritten_managed<BUG><<<1, N>>>(block);
 
     const size_t huge = 600 << 20;
     block = fresh(huge);
@@ -109,6 +122,16 @@ template <bool BUG> void lifetimes() {
     freed_async<BUG><<<1, N>>>(block, fresh(N));
     if (!BUG) OK(hipFreeAsync(block, stream));
 
+    int *next;
+    OK(hipMallocAsync((void **)&next, N * sizeof(int), stream));
+    OK(hipMemsetAsync(next, 0, N * sizeof(int), stream));
+    freed_async_and_replaced<BUG><<<1, N>>>(BUG ? block : next, fresh(N));
+    // More than are held back.
+    for (int round = 0; round < 80; round++) {
+        OK(hipFreeAsync(next, stream));
+        OK(hipMallocAsync((void **)&next, N * sizeof(int), stream));
+    }
+
     block = zeros(N);
     OK(hipFree(block));
     int *replacement = zeros(N);
@@ -144,7 +167,14 @@ template <bool BUG> void copies() {
     (void)hipMemsetD32((hipDeviceptr_t)block, 7, N + BUG); // @out-of-bounds
     REFUSED(hipMemcpy(managed, host, bytes, hipMemcpyHostToDevice)); // @out-of-bounds
     (void)hipMemcpy2D(block, 64, host, 64, 64, 16 + BUG, hipMemcpyHostToDevice); // @out-of-bounds
-    REFUSED(hipMemcpyToSymbol(HIP_SYMBOL(table), host, bytes)); // @runtime-error
+    REFUSED(hipMemcpyToSymbol(HIP_SYMBOL(table), host, bytes)); // @out-of-bounds
+    hipMemcpy3DParms box = {};
+    box.srcPtr = make_hipPitchedPtr(host, 64, 64, 4);
+    box.dstPtr = make_hipPitchedPtr(block, 64, 64, 4);
+    box.extent = make_hipExtent(64, 4, 4 + BUG);
+    box.kind = hipMemcpyHostToDevice;
+    (void)hipMemcpy3D(&box); // @out-of-bounds
+    (void)hipMemset3D(box.dstPtr, 0, box.extent); // @out-of-bounds
     if (BUG) OK(hipFree(block));
     (void)hipMemset(block, 0, 8); // @use-after-free
 

@@ -20,10 +20,17 @@ KERNEL from_new(int *out, int count) {
     delete[] block;
 }
 
+KERNEL never_set(int *out) {
+    int *volatile block = (int *)malloc(4 * sizeof(int));
+    if (!BUG) block[1] = 2;
+    out[T] = 3 * block[1]; // @uninitialised
+}
+
 template <bool BUG> void run() {
     int **blocks = fresh<int *>(64), *out = fresh(64);
     from_new<BUG><<<1, 64>>>(out, 8);
     EXPECT(fetch(out + 63) == 7);
+    never_set<BUG><<<1, 1>>>(out);
     allocate<<<1, 64>>>(blocks, 4);
     past_the_end<BUG><<<1, 64>>>(blocks, 4);
     if (BUG) release<<<1, 64>>>(blocks);

@@ -171,6 +171,41 @@ CASE graph_in_other_stream(int *a, int *b) {
     RESULT(fetch(b + 9) == 10);
 }
 
+COPY(after_graphs_copy); // @stream-race graph_copy
+CASE graph_copies_in_other_stream(int *a, int *b) {
+    int *input = pinned();
+    hipGraph_t graph;
+    hipGraphExec_t executable;
+    OK(hipStreamBeginCapture(s, hipStreamCaptureModeGlobal));
+    OK(hipMemcpyAsync(a, input, BYTES, hipMemcpyHostToDevice, s));
+    OK(hipStreamEndCapture(s, &graph));
+    OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+    OK(hipGraphLaunch(executable, s)); // @stream-race graph_copy
+    after_graphs_copy<<<1, N, 0, BUG ? t : s>>>(a, b);
+}
+
+__constant__ int factors[N];
+__global__ void uses_factors(int *out) { out[I] = factors[I]; } // @stream-race symbol
+CASE symbol_set_in_other_stream(int *a, int *) {
+    OK(hipMemcpyToSymbolAsync(HIP_SYMBOL(factors), pinned(), BYTES, 0, hipMemcpyHostToDevice, s)); // @stream-race symbol
+    uses_factors<<<1, N, 0, BUG ? t : s>>>(a);
+}
+
+WRITE(before_allocation); // @stream-race
+CASE allocated_in_other_stream(int *, int *) {
+    int *block;
+    OK(hipMallocAsync((void **)&block, BYTES, s));
+    if (!BUG) order(s, t);
+    before_allocation<<<1, N, 0, t>>>(block);
+}
+
+WRITE(many_launches_ago); // @stream-race long_ago
+COPY(reads_first_chunk); // @stream-race long_ago
+CASE first_of_many_chunks(int *a, int *b) {
+    for (int chunk = 0; chunk < 16; chunk++) many_launches_ago<<<1, 16, 0, s>>>(a + 16 * chunk);
+    reads_first_chunk<<<1, 16, 0, BUG ? t : s>>>(a, b);
+}
+
 WRITE(first_node); // @stream-race no_edge
 COPY(second_node); // @stream-race no_edge
 CASE graph_lacks_an_edge(int *a, int *b) {
@@ -240,6 +275,35 @@ CASE host_saves_result(int *, int *) {
     EXPECT(fwrite(result, 16 * BYTES, 1, file) == 1); // @host-race
 }
 
+CASE host_reads_small_part(int *, int *) {
+    int *results = managed(20 * N);
+    fill<<<1, 16>>>(results + 9 * N);
+    if (!BUG) OK(hipDeviceSynchronize());
+    seen = results[9 * N + 3]; // @host-race
+}
+
+__managed__ int answer;
+__global__ void find_answer(int count) { (&answer)[T % count] = 42; } // @out-of-bounds
+CASE host_reads_managed_variable(int *, int *) {
+    find_answer<<<1, 2>>>(1 + BUG);
+    if (!BUG) OK(hipDeviceSynchronize());
+    seen = answer; // @host-race
+    RESULT(seen == 42);
+}
+
+CASE host_reads_registered_memory(int *, int *) {
+    int *own = (int *)calloc(16 * N, sizeof(int)), *ones = fresh(16 * N);
+    OK(hipHostRegister(own, 16 * BYTES, 0));
+    OK(hipMemsetAsync(ones, 1, 16 * BYTES, s));
+    OK(hipMemcpyAsync(own, ones, 16 * BYTES, hipMemcpyDeviceToHost, s));
+    if (!BUG) OK(hipStreamSynchronize(s));
+    seen = own[8 * N]; // @host-race
+    RESULT(seen == 0x01010101);
+    OK(hipStreamSynchronize(s));
+    OK(hipHostUnregister(own));
+    free(own);
+}
+
 // The rest are right as they stand.
 
 __global__ void announce(int *data, volatile int *flag) {
@@ -286,7 +350,9 @@ template <bool BUG> void run() {
                       reset_beside_atomics<BUG>, through_a_variable<BUG>, upload_in_other_stream<BUG>,
                       download_in_other_stream<BUG>, plain_copy_after_non_blocking<BUG>, fill_in_other_stream<BUG>,
                       copy_against_copy<BUG>, freed_in_other_stream<BUG>, graph_in_other_stream<BUG>,
-                      graph_lacks_an_edge<BUG>,
+                      graph_lacks_an_edge<BUG>, graph_copies_in_other_stream<BUG>, symbol_set_in_other_stream<BUG>,
+                      allocated_in_other_stream<BUG>, first_of_many_chunks<BUG>, host_reads_small_part<BUG>,
+                      host_reads_managed_variable<BUG>, host_reads_registered_memory<BUG>,
                       host_reads_pinned_result<BUG>, host_reads_managed_result<BUG>, host_changes_input<BUG>,
                       host_reads_download<BUG>, host_refills_upload<BUG>, host_saves_result<BUG>, ordered_by_other_means}) {
         each(zeros(N), zeros(N));

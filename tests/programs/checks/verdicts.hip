@@ -14,6 +14,11 @@ __global__ void fill(int *out, int count) {
 
 __global__ void refused() { asm volatile("s_setvskip s0, s0"); }
 
+__global__ void announce(int *flag) {
+    __threadfence_system();
+    *flag = 1;
+}
+
 __global__ void slow(volatile int *out, int rounds) {
     for (int round = 0; round < rounds; round++) *out = round;
     out[100] = 1;  // @late
@@ -26,6 +31,11 @@ int main(int, char **argv) {
     (void)hipMemset(out, 0, 100 * sizeof *out);
     int count = way == "assert" ? 0 : way == "overrun" ? 101 : 100;
     if (way != "idle") fill<<<2, 64>>>(way == "null" ? nullptr : out, count);
+    if (way == "signalling") {
+        int *flag;
+        (void)hipHostMalloc(&flag, sizeof *flag);
+        announce<<<1, 1>>>(flag);
+    }
     if (way == "refused") refused<<<1, 1>>>();
     (void)hipMemcpy(&last, out + 99, sizeof last, hipMemcpyDeviceToHost);
     std::printf("last %d\n", last);

@@ -37,6 +37,65 @@ KERNEL bin_too_high(int *out, int bins) {
     __syncthreads();
     if (T < 16) out[T] = low[T] + counts[T] + high[T];
 }
+// Some compilers do not say where shared arrays are, and then their sizes must tell them apart.
+#define THREE_TILES                        \
+    __shared__ int x[72], y[64], z[68];    \
+    __shared__ int last[8];                \
+    x[T] = y[T] = z[T] = last[T % 8] = 1;  \
+    __syncthreads();                       \
+    out[T] = x[63 - T] + z[63 - T] + last[T % 4]
+
+KERNEL through_a_pointer(int *out, int shift) {
+    THREE_TILES;
+    const int *row = &y[32];
+    out[T] += row[T % (32 + BUG * shift)]; // @out-of-bounds
+}
+template <class Element> __device__ Element element_of(int index, const Element *array) {
+    return array[index]; // @out-of-bounds
+}
+KERNEL through_a_helper(int *out, int shift) {
+    THREE_TILES;
+    out[T] += element_of(T, x);
+    out[T] += element_of((T + 1) % (64 + BUG * shift), y);
+}
+#define Y(index) y[index]
+KERNEL through_a_macro(int *out, int shift) {
+    THREE_TILES;
+    out[T] += Y((T + 1) % (64 + BUG * shift)); // @out-of-bounds
+}
+KERNEL before_the_dynamic_array(int *out, int shift) {
+    __shared__ int fixed[64];
+    extern __shared__ int sized[];
+    fixed[T] = sized[T] = T;
+    __syncthreads();
+    out[T] = fixed[63 - T];
+    out[T] += sized[T - BUG * shift]; // @out-of-bounds
+}
+__device__ __noinline__ void set_all(int *cells, int count) {
+    for (int k = 0; k < count; k++) {
+        cells[k] = k; // @out-of-bounds
+    }
+}
+KERNEL callers_array_overrun(int *out, int count) {
+    int first[40], second[40], third[40];
+    for (int k = 0; k < count; k++) first[k] = third[k] = k;
+    set_all(second, count + BUG);
+    out[T] = first[T % count] + second[T % count] + third[T % count];
+}
+// No bug: the pointers take turns with the arrays, and lanes choose between them.
+__global__ void ping_pong(int *out, int rounds) {
+    THREE_TILES;
+    int *from = x, *to = y;
+    for (int round = 0; round < rounds; round++) {
+        to[T] = from[63 - T] + 1;
+        __syncthreads();
+        int *spare = from;
+        from = to;
+        to = spare;
+    }
+    const int *half = T < 32 ? y + 32 : z;
+    out[T] = from[T] + (half[T] < 0);
+}
 KERNEL private_loop_too_long(int *out, int count) {
     int before[40], window[40], after[40];
     for (int k = 0; k < count; k++) before[k] = after[k] = k;
@@ -185,6 +244,35 @@ KERNEL neighbour_inactive(float *out) {
     if (T < 10 - BUG) out[T] = 0.5f * __shfl_xor(float(T), 1); // @inactive-lane
 }
 
+KERNEL unwritten_tile_copied_out(int *out, int count) {
+    __shared__ int tile[64];
+    if (T < count - BUG) tile[T] = T;
+    __syncthreads();
+    out[T] = tile[63 - T]; // @uninitialised
+}
+KERNEL input_never_uploaded(const int *in, int *out) {
+    out[63 - T] = in[T]; // @uninitialised
+}
+KERNEL doubled_past_the_data(int *values) {
+    values[T] *= 2; // @uninitialised
+}
+
+// Counters that a kernel sets to zero itself, with nothing to hold the other waves back.
+
+KERNEL shared_counter_zeroed_late(int *out) {
+    __shared__ int count;
+    if (T == 0) count = 0; // @race shared_zero
+    if (!BUG) __syncthreads();
+    atomicAdd(&count, 1); // @race shared_zero
+    __syncthreads();
+    out[T] = count;
+}
+KERNEL total_zeroed_by_first_block(int *total) {
+    if (BUG && I == 0) *total = 0; // @race global_zero
+    __syncthreads();
+    atomicAdd(total, 1); // @race global_zero
+}
+
 // What only a card would show.
 
 #if __gfx1200__ || __gfx1201__
@@ -205,6 +293,26 @@ KERNEL no_wait(const int *in, int *out) {
     int value;
     if (BUG) ASM(LOAD ADD_ONE, in + T); // @missing-wait
     else ASM(LOAD "\n" WAIT(0) ADD_ONE, in + T);
+    out[T] = value;
+}
+KERNEL no_wait_around_a_loop(const int *in, int *out) {
+    int value, rounds;
+#define LOOP(wait) \
+    asm volatile("v_mov_b32 %0, 0\n s_mov_b32 %2, 0\n1:" wait ADD_ONE "\n s_add_u32 %2, %2, 1\n s_cmp_lt_u32 %2, 2\n" \
+                 LOAD "\n s_cbranch_scc1 1b\n" WAIT(0) : "=&v"(value), "+v"(in), "=&s"(rounds) : : "scc", "memory")
+    if (BUG) LOOP(""); // @missing-wait
+    else LOOP(WAIT(0));
+    out[T] = value;
+}
+KERNEL no_wait_in_a_branch(const int *in, int *out) {
+    int value;
+#if __AMDGCN_WAVEFRONT_SIZE == 64 || __GFX9__
+#define NARROW "\n s_and_b64 exec, exec, exec"
+#else
+#define NARROW "\n s_and_b32 exec_lo, exec_lo, exec_lo"
+#endif
+    if (BUG) ASM(LOAD NARROW "\n s_branch 1f\n1:" ADD_ONE, in + T); // @missing-wait
+    else ASM(LOAD NARROW "\n s_branch 1f\n1:" WAIT(0) ADD_ONE, in + T);
     out[T] = value;
 }
 KERNEL wait_too_lax(const int *in, int *out) {
@@ -262,6 +370,14 @@ template <bool BUG> void run() {
     shared_into_previous<BUG><<<1, 64>>>(fresh(64), 1);
     tile_row_too_far<BUG><<<1, 64>>>(fresh<float>(64), 1);
     bin_too_high<BUG><<<1, 64>>>(fresh(16), 16);
+    through_a_pointer<BUG><<<1, 64>>>(fresh(64), 1);
+    through_a_helper<BUG><<<1, 64>>>(fresh(64), 1);
+    through_a_macro<BUG><<<1, 64>>>(fresh(64), 1);
+    before_the_dynamic_array<BUG><<<1, 64, 64 * sizeof(int)>>>(fresh(64), 1);
+    callers_array_overrun<BUG><<<1, 64>>>(fresh(64), 40);
+    int *turns = fresh(64);
+    ping_pong<<<1, 64>>>(turns, 4);
+    EXPECT(fetch(turns + 5) == 5);
     private_loop_too_long<BUG><<<1, 64>>>(fresh(64), 40);
     private_index_by_lane<BUG><<<1, 64>>>(fresh(64), 40);
     private_in_callee<BUG><<<1, 64>>>(fresh(64), 40);
@@ -293,7 +409,17 @@ template <bool BUG> void run() {
     broadcast_from_inactive<BUG><<<1, 32>>>(fresh(32), 7);
     neighbour_inactive<BUG><<<1, 32>>>(fresh<float>(32));
 
+    unwritten_tile_copied_out<BUG><<<1, 64>>>(fresh(64), 64);
+    input_never_uploaded<BUG><<<1, 64>>>(BUG ? fresh(64) : zeros(64), fresh(64));
+    int *short_of_one = fresh(64);
+    OK(hipMemset(short_of_one, 0, (64 - BUG) * sizeof(int)));
+    doubled_past_the_data<BUG><<<1, 64>>>(short_of_one);
+    shared_counter_zeroed_late<BUG><<<1, N>>>(fresh(N));
+    total_zeroed_by_first_block<BUG><<<4, 64>>>(zeros(1));
+
     no_wait<BUG><<<1, 64>>>(zeros(64), fresh(64));
+    no_wait_around_a_loop<BUG><<<1, 64>>>(zeros(64), fresh(64));
+    no_wait_in_a_branch<BUG><<<1, 64>>>(zeros(64), fresh(64));
     wait_too_lax<BUG><<<1, 64>>>(zeros(64), fresh(64));
     wait_on_other_counter<BUG><<<1, 64, 64 * sizeof(int)>>>(fresh(64));
     recursion<BUG><<<1, 1>>>(n, BUG ? 200 : 1);

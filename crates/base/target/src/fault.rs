@@ -97,6 +97,7 @@ pub enum AccessKind {
     CopyTo,
     Fill,
     Free,
+    Allocate,
 }
 
 impl AccessKind {
@@ -157,6 +158,7 @@ impl fmt::Display for Access {
             AccessKind::CopyTo => "copy to",
             AccessKind::Fill => "fill of",
             AccessKind::Free => "free of",
+            AccessKind::Allocate => "allocation of",
         })
     }
 }

@@ -277,6 +277,36 @@ impl FindingKinds {
     }
 }
 
+/// Something that the checks could not look for in a run, though its kind is switched on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Omission {
+    /// A launch came from no call that is followed, or its order was set in a way that is not.
+    OrderOfLaunches,
+    /// Work may have raced with other work that was too old to be remembered.
+    OrderOfOldWork,
+    /// A graph has copies or fills whose extent is not known.
+    TransfersOfGraphs,
+    /// A kernel may signal the host through memory, or a callback was pending.
+    RacesWithHost,
+    /// A pool took memory back while the GPU stayed busy.
+    BlocksOfPools,
+    /// A kernel with shared or private memory has no debug information, or no source.
+    BoundsOfVariables,
+    Textures,
+}
+
+impl Omission {
+    pub const ALL: [Self; 7] = [
+        Self::OrderOfLaunches,
+        Self::OrderOfOldWork,
+        Self::TransfersOfGraphs,
+        Self::RacesWithHost,
+        Self::BlocksOfPools,
+        Self::BoundsOfVariables,
+        Self::Textures,
+    ];
+}
+
 impl Finding {
     pub fn kind(&self) -> FindingKind {
         match self {

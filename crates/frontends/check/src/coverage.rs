@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 use wb_sim_device::journal::Entry;
+use wb_target::Omission;
 
 use super::formats::process_json;
 use super::report::Process;
@@ -37,17 +38,39 @@ pub struct Coverage {
     pub suppressed: usize,
     /// The default kinds that were switched off.
     pub disabled: Vec<&'static str>,
+    /// Unlike a gap, these leave the rest of the check good.
+    pub omissions: BTreeSet<Omission>,
+}
+
+fn describe(omission: Omission) -> &'static str {
+    match omission {
+        Omission::OrderOfLaunches => "races between launches whose order is not known",
+        Omission::OrderOfOldWork => "races with work far back in another stream",
+        Omission::TransfersOfGraphs => "some of a graph's copies and fills",
+        Omission::RacesWithHost => "host races while kernels signal or callbacks are pending",
+        Omission::BlocksOfPools => "pooled blocks after the GPU stayed busy",
+        Omission::BoundsOfVariables => "bounds of arrays that have no -g, source or known place",
+        Omission::Textures => "textures and formatted buffers",
+    }
 }
 
 impl Coverage {
     pub fn count(&mut self, journal: &[(u32, Entry)]) {
         for &(pid, entry) in journal {
-            if let Entry::Launch { blocks } = entry {
-                self.processes.insert(pid);
-                self.launches += 1;
-                self.blocks = self.blocks.saturating_add(blocks);
+            match entry {
+                Entry::Launch { blocks } => {
+                    self.processes.insert(pid);
+                    self.launches += 1;
+                    self.blocks = self.blocks.saturating_add(blocks);
+                }
+                Entry::Omitted(omission) => _ = self.omissions.insert(omission),
+                Entry::End | Entry::Failure => {}
             }
         }
+    }
+
+    pub fn omitted(&self) -> Vec<&'static str> {
+        self.omissions.iter().copied().map(describe).collect()
     }
 
     pub fn to_json(&self) -> Value {
@@ -57,6 +80,7 @@ impl Coverage {
             "launches": self.launches,
             "blocks": self.blocks,
             "unchecked": self.gaps.iter().map(Gap::to_string).collect::<Value>(),
+            "omitted": self.omitted(),
             "suppressed": self.suppressed,
             "disabled": self.disabled,
             "leftRunning": self.left_running.iter().map(process_json).collect::<Value>(),

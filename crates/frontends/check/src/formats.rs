@@ -213,6 +213,9 @@ fn last_lines(faults: usize, warnings: usize, coverage: &Coverage) -> String {
     if !coverage.disabled.is_empty() {
         asides.push(format!("not looked for: {}", coverage.disabled.join(", ")));
     }
+    if !coverage.omissions.is_empty() {
+        asides.push(format!("not checked: {}", coverage.omitted().join(", ")));
+    }
     if !asides.is_empty() {
         text += &format!(" [{}]", asides.join("; "));
     }

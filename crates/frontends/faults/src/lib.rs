@@ -217,6 +217,7 @@ fn noun(kind: AccessKind) -> &'static str {
         AccessKind::CopyTo => "a copy to it",
         AccessKind::Fill => "a fill",
         AccessKind::Free => "its freeing",
+        AccessKind::Allocate => "its allocation",
     }
 }
 

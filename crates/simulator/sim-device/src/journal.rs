@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use wb_target::Omission;
 
 /// Names the file, which must exist.
 pub const VARIABLE: &str = "WAVEBREAK_SIM_JOURNAL";
@@ -19,6 +20,7 @@ pub enum Entry {
     End,
     /// The device could not start.
     Failure,
+    Omitted(Omission),
 }
 
 pub(crate) struct Journal {

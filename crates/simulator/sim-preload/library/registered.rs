@@ -10,6 +10,8 @@ use crate::protocol::{
     FORK_BEGINS, FORK_ENDED, MOVE_IOCTL, NOT_SHARED, RANGE_MOVED, RANGE_NOT_MOVED,
     RANGE_REGISTERED, RANGE_UNREGISTERED, SharedRange, own_request,
 };
+#[cfg(checks)]
+use crate::{calls::about, checks::tell_of_registered};
 
 const SUCCESS: c_int = 0;
 
@@ -32,6 +34,8 @@ pub unsafe extern "C" fn hip_host_register(
     };
     if status == SUCCESS {
         MOVING.hold(|| tell_and_move(RANGE_REGISTERED, start as u64, size as u64));
+        #[cfg(checks)]
+        tell_of_registered(about::REGISTERED, start as u64, size as u64);
     }
     status
 }
@@ -40,6 +44,8 @@ pub unsafe extern "C" fn hip_host_register(
 /// As for `hipHostUnregister`.
 pub unsafe extern "C" fn hip_host_unregister(start: *mut c_void) -> c_int {
     static HIDDEN: Hidden = Hidden::new(c"hipHostUnregister");
+    #[cfg(checks)]
+    tell_of_registered(about::UNREGISTERING, start as u64, 0);
     // SAFETY: this is the hidden function's type.
     let status = unsafe { HIDDEN.get::<unsafe extern "C" fn(*mut c_void) -> c_int>()(start) };
     if status == SUCCESS {
@@ -50,6 +56,8 @@ pub unsafe extern "C" fn hip_host_unregister(start: *mut c_void) -> c_int {
 
 /// A child must get copies of the pages.
 pub extern "C" fn before_fork() {
+    #[cfg(checks)]
+    tell_of_registered(about::FORKING, 0, 0);
     MOVING.take();
     tell_and_move(FORK_BEGINS, 0, 0);
 }

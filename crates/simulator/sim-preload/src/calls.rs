@@ -21,7 +21,10 @@ macro_rules! with_followed_functions {
                 "hipMemcpyToSymbolAsync" "hipMemcpyFromSymbol" "hipMemcpyFromSymbolAsync"
                 "hipMemset" "hipMemsetAsync" "hipMemsetD8" "hipMemsetD8Async" "hipMemsetD16"
                 "hipMemsetD16Async" "hipMemsetD32" "hipMemsetD32Async" "hipMemset2D"
-                "hipMemset2DAsync" "hipMemset3D" "hipLaunchKernel" "hipExtLaunchKernel"
+                "hipMemset2DAsync" "hipMemset3D" "hipMemset3DAsync" "hipMemcpyParam2DAsync"
+                "hipDrvMemcpy3DAsync" "hipHostGetDevicePointer" "__hipRegisterManagedVar"
+                "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_"
+                "hipLaunchKernel" "hipExtLaunchKernel"
                 "hipLaunchCooperativeKernel" "hipModuleLaunchKernel" "hipExtModuleLaunchKernel"
                 "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
                 "hipStreamCreate" "hipStreamCreateWithFlags" "hipStreamCreateWithPriority"
@@ -33,21 +36,28 @@ macro_rules! with_followed_functions {
                 "hipModuleGetGlobal" "hipMemPrefetchAsync" "hipMemAdvise" "hipMallocArray"
                 "__hipUnregisterFatBinary";
             "hip_4.3": "hipGraphInstantiate" "hipGraphExecDestroy" "hipGraphLaunch" "hipStreamBeginCapture" "hipStreamEndCapture"
-                "hipWaitExternalSemaphoresAsync";
+                "hipWaitExternalSemaphoresAsync" "hipGraphDestroy" "hipGraphAddMemcpyNode"
+                "hipGraphAddMemcpyNode1D" "hipGraphAddMemsetNode";
             "hip_4.4": "hipStreamWaitValue32" "hipStreamWaitValue64" "hipStreamWriteValue32"
-                "hipStreamWriteValue64";
-            "hip_4.5": "hipGraphInstantiateWithFlags";
-            "hip_5.1": "hipMallocAsync" "hipMallocFromPoolAsync" "hipFreeAsync";
+                "hipStreamWriteValue64" "hipGraphMemcpyNodeSetParams" "hipGraphMemsetNodeSetParams";
+            "hip_4.5": "hipGraphInstantiateWithFlags" "hipGraphDestroyNode" "hipGraphExecUpdate"
+                "hipGraphMemcpyNodeSetParams1D" "hipGraphMemcpyNodeSetParamsFromSymbol"
+                "hipGraphMemcpyNodeSetParamsToSymbol" "hipGraphExecMemcpyNodeSetParams"
+                "hipGraphExecMemcpyNodeSetParams1D" "hipGraphExecMemcpyNodeSetParamsFromSymbol"
+                "hipGraphExecMemcpyNodeSetParamsToSymbol" "hipGraphExecMemsetNodeSetParams";
+            "hip_5.1": "hipMallocAsync" "hipMallocFromPoolAsync" "hipFreeAsync" "hipMemPoolCreate"
+                "hipDeviceGetDefaultMemPool" "hipDeviceGetMemPool";
             "hip_5.2": "hipMemcpy_spt" "hipMemcpyAsync_spt" "hipMemcpy2D_spt" "hipMemcpy3D_spt"
-                "hipMemcpyToSymbol_spt" "hipMemcpyFromSymbol_spt" "hipMemset_spt" "hipMemset2D_spt"
+                "hipMemcpyToSymbol_spt" "hipMemcpyFromSymbol_spt" "hipMemset_spt" "hipMemset2D_spt" "hipMemset3D_spt"
                 "hipLaunchKernel_spt" "hipLaunchCooperativeKernel_spt" "hipStreamSynchronize_spt"
                 "hipStreamQuery_spt" "hipStreamWaitEvent_spt" "hipEventRecord_spt";
             "hip_5.3": "hipMemcpy2DAsync_spt" "hipMemsetAsync_spt" "hipMemset2DAsync_spt"
                 "hipGraphLaunch_spt" "hipStreamBeginCapture_spt" "hipStreamEndCapture_spt"
                 "hipStreamAddCallback_spt" "hipLaunchHostFunc" "hipLaunchHostFunc_spt"
                 "hipDeviceSetLimit";
-            "hip_5.5": "hipModuleLaunchCooperativeKernel";
+            "hip_5.5": "hipModuleLaunchCooperativeKernel" "hipGraphNodeSetEnabled";
             "hip_6.1": "hipStreamBeginCaptureToGraph";
+            "hip_6.2": "hipGraphNodeSetParams" "hipGraphExecNodeSetParams";
             "hip_6.4": "hipEventRecordWithFlags" "hipStreamBatchMemOp";
         }
     };
@@ -85,11 +95,22 @@ pub mod about {
     pub const POOL_ENDS: u8 = 8;
     pub const PIECE_ALLOCATED: u8 = 9;
     pub const PIECE_FREED: u8 = 10;
-    /// An executable graph, a node, whether that may call the host, and for a kernel its name and
+    /// An executable graph, a node, its [`super::node`] kind, and for a kernel its name and
     /// its `hipKernelNodeParams`.
     pub const GRAPH_NODE: u8 = 11;
     /// An executable graph, two arrays of nodes and their length. It comes after the nodes.
     pub const GRAPH_EDGES: u8 = 12;
+    /// The arguments are the address and the size that `hipHostRegister` has accepted.
+    pub const REGISTERED: u8 = 13;
+    pub const UNREGISTERING: u8 = 14;
+    pub const FORKING: u8 = 15;
+}
+
+/// The kinds of a graph's nodes.
+pub mod node {
+    pub const OTHER: u64 = 0;
+    pub const MAY_CALL_HOST: u64 = 1;
+    pub const TRANSFER: u64 = 2;
 }
 
 /// What an answer tells the library to do next.
@@ -106,6 +127,8 @@ pub mod next {
 
 /// No followed function has more.
 pub const MAX_ARGUMENTS: usize = 16;
+/// The argument in which the library adds the address of the variable that a copy names, or zero.
+pub const SYMBOL_ADDRESS_AT: usize = MAX_ARGUMENTS - 1;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]

@@ -4,22 +4,25 @@
 //! knows each block's true size and life, and refuses just what it would have refused anyway.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use wb_sim::{Allocation, Checker, Contents, Owner, poison_for};
+use wb_sim::{Allocation, Checker, Contents, poison_for};
 use wb_target::FindingKind;
 
-use crate::memory::Memory;
+use crate::memory::{Memory, PAGE_SIZE};
 
 /// Freed blocks are kept out of use until they add up to this many bytes.
 const QUARANTINE_BYTES: u64 = 256 << 20;
 /// A larger block is poisoned a page at a time, as kernels come to it.
 const POISONED_AT_ONCE: u64 = 1 << 20;
 
-/// What is really allocated for a block: whole pages, with at least one to spare.
+/// What is really allocated for a block: whole pages, with a margin that an index rarely leaps over.
+/// Its pages are never touched, so they take no memory.
 pub fn reserved_size(size: u64) -> u64 {
-    size.saturating_add(2 * 4096 - 1) & !4095
+    const MARGINS: RangeInclusive<u64> = PAGE_SIZE..=1 << 20;
+    let margin = size.clamp(*MARGINS.start(), *MARGINS.end());
+    size.saturating_add(margin + PAGE_SIZE - 1) & !(PAGE_SIZE - 1)
 }
 
 pub struct Held {
@@ -29,8 +32,23 @@ pub struct Held {
     /// HIP was asked for the margin too.
     pub is_padded: bool,
     pub is_from_hip: bool,
+    pub is_managed: bool,
     /// The backtrace of its freeing.
     pub freed_at: Option<Vec<u64>>,
+}
+
+impl Held {
+    /// A live block that none of HIP's allocators has made.
+    pub fn unpadded(allocation: Allocation) -> Self {
+        Self {
+            allocation,
+            is_from_hsa: false,
+            is_padded: false,
+            is_from_hip: false,
+            is_managed: false,
+            freed_at: None,
+        }
+    }
 }
 
 pub struct Blocks {
@@ -40,6 +58,8 @@ pub struct Blocks {
     from_hsa: BTreeMap<u64, Range<u64>>,
     quarantine: VecDeque<Range<u64>>,
     quarantined_bytes: u64,
+    /// The blocks of HIP's pool that the program has freed and HIP has not, oldest first.
+    withheld: VecDeque<Range<u64>>,
 }
 
 impl Blocks {
@@ -50,6 +70,7 @@ impl Blocks {
             from_hsa: BTreeMap::new(),
             quarantine: VecDeque::new(),
             quarantined_bytes: 0,
+            withheld: VecDeque::new(),
         }
     }
 
@@ -81,7 +102,7 @@ impl Blocks {
             || kinds.contains(FindingKind::UnwrittenCopy);
         let dwords = allocation.start..allocation.range().end.next_multiple_of(4);
         let contents = match memory {
-            Some(_) if !is_wanted || allocation.owner != Owner::Device => Contents::Written,
+            Some(_) if !is_wanted => Contents::Written,
             Some(memory) if allocation.size > POISONED_AT_ONCE => {
                 Contents::PoisonedOnDemand(Box::new(|part| {
                     memory.fill_if_untouched(part.start, || poison_for(part))
@@ -133,6 +154,31 @@ impl Blocks {
         let freed: Vec<_> =
             self.all().filter(is_pooled).map(|it| it.allocation.reserved.clone()).collect();
         freed.iter().for_each(|range| self.forget(range));
+    }
+
+    pub fn is_withheld(&self, start: u64) -> bool {
+        self.withheld.iter().any(|it| it.start == start)
+    }
+
+    /// Keeps a block of HIP's pool from being given out again at once. Gives the one to free instead.
+    pub fn withhold(&mut self, reserved: Range<u64>) -> Option<u64> {
+        const MOST_BLOCKS: usize = 64;
+        const MOST_BYTES: u64 = 64 << 20;
+        let start = reserved.start;
+        let bytes: u64 = self.withheld.iter().map(|it| it.end - it.start).sum();
+        if reserved.end - start > MOST_BYTES / 4 {
+            return Some(start);
+        }
+        self.withheld.push_back(reserved);
+        if self.withheld.len() <= MOST_BLOCKS && bytes <= MOST_BYTES {
+            return None;
+        }
+        self.withheld.pop_front().map(|oldest| oldest.start)
+    }
+
+    /// HIP may have let go of its pool.
+    pub fn forget_withheld(&mut self) {
+        self.withheld.clear();
     }
 
     pub fn is_quarantined(&self, start: u64) -> bool {

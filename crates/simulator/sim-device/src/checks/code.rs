@@ -15,11 +15,11 @@ use wb_symbols::{
 };
 use wb_target::amdgpu::{self, Register};
 use wb_target::{
-    Address, AddressSpace, Apertures, Arch, CodeObject, CodeSource, Machine, RegisterId,
-    RegisterInfo, TargetError, TargetResult,
+    Address, Apertures, Arch, CodeObject, CodeSource, Machine, RegisterId, RegisterInfo,
+    TargetError, TargetResult,
 };
 
-use super::expressions;
+use super::{expressions, pointers};
 use crate::Device;
 use crate::loader::Loader;
 use crate::memory::PAGE_SIZE;
@@ -39,6 +39,10 @@ struct Known {
     kernels: HashMap<u64, (bool, Option<[u64; 2]>)>,
     sources: HashMap<PathBuf, Vec<Vec<u8>>>,
     number_reads: HashMap<u64, bool>,
+    /// By the kernel's address.
+    has_source: HashMap<u64, bool>,
+    /// The source has subscripted an array whose place is not known.
+    has_unplaced_array: bool,
 }
 
 struct Object {
@@ -150,6 +154,27 @@ impl Code {
         LaunchFacts { operation: None, has_own_barrier_rules, heap_functions }
     }
 
+    /// Whether the kernel has debug information, and its source can be read.
+    pub fn has_source(&self, kernel: u64) -> bool {
+        let known = &mut *self.0.lock();
+        if let Some(&answer) = known.has_source.get(&kernel) {
+            return answer;
+        }
+        let module = known.object_at(kernel).map(|object| object.module.clone());
+        let position = module.and_then(|module| {
+            let entry = module.symbol_at(kernel)?.linkage_name;
+            let entry = module.symbol(entry.trim_end_matches(".kd"))?.address;
+            module.functions_at(entry).pop()?.declared_at()
+        });
+        let answer = position.is_some_and(|it| !known.lines(&it).concat().is_empty());
+        known.has_source.insert(kernel, answer);
+        answer
+    }
+
+    pub fn has_unplaced_array(&self) -> bool {
+        self.0.lock().has_unplaced_array
+    }
+
     /// A kernel's symbol, and where each of its arguments is passed.
     pub fn signature(&self, kernel: u64) -> Option<(String, Vec<Range<u64>>)> {
         let module = self.0.lock().object_at(kernel)?.module.clone();
@@ -161,6 +186,7 @@ impl Code {
         let known = &mut *self.0.lock();
         if known.objects.extract_if(range.clone(), |_, _| true).count() > 0 {
             known.number_reads.clear();
+            known.has_source.clear();
         }
         known.kernels.retain(|kernel, _| !range.contains(kernel));
     }
@@ -172,17 +198,29 @@ impl Known {
         object.as_mut().filter(|object| object.module.contains(address))
     }
 
-    fn text(&mut self, position: &SourcePosition) -> Option<&[u8]> {
-        let lines = self.sources.entry(position.file.path().to_owned()).or_insert_with(|| {
+    fn lines(&mut self, position: &SourcePosition) -> &[Vec<u8>] {
+        self.sources.entry(position.file.path().to_owned()).or_insert_with(|| {
             let text = position.file.read().unwrap_or_default();
             text.split(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect()
-        });
-        lines.get(position.line.checked_sub(1)? as usize).map(Vec::as_slice)
+        })
     }
 
-    /// The name of the variable that an instruction's expression is of, and whether it has a
-    /// subscript.
-    fn name_at(&mut self, pc: u64) -> Option<(String, bool)> {
+    fn text(&mut self, position: &SourcePosition) -> Option<&[u8]> {
+        self.lines(position).get(position.line.checked_sub(1)? as usize).map(Vec::as_slice)
+    }
+
+    /// Enough lines to hold most functions, without their `//` comments.
+    fn text_from(&mut self, position: &SourcePosition) -> Option<Vec<u8>> {
+        const LINES: usize = 1000;
+        let lines = self.lines(position).get(position.line.checked_sub(1)? as usize..)?;
+        let code = lines.iter().take(LINES).map(|line| {
+            &line[..line.windows(2).position(|pair| pair == b"//").unwrap_or(line.len())]
+        });
+        Some(code.collect::<Vec<_>>().join(&b'\n'))
+    }
+
+    /// The variable that an instruction's expression is of.
+    fn mention_at(&mut self, pc: u64) -> Option<Mention> {
         let object = self.object_at(pc)?;
         let row_in = |columns: &BTreeMap<u64, wb_symbols::ColumnRow>| {
             columns
@@ -197,25 +235,149 @@ impl Known {
             object.columns.extend(rows.into_iter().map(|row| (row.range.start, row)));
         }
         let row = row_in(&object.columns)?;
-        let named = expressions::variable_at(self.text(&row.position)?, row.column)?;
-        Some((named.name.to_owned(), named.is_subscripted))
+        let line = self.text(&row.position)?.to_vec();
+        let mention = |name: &str, is_subscripted, is_in_macro| Mention {
+            name: name.to_owned(),
+            is_subscripted,
+            is_in_macro,
+            level: 0,
+            depth: 0,
+        };
+        if let Some(name) = expressions::macro_at(&line, row.column) {
+            let earlier = &self.lines(&row.position)[..row.position.line as usize];
+            let mut arrays = earlier.iter().filter_map(|it| expressions::array_of_macro(it, name));
+            if let (Some(array), None) = (arrays.next(), arrays.next()) {
+                return Some(mention(array, true, true));
+            }
+        }
+        let named = expressions::variable_at(&line, row.column)?;
+        Some(mention(named.name, named.is_subscripted, false))
     }
 
-    /// The array that the innermost call of an atomic function names, with the address and the
-    /// inlining depth of that call.
-    fn atomic_target(&mut self, program: &Program, stack: &[u64]) -> Option<(String, u64, usize)> {
+    /// The array that the innermost call of an atomic function names.
+    fn atomic_target(&mut self, program: &Program, stack: &[u64]) -> Option<Mention> {
         const DEEPEST: usize = 3;
-        for &address in stack.iter().take(DEEPEST) {
+        for (level, &address) in stack.iter().take(DEEPEST).enumerate() {
             let own = program.line_at(address).map(|line| line.position());
             let calls = program.functions_at(address).into_iter().filter_map(|it| it.call_site());
             for (depth, position) in own.into_iter().chain(calls).enumerate() {
-                let named = self.text(&position).and_then(expressions::atomic_target);
-                if let Some(named) = named {
-                    return named.is_subscripted.then(|| (named.name.to_owned(), address, depth));
+                if let Some(name) = self.text(&position).and_then(expressions::atomic_target) {
+                    let name = name.to_owned();
+                    return Some(Mention {
+                        name,
+                        is_subscripted: true,
+                        is_in_macro: false,
+                        level,
+                        depth,
+                    });
                 }
             }
         }
         None
+    }
+
+    /// What the pointer that is mentioned in a frame was made from.
+    fn root_of(
+        &mut self,
+        wave: &WaveAt<'_>,
+        frame: &Frame,
+        pointer: &Variable,
+        mention: &Mention,
+    ) -> Option<Mention> {
+        let mut root = mention.clone();
+        if !pointer.is_parameter() {
+            // A global pointer may be changed anywhere.
+            pointer.function()?;
+            let text = self.text_from(&pointer.declared_at()?)?;
+            root.name = pointers::root_of_local(&text, &mention.name)?.to_owned();
+            return Some(root);
+        }
+        let function = frame.function()?;
+        let call = if function.is_inlined() {
+            root.depth += 1;
+            function.call_site()?
+        } else {
+            root.level += 1;
+            root.depth = 0;
+            frame.program().line_at(*wave.stack.get(root.level)?)?.position()
+        };
+        let definition = self.text_from(&function.declared_at()?)?;
+        let call = self.text_from(&call)?;
+        let name = function.name();
+        let name = name.split('<').next()?.rsplit([':', ' ']).next()?;
+        root.name = pointers::root_of_parameter(&definition, &call, name, &mention.name)?.into();
+        Some(root)
+    }
+
+    /// Follows a mention through pointers to an array, and gives its type and address. The
+    /// `extern __shared__` array has no type. `mention`
+    /// is left where the trail ends.
+    fn array_of(
+        &mut self,
+        wave: &WaveAt<'_>,
+        program: &Program,
+        arch: Arch,
+        mention: &mut Mention,
+    ) -> Result<(Option<Type>, Address), Subscript> {
+        const LONGEST_TRAIL: usize = 8;
+        for step in 0..LONGEST_TRAIL {
+            let machine = RunningWave { wave, level: mention.level, arch };
+            let frame =
+                Frame::innermost(program, &machine, mention.depth).or(Err(Subscript::Unplaced))?;
+            let scope = frame.scope();
+            if scope.local(&mention.name, Domain::Ordinary).is_none()
+                && let Some(element) = scope.extern_shared_type(&mention.name)
+            {
+                let start = program.extern_shared_address(&machine);
+                return match start {
+                    Some(start) if !element.contains('*') => Ok((None, start)),
+                    _ => Err(Subscript::Unplaced),
+                };
+            }
+            let variable = variable_in(&scope, &mention.name).ok_or(Subscript::None)?;
+            let ty = variable.ty();
+            match ty.bare_kind() {
+                // What was taken from it may be one of its elements.
+                _ if step > 0 && holds_pointers(&ty) => break,
+                TypeKind::Array { .. } if ty.size() > 0 => {
+                    let location = variable.location(program, Some(&frame), &machine);
+                    let address = location.ok().and_then(|it| it.address());
+                    self.has_unplaced_array |= address.is_none();
+                    let start = APERTURES.resolve(address.ok_or(Subscript::Unplaced)?);
+                    return Ok((Some(ty), start));
+                }
+                TypeKind::Pointer { .. } => {
+                    let is_passed = variable.is_parameter()
+                        && frame.function().is_some_and(|it| !it.is_inlined() && !it.is_kernel());
+                    let unknown = if is_passed { Subscript::Unplaced } else { Subscript::None };
+                    *mention = self.root_of(wave, &frame, &variable, mention).ok_or(unknown)?;
+                }
+                _ => break,
+            }
+        }
+        Err(Subscript::None)
+    }
+}
+
+/// A variable's name in the source of one of a wave's frames.
+#[derive(Clone)]
+struct Mention {
+    name: String,
+    is_subscripted: bool,
+    /// All that is in a macro's arguments has the same place.
+    is_in_macro: bool,
+    /// An index into the wave's stack, and how many inlined functions are left out there.
+    level: usize,
+    depth: usize,
+}
+
+/// Whether it is an array of pointers, or a pointer to one.
+fn holds_pointers(ty: &Type) -> bool {
+    match ty.bare_kind() {
+        TypeKind::Array { element: inner, .. } | TypeKind::Pointer { target: inner, .. } => {
+            matches!(inner.bare_kind(), TypeKind::Pointer { .. }) || holds_pointers(inner)
+        }
+        _ => false,
     }
 }
 
@@ -244,37 +406,27 @@ impl SourceLookup for Code {
         };
         let arch = module.module.arch();
         let program = Program::new([module]);
-        let named = match known.name_at(own_pc) {
-            _ if wave.is_atomic => known.atomic_target(&program, wave.stack),
-            Some((name, true)) => Some((name, own_pc, 0)),
-            _ => return Subscript::None,
+        let mention = if wave.is_atomic {
+            known.atomic_target(&program, wave.stack)
+        } else {
+            known.mention_at(own_pc).filter(|it| it.is_subscripted)
         };
-        let Some((name, pc, depth)) = named else { return Subscript::Unplaced };
-        let machine = RunningWave { wave, pc, arch };
-        let Ok(frame) = Frame::innermost(&program, &machine, depth) else {
-            return Subscript::Unplaced;
-        };
-        let is_array = |it: &Variable| {
-            matches!(it.ty().bare_kind(), TypeKind::Array { .. }) && it.ty().size() > 0
-        };
-        let Some(variable) = variable_in(&frame.scope(), &name).filter(is_array) else {
+        let Some(mut mention) = mention else {
             return if wave.is_atomic { Subscript::Unplaced } else { Subscript::None };
         };
-        let location = variable.location(&program, Some(&frame), &machine);
-        match location.ok().and_then(|it| it.address()).map(|it| APERTURES.resolve(it)) {
-            // A caller's frame is not where the registers say.
-            Some(start) if start.space != AddressSpace::PrivateLane || pc == own_pc => {
-                let ty = variable.ty();
-                let has_own_place =
-                    known.object_at(own_pc).is_some_and(|it| it.columns.contains_key(&own_pc));
-                Subscript::Array {
-                    start,
-                    size: ty.size(),
-                    has_numbers: has_numbers(&ty),
-                    has_own_place,
-                }
-            }
-            _ => Subscript::Unplaced,
+        let (ty, start) = match known.array_of(wave, &program, arch, &mut mention) {
+            Ok(array) => array,
+            // Another caller may give an array.
+            Err(_) if wave.is_atomic || mention.level > 0 => return Subscript::Unplaced,
+            Err(answer) => return answer,
+        };
+        Subscript::Array {
+            start,
+            size: ty.as_ref().map(Type::size),
+            has_numbers: ty.as_ref().is_some_and(has_numbers) && !mention.is_in_macro,
+            has_own_place: known
+                .object_at(own_pc)
+                .is_some_and(|it| it.columns.contains_key(&own_pc)),
         }
     }
 
@@ -284,7 +436,7 @@ impl SourceLookup for Code {
             return answer;
         }
         let mut variable = || {
-            let (name, _) = known.name_at(pc)?;
+            let name = known.mention_at(pc)?.name;
             variable_in(&Program::new([known.object_at(pc)?.module.clone()]).scope_at(pc), &name)
         };
         let answer = variable().is_some_and(|variable| has_numbers(&variable.ty()));
@@ -296,7 +448,8 @@ impl SourceLookup for Code {
 /// As much of a wave as it takes to place a variable.
 struct RunningWave<'a> {
     wave: &'a WaveAt<'a>,
-    pc: u64,
+    /// It seems to be at this place of its stack.
+    level: usize,
     arch: Arch,
 }
 
@@ -319,8 +472,15 @@ impl Machine for RunningWave<'_> {
 
     fn read_register(&self, register: RegisterId) -> TargetResult<Vec<u8>> {
         match amdgpu::classify(register) {
-            Register::Special(amdgpu::PC) => Ok(self.pc.to_le_bytes().into()),
-            Register::Scalar(number) => Ok(self.wave.scalars[number as usize].to_le_bytes().into()),
+            Register::Special(amdgpu::PC) => Ok(self.wave.stack[self.level].to_le_bytes().into()),
+            Register::Scalar(number) if self.level == 0 => {
+                Ok(self.wave.scalars[number as usize].to_le_bytes().into())
+            }
+            Register::Scalar(number) => {
+                let mut known = self.wave.callers_scalars.get(self.level - 1).into_iter().flatten();
+                let scalar = known.find(|(own, _)| *own == number as usize);
+                scalar.map_or_else(not_shown, |(_, value)| Ok(value.to_le_bytes().into()))
+            }
             _ => not_shown(),
         }
     }

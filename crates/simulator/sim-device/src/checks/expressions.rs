@@ -2,15 +2,19 @@
 //!
 //! Clang gives a load the column of its name, and a store that of its operator.
 
-fn is_in_name(byte: &u8) -> bool {
+pub fn is_in_name(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_'
 }
 
-fn name_at_start(text: &[u8]) -> &[u8] {
+fn ends_operand(byte: &u8) -> bool {
+    is_in_name(byte) || b")]".contains(byte)
+}
+
+pub fn name_at_start(text: &[u8]) -> &[u8] {
     &text[..text.iter().take_while(|byte| is_in_name(byte)).count()]
 }
 
-fn is_member(before: &[u8]) -> bool {
+pub fn is_member(before: &[u8]) -> bool {
     [&b"."[..], b"->", b"::"].iter().any(|sign| before.trim_ascii_end().ends_with(sign))
 }
 
@@ -32,7 +36,10 @@ fn root_of_chain(mut text: &[u8]) -> Option<Named<'_>> {
         match before.strip_suffix(b".") {
             Some(owner) => text = owner,
             None if is_member(before) => return None,
-            None => return Named::new(name, is_subscripted),
+            None => {
+                let is_dereferenced = before.trim_ascii() == b"*" && !is_subscripted;
+                return Named::new(name, is_subscripted || is_dereferenced);
+            }
         }
     }
 }
@@ -65,6 +72,13 @@ pub fn variable_at(line: &[u8], column: u32) -> Option<Named<'_>> {
             None => Named::at_start(rest),
         };
     }
+    if let Some(after) = rest.strip_prefix(b"*").filter(|after| !after.starts_with(b"=")) {
+        let is_product = before.trim_ascii_end().last().is_some_and(ends_operand)
+            && !before.trim_ascii_end().ends_with(b"return");
+        let pointer = Named::at_start(after.strip_prefix(b"(").unwrap_or(after))?;
+        return (!is_product && !pointer.is_subscripted)
+            .then_some(Named { is_subscripted: true, ..pointer });
+    }
     if let Some(after) = rest.strip_prefix(b"++").or(rest.strip_prefix(b"--")) {
         return Named::at_start(after).or_else(|| root_of_chain(before));
     }
@@ -74,13 +88,34 @@ pub fn variable_at(line: &[u8], column: u32) -> Option<Named<'_>> {
     if assigns { root_of_chain(before) } else { None }
 }
 
+/// The macro that an instruction's expression may be a use of, as in `TILE(y, x)` or `TILE(y, x) = 1`.
+pub fn macro_at(line: &[u8], column: u32) -> Option<&[u8]> {
+    let (before, rest) = line.split_at_checked(column.checked_sub(1)? as usize)?;
+    let call = if rest.first().is_some_and(is_in_name) { rest } else { before.trim_ascii() };
+    let name = name_at_start(call);
+    (!name.is_empty() && call[name.len()..].starts_with(b"(")).then_some(name)
+}
+
+/// The array that a line defines a macro to subscript, as `#define TILE(y, x) tile[y][x]` does.
+pub fn array_of_macro<'a>(line: &'a [u8], name: &[u8]) -> Option<&'a str> {
+    let definition = line.trim_ascii_start().strip_prefix(b"#define")?.trim_ascii_start();
+    let rest = definition.strip_prefix(name)?.strip_prefix(b"(")?;
+    let (parameters, body) = rest.split_at(rest.iter().position(|&byte| byte == b')')?);
+    let body = body[1..].trim_ascii();
+    let body = body.strip_prefix(b"(").and_then(|it| it.strip_suffix(b")")).unwrap_or(body);
+    let array = Named::at_start(body).filter(|it| it.is_subscripted)?;
+    let mut parameters = parameters.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+    let is_plain = root_of_chain(body).is_some_and(|root| root == array)
+        && !parameters.any(|parameter| parameter == array.name.as_bytes());
+    is_plain.then_some(array.name)
+}
+
 /// The array of `atomicAdd(&bins[i], 1)` and the like, if the line has just one such call.
-pub fn atomic_target(line: &[u8]) -> Option<Named<'_>> {
+pub fn atomic_target(line: &[u8]) -> Option<&str> {
     let mut calls = (0..line.len()).filter(|&at| line[at..].starts_with(b"atomic"));
     let (call, None) = (&line[calls.next()?..], calls.next()) else { return None };
-    let mut rest = call[name_at_start(call).len()..].trim_ascii_start().strip_prefix(b"(")?;
-    rest = rest.trim_ascii_start().strip_prefix(b"&")?.trim_ascii_start();
-    Named::at_start(rest.strip_prefix(b"(").unwrap_or(rest))
+    let arguments = super::pointers::list_at(&call[name_at_start(call).len()..])?;
+    super::pointers::root_of(arguments.first()?)
 }
 
 #[cfg(test)]
@@ -100,6 +135,9 @@ mod tests {
             ("s.^cells[t]", None),
             ("x[t] ^== y[t]", None),
             ("f(a)[t] ^= 1;", None),
+            ("sum += ^*(row + t);", Some("row")),
+            ("  *row ^= 1;", Some("row")),
+            ("sum = a ^*b;", None),
         ];
         for (marked, array) in cases {
             let line = marked.replace('^', "");
@@ -107,7 +145,10 @@ mod tests {
             let named = variable_at(line.as_bytes(), column).filter(|it| it.is_subscripted);
             assert_eq!(named.map(|it| it.name), array, "{marked}");
         }
-        assert_eq!(atomic_target(b"  atomicAdd(&bins[v % 9], 1);").map(|it| it.name), Some("bins"));
+        assert_eq!(atomic_target(b"  atomicAdd(&bins[v % 9], 1);"), Some("bins"));
+        assert_eq!(array_of_macro(b"#define AS(y, x) (as[y][x])", b"AS"), Some("as"));
+        assert_eq!(array_of_macro(b"#define AT(as, x) as[x]", b"AT"), None);
+        assert_eq!(array_of_macro(b"#define SUM(x) a[x] + b[x]", b"SUM"), None);
         assert_eq!(atomic_target(b"atomicAdd(&a[0], atomicOr(&b[0], 1));"), None);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use wb_sim::Operation;
 
-use super::calls::StreamName;
+use super::calls::{StreamName, Transfer};
 use super::streams::Streams;
 
 /// How many of a node's arguments are compared, by up to 8 bytes each.
@@ -46,6 +46,38 @@ pub struct Graph {
     nodes: Vec<Node>,
     branches: usize,
     pub calls_host: bool,
+    /// How many of its nodes copy or fill.
+    pub transfer_nodes: usize,
+}
+
+/// What holds copies and fills that have yet to run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Holder {
+    Capture(usize),
+    Graph(u64),
+    Executable(u64),
+}
+
+/// The copies and fills of graphs, as they were added. The runtime does not give them back whole.
+#[derive(Default)]
+pub struct GraphTransfers(HashMap<Holder, Vec<Transfer>>);
+
+impl GraphTransfers {
+    pub fn of(&self, holder: Holder) -> Vec<Transfer> {
+        self.0.get(&holder).cloned().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, holder: Holder, transfer: Transfer) {
+        self.0.entry(holder).or_default().push(transfer);
+    }
+
+    pub fn copy(&mut self, from: Holder, to: Holder) {
+        self.0.insert(to, self.of(from));
+    }
+
+    pub fn remove(&mut self, holder: Holder) {
+        self.0.remove(&holder);
+    }
 }
 
 impl Graph {

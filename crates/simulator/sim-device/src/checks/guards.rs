@@ -82,19 +82,28 @@ fn extend(list: &mut Vec<Pages>, (protection, range): Pages) {
 }
 
 impl Guards {
-    /// A page of a larger block is left open unless the use spans it, since a system call on the
-    /// rest of it would fail.
+    /// A page is left open unless the use spans it, since a system call on the rest of it would fail.
+    /// A use of less than a page spans none, and has its pages all the same.
     pub fn add_use(&mut self, block: &Arc<Block>, usage: Arc<Use>) {
+        const PIECE: u64 = 64;
         let whole = block.allocation.range();
+        let touches = |range: Range<u64>| usage.find(&range, |_| true).is_some();
+        let used_pages = || {
+            let all = pages_of(&usage.span()).step_by(PAGE_SIZE as usize);
+            all.filter(|&page| touches(page..page + PAGE_SIZE))
+        };
+        let pieces = used_pages().flat_map(|page| (page..page + PAGE_SIZE).step_by(PIECE as usize));
+        let mut used_pieces = pieces.filter(|&start| touches(start..start + PIECE));
+        let is_small = used_pieces.nth((PAGE_SIZE / PIECE) as usize).is_none();
         let mut pages = Vec::new();
-        for page in pages_of(&usage.span()).step_by(PAGE_SIZE as usize) {
+        for page in used_pages() {
             let part = page.max(whole.start)..(page + PAGE_SIZE).min(whole.end);
-            let touches = |range: Range<u64>| usage.find(&range, |_| true).is_some();
-            let is_spanned = match block.allocation.size {
-                ..=PAGE_SIZE => touches(part.clone()),
-                _ => touches(part.start..part.start + 64) && touches(part.end - 64..part.end),
-            };
-            if is_spanned && pages.len() < MAX_RANGES {
+            let is_spanned =
+                touches(part.start..part.start + PIECE) && touches(part.end - PIECE..part.end);
+            // Registered memory shares its first and last pages with anything at all.
+            let reserved = &block.allocation.reserved;
+            let is_own = reserved.start <= page && page + PAGE_SIZE <= reserved.end;
+            if (is_small || is_spanned) && is_own && pages.len() < MAX_RANGES {
                 let writes = usage.find(&part, |kind| kind.writes()).is_some();
                 let protection = if writes { Protection::Closed } else { Protection::ReadOnly };
                 extend(&mut pages, (protection, page..page + PAGE_SIZE));

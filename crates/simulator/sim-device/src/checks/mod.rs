@@ -9,6 +9,7 @@ mod graphs;
 mod guards;
 mod host;
 mod launches;
+mod pointers;
 mod streams;
 
 use std::ops::Range;
@@ -18,9 +19,10 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 use wb_sim::{Checker, Dispatch, Operation};
 use wb_sim_preload::calls::CallMessage;
-use wb_target::{FindingKinds, HostSignal};
+use wb_target::{FindingKinds, HostSignal, Omission};
 
 use crate::Device;
+use crate::journal::Entry;
 use code::Code;
 use host::Host;
 use launches::{Launch, Launches};
@@ -31,6 +33,8 @@ pub struct Checks {
     /// This is taken before the scheduler's lock, and the next one after it.
     host: Mutex<Host>,
     launches: Mutex<Launches>,
+    /// Those that the journal has.
+    omissions: Mutex<Vec<Omission>>,
 }
 
 impl Checks {
@@ -41,7 +45,13 @@ impl Checks {
         let code = Arc::new(Code::default());
         let checker = Arc::new(Checker::new(kinds, Some(code.clone())));
         let host = Mutex::new(Host::new(&checker));
-        Ok(Some(Checks { checker, code, host, launches: Mutex::default() }))
+        Ok(Some(Checks {
+            checker,
+            code,
+            host,
+            launches: Mutex::default(),
+            omissions: Mutex::default(),
+        }))
     }
 
     /// Answers a [`CallMessage`].
@@ -56,19 +66,40 @@ impl Checks {
         // SAFETY: there is room for a message, which is plain integers with no padding.
         let mut message = unsafe { place.read_unaligned() };
         self.host.lock().serve(device, self, number, &mut message)?;
+        self.write_omissions(device);
         // SAFETY: as above.
         unsafe { place.write_unaligned(message) };
         Ok(())
     }
 
-    /// One of the program's own dispatches is about to start. `loader_state` is the runtime's
-    /// `r_debug`.
+    /// Tells the journal what has newly gone unchecked.
+    pub fn write_omissions(&self, device: &Device) {
+        let Some(journal) = &device.journal else { return };
+        if self.code.has_unplaced_array() {
+            self.checker.note_omission(Omission::BoundsOfVariables);
+        }
+        let mut written = self.omissions.lock();
+        for omission in Omission::ALL {
+            if self.checker.has_omitted(omission) && !written.contains(&omission) {
+                written.push(omission);
+                journal.add(Entry::Omitted(omission));
+            }
+        }
+    }
+
+    /// One of the program's own dispatches is about to start. `loader_state` is the runtime's `r_debug`.
     pub fn prepare(&self, device: &Device, loader_state: u64, queue: u32, dispatch: &Dispatch) {
         let mut facts =
             self.code.facts_of(device, &self.checker, loader_state, dispatch.kernel_address());
         if let Some(launch) = self.launches.lock().launch_of(queue, dispatch.launch().packet_id) {
             let node = self.take_node(device, &launch, dispatch);
             facts.operation = Some(node.unwrap_or_else(|| Arc::clone(&launch.operation)));
+        } else {
+            self.checker.note_omission(Omission::OrderOfLaunches);
+        }
+        let has_arrays = dispatch.local_size() > 0 || dispatch.launch().private_size > 0;
+        if has_arrays && !self.code.has_source(dispatch.kernel_address()) {
+            self.checker.note_omission(Omission::BoundsOfVariables);
         }
         dispatch.set_facts(facts);
     }

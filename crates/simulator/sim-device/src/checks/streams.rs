@@ -103,9 +103,14 @@ impl Streams {
         index
     }
 
-    pub fn is_capturing(&mut self, name: StreamName) -> bool {
+    /// A number for the capture that the stream's work goes into.
+    pub fn capture_of(&mut self, name: StreamName) -> Option<usize> {
         let index = self.index(name);
-        self.streams[index].capture.is_some()
+        self.streams[index].capture
+    }
+
+    pub fn is_capturing(&mut self, name: StreamName) -> bool {
+        self.capture_of(name).is_some()
     }
 
     /// `None` if the work only goes into a graph.

@@ -43,7 +43,9 @@ impl State {
         }
         let Some(recorder) = self.recorder() else { return };
         recorder.limit = limit;
-        recorder.finished.take_if(|_| limit.is_none());
+        if limit.is_none() {
+            recorder.finished = None;
+        }
         for run in self.runs_mut().filter(|run| !run.internal) {
             run.is_recorded = limit.is_some();
             run.history = limit.map(|limit| {

@@ -45,6 +45,9 @@ impl State {
             self.hold_for_watches(queue);
         } else if let Some(run) = queue.run.take() {
             if let (Some(journal), false) = (&device.journal, run.internal) {
+                if let Some(checks) = &device.checks {
+                    checks.write_omissions(device);
+                }
                 journal.add(Entry::End);
             }
             aql::retire(

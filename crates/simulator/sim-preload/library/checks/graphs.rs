@@ -4,7 +4,7 @@ use core::ffi::{c_char, c_int};
 
 use super::{message, tell};
 use crate::c::Hidden;
-use crate::calls::about;
+use crate::calls::{about, node};
 
 /// Nothing is told of a larger graph.
 const MAX_NODES: usize = 256;
@@ -58,21 +58,24 @@ pub unsafe fn describe(executable: u64, graph: u64) {
         if !is_listed {
             return;
         }
-        for &node in nodes.iter().take(node_count) {
+        for &handle in nodes.iter().take(node_count) {
             let mut kind = -1;
             let mut parameters = [0u64; 8];
             let mut name = core::ptr::null();
-            runtime!(c"hipGraphNodeGetType"(node => u64, &mut kind => &mut c_int) -> c_int);
+            runtime!(c"hipGraphNodeGetType"(handle => u64, &mut kind => &mut c_int) -> c_int);
             if kind == kernel {
-                runtime!(c"hipGraphKernelNodeGetParams"(node => u64, &mut parameters => &mut [u64; 8]) -> c_int);
+                runtime!(c"hipGraphKernelNodeGetParams"(handle => u64, &mut parameters => &mut [u64; 8]) -> c_int);
                 let function = parameters[FUNCTION_IN_PARAMETERS];
                 name =
                     runtime!(c"hipKernelNameRefByPtr"(function => u64, 0 => u64) -> *const c_char);
             }
-            // A child graph may hold a host function too.
-            let may_call_host = kind == host || kind == host + 1;
-            let facts =
-                [executable, node, may_call_host.into(), name as u64, parameters.as_ptr() as u64];
+            let kind = match kind {
+                // A child graph may hold a host function too.
+                _ if kind == host || kind == host + 1 => node::MAY_CALL_HOST,
+                _ if kernel < kind && kind < host => node::TRANSFER,
+                _ => node::OTHER,
+            };
+            let facts = [executable, handle, kind, name as u64, parameters.as_ptr() as u64];
             tell(about::GRAPH_NODE, &mut message(&facts));
         }
         let edges = [executable, from.as_ptr() as u64, to.as_ptr() as u64, edge_count as u64];

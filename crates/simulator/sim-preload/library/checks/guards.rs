@@ -141,6 +141,12 @@ macro_rules! buffer_hooks {
 buffer_hooks! {
     read(file, buffer, size): buffer, size, true;
     write(file, buffer, size): buffer, size, false;
+    pread(file, buffer, size, offset): buffer, size, true;
+    pwrite(file, buffer, size, offset): buffer, size, false;
+    pread64(file, buffer, size, offset): buffer, size, true;
+    pwrite64(file, buffer, size, offset): buffer, size, false;
+    recv(socket, buffer, size, flags): buffer, size, true;
+    send(socket, buffer, size, flags): buffer, size, false;
     fread(buffer, size, count, file): buffer, size.saturating_mul(count), true;
     fwrite(buffer, size, count, file): buffer, size.saturating_mul(count), false;
 }

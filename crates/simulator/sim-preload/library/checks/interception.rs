@@ -6,7 +6,8 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use super::{message, message_with_callers, tell};
 use crate::c::{self, Hidden};
 use crate::calls::{
-    FOLLOWED, FOLLOWED_WITH_ZERO, MAX_ARGUMENTS, about, next, with_followed_functions,
+    FOLLOWED, FOLLOWED_WITH_ZERO, MAX_ARGUMENTS, SYMBOL_ADDRESS_AT, about, next,
+    with_followed_functions,
 };
 use crate::device;
 
@@ -78,6 +79,15 @@ fn is_in_hip(address: u64) -> bool {
     }
 }
 
+/// Zero if the runtime does not know it.
+fn address_of_symbol(symbol: u64) -> u64 {
+    static HIDDEN: Hidden = Hidden::new(c"hipGetSymbolAddress");
+    let mut address = 0;
+    // SAFETY: this is the function's type, and it only looks the symbol up.
+    unsafe { HIDDEN.get::<unsafe extern "C" fn(&mut u64, u64) -> c_int>()(&mut address, symbol) };
+    address
+}
+
 /// # Safety
 /// The arguments must suit the function with this number. `stack` is where its return address is.
 unsafe extern "C" fn intercept(
@@ -90,7 +100,8 @@ unsafe extern "C" fn intercept(
         u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64,
     ) -> c_int;
     // A runtime's first call starts the device, which must hear of that call too.
-    if !FOLLOWED[function].starts_with("__") {
+    let name = FOLLOWED[function];
+    if name != "__hipUnregisterFatBinary" {
         device::started();
     }
     let mut call = message_with_callers(registers);
@@ -101,7 +112,12 @@ unsafe extern "C" fn intercept(
         for index in REGISTER_ARGUMENTS..MAX_ARGUMENTS {
             call.arguments[index] = stack.add(1 + index - REGISTER_ARGUMENTS).read_volatile();
         }
-        call.is_from_runtime = (FOLLOWED[function].starts_with("hsa") && is_in_hip(*stack)).into();
+        if name.starts_with("hipMemcpyToSymbol") {
+            call.arguments[SYMBOL_ADDRESS_AT] = address_of_symbol(registers[0]);
+        } else if name.starts_with("hipMemcpyFromSymbol") {
+            call.arguments[SYMBOL_ADDRESS_AT] = address_of_symbol(registers[1]);
+        }
+        call.is_from_runtime = (name.starts_with("hsa") && is_in_hip(*stack)).into();
         tell(about::CALL_BEGINS, &mut call);
         if call.next == next::SKIP {
             return 0;

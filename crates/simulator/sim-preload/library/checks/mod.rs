@@ -73,6 +73,13 @@ fn tell(number: u8, message: &mut CallMessage) {
     }
 }
 
+/// Tells of something that has to do with registered memory.
+pub fn tell_of_registered(number: u8, start: u64, size: u64) {
+    if device::running().is_some() {
+        tell(number, &mut message_with_callers(&[start, size]));
+    }
+}
+
 extern "C" fn at_exit() {
     tell(about::EXIT, &mut message(&[]));
 }

@@ -1,7 +1,7 @@
 //! Checks one memory operation, just before it takes effect: for all its lanes at once if that
 //! settles it, and otherwise by an inspection of each.
 
-use wb_target::{Address, AddressSpace, Bounds, Finding, FindingKind};
+use wb_target::{Address, AddressSpace, Bounds, Finding, FindingKind, Omission};
 
 use super::inspection::inspect;
 use super::races::{Stamp, flag};
@@ -216,6 +216,14 @@ handlers! {
             return op.proceed(registers, context);
         }
         check_access(registers, op, context)
+    }
+
+    /// Comes before an access whose extent only a descriptor knows.
+    pub(crate) fn note_texture(registers, op, context) {
+        if let Some(checking) = &context.checking {
+            checking.checker.note_omission(Omission::Textures);
+        }
+        op.proceed(registers, context)
     }
 
     /// The immediate is not zero if it reaches beyond the work-group.

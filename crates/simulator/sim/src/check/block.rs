@@ -66,6 +66,8 @@ pub struct Block {
     pub(super) usable: Range<u64>,
     /// The latest dispatch that has written to it.
     pub(super) last_writer: AtomicU32,
+    /// The latest dispatch in which nothing was found written, or [`ALL_WRITTEN`] once something was.
+    blank_in: AtomicU32,
     /// Made as they are touched.
     chunks: Box<[OnceLock<Box<[PageSlot]>>]>,
     page_count: u64,
@@ -95,6 +97,7 @@ impl Block {
             is_poisoned,
             poisoner,
             last_writer: AtomicU32::new(0),
+            blank_in: AtomicU32::new(0),
             chunks: (0..page_count.div_ceil(CHUNK_PAGES)).map(|_| OnceLock::new()).collect(),
             page_count,
             doubtful_pages: AtomicUsize::new(if is_poisoned { page_count as usize } else { 0 }),
@@ -181,6 +184,30 @@ impl Block {
             let mut placed = (start..).step_by(4).zip(dwords());
             placed.find(|&(address, dword)| dword == poison(address)).map(|(address, _)| address)
         })
+    }
+
+    /// To be called when the runtime is asked to write any of it.
+    pub fn note_transfer_into(&self) {
+        self.blank_in.store(ALL_WRITTEN, SeqCst);
+    }
+
+    /// Whether nothing at all has been written to it. For what the host has written directly, some
+    /// of its pages stand for all.
+    pub(super) fn is_blank(&self, dispatch: u32, memory: &MemoryMap) -> bool {
+        const SAMPLES: u64 = 64;
+        let last = self.blank_in.load(SeqCst);
+        if last == ALL_WRITTEN || !self.is_poisoned || self.last_writer.load(SeqCst) != 0 {
+            return false;
+        }
+        let is_page_blank = |index: u64| {
+            let part = self.part_in(self.allocation.start / PAGE_BYTES + index);
+            self.prepare(part.start);
+            part.step_by(4).all(|address| self.changed_bits(address, memory) == Some(0))
+        };
+        let step = self.page_count.div_ceil(SAMPLES) as usize;
+        let is_blank = last == dispatch || (0..self.page_count).step_by(step).all(is_page_blank);
+        self.blank_in.fetch_max(if is_blank { dispatch } else { ALL_WRITTEN }, SeqCst);
+        is_blank
     }
 
     /// A page is looked through at most once in a dispatch.

@@ -12,6 +12,7 @@ const MAX_NAMED_DEPTH: usize = 32;
 /// Code that leaves its functions by some other way must not fill memory.
 const MAX_DEPTH: usize = 1 << 16;
 const STACK_POINTER: usize = 32;
+const FRAME_POINTER: usize = 33;
 
 /// Stands for a chain of calls. The kernel itself has 0.
 pub type Callers = u16;
@@ -74,7 +75,9 @@ impl RecentCalls {
 #[derive(Clone, Copy, Default)]
 pub struct Frame {
     pub callers: Callers,
+    /// These two are the caller's.
     pub stack_pointer: u32,
+    frame_pointer: u32,
     return_address: u64,
 }
 
@@ -87,6 +90,18 @@ pub struct CallStack {
 impl CallStack {
     pub fn depth(&self) -> usize {
         self.outer.len()
+    }
+
+    /// The scalar registers that place each caller's variables, innermost first, as pairs of a number
+    /// and a value.
+    pub fn callers_registers(&self) -> Vec<[(usize, u32); 2]> {
+        if self.depth() > MAX_NAMED_DEPTH {
+            return Vec::new();
+        }
+        let frames = [&self.innermost].into_iter().chain(self.outer.iter().rev());
+        let pointers =
+            |it: &Frame| [(STACK_POINTER, it.stack_pointer), (FRAME_POINTER, it.frame_pointer)];
+        frames.take(self.depth()).map(pointers).collect()
     }
 
     pub fn clear(&mut self) {
@@ -112,7 +127,8 @@ impl Checking<'_> {
         };
         stack.outer.push(stack.innermost);
         let stack_pointer = registers.scalars[STACK_POINTER];
-        stack.innermost = Frame { callers, stack_pointer, return_address };
+        let frame_pointer = registers.scalars[FRAME_POINTER];
+        stack.innermost = Frame { callers, stack_pointer, frame_pointer, return_address };
     }
 
     #[inline(never)]
@@ -150,7 +166,7 @@ handlers! {
         {
             checking.leave_function(registers, context.lanes);
             if checking.wave.heap_call.is_some() {
-                heap::note_return(registers, checking);
+                heap::note_return(registers, checking, context.memory);
             }
         }
         op.proceed(registers, context)

@@ -1,11 +1,11 @@
 //! The blocks that kernels get from `malloc` and `new`. The allocator's own code is not checked.
 
-use wb_target::{Address, Finding};
+use wb_target::{Address, Finding, FindingKind};
 
-use super::{Allocation, Checking, Contents, Owner};
-use crate::CheckFailure;
+use super::{Allocation, Checking, Contents, Owner, poison_for};
 use crate::exec::{Context, OperandWord};
 use crate::registers::{Registers, lanes_of, row};
+use crate::{CheckFailure, MemoryMap};
 
 /// What is added to each request, so that an overrun meets no other block.
 const MARGIN: u64 = 16;
@@ -70,7 +70,7 @@ fn free(checking: &mut Checking<'_>, pc: u64, lane: usize, address: u64) {
 }
 
 #[cold]
-pub fn note_return(registers: &Registers, checking: &mut Checking<'_>) {
+pub fn note_return(registers: &Registers, checking: &mut Checking<'_>, memory: &MemoryMap) {
     let depth = checking.wave.calls.depth();
     let Some(call) = checking.wave.heap_call.take_if(|call| depth < call.depth) else { return };
     let stack = checking.checker.backtrace(checking.site(call.pc));
@@ -81,7 +81,12 @@ pub fn note_return(registers: &Registers, checking: &mut Checking<'_>) {
             let allocated_at = stack.clone();
             let allocation =
                 Allocation { start, size, reserved, owner: Owner::Kernel, allocated_at };
-            checking.checker.add(allocation, Contents::Written);
+            let dwords = start..start + size.next_multiple_of(4);
+            let is_poisoned = padded > size
+                && checking.checker.kinds.contains(FindingKind::Uninitialised)
+                && memory.write(start, &poison_for(dwords)).is_ok();
+            let contents = if is_poisoned { Contents::Poisoned } else { Contents::Written };
+            checking.checker.add(allocation, contents);
         }
     }
     checking.knowledge.forget_blocks();

@@ -143,7 +143,7 @@ impl Inspection<'_, '_> {
                     verdict.reread = cell.own_read(&self.observer);
                 }
             }
-            cell.write = stamp;
+            cell.note_write(stamp);
             cell.written = cell.written & !bytes | stored;
         }
         if self.acquires && previous.wave != stamp.wave {
@@ -481,7 +481,8 @@ impl Inspection<'_, '_> {
     }
 
     /// Whether putting an undefined value in shared or global memory is a fault. Copying unwritten
-    /// bytes is none, since they may be padding. What is stored in shared memory is followed on.
+    /// bytes is none, since they may be padding, unless they are a variable's number or their whole
+    /// block is unwritten. What is stored in shared memory is followed on.
     fn is_bad_to_store(&self, checking: &Checking<'_>, origin: Origin, target: Address) -> bool {
         if matches!(self.access.kind, Kind::Atomic(atomic) if atomic != Atomic::Swap) {
             return true;
@@ -489,12 +490,19 @@ impl Inspection<'_, '_> {
         if target.space == AddressSpace::Local && self.access.kind == Kind::Store {
             return false;
         }
-        let is_unset_variable = |from: Address| {
-            let source = checking.checker.source.as_ref();
-            from.space == AddressSpace::PrivateLane
-                && source.is_some_and(|it| it.reads_number_at(origin.site.pc))
+        let is_no_padding = |from: Address| {
+            let checker = checking.checker;
+            if from.space != AddressSpace::Global {
+                return checker
+                    .source
+                    .as_ref()
+                    .is_some_and(|it| it.reads_number_at(origin.site.pc));
+            }
+            let mut known = checking.knowledge.blocks.iter().map(|known| &known.block);
+            let block = known.find(|block| block.usable.contains(&from.offset));
+            block.is_some_and(|it| it.is_blank(checking.group.dispatch, self.context.memory))
         };
-        origin.first_use.is_some() || origin.address.is_none_or(is_unset_variable)
+        origin.first_use.is_some() || origin.address.is_none_or(is_no_padding)
     }
 
     /// Reports undefined operands, and gives the bytes that the lane leaves unwritten by copying.
@@ -541,7 +549,8 @@ impl Inspection<'_, '_> {
     fn inspect_lane(&mut self, checking: &mut Checking<'_>, lane: usize) {
         let Target { address, length } =
             access::target(self.registers, self.op, self.context, lane);
-        let (access, local_size) = (self.access.describe(), self.context.dispatch.local_size());
+        let access = self.access.describe();
+        let local_size = self.context.dispatch.local_size();
         let undefined = self.check_operands(checking, lane, Target { address, length });
         let verdict = match address.space {
             AddressSpace::PrivateLane => return self.touch_private(checking, lane, address),

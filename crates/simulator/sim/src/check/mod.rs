@@ -25,13 +25,13 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use wb_target::{Access, AccessKind, FindingKind, FindingKinds};
+use wb_target::{Access, AccessKind, FindingKind, FindingKinds, Omission};
 
 use crate::exec::control::handlers;
 use crate::exec::{Context, Cursor, Exit, Reason};
 use crate::registers::{Registers, slot};
 use crate::{CheckFailure, Event, MemoryMap, WorkGroup};
-pub(crate) use accesses::{check_access, check_spill, note_fence};
+pub(crate) use accesses::{check_access, check_spill, note_fence, note_texture};
 use allocations::Allocations;
 pub use allocations::{Allocation, Owner};
 use barriers::Shortfall;
@@ -94,6 +94,8 @@ pub struct Checker {
     calls: Mutex<CallTree>,
     /// Each kind of finding is reported once for a site, and a race once for a pair of them.
     reported: Mutex<HashSet<(FindingKind, [Site; 2])>>,
+    /// A bit for each [`Omission`].
+    omissions: AtomicU32,
 }
 
 /// A block that an executor has used lately.
@@ -120,6 +122,26 @@ pub(crate) struct Knowledge {
 impl Checker {
     pub fn new(kinds: FindingKinds, source: Option<Arc<dyn SourceLookup>>) -> Checker {
         Checker { kinds, source, ..Checker::default() }
+    }
+
+    pub fn note_omission(&self, omission: Omission) {
+        let kinds: &[FindingKind] = match omission {
+            Omission::OrderOfLaunches | Omission::OrderOfOldWork | Omission::TransfersOfGraphs => {
+                &[FindingKind::StreamRace]
+            }
+            Omission::RacesWithHost => &[FindingKind::HostRace],
+            Omission::BoundsOfVariables => &[FindingKind::OutOfBounds],
+            Omission::BlocksOfPools | Omission::Textures => {
+                &[FindingKind::OutOfBounds, FindingKind::UseAfterFree]
+            }
+        };
+        if !self.has_omitted(omission) && kinds.iter().any(|&kind| self.kinds.contains(kind)) {
+            self.omissions.fetch_or(1 << omission as u32, SeqCst);
+        }
+    }
+
+    pub fn has_omitted(&self, omission: Omission) -> bool {
+        self.omissions.load(SeqCst) >> omission as u32 & 1 != 0
     }
 
     /// A time after that of every access so far, and before that of every later one.
@@ -185,6 +207,9 @@ impl Checker {
         transfer: (Rows, AccessKind),
     ) -> Option<Rival> {
         let settled = self.settled.load(SeqCst);
+        if block.uses.has_forgotten_rival_of(operation) {
+            self.note_omission(Omission::OrderOfOldWork);
+        }
         block.uses.add_transfer(operation, block.allocation.range(), transfer, settled)
     }
 
@@ -251,6 +276,9 @@ impl Knowledge {
         }
         if !open_use.as_ref().is_some_and(|open| open.is_of(operation)) {
             let settled = self.checker.settled.load(SeqCst);
+            if block.uses.has_forgotten_rival_of(operation) {
+                self.checker.note_omission(Omission::OrderOfOldWork);
+            }
             *open_use = Some(block.uses.open(operation, block.allocation.range(), settled));
         }
         open_use.as_mut()?.touch(&block.uses, range, kind, site)

@@ -129,6 +129,8 @@ impl Observer {
 #[derive(Clone, Copy, Default)]
 pub struct Cell {
     pub write: Stamp,
+    /// While `write` is atomic: the plain store before it, which later atomics may still race with.
+    store: Stamp,
     /// The latest read, and the latest by another wave.
     reads: [Stamp; 2],
     /// Which bytes hold something that was written, once `is_known`.
@@ -153,6 +155,14 @@ impl Cell {
         self.reads[0] = stamp;
     }
 
+    #[inline(always)]
+    pub fn note_write(&mut self, stamp: Stamp) {
+        if self.write.flags & flag::ATOMIC == 0 {
+            self.store = self.write;
+        }
+        self.write = stamp;
+    }
+
     /// Notes a read, and returns the write that it races with.
     #[inline(always)]
     pub fn read(&mut self, observer: &Observer) -> Option<Stamp> {
@@ -174,6 +184,10 @@ impl Cell {
     pub fn rival_of_write(&self, observer: &Observer) -> Option<(Stamp, bool)> {
         if observer.conflicts(&self.write, true) {
             return Some((self.write, true));
+        }
+        let are_both_atomic = self.write.flags & observer.stamp.flags & flag::ATOMIC != 0;
+        if are_both_atomic && observer.conflicts(&self.store, true) {
+            return Some((self.store, true));
         }
         self.reads.iter().find(|read| observer.conflicts(read, false)).map(|&read| (read, false))
     }

@@ -2,7 +2,7 @@
 //!
 //! Order is a matter of what was asked for, so it does not matter which of two runs first.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -15,9 +15,11 @@ use crate::CheckFailure;
 /// The bytes that a word of bits covers, with one bit for each dword.
 const WORD_BYTES: u64 = 256;
 const CHUNK_WORDS: u64 = 1024;
-/// How many of a stream's latest launches and copies a block remembers.
-const LAUNCHES_KEPT: usize = 8;
-const TRANSFERS_KEPT: usize = 64;
+/// How many of a stream's latest launches a block remembers. Each takes a sixth of what it touches,
+/// so a larger block has fewer: as many as fit in the number of bytes.
+const LAUNCHES_KEPT: RangeInclusive<u64> = 8..=64;
+const LAUNCH_BYTES_KEPT: u64 = 8 << 20;
+const TRANSFERS_KEPT: u64 = 64;
 const KERNEL_KINDS: [AccessKind; 3] = [AccessKind::Store, AccessKind::Atomic, AccessKind::Load];
 
 /// What a kernel has done that may synchronise it with something that runs beside it.
@@ -259,9 +261,24 @@ impl Use {
 pub struct Uses {
     list: Mutex<Vec<Arc<Use>>>,
     version: AtomicU64,
+    /// For each stream, the latest operation that has been dropped from the list for want of room.
+    forgotten: Mutex<Vec<Arc<Operation>>>,
 }
 
 impl Uses {
+    pub(super) fn has_forgotten_rival_of(&self, operation: &Operation) -> bool {
+        lock(&self.forgotten).iter().any(|old| old.is_concurrent_with(operation))
+    }
+
+    fn forget(&self, operation: &Arc<Operation>) {
+        let mut forgotten = lock(&self.forgotten);
+        match forgotten.iter_mut().find(|old| old.stream == operation.stream) {
+            Some(old) if old.number < operation.number => *old = Arc::clone(operation),
+            Some(_) => {}
+            None => forgotten.push(Arc::clone(operation)),
+        }
+    }
+
     pub fn all(&self) -> Vec<Arc<Use>> {
         lock(&self.list).clone()
     }
@@ -274,14 +291,17 @@ impl Uses {
             old.operation.stream == new.operation.stream && is_launch(old) == is_launch(&new)
         };
         let kept = match is_launch(&new) {
-            true if new.operation.has_company => LAUNCHES_KEPT,
+            true if new.operation.has_company => {
+                let fitting = LAUNCH_BYTES_KEPT / (new.block.end - new.block.start).max(1);
+                fitting.clamp(*LAUNCHES_KEPT.start(), *LAUNCHES_KEPT.end())
+            }
             true => 2,
             false => TRANSFERS_KEPT,
         };
-        if list.iter().filter(|old| is_alike(old)).count() >= kept
+        if list.iter().filter(|old| is_alike(old)).count() as u64 >= kept
             && let Some(oldest) = list.iter().position(is_alike)
         {
-            list.remove(oldest);
+            self.forget(&list.remove(oldest).operation);
         }
         let new = Arc::new(new);
         list.push(Arc::clone(&new));

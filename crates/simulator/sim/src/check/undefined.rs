@@ -183,14 +183,14 @@ impl Checking<'_> {
 }
 
 /// The bits of one lane's result that depend on undefined ones, found by trying other values in
-/// their place.
+/// their place. Says too whether they have left their places in their bytes, which no repacking does.
 fn dependent_bits(
     registers: &Registers,
     shadow: &Shadow,
     op: &Op,
     function: &Function,
     lane: usize,
-) -> [u32; 2] {
+) -> ([u32; 2], bool) {
     let unwritten = |index: usize, dword: usize| match function.arguments[index] {
         Type::None | Type::Flag => 0,
         kind => {
@@ -201,10 +201,10 @@ fn dependent_bits(
     let unwritten: [[u32; 2]; 4] =
         std::array::from_fn(|index| [unwritten(index, 0), unwritten(index, 1)]);
     if unwritten == [[0; 2]; 4] {
-        return [0; 2];
+        return ([0; 2], false);
     }
     if function.result == Type::None {
-        return [u32::MAX; 2];
+        return ([u32::MAX; 2], false);
     }
     let with = |filling: u32| {
         let dword = |index: usize, dword: usize| {
@@ -223,8 +223,10 @@ fn dependent_bits(
     };
     let zeros = with(0);
     let ones = with(u32::MAX);
-    let large = with(0x7e7e_7e7e);
-    [0, 1].map(|dword| zeros[dword] ^ ones[dword] | zeros[dword] ^ large[dword])
+    const LARGE: u32 = 0x7e7e_7e7e;
+    let large = with(LARGE);
+    let bits = [0, 1].map(|dword| zeros[dword] ^ ones[dword] | zeros[dword] ^ large[dword]);
+    (bits, (large[0] ^ LARGE) & bits[0] != 0)
 }
 
 /// Gives the marks of one lane's result, or the origin of an unwritten value that it compares.
@@ -234,7 +236,7 @@ fn follow_lane(
     (op, function, site): (&Op, &Function, Site),
     lane: usize,
 ) -> Result<[Mark; 2], Origin> {
-    let mut bits = dependent_bits(registers, shadow, op, function, lane);
+    let (mut bits, have_moved) = dependent_bits(registers, shadow, op, function, lane);
     let marks = op.sources.map(|place| shadow.get(place, lane));
     // Of the two sides of a selection, the one that is no fault yet gets the benefit of the doubt.
     let undefined = marks.iter().filter(|mark| mark.bits != 0);
@@ -253,9 +255,12 @@ fn follow_lane(
             return if origin.address.is_some() { Err(origin) } else { Ok([Mark::default(); 2]) };
         }
         bits = [u32::MAX; 2];
-        if origin.first_use.is_none() && origin.address.is_some() {
-            index = shadow.add_origin(Origin { first_use: Some(site), ..origin }, lane);
-        }
+    }
+    // A product with 2 becomes a shift.
+    let is_arithmetic =
+        if function.computes { !is_narrow } else { have_moved && source.bits == u32::MAX };
+    if is_arithmetic && origin.first_use.is_none() && origin.address.is_some() {
+        index = shadow.add_origin(Origin { first_use: Some(site), ..origin }, lane);
     }
     Ok(bits.map(|bits| Mark { bits, origin: index }))
 }

@@ -32,6 +32,8 @@ pub struct WaveAt<'a> {
     pub kernel: u64,
     pub lanes: u32,
     pub scalars: &'a [u32],
+    /// For each caller in `stack`, the scalars that had other values there.
+    pub callers_scalars: &'a [[(usize, u32); 2]],
     pub is_atomic: bool,
 }
 
@@ -42,7 +44,8 @@ pub enum Subscript {
     Unplaced,
     Array {
         start: Address,
-        size: u64,
+        /// `None` for the shared array that the launch gives a size.
+        size: Option<u64>,
         has_numbers: bool,
         /// The instruction does not just have the place of the one before it.
         has_own_place: bool,
@@ -124,6 +127,7 @@ impl Checking<'_> {
             kernel: self.group.kernel,
             lanes: context.lanes as u32,
             scalars: &registers.scalars[..128],
+            callers_scalars: &self.wave.calls.callers_registers(),
             is_atomic: matches!(access.kind, Kind::Atomic(_)),
         };
         let mut entry = Entry { circumstances, array: None, is_trusted: false, margin: 0 };
@@ -131,14 +135,15 @@ impl Checking<'_> {
             Subscript::None => return NAMELESS,
             Subscript::Unplaced => {}
             Subscript::Array { start, size, has_numbers, has_own_place } => {
-                entry.array = Some((start.space, start.offset..start.offset + size));
+                let end = start.offset + size.unwrap_or(u32::MAX.into());
+                entry.array = Some((start.space, start.offset..end));
                 let is_merged = || {
                     super::dataflow::fetch(context, op.pc).is_none_or(|it| it.has_two_addresses())
                 };
                 entry.margin = match access.space {
                     _ if !has_numbers => 0,
                     // Unoptimised code has true places.
-                    Space::Generic => size,
+                    Space::Generic => size.unwrap_or(0),
                     _ if !has_own_place || is_merged() => 0,
                     _ => access.bytes.into(),
                 };
@@ -173,7 +178,10 @@ impl Checking<'_> {
         (space, span): (AddressSpace, Range<u64>),
     ) -> Option<Bounds> {
         let entry = self.subscript(registers, op, context)?;
-        let (array_space, array) = entry.array.clone()?;
+        let (array_space, mut array) = entry.array.clone()?;
+        if array_space == AddressSpace::Local {
+            array.end = array.end.min(context.dispatch.local_size().into()).max(array.start);
+        }
         let size = array.end - array.start;
         let is_within =
             |margin: u64| span.start < array.end + margin && array.start < span.end + margin;

@@ -1,15 +1,16 @@
 //! Finds a register that is read before the wait for the load into it.
 //!
 //! A block runs from its start in a straight line, so this is seen when it is lowered, and costs
-//! nothing while it runs.
+//! nothing while it runs. Where the block is left by a jump or a barrier, the code that is then sure
+//! to run is read ahead.
 
-use wb_amdgpu_isa::{Encoding, Generation, Instruction, Role, Value, scalar};
+use wb_amdgpu_isa::{ControlFlow, Encoding, Generation, Instruction, Role, Value, scalar};
 use wb_target::{Finding, PlaceRole};
 
 use super::dataflow::{Home, registers_of};
 use crate::CheckFailure;
 use crate::exec::control::handlers;
-use crate::exec::{Context, Cursor, Exit, Op, OperandWord};
+use crate::exec::{Context, Cursor, Exit, Handler, Op, OperandWord};
 use crate::registers::{Registers, row};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,8 +31,37 @@ struct Load {
     later: u32,
 }
 
+impl Load {
+    fn place(&self) -> OperandWord {
+        match self.register {
+            Home::Vector(number) => OperandWord::row(row::VECTOR + usize::from(number)),
+            Home::Accumulation(number) => OperandWord::row(row::ACCUMULATION + usize::from(number)),
+            Home::Scalar(number) => OperandWord::scalar(number.into()),
+            Home::Spill(_) | Home::Variable => OperandWord::ZERO,
+        }
+    }
+
+    /// The operation that reports a use of its register.
+    fn report(&self, handler: Handler, use_pc: u64, tested: [OperandWord; 2]) -> Op {
+        let [low, high] = [use_pc as u32, (use_pc >> 32) as u32].map(OperandWord::constant);
+        let sources = [self.place(), OperandWord::ZERO, low, high, tested[0], tested[1]];
+        Op::new(handler).reading(&sources).with_immediate(self.pc)
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct PendingLoads(Vec<Load>);
+
+/// Whether the lanes that are active after it may be others than those before. They may use the same
+/// registers meanwhile.
+fn swaps_lanes(instruction: &Instruction) -> bool {
+    let name = instruction.name;
+    let changes_lanes = name.contains("exec_")
+        || instruction.destination().is_some_and(|it| it.value == Value::Scalar(scalar::EXEC));
+    let only_narrows_or_widens =
+        ["s_and_saveexec_", "s_and_b", "s_or_b", "v_cmpx"].iter().any(|it| name.starts_with(it));
+    changes_lanes && !only_narrows_or_widens
+}
 
 /// How many accesses each counter may still have under way after a wait.
 fn waits_of(instruction: &Instruction) -> Vec<(Counter, u32)> {
@@ -79,6 +109,55 @@ impl PendingLoads {
 
     /// Takes in the next instruction. If that reads too early, gives the operation that reports it.
     pub fn step(&mut self, instruction: &Instruction, pc: u64) -> Option<Op> {
+        let load = self.advance(instruction, pc)?;
+        Some(load.report(report_if_zero, pc, [OperandWord::ZERO; 2]))
+    }
+
+    /// For an instruction that may leave the block: the operation that reports what is then read too
+    /// early. It comes before the instruction. A conditional jump tests the pair `tested`.
+    pub fn look_past(
+        &self,
+        instruction: &Instruction,
+        pc: u64,
+        tested: [OperandWord; 2],
+        fetch: impl Fn(u64) -> Option<Instruction>,
+    ) -> Option<Op> {
+        const FURTHEST: usize = 128;
+        let is_taken_if_zero = ["scc0", "vccz"].iter().any(|it| instruction.name.ends_with(it));
+        let (mut pc, handler, tested): (u64, Handler, _) = match instruction.control_flow(pc) {
+            ControlFlow::Jump { target } => (target, report_if_zero, [OperandWord::ZERO; 2]),
+            ControlFlow::ConditionalJump { .. } if instruction.name.ends_with("execz") => {
+                return None;
+            }
+            ControlFlow::ConditionalJump { target } if is_taken_if_zero => {
+                (target, report_if_zero, tested)
+            }
+            ControlFlow::ConditionalJump { target } => (target, report_unless_zero, tested),
+            _ if matches!(instruction.name, "s_barrier" | "s_barrier_wait") => {
+                (pc + u64::from(instruction.size), report_if_zero, [OperandWord::ZERO; 2])
+            }
+            _ => return None,
+        };
+        let mut loads = self.clone();
+        for _ in 0..FURTHEST {
+            let next = fetch(pc)?;
+            if let Some(load) = loads.advance(&next, pc) {
+                return Some(load.report(handler, pc, tested));
+            }
+            pc = match next.control_flow(pc) {
+                _ if loads.is_empty() => return None,
+                ControlFlow::Jump { target } => target,
+                ControlFlow::Next => pc + u64::from(next.size),
+                // That only saves the time of running code for no lane.
+                _ if next.name.ends_with("execz") => pc + u64::from(next.size),
+                _ => return None,
+            };
+        }
+        None
+    }
+
+    /// Gives the load whose register the instruction reads too early.
+    fn advance(&mut self, instruction: &Instruction, pc: u64) -> Option<Load> {
         for (counter, allowed) in waits_of(instruction) {
             self.0.retain(|load| {
                 load.counter.is_some_and(|own| own != counter || load.later < allowed)
@@ -96,14 +175,11 @@ impl PendingLoads {
 
         let results: Vec<Home> =
             operands().filter(|operand| is_result(operand.role)).flat_map(registers_of).collect();
-        // Other lanes may use the same registers meanwhile.
-        let changes_lanes = instruction.name.contains("exec_")
-            || instruction.name.starts_with("v_cmpx")
-            || instruction.destination().is_some_and(|it| it.value == Value::Scalar(scalar::EXEC));
+        let swaps_lanes = swaps_lanes(instruction);
         self.0.retain(|load| {
             !results.contains(&load.register)
                 && early.as_ref().is_none_or(|early| early.pc != load.pc)
-                && (!changes_lanes || matches!(load.register, Home::Scalar(_)))
+                && (!swaps_lanes || matches!(load.register, Home::Scalar(_)))
         });
         let counters = counters_of(instruction);
         for load in &mut self.0 {
@@ -126,17 +202,7 @@ impl PendingLoads {
             let load = |&register| Load { register, pc, counter, later: 0 };
             self.0.extend(results.iter().map(load));
         }
-        early.map(|load| {
-            let place = match load.register {
-                Home::Vector(number) => OperandWord::row(row::VECTOR + usize::from(number)),
-                Home::Accumulation(number) => {
-                    OperandWord::row(row::ACCUMULATION + usize::from(number))
-                }
-                Home::Scalar(number) => OperandWord::scalar(number.into()),
-                Home::Spill(_) | Home::Variable => OperandWord::ZERO,
-            };
-            Op::new(report_missing_wait).reading(&[place]).with_immediate(load.pc)
-        })
+        early
     }
 }
 
@@ -151,16 +217,29 @@ fn report(registers: &Registers, op: &Op, context: &mut Context<'_>) {
     let finding = Finding::MissingWait { register };
     let load = checking.site(op.immediate);
     let checker = checking.checker;
+    let used = checking.site(registers.get_pair(op.sources[2], op.sources[3]));
     checking.knowledge.report(finding.kind(), [load; 2], || {
+        let ahead = if used.pc == op.pc { Vec::new() } else { checker.backtrace(used) };
         CheckFailure::new(op.pc, lanes, None, finding)
             .with_place(PlaceRole::Loaded, checker.backtrace(load))
+            .with_place(PlaceRole::FirstUsed, ahead)
     });
 }
 
 handlers! {
-    /// The source is the register, and the immediate the load's address.
-    fn report_missing_wait(registers, op, context) {
-        report(registers, &op, context);
+    /// The sources are the register, the address of its use and a pair to test. The immediate is the
+    /// load's address.
+    fn report_if_zero(registers, op, context) {
+        if registers.get_pair(op.sources[4], op.sources[5]) == 0 {
+            report(registers, &op, context);
+        }
+        op.proceed(registers, context)
+    }
+
+    fn report_unless_zero(registers, op, context) {
+        if registers.get_pair(op.sources[4], op.sources[5]) != 0 {
+            report(registers, &op, context);
+        }
         op.proceed(registers, context)
     }
 }

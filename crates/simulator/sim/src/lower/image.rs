@@ -41,7 +41,7 @@ impl Builder {
                 .reading(&[address, address.plus(1), workspace.size, OperandWord::ZERO, texel])
                 .writing(&[if is_store { OperandWord::DISCARD } else { texel }]);
             // The checks do not see it, since only the descriptor says how large it is.
-            self.push_access(op.with_detail(Detail::Access(access)), access);
+            self.push_texture_access(op.with_detail(Detail::Access(access)), access);
             if !is_store {
                 self.push(step(image::add_tap).reading(&[workspace.size]).with_immediate(tap));
             }

@@ -296,8 +296,8 @@ impl Builder {
                 is_scalar: false,
                 is_coherent: false,
             };
-            // The checks do not see it, since only the descriptor says how large it is.
-            self.push_access(Self::memory_op(formatted::transfer, location, access, data), access);
+            let op = Self::memory_op(formatted::transfer, location, access, data);
+            self.push_texture_access(op, access);
             return Some(());
         }
         if instruction.has_two_addresses() {

@@ -21,7 +21,7 @@ use wb_amdgpu_isa::{
 };
 use wb_target::{Address, Problem};
 
-use crate::check::PendingLoads;
+use crate::check::{PendingLoads, stop_if_found};
 use crate::exec::simd::Level;
 use crate::exec::{Block, Detail, Op, control};
 use crate::{Fault, FaultKind, MemoryMap, Observers};
@@ -152,6 +152,20 @@ fn lower(
         ))
 }
 
+/// Makes a check end the instruction whose operations end at `end`, since a wave cannot stop after a
+/// jump or a barrier.
+fn append_to_former_instruction(ops: &mut Vec<Op>, end: usize, check: Op, variant: Variant) {
+    let Some(former) = ops[..end].last() else { return };
+    let lowered_for = variant.mode & mode::HOLDS_UNDEFINED;
+    let mut added = [check, Op::new(stop_if_found).with_immediate(lowered_for.into())];
+    for op in &mut added {
+        op.pc = former.pc;
+        op.size = former.size;
+        op.instructions = former.instructions;
+    }
+    ops.splice(end..end, added);
+}
+
 fn stores_to_shared_memory(instruction: &Instruction) -> bool {
     instruction.name.starts_with("ds_write") || instruction.name.starts_with("ds_store")
 }
@@ -198,6 +212,7 @@ pub fn block(
         {
             ops.push(Op::new(control::breakpoint).with_detail(Detail::Triggers(triggers.clone())));
         }
+        let mut look_ahead = None;
         let lowered = fetched.and_then(|instruction| {
             let next_pc = pc.wrapping_add(instruction.size.into());
             let check = check_waits(&instruction, pc, &mut loads);
@@ -215,7 +230,15 @@ pub fn block(
                 instructions += 1;
                 return Ok((instruction.size + next.size, true));
             }
-            Ok((instruction.size, lower(&mut ops, &instruction, level, variant, pc, check)?))
+            let goes_on = lower(&mut ops, &instruction, level, variant, pc, check)?;
+            if !loads.is_empty()
+                && let Some(last) = ops.last()
+            {
+                let tested = [last.sources[0], last.sources[1]];
+                let fetch = |pc| fetch(memory, variant, pc).ok();
+                look_ahead = loads.look_past(&instruction, pc, tested, fetch);
+            }
+            Ok((instruction.size, goes_on))
         });
         let (size, goes_on) = lowered.unwrap_or_else(|fault| {
             ops.push(Op::new(control::fail).with_detail(Detail::Fault(fault)));
@@ -226,6 +249,9 @@ pub fn block(
             op.pc = pc;
             op.size = size;
             op.instructions = instructions;
+        }
+        if let Some(report) = look_ahead {
+            append_to_former_instruction(&mut ops, first, report, variant);
         }
         pc = pc.wrapping_add(size.into());
         // A load is followed to its wait, if that is not far.

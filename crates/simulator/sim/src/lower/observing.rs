@@ -90,6 +90,15 @@ impl Builder {
         self.push(op);
     }
 
+    /// Adds a memory operation that the checks cannot see, since only a descriptor says how large it
+    /// is.
+    pub fn push_texture_access(&mut self, op: Op, access: Access) {
+        if self.is_observed_for(watched::CHECKS) {
+            self.ops.push(Op::new(check::note_texture));
+        }
+        self.push_access(op, access);
+    }
+
     /// Adds a memory operation that the checks have been shown, or are not to see.
     pub fn push_access(&mut self, op: Op, access: Access) {
         if self.is_observed_for(watched::RECORDING | watched::REPLAY) && tape::is_logged(access) {

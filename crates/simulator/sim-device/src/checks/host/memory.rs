@@ -5,11 +5,12 @@ use std::os::unix::fs::FileExt;
 
 use wb_sim::{Allocation, CheckFailure, Contents, Owner, Rows};
 use wb_sim_preload::calls::{about, next};
-use wb_target::{AccessKind, Address, Finding, FindingKind, PlaceRole};
+use wb_target::{AccessKind, Address, Finding, FindingKind, Omission, PlaceRole};
 
 use super::{Exchange, Host, OpenCall, Progress};
 use crate::checks::blocks::{Held, reserved_size};
 use crate::checks::calls::{self, Call, Request, Size, StreamName};
+use crate::memory::PAGE_SIZE;
 
 /// The runtime packs blocks up to this size beside its own. A larger one is mapped alone.
 const LARGEST_PACKED: u64 = 2 << 20;
@@ -66,14 +67,7 @@ impl Host {
             let allocation =
                 Allocation { start, size, reserved, owner: Owner::Device, allocated_at };
             // A runtime may count on fresh memory being zero.
-            let held = Held {
-                allocation,
-                is_from_hsa: true,
-                is_padded: false,
-                is_from_hip: false,
-                freed_at: None,
-            };
-            self.blocks.add(held, None);
+            self.blocks.add(Held { is_from_hsa: true, ..Held::unpadded(allocation) }, None);
         }
     }
 
@@ -132,7 +126,7 @@ impl Host {
     pub(super) fn end_allocation(
         &mut self,
         exchange: &Exchange<'_>,
-        open: &OpenCall,
+        open: &mut OpenCall,
         request: Request,
     ) {
         let start = exchange.word(request.result);
@@ -155,15 +149,33 @@ impl Host {
             is_from_hsa,
             is_padded: open.is_padded,
             is_from_hip: true,
+            is_managed: request.owner == Owner::Host && request.is_padded,
             freed_at: None,
         };
-        self.blocks.add(held, Some(&exchange.device.memory));
+        self.blocks.add(held, request.is_poisoned.then_some(&exchange.device.memory));
+        if let Some(stream) = request.stream {
+            open.operation = self.streams.enqueue(stream, &open.stack);
+            let rows = Rows { start, width: size, pitch: 0, count: 1 };
+            self.check_order(open, rows, AccessKind::Allocate);
+        }
         if request.owner == Owner::Device
             && self.checker.kinds.contains(FindingKind::HostAccess)
-            && start.is_multiple_of(crate::memory::PAGE_SIZE)
+            && start.is_multiple_of(PAGE_SIZE)
             && let Some(block) = self.checker.block_at(start)
         {
             self.guards.add_device_memory(block);
+        }
+    }
+
+    /// Its margin is the rest of its last page.
+    pub(super) fn add_managed_variable(&mut self, exchange: &Exchange<'_>, start: u64, size: u64) {
+        // A runtime may put off the allocation.
+        let is_mapped = exchange.device.memory.snapshot().region(start).is_some();
+        if is_mapped && size > 0 && start.is_multiple_of(PAGE_SIZE) {
+            let reserved = start..(start + size).next_multiple_of(PAGE_SIZE);
+            let owner = Owner::Host;
+            let allocation = Allocation { start, size, reserved, owner, allocated_at: Vec::new() };
+            self.blocks.add(Held { is_managed: true, ..Held::unpadded(allocation) }, None);
         }
     }
 
@@ -214,7 +226,9 @@ impl Host {
         self.guards.drop_block(address);
         let Some(held) = self.blocks.at(address) else { return };
         let allocation = held.allocation.clone();
-        if self.blocks.is_quarantined(allocation.start) {
+        let is_pooled = held.is_padded && !held.is_managed;
+        if self.blocks.is_quarantined(allocation.start) || self.blocks.is_withheld(allocation.start)
+        {
             // HSA still knows the block, so HIP might accept it.
             exchange.message.arguments[0] = NO_BLOCK;
         }
@@ -227,6 +241,7 @@ impl Host {
             Progress::Busy => {}
             Progress::Stuck => {
                 self.has_lost_pools = true;
+                self.checker.note_omission(Omission::BlocksOfPools);
                 self.blocks.forget(&allocation.reserved);
                 self.blocks.forget_freed_of_pools();
             }
@@ -234,6 +249,13 @@ impl Host {
                 open.operation = self.streams.enqueue(stream, &open.stack);
                 let rows = Rows { start: address, width: allocation.size, pitch: 0, count: 1 };
                 self.check_order(open, rows, AccessKind::Free);
+                if is_pooled && !self.minds_pools {
+                    self.blocks.mark_freed(address, &open.stack);
+                    match self.blocks.withhold(allocation.reserved) {
+                        Some(older) => exchange.message.arguments[0] = older,
+                        None => exchange.message.next = next::SKIP,
+                    }
+                }
             }
         }
     }
@@ -293,10 +315,7 @@ impl Host {
                 Progress::Idle => {}
                 Progress::Busy => return,
                 Progress::Stuck => {
-                    crate::say(
-                        "warning: a pool's pieces are no longer checked, since the GPU stayed \
-                         busy.",
-                    );
+                    self.checker.note_omission(Omission::BlocksOfPools);
                     return pool.into_iter().for_each(|pool| self.checker.forget(pool));
                 }
             }

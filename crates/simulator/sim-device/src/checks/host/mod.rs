@@ -2,6 +2,7 @@
 //! the debugger has stopped for it.
 
 mod memory;
+mod registered;
 mod trespasses;
 mod work;
 
@@ -12,12 +13,12 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use wb_sim::{CheckFailure, Checker, Operation};
 use wb_sim_preload::calls::{CallMessage, about, next};
-use wb_target::{CallPurpose, Fault, Finding, FindingKind};
+use wb_target::{CallPurpose, Fault, Finding, FindingKind, Omission};
 
 use super::Checks;
 use super::blocks::Blocks;
 use super::calls::{self, Call, StreamName};
-use super::graphs::Graph;
+use super::graphs::{Graph, GraphTransfers, Holder};
 use super::guards::Guards;
 use super::streams::Streams;
 use crate::Device;
@@ -38,14 +39,16 @@ struct OpenCall {
     operation: Option<Arc<Operation>>,
     /// Those of a graph's kernels.
     parts: Vec<Arc<Operation>>,
+    /// That of its copies and fills.
+    transfers: Option<Arc<Operation>>,
     /// A margin has been added to what it allocates.
     is_padded: bool,
     /// How many of its results have been kept as margins.
     retries: u32,
     /// Its failure would be no news.
     is_reported: bool,
-    /// The blocks that the host can reach among a launch's arguments, once it has been enqueued.
-    shared_blocks: Option<Vec<u64>>,
+    /// Whether a launch may reach memory that the host can, once it has been enqueued.
+    shares_memory: Option<bool>,
 }
 
 /// One message, and what answering it may use.
@@ -84,6 +87,9 @@ pub struct Host {
     guards: Guards,
     /// By the handles of their executables.
     graphs: HashMap<u64, Graph>,
+    graph_transfers: GraphTransfers,
+    /// The starts of the blocks that the program has registered.
+    registered: HashSet<u64>,
     /// For each thread, outermost first.
     open: HashMap<u32, Vec<OpenCall>>,
     /// What the message in hand has turned up.
@@ -97,6 +103,8 @@ pub struct Host {
     is_impatient: bool,
     /// HIP's pool may hand out memory that kernels still use.
     has_lost_pools: bool,
+    /// The program makes or tunes pools, and would see that a block has not gone back to one.
+    minds_pools: bool,
     /// The last address that faulted with no guard on it, and how often in a row.
     unguarded_hits: (u64, u32),
 }
@@ -109,6 +117,8 @@ impl Host {
             streams: Streams::default(),
             guards: Guards::default(),
             graphs: HashMap::new(),
+            graph_transfers: GraphTransfers::default(),
+            registered: HashSet::new(),
             open: HashMap::new(),
             fresh: Vec::new(),
             announced: Vec::new(),
@@ -117,6 +127,7 @@ impl Host {
             knows_order: std::env::var_os("AMD_DIRECT_DISPATCH").is_none_or(|value| value != "0"),
             is_impatient: false,
             has_lost_pools: false,
+            minds_pools: false,
             unguarded_hits: (0, 0),
         }
     }
@@ -146,7 +157,13 @@ impl Host {
             about::POOL_BEGINS..=about::PIECE_FREED => self.change_pool(exchange, number),
             about::GRAPH_NODE => self.add_node(exchange),
             about::GRAPH_EDGES => self.add_edges(exchange),
+            about::REGISTERED => self.add_registered(exchange),
+            about::UNREGISTERING => self.remove_registered(exchange.message.arguments[0]),
+            about::FORKING => self.lift_guards_of_registered(),
             _ => return Err(Errno::NOTTY),
+        }
+        if !self.knows_order {
+            self.checker.note_omission(Omission::OrderOfLaunches);
         }
         self.guards.drop_uses(|usage| usage.operation.is_within(&self.streams.host));
         message.guards_changed = self.guards.reconcile().into();
@@ -203,16 +220,17 @@ impl Host {
     fn begin_call(&mut self, exchange: &mut Exchange<'_>) {
         let message = &*exchange.message;
         let mut open = OpenCall {
-            call: calls::decode(message),
+            call: calls::decode(message, &|address| exchange.word(address)),
             name: calls::name_of(message),
             stack: exchange.stack(),
             arguments: [message.arguments[0], message.arguments[1]],
             operation: None,
             parts: Vec::new(),
+            transfers: None,
             is_padded: false,
             retries: 0,
             is_reported: false,
-            shared_blocks: None,
+            shares_memory: None,
         };
         let thread = message.thread;
         match open.call {
@@ -263,13 +281,19 @@ impl Host {
                 self.end_launch(exchange, &mut open, stream, event)
             }
             Call::Free { stream } => self.end_free(exchange, &mut open, stream),
-            Call::EndCapture(stream) => self.streams.end_capture(stream),
+            Call::EndCapture { stream, result } => self.end_capture(stream, exchange.word(result)),
             _ if status != 0 => {}
             Call::AllocateFromHsa { result } => {
                 self.end_hsa_allocation(exchange, &mut open, result)
             }
-            Call::Allocate(request) => self.end_allocation(exchange, &open, request),
-            Call::Instantiate { result } => {
+            Call::Allocate(request) => self.end_allocation(exchange, &mut open, request),
+            Call::AllocateVariable { result, size } => {
+                self.add_managed_variable(exchange, exchange.word(result), size)
+            }
+            Call::GetDevicePointer { result, host } => self.add_alias(exchange.word(result), host),
+            Call::Instantiate { result, graph } => {
+                let executable = Holder::Executable(exchange.word(result));
+                self.graph_transfers.copy(Holder::Graph(graph), executable);
                 exchange.message.arguments[0] = exchange.word(result);
                 exchange.message.next = next::DESCRIBE_GRAPH;
                 self.graphs.remove(&exchange.word(result));
@@ -321,13 +345,24 @@ impl Host {
                 events.into_iter().for_each(|it| streams.wait_for_event(it))
             }
             Call::WaitForDevice => streams.wait_for_all(),
+            Call::ResetDevice => {
+                streams.wait_for_all();
+                self.blocks.forget_withheld();
+            }
+            Call::UsePool => self.minds_pools = true,
             Call::Record { event, stream } => streams.record(event, stream),
             Call::DestroyEvent(event) => streams.destroy_event(event),
             Call::StreamWaits { stream, event } => streams.make_wait(stream, event),
-            Call::DestroyGraph(handle) => {
+            Call::DestroyExecutable(handle) => {
                 streams.destroy_branches(handle);
                 self.graphs.remove(&handle);
+                self.graph_transfers.remove(Holder::Executable(handle));
             }
+            Call::DestroyGraph(handle) => self.graph_transfers.remove(Holder::Graph(handle)),
+            Call::AddTransferNode { graph, transfer } => {
+                self.graph_transfers.add(Holder::Graph(graph), transfer);
+            }
+            Call::ChangeGraph => self.graph_transfers = GraphTransfers::default(),
             Call::BeginCapture(stream) => streams.begin_capture(stream),
             _ => {}
         }

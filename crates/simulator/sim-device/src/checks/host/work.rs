@@ -5,13 +5,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use wb_sim::{Block, CheckFailure, Operation, Owner, Rows};
-use wb_sim_preload::calls::next;
-use wb_target::{Access, AccessKind, Address, Finding, FindingKind};
+use wb_sim_preload::calls::{next, node};
+use wb_target::{Access, AccessKind, Address, Finding, FindingKind, Omission};
 
 use super::{Exchange, Host, OpenCall, Progress};
-use crate::checks::blocks::reserved_size;
+use crate::checks::blocks::{Held, reserved_size};
 use crate::checks::calls::{StreamName, Transfer};
-use crate::checks::graphs::KernelCall;
+use crate::checks::graphs::{Holder, KernelCall};
 use crate::checks::launches::Launch;
 use crate::memory::PAGE_SIZE;
 use crate::queue::aql;
@@ -44,6 +44,11 @@ impl Host {
         open: &mut OpenCall,
         transfer: Transfer,
     ) {
+        if let Some(symbol) = transfer.symbol.filter(|&it| self.checker.block_at(it).is_none()) {
+            // No kernel of the variable's code object has run yet.
+            let loader_state = exchange.device.lock().loader_state;
+            exchange.checks.code.facts_of(exchange.device, &self.checker, loader_state, symbol);
+        }
         let is_captured = self.streams.is_capturing(transfer.stream);
         if self.checker.kinds.contains(FindingKind::UnwrittenCopy)
             && self.is_to_host(transfer)
@@ -59,7 +64,7 @@ impl Host {
         for (rows, kind) in transfer.sides() {
             let Some(block) = self.checker.block_at(rows.start) else { continue };
             if self.is_within(&block, rows.span()) {
-                prepare_pages(&block, rows);
+                prepare(&block, rows, kind);
                 self.check_order(open, rows, kind);
                 continue;
             }
@@ -70,8 +75,9 @@ impl Host {
             // HIP takes the margin for part of the block, and must still refuse.
             if self.blocks.at(rows.start).is_some_and(|held| held.is_padded)
                 && block.freed_at.is_none()
+                && let Some(count_at) = transfer.count_at
             {
-                let count = &mut exchange.message.arguments[transfer.count_at];
+                let count = &mut exchange.message.arguments[count_at];
                 *count = count.saturating_add(reserved_size(block.allocation.size));
             }
         }
@@ -112,6 +118,9 @@ impl Host {
     }
 
     pub(super) fn end_transfer(&mut self, open: &OpenCall, transfer: Transfer) {
+        if let Some(capture) = self.streams.capture_of(transfer.stream) {
+            self.graph_transfers.add(Holder::Capture(capture), transfer);
+        }
         let Some(operation) = &open.operation else { return };
         // HIP makes a copy into memory that is not pinned, or within the host, before it returns.
         let [to, from] = [transfer.to, transfer.from].map(|side| self.owner_at(side));
@@ -134,12 +143,55 @@ impl Host {
     /// Keeps the host off what an operation uses of the block at an address.
     fn guard(&mut self, address: u64, operation: &Arc<Operation>) {
         let block = self.checker.block_at(address).filter(|it| it.allocation.owner == Owner::Host);
-        let (Some(block), true) = (block, self.wants_guards()) else { return };
+        let Some(block) = block else { return };
         for usage in block.uses.all() {
-            if Arc::ptr_eq(&usage.operation, operation) {
+            if !Arc::ptr_eq(&usage.operation, operation) {
+                continue;
+            }
+            if self.wants_guards() {
                 self.guards.add_use(&block, usage);
+            } else {
+                self.checker.note_omission(Omission::RacesWithHost);
             }
         }
+    }
+
+    fn guard_all_blocks(&mut self, operation: &Arc<Operation>) {
+        let hosts = self.blocks.all().filter(|held| held.allocation.owner == Owner::Host);
+        let starts: Vec<u64> = hosts.map(|held| held.allocation.start).collect();
+        starts.into_iter().for_each(|start| self.guard(start, operation));
+    }
+
+    pub(super) fn end_capture(&mut self, stream: StreamName, graph: u64) {
+        if let Some(capture) = self.streams.capture_of(stream) {
+            self.graph_transfers.copy(Holder::Capture(capture), Holder::Graph(graph));
+            self.graph_transfers.remove(Holder::Capture(capture));
+        }
+        self.streams.end_capture(stream);
+    }
+
+    /// They count as one operation, ahead of the graph's kernels.
+    fn begin_graph_transfers(&mut self, open: &mut OpenCall, stream: StreamName, graph: u64) {
+        let transfers = self.graph_transfers.of(Holder::Executable(graph));
+        if self.graphs.get(&graph).is_none_or(|graph| graph.transfer_nodes > transfers.len()) {
+            self.checker.note_omission(Omission::TransfersOfGraphs);
+        }
+        if transfers.is_empty() {
+            return;
+        }
+        open.operation = self.streams.enqueue(stream, &open.stack);
+        for (rows, kind) in transfers.into_iter().flat_map(Transfer::sides) {
+            let Some(block) = self.checker.block_at(rows.start) else { continue };
+            if self.is_within(&block, rows.span()) {
+                prepare(&block, rows, kind);
+                self.check_order(open, rows, kind);
+            } else if let Some(failure) =
+                self.checker.explain_stray(rows.start, access_of(rows, kind))
+            {
+                self.report(failure, &open.stack);
+            }
+        }
+        open.transfers = open.operation.take();
     }
 
     pub(super) fn begin_launch(
@@ -162,6 +214,10 @@ impl Host {
             // It then seems to come after everything.
             self.streams.wait_for_all();
         }
+        if let Some(handle) = graph {
+            self.blocks.forget_freed_of_pools();
+            self.begin_graph_transfers(open, stream, handle);
+        }
         let mut nodes = Vec::new();
         if let Some((handle, graph)) = graph.and_then(|it| self.graphs.get_key_value(&it)) {
             nodes = graph.launch(*handle, &mut self.streams, stream, &open.stack);
@@ -171,7 +227,6 @@ impl Host {
         let Some(operation) = open.operation.clone() else { return };
         if let Some(handle) = graph {
             self.streams.note_graph(&operation);
-            self.blocks.forget_freed_of_pools();
             if self.graphs.get(&handle).is_none_or(|graph| graph.calls_host) {
                 self.guards.drop_uses(|_| true);
                 self.streams.add_callback(stream);
@@ -193,35 +248,44 @@ impl Host {
         event: u64,
     ) {
         let Some(operation) = open.operation.clone() else { return };
-        if open.shared_blocks.is_none() {
-            open.shared_blocks = Some(self.close_launch(exchange));
+        if open.shares_memory.is_none() {
+            // Managed blocks often point to each other, and variables are no arguments.
+            let is_live_and_managed = |held: &Held| held.is_managed && held.freed_at.is_none();
+            let is_passed = self.close_launch(exchange);
+            open.shares_memory = Some(is_passed || self.blocks.all().any(is_live_and_managed));
             if event != 0 {
                 self.streams.record(event, stream);
             }
         }
-        if open.shared_blocks.as_ref().is_none_or(Vec::is_empty) || !self.wants_guards() {
+        if let Some(transfers) = open.transfers.take() {
+            self.guard_all_blocks(&transfers);
+        }
+        if open.shares_memory != Some(true) {
             return;
+        }
+        if !self.wants_guards() {
+            return self.checker.note_omission(Omission::RacesWithHost);
         }
         // What it touches is known only once it has run.
         let all = || open.parts.iter().chain([&operation]);
-        let is_known = match self.wait_for_gpu(exchange) {
+        let (is_known, is_whole) = match self.wait_for_gpu(exchange) {
             Progress::Busy => return,
-            Progress::Idle => true,
-            Progress::Stuck => !all().any(|it| it.listens()),
+            Progress::Idle => (true, true),
+            Progress::Stuck => (!all().any(|it| it.listens()), false),
         };
-        if is_known && !all().any(|it| it.signals()) {
+        let is_guarded = is_known && !all().any(|it| it.signals());
+        if is_guarded {
             // A structure among the arguments may lead to any other.
-            let hosts = self.blocks.all().filter(|held| held.allocation.owner == Owner::Host);
-            let starts: Vec<u64> = hosts.map(|held| held.allocation.start).collect();
-            for start in starts {
-                all().for_each(|operation| self.guard(start, operation));
-            }
+            all().for_each(|operation| self.guard_all_blocks(operation));
+        }
+        if !is_guarded || !is_whole {
+            self.checker.note_omission(Omission::RacesWithHost);
         }
     }
 
     pub(super) fn add_node(&mut self, exchange: &Exchange<'_>) {
         const ARGUMENTS_IN_PARAMETERS: u64 = 48;
-        let [graph, node, calls_host, name, parameters, ..] = exchange.message.arguments;
+        let [graph, handle, kind, name, parameters, ..] = exchange.message.arguments;
         let read = |address, buffer: &mut [u8]| {
             Ok(exchange.device.memory.program().read_exact_at(buffer, address)?)
         };
@@ -231,8 +295,9 @@ impl Host {
         let name = crate::loader::text(&read, name).ok();
         let kernel = name.map(|name| KernelCall { name, arguments: std::array::from_fn(argument) });
         let graph = self.graphs.entry(graph).or_default();
-        graph.calls_host |= calls_host != 0;
-        graph.add_node(node, kernel);
+        graph.calls_host |= kind == node::MAY_CALL_HOST;
+        graph.transfer_nodes += usize::from(kind == node::TRANSFER);
+        graph.add_node(handle, kernel);
     }
 
     pub(super) fn add_edges(&mut self, exchange: &Exchange<'_>) {
@@ -241,8 +306,8 @@ impl Host {
         self.graphs.entry(graph).or_default().connect(&(0..count).map(edge).collect::<Vec<_>>());
     }
 
-    /// Gives the pointers to pinned and managed blocks among the launch's arguments.
-    fn close_launch(&self, exchange: &Exchange<'_>) -> Vec<u64> {
+    /// Says whether the launch's arguments have a pointer to a pinned or managed block.
+    fn close_launch(&self, exchange: &Exchange<'_>) -> bool {
         let state = exchange.device.lock();
         let memory = &exchange.device.memory;
         let written = exchange.checks.launches.lock().close(&state.write_positions(memory));
@@ -254,15 +319,17 @@ impl Host {
                 pointers.extend(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
             }
         }
-        pointers.retain(|&it| {
-            self.blocks.at(it).is_some_and(|held| held.allocation.owner == Owner::Host)
-        });
         pointers
+            .into_iter()
+            .any(|it| self.blocks.at(it).is_some_and(|held| held.allocation.owner == Owner::Host))
     }
 }
 
 /// The pages that a transfer covers in part must get their poison before it.
-fn prepare_pages(block: &Block, rows: Rows) {
+fn prepare(block: &Block, rows: Rows, kind: AccessKind) {
+    if kind.writes() {
+        block.note_transfer_into();
+    }
     let own = block.allocation.range();
     let is_solid = rows.count == 1 || rows.pitch == rows.width;
     let span = rows.span();
