@@ -63,6 +63,10 @@ impl Setup<'_> {
             println!("skipping AMD's core files: the runtime writes none here");
             skipped.push("cores::");
         }
+        if self.root == Some("experimental") {
+            println!("skipping a gpucore with waves: this runtime keeps them in host memory");
+            skipped.push("opens_alone");
+        }
         skipped
     }
 

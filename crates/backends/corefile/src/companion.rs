@@ -1,5 +1,5 @@
 //! Opens a core file together with its other half. AMD's runtime writes device memory to
-//! `gpucore.PID`, and the kernel then writes the host's core.
+//! `gpucore.PID`, or from ROCm 7.2 on to `CORE.gpu`, and the kernel then writes the host's core.
 
 use std::path::{Path, PathBuf};
 
@@ -29,12 +29,15 @@ fn belong_together(host: &Part, device: &Part) -> bool {
 
 /// Where the other half is by default.
 fn usual_places(part: &Part) -> Vec<PathBuf> {
-    let names = match pid_in_name(&part.path) {
-        Some(pid) if part.is_device_only() => vec![format!("core.{pid}"), "core".into()],
-        _ if part.lacks_gpu() => vec![format!("gpucore.{}", part.pid())],
+    let beside = |name: &str| part.path.with_file_name(name);
+    match pid_in_name(&part.path) {
+        Some(pid) if part.is_device_only() => vec![beside(&format!("core.{pid}")), beside("core")],
+        None if part.is_device_only() => vec![part.path.with_extension("")],
+        _ if part.lacks_gpu() => {
+            vec![beside(&format!("gpucore.{}", part.pid())), part.path.with_added_extension("gpu")]
+        }
         _ => Vec::new(),
-    };
-    names.iter().map(|name| part.path.with_file_name(name)).collect()
+    }
 }
 
 pub fn open(path: &Path, surroundings: &Surroundings) -> TargetResult<Core> {

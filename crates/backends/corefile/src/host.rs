@@ -117,7 +117,7 @@ impl Part {
         let segments = header.program_headers(endian, &start).map_err(|_| {
             TargetError::Failed(format!("\"{}\" is truncated within its headers.", path.display()))
         })?;
-        let mut amd_note = None;
+        let (mut amd_note, mut of_device) = (None, Vec::new());
         let mut host = SavedHost::empty(file.try_clone()?);
         let mut command_line = String::new();
         let mut signal = None;
@@ -138,7 +138,10 @@ impl Part {
                     path.display()
                 ));
             }
-            if segment.p_type(endian) == elf::PT_LOAD {
+            let is_load = segment.p_type(endian) == elf::PT_LOAD;
+            if is_load && (is_of_device || segment.p_align(endian) == amd::SEGMENT_ALIGNMENT) {
+                of_device.push(amd::Segment { address, offset, size: saved });
+            } else if is_load {
                 let writable = segment.p_flags(endian).0 & elf::PF_W.0 != 0;
                 host.memory.add_segment(address, offset, saved, segment.p_memsz(endian), writable);
             } else if segment.p_type(endian) == elf::PT_NOTE {
@@ -211,6 +214,13 @@ impl Part {
                 "\"{}\" has no threads' registers; it may be truncated.",
                 path.display()
             )));
+        }
+        if !amd::add_segments(&mut host.memory, &file, &of_device, is_of_device) {
+            warnings.push(format!(
+                "{} has no GPU code by which to check its offsets. If ROCm 7.2 wrote it, device \
+                 memory is shown some bytes off.",
+                path.display()
+            ));
         }
         if is_from_kernel {
             host.memory.doubt_zeros();

@@ -110,6 +110,9 @@ fn under(root: impl AsRef<Path>, path: &Path) -> PathBuf {
 }
 
 fn in_root_of(host: &dyn Host, path: &Path) -> PathBuf {
+    if !host.is_live() {
+        return path.to_owned();
+    }
     under(format!("/proc/{}/root", live_thread(host)), path)
 }
 

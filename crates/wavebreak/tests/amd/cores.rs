@@ -1,5 +1,7 @@
 //! The core files that AMD's runtime and the kernel write after a kernel has faulted.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -49,8 +51,7 @@ impl Crash {
                 panic!("no {start}; kernel.core_pattern must be `core`\n{output}")
             })
         };
-        let gpucore = find("gpucore");
-        let core = find("core");
+        let (gpucore, core) = (find("gpucore"), find("core"));
         let crash = Self { directory, gpucore };
         std::fs::rename(crash.path(&core), crash.path("host")).unwrap();
         crash
@@ -66,32 +67,32 @@ impl Crash {
         expect(debugger.current_dir(&self.directory), answers)
     }
 
-    /// The host's core with the GPU's segments added, and its own empty ones for them dropped.
-    fn merged(&self) -> Vec<u8> {
+    /// Appends the GPU's segments to the host's core, and drops its own empty ones for them.
+    fn merge(&self) {
         let field = |bytes: &[u8], at: usize| wb_target::little_endian(&bytes[at..at + 8]);
         let headers = |file: &[u8]| -> Vec<Vec<u8>> {
             let table = file[field(file, 32) as usize..].chunks(56);
             table.take(field(file, 56) as u16 as usize).map(<[u8]>::to_vec).collect()
         };
-        let [mut file, device] =
-            ["host", &self.gpucore].map(|it| std::fs::read(self.path(it)).unwrap());
-        let mut all = headers(&file);
-        let mut added = headers(&device);
+        // The host's core may have gigabytes of holes.
+        let file = File::options().read(true).write(true).open(self.path("merged")).unwrap();
+        let (mut start, size) = (vec![0; 1 << 20], file.metadata().unwrap().len());
+        file.read_exact_at(&mut start, 0).unwrap();
+        let device = std::fs::read(self.path(&self.gpucore)).unwrap();
+        let (mut all, mut added) = (headers(&start), headers(&device));
         all.retain(|own| {
             field(own, 32) != 0 || added.iter().all(|it| field(it, 16) != field(own, 16))
         });
         for header in &mut added {
-            let offset = field(header, 8) + file.len() as u64;
+            let offset = field(header, 8) + size;
             header[8..16].copy_from_slice(&offset.to_le_bytes());
         }
         all.extend(added);
-        file.extend(device);
-        file.resize(file.len().next_multiple_of(8), 0);
-        let table = file.len() as u64;
-        file[32..40].copy_from_slice(&table.to_le_bytes());
-        file[56..58].copy_from_slice(&(all.len() as u16).to_le_bytes());
-        file.extend(all.concat());
-        file
+        let table = (size + device.len() as u64).next_multiple_of(8);
+        file.write_all_at(&device, size).unwrap();
+        file.write_all_at(&all.concat(), table).unwrap();
+        file.write_all_at(&table.to_le_bytes(), 32).unwrap();
+        file.write_all_at(&(all.len() as u16).to_le_bytes(), 56).unwrap();
     }
 }
 
@@ -106,11 +107,23 @@ fn a_fault_is_shown_from_both_files_however_they_are_given() {
     let alone = ["add the host's core file", "$1 = {7, 8, 9}"];
     crash.ask(&format!("core-file {gpucore}"), &["print table"], &alone);
 
-    std::fs::write(crash.path("merged"), crash.merged()).unwrap();
+    let mut copy = Command::new("cp");
+    assert!(
+        copy.args(["host", "merged"]).current_dir(&crash.directory).status().unwrap().success()
+    );
+    crash.merge();
     std::fs::rename(crash.path("host"), crash.path("core")).unwrap();
     crash.ask(&format!("core-file {gpucore}"), &QUESTIONS, &ANSWERS);
-    std::fs::remove_file(crash.path(gpucore)).unwrap();
+    std::fs::rename(crash.path(gpucore), crash.path("core.gpu")).unwrap();
+    crash.ask("core-file core", &QUESTIONS, &ANSWERS);
+    crash.ask("core-file core.gpu", &QUESTIONS, &ANSWERS);
+    std::fs::remove_file(crash.path("core.gpu")).unwrap();
     crash.ask("core-file merged", &QUESTIONS, &ANSWERS);
+
+    // With no program named, its code is found by the paths in the core.
+    let mut unnamed = Command::new(support::debugger());
+    unnamed.args(["-nx", "-batch", "-c"]).arg(crash.path("merged"));
+    expect(unnamed.args(["-ex", "print value"]), &ANSWERS[..2]);
 }
 
 /// The runtime then takes all its host memory from the driver.

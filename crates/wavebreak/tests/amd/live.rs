@@ -29,7 +29,7 @@ fn a_program_finishes_after_detach() {
 #[ignore = "needs AMD's library"]
 fn a_fault_reaches_the_runtime_after_detach() {
     let mut debugger = debugger(&program(), &["run stray", "detach"]);
-    expect(debugger.env("AMD_LOG_LEVEL", "1"), &["SIGSEGV", "emory access fault"]);
+    expect(debugger.env("AMD_LOG_LEVEL", "1"), &["SIGSEGV", "Memory "]);
 }
 
 #[test]

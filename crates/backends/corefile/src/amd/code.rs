@@ -12,7 +12,7 @@ use crate::memory::SavedMemory;
 const MOST_OBJECTS: usize = 100_000;
 const LONGEST_URI: usize = 16 << 10;
 /// A larger allocation is the program's data.
-const LARGEST_WITH_CODE: u64 = 256 << 20;
+pub const LARGEST_WITH_CODE: u64 = 256 << 20;
 
 /// Whether what is loaded at `bias` is this code object.
 fn is_loaded_at(image: &[u8], memory: &SavedMemory, bias: u64) -> bool {

@@ -4,10 +4,12 @@
 mod code;
 mod note;
 mod queue;
+mod segments;
 
 use std::rc::Rc;
 
 pub use note::{NOTE_OWNER, NOTE_TYPE, Note};
+pub use segments::{SEGMENT_ALIGNMENT, Segment, add_segments};
 use wb_amdgpu_isa::Arch;
 use wb_target::{Signal, ThreadId};
 
