@@ -117,7 +117,8 @@ impl Part {
         let segments = header.program_headers(endian, &start).map_err(|_| {
             TargetError::Failed(format!("\"{}\" is truncated within its headers.", path.display()))
         })?;
-        let (mut amd_note, mut of_device) = (None, Vec::new());
+        let mut amd_note = None;
+        let mut of_device = Vec::new();
         let mut host = SavedHost::empty(file.try_clone()?);
         let mut command_line = String::new();
         let mut signal = None;

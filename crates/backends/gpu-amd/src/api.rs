@@ -85,7 +85,6 @@ queries! {
     }
     process_get_info {
         PROCESS_NOTIFIER: c_int = 1,
-
     }
     code_object_get_info {
         CODE_OBJECT_URI: Allocated<c_char> = 2,

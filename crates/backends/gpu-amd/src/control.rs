@@ -203,11 +203,13 @@ impl Control {
             tracked.step = None;
             return Ok(());
         }
-        let pc = tracked.passes.map(|_| process.position(wave)).transpose()?.map(|(pc, _)| pc);
-        match pc
-            .filter(|_| tracked.passes == pc && exceptions == 0)
-            .and_then(|pc| process.replaced.get(&pc))
-        {
+        let replaced = match tracked.passes {
+            Some(pc) if exceptions == 0 && process.position(wave)?.0 == pc => {
+                process.replaced.get(&pc)
+            }
+            _ => None,
+        };
+        match replaced {
             Some(original) => match process.session.start_displaced_step(wave, original) {
                 Err(error) if error.status == status::NO_DISPLACED_STEPPING_BUFFER => {
                     tracked.standing = Standing::Running;
@@ -327,7 +329,9 @@ impl Control {
         let tracked = self.waves.entry(wave).or_default();
         if let Some(step) = tracked.displaced_step.take() {
             session.complete_displaced_step(wave, step)?;
-            tracked.passes = tracked.passes.filter(|_| reasons == 0);
+            if reasons != 0 {
+                tracked.passes = None;
+            }
         }
         let step = tracked.step.clone();
         let is_probed = std::mem::take(&mut tracked.is_probed);
@@ -393,8 +397,15 @@ impl Control {
                 return self.report(process, wave, StopReason::Breakpoint);
             }
             self.waves.entry(wave).or_default().passes = Some(pc);
-        } else if let Some(step) = step.filter(|_| reasons & stop_reason::SINGLE_STEP != 0) {
-            let goes_on = matches!(step, ResumeMode::StepWhile { range, lane } if range.contains(&pc) || lane.is_some_and(|lane| lanes >> lane & 1 == 0));
+        } else if reasons & stop_reason::SINGLE_STEP != 0
+            && let Some(step) = step
+        {
+            let goes_on = match step {
+                ResumeMode::StepWhile { range, lane } => {
+                    range.contains(&pc) || lane.is_some_and(|lane| lanes >> lane & 1 == 0)
+                }
+                _ => false,
+            };
             if !goes_on {
                 return self.report(process, wave, StopReason::Stepped);
             }

@@ -71,15 +71,14 @@ impl AmdGpu {
             Ok((notifier, timer, poller))
         };
         let (notifier, timer, poller) = descriptors().map_err(|error| error.to_string())?;
-        let (control, host_breakpoints, unacknowledged) = Default::default();
         Ok(Self {
             process,
-            control,
+            control: Control::default(),
             poller,
             timer,
             notifier,
-            host_breakpoints,
-            unacknowledged,
+            host_breakpoints: HashMap::new(),
+            unacknowledged: Vec::new(),
             runtime_loaded: false,
             paused: false,
         })

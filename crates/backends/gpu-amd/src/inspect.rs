@@ -90,18 +90,17 @@ impl Process {
                 .into(),
             _ => error.to_string(),
         })?;
-        let (waves, dispatches, apertures, registers, contents) = Default::default();
         Ok(Self {
             session,
             handle,
             client,
             replaced: BTreeMap::new(),
             is_attached: Cell::new(true),
-            waves,
-            dispatches,
-            apertures,
-            registers,
-            contents,
+            waves: RefCell::default(),
+            dispatches: RefCell::default(),
+            apertures: RefCell::default(),
+            registers: RefCell::default(),
+            contents: RefCell::default(),
         })
     }
 
@@ -180,11 +179,11 @@ impl Process {
         {
             let uri = self.session.text(handle, api::CODE_OBJECT_URI)?;
             let load_bias = self.session.info(handle, api::CODE_OBJECT_BIAS)?;
-            objects.extend(
-                CodeSource::from_uri(&uri)
-                    .filter(|_| can_stop(load_bias))
-                    .map(|source| CodeObject { uri, load_bias, source }),
-            );
+            if can_stop(load_bias)
+                && let Some(source) = CodeSource::from_uri(&uri)
+            {
+                objects.push(CodeObject { uri, load_bias, source });
+            }
         }
         Ok(objects)
     }
@@ -441,10 +440,10 @@ impl Process {
     }
 
     pub fn place(&self, lane: Option<Lane>, address: Address) -> TargetResult<LibraryAddress> {
-        let facts = lane
-            .filter(|_| address.space != AddressSpace::Global)
-            .map(|lane| self.facts(lane.thread.0))
-            .transpose()?;
+        let facts = match lane {
+            Some(lane) if address.space != AddressSpace::Global => Some(self.facts(lane.thread.0)?),
+            _ => None,
+        };
         let resolved =
             facts.as_ref().map_or(address, |facts| facts.description.apertures.resolve(address));
         match (resolved.space, lane.zip(facts)) {

@@ -80,7 +80,10 @@ impl Library {
         };
         let (path, base) = redirect::origin_of(functions.initialize as usize)
             .ok_or(format!("{FILE_NAME} was loaded, but cannot be found"))?;
-        driver.map_or(Ok(()), |driver| driver.install(&path, base))?;
+        if let Some(driver) = driver {
+            // SAFETY: the loader gave the path and the base, and only this thread calls the library.
+            unsafe { driver.install(&path, base)? };
+        }
         Ok(Self {
             functions,
             convert_address,

@@ -32,8 +32,9 @@ pub fn origin_of(address: usize) -> Option<(PathBuf, usize)> {
 }
 
 impl Driver {
-    /// The library at `path` must be the one that is loaded at `base`.
-    pub(crate) fn install(&self, path: &Path, base: usize) -> Result<(), String> {
+    /// # Safety
+    /// The library at `path` must be the one that is loaded at `base`, and no thread may be in it.
+    pub(crate) unsafe fn install(&self, path: &Path, base: usize) -> Result<(), String> {
         const PAGE: usize = 4096;
         let fail = |reason: &dyn std::fmt::Display| {
             format!("{} cannot be given the simulated driver: {reason}", path.display())
@@ -54,8 +55,8 @@ impl Driver {
                 _ => continue,
             };
             let slot = base + offset as usize;
-            // SAFETY: the slot is where the loader put that function's address, and no thread is in
-            // the library.
+            // SAFETY: by the caller's word, the slot is where the loader put that function's
+            // address, and nothing reads it meanwhile.
             unsafe {
                 let writable = MprotectFlags::READ | MprotectFlags::WRITE;
                 rustix::mm::mprotect((slot / PAGE * PAGE) as _, PAGE, writable)

@@ -36,13 +36,11 @@ impl LoadedFiles {
     pub fn of(pid: i32) -> Self {
         let mut files: Vec<PathBuf> =
             fs::read_link(format!("/proc/{pid}/exe")).into_iter().collect();
-        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" r-xp ")) {
-            files.extend(
-                line.find('/')
-                    .map(|start| PathBuf::from(&line[start..]))
-                    .filter(|path| !files.contains(path)),
-            );
+        for mapping in wb_sys::maps::read(pid.cast_unsigned()).unwrap_or_default() {
+            let is_file = mapping.name.is_absolute() && !mapping.deleted;
+            if mapping.executable && is_file && !files.contains(&mapping.name) {
+                files.push(mapping.name);
+            }
         }
         Self(files)
     }

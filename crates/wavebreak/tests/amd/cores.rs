@@ -51,7 +51,8 @@ impl Crash {
                 panic!("no {start}; kernel.core_pattern must be `core`\n{output}")
             })
         };
-        let (gpucore, core) = (find("gpucore"), find("core"));
+        let gpucore = find("gpucore");
+        let core = find("core");
         let crash = Self { directory, gpucore };
         std::fs::rename(crash.path(&core), crash.path("host")).unwrap();
         crash
@@ -76,10 +77,12 @@ impl Crash {
         };
         // The host's core may have gigabytes of holes.
         let file = File::options().read(true).write(true).open(self.path("merged")).unwrap();
-        let (mut start, size) = (vec![0; 1 << 20], file.metadata().unwrap().len());
+        let mut start = vec![0; 1 << 20];
+        let size = file.metadata().unwrap().len();
         file.read_exact_at(&mut start, 0).unwrap();
         let device = std::fs::read(self.path(&self.gpucore)).unwrap();
-        let (mut all, mut added) = (headers(&start), headers(&device));
+        let mut all = headers(&start);
+        let mut added = headers(&device);
         all.retain(|own| {
             field(own, 32) != 0 || added.iter().all(|it| field(it, 16) != field(own, 16))
         });

@@ -127,7 +127,10 @@ impl Reader<'_> {
     fn dispatch(&self, queue: &Queue, slot: u32, id: u64) -> Option<Dispatch> {
         let slot = u64::from(slot);
         let slots = self.entry.ring_size / PACKET_SIZE;
-        let (read_index, _) = queue.indices.filter(|_| slot < slots)?;
+        if slot >= slots {
+            return None;
+        }
+        let (read_index, _) = queue.indices?;
         let packet = self.memory.bytes(self.entry.ring.checked_add(slot * PACKET_SIZE)?, 64)?;
         let header = u32_at(&packet, 0);
         let descriptor = u64_at(&packet, 32);

@@ -45,7 +45,8 @@ pub fn add_segments(
     is_original: bool,
 ) -> bool {
     let found = find_shift(file, segments);
-    let (shift, mut previous_end) = (found.unwrap_or(0), None);
+    let shift = found.unwrap_or(0);
+    let mut previous_end = None;
     for &Segment { address, offset, size } in segments {
         if is_original || previous_end == Some(offset) {
             memory.add_segment(address, offset.saturating_sub(shift), size, size, true);

@@ -1,41 +1,19 @@
 //! What the program has mapped where, as Linux tells it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 
 use rustix::io::Errno;
 use rustix::process::Pid;
+use wb_sys::maps::Mapping;
 
 use crate::memory::PAGE_SIZE;
 
-struct Area {
-    range: Range<u64>,
-    /// Private, writable, and neither a file's nor the main stack.
-    is_plain: bool,
-    /// Where it starts in the file that the program shares with its device, if it shows that.
-    shared_from: Option<u64>,
-}
-
 pub struct ProgramMaps {
     program: Pid,
-    areas: Vec<Area>,
-}
-
-fn parse(line: &str) -> Option<Area> {
-    let hexadecimal = |text: &str| u64::from_str_radix(text, 16).ok();
-    let mut words = line.split_whitespace();
-    let (start, end) = words.next()?.split_once('-')?;
-    let permissions = words.next()?;
-    let offset = hexadecimal(words.next()?)?;
-    let inode = words.nth(1)?;
-    let name = words.next().unwrap_or_default();
-    Some(Area {
-        range: hexadecimal(start)?..hexadecimal(end)?,
-        is_plain: permissions == "rw-p" && inode == "0" && name != "[stack]",
-        shared_from: (name == "/memfd:wavebreak-gpu").then_some(offset),
-    })
+    areas: Vec<Mapping>,
 }
 
 /// A file that lists these ranges as Linux would if they were mapped from a render node. The
@@ -54,12 +32,11 @@ pub fn listing_of_render_node(ranges: impl Iterator<Item = Range<u64>>) -> Resul
 
 impl ProgramMaps {
     pub fn of(program: Pid) -> Option<Self> {
-        let maps = fs::read(format!("/proc/{}/maps", program.as_raw_pid())).ok()?;
-        let areas: Vec<Area> = String::from_utf8_lossy(&maps).lines().filter_map(parse).collect();
+        let areas = wb_sys::maps::read(program.as_raw_pid().cast_unsigned()).ok()?;
         (!areas.is_empty()).then_some(Self { program, areas })
     }
 
-    fn covers(&self, range: &Range<u64>, accepts: impl Fn(&Area) -> bool) -> bool {
+    fn covers(&self, range: &Range<u64>, accepts: impl Fn(&Mapping) -> bool) -> bool {
         let first = self.areas.partition_point(|area| area.range.end <= range.start);
         let mut reached = range.start;
         for area in &self.areas[first..] {
@@ -73,13 +50,19 @@ impl ProgramMaps {
 
     /// Whether the range is ordinary memory, which nothing outside the program can see.
     pub fn is_plain(&self, range: &Range<u64>) -> bool {
-        self.covers(range, |area| area.is_plain)
+        self.covers(range, |area| {
+            let is_data = area.readable && area.writable && !area.executable;
+            is_data && !area.shared && area.inode == 0 && area.name.as_os_str() != "[stack]"
+        })
     }
 
     /// Whether it still shows the shared file from this offset.
     pub fn shows(&self, range: &Range<u64>, file_offset: u64) -> bool {
         let distance = file_offset.wrapping_sub(range.start);
-        self.covers(range, |area| area.shared_from == Some(area.range.start.wrapping_add(distance)))
+        self.covers(range, |area| {
+            area.name.as_os_str() == "/memfd:wavebreak-gpu"
+                && area.file_offset == area.range.start.wrapping_add(distance)
+        })
     }
 
     /// Whether no page of the range has been touched.

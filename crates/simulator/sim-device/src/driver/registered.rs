@@ -60,8 +60,14 @@ fn pieces_of(start: u64, size: u64) -> Vec<Pages> {
 
 impl Registered {
     pub fn new(device: &'static Device) -> Self {
-        let (sizes, pieces, to_visit) = Default::default();
-        Self { device, sizes, pieces, is_forking: false, to_visit, moving: None }
+        Self {
+            device,
+            sizes: Default::default(),
+            pieces: Default::default(),
+            is_forking: false,
+            to_visit: Default::default(),
+            moving: None,
+        }
     }
 
     /// Answers a `SharedRange` with the next one to move.

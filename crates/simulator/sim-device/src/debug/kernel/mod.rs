@@ -193,7 +193,10 @@ impl State {
         }
         let session = self.session().ok_or(Errno::INVAL)?;
         match number {
-            ENABLE => (session.enabled_exceptions, *buffer) = (mask, info),
+            ENABLE => {
+                session.enabled_exceptions = mask;
+                *buffer = info;
+            }
             SET_EXCEPTIONS => {
                 session.enabled_exceptions = mask;
                 // What was raised before it was asked for is news now.
@@ -280,7 +283,9 @@ impl State {
         } else if enabled & DEVICE_MEMORY_VIOLATION != 0
             && let Some(card) = session.faulted_card
         {
-            session.faulted_card.take_if(|_| cleared & DEVICE_MEMORY_VIOLATION != 0);
+            if cleared & DEVICE_MEMORY_VIOLATION != 0 {
+                session.faulted_card = None;
+            }
             (DEVICE_MEMORY_VIOLATION, Some(card), 0)
         } else if session.runtime_changed && enabled & PROCESS_RUNTIME != 0 {
             session.runtime_changed = cleared & PROCESS_RUNTIME == 0;
