@@ -29,6 +29,22 @@ __global__ void crash(int *data, int *bad) {
     if (id == 200) put(bad, tile[5]);
 }
 
+__global__ void spin(volatile int *flags, volatile int *count) {
+    while (flags[0] == 0) {
+        count[0] = count[0] + 1;  // @loop
+        flags[1] = count[0] > 10;
+    }
+}
+
+void start_spinning(int *count) {
+    volatile int *flags;
+    (void)hipHostMalloc(&flags, 2 * sizeof *flags, hipHostMallocCoherent);
+    flags[0] = flags[1] = 0;
+    spin<<<1, 1>>>(flags, count);
+    while (flags[1] == 0) {}
+    std::puts("spinning");  // @spinning
+}
+
 int main(int, char **argv) {
     std::string what = argv[1];
     int *data, *nowhere = reinterpret_cast<int *>(0x1230), first = 0;
@@ -36,6 +52,7 @@ int main(int, char **argv) {
     (void)hipMemcpy(data, &first, sizeof first, hipMemcpyHostToDevice);
     if (what == "store") late<<<1, 1>>>(data);
     if (what == "stray") late<<<1, 1>>>(nowhere);
+    if (what == "spin") start_spinning(data);
     if (what == "crash") crash<<<2, 128>>>(data, nowhere);
     if (what == "assert") crash<<<2, 128>>>(data, nullptr);
     if (hipMemcpy(&first, data, sizeof first, hipMemcpyDeviceToHost) != hipSuccess) abort();

@@ -252,6 +252,22 @@ impl AmdGpu {
         Ok((first, last.saturating_sub(first) + 1))
     }
 
+    /// The driver flushes them only as it suspends and resumes a queue, so a wave in a loop would
+    /// never see a new breakpoint. That is about to happen anyway if the device is paused, or an
+    /// event holds the runtime.
+    fn flush_instruction_caches(&mut self) -> TargetResult<()> {
+        if self.paused || !self.unacknowledged.is_empty() {
+            return Ok(());
+        }
+        self.batch(Self::suspend_queues)
+    }
+
+    /// Until the end of the batch. Every stop that has happened so far is taken in.
+    fn suspend_queues(&mut self) -> TargetResult<()> {
+        self.process.wave_handles()?;
+        self.drain()
+    }
+
     fn covers(&self, watchpoint: Handle, (address, size): (u64, u64)) -> bool {
         let info = |query| self.process.session.info(watchpoint, query).unwrap_or(0);
         let start = info(api::WATCHPOINT_ADDRESS);
@@ -297,6 +313,7 @@ impl Target for AmdGpu {
             self.process.read_memory(None, Address::global(address), &mut original)?;
             self.process.write_memory(None, Address::global(address), &instruction)?;
             self.process.replaced.insert(address, original);
+            self.flush_instruction_caches()?;
         }
         self.control.triggers.insert(address, triggers.into());
         Ok(())
@@ -368,15 +385,15 @@ impl Target for AmdGpu {
     }
 
     fn remove_watchpoint(&mut self, id: WatchId) -> TargetResult<()> {
-        let removed = self.control.watches.remove(&id);
-        match removed
-            .filter(|watchpoint| self.control.watches.values().all(|other| other != watchpoint))
-        {
-            Some(watchpoint) => {
-                self.batch(|gpu| Ok(gpu.process.session.remove_watchpoint(watchpoint)?))
-            }
-            None => Ok(()),
+        let Some(watchpoint) = self.control.watches.remove(&id) else { return Ok(()) };
+        if self.control.watches.values().any(|&other| other == watchpoint) {
+            return Ok(());
         }
+        self.batch(|gpu| {
+            // The library cannot be asked about a hit once its watchpoint has gone.
+            gpu.suspend_queues()?;
+            Ok(gpu.process.session.remove_watchpoint(watchpoint)?)
+        })
     }
 
     fn resume(&mut self, threads: &[Resume]) -> TargetResult<()> {

@@ -1,5 +1,6 @@
 //! Debugging through AMD's library.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -59,6 +60,39 @@ fn a_fault_that_comes_with_a_breakpoint_leaves_the_pc_at_that() {
     let commands = [&format!("break {}", line("second")), "run stray"];
     let output = expect(&mut debugger(&program(), &commands), &["SIGSEGV"]);
     assert!(output.contains(&format!(") at {}", line("second"))), "{output}");
+}
+
+/// Nothing else suspends the queue meanwhile, which is what flushes a card's instruction caches.
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_wave_that_runs_in_a_loop_hits_a_new_breakpoint() {
+    let on_host = format!("break {}", line("spinning"));
+    let in_loop = format!("tbreak {}", line("loop"));
+    let version = "show amdgpu version";
+    let commands =
+        ["set non-stop on", &on_host, "run spin", version, &in_loop, version, "continue"];
+    let output = expect(&mut debugger(&program(), &commands), &["hit Temporary breakpoint 2"]);
+    let counts = output.lines().filter_map(|line| line.split_once(" calls, ")).map(|it| it.1);
+    assert_eq!(counts.collect::<BTreeSet<_>>().len(), 2, "{output}");
+}
+
+#[test]
+#[ignore = "needs AMD's library"]
+fn a_watchpoint_is_deleted_while_its_hit_is_on_the_way() {
+    let on_host = format!("break {}", line("spinning"));
+    let commands = [
+        "set non-stop on",
+        &on_host,
+        "run spin",
+        // It shares its watch register with `count[0]`.
+        "watch -l count[1]",
+        "shell sleep 0.5",
+        "delete",
+        "set var flags[0] = 1",
+        "continue",
+    ];
+    let output = expect(&mut debugger(&program(), &commands), &["first is ", "exited normally"]);
+    assert!(!output.contains("amd-dbgapi"), "{output}");
 }
 
 #[test]
