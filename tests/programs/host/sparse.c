@@ -1,4 +1,5 @@
-// Has much memory that it has hardly touched, some that is secret, and some whose file is gone.
+// Has much memory that it has hardly touched, some that is secret, some whose file is gone, and
+// some that no one can read.
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-char *shared, *private, *secret, *orphan;
+char *shared, *private, *secret, *orphan, *closed;
 void ready(void) {}
 
 int main(void) {
@@ -21,6 +22,7 @@ int main(void) {
   madvise(secret, 4096, MADV_DONTDUMP);
   write(gone, "orphan", 7);
   orphan = mmap(0, 4096, PROT_READ, MAP_PRIVATE, gone, 0);
+  closed = mmap(0, 4096, PROT_READ, MAP_PRIVATE, fileno(tmpfile()), 0);
   // As another process would write it: not through our mapping.
   pwrite(memory, "shared", 7, 5L << 30);
   strcpy(private + (6L << 30), "private");

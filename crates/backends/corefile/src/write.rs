@@ -3,12 +3,14 @@
 use crate::layout::*;
 use crate::regions::{self, Region};
 use crate::snapshot::{SavedCode, Snapshot};
+use object::{Object, ObjectSection, SectionKind};
 use std::fs::File;
 use std::io::{self, Seek, Write};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use wb_sys::files::{NewFile, Readers};
-use wb_target::{Address, Gpu, Host, Signal, Target, TargetResult, ThreadId};
+use wb_target::{Address, Gpu, Host, Signal, TargetResult, ThreadId};
 
 const HEADER_SIZE: u64 = 64;
 const SEGMENT_SIZE: u64 = 56;
@@ -177,46 +179,84 @@ impl Sparse<'_> {
     }
 }
 
-fn copy_memory(
-    sources: &[&dyn Target],
-    range: std::ops::Range<u64>,
-    output: &mut Sparse,
-) -> io::Result<()> {
+/// Where a GPU code object's instructions are.
+fn instruction_ranges(image: &[u8], load_bias: u64) -> Vec<Range<u64>> {
+    let Ok(file) = object::File::parse(image) else { return Vec::new() };
+    let text = file.sections().filter(|section| section.kind() == SectionKind::Text);
+    text.map(|it| load_bias + it.address()..load_bias + it.address() + it.size()).collect()
+}
+
+/// What a process's memory is read through.
+struct Reader<'a> {
+    host: &'a dyn Host,
+    gpu: Option<&'a dyn Gpu>,
+    /// A card's breakpoints are trap instructions there, which only its back end hides.
+    gpu_code: Vec<Range<u64>>,
+}
+
+impl Reader<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
+        let at = Address::global(address);
+        self.host.read_memory(None, at, buffer).is_ok()
+            || self.gpu.is_some_and(|gpu| gpu.read_memory(None, at, buffer).is_ok())
+    }
+
+    fn hide_breakpoints(&self, address: u64, buffer: &mut [u8]) {
+        let Some(gpu) = self.gpu else { return };
+        for code in &self.gpu_code {
+            let start = code.start.max(address);
+            let end = code.end.min(address + buffer.len() as u64);
+            if start < end {
+                let part = &mut buffer[(start - address) as usize..(end - address) as usize];
+                _ = gpu.read_memory(None, Address::global(start), part);
+            }
+        }
+    }
+}
+
+fn copy_memory(reader: &Reader, range: Range<u64>, output: &mut Sparse) -> io::Result<()> {
     let mut chunk = Vec::new();
     for address in range.clone().step_by(CHUNK as usize) {
         chunk.clear();
         chunk.resize(CHUNK.min(range.end - address) as usize, 0);
-        _ = sources
-            .iter()
-            .any(|it| it.read_memory(None, Address::global(address), &mut chunk).is_ok());
+        if !reader.read(address, &mut chunk) {
+            // One page that cannot be read must not lose the others.
+            let addresses = (address..).step_by(PAGE as usize);
+            for (address, page) in addresses.zip(chunk.chunks_mut(PAGE as usize)) {
+                reader.read(address, page);
+            }
+        }
+        reader.hide_breakpoints(address, &mut chunk);
         output.write_pages(&chunk)?;
     }
     Ok(())
 }
 
-fn write_to(
-    file: &File,
-    host: &dyn Host,
-    gpu: Option<&dyn Gpu>,
-    notes: &[u8],
-    regions: &[Region],
-) -> io::Result<()> {
-    let regions: Vec<&Region> = regions.iter().filter(|region| region.size() > 0).collect();
-    let describe = |it: &&Region| (it.flags(), it.mapping.range.start, it.saved_size(), it.size());
-    let loads: Vec<_> = regions.iter().map(describe).collect();
+fn write_to(file: &File, reader: &Reader, notes: &[u8], regions: &[Region]) -> io::Result<()> {
+    let touched = regions::Touched::of(live_thread(reader.host));
+    let mut saved = Vec::new();
+    for region in regions.iter().filter(|region| region.size() > 0) {
+        let parts = touched.parts(region);
+        // A mapping that a driver lets no one read would otherwise be shown as zeros.
+        let is_readable = |part: &Range<u64>| reader.read(part.start, &mut [0]);
+        if parts.iter().all(Range::is_empty) || parts.iter().any(is_readable) {
+            saved.push((region, parts));
+        }
+    }
+    let loads: Vec<_> = saved
+        .iter()
+        .map(|(it, _)| (it.flags(), it.mapping.range.start, it.saved_size(), it.size()))
+        .collect();
     let start = [&headers(&loads, notes.len() as u64), notes].concat();
     let mut output = Sparse { file, can_seek: file.metadata()?.is_file(), zeros: 0 };
     output.write(&start)?;
     output.zeros = (start.len() as u64).wrapping_neg() % PAGE;
-    let sources: Vec<&dyn Target> =
-        [host as &dyn Target].into_iter().chain(gpu.map(|gpu| gpu as &dyn Target)).collect();
-    let touched = regions::Touched::of(live_thread(host));
-    for region in regions {
+    for (region, parts) in saved {
         let mut done = region.mapping.range.start;
-        for part in touched.parts(region) {
+        for part in parts {
             output.zeros += part.start - done;
             done = part.end;
-            copy_memory(&sources, part, &mut output)?;
+            copy_memory(reader, part, &mut output)?;
         }
         output.zeros += region.mapping.range.start + region.saved_size() - done;
     }
@@ -263,7 +303,9 @@ pub fn write(
         wb_target::TargetError::Failed(format!("{}: {}.", path.display(), wb_sys::describe(&error)))
     };
     let new = NewFile::create(path, Readers::Owner).map_err(failed)?;
-    write_to(&new.file, host, gpu, &notes, &regions).and_then(|()| new.finish()).map_err(failed)
+    let gpu_code = code.iter().flat_map(|&(_, bias, image)| instruction_ranges(image, bias));
+    let reader = Reader { host, gpu, gpu_code: gpu_code.collect() };
+    write_to(&new.file, &reader, &notes, &regions).and_then(|()| new.finish()).map_err(failed)
 }
 
 #[cfg(test)]

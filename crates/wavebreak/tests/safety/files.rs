@@ -24,10 +24,11 @@ fn a_core_holds_what_was_touched_and_no_secret_and_commits_nothing() {
     let reads = [
         "printf \"%s %s %s %d\\n\", shared + (5L << 30), private + (6L << 30), orphan, shared[9]",
         "print *secret",
+        "print *closed",
     ];
     let said = output_of(debugger(&reads).arg(&program).arg(core));
     assert_has(&said, "shared private orphan 0\n");
-    assert_has(&said, "Cannot access memory");
+    assert_eq!(said.matches("Cannot access memory").count(), 2, "{said}");
 }
 
 const WRITES: [&str; 5] = [
