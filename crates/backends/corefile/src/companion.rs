@@ -24,7 +24,7 @@ fn belong_together(host: &Part, device: &Part) -> bool {
     host.lacks_gpu()
         && device.is_device_only()
         && pid_in_name(&device.path).is_none_or(|pid| pid == host.pid())
-        && device.amd_note.as_ref().is_some_and(|note| note.is_of(host.memory()))
+        && device.amd_note.as_ref().is_some_and(|note| note.may_be_of(host.memory()))
 }
 
 /// Where the other half is by default.

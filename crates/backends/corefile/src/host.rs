@@ -43,6 +43,7 @@ pub(crate) struct Part {
     signal: Option<Signal>,
     snapshot: Option<Snapshot>,
     pub amd_note: Option<amd::Note>,
+    is_truncated: bool,
     pub warnings: Vec<String>,
 }
 
@@ -126,19 +127,14 @@ impl Part {
         let mut warnings = Vec::new();
         // The kernel writes a thread before the process, and debuggers the other way round.
         let mut is_from_kernel = false;
+        let mut is_truncated = false;
         for segment in segments {
             let offset = segment.p_offset(endian);
             let saved = segment.p_filesz(endian);
             let address = segment.p_vaddr(endian);
             // At the limit on a core's size, AMD's runtime leaves the remaining headers blank.
             let is_blank = is_of_device && segment.p_type(endian) == elf::PT_NULL;
-            if (is_blank || offset.saturating_add(saved) > size && saved > 0) && warnings.is_empty()
-            {
-                warnings.push(format!(
-                    "{} is truncated: some of the program's memory is missing.",
-                    path.display()
-                ));
-            }
+            is_truncated |= is_blank || offset.saturating_add(saved) > size && saved > 0;
             let is_load = segment.p_type(endian) == elf::PT_LOAD;
             if is_load && (is_of_device || segment.p_align(endian) == amd::SEGMENT_ALIGNMENT) {
                 of_device.push(amd::Segment { address, offset, size: saved });
@@ -216,6 +212,13 @@ impl Part {
                 path.display()
             )));
         }
+        if is_truncated {
+            let name = path.display();
+            warnings.insert(
+                0,
+                format!("{name} is truncated: some of the program's memory is missing."),
+            );
+        }
         if !amd::add_segments(&mut host.memory, &file, &of_device, is_of_device) {
             warnings.push(format!(
                 "{} has no GPU code by which to check its offsets. If ROCm 7.2 wrote it, device \
@@ -226,7 +229,16 @@ impl Part {
         if is_from_kernel {
             host.memory.doubt_zeros();
         }
-        Ok(Self { path: path.into(), host, command_line, signal, snapshot, amd_note, warnings })
+        Ok(Self {
+            path: path.into(),
+            host,
+            command_line,
+            signal,
+            snapshot,
+            amd_note,
+            is_truncated,
+            warnings,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -248,12 +260,22 @@ impl Part {
     pub fn join(mut self, device: Part) -> Self {
         self.host.memory.add_device(device.host.memory);
         self.amd_note = device.amd_note;
+        self.is_truncated |= device.is_truncated;
         self.warnings.extend(device.warnings);
         self
     }
 
     pub fn finish(self, program_code: &[&[u8]]) -> Core {
-        let Self { mut host, command_line, signal, snapshot, amd_note, mut warnings, .. } = self;
+        let Self {
+            mut host,
+            command_line,
+            signal,
+            snapshot,
+            amd_note,
+            is_truncated,
+            mut warnings,
+            ..
+        } = self;
         warnings.extend(host.memory.check_files());
         let host = host.share();
         let (gpu, selected) = match (snapshot, amd_note) {
@@ -262,7 +284,7 @@ impl Part {
                 (Some(SavedGpu::new(snapshot)), selected)
             }
             (None, Some(note)) => {
-                let reading = amd::read(&note, &host.memory, program_code);
+                let reading = amd::read(&note, &host.memory, program_code, is_truncated);
                 warnings.extend(reading.warnings);
                 // With no wave at fault, a signal is some host thread's.
                 let is_hosts =

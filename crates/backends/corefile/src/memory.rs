@@ -71,8 +71,15 @@ impl SavedMemory {
         self.device = Some(Box::new(device));
     }
 
+    /// Those of the file with the GPU's memory, if that is a second one.
     pub fn saved_ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        self.saved.0.iter().map(|(&start, (end, _))| start..*end)
+        let saved = &self.device.as_deref().unwrap_or(self).saved;
+        saved.0.iter().map(|(&start, (end, _))| start..*end)
+    }
+
+    /// Whether the file was to hold this address, but ends too early.
+    pub fn is_cut_off(&self, address: u64) -> bool {
+        self.saved.get(address).is_some() && self.read_saved(address, &mut [0]).is_none()
     }
 
     /// Fails with the first address that cannot be read.

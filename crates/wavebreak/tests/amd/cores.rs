@@ -8,7 +8,7 @@ use std::process::Command;
 use crate::support::compile::hip_target;
 use crate::{debugger, directory, expect, program, support};
 
-const QUESTIONS: [&str; 9] = [
+const QUESTIONS: [&str; 10] = [
     "print value",
     "up",
     "print id",
@@ -18,8 +18,9 @@ const QUESTIONS: [&str; 9] = [
     "lane 9",
     "frame 1",
     "print id",
+    "print data[0]",
 ];
-const ANSWERS: [&str; 7] = [
+const ANSWERS: [&str; 8] = [
     "stopped because of SIGSEGV",
     "$1 = 399",
     "$2 = 200",
@@ -27,6 +28,7 @@ const ANSWERS: [&str; 7] = [
     "$4 = 207",
     "$5 = {7, 8, 9}",
     "$6 = 201",
+    "$7 = 8",
 ];
 
 struct Crash {
@@ -68,7 +70,8 @@ impl Crash {
         expect(debugger.current_dir(&self.directory), answers)
     }
 
-    /// Appends the GPU's segments to the host's core, and drops its own empty ones for them.
+    /// Appends the GPU's segments to the host's core, last first as `roccoremerge` does, and drops
+    /// its own empty ones for them.
     fn merge(&self) {
         let field = |bytes: &[u8], at: usize| wb_target::little_endian(&bytes[at..at + 8]);
         let headers = |file: &[u8]| -> Vec<Vec<u8>> {
@@ -86,13 +89,16 @@ impl Crash {
         all.retain(|own| {
             field(own, 32) != 0 || added.iter().all(|it| field(it, 16) != field(own, 16))
         });
-        for header in &mut added {
-            let offset = field(header, 8) + size;
-            header[8..16].copy_from_slice(&offset.to_le_bytes());
+        let mut end = size.next_multiple_of(8);
+        for header in added.iter_mut().rev() {
+            let length = field(header, 32);
+            let bytes = &device[field(header, 8) as usize..];
+            file.write_all_at(&bytes[..bytes.len().min(length as usize)], end).unwrap();
+            header[8..16].copy_from_slice(&end.to_le_bytes());
+            end = (end + length).next_multiple_of(4);
         }
-        all.extend(added);
-        let table = (size + device.len() as u64).next_multiple_of(8);
-        file.write_all_at(&device, size).unwrap();
+        all.extend(added.into_iter().rev());
+        let table = end.next_multiple_of(8);
         file.write_all_at(&all.concat(), table).unwrap();
         file.write_all_at(&table.to_le_bytes(), 32).unwrap();
         file.write_all_at(&(all.len() as u16).to_le_bytes(), 56).unwrap();
@@ -159,7 +165,8 @@ fn anywhere_a_truncated_or_foreign_gpucore_opens_as_far_as_it_goes() {
     };
     let changed =
         |offset: usize, byte: u8| [&whole[..offset], &[byte], &whole[offset + 1..]].concat();
-    open("cut", &whole[..note + 8192], &["cut is truncated", "AMDGPU Wave", "= 42"]);
+    let cut = open("cut", &whole[..note + 8192], &["cut is truncated", "card.hip:", "= 42"]);
+    assert!(!cut.contains("another build") && !cut.contains("HSA_ENABLE_DEBUG"), "{cut}");
     open("cut", &whole[..note + 8], &["cut is truncated", "= 42"]);
     open("cut", &whole[..100], &["truncated within its headers", "= 42"]);
     open("newer", &changed(note, 2), &["has the unknown version 2", "= 42"]);
@@ -170,4 +177,15 @@ fn anywhere_a_truncated_or_foreign_gpucore_opens_as_far_as_it_goes() {
         &changed(note + 40 + 16 + 90, 2),
         &["The waves of a gfx", "cannot be read", "= 42"],
     );
+}
+
+#[test]
+#[ignore = "needs the runtime of ROCm 6.4 or later"]
+fn anywhere_a_truncated_host_core_still_goes_with_its_gpucore() {
+    let crash = Crash::of("crash", &[]);
+    File::options().write(true).open(crash.path("host")).unwrap().set_len(1 << 20).unwrap();
+    let opening = format!("target core host {}", crash.gpucore);
+    let answers = ["host is truncated", "missing or damaged", "$1 = {7, 8, 9}", "Thread 0x"];
+    let output = crash.ask(&opening, &["print table", "info threads"], &answers);
+    assert!(!output.contains("another process"), "{output}");
 }

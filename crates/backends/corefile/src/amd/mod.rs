@@ -25,10 +25,16 @@ pub struct Reading {
 }
 
 /// `program_code` is the code objects in the program's file.
-pub fn read(note: &Note, memory: &Rc<SavedMemory>, program_code: &[&[u8]]) -> Reading {
+pub fn read(
+    note: &Note,
+    memory: &Rc<SavedMemory>,
+    program_code: &[&[u8]],
+    is_truncated: bool,
+) -> Reading {
     let mut snapshot = Snapshot::default();
     let mut warnings = Vec::new();
     let mut unread_queues = 0;
+    let mut lacks_origins = false;
     for (id, card) in (1..).zip(&note.cards) {
         let arch = Arch::from_name(&card.processor());
         snapshot.agents.push(card.describe(id, arch.is_some()));
@@ -39,16 +45,18 @@ pub fn read(note: &Note, memory: &Rc<SavedMemory>, program_code: &[&[u8]]) -> Re
         for entry in note.queues.iter().filter(|queue| queue.gpu_id == card.gpu_id) {
             let records_origins = note.records_origins || card.always_records_origins;
             let reader = queue::Reader { memory, card, agent: id, arch, entry, records_origins };
+            let known_waves = snapshot.waves.len();
             unread_queues += usize::from(reader.add_to(&mut snapshot).is_none());
+            lacks_origins |= !records_origins && snapshot.waves.len() > known_waves;
         }
     }
     let (code, is_of_program) = code::objects(note, memory, program_code);
-    if !is_of_program {
+    if !is_of_program && !is_truncated {
         warnings.push(
             "None of the program's GPU code is in the core file; is it of another build?".into(),
         );
     }
-    if unread_queues > 0 && !note.is_of(memory) {
+    if unread_queues > 0 && !note.may_be_of(memory) {
         warnings.push(
             "The runtime keeps the waves in host memory, so this file has only device \
              memory.\nFor the waves, add the host's core file of the same crash: target core CORE \
@@ -60,12 +68,14 @@ pub fn read(note: &Note, memory: &Rc<SavedMemory>, program_code: &[&[u8]]) -> Re
             "The waves of {unread_queues} of the GPU's queues are missing or damaged."
         ));
     }
-    if snapshot.waves.iter().any(|saved| saved.wave.place.is_none()) {
+    if lacks_origins {
         warnings.push(
             "The card did not record the waves' dispatches and work-groups. It does if the \
              program runs with HSA_ENABLE_DEBUG=1."
                 .into(),
         );
+    } else if snapshot.waves.iter().any(|saved| saved.wave.place.is_none()) {
+        warnings.push("The dispatches of some waves are not in the core file.".into());
     }
     if let Some((_, _, Some(queue::SIGSEGV | queue::SIGBUS))) = snapshot.selected {
         warnings.push(

@@ -142,6 +142,11 @@ impl Note {
         })
     }
 
+    /// As [`Self::is_of`], or a truncated file has a segment in the right place.
+    pub fn may_be_of(&self, memory: &SavedMemory) -> bool {
+        self.is_of(memory) || memory.is_cut_off(self.loader_state)
+    }
+
     /// Whether this memory includes the host's, of the process that the note is about.
     pub fn is_of(&self, memory: &SavedMemory) -> bool {
         const PLAUSIBLE_VERSIONS: std::ops::Range<u32> = 1..64;

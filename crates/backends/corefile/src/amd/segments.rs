@@ -36,6 +36,23 @@ fn find_shift(file: &File, segments: &[Segment]) -> Option<u64> {
     })
 }
 
+/// Each copy ends with the first bytes of the segment that followed it in the runtime's file, which
+/// is the next by address. `roccoremerge` writes the copies in another order.
+fn add_copies(memory: &mut SavedMemory, segments: &[Segment], shift: u64) {
+    let mut segments = segments.to_vec();
+    segments.retain(|segment| segment.size > shift);
+    segments.sort_by_key(|segment| segment.address);
+    let mut first_bytes = None;
+    for Segment { address, offset, size } in segments {
+        if let Some(offset) = first_bytes {
+            memory.add_segment(address, offset, shift, shift, true);
+        }
+        let rest = size - shift;
+        memory.add_segment(address.saturating_add(shift), offset, rest, rest, true);
+        first_bytes = offset.checked_add(rest);
+    }
+}
+
 /// `is_original` unless the segments have been copied to another file. Gives whether their bytes are
 /// known to be in the right place.
 pub fn add_segments(
@@ -46,16 +63,12 @@ pub fn add_segments(
 ) -> bool {
     let found = find_shift(file, segments);
     let shift = found.unwrap_or(0);
-    let mut previous_end = None;
-    for &Segment { address, offset, size } in segments {
-        if is_original || previous_end == Some(offset) {
+    if is_original {
+        for &Segment { address, offset, size } in segments {
             memory.add_segment(address, offset.saturating_sub(shift), size, size, true);
-        } else {
-            // Its first bytes were not copied.
-            let size = size.saturating_sub(shift);
-            memory.add_segment(address.saturating_add(shift), offset, size, size, true);
         }
-        previous_end = offset.checked_add(size);
+    } else {
+        add_copies(memory, segments, shift);
     }
     found.is_some() || segments.is_empty()
 }
