@@ -219,6 +219,7 @@ impl Engine {
         else {
             return;
         };
+        let hooks_before = process.gpu.as_ref().map(|gpu| gpu.hooks.clone());
         let events = match process.with_gpu(None, |gpu, host| gpu.take_events(host)) {
             Ok(events) => events,
             Err(error) => {
@@ -238,6 +239,10 @@ impl Engine {
                 return;
             }
         };
+        // A new hook must be in place before the runtime is let go, or its code is never seen.
+        if process.gpu.as_ref().map(|gpu| &gpu.hooks) != hooks_before.as_ref() {
+            self.refresh_sites(id);
+        }
         if events.is_empty() {
             return;
         }
