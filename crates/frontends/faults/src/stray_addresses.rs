@@ -10,19 +10,6 @@ const REACH: u64 = 1 << 30;
 /// How far into a kernel's arguments pointers are looked for.
 const MAX_DEPTH: usize = 4;
 
-/// The range, permissions and name of the mapping that holds an address.
-fn mapping_at(pid: u32, address: u64) -> Option<(std::ops::Range<u64>, String, String)> {
-    let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
-        let mut words = line.split_whitespace();
-        let (start, end) = words.next()?.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        let permissions = words.next()?;
-        let name = words.nth(3).unwrap_or_default();
-        range.contains(&address).then(|| (range, permissions.into(), name.into()))
-    })
-}
-
 fn host_place(engine: &Engine, view: &View, address: u64) -> Option<String> {
     let program = &view.inferior.program;
     if let Some(loaded) = program.module_at(address) {
@@ -31,19 +18,20 @@ fn host_place(engine: &Engine, view: &View, address: u64) -> Option<String> {
         return (!loaded.module.arch().is_gpu()).then(|| format!("in the host's {name}"));
     }
     let pid = view.inferior.live_pid()?;
-    let (range, permissions, name) = mapping_at(pid, address)?;
+    let mappings = wb_sys::maps::read(pid).ok()?;
+    let mapping = mappings.iter().find(|it| it.range.contains(&address))?;
     let has_stack_here = |thread: &wb_engine::Thread| {
         if thread.is_wave() {
             return false;
         }
         let view = engine.view(Selection::of_lane(thread.key, 0)).ok();
         let top = view.and_then(|view| view.read_register_u64(wb_arch::HOST.stack_pointer()).ok());
-        top.is_some_and(|top| range.contains(&top) && top <= address)
+        top.is_some_and(|top| mapping.range.contains(&top) && top <= address)
     };
-    match name.as_str() {
+    match mapping.name.to_str()? {
         "[stack]" => Some("on the host's stack".into()),
         "[heap]" => Some("in the host's heap".into()),
-        _ if permissions != "rw-p" => None,
+        _ if !mapping.writable || mapping.executable || mapping.shared => None,
         "" if engine.threads_of(view.inferior.id).any(has_stack_here) => {
             Some("on the stack of a host thread".into())
         }
@@ -82,12 +70,12 @@ fn nearest_argument(view: &View, address: u64) -> Option<String> {
         }
     }
     // Just past the end of a large block, the start of another may be nearer than its own.
-    let pid = view.inferior.live_pid();
+    let mappings = view.inferior.live_pid().and_then(|pid| wb_sys::maps::read(pid).ok());
     let distance = |pointer: &Pointer| {
         let from_start = pointer.address.abs_diff(address);
-        let mapping = pid.and_then(|pid| mapping_at(pid, pointer.address));
-        let usable = mapping.filter(|(_, permissions, _)| permissions.starts_with('r'));
-        let past_end = usable.and_then(|(range, ..)| address.checked_sub(range.end));
+        let usable =
+            mappings.iter().flatten().find(|it| it.readable && it.range.contains(&pointer.address));
+        let past_end = usable.and_then(|it| address.checked_sub(it.range.end));
         (past_end.unwrap_or(from_start), from_start)
     };
     let nearest = pointers.into_iter().min_by_key(distance).filter(|it| distance(it).0 < REACH)?;
