@@ -410,6 +410,12 @@ impl Process {
     ) -> TargetResult<()> {
         let &(handle, size) =
             self.register_set(wave)?.get(&register).ok_or(TargetError::NoSuchRegister)?;
+        // The library drops the value, and leaves the wave halted for good.
+        if register == amdgpu::STATE_PRIV {
+            return Err(TargetError::Unsupported(
+                "AMD's debugger library cannot change $state_priv.".into(),
+            ));
+        }
         let is_vector =
             matches!(amdgpu::classify(register), Register::Vector(_) | Register::Accumulation(_));
         let bytes = if is_vector { bytes } else { &bytes[..size.min(bytes.len())] };

@@ -97,11 +97,13 @@ fn a_watchpoint_is_deleted_while_its_hit_is_on_the_way() {
 
 #[test]
 #[ignore = "needs AMD's library"]
-fn scc_is_in_the_register_that_the_processor_has_it_in() {
+fn scc_is_in_the_register_that_the_processor_has_it_in_and_a_write_halts_nothing() {
     let register = if hip_target().contains("gfx12") { "$state_priv" } else { "$status" };
-    let commands =
-        [&format!("break {}", line("compared")), "run store", &format!("print {register}")];
-    expect(&mut debugger(&program(), &commands), &["$1 = [", " SCC "]);
+    let stop = format!("tbreak {}", line("compared"));
+    let print = format!("print {register}");
+    let write = format!("set {register} = (int) {register}");
+    let commands = [&stop, "run store", &print, &write, "continue"];
+    expect(&mut debugger(&program(), &commands), &["$1 = [", " SCC ", "first is 5"]);
 }
 
 #[test]
