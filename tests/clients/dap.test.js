@@ -64,6 +64,21 @@ session("a kernel's lanes, memory and instructions", async (client) => {
   assert.equal(client.printed("stdout"), "result[326] = 978, result[327] = 1250\n");
 });
 
+session("Fortran's arrays, components and conditions", async (client) => {
+  const place = marked("fortran/shapes.f90", "call");
+  const { threadId, frame } = await runTo(client, { program: program("shapes") }, place, { condition: "A(i, 2) .eq. 5" });
+  const locals = await client.children(await client.scope(frame, "Locals"));
+  assert.equal(locals.none.value, "<not allocated>");
+  const column = Object.values(await client.children(locals.a))[1];
+  const element = Object.values(await client.children(column))[1];
+  assert.deepEqual([element.value, element.evaluateName], ["5", "a(2,2)"]);
+  assert.equal((await client.children(locals.one)).side.value, "3");
+  assert.equal(await client.value(frame, "many(1)%id", "hover"), "8");
+  await client.ask("setVariable", { variablesReference: column.variablesReference, name: element.name, value: "105" });
+  await client.until("exited", "continue", { threadId });
+  assert.equal(client.printed("stdout"), "result 218\n");
+});
+
 const FROM_ZERO = { linesStartAt1: false, columnsStartAt1: false };
 
 session("a client that counts from zero, and what cannot be watched", async (client) => {

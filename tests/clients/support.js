@@ -70,7 +70,7 @@ class Client extends DebugClient {
 /** The path of a test program's source, and the number of its line that ends with a marker. */
 function marked(name, marker) {
   const source = path.join(process.env.SOURCES, name);
-  const line = fs.readFileSync(source, "utf8").split("\n").findIndex((text) => text.endsWith(`// @${marker}`)) + 1;
+  const line = fs.readFileSync(source, "utf8").split("\n").findIndex((text) => text.endsWith(` @${marker}`)) + 1;
   assert.ok(line > 0, marker);
   return { source: { path: source }, line };
 }

@@ -71,6 +71,7 @@ fn run_client(program: &str, arguments: &[&str]) {
         .env("STORE_LINE", marked_line("gpu/blur.hip", "store").unwrap().to_string())
         .env("PROGRAM_copies", compile("gpu/copies.hip", &["copies-other.hip"]));
     for source in [
+        "fortran/shapes.f90",
         "gpu/blur.hip",
         "gpu/compiled-late.hip",
         "gpu/plate.hip",

@@ -143,18 +143,42 @@ impl Engine {
     /// Waits for host threads that have been asked to stop, which they do at once.
     pub(crate) fn await_host_threads(&mut self, id: InferiorId) {
         self.take_host_events(id);
-        while self.threads_of(id).any(|thread| !thread.state.is_held() && !thread.is_wave()) {
-            _ = poll(
-                &mut [PollFd::from_borrowed_fd(self.host_backend.notifier(), PollFlags::IN)],
-                None,
-            );
-            self.host_backend.collect();
-            self.take_host_events(id);
+        while !self.moving_host_threads(id).is_empty() {
+            self.await_host_events(id);
             for key in self.keys_of(id) {
                 self.threads.entry(key).and_modify(|thread| thread.state.set_running(false));
             }
         }
         self.work_left = true;
+    }
+
+    /// Holds the host threads that run, so that their stacks can be read. To the user they still
+    /// run, and the event loop lets them go again.
+    pub(crate) fn hold_host_threads(&mut self, id: InferiorId) {
+        let moving = self.moving_host_threads(id);
+        if moving.is_empty() {
+            return;
+        }
+        let Ok(Ok(())) = self.process_mut(id).map(|process| process.host.stop(&moving)) else {
+            return;
+        };
+        self.take_host_events(id);
+        while self.moving_host_threads(id).iter().any(|thread| moving.contains(thread)) {
+            self.await_host_events(id);
+        }
+        self.work_left = true;
+    }
+
+    fn moving_host_threads(&self, id: InferiorId) -> Vec<ThreadId> {
+        let hosts = self.threads_of(id).filter(|thread| !thread.is_wave());
+        hosts.filter(|thread| !thread.state.is_held()).map(|thread| thread.id).collect()
+    }
+
+    fn await_host_events(&mut self, id: InferiorId) {
+        let notifier = PollFd::from_borrowed_fd(self.host_backend.notifier(), PollFlags::IN);
+        _ = poll(&mut [notifier], None);
+        self.host_backend.collect();
+        self.take_host_events(id);
     }
 
     fn take_host_events(&mut self, id: InferiorId) -> bool {

@@ -63,8 +63,7 @@ pub fn children(
         access: None,
         anonymous: None,
     };
-    if let Some(parts) = wb_expr::language::parts(expression, ty, range.clone(), context.language())
-    {
+    if let Some(parts) = wb_expr::language::parts(expression, ty, range.clone(), context) {
         return parts.into_iter().map(|part| child(part.label, part.expression)).collect();
     }
     if let Some(length) = array_length(ty) {

@@ -4,16 +4,88 @@ use crate::record::{address, list};
 use crate::{Exchange, Handler, Reply, Request, Tuple};
 use std::collections::BTreeMap;
 use wb_commands::arguments::basic_regex;
-use wb_symbols::{Category, SourceFile, SourcePosition, Spelling};
+use wb_symbols::{Category, Declaration, SourceFile, SourcePosition};
 
 pub const COMMANDS: &[(&str, Handler)] = &[
     ("symbol-info-functions", |it, request| declarations(it, request, Category::Functions)),
     ("symbol-info-variables", |it, request| declarations(it, request, Category::Variables)),
     ("symbol-info-types", |it, request| declarations(it, request, Category::Types)),
+    ("symbol-info-modules", |it, request| declarations(it, request, Category::Modules)),
+    ("symbol-info-module-functions", |it, request| {
+        module_members(it, request, Category::Functions)
+    }),
+    ("symbol-info-module-variables", |it, request| {
+        module_members(it, request, Category::Variables)
+    }),
     ("symbol-list-lines", lines),
     ("file-list-exec-source-file", current_source),
     ("file-list-exec-source-files", all_sources),
 ];
+
+fn type_of(declaration: &Declaration) -> String {
+    wb_expr::language::declare(&declaration.ty, "", declaration.language)
+}
+
+/// By a file's name and path, and then by name and line.
+#[derive(Default)]
+struct Listing(BTreeMap<(String, String), BTreeMap<(String, u32), Tuple>>);
+
+impl Listing {
+    /// False if it was there already.
+    fn add(&mut self, declaration: Declaration, category: Category) -> bool {
+        let position = declaration.position.as_ref();
+        let file =
+            position.map(|at| (at.file.name().to_owned(), wb_sys::text::from_os(at.file.path())));
+        let line = position.map(|position| position.line);
+        let has_type = !matches!(category, Category::Types | Category::Modules);
+        let row = tuple![
+            "line" = line,
+            "name" = &declaration.name,
+            "type" = has_type.then(|| type_of(&declaration)),
+            "description" = has_type.then(|| wb_commands::declaration_text(&declaration, category))
+        ];
+        let rows = self.0.entry(file.unwrap_or_default()).or_default();
+        rows.insert((declaration.name, line.unwrap_or(0)), row).is_none()
+    }
+
+    fn files(self) -> impl Iterator<Item = Tuple> {
+        self.0.into_iter().map(|((name, path), rows)| {
+            // A built-in type belongs to no file.
+            let (name, path) = if name.is_empty() {
+                ("<unknown>".into(), "<unknown>".into())
+            } else {
+                (name, path)
+            };
+            tuple!["filename" = name, "fullname" = path, "symbols" = list(rows.into_values())]
+        })
+    }
+}
+
+fn module_members(exchange: &mut Exchange, request: &Request, category: Category) -> Reply {
+    let options = request.options(&[], &["--module", "--name", "--type"])?;
+    let pattern = |option| basic_regex(options.value(option).unwrap_or_default());
+    let modules = pattern("--module")?;
+    let names = pattern("--name")?;
+    let types = pattern("--type")?;
+    let members = exchange.debugger.program().module_members(
+        category,
+        &|name| modules.is_match(name),
+        &|name| names.is_match(name),
+    );
+    let mut rows = Vec::new();
+    for (module, mut members) in members {
+        members.retain(|member| types.is_match(&type_of(member)));
+        if members.is_empty() {
+            continue;
+        }
+        let mut listing = Listing::default();
+        for member in members {
+            listing.add(member, category);
+        }
+        rows.push(tuple!["module" = module, "files" = list(listing.files())]);
+    }
+    Ok(tuple!["symbols" = list(rows)])
+}
 
 fn declarations(exchange: &mut Exchange, request: &Request, category: Category) -> Reply {
     let options =
@@ -29,33 +101,13 @@ fn declarations(exchange: &mut Exchange, request: &Request, category: Category) 
         None => usize::MAX,
     };
     let wanted = |name: &str| names.is_match(name);
-    let mut by_file: BTreeMap<(String, String), BTreeMap<(String, u32), Tuple>> = BTreeMap::new();
+    let mut listing = Listing::default();
     for declaration in program.declarations(category, &wanted) {
-        let ty = Spelling::new(declaration.language.is_cpp()).name(&declaration.ty);
-        let position = declaration.position.as_ref();
-        let is_type = category == Category::Types;
-        if room == 0 || !types.is_match(&ty) {
-            continue;
+        if room > 0 && types.is_match(&type_of(&declaration)) {
+            room -= usize::from(listing.add(declaration, category));
         }
-        let file =
-            position.map(|at| (at.file.name().to_owned(), wb_sys::text::from_os(at.file.path())));
-        let line = position.map(|position| position.line);
-        let description = (!is_type).then(|| wb_commands::declaration_text(&declaration, category));
-        let row = tuple![
-            "line" = line,
-            "name" = &declaration.name,
-            "type" = (!is_type).then_some(ty),
-            "description" = description
-        ];
-        let rows = by_file.entry(file.unwrap_or_default()).or_default();
-        room -= usize::from(rows.insert((declaration.name, line.unwrap_or(0)), row).is_none());
     }
-    let files = by_file.into_iter().map(|((name, path), rows)| {
-        // A built-in type belongs to no file.
-        let (name, path) =
-            if name.is_empty() { ("<unknown>".into(), "<unknown>".into()) } else { (name, path) };
-        tuple!["filename" = name, "fullname" = path, "symbols" = list(rows.into_values())]
-    });
+    let files = listing.files();
     let lists_plain =
         options.has("--include-nondebug") && !options.has("--type") && category != Category::Types;
     let plain =

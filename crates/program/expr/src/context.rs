@@ -1,6 +1,8 @@
 //! What an expression is evaluated in.
 
-use wb_symbols::{Absence, Frame, Language, LexicalScope, LoadedModule, Program, Variable};
+use wb_symbols::{
+    Absence, Frame, Function, Language, LexicalScope, LoadedModule, Program, Variable,
+};
 use wb_target::{DeviceCall, Machine, RegisterId};
 
 use crate::{Call, PrintOptions, Result, Store, Value};
@@ -69,6 +71,29 @@ pub trait Context {
     /// memory.
     fn call_device(&self, _call: &DeviceCall) -> Result<(Vec<u32>, Vec<u8>)> {
         bail!("You can't do that without a process to debug.")
+    }
+
+    /// Looks at the call of the routine that began an OpenMP region. `None` if it cannot be found.
+    fn in_routine_of(
+        &self,
+        _region: &Function,
+        _look: &dyn Fn(&dyn Context) -> Option<Value>,
+    ) -> Option<Value> {
+        None
+    }
+
+    /// Looks at the `kernel`'s frame in the first thread of the OpenMP team, which alone runs it.
+    fn in_kernel_of_team(
+        &self,
+        _kernel: &Function,
+        _look: &dyn Fn(&dyn Context) -> Option<Value>,
+    ) -> Option<Value> {
+        None
+    }
+
+    /// Whether the user has asked for long work to be given up.
+    fn is_interrupted(&self) -> bool {
+        false
     }
 
     fn warn(&self, _message: &str) {}
@@ -185,6 +210,26 @@ impl Context for Overlay<'_> {
 
     fn call_device(&self, call: &DeviceCall) -> Result<(Vec<u32>, Vec<u8>)> {
         self.base.call_device(call)
+    }
+
+    fn in_routine_of(
+        &self,
+        region: &Function,
+        look: &dyn Fn(&dyn Context) -> Option<Value>,
+    ) -> Option<Value> {
+        self.base.in_routine_of(region, look)
+    }
+
+    fn in_kernel_of_team(
+        &self,
+        kernel: &Function,
+        look: &dyn Fn(&dyn Context) -> Option<Value>,
+    ) -> Option<Value> {
+        self.base.in_kernel_of_team(kernel, look)
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.base.is_interrupted()
     }
 
     fn warn(&self, message: &str) {

@@ -208,6 +208,9 @@ impl Function {
 
     /// The qualified name with, in C++, the parameter types.
     pub fn signature(&self) -> String {
+        if let Some(region) = self.region_name() {
+            return region;
+        }
         match &self.origin {
             Origin::Described(die) => signature(die),
             Origin::Symbol(symbol) => symbol.name(),
@@ -275,7 +278,13 @@ impl Function {
             // gfortran sets up its arguments' bounds on the procedure's first and last lines.
             let first = rows().next()?;
             let last = rows().filter(|row| row.file == first.file).map(|row| row.line).max()?;
-            if let Some(body) = rows().find(|row| row.line != first.line && row.line != last) {
+            let is_shaped = |parameter: &Variable| {
+                parameter.ty().has_dynamic_length() || parameter.ty().has_descriptor()
+            };
+            let heading = self.parameters().iter().any(is_shaped).then(|| self.fortran_heading());
+            let end = heading.flatten().map_or(first.line + 1, |heading| heading.next_line);
+            let is_body = |line: u32| !(first.line..end).contains(&line) && line != last;
+            if let Some(body) = rows().find(|row| is_body(row.line)) {
                 return Some(body.address);
             }
         }

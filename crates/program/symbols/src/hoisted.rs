@@ -25,7 +25,11 @@ pub(crate) fn in_scope(
 }
 
 /// The function's own line, even if `pc` is in code that it has inlined.
-fn position_in(module: &LoadedModule, function: &Die, pc: u64) -> Option<SourcePosition> {
+pub(crate) fn position_in(
+    module: &LoadedModule,
+    function: &Die,
+    pc: u64,
+) -> Option<SourcePosition> {
     let blocks = blocks_at(module, pc);
     let inside = blocks.iter().take_while(|block| *block != function);
     match inside.filter(|block| block.tag() == DW_TAG_inlined_subroutine).last() {

@@ -1,5 +1,6 @@
 //! What a name means at a place in the program: C's blocks and files, C++'s namespaces.
 
+mod constructs;
 mod fortran;
 
 use std::cell::RefCell;
@@ -330,12 +331,21 @@ impl LexicalScope {
     /// The locals and parameters in scope, the innermost block's first.
     pub fn variables(&self) -> Vec<Variable> {
         let Some(module) = &self.module else { return Vec::new() };
-        let own: Vec<_> =
+        let mut own: Vec<_> =
             self.blocks.iter().flat_map(|block| block_variables(module, block)).collect();
-        match self.function() {
-            Some(function) if own.is_empty() => function.variables_around_flang_loop(),
-            _ => own,
+        if let Some(visibility) = self.visibility() {
+            own.retain(|variable| visibility.admits(&variable.die));
         }
+        if self.function().is_some_and(|function| function.is_outlined()) {
+            // The private copies of one variable, of which only the innermost is in use.
+            let mut seen = BTreeSet::new();
+            own.retain(|it| it.declared_at().is_none_or(|at| seen.insert((it.name(), at.line))));
+        }
+        let mut around =
+            self.function().map(|it| it.variables_around_flang_loop()).unwrap_or_default();
+        around.retain(|outer| own.iter().all(|it| it.name() != outer.name()));
+        own.extend(around);
+        own
     }
 
     fn admits(&self, domain: Domain, kind: Kind, die: &Die) -> bool {
@@ -371,6 +381,7 @@ impl LexicalScope {
             let block = &block;
             let mut tag = None;
             let mut entries = block_entries(block);
+            crate::openmp::drop_privatised(block, name, &mut entries);
             if let Some(pc) = self.pc
                 && domain == Domain::Ordinary
                 && block.unit.is_from_clang()
@@ -474,6 +485,7 @@ impl LexicalScope {
                 // Such as the `c` and `x` that the maths library keeps to itself.
                 let is_private = |entity: &Entity| match entity {
                     Entity::Variable(it) => !it.is_external() && it.language() != Language::Fortran,
+                    Entity::Constant(ty, _) => ty.language() != Some(Language::Fortran),
                     _ => false,
                 };
                 return found

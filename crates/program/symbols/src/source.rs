@@ -180,6 +180,30 @@ impl Candidate {
         let function = self.module.functions_at(address).pop();
         function.is_some_and(|it| (it.entry()..it.after_prologue()).contains(&address))
     }
+
+    /// gfortran gives the code that opens a construct the line of the last statement inside. Such a
+    /// row comes before the first code of the statements between, and the line's own comes after.
+    fn opens_fortran_construct(&self) -> bool {
+        let unit = &self.unit;
+        if unit.language() != crate::Language::Fortran || unit.unit.gcc_optimises() != Some(false) {
+            return false;
+        }
+        let own = self.row;
+        let function = unit.tree().function_at(own.address);
+        let is_nearby =
+            |row: &&Row| row.file == own.file && unit.tree().function_at(row.address) == function;
+        let lines = unit.dwarf.lines(&unit.unit);
+        let (before, after) =
+            lines.rows.split_at(lines.rows.partition_point(|row| row.address <= own.address));
+        let earlier: Vec<u32> =
+            before.iter().rev().take_while(is_nearby).skip(1).map(|row| row.line).collect();
+        let later: Vec<u32> = after.iter().take_while(is_nearby).map(|row| row.line).collect();
+        let again = later.iter().position(|&line| line == own.line);
+        let (Some(&previous), Some(again)) = (earlier.first(), again) else { return false };
+        let is_skipped =
+            |line: &u32| previous < *line && *line < own.line && !earlier.contains(line);
+        later[..again].iter().any(is_skipped)
+    }
 }
 
 impl LoadedModule {
@@ -315,6 +339,7 @@ fn breakpoint_locations(mut candidates: Vec<Candidate>) -> Vec<CodeLocation> {
     let mut locations = Vec::new();
     keep_innermost_outlined(&mut candidates);
     // In Fortran a line of the body may have rows in the prologue too, which come first.
+    candidates.retain(|candidate| !candidate.opens_fortran_construct());
     candidates.sort_by_cached_key(Candidate::is_in_fortran_prologue);
     for Candidate { module, unit, row, position } in candidates {
         let (address, callees) = module.module.processor().stop_for_row(

@@ -9,7 +9,9 @@ use crate::dwarf::Die;
 use crate::function::is_function_tag;
 use crate::location::operation::{Operation, decode};
 use crate::location::{Evaluator, Object, constant_bytes};
-use crate::openmp::{CounterSlot, counter_slot};
+use crate::openmp::{
+    CounterSlot, array_of_data, counter_slot, end_of_slot, shared_type, unwrapped_type,
+};
 use crate::processor::OwnLocations;
 use crate::{
     Absence, Error, Frame, Function, Language, LoadedModule, Location, Program, Result,
@@ -38,7 +40,20 @@ impl Variable {
     }
 
     pub fn name(&self) -> String {
-        self.die.name().unwrap_or_default()
+        array_of_data(&self.die).or_else(|| self.die.name()).unwrap_or_default()
+    }
+
+    /// Whether it is all that an OpenMP region has of an assumed-shape array: where its data are.
+    pub fn is_data_of_array(&self) -> bool {
+        array_of_data(&self.die).is_some()
+    }
+
+    /// Whether it is given one place for the whole of optimised code, though it is there for only
+    /// some of that. GCC does not follow variables through a GPU's code.
+    pub fn is_untracked(&self) -> bool {
+        self.module.module.arch().is_gpu()
+            && self.die.unit.gcc_optimises() == Some(true)
+            && self.needs_frame()
     }
 
     pub fn qualified_name(&self) -> String {
@@ -51,7 +66,8 @@ impl Variable {
 
     /// The declared type. See also [`Type::resolve_lengths`].
     pub fn ty(&self) -> Type {
-        crate::openmp::unwrapped_type(&self.die).unwrap_or_else(|| Type::of_entry(&self.die))
+        let corrected = unwrapped_type(&self.die).or_else(|| shared_type(&self.die));
+        corrected.unwrap_or_else(|| Type::of_entry(&self.die))
     }
 
     pub fn is_parameter(&self) -> bool {
@@ -149,6 +165,9 @@ impl Variable {
         }
         let mut expressions = die.unit.locations(&attribute)?;
         if attribute.block().is_none() {
+            if let [(range, expression)] = &mut expressions[..] {
+                range.end = end_of_slot(&die, expression).unwrap_or(range.end);
+            }
             expressions
                 .iter_mut()
                 .for_each(|(range, _)| *range = self.module.range_to_runtime(range.clone()));
@@ -200,6 +219,11 @@ impl Variable {
         frame: Option<&Frame>,
         machine: &dyn Machine,
     ) -> Result<Location> {
+        if frame.is_some_and(|frame| self.is_yet_to_be_set(frame.lookup_pc())) {
+            return Ok(Location::absent(Absence::because(
+                "the code of this line has yet to set it",
+            )));
+        }
         if self.is_stale_counter() {
             return Ok(Location::absent(Absence::because(
                 "clang describes a copy of it that the loop does not use",
@@ -349,6 +373,17 @@ impl Variable {
 
     /// The value of an integer variable that another entry depends on.
     pub(crate) fn number(&self, evaluator: Evaluator) -> Result<u64> {
+        // The types in an OpenMP region refer to the routine's variables, which are not in its frame.
+        let region = evaluator.frame.and_then(Frame::outer_function).filter(|it| it.is_outlined());
+        let is_foreign = |owner: Function| !owner.is_inlined() && Some(&owner) != region;
+        if region.is_some() && self.needs_frame() && self.function().is_some_and(is_foreign) {
+            let machine = evaluator.machine;
+            let flang =
+                evaluator.frame.filter(|_| region.and_then(Function::flang_level).is_some());
+            let copy = flang.and_then(|frame| self.copy_around_flang_loop(frame, machine));
+            let (copy, frame) = copy.ok_or(Error::Absent(Absence::OptimizedOut))?;
+            return copy.number(Evaluator::new(machine).in_frame(Some(&frame)));
+        }
         let location = self.evaluate(evaluator, evaluator.frame.map(Frame::lookup_pc))?;
         location.read_number(evaluator.machine, self.ty().size() as usize)
     }

@@ -53,7 +53,7 @@ fn launchers() -> impl Iterator<Item = &'static str> {
     RUNTIMES.into_iter().flat_map(|runtime| runtime.launchers()).copied()
 }
 
-fn is_launcher(frame: &Frame) -> bool {
+pub(crate) fn is_launcher(frame: &Frame) -> bool {
     frame.function().is_some_and(|it| launchers().any(|name| name == it.linkage_name()))
 }
 

@@ -18,7 +18,7 @@ pub(crate) use api_errors::ApiCalls;
 pub use catch::{Catch, ExceptionEvent, syscall_name, syscall_number};
 pub use caught::{ApiError, Caught, KernelLaunch, LaunchOrigin};
 pub(crate) use hit::Hits;
-pub(crate) use launch::Launches;
+pub(crate) use launch::{Launches, is_launcher};
 pub use pattern::Pattern;
 use serde::{Deserialize, Serialize};
 pub(crate) use sites::Sites;

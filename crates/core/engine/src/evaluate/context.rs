@@ -4,7 +4,7 @@ use crate::{Change, Engine, Selection, View};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use wb_expr::{Call, Context, PrintOptions, Store, Value};
-use wb_symbols::{Absence, Frame, LoadedModule, Program, Variable};
+use wb_symbols::{Absence, Frame, Function, LoadedModule, Program, Variable};
 use wb_target::{
     Address, Apertures, Arch, Machine, RegisterId, RegisterInfo, TargetError, TargetResult,
     WorkItem,
@@ -175,6 +175,30 @@ impl Context for Evaluation<'_> {
             Some(format!("each GPU has its own {}; this is that of agent {}.", copy.name(), agent?))
         });
         Ok(copy)
+    }
+
+    fn in_routine_of(
+        &self,
+        region: &Function,
+        look: &dyn Fn(&dyn Context) -> Option<Value>,
+    ) -> Option<Value> {
+        let mut engine = self.engine.borrow_mut();
+        let routine = engine.routine_of(region, self.selection)?;
+        look(&engine.evaluation(routine))
+    }
+
+    fn in_kernel_of_team(
+        &self,
+        kernel: &Function,
+        look: &dyn Fn(&dyn Context) -> Option<Value>,
+    ) -> Option<Value> {
+        let mut engine = self.engine.borrow_mut();
+        let first = engine.kernel_of_team(kernel, self.selection)?;
+        look(&engine.evaluation(first))
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.engine.borrow().take_interrupt()
     }
 
     fn warn(&self, message: &str) {

@@ -3,6 +3,7 @@
 mod context;
 mod copies;
 mod forced_return;
+mod regions;
 mod signal_info;
 mod variables;
 mod watched;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wb_expr::{Context, format_variable, language};
-use wb_symbols::{Category, Declaration, Language};
+use wb_symbols::{Category, Declaration};
 
 use super::listings::{Query, declaration_text};
 use crate::arguments::basic_regex;
@@ -125,21 +125,17 @@ fn members(debugger: &mut Debugger, text: &str, category: Category, noun: &str) 
     let names = basic_regex(query.pattern)?;
     let types = basic_regex(&query.type_pattern)?;
     let module_names = basic_regex(&query.module_pattern)?;
-    let program = debugger.program();
-    let modules = program.declarations(Category::Modules, &|name| module_names.is_match(name));
+    let members =
+        debugger.program().module_members(category, &|name| module_names.is_match(name), &|name| {
+            names.is_match(name)
+        });
     let mut by_module: BTreeMap<&str, Listing> = BTreeMap::new();
-    for mut member in
-        program.declarations(category, &|name| name.contains("::") && names.is_match(name))
-    {
-        let outer = member.name.split("::").next();
-        if let Some(module) = modules.iter().find(|module| Some(&*module.name) == outer)
-            && member.language == Language::Fortran
-            && types.is_match(&language::declare(&member.ty, "", member.language))
-        {
-            // The compiler's own tables have no line.
-            member.position = member.position.or_else(|| module.position.clone());
-            let text = declaration_text(&member, category);
-            by_module.entry(&module.name).or_default().add(&member, &text);
+    for (module, members) in &members {
+        for member in members {
+            if types.is_match(&language::declare(&member.ty, "", member.language)) {
+                let text = declaration_text(member, category);
+                by_module.entry(module).or_default().add(member, &text);
+            }
         }
     }
     if !query.quiet {

@@ -6,6 +6,7 @@ use wb_symbols::{Type, TypeKind};
 
 use super::convert::{convert, decay};
 use crate::builtin::{Classify, complex_of};
+use crate::language::dimensions;
 use crate::syntax::{BinaryOp, UnaryOp};
 use crate::{Builtin, Context, Result, Value};
 
@@ -100,6 +101,10 @@ pub(crate) fn stride(pointer: &Type, cx: &dyn Context) -> Result<u64> {
             "Cannot perform pointer math on incomplete type \"{}\", try casting to a known type, \
              or void *.",
             target.bare().name().unwrap_or_default()
+        ),
+        0 if dimensions(&target).0.iter().any(|it| it.length.is_none()) => bail!(
+            "The length of the array that is pointed to is not known here. Cast the pointer, as in \
+             (double (*)[8])."
         ),
         size => Ok(size.max(1)),
     }

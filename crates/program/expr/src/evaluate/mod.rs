@@ -5,6 +5,7 @@ pub(crate) mod convert;
 mod functions;
 pub(crate) mod members;
 mod overload;
+mod regions;
 pub(crate) mod variables;
 
 use arithmetic::truth;

@@ -1,27 +1,46 @@
 //! From a variable to its value, and what a person should know before trusting that.
 
-use wb_symbols::{Absence, Frame, Language, Location, RunTime, Storage, Type, Variable};
+use wb_symbols::{Absence, Frame, Language, Location, RunTime, Storage, Type, TypeKind, Variable};
 use wb_target::{Address, AddressSpace};
 
+use super::regions;
 use crate::arch::processor;
 use crate::builtin::Classify;
+use crate::language::fortran::descriptor::array_of_strings;
 use crate::{Context, Overlay, Result, Value};
 
 /// A variable's value in the selected frame, or in the nearest one outside it that belongs to its
 /// function.
 pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
+    match described_value(variable, cx) {
+        Ok(value)
+            if value.location().is_some_and(|it| matches!(it.storage, Storage::Absent(_)))
+                && let Some(shared) = regions::of_first_thread(variable, cx) =>
+        {
+            Ok(shared)
+        }
+        Ok(value) => regions::as_declared(variable, value, cx),
+        Err(error) => regions::of_another_thread(variable, cx).ok_or(error),
+    }
+}
+
+fn described_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     if variable.language() != Language::Fortran && !variable.ty().has_descriptor() {
         return stored_value(variable, cx);
     }
     // Where an argument is, and the bounds of an array that has no descriptor, do not change.
     let unwatched = Overlay { machine: Some(cx.unwatched_machine()), ..Overlay::new(cx) };
     let value = stored_value(variable, &unwatched)?;
+    let declared = variable.ty();
+    // gfortran describes a `c_ptr` as what it points to, which has no type.
+    if let (true, Some(address)) = (declared.is_void(), value.address()) {
+        return Ok(Value::pointer(&declared, address));
+    }
     let is_null =
         value.address().is_some_and(|it| it.offset == 0 && it.space != AddressSpace::PrivateLane);
-    if variable.is_parameter() && is_null && !cx.is_dry_run() {
+    if variable.is_parameter() && !cx.is_dry_run() && (is_null || is_omitted(variable, cx)) {
         return Ok(Value::absent(value.ty().clone(), Absence::NotPresent));
     }
-    let declared = variable.ty();
     let is_deferred_string = declared.is_pointer()
         && declared.target().is_some_and(|it| it.is_string() && it.has_dynamic_length());
     if let (true, Some(string)) = (is_deferred_string, value.ty().target()) {
@@ -32,7 +51,20 @@ pub fn variable_value(variable: &Variable, cx: &dyn Context) -> Result<Value> {
     } else {
         cx.frame()
     };
-    value.through_descriptor(None, frame.as_ref(), cx)
+    array_of_strings(value.through_descriptor(None, frame.as_ref(), cx)?, cx)
+}
+
+/// gfortran passes a flag for each `optional` argument that goes by value.
+fn is_omitted(parameter: &Variable, cx: &dyn Context) -> bool {
+    let name = parameter.name();
+    let is_flag = |other: &Variable| {
+        other.is_artificial()
+            && matches!(other.ty().bare_kind(), TypeKind::Bool)
+            && other.name().strip_prefix(['_', '.']) == Some(&name)
+    };
+    let others = parameter.function().map(|function| function.parameters()).unwrap_or_default();
+    let flag = others.into_iter().find(is_flag);
+    flag.is_some_and(|flag| stored_value(&flag, cx).and_then(|it| it.is_true(cx)) == Ok(false))
 }
 
 /// A variable's type, with the bounds that it has now where the language shows those.
@@ -81,8 +113,12 @@ pub(crate) fn stored_value(variable: &Variable, cx: &dyn Context) -> Result<Valu
     let reads_for_types = crate::language::rules(cx.language()).types_depend_on_values();
     match location {
         Ok(location) if location.address().is_some() || !cx.is_dry_run() || reads_for_types => {
-            if let Storage::Absent(Absence::KnownOnEntry(_)) = location.storage {
-                cx.note(&|| entry_value_note(variable, cx));
+            match location.storage {
+                Storage::Absent(Absence::KnownOnEntry(_)) => {
+                    cx.note(&|| entry_value_note(variable, cx));
+                }
+                Storage::Absent(_) => {}
+                _ => cx.note(&|| untracked_note(variable)),
             }
             Ok(Value::located(ty, location))
         }
@@ -115,7 +151,7 @@ pub(super) fn entry_value(variable: &Variable, cx: &dyn Context) -> Result<Value
     Ok(Value::located(variable.ty(), location))
 }
 
-fn owning_frame(variable: &Variable, cx: &dyn Context) -> Result<Option<Frame>> {
+pub(super) fn owning_frame(variable: &Variable, cx: &dyn Context) -> Result<Option<Frame>> {
     let selected = cx.frame().ok_or_else(|| error!("No frame selected."))?;
     let Some(owner) = variable.function() else { return Ok(Some(selected)) };
     let mut frames =
@@ -133,6 +169,12 @@ fn locate(location: Location, cx: &dyn Context) -> Result<Location> {
         }
         _ => Ok(location),
     }
+}
+
+fn untracked_note(variable: &Variable) -> Option<String> {
+    let note = "gcc does not follow variables through optimised GPU code, so their values may be \
+                wrong here. Build with -O0.";
+    variable.is_untracked().then(|| note.to_owned())
 }
 
 fn entry_value_note(variable: &Variable, cx: &dyn Context) -> Option<String> {

@@ -44,7 +44,7 @@ impl Rules for C {
         crate::print::describe_c_type(ty, flags, cx)
     }
 
-    fn parts(&self, _: &str, _: &Type, _: Range<u64>) -> Option<Vec<Part>> {
+    fn parts(&self, _: &str, _: &Type, _: Range<u64>, _: &dyn Context) -> Option<Vec<Part>> {
         None
     }
 

@@ -43,7 +43,13 @@ pub(crate) trait Rules {
     fn describe_type(&self, ty: &Type, flags: TypeFlags, cx: &dyn Context) -> String;
 
     /// See [`parts`].
-    fn parts(&self, expression: &str, ty: &Type, range: Range<u64>) -> Option<Vec<Part>>;
+    fn parts(
+        &self,
+        expression: &str,
+        ty: &Type,
+        range: Range<u64>,
+        cx: &dyn Context,
+    ) -> Option<Vec<Part>>;
 
     /// What follows an array's name to pick an element. The slowest subscript is given first.
     fn subscripts(&self, subscripts: &[String]) -> String;
@@ -79,9 +85,9 @@ pub fn parts(
     expression: &str,
     ty: &Type,
     range: Range<u64>,
-    language: Language,
+    cx: &dyn Context,
 ) -> Option<Vec<Part>> {
-    rules(language).parts(expression, ty, range)
+    rules(cx.language()).parts(expression, ty, range, cx)
 }
 
 /// One dimension of an array.

@@ -439,6 +439,13 @@ impl Unit {
         self.root_string(DW_AT_producer).is_some_and(|producer| producer.starts_with("GNU "))
     }
 
+    /// `None` if it is not GCC's.
+    pub fn gcc_optimises(&self) -> Option<bool> {
+        let producer = self.root_string(DW_AT_producer).filter(|it| it.starts_with("GNU "))?;
+        let level = producer.split(' ').rfind(|option| option.starts_with("-O"));
+        Some(level.is_some_and(|level| level != "-O0"))
+    }
+
     /// As far as GCC's record of its options tells.
     pub fn has_outlined_code(&self) -> bool {
         self.root_string(DW_AT_producer).is_some_and(|producer| producer.contains(" -fopen"))

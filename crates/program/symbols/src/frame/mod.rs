@@ -249,7 +249,7 @@ impl Frame {
     }
 
     /// Whether this is an OpenMP kernel's frame in a thread that never runs the kernel's own code.
-    pub(crate) fn is_waiting_copy(&self) -> bool {
+    pub fn is_waiting_copy(&self) -> bool {
         self.physical.is_waiting_copy
     }
 

@@ -1,13 +1,19 @@
 //! What a name means in Fortran: host association, `use` and common blocks.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use gimli::constants::*;
 use wb_target::Machine;
 
+use super::constructs::Visibility;
 use super::{Domain, Entity, LexicalScope, MAX_ENCLOSING_SCOPES, block_entries, entity, indexed};
 use crate::dwarf::Die;
 use crate::dwarf::index::Kind;
 use crate::names::NamePattern;
-use crate::{Error, Frame, Function, Language, LoadedModule, Result, Variable};
+use crate::{
+    Category, Declaration, Error, Frame, Function, Language, LoadedModule, Program, Result,
+    Variable,
+};
 
 /// A common block, as one procedure declares it.
 pub struct CommonBlock {
@@ -16,7 +22,12 @@ pub struct CommonBlock {
 }
 
 fn is_named(die: &Die, name: &str) -> bool {
-    die.name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+    let own = crate::openmp::array_of_data(die).or_else(|| die.name());
+    own.is_some_and(|own| own.eq_ignore_ascii_case(name))
+}
+
+fn line_of(die: &Die) -> u32 {
+    die.declared_at().map_or(0, |at| at.line)
 }
 
 /// The search for one name through the modules that a procedure uses.
@@ -24,14 +35,19 @@ struct Search<'a> {
     scope: &'a LexicalScope,
     /// Each module is searched once for a name, however many others pass it on.
     visited: Vec<(String, String)>,
+    visibility: Option<Visibility>,
 }
 
 impl Search<'_> {
     /// A name that a procedure, block or module declares, or gets by `use`.
     fn in_unit(&mut self, loaded: &LoadedModule, unit: &Die, name: &str) -> Option<Entity> {
         let entries = block_entries(unit);
-        let mut declared = entries.iter().filter(|die| is_named(die, name));
-        if let Some(found) = declared.find_map(|die| self.declared(loaded, die)) {
+        let is_visible = |die: &&Die| self.visibility.as_ref().is_none_or(|it| it.admits(die));
+        let mut declared: Vec<&Die> =
+            entries.iter().filter(|die| is_named(die, name)).filter(is_visible).collect();
+        // The innermost construct's is the last to be declared.
+        declared.sort_by_key(|die| std::cmp::Reverse(line_of(die)));
+        if let Some(found) = declared.iter().find_map(|die| self.declared(loaded, die)) {
             return Some(found);
         }
         entries.iter().find_map(|die| match die.tag() {
@@ -44,7 +60,8 @@ impl Search<'_> {
     fn declared(&mut self, loaded: &LoadedModule, die: &Die) -> Option<Entity> {
         let definition = || self.scope.declared(&die.qualified_name()?, Domain::Ordinary);
         match die.tag() {
-            DW_TAG_variable if die.flag(DW_AT_declaration) => {
+            // A member of a namelist is marked so, although it has a location.
+            DW_TAG_variable if die.flag(DW_AT_declaration) && !die.has(DW_AT_location) => {
                 definition().or_else(|| entity(loaded, Kind::Variable, die.clone()))
             }
             DW_TAG_variable | DW_TAG_formal_parameter | DW_TAG_constant => {
@@ -124,20 +141,58 @@ impl LexicalScope {
 
     pub(super) fn fortran_local(&self, name: &str) -> Option<Entity> {
         let loaded = self.module.as_ref()?;
-        let mut search = Search { scope: self, visited: Vec::new() };
+        let visibility = self.visibility();
+        if let found @ Some(_) = visibility.as_ref().and_then(|it| self.rivals(name, it)) {
+            return found;
+        }
+        let mut search = Search { scope: self, visited: Vec::new(), visibility };
         let found = self.scoping_units().iter().find_map(|unit| match unit.tag() {
             DW_TAG_module => search.in_module(&unit.name()?, name),
             _ => search.in_unit(loaded, unit, name),
         });
-        found.or_else(|| {
-            let mut around = self.function()?.variables_around_flang_loop().into_iter();
-            around.find(|it| it.name().eq_ignore_ascii_case(name)).map(Entity::Variable)
-        })
+        found
+            .or_else(|| {
+                let mut around = self.function()?.variables_around_flang_loop().into_iter();
+                around.find(|it| it.name().eq_ignore_ascii_case(name)).map(Entity::Variable)
+            })
+            .or_else(|| {
+                let kernel = self.function()?.flang_kernel()?;
+                let mut uses = kernel.children_tagged(|tag| tag == DW_TAG_imported_module);
+                uses.find_map(|import| search.by_use(loaded, &import, name))
+            })
+    }
+
+    /// The variables of one name, where it would take the source to choose among them.
+    fn rivals(&self, name: &str, visibility: &Visibility) -> Option<Entity> {
+        let mut namesakes: Vec<Die> = self.blocks.iter().flat_map(block_entries).collect();
+        namesakes.retain(|die| is_named(die, name) && visibility.admits(die));
+        let lines: BTreeSet<u32> = namesakes.iter().map(line_of).collect();
+        let names = lines.iter().map(|line| format!("that of line {line}"));
+        let is_in_doubt = lines.len() > 1 && namesakes.iter().any(|die| visibility.doubts(die));
+        is_in_doubt.then(|| Entity::Ambiguous(names.collect()))
+    }
+
+    /// The variables of a `namelist` group.
+    pub fn namelist(&self, name: &str) -> Option<Vec<Variable>> {
+        let loaded = self.module.as_ref()?;
+        let units = self.scoping_units();
+        let mut groups =
+            units.iter().flat_map(|unit| unit.children_tagged(|tag| tag == DW_TAG_namelist));
+        let group = groups.find(|group| is_named(group, name))?;
+        let variable = |item: Die| {
+            let die = item.reference(DW_AT_namelist_item)?;
+            let mut search = Search { scope: self, visited: Vec::new(), visibility: None };
+            match search.declared(loaded, &die)? {
+                Entity::Variable(variable) => Some(variable),
+                _ => None,
+            }
+        };
+        group.children().map(variable).collect()
     }
 
     /// `module::name`, which may be one that the module gets from another.
     pub fn in_fortran_module(&self, module: &str, name: &str) -> Option<Entity> {
-        Search { scope: self, visited: Vec::new() }.in_module(module, name)
+        Search { scope: self, visited: Vec::new(), visibility: None }.in_module(module, name)
     }
 
     /// A procedure of any module or host, or a constant, whose `use` gfortran does not record.
@@ -266,4 +321,29 @@ fn is_main_program(die: &Die) -> bool {
     die.language() == Language::Fortran
         && (die.inherited_flag(DW_AT_main_subprogram)
             || die.constant(DW_AT_calling_convention) == Some(DW_CC_program.0.into()))
+}
+
+impl Program {
+    /// The functions or variables of Fortran's modules, by the module's name.
+    pub fn module_members(
+        &self,
+        category: Category,
+        wants_module: &dyn Fn(&str) -> bool,
+        wants_name: &dyn Fn(&str) -> bool,
+    ) -> BTreeMap<String, Vec<Declaration>> {
+        let modules = self.declarations(Category::Modules, wants_module);
+        let mut by_module: BTreeMap<String, Vec<Declaration>> = BTreeMap::new();
+        let is_wanted = |name: &str| name.contains("::") && wants_name(name);
+        for mut member in self.declarations(category, &is_wanted) {
+            let outer = member.name.split("::").next();
+            if let Some(module) = modules.iter().find(|module| Some(&*module.name) == outer)
+                && member.language == Language::Fortran
+            {
+                // The compiler's own tables have no line.
+                member.position = member.position.or_else(|| module.position.clone());
+                by_module.entry(module.name.clone()).or_default().push(member);
+            }
+        }
+        by_module
+    }
 }

@@ -32,6 +32,12 @@ impl Type {
         with_bounds(self.clone(), first, Some(length))
     }
 
+    /// The same, or one of assumed size.
+    #[must_use]
+    pub fn array_with_bounds(&self, first: i64, length: Option<u64>) -> Self {
+        with_bounds(self.clone(), first, length)
+    }
+
     pub fn is_string(&self) -> bool {
         self.bare().0.form.is_string
     }

@@ -124,6 +124,22 @@ impl Attributes<'_> {
         Ok((0..rank).map(|number| (generic.clone(), Some(number))).collect())
     }
 
+    /// Flang describes the strings of an array as empty, when their length is in its descriptor.
+    fn flang_string(&self, array: &Die, element: &Type) -> Result<Option<Type>> {
+        /// Of `elem_len` in a `CFI_cdesc_t`.
+        const LENGTH_OFFSET: u64 = 8;
+        let (Some(descriptor), Some(character)) = (self.descriptor, element.target()) else {
+            return Ok(None);
+        };
+        let is_flangs =
+            || array.root().string(DW_AT_producer).is_some_and(|it| it.contains("flang"));
+        if !element.is_string() || element.size() > 0 || !is_flangs() {
+            return Ok(None);
+        }
+        let bytes = descriptor.plus_bytes(LENGTH_OFFSET).read_number(self.at.machine, 8)?;
+        Ok(Some(Type::string(character, Some(bytes / character.size()))))
+    }
+
     fn array(&self, entry: &Die, form: ArrayForm) -> Result<(Type, Location)> {
         let data = self.data(entry)?;
         let mut element = Type::of_entry(entry);
@@ -132,7 +148,10 @@ impl Attributes<'_> {
         {
             element = array::string(string, Some(self.string_length(string)?));
         }
-        let element = element.resolve_lengths(self.at);
+        let mut element = element.resolve_lengths(self.at);
+        if let Some(string) = self.flang_string(entry, &element)? {
+            element = string;
+        }
         let mut ty = element.clone();
         let mut steps = Vec::new();
         let mut span = element.size();

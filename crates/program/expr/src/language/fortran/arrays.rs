@@ -1,6 +1,7 @@
 //! Elements, sections and substrings, and arrays as lists of their elements.
 
 use wb_symbols::{Absence, Location, Step, Storage, Type};
+use wb_target::Address;
 
 use crate::builtin::Classify;
 use crate::evaluate::convert::assignable;
@@ -8,9 +9,10 @@ use crate::language::{Dimension, dimensions};
 use crate::{Context, Error, Result, Value};
 
 /// A subscript, evaluated.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum EvaluatedSubscript {
     Index(i128),
+    Vector(Vec<i128>),
     Range { first: Option<i128>, last: Option<i128>, step: i128 },
 }
 
@@ -105,6 +107,10 @@ pub(crate) fn select(
         let index = match *selection {
             EvaluatedSubscript::Index(index) if dimension.holds(index) => index,
             EvaluatedSubscript::Index(_) => bail!("no such vector element"),
+            EvaluatedSubscript::Vector(_) if is_substring => {
+                bail!("A subscript must be an integer.")
+            }
+            EvaluatedSubscript::Vector(_) => return gather(array, selections, cx),
             EvaluatedSubscript::Range { first, last, step } => {
                 let (first, count) = dimension.span(first, last, step)?;
                 steps.push(Step { count, stride: (bytes as i64).wrapping_mul(step as i64) });
@@ -124,6 +130,41 @@ pub(crate) fn select(
             .retyped(Type::string(element, Some(length))));
     }
     section(array, element, offset, &steps, cx)
+}
+
+/// A copy of the elements that subscripts pick, of which some are vectors.
+fn gather(array: &Value, selections: &[EvaluatedSubscript], cx: &dyn Context) -> Result<Value> {
+    let (bounds, element) = dimensions(array.ty());
+    let mut lists: Vec<Vec<i128>> = Vec::new();
+    let mut shape = Vec::new();
+    for (dimension, selection) in bounds.iter().zip(selections) {
+        let list = match *selection {
+            EvaluatedSubscript::Index(index) => {
+                lists.push(vec![index]);
+                continue;
+            }
+            EvaluatedSubscript::Vector(ref list) => list.clone(),
+            EvaluatedSubscript::Range { first, last, step } => {
+                let (first, count) = dimension.span(first, last, step)?;
+                require_small(&element.array(Some(count)), cx)?;
+                (0..count).map(|position| first + i128::from(position) * step).collect()
+            }
+        };
+        shape.push(list.len() as u64);
+        lists.push(list);
+    }
+    let count = shape.iter().copied().fold(1, u64::saturating_mul);
+    require_small(&element.array(Some(count)), cx)?;
+    let mut picked = Vec::new();
+    for mut position in 0..count as usize {
+        let mut indices = Vec::new();
+        for list in &lists {
+            indices.push(EvaluatedSubscript::Index(list[position % list.len()]));
+            position /= list.len();
+        }
+        picked.push(select(array, &indices, cx)?);
+    }
+    assemble(&shape, element, &picked, cx)
 }
 
 /// The `element`s that `steps` lead to from `offset`, both in the bytes of the packed array.
@@ -161,6 +202,35 @@ pub(super) fn section(
     Ok(Value::from_bytes(ty, bytes))
 }
 
+/// The distance in memory from one element to the next, along each dimension.
+pub(super) fn steps_in_memory(array: &Value) -> Option<Vec<Step>> {
+    let (bounds, element) = dimensions(array.ty());
+    let location = array.location()?;
+    let start = location.address_of_byte(0)?;
+    let mut packed = element.size();
+    let mut steps = Vec::new();
+    for dimension in bounds {
+        let count = dimension.length.unwrap_or(1);
+        let stride = match location.address_of_byte(packed) {
+            Some(next) if count > 1 => next.offset.wrapping_sub(start.offset),
+            _ => packed,
+        };
+        steps.push(Step { count, stride: stride as i64 });
+        packed = packed.saturating_mul(count);
+    }
+    Some(steps)
+}
+
+/// An array of `element`s at `start`, with the bounds and strides of `model`.
+pub(crate) fn laid_out_like(model: &Value, element: &Type, start: Address) -> Option<Value> {
+    let steps = steps_in_memory(model)?;
+    let mut ty = element.clone();
+    for dimension in dimensions(model.ty()).0 {
+        ty = ty.array_with_bounds(dimension.first, dimension.length);
+    }
+    Some(Value::located(ty, Location::strided(start, element.size(), &steps)))
+}
+
 pub(super) fn require_small(ty: &Type, cx: &dyn Context) -> Result<()> {
     if cx.options().max_value_size.is_some_and(|limit| ty.size() > limit as u64) {
         bail!("value requires {} bytes, which is more than max-value-size", ty.size());
@@ -196,17 +266,15 @@ pub(super) fn visit_elements(
     cx: &dyn Context,
     mut visit: impl FnMut(u64, Value) -> Result<()>,
 ) -> Result<()> {
-    /// The work cannot be interrupted.
-    const MAX_ELEMENTS: u64 = 1 << 22;
     const PIECE_BYTES: u64 = 1 << 14;
     let count = extents(array)?.into_iter().fold(1, u64::saturating_mul);
-    if count > MAX_ELEMENTS {
-        bail!("The array has over {MAX_ELEMENTS} elements. Take a section, or use print -summary.");
-    }
     let element = dimensions(array.ty()).1;
     let room = cx.options().max_value_size.map_or(PIECE_BYTES, |it| PIECE_BYTES.min(it as u64));
     let per_piece = (room / element.size().max(1)).max(1);
     for first in (0..count).step_by(per_piece as usize) {
+        if first > 0 && cx.is_interrupted() {
+            bail!("Quit");
+        }
         let length = per_piece.min(count - first);
         let bit_offset = first.wrapping_mul(element.size()).wrapping_mul(8);
         let piece = array.part(element.array(Some(length)), bit_offset, None);

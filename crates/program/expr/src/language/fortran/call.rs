@@ -4,9 +4,10 @@
 use wb_symbols::{Function, Signature, Type, TypeKind, Variable};
 use wb_target::Address;
 
-use super::arrays::{self, extents, has_rank, require_present};
+use super::arrays::{self, has_rank, require_present};
 use super::components::target;
 use super::types::declare;
+use super::{classes, descriptor};
 use crate::builtin::Classify;
 use crate::call::{call_with_chain, memory_address};
 use crate::evaluate::evaluate;
@@ -27,7 +28,89 @@ fn length(string: &Type) -> Value {
     Value::from_integer(Builtin::Long.ty(), length.into())
 }
 
-pub(super) fn call(procedure: &Value, arguments: &[&Node], cx: &dyn Context) -> Result<Value> {
+/// Flang leaves out some arguments, and the hidden one for a result that is an array or a string.
+/// It describes a `class` as a pointer, though that takes a descriptor.
+fn require_described(function: &Function) -> Result<()> {
+    if function.is_from_gcc() {
+        return Ok(());
+    }
+    let parameters = function.parameters();
+    let is_plain = |ty: Type| !ty.is_void() && !ty.is_array() && !ty.is_record();
+    let is_described = function.fortran_heading().is_some_and(|heading| {
+        heading.arguments.len() == parameters.len()
+            && (heading.is_subroutine || function.return_type().is_some_and(is_plain))
+    });
+    if !is_described || parameters.iter().any(|it| it.ty().is_pointer() || it.ty().is_string()) {
+        bail!(
+            "Cannot call {}: how it takes its arguments is not fully described.",
+            function.name()
+        );
+    }
+    Ok(())
+}
+
+/// Where a function leaves a result that it does not return in registers.
+enum Buffer {
+    String(Value),
+    /// The descriptor of an allocatable array of this type.
+    Array(Address, Type),
+}
+
+impl Buffer {
+    /// Makes the one that `parameters` start with, if they do. They are then dropped, and `passed`
+    /// gets what stands for them.
+    fn prepare(
+        parameters: &mut Vec<Variable>,
+        passed: &mut Vec<Value>,
+        cx: &dyn Context,
+    ) -> Result<Option<Self>> {
+        let names: Vec<String> = parameters.iter().map(Variable::name).collect();
+        if names.first().is_none_or(|name| name != STRING_RESULT[0]) {
+            return Ok(None);
+        }
+        let ty = parameters.remove(0).ty().referent().clone();
+        if names.get(1).is_some_and(|name| name == STRING_RESULT[1]) {
+            parameters.remove(0);
+            if !ty.is_string() || ty.array_length().is_none() {
+                bail!("The length of the result is not known.");
+            }
+            let buffer = memory_address(&Value::from_bytes(ty.clone(), Vec::new()), cx)?;
+            passed.extend([Value::pointer(&ty, buffer), length(&ty)]);
+            return Ok(Some(Self::String(Value::at(ty, buffer))));
+        }
+        if !ty.is_allocatable() {
+            bail!("The function returns an array whose shape is not recorded.");
+        }
+        let descriptor = descriptor::unallocated(cx)?;
+        passed.push(Value::pointer(&Type::void(), descriptor));
+        Ok(Some(Self::Array(descriptor, ty)))
+    }
+
+    fn result(self, cx: &dyn Context) -> Result<Value> {
+        match self {
+            Self::String(string) => string.detached(cx),
+            Self::Array(at, ty) => {
+                let (bounds, element) = dimensions(&ty);
+                descriptor::read(at, element, bounds.len(), cx)
+            }
+        }
+    }
+}
+
+/// An argument that has been evaluated.
+struct Argument<'a> {
+    value: Value,
+    /// If that is all that it is.
+    variable: Option<&'a Variable>,
+}
+
+/// `object` is the `x` of `x%procedure(...)`.
+pub(super) fn call(
+    procedure: &Value,
+    object: Option<Value>,
+    nodes: &[&Node],
+    cx: &dyn Context,
+) -> Result<Value> {
     let ty =
         if procedure.ty().is_pointer() { procedure.ty().target() } else { Some(procedure.ty()) };
     let Some(signature) = ty.and_then(Type::signature) else {
@@ -42,26 +125,27 @@ pub(super) fn call(procedure: &Value, arguments: &[&Node], cx: &dyn Context) -> 
     else {
         bail!("The procedure has no debug information, so how it takes its arguments is not known.")
     };
+    require_described(&function)?;
     let chain = static_chain(&function, cx)?;
     let mut parameters = function.parameters();
-    let mut passed = Vec::new();
-    let mut result = None;
-    // They can also be given outright, as can the hidden lengths.
-    if parameters.iter().map(Variable::name).take(2).eq(STRING_RESULT)
-        && arguments.len() < parameters.len()
-    {
-        let string = parameters.drain(..2).next().map(|it| it.ty().referent().clone());
-        let string = string.filter(|it| it.is_string() && it.array_length().is_some());
-        let string = string.ok_or_else(|| error!("The length of the result is not known."))?;
-        let buffer = memory_address(&Value::from_bytes(string.clone(), Vec::new()), cx)?;
-        passed.extend([Value::pointer(&string, buffer), length(&string)]);
-        result = Some(Value::at(string, buffer));
+    let mut arguments = Vec::new();
+    // A `nopass` procedure does not take the object.
+    let takes = |object: &Value| {
+        let first = parameters.iter().find(|it| !STRING_RESULT.contains(&&*it.name()));
+        first.is_some_and(|it| classes::accepts(&it.ty(), object.ty()))
+    };
+    arguments.extend(object.filter(takes).map(|value| Argument { value, variable: None }));
+    for node in nodes {
+        let variable = if let Node::Variable(variable) = node { Some(variable) } else { None };
+        arguments.push(Argument { value: evaluate(node, cx)?, variable });
     }
+    let mut passed = Vec::new();
+    // The buffer can also be given outright, as can the hidden lengths.
+    let is_all_given = arguments.len() >= parameters.len();
+    let result =
+        if is_all_given { None } else { Buffer::prepare(&mut parameters, &mut passed, cx)? };
     if arguments.len() > parameters.len() {
         bail!("Too many arguments in function call.");
-    }
-    if !parameters[arguments.len()..].iter().all(is_hidden_length) {
-        bail!("Too few arguments in function call.");
     }
     let mut lengths = Vec::new();
     for (argument, parameter) in arguments.iter().zip(&parameters) {
@@ -70,6 +154,15 @@ pub(super) fn call(procedure: &Value, arguments: &[&Node], cx: &dyn Context) -> 
             lengths.push(length(&actual_type));
         }
         passed.push(value);
+    }
+    for omitted in parameters[arguments.len()..].iter().filter(|it| !is_hidden_length(it)) {
+        if !is_optional(omitted, &function) {
+            bail!("Too few arguments in function call.");
+        }
+        passed.push(Value::pointer(&Type::void(), Address::global(0)));
+        if dimensions(&omitted.ty()).1.is_string() {
+            lengths.push(Value::from_integer(Builtin::Long.ty(), 0));
+        }
     }
     let given = parameters[..arguments.len()].iter().filter(|it| is_hidden_length(it)).count();
     passed.extend(lengths.into_iter().skip(given));
@@ -82,7 +175,13 @@ pub(super) fn call(procedure: &Value, arguments: &[&Node], cx: &dyn Context) -> 
     };
     let code = Value::at(Type::function(exact), address);
     let returned = call_with_chain(&code, &passed, None, chain, cx)?;
-    result.map_or(Ok(returned), |string| string.detached(cx))
+    result.map_or(Ok(returned), |buffer| buffer.result(cx))
+}
+
+/// One that goes by value has a hidden flag too, which is not made.
+fn is_optional(parameter: &Variable, function: &Function) -> bool {
+    let arguments = function.fortran_heading().map(|heading| heading.arguments).unwrap_or_default();
+    arguments.contains(&(parameter.name(), true)) && !parameter.is_passed_by_value()
 }
 
 /// What a contained procedure needs to reach the variables of its host's latest call.
@@ -94,9 +193,9 @@ fn static_chain(procedure: &Function, cx: &dyn Context) -> Result<Option<u64>> {
 }
 
 /// What is passed for an argument, and the argument's own type.
-fn pass(argument: &Node, parameter: &Variable, cx: &dyn Context) -> Result<(Value, Type)> {
+fn pass(argument: &Argument, parameter: &Variable, cx: &dyn Context) -> Result<(Value, Type)> {
     let wanted = parameter.ty();
-    let value = evaluate(argument, cx)?;
+    let value = argument.value.clone();
     let mismatch = |value: &Value| {
         let wanted = declare(&wanted, "");
         let given = declare(value.ty(), "");
@@ -110,7 +209,7 @@ fn pass(argument: &Node, parameter: &Variable, cx: &dyn Context) -> Result<(Valu
         |address: Address, ty: &Type| Ok((Value::pointer(&Type::void(), address), ty.clone()));
     // The procedure may allocate it, or point it elsewhere, so it gets the variable's own.
     if wanted.has_changing_descriptor() {
-        let Node::Variable(variable) = argument else { return Err(mismatch(&value)) };
+        let Some(variable) = argument.variable else { return Err(mismatch(&value)) };
         let own = stored_value(variable, cx)?;
         let is_alike = own.ty().has_changing_descriptor() && own.ty().is_same(&wanted);
         return match own.address() {
@@ -121,6 +220,9 @@ fn pass(argument: &Node, parameter: &Variable, cx: &dyn Context) -> Result<(Valu
     let takes_as_is = wanted.is_pointer() || wanted.is_record() && wanted.is_same(value.ty());
     let mut value = if takes_as_is { value } else { target(value, cx)? };
     require_present(&value)?;
+    if let Some(container) = classes::contained(&value, &wanted, cx)? {
+        return by_address(container, value.ty());
+    }
     let element = dimensions(value.ty()).1.clone();
     let wanted_element = dimensions(&wanted).1;
     let is_alike = match (element.bare_kind(), wanted_element.bare_kind()) {
@@ -165,43 +267,14 @@ fn in_memory(value: &Value, cx: &dyn Context) -> Result<Address> {
     }
 }
 
-/// Builds a descriptor in the program, as the compiler of `parameter` lays one out.
 fn descriptor(array: &Value, parameter: &Variable, cx: &dyn Context) -> Result<Address> {
-    let element = dimensions(array.ty()).1;
-    let size = element.size().max(1) as i64;
-    let start = in_memory(array, cx)?;
-    let mut packed = size;
-    let mut steps = Vec::new();
-    for length in extents(array)? {
-        let next = array.location().and_then(|it| it.address_of_byte(packed as u64));
-        let stride = match next {
-            Some(next) if length > 1 => next.offset.wrapping_sub(start.offset) as i64,
-            _ => packed,
-        };
-        steps.push((length as i64, stride));
-        packed = packed.saturating_mul(length as i64);
-    }
-    let rank = steps.len() as i64;
-    let producer = parameter.producer().unwrap_or_default();
-    // From libgfortran.h: the data, an offset, the element's size, the rank and type, the span,
-    // and for each dimension a stride in elements and two bounds.
-    if !producer.starts_with("GNU Fortran") || steps.iter().any(|(_, stride)| stride % size != 0) {
-        bail!("Cannot make a descriptor for the argument {}.", parameter.name());
-    }
-    let type_code = match element.bare_kind() {
-        TypeKind::Integer { .. } => 1,
-        TypeKind::Bool => 2,
-        TypeKind::Float(_) => 3,
-        TypeKind::Complex(_) => 4,
-        TypeKind::Record(_) => 5,
-        _ => 6,
+    let is_stored = array.location().is_some_and(|it| it.address_of_byte(0).is_some());
+    let stored = if is_stored {
+        array.clone()
+    } else {
+        Value::at(array.ty().clone(), in_memory(array, cx)?)
     };
-    let offset: i64 = steps.iter().map(|(_, stride)| -stride / size).sum();
-    let mut words = vec![start.offset as i64, offset, size, rank << 32 | type_code << 40, size];
-    words.extend(steps.iter().flat_map(|&(length, stride)| [stride / size, 1, length]));
-    let ty = Builtin::Long.ty().array(Some(words.len() as u64));
-    memory_address(
-        &Value::from_bytes(ty, words.iter().flat_map(|it| it.to_le_bytes()).collect()),
-        cx,
-    )
+    let is_gfortrans = parameter.producer().is_some_and(|it| it.starts_with("GNU Fortran"));
+    let made = if is_gfortrans { descriptor::describing(&stored, cx)? } else { None };
+    made.ok_or_else(|| error!("Cannot make a descriptor for the argument {}.", parameter.name()))
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use wb_symbols::Type;
 
-use super::arrays::has_rank;
-use super::components;
+use super::arrays::{absence, has_rank};
+use super::{classes, components};
+use crate::Context;
 use crate::builtin::Classify;
 use crate::language::Part;
 
@@ -37,9 +38,24 @@ fn element(mut array: &str, index: i128) -> String {
     format!("{array}({subscripts})")
 }
 
-pub(super) fn parts(expression: &str, ty: &Type, range: Range<u64>) -> Option<Vec<Part>> {
+pub(super) fn parts(
+    expression: &str,
+    ty: &Type,
+    range: Range<u64>,
+    cx: &dyn Context,
+) -> Option<Vec<Part>> {
     let whole = operand(expression);
     let ty = ty.referent();
+    if classes::is_container(ty) {
+        let container = crate::evaluate(expression, cx).ok()?.referent(cx).ok()?;
+        let object = classes::shown(&container, true, cx).ok()?;
+        let held = if has_rank(object.ty()) { format!("{whole}%_data") } else { whole };
+        let is_there = absence(&object).is_none();
+        return is_there
+            .then(|| parts(&held, object.ty(), range, cx))
+            .flatten()
+            .or(Some(Vec::new()));
+    }
     if has_rank(ty) {
         let has_columns = ty.target().is_some_and(has_rank);
         let part = |position: u64| {

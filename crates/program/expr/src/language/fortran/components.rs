@@ -1,8 +1,10 @@
 //! The components of derived types, with what each compiler leaves unsaid about them.
 
-use wb_symbols::{Absence, Domain, Entity, Field, RecordKeyword, Step, Type};
+use wb_symbols::{Absence, Field, RecordKeyword, Step, Type, TypeKind};
 
 use super::arrays::{extents, has_rank, require_present, section};
+use super::classes::{is_container, polymorphic_data};
+use super::descriptor::array_of_strings;
 use super::types::is_fortran_record;
 use crate::builtin::Classify;
 use crate::evaluate::members::{base_value, field_value};
@@ -43,7 +45,7 @@ pub(crate) fn value_of(object: &Value, source: &Source, cx: &dyn Context) -> Res
     let value = field_value(object, field, cx)?;
     let (Some(length), Some(string)) = (hidden_length(object.ty(), field), field.ty.target())
     else {
-        return Ok(value);
+        return array_of_strings(value, cx);
     };
     let length = field_value(object, length, cx)?.to_integer(cx)?;
     let character = string.target().unwrap_or(string);
@@ -62,38 +64,6 @@ pub(crate) fn allocated_string(pointer: &Value, string: &Type, cx: &dyn Context)
     Ok(Value::absent(unknown, Absence::NotAllocated))
 }
 
-fn is_class_container(ty: &Type) -> bool {
-    ty.is_record() && ty.bare().name().is_some_and(|name| name.starts_with("__class_"))
-}
-
-/// The type that gfortran's table for a polymorphic object is named after: `__m_MOD___vtab_m_Kid`.
-fn dynamic_type(container: &Value, cx: &dyn Context) -> Option<Type> {
-    let table = crate::member(container, "_vptr", cx).ok()?.to_address(cx).ok()?;
-    let symbol = cx.program().symbol_at(table.offset)?.linkage_name;
-    let (_, qualified) = symbol.split_once("__vtab_")?;
-    let (module, name) = qualified.split_at(qualified.find(|c: char| c.is_ascii_uppercase())?);
-    let name = name.to_ascii_lowercase();
-    let scope = cx.scope();
-    let in_module = scope.in_fortran_module(module.trim_end_matches('_'), &name);
-    match in_module.or_else(|| scope.global(&name, Domain::Tag))? {
-        Entity::Type(ty) => Some(ty),
-        _ => None,
-    }
-}
-
-/// What gfortran's container for a `class(...)` holds: an array, or a pointer to the object as its
-/// dynamic type. Any other value as it is.
-pub(super) fn polymorphic_data(value: Value, cx: &dyn Context) -> Result<Value> {
-    if !is_class_container(value.ty()) {
-        return Ok(value);
-    }
-    let data = crate::member(&value, "_data", cx)?;
-    Ok(match (data.ty().pointer_space(), dynamic_type(&value, cx)) {
-        (Some(space), Some(ty)) => data.with_type(ty.pointer_in(space)),
-        _ => data,
-    })
-}
-
 /// What a pointer is associated with. An address of code, or a `c_ptr`, stands for itself.
 pub(super) fn target(value: Value, cx: &dyn Context) -> Result<Value> {
     let value = value.referent(cx)?;
@@ -109,7 +79,7 @@ pub(super) fn target(value: Value, cx: &dyn Context) -> Result<Value> {
 }
 
 /// A type's parent is its first component, and has the parent's name.
-fn is_parent(name: &str, ty: &Type, index: usize) -> bool {
+pub(super) fn is_parent(name: &str, ty: &Type, index: usize) -> bool {
     index == 0 && is_fortran_record(ty) && ty.bare().name() == Some(name)
 }
 
@@ -157,22 +127,42 @@ fn no_member(name: &str) -> crate::Error {
 /// `array%name`: that component of every element.
 fn of_each(array: &Value, name: &str, cx: &dyn Context) -> Result<Value> {
     let element = dimensions(array.ty()).1;
-    let (offset, ty) = fixed_component(element, name).ok_or_else(|| no_member(name))?;
+    let found = match element.bare_kind() {
+        TypeKind::Complex(part) => {
+            complex_part(name).map(|index| (index as u64 * part.size(), part.clone()))
+        }
+        _ => fixed_component(element, name),
+    };
+    let (offset, ty) = found.ok_or_else(|| no_member(name))?;
     if ty.has_descriptor() || ty.is_pointer() {
         bail!("Each element has a {name} of its own, so pick one element.");
     }
+    part_of_each(array, &ty, offset, cx)
+}
+
+/// The `ty` at `offset` in every element.
+pub(super) fn part_of_each(
+    array: &Value,
+    ty: &Type,
+    offset: u64,
+    cx: &dyn Context,
+) -> Result<Value> {
+    let element = dimensions(array.ty()).1;
     let mut stride = element.size();
     let mut steps = Vec::new();
     for count in extents(array)? {
         steps.push(Step { count, stride: stride as i64 });
         stride = stride.saturating_mul(count);
     }
-    section(array, &ty, offset, &steps, cx)
+    section(array, ty, offset, &steps, cx)
 }
 
 /// `object%name`.
 pub(super) fn component(object: Value, name: &str, cx: &dyn Context) -> Result<Value> {
     let mut object = object.referent(cx)?;
+    if name == "_data" && is_container(object.ty()) {
+        return polymorphic_data(object, cx);
+    }
     if name.starts_with('_') && object.ty().is_record() {
         return crate::member(&object, name, cx);
     }
@@ -180,7 +170,8 @@ pub(super) fn component(object: Value, name: &str, cx: &dyn Context) -> Result<V
     if let (Some(part), true) = (complex_part(name), object.ty().is_complex()) {
         return Ok(crate::evaluate::arithmetic::complex_parts(&object)[part].clone());
     }
-    if has_rank(object.ty()) && dimensions(object.ty()).1.is_record() {
+    let element = dimensions(object.ty()).1;
+    if has_rank(object.ty()) && (element.is_record() || element.is_complex()) {
         return of_each(&object, name, cx);
     }
     if !object.ty().is_record() {

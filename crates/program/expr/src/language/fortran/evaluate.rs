@@ -1,9 +1,13 @@
 //! Evaluates the nodes that only Fortran has.
 
+use wb_symbols::{Field, RecordKeyword, Type, Variable};
+use wb_target::Address;
+
 use super::arrays::{self, EvaluatedSubscript, assemble, elements, elementwise, extents, has_rank};
-use super::components::{component, owns_allocations, polymorphic_data, target};
+use super::classes::polymorphic_data;
+use super::components::{component, owns_allocations, part_of_each, target};
 use super::syntax::{FortranNode, Operator, Subscript, is_default_real};
-use super::{call, intrinsics, operators};
+use super::{call, classes, intrinsics, operators};
 use crate::builtin::Classify;
 use crate::evaluate::arithmetic::{self, truth};
 use crate::evaluate::convert::assign;
@@ -38,6 +42,7 @@ pub(crate) fn evaluate(node: &FortranNode, cx: &dyn Context) -> Result<Value> {
         FortranNode::Component(object, name) => component(evaluate_node(object, cx)?, name, cx),
         FortranNode::Apply(subject, subscripts) => apply(subject, subscripts, cx),
         FortranNode::Intrinsic(function, arguments) => intrinsics::call(*function, arguments, cx),
+        FortranNode::Namelist(name, variables) => namelist(name, variables, cx),
         FortranNode::Constructor(items) => constructor(items, cx),
     }
 }
@@ -104,8 +109,7 @@ fn constructor(items: &[Node], cx: &dyn Context) -> Result<Value> {
     assemble(&[values.len() as u64], element, &values, cx)
 }
 
-fn index(node: &Node, cx: &dyn Context) -> Result<i128> {
-    let value = target(evaluate_node(node, cx)?, cx)?;
+fn index(value: &Value, cx: &dyn Context) -> Result<i128> {
     if !value.ty().is_integral() {
         bail!("A subscript must be an integer.");
     }
@@ -113,9 +117,19 @@ fn index(node: &Node, cx: &dyn Context) -> Result<i128> {
 }
 
 fn selection(subscript: &Subscript, cx: &dyn Context) -> Result<EvaluatedSubscript> {
-    let optional = |node: &Option<Node>| node.as_ref().map(|node| index(node, cx)).transpose();
+    let value_of = |node: &Node| target(evaluate_node(node, cx)?, cx);
+    let optional =
+        |node: &Option<Node>| node.as_ref().map(|node| index(&value_of(node)?, cx)).transpose();
     Ok(match subscript {
-        Subscript::Index(node) => EvaluatedSubscript::Index(index(node, cx)?),
+        Subscript::Index(node) => match value_of(node)? {
+            vector if dimensions(vector.ty()).0.len() == 1 => {
+                let items = elements(&vector, cx)?;
+                EvaluatedSubscript::Vector(
+                    items.iter().map(|it| index(it, cx)).collect::<Result<_>>()?,
+                )
+            }
+            scalar => EvaluatedSubscript::Index(index(&scalar, cx)?),
+        },
         Subscript::Range(parts) => {
             let [first, last, step] = &**parts;
             EvaluatedSubscript::Range {
@@ -128,7 +142,28 @@ fn selection(subscript: &Subscript, cx: &dyn Context) -> Result<EvaluatedSubscri
 }
 
 fn apply(subject: &Node, subscripts: &[Subscript], cx: &dyn Context) -> Result<Value> {
-    let value = target(evaluate_node(subject, cx)?, cx)?;
+    let inner = if let Node::Fortran(inner) = subject { Some(&**inner) } else { None };
+    let value = match inner {
+        Some(FortranNode::Component(object, name)) => {
+            let object = evaluate_node(object, cx)?;
+            match component(object.clone(), name, cx) {
+                Ok(value) => value,
+                Err(error) => {
+                    let object = target(object, cx)?;
+                    let procedure = classes::bound_procedure(&object, name, cx).ok_or(error)?;
+                    return call::call(&procedure, Some(object), &arguments(subscripts)?, cx);
+                }
+            }
+        }
+        _ => evaluate_node(subject, cx)?,
+    };
+    let value = target(value, cx)?;
+    let is_section = matches!(inner, Some(FortranNode::Apply(..))) && has_rank(value.ty());
+    if let (true, [range @ Subscript::Range(_)]) = (is_section, subscripts)
+        && dimensions(value.ty()).1.is_string()
+    {
+        return substrings(&value, selection(range, cx)?, cx);
+    }
     if value.ty().is_array() {
         let selections = subscripts.iter().map(|it| selection(it, cx)).collect::<Result<Vec<_>>>();
         return arrays::select(&value, &selections?, cx);
@@ -136,10 +171,36 @@ fn apply(subject: &Node, subscripts: &[Subscript], cx: &dyn Context) -> Result<V
     if value.ty().signature().is_none() && !value.ty().is_pointer() {
         bail!("Cannot perform substring on this type");
     }
+    call::call(&value, None, &arguments(subscripts)?, cx)
+}
+
+/// `words(:)(2:3)`: that part of each string.
+fn substrings(array: &Value, range: EvaluatedSubscript, cx: &dyn Context) -> Result<Value> {
+    // Where the part lies in a string that starts at 0.
+    let model = Value::at(dimensions(array.ty()).1.clone(), Address::global(0));
+    let part = arrays::select(&model, &[range], cx)?;
+    let offset = part.address().ok_or_else(|| error!("A substring cannot have a stride."))?.offset;
+    part_of_each(array, part.ty(), offset, cx)
+}
+
+/// A copy of a namelist's variables, as the components of one value.
+fn namelist(name: &str, variables: &[Variable], cx: &dyn Context) -> Result<Value> {
+    let mut fields = Vec::new();
+    let mut bytes = Vec::new();
+    for variable in variables {
+        let value = target(crate::variable_value(variable, cx)?, cx)?;
+        fields.push(Field::new(&variable.name(), value.ty().clone(), bytes.len() as u64));
+        bytes.extend(value.bytes(cx)?);
+    }
+    let ty = Type::record(RecordKeyword::Struct, Some(name), bytes.len() as u64, fields);
+    Ok(Value::from_bytes(ty, bytes))
+}
+
+fn arguments(subscripts: &[Subscript]) -> Result<Vec<&Node>> {
     let mut arguments = Vec::new();
     for subscript in subscripts {
         let Subscript::Index(argument) = subscript else { bail!("An argument cannot be a range.") };
         arguments.push(argument);
     }
-    call::call(&value, &arguments, cx)
+    Ok(arguments)
 }

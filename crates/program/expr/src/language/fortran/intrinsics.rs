@@ -5,7 +5,8 @@ use wb_symbols::{Absence, FloatFormat, Type, TypeKind};
 use super::arrays::{
     absence, assemble, characters, elementwise, extents, has_rank, require_present, visit_elements,
 };
-use super::components::{polymorphic_data, target};
+use super::classes::polymorphic_data;
+use super::components::target;
 use super::evaluate::beside;
 use super::literal::string_value;
 use super::operators::{from_double, to_double};
@@ -32,9 +33,11 @@ pub(crate) enum Function {
     Conjg,
     Count,
     Dble,
+    DotProduct,
     Floor,
     Iand,
     Ieor,
+    Index,
     Int,
     Ior,
     Isnan,
@@ -52,6 +55,7 @@ pub(crate) enum Function {
     Mod,
     Modulo,
     Nint,
+    OfReal(Mathematical),
     Present,
     Rank,
     Real,
@@ -64,26 +68,69 @@ pub(crate) enum Function {
     Ubound,
 }
 
+/// The functions of one real.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mathematical {
+    Acos,
+    Asin,
+    Atan,
+    Cos,
+    Exp,
+    /// C's function of this name is another.
+    Gamma,
+    Log,
+    Log10,
+    Sin,
+    Tan,
+    Tanh,
+}
+
+impl Mathematical {
+    fn apply(self, x: f64) -> Result<f64> {
+        Ok(match self {
+            Self::Acos => x.acos(),
+            Self::Asin => x.asin(),
+            Self::Atan => x.atan(),
+            Self::Cos => x.cos(),
+            Self::Exp => x.exp(),
+            Self::Gamma => bail!("GAMMA is not built in. On the host, call tgamma."),
+            Self::Log => x.ln(),
+            Self::Log10 => x.log10(),
+            Self::Sin => x.sin(),
+            Self::Tan => x.tan(),
+            Self::Tanh => x.tanh(),
+        })
+    }
+}
+
 /// Each name, the names of its arguments, and how many of those are required.
 const FUNCTIONS: &[(&str, Function, &[&str], usize)] = {
     use Function::*;
     const MANY: &[&str] = &["a1", "a2", "a3", "a4", "a5", "a6", "a7", "a8"];
     &[
         ("abs", Abs, &["a"], 1),
+        ("acos", OfReal(Mathematical::Acos), &["x"], 1),
         ("aimag", Aimag, &["z"], 1),
         ("all", All, &["mask"], 1),
         ("allocated", Allocated, &["array"], 1),
         ("any", Any, &["mask"], 1),
+        ("asin", OfReal(Mathematical::Asin), &["x"], 1),
         ("associated", Associated, &["pointer", "target"], 1),
+        ("atan", OfReal(Mathematical::Atan), &["x"], 1),
         ("ceiling", Ceiling, &["a", "kind"], 1),
         ("cmplx", Cmplx, &["x", "y", "kind"], 1),
         ("conjg", Conjg, &["z"], 1),
+        ("cos", OfReal(Mathematical::Cos), &["x"], 1),
         ("count", Count, &["mask"], 1),
         ("dble", Dble, &["a"], 1),
+        ("dot_product", DotProduct, &["vector_a", "vector_b"], 2),
+        ("exp", OfReal(Mathematical::Exp), &["x"], 1),
         ("floor", Floor, &["a", "kind"], 1),
+        ("gamma", OfReal(Mathematical::Gamma), &["x"], 1),
         ("iand", Iand, &["i", "j"], 2),
         ("ieee_is_nan", Isnan, &["x"], 1),
         ("ieor", Ieor, &["i", "j"], 2),
+        ("index", Index, &["string", "substring"], 2),
         ("int", Int, &["a", "kind"], 1),
         ("ior", Ior, &["i", "j"], 2),
         ("isnan", Isnan, &["x"], 1),
@@ -92,6 +139,8 @@ const FUNCTIONS: &[(&str, Function, &[&str], usize)] = {
         ("len", Len, &["string"], 1),
         ("len_trim", LenTrim, &["string"], 1),
         ("loc", Loc, &["x"], 1),
+        ("log", OfReal(Mathematical::Log), &["x"], 1),
+        ("log10", OfReal(Mathematical::Log10), &["x"], 1),
         ("max", Max, MANY, 2),
         ("maxloc", Maxloc, &["array"], 1),
         ("maxval", Maxval, &["array"], 1),
@@ -105,10 +154,13 @@ const FUNCTIONS: &[(&str, Function, &[&str], usize)] = {
         ("rank", Rank, &["a"], 1),
         ("real", Real, &["a", "kind"], 1),
         ("shape", Shape, &["source"], 1),
+        ("sin", OfReal(Mathematical::Sin), &["x"], 1),
         ("size", Size, &["array", "dim", "kind"], 1),
         ("sizeof", Sizeof, &["x"], 1),
         ("sqrt", Sqrt, &["x"], 1),
         ("sum", Sum, &["array"], 1),
+        ("tan", OfReal(Mathematical::Tan), &["x"], 1),
+        ("tanh", OfReal(Mathematical::Tanh), &["x"], 1),
         ("trim", Trim, &["string"], 1),
         ("ubound", Ubound, &["array", "dim", "kind"], 1),
     ]
@@ -194,6 +246,8 @@ pub(super) fn call(
         Allocated | Associated | Present | Loc | Kind | Rank => call.inquiry(subject),
         Lbound | Ubound | Shape | Size => call.bounds(subject),
         Len | LenTrim | Trim => call.of_string(subject),
+        Index => call.position_of_substring(),
+        DotProduct => call.dot_product(),
         All | Any | Count | Sum | Maxval | Minval | Maxloc | Minloc => call.reduction(subject),
         _ => elementwise(&call.values, &|scalars| call.elemental(scalars), cx),
     }
@@ -375,6 +429,30 @@ impl Call<'_> {
         }
     }
 
+    fn position_of_substring(&self) -> Result<Value> {
+        if !self.values.iter().all(|value| value.ty().is_string()) {
+            bail!("INDEX can only be applied to strings");
+        }
+        let string = characters(&self.values[0], self.cx)?;
+        let wanted = characters(&self.values[1], self.cx)?;
+        let found = (0..=string.len()).find(|&at| string[at..].starts_with(&wanted));
+        Ok(Value::integer(found.map_or(0, |at| at as i64 + 1)))
+    }
+
+    fn dot_product(&self) -> Result<Value> {
+        let is_vector = |value: &Value| {
+            let (bounds, element) = dimensions(value.ty());
+            bounds.len() == 1 && element.is_number()
+        };
+        if !self.values.iter().all(is_vector) {
+            bail!("DOT_PRODUCT can only be applied to vectors of integers or reals");
+        }
+        let multiply = |pair: &[Value]| binary(BinaryOp::Multiply, &pair[0], &pair[1], self.cx);
+        let products = elementwise(&self.values, &multiply, self.cx)?;
+        let sum = Call { function: Function::Sum, values: Vec::new(), ..*self };
+        sum.reduction(&products)
+    }
+
     fn reduction(&self, array: &Value) -> Result<Value> {
         if !has_rank(array.ty()) {
             bail!("{} can only be applied to arrays", self.function.name());
@@ -523,6 +601,9 @@ impl Call<'_> {
             Isnan => binary(BinaryOp::NotEqual, a, a, cx),
             Max | Min => self.extreme(values),
             Mod | Modulo => self.remainder(a, b),
+            OfReal(function) if a.ty().float_format().is_some() => {
+                Ok(from_double(a.ty(), function.apply(to_double(a, cx)?)?))
+            }
             Sqrt if a.ty().float_format().is_some() => {
                 Ok(from_double(a.ty(), to_double(a, cx)?.sqrt()))
             }

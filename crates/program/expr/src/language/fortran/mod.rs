@@ -3,8 +3,10 @@
 pub(crate) mod arrays;
 mod call;
 mod children;
+mod classes;
 mod compile;
 pub(crate) mod components;
+pub(crate) mod descriptor;
 mod evaluate;
 mod intrinsics;
 mod literal;
@@ -66,8 +68,14 @@ impl Rules for Fortran {
         types::describe(ty, cx)
     }
 
-    fn parts(&self, expression: &str, ty: &Type, range: Range<u64>) -> Option<Vec<Part>> {
-        children::parts(expression, ty, range)
+    fn parts(
+        &self,
+        expression: &str,
+        ty: &Type,
+        range: Range<u64>,
+        cx: &dyn Context,
+    ) -> Option<Vec<Part>> {
+        children::parts(expression, ty, range, cx)
     }
 
     fn subscripts(&self, subscripts: &[String]) -> String {

@@ -1,6 +1,6 @@
 //! A recursive-descent parser. Names are looked up as they are met, without regard to case.
 
-use wb_symbols::{Domain, Entity, Language, LexicalScope, Type};
+use wb_symbols::{Domain, Entity, Language, LexicalScope, Type, Variable};
 
 use super::intrinsics::Function;
 use super::literal;
@@ -448,6 +448,11 @@ impl<'t> Parser<'t, '_> {
         {
             return self.intrinsic(function);
         }
+        if !found.as_ref().is_some_and(is_fortran)
+            && let Some(variables) = self.scope.namelist(word)
+        {
+            return self.namelist(word, variables);
+        }
         let mut coordinates = crate::parse::name::WORK_ITEM_NAMES.iter();
         if !found.as_ref().is_some_and(is_fortran)
             && self.scope.module().is_some_and(|loaded| loaded.module.arch().is_gpu())
@@ -466,6 +471,13 @@ impl<'t> Parser<'t, '_> {
             return Err(unknown_name(&name, self.cx));
         };
         self.uses.entity(name, entity)
+    }
+
+    fn namelist(&mut self, name: &str, variables: Vec<Variable>) -> Result<Node> {
+        for variable in &variables {
+            self.uses.entity(variable.name(), Entity::Variable(variable.clone()))?;
+        }
+        Ok(FortranNode::Namelist(name.to_ascii_lowercase(), variables).into())
     }
 
     /// `threadIdx%x`, which counts from 0 as the debugger's listings do.

@@ -2,7 +2,7 @@
 
 use wb_symbols::{Type, TypeKind};
 
-use super::components;
+use super::{classes, components};
 use crate::evaluate::arithmetic::complex_parts;
 use crate::language::dimensions;
 use crate::print::text::quote_between;
@@ -17,6 +17,9 @@ pub(super) fn print(printer: &mut Printer, value: &Value, depth: usize) -> Resul
         TypeKind::Array { .. } if ty.is_string() && !is_formatted => string(printer, value)?,
         TypeKind::Array { .. } if ty.array_length().is_none() => {
             printer.out += "<assumed size: give a range, as in (1:10)>";
+        }
+        TypeKind::Record(_) if classes::is_container(ty) && !printer.options.raw_values => {
+            printer.part(classes::shown(value, depth == 0, cx), depth);
         }
         TypeKind::Array { .. } | TypeKind::Record(_) if printer.exceeds_depth(depth) => {
             printer.out += "(...)";

@@ -1,5 +1,7 @@
 //! The parts of an expression's tree that only Fortran has.
 
+use wb_symbols::Variable;
+
 use super::intrinsics::Function;
 use crate::Value;
 use crate::syntax::{BinaryOp, Node};
@@ -43,6 +45,7 @@ pub(crate) enum FortranNode {
     Intrinsic(Function, Vec<Option<Node>>),
     /// `[a, b]`.
     Constructor(Vec<Node>),
+    Namelist(String, Vec<Variable>),
 }
 
 impl From<FortranNode> for Node {
