@@ -130,12 +130,14 @@ impl Adapter {
     /// The selection and the expression of the child that a request names.
     pub fn child_expression(&mut self, parent: usize, name: &str) -> Result<(Selection, String)> {
         let (selection, node) = self.node(parent)?;
-        let index = name
-            .trim_start_matches('[')
-            .split(']')
-            .next()
-            .and_then(|it| it.parse::<u64>().ok())
-            .unwrap_or(0);
+        let index =
+            name.trim_start_matches('[').split(']').next().and_then(|it| it.parse::<i64>().ok());
+        // A Fortran array's elements are named from its lower bound.
+        let first = match &node {
+            Node::Value { ty, .. } => ty.first_index(),
+            _ => 0,
+        };
+        let index = index.map_or(0, |index| index.wrapping_sub(first) as u64);
         let found = self
             .rows(selection, &node, index..index.saturating_add(1))?
             .into_iter()
