@@ -4,7 +4,7 @@
 //! array as the address of its data. The array's bounds are described only in the routine that
 //! holds the region, whose thread waits for it.
 
-use wb_symbols::{Absence, Domain, Entity, Function, Language, Type, Variable};
+use wb_symbols::{Absence, Domain, Entity, Function, Language, Storage, Type, Variable};
 use wb_target::{Address, AddressSpace};
 
 use super::variable_value;
@@ -78,6 +78,9 @@ fn fortran_variable(
     region: &Function,
     cx: &dyn Context,
 ) -> Result<Value> {
+    if value.location().is_some_and(|it| matches!(it.storage, Storage::Absent(_))) {
+        return Ok(value);
+    }
     let mut declared = variable.ty().referent().clone();
     let mut value = value.referent(cx)?;
     // A pointer of the language's to an array would have a descriptor.

@@ -348,16 +348,7 @@ impl<'t, 'c> Parser<'t, 'c> {
     }
 
     fn work_item_query(&mut self) -> Result<Option<Node>> {
-        let name = self.advance();
-        let Some(query) = crate::opencl::Query::named(name) else { return Ok(None) };
-        // A breakpoint on a kernel may also be on a host function of the same name, which must not
-        // take a GPU's symbol for the function.
-        let domain = wb_symbols::Domain::Ordinary;
-        let declared =
-            || self.scope.local(name, domain).or_else(|| self.scope.global(name, domain));
-        if !self.arch().is_gpu() && !self.is_opencl() && declared().is_none() {
-            return Err(crate::Error::no_symbol(name));
-        }
+        let Some(query) = crate::opencl::Query::named(self.advance()) else { return Ok(None) };
         if !self.is_opencl() || !self.eat("(") {
             return Ok(None);
         }
