@@ -29,6 +29,22 @@ const SKIPPED_ELSEWHERE: &[(&str, &str)] = &[
     ("fork-", "what it tries is on the host"),
 ];
 
+/// Debian 13's clang 17 reloads spilled registers before it restores `exec` at -O0, so these tests'
+/// programs go wrong with no debugger too.
+const MISCOMPILED_IN_TRIXIE: &[&str] = &[
+    "arrays",
+    "catch-launch",
+    "core-file",
+    "debug-log",
+    "device-frames",
+    "faults -O0",
+    "halted-wave",
+    "locked-at-barrier",
+    "main-job --offload-arch=gfx90a",
+    "matrix-tiles",
+    "wave-state",
+];
+
 struct Setup<'a> {
     /// `None` for a real card.
     root: Option<&'a str>,
@@ -40,7 +56,12 @@ impl Setup<'_> {
     fn reason_to_skip(&self, test: &str) -> Option<&'static str> {
         let elsewhere = if self.processor == "gfx90a" { &[] } else { SKIPPED_ELSEWHERE };
         let listed = SKIPPED.iter().chain(elsewhere).find(|(part, _)| test.contains(part));
+        let is_trixie = self.root == Some("trixie");
         match test.split(' ').next() {
+            _ if is_trixie && MISCOMPILED_IN_TRIXIE.contains(&test) => {
+                Some("this root's compiler gets its program wrong")
+            }
+            Some("compiled-late") if is_trixie => Some("this root has no libhiprtc"),
             Some("busy-device") if self.root.is_none() => Some("it needs a simulated gfx908"),
             Some("faults") if self.root == Some("experimental") => {
                 Some("it expects an abort, where this runtime returns an error")
@@ -62,6 +83,11 @@ impl Setup<'_> {
         if self.processor.starts_with("gfx11") || self.root == Some("trixie") {
             println!("skipping AMD's core files: the runtime writes none here");
             skipped.push("cores::");
+        }
+        if self.root == Some("trixie") {
+            println!("skipping the self-test: this root's compiler gets its assertion wrong");
+            println!("skipping two tests of other versions: they need a newer library than 0.70");
+            skipped.extend(["the_self_test", "a_newer_library", "cannot_be_debugged_can_end"]);
         }
         if self.root == Some("experimental") {
             println!("skipping a gpucore with waves: this runtime keeps them in host memory");
