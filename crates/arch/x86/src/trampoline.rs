@@ -5,7 +5,8 @@
 //! It must not fault: if the program has that signal blocked, the kernel unblocks it and forgets
 //! its handler before a debugger hears of it.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Register};
+use iced_x86::code_asm::*;
+use iced_x86::{BlockEncoderOptions, Decoder, DecoderOptions, FlowControl};
 use std::ops::Range;
 use wb_target::{BinaryOp, Condition, RegisterId, UnaryOp, x86};
 
@@ -44,16 +45,19 @@ pub const SAVED: [(RegisterId, u32, usize); 11] = [
     (x86::xmm(1), XMM1, 16),
 ];
 
-/// The general ones among them, each with its REX prefix and the rest of its number.
-const SAVED_GENERAL: [(u8, u8, u32); 7] = [
-    (0x48, 0, RAX),
-    (0x48, 1, RCX),
-    (0x48, 2, RDX),
-    (0x48, 6, RSI),
-    (0x48, 7, RDI),
-    (0x4c, 2, R10),
-    (0x4c, 3, R11),
+/// The general ones among them.
+const SAVED_GENERAL: [(AsmRegister64, u32); 7] =
+    [(rax, RAX), (rcx, RCX), (rdx, RDX), (rsi, RSI), (rdi, RDI), (r10, R10), (r11, R11)];
+/// In the order of their DWARF numbers.
+const GENERAL: [AsmRegister64; 16] =
+    [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15];
+const VECTOR: [AsmRegisterXmm; 16] = [
+    xmm0, xmm1, xmm2, xmm3, xmm4, xmm5, xmm6, xmm7, xmm8, xmm9, xmm10, xmm11, xmm12, xmm13, xmm14,
+    xmm15,
 ];
+const DEFAULT_MXCSR: u32 = 0x1f80;
+const RT_SIGPROCMASK: u32 = 14;
+const EINVAL: i32 = 22;
 /// A frame's variables are taken to lie within this many bytes of the stack pointer.
 const LARGEST_FRAME: u32 = 1 << 20;
 
@@ -68,18 +72,12 @@ pub struct Stage {
     pub passed: bool,
 }
 
-#[derive(Default)]
 pub struct Trampoline {
     pub code: Vec<u8>,
     /// The length of the covered instruction.
     pub covered: usize,
     /// Each holds from its offset until the next.
     stages: Vec<(usize, Stage)>,
-    /// The jumps that are taken where the condition has no defined value, and the debugger must
-    /// decide.
-    undecided: Vec<usize>,
-    /// Memory that can be read for as long as the breakpoint is there.
-    lasting: Range<u64>,
 }
 
 impl Trampoline {
@@ -92,38 +90,18 @@ impl Trampoline {
         start: u64,
         lasting: Range<u64>,
     ) -> Option<Self> {
-        let mut decoder = Decoder::with_ip(64, bytes, pc, DecoderOptions::NONE);
-        let instruction = decoder.decode();
+        let instruction = Decoder::with_ip(64, bytes, pc, DecoderOptions::NONE).decode();
         let is_plain = !instruction.is_invalid() && !instruction.is_string_instruction();
-        (is_plain && instruction.flow_control() == FlowControl::Next).then_some(())?;
-
-        let mut this = Self { covered: instruction.len(), lasting, ..Self::default() };
-        this.enter();
-        for condition in conditions {
-            this.value(condition, 0, pc)?;
-            this.emit(&[0x48, 0x85, 0xc0]); // test %rax,%rax
-            this.give_up_if(NOT_ZERO);
+        if !is_plain || instruction.flow_control() != FlowControl::Next {
+            return None;
         }
-        this.leave();
-
-        let mut moved = bytes[..this.covered].to_vec();
-        if instruction.memory_base() == Register::RIP {
-            let end = start + (this.code.len() + moved.len()) as u64;
-            let distance =
-                i32::try_from(instruction.ip_rel_memory_address().wrapping_sub(end) as i64).ok()?;
-            let at = decoder.get_constant_offsets(&instruction).displacement_offset();
-            moved[at..at + 4].copy_from_slice(&distance.to_le_bytes());
-        }
-        this.emit(&moved);
-        this.mark(Stage { passed: true, ..Stage::default() });
-        this.emit(&[0xff, 0x25, 0, 0, 0, 0]); // jmp *0(%rip)
-        this.emit(&(pc + this.covered as u64).to_le_bytes());
-
-        std::mem::take(&mut this.undecided).into_iter().for_each(|jump| this.land(jump));
-        this.mark(Stage { depth: FRAME_DEPTH, saved: true, passed: false });
-        // The second is never reached, but keeps the pc after the trap inside the code.
-        this.emit(&[0xcc, 0xcc]);
-        Some(this)
+        let mut writer = Writer::new(pc, lasting).ok()?;
+        writer.all(conditions, instruction).ok()?;
+        let options = BlockEncoderOptions::RETURN_NEW_INSTRUCTION_OFFSETS;
+        let block = writer.code.assemble_options(start, options).ok()?.inner;
+        let offset = |index: usize| block.new_instruction_offsets[index] as usize;
+        let stages = writer.stages.iter().map(|&(index, stage)| (offset(index), stage)).collect();
+        Some(Self { code: block.code_buffer, covered: instruction.len(), stages })
     }
 
     pub fn stage_at(&self, offset: usize) -> Stage {
@@ -132,262 +110,309 @@ impl Trampoline {
             .rfind(|(from, _)| *from <= offset)
             .map_or_else(Stage::default, |(_, stage)| *stage)
     }
+}
 
-    fn emit(&mut self, bytes: &[u8]) {
-        self.code.extend(bytes);
+/// The debugger must evaluate this condition itself.
+struct Unsupported;
+
+impl From<IcedError> for Unsupported {
+    fn from(_: IcedError) -> Self {
+        Self
+    }
+}
+
+type Result<T = ()> = std::result::Result<T, Unsupported>;
+type Assembled = std::result::Result<(), IcedError>;
+
+struct Writer {
+    code: CodeAssembler,
+    pc: u64,
+    /// Each holds from the instruction of that index until the next.
+    stages: Vec<(usize, Stage)>,
+    /// Where to go when the condition is true, or has no defined value.
+    trap: CodeLabel,
+    /// Memory that can be read for as long as the breakpoint is there.
+    lasting: Range<u64>,
+}
+
+impl Writer {
+    fn new(pc: u64, lasting: Range<u64>) -> Result<Self> {
+        let mut code = CodeAssembler::new(64)?;
+        let trap = code.create_label();
+        Ok(Self { code, pc, stages: Vec::new(), trap, lasting })
+    }
+
+    fn all(&mut self, conditions: &[&Condition], mut covered: iced_x86::Instruction) -> Result {
+        self.enter()?;
+        for condition in conditions {
+            self.value(condition, 0)?;
+            self.code.test(rax, rax)?;
+            self.code.jne(self.trap)?;
+        }
+        self.leave()?;
+
+        // The assembler would take its address for a label.
+        covered.set_ip(0);
+        self.code.add_instruction(covered)?;
+        self.mark(Stage { passed: true, ..Stage::default() });
+        let mut way_back = self.code.create_label();
+        self.code.jmp(qword_ptr(way_back))?;
+        self.code.set_label(&mut way_back)?;
+        self.code.dq(&[self.pc + covered.len() as u64])?;
+
+        self.mark(Stage { depth: FRAME_DEPTH, saved: true, passed: false });
+        self.code.set_label(&mut self.trap)?;
+        self.code.int3()?;
+        // This is never reached, but keeps the pc after the trap inside the code.
+        Ok(self.code.int3()?)
     }
 
     fn mark(&mut self, stage: Stage) {
-        self.stages.push((self.code.len(), stage));
+        self.stages.push((self.code.instructions().len(), stage));
     }
 
-    /// An instruction whose operands are a register, by its number, and `offset(%rsp)`.
-    fn on_stack(&mut self, opcode: &[u8], register: u8, offset: u32) {
-        self.emit(opcode);
-        self.emit(&[0x84 | register << 3, 0x24]);
-        self.emit(&offset.to_le_bytes());
+    /// An instruction can have only one label, so each gets an empty one of its own.
+    fn land(&mut self, mut label: CodeLabel) -> Result {
+        self.code.set_label(&mut label)?;
+        Ok(self.code.zero_bytes()?)
     }
 
-    fn move_stack(&mut self, from: u32, to: u32, saved: bool) {
-        self.on_stack(LEA, 4, from.wrapping_sub(to));
+    fn move_stack(&mut self, from: u32, to: u32, saved: bool) -> Result {
+        self.code.lea(rsp, rsp + (from as i32 - to as i32))?;
         self.mark(Stage { depth: to, saved, passed: false });
+        Ok(())
     }
 
-    fn enter(&mut self) {
-        self.move_stack(0, RED_ZONE, false);
-        self.emit(&[0x9c]); // pushf
+    fn enter(&mut self) -> Result {
+        self.move_stack(0, RED_ZONE, false)?;
+        self.code.pushfq()?;
         self.mark(Stage { depth: RED_ZONE + 8, ..Stage::default() });
-        self.move_stack(RED_ZONE + 8, FRAME_DEPTH, false);
-        for (prefix, number, slot) in SAVED_GENERAL {
-            self.on_stack(&[prefix, STORE[1]], number, slot);
+        self.move_stack(RED_ZONE + 8, FRAME_DEPTH, false)?;
+        for (register, slot) in SAVED_GENERAL {
+            self.code.mov(rsp + slot, register)?;
         }
-        [(0, XMM0), (1, XMM1)]
-            .into_iter()
-            .for_each(|(number, slot)| self.on_stack(&[0x0f, 0x11], number, slot));
-        self.on_stack(&[0x0f, 0xae], 3, MXCSR); // stmxcsr
+        self.code.movups(rsp + XMM0, xmm0)?;
+        self.code.movups(rsp + XMM1, xmm1)?;
+        self.code.stmxcsr(rsp + MXCSR)?;
         self.mark(Stage { depth: FRAME_DEPTH, saved: true, passed: false });
+        Ok(())
     }
 
-    fn leave(&mut self) {
-        for (prefix, number, slot) in SAVED_GENERAL {
-            self.on_stack(&[prefix, LOAD[1]], number, slot);
+    fn leave(&mut self) -> Result {
+        for (register, slot) in SAVED_GENERAL {
+            self.code.mov(register, rsp + slot)?;
         }
-        [(0, XMM0), (1, XMM1)]
-            .into_iter()
-            .for_each(|(number, slot)| self.on_stack(&[0x0f, 0x10], number, slot));
-        self.on_stack(&[0x0f, 0xae], 2, MXCSR); // ldmxcsr
-        self.move_stack(FRAME_DEPTH, RED_ZONE + 8, true);
-        self.emit(&[0x9d]); // popf
+        self.code.movups(xmm0, rsp + XMM0)?;
+        self.code.movups(xmm1, rsp + XMM1)?;
+        self.code.ldmxcsr(rsp + MXCSR)?;
+        self.move_stack(FRAME_DEPTH, RED_ZONE + 8, true)?;
+        self.code.popfq()?;
         self.mark(Stage { depth: RED_ZONE, ..Stage::default() });
-        self.move_stack(RED_ZONE, 0, false);
-    }
-
-    /// Gives the jump's end, for [`Self::land`].
-    fn jump(&mut self, opcode: &[u8]) -> usize {
-        self.emit(opcode);
-        self.emit(&[0; 4]);
-        self.code.len()
-    }
-
-    fn land(&mut self, jump: usize) {
-        let distance = (self.code.len() - jump) as u32;
-        self.code[jump - 4..jump].copy_from_slice(&distance.to_le_bytes());
-    }
-
-    fn give_up_if(&mut self, test: u8) {
-        let jump = self.jump(&[0x0f, 0x80 | test]);
-        self.undecided.push(jump);
-    }
-
-    fn flag(&mut self, test: u8) {
-        self.emit(&[0x0f, 0x90 | test, 0xc0, 0x0f, 0xb6, 0xc0]); // setCC %al; movzbl %al,%eax
-    }
-
-    fn constant(&mut self, value: u64) {
-        self.emit(&[0x48, 0xb8]);
-        self.emit(&value.to_le_bytes());
+        self.move_stack(RED_ZONE, 0, false)
     }
 
     /// Leaves the value in rax. The first `used` temporaries are taken.
-    fn value(&mut self, condition: &Condition, used: u32, pc: u64) -> Option<()> {
+    fn value(&mut self, condition: &Condition, used: u32) -> Result {
         match condition {
-            Condition::Constant(value) => self.constant(*value),
-            Condition::Register(x86::RIP) => self.constant(pc),
+            Condition::Constant(value) => self.code.mov(rax, *value)?,
+            Condition::Register(x86::RIP) => self.code.mov(rax, self.pc)?,
             Condition::Register(register) => self.register(*register)?,
             Condition::Load { size, address, .. } => {
-                self.value(address, used, pc)?;
-                self.give_up_unless_readable(is_in_frame(address));
-                self.emit(match size {
-                    1 => &[0x0f, 0xb6, 0x00],
-                    2 => &[0x0f, 0xb7, 0x00],
-                    4 => &[0x8b, 0x00],
-                    8 => &[0x48, 0x8b, 0x00],
-                    _ => return None,
-                });
+                self.value(address, used)?;
+                self.trap_unless_readable(is_in_frame(address))?;
+                match size {
+                    1 => self.code.movzx(eax, byte_ptr(rax))?,
+                    2 => self.code.movzx(eax, word_ptr(rax))?,
+                    4 => self.code.mov(eax, dword_ptr(rax))?,
+                    8 => self.code.mov(rax, qword_ptr(rax))?,
+                    _ => return Err(Unsupported),
+                }
             }
             Condition::Unary(op, operand) => {
-                self.value(operand, used, pc)?;
-                self.unary(*op);
+                self.value(operand, used)?;
+                self.unary(*op)?;
             }
             Condition::Binary(op, a, b) if used < TEMPORARIES => {
-                self.value(a, used, pc)?;
-                self.on_stack(STORE, 0, 8 * used);
-                self.value(b, used + 1, pc)?;
-                self.emit(&[0x48, 0x89, 0xc1]); // mov %rax,%rcx
-                self.on_stack(LOAD, 0, 8 * used);
-                self.binary(*op);
+                self.value(a, used)?;
+                self.code.mov(rsp + 8 * used, rax)?;
+                self.value(b, used + 1)?;
+                self.code.mov(rcx, rax)?;
+                self.code.mov(rax, rsp + 8 * used)?;
+                self.binary(*op)?;
             }
             Condition::Select { test, then, otherwise } => {
-                self.value(test, used, pc)?;
-                self.emit(&[0x48, 0x85, 0xc0]); // test %rax,%rax
-                let to_otherwise = self.jump(&[0x0f, 0x80 | ZERO]);
-                self.value(then, used, pc)?;
-                let to_end = self.jump(&[0xe9]);
-                self.land(to_otherwise);
-                self.value(otherwise, used, pc)?;
-                self.land(to_end);
+                let is_false = self.code.create_label();
+                let end = self.code.create_label();
+                self.value(test, used)?;
+                self.code.test(rax, rax)?;
+                self.code.je(is_false)?;
+                self.value(then, used)?;
+                self.code.jmp(end)?;
+                self.land(is_false)?;
+                self.value(otherwise, used)?;
+                self.land(end)?;
             }
-            _ => return None,
+            _ => return Err(Unsupported),
         }
-        Some(())
+        Ok(())
     }
 
     /// Of the address in rax. Locals and globals are known to be, and the kernel is asked of the
     /// rest.
-    fn give_up_unless_readable(&mut self, in_frame: bool) {
+    fn trap_unless_readable(&mut self, in_frame: bool) -> Result {
+        let code = &mut self.code;
         let known = if in_frame {
-            self.emit(&[0x48, 0x89, 0xc1, 0x48, 0x29, 0xe1]); // mov %rax,%rcx; sub %rsp,%rcx
-            LARGEST_FRAME
+            code.mov(rcx, rax)?;
+            code.sub(rcx, rsp)?;
+            LARGEST_FRAME as i32
         } else {
-            self.emit(&[0x48, 0xb9]); // movabs $-start,%rcx
-            self.emit(&self.lasting.start.wrapping_neg().to_le_bytes());
-            self.emit(&[0x48, 0x01, 0xc1]); // add %rax,%rcx
-            (self.lasting.end - self.lasting.start).saturating_sub(7).min(i32::MAX as u64) as u32
+            code.mov(rcx, self.lasting.start.wrapping_neg())?;
+            code.add(rcx, rax)?;
+            (self.lasting.end - self.lasting.start).saturating_sub(7).min(i32::MAX as u64) as i32
         };
-        self.emit(&[0x48, 0x81, 0xf9]); // cmp $known,%rcx
-        self.emit(&known.to_le_bytes());
-        let is_known = self.jump(&[0x0f, 0x80 | BELOW]);
+        let is_known = code.create_label();
+        code.cmp(rcx, known)?;
+        code.jb(is_known)?;
         // rt_sigprocmask(-1, address, 0, 8) reads the address, and only then refuses with EINVAL.
-        self.emit(&[0x48, 0x89, 0xc6, 0x83, 0xcf, 0xff]); // mov %rax,%rsi; or $-1,%edi
-        self.emit(&[0x31, 0xd2, 0x41, 0xba, 8, 0, 0, 0]); // xor %edx,%edx; mov $8,%r10d
-        self.emit(&[0xb8, 14, 0, 0, 0, 0x0f, 0x05]); // mov $14,%eax; syscall
-        self.emit(&[0x83, 0xf8, 0xea, 0x48, 0x89, 0xf0]); // cmp $-22,%eax; mov %rsi,%rax
-        self.give_up_if(NOT_ZERO);
-        self.land(is_known);
+        code.mov(edi, -1)?;
+        code.mov(rsi, rax)?;
+        code.xor(edx, edx)?;
+        code.mov(r10d, 8)?;
+        code.mov(eax, RT_SIGPROCMASK)?;
+        code.syscall()?;
+        code.cmp(eax, -EINVAL)?;
+        code.mov(rax, rsi)?;
+        code.jne(self.trap)?;
+        self.land(is_known)
     }
 
-    fn register(&mut self, register: RegisterId) -> Option<()> {
-        let vector = register.0.wrapping_sub(x86::xmm(0).0) as u8;
-        match SAVED.iter().find(|(saved, _, size)| *saved == register && *size >= 8) {
-            Some(&(_, slot, _)) => self.on_stack(LOAD, 0, slot),
-            None if register == x86::RSP => self.on_stack(LEA, 0, FRAME_DEPTH),
-            None if register.0 < 16 => {
-                let number = [0, 2, 1, 3, 6, 7, 5]
-                    .get(register.0 as usize)
-                    .copied()
-                    .unwrap_or(register.0 as u8);
-                self.emit(&[0x48 | (number >> 3) << 2, 0x89, 0xc0 | (number & 7) << 3]);
-            }
-            None if (x86::xmm(2)..=x86::xmm(15)).contains(&register) => {
-                self.emit(&[0x66, 0x48 | (vector >> 3) << 2, 0x0f, 0x7e, 0xc0 | (vector & 7) << 3]);
-            }
-            None => return None,
+    fn register(&mut self, register: RegisterId) -> Result {
+        let saved = SAVED.iter().find(|(saved, _, size)| *saved == register && *size >= 8);
+        let vector = register.0.wrapping_sub(x86::xmm(0).0);
+        if let Some(&(_, slot, _)) = saved {
+            self.code.mov(rax, rsp + slot)?;
+        } else if register == x86::RSP {
+            self.code.lea(rax, rsp + FRAME_DEPTH)?;
+        } else if let Some(&general) = GENERAL.get(register.0 as usize) {
+            self.code.mov(rax, general)?;
+        } else {
+            self.code.movq(rax, *VECTOR.get(vector as usize).ok_or(Unsupported)?)?;
         }
-        Some(())
+        Ok(())
     }
 
-    /// Floating-point work rounds to nearest and raises nothing, whatever the program has chosen
-    /// for itself.
-    fn floating(&mut self, code: &[u8]) {
-        self.on_stack(&[0xc7], 0, OWN_MXCSR);
-        self.emit(&0x1f80u32.to_le_bytes());
-        self.on_stack(&[0x0f, 0xae], 2, OWN_MXCSR); // ldmxcsr
-        self.emit(&[0x66, 0x48, 0x0f, 0x6e, 0xc0, 0x66, 0x48, 0x0f, 0x6e, 0xc9]); // movq %rax,%xmm0; movq %rcx,%xmm1
-        self.emit(code);
-        self.emit(&[0x66, 0x48, 0x0f, 0x7e, 0xc0]); // movq %xmm0,%rax
+    /// Runs `work` with rax in xmm0 and rcx in xmm1, and takes xmm0 back. It rounds to nearest and
+    /// raises nothing, whatever the program has chosen for itself.
+    fn floating(&mut self, work: impl FnOnce(&mut CodeAssembler) -> Assembled) -> Result {
+        self.code.mov(dword_ptr(rsp + OWN_MXCSR), DEFAULT_MXCSR)?;
+        self.code.ldmxcsr(rsp + OWN_MXCSR)?;
+        self.code.movq(xmm0, rax)?;
+        self.code.movq(xmm1, rcx)?;
+        work(&mut self.code)?;
+        Ok(self.code.movq(rax, xmm0)?)
     }
 
-    fn unary(&mut self, op: UnaryOp) {
-        const FROM_INTEGER: &[u8] = &[0xf2, 0x48, 0x0f, 0x2a, 0xc0];
+    fn unary(&mut self, op: UnaryOp) -> Result {
         match op {
-            UnaryOp::ZeroExtend(bits) | UnaryOp::SignExtend(bits) => {
-                let right = if matches!(op, UnaryOp::SignExtend(_)) { 0xf8 } else { 0xe8 };
-                let unused = 64u8.wrapping_sub(bits);
-                self.emit(&[0x48, 0xc1, 0xe0, unused, 0x48, 0xc1, right, unused]); // shl, then sar or shr
+            UnaryOp::ZeroExtend(bits) => {
+                self.code.shl(rax, 64 - i32::from(bits))?;
+                self.code.shr(rax, 64 - i32::from(bits))?;
             }
-            UnaryOp::SignedToFloat => self.floating(FROM_INTEGER),
+            UnaryOp::SignExtend(bits) => {
+                self.code.shl(rax, 64 - i32::from(bits))?;
+                self.code.sar(rax, 64 - i32::from(bits))?;
+            }
+            UnaryOp::SignedToFloat => self.floating(|code| code.cvtsi2sd(xmm0, rax))?,
             UnaryOp::UnsignedToFloat => {
-                self.emit(&[0x48, 0x85, 0xc0]); // test %rax,%rax
-                self.give_up_if(SIGN);
-                self.floating(FROM_INTEGER);
+                self.code.test(rax, rax)?;
+                self.code.js(self.trap)?;
+                self.unary(UnaryOp::SignedToFloat)?;
             }
             UnaryOp::FloatToSigned => {
                 // cvttsd2si gives the least integer for what is out of range, and only that
                 // overflows when lessened.
-                self.floating(&[0xf2, 0x48, 0x0f, 0x2c, 0xc8]);
-                self.emit(&[0x48, 0x89, 0xc8, 0x48, 0x83, 0xf8, 1]); // mov %rcx,%rax; cmp $1,%rax
-                self.give_up_if(OVERFLOW);
+                self.floating(|code| code.cvttsd2si(rcx, xmm0))?;
+                self.code.mov(rax, rcx)?;
+                self.code.cmp(rax, 1)?;
+                self.code.jo(self.trap)?;
             }
-            UnaryOp::WidenSingle => self.floating(&[0xf3, 0x0f, 0x5a, 0xc0]),
-            UnaryOp::RoundToSingle => {
-                self.floating(&[0xf2, 0x0f, 0x5a, 0xc0, 0xf3, 0x0f, 0x5a, 0xc0])
-            }
+            UnaryOp::WidenSingle => self.floating(|code| code.cvtss2sd(xmm0, xmm0))?,
+            UnaryOp::RoundToSingle => self.floating(|code| {
+                code.cvtsd2ss(xmm0, xmm0)?;
+                code.cvtss2sd(xmm0, xmm0)
+            })?,
         }
+        Ok(())
     }
 
     /// Of rax and rcx.
-    fn binary(&mut self, op: BinaryOp) {
+    fn binary(&mut self, op: BinaryOp) -> Result {
         use BinaryOp::*;
-        const SIGNED_DIVIDE: &[u8] = &[0x48, 0x99, 0x48, 0xf7, 0xf9];
-        const UNSIGNED_DIVIDE: &[u8] = &[0x31, 0xd2, 0x48, 0xf7, 0xf1];
-        const REMAINDER: &[u8] = &[0x48, 0x89, 0xd0];
-        let compare = |this: &mut Self, test| {
-            this.emit(&[0x48, 0x39, 0xc8]);
-            this.flag(test);
-        };
-        let shift = |this: &mut Self, kind| {
-            this.emit(&[0x48, 0x83, 0xf9, 63]); // cmp $63,%rcx
-            this.give_up_if(ABOVE);
-            this.emit(&[0x48, 0xd3, kind]);
-        };
-        let compare_floats = |this: &mut Self, predicate| {
-            this.floating(&[0xf2, 0x0f, 0xc2, 0xc1, predicate]); // cmpsd
-            this.emit(&[0x83, 0xe0, 1]); // and $1,%eax
-        };
-        if matches!(op, SignedDivide | UnsignedDivide | SignedRemainder | UnsignedRemainder) {
-            // Only the divisors 0 and -1 can fault.
-            self.emit(&[0x48, 0x8d, 0x51, 1, 0x48, 0x83, 0xfa, 2]); // lea 1(%rcx),%rdx; cmp $2,%rdx
-            self.give_up_if(BELOW);
-        }
         match op {
-            Add => self.emit(&[0x48, 0x01, 0xc8]),
-            Subtract => self.emit(&[0x48, 0x29, 0xc8]),
-            Multiply => self.emit(&[0x48, 0x0f, 0xaf, 0xc1]),
-            SignedDivide => self.emit(SIGNED_DIVIDE),
-            UnsignedDivide => self.emit(UNSIGNED_DIVIDE),
-            SignedRemainder => self.emit(&[SIGNED_DIVIDE, REMAINDER].concat()),
-            UnsignedRemainder => self.emit(&[UNSIGNED_DIVIDE, REMAINDER].concat()),
-            And => self.emit(&[0x48, 0x21, 0xc8]),
-            Or => self.emit(&[0x48, 0x09, 0xc8]),
-            Xor => self.emit(&[0x48, 0x31, 0xc8]),
-            ShiftLeft => shift(self, 0xe0),
-            SignedShiftRight => shift(self, 0xf8),
-            UnsignedShiftRight => shift(self, 0xe8),
-            Equal => compare(self, ZERO),
-            NotEqual => compare(self, NOT_ZERO),
-            SignedLess => compare(self, LESS),
-            SignedLessOrEqual => compare(self, LESS_OR_EQUAL),
-            UnsignedLess => compare(self, BELOW),
-            UnsignedLessOrEqual => compare(self, BELOW_OR_EQUAL),
-            FloatAdd => self.floating(&[0xf2, 0x0f, 0x58, 0xc1]),
-            FloatSubtract => self.floating(&[0xf2, 0x0f, 0x5c, 0xc1]),
-            FloatMultiply => self.floating(&[0xf2, 0x0f, 0x59, 0xc1]),
-            FloatDivide => self.floating(&[0xf2, 0x0f, 0x5e, 0xc1]),
-            FloatEqual => compare_floats(self, 0),
-            FloatLess => compare_floats(self, 1),
-            FloatLessOrEqual => compare_floats(self, 2),
-            FloatNotEqual => compare_floats(self, 4),
+            Add => self.code.add(rax, rcx)?,
+            Subtract => self.code.sub(rax, rcx)?,
+            Multiply => self.code.imul_2(rax, rcx)?,
+            SignedDivide | UnsignedDivide | SignedRemainder | UnsignedRemainder => {
+                self.divide(op)?
+            }
+            And => self.code.and(rax, rcx)?,
+            Or => self.code.or(rax, rcx)?,
+            Xor => self.code.xor(rax, rcx)?,
+            ShiftLeft => self.shift(|code| code.shl(rax, cl))?,
+            SignedShiftRight => self.shift(|code| code.sar(rax, cl))?,
+            UnsignedShiftRight => self.shift(|code| code.shr(rax, cl))?,
+            Equal => self.compare(|code| code.sete(al))?,
+            NotEqual => self.compare(|code| code.setne(al))?,
+            SignedLess => self.compare(|code| code.setl(al))?,
+            SignedLessOrEqual => self.compare(|code| code.setle(al))?,
+            UnsignedLess => self.compare(|code| code.setb(al))?,
+            UnsignedLessOrEqual => self.compare(|code| code.setbe(al))?,
+            FloatAdd => self.floating(|code| code.addsd(xmm0, xmm1))?,
+            FloatSubtract => self.floating(|code| code.subsd(xmm0, xmm1))?,
+            FloatMultiply => self.floating(|code| code.mulsd(xmm0, xmm1))?,
+            FloatDivide => self.floating(|code| code.divsd(xmm0, xmm1))?,
+            FloatEqual => self.compare_floats(|code| code.cmpeqsd(xmm0, xmm1))?,
+            FloatLess => self.compare_floats(|code| code.cmpltsd(xmm0, xmm1))?,
+            FloatLessOrEqual => self.compare_floats(|code| code.cmplesd(xmm0, xmm1))?,
+            FloatNotEqual => self.compare_floats(|code| code.cmpneqsd(xmm0, xmm1))?,
         }
+        Ok(())
+    }
+
+    fn divide(&mut self, op: BinaryOp) -> Result {
+        let code = &mut self.code;
+        // Only the divisors 0 and -1 can fault.
+        code.lea(rdx, rcx + 1)?;
+        code.cmp(rdx, 2)?;
+        code.jb(self.trap)?;
+        if matches!(op, BinaryOp::SignedDivide | BinaryOp::SignedRemainder) {
+            code.cqo()?;
+            code.idiv(rcx)?;
+        } else {
+            code.xor(edx, edx)?;
+            code.div(rcx)?;
+        }
+        if matches!(op, BinaryOp::SignedRemainder | BinaryOp::UnsignedRemainder) {
+            code.mov(rax, rdx)?;
+        }
+        Ok(())
+    }
+
+    fn shift(&mut self, shift: impl FnOnce(&mut CodeAssembler) -> Assembled) -> Result {
+        self.code.cmp(rcx, 63)?;
+        self.code.ja(self.trap)?;
+        Ok(shift(&mut self.code)?)
+    }
+
+    fn compare(&mut self, set: impl FnOnce(&mut CodeAssembler) -> Assembled) -> Result {
+        self.code.cmp(rax, rcx)?;
+        set(&mut self.code)?;
+        Ok(self.code.movzx(eax, al)?)
+    }
+
+    fn compare_floats(&mut self, compare: impl FnOnce(&mut CodeAssembler) -> Assembled) -> Result {
+        self.floating(compare)?;
+        Ok(self.code.and(eax, 1)?)
     }
 }
 
@@ -401,18 +426,3 @@ fn is_in_frame(address: &Condition) -> bool {
         _ => false,
     }
 }
-
-const LOAD: &[u8] = &[0x48, 0x8b];
-const STORE: &[u8] = &[0x48, 0x89];
-const LEA: &[u8] = &[0x48, 0x8d];
-
-// The processor's condition codes.
-const OVERFLOW: u8 = 0x0;
-const BELOW: u8 = 0x2;
-const ZERO: u8 = 0x4;
-const NOT_ZERO: u8 = 0x5;
-const BELOW_OR_EQUAL: u8 = 0x6;
-const ABOVE: u8 = 0x7;
-const SIGN: u8 = 0x8;
-const LESS: u8 = 0xc;
-const LESS_OR_EQUAL: u8 = 0xe;
