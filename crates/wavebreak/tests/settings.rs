@@ -93,7 +93,7 @@ fn a_setting_with_no_effect_says_so() {
         ("backtrace past-entry", "on", "off"),
         ("auto-load python-scripts", "on", "no"),
         ("host-charset", "ASCII", "utf-8"),
-        ("debug", "frame 1", "frame 0"),
+        ("debug frame", "1", "0"),
     ] {
         let set = |value| said(home.path(), &["-ex", &format!("set {name} {value}")]);
         assert!(set(untrue).starts_with(&format!("warning: Setting {name} has no effect: ")));

@@ -35,21 +35,21 @@ fn type_line(terminal: &mut Terminal, line: &str) -> String {
 #[test]
 fn the_tutorial_works_as_written() {
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    std::fs::copy(
-        support::repository().join("examples/softmax.hip"),
-        scratch.path().join("softmax.hip"),
-    )
-    .unwrap();
+    for name in ["softmax.hip", "total.hip", "total.py"] {
+        let example = support::repository().join("examples").join(name);
+        std::fs::copy(example, scratch.path().join(name)).unwrap();
+    }
     let page = std::fs::read_to_string(support::repository().join("docs/tutorial.md")).unwrap();
     let mut debugger = None;
     let mut unread = String::new();
     let mut checked = 0;
     for line in page.lines().filter_map(|line| line.strip_prefix("    ")) {
         if let Some(program) =
-            line.strip_prefix("$ wavebreak ").filter(|rest| rest.starts_with("./"))
+            line.strip_prefix("$ wavebreak ").filter(|rest| !rest.starts_with("run "))
         {
-            let terminal = debugger
-                .insert(Terminal::start(&[], &["--cd", scratch.path().to_str().unwrap(), program]));
+            let mut arguments = vec!["--cd", scratch.path().to_str().unwrap()];
+            arguments.extend(program.split(' '));
+            let terminal = debugger.insert(Terminal::start(&[], &arguments));
             assert!(terminal.read_until(|shown| shown.contains(PROMPT)));
         } else if let Some(command) = line.strip_prefix("$ ") {
             unread = in_shell(command, scratch.path());

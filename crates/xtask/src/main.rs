@@ -10,6 +10,7 @@ mod offload;
 mod own_tests;
 mod package;
 mod packages;
+mod pythons;
 mod roots;
 mod shell;
 mod stacks;
@@ -37,6 +38,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   stacks [--gpu=ARCH] [--root=ROOT] [--kernels=COUNT] [--wavebreak=PATH] [NAME...]
                           check AMD's libraries, OpenCL, CuPy, Triton and tinygrad against the host
   offload [NAME]          debug OpenMP offload from GCC and LLVM, flang's Fortran, and OpenCL
+  pythons [NAME...]       read the frames of each version of CPython, and each library's arrays
   architectures [NAME...] play the GPU transcripts and run the checks' tests on each family of
                           simulated cards, in each wave size
   cuda-suite [ARGUMENTS]  pack the tests for NVIDIA cards into target/cuda-suite; with ARGUMENTS
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
         Some(("bench", names)) => bench::main(names),
         Some(("libraries", rest)) => libraries::main(rest),
         Some(("offload", name)) => offload::main(name),
+        Some(("pythons", names)) => pythons::main(names),
         Some(("stacks", rest)) => stacks::main(rest),
         Some(("root", [name, command @ ..])) => roots::main(name, command),
         _ => Err(USAGE.into()),

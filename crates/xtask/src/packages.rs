@@ -38,6 +38,7 @@ pub const TESTS: &[Package] = &[
     ("pyflakes3", "pyflakes3"),
     ("dejagnu", "runtest"),
     ("npm", "npm"),
+    ("python3-numpy", ""),
     ("python3-pip", "pip3"),
     ("tmux", "tmux"),
     ("groff-base", "groff"),
@@ -51,6 +52,19 @@ pub fn find_on_path(program: &str) -> Option<PathBuf> {
         .chain(["/usr/sbin".into()])
         .map(|directory| directory.join(program))
         .find(|path| path.is_file())
+}
+
+/// Installs packages of conda-forge in a folder of the user's cache, and gives one's program.
+pub fn from_conda(folder: &str, packages: &str, program: &str) -> Result<PathBuf> {
+    let prefix = crate::roots::user_cache()?.join("wavebreak").join(folder);
+    let path = prefix.join("bin").join(program);
+    if !path.exists() {
+        let missing = format!("Please install micromamba, which is to install {packages}.");
+        let options = ["create", "--yes", "--quiet", "--channel=conda-forge", "--prefix"];
+        let mut micromamba = Command::new(find_on_path("micromamba").ok_or(missing)?);
+        run(micromamba.args(options).arg(&prefix).args(packages.split(' ')))?;
+    }
+    Ok(path)
 }
 
 fn is_installed(package: &str) -> bool {

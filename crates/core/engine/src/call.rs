@@ -423,7 +423,7 @@ impl Engine {
         let outer = Selection { frame: selection.frame + 1, ..selection };
         let caller = self
             .frames_from(outer)
-            .find(|frame| !frame.is_gone())
+            .find(|frame| !frame.is_gone() && frame.interpreted().is_none())
             .ok_or_else(|| Error::new("Cannot return from the outermost frame."))?;
         // The calls that the debugger made in between are given up.
         let depth = self

@@ -1,8 +1,9 @@
 //! Threads' call stacks, unwound only as far as they are asked for.
 
+use crate::python_frames::PythonCalls;
 use crate::{Engine, Error, Result, Selection, View};
 use serde::{Deserialize, Serialize};
-use wb_symbols::{Frame, FrameId, Function, SourcePosition};
+use wb_symbols::{Frame, FrameId, SourcePosition};
 
 /// A corrupt stack can run in a circle.
 const MAX_FRAMES: usize = 2_000_000;
@@ -20,7 +21,7 @@ impl CodePosition {
     pub fn of(frame: &Frame) -> Self {
         Self {
             address: frame.pc(),
-            function: frame.function().map(Function::name),
+            function: frame.name(),
             position: frame.position(),
             module: frame.module().map(|loaded| loaded.module.name().to_owned()),
         }
@@ -36,6 +37,7 @@ pub(crate) struct Stack {
     unentered_calls: usize,
     /// The lane that it is of, where lanes do not share one.
     lane: Option<u32>,
+    python: PythonCalls,
 }
 
 impl Engine {
@@ -70,6 +72,7 @@ impl Engine {
                     main,
                     unentered_calls,
                     lane,
+                    python: PythonCalls::default(),
                 })
             }
         };
@@ -81,6 +84,10 @@ impl Engine {
 
     fn unwind_once(&self, selection: Selection, view: View, stack: &mut Stack) {
         let Some((last, calls)) = stack.frames.last().cloned() else { return };
+        let interpreted = stack.python.following(&last, &view);
+        if !interpreted.is_empty() {
+            return stack.frames.extend(interpreted.into_iter().map(|frame| (frame, calls)));
+        }
         let saved = |calls: usize| self.abandoned_call(selection, calls.checked_sub(1)?);
         let next = match saved(calls + 1) {
             Some(state) if self.is_call_frame(selection, &last) => {

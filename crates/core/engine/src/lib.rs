@@ -26,6 +26,7 @@ mod loader;
 pub mod location;
 mod plan;
 mod process_files;
+mod python_frames;
 mod reverse;
 mod run_control;
 mod runtime_compilers;

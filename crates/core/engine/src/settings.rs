@@ -28,6 +28,8 @@ pub struct Settings {
     pub lane_divergence: bool,
     pub hardware_watchpoints: bool,
     pub backtrace_past_main: bool,
+    /// The frames of Python's interpreter are listed beside the Python ones.
+    pub backtrace_interpreter: bool,
     pub backtrace_limit: Option<usize>,
     pub stop_on_library_events: bool,
     pub unwind_on_signal: bool,
@@ -67,6 +69,7 @@ impl Default for Settings {
             lane_divergence: true,
             hardware_watchpoints: true,
             backtrace_past_main: false,
+            backtrace_interpreter: false,
             backtrace_limit: None,
             stop_on_library_events: false,
             unwind_on_signal: false,

@@ -89,7 +89,12 @@ impl Session {
     }
 
     /// Makes a location independent of where the user is.
-    pub fn anchor_location(&self, spec: Spec) -> Result<Spec> {
+    pub fn anchor_location(&self, mut spec: Spec) -> Result<Spec> {
+        if let Spec::Source(SourceSpec { file: Some(file), .. }) = &mut spec
+            && let Some(original) = self.sources.original_of(file)
+        {
+            *file = original;
+        }
         let needs_position = matches!(&spec, Spec::Source(place) if place.line.is_some());
         let current = if needs_position { self.current_position() } else { None };
         self.engine.anchor_location(self.selection, spec, current.as_ref())

@@ -101,6 +101,13 @@ impl Session {
             _ => _ = engine.stopped_thread(selection)?,
         }
         match request.movement {
+            Movement::Finish | Movement::Reach { .. }
+                if engine.frame(selection).is_ok_and(|it| it.interpreted().is_some()) =>
+            {
+                bail!(
+                    "A Python frame cannot be run to its end. Select a compiled function's frame."
+                )
+            }
             Movement::Finish
                 if engine.frame_at(selection, selection.frame + 1).ok().flatten().is_none() =>
             {

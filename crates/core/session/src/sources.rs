@@ -1,9 +1,9 @@
 //! Finding and reading source files, and the line that the user is looking at.
 
 use crate::Session;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
 use wb_symbols::{SourceFile, SourcePosition};
@@ -22,6 +22,8 @@ pub struct Sources {
     texts: RefCell<HashMap<SourceFile, Rc<SourceText>>>,
     position: Option<SourcePosition>,
     listed: Option<(u32, u32)>,
+    /// Has the sources that were never saved, each under its whole path.
+    copies: OnceCell<Option<tempfile::TempDir>>,
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -111,6 +113,33 @@ impl Sources {
             .find(|candidate| candidate.is_file())
             .or_else(|| file.download())
             .unwrap_or_else(|| recorded.clone())
+    }
+
+    /// The same for an editor that can only open files. A source that was compiled from memory is
+    /// copied to a temporary one.
+    pub fn find_or_copy(&self, file: &SourceFile) -> PathBuf {
+        let path = self.find(file);
+        if path.exists() { path } else { self.copy(file).unwrap_or(path) }
+    }
+
+    fn copy(&self, file: &SourceFile) -> Option<PathBuf> {
+        let text = file.unsaved_text()?;
+        let directory =
+            self.copies.get_or_init(|| tempfile::TempDir::with_prefix("wavebreak-").ok());
+        let mut path = directory.as_ref()?.path().to_owned();
+        // The program has chosen the name, and must not choose where we write.
+        path.extend(file.path().components().filter(|it| matches!(it, Component::Normal(_))));
+        if std::fs::read(&path).ok().as_ref() != Some(&text) {
+            std::fs::create_dir_all(path.parent()?).ok()?;
+            std::fs::write(&path, text).ok()?;
+        }
+        Some(path)
+    }
+
+    /// The name that finds the source which `path` is a temporary copy of.
+    pub(crate) fn original_of(&self, path: &str) -> Option<String> {
+        let directory = self.copies.get()?.as_ref()?.path();
+        Some(wb_sys::text::from_os(wb_sys::text::to_path(path).strip_prefix(directory).ok()?))
     }
 
     pub fn find_script(&self, name: &Path) -> Option<PathBuf> {

@@ -56,6 +56,7 @@ impl Session {
         };
         let position = frame.position();
         let is_mid_call = frame.lookup_pc() != frame.pc()
+            && frame.interpreted().is_none()
             && position == frame.line_info().map(|line| line.position());
         let name = if self.engine.values.options.demangle {
             Function::name
@@ -70,7 +71,7 @@ impl Session {
             arch: frame.arch(),
             pc: frame.pc(),
             is_mid_line: is_mid_call || !frame.is_at_line_start(),
-            function: frame.function().map(name),
+            function: frame.function().map(name).or_else(|| frame.name()),
             library: library.map(|loaded| loaded.module.name().to_owned()),
             position,
         })

@@ -137,6 +137,9 @@ pub struct Holding {
 
 impl Holding {
     pub fn of(value: &Value, context: &dyn Context) -> Option<Self> {
+        if let Some(summary) = wb_expr::language::python::object_text(value, context) {
+            return Some(Self { summary, labels: None, length: 0, is_indexed: false });
+        }
         if context.options().raw_values {
             return None;
         }

@@ -100,6 +100,8 @@ pub struct Debugger {
     pub(crate) last_breakpoints: Vec<u32>,
     /// The file that was last said to be missing, which is not said again at each step in it.
     pub(crate) missing_source: std::cell::RefCell<Option<wb_symbols::SourceFile>>,
+    /// The same for why Python's frames cannot be read.
+    pub(crate) python_warning: Option<String>,
     /// Why a count of steps in the foreground could not go on.
     pub(crate) step_failure: Option<Error>,
     pub(crate) terminal: Terminal,
@@ -124,6 +126,7 @@ impl Debugger {
             data: Default::default(),
             last_breakpoints: Vec::new(),
             missing_source: Default::default(),
+            python_warning: None,
             step_failure: None,
             terminal: Terminal::default(),
         }

@@ -86,6 +86,8 @@ pub struct StackFrame {
     pub line: u32,
     pub column: u32,
     pub instruction_pointer_reference: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presentation_hint: Option<&'static str>,
 }
 
 #[derive(Serialize)]

@@ -94,10 +94,12 @@ pub fn stack_trace(
     let selection = adapter.thread_selection(request.thread_id)?;
     let count = if request.levels == 0 { usize::MAX } else { request.levels };
     adapter.debugger.session.engine().frame(selection)?;
+    let is_hidden = adapter.debugger.session.engine().interpreter_frames(selection);
     let mut frames = Vec::new();
     for level in (request.start_frame..usize::MAX).take(count) {
         let selection = Selection { frame: level, ..selection };
         let Ok(frame) = adapter.debugger.session.frame_info(selection) else { break };
+        let is_subtle = is_hidden(level, &adapter.debugger.session.engine().frame(selection)?);
         adapter.frames.push(selection);
         frames.push(StackFrame {
             id: adapter.frames.len(),
@@ -106,6 +108,7 @@ pub fn stack_trace(
             line: frame.position.as_ref().map_or(0, |position| position.line),
             column: frame.position.is_some().into(),
             instruction_pointer_reference: format!("{:#x}", frame.pc),
+            presentation_hint: is_subtle.then_some("subtle"),
         });
     }
     Ok(field("stackFrames", frames))

@@ -79,6 +79,10 @@ impl Adapter {
         }
         let context = self.debugger.session.evaluation(selection);
         Ok(match node {
+            Node::Locals if context.frame().is_some_and(|it| it.interpreted().is_some()) => {
+                let variables = wb_expr::language::python::variables(&context)?;
+                variables.into_iter().map(|variable| named(variable.name)).collect()
+            }
             Node::Locals => {
                 let mut seen = std::collections::HashSet::new();
                 let mut visible: Vec<_> = context

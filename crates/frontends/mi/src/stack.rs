@@ -4,6 +4,7 @@ use crate::record::{Field, address, list, named};
 use crate::{Exchange, Handler, Reply, Request, Tuple};
 use wb_commands::{Debugger, Result};
 use wb_engine::Selection;
+use wb_expr::language::python::{self, PythonVariable};
 use wb_session::variables as tree;
 use wb_symbols::{SourcePosition, Variable};
 
@@ -41,7 +42,7 @@ pub fn source_fields(debugger: &Debugger, position: Option<&SourcePosition>) -> 
     let fields = |it: &SourcePosition| {
         tuple![
             "file" = it.file.name(),
-            "fullname" = wb_sys::text::from_os(debugger.session.sources().find(&it.file)),
+            "fullname" = wb_sys::text::from_os(debugger.session.sources().find_or_copy(&it.file)),
             "line" = it.line
         ]
     };
@@ -186,6 +187,19 @@ fn variable_list(
     }))
 }
 
+fn python_variable_list(variables: &[PythonVariable], values: Values, marked: bool) -> Field {
+    if values == Values::None && !marked {
+        return named("name", variables.iter().map(|it| &it.name));
+    }
+    list(variables.iter().map(|it| {
+        tuple![
+            "name" = &it.name,
+            "arg" = (marked && it.is_argument).then_some("1"),
+            "value" = (values != Values::None).then_some(&it.text)
+        ]
+    }))
+}
+
 fn print_values<'a>(request: &'a Request, usage: &str) -> Result<(Values, &'a [String])> {
     let skipped = request
         .arguments
@@ -201,6 +215,13 @@ fn arguments(exchange: &mut Exchange, request: &Request) -> Reply {
         "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES [FRAME_LOW FRAME_HIGH]";
     let (values, bounds) = print_values(request, USAGE)?;
     let frames = levels(exchange, request, bounds, USAGE)?.into_iter().map(|selection| {
+        if let Ok(mut all) = python::variables(&exchange.debugger.session.evaluation(selection)) {
+            all.retain(|it| it.is_argument);
+            return tuple![
+                "level" = selection.frame,
+                "args" = python_variable_list(&all, values, false)
+            ];
+        }
         let arguments = exchange
             .debugger
             .session
@@ -221,9 +242,14 @@ fn variables(exchange: &mut Exchange, request: &Request, with_arguments: bool) -
         print_values(request, "[--no-frame-filters] [--skip-unavailable] PRINT_VALUES")?;
     let frame = exchange.debugger.session.selected_frame("No frame selected.")?;
     let selection = exchange.debugger.session.selection();
+    let name = if with_arguments { "variables" } else { "locals" };
+    if frame.interpreted().is_some() {
+        let mut all = python::variables(&exchange.debugger.session.evaluation(selection))?;
+        all.retain(|it| with_arguments || !it.is_argument);
+        return Ok(Tuple::default().with(name, python_variable_list(&all, values, with_arguments)));
+    }
     let all =
         [if with_arguments { frame.arguments() } else { Vec::new() }, frame.locals()].concat();
-    let name = if with_arguments { "variables" } else { "locals" };
     Ok(Tuple::default()
         .with(name, variable_list(exchange.debugger, selection, &all, values, with_arguments)))
 }

@@ -153,7 +153,7 @@ fn current_source(exchange: &mut Exchange, _: &Request) -> Reply {
     Ok(tuple![
         "line" = position.line,
         "file" = position.file.name(),
-        "fullname" = wb_sys::text::from_os(debugger.session.sources().find(&position.file)),
+        "fullname" = wb_sys::text::from_os(debugger.session.sources().find_or_copy(&position.file)),
         "macro-info" = u32::from(has_macros)
     ])
 }

@@ -139,7 +139,15 @@ impl Expression {
 
     /// Whether all those variables can be seen from `scope`.
     pub fn is_visible_in(&self, scope: &LexicalScope) -> bool {
+        if self.is_interpreted() {
+            return scope.language() == Some(wb_symbols::Language::Python);
+        }
         self.uses.locals.iter().all(|variable| scope.holds(variable))
+    }
+
+    /// Whether it names an interpreter's objects, which are replaced and not written.
+    pub fn is_interpreted(&self) -> bool {
+        matches!(*self.root, Node::Python(_))
     }
 
     /// Whether nothing in it can change.

@@ -1,4 +1,4 @@
-//! Values and expressions in C, C++, HIP and Fortran: parsing, evaluating and printing them.
+//! Values and expressions in C, C++, HIP, Fortran and Python: parsing, evaluating and printing them.
 //!
 //! Everything takes a [`Context`], which names the program, thread and frame to work in. An
 //! [`Expression`] has its names bound when it is parsed, and can then be evaluated any number of

@@ -159,4 +159,5 @@ pub(crate) enum Node {
     AlignOf(Box<Node>),
     TypeId(Box<Node>),
     Fortran(Box<crate::language::fortran::FortranNode>),
+    Python(Box<crate::language::python::Path>),
 }

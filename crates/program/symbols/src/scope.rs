@@ -60,6 +60,8 @@ pub struct LexicalScope {
     pc: Option<u64>,
     /// The line that macros are seen from, where there is no pc.
     listed: Option<crate::SourcePosition>,
+    /// That of an interpreted frame, which has no unit.
+    language: Option<Language>,
 }
 
 /// The entries of a block, with those that only its abstract instance has.
@@ -189,6 +191,7 @@ impl Program {
             blocks: Vec::new(),
             pc: None,
             listed: None,
+            language: None,
         }
     }
 
@@ -209,6 +212,7 @@ impl Program {
                 blocks: Vec::new(),
                 pc: None,
                 listed: None,
+                language: None,
             })
         })
     }
@@ -244,6 +248,7 @@ impl LexicalScope {
             blocks,
             pc: Some(pc),
             listed: None,
+            language: None,
         }
     }
 
@@ -300,7 +305,11 @@ impl LexicalScope {
     }
 
     pub fn language(&self) -> Option<Language> {
-        self.unit.as_ref().map(Die::language)
+        self.language.or_else(|| self.unit.as_ref().map(Die::language))
+    }
+
+    pub(crate) fn in_language(self, language: Language) -> Self {
+        Self { language: Some(language), ..self }
     }
 
     pub fn function(&self) -> Option<Function> {

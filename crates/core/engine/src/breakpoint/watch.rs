@@ -107,6 +107,9 @@ impl Engine {
         kind: WatchKind,
         by_location: bool,
     ) -> Result<Watchpoint> {
+        if wb_expr::Expression::parse(text, &self.evaluation(selection))?.is_interpreted() {
+            return Err(Error::new("Python's variables cannot be watched."));
+        }
         let subject = Subject::new(self, selection, text, by_location)?;
         let last = subject.observe(self, selection);
         let frame = subject.needs_frame().then(|| self.frame(selection)).transpose()?;

@@ -47,6 +47,9 @@ impl Engine {
     }
 
     pub fn prepare_return(&mut self, selection: Selection, text: &str) -> Result<ForcedReturn> {
+        if self.frame(selection)?.interpreted().is_some() {
+            return Err(Error::new("A Python frame cannot be made to return."));
+        }
         let function = self.frame(selection)?.function().cloned();
         let exec = wb_arch::architecture(self.view(selection)?.arch()).exec_register();
         let lanes = self.lanes_of_call(selection, exec)?;

@@ -65,6 +65,7 @@ impl Array {
     fn evaluate(session: &mut Session, expression: &str) -> Result<Self> {
         let context = session.engine.evaluation(session.selection);
         let value = wb_expr::evaluate(expression, &context)?.referent(&context)?;
+        let value = wb_expr::language::python::array_data(value, &context)?;
         let value = contiguous(&value, &context).unwrap_or(value);
         let mut shape = Vec::new();
         let mut ty = value.ty().clone();

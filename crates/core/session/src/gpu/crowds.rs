@@ -21,7 +21,7 @@ impl WavePosition {
     }
 
     pub(super) fn of(frame: &Frame) -> Self {
-        let function = frame.function().map_or("??".into(), |function| function.name());
+        let function = frame.name().unwrap_or("??".into());
         match frame.position() {
             Some(position) => Self::at(function, &position),
             None => Self::Address { function, pc: frame.pc() },

@@ -230,7 +230,12 @@ impl Session {
         };
         let outermost = frames.iter().rposition(is_runtime)?;
         let name = frames[outermost].function()?.name();
-        let caller = WavePosition::of(frames.get(outermost + 1)?);
+        // Where Python's glue has made the call, the line that matters is Python's.
+        let callers = &frames[outermost + 1..];
+        let has_line = |frame: &&Frame| frame.position().is_some();
+        let python = callers.iter().find(|frame| frame.interpreted().is_some());
+        let caller =
+            WavePosition::of(callers.first().filter(has_line).or(python).or(callers.first())?);
         RUNTIMES.iter().any(|it| it.is_api_function(&name)).then_some((name, caller))
     }
 

@@ -159,7 +159,10 @@ impl Debugger {
             let line = self.describe_frame(selection, with_level);
             say!(self, "{line}");
         }
-        Ok(position.iter().for_each(|position| say!(self, "{}", self.source_line(position))))
+        if let Some(position) = position {
+            say!(self, "{}", self.source_line(&position));
+        }
+        Ok(())
     }
 
     /// The selected frame and its source line.

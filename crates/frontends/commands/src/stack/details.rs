@@ -5,6 +5,7 @@ use crate::style::Style;
 use crate::table::Table;
 use crate::{Debugger, Result};
 use wb_engine::Selection;
+use wb_expr::language::python::PythonVariable;
 use wb_target::Machine;
 
 pub fn register(table: &mut Table) {
@@ -53,6 +54,17 @@ impl Debugger {
         }
         let names = basic_regex(filter)?;
         let frame = self.session.selected_frame("No frame selected.")?;
+        if frame.interpreted().is_some() {
+            if types.is_some() {
+                bail!("Python's variables cannot be chosen by their type.");
+            }
+            let is_wanted =
+                |it: &PythonVariable| it.is_argument == arguments && names.is_match(&it.name);
+            if !self.show_python_variables(is_wanted, indent)? && !quiet {
+                say!(self, "No {}.", if arguments { "arguments" } else { "locals" });
+            }
+            return Ok(());
+        }
         let passed = wb_expr::format_passed_arguments(
             &self.session.evaluation(self.session.selection()),
             false,

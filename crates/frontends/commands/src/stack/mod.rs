@@ -2,6 +2,7 @@
 
 mod describe;
 mod details;
+mod python;
 
 pub use describe::FrameOptions;
 
@@ -19,7 +20,7 @@ pub fn register(table: &mut Table) {
             "backtrace",
             backtrace,
             "List the call frames, innermost first.\nUsage: backtrace [-full] [OPTION...] [N | \
-             -N]\nAn OPTION is -past-main, -frame-arguments, -raw-frame-arguments, -frame-info or \
+             -N]\nAn OPTION is -past-main, -interpreter, -frame-arguments, -raw-frame-arguments, -frame-info or \
              -entry-values, with the\nvalue that the setting of that name would take.\nN is how \
              many of the innermost, -N of the outermost. -full adds the locals.\n\"backtrace \
              -merged\" shows one tree for all the stopped waves.",
@@ -75,6 +76,12 @@ pub fn register(table: &mut Table) {
         "whether backtraces go on past main.",
     );
     table.setting(
+        "backtrace interpreter",
+        Field::Flag(|it| &mut it.session.settings_mut().backtrace_interpreter),
+        "Listing the frames of Python's interpreter is {}.",
+        "whether the frames of Python's interpreter are listed beside the Python ones.",
+    );
+    table.setting(
         "backtrace limit",
         Field::Limit(|it| &mut it.session.settings_mut().backtrace_limit),
         "An upper bound on the number of backtrace levels is {}.",
@@ -82,6 +89,7 @@ pub fn register(table: &mut Table) {
     );
     describe::register(table);
     details::register(table);
+    python::register(table);
 }
 
 impl Debugger {
@@ -106,6 +114,13 @@ impl Debugger {
         } else if is("function") {
             if argument.is_empty() {
                 bail!("Missing function name argument");
+            }
+            let selection = self.session.selection();
+            let is_that_call = |frame: wb_symbols::Frame| {
+                frame.interpreted().is_some_and(|call| call.function == argument)
+            };
+            if let Some(level) = self.session.engine().backtrace(selection).position(is_that_call) {
+                return Ok(level);
             }
             let functions = self.program().find_functions(argument, false);
             if functions.is_empty() {
@@ -146,17 +161,23 @@ impl Debugger {
         }
     }
 
+    /// The levels that a backtrace lists.
+    fn listed_levels(&self) -> impl Iterator<Item = usize> {
+        let selection = self.session.selection();
+        let is_hidden = self.session.engine().interpreter_frames(selection);
+        let frames = self.session.engine().backtrace(selection).enumerate();
+        frames.filter(move |(level, frame)| !is_hidden(*level, frame)).map(|(level, _)| level)
+    }
+
     /// The innermost `count` levels, or for a negative count the outermost.
     fn levels(&mut self, count: Option<i64>) -> std::ops::Range<usize> {
         match count {
             None => 0..usize::MAX,
-            Some(count @ 0..) => 0..count as usize,
+            Some(count @ 0..) => 0..self.listed_levels().nth(count as usize).unwrap_or(usize::MAX),
             Some(count) => {
-                self.session
-                    .engine()
-                    .backtrace(self.session.selection())
-                    .count()
-                    .saturating_sub(count.unsigned_abs() as usize)..usize::MAX
+                let all: Vec<usize> = self.listed_levels().collect();
+                all.get(all.len().saturating_sub(count.unsigned_abs() as usize)).map_or(0, |&it| it)
+                    ..usize::MAX
             }
         }
     }
@@ -165,16 +186,18 @@ impl Debugger {
 fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
     debugger.session.selected_frame("No stack.")?;
     let count = if text.is_empty() { 1 } else { debugger.session.evaluate_integer(text)? };
-    let wanted =
-        (debugger.session.selection().frame as i64).saturating_add(count.saturating_mul(direction));
-    let level = debugger
-        .session
-        .engine()
-        .backtrace(debugger.session.selection())
-        .take(wanted.max(0) as usize + 1)
-        .count()
-        .saturating_sub(1);
-    if level as i64 != wanted && text.is_empty() {
+    let current = debugger.session.selection().frame;
+    let count = count.saturating_mul(direction);
+    let steps = count.unsigned_abs() as usize;
+    let listed = debugger.listed_levels();
+    let level = if count >= 0 {
+        listed.filter(|&level| level > current).take(steps).last()
+    } else {
+        let inner: Vec<usize> = listed.take_while(|&level| level < current).collect();
+        inner.into_iter().rev().take(steps).last()
+    };
+    let level = level.unwrap_or(current);
+    if level == current && text.is_empty() {
         bail!(
             "{}",
             if direction > 0 {
@@ -205,9 +228,10 @@ fn backtrace(debugger: &mut Debugger, arguments: &str) -> Result {
 
 /// Takes off an option that stands for a setting, and gives the start of the `with` command for it.
 fn take_setting(text: &str) -> Option<(String, &str)> {
-    const SETTINGS: [(&str, &str, bool); 6] = [
+    const SETTINGS: [(&str, &str, bool); 7] = [
         ("-past-main", "backtrace", false),
         ("-past-entry", "backtrace", false),
+        ("-interpreter", "backtrace", false),
         ("-frame-arguments", "print", true),
         ("-frame-info", "print", true),
         ("-entry-values", "print", true),
@@ -251,9 +275,11 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
 
 fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Result {
     let levels = debugger.levels(count);
+    let is_hidden = debugger.session.engine().interpreter_frames(debugger.session.selection());
+    debugger.warn_of_unread_python();
     for level in levels.start.. {
         let selection = Selection { frame: level, ..debugger.session.selection() };
-        if debugger.session.engine().frame_at(selection, level)?.is_none() {
+        let Some(frame) = debugger.session.engine().frame_at(selection, level)? else {
             debugger
                 .session
                 .engine()
@@ -261,6 +287,9 @@ fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Re
                 .iter()
                 .for_each(|error| say!(debugger, "Backtrace stopped: {error}"));
             break;
+        };
+        if is_hidden(level, &frame) {
+            continue;
         }
         if level == levels.end {
             if debugger.is_typed() {
@@ -318,10 +347,12 @@ fn apply(debugger: &mut Debugger, arguments: &str) -> Result {
     if command.is_empty() {
         bail!("Please specify a command to apply on the selected frames");
     }
+    let is_hidden = debugger.session.engine().interpreter_frames(debugger.session.selection());
     for level in levels {
         let selection = Selection { frame: level, ..debugger.session.selection() };
-        if debugger.session.engine().frame_at(selection, level)?.is_none() {
-            break;
+        let Some(frame) = debugger.session.engine().frame_at(selection, level)? else { break };
+        if is_hidden(level, &frame) && !arguments.starts_with("level") {
+            continue;
         }
         debugger.apply_in(
             selection,

@@ -82,6 +82,7 @@ pub(crate) fn evaluate(node: &Node, cx: &dyn Context) -> Result<Value> {
         Node::Cast(kind, ty, operand) => cast_node(*kind, ty, operand, cx),
         Node::Array(elements) => array(elements, cx),
         Node::Fortran(node) => crate::language::fortran::evaluate(node, cx),
+        Node::Python(path) => crate::language::python::evaluate(path, cx),
         _ => leaf(node, cx),
     }
 }

@@ -3,6 +3,7 @@
 
 mod c;
 pub(crate) mod fortran;
+pub mod python;
 
 use std::ops::Range;
 
@@ -58,6 +59,7 @@ pub(crate) trait Rules {
 pub(crate) fn rules(language: Language) -> &'static dyn Rules {
     match language {
         Language::Fortran => &fortran::Fortran,
+        Language::Python => &python::Python,
         _ if language.is_cpp() => &c::C { cpp: true },
         _ => &c::C { cpp: false },
     }

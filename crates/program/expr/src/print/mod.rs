@@ -259,6 +259,10 @@ impl<'a> Printer<'a> {
     }
 
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
+        if let Some(text) = crate::language::python::object_text(value, self.cx) {
+            self.out += &text;
+            return Ok(());
+        }
         let ty = value.ty();
         ty.complete_from(self.cx.program());
         if !self.options.raw_values

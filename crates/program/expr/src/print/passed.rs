@@ -1,4 +1,5 @@
-//! The arguments of a kernel with no debug information, as its code object describes them.
+//! Arguments that debug information does not describe: a kernel's, from its code object, and a
+//! Python function's.
 
 use wb_symbols::{PassedArgument, PassedKind};
 use wb_target::little_endian;
@@ -10,6 +11,9 @@ use crate::Context;
 /// out as `set print frame-arguments` says.
 pub fn format_passed_arguments(cx: &dyn Context, in_frame_line: bool) -> Vec<(String, String)> {
     let frame = cx.frame();
+    if frame.as_ref().is_some_and(|frame| frame.interpreted().is_some()) {
+        return crate::language::python::format_arguments(cx);
+    }
     let function = frame.as_ref().and_then(|frame| frame.function());
     let passed = function.map(|it| it.passed_arguments(cx.machine())).unwrap_or_default();
     let shown = if in_frame_line { cx.options().frame_arguments } else { FrameArguments::All };

@@ -27,6 +27,7 @@ pub enum Language {
     Rust,
     Fortran,
     OpenCl,
+    Python,
     Other,
 }
 
@@ -58,6 +59,7 @@ impl Language {
             Self::Rust => "rust",
             Self::Fortran => "fortran",
             Self::OpenCl => "opencl",
+            Self::Python => "python",
             Self::Other => "minimal",
         }
     }

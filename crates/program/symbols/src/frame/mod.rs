@@ -92,7 +92,18 @@ pub struct Frame {
     physical: Rc<Physical>,
     /// The index of this frame's function in `physical.functions`.
     depth: usize,
-    level: usize,
+    /// The frame stands for this call, which the native one is running.
+    interpreted: Option<Rc<InterpretedCall>>,
+}
+
+/// A call in a language that an interpreter runs.
+#[derive(Clone, Debug)]
+pub struct InterpretedCall {
+    pub language: crate::Language,
+    /// Of the interpreter's record of the call.
+    pub address: u64,
+    pub function: String,
+    pub position: Option<SourcePosition>,
 }
 
 impl Physical {
@@ -182,23 +193,25 @@ impl Frame {
         Ok(Self {
             depth: hidden_inlined.min(physical.functions.len().saturating_sub(1)),
             physical,
-            level: 0,
+            interpreted: None,
         })
     }
 
     /// The next frame out, or `None` after the outermost. It does not stop at `main`.
     pub fn caller(&self, machine: &dyn Machine) -> Result<Option<Self>> {
         let physical = &self.physical;
-        let level = self.level + 1;
+        if self.interpreted.is_some() {
+            return Self { interpreted: None, ..self.clone() }.caller(machine);
+        }
         if self.is_inlined() {
-            return Ok(Some(Self { physical: physical.clone(), depth: self.depth + 1, level }));
+            return Ok(Some(Self { depth: self.depth + 1, ..self.clone() }));
         }
         let unwound = physical.unwound.as_ref().map_err(Error::clone)?;
         if let Some((jumps, caller)) = physical.tail_call.clone() {
             return Ok(Some(Self {
                 physical: Physical::of_tail_call(jumps, caller, unwound, machine),
                 depth: 0,
-                level,
+                interpreted: None,
             }));
         }
         let Some(pc) =
@@ -211,7 +224,7 @@ impl Frame {
             Physical::new(&physical.program, machine, pc, !unwound.is_signal_frame, registers);
         caller.is_waiting_copy = physical.arch.is_gpu()
             && self.function().is_some_and(|it| it.linkage_name() == crate::openmp::WORKER_ENTRY);
-        let caller = Self { physical: Rc::new(caller), depth: 0, level };
+        let caller = Self { physical: Rc::new(caller), depth: 0, interpreted: None };
 
         // A handler may run on a stack of its own, anywhere.
         let same_stack = !unwound.is_signal_frame
@@ -240,7 +253,7 @@ impl Frame {
 
     /// Whether it has a place on the stack, as an inlined call and a tail call have not.
     pub fn is_real(&self) -> bool {
-        !self.is_inlined() && !self.is_gone()
+        !self.is_inlined() && !self.is_gone() && self.interpreted.is_none()
     }
 
     /// Whether it is, or is inlined in, a function that has ended with a tail call.
@@ -271,8 +284,21 @@ impl Frame {
         })
     }
 
-    pub fn level(&self) -> usize {
-        self.level
+    /// The frame of a call that this one, which is an interpreter's, is running.
+    #[must_use]
+    pub fn running(&self, call: InterpretedCall) -> Self {
+        Self { interpreted: Some(call.into()), ..self.clone() }
+    }
+
+    pub fn interpreted(&self) -> Option<&InterpretedCall> {
+        self.interpreted.as_deref()
+    }
+
+    /// That of its function, compiled or interpreted.
+    pub fn name(&self) -> Option<String> {
+        self.interpreted()
+            .map(|call| call.function.clone())
+            .or_else(|| self.function().map(Function::name))
     }
 
     pub fn program(&self) -> &Program {
@@ -297,7 +323,7 @@ impl Frame {
     }
 
     pub fn function(&self) -> Option<&Function> {
-        self.physical.functions.get(self.depth)
+        if self.interpreted.is_some() { None } else { self.physical.functions.get(self.depth) }
     }
 
     /// The function that is not inlined.
@@ -342,7 +368,7 @@ impl Frame {
         let on_gpu = self.arch().is_gpu();
         FrameId {
             stack: self.cfa().map_or(0, |cfa| cfa.offset),
-            code: entry(self.function()),
+            code: self.interpreted().map_or_else(|| entry(self.function()), |call| call.address),
             outer_code: entry(self.outer_function()),
             inline_depth: self.physical.functions.len().saturating_sub(self.depth + 1) as u32,
             grows_upwards: processor::of(self.arch()).stack_grows_upwards(),
@@ -362,11 +388,14 @@ impl Frame {
 
     /// The row of the line table at the pc, whatever is inlined there.
     pub fn line_info(&self) -> Option<LineInfo> {
-        self.module()?.line_at(self.lookup_pc())
+        if self.interpreted.is_some() { None } else { self.module()?.line_at(self.lookup_pc()) }
     }
 
     /// The line that the frame is at: for one that has inlined another, that of the call.
     pub fn position(&self) -> Option<SourcePosition> {
+        if let Some(call) = self.interpreted() {
+            return call.position.clone();
+        }
         match self.inlined_callee() {
             Some(callee) => callee.call_site(),
             None => self.line_info().as_ref().map(LineInfo::position),
@@ -375,12 +404,17 @@ impl Frame {
 
     /// Whether showing the line alone, without the pc, says where the frame is.
     pub fn is_at_line_start(&self) -> bool {
-        self.inlined_callee().is_some()
+        self.interpreted.is_some()
+            || self.inlined_callee().is_some()
             || self.line_info().is_some_and(|line| line.range.start == self.pc())
     }
 
     /// The names that the frame's code can see.
     pub fn scope(&self) -> LexicalScope {
+        if let Some(call) = self.interpreted() {
+            return LexicalScope::at(self.program(), None, Vec::new(), self.pc())
+                .in_language(call.language);
+        }
         let mut per_function =
             self.physical.blocks.split_inclusive(|block| is_function_tag(block.tag()));
         let blocks = per_function.nth(self.depth).unwrap_or_default().to_vec();
@@ -587,7 +621,7 @@ fn called_function(site: &Die) -> Option<Die> {
 
 impl std::fmt::Debug for Frame {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "#{} {:#x} in {:?}", self.level, self.pc(), self.function())
+        write!(f, "{:#x} in {:?}", self.pc(), self.name())
     }
 }
 
