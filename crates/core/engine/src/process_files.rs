@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use wb_symbols::{Module, Program, Segment, SegmentKind};
+use wb_symbols::{LoadedModule, Module, Program, Segment, SegmentKind};
 use wb_sys::maps::{self, Mapping};
 use wb_target::{CodeObject, CodeSource, Host};
 
@@ -116,6 +116,14 @@ fn in_root_of(host: &dyn Host, path: &Path) -> PathBuf {
     under(format!("/proc/{}/root", live_thread(host)), path)
 }
 
+/// A relative name is from the program's directory, not ours.
+fn from_directory_of(host: &dyn Host, path: &Path) -> PathBuf {
+    if path.is_absolute() || !host.is_live() {
+        return path.to_owned();
+    }
+    std::fs::read_link(format!("/proc/{}/cwd", live_thread(host))).unwrap_or_default().join(path)
+}
+
 /// The ways to the file that a live process has mapped at an address.
 fn ways_to_mapping(host: &dyn Host, address: u64) -> Vec<PathBuf> {
     let Some(mapping) = mappings(host).into_iter().find(|it| it.range.contains(&address)) else {
@@ -196,10 +204,7 @@ impl ModuleCache {
         path: &Path,
         (bias, inside): (u64, u64),
     ) -> Result<Arc<Module>> {
-        // A relative name is from the program's directory, not ours.
-        let directory = (path.is_relative() && host.is_live())
-            .then(|| std::fs::read_link(format!("/proc/{}/cwd", host.pid())).ok());
-        let path = directory.flatten().unwrap_or_default().join(path);
+        let path = from_directory_of(host, path);
         let mut usual = vec![match &*settings.sysroot {
             "" => path.clone(),
             root => under(wb_sys::text::to_path(root), &path),
@@ -228,16 +233,28 @@ fn read_code_file(
     (offset, size): (u64, Option<u64>),
 ) -> Result<(Vec<u8>, bool)> {
     let path = maps::without_deleted_mark(path);
-    let Some(mapping) = mappings(host).into_iter().find(|mapping| mapping.name == path) else {
+    let part_of =
+        |loaded: &LoadedModule| Some(loaded.module.image().slice(offset, size?)?.to_vec());
+    // The program may have changed its directory since it loaded a library by a relative path.
+    if path.is_relative() {
+        let tail = path.strip_prefix(".").unwrap_or(path);
+        let is_named = |it: &&LoadedModule| wb_sys::text::to_path(it.module.name()).ends_with(tail);
+        if let [only] = program.modules().iter().filter(is_named).collect::<Vec<_>>()[..]
+            && let Some(bytes) = part_of(only)
+        {
+            return Ok((bytes, true));
+        }
+    }
+    let path = &from_directory_of(host, path);
+    let Some(mapping) = mappings(host).into_iter().find(|mapping| mapping.name == *path) else {
         return Ok((read_part(&in_root_of(host, path), offset, size)?, false));
     };
     let ways = ways_to_mapping(host, mapping.range.start);
     if let Some(way) = ways.iter().find(|way| is_mapped_file(way, &mapping)) {
         return Ok((read_part(way, offset, size)?, true));
     }
-    let image = program.module_at(mapping.range.start).map(|loaded| loaded.module.image());
-    match image.zip(size).and_then(|(image, size)| image.slice(offset, size)) {
-        Some(bytes) => Ok((bytes.to_vec(), true)),
+    match program.module_at(mapping.range.start).and_then(part_of) {
+        Some(bytes) => Ok((bytes, true)),
         None => Ok((read_part(path, offset, size)?, false)),
     }
 }
