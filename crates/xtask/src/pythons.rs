@@ -28,9 +28,14 @@ pub fn main(names: &[String]) -> Result {
         }
         println!("{name}");
         let python = packages::from_conda(&format!("python-{name}"), wanted, "python")?;
+        // CuPy looks for CUDA there.
+        let prefix = python.ancestors().nth(2).ok_or("Python is in no folder")?.to_owned();
         let only = only.into_iter().flat_map(|test| ["--ignored", test]);
-        if run(cargo().args(["test", "--test=python", "--"]).args(only).env("PYTHON", python))
-            .is_err()
+        if run(cargo()
+            .args(["test", "--test=python", "--"])
+            .args(only)
+            .envs([("PYTHON", python), ("CONDA_PREFIX", prefix)]))
+        .is_err()
         {
             failed.push(name);
         }

@@ -85,6 +85,24 @@ impl Engine {
         Ok(calls.map(|call| interpreted(call, &view)).collect())
     }
 
+    /// From a level to the outermost Python frame, without the glue that has no lines. `None` if
+    /// the thread is running no Python.
+    pub(crate) fn frames_to_python(
+        &self,
+        selection: Selection,
+        first: usize,
+    ) -> Option<Vec<Frame>> {
+        const MOST_UNWOUND: usize = 1000;
+        if self.python_calls(selection).ok()?.is_empty() {
+            return None;
+        }
+        let outer = self.backtrace(selection).take(MOST_UNWOUND).skip(first);
+        let mut frames: Vec<Frame> =
+            outer.filter(|it| it.position().is_some() && !is_interpreters_own(it)).collect();
+        frames.truncate(frames.iter().rposition(|frame| frame.interpreted().is_some())? + 1);
+        Some(frames)
+    }
+
     /// Says of each level whether it is the interpreter's own work for the Python frames, which
     /// are shown in its place. Where a thread has stopped inside the interpreter, the frames up to
     /// the first Python one are not.

@@ -126,7 +126,7 @@ fn file_of(loaded: &LoadedModule) -> Option<String> {
 impl Call {
     pub fn of_frame(frame: &Frame) -> Self {
         Self {
-            function: frame.function().map(|function| function.name()),
+            function: frame.name(),
             address: frame.pc(),
             position: frame.position().filter(|position| position.line > 0),
             library: frame.module().and_then(file_of),

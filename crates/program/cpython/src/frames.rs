@@ -67,11 +67,15 @@ impl Python<'_> {
     }
 
     /// In 3.10 each frame has its own call of the loop, which links a record on the C stack.
-    fn one_frame_each(&self, thread: u64, record: u64) -> Result<Vec<(u64, Vec<u64>)>> {
+    fn one_frame_each(&self, thread: u64, mut record: u64) -> Result<Vec<(u64, Vec<u64>)>> {
+        const THREAD_STATE_SIZE: u64 = 280;
         let frames = self.chain(self.word(thread, 24)?, self.layout.frame.previous)?;
-        let mut records = self.chain(record, 8)?;
-        // The last is part of the thread's state.
-        records.pop();
+        // The last record is part of the thread's state, and its link is never set.
+        let mut records = Vec::new();
+        while record.wrapping_sub(thread) >= THREAD_STATE_SIZE && records.len() <= frames.len() {
+            records.push(record);
+            record = self.word(record, 8)?;
+        }
         let pairs = records.into_iter().rev().zip(frames.into_iter().rev());
         Ok(pairs.map(|(record, frame)| (record, vec![frame])).collect())
     }

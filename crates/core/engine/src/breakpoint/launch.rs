@@ -139,7 +139,10 @@ impl Engine {
         });
         // The compiler's own frames lie between the launcher and the line that the user wrote.
         let stub = frames.iter().rposition(|frame| is_stub(&frame));
-        let callers = frames.iter().skip(1 + stub.unwrap_or(0));
+        let first = 1 + stub.unwrap_or(0);
+        let callers = self
+            .frames_to_python(selection, first)
+            .unwrap_or_else(|| frames.iter().skip(first).cloned().collect());
         // Where the handle has no name, the outermost of the compiler's frames has the kernel's.
         let stand_in = stub
             .and_then(|at| frames[at].function())
@@ -153,7 +156,10 @@ impl Engine {
                 .and_then(Frame::function)
                 .is_some_and(|it| it.name().contains("Graph")),
             packets: queues.iter().filter_map(|queue| Some((queue.id, queue.indices?.1))).collect(),
-            origin: LaunchOrigin { thread: key, frames: callers.map(CodePosition::of).collect() },
+            origin: LaunchOrigin {
+                thread: key,
+                frames: callers.iter().take(MOST_FRAMES).map(CodePosition::of).collect(),
+            },
         };
         let Ok(process) = self.process_mut(key.inferior) else { return };
         let calls = &mut process.launches.calls;
