@@ -4,8 +4,7 @@
 //! printed order:
 //!
 //! - `FIELD:v2` is two vector registers (`s` scalar, `a` accumulation), and `v1h` half of one; a
-//! final `i` marks a
-//!   16-bit integer;
+//!   final `i` marks a 16-bit integer;
 //! - `FIELD:mask` is a lane mask, and `FIELD:imm` the field's own bits;
 //! - `vcc` and `literal` have no field.
 //!
