@@ -39,7 +39,8 @@ fn pieces(watch: &Watch) -> Vec<Slot> {
     let mut address = watch.address.offset;
     let mut left = watch.length;
     let next = || {
-        let length = [8, 4, 2, 1].into_iter().find(|&size| address % size == 0 && size <= left)?;
+        let length =
+            [8, 4, 2, 1].into_iter().find(|&size| address.is_multiple_of(size) && size <= left)?;
         let slot = Slot { address, length, access };
         address = address.wrapping_add(length);
         left -= length;

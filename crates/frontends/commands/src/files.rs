@@ -28,7 +28,10 @@ pub fn register(table: &mut Table) {
         .alias(&["info dll"]);
     table.add(
         "nosharedlibrary",
-        |it, _| Ok(it.session.discard_library_symbols(true)),
+        |it, _| {
+            it.session.discard_library_symbols(true);
+            Ok(())
+        },
         "Stop using the symbols of host libraries, until the libraries next change.",
     );
     table
@@ -62,7 +65,8 @@ pub fn register(table: &mut Table) {
             set: |it, path| {
                 it.session.settings_mut().sysroot =
                     wb_sys::text::from_os(file_name(path.trim_start_matches("target:")));
-                Ok(it.session.reopen_libraries())
+                it.session.reopen_libraries();
+                Ok(())
             },
         },
         "The current system root is \"{}\".",
@@ -75,7 +79,8 @@ pub fn register(table: &mut Table) {
             get: |it| it.session.engine().settings.library_path.clone(),
             set: |it, path| {
                 it.session.settings_mut().library_path = path.into();
-                Ok(it.session.reopen_libraries())
+                it.session.reopen_libraries();
+                Ok(())
             },
         },
         "The search path for loading non-absolute shared library symbol files is {}.",
@@ -87,7 +92,10 @@ pub fn register(table: &mut Table) {
         .alias(&["info target"]);
     table.add(
         "sharedlibrary",
-        |it, _| Ok(it.session.discard_library_symbols(false)),
+        |it, _| {
+            it.session.discard_library_symbols(false);
+            Ok(())
+        },
         "Use the symbols of every library again.",
     );
     table.setting(
@@ -229,11 +237,12 @@ fn info_probes(debugger: &mut Debugger, arguments: &str) -> Result {
             ]);
         }
     }
-    Ok(if grid.is_empty() {
+    if grid.is_empty() {
         say!(debugger, "No probes matched.")
     } else {
         out!(debugger, "{grid}")
-    })
+    }
+    Ok(())
 }
 
 fn info_libraries(debugger: &mut Debugger, pattern: &str) -> Result {

@@ -168,7 +168,10 @@ impl Debugger {
         let result = match &input {
             Some(Input::Line(line)) => self.execute_typed(line),
             Some(Input::End) => Err(Error::Exit(0)),
-            Some(other) => Ok(self.act_on(other.clone())),
+            Some(other) => {
+                self.act_on(other.clone());
+                Ok(())
+            }
             None => Ok(()),
         };
         if let Err(error) = &result
@@ -201,7 +204,8 @@ impl Debugger {
             Some(Input::End) => {
                 let (gone, _) = self.interfaces.guests.remove(index);
                 self.output.others.get_mut().remove(index);
-                Ok(self.interfaces.observers.retain(|observer| !Rc::ptr_eq(observer, &gone)))
+                self.interfaces.observers.retain(|observer| !Rc::ptr_eq(observer, &gone));
+                Ok(())
             }
             _ => Ok(()),
         }

@@ -185,7 +185,10 @@ impl Debugger {
             (true, Window::Command) => ScreenMode::On,
             (true, _) => ScreenMode::ArrowsScroll,
         });
-        let painted = crate::guarded(self, |debugger| Ok(painter.paint(debugger)));
+        let painted = crate::guarded(self, |debugger| {
+            painter.paint(debugger);
+            Ok(())
+        });
         self.screen.painter = Some(painter);
         if let Err(error) = painted {
             self.screen.enabled = false;
@@ -296,7 +299,8 @@ fn window_height(debugger: &mut Debugger, arguments: &str) -> Result {
     let screen = &mut debugger.screen;
     let growth = i32::from(number)
         - if rows.starts_with(['+', '-']) { 0 } else { screen.height_of(window) as i32 };
-    Ok(screen.extra_command_rows += if window == Window::Command { growth } else { -growth })
+    screen.extra_command_rows += if window == Window::Command { growth } else { -growth };
+    Ok(())
 }
 
 fn refresh(debugger: &mut Debugger, _: &str) -> Result {
@@ -315,5 +319,6 @@ fn list_windows(debugger: &mut Debugger, _: &str) -> Result {
         let focus = if window == debugger.screen.focus { "(has focus)" } else { "" };
         grid.row(vec![WINDOW_WORDS[window as usize].into(), height.to_string(), focus.into()]);
     }
-    Ok(out!(debugger, "{grid}"))
+    out!(debugger, "{grid}");
+    Ok(())
 }

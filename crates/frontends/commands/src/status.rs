@@ -51,7 +51,12 @@ fn connections(debugger: &mut Debugger, _: &str) -> Result {
             ]);
         }
     }
-    Ok(if grid.is_empty() { say!(debugger, "No connections.") } else { out!(debugger, "{grid}") })
+    if grid.is_empty() {
+        say!(debugger, "No connections.")
+    } else {
+        out!(debugger, "{grid}")
+    }
+    Ok(())
 }
 
 fn commands(debugger: &mut Debugger, text: &str) -> Result {

@@ -18,7 +18,10 @@ pub fn register(table: &mut Table) {
     table.class = Class::Status;
     table.add(
         "show configuration",
-        |debugger, _| Ok(out!(debugger, "{CONFIGURATION}")),
+        |debugger, _| {
+            out!(debugger, "{CONFIGURATION}");
+            Ok(())
+        },
         "Show what the debugger was built with.",
     );
     table.class = Class::Support;

@@ -154,9 +154,10 @@ fn interrupt(exchange: &mut Exchange, request: &Request) -> Reply {
         return done();
     };
     for selection in running {
-        exchange
-            .debugger
-            .with_selection(selection, |debugger| Ok(debugger.session.interrupt(false)))?;
+        exchange.debugger.with_selection(selection, |debugger| {
+            debugger.session.interrupt(false);
+            Ok(())
+        })?;
     }
     done()
 }

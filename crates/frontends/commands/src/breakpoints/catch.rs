@@ -218,6 +218,9 @@ fn temporary(debugger: &mut Debugger, arguments: &str) -> Result {
         .find(|(name, ..)| debugger.table[id].name.strip_prefix("catch ") == Some(name))
     {
         Some(&(_, parse, _)) => catch(debugger, &rest, parse, Disposition::Delete),
-        None => Ok(crate::help::list_subcommands(debugger, id)),
+        None => {
+            crate::help::list_subcommands(debugger, id);
+            Ok(())
+        }
     }
 }

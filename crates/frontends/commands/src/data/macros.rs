@@ -98,7 +98,10 @@ fn list_visible(debugger: &mut Debugger, location: &str) -> Result {
     if macros.is_empty() {
         say!(debugger, "There is no macro information for that code; build it with -g3.");
     }
-    Ok(macros.values().for_each(|found| show_definition(debugger, found)))
+    for found in macros.values() {
+        show_definition(debugger, found);
+    }
+    Ok(())
 }
 
 fn describe(debugger: &mut Debugger, text: &str) -> Result {
@@ -117,7 +120,10 @@ fn describe(debugger: &mut Debugger, text: &str) -> Result {
     }
     if !flags.is_empty() {
         let all = debugger.evaluating(|context| Ok(context.scope().macro_definitions(name)))?;
-        return Ok(all.iter().for_each(|found| show_definition(debugger, found)));
+        for found in all.iter() {
+            show_definition(debugger, found);
+        }
+        return Ok(());
     }
     let Some(found) = debugger.evaluating(|context| Ok(visible_macros(context).remove(name)))?
     else {
@@ -131,7 +137,8 @@ fn describe(debugger: &mut Debugger, text: &str) -> Result {
         );
         return Ok(());
     };
-    Ok(show_definition(debugger, &found))
+    show_definition(debugger, &found);
+    Ok(())
 }
 
 fn show_definition(debugger: &Debugger, found: &Macro) {

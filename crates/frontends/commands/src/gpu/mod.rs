@@ -46,7 +46,8 @@ pub fn register(table: &mut Table) {
         "maintenance set lane-divergence-support",
         |debugger, text| {
             debugger.session.settings_mut().lane_divergence = parse_flag(text)?;
-            Ok(debugger.session.settings_changed())
+            debugger.session.settings_changed();
+            Ok(())
         },
         "Set whether steps and breakpoints heed which lanes are active.\nUsage: maintenance set \
          lane-divergence-support on | off",

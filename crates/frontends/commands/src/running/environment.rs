@@ -41,7 +41,10 @@ pub fn register(table: &mut Table) {
     );
     table.add(
         "unset exec-wrapper",
-        |it, _| Ok(it.session.settings_mut().exec_wrapper.clear()),
+        |it, _| {
+            it.session.settings_mut().exec_wrapper.clear();
+            Ok(())
+        },
         "Start programs directly again.",
     );
     table.setting(

@@ -96,15 +96,17 @@ fn program(debugger: &Debugger, process: &Path) -> Result {
 
 fn environment(debugger: &Debugger, process: &Path) -> Result {
     say!(debugger, "Environment variables:\n");
-    Ok(read(process, "environ")?
-        .split_terminator('\0')
-        .for_each(|entry| say!(debugger, "  {}", Style::Plain.of(entry))))
+    for entry in read(process, "environ")?.split_terminator('\0') {
+        say!(debugger, "  {}", Style::Plain.of(entry));
+    }
+    Ok(())
 }
 
 fn status(debugger: &Debugger, process: &Path) -> Result {
-    Ok(read(process, "status")?
-        .lines()
-        .for_each(|line| say!(debugger, "{}", Style::Plain.of(line))))
+    for line in read(process, "status")?.lines() {
+        say!(debugger, "{}", Style::Plain.of(line));
+    }
+    Ok(())
 }
 
 fn mapping_grid() -> Grid {
@@ -142,7 +144,8 @@ fn mappings(debugger: &Debugger, process: &Path) -> Result {
             name.trim(),
         ));
     }
-    Ok(out!(debugger, "Mapped address spaces:\n\n{grid}"))
+    out!(debugger, "Mapped address spaces:\n\n{grid}");
+    Ok(())
 }
 
 /// A core file has a note that lists the files which were mapped.
@@ -171,7 +174,8 @@ fn mappings_of(debugger: &mut Debugger, pid: &str) -> Result {
             &String::from_utf8_lossy(name),
         ));
     }
-    Ok(out!(debugger, "Mapped address spaces:\n\n{grid}"))
+    out!(debugger, "Mapped address spaces:\n\n{grid}");
+    Ok(())
 }
 
 /// Each entry's number, name and meaning, and whether it is a number (`d`), an address or bits

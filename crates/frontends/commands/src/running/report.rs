@@ -112,7 +112,10 @@ impl Debugger {
         let result = match stop.place {
             Some(place) if stop.is_selected => self.show_stop(stop, place),
             Some(place) => self.with_selection(place, |debugger| debugger.show_stop(stop, place)),
-            None => Ok(self.show_ending(stop)),
+            None => {
+                self.show_ending(stop);
+                Ok(())
+            }
         };
         self.output.address_all();
         result.unwrap_or_else(|error| complain!(self, "{error}"));

@@ -194,7 +194,7 @@ fn shift(debugger: &mut Debugger, text: &str, direction: i64) -> Result {
         listed.filter(|&level| level > current).take(steps).last()
     } else {
         let inner: Vec<usize> = listed.take_while(|&level| level < current).collect();
-        inner.into_iter().rev().take(steps).last()
+        inner.get(inner.len().saturating_sub(steps)).copied()
     };
     let level = level.unwrap_or(current);
     if level == current && text.is_empty() {

@@ -83,7 +83,13 @@ impl Rules for Python {
         if values::is_object(ty) { self.declare(ty, "") } else { AS_C.describe_type(ty, flags, cx) }
     }
 
-    fn parts(&self, expression: &str, ty: &Type, range: Range<u64>) -> Option<Vec<Part>> {
+    fn parts(
+        &self,
+        expression: &str,
+        ty: &Type,
+        range: Range<u64>,
+        _: &dyn Context,
+    ) -> Option<Vec<Part>> {
         let indices = range.start..range.end.min(ty.array_length()?);
         let part = |index: u64| Part {
             label: index.to_string(),
