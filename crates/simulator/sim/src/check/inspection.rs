@@ -433,7 +433,7 @@ impl Inspection<'_, '_> {
         undefined: ByteMask,
     ) -> Verdict {
         if self.access.writes() {
-            checking.group.begin_writing();
+            checking.group.begin_writing(0);
         }
         let number = address.offset / PAGE_BYTES;
         let end = address.offset + u64::from(self.access.bytes);

@@ -53,6 +53,7 @@ pub(crate) use undefined::{follow_function, follow_shuffle, forget_results};
 pub use variables::{SourceLookup, Subscript, WaveAt};
 pub(crate) use waits::PendingLoads;
 
+#[inline(always)]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

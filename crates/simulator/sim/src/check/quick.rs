@@ -53,6 +53,11 @@ fn by_neighbour(offsets: &[u32; 64], test: impl Fn(u32) -> bool) -> u64 {
 }
 
 impl Outline {
+    #[inline(always)]
+    fn wave_bit(&self) -> u32 {
+        1 << (self.stamp.wave & 31)
+    }
+
     /// Gives `visit` each run with the number of its page, until that returns false. Says whether
     /// it never did.
     #[inline(always)]
@@ -101,49 +106,87 @@ impl Outline {
 #[derive(Default)]
 pub struct Reads {
     dispatch: u32,
-    outlines: VecDeque<Outline>,
-    /// For those that are not dense.
+    /// Each with the number of its offsets, unless it is dense.
+    outlines: VecDeque<(Outline, usize)>,
     offsets: VecDeque<[u32; 64]>,
+    /// The number of the first of `offsets`. A read whose offsets have gone is forgotten.
+    first_offsets: usize,
+    /// A bit for each wave's place in its group.
+    waves: u32,
 }
 
 impl Reads {
     #[inline(always)]
     fn push(&mut self, outline: &Outline, offsets: &[u32; 64]) {
-        while self.outlines.len() >= LISTED || self.offsets.len() >= LISTED_SCATTERED {
-            if self.outlines.pop_front().is_some_and(|oldest| !oldest.is_dense) {
-                self.offsets.pop_front();
+        let number = if outline.is_dense { 0 } else { self.keep(offsets) };
+        self.push_numbered(outline, number);
+    }
+
+    #[inline(always)]
+    fn push_numbered(&mut self, outline: &Outline, offsets_number: usize) {
+        if self.outlines.len() >= LISTED {
+            self.outlines.pop_front();
+        }
+        self.waves |= outline.wave_bit();
+        self.outlines.push_back((*outline, offsets_number));
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, offsets: &[u32; 64]) -> usize {
+        if self.offsets.len() >= LISTED_SCATTERED {
+            self.offsets.pop_front();
+            self.first_offsets += 1;
+        }
+        self.offsets.push_back(*offsets);
+        self.first_offsets + self.offsets.len() - 1
+    }
+
+    /// For a loop over two tiles, which loads from each through one register, at many distances.
+    #[inline(always)]
+    fn push_repeating(&mut self, outline: &Outline, offsets: &[u32; 64]) {
+        let count = self.offsets.len();
+        for index in (count.saturating_sub(2)..count).rev() {
+            let kept = &self.offsets[index];
+            let mut difference = kept[63] ^ offsets[63];
+            if difference == 0 {
+                for lane in 0..64 {
+                    difference |= kept[lane] ^ offsets[lane];
+                }
+            }
+            if difference == 0 {
+                return self.push_numbered(outline, self.first_offsets + index);
             }
         }
-        self.outlines.push_back(*outline);
-        if !outline.is_dense {
-            self.offsets.push_back(*offsets);
-        }
+        self.push(outline, offsets);
     }
 
     pub fn clear(&mut self) {
         self.outlines.clear();
         self.offsets.clear();
+        self.waves = 0;
     }
 
     fn for_each_run(&self, wanted: impl Fn(u64) -> bool, mut visit: impl FnMut(u64, Run, Actor)) {
-        let mut scattered = self.offsets.iter();
-        for outline in &self.outlines {
-            let offsets = if outline.is_dense { None } else { scattered.next() };
-            if wanted(outline.base) {
-                outline.all_runs(offsets.unwrap_or(&[0; 64]), |page, run| {
-                    visit(page, run, outline.actor);
-                    true
-                });
-            }
+        for (outline, number) in self.outlines.iter().filter(|(it, _)| wanted(it.base)) {
+            let scattered = self.offsets.get(number.wrapping_sub(self.first_offsets));
+            let Some(offsets) = (if outline.is_dense { Some(&[0; 64]) } else { scattered }) else {
+                continue;
+            };
+            outline.all_runs(offsets, |page, run| {
+                visit(page, run, outline.actor);
+                true
+            });
         }
     }
 }
 
 impl GroupChecks {
-    /// To be called before shared memory is written.
+    /// To be called before shared memory is written. The reads of the waves in `own` cannot race with
+    /// that, and may stay listed.
     #[inline(always)]
-    pub(super) fn begin_writing(&mut self) {
-        if !std::mem::replace(&mut self.is_being_written, true) && !self.reads.outlines.is_empty() {
+    pub(super) fn begin_writing(&mut self, own: u32) {
+        self.is_being_written = true;
+        if self.reads.waves & !own != 0 {
             self.hand_reads_to_pages();
         }
     }
@@ -239,7 +282,7 @@ impl Checking<'_> {
             })
         };
         if outline.writes {
-            group.begin_writing();
+            group.begin_writing(outline.wave_bit());
         } else if !group.is_being_written
             && (group.is_all_written || lanes_of(footprint.lanes).all(is_written))
         {
@@ -360,7 +403,7 @@ impl Kernel for CheckSharedLoad {
         if let (Some(checking), Some(stamp)) = (&mut context.checking, stamp) {
             let outline =
                 Outline { stamp, actor, base, lanes, bytes, is_dense: false, writes: false };
-            checking.group.reads.push(&outline, offsets);
+            checking.group.reads.push_repeating(&outline, offsets);
         }
         op.proceed(registers, context)
     }

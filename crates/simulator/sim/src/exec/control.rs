@@ -57,7 +57,8 @@ handlers! {
         let new = [registers.get(op.sources[0]) & old[0], registers.get(op.sources[1]) & old[1]];
         registers.set(op.results[0], old[0]);
         registers.set(op.results[1], old[1]);
-        (registers.scalars[EXEC], registers.scalars[EXEC + 1]) = (new[0], new[1]);
+        registers.scalars[EXEC] = new[0];
+        registers.scalars[EXEC + 1] = new[1];
         registers.scalars[slot::SCC] = u32::from(new[0] | new[1] != 0);
         op.proceed(registers, context)
     }
