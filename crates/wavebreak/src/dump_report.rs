@@ -58,7 +58,7 @@ fn report(debugger: &mut Debugger, dump: &Path) -> Result {
     let (mut text, opened) = debugger.capture(|debugger| debugger.open_core(dump));
     opened?;
     if debugger.thread().is_some() {
-        text += &debugger.capture(|debugger| debugger.execute("backtrace")).0;
+        text += &debugger.capture(Debugger::show_whole_backtrace).0;
     }
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
     Ok(())

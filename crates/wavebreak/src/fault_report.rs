@@ -6,14 +6,18 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 use wb_commands::{Debugger, Error, Result};
+use wb_session::gpu::WorkItemSearch;
 
 /// Names the core file to leave, for the program and all that it starts.
 pub const CORE_VARIABLE: &str = "WAVEBREAK_SIM_CORE";
 
 pub fn main(arguments: &[OsString]) -> ExitCode {
-    let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
-    with_quiet_debugger("sim", move |debugger| match &words[..] {
-        [pid, signal, work_item] => report(debugger, pid, signal.parse()?, work_item),
+    let numbers: Option<Vec<u32>> =
+        arguments.iter().map(|word| word.to_str()?.parse().ok()).collect();
+    with_quiet_debugger("sim", move |debugger| match numbers.as_deref() {
+        Some(&[pid, signal, bx, by, bz, x, y, z]) => {
+            report(debugger, pid, signal.cast_signed(), [bx, by, bz], [x, y, z])
+        }
         _ => Err(Error::new("that is for the simulated GPU's own use.")),
     })
 }
@@ -38,12 +42,21 @@ pub fn with_quiet_debugger(
     })
 }
 
-fn report(debugger: &mut Debugger, pid: &str, signal: i32, work_item: &str) -> Result {
-    debugger.execute_top_level(&format!("attach {pid}"))?;
-    debugger.execute_top_level(&format!("focus {work_item}"))?;
-    let (Some(thread), selection) = (debugger.thread(), debugger.session.selection()) else {
-        return Err(Error::Interrupted);
+fn report(
+    debugger: &mut Debugger,
+    pid: u32,
+    signal: i32,
+    block: [u32; 3],
+    thread: [u32; 3],
+) -> Result {
+    debugger.session.attach(pid)?;
+    debugger.show_events();
+    let search = debugger.session.find_work_item(Some(block), Some(thread))?;
+    let WorkItemSearch::Found(selection) = search else {
+        return Err(Error::new("the work-item has not started."));
     };
+    debugger.session.select_lane(selection)?;
+    let thread = debugger.session.engine().thread(selection.thread.ok_or(Error::Interrupted)?)?;
     let mut text = format!("In lane {} of {}:\n", selection.lane, thread.label());
     let positions: Vec<_> = debugger
         .session
@@ -56,7 +69,7 @@ fn report(debugger: &mut Debugger, pid: &str, signal: i32, work_item: &str) -> R
         .find(|position| !wb_faults::is_library_code(position))
         .or(positions.first());
     text.extend(own.map(|position| debugger.source_line(position) + "\n"));
-    text += &debugger.capture(|debugger| debugger.execute("backtrace")).0;
+    text += &debugger.capture(Debugger::show_whole_backtrace).0;
     _ = std::io::stderr().write_all(wb_commands::style::plain(&text).as_bytes());
     if let Some(path) = std::env::var_os(CORE_VARIABLE) {
         let outcome = debugger.session.write_core(Path::new(&path), Some(signal));

@@ -51,12 +51,11 @@ pub fn start(device: &'static Device, reports: Receiver<FaultReport>) -> std::io
 
 fn report_fault(device: &Device, FaultReport { signal, block, thread }: &FaultReport) {
     device.halted().pause();
-    let triple = |[x, y, z]: &[u32; 3]| format!("{x},{y},{z}");
     let mut reporter = Command::new("/proc/self/exe");
     reporter
         .arg(REPORT_ARGUMENT)
         .args([device.program.as_raw_pid(), *signal].map(|number| number.to_string()));
-    reporter.arg(format!("block {} thread {}", triple(block), triple(thread)));
+    reporter.args(block.iter().chain(thread).map(u32::to_string));
     if let Err(error) = reporter.stdin(Stdio::null()).status() {
         say(&format!("cannot look for the fault's source line: {error}."));
     }

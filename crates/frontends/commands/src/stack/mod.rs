@@ -273,6 +273,12 @@ fn backtrace_options(mut text: &str) -> (bool, &str, String) {
     (full, text, prefix)
 }
 
+impl Debugger {
+    pub fn show_whole_backtrace(&mut self) -> Result {
+        show_backtrace(self, false, None)
+    }
+}
+
 fn show_backtrace(debugger: &mut Debugger, full: bool, count: Option<i64>) -> Result {
     let levels = debugger.levels(count);
     let is_hidden = debugger.session.engine().interpreter_frames(debugger.session.selection());
