@@ -7,7 +7,7 @@ fn main() {
     println!("cargo::rerun-if-changed=library");
     println!("cargo::rerun-if-changed=src/protocol.rs");
     println!("cargo::rerun-if-changed=src/calls.rs");
-    println!("cargo::rustc-check-cfg=cfg(checks)");
+    println!("cargo::rustc-check-cfg=cfg(checks, preloaded)");
     build("PLAIN", &[]);
     build("CHECKING", &["--cfg=checks"]);
 }
@@ -36,6 +36,8 @@ fn build(variant: &str, options: &[&str]) {
         ])
         .args(["-Cpanic=abort", "-Copt-level=2", "-Clto", "-Ccodegen-units=1", "--target"])
         .arg(variable("TARGET"))
+        // It is built with no other crate, so the files that it shares derive less there.
+        .arg("--cfg=preloaded")
         .args(options)
         // Only the object is wanted, but it holds all that it needs only if the archive is made.
         .arg(format!("--emit=obj={0},link={0}.a", object.display()));

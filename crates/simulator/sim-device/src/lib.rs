@@ -9,12 +9,12 @@
 // structures.
 #![allow(unsafe_code)]
 
-mod bytes;
 mod card;
 mod checks;
 pub mod debug;
 mod driver;
 pub mod journal;
+mod layout;
 pub mod loader;
 mod memory;
 mod notices;

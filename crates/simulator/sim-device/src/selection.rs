@@ -6,12 +6,35 @@ use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectSection, ReadCache};
 
-use crate::bytes::Fields;
 use crate::card::{Card, simulated_names};
+use crate::layout::{layouts, read};
 
 const DEFAULT_TARGET: &str = "gfx90a";
 /// A bundle's table of entries lies well within this.
 const TABLE_LIMIT: u64 = 16 << 10;
+
+layouts! {
+    struct ElfHeader {
+        _identity: [u8; 16],
+        _kind: u16,
+        machine: u16,
+        _version: u32,
+        _entry_and_tables: [u64; 3],
+        flags: u32,
+    }
+
+    struct CompressedBundleHeader {
+        _magic: u32,
+        version: u16,
+    }
+
+    /// Its name follows it.
+    struct BundleEntry {
+        _offset: u64,
+        _size: u64,
+        name_length: u64,
+    }
+}
 
 /// The files that a process has mapped as code, its executable first.
 pub struct LoadedFiles(Vec<PathBuf>);
@@ -128,7 +151,7 @@ fn offload_targets_in(path: &Path) -> Option<Vec<String>> {
     let in_data = || file.section_by_name(".gnu.offload_funcs").and(file.section_by_name(".data"));
     let contents = file.section_by_name(".llvm.offloading").or_else(in_data)?.data().ok()?;
     let target = |header: &[u8]| {
-        let flags = header.u32_at(48);
+        let flags = read::<ElfHeader>(header).flags;
         let feature = |name: &str, shift: u32| match flags >> shift & 3 {
             2 => format!(":{name}-"),
             3 => format!(":{name}+"),
@@ -137,8 +160,9 @@ fn offload_targets_in(path: &Path) -> Option<Vec<String>> {
         let processor = wb_amdgpu_isa::Arch::processor_of_elf_flags(flags)?;
         Some(format!("{processor}{}{}", feature("sramecc", 10), feature("xnack", 8)))
     };
-    let headers =
-        contents.windows(64).filter(|it| it.starts_with(b"\x7fELF") && it.u16_at(18) == AMDGPU);
+    let headers = contents
+        .windows(64)
+        .filter(|it| it.starts_with(b"\x7fELF") && read::<ElfHeader>(it).machine == AMDGPU);
     Some(headers.filter_map(target).collect::<Vec<_>>()).filter(|targets| !targets.is_empty())
 }
 
@@ -151,7 +175,8 @@ fn hip_targets_in(path: &Path) -> Option<Vec<String>> {
     file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut header)).ok()?;
     let mut table = Vec::new();
     if header.starts_with(b"CCOB") {
-        let header_size = [20, 24, 32].get(usize::from(header.u16_at(4)).checked_sub(1)?)?;
+        let header_size = [20, 24, 32]
+            .get(usize::from(read::<CompressedBundleHeader>(&header).version).checked_sub(1)?)?;
         file.seek(SeekFrom::Start(offset + header_size)).ok()?;
         ruzstd::decoding::StreamingDecoder::new(file)
             .ok()?
@@ -167,9 +192,10 @@ fn hip_targets_in(path: &Path) -> Option<Vec<String>> {
 fn targets_in_table(table: &[u8]) -> Option<Vec<String>> {
     let (count, mut rest) = table.strip_prefix(b"__CLANG_OFFLOAD_BUNDLE__")?.split_at_checked(8)?;
     let mut targets = Vec::new();
-    for _ in 0..count.u64_at(0) {
-        let (fields, after_fields) = rest.split_at_checked(24)?;
-        let (name, after_name) = after_fields.split_at_checked(fields.u64_at(16) as usize)?;
+    for _ in 0..read::<u64>(count) {
+        let (fields, after_fields) = rest.split_at_checked(size_of::<BundleEntry>())?;
+        let (name, after_name) =
+            after_fields.split_at_checked(read::<BundleEntry>(fields).name_length as usize)?;
         let name = String::from_utf8_lossy(name);
         targets.extend(name.find("gfx").map(|start| name[start..].escape_debug().to_string()));
         rest = after_name;

@@ -23,6 +23,7 @@ macro_rules! with_followed_functions {
                 "hipMemsetD16Async" "hipMemsetD32" "hipMemsetD32Async" "hipMemset2D"
                 "hipMemset2DAsync" "hipMemset3D" "hipMemset3DAsync" "hipMemcpyParam2DAsync"
                 "hipDrvMemcpy3DAsync" "hipHostGetDevicePointer" "__hipRegisterManagedVar"
+                "hipHccModuleLaunchKernel"
                 "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_"
                 "hipLaunchKernel" "hipExtLaunchKernel"
                 "hipLaunchCooperativeKernel" "hipModuleLaunchKernel" "hipExtModuleLaunchKernel"
@@ -54,8 +55,8 @@ macro_rules! with_followed_functions {
             "hip_5.3": "hipMemcpy2DAsync_spt" "hipMemsetAsync_spt" "hipMemset2DAsync_spt"
                 "hipGraphLaunch_spt" "hipStreamBeginCapture_spt" "hipStreamEndCapture_spt"
                 "hipStreamAddCallback_spt" "hipLaunchHostFunc" "hipLaunchHostFunc_spt"
-                "hipDeviceSetLimit";
-            "hip_5.5": "hipModuleLaunchCooperativeKernel" "hipGraphNodeSetEnabled";
+                "hipDeviceSetLimit" "hipGraphNodeSetEnabled";
+            "hip_5.5": "hipModuleLaunchCooperativeKernel";
             "hip_6.1": "hipStreamBeginCaptureToGraph";
             "hip_6.2": "hipGraphNodeSetParams" "hipGraphExecNodeSetParams";
             "hip_6.4": "hipEventRecordWithFlags" "hipStreamBatchMemOp";
@@ -132,6 +133,7 @@ pub const SYMBOL_ADDRESS_AT: usize = MAX_ARGUMENTS - 1;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct CallMessage {
     pub function: u32,
     pub thread: u32,

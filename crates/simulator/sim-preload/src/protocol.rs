@@ -25,6 +25,7 @@ pub const EVENT_KIND_MEMORY_FAULT: u32 = 8;
 
 /// An ioctl on its way to the device, and the answer on its way back.
 #[repr(C)]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes, zerocopy::IntoBytes))]
 pub struct IoctlMessage {
     pub request: u32,
     /// In the answer: zero, or an `errno` value.
@@ -62,6 +63,7 @@ pub const NOT_DUMPED: u64 = u64::MAX - 1;
 pub const LIKE_LINUX_VARIABLE: &core::ffi::CStr = c"WAVEBREAK_SIM_LIKE_LINUX";
 
 #[repr(C)]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct SharedRange {
     pub address: u64,
     pub size: u64,

@@ -20,6 +20,7 @@ use rustix::io::Errno;
 use wb_sim::{Checker, Dispatch, Operation};
 use wb_sim_preload::calls::CallMessage;
 use wb_target::{FindingKinds, HostSignal, Omission};
+use zerocopy::IntoBytes;
 
 use crate::Device;
 use crate::journal::Entry;
@@ -61,15 +62,10 @@ impl Checks {
         number: u8,
         bytes: &mut [u8],
     ) -> Result<(), Errno> {
-        assert!(bytes.len() >= size_of::<CallMessage>());
-        let place = bytes.as_mut_ptr().cast::<CallMessage>();
-        // SAFETY: there is room for a message, which is plain integers with no padding.
-        let mut message = unsafe { place.read_unaligned() };
+        let mut message: CallMessage = crate::layout::read(bytes);
         self.host.lock().serve(device, self, number, &mut message)?;
         self.write_omissions(device);
-        // SAFETY: as above.
-        unsafe { place.write_unaligned(message) };
-        Ok(())
+        message.write_to_prefix(bytes).or(Err(Errno::INVAL))
     }
 
     /// Tells the journal what has newly gone unchecked.

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use wb_sim_preload::protocol::{NOT_DUMPED, SharedRange};
 
-use super::Reply;
 use super::buffer::{Buffer, Description};
-use crate::bytes::Fields;
+use super::{Reply, kfd};
 use crate::memory::{Backing, Mapping, Memory};
 
 const DEVICE_MEMORY: u32 = 1;
@@ -55,12 +54,9 @@ impl Allocations {
             .saturating_sub(self.used_by_card.get(&gpu_id).copied().unwrap_or(0))
     }
 
-    pub fn allocate(&mut self, argument: &mut [u8]) -> Result<Reply, Errno> {
-        let start = argument.u64_at(0);
-        let size = argument.u64_at(8);
-        let program_address = argument.u64_at(24);
-        let gpu_id = argument.u32_at(32);
-        let flags = argument.u32_at(36);
+    pub fn allocate(&mut self, request: &mut kfd::AllocateMemory) -> Result<Reply, Errno> {
+        let kfd::AllocateMemory { address: start, size, gpu_id, flags, .. } = *request;
+        let program_address = request.mapping_offset;
         let on_card = (flags & DEVICE_MEMORY != 0).then_some(gpu_id);
         if size == 0 || start.checked_add(size).is_none() {
             return Err(Errno::INVAL);
@@ -81,13 +77,13 @@ impl Allocations {
             if flags & USER_POINTER != 0 {
                 reply = fresh.show_to_program(start, 0, size)?;
             }
-            argument.set_u64(24, fresh.offset);
+            request.mapping_offset = fresh.offset;
             backing = fresh.backing();
             buffer = Some(fresh);
         }
         on_card.inspect(|&card| *self.used_by_card.entry(card).or_default() += size);
         let allocation = Allocation { start, size, buffer, on_card, is_unseen: false };
-        argument.set_u64(16, self.insert(gpu_id, allocation, backing, flags));
+        request.handle = self.insert(gpu_id, allocation, backing, flags);
         Ok(reply)
     }
 

@@ -1,9 +1,10 @@
-//! The kernel driver's part: answers the program's ioctls. Offsets are those of Linux's
-//! `kfd_ioctl.h`.
+//! The kernel driver's part: answers the program's ioctls.
 
 mod allocations;
 mod buffer;
+mod drm;
 mod exports;
+pub(crate) mod kfd;
 mod lacking;
 mod program_maps;
 mod registered;
@@ -23,10 +24,11 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlag
 use wb_sim::APERTURES;
 use wb_sim_preload::calls::CHECK_IOCTL;
 use wb_sim_preload::protocol::{IoctlMessage, MOVE_IOCTL, SharedRange};
+use zerocopy::IntoBytes;
 
-use crate::bytes::Fields;
 use crate::card::Card;
 use crate::debug::kernel::{self, Context};
+use crate::layout::{read, view};
 use crate::memory::DOORBELL_OFFSET;
 use crate::queue::{Queue, QueueKind, Ring};
 use crate::settings::is_like_linux;
@@ -109,7 +111,7 @@ pub fn serve(device: &'static Device, socket: BorrowedFd) {
     };
     let mut message = IoctlMessage::EMPTY;
     while rustix::io::retry_on_intr(|| {
-        rustix::net::recv(socket, bytes_of(&mut message), RecvFlags::empty())
+        rustix::net::recv(socket, message.as_mut_bytes(), RecvFlags::empty())
     })
     .is_ok_and(|(length, _)| length > 0)
     {
@@ -126,18 +128,8 @@ pub fn serve(device: &'static Device, socket: BorrowedFd) {
         if !descriptors.is_empty() {
             rights.push(SendAncillaryMessage::ScmRights(&descriptors));
         }
-        let data = [IoSlice::new(bytes_of(&mut message))];
+        let data = [IoSlice::new(message.as_mut_bytes())];
         let _ = rustix::net::sendmsg(socket, &data, &mut rights, SendFlags::NOSIGNAL);
-    }
-}
-
-fn bytes_of(message: &mut IoctlMessage) -> &mut [u8] {
-    // SAFETY: the message is plain integers with no padding.
-    unsafe {
-        std::slice::from_raw_parts_mut(
-            std::ptr::from_mut(message).cast(),
-            size_of::<IoctlMessage>(),
-        )
     }
 }
 
@@ -172,61 +164,69 @@ impl Driver {
         let mut reply = Reply::default();
         match number {
             ALLOCATE_MEMORY => {
-                let start = argument.u64_at(0);
-                self.shared_virtual
-                    .forget_freed_in(&(start..start.saturating_add(argument.u64_at(8))));
-                reply = self.allocations.allocate(argument)?;
+                let request: &mut kfd::AllocateMemory = view(argument);
+                let end = request.address.saturating_add(request.size);
+                self.shared_virtual.forget_freed_in(&(request.address..end));
+                reply = self.allocations.allocate(request)?;
             }
             FREE_MEMORY => {
                 self.exports.forget_closed_descriptors();
-                let freed = self.allocations.free(argument.u64_at(0))?;
+                let freed = self.allocations.free(read::<kfd::OfBuffer>(argument).handle)?;
                 if let (Some(range), Some(checks)) = (freed, &self.device.checks) {
                     checks.forget(range);
                 }
             }
-            MAP_MEMORY => {
-                argument.set_u32(20, argument.u32_at(16));
-                reply = self.allocations.map(argument.u64_at(0))?;
+            MAP_MEMORY | UNMAP_MEMORY => {
+                let request: &mut kfd::MapMemory = view(argument);
+                request.done_count = request.gpu_count;
+                if number == MAP_MEMORY {
+                    reply = self.allocations.map(request.handle)?;
+                }
             }
             DEBUG_TRAP if is_like_linux() => {
+                let call: &mut kfd::DebugTrap = view(argument);
                 let mut state = self.device.halted();
-                state.own_driver_call(self.device, argument)?;
-                if argument.u32_at(4) == kernel::operation::DISABLE {
+                state.own_driver_call(self.device, call)?;
+                if call.operation == kernel::operation::DISABLE {
                     let ranges = self.allocations.on_render_node().chain(state.saved_scratch());
                     reply.descriptor = Some(program_maps::listing_of_render_node(ranges)?);
                 }
             }
-            UNMAP_MEMORY => argument.set_u32(20, argument.u32_at(16)),
-            AVAILABLE_MEMORY => argument.set_u64(0, self.allocations.available(argument.u32_at(8))),
+            AVAILABLE_MEMORY => {
+                let request: &mut kfd::AvailableMemory = view(argument);
+                request.bytes = self.allocations.available(request.gpu_id);
+            }
             SHARED_VIRTUAL_MEMORY => reply = self.shared_virtual.serve(argument)?,
             EXPORT_DMABUF => {
-                reply.descriptor =
-                    Some(self.exports.descriptor(self.allocations.buffer(argument.u64_at(0))?)?);
+                let buffer = self.allocations.buffer(read::<kfd::OfBuffer>(argument).handle)?;
+                reply.descriptor = Some(self.exports.descriptor(buffer)?);
             }
             GET_DMABUF_INFO => {
                 let description =
                     self.exports.import(message.buffer_name)?.description.lock().clone();
-                argument.set_u64(0, description.size);
-                argument.set_u32(16, 0);
-                argument.set_u32(20, description.gpu_id);
-                argument.set_u32(24, description.flags);
+                let info: &mut kfd::DmabufInfo = view(argument);
+                info.size = description.size;
+                info.metadata_size = 0;
+                info.gpu_id = description.gpu_id;
+                info.flags = description.flags;
             }
             IMPORT_DMABUF => {
+                let request: &mut kfd::ImportDmabuf = view(argument);
                 let buffer = self.exports.import(message.buffer_name)?;
-                argument.set_u64(8, self.import(buffer, argument.u64_at(0), argument.u32_at(16)));
+                request.handle = self.import(buffer, request.address, request.gpu_id);
             }
             EXPORT_HANDLE => {
-                let buffer = self.allocations.buffer(argument.u64_at(0))?;
-                buffer.description.lock().runtime_flags = argument.u32_at(28);
-                let [key, number] = self.exports.name(buffer)?;
-                argument.set_u64(8, key);
-                argument.set_u64(16, number);
+                let request: &mut kfd::ExportHandle = view(argument);
+                let buffer = self.allocations.buffer(request.handle)?;
+                buffer.description.lock().runtime_flags = request.flags;
+                request.name = self.exports.name(buffer)?;
             }
             IMPORT_HANDLE => {
-                let buffer = self.exports.import([argument.u64_at(24), argument.u64_at(32)])?;
-                argument.set_u64(16, buffer.mapping_offset());
-                argument.set_u32(44, buffer.description.lock().runtime_flags);
-                argument.set_u64(0, self.import(buffer, argument.u64_at(8), argument.u32_at(40)));
+                let request: &mut kfd::ImportHandle = view(argument);
+                let buffer = self.exports.import(request.name)?;
+                request.mapping_offset = buffer.mapping_offset();
+                request.flags = buffer.description.lock().runtime_flags;
+                request.handle = self.import(buffer, request.address, request.gpu_id);
             }
             _ => self.ioctl(number, message)?,
         }
@@ -242,59 +242,63 @@ impl Driver {
         let device = self.device;
         let argument = &mut message.argument[..];
         match number {
-            GET_VERSION => {
-                argument.set_u32(0, 1);
-                argument.set_u32(4, 17);
-            }
+            GET_VERSION => *view(argument) = kfd::Version { major: 1, minor: 17 },
             GET_CLOCK_COUNTERS => {
                 let now = signal::now();
-                [0, 8, 16].into_iter().for_each(|clock| argument.set_u64(clock, now));
-                argument.set_u64(24, 1_000_000_000);
+                let system_frequency = 1_000_000_000;
+                *view(argument) =
+                    kfd::ClockCounters { gpu: now, cpu: now, system: now, system_frequency };
             }
-            GET_APERTURES => self.apertures(argument)?,
-            CREATE_QUEUE => self.create_queue(argument)?,
-            DESTROY_QUEUE => device.halted().remove_queue(argument.u32_at(0)),
+            GET_APERTURES => self.apertures(view(argument))?,
+            CREATE_QUEUE => self.create_queue(view(argument))?,
+            DESTROY_QUEUE => {
+                device.halted().remove_queue(read::<kfd::DestroyQueue>(argument).queue_id)
+            }
             UPDATE_QUEUE => {
-                device.halted().enable_queue(argument.u32_at(8), argument.u32_at(16) & 0xff != 0)
+                let request: kfd::UpdateQueue = read(argument);
+                device.halted().enable_queue(request.queue_id, request.percentage & 0xff != 0)
             }
-            SET_XNACK_MODE if (argument.u32_at(0) as i32) < 0 => {
-                argument.set_u32(0, device.cards[0].xnack.into())
-            }
-            SET_XNACK_MODE if (argument.u32_at(0) != 0) != device.cards[0].xnack => {
-                return Err(Errno::PERM);
+            SET_XNACK_MODE => {
+                let request: &mut kfd::XnackMode = view(argument);
+                if request.mode < 0 {
+                    request.mode = device.cards[0].xnack.into();
+                } else if (request.mode != 0) != device.cards[0].xnack {
+                    return Err(Errno::PERM);
+                }
             }
             RUNTIME_ENABLE => {
                 // Claiming to dump cores ourselves keeps the runtime from trying to after a fault.
                 const DRIVER_DUMPS_CORES: u32 = 1 << 31;
                 const RECORD_ORIGINS: u32 = 2;
-                argument.set_u32(12, if is_like_linux() { 0 } else { DRIVER_DUMPS_CORES });
-                device.lock().records_origins = argument.u32_at(8) & RECORD_ORIGINS != 0;
+                let request: &mut kfd::RuntimeEnable = view(argument);
+                request.capabilities = if is_like_linux() { 0 } else { DRIVER_DUMPS_CORES };
+                device.lock().records_origins = request.mode & RECORD_ORIGINS != 0;
                 message.announce =
-                    self.runtime_changed(argument.u64_at(0), argument.u32_at(8) & 1 != 0);
+                    self.runtime_changed(request.loader_state, request.mode & 1 != 0);
             }
             OLD_DEBUG_TRAP => {
                 const OPERATION_VERSION: u32 = 7;
                 const OPERATION_RUNTIME_ENABLE: u32 = 13;
-                match argument.u32_at(20) {
-                    OPERATION_VERSION => argument.set_u64(24, 3 << 32 | 10),
+                let call: &mut kfd::OldDebugTrap = view(argument);
+                match call.operation {
+                    OPERATION_VERSION => call.data = [10, 3],
                     OPERATION_RUNTIME_ENABLE => {
-                        message.announce =
-                            self.runtime_changed(argument.u64_at(8), argument.u32_at(24) != 0);
+                        message.announce = self.runtime_changed(call.pointer, call.data[0] != 0);
                     }
                     _ => return Err(Errno::INVAL),
                 }
             }
             SET_SCRATCH_BACKING => {
-                let card = self.card(argument.u32_at(8))?.index as usize;
-                device.lock().scratch_apertures.insert(card, argument.u64_at(0) << 16);
+                let request: kfd::ScratchBacking = read(argument);
+                let card = self.card(request.gpu_id)?.index as usize;
+                device.lock().scratch_apertures.insert(card, request.shifted_address << 16);
             }
             SET_MEMORY_POLICY
             | GET_TILE_CONFIG
             | SET_TRAP_HANDLER
             | ACQUIRE_VM
             | SET_COMPUTE_UNIT_MASK
-            | ALLOCATE_QUEUE_GWS
-            | SET_XNACK_MODE => {}
+            | ALLOCATE_QUEUE_GWS => {}
             _ => return Err(self.lacking.refuse(message.request)),
         }
         Ok(())
@@ -310,9 +314,9 @@ impl Driver {
         self.device.cards.iter().find(|card| card.gpu_id() == gpu_id).ok_or(Errno::INVAL)
     }
 
-    fn apertures(&self, argument: &mut [u8]) -> Result<(), Errno> {
+    fn apertures(&self, request: &mut kfd::Apertures) -> Result<(), Errno> {
         let limit = |base: u64| base + APERTURES.size - 1;
-        let room = argument.u32_at(8) as usize;
+        let room = request.count as usize;
         let entries = self.device.cards.iter().take(room).flat_map(|card| {
             let local = APERTURES.local_base;
             let private = APERTURES.private_base;
@@ -328,15 +332,15 @@ impl Driver {
         });
         write_program(
             self.device,
-            argument.u64_at(0),
+            request.entries,
             &entries.flat_map(u64::to_le_bytes).collect::<Vec<u8>>(),
         )?;
-        argument.set_u32(8, self.device.cards.len() as u32);
+        request.count = self.device.cards.len() as u32;
         Ok(())
     }
 
-    fn create_queue(&self, argument: &mut [u8]) -> Result<(), Errno> {
-        let kind = match argument.u32_at(40) {
+    fn create_queue(&self, request: &mut kfd::CreateQueue) -> Result<(), Errno> {
+        let kind = match request.kind {
             2 => QueueKind::Compute,
             1 | 3 | 4 => QueueKind::Copy,
             _ => {
@@ -345,23 +349,21 @@ impl Driver {
             }
         };
         let ring = Ring {
-            address: argument.u64_at(0),
-            size: Some(argument.u32_at(32).into())
-                .filter(|&size| size >= 64)
-                .ok_or(Errno::INVAL)?,
-            write_pointer: argument.u64_at(8),
-            read_pointer: argument.u64_at(16),
+            address: request.ring_address,
+            size: Some(request.ring_size.into()).filter(|&size| size >= 64).ok_or(Errno::INVAL)?,
+            write_pointer: request.write_pointer,
+            read_pointer: request.read_pointer,
             position: 0,
         };
         let context = Context::new(
-            argument.u64_at(72),
-            argument.u32_at(80).into(),
-            argument.u32_at(84).into(),
+            request.context_address,
+            request.context_size.into(),
+            request.control_stack_size.into(),
         );
-        let queue = Queue::new(kind, self.card(argument.u32_at(36))?.index as usize, ring, context);
+        let queue = Queue::new(kind, self.card(request.gpu_id)?.index as usize, ring, context);
         let id = self.device.lock().add_queue(queue).ok_or(Errno::NOMEM)?;
-        argument.set_u32(52, id);
-        argument.set_u64(24, DOORBELL_OFFSET + 8 * u64::from(id));
+        request.queue_id = id;
+        request.doorbell_offset = DOORBELL_OFFSET + 8 * u64::from(id);
         Ok(())
     }
 }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use wb_sim_preload::protocol::{
     FORK_BEGINS, FORK_ENDED, NOT_SHARED, RANGE_MOVED, RANGE_NOT_MOVED, RANGE_REGISTERED,
-    RANGE_UNREGISTERED,
+    RANGE_UNREGISTERED, SharedRange,
 };
+use zerocopy::IntoBytes;
 
 use super::buffer::{Buffer, Description};
 use super::program_maps::ProgramMaps;
 use crate::Device;
-use crate::bytes::Fields;
 use crate::memory::{Backing, PAGE_SIZE};
 
 /// The address and size of some whole pages.
@@ -72,8 +72,7 @@ impl Registered {
 
     /// Answers a `SharedRange` with the next one to move.
     pub fn serve(&mut self, number: u8, range: &mut [u8]) -> Result<(), Errno> {
-        let start = range.u64_at(0);
-        let size = range.u64_at(8);
+        let SharedRange { address: start, size, .. } = crate::layout::read(range);
         match number {
             RANGE_REGISTERED => {
                 self.unregister(start);
@@ -96,12 +95,10 @@ impl Registered {
             self.moving =
                 self.begin_move(pages).map(|(buffer, direction)| (pages, buffer, direction));
             if let Some((_, buffer, direction)) = &self.moving {
-                range.set_u64(0, pages.0);
-                range.set_u64(8, pages.1);
-                range.set_u64(
-                    16,
-                    if *direction == Direction::ToShared { buffer.offset } else { NOT_SHARED },
-                );
+                let file_offset =
+                    if *direction == Direction::ToShared { buffer.offset } else { NOT_SHARED };
+                let next = SharedRange { address: pages.0, size: pages.1, file_offset };
+                next.write_to_prefix(range).or(Err(Errno::INVAL))?;
                 break;
             }
         }

@@ -3,8 +3,8 @@
 use rustix::io::Errno;
 use wb_sim_preload::protocol::IoctlMessage;
 
-use super::{Driver, Reply};
-use crate::bytes::Fields;
+use super::{Driver, Reply, drm};
+use crate::layout::{read, view};
 
 const VERSION: u8 = 0x00;
 const GET_CLIENT: u8 = 0x05;
@@ -18,8 +18,6 @@ const CHANGE_MAPPING: u8 = 0x48;
 const BUFFER_OPERATION: u8 = 0x50;
 
 const SET_METADATA: u32 = 1;
-/// Where the metadata's size lies in its request. The bytes follow.
-const METADATA_SIZE_AT: usize = 24;
 const GET_CREATION_INFO: u32 = 0;
 
 const QUERY_ACCELERATION_WORKS: u32 = 0x00;
@@ -35,65 +33,73 @@ pub(super) fn ioctl(
     let device = driver.device;
     let handles = &mut driver.virtual_memory;
     let argument = &mut message.argument[..];
+    let drm::OfBuffer { handle } = read(argument);
     match number {
         VERSION => {
-            argument.set_u32(0, 3);
-            argument.set_u32(4, 50);
-            // Name, date and description: a length, then a buffer that is null when only the length
-            // is wanted.
-            for (field, text) in [(16, "amdgpu"), (32, "0"), (48, "simulated")] {
-                let fits = text.len().min(argument.u64_at(field) as usize);
-                super::write_program(device, argument.u64_at(field + 8), &text.as_bytes()[..fits])?;
-                argument.set_u64(field, text.len() as u64);
+            let version: &mut drm::Version = view(argument);
+            version.major = 3;
+            version.minor = 50;
+            for (field, text) in version.texts.iter_mut().zip(["amdgpu", "0", "simulated"]) {
+                let fits = text.len().min(field.length as usize);
+                super::write_program(device, field.buffer, &text.as_bytes()[..fits])?;
+                field.length = text.len() as u64;
             }
         }
-        GET_CLIENT => argument.set_u32(4, 1),
+        GET_CLIENT => view::<drm::Client>(argument).is_authenticated = 1,
         AMDGPU_INFO => {
+            let request: drm::Info = read(argument);
             let mut answer = [0; LONGEST_ANSWER];
-            match argument.u32_at(12) {
-                QUERY_ACCELERATION_WORKS => answer.set_u32(0, 1),
+            match request.query {
+                QUERY_ACCELERATION_WORKS => answer[0] = 1,
                 QUERY_DEVICE => {
-                    answer.set_u32(16, device.cards[0].family());
-                    // The frequency of a wave's real-time clock, in kHz.
-                    answer.set_u32(28, 100_000);
+                    let info: &mut drm::DeviceInfo = view(&mut answer);
+                    info.family = device.cards[0].family();
+                    info.clock_khz = 100_000;
                 }
                 _ => {}
             }
-            let size = LONGEST_ANSWER.min(argument.u32_at(8) as usize);
-            super::write_program(device, argument.u64_at(0), &answer[..size])?;
+            let size = LONGEST_ANSWER.min(request.answer_size as usize);
+            super::write_program(device, request.answer, &answer[..size])?;
         }
-        IMPORT => argument.set_u32(0, handles.open(driver.exports.import(message.buffer_name)?)),
+        IMPORT => {
+            let handle = handles.open(driver.exports.import(message.buffer_name)?);
+            *view(argument) = drm::OfBuffer { handle };
+        }
         EXPORT => {
-            let descriptor = driver.exports.descriptor(handles.buffer(argument.u32_at(0))?)?;
+            let descriptor = driver.exports.descriptor(handles.buffer(handle)?)?;
             return Ok(Reply { share: None, descriptor: Some(descriptor) });
         }
-        CLOSE_HANDLE => handles.close(argument.u32_at(0))?,
-        MAPPING_OFFSET => argument.set_u64(0, handles.buffer(argument.u32_at(0))?.mapping_offset()),
+        CLOSE_HANDLE => handles.close(handle)?,
+        MAPPING_OFFSET => {
+            *view(argument) =
+                drm::MappingOffset { offset: handles.buffer(handle)?.mapping_offset() };
+        }
         CHANGE_MAPPING => {
-            let address = argument.u64_at(16);
-            driver
-                .shared_virtual
-                .forget_freed_in(&(address..address.saturating_add(argument.u64_at(32))));
+            let request: drm::ChangeMapping = read(argument);
+            let end = request.address.saturating_add(request.size);
+            driver.shared_virtual.forget_freed_in(&(request.address..end));
             return handles
-                .change(argument)
+                .change(request)
                 .unwrap_or_else(|| Err(driver.lacking.refuse(message.request)));
         }
         METADATA => {
-            let metadata = &mut handles.buffer(argument.u32_at(0))?.description.lock().metadata;
-            let bytes_at = METADATA_SIZE_AT + 4;
-            if argument.u32_at(4) == SET_METADATA {
-                let size = argument.u32_at(METADATA_SIZE_AT) as usize;
-                *metadata = argument[bytes_at..].get(..size).ok_or(Errno::INVAL)?.into();
+            let request: &mut drm::Metadata = view(argument);
+            let metadata = &mut handles.buffer(request.handle)?.description.lock().metadata;
+            if request.operation == SET_METADATA {
+                *metadata = request.bytes.get(..request.size as usize).ok_or(Errno::INVAL)?.into();
             } else {
-                argument.set_u32(METADATA_SIZE_AT, metadata.len() as u32);
-                argument[bytes_at..][..metadata.len()].copy_from_slice(metadata);
+                request.size = metadata.len() as u32;
+                request.bytes[..metadata.len()].copy_from_slice(metadata);
             }
         }
-        BUFFER_OPERATION if argument.u32_at(4) == GET_CREATION_INFO => {
+        BUFFER_OPERATION
+            if read::<drm::BufferOperation>(argument).operation == GET_CREATION_INFO =>
+        {
             const CARD_MEMORY: u64 = 4;
-            let size = handles.buffer(argument.u32_at(0))?.size;
+            let request: drm::BufferOperation = read(argument);
+            let size = handles.buffer(request.handle)?.size;
             let info = [size, crate::memory::PAGE_SIZE, CARD_MEMORY, 0].map(u64::to_le_bytes);
-            super::write_program(device, argument.u64_at(8), info.as_flattened())?;
+            super::write_program(device, request.value, info.as_flattened())?;
         }
         _ => return Err(driver.lacking.refuse(message.request)),
     }

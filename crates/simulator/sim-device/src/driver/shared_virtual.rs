@@ -10,15 +10,14 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use super::Reply;
 use super::buffer::{Buffer, Description};
 use super::program_maps::ProgramMaps;
+use super::{Reply, kfd};
 use crate::Device;
-use crate::bytes::Fields;
+use crate::layout::{layouts, read, view};
 use crate::memory::Mapping;
 
 const SET_ATTRIBUTES: u32 = 0;
-const FIRST_ATTRIBUTE: usize = 24;
 
 const PREFERRED_LOCATION: u32 = 0;
 const PREFETCH_LOCATION: u32 = 1;
@@ -34,10 +33,12 @@ const DEFAULT_GRANULARITY: u32 = 9;
 /// More than there can be threads between registering a range and mapping it.
 const REMEMBERED_REGISTRATIONS: usize = 1024;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Attribute {
-    kind: u32,
-    value: u32,
+layouts! {
+    #[derive(PartialEq, Eq)]
+    struct Attribute {
+        kind: u32,
+        value: u32,
+    }
 }
 
 struct Managed {
@@ -66,19 +67,16 @@ impl SharedVirtual {
 
     /// Serves a `kfd_ioctl_svm_args`.
     pub fn serve(&mut self, argument: &mut [u8]) -> Result<Reply, Errno> {
-        let start = argument.u64_at(0);
-        let range = start..start.checked_add(argument.u64_at(8)).ok_or(Errno::INVAL)?;
-        let operation = argument.u32_at(16);
-        let count = argument.u32_at(20) as usize;
-        let entries = argument[FIRST_ATTRIBUTE..].chunks_exact_mut(8).take(count);
-        let read = |entry: &[u8]| Attribute { kind: entry.u32_at(0), value: entry.u32_at(4) };
+        let (header, attributes) = argument.split_at_mut(size_of::<kfd::SharedVirtual>());
+        let kfd::SharedVirtual { start, size, operation, attribute_count } = read(header);
+        let range = start..start.checked_add(size).ok_or(Errno::INVAL)?;
+        let entries = attributes.chunks_exact_mut(size_of::<Attribute>());
+        let entries = entries.take(attribute_count as usize);
         if operation == SET_ATTRIBUTES {
             return self.set(range, &entries.map(|entry| read(entry)).collect::<Vec<_>>());
         }
         for entry in entries {
-            let answer = self.get(&range, read(entry));
-            entry.set_u32(0, answer.kind);
-            entry.set_u32(4, answer.value);
+            *view(entry) = self.get(&range, read(entry));
         }
         Ok(Reply::default())
     }
@@ -173,7 +171,7 @@ impl SharedVirtual {
             ACCESS | ACCESS_IN_PLACE | NO_ACCESS => {
                 let access = given
                     .clone()
-                    .rfind(|it| (ACCESS..=NO_ACCESS).contains(&it.kind) && it.value == value);
+                    .rfind(|it| matches!(it.kind, ACCESS..=NO_ACCESS) && it.value == value);
                 return access.unwrap_or(Attribute { kind: NO_ACCESS, value });
             }
             PREFERRED_LOCATION | PREFETCH_LOCATION => last(NO_LOCATION),

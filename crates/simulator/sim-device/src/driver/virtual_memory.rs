@@ -6,9 +6,8 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use wb_sim_preload::protocol::{NOT_SHARED, SharedRange};
 
-use super::Reply;
 use super::buffer::Buffer;
-use crate::bytes::Fields;
+use super::{Reply, drm};
 use crate::memory::{Backing, Mapping, Memory};
 
 const MAP: u32 = 1;
@@ -58,28 +57,26 @@ impl VirtualMemory {
         Ok(())
     }
 
-    /// Serves a `drm_amdgpu_gem_va`. `None` for an operation that no runtime uses.
-    pub fn change(&mut self, argument: &[u8]) -> Option<Result<Reply, Errno>> {
-        let handle = argument.u32_at(0);
-        let address = argument.u64_at(16);
-        match argument.u32_at(8) {
-            MAP => Some(self.map(handle, address, argument)),
+    /// `None` for an operation that no runtime uses.
+    pub fn change(&mut self, request: drm::ChangeMapping) -> Option<Result<Reply, Errno>> {
+        let drm::ChangeMapping { handle, address, .. } = request;
+        match request.operation {
+            MAP => Some(self.map(request)),
             UNMAP => Some(Ok(Reply { share: self.unmap(handle, address), descriptor: None })),
             _ => None,
         }
     }
 
     /// The program sees it too, as it does all the card's memory.
-    fn map(&mut self, handle: u32, start: u64, argument: &[u8]) -> Result<Reply, Errno> {
+    fn map(&mut self, request: drm::ChangeMapping) -> Result<Reply, Errno> {
+        let drm::ChangeMapping { handle, address: start, offset: skipped, size, .. } = request;
         let buffer = Arc::clone(self.buffer(handle)?);
-        let skipped = argument.u64_at(24);
-        let size = argument.u64_at(32);
         let fits = skipped.checked_add(size).is_some_and(|end| end <= buffer.size);
         if !fits || size == 0 || start.checked_add(size).is_none() {
             return Err(Errno::INVAL);
         }
         let backing = Backing::Shared { file_offset: buffer.offset + skipped };
-        let writable = argument.u32_at(12) & WRITABLE != 0;
+        let writable = request.flags & WRITABLE != 0;
         self.memory.map(Mapping { start, size, backing, writable });
         let placement =
             self.by_address.entry(start).or_insert(Placement { size, handles: Vec::new() });

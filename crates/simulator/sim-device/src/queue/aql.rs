@@ -1,7 +1,7 @@
 //! The queues that launch kernels. Each is served in order, one packet at a time.
 
 use super::{QueueError, Ring};
-use crate::bytes::Fields;
+use crate::layout::{layouts, read};
 use crate::memory::{Memory, Unmapped};
 use crate::signal;
 
@@ -17,7 +17,41 @@ const BARRIER_OR: u8 = 5;
 
 const VENDOR_COMMAND_BUFFER: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
-const COMPLETION_SIGNAL: usize = 56;
+
+layouts! {
+    /// `hsa_kernel_dispatch_packet_t`.
+    struct KernelDispatch {
+        header: u16,
+        setup: u16,
+        group_size: [u16; 3],
+        _reserved: u16,
+        grid_size: [u32; 3],
+        private_size: u32,
+        local_size: u32,
+        kernel_descriptor: u64,
+        arguments: u64,
+        _reserved_word: u64,
+        completion_signal: u64,
+    }
+
+    /// `hsa_barrier_and_packet_t`, and the same for "or". Every packet starts and ends like it.
+    struct Barrier {
+        first_dword: u32,
+        _reserved: u32,
+        dependencies: [u64; 5],
+        _reserved_word: u64,
+        completion_signal: u64,
+    }
+
+    /// `hsa_amd_barrier_value_packet_t`.
+    struct BarrierValue {
+        _header: u64,
+        signal: u64,
+        reference: i64,
+        mask: i64,
+        condition: u32,
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct DispatchPacket {
@@ -53,7 +87,8 @@ pub fn advance(memory: &Memory, ring: &mut Ring) -> Result<Progress, QueueError>
         return Ok(Progress::Idle);
     }
     let packet: [u8; PACKET_SIZE as usize] = memory.read_array(address)?;
-    let dependencies = || (1..=5).map(|slot| packet.u64_at(8 * slot)).filter(|&signal| signal != 0);
+    let Barrier { first_dword, dependencies, completion_signal, .. } = read(&packet);
+    let dependencies = || dependencies.into_iter().filter(|&signal| signal != 0);
     let satisfied = || -> Result<usize, Unmapped> {
         dependencies()
             .map(|dependency| Ok(usize::from(signal::value(memory, dependency)? == 0)))
@@ -74,12 +109,11 @@ pub fn advance(memory: &Memory, ring: &mut Ring) -> Result<Progress, QueueError>
         (VENDOR, VENDOR_COMMAND_BUFFER) => Progress::CodeChanged,
         _ => {
             return Err(QueueError::BadPacket(format!(
-                "packet {:#010x} is not supported",
-                packet.u32_at(0)
+                "packet {first_dword:#010x} is not supported"
             )));
         }
     };
-    retire(memory, ring, packet.u64_at(COMPLETION_SIGNAL), signal::now())?;
+    retire(memory, ring, completion_signal, signal::now())?;
     Ok(progress)
 }
 
@@ -114,14 +148,12 @@ fn packet_address(ring: &Ring) -> u64 {
 }
 
 fn value_reached(memory: &Memory, packet: &[u8]) -> Result<bool, Unmapped> {
-    let watched = packet.u64_at(8);
-    let reference = packet.u64_at(16) as i64;
-    let mask = packet.u64_at(24) as i64;
+    let BarrierValue { signal: watched, reference, mask, condition, .. } = read(packet);
     if watched == 0 {
         return Ok(true);
     }
     let value = signal::value(memory, watched)? & mask;
-    Ok(match packet.u32_at(32) {
+    Ok(match condition {
         0 => value == reference,
         1 => value != reference,
         2 => value < reference,
@@ -130,19 +162,20 @@ fn value_reached(memory: &Memory, packet: &[u8]) -> Result<bool, Unmapped> {
 }
 
 fn dispatch_packet(packet: &[u8], address: u64, index: u64) -> DispatchPacket {
-    let dimensions = packet[2] & 3;
+    let packet: KernelDispatch = read(packet);
+    let dimensions = packet.setup as u8 & 3;
     let used = |axis: usize, size: u32| if axis < usize::from(dimensions) { size } else { 1 };
     DispatchPacket {
         address,
         index,
-        header: packet.u16_at(0),
+        header: packet.header,
         dimensions,
-        group_size: [0, 1, 2].map(|axis| used(axis, packet.u16_at(4 + 2 * axis).into())),
-        grid_size: [0, 1, 2].map(|axis| used(axis, packet.u32_at(12 + 4 * axis))),
-        private_size: packet.u32_at(24),
-        local_size: packet.u32_at(28),
-        kernel_descriptor: packet.u64_at(32),
-        arguments: packet.u64_at(40),
-        completion_signal: packet.u64_at(COMPLETION_SIGNAL),
+        group_size: [0, 1, 2].map(|axis| used(axis, packet.group_size[axis].into())),
+        grid_size: [0, 1, 2].map(|axis| used(axis, packet.grid_size[axis])),
+        private_size: packet.private_size,
+        local_size: packet.local_size,
+        kernel_descriptor: packet.kernel_descriptor,
+        arguments: packet.arguments,
+        completion_signal: packet.completion_signal,
     }
 }

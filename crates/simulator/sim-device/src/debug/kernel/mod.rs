@@ -1,7 +1,7 @@
-//! Linux's debugger interface for AMD GPUs, on which AMD's own debugger library can run. Offsets
-//! are those of the operations' structures in `kfd_ioctl.h`. None of this is active unless that
-//! library enables it.
+//! Linux's debugger interface for AMD GPUs, on which AMD's own debugger library can run. None of
+//! this is active unless that library enables it.
 
+mod arguments;
 mod context;
 mod own_process;
 mod trap;
@@ -17,8 +17,8 @@ use wb_sim::{APERTURES, Event};
 use wb_target::{Address, AddressSpace, Lane, ThreadId, Watch, WatchId, WatchKind};
 
 use super::protocol::{DriverAnswer, DriverCall};
-use crate::bytes::Fields;
 use crate::card::WAVES_PER_COMPUTE_UNIT;
+use crate::layout::{read, view};
 use crate::memory::Unmapped;
 use crate::queue::{Queue, QueueKind};
 use crate::schedule::{Phase, State};
@@ -179,14 +179,10 @@ impl State {
         buffer: &mut Vec<u8>,
     ) -> Result<i32, Errno> {
         use operation::*;
-        let mask = arguments.u64_at(0);
+        let arguments::OfExceptions { mask } = read(arguments);
         let info = self.runtime_info();
-        let card = |offset: usize| {
-            device
-                .cards
-                .iter()
-                .position(|card| card.gpu_id() == arguments.u32_at(offset))
-                .ok_or(Errno::NODEV)
+        let card = |gpu_id: u32| {
+            device.cards.iter().position(|card| card.gpu_id() == gpu_id).ok_or(Errno::NODEV)
         };
         if self.loader_state == 0 && (SET_LAUNCH_OVERRIDE..=SET_FLAGS).contains(&number) {
             return Err(Errno::ACCESS);
@@ -211,7 +207,10 @@ impl State {
                 } else {
                     None
                 };
-                match (self.queues.get_mut(&arguments.u32_at(12)), fault) {
+                match (
+                    self.queues.get_mut(&{ read::<arguments::Event>(arguments).queue_id }),
+                    fault,
+                ) {
                     (Some(queue), Some(fault)) => queue.fail_for_wave(device, &fault),
                     (Some(queue), None) => queue.raise(device, mask & WAVE_EXCEPTIONS),
                     (None, _) => {}
@@ -219,55 +218,59 @@ impl State {
             }
             // Waves always trap on watched accesses here, and on nothing else that can be asked
             // for.
-            SET_LAUNCH_OVERRIDE => arguments.set_u64(4, 0x180 << 32),
-            SET_LAUNCH_MODE if matches!(arguments.u32_at(0), 0 | 1 | 3) => {
-                session.holds_launches = arguments.u32_at(0) == 1
+            SET_LAUNCH_OVERRIDE => {
+                let request: &mut arguments::LaunchOverride = view(arguments);
+                request.enabled = 0;
+                request.supported = 0x180;
             }
-            SET_FLAGS if device.cards.iter().any(|it| arguments.u32_at(0) & !flags_of(it) != 0) => {
-                return Err(Errno::ACCESS);
-            }
+            SET_LAUNCH_MODE => match read::<arguments::Setting>(arguments).value {
+                mode @ (0 | 1 | 3) => session.holds_launches = mode == 1,
+                _ => return Err(Errno::INVAL),
+            },
             SET_FLAGS => {
-                let before = std::mem::replace(&mut session.flags, arguments.u32_at(0));
-                arguments.set_u32(0, before);
+                let flags: &mut arguments::Setting = view(arguments);
+                if device.cards.iter().any(|it| flags.value & !flags_of(it) != 0) {
+                    return Err(Errno::ACCESS);
+                }
+                flags.value = std::mem::replace(&mut session.flags, flags.value);
             }
             SUSPEND_QUEUES | RESUME_QUEUES => {
                 return Ok(self.switch_queues(device, number == SUSPEND_QUEUES, mask, buffer));
             }
             SET_WATCH => {
-                let registers = &mut session.watches[card(16)?];
+                let watch: &mut arguments::SetWatch = view(arguments);
+                let registers = &mut session.watches[card(watch.gpu_id)?];
                 let id = registers.iter().position(|used| !used).ok_or(Errno::NOMEM)?;
                 registers[id] = true;
-                self.set_hardware_watch(
-                    WatchId(id as u32),
-                    arguments.u64_at(0),
-                    arguments.u32_at(12),
-                    arguments.u32_at(8),
-                );
-                arguments.set_u32(20, id as u32);
+                watch.id = id as u32;
+                self.set_hardware_watch(WatchId(watch.id), watch.address, watch.mask, watch.mode);
             }
             CLEAR_WATCH => {
-                let register = session.watches[card(0)?].get_mut(arguments.u32_at(4) as usize);
+                let arguments::ClearWatch { gpu_id, id } = read(arguments);
+                let register = session.watches[card(gpu_id)?].get_mut(id as usize);
                 *register.filter(|used| **used).ok_or(Errno::INVAL)? = false;
-                Arc::make_mut(&mut self.observers).remove_watchpoint(WatchId(arguments.u32_at(4)));
+                Arc::make_mut(&mut self.observers).remove_watchpoint(WatchId(id));
             }
-            QUERY_EVENT => self.query_event(device, arguments)?,
-            QUERY_EXCEPTION
-                if 1 << (arguments.u32_at(16).wrapping_sub(1) % 64) == PROCESS_RUNTIME =>
-            {
+            QUERY_EVENT => self.query_event(device, view(arguments))?,
+            QUERY_EXCEPTION => {
+                let query: arguments::QueryException = read(arguments);
+                if 1 << (query.code.wrapping_sub(1) % 64) != PROCESS_RUNTIME {
+                    return Err(Errno::INVAL);
+                }
                 if !session.runtime_changed {
                     return Err(Errno::NODATA);
                 }
-                session.runtime_changed = arguments.u32_at(20) == 0;
+                session.runtime_changed = query.clears == 0;
                 *buffer = info;
             }
-            QUEUE_SNAPSHOT => *buffer = self.queue_snapshot(device, arguments),
+            QUEUE_SNAPSHOT => *buffer = self.queue_snapshot(device, view(arguments)),
             _ => return Err(Errno::INVAL),
         }
         Ok(0)
     }
 
-    fn query_event(&mut self, device: &Device, arguments: &mut [u8]) -> Result<(), Errno> {
-        let cleared = arguments.u64_at(0);
+    fn query_event(&mut self, device: &Device, event: &mut arguments::Event) -> Result<(), Errno> {
+        let cleared = event.mask;
         let session = self
             .debugger
             .as_mut()
@@ -293,15 +296,15 @@ impl State {
         } else {
             return Err(Errno::AGAIN);
         };
-        arguments.set_u64(0, exceptions);
-        arguments.set_u32(8, card.map_or(0, |card| device.cards[card].gpu_id()));
-        arguments.set_u32(12, id);
+        event.mask = exceptions;
+        event.gpu_id = card.map_or(0, |card| device.cards[card].gpu_id());
+        event.queue_id = id;
         Ok(())
     }
 
-    fn queue_snapshot(&mut self, device: &Device, arguments: &mut [u8]) -> Vec<u8> {
+    fn queue_snapshot(&mut self, device: &Device, request: &mut arguments::Snapshot) -> Vec<u8> {
         let mut entries = Vec::new();
-        for (&id, queue) in self.queues.iter_mut().take(arguments.u32_at(16) as usize) {
+        for (&id, queue) in self.queues.iter_mut().take(request.count as usize) {
             let Queue { ring, context, .. } = &*queue;
             let kind = if queue.kind == QueueKind::Compute { 2 } else { 1 };
             let addresses = [
@@ -325,10 +328,10 @@ impl State {
                     .flat_map(u64::to_le_bytes)
                     .chain(numbers.into_iter().flat_map(u32::to_le_bytes)),
             );
-            queue.exceptions &= !arguments.u64_at(0);
+            queue.exceptions &= !request.mask;
         }
-        arguments.set_u32(16, self.queues.len() as u32);
-        arguments.set_u32(20, QUEUE_ENTRY_SIZE as u32);
+        request.count = self.queues.len() as u32;
+        request.entry_size = QUEUE_ENTRY_SIZE as u32;
         entries
     }
 
@@ -342,8 +345,8 @@ impl State {
         ids: &mut [u8],
     ) -> i32 {
         let mut switched = 0;
-        for offset in (0..ids.len() / 4).map(|index| 4 * index) {
-            let id = ids.u32_at(offset);
+        for entry in ids.as_chunks_mut().0 {
+            let id = u32::from_le_bytes(*entry);
             let flag = match self.queues.get(&id) {
                 Some(queue) if queue.exceptions & QUEUE_NEW == 0 => {
                     let done = if suspend {
@@ -355,7 +358,7 @@ impl State {
                 }
                 _ => QUEUE_INVALID,
             };
-            ids.set_u32(offset, id | flag);
+            *entry = (id | flag).to_le_bytes();
             switched += i32::from(flag == 0);
         }
         if !suspend {

@@ -5,38 +5,38 @@ use std::os::unix::fs::FileExt;
 
 use rustix::io::Errno;
 
+use super::arguments::Snapshot;
 use super::{DEVICE_ENTRY_SIZE, device_entry, operation};
 use crate::Device;
-use crate::bytes::Fields;
+use crate::driver::kfd::DebugTrap;
+use crate::layout::view;
 use crate::schedule::State;
 
 impl State {
-    /// Answers `kfd_ioctl_dbg_trap_args`.
     pub(crate) fn own_driver_call(
         &mut self,
         device: &Device,
-        call: &mut [u8],
+        call: &mut DebugTrap,
     ) -> Result<(), Errno> {
-        let number = call.u32_at(4);
-        let arguments = &mut call[8..32];
-        let address = arguments.u64_at(8);
-        let count = arguments.u32_at(16) as usize;
+        let arguments: &mut Snapshot = view(&mut call.arguments);
+        let address = arguments.buffer;
+        let count = arguments.count as usize;
         if self.debugger.is_some() {
             return Err(Errno::ALREADY);
         }
         let program = device.memory.program();
-        let answer = match number {
+        let answer = match call.operation {
             operation::ENABLE => self.runtime_info(),
             operation::DEVICE_SNAPSHOT => {
-                arguments.set_u32(16, device.cards.len() as u32);
-                arguments.set_u32(20, DEVICE_ENTRY_SIZE as u32);
+                arguments.count = device.cards.len() as u32;
+                arguments.entry_size = DEVICE_ENTRY_SIZE as u32;
                 device.cards.iter().take(count).flat_map(device_entry).collect()
             }
             operation::QUEUE_SNAPSHOT => self.queue_snapshot(device, arguments),
             operation::SUSPEND_QUEUES if count <= self.queues.len() => {
                 let mut ids = vec![0; 4 * count];
                 program.read_exact_at(&mut ids, address).or(Err(Errno::FAULT))?;
-                self.switch_queues(device, true, arguments.u64_at(0), &mut ids);
+                self.switch_queues(device, true, arguments.mask, &mut ids);
                 ids
             }
             operation::DISABLE => {
