@@ -37,16 +37,17 @@ KERNEL bin_too_high(int *out, int bins) {
     __syncthreads();
     if (T < 16) out[T] = low[T] + counts[T] + high[T];
 }
-// Some compilers do not say where shared arrays are, and then their sizes must tell them apart.
-#define THREE_TILES                        \
-    __shared__ int x[72], y[64], z[68];    \
-    __shared__ int last[8];                \
-    x[T] = y[T] = z[T] = last[T % 8] = 1;  \
-    __syncthreads();                       \
-    out[T] = x[63 - T] + z[63 - T] + last[T % 4]
-
+// With later compilers, the code of these three does not show where shared arrays are.
+namespace indirect {
+__device__ int x[64], y[64], z[64];
 KERNEL through_a_pointer(int *out, int shift) {
-    THREE_TILES;
+#if __clang_major__ < 16
+    __shared__ int x[64], y[64], z[64];
+#endif
+    x[T] = y[T] = z[T] = 1;
+    __syncthreads();
+    out[T] = x[63 - T] + z[63 - T];
+    out[T] += y[T * 5 % 64];
     const int *row = &y[32];
     out[T] += row[T % (32 + BUG * shift)]; // @out-of-bounds
 }
@@ -54,15 +55,28 @@ template <class Element> __device__ Element element_of(int index, const Element 
     return array[index]; // @out-of-bounds
 }
 KERNEL through_a_helper(int *out, int shift) {
-    THREE_TILES;
+#if __clang_major__ < 16
+    __shared__ int x[64], y[64], z[64];
+#endif
+    x[T] = y[T] = z[T] = 1;
+    __syncthreads();
+    out[T] = x[63 - T] + z[63 - T];
+    out[T] += y[T * 5 % 64];
     out[T] += element_of(T, x);
     out[T] += element_of((T + 1) % (64 + BUG * shift), y);
 }
 #define Y(index) y[index]
 KERNEL through_a_macro(int *out, int shift) {
-    THREE_TILES;
+#if __clang_major__ < 16
+    __shared__ int x[64], y[64], z[64];
+#endif
+    x[T] = y[T] = z[T] = 1;
+    __syncthreads();
+    out[T] = x[63 - T] + z[63 - T];
+    out[T] += y[T * 5 % 64];
     out[T] += Y((T + 1) % (64 + BUG * shift)); // @out-of-bounds
 }
+} // namespace indirect
 KERNEL before_the_dynamic_array(int *out, int shift) {
     __shared__ int fixed[64];
     extern __shared__ int sized[];
@@ -84,7 +98,10 @@ KERNEL callers_array_overrun(int *out, int count) {
 }
 // No bug: the pointers take turns with the arrays, and lanes choose between them.
 __global__ void ping_pong(int *out, int rounds) {
-    THREE_TILES;
+    __shared__ int x[64], y[64], z[64];
+    x[T] = y[T] = z[T] = 1;
+    __syncthreads();
+    out[T] = x[63 - T] + z[63 - T];
     int *from = x, *to = y;
     for (int round = 0; round < rounds; round++) {
         to[T] = from[63 - T] + 1;
@@ -370,9 +387,9 @@ template <bool BUG> void run() {
     shared_into_previous<BUG><<<1, 64>>>(fresh(64), 1);
     tile_row_too_far<BUG><<<1, 64>>>(fresh<float>(64), 1);
     bin_too_high<BUG><<<1, 64>>>(fresh(16), 16);
-    through_a_pointer<BUG><<<1, 64>>>(fresh(64), 1);
-    through_a_helper<BUG><<<1, 64>>>(fresh(64), 1);
-    through_a_macro<BUG><<<1, 64>>>(fresh(64), 1);
+    indirect::through_a_pointer<BUG><<<1, 64>>>(fresh(64), 1);
+    indirect::through_a_helper<BUG><<<1, 64>>>(fresh(64), 1);
+    indirect::through_a_macro<BUG><<<1, 64>>>(fresh(64), 1);
     before_the_dynamic_array<BUG><<<1, 64, 64 * sizeof(int)>>>(fresh(64), 1);
     callers_array_overrun<BUG><<<1, 64>>>(fresh(64), 40);
     int *turns = fresh(64);
