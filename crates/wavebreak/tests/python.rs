@@ -116,6 +116,30 @@ fn a_python_frame_is_selected_and_listed_and_refuses_what_it_cannot_do() {
     }
 }
 
+#[test]
+fn what_a_class_computes_is_refused_and_what_it_stores_is_shown() {
+    let directory = tempfile::tempdir().unwrap();
+    let commands = [
+        "frame function <module>",
+        "print table['a']",
+        "print len(table)",
+        "print proxy.value",
+        "print table",
+        "print point",
+    ];
+    let output = run(directory.path(), "python/overrides.py", "main", &commands);
+    for expected in [
+        "'Table' has its own __getitem__",
+        "'Table' has its own __len__",
+        "'Proxy' has its own __getattribute__",
+        "$1 = Table({'a': [1, 2]})\n",
+        ": x=3>\n",
+        "result 2 0 42 3",
+    ] {
+        assert!(output.contains(expected), "{expected:?} is not in:\n{output}");
+    }
+}
+
 fn assert_arrays_agree(library: &str) {
     let directory = tempfile::tempdir().unwrap();
     let look = ["bt", "py-bt", "select-frame function <module>", "source commands"];

@@ -62,6 +62,41 @@ impl Python<'_> {
         Ok(Object::at(self.word(object.0, self.word(member, 16)?)?))
     }
 
+    /// What the object has in its `__slots__`, and then in its `__dict__`.
+    pub(crate) fn stored_attributes(&self, object: Object) -> Result<Vec<(String, Object)>> {
+        let mut stored = Vec::new();
+        let classes = Object(self.field(self.type_of(object)?, type_field::MRO)?);
+        for class in self.tuple_items(classes, u64::MAX)?.into_iter().rev() {
+            let defined = self.names_in(self.field(class, type_field::DICT)?)?;
+            if defined.iter().all(|(name, _)| name != "__slots__") {
+                continue;
+            }
+            for (name, descriptor) in defined {
+                if self.type_name(descriptor)? == "member_descriptor" {
+                    stored.extend(self.slot(object, descriptor)?.map(|value| (name, value)));
+                }
+            }
+        }
+        stored.extend(self.own_attributes(object)?);
+        Ok(stored)
+    }
+
+    /// An error if the class has a method such as `__getitem__` written in Python, since what that
+    /// gives need not be what is stored.
+    pub fn require_built_in(&self, object: Object, method: &str) -> Result<()> {
+        let Some(own) = find(self.class_attributes(self.type_of(object)?)?, method) else {
+            return Ok(());
+        };
+        if self.type_name(own)? != "function" {
+            return Ok(());
+        }
+        Err(Error::Unavailable(format!(
+            "'{}' has its own {method}, and no Python code is run. Print the whole object to see \
+             what it stores.",
+            self.type_name(object)?
+        )))
+    }
+
     pub fn attribute(&self, object: Object, name: &str) -> Result<Object> {
         let computed = || {
             Error::Unavailable(format!(

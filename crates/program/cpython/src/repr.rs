@@ -213,7 +213,8 @@ impl Writer<'_> {
         self.out += &format!("<{name} object at {:#x}", object.0);
         if self.enclosing.is_empty() && self.may_enter(object) {
             self.enclosing.push(object);
-            for (index, (name, value)) in self.python.own_attributes(object)?.iter().enumerate() {
+            for (index, (name, value)) in self.python.stored_attributes(object)?.iter().enumerate()
+            {
                 self.out += if index == 0 { ": " } else { ", " };
                 if self.limits.elements == 0 {
                     self.out += "...";

@@ -92,7 +92,10 @@ impl<'a> Evaluator<'a> {
             (_, Reached::Shape(lengths)) => Some(lengths.len() as u64),
             (_, &Reached::Object(object)) => match self.python.contents(object)? {
                 Text(length) | Bytes(length) | Tuple(length) | List(length) | Dict(length)
-                | Set(length) => Some(length),
+                | Set(length) => {
+                    self.python.require_built_in(object, "__len__")?;
+                    Some(length)
+                }
                 _ => Option::None,
             },
             _ => Option::None,
@@ -109,6 +112,7 @@ impl<'a> Evaluator<'a> {
             // It is the way to the one element of an array with no axes.
             (Some(array), "data", _) => Ok(Reached::Part(array)),
             (_, _, &Reached::Object(object)) => {
+                self.python.require_built_in(object, "__getattribute__")?;
                 Ok(Reached::Object(self.python.attribute(object, name)?))
             }
             _ => bail!("That has no stored attribute '{name}'."),
@@ -172,6 +176,7 @@ impl<'a> Evaluator<'a> {
             &Reached::Object(object) => object,
             _ => bail!("A number has no subscripts."),
         };
+        self.python.require_built_in(object, "__getitem__")?;
         match self.python.contents(object)? {
             Contents::List(length) | Contents::Tuple(length) => {
                 Ok(Reached::Object(self.python.item(object, position(length)?)?))
