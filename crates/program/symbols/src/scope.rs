@@ -14,7 +14,7 @@ use crate::dwarf::index::Kind;
 use crate::dwarf::{Die, Dwarf, is_class_tag};
 use crate::function::{blocks_at, is_function_tag};
 use crate::location::constant_bytes;
-use crate::names::{NamePattern, canonical_name, split_name};
+use crate::names::{NamePattern, canonical_name, is_transparent, split_name};
 use crate::{Function, Language, LoadedModule, Program, SourceFile, Symbol, Type, Variable};
 
 /// How many `using` directives and aliases one look-up follows in a row.
@@ -159,6 +159,12 @@ pub(crate) fn indexed<'a>(
         };
         pattern.matches(&qualified).then_some((entry.kind, die))
     })
+}
+
+struct Declared {
+    entity: Entity,
+    /// Only another file than the scope's, in a library of the host, can name it.
+    is_private_to_library: bool,
 }
 
 /// A `using` directive, a `using` declaration or a namespace alias.
@@ -615,7 +621,14 @@ impl LexicalScope {
             for die in namespace.children_tagged(|tag| is_import(tag) || tag == DW_TAG_namespace) {
                 match die.name() {
                     _ if is_import(die.tag()) => imports.extend(import(Some(prefix.clone()), die)),
-                    Some(name) => namespaces.push((format!("{prefix}{name}::"), die)),
+                    Some(name) => {
+                        // An inline namespace is as if a directive stood beside it.
+                        if die.flag(DW_AT_export_symbols) && !is_transparent(&name) {
+                            let home = Some(prefix.clone());
+                            imports.push(Import { home, name: None, source: die.clone() });
+                        }
+                        namespaces.push((format!("{prefix}{name}::"), die));
+                    }
                     None => namespaces.push((prefix.clone(), die)),
                 }
             }
@@ -628,11 +641,17 @@ impl LexicalScope {
         let pattern = NamePattern::exact(name);
         let modules = self.search_order();
         // The code for a GPU can be asked about its types before it is loaded.
-        let found = self.declared_in(&modules, &pattern, domain);
+        let found = self.declared_in(&modules, &pattern, domain).map(|found| {
+            if found.is_private_to_library && domain == Domain::Ordinary {
+                self.rather_than(&found.entity, &modules, &pattern).unwrap_or(found.entity)
+            } else {
+                found.entity
+            }
+        });
         let found = found.or_else(|| {
             let unloaded =
                 self.declared_in(self.program.embedded_device_code().modules(), &pattern, domain);
-            unloaded.filter(|entity| !matches!(entity, Entity::Functions(_)))
+            unloaded.map(|it| it.entity).filter(|entity| !matches!(entity, Entity::Functions(_)))
         })?;
         let twin = match &found {
             Entity::Variable(variable) if !self.is_own_device_code(variable.module()) => {
@@ -641,6 +660,28 @@ impl LexicalScope {
             _ => None,
         };
         Some(twin.map_or(found, Entity::Variable))
+    }
+
+    /// What a name more likely means than something that a library keeps to one of its files. A
+    /// program is often stopped in the C library, which has its own `lock`, `state` and `buffer`.
+    fn rather_than(
+        &self,
+        private: &Entity,
+        modules: &[LoadedModule],
+        pattern: &NamePattern,
+    ) -> Option<Entity> {
+        let is_executable = |module| Some(module) == self.program.executable();
+        let is_variable = matches!(private, Entity::Variable(_));
+        modules.iter().filter(|module| is_variable || is_executable(module)).find_map(|module| {
+            let found =
+                self.declared_in(std::slice::from_ref(module), pattern, Domain::Ordinary)?;
+            let is_better = match &found.entity {
+                Entity::Variable(it) => !it.is_declaration() && !found.is_private_to_library,
+                Entity::Functions(_) | Entity::Constant(..) => is_executable(module),
+                _ => false,
+            };
+            is_better.then_some(found.entity)
+        })
     }
 
     fn is_own_device_code(&self, module: &LoadedModule) -> bool {
@@ -652,8 +693,8 @@ impl LexicalScope {
         modules: &[LoadedModule],
         pattern: &NamePattern,
         domain: Domain,
-    ) -> Option<Entity> {
-        let mut fallback: Option<(u8, Entity)> = None;
+    ) -> Option<Declared> {
+        let mut fallback: Option<(u8, Declared)> = None;
         for module in modules {
             let Some(dwarf) = module.module.dwarf() else { continue };
             let own_unit = match &self.unit {
@@ -696,10 +737,15 @@ impl LexicalScope {
                     _ if is_type || in_own_unit || die.inherited_flag(DW_AT_external) => 0,
                     _ => 2,
                 };
+                let is_private_to_library = !in_own_unit
+                    && !die.inherited_flag(DW_AT_external)
+                    && !module.module.arch().is_gpu()
+                    && Some(module) != self.program.executable();
                 let found = match kind {
                     Kind::Function => overloads(module, pattern, own_unit),
                     _ => entity(module, kind, die),
                 };
+                let found = found.map(|entity| Declared { entity, is_private_to_library });
                 seen_kinds.push(kind);
                 match found {
                     Some(found) if rank == 0 => return Some(found),
@@ -713,7 +759,7 @@ impl LexicalScope {
                 break;
             }
         }
-        fallback.map(|(_, entity)| entity)
+        fallback.map(|(_, found)| found)
     }
 }
 

@@ -5,6 +5,7 @@ mod pattern;
 
 pub use canonical::canonical_name;
 pub use pattern::NamePattern;
+pub(crate) use pattern::is_transparent;
 
 pub const ANONYMOUS_NAMESPACE: &str = "(anonymous namespace)";
 

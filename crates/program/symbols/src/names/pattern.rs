@@ -134,7 +134,7 @@ fn component_matches(wanted: &str, found: &str, any_arguments: bool) -> bool {
 }
 
 /// Scopes that need not be typed.
-fn is_transparent(component: &str) -> bool {
+pub(crate) fn is_transparent(component: &str) -> bool {
     matches!(component, ANONYMOUS_NAMESPACE | "__cxx11" | "__1" | "_V2")
 }
 
