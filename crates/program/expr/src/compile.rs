@@ -5,7 +5,7 @@ use wb_symbols::{FloatFormat, Formula, Type, TypeKind};
 use wb_target::{AddressSpace, BinaryOp as Op, Condition, UnaryOp as Conversion};
 
 use crate::builtin::Classify;
-use crate::evaluate::arithmetic::{common_type, stride};
+use crate::evaluate::arithmetic::{common_type, different_classes, promoted_field, stride};
 use crate::evaluate::members;
 use crate::syntax::{BinaryOp, CastKind, Node, UnaryOp, WorkItemName};
 use crate::{Builtin, Context};
@@ -256,7 +256,7 @@ impl Compiler<'_> {
             bits,
             field.ty.is_signed(),
         );
-        Some(Scalar { code, ty: field.ty })
+        Some(Scalar { code, ty: promoted_field(&field.ty, field.bit_size) })
     }
 
     pub fn scalar(&self, node: &Node) -> Option<Scalar> {
@@ -357,6 +357,10 @@ impl Compiler<'_> {
                 binary(if op == Add { Op::Add } else { Op::Subtract }, a.code, distance),
                 &a.ty,
             );
+        }
+        // One may have to be moved to a base, which the full evaluation does.
+        if different_classes(&a.ty, &b.ty).is_some() {
+            return None;
         }
         let is_shift = matches!(op, ShiftLeft | ShiftRight);
         let ty = match a.ty.is_pointer() || b.ty.is_pointer() {

@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 
 use wb_symbols::{Type, TypeKind};
 
-use super::convert::{convert, decay};
+use super::convert::{cast, convert, decay};
+use super::equality::are_equal;
+use super::members::base_path;
 use crate::builtin::{Classify, complex_of};
 use crate::language::dimensions;
 use crate::syntax::{BinaryOp, UnaryOp};
@@ -19,6 +21,20 @@ fn promotes_to_int(ty: &Type) -> bool {
     let TypeKind::Enum(enumeration) = ty.bare_kind() else { return false };
     let fits = enumeration.enumerators.iter().all(|&(_, value)| i32::try_from(value).is_ok());
     fits && ty.size() <= 4 && ty.bare().language().is_some_and(|language| language.is_cpp())
+}
+
+/// A bit-field whose values all fit is an `int` in arithmetic, whatever it was declared as.
+pub(crate) fn promoted_field(declared: &Type, bits: Option<u32>) -> Type {
+    match bits {
+        Some(bits @ ..=32) if declared.is_integral() => {
+            Builtin::promoted(4, bits < 32 || declared.is_signed()).ty()
+        }
+        _ => declared.clone(),
+    }
+}
+
+pub(crate) fn operand_type(value: &Value) -> Type {
+    promoted_field(value.ty(), value.bits)
 }
 
 /// The type that C does arithmetic on two numbers in.
@@ -81,10 +97,7 @@ pub(crate) fn binary(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Re
         _ => false,
     };
     if matches!(op, BinaryOp::Equal | BinaryOp::NotEqual) && by_contents(&a) && by_contents(&b) {
-        if left.is_record() && left.size() != right.size() {
-            bail!("Invalid type combination in equality test.");
-        }
-        return Ok(truth((a.bytes(cx)? == b.bytes(cx)?) == (op == BinaryOp::Equal), cx));
+        return Ok(truth(are_equal(&a, &b, cx)? == (op == BinaryOp::Equal), cx));
     }
     if left.is_record() || right.is_record() {
         bail!("Structure has no component named operator{}.", op.text());
@@ -110,6 +123,23 @@ pub(crate) fn stride(pointer: &Type, cx: &dyn Context) -> Result<u64> {
     }
 }
 
+/// The classes that two pointers lead to, if they are not the same.
+pub(crate) fn different_classes<'a>(a: &'a Type, b: &'a Type) -> Option<(&'a Type, &'a Type)> {
+    let class = |ty: &'a Type| ty.target().filter(|it| it.is_record()).map(Type::bare);
+    class(a).zip(class(b)).filter(|(a, b)| !a.is_same(b))
+}
+
+/// `pointer` as it is compared with an `other`, which may point to one of its bases.
+fn as_pointer_to_base(pointer: &Value, other: &Type, cx: &dyn Context) -> Result<Value> {
+    if let Some((derived, base)) = different_classes(pointer.ty(), other) {
+        derived.complete_from(cx.program());
+        if base_path(derived, base).is_some() {
+            return cast(pointer, other, cx);
+        }
+    }
+    Ok(pointer.clone())
+}
+
 fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
     let is_word = |value: &Value| {
         value.ty().is_pointer()
@@ -132,7 +162,11 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
         BinaryOp::Equal | BinaryOp::NotEqual if is_narrow(b) && a.is_null_constant(cx) => {
             with_pointer(op, b, a, cx)
         }
-        _ if op.is_comparison() => Ok(truth(holds(op, Some(flat(a)?.cmp(&flat(b)?))), cx)),
+        _ if op.is_comparison() => {
+            let left = flat(&as_pointer_to_base(a, b.ty(), cx)?)?;
+            let right = flat(&as_pointer_to_base(b, a.ty(), cx)?)?;
+            Ok(truth(holds(op, Some(left.cmp(&right))), cx))
+        }
         BinaryOp::Add if a.ty().is_integral() && b.ty().is_pointer() => with_pointer(op, b, a, cx),
         BinaryOp::Add | BinaryOp::Subtract if a.ty().is_pointer() && b.ty().is_integral() => {
             let distance = (b.to_integer(cx)? as u64).wrapping_mul(stride(a.ty(), cx)?);
@@ -162,7 +196,7 @@ fn with_pointer(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<
 
 fn numeric(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<Value> {
     let is_shift = matches!(op, BinaryOp::ShiftLeft | BinaryOp::ShiftRight) && b.ty().is_integral();
-    let ty = common_type(a.ty(), if is_shift { a.ty() } else { b.ty() });
+    let ty = common_type(&operand_type(a), &operand_type(if is_shift { a } else { b }));
     let left = convert(a, &ty, cx)?;
     let right = if is_shift { b.clone() } else { convert(b, &ty, cx)? };
     if let Some(format) = ty.float_format() {
@@ -247,7 +281,7 @@ fn elementwise(op: BinaryOp, a: &Value, b: &Value, cx: &dyn Context) -> Result<V
         && b.ty().is_vector()
         && a.ty().is_vector()
     {
-        return Ok(truth((a.bytes(cx)? == b.bytes(cx)?) == (op == BinaryOp::Equal), cx));
+        return Ok(truth(are_equal(a, b, cx)? == (op == BinaryOp::Equal), cx));
     }
     let operand = |value: &Value, part: &Type, index| match value.ty().target() {
         Some(own) if value.ty().is_vector() => Ok(value.element(own, index)),
@@ -304,7 +338,7 @@ fn complex(op: BinaryOp, x: &Value, y: &Value, cx: &dyn Context) -> Result<Value
 /// Minus, plus or complement.
 pub(crate) fn unary(op: UnaryOp, value: &Value, cx: &dyn Context) -> Result<Value> {
     let value = value.referent(cx)?;
-    let ty = value.ty();
+    let ty = &operand_type(&value);
     match (op, ty.bare_kind()) {
         (_, TypeKind::Array { vector: true, .. }) => {
             assemble(ty, |part, index| unary(op, &value.element(part, index), cx), cx)

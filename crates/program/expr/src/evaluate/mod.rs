@@ -2,6 +2,7 @@
 
 pub(crate) mod arithmetic;
 pub(crate) mod convert;
+mod equality;
 mod functions;
 pub(crate) mod members;
 mod overload;
@@ -401,7 +402,20 @@ fn repeat(first: &Value, count: &Node, cx: &dyn Context) -> Result<Value> {
 }
 
 fn conditional(test: &Node, then: &Node, otherwise: &Node, cx: &dyn Context) -> Result<Value> {
-    evaluate(if evaluate(test, cx)?.is_true(cx)? { then } else { otherwise }, cx)
+    let (chosen, other) =
+        if evaluate(test, cx)?.is_true(cx)? { (then, otherwise) } else { (otherwise, then) };
+    let value = evaluate(chosen, cx)?;
+    // The branch that is not taken has a say in the type, if it has one.
+    let Ok(other) = evaluate(other, &Overlay::dry(cx)) else { return Ok(value) };
+    let own_type = value.ty().referent().bare();
+    let other_type = other.ty().referent().bare();
+    if !own_type.is_number() || !other_type.is_number() || own_type.is_same(other_type) {
+        return Ok(value);
+    }
+    let value = value.referent(cx)?;
+    let other_type = arithmetic::promoted_field(other_type, other.bits);
+    let ty = arithmetic::common_type(&arithmetic::operand_type(&value), &other_type);
+    convert::convert(&value, &ty, cx)
 }
 
 /// A braced list as the fields of a struct.

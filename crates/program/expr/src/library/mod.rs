@@ -122,7 +122,7 @@ fn array_at(pointer: &Value, length: u64, cx: &dyn Context) -> Option<Value> {
     Some(Value::at(element.array(Some(length)), pointer.to_address(cx).ok()?))
 }
 
-fn elements<'a>(array: Value) -> Items<'a> {
+pub(crate) fn elements<'a>(array: Value) -> Items<'a> {
     let length = array.ty().array_length().unwrap_or(0);
     let element = array.ty().target().cloned().unwrap_or_else(Type::void);
     Box::new(Indexed { range: 0..length, get: move |index| Ok(array.element(&element, index)) })
